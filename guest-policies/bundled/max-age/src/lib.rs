@@ -1,0 +1,61 @@
+//! Expiry that obeys budgets, PDBs and windows.
+
+use mortise_sdk::{
+    Duration, Error, Evaluation, Node, Policy, Proposals, Registration, Result, Seconds,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const REASON: &str = "MaxAge";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct MaxAge {
+    /// The age at which a NodeClaim is replaced.
+    age: Duration,
+    /// Up to this much comes off each node's limit, so that nodes of one age go at different times.
+    #[serde(default)]
+    jitter: Duration,
+}
+
+impl Policy for MaxAge {
+    type Settings = Self;
+
+    fn configure(settings: Self, registration: &Registration) -> Result<Self> {
+        if settings.jitter > settings.age {
+            let message =
+                format!("\"{}\" is more than the age of {}", settings.jitter, settings.age);
+            return Err(Error::setting("/jitter", message));
+        }
+        registration.propose(REASON);
+        Ok(settings)
+    }
+
+    fn reasons(&mut self, evaluation: &Evaluation, node: &Node, proposals: &Proposals) -> Result {
+        let created = node.created_at().ok_or("its NodeClaim has no creationTimestamp")?;
+        let limit = Duration(self.age.0 - self.jitter_of(node));
+        let age = Duration(evaluation.now() - created);
+        if age >= limit {
+            proposals.propose(REASON, &format!("{age} old, and its limit is {limit}"));
+        } else {
+            proposals.ask_again_at(created + limit.0);
+        }
+        Ok(())
+    }
+}
+
+impl MaxAge {
+    /// FNV-1a, which unlike the standard hasher is the same in every release.
+    fn jitter_of(&self, node: &Node) -> Seconds {
+        if self.jitter.0 == 0 {
+            return 0;
+        }
+        let name = node.claim_name().unwrap_or_default();
+        let hash = name.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        });
+        (hash % (self.jitter.0.unsigned_abs() + 1)).cast_signed()
+    }
+}
+
+mortise_sdk::export!(MaxAge);

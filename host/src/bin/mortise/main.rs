@@ -1,0 +1,40 @@
+//! The `mortise` command.
+
+mod plan;
+mod scene;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Karpenter's disruption rules, exactly, with sandboxed WebAssembly plugins on top
+#[derive(Parser)]
+#[command(name = "mortise", version, arg_required_else_help = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what may be disrupted now, for which reason, and what holds the rest
+    #[command(after_help = plan::EXAMPLES)]
+    Plan(plan::Arguments),
+}
+
+/// For an answer that comes with a failure, such as a plan made while a plugin failed.
+const FAILED: u8 = 1;
+
+/// For bad usage, input or config, as clap has it too.
+const NO_ANSWER: u8 = 2;
+
+fn main() -> ExitCode {
+    let result = match Arguments::parse().command {
+        Command::Plan(arguments) => plan::run(&arguments),
+    };
+    result.unwrap_or_else(|error| {
+        terminal::error(&format!("{error:#}"));
+        ExitCode::from(NO_ANSWER)
+    })
+}

@@ -1,0 +1,97 @@
+//! The flags that say which cluster, config and time a command is about.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use mortise::{Cluster, Config, DUMP_COMMAND, Input, Planner, Time};
+
+use crate::terminal;
+
+const EXAMPLE_CLUSTER: &[u8] = include_bytes!("../../../assets/example/cluster.yaml");
+const EXAMPLE_CONFIG: &str = include_str!("../../../assets/example/mortise.yaml");
+const EXAMPLE_TIME: &str = "2027-03-10T12:00:00Z";
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// A dump in YAML or JSON: a file, a folder, or - for standard input; may repeat
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
+
+    /// Use the built-in example: a cluster, a config with plugins, and a time
+    #[arg(long, conflicts_with = "files")]
+    example: bool,
+
+    /// The config; without it, no plugin is loaded
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// The time to plan for, in RFC 3339 [default: now]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    at: Option<Time>,
+}
+
+pub struct Scene {
+    pub planner: Planner,
+    pub cluster: Cluster,
+    pub at: Time,
+}
+
+impl Arguments {
+    /// Plugins load first: a mistake in the config should not wait for gigabytes of input, and
+    /// they say which fields to keep of it.
+    pub fn load(&self) -> Result<Scene> {
+        if self.files.is_empty() && !self.example {
+            bail!(
+                "name a dump with -f, or try --example\nfor a live cluster: {DUMP_COMMAND} | mortise plan -f -"
+            );
+        }
+        let config = match &self.config {
+            Some(path) => Config::read(path)?,
+            None if self.example => Config::parse("the example's config", EXAMPLE_CONFIG, ".")?,
+            None => Config::default(),
+        };
+        let planner = Planner::new(&config)?;
+        let cluster = self.read(planner.input())?;
+        let at = match self.at {
+            Some(at) => at,
+            None if self.example => EXAMPLE_TIME.parse()?,
+            None => chrono::Utc::now(),
+        };
+        Ok(Scene { planner, cluster, at })
+    }
+
+    fn read(&self, mut input: Input) -> Result<Cluster> {
+        if self.example {
+            input = input.stream("the example's cluster", EXAMPLE_CLUSTER)?;
+        }
+        for path in &self.files {
+            input = if path.as_os_str() == "-" {
+                if std::io::stdin().is_terminal() {
+                    terminal::warning("reading a dump from the terminal; end it with Ctrl-D");
+                }
+                input.stream("standard input", std::io::stdin().lock())?
+            } else {
+                input.path(path)?
+            };
+        }
+        let passed_over = input.without_objects().to_vec();
+        let cluster = input.finish()?;
+        if let [first, others @ ..] = &passed_over[..] {
+            let more = if others.is_empty() {
+                String::new()
+            } else {
+                format!(" and {} more", others.len())
+            };
+            terminal::warning(&format!("found no Kubernetes object in {first}{more}"));
+        }
+        Ok(cluster)
+    }
+}
+
+fn parse_time(text: &str) -> Result<Time, &'static str> {
+    let time = chrono::DateTime::parse_from_rfc3339(text);
+    time.map(|time| time.to_utc())
+        .map_err(|_| "write a time with its zone, such as 2027-03-10T12:00:00Z")
+}

@@ -1,0 +1,44 @@
+//! Standard output and standard error.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, Result};
+use mortise::printable;
+
+/// Colours are taken out unless standard output is a terminal that wants them. A reader that has
+/// seen enough, such as `head`, is no error.
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the result"),
+    }
+}
+
+/// `None` for a pipe, where a line that is not wrapped suits `grep`.
+pub fn width() -> Option<usize> {
+    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let stdout = std::io::stdout();
+    let measured = || terminal_size::terminal_size_of(&stdout).map(|(width, _)| width.0.into());
+    stated.filter(|columns| *columns > 0).or_else(|| stdout.is_terminal().then(measured)?)
+}
+
+/// Its later lines are hints. They are indented, so that none can pass for a message of its own.
+pub fn error(message: &str) {
+    let lines: Vec<_> = message.lines().map(printable).collect();
+    say("error", AnsiColor::Red.on_default().bold(), &lines.join("\n  "));
+}
+
+pub fn warning(message: &str) {
+    say("warning", AnsiColor::Yellow.on_default().bold(), &printable(message));
+}
+
+pub fn debug(message: &str) {
+    say("debug", Style::new().dimmed(), &printable(message));
+}
+
+fn say(label: &str, style: Style, text: &str) {
+    // There is nowhere left to report that standard error is closed.
+    let _ = writeln!(anstream::stderr().lock(), "{style}{label}:{style:#} {text}");
+}

@@ -1,0 +1,132 @@
+//! Joins separate objects into a snapshot.
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+use super::{
+    Cluster, Counts, Event, Field, NODE_POOL_LABEL, Node, NodeClaim, NodeObject, NodePool, Pdb,
+    Pdbs, Pod, Resources, Snapshot, Text,
+};
+
+/// Distinct objects, each list sorted by namespace and name.
+#[derive(Debug, Default)]
+pub(crate) struct Objects {
+    pub(crate) pools: Vec<NodePool>,
+    pub(crate) claims: Vec<NodeClaim>,
+    pub(crate) nodes: Vec<NodeObject>,
+    pub(crate) pods: Vec<Pod>,
+    pub(crate) pdbs: Vec<Pdb>,
+    pub(crate) events: Vec<Event>,
+    pub(crate) others: usize,
+    /// The extra fields that were kept of them.
+    pub(crate) fields: Vec<Field>,
+}
+
+impl Objects {
+    pub(crate) fn assemble(self) -> Cluster {
+        let counts = Counts {
+            node_pools: self.pools.len(),
+            node_claims: self.claims.len(),
+            nodes: self.nodes.len(),
+            pods: self.pods.len(),
+            pdbs: self.pdbs.len(),
+            events: self.events.len(),
+            others: self.others,
+        };
+        let mut nodes = pair(self.nodes, self.claims, &self.pools);
+        let (unbound, stray_pods) = bind(self.pods, &mut nodes);
+        let mut node_of_pod = Vec::new();
+        for (index, node) in (0..).zip(&mut nodes) {
+            node.index = index as usize;
+            node.first_pod = node_of_pod.len();
+            node_of_pod.extend(std::iter::repeat_n(index, node.pods.len()));
+        }
+        let events_since = self.events.iter().filter_map(|event| event.time).min();
+        let mut notices: HashMap<Text, Vec<_>> = HashMap::default();
+        for notice in self.events.into_iter().filter_map(|event| event.notice) {
+            notices.entry(notice.name.clone()).or_default().push(notice);
+        }
+        Cluster(Arc::new(Snapshot {
+            pools: self.pools,
+            nodes,
+            unbound,
+            stray_pods,
+            pdbs: Pdbs::new(self.pdbs),
+            notices,
+            events_since,
+            counts,
+            fields: self.fields,
+            node_of_pod,
+            ready_by_owner: OnceLock::new(),
+        }))
+    }
+}
+
+/// Pairs by `providerID`, as Karpenter does. The result is in name order.
+fn pair(objects: Vec<NodeObject>, claims: Vec<NodeClaim>, pools: &[NodePool]) -> Vec<Node> {
+    let mut by_provider_id: HashMap<Text, Vec<NodeObject>> = HashMap::default();
+    let mut nodes = Vec::new();
+    for object in objects {
+        match object.machine.provider_id.clone() {
+            Some(id) => by_provider_id.entry(id).or_default().push(object),
+            None => nodes.extend(join(Some(object), None, pools)),
+        }
+    }
+    for claim in claims {
+        let sharing = claim.machine.provider_id.as_ref().and_then(|id| by_provider_id.get_mut(id));
+        let object = sharing.filter(|sharing| !sharing.is_empty()).map(|sharing| {
+            // A machine that registered twice leaves two Nodes with one ID.
+            let named = |each: &NodeObject| Some(&each.machine.name) == claim.node_name.as_ref();
+            sharing.remove(sharing.iter().position(named).unwrap_or(0))
+        });
+        nodes.extend(join(object, Some(claim), pools));
+    }
+    let unclaimed = by_provider_id.into_values().flatten();
+    nodes.extend(unclaimed.filter_map(|object| join(Some(object), None, pools)));
+    nodes.sort_by(|a, b| (&a.name, a.object.is_none()).cmp(&(&b.name, b.object.is_none())));
+    nodes
+}
+
+fn join(object: Option<NodeObject>, claim: Option<NodeClaim>, pools: &[NodePool]) -> Option<Node> {
+    let claimed = claim.as_ref().map(|claim| &claim.machine);
+    let shown = object.as_ref().map(|object| &object.machine).or(claimed)?;
+    let pool_name = claimed.and_then(|claimed| {
+        shown.labels.get(NODE_POOL_LABEL).or(claimed.labels.get(NODE_POOL_LABEL))
+    });
+    let pool = pool_name.and_then(|name| pools.binary_search_by(|pool| pool.name().cmp(name)).ok());
+    Some(Node {
+        index: 0,
+        name: shown.name.clone(),
+        labels: shown.labels.clone(),
+        pool_name: pool_name.map(Text::from),
+        pool,
+        object,
+        claim,
+        pods: Vec::new(),
+        first_pod: 0,
+        requested: Resources::default(),
+    })
+}
+
+/// Returns the pods that are on no node, and the number of those whose node is missing.
+fn bind(pods: Vec<Pod>, nodes: &mut [Node]) -> (Vec<Pod>, usize) {
+    let mut by_name: HashMap<Text, &mut Node> = (nodes.iter_mut())
+        .filter(|node| node.object.is_some())
+        .map(|node| (node.name.clone(), node))
+        .collect();
+    let (mut unbound, mut strays) = (Vec::new(), 0);
+    for pod in pods {
+        match pod.node_name.as_ref().map(|name| by_name.get_mut(name)) {
+            None => unbound.push(pod),
+            Some(None) => strays += usize::from(!pod.is_finished),
+            Some(Some(node)) => {
+                if !pod.is_finished {
+                    node.requested.add(&pod.requests);
+                }
+                node.pods.push(pod);
+            }
+        }
+    }
+    (unbound, strays)
+}

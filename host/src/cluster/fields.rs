@@ -1,0 +1,102 @@
+//! The extra fields that plugins read by JSON pointer.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Kind, Text};
+
+const KINDS: [(&str, Kind); 4] = [
+    ("pod", Kind::Pod),
+    ("node", Kind::Node),
+    ("nodeclaim", Kind::NodeClaim),
+    ("nodepool", Kind::NodePool),
+];
+
+/// A kind and a JSON pointer, such as `pod:/spec/containers/*/image`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Field {
+    pub(crate) text: Text,
+    pub(crate) kind: Kind,
+    pub(crate) steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Step {
+    /// `*`: every key or index.
+    Any,
+    Key(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0:?} is not a field: write pod, node, nodeclaim or nodepool, a colon and a JSON pointer, \
+     as in pod:/spec/containers/*/image"
+)]
+pub(crate) struct FieldError(String);
+
+impl Field {
+    pub(crate) fn parse(text: &str) -> Result<Self, FieldError> {
+        let malformed = || FieldError(text.into());
+        let (kind, pointer) = text.split_once(":/").ok_or_else(malformed)?;
+        let (_, kind) =
+            KINDS.iter().find(|(name, _)| name.eq_ignore_ascii_case(kind)).ok_or_else(malformed)?;
+        let steps = pointer.split('/').map(|step| match step {
+            "" => Err(malformed()),
+            "*" => Ok(Step::Any),
+            key => Ok(Step::Key(key.replace("~1", "/").replace("~0", "~"))),
+        });
+        Ok(Self { text: text.into(), kind: *kind, steps: steps.collect::<Result<_, _>>()? })
+    }
+
+    /// Whether all that `other` reads lies within this field.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        self.kind == other.kind
+            && self.steps.len() <= other.steps.len()
+            && self
+                .steps
+                .iter()
+                .zip(&other.steps)
+                .all(|(own, other)| *own == Step::Any || own == other)
+    }
+}
+
+impl Step {
+    pub(crate) fn matches(&self, key: &str) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Key(own) => own == key,
+        }
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// One object's values, as pairs of a field's text and JSON.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct FieldValues(pub(crate) Arc<[(Text, Text)]>);
+
+impl FieldValues {
+    pub(crate) fn get(&self, field: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(each, _)| &**each == field).map(|(_, json)| &**json)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_covers_only_what_lies_within_it() {
+        let covers =
+            |grant, read| Field::parse(grant).unwrap().covers(&Field::parse(read).unwrap());
+        assert!(covers("pod:/spec", "pod:/spec/containers/*/image"));
+        assert!(covers("pod:/spec/containers/*/image", "pod:/spec/containers/0/image"));
+        assert!(!covers("pod:/spec/containers/0/image", "pod:/spec/containers/*/image"));
+        assert!(!covers("pod:/spec/containers/*/image", "pod:/spec/containers"));
+        assert!(!covers("pod:/spec", "node:/spec"));
+    }
+}

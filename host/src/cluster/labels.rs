@@ -1,0 +1,71 @@
+//! Labels, annotations and the selectors that match them.
+
+use std::sync::Arc;
+
+use super::Text;
+
+/// A map of labels or annotations, shared between the objects that have the same one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Labels(Arc<[(Text, Text)]>);
+
+impl Labels {
+    pub(crate) fn new(mut pairs: Vec<(Text, Text)>) -> Self {
+        pairs.sort();
+        Self(pairs.into())
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        // Comparing lengths rules out most keys, so this beats a binary search on real objects.
+        self.0.iter().find(|(each, _)| &**each == key).map(|(_, value)| &**value)
+    }
+
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+}
+
+/// Requirements that must all hold. None at all matches everything.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Selector(pub(crate) Vec<Requirement>);
+
+impl Selector {
+    pub(crate) fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|requirement| requirement.accepts(labels.get(&requirement.key)))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Requirement {
+    pub(crate) key: Text,
+    pub(crate) operator: Operator,
+    pub(crate) values: Vec<Text>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Deserialize)]
+pub(crate) enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+}
+
+impl Requirement {
+    pub(crate) fn accepts(&self, value: Option<&str>) -> bool {
+        let listed = || self.values.iter().any(|each| Some(&**each) == value);
+        let ordering = || compare_numbers(value?, self.values.first()?);
+        match self.operator {
+            Operator::In => listed(),
+            Operator::NotIn => !listed(),
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Gt => ordering().is_some_and(|ordering| ordering.is_gt()),
+            Operator::Lt => ordering().is_some_and(|ordering| ordering.is_lt()),
+        }
+    }
+}
+
+pub(super) fn compare_numbers(left: &str, right: &str) -> Option<std::cmp::Ordering> {
+    Some(left.parse::<i64>().ok()?.cmp(&right.parse().ok()?))
+}

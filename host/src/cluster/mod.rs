@@ -1,0 +1,174 @@
+//! A compact, read-only snapshot of a cluster. It knows nothing of files, plugins or the clock.
+
+mod assembly;
+mod event;
+mod fields;
+mod labels;
+mod node;
+mod pdb;
+mod placement;
+mod pod;
+mod pool;
+mod reason;
+mod resources;
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+pub(crate) use assembly::Objects;
+pub(crate) use event::{Event, Notice};
+pub(crate) use fields::{Field, FieldValues, Step};
+pub(crate) use labels::{Labels, Operator, Requirement, Selector};
+pub use node::{Condition, Node};
+pub(crate) use node::{Machine, NODE_POOL_LABEL, NodeClaim, NodeObject};
+pub(crate) use pdb::{Pdb, Pdbs};
+pub use placement::Constraint;
+pub(crate) use placement::{
+    DISRUPTED_TAINT, Effect, NodeTerm, Placement, PodTerm, Taint, Toleration, TolerationOperator,
+};
+pub use pod::{Owner, Pod};
+pub use pool::NodePool;
+pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};
+pub use reason::{Class, Reason};
+pub(crate) use resources::Resources;
+
+use crate::time::Time;
+
+/// A string that is shared between the objects that have it.
+pub(crate) type Text = Arc<str>;
+
+/// The kinds of object that a snapshot is made of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Kind {
+    NodePool,
+    NodeClaim,
+    Node,
+    Pod,
+    PodDisruptionBudget,
+    Event,
+}
+
+/// How many distinct objects of each kind were read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// NodePools.
+    pub node_pools: usize,
+    /// NodeClaims.
+    pub node_claims: usize,
+    /// Nodes.
+    pub nodes: usize,
+    /// Pods.
+    pub pods: usize,
+    /// PodDisruptionBudgets.
+    pub pdbs: usize,
+    /// Events.
+    pub events: usize,
+    /// Objects of other kinds, which were passed over.
+    pub others: usize,
+}
+
+/// A snapshot of a cluster, made by [`Input`](crate::Input). Cloning it is cheap.
+#[derive(Debug, Clone)]
+pub struct Cluster(Arc<Snapshot>);
+
+#[derive(Debug)]
+struct Snapshot {
+    pools: Vec<NodePool>,
+    nodes: Vec<Node>,
+    /// Pods that are not bound to a node.
+    unbound: Vec<Pod>,
+    /// Unfinished pods whose node is not in the snapshot.
+    stray_pods: usize,
+    pdbs: Pdbs,
+    notices: HashMap<Text, Vec<Notice>>,
+    events_since: Option<Time>,
+    counts: Counts,
+    fields: Vec<Field>,
+    /// For the number of each bound pod, its node.
+    node_of_pod: Vec<u32>,
+    /// The node of each active and ready pod, by namespace and owner.
+    ready_by_owner: OnceLock<HashMap<(Text, Owner), Vec<u32>>>,
+}
+
+impl Cluster {
+    /// Its NodePools, in name order.
+    pub fn pools(&self) -> &[NodePool] {
+        &self.0.pools
+    }
+
+    /// Its nodes, managed or not, in name order.
+    pub fn nodes(&self) -> &[Node] {
+        &self.0.nodes
+    }
+
+    /// How many objects it was made of.
+    pub fn counts(&self) -> Counts {
+        self.0.counts
+    }
+
+    pub(crate) fn pool_of(&self, node: &Node) -> Option<&NodePool> {
+        self.pools().get(node.pool?)
+    }
+
+    pub(crate) fn unbound_pods(&self) -> &[Pod] {
+        &self.0.unbound
+    }
+
+    pub(crate) fn stray_pods(&self) -> usize {
+        self.0.stray_pods
+    }
+
+    pub(crate) fn pdbs(&self) -> &Pdbs {
+        &self.0.pdbs
+    }
+
+    /// Whether the input kept this extra field.
+    pub(crate) fn has_field(&self, field: &Field) -> bool {
+        self.0.fields.contains(field)
+    }
+
+    /// Every notice, in no particular order.
+    pub(crate) fn notices(&self) -> impl Iterator<Item = &Notice> {
+        self.0.notices.values().flatten()
+    }
+
+    /// What Karpenter's Events say of a node or its NodeClaim.
+    pub(crate) fn notices_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Notice> {
+        let objects = [(Kind::Node, node.node_machine()), (Kind::NodeClaim, node.claim_machine())];
+        let objects = objects.into_iter().filter_map(|(kind, machine)| Some((kind, machine?)));
+        objects.flat_map(|(kind, machine)| {
+            let named = self.0.notices.get(&machine.name).into_iter().flatten();
+            named.filter(move |notice| notice.kind == kind && notice.is_about(machine))
+        })
+    }
+
+    /// The time of the oldest Event, which shows how far back Events were kept.
+    pub(crate) fn events_since(&self) -> Option<Time> {
+        self.0.events_since
+    }
+
+    /// A bound pod by its number, which counts through the nodes in order.
+    pub(crate) fn pod(&self, number: usize) -> Option<(&Node, &Pod)> {
+        let node = &self.nodes()[*self.0.node_of_pod.get(number)? as usize];
+        Some((node, &node.pods[number - node.first_pod]))
+    }
+
+    /// The node of each active and ready pod that has the same owner as this one.
+    pub(crate) fn nodes_of_ready_replicas(&self, pod: &Pod) -> impl Iterator<Item = &Node> {
+        let key = |pod: &Pod| Some((pod.namespace.clone(), pod.owner()?.clone()));
+        let index = self.0.ready_by_owner.get_or_init(|| {
+            let mut index: HashMap<_, Vec<u32>> = HashMap::default();
+            let pods = self.nodes().iter().flat_map(|node| &node.pods).zip(&self.0.node_of_pod);
+            for (pod, node) in pods.filter(|(pod, _)| pod.is_active() && pod.is_ready()) {
+                if let Some(key) = key(pod) {
+                    index.entry(key).or_default().push(*node);
+                }
+            }
+            index
+        });
+        let replicas = key(pod).and_then(|key| index.get(&key));
+        replicas.into_iter().flatten().map(|&node| &self.nodes()[node as usize])
+    }
+}

@@ -1,0 +1,233 @@
+//! A Node and its NodeClaim, seen as one.
+
+use super::{DISRUPTED_TAINT, FieldValues, Labels, Pod, Reason, Resources, Taint, Text};
+use crate::time::{Duration, Time};
+
+pub(crate) const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
+const INITIALIZED_LABEL: &str = "karpenter.sh/initialized";
+const IGNORE_ANNOTATION: &str = "mortise/ignore";
+const MARK_ANNOTATION: &str = "mortise/reason";
+
+/// A Node with its NodeClaim and its pods. A NodeClaim that has no Node yet stands in for it.
+#[derive(Debug, Clone)]
+pub struct Node {
+    /// Its place among the cluster's nodes.
+    pub(crate) index: usize,
+    pub(crate) name: Text,
+    /// The Node's, or else the NodeClaim's.
+    pub(crate) labels: Labels,
+    pub(crate) pool_name: Option<Text>,
+    /// The place of that NodePool, if it exists.
+    pub(crate) pool: Option<usize>,
+    pub(crate) object: Option<NodeObject>,
+    pub(crate) claim: Option<NodeClaim>,
+    pub(crate) pods: Vec<Pod>,
+    /// The number of pods on the nodes before it.
+    pub(crate) first_pod: usize,
+    /// By its unfinished pods.
+    pub(crate) requested: Resources,
+}
+
+/// What Nodes and NodeClaims have in common.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Machine {
+    pub(crate) name: Text,
+    pub(crate) uid: Option<Text>,
+    pub(crate) labels: Labels,
+    pub(crate) annotations: Labels,
+    pub(crate) created_at: Option<Time>,
+    pub(crate) deleted_at: Option<Time>,
+    pub(crate) provider_id: Option<Text>,
+    pub(crate) conditions: Vec<Condition>,
+    pub(crate) allocatable: Resources,
+    pub(crate) fields: FieldValues,
+}
+
+/// The Kubernetes Node itself.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct NodeObject {
+    pub(crate) machine: Machine,
+    pub(crate) taints: Vec<Taint>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct NodeClaim {
+    pub(crate) machine: Machine,
+    pub(crate) node_name: Option<Text>,
+    /// `None` is `Never`.
+    pub(crate) expire_after: Option<Duration>,
+    pub(crate) termination_grace_period: Option<Duration>,
+    pub(crate) last_pod_event: Option<Time>,
+}
+
+/// A status condition.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Condition {
+    /// Its `type`, such as `Ready`.
+    pub name: Text,
+    /// `None` is `Unknown`.
+    pub status: Option<bool>,
+    /// Its one-word cause, which may be empty.
+    pub reason: Text,
+    /// When the status last changed.
+    pub since: Option<Time>,
+}
+
+impl Condition {
+    pub(crate) fn status_name(&self) -> &'static str {
+        match self.status {
+            Some(true) => "True",
+            Some(false) => "False",
+            None => "Unknown",
+        }
+    }
+}
+
+impl Machine {
+    pub(crate) fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| &*condition.name == name)
+    }
+}
+
+impl Node {
+    /// The Node's name, or the NodeClaim's while there is no Node.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The NodeClaim's name. `None` for a node that Karpenter does not manage.
+    pub fn claim_name(&self) -> Option<&str> {
+        Some(&self.claim_machine()?.name)
+    }
+
+    /// The name of its NodePool.
+    pub fn pool_name(&self) -> Option<&str> {
+        self.pool_name.as_deref()
+    }
+
+    /// One of its labels.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key)
+    }
+
+    /// One of the Node's annotations.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.node_machine()?.annotations.get(key)
+    }
+
+    /// One of the NodeClaim's annotations.
+    pub fn claim_annotation(&self, key: &str) -> Option<&str> {
+        self.claim_machine()?.annotations.get(key)
+    }
+
+    /// One of the Node's conditions.
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.node_machine()?.condition(name)
+    }
+
+    /// One of the NodeClaim's conditions.
+    pub fn claim_condition(&self, name: &str) -> Option<&Condition> {
+        self.claim_machine()?.condition(name)
+    }
+
+    /// Its pods, by namespace and name.
+    pub fn pods(&self) -> &[Pod] {
+        &self.pods
+    }
+
+    /// When the NodeClaim, or else the Node, was created.
+    pub fn created_at(&self) -> Option<Time> {
+        self.claim_machine().or(self.node_machine())?.created_at
+    }
+
+    /// When Karpenter expires it by force.
+    pub fn expires_at(&self) -> Option<Time> {
+        Some(self.created_at()? + self.claim.as_ref()?.expire_after?)
+    }
+
+    /// How much of a resource it offers: thousandths of a core for `cpu`, else whole units.
+    pub fn allocatable(&self, resource: &str) -> i64 {
+        self.machines().next().map_or(0, |machine| machine.allocatable.get(resource))
+    }
+
+    /// How much of a resource its unfinished pods request, in the same unit.
+    pub fn requested(&self, resource: &str) -> i64 {
+        self.requested.get(resource)
+    }
+
+    /// Whether it is already being disrupted. A cordon alone does not count.
+    pub fn is_leaving(&self) -> bool {
+        self.deleted_at().is_some()
+            || self.taints().iter().any(|taint| &*taint.key == DISRUPTED_TAINT)
+            || self.true_claim_condition("DisruptionReason").is_some()
+            || self.is_instance_terminating()
+    }
+
+    pub(crate) fn is_managed(&self) -> bool {
+        self.claim.is_some()
+    }
+
+    pub(crate) fn is_initialized(&self) -> bool {
+        self.object.is_some()
+            && (!self.is_managed() || self.label(INITIALIZED_LABEL) == Some("true"))
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(|ready| ready.status == Some(true))
+    }
+
+    pub(crate) fn is_instance_terminating(&self) -> bool {
+        self.true_claim_condition("InstanceTerminating").is_some()
+    }
+
+    /// Whether its owner has told mortise to keep its plugins off it.
+    pub(crate) fn is_ignored(&self) -> bool {
+        self.annotation(IGNORE_ANNOTATION) == Some("true")
+    }
+
+    /// The plugin reason for which mortise made it drift.
+    pub(crate) fn mark(&self) -> Option<Reason> {
+        let reason = Reason::named(self.claim_annotation(MARK_ANNOTATION)?);
+        (reason.is_well_formed() && !reason.is_reserved()).then_some(reason)
+    }
+
+    /// The taint alone carries no time.
+    pub(crate) fn leaving_since(&self) -> Option<Time> {
+        let queued = self.true_claim_condition("DisruptionReason").and_then(|each| each.since);
+        queued.into_iter().chain(self.deleted_at()).min()
+    }
+
+    pub(crate) fn deleted_at(&self) -> Option<Time> {
+        self.machines().filter_map(|machine| machine.deleted_at).min()
+    }
+
+    pub(crate) fn termination_grace_period(&self) -> Option<Duration> {
+        self.claim.as_ref()?.termination_grace_period
+    }
+
+    pub(crate) fn taints(&self) -> &[Taint] {
+        self.object.as_ref().map_or(&[], |object| &object.taints)
+    }
+
+    pub(crate) fn true_claim_condition(&self, name: &str) -> Option<&Condition> {
+        self.claim_condition(name).filter(|condition| condition.status == Some(true))
+    }
+
+    pub(crate) fn reschedulable_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().filter(|pod| pod.is_reschedulable())
+    }
+
+    pub(crate) fn node_machine(&self) -> Option<&Machine> {
+        self.object.as_ref().map(|object| &object.machine)
+    }
+
+    pub(crate) fn claim_machine(&self) -> Option<&Machine> {
+        self.claim.as_ref().map(|claim| &claim.machine)
+    }
+
+    /// The Node's, then the NodeClaim's.
+    pub(crate) fn machines(&self) -> impl Iterator<Item = &Machine> {
+        self.node_machine().into_iter().chain(self.claim_machine())
+    }
+}

@@ -1,0 +1,81 @@
+//! PodDisruptionBudgets, indexed so that a pod is held against few of them.
+
+use foldhash::HashMap;
+
+use super::{Operator, Pod, Selector, Text};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Pdb {
+    pub(crate) namespace: Text,
+    pub(crate) name: Text,
+    /// `None` selects nothing.
+    pub(crate) selector: Option<Selector>,
+    pub(crate) disruptions_allowed: i64,
+    /// Its `unhealthyPodEvictionPolicy` is `AlwaysAllow`.
+    pub(crate) always_evicts_unready: bool,
+}
+
+impl Pdb {
+    /// `namespace/name`.
+    pub(crate) fn full_name(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// The labels that every pod it selects must have.
+    fn required_labels(&self) -> impl Iterator<Item = (&Text, &Text)> {
+        let requirements = self.selector.iter().flat_map(|selector| &selector.0);
+        requirements.filter_map(|requirement| {
+            match (requirement.operator, &requirement.values[..]) {
+                (Operator::In, [value]) => Some((&requirement.key, value)),
+                _ => None,
+            }
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Pdbs {
+    all: Vec<Pdb>,
+    by_namespace: HashMap<Text, NamespaceIndex>,
+}
+
+#[derive(Debug, Default)]
+struct NamespaceIndex {
+    by_label: HashMap<Text, HashMap<Text, Vec<usize>>>,
+    unindexed: Vec<usize>,
+}
+
+impl Pdbs {
+    pub(crate) fn new(all: Vec<Pdb>) -> Self {
+        let mut uses: HashMap<_, usize> = HashMap::default();
+        for label in all.iter().flat_map(Pdb::required_labels) {
+            *uses.entry(label).or_default() += 1;
+        }
+        let mut by_namespace: HashMap<Text, NamespaceIndex> = HashMap::default();
+        for (place, pdb) in all.iter().enumerate() {
+            let index = by_namespace.entry(pdb.namespace.clone()).or_default();
+            // Its rarest label, since a chart gives all its PDBs the same common ones.
+            match pdb.required_labels().min_by_key(|label| uses.get(label)) {
+                Some((key, value)) => {
+                    let by_value = index.by_label.entry(key.clone()).or_default();
+                    by_value.entry(value.clone()).or_default().push(place);
+                }
+                None => index.unindexed.push(place),
+            }
+        }
+        Self { all, by_namespace }
+    }
+
+    /// The PDBs that select a pod, in name order.
+    pub(crate) fn selecting(&self, pod: &Pod) -> Vec<&Pdb> {
+        let Some(index) = self.by_namespace.get(&pod.namespace) else { return Vec::new() };
+        let indexed =
+            pod.labels.iter().filter_map(|(key, value)| index.by_label.get(key)?.get(value));
+        let mut found: Vec<&Pdb> = (indexed.flatten().chain(&index.unindexed))
+            .map(|&place| &self.all[place])
+            .filter(|pdb| pdb.selector.as_ref().is_some_and(|each| each.matches(&pod.labels)))
+            .collect();
+        found.sort_by_key(|pdb| &pdb.name);
+        found
+    }
+}

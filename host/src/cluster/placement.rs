@@ -1,0 +1,136 @@
+//! What decides where a pod may run, apart from its requests.
+
+use super::labels::compare_numbers;
+use super::{Labels, Requirement, Selector, Text};
+
+/// The key of the taint that Karpenter puts on a node that it is about to drain.
+pub(crate) const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
+
+/// A pod's constraints. The replicas of a workload share one.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Placement {
+    pub(crate) tolerations: Vec<Toleration>,
+    pub(crate) node_selector: Selector,
+    /// Required node affinity: one of the terms must match.
+    pub(crate) node_affinity: Option<Vec<NodeTerm>>,
+    /// Required anti-affinity, which also keeps other pods away from this one.
+    pub(crate) anti_affinity: Vec<PodTerm>,
+    /// The first of its hard constraints that the fit check does not model.
+    pub(crate) unchecked: Option<Constraint>,
+}
+
+/// A hard scheduling constraint that the fit check does not model.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Constraint {
+    /// A container's `hostPort`.
+    HostPort,
+    /// Required affinity to other pods.
+    PodAffinity,
+    /// Required anti-affinity to other pods.
+    PodAntiAffinity,
+    /// Topology spread with `DoNotSchedule`.
+    TopologySpread,
+    /// A persistent or ephemeral volume claim.
+    VolumeClaim,
+    /// A claim on a device, through dynamic resource allocation.
+    ResourceClaim,
+}
+
+impl Placement {
+    pub(crate) fn tolerates(&self, key: &str, value: &str, effect: Effect) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(key, value, effect))
+    }
+
+    /// Whether taints, the node selector and node affinity let the pod onto a node.
+    pub(crate) fn admits(&self, name: &str, labels: &Labels, taints: &[Taint]) -> bool {
+        let passes = |taint: &Taint| {
+            taint.effect == Effect::PreferNoSchedule
+                || self.tolerates(&taint.key, &taint.value, taint.effect)
+        };
+        taints.iter().all(passes)
+            && self.node_selector.matches(labels)
+            && (self.node_affinity.as_ref())
+                .is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct NodeTerm {
+    pub(crate) labels: Selector,
+    /// From `matchFields`, whose only key is `metadata.name`.
+    pub(crate) name: Vec<Requirement>,
+}
+
+impl NodeTerm {
+    /// Unlike an empty label selector, an empty term matches nothing.
+    fn matches(&self, name: &str, labels: &Labels) -> bool {
+        !(self.labels.0.is_empty() && self.name.is_empty())
+            && self.labels.matches(labels)
+            && self.name.iter().all(|requirement| requirement.accepts(Some(name)))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct PodTerm {
+    pub(crate) selector: Selector,
+    /// `None` stands for a `namespaceSelector`. A dump has no Namespaces to match it against,
+    /// so it counts as all of them.
+    pub(crate) namespaces: Option<Vec<Text>>,
+    pub(crate) topology_key: Text,
+}
+
+impl PodTerm {
+    pub(crate) fn selects(&self, namespace: &Text, labels: &Labels) -> bool {
+        self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
+            && self.selector.matches(labels)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Taint {
+    pub(crate) key: Text,
+    pub(crate) value: Text,
+    pub(crate) effect: Effect,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Toleration {
+    /// Empty matches every key.
+    pub(crate) key: Text,
+    pub(crate) operator: TolerationOperator,
+    pub(crate) value: Text,
+    /// `None` matches every effect.
+    pub(crate) effect: Option<Effect>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, serde::Deserialize)]
+pub(crate) enum TolerationOperator {
+    #[default]
+    #[serde(alias = "")]
+    Equal,
+    Exists,
+    Gt,
+    Lt,
+}
+
+impl Toleration {
+    fn tolerates(&self, key: &str, value: &str, effect: Effect) -> bool {
+        let ordering = || compare_numbers(value, &self.value);
+        self.effect.is_none_or(|own| own == effect)
+            && (self.key.is_empty() || &*self.key == key)
+            && match self.operator {
+                TolerationOperator::Equal => &*self.value == value,
+                TolerationOperator::Exists => true,
+                TolerationOperator::Gt => ordering().is_some_and(|ordering| ordering.is_gt()),
+                TolerationOperator::Lt => ordering().is_some_and(|ordering| ordering.is_lt()),
+            }
+    }
+}

@@ -1,0 +1,123 @@
+//! Pods, as far as disruption depends on them.
+
+use std::sync::Arc;
+
+use super::{DISRUPTED_TAINT, Effect, FieldValues, Labels, Placement, Resources, Text};
+use crate::time::Time;
+
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// A pod.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Pod {
+    pub(crate) namespace: Text,
+    pub(crate) name: Text,
+    pub(crate) node_name: Option<Text>,
+    pub(crate) labels: Labels,
+    pub(crate) annotations: Labels,
+    /// The controller comes first.
+    pub(crate) owners: Arc<[Owner]>,
+    /// Its phase is `Succeeded` or `Failed`.
+    pub(crate) is_finished: bool,
+    /// It has scheduling gates, so nothing tries to place it yet.
+    pub(crate) is_gated: bool,
+    /// `None` where the `Ready` condition is missing or `Unknown`.
+    pub(crate) ready: Option<bool>,
+    pub(crate) started_at: Option<Time>,
+    pub(crate) deleted_at: Option<Time>,
+    pub(crate) priority: i32,
+    pub(crate) requests: Resources,
+    pub(crate) placement: Arc<Placement>,
+    pub(crate) fields: FieldValues,
+}
+
+/// An owner reference.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Owner {
+    /// Such as `apps/v1`.
+    pub api_version: Arc<str>,
+    /// Such as `ReplicaSet`.
+    pub kind: Arc<str>,
+    /// Its name, in the pod's namespace.
+    pub name: Arc<str>,
+}
+
+impl Pod {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its namespace.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// One of its labels.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key)
+    }
+
+    /// One of its annotations.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key)
+    }
+
+    /// The owner that controls it, or else its first.
+    pub fn owner(&self) -> Option<&Owner> {
+        self.owners.first()
+    }
+
+    /// Its `status.startTime`.
+    pub fn started_at(&self) -> Option<Time> {
+        self.started_at
+    }
+
+    /// Whether it has `Ready=True`.
+    pub fn is_ready(&self) -> bool {
+        self.ready == Some(true)
+    }
+
+    /// Whether it is neither finished nor terminating.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished && self.deleted_at.is_none()
+    }
+
+    /// Whether it needs a new place when its node goes. A StatefulSet's terminating pod does,
+    /// because its successor cannot exist before it is gone.
+    pub fn is_reschedulable(&self) -> bool {
+        let awaits_successor =
+            self.deleted_at.is_some() && self.has_owner("apps/v1", "StatefulSet");
+        (self.is_active() || awaits_successor)
+            && !self.has_owner("apps/v1", "DaemonSet")
+            && !self.is_static()
+    }
+
+    pub(crate) fn is_static(&self) -> bool {
+        self.has_owner("v1", "Node")
+    }
+
+    pub(crate) fn tolerates_disruption(&self) -> bool {
+        self.placement.tolerates(DISRUPTED_TAINT, "", Effect::NoSchedule)
+    }
+
+    /// Karpenter's measure of how much it hurts to evict the pod.
+    pub(crate) fn eviction_cost(&self) -> f64 {
+        let deletion_cost =
+            self.annotation(DELETION_COST).and_then(|cost| cost.parse::<f64>().ok());
+        let cost = 1.0
+            + deletion_cost.filter(|cost| !cost.is_nan()).unwrap_or(0.0) / f64::from(1 << 27)
+            + f64::from(self.priority) / f64::from(1 << 25);
+        cost.clamp(-10.0, 10.0)
+    }
+
+    /// `namespace/name`.
+    pub(crate) fn full_name(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
+
+    fn has_owner(&self, api_version: &str, kind: &str) -> bool {
+        self.owners.iter().any(|owner| &*owner.kind == kind && &*owner.api_version == api_version)
+    }
+}

@@ -1,0 +1,115 @@
+//! NodePools and their budgets.
+
+use std::fmt;
+
+use super::{FieldValues, Labels, Reason, Text};
+use crate::time::{Duration, Time, Window};
+
+/// A Karpenter NodePool.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NodePool {
+    pub(crate) name: Text,
+    pub(crate) labels: Labels,
+    pub(crate) annotations: Labels,
+    pub(crate) budgets: Result<Vec<Budget>, FaultyBudget>,
+    /// `None` is `Never`.
+    pub(crate) consolidate_after: Option<Duration>,
+    pub(crate) consolidation_policy: ConsolidationPolicy,
+    /// It has `spec.replicas`.
+    pub(crate) is_static: bool,
+    pub(crate) fields: FieldValues,
+}
+
+impl NodePool {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// One of its labels.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key)
+    }
+
+    /// One of its annotations.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+pub(crate) enum ConsolidationPolicy {
+    WhenEmpty,
+    #[default]
+    WhenEmptyOrUnderutilized,
+    Balanced,
+}
+
+/// A cap on how many nodes are disrupted at once.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Budget {
+    pub(crate) limit: Limit,
+    /// `None` binds every reason, and an empty list binds none.
+    pub(crate) reasons: Option<Vec<Reason>>,
+    pub(crate) window: Option<Window>,
+}
+
+impl Budget {
+    /// What the API server fills in for a NodePool that has no `budgets`.
+    pub(crate) const DEFAULT: Self =
+        Self { limit: Limit::Percent(10), reasons: None, window: None };
+
+    pub(crate) fn binds(&self, reason: &Reason) -> bool {
+        self.reasons.as_ref().is_none_or(|reasons| reason.is_bound_by(reasons))
+    }
+
+    pub(crate) fn is_active(&self, time: Time) -> bool {
+        self.window.as_ref().is_none_or(|window| window.is_open(time))
+    }
+}
+
+/// A budget that cannot be read, which stops its whole pool.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct FaultyBudget {
+    pub(crate) index: usize,
+    pub(crate) cause: String,
+}
+
+/// A number of nodes, or a share of them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Limit {
+    Nodes(u32),
+    Percent(u8),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is neither a number of nodes nor a whole percentage up to 100%")]
+pub(crate) struct LimitError(pub(crate) String);
+
+impl Limit {
+    /// A percentage rounds up.
+    pub(crate) fn of(self, total: u32) -> u32 {
+        match self {
+            Self::Nodes(count) => count,
+            Self::Percent(percent) => total.saturating_mul(percent.into()).div_ceil(100),
+        }
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self, LimitError> {
+        let limit = match text.strip_suffix('%') {
+            _ if !text.starts_with(|c: char| c.is_ascii_digit()) => None,
+            Some(percent) => percent.parse().ok().filter(|each| *each <= 100).map(Self::Percent),
+            None => text.parse().ok().map(Self::Nodes),
+        };
+        limit.ok_or_else(|| LimitError(text.into()))
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nodes(count) => write!(f, "{count}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}

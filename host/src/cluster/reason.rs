@@ -1,0 +1,101 @@
+//! Why a node is disrupted.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// Why a node is disrupted. The variants stand in the order in which a plan tries them.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The cloud is taking the machine back.
+    Interrupted,
+    /// Karpenter's node repair replaces it.
+    Unhealthy,
+    /// The NodeClaim has reached its `expireAfter`.
+    Expired,
+    /// No pod on it is worth moving.
+    Empty,
+    /// The NodeClaim no longer matches its NodePool or node class.
+    Drifted,
+    /// A plugin's reason, such as `MaxAge`. It is carried out as drift.
+    Plugin(Arc<str>),
+    /// Its pods fit on other nodes.
+    Underutilized,
+}
+
+/// Whether budgets and blockers can hold a disruption back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// It waits for budgets, blockers and vetoes.
+    Graceful,
+    /// It starts regardless, and uses up budgets.
+    Forceful,
+}
+
+impl Reason {
+    /// The reasons that a NodePool's budget can name.
+    pub(crate) const BUDGETED: [Self; 3] = [Self::Empty, Self::Drifted, Self::Underutilized];
+    const KARPENTERS: [Self; 6] = [
+        Self::Interrupted,
+        Self::Unhealthy,
+        Self::Expired,
+        Self::Empty,
+        Self::Drifted,
+        Self::Underutilized,
+    ];
+
+    /// Karpenter's reason of this name, or else a plugin's.
+    pub fn named(name: &str) -> Self {
+        let known = Self::KARPENTERS.into_iter().find(|reason| reason.name() == name);
+        known.unwrap_or_else(|| Self::Plugin(name.into()))
+    }
+
+    /// Its name in configs and plans.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Interrupted => "Interrupted",
+            Self::Unhealthy => "Unhealthy",
+            Self::Expired => "Expired",
+            Self::Empty => "Empty",
+            Self::Drifted => "Drifted",
+            Self::Plugin(name) => name,
+            Self::Underutilized => "Underutilized",
+        }
+    }
+
+    /// Graceful or forceful. A `terminationGracePeriod` does not change it.
+    pub fn class(&self) -> Class {
+        match self {
+            Self::Interrupted | Self::Unhealthy | Self::Expired => Class::Forceful,
+            _ => Class::Graceful,
+        }
+    }
+
+    pub(crate) fn is_plugins(&self) -> bool {
+        matches!(self, Self::Plugin(_))
+    }
+
+    /// Whether a budget or a veto that names `reasons` binds this one.
+    pub(crate) fn is_bound_by(&self, reasons: &[Self]) -> bool {
+        reasons.contains(self) || self.is_plugins() && reasons.contains(&Self::Drifted)
+    }
+
+    /// Whether it passes for one of Karpenter's, in any letter case.
+    pub(crate) fn is_reserved(&self) -> bool {
+        Self::KARPENTERS.iter().any(|reason| reason.name().eq_ignore_ascii_case(self.name()))
+    }
+
+    /// Whether the name is safe in an annotation, an Event and a metric's label.
+    pub(crate) fn is_well_formed(&self) -> bool {
+        let name = self.name();
+        name.starts_with(|c: char| c.is_ascii_uppercase())
+            && name.len() <= 63
+            && name.chars().all(|c| c.is_ascii_alphanumeric())
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,68 @@
+//! Amounts of CPU, memory and other resources.
+
+use super::Text;
+
+/// CPU in thousandths of a core and all else in whole units, as the scheduler counts them.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Resources {
+    pub(crate) cpu: i64,
+    pub(crate) memory: i64,
+    pub(crate) pods: i64,
+    /// Sorted by name.
+    others: Vec<(Text, i64)>,
+}
+
+impl Resources {
+    pub(crate) fn get(&self, name: &str) -> i64 {
+        match name {
+            "cpu" => self.cpu,
+            "memory" => self.memory,
+            "pods" => self.pods,
+            _ => self.others.iter().find(|(each, _)| &**each == name).map_or(0, |found| found.1),
+        }
+    }
+
+    pub(crate) fn set(&mut self, name: Text, amount: i64) {
+        match &*name {
+            "cpu" => self.cpu = amount,
+            "memory" => self.memory = amount,
+            "pods" => self.pods = amount,
+            _ => match self.others.binary_search_by(|(each, _)| each.cmp(&name)) {
+                Ok(index) => self.others[index].1 = amount,
+                Err(index) => self.others.insert(index, (name, amount)),
+            },
+        }
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_add);
+    }
+
+    pub(crate) fn subtract(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_sub);
+    }
+
+    pub(crate) fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    pub(crate) fn covers(&self, requests: &Self) -> bool {
+        requests.cpu <= self.cpu
+            && requests.memory <= self.memory
+            && requests.pods <= self.pods
+            && requests.others.iter().all(|(name, amount)| *amount <= self.get(name))
+    }
+
+    pub(crate) fn is_overdrawn(&self) -> bool {
+        self.cpu.min(self.memory).min(self.pods) < 0 || self.others.iter().any(|each| each.1 < 0)
+    }
+
+    fn combine(&mut self, other: &Self, operation: fn(i64, i64) -> i64) {
+        self.cpu = operation(self.cpu, other.cpu);
+        self.memory = operation(self.memory, other.memory);
+        self.pods = operation(self.pods, other.pods);
+        for (name, amount) in &other.others {
+            self.set(name.clone(), operation(self.get(name), *amount));
+        }
+    }
+}

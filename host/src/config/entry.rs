@@ -1,0 +1,276 @@
+//! A YAML tree in which every value knows its place, so that each error can point at its line.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+use super::ConfigError;
+use crate::input::{Position, yaml_fault, yaml_options};
+use crate::spelling::unknown;
+use crate::time::{Duration, parse_duration};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Entry {
+    file: Arc<str>,
+    /// Of its key, where it has one.
+    position: Position,
+    /// Such as `plugins[0].use`.
+    path: String,
+    content: Content<Self>,
+}
+
+#[derive(Debug, Clone)]
+enum Content<T> {
+    Scalar(Value),
+    List(Vec<T>),
+    Map(Vec<(String, T)>),
+}
+
+/// The items of a list that may be missing.
+pub(crate) fn items(list: Option<&Entry>) -> Result<&[Entry], ConfigError> {
+    list.map_or(Ok(&[]), Entry::items)
+}
+
+impl Entry {
+    pub(crate) fn parse(file: &Arc<str>, text: &str) -> Result<Self, ConfigError> {
+        let documents: Vec<Parsed> =
+            serde_saphyr::from_str_multiple_with_options(text, yaml_options()).map_err(
+                |error| {
+                    let fault = yaml_fault(&error);
+                    ConfigError::in_file(file, fault.position, fault.cause)
+                },
+            )?;
+        let mut documents = documents.into_iter().map(|parsed| parsed.place(file, String::new()));
+        match (documents.next(), documents.next()) {
+            (Some(root), None) => Ok(root),
+            (None, _) => Err(ConfigError::in_file(file, None, "is empty")),
+            (_, Some(second)) => {
+                Err(second.error("a second YAML document starts here, and only one is read"))
+            }
+        }
+    }
+
+    pub(crate) fn error(&self, cause: impl fmt::Display) -> ConfigError {
+        let separator = if self.path.is_empty() { "" } else { ": " };
+        ConfigError::in_file(
+            &self.file,
+            Some(self.position),
+            format!("{}{separator}{cause}", self.path),
+        )
+    }
+
+    /// An error that starts by quoting the value.
+    pub(crate) fn refuse(&self, complaint: &str) -> ConfigError {
+        self.error(match &self.content {
+            Content::Scalar(value) => format!("{value} {complaint}"),
+            Content::List(_) => format!("a list {complaint}"),
+            Content::Map(_) => format!("a map {complaint}"),
+        })
+    }
+
+    /// The values of the only keys that this map may have. A key with no value counts as missing.
+    pub(crate) fn keys<const N: usize>(
+        &self,
+        keys: [&str; N],
+    ) -> Result<[Option<&Self>; N], ConfigError> {
+        let members = self.members()?;
+        if let Some((key, stranger)) = members.iter().find(|(key, _)| !keys.contains(&key.as_str()))
+        {
+            let here = Self {
+                position: stranger.position,
+                content: Content::List(Vec::new()),
+                ..self.clone()
+            };
+            return Err(here.error(unknown("key", key, &keys)));
+        }
+        Ok(keys.map(|key| {
+            self.member(key).filter(|entry| !matches!(entry.content, Content::Scalar(Value::Null)))
+        }))
+    }
+
+    pub(crate) fn members(&self) -> Result<&[(String, Self)], ConfigError> {
+        match &self.content {
+            Content::Map(members) => Ok(members),
+            _ => Err(self.refuse("stands where keys and values are expected")),
+        }
+    }
+
+    /// For a key of this map that has to be there.
+    pub(crate) fn require<'a>(
+        &self,
+        key: &str,
+        value: Option<&'a Self>,
+    ) -> Result<&'a Self, ConfigError> {
+        value.ok_or_else(|| self.error(format_args!("the key {key:?} is missing")))
+    }
+
+    pub(crate) fn items(&self) -> Result<&[Self], ConfigError> {
+        match &self.content {
+            Content::List(items) => Ok(items),
+            _ => Err(self.refuse("stands where a list is expected")),
+        }
+    }
+
+    /// A number counts as its text, so that `nodes: 5` needs no quotes.
+    pub(crate) fn text(&self) -> Result<String, ConfigError> {
+        match &self.content {
+            Content::Scalar(Value::String(text)) => Ok(text.clone()),
+            Content::Scalar(Value::Number(number)) => Ok(number.to_string()),
+            Content::Scalar(Value::Bool(_)) => {
+                Err(self.refuse("is how YAML reads this word; put it in quotes"))
+            }
+            _ => Err(self.refuse("stands where a single value is expected")),
+        }
+    }
+
+    pub(crate) fn parsed<T, E: fmt::Display>(
+        &self,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<T, ConfigError> {
+        parse(&self.text()?).map_err(|cause| self.error(cause))
+    }
+
+    pub(crate) fn duration(&self) -> Result<Duration, ConfigError> {
+        self.parsed(parse_duration)
+    }
+
+    pub(crate) fn flag(&self) -> Result<bool, ConfigError> {
+        match self.content {
+            Content::Scalar(Value::Bool(flag)) => Ok(flag),
+            _ => Err(self.refuse("is neither true nor false")),
+        }
+    }
+
+    pub(crate) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, ConfigError> {
+        self.parsed(|text| match choices.iter().find(|(name, _)| *name == text) {
+            Some((_, choice)) => Ok(*choice),
+            None => Err(unknown(
+                "value",
+                text,
+                &choices.iter().map(|(name, _)| name).collect::<Vec<_>>(),
+            )),
+        })
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        match &self.content {
+            Content::Scalar(value) => value.clone(),
+            Content::List(items) => items.iter().map(Self::to_json).collect(),
+            Content::Map(members) => {
+                members.iter().map(|(key, member)| (key.clone(), member.to_json())).collect()
+            }
+        }
+    }
+
+    /// The entry at a JSON pointer, or else the last one on the way there.
+    pub(crate) fn nearest(&self, pointer: &str) -> &Self {
+        let mut entry = self;
+        for step in pointer.split('/').skip(1) {
+            let next = match &entry.content {
+                Content::List(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
+                _ => entry.member(&step.replace("~1", "/").replace("~0", "~")),
+            };
+            let Some(next) = next else { break };
+            entry = next;
+        }
+        entry
+    }
+
+    /// The first string of this text anywhere within.
+    pub(crate) fn find(&self, text: &str) -> Option<&Self> {
+        match &self.content {
+            Content::Scalar(value) => (value == text).then_some(self),
+            Content::List(items) => items.iter().find_map(|item| item.find(text)),
+            Content::Map(members) => members.iter().find_map(|(_, member)| member.find(text)),
+        }
+    }
+
+    fn member(&self, key: &str) -> Option<&Self> {
+        self.members().ok()?.iter().find(|(each, _)| each == key).map(|(_, member)| member)
+    }
+}
+
+/// An entry that does not know its file and path yet.
+struct Parsed(Position, Content<Self>);
+
+impl Parsed {
+    fn place(self, file: &Arc<str>, path: String) -> Entry {
+        let dot = if path.is_empty() { "" } else { "." };
+        let content = match self.1 {
+            Content::Scalar(value) => Content::Scalar(value),
+            Content::List(items) => Content::List(
+                items
+                    .into_iter()
+                    .enumerate()
+                    .map(|(index, item)| item.place(file, format!("{path}[{index}]")))
+                    .collect(),
+            ),
+            Content::Map(members) => Content::Map(
+                (members.into_iter())
+                    .map(|(key, member)| {
+                        (key.clone(), member.place(file, format!("{path}{dot}{key}")))
+                    })
+                    .collect(),
+            ),
+        };
+        Entry { file: file.clone(), position: self.0, path, content }
+    }
+}
+
+fn position_of<T>(spanned: &Spanned<T>) -> Position {
+    Position { line: spanned.referenced.line(), column: spanned.referenced.column() }
+}
+
+impl<'de> Deserialize<'de> for Parsed {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        let spanned = Spanned::<Content<Self>>::deserialize(parser)?;
+        Ok(Self(position_of(&spanned), spanned.value))
+    }
+}
+
+impl<'de> Deserialize<'de> for Content<Parsed> {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_any(Reader)
+    }
+}
+
+struct Reader;
+
+macro_rules! scalars {
+    ($($method:ident($type:ty)),*) => {$(
+        fn $method<E>(self, value: $type) -> Result<Self::Value, E> {
+            Ok(Content::Scalar(value.into()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Reader {
+    type Value = Content<Parsed>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a YAML value")
+    }
+
+    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(Content::Scalar(Value::Null))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| list.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Content::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut members = Vec::new();
+        while let Some((key, Parsed(_, content))) = map.next_entry::<Spanned<String>, _>()? {
+            members.push((key.value.clone(), Parsed(position_of(&key), content)));
+        }
+        Ok(Content::Map(members))
+    }
+}

@@ -1,0 +1,51 @@
+//! What can be wrong with a config, or with a plugin that it enables.
+
+use std::fmt;
+
+use crate::input::Position;
+
+/// Why a config, or a plugin that it enables, was refused.
+///
+/// It displays as `mortise.yaml:4:10: plugins[0].settings.age: ...`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ConfigError {
+    /// The config's path or name. `None` where a plugin that was added in Rust is at fault.
+    pub file: Option<String>,
+    /// Counted from 1.
+    pub line: Option<u64>,
+    /// Counted from 1.
+    pub column: Option<u64>,
+    /// What is wrong there.
+    pub cause: String,
+}
+
+impl ConfigError {
+    pub(crate) fn nowhere(cause: impl Into<String>) -> Self {
+        Self { file: None, line: None, column: None, cause: cause.into() }
+    }
+
+    pub(super) fn in_file(
+        file: &str,
+        position: Option<Position>,
+        cause: impl Into<String>,
+    ) -> Self {
+        Self {
+            file: Some(file.into()),
+            line: position.map(|position| position.line),
+            column: position.map(|position| position.column),
+            cause: cause.into(),
+        }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = &self.file {
+            write!(f, "{}: ", crate::input::Place(file, self.line, self.column))?;
+        }
+        f.write_str(&self.cause)
+    }
+}
+
+impl std::error::Error for ConfigError {}

@@ -1,0 +1,136 @@
+//! The config's `plugins`.
+
+use std::path::{Path, PathBuf};
+
+use super::budgets::read_pools;
+use super::{ConfigError, Entry, entry};
+use crate::cluster::Field;
+use crate::plan::{Mode, OnError};
+use crate::plugin::{Limits, bundled};
+use crate::rules::PoolSet;
+use crate::spelling::unknown;
+use crate::time::Duration;
+
+#[derive(Debug, Clone)]
+pub(super) struct PluginConfig {
+    /// The whole of it, for errors that turn up when it is loaded.
+    pub(super) entry: Entry,
+    pub(super) name: String,
+    pub(super) source: Source,
+    pub(super) sha256: Option<String>,
+    pub(super) settings: serde_json::Value,
+    pub(super) pools: PoolSet,
+    pub(super) mode: Mode,
+    pub(super) on_error: OnError,
+    pub(super) weight: i32,
+    pub(super) granted: Vec<Field>,
+    pub(super) limits: Limits,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Source {
+    Bundled(&'static [u8]),
+    File(PathBuf),
+}
+
+impl PluginConfig {
+    pub(super) fn read(
+        entry: &Entry,
+        folder: &Path,
+        earlier: &[Self],
+    ) -> Result<Self, ConfigError> {
+        let [name, source, settings, sha256, pools, mode, on_error, weight, granted, limits] =
+            entry.keys([
+                "name",
+                "use",
+                "settings",
+                "sha256",
+                "nodePools",
+                "mode",
+                "onError",
+                "weight",
+                "allowFields",
+                "limits",
+            ])?;
+        let name = entry.require("name", name)?.parsed(|name| match name {
+            "" => Err("a name cannot be empty".into()),
+            _ if earlier.iter().any(|other| other.name == name) => {
+                Err(format!("an earlier plugin is named {name:?} too"))
+            }
+            _ => Ok(name.to_owned()),
+        })?;
+        settings.map(Entry::members).transpose()?;
+        let modes = [("enforce", Mode::Enforce), ("shadow", Mode::Shadow)];
+        let reactions = [("block", OnError::Block), ("ignore", OnError::Ignore)];
+        let whole_number =
+            |text: &str| text.parse().map_err(|_| format!("{text:?} is not a whole number"));
+        Ok(Self {
+            entry: entry.clone(),
+            name,
+            source: entry.require("use", source)?.parsed(|text| Source::parse(text, folder))?,
+            sha256: sha256.map(|each| each.parsed(parse_digest)).transpose()?,
+            settings: settings.map_or_else(|| serde_json::json!({}), Entry::to_json),
+            pools: read_pools(pools)?,
+            mode: mode.map_or(Ok(Mode::default()), |each| each.choice(&modes))?,
+            on_error: on_error.map_or(Ok(OnError::default()), |each| each.choice(&reactions))?,
+            weight: weight.map_or(Ok(1), |each| each.parsed(whole_number))?,
+            granted: entry::items(granted)?
+                .iter()
+                .map(|each| each.parsed(Field::parse))
+                .collect::<Result<_, _>>()?,
+            limits: limits.map_or(Ok(Limits::default()), read_limits)?,
+        })
+    }
+}
+
+impl Source {
+    fn parse(text: &str, folder: &Path) -> Result<Self, String> {
+        if let Some(name) = text.strip_prefix("builtin:") {
+            return bundled::bytes(name)
+                .map(Self::Bundled)
+                .ok_or_else(|| unknown("bundled plugin", name, &bundled::names()));
+        }
+        if text.contains("://") {
+            return Err(format!("{text:?} is neither builtin:NAME nor the path of a .wasm file"));
+        }
+        let path = folder.join(text);
+        if bundled::bytes(text).is_some() && !path.is_file() {
+            return Err(format!("there is no file {text:?}; did you mean \"builtin:{text}\"?"));
+        }
+        Ok(Self::File(path))
+    }
+}
+
+fn parse_digest(text: &str) -> Result<String, String> {
+    let digits = text.strip_prefix("sha256:").unwrap_or(text);
+    if digits.len() == 64 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        return Ok(digits.to_ascii_lowercase());
+    }
+    Err(format!("{text:?} is not a sha256 digest of 64 hexadecimal digits"))
+}
+
+fn read_limits(entry: &Entry) -> Result<Limits, ConfigError> {
+    let [memory, fuel, time] = entry.keys(["memory", "fuel", "time"])?;
+    let default = Limits::default();
+    let amount = |entry: &Entry, example: &str| {
+        entry.parsed(|text| {
+            parse_amount(text)
+                .ok_or_else(|| format!("{text:?} is not an amount above 0 such as {example}"))
+        })
+    };
+    let duration = |entry: &Entry| match entry.duration()? {
+        duration if duration == Duration::zero() => Err(entry.refuse("leaves no time at all")),
+        duration => Ok(duration),
+    };
+    Ok(Limits {
+        memory: memory.map_or(Ok(default.memory), |each| amount(each, "64Mi"))?,
+        fuel: fuel.map(|each| amount(each, "500M")).transpose()?,
+        time: time.map_or(Ok(default.time), duration)?,
+    })
+}
+
+/// A Kubernetes quantity. `64MiB` is taken too, but `64m` is a slip and not a part of a byte.
+fn parse_amount(text: &str) -> Option<u64> {
+    let thousandths = crate::input::parse_quantity(text.strip_suffix('B').unwrap_or(text))?;
+    (thousandths / 1000).try_into().ok().filter(|amount| *amount > 0 && !text.ends_with('m'))
+}

@@ -1,0 +1,136 @@
+//! Finds where JSON values end, by their brackets alone.
+
+use std::marker::PhantomData;
+
+use serde::de::IgnoredAny;
+
+use super::cursor::check_size;
+use super::{Cutter, Stop, item_type};
+use crate::input::piece::{Format, Gap, Piece, Role};
+use crate::input::{Fault, Position};
+
+/// The length up to and including the bracket at which a scan stopped.
+enum Scanned {
+    Closed(usize),
+    OpensItems(usize),
+}
+
+impl Cutter<'_> {
+    pub(super) fn json_document(&mut self) -> Result<(), Stop> {
+        let start = self.cursor.position();
+        if self.cursor.rest().starts_with(b"[") {
+            self.cursor.skip(1);
+            return self.json_items(&Role::Item(None)).and_then(|()| {
+                // A bare array, as `jq .items` prints it, ends like a list with no type.
+                let rest = br#"{"apiVersion":"v1","kind":"List"}"#.to_vec();
+                self.emit(rest, Format::Json, start, Role::Document)
+            });
+        }
+        let mut rest = match self.cursor.measure(|bytes| scan(bytes, 0, true))? {
+            Some(Scanned::OpensItems(length)) => self.cursor.take(length),
+            Some(Scanned::Closed(length)) => {
+                let document = self.cursor.take(length);
+                return self.emit(document, Format::Json, start, Role::Document);
+            }
+            None => return Err(self.unclosed().into()),
+        };
+        let after_line = self.cursor.position().line;
+        let item_type = item_type([&rest, &b"]}"[..]].concat(), Format::Json, start);
+        self.json_items(&Role::Item(item_type))?;
+        let gap = Gap { after_line, lines: self.cursor.position().line - after_line };
+        let Some(Scanned::Closed(length)) = self.cursor.measure(|bytes| scan(bytes, 1, false))?
+        else {
+            return Err(cut_off(self.cursor.position()).into());
+        };
+        rest.push(b']');
+        rest.extend(self.cursor.take(length));
+        check_size(rest.len(), start)?;
+        self.emit(rest, Format::Json, start, Role::Rest(gap))
+    }
+
+    /// From after an array's opening bracket to after its closing one.
+    fn json_items(&mut self, role: &Role) -> Result<(), Stop> {
+        let mut more = self.cursor.skip_blanks()? != Some(b']');
+        while more {
+            self.expect(b"{", "an object as the list's next item")?;
+            let start = self.cursor.position();
+            let Some(Scanned::Closed(length)) =
+                self.cursor.measure(|bytes| scan(bytes, 0, false))?
+            else {
+                return Err(self.unclosed().into());
+            };
+            let item = self.cursor.take(length);
+            self.emit(item, Format::Json, start, role.clone())?;
+            more = self.expect(b",]", "`,` or `]` after an item")? == b',';
+            self.cursor.skip(usize::from(more));
+        }
+        self.cursor.skip(1);
+        Ok(())
+    }
+
+    fn expect(&mut self, bytes: &[u8], what: &str) -> Result<u8, Fault> {
+        match self.cursor.skip_blanks()? {
+            Some(byte) if bytes.contains(&byte) => Ok(byte),
+            Some(_) => Err(Fault::at(self.cursor.position(), format!("expected {what}"))),
+            None => Err(cut_off(self.cursor.position())),
+        }
+    }
+
+    /// The parser knows best where a value that never closes went wrong.
+    fn unclosed(&self) -> Fault {
+        let start = self.cursor.position();
+        let piece = Piece::new(self.cursor.rest().to_vec(), Format::Json, start, Role::Document);
+        piece.parse(PhantomData::<IgnoredAny>).err().unwrap_or_else(|| cut_off(start))
+    }
+}
+
+fn cut_off(position: Position) -> Fault {
+    Fault::at(position, "the JSON stops in the middle of a list; was the file cut off?")
+}
+
+/// Runs until `depth` is back at 0 or, if asked to, until the outermost object opens `items`.
+fn scan(bytes: &[u8], mut depth: usize, stop_at_items: bool) -> Option<Scanned> {
+    const INDENT: &[u8; 8] = b"        ";
+    let mut last_string: &[u8] = &[];
+    let mut offset = 0;
+    loop {
+        let byte = *bytes.get(offset)?;
+        offset += 1;
+        match byte {
+            b'"' => {
+                let length = string_length(&bytes[offset..])?;
+                last_string = &bytes[offset..][..length];
+                offset += length + 1;
+            }
+            // Over half of what kubectl prints is indentation.
+            b'\n' => {
+                while let Some(word) = bytes[offset..].first_chunk::<8>() {
+                    let differing = u64::from_le_bytes(*word) ^ u64::from_le_bytes(*INDENT);
+                    offset += differing.trailing_zeros() as usize / 8;
+                    if differing != 0 {
+                        break;
+                    }
+                }
+            }
+            b'[' if stop_at_items && depth == 1 && last_string == b"items" => {
+                return Some(Scanned::OpensItems(offset));
+            }
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth <= 1 => return Some(Scanned::Closed(offset)),
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+    }
+}
+
+/// The length of a string's content, given the bytes after its opening quote.
+fn string_length(bytes: &[u8]) -> Option<usize> {
+    let mut offset = 0;
+    loop {
+        offset += memchr::memchr2(b'"', b'\\', bytes.get(offset..)?)?;
+        if bytes[offset] == b'"' {
+            return Some(offset);
+        }
+        offset += 2;
+    }
+}

@@ -1,0 +1,233 @@
+//! Turns one piece into objects of the snapshot.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess};
+use serde_json::Value;
+
+use super::header::{Header, Meaning, Shape, TypeName};
+use super::interner::Interner;
+use super::merge::Object;
+use super::piece::{Format, Piece, Role};
+use super::raw::{Raw, RawOf, Str};
+use super::{DUMP_COMMAND, Fault, fields};
+use crate::cluster::{Field, Kind};
+
+/// What a piece, or an item in it, turned out to be.
+#[derive(Debug)]
+pub(super) enum Outcome {
+    Object(Object),
+    OtherKind,
+    /// The end of a list, and the type that it gives its items.
+    List(Option<Arc<TypeName>>),
+    /// An item that waits for its list to name a type.
+    Untyped(Option<Box<Piece>>),
+    /// Sound YAML or JSON that is not meant for Kubernetes.
+    Foreign(Fault),
+}
+
+#[derive(Debug)]
+pub(super) struct Decoder {
+    interner: Interner,
+    fields: Vec<Field>,
+}
+
+#[derive(Deserialize)]
+struct List<T> {
+    items: Option<Vec<T>>,
+}
+
+impl Decoder {
+    pub(super) fn new(fields: Vec<Field>) -> Self {
+        Self { interner: Interner::default(), fields }
+    }
+
+    pub(super) fn decode(
+        &mut self,
+        piece: Piece,
+        outcomes: &mut Vec<Outcome>,
+    ) -> Result<(), Fault> {
+        let header = Header::of(&piece).map_err(|fault| explain(fault, &piece))?;
+        let type_name = match (header.type_name(), &piece.role) {
+            (Some(type_name), _) => type_name,
+            (None, Role::Item(Some(type_name))) if header.shape == Shape::Map => {
+                (**type_name).clone()
+            }
+            (None, Role::Item(None)) if header.shape == Shape::Map => {
+                outcomes.push(Outcome::Untyped(Some(Box::new(piece))));
+                return Ok(());
+            }
+            (None, _) => {
+                outcomes.extend(untyped(&header, &piece)?);
+                return Ok(());
+            }
+        };
+        self.typed(&type_name, &piece, outcomes).map_err(|fault| explain(fault, &piece))
+    }
+
+    fn typed(
+        &mut self,
+        type_name: &TypeName,
+        piece: &Piece,
+        outcomes: &mut Vec<Outcome>,
+    ) -> Result<(), Fault> {
+        let kind = match type_name.meaning().map_err(|cause| Fault::at(piece.start, cause))? {
+            Meaning::List => return self.list(type_name, piece, outcomes),
+            _ if matches!(piece.role, Role::Rest(_)) => return Err(no_list_kind(piece)),
+            Meaning::Ours(kind) => Some(kind),
+            Meaning::Other => None,
+        };
+        let raw = piece.parse(RawOf(kind))?;
+        let whole =
+            if self.reads_fields_of(kind) { piece.parse(PhantomData)? } else { Value::Null };
+        outcomes.push(self.convert(raw, &whole, piece)?);
+        Ok(())
+    }
+
+    /// Reads the items that the cutter left in a list: one pass for their kinds, and one for them.
+    fn list(
+        &mut self,
+        type_name: &TypeName,
+        piece: &Piece,
+        outcomes: &mut Vec<Outcome>,
+    ) -> Result<(), Fault> {
+        let item_type = type_name.of_items();
+        let headers = piece.parse(PhantomData::<List<Header>>)?.items.unwrap_or_default();
+        let kind_of = |(index, header): (usize, &Header)| {
+            let fault = |cause: &str| Fault::at(piece.start, format!("items[{index}]: {cause}"));
+            let type_name = header.type_name().or_else(|| item_type.clone());
+            let type_name =
+                type_name.ok_or_else(|| fault("this item has no apiVersion and kind"))?;
+            match type_name.meaning().map_err(|cause| fault(&cause))? {
+                Meaning::Ours(kind) => Ok(Some(kind)),
+                Meaning::Other => Ok(None),
+                Meaning::List => Err(fault("lists are nested too deeply; pass the inner one")),
+            }
+        };
+        let kinds = headers.iter().enumerate().map(kind_of).collect::<Result<Vec<_>, _>>()?;
+        if !kinds.is_empty() {
+            let mut wholes = Vec::new();
+            if kinds.iter().any(|kind| self.reads_fields_of(*kind)) {
+                wholes = piece.parse(PhantomData::<List<Value>>)?.items.unwrap_or_default();
+            }
+            for (index, raw) in piece.parse(ItemsOf(&kinds))?.into_iter().enumerate() {
+                outcomes.push(self.convert(
+                    raw,
+                    wholes.get(index).unwrap_or(&Value::Null),
+                    piece,
+                )?);
+            }
+        }
+        // A list within a list says nothing of the outer one's items.
+        if !matches!(piece.role, Role::Item(_)) {
+            outcomes.push(Outcome::List(item_type.map(Arc::new)));
+        }
+        Ok(())
+    }
+
+    fn reads_fields_of(&self, kind: Option<Kind>) -> bool {
+        self.fields.iter().any(|field| Some(field.kind) == kind)
+    }
+
+    fn convert(
+        &mut self,
+        raw: Option<Raw<'_>>,
+        whole: &Value,
+        piece: &Piece,
+    ) -> Result<Outcome, Fault> {
+        let Some(raw) = raw else { return Ok(Outcome::OtherKind) };
+        let fields = fields::extract(whole, raw.kind(), &self.fields, &mut self.interner);
+        match raw.convert(fields, piece.start.line, &mut self.interner) {
+            Ok(object) => Ok(Outcome::Object(object)),
+            Err(cause) => Err(Fault::at(piece.start, cause)),
+        }
+    }
+}
+
+/// Judges a piece that does not name its type.
+fn untyped(header: &Header, piece: &Piece) -> Result<Option<Outcome>, Fault> {
+    let not_an_object =
+        Fault::at(piece.start, "this is not a Kubernetes object with an apiVersion and a kind")
+            .with_hint(&format!("make a dump with -o yaml or -o json, as in: {DUMP_COMMAND}"));
+    match (header.shape, &piece.role) {
+        (_, Role::Rest(_)) => Err(no_list_kind(piece)),
+        _ if header.has_items => Err(no_list_kind(piece)),
+        (_, Role::Item(_)) => Err(not_an_object),
+        _ if header.has_metadata => Err(not_an_object),
+        (Shape::Null, _) => Ok(None),
+        _ => Ok(Some(Outcome::Foreign(not_an_object))),
+    }
+}
+
+/// kubectl prints `kind` after `items`, so this is the only sign that YAML ends too soon.
+fn no_list_kind(piece: &Piece) -> Fault {
+    Fault::at(
+        piece.start,
+        "the list that starts here has no apiVersion or no `kind: List`, which kubectl prints \
+         after the items; was the file cut off?",
+    )
+}
+
+/// Adds the likely cause to a parser's complaint.
+fn explain(fault: Fault, piece: &Piece) -> Fault {
+    let first_line = piece.text.lines().next().unwrap_or_default();
+    let mut words = first_line.split_whitespace();
+    if piece.format == Format::Json {
+        fault
+    } else if matches!(words.next(), Some("NAME" | "NAMESPACE" | "Name:")) {
+        Fault::at(
+            piece.start,
+            "this is kubectl's output for people, which leaves out what a plan needs",
+        )
+        .with_hint(&format!("make a dump with -o yaml or -o json, as in: {DUMP_COMMAND}"))
+    } else if piece.text.contains("{{") && matches!(piece.role, Role::Document) {
+        fault.with_hint("if this is a template, render it first, for example with `helm template`")
+    } else if piece.text.lines().filter(|line| line.starts_with("apiVersion:")).count() > 1 {
+        fault.with_hint("put a line of `---` between documents")
+    } else {
+        fault
+    }
+}
+
+/// Reads a list whose items are of known kinds.
+#[derive(Clone, Copy)]
+struct ItemsOf<'a>(&'a [Option<Kind>]);
+
+impl<'de> DeserializeSeed<'de> for ItemsOf<'_> {
+    type Value = Vec<Option<Raw<'de>>>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> de::Visitor<'de> for ItemsOf<'_> {
+    type Value = Vec<Option<Raw<'de>>>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(key) = list.next_key::<Str<'de>>()? {
+            if &*key == "items" {
+                items = list.next_value_seed(self)?;
+            } else {
+                list.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(items)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let read =
+            self.0.iter().filter_map(|kind| items.next_element_seed(RawOf(*kind)).transpose());
+        let raws = read.collect::<Result<_, _>>()?;
+        items.next_element::<IgnoredAny>()?;
+        Ok(raws)
+    }
+}

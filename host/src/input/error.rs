@@ -1,0 +1,99 @@
+//! What can be wrong with input.
+
+use std::fmt;
+
+use super::DUMP_COMMAND;
+
+/// Why input was refused.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum InputError {
+    /// A file or stream cannot be read to its end.
+    #[error("{}: {cause}", Place(file, *.line, *.column))]
+    #[non_exhaustive]
+    Unreadable {
+        /// The path, or the name of the stream.
+        file: String,
+        /// Counted from 1.
+        line: Option<u64>,
+        /// Counted from 1.
+        column: Option<u64>,
+        /// What is wrong there.
+        cause: String,
+    },
+    /// Nothing that a plan is made of was found.
+    #[error(
+        "found no NodePool, NodeClaim, Node, Pod, PodDisruptionBudget or Event in {}\n\
+         make a dump with: {DUMP_COMMAND}",
+        if sources.is_empty() { "the input".into() } else { sources.join(", ") }
+    )]
+    #[non_exhaustive]
+    NoObjects {
+        /// The paths and streams that were read.
+        sources: Vec<String>,
+    },
+    /// Two copies of one object differ, and no `resourceVersion` says which is newer.
+    #[error(
+        "{second}: {object} differs from its copy at {first}, and no resourceVersion says which \
+         is newer; remove one of them"
+    )]
+    #[non_exhaustive]
+    Conflict {
+        /// Its kind and name.
+        object: String,
+        /// The file and line of one copy.
+        first: String,
+        /// The file and line of the other.
+        second: String,
+    },
+}
+
+/// Displays as `file:line:column`.
+pub(crate) struct Place<'a>(pub(crate) &'a str, pub(crate) Option<u64>, pub(crate) Option<u64>);
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)?;
+        self.1.into_iter().chain(self.2).try_for_each(|number| write!(f, ":{number}"))
+    }
+}
+
+/// A place in a text, counted from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Position {
+    pub(crate) line: u64,
+    pub(crate) column: u64,
+}
+
+/// An error that does not know its file yet.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub(crate) position: Option<Position>,
+    pub(crate) cause: String,
+}
+
+impl Fault {
+    pub(crate) fn at(position: Position, cause: impl Into<String>) -> Self {
+        Self { position: Some(position), cause: cause.into() }
+    }
+
+    pub(super) fn with_hint(mut self, hint: &str) -> Self {
+        self.cause = format!("{}\n{hint}", self.cause);
+        self
+    }
+
+    pub(super) fn within(self, file: &str) -> InputError {
+        InputError::Unreadable {
+            file: file.into(),
+            line: self.position.map(|position| position.line),
+            column: self.position.map(|position| position.column),
+            cause: self.cause,
+        }
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self { position: None, cause: format!("cannot be read: {error}") }
+    }
+}

@@ -1,0 +1,104 @@
+//! Keeps one copy of each object, whatever the order of the input.
+
+use super::InputError;
+use crate::cluster::{Event, Kind, NodeClaim, NodeObject, NodePool, Objects, Pdb, Pod, Text};
+
+/// An object as it was found.
+#[derive(Debug)]
+pub(super) struct Object {
+    pub(super) namespace: Option<Text>,
+    pub(super) name: Text,
+    pub(super) resource_version: Option<u64>,
+    pub(super) line: u64,
+    pub(super) body: Body,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Body {
+    NodePool(Box<NodePool>),
+    NodeClaim(Box<NodeClaim>),
+    Node(Box<NodeObject>),
+    Pod(Box<Pod>),
+    Pdb(Box<Pdb>),
+    Event(Box<Event>),
+}
+
+impl Object {
+    fn key(&self) -> (Kind, Option<&str>, &str) {
+        let kind = match self.body {
+            Body::NodePool(_) => Kind::NodePool,
+            Body::NodeClaim(_) => Kind::NodeClaim,
+            Body::Node(_) => Kind::Node,
+            Body::Pod(_) => Kind::Pod,
+            Body::Pdb(_) => Kind::PodDisruptionBudget,
+            Body::Event(_) => Kind::Event,
+        };
+        (kind, self.namespace.as_deref(), &self.name)
+    }
+}
+
+/// Every object so far, with the number of its source.
+#[derive(Debug, Default)]
+pub(super) struct Pile {
+    sources: Vec<String>,
+    objects: Vec<(Object, usize)>,
+    pub(super) others: usize,
+}
+
+impl Pile {
+    pub(super) fn add_source(&mut self, name: &str) -> usize {
+        self.sources.push(name.into());
+        self.sources.len() - 1
+    }
+
+    pub(super) fn add(&mut self, object: Object, source: usize) {
+        self.objects.push((object, source));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.objects.is_empty()
+    }
+
+    pub(super) fn settle(mut self) -> Result<Objects, InputError> {
+        // The newest copy first. The sort is stable, and quick on kubectl's sorted runs.
+        self.objects.sort_by(|(a, _), (b, _)| {
+            a.key().cmp(&b.key()).then(b.resource_version.cmp(&a.resource_version))
+        });
+        for copies in self.objects.chunk_by(|(a, _), (b, _)| a.key() == b.key()) {
+            let newest = &copies[0];
+            let is_rival = |(copy, _): &&(Object, usize)| {
+                let is_older = copy.resource_version.is_some()
+                    && copy.resource_version < newest.0.resource_version;
+                !is_older && copy.body != newest.0.body
+            };
+            if let Some(rival) = copies[1..].iter().find(is_rival) {
+                return Err(self.conflict(newest, rival));
+            }
+        }
+        self.objects.dedup_by(|(later, _), (earlier, _)| later.key() == earlier.key());
+
+        let mut objects = Objects { others: self.others, ..Objects::default() };
+        for (object, _) in self.objects {
+            match object.body {
+                Body::NodePool(pool) => objects.pools.push(*pool),
+                Body::NodeClaim(claim) => objects.claims.push(*claim),
+                Body::Node(node) => objects.nodes.push(*node),
+                Body::Pod(pod) => objects.pods.push(*pod),
+                Body::Pdb(pdb) => objects.pdbs.push(*pdb),
+                Body::Event(event) => objects.events.push(*event),
+            }
+        }
+        Ok(objects)
+    }
+
+    fn conflict(&self, first: &(Object, usize), second: &(Object, usize)) -> InputError {
+        let place = |(object, source): &(Object, usize)| {
+            format!("{}:{}", self.sources[*source], object.line)
+        };
+        let object = match first.0.key() {
+            (kind, Some(namespace), name) => format!("{kind:?} {namespace}/{name}"),
+            (kind, None, name) => format!("{kind:?} {name}"),
+        };
+        InputError::Conflict { object, first: place(first), second: place(second) }
+    }
+}

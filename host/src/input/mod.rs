@@ -1,0 +1,133 @@
+//! Reads `kubectl` dumps and manifests into a [`Cluster`].
+//!
+//! A dump can be larger than memory, so it is never parsed as a whole: `cut` slices the stream
+//! into one piece for each object, `workers` hands the pieces to `decode`, and `merge` settles
+//! the objects that were given twice.
+
+mod cut;
+mod decode;
+mod error;
+mod fields;
+mod header;
+mod interner;
+mod merge;
+mod piece;
+mod raw;
+mod source;
+mod workers;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+pub use error::InputError;
+pub(crate) use error::{Fault, Place, Position};
+pub(crate) use piece::{yaml_fault, yaml_options};
+pub(crate) use raw::parse_quantity;
+pub(crate) use source::as_utf8;
+
+use crate::cluster::{Cluster, Field};
+use decode::{Decoder, Outcome};
+use merge::Pile;
+
+/// The command that makes a whole dump.
+pub const DUMP_COMMAND: &str = "kubectl get nodepools,nodeclaims,nodes,pods,pdb,events -A -o json";
+
+/// Gathers objects from files and streams into a [`Cluster`].
+///
+/// Get one from [`Planner::input`](crate::Planner::input), so that it keeps the extra fields that
+/// the plugins read. Each step takes it by value: after an error, no half-read input is left to
+/// plan from.
+#[derive(Debug)]
+pub struct Input {
+    decoders: Vec<Decoder>,
+    fields: Vec<Field>,
+    pile: Pile,
+    /// What the caller named, for the error on finding nothing.
+    given: Vec<String>,
+    without_objects: Vec<String>,
+}
+
+impl Input {
+    pub(crate) fn new(fields: Vec<Field>) -> Self {
+        let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8));
+        Self {
+            decoders: (0..threads).map(|_| Decoder::new(fields.clone())).collect(),
+            fields,
+            pile: Pile::default(),
+            given: Vec::new(),
+            without_objects: Vec::new(),
+        }
+    }
+
+    /// Reads a file, or the YAML and JSON files in a folder and below it.
+    ///
+    /// # Errors
+    /// If a file cannot be read, is cut off or is no Kubernetes YAML or JSON.
+    pub fn path(mut self, path: impl AsRef<Path>) -> Result<Self, InputError> {
+        let path = path.as_ref();
+        self.given.push(path.display().to_string());
+        let in_folder = path.is_dir();
+        let files = if in_folder { source::files_below(path)? } else { vec![path.into()] };
+        if files.is_empty() {
+            self.without_objects.push(path.display().to_string());
+        }
+        for file in files {
+            let name = file.display().to_string();
+            let opened = File::open(&file).map_err(|cause| Fault::from(cause).within(&name))?;
+            self.read(&name, opened, in_folder).map_err(|fault| fault.within(&name))?;
+        }
+        Ok(self)
+    }
+
+    /// Reads a stream, which errors call `name`.
+    ///
+    /// # Errors
+    /// As for [`Self::path`].
+    pub fn stream(mut self, name: &str, stream: impl Read) -> Result<Self, InputError> {
+        self.given.push(name.into());
+        self.read(name, stream, false).map_err(|fault| fault.within(name))?;
+        Ok(self)
+    }
+
+    /// The files and streams so far that held no Kubernetes object. An empty file is often what
+    /// a failed `kubectl` left behind, so tell the user.
+    pub fn without_objects(&self) -> &[String] {
+        &self.without_objects
+    }
+
+    /// Joins what was read.
+    ///
+    /// # Errors
+    /// If nothing was found, or two copies of an object differ and neither is the newer one.
+    pub fn finish(self) -> Result<Cluster, InputError> {
+        drop(self.decoders);
+        if self.pile.is_empty() {
+            return Err(InputError::NoObjects { sources: self.given });
+        }
+        let mut objects = self.pile.settle()?;
+        objects.fields = self.fields;
+        Ok(objects.assemble())
+    }
+
+    fn read(&mut self, name: &str, stream: impl Read, in_folder: bool) -> Result<(), Fault> {
+        let outcomes = workers::decode(&mut as_utf8(stream)?, &mut self.decoders)?;
+        let source = self.pile.add_source(name);
+        let mut found = false;
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Object(object) => self.pile.add(object, source),
+                Outcome::OtherKind => self.pile.others += 1,
+                Outcome::List(_) | Outcome::Untyped(_) => {}
+                // A GitOps folder holds values files and kustomizations too.
+                Outcome::Foreign(_) if in_folder => continue,
+                Outcome::Foreign(fault) => return Err(fault),
+            }
+            found = true;
+        }
+        if !found {
+            self.without_objects.push(name.into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! A slice of the input that one call of a parser reads.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeSeed;
+
+use super::header::TypeName;
+use super::{Fault, Position};
+
+/// How deep an object may nest. Real ones reach about 40, in a CRD's schema.
+const MOST_DEPTH: usize = 128;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Format {
+    Json,
+    Yaml,
+}
+
+#[derive(Debug)]
+pub(super) struct Piece {
+    pub(super) text: String,
+    pub(super) format: Format,
+    pub(super) start: Position,
+    pub(super) role: Role,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Role {
+    /// A whole document.
+    Document,
+    /// An item that was cut out of a list, with the type that the list gives its items, where
+    /// that is known by then.
+    Item(Option<Arc<TypeName>>),
+    /// What is left of a list once its items are cut out.
+    Rest(Gap),
+}
+
+/// Where items were cut out of a piece.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Gap {
+    /// The last line before the gap, as the file counts.
+    pub(super) after_line: u64,
+    pub(super) lines: u64,
+}
+
+impl Piece {
+    /// Bytes that are not UTF-8 are replaced. They come from comments saved in a legacy
+    /// encoding, since no name or label can hold them.
+    pub(super) fn new(bytes: Vec<u8>, format: Format, start: Position, role: Role) -> Self {
+        let text = String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        Self { text, format, start, role }
+    }
+
+    pub(super) fn parse<'de, S: DeserializeSeed<'de>>(
+        &'de self,
+        seed: S,
+    ) -> Result<S::Value, Fault> {
+        let result = match self.format {
+            Format::Json => {
+                let mut parser = serde_json::Deserializer::from_str(&self.text);
+                let value = seed.deserialize(&mut parser);
+                value
+                    .and_then(|value| parser.end().map(|()| value))
+                    .map_err(|error| json_fault(&error))
+            }
+            Format::Yaml => {
+                let read = |parser: serde_saphyr::Deserializer<'de, '_>| seed.deserialize(parser);
+                serde_saphyr::with_deserializer_from_str_with_options(
+                    &self.text,
+                    yaml_options(),
+                    read,
+                )
+                .map_err(|error| yaml_fault(&error))
+            }
+        };
+        result.map_err(|fault| Fault::at(self.in_file(fault.position), fault.cause))
+    }
+
+    fn in_file(&self, position: Option<Position>) -> Position {
+        let Some(Position { line, column }) = position else { return self.start };
+        let column = if line <= 1 { self.start.column - 1 + column } else { column };
+        let line = self.start.line + line.saturating_sub(1);
+        match self.role {
+            Role::Rest(gap) if line > gap.after_line => Position { line: line + gap.lines, column },
+            _ => Position { line, column },
+        }
+    }
+}
+
+/// The library's limits suit a config, and not a `List` that has to be read whole. The size of a
+/// piece bounds what they would, apart from depth and aliases.
+pub(crate) fn yaml_options() -> serde_saphyr::Options {
+    let mut budget = serde_saphyr::Budget::default();
+    budget.max_depth = MOST_DEPTH;
+    budget.max_events = usize::MAX;
+    budget.max_nodes = usize::MAX;
+    budget.enforce_alias_anchor_ratio = false;
+    let mut options = serde_saphyr::Options::default();
+    options.budget = Some(budget);
+    options.with_snippet = false;
+    options.emit_comments = false;
+    options
+}
+
+pub(crate) fn yaml_fault(error: &serde_saphyr::Error) -> Fault {
+    let position = (error.location())
+        .map(|location| Position { line: location.line(), column: location.column() });
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    without_position(&message, position)
+}
+
+fn json_fault(error: &serde_json::Error) -> Fault {
+    let position = Position { line: error.line() as u64, column: error.column().max(1) as u64 };
+    if error.is_eof() {
+        return Fault::at(position, "the JSON stops in the middle; was the file cut off?");
+    }
+    without_position(&error.to_string(), (position.line > 0).then_some(position))
+}
+
+/// Both parsers end their messages with a position, which counts from the start of the piece.
+fn without_position(message: &str, position: Option<Position>) -> Fault {
+    let cause = message.rsplit_once(" at line ").map_or(message, |(cause, _)| cause);
+    Fault { position, cause: cause.into() }
+}

@@ -1,0 +1,103 @@
+//! The fields that are read of each kind, borrowed from the piece, and their compact form.
+//!
+//! Every field is optional, because Kubernetes takes `null` wherever a field may be missing.
+
+mod event;
+mod metadata;
+mod node;
+mod pdb;
+mod placement;
+mod pod;
+mod pool;
+mod quantity;
+mod scalars;
+
+use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny};
+
+pub(super) use metadata::LAST_APPLIED;
+pub(crate) use quantity::parse_quantity;
+pub(super) use scalars::Str;
+
+use super::interner::Interner;
+use super::merge::{Body, Object};
+use crate::cluster::{FieldValues, Kind};
+
+pub(super) enum Raw<'a> {
+    NodePool(pool::RawNodePool<'a>),
+    NodeClaim(node::RawNodeClaim<'a>),
+    Node(node::RawNode<'a>),
+    Pod(Box<pod::RawPod<'a>>),
+    Pdb(pdb::RawPdb<'a>),
+    Event(event::RawEvent<'a>),
+}
+
+/// Reads an object of a known kind. `None` only checks that it is well-formed.
+pub(super) struct RawOf(pub(super) Option<Kind>);
+
+impl<'de> DeserializeSeed<'de> for RawOf {
+    type Value = Option<Raw<'de>>;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
+        Ok(Some(match self.0 {
+            Some(Kind::NodePool) => Raw::NodePool(Deserialize::deserialize(parser)?),
+            Some(Kind::NodeClaim) => Raw::NodeClaim(Deserialize::deserialize(parser)?),
+            Some(Kind::Node) => Raw::Node(Deserialize::deserialize(parser)?),
+            Some(Kind::Pod) => Raw::Pod(Deserialize::deserialize(parser)?),
+            Some(Kind::PodDisruptionBudget) => Raw::Pdb(Deserialize::deserialize(parser)?),
+            Some(Kind::Event) => Raw::Event(Deserialize::deserialize(parser)?),
+            None => return IgnoredAny::deserialize(parser).map(|_| None),
+        }))
+    }
+}
+
+impl Raw<'_> {
+    pub(super) fn kind(&self) -> Kind {
+        self.kind_and_metadata().0
+    }
+
+    pub(super) fn convert(
+        self,
+        fields: FieldValues,
+        line: u64,
+        interner: &mut Interner,
+    ) -> Result<Object, String> {
+        let (kind, metadata) = self.kind_and_metadata();
+        let name = metadata.name().ok_or_else(|| format!("this {kind:?} has no metadata.name"))?;
+        let namespace = metadata.namespace(interner);
+        let resource_version = metadata.resource_version();
+        let own_name = name.clone();
+        let body = match self {
+            Self::NodePool(raw) => Body::NodePool(raw.convert(own_name, fields, interner).into()),
+            Self::NodeClaim(raw) => Body::NodeClaim(raw.convert(own_name, fields, interner).into()),
+            Self::Node(raw) => Body::Node(raw.convert(own_name, fields, interner).into()),
+            Self::Pod(raw) => Body::Pod(raw.convert(own_name, fields, interner).into()),
+            Self::Pdb(raw) => Body::Pdb(raw.convert(own_name, interner).into()),
+            Self::Event(raw) => Body::Event(raw.convert(interner).into()),
+        };
+        let is_namespaced = matches!(kind, Kind::Pod | Kind::PodDisruptionBudget | Kind::Event);
+        Ok(Object {
+            namespace: is_namespaced.then_some(namespace),
+            name,
+            resource_version,
+            line,
+            body,
+        })
+    }
+
+    fn kind_and_metadata(&self) -> (Kind, &metadata::Metadata<'_>) {
+        match self {
+            Self::NodePool(raw) => (Kind::NodePool, &raw.metadata),
+            Self::NodeClaim(raw) => (Kind::NodeClaim, &raw.metadata),
+            Self::Node(raw) => (Kind::Node, &raw.metadata),
+            Self::Pod(raw) => (Kind::Pod, &raw.metadata),
+            Self::Pdb(raw) => (Kind::PodDisruptionBudget, &raw.metadata),
+            Self::Event(raw) => (Kind::Event, &raw.metadata),
+        }
+    }
+}
+
+/// The items of a list that may be missing.
+fn each<T>(list: &Option<Vec<T>>) -> std::slice::Iter<'_, T> {
+    list.as_deref().unwrap_or_default().iter()
+}

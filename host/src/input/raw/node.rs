@@ -1,0 +1,156 @@
+//! Nodes and NodeClaims.
+
+use serde::Deserialize;
+
+use super::each;
+use super::metadata::Metadata;
+use super::placement::RawEffect;
+use super::quantity::{ResourceMap, resources};
+use super::scalars::{DurationOrNever, Status, Str, Timestamp, non_empty, time};
+use crate::cluster::{Condition, Effect, FieldValues, Machine, NodeClaim, NodeObject, Taint, Text};
+use crate::input::interner::Interner;
+use crate::time::Duration;
+
+const DEFAULT_EXPIRE_AFTER: Duration = Duration::hours(720);
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub(in crate::input) struct RawNode<'a> {
+    pub(super) metadata: Metadata<'a>,
+    spec: Option<NodeSpec<'a>>,
+    status: Option<MachineStatus<'a>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct NodeSpec<'a> {
+    #[serde(rename = "providerID")]
+    provider_id: Option<Str<'a>>,
+    taints: Option<Vec<RawTaint<'a>>>,
+    unschedulable: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct RawTaint<'a> {
+    key: Str<'a>,
+    value: Option<Str<'a>>,
+    effect: RawEffect,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub(in crate::input) struct RawNodeClaim<'a> {
+    pub(super) metadata: Metadata<'a>,
+    spec: Option<ClaimSpec>,
+    status: Option<MachineStatus<'a>>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase", expecting = "a map")]
+struct ClaimSpec {
+    expire_after: Option<DurationOrNever>,
+    termination_grace_period: Option<DurationOrNever>,
+}
+
+/// The status of either kind. The last three fields are a NodeClaim's.
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct MachineStatus<'a> {
+    conditions: Option<Vec<RawCondition<'a>>>,
+    allocatable: ResourceMap<'a>,
+    #[serde(rename = "providerID")]
+    provider_id: Option<Str<'a>>,
+    node_name: Option<Str<'a>>,
+    last_pod_event_time: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct RawCondition<'a> {
+    r#type: Str<'a>,
+    status: Option<Status>,
+    reason: Option<Str<'a>>,
+    last_transition_time: Option<Timestamp>,
+}
+
+impl RawNode<'_> {
+    pub(super) fn convert(
+        self,
+        name: Text,
+        fields: FieldValues,
+        interner: &mut Interner,
+    ) -> NodeObject {
+        let (spec, status) = (self.spec.unwrap_or_default(), self.status.unwrap_or_default());
+        let machine = Machine {
+            provider_id: non_empty(&spec.provider_id).map(Text::from),
+            ..machine(&self.metadata, &status, name, fields, interner)
+        };
+        let mut taints: Vec<_> = each(&spec.taints)
+            .map(|taint| Taint {
+                key: interner.text(&taint.key),
+                value: interner.or_empty(&taint.value),
+                effect: taint.effect.0.unwrap_or(Effect::NoSchedule),
+            })
+            .collect();
+        // A controller adds these taints a moment after the fact, and a dump can fall in between.
+        let cordoned =
+            (spec.unschedulable == Some(true)).then_some("node.kubernetes.io/unschedulable");
+        let unready = match machine.condition("Ready").map(|ready| ready.status) {
+            Some(Some(true)) => None,
+            Some(None) => Some("node.kubernetes.io/unreachable"),
+            Some(Some(false)) | None => Some("node.kubernetes.io/not-ready"),
+        };
+        taints.extend(cordoned.into_iter().chain(unready).map(|key| Taint {
+            key: interner.text(key),
+            value: interner.text(""),
+            effect: Effect::NoSchedule,
+        }));
+        NodeObject { machine, taints }
+    }
+}
+
+impl RawNodeClaim<'_> {
+    pub(super) fn convert(
+        self,
+        name: Text,
+        fields: FieldValues,
+        interner: &mut Interner,
+    ) -> NodeClaim {
+        let (spec, status) = (self.spec.unwrap_or_default(), self.status.unwrap_or_default());
+        NodeClaim {
+            machine: machine(&self.metadata, &status, name, fields, interner),
+            node_name: non_empty(&status.node_name).map(Text::from),
+            expire_after: spec.expire_after.map_or(Some(DEFAULT_EXPIRE_AFTER), |given| given.0),
+            termination_grace_period: spec.termination_grace_period.and_then(|given| given.0),
+            last_pod_event: time(status.last_pod_event_time),
+        }
+    }
+}
+
+fn machine(
+    metadata: &Metadata<'_>,
+    status: &MachineStatus<'_>,
+    name: Text,
+    fields: FieldValues,
+    interner: &mut Interner,
+) -> Machine {
+    let conditions = each(&status.conditions).map(|condition| Condition {
+        name: interner.text(&condition.r#type),
+        status: condition.status.unwrap_or_default().0,
+        reason: interner.or_empty(&condition.reason),
+        since: time(condition.last_transition_time),
+    });
+    Machine {
+        conditions: conditions.collect(),
+        name,
+        uid: non_empty(&metadata.uid).map(Text::from),
+        labels: metadata.labels(interner),
+        annotations: metadata.annotations(interner),
+        created_at: time(metadata.creation_timestamp),
+        deleted_at: time(metadata.deletion_timestamp),
+        provider_id: non_empty(&status.provider_id).map(Text::from),
+        allocatable: resources(&status.allocatable, interner),
+        fields,
+    }
+}

@@ -1,0 +1,47 @@
+//! PodDisruptionBudgets.
+
+use serde::Deserialize;
+
+use super::metadata::Metadata;
+use super::placement::LabelSelector;
+use super::scalars::Str;
+use crate::cluster::{Pdb, Text};
+use crate::input::interner::Interner;
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub(in crate::input) struct RawPdb<'a> {
+    pub(super) metadata: Metadata<'a>,
+    spec: Option<Spec<'a>>,
+    status: Option<PdbStatus>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct Spec<'a> {
+    selector: Option<LabelSelector<'a>>,
+    unhealthy_pod_eviction_policy: Option<Str<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a map")]
+struct PdbStatus {
+    disruptions_allowed: Option<i64>,
+}
+
+impl RawPdb<'_> {
+    pub(super) fn convert(self, name: Text, interner: &mut Interner) -> Pdb {
+        let spec = self.spec.unwrap_or_default();
+        Pdb {
+            namespace: self.metadata.namespace(interner),
+            name,
+            selector: spec.selector.map(|selector| selector.convert(interner)),
+            disruptions_allowed: self
+                .status
+                .and_then(|status| status.disruptions_allowed)
+                .unwrap_or(0),
+            always_evicts_unready: spec.unhealthy_pod_eviction_policy.as_deref()
+                == Some("AlwaysAllow"),
+        }
+    }
+}

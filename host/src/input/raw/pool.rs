@@ -1,0 +1,127 @@
+//! NodePools. A faulty budget is kept as such, since Karpenter runs on with one.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::metadata::Metadata;
+use super::scalars::DurationOrNever;
+use crate::cluster::{
+    Budget, ConsolidationPolicy, FaultyBudget, FieldValues, Limit, LimitError, NodePool, Reason,
+    Text,
+};
+use crate::input::interner::Interner;
+use crate::spelling::unknown;
+use crate::time::{Duration, Schedule, Window, parse_go_duration};
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub(in crate::input) struct RawNodePool<'a> {
+    pub(super) metadata: Metadata<'a>,
+    spec: Spec,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a map")]
+struct Spec {
+    disruption: Option<Disruption>,
+    replicas: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase", expecting = "a map")]
+struct Disruption {
+    budgets: Option<Value>,
+    consolidate_after: Option<DurationOrNever>,
+    consolidation_policy: Option<ConsolidationPolicy>,
+}
+
+impl RawNodePool<'_> {
+    pub(super) fn convert(
+        self,
+        name: Text,
+        fields: FieldValues,
+        interner: &mut Interner,
+    ) -> NodePool {
+        let disruption = self.spec.disruption.unwrap_or_default();
+        let budgets = match &disruption.budgets {
+            None => Ok(vec![Budget::DEFAULT]),
+            Some(Value::Array(budgets)) => (budgets.iter().enumerate())
+                .map(|(index, each)| budget(each).map_err(|cause| FaultyBudget { index, cause }))
+                .collect(),
+            Some(other) => Err(FaultyBudget { index: 0, cause: format!("{other} is not a list") }),
+        };
+        NodePool {
+            name,
+            labels: self.metadata.labels(interner),
+            annotations: self.metadata.annotations(interner),
+            budgets,
+            consolidate_after: disruption
+                .consolidate_after
+                .map_or(Some(Duration::zero()), |given| given.0),
+            consolidation_policy: disruption.consolidation_policy.unwrap_or_default(),
+            is_static: self.spec.replicas.is_some(),
+            fields,
+        }
+    }
+}
+
+fn budget(budget: &Value) -> Result<Budget, String> {
+    if !budget.is_object() {
+        return Err(format!("{budget} is not a budget"));
+    }
+    let window = match (text(&budget["schedule"]), text(&budget["duration"])) {
+        (None, None) => None,
+        (Some(schedule), Some(duration)) => Some(Window {
+            schedule: Schedule::parse(&schedule).map_err(|error| error.to_string())?,
+            duration: window_length(&duration)?,
+            zone: chrono_tz::UTC,
+        }),
+        (Some(schedule), None) => return Err(format!("the schedule {schedule:?} has no duration")),
+        (None, Some(duration)) => return Err(format!("the duration {duration:?} has no schedule")),
+    };
+    let reasons = match &budget["reasons"] {
+        Value::Null => None,
+        Value::Array(reasons) => Some(reasons.iter().map(reason).collect::<Result<_, _>>()?),
+        other => return Err(format!("reasons must be a list, not {other}")),
+    };
+    let limit = text(&budget["nodes"]).map_or(Ok(Budget::DEFAULT.limit), |nodes| limit(&nodes));
+    Ok(Budget { limit: limit.map_err(|error| error.to_string())?, reasons, window })
+}
+
+/// `nodes: 5` without quotes means what it says.
+fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()),
+        other => Some(other.to_string()),
+    }
+}
+
+/// The API server takes any number of digits, and Karpenter keeps the lowest 32 bits of them.
+fn limit(text: &str) -> Result<Limit, LimitError> {
+    match text.parse::<i64>() {
+        Ok(count) if count > i32::MAX.into() => {
+            Ok(Limit::Nodes((count as i32).try_into().unwrap_or(0)))
+        }
+        _ => Limit::parse(text),
+    }
+}
+
+fn window_length(text: &str) -> Result<Duration, String> {
+    match parse_go_duration(text) {
+        Ok(duration) if duration < Duration::zero() => {
+            Err(format!("the duration {text:?} is negative"))
+        }
+        result => result.map_err(|error| error.to_string()),
+    }
+}
+
+fn reason(value: &Value) -> Result<Reason, String> {
+    let name = text(value).unwrap_or_default();
+    let reason = Reason::named(&name);
+    if Reason::BUDGETED.contains(&reason) {
+        return Ok(reason);
+    }
+    Err(unknown("reason", &name, &Reason::BUDGETED.map(|reason| reason.to_string())))
+}

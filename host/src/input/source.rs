@@ -1,0 +1,76 @@
+//! Finds files, and undoes the ways in which they are saved.
+
+use std::io::{self, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use walkdir::WalkDir;
+
+use super::{Fault, InputError};
+
+const EXTENSIONS: [&str; 5] = [".yaml", ".yml", ".json", ".jsonl", ".ndjson"];
+
+/// The manifests in a folder and below it, in name order. Hidden entries are left out: `.git`
+/// holds none, and a mounted ConfigMap's `..data` holds each one a second time.
+pub(super) fn files_below(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let visible = walk.filter_entry(|entry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    });
+    let mut files = Vec::new();
+    for entry in visible {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && is_manifest(entry.path()) => {
+                files.push(entry.into_path());
+            }
+            Ok(_) => {}
+            Err(error) if error.loop_ancestor().is_some() => {}
+            Err(error) => {
+                let path = error.path().unwrap_or(folder).to_owned();
+                let dangles =
+                    error.io_error().is_some_and(|io| io.kind() == io::ErrorKind::NotFound);
+                if !dangles || is_manifest(&path) {
+                    let cause =
+                        error.into_io_error().unwrap_or_else(|| io::ErrorKind::Other.into());
+                    return Err(Fault::from(cause).within(&path.display().to_string()));
+                }
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn is_manifest(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    let name = name.strip_suffix(".gz").unwrap_or(&name);
+    EXTENSIONS.iter().any(|extension| name.ends_with(extension))
+}
+
+/// Undoes gzip and UTF-16, and drops a byte-order mark.
+pub(crate) fn as_utf8<'a>(stream: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let (start, stream) = peek(stream)?;
+    let (start, stream) = match start[..] {
+        [0x1f, 0x8b, ..] => peek(MultiGzDecoder::new(stream))?,
+        _ => (start, stream),
+    };
+    let encoding = match start[..] {
+        [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => {
+            return Err(io::Error::other("it is saved as UTF-32; save it as UTF-8"));
+        }
+        [b'P', b'K', 3, 4] => return Err(io::Error::other("it is a zip archive; unpack it first")),
+        [1..=0x7f, 0, 1..=0x7f, 0] => Some(UTF_16LE),
+        [0, 1..=0x7f, 0, 1..=0x7f] => Some(UTF_16BE),
+        _ => None,
+    };
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    Ok(Box::new(decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).build(stream)))
+}
+
+/// The first bytes of a stream, and the whole of it.
+fn peek<'a>(mut stream: impl Read + 'a) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
+    let mut start = Vec::new();
+    stream.by_ref().take(4).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(stream))))
+}

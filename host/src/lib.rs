@@ -1,0 +1,52 @@
+//! Karpenter's disruption rules, exactly, with sandboxed WebAssembly plugins on top.
+//!
+//! One pure function is the product: a cluster, a config with its plugins and a time go in, and a
+//! [`Plan`] comes out.
+//!
+//! ```
+//! use mortise::{Config, Planner, Verdict};
+//!
+//! # let dump = include_bytes!("../assets/example/cluster.yaml").as_slice();
+//! let config = Config::parse(
+//!     "mortise.yaml",
+//!     "{version: 1, plugins: [{name: weekly, use: 'builtin:max-age', settings: {age: 7d}}]}",
+//!     ".",
+//! )?;
+//! let planner = Planner::new(&config)?;
+//! let cluster = planner.input().stream("dump.yaml", dump)?.finish()?;
+//! let plan = planner.plan(&cluster, "2027-03-10T12:00:00Z".parse()?)?;
+//!
+//! for node in plan.nodes.iter().filter(|node| node.verdict == Verdict::Blocked) {
+//!     println!("{} is held: {}", node.name, node.blockers[0]);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! To add a policy in plain Rust, implement [`Policy`] and pass it to [`Planner::with_plugins`].
+//! Turn off the default feature `cli` to leave out what only the binary needs.
+
+mod cluster;
+mod config;
+mod input;
+mod plan;
+mod planner;
+mod plugin;
+mod report;
+mod rules;
+mod spelling;
+mod time;
+
+pub use cluster::{
+    Class, Cluster, Condition, Constraint, Counts, Node, NodePool, Owner, Pod, Reason,
+};
+pub use config::{Config, ConfigError};
+pub use input::{DUMP_COMMAND, Input, InputError};
+pub use plan::{
+    Consumer, Evaluation, Failure, Hook, LogLine, Mode, NodePlan, Note, OnError, Plan, PlanError,
+    Plugin, PluginFailure, PluginOutcome, Policy, PoolPlan, Proposals, Rating, Registration,
+    Ruling, Shadow, Usage, Verdict, Warning,
+};
+pub use planner::Planner;
+pub use report::{Table, printable};
+pub use rules::{Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Disruption};
+pub use time::{Duration, Time};

@@ -1,0 +1,83 @@
+//! What a policy sees of the plan that is being made.
+
+use std::sync::Arc;
+
+use crate::cluster::{Cluster, Node, Reason};
+use crate::rules::{Disruption, Facts};
+use crate::time::Time;
+
+/// One planning pass, as far as it has come. The nodes passed to it must be its cluster's.
+#[derive(Debug, Clone)]
+pub struct Evaluation(Arc<Progress>);
+
+/// Behind an `Arc` so that a wasmtime store, which cannot borrow, can hold it during a call.
+#[derive(Debug, Clone)]
+struct Progress {
+    facts: Arc<Facts>,
+    picks: Vec<Disruption>,
+    is_picked: Vec<bool>,
+    reasons: Vec<Vec<Reason>>,
+}
+
+impl Evaluation {
+    pub(super) fn new(facts: Arc<Facts>) -> Self {
+        let nodes = facts.cluster.nodes().len();
+        Self(Arc::new(Progress {
+            facts,
+            picks: Vec::new(),
+            is_picked: vec![false; nodes],
+            reasons: vec![Vec::new(); nodes],
+        }))
+    }
+
+    /// The time that the plan is for.
+    pub fn now(&self) -> Time {
+        self.0.facts.now
+    }
+
+    /// The cluster.
+    pub fn cluster(&self) -> &Cluster {
+        &self.0.facts.cluster
+    }
+
+    /// The picks so far, forceful ones included, in order.
+    pub fn picks(&self) -> &[Disruption] {
+        &self.0.picks
+    }
+
+    /// Whether a node is among the picks so far.
+    pub fn is_picked(&self, node: &Node) -> bool {
+        self.0.is_picked.get(node.index) == Some(&true)
+    }
+
+    /// The graceful reasons that apply to a node, apart from `Underutilized`, which depends on
+    /// the picks. Plugin reasons show once every policy has proposed its own.
+    pub fn reasons(&self, node: &Node) -> &[Reason] {
+        self.0.reasons.get(node.index).map_or(&[], Vec::as_slice)
+    }
+
+    /// The disruptions that began before this plan, oldest first.
+    pub fn history(&self) -> &[Disruption] {
+        &self.0.facts.history
+    }
+
+    /// From when on [`Self::history`] is complete.
+    pub fn history_known_since(&self) -> Time {
+        self.0.facts.history_known_since()
+    }
+
+    pub(crate) fn is_blocked(&self, node: &Node, reason: &Reason) -> bool {
+        self.0.facts.blockers(node, reason).iter().any(|blocker| !blocker.is_a_wait())
+    }
+
+    pub(super) fn add_reason(&mut self, node: &Node, reason: Reason) {
+        Arc::make_mut(&mut self.0).reasons[node.index].push(reason);
+    }
+
+    pub(super) fn add_pick(&mut self, node: &Node, reason: Reason) {
+        let pick = Disruption::of(node, Some(reason), self.now());
+        let progress = Arc::make_mut(&mut self.0);
+        progress.picks.push(pick);
+        progress.is_picked[node.index] = true;
+    }
+}

@@ -1,0 +1,200 @@
+//! What a plan says.
+
+use std::sync::Arc;
+
+use super::{Mode, Usage, Warning};
+use crate::cluster::{Constraint, Counts, Reason};
+use crate::rules::{Allowance, Blocker, Cause, Consumption};
+use crate::time::{Duration, Time};
+
+/// What may be disrupted at one time, for which reason, and what holds the rest.
+///
+/// It serializes as the JSON of `mortise plan -o json`.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The time that it is for, to the second.
+    pub at: Time,
+    /// How many objects it was made from.
+    pub read: Counts,
+    /// In name order.
+    pub pools: Vec<PoolPlan>,
+    /// Every Node, and every NodeClaim that has none, in name order.
+    pub nodes: Vec<NodePlan>,
+    /// In config order.
+    pub plugins: Vec<PluginOutcome>,
+    /// What each shadowed plugin would change and, where there are several, all of them together.
+    pub shadows: Vec<Shadow>,
+    /// Why the plan may not be the whole truth.
+    pub warnings: Vec<Warning>,
+}
+
+impl Plan {
+    /// The plan for the node of this name.
+    pub fn node(&self, name: &str) -> Option<&NodePlan> {
+        self.nodes.iter().find(|node| &*node.name == name)
+    }
+
+    /// Whether an enforced plugin failed, on one node or altogether.
+    pub fn is_degraded(&self) -> bool {
+        self.plugins.iter().any(|plugin| plugin.mode == Mode::Enforce && plugin.failure.is_some())
+    }
+}
+
+/// A NodePool's budgets as the cluster was read, before the plan's own picks.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct PoolPlan {
+    /// The NodePool's name.
+    pub name: Arc<str>,
+    /// The total that percentages are of.
+    pub nodes: u32,
+    /// The nodes that use up its budgets.
+    pub consumers: Vec<Consumer>,
+    /// Every graceful reason, in picking order.
+    pub budgets: Vec<(Reason, Allowance)>,
+}
+
+/// A node that uses up its pool's budgets.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Consumer {
+    /// The node's name.
+    pub name: Arc<str>,
+    /// Why it counts.
+    pub why: Consumption,
+}
+
+/// What happens to one node.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct NodePlan {
+    /// The Node's name, or the NodeClaim's while there is no Node.
+    pub name: Arc<str>,
+    /// The NodeClaim's name.
+    pub claim: Option<Arc<str>>,
+    /// The NodePool's name.
+    pub pool: Option<Arc<str>>,
+    /// Whether it goes.
+    pub verdict: Verdict,
+    /// The reason that it is picked for or, when it is not picked, the first that applies.
+    pub reason: Option<Reason>,
+    /// Why that reason applies.
+    pub cause: Option<Cause>,
+    /// The sum of each plugin's score for that reason, times its weight.
+    pub score: i64,
+    /// Everything that holds it for that reason.
+    pub blockers: Vec<Blocker>,
+    /// What else there is to know.
+    pub notes: Vec<Note>,
+}
+
+/// Whether a node goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It may start now. All the graceful picks together fit the budgets.
+    Disrupt,
+    /// It has a reason, and only a budget or `consolidateAfter` holds it.
+    Wait,
+    /// Something else holds it.
+    Blocked,
+    /// It is already being disrupted.
+    Leaving,
+    /// No reason applies.
+    Keep,
+    /// It has no NodeClaim.
+    Unmanaged,
+}
+
+/// A remark on a node. It displays as a sentence for people.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's doc covers its fields")]
+pub enum Note {
+    /// The disruption starts although these protect pods. They hold the drain until the
+    /// NodeClaim's `terminationGracePeriod` ends or, with none, for as long as they last.
+    #[non_exhaustive]
+    PassesProtection { blockers: Vec<Blocker>, grace_period: Option<Duration> },
+    /// It is not `Underutilized`, because this pod has a constraint that is not modelled.
+    #[non_exhaustive]
+    FitNotChecked { pod: String, constraint: Constraint },
+    /// It is not `Underutilized`, because this pod fits on no other node.
+    #[non_exhaustive]
+    NoRoom { pod: String },
+    /// Its pool's policy is `Balanced`, under which Karpenter also weighs prices.
+    BalancedMayDecline,
+    /// mortise made it drift for this reason, which no plugin proposes now.
+    #[non_exhaustive]
+    MarkLapsed { reason: Reason },
+    /// It has `mortise/ignore`, so no plugin applies.
+    Ignored,
+}
+
+impl Note {
+    /// Its `kind` in the JSON plan, such as `fit-not-checked`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::PassesProtection { .. } => "passes-protection",
+            Self::FitNotChecked { .. } => "fit-not-checked",
+            Self::NoRoom { .. } => "no-room",
+            Self::BalancedMayDecline => "balanced-may-decline",
+            Self::MarkLapsed { .. } => "mark-lapsed",
+            Self::Ignored => "ignored",
+        }
+    }
+}
+
+/// How one plugin fared.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct PluginOutcome {
+    /// Its name in the config.
+    pub name: Arc<str>,
+    /// Whether its answers count.
+    pub mode: Mode,
+    /// Its crash, or else its first failure.
+    pub failure: Option<PluginFailure>,
+    /// The soonest time at which it says that an answer may change.
+    pub ask_again_at: Option<Time>,
+    /// What it used and logged.
+    pub usage: Usage,
+}
+
+/// A plugin's failure. It displays as a sentence for people.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct PluginFailure {
+    /// The hook that failed.
+    pub hook: Hook,
+    /// The node that it was asked about.
+    pub node: Arc<str>,
+    /// The cause, which may be the plugin's own words.
+    pub message: String,
+    /// Whether it broke down, which voids all its answers.
+    pub is_crash: bool,
+    /// How many other calls failed.
+    pub more: usize,
+}
+
+/// One of a policy's hooks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Hook {
+    /// It proposes reasons.
+    Reasons,
+    /// It holds nodes.
+    Veto,
+    /// It orders candidates.
+    Score,
+}
+
+/// What would change if some shadowed plugins were enforced.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Shadow {
+    /// Their names.
+    pub plugins: Vec<Arc<str>>,
+    /// Each node whose verdict or reason would differ: as it is, and as it would be.
+    pub changes: Vec<(NodePlan, NodePlan)>,
+}

@@ -1,0 +1,219 @@
+//! Asks the plugins, in config order, and applies the rules for their failures.
+
+use std::ops::RangeInclusive;
+
+use super::policy::AskAgain;
+use super::{
+    Evaluation, Failure, Hook, OnError, PlanError, Plugin, PluginFailure, PluginOutcome, Policy,
+    Proposals, Rating, Ruling,
+};
+use crate::cluster::{Node, Reason};
+use crate::rules::{Blocker, Cause};
+use crate::time::Time;
+
+const SCORES: RangeInclusive<i32> = -100..=100;
+
+/// Why a pass cannot go on.
+pub(super) enum Halt {
+    /// A plugin's earlier answers are void, so the pass has to start again without it.
+    Crash,
+    NoPlan(PlanError),
+}
+
+pub(super) struct Panel<'a> {
+    seats: Vec<Seat<'a>>,
+}
+
+struct Seat<'a> {
+    plugin: &'a Plugin,
+    /// `None` once it has crashed.
+    policy: Option<Box<dyn Policy>>,
+    outcome: PluginOutcome,
+}
+
+impl<'a> Panel<'a> {
+    pub(super) fn new(plugins: &[&'a Plugin]) -> Self {
+        Self { seats: plugins.iter().copied().map(Seat::new).collect() }
+    }
+
+    /// Gives each plugin that has not crashed a fresh start.
+    pub(super) fn restart(&mut self) {
+        for seat in self.seats.iter_mut().filter(|seat| seat.policy.is_some()) {
+            *seat = Seat::new(seat.plugin);
+        }
+    }
+
+    pub(super) fn finish(self) -> Vec<PluginOutcome> {
+        let finish = |mut seat: Seat<'_>| {
+            seat.retire();
+            seat.outcome
+        };
+        self.seats.into_iter().map(finish).collect()
+    }
+
+    /// Of two plugins that propose the same reason, the first gives the cause.
+    pub(super) fn proposals(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+    ) -> Result<Vec<(Reason, Cause)>, Halt> {
+        let mut found: Vec<(Reason, Cause)> = Vec::new();
+        for seat in self.asked(node, |plugin| !plugin.registration.proposes.is_empty()) {
+            let Plugin { name, registration, .. } = seat.plugin;
+            let answer = seat.ask(Hook::Reasons, evaluation, node, |policy| {
+                let mut answer = Proposals::default();
+                policy.reasons(evaluation, node, &mut answer)?;
+                match answer
+                    .proposed
+                    .iter()
+                    .find(|(reason, _)| !registration.proposes.contains(reason))
+                {
+                    Some((reason, _)) => Err(Failure::Crash(format!(
+                        "it proposed {:?}, which it did not register",
+                        reason.name()
+                    ))),
+                    None => Ok((answer.proposed, answer.ask_again)),
+                }
+            })?;
+            for (reason, message) in answer.unwrap_or_default() {
+                if !found.iter().any(|(earlier, _)| *earlier == reason) {
+                    found.push((reason, Cause::Proposed { plugin: name.clone(), message }));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    pub(super) fn score(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+    ) -> Result<i64, Halt> {
+        let mut sum = 0;
+        for seat in self.asked(node, |plugin| plugin.registration.scores) {
+            let score = seat.ask(Hook::Score, evaluation, node, |policy| {
+                let mut answer = Rating::default();
+                policy.score(evaluation, node, reason, &mut answer)?;
+                if !SCORES.contains(&answer.score) {
+                    return Err(Failure::Node(format!(
+                        "its score {} is not from -100 to 100",
+                        answer.score
+                    )));
+                }
+                Ok((answer.score, answer.ask_again))
+            })?;
+            sum += i64::from(score.unwrap_or(0)) * i64::from(seat.plugin.weight);
+        }
+        Ok(sum)
+    }
+
+    pub(super) fn vetoes(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+    ) -> Result<Vec<Blocker>, Halt> {
+        let mut blockers = Vec::new();
+        for seat in self.asked(node, |plugin| reason.is_bound_by(&plugin.registration.vetoes)) {
+            let answer = seat.ask(Hook::Veto, evaluation, node, |policy| {
+                let mut answer = Ruling::default();
+                policy.veto(evaluation, node, reason, &mut answer)?;
+                Ok((answer.denial, answer.ask_again))
+            })?;
+            let plugin = || seat.plugin.name.clone();
+            blockers.extend(match (answer, seat.plugin.on_error) {
+                (Ok(Some((message, until))), _) => {
+                    // A time that has passed did not lift the hold, so it says nothing.
+                    let until = until.filter(|until| *until > evaluation.now());
+                    Some(Blocker::PluginVeto { plugin: plugin(), message, until })
+                }
+                (Err(message), OnError::Block) => {
+                    Some(Blocker::PluginError { plugin: plugin(), message })
+                }
+                (Ok(None), _) | (Err(_), OnError::Ignore) => None,
+            });
+        }
+        Ok(blockers)
+    }
+
+    fn asked(
+        &mut self,
+        node: &Node,
+        has_hook: impl Fn(&Plugin) -> bool,
+    ) -> impl Iterator<Item = &mut Seat<'a>> {
+        self.seats
+            .iter_mut()
+            .filter(move |seat| has_hook(seat.plugin) && seat.plugin.applies_to(node))
+    }
+}
+
+impl<'a> Seat<'a> {
+    fn new(plugin: &'a Plugin) -> Self {
+        let outcome = PluginOutcome {
+            name: plugin.name.clone(),
+            mode: plugin.mode,
+            failure: None,
+            ask_again_at: None,
+            usage: super::Usage::default(),
+        };
+        Self { plugin, policy: Some((plugin.fresh)()), outcome }
+    }
+
+    /// The inner error is the message of a failure that leaves this call without an answer.
+    fn ask<T>(
+        &mut self,
+        hook: Hook,
+        evaluation: &Evaluation,
+        node: &Node,
+        call: impl FnOnce(&mut dyn Policy) -> Result<(T, AskAgain), Failure>,
+    ) -> Result<Result<T, String>, Halt> {
+        let Some(policy) = &mut self.policy else {
+            return Ok(Err(self
+                .outcome
+                .failure
+                .as_ref()
+                .map(|crash| crash.message.clone())
+                .unwrap_or_default()));
+        };
+        let failure = |message, is_crash| PluginFailure {
+            hook,
+            node: node.name.clone(),
+            message,
+            is_crash,
+            more: 0,
+        };
+        match call(policy.as_mut()) {
+            Ok((answer, ask_again)) => {
+                self.ask_again_at(ask_again.0.filter(|time| *time > evaluation.now()));
+                Ok(Ok(answer))
+            }
+            Err(Failure::Node(message)) => {
+                match &mut self.outcome.failure {
+                    Some(first) => first.more += 1,
+                    None => self.outcome.failure = Some(failure(message.clone(), false)),
+                }
+                Ok(Err(message))
+            }
+            Err(Failure::Crash(message)) => {
+                self.outcome.failure = Some(failure(message, true));
+                self.outcome.ask_again_at = None;
+                self.retire();
+                Err(Halt::Crash)
+            }
+            Err(Failure::OutOfTime(limit)) => {
+                Err(Halt::NoPlan(PlanError::OutOfTime { plugin: self.plugin.name.clone(), limit }))
+            }
+        }
+    }
+
+    fn ask_again_at(&mut self, time: Option<Time>) {
+        self.outcome.ask_again_at = self.outcome.ask_again_at.into_iter().chain(time).min();
+    }
+
+    fn retire(&mut self) {
+        if let Some(mut policy) = self.policy.take() {
+            self.outcome.usage = policy.finish();
+        }
+    }
+}

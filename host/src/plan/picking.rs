@@ -1,0 +1,278 @@
+//! One pass over the reasons, in order, picking each node that nothing holds.
+
+use std::sync::Arc;
+
+use super::panel::{Halt, Panel};
+use super::{Evaluation, NodePlan, Note, PlanError, Plugin, PluginOutcome, Verdict};
+use crate::cluster::{ConsolidationPolicy, Node, Reason};
+use crate::rules::{Blocker, Cause, Facts, Ledger, Misfit, Room, SafetyLimits, Settings, Standing};
+
+/// The result of planning with some plugins enforced.
+pub(super) struct Pass {
+    pub(super) nodes: Vec<NodePlan>,
+    pub(super) plugins: Vec<PluginOutcome>,
+}
+
+impl Pass {
+    pub(super) fn run(
+        facts: &Arc<Facts>,
+        settings: &Settings,
+        plugins: &[&Plugin],
+    ) -> Result<Self, PlanError> {
+        let mut panel = Panel::new(plugins);
+        // Each crash takes one plugin out, so this ends.
+        loop {
+            match Picker::new(facts, settings, &mut panel).pick(plugins) {
+                Ok(nodes) => return Ok(Self { nodes, plugins: panel.finish() }),
+                Err(Halt::Crash) => panel.restart(),
+                Err(Halt::NoPlan(error)) => return Err(error),
+            }
+        }
+    }
+}
+
+/// The graceful reasons in picking order. Those that only a mark names follow the plugins' own.
+pub(super) fn graceful_reasons<'a>(
+    facts: &Facts,
+    plugins: impl IntoIterator<Item = &'a Plugin>,
+) -> Vec<Reason> {
+    let registered =
+        plugins.into_iter().flat_map(|plugin| plugin.registration.proposes.iter().cloned());
+    let marked: std::collections::BTreeSet<_> = facts.staying().filter_map(Node::mark).collect();
+    let mut reasons = vec![Reason::Empty, Reason::Drifted];
+    for reason in registered.chain(marked).chain([Reason::Underutilized]) {
+        if !reasons.contains(&reason) {
+            reasons.push(reason);
+        }
+    }
+    reasons
+}
+
+struct Picker<'a, 'p> {
+    facts: &'a Facts,
+    evaluation: Evaluation,
+    ledger: Ledger<'a>,
+    safety: SafetyLimits,
+    panel: &'a mut Panel<'p>,
+    plans: Vec<NodePlan>,
+}
+
+/// A node, and a reason that applies to it.
+struct Candidate<'a> {
+    node: &'a Node,
+    reason: Reason,
+    cause: Cause,
+}
+
+impl<'a, 'p> Picker<'a, 'p> {
+    fn new(facts: &'a Arc<Facts>, settings: &Settings, panel: &'a mut Panel<'p>) -> Self {
+        let ledger = Ledger::new(facts, &settings.budgets);
+        Self {
+            facts,
+            evaluation: Evaluation::new(facts.clone()),
+            safety: SafetyLimits::new(facts, settings.safety, ledger.totals()),
+            ledger,
+            panel,
+            plans: facts.cluster.nodes().iter().map(|node| without_a_reason(facts, node)).collect(),
+        }
+    }
+
+    fn pick(mut self, plugins: &[&Plugin]) -> Result<Vec<NodePlan>, Halt> {
+        self.pick_forceful();
+        let mut candidates = self.graceful_candidates(plugins)?;
+        for reason in graceful_reasons(self.facts, plugins.iter().copied()) {
+            if reason == Reason::Underutilized {
+                self.pick_underutilized()?;
+                continue;
+            }
+            let for_reason = candidates.extract_if(.., |candidate| candidate.reason == reason);
+            for (candidate, score) in
+                self.queue(&reason, for_reason.collect(), |candidate| candidate.node)?
+            {
+                self.judge(candidate, score)?;
+            }
+        }
+        Ok(self.plans)
+    }
+
+    fn pick_forceful(&mut self) {
+        for node in self.facts.staying() {
+            for (reason, cause) in self.facts.forceful_reasons(node) {
+                let blockers = self.facts.blockers(node, &reason);
+                if self.conclude(Candidate { node, reason, cause }, 0, blockers) {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn graceful_candidates(&mut self, plugins: &[&Plugin]) -> Result<Vec<Candidate<'a>>, Halt> {
+        let nodes: Vec<&Node> = self.not_picked().collect();
+        let of = |node| move |(reason, cause)| Candidate { node, reason, cause };
+        let karpenters = nodes
+            .iter()
+            .flat_map(|&node| self.facts.graceful_reasons(node).into_iter().map(of(node)));
+        let mut candidates: Vec<_> = karpenters.collect();
+        self.publish(&candidates);
+
+        let mut proposed = Vec::new();
+        for node in nodes {
+            let mut proposals = self.panel.proposals(&self.evaluation, node)?;
+            if let Some(reason) =
+                node.mark().filter(|mark| proposals.iter().all(|(each, _)| each != mark))
+            {
+                // Without the plugin there is nobody to ask, and Karpenter will act on the mark.
+                let is_registered =
+                    plugins.iter().any(|plugin| plugin.registration.proposes.contains(&reason));
+                if is_registered || node.is_ignored() {
+                    self.plans[node.index].notes.push(Note::MarkLapsed { reason });
+                } else {
+                    proposals.push((reason, Cause::Marked));
+                }
+            }
+            proposed.extend(proposals.into_iter().map(of(node)));
+        }
+        self.publish(&proposed);
+        candidates.extend(proposed);
+        Ok(candidates)
+    }
+
+    fn publish(&mut self, candidates: &[Candidate<'_>]) {
+        for candidate in candidates {
+            self.evaluation.add_reason(candidate.node, candidate.reason.clone());
+        }
+    }
+
+    /// Whether the reason applies depends on the moves before it, so it is found out in turn.
+    fn pick_underutilized(&mut self) -> Result<(), Halt> {
+        let nodes: Vec<&Node> =
+            self.not_picked().filter(|node| self.facts.may_be_underutilized(node)).collect();
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let mut room = Room::new(self.facts, |node| self.evaluation.is_picked(node));
+        for (node, score) in self.queue(&Reason::Underutilized, nodes, |node| node)? {
+            match room.try_emptying(node) {
+                Ok(moves) => {
+                    let candidate = Candidate {
+                        node,
+                        reason: Reason::Underutilized,
+                        cause: room.cause(&moves),
+                    };
+                    if self.judge(candidate, score)? {
+                        room.empty(node, moves);
+                    }
+                }
+                Err(misfit) => self.plans[node.index].notes.push(match misfit {
+                    Misfit::NoRoom(pod) => Note::NoRoom { pod: pod.full_name() },
+                    Misfit::Unchecked(pod, constraint) => {
+                        Note::FitNotChecked { pod: pod.full_name(), constraint }
+                    }
+                }),
+            }
+        }
+        Ok(())
+    }
+
+    fn not_picked(&self) -> impl Iterator<Item = &'a Node> {
+        self.facts.staying().filter(|node| !self.evaluation.is_picked(node))
+    }
+
+    /// Those not yet picked, with their scores, in the order in which they get their turn.
+    fn queue<T>(
+        &mut self,
+        reason: &Reason,
+        items: Vec<T>,
+        node_of: impl Fn(&T) -> &Node,
+    ) -> Result<Vec<(T, i64)>, Halt> {
+        let mut queue = Vec::new();
+        for item in items.into_iter().filter(|item| !self.evaluation.is_picked(node_of(item))) {
+            let score = self.panel.score(&self.evaluation, node_of(&item), reason)?;
+            queue.push((item, score));
+        }
+        queue.sort_by(|(a, a_score), (b, b_score)| {
+            b_score.cmp(a_score).then_with(|| self.facts.order(reason, node_of(a), node_of(b)))
+        });
+        Ok(queue)
+    }
+
+    /// Collects everything that holds a graceful candidate, and says whether it was picked.
+    fn judge(&mut self, candidate: Candidate<'_>, score: i64) -> Result<bool, Halt> {
+        let Candidate { node, reason, .. } = &candidate;
+        let mut blockers = self.facts.blockers(node, reason);
+        blockers.extend(self.safety.blockers(node, reason));
+        blockers.extend(self.panel.vetoes(&self.evaluation, node, reason)?);
+        blockers.extend(self.ledger.blocker(node, reason));
+        Ok(self.conclude(candidate, score, blockers))
+    }
+
+    fn conclude(
+        &mut self,
+        Candidate { node, reason, cause }: Candidate<'_>,
+        score: i64,
+        blockers: Vec<Blocker>,
+    ) -> bool {
+        let is_picked = blockers.is_empty();
+        let plan = &mut self.plans[node.index];
+        if is_picked {
+            self.ledger.record_pick(node, &reason);
+            self.safety.record_pick(node, &reason);
+            self.evaluation.add_pick(node, reason.clone());
+            plan.notes.extend(note_on_pick(self.facts, node, &reason));
+        }
+        if is_picked || plan.reason.is_none() {
+            plan.verdict = match blockers.iter().all(Blocker::is_a_wait) {
+                _ if is_picked => Verdict::Disrupt,
+                true => Verdict::Wait,
+                false => Verdict::Blocked,
+            };
+            (plan.reason, plan.cause, plan.score, plan.blockers) =
+                (Some(reason), Some(cause), score, blockers);
+        }
+        is_picked
+    }
+}
+
+/// A node's plan for as long as no reason is found to apply.
+fn without_a_reason(facts: &Facts, node: &Node) -> NodePlan {
+    let mut plan = NodePlan {
+        name: node.name.clone(),
+        claim: node.claim_machine().map(|claim| claim.name.clone()),
+        pool: node.pool_name.clone(),
+        verdict: Verdict::Unmanaged,
+        reason: None,
+        cause: None,
+        score: 0,
+        blockers: Vec::new(),
+        notes: Vec::new(),
+    };
+    match facts.standing(node) {
+        Standing::Unmanaged => {}
+        Standing::Leaving(disruption) => {
+            plan.verdict = Verdict::Leaving;
+            plan.reason = disruption.reason().cloned();
+            plan.cause = Some(Cause::UnderWay { since: node.leaving_since() });
+        }
+        Standing::Staying => {
+            plan.blockers = Facts::standing_blockers(node);
+            plan.verdict = if plan.blockers.is_empty() { Verdict::Keep } else { Verdict::Blocked };
+            plan.notes.extend(node.is_ignored().then_some(Note::Ignored));
+        }
+    }
+    plan
+}
+
+fn note_on_pick(facts: &Facts, node: &Node, reason: &Reason) -> Option<Note> {
+    if *reason == Reason::Underutilized {
+        let policy = facts.cluster.pool_of(node)?.consolidation_policy;
+        return (policy == ConsolidationPolicy::Balanced).then_some(Note::BalancedMayDecline);
+    }
+    // Repair and a spot reclaim do not wait for the grace period, so the note would be wrong.
+    let passes = *reason == Reason::Expired || Facts::passes_pod_blockers(node, reason);
+    let blockers =
+        passes.then(|| facts.pod_blockers(node)).filter(|blockers| !blockers.is_empty())?;
+    Some(Note::PassesProtection {
+        blockers: blockers.to_vec(),
+        grace_period: node.termination_grace_period(),
+    })
+}

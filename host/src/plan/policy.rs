@@ -1,0 +1,303 @@
+//! How the planner sees a plugin, be it WebAssembly or plain Rust.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Evaluation;
+use crate::cluster::{Field, Node, Reason};
+use crate::rules::PoolSet;
+use crate::time::{Duration, Time};
+
+/// A policy adds reasons, vetoes and scores to Karpenter's rules. It only proposes: budgets,
+/// blockers and safety limits still decide, and forceful reasons never reach it.
+///
+/// Each planning pass works on a fresh clone, so a policy may keep notes from one call to the
+/// next. For plans to be repeatable, its answers must depend on its arguments alone.
+#[expect(unused_variables, reason = "the names document the hooks")]
+pub trait Policy {
+    /// Which hooks to call, and for which reasons.
+    fn registration(&self) -> Registration;
+
+    /// Called once for each managed node that is not leaving, in name order.
+    ///
+    /// # Errors
+    /// On a failure, nothing is proposed.
+    fn reasons(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        proposals: &mut Proposals,
+    ) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Called for each candidate in picking order, so `evaluation` shows the picks before it.
+    ///
+    /// # Errors
+    /// On a failure, the node is held unless the plugin is set to [`OnError::Ignore`].
+    fn veto(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        ruling: &mut Ruling,
+    ) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Called for each candidate before they are sorted.
+    ///
+    /// # Errors
+    /// On a failure, the score is 0.
+    fn score(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        rating: &mut Rating,
+    ) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Called at the end of a pass, for the plan's account of the plugin.
+    fn finish(&mut self) -> Usage {
+        Usage::default()
+    }
+}
+
+/// What a policy does.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Registration {
+    pub(crate) proposes: Vec<Reason>,
+    pub(crate) vetoes: Vec<Reason>,
+    pub(crate) scores: bool,
+    pub(crate) fields: Vec<Field>,
+}
+
+impl Registration {
+    /// A policy that does nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// It may propose this reason: letters and digits from a capital on, and none of Karpenter's.
+    pub fn propose(mut self, reason: &str) -> Self {
+        self.proposes.push(Reason::named(reason));
+        self
+    }
+
+    /// Its veto is asked about this graceful reason. `Drifted` covers every plugin reason.
+    pub fn veto(mut self, reason: &str) -> Self {
+        self.vetoes.push(Reason::named(reason));
+        self
+    }
+
+    /// Its score is asked for.
+    pub fn score(mut self) -> Self {
+        self.scores = true;
+        self
+    }
+}
+
+/// The answer of [`Policy::reasons`].
+#[derive(Debug, Default)]
+pub struct Proposals {
+    pub(crate) proposed: Vec<(Reason, String)>,
+    pub(crate) ask_again: AskAgain,
+}
+
+impl Proposals {
+    /// Proposes to replace the node for a reason that the policy registered.
+    pub fn propose(&mut self, reason: &str, message: impl Into<String>) {
+        let reason = Reason::named(reason);
+        if !self.proposed.iter().any(|(earlier, _)| *earlier == reason) {
+            self.proposed.push((reason, message.into()));
+        }
+    }
+
+    /// The answer may differ at this time, even if the cluster does not change.
+    pub fn ask_again_at(&mut self, time: Time) {
+        self.ask_again.at(time);
+    }
+}
+
+/// The answer of [`Policy::veto`]. Saying nothing allows the disruption.
+#[derive(Debug, Default)]
+pub struct Ruling {
+    pub(crate) denial: Option<(String, Option<Time>)>,
+    pub(crate) ask_again: AskAgain,
+}
+
+impl Ruling {
+    /// Holds the node. Give `until` where the clock alone lifts the hold. Of several denials, the
+    /// one that lasts longest counts.
+    pub fn deny(&mut self, message: impl Into<String>, until: Option<Time>) {
+        let end = |until: Option<Time>| until.unwrap_or(Time::MAX_UTC);
+        if self.denial.as_ref().is_none_or(|(_, earlier)| end(until) > end(*earlier)) {
+            self.denial = Some((message.into(), until));
+        }
+    }
+
+    /// The answer may differ at this time, even if the cluster does not change.
+    pub fn ask_again_at(&mut self, time: Time) {
+        self.ask_again.at(time);
+    }
+}
+
+/// The answer of [`Policy::score`]. Saying nothing scores 0.
+#[derive(Debug, Default)]
+pub struct Rating {
+    pub(crate) score: i32,
+    pub(crate) ask_again: AskAgain,
+}
+
+impl Rating {
+    /// From -100 to 100; a higher score goes sooner. Any other value is a failure for this node.
+    pub fn set(&mut self, score: i32) {
+        self.score = score;
+    }
+
+    /// The answer may differ at this time, even if the cluster does not change.
+    pub fn ask_again_at(&mut self, time: Time) {
+        self.ask_again.at(time);
+    }
+}
+
+/// The soonest of the times given.
+#[derive(Debug, Default, Clone, Copy)]
+pub(crate) struct AskAgain(pub(crate) Option<Time>);
+
+impl AskAgain {
+    pub(crate) fn at(&mut self, time: Time) {
+        self.0 = Some(self.0.map_or(time, |earlier| earlier.min(time)));
+    }
+}
+
+/// Why a hook has no answer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Failure {
+    /// It cannot judge this node. Its answers on other nodes stand.
+    Node(String),
+    /// It broke down, as in a trap, which voids all its answers in this plan.
+    Crash(String),
+    /// It ran into this wall-clock limit, which leaves no plan at all.
+    OutOfTime(Duration),
+}
+
+/// What a plugin used and logged in one pass.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Roughly, WebAssembly instructions.
+    pub fuel: u64,
+    /// The most memory that it had, in bytes.
+    pub memory: u64,
+    /// Its log.
+    pub log: Vec<LogLine>,
+}
+
+/// A line of a plugin's log. The text is the plugin's own: see [`printable`](crate::printable).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LogLine {
+    /// For following what it did.
+    Debug(String),
+    /// For the operator.
+    Warning(String),
+}
+
+/// Whether a plugin's answers count.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// They do.
+    #[default]
+    Enforce,
+    /// They change no verdict, and the plan shows what they would have changed.
+    Shadow,
+}
+
+/// What a failed veto does.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnError {
+    /// It holds the node.
+    #[default]
+    Block,
+    /// It holds nothing.
+    Ignore,
+}
+
+/// A policy, and how the operator has enabled it.
+#[derive(Clone)]
+#[must_use]
+pub struct Plugin {
+    pub(crate) name: Arc<str>,
+    pub(crate) mode: Mode,
+    pub(crate) on_error: OnError,
+    pub(crate) weight: i32,
+    pub(crate) pools: PoolSet,
+    pub(crate) registration: Registration,
+    pub(crate) fresh: Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>,
+}
+
+impl Plugin {
+    /// Enables a policy with the config's defaults, under the name by which plans show it.
+    pub fn new(name: &str, policy: impl Policy + Clone + Send + Sync + 'static) -> Self {
+        Self::of(name, policy.registration(), move || Box::new(policy.clone()))
+    }
+
+    pub(crate) fn of(
+        name: &str,
+        registration: Registration,
+        fresh: impl Fn() -> Box<dyn Policy> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            mode: Mode::default(),
+            on_error: OnError::default(),
+            weight: 1,
+            pools: PoolSet::All,
+            registration,
+            fresh: Arc::new(fresh),
+        }
+    }
+
+    /// As the config's `mode`.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// As the config's `onError`.
+    pub fn on_error(self, on_error: OnError) -> Self {
+        Self { on_error, ..self }
+    }
+
+    /// As the config's `weight`.
+    pub fn weight(self, weight: i32) -> Self {
+        Self { weight, ..self }
+    }
+
+    /// As the config's `nodePools`.
+    pub fn node_pools(self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self {
+            pools: PoolSet::Only(names.into_iter().map(|name| name.as_ref().into()).collect()),
+            ..self
+        }
+    }
+
+    pub(crate) fn applies_to(&self, node: &Node) -> bool {
+        self.pools.contains(node.pool_name()) && !node.is_ignored()
+    }
+}
+
+impl fmt::Debug for Plugin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plugin")
+            .field("name", &self.name)
+            .field("mode", &self.mode)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,111 @@
+//! Signs that the input is partial, or that a budget does not do what it seems to.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Plugin;
+use crate::cluster::{Budget, Cluster, NODE_POOL_LABEL, Node};
+use crate::rules::Settings;
+
+/// Why a plan may not be the whole truth. It displays as a sentence for people.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's doc covers its fields")]
+pub enum Warning {
+    /// The budget at this index cannot be read, so the pool allows nothing.
+    #[non_exhaustive]
+    FaultyBudget { pool: Arc<str>, index: usize, cause: String },
+    /// The budget at this index, of a pool or else of the config, has a schedule that never
+    /// fires, which makes it active at all times.
+    #[non_exhaustive]
+    NeverFires { pool: Option<Arc<str>>, index: usize, schedule: String },
+    /// The config names a pool that is not among these.
+    #[non_exhaustive]
+    UnknownPool { pool: Arc<str>, known: Vec<Arc<str>> },
+    /// There are NodeClaims and no NodePool.
+    NoNodePools,
+    /// This many Nodes have a NodePool's label and no NodeClaim.
+    #[non_exhaustive]
+    MissingNodeClaims { nodes: usize },
+    /// This many NodeClaims are registered, and their Nodes are missing.
+    #[non_exhaustive]
+    MissingNodes { claims: usize },
+    /// This many unfinished pods run on nodes that are missing.
+    #[non_exhaustive]
+    StrayPods { pods: usize },
+    /// There are Nodes and no Pod.
+    NoPods,
+    /// All pods are in this namespace.
+    #[non_exhaustive]
+    OneNamespace { namespace: Arc<str> },
+    /// There are Nodes and no PDB.
+    NoPdbs,
+}
+
+pub(super) fn warnings(cluster: &Cluster, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for pool in cluster.pools() {
+        match &pool.budgets {
+            Ok(budgets) => warnings.extend(never_firing(Some(&pool.name), budgets.iter())),
+            Err(fault) => warnings.push(Warning::FaultyBudget {
+                pool: pool.name.clone(),
+                index: fault.index,
+                cause: fault.cause.clone(),
+            }),
+        }
+    }
+    warnings.extend(never_firing(None, settings.budgets.iter().map(|each| &each.budget)));
+
+    let known: Vec<_> = cluster.pools().iter().map(|pool| pool.name.clone()).collect();
+    let sets = plugins
+        .iter()
+        .map(|plugin| &plugin.pools)
+        .chain(settings.budgets.iter().map(|each| &each.pools));
+    let unknown: BTreeSet<_> =
+        sets.flat_map(|set| set.names()).filter(|name| !known.contains(name)).collect();
+    warnings.extend(
+        unknown
+            .into_iter()
+            .map(|pool| Warning::UnknownPool { pool: pool.clone(), known: known.clone() }),
+    );
+
+    warnings.extend(signs_of_a_partial_dump(cluster));
+    warnings
+}
+
+fn never_firing<'a>(
+    pool: Option<&Arc<str>>,
+    budgets: impl Iterator<Item = &'a Budget>,
+) -> impl Iterator<Item = Warning> {
+    budgets.enumerate().filter_map(move |(index, budget)| {
+        let schedule = &budget.window.as_ref()?.schedule;
+        let warning =
+            || Warning::NeverFires { pool: pool.cloned(), index, schedule: schedule.text().into() };
+        schedule.never_fires().then(warning)
+    })
+}
+
+fn signs_of_a_partial_dump(cluster: &Cluster) -> impl Iterator<Item = Warning> {
+    let counts = cluster.counts();
+    let count = |test: fn(&&Node) -> bool| {
+        cluster.nodes().iter().filter(|node| !node.is_leaving()).filter(test).count()
+    };
+    let nodes = count(|node| !node.is_managed() && node.label(NODE_POOL_LABEL).is_some());
+    let claims =
+        count(|node| node.object.is_none() && node.true_claim_condition("Registered").is_some());
+    let pods = cluster.stray_pods();
+
+    let bound = cluster.nodes().iter().flat_map(Node::pods);
+    let mut namespaces = bound.chain(cluster.unbound_pods()).map(|pod| &pod.namespace);
+    let only_namespace = namespaces.next().filter(|first| namespaces.all(|other| other == *first));
+    let signs = [
+        (counts.node_claims > 0 && counts.node_pools == 0).then_some(Warning::NoNodePools),
+        (nodes > 0).then_some(Warning::MissingNodeClaims { nodes }),
+        (claims > 0).then_some(Warning::MissingNodes { claims }),
+        (pods > 0).then_some(Warning::StrayPods { pods }),
+        (counts.nodes > 0 && counts.pods == 0).then_some(Warning::NoPods),
+        only_namespace.map(|namespace| Warning::OneNamespace { namespace: namespace.clone() }),
+        (counts.nodes > 0 && counts.pdbs == 0).then_some(Warning::NoPdbs),
+    ];
+    signs.into_iter().flatten()
+}

@@ -1,0 +1,25 @@
+//! The Rust side of `wit/`.
+
+wasmtime::component::bindgen!({
+    path: "assets/wit",
+    world: "full-plugin",
+    imports: { default: trappable },
+    with: {
+        "mortise:plugin/cluster.selector": super::imports::HeldSelector,
+        "mortise:plugin/cluster.pod-query": super::imports::PodQuery,
+        "mortise:plugin/time.window": super::imports::HeldWindow,
+    },
+});
+
+pub(super) use exports::mortise::plugin::{plugin, reasons, score, veto};
+pub(super) use self::mortise::plugin::{answers, cluster, log, setup, time};
+
+/// The version of the package in `wit/`.
+pub(super) const VERSION: (u64, u64, u64) = (0, 1, 0);
+
+#[test]
+fn the_version_is_that_of_the_wit_package() {
+    let (major, minor, patch) = VERSION;
+    let declaration = format!("package mortise:plugin@{major}.{minor}.{patch};");
+    assert!(include_str!("../../assets/wit/plugin.wit").contains(&declaration));
+}

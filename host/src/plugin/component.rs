@@ -1,0 +1,125 @@
+//! Checks that a file is a plugin for this host, and compiles it.
+
+use std::borrow::Cow;
+
+use wasmtime::component::{Component, InstancePre};
+
+use super::bindings::{VERSION, plugin, reasons, score, veto};
+use super::engine::Runtime;
+use super::state::State;
+use crate::plan::Registration;
+
+/// Compiling is outside every other limit, so the size is all that bounds it. A plugin in Python
+/// takes up to 40 MB.
+pub(crate) const MOST_FILE_BYTES: u64 = 64 << 20;
+
+const PACKAGE: &str = "mortise:plugin/";
+
+/// A compiled plugin, with the hooks that it exports.
+pub(super) struct Compiled {
+    pub(super) linked: InstancePre<State>,
+    pub(super) plugin: plugin::GuestIndices,
+    pub(super) reasons: Option<reasons::GuestIndices>,
+    pub(super) veto: Option<veto::GuestIndices>,
+    pub(super) score: Option<score::GuestIndices>,
+}
+
+impl Compiled {
+    pub(super) fn new(runtime: &Runtime, bytes: &[u8]) -> Result<Self, String> {
+        let component = Component::from_binary(&runtime.engine, &as_component(bytes)?)
+            .map_err(|error| format!("it is damaged or cut off: {error:#}"))?;
+        let signature = component.component_type();
+        let imports: Vec<_> = signature.imports(&runtime.engine).map(|(name, _)| name).collect();
+        let exports: Vec<_> = signature.exports(&runtime.engine).map(|(name, _)| name).collect();
+        imports.iter().chain(&exports).try_for_each(|name| check_version(name))?;
+        let exported = |interface| {
+            exports.iter().any(|name| ours(name).is_some_and(|each| each.0 == interface))
+        };
+        if !exported("plugin") {
+            return Err(format!(
+                "it was made for something else: it does not export {PACKAGE}plugin"
+            ));
+        }
+        let linked = (runtime.linker.instantiate_pre(&component)).map_err(|error| {
+            format!("it needs something that the sandbox does not offer: {error:#}")
+        })?;
+        Ok(Self {
+            plugin: plugin::GuestIndices::new(&linked).map_err(mismatch)?,
+            reasons: exported("reasons")
+                .then(|| reasons::GuestIndices::new(&linked))
+                .transpose()
+                .map_err(mismatch)?,
+            veto: exported("veto")
+                .then(|| veto::GuestIndices::new(&linked))
+                .transpose()
+                .map_err(mismatch)?,
+            score: exported("score")
+                .then(|| score::GuestIndices::new(&linked))
+                .transpose()
+                .map_err(mismatch)?,
+            linked,
+        })
+    }
+
+    pub(super) fn check_hooks(&self, registration: &Registration) -> Result<(), String> {
+        let hooks = [
+            ("reasons", !registration.proposes.is_empty(), self.reasons.is_some()),
+            ("veto", !registration.vetoes.is_empty(), self.veto.is_some()),
+            ("score", registration.scores, self.score.is_some()),
+        ];
+        if hooks.iter().all(|(_, _, exported)| !exported) {
+            return Err("it exports none of the hooks reasons, veto and score".into());
+        }
+        match hooks.iter().find(|(_, registered, exported)| *registered && !exported) {
+            Some((hook, ..)) => {
+                Err(format!("it registers the {hook} hook, and does not export {PACKAGE}{hook}"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Wraps a core module, as a plain `cargo build` leaves it.
+fn as_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {
+    match bytes {
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+            let encoder = wit_component::ComponentEncoder::default().validate(true).module(bytes);
+            encoder.and_then(|mut encoder| encoder.encode()).map(Cow::Owned).map_err(|error| {
+                format!(
+                    "it is a core module that is damaged, or was made for something else: {error:#}"
+                )
+            })
+        }
+        [0, b'a', b's', b'm', ..] => Ok(bytes.into()),
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            Err("it is a Git LFS pointer and not WebAssembly; run `git lfs pull`".into())
+        }
+        _ => Err("it is not a WebAssembly binary".into()),
+    }
+}
+
+/// The interface and the version in a name of our package.
+fn ours(name: &str) -> Option<(&str, &str)> {
+    let rest = name.strip_prefix(PACKAGE)?;
+    Some(rest.split_once('@').unwrap_or((rest, "")))
+}
+
+/// A newer plugin might link, and then have a hook that this host would never call.
+fn check_version(name: &str) -> Result<(), String> {
+    let Some((_, version)) = ours(name) else { return Ok(()) };
+    let (major, minor, patch) = VERSION;
+    let built_patch = version
+        .strip_prefix(&format!("{major}.{minor}."))
+        .and_then(|rest| rest.parse::<u64>().ok());
+    if built_patch.is_some_and(|built| built <= patch) {
+        return Ok(());
+    }
+    Err(format!(
+        "it was built for version {version:?} of the plugin interface, and this mortise has \
+         {major}.{minor}.{patch}; upgrade mortise, or rebuild the plugin"
+    ))
+}
+
+pub(super) fn mismatch(error: wasmtime::Error) -> String {
+    format!("its exports do not match the plugin interface: {error:#}")
+}

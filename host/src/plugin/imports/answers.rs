@@ -1,0 +1,98 @@
+//! The interfaces `answers` and `log`.
+
+use wasmtime::component::Resource;
+use wasmtime::{Result, bail};
+
+use super::time::instant;
+use crate::plugin::bindings::{answers, log};
+use crate::plugin::log::clip;
+use crate::plugin::state::State;
+
+impl answers::Host for State {}
+
+impl State {
+    pub(super) fn message(&self, message: String) -> String {
+        self.paid(&message);
+        clip(message)
+    }
+}
+
+impl answers::HostProposals for State {
+    fn propose(
+        &mut self,
+        _: Resource<answers::Proposals>,
+        reason: String,
+        message: String,
+    ) -> Result<()> {
+        // The planner checks this too, but only after the guest could have piled up any number.
+        if !self.registration.proposes.iter().any(|each| each.name() == reason) {
+            bail!("it proposed {:?}, which it did not register", clip(reason));
+        }
+        let message = self.message(message);
+        self.proposals.propose(&reason, message);
+        Ok(())
+    }
+
+    fn ask_again_at(&mut self, _: Resource<answers::Proposals>, time: i64) -> Result<()> {
+        instant(time).map(|time| self.proposals.ask_again_at(time))
+    }
+
+    fn drop(&mut self, _: Resource<answers::Proposals>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl answers::HostRuling for State {
+    fn deny(
+        &mut self,
+        _: Resource<answers::Ruling>,
+        message: String,
+        until: Option<i64>,
+    ) -> Result<()> {
+        let message = self.message(message);
+        self.ruling.deny(message, until.map(instant).transpose()?);
+        Ok(())
+    }
+
+    fn ask_again_at(&mut self, _: Resource<answers::Ruling>, time: i64) -> Result<()> {
+        instant(time).map(|time| self.ruling.ask_again_at(time))
+    }
+
+    fn drop(&mut self, _: Resource<answers::Ruling>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl answers::HostRating for State {
+    fn set(&mut self, _: Resource<answers::Rating>, score: i32) -> Result<()> {
+        self.rating.set(score);
+        Ok(())
+    }
+
+    fn ask_again_at(&mut self, _: Resource<answers::Rating>, time: i64) -> Result<()> {
+        instant(time).map(|time| self.rating.ask_again_at(time))
+    }
+
+    fn drop(&mut self, _: Resource<answers::Rating>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl log::Host for State {
+    fn debug(&mut self, message: String) -> Result<()> {
+        self.paid(&message);
+        self.log.debug(message);
+        Ok(())
+    }
+
+    fn warn(&mut self, message: String) -> Result<()> {
+        self.paid(&message);
+        self.log.warn(message);
+        Ok(())
+    }
+
+    fn last_words(&mut self, message: String) -> Result<()> {
+        self.log.last_words = Some(self.message(message));
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! The resources `evaluation`, `pool` and `disruption`.
+
+use wasmtime::Result;
+use wasmtime::component::Resource;
+
+use super::{PodQuery, found, own, wit};
+use crate::cluster::{Kind, Reason};
+use crate::plugin::state::State;
+use crate::rules::Disruption;
+
+type Evaluation = Resource<wit::Evaluation>;
+
+impl wit::HostEvaluation for State {
+    fn now(&mut self, _: Evaluation) -> Result<i64> {
+        Ok(self.evaluation()?.now().timestamp())
+    }
+
+    fn pools(&mut self, _: Evaluation) -> Result<Vec<Resource<wit::Pool>>> {
+        Ok(self.handles(0..self.evaluation()?.cluster().pools().len()))
+    }
+
+    fn nodes(&mut self, _: Evaluation) -> Result<Vec<Resource<wit::Node>>> {
+        Ok(self.handles(0..self.evaluation()?.cluster().nodes().len()))
+    }
+
+    fn picks(&mut self, _: Evaluation, skip: u32) -> Result<Vec<Resource<wit::Disruption>>> {
+        let evaluation = self.evaluation()?;
+        let first = evaluation.history().len();
+        Ok(self.handles((first..first + evaluation.picks().len()).skip(skip as usize)))
+    }
+
+    fn history(&mut self, _: Evaluation) -> Result<Vec<Resource<wit::Disruption>>> {
+        Ok(self.handles(0..self.evaluation()?.history().len()))
+    }
+
+    fn history_known_since(&mut self, _: Evaluation) -> Result<i64> {
+        Ok(self.evaluation()?.history_known_since().timestamp())
+    }
+
+    fn count_pods(&mut self, _: Evaluation, query: Resource<PodQuery>) -> Result<u32> {
+        let nodes = self.evaluation()?.cluster().nodes();
+        self.tab.charge(nodes.len());
+        nodes.iter().map(|node| Ok(self.matching_pods(node, &query)?.count() as u32)).sum()
+    }
+
+    fn drop(&mut self, _: Evaluation) -> Result<()> {
+        Ok(())
+    }
+}
+
+type Pool = Resource<wit::Pool>;
+
+impl wit::HostPool for State {
+    fn name(&mut self, pool: Pool) -> Result<String> {
+        Ok(self.copy(self.pool_at(&pool)?.name()))
+    }
+
+    fn label(&mut self, pool: Pool, key: String) -> Result<Option<String>> {
+        Ok(self.copy_some(self.pool_at(&pool)?.label(self.paid(&key))))
+    }
+
+    fn annotation(&mut self, pool: Pool, key: String) -> Result<Option<String>> {
+        Ok(self.copy_some(self.pool_at(&pool)?.annotation(self.paid(&key))))
+    }
+
+    fn nodes(&mut self, pool: Pool) -> Result<Vec<Resource<wit::Node>>> {
+        let nodes = self.evaluation()?.cluster().nodes();
+        self.tab.charge(nodes.len());
+        let members = nodes.iter().filter(|node| node.pool == Some(pool.rep() as usize));
+        Ok(self.handles(members.map(|node| node.index)))
+    }
+
+    fn field(&mut self, pool: Pool, field: String) -> Result<Vec<String>> {
+        let pool = self.pool_at(&pool)?;
+        self.read_field(&field, |kind| (kind == Kind::NodePool).then_some(Some(&pool.fields)))
+    }
+
+    fn drop(&mut self, _: Pool) -> Result<()> {
+        Ok(())
+    }
+}
+
+type Handle = Resource<wit::Disruption>;
+
+impl State {
+    /// The picks are numbered on from the history.
+    fn disruption_at(&self, handle: &Handle) -> Result<&Disruption> {
+        let evaluation = self.evaluation()?;
+        found(evaluation.history().iter().chain(evaluation.picks()).nth(handle.rep() as usize))
+    }
+}
+
+impl wit::HostDisruption for State {
+    fn node_name(&mut self, disruption: Handle) -> Result<String> {
+        Ok(self.copy(self.disruption_at(&disruption)?.node_name()))
+    }
+
+    fn node(&mut self, disruption: Handle) -> Result<Option<Resource<wit::Node>>> {
+        Ok(self.disruption_at(&disruption)?.node.map(own))
+    }
+
+    fn pool_name(&mut self, disruption: Handle) -> Result<Option<String>> {
+        Ok(self.copy_some(self.disruption_at(&disruption)?.pool_name()))
+    }
+
+    fn reason(&mut self, disruption: Handle) -> Result<Option<String>> {
+        Ok(self.copy_some(self.disruption_at(&disruption)?.reason().map(Reason::name)))
+    }
+
+    fn started_at(&mut self, disruption: Handle) -> Result<i64> {
+        Ok(self.disruption_at(&disruption)?.started_at().timestamp())
+    }
+
+    fn label(&mut self, disruption: Handle, key: String) -> Result<Option<String>> {
+        Ok(self.copy_some(self.disruption_at(&disruption)?.label(self.paid(&key))))
+    }
+
+    fn drop(&mut self, _: Handle) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! The host's side of the interfaces that plugins import.
+//!
+//! A handle to a node, a pod, a pool or a disruption is its index in the snapshot, so handing one
+//! out allocates nothing. Each function charges fuel for the bytes and items that it goes through.
+
+mod answers;
+mod evaluation;
+mod node;
+mod pod;
+mod query;
+mod setup;
+mod time;
+
+use wasmtime::component::Resource;
+use wasmtime::{Result, bail, format_err};
+
+pub use query::{HeldSelector, PodQuery};
+pub use time::HeldWindow;
+
+use super::bindings::cluster as wit;
+use super::limits::FUEL_PER_ITEM;
+use super::state::State;
+use crate::cluster::{FieldValues, Kind, Node, NodePool, Pod};
+
+impl wit::Host for State {}
+
+pub(super) fn borrow<T: 'static>(index: usize) -> Resource<T> {
+    Resource::new_borrow(index as u32)
+}
+
+fn own<T: 'static>(index: usize) -> Resource<T> {
+    Resource::new_own(index as u32)
+}
+
+/// wasmtime lets a guest use only handles that it was given, so this is not expected.
+fn found<T>(item: Option<T>) -> Result<T> {
+    item.ok_or_else(|| format_err!("it used a handle that is not valid"))
+}
+
+impl State {
+    fn node_at(&self, handle: &Resource<wit::Node>) -> Result<&Node> {
+        found(self.evaluation()?.cluster().nodes().get(handle.rep() as usize))
+    }
+
+    fn pool_at(&self, handle: &Resource<wit::Pool>) -> Result<&NodePool> {
+        found(self.evaluation()?.cluster().pools().get(handle.rep() as usize))
+    }
+
+    fn pod_at(&self, handle: &Resource<wit::Pod>) -> Result<(&Node, &Pod)> {
+        found(self.evaluation()?.cluster().pod(handle.rep() as usize))
+    }
+
+    /// Pays for a string that the guest passed in.
+    fn paid<'a>(&self, text: &'a str) -> &'a str {
+        self.tab.charge(text.len());
+        text
+    }
+
+    fn copy(&self, text: &str) -> String {
+        self.tab.charge(FUEL_PER_ITEM + text.len());
+        text.into()
+    }
+
+    fn copy_some(&self, text: Option<&str>) -> Option<String> {
+        text.map(|text| self.copy(text))
+    }
+
+    fn handles<T: 'static>(&self, indexes: impl Iterator<Item = usize>) -> Vec<Resource<T>> {
+        let handles: Vec<_> = indexes.map(own).collect();
+        self.tab.charge(FUEL_PER_ITEM * handles.len());
+        handles
+    }
+
+    /// The snapshot also keeps the fields of other plugins, which this one may not read.
+    fn read_field<'a>(
+        &self,
+        field: &str,
+        values_of: impl FnOnce(Kind) -> Option<Option<&'a FieldValues>>,
+    ) -> Result<Vec<String>> {
+        let Some(registered) =
+            self.registration.fields.iter().find(|each| &*each.text == self.paid(field))
+        else {
+            bail!("it read the field {field:?}, which it did not register");
+        };
+        let Some(values) = values_of(registered.kind) else {
+            bail!("it read the field {field:?} of another kind of object");
+        };
+        Ok(values
+            .into_iter()
+            .flat_map(|values| values.get(field))
+            .map(|json| self.copy(json))
+            .collect())
+    }
+}

@@ -1,0 +1,157 @@
+//! The resource `node`.
+
+use wasmtime::Result;
+use wasmtime::component::Resource;
+
+use super::{FUEL_PER_ITEM, HeldSelector, PodQuery, own, wit};
+use crate::cluster::{Condition, Kind, Pod, Reason};
+use crate::plugin::state::State;
+use crate::time::whole_seconds;
+
+type Node = Resource<wit::Node>;
+type Query = Resource<PodQuery>;
+
+impl State {
+    fn copy_condition(&self, condition: Option<&Condition>) -> Option<wit::Condition> {
+        condition.map(|condition| wit::Condition {
+            status: self.copy(condition.status_name()),
+            reason: self.copy(&condition.reason),
+            since: condition.since.map(|since| since.timestamp()),
+        })
+    }
+
+    /// Sorted, and each value once.
+    fn values_over_pods(
+        &self,
+        node: &Node,
+        query: &Query,
+        value_of: impl Fn(&Pod) -> Option<&str>,
+    ) -> Result<Vec<String>> {
+        let pods = self.matching_pods(self.node_at(node)?, query)?;
+        let mut values: Vec<&str> = pods.filter_map(|(_, pod)| value_of(pod)).collect();
+        self.tab.charge(FUEL_PER_ITEM * values.len());
+        values.sort_unstable();
+        values.dedup();
+        Ok(values.into_iter().map(|value| self.copy(value)).collect())
+    }
+}
+
+impl wit::HostNode for State {
+    fn name(&mut self, node: Node) -> Result<String> {
+        Ok(self.copy(self.node_at(&node)?.name()))
+    }
+
+    fn claim_name(&mut self, node: Node) -> Result<Option<String>> {
+        Ok(self.copy_some(self.node_at(&node)?.claim_name()))
+    }
+
+    fn pool_name(&mut self, node: Node) -> Result<Option<String>> {
+        Ok(self.copy_some(self.node_at(&node)?.pool_name()))
+    }
+
+    fn pool(&mut self, node: Node) -> Result<Option<Resource<wit::Pool>>> {
+        Ok(self.node_at(&node)?.pool.map(own))
+    }
+
+    fn created_at(&mut self, node: Node) -> Result<Option<i64>> {
+        Ok(self.node_at(&node)?.created_at().map(|time| time.timestamp()))
+    }
+
+    fn expires_at(&mut self, node: Node) -> Result<Option<i64>> {
+        Ok(self.node_at(&node)?.expires_at().map(|time| time.timestamp()))
+    }
+
+    fn termination_grace_period(&mut self, node: Node) -> Result<Option<i64>> {
+        Ok(self.node_at(&node)?.termination_grace_period().map(whole_seconds))
+    }
+
+    fn label(&mut self, node: Node, key: String) -> Result<Option<String>> {
+        Ok(self.copy_some(self.node_at(&node)?.label(self.paid(&key))))
+    }
+
+    fn labels(&mut self, node: Node) -> Result<Vec<(String, String)>> {
+        let labels = self.node_at(&node)?.labels.iter();
+        Ok(labels.map(|(key, value)| (self.copy(key), self.copy(value))).collect())
+    }
+
+    fn matches(&mut self, node: Node, selector: Resource<HeldSelector>) -> Result<bool> {
+        let selector = self.table.get(&selector)?;
+        self.tab.charge(selector.fuel_to_match());
+        Ok(selector.0.matches(&self.node_at(&node)?.labels))
+    }
+
+    fn annotation(&mut self, node: Node, key: String) -> Result<Option<String>> {
+        Ok(self.copy_some(self.node_at(&node)?.annotation(self.paid(&key))))
+    }
+
+    fn claim_annotation(&mut self, node: Node, key: String) -> Result<Option<String>> {
+        Ok(self.copy_some(self.node_at(&node)?.claim_annotation(self.paid(&key))))
+    }
+
+    fn condition(&mut self, node: Node, name: String) -> Result<Option<wit::Condition>> {
+        Ok(self.copy_condition(self.node_at(&node)?.condition(self.paid(&name))))
+    }
+
+    fn claim_condition(&mut self, node: Node, name: String) -> Result<Option<wit::Condition>> {
+        Ok(self.copy_condition(self.node_at(&node)?.claim_condition(self.paid(&name))))
+    }
+
+    fn is_leaving(&mut self, node: Node) -> Result<bool> {
+        Ok(self.node_at(&node)?.is_leaving())
+    }
+
+    fn is_picked(&mut self, node: Node) -> Result<bool> {
+        Ok(self.evaluation()?.is_picked(self.node_at(&node)?))
+    }
+
+    fn reasons(&mut self, node: Node) -> Result<Vec<String>> {
+        let reasons = self.evaluation()?.reasons(self.node_at(&node)?);
+        Ok(reasons.iter().map(|reason| self.copy(reason.name())).collect())
+    }
+
+    fn is_blocked(&mut self, node: Node, reason: String) -> Result<bool> {
+        let node = self.node_at(&node)?;
+        self.tab.charge(FUEL_PER_ITEM * node.pods().len());
+        Ok(self.evaluation()?.is_blocked(node, &Reason::named(self.paid(&reason))))
+    }
+
+    fn allocatable(&mut self, node: Node, name: String) -> Result<i64> {
+        Ok(self.node_at(&node)?.allocatable(self.paid(&name)))
+    }
+
+    fn requested(&mut self, node: Node, name: String) -> Result<i64> {
+        Ok(self.node_at(&node)?.requested(self.paid(&name)))
+    }
+
+    fn pods(&mut self, node: Node, query: Query) -> Result<Vec<Resource<wit::Pod>>> {
+        let pods = self.matching_pods(self.node_at(&node)?, &query)?;
+        Ok(self.handles(pods.map(|(number, _)| number)))
+    }
+
+    fn count_pods(&mut self, node: Node, query: Query) -> Result<u32> {
+        Ok(self.matching_pods(self.node_at(&node)?, &query)?.count() as u32)
+    }
+
+    fn pod_labels(&mut self, node: Node, query: Query, key: String) -> Result<Vec<String>> {
+        let key = self.paid(&key);
+        self.values_over_pods(&node, &query, |pod| pod.label(key))
+    }
+
+    fn pod_annotations(&mut self, node: Node, query: Query, key: String) -> Result<Vec<String>> {
+        let key = self.paid(&key);
+        self.values_over_pods(&node, &query, |pod| pod.annotation(key))
+    }
+
+    fn field(&mut self, node: Node, field: String) -> Result<Vec<String>> {
+        let node = self.node_at(&node)?;
+        self.read_field(&field, |kind| match kind {
+            Kind::Node => Some(node.node_machine().map(|machine| &machine.fields)),
+            Kind::NodeClaim => Some(node.claim_machine().map(|machine| &machine.fields)),
+            _ => None,
+        })
+    }
+
+    fn drop(&mut self, _: Node) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! The resource `pod`.
+
+use wasmtime::Result;
+use wasmtime::component::Resource;
+
+use super::{FUEL_PER_ITEM, wit};
+use crate::cluster::Kind;
+use crate::plugin::state::State;
+
+type Pod = Resource<wit::Pod>;
+
+impl wit::HostPod for State {
+    fn name(&mut self, pod: Pod) -> Result<String> {
+        Ok(self.copy(self.pod_at(&pod)?.1.name()))
+    }
+
+    fn namespace(&mut self, pod: Pod) -> Result<String> {
+        Ok(self.copy(self.pod_at(&pod)?.1.namespace()))
+    }
+
+    fn label(&mut self, pod: Pod, key: String) -> Result<Option<String>> {
+        Ok(self.copy_some(self.pod_at(&pod)?.1.label(self.paid(&key))))
+    }
+
+    fn annotation(&mut self, pod: Pod, key: String) -> Result<Option<String>> {
+        Ok(self.copy_some(self.pod_at(&pod)?.1.annotation(self.paid(&key))))
+    }
+
+    fn owner(&mut self, pod: Pod) -> Result<Option<wit::Owner>> {
+        Ok(self.pod_at(&pod)?.1.owner().map(|owner| wit::Owner {
+            api_version: self.copy(&owner.api_version),
+            kind: self.copy(&owner.kind),
+            name: self.copy(&owner.name),
+        }))
+    }
+
+    fn is_active(&mut self, pod: Pod) -> Result<bool> {
+        Ok(self.pod_at(&pod)?.1.is_active())
+    }
+
+    fn is_ready(&mut self, pod: Pod) -> Result<bool> {
+        Ok(self.pod_at(&pod)?.1.is_ready())
+    }
+
+    fn is_reschedulable(&mut self, pod: Pod) -> Result<bool> {
+        Ok(self.pod_at(&pod)?.1.is_reschedulable())
+    }
+
+    fn started_at(&mut self, pod: Pod) -> Result<Option<i64>> {
+        Ok(self.pod_at(&pod)?.1.started_at().map(|time| time.timestamp()))
+    }
+
+    fn priority(&mut self, pod: Pod) -> Result<i32> {
+        Ok(self.pod_at(&pod)?.1.priority)
+    }
+
+    fn requested(&mut self, pod: Pod, name: String) -> Result<i64> {
+        Ok(self.pod_at(&pod)?.1.requests.get(self.paid(&name)))
+    }
+
+    fn ready_replicas_elsewhere(&mut self, pod: Pod, at_most: u32) -> Result<u32> {
+        let (evaluation, (own, pod)) = (self.evaluation()?, self.pod_at(&pod)?);
+        let nodes = evaluation.cluster().nodes_of_ready_replicas(pod);
+        let staying = (nodes.inspect(|_| self.tab.charge(FUEL_PER_ITEM))).filter(|node| {
+            node.index != own.index && !evaluation.is_picked(node) && !node.is_leaving()
+        });
+        Ok(staying.take(at_most as usize).count() as u32)
+    }
+
+    fn field(&mut self, pod: Pod, field: String) -> Result<Vec<String>> {
+        let (_, pod) = self.pod_at(&pod)?;
+        self.read_field(&field, |kind| (kind == Kind::Pod).then_some(Some(&pod.fields)))
+    }
+
+    fn drop(&mut self, _: Pod) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,175 @@
+//! The resources `selector` and `pod-query`, which filter in the host.
+
+use wasmtime::Result;
+use wasmtime::component::Resource;
+
+use super::{FUEL_PER_ITEM, wit};
+use crate::cluster::{Node, Operator, Pod, Requirement, Selector, Text};
+use crate::plugin::state::{Held, State};
+
+/// What a small allocation and its owner take up.
+const OVERHEAD_BYTES: usize = 64;
+
+#[derive(Debug, Clone, Default)]
+pub struct HeldSelector(pub(super) Selector);
+
+#[derive(Debug, Clone, Default)]
+pub struct PodQuery(Vec<Filter>);
+
+#[derive(Debug, Clone)]
+enum Filter {
+    Labels(HeldSelector),
+    Namespace(Text),
+    Annotated(Text),
+    OwnerKind(Text),
+    State(fn(&Pod) -> bool),
+}
+
+impl HeldSelector {
+    fn texts(&self) -> impl Iterator<Item = &Text> {
+        self.0.0.iter().flat_map(|requirement| requirement.values.iter().chain([&requirement.key]))
+    }
+
+    pub(super) fn fuel_to_match(&self) -> usize {
+        FUEL_PER_ITEM
+            * self.0.0.iter().map(|requirement| 1 + requirement.values.len()).sum::<usize>()
+    }
+}
+
+impl Held for HeldSelector {
+    fn bytes(&self) -> usize {
+        OVERHEAD_BYTES + self.texts().map(|text| OVERHEAD_BYTES + text.len()).sum::<usize>()
+    }
+}
+
+impl Held for PodQuery {
+    fn bytes(&self) -> usize {
+        let of_filter = |filter: &Filter| match filter {
+            Filter::Labels(selector) => selector.bytes(),
+            Filter::Namespace(text) | Filter::Annotated(text) | Filter::OwnerKind(text) => {
+                OVERHEAD_BYTES + text.len()
+            }
+            Filter::State(_) => OVERHEAD_BYTES,
+        };
+        OVERHEAD_BYTES + self.0.iter().map(of_filter).sum::<usize>()
+    }
+}
+
+impl Filter {
+    fn passes(&self, pod: &Pod) -> bool {
+        match self {
+            Self::Labels(selector) => selector.0.matches(&pod.labels),
+            Self::Namespace(namespace) => pod.namespace == *namespace,
+            Self::Annotated(key) => pod.annotation(key).is_some(),
+            Self::OwnerKind(kind) => pod.owner().is_some_and(|owner| owner.kind == *kind),
+            Self::State(test) => test(pod),
+        }
+    }
+
+    fn fuel(&self) -> usize {
+        FUEL_PER_ITEM + if let Self::Labels(selector) = self { selector.fuel_to_match() } else { 0 }
+    }
+}
+
+impl State {
+    /// Each with its number in the cluster.
+    pub(super) fn matching_pods<'a>(
+        &'a self,
+        node: &'a Node,
+        query: &Resource<PodQuery>,
+    ) -> Result<impl Iterator<Item = (usize, &'a Pod)> + use<'a>> {
+        let PodQuery(filters) = self.table.get(query)?;
+        let fuel_per_pod = 1 + filters.iter().map(Filter::fuel).sum::<usize>();
+        self.tab.charge_ahead(fuel_per_pod.saturating_mul(node.pods().len().max(1)))?;
+        Ok((node.first_pod..)
+            .zip(node.pods())
+            .filter(|(_, pod)| filters.iter().all(|filter| filter.passes(pod))))
+    }
+
+    fn require(
+        &mut self,
+        selector: &Handle,
+        key: String,
+        operator: Operator,
+        values: Vec<String>,
+    ) -> Result<Handle> {
+        let mut narrower = self.table.get(selector)?.clone();
+        let values = values.into_iter().map(Text::from).collect();
+        narrower.0.0.push(Requirement { key: key.into(), operator, values });
+        self.hold(narrower)
+    }
+
+    fn narrow(&mut self, query: &Query, filter: Filter) -> Result<Query> {
+        let mut narrower = self.table.get(query)?.clone();
+        narrower.0.push(filter);
+        self.hold(narrower)
+    }
+}
+
+type Handle = Resource<HeldSelector>;
+
+impl wit::HostSelector for State {
+    fn new(&mut self) -> Result<Handle> {
+        self.hold(HeldSelector::default())
+    }
+
+    fn is_in(&mut self, selector: Handle, key: String, values: Vec<String>) -> Result<Handle> {
+        self.require(&selector, key, Operator::In, values)
+    }
+
+    fn not_in(&mut self, selector: Handle, key: String, values: Vec<String>) -> Result<Handle> {
+        self.require(&selector, key, Operator::NotIn, values)
+    }
+
+    fn exists(&mut self, selector: Handle, key: String) -> Result<Handle> {
+        self.require(&selector, key, Operator::Exists, Vec::new())
+    }
+
+    fn does_not_exist(&mut self, selector: Handle, key: String) -> Result<Handle> {
+        self.require(&selector, key, Operator::DoesNotExist, Vec::new())
+    }
+
+    fn drop(&mut self, selector: Handle) -> Result<()> {
+        self.release(selector)
+    }
+}
+
+type Query = Resource<PodQuery>;
+
+impl wit::HostPodQuery for State {
+    fn new(&mut self) -> Result<Query> {
+        self.hold(PodQuery::default())
+    }
+
+    fn matching(&mut self, query: Query, selector: Handle) -> Result<Query> {
+        self.narrow(&query, Filter::Labels(self.table.get(&selector)?.clone()))
+    }
+
+    fn in_namespace(&mut self, query: Query, namespace: String) -> Result<Query> {
+        self.narrow(&query, Filter::Namespace(namespace.into()))
+    }
+
+    fn annotated(&mut self, query: Query, key: String) -> Result<Query> {
+        self.narrow(&query, Filter::Annotated(key.into()))
+    }
+
+    fn owned_by_kind(&mut self, query: Query, kind: String) -> Result<Query> {
+        self.narrow(&query, Filter::OwnerKind(kind.into()))
+    }
+
+    fn active(&mut self, query: Query) -> Result<Query> {
+        self.narrow(&query, Filter::State(Pod::is_active))
+    }
+
+    fn ready(&mut self, query: Query) -> Result<Query> {
+        self.narrow(&query, Filter::State(Pod::is_ready))
+    }
+
+    fn reschedulable(&mut self, query: Query) -> Result<Query> {
+        self.narrow(&query, Filter::State(Pod::is_reschedulable))
+    }
+
+    fn drop(&mut self, query: Query) -> Result<()> {
+        self.release(query)
+    }
+}

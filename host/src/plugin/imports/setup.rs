@@ -1,0 +1,80 @@
+//! The interface `setup`.
+
+use wasmtime::component::Resource;
+use wasmtime::{Result, bail};
+
+use crate::cluster::{Field, Reason};
+use crate::plugin::bindings::setup;
+use crate::plugin::state::State;
+
+/// Each reason adds a queue to every plan, and each field a value to every pod.
+const MOST_ENTRIES: usize = 64;
+
+type Description = Resource<setup::Description>;
+type Registration = Resource<setup::Registration>;
+
+impl setup::Host for State {}
+
+impl setup::HostDescription for State {
+    fn identify(&mut self, _: Description, name: String, version: String) -> Result<()> {
+        self.description.name = self.message(name);
+        self.description.version = self.message(version);
+        Ok(())
+    }
+
+    fn summary(&mut self, _: Description, text: String) -> Result<()> {
+        self.description.summary = self.message(text);
+        Ok(())
+    }
+
+    fn settings_schema(&mut self, _: Description, json: String) -> Result<()> {
+        self.paid(&json);
+        self.description.schema = Some(json);
+        Ok(())
+    }
+
+    fn drop(&mut self, _: Description) -> Result<()> {
+        Ok(())
+    }
+}
+
+fn register<T: PartialEq>(entries: &mut Vec<T>, entry: T, what: &str) -> Result<()> {
+    if !entries.contains(&entry) {
+        entries.push(entry);
+    }
+    if entries.len() > MOST_ENTRIES {
+        bail!("it registered more than {MOST_ENTRIES} {what}");
+    }
+    Ok(())
+}
+
+impl setup::HostRegistration for State {
+    fn propose(&mut self, _: Registration, reason: String) -> Result<()> {
+        let reason = Reason::named(&self.message(reason));
+        register(&mut self.registration.proposes, reason, "reasons")
+    }
+
+    fn veto(&mut self, _: Registration, reason: String) -> Result<()> {
+        let reason = Reason::named(&self.message(reason));
+        register(&mut self.registration.vetoes, reason, "vetoes")
+    }
+
+    fn score(&mut self, _: Registration) -> Result<()> {
+        self.registration.scores = true;
+        Ok(())
+    }
+
+    fn read_field(&mut self, _: Registration, field: String) -> Result<()> {
+        let field = Field::parse(&self.message(field))?;
+        register(&mut self.registration.fields, field, "fields")
+    }
+
+    fn blame(&mut self, _: Registration, pointer: String) -> Result<()> {
+        self.blamed = Some(self.message(pointer));
+        Ok(())
+    }
+
+    fn drop(&mut self, _: Registration) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! The interface `time`.
+
+use chrono::{NaiveDate, NaiveTime};
+use wasmtime::component::Resource;
+use wasmtime::{Result, format_err};
+
+use crate::plugin::bindings::time as wit;
+use crate::plugin::state::{Held, State};
+use crate::time::{self, Duration, Schedule, Time, Window};
+
+/// For finding one firing of a schedule.
+const FUEL_PER_FIRING: usize = 2000;
+
+/// For parsing a schedule, or searching the time zones for a near miss.
+const FUEL_PER_PARSE: usize = 200_000;
+
+/// Longer than any schedule, time zone or duration.
+const MOST_TEXT_BYTES: usize = 1000;
+
+#[derive(Debug)]
+pub struct HeldWindow(Window);
+
+impl Held for HeldWindow {
+    fn bytes(&self) -> usize {
+        4096
+    }
+}
+
+/// Any time that RFC 3339 can write.
+pub(super) fn instant(timestamp: i64) -> Result<Time> {
+    let time = Time::from_timestamp(timestamp, 0)
+        .filter(|time| (0..=9999).contains(&chrono::Datelike::year(time)));
+    time.ok_or_else(|| {
+        format_err!("it passed {timestamp} as a time, which is not in seconds since 1970")
+    })
+}
+
+fn short(text: &str) -> Result<&str, String> {
+    if text.len() > MOST_TEXT_BYTES {
+        Err(format!("a text of {} bytes is too long", text.len()))
+    } else {
+        Ok(text)
+    }
+}
+
+fn zone(name: &str) -> Result<chrono_tz::Tz, String> {
+    time::parse_time_zone(short(name)?).map_err(|error| error.to_string())
+}
+
+fn window(schedule: &str, seconds: i64, time_zone: &str) -> Result<Window, String> {
+    let schedule = Schedule::parse(short(schedule)?).map_err(|error| error.to_string())?;
+    if schedule.never_fires() {
+        return Err(format!("the schedule {:?} never fires", schedule.text()));
+    }
+    let nanoseconds = seconds.checked_mul(1_000_000_000).filter(|nanoseconds| *nanoseconds > 0);
+    let nanoseconds =
+        nanoseconds.ok_or_else(|| format!("a window cannot last {seconds} seconds"))?;
+    Ok(Window { schedule, duration: Duration::nanoseconds(nanoseconds), zone: zone(time_zone)? })
+}
+
+fn day_bounds(date: &str, time_zone: &str) -> Result<(i64, i64), String> {
+    let zone = zone(time_zone)?;
+    let start =
+        |day: NaiveDate| Some(time::first_instant(day.and_time(NaiveTime::MIN), zone)?.timestamp());
+    let day = short(date)?.parse::<NaiveDate>().ok().filter(|_| date.len() == "2027-03-15".len());
+    let bounds = day.and_then(|day| Some((start(day)?, start(day.succ_opt()?)?)));
+    bounds.ok_or_else(|| format!("{date:?} is not a date such as 2027-03-15"))
+}
+
+impl wit::Host for State {
+    fn parse_duration(&mut self, text: String) -> Result<Result<i64, String>> {
+        let parse = |text| time::parse_duration(text).map_err(|error| error.to_string());
+        Ok(short(self.paid(&text)).and_then(parse).map(time::whole_seconds))
+    }
+
+    fn format_duration(&mut self, seconds: i64) -> Result<String> {
+        let duration = Duration::try_seconds(seconds)
+            .ok_or_else(|| format_err!("it passed {seconds} as a duration"))?;
+        Ok(self.copy(&time::format_duration(duration)))
+    }
+
+    fn format_time(&mut self, timestamp: i64) -> Result<String> {
+        Ok(self.copy(&time::format_time(instant(timestamp)?)))
+    }
+
+    fn day_bounds(
+        &mut self,
+        date: String,
+        time_zone: String,
+    ) -> Result<Result<(i64, i64), String>> {
+        self.tab.charge(FUEL_PER_PARSE);
+        Ok(day_bounds(&date, &time_zone))
+    }
+}
+
+impl State {
+    fn window_at(&self, window: &Resource<HeldWindow>, timestamp: i64) -> Result<(&Window, Time)> {
+        self.tab.charge(2 * FUEL_PER_FIRING);
+        let time = Some(instant(timestamp)?).filter(|time| time::is_supported(*time));
+        let time = time.ok_or_else(|| {
+            format_err!(
+                "it asked a window about a time outside the years {:?}",
+                time::SUPPORTED_YEARS
+            )
+        })?;
+        Ok((&self.table.get(window)?.0, time))
+    }
+}
+
+impl wit::HostWindow for State {
+    fn parse(
+        &mut self,
+        schedule: String,
+        seconds: i64,
+        time_zone: String,
+    ) -> Result<Result<Resource<HeldWindow>, String>> {
+        self.tab.charge(FUEL_PER_PARSE);
+        match window(&schedule, seconds, &time_zone) {
+            Ok(window) => self.hold(HeldWindow(window)).map(Ok),
+            Err(message) => Ok(Err(message)),
+        }
+    }
+
+    fn is_open(&mut self, window: Resource<HeldWindow>, timestamp: i64) -> Result<bool> {
+        let (window, time) = self.window_at(&window, timestamp)?;
+        Ok(window.is_open(time))
+    }
+
+    fn opens(&mut self, window: Resource<HeldWindow>, timestamp: i64) -> Result<Option<i64>> {
+        let (window, time) = self.window_at(&window, timestamp)?;
+        Ok(window.opens(time).filter(|time| time::is_supported(*time)).map(|time| time.timestamp()))
+    }
+
+    fn closes(&mut self, window: Resource<HeldWindow>, timestamp: i64) -> Result<Option<i64>> {
+        let (window, time) = self.window_at(&window, timestamp)?;
+        let (closes, firings) = window.closes(time);
+        self.tab.charge(firings * FUEL_PER_FIRING);
+        Ok(closes.map(|time| time.timestamp()))
+    }
+
+    fn drop(&mut self, window: Resource<HeldWindow>) -> Result<()> {
+        self.release(window)
+    }
+}

@@ -1,0 +1,207 @@
+//! What a plugin may use: fuel and memory, which decide, and time, which is only a backstop.
+
+use std::cell::Cell;
+use std::time::Instant;
+
+use wasmtime::{ResourceLimiter, Result, Trap, bail};
+
+use crate::cluster::Counts;
+use crate::time::Duration;
+
+const BASE_FUEL: u64 = 500_000_000;
+const FUEL_PER_NODE: u64 = 1_000_000;
+const FUEL_PER_POD: u64 = 20_000;
+
+/// For each call into the host, on top of one for each byte that crosses. With these prices a
+/// unit of fuel takes about as long in the host as in the guest.
+const FUEL_PER_HOST_CALL: u64 = 100;
+pub(super) const FUEL_PER_ITEM: usize = 20;
+
+/// The most that one call may pass to the host.
+pub(super) const MOST_CALL_BYTES: usize = 256 << 10;
+
+/// The config's `limits`. Each holds for one plugin in one planning pass.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) memory: u64,
+    /// `None` grows with the cluster.
+    pub(crate) fuel: Option<u64>,
+    pub(crate) time: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory: 256 << 20, fuel: None, time: Duration::seconds(30) }
+    }
+}
+
+impl Limits {
+    /// Describing itself can cost a plugin more than a whole pass, so a tight limit on fuel does
+    /// not apply to that.
+    pub(super) fn for_loading(self) -> Self {
+        Self { fuel: self.fuel.max(Some(BASE_FUEL)), ..self }
+    }
+
+    pub(super) fn fuel_for(&self, counts: Counts) -> u64 {
+        let nodes = counts.nodes.max(counts.node_claims) as u64;
+        self.fuel.unwrap_or(BASE_FUEL + FUEL_PER_NODE * nodes + FUEL_PER_POD * counts.pods as u64)
+    }
+}
+
+/// The fuel that the host's own work costs, which wasmtime does not count.
+#[derive(Debug, Default)]
+pub(super) struct Tab {
+    owed: Cell<u64>,
+    /// The fuel that was left when the call began.
+    credit: u64,
+    is_waived: bool,
+}
+
+impl Tab {
+    pub(super) fn charge(&self, fuel: usize) {
+        self.owed.set(self.owed.get().saturating_add(fuel as u64));
+    }
+
+    /// Pays before the work is done, where one call could ask for any amount of it.
+    pub(super) fn charge_ahead(&self, fuel: usize) -> Result<()> {
+        self.charge(fuel);
+        if self.owed.get() > self.credit { Err(Trap::OutOfFuel.into()) } else { Ok(()) }
+    }
+
+    pub(super) fn open(&mut self, credit: u64) {
+        self.credit = credit;
+    }
+
+    /// Looking at the clock is a call into the host too. How often that happens depends on the
+    /// machine, so it must cost nothing.
+    pub(super) fn waive(&mut self) {
+        self.is_waived = true;
+    }
+
+    /// What the call that is returning has cost.
+    pub(super) fn settle(&mut self) -> Option<u64> {
+        (!std::mem::take(&mut self.is_waived))
+            .then(|| self.owed.take().saturating_add(FUEL_PER_HOST_CALL))
+    }
+}
+
+/// The time spent inside one plugin, and not in the planner or in others.
+#[derive(Debug)]
+pub(super) struct Stopwatch {
+    limit: Duration,
+    spent: std::time::Duration,
+    started: Instant,
+}
+
+/// The wall-clock limit was passed.
+#[derive(Debug, thiserror::Error)]
+#[error("out of time")]
+pub(super) struct OutOfTime(pub(super) Duration);
+
+impl Stopwatch {
+    pub(super) fn new(limit: Duration) -> Self {
+        Self { limit, spent: std::time::Duration::ZERO, started: Instant::now() }
+    }
+
+    pub(super) fn start(&mut self) {
+        self.started = Instant::now();
+    }
+
+    /// Adds the time since the start or the last lap.
+    pub(super) fn lap(&mut self) -> Result<(), OutOfTime> {
+        let now = Instant::now();
+        self.spent += now - std::mem::replace(&mut self.started, now);
+        if self.spent > self.limit.to_std().unwrap_or_default() {
+            Err(OutOfTime(self.limit))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// One sum over all of a plugin's memories and tables, and what it has the host hold for it.
+/// wasmtime's own limits are for each memory and table.
+#[derive(Debug)]
+pub(super) struct Memory {
+    limit: u64,
+    used: u64,
+    pub(super) peak: u64,
+}
+
+impl Memory {
+    pub(super) fn new(limit: u64) -> Self {
+        Self { limit, used: 0, peak: 0 }
+    }
+
+    /// A refusal traps, since a guest that is merely told "no" aborts without saying why.
+    pub(super) fn claim(&mut self, bytes: usize) -> Result<()> {
+        self.used = self.used.saturating_add(bytes as u64);
+        if self.used > self.limit {
+            bail!(
+                "it needs more memory than its limit of {} (limits.memory)",
+                format_bytes(self.limit)
+            );
+        }
+        self.peak = self.peak.max(self.used);
+        Ok(())
+    }
+
+    pub(super) fn release(&mut self, bytes: usize) {
+        self.used = self.used.saturating_sub(bytes as u64);
+    }
+
+    fn grow(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+        unit: usize,
+    ) -> Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) && (desired as u64) <= self.limit {
+            return Ok(false);
+        }
+        self.claim(desired.saturating_sub(current).saturating_mul(unit)).map(|()| true)
+    }
+}
+
+fn format_bytes(bytes: u64) -> String {
+    if bytes.is_multiple_of(1 << 20) {
+        format!("{}Mi", bytes >> 20)
+    } else {
+        format!("{bytes} bytes")
+    }
+}
+
+impl ResourceLimiter for Memory {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> Result<bool> {
+        self.grow(current, desired, maximum, 1)
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> Result<bool> {
+        self.grow(current, desired, maximum, size_of::<u64>())
+    }
+
+    // Each memory reserves 4 GiB of address space however small it is. A plugin in Python has one
+    // memory, and an instance for each native library.
+    fn memories(&self) -> usize {
+        16
+    }
+
+    fn tables(&self) -> usize {
+        1000
+    }
+
+    fn instances(&self) -> usize {
+        1000
+    }
+}

@@ -1,0 +1,77 @@
+//! Checks the operator's settings against a plugin's JSON Schema.
+
+use boon::{Compiler, ErrorKind, Schemas, SchemeUrlLoader, ValidationError};
+use serde_json::Value;
+
+use super::LoadError;
+use crate::spelling::unknown;
+
+const URL: &str = "mortise://plugin/settings";
+
+pub(super) fn check(schema: &str, settings: &Value) -> Result<(), LoadError> {
+    let invalid =
+        |cause: String| LoadError::File(format!("its settings schema is not valid: {cause}"));
+    let schema: Value = serde_json::from_str(schema).map_err(|error| invalid(error.to_string()))?;
+    let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+    // The default loader would follow a plugin's `$ref` into the host's files.
+    compiler.use_loader(Box::new(SchemeUrlLoader::new()));
+    compiler.add_resource(URL, schema.clone()).map_err(|error| invalid(error.to_string()))?;
+    let compiled =
+        compiler.compile(URL, &mut schemas).map_err(|error| invalid(format!("{error:#}")))?;
+    schemas.validate(settings, compiled).map_err(|error| {
+        let mut faults = Vec::new();
+        collect_leaves(&error, &mut faults);
+        // Of a setting's alternatives, the one that got furthest was meant. And a misspelt key
+        // also leaves the right one missing, so it comes first.
+        let fault = faults.into_iter().min_by_key(|fault| {
+            let is_unknown_key = matches!(fault.kind, ErrorKind::AdditionalProperties { .. });
+            (std::cmp::Reverse(fault.instance_location.tokens.len()), !is_unknown_key)
+        });
+        explain(fault.unwrap_or(&error), &schema, settings)
+    })
+}
+
+fn collect_leaves<'e, 's, 'v>(
+    error: &'e ValidationError<'s, 'v>,
+    leaves: &mut Vec<&'e ValidationError<'s, 'v>>,
+) {
+    if error.causes.is_empty() {
+        leaves.push(error);
+    }
+    error.causes.iter().for_each(|cause| collect_leaves(cause, leaves));
+}
+
+fn explain(fault: &ValidationError<'_, '_>, schema: &Value, settings: &Value) -> LoadError {
+    let mut pointer = fault.instance_location.to_string();
+    let value = settings.pointer(&pointer).unwrap_or(&Value::Null);
+    let message = match &fault.kind {
+        ErrorKind::AdditionalProperties { got } => {
+            let key = got.first().map_or("", |key| key);
+            let holder =
+                fault.schema_url.split_once('#').and_then(|(_, within)| schema.pointer(within));
+            let known = holder.and_then(|holder| holder["properties"].as_object());
+            pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+            unknown(
+                "setting",
+                key,
+                &known.into_iter().flat_map(|known| known.keys()).collect::<Vec<_>>(),
+            )
+        }
+        ErrorKind::Required { want } => {
+            format!("the setting {:?} is missing", want.first().unwrap_or(&""))
+        }
+        ErrorKind::Enum { want } if value.is_string() => {
+            let known: Vec<_> = want.iter().filter_map(Value::as_str).collect();
+            unknown("value", value.as_str().unwrap_or_default(), &known)
+        }
+        ErrorKind::Type { want, .. } => {
+            let wanted: Vec<_> =
+                want.iter().map(|each| each.to_string()).filter(|each| each != "null").collect();
+            let needs_quotes = wanted == ["string"] && (value.is_number() || value.is_boolean());
+            let hint = if needs_quotes { "; put it in quotes" } else { "" };
+            format!("{value} is not of the type {}{hint}", wanted.join(" or "))
+        }
+        other => format!("{value} is refused: {other}"),
+    };
+    LoadError::Setting { pointer, message }
+}

@@ -1,0 +1,79 @@
+//! What the host keeps for one instance of a plugin.
+
+use wasmtime::component::{Resource, ResourceTable};
+use wasmtime::{Result, format_err};
+
+use super::limits::{Limits, Memory, Stopwatch, Tab};
+use super::log::Log;
+use super::wasi::Wasi;
+use crate::plan::{Evaluation, Proposals, Rating, Registration, Ruling};
+use crate::time::Time;
+
+pub(super) struct State {
+    /// Set for the length of a hook's call.
+    pub(super) evaluation: Option<Evaluation>,
+    pub(super) description: Description,
+    pub(super) registration: Registration,
+    /// The setting that the plugin blames for refusing its settings.
+    pub(super) blamed: Option<String>,
+    pub(super) proposals: Proposals,
+    pub(super) ruling: Ruling,
+    pub(super) rating: Rating,
+    pub(super) log: Log,
+    pub(super) tab: Tab,
+    pub(super) memory: Memory,
+    pub(super) stopwatch: Stopwatch,
+    pub(super) table: ResourceTable,
+    pub(super) wasi: Wasi,
+}
+
+/// What a plugin says about itself.
+#[derive(Debug, Default)]
+pub(super) struct Description {
+    pub(super) name: String,
+    pub(super) version: String,
+    pub(super) summary: String,
+    pub(super) schema: Option<String>,
+}
+
+/// Something that the host holds for a plugin, and counts against its memory.
+pub(super) trait Held: Send + 'static {
+    fn bytes(&self) -> usize;
+}
+
+impl State {
+    pub(super) fn new(limits: Limits, now: Time) -> Self {
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(100_000);
+        Self {
+            evaluation: None,
+            description: Description::default(),
+            registration: Registration::new(),
+            blamed: None,
+            proposals: Proposals::default(),
+            ruling: Ruling::default(),
+            rating: Rating::default(),
+            log: Log::default(),
+            tab: Tab::default(),
+            memory: Memory::new(limits.memory),
+            stopwatch: Stopwatch::new(limits.time),
+            table,
+            wasi: Wasi::new(now),
+        }
+    }
+
+    pub(super) fn evaluation(&self) -> Result<&Evaluation> {
+        self.evaluation.as_ref().ok_or_else(|| format_err!("it read the cluster outside a hook"))
+    }
+
+    pub(super) fn hold<T: Held>(&mut self, value: T) -> Result<Resource<T>> {
+        self.tab.charge(value.bytes());
+        self.memory.claim(value.bytes())?;
+        Ok(self.table.push(value)?)
+    }
+
+    pub(super) fn release<T: Held>(&mut self, handle: Resource<T>) -> Result<()> {
+        self.memory.release(self.table.delete(handle)?.bytes());
+        Ok(())
+    }
+}

@@ -1,0 +1,203 @@
+//! A WASI with nothing in it, for toolchains that import it whether or not a plugin does I/O.
+//!
+//! There are no files, sockets, arguments or environment. The clocks stand still at the time of
+//! the plan, randomness has a fixed seed, and what is printed goes to the plugin's log.
+
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{SeedableRng, TryRng};
+use wasmtime::component::{HasSelf, Linker, Resource};
+use wasmtime::{Result, bail};
+use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
+use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
+use wasmtime_wasi::p2::{DynPollable, OutputStream, Pollable, StreamResult};
+use wasmtime_wasi::{HostWallClock, WasiCtx, WasiCtxView, WasiView};
+
+use super::log::Log;
+use super::state::State;
+use crate::time::Time;
+
+/// How much of what one call prints is kept. It is the end that tells of a crash.
+const MOST_PRINTED_BYTES: usize = 16 << 10;
+
+pub(super) struct Wasi {
+    context: WasiCtx,
+    stdout: Printed,
+    stderr: Printed,
+    work: Work,
+}
+
+impl Wasi {
+    pub(super) fn new(now: Time) -> Self {
+        let work = Work::default();
+        let printed = || Printed { text: Arc::default(), work: work.clone() };
+        let random = |seed| Random(Xoshiro256PlusPlus::seed_from_u64(seed), work.clone());
+        let (stdout, stderr) = (printed(), printed());
+        let context = WasiCtx::builder()
+            .stdout(stdout.clone())
+            .stderr(stderr.clone())
+            .wall_clock(StoppedClock(Duration::from_secs(now.timestamp().unsigned_abs())))
+            .secure_random(random(1))
+            .insecure_random(random(2))
+            .insecure_random_seed(3)
+            .max_random_size(64 << 10)
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .build();
+        Self { context, stdout, stderr, work }
+    }
+
+    /// The bytes that were printed or drawn at random since it was last asked.
+    pub(super) fn take_work(&self) -> usize {
+        match self.work.0.load(Ordering::Relaxed) {
+            0 => 0,
+            _ => self.work.0.swap(0, Ordering::Relaxed),
+        }
+    }
+
+    /// Returns the end of standard error, where runtimes say why they abort.
+    pub(super) fn move_output_to(&self, log: &mut Log) -> Option<String> {
+        let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
+        stdout.lines().chain(stderr.lines()).for_each(|line| log.debug(line.into()));
+        let stderr = stderr.trim();
+        let end = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(900))..];
+        (!end.is_empty()).then(|| end.into())
+    }
+}
+
+pub(super) fn add_to_linker(linker: &mut Linker<State>) -> Result<()> {
+    wasmtime_wasi::p2::add_to_linker_sync(linker)?;
+    // The stock clock sets real timers, and a sleep escapes both fuel and the time limit.
+    linker.allow_shadowing(true);
+    monotonic_clock::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi.context, table: &mut self.table }
+    }
+}
+
+impl monotonic_clock::Host for State {
+    /// Not 0, which Go's runtime takes for a broken clock.
+    fn now(&mut self) -> Result<u64> {
+        Ok(1_000_000_000)
+    }
+
+    fn resolution(&mut self) -> Result<u64> {
+        Ok(1)
+    }
+
+    fn subscribe_instant(&mut self, _: u64) -> Result<Resource<DynPollable>> {
+        self.subscribe_duration(0)
+    }
+
+    fn subscribe_duration(&mut self, _: u64) -> Result<Resource<DynPollable>> {
+        bail!("it tried to sleep or to set a timer, and a plugin's clock stands still")
+    }
+}
+
+struct StoppedClock(Duration);
+
+impl HostWallClock for StoppedClock {
+    fn resolution(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    fn now(&self) -> Duration {
+        self.0
+    }
+}
+
+#[derive(Clone, Default)]
+struct Work(Arc<AtomicUsize>);
+
+impl Work {
+    fn add(&self, bytes: usize) {
+        self.0.fetch_add(bytes, Ordering::Relaxed);
+    }
+}
+
+struct Random(Xoshiro256PlusPlus, Work);
+
+impl TryRng for Random {
+    type Error = Infallible;
+
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        self.1.add(4);
+        self.0.try_next_u32()
+    }
+
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        self.1.add(8);
+        self.0.try_next_u64()
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        self.1.add(bytes.len());
+        self.0.try_fill_bytes(bytes)
+    }
+}
+
+/// An output stream that never fills up, and forgets its oldest bytes.
+#[derive(Clone)]
+struct Printed {
+    text: Arc<Mutex<Vec<u8>>>,
+    work: Work,
+}
+
+impl Printed {
+    fn take(&self) -> String {
+        let text = std::mem::take(&mut *self.text.lock().unwrap_or_else(PoisonError::into_inner));
+        String::from_utf8_lossy(&text).into_owned()
+    }
+}
+
+impl IsTerminal for Printed {
+    fn is_terminal(&self) -> bool {
+        false
+    }
+}
+
+impl StdoutStream for Printed {
+    fn p2_stream(&self) -> Box<dyn OutputStream> {
+        Box::new(self.clone())
+    }
+
+    /// Only WASI 0.3 uses it, which is not linked.
+    fn async_stream(&self) -> Box<dyn tokio::io::AsyncWrite + Send + Sync> {
+        Box::new(Vec::new())
+    }
+}
+
+#[wasmtime_wasi::async_trait]
+impl Pollable for Printed {
+    async fn ready(&mut self) {}
+}
+
+impl OutputStream for Printed {
+    fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
+        self.work.add(bytes.len() + 1000);
+        let mut text = self.text.lock().unwrap_or_else(PoisonError::into_inner);
+        text.extend_from_slice(&bytes);
+        if text.len() > 2 * MOST_PRINTED_BYTES {
+            let excess = text.len() - MOST_PRINTED_BYTES;
+            text.drain(..excess);
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> StreamResult<()> {
+        Ok(())
+    }
+
+    fn check_write(&mut self) -> StreamResult<usize> {
+        Ok(MOST_PRINTED_BYTES)
+    }
+}

@@ -1,0 +1,103 @@
+//! Aligned columns, of which the last is prose that wraps.
+
+use std::fmt::{Formatter, Result};
+
+use anstyle::Style;
+use textwrap::core::display_width;
+
+use super::text::printable;
+
+const GAP: usize = 2;
+
+/// With less room than this beside the other columns, the prose goes below them.
+const LEAST_PROSE_WIDTH: usize = 36;
+
+/// How a report is laid out.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Page {
+    /// `None` never wraps.
+    pub(super) width: Option<usize>,
+    pub(super) has_colour: bool,
+}
+
+pub(super) struct Row {
+    pub(super) cells: Vec<(String, Style)>,
+    /// Each paragraph starts a new line.
+    pub(super) prose: Vec<String>,
+}
+
+impl Page {
+    /// All text of a report goes through here.
+    pub(super) fn styled(self, text: &str, style: Style) -> String {
+        let text = printable(text);
+        if self.has_colour { format!("{style}{text}{style:#}") } else { text.into() }
+    }
+
+    /// A paragraph, whose later lines are indented a little further.
+    pub(super) fn paragraph(
+        self,
+        f: &mut Formatter<'_>,
+        indent: usize,
+        text: &str,
+        style: Style,
+    ) -> Result {
+        self.wrap(text, indent)
+            .iter()
+            .try_for_each(|line| writeln!(f, "{:indent$}{}", "", self.styled(line, style)))
+    }
+
+    /// The last of the titles is the prose's.
+    pub(super) fn table(
+        self,
+        f: &mut Formatter<'_>,
+        indent: usize,
+        titles: &[&str],
+        rows: &[Row],
+    ) -> Result {
+        let Some((prose_title, titles)) = titles.split_last() else { return Ok(()) };
+        let width_of = |(column, title): (usize, &&str)| {
+            let cells = rows.iter().map(|row| display_width(&printable(&row.cells[column].0)));
+            cells.fold(title.len(), usize::max) + GAP
+        };
+        let widths: Vec<usize> = titles.iter().enumerate().map(width_of).collect();
+        let beside = indent + widths.iter().sum::<usize>();
+        let fits_beside = self.width.is_none_or(|width| width >= beside + LEAST_PROSE_WIDTH);
+        let margin = if fits_beside { beside } else { indent + 2 * GAP };
+
+        let dimmed = Style::new().dimmed();
+        let header = Row {
+            cells: titles.iter().map(|&title| (title.into(), dimmed)).collect(),
+            prose: fits_beside.then(|| (*prose_title).into()).into_iter().collect(),
+        };
+        for (row, prose_style) in
+            [(&header, dimmed)].into_iter().chain(rows.iter().map(|row| (row, Style::new())))
+        {
+            let mut line = " ".repeat(indent);
+            for ((text, style), width) in row.cells.iter().zip(&widths) {
+                line += &self.styled(text, *style);
+                line += &" ".repeat(width - display_width(&printable(text)));
+            }
+            let mut prose = row
+                .prose
+                .iter()
+                .flat_map(|text| self.wrap(text, margin))
+                .map(|each| self.styled(&each, prose_style));
+            if fits_beside {
+                line.extend(prose.next());
+            }
+            writeln!(f, "{}", line.trim_end())?;
+            prose.try_for_each(|line| writeln!(f, "{:margin$}{line}", ""))?;
+        }
+        Ok(())
+    }
+
+    /// Only at spaces, so that names and times can be copied.
+    fn wrap(self, text: &str, margin: usize) -> Vec<String> {
+        let width = self.width.map_or(usize::MAX, |width| width.saturating_sub(margin).max(20));
+        let options = textwrap::Options::new(width)
+            .subsequent_indent("  ")
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        textwrap::wrap(&printable(text), options).into_iter().map(String::from).collect()
+    }
+}

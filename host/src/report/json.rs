@@ -1,0 +1,230 @@
+//! The JSON plan. Scripts rely on it, so a key is only ever added.
+
+use std::fmt::Display;
+
+use serde::{Serialize, Serializer};
+
+use super::text::acts_on_terminals;
+use crate::cluster::{Class, Reason};
+use crate::plan::{Mode, NodePlan, Note, Plan, PluginFailure, PoolPlan, Verdict, Warning};
+use crate::rules::{Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption};
+use crate::time::{Duration, Time, format_time};
+
+impl Plan {
+    /// As `mortise plan -o json` prints it.
+    pub fn to_json(&self) -> String {
+        // Serializing these types cannot fail: every key is a string.
+        escape(&serde_json::to_string_pretty(self).unwrap_or_default())
+    }
+
+    /// As `mortise plan -o yaml` prints it.
+    pub fn to_yaml(&self) -> String {
+        let mut options = serde_saphyr::SerializerOptions::default();
+        options.prefer_block_scalars = false;
+        escape(&serde_saphyr::to_string_with_options(self, options).unwrap_or_default())
+    }
+}
+
+/// Both formats let some characters through that act on a terminal. They can only be in strings.
+fn escape(document: &str) -> String {
+    let mut safe = String::with_capacity(document.len());
+    for c in document.chars() {
+        if c != '\n' && acts_on_terminals(c) {
+            safe += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            safe.push(c);
+        }
+    }
+    safe
+}
+
+impl Serialize for Plan {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let read = self.read;
+        let plugins = self.plugins.iter().map(|plugin| Plugin {
+            name: &plugin.name,
+            mode: Words(&plugin.mode),
+            error: plugin.failure.as_ref().map(Words),
+        });
+        let shadows = self.shadows.iter().map(|shadow| Shadow {
+            plugins: shadow.plugins.iter().map(|name| &**name).collect(),
+            changes: shadow.changes.iter().map(|(_, would_be)| node(would_be)).collect(),
+        });
+        let document = Document {
+            version: 1,
+            at: format_time(self.at),
+            read: Read {
+                node_pools: read.node_pools,
+                node_claims: read.node_claims,
+                nodes: read.nodes,
+                pods: read.pods,
+                pod_disruption_budgets: read.pdbs,
+                events: read.events,
+                others: read.others,
+            },
+            warnings: self.warnings.iter().map(Words).collect(),
+            node_pools: self.pools.iter().map(pool).collect(),
+            nodes: self.nodes.iter().map(node).collect(),
+            plugins: plugins.collect(),
+            shadow: shadows.collect(),
+        };
+        document.serialize(serializer)
+    }
+}
+
+/// A value as the string that it displays as.
+struct Words<'a, T>(&'a T);
+
+impl<T: Display> Serialize for Words<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self.0)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Document<'a> {
+    version: u32,
+    at: String,
+    read: Read,
+    warnings: Vec<Words<'a, Warning>>,
+    node_pools: Vec<Pool<'a>>,
+    nodes: Vec<Node<'a>>,
+    plugins: Vec<Plugin<'a>>,
+    shadow: Vec<Shadow<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Read {
+    node_pools: usize,
+    node_claims: usize,
+    nodes: usize,
+    pods: usize,
+    pod_disruption_budgets: usize,
+    events: usize,
+    others: usize,
+}
+
+#[derive(Serialize)]
+struct Pool<'a> {
+    name: &'a str,
+    nodes: u32,
+    consumers: Vec<Consumer<'a>>,
+    #[serde(serialize_with = "budgets")]
+    budgets: &'a [(Reason, Allowance)],
+}
+
+#[derive(Serialize)]
+struct Consumer<'a> {
+    name: &'a str,
+    why: Words<'a, Consumption>,
+}
+
+#[derive(Serialize)]
+struct Budget<'a> {
+    allowed: Option<u32>,
+    remaining: Option<u32>,
+    state: Words<'a, BudgetState>,
+    tightest: Option<Words<'a, BudgetRef>>,
+    until: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Node<'a> {
+    name: &'a str,
+    node_claim: Option<&'a str>,
+    node_pool: Option<&'a str>,
+    verdict: Words<'a, Verdict>,
+    reason: Option<&'a str>,
+    class: Option<String>,
+    cause: Option<Words<'a, Cause>>,
+    score: i64,
+    blockers: Vec<Held<'a>>,
+    notes: Vec<Remark<'a>>,
+}
+
+#[derive(Serialize)]
+struct Held<'a> {
+    kind: &'static str,
+    by: &'a str,
+    until: Option<String>,
+    message: Words<'a, Blocker>,
+}
+
+#[derive(Serialize)]
+struct Remark<'a> {
+    kind: &'static str,
+    message: Words<'a, Note>,
+}
+
+#[derive(Serialize)]
+struct Plugin<'a> {
+    name: &'a str,
+    mode: Words<'a, Mode>,
+    error: Option<Words<'a, PluginFailure>>,
+}
+
+#[derive(Serialize)]
+struct Shadow<'a> {
+    plugins: Vec<&'a str>,
+    changes: Vec<Node<'a>>,
+}
+
+fn pool(pool: &PoolPlan) -> Pool<'_> {
+    let consumers =
+        pool.consumers.iter().map(|each| Consumer { name: &each.name, why: Words(&each.why) });
+    Pool {
+        name: &pool.name,
+        nodes: pool.nodes,
+        consumers: consumers.collect(),
+        budgets: &pool.budgets,
+    }
+}
+
+fn budgets<S: Serializer>(
+    budgets: &[(Reason, Allowance)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(budgets.iter().map(|(reason, allowance)| {
+        let budget = Budget {
+            allowed: allowance.allowed,
+            remaining: allowance.remaining,
+            state: Words(&allowance.state),
+            tightest: allowance.tightest.as_ref().map(Words),
+            until: allowance.reopens.map(end_of_wait),
+        };
+        (reason.name(), budget)
+    }))
+}
+
+fn node(node: &NodePlan) -> Node<'_> {
+    let blockers = node.blockers.iter().map(|blocker| Held {
+        kind: blocker.kind(),
+        by: blocker.by(),
+        until: blocker.until().map(end_of_wait),
+        message: Words(blocker),
+    });
+    Node {
+        name: &node.name,
+        node_claim: node.claim.as_deref(),
+        node_pool: node.pool.as_deref(),
+        verdict: Words(&node.verdict),
+        reason: node.reason.as_ref().map(Reason::name),
+        class: node.reason.as_ref().map(Reason::class).as_ref().map(Class::to_string),
+        cause: node.cause.as_ref().map(Words),
+        score: node.score,
+        blockers: blockers.collect(),
+        notes: node
+            .notes
+            .iter()
+            .map(|note| Remark { kind: note.kind(), message: Words(note) })
+            .collect(),
+    }
+}
+
+/// Rounded up, so that a plan for the time shown no longer has the blocker.
+fn end_of_wait(time: Time) -> String {
+    format_time(time.checked_add_signed(Duration::nanoseconds(999_999_999)).unwrap_or(time))
+}

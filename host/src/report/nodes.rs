@@ -1,0 +1,182 @@
+//! The rows of a report that are about nodes.
+
+use std::collections::BTreeMap;
+
+use anstyle::{AnsiColor, Style};
+use chrono::{Datelike, Timelike};
+
+use super::columns::Row;
+use super::text::{count, some_of};
+use crate::cluster::{Class, Reason};
+use crate::plan::{NodePlan, Note, Verdict};
+use crate::rules::{Blocker, BudgetState};
+use crate::time::Time;
+
+/// Above this many rows, nodes that fare alike share one.
+const MOST_ROWS: usize = 60;
+
+/// The most blockers that are listed for a node. One with a hundred protected pods has as many.
+const MOST_BLOCKERS: usize = 6;
+
+#[derive(Clone, Copy)]
+pub(super) struct NodeRows {
+    pub(super) now: Time,
+    /// Leave nothing out, and group nothing.
+    pub(super) is_wide: bool,
+}
+
+impl NodeRows {
+    pub(super) const TITLES: [&str; 5] = ["NODE", "POOL", "VERDICT", "REASON", "WHY"];
+    pub(super) const CHANGE_TITLES: [&str; 4] = ["NODE", "IS", "WOULD BE", "WHY"];
+
+    /// The rows, and whether any stands for several nodes.
+    pub(super) fn of(self, nodes: &[NodePlan]) -> (Vec<Row>, bool) {
+        let has_something_to_say = |node: &&NodePlan| {
+            !matches!(node.verdict, Verdict::Keep | Verdict::Unmanaged)
+                || node.notes.iter().any(is_news)
+        };
+        let mut nodes: Vec<_> =
+            nodes.iter().filter(|node| self.is_wide || has_something_to_say(node)).collect();
+        nodes.sort_by_key(|node| (node.verdict, &node.reason, &node.pool));
+        let groups =
+            self.group(nodes, |node| (node.verdict, &node.reason, &node.pool, holds(node)));
+        let rows = groups.iter().map(|group| {
+            let node = group[0];
+            let (name, prose) = self.describe(group.iter().copied());
+            let is_forceful = node.reason.as_ref().map(Reason::class) == Some(Class::Forceful);
+            let cells = vec![
+                (name, Style::new()),
+                (node.pool.as_deref().unwrap_or("-").into(), Style::new()),
+                (node.verdict.to_string(), style_of(node.verdict)),
+                (
+                    node.reason.as_ref().map_or("-", Reason::name).into(),
+                    if is_forceful { Style::new().bold() } else { Style::new() },
+                ),
+            ];
+            Row { cells, prose }
+        });
+        (rows.collect(), groups.iter().any(|group| group.len() > 1))
+    }
+
+    pub(super) fn of_changes(self, changes: &[(NodePlan, NodePlan)]) -> Vec<Row> {
+        let outcome = |node: &NodePlan| match &node.reason {
+            Some(reason) => (format!("{} {reason}", node.verdict), style_of(node.verdict)),
+            None => (node.verdict.to_string(), style_of(node.verdict)),
+        };
+        let groups = self.group(changes.iter().collect(), |(actual, would_be)| {
+            (would_be.verdict, &would_be.reason, actual.verdict, &actual.reason, holds(would_be))
+        });
+        let rows = groups.iter().map(|group| {
+            let (name, prose) = self.describe(group.iter().map(|(_, would_be)| would_be));
+            Row {
+                cells: vec![(name, Style::new()), outcome(&group[0].0), outcome(&group[0].1)],
+                prose,
+            }
+        });
+        rows.collect()
+    }
+
+    /// Short on the day of the plan. The report's first line says that times are in UTC.
+    fn short(self, time: Time) -> String {
+        let day = match time {
+            _ if time.date_naive() == self.now.date_naive() => "",
+            _ if time.year() == self.now.year() => "%b %-d ",
+            _ => "%b %-d %Y ",
+        };
+        let clock = if time.second() == 0 { "%H:%M" } else { "%H:%M:%S" };
+        format!("{}{}", time.format(day), time.format(clock))
+    }
+
+    fn group<T: Copy, K: Ord>(self, items: Vec<T>, key: impl Fn(T) -> K) -> Vec<Vec<T>> {
+        if self.is_wide || items.len() <= MOST_ROWS {
+            return items.into_iter().map(|item| vec![item]).collect();
+        }
+        let mut groups: BTreeMap<K, Vec<T>> = BTreeMap::new();
+        for item in items {
+            groups.entry(key(item)).or_default().push(item);
+        }
+        groups.into_values().collect()
+    }
+
+    fn describe<'a>(
+        self,
+        group: impl ExactSizeIterator<Item = &'a NodePlan> + Clone,
+    ) -> (String, Vec<String>) {
+        let Some(first) = group.clone().next() else { return Default::default() };
+        let mut prose = self.why(first);
+        if group.len() == 1 {
+            return (first.name.to_string(), prose);
+        }
+        prose.insert(
+            0,
+            format!("{}; for the first:", some_of(group.clone().map(|node| &node.name), 2)),
+        );
+        (count(group.len(), "node"), prose)
+    }
+
+    fn why(self, node: &NodePlan) -> Vec<String> {
+        let mut prose = Vec::new();
+        if let Some(cause) =
+            node.cause.as_ref().filter(|_| self.is_wide || node.blockers.is_empty())
+        {
+            let is_forceful = node.reason.as_ref().map(Reason::class) == Some(Class::Forceful);
+            prose.push(format!("{}{cause}", if is_forceful { "forceful: " } else { "" }));
+        }
+        let most = if self.is_wide { usize::MAX } else { MOST_BLOCKERS };
+        prose.extend(node.blockers.iter().take(most).map(|blocker| match blocker.until() {
+            // A slot may well come free before the limit rises.
+            Some(time) if is_used_up(blocker) => {
+                format!("{blocker}; more from {}", self.short(time))
+            }
+            Some(time) => format!("{blocker}, until {}", self.short(time)),
+            None => blocker.to_string(),
+        }));
+        if node.blockers.len() > most {
+            prose.push(format!(
+                "and {} (see -o wide)",
+                count(node.blockers.len() - most, "more blocker")
+            ));
+        }
+        if let (Some(first), true) = (prose.first_mut(), node.score != 0) {
+            *first += &format!(" (score {})", node.score);
+        }
+        prose.extend(
+            node.notes.iter().filter(|note| self.is_wide || is_news(note)).map(Note::to_string),
+        );
+        prose
+    }
+}
+
+fn is_used_up(blocker: &Blocker) -> bool {
+    matches!(blocker, Blocker::Budget { allowance, .. } if allowance.state == BudgetState::UsedUp)
+}
+
+/// The other notes are true of most nodes, or are summed up below the table.
+fn is_news(note: &Note) -> bool {
+    !matches!(note, Note::NoRoom { .. } | Note::FitNotChecked { .. } | Note::Ignored)
+}
+
+/// The kinds of what holds a node or is said of it, with plugins told apart.
+fn holds(node: &NodePlan) -> Vec<(&'static str, &str)> {
+    let blockers = node.blockers.iter().map(|blocker| match blocker {
+        Blocker::PluginVeto { plugin, .. } | Blocker::PluginError { plugin, .. } => {
+            (blocker.kind(), &**plugin)
+        }
+        _ => (blocker.kind(), ""),
+    });
+    let notes = node.notes.iter().filter(|note| is_news(note)).map(|note| (note.kind(), ""));
+    let mut holds: Vec<_> = blockers.chain(notes).collect();
+    holds.sort_unstable();
+    holds.dedup();
+    holds
+}
+
+fn style_of(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Disrupt => AnsiColor::Green.on_default().bold(),
+        Verdict::Wait => AnsiColor::Yellow.on_default(),
+        Verdict::Blocked => AnsiColor::Red.on_default(),
+        Verdict::Leaving => AnsiColor::Cyan.on_default(),
+        Verdict::Keep | Verdict::Unmanaged => Style::new(),
+    }
+}

@@ -1,0 +1,209 @@
+//! The plan for people.
+
+use std::fmt::{Display, Formatter, Result};
+
+use anstyle::{AnsiColor, Style};
+
+use super::columns::{Page, Row};
+use super::nodes::NodeRows;
+use super::text::{count, some_of};
+use crate::plan::{Note, Plan, PoolPlan, Shadow, Verdict};
+use crate::rules::BudgetState;
+use crate::time::format_time;
+
+const PLAIN: Style = Style::new();
+const HEADING: Style = Style::new().bold();
+
+/// Displays a [`Plan`] as `mortise plan` does: each pool's budgets, then the nodes that have
+/// something to say. Warnings and plugin logs are not part of it.
+#[derive(Debug, Clone, Copy)]
+#[must_use]
+pub struct Table<'a> {
+    plan: &'a Plan,
+    page: Page,
+    is_wide: bool,
+}
+
+impl Plan {
+    /// The plan for people, without colour and with lines of any length.
+    pub fn table(&self) -> Table<'_> {
+        Table { plan: self, page: Page::default(), is_wide: false }
+    }
+}
+
+impl Table<'_> {
+    /// Wraps at this many columns.
+    pub fn width(self, width: Option<usize>) -> Self {
+        Self { page: Page { width, ..self.page }, ..self }
+    }
+
+    /// Uses ANSI colours.
+    pub fn colour(self, has_colour: bool) -> Self {
+        Self { page: Page { has_colour, ..self.page }, ..self }
+    }
+
+    /// Lists every node with all that is known of it, and what each plugin used.
+    pub fn wide(self, is_wide: bool) -> Self {
+        Self { is_wide, ..self }
+    }
+
+    fn rows(&self) -> NodeRows {
+        NodeRows { now: self.plan.at, is_wide: self.is_wide }
+    }
+
+    fn most_names(&self) -> usize {
+        if self.is_wide { usize::MAX } else { 5 }
+    }
+
+    fn summary(&self, f: &mut Formatter<'_>) -> Result {
+        let verdicts = [
+            Verdict::Disrupt,
+            Verdict::Wait,
+            Verdict::Blocked,
+            Verdict::Leaving,
+            Verdict::Keep,
+            Verdict::Unmanaged,
+        ];
+        let tally = verdicts.into_iter().filter_map(|verdict| {
+            let nodes = self.plan.nodes.iter().filter(|node| node.verdict == verdict).count();
+            (nodes > 0 || verdict == Verdict::Disrupt).then(|| format!("{nodes} {verdict}"))
+        });
+        let heading = format!(
+            "Plan for {}: {}",
+            format_time(self.plan.at),
+            tally.collect::<Vec<_>>().join(", ")
+        );
+        self.page.paragraph(f, 0, &heading, HEADING)?;
+        self.page.paragraph(f, 0, &format!("Read {}", self.plan.read), PLAIN)
+    }
+
+    fn pool(&self, f: &mut Formatter<'_>, pool: &PoolPlan) -> Result {
+        writeln!(f)?;
+        self.page.paragraph(
+            f,
+            0,
+            &format!("NodePool {}, {}", pool.name, count(pool.nodes, "node")),
+            HEADING,
+        )?;
+        let rows = pool.budgets.iter().map(|(reason, allowance)| {
+            let number = |number: Option<u32>| {
+                (number.map_or("-".into(), |number| number.to_string()), PLAIN)
+            };
+            let style = match allowance.state {
+                BudgetState::Open | BudgetState::Unlimited => PLAIN,
+                BudgetState::Zero | BudgetState::UsedUp => AnsiColor::Yellow.on_default(),
+                BudgetState::Invalid => AnsiColor::Red.on_default(),
+            };
+            let cells = vec![
+                (reason.to_string(), PLAIN),
+                number(allowance.allowed),
+                number(allowance.remaining),
+                (allowance.state.to_string(), style),
+            ];
+            Row { cells, prose: allowance.tightest.iter().map(ToString::to_string).collect() }
+        });
+        self.page.table(
+            f,
+            2,
+            &["REASON", "LIMIT", "LEFT", "STATE", "TIGHTEST BUDGET"],
+            &rows.collect::<Vec<_>>(),
+        )?;
+        if pool.consumers.is_empty() {
+            return Ok(());
+        }
+        let consumers =
+            pool.consumers.iter().map(|consumer| format!("{} ({})", consumer.name, consumer.why));
+        let text =
+            format!("In use, for every reason alike: {}", some_of(consumers, self.most_names()));
+        self.page.paragraph(f, 2, &text, PLAIN)
+    }
+
+    fn nodes(&self, f: &mut Formatter<'_>) -> Result {
+        let (rows, is_grouped) = self.rows().of(&self.plan.nodes);
+        if !rows.is_empty() {
+            writeln!(f)?;
+            self.page.table(f, 0, &NodeRows::TITLES, &rows)?;
+        }
+        let with_note = |test: fn(&Note) -> bool| -> Vec<_> {
+            let nodes = self.plan.nodes.iter().filter(|node| node.notes.iter().any(test));
+            nodes.map(|node| &node.name).collect()
+        };
+        let unchecked = with_note(|note| matches!(note, Note::FitNotChecked { .. }));
+        let crowded = with_note(|note| matches!(note, Note::NoRoom { .. }));
+        let remarks = [
+            is_grouped.then(|| "Nodes that fare alike are grouped; -o wide lists each one.".into()),
+            (!unchecked.is_empty() && !self.is_wide).then(|| {
+                format!(
+                    "Not checked for Underutilized, as a pod has host ports, pod affinity, topology spread or a claim: {}",
+                    some_of(unchecked.iter(), 3)
+                )
+            }),
+            (!crowded.is_empty()).then(|| {
+                format!(
+                    "Karpenter may still swap {} for cheaper ones: prices are in no API object.",
+                    count(crowded.len(), "full node")
+                )
+            }),
+        ];
+        if remarks.iter().any(Option::is_some) {
+            writeln!(f)?;
+        }
+        remarks
+            .iter()
+            .flatten()
+            .try_for_each(|remark: &String| self.page.paragraph(f, 0, remark, PLAIN))
+    }
+
+    fn shadow(&self, f: &mut Formatter<'_>, shadow: &Shadow) -> Result {
+        let plugins = some_of(shadow.plugins.iter(), usize::MAX);
+        let together = if shadow.plugins.len() > 1 { " together" } else { "" };
+        let changes = match shadow.changes.len() {
+            0 => "no verdict".into(),
+            changes => count(changes, "verdict"),
+        };
+        writeln!(f)?;
+        self.page.paragraph(
+            f,
+            0,
+            &format!("In shadow mode, {plugins}{together} would change {changes}"),
+            HEADING,
+        )?;
+        if shadow.changes.is_empty() {
+            return Ok(());
+        }
+        self.page.table(f, 2, &NodeRows::CHANGE_TITLES, &self.rows().of_changes(&shadow.changes))
+    }
+
+    fn plugins(&self, f: &mut Formatter<'_>) -> Result {
+        let shown =
+            self.plan.plugins.iter().filter(|plugin| self.is_wide || plugin.failure.is_some());
+        let rows = shown.map(|plugin| {
+            let cells = [
+                plugin.name.to_string(),
+                plugin.mode.to_string(),
+                plugin.usage.fuel.to_string(),
+                format!("{}Ki", plugin.usage.memory.div_ceil(1024)),
+            ];
+            Row {
+                cells: cells.map(|cell| (cell, PLAIN)).into(),
+                prose: plugin.failure.iter().map(ToString::to_string).collect(),
+            }
+        });
+        let rows: Vec<_> = rows.collect();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        writeln!(f)?;
+        self.page.table(f, 0, &["PLUGIN", "MODE", "FUEL", "MEMORY", "ERROR"], &rows)
+    }
+}
+
+impl Display for Table<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        self.summary(f)?;
+        self.plan.pools.iter().try_for_each(|pool| self.pool(f, pool))?;
+        self.nodes(f)?;
+        self.plan.shadows.iter().try_for_each(|shadow| self.shadow(f, shadow))?;
+        self.plugins(f)
+    }
+}

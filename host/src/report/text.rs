@@ -1,0 +1,43 @@
+//! Keeps text from clusters and plugins from acting on a terminal.
+
+use std::borrow::Cow;
+
+/// Writes out, as `\u{1b}`, every character that could move the cursor, recolour or reorder
+/// what follows. Line breaks are among them.
+///
+/// Names and messages in a [`Plan`](crate::Plan) and in errors are as the cluster and the plugins
+/// gave them, so pass them through this before you print them. [`Table`](crate::Table) does.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(acts_on_terminals) {
+        return text.into();
+    }
+    let mut safe = String::new();
+    for c in text.chars() {
+        if acts_on_terminals(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe.into()
+}
+
+pub(super) fn acts_on_terminals(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `1 node`, `2 nodes`.
+pub(super) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+/// `a, b, c and 5 more`.
+pub(super) fn some_of(
+    items: impl ExactSizeIterator<Item = impl AsRef<str>>,
+    most: usize,
+) -> String {
+    let hidden = items.len().saturating_sub(most);
+    let shown: Vec<_> = items.take(most).collect();
+    let shown = shown.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if hidden == 0 { shown } else { format!("{shown} and {hidden} more") }
+}

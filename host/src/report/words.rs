@@ -1,0 +1,272 @@
+//! The sentences for a plan's data.
+
+use std::fmt::{Display, Formatter, Result};
+
+use super::text::{count, some_of};
+use crate::cluster::{Class, Constraint, Counts, Limit, Reason};
+use crate::input::DUMP_COMMAND;
+use crate::plan::{Hook, Mode, Note, PluginFailure, Verdict, Warning};
+use crate::rules::{Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Scope};
+use crate::spelling::Suggestion;
+use crate::time::{format_duration, format_time};
+
+/// Displays each variant as its name in the JSON plan.
+macro_rules! names {
+    ($type:ty { $($variant:ident => $name:literal),* $(,)? }) => {
+        impl Display for $type {
+            fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+                f.pad(match self { $(Self::$variant => $name),* })
+            }
+        }
+    };
+}
+
+names!(Verdict {
+    Disrupt => "disrupt", Wait => "wait", Blocked => "blocked",
+    Leaving => "leaving", Keep => "keep", Unmanaged => "unmanaged",
+});
+names!(BudgetState {
+    Open => "open", Unlimited => "unlimited", Zero => "zero", UsedUp => "used-up", Invalid => "invalid",
+});
+names!(Class { Graceful => "graceful", Forceful => "forceful" });
+names!(Consumption { Leaving => "leaving", NotReady => "not-ready" });
+names!(Mode { Enforce => "enforce", Shadow => "shadow" });
+names!(Hook { Reasons => "reasons", Veto => "veto", Score => "score" });
+
+impl Display for Constraint {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        f.write_str(match self {
+            Self::HostPort => "a host port",
+            Self::PodAffinity => "required pod affinity",
+            Self::PodAntiAffinity => "required pod anti-affinity",
+            Self::TopologySpread => "hard topology spread",
+            Self::VolumeClaim => "a volume claim",
+            Self::ResourceClaim => "a resource claim",
+        })
+    }
+}
+
+impl Display for Counts {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let kinds = [
+            count(self.node_pools, "NodePool"),
+            count(self.node_claims, "NodeClaim"),
+            count(self.nodes, "Node"),
+            count(self.pods, "Pod"),
+            count(self.pdbs, "PDB"),
+            count(self.events, "Event"),
+        ];
+        f.write_str(&kinds.join(", "))?;
+        match self.others {
+            0 => Ok(()),
+            others => write!(f, "; passed over {}", count(others, "other object")),
+        }
+    }
+}
+
+impl Display for Blocker {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::NotInitialized { .. } => f.write_str("not initialized yet"),
+            Self::NoNodePool { pool: Some(pool) } => write!(f, "its NodePool {pool} is missing"),
+            Self::NoNodePool { pool: None } => f.write_str("its NodeClaim belongs to no NodePool"),
+            Self::NodeDoNotDisrupt { .. } => f.write_str("the Node has do-not-disrupt"),
+            Self::PodDoNotDisrupt { pod, .. } => write!(f, "pod {pod} has do-not-disrupt"),
+            Self::Pdb { pdb, pod, more_pods: 0 } => {
+                write!(f, "PDB {pdb} allows no eviction of {pod}")
+            }
+            Self::Pdb { pdb, pod, more_pods } => {
+                write!(f, "PDB {pdb} allows no eviction of {pod} and {more_pods} more")
+            }
+            Self::MultiplePdbs { pod, pdbs } => {
+                write!(
+                    f,
+                    "pod {pod} cannot be evicted, as several PDBs select it ({})",
+                    some_of(pdbs.iter(), 3)
+                )
+            }
+            Self::ConsolidateAfter { wait, .. } => {
+                write!(f, "consolidateAfter ({}) has not passed", format_duration(*wait))
+            }
+            Self::RepairLimit { unhealthy, nodes, limit, .. } => {
+                write!(
+                    f,
+                    "repair has stopped: {unhealthy} of {nodes} nodes are unhealthy, and its limit is {limit}"
+                )
+            }
+            Self::MinNodeAge { age, .. } => {
+                write!(f, "younger than safety.minNodeAge ({})", format_duration(*age))
+            }
+            Self::MaxPerDay { limit, .. } => {
+                write!(
+                    f,
+                    "the pool has reached safety.maxPerDay ({} for plugin reasons)",
+                    count(*limit, "node")
+                )
+            }
+            Self::PluginVeto { plugin, message, .. } => write!(f, "{plugin}: {message}"),
+            Self::PluginError { plugin, message } => write!(f, "{plugin} failed: {message}"),
+            Self::Budget { allowance, .. } => no_budget_left(allowance, f),
+        }
+    }
+}
+
+fn no_budget_left(allowance: &Allowance, f: &mut Formatter<'_>) -> Result {
+    let Some(budget) = &allowance.tightest else {
+        return f.write_str("a budget of its NodePool cannot be read, so Karpenter allows 0");
+    };
+    let place = budget_place(budget);
+    if budget.limit == 0 {
+        return write!(f, "{place} allows 0");
+    }
+    let users = match (budget.consumers, budget.picks) {
+        (0, picks) => count(picks, "pick"),
+        (consumers, 0) => format!("{consumers} leaving or not ready"),
+        (consumers, picks) => {
+            format!("{consumers} leaving or not ready and {}", count(picks, "pick"))
+        }
+    };
+    write!(f, "{place} allows {}, used up by {users}", budget.limit)
+}
+
+fn budget_place(budget: &BudgetRef) -> String {
+    format!("{}budgets[{}]", if budget.is_in_config() { "config " } else { "" }, budget.index)
+}
+
+impl Display for BudgetRef {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let budget = &self.budget;
+        write!(f, "{}: {}", budget_place(self), budget.limit)?;
+        if matches!(budget.limit, Limit::Percent(1..100)) {
+            f.write_str(", rounded up")?;
+        }
+        if self.config_scope == Some(Scope::Cluster) {
+            f.write_str(" across pools")?;
+        }
+        if let Some(reasons) = &budget.reasons {
+            write!(f, " for {}", some_of(reasons.iter().map(Reason::name), usize::MAX))?;
+        }
+        if let Some(window) = &budget.window {
+            let (duration, schedule) = (format_duration(window.duration), window.schedule.text());
+            write!(f, ", for {duration} from \"{schedule}\" {}", window.zone)?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Cause {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let since = |time: Option<_>| {
+            time.map(|time| format!(" since {}", format_time(time))).unwrap_or_default()
+        };
+        match self {
+            Self::Interrupted { noticed } => write!(f, "under a spot notice{}", since(*noticed)),
+            Self::Unhealthy { condition } => {
+                write!(
+                    f,
+                    "{}={}{}",
+                    condition.name,
+                    condition.status_name(),
+                    since(condition.since)
+                )
+            }
+            Self::Expired { at } => write!(f, "past its expireAfter{}", since(Some(*at))),
+            Self::Empty { free_pods: 0 } => f.write_str("no pod to move"),
+            Self::Empty { free_pods } => {
+                write!(f, "only {} with no eviction cost", count(*free_pods, "pod"))
+            }
+            Self::Drifted { condition } if condition.reason.is_empty() => {
+                write!(f, "drifted{}", since(condition.since))
+            }
+            Self::Drifted { condition } => {
+                write!(f, "{}{}", condition.reason, since(condition.since))
+            }
+            Self::Proposed { plugin, message } => write!(f, "{plugin}: {message}"),
+            Self::Marked => {
+                f.write_str("marked by mortise, for a reason that no plugin here proposes")
+            }
+            Self::Fits { pods: 1, on } => write!(f, "its pod fits on {}", some_of(on.iter(), 3)),
+            Self::Fits { pods, on } => {
+                write!(f, "its {pods} pods fit on {}", some_of(on.iter(), 3))
+            }
+            Self::UnderWay { since: time } => write!(f, "under way{}", since(*time)),
+        }
+    }
+}
+
+impl Display for Note {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::PassesProtection { blockers, grace_period } => {
+                let names = blockers.iter().map(|blocker| match blocker {
+                    Blocker::Pdb { pdb, .. } => format!("PDB {pdb}"),
+                    Blocker::MultiplePdbs { pod, .. } => format!("the PDBs of {pod}"),
+                    other => format!("do-not-disrupt on {}", other.by()),
+                });
+                write!(f, "starts despite {}, which can hold the drain ", some_of(names, 3))?;
+                match grace_period {
+                    Some(period) => write!(f, "for at most {} (terminationGracePeriod)", format_duration(*period)),
+                    None => f.write_str("with no deadline"),
+                }
+            }
+            Self::FitNotChecked { pod, constraint } => {
+                write!(f, "not checked for Underutilized: pod {pod} has {constraint}")
+            }
+            Self::NoRoom { pod } => write!(f, "not Underutilized: no other node has room for {pod}"),
+            Self::BalancedMayDecline => {
+                f.write_str("under Balanced, Karpenter may decline if the saving is small, and prices are not known")
+            }
+            Self::MarkLapsed { reason } => {
+                write!(f, "marked for {reason}, which no plugin proposes now; Karpenter sees drift until the mark is undone")
+            }
+            Self::Ignored => f.write_str("has mortise/ignore, so no plugin applies"),
+        }
+    }
+}
+
+impl Display for PluginFailure {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        write!(f, "its {} hook failed on {}", self.hook, self.node)?;
+        if self.is_crash {
+            f.write_str(", which voids all its answers")?;
+        } else if self.more > 0 {
+            write!(f, ", as did {}", count(self.more, "more call"))?;
+        }
+        write!(f, ": {}", self.message)
+    }
+}
+
+impl Display for Warning {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::FaultyBudget { pool, index, cause } => write!(
+                f,
+                "NodePool {pool}: budgets[{index}]: {cause}; with a faulty budget, Karpenter allows 0 for every reason"
+            ),
+            Self::NeverFires { pool, index, schedule } => write!(
+                f,
+                "{}: budgets[{index}]: the schedule {schedule:?} never fires, which makes the budget active at all times",
+                pool.as_ref().map_or("config".into(), |pool| format!("NodePool {pool}"))
+            ),
+            Self::UnknownPool { pool, known } => {
+                write!(f, "the config names the NodePool {pool:?}, which is not in the input{}", Suggestion::near(pool, known))
+            }
+            Self::NoNodePools => write!(f, "the input has no NodePools, so every node is blocked; a whole dump is: {DUMP_COMMAND}"),
+            Self::MissingNodeClaims { nodes } => write!(
+                f,
+                "{} with a NodePool's label and no NodeClaim in the input will count as unmanaged",
+                count(*nodes, "Node")
+            ),
+            Self::MissingNodes { claims } => {
+                write!(f, "the input lacks the Node of {}, so pools look smaller", count(*claims, "registered NodeClaim"))
+            }
+            Self::StrayPods { pods } => write!(f, "the input lacks the Node of {}", count(*pods, "running pod")),
+            Self::NoPods => write!(f, "the input has no pods, so no node is called empty or underutilized, and none is held by a pod; a whole dump is: {DUMP_COMMAND}"),
+            Self::OneNamespace { namespace } => write!(
+                f,
+                "all pods are in the namespace {namespace}; if the dump was made without -A, nodes look emptier than they are"
+            ),
+            Self::NoPdbs => f.write_str("the input has no PodDisruptionBudgets; if the cluster has some, nodes look freer than they are"),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The things that hold a node.
+
+use std::sync::Arc;
+
+use super::Allowance;
+use crate::time::{Duration, Time};
+
+/// Something that holds a node back from a disruption. It displays as a sentence for people.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's doc covers its fields")]
+pub enum Blocker {
+    /// The node has not finished starting.
+    #[non_exhaustive]
+    NotInitialized { node: Arc<str> },
+    /// Its NodePool is missing, or it names none.
+    #[non_exhaustive]
+    NoNodePool { pool: Option<Arc<str>> },
+    /// The Node has `karpenter.sh/do-not-disrupt: "true"`.
+    #[non_exhaustive]
+    NodeDoNotDisrupt { node: Arc<str> },
+    /// A pod, as `namespace/name`, has `karpenter.sh/do-not-disrupt`.
+    #[non_exhaustive]
+    PodDoNotDisrupt { pod: String, until: Option<Time> },
+    /// A PDB, as `namespace/name`, allows no eviction of `pod` and of `more_pods` others here.
+    #[non_exhaustive]
+    Pdb { pdb: String, pod: String, more_pods: usize },
+    /// Several PDBs select a pod, which the eviction API refuses whatever they allow.
+    #[non_exhaustive]
+    MultiplePdbs { pod: String, pdbs: Vec<Arc<str>> },
+    /// The pool's `consolidateAfter` has not passed since pods last came or went.
+    #[non_exhaustive]
+    ConsolidateAfter { pool: Arc<str>, wait: Duration, until: Time },
+    /// Repair has stopped, because `unhealthy` of `nodes` nodes is more than the `limit`.
+    #[non_exhaustive]
+    RepairLimit { pool: Option<Arc<str>>, unhealthy: u32, nodes: u32, limit: u32 },
+    /// The node is younger than the config's `safety.minNodeAge`.
+    #[non_exhaustive]
+    MinNodeAge { pool: Option<Arc<str>>, age: Duration, until: Option<Time> },
+    /// The pool has reached the config's `safety.maxPerDay`.
+    #[non_exhaustive]
+    MaxPerDay { pool: Arc<str>, limit: u32, until: Option<Time> },
+    /// A plugin denied it.
+    #[non_exhaustive]
+    PluginVeto { plugin: Arc<str>, message: String, until: Option<Time> },
+    /// A plugin's veto failed, and its `onError` is `block`.
+    #[non_exhaustive]
+    PluginError { plugin: Arc<str>, message: String },
+    /// No budget is left, counting the picks before this node.
+    #[non_exhaustive]
+    Budget { pool: Arc<str>, allowance: Allowance },
+}
+
+impl Blocker {
+    /// Its `kind` in the JSON plan, such as `pdb`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::NotInitialized { .. } => "not-initialized",
+            Self::NoNodePool { .. } => "no-nodepool",
+            Self::NodeDoNotDisrupt { .. } => "node-do-not-disrupt",
+            Self::PodDoNotDisrupt { .. } => "pod-do-not-disrupt",
+            Self::Pdb { .. } => "pdb",
+            Self::MultiplePdbs { .. } => "multiple-pdbs",
+            Self::ConsolidateAfter { .. } => "consolidate-after",
+            Self::RepairLimit { .. } => "repair-limit",
+            Self::MinNodeAge { .. } | Self::MaxPerDay { .. } => "safety-limit",
+            Self::PluginVeto { .. } => "plugin-veto",
+            Self::PluginError { .. } => "plugin-error",
+            Self::Budget { .. } => "budget",
+        }
+    }
+
+    /// The name of the object or plugin behind it. Empty for a NodeClaim that names no pool.
+    pub fn by(&self) -> &str {
+        match self {
+            Self::NotInitialized { node } | Self::NodeDoNotDisrupt { node } => node,
+            Self::NoNodePool { pool }
+            | Self::RepairLimit { pool, .. }
+            | Self::MinNodeAge { pool, .. } => pool.as_deref().unwrap_or_default(),
+            Self::PodDoNotDisrupt { pod, .. } | Self::MultiplePdbs { pod, .. } => pod,
+            Self::Pdb { pdb, .. } => pdb,
+            Self::ConsolidateAfter { pool, .. }
+            | Self::MaxPerDay { pool, .. }
+            | Self::Budget { pool, .. } => pool,
+            Self::PluginVeto { plugin, .. } | Self::PluginError { plugin, .. } => plugin,
+        }
+    }
+
+    /// When the clock alone lifts it.
+    pub fn until(&self) -> Option<Time> {
+        match self {
+            Self::PodDoNotDisrupt { until, .. }
+            | Self::MinNodeAge { until, .. }
+            | Self::MaxPerDay { until, .. }
+            | Self::PluginVeto { until, .. } => *until,
+            Self::ConsolidateAfter { until, .. } => Some(*until),
+            Self::Budget { allowance, .. } => allowance.reopens,
+            _ => None,
+        }
+    }
+
+    /// Whether a node that nothing else holds is merely waiting for its turn.
+    pub(crate) fn is_a_wait(&self) -> bool {
+        matches!(self, Self::Budget { .. } | Self::ConsolidateAfter { .. })
+    }
+}

@@ -1,0 +1,143 @@
+//! The disruptions that a snapshot still tells of: leaving nodes, and Events of gone ones.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use super::forceful;
+use crate::cluster::{Cluster, Kind, Labels, Node, Notice, Reason, Text};
+use crate::time::{Duration, Time};
+
+/// How far apart the two Events of one disruption, on its Node and its NodeClaim, can be.
+const TWIN_EVENTS_WITHIN: Duration = Duration::seconds(5);
+
+/// A disruption that has begun, or that a plan has picked.
+#[derive(Debug, Clone)]
+pub struct Disruption {
+    pub(crate) node_name: Text,
+    /// The place of its node, while that exists.
+    pub(crate) node: Option<usize>,
+    pub(crate) pool_name: Option<Text>,
+    pub(crate) reason: Option<Reason>,
+    pub(crate) started_at: Time,
+    labels: Labels,
+}
+
+impl Disruption {
+    pub(crate) fn of(node: &Node, reason: Option<Reason>, started_at: Time) -> Self {
+        Self {
+            node_name: node.name.clone(),
+            node: Some(node.index),
+            pool_name: node.pool_name.clone(),
+            reason,
+            started_at,
+            labels: node.labels.clone(),
+        }
+    }
+
+    /// The name of its node, or of the NodeClaim where only that is known.
+    pub fn node_name(&self) -> &str {
+        &self.node_name
+    }
+
+    /// The name of the node's NodePool, where known.
+    pub fn pool_name(&self) -> Option<&str> {
+        self.pool_name.as_deref()
+    }
+
+    /// Its reason, where known.
+    pub fn reason(&self) -> Option<&Reason> {
+        self.reason.as_ref()
+    }
+
+    /// When it began. For a pick, the time of the plan.
+    pub fn started_at(&self) -> Time {
+        self.started_at
+    }
+
+    /// One of the node's labels, where known.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key)
+    }
+}
+
+/// What the objects tell of a node that is leaving.
+pub(super) fn under_way(
+    cluster: &Cluster,
+    node: &Node,
+    node_repair: bool,
+    now: Time,
+) -> Disruption {
+    let queued = node.true_claim_condition("DisruptionReason");
+    let stated = queued.map(|condition| Reason::named(&condition.reason));
+    // Karpenter states no reason for a forceful disruption: it just deletes the NodeClaim.
+    let forced = || {
+        let reasons =
+            forceful::reasons(cluster, node, node_repair, node.deleted_at().unwrap_or(now));
+        reasons.into_iter().next().map(|(reason, _)| reason)
+    };
+    let announced = || cluster.notices_of(node).map(|notice| notice.reason.clone()).min();
+    let reason = match stated.filter(Reason::is_well_formed).or_else(forced).or_else(announced) {
+        Some(Reason::Drifted) => node.mark().or(Some(Reason::Drifted)),
+        None => node.mark(),
+        other => other,
+    };
+    Disruption::of(node, reason, node.leaving_since().unwrap_or(now))
+}
+
+/// The disruptions of nodes that no longer exist.
+pub(super) fn finished(cluster: &Cluster) -> Vec<Disruption> {
+    let of_living = cluster.nodes().iter().flat_map(|node| cluster.notices_of(node));
+    let of_living: HashSet<*const Notice> = of_living.map(std::ptr::from_ref).collect();
+    // A NodeClaim outlives its Node for a moment, and is counted as leaving.
+    let claims = cluster.nodes().iter().filter(|node| node.object.is_none());
+    let still_claimed: HashSet<&Text> =
+        claims.filter_map(|node| node.claim.as_ref()?.node_name.as_ref()).collect();
+
+    let mut first_signs = BTreeMap::new();
+    for notice in cluster.notices() {
+        let is_gone = !of_living.contains(&std::ptr::from_ref(notice))
+            && !still_claimed.contains(&notice.name);
+        if let (true, Some(time)) = (is_gone, notice.first_seen) {
+            let sign = (time, &notice.reason);
+            let first = first_signs.entry((notice.kind, &notice.name, &notice.uid)).or_insert(sign);
+            *first = sign.min(*first);
+        }
+    }
+
+    // Nothing links a gone Node to its NodeClaim but the time and reason of their Events.
+    let mut signs: Vec<_> =
+        first_signs.into_iter().map(|((kind, name, _), sign)| (kind, sign, name)).collect();
+    signs.sort();
+    let mut unpaired_claims = std::collections::BTreeSet::new();
+    let mut disruptions = Vec::new();
+    for (number, (kind, (started_at, reason), name)) in signs.into_iter().enumerate() {
+        let around = |offset, number| (reason, started_at + offset, number);
+        if kind == Kind::NodeClaim {
+            unpaired_claims.insert(around(Duration::zero(), number));
+        } else if let Some(&twin) = unpaired_claims
+            .range(around(-TWIN_EVENTS_WITHIN, 0)..=around(TWIN_EVENTS_WITHIN, number))
+            .next()
+        {
+            unpaired_claims.remove(&twin);
+            continue;
+        }
+        disruptions.push(Disruption {
+            node_name: name.clone(),
+            node: None,
+            pool_name: (kind == Kind::NodeClaim)
+                .then(|| pool_by_claim_name(cluster, name))
+                .flatten(),
+            reason: Some(reason.clone()),
+            started_at,
+            labels: Labels::default(),
+        });
+    }
+    disruptions
+}
+
+/// Karpenter names a NodeClaim after its pool, with a random suffix.
+fn pool_by_claim_name(cluster: &Cluster, claim: &str) -> Option<Text> {
+    let (prefix, _) = claim.rsplit_once('-')?;
+    cluster.pools().iter().find(|pool| pool.name() == prefix).map(|pool| pool.name.clone())
+}

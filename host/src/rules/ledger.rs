@@ -1,0 +1,270 @@
+//! Budgets: who counts, who uses them up, and what is left.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Blocker, ConfigBudget, Facts, Scope, Standing};
+use crate::cluster::{Budget, Node, Reason};
+use crate::time::Time;
+
+/// How many firings are followed in search of the time at which a reason has room again.
+const MOST_FIRINGS: usize = 20_000;
+
+/// What the budgets leave for one reason in one pool.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Allowance {
+    /// The smallest active budget that binds the reason. `None` where nothing limits it.
+    pub allowed: Option<u32>,
+    /// The least that any of those budgets has left.
+    pub remaining: Option<u32>,
+    /// Whether there is room, or why not.
+    pub state: BudgetState,
+    /// The budget that has the least left.
+    pub tightest: Option<BudgetRef>,
+    /// Where there is no room: when the clock alone makes some.
+    pub reopens: Option<Time>,
+}
+
+/// Whether a reason has room in a pool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BudgetState {
+    /// There is a limit, and room under it.
+    Open,
+    /// No active budget binds the reason.
+    Unlimited,
+    /// A budget says 0.
+    Zero,
+    /// The limit is above 0, and consumers have taken it.
+    UsedUp,
+    /// One of the NodePool's budgets cannot be read, so Karpenter allows nothing.
+    Invalid,
+}
+
+/// One budget and its count. It displays as the budget's place and terms.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct BudgetRef {
+    /// Its place in its list, from 0.
+    pub index: usize,
+    /// The number of nodes that it allows.
+    pub limit: u32,
+    /// How many nodes used it before the plan.
+    pub consumers: u32,
+    /// How many more the plan has picked.
+    pub picks: u32,
+    /// `None` for a NodePool's own.
+    pub(crate) config_scope: Option<Scope>,
+    pub(crate) budget: Arc<Budget>,
+}
+
+/// Why a node uses up its pool's budgets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Consumption {
+    /// It is being disrupted.
+    Leaving,
+    /// It is not `Ready=True`.
+    NotReady,
+}
+
+impl BudgetRef {
+    /// Whether it is the config's, and not a NodePool's.
+    pub fn is_in_config(&self) -> bool {
+        self.config_scope.is_some()
+    }
+
+    fn remaining(&self) -> u32 {
+        self.limit.saturating_sub(self.consumers + self.picks)
+    }
+
+    /// Karpenter keeps one count for a pool, whatever reasons a budget names.
+    fn counts_by_reason(&self) -> bool {
+        self.is_in_config() && self.budget.reasons.is_some()
+    }
+}
+
+/// The running count of every budget.
+pub(crate) struct Ledger<'a> {
+    facts: &'a Facts,
+    totals: Vec<u32>,
+    accounts: Vec<Account>,
+    /// For each pool, the places of its accounts. One of cluster scope is in several.
+    accounts_of: Vec<Vec<usize>>,
+    /// By the accounts that have nothing left.
+    reopenings: HashMap<Vec<usize>, Option<Time>>,
+}
+
+struct Account {
+    count: BudgetRef,
+    is_active: bool,
+}
+
+impl<'a> Ledger<'a> {
+    pub(crate) fn new(facts: &'a Facts, config_budgets: &[ConfigBudget]) -> Self {
+        let pools = facts.cluster.pools();
+        let mut totals = vec![0; pools.len()];
+        for pool in facts.cluster.nodes().iter().filter_map(counted_in) {
+            totals[pool] += 1;
+        }
+        let accounts_of = vec![Vec::new(); pools.len()];
+        let mut ledger = Self {
+            facts,
+            totals,
+            accounts: Vec::new(),
+            accounts_of,
+            reopenings: HashMap::default(),
+        };
+        for (place, pool) in pools.iter().enumerate() {
+            for (index, budget) in pool.budgets.iter().flatten().enumerate() {
+                ledger.open_account(budget, index, None, &[place]);
+            }
+        }
+        for (index, ConfigBudget { budget, pools: named, scope }) in
+            config_budgets.iter().enumerate()
+        {
+            let places: Vec<_> =
+                (0..pools.len()).filter(|&each| named.contains(Some(pools[each].name()))).collect();
+            let sharing = if *scope == Scope::Cluster { places.len().max(1) } else { 1 };
+            for places in places.chunks(sharing) {
+                ledger.open_account(budget, index, Some(*scope), places);
+            }
+        }
+        for (node, pool, _) in Self::consumers(facts) {
+            let reason = match facts.standing(node) {
+                Standing::Leaving(disruption) => disruption.reason(),
+                _ => None,
+            };
+            for &account in &ledger.accounts_of[pool] {
+                let count = &mut ledger.accounts[account].count;
+                let binds = || reason.is_some_and(|reason| count.budget.binds(reason));
+                count.consumers += u32::from(!count.counts_by_reason() || binds());
+            }
+        }
+        ledger
+    }
+
+    /// The nodes that use up budgets before any pick, each with the place of its pool.
+    pub(crate) fn consumers(facts: &Facts) -> impl Iterator<Item = (&Node, usize, Consumption)> {
+        facts
+            .cluster
+            .nodes()
+            .iter()
+            .filter_map(|node| Some((node, counted_in(node)?, consumption(node)?)))
+    }
+
+    /// For each pool, the number of nodes that percentages are of.
+    pub(crate) fn totals(&self) -> &[u32] {
+        &self.totals
+    }
+
+    pub(crate) fn allowance(&mut self, pool: usize, reason: &Reason) -> Allowance {
+        let binding = || self.binding(pool, reason).map(|(_, account)| account);
+        let active = || binding().filter(|account| account.is_active).map(|account| &account.count);
+        let tightest = active().min_by_key(|count| (count.remaining(), count.limit)).cloned();
+        let allowed = active().map(|count| count.limit).min();
+        let remaining = tightest.as_ref().map(BudgetRef::remaining);
+        let state = match (allowed, remaining) {
+            _ if self.facts.cluster.pools()[pool].budgets.is_err() => {
+                let state = BudgetState::Invalid;
+                return Allowance {
+                    allowed: Some(0),
+                    remaining: Some(0),
+                    state,
+                    tightest: None,
+                    reopens: None,
+                };
+            }
+            (None, _) => BudgetState::Unlimited,
+            (Some(0), _) => BudgetState::Zero,
+            (_, Some(0)) => BudgetState::UsedUp,
+            _ => BudgetState::Open,
+        };
+        let reopens = if remaining == Some(0) { self.reopens(pool, reason) } else { None };
+        Allowance { allowed, remaining, state, tightest, reopens }
+    }
+
+    pub(crate) fn blocker(&mut self, node: &Node, reason: &Reason) -> Option<Blocker> {
+        let allowance = self.allowance(node.pool?, reason);
+        let pool = node.pool_name.clone()?;
+        (allowance.remaining == Some(0)).then_some(Blocker::Budget { pool, allowance })
+    }
+
+    pub(crate) fn record_pick(&mut self, node: &Node, reason: &Reason) {
+        for &account in counted_in(node).map_or(&[][..], |pool| &self.accounts_of[pool]) {
+            let count = &mut self.accounts[account].count;
+            // A node that is not ready is in the shared count already.
+            let is_new = if count.counts_by_reason() {
+                count.budget.binds(reason)
+            } else {
+                consumption(node).is_none()
+            };
+            count.picks += u32::from(is_new);
+        }
+    }
+
+    fn open_account(
+        &mut self,
+        budget: &Budget,
+        index: usize,
+        config_scope: Option<Scope>,
+        pools: &[usize],
+    ) {
+        for &pool in pools {
+            self.accounts_of[pool].push(self.accounts.len());
+        }
+        let limit = budget.limit.of(pools.iter().map(|&pool| self.totals[pool]).sum());
+        self.accounts.push(Account {
+            is_active: budget.is_active(self.facts.now),
+            count: BudgetRef {
+                index,
+                limit,
+                consumers: 0,
+                picks: 0,
+                config_scope,
+                budget: Arc::new(budget.clone()),
+            },
+        });
+    }
+
+    fn binding(&self, pool: usize, reason: &Reason) -> impl Iterator<Item = (usize, &Account)> {
+        let accounts = self.accounts_of[pool].iter().map(|&place| (place, &self.accounts[place]));
+        accounts.filter(move |(_, account)| account.count.budget.binds(reason))
+    }
+
+    /// The first time at which no budget that has nothing left is active.
+    fn reopens(&mut self, pool: usize, reason: &Reason) -> Option<Time> {
+        let spent =
+            self.binding(pool, reason).filter(|(_, account)| account.count.remaining() == 0);
+        let spent: Vec<usize> = spent.map(|(place, _)| place).collect();
+        *self.reopenings.entry(spent).or_insert_with_key(|spent| {
+            let windows =
+                spent.iter().map(|&place| self.accounts[place].count.budget.window.as_ref());
+            let windows: Vec<_> = windows.collect::<Option<_>>()?;
+            let (mut time, mut firings) = (self.facts.now, 0);
+            while firings < MOST_FIRINGS {
+                let Some(open) = windows.iter().find(|window| window.is_open(time)) else {
+                    return Some(time);
+                };
+                let (closes, followed) = open.closes(time);
+                (time, firings) = (closes?, firings + followed);
+            }
+            None
+        })
+    }
+}
+
+/// The pool in whose total a node counts.
+fn counted_in(node: &Node) -> Option<usize> {
+    node.pool.filter(|_| node.is_initialized() && !node.is_instance_terminating())
+}
+
+fn consumption(node: &Node) -> Option<Consumption> {
+    if node.is_leaving() {
+        Some(Consumption::Leaving)
+    } else {
+        (!node.is_ready()).then_some(Consumption::NotReady)
+    }
+}

@@ -1,0 +1,24 @@
+//! Karpenter's disruption rules, and the config's budgets and safety limits on top of them.
+//!
+//! Everything here is a function of a snapshot and a time, and returns data.
+
+mod blocker;
+mod consolidation;
+mod facts;
+mod fit;
+mod forceful;
+mod history;
+mod ledger;
+mod protection;
+mod safety;
+mod settings;
+
+pub use blocker::Blocker;
+pub use facts::Cause;
+pub(crate) use facts::{Facts, Standing};
+pub(crate) use fit::{Misfit, Room};
+pub use history::Disruption;
+pub(crate) use ledger::Ledger;
+pub use ledger::{Allowance, BudgetRef, BudgetState, Consumption};
+pub(crate) use safety::SafetyLimits;
+pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings};

@@ -1,0 +1,74 @@
+//! Karpenter's blockers: `do-not-disrupt`, PDBs, and nodes that it will not consider.
+
+use super::Blocker;
+use crate::cluster::{Cluster, Node, Pod};
+use crate::time::{Duration, Time, parse_go_duration};
+
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+const OUR_HOLD: &str = "mortise/hold";
+
+/// What keeps Karpenter from considering a node at all.
+pub(super) fn unconsidered(node: &Node) -> impl Iterator<Item = Blocker> {
+    let starting = !node.is_initialized();
+    let starting = starting.then(|| Blocker::NotInitialized { node: node.name.clone() });
+    let orphaned =
+        node.pool.is_none().then(|| Blocker::NoNodePool { pool: node.pool_name.clone() });
+    starting.into_iter().chain(orphaned)
+}
+
+/// Our own hold only carries out an earlier plan, so it is no blocker in this one.
+pub(super) fn node_hold(node: &Node) -> Option<Blocker> {
+    let held =
+        node.annotation(DO_NOT_DISRUPT) == Some("true") && node.annotation(OUR_HOLD).is_none();
+    held.then(|| Blocker::NodeDoNotDisrupt { node: node.name.clone() })
+}
+
+pub(super) fn pod_blockers(cluster: &Cluster, node: &Node, now: Time) -> Vec<Blocker> {
+    let mut blockers = Vec::new();
+    for pod in node.pods().iter().filter(|pod| pod.is_active()) {
+        if let Some(blocker) = pod_hold(pod, now) {
+            // Karpenter never tries to evict such a pod, so its PDBs do not come into it.
+            blockers.push(blocker);
+        } else if !pod.is_static() && !pod.tolerates_disruption() {
+            add_pdb_blocker(cluster, pod, &mut blockers);
+        }
+    }
+    blockers
+}
+
+fn pod_hold(pod: &Pod, now: Time) -> Option<Blocker> {
+    let until = match pod.annotation(DO_NOT_DISRUPT)? {
+        "true" => None,
+        text => {
+            let duration = parse_go_duration(text).ok().filter(|each| *each > Duration::zero())?;
+            pod.started_at.map(|start| start + duration)
+        }
+    };
+    let holds = until.is_none_or(|until| now < until);
+    holds.then(|| Blocker::PodDoNotDisrupt { pod: pod.full_name(), until })
+}
+
+fn add_pdb_blocker(cluster: &Cluster, pod: &Pod, blockers: &mut Vec<Blocker>) {
+    match cluster.pdbs().selecting(pod)[..] {
+        [] => {}
+        [pdb] if pdb.disruptions_allowed > 0 => {}
+        [pdb] if pdb.always_evicts_unready && pod.ready == Some(false) => {}
+        [pdb] => {
+            let name = pdb.full_name();
+            let listed = blockers.iter_mut().find_map(|blocker| match blocker {
+                Blocker::Pdb { pdb, more_pods, .. } if *pdb == name => Some(more_pods),
+                _ => None,
+            });
+            match listed {
+                Some(more_pods) => *more_pods += 1,
+                None => {
+                    blockers.push(Blocker::Pdb { pdb: name, pod: pod.full_name(), more_pods: 0 })
+                }
+            }
+        }
+        ref several => blockers.push(Blocker::MultiplePdbs {
+            pod: pod.full_name(),
+            pdbs: several.iter().map(|pdb| pdb.name.clone()).collect(),
+        }),
+    }
+}

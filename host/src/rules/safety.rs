@@ -1,0 +1,69 @@
+//! The config's brakes on plugin reasons.
+
+use super::{Blocker, Facts, Safety};
+use crate::cluster::{Node, Reason};
+use crate::time::{Duration, Time};
+
+const DAY: Duration = Duration::days(1);
+
+pub(crate) struct SafetyLimits {
+    min_node_age: Duration,
+    now: Time,
+    pools: Vec<DailyCount>,
+}
+
+struct DailyCount {
+    limit: u32,
+    /// Of the disruptions for plugin reasons in the last day, oldest first.
+    starts: Vec<Time>,
+}
+
+impl SafetyLimits {
+    pub(crate) fn new(facts: &Facts, safety: Safety, totals: &[u32]) -> Self {
+        let recent: Vec<_> = (facts.history.iter())
+            .filter(|each| {
+                each.reason().is_some_and(Reason::is_plugins) && each.started_at > facts.now - DAY
+            })
+            .collect();
+        let pools = facts.cluster.pools().iter().zip(totals).map(|(pool, total)| DailyCount {
+            limit: safety.max_per_day.of(*total),
+            starts: (recent.iter())
+                .filter(|each| each.pool_name() == Some(pool.name()))
+                .map(|each| each.started_at.min(facts.now))
+                .collect(),
+        });
+        Self { min_node_age: safety.min_node_age, now: facts.now, pools: pools.collect() }
+    }
+
+    pub(crate) fn blockers(&self, node: &Node, reason: &Reason) -> Vec<Blocker> {
+        if !reason.is_plugins() {
+            return Vec::new();
+        }
+        self.too_young(node).into_iter().chain(self.too_many(node)).collect()
+    }
+
+    pub(crate) fn record_pick(&mut self, node: &Node, reason: &Reason) {
+        if let (true, Some(pool)) = (reason.is_plugins(), node.pool) {
+            self.pools[pool].starts.push(self.now);
+        }
+    }
+
+    /// A node of unknown age may be brand new.
+    fn too_young(&self, node: &Node) -> Option<Blocker> {
+        let until = node.created_at().map(|created| created + self.min_node_age);
+        let holds =
+            self.min_node_age > Duration::zero() && until.is_none_or(|until| self.now < until);
+        holds.then(|| Blocker::MinNodeAge {
+            pool: node.pool_name.clone(),
+            age: self.min_node_age,
+            until,
+        })
+    }
+
+    fn too_many(&self, node: &Node) -> Option<Blocker> {
+        let DailyCount { limit, starts } = &self.pools[node.pool?];
+        let excess = starts.len().checked_sub(*limit as usize)?;
+        let until = starts.get(excess).map(|start| *start + DAY);
+        Some(Blocker::MaxPerDay { pool: node.pool_name.clone()?, limit: *limit, until })
+    }
+}

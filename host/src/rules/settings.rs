@@ -1,0 +1,62 @@
+//! What the config adds to Karpenter's rules.
+
+use crate::cluster::{Budget, Limit, Text};
+use crate::time::Duration;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Settings {
+    pub(crate) budgets: Vec<ConfigBudget>,
+    pub(crate) safety: Safety,
+    /// Karpenter's NodeRepair gate is on.
+    pub(crate) node_repair: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ConfigBudget {
+    pub(crate) budget: Budget,
+    pub(crate) pools: PoolSet,
+    pub(crate) scope: Scope,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// A count for each pool.
+    #[default]
+    NodePool,
+    /// One count across the pools.
+    Cluster,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) enum PoolSet {
+    #[default]
+    All,
+    Only(Vec<Text>),
+}
+
+impl PoolSet {
+    pub(crate) fn contains(&self, pool: Option<&str>) -> bool {
+        matches!(self, Self::All) || self.names().iter().any(|name| Some(&**name) == pool)
+    }
+
+    pub(crate) fn names(&self) -> &[Text] {
+        match self {
+            Self::All => &[],
+            Self::Only(names) => names,
+        }
+    }
+}
+
+/// Brakes on plugin reasons. Budgets cap how many nodes go at once, so without these a plugin
+/// could replace its own replacements for ever.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Safety {
+    pub(crate) min_node_age: Duration,
+    pub(crate) max_per_day: Limit,
+}
+
+impl Default for Safety {
+    fn default() -> Self {
+        Self { min_node_age: Duration::hours(1), max_per_day: Limit::Percent(100) }
+    }
+}

@@ -1,0 +1,52 @@
+//! The nearest valid spelling, for errors.
+
+use std::fmt;
+
+/// Displays as `; did you mean "x"?`, or as nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Suggestion(Option<String>);
+
+impl Suggestion {
+    pub(crate) fn near(word: &str, valid: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let word = word.to_lowercase();
+        let nearest = (valid.into_iter())
+            .map(|each| (strsim::jaro_winkler(&word, &each.as_ref().to_lowercase()), each))
+            .filter(|(likeness, _)| *likeness > 0.8)
+            .max_by(|a, b| a.0.total_cmp(&b.0));
+        Self(nearest.map(|(_, each)| each.as_ref().to_owned()))
+    }
+}
+
+impl fmt::Display for Suggestion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_ref().map_or(Ok(()), |nearest| write!(f, "; did you mean {nearest:?}?"))
+    }
+}
+
+/// Says that `word` is no valid `what`, with the nearest spelling or else all of them.
+pub(crate) fn unknown(what: &str, word: &str, valid: &[impl AsRef<str>]) -> String {
+    let suggestion = Suggestion::near(word, valid);
+    if suggestion.0.is_some() || valid.is_empty() {
+        return format!("unknown {what} {word:?}{suggestion}");
+    }
+    let valid: Vec<&str> = valid.iter().map(AsRef::as_ref).collect();
+    format!("unknown {what} {word:?}; the valid ones are {}", valid.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_near_miss_gets_one_spelling_and_a_far_one_gets_all() {
+        let valid = ["Empty", "MaxAge"];
+        assert_eq!(
+            unknown("reason", "maxaeg", &valid),
+            "unknown reason \"maxaeg\"; did you mean \"MaxAge\"?"
+        );
+        assert_eq!(
+            unknown("reason", "Old", &valid),
+            "unknown reason \"Old\"; the valid ones are Empty, MaxAge"
+        );
+    }
+}

@@ -1,0 +1,38 @@
+//! Durations, cron schedules and the windows that they open. Nothing here reads a clock.
+
+mod duration;
+mod schedule;
+mod window;
+
+pub(crate) use duration::{format_duration, parse_duration, parse_go_duration};
+pub(crate) use schedule::Schedule;
+pub(crate) use window::{Window, first_instant, parse_time_zone};
+
+/// An instant, in UTC.
+pub type Time = chrono::DateTime<chrono::Utc>;
+
+/// A length of time.
+pub type Duration = chrono::TimeDelta;
+
+/// The years in which schedules can be evaluated: the `cron` crate stops at 2100, and a
+/// schedule may need to look eight years ahead.
+pub(crate) const SUPPORTED_YEARS: std::ops::RangeInclusive<i32> = 1971..=2090;
+
+pub(crate) fn is_supported(time: Time) -> bool {
+    SUPPORTED_YEARS.contains(&chrono::Datelike::year(&time))
+}
+
+/// RFC 3339 in UTC, to the second.
+pub(crate) fn format_time(time: Time) -> String {
+    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
+/// Whole seconds, rounded up so that a wait never ends early.
+pub(crate) fn whole_seconds(duration: Duration) -> i64 {
+    duration.num_seconds() + i64::from(duration.subsec_nanos() > 0)
+}
+
+#[cfg(test)]
+pub(crate) fn at(text: &str) -> Time {
+    text.parse().unwrap()
+}

@@ -1,0 +1,251 @@
+//! Cron schedules in Karpenter's dialect, which is that of robfig/cron 3.0.1.
+//!
+//! The `cron` crate reads another dialect, so each field is expanded here and handed to it as a
+//! plain list of numbers.
+
+use std::collections::BTreeSet;
+
+use chrono::NaiveDateTime;
+
+/// A set of wall-clock minutes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Schedule {
+    text: String,
+    /// It fires when any of these does. Two restricted day fields need one each, because either
+    /// may match here and both must match in the `cron` crate.
+    alternatives: Vec<cron::Schedule>,
+}
+
+/// Why a text is not a schedule.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the schedule {text:?} {fault}")]
+pub(crate) struct ScheduleError {
+    text: String,
+    fault: Fault,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+enum Fault {
+    #[error("has {0} fields, and needs five: minute, hour, day of month, month, weekday")]
+    FieldCount(usize),
+    #[error("starts with a time zone, which is not allowed there")]
+    TimeZone,
+    #[error("is none of @hourly, @daily, @midnight, @weekly, @monthly, @yearly and @annually")]
+    Macro,
+    #[error("has {part:?} as its {unit}, which runs from {min} to {max}")]
+    Value { part: String, unit: &'static str, min: u64, max: u64 },
+    #[error("has the backward range {0:?}; write a list, or two ranges")]
+    Backward(String),
+    #[error("has a step that is not a positive number in {0:?}")]
+    Step(String),
+    #[error("cannot be evaluated: {0}")]
+    Unsupported(String),
+}
+
+struct Unit {
+    name: &'static str,
+    min: u64,
+    max: u64,
+    words: &'static [&'static str],
+}
+
+const MINUTE: Unit = Unit { name: "minute", min: 0, max: 59, words: &[] };
+const HOUR: Unit = Unit { name: "hour", min: 0, max: 23, words: &[] };
+const DAY: Unit = Unit { name: "day of month", min: 1, max: 31, words: &[] };
+const MONTH: Unit = Unit {
+    name: "month",
+    min: 1,
+    max: 12,
+    words: &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"],
+};
+const WEEKDAY: Unit = Unit {
+    name: "weekday",
+    min: 0,
+    max: 6,
+    words: &["sun", "mon", "tue", "wed", "thu", "fri", "sat"],
+};
+
+#[derive(Default)]
+struct Field {
+    values: BTreeSet<u64>,
+    unrestricted: bool,
+}
+
+impl Schedule {
+    pub(crate) fn parse(text: &str) -> Result<Self, ScheduleError> {
+        match translate(text.trim()) {
+            Ok(alternatives) => Ok(Self { text: text.into(), alternatives }),
+            Err(fault) => Err(ScheduleError { text: text.into(), fault }),
+        }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// True of 30 February, for one.
+    pub(crate) fn never_fires(&self) -> bool {
+        self.alternatives.is_empty()
+    }
+
+    /// The first firing strictly after a wall-clock time.
+    pub(crate) fn next_after(&self, time: NaiveDateTime) -> Option<NaiveDateTime> {
+        let firings =
+            self.alternatives.iter().filter_map(|cron| cron.after(&time.and_utc()).next());
+        firings.min().map(|firing| firing.naive_utc())
+    }
+}
+
+fn translate(text: &str) -> Result<Vec<cron::Schedule>, Fault> {
+    let fields: Vec<&str> = expand_macro(text)?.split_whitespace().collect();
+    let [minutes, hours, days, months, weekdays] = fields[..] else {
+        return Err(Fault::FieldCount(fields.len()));
+    };
+    let minutes = MINUTE.parse(minutes)?.list(0);
+    let hours = HOUR.parse(hours)?.list(0);
+    let days = DAY.parse(days)?;
+    let months = MONTH.parse(months)?.list(0);
+    let weekdays = WEEKDAY.parse(weekdays)?;
+    let both_must_match = days.unrestricted || weekdays.unrestricted;
+    // The `cron` crate counts Sunday as 1.
+    let (days, weekdays) = (days.list(0), weekdays.list(1));
+    let day_pairs: &[(&str, &str)] =
+        if both_must_match { &[(&days, &weekdays)] } else { &[(&days, "*"), ("*", &weekdays)] };
+
+    let mut alternatives = Vec::new();
+    for &(days, weekdays) in day_pairs {
+        let fields = ["0", &minutes, &hours, days, &months, weekdays];
+        // A field of nothing but commas is valid, and matches nothing.
+        if fields.contains(&"") {
+            continue;
+        }
+        let cron: cron::Schedule = (fields.join(" ").parse())
+            .map_err(|error: cron::error::Error| Fault::Unsupported(error.to_string()))?;
+        if cron.after(&chrono::DateTime::UNIX_EPOCH).next().is_some() {
+            alternatives.push(cron);
+        }
+    }
+    Ok(alternatives)
+}
+
+fn expand_macro(text: &str) -> Result<&str, Fault> {
+    Ok(match text {
+        "@yearly" | "@annually" => "0 0 1 1 *",
+        "@monthly" => "0 0 1 * *",
+        "@weekly" => "0 0 * * 0",
+        "@daily" | "@midnight" => "0 0 * * *",
+        "@hourly" => "0 * * * *",
+        _ if text.starts_with('@') => return Err(Fault::Macro),
+        _ if text.starts_with("TZ=") || text.starts_with("CRON_TZ=") => {
+            return Err(Fault::TimeZone);
+        }
+        _ => text,
+    })
+}
+
+impl Unit {
+    fn parse(&self, text: &str) -> Result<Field, Fault> {
+        let mut field = Field::default();
+        for part in text.split(',').filter(|part| !part.is_empty()) {
+            let (range, step) = match part.split_once('/') {
+                Some((range, step)) => (range, Some(parse_step(step, part)?)),
+                None => (part, None),
+            };
+            let (low, high) = range.split_once('-').map_or((range, None), |(a, b)| (a, Some(b)));
+            let (start, end) = match (low, high) {
+                ("*" | "?", _) => {
+                    field.unrestricted |= step.unwrap_or(1) == 1;
+                    (self.min, self.max)
+                }
+                (low, Some(high)) => (self.value(low, part)?, self.value(high, part)?),
+                (low, None) if step.is_some() => (self.value(low, part)?, self.max),
+                (low, None) => (self.value(low, part)?, self.value(low, part)?),
+            };
+            if start > end {
+                return Err(Fault::Backward(part.into()));
+            }
+            field.values.extend((start..=end).step_by(step.unwrap_or(1)));
+        }
+        Ok(field)
+    }
+
+    fn value(&self, text: &str, part: &str) -> Result<u64, Fault> {
+        let named = (self.min..).zip(self.words).find(|(_, word)| word.eq_ignore_ascii_case(text));
+        (named.map(|(value, _)| value))
+            .or_else(|| text.parse().ok())
+            .filter(|value| (self.min..=self.max).contains(value))
+            .ok_or_else(|| Fault::Value {
+                part: part.into(),
+                unit: self.name,
+                min: self.min,
+                max: self.max,
+            })
+    }
+}
+
+fn parse_step(text: &str, part: &str) -> Result<usize, Fault> {
+    match text.parse::<i64>() {
+        Ok(step @ 1..) => Ok(usize::try_from(step).unwrap_or(usize::MAX)),
+        _ => Err(Fault::Step(part.into())),
+    }
+}
+
+impl Field {
+    fn list(&self, offset: u64) -> String {
+        let numbers: Vec<_> =
+            self.values.iter().map(|value| (value + offset).to_string()).collect();
+        numbers.join(",")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::{Datelike, Timelike};
+
+    use super::*;
+    use crate::time::{Duration, at};
+
+    #[test]
+    fn errors_name_the_part_at_fault() {
+        for (text, words) in [
+            ("0 0 * * 7", "\"7\" as its weekday, which runs from 0 to 6"),
+            ("0 0 * * sat-sun", "backward range \"sat-sun\""),
+            ("*/0 * * * *", "step"),
+            ("1/2/3 * * * *", "step"),
+            ("1-2-3 * * * *", "\"1-2-3\" as its minute"),
+            ("0 0 0 * * *", "has 6 fields"),
+            ("CRON_TZ=UTC 0 0 * * *", "time zone"),
+            ("@every 1h", "none of @hourly"),
+        ] {
+            let error = Schedule::parse(text).unwrap_err().to_string();
+            assert!(error.contains(words), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_field_of_commas_matches_nothing() {
+        assert!(Schedule::parse(", 0 * * *").unwrap().never_fires());
+        assert!(!Schedule::parse("0 0 , * mon").unwrap().never_fires());
+    }
+
+    #[test]
+    fn the_next_firing_is_the_one_that_a_walk_finds() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..300 {
+            let (minute, hour, day) = (random.u32(0..60), random.u32(0..24), random.u32(1..32));
+            let (month, weekday) = (random.u32(1..13), random.u32(0..7));
+            let text = format!("{minute}/20 {hour} {day} {month}/5 {weekday}");
+            let start = at("2027-01-01T00:00:00Z") + Duration::seconds(random.i64(0..63_000_000));
+            let days = start.date_naive().iter_days().filter(|date| {
+                (month..=12).step_by(5).any(|each| each == date.month())
+                    && (date.day() == day || date.weekday().num_days_from_sunday() == weekday)
+            });
+            let expected = days
+                .flat_map(|date| (0..60).filter_map(move |each| date.and_hms_opt(hour, each, 0)))
+                .filter(|time| time.minute() >= minute && (time.minute() - minute) % 20 == 0)
+                .find(|time| *time > start.naive_utc());
+            let found = Schedule::parse(&text).unwrap().next_after(start.naive_utc());
+            assert_eq!(found, expected, "{text} after {start}");
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The stretches of time that a schedule opens.
+
+use chrono::{NaiveDateTime, TimeZone};
+use chrono_tz::{GapInfo, Tz};
+
+use super::{Duration, Schedule, Time, is_supported};
+use crate::spelling::Suggestion;
+
+/// How many overlapping openings are joined before a window counts as never closing.
+const MOST_JOINED: usize = 20_000;
+
+/// Open from each firing until `duration` later, the end excluded.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Window {
+    pub(crate) schedule: Schedule,
+    pub(crate) duration: Duration,
+    pub(crate) zone: Tz,
+}
+
+impl Window {
+    /// A schedule that never fires is always open: Karpenter takes the zero time that its cron
+    /// library then returns for a firing in the past.
+    pub(crate) fn is_open(&self, time: Time) -> bool {
+        self.schedule.never_fires() || self.firing_that_covers(time).is_some()
+    }
+
+    /// The first instant, from `time` on, at which it is open.
+    pub(crate) fn opens(&self, time: Time) -> Option<Time> {
+        if self.is_open(time) {
+            return Some(time);
+        }
+        self.firing_after(time).filter(|_| self.duration > Duration::zero())
+    }
+
+    /// The first instant, from `time` on, at which it is closed, and the number of firings that
+    /// it took to find out.
+    pub(crate) fn closes(&self, mut time: Time) -> (Option<Time>, usize) {
+        if self.schedule.never_fires() {
+            return (None, 0);
+        }
+        for joined in 1..=MOST_JOINED {
+            match self.firing_after(time - self.duration) {
+                Some(firing) if firing <= time => time = firing + self.duration,
+                // Past the supported years the calendar has run out, and not the window.
+                _ => return (is_supported(time).then_some(time), joined),
+            }
+        }
+        (None, MOST_JOINED)
+    }
+
+    fn firing_that_covers(&self, time: Time) -> Option<Time> {
+        self.firing_after(time - self.duration).filter(|firing| *firing <= time)
+    }
+
+    fn firing_after(&self, time: Time) -> Option<Time> {
+        let mut wall_clock = time.with_timezone(&self.zone).naive_local();
+        loop {
+            wall_clock = self.schedule.next_after(wall_clock)?;
+            // During a repeated hour, a later wall-clock time may already have fired.
+            match first_instant(wall_clock, self.zone) {
+                Some(firing) if firing > time => return Some(firing),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// When the clocks first show a time or, if they skip it, the end of that gap.
+pub(crate) fn first_instant(wall_clock: NaiveDateTime, zone: Tz) -> Option<Time> {
+    let shown = zone.from_local_datetime(&wall_clock).earliest();
+    Some(shown.or_else(|| GapInfo::new(&wall_clock, &zone)?.end)?.to_utc())
+}
+
+/// A name that is not in the time zone database.
+#[derive(Debug, thiserror::Error)]
+#[error("{name:?} is not an IANA time zone such as Europe/Berlin{suggestion}")]
+pub(crate) struct UnknownTimeZone {
+    name: String,
+    suggestion: Suggestion,
+}
+
+pub(crate) fn parse_time_zone(name: &str) -> Result<Tz, UnknownTimeZone> {
+    name.parse().map_err(|_| UnknownTimeZone {
+        name: name.into(),
+        suggestion: Suggestion::near(name, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::at;
+
+    fn window(schedule: &str, minutes: i64, zone: &str) -> Window {
+        Window {
+            schedule: Schedule::parse(schedule).unwrap(),
+            duration: Duration::minutes(minutes),
+            zone: parse_time_zone(zone).unwrap(),
+        }
+    }
+
+    #[test]
+    fn overlapping_openings_join() {
+        let mornings = window("0 9,10 * * *", 90, "UTC");
+        assert_eq!(mornings.closes(at("2027-03-10T09:00:00Z")).0, Some(at("2027-03-10T11:30:00Z")));
+        assert_eq!(mornings.opens(at("2027-03-10T11:30:00Z")), Some(at("2027-03-11T09:00:00Z")));
+    }
+
+    #[test]
+    fn a_window_with_no_gap_never_closes() {
+        for always in [window("@daily", 1440, "UTC"), window("@yearly", 600_000, "UTC")] {
+            assert_eq!(always.closes(at("2027-03-10T09:00:00Z")).0, None);
+        }
+    }
+
+    #[test]
+    fn a_skipped_firing_happens_right_after_the_gap() {
+        let night = window("30 2 * * *", 60, "America/New_York");
+        assert_eq!(night.opens(at("2027-03-14T05:00:00Z")), Some(at("2027-03-14T07:00:00Z")));
+        assert_eq!(night.closes(at("2027-03-14T07:00:00Z")).0, Some(at("2027-03-14T08:00:00Z")));
+    }
+
+    #[test]
+    fn a_repeated_firing_happens_once() {
+        let night = window("30 1 * * *", 10, "America/New_York");
+        assert!(night.is_open(at("2027-11-07T05:35:00Z")));
+        assert!(!night.is_open(at("2027-11-07T06:35:00Z")));
+        assert_eq!(night.opens(at("2027-11-07T06:10:00Z")), Some(at("2027-11-08T06:30:00Z")));
+    }
+}

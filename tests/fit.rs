@@ -1,0 +1,204 @@
+//! `Underutilized` is claimed only where the pods are shown to fit elsewhere.
+
+use crate::support::*;
+
+/// A node that takes pods and is no candidate, with three CPUs free.
+fn spare() -> Node {
+    node("spare").unmanaged().pods([pod("base")])
+}
+
+fn scenario(pod: Object, spare: Node) -> Scenario {
+    cluster![pool("general").consolidating(), node("n").pods([pod]), spare]
+}
+
+#[track_caller]
+fn fits(scenario: Scenario) -> bool {
+    match &*scenario.plan().of("n") {
+        "disrupt Underutilized" => true,
+        "keep" => false,
+        other => panic!("{other}"),
+    }
+}
+
+fn container(name: &str, cpu: &str) -> Value {
+    json!({"name": name, "resources": {"requests": {"cpu": cpu}}})
+}
+
+fn sidecar(cpu: &str) -> Value {
+    Object(container("sidecar", cpu)).set("restartPolicy", "Always").0
+}
+
+#[test]
+fn requests_are_counted_as_the_scheduler_counts_them() {
+    let init = |containers| pod("a").set("spec.initContainers", containers);
+    let resized = json!([container("main", "3100m")]);
+    for (pod, expected) in [
+        (pod("a").cpu("3"), true),
+        (pod("a").cpu("3001m"), false),
+        (pod("a").set("spec.containers.0.resources", json!({"limits": {"memory": "17Gi"}})), false),
+        (
+            pod("a").set("spec.containers", json!([container("a", "2"), container("b", "1.1")])),
+            false,
+        ),
+        (init(json!([container("a", "3"), container("b", "3")])), true),
+        (init(json!([container("a", "3.1")])), false),
+        (init(json!([sidecar("2.1")])), false),
+        (init(json!([sidecar("1"), container("a", "2.1")])), false),
+        (init(json!([container("a", "2.1"), sidecar("1")])), true),
+        (pod("a").cpu("2.9").set("spec.overhead.cpu", "200m"), false),
+        (pod("a").set("spec.resources.requests.cpu", 4), false),
+        (pod("a").set("status.containerStatuses", resized), false),
+    ] {
+        assert_eq!(fits(scenario(pod.clone(), spare())), expected, "{pod:?}");
+    }
+}
+
+#[test]
+fn extended_resources_and_the_pod_count_are_room_too() {
+    let gpu =
+        |app| pod(app).set("spec.containers.0.resources.requests", json!({"example.com/gpu": 1}));
+    let offering = |extra: Value| spare().with_node(|node| node.set("status.allocatable", extra));
+    let with_gpu = offering(json!({"cpu": 4, "pods": 9, "example.com/gpu": 1}));
+    assert!(!fits(scenario(gpu("a"), spare())));
+    assert!(fits(scenario(gpu("a"), with_gpu.clone())));
+    assert!(!fits(scenario(gpu("a"), with_gpu.clone().pods([gpu("b")]))));
+    assert!(fits(scenario(gpu("a"), with_gpu.pods([gpu("b").set("status.phase", "Succeeded")]))));
+    assert!(!fits(scenario(pod("a"), offering(json!({"cpu": 4, "pods": 1})))));
+}
+
+#[test]
+fn taints_selectors_and_node_affinity_keep_pods_out() {
+    let tolerant = pod("a").set("spec.tolerations", json!([{"key": "ci", "operator": "Exists"}]));
+    assert!(!fits(scenario(pod("a"), spare().taint("ci", "NoExecute"))));
+    assert!(fits(scenario(tolerant, spare().taint("ci", "NoExecute"))));
+    assert!(fits(scenario(pod("a"), spare().taint("ci", "PreferNoSchedule"))));
+
+    let labelled = || spare().label("generation", "6");
+    assert!(fits(scenario(pod("a").set("spec.nodeSelector.generation", "6"), labelled())));
+    assert!(!fits(scenario(pod("a").set("spec.nodeSelector.generation", "7"), labelled())));
+    let term = |operator, value| json!({"matchExpressions": [{"key": "generation", "operator": operator, "values": [value]}]});
+    let named = |name| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]});
+    for (terms, expected) in [
+        (json!([term("Gt", "5")]), true),
+        (json!([term("Lt", "6")]), false),
+        (json!([term("In", "5"), term("NotIn", "5")]), true),
+        (json!([named("spare")]), true),
+        (json!([named("n")]), false),
+        (json!([{}]), false),
+    ] {
+        let path = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
+        assert_eq!(
+            fits(scenario(pod("a").set(path, terms.clone()), labelled())),
+            expected,
+            "{terms}"
+        );
+    }
+}
+
+#[test]
+fn a_node_that_is_going_starting_or_settling_offers_no_room() {
+    let other = || node("other").in_pool("slow").pods([pod("base").cpu("100m")]);
+    let with =
+        |other: Node| fits(scenario(pod("a"), other).with(pool("slow").consolidate_after("1h")));
+    assert!(with(other()));
+    assert!(!with(other().with_claim(|claim| claim.deleted(1))));
+    assert!(!with(other().drifted()));
+    assert!(!with(other().uninitialized()));
+    assert!(!with(other().last_pod_event(59)));
+    assert!(!with(other().condition("Ready", "False", 1)));
+    assert!(!with(other().with_node(|node| node.set("spec.unschedulable", true))));
+}
+
+#[test]
+fn pending_pods_and_those_of_leaving_nodes_compete_for_the_room() {
+    let base = || scenario(pod("a").cpu("2"), spare());
+    let pending = |cpu| pod("pending").cpu(cpu).set("status", json!({"phase": "Pending"}));
+    assert!(fits(base().with(pending("1"))));
+    assert!(!fits(base().with(pending("2"))));
+    assert!(fits(base().with(pending("64"))));
+    assert!(fits(
+        base().with(pending("2").set("spec.schedulingGates", json!([{"name": "quota"}])))
+    ));
+    assert!(!fits(base().with(node("going").leaving("Drifted"))));
+    assert!(!fits(base().with(node("picked").drifted())));
+}
+
+#[test]
+fn room_is_given_away_once_and_the_cheapest_node_goes_first() {
+    let light = |name, pods| node(name).pods(vec![pod("a").cpu("500m"); pods]);
+    let plan = cluster![
+        pool("general").consolidating(),
+        light("a", 4),
+        light("b", 3),
+        light("c", 2),
+        light("d", 5)
+    ]
+    .plan();
+    assert_eq!(plan.picked(), ["b", "c"]);
+    assert_eq!([plan.of("a"), plan.of("d")], ["keep"; 2]);
+}
+
+#[test]
+fn a_candidate_that_is_held_takes_no_room() {
+    let held = node("a").pods([pod("job").cpu("3").do_not_disrupt("true")]);
+    let plan = cluster![pool("general").consolidating(), held, node("b"), spare()].plan();
+    assert_eq!(plan.of("a"), "blocked Underutilized: pod-do-not-disrupt shop/job-a");
+    assert_eq!(plan.of("b"), "disrupt Underutilized");
+}
+
+fn repelling(app: &str, key: &str) -> Value {
+    let term = json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key});
+    json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]})
+}
+
+#[test]
+fn a_constraint_that_is_not_modelled_fits_nowhere_and_the_plan_says_so() {
+    for (path, value, words) in [
+        ("spec.containers.0.ports", json!([{"containerPort": 80, "hostPort": 80}]), "a host port"),
+        ("spec.affinity.podAffinity", repelling("b", "zone"), "required pod affinity"),
+        ("spec.affinity.podAntiAffinity", repelling("b", "zone"), "required pod anti-affinity"),
+        (
+            "spec.topologySpreadConstraints",
+            json!([{"whenUnsatisfiable": "DoNotSchedule"}]),
+            "hard topology spread",
+        ),
+        (
+            "spec.volumes",
+            json!([{"persistentVolumeClaim": {"claimName": "data"}}]),
+            "a volume claim",
+        ),
+        ("spec.volumes", json!([{"ephemeral": {}}]), "a volume claim"),
+        ("spec.resourceClaims", json!([{"name": "gpu"}]), "a resource claim"),
+    ] {
+        let plan = scenario(pod("a").set(path, value), spare()).plan();
+        assert_eq!(plan.of("n"), "keep");
+        assert_has(&plan.node("n")["notes"].to_string(), &["fit-not-checked", "shop/a-n", words]);
+        assert_has(&plan.plan.table().to_string(), &["Not checked for Underutilized"]);
+    }
+    let soft = pod("a")
+        .set("spec.topologySpreadConstraints", json!([{"whenUnsatisfiable": "ScheduleAnyway"}]));
+    assert!(fits(scenario(
+        soft.set("spec.containers.0.ports", json!([{"containerPort": 80}])),
+        spare()
+    )));
+}
+
+#[test]
+fn a_running_pods_anti_affinity_closes_its_whole_domain() {
+    let loner = |zone| {
+        let pod =
+            pod("loner").cpu("4").set("spec.affinity.podAntiAffinity", repelling("a", "zone"));
+        node("far").unmanaged().label("zone", zone).pods([pod])
+    };
+    assert!(!fits(scenario(pod("a"), spare().label("zone", "1")).with(loner("1"))));
+    assert!(fits(scenario(pod("a"), spare().label("zone", "1")).with(loner("2"))));
+    assert!(fits(scenario(pod("b"), spare().label("zone", "1")).with(loner("1"))));
+}
+
+#[test]
+fn under_balanced_the_plan_says_that_karpenter_may_decline() {
+    let balanced = pool("general").set("spec.disruption.consolidationPolicy", "Balanced");
+    let plan = cluster![balanced, node("n"), spare()].plan();
+    assert_eq!(plan.of("n"), "disrupt Underutilized");
+    assert_eq!(plan.node("n")["notes"][0]["kind"], "balanced-may-decline");
+}

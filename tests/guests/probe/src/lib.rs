@@ -1,0 +1,136 @@
+//! Logs what each function of the plugin interface returns for one node, and holds that node.
+
+use mortise_sdk::*;
+
+const IMAGES: &str = "pod:/spec/containers/*/image";
+const CLASS: &str = "nodeclaim:/spec/nodeClassRef/name";
+const POLICY: &str = "nodepool:/spec/disruption/consolidationPolicy";
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Probe {
+    node: String,
+    #[serde(default)]
+    panic: bool,
+}
+
+macro_rules! show {
+    ($($call:expr),* $(,)?) => {
+        $(debug(&format!("{} = {:?}", stringify!($call), $call));)*
+    };
+}
+
+impl Policy for Probe {
+    type Settings = Self;
+
+    fn configure(settings: Self, registration: &Registration) -> Result<Self> {
+        registration.veto("Drifted");
+        [IMAGES, CLASS, POLICY].iter().for_each(|field| registration.read_field(field));
+        Ok(settings)
+    }
+
+    fn veto(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &str,
+        ruling: &Ruling,
+    ) -> Result {
+        assert!(!self.panic, "it was told to panic");
+        if node.name() == self.node {
+            show_evaluation(evaluation);
+            show_node(node, reason)?;
+            show_pods(evaluation, node);
+            show_time(evaluation.now())?;
+            ruling.deny("probed", Some(evaluation.now() + 60));
+        }
+        Ok(())
+    }
+}
+
+fn show_evaluation(evaluation: &Evaluation) {
+    let (picks, history) = (evaluation.picks(0), evaluation.history());
+    let (pick, earlier) = (&picks[0], &history[0]);
+    show![format_time(evaluation.now()), format_time(evaluation.history_known_since())];
+    show![
+        evaluation.pools().len(),
+        evaluation.nodes().len(),
+        picks.len(),
+        evaluation.picks(1).len()
+    ];
+    show![pick.node_name(), pick.reason(), pick.node().map(|node| node.is_picked())];
+    show![earlier.pool_name(), earlier.label("zone"), format_time(earlier.started_at())];
+    show![earlier.node().map(|node| node.is_leaving())];
+}
+
+fn show_node(node: &Node, reason: &str) -> Result {
+    let pool = node.pool().ok_or("no pool")?;
+    let zoned = Selector::new().exists("zone").does_not_exist("gpu");
+    show![reason, node.claim_name(), node.pool_name(), node.label("zone"), node.labels()];
+    show![
+        node.created_at().map(format_time),
+        node.expires_at().map(format_time),
+        node.termination_grace_period()
+    ];
+    show![
+        node.annotation("team"),
+        node.claim_annotation("team"),
+        node.condition("Ready"),
+        node.claim_condition("Missing")
+    ];
+    show![node.matches(&zoned), node.matches(&zoned.not_in("zone", &["a".into()]))];
+    show![node.is_picked(), node.reasons(), node.is_blocked("Drifted"), node.is_blocked("Other")];
+    show![
+        node.allocatable("cpu"),
+        node.requested("cpu"),
+        node.allocatable("memory"),
+        node.field(CLASS)
+    ];
+    show![
+        pool.name(),
+        pool.label("tier"),
+        pool.annotation("tier"),
+        pool.nodes().len(),
+        pool.field(POLICY)
+    ];
+    Ok(())
+}
+
+fn show_pods(evaluation: &Evaluation, node: &Node) {
+    let all = PodQuery::new();
+    let web = all.matching(&Selector::new().is_in("app", &["web".into()]));
+    show![
+        node.count_pods(&all),
+        evaluation.count_pods(&web),
+        node.count_pods(&all.in_namespace("other"))
+    ];
+    show![
+        node.count_pods(&all.active()),
+        node.count_pods(&all.ready()),
+        node.count_pods(&all.reschedulable())
+    ];
+    show![
+        node.pod_labels(&all, "app"),
+        node.pod_annotations(&all.annotated("team").owned_by_kind("Job"), "team")
+    ];
+    let pod = &node.pods(&web)[0];
+    show![pod.name(), pod.namespace(), pod.label("app"), pod.annotation("team"), pod.owner()];
+    show![
+        pod.is_active(),
+        pod.is_ready(),
+        pod.is_reschedulable(),
+        pod.started_at().map(format_time)
+    ];
+    show![pod.priority(), pod.requested("cpu"), pod.ready_replicas_elsewhere(9), pod.field(IMAGES)];
+}
+
+fn show_time(now: Timestamp) -> Result {
+    let nights = Window::parse("0 2 * * *", parse_duration("3h")?, "Europe/Berlin")?;
+    let opens = nights.opens(now).ok_or("it never opens")?;
+    let (start, end) = day_bounds("2027-03-28", "Europe/Berlin")?;
+    show![nights.is_open(now), format_time(opens), nights.closes(opens).map(format_time)];
+    show![format_time(start), format_duration(end - start), day_bounds("2027-02-30", "UTC")];
+    show![parse_duration("1d500ms"), Window::parse("0 0 30 2 *", 60, "UTC").err()];
+    Ok(())
+}
+
+export!(Probe);

@@ -1,0 +1,314 @@
+//! Dumps in every form that gives an answer, and those that must not.
+
+use std::io::Write;
+
+use crate::support::*;
+
+fn sample() -> Scenario {
+    let script = "run && echo \"} ] \\\" &wait *x\n---\nitems:\n- done";
+    cluster![
+        pool("general").limit("1"),
+        pdb("db", 0),
+        node("a").drifted().pods([pod("db").annotate("script", script)]),
+        node("b").drifted(),
+        node("c").drifted().label("version", "1.10"),
+    ]
+}
+
+#[track_caller]
+fn assert_reads_as_the_sample(dump: impl AsRef<[u8]>) {
+    let plan = sample().plan_from(dump.as_ref()).unwrap_or_else(|error| panic!("{error}"));
+    assert_eq!(plan.json, sample().plan().json);
+}
+
+#[track_caller]
+fn error(dump: impl AsRef<[u8]>) -> String {
+    sample().plan_from(dump.as_ref()).map(|answer| answer.json).unwrap_err()
+}
+
+fn yaml(value: &Value) -> String {
+    serde_saphyr::to_string(value).unwrap()
+}
+
+fn indent(text: &str, first: &str, others: &str) -> String {
+    text.lines()
+        .enumerate()
+        .map(|(number, line)| format!("{}{line}\n", if number == 0 { first } else { others }))
+        .collect()
+}
+
+#[test]
+fn every_layout_gives_the_same_plan() {
+    let objects = sample().objects;
+    let each = |write: &dyn Fn(&Value) -> String| objects.iter().map(write).collect::<String>();
+    assert_eq!(sample().plan().picked(), ["b"]);
+    assert_reads_as_the_sample(sample().yaml());
+    assert_reads_as_the_sample(each(&|object| format!("--- # next\n{}...\n", yaml(object))));
+    assert_reads_as_the_sample(each(&|object| format!("{object}\n")));
+    assert_reads_as_the_sample(each(&|object| format!("{object:#}\n---\n---\n")));
+    assert_reads_as_the_sample(json!(objects).to_string());
+    assert_reads_as_the_sample(format!("kind: List\napiVersion: v1\nitems: {}", json!(objects)));
+    assert_reads_as_the_sample(format!(
+        "{{kind: List, apiVersion: v1, items: {}}}",
+        json!(objects)
+    ));
+    let items = each(&|object| {
+        format!("# one more\n\n    -\n{}", indent(&yaml(object), "      ", "      "))
+    });
+    assert_reads_as_the_sample(format!(
+        "%YAML 1.2\n---\nitems: # all\n{items}kind: List\napiVersion: v1"
+    ));
+    assert_reads_as_the_sample(format!(
+        "{{\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [{}]}}",
+        sample().json()
+    ));
+}
+
+#[test]
+fn a_typed_list_may_name_its_type_before_or_after_its_items() {
+    let lists = sample().objects.into_iter().map(|mut object| {
+        let members = object.as_object_mut().unwrap();
+        let (version, kind) =
+            (members.remove("apiVersion").unwrap(), members.remove("kind").unwrap());
+        (version, format!("{}List", kind.as_str().unwrap()), object)
+    });
+    let each = |write: &dyn Fn((Value, String, Value)) -> String| {
+        lists.clone().map(write).collect::<String>()
+    };
+    assert_reads_as_the_sample(each(&|(version, kind, item)| {
+        format!(r#"{{"kind":"{kind}","apiVersion":{version},"items":[{item}]}}"#)
+    }));
+    assert_reads_as_the_sample(each(&|(version, kind, item)| {
+        json!({"apiVersion": version, "items": [item], "kind": kind}).to_string()
+    }));
+    assert_reads_as_the_sample(each(&|(version, kind, item)| {
+        format!("---\n{}", yaml(&json!({"apiVersion": version, "items": [item], "kind": kind})))
+    }));
+}
+
+#[test]
+fn every_encoding_gives_the_same_plan() {
+    for text in [sample().yaml(), sample().json()] {
+        let windows = text.replace('\n', "\r\n");
+        assert_reads_as_the_sample(format!("\u{feff}{windows}"));
+        assert_reads_as_the_sample(text.replace('\n', "\r"));
+        for text in [format!("\u{feff}{windows}"), text.clone()] {
+            assert_reads_as_the_sample(
+                text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+            );
+            assert_reads_as_the_sample(
+                text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>(),
+            );
+        }
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(text.as_bytes()).unwrap();
+        let gzip = gzip.finish().unwrap();
+        assert_reads_as_the_sample(&gzip);
+        assert_has(&error(&gzip[..gzip.len() - 3]), &["cannot be read"]);
+    }
+    assert_reads_as_the_sample([sample().yaml().as_bytes(), b"# caf\xe9\n"].concat());
+}
+
+#[test]
+fn anchors_and_merge_keys_reach_across_items() {
+    let dump = "\
+apiVersion: v1
+items:
+- {apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: first}, spec: {}}
+- &pool
+  apiVersion: karpenter.sh/v1
+  kind: NodePool
+  metadata: {name: second}
+  spec: {disruption: {budgets: [{nodes: 7}]}}
+- <<: *pool
+  metadata: {name: third}
+kind: List
+";
+    let plan = sample().plan_from(dump.as_bytes()).unwrap();
+    assert_eq!(
+        ["first", "third"].map(|pool| plan.budget(pool, "Empty")),
+        ["0 of 0, zero", "7 of 7, open"]
+    );
+    assert_has(&error(dump.replace("{name: third}", "[]")), &["dump:10:"]);
+}
+
+#[test]
+fn an_unquoted_label_stays_as_it_was_written() {
+    let selecting = pdb("db", 0).set("spec.selector.matchLabels", json!({"version": "VALUE"}));
+    let dump = cluster![
+        pool("general"),
+        selecting,
+        node("n").drifted().pods([pod("db").label("version", "BARE")])
+    ]
+    .yaml();
+    for value in ["1.10", "007", "no", "True"] {
+        let dump = dump.replace("VALUE", &format!("'{value}'")).replace("BARE", value);
+        assert_eq!(
+            sample().plan_from(dump.as_bytes()).unwrap().of("n"),
+            "blocked Drifted: pdb shop/db"
+        );
+    }
+}
+
+#[test]
+fn a_dump_larger_than_any_buffer_is_read_whole() {
+    let padded = |number: usize| {
+        node(&format!("n{number}"))
+            .pods([pod("web").annotate("note", &"x".repeat(number * 37 % 9000))])
+    };
+    let scenario = cluster![pool("general"), pod("huge").annotate("note", &"y".repeat(700_000))]
+        .with_all((0..400).map(padded));
+    assert_eq!(scenario.plan().json["read"]["pods"], 401);
+    assert_eq!(scenario.plan_from(scenario.yaml().as_bytes()).unwrap().json, scenario.plan().json);
+
+    let broken = scenario.json().replace("\"n399\"", "399").replace("\"n200\"", "200");
+    let line = broken.lines().position(|line| line.contains(": 200")).unwrap() + 1;
+    assert_has(&error(broken), &[&format!("dump:{line}:")]);
+}
+
+#[test]
+fn a_list_that_is_cut_off_anywhere_gives_no_plan() {
+    let (json, yaml) = (sample().json(), sample().yaml());
+    let end_of_kind = yaml.find("\nkind: List").unwrap() + "\nkind: List".len();
+    for (text, end) in [(&json, json.len()), (&yaml, end_of_kind)] {
+        for length in (1..end).step_by(41).chain(end - 15..end) {
+            assert_has(&error(&text[..length]), &["dump"]);
+        }
+    }
+    assert_has(&error(&json[..json.len() / 2]), &["cut off"]);
+    assert_has(&error(yaml.split("\nkind: List").next().unwrap()), &["cut off"]);
+}
+
+#[test]
+fn a_bad_value_is_reported_with_its_line() {
+    for (good, bad, words) in [
+        ("16Gi", "16GB", "\"16GB\" is not a quantity"),
+        ("2027-03-08T12:00:00Z", "yesterday", "\"yesterday\" is not a time"),
+        ("WhenEmpty", "WhenIdle", "WhenIdle"),
+        ("0s", "soon", "\"soon\" is not a duration"),
+    ] {
+        for text in [sample().json(), sample().yaml()] {
+            let line = text.lines().position(|line| line.contains(good)).unwrap() + 1;
+            assert_has(&error(text.replacen(good, bad, 1)), &[&format!("dump:{line}:"), words]);
+        }
+    }
+    let after_the_items = sample().yaml() + "oops: [\n";
+    assert_has(&error(&after_the_items), &[&format!("dump:{}:", after_the_items.lines().count())]);
+}
+
+#[test]
+fn what_is_no_dump_says_how_to_make_one() {
+    for (dump, words) in [
+        ("NAME   STATUS   AGE\nn1     Ready    3d\n", "-o yaml"),
+        ("Name:   n1\nRoles:  <none>\nLabels: a=b\n        c=d\nTaints: x: y\n", "-o yaml"),
+        ("", "found no NodePool"),
+        ("{\"apiVersion\": \"v1\", \"items\": [], \"kind\": \"List\"}", "found no NodePool"),
+        ("apiVersion: karpenter.sh/v1beta1\nkind: NodePool\n", "v1beta1"),
+        ("apiVersion: karpenter.sh/v1alpha5\nkind: Provisioner\n", "Provisioner"),
+        ("apiVersion: v1\nkind: Node\nmetadata:\n  name: {{ .Values.name }}\n", "helm template"),
+        ("apiVersion: v1\nkind: Node\nmetadata: {}\n", "no metadata.name"),
+        ("kind: Node\nmetadata: {name: a}\n", "apiVersion"),
+        (&sample().yaml().repeat(2), "`---`"),
+        (&format!("apiVersion: v1\nkind: Other\na: {}", "[".repeat(100_000)), "dump:3"),
+    ] {
+        assert_has(&error(dump), &[words]);
+    }
+}
+
+#[test]
+fn damaged_input_never_panics() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut refused = 0;
+    for text in [sample().json(), sample().yaml()] {
+        for _ in 0..150 {
+            let mut bytes = text.clone().into_bytes();
+            let place = random.usize(..bytes.len());
+            let noise =
+                std::iter::repeat_with(|| *random.choice(b"{}[]\",:-&*#\\\n\r\t \0\xff").unwrap());
+            bytes.splice(
+                place..(place + place % 5).min(bytes.len()),
+                noise.take(place % 4).collect::<Vec<_>>(),
+            );
+            refused += usize::from(sample().plan_from(&bytes).is_err());
+        }
+    }
+    assert!(refused > 100, "only {refused} were refused");
+}
+
+#[test]
+fn other_kinds_are_counted_and_passed_over() {
+    let others = [
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}, "spec": {"selector": 5}}),
+        json!({"apiVersion": "hypershift.openshift.io/v1beta1", "kind": "NodePool", "metadata": {"name": "a"}}),
+    ];
+    let read = json!({"nodePools": 1, "nodeClaims": 3, "nodes": 3, "pods": 3, "podDisruptionBudgets": 1, "events": 0, "others": 2});
+    assert_eq!(sample().with_all(others.map(Object)).plan().json["read"], read);
+}
+
+#[test]
+fn of_two_copies_the_newer_counts_and_a_tie_is_an_error() {
+    let copy = |limit, version: &str| {
+        pool("general").limit(limit).set("metadata.resourceVersion", version)
+    };
+    for copies in [
+        [copy("1", "9"), copy("2", "10")],
+        [copy("2", "10"), copy("1", "9")],
+        [copy("2", ""), copy("2", "")],
+    ] {
+        let plan = Scenario::default().with_all(copies).plan();
+        assert_eq!(
+            (plan.budget("general", "Empty"), &plan.json["read"]["nodePools"]),
+            ("2 of 2, open".into(), &json!(1))
+        );
+    }
+    for versions in [["", ""], ["", "7"], ["7", "7"]] {
+        assert_has(
+            &cluster![copy("1", versions[0]), copy("2", versions[1])].error(),
+            &["NodePool general differs", "dump:4"],
+        );
+    }
+}
+
+#[test]
+fn a_partial_dump_gets_a_warning_and_no_node_is_called_empty_without_pods() {
+    let without = |kind: &str| {
+        let mut scenario =
+            sample().with(node("idle").pods([pod("dns").set("metadata.namespace", "kube-system")]));
+        scenario.objects.retain(|object| object["kind"] != kind);
+        scenario.plan()
+    };
+    assert_eq!(without("Event").warnings(), "");
+    assert_eq!(without("Pod").of("idle"), "keep");
+    assert_has(&without("Pod").warnings(), &["no pods"]);
+    assert_has(&without("PodDisruptionBudget").warnings(), &["no PodDisruptionBudgets"]);
+    assert_has(&without("NodePool").warnings(), &["no NodePools"]);
+    assert_has(&without("NodeClaim").warnings(), &["4 Nodes with a NodePool's label"]);
+    assert_has(&without("Node").warnings(), &["lacks the Node of 4 running pods"]);
+    assert_has(&sample().plan().warnings(), &["all pods are in the namespace shop"]);
+}
+
+#[test]
+fn files_folders_and_standard_input_add_up() {
+    let folder = Folder::new();
+    let objects = sample().objects;
+    folder.write("repo/pools/general.YML", yaml(&objects[0]));
+    folder.write("repo/values.yaml", "replicas: 2");
+    folder.write("repo/README.md", "# not: yaml: at: all");
+    folder.write("repo/.git/old.yaml", yaml(&pool("general").limit("9").0));
+    folder.write("pdb.txt", objects[1].to_string());
+    folder.write("rest", json!(objects[2..]).to_string());
+    let mut command = folder.command(&format!("plan -f repo -f pdb.txt -f - --at {NOW} -o json"));
+    let run = Run::of(command.stdin(std::fs::File::open(folder.path().join("rest")).unwrap()));
+    assert_has(&run.stderr, &["no Kubernetes object in repo/values.yaml"]);
+    assert_eq!(run.json(), sample().plan().json);
+
+    assert_has(
+        &folder.run("plan -f repo/values.yaml").refused(),
+        &["repo/values.yaml:1", "not a Kubernetes object"],
+    );
+    assert_has(
+        &folder.run("plan -f repo -f missing.yaml").refused(),
+        &["missing.yaml: cannot be read"],
+    );
+    assert_has(&folder.run("plan").refused(), &["-f"]);
+}

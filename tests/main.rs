@@ -1,0 +1,21 @@
+//! Tests through the binary and the public API, in one program so that wasmtime is linked once.
+//!
+//! The suites that need other tools are marked as ignored. `scripts/test` gets the tools and runs them.
+
+mod support;
+
+mod blockers;
+mod budgets;
+mod bundled;
+mod config;
+mod fit;
+mod forceful;
+mod graceful;
+mod input;
+mod output;
+mod package;
+mod plugins;
+mod promises;
+mod sandbox;
+mod with_api_server;
+mod with_wasm_toolchain;

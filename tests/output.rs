@@ -1,0 +1,97 @@
+//! What `mortise plan` prints.
+
+use std::process::Stdio;
+
+use crate::support::*;
+
+fn example(arguments: &str, columns: &str) -> String {
+    Run::of(Folder::new().command(&format!("plan --example {arguments}")).env("COLUMNS", columns))
+        .ok()
+}
+
+#[test]
+fn the_example_shows_every_verdict_and_every_hook() {
+    let run = Folder::new().run("plan --example -o json");
+    assert_eq!(run.stderr, "");
+    let verdicts = ["disrupt", "wait", "blocked", "keep", "leaving", "unmanaged"]
+        .map(|each| format!("\"verdict\":\"{each}\""));
+    let plan = run.json().to_string();
+    assert_has(&plan, &verdicts.each_ref().map(String::as_str));
+    assert_has(
+        &plan,
+        &[
+            "\"reason\":\"MaxAge\"",
+            "\"kind\":\"plugin-veto\"",
+            "\"score\":30",
+            "\"class\":\"forceful\"",
+        ],
+    );
+}
+
+#[test]
+fn the_table_fits_a_narrow_terminal() {
+    let table = example("", "80");
+    assert!(table.lines().all(|line| line.chars().count() <= 80), "{table}");
+    insta::assert_snapshot!(table);
+}
+
+#[test]
+fn the_readme_shows_real_output() {
+    let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
+    let shown = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    let table = example("", "120");
+    assert!(shown.lines().count() > 10);
+    assert_has(&table, &shown.split("...\n").collect::<Vec<_>>());
+}
+
+#[test]
+fn wide_lists_every_node_and_yaml_is_the_json() {
+    let plan: Value = serde_json::from_str(&example("-o json", "")).unwrap();
+    let names: Vec<_> = plan["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|node| node["name"].as_str().unwrap())
+        .collect();
+    assert_has(&example("-o wide", ""), &names);
+    assert_eq!(serde_saphyr::from_str::<Value>(&example("-o yaml", "")).unwrap(), plan);
+}
+
+#[test]
+fn thousands_of_nodes_are_grouped() {
+    let nodes = (0..2000).map(|number| node(&format!("n{number:04}")).drifted());
+    let plan =
+        cluster![pool("general").limit("1%"), pdb("db", 0), node("db").drifted().pods([pod("db")])]
+            .with_all(nodes)
+            .plan();
+    insta::assert_snapshot!(plan.plan.table().width(Some(100)).to_string());
+}
+
+#[test]
+fn colour_is_for_terminals_that_want_it() {
+    let folder = cluster![pool("general"), node("n").drifted()].folder();
+    let arguments = format!("plan -f cluster.json --at {NOW}");
+    let piped = folder.run(&arguments);
+    assert!(!piped.stdout.contains('\u{1b}') && !piped.stderr.contains('\u{1b}'));
+    assert_has(
+        &Run::of(folder.command(&arguments).env("CLICOLOR_FORCE", "1")).ok(),
+        &["\u{1b}[32mdisrupt"],
+    );
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let run = Run::of(Folder::new().command("plan --example").stdout(Stdio::from(writer)));
+    assert_eq!((run.status, &*run.stderr), (0, ""));
+}
+
+#[test]
+fn a_time_has_a_zone_and_is_shown_in_utc_to_the_second() {
+    let folder = cluster![pool("general")].folder();
+    let run = |time: &str| folder.run(&format!("plan -f cluster.json -o json --at {time}"));
+    assert_eq!(run("2027-03-10T13:00:00.9+01:00").json()["at"], NOW);
+    assert_has(&run("2027-03-10").refused(), &["such as 2027-03-10T12:00:00Z"]);
+    assert_has(&run("2200-01-01T00:00:00Z").refused(), &["from 1971 to 2090"]);
+}

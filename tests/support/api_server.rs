@@ -1,0 +1,132 @@
+//! A real etcd and kube-apiserver on loopback, with no kubelet and no controllers.
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{Folder, ROOT, Run};
+
+pub struct ApiServer {
+    // Declared first, so that they end before their folder goes.
+    servers: Vec<Server>,
+    folder: Folder,
+}
+
+struct Server(Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
+impl ApiServer {
+    /// With the CRDs in the folder that `KARPENTER_CRDS` names, or else with minimal ones.
+    pub fn start() -> Self {
+        let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [client, peer, api] = listeners.map(|listener| listener.local_addr().unwrap().port());
+        let mut server = Self { servers: Vec::new(), folder: Folder::new() };
+        let token = format!("{:x}", fastrand::u128(..));
+        server.folder.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
+        server.folder.write("signing.key", signing_key());
+        server.folder.write("kubeconfig", kubeconfig(api, &token).to_string());
+
+        let (client, peer) =
+            (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
+        server.spawn("etcd", &format!(
+            "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={client} --advertise-client-urls={client} \
+             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
+        ));
+        server.spawn("kube-apiserver", &format!(
+            "--etcd-servers={client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api} \
+             --endpoint-reconciler-type=none --cert-dir=certificates --token-auth-file=tokens.csv \
+             --authorization-mode=RBAC --service-cluster-ip-range=10.0.0.0/24 \
+             --service-account-issuer=https://127.0.0.1 --service-account-key-file=signing.key \
+             --service-account-signing-key-file=signing.key \
+             --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
+        ));
+        server.wait_until_ready();
+
+        let crds =
+            std::env::var("KARPENTER_CRDS").unwrap_or(format!("{ROOT}/tests/data/crds.yaml"));
+        let crds = std::path::Path::new(ROOT).join(crds);
+        Run::of(server.kubectl("create -f").arg(crds)).ok();
+        Run::of(&mut server.kubectl("wait --for=condition=Established crd --all")).ok();
+        server
+    }
+
+    pub fn kubectl(&self, arguments: &str) -> Command {
+        let mut command = Command::new("kubectl");
+        command.args(arguments.split_whitespace()).current_dir(self.folder.path());
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command
+            .env("HOME", self.folder.path())
+            .env("KUBECONFIG", self.folder.path().join("kubeconfig"));
+        command
+    }
+
+    /// Applies objects, and then writes the status that their controllers would.
+    pub fn load(&self, objects: &[Value]) {
+        let apply = |options: &str, objects: Vec<&Value>| {
+            if !objects.is_empty() {
+                self.folder.write(
+                    "load.json",
+                    json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+                );
+                Run::of(&mut self.kubectl(&format!("apply -f load.json {options}"))).ok();
+            }
+        };
+        apply("", objects.iter().collect());
+        let with_status = objects.iter().filter(|object| object["status"].is_object());
+        apply("--server-side --force-conflicts --subresource=status", with_status.collect());
+    }
+
+    fn spawn(&mut self, program: &str, arguments: &str) {
+        let log = File::create(self.folder.path().join(format!("{program}.log"))).unwrap();
+        let mut command = Command::new(program);
+        command.args(arguments.split_whitespace()).current_dir(self.folder.path());
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn();
+        self.servers
+            .push(Server(child.unwrap_or_else(|error| panic!("cannot start {program}: {error}"))));
+    }
+
+    fn wait_until_ready(&mut self) {
+        let deadline = Instant::now() + Duration::from_secs(120);
+        while Run::of(&mut self.kubectl("get --raw /readyz")).status != 0 {
+            let has_ended =
+                self.servers.iter_mut().any(|server| server.0.try_wait().unwrap().is_some());
+            let log = |name| std::fs::read_to_string(self.folder.path().join(name)).unwrap();
+            assert!(
+                !has_ended && Instant::now() < deadline,
+                "{}\n{}",
+                log("etcd.log"),
+                log("kube-apiserver.log")
+            );
+            std::thread::sleep(Duration::from_millis(200));
+        }
+    }
+}
+
+fn kubeconfig(port: u16, token: &str) -> Value {
+    let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": "certificates/apiserver.crt"});
+    json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": "test", "user": {"token": token}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+    })
+}
+
+/// A P-256 key in SEC 1 form: a version, a random scalar, and the curve's identifier.
+fn signing_key() -> String {
+    let scalar: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(1..0x80)).take(32).collect();
+    let curve = [0xa0, 0x0a, 0x06, 0x08, 0x2a, 0x86, 0x48, 0xce, 0x3d, 0x03, 0x01, 0x07];
+    let der = [&[0x30, 0x31, 0x02, 0x01, 0x01, 0x04, 0x20][..], &scalar, &curve].concat();
+    let label = "EC PRIVATE KEY";
+    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", BASE64_STANDARD.encode(der))
+}

@@ -1,0 +1,21 @@
+//! What the tests build their scenarios from.
+
+pub mod api_server;
+mod binary;
+mod guest;
+mod objects;
+pub mod random;
+mod scenario;
+
+pub use binary::{Folder, ROOT, Run};
+pub use guest::Guest;
+pub use objects::{Node, Object, ago, event, node, pdb, pod, pool};
+pub(crate) use scenario::{Answer, NOW, Scenario, cluster};
+pub use serde_json::{Value, json};
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}

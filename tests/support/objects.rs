@@ -1,0 +1,277 @@
+//! Kubernetes objects with the least that makes them valid, and a method for each variation.
+
+use mortise::{Duration, Time};
+use serde_json::{Value, json};
+
+use super::NOW;
+
+/// A time this many minutes before [`NOW`].
+pub fn ago(minutes: i64) -> String {
+    let time = NOW.parse::<Time>().unwrap() - Duration::minutes(minutes);
+    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
+#[derive(Debug, Clone)]
+pub struct Object(pub Value);
+
+/// A Node, its NodeClaim and its pods.
+#[derive(Debug, Clone)]
+pub struct Node {
+    node: Option<Object>,
+    claim: Option<Object>,
+    pods: Vec<Object>,
+}
+
+fn object(api_version: &str, kind: &str, name: &str) -> Object {
+    Object(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}))
+}
+
+fn claim_spec() -> Value {
+    json!({"nodeClassRef": {"group": "example.com", "kind": "Class", "name": "default"}, "requirements": []})
+}
+
+/// With no budget, and consolidating only empty nodes.
+pub fn pool(name: &str) -> Object {
+    let disruption =
+        json!({"budgets": [], "consolidateAfter": "0s", "consolidationPolicy": "WhenEmpty"});
+    object("karpenter.sh/v1", "NodePool", name)
+        .set("spec", json!({"disruption": disruption, "template": {"spec": claim_spec()}}))
+}
+
+/// Running and ready in the namespace `shop`, with the label `app`, and requesting one CPU.
+pub fn pod(app: &str) -> Object {
+    object("v1", "Pod", app)
+        .set("metadata.namespace", "shop")
+        .label("app", app)
+        .owned_by("apps/v1", "ReplicaSet")
+        .set("spec.containers", json!([{"name": "main", "image": "example.com/app"}]))
+        .cpu("1")
+        .set("status", json!({"phase": "Running", "startTime": ago(60)}))
+        .condition("Ready", "True", 60)
+}
+
+/// Selecting the pods of `app`.
+pub fn pdb(app: &str, disruptions_allowed: u32) -> Object {
+    object("policy/v1", "PodDisruptionBudget", app)
+        .set("metadata.namespace", "shop")
+        .set("spec", json!({"minAvailable": 1, "selector": {"matchLabels": {"app": app}}}))
+        .set("status.disruptionsAllowed", disruptions_allowed)
+}
+
+pub fn event(reason: &str, kind: &str, name: &str, minutes_ago: i64) -> Object {
+    object("v1", "Event", &format!("{name}.{minutes_ago}"))
+        .set("metadata.namespace", "default")
+        .set("involvedObject", json!({"kind": kind, "name": name}))
+        .set("reason", reason)
+        .set("lastTimestamp", ago(minutes_ago))
+}
+
+/// Two days old and ready in the pool `general`, with four CPUs and one pod that takes three.
+pub fn node(name: &str) -> Node {
+    let provider_id = format!("test://{name}");
+    let node = object("v1", "Node", name)
+        .label("karpenter.sh/initialized", "true")
+        .set("spec.providerID", &*provider_id)
+        .set("status.allocatable", json!({"cpu": "4", "memory": "16Gi", "pods": "10"}))
+        .condition("Ready", "True", 2880);
+    let claim = object("karpenter.sh/v1", "NodeClaim", &format!("claim-{name}"))
+        .set("spec", claim_spec())
+        .set("status.providerID", provider_id)
+        .condition("Initialized", "True", 2880);
+    Node { node: Some(node), claim: Some(claim), pods: vec![pod("web").cpu("3")] }
+        .in_pool("general")
+        .aged(2880)
+}
+
+impl Object {
+    /// The path has dots between its keys and indexes.
+    pub fn set(mut self, path: &str, value: impl Into<Value>) -> Self {
+        let place = path.split('.').fold(&mut self.0, |place, step| match step.parse::<usize>() {
+            Ok(index) => &mut place[index],
+            Err(_) => &mut place[step],
+        });
+        *place = value.into();
+        self
+    }
+
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.0["metadata"]["labels"][key] = value.into();
+        self
+    }
+
+    pub fn annotate(mut self, key: &str, value: &str) -> Self {
+        self.0["metadata"]["annotations"][key] = value.into();
+        self
+    }
+
+    pub fn do_not_disrupt(self, value: &str) -> Self {
+        self.annotate("karpenter.sh/do-not-disrupt", value)
+    }
+
+    pub fn condition(self, name: &str, status: &str, minutes_ago: i64) -> Self {
+        self.condition_with_reason(name, status, name, minutes_ago)
+    }
+
+    fn condition_with_reason(
+        self,
+        name: &str,
+        status: &str,
+        reason: &str,
+        minutes_ago: i64,
+    ) -> Self {
+        let mut conditions = self.0["status"]["conditions"].as_array().cloned().unwrap_or_default();
+        conditions.retain(|condition| condition["type"] != name);
+        conditions.push(json!({"type": name, "status": status, "reason": reason, "message": "", "lastTransitionTime": ago(minutes_ago)}));
+        self.set("status.conditions", conditions)
+    }
+
+    pub fn deleted(self, minutes_ago: i64) -> Self {
+        self.set("metadata.deletionTimestamp", ago(minutes_ago))
+    }
+
+    pub fn budgets(self, budgets: Value) -> Self {
+        self.set("spec.disruption.budgets", budgets)
+    }
+
+    pub fn limit(self, nodes: &str) -> Self {
+        self.budgets(json!([{"nodes": nodes}]))
+    }
+
+    pub fn consolidating(self) -> Self {
+        self.set("spec.disruption.consolidationPolicy", "WhenEmptyOrUnderutilized")
+    }
+
+    pub fn consolidate_after(self, duration: &str) -> Self {
+        self.set("spec.disruption.consolidateAfter", duration)
+    }
+
+    pub fn cpu(self, amount: &str) -> Self {
+        self.set("spec.containers.0.resources.requests.cpu", amount)
+    }
+
+    pub fn owned_by(self, api_version: &str, kind: &str) -> Self {
+        let name = self.0["metadata"]["name"].clone();
+        let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": name, "controller": true});
+        self.set("metadata.ownerReferences", json!([owner]))
+    }
+}
+
+impl Node {
+    pub fn with_node(self, change: impl FnOnce(Object) -> Object) -> Self {
+        Self { node: self.node.map(change), ..self }
+    }
+
+    pub fn with_claim(self, change: impl FnOnce(Object) -> Object) -> Self {
+        Self { claim: self.claim.map(change), ..self }
+    }
+
+    pub fn pods(self, pods: impl IntoIterator<Item = Object>) -> Self {
+        Self { pods: pods.into_iter().collect(), ..self }
+    }
+
+    pub fn empty(self) -> Self {
+        self.pods([pod("agent").cpu("0").owned_by("apps/v1", "DaemonSet")])
+    }
+
+    pub fn unmanaged(self) -> Self {
+        Self { claim: None, ..self }.with_node(|node| node.set("metadata.labels", json!({})))
+    }
+
+    /// Only the NodeClaim exists.
+    pub fn launching(self) -> Self {
+        Self { node: None, pods: Vec::new(), ..self }
+    }
+
+    pub fn uninitialized(self) -> Self {
+        self.label("karpenter.sh/initialized", "false")
+    }
+
+    pub fn in_pool(self, pool: &str) -> Self {
+        self.label("karpenter.sh/nodepool", pool)
+            .with_claim(|claim| claim.label("karpenter.sh/nodepool", pool))
+    }
+
+    pub fn label(self, key: &str, value: &str) -> Self {
+        self.with_node(|node| node.label(key, value))
+    }
+
+    pub fn annotate(self, key: &str, value: &str) -> Self {
+        self.with_node(|node| node.annotate(key, value))
+    }
+
+    pub fn aged(self, minutes: i64) -> Self {
+        let created = |object: Object| object.set("metadata.creationTimestamp", ago(minutes));
+        self.with_node(created).with_claim(created)
+    }
+
+    pub fn condition(self, name: &str, status: &str, minutes_ago: i64) -> Self {
+        self.with_node(|node| node.condition(name, status, minutes_ago))
+    }
+
+    pub fn taint(self, key: &str, effect: &str) -> Self {
+        self.with_node(|node| node.set("spec.taints", json!([{"key": key, "effect": effect}])))
+    }
+
+    pub fn drifted(self) -> Self {
+        self.drifted_for(60)
+    }
+
+    pub fn drifted_for(self, minutes: i64) -> Self {
+        self.with_claim(|claim| claim.condition("Drifted", "True", minutes))
+    }
+
+    /// Drifted by mortise, for a plugin's reason.
+    pub fn marked(self, reason: &str) -> Self {
+        self.drifted().with_claim(|claim| claim.annotate("mortise/reason", reason))
+    }
+
+    pub fn expired(self) -> Self {
+        self.with_claim(|claim| claim.set("spec.expireAfter", "0s"))
+    }
+
+    pub fn grace_period(self) -> Self {
+        self.with_claim(|claim| claim.set("spec.terminationGracePeriod", "1h"))
+    }
+
+    pub fn last_pod_event(self, minutes_ago: i64) -> Self {
+        self.with_claim(|claim| claim.set("status.lastPodEventTime", ago(minutes_ago)))
+    }
+
+    pub fn leaving(self, reason: &str) -> Self {
+        self.leaving_for(reason, 2)
+    }
+
+    pub fn leaving_for(self, reason: &str, minutes: i64) -> Self {
+        self.taint("karpenter.sh/disrupted", "NoSchedule").with_claim(|claim| {
+            claim.condition_with_reason("DisruptionReason", "True", reason, minutes)
+        })
+    }
+}
+
+impl From<Object> for Vec<Value> {
+    fn from(object: Object) -> Self {
+        vec![object.0]
+    }
+}
+
+/// A pod is named after its app and its node, and numbered if that is not enough.
+impl From<Node> for Vec<Value> {
+    fn from(Node { node, claim, pods }: Node) -> Self {
+        let node_name =
+            node.as_ref().map_or(Value::Null, |node| node.0["metadata"]["name"].clone());
+        let mut names = Vec::new();
+        let pods = pods.into_iter().map(|pod| {
+            let mut name = format!(
+                "{}-{}",
+                pod.0["metadata"]["name"].as_str().unwrap(),
+                node_name.as_str().unwrap()
+            );
+            if names.contains(&name) {
+                name = format!("{name}-{}", names.len());
+            }
+            names.push(name.clone());
+            pod.set("metadata.name", name).set("spec.nodeName", node_name.clone())
+        });
+        claim.into_iter().chain(node).chain(pods).map(|object| object.0).collect()
+    }
+}
