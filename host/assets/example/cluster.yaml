@@ -200,7 +200,7 @@ metadata:
 spec:
   nodeName: ip-10-0-1-77
   containers:
-  - {name: api, resources: {requests: {cpu: 400m, memory: 1Gi}}}
+  - {name: api, resources: {requests: {cpu: 500m, memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
@@ -214,17 +214,31 @@ metadata:
 spec:
   nodeName: ip-10-0-1-77
   containers:
-  - {name: api, resources: {requests: {cpu: 400m, memory: 1Gi}}}
+  - {name: api, resources: {requests: {cpu: 500m, memory: 1Gi}}}
+status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: api-khktl
+  namespace: shop
+  labels: {app: api}
+  ownerReferences:
+  - {apiVersion: apps/v1, kind: ReplicaSet, name: api, controller: true}
+spec:
+  nodeName: ip-10-0-1-77
+  containers:
+  - {name: api, resources: {requests: {cpu: 500m, memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
 
-# Its pod fits elsewhere too, but churn-guard finds it too young.
+# Its pods fit elsewhere too, but churn-guard finds it too young.
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-ktld9, creationTimestamp: '2027-03-10T11:10:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-9w9mb, creationTimestamp: '2027-03-10T11:10:00Z', labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h}
 status:
-  providerID: aws:///eu-west-1b/i-02d83a8233fb62d2c
+  providerID: aws:///eu-west-1b/i-0f1cfd99216df6486
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-10T11:10:00Z'}
   lastPodEventTime: '2027-03-10T11:15:00Z'
@@ -235,13 +249,13 @@ metadata:
   name: ip-10-0-2-120
   creationTimestamp: '2027-03-10T11:10:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
-spec: {providerID: 'aws:///eu-west-1b/i-02d83a8233fb62d2c'}
+spec: {providerID: 'aws:///eu-west-1b/i-0f1cfd99216df6486'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: api-w9mbm
+  name: api-mx5m7
   namespace: shop
   labels: {app: api}
   ownerReferences:
@@ -249,17 +263,31 @@ metadata:
 spec:
   nodeName: ip-10-0-2-120
   containers:
-  - {name: api, resources: {requests: {cpu: 400m, memory: 1Gi}}}
+  - {name: api, resources: {requests: {cpu: 500m, memory: 1Gi}}}
+status: {phase: Running, startTime: '2027-03-10T11:15:00Z', conditions: [{type: Ready, status: 'True'}]}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: api-vjrrz
+  namespace: shop
+  labels: {app: api}
+  ownerReferences:
+  - {apiVersion: apps/v1, kind: ReplicaSet, name: api, controller: true}
+spec:
+  nodeName: ip-10-0-2-120
+  containers:
+  - {name: api, resources: {requests: {cpu: 500m, memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T11:15:00Z', conditions: [{type: Ready, status: 'True'}]}
 
 # Busy.
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-m7vjr, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-shkml, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h}
 status:
-  providerID: aws:///eu-west-1a/i-0b474c7e89286a175
+  providerID: aws:///eu-west-1a/i-06e58d5ca49c7b59b
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-07T12:00:00Z'}
   lastPodEventTime: '2027-03-10T09:00:00Z'
@@ -270,13 +298,13 @@ metadata:
   name: ip-10-0-1-203
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
-spec: {providerID: 'aws:///eu-west-1a/i-0b474c7e89286a175'}
+spec: {providerID: 'aws:///eu-west-1a/i-06e58d5ca49c7b59b'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: web-rzmrs
+  name: web-98cdc
   namespace: shop
   labels: {app: web}
   ownerReferences:
@@ -291,10 +319,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-ml98c, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-lvw2t, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h}
 status:
-  providerID: aws:///eu-west-1b/i-03bb4a570294c4ea3
+  providerID: aws:///eu-west-1b/i-0a05885ac7671863c
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-07T12:00:00Z'}
   lastPodEventTime: '2027-03-10T09:00:00Z'
@@ -305,13 +333,13 @@ metadata:
   name: ip-10-0-2-9
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
-spec: {providerID: 'aws:///eu-west-1b/i-03bb4a570294c4ea3'}
+spec: {providerID: 'aws:///eu-west-1b/i-0a05885ac7671863c'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: web-dcs2l
+  name: web-5ng4j
   namespace: shop
   labels: {app: web}
   ownerReferences:
@@ -326,10 +354,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-2t5ng, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-j22sl, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h}
 status:
-  providerID: aws:///eu-west-1c/i-088dcf94384d4cd1f
+  providerID: aws:///eu-west-1c/i-069ace91311021c9e
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-07T12:00:00Z'}
   lastPodEventTime: '2027-03-10T09:00:00Z'
@@ -340,13 +368,13 @@ metadata:
   name: ip-10-0-3-41
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
-spec: {providerID: 'aws:///eu-west-1c/i-088dcf94384d4cd1f'}
+spec: {providerID: 'aws:///eu-west-1c/i-069ace91311021c9e'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: web-4jdrj
+  name: web-hpr6x
   namespace: shop
   labels: {app: web}
   ownerReferences:
@@ -361,10 +389,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-slhpr, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-wjnf9, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h}
 status:
-  providerID: aws:///eu-west-1c/i-0a1f65507a2909cb6
+  providerID: aws:///eu-west-1c/i-0a26a25c852175b7a
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-07T12:00:00Z'}
   lastPodEventTime: '2027-03-10T09:00:00Z'
@@ -375,13 +403,13 @@ metadata:
   name: ip-10-0-3-166
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
-spec: {providerID: 'aws:///eu-west-1c/i-0a1f65507a2909cb6'}
+spec: {providerID: 'aws:///eu-west-1c/i-0a26a25c852175b7a'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: web-6xn2w
+  name: web-c5kl7
   namespace: shop
   labels: {app: web}
   ownerReferences:
@@ -396,10 +424,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-nf9c5, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-kfnhm, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h}
 status:
-  providerID: aws:///eu-west-1a/i-0e78131c132decd6b
+  providerID: aws:///eu-west-1a/i-09d8cf4d4950b16ff
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-07T12:00:00Z'}
   lastPodEventTime: '2027-03-10T09:00:00Z'
@@ -410,13 +438,13 @@ metadata:
   name: ip-10-0-1-52
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
-spec: {providerID: 'aws:///eu-west-1a/i-0e78131c132decd6b', taints: [{key: workload, value: batch, effect: NoSchedule}]}
+spec: {providerID: 'aws:///eu-west-1a/i-09d8cf4d4950b16ff', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: worker-kl7xz
+  name: worker-sbcp5
   namespace: etl
   labels: {app: worker}
   ownerReferences:
@@ -442,10 +470,10 @@ lastTimestamp: '2027-03-10T11:59:30Z'
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-fnhms, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-m64nb, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h}
 status:
-  providerID: aws:///eu-west-1b/i-03cc75f3edcb285f8
+  providerID: aws:///eu-west-1b/i-0e55b85dd1525f363
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-07T12:00:00Z'}
   - {type: Drifted, status: 'True', reason: AMIDrift, lastTransitionTime: '2027-03-10T07:00:00Z'}
@@ -458,14 +486,14 @@ metadata:
   name: ip-10-0-2-87
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
-spec: {providerID: 'aws:///eu-west-1b/i-03cc75f3edcb285f8', taints: [{key: workload, value: batch, effect: NoSchedule}, {key: karpenter.sh/disrupted,
+spec: {providerID: 'aws:///eu-west-1b/i-0e55b85dd1525f363', taints: [{key: workload, value: batch, effect: NoSchedule}, {key: karpenter.sh/disrupted,
       effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: worker-bcp5d
+  name: worker-nmng7
   namespace: etl
   labels: {app: worker}
   ownerReferences:
@@ -483,10 +511,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-m64nb, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-z49dm, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h}
 status:
-  providerID: aws:///eu-west-1c/i-0f6e7d078e55b85dd
+  providerID: aws:///eu-west-1c/i-06911c9dda6e46653
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-07T12:00:00Z'}
   - {type: Drifted, status: 'True', reason: AMIDrift, lastTransitionTime: '2027-03-10T09:00:00Z'}
@@ -498,13 +526,13 @@ metadata:
   name: ip-10-0-3-19
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
-spec: {providerID: 'aws:///eu-west-1c/i-0f6e7d078e55b85dd', taints: [{key: workload, value: batch, effect: NoSchedule}]}
+spec: {providerID: 'aws:///eu-west-1c/i-06911c9dda6e46653', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: queue-nmng7
+  name: queue-zjsmg
   namespace: etl
   labels: {app: queue}
   ownerReferences:
@@ -522,10 +550,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-z49dm, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-zhnxb, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h}
 status:
-  providerID: aws:///eu-west-1a/i-06911c9dda6e46653
+  providerID: aws:///eu-west-1a/i-061b2ceba40031ad6
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-07T12:00:00Z'}
   - {type: Drifted, status: 'True', reason: AMIDrift, lastTransitionTime: '2027-03-10T07:00:00Z'}
@@ -538,13 +566,13 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
   annotations: {karpenter.sh/do-not-disrupt: 'true'}
-spec: {providerID: 'aws:///eu-west-1a/i-06911c9dda6e46653', taints: [{key: workload, value: batch, effect: NoSchedule}]}
+spec: {providerID: 'aws:///eu-west-1a/i-061b2ceba40031ad6', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: worker-zjsmg
+  name: worker-pcshp
   namespace: etl
   labels: {app: worker}
   ownerReferences:
@@ -562,10 +590,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-zhnxb, creationTimestamp: '2027-02-23T08:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-pmxfs, creationTimestamp: '2027-02-23T08:00:00Z', labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h}
 status:
-  providerID: aws:///eu-west-1b/i-061b2ceba40031ad6
+  providerID: aws:///eu-west-1b/i-0cde9d231c8a38e7b
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-02-23T08:00:00Z'}
   lastPodEventTime: '2027-03-10T09:00:00Z'
@@ -576,13 +604,13 @@ metadata:
   name: ip-10-0-2-45
   creationTimestamp: '2027-02-23T08:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
-spec: {providerID: 'aws:///eu-west-1b/i-061b2ceba40031ad6', taints: [{key: workload, value: batch, effect: NoSchedule}]}
+spec: {providerID: 'aws:///eu-west-1b/i-0cde9d231c8a38e7b', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: worker-pcshp
+  name: worker-jrjfc
   namespace: etl
   labels: {app: worker}
   ownerReferences:
@@ -600,10 +628,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-pmxfs, creationTimestamp: '2027-02-23T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-6hz4g, creationTimestamp: '2027-02-23T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h}
 status:
-  providerID: aws:///eu-west-1c/i-0cde9d231c8a38e7b
+  providerID: aws:///eu-west-1c/i-00e2637300fecf10e
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-02-23T12:00:00Z'}
   lastPodEventTime: '2027-03-10T09:00:00Z'
@@ -614,13 +642,13 @@ metadata:
   name: ip-10-0-3-201
   creationTimestamp: '2027-02-23T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
-spec: {providerID: 'aws:///eu-west-1c/i-0cde9d231c8a38e7b', taints: [{key: workload, value: batch, effect: NoSchedule}]}
+spec: {providerID: 'aws:///eu-west-1c/i-00e2637300fecf10e', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: export-jrjfc
+  name: export-zcwtx
   namespace: etl
   labels: {app: export}
   ownerReferences:
@@ -639,10 +667,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-6hz4g, creationTimestamp: '2027-03-01T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-cf9vm, creationTimestamp: '2027-03-01T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h}
 status:
-  providerID: aws:///eu-west-1a/i-00e2637300fecf10e
+  providerID: aws:///eu-west-1a/i-052496e1e3fc24ec0
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-01T12:00:00Z'}
   lastPodEventTime: '2027-03-10T09:00:00Z'
@@ -653,13 +681,13 @@ metadata:
   name: ip-10-0-1-240
   creationTimestamp: '2027-03-01T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
-spec: {providerID: 'aws:///eu-west-1a/i-00e2637300fecf10e', taints: [{key: workload, value: batch, effect: NoSchedule}]}
+spec: {providerID: 'aws:///eu-west-1a/i-052496e1e3fc24ec0', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: worker-zcwtx
+  name: worker-7r2jt
   namespace: etl
   labels: {app: worker}
   ownerReferences:
@@ -677,10 +705,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-cf9vm, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-srtck, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h}
 status:
-  providerID: aws:///eu-west-1b/i-052496e1e3fc24ec0
+  providerID: aws:///eu-west-1b/i-03deaaddd33a760e1
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-07T12:00:00Z'}
   lastPodEventTime: '2027-03-10T09:00:00Z'
@@ -691,13 +719,13 @@ metadata:
   name: ip-10-0-2-163
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
-spec: {providerID: 'aws:///eu-west-1b/i-052496e1e3fc24ec0', taints: [{key: workload, value: batch, effect: NoSchedule}]}
+spec: {providerID: 'aws:///eu-west-1b/i-03deaaddd33a760e1', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: worker-7r2jt
+  name: worker-rsk2r
   namespace: etl
   labels: {app: worker}
   ownerReferences:
@@ -715,10 +743,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-srtck, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-tjccl, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h}
 status:
-  providerID: aws:///eu-west-1c/i-03deaaddd33a760e1
+  providerID: aws:///eu-west-1c/i-037396957d4bf8115
   conditions:
   - {type: Initialized, status: 'True', lastTransitionTime: '2027-03-07T12:00:00Z'}
   lastPodEventTime: '2027-03-10T09:00:00Z'
@@ -729,13 +757,13 @@ metadata:
   name: ip-10-0-3-72
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
-spec: {providerID: 'aws:///eu-west-1c/i-03deaaddd33a760e1', taints: [{key: workload, value: batch, effect: NoSchedule}]}
+spec: {providerID: 'aws:///eu-west-1c/i-037396957d4bf8115', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: worker-rsk2r
+  name: worker-lkvj7
   namespace: etl
   labels: {app: worker}
   ownerReferences:
@@ -753,10 +781,10 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-tjccl, creationTimestamp: '2027-03-10T11:56:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-lgncn, creationTimestamp: '2027-03-10T11:56:00Z', labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h}
 status:
-  providerID: aws:///eu-west-1b/i-037396957d4bf8115
+  providerID: aws:///eu-west-1b/i-06ac9573d3b416610
   conditions:
   - {type: Initialized, status: Unknown, lastTransitionTime: '2027-03-10T11:56:00Z'}
 
@@ -768,13 +796,13 @@ metadata:
   name: ip-10-0-1-5
   creationTimestamp: '2026-12-10T12:00:00Z'
   labels: {eks.amazonaws.com/nodegroup: system, topology.kubernetes.io/zone: eu-west-1a}
-spec: {providerID: 'aws:///eu-west-1a/i-03e0d36b740ddfed8', taints: [{key: CriticalAddonsOnly, effect: NoSchedule}]}
+spec: {providerID: 'aws:///eu-west-1a/i-01dea467190ba65d0', taints: [{key: CriticalAddonsOnly, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
 metadata:
-  name: karpenter-vj7kr
+  name: karpenter-xq228
   namespace: kube-system
   labels: {app: karpenter}
   ownerReferences:
