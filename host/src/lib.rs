@@ -23,14 +23,21 @@
 //! ```
 //!
 //! To add a policy in plain Rust, implement [`Policy`] and pass it to [`Planner::with_plugins`].
-//! Turn off the default feature `cli` to leave out what only the binary needs.
+//! Turn off the default feature `cli` to leave out what only the binary needs, and turn on `oci`
+//! for plugins from registries.
 
+mod cache;
 mod cluster;
 mod config;
 mod input;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod kit;
 mod plan;
 mod planner;
 mod plugin;
+#[cfg(feature = "oci")]
+mod registry;
 mod report;
 mod rules;
 mod spelling;

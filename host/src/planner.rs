@@ -4,10 +4,9 @@ use crate::cluster::Cluster;
 use crate::config::{Config, ConfigError, load_plugins};
 use crate::input::Input;
 use crate::plan::{self, Plan, PlanError, Plugin};
+use crate::plugin::{Runtime, on_plugin_thread};
 use crate::rules::Settings;
 use crate::time::Time;
-
-const PLUGIN_THREAD_STACK_BYTES: usize = 32 << 20;
 
 /// A config with its plugins loaded, ready to plan any number of times and from any thread.
 ///
@@ -37,8 +36,16 @@ impl Planner {
         config: &Config,
         plugins: impl IntoIterator<Item = Plugin>,
     ) -> Result<Self, ConfigError> {
-        let added = plugins.into_iter().collect();
-        let plugins = on_plugin_thread(|| load_plugins(config, added))
+        Self::load(config, plugins.into_iter().collect(), &mut None)
+    }
+
+    /// The runtime is started if it is needed, and keeps what it compiles for the next call.
+    pub(crate) fn load(
+        config: &Config,
+        added: Vec<Plugin>,
+        runtime: &mut Option<Runtime>,
+    ) -> Result<Self, ConfigError> {
+        let plugins = on_plugin_thread(|| load_plugins(config, added, runtime))
             .map_err(|cause| ConfigError::nowhere(PlanError::NoThread(cause).to_string()))??;
         Ok(Self { settings: config.settings.clone(), plugins })
     }
@@ -63,14 +70,4 @@ impl Planner {
         on_plugin_thread(|| plan::plan(cluster, &self.settings, &self.plugins, at))
             .map_err(PlanError::NoThread)?
     }
-}
-
-/// A guest that overflows the caller's stack would abort the process, and WASI calls panic on a
-/// thread of an async runtime. A thread of our own has neither problem.
-fn on_plugin_thread<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
-    std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().stack_size(PLUGIN_THREAD_STACK_BYTES);
-        let joined = builder.spawn_scoped(scope, work)?.join();
-        Ok(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
 }

@@ -61,6 +61,13 @@ pub use bindings::mortise::plugin::time::{
 pub use error::{Error, Result};
 pub use settings::{Duration, Percent, Reasons};
 
+impl Pod {
+    /// `namespace/name`, for messages.
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.namespace(), self.name())
+    }
+}
+
 /// A policy. Implement the hooks that [`Self::configure`] registers, and leave the others.
 ///
 /// Each planning pass gets a fresh value, so it may keep notes from one call to the next.

@@ -35,7 +35,8 @@ pub(crate) fn items(list: Option<&Entry>) -> Result<&[Entry], ConfigError> {
 }
 
 impl Entry {
-    pub(crate) fn parse(file: &Arc<str>, text: &str) -> Result<Self, ConfigError> {
+    /// One for each YAML document that is not empty.
+    pub(crate) fn documents(file: &str, text: &str) -> Result<Vec<Self>, ConfigError> {
         let documents: Vec<Parsed> =
             serde_saphyr::from_str_multiple_with_options(text, yaml_options()).map_err(
                 |error| {
@@ -43,14 +44,11 @@ impl Entry {
                     ConfigError::in_file(file, fault.position, fault.cause)
                 },
             )?;
-        let mut documents = documents.into_iter().map(|parsed| parsed.place(file, String::new()));
-        match (documents.next(), documents.next()) {
-            (Some(root), None) => Ok(root),
-            (None, _) => Err(ConfigError::in_file(file, None, "is empty")),
-            (_, Some(second)) => {
-                Err(second.error("a second YAML document starts here, and only one is read"))
-            }
+        if documents.is_empty() {
+            return Err(ConfigError::in_file(file, None, "is empty"));
         }
+        let file = Arc::from(file);
+        Ok(documents.into_iter().map(|parsed| parsed.place(&file, String::new())).collect())
     }
 
     pub(crate) fn error(&self, cause: impl fmt::Display) -> ConfigError {
@@ -62,6 +60,12 @@ impl Entry {
         )
     }
 
+    /// `file:line`.
+    #[cfg(feature = "cli")]
+    pub(crate) fn place(&self) -> String {
+        format!("{}:{}", self.file, self.position.line)
+    }
+
     /// An error that starts by quoting the value.
     pub(crate) fn refuse(&self, complaint: &str) -> ConfigError {
         self.error(match &self.content {
@@ -71,7 +75,7 @@ impl Entry {
         })
     }
 
-    /// The values of the only keys that this map may have. A key with no value counts as missing.
+    /// The values of the only keys that this map may have.
     pub(crate) fn keys<const N: usize>(
         &self,
         keys: [&str; N],
@@ -86,9 +90,12 @@ impl Entry {
             };
             return Err(here.error(unknown("key", key, &keys)));
         }
-        Ok(keys.map(|key| {
-            self.member(key).filter(|entry| !matches!(entry.content, Content::Scalar(Value::Null)))
-        }))
+        Ok(keys.map(|key| self.get(key)))
+    }
+
+    /// A key with no value counts as missing.
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        self.member(key).filter(|entry| !matches!(entry.content, Content::Scalar(Value::Null)))
     }
 
     pub(crate) fn members(&self) -> Result<&[(String, Self)], ConfigError> {
@@ -135,6 +142,10 @@ impl Entry {
 
     pub(crate) fn duration(&self) -> Result<Duration, ConfigError> {
         self.parsed(parse_duration)
+    }
+
+    pub(crate) fn whole_number(&self) -> Result<i32, ConfigError> {
+        self.parsed(|text| text.parse().map_err(|_| format!("{text:?} is not a whole number")))
     }
 
     pub(crate) fn flag(&self) -> Result<bool, ConfigError> {

@@ -1,47 +1,46 @@
 //! Loads the plugins that a config enables, and checks them against each other.
 
-use std::borrow::Cow;
-use std::io::Read;
-use std::path::Path;
-
-use sha2::{Digest, Sha256};
-
-use super::plugins::{PluginConfig, Source};
-use super::{Config, ConfigError};
+use super::{Config, ConfigError, PluginConfig};
+use crate::cache::{Cache, sha256};
 use crate::cluster::{Class, Reason};
 use crate::plan::Plugin;
-use crate::plugin::{LoadError, MOST_FILE_BYTES, Runtime, Terms};
+use crate::plugin::{LoadError, Runtime};
 use crate::spelling::unknown;
 
 /// The config's plugins, and then the `added` ones.
 pub(crate) fn load_plugins(
     config: &Config,
     added: Vec<Plugin>,
+    runtime: &mut Option<Runtime>,
 ) -> Result<Vec<Plugin>, ConfigError> {
     let mut plugins = Vec::new();
-    if !config.plugins.is_empty() {
-        let runtime = Runtime::new().map_err(ConfigError::nowhere)?;
-        for plugin in &config.plugins {
-            plugins.push(load(plugin, &runtime)?);
-        }
+    for plugin in &config.plugins {
+        let runtime = match runtime {
+            Some(runtime) => runtime,
+            None => {
+                runtime.insert(Runtime::new(config.cache.clone()).map_err(ConfigError::nowhere)?)
+            }
+        };
+        plugins.push(load(plugin, runtime, &config.cache)?);
     }
     plugins.extend(added);
     check_reasons(config, &plugins)?;
     Ok(plugins)
 }
 
-fn load(config: &PluginConfig, runtime: &Runtime) -> Result<Plugin, ConfigError> {
-    let PluginConfig { entry, name, settings, granted, limits, .. } = config;
+fn load(
+    config: &PluginConfig,
+    runtime: &mut Runtime,
+    cache: &Cache,
+) -> Result<Plugin, ConfigError> {
+    let PluginConfig { entry, name, source, terms, .. } = config;
     let fault = |pointer: &str, cause: String| {
         entry.nearest(pointer).error(format_args!("plugin {name:?}: {cause}"))
     };
-    let source = entry.nearest("/use").text()?;
-    let bytes = match &config.source {
-        Source::Bundled(bytes) => Cow::Borrowed(*bytes),
-        Source::File(path) => Cow::Owned(read_file(path).map_err(|cause| fault("/use", cause))?),
-    };
+    let fetched = source.fetch(cache).map_err(|cause| fault("/use", cause))?;
+    let source = &source.text;
     if let Some(pinned) = &config.sha256 {
-        let found = format!("{:x}", Sha256::digest(&bytes));
+        let found = sha256(&fetched.bytes);
         if found != *pinned {
             return Err(fault(
                 "/sha256",
@@ -49,33 +48,24 @@ fn load(config: &PluginConfig, runtime: &Runtime) -> Result<Plugin, ConfigError>
             ));
         }
     }
-    let plugin = runtime.load(&bytes, &Terms { name, settings, granted, limits: *limits }).map_err(|error| match error {
+    let plugin = runtime.load(name, &fetched.bytes, terms).map_err(|error| match error {
         LoadError::File(cause) => fault("/use", format!("cannot use {source}: {cause}")),
         LoadError::Setting { pointer, message } => fault(&format!("/settings{pointer}"), message),
         LoadError::NotGranted(fields) => {
             let fields: Vec<&str> = fields.iter().map(|field| &*field.text).collect();
-            fault("/allowFields", format!("it reads fields that are not granted; if you trust it with them, add them: allowFields: {fields:?}"))
+            let grant = format!("allowFields: {fields:?}");
+            fault(
+                "/allowFields",
+                format!("it reads fields that are not granted; to trust it with them, add {grant}"),
+            )
         }
     })?;
-    Ok(Plugin { pools: config.pools.clone(), ..plugin }
+    // With its own pin, it does not matter where the bytes came from.
+    let warning = fetched.warning.filter(|_| config.sha256.is_none());
+    Ok(Plugin { warning, ..plugin }
         .mode(config.mode)
         .on_error(config.on_error)
         .weight(config.weight))
-}
-
-fn read_file(path: &Path) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path)
-        .and_then(|file| file.take(MOST_FILE_BYTES + 1).read_to_end(&mut bytes));
-    match read {
-        Ok(length) if length as u64 > MOST_FILE_BYTES => Err(format!(
-            "{} is larger than a plugin may be ({} MiB)",
-            path.display(),
-            MOST_FILE_BYTES >> 20
-        )),
-        Ok(_) => Ok(bytes),
-        Err(cause) => Err(format!("cannot read {}: {cause}", path.display())),
-    }
 }
 
 /// A misspelt reason in a veto or a budget would hold nothing, in silence.

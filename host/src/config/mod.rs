@@ -1,23 +1,25 @@
 //! The operator's config: which plugins to load, extra budgets, and the safety limits.
 
 mod budgets;
-mod entry;
+pub(crate) mod entry;
 mod error;
 mod loading;
 mod plugins;
+mod source;
 
 use std::io::Read;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 pub use error::ConfigError;
 pub(crate) use loading::load_plugins;
+pub(crate) use plugins::PluginConfig;
+pub(crate) use source::Source;
 
+use crate::cache::Cache;
 use crate::cluster::Limit;
 use crate::input::as_utf8;
 use crate::rules::{Safety, Settings};
 use entry::Entry;
-use plugins::PluginConfig;
 
 /// Far above any real config, and low enough to refuse a dump that was passed in its place.
 const MOST_BYTES: u64 = 4 << 20;
@@ -31,6 +33,7 @@ pub struct Config {
     pub(crate) settings: Settings,
     /// The reasons that budgets name, which are checked once the plugins have registered theirs.
     named_reasons: Vec<Entry>,
+    pub(crate) cache: Cache,
 }
 
 impl Config {
@@ -40,21 +43,7 @@ impl Config {
     /// If it cannot be read, or has an unknown key or a refused value.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let name = path.display().to_string();
-        let mut bytes = Vec::new();
-        let read = std::fs::File::open(path)
-            .and_then(|file| as_utf8(file)?.take(MOST_BYTES).read_to_end(&mut bytes));
-        match read {
-            Err(cause) => {
-                Err(ConfigError::in_file(&name, None, format!("cannot be read: {cause}")))
-            }
-            Ok(length) if length as u64 == MOST_BYTES => {
-                Err(ConfigError::in_file(&name, None, "is too large for a config; is it a dump?"))
-            }
-            Ok(_) => {
-                Self::parse(&name, &String::from_utf8_lossy(&bytes), path.parent().unwrap_or(path))
-            }
-        }
+        Self::parse(&path.display().to_string(), &read_text(path)?, path.parent().unwrap_or(path))
     }
 
     /// Reads a text, which errors call `name`. The paths of plugins are relative to `folder`.
@@ -62,24 +51,59 @@ impl Config {
     /// # Errors
     /// If it has an unknown key or a refused value.
     pub fn parse(name: &str, text: &str, folder: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let root = Entry::parse(&Arc::from(name), text)?;
-        let [version, plugins, budgets, safety, node_repair] =
+        let documents = Entry::documents(name, text)?;
+        if let Some(second) = documents.get(1) {
+            return Err(second.error("a second YAML document starts here, and only one is read"));
+        }
+        let root = &documents[0];
+        let [version, plugins, ..] =
             root.keys(["version", "plugins", "budgets", "safety", "nodeRepair"])?;
         let version = version.ok_or_else(|| root.error("a config starts with `version: 1`"))?;
         if version.text()? != "1" {
             return Err(version.refuse("is not a version that this mortise reads; it reads 1"));
         }
 
-        let mut config = Self::default();
+        let mut enabled = Vec::new();
         for entry in entry::items(plugins)? {
-            config.plugins.push(PluginConfig::read(entry, folder.as_ref(), &config.plugins)?);
+            enabled.push(PluginConfig::read(entry, folder.as_ref(), &enabled)?);
         }
-        for entry in entry::items(budgets)? {
-            config.settings.budgets.push(budgets::read(entry, &mut config.named_reasons)?);
+        Self::of(root, enabled)
+    }
+
+    /// Keeps compiled plugins, and those pulled from registries, in this folder. That saves
+    /// compiling them each time, and lets `oci://` work offline. By default nothing is kept.
+    #[must_use]
+    pub fn with_cache(self, folder: impl Into<PathBuf>) -> Self {
+        Self { cache: Cache::new(Some(folder.into())), ..self }
+    }
+
+    /// Reads all but the plugins, from a map whose keys have been checked.
+    pub(crate) fn of(root: &Entry, plugins: Vec<PluginConfig>) -> Result<Self, ConfigError> {
+        let mut named_reasons = Vec::new();
+        let budgets = entry::items(root.get("budgets"))?
+            .iter()
+            .map(|entry| budgets::read(entry, &mut named_reasons));
+        let settings = Settings {
+            budgets: budgets.collect::<Result<_, _>>()?,
+            safety: root.get("safety").map_or(Ok(Safety::default()), read_safety)?,
+            node_repair: root.get("nodeRepair").map_or(Ok(false), Entry::flag)?,
+        };
+        Ok(Self { plugins, settings, named_reasons, cache: Cache::default() })
+    }
+}
+
+/// However it was saved.
+pub(crate) fn read_text(path: &Path) -> Result<String, ConfigError> {
+    let fault = |cause: String| ConfigError::in_file(&path.display().to_string(), None, cause);
+    let mut bytes = Vec::new();
+    match std::fs::File::open(path)
+        .and_then(|file| as_utf8(file)?.take(MOST_BYTES).read_to_end(&mut bytes))
+    {
+        Err(cause) => Err(fault(format!("cannot be read: {cause}"))),
+        Ok(length) if length as u64 == MOST_BYTES => {
+            Err(fault("is too large; is it a dump?".into()))
         }
-        config.settings.safety = safety.map_or(Ok(Safety::default()), read_safety)?;
-        config.settings.node_repair = node_repair.map_or(Ok(false), Entry::flag)?;
-        Ok(config)
+        Ok(_) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
     }
 }
 

@@ -1,36 +1,25 @@
 //! The config's `plugins`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::budgets::read_pools;
-use super::{ConfigError, Entry, entry};
+use super::{ConfigError, Entry, Source, entry};
 use crate::cluster::Field;
 use crate::plan::{Mode, OnError};
-use crate::plugin::{Limits, bundled};
-use crate::rules::PoolSet;
-use crate::spelling::unknown;
+use crate::plugin::{Limits, Terms};
 use crate::time::Duration;
 
 #[derive(Debug, Clone)]
-pub(super) struct PluginConfig {
+pub(crate) struct PluginConfig {
     /// The whole of it, for errors that turn up when it is loaded.
     pub(super) entry: Entry,
     pub(super) name: String,
     pub(super) source: Source,
     pub(super) sha256: Option<String>,
-    pub(super) settings: serde_json::Value,
-    pub(super) pools: PoolSet,
     pub(super) mode: Mode,
     pub(super) on_error: OnError,
     pub(super) weight: i32,
-    pub(super) granted: Vec<Field>,
-    pub(super) limits: Limits,
-}
-
-#[derive(Debug, Clone)]
-pub(super) enum Source {
-    Bundled(&'static [u8]),
-    File(PathBuf),
+    pub(super) terms: Terms,
 }
 
 impl PluginConfig {
@@ -39,19 +28,18 @@ impl PluginConfig {
         folder: &Path,
         earlier: &[Self],
     ) -> Result<Self, ConfigError> {
-        let [name, source, settings, sha256, pools, mode, on_error, weight, granted, limits] =
-            entry.keys([
-                "name",
-                "use",
-                "settings",
-                "sha256",
-                "nodePools",
-                "mode",
-                "onError",
-                "weight",
-                "allowFields",
-                "limits",
-            ])?;
+        let [name, source, ..] = entry.keys([
+            "name",
+            "use",
+            "settings",
+            "sha256",
+            "nodePools",
+            "mode",
+            "onError",
+            "weight",
+            "allowFields",
+            "limits",
+        ])?;
         let name = entry.require("name", name)?.parsed(|name| match name {
             "" => Err("a name cannot be empty".into()),
             _ if earlier.iter().any(|other| other.name == name) => {
@@ -59,45 +47,38 @@ impl PluginConfig {
             }
             _ => Ok(name.to_owned()),
         })?;
+        Self::of(
+            entry,
+            name,
+            entry.require("use", source)?.parsed(|text| Source::parse(text, folder))?,
+        )
+    }
+
+    /// Reads the optional keys, from a map whose keys have been checked.
+    pub(crate) fn of(entry: &Entry, name: String, source: Source) -> Result<Self, ConfigError> {
+        let settings = entry.get("settings");
         settings.map(Entry::members).transpose()?;
+        let granted =
+            entry::items(entry.get("allowFields"))?.iter().map(|each| each.parsed(Field::parse));
         let modes = [("enforce", Mode::Enforce), ("shadow", Mode::Shadow)];
         let reactions = [("block", OnError::Block), ("ignore", OnError::Ignore)];
-        let whole_number =
-            |text: &str| text.parse().map_err(|_| format!("{text:?} is not a whole number"));
         Ok(Self {
             entry: entry.clone(),
             name,
-            source: entry.require("use", source)?.parsed(|text| Source::parse(text, folder))?,
-            sha256: sha256.map(|each| each.parsed(parse_digest)).transpose()?,
-            settings: settings.map_or_else(|| serde_json::json!({}), Entry::to_json),
-            pools: read_pools(pools)?,
-            mode: mode.map_or(Ok(Mode::default()), |each| each.choice(&modes))?,
-            on_error: on_error.map_or(Ok(OnError::default()), |each| each.choice(&reactions))?,
-            weight: weight.map_or(Ok(1), |each| each.parsed(whole_number))?,
-            granted: entry::items(granted)?
-                .iter()
-                .map(|each| each.parsed(Field::parse))
-                .collect::<Result<_, _>>()?,
-            limits: limits.map_or(Ok(Limits::default()), read_limits)?,
+            source,
+            sha256: entry.get("sha256").map(|each| each.parsed(parse_digest)).transpose()?,
+            mode: entry.get("mode").map_or(Ok(Mode::default()), |each| each.choice(&modes))?,
+            on_error: entry
+                .get("onError")
+                .map_or(Ok(OnError::default()), |each| each.choice(&reactions))?,
+            weight: entry.get("weight").map_or(Ok(1), Entry::whole_number)?,
+            terms: Terms {
+                settings: settings.map_or_else(|| serde_json::json!({}), Entry::to_json),
+                pools: read_pools(entry.get("nodePools"))?,
+                granted: granted.collect::<Result<_, _>>()?,
+                limits: entry.get("limits").map_or(Ok(Limits::default()), read_limits)?,
+            },
         })
-    }
-}
-
-impl Source {
-    fn parse(text: &str, folder: &Path) -> Result<Self, String> {
-        if let Some(name) = text.strip_prefix("builtin:") {
-            return bundled::bytes(name)
-                .map(Self::Bundled)
-                .ok_or_else(|| unknown("bundled plugin", name, &bundled::names()));
-        }
-        if text.contains("://") {
-            return Err(format!("{text:?} is neither builtin:NAME nor the path of a .wasm file"));
-        }
-        let path = folder.join(text);
-        if bundled::bytes(text).is_some() && !path.is_file() {
-            return Err(format!("there is no file {text:?}; did you mean \"builtin:{text}\"?"));
-        }
-        Ok(Self::File(path))
     }
 }
 

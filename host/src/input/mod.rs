@@ -24,7 +24,7 @@ pub use error::InputError;
 pub(crate) use error::{Fault, Place, Position};
 pub(crate) use piece::{yaml_fault, yaml_options};
 pub(crate) use raw::parse_quantity;
-pub(crate) use source::as_utf8;
+pub(crate) use source::{as_utf8, files_below};
 
 use crate::cluster::{Cluster, Field};
 use decode::{Decoder, Outcome};
@@ -68,7 +68,7 @@ impl Input {
         let path = path.as_ref();
         self.given.push(path.display().to_string());
         let in_folder = path.is_dir();
-        let files = if in_folder { source::files_below(path)? } else { vec![path.into()] };
+        let files = if in_folder { files_below(path)? } else { vec![path.into()] };
         if files.is_empty() {
             self.without_objects.push(path.display().to_string());
         }

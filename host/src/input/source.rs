@@ -14,7 +14,7 @@ const EXTENSIONS: [&str; 5] = [".yaml", ".yml", ".json", ".jsonl", ".ndjson"];
 
 /// The manifests in a folder and below it, in name order. Hidden entries are left out: `.git`
 /// holds none, and a mounted ConfigMap's `..data` holds each one a second time.
-pub(super) fn files_below(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+pub(crate) fn files_below(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     let visible = walk.filter_entry(|entry| {
         entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")

@@ -107,6 +107,11 @@ pub enum Verdict {
     Unmanaged,
 }
 
+impl Verdict {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Disrupt, Self::Wait, Self::Blocked, Self::Leaving, Self::Keep, Self::Unmanaged];
+}
+
 /// A remark on a node. It displays as a sentence for people.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]

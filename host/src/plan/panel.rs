@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::policy::AskAgain;
 use super::{
-    Evaluation, Failure, Hook, OnError, PlanError, Plugin, PluginFailure, PluginOutcome, Policy,
-    Proposals, Rating, Ruling,
+    Evaluation, Failure, Hook, LogLine, OnError, PlanError, Plugin, PluginFailure, PluginOutcome,
+    Policy, Proposals, Rating, Ruling,
 };
 use crate::cluster::{Node, Reason};
 use crate::rules::{Blocker, Cause};
@@ -46,6 +46,7 @@ impl<'a> Panel<'a> {
     pub(super) fn finish(self) -> Vec<PluginOutcome> {
         let finish = |mut seat: Seat<'_>| {
             seat.retire();
+            seat.outcome.usage.log.splice(..0, seat.plugin.warning.clone().map(LogLine::Warning));
             seat.outcome
         };
         self.seats.into_iter().map(finish).collect()

@@ -240,6 +240,8 @@ pub struct Plugin {
     pub(crate) weight: i32,
     pub(crate) pools: PoolSet,
     pub(crate) registration: Registration,
+    /// About where it came from, for every plan to repeat.
+    pub(crate) warning: Option<String>,
     pub(crate) fresh: Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>,
 }
 
@@ -261,6 +263,7 @@ impl Plugin {
             weight: 1,
             pools: PoolSet::All,
             registration,
+            warning: None,
             fresh: Arc::new(fresh),
         }
     }

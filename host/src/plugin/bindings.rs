@@ -11,8 +11,8 @@ wasmtime::component::bindgen!({
     },
 });
 
-pub(super) use exports::mortise::plugin::{plugin, reasons, score, veto};
 pub(super) use self::mortise::plugin::{answers, cluster, log, setup, time};
+pub(super) use exports::mortise::plugin::{plugin, reasons, score, veto};
 
 /// The version of the package in `wit/`.
 pub(super) const VERSION: (u64, u64, u64) = (0, 1, 0);

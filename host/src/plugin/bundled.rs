@@ -6,7 +6,17 @@ macro_rules! bundle {
     };
 }
 
-const PLUGINS: &[(&str, &[u8])] = bundle!["max-age", "churn-guard", "prefer"];
+const PLUGINS: &[(&str, &[u8])] = bundle![
+    "max-age",
+    "churn-guard",
+    "prefer",
+    "calendar",
+    "zone-rollout",
+    "node-signal",
+    "pod-window",
+    "workload-guard",
+    "pace"
+];
 
 pub(crate) fn names() -> Vec<&'static str> {
     PLUGINS.iter().map(|(name, _)| *name).collect()

@@ -1,11 +1,10 @@
-//! Checks that a file is a plugin for this host, and compiles it.
+//! Checks that a file is a plugin for this host, and finds its hooks.
 
 use std::borrow::Cow;
 
-use wasmtime::component::{Component, InstancePre};
+use wasmtime::component::{Component, InstancePre, Linker};
 
 use super::bindings::{VERSION, plugin, reasons, score, veto};
-use super::engine::Runtime;
 use super::state::State;
 use crate::plan::Registration;
 
@@ -18,29 +17,45 @@ const PACKAGE: &str = "mortise:plugin/";
 /// A compiled plugin, with the hooks that it exports.
 pub(super) struct Compiled {
     pub(super) linked: InstancePre<State>,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only inspection reads it"))]
+    pub(super) names: Names,
     pub(super) plugin: plugin::GuestIndices,
     pub(super) reasons: Option<reasons::GuestIndices>,
     pub(super) veto: Option<veto::GuestIndices>,
     pub(super) score: Option<score::GuestIndices>,
 }
 
+/// Of the interfaces that a component imports and exports.
+#[derive(Clone)]
+pub(super) struct Names {
+    pub(super) imports: Vec<String>,
+    pub(super) exports: Vec<String>,
+}
+
+impl Names {
+    #[cfg(feature = "cli")]
+    pub(super) fn interface_version(&self) -> &str {
+        self.exports.iter().find_map(|name| ours(name)).map_or("", |(_, version)| version)
+    }
+}
+
 impl Compiled {
-    pub(super) fn new(runtime: &Runtime, bytes: &[u8]) -> Result<Self, String> {
-        let component = Component::from_binary(&runtime.engine, &as_component(bytes)?)
-            .map_err(|error| format!("it is damaged or cut off: {error:#}"))?;
+    pub(super) fn new(component: &Component, linker: &Linker<State>) -> Result<Self, String> {
         let signature = component.component_type();
-        let imports: Vec<_> = signature.imports(&runtime.engine).map(|(name, _)| name).collect();
-        let exports: Vec<_> = signature.exports(&runtime.engine).map(|(name, _)| name).collect();
-        imports.iter().chain(&exports).try_for_each(|name| check_version(name))?;
+        let names = Names {
+            imports: signature.imports(linker.engine()).map(|(name, _)| name.into()).collect(),
+            exports: signature.exports(linker.engine()).map(|(name, _)| name.into()).collect(),
+        };
+        names.imports.iter().chain(&names.exports).try_for_each(|name| check_version(name))?;
         let exported = |interface| {
-            exports.iter().any(|name| ours(name).is_some_and(|each| each.0 == interface))
+            names.exports.iter().any(|name| ours(name).is_some_and(|each| each.0 == interface))
         };
         if !exported("plugin") {
             return Err(format!(
                 "it was made for something else: it does not export {PACKAGE}plugin"
             ));
         }
-        let linked = (runtime.linker.instantiate_pre(&component)).map_err(|error| {
+        let linked = linker.instantiate_pre(component).map_err(|error| {
             format!("it needs something that the sandbox does not offer: {error:#}")
         })?;
         Ok(Self {
@@ -58,6 +73,7 @@ impl Compiled {
                 .transpose()
                 .map_err(mismatch)?,
             linked,
+            names,
         })
     }
 
@@ -80,7 +96,7 @@ impl Compiled {
 }
 
 /// Wraps a core module, as a plain `cargo build` leaves it.
-fn as_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {
+pub(crate) fn as_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, String> {
     match bytes {
         [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
             let encoder = wit_component::ComponentEncoder::default().validate(true).module(bytes);

@@ -1,31 +1,81 @@
-//! The wasmtime engine that all plugins share.
+//! The wasmtime engine that all plugins share, and the threads that they run on.
 
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 use std::time::Duration;
 
-use wasmtime::component::{HasSelf, Linker};
+use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Engine, WasmFeatures};
 
 use super::bindings::FullPlugin;
+use super::component::{Compiled, as_component};
 use super::state::State;
 use super::wasi;
+use crate::cache::{Cache, Shelf, sha256};
 
 /// How often a running plugin stops to look at its wall-clock limit.
 const TICK: Duration = Duration::from_millis(50);
 
-/// What a guest may use of the stack. The threads that call guests are far larger.
 const GUEST_STACK_BYTES: usize = 1 << 20;
+const THREAD_STACK_BYTES: usize = 32 << 20;
 
 pub(crate) struct Runtime {
-    pub(super) engine: Engine,
-    pub(super) linker: Linker<State>,
+    engine: Engine,
+    linker: Linker<State>,
+    cache: Cache,
+    /// By digest, since a config may enable one plugin several times.
+    compiled: HashMap<String, Arc<Compiled>>,
+}
+
+/// A guest that overflows the caller's stack would abort the process, and WASI calls panic on a
+/// thread of an async runtime. A thread of our own has neither problem.
+pub(crate) fn on_plugin_thread<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(THREAD_STACK_BYTES);
+        let joined = builder.spawn_scoped(scope, work)?.join();
+        Ok(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 impl Runtime {
-    pub(crate) fn new() -> Result<Self, String> {
-        Self::start().map_err(|error| format!("the WebAssembly runtime cannot start: {error:#}"))
+    pub(crate) fn new(cache: Cache) -> Result<Self, String> {
+        Self::start(cache)
+            .map_err(|error| format!("the WebAssembly runtime cannot start: {error:#}"))
     }
 
-    fn start() -> wasmtime::Result<Self> {
+    pub(super) fn compile(&mut self, bytes: &[u8]) -> Result<Arc<Compiled>, String> {
+        let digest = sha256(bytes);
+        if let Some(compiled) = self.compiled.get(&digest) {
+            return Ok(compiled.clone());
+        }
+        let compiled = Arc::new(Compiled::new(&self.component(bytes, &digest)?, &self.linker)?);
+        self.compiled.insert(digest, compiled.clone());
+        Ok(compiled)
+    }
+
+    /// wasmtime's own cache keeps no checksum, so it would run an entry with a flipped bit.
+    fn component(&self, bytes: &[u8], digest: &str) -> Result<Component, String> {
+        let mut engine = DefaultHasher::new();
+        self.engine.precompile_compatibility_hash().hash(&mut engine);
+        let key = format!("{digest} for {} on {:x}", env!("CARGO_PKG_VERSION"), engine.finish());
+        if let Some(native) = self.cache.get(Shelf::Compiled, &key) {
+            #[expect(unsafe_code, reason = "wasmtime has no safe way to load what it compiled")]
+            // SAFETY: the bytes must be what `serialize` made. The cache returns only what this
+            // user stored under this key, unchanged, and only this function stores such keys.
+            if let Ok(component) = unsafe { Component::deserialize(&self.engine, native) } {
+                return Ok(component);
+            }
+        }
+        let component = Component::from_binary(&self.engine, &as_component(bytes)?)
+            .map_err(|error| format!("it is damaged or cut off: {error:#}"))?;
+        if let Ok(native) = component.serialize() {
+            self.cache.put(Shelf::Compiled, &key, &native);
+        }
+        Ok(component)
+    }
+
+    fn start(cache: Cache) -> wasmtime::Result<Self> {
         let mut config = Config::new();
         config
             .consume_fuel(true)
@@ -53,6 +103,6 @@ impl Runtime {
         let mut linker = Linker::new(&engine);
         FullPlugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
         wasi::add_to_linker(&mut linker)?;
-        Ok(Self { engine, linker })
+        Ok(Self { engine, linker, cache, compiled: HashMap::new() })
     }
 }

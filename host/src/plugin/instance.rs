@@ -6,13 +6,13 @@ use std::sync::Arc;
 use wasmtime::component::Resource;
 use wasmtime::{CallHook, Store, StoreContextMut, Trap, UpdateDeadline};
 
-use super::LoadError;
 use super::bindings::{plugin, reasons, score, veto};
 use super::component::{Compiled, mismatch};
 use super::imports::borrow;
 use super::limits::{Limits, MOST_CALL_BYTES, OutOfTime};
 use super::log::clip;
 use super::state::{Description, State};
+use super::{LoadError, Terms};
 use crate::cluster::{Counts, Node, Reason};
 use crate::plan::{
     Evaluation, Failure, LogLine, Policy, Proposals, Rating, Registration, Ruling, Usage,
@@ -21,9 +21,8 @@ use crate::time::Time;
 
 /// All that it takes to start a loaded plugin afresh.
 pub(super) struct Blueprint {
-    pub(super) compiled: Compiled,
-    pub(super) settings: String,
-    pub(super) limits: Limits,
+    pub(super) compiled: Arc<Compiled>,
+    pub(super) terms: Terms,
     pub(super) registration: Registration,
     /// What it said while it was loaded, for a pass that never needs to start it.
     pub(super) setup_log: Vec<LogLine>,
@@ -167,9 +166,11 @@ impl Instance {
     /// The inner error is the plugin's refusal of the settings.
     pub(super) fn configure(
         &mut self,
-        settings: &str,
+        settings: &serde_json::Value,
     ) -> Result<Result<Registration, LoadError>, Failure> {
-        let answer = self.meter.run(|store| self.plugin.call_configure(store, settings, only()))?;
+        let answer = self
+            .meter
+            .run(|store| self.plugin.call_configure(store, &settings.to_string(), only()))?;
         let state = self.state();
         Ok(answer.map(|()| state.registration.clone()).map_err(|message| LoadError::Setting {
             pointer: state.blamed.take().unwrap_or_default(),
@@ -199,18 +200,19 @@ impl WasmPolicy {
     }
 
     fn started(&mut self, evaluation: &Evaluation) -> Result<&mut Instance, Failure> {
-        let Blueprint { compiled, settings, limits, registration, .. } = &*self.blueprint;
+        let Blueprint { compiled, terms, registration, .. } = &*self.blueprint;
         let instance = match &mut self.instance {
             Some(instance) => return Ok(instance),
-            slot => slot.insert(Instance::new(compiled, *limits, Some(evaluation))?),
+            slot => slot.insert(Instance::new(compiled, terms.limits, Some(evaluation))?),
         };
-        if instance.configure(settings)?.is_err() {
+        if instance.configure(&terms.settings)?.is_err() {
             return Err(Failure::Crash(
                 "it refused the settings that it took when it was loaded".into(),
             ));
         }
         // The operator's grants were checked against the first registration, so that one stands.
         instance.state().registration = registration.clone();
+        instance.state().pools = terms.pools.clone();
         Ok(instance)
     }
 

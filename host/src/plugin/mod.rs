@@ -5,6 +5,8 @@ pub(crate) mod bundled;
 mod component;
 mod engine;
 mod imports;
+#[cfg(feature = "cli")]
+mod inspection;
 mod instance;
 mod limits;
 mod log;
@@ -17,13 +19,19 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub(crate) use component::MOST_FILE_BYTES;
-pub(crate) use engine::Runtime;
+#[cfg(feature = "cli")]
+pub(crate) use component::as_component;
+pub(crate) use engine::{Runtime, on_plugin_thread};
+#[cfg(feature = "cli")]
+pub(crate) use inspection::Inspection;
 pub(crate) use limits::Limits;
 
 use crate::cluster::Field;
-use crate::plan::{Failure, Plugin};
+use crate::plan::{Failure, Plugin, Registration};
+use crate::rules::PoolSet;
 use component::Compiled;
 use instance::{Blueprint, Instance, WasmPolicy};
+use state::Description;
 
 /// Why a plugin cannot be enabled.
 #[derive(Debug)]
@@ -37,56 +45,73 @@ pub(crate) enum LoadError {
 }
 
 /// What the operator's config says of one plugin.
-pub(crate) struct Terms<'a> {
-    pub(crate) name: &'a str,
-    pub(crate) settings: &'a Value,
-    pub(crate) granted: &'a [Field],
+#[derive(Debug, Clone)]
+pub(crate) struct Terms {
+    pub(crate) settings: Value,
+    pub(crate) pools: PoolSet,
+    pub(crate) granted: Vec<Field>,
     pub(crate) limits: Limits,
 }
 
-impl Runtime {
-    /// Compiles a plugin, and tries its settings on an instance that sees no cluster.
-    pub(crate) fn load(&self, bytes: &[u8], terms: &Terms<'_>) -> Result<Plugin, LoadError> {
-        let compiled = Compiled::new(self, bytes).map_err(LoadError::File)?;
-        let at_load =
-            |failure| LoadError::File(format!("it failed while loading: {}", describe(failure)));
-        let mut instance =
-            Instance::new(&compiled, terms.limits.for_loading(), None).map_err(at_load)?;
-        let description = instance.describe().map_err(at_load)?;
-        if let Some(schema) = &description.schema {
-            schema::check(schema, terms.settings)?;
-        }
+/// An instance that sees no cluster, on which settings are tried.
+struct Audition {
+    compiled: Arc<Compiled>,
+    instance: Instance,
+    description: Description,
+}
 
-        let settings = terms.settings.to_string();
-        let registration = instance.configure(&settings).map_err(at_load)??;
-        compiled.check_hooks(&registration).map_err(LoadError::File)?;
+impl Runtime {
+    pub(crate) fn load(
+        &mut self,
+        name: &str,
+        bytes: &[u8],
+        terms: &Terms,
+    ) -> Result<Plugin, LoadError> {
+        let mut audition = Audition::new(self, bytes, terms.limits)?;
+        let registration = audition.configure(&terms.settings)?;
         let is_granted = |field: &&Field| terms.granted.iter().any(|grant| grant.covers(field));
         let missing: Vec<_> =
             registration.fields.iter().filter(|field| !is_granted(field)).cloned().collect();
         if !missing.is_empty() {
             return Err(LoadError::NotGranted(missing));
         }
-
-        let setup_log = instance.usage().log;
         let blueprint = Arc::new(Blueprint {
-            compiled,
-            settings,
-            limits: terms.limits,
-            registration,
-            setup_log,
+            compiled: audition.compiled,
+            terms: terms.clone(),
+            registration: registration.clone(),
+            setup_log: audition.instance.usage().log,
         });
-        let registration = blueprint.registration.clone();
-        Ok(Plugin::of(terms.name, registration, move || {
-            Box::new(WasmPolicy::new(blueprint.clone()))
-        }))
+        let plugin =
+            Plugin::of(name, registration, move || Box::new(WasmPolicy::new(blueprint.clone())));
+        Ok(Plugin { pools: terms.pools.clone(), ..plugin })
     }
 }
 
-fn describe(failure: Failure) -> String {
-    match failure {
-        Failure::Node(message) | Failure::Crash(message) => message,
-        Failure::OutOfTime(limit) => {
-            format!("it ran for more than {}", crate::time::format_duration(limit))
+impl Audition {
+    fn new(runtime: &mut Runtime, bytes: &[u8], limits: Limits) -> Result<Self, LoadError> {
+        let compiled = runtime.compile(bytes).map_err(LoadError::File)?;
+        let mut instance = Instance::new(&compiled, limits.for_loading(), None)?;
+        Ok(Self { description: instance.describe()?, compiled, instance })
+    }
+
+    fn configure(&mut self, settings: &Value) -> Result<Registration, LoadError> {
+        if let Some(schema) = &self.description.schema {
+            schema::check(schema, settings)?;
         }
+        let registration = self.instance.configure(settings)??;
+        self.compiled.check_hooks(&registration).map_err(LoadError::File)?;
+        Ok(registration)
+    }
+}
+
+impl From<Failure> for LoadError {
+    fn from(failure: Failure) -> Self {
+        let cause = match failure {
+            Failure::Node(message) | Failure::Crash(message) => message,
+            Failure::OutOfTime(limit) => {
+                format!("it ran for more than {}", crate::time::format_duration(limit))
+            }
+        };
+        Self::File(format!("it failed while loading: {cause}"))
     }
 }

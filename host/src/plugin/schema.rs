@@ -8,10 +8,9 @@ use crate::spelling::unknown;
 
 const URL: &str = "mortise://plugin/settings";
 
-pub(super) fn check(schema: &str, settings: &Value) -> Result<(), LoadError> {
+pub(super) fn check(schema: &Value, settings: &Value) -> Result<(), LoadError> {
     let invalid =
         |cause: String| LoadError::File(format!("its settings schema is not valid: {cause}"));
-    let schema: Value = serde_json::from_str(schema).map_err(|error| invalid(error.to_string()))?;
     let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
     // The default loader would follow a plugin's `$ref` into the host's files.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
@@ -27,7 +26,7 @@ pub(super) fn check(schema: &str, settings: &Value) -> Result<(), LoadError> {
             let is_unknown_key = matches!(fault.kind, ErrorKind::AdditionalProperties { .. });
             (std::cmp::Reverse(fault.instance_location.tokens.len()), !is_unknown_key)
         });
-        explain(fault.unwrap_or(&error), &schema, settings)
+        explain(fault.unwrap_or(&error), schema, settings)
     })
 }
 

@@ -7,6 +7,7 @@ use super::limits::{Limits, Memory, Stopwatch, Tab};
 use super::log::Log;
 use super::wasi::Wasi;
 use crate::plan::{Evaluation, Proposals, Rating, Registration, Ruling};
+use crate::rules::PoolSet;
 use crate::time::Time;
 
 pub(super) struct State {
@@ -14,6 +15,7 @@ pub(super) struct State {
     pub(super) evaluation: Option<Evaluation>,
     pub(super) description: Description,
     pub(super) registration: Registration,
+    pub(super) pools: PoolSet,
     /// The setting that the plugin blames for refusing its settings.
     pub(super) blamed: Option<String>,
     pub(super) proposals: Proposals,
@@ -29,11 +31,11 @@ pub(super) struct State {
 
 /// What a plugin says about itself.
 #[derive(Debug, Default)]
-pub(super) struct Description {
-    pub(super) name: String,
-    pub(super) version: String,
-    pub(super) summary: String,
-    pub(super) schema: Option<String>,
+pub(crate) struct Description {
+    pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) summary: String,
+    pub(crate) schema: Option<serde_json::Value>,
 }
 
 /// Something that the host holds for a plugin, and counts against its memory.
@@ -49,6 +51,7 @@ impl State {
             evaluation: None,
             description: Description::default(),
             registration: Registration::new(),
+            pools: PoolSet::All,
             blamed: None,
             proposals: Proposals::default(),
             ruling: Ruling::default(),

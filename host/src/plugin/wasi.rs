@@ -11,8 +11,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{SeedableRng, TryRng};
-use wasmtime::component::{HasSelf, Linker, Resource};
-use wasmtime::{Result, bail};
+use wasmtime::component::{HasSelf, Linker, Resource, Val};
+use wasmtime::{Result, StoreContextMut, bail};
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::bindings::clocks::monotonic_clock;
 use wasmtime_wasi::p2::{DynPollable, OutputStream, Pollable, StreamResult};
@@ -75,7 +75,19 @@ pub(super) fn add_to_linker(linker: &mut Linker<State>) -> Result<()> {
     wasmtime_wasi::p2::add_to_linker_sync(linker)?;
     // The stock clock sets real timers, and a sleep escapes both fuel and the time limit.
     linker.allow_shadowing(true);
-    monotonic_clock::add_to_linker::<_, HasSelf<_>>(linker, |state| state)
+    monotonic_clock::add_to_linker::<_, HasSelf<_>>(linker, |state| state)?;
+    // Sockets are off in any case. These say so, where a guest would only get an error code.
+    let refuse = |_: StoreContextMut<'_, State>, _, _: &[Val], _: &mut [Val]| {
+        bail!("it asked for the network, which a plugin cannot use")
+    };
+    for (interface, function) in [
+        ("instance-network", "instance-network"),
+        ("tcp-create-socket", "create-tcp-socket"),
+        ("udp-create-socket", "create-udp-socket"),
+    ] {
+        linker.instance(&format!("wasi:sockets/{interface}@0.2.12"))?.func_new(function, refuse)?;
+    }
+    Ok(())
 }
 
 impl WasiView for State {

@@ -14,27 +14,27 @@ const LEAST_PROSE_WIDTH: usize = 36;
 
 /// How a report is laid out.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Page {
+pub(crate) struct Page {
     /// `None` never wraps.
-    pub(super) width: Option<usize>,
-    pub(super) has_colour: bool,
+    pub(crate) width: Option<usize>,
+    pub(crate) has_colour: bool,
 }
 
-pub(super) struct Row {
-    pub(super) cells: Vec<(String, Style)>,
+pub(crate) struct Row {
+    pub(crate) cells: Vec<(String, Style)>,
     /// Each paragraph starts a new line.
-    pub(super) prose: Vec<String>,
+    pub(crate) prose: Vec<String>,
 }
 
 impl Page {
     /// All text of a report goes through here.
-    pub(super) fn styled(self, text: &str, style: Style) -> String {
+    pub(crate) fn styled(self, text: &str, style: Style) -> String {
         let text = printable(text);
         if self.has_colour { format!("{style}{text}{style:#}") } else { text.into() }
     }
 
     /// A paragraph, whose later lines are indented a little further.
-    pub(super) fn paragraph(
+    pub(crate) fn paragraph(
         self,
         f: &mut Formatter<'_>,
         indent: usize,
@@ -47,7 +47,7 @@ impl Page {
     }
 
     /// The last of the titles is the prose's.
-    pub(super) fn table(
+    pub(crate) fn table(
         self,
         f: &mut Formatter<'_>,
         indent: usize,

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::{Serialize, Serializer};
 
-use super::text::acts_on_terminals;
+use super::documents::{to_json, to_yaml};
 use crate::cluster::{Class, Reason};
 use crate::plan::{Mode, NodePlan, Note, Plan, PluginFailure, PoolPlan, Verdict, Warning};
 use crate::rules::{Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption};
@@ -13,29 +13,13 @@ use crate::time::{Duration, Time, format_time};
 impl Plan {
     /// As `mortise plan -o json` prints it.
     pub fn to_json(&self) -> String {
-        // Serializing these types cannot fail: every key is a string.
-        escape(&serde_json::to_string_pretty(self).unwrap_or_default())
+        to_json(self)
     }
 
     /// As `mortise plan -o yaml` prints it.
     pub fn to_yaml(&self) -> String {
-        let mut options = serde_saphyr::SerializerOptions::default();
-        options.prefer_block_scalars = false;
-        escape(&serde_saphyr::to_string_with_options(self, options).unwrap_or_default())
+        to_yaml(self)
     }
-}
-
-/// Both formats let some characters through that act on a terminal. They can only be in strings.
-fn escape(document: &str) -> String {
-    let mut safe = String::with_capacity(document.len());
-    for c in document.chars() {
-        if c != '\n' && acts_on_terminals(c) {
-            safe += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
 }
 
 impl Serialize for Plan {

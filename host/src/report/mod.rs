@@ -1,6 +1,7 @@
 //! Plans for people and for scripts. Every sentence about a plan is made here, from its data.
 
-mod columns;
+pub(crate) mod columns;
+pub(crate) mod documents;
 mod json;
 mod nodes;
 mod table;

@@ -56,15 +56,7 @@ impl Table<'_> {
     }
 
     fn summary(&self, f: &mut Formatter<'_>) -> Result {
-        let verdicts = [
-            Verdict::Disrupt,
-            Verdict::Wait,
-            Verdict::Blocked,
-            Verdict::Leaving,
-            Verdict::Keep,
-            Verdict::Unmanaged,
-        ];
-        let tally = verdicts.into_iter().filter_map(|verdict| {
+        let tally = Verdict::ALL.into_iter().filter_map(|verdict| {
             let nodes = self.plan.nodes.iter().filter(|node| node.verdict == verdict).count();
             (nodes > 0 || verdict == Verdict::Disrupt).then(|| format!("{nodes} {verdict}"))
         });

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("examples" = [{"minAge": "2h", "maxUtilization": "70%"}]))]
 struct ChurnGuard {
     /// Holds a node until its NodeClaim is this old.
     min_age: Option<Duration>,

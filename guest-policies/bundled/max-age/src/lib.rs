@@ -10,6 +10,7 @@ const REASON: &str = "MaxAge";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("examples" = [{"age": "7d", "jitter": "12h"}]))]
 struct MaxAge {
     /// The age at which a NodeClaim is replaced.
     age: Duration,

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("examples" = [{"rules": [{"matchLabels": {"ring": "canary"}, "score": 30}]}]))]
 struct Settings {
     /// The scores of all rules that match a node are added up, and kept from -100 to 100.
     rules: Vec<Rule>,

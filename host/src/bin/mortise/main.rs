@@ -1,12 +1,15 @@
 //! The `mortise` command.
 
 mod plan;
+mod plugin;
 mod scene;
 mod terminal;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use etcetera::BaseStrategy;
 
 /// Karpenter's disruption rules, exactly, with sandboxed WebAssembly plugins on top
 #[derive(Parser)]
@@ -21,6 +24,9 @@ enum Command {
     /// Show what may be disrupted now, for which reason, and what holds the rest
     #[command(after_help = plan::EXAMPLES)]
     Plan(plan::Arguments),
+    /// Write, test, inspect and ship plugins
+    #[command(after_help = plugin::EXAMPLES)]
+    Plugin(plugin::Arguments),
 }
 
 /// For an answer that comes with a failure, such as a plan made while a plugin failed.
@@ -32,9 +38,18 @@ const NO_ANSWER: u8 = 2;
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Plan(arguments) => plan::run(&arguments),
+        Command::Plugin(arguments) => plugin::run(&arguments),
     };
     result.unwrap_or_else(|error| {
         terminal::error(&format!("{error:#}"));
         ExitCode::from(NO_ANSWER)
     })
+}
+
+/// Where compiled and pulled plugins are kept. An empty `MORTISE_CACHE_DIR` keeps nothing.
+fn cache_folder() -> Option<PathBuf> {
+    match std::env::var_os("MORTISE_CACHE_DIR") {
+        Some(folder) => (!folder.is_empty()).then(|| folder.into()),
+        None => Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("mortise")),
+    }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use mortise::{Cluster, Config, DUMP_COMMAND, Input, Planner, Time};
 
-use crate::terminal;
+use crate::{cache_folder, terminal};
 
 const EXAMPLE_CLUSTER: &[u8] = include_bytes!("../../../assets/example/cluster.yaml");
 const EXAMPLE_CONFIG: &str = include_str!("../../../assets/example/mortise.yaml");
@@ -52,7 +52,7 @@ impl Arguments {
             None if self.example => Config::parse("the example's config", EXAMPLE_CONFIG, ".")?,
             None => Config::default(),
         };
-        let planner = Planner::new(&config)?;
+        let planner = Planner::new(&cache_folder().into_iter().fold(config, Config::with_cache))?;
         let cluster = self.read(planner.input())?;
         let at = match self.at {
             Some(at) => at,

@@ -103,6 +103,11 @@ impl wit::HostDisruption for State {
         Ok(self.copy_some(self.disruption_at(&disruption)?.pool_name()))
     }
 
+    fn is_in_scope(&mut self, disruption: Handle) -> Result<bool> {
+        let pool = self.disruption_at(&disruption)?.pool_name();
+        Ok(pool.is_none() || self.pools.contains(pool))
+    }
+
     fn reason(&mut self, disruption: Handle) -> Result<Option<String>> {
         Ok(self.copy_some(self.disruption_at(&disruption)?.reason().map(Reason::name)))
     }

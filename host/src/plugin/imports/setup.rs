@@ -1,8 +1,9 @@
 //! The interface `setup`.
 
 use wasmtime::component::Resource;
-use wasmtime::{Result, bail};
+use wasmtime::{Result, bail, format_err};
 
+use super::FUEL_PER_ITEM;
 use crate::cluster::{Field, Reason};
 use crate::plugin::bindings::setup;
 use crate::plugin::state::State;
@@ -28,8 +29,10 @@ impl setup::HostDescription for State {
     }
 
     fn settings_schema(&mut self, _: Description, json: String) -> Result<()> {
-        self.paid(&json);
-        self.description.schema = Some(json);
+        self.tab.charge(FUEL_PER_ITEM * json.len());
+        let schema = serde_json::from_str(&json);
+        self.description.schema =
+            Some(schema.map_err(|error| format_err!("its settings schema is not JSON: {error}"))?);
         Ok(())
     }
 

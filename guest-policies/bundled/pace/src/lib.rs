@@ -1,0 +1,101 @@
+//! Limits how many disruptions start in a span of time. A budget only caps how many run at once.
+
+use mortise_sdk::{
+    Disruption, Duration, Error, Evaluation, Node, Policy, Reasons, Registration, Result, Ruling,
+    Timestamp, format_time, warn,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(extend("examples" = [{"max": 3, "per": "1h"}]))]
+struct Settings {
+    /// The most starts in any span of `per`, this plan's picks included.
+    max: Option<usize>,
+    /// The length of that span.
+    per: Option<Duration>,
+    /// The least time between two starts.
+    cooldown: Option<Duration>,
+    /// The reasons that are counted and held. The default is all graceful ones but Empty.
+    reasons: Option<Reasons>,
+}
+
+struct Pace {
+    /// A cooldown is a rate too: one start in that time.
+    rates: Vec<(usize, Duration)>,
+    reasons: Reasons,
+    /// Oldest first. `None` until the history has been read.
+    starts: Option<Vec<Timestamp>>,
+    picks_seen: u32,
+}
+
+impl Policy for Pace {
+    type Settings = Settings;
+
+    fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
+        let mut rates = match (settings.max, settings.per) {
+            (Some(_), Some(Duration(0))) => {
+                return Err(Error::setting("/per", "\"0s\" would limit nothing"));
+            }
+            (Some(max), Some(per)) => vec![(max, per)],
+            (None, None) if settings.cooldown.is_some() => Vec::new(),
+            _ => return Err("it needs both max and per, or a cooldown".into()),
+        };
+        rates.extend(
+            settings.cooldown.filter(|cooldown| cooldown.0 > 0).map(|cooldown| (1, cooldown)),
+        );
+        let reasons = settings.reasons.unwrap_or_default();
+        reasons.register(registration);
+        Ok(Self { rates, reasons, starts: None, picks_seen: 0 })
+    }
+
+    fn veto(&mut self, evaluation: &Evaluation, _: &Node, _: &str, ruling: &Ruling) -> Result {
+        let now = evaluation.now();
+        let mut starts = self.starts.take().unwrap_or_else(|| self.read_history(evaluation));
+        let picks = evaluation.picks(self.picks_seen);
+        self.picks_seen += picks.len() as u32;
+        starts.extend(picks.iter().filter(|pick| self.counts(pick)).map(|_| now));
+
+        for &(max, per) in &self.rates {
+            let recent = &starts[starts.partition_point(|start| *start <= now - per.0)..];
+            if let Some(excess) = recent.len().checked_sub(max) {
+                let until = recent.get(excess).map(|start| start + per.0);
+                ruling.deny(
+                    &format!("{} started in the last {per}, and the most is {max}", recent.len()),
+                    until,
+                );
+            }
+        }
+        self.starts = Some(starts);
+        Ok(())
+    }
+}
+
+impl Pace {
+    /// One whose reason is not known may be of those that count.
+    fn counts(&self, disruption: &Disruption) -> bool {
+        disruption.is_in_scope()
+            && disruption.reason().is_none_or(|reason| self.reasons.cover(&reason))
+    }
+
+    fn read_history(&self, evaluation: &Evaluation) -> Vec<Timestamp> {
+        let (now, known_since) = (evaluation.now(), evaluation.history_known_since());
+        if let Some(span) = self.rates.iter().map(|(_, per)| *per).max()
+            && known_since > now - span.0
+        {
+            let since = format_time(known_since);
+            warn(&format!(
+                "it needs {span} of history, which is only known since {since}; earlier starts may be missing"
+            ));
+        }
+        let history = evaluation.history();
+        history
+            .iter()
+            .filter(|each| self.counts(each))
+            .map(|each| each.started_at().min(now))
+            .collect()
+    }
+}
+
+mortise_sdk::export!(Pace);

@@ -1,0 +1,114 @@
+//! Lets a pod name the hours in which it may be disrupted.
+
+use std::collections::BTreeMap;
+
+use mortise_sdk::{
+    Evaluation, Node, PodQuery, Policy, Reasons, Registration, Result, Ruling, Timestamp, Window,
+    parse_duration, warn,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+const SCHEDULE: &str = "mortise/schedule";
+const DURATION: &str = "mortise/duration";
+const TIME_ZONE: &str = "mortise/time-zone";
+
+/// How many openings are tried in search of one that all the pods of a node share.
+const MOST_OPENINGS: usize = 100;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    /// The reasons to hold nodes for. The default is all but Empty.
+    reasons: Option<Reasons>,
+}
+
+/// A pod's three annotations.
+type Terms = [Option<String>; 3];
+
+/// Replicas share their annotations and nodes their workloads, so each answer is kept.
+struct PodWindow {
+    scheduled: PodQuery,
+    timed: PodQuery,
+    windows: BTreeMap<Terms, std::result::Result<Window, String>>,
+    openings: BTreeMap<Vec<Terms>, Opening>,
+}
+
+#[derive(Clone, Copy)]
+enum Opening {
+    Now { until: Option<Timestamp> },
+    Later(Option<Timestamp>),
+}
+
+impl Policy for PodWindow {
+    type Settings = Settings;
+
+    fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
+        settings.reasons.unwrap_or_default().register(registration);
+        let active = PodQuery::new().active();
+        let (scheduled, timed) = (active.annotated(SCHEDULE), active.annotated(DURATION));
+        Ok(Self { scheduled, timed, windows: BTreeMap::new(), openings: BTreeMap::new() })
+    }
+
+    fn veto(&mut self, evaluation: &Evaluation, node: &Node, _: &str, ruling: &Ruling) -> Result {
+        let now = evaluation.now();
+        let (mut all, mut closed) = (Vec::new(), None);
+        for pod in node.pods(&self.scheduled).into_iter().chain(node.pods(&self.timed)) {
+            let terms = [SCHEDULE, DURATION, TIME_ZONE].map(|key| pod.annotation(key));
+            match self.windows.entry(terms.clone()).or_insert_with_key(parse) {
+                // Its owner asked for protection, so a slip must not take that away. It is no
+                // failure of the plugin either: any team could then fail every plan.
+                Err(cause) => {
+                    let message = format!("pod {} has a faulty window: {cause}", pod.full_name());
+                    warn(&message);
+                    ruling.deny(&message, None);
+                }
+                Ok(_) if all.contains(&terms) => {}
+                Ok(window) => {
+                    closed = closed.or_else(|| (!window.is_open(now)).then(|| pod.full_name()));
+                    all.push(terms);
+                }
+            }
+        }
+        all.sort();
+        let opening = self.openings.entry(all).or_insert_with_key(|all| {
+            shared_opening(
+                &all.iter().flat_map(|terms| &self.windows[terms]).collect::<Vec<_>>(),
+                now,
+            )
+        });
+        let pod = closed.unwrap_or_default();
+        match *opening {
+            Opening::Now { until } => until.into_iter().for_each(|until| ruling.ask_again_at(until)),
+            Opening::Later(None) => ruling.deny(&format!("pod {pod} is outside its window, and no time was found that suits every pod here"), None),
+            Opening::Later(until) => ruling.deny(&format!("pod {pod} is outside its window"), until),
+        }
+        Ok(())
+    }
+}
+
+fn parse([schedule, duration, zone]: &Terms) -> std::result::Result<Window, String> {
+    let schedule = schedule.as_ref().ok_or(format!("{DURATION} needs {SCHEDULE} beside it"))?;
+    let duration = duration.as_ref().ok_or(format!("{SCHEDULE} needs {DURATION} beside it"))?;
+    Window::parse(schedule, parse_duration(duration)?, zone.as_deref().unwrap_or("UTC"))
+}
+
+fn shared_opening(windows: &[&Window], now: Timestamp) -> Opening {
+    let mut time = now;
+    for _ in 0..MOST_OPENINGS {
+        let openings: Option<Vec<_>> = windows.iter().map(|window| window.opens(time)).collect();
+        match openings.map(|openings| openings.into_iter().fold(time, Timestamp::max)) {
+            Some(latest) if latest > time => time = latest,
+            Some(_) if time > now => return Opening::Later(Some(time)),
+            Some(_) => {
+                return Opening::Now {
+                    until: windows.iter().filter_map(|window| window.closes(now)).min(),
+                };
+            }
+            None => break,
+        }
+    }
+    Opening::Later(None)
+}
+
+mortise_sdk::export!(PodWindow);

@@ -1,0 +1,72 @@
+//! Keeps a rollout to one zone of a pool at a time.
+
+mod survey;
+
+use std::collections::BTreeMap;
+
+use mortise_sdk::{Duration, Evaluation, Node, Policy, Reasons, Registration, Result, Ruling};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use survey::{Stay, Survey};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Settings {
+    /// The label that tells zones apart. The default is topology.kubernetes.io/zone.
+    topology_key: Option<String>,
+    /// Moves on from a zone that has been stuck for this long. The default is to wait.
+    skip_stuck_after: Option<Duration>,
+    /// The reasons that make up a rollout. The default is Drifted, which covers plugin reasons.
+    reasons: Option<Reasons>,
+}
+
+struct ZoneRollout {
+    survey: Survey,
+    /// For each pool that has been looked at, the zone that its rollout stays in.
+    stays: BTreeMap<String, Option<Stay>>,
+    picks_seen: u32,
+}
+
+impl Policy for ZoneRollout {
+    type Settings = Settings;
+
+    fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
+        let survey = Survey {
+            key: settings.topology_key.unwrap_or("topology.kubernetes.io/zone".into()),
+            patience: settings.skip_stuck_after,
+            reasons: settings.reasons.unwrap_or(Reasons::of(&["Drifted"])),
+        };
+        survey.reasons.register(registration);
+        Ok(Self { survey, stays: BTreeMap::new(), picks_seen: 0 })
+    }
+
+    fn veto(&mut self, evaluation: &Evaluation, node: &Node, _: &str, ruling: &Ruling) -> Result {
+        for pick in evaluation.picks(self.picks_seen) {
+            self.picks_seen += 1;
+            if let Some(picked) = pick.node().filter(|_| self.survey.covers(&pick)) {
+                let stay = Stay::in_zone(
+                    self.survey.zone_of(&picked),
+                    format!("{} is picked", picked.name()),
+                    None,
+                );
+                self.stay_of(evaluation, &picked).get_or_insert(stay);
+            }
+        }
+        let zone = self.survey.zone_of(node);
+        if let Some(stay) = self.stay_of(evaluation, node).as_ref().filter(|stay| stay.zone != zone)
+        {
+            ruling.deny(&stay.message, None);
+            stay.skipped_at.iter().for_each(|time| ruling.ask_again_at(*time));
+        }
+        Ok(())
+    }
+}
+
+impl ZoneRollout {
+    fn stay_of(&mut self, evaluation: &Evaluation, node: &Node) -> &mut Option<Stay> {
+        let stay = self.stays.entry(node.pool_name().unwrap_or_default());
+        stay.or_insert_with(|| self.survey.zone_under_way(evaluation, &node.pool()?))
+    }
+}
+
+mortise_sdk::export!(ZoneRollout);

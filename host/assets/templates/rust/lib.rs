@@ -1,0 +1,1 @@
+../../../../guest-policies/templates/rust/src/lib.rs

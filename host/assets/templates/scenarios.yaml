@@ -1,0 +1,1 @@
+../../../guest-policies/templates/scenarios.yaml

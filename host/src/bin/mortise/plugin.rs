@@ -1,0 +1,167 @@
+//! `mortise plugin`.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use mortise::kit::{self, Kit, Language, PLUGIN_FILE, Shipment};
+use mortise::printable;
+use serde::Serialize;
+
+use crate::{FAILED, cache_folder, terminal};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  mortise plugin new my-policy --lang rust
+  mortise plugin test my-policy
+  mortise plugin push my-policy oci://registry.example.com/policies/my-policy:v1
+  mortise plugin inspect builtin:calendar";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+
+    /// The format
+    #[arg(short, long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the bundled plugins
+    List,
+    /// Write a working policy, with a test and a README, into a new folder
+    New {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The language to write it in
+        #[arg(long, value_enum, default_value = "rust")]
+        lang: Language,
+    },
+    /// Compile a policy into DIR/plugin.wasm
+    Build {
+        #[arg(value_name = "DIR", default_value = ".")]
+        folder: PathBuf,
+    },
+    /// Run the scenarios in DIR/tests, after a build if the sources have changed
+    Test {
+        #[arg(value_name = "DIR", default_value = ".")]
+        folder: PathBuf,
+        /// Test this file, builtin:NAME or oci:// reference in place of DIR/plugin.wasm
+        #[arg(long)]
+        plugin: Option<String>,
+    },
+    /// Show a plugin's hooks, reasons, settings, fields, interface version and digest
+    Inspect {
+        /// A file, a plugin's folder, builtin:NAME or an oci:// reference
+        #[arg(default_value = PLUGIN_FILE)]
+        plugin: String,
+        /// The settings to try it with, in YAML or JSON [default: its own example]
+        #[arg(long)]
+        settings: Option<String>,
+    },
+    /// Upload a plugin to an OCI registry, with Docker's credentials
+    Push {
+        /// A file, or a plugin's folder
+        plugin: String,
+        /// oci://HOST/REPOSITORY:TAG
+        reference: String,
+    },
+    /// Download a plugin into the cache, from where it also works offline
+    Pull {
+        /// oci://HOST/REPOSITORY, with a :TAG or @sha256:DIGEST
+        reference: String,
+        /// Also write it to this file
+        file: Option<PathBuf>,
+    },
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    #[value(alias = "wide")]
+    Table,
+    Json,
+    Yaml,
+}
+
+pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
+    let kit = Kit::new(cache_folder());
+    match command {
+        Command::List => output.show(&kit.list()?)?,
+        Command::New { folder, lang } => {
+            kit::scaffold(folder, *lang)?;
+            let folder = folder.display().to_string();
+            let next =
+                format!("  cd {}\n  {}\n  mortise plugin test", printable(&folder), lang.setup());
+            output.print(
+                &serde_json::json!({"folder": folder}),
+                &format!("Wrote a policy and its test. Next:\n{next}\n"),
+            )?;
+        }
+        Command::Build { folder } => {
+            let path = kit::build(folder)?.display().to_string();
+            let profile = kit.inspect(&path, None)?;
+            output.print(
+                &profile,
+                &format!("Built {}: {}\n", printable(&path), printable(&profile.brief())),
+            )?;
+        }
+        Command::Test { folder, plugin } => {
+            let report =
+                kit.test(folder, &plugin.clone().map_or_else(|| fresh_build(folder), Ok)?)?;
+            output.show(&report)?;
+            if !report.has_passed() {
+                return Ok(ExitCode::from(FAILED));
+            }
+        }
+        Command::Inspect { plugin, settings } => {
+            output.show(&kit.inspect(plugin, settings.as_deref())?)?
+        }
+        Command::Push { plugin, reference } => output.shipped(&kit.push(plugin, reference)?)?,
+        Command::Pull { reference, file } => {
+            output.shipped(&kit.pull(reference, file.as_deref())?)?
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn fresh_build(folder: &Path) -> Result<String> {
+    let path =
+        if kit::needs_build(folder) { kit::build(folder)? } else { folder.join(PLUGIN_FILE) };
+    Ok(path.display().to_string())
+}
+
+impl Format {
+    fn show(self, result: &(impl Serialize + Display)) -> Result<()> {
+        let width = terminal::width().unwrap_or(0).min(u16::MAX.into());
+        self.print(result, &format!("{result:width$}"))
+    }
+
+    /// The reference alone, so that a script can put it in a config.
+    fn shipped(self, shipment: &Shipment) -> Result<()> {
+        if let Some(cause) = &shipment.offline {
+            terminal::warning(&format!(
+                "the registry cannot be reached ({cause}); this is what the tag last was"
+            ));
+        }
+        self.print(shipment, &format!("{}\n", shipment.reference))
+    }
+
+    fn print(self, result: &impl Serialize, for_people: &str) -> Result<()> {
+        #[derive(Serialize)]
+        struct Versioned<T> {
+            version: u32,
+            #[serde(flatten)]
+            result: T,
+        }
+        let document = Versioned { version: 1, result };
+        terminal::print(&match self {
+            Self::Table => for_people.into(),
+            Self::Json => kit::to_json(&document) + "\n",
+            Self::Yaml => kit::to_yaml(&document),
+        })
+    }
+}

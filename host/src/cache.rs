@@ -1,0 +1,114 @@
+//! Files that are kept between runs: compiled plugins, and what was pulled from registries.
+//!
+//! The cache is only ever a shortcut. An entry that is missing, damaged or someone else's is a
+//! miss, and one that cannot be written is not kept.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use sha2::{Digest, Sha256};
+
+/// Each rebuild of a plugin leaves an entry behind, of 30 MB and more in Python.
+const UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+const SEAL_BYTES: usize = 32;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Cache {
+    /// `None` keeps nothing.
+    root: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shelf {
+    Compiled,
+    /// Never thinned out, since offline there is no other copy.
+    #[cfg_attr(not(feature = "oci"), expect(dead_code, reason = "only registries use it"))]
+    Pulled,
+}
+
+/// In hexadecimal.
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
+
+impl Cache {
+    pub(crate) fn new(root: Option<PathBuf>) -> Self {
+        Self { root }
+    }
+
+    /// Exactly the bytes that this user stored under the key.
+    pub(crate) fn get(&self, shelf: Shelf, key: &str) -> Option<Vec<u8>> {
+        let path = self.folder(shelf)?.join(sha256(key.as_bytes()));
+        let mut file = path.is_file().then(|| File::open(path).ok())??;
+        is_private(&file.metadata().ok()?).then_some(())?;
+        let (mut sealed_with, mut content) = ([0; SEAL_BYTES], Vec::new());
+        file.read_exact(&mut sealed_with).and_then(|()| file.read_to_end(&mut content)).ok()?;
+        // A read-only cache is still good to read.
+        let _ = file.set_modified(SystemTime::now());
+        (sealed_with == seal(key, &content)).then_some(content)
+    }
+
+    /// Says whether it was kept.
+    pub(crate) fn put(&self, shelf: Shelf, key: &str, content: &[u8]) -> bool {
+        let Some(folder) = self.folder(shelf) else { return false };
+        if shelf == Shelf::Compiled {
+            remove_unused(&folder);
+        }
+        write(&folder, key, content).is_ok()
+    }
+
+    fn folder(&self, shelf: Shelf) -> Option<PathBuf> {
+        Some(self.root.as_ref()?.join(match shelf {
+            Shelf::Compiled => "compiled",
+            Shelf::Pulled => "pulled",
+        }))
+    }
+}
+
+/// The key is part of it, so that one entry cannot be passed off as another.
+fn seal(key: &str, content: &[u8]) -> [u8; SEAL_BYTES] {
+    Sha256::new().chain_update(Sha256::digest(key)).chain_update(content).finalize().into()
+}
+
+/// By renaming, so that another process sees the whole entry or none. The file is the user's alone.
+fn write(folder: &Path, key: &str, content: &[u8]) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(&seal(key, content))?;
+    file.write_all(content)?;
+    file.persist(folder.join(sha256(key.as_bytes())))?;
+    Ok(())
+}
+
+fn remove_unused(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let is_ours = name.starts_with(".tmp")
+            || name.len() == 64 && name.bytes().all(|each| each.is_ascii_hexdigit());
+        let idle = entry
+            .metadata()
+            .and_then(|each| each.modified())
+            .ok()
+            .and_then(|time| time.elapsed().ok());
+        if is_ours && idle.is_some_and(|idle| idle > UNUSED_FOR) {
+            // Another process may have been quicker.
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+/// A compiled plugin is native code, so nobody else may have been able to write it.
+#[cfg(unix)]
+fn is_private(metadata: &Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0
+}
+
+/// There, a user's cache folder is private by default.
+#[cfg(not(unix))]
+fn is_private(_: &Metadata) -> bool {
+    true
+}

@@ -1,0 +1,187 @@
+//! `plugin test`: short YAML scenarios, planned by the real host.
+
+mod expectation;
+mod objects;
+mod report;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+pub use report::TestReport;
+
+use crate::cache::Cache;
+use crate::config::entry::{self, Entry};
+use crate::config::{Config, ConfigError, PluginConfig, Source, read_text};
+use crate::input::files_below;
+use crate::plan::{LogLine, Plan};
+use crate::planner::Planner;
+use crate::plugin::Runtime;
+use crate::time::Time;
+use expectation::Expectation;
+use report::{Difference, Outcome};
+
+/// Noon on a Wednesday, so that a scenario gives the same result on every day.
+const DEFAULT_TIME: &str = "2027-03-10T12:00:00Z";
+
+struct Scenario {
+    entry: Entry,
+    name: String,
+    config: Config,
+    at: Time,
+    dump: String,
+    expectations: Vec<Expectation>,
+    /// Text that the plugin's refusal or failure must have.
+    error: Option<String>,
+    /// Text that one of its warnings must have.
+    warning: Option<String>,
+}
+
+/// A scenario that cannot be read stops the run before any other has been planned.
+pub(super) fn run_all(
+    folder: &Path,
+    plugin_name: &str,
+    source: &Source,
+    cache: &Cache,
+) -> Result<TestReport> {
+    let files = if folder.is_dir() { files_below(folder)? } else { Vec::new() };
+    ensure!(!files.is_empty(), "there are no scenarios in {}", folder.display());
+    let mut scenarios = Vec::new();
+    for file in files {
+        let shown = file.strip_prefix(".").unwrap_or(&file).display().to_string();
+        for entry in Entry::documents(&shown, &read_text(&file)?)? {
+            let mut scenario = Scenario::read(entry, plugin_name, source)?;
+            scenario.config.cache = cache.clone();
+            scenarios.push(scenario);
+        }
+    }
+    let mut runtime = None;
+    scenarios
+        .iter()
+        .map(|scenario| scenario.run(&mut runtime))
+        .collect::<Result<_>>()
+        .map(TestReport::new)
+}
+
+impl Scenario {
+    fn read(entry: Entry, plugin_name: &str, source: &Source) -> Result<Self, ConfigError> {
+        let [name, at, nodes, error, warning, ..] = entry.keys([
+            "name",
+            "at",
+            "nodes",
+            "error",
+            "warning",
+            "history",
+            "objects",
+            "settings",
+            "nodePools",
+            "allowFields",
+            "limits",
+            "onError",
+            "budgets",
+            "safety",
+        ])?;
+        let parse_time = |text: &str| {
+            text.parse().map_err(|_| format!("{text:?} is not a time such as {DEFAULT_TIME}"))
+        };
+        let at = at.map_or_else(
+            || parse_time(DEFAULT_TIME).map_err(ConfigError::nowhere),
+            |at| at.parsed(parse_time),
+        )?;
+        let dump = objects::dump(&entry, at)?;
+        let expectations =
+            entry::items(nodes)?.iter().filter_map(|node| Expectation::read(node).transpose());
+        let expectations: Vec<_> = expectations.collect::<Result<_, _>>()?;
+        if expectations.is_empty() && error.is_none() && warning.is_none() {
+            return Err(entry.error("this scenario expects nothing; give a node an `expect`, or add `error` or `warning`"));
+        }
+        let text = |entry: Option<&Entry>| entry.map(Entry::text).transpose();
+        Ok(Self {
+            name: text(name)?.unwrap_or_default(),
+            config: Config::of(
+                &entry,
+                vec![PluginConfig::of(&entry, plugin_name.into(), source.clone())?],
+            )?,
+            error: text(error)?,
+            warning: text(warning)?,
+            at,
+            dump,
+            expectations,
+            entry,
+        })
+    }
+
+    fn run(&self, runtime: &mut Option<Runtime>) -> Result<Outcome> {
+        let mut outcome =
+            Outcome { name: self.name.clone(), place: self.entry.place(), ..Outcome::default() };
+        let planned = match Planner::load(&self.config, Vec::new(), runtime) {
+            Ok(planner) => {
+                let name = format!("the objects of {}", outcome.place);
+                let cluster = planner.input().stream(&name, self.dump.as_bytes())?.finish()?;
+                planner.plan(&cluster, self.at).map_err(|error| error.to_string())
+            }
+            Err(refusal) => Err(refusal.cause),
+        };
+        let error = match planned {
+            Ok(plan) => self.compare(&plan, &mut outcome),
+            Err(error) => {
+                let expects_a_plan = self.error.is_some()
+                    && (!self.expectations.is_empty() || self.warning.is_some());
+                outcome.differences.extend(
+                    expects_a_plan
+                        .then(|| self.difference("nodes", "a plan".into(), error.clone())),
+                );
+                Some(error)
+            }
+        };
+        let is_as_expected = match (&self.error, &error) {
+            (Some(expected), Some(found)) => found.contains(expected),
+            (expected, found) => expected.is_none() && found.is_none(),
+        };
+        if !is_as_expected {
+            let expected =
+                self.error.as_ref().map_or("none".into(), |text| format!("one with {text:?}"));
+            outcome
+                .differences
+                .insert(0, self.difference("error", expected, error.unwrap_or("none".into())));
+        }
+        Ok(outcome)
+    }
+
+    /// Returns the plugin's failure.
+    fn compare(&self, plan: &Plan, outcome: &mut Outcome) -> Option<String> {
+        outcome
+            .differences
+            .extend(self.expectations.iter().filter_map(|each| each.difference(plan)));
+        let plugin = plan.plugins.first()?;
+        (outcome.fuel, outcome.memory) = (plugin.usage.fuel, plugin.usage.memory);
+        let lines = plugin.usage.log.iter().map(|line| match line {
+            LogLine::Debug(text) => format!("debug: {text}"),
+            LogLine::Warning(text) => format!("warning: {text}"),
+        });
+        outcome.log = lines.collect();
+        if let Some(expected) = &self.warning
+            && !plugin
+                .usage
+                .log
+                .iter()
+                .any(|line| matches!(line, LogLine::Warning(text) if text.contains(expected)))
+        {
+            outcome.differences.push(self.difference(
+                "warning",
+                format!("one with {expected:?}"),
+                "none such".into(),
+            ));
+        }
+        plugin.failure.as_ref().map(ToString::to_string)
+    }
+
+    fn difference(&self, key: &str, expected: String, got: String) -> Difference {
+        Difference {
+            subject: key.into(),
+            place: self.entry.get(key).unwrap_or(&self.entry).place(),
+            expected,
+            got,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The result of `plugin test`.
+
+use std::fmt::{Display, Formatter, Result};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use crate::kit::profile::page;
+
+/// Of a scenario that passed. One that failed shows its whole log.
+const MOST_LOG_LINES: usize = 10;
+
+/// How each scenario went.
+#[derive(Serialize)]
+pub struct TestReport {
+    passed: usize,
+    failed: usize,
+    scenarios: Vec<Outcome>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Outcome {
+    pub(super) name: String,
+    pub(super) place: String,
+    /// Empty if it passed.
+    pub(super) differences: Vec<Difference>,
+    pub(super) fuel: u64,
+    pub(super) memory: u64,
+    pub(super) log: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Difference {
+    pub(super) subject: String,
+    pub(super) place: String,
+    pub(super) expected: String,
+    pub(super) got: String,
+}
+
+impl TestReport {
+    pub(super) fn new(scenarios: Vec<Outcome>) -> Self {
+        let passed = scenarios.iter().filter(|scenario| scenario.differences.is_empty()).count();
+        Self { passed, failed: scenarios.len() - passed, scenarios }
+    }
+
+    /// Whether every scenario did.
+    pub fn has_passed(&self) -> bool {
+        self.failed == 0
+    }
+}
+
+impl Display for TestReport {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let (page, dimmed) = (page(f), Style::new().dimmed());
+        let (green, red) = (AnsiColor::Green.on_default(), AnsiColor::Red.on_default());
+        for Outcome { name, place, differences, fuel, memory, log } in &self.scenarios {
+            let (mark, style) =
+                if differences.is_empty() { ("ok  ", green) } else { ("FAIL", red.bold()) };
+            let title = if name.is_empty() { place } else { name };
+            writeln!(f, "{} {}", page.styled(mark, style), page.styled(title, Style::new()))?;
+            for Difference { subject, place, expected, got } in differences {
+                page.paragraph(f, 5, &format!("{subject} ({place})"), Style::new())?;
+                page.paragraph(f, 7, &format!("expected {expected}"), green)?;
+                page.paragraph(f, 7, &format!("got      {got}"), red)?;
+            }
+            let shown =
+                if differences.is_empty() { log.len().min(MOST_LOG_LINES) } else { log.len() };
+            log[..shown].iter().try_for_each(|line| page.paragraph(f, 5, line, Style::new()))?;
+            if shown < log.len() {
+                page.paragraph(
+                    f,
+                    5,
+                    &format!("({} more lines; -o json has all)", log.len() - shown),
+                    dimmed,
+                )?;
+            }
+            if *memory > 0 {
+                page.paragraph(
+                    f,
+                    5,
+                    &format!("fuel {fuel}, memory {}Ki", memory.div_ceil(1024)),
+                    dimmed,
+                )?;
+            }
+        }
+        writeln!(f, "\n{} passed, {} failed", self.passed, self.failed)
+    }
+}
