@@ -43,3 +43,23 @@ need_shellcheck() {
   hash shellcheck 2>/dev/null && return
   conda_install shellcheck shellcheck && export PATH=$tools/shellcheck/bin:$PATH
 }
+
+# Puts docker-registry on PATH. Debian's package is only unpacked, so that no service starts.
+need_registry() {
+  hash docker-registry 2>/dev/null && return
+  local folder=$tools/registry
+  if [[ ! -x $folder/usr/bin/docker-registry ]]; then
+    hash apt-get dpkg-deb 2>/dev/null || return
+    echo "unpacking docker-registry into $folder" >&2
+    local apt=(apt-get -qq -o "Dir::State::Lists=$folder/apt" -o "Dir::Cache=$folder/apt" -o APT::Sandbox::User=root)
+    mkdir -p "$folder/apt/partial"
+    (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download docker-registry &&
+      dpkg-deb --extract docker-registry_*.deb ..) >&2 || return
+    rm -rf "$folder/apt"
+  fi
+  export PATH=$folder/usr/bin:$PATH
+}
+
+need_other_languages() {
+  hash npm 2>/dev/null && python3 -c 'import ensurepip, venv' 2>/dev/null
+}

@@ -92,3 +92,41 @@ fn a_panic_reaches_the_author_with_its_message_and_place() {
         &["it was told to panic", "src/lib.rs:"],
     );
 }
+
+/// Needs Python and Node.js too, and takes minutes.
+mod with_other_languages {
+    mod slow {
+        use crate::support::*;
+
+        #[test]
+        #[ignore = "needs Rust for wasm32-unknown-unknown, Python and Node.js"]
+        fn one_policy_gives_the_same_plan_in_every_language() {
+            let values = ["keep", "first", "retire", "other"].into_iter().cycle();
+            let nodes = values.take(300).enumerate().map(|(number, value)| {
+                let node = node(&format!("n{number}")).label("lifecycle", value);
+                if number % 3 == 0 { node.drifted() } else { node }
+            });
+            let folder =
+                cluster![pool("general").consolidating().limit("30%")].with_all(nodes).folder();
+            let plan_in = |language: &str| {
+                let setup =
+                    format!("grep -E '^(python3|npm) ' {language}/policy/README.md || true");
+                let script = format!(
+                    "mortise plugin new {language}/policy --lang {language} >&2; setup=$({setup}); cd {language}/policy
+                     (eval \"$setup\"; mortise plugin build; mortise plugin test) >&2
+                     mortise plan -f ../../cluster.json --config mortise.yaml --at {NOW} -o json"
+                );
+                folder.shell(&script).json()
+            };
+            let [rust, python, js] = ["rust", "python", "js"].map(plan_in);
+            assert_has(&rust.to_string(), &["Retired", "its label says keep", "\"score\":50"]);
+            assert_eq!(python, rust);
+            assert_eq!(js, rust);
+
+            let raising = "cd python/policy; sed -i.bak 's/rating.set(50)/raise KeyError(\"no ring\")/' policy.py; mortise plugin test";
+            let run = folder.shell(raising);
+            assert_eq!(run.status, 1, "{run:?}");
+            assert_has(&run.stdout, &["score hook failed on eager", "KeyError: 'no ring'"]);
+        }
+    }
+}

@@ -1,13 +1,11 @@
 //! A real etcd and kube-apiserver on loopback, with no kubelet and no controllers.
 
-use std::fs::File;
-use std::net::TcpListener;
-use std::process::{Child, Command};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use super::server::{Server, free_ports, wait_until};
 use super::{Folder, ROOT, Run};
 
 pub struct ApiServer {
@@ -16,19 +14,10 @@ pub struct ApiServer {
     folder: Folder,
 }
 
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).ok();
-    }
-}
-
 impl ApiServer {
     /// With the CRDs in the folder that `KARPENTER_CRDS` names, or else with minimal ones.
     pub fn start() -> Self {
-        let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [client, peer, api] = listeners.map(|listener| listener.local_addr().unwrap().port());
+        let [client, peer, api] = free_ports();
         let mut server = Self { servers: Vec::new(), folder: Folder::new() };
         let token = format!("{:x}", fastrand::u128(..));
         server.folder.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
@@ -49,7 +38,8 @@ impl ApiServer {
              --service-account-signing-key-file=signing.key \
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
         ));
-        server.wait_until_ready();
+        let mut probe = server.kubectl("get --raw /readyz");
+        wait_until(&mut server.servers, || Run::of(&mut probe).status == 0);
 
         let crds =
             std::env::var("KARPENTER_CRDS").unwrap_or(format!("{ROOT}/tests/data/crds.yaml"));
@@ -86,29 +76,7 @@ impl ApiServer {
     }
 
     fn spawn(&mut self, program: &str, arguments: &str) {
-        let log = File::create(self.folder.path().join(format!("{program}.log"))).unwrap();
-        let mut command = Command::new(program);
-        command.args(arguments.split_whitespace()).current_dir(self.folder.path());
-        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-        let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn();
-        self.servers
-            .push(Server(child.unwrap_or_else(|error| panic!("cannot start {program}: {error}"))));
-    }
-
-    fn wait_until_ready(&mut self) {
-        let deadline = Instant::now() + Duration::from_secs(120);
-        while Run::of(&mut self.kubectl("get --raw /readyz")).status != 0 {
-            let has_ended =
-                self.servers.iter_mut().any(|server| server.0.try_wait().unwrap().is_some());
-            let log = |name| std::fs::read_to_string(self.folder.path().join(name)).unwrap();
-            assert!(
-                !has_ended && Instant::now() < deadline,
-                "{}\n{}",
-                log("etcd.log"),
-                log("kube-apiserver.log")
-            );
-            std::thread::sleep(Duration::from_millis(200));
-        }
+        self.servers.push(Server::start(&self.folder, program, arguments));
     }
 }
 

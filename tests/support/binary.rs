@@ -43,6 +43,26 @@ impl Folder {
         command
     }
 
+    /// With what a toolchain needs, the binary on the `PATH`, and still no way to a cluster.
+    pub fn shell(&self, script: &str) -> Run {
+        let binary = Path::new(env!("CARGO_BIN_EXE_mortise"));
+        let path = std::env::var("GUEST_PATH").or(std::env::var("PATH")).unwrap();
+        let mut command = Command::new("bash");
+        command
+            .args(["-euo", "pipefail", "-c", script])
+            .current_dir(self.path())
+            .stdin(Stdio::null());
+        let is_ours =
+            |name: &str| name.starts_with("KUBERNETES_") || name.starts_with("CARGO_PKG_");
+        command.env_clear().envs(std::env::vars().filter(|(name, _)| !is_ours(name)));
+        command.env("PATH", format!("{}:{path}", binary.parent().unwrap().display()));
+        command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("scaffolds"));
+        for name in ["KUBECONFIG", "DOCKER_CONFIG", "MORTISE_CACHE_DIR"] {
+            command.env(name, self.path().join(format!(".{}", name.to_lowercase())));
+        }
+        Run::of(&mut command)
+    }
+
     pub fn run(&self, arguments: &str) -> Run {
         Run::of(&mut self.command(arguments))
     }

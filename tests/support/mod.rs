@@ -5,7 +5,9 @@ mod binary;
 mod guest;
 mod objects;
 pub mod random;
+pub mod registry;
 mod scenario;
+mod server;
 
 pub use binary::{Folder, ROOT, Run};
 pub use guest::Guest;

@@ -52,7 +52,8 @@ impl Profile {
             ("veto", !registered.vetoes.is_empty()),
             ("score", registered.scores),
         ];
-        let is_exported = |hook: &str| exports.iter().any(|name| name.contains(&format!("/{hook}@")));
+        let is_exported =
+            |hook: &str| exports.iter().any(|name| name.contains(&format!("/{hook}@")));
         let hooks = hooks.into_iter().filter(|(hook, is_registered)| {
             *is_registered || refusal.is_some() && is_exported(hook)
         });
