@@ -229,3 +229,25 @@ fn safety_limits_brake_plugin_reasons_and_nothing_else() {
     assert_eq!(plan.of("old"), "blocked MaxAge: safety-limit general until 2027-03-11T11:30:00Z");
     assert_has(&plan.of("new"), &["safety-limit general until 2027-03-10T12:20:00Z"]);
 }
+
+#[test]
+fn the_end_of_a_long_window_is_found_and_one_without_a_gap_has_none() {
+    let of = |schedule, duration| {
+        let budgets = json!([{"nodes": "0", "schedule": schedule, "duration": duration}]);
+        cluster![pool("general").budgets(budgets), node("n").drifted()].plan().of("n")
+    };
+    assert_eq!(of("* * 1-28 * *", "1h"), "wait Drifted: budget general until 2027-03-29T00:59:00Z");
+    assert_eq!(
+        [of("@yearly", "9000h"), of("0 0 30 2 *", "1h")],
+        ["wait Drifted: budget general"; 2]
+    );
+}
+
+#[test]
+fn a_config_budget_that_can_limit_nothing_gets_a_warning() {
+    for budget in ["reasons: []", "schedule: '@daily', duration: 0s"] {
+        let plan =
+            cluster![pool("general")].config(&format!("budgets: [{{nodes: 0, {budget}}}]")).plan();
+        assert_has(&plan.warnings(), &["budgets[0] limits nothing"]);
+    }
+}

@@ -202,3 +202,29 @@ fn under_balanced_the_plan_says_that_karpenter_may_decline() {
     assert_eq!(plan.of("n"), "disrupt Underutilized");
     assert_eq!(plan.node("n")["notes"][0]["kind"], "balanced-may-decline");
 }
+
+#[test]
+fn no_room_is_kept_for_a_pod_that_may_never_leave_its_node() {
+    let beside = |stuck: Object| {
+        scenario(pod("a").cpu("2"), spare())
+            .with(node("going").leaving("Drifted").pods([stuck.cpu("2")]))
+    };
+    let walled = |spec: &str, value: Value| beside(pod("db")).with(pdb("db", 0).set(spec, value));
+    assert!(fits(beside(pod("job").do_not_disrupt("true"))));
+    assert!(fits(walled("spec.maxUnavailable", json!(0))));
+    assert!(fits(walled("spec.minAvailable", json!("100%"))));
+    assert!(!fits(walled("spec.minAvailable", json!(1))));
+}
+
+#[test]
+fn a_pending_pods_constraint_does_not_stop_the_check_of_a_node() {
+    let claiming = pod("pending").set("spec.volumes", json!([{"ephemeral": {}}]));
+    assert!(fits(scenario(pod("a"), spare()).with(claiming)));
+}
+
+#[test]
+fn a_pick_names_the_node_on_which_its_own_pods_end_up() {
+    let light = |name| node(name).pods([pod("a")]);
+    let plan = cluster![pool("general").consolidating(), light("a"), light("b"), light("c")].plan();
+    assert_eq!([&plan.node("a")["cause"], &plan.node("b")["cause"]], ["its pod fits on c"; 2]);
+}

@@ -207,7 +207,15 @@ fn what_is_no_dump_says_how_to_make_one() {
         ("apiVersion: karpenter.sh/v1alpha5\nkind: Provisioner\n", "Provisioner"),
         ("apiVersion: v1\nkind: Node\nmetadata:\n  name: {{ .Values.name }}\n", "helm template"),
         ("apiVersion: v1\nkind: Node\nmetadata: {}\n", "no metadata.name"),
-        ("kind: Node\nmetadata: {name: a}\n", "apiVersion"),
+        ("kind: Node\nmetadata: {name: a}\n", "this Node has no apiVersion"),
+        ("apiVersion: karpenter.sh/v1\nkind: nodepools\n", "did you mean \"NodePool\""),
+        ("apiVersion: v1\nkind: Status\ncode: 403\n", "request that failed"),
+        ("Warning: v1 Endpoints is deprecated\n{\n  \"items\": []\n}", "without 2>&1"),
+        ("apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: Pod\n  metadata:\n", "cut off"),
+        (
+            "apiVersion: v1\nkind: Pod\nmetadata: {name: a, namespace: b}\nspec: {priority: high}",
+            "Pod b/a: expected a whole number",
+        ),
         (&sample().yaml().repeat(2), "`---`"),
         (&format!("apiVersion: v1\nkind: Other\na: {}", "[".repeat(100_000)), "dump:3"),
     ] {
@@ -311,4 +319,10 @@ fn files_folders_and_standard_input_add_up() {
         &["missing.yaml: cannot be read"],
     );
     assert_has(&folder.run("plan").refused(), &["-f"]);
+}
+
+#[test]
+fn one_page_of_a_list_gets_a_warning() {
+    let page = sample().json().replace("\"resourceVersion\": \"\"", "\"continue\": \"abc\"");
+    assert_has(&sample().plan_from(page.as_bytes()).unwrap().warnings(), &["one page of several"]);
 }

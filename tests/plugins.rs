@@ -247,3 +247,21 @@ fn the_history_has_each_disruption_once_from_leaving_nodes_and_events() {
         ]
     );
 }
+
+#[test]
+fn a_failure_neither_lets_a_mark_lapse_nor_passes_for_a_harmless_trial() {
+    let scenario =
+        cluster![pool("general"), node("n").marked("Test")].guest(&Guest::proposing("unreachable"));
+    let plan = scenario.config(&enabled("")).plan();
+    assert_eq!((plan.of("n"), &plan.node("n")["notes"]), ("keep".into(), &json!([])));
+    assert_has(
+        &scenario.config(&enabled("mode: shadow")).plan().plan.table().to_string(),
+        &["but guest failed in that trial"],
+    );
+}
+
+#[test]
+fn a_plugin_that_registers_nothing_gets_a_warning() {
+    let plan = two_drifted().guest(&Guest::default()).config(&enabled("")).plan();
+    assert_has(&format!("{:?}", plan.plan.plugins[0].usage.log), &["Warning", "it does nothing"]);
+}

@@ -56,7 +56,7 @@ impl Case {
     }
 
     fn allowed(&self, pool: usize, reason: &Reason) -> Option<usize> {
-        let name = if matches!(reason, Reason::Plugin(_)) { "Drifted" } else { reason.name() };
+        let name = if matches!(reason, Reason::Plugin { .. }) { "Drifted" } else { reason.name() };
         let budgets = self.world.budgets[pool].iter();
         let binding = budgets.filter(|budget| {
             budget.is_open != Some(false) && budget.reason.is_none_or(|each| each == name)
@@ -153,7 +153,12 @@ fn the_pods_of_underutilized_picks_have_room_on_the_nodes_that_stay() {
                 .iter()
                 .filter(|node| node.is_initialized && node.is_ready && node.quiet_minutes >= 10);
             let room: usize = offering.map(|node| 4 - node.pods.len()).sum();
-            assert!(going.iter().map(|node| node.pods.len()).sum::<usize>() <= room);
+            // No room is kept for a pod that `do-not-disrupt` pins to a node that is going.
+            let pods = going.iter().flat_map(|node| &node.pods);
+            assert!(
+                pods.filter(|pod| matches!(pod, Protection::None | Protection::Pdb)).count()
+                    <= room
+            );
         }
     });
 }
@@ -167,7 +172,7 @@ fn no_plugin_gets_past_a_budget_a_blocker_or_a_safety_limit_or_changes_what_is_f
         let picks: Vec<_> = case
             .picks(&answer)
             .into_iter()
-            .filter(|(reason, _)| matches!(reason, Reason::Plugin(_)))
+            .filter(|(reason, _)| matches!(reason, Reason::Plugin { .. }))
             .collect();
         assert!(picks.iter().all(|(_, node)| node.age_minutes >= 60));
         assert!((0..2).all(|pool| picks.iter().filter(|(_, node)| node.pool == pool).count() <= 3));

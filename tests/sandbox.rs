@@ -283,10 +283,50 @@ fn a_schema_cannot_lead_the_host_to_a_file_or_in_circles() {
         describe: r#"(call $schema (local.get $description) «{"$ref": "file:///no/such/schema.json"}»)"#,
         ..Guest::vetoing("")
     };
-    assert_has(&refusal(&file), &["schema is not valid", "unsupported"]);
+    assert_has(&refusal(&file), &["schema is not valid", "not a pointer into the schema"]);
     let circle = Guest {
         describe: r##"(call $schema (local.get $description) «{"$ref": "#"}»)"##,
         ..Guest::vetoing("")
     };
     assert_has(&refusal(&circle), &["cycle"]);
+}
+
+#[test]
+fn a_schema_cannot_make_the_host_work_for_ever() {
+    let level = |number: u32| {
+        let next = json!({"$ref": format!("#/$defs/{}", number + 1)});
+        (number.to_string(), if number < 40 { json!({"allOf": [next, next]}) } else { json!({}) })
+    };
+    let schema = json!({"$ref": "#/$defs/0", "$defs": (0..=40).map(level).collect::<Value>()});
+    let describe = format!("(call $schema (local.get $description) «{schema}»)").leak();
+    assert_has(
+        &refusal(&Guest { describe, ..Guest::vetoing("") }),
+        &["too large once its references"],
+    );
+}
+
+#[test]
+fn a_guest_cannot_shake_off_what_the_host_charges() {
+    let fuel_of = |allocating| {
+        let veto =
+            "(call $node_field (local.get $node) «node:/metadata/annotations» (i32.const 16))";
+        let guest = Guest { configure: READS_ANNOTATIONS, allocating, ..Guest::vetoing(veto) };
+        beside_a_sound_plugin(&guest, "allowFields: ['node:/*']").plan().plan.plugins[0].usage.fuel
+    };
+    assert!(fuel_of("(drop (memory.grow (i32.const 0)))") > fuel_of("") + 200);
+    assert_has(
+        &crash(&Guest::vetoing("(loop (drop (memory.grow (i32.const 0))) (br 0))")),
+        &["fuel"],
+    );
+}
+
+#[test]
+fn a_time_beyond_any_plan_counts_as_none() {
+    let never = Guest::vetoing(
+        "(call $deny_until (local.get $answer) «» (i32.const 1) (i64.const 0x7fffffffffffffff))",
+    );
+    assert_eq!(
+        beside_a_sound_plugin(&never, "").plan().of("n"),
+        "blocked Drifted: plugin-veto guest"
+    );
 }

@@ -9,8 +9,13 @@ pub(crate) struct Suggestion(Option<String>);
 impl Suggestion {
     pub(crate) fn near(word: &str, valid: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let word = word.to_lowercase();
+        let likeness = |other: &str| {
+            // Jaro-Winkler does not see a swap in a short word, such as `aeg`.
+            let is_one_slip = other.len() > 2 && strsim::osa_distance(&word, other) == 1;
+            strsim::jaro_winkler(&word, other).max(if is_one_slip { 0.9 } else { 0.0 })
+        };
         let nearest = (valid.into_iter())
-            .map(|each| (strsim::jaro_winkler(&word, &each.as_ref().to_lowercase()), each))
+            .map(|each| (likeness(&each.as_ref().to_lowercase()), each))
             .filter(|(likeness, _)| *likeness > 0.8)
             .max_by(|a, b| a.0.total_cmp(&b.0));
         Self(nearest.map(|(_, each)| each.as_ref().to_owned()))

@@ -12,6 +12,8 @@ pub struct Guest {
     pub imports: &'static str,
     /// Further functions, memories, tables and globals.
     pub extras: &'static str,
+    /// What it also does when the host has it allocate.
+    pub allocating: &'static str,
     pub describe: &'static str,
     pub configure: &'static str,
     pub reasons: &'static str,
@@ -54,7 +56,7 @@ const TEMPLATE: &str = r#"(module
   (global $calls (mut i32) (i32.const 0))
   {extras}
   (func (export "cabi_realloc") (param i32 i32 i32) (param $size i32) (result i32)
-    (global.get $free)
+    {allocating} (global.get $free)
     (global.set $free (i32.and (i32.add (i32.add (global.get $free) (local.get $size)) (i32.const 7)) (i32.const -8))))
   (func $deny (param i32 i32 i32) (call $deny_until (local.get 0) (local.get 1) (local.get 2) (i32.const 0) (i64.const 0)))
   (func $fail (param i32 i32)
@@ -126,6 +128,7 @@ impl Guest {
         for (slot, body) in [
             ("{imports}", self.imports),
             ("{extras}", self.extras),
+            ("{allocating}", self.allocating),
             ("{describe}", self.describe),
             ("{configure}", self.configure),
             ("{reasons_body}", self.reasons),

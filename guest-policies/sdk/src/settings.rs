@@ -6,6 +6,7 @@ use std::fmt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
+use crate::bindings::mortise::plugin::cluster::is_bound_by;
 use crate::{Registration, Seconds};
 
 /// A setting such as `90m` or `7d`: Go's units, plus `d`.
@@ -36,9 +37,12 @@ impl Reasons {
 
     /// Whether they cover a reason. `Drifted` covers every plugin reason, as it does in the host.
     pub fn cover(&self, reason: &str) -> bool {
-        let is_karpenters =
-            matches!(reason, "Empty" | "Underutilized" | "Expired" | "Interrupted" | "Unhealthy");
-        self.0.iter().any(|each| each == reason || each == "Drifted" && !is_karpenters)
+        is_bound_by(reason, &self.0)
+    }
+
+    /// Whether one of them is a plugin's. In the history, such a reason may show as `Drifted`.
+    pub fn names_a_plugins(&self) -> bool {
+        self.0.iter().any(|each| each != "Drifted" && is_bound_by(each, &["Drifted".into()]))
     }
 }
 

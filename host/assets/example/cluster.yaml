@@ -1,5 +1,5 @@
 # The cluster of `mortise plan --example`, at 2027-03-10T12:00:00Z. It is made up, and has only the
-# fields that a plan reads.
+# fields that a plan reads, and images.
 
 # Each reason has its own limit: 1, 1 and 0 from 07:00 to 03:00, and 2 otherwise.
 ---
@@ -90,7 +90,7 @@ metadata:
 spec:
   nodeName: ip-10-0-1-14
   containers:
-  - {name: log-agent, resources: {requests: {cpu: 100m, memory: 1Gi}}}
+  - {name: log-agent, image: 'example.com/log-agent:1', resources: {requests: {cpu: 100m, memory: 1Gi}}}
   tolerations:
   - {operator: Exists}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
@@ -128,7 +128,7 @@ metadata:
 spec:
   nodeName: ip-10-0-2-31
   containers:
-  - {name: web, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: web, image: 'example.com/web:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
 
 # Old, and held by a PDB.
@@ -163,7 +163,7 @@ metadata:
 spec:
   nodeName: ip-10-0-3-8
   containers:
-  - {name: db, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: db, image: 'example.com/db:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
   volumes:
   - {name: data, persistentVolumeClaim: {claimName: data-db-0}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
@@ -200,7 +200,7 @@ metadata:
 spec:
   nodeName: ip-10-0-1-77
   containers:
-  - {name: api, resources: {requests: {cpu: 500m, memory: 1Gi}}}
+  - {name: api, image: 'example.com/api:1', resources: {requests: {cpu: 500m, memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
@@ -214,7 +214,7 @@ metadata:
 spec:
   nodeName: ip-10-0-1-77
   containers:
-  - {name: api, resources: {requests: {cpu: 500m, memory: 1Gi}}}
+  - {name: api, image: 'example.com/api:1', resources: {requests: {cpu: 500m, memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
@@ -228,7 +228,7 @@ metadata:
 spec:
   nodeName: ip-10-0-1-77
   containers:
-  - {name: api, resources: {requests: {cpu: 500m, memory: 1Gi}}}
+  - {name: api, image: 'example.com/api:1', resources: {requests: {cpu: 500m, memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
 
 # Its pods fit elsewhere too, but churn-guard finds it too young.
@@ -263,7 +263,7 @@ metadata:
 spec:
   nodeName: ip-10-0-2-120
   containers:
-  - {name: api, resources: {requests: {cpu: 500m, memory: 1Gi}}}
+  - {name: api, image: 'example.com/api:1', resources: {requests: {cpu: 500m, memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T11:15:00Z', conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
@@ -277,7 +277,7 @@ metadata:
 spec:
   nodeName: ip-10-0-2-120
   containers:
-  - {name: api, resources: {requests: {cpu: 500m, memory: 1Gi}}}
+  - {name: api, image: 'example.com/api:1', resources: {requests: {cpu: 500m, memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T11:15:00Z', conditions: [{type: Ready, status: 'True'}]}
 
 # Busy.
@@ -312,7 +312,7 @@ metadata:
 spec:
   nodeName: ip-10-0-1-203
   containers:
-  - {name: web, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: web, image: 'example.com/web:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
 
 # Busy.
@@ -347,7 +347,7 @@ metadata:
 spec:
   nodeName: ip-10-0-2-9
   containers:
-  - {name: web, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: web, image: 'example.com/web:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
 
 # Busy.
@@ -382,7 +382,7 @@ metadata:
 spec:
   nodeName: ip-10-0-3-41
   containers:
-  - {name: web, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: web, image: 'example.com/web:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
 
 # Busy.
@@ -417,7 +417,7 @@ metadata:
 spec:
   nodeName: ip-10-0-3-166
   containers:
-  - {name: web, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: web, image: 'example.com/web:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
 
 # Under a spot notice.
@@ -452,7 +452,7 @@ metadata:
 spec:
   nodeName: ip-10-0-1-52
   containers:
-  - {name: worker, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: worker, image: 'example.com/worker:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
   tolerations:
   - {key: workload, value: batch}
   nodeSelector: {karpenter.sh/nodepool: batch}
@@ -501,7 +501,7 @@ metadata:
 spec:
   nodeName: ip-10-0-2-87
   containers:
-  - {name: worker, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: worker, image: 'example.com/worker:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
   tolerations:
   - {key: workload, value: batch}
   nodeSelector: {karpenter.sh/nodepool: batch}
@@ -540,7 +540,7 @@ metadata:
 spec:
   nodeName: ip-10-0-3-19
   containers:
-  - {name: queue, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: queue, image: 'example.com/queue:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
   tolerations:
   - {key: workload, value: batch}
   nodeSelector: {karpenter.sh/nodepool: batch}
@@ -580,7 +580,7 @@ metadata:
 spec:
   nodeName: ip-10-0-1-130
   containers:
-  - {name: worker, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: worker, image: 'example.com/worker:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
   tolerations:
   - {key: workload, value: batch}
   nodeSelector: {karpenter.sh/nodepool: batch}
@@ -618,7 +618,7 @@ metadata:
 spec:
   nodeName: ip-10-0-2-45
   containers:
-  - {name: worker, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: worker, image: 'example.com/worker:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
   tolerations:
   - {key: workload, value: batch}
   nodeSelector: {karpenter.sh/nodepool: batch}
@@ -657,7 +657,7 @@ metadata:
 spec:
   nodeName: ip-10-0-3-201
   containers:
-  - {name: export, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: export, image: 'example.com/export:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
   tolerations:
   - {key: workload, value: batch}
   nodeSelector: {karpenter.sh/nodepool: batch}
@@ -695,7 +695,7 @@ metadata:
 spec:
   nodeName: ip-10-0-1-240
   containers:
-  - {name: worker, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: worker, image: 'example.com/worker:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
   tolerations:
   - {key: workload, value: batch}
   nodeSelector: {karpenter.sh/nodepool: batch}
@@ -733,7 +733,7 @@ metadata:
 spec:
   nodeName: ip-10-0-2-163
   containers:
-  - {name: worker, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: worker, image: 'example.com/worker:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
   tolerations:
   - {key: workload, value: batch}
   nodeSelector: {karpenter.sh/nodepool: batch}
@@ -771,7 +771,7 @@ metadata:
 spec:
   nodeName: ip-10-0-3-72
   containers:
-  - {name: worker, resources: {requests: {cpu: '3', memory: 1Gi}}}
+  - {name: worker, image: 'example.com/worker:1', resources: {requests: {cpu: '3', memory: 1Gi}}}
   tolerations:
   - {key: workload, value: batch}
   nodeSelector: {karpenter.sh/nodepool: batch}
@@ -810,7 +810,7 @@ metadata:
 spec:
   nodeName: ip-10-0-1-5
   containers:
-  - {name: karpenter, resources: {requests: {cpu: '1', memory: 1Gi}}}
+  - {name: karpenter, image: 'example.com/karpenter:1', resources: {requests: {cpu: '1', memory: 1Gi}}}
   tolerations:
   - {operator: Exists}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}

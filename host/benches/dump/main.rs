@@ -39,10 +39,15 @@ fn main() -> Result<()> {
         folder,
         Command::new("jq").arg(".items | length"),
     )?;
-    for dump in ["dump.json", "dump.yaml"] {
+    let cache = folder.join("cache");
+    for (name, dump, cache) in [
+        ("mortise plan, no cache", "dump.json", Path::new("")),
+        ("mortise plan, cached plugins", "dump.json", &cache),
+        ("mortise plan, no cache", "dump.yaml", Path::new("")),
+    ] {
         let mut plan = Command::new(env!("CARGO_BIN_EXE_mortise"));
         plan.args(["plan", "--config", "mortise.yaml", "--at", cluster::AT, "-f"]);
-        let seconds = measure("mortise plan, three plugins", dump, folder, &mut plan)?;
+        let seconds = measure(name, dump, folder, plan.env("MORTISE_CACHE_DIR", cache))?;
         println!("{:32}{:.1} times as fast as jq", "", jq / seconds);
     }
     Ok(())

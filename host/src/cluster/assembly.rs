@@ -19,6 +19,7 @@ pub(crate) struct Objects {
     pub(crate) pdbs: Vec<Pdb>,
     pub(crate) events: Vec<Event>,
     pub(crate) others: usize,
+    pub(crate) is_paged: bool,
     /// The extra fields that were kept of them.
     pub(crate) fields: Vec<Field>,
 }
@@ -52,6 +53,7 @@ impl Objects {
             nodes,
             unbound,
             stray_pods,
+            is_paged: self.is_paged,
             pdbs: Pdbs::new(self.pdbs),
             notices,
             events_since,

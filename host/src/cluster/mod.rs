@@ -65,7 +65,7 @@ pub struct Counts {
     pub pdbs: usize,
     /// Events.
     pub events: usize,
-    /// Objects of other kinds, which were passed over.
+    /// Objects of other kinds, which were passed over. Copies count each time.
     pub others: usize,
 }
 
@@ -81,6 +81,7 @@ struct Snapshot {
     unbound: Vec<Pod>,
     /// Unfinished pods whose node is not in the snapshot.
     stray_pods: usize,
+    is_paged: bool,
     pdbs: Pdbs,
     notices: HashMap<Text, Vec<Notice>>,
     events_since: Option<Time>,
@@ -118,6 +119,11 @@ impl Cluster {
 
     pub(crate) fn stray_pods(&self) -> usize {
         self.0.stray_pods
+    }
+
+    /// Whether a list that it was made of is one page of several.
+    pub(crate) fn is_paged(&self) -> bool {
+        self.0.is_paged
     }
 
     pub(crate) fn pdbs(&self) -> &Pdbs {

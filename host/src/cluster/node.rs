@@ -202,7 +202,8 @@ impl Node {
         self.machines().filter_map(|machine| machine.deleted_at).min()
     }
 
-    pub(crate) fn termination_grace_period(&self) -> Option<Duration> {
+    /// The NodeClaim's `terminationGracePeriod`.
+    pub fn termination_grace_period(&self) -> Option<Duration> {
         self.claim.as_ref()?.termination_grace_period
     }
 

@@ -11,6 +11,8 @@ pub(crate) struct Pdb {
     /// `None` selects nothing.
     pub(crate) selector: Option<Selector>,
     pub(crate) disruptions_allowed: i64,
+    /// Its spec allows no eviction, however many pods are ready.
+    pub(crate) never_allows: bool,
     /// Its `unhealthyPodEvictionPolicy` is `AlwaysAllow`.
     pub(crate) always_evicts_unready: bool,
 }
@@ -19,6 +21,11 @@ impl Pdb {
     /// `namespace/name`.
     pub(crate) fn full_name(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
+    }
+
+    /// Whether a pod may be evicted whatever the PDB allows.
+    pub(crate) fn lets_pass(&self, pod: &Pod) -> bool {
+        self.always_evicts_unready && pod.ready == Some(false)
     }
 
     /// The labels that every pod it selects must have.

@@ -74,6 +74,16 @@ impl Pod {
         self.started_at
     }
 
+    /// Its `spec.priority`.
+    pub fn priority(&self) -> i32 {
+        self.priority
+    }
+
+    /// How much of a resource it requests: thousandths of a core for `cpu`, else whole units.
+    pub fn requested(&self, resource: &str) -> i64 {
+        self.requests.get(resource)
+    }
+
     /// Whether it has `Ready=True`.
     pub fn is_ready(&self) -> bool {
         self.ready == Some(true)

@@ -17,7 +17,8 @@ pub enum Reason {
     Empty,
     /// The NodeClaim no longer matches its NodePool or node class.
     Drifted,
-    /// A plugin's reason, such as `MaxAge`. It is carried out as drift.
+    /// A plugin's reason, such as `MaxAge`. It is carried out as drift. [`Self::named`] makes one.
+    #[non_exhaustive]
     Plugin(Arc<str>),
     /// Its pods fit on other nodes.
     Underutilized,
@@ -76,7 +77,7 @@ impl Reason {
     }
 
     /// Whether a budget or a veto that names `reasons` binds this one.
-    pub(crate) fn is_bound_by(&self, reasons: &[Self]) -> bool {
+    pub fn is_bound_by(&self, reasons: &[Self]) -> bool {
         reasons.contains(self) || self.is_plugins() && reasons.contains(&Self::Drifted)
     }
 

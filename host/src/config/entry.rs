@@ -12,6 +12,10 @@ use crate::input::{Position, yaml_fault, yaml_options};
 use crate::spelling::unknown;
 use crate::time::{Duration, parse_duration};
 
+/// The keys for which no value can only mean that there is nothing to list.
+const MAY_BE_BLANK: [&str; 6] =
+    ["plugins", "budgets", "settings", "allowFields", "limits", "safety"];
+
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {
     file: Arc<str>,
@@ -89,6 +93,11 @@ impl Entry {
                 ..self.clone()
             };
             return Err(here.error(unknown("key", key, &keys)));
+        }
+        // An unfilled template would otherwise drop a pin, or enforce what was to be shadowed.
+        let is_blank = |key: &str| self.get(key).is_none() && !MAY_BE_BLANK.contains(&key);
+        if let Some((_, blank)) = members.iter().find(|(key, _)| is_blank(key)) {
+            return Err(blank.error("it has no value; give it one, or remove the key"));
         }
         Ok(keys.map(|key| self.get(key)))
     }

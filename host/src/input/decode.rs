@@ -23,6 +23,8 @@ pub(super) enum Outcome {
     OtherKind,
     /// The end of a list, and the type that it gives its items.
     List(Option<Arc<TypeName>>),
+    /// A list says that it goes on.
+    MorePages,
     /// An item that waits for its list to name a type.
     Untyped(Option<Box<Piece>>),
     /// Sound YAML or JSON that is not meant for Kubernetes.
@@ -38,6 +40,8 @@ pub(super) struct Decoder {
 #[derive(Deserialize)]
 struct List<T> {
     items: Option<Vec<T>>,
+    #[serde(default)]
+    metadata: Value,
 }
 
 impl Decoder {
@@ -80,7 +84,7 @@ impl Decoder {
             Meaning::Ours(kind) => Some(kind),
             Meaning::Other => None,
         };
-        let raw = piece.parse(RawOf(kind))?;
+        let raw = piece.parse(RawOf(kind)).map_err(|fault| fault.naming(type_name, piece))?;
         let whole =
             if self.reads_fields_of(kind) { piece.parse(PhantomData)? } else { Value::Null };
         outcomes.push(self.convert(raw, &whole, piece)?);
@@ -95,7 +99,11 @@ impl Decoder {
         outcomes: &mut Vec<Outcome>,
     ) -> Result<(), Fault> {
         let item_type = type_name.of_items();
-        let headers = piece.parse(PhantomData::<List<Header>>)?.items.unwrap_or_default();
+        let List::<Header> { items, metadata } = piece.parse(PhantomData)?;
+        let headers = items.unwrap_or_default();
+        if metadata["continue"].as_str().is_some_and(|token| !token.is_empty()) {
+            outcomes.push(Outcome::MorePages);
+        }
         let kind_of = |(index, header): (usize, &Header)| {
             let fault = |cause: &str| Fault::at(piece.start, format!("items[{index}]: {cause}"));
             let type_name = header.type_name().or_else(|| item_type.clone());
@@ -147,11 +155,35 @@ impl Decoder {
     }
 }
 
+impl Fault {
+    /// A line number is of little use in a pipe.
+    fn naming(mut self, type_name: &TypeName, piece: &Piece) -> Self {
+        if let Ok(object) = piece.parse(PhantomData::<Value>)
+            && let Some(name) = object["metadata"]["name"].as_str()
+        {
+            let namespace = object["metadata"]["namespace"].as_str().map(|each| format!("{each}/"));
+            self.cause = format!(
+                "{} {}{name}: {}",
+                type_name.kind,
+                namespace.unwrap_or_default(),
+                self.cause
+            );
+        }
+        self
+    }
+}
+
 /// Judges a piece that does not name its type.
 fn untyped(header: &Header, piece: &Piece) -> Result<Option<Outcome>, Fault> {
-    let not_an_object =
-        Fault::at(piece.start, "this is not a Kubernetes object with an apiVersion and a kind")
-            .with_hint(&format!("make a dump with -o yaml or -o json, as in: {DUMP_COMMAND}"));
+    let not_an_object = Fault::at(
+        piece.start,
+        match (&header.api_version, &header.kind) {
+            (None, Some(kind)) => format!("this {kind} has no apiVersion"),
+            (Some(_), None) => "this is not a Kubernetes object: it has no kind".into(),
+            _ => "this is not a Kubernetes object with an apiVersion and a kind".into(),
+        },
+    )
+    .with_hint(&format!("make a dump with -o yaml or -o json, as in: {DUMP_COMMAND}"));
     match (header.shape, &piece.role) {
         (_, Role::Rest(_)) => Err(no_list_kind(piece)),
         _ if header.has_items => Err(no_list_kind(piece)),
@@ -183,6 +215,16 @@ fn explain(fault: Fault, piece: &Piece) -> Fault {
             "this is kubectl's output for people, which leaves out what a plan needs",
         )
         .with_hint(&format!("make a dump with -o yaml or -o json, as in: {DUMP_COMMAND}"))
+    } else if matches!(
+        first_line.split(':').next(),
+        Some("Warning" | "error" | "Error from server (Forbidden)")
+    ) {
+        Fault::at(
+            piece.start,
+            "this line is a message of kubectl's; make the dump again without 2>&1",
+        )
+    } else if piece.ends_stream && matches!(piece.role, Role::Item(_)) {
+        fault.with_hint("the input ends in this item; was it cut off?")
     } else if piece.text.contains("{{") && matches!(piece.role, Role::Document) {
         fault.with_hint("if this is a template, render it first, for example with `helm template`")
     } else if piece.text.lines().filter(|line| line.starts_with("apiVersion:")).count() > 1 {

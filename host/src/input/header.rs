@@ -16,7 +16,7 @@ use crate::cluster::Kind;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct TypeName {
     api_version: String,
-    kind: String,
+    pub(super) kind: String,
 }
 
 /// What a type means to a plan.
@@ -33,6 +33,20 @@ impl TypeName {
         Some(Self { api_version: self.api_version.clone(), kind: kind.into() })
     }
 
+    /// In the groups that are read, `nodepool` or `Pod.` is a slip and not another kind.
+    fn misspelling(&self, group: &str) -> Option<String> {
+        let ours: &[&str] = match group {
+            "karpenter.sh" => &["NodePool", "NodeClaim"],
+            "" => &["Node", "Pod", "Event"],
+            "policy" => &["PodDisruptionBudget"],
+            _ => return None,
+        };
+        let stem = self.kind.trim_end_matches('s');
+        let is_slip = ours.iter().any(|kind| kind.eq_ignore_ascii_case(stem))
+            || !stem.chars().all(|c| c.is_ascii_alphanumeric());
+        is_slip.then(|| crate::spelling::unknown("kind", &self.kind, ours))
+    }
+
     /// An old version of one of our kinds is an error: its fields mean other things, and to
     /// pass it over would leave a hole in the plan.
     pub(super) fn meaning(&self) -> Result<Meaning, String> {
@@ -45,7 +59,11 @@ impl TypeName {
             ("policy", "PodDisruptionBudget") => Kind::PodDisruptionBudget,
             ("" | "events.k8s.io", "Event") => Kind::Event,
             (_, kind) if kind.ends_with("List") => return Ok(Meaning::List),
-            _ => return Ok(Meaning::Other),
+            ("", "Status") => return Err(
+                "this is an API server's reply to a request that failed, so objects are missing"
+                    .into(),
+            ),
+            _ => return self.misspelling(group).map_or(Ok(Meaning::Other), Err),
         };
         if version == "v1" {
             return Ok(Meaning::Ours(kind));

@@ -43,6 +43,7 @@ pub(super) struct Pile {
     sources: Vec<String>,
     objects: Vec<(Object, usize)>,
     pub(super) others: usize,
+    pub(super) is_paged: bool,
 }
 
 impl Pile {
@@ -77,7 +78,8 @@ impl Pile {
         }
         self.objects.dedup_by(|(later, _), (earlier, _)| later.key() == earlier.key());
 
-        let mut objects = Objects { others: self.others, ..Objects::default() };
+        let mut objects =
+            Objects { others: self.others, is_paged: self.is_paged, ..Objects::default() };
         for (object, _) in self.objects {
             match object.body {
                 Body::NodePool(pool) => objects.pools.push(*pool),

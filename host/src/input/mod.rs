@@ -118,6 +118,7 @@ impl Input {
             match outcome {
                 Outcome::Object(object) => self.pile.add(object, source),
                 Outcome::OtherKind => self.pile.others += 1,
+                Outcome::MorePages => self.pile.is_paged = true,
                 Outcome::List(_) | Outcome::Untyped(_) => {}
                 // A GitOps folder holds values files and kustomizations too.
                 Outcome::Foreign(_) if in_folder => continue,

@@ -22,6 +22,7 @@ pub(super) struct Piece {
     pub(super) format: Format,
     pub(super) start: Position,
     pub(super) role: Role,
+    pub(super) ends_stream: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -49,7 +50,7 @@ impl Piece {
     pub(super) fn new(bytes: Vec<u8>, format: Format, start: Position, role: Role) -> Self {
         let text = String::from_utf8(bytes)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-        Self { text, format, start, role }
+        Self { text, format, start, role, ends_stream: false }
     }
 
     pub(super) fn parse<'de, S: DeserializeSeed<'de>>(
@@ -107,7 +108,15 @@ pub(crate) fn yaml_fault(error: &serde_saphyr::Error) -> Fault {
     let position = (error.location())
         .map(|location| Position { line: location.line(), column: location.column() });
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    without_position(&message, position)
+    let mut fault = without_position(&message, position);
+    if fault.cause.starts_with("invalid i") {
+        fault.cause = "expected a whole number, without quotes".into();
+    } else if fault.cause.contains("unknown value")
+        || fault.cause.contains("unexpected character: `@")
+    {
+        fault.cause += "; a value that starts with * or @, such as a schedule, needs quotes";
+    }
+    fault
 }
 
 fn json_fault(error: &serde_json::Error) -> Fault {

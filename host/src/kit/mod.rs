@@ -72,7 +72,8 @@ impl Kit {
         // A file that is no plugin should be one error, and not one for each scenario.
         let bytes = source.fetch(&self.cache).map_err(Error::msg)?.bytes;
         let name = self.examine(plugin, &bytes, None)?.description.name;
-        scenario::run_all(&folder.join("tests"), &name, &source, &self.cache)
+        let name = if name.is_empty() { "plugin" } else { &name };
+        scenario::run_all(&folder.join("tests"), name, &source, &self.cache)
     }
 
     /// Checks that it is a plugin, and pushes it as a component.

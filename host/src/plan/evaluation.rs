@@ -61,12 +61,15 @@ impl Evaluation {
         &self.0.facts.history
     }
 
-    /// From when on [`Self::history`] is complete.
+    /// From when on [`Self::history`] has every graceful disruption and spot interruption. Other
+    /// kinds show only while the node exists, and a gone node's plugin reason shows as `Drifted`.
     pub fn history_known_since(&self) -> Time {
         self.0.facts.history_known_since()
     }
 
-    pub(crate) fn is_blocked(&self, node: &Node, reason: &Reason) -> bool {
+    /// Whether one of Karpenter's blockers, such as a PDB, holds a node for a reason. Budgets,
+    /// waiting times and vetoes do not count.
+    pub fn is_blocked(&self, node: &Node, reason: &Reason) -> bool {
         self.0.facts.blockers(node, reason).iter().any(|blocker| !blocker.is_a_wait())
     }
 

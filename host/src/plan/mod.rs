@@ -79,6 +79,14 @@ pub(crate) fn plan(
     let mut shadows = Vec::new();
     for trial in shadowed.chunks(1).chain((shadowed.len() > 1).then_some(&shadowed[..])) {
         let pass = pass_with(trial)?;
+        let failed_anyway = |name| {
+            outcomes.iter().any(|each| {
+                each.mode == Mode::Enforce && each.name == name && each.failure.is_some()
+            })
+        };
+        let failed =
+            pass.plugins.iter().filter(|each| each.failure.is_some()).map(|each| each.name.clone());
+        let failed = failed.filter(|name| !failed_anyway(name.clone())).collect();
         if let [plugin] = trial {
             outcomes.extend(pass.plugins.into_iter().filter(|outcome| outcome.name == plugin.name));
         }
@@ -88,6 +96,7 @@ pub(crate) fn plan(
         let changes = nodes.iter().zip(pass.nodes).filter(differs);
         shadows.push(Shadow {
             plugins: trial.iter().map(|plugin| plugin.name.clone()).collect(),
+            failed,
             changes: changes.map(|(actual, would_be)| (actual.clone(), would_be)).collect(),
         });
     }

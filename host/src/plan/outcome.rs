@@ -124,9 +124,10 @@ pub enum Note {
     /// It is not `Underutilized`, because this pod has a constraint that is not modelled.
     #[non_exhaustive]
     FitNotChecked { pod: String, constraint: Constraint },
-    /// It is not `Underutilized`, because this pod fits on no other node.
+    /// It is not `Underutilized`, because no other node can take this pod. An incoming pod is
+    /// pending, or on a node that is going, and needs this one.
     #[non_exhaustive]
-    NoRoom { pod: String },
+    NoRoom { pod: String, is_incoming: bool },
     /// Its pool's policy is `Balanced`, under which Karpenter also weighs prices.
     BalancedMayDecline,
     /// mortise made it drift for this reason, which no plugin proposes now.
@@ -200,6 +201,9 @@ pub enum Hook {
 pub struct Shadow {
     /// Their names.
     pub plugins: Vec<Arc<str>>,
+    /// The plugins that failed in this trial, and not in the plan itself. The changes are then
+    /// those of the failure.
+    pub failed: Vec<Arc<str>>,
     /// Each node whose verdict or reason would differ: as it is, and as it would be.
     pub changes: Vec<(NodePlan, NodePlan)>,
 }

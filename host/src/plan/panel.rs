@@ -52,13 +52,15 @@ impl<'a> Panel<'a> {
         self.seats.into_iter().map(finish).collect()
     }
 
-    /// Of two plugins that propose the same reason, the first gives the cause.
+    /// Of two plugins that propose the same reason, the first gives the cause. The flag says
+    /// whether every plugin answered.
     pub(super) fn proposals(
         &mut self,
         evaluation: &Evaluation,
         node: &Node,
-    ) -> Result<Vec<(Reason, Cause)>, Halt> {
+    ) -> Result<(Vec<(Reason, Cause)>, bool), Halt> {
         let mut found: Vec<(Reason, Cause)> = Vec::new();
+        let mut is_complete = true;
         for seat in self.asked(node, |plugin| !plugin.registration.proposes.is_empty()) {
             let Plugin { name, registration, .. } = seat.plugin;
             let answer = seat.ask(Hook::Reasons, evaluation, node, |policy| {
@@ -76,13 +78,14 @@ impl<'a> Panel<'a> {
                     None => Ok((answer.proposed, answer.ask_again)),
                 }
             })?;
+            is_complete &= answer.is_ok();
             for (reason, message) in answer.unwrap_or_default() {
                 if !found.iter().any(|(earlier, _)| *earlier == reason) {
                     found.push((reason, Cause::Proposed { plugin: name.clone(), message }));
                 }
             }
         }
-        Ok(found)
+        Ok((found, is_complete))
     }
 
     pub(super) fn score(

@@ -117,7 +117,7 @@ impl<'a, 'p> Picker<'a, 'p> {
 
         let mut proposed = Vec::new();
         for node in nodes {
-            let mut proposals = self.panel.proposals(&self.evaluation, node)?;
+            let (mut proposals, is_complete) = self.panel.proposals(&self.evaluation, node)?;
             if let Some(reason) =
                 node.mark().filter(|mark| proposals.iter().all(|(each, _)| each != mark))
             {
@@ -125,7 +125,10 @@ impl<'a, 'p> Picker<'a, 'p> {
                 let is_registered =
                     plugins.iter().any(|plugin| plugin.registration.proposes.contains(&reason));
                 if is_registered || node.is_ignored() {
-                    self.plans[node.index].notes.push(Note::MarkLapsed { reason });
+                    // A plugin that failed has not changed its mind.
+                    self.plans[node.index]
+                        .notes
+                        .extend(is_complete.then_some(Note::MarkLapsed { reason }));
                 } else {
                     proposals.push((reason, Cause::Marked));
                 }
@@ -157,19 +160,28 @@ impl<'a, 'p> Picker<'a, 'p> {
                     let candidate = Candidate {
                         node,
                         reason: Reason::Underutilized,
-                        cause: room.cause(&moves),
+                        cause: room.cause(node, &moves),
                     };
                     if self.judge(candidate, score)? {
                         room.empty(node, moves);
                     }
                 }
                 Err(misfit) => self.plans[node.index].notes.push(match misfit {
-                    Misfit::NoRoom(pod) => Note::NoRoom { pod: pod.full_name() },
+                    Misfit::NoRoom(pod) => Note::NoRoom {
+                        pod: pod.full_name(),
+                        is_incoming: pod.node_name.as_ref() != Some(&node.name),
+                    },
                     Misfit::Unchecked(pod, constraint) => {
                         Note::FitNotChecked { pod: pod.full_name(), constraint }
                     }
                 }),
             }
+        }
+        let mut causes: foldhash::HashMap<_, _> = room.final_causes().collect();
+        for plan in
+            self.plans.iter_mut().filter(|plan| matches!(plan.cause, Some(Cause::Fits { .. })))
+        {
+            plan.cause = causes.remove(&*plan.name).or(plan.cause.take());
         }
         Ok(())
     }

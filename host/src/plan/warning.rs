@@ -19,6 +19,11 @@ pub enum Warning {
     /// fires, which makes it active at all times.
     #[non_exhaustive]
     NeverFires { pool: Option<Arc<str>>, index: usize, schedule: String },
+    /// The config's budget at this index has `reasons: []`, or a duration of 0.
+    #[non_exhaustive]
+    IdleBudget { index: usize },
+    /// A list in the input says that more of it follows.
+    PagedList,
     /// The config names a pool that is not among these.
     #[non_exhaustive]
     UnknownPool { pool: Arc<str>, known: Vec<Arc<str>> },
@@ -55,6 +60,13 @@ pub(super) fn warnings(cluster: &Cluster, settings: &Settings, plugins: &[Plugin
         }
     }
     warnings.extend(never_firing(None, settings.budgets.iter().map(|each| &each.budget)));
+
+    let is_idle = |budget: &Budget| {
+        budget.reasons.as_ref().is_some_and(Vec::is_empty)
+            || budget.window.as_ref().is_some_and(|window| window.duration.is_zero())
+    };
+    let idle = settings.budgets.iter().enumerate().filter(|(_, each)| is_idle(&each.budget));
+    warnings.extend(idle.map(|(index, _)| Warning::IdleBudget { index }));
 
     let known: Vec<_> = cluster.pools().iter().map(|pool| pool.name.clone()).collect();
     let sets = plugins
@@ -99,6 +111,7 @@ fn signs_of_a_partial_dump(cluster: &Cluster) -> impl Iterator<Item = Warning> {
     let mut namespaces = bound.chain(cluster.unbound_pods()).map(|pod| &pod.namespace);
     let only_namespace = namespaces.next().filter(|first| namespaces.all(|other| other == *first));
     let signs = [
+        cluster.is_paged().then_some(Warning::PagedList),
         (counts.node_claims > 0 && counts.node_pools == 0).then_some(Warning::NoNodePools),
         (nodes > 0).then_some(Warning::MissingNodeClaims { nodes }),
         (claims > 0).then_some(Warning::MissingNodes { claims }),

@@ -77,11 +77,18 @@ impl Meter {
         self.store.set_epoch_deadline(1);
         self.store.data_mut().stopwatch.start();
         let result = call(&mut self.store);
+        let result = self.settle_tab().and(result);
         let state = self.store.data_mut();
         state.stopwatch.lap().map_err(|OutOfTime(limit)| Failure::OutOfTime(limit))?;
         let printed = state.wasi.move_output_to(&mut state.log);
         let last_words = state.log.last_words.take().or(printed);
         result.map_err(|error| Failure::Crash(clip(self.explain(&error, last_words))))
+    }
+
+    fn settle_tab(&mut self) -> wasmtime::Result<()> {
+        let left = self.store.get_fuel()?.checked_sub(self.store.data_mut().tab.settle());
+        self.store.set_fuel(left.unwrap_or(0))?;
+        left.map(drop).ok_or_else(|| Trap::OutOfFuel.into())
     }
 
     fn explain(&self, error: &wasmtime::Error, last_words: Option<String>) -> String {
@@ -91,7 +98,12 @@ impl Meter {
                 format!("it used up its fuel of {} (limits.fuel)", self.fuel)
             }
             (Some(Trap::StackOverflow), _) => "its stack overflowed".into(),
-            (Some(_), Some(last_words)) => format!("it crashed: {last_words}"),
+            (Some(_), Some(last_words)) => {
+                format!(
+                    "it crashed: {}",
+                    last_words.split_whitespace().collect::<Vec<_>>().join(" ")
+                )
+            }
             (Some(trap), None) => format!("it crashed: {trap}"),
             (None, _) if cause.contains("fuel allocated for hostcalls") => {
                 format!("it passed more than {} KiB to the host at once", MOST_CALL_BYTES >> 10)
@@ -109,15 +121,10 @@ fn charge_for_host_call(
     let fuel = store.get_fuel()?;
     let state = store.data_mut();
     match hook {
-        CallHook::CallingHost => state.tab.open(fuel),
+        CallHook::CallingHost => state.tab.begin_host_call(fuel),
         CallHook::ReturningFromHost => {
             state.tab.charge(state.wasi.take_work());
-            if let Some(cost) = state.tab.settle() {
-                store.set_fuel(fuel.saturating_sub(cost))?;
-                if cost > fuel {
-                    return Err(Trap::OutOfFuel.into());
-                }
-            }
+            state.tab.end_host_call()?;
         }
         CallHook::CallingWasm | CallHook::ReturningFromWasm => {}
     }
@@ -172,6 +179,10 @@ impl Instance {
             .meter
             .run(|store| self.plugin.call_configure(store, &settings.to_string(), only()))?;
         let state = self.state();
+        let Registration { proposes, vetoes, scores, .. } = &state.registration;
+        if answer.is_ok() && proposes.is_empty() && vetoes.is_empty() && !scores {
+            state.log.warn("it registered no reason, veto or score, so it does nothing".into());
+        }
         Ok(answer.map(|()| state.registration.clone()).map_err(|message| LoadError::Setting {
             pointer: state.blamed.take().unwrap_or_default(),
             message: clip(message),

@@ -14,7 +14,7 @@ const FUEL_PER_POD: u64 = 20_000;
 
 /// For each call into the host, on top of one for each byte that crosses. With these prices a
 /// unit of fuel takes about as long in the host as in the guest.
-const FUEL_PER_HOST_CALL: u64 = 100;
+const FUEL_PER_HOST_CALL: usize = 100;
 pub(super) const FUEL_PER_ITEM: usize = 20;
 
 /// The most that one call may pass to the host.
@@ -49,10 +49,13 @@ impl Limits {
 }
 
 /// The fuel that the host's own work costs, which wasmtime does not count.
+///
+/// It is taken off the store only between calls. While a guest runs it keeps its count in a
+/// register, and would write that back over a change.
 #[derive(Debug, Default)]
 pub(super) struct Tab {
     owed: Cell<u64>,
-    /// The fuel that was left when the call began.
+    /// The store's fuel, as last seen.
     credit: u64,
     is_waived: bool,
 }
@@ -68,7 +71,7 @@ impl Tab {
         if self.owed.get() > self.credit { Err(Trap::OutOfFuel.into()) } else { Ok(()) }
     }
 
-    pub(super) fn open(&mut self, credit: u64) {
+    pub(super) fn begin_host_call(&mut self, credit: u64) {
         self.credit = credit;
     }
 
@@ -78,10 +81,16 @@ impl Tab {
         self.is_waived = true;
     }
 
-    /// What the call that is returning has cost.
-    pub(super) fn settle(&mut self) -> Option<u64> {
-        (!std::mem::take(&mut self.is_waived))
-            .then(|| self.owed.take().saturating_add(FUEL_PER_HOST_CALL))
+    pub(super) fn end_host_call(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_waived) {
+            Ok(())
+        } else {
+            self.charge_ahead(FUEL_PER_HOST_CALL)
+        }
+    }
+
+    pub(super) fn settle(&mut self) -> u64 {
+        self.owed.take()
     }
 }
 

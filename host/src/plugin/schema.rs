@@ -8,9 +8,17 @@ use crate::spelling::unknown;
 
 const URL: &str = "mortise://plugin/settings";
 
+/// Of a schema with its references written out. Validation runs outside the sandbox, and forty
+/// levels of two references each would take it years.
+const MOST_STEPS: usize = 50_000;
+const MOST_DEPTH: usize = 200;
+
 pub(super) fn check(schema: &Value, settings: &Value) -> Result<(), LoadError> {
     let invalid =
         |cause: String| LoadError::File(format!("its settings schema is not valid: {cause}"));
+    Expansion { root: schema, steps_left: MOST_STEPS, path: Vec::new() }
+        .visit(schema, 0)
+        .map_err(invalid)?;
     let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
     // The default loader would follow a plugin's `$ref` into the host's files.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
@@ -28,6 +36,50 @@ pub(super) fn check(schema: &Value, settings: &Value) -> Result<(), LoadError> {
         });
         explain(fault.unwrap_or(&error), schema, settings)
     })
+}
+
+struct Expansion<'a> {
+    root: &'a Value,
+    steps_left: usize,
+    /// The references that are being followed. One that recurs goes only as deep as the settings.
+    path: Vec<&'a str>,
+}
+
+impl<'a> Expansion<'a> {
+    fn visit(&mut self, value: &'a Value, depth: usize) -> Result<(), String> {
+        let steps_left = self.steps_left.checked_sub(1).filter(|_| depth < MOST_DEPTH);
+        self.steps_left =
+            steps_left.ok_or("it is too large once its references are written out")?;
+        for item in value.as_array().into_iter().flatten() {
+            self.visit(item, depth + 1)?;
+        }
+        for (key, member) in value.as_object().into_iter().flatten() {
+            match (&**key, member.as_str()) {
+                ("$ref", Some(target)) if self.path.contains(&target) => {}
+                ("$ref", Some(target)) => {
+                    let pointer = target.strip_prefix('#').filter(|pointer| !pointer.contains('%'));
+                    let found = pointer.and_then(|pointer| self.root.pointer(pointer));
+                    self.path.push(target);
+                    self.visit(
+                        found.ok_or_else(|| {
+                            format!("{target:?} is not a pointer into the schema itself")
+                        })?,
+                        depth + 1,
+                    )?;
+                    self.path.pop();
+                }
+                // These would change what a reference means.
+                ("$dynamicRef" | "$recursiveRef", Some(_)) => {
+                    return Err(format!("{key} is not supported"));
+                }
+                ("$id", Some(_)) if !std::ptr::eq(value, self.root) => {
+                    return Err("a nested $id is not supported".into());
+                }
+                _ => self.visit(member, depth + 1)?,
+            }
+        }
+        Ok(())
+    }
 }
 
 fn collect_leaves<'e, 's, 'v>(

@@ -32,6 +32,7 @@ impl Serialize for Plan {
         });
         let shadows = self.shadows.iter().map(|shadow| Shadow {
             plugins: shadow.plugins.iter().map(|name| &**name).collect(),
+            failed: shadow.failed.iter().map(|name| &**name).collect(),
             changes: shadow.changes.iter().map(|(_, would_be)| node(would_be)).collect(),
         });
         let document = Document {
@@ -153,6 +154,7 @@ struct Plugin<'a> {
 #[derive(Serialize)]
 struct Shadow<'a> {
     plugins: Vec<&'a str>,
+    failed: Vec<&'a str>,
     changes: Vec<Node<'a>>,
 }
 

@@ -38,8 +38,13 @@ impl NodeRows {
         let mut nodes: Vec<_> =
             nodes.iter().filter(|node| self.is_wide || has_something_to_say(node)).collect();
         nodes.sort_by_key(|node| (node.verdict, &node.reason, &node.pool));
-        let groups =
-            self.group(nodes, |node| (node.verdict, &node.reason, &node.pool, holds(node)));
+        // The picks are what an operator looks for, so a few of them keep their own rows.
+        let are_few =
+            nodes.iter().filter(|node| node.verdict == Verdict::Disrupt).count() <= MOST_ROWS / 3;
+        let groups = self.group(nodes, |node| {
+            let own_row = (are_few && node.verdict == Verdict::Disrupt).then_some(&node.name);
+            (node.verdict, &node.reason, &node.pool, own_row, holds(node))
+        });
         let rows = groups.iter().map(|group| {
             let node = group[0];
             let (name, prose) = self.describe(group.iter().copied());

@@ -132,8 +132,8 @@ impl Table<'_> {
             }),
             (!crowded.is_empty()).then(|| {
                 format!(
-                    "Karpenter may still swap {} for cheaper ones: prices are in no API object.",
-                    count(crowded.len(), "full node")
+                    "No other node can take the pods of {} now. A swap for a cheaper node is not predicted.",
+                    count(crowded.len(), "node")
                 )
             }),
         ];
@@ -153,11 +153,15 @@ impl Table<'_> {
             0 => "no verdict".into(),
             changes => count(changes, "verdict"),
         };
+        let failed = match &shadow.failed[..] {
+            [] => String::new(),
+            failed => format!(", but {} failed in that trial", some_of(failed.iter(), usize::MAX)),
+        };
         writeln!(f)?;
         self.page.paragraph(
             f,
             0,
-            &format!("In shadow mode, {plugins}{together} would change {changes}"),
+            &format!("In shadow mode, {plugins}{together} would change {changes}{failed}"),
             HEADING,
         )?;
         if shadow.changes.is_empty() {

@@ -183,7 +183,7 @@ impl Display for Cause {
             }
             Self::Proposed { plugin, message } => write!(f, "{plugin}: {message}"),
             Self::Marked => {
-                f.write_str("marked by mortise, for a reason that no plugin here proposes")
+                f.write_str("marked by mortise, for a reason that no enforced plugin has")
             }
             Self::Fits { pods: 1, on } => write!(f, "its pod fits on {}", some_of(on.iter(), 3)),
             Self::Fits { pods, on } => {
@@ -212,7 +212,10 @@ impl Display for Note {
             Self::FitNotChecked { pod, constraint } => {
                 write!(f, "not checked for Underutilized: pod {pod} has {constraint}")
             }
-            Self::NoRoom { pod } => write!(f, "not Underutilized: no other node has room for {pod}"),
+            Self::NoRoom { pod, is_incoming: false } => write!(f, "not Underutilized: no other node can take {pod} now"),
+            Self::NoRoom { pod, is_incoming: true } => {
+                write!(f, "not Underutilized: {pod}, which is pending or has to move, needs its room")
+            }
             Self::BalancedMayDecline => {
                 f.write_str("under Balanced, Karpenter may decline if the saving is small, and prices are not known")
             }
@@ -241,13 +244,17 @@ impl Display for Warning {
         match self {
             Self::FaultyBudget { pool, index, cause } => write!(
                 f,
-                "NodePool {pool}: budgets[{index}]: {cause}; with a faulty budget, Karpenter allows 0 for every reason"
+                "NodePool {pool}: budgets[{index}] is faulty, so Karpenter allows 0 for every reason: {cause}"
             ),
             Self::NeverFires { pool, index, schedule } => write!(
                 f,
                 "{}: budgets[{index}]: the schedule {schedule:?} never fires, which makes the budget active at all times",
                 pool.as_ref().map_or("config".into(), |pool| format!("NodePool {pool}"))
             ),
+            Self::IdleBudget { index } => {
+                write!(f, "config: budgets[{index}] limits nothing, as its list of reasons or its duration is empty")
+            }
+            Self::PagedList => f.write_str("a list in the input is one page of several (it has metadata.continue), so objects may be missing"),
             Self::UnknownPool { pool, known } => {
                 write!(f, "the config names the NodePool {pool:?}, which is not in the input{}", Suggestion::near(pool, known))
             }

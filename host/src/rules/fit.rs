@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Cause, Facts};
+use super::{Cause, Facts, protection};
 use crate::cluster::{Constraint, Node, Placement, Pod, PodTerm, Resources};
 
 /// The room that is left in the cluster.
@@ -57,7 +57,8 @@ impl<'a> Room<'a> {
                 room.repel_from(node, pod);
             }
             if node.is_leaving() || is_picked(node) {
-                homeless.extend(node.reschedulable_pods());
+                let can_leave = |pod: &&Pod| !protection::is_pinned(&facts.cluster, pod, facts.now);
+                homeless.extend(node.reschedulable_pods().filter(can_leave));
             } else if node.is_initialized() && facts.waiting_time(node).is_none() {
                 room.offer(node);
             }
@@ -74,14 +75,13 @@ impl<'a> Room<'a> {
 
     /// Finds a place for all of a node's pods, and leaves the room as it was.
     pub(crate) fn try_emptying(&mut self, node: &'a Node) -> Result<Moves<'a>, Misfit<'a>> {
+        let unchecked = |pod: &'a Pod| Some(Misfit::Unchecked(pod, pod.placement.unchecked?));
+        if let Some(misfit) = node.reschedulable_pods().find_map(unchecked) {
+            return Err(misfit);
+        }
         let own = self.offer_of[node.index];
         let guests = own.iter().flat_map(|&place| &self.offers[place].guests).copied();
         let pods: Vec<&Pod> = node.reschedulable_pods().chain(guests).collect();
-        if let Some(unchecked) =
-            pods.iter().find_map(|pod| Some(Misfit::Unchecked(pod, pod.placement.unchecked?)))
-        {
-            return Err(unchecked);
-        }
         let mut moves = Vec::new();
         let outcome = largest_first(pods).into_iter().try_for_each(|pod| {
             let place = self.find(pod, own).ok_or(Misfit::NoRoom(pod))?;
@@ -95,12 +95,20 @@ impl<'a> Room<'a> {
         outcome.map(|()| Moves(moves))
     }
 
-    pub(crate) fn cause(&self, moves: &Moves<'_>) -> Cause {
-        let mut on: Vec<Arc<str>> =
-            moves.0.iter().map(|(_, place)| self.offers[*place].node.name.clone()).collect();
-        on.sort();
-        on.dedup();
-        Cause::Fits { pods: moves.0.len(), on }
+    pub(crate) fn cause(&self, node: &Node, moves: &Moves<'_>) -> Cause {
+        let own = moves.0.iter().filter(|(pod, _)| pod.node_name.as_ref() == Some(&node.name));
+        fits_on(own.map(|(_, place)| self.offers[*place].node))
+    }
+
+    /// By the name of each node that was emptied. A pod may have moved on since its node's turn.
+    pub(crate) fn final_causes(&self) -> impl Iterator<Item = (&'a str, Cause)> {
+        let mut hosts: HashMap<&str, Vec<&Node>> = HashMap::default();
+        for offer in self.offers.iter().filter(|offer| offer.is_open) {
+            for origin in offer.guests.iter().filter_map(|pod| pod.node_name.as_deref()) {
+                hosts.entry(origin).or_default().push(offer.node);
+            }
+        }
+        hosts.into_iter().map(|(origin, hosts)| (origin, fits_on(hosts.into_iter())))
     }
 
     /// Carries out what [`Self::try_emptying`] has just found.
@@ -160,6 +168,15 @@ impl<'a> Room<'a> {
         };
         roomy.find(takes_it).map(|(place, _)| place)
     }
+}
+
+/// From the new node of each pod.
+fn fits_on<'a>(hosts: impl Iterator<Item = &'a Node>) -> Cause {
+    let mut on: Vec<Arc<str>> = hosts.map(|node| node.name.clone()).collect();
+    let pods = on.len();
+    on.sort();
+    on.dedup();
+    Cause::Fits { pods, on }
 }
 
 fn largest_first(mut pods: Vec<&Pod>) -> Vec<&Pod> {

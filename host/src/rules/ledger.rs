@@ -6,10 +6,13 @@ use foldhash::HashMap;
 
 use super::{Blocker, ConfigBudget, Facts, Scope, Standing};
 use crate::cluster::{Budget, Node, Reason};
-use crate::time::Time;
+use crate::time::{Duration, Time};
 
-/// How many firings are followed in search of the time at which a reason has room again.
-const MOST_FIRINGS: usize = 20_000;
+/// A budget that stays closed for longer counts as closed for good.
+const HORIZON: Duration = Duration::days(2 * 366);
+
+/// How many openings are followed in search of the time at which a reason has room again.
+const MOST_OPENINGS: usize = 50_000;
 
 /// What the budgets leave for one reason in one pool.
 #[derive(Debug, Clone, PartialEq)]
@@ -243,13 +246,13 @@ impl<'a> Ledger<'a> {
             let windows =
                 spent.iter().map(|&place| self.accounts[place].count.budget.window.as_ref());
             let windows: Vec<_> = windows.collect::<Option<_>>()?;
-            let (mut time, mut firings) = (self.facts.now, 0);
-            while firings < MOST_FIRINGS {
-                let Some(open) = windows.iter().find(|window| window.is_open(time)) else {
-                    return Some(time);
-                };
-                let (closes, followed) = open.closes(time);
-                (time, firings) = (closes?, firings + followed);
+            let mut time = self.facts.now;
+            for _ in 0..MOST_OPENINGS {
+                match windows.iter().find_map(|window| window.stays_open_until(time)) {
+                    Some(later) if later - self.facts.now <= HORIZON => time = later,
+                    Some(_) => return None,
+                    None => return Some(time),
+                }
             }
             None
         })

@@ -36,6 +36,17 @@ pub(super) fn pod_blockers(cluster: &Cluster, node: &Node, now: Time) -> Vec<Blo
     blockers
 }
 
+/// Whether a pod on a node that is going may never leave it. Karpenter keeps no room for such a pod.
+pub(super) fn is_pinned(cluster: &Cluster, pod: &Pod, now: Time) -> bool {
+    let is_walled_in = || match cluster.pdbs().selecting(pod)[..] {
+        [] => false,
+        [pdb] => pdb.never_allows && !pdb.lets_pass(pod),
+        _ => true,
+    };
+    pod.is_active()
+        && (pod_hold(pod, now).is_some() || !pod.tolerates_disruption() && is_walled_in())
+}
+
 fn pod_hold(pod: &Pod, now: Time) -> Option<Blocker> {
     let until = match pod.annotation(DO_NOT_DISRUPT)? {
         "true" => None,
@@ -52,7 +63,7 @@ fn add_pdb_blocker(cluster: &Cluster, pod: &Pod, blockers: &mut Vec<Blocker>) {
     match cluster.pdbs().selecting(pod)[..] {
         [] => {}
         [pdb] if pdb.disruptions_allowed > 0 => {}
-        [pdb] if pdb.always_evicts_unready && pod.ready == Some(false) => {}
+        [pdb] if pdb.lets_pass(pod) => {}
         [pdb] => {
             let name = pdb.full_name();
             let listed = blockers.iter_mut().find_map(|blocker| match blocker {

@@ -3,11 +3,8 @@
 use chrono::{NaiveDateTime, TimeZone};
 use chrono_tz::{GapInfo, Tz};
 
-use super::{Duration, Schedule, Time, is_supported};
+use super::{Duration, Schedule, Time};
 use crate::spelling::Suggestion;
-
-/// How many overlapping openings are joined before a window counts as never closing.
-const MOST_JOINED: usize = 20_000;
 
 /// Open from each firing until `duration` later, the end excluded.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,20 +29,17 @@ impl Window {
         self.firing_after(time).filter(|_| self.duration > Duration::zero())
     }
 
-    /// The first instant, from `time` on, at which it is closed, and the number of firings that
-    /// it took to find out.
-    pub(crate) fn closes(&self, mut time: Time) -> (Option<Time>, usize) {
+    /// If it is open at `time`, a later instant up to which it stays open. Overlapping openings
+    /// join, so the caller goes on from there for as long as it cares to look.
+    pub(crate) fn stays_open_until(&self, time: Time) -> Option<Time> {
         if self.schedule.never_fires() {
-            return (None, 0);
+            return Some(time + Duration::days(366));
         }
-        for joined in 1..=MOST_JOINED {
-            match self.firing_after(time - self.duration) {
-                Some(firing) if firing <= time => time = firing + self.duration,
-                // Past the supported years the calendar has run out, and not the window.
-                _ => return (is_supported(time).then_some(time), joined),
-            }
-        }
-        (None, MOST_JOINED)
+        // Any firing that covers it will do, and on a dense schedule this one gets furthest.
+        let latest =
+            self.firing_after(time - Duration::minutes(1)).filter(|firing| *firing <= time);
+        let end = latest.map(|firing| firing + self.duration).filter(|end| *end > time);
+        end.or_else(|| Some(self.firing_that_covers(time)? + self.duration))
     }
 
     fn firing_that_covers(&self, time: Time) -> Option<Time> {
@@ -99,25 +93,22 @@ mod tests {
         }
     }
 
-    #[test]
-    fn overlapping_openings_join() {
-        let mornings = window("0 9,10 * * *", 90, "UTC");
-        assert_eq!(mornings.closes(at("2027-03-10T09:00:00Z")).0, Some(at("2027-03-10T11:30:00Z")));
-        assert_eq!(mornings.opens(at("2027-03-10T11:30:00Z")), Some(at("2027-03-11T09:00:00Z")));
+    fn closes(window: &Window, time: Time) -> Option<Time> {
+        std::iter::successors(Some(time), |time| window.stays_open_until(*time)).last()
     }
 
     #[test]
-    fn a_window_with_no_gap_never_closes() {
-        for always in [window("@daily", 1440, "UTC"), window("@yearly", 600_000, "UTC")] {
-            assert_eq!(always.closes(at("2027-03-10T09:00:00Z")).0, None);
-        }
+    fn overlapping_openings_join() {
+        let mornings = window("0 9,10 * * *", 90, "UTC");
+        assert_eq!(closes(&mornings, at("2027-03-10T09:00:00Z")), Some(at("2027-03-10T11:30:00Z")));
+        assert_eq!(mornings.opens(at("2027-03-10T11:30:00Z")), Some(at("2027-03-11T09:00:00Z")));
     }
 
     #[test]
     fn a_skipped_firing_happens_right_after_the_gap() {
         let night = window("30 2 * * *", 60, "America/New_York");
         assert_eq!(night.opens(at("2027-03-14T05:00:00Z")), Some(at("2027-03-14T07:00:00Z")));
-        assert_eq!(night.closes(at("2027-03-14T07:00:00Z")).0, Some(at("2027-03-14T08:00:00Z")));
+        assert_eq!(closes(&night, at("2027-03-14T07:00:00Z")), Some(at("2027-03-14T08:00:00Z")));
     }
 
     #[test]

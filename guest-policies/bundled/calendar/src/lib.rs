@@ -7,6 +7,9 @@ use mortise_sdk::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+/// How far ahead it looks for the end of the hours, in seconds, before it asks to be asked again.
+const LOOK_AHEAD: i64 = 24 * 3600;
+
 #[derive(Deserialize, JsonSchema, Default)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
 #[schemars(extend("examples" = [{"timeZone": "Europe/Berlin", "allow": [{"schedule": "0 2 * * *", "duration": "3h"}]}]))]
@@ -119,7 +122,7 @@ impl Calendar {
             let closes = self
                 .windows
                 .iter()
-                .filter_map(|window| window.closes(now))
+                .map(|window| window.closes(now, now + LOOK_AHEAD))
                 .filter(|end| *end > now);
             return Answer::Open { until: freezes.chain(closes).min() };
         }

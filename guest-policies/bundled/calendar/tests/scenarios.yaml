@@ -50,3 +50,9 @@ error: never fires
 name: a misspelt time zone is refused
 settings: {timeZone: Europe/Berln}
 error: did you mean "Europe/Berlin"
+---
+name: a freeze may run to the end of time
+settings:
+  allow: [{schedule: "* * * * *", duration: 1m}]
+  freezes: [{from: 2027-01-01, to: 9999-12-31}]
+nodes: [{name: a, drifted: true, expect: {verdict: blocked, until: never}}]

@@ -73,10 +73,15 @@ impl Policy for Pace {
 }
 
 impl Pace {
-    /// One whose reason is not known may be of those that count.
+    /// One whose reason is not known may be of those that count, and so may a gone node's drift.
     fn counts(&self, disruption: &Disruption) -> bool {
-        disruption.is_in_scope()
-            && disruption.reason().is_none_or(|reason| self.reasons.cover(&reason))
+        let may_be_ours = |reason: String| {
+            self.reasons.cover(&reason)
+                || reason == "Drifted"
+                    && disruption.node().is_none()
+                    && self.reasons.names_a_plugins()
+        };
+        disruption.is_in_scope() && disruption.reason().is_none_or(may_be_ours)
     }
 
     fn read_history(&self, evaluation: &Evaluation) -> Vec<Timestamp> {

@@ -13,6 +13,10 @@ const SCHEDULE: &str = "mortise/schedule";
 const DURATION: &str = "mortise/duration";
 const TIME_ZONE: &str = "mortise/time-zone";
 
+/// How far ahead it looks for the end of a window, in seconds. Any team can write a schedule that
+/// opens every minute, and must not be able to use up the plugin's fuel with it.
+const LOOK_AHEAD: i64 = 900;
+
 /// How many openings are tried in search of one that all the pods of a node share.
 const MOST_OPENINGS: usize = 100;
 
@@ -102,7 +106,7 @@ fn shared_opening(windows: &[&Window], now: Timestamp) -> Opening {
             Some(_) if time > now => return Opening::Later(Some(time)),
             Some(_) => {
                 return Opening::Now {
-                    until: windows.iter().filter_map(|window| window.closes(now)).min(),
+                    until: windows.iter().map(|window| window.closes(now, now + LOOK_AHEAD)).min(),
                 };
             }
             None => break,

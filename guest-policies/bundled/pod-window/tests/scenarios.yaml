@@ -54,3 +54,11 @@ nodes:
     expect: {verdict: blocked, message: not an IANA time zone}
   - {name: plain, drifted: true, expect: disrupt}
 warning: pod default/a has a faulty window
+---
+name: a window that opens every minute costs little
+limits: {fuel: 1M}
+nodes:
+  - name: a
+    drifted: true
+    pods: [{name: a, annotations: {mortise/schedule: "* * * * *", mortise/duration: 1m}}]
+    expect: disrupt

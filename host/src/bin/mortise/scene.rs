@@ -78,13 +78,14 @@ impl Arguments {
         }
         let passed_over = input.without_objects().to_vec();
         let cluster = input.finish()?;
-        if let [first, others @ ..] = &passed_over[..] {
+        if !passed_over.is_empty() {
+            let (named, others) = passed_over.split_at(passed_over.len().min(5));
             let more = if others.is_empty() {
                 String::new()
             } else {
                 format!(" and {} more", others.len())
             };
-            terminal::warning(&format!("found no Kubernetes object in {first}{more}"));
+            terminal::warning(&format!("found no Kubernetes object in {}{more}", named.join(", ")));
         }
         Ok(cluster)
     }

@@ -87,7 +87,8 @@ impl Cutter<'_> {
         start: Position,
         role: Role,
     ) -> Result<(), Stop> {
-        match (self.receive)(Piece::new(bytes, format, start, role)) {
+        let ends_stream = self.cursor.at_least(1)?.is_empty();
+        match (self.receive)(Piece { ends_stream, ..Piece::new(bytes, format, start, role) }) {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(Stop::Unwanted),
         }

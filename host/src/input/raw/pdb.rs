@@ -1,6 +1,7 @@
 //! PodDisruptionBudgets.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::metadata::Metadata;
 use super::placement::LabelSelector;
@@ -20,6 +21,8 @@ pub(in crate::input) struct RawPdb<'a> {
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
 struct Spec<'a> {
     selector: Option<LabelSelector<'a>>,
+    max_unavailable: Option<Value>,
+    min_available: Option<Value>,
     unhealthy_pod_eviction_policy: Option<Str<'a>>,
 }
 
@@ -40,6 +43,8 @@ impl RawPdb<'_> {
                 .status
                 .and_then(|status| status.disruptions_allowed)
                 .unwrap_or(0),
+            never_allows: spec.max_unavailable.is_some_and(|most| most == 0 || most == "0%")
+                || spec.min_available.is_some_and(|least| least == "100%"),
             always_evicts_unready: spec.unhealthy_pod_eviction_policy.as_deref()
                 == Some("AlwaysAllow"),
         }

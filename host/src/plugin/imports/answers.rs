@@ -3,7 +3,7 @@
 use wasmtime::component::Resource;
 use wasmtime::{Result, bail};
 
-use super::time::instant;
+use super::time::foreseeable;
 use crate::plugin::bindings::{answers, log};
 use crate::plugin::log::clip;
 use crate::plugin::state::State;
@@ -34,7 +34,8 @@ impl answers::HostProposals for State {
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Proposals>, time: i64) -> Result<()> {
-        instant(time).map(|time| self.proposals.ask_again_at(time))
+        foreseeable(time).into_iter().for_each(|time| self.proposals.ask_again_at(time));
+        Ok(())
     }
 
     fn drop(&mut self, _: Resource<answers::Proposals>) -> Result<()> {
@@ -50,12 +51,13 @@ impl answers::HostRuling for State {
         until: Option<i64>,
     ) -> Result<()> {
         let message = self.message(message);
-        self.ruling.deny(message, until.map(instant).transpose()?);
+        self.ruling.deny(message, until.and_then(foreseeable));
         Ok(())
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Ruling>, time: i64) -> Result<()> {
-        instant(time).map(|time| self.ruling.ask_again_at(time))
+        foreseeable(time).into_iter().for_each(|time| self.ruling.ask_again_at(time));
+        Ok(())
     }
 
     fn drop(&mut self, _: Resource<answers::Ruling>) -> Result<()> {
@@ -70,7 +72,8 @@ impl answers::HostRating for State {
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Rating>, time: i64) -> Result<()> {
-        instant(time).map(|time| self.rating.ask_again_at(time))
+        foreseeable(time).into_iter().for_each(|time| self.rating.ask_again_at(time));
+        Ok(())
     }
 
     fn drop(&mut self, _: Resource<answers::Rating>) -> Result<()> {

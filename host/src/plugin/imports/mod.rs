@@ -20,9 +20,15 @@ pub use time::HeldWindow;
 use super::bindings::cluster as wit;
 use super::limits::FUEL_PER_ITEM;
 use super::state::State;
-use crate::cluster::{FieldValues, Kind, Node, NodePool, Pod};
+use crate::cluster::{FieldValues, Kind, Node, NodePool, Pod, Reason};
 
-impl wit::Host for State {}
+impl wit::Host for State {
+    fn is_bound_by(&mut self, reason: String, reasons: Vec<String>) -> Result<bool> {
+        self.tab.charge(FUEL_PER_ITEM * reasons.len());
+        let named = |name: &String| Reason::named(self.paid(name));
+        Ok(named(&reason).is_bound_by(&reasons.iter().map(named).collect::<Vec<_>>()))
+    }
+}
 
 pub(super) fn borrow<T: 'static>(index: usize) -> Resource<T> {
     Resource::new_borrow(index as u32)

@@ -51,11 +51,11 @@ impl wit::HostPod for State {
     }
 
     fn priority(&mut self, pod: Pod) -> Result<i32> {
-        Ok(self.pod_at(&pod)?.1.priority)
+        Ok(self.pod_at(&pod)?.1.priority())
     }
 
     fn requested(&mut self, pod: Pod, name: String) -> Result<i64> {
-        Ok(self.pod_at(&pod)?.1.requests.get(self.paid(&name)))
+        Ok(self.pod_at(&pod)?.1.requested(self.paid(&name)))
     }
 
     fn ready_replicas_elsewhere(&mut self, pod: Pod, at_most: u32) -> Result<u32> {

@@ -1,8 +1,8 @@
 //! The interface `time`.
 
 use chrono::{NaiveDate, NaiveTime};
+use wasmtime::Result;
 use wasmtime::component::Resource;
-use wasmtime::{Result, format_err};
 
 use crate::plugin::bindings::time as wit;
 use crate::plugin::state::{Held, State};
@@ -12,10 +12,12 @@ use crate::time::{self, Duration, Schedule, Time, Window};
 const FUEL_PER_FIRING: usize = 2000;
 
 /// For parsing a schedule, or searching the time zones for a near miss.
-const FUEL_PER_PARSE: usize = 200_000;
+const FUEL_PER_PARSE: usize = 100_000;
 
 /// Longer than any schedule, time zone or duration.
 const MOST_TEXT_BYTES: usize = 1000;
+
+const END_OF_9999: i64 = 253_402_300_799;
 
 #[derive(Debug)]
 pub struct HeldWindow(Window);
@@ -26,13 +28,14 @@ impl Held for HeldWindow {
     }
 }
 
-/// Any time that RFC 3339 can write.
-pub(super) fn instant(timestamp: i64) -> Result<Time> {
-    let time = Time::from_timestamp(timestamp, 0)
-        .filter(|time| (0..=9999).contains(&chrono::Datelike::year(time)));
-    time.ok_or_else(|| {
-        format_err!("it passed {timestamp} as a time, which is not in seconds since 1970")
-    })
+/// The nearest time that RFC 3339 can write, so that `i64::MAX` for "never" does no harm.
+fn instant(timestamp: i64) -> Time {
+    Time::from_timestamp(timestamp.clamp(0, END_OF_9999), 0).unwrap_or_default()
+}
+
+/// `None` for a time that no plan will ever be made for.
+pub(super) fn foreseeable(timestamp: i64) -> Option<Time> {
+    Some(instant(timestamp)).filter(|time| time::is_supported(*time))
 }
 
 fn short(text: &str) -> Result<&str, String> {
@@ -74,13 +77,12 @@ impl wit::Host for State {
     }
 
     fn format_duration(&mut self, seconds: i64) -> Result<String> {
-        let duration = Duration::try_seconds(seconds)
-            .ok_or_else(|| format_err!("it passed {seconds} as a duration"))?;
+        let duration = Duration::try_seconds(seconds).unwrap_or(Duration::MAX);
         Ok(self.copy(&time::format_duration(duration)))
     }
 
     fn format_time(&mut self, timestamp: i64) -> Result<String> {
-        Ok(self.copy(&time::format_time(instant(timestamp)?)))
+        Ok(self.copy(&time::format_time(instant(timestamp))))
     }
 
     fn day_bounds(
@@ -94,16 +96,9 @@ impl wit::Host for State {
 }
 
 impl State {
-    fn window_at(&self, window: &Resource<HeldWindow>, timestamp: i64) -> Result<(&Window, Time)> {
+    fn window_at(&self, window: &Resource<HeldWindow>) -> Result<&Window> {
         self.tab.charge(2 * FUEL_PER_FIRING);
-        let time = Some(instant(timestamp)?).filter(|time| time::is_supported(*time));
-        let time = time.ok_or_else(|| {
-            format_err!(
-                "it asked a window about a time outside the years {:?}",
-                time::SUPPORTED_YEARS
-            )
-        })?;
-        Ok((&self.table.get(window)?.0, time))
+        Ok(&self.table.get(window)?.0)
     }
 }
 
@@ -122,20 +117,31 @@ impl wit::HostWindow for State {
     }
 
     fn is_open(&mut self, window: Resource<HeldWindow>, timestamp: i64) -> Result<bool> {
-        let (window, time) = self.window_at(&window, timestamp)?;
-        Ok(window.is_open(time))
+        let window = self.window_at(&window)?;
+        Ok(foreseeable(timestamp).is_some_and(|time| window.is_open(time)))
     }
 
     fn opens(&mut self, window: Resource<HeldWindow>, timestamp: i64) -> Result<Option<i64>> {
-        let (window, time) = self.window_at(&window, timestamp)?;
-        Ok(window.opens(time).filter(|time| time::is_supported(*time)).map(|time| time.timestamp()))
+        let window = self.window_at(&window)?;
+        let opens = foreseeable(timestamp).and_then(|time| window.opens(time));
+        Ok(opens.filter(|time| time::is_supported(*time)).map(|time| time.timestamp()))
     }
 
-    fn closes(&mut self, window: Resource<HeldWindow>, timestamp: i64) -> Result<Option<i64>> {
-        let (window, time) = self.window_at(&window, timestamp)?;
-        let (closes, firings) = window.closes(time);
-        self.tab.charge(firings * FUEL_PER_FIRING);
-        Ok(closes.map(|time| time.timestamp()))
+    fn closes(
+        &mut self,
+        window: Resource<HeldWindow>,
+        timestamp: i64,
+        horizon: i64,
+    ) -> Result<i64> {
+        let window = self.window_at(&window)?;
+        let mut reached = timestamp;
+        while reached < horizon
+            && let Some(later) = foreseeable(reached).and_then(|time| window.stays_open_until(time))
+        {
+            self.tab.charge_ahead(2 * FUEL_PER_FIRING)?;
+            reached = later.timestamp();
+        }
+        Ok(reached.min(horizon.max(timestamp)))
     }
 
     fn drop(&mut self, window: Resource<HeldWindow>) -> Result<()> {

@@ -59,7 +59,8 @@ fn show_evaluation(evaluation: &Evaluation) {
     ];
     show![pick.node_name(), pick.reason(), pick.node().map(|node| node.is_picked())];
     show![earlier.pool_name(), earlier.label("zone"), format_time(earlier.started_at())];
-    show![earlier.node().map(|node| node.is_leaving())];
+    show![earlier.node().map(|node| node.is_leaving()), earlier.is_in_scope()];
+    show![Reasons::default().cover("MaxAge"), Reasons::default().cover("Expired")];
 }
 
 fn show_node(node: &Node, reason: &str) -> Result {
@@ -127,7 +128,12 @@ fn show_time(now: Timestamp) -> Result {
     let nights = Window::parse("0 2 * * *", parse_duration("3h")?, "Europe/Berlin")?;
     let opens = nights.opens(now).ok_or("it never opens")?;
     let (start, end) = day_bounds("2027-03-28", "Europe/Berlin")?;
-    show![nights.is_open(now), format_time(opens), nights.closes(opens).map(format_time)];
+    show![
+        nights.is_open(now),
+        format_time(opens),
+        format_time(nights.closes(opens, i64::MAX)),
+        nights.closes(opens, opens + 60) - opens
+    ];
     show![format_time(start), format_duration(end - start), day_bounds("2027-02-30", "UTC")];
     show![parse_duration("1d500ms"), Window::parse("0 0 30 2 *", 60, "UTC").err()];
     Ok(())
