@@ -101,10 +101,11 @@ mod with_other_languages {
         #[test]
         #[ignore = "needs Rust for wasm32-unknown-unknown, Python and Node.js"]
         fn one_policy_gives_the_same_plan_in_every_language() {
+            // Enough nodes that the default fuel has to grow with them.
             let values = ["keep", "first", "retire", "other"].into_iter().cycle();
-            let nodes = values.take(300).enumerate().map(|(number, value)| {
+            let nodes = values.take(2000).enumerate().map(|(number, value)| {
                 let node = node(&format!("n{number}")).label("lifecycle", value);
-                if number % 3 == 0 { node.drifted() } else { node }
+                if number % 7 != 0 { node.drifted() } else { node }
             });
             let folder =
                 cluster![pool("general").consolidating().limit("30%")].with_all(nodes).folder();

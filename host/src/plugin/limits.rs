@@ -9,7 +9,8 @@ use crate::cluster::Counts;
 use crate::time::Duration;
 
 const BASE_FUEL: u64 = 500_000_000;
-const FUEL_PER_NODE: u64 = 1_000_000;
+/// A node can be asked about five times or more, and one call into JavaScript costs half a million.
+const FUEL_PER_NODE: u64 = 4_000_000;
 const FUEL_PER_POD: u64 = 20_000;
 
 /// For each call into the host, on top of one for each byte that crosses. With these prices a
@@ -31,7 +32,7 @@ pub(crate) struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory: 256 << 20, fuel: None, time: Duration::seconds(30) }
+        Self { memory: 256 << 20, fuel: None, time: Duration::seconds(60) }
     }
 }
 

@@ -57,7 +57,12 @@ impl Policy for PodWindow {
     fn veto(&mut self, evaluation: &Evaluation, node: &Node, _: &str, ruling: &Ruling) -> Result {
         let now = evaluation.now();
         let (mut all, mut closed) = (Vec::new(), None);
-        for pod in node.pods(&self.scheduled).into_iter().chain(node.pods(&self.timed)) {
+        let mut pods = node.pods(&self.scheduled);
+        if node.count_pods(&self.timed) as usize > pods.len() {
+            // One of these has a duration and no schedule.
+            pods = node.pods(&self.timed);
+        }
+        for pod in pods {
             let terms = [SCHEDULE, DURATION, TIME_ZONE].map(|key| pod.annotation(key));
             match self.windows.entry(terms.clone()).or_insert_with_key(parse) {
                 // Its owner asked for protection, so a slip must not take that away. It is no
