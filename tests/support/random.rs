@@ -9,6 +9,8 @@ use super::*;
 
 pub const POOLS: [&str; 2] = ["general", "other"];
 
+type Change = fn(Node) -> Node;
+
 #[derive(Debug)]
 pub struct World {
     /// For each pool.
@@ -131,7 +133,7 @@ impl Truth {
             .in_pool(POOLS[self.pool])
             .aged(self.age_minutes)
             .last_pod_event(self.quiet_minutes);
-        let changes: [(bool, fn(Node) -> Node); 7] = [
+        let changes: [(bool, Change); 7] = [
             (!self.is_initialized, Node::uninitialized),
             (!self.is_ready, |node| node.condition("Ready", "False", 1)),
             (self.is_leaving, |node| node.leaving("Drifted")),
