@@ -51,3 +51,13 @@ fn each_passes_its_own_scenarios_and_takes_its_own_example() {
         assert_has(&Run::of(command.arg(format!("{sources}/{name}"))).ok(), &["passed, 0 failed"]);
     }
 }
+
+#[test]
+fn zone_rollout_keeps_a_plugins_reason_in_its_zone_between_waves() {
+    let aged =
+        |name, zone, minutes| node(name).aged(minutes).label("topology.kubernetes.io/zone", zone);
+    let plugins = "plugins: [{name: age, use: 'builtin:max-age', settings: {age: 1d}}, {name: zones, use: 'builtin:zone-rollout'}]";
+    let scenario = cluster![pool("general"), aged("a2", "a", 2000), aged("b1", "b", 3000)];
+    assert_eq!(scenario.config(plugins).plan().picked(), ["b1"]);
+    assert_eq!(scenario.with(aged("a-new", "a", 10)).config(plugins).plan().picked(), ["a2"]);
+}

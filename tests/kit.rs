@@ -59,6 +59,7 @@ fn a_mistake_in_a_scenario_is_an_error_with_its_line() {
         ("nodes: [{name: a, age: old}]", "\"old\" is not a duration"),
         ("nodes: [{name: a}, {name: a}]", "an earlier node is named \"a\" too"),
         ("nodes: [{name: a, pods: [{name: p, owner: web}]}]", "such as ReplicaSet/web"),
+        ("nodes: [{name: a, labels: {k: 5.10}}]", "put it in quotes"),
         ("", "is empty"),
     ] {
         assert_has(&testing(scenario).refused(), &[expected]);

@@ -72,6 +72,11 @@ fn what_was_pulled_works_offline_and_a_tag_is_looked_up_while_it_can_be() {
     push(&folder, &tag);
     assert_has(&plan_with(&folder, &tag).ok(), &["p: moved"]);
 
+    // A pull that fails half-way leaves the tag at what worked.
+    folder.write("guest.wasm", Guest::vetoing("(call $deny (local.get $answer) «lost»)").build());
+    std::fs::remove_file(registry.blob(&push(&folder, &tag).1)).unwrap();
+    assert_has(&plan_with(&folder, &tag).refused(), &["cannot pull"]);
+
     registry.stop();
     let run = plan_with(&folder, &first);
     assert!(!run.stderr.contains("plugin"), "{}", run.stderr);

@@ -18,7 +18,7 @@ pub(crate) struct Source {
 
 #[derive(Debug, Clone)]
 enum Place {
-    Bundled(&'static [u8]),
+    InMemory(Cow<'static, [u8]>),
     File(PathBuf),
     #[cfg(feature = "oci")]
     Registry(crate::registry::Reference),
@@ -33,10 +33,9 @@ pub(crate) struct Fetched {
 impl Source {
     pub(crate) fn parse(text: &str, folder: &Path) -> Result<Self, String> {
         let place = if let Some(name) = text.strip_prefix("builtin:") {
-            Place::Bundled(
-                bundled::bytes(name)
-                    .ok_or_else(|| unknown("bundled plugin", name, &bundled::names()))?,
-            )
+            let bytes = bundled::bytes(name)
+                .ok_or_else(|| unknown("bundled plugin", name, &bundled::names()))?;
+            Place::InMemory(bytes.into())
         } else if text.starts_with("oci:") {
             registry(text)?
         } else if text.contains("://") {
@@ -51,10 +50,16 @@ impl Source {
         Ok(Self { text: text.into(), place })
     }
 
+    /// One that always gives these bytes.
+    #[cfg(feature = "cli")]
+    pub(crate) fn fixed(text: &str, bytes: Cow<'static, [u8]>) -> Self {
+        Self { text: text.into(), place: Place::InMemory(bytes) }
+    }
+
     #[cfg_attr(not(feature = "oci"), expect(unused_variables, reason = "only registries use it"))]
     pub(crate) fn fetch(&self, cache: &Cache) -> Result<Fetched, String> {
         match &self.place {
-            Place::Bundled(bytes) => Ok(Fetched { bytes: Cow::Borrowed(bytes), warning: None }),
+            Place::InMemory(bytes) => Ok(Fetched { bytes: bytes.clone(), warning: None }),
             Place::File(path) => Ok(Fetched { bytes: read_file(path)?.into(), warning: None }),
             #[cfg(feature = "oci")]
             Place::Registry(reference) => {

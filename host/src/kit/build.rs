@@ -34,14 +34,16 @@ pub fn needs_build(folder: &Path) -> bool {
     let built = modified(&folder.join(PLUGIN_FILE));
     let is_source = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        let is_output = ["target", "node_modules", "__pycache__", "tests"].contains(&&*name);
+        let is_output = name == "__pycache__"
+            || entry.depth() == 1 && ["target", "node_modules", "tests"].contains(&&*name);
         entry.depth() == 0
             || !(is_output
                 || name.starts_with('.')
                 || name.ends_with(".md")
                 || name == "mortise.yaml")
     };
-    let mut sources = WalkDir::new(folder).into_iter().filter_entry(is_source).flatten();
+    let mut sources =
+        WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_source).flatten();
     language_of(folder).is_some()
         && sources.any(|entry| entry.file_type().is_file() && modified(entry.path()) > built)
 }
@@ -75,7 +77,7 @@ pub fn build(folder: &Path) -> Result<PathBuf> {
     let path = folder.join(PLUGIN_FILE);
     let component =
         as_component(&bytes).map_err(Error::msg).context("what was built is no plugin")?;
-    std::fs::write(&path, component).with_context(|| format!("cannot write {}", path.display()))?;
+    super::replace_file(&path, &component)?;
     Ok(path)
 }
 

@@ -6,6 +6,7 @@ mod profile;
 mod scaffold;
 mod scenario;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result};
@@ -25,6 +26,7 @@ use crate::registry::Reference;
 /// The commands that load plugins, with the cache that they share.
 pub struct Kit {
     cache: Cache,
+    warn: fn(&str),
 }
 
 /// Where a plugin stands in a registry.
@@ -34,15 +36,12 @@ pub struct Shipment {
     pub reference: String,
     /// Of the `.wasm` itself, for a config's `sha256`.
     pub sha256: String,
-    /// Why a tag was taken from the cache, and not looked up.
-    #[serde(skip)]
-    pub offline: Option<String>,
 }
 
 impl Kit {
     /// With no folder, nothing is kept.
-    pub fn new(cache: Option<PathBuf>) -> Self {
-        Self { cache: Cache::new(cache) }
+    pub fn new(cache: Option<PathBuf>, warn: fn(&str)) -> Self {
+        Self { cache: Cache::new(cache), warn }
     }
 
     /// The bundled plugins.
@@ -58,7 +57,7 @@ impl Kit {
             .map(serde_saphyr::from_str)
             .transpose()
             .context("the settings are not YAML or JSON")?;
-        let bytes = source(plugin)?.fetch(&self.cache).map_err(Error::msg)?.bytes;
+        let bytes = self.fetch(plugin)?;
         let inspection = self.examine(plugin, &bytes, given)?;
         if let (Some(_), Err(refusal)) = (settings, &inspection.registration) {
             anyhow::bail!("{plugin} refuses the settings: {refusal}");
@@ -68,39 +67,64 @@ impl Kit {
 
     /// Runs the scenarios in `folder/tests` on a plugin, named as for [`Self::inspect`].
     pub fn test(&self, folder: &Path, plugin: &str) -> Result<TestReport> {
-        let source = source(plugin)?;
+        let bytes = self.fetch(plugin)?;
         // A file that is no plugin should be one error, and not one for each scenario.
-        let bytes = source.fetch(&self.cache).map_err(Error::msg)?.bytes;
         let name = self.examine(plugin, &bytes, None)?.description.name;
         let name = if name.is_empty() { "plugin" } else { &name };
-        scenario::run_all(&folder.join("tests"), name, &source, &self.cache)
+        scenario::run_all(&folder.join("tests"), name, &Source::fixed(plugin, bytes), &self.cache)
     }
 
     /// Checks that it is a plugin, and pushes it as a component.
     pub fn push(&self, plugin: &str, reference: &str) -> Result<Shipment> {
         let reference = Reference::parse(reference).map_err(Error::msg)?;
-        let bytes = source(plugin)?.fetch(&self.cache).map_err(Error::msg)?.bytes;
+        let bytes = self.fetch(plugin)?;
         let inspection = self.examine(plugin, &bytes, None)?;
         let component = as_component(&bytes).map_err(Error::msg)?;
         let pinned = reference.push(&component, &inspection).map_err(Error::msg)?;
-        Ok(Shipment { reference: pinned.to_string(), sha256: sha256(&component), offline: None })
+        Ok(Shipment { reference: pinned.to_string(), sha256: sha256(&component) })
     }
 
-    /// Into the cache and, if one is named, into a file.
+    /// Into the cache and, if one is named, into a file. It has to be a plugin.
     pub fn pull(&self, reference: &str, file: Option<&Path>) -> Result<Shipment> {
         let pulled = Reference::parse(reference)
             .and_then(|each| each.pull(&self.cache))
             .map_err(Error::msg)?;
-        let sha256 = sha256(&pulled.bytes);
+        if let Some(cause) = &pulled.offline {
+            (self.warn)(&format!(
+                "the registry cannot be reached ({cause}); this is what the tag last was"
+            ));
+        }
+        self.examine(reference, &pulled.bytes, None)?;
         match file {
-            Some(file) => std::fs::write(file, &pulled.bytes)
-                .with_context(|| format!("cannot write {}", file.display()))?,
+            Some(file) => replace_file(file, &pulled.bytes)?,
             None => anyhow::ensure!(
-                self.cache.get(crate::cache::Shelf::Pulled, &format!("sha256:{sha256}")).is_some(),
+                pulled.is_kept,
                 "the cache cannot be written; set MORTISE_CACHE_DIR to a folder that can, or name a file to pull to"
             ),
         }
-        Ok(Shipment { reference: pulled.pinned.to_string(), sha256, offline: pulled.offline })
+        Ok(Shipment { reference: pulled.pinned.to_string(), sha256: sha256(&pulled.bytes) })
+    }
+
+    fn fetch(&self, plugin: &str) -> Result<Cow<'static, [u8]>> {
+        let path = Path::new(plugin);
+        let built = path.join(PLUGIN_FILE);
+        let text = if bundled::bytes(plugin).is_some() && !path.is_file() && !built.exists() {
+            format!("builtin:{plugin}")
+        } else if path.is_dir() {
+            if needs_build(path) {
+                (self.warn)(&format!(
+                    "the sources in {plugin} are newer than its {PLUGIN_FILE}; run `mortise plugin build`"
+                ));
+            }
+            built.display().to_string()
+        } else {
+            plugin.into()
+        };
+        let fetched = Source::parse(&text, Path::new(""))
+            .and_then(|source| source.fetch(&self.cache))
+            .map_err(Error::msg)?;
+        fetched.warning.iter().for_each(|warning| (self.warn)(warning));
+        Ok(fetched.bytes)
     }
 
     fn examine(
@@ -114,14 +138,12 @@ impl Kit {
     }
 }
 
-fn source(plugin: &str) -> Result<Source> {
-    let path = Path::new(plugin);
-    let text = if path.is_dir() {
-        path.join(PLUGIN_FILE).display().to_string()
-    } else if bundled::bytes(plugin).is_some() && !path.exists() {
-        format!("builtin:{plugin}")
-    } else {
-        plugin.into()
-    };
-    Source::parse(&text, Path::new("")).map_err(Error::msg)
+/// By renaming, so that a full disk leaves the old file whole.
+fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
+    let written = std::fs::write(&partial, bytes).and_then(|()| std::fs::rename(&partial, path));
+    // It may never have been made.
+    written
+        .inspect_err(|_| drop(std::fs::remove_file(&partial)))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -11,7 +11,7 @@ use crate::cluster::Reason;
 use crate::plugin::Inspection;
 use crate::report::columns::{Page, Row};
 
-/// How deep nested settings are listed. It also ends a schema that refers to itself.
+/// How deep nested settings are listed.
 const MOST_DEPTH: usize = 4;
 const MOST_SETTINGS: usize = 200;
 

@@ -1,6 +1,7 @@
 //! `plugin new`: a working policy in a folder that needs nothing of this repository.
 
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -129,7 +130,7 @@ pub fn scaffold(folder: &Path, language: Language) -> Result<()> {
     for (path, text) in files {
         let path = folder.join(path);
         let written = fs::create_dir_all(path.parent().unwrap_or(folder))
-            .and_then(|()| fs::write(&path, text));
+            .and_then(|()| fs::File::create_new(&path)?.write_all(text.as_bytes()));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())

@@ -41,7 +41,7 @@ pub(super) fn check(schema: &Value, settings: &Value) -> Result<(), LoadError> {
 struct Expansion<'a> {
     root: &'a Value,
     steps_left: usize,
-    /// The references that are being followed. One that recurs goes only as deep as the settings.
+    /// The references that are being followed.
     path: Vec<&'a str>,
 }
 
@@ -55,7 +55,11 @@ impl<'a> Expansion<'a> {
         }
         for (key, member) in value.as_object().into_iter().flatten() {
             match (&**key, member.as_str()) {
-                ("$ref", Some(target)) if self.path.contains(&target) => {}
+                // The work would then double with each level of the settings, which the plugin's
+                // own example chooses.
+                ("$ref", Some(target)) if self.path.contains(&target) => {
+                    return Err(format!("its references to {target:?} form a cycle"));
+                }
                 ("$ref", Some(target)) => {
                     let pointer = target.strip_prefix('#').filter(|pointer| !pointer.contains('%'));
                     let found = pointer.and_then(|pointer| self.root.pointer(pointer));

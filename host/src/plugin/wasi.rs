@@ -65,7 +65,10 @@ impl Wasi {
     pub(super) fn move_output_to(&self, log: &mut Log) -> Option<String> {
         let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
         stdout.lines().chain(stderr.lines()).for_each(|line| log.debug(line.into()));
-        let stderr = stderr.trim();
+        // After a Python traceback, its runtime adds a Rust panic that says nothing more.
+        let is_python = stderr.contains("Traceback (most recent call last)");
+        let noise = if is_python { "\nthread '" } else { "\nnote: run with `RUST_BACKTRACE" };
+        let stderr = stderr.rsplit_once(noise).map_or(&*stderr, |(before, _)| before).trim();
         let end = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(900))..];
         (!end.is_empty()).then(|| end.into())
     }

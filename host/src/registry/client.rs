@@ -6,7 +6,7 @@ use std::time::Duration;
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use futures_util::StreamExt;
 use oci_client::client::{ClientConfig, ClientProtocol};
-use oci_client::errors::OciDistributionError;
+use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Reference, RegistryOperation};
 
@@ -116,9 +116,20 @@ impl Client {
             ServerError { code: code @ (429 | 500..), .. } => {
                 Fault::Unreachable(format!("it answers with status {code}"))
             }
-            AuthenticationFailure(_)
-            | UnauthorizedError { .. }
-            | ServerError { code: 401 | 403, .. } => {
+            RegistryError { envelope, .. }
+                if envelope
+                    .errors
+                    .iter()
+                    .any(|each| each.code == OciErrorCode::Toomanyrequests) =>
+            {
+                Fault::Unreachable("it is limiting requests".into())
+            }
+            AuthenticationFailure(said) => Fault::Refused(format!(
+                "the registry gave no token ({}); if it is not down, run `docker login {}`",
+                said.trim().lines().next().unwrap_or("with no reason"),
+                self.reference.registry()
+            )),
+            UnauthorizedError { .. } | ServerError { code: 401 | 403, .. } => {
                 let cause = match self.credentials {
                     RegistryAuth::Anonymous => {
                         "asks for credentials, and Docker's config has none for it"

@@ -9,7 +9,7 @@ use client::{Client, Fault};
 
 use crate::cache::{Cache, Shelf, sha256};
 
-/// `oci://HOST/REPOSITORY`, with a tag, a digest or both.
+/// `oci://HOST/REPOSITORY`, with a tag (`latest` by default), a digest or both.
 #[derive(Debug, Clone)]
 pub(crate) struct Reference(oci_client::Reference);
 
@@ -20,13 +20,16 @@ pub(crate) struct Pulled {
     pub(crate) pinned: Reference,
     /// Why a tag was taken from the cache, and not looked up.
     pub(crate) offline: Option<String>,
+    /// Whether it will work offline.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `plugin pull` asks"))]
+    pub(crate) is_kept: bool,
 }
 
 impl Reference {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let malformed = || {
             format!(
-                "{text:?} is not oci://HOST/REPOSITORY with a :TAG or @sha256:DIGEST, in lower case"
+                "{text:?} is not oci://HOST/REPOSITORY in lower case, with an optional :TAG or @sha256:DIGEST"
             )
         };
         let rest = text.strip_prefix("oci://").ok_or_else(malformed)?;
@@ -79,25 +82,24 @@ impl Reference {
         };
         let mut offline = None;
         let manifest = match self.0.digest() {
-            Some(digest) => by_digest(cache, digest, || fetch(&Client::manifest))?,
-            None => match fetch(&Client::manifest) {
-                Ok(manifest) => {
-                    cache.put(Shelf::Pulled, &self.to_string(), &manifest);
-                    cache.put(Shelf::Pulled, &digest_of(&manifest), &manifest);
-                    manifest
-                }
-                Err(Fault::Unreachable(cause)) => {
-                    offline = Some(cause.clone());
-                    cache.get(Shelf::Pulled, &self.to_string()).ok_or(Fault::Unreachable(cause))?
-                }
-                Err(refusal) => return Err(refusal),
-            },
+            Some(digest) => by_digest(cache, digest, || fetch(&Client::manifest))?.0,
+            None => fetch(&Client::manifest).or_else(|fault| {
+                let Fault::Unreachable(cause) = &fault else { return Err(fault) };
+                offline = Some(cause.clone());
+                cache.get(Shelf::Pulled, &self.to_string()).ok_or(fault)
+            })?,
         };
         let layer = artifact::wasm_layer(&manifest).map_err(Fault::Refused)?;
-        let bytes = by_digest(cache, &layer.digest, || {
+        let (bytes, is_kept) = by_digest(cache, &layer.digest, || {
             fetch(&|client| client.blob(&layer.digest, layer.size))
         })?;
-        Ok(Pulled { bytes, pinned: self.pinned_to(&manifest), offline })
+        // Only now, so that a pull that fails leaves the tag at what works offline.
+        let keep = |key: &String| {
+            cache.get(Shelf::Pulled, key).as_ref() == Some(&manifest)
+                || cache.put(Shelf::Pulled, key, &manifest)
+        };
+        let is_kept = is_kept && [digest_of(&manifest), self.to_string()].iter().all(keep);
+        Ok(Pulled { bytes, pinned: self.pinned_to(&manifest), offline, is_kept })
     }
 
     fn pinned_to(&self, manifest: &[u8]) -> Self {
@@ -109,13 +111,14 @@ fn digest_of(bytes: &[u8]) -> String {
     format!("sha256:{}", sha256(bytes))
 }
 
+/// The bytes, and whether the cache has them now.
 fn by_digest(
     cache: &Cache,
     digest: &str,
     fetch: impl FnOnce() -> Result<Vec<u8>, Fault>,
-) -> Result<Vec<u8>, Fault> {
+) -> Result<(Vec<u8>, bool), Fault> {
     if let Some(bytes) = cache.get(Shelf::Pulled, digest) {
-        return Ok(bytes);
+        return Ok((bytes, true));
     }
     let bytes = fetch()?;
     if digest_of(&bytes) != digest {
@@ -124,8 +127,8 @@ fn by_digest(
             digest_of(&bytes)
         )));
     }
-    cache.put(Shelf::Pulled, digest, &bytes);
-    Ok(bytes)
+    let is_kept = cache.put(Shelf::Pulled, digest, &bytes);
+    Ok((bytes, is_kept))
 }
 
 impl fmt::Display for Reference {

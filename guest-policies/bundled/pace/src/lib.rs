@@ -39,7 +39,7 @@ impl Policy for Pace {
                 return Err(Error::setting("/per", "\"0s\" would limit nothing"));
             }
             (Some(max), Some(per)) => vec![(max, per)],
-            (None, None) if settings.cooldown.is_some() => Vec::new(),
+            (None, None) if settings.cooldown > Some(Duration(0)) => Vec::new(),
             _ => return Err("it needs both max and per, or a cooldown".into()),
         };
         rates.extend(

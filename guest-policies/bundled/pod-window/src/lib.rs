@@ -34,6 +34,7 @@ type Terms = [Option<String>; 3];
 struct PodWindow {
     scheduled: PodQuery,
     timed: PodQuery,
+    complete: PodQuery,
     windows: BTreeMap<Terms, std::result::Result<Window, String>>,
     openings: BTreeMap<Vec<Terms>, Opening>,
 }
@@ -51,16 +52,23 @@ impl Policy for PodWindow {
         settings.reasons.unwrap_or_default().register(registration);
         let active = PodQuery::new().active();
         let (scheduled, timed) = (active.annotated(SCHEDULE), active.annotated(DURATION));
-        Ok(Self { scheduled, timed, windows: BTreeMap::new(), openings: BTreeMap::new() })
+        Ok(Self {
+            complete: scheduled.annotated(DURATION),
+            scheduled,
+            timed,
+            windows: BTreeMap::new(),
+            openings: BTreeMap::new(),
+        })
     }
 
     fn veto(&mut self, evaluation: &Evaluation, node: &Node, _: &str, ruling: &Ruling) -> Result {
         let now = evaluation.now();
         let (mut all, mut closed) = (Vec::new(), None);
+        // Only a pod with a duration and no schedule can be missing from the first list, and it is
+        // cheaper to count those than to read every pod twice.
         let mut pods = node.pods(&self.scheduled);
-        if node.count_pods(&self.timed) as usize > pods.len() {
-            // One of these has a duration and no schedule.
-            pods = node.pods(&self.timed);
+        if node.count_pods(&self.timed) > node.count_pods(&self.complete) {
+            pods.extend(node.pods(&self.timed));
         }
         for pod in pods {
             let terms = [SCHEDULE, DURATION, TIME_ZONE].map(|key| pod.annotation(key));

@@ -32,6 +32,8 @@ impl Policy for WorkloadGuard {
     fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
         if !settings.running_jobs && !settings.last_ready_replica {
             warn("it holds nothing without runningJobs or lastReadyReplica");
+        } else if settings.max_hold.is_some() && !settings.running_jobs {
+            warn("maxHold limits only runningJobs, which is off");
         }
         settings.reasons.unwrap_or_default().register(registration);
         let active = PodQuery::new().active();

@@ -11,7 +11,7 @@ nodes:
     pods: [{name: d, owner: Job/d, phase: Succeeded}, {name: web}]
     expect: disrupt
 ---
-name: a replica on a node that is picked or leaving is no cover
+name: a replica on a node that is picked, leaving or not ready is no cover
 settings: {lastReadyReplica: true}
 nodes:
   - {name: a, drifted: true, pods: [{name: web-1, owner: ReplicaSet/web}], expect: disrupt}
@@ -20,6 +20,9 @@ nodes:
     pods: [{name: web-2, owner: ReplicaSet/web}]
     expect: {verdict: blocked, message: ReplicaSet web would have no ready pod}
   - {name: going, leaving: {reason: Drifted}, pods: [{name: web-3, owner: ReplicaSet/web}]}
+  - name: lost
+    conditions: [{type: Ready, status: Unknown}]
+    pods: [{name: web-5, owner: ReplicaSet/web}]
   - {name: starting, pods: [{name: web-4, owner: ReplicaSet/web, ready: false}]}
 ---
 name: two replicas on one node do not cover for each other

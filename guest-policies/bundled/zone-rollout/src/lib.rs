@@ -14,7 +14,7 @@ use survey::{Stay, Survey};
 struct Settings {
     /// The label that tells zones apart. The default is topology.kubernetes.io/zone.
     topology_key: Option<String>,
-    /// Moves on from a zone that has been stuck for this long. The default is to wait.
+    /// Moves on from a zone whose node has been leaving for this long. The default is to wait.
     skip_stuck_after: Option<Duration>,
     /// The reasons that make up a rollout. The default is Drifted, which covers plugin reasons.
     reasons: Option<Reasons>,
@@ -46,7 +46,7 @@ impl Policy for ZoneRollout {
             if let Some(picked) = pick.node().filter(|_| self.survey.covers(&pick)) {
                 let stay = Stay::in_zone(
                     self.survey.zone_of(&picked),
-                    format!("{} is picked", picked.name()),
+                    &format!("{} is picked", picked.name()),
                     None,
                 );
                 self.stay_of(evaluation, &picked).get_or_insert(stay);

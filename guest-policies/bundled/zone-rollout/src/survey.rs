@@ -2,7 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use mortise_sdk::{Disruption, Duration, Evaluation, Node, Pool, Reasons, Timestamp};
+use mortise_sdk::{Disruption, Duration, Evaluation, Node, Pool, Reasons, Timestamp, warn};
+
+/// A plugin's reason has no time at which it began, so there a node this young is a replacement.
+const RECENT: i64 = 3600;
+
+/// Nodes without the label share the zone `None`.
+type Zone = Option<String>;
 
 pub struct Survey {
     pub key: String,
@@ -11,31 +17,21 @@ pub struct Survey {
 }
 
 pub struct Stay {
-    /// Nodes without the label are a zone of their own.
-    pub zone: Option<String>,
+    pub zone: Zone,
     pub message: String,
     /// When it will have been stuck for too long.
     pub skipped_at: Option<Timestamp>,
 }
 
 impl Stay {
-    pub fn in_zone(zone: Option<String>, sign: String, skipped_at: Option<Timestamp>) -> Self {
+    pub fn in_zone(zone: Zone, sign: &str, skipped_at: Option<Timestamp>) -> Self {
         let name = zone.as_deref().unwrap_or("the nodes without a zone");
         Self { message: format!("the rollout stays in {name}, where {sign}"), zone, skipped_at }
     }
 }
 
-#[derive(Default)]
-struct Zone {
-    /// The nodes that are still to go, and whether Karpenter's own blockers hold each.
-    due: Vec<(Node, bool)>,
-    /// When each of its other nodes was created.
-    others: Vec<Timestamp>,
-    last_start: Option<Timestamp>,
-}
-
 impl Survey {
-    pub fn zone_of(&self, node: &Node) -> Option<String> {
+    pub fn zone_of(&self, node: &Node) -> Zone {
         node.label(&self.key)
     }
 
@@ -44,75 +40,70 @@ impl Survey {
     }
 
     pub fn zone_under_way(&self, evaluation: &Evaluation, pool: &Pool) -> Option<Stay> {
-        let name = Some(pool.name());
-        let history = evaluation
-            .history()
-            .into_iter()
-            .filter(|each| each.pool_name() == name && self.covers(each));
-        let mut zones = self.zones(pool);
-        for disruption in history {
-            let (zone, skipped_at) =
-                (disruption.label(&self.key), self.skipped_at(disruption.started_at()));
-            let is_leaving = disruption.node().is_some();
-            if is_leaving && skipped_at.is_none_or(|time| evaluation.now() < time) {
+        let nodes = pool.nodes();
+        if nodes.iter().all(|node| self.zone_of(node).is_none()) {
+            warn(&format!(
+                "no node of the pool {} has the label {}, so it is one zone",
+                pool.name(),
+                self.key
+            ));
+        }
+        let mut stuck = Vec::new();
+        for disruption in evaluation.history() {
+            let Some(node) = disruption.node().filter(|_| self.covers(&disruption)) else {
+                continue;
+            };
+            let skipped_at = self.patience.map(|patience| disruption.started_at() + patience.0);
+            if node.pool_name() != Some(pool.name()) {
+                continue;
+            } else if skipped_at.is_none_or(|time| evaluation.now() < time) {
                 return Some(Stay::in_zone(
-                    zone,
-                    format!("{} is leaving", disruption.node_name()),
+                    self.zone_of(&node),
+                    &format!("{} is leaving", node.name()),
                     skipped_at,
                 ));
             }
-            if is_leaving || zone.is_some() {
-                zones.entry(zone).or_default().last_start = Some(disruption.started_at());
-            }
+            stuck.push(self.zone_of(&node));
         }
-        self.between_waves(evaluation.now(), zones)
+
+        let progress = self.progress(evaluation.now(), nodes);
+        let open = progress.into_iter().filter(|(zone, _)| !stuck.contains(zone));
+        let (zone, share) = open.rev().max_by_key(|(_, share)| *share)?;
+        let sign = if share > 0 { "it is furthest along" } else { "no drain is stuck" };
+        (share > 0 || !stuck.is_empty()).then(|| Stay::in_zone(zone, sign, None))
     }
 
-    fn zones(&self, pool: &Pool) -> BTreeMap<Option<String>, Zone> {
-        let mut zones: BTreeMap<_, Zone> = BTreeMap::new();
-        for node in pool.nodes().into_iter().filter(|node| !node.is_leaving()) {
-            let zone = zones.entry(self.zone_of(&node)).or_default();
-            match node.reasons().into_iter().find(|reason| self.reasons.cover(reason)) {
-                Some(reason) => {
-                    let is_blocked = node.is_blocked(&reason);
-                    zone.due.push((node, is_blocked));
-                }
-                None => zone.others.extend(node.created_at()),
-            }
+    /// For each zone that has a node which could go, how far along it is, in thousandths.
+    ///
+    /// A dump does not tell where gone nodes were, so new nodes stand in for them. That is a guess,
+    /// which is why it only chooses between zones that can go on, and never makes a rollout wait.
+    fn progress(&self, now: Timestamp, nodes: Vec<Node>) -> BTreeMap<Zone, usize> {
+        let (due, done): (Vec<_>, Vec<_>) = nodes
+            .iter()
+            .filter(|node| !node.is_leaving())
+            .partition(|node| self.reason_of(node).is_some());
+        let free = due
+            .into_iter()
+            .filter(|node| self.reason_of(node).is_some_and(|reason| !node.is_blocked(&reason)));
+        let free: Vec<_> = free.collect();
+        let drifted_since =
+            free.iter().filter_map(|node| node.claim_condition("Drifted")?.since).min();
+        let began = drifted_since.unwrap_or(now - RECENT);
+
+        let mut counts: BTreeMap<Zone, (usize, usize)> = BTreeMap::new();
+        for node in free {
+            counts.entry(self.zone_of(node)).or_default().0 += 1;
         }
-        zones
+        for node in done.into_iter().filter(|node| node.created_at() > Some(began)) {
+            counts.entry(self.zone_of(node)).and_modify(|(_, new)| *new += 1);
+        }
+        counts
+            .into_iter()
+            .map(|(zone, (free, new))| (zone, (new * 1000).div_ceil(free + new)))
+            .collect()
     }
 
-    /// With no node leaving, the zone to finish is the one of the latest known start. A dump does
-    /// not tell where gone nodes were, so else it is the one with the largest share of nodes that
-    /// are newer than the drift.
-    fn between_waves(&self, now: Timestamp, zones: BTreeMap<Option<String>, Zone>) -> Option<Stay> {
-        let due = zones.values().flat_map(|zone| &zone.due);
-        let drift_began = due.filter_map(|(node, _)| node.claim_condition("Drifted")?.since).min();
-        let begun = zones.into_iter().filter_map(|(name, zone)| {
-            let (first, _) = zone.due.first()?;
-            let replacements = zone
-                .others
-                .iter()
-                .copied()
-                .filter(|created| drift_began.is_some_and(|began| *created > began));
-            let last_progress = replacements.clone().chain(zone.last_start).max()?;
-            let replaced = replacements.count();
-            let rank = (zone.last_start, replaced * 1000 / (replaced + zone.due.len()));
-            if zone.due.iter().any(|(_, is_blocked)| !is_blocked) {
-                return Some((
-                    rank,
-                    Stay::in_zone(name, format!("{} more are due", zone.due.len()), None),
-                ));
-            }
-            let skipped_at = self.skipped_at(last_progress);
-            let stay = Stay::in_zone(name, format!("{} is stuck", first.name()), skipped_at);
-            skipped_at.is_none_or(|time| now < time).then_some((rank, stay))
-        });
-        begun.max_by_key(|(rank, _)| *rank).map(|(_, stay)| stay)
-    }
-
-    fn skipped_at(&self, since: Timestamp) -> Option<Timestamp> {
-        self.patience.map(|patience| since + patience.0)
+    fn reason_of(&self, node: &Node) -> Option<String> {
+        node.reasons().into_iter().find(|reason| self.reasons.cover(reason))
     }
 }

@@ -64,14 +64,14 @@ enum Command {
     },
     /// Upload a plugin to an OCI registry, with Docker's credentials
     Push {
-        /// A file, or a plugin's folder
+        /// A file, or a plugin's folder, which is built first if its sources have changed
         plugin: String,
         /// oci://HOST/REPOSITORY:TAG
         reference: String,
     },
     /// Download a plugin into the cache, from where it also works offline
     Pull {
-        /// oci://HOST/REPOSITORY, with a :TAG or @sha256:DIGEST
+        /// oci://HOST/REPOSITORY, with a :TAG (latest by default) or @sha256:DIGEST
         reference: String,
         /// Also write it to this file
         file: Option<PathBuf>,
@@ -88,14 +88,20 @@ enum Format {
 }
 
 pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
-    let kit = Kit::new(cache_folder());
+    let kit = Kit::new(cache_folder(), terminal::warning);
     match command {
         Command::List => output.show(&kit.list()?)?,
         Command::New { folder, lang } => {
             kit::scaffold(folder, *lang)?;
             let folder = folder.display().to_string();
+            let is_one_word = folder.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+            let quoted = if is_one_word {
+                folder.clone()
+            } else {
+                format!("'{}'", folder.replace('\'', r"'\''"))
+            };
             let next =
-                format!("  cd {}\n  {}\n  mortise plugin test", printable(&folder), lang.setup());
+                format!("  cd {}\n  {}\n  mortise plugin test", printable(&quoted), lang.setup());
             output.print(
                 &serde_json::json!({"folder": folder}),
                 &format!("Wrote a policy and its test. Next:\n{next}\n"),
@@ -120,7 +126,12 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
         Command::Inspect { plugin, settings } => {
             output.show(&kit.inspect(plugin, settings.as_deref())?)?
         }
-        Command::Push { plugin, reference } => output.shipped(&kit.push(plugin, reference)?)?,
+        Command::Push { plugin, reference } => {
+            let folder = Path::new(plugin);
+            let plugin =
+                if kit::needs_build(folder) { fresh_build(folder)? } else { plugin.clone() };
+            output.shipped(&kit.push(&plugin, reference)?)?;
+        }
         Command::Pull { reference, file } => {
             output.shipped(&kit.pull(reference, file.as_deref())?)?
         }
@@ -142,11 +153,6 @@ impl Format {
 
     /// The reference alone, so that a script can put it in a config.
     fn shipped(self, shipment: &Shipment) -> Result<()> {
-        if let Some(cause) = &shipment.offline {
-            terminal::warning(&format!(
-                "the registry cannot be reached ({cause}); this is what the tag last was"
-            ));
-        }
         self.print(shipment, &format!("{}\n", shipment.reference))
     }
 

@@ -80,7 +80,7 @@ impl Expectation {
     pub(super) fn difference(&self, plan: &Plan) -> Option<Difference> {
         let got = match plan.node(&self.node) {
             Some(node) if self.is_met_by(node) => return None,
-            Some(node) => Self::of(node).describe(),
+            Some(node) => self.counterpart(node).describe(),
             None => "no such node".into(),
         };
         Some(Difference {
@@ -106,12 +106,12 @@ impl Expectation {
     }
 
     /// The expectation that a node would meet in full, so that both sides read alike.
-    fn of(node: &NodePlan) -> Self {
+    fn counterpart(&self, node: &NodePlan) -> Self {
         let said: Vec<_> = messages(node).collect();
         Self {
             verdict: Some(node.verdict),
             reason: node.reason.as_ref().map(ToString::to_string),
-            score: (node.score != 0).then_some(node.score),
+            score: (node.score != 0 || self.score.is_some()).then_some(node.score),
             message: (!said.is_empty()).then(|| said.join("; ")),
             until: veto_ends(node),
             ..Self::default()

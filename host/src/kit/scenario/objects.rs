@@ -64,7 +64,13 @@ fn text_or(entry: Option<&Entry>, default: &str) -> Result<String> {
 
 fn texts(entry: Option<&Entry>) -> Result<Map<String, Value>> {
     let members = entry.map_or(Ok(&[][..]), Entry::members)?;
-    members.iter().map(|(key, value)| Ok((key.clone(), value.text()?.into()))).collect()
+    // Read as a number, 5.10 would turn into 5.1.
+    let text = |value: &Entry| {
+        Some(value.to_json())
+            .filter(Value::is_string)
+            .ok_or_else(|| value.refuse("is not a string; put it in quotes"))
+    };
+    members.iter().map(|(key, value)| Ok((key.clone(), text(value)?))).collect()
 }
 
 fn quantity(entry: Option<&Entry>, default: &str) -> Result<String> {

@@ -62,7 +62,10 @@ impl wit::HostPod for State {
         let (evaluation, (own, pod)) = (self.evaluation()?, self.pod_at(&pod)?);
         let nodes = evaluation.cluster().nodes_of_ready_replicas(pod);
         let staying = (nodes.inspect(|_| self.tab.charge(FUEL_PER_ITEM))).filter(|node| {
-            node.index != own.index && !evaluation.is_picked(node) && !node.is_leaving()
+            node.index != own.index
+                && !evaluation.is_picked(node)
+                && !node.is_leaving()
+                && node.is_ready()
         });
         Ok(staying.take(at_most as usize).count() as u32)
     }
