@@ -1,4 +1,4 @@
-//! Plans from what a real kubectl prints of a real API server.
+//! Plans from a real API server, and from what a real kubectl prints of it.
 
 use crate::support::api_server::ApiServer;
 use crate::support::*;
@@ -67,4 +67,87 @@ fn real_kubectl_output_gives_the_right_plan_in_both_formats() {
     ] {
         assert_eq!(from_json.of(name), expected, "{name}");
     }
+}
+
+#[test]
+#[ignore = "needs etcd, kube-apiserver and kubectl"]
+fn the_live_cluster_gives_the_dumps_answers_or_an_error() {
+    let namespace =
+        Object(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}));
+    let status = json!({"disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
+    let server = ApiServer::start();
+    server.load(
+        &cluster![
+            namespace,
+            pool("general").limit("5"),
+            pdb("db", 0).set("status", status),
+            node("guarded").drifted().pods([pod("db")]),
+            node("crowded").drifted(),
+        ]
+        .objects,
+    );
+    // Only the last page holds the pod that decides.
+    let on_crowded =
+        |name: &str| pod(name).set("spec.nodeName", "crowded").set("status", Value::Null);
+    let pods = (0..1010)
+        .map(|index| on_crowded(&format!("p{index}")))
+        .chain([on_crowded("zz").do_not_disrupt("true")]);
+    let folder = Folder::new();
+    folder.write("pods.json", Scenario::default().with_all(pods).json());
+    Run::of(server.kubectl("create -f").arg(folder.path().join("pods.json"))).ok();
+    folder.write(
+        "dump.json",
+        Run::of(&mut server.kubectl("get nodepools,nodeclaims,nodes,pods,pdb,events -A -o json"))
+            .ok(),
+    );
+
+    folder.write("admin", server.kubeconfig(|_| ()));
+    let at = chrono::Utc::now().format("%FT%TZ");
+    let ask = |question: &str, source: &str| {
+        folder.run(&format!("{question} --at {at} -o json {source}"))
+    };
+    for question in ["plan", "explain crowded", "budgets"] {
+        assert_eq!(
+            ask(question, "--kubeconfig admin").ok(),
+            ask(question, "-f dump.json").ok(),
+            "{question}"
+        );
+    }
+    let plan = ask("plan", "--kubeconfig admin").json();
+    assert_eq!(
+        (&plan["read"]["pods"], &plan["nodes"][0]["blockers"][0]["by"]),
+        (&json!(1013), &json!("shop/zz"))
+    );
+    let finding = &ask("lint", "--kubeconfig admin").json()["findings"][0];
+    assert_eq!((&finding["code"], &finding["file"]), (&json!("blocking-pdb"), &Value::Null));
+
+    folder.write("exec", server.kubeconfig(|user| {
+        let version = "client.authentication.k8s.io/v1";
+        let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": user["token"]}});
+        *user = json!({"exec": {"apiVersion": version, "command": "/bin/echo", "args": [credential.to_string()], "interactiveMode": "Never"}});
+    }));
+    let by_variable = Run::of(
+        folder.command(&format!("plan --at {at} -o json")).env("KUBECONFIG", "missing:exec"),
+    );
+    assert_eq!(by_variable.json(), plan);
+    assert_has(
+        &ask("plan", "--kubeconfig admin --context tset").refused(),
+        &["did you mean \"test\""],
+    );
+
+    for command in [
+        "create clusterrole most --verb=list --resource=nodepools,nodeclaims,nodes,pods,events",
+        "create clusterrolebinding most --clusterrole=most --user=viewer",
+    ] {
+        Run::of(&mut server.kubectl(command)).ok();
+    }
+    folder.write("viewer", server.kubeconfig(|user| user["as"] = json!("viewer")));
+    assert_has(
+        &ask("plan", "--kubeconfig viewer").refused(),
+        &["cannot list poddisruptionbudgets", "forbidden"],
+    );
+    assert_eq!(ask("budgets", "--kubeconfig viewer").ok(), ask("budgets", "-f dump.json").ok());
+
+    Run::of(&mut server.kubectl("delete crd nodeclaims.karpenter.sh")).ok();
+    assert_has(&ask("plan", "--kubeconfig admin").refused(), &["cannot list nodeclaims", "CRD"]);
 }

@@ -24,7 +24,7 @@
 //!
 //! To add a policy in plain Rust, implement [`Policy`] and pass it to [`Planner::with_plugins`].
 //! Turn off the default feature `cli` to leave out what only the binary needs, and turn on `oci`
-//! for plugins from registries.
+//! for plugins from registries and `kubernetes` to read a live cluster.
 
 mod cache;
 mod cluster;
@@ -33,6 +33,7 @@ mod input;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod kit;
+mod lint;
 mod plan;
 mod planner;
 mod plugin;
@@ -47,13 +48,20 @@ pub use cluster::{
     Class, Cluster, Condition, Constraint, Counts, Node, NodePool, Owner, Pod, Reason,
 };
 pub use config::{Config, ConfigError};
+#[cfg(feature = "kubernetes")]
+pub use input::Connection;
 pub use input::{DUMP_COMMAND, Input, InputError};
+pub use lint::{Lint, LintFinding, Severity};
 pub use plan::{
-    Consumer, Evaluation, Failure, Hook, LogLine, Mode, NodePlan, Note, OnError, Plan, PlanError,
-    Plugin, PluginFailure, PluginOutcome, Policy, PoolPlan, Proposals, Rating, Registration,
-    Ruling, Shadow, Usage, Verdict, Warning,
+    Calendar, Consumer, Evaluation, Explanation, Failure, Finding, Hook, LogLine, Mode, NodePlan,
+    Note, OnError, Plan, PlanError, Plugin, PluginAnswer, PluginFailure, PluginOutcome, Policy,
+    PoolCalendar, PoolPlan, Proposals, Rating, Registration, Ruling, Said, Shadow, Step, Turn,
+    Usage, Verdict, Warning,
 };
 pub use planner::Planner;
-pub use report::{Table, printable};
-pub use rules::{Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Disruption};
-pub use time::{Duration, Time};
+pub use report::{CalendarTable, Table, printable, to_json, to_yaml};
+pub use rules::{
+    Absence, Allowance, Blocker, BudgetRef, BudgetState, BudgetUse, Cause, Consumption, Disruption,
+    Stretch,
+};
+pub use time::{Duration, DurationError, Time, parse_duration};

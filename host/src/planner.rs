@@ -3,10 +3,11 @@
 use crate::cluster::Cluster;
 use crate::config::{Config, ConfigError, load_plugins};
 use crate::input::Input;
-use crate::plan::{self, Plan, PlanError, Plugin};
+use crate::lint::{self, Lint};
+use crate::plan::{self, Calendar, Explanation, Plan, PlanError, Plugin};
 use crate::plugin::{Runtime, on_plugin_thread};
 use crate::rules::Settings;
-use crate::time::Time;
+use crate::time::{Duration, Time};
 
 /// A config with its plugins loaded, ready to plan any number of times and from any thread.
 ///
@@ -69,5 +70,44 @@ impl Planner {
     pub fn plan(&self, cluster: &Cluster, at: Time) -> Result<Plan, PlanError> {
         on_plugin_thread(|| plan::plan(cluster, &self.settings, &self.plugins, at))
             .map_err(PlanError::NoThread)?
+    }
+
+    /// Makes the plan, and records every rule's finding on one node. `name` is its Node's or its
+    /// NodeClaim's.
+    ///
+    /// # Errors
+    /// As for [`Self::plan`], or if there is no such node.
+    pub fn explain(
+        &self,
+        cluster: &Cluster,
+        at: Time,
+        name: &str,
+    ) -> Result<Explanation, PlanError> {
+        on_plugin_thread(|| plan::explain(cluster, &self.settings, &self.plugins, at, name))
+            .map_err(PlanError::NoThread)?
+    }
+
+    /// What the NodePools' budgets and the config's allow, from a time on. `nodes` replaces the size
+    /// of every pool.
+    ///
+    /// # Errors
+    /// If the year is out of range, or the length is not from a second to 366 days.
+    pub fn budgets(
+        &self,
+        cluster: &Cluster,
+        from: Time,
+        length: Duration,
+        nodes: Option<u32>,
+    ) -> Result<Calendar, PlanError> {
+        plan::calendar(cluster, &self.settings, &self.plugins, (from, length), nodes)
+    }
+
+    /// Finds mistakes in a cluster that was read with [`Input::for_lint`]. Schedules are followed
+    /// for a year from `at`.
+    ///
+    /// # Errors
+    /// If the year is out of range.
+    pub fn lint(&self, cluster: &Cluster, at: Time) -> Result<Lint, PlanError> {
+        Ok(lint::lint(cluster, &self.settings, plan::check_time(at)?))
     }
 }

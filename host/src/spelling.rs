@@ -20,6 +20,10 @@ impl Suggestion {
             .max_by(|a, b| a.0.total_cmp(&b.0));
         Self(nearest.map(|(_, each)| each.as_ref().to_owned()))
     }
+
+    pub(crate) fn or(self, default: &str) -> String {
+        self.0.unwrap_or_else(|| default.into())
+    }
 }
 
 impl fmt::Display for Suggestion {

@@ -59,6 +59,16 @@ impl ApiServer {
         command
     }
 
+    /// A kubeconfig for the administrator, after a change to its user.
+    pub fn kubeconfig(&self, change: impl FnOnce(&mut Value)) -> String {
+        let text = std::fs::read_to_string(self.folder.path().join("kubeconfig")).unwrap();
+        let mut config: Value = serde_json::from_str(&text).unwrap();
+        let authority = &mut config["clusters"][0]["cluster"]["certificate-authority"];
+        *authority = json!(self.folder.path().join(authority.as_str().unwrap()));
+        change(&mut config["users"][0]["user"]);
+        config.to_string()
+    }
+
     /// Applies objects, and then writes the status that their controllers would.
     pub fn load(&self, objects: &[Value]) {
         let apply = |options: &str, objects: Vec<&Value>| {

@@ -97,3 +97,16 @@ impl Run {
         self.stderr
     }
 }
+
+/// What a command prints in a terminal of 80 columns, from the project's root.
+#[track_caller]
+pub fn in_narrow_terminal(arguments: &str) -> String {
+    let folder = Folder::new();
+    let text = Run::of(folder.command(arguments).current_dir(ROOT).env("COLUMNS", "80")).ok();
+    let is_pasted = |line: &&str| line.trim_start().starts_with("kubectl");
+    assert!(
+        text.lines().filter(|line| !is_pasted(line)).all(|line| line.chars().count() <= 80),
+        "{text}"
+    );
+    text
+}

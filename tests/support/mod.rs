@@ -9,7 +9,7 @@ pub mod registry;
 mod scenario;
 mod server;
 
-pub use binary::{Folder, ROOT, Run};
+pub use binary::{Folder, ROOT, Run, in_narrow_terminal};
 pub use guest::Guest;
 pub use objects::{Node, Object, ago, event, node, pdb, pod, pool};
 pub(crate) use scenario::{Answer, NOW, Scenario, cluster};

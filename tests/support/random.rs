@@ -232,3 +232,30 @@ impl Policy for Dice {
         self.end("score", node)
     }
 }
+
+/// One to four valid budgets, some with reasons and some with schedules.
+pub fn scheduled_budgets(random: &mut Rng) -> Value {
+    let budgets: Vec<Value> = (0..random.usize(1..5))
+        .map(|_| {
+            let mut budget = json!({"nodes": random.choice(["0", "1", "3", "20%", "50%"])});
+            if random.bool() {
+                let reasons =
+                    ["Empty", "Drifted", "Underutilized"].into_iter().filter(|_| random.bool());
+                budget["reasons"] = reasons.collect();
+            }
+            if random.u8(..4) > 0 {
+                let days = random
+                    .choice(["* * *", "* * mon-fri", "* * sat,sun", "* * 3", "1,15 * *"])
+                    .unwrap();
+                budget["schedule"] = json!(format!(
+                    "{} {} {days}",
+                    random.choice([0, 45]).unwrap(),
+                    random.u8(..24)
+                ));
+                budget["duration"] = json!(random.choice(["10m", "8h", "23h59m", "24h", "50h"]));
+            }
+            budget
+        })
+        .collect();
+    budgets.into()
+}

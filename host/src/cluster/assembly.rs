@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     Cluster, Counts, Event, Field, NODE_POOL_LABEL, Node, NodeClaim, NodeObject, NodePool, Pdb,
-    Pdbs, Pod, Resources, Snapshot, Text,
+    Pdbs, Pod, Resources, Snapshot, Text, Workload,
 };
 
 /// Distinct objects, each list sorted by namespace and name.
@@ -18,6 +18,7 @@ pub(crate) struct Objects {
     pub(crate) pods: Vec<Pod>,
     pub(crate) pdbs: Vec<Pdb>,
     pub(crate) events: Vec<Event>,
+    pub(crate) workloads: Vec<Workload>,
     pub(crate) others: usize,
     pub(crate) is_paged: bool,
     /// The extra fields that were kept of them.
@@ -44,9 +45,12 @@ impl Objects {
             node_of_pod.extend(std::iter::repeat_n(index, node.pods.len()));
         }
         let events_since = self.events.iter().filter_map(|event| event.time).min();
+        let mut complaints: Vec<_> =
+            self.events.iter().filter_map(|event| event.complaint.clone()).collect();
+        complaints.sort_by_key(|complaint| std::cmp::Reverse(complaint.about.last_seen));
         let mut notices: HashMap<Text, Vec<_>> = HashMap::default();
         for notice in self.events.into_iter().filter_map(|event| event.notice) {
-            notices.entry(notice.name.clone()).or_default().push(notice);
+            notices.entry(notice.about.name.clone()).or_default().push(notice);
         }
         Cluster(Arc::new(Snapshot {
             pools: self.pools,
@@ -56,6 +60,8 @@ impl Objects {
             is_paged: self.is_paged,
             pdbs: Pdbs::new(self.pdbs),
             notices,
+            complaints,
+            workloads: self.workloads,
             events_since,
             counts,
             fields: self.fields,

@@ -5,6 +5,7 @@ mod event;
 mod fields;
 mod labels;
 mod node;
+mod origin;
 mod pdb;
 mod placement;
 mod pod;
@@ -17,11 +18,12 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 pub(crate) use assembly::Objects;
-pub(crate) use event::{Event, Notice};
+pub(crate) use event::{Complaint, Event, Mention, Notice};
 pub(crate) use fields::{Field, FieldValues, Step};
 pub(crate) use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Condition, Node};
 pub(crate) use node::{Machine, NODE_POOL_LABEL, NodeClaim, NodeObject};
+pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, Workload};
 pub(crate) use pdb::{Pdb, Pdbs};
 pub use placement::Constraint;
 pub(crate) use placement::{
@@ -47,6 +49,12 @@ pub(crate) enum Kind {
     Pod,
     PodDisruptionBudget,
     Event,
+    // Only `lint` reads the rest.
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+    Job,
+    CronJob,
 }
 
 /// How many distinct objects of each kind were read.
@@ -84,6 +92,9 @@ struct Snapshot {
     is_paged: bool,
     pdbs: Pdbs,
     notices: HashMap<Text, Vec<Notice>>,
+    /// The newest first.
+    complaints: Vec<Complaint>,
+    workloads: Vec<Workload>,
     events_since: Option<Time>,
     counts: Counts,
     fields: Vec<Field>,
@@ -146,8 +157,22 @@ impl Cluster {
         let objects = objects.into_iter().filter_map(|(kind, machine)| Some((kind, machine?)));
         objects.flat_map(|(kind, machine)| {
             let named = self.0.notices.get(&machine.name).into_iter().flatten();
-            named.filter(move |notice| notice.kind == kind && notice.is_about(machine))
+            named.filter(move |notice| notice.about.kind == kind && notice.about.is_about(machine))
         })
+    }
+
+    /// What Karpenter's Events say holds a node, its NodeClaim or its pool, the newest first.
+    pub(crate) fn complaints_of(&self, node: &Node) -> Vec<Complaint> {
+        let concerns = |Complaint { about, .. }: &&Complaint| match about.kind {
+            Kind::Node => node.node_machine().is_some_and(|machine| about.is_about(machine)),
+            Kind::NodeClaim => node.claim_machine().is_some_and(|machine| about.is_about(machine)),
+            _ => node.pool_name.as_ref() == Some(&about.name),
+        };
+        self.0.complaints.iter().filter(concerns).cloned().collect()
+    }
+
+    pub(crate) fn workloads(&self) -> &[Workload] {
+        &self.0.workloads
     }
 
     /// The time of the oldest Event, which shows how far back Events were kept.

@@ -32,6 +32,7 @@ pub struct Node {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Machine {
     pub(crate) name: Text,
+    pub(crate) origin: super::Origin,
     pub(crate) uid: Option<Text>,
     pub(crate) labels: Labels,
     pub(crate) annotations: Labels,

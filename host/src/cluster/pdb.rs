@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Operator, Pod, Selector, Text};
+use super::{Labels, Limit, Operator, Origin, Pod, Selector, Text};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Pdb {
@@ -15,6 +15,9 @@ pub(crate) struct Pdb {
     pub(crate) never_allows: bool,
     /// Its `unhealthyPodEvictionPolicy` is `AlwaysAllow`.
     pub(crate) always_evicts_unready: bool,
+    pub(crate) min_available: Option<Limit>,
+    pub(crate) expected_pods: Option<u32>,
+    pub(crate) origin: Origin,
 }
 
 impl Pdb {
@@ -73,14 +76,21 @@ impl Pdbs {
         Self { all, by_namespace }
     }
 
+    pub(crate) fn all(&self) -> &[Pdb] {
+        &self.all
+    }
+
     /// The PDBs that select a pod, in name order.
     pub(crate) fn selecting(&self, pod: &Pod) -> Vec<&Pdb> {
-        let Some(index) = self.by_namespace.get(&pod.namespace) else { return Vec::new() };
-        let indexed =
-            pod.labels.iter().filter_map(|(key, value)| index.by_label.get(key)?.get(value));
+        self.matching(&pod.namespace, &pod.labels)
+    }
+
+    pub(crate) fn matching(&self, namespace: &str, labels: &Labels) -> Vec<&Pdb> {
+        let Some(index) = self.by_namespace.get(namespace) else { return Vec::new() };
+        let indexed = labels.iter().filter_map(|(key, value)| index.by_label.get(key)?.get(value));
         let mut found: Vec<&Pdb> = (indexed.flatten().chain(&index.unindexed))
             .map(|&place| &self.all[place])
-            .filter(|pdb| pdb.selector.as_ref().is_some_and(|each| each.matches(&pod.labels)))
+            .filter(|pdb| pdb.selector.as_ref().is_some_and(|each| each.matches(labels)))
             .collect();
         found.sort_by_key(|pdb| &pdb.name);
         found

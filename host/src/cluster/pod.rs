@@ -12,6 +12,7 @@ const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub struct Pod {
     pub(crate) namespace: Text,
     pub(crate) name: Text,
+    pub(crate) origin: super::Origin,
     pub(crate) node_name: Option<Text>,
     pub(crate) labels: Labels,
     pub(crate) annotations: Labels,

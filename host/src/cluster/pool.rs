@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{FieldValues, Labels, Reason, Text};
+use super::{FieldValues, Labels, Origin, Reason, Spelling, Text};
 use crate::time::{Duration, Time, Window};
 
 /// A Karpenter NodePool.
@@ -17,7 +17,12 @@ pub struct NodePool {
     pub(crate) consolidation_policy: ConsolidationPolicy,
     /// It has `spec.replicas`.
     pub(crate) is_static: bool,
+    pub(crate) template_annotations: Labels,
+    /// The template's. Only a NodeClaim's own has any effect.
+    pub(crate) termination_grace_period: Option<Duration>,
     pub(crate) fields: FieldValues,
+    pub(crate) spelling: Spelling,
+    pub(crate) origin: Origin,
 }
 
 impl NodePool {

@@ -3,12 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
-use serde_saphyr::Spanned;
 
 use super::ConfigError;
-use crate::input::{Position, yaml_fault, yaml_options};
+use crate::input::{Content, Outline, Position, yaml_fault, yaml_options};
 use crate::spelling::unknown;
 use crate::time::{Duration, parse_duration};
 
@@ -26,13 +24,6 @@ pub(crate) struct Entry {
     content: Content<Self>,
 }
 
-#[derive(Debug, Clone)]
-enum Content<T> {
-    Scalar(Value),
-    List(Vec<T>),
-    Map(Vec<(String, T)>),
-}
-
 /// The items of a list that may be missing.
 pub(crate) fn items(list: Option<&Entry>) -> Result<&[Entry], ConfigError> {
     list.map_or(Ok(&[]), Entry::items)
@@ -41,7 +32,7 @@ pub(crate) fn items(list: Option<&Entry>) -> Result<&[Entry], ConfigError> {
 impl Entry {
     /// One for each YAML document that is not empty.
     pub(crate) fn documents(file: &str, text: &str) -> Result<Vec<Self>, ConfigError> {
-        let documents: Vec<Parsed> =
+        let documents: Vec<Outline> =
             serde_saphyr::from_str_multiple_with_options(text, yaml_options()).map_err(
                 |error| {
                     let fault = yaml_fault(&error);
@@ -213,10 +204,7 @@ impl Entry {
     }
 }
 
-/// An entry that does not know its file and path yet.
-struct Parsed(Position, Content<Self>);
-
-impl Parsed {
+impl Outline {
     fn place(self, file: &Arc<str>, path: String) -> Entry {
         let dot = if path.is_empty() { "" } else { "." };
         let content = match self.1 {
@@ -237,60 +225,5 @@ impl Parsed {
             ),
         };
         Entry { file: file.clone(), position: self.0, path, content }
-    }
-}
-
-fn position_of<T>(spanned: &Spanned<T>) -> Position {
-    Position { line: spanned.referenced.line(), column: spanned.referenced.column() }
-}
-
-impl<'de> Deserialize<'de> for Parsed {
-    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        let spanned = Spanned::<Content<Self>>::deserialize(parser)?;
-        Ok(Self(position_of(&spanned), spanned.value))
-    }
-}
-
-impl<'de> Deserialize<'de> for Content<Parsed> {
-    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        parser.deserialize_any(Reader)
-    }
-}
-
-struct Reader;
-
-macro_rules! scalars {
-    ($($method:ident($type:ty)),*) => {$(
-        fn $method<E>(self, value: $type) -> Result<Self::Value, E> {
-            Ok(Content::Scalar(value.into()))
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Reader {
-    type Value = Content<Parsed>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a YAML value")
-    }
-
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok(Content::Scalar(Value::Null))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Content::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = Vec::new();
-        while let Some((key, Parsed(_, content))) = map.next_entry::<Spanned<String>, _>()? {
-            members.push((key.value.clone(), Parsed(position_of(&key), content)));
-        }
-        Ok(Content::Map(members))
     }
 }

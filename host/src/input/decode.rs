@@ -13,7 +13,7 @@ use super::interner::Interner;
 use super::merge::Object;
 use super::piece::{Format, Piece, Role};
 use super::raw::{Raw, RawOf, Str};
-use super::{DUMP_COMMAND, Fault, fields};
+use super::{DUMP_COMMAND, Fault, Outline, fields};
 use crate::cluster::{Field, Kind};
 
 /// What a piece, or an item in it, turned out to be.
@@ -35,6 +35,7 @@ pub(super) enum Outcome {
 pub(super) struct Decoder {
     interner: Interner,
     fields: Vec<Field>,
+    pub(super) is_for_lint: bool,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +47,7 @@ struct List<T> {
 
 impl Decoder {
     pub(super) fn new(fields: Vec<Field>) -> Self {
-        Self { interner: Interner::default(), fields }
+        Self { interner: Interner::default(), fields, is_for_lint: false }
     }
 
     pub(super) fn decode(
@@ -78,7 +79,10 @@ impl Decoder {
         piece: &Piece,
         outcomes: &mut Vec<Outcome>,
     ) -> Result<(), Fault> {
-        let kind = match type_name.meaning().map_err(|cause| Fault::at(piece.start, cause))? {
+        let kind = match type_name
+            .meaning(self.is_for_lint)
+            .map_err(|cause| Fault::at(piece.start, cause))?
+        {
             Meaning::List => return self.list(type_name, piece, outcomes),
             _ if matches!(piece.role, Role::Rest(_)) => return Err(no_list_kind(piece)),
             Meaning::Ours(kind) => Some(kind),
@@ -87,7 +91,8 @@ impl Decoder {
         let raw = piece.parse(RawOf(kind)).map_err(|fault| fault.naming(type_name, piece))?;
         let whole =
             if self.reads_fields_of(kind) { piece.parse(PhantomData)? } else { Value::Null };
-        outcomes.push(self.convert(raw, &whole, piece)?);
+        let outline = (kind == Some(Kind::NodePool)).then(|| piece.outline()).flatten();
+        outcomes.push(self.convert(raw, &whole, outline.as_ref(), piece)?);
         Ok(())
     }
 
@@ -109,7 +114,7 @@ impl Decoder {
             let type_name = header.type_name().or_else(|| item_type.clone());
             let type_name =
                 type_name.ok_or_else(|| fault("this item has no apiVersion and kind"))?;
-            match type_name.meaning().map_err(|cause| fault(&cause))? {
+            match type_name.meaning(self.is_for_lint).map_err(|cause| fault(&cause))? {
                 Meaning::Ours(kind) => Ok(Some(kind)),
                 Meaning::Other => Ok(None),
                 Meaning::List => Err(fault("lists are nested too deeply; pass the inner one")),
@@ -121,10 +126,18 @@ impl Decoder {
             if kinds.iter().any(|kind| self.reads_fields_of(*kind)) {
                 wholes = piece.parse(PhantomData::<List<Value>>)?.items.unwrap_or_default();
             }
+            let outline = (self.is_for_lint || kinds.contains(&Some(Kind::NodePool)))
+                .then(|| piece.outline())
+                .flatten();
+            let outlines = outline
+                .as_ref()
+                .and_then(|list| list.member("items"))
+                .map_or(&[][..], Outline::items);
             for (index, raw) in piece.parse(ItemsOf(&kinds))?.into_iter().enumerate() {
                 outcomes.push(self.convert(
                     raw,
                     wholes.get(index).unwrap_or(&Value::Null),
+                    outlines.get(index),
                     piece,
                 )?);
             }
@@ -144,11 +157,13 @@ impl Decoder {
         &mut self,
         raw: Option<Raw<'_>>,
         whole: &Value,
+        outline: Option<&Outline>,
         piece: &Piece,
     ) -> Result<Outcome, Fault> {
         let Some(raw) = raw else { return Ok(Outcome::OtherKind) };
         let fields = fields::extract(whole, raw.kind(), &self.fields, &mut self.interner);
-        match raw.convert(fields, piece.start.line, &mut self.interner) {
+        let origin = piece.origin(outline, raw.kind() == Kind::NodePool);
+        match raw.convert(fields, origin, &mut self.interner) {
             Ok(object) => Ok(Outcome::Object(object)),
             Err(cause) => Err(Fault::at(piece.start, cause)),
         }

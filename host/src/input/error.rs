@@ -21,6 +21,13 @@ pub enum InputError {
         /// What is wrong there.
         cause: String,
     },
+    /// A live cluster cannot be reached, or read whole.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Live {
+        /// What failed, and where.
+        cause: String,
+    },
     /// Nothing that a plan is made of was found.
     #[error(
         "found no NodePool, NodeClaim, Node, Pod, PodDisruptionBudget or Event in {}\n\

@@ -49,8 +49,9 @@ impl TypeName {
 
     /// An old version of one of our kinds is an error: its fields mean other things, and to
     /// pass it over would leave a hole in the plan.
-    pub(super) fn meaning(&self) -> Result<Meaning, String> {
+    pub(super) fn meaning(&self, reads_workloads: bool) -> Result<Meaning, String> {
         let (group, version) = self.api_version.split_once('/').unwrap_or(("", &self.api_version));
+        let is_read = reads_workloads && version == "v1";
         let kind = match (group, &*self.kind) {
             ("karpenter.sh", "NodePool" | "Provisioner") => Kind::NodePool,
             ("karpenter.sh", "NodeClaim" | "Machine") => Kind::NodeClaim,
@@ -58,6 +59,11 @@ impl TypeName {
             ("", "Pod") => Kind::Pod,
             ("policy", "PodDisruptionBudget") => Kind::PodDisruptionBudget,
             ("" | "events.k8s.io", "Event") => Kind::Event,
+            ("apps", "Deployment") if is_read => Kind::Deployment,
+            ("apps", "StatefulSet") if is_read => Kind::StatefulSet,
+            ("apps", "DaemonSet") if is_read => Kind::DaemonSet,
+            ("batch", "Job") if is_read => Kind::Job,
+            ("batch", "CronJob") if is_read => Kind::CronJob,
             (_, kind) if kind.ends_with("List") => return Ok(Meaning::List),
             ("", "Status") => return Err(
                 "this is an API server's reply to a request that failed, so objects are missing"

@@ -1,7 +1,9 @@
 //! Keeps one copy of each object, whatever the order of the input.
 
 use super::InputError;
-use crate::cluster::{Event, Kind, NodeClaim, NodeObject, NodePool, Objects, Pdb, Pod, Text};
+use crate::cluster::{
+    Event, Kind, NodeClaim, NodeObject, NodePool, Objects, Origin, Pdb, Pod, Text, Workload,
+};
 
 /// An object as it was found.
 #[derive(Debug)]
@@ -9,7 +11,7 @@ pub(super) struct Object {
     pub(super) namespace: Option<Text>,
     pub(super) name: Text,
     pub(super) resource_version: Option<u64>,
-    pub(super) line: u64,
+    pub(super) origin: Origin,
     pub(super) body: Body,
 }
 
@@ -21,9 +23,15 @@ pub(super) enum Body {
     Pod(Box<Pod>),
     Pdb(Box<Pdb>),
     Event(Box<Event>),
+    Workload(Kind, Box<Workload>),
 }
 
 impl Object {
+    /// A GitOps folder has a base and patches under one name, and `lint` looks at each.
+    fn is_workload(&self) -> bool {
+        matches!(self.body, Body::Workload(..))
+    }
+
     fn key(&self) -> (Kind, Option<&str>, &str) {
         let kind = match self.body {
             Body::NodePool(_) => Kind::NodePool,
@@ -32,6 +40,7 @@ impl Object {
             Body::Pod(_) => Kind::Pod,
             Body::Pdb(_) => Kind::PodDisruptionBudget,
             Body::Event(_) => Kind::Event,
+            Body::Workload(kind, _) => kind,
         };
         (kind, self.namespace.as_deref(), &self.name)
     }
@@ -70,23 +79,35 @@ impl Pile {
             let is_rival = |(copy, _): &&(Object, usize)| {
                 let is_older = copy.resource_version.is_some()
                     && copy.resource_version < newest.0.resource_version;
-                !is_older && copy.body != newest.0.body
+                !is_older && copy.body != newest.0.body && !copy.is_workload()
             };
             if let Some(rival) = copies[1..].iter().find(is_rival) {
                 return Err(self.conflict(newest, rival));
             }
         }
-        self.objects.dedup_by(|(later, _), (earlier, _)| later.key() == earlier.key());
+        self.objects.dedup_by(|(later, _), (earlier, _)| {
+            later.key() == earlier.key() && (!later.is_workload() || later.body == earlier.body)
+        });
 
         let mut objects =
             Objects { others: self.others, is_paged: self.is_paged, ..Objects::default() };
         for (object, _) in self.objects {
+            let origin = object.origin;
             match object.body {
-                Body::NodePool(pool) => objects.pools.push(*pool),
-                Body::NodeClaim(claim) => objects.claims.push(*claim),
-                Body::Node(node) => objects.nodes.push(*node),
-                Body::Pod(pod) => objects.pods.push(*pod),
-                Body::Pdb(pdb) => objects.pdbs.push(*pdb),
+                Body::NodePool(pool) => objects.pools.push(NodePool { origin, ..*pool }),
+                Body::NodeClaim(mut claim) => {
+                    claim.machine.origin = origin;
+                    objects.claims.push(*claim);
+                }
+                Body::Node(mut node) => {
+                    node.machine.origin = origin;
+                    objects.nodes.push(*node);
+                }
+                Body::Pod(pod) => objects.pods.push(Pod { origin, ..*pod }),
+                Body::Pdb(pdb) => objects.pdbs.push(Pdb { origin, ..*pdb }),
+                Body::Workload(_, workload) => {
+                    objects.workloads.push(Workload { origin, ..*workload })
+                }
                 Body::Event(event) => objects.events.push(*event),
             }
         }
@@ -95,7 +116,7 @@ impl Pile {
 
     fn conflict(&self, first: &(Object, usize), second: &(Object, usize)) -> InputError {
         let place = |(object, source): &(Object, usize)| {
-            format!("{}:{}", self.sources[*source], object.line)
+            format!("{}:{}", self.sources[*source], object.origin.line)
         };
         let object = match first.0.key() {
             (kind, Some(namespace), name) => format!("{kind:?} {namespace}/{name}"),

@@ -10,7 +10,10 @@ mod error;
 mod fields;
 mod header;
 mod interner;
+#[cfg(feature = "kubernetes")]
+mod live;
 mod merge;
+mod outline;
 mod piece;
 mod raw;
 mod source;
@@ -22,11 +25,14 @@ use std::path::Path;
 
 pub use error::InputError;
 pub(crate) use error::{Fault, Place, Position};
+#[cfg(feature = "kubernetes")]
+pub use live::Connection;
+pub(crate) use outline::{Content, Outline};
 pub(crate) use piece::{yaml_fault, yaml_options};
 pub(crate) use raw::parse_quantity;
 pub(crate) use source::{as_utf8, files_below};
 
-use crate::cluster::{Cluster, Field};
+use crate::cluster::{Cluster, Field, NodePool, Text};
 use decode::{Decoder, Outcome};
 use merge::Pile;
 
@@ -48,6 +54,14 @@ pub struct Input {
     without_objects: Vec<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    Named,
+    InFolder,
+    /// One page of a list, of which the others follow.
+    Live,
+}
+
 impl Input {
     pub(crate) fn new(fields: Vec<Field>) -> Self {
         let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8));
@@ -58,6 +72,14 @@ impl Input {
             given: Vec::new(),
             without_objects: Vec::new(),
         }
+    }
+
+    /// For [`Planner::lint`](crate::Planner::lint): also reads the pod templates of workloads, and
+    /// keeps a NodePool that no plan could be made for.
+    #[must_use]
+    pub fn for_lint(mut self) -> Self {
+        self.decoders.iter_mut().for_each(|decoder| decoder.is_for_lint = true);
+        self
     }
 
     /// Reads a file, or the YAML and JSON files in a folder and below it.
@@ -75,7 +97,8 @@ impl Input {
         for file in files {
             let name = file.display().to_string();
             let opened = File::open(&file).map_err(|cause| Fault::from(cause).within(&name))?;
-            self.read(&name, opened, in_folder).map_err(|fault| fault.within(&name))?;
+            self.read(&name, opened, if in_folder { Source::InFolder } else { Source::Named })
+                .map_err(|fault| fault.within(&name))?;
         }
         Ok(self)
     }
@@ -86,7 +109,7 @@ impl Input {
     /// As for [`Self::path`].
     pub fn stream(mut self, name: &str, stream: impl Read) -> Result<Self, InputError> {
         self.given.push(name.into());
-        self.read(name, stream, false).map_err(|fault| fault.within(name))?;
+        self.read(name, stream, Source::Named).map_err(|fault| fault.within(name))?;
         Ok(self)
     }
 
@@ -101,27 +124,34 @@ impl Input {
     /// # Errors
     /// If nothing was found, or two copies of an object differ and neither is the newer one.
     pub fn finish(self) -> Result<Cluster, InputError> {
-        drop(self.decoders);
+        let is_for_lint = self.decoders.into_iter().all(|decoder| decoder.is_for_lint);
         if self.pile.is_empty() {
             return Err(InputError::NoObjects { sources: self.given });
         }
         let mut objects = self.pile.settle()?;
+        if let Some(error) = objects.pools.iter().find_map(unreadable).filter(|_| !is_for_lint) {
+            return Err(error);
+        }
         objects.fields = self.fields;
         Ok(objects.assemble())
     }
 
-    fn read(&mut self, name: &str, stream: impl Read, in_folder: bool) -> Result<(), Fault> {
+    fn read(&mut self, name: &str, stream: impl Read, from: Source) -> Result<(), Fault> {
         let outcomes = workers::decode(&mut as_utf8(stream)?, &mut self.decoders)?;
         let source = self.pile.add_source(name);
+        let file = (from != Source::Live).then(|| Text::from(name));
         let mut found = false;
         for outcome in outcomes {
             match outcome {
-                Outcome::Object(object) => self.pile.add(object, source),
+                Outcome::Object(mut object) => {
+                    object.origin.file.clone_from(&file);
+                    self.pile.add(object, source);
+                }
                 Outcome::OtherKind => self.pile.others += 1,
-                Outcome::MorePages => self.pile.is_paged = true,
+                Outcome::MorePages => self.pile.is_paged |= from != Source::Live,
                 Outcome::List(_) | Outcome::Untyped(_) => {}
                 // A GitOps folder holds values files and kustomizations too.
-                Outcome::Foreign(_) if in_folder => continue,
+                Outcome::Foreign(_) if from == Source::InFolder => continue,
                 Outcome::Foreign(fault) => return Err(fault),
             }
             found = true;
@@ -131,4 +161,18 @@ impl Input {
         }
         Ok(())
     }
+}
+
+fn unreadable(pool: &NodePool) -> Option<InputError> {
+    let flaw = pool.spelling.unreadable.as_ref()?;
+    let cause = format!("NodePool {}: {}: {}", pool.name, flaw.path, flaw.cause);
+    Some(match &pool.origin.file {
+        Some(file) => InputError::Unreadable {
+            file: file.to_string(),
+            line: Some(pool.origin.line_of(&flaw.path)),
+            column: None,
+            cause,
+        },
+        None => InputError::Live { cause },
+    })
 }

@@ -5,10 +5,14 @@ use std::sync::Arc;
 use serde::de::DeserializeSeed;
 
 use super::header::TypeName;
-use super::{Fault, Position};
+use super::{Fault, Outline, Position};
+use crate::cluster::Origin;
 
 /// How deep an object may nest. Real ones reach about 40, in a CRD's schema.
-const MOST_DEPTH: usize = 128;
+pub(super) const MOST_DEPTH: usize = 128;
+
+/// How many values the aliases of one piece may stand for.
+const MOST_REPLAYED: usize = 1_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
@@ -78,6 +82,26 @@ impl Piece {
         result.map_err(|fault| Fault::at(self.in_file(fault.position), fault.cause))
     }
 
+    /// JSON is YAML too, and only that parser tells where values are.
+    pub(super) fn outline(&self) -> Option<Outline> {
+        serde_saphyr::from_str_with_options(&self.text, yaml_options()).ok()
+    }
+
+    /// Where the piece is or, given its outline, an object in it. Only a NodePool's fields are
+    /// pointed at.
+    pub(super) fn origin(&self, object: Option<&Outline>, has_fields: bool) -> Origin {
+        let line = |position| self.in_file(Some(position)).line;
+        let fields =
+            object.filter(|_| has_fields).and_then(|object| object.member("spec")).map(|spec| {
+                let mut fields = Vec::new();
+                spec.walk("spec", &mut |path, position| {
+                    fields.push((path.to_owned(), line(position)))
+                });
+                fields.into()
+            });
+        Origin { file: None, line: object.map_or(self.start.line, |object| line(object.0)), fields }
+    }
+
     fn in_file(&self, position: Option<Position>) -> Position {
         let Some(Position { line, column }) = position else { return self.start };
         let column = if line <= 1 { self.start.column - 1 + column } else { column };
@@ -99,6 +123,7 @@ pub(crate) fn yaml_options() -> serde_saphyr::Options {
     budget.enforce_alias_anchor_ratio = false;
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
+    options.alias_limits.max_total_replayed_events = MOST_REPLAYED;
     options.with_snippet = false;
     options.emit_comments = false;
     options
@@ -109,7 +134,14 @@ pub(crate) fn yaml_fault(error: &serde_saphyr::Error) -> Fault {
         .map(|location| Position { line: location.line(), column: location.column() });
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let mut fault = without_position(&message, position);
-    if fault.cause.starts_with("invalid i") {
+    if fault.cause.contains("limits breached: Depth") || fault.cause.contains("recursion limit") {
+        fault.cause = too_deep();
+    } else if fault.cause.contains("total_replayed_events")
+        || fault.cause.contains("RecordedAnchorEvents")
+    {
+        fault.cause =
+            format!("its aliases expand to more than the limit of {MOST_REPLAYED} values");
+    } else if fault.cause.starts_with("invalid i") {
         fault.cause = "expected a whole number, without quotes".into();
     } else if fault.cause.contains("unknown value")
         || fault.cause.contains("unexpected character: `@")
@@ -117,6 +149,10 @@ pub(crate) fn yaml_fault(error: &serde_saphyr::Error) -> Fault {
         fault.cause += "; a value that starts with * or @, such as a schedule, needs quotes";
     }
     fault
+}
+
+pub(super) fn too_deep() -> String {
+    format!("this value nests deeper than the limit of {MOST_DEPTH} levels")
 }
 
 fn json_fault(error: &serde_json::Error) -> Fault {

@@ -52,7 +52,9 @@ fn is_manifest(path: &Path) -> bool {
 pub(crate) fn as_utf8<'a>(stream: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let (start, stream) = peek(stream)?;
     let (start, stream) = match start[..] {
-        [0x1f, 0x8b, ..] => peek(MultiGzDecoder::new(stream))?,
+        [0x1f, 0x8b, ..] => {
+            peek(Inflating { gzip: MultiGzDecoder::new(stream.take(u64::MAX)), produced: 0 })?
+        }
         _ => (start, stream),
     };
     let encoding = match start[..] {
@@ -73,4 +75,29 @@ fn peek<'a>(mut stream: impl Read + 'a) -> io::Result<(Vec<u8>, Box<dyn Read + '
     let mut start = Vec::new();
     stream.by_ref().take(4).read_to_end(&mut start)?;
     Ok((start.clone(), Box::new(Cursor::new(start).chain(stream))))
+}
+
+/// Dumps shrink about 20 times, and a few thousand copies of one pod about 200 times.
+const MOST_INFLATION: u64 = 500;
+const ALWAYS_INFLATED: u64 = 64 << 20;
+
+struct Inflating<R> {
+    /// `Take` counts the bytes that go in.
+    gzip: MultiGzDecoder<io::Take<R>>,
+    produced: u64,
+}
+
+impl<R: Read> Read for Inflating<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.gzip.read(buffer)?;
+        self.produced += length as u64;
+        let consumed = u64::MAX - self.gzip.get_ref().limit();
+        if self.produced > ALWAYS_INFLATED.max(consumed.saturating_mul(MOST_INFLATION)) {
+            let cause = format!(
+                "it unpacks to more than the limit of {MOST_INFLATION} times its size; if it is a dump, unpack it first"
+            );
+            return Err(io::Error::other(cause));
+        }
+        Ok(length)
+    }
 }

@@ -16,8 +16,6 @@ pub use profile::{Catalogue, Profile};
 pub use scaffold::{Language, scaffold};
 pub use scenario::TestReport;
 
-pub use crate::report::documents::{to_json, to_yaml};
-
 use crate::cache::{Cache, sha256};
 use crate::config::Source;
 use crate::plugin::{Inspection, Runtime, as_component, bundled, on_plugin_thread};

@@ -95,7 +95,7 @@ impl Catalogue {
 }
 
 pub(super) fn page(f: &Formatter<'_>) -> Page {
-    Page { width: f.width().filter(|width| *width > 0), has_colour: true }
+    Page { has_colour: true, ..Page::of(f) }
 }
 
 fn row(cells: &[&str], prose: &str) -> Row {

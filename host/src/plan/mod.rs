@@ -1,6 +1,8 @@
 //! The planner: a cluster, settings, policies and a time go in, and a [`Plan`] comes out.
 
+mod calendar;
 mod evaluation;
+mod explanation;
 mod outcome;
 mod panel;
 mod picking;
@@ -9,7 +11,10 @@ mod warning;
 
 use std::sync::Arc;
 
+pub(crate) use calendar::calendar;
+pub use calendar::{Calendar, PoolCalendar};
 pub use evaluation::Evaluation;
+pub use explanation::{Explanation, Finding, PluginAnswer, Said, Step, Turn};
 pub use outcome::{
     Consumer, Hook, NodePlan, Note, Plan, PluginFailure, PluginOutcome, PoolPlan, Shadow, Verdict,
 };
@@ -18,9 +23,10 @@ pub use policy::{
 };
 pub use warning::Warning;
 
-use crate::cluster::{Cluster, Reason};
+use crate::cluster::{Cluster, Node, Reason};
 use crate::rules::{Facts, Ledger, Settings};
 use crate::time::{self, Duration, SUPPORTED_YEARS, Time};
+use explanation::Trace;
 use picking::Pass;
 
 /// Why there is no plan.
@@ -44,6 +50,17 @@ pub enum PlanError {
     )]
     #[non_exhaustive]
     UnsupportedTime { at: Time },
+    /// A calendar cannot be this long, or this short.
+    #[error("cannot look {} ahead: the span must be from 1s to 366d", time::format_duration(*length))]
+    #[non_exhaustive]
+    UnsupportedSpan { length: Duration },
+    /// The node to explain is not in the cluster.
+    #[error(
+        "no Node or NodeClaim is named {name:?}{}",
+        nearest.as_ref().map(|nearest| format!("; did you mean {nearest:?}?")).unwrap_or_default()
+    )]
+    #[non_exhaustive]
+    NoSuchNode { name: String, nearest: Option<String> },
     /// The cluster was read without a field that a plugin needs.
     #[error(
         "plugin {plugin:?} reads {field}, which was not kept of this cluster; read the cluster \
@@ -62,16 +79,50 @@ pub(crate) fn plan(
     plugins: &[Plugin],
     at: Time,
 ) -> Result<Plan, PlanError> {
-    let at = chrono::SubsecRound::trunc_subsecs(at, 0);
-    check(cluster, plugins, at)?;
+    plan_following(cluster, settings, plugins, at, None).map(|(plan, _)| plan)
+}
+
+pub(crate) fn explain(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugins: &[Plugin],
+    at: Time,
+    name: &str,
+) -> Result<Explanation, PlanError> {
+    let node = explanation::find(cluster, name)?;
+    let (plan, Trace { steps, answers, .. }) =
+        plan_following(cluster, settings, plugins, at, Some(node))?;
+    Ok(Explanation {
+        node: plan.nodes[node.index].clone(),
+        plan,
+        steps,
+        answers,
+        complaints: cluster.complaints_of(node),
+    })
+}
+
+fn plan_following(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugins: &[Plugin],
+    at: Time,
+    followed: Option<&Node>,
+) -> Result<(Plan, Trace), PlanError> {
+    let at = check_time(at)?;
+    check_fields(cluster, plugins)?;
     let facts = Arc::new(Facts::new(cluster, settings.node_repair, at));
     let pass_with = |shadowed: &[&Plugin]| {
         let takes_part = |plugin: &&Plugin| {
             plugin.mode == Mode::Enforce || shadowed.iter().any(|each| each.name == plugin.name)
         };
-        Pass::run(&facts, settings, &plugins.iter().filter(takes_part).collect::<Vec<_>>())
+        Pass::run(
+            &facts,
+            settings,
+            &plugins.iter().filter(takes_part).collect::<Vec<_>>(),
+            followed,
+        )
     };
-    let Pass { nodes, plugins: mut outcomes } = pass_with(&[])?;
+    let Pass { nodes, plugins: mut outcomes, trace } = pass_with(&[])?;
 
     // Each shadowed plugin alone, to show what it does, and then all, since they interact.
     let shadowed: Vec<&Plugin> =
@@ -102,7 +153,7 @@ pub(crate) fn plan(
     }
     outcomes.sort_by_key(|outcome| plugins.iter().position(|plugin| plugin.name == outcome.name));
 
-    Ok(Plan {
+    let plan = Plan {
         at,
         read: cluster.counts(),
         pools: pools(&facts, settings, &picking::graceful_reasons(&facts, plugins)),
@@ -110,13 +161,17 @@ pub(crate) fn plan(
         plugins: outcomes,
         shadows,
         warnings: warning::warnings(cluster, settings, plugins),
-    })
+    };
+    Ok((plan, trace))
 }
 
-fn check(cluster: &Cluster, plugins: &[Plugin], at: Time) -> Result<(), PlanError> {
-    if !time::is_supported(at) {
-        return Err(PlanError::UnsupportedTime { at });
-    }
+/// Answers are for whole seconds.
+pub(crate) fn check_time(at: Time) -> Result<Time, PlanError> {
+    let at = chrono::SubsecRound::trunc_subsecs(at, 0);
+    if time::is_supported(at) { Ok(at) } else { Err(PlanError::UnsupportedTime { at }) }
+}
+
+fn check_fields(cluster: &Cluster, plugins: &[Plugin]) -> Result<(), PlanError> {
     for plugin in plugins {
         if let Some(field) =
             plugin.registration.fields.iter().find(|field| !cluster.has_field(field))

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::explanation::{PluginAnswer, Said, Trace};
 use super::policy::AskAgain;
 use super::{
     Evaluation, Failure, Hook, LogLine, OnError, PlanError, Plugin, PluginFailure, PluginOutcome,
@@ -22,6 +23,7 @@ pub(super) enum Halt {
 
 pub(super) struct Panel<'a> {
     seats: Vec<Seat<'a>>,
+    pub(super) trace: Trace,
 }
 
 struct Seat<'a> {
@@ -29,27 +31,30 @@ struct Seat<'a> {
     /// `None` once it has crashed.
     policy: Option<Box<dyn Policy>>,
     outcome: PluginOutcome,
+    /// What its latest answer said of asking again.
+    answer_lasts_until: Option<Time>,
 }
 
 impl<'a> Panel<'a> {
-    pub(super) fn new(plugins: &[&'a Plugin]) -> Self {
-        Self { seats: plugins.iter().copied().map(Seat::new).collect() }
+    pub(super) fn new(plugins: &[&'a Plugin], trace: Trace) -> Self {
+        Self { seats: plugins.iter().copied().map(Seat::new).collect(), trace }
     }
 
     /// Gives each plugin that has not crashed a fresh start.
     pub(super) fn restart(&mut self) {
+        self.trace.restart();
         for seat in self.seats.iter_mut().filter(|seat| seat.policy.is_some()) {
             *seat = Seat::new(seat.plugin);
         }
     }
 
-    pub(super) fn finish(self) -> Vec<PluginOutcome> {
+    pub(super) fn finish(self) -> (Vec<PluginOutcome>, Trace) {
         let finish = |mut seat: Seat<'_>| {
             seat.retire();
             seat.outcome.usage.log.splice(..0, seat.plugin.warning.clone().map(LogLine::Warning));
             seat.outcome
         };
-        self.seats.into_iter().map(finish).collect()
+        (self.seats.into_iter().map(finish).collect(), self.trace)
     }
 
     /// Of two plugins that propose the same reason, the first gives the cause. The flag says
@@ -61,7 +66,8 @@ impl<'a> Panel<'a> {
     ) -> Result<(Vec<(Reason, Cause)>, bool), Halt> {
         let mut found: Vec<(Reason, Cause)> = Vec::new();
         let mut is_complete = true;
-        for seat in self.asked(node, |plugin| !plugin.registration.proposes.is_empty()) {
+        for seat in asked(&mut self.seats, node, |plugin| !plugin.registration.proposes.is_empty())
+        {
             let Plugin { name, registration, .. } = seat.plugin;
             let answer = seat.ask(Hook::Reasons, evaluation, node, |policy| {
                 let mut answer = Proposals::default();
@@ -78,6 +84,9 @@ impl<'a> Panel<'a> {
                     None => Ok((answer.proposed, answer.ask_again)),
                 }
             })?;
+            self.trace.answer(node, || {
+                seat.record(Hook::Reasons, None, answer.clone().map(Said::Proposes))
+            });
             is_complete &= answer.is_ok();
             for (reason, message) in answer.unwrap_or_default() {
                 if !found.iter().any(|(earlier, _)| *earlier == reason) {
@@ -95,7 +104,7 @@ impl<'a> Panel<'a> {
         reason: &Reason,
     ) -> Result<i64, Halt> {
         let mut sum = 0;
-        for seat in self.asked(node, |plugin| plugin.registration.scores) {
+        for seat in asked(&mut self.seats, node, |plugin| plugin.registration.scores) {
             let score = seat.ask(Hook::Score, evaluation, node, |policy| {
                 let mut answer = Rating::default();
                 policy.score(evaluation, node, reason, &mut answer)?;
@@ -107,6 +116,9 @@ impl<'a> Panel<'a> {
                 }
                 Ok((answer.score, answer.ask_again))
             })?;
+            let said = |score| Said::Scores(score, seat.plugin.weight);
+            self.trace
+                .answer(node, || seat.record(Hook::Score, Some(reason), score.clone().map(said)));
             sum += i64::from(score.unwrap_or(0)) * i64::from(seat.plugin.weight);
         }
         Ok(sum)
@@ -119,12 +131,19 @@ impl<'a> Panel<'a> {
         reason: &Reason,
     ) -> Result<Vec<Blocker>, Halt> {
         let mut blockers = Vec::new();
-        for seat in self.asked(node, |plugin| reason.is_bound_by(&plugin.registration.vetoes)) {
+        for seat in
+            asked(&mut self.seats, node, |plugin| reason.is_bound_by(&plugin.registration.vetoes))
+        {
             let answer = seat.ask(Hook::Veto, evaluation, node, |policy| {
                 let mut answer = Ruling::default();
                 policy.veto(evaluation, node, reason, &mut answer)?;
                 Ok((answer.denial, answer.ask_again))
             })?;
+            let said = |denial: Option<(String, _)>| {
+                denial.map_or(Said::Allows, |(message, _)| Said::Denies(message))
+            };
+            self.trace
+                .answer(node, || seat.record(Hook::Veto, Some(reason), answer.clone().map(said)));
             let plugin = || seat.plugin.name.clone();
             blockers.extend(match (answer, seat.plugin.on_error) {
                 (Ok(Some((message, until))), _) => {
@@ -140,16 +159,14 @@ impl<'a> Panel<'a> {
         }
         Ok(blockers)
     }
+}
 
-    fn asked(
-        &mut self,
-        node: &Node,
-        has_hook: impl Fn(&Plugin) -> bool,
-    ) -> impl Iterator<Item = &mut Seat<'a>> {
-        self.seats
-            .iter_mut()
-            .filter(move |seat| has_hook(seat.plugin) && seat.plugin.applies_to(node))
-    }
+fn asked<'s, 'a>(
+    seats: &'s mut [Seat<'a>],
+    node: &Node,
+    has_hook: impl Fn(&Plugin) -> bool,
+) -> impl Iterator<Item = &'s mut Seat<'a>> {
+    seats.iter_mut().filter(move |seat| has_hook(seat.plugin) && seat.plugin.applies_to(node))
 }
 
 impl<'a> Seat<'a> {
@@ -161,7 +178,7 @@ impl<'a> Seat<'a> {
             ask_again_at: None,
             usage: super::Usage::default(),
         };
-        Self { plugin, policy: Some((plugin.fresh)()), outcome }
+        Self { plugin, policy: Some((plugin.fresh)()), outcome, answer_lasts_until: None }
     }
 
     /// The inner error is the message of a failure that leaves this call without an answer.
@@ -172,6 +189,7 @@ impl<'a> Seat<'a> {
         node: &Node,
         call: impl FnOnce(&mut dyn Policy) -> Result<(T, AskAgain), Failure>,
     ) -> Result<Result<T, String>, Halt> {
+        self.answer_lasts_until = None;
         let Some(policy) = &mut self.policy else {
             return Ok(Err(self
                 .outcome
@@ -189,7 +207,8 @@ impl<'a> Seat<'a> {
         };
         match call(policy.as_mut()) {
             Ok((answer, ask_again)) => {
-                self.ask_again_at(ask_again.0.filter(|time| *time > evaluation.now()));
+                self.answer_lasts_until = ask_again.0.filter(|time| *time > evaluation.now());
+                self.ask_again_at(self.answer_lasts_until);
                 Ok(Ok(answer))
             }
             Err(Failure::Node(message)) => {
@@ -208,6 +227,21 @@ impl<'a> Seat<'a> {
             Err(Failure::OutOfTime(limit)) => {
                 Err(Halt::NoPlan(PlanError::OutOfTime { plugin: self.plugin.name.clone(), limit }))
             }
+        }
+    }
+
+    fn record(
+        &self,
+        hook: Hook,
+        reason: Option<&Reason>,
+        said: Result<Said, String>,
+    ) -> PluginAnswer {
+        PluginAnswer {
+            plugin: self.plugin.name.clone(),
+            hook,
+            reason: reason.cloned(),
+            said: said.unwrap_or_else(Said::Failed),
+            ask_again_at: self.answer_lasts_until,
         }
     }
 

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use super::explanation::{Finding, Trace, Turn};
 use super::panel::{Halt, Panel};
 use super::{Evaluation, NodePlan, Note, PlanError, Plugin, PluginOutcome, Verdict};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
-use crate::rules::{Blocker, Cause, Facts, Ledger, Misfit, Room, SafetyLimits, Settings, Standing};
+use crate::rules::{
+    Absence, Blocker, Cause, Facts, Ledger, Misfit, Room, SafetyLimits, Settings, Standing,
+};
 
 /// The result of planning with some plugins enforced.
 pub(super) struct Pass {
     pub(super) nodes: Vec<NodePlan>,
     pub(super) plugins: Vec<PluginOutcome>,
+    pub(super) trace: Trace,
 }
 
 impl Pass {
@@ -18,12 +22,22 @@ impl Pass {
         facts: &Arc<Facts>,
         settings: &Settings,
         plugins: &[&Plugin],
+        followed: Option<&Node>,
     ) -> Result<Self, PlanError> {
-        let mut panel = Panel::new(plugins);
+        let mut panel = Panel::new(plugins, Trace::of(followed));
         // Each crash takes one plugin out, so this ends.
         loop {
             match Picker::new(facts, settings, &mut panel).pick(plugins) {
-                Ok(nodes) => return Ok(Self { nodes, plugins: panel.finish() }),
+                Ok(nodes) => {
+                    let (outcomes, mut trace) = panel.finish();
+                    let forceful = [Reason::Interrupted, Reason::Unhealthy, Reason::Expired];
+                    trace.finish(
+                        forceful
+                            .into_iter()
+                            .chain(graceful_reasons(facts, plugins.iter().copied())),
+                    );
+                    return Ok(Self { nodes, plugins: outcomes, trace });
+                }
                 Err(Halt::Crash) => panel.restart(),
                 Err(Halt::NoPlan(error)) => return Err(error),
             }
@@ -64,6 +78,13 @@ struct Candidate<'a> {
     cause: Cause,
 }
 
+/// A candidate's score and, where there is a queue, its place in it from 1 and the queue's length.
+#[derive(Clone, Copy, Default)]
+struct Rank {
+    score: i64,
+    place: Option<(usize, usize)>,
+}
+
 impl<'a, 'p> Picker<'a, 'p> {
     fn new(facts: &'a Arc<Facts>, settings: &Settings, panel: &'a mut Panel<'p>) -> Self {
         let ledger = Ledger::new(facts, &settings.budgets);
@@ -86,10 +107,10 @@ impl<'a, 'p> Picker<'a, 'p> {
                 continue;
             }
             let for_reason = candidates.extract_if(.., |candidate| candidate.reason == reason);
-            for (candidate, score) in
+            for (candidate, rank) in
                 self.queue(&reason, for_reason.collect(), |candidate| candidate.node)?
             {
-                self.judge(candidate, score)?;
+                self.judge(candidate, rank)?;
             }
         }
         Ok(self.plans)
@@ -97,9 +118,10 @@ impl<'a, 'p> Picker<'a, 'p> {
 
     fn pick_forceful(&mut self) {
         for node in self.facts.staying() {
-            for (reason, cause) in self.facts.forceful_reasons(node) {
-                let blockers = self.facts.blockers(node, &reason);
-                if self.conclude(Candidate { node, reason, cause }, 0, blockers) {
+            for finding in self.facts.forceful_reasons(node) {
+                let Some(candidate) = self.candidate(node, finding) else { continue };
+                let blockers = self.facts.blockers(node, &candidate.reason);
+                if self.conclude(candidate, Rank::default(), blockers) {
                     break;
                 }
             }
@@ -109,12 +131,19 @@ impl<'a, 'p> Picker<'a, 'p> {
     fn graceful_candidates(&mut self, plugins: &[&Plugin]) -> Result<Vec<Candidate<'a>>, Halt> {
         let nodes: Vec<&Node> = self.not_picked().collect();
         let of = |node| move |(reason, cause)| Candidate { node, reason, cause };
-        let karpenters = nodes
-            .iter()
-            .flat_map(|&node| self.facts.graceful_reasons(node).into_iter().map(of(node)));
-        let mut candidates: Vec<_> = karpenters.collect();
+        let mut candidates = Vec::new();
+        for &node in &nodes {
+            candidates.extend(
+                self.facts
+                    .graceful_reasons(node)
+                    .into_iter()
+                    .filter_map(|finding| self.candidate(node, finding)),
+            );
+        }
         self.publish(&candidates);
 
+        let mut of_plugins = graceful_reasons(self.facts, plugins.iter().copied());
+        of_plugins.retain(|reason| matches!(reason, Reason::Plugin(_)));
         let mut proposed = Vec::new();
         for node in nodes {
             let (mut proposals, is_complete) = self.panel.proposals(&self.evaluation, node)?;
@@ -133,11 +162,29 @@ impl<'a, 'p> Picker<'a, 'p> {
                     proposals.push((reason, Cause::Marked));
                 }
             }
+            for reason in
+                of_plugins.iter().filter(|reason| proposals.iter().all(|(each, _)| each != *reason))
+            {
+                self.absent(node, reason, Absence::NotProposed);
+            }
             proposed.extend(proposals.into_iter().map(of(node)));
         }
         self.publish(&proposed);
         candidates.extend(proposed);
         Ok(candidates)
+    }
+
+    fn candidate(
+        &mut self,
+        node: &'a Node,
+        (reason, finding): (Reason, Result<Cause, Absence>),
+    ) -> Option<Candidate<'a>> {
+        let cause = finding.map_err(|absence| self.absent(node, &reason, absence)).ok()?;
+        Some(Candidate { node, reason, cause })
+    }
+
+    fn absent(&mut self, node: &Node, reason: &Reason, absence: Absence) {
+        self.panel.trace.step(node, reason, || Finding::Absent(absence));
     }
 
     fn publish(&mut self, candidates: &[Candidate<'_>]) {
@@ -148,13 +195,18 @@ impl<'a, 'p> Picker<'a, 'p> {
 
     /// Whether the reason applies depends on the moves before it, so it is found out in turn.
     fn pick_underutilized(&mut self) -> Result<(), Halt> {
-        let nodes: Vec<&Node> =
-            self.not_picked().filter(|node| self.facts.may_be_underutilized(node)).collect();
+        let mut nodes: Vec<&Node> = self.not_picked().collect();
+        nodes.retain(|node| {
+            self.facts
+                .may_be_underutilized(node)
+                .map_err(|absence| self.absent(node, &Reason::Underutilized, absence))
+                .is_ok()
+        });
         if nodes.is_empty() {
             return Ok(());
         }
         let mut room = Room::new(self.facts, |node| self.evaluation.is_picked(node));
-        for (node, score) in self.queue(&Reason::Underutilized, nodes, |node| node)? {
+        for (node, rank) in self.queue(&Reason::Underutilized, nodes, |node| node)? {
             match room.try_emptying(node) {
                 Ok(moves) => {
                     let candidate = Candidate {
@@ -162,19 +214,25 @@ impl<'a, 'p> Picker<'a, 'p> {
                         reason: Reason::Underutilized,
                         cause: room.cause(node, &moves),
                     };
-                    if self.judge(candidate, score)? {
+                    if self.judge(candidate, rank)? {
                         room.empty(node, moves);
                     }
                 }
-                Err(misfit) => self.plans[node.index].notes.push(match misfit {
-                    Misfit::NoRoom(pod) => Note::NoRoom {
-                        pod: pod.full_name(),
-                        is_incoming: pod.node_name.as_ref() != Some(&node.name),
-                    },
-                    Misfit::Unchecked(pod, constraint) => {
-                        Note::FitNotChecked { pod: pod.full_name(), constraint }
-                    }
-                }),
+                Err(misfit) => {
+                    let note = match misfit {
+                        Misfit::NoRoom(pod) => Note::NoRoom {
+                            pod: pod.full_name(),
+                            is_incoming: pod.node_name.as_ref() != Some(&node.name),
+                        },
+                        Misfit::Unchecked(pod, constraint) => {
+                            Note::FitNotChecked { pod: pod.full_name(), constraint }
+                        }
+                    };
+                    self.panel
+                        .trace
+                        .step(node, &Reason::Underutilized, || Finding::Misfit(note.clone()));
+                    self.plans[node.index].notes.push(note);
+                }
             }
         }
         let mut causes: foldhash::HashMap<_, _> = room.final_causes().collect();
@@ -196,7 +254,7 @@ impl<'a, 'p> Picker<'a, 'p> {
         reason: &Reason,
         items: Vec<T>,
         node_of: impl Fn(&T) -> &Node,
-    ) -> Result<Vec<(T, i64)>, Halt> {
+    ) -> Result<Vec<(T, Rank)>, Halt> {
         let mut queue = Vec::new();
         for item in items.into_iter().filter(|item| !self.evaluation.is_picked(node_of(item))) {
             let score = self.panel.score(&self.evaluation, node_of(&item), reason)?;
@@ -205,25 +263,40 @@ impl<'a, 'p> Picker<'a, 'p> {
         queue.sort_by(|(a, a_score), (b, b_score)| {
             b_score.cmp(a_score).then_with(|| self.facts.order(reason, node_of(a), node_of(b)))
         });
-        Ok(queue)
+        let length = queue.len();
+        Ok((1..)
+            .zip(queue)
+            .map(|(place, (item, score))| (item, Rank { score, place: Some((place, length)) }))
+            .collect())
     }
 
     /// Collects everything that holds a graceful candidate, and says whether it was picked.
-    fn judge(&mut self, candidate: Candidate<'_>, score: i64) -> Result<bool, Halt> {
+    fn judge(&mut self, candidate: Candidate<'_>, rank: Rank) -> Result<bool, Halt> {
         let Candidate { node, reason, .. } = &candidate;
         let mut blockers = self.facts.blockers(node, reason);
         blockers.extend(self.safety.blockers(node, reason));
         blockers.extend(self.panel.vetoes(&self.evaluation, node, reason)?);
         blockers.extend(self.ledger.blocker(node, reason));
-        Ok(self.conclude(candidate, score, blockers))
+        Ok(self.conclude(candidate, rank, blockers))
     }
 
     fn conclude(
         &mut self,
         Candidate { node, reason, cause }: Candidate<'_>,
-        score: i64,
+        Rank { score, place }: Rank,
         blockers: Vec<Blocker>,
     ) -> bool {
+        self.panel.trace.step(node, &reason, || {
+            let budgets =
+                if place.is_some() { self.ledger.uses(node, &reason) } else { Vec::new() };
+            Finding::Applies(Turn {
+                cause: cause.clone(),
+                score,
+                place,
+                budgets,
+                blockers: blockers.clone(),
+            })
+        });
         let is_picked = blockers.is_empty();
         let plan = &mut self.plans[node.index];
         if is_picked {

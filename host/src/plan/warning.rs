@@ -48,6 +48,16 @@ pub enum Warning {
 }
 
 pub(super) fn warnings(cluster: &Cluster, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
+    let mut warnings = on_budgets(cluster, settings, plugins);
+    warnings.extend(signs_of_a_partial_dump(cluster));
+    warnings
+}
+
+pub(super) fn on_budgets(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugins: &[Plugin],
+) -> Vec<Warning> {
     let mut warnings = Vec::new();
     for pool in cluster.pools() {
         match &pool.budgets {
@@ -80,8 +90,6 @@ pub(super) fn warnings(cluster: &Cluster, settings: &Settings, plugins: &[Plugin
             .into_iter()
             .map(|pool| Warning::UnknownPool { pool: pool.clone(), known: known.clone() }),
     );
-
-    warnings.extend(signs_of_a_partial_dump(cluster));
     warnings
 }
 

@@ -27,6 +27,11 @@ pub(crate) struct Row {
 }
 
 impl Page {
+    /// At the formatter's width if that has one, and with `{:#}` in colour.
+    pub(crate) fn of(f: &Formatter<'_>) -> Self {
+        Self { width: f.width().filter(|width| *width > 0), has_colour: f.alternate() }
+    }
+
     /// All text of a report goes through here.
     pub(crate) fn styled(self, text: &str, style: Style) -> String {
         let text = printable(text);
@@ -92,7 +97,7 @@ impl Page {
     }
 
     /// Only at spaces, so that names and times can be copied.
-    fn wrap(self, text: &str, margin: usize) -> Vec<String> {
+    pub(crate) fn wrap(self, text: &str, margin: usize) -> Vec<String> {
         let width = self.width.map_or(usize::MAX, |width| width.saturating_sub(margin).max(20));
         let options = textwrap::Options::new(width)
             .subsequent_indent("  ")

@@ -117,7 +117,7 @@ struct Budget<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Node<'a> {
+pub(super) struct Node<'a> {
     name: &'a str,
     node_claim: Option<&'a str>,
     node_pool: Option<&'a str>,
@@ -131,7 +131,7 @@ struct Node<'a> {
 }
 
 #[derive(Serialize)]
-struct Held<'a> {
+pub(super) struct Held<'a> {
     kind: &'static str,
     by: &'a str,
     until: Option<String>,
@@ -185,13 +185,16 @@ fn budgets<S: Serializer>(
     }))
 }
 
-fn node(node: &NodePlan) -> Node<'_> {
-    let blockers = node.blockers.iter().map(|blocker| Held {
+pub(super) fn held(blocker: &Blocker) -> Held<'_> {
+    Held {
         kind: blocker.kind(),
         by: blocker.by(),
         until: blocker.until().map(end_of_wait),
         message: Words(blocker),
-    });
+    }
+}
+
+pub(super) fn node(node: &NodePlan) -> Node<'_> {
     Node {
         name: &node.name,
         node_claim: node.claim.as_deref(),
@@ -201,7 +204,7 @@ fn node(node: &NodePlan) -> Node<'_> {
         class: node.reason.as_ref().map(Reason::class).as_ref().map(Class::to_string),
         cause: node.cause.as_ref().map(Words),
         score: node.score,
-        blockers: blockers.collect(),
+        blockers: node.blockers.iter().map(held).collect(),
         notes: node
             .notes
             .iter()
@@ -211,6 +214,6 @@ fn node(node: &NodePlan) -> Node<'_> {
 }
 
 /// Rounded up, so that a plan for the time shown no longer has the blocker.
-fn end_of_wait(time: Time) -> String {
+pub(super) fn end_of_wait(time: Time) -> String {
     format_time(time.checked_add_signed(Duration::nanoseconds(999_999_999)).unwrap_or(time))
 }

@@ -24,7 +24,7 @@ pub(super) fn acts_on_terminals(c: char) -> bool {
 }
 
 /// `1 node`, `2 nodes`.
-pub(super) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
         number => format!("{number} {noun}s"),

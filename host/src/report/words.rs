@@ -6,7 +6,9 @@ use super::text::{count, some_of};
 use crate::cluster::{Class, Constraint, Counts, Limit, Reason};
 use crate::input::DUMP_COMMAND;
 use crate::plan::{Hook, Mode, Note, PluginFailure, Verdict, Warning};
-use crate::rules::{Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Scope};
+use crate::rules::{
+    Absence, Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Scope,
+};
 use crate::spelling::Suggestion;
 use crate::time::{format_duration, format_time};
 
@@ -107,6 +109,34 @@ impl Display for Blocker {
             Self::PluginVeto { plugin, message, .. } => write!(f, "{plugin}: {message}"),
             Self::PluginError { plugin, message } => write!(f, "{plugin} failed: {message}"),
             Self::Budget { allowance, .. } => no_budget_left(allowance, f),
+        }
+    }
+}
+
+impl Display for Absence {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::NoNotice => f.write_str("there is no spot notice"),
+            Self::RepairOff => f.write_str("the config does not turn on nodeRepair"),
+            Self::Healthy => f.write_str("it has no condition that repair acts on"),
+            Self::Tolerated { condition, due } => write!(
+                f,
+                "repair tolerates its {} condition until {}",
+                condition.name,
+                format_time(*due)
+            ),
+            Self::NotExpired { at: Some(at) } => write!(f, "it expires at {}", format_time(*at)),
+            Self::NotExpired { at: None } => f.write_str("it never expires"),
+            Self::NotDrifted => f.write_str("its NodeClaim is not marked Drifted"),
+            Self::MarkedFor { reason } => write!(f, "mortise made it drift, for {reason}"),
+            Self::NotConsidered => f.write_str("it is not initialized, or has no NodePool"),
+            Self::PodsUnknown => f.write_str("the input has no pods, so it cannot be told"),
+            Self::StaticPool => f.write_str("its pool has a fixed number of replicas"),
+            Self::ConsolidationOff => f.write_str("its pool has consolidateAfter: Never"),
+            Self::NotEmpty { pods } => write!(f, "it has {} to move", count(*pods, "pod")),
+            Self::IsEmpty => f.write_str("it is empty, which is a reason of its own"),
+            Self::OnlyWhenEmpty => f.write_str("its pool's policy is WhenEmpty"),
+            Self::NotProposed => f.write_str("no plugin proposes it"),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Which nodes Karpenter may remove to save money, and from when.
 
-use super::Blocker;
-use crate::cluster::{Cluster, ConsolidationPolicy, Node, Reason};
+use super::{Absence, Blocker};
+use crate::cluster::{Cluster, ConsolidationPolicy, Node, NodePool};
 use crate::time::{Duration, Time};
 
 /// What it costs to move a node's pods. At 0, the node is empty.
@@ -9,22 +9,35 @@ pub(super) fn eviction_cost(node: &Node) -> f64 {
     node.reschedulable_pods().fold(0.0, |sum, pod| sum + pod.eviction_cost().max(0.0))
 }
 
-/// `Empty`, or `Underutilized` provided that the pods fit elsewhere.
-pub(super) fn reason(cluster: &Cluster, node: &Node, eviction_cost: f64) -> Option<Reason> {
-    let pool = cluster.pool_of(node)?;
-    // A dump with no pod at all has left them out, and would make every node look empty.
-    let pods_are_known = cluster.counts().pods > 0;
-    if !pods_are_known
-        || pool.is_static
-        || pool.consolidate_after.is_none()
-        || !node.is_initialized()
-    {
-        return None;
+pub(super) fn empty(cluster: &Cluster, node: &Node, eviction_cost: f64) -> Result<(), Absence> {
+    consolidating_pool(cluster, node)?;
+    if eviction_cost > 0.0 {
+        return Err(Absence::NotEmpty { pods: node.reschedulable_pods().count() });
     }
-    match pool.consolidation_policy {
-        _ if eviction_cost <= 0.0 => Some(Reason::Empty),
-        ConsolidationPolicy::WhenEmpty => None,
-        _ => Some(Reason::Underutilized),
+    Ok(())
+}
+
+/// Whether it is `Underutilized` provided that the pods fit elsewhere.
+pub(super) fn may_be_underutilized(
+    cluster: &Cluster,
+    node: &Node,
+    eviction_cost: f64,
+) -> Result<(), Absence> {
+    match consolidating_pool(cluster, node)?.consolidation_policy {
+        _ if eviction_cost <= 0.0 => Err(Absence::IsEmpty),
+        ConsolidationPolicy::WhenEmpty => Err(Absence::OnlyWhenEmpty),
+        _ => Ok(()),
+    }
+}
+
+fn consolidating_pool<'a>(cluster: &'a Cluster, node: &Node) -> Result<&'a NodePool, Absence> {
+    match cluster.pool_of(node).filter(|_| node.is_initialized()) {
+        None => Err(Absence::NotConsidered),
+        Some(pool) if pool.is_static => Err(Absence::StaticPool),
+        Some(pool) if pool.consolidate_after.is_none() => Err(Absence::ConsolidationOff),
+        // A dump with no pod at all has left them out, and would make every node look empty.
+        Some(_) if cluster.counts().pods == 0 => Err(Absence::PodsUnknown),
+        Some(pool) => Ok(pool),
     }
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use super::forceful::{self, Health};
-use super::{Blocker, Disruption, consolidation, history, protection};
+use super::{Absence, Blocker, Disruption, consolidation, history, protection};
 use crate::cluster::{Cluster, Condition, Node, Reason};
 use crate::time::Time;
 
@@ -106,25 +106,34 @@ impl Facts {
         self.cluster.events_since().map_or(self.now, |since| since.min(self.now))
     }
 
-    pub(crate) fn forceful_reasons(&self, node: &Node) -> Vec<(Reason, Cause)> {
+    pub(crate) fn forceful_reasons(&self, node: &Node) -> [(Reason, Result<Cause, Absence>); 3] {
         forceful::reasons(&self.cluster, node, self.health.is_some(), self.now)
     }
 
-    /// `Empty` and `Drifted`, where they apply. Drift that mortise caused is judged by its own reason.
-    pub(crate) fn graceful_reasons(&self, node: &Node) -> Vec<(Reason, Cause)> {
-        let is_empty = self.consolidation_reason(node) == Some(Reason::Empty);
-        let empty = is_empty.then(|| {
-            (Reason::Empty, Cause::Empty { free_pods: node.reschedulable_pods().count() })
-        });
-        let drifted = node.true_claim_condition("Drifted").filter(|_| node.mark().is_none());
-        let drifted = drifted
-            .map(|condition| (Reason::Drifted, Cause::Drifted { condition: condition.clone() }));
-        empty.into_iter().chain(drifted).collect()
+    /// `Empty` and `Drifted`. Drift that mortise caused is judged by its own reason.
+    pub(crate) fn graceful_reasons(&self, node: &Node) -> [(Reason, Result<Cause, Absence>); 2] {
+        let empty = consolidation::empty(&self.cluster, node, self.nodes[node.index].eviction_cost)
+            .map(|()| Cause::Empty { free_pods: node.reschedulable_pods().count() });
+        let drifted = match (node.true_claim_condition("Drifted"), node.mark()) {
+            (None, _) => Err(Absence::NotDrifted),
+            (Some(_), Some(reason)) => Err(Absence::MarkedFor { reason }),
+            (Some(condition), None) => Ok(Cause::Drifted { condition: condition.clone() }),
+        };
+        [(Reason::Empty, empty), (Reason::Drifted, drifted)]
     }
 
     /// Whether it is `Underutilized` if its pods fit elsewhere.
-    pub(crate) fn may_be_underutilized(&self, node: &Node) -> bool {
-        self.consolidation_reason(node) == Some(Reason::Underutilized)
+    pub(crate) fn may_be_underutilized(&self, node: &Node) -> Result<(), Absence> {
+        consolidation::may_be_underutilized(
+            &self.cluster,
+            node,
+            self.nodes[node.index].eviction_cost,
+        )
+    }
+
+    /// Whether the Node's own annotation holds it.
+    pub(crate) fn is_held(node: &Node) -> bool {
+        protection::node_hold(node).is_some()
     }
 
     /// What holds a node even when no reason applies.
@@ -180,9 +189,5 @@ impl Facts {
             _ => facts(a).eviction_cost.total_cmp(&facts(b).eviction_cost),
         };
         by_reason.then(a.index.cmp(&b.index))
-    }
-
-    fn consolidation_reason(&self, node: &Node) -> Option<Reason> {
-        consolidation::reason(&self.cluster, node, self.nodes[node.index].eviction_cost)
     }
 }

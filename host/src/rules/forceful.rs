@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Blocker, Cause};
+use super::{Absence, Blocker, Cause};
 use crate::cluster::{Cluster, Condition, Limit, NODE_POOL_LABEL, Node, Reason};
 use crate::time::{Duration, Time};
 
@@ -20,21 +20,22 @@ const REPAIR_POLICIES: [(&str, Option<bool>, i64); 7] = [
 /// Repair stops when more nodes than this look unhealthy.
 const MOST_UNHEALTHY: Limit = Limit::Percent(20);
 
-/// The forceful reasons that apply to a node, in the plan's order.
+/// Why each forceful reason applies to a node or does not, in the plan's order.
 pub(super) fn reasons(
     cluster: &Cluster,
     node: &Node,
     node_repair: bool,
     now: Time,
-) -> Vec<(Reason, Cause)> {
-    let unhealthy = node_repair.then(|| repair(node, now)).flatten();
-    let expired = node.expires_at().filter(|at| *at <= now).map(|at| Cause::Expired { at });
-    let causes = [
-        (Reason::Interrupted, interruption(cluster, node)),
-        (Reason::Unhealthy, unhealthy),
+) -> [(Reason, Result<Cause, Absence>); 3] {
+    let expired = match node.expires_at() {
+        Some(at) if at <= now => Ok(Cause::Expired { at }),
+        at => Err(Absence::NotExpired { at }),
+    };
+    [
+        (Reason::Interrupted, interruption(cluster, node).ok_or(Absence::NoNotice)),
+        (Reason::Unhealthy, if node_repair { repair(node, now) } else { Err(Absence::RepairOff) }),
         (Reason::Expired, expired),
-    ];
-    causes.into_iter().filter_map(|(reason, cause)| Some((reason, cause?))).collect()
+    ]
 }
 
 /// An Event on AWS, and a condition on Azure.
@@ -45,12 +46,14 @@ fn interruption(cluster: &Cluster, node: &Node) -> Option<Cause> {
     times.min().map(|noticed| Cause::Interrupted { noticed })
 }
 
-fn repair(node: &Node, now: Time) -> Option<Cause> {
+fn repair(node: &Node, now: Time) -> Result<Cause, Absence> {
     let due = |(condition, tolerated): &(&Condition, Duration)| Some(condition.since? + *tolerated);
-    let soonest = unhealthy_conditions(node).min_by_key(due)?;
-    due(&soonest)
-        .is_none_or(|due| due <= now)
-        .then(|| Cause::Unhealthy { condition: soonest.0.clone() })
+    let soonest = unhealthy_conditions(node).min_by_key(due).ok_or(Absence::Healthy)?;
+    let condition = soonest.0.clone();
+    match due(&soonest) {
+        Some(due) if due > now => Err(Absence::Tolerated { condition, due }),
+        _ => Ok(Cause::Unhealthy { condition }),
+    }
 }
 
 fn unhealthy_conditions(node: &Node) -> impl Iterator<Item = (&Condition, Duration)> {

@@ -74,7 +74,7 @@ pub(super) fn under_way(
     let forced = || {
         let reasons =
             forceful::reasons(cluster, node, node_repair, node.deleted_at().unwrap_or(now));
-        reasons.into_iter().next().map(|(reason, _)| reason)
+        reasons.into_iter().find_map(|(reason, cause)| cause.is_ok().then_some(reason))
     };
     let announced = || cluster.notices_of(node).map(|notice| notice.reason.clone()).min();
     let reason = match stated.filter(Reason::is_well_formed).or_else(forced).or_else(announced) {
@@ -97,10 +97,12 @@ pub(super) fn finished(cluster: &Cluster) -> Vec<Disruption> {
     let mut first_signs = BTreeMap::new();
     for notice in cluster.notices() {
         let is_gone = !of_living.contains(&std::ptr::from_ref(notice))
-            && !still_claimed.contains(&notice.name);
+            && !still_claimed.contains(&notice.about.name);
         if let (true, Some(time)) = (is_gone, notice.first_seen) {
             let sign = (time, &notice.reason);
-            let first = first_signs.entry((notice.kind, &notice.name, &notice.uid)).or_insert(sign);
+            let first = first_signs
+                .entry((notice.about.kind, &notice.about.name, &notice.about.uid))
+                .or_insert(sign);
             *first = sign.min(*first);
         }
     }

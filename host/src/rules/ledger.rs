@@ -1,10 +1,11 @@
 //! Budgets: who counts, who uses them up, and what is left.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Blocker, ConfigBudget, Facts, Scope, Standing};
+use super::{Blocker, ConfigBudget, Facts, Scope, Standing, Stretch, stretches};
 use crate::cluster::{Budget, Node, Reason};
 use crate::time::{Duration, Time};
 
@@ -63,6 +64,26 @@ pub struct BudgetRef {
     pub(crate) budget: Arc<Budget>,
 }
 
+/// One budget at a candidate's turn, with the nodes that use it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct BudgetUse {
+    /// The budget and its count.
+    pub budget: BudgetRef,
+    /// Whether its schedule has it in force.
+    pub is_active: bool,
+    /// Whether it has the least left of the active ones.
+    pub is_tightest: bool,
+    /// The number of nodes that a percentage is of.
+    pub total: u32,
+    /// The nodes that used it before the plan.
+    pub consumers: Vec<Arc<str>>,
+    /// Those that the plan has picked so far.
+    pub picks: Vec<Arc<str>>,
+    /// When its schedule next starts or ends it.
+    pub changes_at: Option<Time>,
+}
+
 /// Why a node uses up its pool's budgets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -79,7 +100,8 @@ impl BudgetRef {
         self.config_scope.is_some()
     }
 
-    fn remaining(&self) -> u32 {
+    /// What its consumers and the picks leave.
+    pub fn remaining(&self) -> u32 {
         self.limit.saturating_sub(self.consumers + self.picks)
     }
 
@@ -103,10 +125,22 @@ pub(crate) struct Ledger<'a> {
 struct Account {
     count: BudgetRef,
     is_active: bool,
+    total: u32,
+    /// The consumers, and then the picks.
+    users: Vec<Arc<str>>,
 }
 
 impl<'a> Ledger<'a> {
     pub(crate) fn new(facts: &'a Facts, config_budgets: &[ConfigBudget]) -> Self {
+        Self::sized(facts, config_budgets, |counted| counted)
+    }
+
+    /// With each pool at another size than the one that was counted.
+    pub(crate) fn sized(
+        facts: &'a Facts,
+        config_budgets: &[ConfigBudget],
+        size: impl Fn(u32) -> u32,
+    ) -> Self {
         let pools = facts.cluster.pools();
         let mut totals = vec![0; pools.len()];
         for pool in facts.cluster.nodes().iter().filter_map(counted_in) {
@@ -115,7 +149,7 @@ impl<'a> Ledger<'a> {
         let accounts_of = vec![Vec::new(); pools.len()];
         let mut ledger = Self {
             facts,
-            totals,
+            totals: totals.into_iter().map(size).collect(),
             accounts: Vec::new(),
             accounts_of,
             reopenings: HashMap::default(),
@@ -141,9 +175,12 @@ impl<'a> Ledger<'a> {
                 _ => None,
             };
             for &account in &ledger.accounts_of[pool] {
-                let count = &mut ledger.accounts[account].count;
+                let Account { count, users, .. } = &mut ledger.accounts[account];
                 let binds = || reason.is_some_and(|reason| count.budget.binds(reason));
-                count.consumers += u32::from(!count.counts_by_reason() || binds());
+                if !count.counts_by_reason() || binds() {
+                    count.consumers += 1;
+                    users.push(node.name.clone());
+                }
             }
         }
         ledger
@@ -195,9 +232,51 @@ impl<'a> Ledger<'a> {
         (allowance.remaining == Some(0)).then_some(Blocker::Budget { pool, allowance })
     }
 
+    /// Every budget that binds a reason for a node, active or not.
+    pub(crate) fn uses(&mut self, node: &Node, reason: &Reason) -> Vec<BudgetUse> {
+        let Some(pool) = node.pool else { return Vec::new() };
+        let tightest = self.allowance(pool, reason).tightest;
+        let span = self.facts.now..self.facts.now + HORIZON;
+        let uses =
+            self.binding(pool, reason).map(|(_, Account { count, is_active, total, users })| {
+                let (consumers, picks) = users.split_at(count.consumers as usize);
+                let opening =
+                    count.budget.window.as_ref().and_then(|window| window.first_opening(&span));
+                BudgetUse {
+                    budget: count.clone(),
+                    is_active: *is_active,
+                    is_tightest: tightest.as_ref() == Some(count),
+                    total: *total,
+                    consumers: consumers.to_vec(),
+                    picks: picks.to_vec(),
+                    changes_at: opening
+                        .map(|open| if *is_active { open.end } else { open.start })
+                        .filter(|time| *time < span.end),
+                }
+            });
+        uses.collect()
+    }
+
+    /// A reason's limit over a span of time, before anything uses it up.
+    pub(crate) fn stretches(
+        &self,
+        pool: usize,
+        reason: &Reason,
+        span: &Range<Time>,
+    ) -> Vec<Stretch> {
+        if self.facts.cluster.pools()[pool].budgets.is_err() {
+            return stretches([(0, None)], span);
+        }
+        stretches(
+            self.binding(pool, reason)
+                .map(|(_, Account { count, .. })| (count.limit, count.budget.window.as_ref())),
+            span,
+        )
+    }
+
     pub(crate) fn record_pick(&mut self, node: &Node, reason: &Reason) {
         for &account in counted_in(node).map_or(&[][..], |pool| &self.accounts_of[pool]) {
-            let count = &mut self.accounts[account].count;
+            let Account { count, users, .. } = &mut self.accounts[account];
             // A node that is not ready is in the shared count already.
             let is_new = if count.counts_by_reason() {
                 count.budget.binds(reason)
@@ -205,6 +284,7 @@ impl<'a> Ledger<'a> {
                 consumption(node).is_none()
             };
             count.picks += u32::from(is_new);
+            users.extend(is_new.then(|| node.name.clone()));
         }
     }
 
@@ -218,8 +298,11 @@ impl<'a> Ledger<'a> {
         for &pool in pools {
             self.accounts_of[pool].push(self.accounts.len());
         }
-        let limit = budget.limit.of(pools.iter().map(|&pool| self.totals[pool]).sum());
+        let total = pools.iter().map(|&pool| self.totals[pool]).fold(0, u32::saturating_add);
+        let limit = budget.limit.of(total);
         self.accounts.push(Account {
+            total,
+            users: Vec::new(),
             is_active: budget.is_active(self.facts.now),
             count: BudgetRef {
                 index,

@@ -2,7 +2,9 @@
 //!
 //! Everything here is a function of a snapshot and a time, and returns data.
 
+mod absence;
 mod blocker;
+mod calendar;
 mod consolidation;
 mod facts;
 mod fit;
@@ -13,12 +15,15 @@ mod protection;
 mod safety;
 mod settings;
 
+pub use absence::Absence;
 pub use blocker::Blocker;
+pub use calendar::Stretch;
+pub(crate) use calendar::stretches;
 pub use facts::Cause;
 pub(crate) use facts::{Facts, Standing};
 pub(crate) use fit::{Misfit, Room};
 pub use history::Disruption;
 pub(crate) use ledger::Ledger;
-pub use ledger::{Allowance, BudgetRef, BudgetState, Consumption};
+pub use ledger::{Allowance, BudgetRef, BudgetState, BudgetUse, Consumption};
 pub(crate) use safety::SafetyLimits;
 pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings};

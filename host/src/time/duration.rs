@@ -5,9 +5,11 @@ use super::Duration;
 const SECOND: i128 = 1_000_000_000;
 const DAY: i128 = 86_400 * SECOND;
 
-/// Why a text is not a duration.
+/// Why a text is no duration.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum DurationError {
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's message says what it is")]
+pub enum DurationError {
     #[error("{0:?} is not a duration such as 90s, 30m or 1h30m")]
     Malformed(String),
     #[error("{0:?} is longer than a duration can be (292 years)")]
@@ -22,7 +24,10 @@ pub(crate) fn parse_go_duration(text: &str) -> Result<Duration, DurationError> {
 }
 
 /// Reads a duration of our own config: Go's units plus `d`, and never negative.
-pub(crate) fn parse_duration(text: &str) -> Result<Duration, DurationError> {
+///
+/// # Errors
+/// If the text is no such duration.
+pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
     let duration = parse(text, |unit| if unit == "d" { Some(DAY) } else { go_unit(unit) })?;
     if duration < Duration::zero() {
         return Err(DurationError::Negative(text.into()));
@@ -43,6 +48,16 @@ pub(crate) fn format_duration(duration: Duration) -> String {
     match small {
         0 => format!("{sign}{large}{large_unit}"),
         _ => format!("{sign}{large}{large_unit}{small}{small_unit}"),
+    }
+}
+
+/// In hours and minutes, rounded up, as a NodePool's budget takes it.
+pub(crate) fn format_minutes(duration: Duration) -> String {
+    let minutes = super::whole_seconds(duration).max(0).unsigned_abs().div_ceil(60);
+    match (minutes / 60, minutes % 60) {
+        (0, minutes) => format!("{minutes}m"),
+        (hours, 0) => format!("{hours}h"),
+        (hours, minutes) => format!("{hours}h{minutes}m"),
     }
 }
 

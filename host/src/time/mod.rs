@@ -4,7 +4,8 @@ mod duration;
 mod schedule;
 mod window;
 
-pub(crate) use duration::{format_duration, parse_duration, parse_go_duration};
+pub use duration::{DurationError, parse_duration};
+pub(crate) use duration::{format_duration, format_minutes, parse_go_duration};
 pub(crate) use schedule::Schedule;
 pub(crate) use window::{Window, first_instant, parse_time_zone};
 

@@ -1,5 +1,7 @@
 //! The stretches of time that a schedule opens.
 
+use std::ops::Range;
+
 use chrono::{NaiveDateTime, TimeZone};
 use chrono_tz::{GapInfo, Tz};
 
@@ -40,6 +42,25 @@ impl Window {
             self.firing_after(time - Duration::minutes(1)).filter(|firing| *firing <= time);
         let end = latest.map(|firing| firing + self.duration).filter(|end| *end > time);
         end.or_else(|| Some(self.firing_that_covers(time)? + self.duration))
+    }
+
+    /// When it is open within a span, with overlapping openings joined.
+    pub(crate) fn openings(&self, span: &Range<Time>) -> Vec<Range<Time>> {
+        std::iter::successors(self.first_opening(span), |last| {
+            self.first_opening(&(last.end..span.end))
+        })
+        .collect()
+    }
+
+    pub(crate) fn first_opening(&self, span: &Range<Time>) -> Option<Range<Time>> {
+        let start = self.opens(span.start).filter(|start| *start < span.end)?;
+        let mut end = self.stays_open_until(start)?;
+        while end < span.end
+            && let Some(later) = self.stays_open_until(end)
+        {
+            end = later;
+        }
+        Some(start..end.min(span.end))
     }
 
     fn firing_that_covers(&self, time: Time) -> Option<Time> {

@@ -1,7 +1,8 @@
 //! The `mortise` command.
 
-mod plan;
+mod output;
 mod plugin;
+mod questions;
 mod scene;
 mod terminal;
 
@@ -21,9 +22,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show what may be disrupted now, for which reason, and what holds the rest
-    #[command(after_help = plan::EXAMPLES)]
-    Plan(plan::Arguments),
+    #[command(flatten)]
+    Question(questions::Question),
     /// Write, test, inspect and ship plugins
     #[command(after_help = plugin::EXAMPLES)]
     Plugin(plugin::Arguments),
@@ -37,7 +37,7 @@ const NO_ANSWER: u8 = 2;
 
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
-        Command::Plan(arguments) => plan::run(&arguments),
+        Command::Question(question) => question.answer(),
         Command::Plugin(arguments) => plugin::run(&arguments),
     };
     result.unwrap_or_else(|error| {

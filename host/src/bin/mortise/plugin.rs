@@ -166,8 +166,8 @@ impl Format {
         let document = Versioned { version: 1, result };
         terminal::print(&match self {
             Self::Table => for_people.into(),
-            Self::Json => kit::to_json(&document) + "\n",
-            Self::Yaml => kit::to_yaml(&document),
+            Self::Json => mortise::to_json(&document) + "\n",
+            Self::Yaml => mortise::to_yaml(&document),
         })
     }
 }

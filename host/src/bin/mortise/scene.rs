@@ -3,8 +3,8 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use mortise::{Cluster, Config, DUMP_COMMAND, Input, Planner, Time};
+use anyhow::Result;
+use mortise::{Cluster, Config, Connection, Input, Planner, Time};
 
 use crate::{cache_folder, terminal};
 
@@ -15,7 +15,7 @@ const EXAMPLE_TIME: &str = "2027-03-10T12:00:00Z";
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// A dump in YAML or JSON: a file, a folder, or - for standard input; may repeat
+    /// A dump in YAML or JSON: a file, a folder, or - for standard input; may repeat [default: the live cluster]
     #[arg(short = 'f', long = "filename", value_name = "PATH")]
     files: Vec<PathBuf>,
 
@@ -23,48 +23,63 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "files")]
     example: bool,
 
+    /// The live cluster's kubeconfig [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["files", "example"])]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: the current one]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["files", "example"])]
+    context: Option<String>,
+
     /// The config; without it, no plugin is loaded
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 
-    /// The time to plan for, in RFC 3339 [default: now]
+    /// The time to answer for, in RFC 3339 [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Time>,
-}
-
-pub struct Scene {
-    pub planner: Planner,
-    pub cluster: Cluster,
-    pub at: Time,
 }
 
 impl Arguments {
     /// Plugins load first: a mistake in the config should not wait for gigabytes of input, and
     /// they say which fields to keep of it.
-    pub fn load(&self) -> Result<Scene> {
-        if self.files.is_empty() && !self.example {
-            bail!(
-                "name a dump with -f, or try --example\nfor a live cluster: {DUMP_COMMAND} | mortise plan -f -"
-            );
-        }
+    pub fn planner(&self) -> Result<Planner> {
         let config = match &self.config {
             Some(path) => Config::read(path)?,
             None if self.example => Config::parse("the example's config", EXAMPLE_CONFIG, ".")?,
             None => Config::default(),
         };
-        let planner = Planner::new(&cache_folder().into_iter().fold(config, Config::with_cache))?;
-        let cluster = self.read(planner.input())?;
-        let at = match self.at {
+        Ok(Planner::new(&cache_folder().into_iter().fold(config, Config::with_cache))?)
+    }
+
+    pub fn time(&self) -> Result<Time> {
+        Ok(match self.at {
             Some(at) => at,
             None if self.example => EXAMPLE_TIME.parse()?,
             None => chrono::Utc::now(),
-        };
-        Ok(Scene { planner, cluster, at })
+        })
     }
 
-    fn read(&self, mut input: Input) -> Result<Cluster> {
+    pub fn cluster(&self, planner: &Planner, only_machines: bool) -> Result<Cluster> {
+        self.read(planner.input(), only_machines)
+    }
+
+    pub fn manifests(&self, planner: &Planner) -> Result<Cluster> {
+        self.read(planner.input().for_lint(), false)
+    }
+
+    fn read(&self, mut input: Input, only_machines: bool) -> Result<Cluster> {
         if self.example {
             input = input.stream("the example's cluster", EXAMPLE_CLUSTER)?;
+        } else if self.files.is_empty() {
+            let mut connection = Connection::default();
+            (connection.kubeconfig, connection.context) =
+                (self.kubeconfig.clone(), self.context.clone());
+            connection.only_machines = only_machines;
+            let mut progress = terminal::Progress::new();
+            input = input.live(&connection, |resource, count| {
+                progress.show(&format!("reading {resource}: {count}"))
+            })?;
         }
         for path in &self.files {
             input = if path.as_os_str() == "-" {

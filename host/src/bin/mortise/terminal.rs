@@ -1,6 +1,7 @@
 //! Standard output and standard error.
 
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::time::Instant;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
@@ -41,4 +42,32 @@ pub fn debug(message: &str) {
 fn say(label: &str, style: Style, text: &str) {
     // There is nowhere left to report that standard error is closed.
     let _ = writeln!(anstream::stderr().lock(), "{style}{label}:{style:#} {text}");
+}
+
+/// A line on standard error that rewrites itself, and is gone at the end. Only on a terminal, and
+/// only once the work has taken a moment.
+pub struct Progress {
+    started: Instant,
+    is_shown: bool,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self { started: Instant::now(), is_shown: false }
+    }
+
+    pub fn show(&mut self, text: &str) {
+        if self.started.elapsed().as_millis() > 500 && std::io::stderr().is_terminal() {
+            self.is_shown = true;
+            let _ = write!(std::io::stderr(), "\r{text:<50}");
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.is_shown {
+            let _ = write!(std::io::stderr(), "\r{:50}\r", "");
+        }
+    }
 }

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::cursor::check_size;
 use super::{Cutter, Stop, item_type};
-use crate::input::piece::{Format, Gap, Piece, Role};
+use crate::input::piece::{Format, Gap, MOST_DEPTH, Piece, Role, too_deep};
 use crate::input::{Fault, Position};
 
 /// The length up to and including the bracket at which a scan stopped.
@@ -14,6 +14,8 @@ enum Scanned {
     Closed(usize),
     OpensItems(usize),
 }
+
+struct TooDeep;
 
 impl Cutter<'_> {
     pub(super) fn json_document(&mut self) -> Result<(), Stop> {
@@ -26,7 +28,7 @@ impl Cutter<'_> {
                 self.emit(rest, Format::Json, start, Role::Document)
             });
         }
-        let mut rest = match self.cursor.measure(|bytes| scan(bytes, 0, true))? {
+        let mut rest = match self.scan(0, true)? {
             Some(Scanned::OpensItems(length)) => self.cursor.take(length),
             Some(Scanned::Closed(length)) => {
                 let document = self.cursor.take(length);
@@ -38,8 +40,7 @@ impl Cutter<'_> {
         let item_type = item_type([&rest, &b"]}"[..]].concat(), Format::Json, start);
         self.json_items(&Role::Item(item_type))?;
         let gap = Gap { after_line, lines: self.cursor.position().line - after_line };
-        let Some(Scanned::Closed(length)) = self.cursor.measure(|bytes| scan(bytes, 1, false))?
-        else {
+        let Some(Scanned::Closed(length)) = self.scan(1, false)? else {
             return Err(cut_off(self.cursor.position()).into());
         };
         rest.push(b']');
@@ -54,9 +55,7 @@ impl Cutter<'_> {
         while more {
             self.expect(b"{", "an object as the list's next item")?;
             let start = self.cursor.position();
-            let Some(Scanned::Closed(length)) =
-                self.cursor.measure(|bytes| scan(bytes, 0, false))?
-            else {
+            let Some(Scanned::Closed(length)) = self.scan(0, false)? else {
                 return Err(self.unclosed().into());
             };
             let item = self.cursor.take(length);
@@ -66,6 +65,11 @@ impl Cutter<'_> {
         }
         self.cursor.skip(1);
         Ok(())
+    }
+
+    fn scan(&mut self, depth: usize, stop_at_items: bool) -> Result<Option<Scanned>, Fault> {
+        let scanned = self.cursor.measure(|bytes| scan(bytes, depth, stop_at_items))?;
+        scanned.transpose().map_err(|TooDeep| Fault::at(self.cursor.position(), too_deep()))
     }
 
     fn expect(&mut self, bytes: &[u8], what: &str) -> Result<u8, Fault> {
@@ -89,7 +93,7 @@ fn cut_off(position: Position) -> Fault {
 }
 
 /// Runs until `depth` is back at 0 or, if asked to, until the outermost object opens `items`.
-fn scan(bytes: &[u8], mut depth: usize, stop_at_items: bool) -> Option<Scanned> {
+fn scan(bytes: &[u8], mut depth: usize, stop_at_items: bool) -> Option<Result<Scanned, TooDeep>> {
     const INDENT: &[u8; 8] = b"        ";
     let mut last_string: &[u8] = &[];
     let mut offset = 0;
@@ -113,10 +117,11 @@ fn scan(bytes: &[u8], mut depth: usize, stop_at_items: bool) -> Option<Scanned> 
                 }
             }
             b'[' if stop_at_items && depth == 1 && last_string == b"items" => {
-                return Some(Scanned::OpensItems(offset));
+                return Some(Ok(Scanned::OpensItems(offset)));
             }
+            b'{' | b'[' if depth >= MOST_DEPTH => return Some(Err(TooDeep)),
             b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth <= 1 => return Some(Scanned::Closed(offset)),
+            b'}' | b']' if depth <= 1 => return Some(Ok(Scanned::Closed(offset))),
             b'}' | b']' => depth -= 1,
             _ => {}
         }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::metadata::Metadata;
 use super::scalars::{Str, Timestamp, non_empty, time};
-use crate::cluster::{Event, Kind, Notice, Reason, Text};
+use crate::cluster::{Complaint, Event, Kind, Mention, Notice, Reason, Text};
 use crate::input::interner::Interner;
 use crate::time::Time;
 
@@ -45,35 +45,48 @@ impl RawEvent<'_> {
             time(self.first_timestamp.or(self.event_time).or(self.metadata.creation_timestamp));
         let observed = self.series.as_ref().and_then(|series| series.last_observed_time);
         let last_seen = time(observed.or(self.last_timestamp)).or(first_seen);
-        Event {
-            time: last_seen,
-            notice: self.notice(first_seen.or(last_seen), last_seen, interner),
-        }
+        let mut about = |kinds: &[Kind]| self.mention(kinds, last_seen, interner);
+        let notice = self.disruption_reason().and_then(|reason| {
+            Some(Notice {
+                about: about(&[Kind::Node, Kind::NodeClaim])?,
+                reason,
+                first_seen: first_seen.or(last_seen),
+            })
+        });
+        let message = non_empty(&self.message)
+            .filter(|_| self.reason.as_deref() == Some("DisruptionBlocked"));
+        let complaint = message.and_then(|message| {
+            Some(Complaint {
+                about: about(&[Kind::Node, Kind::NodeClaim, Kind::NodePool])?,
+                message: message.into(),
+            })
+        });
+        Event { time: last_seen, notice, complaint }
     }
 
-    fn notice(
-        &self,
-        first_seen: Option<Time>,
-        last_seen: Option<Time>,
-        interner: &mut Interner,
-    ) -> Option<Notice> {
-        let object = self.involved_object.as_ref()?;
-        let kind = match object.kind.as_deref()? {
-            "Node" => Kind::Node,
-            "NodeClaim" => Kind::NodeClaim,
-            _ => return None,
-        };
-        let reason = match self.reason.as_deref()? {
-            "SpotInterrupted" => Reason::Interrupted,
+    fn disruption_reason(&self) -> Option<Reason> {
+        match self.reason.as_deref()? {
+            "SpotInterrupted" => Some(Reason::Interrupted),
             // Its message is "Disrupting Node: Underutilized". Older releases add "/Delete".
             "DisruptionTerminating" => {
                 let (_, said) = self.message.as_deref()?.split_once(": ")?;
-                Reason::BUDGETED.into_iter().find(|reason| said.starts_with(reason.name()))?
+                Reason::BUDGETED.into_iter().find(|reason| said.starts_with(reason.name()))
             }
-            _ => return None,
-        };
+            _ => None,
+        }
+    }
+
+    fn mention(
+        &self,
+        kinds: &[Kind],
+        last_seen: Option<Time>,
+        interner: &mut Interner,
+    ) -> Option<Mention> {
+        let object = self.involved_object.as_ref()?;
+        let kind =
+            *kinds.iter().find(|kind| object.kind.as_deref() == Some(&format!("{kind:?}")))?;
         let (name, uid) =
             (interner.text(non_empty(&object.name)?), non_empty(&object.uid).map(Text::from));
-        Some(Notice { kind, name, uid, reason, first_seen, last_seen })
+        Some(Mention { kind, name, uid, last_seen })
     }
 }

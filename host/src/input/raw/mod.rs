@@ -2,7 +2,9 @@
 //!
 //! Every field is optional, because Kubernetes takes `null` wherever a field may be missing.
 
+mod admission;
 mod event;
+mod mending;
 mod metadata;
 mod node;
 mod pdb;
@@ -11,6 +13,7 @@ mod pod;
 mod pool;
 mod quantity;
 mod scalars;
+mod workload;
 
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny};
@@ -21,7 +24,7 @@ pub(super) use scalars::Str;
 
 use super::interner::Interner;
 use super::merge::{Body, Object};
-use crate::cluster::{FieldValues, Kind};
+use crate::cluster::{FieldValues, Kind, Origin};
 
 pub(super) enum Raw<'a> {
     NodePool(pool::RawNodePool<'a>),
@@ -30,6 +33,7 @@ pub(super) enum Raw<'a> {
     Pod(Box<pod::RawPod<'a>>),
     Pdb(pdb::RawPdb<'a>),
     Event(event::RawEvent<'a>),
+    Workload(Kind, Box<workload::RawWorkload<'a>>),
 }
 
 /// Reads an object of a known kind. `None` only checks that it is well-formed.
@@ -46,6 +50,7 @@ impl<'de> DeserializeSeed<'de> for RawOf {
             Some(Kind::Pod) => Raw::Pod(Deserialize::deserialize(parser)?),
             Some(Kind::PodDisruptionBudget) => Raw::Pdb(Deserialize::deserialize(parser)?),
             Some(Kind::Event) => Raw::Event(Deserialize::deserialize(parser)?),
+            Some(kind) => Raw::Workload(kind, Deserialize::deserialize(parser)?),
             None => return IgnoredAny::deserialize(parser).map(|_| None),
         }))
     }
@@ -59,7 +64,7 @@ impl Raw<'_> {
     pub(super) fn convert(
         self,
         fields: FieldValues,
-        line: u64,
+        origin: Origin,
         interner: &mut Interner,
     ) -> Result<Object, String> {
         let (kind, metadata) = self.kind_and_metadata();
@@ -74,13 +79,16 @@ impl Raw<'_> {
             Self::Pod(raw) => Body::Pod(raw.convert(own_name, fields, interner).into()),
             Self::Pdb(raw) => Body::Pdb(raw.convert(own_name, interner).into()),
             Self::Event(raw) => Body::Event(raw.convert(interner).into()),
+            Self::Workload(_, raw) => {
+                Body::Workload(kind, raw.convert(&format!("{kind:?}"), own_name, interner).into())
+            }
         };
-        let is_namespaced = matches!(kind, Kind::Pod | Kind::PodDisruptionBudget | Kind::Event);
+        let is_namespaced = !matches!(kind, Kind::NodePool | Kind::NodeClaim | Kind::Node);
         Ok(Object {
             namespace: is_namespaced.then_some(namespace),
             name,
             resource_version,
-            line,
+            origin,
             body,
         })
     }
@@ -93,6 +101,7 @@ impl Raw<'_> {
             Self::Pod(raw) => (Kind::Pod, &raw.metadata),
             Self::Pdb(raw) => (Kind::PodDisruptionBudget, &raw.metadata),
             Self::Event(raw) => (Kind::Event, &raw.metadata),
+            Self::Workload(kind, raw) => (*kind, &raw.metadata),
         }
     }
 }

@@ -142,6 +142,7 @@ fn machine(
         since: time(condition.last_transition_time),
     });
     Machine {
+        origin: crate::cluster::Origin::default(),
         conditions: conditions.collect(),
         name,
         uid: non_empty(&metadata.uid).map(Text::from),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::metadata::Metadata;
 use super::placement::LabelSelector;
 use super::scalars::Str;
-use crate::cluster::{Pdb, Text};
+use crate::cluster::{Limit, Origin, Pdb, Text};
 use crate::input::interner::Interner;
 
 #[derive(Deserialize)]
@@ -30,6 +30,7 @@ struct Spec<'a> {
 #[serde(rename_all = "camelCase", expecting = "a map")]
 struct PdbStatus {
     disruptions_allowed: Option<i64>,
+    expected_pods: Option<u32>,
 }
 
 impl RawPdb<'_> {
@@ -38,6 +39,13 @@ impl RawPdb<'_> {
         Pdb {
             namespace: self.metadata.namespace(interner),
             name,
+            origin: Origin::default(),
+            expected_pods: self.status.as_ref().and_then(|status| status.expected_pods),
+            min_available: spec
+                .min_available
+                .as_ref()
+                .and_then(super::pool::text)
+                .and_then(|least| Limit::parse(&least).ok()),
             selector: spec.selector.map(|selector| selector.convert(interner)),
             disruptions_allowed: self
                 .status

@@ -100,6 +100,7 @@ impl RawPod<'_> {
         Pod {
             namespace,
             name,
+            origin: crate::cluster::Origin::default(),
             node_name: non_empty(&spec.node_name).map(|name| interner.text(name)),
             labels: metadata.labels(interner),
             annotations: metadata.annotations(interner),

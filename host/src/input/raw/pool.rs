@@ -4,11 +4,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::admission;
 use super::metadata::Metadata;
-use super::scalars::DurationOrNever;
 use crate::cluster::{
-    Budget, ConsolidationPolicy, FaultyBudget, FieldValues, Limit, LimitError, NodePool, Reason,
-    Text,
+    Budget, ConsolidationPolicy, FaultyBudget, FieldValues, Flaw, FlawKind, Limit, LimitError,
+    NodePool, Origin, Reason, Spelling, Text,
 };
 use crate::input::interner::Interner;
 use crate::spelling::unknown;
@@ -18,22 +18,24 @@ use crate::time::{Duration, Schedule, Window, parse_go_duration};
 #[serde(bound(deserialize = "'de: 'a"))]
 pub(in crate::input) struct RawNodePool<'a> {
     pub(super) metadata: Metadata<'a>,
-    spec: Spec,
+    spec: Spec<'a>,
 }
 
 #[derive(Deserialize)]
-#[serde(expecting = "a map")]
-struct Spec {
-    disruption: Option<Disruption>,
+#[serde(bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct Spec<'a> {
+    #[serde(default)]
+    disruption: Value,
     replicas: Option<IgnoredAny>,
+    template: Option<Template<'a>>,
 }
 
 #[derive(Deserialize, Default)]
-#[serde(rename_all = "camelCase", expecting = "a map")]
-struct Disruption {
-    budgets: Option<Value>,
-    consolidate_after: Option<DurationOrNever>,
-    consolidation_policy: Option<ConsolidationPolicy>,
+#[serde(bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct Template<'a> {
+    metadata: Option<Metadata<'a>>,
+    #[serde(default)]
+    spec: Value,
 }
 
 impl RawNodePool<'_> {
@@ -43,9 +45,19 @@ impl RawNodePool<'_> {
         fields: FieldValues,
         interner: &mut Interner,
     ) -> NodePool {
-        let disruption = self.spec.disruption.unwrap_or_default();
-        let budgets = match &disruption.budgets {
-            None => Ok(vec![Budget::DEFAULT]),
+        let (disruption, template) =
+            (&self.spec.disruption, self.spec.template.unwrap_or_default());
+        let (flaws, mended) = admission::inspect(disruption);
+        let mended = if flaws.is_empty() {
+            String::new()
+        } else {
+            crate::report::to_yaml(&serde_json::json!({"disruption": mended}))
+        };
+        let consolidation = consolidation(disruption);
+        let spelling = Spelling { flaws, mended, unreadable: consolidation.clone().err() };
+        let (consolidate_after, consolidation_policy) = consolidation.unwrap_or_default();
+        let budgets = match disruption.get("budgets") {
+            None | Some(Value::Null) => Ok(vec![Budget::DEFAULT]),
             Some(Value::Array(budgets)) => (budgets.iter().enumerate())
                 .map(|(index, each)| budget(each).map_err(|cause| FaultyBudget { index, cause }))
                 .collect(),
@@ -56,14 +68,43 @@ impl RawNodePool<'_> {
             labels: self.metadata.labels(interner),
             annotations: self.metadata.annotations(interner),
             budgets,
-            consolidate_after: disruption
-                .consolidate_after
-                .map_or(Some(Duration::zero()), |given| given.0),
-            consolidation_policy: disruption.consolidation_policy.unwrap_or_default(),
+            consolidate_after,
+            consolidation_policy,
+            template_annotations: template
+                .metadata
+                .map(|each| each.annotations(interner))
+                .unwrap_or_default(),
+            termination_grace_period: text(&template.spec["terminationGracePeriod"])
+                .and_then(|period| parse_go_duration(&period).ok()),
+            spelling,
+            origin: Origin::default(),
             is_static: self.spec.replicas.is_some(),
             fields,
         }
     }
+}
+
+/// `consolidateAfter`, where `None` is `Never`, and the policy.
+fn consolidation(disruption: &Value) -> Result<(Option<Duration>, ConsolidationPolicy), Flaw> {
+    let flaw = |field: &str, cause: String| Flaw {
+        kind: FlawKind::Rejected,
+        path: format!("spec.disruption{field}"),
+        cause,
+    };
+    if !disruption.is_object() && !disruption.is_null() {
+        return Err(flaw("", format!("{disruption} is not a map")));
+    }
+    let wait = match text(&disruption["consolidateAfter"]).as_deref() {
+        None => Some(Duration::zero()),
+        Some("Never") => None,
+        Some(wait) => Some(
+            parse_go_duration(wait)
+                .map_err(|error| flaw(".consolidateAfter", error.to_string()))?,
+        ),
+    };
+    let policy = Option::deserialize(&disruption["consolidationPolicy"])
+        .map_err(|error| flaw(".consolidationPolicy", error.to_string()))?;
+    Ok((wait, policy.unwrap_or_default()))
 }
 
 fn budget(budget: &Value) -> Result<Budget, String> {
@@ -90,7 +131,7 @@ fn budget(budget: &Value) -> Result<Budget, String> {
 }
 
 /// `nodes: 5` without quotes means what it says.
-fn text(value: &Value) -> Option<String> {
+pub(super) fn text(value: &Value) -> Option<String> {
     match value {
         Value::Null => None,
         Value::String(text) => Some(text.clone()),

@@ -1,0 +1,140 @@
+//! The commands that answer a question about a cluster: `plan`, `explain`, `budgets` and `lint`.
+
+use std::process::ExitCode;
+
+use anyhow::{Error, Result};
+use mortise::{Duration, Severity};
+
+use crate::output::{Format, report_on_the_side, warn_of};
+use crate::{FAILED, scene, terminal};
+
+#[derive(clap::Subcommand)]
+pub enum Question {
+    /// Show what may be disrupted now, for which reason, and what holds the rest
+    #[command(after_help = "\
+Examples:
+  mortise plan --example
+  mortise plan --context staging --config mortise.yaml
+  mortise plan -f dump.json --at 2027-03-10T12:00:00Z -o json
+
+Exit status: 0 for a plan, 1 for a plan made while an enforced plugin failed, 2 for no plan.")]
+    Plan {
+        #[command(flatten)]
+        common: Common,
+        /// Also show the plugins' debug logs
+        #[arg(short, long)]
+        verbose: bool,
+    },
+    /// Show why one node goes or stays, rule by rule, and what would change that
+    #[command(after_help = "Examples:\n  mortise explain ip-10-0-2-31 --example")]
+    Explain {
+        /// The name of a Node or a NodeClaim
+        node: String,
+        #[command(flatten)]
+        common: Common,
+        /// Also show the plugins' debug logs
+        #[arg(short, long)]
+        verbose: bool,
+    },
+    /// Show what the budgets allow over time
+    #[command(
+        after_help = "Examples:\n  mortise budgets --example\n  mortise budgets -f nodepool.yaml --nodes 40 --time-zone Europe/Berlin"
+    )]
+    Budgets {
+        #[command(flatten)]
+        common: Common,
+        /// How far to look ahead, up to 366d
+        #[arg(long = "for", value_name = "DURATION", default_value = "168h", value_parser = mortise::parse_duration)]
+        length: Duration,
+        /// The size of every pool [default: its own, or 100 where the input has no nodes]
+        #[arg(long, value_name = "N")]
+        nodes: Option<u32>,
+        /// The IANA time zone of the table. Schedules keep their own
+        #[arg(long, value_name = "ZONE", default_value = "UTC")]
+        time_zone: String,
+    },
+    /// Find what in a configuration does not do what it seems to
+    #[command(
+        after_help = "Examples:\n  mortise lint -f clusters/production --fail-on warning\n  helm template . | mortise lint -f -"
+    )]
+    Lint {
+        #[command(flatten)]
+        common: Common,
+        /// Exit with 1 on a finding of this severity or above
+        #[arg(long, value_enum, default_value_t, value_name = "LEVEL")]
+        fail_on: FailOn,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Common {
+    #[command(flatten)]
+    scene: scene::Arguments,
+    /// The format
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum FailOn {
+    #[default]
+    Error,
+    Warning,
+    Never,
+}
+
+impl Question {
+    pub fn answer(&self) -> Result<ExitCode> {
+        match self {
+            Self::Plan { common: Common { scene, output }, verbose } => {
+                let planner = scene.planner()?;
+                let plan = planner.plan(&scene.cluster(&planner, false)?, scene.time()?)?;
+                let status = report_on_the_side(&plan, *verbose);
+                let table = plan
+                    .table()
+                    .wide(*output == Format::Wide)
+                    .width(terminal::width())
+                    .colour(true);
+                output.print(&plan, table).map(|()| status)
+            }
+            Self::Explain { node, common: Common { scene, output }, verbose } => {
+                let planner = scene.planner()?;
+                let explanation =
+                    planner.explain(&scene.cluster(&planner, false)?, scene.time()?, node)?;
+                let status = report_on_the_side(&explanation.plan, *verbose);
+                output.print(&explanation, &explanation).map(|()| status)
+            }
+            Self::Budgets { common: Common { scene, output }, length, nodes, time_zone } => {
+                let planner = scene.planner()?;
+                let calendar = planner.budgets(
+                    &scene.cluster(&planner, true)?,
+                    scene.time()?,
+                    *length,
+                    *nodes,
+                )?;
+                anyhow::ensure!(!calendar.pools.is_empty(), "the input has no NodePool");
+                warn_of(&calendar.warnings);
+                if calendar.assumes_size && matches!(output, Format::Json | Format::Yaml) {
+                    terminal::warning(
+                        "the input has no nodes, so percentages are of 100; --nodes sets another size",
+                    );
+                }
+                output
+                    .print(&calendar, calendar.table(time_zone).map_err(Error::msg)?)
+                    .map(|()| ExitCode::SUCCESS)
+            }
+            Self::Lint { common: Common { scene, output }, fail_on } => {
+                let planner = scene.planner()?;
+                let lint = planner.lint(&scene.manifests(&planner)?, scene.time()?)?;
+                let fails = lint.findings.iter().any(|finding| match fail_on {
+                    FailOn::Error => finding.severity >= Severity::Error,
+                    FailOn::Warning => finding.severity >= Severity::Warning,
+                    FailOn::Never => false,
+                });
+                output
+                    .print(&lint, &lint)
+                    .map(|()| if fails { ExitCode::from(FAILED) } else { ExitCode::SUCCESS })
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Where an object was found, and what `lint` needs beyond what a plan does.
+
+use std::sync::Arc;
+
+use super::{Labels, Text};
+
+/// Two copies of an object are equal wherever they were found.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Origin {
+    /// `None` for an object of a live cluster.
+    pub(crate) file: Option<Text>,
+    pub(crate) line: u64,
+    /// The lines of a NodePool's fields, by paths such as `spec.disruption.budgets[0]`.
+    pub(crate) fields: Option<Arc<[(String, u64)]>>,
+}
+
+impl PartialEq for Origin {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Origin {
+    /// Of the field, or else of the nearest one around it.
+    pub(crate) fn line_of(&self, path: &str) -> u64 {
+        let is_around = |field: &str| {
+            path.strip_prefix(field)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        let around = self
+            .fields
+            .iter()
+            .flat_map(|fields| fields.iter())
+            .filter(|(field, _)| is_around(field));
+        around.max_by_key(|(field, _)| field.len()).map_or(self.line, |(_, line)| *line)
+    }
+}
+
+/// How a NodePool's `spec.disruption` was written. Copies that mean the same are equal.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Spelling {
+    pub(crate) flaws: Vec<Flaw>,
+    /// As YAML, with every flaw mended.
+    pub(crate) mended: String,
+    /// A flaw outside its budgets, which leaves no way to plan the pool.
+    pub(crate) unreadable: Option<Flaw>,
+}
+
+impl PartialEq for Spelling {
+    fn eq(&self, other: &Self) -> bool {
+        self.unreadable.is_some() == other.unreadable.is_some()
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Flaw {
+    pub(crate) kind: FlawKind,
+    pub(crate) path: String,
+    pub(crate) cause: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FlawKind {
+    /// The API server refuses it.
+    Rejected,
+    /// The API server takes it, and Karpenter cannot parse it.
+    Unparsable,
+}
+
+/// A Deployment or the like, with the labels and annotations of its pod template.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Workload {
+    pub(crate) kind: Text,
+    pub(crate) namespace: Text,
+    pub(crate) name: Text,
+    pub(crate) replicas: Option<u32>,
+    pub(crate) labels: Labels,
+    pub(crate) annotations: Labels,
+    pub(crate) origin: Origin,
+}

@@ -1,0 +1,188 @@
+//! Lists a live cluster's objects, page by page. It only ever reads.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kube::api::ListParams;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Request;
+
+use super::{Input, InputError, Source};
+
+/// As kubectl has it.
+const PAGE_SIZE: u32 = 500;
+
+/// The resources, each with the path of its API version. Those that budgets need come first.
+const RESOURCES: [(&str, &str); 6] = [
+    ("nodepools", "/apis/karpenter.sh/v1"),
+    ("nodeclaims", "/apis/karpenter.sh/v1"),
+    ("nodes", "/api/v1"),
+    ("pods", "/api/v1"),
+    ("poddisruptionbudgets", "/apis/policy/v1"),
+    ("events", "/api/v1"),
+];
+
+/// Which cluster to read. The default follows kubectl's rules.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Connection {
+    /// In place of `KUBECONFIG` and `~/.kube/config`.
+    pub kubeconfig: Option<PathBuf>,
+    /// In place of the current context.
+    pub context: Option<String>,
+    /// Leave out pods, PDBs and Events, which the budgets' calendar does not need.
+    pub only_machines: bool,
+}
+
+#[derive(serde::Deserialize)]
+struct Page {
+    metadata: PageMetadata,
+    items: Option<Vec<serde::de::IgnoredAny>>,
+}
+
+#[derive(serde::Deserialize)]
+struct PageMetadata {
+    r#continue: Option<String>,
+}
+
+impl Input {
+    /// Reads a live cluster. `progress` gets each resource's name and the count so far.
+    ///
+    /// It blocks, on a thread of its own, so async code should call it through `spawn_blocking`.
+    ///
+    /// # Errors
+    /// If no cluster is configured, or any list fails. A missing permission or CRD is never taken
+    /// to mean that there are no such objects.
+    pub fn live(
+        mut self,
+        connection: &Connection,
+        progress: impl FnMut(&str, usize) + Send,
+    ) -> Result<Self, InputError> {
+        let read = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime
+                .map_err(|error| live(error.to_string()))?
+                .block_on(self.list_all(connection, progress))
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(read).join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })?;
+        Ok(self)
+    }
+
+    async fn list_all(
+        &mut self,
+        connection: &Connection,
+        mut progress: impl FnMut(&str, usize),
+    ) -> Result<(), InputError> {
+        let config = connection.config().await.map_err(live)?;
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let client = kube::Client::try_from(config)
+            .map_err(|error| live(format!("cannot connect to {server}: {}", causes(&error))))?;
+        self.given.push(server.clone());
+        for (resource, api) in &RESOURCES[..if connection.only_machines { 3 } else { 6 }] {
+            let failed =
+                |cause: String| live(format!("cannot list {resource} at {server}: {cause}"));
+            let (mut parameters, mut count) = (ListParams::default().limit(PAGE_SIZE), 0);
+            loop {
+                let request = Request::new(format!("{api}/{resource}"))
+                    .list(&parameters)
+                    .map_err(|error| failed(error.to_string()))?;
+                let text = client
+                    .request_text(request)
+                    .await
+                    .map_err(|error| failed(explain(&error, api)))?;
+                let page: Page = serde_json::from_str(&text)
+                    .map_err(|error| failed(format!("the reply is no list: {error}")))?;
+                self.read(&server, text.as_bytes(), Source::Live)
+                    .map_err(|fault| failed(fault.cause))?;
+                count += page.items.map_or(0, |items| items.len());
+                progress(resource, count);
+                parameters.continue_token =
+                    page.metadata.r#continue.filter(|token| !token.is_empty());
+                if parameters.continue_token.is_none() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Connection {
+    /// The pod's service account is used only where there is no kubeconfig at all, so that a broken
+    /// one never leads to another cluster.
+    async fn config(&self) -> Result<kube::Config, String> {
+        let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
+        let mut paths: Vec<PathBuf> = match (&self.kubeconfig, &listed) {
+            (Some(path), _) => vec![path.clone()],
+            (None, Some(paths)) => std::env::split_paths(paths).collect(),
+            (None, None) => {
+                std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect()
+            }
+        };
+        paths.retain(|path| self.kubeconfig.is_some() || path.exists());
+        let mut merged = Kubeconfig::default();
+        for path in &paths {
+            let next = Kubeconfig::read_from(path).and_then(|next| merged.merge(next));
+            merged = next.map_err(|error| {
+                format!("the kubeconfig {} cannot be used: {}", path.display(), causes(&error))
+            })?;
+        }
+        let in_pod = paths.is_empty()
+            && listed.is_none()
+            && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        let context = self
+            .context
+            .as_ref()
+            .or(merged.current_context.as_ref())
+            .filter(|name| !name.is_empty())
+            .cloned();
+        let mut config = match context {
+            None if in_pod => kube::Config::incluster().map_err(|error| causes(&error))?,
+            None => return Err("no cluster is configured: name a dump with -f, set KUBECONFIG and --context, or try --example".into()),
+            Some(name) if merged.contexts.iter().all(|each| each.name != name) => {
+                let known: Vec<_> = merged.contexts.iter().map(|each| &each.name).collect();
+                return Err(crate::spelling::unknown("context", &name, &known));
+            }
+            context => {
+                let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+                kube::Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| causes(&error))?
+            }
+        };
+        config.connect_timeout = Some(Duration::from_secs(10));
+        config.read_timeout = Some(Duration::from_secs(120));
+        Ok(config)
+    }
+}
+
+fn live(cause: String) -> InputError {
+    InputError::Live { cause }
+}
+
+fn explain(error: &kube::Error, api: &str) -> String {
+    let kube::Error::Api(status) = error else { return causes(error) };
+    match status.code {
+        401 => "the server refuses the kubeconfig's credentials".into(),
+        403 => format!(
+            "{}\ngrant `list` on it in all namespaces; without these objects the answer would be wrong",
+            status.message
+        ),
+        404 if api.contains("karpenter") => {
+            "its CRD is not installed, or does not serve karpenter.sh/v1 (Karpenter 1.0 and later)"
+                .into()
+        }
+        410 => "the list changed too much between two pages; try again".into(),
+        code => format!("status {code}: {}", status.message),
+    }
+}
+
+/// The outermost error and the innermost. Those between repeat them.
+fn causes(error: &dyn std::error::Error) -> String {
+    let outer = error.to_string();
+    let inner =
+        std::iter::successors(error.source(), |each| each.source()).last().map(ToString::to_string);
+    inner
+        .filter(|inner| !outer.contains(inner))
+        .map_or_else(|| outer.clone(), |inner| format!("{outer}: {inner}"))
+}

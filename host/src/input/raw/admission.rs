@@ -1,0 +1,247 @@
+//! Holds a NodePool's `spec.disruption` against what the API server admits under Karpenter's CRD,
+//! and against what Karpenter can then parse, and mends a copy of it.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use super::mending::{mend_duration, mend_limit, mend_schedule, mend_wait};
+use crate::cluster::{Flaw, FlawKind};
+use crate::spelling::{Suggestion, unknown};
+use crate::time::{Schedule, parse_go_duration};
+
+const MOST_BUDGETS: usize = 50;
+const REASONS: [&str; 3] = ["Empty", "Drifted", "Underutilized"];
+const POLICIES: [&str; 3] = ["WhenEmptyOrUnderutilized", "WhenEmpty", "Balanced"];
+
+macro_rules! pattern {
+    ($name:ident = $text:literal) => {
+        static $name: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new($text).expect("it is a valid pattern"));
+    };
+}
+
+pattern!(NODES = r"^((100|[0-9]{1,2})%|[0-9]+)$");
+pattern!(DURATION = r"^([0-9]+[hm]|[0-9]+h[0-9]+m)(0s)?$");
+pattern!(WAIT = r"^(([0-9]+[smh])+|Never)$");
+// The CRD anchors only the start of a macro and the end of five fields, so it lets much through.
+pattern!(
+    SCHEDULE = r"^@(annually|yearly|monthly|weekly|daily|midnight|hourly)|(.+[\t\n\f\r ]){4}.+$"
+);
+
+/// The flaws, and the value with all of them mended.
+pub(super) fn inspect(disruption: &Value) -> (Vec<Flaw>, Value) {
+    let (mut inspector, mut mended) = (Inspector(Vec::new()), disruption.clone());
+    if !mended.is_null() {
+        inspector.disruption(&mut mended);
+    }
+    (inspector.0, mended)
+}
+
+struct Inspector(Vec<Flaw>);
+
+impl Inspector {
+    fn reject(&mut self, path: &str, cause: String) {
+        self.0.push(Flaw { kind: FlawKind::Rejected, path: path.into(), cause });
+    }
+
+    fn disruption(&mut self, value: &mut Value) {
+        let path = "spec.disruption";
+        let Some(members) =
+            self.map(value, path, &["budgets", "consolidateAfter", "consolidationPolicy"])
+        else {
+            return;
+        };
+        self.text(
+            members,
+            path,
+            "consolidateAfter",
+            |text| WAIT.is_match(text),
+            "a duration in s, m and h, or Never",
+            mend_wait,
+        );
+        let is_policy = |text: &str| POLICIES.contains(&text);
+        let nearest = |text: &str| Suggestion::near(text, POLICIES).or(POLICIES[0]);
+        self.text(
+            members,
+            path,
+            "consolidationPolicy",
+            is_policy,
+            &format!("one of {}", POLICIES.join(", ")),
+            nearest,
+        );
+        let path = "spec.disruption.budgets";
+        let Some(budgets) = members.get_mut("budgets").and_then(|each| self.list(each, path))
+        else {
+            return;
+        };
+        if budgets.len() > MOST_BUDGETS {
+            self.reject(
+                path,
+                format!("there are {} budgets, and the most is {MOST_BUDGETS}", budgets.len()),
+            );
+            budgets.truncate(MOST_BUDGETS);
+        }
+        for (index, budget) in budgets.iter_mut().enumerate() {
+            self.budget(budget, &format!("{path}[{index}]"));
+        }
+    }
+
+    fn budget(&mut self, value: &mut Value, path: &str) {
+        let Some(members) = self.map(value, path, &["nodes", "reasons", "schedule", "duration"])
+        else {
+            return;
+        };
+        self.text(
+            members,
+            path,
+            "nodes",
+            |text| NODES.is_match(text),
+            "a number or a whole percentage up to 100%",
+            mend_limit,
+        );
+        self.text(
+            members,
+            path,
+            "duration",
+            |text| DURATION.is_match(text),
+            "whole hours and minutes, such as 1h30m",
+            mend_duration,
+        );
+        self.text(
+            members,
+            path,
+            "schedule",
+            |text| SCHEDULE.is_match(text),
+            "five cron fields, or a macro such as @daily",
+            mend_schedule,
+        );
+        self.unparsable(
+            members,
+            path,
+            "schedule",
+            |text| Schedule::parse(text).err().map(|each| each.to_string()),
+            mend_schedule,
+        );
+        self.unparsable(
+            members,
+            path,
+            "duration",
+            |text| parse_go_duration(text).err().map(|each| each.to_string()),
+            mend_duration,
+        );
+        let overflows = |text: &str| !text.ends_with('%') && text.parse::<i64>().is_err();
+        self.unparsable(
+            members,
+            path,
+            "nodes",
+            |text| overflows(text).then(|| format!("{text:?} is too large")),
+            |_| "100%".into(),
+        );
+        for (given, missing, filler) in
+            [("schedule", "duration", "1h"), ("duration", "schedule", "@daily")]
+        {
+            if members.contains_key(given) && !members.contains_key(missing) {
+                self.reject(
+                    &format!("{path}.{given}"),
+                    format!("a {given} needs a {missing} beside it"),
+                );
+                members.insert(missing.into(), filler.into());
+            }
+        }
+        let path = format!("{path}.reasons");
+        if let Some(reasons) = members.get_mut("reasons").and_then(|each| self.list(each, &path)) {
+            *reasons = self.reasons(reasons, &path);
+        }
+    }
+
+    fn reasons(&mut self, given: &[Value], path: &str) -> Vec<Value> {
+        let mut kept: Vec<Value> = Vec::new();
+        for (index, reason) in given.iter().enumerate() {
+            let name = reason.as_str().map_or_else(|| reason.to_string(), String::from);
+            if !REASONS.contains(&&*name) {
+                self.reject(&format!("{path}[{index}]"), unknown("reason", &name, &REASONS));
+            } else if given[..index].contains(reason) {
+                self.reject(&format!("{path}[{index}]"), format!("{reason} is listed twice"));
+            }
+            let meant = Suggestion::near(&name, REASONS).or("");
+            if !meant.is_empty() && !kept.iter().any(|each| *each == meant) {
+                kept.push(meant.into());
+            }
+        }
+        kept
+    }
+
+    /// The server drops nulls. An unknown key is refused under kubectl's default, strict validation.
+    fn map<'a>(
+        &mut self,
+        value: &'a mut Value,
+        path: &str,
+        keys: &[&str],
+    ) -> Option<&'a mut Map<String, Value>> {
+        if !value.is_object() {
+            self.reject(path, format!("{value} is not a map"));
+            *value = Map::new().into();
+        }
+        let members = value.as_object_mut()?;
+        let strangers: Vec<String> =
+            members.keys().filter(|key| !keys.contains(&key.as_str())).cloned().collect();
+        for key in strangers {
+            self.reject(&format!("{path}.{key}"), unknown("field", &key, keys));
+            let (meant, member) = (Suggestion::near(&key, keys).or(""), members.remove(&key)?);
+            if !meant.is_empty() {
+                members.entry(meant).or_insert(member);
+            }
+        }
+        members.retain(|_, member| !member.is_null());
+        Some(members)
+    }
+
+    fn list<'a>(&mut self, value: &'a mut Value, path: &str) -> Option<&'a mut Vec<Value>> {
+        if !value.is_array() {
+            self.reject(path, format!("{value} is not a list"));
+            *value = vec![value.take()].into();
+        }
+        value.as_array_mut()
+    }
+
+    fn text(
+        &mut self,
+        members: &mut Map<String, Value>,
+        path: &str,
+        key: &str,
+        is_admitted: impl Fn(&str) -> bool,
+        wanted: &str,
+        mend: impl Fn(&str) -> String,
+    ) {
+        let Some(value) =
+            members.get_mut(key).filter(|value| !value.as_str().is_some_and(&is_admitted))
+        else {
+            return;
+        };
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        let cause = if is_admitted(&text) {
+            format!("{value} needs quotes")
+        } else {
+            format!("{value} is not {wanted}")
+        };
+        self.reject(&format!("{path}.{key}"), cause);
+        *value = mend(&text).into();
+    }
+
+    fn unparsable(
+        &mut self,
+        members: &mut Map<String, Value>,
+        path: &str,
+        key: &str,
+        fault_in: impl Fn(&str) -> Option<String>,
+        mend: impl Fn(&str) -> String,
+    ) {
+        let Some(Value::String(text)) = members.get_mut(key) else { return };
+        if let Some(cause) = fault_in(text) {
+            self.0.push(Flaw { kind: FlawKind::Unparsable, path: format!("{path}.{key}"), cause });
+            *text = mend(text);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The valid value that comes closest to a refused one, or else a common one.
+
+use crate::spelling::Suggestion;
+use crate::time::{Schedule, format_minutes, parse_duration, whole_seconds};
+
+pub(super) fn mend_limit(text: &str) -> String {
+    let text = text.replace(' ', "");
+    let number = |text: &str| {
+        text.parse::<f64>().ok().filter(|number| (0.0..1e9).contains(number)).map(f64::ceil)
+    };
+    match text.strip_suffix('%') {
+        Some(percent) => format!("{}%", number(percent).unwrap_or(10.0).min(100.0).abs()),
+        None if text.eq_ignore_ascii_case("all") => "100%".into(),
+        None => number(&text).map_or("10%".into(), |count| count.abs().to_string()),
+    }
+}
+
+pub(super) fn mend_duration(text: &str) -> String {
+    let duration =
+        parse_duration(&text.to_lowercase()).or_else(|_| parse_duration(&format!("{text}h")));
+    duration.ok().filter(|each| each.num_days() < 100_000).map_or("1h".into(), format_minutes)
+}
+
+pub(super) fn mend_wait(text: &str) -> String {
+    match parse_duration(&text.to_lowercase()).map(|wait| (wait, whole_seconds(wait))) {
+        _ if text.eq_ignore_ascii_case("never") => "Never".into(),
+        Ok((wait, seconds)) if seconds > 0 && seconds % 60 == 0 => format_minutes(wait),
+        Ok((_, seconds)) => format!("{seconds}s"),
+        Err(_) => format!("{}s", text.parse::<u32>().unwrap_or(0)),
+    }
+}
+
+pub(super) fn mend_schedule(text: &str) -> String {
+    if text.trim().starts_with('@') {
+        return Suggestion::near(
+            text.trim(),
+            ["@hourly", "@daily", "@weekly", "@monthly", "@yearly"],
+        )
+        .or("@daily");
+    }
+    let mut fields: Vec<&str> =
+        text.split_whitespace().filter(|field| !field.contains("TZ=")).collect();
+    match fields[..] {
+        [.., year] if fields.len() == 6 && year.len() == 4 && year.starts_with("20") => {
+            fields.truncate(5)
+        }
+        [_seconds, _, _, _, _, _, ..] => fields = fields.split_off(1),
+        _ => {}
+    }
+    fields.resize(5, "*");
+    let bounds = [("0", "59"), ("0", "23"), ("1", "31"), ("1", "12"), ("0", "6")];
+    let fields = fields.iter().zip(bounds).enumerate().map(|(place, (field, bounds))| {
+        field.split(',').map(|part| mend_part(part, place, bounds)).collect::<Vec<_>>().join(",")
+    });
+    let mended = fields.collect::<Vec<_>>().join(" ");
+    if Schedule::parse(&mended).is_ok() { mended } else { "0 9 * * mon-fri".into() }
+}
+
+/// Knows long names, Sunday as 7, and ranges that wrap round.
+fn mend_part(part: &str, place: usize, (lowest, highest): (&str, &str)) -> String {
+    let is_valid = |part: &str| {
+        let mut fields = ["*"; 5];
+        fields[place] = part;
+        Schedule::parse(&fields.join(" ")).is_ok()
+    };
+    let end = |text: &str| match text {
+        "7" if place == 4 => "0".to_owned(),
+        _ => text.chars().take(3).collect(),
+    };
+    match part.split_once('-').map(|(from, to)| (end(from), end(to))) {
+        _ if is_valid(part) => part.into(),
+        Some((from, to)) if is_valid(&format!("{from}-{to}")) && part != "0-7" => {
+            format!("{from}-{to}")
+        }
+        Some((from, to)) => format!("{from}-{highest},{lowest}-{to}"),
+        None => end(part),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mended_schedule_means_what_was_meant() {
+        for (given, mended) in [
+            ("0 0 * * 7", "0 0 * * 0"),
+            ("0 0 * * 1-7", "0 0 * * 1-6,0-0"),
+            ("0 0 * * sat-sun", "0 0 * * sat-6,0-sun"),
+            ("0 22-4 * * *", "0 22-23,0-4 * * *"),
+            ("0 9 * * monday-friday", "0 9 * * mon-fri"),
+            ("0 30 7 * * *", "30 7 * * *"),
+            ("0 7 * * * 2027", "0 7 * * *"),
+            ("CRON_TZ=Asia/Tokyo 0 7 * * *", "0 7 * * *"),
+            ("@Weekly", "@weekly"),
+        ] {
+            assert_eq!(mend_schedule(given), mended);
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Annotations that look like protection, and that Karpenter does not read.
+
+use std::collections::BTreeMap;
+
+use super::{IGNORED_ANNOTATION, LintFinding, Subject, and_more, pod_like};
+use crate::cluster::{Cluster, Labels, Machine, Node};
+use crate::time::{Duration, format_minutes, parse_duration, parse_go_duration};
+
+const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+const RETIRED: [&str; 2] = ["karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate"];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Bearer {
+    Pod,
+    Node,
+    PoolTemplate,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mistake<'a> {
+    RetiredKey(&'a str),
+    Value(&'a str),
+    OnClaim,
+}
+
+pub(super) fn findings(cluster: &Cluster) -> Vec<LintFinding> {
+    let pods =
+        pod_like(cluster).map(|(subject, _, annotations)| (Bearer::Pod, subject, annotations));
+    let nodes = cluster
+        .nodes()
+        .iter()
+        .filter_map(Node::node_machine)
+        .map(|node| (Bearer::Node, subject("Node", node), &node.annotations));
+    let pools = cluster.pools().iter().map(|pool| {
+        let subject =
+            Subject { kind: "NodePool", namespace: None, name: &pool.name, origin: &pool.origin };
+        (Bearer::PoolTemplate, subject, &pool.template_annotations)
+    });
+    let mut groups: BTreeMap<(Bearer, Mistake<'_>), (Subject<'_>, usize)> = BTreeMap::new();
+    for (bearer, subject, annotations) in pools.chain(nodes).chain(pods) {
+        for mistake in mistakes(bearer, annotations) {
+            groups.entry((bearer, mistake)).or_insert((subject, 0)).1 += 1;
+        }
+    }
+    let held_in_vain = cluster.nodes().iter().filter(|node| {
+        node.object.is_some()
+            && node.claim_annotation(DO_NOT_DISRUPT) == Some("true")
+            && node.annotation(DO_NOT_DISRUPT) != Some("true")
+    });
+    let held_in_vain: Vec<&Node> = held_in_vain.collect();
+    if let Some(claim) = held_in_vain.first().and_then(|node| node.claim_machine()) {
+        groups.insert(
+            (Bearer::Node, Mistake::OnClaim),
+            (subject("NodeClaim", claim), held_in_vain.len()),
+        );
+    }
+    let finding = |((bearer, mistake), (subject, count)): (
+        (Bearer, Mistake<'_>),
+        (Subject<'_>, usize),
+    )| {
+        let fix = match (bearer, mistake) {
+            (_, Mistake::OnClaim) => on_nodes(held_in_vain.iter().map(|node| node.name())),
+            (Bearer::Node, _) => {
+                let alike = cluster.nodes().iter().filter_map(Node::node_machine);
+                on_nodes(
+                    alike
+                        .filter(|node| mistakes(bearer, &node.annotations).contains(&mistake))
+                        .map(|node| &*node.name),
+                )
+            }
+            (Bearer::Pod, _) => format!(
+                "# In the pod template's metadata.annotations:\n{DO_NOT_DISRUPT}: \"{}\"",
+                pods_value(mistake)
+            ),
+            (Bearer::PoolTemplate, _) => format!(
+                "# In spec.template.metadata.annotations; the change drifts the pool's nodes:\n{DO_NOT_DISRUPT}: \"true\""
+            ),
+        };
+        let message = format!(
+            "{}, so it protects nothing on {}",
+            complaint(bearer, mistake),
+            and_more(&subject.label(), count)
+        );
+        subject.finding(IGNORED_ANNOTATION, "spec.template.metadata.annotations", message, fix)
+    };
+    groups.into_iter().map(finding).collect()
+}
+
+fn subject<'a>(kind: &'a str, machine: &'a Machine) -> Subject<'a> {
+    Subject { kind, namespace: None, name: &machine.name, origin: &machine.origin }
+}
+
+/// `false` asks for nothing, and an old key beside a working new one does no harm.
+fn mistakes(bearer: Bearer, annotations: &Labels) -> Vec<Mistake<'_>> {
+    let asks = |value: &&str| !value.eq_ignore_ascii_case("false");
+    let works = |value: &str| {
+        value == "true"
+            || bearer == Bearer::Pod
+                && parse_go_duration(value).is_ok_and(|each| each > Duration::zero())
+    };
+    let value = annotations.get(DO_NOT_DISRUPT);
+    if value.is_some_and(works) {
+        return Vec::new();
+    }
+    let retired = RETIRED
+        .into_iter()
+        .filter(|key| annotations.get(key).filter(asks).is_some())
+        .map(Mistake::RetiredKey);
+    retired.chain(value.filter(asks).map(Mistake::Value)).collect()
+}
+
+fn complaint(bearer: Bearer, mistake: Mistake<'_>) -> String {
+    match (bearer, mistake) {
+        (_, Mistake::RetiredKey(key)) => format!("Karpenter 1.0 and later do not read {key}"),
+        (_, Mistake::OnClaim) => format!(
+            "Once a NodeClaim is registered, Karpenter reads {DO_NOT_DISRUPT} only on its Node"
+        ),
+        (Bearer::Pod, Mistake::Value(value)) => format!(
+            "{DO_NOT_DISRUPT}: {value:?} is neither \"true\" nor a positive duration in h, m and s"
+        ),
+        (_, Mistake::Value(value)) => format!(
+            "On a node {DO_NOT_DISRUPT} must be exactly \"true\", and not {value:?}; durations are for pods"
+        ),
+    }
+}
+
+fn pods_value(mistake: Mistake<'_>) -> String {
+    let Mistake::Value(value) = mistake else { return "true".into() };
+    parse_duration(&value.to_lowercase())
+        .ok()
+        .filter(|each| *each > Duration::zero())
+        .map_or("true".into(), format_minutes)
+}
+
+fn on_nodes<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    format!(
+        "# Run:\nkubectl annotate node --overwrite {} {DO_NOT_DISRUPT}=true",
+        names.map(super::shell_word).collect::<Vec<_>>().join(" ")
+    )
+}

@@ -1,0 +1,74 @@
+//! Works out the budgets of 0 that turn "in these hours" into "only in these hours".
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use chrono::{Datelike, Timelike};
+
+use crate::cluster::{Budget, Limit, Reason};
+use crate::rules::stretches;
+use crate::time::{Duration, Schedule, Time, Window};
+
+const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
+
+/// Budgets that are active in exactly the gaps. `None` where those differ from week to week.
+pub(super) fn closing_budgets(
+    gaps: &[Range<Time>],
+    span: &Range<Time>,
+    reasons: &[Reason],
+) -> Option<Vec<Budget>> {
+    // The span's ends cut the first and the last gap short.
+    let whole: Vec<_> =
+        gaps.iter().filter(|gap| gap.start > span.start && gap.end < span.end).collect();
+    let is_exact = |windows: &Vec<Window>| {
+        let closed = stretches(windows.iter().map(|window| (0, Some(window))), span);
+        closed
+            .iter()
+            .filter(|each| each.allowed.is_some())
+            .map(|each| each.from..each.to)
+            .eq(gaps.iter().cloned())
+    };
+    let windows = windows(&whole).filter(is_exact)?;
+    let reasons = (reasons.len() < Reason::BUDGETED.len()).then(|| reasons.to_vec());
+    Some(
+        windows
+            .into_iter()
+            .map(|window| Budget {
+                limit: Limit::Nodes(0),
+                reasons: reasons.clone(),
+                window: Some(window),
+            })
+            .collect(),
+    )
+}
+
+/// One window for all gaps that have the same length and start at the same minute on the same days.
+fn windows(gaps: &[&Range<Time>]) -> Option<Vec<Window>> {
+    let mut starts: BTreeMap<(Duration, u32, u32), Vec<Time>> = BTreeMap::new();
+    for gap in gaps {
+        starts
+            .entry((gap.end - gap.start, gap.start.minute(), gap.start.hour()))
+            .or_default()
+            .push(gap.start);
+    }
+    let mut hours: BTreeMap<(Duration, u32, String), Vec<String>> = BTreeMap::new();
+    for ((duration, minute, hour), starts) in starts {
+        hours.entry((duration, minute, by_weekday(&starts))).or_default().push(hour.to_string());
+    }
+    let window = |((duration, minute, days), hours): ((Duration, u32, String), Vec<String>)| {
+        let hours = if hours.len() == 24 { "*".into() } else { hours.join(",") };
+        Some(Window {
+            schedule: Schedule::parse(&format!("{minute} {hours} {days}")).ok()?,
+            duration,
+            zone: chrono_tz::UTC,
+        })
+    };
+    hours.into_iter().map(window).collect()
+}
+
+fn by_weekday(starts: &[Time]) -> String {
+    let days: BTreeSet<_> =
+        starts.iter().map(|start| start.weekday().num_days_from_sunday() as usize).collect();
+    let names: Vec<_> = days.iter().map(|&day| WEEKDAYS[day]).collect();
+    format!("* * {}", if names.len() == 7 { "*".into() } else { names.join(",") })
+}

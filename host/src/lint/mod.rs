@@ -1,0 +1,156 @@
+//! Finds what in a configuration does not do what it seems to.
+
+mod annotations;
+mod budgets;
+mod closing;
+mod protection;
+mod report;
+
+use std::sync::Arc;
+
+use crate::cluster::{Cluster, Counts, Origin};
+use crate::rules::{Facts, Settings};
+use crate::time::Time;
+
+/// What `lint` found. It serializes as the JSON of `mortise lint`, and displays as its text, at
+/// the formatter's width if that has one and with `{:#}` in colour.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Lint {
+    /// The most severe first.
+    pub findings: Vec<LintFinding>,
+    /// How many objects were read.
+    pub read: Counts,
+}
+
+/// One mistake, however many objects have it.
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct LintFinding {
+    /// Such as `unlimited-reason`.
+    pub code: &'static str,
+    /// Fixed by the code.
+    pub severity: Severity,
+    /// The first object that has it, such as `NodePool/general` or `Pod/shop/web`.
+    pub object: String,
+    /// That object's file. `None` in a live cluster.
+    pub file: Option<Arc<str>>,
+    /// The line of the field at fault, or else of the object.
+    pub line: Option<u64>,
+    /// What is wrong.
+    pub message: String,
+    /// YAML or a command to paste, below a comment that says where.
+    pub fix: String,
+}
+
+/// How much a finding matters. The most severe is the greatest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Severity {
+    /// Worth knowing.
+    Note,
+    /// It works, and probably not as was meant.
+    Warning,
+    /// It is refused, or stops a pool.
+    Error,
+}
+
+#[derive(Clone, Copy)]
+struct Code(&'static str, Severity);
+
+const REJECTED_NODEPOOL: Code = Code("rejected-nodepool", Severity::Error);
+const INVALID_SCHEDULE: Code = Code("invalid-schedule", Severity::Error);
+const SCHEDULE_NEVER_FIRES: Code = Code("schedule-never-fires", Severity::Error);
+const UNLIMITED_REASON: Code = Code("unlimited-reason", Severity::Warning);
+const ALWAYS_BLOCKED: Code = Code("always-blocked", Severity::Warning);
+const REDUNDANT_BUDGET: Code = Code("redundant-budget", Severity::Note);
+const IGNORED_ANNOTATION: Code = Code("ignored-annotation", Severity::Warning);
+const OVERLAPPING_PDBS: Code = Code("overlapping-pdbs", Severity::Warning);
+const BLOCKING_PDB: Code = Code("blocking-pdb", Severity::Warning);
+const DRAIN_WITHOUT_DEADLINE: Code = Code("drain-without-deadline", Severity::Warning);
+const GRACE_PERIOD_MISMATCH: Code = Code("grace-period-mismatch", Severity::Warning);
+const DRIFT_OVERRIDES_PROTECTION: Code = Code("drift-overrides-protection", Severity::Note);
+
+/// An object that a finding can be about.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    kind: &'a str,
+    namespace: Option<&'a str>,
+    name: &'a str,
+    origin: &'a Origin,
+}
+
+impl Subject<'_> {
+    fn finding(
+        self,
+        Code(code, severity): Code,
+        path: &str,
+        message: String,
+        fix: String,
+    ) -> LintFinding {
+        let file = self.origin.file.clone();
+        let line = file.is_some().then(|| self.origin.line_of(path));
+        LintFinding { code, severity, object: self.label(), file, line, message, fix }
+    }
+
+    fn label(self) -> String {
+        [Some(self.kind), self.namespace, Some(self.name)]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("/")
+    }
+}
+
+pub(crate) fn lint(cluster: &Cluster, settings: &Settings, at: Time) -> Lint {
+    let facts = Facts::new(cluster, settings.node_repair, at);
+    let mut findings = budgets::findings(&facts, settings);
+    findings.extend(annotations::findings(cluster));
+    findings.extend(protection::findings(&facts));
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    Lint { findings, read: cluster.counts() }
+}
+
+/// Each active pod, and each workload in place of the pods that it will make.
+fn pod_like(
+    cluster: &Cluster,
+) -> impl Iterator<Item = (Subject<'_>, &crate::cluster::Labels, &crate::cluster::Labels)> {
+    let workloads = cluster.workloads().iter().map(|each| {
+        let subject = Subject {
+            kind: &each.kind,
+            namespace: Some(&each.namespace),
+            name: &each.name,
+            origin: &each.origin,
+        };
+        (subject, &each.labels, &each.annotations)
+    });
+    let pods = cluster.nodes().iter().flat_map(|node| node.pods()).chain(cluster.unbound_pods());
+    workloads.chain(pods.filter(|pod| pod.is_active()).map(|pod| {
+        (
+            Subject {
+                kind: "Pod",
+                namespace: Some(&pod.namespace),
+                name: &pod.name,
+                origin: &pod.origin,
+            },
+            &pod.labels,
+            &pod.annotations,
+        )
+    }))
+}
+
+/// `Pod/shop/web and 999 more`.
+fn and_more(first: &str, count: usize) -> String {
+    if count > 1 { format!("{first} and {} more", count - 1) } else { first.into() }
+}
+
+/// A name from a file goes into a command that someone will paste.
+fn shell_word(name: &str) -> String {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+    if is_plain {
+        name.into()
+    } else {
+        format!("'{}'", crate::report::printable(name).replace('\'', r"'\''"))
+    }
+}

@@ -1,0 +1,180 @@
+//! The findings on PDBs, and on protected pods that meet a deadline or lack one.
+
+use std::collections::BTreeMap;
+
+use super::{
+    BLOCKING_PDB, Code, DRAIN_WITHOUT_DEADLINE, DRIFT_OVERRIDES_PROTECTION, GRACE_PERIOD_MISMATCH,
+    LintFinding, OVERLAPPING_PDBS, Subject, and_more, pod_like, shell_word,
+};
+use crate::cluster::{Cluster, Node, NodePool, Pdb};
+use crate::rules::Facts;
+use crate::time::format_duration;
+
+pub(super) fn findings(facts: &Facts) -> Vec<LintFinding> {
+    let cluster = &facts.cluster;
+    let mut findings = overlapping(cluster);
+    findings.extend(cluster.pdbs().all().iter().filter_map(|pdb| blocking(cluster, pdb)));
+    let mut by_pool: BTreeMap<Option<&str>, Vec<&Node>> = BTreeMap::new();
+    for node in cluster.nodes().iter().filter(|node| node.is_managed()) {
+        by_pool.entry(node.pool_name()).or_default().push(node);
+    }
+    for nodes in by_pool.values() {
+        findings.extend(deadlines(facts, cluster.pool_of(nodes[0]), nodes));
+    }
+    findings
+}
+
+fn subject(pdb: &Pdb) -> Subject<'_> {
+    Subject {
+        kind: "PodDisruptionBudget",
+        namespace: Some(&pdb.namespace),
+        name: &pdb.name,
+        origin: &pdb.origin,
+    }
+}
+
+fn overlapping(cluster: &Cluster) -> Vec<LintFinding> {
+    let mut groups: BTreeMap<Vec<String>, (Vec<&Pdb>, String, usize)> = BTreeMap::new();
+    for (pod, labels, _) in pod_like(cluster) {
+        let pdbs = cluster.pdbs().matching(pod.namespace.unwrap_or_default(), labels);
+        if pdbs.len() > 1 {
+            groups
+                .entry(pdbs.iter().map(|pdb| pdb.full_name()).collect())
+                .or_insert_with(|| (pdbs, pod.label(), 0))
+                .2 += 1;
+        }
+    }
+    let finding = |(names, (mut pdbs, first, count)): (Vec<String>, (Vec<&Pdb>, String, usize))| {
+        let message = format!(
+            "The PDBs {} all select {}. A pod with more than one can never be evicted, whatever they allow",
+            names.join(", "),
+            and_more(&first, count)
+        );
+        // The one with the most requirements is likeliest to have been meant for these pods.
+        pdbs.sort_by_key(|pdb| {
+            std::cmp::Reverse(pdb.selector.as_ref().map(|selector| selector.0.len()))
+        });
+        let others: Vec<_> = pdbs[1..].iter().map(|pdb| shell_word(&pdb.name)).collect();
+        let fix = format!(
+            "# Narrow the selectors, or keep only one PDB:\nkubectl delete pdb -n {} {}",
+            shell_word(&pdbs[0].namespace),
+            others.join(" ")
+        );
+        subject(pdbs[1]).finding(OVERLAPPING_PDBS, "", message, fix)
+    };
+    groups.into_iter().map(finding).collect()
+}
+
+fn blocking(cluster: &Cluster, pdb: &Pdb) -> Option<LintFinding> {
+    let selector = pdb.selector.as_ref()?;
+    let declared = || {
+        let selected = cluster
+            .workloads()
+            .iter()
+            .filter(|each| each.namespace == pdb.namespace && selector.matches(&each.labels));
+        // With no count in the manifest, an autoscaler sets it.
+        selected
+            .map(|each| each.replicas)
+            .try_fold(0u32, |sum, replicas| Some(sum.saturating_add(replicas?)))
+    };
+    let pods = pdb.expected_pods.or_else(declared).filter(|pods| *pods > 0);
+    let message = match pdb.min_available.zip(pods) {
+        _ if pdb.never_allows => "It allows no eviction however many pods are ready".into(),
+        Some((least, pods)) if least.of(pods) >= pods => format!(
+            "With minAvailable {least} and {pods} of its pods, it can never allow an eviction"
+        ),
+        _ => return None,
+    };
+    let fix =
+        "# In its spec, in place of minAvailable or maxUnavailable:\nmaxUnavailable: 1".into();
+    Some(subject(pdb).finding(
+        BLOCKING_PDB,
+        "",
+        format!("{message}, so only force or a terminationGracePeriod gets past it"),
+        fix,
+    ))
+}
+
+/// One finding of each code for a pool, at its first node that has it.
+fn deadlines(facts: &Facts, pool: Option<&NodePool>, nodes: &[&Node]) -> Vec<LintFinding> {
+    let wanted = pool.and_then(|pool| pool.termination_grace_period);
+    let finding = |code: Code,
+                   has_it: &dyn Fn(&Node) -> bool,
+                   words: &dyn Fn(&Node, &str, &str) -> (String, String)| {
+        let found: Vec<&Node> = nodes.iter().copied().filter(|node| has_it(node)).collect();
+        let (first, claim) = (found.first()?, found.first()?.claim_machine()?);
+        let names: Vec<_> = found.iter().map(|node| shell_word(node.name())).collect();
+        let (message, fix) = words(first, &and_more(first.name(), found.len()), &names.join(" "));
+        Some(
+            Subject {
+                kind: "NodeClaim",
+                namespace: None,
+                name: &claim.name,
+                origin: &claim.origin,
+            }
+            .finding(code, "", message, fix),
+        )
+    };
+    let replace_first = |node: &Node| {
+        let claim = shell_word(node.claim_name().unwrap_or_default());
+        format!(
+            "# A NodeClaim's spec cannot change. Let drift replace them, or drain them one at a time:\nkubectl delete nodeclaim {claim}"
+        )
+    };
+    let protection =
+        |node: &Node| facts.pod_blockers(node).first().map(ToString::to_string).unwrap_or_default();
+
+    let endless = finding(
+        DRAIN_WITHOUT_DEADLINE,
+        // Protection that lapses by itself is a deadline of its own.
+        &|node| {
+            node.expires_at().is_some()
+                && node.termination_grace_period().is_none()
+                && facts.pod_blockers(node).iter().any(|each| each.until().is_none())
+        },
+        &|first, nodes, _| {
+            let message = format!(
+                "When {nodes} expires, the drain can hang for ever and keep its slot: {}, and the NodeClaim has no terminationGracePeriod",
+                protection(first)
+            );
+            let add = "# In the NodePool's spec.template.spec. It drifts the pool, and lets drift past protected pods:\nterminationGracePeriod: 24h";
+            (message, if wanted.is_some() { replace_first(first) } else { add.into() })
+        },
+    );
+    let mismatch = finding(
+        GRACE_PERIOD_MISMATCH,
+        &|node| wanted.is_some() && node.termination_grace_period() != wanted && !node.is_leaving(),
+        &|first, nodes, _| {
+            let [wanted, own] = [wanted, first.termination_grace_period()]
+                .map(|period| period.map_or("none".into(), format_duration));
+            (
+                format!(
+                    "The NodePool's terminationGracePeriod is {wanted}, but only the NodeClaim's counts, which differs on {nodes} ({own})"
+                ),
+                replace_first(first),
+            )
+        },
+    );
+    let overridden = finding(
+        DRIFT_OVERRIDES_PROTECTION,
+        &|node| {
+            node.termination_grace_period().is_some()
+                && !node.is_leaving()
+                && !facts.pod_blockers(node).is_empty()
+                && !Facts::is_held(node)
+        },
+        &|first, nodes, names| {
+            let message = format!(
+                "On {nodes}, drift starts although {}, and deletes the pod when the NodeClaim's terminationGracePeriod ends",
+                protection(first)
+            );
+            (
+                message,
+                format!(
+                    "# To hold drift too, protect the Node itself:\nkubectl annotate node --overwrite {names} karpenter.sh/do-not-disrupt=true"
+                ),
+            )
+        },
+    );
+    [endless, mismatch, overridden].into_iter().flatten().collect()
+}

@@ -1,0 +1,73 @@
+//! What the budgets allow over time, for every pool and reason.
+
+use std::sync::Arc;
+
+use super::{PlanError, Plugin, Warning, check_time, picking, warning};
+use crate::cluster::{Cluster, Reason};
+use crate::rules::{Facts, Ledger, Settings, Stretch};
+use crate::time::{Duration, Time};
+
+/// The size of a pool in manifests that have no nodes, which makes a percentage read as itself.
+const ASSUMED_NODES: u32 = 100;
+
+/// What the budgets allow over a span of time. It serializes as the JSON of `mortise budgets`.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Calendar {
+    /// The start of the span.
+    pub from: Time,
+    /// Its end.
+    pub to: Time,
+    /// In name order.
+    pub pools: Vec<PoolCalendar>,
+    /// Whether the input had no nodes, so that percentages are of 100.
+    pub assumes_size: bool,
+    /// On the budgets.
+    pub warnings: Vec<Warning>,
+}
+
+/// One pool's limits, before any node uses them up.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct PoolCalendar {
+    /// The NodePool's name.
+    pub name: Arc<str>,
+    /// The total that percentages are of.
+    pub nodes: u32,
+    /// Every graceful reason, in picking order.
+    pub reasons: Vec<(Reason, Vec<Stretch>)>,
+}
+
+pub(crate) fn calendar(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugins: &[Plugin],
+    (from, length): (Time, Duration),
+    nodes: Option<u32>,
+) -> Result<Calendar, PlanError> {
+    let from = check_time(from)?;
+    if !(Duration::seconds(1)..=Duration::days(366)).contains(&length) {
+        return Err(PlanError::UnsupportedSpan { length });
+    }
+    let to = chrono::SubsecRound::trunc_subsecs(from + length, 0);
+    let facts = Facts::new(cluster, settings.node_repair, from);
+    let is_bare = cluster.nodes().is_empty();
+    let size = nodes.or(is_bare.then_some(ASSUMED_NODES));
+    let ledger = Ledger::sized(&facts, &settings.budgets, |counted| size.unwrap_or(counted));
+    let reasons = picking::graceful_reasons(&facts, plugins);
+    let pools = cluster.pools().iter().enumerate().map(|(place, pool)| PoolCalendar {
+        name: pool.name.clone(),
+        nodes: ledger.totals()[place],
+        reasons: reasons
+            .iter()
+            .map(|reason| (reason.clone(), ledger.stretches(place, reason, &(from..to))))
+            .collect(),
+    });
+    Ok(Calendar {
+        from,
+        to,
+        pools: pools.collect(),
+        assumes_size: is_bare && nodes.is_none(),
+        warnings: warning::on_budgets(cluster, settings, plugins),
+    })
+}

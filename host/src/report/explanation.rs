@@ -1,0 +1,356 @@
+//! The explanation of one node, for people and for scripts.
+
+use std::fmt::{Display, Formatter, Result};
+
+use anstyle::{AnsiColor, Style};
+use serde::{Serialize, Serializer};
+
+use super::advice::{advice, meaning_of_event, unknowns};
+use super::columns::Page;
+use super::json::{self, Held};
+use super::text::some_of;
+use crate::plan::{Explanation, Finding, Hook, Note, PluginAnswer, Said, Step};
+use crate::rules::BudgetUse;
+use crate::time::format_time;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Document<'a> {
+    version: u32,
+    at: String,
+    node: json::Node<'a>,
+    reasons: Vec<ReasonEntry<'a>>,
+    plugins: Vec<AnswerEntry<'a>>,
+    shadow: Vec<String>,
+    next_change: Option<String>,
+    advice: Vec<String>,
+    events: Vec<EventEntry<'a>>,
+    unknown: Vec<&'static str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ReasonEntry<'a> {
+    name: &'a str,
+    class: String,
+    /// `None` where it was not reached.
+    applies: Option<bool>,
+    why: String,
+    score: i64,
+    place: Option<usize>,
+    queue_length: Option<usize>,
+    budgets: Vec<BudgetEntry<'a>>,
+    blockers: Vec<Held<'a>>,
+}
+
+#[derive(Serialize)]
+struct BudgetEntry<'a> {
+    budget: String,
+    active: bool,
+    tightest: bool,
+    total: u32,
+    allowed: u32,
+    remaining: u32,
+    consumers: &'a [std::sync::Arc<str>],
+    picks: &'a [std::sync::Arc<str>],
+}
+
+#[derive(Serialize)]
+struct AnswerEntry<'a> {
+    name: &'a str,
+    hook: String,
+    reason: Option<&'a str>,
+    answer: String,
+}
+
+#[derive(Serialize)]
+struct EventEntry<'a> {
+    object: String,
+    at: Option<String>,
+    message: &'a str,
+    meaning: Option<String>,
+}
+
+impl Serialize for Explanation {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let plugins = self.answers.iter().map(|answer| AnswerEntry {
+            name: &answer.plugin,
+            hook: answer.hook.to_string(),
+            reason: answer.reason.as_ref().map(|reason| reason.name()),
+            answer: said(answer),
+        });
+        let document = Document {
+            version: 1,
+            at: format_time(self.plan.at),
+            node: json::node(&self.node),
+            reasons: self.steps.iter().map(reason_entry).collect(),
+            plugins: plugins.collect(),
+            shadow: self.shadow_changes(),
+            next_change: self.next_change().map(|(time, _)| json::end_of_wait(time)),
+            advice: advice(self),
+            events: self.events(),
+            unknown: unknowns(self),
+        };
+        document.serialize(serializer)
+    }
+}
+
+fn reason_entry(Step { reason, finding }: &Step) -> ReasonEntry<'_> {
+    let turn = if let Finding::Applies(turn) = finding { Some(turn) } else { None };
+    let budgets = turn.iter().flat_map(|turn| &turn.budgets).map(|each| BudgetEntry {
+        budget: each.budget.to_string(),
+        active: each.is_active,
+        tightest: each.is_tightest,
+        total: each.total,
+        allowed: each.budget.limit,
+        remaining: each.budget.remaining(),
+        consumers: &each.consumers,
+        picks: &each.picks,
+    });
+    ReasonEntry {
+        name: reason.name(),
+        class: reason.class().to_string(),
+        applies: (!matches!(finding, Finding::NotReached)).then_some(turn.is_some()),
+        why: why(finding),
+        score: turn.map_or(0, |turn| turn.score),
+        place: turn.and_then(|turn| Some(turn.place?.0)),
+        queue_length: turn.and_then(|turn| Some(turn.place?.1)),
+        budgets: budgets.collect(),
+        blockers: turn.iter().flat_map(|turn| &turn.blockers).map(json::held).collect(),
+    }
+}
+
+fn why(finding: &Finding) -> String {
+    match finding {
+        Finding::Absent(absence) => absence.to_string(),
+        Finding::Misfit(note) => note.to_string().trim_start_matches("not Underutilized: ").into(),
+        Finding::NotReached => "the node was picked for an earlier reason".into(),
+        Finding::Applies(turn) => turn.cause.to_string(),
+    }
+}
+
+fn said(answer: &PluginAnswer) -> String {
+    match &answer.said {
+        Said::Proposes(proposals) if proposals.is_empty() => "proposes nothing".into(),
+        Said::Proposes(proposals) => {
+            let proposals: Vec<_> =
+                proposals.iter().map(|(reason, message)| format!("{reason} ({message})")).collect();
+            format!("proposes {}", proposals.join(", "))
+        }
+        Said::Scores(score, 1) => format!("scores {score}"),
+        Said::Scores(score, weight) => format!("scores {score}, times a weight of {weight}"),
+        Said::Allows => "allows it".into(),
+        Said::Denies(message) => format!("vetoes it: {message}"),
+        Said::Failed(message) => format!("failed in its {} hook: {message}", answer.hook),
+    }
+}
+
+fn arithmetic(each: &BudgetUse) -> String {
+    let change =
+        each.changes_at.map(|time| format!(" until {}", format_time(time))).unwrap_or_default();
+    if !each.is_active {
+        return format!("not active{change}");
+    }
+    let is_share = matches!(each.budget.budget.limit, crate::cluster::Limit::Percent(_));
+    let mut text = format!(
+        "{}{} allowed",
+        each.budget.limit,
+        if is_share { format!(" of {}", each.total) } else { String::new() }
+    );
+    for (names, what) in
+        [(&each.consumers, "leaving or not ready"), (&each.picks, "picked before it")]
+    {
+        if !names.is_empty() {
+            text += &format!(", less {} {what} ({})", names.len(), some_of(names.iter(), 5));
+        }
+    }
+    let active = if change.is_empty() { change } else { format!("; active{change}") };
+    format!("{text}: {} left{active}", each.budget.remaining())
+}
+
+impl Explanation {
+    fn shadow_changes(&self) -> Vec<String> {
+        let changes = self.plan.shadows.iter().map(|shadow| {
+            let plugins = some_of(shadow.plugins.iter(), usize::MAX);
+            match shadow.changes.iter().find(|(actual, _)| *actual == self.node) {
+                Some((_, node)) => {
+                    let why = node
+                        .blockers
+                        .first()
+                        .map(ToString::to_string)
+                        .or(node.cause.as_ref().map(ToString::to_string));
+                    format!(
+                        "with {plugins} enforced: {}{}",
+                        outcome(node),
+                        why.map(|why| format!(" ({why})")).unwrap_or_default()
+                    )
+                }
+                None => format!("with {plugins} enforced: no change"),
+            }
+        });
+        changes.collect()
+    }
+
+    fn events(&self) -> Vec<EventEntry<'_>> {
+        let events = self.complaints.iter().map(|complaint| EventEntry {
+            object: format!("{:?}/{}", complaint.about.kind, complaint.about.name),
+            at: complaint.about.last_seen.map(format_time),
+            message: &complaint.message,
+            meaning: meaning_of_event(self, &complaint.message),
+        });
+        events.collect()
+    }
+
+    fn step(&self, f: &mut Formatter<'_>, Step { reason, finding }: &Step) -> Result {
+        let page = Page::of(f);
+        let Finding::Applies(turn) = finding else {
+            let verb = if matches!(finding, Finding::NotReached) { "not tried" } else { "no" };
+            return page.paragraph(
+                f,
+                2,
+                &format!("{reason} ({}): {verb}, {}", reason.class(), why(finding)),
+                Style::new(),
+            );
+        };
+        page.paragraph(
+            f,
+            2,
+            &format!("{reason} ({}): yes, {}", reason.class(), turn.cause),
+            Style::new().bold(),
+        )?;
+        if let Some((place, length)) = turn.place {
+            page.paragraph(
+                f,
+                6,
+                &format!("queue: place {place} of {length}, with a score of {}", turn.score),
+                Style::new(),
+            )?;
+        }
+        for answer in self.answers.iter().filter(|answer| answer.reason.as_ref() == Some(reason)) {
+            page.paragraph(f, 6, &format!("{} {}", answer.plugin, said(answer)), Style::new())?;
+        }
+        if turn.place.is_none() {
+            page.paragraph(
+                f,
+                6,
+                "no budget, PDB, do-not-disrupt or veto holds its start",
+                Style::new(),
+            )?;
+        } else if self.node.pool.is_some()
+            && turn.budgets.iter().all(|each| !each.is_active)
+            && turn.blockers.iter().all(|each| each.kind() != "budget")
+        {
+            page.paragraph(f, 6, "no active budget binds it, so there is no limit", Style::new())?;
+        }
+        for each in &turn.budgets {
+            let mark =
+                if each.is_tightest && turn.budgets.len() > 1 { " (the tightest)" } else { "" };
+            page.paragraph(f, 6, &format!("{}{mark}", each.budget), Style::new())?;
+            page.paragraph(f, 10, &arithmetic(each), Style::new())?;
+        }
+        for blocker in &turn.blockers {
+            let until = blocker
+                .until()
+                .filter(|_| blocker.kind() != "budget")
+                .map(|time| format!(", until {}", json::end_of_wait(time)));
+            page.paragraph(
+                f,
+                6,
+                &format!("held: {blocker}{}", until.unwrap_or_default()),
+                AnsiColor::Red.on_default(),
+            )?;
+        }
+        if turn.blockers.is_empty() {
+            page.paragraph(f, 6, "picked", AnsiColor::Green.on_default())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn outcome(node: &crate::plan::NodePlan) -> String {
+    node.reason
+        .as_ref()
+        .map_or(node.verdict.to_string(), |reason| format!("{} {reason}", node.verdict))
+}
+
+fn section(
+    f: &mut Formatter<'_>,
+    title: &str,
+    lines: impl IntoIterator<Item = impl AsRef<str>>,
+) -> Result {
+    let (page, mut lines) = (Page::of(f), lines.into_iter().peekable());
+    if lines.peek().is_some() {
+        writeln!(f)?;
+        page.paragraph(f, 0, title, Style::new().bold())?;
+    }
+    lines.try_for_each(|line| page.paragraph(f, 2, line.as_ref(), Style::new()))
+}
+
+/// As `mortise explain` prints it, at the formatter's width if that has one. With `{:#}` it is in colour.
+impl Display for Explanation {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let (page, node) = (Page::of(f), &self.node);
+        page.paragraph(
+            f,
+            0,
+            &format!("{}: {}, at {}", node.name, outcome(node), format_time(self.plan.at)),
+            Style::new().bold(),
+        )?;
+        let identity = match (&node.claim, &node.pool) {
+            (Some(claim), Some(pool)) => format!("NodeClaim {claim} of the NodePool {pool}"),
+            (Some(claim), None) => format!("NodeClaim {claim}, of no NodePool"),
+            (None, _) => "It has no NodeClaim, so Karpenter leaves it alone.".into(),
+        };
+        page.paragraph(f, 0, &identity, Style::new())?;
+        if !self.steps.is_empty() {
+            writeln!(f)?;
+            page.paragraph(
+                f,
+                0,
+                "Reasons, in the order in which they are tried",
+                Style::new().bold(),
+            )?;
+            self.steps.iter().try_for_each(|step| self.step(f, step))?;
+        }
+        let standing = node
+            .blockers
+            .iter()
+            .filter(|_| node.reason.is_none())
+            .map(|blocker| format!("held: {blocker}"));
+        let under_way =
+            node.cause.iter().filter(|_| self.steps.is_empty()).map(ToString::to_string);
+        let notes = node
+            .notes
+            .iter()
+            .filter(|note| !matches!(note, Note::NoRoom { .. } | Note::FitNotChecked { .. }));
+        section(f, "Also", standing.chain(under_way).chain(notes.map(Note::to_string)))?;
+        let proposals = self.answers.iter().filter(|answer| answer.hook == Hook::Reasons);
+        section(
+            f,
+            "Plugins",
+            proposals
+                .map(|answer| format!("{} {}", answer.plugin, said(answer)))
+                .chain(self.shadow_changes()),
+        )?;
+        let next = self.next_change().map(|(time, reason)| {
+            format!(
+                "{}, for {}",
+                json::end_of_wait(time),
+                reason.map_or("a plugin's answer", |reason| reason.name())
+            )
+        });
+        section(f, "Next change by the clock", next)?;
+        section(f, "What you can do", advice(self))?;
+        let events =
+            self.events().into_iter().flat_map(|EventEntry { object, at, message, meaning }| {
+                let said = format!(
+                    "{object}{}: \"{message}\"",
+                    at.map(|at| format!(" at {at}")).unwrap_or_default()
+                );
+                [Some(said), meaning.map(|meaning| format!("-> {meaning}"))].into_iter().flatten()
+            });
+        section(f, "Karpenter's Events", events)?;
+        section(f, "What a snapshot cannot know", unknowns(self))
+    }
+}

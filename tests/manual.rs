@@ -1,0 +1,27 @@
+//! The manual's examples do what it says.
+
+use crate::support::*;
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(format!("{ROOT}/docs/{name}.md")).unwrap()
+}
+
+#[test]
+fn the_table_on_drift_has_the_verdicts_of_its_example() {
+    let dump = std::fs::read(format!("{ROOT}/docs/examples/drift.yaml")).unwrap();
+    let answer = Scenario::default().plan_from(&dump).unwrap();
+    assert_eq!((answer.plan.nodes.len(), answer.warnings()), (6, String::new()));
+    let page = page("disruption");
+    for node in &answer.plan.nodes {
+        let row =
+            page.lines().find(|line| line.starts_with(&format!("| `{}` |", node.name))).unwrap();
+        assert_has(row, &[&format!("| `{}` |", node.verdict)]);
+    }
+}
+
+#[test]
+fn the_page_on_budgets_shows_real_output() {
+    let shown =
+        in_narrow_terminal("budgets -f docs/examples/office-hours.yaml --at 2027-03-08T00:00:00Z");
+    assert_has(&page("budgets"), &[&shown[shown.find("NodePool office").unwrap()..]]);
+}
