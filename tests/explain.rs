@@ -66,6 +66,10 @@ fn it_says_who_used_up_a_budget_that_karpenters_event_calls_blocking() {
         json!([budget["allowed"], budget["remaining"], budget["consumers"]]),
         json!([1, 0, ["going"]])
     );
+    assert_eq!(
+        explain(&scenario.config("budgets: [{nodes: '0'}]"), "idle")["events"],
+        explanation["events"]
+    );
     assert_eq!(explanation["events"].as_array().unwrap().len(), 1);
     assert_has(explanation["events"][0]["meaning"].as_str().unwrap(), &["is 1, not 0", "going"]);
 }

@@ -150,3 +150,98 @@ fn a_gitops_folder_gets_files_lines_and_an_exit_status() {
         ])
     );
 }
+
+#[test]
+fn findings_with_one_cause_share_the_fix_that_keeps_the_window() {
+    let night = json!({"nodes": "5", "schedule": "0 2 * * *", "duration": "4h"});
+    for culprit in
+        [json!({"nodes": "0"}), json!({"nodes": "0", "schedule": "0 0 30 2 *", "duration": "1h"})]
+    {
+        let disruption = json!({"budgets": [culprit, night]});
+        let findings = lint_disruption(&disruption);
+        assert!(findings.len() > 1);
+        for finding in findings {
+            let day = json!({"nodes": "0", "schedule": "0 6 * * *", "duration": "20h"});
+            assert_eq!(mended(&disruption, &finding.fix)["budgets"], json!([night, day]));
+        }
+    }
+}
+
+#[test]
+fn a_misplaced_key_is_one_error_for_lint_and_a_warning_for_a_plan() {
+    let block = json!({"budgets": [{"nodes": "3"}]});
+    let bare = || pool("general").set("spec.disruption", Value::Null);
+    for misplaced in [
+        bare().set("spec.disruptions", block.clone()),
+        bare().set("spec.template.spec.disruption", block.clone()),
+        bare().set("spec.budgets", block["budgets"].clone()),
+        bare().set("spec.disruption", json!({"budget": block["budgets"]})),
+    ] {
+        let scenario = cluster![misplaced];
+        let [finding] = &lint_text(&scenario.yaml())[..] else { panic!("{}", scenario.yaml()) };
+        assert_eq!(
+            (finding.code, mended(&Value::Null, &finding.fix)),
+            ("rejected-nodepool", block.clone())
+        );
+        assert_has(&scenario.plan().warnings(), &["is passed over"]);
+    }
+}
+
+#[test]
+fn a_fix_says_what_it_could_not_keep() {
+    let freeze = |schedule: &str| json!({"budgets": [{"nodes": "0", "schedule": schedule, "duration": "8h"}]});
+    for (disruption, said) in [
+        (json!({"expireAfter": "Never"}), "set spec.template.spec.expireAfter to \"Never\""),
+        (freeze("CRON_TZ=Asia/Tokyo 0 9 * * *"), "not converted from \"Asia/Tokyo\""),
+        (freeze("0 99 * * *"), "placeholder"),
+        (json!({"budgets": [{"nodes": "0", "reasons": ["Expired"]}]}), "Expired is forceful"),
+        (json!({"consolidateAfter": "9999999999h"}), "consolidateAfter: Never"),
+    ] {
+        let finding = &lint_disruption(&disruption)[0];
+        assert_has(&format!("{} {}", finding.message, finding.fix), &[said]);
+        assert_eq!(
+            lint_disruption(&mended(&disruption, &finding.fix))
+                .iter()
+                .find(|each| each.code != "unlimited-reason"),
+            None
+        );
+    }
+}
+
+#[test]
+fn a_pod_that_the_drain_passes_over_does_not_hold_it() {
+    let agent = || {
+        [pod("agent")
+            .do_not_disrupt("true")
+            .set("spec.tolerations", json!([{"operator": "Exists"}]))]
+    };
+    let scenario = sound().with(node("a").expired().pods(agent()));
+    assert_eq!(codes(&scenario), [""; 0]);
+    assert_has(&scenario.plan().node("a")["notes"].to_string(), &["does not hold the drain"]);
+}
+
+#[test]
+fn a_chart_is_checked_by_its_workloads() {
+    let codes = |text: &str| lint_text(text).iter().map(|finding| finding.code).collect::<Vec<_>>();
+    let job = |own: &str, pods: &str| {
+        format!(
+            "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: a, annotations: {{{own}}}}}\nspec: {{template: {{metadata: {{annotations: {{{pods}}}}}}}}}"
+        )
+    };
+    let (quoted, unquoted) =
+        ("karpenter.sh/do-not-disrupt: 'true'", "karpenter.sh/do-not-disrupt: true");
+    assert_eq!(codes(&job(quoted, quoted)), [""; 0]);
+    assert_eq!(codes(&job(quoted, "")), ["ignored-annotation"]);
+    assert_eq!(codes(&job("", unquoted)), ["ignored-annotation"]);
+    assert_eq!(codes("{apiVersion: v1, kind: Service, metadata: {name: a}}"), [""; 0]);
+}
+
+#[test]
+fn a_config_budget_can_block_a_reason_at_all_times() {
+    let folder = sound().config("budgets: [{nodes: '0', reasons: [Drifted]}]").folder();
+    let lint = folder.run("lint -f cluster.json --config mortise.yaml -o json").json();
+    assert_has(
+        &lint["findings"].to_string(),
+        &["always-blocked", "config's budgets, the limit for Drifted"],
+    );
+}

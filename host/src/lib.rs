@@ -54,9 +54,9 @@ pub use input::{DUMP_COMMAND, Input, InputError};
 pub use lint::{Lint, LintFinding, Severity};
 pub use plan::{
     Calendar, Consumer, Evaluation, Explanation, Failure, Finding, Hook, LogLine, Mode, NodePlan,
-    Note, OnError, Plan, PlanError, Plugin, PluginAnswer, PluginFailure, PluginOutcome, Policy,
-    PoolCalendar, PoolPlan, Proposals, Rating, Registration, Ruling, Said, Shadow, Step, Turn,
-    Usage, Verdict, Warning,
+    Note, OnError, Place, Plan, PlanError, Plugin, PluginAnswer, PluginFailure, PluginOutcome,
+    Policy, PoolCalendar, PoolPlan, Proposals, Rating, Registration, Ruling, Said, Shadow, Step,
+    Turn, Usage, Verdict, Warning,
 };
 pub use planner::Planner;
 pub use report::{CalendarTable, Table, printable, to_json, to_yaml};
@@ -64,4 +64,4 @@ pub use rules::{
     Absence, Allowance, Blocker, BudgetRef, BudgetState, BudgetUse, Cause, Consumption, Disruption,
     Stretch,
 };
-pub use time::{Duration, DurationError, Time, parse_duration};
+pub use time::{Duration, DurationError, Time, UnknownTimeZone, parse_duration};

@@ -46,6 +46,12 @@ pub(crate) struct Spelling {
     pub(crate) unreadable: Option<Flaw>,
 }
 
+impl Spelling {
+    pub(crate) fn misspelt(&self) -> Option<&Flaw> {
+        self.flaws.iter().find(|flaw| flaw.kind == FlawKind::Misspelt)
+    }
+}
+
 impl PartialEq for Spelling {
     fn eq(&self, other: &Self) -> bool {
         self.unreadable.is_some() == other.unreadable.is_some()
@@ -63,6 +69,8 @@ pub(crate) struct Flaw {
 pub(crate) enum FlawKind {
     /// The API server refuses it.
     Rejected,
+    /// It is refused too, and a plan passes over what it was meant to say.
+    Misspelt,
     /// The API server takes it, and Karpenter cannot parse it.
     Unparsable,
 }
@@ -76,5 +84,9 @@ pub(crate) struct Workload {
     pub(crate) replicas: Option<u32>,
     pub(crate) labels: Labels,
     pub(crate) annotations: Labels,
+    /// The keys of those annotations whose values are no strings.
+    pub(crate) unquoted: Vec<Text>,
+    /// Those of the workload itself, which its pods do not get.
+    pub(crate) own_annotations: Labels,
     pub(crate) origin: Origin,
 }

@@ -125,7 +125,8 @@ impl Input {
     /// If nothing was found, or two copies of an object differ and neither is the newer one.
     pub fn finish(self) -> Result<Cluster, InputError> {
         let is_for_lint = self.decoders.into_iter().all(|decoder| decoder.is_for_lint);
-        if self.pile.is_empty() {
+        // A chart that has only a Service passes a lint.
+        if self.pile.is_empty() && !(is_for_lint && self.pile.others > 0) {
             return Err(InputError::NoObjects { sources: self.given });
         }
         let mut objects = self.pile.settle()?;

@@ -21,6 +21,8 @@ enum Mistake<'a> {
     RetiredKey(&'a str),
     Value(&'a str),
     OnClaim,
+    OnWorkload,
+    Unquoted,
 }
 
 pub(super) fn findings(cluster: &Cluster) -> Vec<LintFinding> {
@@ -40,6 +42,23 @@ pub(super) fn findings(cluster: &Cluster) -> Vec<LintFinding> {
     for (bearer, subject, annotations) in pools.chain(nodes).chain(pods) {
         for mistake in mistakes(bearer, annotations) {
             groups.entry((bearer, mistake)).or_insert((subject, 0)).1 += 1;
+        }
+    }
+    for workload in cluster.workloads() {
+        let is_misplaced =
+            workload.own_annotations.get(DO_NOT_DISRUPT).is_some_and(|value| value != "false")
+                && workload.annotations.get(DO_NOT_DISRUPT).is_none();
+        let is_unquoted = workload.unquoted.iter().any(|key| &**key == DO_NOT_DISRUPT)
+            && workload.annotations.get(DO_NOT_DISRUPT) == Some("true");
+        for mistake in is_misplaced
+            .then_some(Mistake::OnWorkload)
+            .into_iter()
+            .chain(is_unquoted.then_some(Mistake::Unquoted))
+        {
+            groups
+                .entry((Bearer::Pod, mistake))
+                .or_insert((Subject::of_workload(workload), 0))
+                .1 += 1;
         }
     }
     let held_in_vain = cluster.nodes().iter().filter(|node| {
@@ -112,6 +131,12 @@ fn mistakes(bearer: Bearer, annotations: &Labels) -> Vec<Mistake<'_>> {
 fn complaint(bearer: Bearer, mistake: Mistake<'_>) -> String {
     match (bearer, mistake) {
         (_, Mistake::RetiredKey(key)) => format!("Karpenter 1.0 and later do not read {key}"),
+        (_, Mistake::OnWorkload) => {
+            format!("Pods do not get {DO_NOT_DISRUPT} from their workload's own annotations")
+        }
+        (_, Mistake::Unquoted) => {
+            format!("The API server refuses {DO_NOT_DISRUPT}: true without quotes")
+        }
         (_, Mistake::OnClaim) => format!(
             "Once a NodeClaim is registered, Karpenter reads {DO_NOT_DISRUPT} only on its Node"
         ),

@@ -1,14 +1,15 @@
 //! Finds what in a configuration does not do what it seems to.
 
 mod annotations;
-mod budgets;
+mod budget_list;
 mod closing;
+mod pools;
 mod protection;
 mod report;
 
 use std::sync::Arc;
 
-use crate::cluster::{Cluster, Counts, Origin};
+use crate::cluster::{Cluster, Counts, Labels, Origin, Workload};
 use crate::rules::{Facts, Settings};
 use crate::time::Time;
 
@@ -21,6 +22,8 @@ pub struct Lint {
     pub findings: Vec<LintFinding>,
     /// How many objects were read.
     pub read: Counts,
+    /// How many Deployments and the like were read beside those.
+    pub workloads: usize,
 }
 
 /// One mistake, however many objects have it.
@@ -81,7 +84,16 @@ struct Subject<'a> {
     origin: &'a Origin,
 }
 
-impl Subject<'_> {
+impl<'a> Subject<'a> {
+    fn of_workload(workload: &'a Workload) -> Self {
+        Self {
+            kind: &workload.kind,
+            namespace: Some(&workload.namespace),
+            name: &workload.name,
+            origin: &workload.origin,
+        }
+    }
+
     fn finding(
         self,
         Code(code, severity): Code,
@@ -105,26 +117,19 @@ impl Subject<'_> {
 
 pub(crate) fn lint(cluster: &Cluster, settings: &Settings, at: Time) -> Lint {
     let facts = Facts::new(cluster, settings.node_repair, at);
-    let mut findings = budgets::findings(&facts, settings);
+    let mut findings = pools::findings(&facts, settings);
     findings.extend(annotations::findings(cluster));
     findings.extend(protection::findings(&facts));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    Lint { findings, read: cluster.counts() }
+    Lint { findings, read: cluster.counts(), workloads: cluster.workloads().len() }
 }
 
 /// Each active pod, and each workload in place of the pods that it will make.
-fn pod_like(
-    cluster: &Cluster,
-) -> impl Iterator<Item = (Subject<'_>, &crate::cluster::Labels, &crate::cluster::Labels)> {
-    let workloads = cluster.workloads().iter().map(|each| {
-        let subject = Subject {
-            kind: &each.kind,
-            namespace: Some(&each.namespace),
-            name: &each.name,
-            origin: &each.origin,
-        };
-        (subject, &each.labels, &each.annotations)
-    });
+fn pod_like(cluster: &Cluster) -> impl Iterator<Item = (Subject<'_>, &Labels, &Labels)> {
+    let workloads = cluster
+        .workloads()
+        .iter()
+        .map(|each| (Subject::of_workload(each), &each.labels, &each.annotations));
     let pods = cluster.nodes().iter().flat_map(|node| node.pods()).chain(cluster.unbound_pods());
     workloads.chain(pods.filter(|pod| pod.is_active()).map(|pod| {
         (

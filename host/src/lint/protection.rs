@@ -72,10 +72,13 @@ fn blocking(cluster: &Cluster, pdb: &Pdb) -> Option<LintFinding> {
             .workloads()
             .iter()
             .filter(|each| each.namespace == pdb.namespace && selector.matches(&each.labels));
-        // With no count in the manifest, an autoscaler sets it.
-        selected
-            .map(|each| each.replicas)
-            .try_fold(0u32, |sum, replicas| Some(sum.saturating_add(replicas?)))
+        // Of a base and its overlays the largest counts. With no count, an autoscaler sets it.
+        let mut most: BTreeMap<_, Option<u32>> = BTreeMap::new();
+        for each in selected {
+            let replicas = most.entry((&each.kind, &each.name)).or_default();
+            *replicas = each.replicas.max(*replicas);
+        }
+        most.into_values().try_fold(0u32, |sum, replicas| Some(sum.saturating_add(replicas?)))
     };
     let pods = pdb.expected_pods.or_else(declared).filter(|pods| *pods > 0);
     let message = match pdb.min_available.zip(pods) {
@@ -124,18 +127,20 @@ fn deadlines(facts: &Facts, pool: Option<&NodePool>, nodes: &[&Node]) -> Vec<Lin
     let protection =
         |node: &Node| facts.pod_blockers(node).first().map(ToString::to_string).unwrap_or_default();
 
+    // Protection that lapses by itself is a deadline of its own.
+    let endless_hold =
+        |node: &Node| facts.drain_blockers(node).into_iter().find(|each| each.until().is_none());
     let endless = finding(
         DRAIN_WITHOUT_DEADLINE,
-        // Protection that lapses by itself is a deadline of its own.
         &|node| {
             node.expires_at().is_some()
                 && node.termination_grace_period().is_none()
-                && facts.pod_blockers(node).iter().any(|each| each.until().is_none())
+                && endless_hold(node).is_some()
         },
         &|first, nodes, _| {
             let message = format!(
                 "When {nodes} expires, the drain can hang for ever and keep its slot: {}, and the NodeClaim has no terminationGracePeriod",
-                protection(first)
+                endless_hold(first).map(|hold| hold.to_string()).unwrap_or_default()
             );
             let add = "# In the NodePool's spec.template.spec. It drifts the pool, and lets drift past protected pods:\nterminationGracePeriod: 24h";
             (message, if wanted.is_some() { replace_first(first) } else { add.into() })
@@ -165,7 +170,7 @@ fn deadlines(facts: &Facts, pool: Option<&NodePool>, nodes: &[&Node]) -> Vec<Lin
         },
         &|first, nodes, names| {
             let message = format!(
-                "On {nodes}, drift starts although {}, and deletes the pod when the NodeClaim's terminationGracePeriod ends",
+                "On {nodes}, drift starts although {}, and the pod is gone by the time the NodeClaim's terminationGracePeriod ends",
                 protection(first)
             );
             (

@@ -51,7 +51,17 @@ impl Display for Lint {
                 &severity.to_string(),
             )
         });
-        page.paragraph(f, 0, &format!("{}, in {}", tally.join(", "), self.read), Style::new())
+        page.paragraph(
+            f,
+            0,
+            &format!(
+                "{}, in {}, {}",
+                tally.join(", "),
+                count(self.workloads, "workload"),
+                self.read
+            ),
+            Style::new(),
+        )
     }
 }
 

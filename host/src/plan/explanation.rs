@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Hook, NodePlan, Note, Plan, PlanError};
+use super::{Hook, NodePlan, Note, Plan, PlanError, PoolPlan};
 use crate::cluster::{Cluster, Complaint, Node, Reason};
 use crate::rules::{Absence, Blocker, BudgetUse, Cause};
 use crate::spelling::Suggestion;
@@ -22,6 +22,8 @@ pub struct Explanation {
     pub answers: Vec<PluginAnswer>,
     /// Karpenter's `DisruptionBlocked` Events on the node and its pool, the newest first.
     pub(crate) complaints: Vec<Complaint>,
+    /// Its pool without the config's budgets, which have no part in those Events.
+    pub(crate) karpenters_view: Option<PoolPlan>,
 }
 
 /// What became of one reason.
@@ -56,12 +58,22 @@ pub struct Turn {
     pub cause: Cause,
     /// Its weighted score.
     pub score: i64,
-    /// Its place in the reason's queue from 1, and that queue's length. Forceful reasons have none.
-    pub place: Option<(usize, usize)>,
+    /// Forceful reasons have no queue.
+    pub place: Option<Place>,
     /// Every budget that binds the reason, as it stood at this turn.
     pub budgets: Vec<BudgetUse>,
     /// What held it. Empty if it was picked.
     pub blockers: Vec<Blocker>,
+}
+
+/// A place in a reason's queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Place {
+    /// Counted from 1.
+    pub number: usize,
+    /// The queue's length.
+    pub of: usize,
 }
 
 /// One answer of one plugin.
@@ -83,17 +95,22 @@ pub struct PluginAnswer {
 /// What a hook said.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's doc covers its fields")]
 pub enum Said {
     /// These reasons, each with its message.
-    Proposes(Vec<(Reason, String)>),
+    #[non_exhaustive]
+    Proposes { reasons: Vec<(Reason, String)> },
     /// This score, which is multiplied by this weight.
-    Scores(i32, i32),
+    #[non_exhaustive]
+    Scores { score: i32, weight: i32 },
     /// It has nothing against it.
     Allows,
-    /// It holds the node, with this message.
-    Denies(String),
+    /// It holds the node, with this message, and perhaps until this time.
+    #[non_exhaustive]
+    Denies { message: String, until: Option<Time> },
     /// It failed, with this message.
-    Failed(String),
+    #[non_exhaustive]
+    Failed { message: String },
 }
 
 /// A record that is kept for one node and ignores the others.

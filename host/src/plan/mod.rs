@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub(crate) use calendar::calendar;
 pub use calendar::{Calendar, PoolCalendar};
 pub use evaluation::Evaluation;
-pub use explanation::{Explanation, Finding, PluginAnswer, Said, Step, Turn};
+pub use explanation::{Explanation, Finding, Place, PluginAnswer, Said, Step, Turn};
 pub use outcome::{
     Consumer, Hook, NodePlan, Note, Plan, PluginFailure, PluginOutcome, PoolPlan, Shadow, Verdict,
 };
@@ -24,7 +24,7 @@ pub use policy::{
 pub use warning::Warning;
 
 use crate::cluster::{Cluster, Node, Reason};
-use crate::rules::{Facts, Ledger, Settings};
+use crate::rules::{ConfigBudget, Facts, Ledger, Settings};
 use crate::time::{self, Duration, SUPPORTED_YEARS, Time};
 use explanation::Trace;
 use picking::Pass;
@@ -92,7 +92,11 @@ pub(crate) fn explain(
     let node = explanation::find(cluster, name)?;
     let (plan, Trace { steps, answers, .. }) =
         plan_following(cluster, settings, plugins, at, Some(node))?;
+    let facts = Facts::new(cluster, settings.node_repair, plan.at);
+    let karpenters_view =
+        node.pool.map(|pool| pools(&facts, &[], &Reason::BUDGETED).swap_remove(pool));
     Ok(Explanation {
+        karpenters_view,
         node: plan.nodes[node.index].clone(),
         plan,
         steps,
@@ -156,7 +160,7 @@ fn plan_following(
     let plan = Plan {
         at,
         read: cluster.counts(),
-        pools: pools(&facts, settings, &picking::graceful_reasons(&facts, plugins)),
+        pools: pools(&facts, &settings.budgets, &picking::graceful_reasons(&facts, plugins)),
         nodes,
         plugins: outcomes,
         shadows,
@@ -186,8 +190,8 @@ fn check_fields(cluster: &Cluster, plugins: &[Plugin]) -> Result<(), PlanError> 
 }
 
 /// The budgets as they stand before any pick.
-fn pools(facts: &Facts, settings: &Settings, reasons: &[Reason]) -> Vec<PoolPlan> {
-    let mut ledger = Ledger::new(facts, &settings.budgets);
+fn pools(facts: &Facts, config_budgets: &[ConfigBudget], reasons: &[Reason]) -> Vec<PoolPlan> {
+    let mut ledger = Ledger::new(facts, config_budgets);
     let pools = facts.cluster.pools().iter().enumerate().map(|(place, pool)| PoolPlan {
         name: pool.name.clone(),
         nodes: ledger.totals()[place],

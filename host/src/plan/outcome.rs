@@ -118,9 +118,10 @@ impl Verdict {
 #[expect(missing_docs, reason = "each variant's doc covers its fields")]
 pub enum Note {
     /// The disruption starts although these protect pods. They hold the drain until the
-    /// NodeClaim's `terminationGracePeriod` ends or, with none, for as long as they last.
+    /// NodeClaim's `terminationGracePeriod` ends or, with none, for as long as they last. Pods that
+    /// the drain passes over do not hold it.
     #[non_exhaustive]
-    PassesProtection { blockers: Vec<Blocker>, grace_period: Option<Duration> },
+    PassesProtection { blockers: Vec<Blocker>, grace_period: Option<Duration>, holds_drain: bool },
     /// It is not `Underutilized`, because this pod has a constraint that is not modelled.
     #[non_exhaustive]
     FitNotChecked { pod: String, constraint: Constraint },

@@ -85,7 +85,11 @@ impl<'a> Panel<'a> {
                 }
             })?;
             self.trace.answer(node, || {
-                seat.record(Hook::Reasons, None, answer.clone().map(Said::Proposes))
+                seat.record(
+                    Hook::Reasons,
+                    None,
+                    answer.clone().map(|reasons| Said::Proposes { reasons }),
+                )
             });
             is_complete &= answer.is_ok();
             for (reason, message) in answer.unwrap_or_default() {
@@ -116,7 +120,7 @@ impl<'a> Panel<'a> {
                 }
                 Ok((answer.score, answer.ask_again))
             })?;
-            let said = |score| Said::Scores(score, seat.plugin.weight);
+            let said = |score| Said::Scores { score, weight: seat.plugin.weight };
             self.trace
                 .answer(node, || seat.record(Hook::Score, Some(reason), score.clone().map(said)));
             sum += i64::from(score.unwrap_or(0)) * i64::from(seat.plugin.weight);
@@ -140,7 +144,7 @@ impl<'a> Panel<'a> {
                 Ok((answer.denial, answer.ask_again))
             })?;
             let said = |denial: Option<(String, _)>| {
-                denial.map_or(Said::Allows, |(message, _)| Said::Denies(message))
+                denial.map_or(Said::Allows, |(message, until)| Said::Denies { message, until })
             };
             self.trace
                 .answer(node, || seat.record(Hook::Veto, Some(reason), answer.clone().map(said)));
@@ -240,7 +244,7 @@ impl<'a> Seat<'a> {
             plugin: self.plugin.name.clone(),
             hook,
             reason: reason.cloned(),
-            said: said.unwrap_or_else(Said::Failed),
+            said: said.unwrap_or_else(|message| Said::Failed { message }),
             ask_again_at: self.answer_lasts_until,
         }
     }

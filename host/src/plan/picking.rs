@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::explanation::{Finding, Trace, Turn};
+use super::explanation::{Finding, Place, Trace, Turn};
 use super::panel::{Halt, Panel};
 use super::{Evaluation, NodePlan, Note, PlanError, Plugin, PluginOutcome, Verdict};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
@@ -78,11 +78,11 @@ struct Candidate<'a> {
     cause: Cause,
 }
 
-/// A candidate's score and, where there is a queue, its place in it from 1 and the queue's length.
+/// A candidate's score and, where there is a queue, its place in it.
 #[derive(Clone, Copy, Default)]
 struct Rank {
     score: i64,
-    place: Option<(usize, usize)>,
+    place: Option<Place>,
 }
 
 impl<'a, 'p> Picker<'a, 'p> {
@@ -266,7 +266,9 @@ impl<'a, 'p> Picker<'a, 'p> {
         let length = queue.len();
         Ok((1..)
             .zip(queue)
-            .map(|(place, (item, score))| (item, Rank { score, place: Some((place, length)) }))
+            .map(|(place, (item, score))| {
+                (item, Rank { score, place: Some(Place { number: place, of: length }) })
+            })
             .collect())
     }
 
@@ -359,5 +361,6 @@ fn note_on_pick(facts: &Facts, node: &Node, reason: &Reason) -> Option<Note> {
     Some(Note::PassesProtection {
         blockers: blockers.to_vec(),
         grace_period: node.termination_grace_period(),
+        holds_drain: !facts.drain_blockers(node).is_empty(),
     })
 }

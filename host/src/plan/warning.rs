@@ -22,6 +22,9 @@ pub enum Warning {
     /// The config's budget at this index has `reasons: []`, or a duration of 0.
     #[non_exhaustive]
     IdleBudget { index: usize },
+    /// A field was probably meant for the pool's `spec.disruption`, and is not read as written.
+    #[non_exhaustive]
+    MisspeltField { pool: Arc<str>, field: String, cause: String },
     /// A list in the input says that more of it follows.
     PagedList,
     /// The config names a pool that is not among these.
@@ -60,6 +63,11 @@ pub(super) fn on_budgets(
 ) -> Vec<Warning> {
     let mut warnings = Vec::new();
     for pool in cluster.pools() {
+        warnings.extend(pool.spelling.misspelt().map(|flaw| Warning::MisspeltField {
+            pool: pool.name.clone(),
+            field: flaw.path.clone(),
+            cause: flaw.cause.clone(),
+        }));
         match &pool.budgets {
             Ok(budgets) => warnings.extend(never_firing(Some(&pool.name), budgets.iter())),
             Err(fault) => warnings.push(Warning::FaultyBudget {

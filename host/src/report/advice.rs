@@ -52,8 +52,8 @@ fn against(blocker: &Blocker) -> String {
         Blocker::PluginError { plugin, .. } => format!("Repair {plugin}, or set its onError to ignore."),
         Blocker::Budget { allowance, .. } => match allowance.state {
             BudgetState::Invalid => "Mend the faulty budget; `mortise lint` shows how.".into(),
-            BudgetState::Zero => "Raise that budget or change its hours; `mortise budgets` shows the week.".into(),
-            _ => "Wait, or raise that budget. It caps how many go at once and is no rate: a slot is free again as soon as its node is gone.".into(),
+            BudgetState::Zero => "Raise each budget that has 0 left, or change its hours; `mortise budgets` shows the week.".into(),
+            _ => "Wait, or raise each budget that has 0 left. A budget caps how many go at once and is no rate: a slot is free again as soon as its node is gone.".into(),
         },
     }
 }
@@ -67,11 +67,7 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
     if !message.contains("due to blocking budget") {
         return None;
     }
-    let pool = explanation
-        .plan
-        .pools
-        .iter()
-        .find(|pool| Some(&pool.name) == explanation.node.pool.as_ref())?;
+    let pool = explanation.karpenters_view.as_ref()?;
     let named =
         message.split_once("disruption reason ").and_then(|(_, rest)| rest.split(' ').next());
     let Some((reason, allowance)) = pool
@@ -89,11 +85,6 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
         (BudgetState::Invalid, _) => {
             "A budget of the pool cannot be read, so Karpenter allows 0 for every reason.".into()
         }
-        (_, Some(budget)) if budget.is_in_config() && remaining == 0 => {
-            format!(
-                "Karpenter does not see the config's budgets, of which one leaves nothing for {reason} now."
-            )
-        }
         (BudgetState::Zero, Some(budget)) => {
             format!("The limit for {reason} really is 0 now: {budget}.")
         }
@@ -101,9 +92,11 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
             "The limit for {reason} is {allowed}, not 0, and `reasons` is not ignored. It is used up by {consumers}: a pool has one count for all reasons."
         ),
         (BudgetState::Open, _) => {
-            format!("That no longer holds: {reason} has {remaining} of {allowed} left.")
+            format!(
+                "That no longer holds: the NodePool's budgets leave {reason} {remaining} of {allowed}."
+            )
         }
-        _ => format!("That no longer holds: nothing limits {reason} now."),
+        _ => format!("That no longer holds: no budget of the NodePool limits {reason} now."),
     })
 }
 

@@ -12,29 +12,27 @@ use super::text::{count, some_of};
 use crate::cluster::Reason;
 use crate::plan::{Calendar, PoolCalendar};
 use crate::rules::Stretch;
-use crate::time::{Duration, Time, first_instant, format_time};
+use crate::time::{Duration, Time, UnknownTimeZone, first_instant, format_time, parse_time_zone};
 
 const CELL: Duration = Duration::minutes(30);
 const CELLS: i32 = 48;
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyz";
 const MOST_CHANGES: usize = 4;
 
-/// Displays a [`Calendar`] as `mortise budgets` does, at the formatter's width if that has one.
-/// With `{:#}` it is in colour, and with `{:+}` it lists every change.
+/// Displays a [`Calendar`] as `mortise budgets` does.
 #[derive(Debug, Clone, Copy)]
+#[must_use]
 pub struct CalendarTable<'a> {
     calendar: &'a Calendar,
     zone: Tz,
+    page: Page,
+    is_wide: bool,
 }
 
 impl Calendar {
-    /// For people, with its days and hours in an IANA time zone.
-    ///
-    /// # Errors
-    /// With a message, if the zone is unknown.
-    pub fn table(&self, time_zone: &str) -> std::result::Result<CalendarTable<'_>, String> {
-        let zone = crate::time::parse_time_zone(time_zone).map_err(|error| error.to_string())?;
-        Ok(CalendarTable { calendar: self, zone })
+    /// For people: in UTC, without colour and with lines of any length.
+    pub fn table(&self) -> CalendarTable<'_> {
+        CalendarTable { calendar: self, zone: Tz::UTC, page: Page::default(), is_wide: false }
     }
 }
 
@@ -43,12 +41,35 @@ fn limit(allowed: Option<u32>) -> String {
 }
 
 impl CalendarTable<'_> {
+    /// Shows days and hours in an IANA time zone.
+    ///
+    /// # Errors
+    /// If there is no such zone.
+    pub fn time_zone(self, name: &str) -> std::result::Result<Self, UnknownTimeZone> {
+        Ok(Self { zone: parse_time_zone(name)?, ..self })
+    }
+
+    /// Wraps at this many columns.
+    pub fn width(self, width: Option<usize>) -> Self {
+        Self { page: Page { width, ..self.page }, ..self }
+    }
+
+    /// Uses ANSI colours.
+    pub fn colour(self, has_colour: bool) -> Self {
+        Self { page: Page { has_colour, ..self.page }, ..self }
+    }
+
+    /// Lists every change.
+    pub fn wide(self, is_wide: bool) -> Self {
+        Self { is_wide, ..self }
+    }
+
     fn local(&self, time: Time) -> impl Display {
         time.with_timezone(&self.zone).format("%a %b %-d %H:%M")
     }
 
     fn pool(&self, f: &mut Formatter<'_>, pool: &PoolCalendar) -> Result {
-        let page = Page::of(f);
+        let page = self.page;
         writeln!(f)?;
         page.paragraph(
             f,
@@ -79,7 +100,7 @@ impl CalendarTable<'_> {
             let changes = changes
                 .iter()
                 .map(|each| format!("{} from {}", limit(each.allowed), self.local(each.from)));
-            let changes = some_of(changes, if f.sign_plus() { usize::MAX } else { MOST_CHANGES });
+            let changes = some_of(changes, if self.is_wide { usize::MAX } else { MOST_CHANGES });
             page.paragraph(
                 f,
                 2,
@@ -92,7 +113,7 @@ impl CalendarTable<'_> {
     }
 
     fn grid(&self, f: &mut Formatter<'_>, stretches: &[Stretch]) -> Result {
-        let page = Page::of(f);
+        let page = self.page;
         let mut large: Vec<u32> =
             stretches.iter().filter_map(|each| each.allowed).filter(|each| *each > 9).collect();
         large.sort_unstable();
@@ -155,7 +176,7 @@ impl CalendarTable<'_> {
 
 impl Display for CalendarTable<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let (page, Calendar { from, to, pools, assumes_size, .. }) = (Page::of(f), self.calendar);
+        let (page, Calendar { from, to, pools, assumes_size, .. }) = (self.page, self.calendar);
         let heading =
             format!("Budgets from {} to {}, in {}", self.local(*from), self.local(*to), self.zone);
         page.paragraph(f, 0, &heading, Style::new().bold())?;

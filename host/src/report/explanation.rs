@@ -9,8 +9,8 @@ use super::advice::{advice, meaning_of_event, unknowns};
 use super::columns::Page;
 use super::json::{self, Held};
 use super::text::some_of;
-use crate::plan::{Explanation, Finding, Hook, Note, PluginAnswer, Said, Step};
-use crate::rules::BudgetUse;
+use crate::plan::{Explanation, Finding, Hook, Note, Place, PluginAnswer, Said, Step};
+use crate::rules::{Absence, BudgetUse};
 use crate::time::format_time;
 
 #[derive(Serialize)]
@@ -110,14 +110,24 @@ fn reason_entry(Step { reason, finding }: &Step) -> ReasonEntry<'_> {
     ReasonEntry {
         name: reason.name(),
         class: reason.class().to_string(),
-        applies: (!matches!(finding, Finding::NotReached)).then_some(turn.is_some()),
+        applies: (!is_open(finding)).then_some(turn.is_some()),
         why: why(finding),
         score: turn.map_or(0, |turn| turn.score),
-        place: turn.and_then(|turn| Some(turn.place?.0)),
-        queue_length: turn.and_then(|turn| Some(turn.place?.1)),
+        place: turn.and_then(|turn| Some(turn.place?.number)),
+        queue_length: turn.and_then(|turn| Some(turn.place?.of)),
         budgets: budgets.collect(),
         blockers: turn.iter().flat_map(|turn| &turn.blockers).map(json::held).collect(),
     }
+}
+
+/// The planner did not find out whether the reason applies.
+fn is_open(finding: &Finding) -> bool {
+    matches!(
+        finding,
+        Finding::NotReached
+            | Finding::Misfit(Note::FitNotChecked { .. })
+            | Finding::Absent(Absence::PodsUnknown)
+    )
 }
 
 fn why(finding: &Finding) -> String {
@@ -131,17 +141,17 @@ fn why(finding: &Finding) -> String {
 
 fn said(answer: &PluginAnswer) -> String {
     match &answer.said {
-        Said::Proposes(proposals) if proposals.is_empty() => "proposes nothing".into(),
-        Said::Proposes(proposals) => {
+        Said::Proposes { reasons: proposals } if proposals.is_empty() => "proposes nothing".into(),
+        Said::Proposes { reasons: proposals } => {
             let proposals: Vec<_> =
                 proposals.iter().map(|(reason, message)| format!("{reason} ({message})")).collect();
             format!("proposes {}", proposals.join(", "))
         }
-        Said::Scores(score, 1) => format!("scores {score}"),
-        Said::Scores(score, weight) => format!("scores {score}, times a weight of {weight}"),
+        Said::Scores { score, weight: 1 } => format!("scores {score}"),
+        Said::Scores { score, weight } => format!("scores {score}, times a weight of {weight}"),
         Said::Allows => "allows it".into(),
-        Said::Denies(message) => format!("vetoes it: {message}"),
-        Said::Failed(message) => format!("failed in its {} hook: {message}", answer.hook),
+        Said::Denies { message, .. } => format!("vetoes it: {message}"),
+        Said::Failed { message } => format!("failed in its {} hook: {message}", answer.hook),
     }
 }
 
@@ -204,7 +214,7 @@ impl Explanation {
     fn step(&self, f: &mut Formatter<'_>, Step { reason, finding }: &Step) -> Result {
         let page = Page::of(f);
         let Finding::Applies(turn) = finding else {
-            let verb = if matches!(finding, Finding::NotReached) { "not tried" } else { "no" };
+            let verb = if is_open(finding) { "unknown" } else { "no" };
             return page.paragraph(
                 f,
                 2,
@@ -218,7 +228,7 @@ impl Explanation {
             &format!("{reason} ({}): yes, {}", reason.class(), turn.cause),
             Style::new().bold(),
         )?;
-        if let Some((place, length)) = turn.place {
+        if let Some(Place { number: place, of: length }) = turn.place {
             page.paragraph(
                 f,
                 6,

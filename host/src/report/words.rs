@@ -227,13 +227,17 @@ impl Display for Cause {
 impl Display for Note {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
-            Self::PassesProtection { blockers, grace_period } => {
+            Self::PassesProtection { blockers, grace_period, holds_drain } => {
                 let names = blockers.iter().map(|blocker| match blocker {
                     Blocker::Pdb { pdb, .. } => format!("PDB {pdb}"),
                     Blocker::MultiplePdbs { pod, .. } => format!("the PDBs of {pod}"),
                     other => format!("do-not-disrupt on {}", other.by()),
                 });
-                write!(f, "starts despite {}, which can hold the drain ", some_of(names, 3))?;
+                write!(f, "starts despite {}, which ", some_of(names, 3))?;
+                if !holds_drain {
+                    return f.write_str("does not hold the drain either, as the pod is static or tolerates the taint");
+                }
+                f.write_str("can hold the drain ")?;
                 match grace_period {
                     Some(period) => write!(f, "for at most {} (terminationGracePeriod)", format_duration(*period)),
                     None => f.write_str("with no deadline"),
@@ -281,6 +285,9 @@ impl Display for Warning {
                 "{}: budgets[{index}]: the schedule {schedule:?} never fires, which makes the budget active at all times",
                 pool.as_ref().map_or("config".into(), |pool| format!("NodePool {pool}"))
             ),
+            Self::MisspeltField { pool, field, cause } => {
+                write!(f, "NodePool {pool}: {field} is passed over: {cause} (`mortise lint` has a fix)")
+            }
             Self::IdleBudget { index } => {
                 write!(f, "config: budgets[{index}] limits nothing, as its list of reasons or its duration is empty")
             }

@@ -169,7 +169,17 @@ impl Facts {
 
     pub(crate) fn pod_blockers(&self, node: &Node) -> &[Blocker] {
         let blockers = &self.nodes[node.index].pod_blockers;
-        blockers.get_or_init(|| protection::pod_blockers(&self.cluster, node, self.now))
+        blockers
+            .get_or_init(|| protection::pod_blockers(&self.cluster, node.pods().iter(), self.now))
+    }
+
+    /// Those of the pod blockers that also hold a drain.
+    pub(crate) fn drain_blockers(&self, node: &Node) -> Vec<Blocker> {
+        protection::pod_blockers(
+            &self.cluster,
+            node.pods().iter().filter(|pod| protection::is_drained(pod)),
+            self.now,
+        )
     }
 
     pub(super) fn waiting_time(&self, node: &Node) -> Option<Blocker> {

@@ -23,13 +23,22 @@ pub(super) fn node_hold(node: &Node) -> Option<Blocker> {
     held.then(|| Blocker::NodeDoNotDisrupt { node: node.name.clone() })
 }
 
-pub(super) fn pod_blockers(cluster: &Cluster, node: &Node, now: Time) -> Vec<Blocker> {
+/// The drain passes over the other pods, which end with the machine.
+pub(super) fn is_drained(pod: &Pod) -> bool {
+    !pod.is_static() && !pod.tolerates_disruption()
+}
+
+pub(super) fn pod_blockers<'a>(
+    cluster: &Cluster,
+    pods: impl Iterator<Item = &'a Pod>,
+    now: Time,
+) -> Vec<Blocker> {
     let mut blockers = Vec::new();
-    for pod in node.pods().iter().filter(|pod| pod.is_active()) {
+    for pod in pods.filter(|pod| pod.is_active()) {
         if let Some(blocker) = pod_hold(pod, now) {
             // Karpenter never tries to evict such a pod, so its PDBs do not come into it.
             blockers.push(blocker);
-        } else if !pod.is_static() && !pod.tolerates_disruption() {
+        } else if is_drained(pod) {
             add_pdb_blocker(cluster, pod, &mut blockers);
         }
     }

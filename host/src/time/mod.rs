@@ -7,6 +7,7 @@ mod window;
 pub use duration::{DurationError, parse_duration};
 pub(crate) use duration::{format_duration, format_minutes, parse_go_duration};
 pub(crate) use schedule::Schedule;
+pub use window::UnknownTimeZone;
 pub(crate) use window::{Window, first_instant, parse_time_zone};
 
 /// An instant, in UTC.

@@ -89,7 +89,7 @@ pub(crate) fn first_instant(wall_clock: NaiveDateTime, zone: Tz) -> Option<Time>
 /// A name that is not in the time zone database.
 #[derive(Debug, thiserror::Error)]
 #[error("{name:?} is not an IANA time zone such as Europe/Berlin{suggestion}")]
-pub(crate) struct UnknownTimeZone {
+pub struct UnknownTimeZone {
     name: String,
     suggestion: Suggestion,
 }

@@ -20,12 +20,11 @@ pub enum Format {
 }
 
 impl Format {
-    /// `for_people` displays in colour with `{:#}`, and in full with `{:+}`.
+    /// `for_people` gets the terminal's width, and `{:#}` to ask for colour.
     pub fn print(self, result: &impl Serialize, for_people: impl Display) -> Result<()> {
         let width = terminal::width().unwrap_or(0).min(u16::MAX.into());
         terminal::print(&match self {
-            Self::Table => format!("{for_people:#width$}"),
-            Self::Wide => format!("{for_people:+#width$}"),
+            Self::Table | Self::Wide => format!("{for_people:#width$}"),
             Self::Json => mortise::to_json(result) + "\n",
             Self::Yaml => mortise::to_yaml(result),
         })

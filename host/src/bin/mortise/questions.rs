@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Error, Result};
+use anyhow::Result;
 use mortise::{Duration, Severity};
 
 use crate::output::{Format, report_on_the_side, warn_of};
@@ -119,8 +119,9 @@ impl Question {
                         "the input has no nodes, so percentages are of 100; --nodes sets another size",
                     );
                 }
+                let table = calendar.table().time_zone(time_zone)?.wide(*output == Format::Wide);
                 output
-                    .print(&calendar, calendar.table(time_zone).map_err(Error::msg)?)
+                    .print(&calendar, table.width(terminal::width()).colour(true))
                     .map(|()| ExitCode::SUCCESS)
             }
             Self::Lint { common: Common { scene, output }, fail_on } => {

@@ -6,13 +6,17 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::mending::{mend_duration, mend_limit, mend_schedule, mend_wait};
+use super::mending::{
+    PLACEHOLDER_SCHEDULE, mend_duration, mend_limit, mend_schedule, mend_wait, nearest_schedule,
+};
 use crate::cluster::{Flaw, FlawKind};
 use crate::spelling::{Suggestion, unknown};
 use crate::time::{Schedule, parse_go_duration};
 
 const MOST_BUDGETS: usize = 50;
 const REASONS: [&str; 3] = ["Empty", "Drifted", "Underutilized"];
+const FORCEFUL: [&str; 3] = ["Expired", "Interrupted", "Unhealthy"];
+const KEYS: [&str; 3] = ["budgets", "consolidateAfter", "consolidationPolicy"];
 const POLICIES: [&str; 3] = ["WhenEmptyOrUnderutilized", "WhenEmpty", "Balanced"];
 
 macro_rules! pattern {
@@ -30,29 +34,79 @@ pattern!(
     SCHEDULE = r"^@(annually|yearly|monthly|weekly|daily|midnight|hourly)|(.+[\t\n\f\r ]){4}.+$"
 );
 
-/// The flaws, and the value with all of them mended.
-pub(super) fn inspect(disruption: &Value) -> (Vec<Flaw>, Value) {
-    let (mut inspector, mut mended) = (Inspector(Vec::new()), disruption.clone());
+/// The flaws of a NodePool's spec, and as YAML its `disruption` with all of them mended.
+pub(super) fn inspect(spec: &Value) -> (Vec<Flaw>, String) {
+    let mut inspector = Inspector::default();
+    let mut mended = inspector.gather(spec);
     if !mended.is_null() {
         inspector.disruption(&mut mended);
     }
-    (inspector.0, mended)
+    let mut yaml: Vec<_> = inspector.remarks.iter().map(|remark| format!("# {remark}\n")).collect();
+    yaml.push(crate::report::to_yaml(&serde_json::json!({"disruption": mended})));
+    (inspector.flaws, yaml.concat())
 }
 
-struct Inspector(Vec<Flaw>);
+#[derive(Default)]
+struct Inspector {
+    flaws: Vec<Flaw>,
+    /// What the mended copy cannot say by itself.
+    remarks: Vec<String>,
+}
 
 impl Inspector {
     fn reject(&mut self, path: &str, cause: String) {
-        self.0.push(Flaw { kind: FlawKind::Rejected, path: path.into(), cause });
+        self.flaws.push(Flaw { kind: FlawKind::Rejected, path: path.into(), cause });
+    }
+
+    fn misspelt(&mut self, path: &str, cause: String) {
+        self.flaws.push(Flaw { kind: FlawKind::Misspelt, path: path.into(), cause });
+    }
+
+    /// `spec.disruption`, with what was meant for it and is misspelt or at the wrong depth.
+    fn gather(&mut self, spec: &Value) -> Value {
+        let mut disruption = spec["disruption"].clone();
+        let template = &spec["template"];
+        for (around, value) in
+            [("spec", spec), ("spec.template", template), ("spec.template.spec", &template["spec"])]
+        {
+            for (key, member) in value.as_object().into_iter().flatten() {
+                let path = format!("{around}.{key}");
+                let is_block = path != "spec.disruption"
+                    && strsim::osa_distance(&key.to_lowercase(), "disruption") <= 2;
+                if is_block && disruption.is_null() {
+                    disruption = member.clone();
+                } else if KEYS.contains(&key.as_str())
+                    && (disruption.is_null() || disruption.is_object())
+                {
+                    disruption[key] = member.clone();
+                } else if !is_block {
+                    continue;
+                }
+                self.misspelt(
+                    &path,
+                    format!(
+                        "unknown field {key:?}; it belongs {} spec.disruption",
+                        if is_block { "at" } else { "in" }
+                    ),
+                );
+                self.remarks.push(format!("Remove {}.", crate::report::printable(&path)));
+            }
+        }
+        disruption
     }
 
     fn disruption(&mut self, value: &mut Value) {
         let path = "spec.disruption";
-        let Some(members) =
-            self.map(value, path, &["budgets", "consolidateAfter", "consolidationPolicy"])
-        else {
-            return;
-        };
+        for key in ["expireAfter", "terminationGracePeriod"] {
+            if let Some(moved) = value.as_object_mut().and_then(|members| members.remove(key)) {
+                self.reject(
+                    &format!("{path}.{key}"),
+                    format!("unknown field {key:?}; it belongs in spec.template.spec"),
+                );
+                self.remarks.push(format!("Also set spec.template.spec.{key} to {moved}."));
+            }
+        }
+        let Some(members) = self.map(value, path, &KEYS) else { return };
         self.text(
             members,
             path,
@@ -61,6 +115,10 @@ impl Inspector {
             "a duration in s, m and h, or Never",
             mend_wait,
         );
+        let overflow = |text: &str| {
+            parse_go_duration(text).err().filter(|_| text != "Never").map(|each| each.to_string())
+        };
+        self.unparsable(members, path, "consolidateAfter", overflow, |_| "Never".into());
         let is_policy = |text: &str| POLICIES.contains(&text);
         let nearest = |text: &str| Suggestion::near(text, POLICIES).or(POLICIES[0]);
         self.text(
@@ -83,8 +141,15 @@ impl Inspector {
             );
             budgets.truncate(MOST_BUDGETS);
         }
-        for (index, budget) in budgets.iter_mut().enumerate() {
-            self.budget(budget, &format!("{path}[{index}]"));
+        let (given, mut places) = (budgets.len(), 0..);
+        budgets.retain_mut(|budget| {
+            let named_reasons = budget["reasons"] != Value::Array(Vec::new());
+            self.budget(budget, &format!("{path}[{}]", places.next().unwrap_or_default()));
+            !named_reasons || budget["reasons"] != Value::Array(Vec::new())
+        });
+        // An empty list would lift every limit.
+        if given > 0 && budgets.is_empty() {
+            budgets.push(serde_json::json!({"nodes": "10%"}));
         }
     }
 
@@ -93,6 +158,13 @@ impl Inspector {
         else {
             return;
         };
+        let schedule =
+            members.get("schedule").and_then(Value::as_str).unwrap_or_default().to_owned();
+        if let Some((_, zone)) =
+            schedule.split_whitespace().find_map(|field| field.split_once("TZ="))
+        {
+            self.remarks.push(format!("The hours below are not converted from {zone:?}. Shift them to UTC, the only zone that Karpenter has."));
+        }
         self.text(
             members,
             path,
@@ -131,6 +203,12 @@ impl Inspector {
             |text| parse_go_duration(text).err().map(|each| each.to_string()),
             mend_duration,
         );
+        if members.get("schedule").is_some_and(|mended| mended == PLACEHOLDER_SCHEDULE)
+            && nearest_schedule(&schedule).is_none()
+        {
+            self.remarks
+                .push(format!("{PLACEHOLDER_SCHEDULE:?} is a placeholder for {schedule:?}."));
+        }
         let overflows = |text: &str| !text.ends_with('%') && text.parse::<i64>().is_err();
         self.unparsable(
             members,
@@ -148,6 +226,7 @@ impl Inspector {
                     format!("a {given} needs a {missing} beside it"),
                 );
                 members.insert(missing.into(), filler.into());
+                self.remarks.push(format!("The {missing} {filler:?} is a placeholder."));
             }
         }
         let path = format!("{path}.reasons");
@@ -160,12 +239,18 @@ impl Inspector {
         let mut kept: Vec<Value> = Vec::new();
         for (index, reason) in given.iter().enumerate() {
             let name = reason.as_str().map_or_else(|| reason.to_string(), String::from);
-            if !REASONS.contains(&&*name) {
+            if FORCEFUL.contains(&&*name) {
+                self.reject(
+                    &format!("{path}[{index}]"),
+                    format!("{name} is forceful, so no budget can hold it"),
+                );
+            } else if !REASONS.contains(&&*name) {
                 self.reject(&format!("{path}[{index}]"), unknown("reason", &name, &REASONS));
             } else if given[..index].contains(reason) {
                 self.reject(&format!("{path}[{index}]"), format!("{reason} is listed twice"));
             }
             let meant = Suggestion::near(&name, REASONS).or("");
+            let meant = if FORCEFUL.contains(&&*name) { String::new() } else { meant };
             if !meant.is_empty() && !kept.iter().any(|each| *each == meant) {
                 kept.push(meant.into());
             }
@@ -188,9 +273,12 @@ impl Inspector {
         let strangers: Vec<String> =
             members.keys().filter(|key| !keys.contains(&key.as_str())).cloned().collect();
         for key in strangers {
-            self.reject(&format!("{path}.{key}"), unknown("field", &key, keys));
             let (meant, member) = (Suggestion::near(&key, keys).or(""), members.remove(&key)?);
-            if !meant.is_empty() {
+            let (path, cause) = (format!("{path}.{key}"), unknown("field", &key, keys));
+            if meant.is_empty() {
+                self.reject(&path, cause);
+            } else {
+                self.misspelt(&path, cause);
                 members.entry(meant).or_insert(member);
             }
         }
@@ -240,7 +328,11 @@ impl Inspector {
     ) {
         let Some(Value::String(text)) = members.get_mut(key) else { return };
         if let Some(cause) = fault_in(text) {
-            self.0.push(Flaw { kind: FlawKind::Unparsable, path: format!("{path}.{key}"), cause });
+            self.flaws.push(Flaw {
+                kind: FlawKind::Unparsable,
+                path: format!("{path}.{key}"),
+                cause,
+            });
             *text = mend(text);
         }
     }

@@ -3,6 +3,9 @@
 use crate::spelling::Suggestion;
 use crate::time::{Schedule, format_minutes, parse_duration, whole_seconds};
 
+/// For a schedule that comes close to none.
+pub(super) const PLACEHOLDER_SCHEDULE: &str = "0 9 * * mon-fri";
+
 pub(super) fn mend_limit(text: &str) -> String {
     let text = text.replace(' ', "");
     let number = |text: &str| {
@@ -31,12 +34,15 @@ pub(super) fn mend_wait(text: &str) -> String {
 }
 
 pub(super) fn mend_schedule(text: &str) -> String {
+    nearest_schedule(text).unwrap_or_else(|| PLACEHOLDER_SCHEDULE.into())
+}
+
+pub(super) fn nearest_schedule(text: &str) -> Option<String> {
     if text.trim().starts_with('@') {
-        return Suggestion::near(
-            text.trim(),
-            ["@hourly", "@daily", "@weekly", "@monthly", "@yearly"],
-        )
-        .or("@daily");
+        let nearest =
+            Suggestion::near(text.trim(), ["@hourly", "@daily", "@weekly", "@monthly", "@yearly"])
+                .or("");
+        return (!nearest.is_empty()).then_some(nearest);
     }
     let mut fields: Vec<&str> =
         text.split_whitespace().filter(|field| !field.contains("TZ=")).collect();
@@ -53,7 +59,7 @@ pub(super) fn mend_schedule(text: &str) -> String {
         field.split(',').map(|part| mend_part(part, place, bounds)).collect::<Vec<_>>().join(",")
     });
     let mended = fields.collect::<Vec<_>>().join(" ");
-    if Schedule::parse(&mended).is_ok() { mended } else { "0 9 * * mon-fri".into() }
+    Schedule::parse(&mended).is_ok().then_some(mended)
 }
 
 /// Knows long names, Sunday as 7, and ranges that wrap round.
@@ -82,7 +88,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_mended_schedule_means_what_was_meant() {
+    fn a_schedule_is_mended_to_the_nearest_valid_one() {
         for (given, mended) in [
             ("0 0 * * 7", "0 0 * * 0"),
             ("0 0 * * 1-7", "0 0 * * 1-6,0-0"),

@@ -1,7 +1,6 @@
 //! NodePools. A faulty budget is kept as such, since Karpenter runs on with one.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::admission;
@@ -18,24 +17,7 @@ use crate::time::{Duration, Schedule, Window, parse_go_duration};
 #[serde(bound(deserialize = "'de: 'a"))]
 pub(in crate::input) struct RawNodePool<'a> {
     pub(super) metadata: Metadata<'a>,
-    spec: Spec<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"), expecting = "a map")]
-struct Spec<'a> {
-    #[serde(default)]
-    disruption: Value,
-    replicas: Option<IgnoredAny>,
-    template: Option<Template<'a>>,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(bound(deserialize = "'de: 'a"), expecting = "a map")]
-struct Template<'a> {
-    metadata: Option<Metadata<'a>>,
-    #[serde(default)]
-    spec: Value,
+    spec: serde_json::Map<String, Value>,
 }
 
 impl RawNodePool<'_> {
@@ -45,14 +27,9 @@ impl RawNodePool<'_> {
         fields: FieldValues,
         interner: &mut Interner,
     ) -> NodePool {
-        let (disruption, template) =
-            (&self.spec.disruption, self.spec.template.unwrap_or_default());
-        let (flaws, mended) = admission::inspect(disruption);
-        let mended = if flaws.is_empty() {
-            String::new()
-        } else {
-            crate::report::to_yaml(&serde_json::json!({"disruption": mended}))
-        };
+        let spec = Value::Object(self.spec);
+        let (disruption, template) = (&spec["disruption"], &spec["template"]);
+        let (flaws, mended) = admission::inspect(&spec);
         let consolidation = consolidation(disruption);
         let spelling = Spelling { flaws, mended, unreadable: consolidation.clone().err() };
         let (consolidate_after, consolidation_policy) = consolidation.unwrap_or_default();
@@ -70,15 +47,12 @@ impl RawNodePool<'_> {
             budgets,
             consolidate_after,
             consolidation_policy,
-            template_annotations: template
-                .metadata
-                .map(|each| each.annotations(interner))
-                .unwrap_or_default(),
-            termination_grace_period: text(&template.spec["terminationGracePeriod"])
+            template_annotations: interner.labels_of(&template["metadata"]["annotations"]),
+            termination_grace_period: text(&template["spec"]["terminationGracePeriod"])
                 .and_then(|period| parse_go_duration(&period).ok()),
             spelling,
             origin: Origin::default(),
-            is_static: self.spec.replicas.is_some(),
+            is_static: !spec["replicas"].is_null(),
             fields,
         }
     }

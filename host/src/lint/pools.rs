@@ -1,0 +1,190 @@
+//! The findings on NodePools' budgets.
+
+use super::budget_list::{BudgetList, Gaps, gaps, is_closed, is_zero, never_fires, standing_limit};
+use super::{
+    ALWAYS_BLOCKED, INVALID_SCHEDULE, LintFinding, REDUNDANT_BUDGET, REJECTED_NODEPOOL,
+    SCHEDULE_NEVER_FIRES, Subject, UNLIMITED_REASON,
+};
+use crate::cluster::{Budget, ConsolidationPolicy, FlawKind, NodePool, Reason};
+use crate::rules::{Facts, Ledger, Settings};
+use crate::time::{Duration, format_duration, format_minutes, format_time};
+
+/// Long enough for a yearly schedule to show.
+const HORIZON: Duration = Duration::weeks(53);
+
+const BUDGETS: &str = "spec.disruption.budgets";
+
+pub(super) fn findings(facts: &Facts, settings: &Settings) -> Vec<LintFinding> {
+    // Only 0 and "no limit" matter here, and a pool that has no node yet is not closed for that.
+    let ledger = Ledger::sized(facts, &settings.budgets, |counted| counted.max(1));
+    let span = facts.now..facts.now + HORIZON;
+    let mut findings = Vec::new();
+    for (place, pool) in facts.cluster.pools().iter().enumerate() {
+        let subject =
+            Subject { kind: "NodePool", namespace: None, name: &pool.name, origin: &pool.origin };
+        findings.extend(flaws(subject, pool));
+        // What such a pool does is not what was written, so more findings would mislead.
+        let is_misread = pool.spelling.unreadable.is_some() || pool.spelling.misspelt().is_some();
+        let Some(budgets) = pool.budgets.as_ref().ok().filter(|_| !is_misread) else { continue };
+        let possible = possible_reasons(pool);
+        let list = BudgetList { budgets: budgets.clone(), possible: &possible, span: &span };
+        let calendars: Vec<_> = possible
+            .iter()
+            .map(|reason| (reason, ledger.stretches(place, reason, &span)))
+            .collect();
+        let closed: Vec<Reason> = calendars
+            .iter()
+            .filter(|(_, calendar)| is_closed(calendar))
+            .map(|(reason, _)| (*reason).clone())
+            .collect();
+        findings
+            .extend(gaps(calendars.into_iter()).iter().map(|gaps| unlimited(subject, &list, gaps)));
+        findings.extend(on_single_budgets(subject, &list, closed));
+    }
+    findings
+}
+
+fn flaws<'a>(subject: Subject<'a>, pool: &'a NodePool) -> impl Iterator<Item = LintFinding> {
+    pool.spelling.flaws.iter().map(move |flaw| {
+        let (code, effect) = match flaw.kind {
+            FlawKind::Rejected | FlawKind::Misspelt => {
+                (REJECTED_NODEPOOL, "The API server refuses this NodePool")
+            }
+            FlawKind::Unparsable => (
+                INVALID_SCHEDULE,
+                "The API server takes this, and Karpenter then allows no disruption in the pool",
+            ),
+        };
+        let fix = format!(
+            "# Replace spec.disruption with this, and check it. Schedules are in UTC.\n{}",
+            pool.spelling.mended
+        );
+        subject.finding(code, &flaw.path, format!("{effect}: {}: {}", flaw.path, flaw.cause), fix)
+    })
+}
+
+/// A reason that never applies needs no limit.
+fn possible_reasons(pool: &NodePool) -> Vec<Reason> {
+    let consolidates = !pool.is_static && pool.consolidate_after.is_some();
+    let is_possible = |reason: &Reason| match reason {
+        Reason::Drifted => true,
+        Reason::Empty => consolidates,
+        _ => consolidates && pool.consolidation_policy != ConsolidationPolicy::WhenEmpty,
+    };
+    Reason::BUDGETED.into_iter().filter(is_possible).collect()
+}
+
+fn unlimited(subject: Subject<'_>, list: &BudgetList<'_>, gaps: &Gaps) -> LintFinding {
+    let (names, times) = (names(&gaps.reasons), &gaps.times);
+    let message = if times[0] == *list.span {
+        format!("No budget ever limits {names}, so every node can go at once")
+    } else {
+        // The first may have begun before now.
+        let gap = times.iter().find(|gap| gap.start > list.span.start).unwrap_or(&times[0]);
+        let (length, start) = (format_duration(gap.end - gap.start), format_time(gap.start));
+        format!(
+            "A schedule does not mean \"only then\". Outside it nothing limits {names}, such as for {length} from {start}"
+        )
+    };
+    let fix = match list.closing(gaps) {
+        Some(added) => format!("# Add to {BUDGETS}, to close the other hours:\n{}", yaml(&added)),
+        None => format!(
+            "# Add to {BUDGETS}, for a limit at all times:\n{}",
+            yaml(&[standing_limit(&gaps.reasons)])
+        ),
+    };
+    subject.finding(UNLIMITED_REASON, BUDGETS, message, fix)
+}
+
+/// Findings that have one cause share one fix, so that no fix undoes another. `closed` counts the
+/// config's budgets too.
+fn on_single_budgets(
+    subject: Subject<'_>,
+    list: &BudgetList<'_>,
+    mut closed: Vec<Reason>,
+) -> Vec<LintFinding> {
+    let repaired = list.repaired();
+    let repaired = repaired.without(&repaired.redundant());
+    let at = |code, index: usize, message, budgets: &[Budget]| {
+        subject.finding(code, &format!("{BUDGETS}[{index}]"), message, replacement(budgets))
+    };
+    let mut findings = Vec::new();
+    for (index, _) in list.budgets.iter().enumerate().filter(|(_, budget)| never_fires(budget)) {
+        let message = format!(
+            "The schedule of budgets[{index}] never fires, and Karpenter takes such a budget to be active at all times"
+        );
+        findings.push(at(SCHEDULE_NEVER_FIRES, index, message, &repaired));
+    }
+    let blocked = list.blocked();
+    let stay = |reasons: &[Reason]| {
+        format!("{} is 0 at all times, so such nodes never go gracefully", names(reasons))
+    };
+    if let Some(index) = list
+        .budgets
+        .iter()
+        .position(|budget| is_zero(budget) && blocked.iter().any(|reason| budget.binds(reason)))
+    {
+        findings.push(at(
+            ALWAYS_BLOCKED,
+            index,
+            format!("The limit for {}", stay(&blocked)),
+            &repaired,
+        ));
+    }
+    closed.retain(|reason| !blocked.contains(reason));
+    if !closed.is_empty() {
+        let fix = "# In the config, on a budget of 0 that binds this pool:\nnodes: \"1\"".into();
+        findings.push(subject.finding(
+            ALWAYS_BLOCKED,
+            BUDGETS,
+            format!("With the config's budgets, the limit for {}", stay(&closed)),
+            fix,
+        ));
+    }
+    for index in list.redundant() {
+        let budget = &list.budgets[index];
+        let why = match &budget.reasons {
+            Some(reasons) if reasons.is_empty() => "names no reason, so it binds none",
+            _ => {
+                "is never the smallest active one, whatever the pool's size, so it changes nothing"
+            }
+        };
+        let rest = list.without(&[index]);
+        let is_needed_once_repaired = repaired.contains(budget) && !rest.contains(budget);
+        findings.push(at(
+            REDUNDANT_BUDGET,
+            index,
+            format!("budgets[{index}] {why}"),
+            if is_needed_once_repaired { &repaired } else { &rest },
+        ));
+    }
+    findings
+}
+
+fn names(reasons: &[Reason]) -> String {
+    reasons.iter().map(Reason::name).collect::<Vec<_>>().join(", ")
+}
+
+/// An empty list would lift every limit, so it becomes the default.
+fn replacement(budgets: &[Budget]) -> String {
+    format!(
+        "# Replace {BUDGETS} with:\n{}",
+        if budgets.is_empty() { yaml(&[Budget::DEFAULT]) } else { yaml(budgets) }
+    )
+}
+
+fn yaml(budgets: &[Budget]) -> String {
+    let mut lines = Vec::new();
+    for Budget { limit, reasons, window } in budgets {
+        lines.push(format!("- nodes: \"{limit}\""));
+        lines.extend(reasons.iter().map(|reasons| format!("  reasons: [{}]", names(reasons))));
+        if let Some(window) = window {
+            lines.push(format!(
+                "  schedule: {:?}\n  duration: {}",
+                window.schedule.text(),
+                format_minutes(window.duration)
+            ));
+        }
+    }
+    lines.join("\n")
+}
