@@ -124,6 +124,9 @@ impl Connection {
         paths.retain(|path| self.kubeconfig.is_some() || path.exists());
         let mut merged = Kubeconfig::default();
         for path in &paths {
+            std::fs::metadata(path).map_err(|error| {
+                format!("the kubeconfig {} cannot be read: {error}", path.display())
+            })?;
             let next = Kubeconfig::read_from(path).and_then(|next| merged.merge(next));
             merged = next.map_err(|error| {
                 format!("the kubeconfig {} cannot be used: {}", path.display(), causes(&error))

@@ -7,17 +7,19 @@ use super::{
 };
 use crate::cluster::{Budget, ConsolidationPolicy, FlawKind, NodePool, Reason};
 use crate::rules::{Facts, Ledger, Settings};
-use crate::time::{Duration, format_duration, format_minutes, format_time};
+use crate::time::{Duration, Window, format_duration, format_minutes, format_time};
 
 /// Long enough for a yearly schedule to show.
 const HORIZON: Duration = Duration::weeks(53);
+
+/// Enough for schedules that repeat weekly, and much quicker on those that fire often.
+const SHORT_HORIZON: Duration = Duration::weeks(3);
 
 const BUDGETS: &str = "spec.disruption.budgets";
 
 pub(super) fn findings(facts: &Facts, settings: &Settings) -> Vec<LintFinding> {
     // Only 0 and "no limit" matter here, and a pool that has no node yet is not closed for that.
     let ledger = Ledger::sized(facts, &settings.budgets, |counted| counted.max(1));
-    let span = facts.now..facts.now + HORIZON;
     let mut findings = Vec::new();
     for (place, pool) in facts.cluster.pools().iter().enumerate() {
         let subject =
@@ -26,6 +28,9 @@ pub(super) fn findings(facts: &Facts, settings: &Settings) -> Vec<LintFinding> {
         // What such a pool does is not what was written, so more findings would mislead.
         let is_misread = pool.spelling.unreadable.is_some() || pool.spelling.misspelt().is_some();
         let Some(budgets) = pool.budgets.as_ref().ok().filter(|_| !is_misread) else { continue };
+        let all = budgets.iter().chain(settings.budgets.iter().map(|each| &each.budget));
+        let repeats = all.filter_map(|budget| budget.window.as_ref()).all(Window::repeats_weekly);
+        let span = facts.now..facts.now + if repeats { SHORT_HORIZON } else { HORIZON };
         let possible = possible_reasons(pool);
         let list = BudgetList { budgets: budgets.clone(), possible: &possible, span: &span };
         let calendars: Vec<_> = possible

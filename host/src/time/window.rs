@@ -44,6 +44,16 @@ impl Window {
         end.or_else(|| Some(self.firing_that_covers(time)? + self.duration))
     }
 
+    /// Whether every week is sure to be like every other.
+    pub(crate) fn repeats_weekly(&self) -> bool {
+        let fields: Vec<_> = self.schedule.text().split_whitespace().collect();
+        self.zone == Tz::UTC
+            && matches!(
+                fields[..],
+                ["@hourly" | "@daily" | "@midnight" | "@weekly"] | [_, _, "*" | "?", "*" | "?", _]
+            )
+    }
+
     /// When it is open within a span, with overlapping openings joined.
     pub(crate) fn openings(&self, span: &Range<Time>) -> Vec<Range<Time>> {
         std::iter::successors(self.first_opening(span), |last| {
