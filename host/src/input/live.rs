@@ -143,7 +143,7 @@ impl Connection {
             .cloned();
         let mut config = match context {
             None if in_pod => kube::Config::incluster().map_err(|error| causes(&error))?,
-            None => return Err("no cluster is configured: name a dump with -f, set KUBECONFIG and --context, or try --example".into()),
+            None => return Err("no cluster is configured: name a dump with -f, choose one with KUBECONFIG or --context, or try --example".into()),
             Some(name) if merged.contexts.iter().all(|each| each.name != name) => {
                 let known: Vec<_> = merged.contexts.iter().map(|each| &each.name).collect();
                 return Err(crate::spelling::unknown("context", &name, &known));
@@ -164,7 +164,11 @@ fn live(cause: String) -> InputError {
 }
 
 fn explain(error: &kube::Error, api: &str) -> String {
-    let kube::Error::Api(status) = error else { return causes(error) };
+    let status = match error {
+        kube::Error::Api(status) => status,
+        kube::Error::Service(cause) => return causes(&**cause),
+        other => return causes(other),
+    };
     match status.code {
         401 => "the server refuses the kubeconfig's credentials".into(),
         403 => format!(
