@@ -25,3 +25,14 @@ fn the_page_on_budgets_shows_real_output() {
         in_narrow_terminal("budgets -f docs/examples/office-hours.yaml --at 2027-03-08T00:00:00Z");
     assert_has(&page("budgets"), &[&shown[shown.find("NodePool office").unwrap()..]]);
 }
+
+#[test]
+fn the_readmes_cargo_run_knows_which_binary_to_run() {
+    let mut cargo = std::process::Command::new(env!("CARGO"));
+    let metadata =
+        Run::of(cargo.args(["metadata", "--no-deps", "--format-version=1"]).current_dir(ROOT))
+            .json();
+    let packages = metadata["packages"].as_array().unwrap().iter();
+    let defaults: Vec<_> = packages.filter_map(|package| package["default_run"].as_str()).collect();
+    assert_eq!(defaults, ["mortise"]);
+}
