@@ -60,6 +60,9 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
+    /// How many the API server takes in one NodePool.
+    pub(crate) const MOST: usize = 50;
+
     /// What the API server fills in for a NodePool that has no `budgets`.
     pub(crate) const DEFAULT: Self =
         Self { limit: Limit::Percent(10), reasons: None, window: None };

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{IGNORED_ANNOTATION, LintFinding, Subject, and_more, pod_like};
 use crate::cluster::{Cluster, Labels, Machine, Node};
+use crate::rules::DO_NOT_DISRUPT;
 use crate::time::{Duration, format_minutes, parse_duration, parse_go_duration};
 
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const RETIRED: [&str; 2] = ["karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

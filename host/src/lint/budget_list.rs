@@ -7,8 +7,6 @@ use crate::cluster::{Budget, Limit, Reason};
 use crate::rules::{Stretch, stretches};
 use crate::time::Time;
 
-const MOST_BUDGETS: usize = 50;
-
 #[derive(Clone)]
 pub(super) struct BudgetList<'a> {
     pub(super) budgets: Vec<Budget>,
@@ -107,7 +105,7 @@ impl BudgetList<'_> {
     pub(super) fn closing(&self, gaps: &Gaps) -> Option<Vec<Budget>> {
         let added =
             gaps.has_window.then(|| closing_budgets(&gaps.times, self.span, &gaps.reasons))??;
-        (self.budgets.len() + added.len() <= MOST_BUDGETS).then_some(added)
+        (self.budgets.len() + added.len() <= Budget::MOST).then_some(added)
     }
 
     fn calendar(&self, reason: &Reason) -> Vec<Stretch> {

@@ -79,7 +79,8 @@ pub(crate) fn plan(
     plugins: &[Plugin],
     at: Time,
 ) -> Result<Plan, PlanError> {
-    plan_following(cluster, settings, plugins, at, None).map(|(plan, _)| plan)
+    let facts = checked_facts(cluster, settings, plugins, at)?;
+    plan_following(&facts, settings, plugins, None).map(|(plan, _)| plan)
 }
 
 pub(crate) fn explain(
@@ -90,9 +91,9 @@ pub(crate) fn explain(
     name: &str,
 ) -> Result<Explanation, PlanError> {
     let node = explanation::find(cluster, name)?;
+    let facts = checked_facts(cluster, settings, plugins, at)?;
     let (plan, Trace { steps, answers, .. }) =
-        plan_following(cluster, settings, plugins, at, Some(node))?;
-    let facts = Facts::new(cluster, settings.node_repair, plan.at);
+        plan_following(&facts, settings, plugins, Some(node))?;
     let karpenters_view =
         node.pool.map(|pool| pools(&facts, &[], &Reason::BUDGETED).swap_remove(pool));
     Ok(Explanation {
@@ -105,26 +106,29 @@ pub(crate) fn explain(
     })
 }
 
-fn plan_following(
+fn checked_facts(
     cluster: &Cluster,
     settings: &Settings,
     plugins: &[Plugin],
     at: Time,
-    followed: Option<&Node>,
-) -> Result<(Plan, Trace), PlanError> {
+) -> Result<Arc<Facts>, PlanError> {
     let at = check_time(at)?;
     check_fields(cluster, plugins)?;
-    let facts = Arc::new(Facts::new(cluster, settings.node_repair, at));
+    Ok(Arc::new(Facts::new(cluster, settings.node_repair, at)))
+}
+
+fn plan_following(
+    facts: &Arc<Facts>,
+    settings: &Settings,
+    plugins: &[Plugin],
+    followed: Option<&Node>,
+) -> Result<(Plan, Trace), PlanError> {
+    let (cluster, at) = (&facts.cluster, facts.now);
     let pass_with = |shadowed: &[&Plugin]| {
         let takes_part = |plugin: &&Plugin| {
             plugin.mode == Mode::Enforce || shadowed.iter().any(|each| each.name == plugin.name)
         };
-        Pass::run(
-            &facts,
-            settings,
-            &plugins.iter().filter(takes_part).collect::<Vec<_>>(),
-            followed,
-        )
+        Pass::run(facts, settings, &plugins.iter().filter(takes_part).collect::<Vec<_>>(), followed)
     };
     let Pass { nodes, plugins: mut outcomes, trace } = pass_with(&[])?;
 
@@ -160,7 +164,7 @@ fn plan_following(
     let plan = Plan {
         at,
         read: cluster.counts(),
-        pools: pools(&facts, &settings.budgets, &picking::graceful_reasons(&facts, plugins)),
+        pools: pools(facts, &settings.budgets, &picking::graceful_reasons(facts, plugins)),
         nodes,
         plugins: outcomes,
         shadows,

@@ -25,5 +25,6 @@ pub(crate) use fit::{Misfit, Room};
 pub use history::Disruption;
 pub(crate) use ledger::Ledger;
 pub use ledger::{Allowance, BudgetRef, BudgetState, BudgetUse, Consumption};
+pub(crate) use protection::DO_NOT_DISRUPT;
 pub(crate) use safety::SafetyLimits;
 pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings};

@@ -4,7 +4,7 @@ use super::Blocker;
 use crate::cluster::{Cluster, Node, Pod};
 use crate::time::{Duration, Time, parse_go_duration};
 
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const OUR_HOLD: &str = "mortise/hold";
 
 /// What keeps Karpenter from considering a node at all.

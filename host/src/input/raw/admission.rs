@@ -9,11 +9,10 @@ use serde_json::{Map, Value};
 use super::mending::{
     PLACEHOLDER_SCHEDULE, mend_duration, mend_limit, mend_schedule, mend_wait, nearest_schedule,
 };
-use crate::cluster::{Flaw, FlawKind};
+use crate::cluster::{Budget, Flaw, FlawKind};
 use crate::spelling::{Suggestion, unknown};
 use crate::time::{Schedule, parse_go_duration};
 
-const MOST_BUDGETS: usize = 50;
 const REASONS: [&str; 3] = ["Empty", "Drifted", "Underutilized"];
 const FORCEFUL: [&str; 3] = ["Expired", "Interrupted", "Unhealthy"];
 const KEYS: [&str; 3] = ["budgets", "consolidateAfter", "consolidationPolicy"];
@@ -40,6 +39,9 @@ pub(super) fn inspect(spec: &Value) -> (Vec<Flaw>, String) {
     let mut mended = inspector.gather(spec);
     if !mended.is_null() {
         inspector.disruption(&mut mended);
+    }
+    if inspector.flaws.is_empty() {
+        return (Vec::new(), String::new());
     }
     let mut yaml: Vec<_> = inspector.remarks.iter().map(|remark| format!("# {remark}\n")).collect();
     yaml.push(crate::report::to_yaml(&serde_json::json!({"disruption": mended})));
@@ -134,12 +136,12 @@ impl Inspector {
         else {
             return;
         };
-        if budgets.len() > MOST_BUDGETS {
+        if budgets.len() > Budget::MOST {
             self.reject(
                 path,
-                format!("there are {} budgets, and the most is {MOST_BUDGETS}", budgets.len()),
+                format!("there are {} budgets, and the most is {}", budgets.len(), Budget::MOST),
             );
-            budgets.truncate(MOST_BUDGETS);
+            budgets.truncate(Budget::MOST);
         }
         let (given, mut places) = (budgets.len(), 0..);
         budgets.retain_mut(|budget| {
