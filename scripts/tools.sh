@@ -39,6 +39,15 @@ need_kubernetes() {
     export PATH=$tools/kubernetes/bin:$PATH
 }
 
+# Programs that listen on every interface get a network namespace of their own.
+can_unshare() {
+  unshare --map-root-user --net true 2>/dev/null
+}
+
+need_kubelet() {
+  can_unshare && need_kubernetes && hash kubelet 2>/dev/null
+}
+
 need_shellcheck() {
   hash shellcheck 2>/dev/null && return
   conda_install shellcheck shellcheck && export PATH=$tools/shellcheck/bin:$PATH

@@ -36,3 +36,9 @@ fn the_readmes_cargo_run_knows_which_binary_to_run() {
     let defaults: Vec<_> = packages.filter_map(|package| package["default_run"].as_str()).collect();
     assert_eq!(defaults, ["mortise"]);
 }
+
+#[test]
+fn the_page_on_shutdown_shows_real_output() {
+    let command = format!("timeline ip-10-0-4-7 -f docs/examples/shutdown.yaml --at {NOW}");
+    assert_has(&page("shutdown"), &[&command, &in_narrow_terminal(&command)]);
+}

@@ -151,3 +151,37 @@ fn the_live_cluster_gives_the_dumps_answers_or_an_error() {
     Run::of(&mut server.kubectl("delete crd nodeclaims.karpenter.sh")).ok();
     assert_has(&ask("plan", "--kubeconfig admin").refused(), &["cannot list nodeclaims", "CRD"]);
 }
+
+#[test]
+#[ignore = "needs etcd, kube-apiserver and kubectl"]
+fn a_live_nodes_settings_come_from_its_class_or_are_unknown() {
+    let server = ApiServer::start();
+    server.load(&cluster![pool("general"), node("n").pods([]).on_aws("v1.34.1")].objects);
+    let folder = Folder::new();
+    folder.write("admin", server.kubeconfig(|_| ()));
+    folder.write("viewer", server.kubeconfig(|user| user["as"] = json!("viewer")));
+    let show = |user: &str| folder.run(&format!("kubelet show n -o json --kubeconfig {user}"));
+    assert_eq!(
+        show("admin").json()["settings"][0]["causes"][0],
+        "EC2NodeClass/default is not in the input"
+    );
+
+    Run::of(server.kubectl("create -f").arg(format!("{ROOT}/tests/data/node-class-crd.yaml"))).ok();
+    Run::of(&mut server.kubectl("wait --for=condition=Established crd --all")).ok();
+    server.load(&[node_class("al2023", "").0]);
+    assert_eq!(show("admin").json()["settings"][0]["inhibitDelayMaxSec"], 150);
+    assert_eq!(
+        folder.run("timeline n -o json --kubeconfig admin").json()["shutdown"]["state"],
+        "on"
+    );
+
+    for command in [
+        "create clusterrole most --verb=list --resource=nodepools,nodeclaims,nodes",
+        "create clusterrolebinding most --clusterrole=most --user=viewer",
+    ] {
+        Run::of(&mut server.kubectl(command)).ok();
+    }
+    let forbidden = show("viewer");
+    assert_has(&forbidden.stderr, &["may not list ec2nodeclasses"]);
+    assert_eq!(forbidden.json()["settings"][0]["state"], "unknown");
+}

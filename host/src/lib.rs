@@ -33,6 +33,7 @@ mod input;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod kit;
+mod kubelet;
 mod lint;
 mod plan;
 mod planner;
@@ -51,17 +52,21 @@ pub use config::{Config, ConfigError};
 #[cfg(feature = "kubernetes")]
 pub use input::Connection;
 pub use input::{DUMP_COMMAND, Input, InputError};
+pub use kubelet::{
+    KubeletVersion, PriorityGroup, RenderError, Rendered, SettingInForce, SettingsFormat,
+    ShutdownSettings, ShutdownState, VersionError, Wanted,
+};
 pub use lint::{Lint, LintFinding, Severity};
 pub use plan::{
-    Calendar, Consumer, Evaluation, Explanation, Failure, Finding, Hook, LogLine, Mode, NodePlan,
-    Note, OnError, Place, Plan, PlanError, Plugin, PluginAnswer, PluginFailure, PluginOutcome,
-    Policy, PoolCalendar, PoolPlan, Proposals, Rating, Registration, Ruling, Said, Shadow, Step,
-    Turn, Usage, Verdict, Warning,
+    Calendar, Consumer, EndCause, Evaluation, Explanation, Failure, Finding, Hook, KubeletGroup,
+    Kubelets, LogLine, Mode, NodePlan, Note, OnError, Place, Plan, PlanError, Plugin, PluginAnswer,
+    PluginFailure, PluginOutcome, Policy, PoolCalendar, PoolPlan, Proposals, Rating, Registration,
+    Ruling, Said, Shadow, Step, Timeline, Turn, Usage, Verdict, Warning,
 };
 pub use planner::Planner;
 pub use report::{CalendarTable, Table, printable, to_json, to_yaml};
 pub use rules::{
     Absence, Allowance, Blocker, BudgetRef, BudgetState, BudgetUse, Cause, Consumption, Disruption,
-    Stretch,
+    Drain, DrainedPod, Fate, Shutdown, Skip, StoppedPod, Stretch, Tier,
 };
 pub use time::{Duration, DurationError, Time, UnknownTimeZone, parse_duration};

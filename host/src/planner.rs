@@ -3,8 +3,11 @@
 use crate::cluster::Cluster;
 use crate::config::{Config, ConfigError, load_plugins};
 use crate::input::Input;
+use crate::kubelet::KubeletVersion;
 use crate::lint::{self, Lint};
-use crate::plan::{self, Calendar, Explanation, Plan, PlanError, Plugin};
+use crate::plan::{
+    self, Calendar, EndCause, Explanation, Kubelets, Plan, PlanError, Plugin, Timeline,
+};
 use crate::plugin::{Runtime, on_plugin_thread};
 use crate::rules::Settings;
 use crate::time::{Duration, Time};
@@ -100,6 +103,35 @@ impl Planner {
         nodes: Option<u32>,
     ) -> Result<Calendar, PlanError> {
         plan::calendar(cluster, &self.settings, &self.plugins, (from, length), nodes)
+    }
+
+    /// What happens to each pod if a node is ended at a time. Without a cause it is a drain, or
+    /// the spot notice that the node has.
+    ///
+    /// # Errors
+    /// If there is no such node, Karpenter would not drain it, or the year is out of range.
+    pub fn timeline(
+        &self,
+        cluster: &Cluster,
+        at: Time,
+        name: &str,
+        cause: Option<EndCause>,
+    ) -> Result<Timeline, PlanError> {
+        plan::timeline(cluster, at, name, cause)
+    }
+
+    /// The graceful-shutdown settings of one node, or of all nodes and node classes. `version`
+    /// replaces that of every kubelet.
+    ///
+    /// # Errors
+    /// If there is no such node.
+    pub fn kubelets(
+        &self,
+        cluster: &Cluster,
+        node: Option<&str>,
+        version: Option<KubeletVersion>,
+    ) -> Result<Kubelets, PlanError> {
+        plan::kubelets(cluster, node, version)
     }
 
     /// Finds mistakes in a cluster that was read with [`Input::for_lint`]. Schedules are followed

@@ -77,7 +77,10 @@ impl ApiServer {
                     "load.json",
                     json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
                 );
-                Run::of(&mut self.kubectl(&format!("apply -f load.json {options}"))).ok();
+                Run::of(
+                    &mut self.kubectl(&format!("apply --validate=false -f load.json {options}")),
+                )
+                .ok();
             }
         };
         apply("", objects.iter().collect());

@@ -11,7 +11,7 @@ mod server;
 
 pub use binary::{Folder, ROOT, Run, in_narrow_terminal};
 pub use guest::Guest;
-pub use objects::{Node, Object, ago, event, node, pdb, pod, pool};
+pub use objects::{Node, Object, ago, event, node, node_class, pdb, pod, pool};
 pub(crate) use scenario::{Answer, NOW, Scenario, cluster};
 pub use serde_json::{Value, json};
 

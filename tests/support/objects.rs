@@ -58,6 +58,13 @@ pub fn pdb(app: &str, disruptions_allowed: u32) -> Object {
         .set("status.disruptionsAllowed", disruptions_allowed)
 }
 
+/// The `EC2NodeClass` named `default`, of an AMI family such as `al2023`.
+pub fn node_class(family: &str, user_data: &str) -> Object {
+    let spec =
+        json!({"amiSelectorTerms": [{"alias": format!("{family}@latest")}], "userData": user_data});
+    object("karpenter.k8s.aws/v1", "EC2NodeClass", "default").set("spec", spec)
+}
+
 pub fn event(reason: &str, kind: &str, name: &str, minutes_ago: i64) -> Object {
     object("v1", "Event", &format!("{name}.{minutes_ago}"))
         .set("metadata.namespace", "default")
@@ -149,6 +156,18 @@ impl Object {
         self.set("spec.containers.0.resources.requests.cpu", amount)
     }
 
+    pub fn grace(self, seconds: i64) -> Self {
+        self.set("spec.terminationGracePeriodSeconds", seconds)
+    }
+
+    pub fn priority(self, priority: i32) -> Self {
+        self.set("spec.priority", priority)
+    }
+
+    pub fn daemon(self) -> Self {
+        self.owned_by("apps/v1", "DaemonSet")
+    }
+
     pub fn owned_by(self, api_version: &str, kind: &str) -> Self {
         let name = self.0["metadata"]["name"].clone();
         let owner = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": name, "controller": true});
@@ -231,6 +250,14 @@ impl Node {
 
     pub fn grace_period(self) -> Self {
         self.with_claim(|claim| claim.set("spec.terminationGracePeriod", "1h"))
+    }
+
+    /// Launched from [`node_class`].
+    pub fn on_aws(self, kubelet_version: &str) -> Self {
+        let class =
+            json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+        self.with_claim(|claim| claim.set("spec.nodeClassRef", class))
+            .with_node(|node| node.set("status.nodeInfo.kubeletVersion", kubelet_version))
     }
 
     pub fn last_pod_event(self, minutes_ago: i64) -> Self {

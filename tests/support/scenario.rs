@@ -3,7 +3,7 @@
 use mortise::{Config, Plan, Planner, Plugin};
 use serde_json::{Value, json};
 
-use super::{Folder, Guest};
+use super::{Folder, Guest, Run};
 
 /// A Wednesday.
 pub const NOW: &str = "2027-03-10T12:00:00Z";
@@ -80,6 +80,12 @@ impl Scenario {
         folder.write("mortise.yaml", format!("version: 1\n{}\n", self.config));
         self.files.iter().for_each(|(name, bytes)| folder.write(name, bytes));
         folder
+    }
+
+    /// Runs the binary on its objects, at its time.
+    pub fn ask(&self, arguments: &str) -> Run {
+        let at = self.at.as_deref().unwrap_or(NOW);
+        self.folder().run(&format!("{arguments} -f cluster.json --at {at}"))
     }
 
     #[track_caller]

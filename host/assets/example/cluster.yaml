@@ -1,5 +1,5 @@
 # The cluster of `mortise plan --example`, at 2027-03-10T12:00:00Z. It is made up, and has only the
-# fields that a plan reads, and images.
+# fields that mortise reads, and images.
 
 # Each reason has its own limit: 1, 1 and 0 from 07:00 to 03:00, and 2 otherwise.
 ---
@@ -38,6 +38,21 @@ spec:
       taints:
       - {key: workload, value: batch, effect: NoSchedule}
 
+# A shutdown of a minute. AL2023 keeps its last 30 seconds for critical pods.
+---
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata: {name: default}
+spec:
+  amiSelectorTerms: [{alias: al2023@latest}]
+  userData: |
+    apiVersion: node.eks.aws/v1alpha1
+    kind: NodeConfig
+    spec:
+      kubelet:
+        config:
+          shutdownGracePeriod: 1m
+
 # PodDisruptionBudgets.
 ---
 apiVersion: policy/v1
@@ -63,7 +78,7 @@ status: {disruptionsAllowed: 0}
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: general-f6qtg, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
-spec: {expireAfter: 720h}
+spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-04da4f9fc3c6da5d7
   conditions:
@@ -77,7 +92,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
 spec: {providerID: 'aws:///eu-west-1a/i-04da4f9fc3c6da5d7'}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -100,7 +115,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: general-87ckv, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
-spec: {expireAfter: 720h}
+spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-04a14876aeaff1a09
   conditions:
@@ -115,7 +130,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
 spec: {providerID: 'aws:///eu-west-1b/i-04a14876aeaff1a09'}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -136,7 +151,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: general-ljb92, creationTimestamp: '2027-02-22T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
-spec: {expireAfter: 720h}
+spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-01b2ed40ed3addccb
   conditions:
@@ -150,7 +165,7 @@ metadata:
   creationTimestamp: '2027-02-22T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
 spec: {providerID: 'aws:///eu-west-1c/i-01b2ed40ed3addccb'}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -173,7 +188,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: general-8ljhm, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
-spec: {expireAfter: 720h}
+spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-042a00403ce80c4b0
   conditions:
@@ -187,7 +202,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
 spec: {providerID: 'aws:///eu-west-1a/i-042a00403ce80c4b0'}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -236,7 +251,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: general-9w9mb, creationTimestamp: '2027-03-10T11:10:00Z', labels: {karpenter.sh/nodepool: general}}
-spec: {expireAfter: 720h}
+spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-0f1cfd99216df6486
   conditions:
@@ -250,7 +265,7 @@ metadata:
   creationTimestamp: '2027-03-10T11:10:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
 spec: {providerID: 'aws:///eu-west-1b/i-0f1cfd99216df6486'}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -285,7 +300,7 @@ status: {phase: Running, startTime: '2027-03-10T11:15:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: general-shkml, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
-spec: {expireAfter: 720h}
+spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-06e58d5ca49c7b59b
   conditions:
@@ -299,7 +314,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
 spec: {providerID: 'aws:///eu-west-1a/i-06e58d5ca49c7b59b'}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -320,7 +335,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: general-lvw2t, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
-spec: {expireAfter: 720h}
+spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-0a05885ac7671863c
   conditions:
@@ -334,7 +349,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
 spec: {providerID: 'aws:///eu-west-1b/i-0a05885ac7671863c'}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -355,7 +370,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: general-j22sl, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
-spec: {expireAfter: 720h}
+spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-069ace91311021c9e
   conditions:
@@ -369,7 +384,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
 spec: {providerID: 'aws:///eu-west-1c/i-069ace91311021c9e'}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -390,7 +405,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: general-wjnf9, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
-spec: {expireAfter: 720h}
+spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-0a26a25c852175b7a
   conditions:
@@ -404,7 +419,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
 spec: {providerID: 'aws:///eu-west-1c/i-0a26a25c852175b7a'}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -425,7 +440,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: batch-kfnhm, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
-spec: {expireAfter: 720h, terminationGracePeriod: 1h}
+spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-09d8cf4d4950b16ff
   conditions:
@@ -439,7 +454,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
 spec: {providerID: 'aws:///eu-west-1a/i-09d8cf4d4950b16ff', taints: [{key: workload, value: batch, effect: NoSchedule}]}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -471,7 +486,7 @@ lastTimestamp: '2027-03-10T11:59:30Z'
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: batch-m64nb, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
-spec: {expireAfter: 720h, terminationGracePeriod: 1h}
+spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-0e55b85dd1525f363
   conditions:
@@ -488,7 +503,7 @@ metadata:
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
 spec: {providerID: 'aws:///eu-west-1b/i-0e55b85dd1525f363', taints: [{key: workload, value: batch, effect: NoSchedule}, {key: karpenter.sh/disrupted,
       effect: NoSchedule}]}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -512,7 +527,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: batch-z49dm, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
-spec: {expireAfter: 720h, terminationGracePeriod: 1h}
+spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-06911c9dda6e46653
   conditions:
@@ -527,7 +542,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
 spec: {providerID: 'aws:///eu-west-1c/i-06911c9dda6e46653', taints: [{key: workload, value: batch, effect: NoSchedule}]}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -551,7 +566,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: batch-zhnxb, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
-spec: {expireAfter: 720h, terminationGracePeriod: 1h}
+spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-061b2ceba40031ad6
   conditions:
@@ -567,7 +582,7 @@ metadata:
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
   annotations: {karpenter.sh/do-not-disrupt: 'true'}
 spec: {providerID: 'aws:///eu-west-1a/i-061b2ceba40031ad6', taints: [{key: workload, value: batch, effect: NoSchedule}]}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -591,7 +606,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: batch-pmxfs, creationTimestamp: '2027-02-23T08:00:00Z', labels: {karpenter.sh/nodepool: batch}}
-spec: {expireAfter: 720h, terminationGracePeriod: 1h}
+spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-0cde9d231c8a38e7b
   conditions:
@@ -605,7 +620,7 @@ metadata:
   creationTimestamp: '2027-02-23T08:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
 spec: {providerID: 'aws:///eu-west-1b/i-0cde9d231c8a38e7b', taints: [{key: workload, value: batch, effect: NoSchedule}]}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -629,7 +644,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: batch-6hz4g, creationTimestamp: '2027-02-23T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
-spec: {expireAfter: 720h, terminationGracePeriod: 1h}
+spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-00e2637300fecf10e
   conditions:
@@ -643,7 +658,7 @@ metadata:
   creationTimestamp: '2027-02-23T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
 spec: {providerID: 'aws:///eu-west-1c/i-00e2637300fecf10e', taints: [{key: workload, value: batch, effect: NoSchedule}]}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -668,7 +683,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: batch-cf9vm, creationTimestamp: '2027-03-01T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
-spec: {expireAfter: 720h, terminationGracePeriod: 1h}
+spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-052496e1e3fc24ec0
   conditions:
@@ -682,7 +697,7 @@ metadata:
   creationTimestamp: '2027-03-01T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
 spec: {providerID: 'aws:///eu-west-1a/i-052496e1e3fc24ec0', taints: [{key: workload, value: batch, effect: NoSchedule}]}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -706,7 +721,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: batch-srtck, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
-spec: {expireAfter: 720h, terminationGracePeriod: 1h}
+spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-03deaaddd33a760e1
   conditions:
@@ -720,7 +735,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
 spec: {providerID: 'aws:///eu-west-1b/i-03deaaddd33a760e1', taints: [{key: workload, value: batch, effect: NoSchedule}]}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -744,7 +759,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: batch-tjccl, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
-spec: {expireAfter: 720h, terminationGracePeriod: 1h}
+spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-037396957d4bf8115
   conditions:
@@ -758,7 +773,7 @@ metadata:
   creationTimestamp: '2027-03-07T12:00:00Z'
   labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
 spec: {providerID: 'aws:///eu-west-1c/i-037396957d4bf8115', taints: [{key: workload, value: batch, effect: NoSchedule}]}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod
@@ -782,7 +797,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
 metadata: {name: batch-lgncn, creationTimestamp: '2027-03-10T11:56:00Z', labels: {karpenter.sh/nodepool: batch}}
-spec: {expireAfter: 720h, terminationGracePeriod: 1h}
+spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-06ac9573d3b416610
   conditions:
@@ -797,7 +812,7 @@ metadata:
   creationTimestamp: '2026-12-10T12:00:00Z'
   labels: {eks.amazonaws.com/nodegroup: system, topology.kubernetes.io/zone: eu-west-1a}
 spec: {providerID: 'aws:///eu-west-1a/i-01dea467190ba65d0', taints: [{key: CriticalAddonsOnly, effect: NoSchedule}]}
-status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, conditions: [{type: Ready, status: 'True'}]}
+status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
 apiVersion: v1
 kind: Pod

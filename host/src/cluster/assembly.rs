@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::{
-    Cluster, Counts, Event, Field, NODE_POOL_LABEL, Node, NodeClaim, NodeObject, NodePool, Pdb,
-    Pdbs, Pod, Resources, Snapshot, Text, Workload,
+    Cluster, Counts, Event, Field, NODE_POOL_LABEL, Node, NodeClaim, NodeClass, NodeObject,
+    NodePool, Pdb, Pdbs, Pod, Resources, SettingsFile, Snapshot, Text, Workload,
 };
 
 /// Distinct objects, each list sorted by namespace and name.
@@ -19,6 +19,8 @@ pub(crate) struct Objects {
     pub(crate) pdbs: Vec<Pdb>,
     pub(crate) events: Vec<Event>,
     pub(crate) workloads: Vec<Workload>,
+    pub(crate) classes: Vec<NodeClass>,
+    pub(crate) settings_files: Vec<SettingsFile>,
     pub(crate) others: usize,
     pub(crate) is_paged: bool,
     /// The extra fields that were kept of them.
@@ -34,6 +36,8 @@ impl Objects {
             pods: self.pods.len(),
             pdbs: self.pdbs.len(),
             events: self.events.len(),
+            node_classes: self.classes.len(),
+            settings_files: self.settings_files.len(),
             others: self.others,
         };
         let mut nodes = pair(self.nodes, self.claims, &self.pools);
@@ -62,6 +66,8 @@ impl Objects {
             notices,
             complaints,
             workloads: self.workloads,
+            classes: self.classes,
+            settings_files: self.settings_files,
             events_since,
             counts,
             fields: self.fields,

@@ -5,6 +5,7 @@ mod event;
 mod fields;
 mod labels;
 mod node;
+mod node_class;
 mod origin;
 mod pdb;
 mod placement;
@@ -23,6 +24,7 @@ pub(crate) use fields::{Field, FieldValues, Step};
 pub(crate) use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Condition, Node};
 pub(crate) use node::{Machine, NODE_POOL_LABEL, NodeClaim, NodeObject};
+pub(crate) use node_class::{ClassRef, NodeClass, SettingsFile};
 pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, Workload};
 pub(crate) use pdb::{Pdb, Pdbs};
 pub use placement::Constraint;
@@ -49,6 +51,9 @@ pub(crate) enum Kind {
     Pod,
     PodDisruptionBudget,
     Event,
+    EC2NodeClass,
+    /// A kubelet's or nodeadm's own file, which is no object of a cluster.
+    Settings,
     // Only `lint` reads the rest.
     Deployment,
     StatefulSet,
@@ -73,6 +78,10 @@ pub struct Counts {
     pub pdbs: usize,
     /// Events.
     pub events: usize,
+    /// `EC2NodeClass`es.
+    pub node_classes: usize,
+    /// Kubelet settings that were given on their own.
+    pub settings_files: usize,
     /// Objects of other kinds, which were passed over. Copies count each time.
     pub others: usize,
 }
@@ -95,6 +104,9 @@ struct Snapshot {
     /// The newest first.
     complaints: Vec<Complaint>,
     workloads: Vec<Workload>,
+    classes: Vec<NodeClass>,
+    /// In the order in which they were given.
+    settings_files: Vec<SettingsFile>,
     events_since: Option<Time>,
     counts: Counts,
     fields: Vec<Field>,
@@ -173,6 +185,15 @@ impl Cluster {
 
     pub(crate) fn workloads(&self) -> &[Workload] {
         &self.0.workloads
+    }
+
+    /// In name order.
+    pub(crate) fn classes(&self) -> &[NodeClass] {
+        &self.0.classes
+    }
+
+    pub(crate) fn settings_files(&self) -> &[SettingsFile] {
+        &self.0.settings_files
     }
 
     /// The time of the oldest Event, which shows how far back Events were kept.

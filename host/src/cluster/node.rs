@@ -1,6 +1,7 @@
 //! A Node and its NodeClaim, seen as one.
 
-use super::{DISRUPTED_TAINT, FieldValues, Labels, Pod, Reason, Resources, Taint, Text};
+use super::{ClassRef, DISRUPTED_TAINT, FieldValues, Labels, Pod, Reason, Resources, Taint, Text};
+use crate::kubelet::KubeletVersion;
 use crate::time::{Duration, Time};
 
 pub(crate) const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
@@ -49,6 +50,7 @@ pub(crate) struct Machine {
 pub(crate) struct NodeObject {
     pub(crate) machine: Machine,
     pub(crate) taints: Vec<Taint>,
+    pub(crate) kubelet_version: Option<KubeletVersion>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -59,6 +61,7 @@ pub(crate) struct NodeClaim {
     pub(crate) expire_after: Option<Duration>,
     pub(crate) termination_grace_period: Option<Duration>,
     pub(crate) last_pod_event: Option<Time>,
+    pub(crate) class: Option<ClassRef>,
 }
 
 /// A status condition.
@@ -206,6 +209,10 @@ impl Node {
     /// The NodeClaim's `terminationGracePeriod`.
     pub fn termination_grace_period(&self) -> Option<Duration> {
         self.claim.as_ref()?.termination_grace_period
+    }
+
+    pub(crate) fn kubelet_version(&self) -> Option<KubeletVersion> {
+        self.object.as_ref()?.kubelet_version
     }
 
     pub(crate) fn taints(&self) -> &[Taint] {

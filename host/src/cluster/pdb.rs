@@ -15,6 +15,8 @@ pub(crate) struct Pdb {
     pub(crate) never_allows: bool,
     /// Its `unhealthyPodEvictionPolicy` is `AlwaysAllow`.
     pub(crate) always_evicts_unready: bool,
+    /// It has all the ready pods that it wants, and wants some.
+    pub(crate) is_satisfied: bool,
     pub(crate) min_available: Option<Limit>,
     pub(crate) expected_pods: Option<u32>,
     pub(crate) origin: Origin,

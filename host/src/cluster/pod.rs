@@ -20,12 +20,20 @@ pub struct Pod {
     pub(crate) owners: Arc<[Owner]>,
     /// Its phase is `Succeeded` or `Failed`.
     pub(crate) is_finished: bool,
+    /// Its phase is `Pending`.
+    pub(crate) is_pending: bool,
+    /// It has one of the two system priority classes, by name.
+    pub(crate) is_critical: bool,
     /// It has scheduling gates, so nothing tries to place it yet.
     pub(crate) is_gated: bool,
     /// `None` where the `Ready` condition is missing or `Unknown`.
     pub(crate) ready: Option<bool>,
     pub(crate) started_at: Option<Time>,
     pub(crate) deleted_at: Option<Time>,
+    /// Its `terminationGracePeriodSeconds`.
+    pub(crate) grace: Option<u32>,
+    /// The seconds that its deletion gave it.
+    pub(crate) deletion_grace: Option<u32>,
     pub(crate) priority: i32,
     pub(crate) requests: Resources,
     pub(crate) placement: Arc<Placement>,
@@ -100,9 +108,16 @@ impl Pod {
     pub fn is_reschedulable(&self) -> bool {
         let awaits_successor =
             self.deleted_at.is_some() && self.has_owner("apps/v1", "StatefulSet");
-        (self.is_active() || awaits_successor)
-            && !self.has_owner("apps/v1", "DaemonSet")
-            && !self.is_static()
+        (self.is_active() || awaits_successor) && !self.is_daemon() && !self.is_static()
+    }
+
+    /// The seconds that it asks for to stop in, with the API server's default.
+    pub fn grace_seconds(&self) -> i64 {
+        self.grace.unwrap_or(30).into()
+    }
+
+    pub(crate) fn is_daemon(&self) -> bool {
+        self.has_owner("apps/v1", "DaemonSet")
     }
 
     pub(crate) fn is_static(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{FieldValues, Labels, Origin, Reason, Spelling, Text};
+use crate::kubelet::Dropped;
 use crate::time::{Duration, Time, Window};
 
 /// A Karpenter NodePool.
@@ -20,6 +21,8 @@ pub struct NodePool {
     pub(crate) template_annotations: Labels,
     /// The template's. Only a NodeClaim's own has any effect.
     pub(crate) termination_grace_period: Option<Duration>,
+    /// Its keys that were meant for the kubelet.
+    pub(crate) dropped: Vec<Dropped>,
     pub(crate) fields: FieldValues,
     pub(crate) spelling: Spelling,
     pub(crate) origin: Origin,

@@ -36,6 +36,7 @@ pub enum Class {
 impl Reason {
     /// The reasons that a NodePool's budget can name.
     pub(crate) const BUDGETED: [Self; 3] = [Self::Empty, Self::Drifted, Self::Underutilized];
+    pub(crate) const FORCEFUL: [Self; 3] = [Self::Interrupted, Self::Unhealthy, Self::Expired];
     const KARPENTERS: [Self; 6] = [
         Self::Interrupted,
         Self::Unhealthy,

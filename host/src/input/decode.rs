@@ -12,14 +12,15 @@ use super::header::{Header, Meaning, Shape, TypeName};
 use super::interner::Interner;
 use super::merge::Object;
 use super::piece::{Format, Piece, Role};
-use super::raw::{Raw, RawOf, Str};
-use super::{DUMP_COMMAND, Fault, Outline, fields};
-use crate::cluster::{Field, Kind};
+use super::raw::{Parsed, RawOf, Str};
+use super::{DUMP_COMMAND, Fault, Outline, fields, shutdown};
+use crate::cluster::{Field, Kind, SettingsFile};
 
 /// What a piece, or an item in it, turned out to be.
 #[derive(Debug)]
 pub(super) enum Outcome {
     Object(Object),
+    Settings(Box<SettingsFile>),
     OtherKind,
     /// The end of a list, and the type that it gives its items.
     List(Option<Arc<TypeName>>),
@@ -65,6 +66,11 @@ impl Decoder {
                 outcomes.push(Outcome::Untyped(Some(Box::new(piece))));
                 return Ok(());
             }
+            (None, Role::Document) if header.is_configz => {
+                let settings = piece.parse(RawOf(Some(Kind::Settings)))?;
+                outcomes.push(self.convert(settings, &Value::Null, None, &piece)?);
+                return Ok(());
+            }
             (None, _) => {
                 outcomes.extend(untyped(&header, &piece)?);
                 return Ok(());
@@ -91,7 +97,7 @@ impl Decoder {
         let raw = piece.parse(RawOf(kind)).map_err(|fault| fault.naming(type_name, piece))?;
         let whole =
             if self.reads_fields_of(kind) { piece.parse(PhantomData)? } else { Value::Null };
-        let outline = (kind == Some(Kind::NodePool)).then(|| piece.outline()).flatten();
+        let outline = kind.is_some_and(has_field_lines).then(|| piece.outline()).flatten();
         outcomes.push(self.convert(raw, &whole, outline.as_ref(), piece)?);
         Ok(())
     }
@@ -126,9 +132,10 @@ impl Decoder {
             if kinds.iter().any(|kind| self.reads_fields_of(*kind)) {
                 wholes = piece.parse(PhantomData::<List<Value>>)?.items.unwrap_or_default();
             }
-            let outline = (self.is_for_lint || kinds.contains(&Some(Kind::NodePool)))
-                .then(|| piece.outline())
-                .flatten();
+            let outline = (self.is_for_lint
+                || kinds.iter().flatten().copied().any(has_field_lines))
+            .then(|| piece.outline())
+            .flatten();
             let outlines = outline
                 .as_ref()
                 .and_then(|list| list.member("items"))
@@ -155,19 +162,32 @@ impl Decoder {
 
     fn convert(
         &mut self,
-        raw: Option<Raw<'_>>,
+        parsed: Parsed<'_>,
         whole: &Value,
         outline: Option<&Outline>,
         piece: &Piece,
     ) -> Result<Outcome, Fault> {
-        let Some(raw) = raw else { return Ok(Outcome::OtherKind) };
+        let raw = match parsed {
+            Parsed::Object(raw) => raw,
+            Parsed::OtherKind => return Ok(Outcome::OtherKind),
+            Parsed::Settings(document) => {
+                let (declaration, origin) =
+                    (shutdown::of_document(&document), piece.origin(outline, false));
+                return Ok(Outcome::Settings(Box::new(SettingsFile { declaration, origin })));
+            }
+        };
         let fields = fields::extract(whole, raw.kind(), &self.fields, &mut self.interner);
-        let origin = piece.origin(outline, raw.kind() == Kind::NodePool);
+        let origin = piece.origin(outline, has_field_lines(raw.kind()));
         match raw.convert(fields, origin, &mut self.interner) {
             Ok(object) => Ok(Outcome::Object(object)),
             Err(cause) => Err(Fault::at(piece.start, cause)),
         }
     }
+}
+
+/// Whether `lint` points at its fields.
+fn has_field_lines(kind: Kind) -> bool {
+    matches!(kind, Kind::NodePool | Kind::EC2NodeClass)
 }
 
 impl Fault {
@@ -254,7 +274,7 @@ fn explain(fault: Fault, piece: &Piece) -> Fault {
 struct ItemsOf<'a>(&'a [Option<Kind>]);
 
 impl<'de> DeserializeSeed<'de> for ItemsOf<'_> {
-    type Value = Vec<Option<Raw<'de>>>;
+    type Value = Vec<Parsed<'de>>;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         deserializer.deserialize_any(self)
@@ -262,7 +282,7 @@ impl<'de> DeserializeSeed<'de> for ItemsOf<'_> {
 }
 
 impl<'de> de::Visitor<'de> for ItemsOf<'_> {
-    type Value = Vec<Option<Raw<'de>>>;
+    type Value = Vec<Parsed<'de>>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a list")

@@ -39,10 +39,13 @@ impl TypeName {
             "karpenter.sh" => &["NodePool", "NodeClaim"],
             "" => &["Node", "Pod", "Event"],
             "policy" => &["PodDisruptionBudget"],
+            "karpenter.k8s.aws" => &["EC2NodeClass"],
+            "kubelet.config.k8s.io" => &["KubeletConfiguration"],
+            "node.eks.aws" => &["NodeConfig"],
             _ => return None,
         };
         let stem = self.kind.trim_end_matches('s');
-        let is_slip = ours.iter().any(|kind| kind.eq_ignore_ascii_case(stem))
+        let is_slip = ours.iter().any(|kind| kind.trim_end_matches('s').eq_ignore_ascii_case(stem))
             || !stem.chars().all(|c| c.is_ascii_alphanumeric());
         is_slip.then(|| crate::spelling::unknown("kind", &self.kind, ours))
     }
@@ -59,6 +62,10 @@ impl TypeName {
             ("", "Pod") => Kind::Pod,
             ("policy", "PodDisruptionBudget") => Kind::PodDisruptionBudget,
             ("" | "events.k8s.io", "Event") => Kind::Event,
+            ("karpenter.k8s.aws", "EC2NodeClass") => Kind::EC2NodeClass,
+            ("kubelet.config.k8s.io", "KubeletConfiguration") | ("node.eks.aws", "NodeConfig") => {
+                return Ok(Meaning::Ours(Kind::Settings));
+            }
             ("apps", "Deployment") if is_read => Kind::Deployment,
             ("apps", "StatefulSet") if is_read => Kind::StatefulSet,
             ("apps", "DaemonSet") if is_read => Kind::DaemonSet,
@@ -90,6 +97,8 @@ pub(super) struct Header {
     pub(super) kind: Option<String>,
     pub(super) has_items: bool,
     pub(super) has_metadata: bool,
+    /// It is what a node's `configz` replies.
+    pub(super) is_configz: bool,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -165,6 +174,7 @@ impl<'de> de::Visitor<'de> for Reader<'_> {
                 "apiVersion" => header.api_version = text(map.next_value()?),
                 "kind" => header.kind = text(map.next_value()?),
                 other => {
+                    header.is_configz |= other == "kubeletconfig";
                     header.has_items |= other == "items";
                     header.has_metadata |= other == "metadata";
                     map.next_value::<IgnoredAny>()?;

@@ -22,6 +22,8 @@ const RESOURCES: [(&str, &str); 6] = [
     ("events", "/api/v1"),
 ];
 
+const NODE_CLASSES: (&str, &str) = ("ec2nodeclasses", "/apis/karpenter.k8s.aws/v1");
+
 /// Which cluster to read. The default follows kubectl's rules.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -32,6 +34,8 @@ pub struct Connection {
     pub context: Option<String>,
     /// Leave out pods, PDBs and Events, which the budgets' calendar does not need.
     pub only_machines: bool,
+    /// Also read `EC2NodeClass`es, for the kubelet's shutdown settings.
+    pub node_classes: bool,
 }
 
 #[derive(serde::Deserialize)]
@@ -80,7 +84,10 @@ impl Input {
         let client = kube::Client::try_from(config)
             .map_err(|error| live(format!("cannot connect to {server}: {}", causes(&error))))?;
         self.given.push(server.clone());
-        for (resource, api) in &RESOURCES[..if connection.only_machines { 3 } else { 6 }] {
+        let resources = &RESOURCES[..if connection.only_machines { 3 } else { 6 }];
+        for listed @ (resource, api) in
+            resources.iter().chain(connection.node_classes.then_some(&NODE_CLASSES))
+        {
             let failed =
                 |cause: String| live(format!("cannot list {resource} at {server}: {cause}"));
             let (mut parameters, mut count) = (ListParams::default().limit(PAGE_SIZE), 0);
@@ -88,10 +95,22 @@ impl Input {
                 let request = Request::new(format!("{api}/{resource}"))
                     .list(&parameters)
                     .map_err(|error| failed(error.to_string()))?;
-                let text = client
-                    .request_text(request)
-                    .await
-                    .map_err(|error| failed(explain(&error, api)))?;
+                let text = match client.request_text(request).await {
+                    Ok(text) => text,
+                    // Other clouds have no such kind, and without it the settings are `unknown`, which is true.
+                    Err(kube::Error::Api(status))
+                        if *listed == NODE_CLASSES
+                            && count == 0
+                            && matches!(status.code, 403 | 404) =>
+                    {
+                        let warning = format!(
+                            "may not list {resource} at {server}, so the kubelet's shutdown settings are unknown"
+                        );
+                        self.warnings.extend((status.code == 403).then_some(warning));
+                        break;
+                    }
+                    Err(error) => return Err(failed(explain(&error, api))),
+                };
                 let page: Page = serde_json::from_str(&text)
                     .map_err(|error| failed(format!("the reply is no list: {error}")))?;
                 self.read(&server, text.as_bytes(), Source::Live)

@@ -2,7 +2,8 @@
 
 use super::InputError;
 use crate::cluster::{
-    Event, Kind, NodeClaim, NodeObject, NodePool, Objects, Origin, Pdb, Pod, Text, Workload,
+    Event, Kind, NodeClaim, NodeClass, NodeObject, NodePool, Objects, Origin, Pdb, Pod,
+    SettingsFile, Text, Workload,
 };
 
 /// An object as it was found.
@@ -23,6 +24,7 @@ pub(super) enum Body {
     Pod(Box<Pod>),
     Pdb(Box<Pdb>),
     Event(Box<Event>),
+    NodeClass(Box<NodeClass>),
     Workload(Kind, Box<Workload>),
 }
 
@@ -40,6 +42,7 @@ impl Object {
             Body::Pod(_) => Kind::Pod,
             Body::Pdb(_) => Kind::PodDisruptionBudget,
             Body::Event(_) => Kind::Event,
+            Body::NodeClass(_) => Kind::EC2NodeClass,
             Body::Workload(kind, _) => kind,
         };
         (kind, self.namespace.as_deref(), &self.name)
@@ -51,6 +54,7 @@ impl Object {
 pub(super) struct Pile {
     sources: Vec<String>,
     objects: Vec<(Object, usize)>,
+    pub(super) settings_files: Vec<SettingsFile>,
     pub(super) others: usize,
     pub(super) is_paged: bool,
 }
@@ -66,7 +70,7 @@ impl Pile {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.objects.is_empty()
+        self.objects.is_empty() && self.settings_files.is_empty()
     }
 
     pub(super) fn settle(mut self) -> Result<Objects, InputError> {
@@ -89,8 +93,12 @@ impl Pile {
             later.key() == earlier.key() && (!later.is_workload() || later.body == earlier.body)
         });
 
-        let mut objects =
-            Objects { others: self.others, is_paged: self.is_paged, ..Objects::default() };
+        let mut objects = Objects {
+            others: self.others,
+            is_paged: self.is_paged,
+            settings_files: self.settings_files,
+            ..Objects::default()
+        };
         for (object, _) in self.objects {
             let origin = object.origin;
             match object.body {
@@ -109,6 +117,7 @@ impl Pile {
                     objects.workloads.push(Workload { origin, ..*workload })
                 }
                 Body::Event(event) => objects.events.push(*event),
+                Body::NodeClass(class) => objects.classes.push(NodeClass { origin, ..*class }),
             }
         }
         Ok(objects)

@@ -16,6 +16,7 @@ mod merge;
 mod outline;
 mod piece;
 mod raw;
+mod shutdown;
 mod source;
 mod workers;
 
@@ -32,7 +33,7 @@ pub(crate) use piece::{yaml_fault, yaml_options};
 pub(crate) use raw::parse_quantity;
 pub(crate) use source::{as_utf8, files_below};
 
-use crate::cluster::{Cluster, Field, NodePool, Text};
+use crate::cluster::{Cluster, Field, NodePool, Origin, SettingsFile, Text};
 use decode::{Decoder, Outcome};
 use merge::Pile;
 
@@ -52,6 +53,7 @@ pub struct Input {
     /// What the caller named, for the error on finding nothing.
     given: Vec<String>,
     without_objects: Vec<String>,
+    warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,6 +73,7 @@ impl Input {
             pile: Pile::default(),
             given: Vec::new(),
             without_objects: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -82,7 +85,7 @@ impl Input {
         self
     }
 
-    /// Reads a file, or the YAML and JSON files in a folder and below it.
+    /// Reads a file, or the YAML, JSON and Bottlerocket TOML files in a folder and below it.
     ///
     /// # Errors
     /// If a file cannot be read, is cut off or is no Kubernetes YAML or JSON.
@@ -119,6 +122,11 @@ impl Input {
         &self.without_objects
     }
 
+    /// What could not be read and leaves a part of the answer unknown. Tell the user.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
     /// Joins what was read.
     ///
     /// # Errors
@@ -138,15 +146,34 @@ impl Input {
     }
 
     fn read(&mut self, name: &str, stream: impl Read, from: Source) -> Result<(), Fault> {
-        let outcomes = workers::decode(&mut as_utf8(stream)?, &mut self.decoders)?;
-        let source = self.pile.add_source(name);
         let file = (from != Source::Live).then(|| Text::from(name));
+        let (mut stream, mut start) = (as_utf8(stream)?, Vec::new());
+        if from != Source::Live {
+            stream.by_ref().take(shutdown::MOST_FILE_BYTES).read_to_end(&mut start)?;
+            let text = String::from_utf8_lossy(&start);
+            // A folder also holds the TOML of other tools.
+            if from == Source::InFolder && is_toml(name) && !text.contains("settings.kubernetes") {
+                return Ok(());
+            }
+            let is_whole = (start.len() as u64) < shutdown::MOST_FILE_BYTES;
+            if is_whole && let Some(declaration) = shutdown::of_file(&text)? {
+                let origin = Origin { file, line: 1, fields: None };
+                self.pile.settings_files.push(SettingsFile { declaration, origin });
+                return Ok(());
+            }
+        }
+        let outcomes = workers::decode(&mut start.chain(stream), &mut self.decoders)?;
+        let source = self.pile.add_source(name);
         let mut found = false;
         for outcome in outcomes {
             match outcome {
                 Outcome::Object(mut object) => {
                     object.origin.file.clone_from(&file);
                     self.pile.add(object, source);
+                }
+                Outcome::Settings(mut settings) => {
+                    settings.origin.file.clone_from(&file);
+                    self.pile.settings_files.push(*settings);
                 }
                 Outcome::OtherKind => self.pile.others += 1,
                 Outcome::MorePages => self.pile.is_paged |= from != Source::Live,
@@ -162,6 +189,10 @@ impl Input {
         }
         Ok(())
     }
+}
+
+fn is_toml(name: &str) -> bool {
+    Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
 fn unreadable(pool: &NodePool) -> Option<InputError> {

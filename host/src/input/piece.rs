@@ -87,8 +87,7 @@ impl Piece {
         serde_saphyr::from_str_with_options(&self.text, yaml_options()).ok()
     }
 
-    /// Where the piece is or, given its outline, an object in it. Only a NodePool's fields are
-    /// pointed at.
+    /// Where the piece is or, given its outline, an object in it.
     pub(super) fn origin(&self, object: Option<&Outline>, has_fields: bool) -> Origin {
         let line = |position| self.in_file(Some(position)).line;
         let fields =

@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::{Fault, InputError};
 
-const EXTENSIONS: [&str; 5] = [".yaml", ".yml", ".json", ".jsonl", ".ndjson"];
+const EXTENSIONS: [&str; 6] = [".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".toml"];
 
 /// The manifests in a folder and below it, in name order. Hidden entries are left out: `.git`
 /// holds none, and a mounted ConfigMap's `..data` holds each one a second time.

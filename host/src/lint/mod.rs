@@ -6,6 +6,7 @@ mod closing;
 mod pools;
 mod protection;
 mod report;
+mod shutdown;
 
 use std::sync::Arc;
 
@@ -74,6 +75,9 @@ const BLOCKING_PDB: Code = Code("blocking-pdb", Severity::Warning);
 const DRAIN_WITHOUT_DEADLINE: Code = Code("drain-without-deadline", Severity::Warning);
 const GRACE_PERIOD_MISMATCH: Code = Code("grace-period-mismatch", Severity::Warning);
 const DRIFT_OVERRIDES_PROTECTION: Code = Code("drift-overrides-protection", Severity::Note);
+const INVALID_SHUTDOWN: Code = Code("invalid-shutdown", Severity::Error);
+const NO_SHUTDOWN_GRACE: Code = Code("no-shutdown-grace", Severity::Warning);
+const DROPPED_SETTING: Code = Code("dropped-setting", Severity::Warning);
 
 /// An object that a finding can be about.
 #[derive(Clone, Copy)]
@@ -120,6 +124,7 @@ pub(crate) fn lint(cluster: &Cluster, settings: &Settings, at: Time) -> Lint {
     let mut findings = pools::findings(&facts, settings);
     findings.extend(annotations::findings(cluster));
     findings.extend(protection::findings(&facts));
+    findings.extend(shutdown::findings(cluster));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     Lint { findings, read: cluster.counts(), workloads: cluster.workloads().len() }
 }

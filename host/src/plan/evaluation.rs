@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::cluster::{Cluster, Node, Reason};
-use crate::rules::{Disruption, Facts};
+use crate::rules::{Disruption, Drain, Facts};
 use crate::time::Time;
 
 /// One planning pass, as far as it has come. The nodes passed to it must be its cluster's.
@@ -71,6 +71,12 @@ impl Evaluation {
     /// waiting times and vetoes do not count.
     pub fn is_blocked(&self, node: &Node, reason: &Reason) -> bool {
         self.0.facts.blockers(node, reason).iter().any(|blocker| !blocker.is_a_wait())
+    }
+
+    /// The drain of a graceful disruption that starts now, at the worst: every pod uses all of its
+    /// grace, and no PDB gives way. For a node that is deleted already, its real one.
+    pub fn drain(&self, node: &Node) -> &Drain {
+        self.0.facts.drain(node)
     }
 
     pub(super) fn add_reason(&mut self, node: &Node, reason: Reason) {

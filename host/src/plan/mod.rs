@@ -3,10 +3,12 @@
 mod calendar;
 mod evaluation;
 mod explanation;
+mod kubelets;
 mod outcome;
 mod panel;
 mod picking;
 mod policy;
+mod timeline;
 mod warning;
 
 use std::sync::Arc;
@@ -15,12 +17,16 @@ pub(crate) use calendar::calendar;
 pub use calendar::{Calendar, PoolCalendar};
 pub use evaluation::Evaluation;
 pub use explanation::{Explanation, Finding, Place, PluginAnswer, Said, Step, Turn};
+pub(crate) use kubelets::kubelets;
+pub use kubelets::{KubeletGroup, Kubelets};
 pub use outcome::{
     Consumer, Hook, NodePlan, Note, Plan, PluginFailure, PluginOutcome, PoolPlan, Shadow, Verdict,
 };
 pub use policy::{
     Failure, LogLine, Mode, OnError, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage,
 };
+pub(crate) use timeline::timeline;
+pub use timeline::{EndCause, Timeline};
 pub use warning::Warning;
 
 use crate::cluster::{Cluster, Node, Reason};
@@ -54,13 +60,19 @@ pub enum PlanError {
     #[error("cannot look {} ahead: the span must be from 1s to 366d", time::format_duration(*length))]
     #[non_exhaustive]
     UnsupportedSpan { length: Duration },
-    /// The node to explain is not in the cluster.
+    /// The node that was asked about is not in the cluster.
     #[error(
         "no Node or NodeClaim is named {name:?}{}",
         nearest.as_ref().map(|nearest| format!("; did you mean {nearest:?}?")).unwrap_or_default()
     )]
     #[non_exhaustive]
     NoSuchNode { name: String, nearest: Option<String> },
+    /// Karpenter does not drain the node that a timeline was asked for.
+    #[error(
+        "{name} has no NodeClaim, so Karpenter does not drain it; only the cause power-off applies"
+    )]
+    #[non_exhaustive]
+    Unmanaged { name: String },
     /// The cluster was read without a field that a plugin needs.
     #[error(
         "plugin {plugin:?} reads {field}, which was not kept of this cluster; read the cluster \

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Mode, Usage, Warning};
 use crate::cluster::{Constraint, Counts, Reason};
-use crate::rules::{Allowance, Blocker, Cause, Consumption};
+use crate::rules::{Allowance, Blocker, Cause, Consumption, Drain};
 use crate::time::{Duration, Time};
 
 /// What may be disrupted at one time, for which reason, and what holds the rest.
@@ -87,6 +87,8 @@ pub struct NodePlan {
     pub blockers: Vec<Blocker>,
     /// What else there is to know.
     pub notes: Vec<Note>,
+    /// For a pick, its drain at the worst: every pod uses all of its grace, and no PDB gives way.
+    pub drain: Option<Drain>,
 }
 
 /// Whether a node goes.

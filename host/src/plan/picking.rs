@@ -30,9 +30,9 @@ impl Pass {
             match Picker::new(facts, settings, &mut panel).pick(plugins) {
                 Ok(nodes) => {
                     let (outcomes, mut trace) = panel.finish();
-                    let forceful = [Reason::Interrupted, Reason::Unhealthy, Reason::Expired];
+
                     trace.finish(
-                        forceful
+                        Reason::FORCEFUL
                             .into_iter()
                             .chain(graceful_reasons(facts, plugins.iter().copied())),
                     );
@@ -306,6 +306,7 @@ impl<'a, 'p> Picker<'a, 'p> {
             self.safety.record_pick(node, &reason);
             self.evaluation.add_pick(node, reason.clone());
             plan.notes.extend(note_on_pick(self.facts, node, &reason));
+            plan.drain = Some(self.facts.drain_for(node, &reason));
         }
         if is_picked || plan.reason.is_none() {
             plan.verdict = match blockers.iter().all(Blocker::is_a_wait) {
@@ -332,6 +333,7 @@ fn without_a_reason(facts: &Facts, node: &Node) -> NodePlan {
         score: 0,
         blockers: Vec::new(),
         notes: Vec::new(),
+        drain: None,
     };
     match facts.standing(node) {
         Standing::Unmanaged => {}

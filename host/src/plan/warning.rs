@@ -113,7 +113,7 @@ fn never_firing<'a>(
     })
 }
 
-fn signs_of_a_partial_dump(cluster: &Cluster) -> impl Iterator<Item = Warning> {
+pub(super) fn signs_of_a_partial_dump(cluster: &Cluster) -> impl Iterator<Item = Warning> {
     let counts = cluster.counts();
     let count = |test: fn(&&Node) -> bool| {
         cluster.nodes().iter().filter(|node| !node.is_leaving()).filter(test).count()

@@ -334,7 +334,14 @@ impl Display for Explanation {
             .notes
             .iter()
             .filter(|note| !matches!(note, Note::NoRoom { .. } | Note::FitNotChecked { .. }));
-        section(f, "Also", standing.chain(under_way).chain(notes.map(Note::to_string)))?;
+        section(
+            f,
+            "Also",
+            standing
+                .chain(under_way)
+                .chain(notes.map(Note::to_string))
+                .chain(node.drain.iter().map(ToString::to_string)),
+        )?;
         let proposals = self.answers.iter().filter(|answer| answer.hook == Hook::Reasons);
         section(
             f,

@@ -45,6 +45,8 @@ impl Serialize for Plan {
                 pods: read.pods,
                 pod_disruption_budgets: read.pdbs,
                 events: read.events,
+                node_classes: read.node_classes,
+                settings_files: read.settings_files,
                 others: read.others,
             },
             warnings: self.warnings.iter().map(Words).collect(),
@@ -88,6 +90,8 @@ struct Read {
     pods: usize,
     pod_disruption_budgets: usize,
     events: usize,
+    node_classes: usize,
+    settings_files: usize,
     others: usize,
 }
 
@@ -128,6 +132,7 @@ pub(super) struct Node<'a> {
     score: i64,
     blockers: Vec<Held<'a>>,
     notes: Vec<Remark<'a>>,
+    drain: Option<super::drain::Summary<'a>>,
 }
 
 #[derive(Serialize)]
@@ -204,6 +209,7 @@ pub(super) fn node(node: &NodePlan) -> Node<'_> {
         class: node.reason.as_ref().map(Reason::class).as_ref().map(Class::to_string),
         cause: node.cause.as_ref().map(Words),
         score: node.score,
+        drain: node.drain.as_ref().map(super::drain::summary),
         blockers: node.blockers.iter().map(held).collect(),
         notes: node
             .notes

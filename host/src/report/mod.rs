@@ -1,14 +1,18 @@
 //! Plans for people and for scripts. Every sentence about a plan is made here, from its data.
 
 mod advice;
+mod bars;
 mod calendar;
 pub(crate) mod columns;
 mod documents;
+mod drain;
 mod explanation;
 mod json;
+mod kubelets;
 mod nodes;
 mod table;
 mod text;
+mod timeline;
 mod words;
 
 pub use calendar::CalendarTable;

@@ -9,8 +9,8 @@ use super::columns::Row;
 use super::text::{count, some_of};
 use crate::cluster::{Class, Reason};
 use crate::plan::{NodePlan, Note, Verdict};
-use crate::rules::{Blocker, BudgetState};
-use crate::time::Time;
+use crate::rules::{Blocker, BudgetState, Drain};
+use crate::time::{Duration, Time};
 
 /// Above this many rows, nodes that fare alike share one.
 const MOST_ROWS: usize = 60;
@@ -148,6 +148,12 @@ impl NodeRows {
         prose.extend(
             node.notes.iter().filter(|note| self.is_wide || is_news(note)).map(Note::to_string),
         );
+        let drain = node.drain.as_ref().filter(|drain| {
+            self.is_wide
+                || drain.length() != Some(Duration::zero())
+                || drain.cut_short().next().is_some()
+        });
+        prose.extend(drain.map(Drain::to_string));
         prose
     }
 }
@@ -170,7 +176,8 @@ fn holds(node: &NodePlan) -> Vec<(&'static str, &str)> {
         _ => (blocker.kind(), ""),
     });
     let notes = node.notes.iter().filter(|note| is_news(note)).map(|note| (note.kind(), ""));
-    let mut holds: Vec<_> = blockers.chain(notes).collect();
+    let cuts_short = node.drain.iter().flat_map(Drain::cut_short).map(|_| ("cut-short", ""));
+    let mut holds: Vec<_> = blockers.chain(notes).chain(cuts_short).collect();
     holds.sort_unstable();
     holds.dedup();
     holds

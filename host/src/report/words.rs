@@ -59,6 +59,14 @@ impl Display for Counts {
             count(self.events, "Event"),
         ];
         f.write_str(&kinds.join(", "))?;
+        match self.node_classes {
+            0 => {}
+            1 => f.write_str(", 1 node class")?,
+            classes => write!(f, ", {classes} node classes")?,
+        }
+        if self.settings_files > 0 {
+            write!(f, ", {}", count(self.settings_files, "settings file"))?;
+        }
         match self.others {
             0 => Ok(()),
             others => write!(f, "; passed over {}", count(others, "other object")),

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use super::forceful::{self, Health};
-use super::{Absence, Blocker, Disruption, consolidation, history, protection};
+use super::{Absence, Blocker, Disruption, Drain, Ending, consolidation, history, protection};
 use crate::cluster::{Cluster, Condition, Node, Reason};
 use crate::time::Time;
 
@@ -67,6 +67,7 @@ struct NodeFacts {
     has_pods_to_move: bool,
     /// On demand, since most nodes are no candidate for anything.
     pod_blockers: OnceLock<Vec<Blocker>>,
+    drain: OnceLock<Drain>,
 }
 
 impl Facts {
@@ -85,6 +86,7 @@ impl Facts {
             eviction_cost: consolidation::eviction_cost(node),
             has_pods_to_move: node.reschedulable_pods().next().is_some(),
             pod_blockers: OnceLock::new(),
+            drain: OnceLock::new(),
         });
         let nodes = nodes.collect();
         history.sort_by(|a, b| (a.started_at, &a.node_name).cmp(&(b.started_at, &b.node_name)));
@@ -180,6 +182,30 @@ impl Facts {
             node.pods().iter().filter(|pod| protection::is_drained(pod)),
             self.now,
         )
+    }
+
+    /// When the cloud gave notice for a node. A notice with no time, or a later one, counts from now.
+    pub(crate) fn spot_notice(cluster: &Cluster, node: &Node, now: Time) -> Option<Time> {
+        let Cause::Interrupted { noticed } = forceful::interruption(cluster, node)? else {
+            return None;
+        };
+        Some(noticed.map_or(now, |noticed| noticed.min(now)))
+    }
+
+    /// The drain of a graceful disruption that starts now, or of the one that is under way.
+    pub(crate) fn drain(&self, node: &Node) -> &Drain {
+        self.nodes[node.index]
+            .drain
+            .get_or_init(|| Drain::of(&self.cluster, node, Ending::Delete, self.now))
+    }
+
+    pub(crate) fn drain_for(&self, node: &Node, reason: &Reason) -> Drain {
+        let ending = match (reason, Self::spot_notice(&self.cluster, node, self.now)) {
+            (_, Some(noticed)) => Ending::Spot { noticed },
+            (Reason::Unhealthy, _) => Ending::Repair,
+            _ => return self.drain(node).clone(),
+        };
+        Drain::of(&self.cluster, node, ending, self.now)
     }
 
     pub(super) fn waiting_time(&self, node: &Node) -> Option<Blocker> {

@@ -39,7 +39,7 @@ pub(super) fn reasons(
 }
 
 /// An Event on AWS, and a condition on Azure.
-fn interruption(cluster: &Cluster, node: &Node) -> Option<Cause> {
+pub(super) fn interruption(cluster: &Cluster, node: &Node) -> Option<Cause> {
     let events = cluster.notices_of(node).filter(|notice| notice.reason == Reason::Interrupted);
     let condition = node.condition("PreemptionScheduled").filter(|each| each.status == Some(true));
     let times = events.map(|notice| notice.first_seen).chain(condition.map(|each| each.since));

@@ -56,7 +56,7 @@ pub(super) fn is_pinned(cluster: &Cluster, pod: &Pod, now: Time) -> bool {
         && (pod_hold(pod, now).is_some() || !pod.tolerates_disruption() && is_walled_in())
 }
 
-fn pod_hold(pod: &Pod, now: Time) -> Option<Blocker> {
+pub(super) fn pod_hold(pod: &Pod, now: Time) -> Option<Blocker> {
     let until = match pod.annotation(DO_NOT_DISRUPT)? {
         "true" => None,
         text => {
@@ -66,6 +66,17 @@ fn pod_hold(pod: &Pod, now: Time) -> Option<Blocker> {
     };
     let holds = until.is_none_or(|until| now < until);
     holds.then(|| Blocker::PodDoNotDisrupt { pod: pod.full_name(), until })
+}
+
+/// What the eviction API holds against a pod. It lets more through than Karpenter does at a start.
+pub(super) fn eviction_refusal(cluster: &Cluster, pod: &Pod) -> Option<Blocker> {
+    let is_spare = || matches!(cluster.pdbs().selecting(pod)[..], [pdb] if pdb.is_satisfied || pdb.always_evicts_unready);
+    if pod.is_pending || !pod.is_ready() && is_spare() {
+        return None;
+    }
+    let mut blockers = Vec::new();
+    add_pdb_blocker(cluster, pod, &mut blockers);
+    blockers.pop()
 }
 
 fn add_pdb_blocker(cluster: &Cluster, pod: &Pod, blockers: &mut Vec<Blocker>) {

@@ -2,13 +2,16 @@
 
 use mortise_sdk::{
     Duration, Error, Evaluation, Node, Policy, Reasons, Registration, Result, Ruling, Timestamp,
-    Window, day_bounds,
+    Window, day_bounds, format_duration,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// How far ahead it looks for the end of the hours, in seconds, before it asks to be asked again.
 const LOOK_AHEAD: i64 = 24 * 3600;
+
+/// How many openings it tries, in search of one that is long enough for a drain.
+const MOST_OPENINGS: usize = 64;
 
 #[derive(Deserialize, JsonSchema, Default)]
 #[serde(deny_unknown_fields, rename_all = "camelCase", default)]
@@ -22,6 +25,8 @@ struct Settings {
     freezes: Option<Vec<Freeze>>,
     /// Holds every node for every graceful reason, Empty included.
     paused: bool,
+    /// Holds a node unless its drain, at the worst, ends before the hours do or a freeze begins.
+    must_finish_in_window: bool,
     /// The reasons to hold nodes for. The default is all but Empty.
     reasons: Option<Reasons>,
 }
@@ -52,6 +57,17 @@ struct Calendar {
     freezes: Vec<(String, std::ops::Range<Timestamp>)>,
     /// The same for every node, so it is worked out once.
     answer: Option<Answer>,
+    must_finish: bool,
+    /// The stretches of allowed time from now on, as far as a drain has needed them.
+    openings: Vec<Opening>,
+}
+
+#[derive(Clone, Copy)]
+struct Opening {
+    start: Timestamp,
+    /// It lasts at least until then.
+    end: Timestamp,
+    is_whole: bool,
 }
 
 enum Answer {
@@ -76,6 +92,8 @@ impl Policy for Calendar {
             windows: Vec::new(),
             freezes: Vec::new(),
             answer: None,
+            must_finish: settings.must_finish_in_window,
+            openings: Vec::new(),
         };
         for (index, hours) in settings.allow.iter().flatten().enumerate() {
             let window = Window::parse(&hours.schedule, hours.duration.0, zone);
@@ -100,8 +118,14 @@ impl Policy for Calendar {
         Ok(calendar)
     }
 
-    fn veto(&mut self, evaluation: &Evaluation, _: &Node, _: &str, ruling: &Ruling) -> Result {
-        let answer = self.answer.take().unwrap_or_else(|| self.answer_at(evaluation.now()));
+    fn veto(&mut self, evaluation: &Evaluation, node: &Node, _: &str, ruling: &Ruling) -> Result {
+        let now = evaluation.now();
+        let answer = self.answer.take().unwrap_or_else(|| self.answer_at(now));
+        let can_close =
+            !self.windows.is_empty() || self.freezes.iter().any(|(_, days)| days.end > now);
+        if self.must_finish && can_close && !self.paused {
+            self.rule_on_drain(now, node.drain_time(), &answer, ruling);
+        }
         match self.answer.insert(answer) {
             Answer::Open { until } => until.iter().for_each(|until| ruling.ask_again_at(*until)),
             Answer::Closed { why, until } => ruling.deny(why, *until),
@@ -130,6 +154,73 @@ impl Calendar {
         let why = freeze
             .map_or("outside the allowed hours".into(), |(name, _)| format!("frozen for {name}"));
         Answer::Closed { why, until }
+    }
+
+    /// Of two denials the longer one counts, so this only adds what the hours alone do not say.
+    fn rule_on_drain(
+        &mut self,
+        now: Timestamp,
+        drain: Option<i64>,
+        hours: &Answer,
+        ruling: &Ruling,
+    ) {
+        let Some(drain) = drain else {
+            return ruling
+                .deny("its drain has no bound, so it may outlast the allowed hours", None);
+        };
+        let length = format_duration(drain);
+        match self.first_opening_for(now, drain) {
+            Some(Opening { start, end, .. }) if start == now => {
+                ruling.ask_again_at(end - drain + 1)
+            }
+            Some(Opening { start, .. }) if matches!(hours, Answer::Closed { until, .. } if *until == Some(start)) =>
+                {}
+            Some(Opening { start, .. }) => ruling.deny(
+                &format!("its drain of up to {length} would outlast the allowed hours"),
+                Some(start),
+            ),
+            None => ruling.deny(
+                &format!(
+                    "none of the next allowed hours are long enough for its drain of up to {length}"
+                ),
+                None,
+            ),
+        }
+    }
+
+    fn first_opening_for(&mut self, now: Timestamp, drain: i64) -> Option<Opening> {
+        for index in 0..MOST_OPENINGS {
+            if index == self.openings.len() {
+                let start = self.next_opening(self.openings.last().map_or(now, |last| last.end))?;
+                self.openings.push(Opening { start, end: start, is_whole: false });
+            }
+            let mut opening = self.openings[index];
+            let needed = opening.start + drain.max(1);
+            if !opening.is_whole && opening.end < needed {
+                let horizon = needed + LOOK_AHEAD;
+                opening.end = self.closes(opening.end, horizon);
+                opening.is_whole = opening.end < horizon;
+                self.openings[index] = opening;
+            }
+            if opening.end >= needed {
+                return Some(opening);
+            }
+        }
+        None
+    }
+
+    /// Windows that touch or overlap are one opening.
+    fn closes(&self, mut time: Timestamp, horizon: Timestamp) -> Timestamp {
+        let freezes =
+            self.freezes.iter().filter(|(_, days)| days.end > time).map(|(_, days)| days.start);
+        let horizon = freezes.fold(horizon, Timestamp::min).max(time);
+        loop {
+            match self.windows.iter().map(|window| window.closes(time, horizon)).max() {
+                None => return horizon,
+                Some(end) if end <= time || end >= horizon => return end.clamp(time, horizon),
+                Some(end) => time = end,
+            }
+        }
     }
 
     /// Each round gets past one freeze, so this ends.

@@ -56,3 +56,42 @@ settings:
   allow: [{schedule: "* * * * *", duration: 1m}]
   freezes: [{from: 2027-01-01, to: 9999-12-31}]
 nodes: [{name: a, drifted: true, expect: {verdict: blocked, until: never}}]
+---
+name: a drain must end within the hours, which join where they touch
+at: 2027-03-10T12:00:00Z
+settings:
+  mustFinishInWindow: true
+  allow:
+    - {schedule: 0 11 * * *, duration: 90m}
+    - {schedule: 30 12 * * *, duration: 30m}
+    - {schedule: 0 0 * * sat, duration: 5h}
+nodes:
+  - {name: just-fits, drifted: true, pods: [{name: a, spec: {terminationGracePeriodSeconds: 3600}}], expect: disrupt}
+  - name: fits-tomorrow
+    drifted: true
+    pods: [{name: b, spec: {terminationGracePeriodSeconds: 3601}}]
+    expect: {verdict: blocked, until: 2027-03-11T11:00:00Z}
+  - name: protected-until-its-deadline
+    drifted: true
+    terminationGracePeriod: 4h
+    pods: [{name: c, annotations: {karpenter.sh/do-not-disrupt: "true"}}]
+    expect: {verdict: blocked, until: 2027-03-13T00:00:00Z}
+  - name: never-fits
+    drifted: true
+    pods: [{name: d, spec: {terminationGracePeriodSeconds: 20000}}]
+    expect: {verdict: blocked, until: never}
+---
+name: a drain must end before a freeze
+at: 2027-03-10T23:00:00Z
+settings: {mustFinishInWindow: true, freezes: [{from: 2027-03-11, to: 2027-03-11}]}
+nodes:
+  - {name: quick, drifted: true, expect: disrupt}
+  - name: slow
+    drifted: true
+    pods: [{name: a, spec: {terminationGracePeriodSeconds: 7200}}]
+    expect: {verdict: blocked, until: 2027-03-12T00:00:00Z}
+---
+name: without the setting, a drain may outlast the hours
+at: 2027-03-10T12:00:00Z
+settings: {allow: [{schedule: 0 12 * * *, duration: 1m}]}
+nodes: [{name: slow, drifted: true, pods: [{name: a, spec: {terminationGracePeriodSeconds: 7200}}], expect: disrupt}]

@@ -1,5 +1,6 @@
 //! The `mortise` command.
 
+mod kubelet;
 mod output;
 mod plugin;
 mod questions;
@@ -24,6 +25,9 @@ struct Arguments {
 enum Command {
     #[command(flatten)]
     Question(questions::Question),
+    /// Show and write the kubelet's graceful-shutdown settings
+    #[command(subcommand)]
+    Kubelet(kubelet::Command),
     /// Write, test, inspect and ship plugins
     #[command(after_help = plugin::EXAMPLES)]
     Plugin(plugin::Arguments),
@@ -38,6 +42,7 @@ const NO_ANSWER: u8 = 2;
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Question(question) => question.answer(),
+        Command::Kubelet(command) => command.run(),
         Command::Plugin(arguments) => plugin::run(&arguments),
     };
     result.unwrap_or_else(|error| {

@@ -31,6 +31,20 @@ impl Format {
     }
 }
 
+/// For a result that does not state its version itself.
+#[derive(Serialize)]
+pub struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    result: T,
+}
+
+impl<T> Versioned<T> {
+    pub fn new(result: T) -> Self {
+        Self { version: 1, result }
+    }
+}
+
 pub fn warn_of(warnings: &[Warning]) {
     warnings.iter().for_each(|warning| terminal::warning(&warning.to_string()));
 }

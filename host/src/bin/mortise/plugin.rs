@@ -9,6 +9,7 @@ use mortise::kit::{self, Kit, Language, PLUGIN_FILE, Shipment};
 use mortise::printable;
 use serde::Serialize;
 
+use crate::output::{Format, Versioned};
 use crate::{FAILED, cache_folder, terminal};
 
 pub const EXAMPLES: &str = "\
@@ -78,15 +79,6 @@ enum Command {
     },
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    #[value(alias = "wide")]
-    Table,
-    Json,
-    Yaml,
-}
-
 pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
     let kit = Kit::new(cache_folder(), terminal::warning);
     match command {
@@ -102,7 +94,7 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
             };
             let next =
                 format!("  cd {}\n  {}\n  mortise plugin test", printable(&quoted), lang.setup());
-            output.print(
+            output.say(
                 &serde_json::json!({"folder": folder}),
                 &format!("Wrote a policy and its test. Next:\n{next}\n"),
             )?;
@@ -110,7 +102,7 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
         Command::Build { folder } => {
             let path = kit::build(folder)?.display().to_string();
             let profile = kit.inspect(&path, None)?;
-            output.print(
+            output.say(
                 &profile,
                 &format!("Built {}: {}\n", printable(&path), printable(&profile.brief())),
             )?;
@@ -147,27 +139,15 @@ fn fresh_build(folder: &Path) -> Result<String> {
 
 impl Format {
     fn show(self, result: &(impl Serialize + Display)) -> Result<()> {
-        let width = terminal::width().unwrap_or(0).min(u16::MAX.into());
-        self.print(result, &format!("{result:width$}"))
+        self.print(&Versioned::new(result), result)
     }
 
     /// The reference alone, so that a script can put it in a config.
     fn shipped(self, shipment: &Shipment) -> Result<()> {
-        self.print(shipment, &format!("{}\n", shipment.reference))
+        self.say(shipment, &format!("{}\n", shipment.reference))
     }
 
-    fn print(self, result: &impl Serialize, for_people: &str) -> Result<()> {
-        #[derive(Serialize)]
-        struct Versioned<T> {
-            version: u32,
-            #[serde(flatten)]
-            result: T,
-        }
-        let document = Versioned { version: 1, result };
-        terminal::print(&match self {
-            Self::Table => for_people.into(),
-            Self::Json => mortise::to_json(&document) + "\n",
-            Self::Yaml => mortise::to_yaml(&document),
-        })
+    fn say(self, result: &impl Serialize, for_people: &str) -> Result<()> {
+        self.print(&Versioned::new(result), format_args!("{for_people}"))
     }
 }

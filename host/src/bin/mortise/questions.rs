@@ -1,12 +1,13 @@
-//! The commands that answer a question about a cluster: `plan`, `explain`, `budgets` and `lint`.
+//! The commands that answer a question about a cluster.
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use mortise::{Duration, Severity};
+use mortise::{Duration, EndCause, Severity};
 
 use crate::output::{Format, report_on_the_side, warn_of};
-use crate::{FAILED, scene, terminal};
+use crate::scene::{self, Reading};
+use crate::{FAILED, terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Question {
@@ -53,6 +54,20 @@ Exit status: 0 for a plan, 1 for a plan made while an enforced plugin failed, 2 
         #[arg(long, value_name = "ZONE", default_value = "UTC")]
         time_zone: String,
     },
+    /// Show what happens to each pod if a node is ended now, and when
+    #[command(after_help = "\
+Examples:
+  mortise timeline ip-10-0-3-19 --example
+  mortise timeline NODE --cause power-off -f dump.json -f kubelet.yaml")]
+    Timeline {
+        /// The name of a Node or a NodeClaim
+        node: String,
+        #[command(flatten)]
+        common: Common,
+        /// What ends it [default: drain, or spot for a node that has a notice]
+        #[arg(long, value_enum)]
+        cause: Option<EndCause>,
+    },
     /// Find what in a configuration does not do what it seems to
     #[command(
         after_help = "Examples:\n  mortise lint -f clusters/production --fail-on warning\n  helm template . | mortise lint -f -"
@@ -88,7 +103,7 @@ impl Question {
         match self {
             Self::Plan { common: Common { scene, output }, verbose } => {
                 let planner = scene.planner()?;
-                let plan = planner.plan(&scene.cluster(&planner, false)?, scene.time()?)?;
+                let plan = planner.plan(&scene.cluster(&planner, Reading::Plan)?, scene.time()?)?;
                 let status = report_on_the_side(&plan, *verbose);
                 let table = plan
                     .table()
@@ -99,15 +114,18 @@ impl Question {
             }
             Self::Explain { node, common: Common { scene, output }, verbose } => {
                 let planner = scene.planner()?;
-                let explanation =
-                    planner.explain(&scene.cluster(&planner, false)?, scene.time()?, node)?;
+                let explanation = planner.explain(
+                    &scene.cluster(&planner, Reading::Plan)?,
+                    scene.time()?,
+                    node,
+                )?;
                 let status = report_on_the_side(&explanation.plan, *verbose);
                 output.print(&explanation, &explanation).map(|()| status)
             }
             Self::Budgets { common: Common { scene, output }, length, nodes, time_zone } => {
                 let planner = scene.planner()?;
                 let calendar = planner.budgets(
-                    &scene.cluster(&planner, true)?,
+                    &scene.cluster(&planner, Reading::Budgets)?,
                     scene.time()?,
                     *length,
                     *nodes,
@@ -124,9 +142,16 @@ impl Question {
                     .print(&calendar, table.width(terminal::width()).colour(true))
                     .map(|()| ExitCode::SUCCESS)
             }
+            Self::Timeline { node, common: Common { scene, output }, cause } => {
+                let planner = scene.planner()?;
+                let cluster = scene.cluster(&planner, Reading::Timeline)?;
+                let timeline = planner.timeline(&cluster, scene.time()?, node, *cause)?;
+                warn_of(&timeline.warnings);
+                output.print(&timeline, &timeline).map(|()| ExitCode::SUCCESS)
+            }
             Self::Lint { common: Common { scene, output }, fail_on } => {
                 let planner = scene.planner()?;
-                let lint = planner.lint(&scene.manifests(&planner)?, scene.time()?)?;
+                let lint = planner.lint(&scene.cluster(&planner, Reading::Lint)?, scene.time()?)?;
                 let fails = lint.findings.iter().any(|finding| match fail_on {
                     FailOn::Error => finding.severity >= Severity::Error,
                     FailOn::Warning => finding.severity >= Severity::Warning,

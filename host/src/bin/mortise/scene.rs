@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use mortise::{Cluster, Config, Connection, Input, Planner, Time};
+use mortise::{Cluster, Config, Connection, Planner, Time};
 
 use crate::{cache_folder, terminal};
 
@@ -40,6 +40,16 @@ pub struct Arguments {
     at: Option<Time>,
 }
 
+/// What a cluster is read for. Each asks a live one only for what it needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    Plan,
+    Budgets,
+    Timeline,
+    Kubelets,
+    Lint,
+}
+
 impl Arguments {
     /// Plugins load first: a mistake in the config should not wait for gigabytes of input, and
     /// they say which fields to keep of it.
@@ -60,22 +70,20 @@ impl Arguments {
         })
     }
 
-    pub fn cluster(&self, planner: &Planner, only_machines: bool) -> Result<Cluster> {
-        self.read(planner.input(), only_machines)
-    }
-
-    pub fn manifests(&self, planner: &Planner) -> Result<Cluster> {
-        self.read(planner.input().for_lint(), false)
-    }
-
-    fn read(&self, mut input: Input, only_machines: bool) -> Result<Cluster> {
+    pub fn cluster(&self, planner: &Planner, reading: Reading) -> Result<Cluster> {
+        let mut input = planner.input();
+        if reading == Reading::Lint {
+            input = input.for_lint();
+        }
         if self.example {
             input = input.stream("the example's cluster", EXAMPLE_CLUSTER)?;
         } else if self.files.is_empty() {
             let mut connection = Connection::default();
             (connection.kubeconfig, connection.context) =
                 (self.kubeconfig.clone(), self.context.clone());
-            connection.only_machines = only_machines;
+            connection.only_machines = matches!(reading, Reading::Budgets | Reading::Kubelets);
+            connection.node_classes =
+                matches!(reading, Reading::Kubelets | Reading::Timeline | Reading::Lint);
             let mut progress = terminal::Progress::new();
             input = input.live(&connection, |resource, count| {
                 progress.show(&format!("reading {resource}: {count}"))
@@ -91,6 +99,7 @@ impl Arguments {
                 input.path(path)?
             };
         }
+        input.warnings().iter().for_each(|warning| terminal::warning(warning));
         let passed_over = input.without_objects().to_vec();
         let cluster = input.finish()?;
         if !passed_over.is_empty() {

@@ -9,12 +9,11 @@ use serde_json::{Map, Value};
 use super::mending::{
     PLACEHOLDER_SCHEDULE, mend_duration, mend_limit, mend_schedule, mend_wait, nearest_schedule,
 };
-use crate::cluster::{Budget, Flaw, FlawKind};
+use crate::cluster::{Budget, Flaw, FlawKind, Reason};
 use crate::spelling::{Suggestion, unknown};
 use crate::time::{Schedule, parse_go_duration};
 
 const REASONS: [&str; 3] = ["Empty", "Drifted", "Underutilized"];
-const FORCEFUL: [&str; 3] = ["Expired", "Interrupted", "Unhealthy"];
 const KEYS: [&str; 3] = ["budgets", "consolidateAfter", "consolidationPolicy"];
 const POLICIES: [&str; 3] = ["WhenEmptyOrUnderutilized", "WhenEmpty", "Balanced"];
 
@@ -241,7 +240,7 @@ impl Inspector {
         let mut kept: Vec<Value> = Vec::new();
         for (index, reason) in given.iter().enumerate() {
             let name = reason.as_str().map_or_else(|| reason.to_string(), String::from);
-            if FORCEFUL.contains(&&*name) {
+            if Reason::FORCEFUL.contains(&Reason::named(&name)) {
                 self.reject(
                     &format!("{path}[{index}]"),
                     format!("{name} is forceful, so no budget can hold it"),
@@ -252,7 +251,11 @@ impl Inspector {
                 self.reject(&format!("{path}[{index}]"), format!("{reason} is listed twice"));
             }
             let meant = Suggestion::near(&name, REASONS).or("");
-            let meant = if FORCEFUL.contains(&&*name) { String::new() } else { meant };
+            let meant = if Reason::FORCEFUL.contains(&Reason::named(&name)) {
+                String::new()
+            } else {
+                meant
+            };
             if !meant.is_empty() && !kept.iter().any(|each| *each == meant) {
                 kept.push(meant.into());
             }

@@ -24,6 +24,7 @@ pub(super) struct Metadata<'a> {
     owner_references: Option<Vec<OwnerReference<'a>>>,
     pub(super) creation_timestamp: Option<Timestamp>,
     pub(super) deletion_timestamp: Option<Timestamp>,
+    pub(super) deletion_grace_period_seconds: Option<i64>,
 }
 
 #[derive(Deserialize)]

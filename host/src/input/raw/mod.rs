@@ -7,6 +7,7 @@ mod event;
 mod mending;
 mod metadata;
 mod node;
+mod node_class;
 mod pdb;
 mod placement;
 mod pod;
@@ -33,25 +34,35 @@ pub(super) enum Raw<'a> {
     Pod(Box<pod::RawPod<'a>>),
     Pdb(pdb::RawPdb<'a>),
     Event(event::RawEvent<'a>),
+    NodeClass(node_class::RawNodeClass<'a>),
     Workload(Kind, Box<workload::RawWorkload<'a>>),
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly all are objects")]
+pub(super) enum Parsed<'a> {
+    Object(Raw<'a>),
+    Settings(serde_json::Value),
+    OtherKind,
 }
 
 /// Reads an object of a known kind. `None` only checks that it is well-formed.
 pub(super) struct RawOf(pub(super) Option<Kind>);
 
 impl<'de> DeserializeSeed<'de> for RawOf {
-    type Value = Option<Raw<'de>>;
+    type Value = Parsed<'de>;
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
-        Ok(Some(match self.0 {
+        Ok(Parsed::Object(match self.0 {
             Some(Kind::NodePool) => Raw::NodePool(Deserialize::deserialize(parser)?),
             Some(Kind::NodeClaim) => Raw::NodeClaim(Deserialize::deserialize(parser)?),
             Some(Kind::Node) => Raw::Node(Deserialize::deserialize(parser)?),
             Some(Kind::Pod) => Raw::Pod(Deserialize::deserialize(parser)?),
             Some(Kind::PodDisruptionBudget) => Raw::Pdb(Deserialize::deserialize(parser)?),
             Some(Kind::Event) => Raw::Event(Deserialize::deserialize(parser)?),
+            Some(Kind::EC2NodeClass) => Raw::NodeClass(Deserialize::deserialize(parser)?),
+            Some(Kind::Settings) => return Deserialize::deserialize(parser).map(Parsed::Settings),
             Some(kind) => Raw::Workload(kind, Deserialize::deserialize(parser)?),
-            None => return IgnoredAny::deserialize(parser).map(|_| None),
+            None => return IgnoredAny::deserialize(parser).map(|_| Parsed::OtherKind),
         }))
     }
 }
@@ -79,11 +90,13 @@ impl Raw<'_> {
             Self::Pod(raw) => Body::Pod(raw.convert(own_name, fields, interner).into()),
             Self::Pdb(raw) => Body::Pdb(raw.convert(own_name, interner).into()),
             Self::Event(raw) => Body::Event(raw.convert(interner).into()),
+            Self::NodeClass(raw) => Body::NodeClass(raw.convert(own_name, interner).into()),
             Self::Workload(_, raw) => {
                 Body::Workload(kind, raw.convert(&format!("{kind:?}"), own_name, interner).into())
             }
         };
-        let is_namespaced = !matches!(kind, Kind::NodePool | Kind::NodeClaim | Kind::Node);
+        let is_namespaced =
+            !matches!(kind, Kind::NodePool | Kind::NodeClaim | Kind::Node | Kind::EC2NodeClass);
         Ok(Object {
             namespace: is_namespaced.then_some(namespace),
             name,
@@ -101,6 +114,7 @@ impl Raw<'_> {
             Self::Pod(raw) => (Kind::Pod, &raw.metadata),
             Self::Pdb(raw) => (Kind::PodDisruptionBudget, &raw.metadata),
             Self::Event(raw) => (Kind::Event, &raw.metadata),
+            Self::NodeClass(raw) => (Kind::EC2NodeClass, &raw.metadata),
             Self::Workload(kind, raw) => (*kind, &raw.metadata),
         }
     }

@@ -7,7 +7,9 @@ use super::metadata::Metadata;
 use super::placement::RawEffect;
 use super::quantity::{ResourceMap, resources};
 use super::scalars::{DurationOrNever, Status, Str, Timestamp, non_empty, time};
-use crate::cluster::{Condition, Effect, FieldValues, Machine, NodeClaim, NodeObject, Taint, Text};
+use crate::cluster::{
+    ClassRef, Condition, Effect, FieldValues, Machine, NodeClaim, NodeObject, Taint, Text,
+};
 use crate::input::interner::Interner;
 use crate::time::Duration;
 
@@ -42,15 +44,29 @@ struct RawTaint<'a> {
 #[serde(bound(deserialize = "'de: 'a"))]
 pub(in crate::input) struct RawNodeClaim<'a> {
     pub(super) metadata: Metadata<'a>,
-    spec: Option<ClaimSpec>,
+    spec: Option<ClaimSpec<'a>>,
     status: Option<MachineStatus<'a>>,
 }
 
 #[derive(Deserialize, Default)]
-#[serde(rename_all = "camelCase", expecting = "a map")]
-struct ClaimSpec {
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct ClaimSpec<'a> {
+    node_class_ref: Option<RawClassRef<'a>>,
     expire_after: Option<DurationOrNever>,
     termination_grace_period: Option<DurationOrNever>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct RawClassRef<'a> {
+    kind: Option<Str<'a>>,
+    name: Option<Str<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct NodeInfo<'a> {
+    kubelet_version: Option<Str<'a>>,
 }
 
 /// The status of either kind. The last three fields are a NodeClaim's.
@@ -59,6 +75,7 @@ struct ClaimSpec {
 struct MachineStatus<'a> {
     conditions: Option<Vec<RawCondition<'a>>>,
     allocatable: ResourceMap<'a>,
+    node_info: Option<NodeInfo<'a>>,
     #[serde(rename = "providerID")]
     provider_id: Option<Str<'a>>,
     node_name: Option<Str<'a>>,
@@ -106,7 +123,8 @@ impl RawNode<'_> {
             value: interner.text(""),
             effect: Effect::NoSchedule,
         }));
-        NodeObject { machine, taints }
+        let kubelet_version = status.node_info.and_then(|info| info.kubelet_version?.parse().ok());
+        NodeObject { machine, taints, kubelet_version }
     }
 }
 
@@ -123,6 +141,10 @@ impl RawNodeClaim<'_> {
             node_name: non_empty(&status.node_name).map(Text::from),
             expire_after: spec.expire_after.map_or(Some(DEFAULT_EXPIRE_AFTER), |given| given.0),
             termination_grace_period: spec.termination_grace_period.and_then(|given| given.0),
+            class: spec.node_class_ref.map(|class| ClassRef {
+                kind: interner.or_empty(&class.kind),
+                name: interner.or_empty(&class.name),
+            }),
             last_pod_event: time(status.last_pod_event_time),
         }
     }

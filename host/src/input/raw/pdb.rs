@@ -31,6 +31,8 @@ struct Spec<'a> {
 struct PdbStatus {
     disruptions_allowed: Option<i64>,
     expected_pods: Option<u32>,
+    current_healthy: Option<i64>,
+    desired_healthy: Option<i64>,
 }
 
 impl RawPdb<'_> {
@@ -41,6 +43,9 @@ impl RawPdb<'_> {
             name,
             origin: Origin::default(),
             expected_pods: self.status.as_ref().and_then(|status| status.expected_pods),
+            is_satisfied: self.status.as_ref().is_some_and(|status| {
+                status.desired_healthy > Some(0) && status.current_healthy >= status.desired_healthy
+            }),
             min_available: spec
                 .min_available
                 .as_ref()

@@ -24,6 +24,8 @@ pub(in crate::input) struct RawPod<'a> {
 struct Spec<'a> {
     node_name: Option<Str<'a>>,
     priority: Option<i32>,
+    priority_class_name: Option<Str<'a>>,
+    termination_grace_period_seconds: Option<i64>,
     containers: Option<Vec<Container<'a>>>,
     init_containers: Option<Vec<Container<'a>>>,
     resources: Option<Requirements<'a>>,
@@ -106,6 +108,13 @@ impl RawPod<'_> {
             annotations: metadata.annotations(interner),
             owners: metadata.owners(interner),
             is_finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
+            is_pending: status.phase.as_deref() == Some("Pending"),
+            is_critical: matches!(
+                spec.priority_class_name.as_deref(),
+                Some("system-cluster-critical" | "system-node-critical")
+            ),
+            grace: spec.termination_grace_period_seconds.map(grace_seconds),
+            deletion_grace: metadata.deletion_grace_period_seconds.map(grace_seconds),
             is_gated: each(&spec.scheduling_gates).len() > 0,
             ready: ready.and_then(|ready| ready.status?.0),
             started_at: time(status.start_time),
@@ -116,6 +125,11 @@ impl RawPod<'_> {
             fields,
         }
     }
+}
+
+/// The API server turns a negative period into 1 s. One of over 136 years is as good as that.
+fn grace_seconds(given: i64) -> u32 {
+    if given < 0 { 1 } else { given.try_into().unwrap_or(u32::MAX) }
 }
 
 impl Spec<'_> {

@@ -51,6 +51,7 @@ impl RawNodePool<'_> {
             termination_grace_period: text(&template["spec"]["terminationGracePeriod"])
                 .and_then(|period| parse_go_duration(&period).ok()),
             spelling,
+            dropped: crate::input::shutdown::of_node_pool(&spec),
             origin: Origin::default(),
             is_static: !spec["replicas"].is_null(),
             fields,

@@ -44,7 +44,8 @@ pub(super) fn run_all(
     source: &Source,
     cache: &Cache,
 ) -> Result<TestReport> {
-    let files = if folder.is_dir() { files_below(folder)? } else { Vec::new() };
+    let mut files = if folder.is_dir() { files_below(folder)? } else { Vec::new() };
+    files.retain(|file| file.extension().is_none_or(|extension| extension != "toml"));
     ensure!(!files.is_empty(), "there are no scenarios in {}", folder.display());
     let mut scenarios = Vec::new();
     for file in files {

@@ -115,6 +115,19 @@ impl wit::HostNode for State {
         Ok(self.evaluation()?.is_blocked(node, &Reason::named(self.paid(&reason))))
     }
 
+    fn drain_time(&mut self, node: Node) -> Result<Option<i64>> {
+        let (evaluation, node) = (self.evaluation()?, self.node_at(&node)?);
+        self.tab.charge(FUEL_PER_ITEM * node.pods().len());
+        Ok(evaluation.drain(node).end.map(|end| whole_seconds(end - evaluation.now())))
+    }
+
+    fn pods_cut_short(&mut self, node: Node) -> Result<Vec<Resource<wit::Pod>>> {
+        let node = self.node_at(&node)?;
+        self.tab.charge(FUEL_PER_ITEM * node.pods().len());
+        let pods = (node.first_pod..).zip(&self.evaluation()?.drain(node).pods);
+        Ok(self.handles(pods.filter(|(_, pod)| pod.is_cut_short()).map(|(number, _)| number)))
+    }
+
     fn allocatable(&mut self, node: Node, name: String) -> Result<i64> {
         Ok(self.node_at(&node)?.allocatable(self.paid(&name)))
     }

@@ -50,6 +50,10 @@ impl wit::HostPod for State {
         Ok(self.pod_at(&pod)?.1.started_at().map(|time| time.timestamp()))
     }
 
+    fn grace_period(&mut self, pod: Pod) -> Result<i64> {
+        Ok(self.pod_at(&pod)?.1.grace_seconds())
+    }
+
     fn priority(&mut self, pod: Pod) -> Result<i32> {
         Ok(self.pod_at(&pod)?.1.priority())
     }

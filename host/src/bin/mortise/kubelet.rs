@@ -1,0 +1,99 @@
+//! `mortise kubelet`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use mortise::{Duration, KubeletVersion, PriorityGroup, SettingsFormat, Wanted};
+
+use crate::output::{Format, Versioned};
+use crate::scene::{self, Reading};
+use crate::terminal;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the priority groups in force, and where each value came from
+    #[command(after_help = "\
+Examples:
+  mortise kubelet show                      # every node class of the live cluster
+  mortise kubelet show ip-10-0-2-31 --example
+  mortise kubelet show -f nodeclass.yaml --kubelet-version 1.34")]
+    Show {
+        /// The name of a Node or a NodeClaim [default: all, and every node class]
+        node: Option<String>,
+        #[command(flatten)]
+        scene: scene::Arguments,
+        /// The version for AL2023's defaults [default: each node's own, or else every one]
+        #[arg(long, value_name = "VERSION")]
+        kubelet_version: Option<KubeletVersion>,
+        /// The format
+        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+        output: Format,
+    },
+    /// Write valid settings for the kubelet, nodeadm or Bottlerocket
+    #[command(after_help = "\
+Examples:
+  mortise kubelet render --target bottlerocket --total 2m --critical 30s
+  mortise kubelet render --target nodeadm --group 0=90s --group 1000=45s --group system-cluster-critical=15s")]
+    Render(Render),
+}
+
+#[derive(clap::Args)]
+pub struct Render {
+    /// What reads them
+    #[arg(long, value_enum, default_value_t)]
+    target: SettingsFormat,
+    /// The time for all pods: shutdownGracePeriod
+    #[arg(long, value_name = "DURATION", value_parser = mortise::parse_duration, required_unless_present = "group")]
+    total: Option<Duration>,
+    /// The part of it for critical pods: shutdownGracePeriodCriticalPods
+    #[arg(long, value_name = "DURATION", value_parser = mortise::parse_duration, default_value = "0s")]
+    critical: Duration,
+    /// The time for pods from a priority up, in place of the two periods; may repeat
+    #[arg(long, value_name = "PRIORITY=DURATION", value_parser = parse_group, value_delimiter = ',', allow_hyphen_values = true, conflicts_with_all = ["total", "critical"])]
+    group: Vec<PriorityGroup>,
+    /// json and yaml describe the settings; the default prints them
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+impl Command {
+    pub fn run(&self) -> Result<ExitCode> {
+        match self {
+            Self::Show { node, scene, kubelet_version, output } => {
+                let planner = scene.planner()?;
+                let cluster = scene.cluster(&planner, Reading::Kubelets)?;
+                let kubelets = planner.kubelets(&cluster, node.as_deref(), *kubelet_version)?;
+                ensure!(
+                    !kubelets.groups.is_empty(),
+                    "the input has no node, EC2NodeClass or file of kubelet settings"
+                );
+                output.print(&kubelets, &kubelets)?;
+            }
+            Self::Render(Render { target, total, critical, group, output }) => {
+                let periods = total.map(|total| Wanted::Periods { total, critical: *critical });
+                let rendered =
+                    periods.unwrap_or_else(|| Wanted::Groups(group.clone())).render(*target)?;
+                rendered.warnings.iter().for_each(|warning| terminal::warning(warning));
+                output.print(&Versioned::new(&rendered), format_args!("{}", rendered.text))?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn parse_group(text: &str) -> Result<PriorityGroup, String> {
+    let (priority, time) =
+        text.split_once('=').ok_or("write a priority and a duration, such as 1000=45s")?;
+    let priority = match priority {
+        "system-cluster-critical" => 2_000_000_000,
+        "system-node-critical" => 2_000_001_000,
+        number => number.parse().map_err(|_| {
+            format!("{number:?} is neither a 32-bit priority nor one of the two system classes")
+        })?,
+    };
+    let time = mortise::parse_duration(time).map_err(|error| error.to_string())?;
+    if time.subsec_nanos() != 0 {
+        return Err("the kubelet takes whole seconds here".into());
+    }
+    Ok(PriorityGroup::new(priority, time.num_seconds()))
+}

@@ -1,0 +1,43 @@
+//! The places that the kubelet's shutdown settings come from.
+
+use super::{Labels, Origin, Text};
+use crate::kubelet::Declaration;
+
+/// A NodeClaim's `nodeClassRef`.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct ClassRef {
+    pub(crate) kind: Text,
+    pub(crate) name: Text,
+}
+
+/// An `EC2NodeClass`, without its user data.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct NodeClass {
+    pub(crate) name: Text,
+    pub(crate) annotations: Labels,
+    /// An API server has stored it, so its CRD knows every field that it has.
+    pub(crate) is_stored: bool,
+    pub(crate) declaration: Declaration,
+    pub(crate) origin: Origin,
+}
+
+impl NodeClass {
+    pub(crate) const KIND: &str = "EC2NodeClass";
+
+    pub(crate) fn label(&self) -> String {
+        format!("{}/{}", Self::KIND, self.name)
+    }
+}
+
+/// Settings that were given on their own, and apply to every node.
+#[derive(Debug, Clone)]
+pub(crate) struct SettingsFile {
+    pub(crate) declaration: Declaration,
+    pub(crate) origin: Origin,
+}
+
+impl SettingsFile {
+    pub(crate) fn name(&self) -> &str {
+        self.origin.file.as_deref().unwrap_or_default()
+    }
+}

@@ -1,0 +1,134 @@
+//! What Karpenter makes of an `EC2NodeClass`, by its AMI family.
+
+use serde_json::Value as Json;
+
+use super::kubelet::read_fields;
+use super::look_alikes::{keys_in, meddling};
+use super::nodeadm::{self, Reader, hidden_by_script, unusable};
+use super::{bottlerocket, file};
+use crate::kubelet::{Declaration, Dropped, SettingsFormat};
+
+const USER_DATA: &str = "spec.userData";
+const KUBELET: &str = "spec.kubelet";
+
+pub(in crate::input) fn of_node_class(spec: &Json) -> Declaration {
+    let user_data = spec["userData"].as_str().unwrap_or_default();
+    let family = family(spec);
+    let mut declaration = match family.as_deref() {
+        Some("al2023") => al2023(user_data, &spec["kubelet"]),
+        Some("bottlerocket") => bottlerocket(user_data),
+        Some("al2") => al2(user_data),
+        Some("custom") => custom(user_data),
+        Some(_) => hidden("mortise reads the user data of AL2023, Bottlerocket and AL2 only"),
+        None => hidden("the node class has neither an amiFamily nor an alias"),
+    };
+    for (path, key, meant) in keys_in(spec) {
+        let (place, cause, advice) = match (path.first(), family.as_deref()) {
+            (Some(&"kubelet"), Some("al2023") | None) => continue,
+            (Some(&"kubelet"), Some("custom")) => (
+                KUBELET,
+                format!(
+                    "Karpenter applies nothing of {KUBELET} to the family Custom, so {key} is lost"
+                ),
+                in_user_data(),
+            ),
+            (Some(&"kubelet"), _) => (
+                KUBELET,
+                format!(
+                    "{key} in {KUBELET} works only with AL2023; here Karpenter drops it, or launches no node"
+                ),
+                in_user_data(),
+            ),
+            _ => (
+                "spec",
+                format!("an EC2NodeClass has no field {key}"),
+                format!("Set {} in {USER_DATA}.", meant.name_in(declaration.format)),
+            ),
+        };
+        declaration.drop_setting(place, cause, advice);
+    }
+    declaration
+}
+
+fn in_user_data() -> String {
+    format!("Set it in {USER_DATA}; `mortise kubelet render` writes that.")
+}
+
+pub(in crate::input) fn of_node_pool(spec: &Json) -> Vec<Dropped> {
+    let dropped = keys_in(spec).into_iter().map(|(path, key, _)| Dropped {
+        place: [&["spec"], &path[..], &[key]].concat().join("."),
+        cause: format!("a NodePool has no field {key}, so it never reaches the kubelet"),
+        advice: format!("Remove it, and set it in the node class's {USER_DATA}; `mortise kubelet render` writes that."),
+    });
+    dropped.collect()
+}
+
+fn family(spec: &Json) -> Option<String> {
+    let mut terms = spec["amiSelectorTerms"].as_array().into_iter().flatten();
+    let of_alias = || terms.find_map(|term| term["alias"].as_str()?.split('@').next());
+    spec["amiFamily"].as_str().or_else(of_alias).map(str::to_ascii_lowercase)
+}
+
+fn hidden(cause: &str) -> Declaration {
+    Declaration { hidden: Some(cause.into()), ..Declaration::default() }
+}
+
+/// Karpenter's own part, made of `spec.kubelet`, goes last.
+fn al2023(user_data: &str, kubelet: &Json) -> Declaration {
+    let mut reader = Reader::new();
+    if nodeadm::is_archive(user_data) {
+        match nodeadm::parts(user_data, USER_DATA) {
+            Ok(parts) => parts.iter().for_each(|part| reader.part(part)),
+            Err(flaw) => unusable(launches_nothing(flaw), user_data, &mut reader.declaration),
+        }
+    } else if nodeadm::documents(user_data).is_some() && !user_data.starts_with("#!") {
+        reader.node_configs(user_data, USER_DATA);
+    } else {
+        reader.script(user_data, USER_DATA);
+    }
+    read_fields(kubelet, &[], KUBELET, &mut reader.declaration);
+    reader.finish()
+}
+
+fn bottlerocket(user_data: &str) -> Declaration {
+    bottlerocket::parse(user_data)
+        .map(|document| bottlerocket::read(&document, USER_DATA))
+        .unwrap_or_else(|fault| {
+            let line = fault.position.map_or(1, |position| position.line);
+            let mut declaration = Declaration::of(SettingsFormat::Bottlerocket);
+            unusable(
+                launches_nothing(&format!("is not valid TOML on its line {line}")),
+                user_data,
+                &mut declaration,
+            );
+            declaration
+        })
+}
+
+fn launches_nothing(flaw: &str) -> String {
+    format!("{USER_DATA} {flaw}, so Karpenter launches no node")
+}
+
+/// It sets no period, and only a script can.
+fn al2(user_data: &str) -> Declaration {
+    let mut declaration = Declaration::default();
+    let parts =
+        nodeadm::is_archive(user_data).then(|| nodeadm::parts(user_data, USER_DATA).ok()).flatten();
+    for part in parts.iter().flatten() {
+        declaration.hidden = declaration
+            .hidden
+            .take()
+            .or(meddling(&part.text).map(|deed| hidden_by_script(&part.place, deed)));
+    }
+    declaration.hidden = declaration
+        .hidden
+        .take()
+        .or(meddling(user_data).map(|deed| hidden_by_script(USER_DATA, deed)));
+    declaration
+}
+
+/// The machine gets the user data as it is, so its form shows what reads it.
+fn custom(user_data: &str) -> Declaration {
+    let declared = file::of_user_data(user_data, USER_DATA).ok().flatten();
+    declared.unwrap_or_else(|| hidden("the family is Custom, and the user data is neither a NodeConfig nor Bottlerocket's TOML"))
+}

@@ -1,0 +1,110 @@
+//! What one file or node class says of graceful shutdown. Nothing else of it is kept, since user
+//! data can hold secrets.
+
+use super::PriorityGroup;
+use crate::time::Duration;
+
+/// How shutdown settings are written.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SettingsFormat {
+    /// The kubelet's own configuration file
+    #[default]
+    Kubelet,
+    /// The user data of AL2023
+    Nodeadm,
+    /// The user data of Bottlerocket
+    Bottlerocket,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Declaration {
+    pub(crate) format: SettingsFormat,
+    /// The later one wins.
+    pub(crate) assignments: Vec<Assignment>,
+    /// Why no kubelet starts, whatever the values are.
+    pub(crate) faults: Vec<String>,
+    /// Why the assignments may not be what the node runs with.
+    pub(crate) hidden: Option<String>,
+    pub(crate) dropped: Vec<Dropped>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Assignment {
+    pub(crate) key: Key,
+    /// Or why it cannot be read, which matters only if nothing overrides it.
+    pub(crate) value: Result<Value, String>,
+    /// Where in its file or node class, such as `spec.userData, part 2`. Empty for a whole file.
+    pub(crate) place: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Key {
+    Total,
+    Critical,
+    ByPriority,
+    Gate,
+    PriorityGate,
+    /// Both gates are in beta, so this decides where they are not named.
+    AllBeta,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Value {
+    Period(Duration),
+    Groups(Vec<PriorityGroup>),
+    Switch(bool),
+    /// In a drop-in, it takes away the period that an earlier file set.
+    Null,
+}
+
+/// A setting that never reaches the kubelet.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Dropped {
+    pub(crate) place: String,
+    pub(crate) cause: String,
+    pub(crate) advice: String,
+}
+
+impl Key {
+    pub(crate) const FIELDS: [Self; 3] = [Self::Total, Self::Critical, Self::ByPriority];
+    pub(crate) const GATES: [Self; 3] = [Self::Gate, Self::PriorityGate, Self::AllBeta];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Total => "shutdownGracePeriod",
+            Self::Critical => "shutdownGracePeriodCriticalPods",
+            Self::ByPriority => "shutdownGracePeriodByPodPriority",
+            Self::Gate => "GracefulNodeShutdown",
+            Self::PriorityGate => "GracefulNodeShutdownBasedOnPodPriority",
+            Self::AllBeta => "AllBeta",
+        }
+    }
+
+    pub(crate) fn name_in(self, format: SettingsFormat) -> &'static str {
+        match (format, self) {
+            (SettingsFormat::Bottlerocket, Self::Total) => "shutdown-grace-period",
+            (SettingsFormat::Bottlerocket, Self::Critical) => {
+                "shutdown-grace-period-for-critical-pods"
+            }
+            _ => self.name(),
+        }
+    }
+}
+
+impl Declaration {
+    pub(crate) fn of(format: SettingsFormat) -> Self {
+        Self { format, ..Self::default() }
+    }
+
+    /// The first cause stands.
+    pub(crate) fn hide(&mut self, cause: String) {
+        self.hidden.get_or_insert(cause);
+    }
+
+    pub(crate) fn drop_setting(&mut self, place: &str, cause: String, advice: String) {
+        self.dropped.push(Dropped { place: place.into(), cause, advice });
+    }
+}

@@ -1,0 +1,157 @@
+//! The findings on the kubelet's shutdown settings.
+
+use super::{DROPPED_SETTING, INVALID_SHUTDOWN, LintFinding, NO_SHUTDOWN_GRACE, Subject};
+use crate::cluster::{Cluster, Node, NodeClass};
+use crate::kubelet::{
+    Declaration, Dropped, Key, KubeletVersion, PriorityGroup, SettingsFormat, ShutdownSettings,
+    ShutdownState, Value, Wanted,
+};
+use crate::rules::{SettingsSource, class_of};
+use crate::time::Duration;
+
+/// What a fix gives a group that has no time: the default grace period of a pod.
+const SOME_GRACE: i64 = 30;
+
+pub(super) fn findings(cluster: &Cluster) -> Vec<LintFinding> {
+    let mut findings = Vec::new();
+    for pool in cluster.pools() {
+        let subject =
+            Subject { kind: "NodePool", namespace: None, name: &pool.name, origin: &pool.origin };
+        findings.extend(pool.dropped.iter().map(|each| dropped(subject, each)));
+    }
+    for class in cluster.classes() {
+        let subject = Subject {
+            kind: NodeClass::KIND,
+            namespace: None,
+            name: &class.name,
+            origin: &class.origin,
+        };
+        let nodes = cluster
+            .nodes()
+            .iter()
+            .filter(|node| class_of(cluster, node).is_ok_and(|each| each.name == class.name));
+        let versions = nodes.filter_map(Node::kubelet_version).collect();
+        findings.extend(on_settings(
+            subject,
+            &SettingsSource::of_class(class),
+            &class.declaration,
+            versions,
+        ));
+    }
+    // A repository holds the files of many kinds of node, so each stands alone here.
+    for file in cluster.settings_files() {
+        let kind = match file.declaration.format {
+            SettingsFormat::Kubelet => "KubeletConfiguration",
+            SettingsFormat::Nodeadm => "NodeConfig",
+            SettingsFormat::Bottlerocket => "Bottlerocket",
+        };
+        let name = file.name().rsplit(['/', '\\']).next().unwrap_or_default();
+        let subject = Subject { kind, namespace: None, name, origin: &file.origin };
+        let versions = cluster.nodes().iter().filter_map(Node::kubelet_version).collect();
+        findings.extend(on_settings(
+            subject,
+            &SettingsSource::of_file(name, &file.declaration),
+            &file.declaration,
+            versions,
+        ));
+    }
+    findings
+}
+
+fn dropped(subject: Subject<'_>, Dropped { place, cause, advice }: &Dropped) -> LintFinding {
+    subject.finding(
+        DROPPED_SETTING,
+        field_of(place),
+        format!("A shutdown setting is lost: {cause}"),
+        format!("# {advice}"),
+    )
+}
+
+/// `spec.userData` for `spec.userData, part 2`.
+fn field_of(place: &str) -> &str {
+    place.split(',').next().unwrap_or_default()
+}
+
+fn on_settings(
+    subject: Subject<'_>,
+    source: &SettingsSource<'_>,
+    declaration: &Declaration,
+    versions: Vec<KubeletVersion>,
+) -> Vec<LintFinding> {
+    let mut findings: Vec<_> =
+        declaration.dropped.iter().map(|each| dropped(subject, each)).collect();
+    let defaults = source.defaults(versions);
+    let flaws: Vec<_> =
+        defaults.iter().map(|defaults| flaws(&source.settings(*defaults))).collect();
+    let field =
+        declaration.assignments.last().map_or("spec.userData", |each| field_of(&each.place));
+    for (index, (defaults, own)) in defaults.iter().zip(&flaws).enumerate() {
+        for flaw @ (is_invalid, cause) in own {
+            let is_in_all = flaws.len() > 1 && flaws.iter().all(|each| each.contains(flaw));
+            if is_in_all && index > 0 {
+                continue;
+            }
+            let when = defaults
+                .filter(|_| !is_in_all)
+                .map(|each| format!(" with {}", each.kubelets()))
+                .unwrap_or_default();
+            let (code, message) = match is_invalid {
+                true => (INVALID_SHUTDOWN, format!("The kubelet does not start{when}: {cause}")),
+                false => (NO_SHUTDOWN_GRACE, format!("In a shutdown{when}, {cause}")),
+            };
+            findings.push(subject.finding(code, field, message, fix(declaration)));
+        }
+    }
+    findings
+}
+
+/// Each with whether it stops the kubelet.
+fn flaws(settings: &ShutdownSettings) -> Vec<(bool, String)> {
+    if settings.state == ShutdownState::Invalid {
+        return settings.causes.iter().map(|cause| (true, cause.clone())).collect();
+    }
+    ShutdownSettings::without_grace(&settings.groups).map(|cause| (false, cause)).collect()
+}
+
+/// The nearest settings in which every group has some time.
+fn fix(declaration: &Declaration) -> String {
+    let value =
+        |key| declaration.assignments.iter().rfind(|each| each.key == key)?.value.as_ref().ok();
+    if !declaration.faults.is_empty() {
+        return "# Mend that first; `mortise kubelet render` writes settings that are valid."
+            .into();
+    }
+    let seconds =
+        |key| if let Some(Value::Period(period)) = value(key) { period.num_seconds() } else { 0 };
+    let some = |seconds: i64| if seconds > 0 { seconds } else { SOME_GRACE };
+    let wanted = match value(Key::ByPriority) {
+        Some(Value::Groups(groups)) if !groups.is_empty() => {
+            let mut groups: Vec<_> = groups
+                .iter()
+                .map(|each| PriorityGroup::new(each.priority, some(each.seconds)))
+                .collect();
+            groups.sort_by_key(|group| group.priority);
+            groups.dedup_by_key(|group| group.priority);
+            Wanted::Groups(groups)
+        }
+        _ if value(Key::Total) == Some(&Value::Period(Duration::zero()))
+            && seconds(Key::Critical) == 0 =>
+        {
+            Wanted::Periods { total: Duration::zero(), critical: Duration::zero() }
+        }
+        _ => {
+            let critical = some(seconds(Key::Critical));
+            let ordinary = some(seconds(Key::Total) - critical);
+            Wanted::Periods {
+                total: Duration::seconds(ordinary + critical),
+                critical: Duration::seconds(critical),
+            }
+        }
+    };
+    let has_gate_off = Key::GATES.into_iter().any(|key| value(key) == Some(&Value::Switch(false)));
+    let gates = if has_gate_off { " Turn the shutdown gates back on, too." } else { "" };
+    let text = wanted.render(declaration.format).map(|rendered| rendered.text).unwrap_or_default();
+    format!(
+        "# Put these values in place of the shutdown settings, and check that the times suit you.{gates}\n{text}"
+    )
+}

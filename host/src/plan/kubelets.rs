@@ -1,0 +1,89 @@
+//! The shutdown settings of a cluster's kubelets, by where they come from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{PlanError, explanation};
+use crate::cluster::{Cluster, Node};
+use crate::kubelet::{Defaults, KubeletVersion, ShutdownSettings};
+use crate::rules::SettingsSource;
+
+/// It serializes as the JSON of `mortise kubelet show`, and displays as its text, at the
+/// formatter's width if that has one and with `{:#}` in colour.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Kubelets {
+    /// Those with a source first.
+    pub groups: Vec<KubeletGroup>,
+}
+
+/// Kubelets that run with the same shutdown settings, for the same reason.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct KubeletGroup {
+    /// The files or the node class. `None` where the input has none for these nodes.
+    pub source: Option<String>,
+    /// The kubelet versions that it holds for, where that matters.
+    pub versions: Option<&'static str>,
+    /// In name order.
+    pub nodes: Vec<Arc<str>>,
+    /// What they run with.
+    pub settings: ShutdownSettings,
+}
+
+pub(crate) fn kubelets(
+    cluster: &Cluster,
+    only: Option<&str>,
+    version: Option<KubeletVersion>,
+) -> Result<Kubelets, PlanError> {
+    let nodes = match only {
+        Some(name) => std::slice::from_ref(explanation::find(cluster, name)?),
+        None => cluster.nodes(),
+    };
+    let mut sources: Vec<(SettingsSource<'_>, Vec<&Node>)> = match SettingsSource::of_files(cluster)
+    {
+        Some(files) => vec![(files, Vec::new())],
+        None => cluster
+            .classes()
+            .iter()
+            .map(|class| (SettingsSource::of_class(class), Vec::new()))
+            .collect(),
+    };
+    let mut unknown: BTreeMap<String, Vec<Arc<str>>> = BTreeMap::new();
+    // A NodeClaim that has no Node has no kubelet yet.
+    for node in nodes.iter().filter(|node| only.is_some() || node.object.is_some()) {
+        match SettingsSource::of_node(cluster, node).map(|source| source.name()) {
+            Ok(name) => sources
+                .iter_mut()
+                .filter(|(source, _)| source.name() == name)
+                .for_each(|(_, nodes)| nodes.push(node)),
+            Err(cause) => unknown.entry(cause).or_default().push(node.name.clone()),
+        }
+    }
+    let version_of = |node: &Node| version.or(node.kubelet_version());
+    let mut groups = Vec::new();
+    for (source, nodes) in sources.iter().filter(|(_, nodes)| only.is_none() || !nodes.is_empty()) {
+        // One node of an unknown version may be under either default.
+        let versions: Option<Vec<_>> = nodes.iter().map(|node| version_of(node)).collect();
+        for defaults in source.defaults(versions.into_iter().flatten().chain(version)) {
+            let may_have = |node: &&&Node| {
+                defaults
+                    .zip(version_of(node))
+                    .is_none_or(|(defaults, version)| defaults == Defaults::of(version))
+            };
+            groups.push(KubeletGroup {
+                source: Some(source.name()),
+                versions: defaults.map(Defaults::kubelets),
+                nodes: nodes.iter().filter(may_have).map(|node| node.name.clone()).collect(),
+                settings: source.settings(defaults),
+            });
+        }
+    }
+    groups.extend(unknown.into_iter().map(|(cause, nodes)| KubeletGroup {
+        source: None,
+        versions: None,
+        nodes,
+        settings: ShutdownSettings::unknown(cause),
+    }));
+    Ok(Kubelets { groups })
+}

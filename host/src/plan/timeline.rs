@@ -1,0 +1,93 @@
+//! What happens to each pod when its node ends: the drain, and then the kubelet's shutdown.
+
+use std::sync::Arc;
+
+use super::{PlanError, Warning, check_time, explanation, warning};
+use crate::cluster::{Cluster, Node};
+use crate::kubelet::ShutdownSettings;
+use crate::rules::{Drain, Ending, Facts, SettingsSource, Shutdown};
+use crate::time::Time;
+
+/// What ends a node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum EndCause {
+    /// Karpenter drains it, and then ends the machine
+    Drain,
+    /// The same, but the machine goes two minutes after the notice
+    Spot,
+    /// The machine shuts down with no drain
+    PowerOff,
+}
+
+/// The end of one node. It serializes as the JSON of `mortise timeline`, and displays as its
+/// text, at the formatter's width if that has one and with `{:#}` in colour.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Timeline {
+    /// The node's name.
+    pub node: Arc<str>,
+    /// The time that it is for.
+    pub at: Time,
+    /// What ends the node.
+    pub cause: EndCause,
+    /// Whether the node is deleted already, so that the drain's start is a real one.
+    pub is_under_way: bool,
+    /// `None` for [`EndCause::PowerOff`].
+    pub drain: Option<Drain>,
+    /// What follows it.
+    pub shutdown: Shutdown,
+    /// Signs that the input is partial.
+    pub warnings: Vec<Warning>,
+}
+
+impl Timeline {
+    /// When the machine powers off. `None` where nothing bounds the drain.
+    pub fn end(&self) -> Option<Time> {
+        self.drain.as_ref().map_or(Some(self.at), |drain| drain.end)
+    }
+}
+
+pub(crate) fn timeline(
+    cluster: &Cluster,
+    at: Time,
+    name: &str,
+    cause: Option<EndCause>,
+) -> Result<Timeline, PlanError> {
+    let (at, node) = (check_time(at)?, explanation::find(cluster, name)?);
+    let noticed = Facts::spot_notice(cluster, node, at);
+    let cause = cause.unwrap_or(if noticed.is_some() { EndCause::Spot } else { EndCause::Drain });
+    let ending = match cause {
+        EndCause::PowerOff => None,
+        _ if !node.is_managed() => return Err(PlanError::Unmanaged { name: node.name().into() }),
+        EndCause::Drain => Some(Ending::Delete),
+        EndCause::Spot => Some(Ending::Spot { noticed: noticed.unwrap_or(at) }),
+    };
+    let drain = ending.map(|ending| Drain::of(cluster, node, ending, at));
+    let pods = node.pods().iter();
+    let running: Vec<_> = match &drain {
+        Some(drain) => {
+            let running = pods.zip(&drain.pods).filter(|(_, drained)| drained.outlives_drain);
+            running.map(|(pod, drained)| (pod, drained.gone_at().or(pod.deleted_at))).collect()
+        }
+        None => pods.filter(|pod| !pod.is_finished).map(|pod| (pod, pod.deleted_at)).collect(),
+    };
+    let power_off = drain.as_ref().and_then(|drain| drain.end).unwrap_or(at);
+    Ok(Timeline {
+        node: node.name.clone(),
+        at,
+        cause,
+        is_under_way: drain.is_some() && node.deleted_at().is_some(),
+        drain,
+        warnings: warning::signs_of_a_partial_dump(cluster).collect(),
+        shutdown: Shutdown::of(settings_of(cluster, node), &running, power_off),
+    })
+}
+
+fn settings_of(cluster: &Cluster, node: &Node) -> ShutdownSettings {
+    SettingsSource::of_node(cluster, node).map_or_else(ShutdownSettings::unknown, |source| {
+        source.settings_for(node.kubelet_version())
+    })
+}

@@ -1,0 +1,130 @@
+//! The words and the JSON for a drain, which plans and timelines share.
+
+use std::fmt::{Display, Formatter, Result};
+
+use serde::Serialize;
+
+use super::json::{Held, held};
+use super::text::some_of;
+use crate::rules::{Blocker, Drain, DrainedPod, Fate, Skip, Tier};
+use crate::time::format_time;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PodEntry<'a> {
+    pod: &'a str,
+    tier: u8,
+    how: String,
+    at: Option<String>,
+    grace: Option<i64>,
+    asked: i64,
+    cut_short: bool,
+    protection: Option<Held<'a>>,
+}
+
+/// What a plan says of a pick's drain.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Summary<'a> {
+    seconds: Option<i64>,
+    cut_short: Vec<PodEntry<'a>>,
+}
+
+pub(super) fn pod_entry(pod: &DrainedPod) -> PodEntry<'_> {
+    PodEntry {
+        pod: &pod.pod,
+        tier: pod.tier as u8 + 1,
+        how: pod.how.to_string(),
+        at: pod.at.map(format_time),
+        grace: pod.grace,
+        asked: pod.asked,
+        cut_short: pod.is_cut_short(),
+        protection: pod.protection.as_ref().map(held),
+    }
+}
+
+pub(super) fn summary(drain: &Drain) -> Summary<'_> {
+    Summary {
+        seconds: drain.length().map(|length| length.num_seconds()),
+        cut_short: drain.cut_short().map(pod_entry).collect(),
+    }
+}
+
+/// To the second, as in `47h59m30s`.
+pub(super) fn seconds(seconds: i64) -> String {
+    let all = seconds.unsigned_abs();
+    let parts = [(all / 3600, 'h'), (all / 60 % 60, 'm'), (all % 60, 's')];
+    let shown = parts.iter().filter(|(amount, unit)| *amount > 0 || all == 0 && *unit == 's');
+    let text: String = shown.map(|(amount, unit)| format!("{amount}{unit}")).collect();
+    if seconds < 0 { format!("-{text}") } else { text }
+}
+
+pub(super) fn protection(blocker: &Blocker) -> String {
+    match blocker {
+        Blocker::Pdb { pdb, .. } => format!("PDB {pdb}"),
+        Blocker::MultiplePdbs { .. } => "its several PDBs".into(),
+        _ => "do-not-disrupt".into(),
+    }
+}
+
+/// Why a pod counts as cut short.
+pub(super) fn harm(pod: &DrainedPod) -> Option<String> {
+    let despite = pod.protection.as_ref().map(|blocker| format!("despite {}", protection(blocker)));
+    let shortfall = match pod.grace {
+        _ if pod.outlives_drain => Some("still running at the power-off".into()),
+        Some(grace) if grace < pod.asked => {
+            Some(format!("gets {} of {}", seconds(grace), seconds(pod.asked)))
+        }
+        _ => None,
+    };
+    pod.is_cut_short().then(|| shortfall.into_iter().chain(despite).collect::<Vec<_>>().join(", "))
+}
+
+/// In one sentence: how long it takes, and which pods it cuts short.
+impl Display for Drain {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self.length() {
+            Some(length) => write!(f, "the drain takes up to {}", seconds(length.num_seconds()))?,
+            None => f.write_str("the drain has no bound")?,
+        }
+        let cut: Vec<_> = self.cut_short().map(|pod| &pod.pod).collect();
+        if cut.is_empty() {
+            Ok(())
+        } else {
+            write!(f, ", and cuts short {}", some_of(cut.iter(), 3))
+        }
+    }
+}
+
+impl Display for Fate {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        f.pad(match self {
+            Self::Evicted => "evicted",
+            Self::Deleted => "deleted",
+            Self::Stuck => "stuck",
+            Self::Left(_) => "left",
+        })
+    }
+}
+
+impl Display for Skip {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        f.write_str(match self {
+            Self::Finished => "it has finished",
+            Self::Static => "it is a static pod",
+            Self::Tolerates => "it tolerates the taint",
+            Self::StuckTerminating => "it should have been gone over a minute ago",
+        })
+    }
+}
+
+impl Display for Tier {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        f.write_str(match self {
+            Self::Ordinary => "Tier 1: ordinary pods",
+            Self::Daemon => "Tier 2: DaemonSet pods",
+            Self::Critical => "Tier 3: critical pods",
+            Self::CriticalDaemon => "Tier 4: critical DaemonSet pods",
+        })
+    }
+}

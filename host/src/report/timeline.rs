@@ -1,0 +1,307 @@
+//! A node's timeline, for people and for scripts.
+
+use std::fmt::{Display, Formatter, Result};
+
+use anstyle::{AnsiColor, Style};
+use serde::{Serialize, Serializer};
+use serde_json::json;
+use textwrap::core::display_width;
+
+use super::bars::Axis;
+use super::columns::Page;
+use super::drain::{harm, pod_entry, protection, seconds};
+use super::kubelets::{CONFIGZ_HINT, state_in_words};
+use super::text::{count, printable, some_of};
+use crate::kubelet::ShutdownState;
+use crate::plan::{EndCause, Timeline};
+use crate::rules::{Drain, DrainedPod, Fate, Shutdown};
+use crate::time::{Time, format_time};
+
+/// The cells between a pod's name and its bar.
+const FACTS_WIDTH: usize = 31;
+
+impl Serialize for Timeline {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Document<'a, D> {
+            version: u32,
+            node: &'a str,
+            at: String,
+            cause: EndCause,
+            start: String,
+            deadline: Option<String>,
+            end: Option<String>,
+            drain: Vec<D>,
+            shutdown: serde_json::Value,
+        }
+        let Shutdown { settings, seconds, pods, running } = &self.shutdown;
+        let pods = pods.iter().map(|each| {
+            json!({"pod": each.pod, "after": each.after, "grace": each.grace, "asked": each.asked, "cutShort": each.is_cut_short()})
+        });
+        let document = Document {
+            version: 1,
+            node: &self.node,
+            at: format_time(self.at),
+            cause: self.cause,
+            start: format_time(self.drain.as_ref().map_or(self.at, |drain| drain.start)),
+            deadline: self.drain.as_ref().and_then(|drain| drain.deadline).map(format_time),
+            end: self.end().map(format_time),
+            drain: self.drain.iter().flat_map(in_order).map(pod_entry).collect(),
+            shutdown: json!({
+                "state": settings.state, "causes": settings.causes, "warnings": settings.warnings, "groups": settings.groups,
+                "seconds": seconds, "pods": pods.collect::<Vec<_>>(), "running": running,
+            }),
+        };
+        document.serialize(serializer)
+    }
+}
+
+fn in_order(drain: &Drain) -> Vec<&DrainedPod> {
+    let mut pods: Vec<_> = drain.pods.iter().collect();
+    pods.sort_by_key(|pod| {
+        (matches!(pod.how, Fate::Left(_)), pod.tier, pod.at.unwrap_or(Time::MAX_UTC))
+    });
+    pods
+}
+
+/// The rows of both parts, which share their columns.
+struct Chart {
+    page: Page,
+    name_width: usize,
+    bar_width: usize,
+}
+
+struct Row<'a> {
+    pod: &'a str,
+    how: String,
+    /// In seconds.
+    at_and_grace: Option<(i64, i64)>,
+    bar: String,
+    is_cut_short: bool,
+    remark: Option<String>,
+}
+
+impl Display for Timeline {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let page = Page::of(f);
+        let names = self
+            .drain
+            .iter()
+            .flat_map(|drain| &drain.pods)
+            .map(|each| &each.pod)
+            .chain(&self.shutdown.running);
+        let room = page.width.unwrap_or(120).saturating_sub(FACTS_WIDTH + 6);
+        let name_width = names
+            .map(|name| display_width(&printable(name)))
+            .max()
+            .unwrap_or(0)
+            .min(room.saturating_sub(16));
+        let chart = Chart { page, name_width, bar_width: (room - name_width).clamp(8, 48) };
+
+        let cause = match (self.cause, self.is_under_way) {
+            (EndCause::PowerOff, _) => "if it were powered off with no drain",
+            (EndCause::Spot, _) => "under a spot notice",
+            (EndCause::Drain, true) => "which is being drained,",
+            (EndCause::Drain, false) => "if it were deleted",
+        };
+        page.paragraph(
+            f,
+            0,
+            &format!("Node {}, {cause} at {}", self.node, format_time(self.at)),
+            Style::new().bold(),
+        )?;
+        if let Some(drain) = &self.drain {
+            chart.drain(f, drain, self.cause)?;
+        }
+        chart.shutdown(f, &self.shutdown, self.end())?;
+        writeln!(f)?;
+        let legend = "· runs on  ~ runs on, not to scale  █ stops  ! is cut short. Every pod uses all of its grace here, and PDBs stay as they are.";
+        page.paragraph(f, 0, legend, Style::new().dimmed())
+    }
+}
+
+impl Chart {
+    fn heading(&self, f: &mut Formatter<'_>, text: &str) -> Result {
+        writeln!(f)?;
+        self.page.paragraph(f, 0, text, Style::new().bold())
+    }
+
+    fn drain(&self, f: &mut Formatter<'_>, drain: &Drain, cause: EndCause) -> Result {
+        let moment = |time: Time| {
+            format!("{} ({})", format_time(time), offset((time - drain.start).num_seconds()))
+        };
+        self.heading(f, &format!("Karpenter's drain, from {}", format_time(drain.start)))?;
+        let deadline = match drain.deadline {
+            _ if drain.is_jammed => "none, and nothing is drained: the NodeClaim's annotation karpenter.sh/nodeclaim-termination-timestamp is no time".into(),
+            Some(deadline) => moment(deadline),
+            None => "none, as the NodeClaim has no terminationGracePeriod".into(),
+        };
+        let end = match drain.end {
+            Some(end)
+                if cause == EndCause::Spot
+                    && drain.pods.iter().any(|pod| pod.outlives_drain && pod.is_cut_short()) =>
+            {
+                format!("{}, when the cloud takes the machine", moment(end))
+            }
+            Some(end) => moment(end),
+            None => "never, unless what holds the stuck pods changes".into(),
+        };
+        self.page.paragraph(f, 2, &format!("Deadline: {deadline}"), Style::new())?;
+        self.page.paragraph(f, 2, &format!("Ends: {end}"), Style::new())?;
+
+        let since_start = |time: Time| (time - drain.start).num_seconds();
+        let last = drain.end.map(since_start);
+        let span = |pod: &DrainedPod| {
+            Some(
+                since_start(pod.at?).max(0)
+                    ..since_start(pod.gone_at()?).min(last.unwrap_or(i64::MAX)).max(0),
+            )
+        };
+        let axis = Axis::new(
+            drain.pods.iter().filter_map(span).collect(),
+            last.unwrap_or(0),
+            self.bar_width,
+        );
+        let title = |pod: &DrainedPod| {
+            if matches!(pod.how, Fate::Left(_)) {
+                "Not drained".into()
+            } else {
+                pod.tier.to_string()
+            }
+        };
+        for pods in in_order(drain).chunk_by(|a, b| title(a) == title(b)) {
+            self.page.paragraph(f, 2, &title(pods[0]), Style::new().dimmed())?;
+            for pod in pods {
+                let remark = match (pod.how, &pod.protection) {
+                    (Fate::Left(skip), _) => Some(skip.to_string()),
+                    (Fate::Stuck, Some(blocker)) if !pod.is_cut_short() => {
+                        Some(format!("held by {}", protection(blocker)))
+                    }
+                    (Fate::Stuck, None) if !pod.is_cut_short() && !drain.is_jammed => {
+                        Some("waits for an earlier tier".into())
+                    }
+                    _ => harm(pod),
+                };
+                let runs = pod.outlives_drain || !matches!(pod.how, Fate::Left(_));
+                self.row(
+                    f,
+                    &Row {
+                        pod: &pod.pod,
+                        how: pod.how.to_string(),
+                        at_and_grace: pod.at.map(since_start).zip(pod.grace),
+                        bar: if runs { axis.bar(span(pod)) } else { String::new() },
+                        is_cut_short: pod.is_cut_short(),
+                        remark,
+                    },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn shutdown(
+        &self,
+        f: &mut Formatter<'_>,
+        shutdown: &Shutdown,
+        power_off: Option<Time>,
+    ) -> Result {
+        let Shutdown { settings, running, .. } = shutdown;
+        let from = power_off
+            .map_or("if the drain ever ends".into(), |time| format!("from {}", format_time(time)));
+        self.heading(f, &format!("The kubelet's shutdown, {from}"))?;
+        let say = |f: &mut Formatter<'_>, text: &str| self.page.paragraph(f, 2, text, Style::new());
+        match shutdown.seconds {
+            Some(length) if !shutdown.pods.is_empty() => {
+                say(f, &format!("Takes {}", seconds(length)))?
+            }
+            _ => say(f, &state_in_words(settings))?,
+        }
+        let names = some_of(running.iter(), 5);
+        match settings.state {
+            _ if running.is_empty() => say(f, "No pod is left for it")?,
+            ShutdownState::On => {}
+            ShutdownState::Off => {
+                let text = format!(
+                    "! {} with the machine, in no order and with no promised grace: {names}",
+                    if running.len() == 1 {
+                        "1 pod ends".into()
+                    } else {
+                        format!("{} pods end", running.len())
+                    }
+                );
+                self.page.paragraph(f, 2, &text, AnsiColor::Red.on_default())?;
+            }
+            ShutdownState::Invalid => {
+                say(f, &format!("{} left for it: {names}", count(running.len(), "pod")))?
+            }
+            ShutdownState::Unknown => {
+                say(f, &format!("{} left for it: {names}", count(running.len(), "pod")))?;
+                say(f, CONFIGZ_HINT)?;
+            }
+        }
+        let span = |after: i64, grace: i64| after..after.saturating_add(grace);
+        let busy = shutdown.pods.iter().map(|pod| span(pod.after, pod.grace)).collect();
+        let axis = Axis::new(busy, shutdown.seconds.unwrap_or(0), self.bar_width);
+        for pods in shutdown.pods.chunk_by(|a, b| a.group == b.group) {
+            let group = settings.groups[pods[0].group];
+            let title =
+                format!("Group at priority {}: up to {}", group.priority, seconds(group.seconds));
+            self.page.paragraph(f, 2, &title, Style::new().dimmed())?;
+            for pod in pods {
+                self.row(
+                    f,
+                    &Row {
+                        pod: &pod.pod,
+                        how: "stopped".into(),
+                        at_and_grace: Some((pod.after, pod.grace)),
+                        bar: axis.bar(Some(span(pod.after, pod.grace))),
+                        is_cut_short: pod.is_cut_short(),
+                        remark: pod.is_cut_short().then(|| {
+                            format!("gets {} of {}", seconds(pod.grace), seconds(pod.asked))
+                        }),
+                    },
+                )?;
+            }
+        }
+        settings.warnings.iter().try_for_each(|warning| {
+            self.page.paragraph(f, 2, &format!("Note: {warning}"), AnsiColor::Yellow.on_default())
+        })
+    }
+
+    fn row(&self, f: &mut Formatter<'_>, row: &Row<'_>) -> Result {
+        let colour = match row.at_and_grace {
+            _ if row.is_cut_short => AnsiColor::Red.on_default(),
+            Some(_) => AnsiColor::Green.on_default(),
+            None => Style::new().dimmed(),
+        };
+        let name = printable(row.pod);
+        write!(
+            f,
+            "  {} {name}",
+            if row.is_cut_short { self.page.styled("!", colour) } else { " ".into() }
+        )?;
+        match self.name_width.checked_sub(display_width(&name)) {
+            Some(padding) => write!(f, "{:padding$}", "")?,
+            None => write!(f, "\n    {:1$}", "", self.name_width)?,
+        }
+        let (at, grace) = row
+            .at_and_grace
+            .map(|(at, grace)| (offset(at), format!("for {}", seconds(grace))))
+            .unwrap_or_default();
+        let line =
+            format!("  {:7} {at:>10} {grace:10}  {}", row.how, self.page.styled(&row.bar, colour));
+        writeln!(f, "{}", line.trim_end())?;
+        row.remark.iter().try_for_each(|remark| {
+            self.page.paragraph(
+                f,
+                6,
+                remark,
+                if row.is_cut_short { colour } else { Style::new().dimmed() },
+            )
+        })
+    }
+}
+
+fn offset(from_start: i64) -> String {
+    format!("{}{}", if from_start < 0 { "" } else { "+" }, seconds(from_start))
+}

@@ -1,0 +1,295 @@
+//! Karpenter's drain, played forward: every pod uses all of its grace, and PDBs stay as they are.
+
+use super::{Blocker, protection};
+use crate::cluster::{Cluster, Node, Pod};
+use crate::time::{Duration, Time};
+
+const DEADLINE_ANNOTATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+
+/// Karpenter stops waiting for a pod this long after it should have been gone.
+const STUCK_TERMINATING: Duration = Duration::minutes(1);
+
+/// From a spot notice until the cloud takes the machine.
+const SPOT_NOTICE: Duration = Duration::minutes(2);
+
+/// What becomes of a node's pods once it is deleted.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Drain {
+    /// When the node was, or would be, deleted.
+    pub start: Time,
+    /// The time by which Karpenter deletes every pod.
+    pub deadline: Option<Time>,
+    /// When the machine powers off. `None` where nothing bounds the drain.
+    pub end: Option<Time>,
+    /// In the order of the node's pods.
+    pub pods: Vec<DrainedPod>,
+    /// The NodeClaim's deadline annotation cannot be read, so Karpenter drains nothing.
+    pub is_jammed: bool,
+}
+
+/// One pod in a drain.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct DrainedPod {
+    /// `namespace/name`.
+    pub pod: String,
+    /// Pods of a tier wait until those of the tiers before are gone.
+    pub tier: Tier,
+    /// What becomes of it.
+    pub how: Fate,
+    /// When it is told to stop.
+    pub at: Option<Time>,
+    /// The seconds that it then gets.
+    pub grace: Option<i64>,
+    /// The seconds that it asks for.
+    pub asked: i64,
+    /// What keeps it from being evicted, if that lasts until it is deleted or for good.
+    pub protection: Option<Blocker>,
+    /// Whether it is still running when the machine powers off.
+    pub outlives_drain: bool,
+}
+
+/// The four steps of a drain, in order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    /// Pods that are neither critical nor a DaemonSet's.
+    Ordinary,
+    /// DaemonSet pods that are not critical.
+    Daemon,
+    /// Pods of the two system priority classes.
+    Critical,
+    /// Those of them that are a DaemonSet's.
+    CriticalDaemon,
+}
+
+/// How a drain deals with a pod.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fate {
+    /// Through the eviction API, with its own grace period.
+    Evicted,
+    /// Because of the deadline, protected or not.
+    Deleted,
+    /// Never: it is protected, or waits behind a pod that is.
+    Stuck,
+    /// The drain skips it.
+    Left(Skip),
+}
+
+/// Why a drain skips a pod.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Skip {
+    /// It has finished.
+    Finished,
+    /// The kubelet owns it.
+    Static,
+    /// It tolerates `karpenter.sh/disrupted`.
+    Tolerates,
+    /// It should have been gone over a minute ago.
+    StuckTerminating,
+}
+
+/// What ends a node, as far as that changes its drain.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Delete,
+    /// Its deadline is at once.
+    Repair,
+    Spot {
+        noticed: Time,
+    },
+}
+
+impl Drain {
+    /// A node that is already deleted keeps its own start and deadline.
+    pub(crate) fn of(cluster: &Cluster, node: &Node, ending: Ending, now: Time) -> Self {
+        let deleted_at =
+            node.claim_machine().and_then(|claim| claim.deleted_at).or(node.deleted_at());
+        let start = deleted_at.unwrap_or(now);
+        let now = now.max(start);
+        let stated =
+            node.claim_annotation(DEADLINE_ANNOTATION).map(chrono::DateTime::parse_from_rfc3339);
+        let is_jammed = stated.is_some_and(|stated| stated.is_err());
+        let stated = stated.and_then(|stated| Some(stated.ok()?.to_utc()));
+        let deadline = match ending {
+            _ if is_jammed => None,
+            Ending::Repair => Some(stated.map_or(now, |stated| stated.min(now))),
+            _ => stated.or(node.termination_grace_period().map(|period| start + period)),
+        };
+        let deadline = deadline.map(|time| chrono::SubsecRound::trunc_subsecs(time, 0));
+        let power_off = match ending {
+            Ending::Spot { noticed } => Some((noticed + SPOT_NOTICE).max(now)),
+            _ => None,
+        };
+
+        let mut pods: Vec<_> =
+            node.pods().iter().map(|pod| Playing::new(cluster, pod, now)).collect();
+        let mut time = Some(now).filter(|_| !is_jammed);
+        while let Some(now) = time.filter(|time| power_off.is_none_or(|off| *time < off)) {
+            time = pass(&mut pods, deadline, now);
+        }
+        let drained = pods.iter().filter(|pod| !pod.is_left());
+        let emptied =
+            drained.map(Playing::gone_at).try_fold(now, |last, gone| Some(last.max(gone?)));
+        let end = emptied.filter(|_| !is_jammed).into_iter().chain(power_off).min();
+        let pods = pods.into_iter().map(|pod| pod.finish(end)).collect();
+        Self { start, deadline, end, pods, is_jammed }
+    }
+
+    /// From the start to the end. `None` where nothing bounds it.
+    pub fn length(&self) -> Option<Duration> {
+        Some(self.end? - self.start)
+    }
+
+    /// The pods that get less time than they ask for, or are ended although they are protected.
+    pub fn cut_short(&self) -> impl Iterator<Item = &DrainedPod> {
+        self.pods.iter().filter(|pod| pod.is_cut_short())
+    }
+}
+
+impl DrainedPod {
+    /// Whether it gets less time than it asks for, or is ended although it is protected.
+    pub fn is_cut_short(&self) -> bool {
+        match self.how {
+            Fate::Left(_) => false,
+            Fate::Deleted if self.protection.is_some() => true,
+            _ => self.outlives_drain || self.grace.is_some_and(|grace| grace < self.asked),
+        }
+    }
+
+    /// When its grace ends.
+    pub fn gone_at(&self) -> Option<Time> {
+        Some(self.at? + Duration::seconds(self.grace?))
+    }
+}
+
+struct Playing {
+    record: DrainedPod,
+    /// Its tier's turn has come, which is never taken back.
+    is_queued: bool,
+    /// `None` is never.
+    evictable_from: Option<Time>,
+    /// The `do-not-disrupt` that lapses then.
+    timed_hold: Option<Blocker>,
+}
+
+impl Playing {
+    fn new(cluster: &Cluster, pod: &Pod, now: Time) -> Self {
+        let skip = match pod.deleted_at {
+            _ if pod.is_finished => Some(Skip::Finished),
+            _ if pod.is_static() => Some(Skip::Static),
+            _ if pod.tolerates_disruption() => Some(Skip::Tolerates),
+            Some(due) if now - due > STUCK_TERMINATING => Some(Skip::StuckTerminating),
+            _ => None,
+        };
+        let tier = match (pod.is_critical, pod.is_daemon()) {
+            (false, false) => Tier::Ordinary,
+            (false, true) => Tier::Daemon,
+            (true, false) => Tier::Critical,
+            (true, true) => Tier::CriticalDaemon,
+        };
+        let mut record = DrainedPod {
+            pod: pod.full_name(),
+            tier,
+            how: skip.map_or(Fate::Stuck, Fate::Left),
+            at: None,
+            grace: None,
+            asked: pod.grace_seconds(),
+            protection: None,
+            outlives_drain: false,
+        };
+        let (mut evictable_from, mut timed_hold) = (None, None);
+        if let (Some(due), None) = (pod.deleted_at, skip) {
+            // A pod's deletionTimestamp is the end of its grace.
+            let grace = pod.deletion_grace.map_or(record.asked, i64::from);
+            (record.at, record.grace) = (Some(due - Duration::seconds(grace)), Some(grace));
+            record.how = if grace < record.asked { Fate::Deleted } else { Fate::Evicted };
+        } else if skip.is_none() {
+            let hold = protection::pod_hold(pod, now);
+            let lapses = hold.as_ref().map_or(Some(now), Blocker::until);
+            let refusal = protection::eviction_refusal(cluster, pod);
+            evictable_from = lapses.filter(|_| refusal.is_none()).map(round_up);
+            timed_hold = hold.clone().filter(|_| lapses.is_some());
+            record.protection = hold.filter(|_| lapses.is_none()).or(refusal);
+        }
+        Self { record, is_queued: false, evictable_from, timed_hold }
+    }
+
+    fn is_left(&self) -> bool {
+        matches!(self.record.how, Fate::Left(_))
+    }
+
+    fn gone_at(&self) -> Option<Time> {
+        self.record.gone_at()
+    }
+
+    /// When the deadline has it deleted, or deleted again with less grace.
+    fn due(&self, deadline: Option<Time>, now: Time) -> Option<Time> {
+        let deadline = deadline?;
+        match self.gone_at() {
+            None => Some(deadline - Duration::seconds(self.record.asked)),
+            Some(gone) => (gone > deadline.max(now + Duration::seconds(1))).then_some(now),
+        }
+    }
+
+    fn delete(&mut self, deadline: Time, now: Time) {
+        let left = (deadline - now).num_seconds().max(1);
+        let record = &mut self.record;
+        // A pod that is stopping already has had some of its time.
+        let at = *record.at.get_or_insert(now);
+        (record.how, record.grace) = (Fate::Deleted, Some((now - at).num_seconds() + left));
+        self.note_hold_at(now);
+    }
+
+    fn note_hold_at(&mut self, time: Time) {
+        let hold = self.timed_hold.take().filter(|hold| hold.until() > Some(time));
+        self.record.protection = self.record.protection.take().or(hold);
+    }
+
+    fn finish(mut self, end: Option<Time>) -> DrainedPod {
+        if let (Fate::Stuck, Some(end)) = (self.record.how, end) {
+            self.note_hold_at(end);
+        }
+        self.record.outlives_drain = match self.record.how {
+            Fate::Left(skip) => skip != Skip::Finished,
+            _ => end.is_some_and(|end| self.gone_at().is_none_or(|gone| gone > end)),
+        };
+        self.record
+    }
+}
+
+/// One of Karpenter's passes. Returns the time of the next one that can do anything.
+fn pass(pods: &mut [Playing], deadline: Option<Time>, now: Time) -> Option<Time> {
+    let is_waited_for =
+        |pod: &&mut Playing| !pod.is_left() && pod.gone_at().is_none_or(|gone| gone > now);
+    let (due, others): (Vec<_>, Vec<_>) = (pods.iter_mut().filter(is_waited_for))
+        .partition(|pod| pod.due(deadline, now).is_some_and(|due| due <= now));
+    // The pods that are due do not hold their tier on this pass.
+    let tier = others.iter().map(|pod| pod.record.tier).min();
+    let mut has_acted = false;
+    for (pod, deadline) in due.into_iter().zip(deadline.iter().cycle()) {
+        pod.delete(*deadline, now);
+        has_acted = true;
+    }
+    let mut next = None;
+    for pod in others {
+        pod.is_queued |= Some(pod.record.tier) == tier;
+        let evictable_from = pod.evictable_from.filter(|_| pod.is_queued);
+        if pod.record.at.is_some() {
+            next = next.into_iter().chain(pod.gone_at()).min();
+        } else if evictable_from.is_some_and(|time| time <= now) {
+            let record = &mut pod.record;
+            (record.how, record.at, record.grace) = (Fate::Evicted, Some(now), Some(record.asked));
+            has_acted = true;
+        } else {
+            next = next.into_iter().chain(evictable_from).chain(pod.due(deadline, now)).min();
+        }
+    }
+    if has_acted { Some(now) } else { next }
+}
+
+fn round_up(time: Time) -> Time {
+    chrono::SubsecRound::trunc_subsecs(time + Duration::nanoseconds(999_999_999), 0)
+}
