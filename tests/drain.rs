@@ -208,3 +208,15 @@ fn the_bars_fit_a_narrow_terminal() {
         "timeline ip-10-0-4-7 -f docs/examples/shutdown.yaml --cause spot --at {NOW}"
     )));
 }
+
+#[test]
+fn odd_times_on_a_terminating_pod_give_a_sound_drain() {
+    let ahead = pod("web").set("metadata.deletionTimestamp", "2027-03-10T13:09:00.5Z");
+    assert_eq!(
+        drain_of(&with(node("n").grace_period(), [ahead]), ""),
+        "web deleted 0+3600; ends 3600"
+    );
+
+    let scenario = with(node("n"), [tolerant(pod("agent")).deleted(-1), pod("web").grace(600)]);
+    assert_eq!(scenario.ask("timeline n -o json").json()["shutdown"]["running"], json!([]));
+}

@@ -116,7 +116,7 @@ fn what_hides_the_settings_makes_them_unknown() {
         "#!/bin/sh\necho {} | base64 -d > file",
         BASE64_STANDARD.encode(node_config("shutdownGracePeriod: 1m"))
     );
-    let download = "#!/bin/sh\naws s3 cp s3://b/k \\\n /etc/eks/nodeadm.d/";
+    let download = "#!/bin/sh\naws s3 cp s3://b/k x\nmv x /etc/eks/nodeadm.d/";
     for family in ["al2023", "al2"] {
         for script in [edit, &encoded, download] {
             assert_eq!(of(family, script), "unknown", "{family}: {script}");
@@ -242,7 +242,7 @@ fn a_file_in_any_form_applies_to_every_node() {
 }
 
 #[test]
-fn files_merge_in_order_and_a_folder_passes_over_other_toml() {
+fn named_files_merge_in_order_and_a_folders_stand_alone() {
     let folder = Folder::new();
     let kubelet = |field: &str| {
         format!("apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n{field}\n")
@@ -250,18 +250,46 @@ fn files_merge_in_order_and_a_folder_passes_over_other_toml() {
     folder.write("in/1.yaml", kubelet("shutdownGracePeriod: 1m"));
     folder.write("in/2.yaml", kubelet("shutdownGracePeriodCriticalPods: 5s"));
     folder.write("in/tool.toml", "[settings]\nshutdown-grace-period = 3");
+    folder.write("in/template.toml", "[settings.kubernetes]\nmax-pods = ${most}");
     folder.write("in/values.yaml", "userData: |\n  [settings.kubernetes]\n");
-    let shown = || folder.run("kubelet show -f in -o json").json()["settings"][0].clone();
-    assert_eq!(shown()["groups"][0]["seconds"], 55);
-    folder.write("in/other.toml", "[settings.kubernetes]\n");
-    assert_eq!(shown()["state"], "unknown");
+    folder.write("in/cluster.json", on(node_class("al2023", ""), "v1.34.1").json());
+    folder.write("other.toml", "[ settings.kubernetes ]\n");
+    folder.write("configz", r#"{"kubeletconfig": {"shutdownGracePeriod": "9s"}}"#);
+    let shown =
+        |files: &str| folder.run(&format!("kubelet show n -o json -f in/cluster.json {files}"));
+    let seconds = |files: &str| shown(files).json()["settings"][0]["groups"][0]["seconds"].clone();
+    assert_eq!(seconds("-f in/1.yaml -f in/2.yaml"), 55);
+    assert_eq!(seconds("-f in/2.yaml -f configz"), 9);
+    assert_eq!(seconds("-f in/1.yaml -f other.toml"), Value::Null);
+    assert_eq!(seconds("-f in"), 120);
+    assert_has(&shown("-f in").stderr, &["passed over in/template.toml:2"]);
+}
+
+#[test]
+fn user_data_in_the_wrong_place_or_family_is_found() {
+    let valid = node_config("shutdownGracePeriod: 1m");
+    assert_eq!(of("al2", &valid), "off dropped-setting");
+    assert_eq!(
+        of("bottlerocket", "[settings.kubernetes.node-labels]\nshutdown-grace-period = '1m'"),
+        "off dropped-setting"
+    );
+    assert_eq!(
+        of("al2023", &node_config("featureGates: {GracefulNodeShutdownBasedOnPriority: true}")),
+        "invalid invalid-shutdown"
+    );
+    let with =
+        |path, value: Value| outcome(&on(node_class("al2023", "").set(path, value), "v1.34.1"), "");
+    assert_eq!(with("spec.userdata", valid.into()), "on 120/30 dropped-setting");
+    assert_eq!(
+        with("spec.userData", json!({"shutdownGracePeriod": "1m"})),
+        "invalid invalid-shutdown"
+    );
 }
 
 #[test]
 fn every_fix_that_has_settings_passes_lint() {
     for (family, user_data) in [
         ("al2023", node_config("shutdownGracePeriod: 30s")),
-        ("al2023", node_config("shutdownGracePeriod: 10")),
         ("al2023", node_config("shutdownGracePeriodByPodPriority: [{priority: 5}]")),
         (
             "bottlerocket",

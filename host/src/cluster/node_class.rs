@@ -29,9 +29,11 @@ impl NodeClass {
     }
 }
 
-/// Settings that were given on their own, and apply to every node.
+/// Settings that were given on their own.
 #[derive(Debug, Clone)]
 pub(crate) struct SettingsFile {
+    /// It was not just found in a folder, so it is meant for every node.
+    pub(crate) is_named: bool,
     pub(crate) declaration: Declaration,
     pub(crate) origin: Origin,
 }

@@ -173,7 +173,11 @@ impl Decoder {
             Parsed::Settings(document) => {
                 let (declaration, origin) =
                     (shutdown::of_document(&document), piece.origin(outline, false));
-                return Ok(Outcome::Settings(Box::new(SettingsFile { declaration, origin })));
+                return Ok(Outcome::Settings(Box::new(SettingsFile {
+                    is_named: false,
+                    declaration,
+                    origin,
+                })));
             }
         };
         let fields = fields::extract(whole, raw.kind(), &self.fields, &mut self.interner);

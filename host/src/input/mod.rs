@@ -145,20 +145,39 @@ impl Input {
         Ok(objects.assemble())
     }
 
+    /// Whether the file that starts so is user data or TOML, and so holds no objects.
+    fn read_user_data(&mut self, name: &str, start: &[u8], from: Source) -> Result<bool, Fault> {
+        let text = String::from_utf8_lossy(start);
+        // A folder also holds templates, and the TOML of other tools.
+        let is_stray_toml = from == Source::InFolder && is_toml(name);
+        let is_whole = (start.len() as u64) < shutdown::MOST_FILE_BYTES;
+        if !is_whole || is_stray_toml && !text.contains("settings.kubernetes") {
+            return Ok(is_stray_toml);
+        }
+        match shutdown::of_user_data(&text, "") {
+            Ok(Some(declaration)) => {
+                let origin = Origin { file: Some(name.into()), line: 1, ..Origin::default() };
+                self.pile.settings_files.push(SettingsFile {
+                    is_named: from == Source::Named,
+                    declaration,
+                    origin,
+                });
+            }
+            Ok(None) => return Ok(is_stray_toml),
+            Err(fault) if is_stray_toml => {
+                self.warnings.push(format!("passed over {}", fault.within(name)))
+            }
+            Err(fault) => return Err(fault),
+        }
+        Ok(true)
+    }
+
     fn read(&mut self, name: &str, stream: impl Read, from: Source) -> Result<(), Fault> {
         let file = (from != Source::Live).then(|| Text::from(name));
         let (mut stream, mut start) = (as_utf8(stream)?, Vec::new());
         if from != Source::Live {
             stream.by_ref().take(shutdown::MOST_FILE_BYTES).read_to_end(&mut start)?;
-            let text = String::from_utf8_lossy(&start);
-            // A folder also holds the TOML of other tools.
-            if from == Source::InFolder && is_toml(name) && !text.contains("settings.kubernetes") {
-                return Ok(());
-            }
-            let is_whole = (start.len() as u64) < shutdown::MOST_FILE_BYTES;
-            if is_whole && let Some(declaration) = shutdown::of_file(&text)? {
-                let origin = Origin { file, line: 1, fields: None };
-                self.pile.settings_files.push(SettingsFile { declaration, origin });
+            if self.read_user_data(name, &start, from)? {
                 return Ok(());
             }
         }
@@ -172,7 +191,8 @@ impl Input {
                     self.pile.add(object, source);
                 }
                 Outcome::Settings(mut settings) => {
-                    settings.origin.file.clone_from(&file);
+                    (settings.origin.file, settings.is_named) =
+                        (file.clone(), from == Source::Named);
                     self.pile.settings_files.push(*settings);
                 }
                 Outcome::OtherKind => self.pile.others += 1,

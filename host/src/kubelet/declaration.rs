@@ -22,6 +22,8 @@ pub enum SettingsFormat {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Declaration {
     pub(crate) format: SettingsFormat,
+    /// It is a running kubelet's own account, which owes nothing to earlier files.
+    pub(crate) is_whole: bool,
     /// The later one wins.
     pub(crate) assignments: Vec<Assignment>,
     /// Why no kubelet starts, whatever the values are.

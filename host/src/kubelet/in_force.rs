@@ -10,6 +10,8 @@ use crate::time::Duration;
 /// What older Bottlerocket releases fix logind's `InhibitDelayMaxSec` at.
 const BOTTLEROCKET_INHIBIT_DELAY: i64 = 300;
 
+const AL2023_DEFAULT: &str = "AL2023's default for kubelet 1.34 and later";
+
 /// Whether the kubelet stops pods in order when its machine powers off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -102,6 +104,7 @@ impl ShutdownSettings {
         if let Some(cause) =
             all().find_map(|each| each.hidden.clone()).filter(|_| causes.is_empty())
         {
+            warnings.retain(|warning| *warning != cause);
             return Self { warnings, ..Self::unknown(cause) };
         }
         causes.extend(merged.refusals());
@@ -169,7 +172,7 @@ impl Merged {
         let mut values = BTreeMap::new();
         if format == SettingsFormat::Nodeadm && defaults == Defaults::Since134 {
             for (key, seconds) in [(Key::Total, 150), (Key::Critical, 30)] {
-                let source = format!("AL2023's default for {}", defaults.kubelets());
+                let source = AL2023_DEFAULT.into();
                 values.insert(key, (Ok(Value::Period(Duration::seconds(seconds))), source));
             }
         }
@@ -213,7 +216,7 @@ impl Merged {
         let (name, period) = (key.name_in(self.format), period_text(self.period(key)));
         match self.values.get(&key) {
             None => format!("{name} (not set, so 0s)"),
-            Some((_, source)) if source.starts_with("AL2023") => {
+            Some((_, source)) if source == AL2023_DEFAULT => {
                 format!("{name} ({period}, AL2023's default)")
             }
             Some(_) => format!("{name} ({period})"),

@@ -54,8 +54,8 @@ pub enum RenderError {
     SamePriority(i32),
     /// The target has no setting for a list.
     #[error(
-        "Bottlerocket has no setting for a priority list; it can only have two groups, at the \
-         priorities 0 and {CRITICAL_PRIORITY}, and one of them needs some time"
+        "Bottlerocket has no setting for a priority list; it can express only exactly two \
+         groups, at the priorities 0 and {CRITICAL_PRIORITY}, that are not both 0s"
     )]
     NoListInBottlerocket,
 }
@@ -110,7 +110,10 @@ impl Wanted {
                 format!("[settings.kubernetes]\n{}", lines.concat())
             }
         };
-        Ok(Rendered { target, text, warnings: warnings_on(&groups, target), groups })
+        let mut warnings = warnings_on(&groups, target);
+        warnings
+            .extend(groups.is_empty().then(|| "a total of 0s turns graceful shutdown off".into()));
+        Ok(Rendered { target, text, warnings, groups })
     }
 
     fn groups(&self) -> Result<Vec<PriorityGroup>, RenderError> {

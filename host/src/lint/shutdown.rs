@@ -86,7 +86,7 @@ fn on_settings(
     let field =
         declaration.assignments.last().map_or("spec.userData", |each| field_of(&each.place));
     for (index, (defaults, own)) in defaults.iter().zip(&flaws).enumerate() {
-        for flaw @ (is_invalid, cause) in own {
+        for flaw in own {
             let is_in_all = flaws.len() > 1 && flaws.iter().all(|each| each.contains(flaw));
             if is_in_all && index > 0 {
                 continue;
@@ -95,9 +95,13 @@ fn on_settings(
                 .filter(|_| !is_in_all)
                 .map(|each| format!(" with {}", each.kubelets()))
                 .unwrap_or_default();
-            let (code, message) = match is_invalid {
-                true => (INVALID_SHUTDOWN, format!("The kubelet does not start{when}: {cause}")),
-                false => (NO_SHUTDOWN_GRACE, format!("In a shutdown{when}, {cause}")),
+            let (code, message) = match flaw {
+                Flaw::Invalid(cause) => {
+                    (INVALID_SHUTDOWN, format!("No kubelet starts{when}: {cause}"))
+                }
+                Flaw::NoGrace(cause) => {
+                    (NO_SHUTDOWN_GRACE, format!("In a shutdown{when}, {cause}"))
+                }
             };
             findings.push(subject.finding(code, field, message, fix(declaration)));
         }
@@ -105,12 +109,17 @@ fn on_settings(
     findings
 }
 
-/// Each with whether it stops the kubelet.
-fn flaws(settings: &ShutdownSettings) -> Vec<(bool, String)> {
+#[derive(PartialEq)]
+enum Flaw {
+    Invalid(String),
+    NoGrace(String),
+}
+
+fn flaws(settings: &ShutdownSettings) -> Vec<Flaw> {
     if settings.state == ShutdownState::Invalid {
-        return settings.causes.iter().map(|cause| (true, cause.clone())).collect();
+        return settings.causes.iter().cloned().map(Flaw::Invalid).collect();
     }
-    ShutdownSettings::without_grace(&settings.groups).map(|cause| (false, cause)).collect()
+    ShutdownSettings::without_grace(&settings.groups).map(Flaw::NoGrace).collect()
 }
 
 /// The nearest settings in which every group has some time.
@@ -120,6 +129,9 @@ fn fix(declaration: &Declaration) -> String {
     if !declaration.faults.is_empty() {
         return "# Mend that first; `mortise kubelet render` writes settings that are valid."
             .into();
+    }
+    if declaration.assignments.iter().any(|each| each.value.is_err()) {
+        return "# Write a period with its unit, as in \"90s\"; `mortise kubelet render` writes settings that are valid.".into();
     }
     let seconds =
         |key| if let Some(Value::Period(period)) = value(key) { period.num_seconds() } else { 0 };

@@ -40,15 +40,17 @@ pub(crate) fn kubelets(
         Some(name) => std::slice::from_ref(explanation::find(cluster, name)?),
         None => cluster.nodes(),
     };
-    let mut sources: Vec<(SettingsSource<'_>, Vec<&Node>)> = match SettingsSource::of_files(cluster)
-    {
-        Some(files) => vec![(files, Vec::new())],
-        None => cluster
-            .classes()
+    let each_alone = || {
+        let files = cluster
+            .settings_files()
             .iter()
-            .map(|class| (SettingsSource::of_class(class), Vec::new()))
-            .collect(),
+            .map(|file| SettingsSource::of_file(file.name(), &file.declaration));
+        cluster.classes().iter().map(SettingsSource::of_class).chain(files).collect()
     };
+    let sources: Vec<_> =
+        SettingsSource::of_named_files(cluster).map_or_else(each_alone, |files| vec![files]);
+    let mut sources: Vec<(_, Vec<&Node>)> =
+        sources.into_iter().map(|source| (source, Vec::new())).collect();
     let mut unknown: BTreeMap<String, Vec<Arc<str>>> = BTreeMap::new();
     // A NodeClaim that has no Node has no kubelet yet.
     for node in nodes.iter().filter(|node| only.is_some() || node.object.is_some()) {

@@ -71,7 +71,7 @@ pub(super) fn protection(blocker: &Blocker) -> String {
 pub(super) fn harm(pod: &DrainedPod) -> Option<String> {
     let despite = pod.protection.as_ref().map(|blocker| format!("despite {}", protection(blocker)));
     let shortfall = match pod.grace {
-        _ if pod.outlives_drain => Some("still running at the power-off".into()),
+        _ if pod.outlives_drain => Some("still running when the shutdown begins".into()),
         Some(grace) if grace < pod.asked => {
             Some(format!("gets {} of {}", seconds(grace), seconds(pod.asked)))
         }

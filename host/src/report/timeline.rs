@@ -141,7 +141,7 @@ impl Chart {
                 if cause == EndCause::Spot
                     && drain.pods.iter().any(|pod| pod.outlives_drain && pod.is_cut_short()) =>
             {
-                format!("{}, when the cloud takes the machine", moment(end))
+                format!("{}, when the cloud shuts the machine down", moment(end))
             }
             Some(end) => moment(end),
             None => "never, unless what holds the stuck pods changes".into(),

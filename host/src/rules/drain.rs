@@ -107,11 +107,12 @@ impl Drain {
     pub(crate) fn of(cluster: &Cluster, node: &Node, ending: Ending, now: Time) -> Self {
         let deleted_at =
             node.claim_machine().and_then(|claim| claim.deleted_at).or(node.deleted_at());
-        let start = deleted_at.unwrap_or(now);
+        let start = deleted_at.map_or(now, round_up);
         let now = now.max(start);
         let stated =
             node.claim_annotation(DEADLINE_ANNOTATION).map(chrono::DateTime::parse_from_rfc3339);
-        let is_jammed = stated.is_some_and(|stated| stated.is_err());
+        // Repair writes the annotation anew.
+        let is_jammed = ending != Ending::Repair && stated.is_some_and(|stated| stated.is_err());
         let stated = stated.and_then(|stated| Some(stated.ok()?.to_utc()));
         let deadline = match ending {
             _ if is_jammed => None,
@@ -125,16 +126,17 @@ impl Drain {
         };
 
         let mut pods: Vec<_> =
-            node.pods().iter().map(|pod| Playing::new(cluster, pod, now)).collect();
+            node.pods().iter().map(|pod| PodInDrain::new(cluster, pod, now)).collect();
         let mut time = Some(now).filter(|_| !is_jammed);
         while let Some(now) = time.filter(|time| power_off.is_none_or(|off| *time < off)) {
             time = pass(&mut pods, deadline, now);
         }
         let drained = pods.iter().filter(|pod| !pod.is_left());
         let emptied =
-            drained.map(Playing::gone_at).try_fold(now, |last, gone| Some(last.max(gone?)));
+            drained.map(PodInDrain::gone_at).try_fold(now, |last, gone| Some(last.max(gone?)));
         let end = emptied.filter(|_| !is_jammed).into_iter().chain(power_off).min();
-        let pods = pods.into_iter().map(|pod| pod.finish(end)).collect();
+        let pods =
+            pods.into_iter().zip(node.pods()).map(|(each, pod)| each.finish(pod, end)).collect();
         Self { start, deadline, end, pods, is_jammed }
     }
 
@@ -165,7 +167,7 @@ impl DrainedPod {
     }
 }
 
-struct Playing {
+struct PodInDrain {
     record: DrainedPod,
     /// Its tier's turn has come, which is never taken back.
     is_queued: bool,
@@ -175,7 +177,7 @@ struct Playing {
     timed_hold: Option<Blocker>,
 }
 
-impl Playing {
+impl PodInDrain {
     fn new(cluster: &Cluster, pod: &Pod, now: Time) -> Self {
         let skip = match pod.deleted_at {
             _ if pod.is_finished => Some(Skip::Finished),
@@ -203,8 +205,10 @@ impl Playing {
         let (mut evictable_from, mut timed_hold) = (None, None);
         if let (Some(due), None) = (pod.deleted_at, skip) {
             // A pod's deletionTimestamp is the end of its grace.
-            let grace = pod.deletion_grace.map_or(record.asked, i64::from);
-            (record.at, record.grace) = (Some(due - Duration::seconds(grace)), Some(grace));
+            let (due, grace) = (round_up(due), pod.deletion_grace.map_or(record.asked, i64::from));
+            // It was told to stop by now, whatever the clocks say.
+            let at = (due - Duration::seconds(grace)).min(now);
+            (record.at, record.grace) = (Some(at), Some((due - at).num_seconds()));
             record.how = if grace < record.asked { Fate::Deleted } else { Fate::Evicted };
         } else if skip.is_none() {
             let hold = protection::pod_hold(pod, now);
@@ -248,12 +252,14 @@ impl Playing {
         self.record.protection = self.record.protection.take().or(hold);
     }
 
-    fn finish(mut self, end: Option<Time>) -> DrainedPod {
+    fn finish(mut self, pod: &Pod, end: Option<Time>) -> DrainedPod {
         if let (Fate::Stuck, Some(end)) = (self.record.how, end) {
             self.note_hold_at(end);
         }
         self.record.outlives_drain = match self.record.how {
-            Fate::Left(skip) => skip != Skip::Finished,
+            Fate::Left(Skip::Finished) => false,
+            Fate::Left(Skip::StuckTerminating) => true,
+            Fate::Left(_) => pod.deleted_at.is_none_or(|gone| end.is_some_and(|end| gone > end)),
             _ => end.is_some_and(|end| self.gone_at().is_none_or(|gone| gone > end)),
         };
         self.record
@@ -261,17 +267,16 @@ impl Playing {
 }
 
 /// One of Karpenter's passes. Returns the time of the next one that can do anything.
-fn pass(pods: &mut [Playing], deadline: Option<Time>, now: Time) -> Option<Time> {
+fn pass(pods: &mut [PodInDrain], deadline: Option<Time>, now: Time) -> Option<Time> {
     let is_waited_for =
-        |pod: &&mut Playing| !pod.is_left() && pod.gone_at().is_none_or(|gone| gone > now);
+        |pod: &&mut PodInDrain| !pod.is_left() && pod.gone_at().is_none_or(|gone| gone > now);
     let (due, others): (Vec<_>, Vec<_>) = (pods.iter_mut().filter(is_waited_for))
         .partition(|pod| pod.due(deadline, now).is_some_and(|due| due <= now));
     // The pods that are due do not hold their tier on this pass.
     let tier = others.iter().map(|pod| pod.record.tier).min();
-    let mut has_acted = false;
-    for (pod, deadline) in due.into_iter().zip(deadline.iter().cycle()) {
-        pod.delete(*deadline, now);
-        has_acted = true;
+    let mut has_acted = !due.is_empty();
+    if let Some(deadline) = deadline {
+        due.into_iter().for_each(|pod| pod.delete(deadline, now));
     }
     let mut next = None;
     for pod in others {

@@ -21,19 +21,25 @@ impl<'a> SettingsSource<'a> {
         Self { declared: vec![(name.into(), declaration)], class: None }
     }
 
-    /// All the files that were given on their own, like the kubelet's drop-ins.
-    pub(crate) fn of_files(cluster: &'a Cluster) -> Option<Self> {
-        let files = cluster.settings_files().iter();
-        let declared: Vec<_> = files.map(|file| (file.name().into(), &file.declaration)).collect();
+    /// The files that were named merge like the kubelet's drop-ins.
+    pub(crate) fn of_named_files(cluster: &'a Cluster) -> Option<Self> {
+        let files = cluster.settings_files().iter().filter(|file| file.is_named);
+        let mut declared: Vec<_> =
+            files.map(|file| (file.name().into(), &file.declaration)).collect();
+        declared.drain(..declared.iter().rposition(|(_, each)| each.is_whole).unwrap_or(0));
         (!declared.is_empty()).then_some(Self { declared, class: None })
     }
 
     /// Or why the input does not tell.
     pub(crate) fn of_node(cluster: &'a Cluster, node: &Node) -> Result<Self, String> {
-        if let Some(files) = Self::of_files(cluster) {
+        if let Some(files) = Self::of_named_files(cluster) {
             return Ok(files);
         }
-        let class = class_of(cluster, node)?;
+        let class = match (class_of(cluster, node), cluster.settings_files(), cluster.classes()) {
+            (Ok(class), ..) => class,
+            (Err(_), [only], []) => return Ok(Self::of_file(only.name(), &only.declaration)),
+            (Err(cause), ..) => return Err(cause),
+        };
         let same =
             |key| node.claim_annotation(key).zip(class.annotations.get(key)).map(|(a, b)| a == b);
         let drift = node.true_claim_condition("Drifted").map(|drift| &*drift.reason);

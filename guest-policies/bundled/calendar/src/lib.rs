@@ -169,16 +169,16 @@ impl Calendar {
                 .deny("its drain has no bound, so it may outlast the allowed hours", None);
         };
         let length = format_duration(drain);
+        let limit =
+            if self.windows.is_empty() { "a freeze" } else { "the end of the allowed hours" };
         match self.first_opening_for(now, drain) {
             Some(Opening { start, end, .. }) if start == now => {
                 ruling.ask_again_at(end - drain + 1)
             }
             Some(Opening { start, .. }) if matches!(hours, Answer::Closed { until, .. } if *until == Some(start)) =>
                 {}
-            Some(Opening { start, .. }) => ruling.deny(
-                &format!("its drain of up to {length} would outlast the allowed hours"),
-                Some(start),
-            ),
+            Some(Opening { start, .. }) => ruling
+                .deny(&format!("its drain of up to {length} would run into {limit}"), Some(start)),
             None => ruling.deny(
                 &format!(
                     "none of the next allowed hours are long enough for its drain of up to {length}"

@@ -38,12 +38,14 @@ Examples:
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
+#[command(group = clap::ArgGroup::new("times").args(["total", "group"]).required(true))]
 pub struct Render {
     /// What reads them
     #[arg(long, value_enum, default_value_t)]
     target: SettingsFormat,
     /// The time for all pods: shutdownGracePeriod
-    #[arg(long, value_name = "DURATION", value_parser = mortise::parse_duration, required_unless_present = "group")]
+    #[arg(long, value_name = "DURATION", value_parser = mortise::parse_duration)]
     total: Option<Duration>,
     /// The part of it for critical pods: shutdownGracePeriodCriticalPods
     #[arg(long, value_name = "DURATION", value_parser = mortise::parse_duration, default_value = "0s")]

@@ -10,7 +10,7 @@ use crate::input::Fault;
 use crate::kubelet::Declaration;
 
 /// A larger file is a dump.
-pub(in crate::input) const MOST_FILE_BYTES: u64 = 1 << 20;
+pub(in crate::input) const MOST_FILE_BYTES: u64 = 256 << 10;
 
 /// A `NodeConfig`, a `KubeletConfiguration`, or a node's `configz` reply.
 pub(in crate::input) fn of_document(document: &Json) -> Declaration {
@@ -19,62 +19,74 @@ pub(in crate::input) fn of_document(document: &Json) -> Declaration {
         reader.node_config(document, "");
         return reader.finish();
     }
-    let mut declaration = Declaration::default();
+    let mut declaration =
+        Declaration { is_whole: document.get("kubeletconfig").is_some(), ..Declaration::default() };
     read_fields(document.get("kubeletconfig").unwrap_or(document), &[], "", &mut declaration);
     declaration
 }
 
-/// User data in a form that is no YAML or JSON. `None` for any other text.
-pub(in crate::input) fn of_file(text: &str) -> Result<Option<Declaration>, Fault> {
-    // Plain YAML goes the way of every other object, whose errors name the line.
-    let is_an_object = text.trim_start().starts_with(['{', '[']) && !text.contains("[settings")
-        || !nodeadm::is_archive(text)
-            && !text.starts_with("#!/")
-            && text.contains("apiVersion")
-            && bottlerocket::parse(text).is_err();
-    if is_an_object { Ok(None) } else { of_user_data(text, "") }
+enum Form {
+    Archive,
+    NodeConfigs,
+    Script,
+    Toml(Result<Json, Fault>),
 }
 
-/// As a machine gets it. `None` where it is in no known form.
-pub(super) fn of_user_data(text: &str, place: &str) -> Result<Option<Declaration>, Fault> {
+fn form_of(text: &str) -> Option<Form> {
+    let documents = || nodeadm::documents(text);
+    let is_node_config = |document: &Json| document["kind"] == "NodeConfig";
+    let is_table = |line: &str| {
+        line.trim_start()
+            .strip_prefix('[')
+            .is_some_and(|name| name.trim_start().starts_with("settings"))
+    };
+    if nodeadm::is_archive(text) {
+        return Some(Form::Archive);
+    }
+    if text.contains("node.eks.aws")
+        && documents().is_some_and(|all| all.iter().all(is_node_config))
+    {
+        return Some(Form::NodeConfigs);
+    }
+    if text.starts_with("#!/") && documents().is_none() {
+        return Some(Form::Script);
+    }
+    match bottlerocket::parse(text) {
+        Ok(document) => document.get("settings").is_some().then_some(Form::Toml(Ok(document))),
+        // A manifest has such a line too, in a node class's user data.
+        Err(fault) => {
+            (text.lines().any(is_table) && !text.contains("apiVersion") && documents().is_none())
+                .then_some(Form::Toml(Err(fault)))
+        }
+    }
+}
+
+/// User data as a machine gets it. `None` for any other text.
+pub(in crate::input) fn of_user_data(
+    text: &str,
+    place: &str,
+) -> Result<Option<Declaration>, Fault> {
     let decoded = unwrapped(text.as_bytes());
     let text = decoded.as_deref().unwrap_or(text);
     let mut reader = Reader::new();
-    if nodeadm::is_archive(text) {
-        let parts = nodeadm::parts(text, place)
-            .map_err(|flaw| Fault { position: None, cause: format!("it {flaw}") })?;
-        parts.iter().for_each(|part| reader.part(part));
-        if parts.iter().all(|part| !part.is_node_config) {
-            reader
-                .declaration
-                .hide(format!("{} has no NodeConfig, and mortise runs no scripts", named(place)));
-        }
-    } else if nodeadm::documents(text)
-        .is_some_and(|documents| nodeadm::is_node_config(&documents[0]))
-    {
-        reader.node_configs(text, place);
-    } else if text.starts_with("#!/") && nodeadm::documents(text).is_none() {
-        reader
+    match form_of(text) {
+        None => return Ok(None),
+        Some(Form::Toml(document)) => return Ok(Some(bottlerocket::read(&document?, place))),
+        Some(Form::NodeConfigs) => reader.node_configs(text, place),
+        Some(Form::Script) => reader
             .declaration
-            .hide(format!("{} is a script, and mortise runs no scripts", named(place)));
-    } else if text
-        .lines()
-        .any(|line| line.trim_start_matches([' ', '\t', '[', '"']).starts_with("settings"))
-    {
-        return match bottlerocket::parse(text) {
-            Ok(document) => {
-                Ok(document.get("settings").map(|_| bottlerocket::read(&document, place)))
+            .hide(format!("{} is a script, and mortise runs no scripts", named(place))),
+        Some(Form::Archive) => {
+            let parts = nodeadm::parts(text, place)
+                .map_err(|flaw| Fault { position: None, cause: format!("it {flaw}") })?;
+            parts.iter().for_each(|part| reader.part(part));
+            if parts.iter().all(|part| !part.is_node_config) {
+                reader.declaration.hide(format!(
+                    "{} has no NodeConfig, and mortise runs no scripts",
+                    named(place)
+                ));
             }
-            Err(fault)
-                if nodeadm::documents(text).is_none()
-                    && text.lines().any(|line| line.trim_start().starts_with("[settings")) =>
-            {
-                Err(fault)
-            }
-            Err(_) => Ok(None),
-        };
-    } else {
-        return Ok(None);
+        }
     }
     Ok(Some(reader.finish()))
 }

@@ -31,8 +31,7 @@ pub(super) fn read_fields(document: &Json, path: &[&str], place: &str, into: &mu
         let is_gate = Key::GATES.contains(&meant);
         let home = [path, if is_gate { &["featureGates"] } else { &[] }].concat();
         if is_gate && found_at == home {
-            // Later kubelets have more gates of this family, such as the one for Windows.
-            if !key.contains(Key::Gate.name()) {
+            if key != meant.name() && key != "WindowsGracefulNodeShutdown" {
                 into.faults
                     .push(format!("the kubelet has no gate {key}; did you mean {}?", meant.name()));
             }

@@ -27,6 +27,8 @@ pub(super) fn meant_as(key: &str) -> Option<Key> {
     match nearest {
         _ if !is_a_word => None,
         _ if distance(&nearest) <= 3 => Some(nearest),
+        _ if key.starts_with("gracefulnode") && key.contains("priority") => Some(Key::PriorityGate),
+        _ if key.contains("gracefulnodeshutdown") => Some(Key::Gate),
         _ if !is_about_shutdown => None,
         _ if key.contains("critical") => Some(Key::Critical),
         _ if key.contains("priority") => Some(Key::ByPriority),
@@ -45,8 +47,7 @@ pub(super) fn keys_in(value: &Value) -> Vec<(Vec<&str>, &str, Key)> {
             match meant_as(key) {
                 Some(meant) => found.push((path.clone(), key, meant)),
                 // Their keys are the user's own.
-                None if ["labels", "annotations", "tags", "node-labels", "node-taints"]
-                    .contains(&&**key) => {}
+                None if ["labels", "annotations", "tags"].contains(&&**key) => {}
                 None => {
                     path.push(key);
                     walk(member, path, found);
@@ -73,13 +74,16 @@ pub(super) fn mentions_shutdown(text: &str) -> bool {
 /// What a script does that could change the settings, as the end of a sentence.
 pub(super) fn meddling(script: &str) -> Option<&'static str> {
     let has = |line: &str, words: &[&str]| words.iter().any(|word| line.contains(word));
-    let joined = script.replace("\\\n", " ");
     if mentions_shutdown(script) {
         Some("names a shutdown setting")
     } else {
-        let downloads =
-            code_lines(&joined).any(|line| has(line, &SETTINGS_PATHS) && has(line, &DOWNLOADS));
-        downloads.then_some("downloads settings for the kubelet")
+        // What a machine asks its own metadata service for is no file of settings.
+        let fetches = |line: &str| {
+            has(line, &DOWNLOADS) && !has(line, &["/latest/meta-data", "/latest/api/token"])
+        };
+        let downloads = code_lines(script).any(fetches)
+            && code_lines(script).any(|line| has(line, &SETTINGS_PATHS));
+        downloads.then_some("downloads something and touches the kubelet's config")
     }
 }
 

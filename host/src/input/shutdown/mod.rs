@@ -11,7 +11,7 @@ mod look_alikes;
 mod node_class;
 mod nodeadm;
 
-pub(super) use file::{MOST_FILE_BYTES, of_document, of_file};
+pub(super) use file::{MOST_FILE_BYTES, of_document, of_user_data};
 pub(super) use node_class::{of_node_class, of_node_pool};
 
 /// `spec.userData` and `part 2` make `spec.userData, part 2`.

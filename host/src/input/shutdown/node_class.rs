@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::kubelet::read_fields;
-use super::look_alikes::{keys_in, meddling};
+use super::look_alikes::{keys_in, meddling, mentions_shutdown};
 use super::nodeadm::{self, Reader, hidden_by_script, unusable};
 use super::{bottlerocket, file};
 use crate::kubelet::{Declaration, Dropped, SettingsFormat};
@@ -15,6 +15,14 @@ pub(in crate::input) fn of_node_class(spec: &Json) -> Declaration {
     let user_data = spec["userData"].as_str().unwrap_or_default();
     let family = family(spec);
     let mut declaration = match family.as_deref() {
+        _ if !spec["userData"].is_string() && !spec["userData"].is_null() => {
+            let mut declaration = Declaration::default();
+            let cause = format!(
+                "{USER_DATA} is not a string, so the API server refuses it; write `userData: |`"
+            );
+            unusable(cause, &spec["userData"].to_string(), &mut declaration);
+            return declaration;
+        }
         Some("al2023") => al2023(user_data, &spec["kubelet"]),
         Some("bottlerocket") => bottlerocket(user_data),
         Some("al2") => al2(user_data),
@@ -22,6 +30,17 @@ pub(in crate::input) fn of_node_class(spec: &Json) -> Declaration {
         Some(_) => hidden("mortise reads the user data of AL2023, Bottlerocket and AL2 only"),
         None => hidden("the node class has neither an amiFamily nor an alias"),
     };
+    for (key, value) in spec.as_object().into_iter().flatten() {
+        let is_misspelt =
+            key != "userData" && key.replace(['-', '_'], "").eq_ignore_ascii_case("userData");
+        if is_misspelt && value.as_str().is_some_and(mentions_shutdown) {
+            declaration.drop_setting(
+                "spec",
+                format!("an EC2NodeClass has no field {key}"),
+                "Rename it to userData.".into(),
+            );
+        }
+    }
     for (path, key, meant) in keys_in(spec) {
         let (place, cause, advice) = match (path.first(), family.as_deref()) {
             (Some(&"kubelet"), Some("al2023") | None) => continue,
@@ -114,16 +133,29 @@ fn al2(user_data: &str) -> Declaration {
     let mut declaration = Declaration::default();
     let parts =
         nodeadm::is_archive(user_data).then(|| nodeadm::parts(user_data, USER_DATA).ok()).flatten();
-    for part in parts.iter().flatten() {
-        declaration.hidden = declaration
-            .hidden
-            .take()
-            .or(meddling(&part.text).map(|deed| hidden_by_script(&part.place, deed)));
+    let whole = || {
+        vec![nodeadm::Part {
+            place: USER_DATA.into(),
+            is_node_config: false,
+            text: user_data.into(),
+        }]
+    };
+    for part in parts.unwrap_or_else(whole) {
+        let Some(deed) = meddling(&part.text) else { continue };
+        if matches!(file::of_user_data(&part.text, ""), Ok(Some(read)) if read.hidden.is_none()) {
+            let cause = format!(
+                "{} is written for AL2023 or Bottlerocket, and nothing on AL2 reads it",
+                part.place
+            );
+            declaration.drop_setting(
+                &part.place,
+                cause,
+                "Change the AMI family, or edit the kubelet's config in a script.".into(),
+            );
+        } else {
+            declaration.hide(hidden_by_script(&part.place, deed));
+        }
     }
-    declaration.hidden = declaration
-        .hidden
-        .take()
-        .or(meddling(user_data).map(|deed| hidden_by_script(USER_DATA, deed)));
     declaration
 }
 

@@ -59,7 +59,16 @@ pub(super) fn documents(text: &str) -> Option<Vec<Json>> {
     documents.first().is_some_and(Json::is_object).then_some(documents)
 }
 
-pub(super) fn is_node_config(document: &Json) -> bool {
+/// The parser's own message may quote the text.
+fn yaml_fault_line(text: &str) -> String {
+    let fault = serde_saphyr::from_multiple_with_options::<Json>(text, yaml_options()).err();
+    fault
+        .and_then(|fault| fault.location())
+        .map(|at| format!(" (see its line {})", at.line()))
+        .unwrap_or_default()
+}
+
+fn is_node_config(document: &Json) -> bool {
     document["apiVersion"] == API_VERSION && document["kind"] == "NodeConfig"
 }
 
@@ -102,8 +111,9 @@ impl Reader {
             }
             _ => {
                 let cause = format!(
-                    "{} is not the YAML of a NodeConfig of {API_VERSION}, so nodeadm stops at it",
-                    named(place)
+                    "{} is not the YAML of a NodeConfig of {API_VERSION}{}, so nodeadm stops at it",
+                    named(place),
+                    yaml_fault_line(text)
                 );
                 unusable(cause, text, &mut self.declaration);
             }
@@ -111,6 +121,9 @@ impl Reader {
     }
 
     pub(super) fn node_config(&mut self, document: &Json, place: &str) {
+        if document["apiVersion"] != API_VERSION {
+            self.declaration.faults.push(format!("nodeadm reads only {API_VERSION}"));
+        }
         read_fields(document, &["spec", "kubelet", "config"], place, &mut self.declaration);
         let flags = document["spec"]["kubelet"]["flags"].as_array().into_iter().flatten();
         self.flags.push((place.into(), flags.filter_map(Json::as_str).map(String::from).collect()));
@@ -127,12 +140,11 @@ impl Reader {
                 || unwrapped(text.as_bytes()).is_some())
         {
             let cause = format!(
-                "{} has shutdown settings, and is taken for a script, which nodeadm does not read",
-                named(place)
+                "{} has shutdown settings that nodeadm does not read: it is encoded, is no valid YAML{}, or has another Content-Type than {PART_TYPE}",
+                named(place),
+                yaml_fault_line(text)
             );
-            let advice = format!(
-                "Write it as a NodeConfig in valid YAML, not encoded. In a MIME archive, its part needs the Content-Type {PART_TYPE}."
-            );
+            let advice = "Write it as a plain NodeConfig; `mortise kubelet render --target nodeadm` writes one.".into();
             self.declaration.hide(cause.clone());
             self.declaration.drop_setting(place, cause, advice);
         }
