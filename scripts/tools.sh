@@ -39,6 +39,25 @@ need_kubernetes() {
     export PATH=$tools/kubernetes/bin:$PATH
 }
 
+need_helm() {
+  hash helm 2>/dev/null && return
+  conda_install helm kubernetes-helm && export PATH=$tools/helm/bin:$PATH
+}
+
+# Debian 13 has a package of its own for it.
+need_promtool() {
+  debian_unpack promtool prometheus prometheus || debian_unpack promtool prometheus promtool
+}
+
+need_chart_tools() {
+  need_kubernetes && need_helm && need_promtool
+}
+
+need_karpenter() {
+  [[ -x $KARPENTER_BIN && -d ${KARPENTER_CRDS:-} ]] && can_unshare && need_kubernetes && need_helm &&
+    hash ip kube-controller-manager kube-scheduler 2>/dev/null
+}
+
 # Programs that listen on every interface get a network namespace of their own.
 can_unshare() {
   unshare --map-root-user --net true 2>/dev/null
@@ -53,20 +72,25 @@ need_shellcheck() {
   conda_install shellcheck shellcheck && export PATH=$tools/shellcheck/bin:$PATH
 }
 
-# Puts docker-registry on PATH. Debian's package is only unpacked, so that no service starts.
-need_registry() {
-  hash docker-registry 2>/dev/null && return
-  local folder=$tools/registry
-  if [[ ! -x $folder/usr/bin/docker-registry ]]; then
+# debian_unpack PROGRAM FOLDER PACKAGE
+# Puts the program on PATH. The package is only unpacked, so that no service starts.
+debian_unpack() {
+  hash "$1" 2>/dev/null && return
+  local folder=$tools/$2
+  if [[ ! -x $folder/usr/bin/$1 ]]; then
     hash apt-get dpkg-deb 2>/dev/null || return
-    echo "unpacking docker-registry into $folder" >&2
+    echo "unpacking $3 into $folder" >&2
     local apt=(apt-get -qq -o "Dir::State::Lists=$folder/apt" -o "Dir::Cache=$folder/apt" -o APT::Sandbox::User=root)
     mkdir -p "$folder/apt/partial"
-    (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download docker-registry &&
-      dpkg-deb --extract docker-registry_*.deb ..) >&2 || return
+    (cd "$folder/apt" && "${apt[@]}" update && "${apt[@]}" download "$3" &&
+      dpkg-deb --extract "$3"_*.deb ..) >&2 || return
     rm -rf "$folder/apt"
   fi
-  export PATH=$folder/usr/bin:$PATH
+  [[ -x $folder/usr/bin/$1 ]] && export PATH=$folder/usr/bin:$PATH
+}
+
+need_registry() {
+  debian_unpack docker-registry registry docker-registry
 }
 
 need_other_languages() {

@@ -29,6 +29,9 @@
 mod cache;
 mod cluster;
 mod config;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod controller;
 mod input;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

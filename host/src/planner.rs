@@ -1,6 +1,6 @@
 //! The library's front door.
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Field};
 use crate::config::{Config, ConfigError, load_plugins};
 use crate::input::Input;
 use crate::kubelet::KubeletVersion;
@@ -18,7 +18,7 @@ use crate::time::{Duration, Time};
 #[derive(Debug, Clone, Default)]
 pub struct Planner {
     settings: Settings,
-    plugins: Vec<Plugin>,
+    pub(crate) plugins: Vec<Plugin>,
 }
 
 impl Planner {
@@ -56,11 +56,20 @@ impl Planner {
 
     /// An empty input, which keeps the extra fields that these plugins read.
     pub fn input(&self) -> Input {
+        Input::new(self.fields())
+    }
+
+    /// Whether any plugin is loaded, which is when the history of disruptions matters.
+    pub fn has_plugins(&self) -> bool {
+        !self.plugins.is_empty()
+    }
+
+    pub(crate) fn fields(&self) -> Vec<Field> {
         let mut fields: Vec<_> =
             self.plugins.iter().flat_map(|plugin| plugin.registration.fields.clone()).collect();
         fields.sort();
         fields.dedup();
-        Input::new(fields)
+        fields
     }
 
     /// What may be disrupted at a time. The same cluster and time always give the same plan.
@@ -72,6 +81,17 @@ impl Planner {
     /// read without a field that a plugin needs.
     pub fn plan(&self, cluster: &Cluster, at: Time) -> Result<Plan, PlanError> {
         on_plugin_thread(|| plan::plan(cluster, &self.settings, &self.plugins, at))
+            .map_err(PlanError::NoThread)?
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn steer(
+        &self,
+        cluster: &Cluster,
+        plan: &Plan,
+        terms: &plan::Terms,
+    ) -> Result<plan::Steering, PlanError> {
+        on_plugin_thread(|| plan::steer(cluster, &self.settings, &self.plugins, plan, terms))
             .map_err(PlanError::NoThread)?
     }
 

@@ -5,20 +5,24 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use super::api::Api;
 use super::server::{Server, free_ports, wait_until};
 use super::{Folder, ROOT, Run};
 
 pub struct ApiServer {
     // Declared first, so that they end before their folder goes.
     servers: Vec<Server>,
-    folder: Folder,
+    pub folder: Folder,
+    /// The API server's, for a restart.
+    arguments: String,
 }
 
 impl ApiServer {
     /// With the CRDs in the folder that `KARPENTER_CRDS` names, or else with minimal ones.
     pub fn start() -> Self {
         let [client, peer, api] = free_ports();
-        let mut server = Self { servers: Vec::new(), folder: Folder::new() };
+        let mut server =
+            Self { servers: Vec::new(), folder: Folder::new(), arguments: String::new() };
         let token = format!("{:x}", fastrand::u128(..));
         server.folder.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
         server.folder.write("signing.key", signing_key());
@@ -30,16 +34,15 @@ impl ApiServer {
             "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={client} --advertise-client-urls={client} \
              --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
         ));
-        server.spawn("kube-apiserver", &format!(
+        server.arguments = format!(
             "--etcd-servers={client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={api} \
              --endpoint-reconciler-type=none --cert-dir=certificates --token-auth-file=tokens.csv \
              --authorization-mode=RBAC --service-cluster-ip-range=10.0.0.0/24 \
              --service-account-issuer=https://127.0.0.1 --service-account-key-file=signing.key \
              --service-account-signing-key-file=signing.key \
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
-        ));
-        let mut probe = server.kubectl("get --raw /readyz");
-        wait_until(&mut server.servers, || Run::of(&mut probe).status == 0);
+        );
+        server.resume();
 
         let crds =
             std::env::var("KARPENTER_CRDS").unwrap_or(format!("{ROOT}/tests/data/crds.yaml"));
@@ -47,6 +50,29 @@ impl ApiServer {
         Run::of(server.kubectl("create -f").arg(crds)).ok();
         Run::of(&mut server.kubectl("wait --for=condition=Established crd --all")).ok();
         server
+    }
+
+    /// Kills the API server, and leaves etcd running.
+    pub fn interrupt(&mut self) {
+        self.servers.truncate(1);
+    }
+
+    pub fn resume(&mut self) {
+        self.spawn("kube-apiserver", &self.arguments.clone());
+        let mut probe = self.kubectl("get --raw /readyz");
+        wait_until(&mut self.servers, || Run::of(&mut probe).status == 0);
+    }
+
+    /// Real controllers and a real scheduler. Nodes' health is left to the tests.
+    pub fn start_control_plane(&mut self) {
+        let common = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0";
+        let controllers = "deployment,replicaset,disruption,garbagecollector,podgc";
+        self.spawn("kube-controller-manager", &format!("{common} --controllers={controllers}"));
+        self.spawn("kube-scheduler", common);
+    }
+
+    pub fn api(&self) -> Api {
+        Api::new(&self.kubeconfig(|_| ()))
     }
 
     pub fn kubectl(&self, arguments: &str) -> Command {

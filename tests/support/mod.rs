@@ -1,19 +1,27 @@
 //! What the tests build their scenarios from.
 
+pub mod api;
 pub mod api_server;
 mod binary;
 mod guest;
+pub mod karpenter;
 mod objects;
+mod proxy;
 pub mod random;
 pub mod registry;
 mod scenario;
 mod server;
+pub mod site;
+pub mod stand_ins;
+pub mod witness;
 
 pub use binary::{Folder, ROOT, Run, in_narrow_terminal};
 pub use guest::Guest;
 pub use objects::{Node, Object, ago, event, node, node_class, pdb, pod, pool};
+pub use proxy::Proxy;
 pub(crate) use scenario::{Answer, NOW, Scenario, cluster};
 pub use serde_json::{Value, json};
+pub use server::{Repeating, Server, eventually, free_ports, throughout};
 
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {

@@ -119,7 +119,7 @@ impl Object {
         self.condition_with_reason(name, status, name, minutes_ago)
     }
 
-    fn condition_with_reason(
+    pub fn condition_with_reason(
         self,
         name: &str,
         status: &str,
@@ -154,6 +154,11 @@ impl Object {
 
     pub fn cpu(self, amount: &str) -> Self {
         self.set("spec.containers.0.resources.requests.cpu", amount)
+    }
+
+    pub fn hashed(self, hash: &str) -> Self {
+        self.annotate("karpenter.sh/nodepool-hash", hash)
+            .annotate("karpenter.sh/nodepool-hash-version", "v3")
     }
 
     pub fn grace(self, seconds: i64) -> Self {
@@ -250,6 +255,10 @@ impl Node {
 
     pub fn grace_period(self) -> Self {
         self.with_claim(|claim| claim.set("spec.terminationGracePeriod", "1h"))
+    }
+
+    pub fn hashed(self, hash: &str) -> Self {
+        self.with_claim(|claim| claim.hashed(hash))
     }
 
     /// Launched from [`node_class`].

@@ -98,17 +98,21 @@ impl Scenario {
         self.plan_from(self.json().as_bytes()).map(|answer| answer.json).unwrap_err()
     }
 
+    pub fn planner(&self) -> Result<Planner, mortise::ConfigError> {
+        let folder = Folder::new();
+        self.files.iter().for_each(|(name, bytes)| folder.write(name, bytes));
+        let config = Config::parse(
+            "mortise.yaml",
+            &format!("version: 1\n{}\n", self.config),
+            folder.path(),
+        )?;
+        Planner::with_plugins(&config, self.plugins.clone())
+    }
+
     /// With this dump in place of its own objects.
     pub fn plan_from(&self, dump: &[u8]) -> Result<Answer, String> {
         let plan = || -> Result<Plan, Box<dyn std::error::Error>> {
-            let folder = Folder::new();
-            self.files.iter().for_each(|(name, bytes)| folder.write(name, bytes));
-            let config = Config::parse(
-                "mortise.yaml",
-                &format!("version: 1\n{}\n", self.config),
-                folder.path(),
-            )?;
-            let planner = Planner::with_plugins(&config, self.plugins.clone())?;
+            let planner = self.planner()?;
             let cluster = planner.input().stream("dump", dump)?.finish()?;
             Ok(planner.plan(&cluster, self.at.as_deref().unwrap_or(NOW).parse()?)?)
         };

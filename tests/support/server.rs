@@ -20,16 +20,36 @@ pub fn free_ports<const N: usize>() -> [u16; N] {
 
 impl Server {
     pub fn start(folder: &Folder, program: &str, arguments: &str) -> Self {
-        let log = folder.path().join(format!("{program}.log"));
-        let file = File::create(&log).unwrap();
         let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(folder.path());
-        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        Self::of(
+            command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()),
+            folder.path().join(format!("{program}.log")),
+        )
+    }
+
+    pub fn of(command: &mut Command, log: PathBuf) -> Self {
+        let file = File::create(&log).unwrap();
         let process = command.stdout(file.try_clone().unwrap()).stderr(file).spawn();
         Self {
-            process: process.unwrap_or_else(|error| panic!("cannot start {program}: {error}")),
+            process: process.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")),
             log,
         }
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
+    /// Such as `TERM`.
+    pub fn signal(&self, name: &str) {
+        let script = format!("kill -{name} {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+    }
+
+    /// Its exit status, once it has ended.
+    pub fn status(&mut self) -> Option<i32> {
+        self.process.try_wait().unwrap().map(|status| status.code().unwrap_or(-1))
     }
 }
 
@@ -48,5 +68,51 @@ pub fn wait_until(servers: &mut [Server], mut is_ready: impl FnMut() -> bool) {
         let logs = servers.iter().map(|server| std::fs::read_to_string(&server.log).unwrap());
         assert!(!has_ended && Instant::now() < deadline, "{}", logs.collect::<String>());
         std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// Waits for what must come to pass. The limit only keeps a failing test from hanging.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(240);
+    while !holds() {
+        assert!(Instant::now() < deadline, "this never came to pass: {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// Gives what must not happen some seconds in which to happen.
+#[track_caller]
+pub fn throughout(seconds: u64, what: &str, mut holds: impl FnMut() -> bool) {
+    let end = Instant::now() + Duration::from_secs(seconds);
+    while Instant::now() < end {
+        assert!(holds(), "this did not hold: {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// Repeats a step on a thread until it is dropped.
+pub struct Repeating(Option<(std::sync::mpsc::Sender<()>, std::thread::JoinHandle<()>)>);
+
+impl Repeating {
+    pub fn start(mut step: impl FnMut() + Send + 'static) -> Self {
+        let (keep, kept) = std::sync::mpsc::channel();
+        let thread = std::thread::spawn(move || {
+            while kept.recv_timeout(Duration::from_millis(150))
+                == Err(std::sync::mpsc::RecvTimeoutError::Timeout)
+            {
+                step();
+            }
+        });
+        Self(Some((keep, thread)))
+    }
+}
+
+impl Drop for Repeating {
+    fn drop(&mut self) {
+        if let Some((keep, thread)) = self.0.take() {
+            drop(keep);
+            assert!(thread.join().is_ok() || std::thread::panicking(), "a stand-in panicked");
+        }
     }
 }

@@ -23,7 +23,7 @@ spec:
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {name: batch}
+metadata: {name: batch, annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}}
 spec:
   disruption:
     consolidationPolicy: WhenEmpty
@@ -605,7 +605,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-pmxfs, creationTimestamp: '2027-02-23T08:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-pmxfs, creationTimestamp: '2027-02-23T08:00:00Z', annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-0cde9d231c8a38e7b

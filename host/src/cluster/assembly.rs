@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     Cluster, Counts, Event, Field, NODE_POOL_LABEL, Node, NodeClaim, NodeClass, NodeObject,
-    NodePool, Pdb, Pdbs, Pod, Resources, SettingsFile, Snapshot, Text, Workload,
+    NodePool, Pdb, Pdbs, Pod, Record, Resources, SettingsFile, Snapshot, Text, Workload,
 };
 
 /// Distinct objects, each list sorted by namespace and name.
@@ -21,6 +21,7 @@ pub(crate) struct Objects {
     pub(crate) workloads: Vec<Workload>,
     pub(crate) classes: Vec<NodeClass>,
     pub(crate) settings_files: Vec<SettingsFile>,
+    pub(crate) record: Option<Record>,
     pub(crate) others: usize,
     pub(crate) is_paged: bool,
     /// The extra fields that were kept of them.
@@ -66,6 +67,7 @@ impl Objects {
             notices,
             complaints,
             workloads: self.workloads,
+            record: self.record,
             classes: self.classes,
             settings_files: self.settings_files,
             events_since,

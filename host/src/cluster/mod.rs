@@ -12,7 +12,9 @@ mod placement;
 mod pod;
 mod pool;
 mod reason;
+mod record;
 mod resources;
+pub(crate) mod traces;
 
 use std::sync::{Arc, OnceLock};
 
@@ -35,6 +37,9 @@ pub use pod::{Owner, Pod};
 pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};
 pub use reason::{Class, Reason};
+pub(crate) use record::Record;
+#[cfg(feature = "cli")]
+pub(crate) use record::Recorded;
 pub(crate) use resources::Resources;
 
 use crate::time::Time;
@@ -54,6 +59,8 @@ pub(crate) enum Kind {
     EC2NodeClass,
     /// A kubelet's or nodeadm's own file, which is no object of a cluster.
     Settings,
+    /// Only the one with the controller's history is read.
+    ConfigMap,
     // Only `lint` reads the rest.
     Deployment,
     StatefulSet,
@@ -104,6 +111,7 @@ struct Snapshot {
     /// The newest first.
     complaints: Vec<Complaint>,
     workloads: Vec<Workload>,
+    record: Option<Record>,
     classes: Vec<NodeClass>,
     /// In the order in which they were given.
     settings_files: Vec<SettingsFile>,
@@ -190,6 +198,11 @@ impl Cluster {
     /// In name order.
     pub(crate) fn classes(&self) -> &[NodeClass] {
         &self.0.classes
+    }
+
+    /// The controller's history, where the input has it.
+    pub(crate) fn record(&self) -> Option<&Record> {
+        self.0.record.as_ref()
     }
 
     pub(crate) fn settings_files(&self) -> &[SettingsFile] {

@@ -1,13 +1,11 @@
 //! A Node and its NodeClaim, seen as one.
 
-use super::{ClassRef, DISRUPTED_TAINT, FieldValues, Labels, Pod, Reason, Resources, Taint, Text};
+use super::{ClassRef, DISRUPTED_TAINT, FieldValues, Labels, Pod, Resources, Taint, Text};
 use crate::kubelet::KubeletVersion;
 use crate::time::{Duration, Time};
 
 pub(crate) const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
 const INITIALIZED_LABEL: &str = "karpenter.sh/initialized";
-const IGNORE_ANNOTATION: &str = "mortise/ignore";
-const MARK_ANNOTATION: &str = "mortise/reason";
 
 /// A Node with its NodeClaim and its pods. A NodeClaim that has no Node yet stands in for it.
 #[derive(Debug, Clone)]
@@ -183,17 +181,6 @@ impl Node {
 
     pub(crate) fn is_instance_terminating(&self) -> bool {
         self.true_claim_condition("InstanceTerminating").is_some()
-    }
-
-    /// Whether its owner has told mortise to keep its plugins off it.
-    pub(crate) fn is_ignored(&self) -> bool {
-        self.annotation(IGNORE_ANNOTATION) == Some("true")
-    }
-
-    /// The plugin reason for which mortise made it drift.
-    pub(crate) fn mark(&self) -> Option<Reason> {
-        let reason = Reason::named(self.claim_annotation(MARK_ANNOTATION)?);
-        (reason.is_well_formed() && !reason.is_reserved()).then_some(reason)
     }
 
     /// The taint alone carries no time.

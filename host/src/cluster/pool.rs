@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::traces::Gate;
 use super::{FieldValues, Labels, Origin, Reason, Spelling, Text};
 use crate::kubelet::Dropped;
 use crate::time::{Duration, Time, Window};
@@ -12,7 +13,13 @@ pub struct NodePool {
     pub(crate) name: Text,
     pub(crate) labels: Labels,
     pub(crate) annotations: Labels,
+    /// Without our gates, which only carry out an earlier plan.
     pub(crate) budgets: Result<Vec<Budget>, FaultyBudget>,
+    pub(crate) gates: Vec<Gate>,
+    /// It has a list of budgets, with room for one of ours for each reason.
+    pub(crate) has_room_for_gates: bool,
+    /// Of what in its template drifts nodes through the hash.
+    pub(crate) template_digest: Text,
     /// `None` is `Never`.
     pub(crate) consolidate_after: Option<Duration>,
     pub(crate) consolidation_policy: ConsolidationPolicy,
@@ -32,6 +39,17 @@ impl NodePool {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Those of Karpenter's graceful reasons that it does not turn off.
+    pub(crate) fn possible_reasons(&self) -> Vec<Reason> {
+        let consolidates = !self.is_static && self.consolidate_after.is_some();
+        let is_possible = |reason: &Reason| match reason {
+            Reason::Drifted => true,
+            Reason::Empty => consolidates,
+            _ => consolidates && self.consolidation_policy != ConsolidationPolicy::WhenEmpty,
+        };
+        Reason::BUDGETED.into_iter().filter(is_possible).collect()
     }
 
     /// One of its labels.

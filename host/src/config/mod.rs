@@ -77,6 +77,11 @@ impl Config {
         Self { cache: Cache::new(Some(folder.into())), ..self }
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn plugin_files(&self) -> Vec<PathBuf> {
+        self.plugins.iter().filter_map(|plugin| plugin.source.file()).collect()
+    }
+
     /// Reads all but the plugins, from a map whose keys have been checked.
     pub(crate) fn of(root: &Entry, plugins: Vec<PluginConfig>) -> Result<Self, ConfigError> {
         let mut named_reasons = Vec::new();

@@ -50,6 +50,11 @@ impl Source {
         Ok(Self { text: text.into(), place })
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn file(&self) -> Option<PathBuf> {
+        if let Place::File(path) = &self.place { Some(path.clone()) } else { None }
+    }
+
     /// One that always gives these bytes.
     #[cfg(feature = "cli")]
     pub(crate) fn fixed(text: &str, bytes: Cow<'static, [u8]>) -> Self {

@@ -14,13 +14,14 @@ use super::merge::Object;
 use super::piece::{Format, Piece, Role};
 use super::raw::{Parsed, RawOf, Str};
 use super::{DUMP_COMMAND, Fault, Outline, fields, shutdown};
-use crate::cluster::{Field, Kind, SettingsFile};
+use crate::cluster::{Field, Kind, Record, SettingsFile};
 
 /// What a piece, or an item in it, turned out to be.
 #[derive(Debug)]
 pub(super) enum Outcome {
     Object(Object),
     Settings(Box<SettingsFile>),
+    Record(Box<Record>),
     OtherKind,
     /// The end of a list, and the type that it gives its items.
     List(Option<Arc<TypeName>>),
@@ -79,6 +80,20 @@ impl Decoder {
         self.typed(&type_name, &piece, outcomes).map_err(|fault| explain(fault, &piece))
     }
 
+    /// One object whose kind is known.
+    #[cfg(feature = "cli")]
+    pub(super) fn object(&mut self, kind: Kind, piece: &Piece) -> Result<Object, Fault> {
+        let parsed = piece
+            .parse(RawOf(Some(kind)))
+            .map_err(|fault| fault.naming(&format!("{kind:?}"), piece))?;
+        let whole =
+            if self.reads_fields_of(Some(kind)) { piece.parse(PhantomData)? } else { Value::Null };
+        match self.convert(parsed, &whole, None, piece)? {
+            Outcome::Object(object) => Ok(object),
+            _ => Err(Fault::at(piece.start, format!("this is no {kind:?}"))),
+        }
+    }
+
     fn typed(
         &mut self,
         type_name: &TypeName,
@@ -94,7 +109,7 @@ impl Decoder {
             Meaning::Ours(kind) => Some(kind),
             Meaning::Other => None,
         };
-        let raw = piece.parse(RawOf(kind)).map_err(|fault| fault.naming(type_name, piece))?;
+        let raw = piece.parse(RawOf(kind)).map_err(|fault| fault.naming(&type_name.kind, piece))?;
         let whole =
             if self.reads_fields_of(kind) { piece.parse(PhantomData)? } else { Value::Null };
         let outline = kind.is_some_and(has_field_lines).then(|| piece.outline()).flatten();
@@ -169,7 +184,12 @@ impl Decoder {
     ) -> Result<Outcome, Fault> {
         let raw = match parsed {
             Parsed::Object(raw) => raw,
-            Parsed::OtherKind => return Ok(Outcome::OtherKind),
+            Parsed::ConfigMap(object) if object["metadata"]["name"] == Record::CONFIG_MAP => {
+                let record = Record::of_config_map(&object)
+                    .map_err(|cause| Fault::at(piece.start, cause))?;
+                return Ok(Outcome::Record(record.into()));
+            }
+            Parsed::ConfigMap(_) | Parsed::OtherKind => return Ok(Outcome::OtherKind),
             Parsed::Settings(document) => {
                 let (declaration, origin) =
                     (shutdown::of_document(&document), piece.origin(outline, false));
@@ -196,17 +216,12 @@ fn has_field_lines(kind: Kind) -> bool {
 
 impl Fault {
     /// A line number is of little use in a pipe.
-    fn naming(mut self, type_name: &TypeName, piece: &Piece) -> Self {
+    fn naming(mut self, kind: &str, piece: &Piece) -> Self {
         if let Ok(object) = piece.parse(PhantomData::<Value>)
             && let Some(name) = object["metadata"]["name"].as_str()
         {
             let namespace = object["metadata"]["namespace"].as_str().map(|each| format!("{each}/"));
-            self.cause = format!(
-                "{} {}{name}: {}",
-                type_name.kind,
-                namespace.unwrap_or_default(),
-                self.cause
-            );
+            self.cause = format!("{kind} {}{name}: {}", namespace.unwrap_or_default(), self.cause);
         }
         self
     }

@@ -60,6 +60,7 @@ impl TypeName {
             ("karpenter.sh", "NodeClaim" | "Machine") => Kind::NodeClaim,
             ("", "Node") => Kind::Node,
             ("", "Pod") => Kind::Pod,
+            ("", "ConfigMap") if version == "v1" => Kind::ConfigMap,
             ("policy", "PodDisruptionBudget") => Kind::PodDisruptionBudget,
             ("" | "events.k8s.io", "Event") => Kind::Event,
             ("karpenter.k8s.aws", "EC2NodeClass") => Kind::EC2NodeClass,

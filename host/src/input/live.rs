@@ -8,6 +8,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::Request;
 
 use super::{Input, InputError, Source};
+use crate::cluster::Record;
 
 /// As kubectl has it.
 const PAGE_SIZE: u32 = 500;
@@ -36,6 +37,10 @@ pub struct Connection {
     pub only_machines: bool,
     /// Also read `EC2NodeClass`es, for the kubelet's shutdown settings.
     pub node_classes: bool,
+    /// Also read the controller's history of disruptions, which plugins and safety limits count.
+    pub history: bool,
+    /// The controller's namespace. Without it, the history is looked for in all.
+    pub namespace: Option<String>,
 }
 
 #[derive(serde::Deserialize)]
@@ -124,6 +129,34 @@ impl Input {
                 }
             }
         }
+        if connection.history {
+            self.read_history(&client, &server, connection.namespace.as_deref()).await?;
+        }
+        Ok(())
+    }
+
+    /// Events tell the last hour without it, so a missing permission is only a warning.
+    async fn read_history(
+        &mut self,
+        client: &kube::Client,
+        server: &str,
+        namespace: Option<&str>,
+    ) -> Result<(), InputError> {
+        let failed = |cause: String| live(format!("cannot read the history at {server}: {cause}"));
+        let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        let parameters =
+            ListParams::default().fields(&format!("metadata.name={}", Record::CONFIG_MAP));
+        let request = Request::new(format!("/api/v1{scope}/configmaps"))
+            .list(&parameters)
+            .map_err(|error| failed(error.to_string()))?;
+        match client.request_text(request).await {
+            Ok(text) => self.read(server, text.as_bytes(), Source::Live).map_err(|fault| failed(fault.cause))?,
+            Err(kube::Error::Api(status)) if status.code == 403 => self.warnings.push(format!(
+                "may not list the ConfigMap {}, so rate limits may miss earlier disruptions; name its namespace, or grant `list` on it",
+                Record::CONFIG_MAP
+            )),
+            Err(error) => return Err(failed(explain(&error, ""))),
+        }
         Ok(())
     }
 }
@@ -131,7 +164,7 @@ impl Input {
 impl Connection {
     /// The pod's service account is used only where there is no kubeconfig at all, so that a broken
     /// one never leads to another cluster.
-    async fn config(&self) -> Result<kube::Config, String> {
+    pub(crate) async fn config(&self) -> Result<kube::Config, String> {
         let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
         let mut paths: Vec<PathBuf> = match (&self.kubeconfig, &listed) {
             (Some(path), _) => vec![path.clone()],
@@ -204,7 +237,7 @@ fn explain(error: &kube::Error, api: &str) -> String {
 }
 
 /// The outermost error and the innermost. Those between repeat them.
-fn causes(error: &dyn std::error::Error) -> String {
+pub(crate) fn causes(error: &dyn std::error::Error) -> String {
     let outer = error.to_string();
     let inner =
         std::iter::successors(error.source(), |each| each.source()).last().map(ToString::to_string);

@@ -2,12 +2,12 @@
 
 use super::InputError;
 use crate::cluster::{
-    Event, Kind, NodeClaim, NodeClass, NodeObject, NodePool, Objects, Origin, Pdb, Pod,
+    Event, Kind, NodeClaim, NodeClass, NodeObject, NodePool, Objects, Origin, Pdb, Pod, Record,
     SettingsFile, Text, Workload,
 };
 
 /// An object as it was found.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Object {
     pub(super) namespace: Option<Text>,
     pub(super) name: Text,
@@ -16,7 +16,7 @@ pub(super) struct Object {
     pub(super) body: Body,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) enum Body {
     NodePool(Box<NodePool>),
     NodeClaim(Box<NodeClaim>),
@@ -55,6 +55,7 @@ pub(super) struct Pile {
     sources: Vec<String>,
     objects: Vec<(Object, usize)>,
     pub(super) settings_files: Vec<SettingsFile>,
+    pub(super) records: Vec<Record>,
     pub(super) others: usize,
     pub(super) is_paged: bool,
 }
@@ -97,10 +98,11 @@ impl Pile {
             others: self.others,
             is_paged: self.is_paged,
             settings_files: self.settings_files,
+            record: self.records.into_iter().reduce(Record::merge),
             ..Objects::default()
         };
         for (object, _) in self.objects {
-            let origin = object.origin;
+            let origin = Origin { version: object.resource_version, ..object.origin };
             match object.body {
                 Body::NodePool(pool) => objects.pools.push(NodePool { origin, ..*pool }),
                 Body::NodeClaim(mut claim) => {

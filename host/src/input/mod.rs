@@ -18,6 +18,8 @@ mod piece;
 mod raw;
 mod shutdown;
 mod source;
+#[cfg(feature = "cli")]
+mod watched;
 mod workers;
 
 use std::fs::File;
@@ -32,6 +34,8 @@ pub(crate) use outline::{Content, Outline};
 pub(crate) use piece::{yaml_fault, yaml_options};
 pub(crate) use raw::parse_quantity;
 pub(crate) use source::{as_utf8, files_below};
+#[cfg(feature = "cli")]
+pub(crate) use {live::causes, watched::WatchReader, watched::Watched};
 
 use crate::cluster::{Cluster, Field, NodePool, Origin, SettingsFile, Text};
 use decode::{Decoder, Outcome};
@@ -195,6 +199,7 @@ impl Input {
                         (file.clone(), from == Source::Named);
                     self.pile.settings_files.push(*settings);
                 }
+                Outcome::Record(record) => self.pile.records.push(*record),
                 Outcome::OtherKind => self.pile.others += 1,
                 Outcome::MorePages => self.pile.is_paged |= from != Source::Live,
                 Outcome::List(_) | Outcome::Untyped(_) => {}

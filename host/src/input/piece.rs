@@ -98,7 +98,12 @@ impl Piece {
                 });
                 fields.into()
             });
-        Origin { file: None, line: object.map_or(self.start.line, |object| line(object.0)), fields }
+        Origin {
+            file: None,
+            version: None,
+            line: object.map_or(self.start.line, |object| line(object.0)),
+            fields,
+        }
     }
 
     fn in_file(&self, position: Option<Position>) -> Position {

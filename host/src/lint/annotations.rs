@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{IGNORED_ANNOTATION, LintFinding, Subject, and_more, pod_like};
+use crate::cluster::traces::DO_NOT_DISRUPT;
 use crate::cluster::{Cluster, Labels, Machine, Node};
-use crate::rules::DO_NOT_DISRUPT;
 use crate::time::{Duration, format_minutes, parse_duration, parse_go_duration};
 
 const RETIRED: [&str; 2] = ["karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate"];

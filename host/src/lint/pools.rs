@@ -5,7 +5,7 @@ use super::{
     ALWAYS_BLOCKED, INVALID_SCHEDULE, LintFinding, REDUNDANT_BUDGET, REJECTED_NODEPOOL,
     SCHEDULE_NEVER_FIRES, Subject, UNLIMITED_REASON,
 };
-use crate::cluster::{Budget, ConsolidationPolicy, FlawKind, NodePool, Reason};
+use crate::cluster::{Budget, FlawKind, NodePool, Reason};
 use crate::rules::{Facts, Ledger, Settings};
 use crate::time::{Duration, Window, format_duration, format_minutes, format_time};
 
@@ -31,7 +31,8 @@ pub(super) fn findings(facts: &Facts, settings: &Settings) -> Vec<LintFinding> {
         let all = budgets.iter().chain(settings.budgets.iter().map(|each| &each.budget));
         let repeats = all.filter_map(|budget| budget.window.as_ref()).all(Window::repeats_weekly);
         let span = facts.now..facts.now + if repeats { SHORT_HORIZON } else { HORIZON };
-        let possible = possible_reasons(pool);
+        // A reason that never applies needs no limit.
+        let possible = pool.possible_reasons();
         let list = BudgetList { budgets: budgets.clone(), possible: &possible, span: &span };
         let calendars: Vec<_> = possible
             .iter()
@@ -66,17 +67,6 @@ fn flaws<'a>(subject: Subject<'a>, pool: &'a NodePool) -> impl Iterator<Item = L
         );
         subject.finding(code, &flaw.path, format!("{effect}: {}: {}", flaw.path, flaw.cause), fix)
     })
-}
-
-/// A reason that never applies needs no limit.
-fn possible_reasons(pool: &NodePool) -> Vec<Reason> {
-    let consolidates = !pool.is_static && pool.consolidate_after.is_some();
-    let is_possible = |reason: &Reason| match reason {
-        Reason::Drifted => true,
-        Reason::Empty => consolidates,
-        _ => consolidates && pool.consolidation_policy != ConsolidationPolicy::WhenEmpty,
-    };
-    Reason::BUDGETED.into_iter().filter(is_possible).collect()
 }
 
 fn unlimited(subject: Subject<'_>, list: &BudgetList<'_>, gaps: &Gaps) -> LintFinding {

@@ -67,6 +67,12 @@ impl Evaluation {
         self.0.facts.history_known_since()
     }
 
+    /// The end of the latest stretch in which the controller was not watching, so that
+    /// [`Self::history`] may lack disruptions. A rate limit should count it as spent.
+    pub fn history_gap_end(&self) -> Option<Time> {
+        self.0.facts.history_gap_end()
+    }
+
     /// Whether one of Karpenter's blockers, such as a PDB, holds a node for a reason. Budgets,
     /// waiting times and vetoes do not count.
     pub fn is_blocked(&self, node: &Node, reason: &Reason) -> bool {

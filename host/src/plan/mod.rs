@@ -8,6 +8,8 @@ mod outcome;
 mod panel;
 mod picking;
 mod policy;
+#[cfg(feature = "cli")]
+mod steering;
 mod timeline;
 mod warning;
 
@@ -25,6 +27,8 @@ pub use outcome::{
 pub use policy::{
     Failure, LogLine, Mode, OnError, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage,
 };
+#[cfg(feature = "cli")]
+pub(crate) use steering::{Closure, GateStance, Stance, Steering, Terms, steer};
 pub(crate) use timeline::timeline;
 pub use timeline::{EndCause, Timeline};
 pub use warning::Warning;

@@ -62,17 +62,17 @@ pub(super) fn graceful_reasons<'a>(
     reasons
 }
 
-struct Picker<'a, 'p> {
-    facts: &'a Facts,
-    evaluation: Evaluation,
-    ledger: Ledger<'a>,
+pub(super) struct Picker<'a, 'p> {
+    pub(super) facts: &'a Facts,
+    pub(super) evaluation: Evaluation,
+    pub(super) ledger: Ledger<'a>,
     safety: SafetyLimits,
-    panel: &'a mut Panel<'p>,
-    plans: Vec<NodePlan>,
+    pub(super) panel: &'a mut Panel<'p>,
+    pub(super) plans: Vec<NodePlan>,
 }
 
 /// A node, and a reason that applies to it.
-struct Candidate<'a> {
+pub(super) struct Candidate<'a> {
     node: &'a Node,
     reason: Reason,
     cause: Cause,
@@ -80,13 +80,17 @@ struct Candidate<'a> {
 
 /// A candidate's score and, where there is a queue, its place in it.
 #[derive(Clone, Copy, Default)]
-struct Rank {
+pub(super) struct Rank {
     score: i64,
     place: Option<Place>,
 }
 
 impl<'a, 'p> Picker<'a, 'p> {
-    fn new(facts: &'a Arc<Facts>, settings: &Settings, panel: &'a mut Panel<'p>) -> Self {
+    pub(super) fn new(
+        facts: &'a Arc<Facts>,
+        settings: &Settings,
+        panel: &'a mut Panel<'p>,
+    ) -> Self {
         let ledger = Ledger::new(facts, &settings.budgets);
         Self {
             facts,
@@ -99,13 +103,27 @@ impl<'a, 'p> Picker<'a, 'p> {
     }
 
     fn pick(mut self, plugins: &[&Plugin]) -> Result<Vec<NodePlan>, Halt> {
+        let candidates = self.find_candidates(plugins)?;
+        self.pick_all_but_underutilized(plugins, candidates)?;
+        self.pick_underutilized()?;
+        Ok(self.plans)
+    }
+
+    /// Picks the forceful ones, and returns the graceful ones.
+    pub(super) fn find_candidates(
+        &mut self,
+        plugins: &[&Plugin],
+    ) -> Result<Vec<Candidate<'a>>, Halt> {
         self.pick_forceful();
-        let mut candidates = self.graceful_candidates(plugins)?;
+        self.graceful_candidates(plugins)
+    }
+
+    pub(super) fn pick_all_but_underutilized(
+        &mut self,
+        plugins: &[&Plugin],
+        mut candidates: Vec<Candidate<'a>>,
+    ) -> Result<(), Halt> {
         for reason in graceful_reasons(self.facts, plugins.iter().copied()) {
-            if reason == Reason::Underutilized {
-                self.pick_underutilized()?;
-                continue;
-            }
             let for_reason = candidates.extract_if(.., |candidate| candidate.reason == reason);
             for (candidate, rank) in
                 self.queue(&reason, for_reason.collect(), |candidate| candidate.node)?
@@ -113,7 +131,13 @@ impl<'a, 'p> Picker<'a, 'p> {
                 self.judge(candidate, rank)?;
             }
         }
-        Ok(self.plans)
+        Ok(())
+    }
+
+    pub(super) fn count_as_picked(&mut self, node: &Node, reason: &Reason) {
+        self.ledger.record_pick(node, reason);
+        self.safety.record_pick(node, reason);
+        self.evaluation.add_pick(node, reason.clone());
     }
 
     fn pick_forceful(&mut self) {
@@ -249,7 +273,7 @@ impl<'a, 'p> Picker<'a, 'p> {
     }
 
     /// Those not yet picked, with their scores, in the order in which they get their turn.
-    fn queue<T>(
+    pub(super) fn queue<T>(
         &mut self,
         reason: &Reason,
         items: Vec<T>,
@@ -260,13 +284,21 @@ impl<'a, 'p> Picker<'a, 'p> {
             let score = self.panel.score(&self.evaluation, node_of(&item), reason)?;
             queue.push((item, score));
         }
-        queue.sort_by(|(a, a_score), (b, b_score)| {
-            b_score.cmp(a_score).then_with(|| self.facts.order(reason, node_of(a), node_of(b)))
+        // Karpenter may be taking a node that it was offered, and is likely to refuse one again.
+        let standing =
+            |item: &T| (!node_of(item).is_offered_for(reason), node_of(item).retry_at(reason));
+        let mut queue: Vec<_> =
+            queue.into_iter().map(|(item, score)| (standing(&item), item, score)).collect();
+        queue.sort_by(|(a_standing, a, a_score), (b_standing, b, b_score)| {
+            a_standing
+                .cmp(b_standing)
+                .then(b_score.cmp(a_score))
+                .then_with(|| self.facts.order(reason, node_of(a), node_of(b)))
         });
         let length = queue.len();
         Ok((1..)
             .zip(queue)
-            .map(|(place, (item, score))| {
+            .map(|(place, (_, item, score))| {
                 (item, Rank { score, place: Some(Place { number: place, of: length }) })
             })
             .collect())
@@ -300,11 +332,11 @@ impl<'a, 'p> Picker<'a, 'p> {
             })
         });
         let is_picked = blockers.is_empty();
+        if is_picked {
+            self.count_as_picked(node, &reason);
+        }
         let plan = &mut self.plans[node.index];
         if is_picked {
-            self.ledger.record_pick(node, &reason);
-            self.safety.record_pick(node, &reason);
-            self.evaluation.add_pick(node, reason.clone());
             plan.notes.extend(note_on_pick(self.facts, node, &reason));
             plan.drain = Some(self.facts.drain_for(node, &reason));
         }

@@ -25,6 +25,9 @@ pub enum Warning {
     /// A field was probably meant for the pool's `spec.disruption`, and is not read as written.
     #[non_exhaustive]
     MisspeltField { pool: Arc<str>, field: String, cause: String },
+    /// The pool has a gate of the controller's, which carries out an earlier plan and is left out.
+    #[non_exhaustive]
+    Gated { pool: Arc<str> },
     /// A list in the input says that more of it follows.
     PagedList,
     /// The config names a pool that is not among these.
@@ -50,6 +53,20 @@ pub enum Warning {
     NoPdbs,
 }
 
+#[cfg(feature = "cli")]
+impl Warning {
+    /// The others are about dumps, or about the controller itself.
+    pub(crate) fn is_about_budgets(&self) -> bool {
+        matches!(
+            self,
+            Self::FaultyBudget { .. }
+                | Self::NeverFires { .. }
+                | Self::IdleBudget { .. }
+                | Self::UnknownPool { .. }
+        )
+    }
+}
+
 pub(super) fn warnings(cluster: &Cluster, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
     let mut warnings = on_budgets(cluster, settings, plugins);
     warnings.extend(signs_of_a_partial_dump(cluster));
@@ -68,6 +85,8 @@ pub(super) fn on_budgets(
             field: flaw.path.clone(),
             cause: flaw.cause.clone(),
         }));
+        warnings
+            .extend((!pool.gates.is_empty()).then(|| Warning::Gated { pool: pool.name.clone() }));
         match &pool.budgets {
             Ok(budgets) => warnings.extend(never_firing(Some(&pool.name), budgets.iter())),
             Err(fault) => warnings.push(Warning::FaultyBudget {

@@ -114,6 +114,12 @@ impl Display for Blocker {
                     count(*limit, "node")
                 )
             }
+            Self::HistoryGap { .. } => {
+                f.write_str("the history has a gap, so safety.maxPerDay counts as reached")
+            }
+            Self::PassedOver { .. } => {
+                f.write_str("Karpenter did not take it in its turn, so others go first")
+            }
             Self::PluginVeto { plugin, message, .. } => write!(f, "{plugin}: {message}"),
             Self::PluginError { plugin, message } => write!(f, "{plugin} failed: {message}"),
             Self::Budget { allowance, .. } => no_budget_left(allowance, f),
@@ -299,6 +305,7 @@ impl Display for Warning {
             Self::IdleBudget { index } => {
                 write!(f, "config: budgets[{index}] limits nothing, as its list of reasons or its duration is empty")
             }
+            Self::Gated { pool } => write!(f, "NodePool {pool} has a gate of mortise's among its budgets, which is left out here"),
             Self::PagedList => f.write_str("a list in the input is one page of several (it has metadata.continue), so objects may be missing"),
             Self::UnknownPool { pool, known } => {
                 write!(f, "the config names the NodePool {pool:?}, which is not in the input{}", Suggestion::near(pool, known))

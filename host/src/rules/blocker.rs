@@ -40,6 +40,12 @@ pub enum Blocker {
     /// The pool has reached the config's `safety.maxPerDay`.
     #[non_exhaustive]
     MaxPerDay { pool: Arc<str>, limit: u32, until: Option<Time> },
+    /// The controller's history has a gap within the last day, which counts as `safety.maxPerDay` spent.
+    #[non_exhaustive]
+    HistoryGap { pool: Arc<str>, until: Time },
+    /// Karpenter did not take the node when the controller offered it, so others go first.
+    #[non_exhaustive]
+    PassedOver { node: Arc<str>, until: Time },
     /// A plugin denied it.
     #[non_exhaustive]
     PluginVeto { plugin: Arc<str>, message: String, until: Option<Time> },
@@ -63,7 +69,10 @@ impl Blocker {
             Self::MultiplePdbs { .. } => "multiple-pdbs",
             Self::ConsolidateAfter { .. } => "consolidate-after",
             Self::RepairLimit { .. } => "repair-limit",
-            Self::MinNodeAge { .. } | Self::MaxPerDay { .. } => "safety-limit",
+            Self::MinNodeAge { .. } | Self::MaxPerDay { .. } | Self::HistoryGap { .. } => {
+                "safety-limit"
+            }
+            Self::PassedOver { .. } => "passed-over",
             Self::PluginVeto { .. } => "plugin-veto",
             Self::PluginError { .. } => "plugin-error",
             Self::Budget { .. } => "budget",
@@ -73,7 +82,9 @@ impl Blocker {
     /// The name of the object or plugin behind it. Empty for a NodeClaim that names no pool.
     pub fn by(&self) -> &str {
         match self {
-            Self::NotInitialized { node } | Self::NodeDoNotDisrupt { node } => node,
+            Self::NotInitialized { node }
+            | Self::NodeDoNotDisrupt { node }
+            | Self::PassedOver { node, .. } => node,
             Self::NoNodePool { pool }
             | Self::RepairLimit { pool, .. }
             | Self::MinNodeAge { pool, .. } => pool.as_deref().unwrap_or_default(),
@@ -81,6 +92,7 @@ impl Blocker {
             Self::Pdb { pdb, .. } => pdb,
             Self::ConsolidateAfter { pool, .. }
             | Self::MaxPerDay { pool, .. }
+            | Self::HistoryGap { pool, .. }
             | Self::Budget { pool, .. } => pool,
             Self::PluginVeto { plugin, .. } | Self::PluginError { plugin, .. } => plugin,
         }
@@ -93,7 +105,9 @@ impl Blocker {
             | Self::MinNodeAge { until, .. }
             | Self::MaxPerDay { until, .. }
             | Self::PluginVeto { until, .. } => *until,
-            Self::ConsolidateAfter { until, .. } => Some(*until),
+            Self::ConsolidateAfter { until, .. }
+            | Self::HistoryGap { until, .. }
+            | Self::PassedOver { until, .. } => Some(*until),
             Self::Budget { allowance, .. } => allowance.reopens,
             _ => None,
         }

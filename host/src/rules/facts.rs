@@ -103,9 +103,15 @@ impl Facts {
         self.cluster.nodes().iter().filter(|node| matches!(self.standing(node), Standing::Staying))
     }
 
-    /// Events expire, so only the oldest one shows how far back the history reaches.
+    /// Events expire, so without the controller's record only the oldest one shows how far back the
+    /// history reaches.
     pub(crate) fn history_known_since(&self) -> Time {
-        self.cluster.events_since().map_or(self.now, |since| since.min(self.now))
+        let recorded = self.cluster.record().map(|record| record.known_since);
+        self.cluster.events_since().into_iter().chain(recorded).fold(self.now, Time::min)
+    }
+
+    pub(crate) fn history_gap_end(&self) -> Option<Time> {
+        Some(self.cluster.record()?.gap_until?.min(self.now))
     }
 
     pub(crate) fn forceful_reasons(&self, node: &Node) -> [(Reason, Result<Cause, Absence>); 3] {
@@ -154,6 +160,9 @@ impl Facts {
         }
         let mut blockers = Self::standing_blockers(node);
         blockers.extend(protection::node_hold(node));
+        let retry_at = node.retry_at(reason).filter(|time| *time > self.now && !node.is_ignored());
+        blockers
+            .extend(retry_at.map(|until| Blocker::PassedOver { node: node.name.clone(), until }));
         if !Self::passes_pod_blockers(node, reason) {
             blockers.extend_from_slice(self.pod_blockers(node));
         }
@@ -208,7 +217,7 @@ impl Facts {
         Drain::of(&self.cluster, node, ending, self.now)
     }
 
-    pub(super) fn waiting_time(&self, node: &Node) -> Option<Blocker> {
+    pub(crate) fn waiting_time(&self, node: &Node) -> Option<Blocker> {
         consolidation::waiting_time(&self.cluster, node, self.now)
     }
 

@@ -1,8 +1,9 @@
-//! The disruptions that a snapshot still tells of: leaving nodes, and Events of gone ones.
+//! The disruptions that a snapshot still tells of: leaving nodes, and gone ones by Events or the
+//! controller's record.
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::forceful;
 use crate::cluster::{Cluster, Kind, Labels, Node, Notice, Reason, Text};
@@ -10,6 +11,9 @@ use crate::time::{Duration, Time};
 
 /// How far apart the two Events of one disruption, on its Node and its NodeClaim, can be.
 const TWIN_EVENTS_WITHIN: Duration = Duration::seconds(5);
+
+/// Node names are used again, so an Event much later than a record is of another node.
+const SAME_NODE_WITHIN: Duration = Duration::hours(2);
 
 /// A disruption that has begun, or that a plan has picked.
 #[derive(Debug, Clone)]
@@ -77,16 +81,62 @@ pub(super) fn under_way(
         reasons.into_iter().find_map(|(reason, cause)| cause.is_ok().then_some(reason))
     };
     let announced = || cluster.notices_of(node).map(|notice| notice.reason.clone()).min();
+    // Karpenter may have taken it just as its mark was undone.
+    let recorded = || {
+        let entries = &cluster.record()?.disruptions;
+        let entry = entries.iter().find(|each| Some(&*each.claim) == node.claim_name())?;
+        entry
+            .reason
+            .as_deref()
+            .map(Reason::named)
+            .filter(|reason| reason.is_plugins() && reason.is_well_formed())
+    };
+    let ours = || node.mark().or_else(recorded);
     let reason = match stated.filter(Reason::is_well_formed).or_else(forced).or_else(announced) {
-        Some(Reason::Drifted) => node.mark().or(Some(Reason::Drifted)),
-        None => node.mark(),
+        Some(Reason::Drifted) => ours().or(Some(Reason::Drifted)),
+        None => ours(),
         other => other,
     };
     Disruption::of(node, reason, node.leaving_since().unwrap_or(now))
 }
 
-/// The disruptions of nodes that no longer exist.
+/// The disruptions of nodes that no longer exist. The controller's record knows more of each than
+/// Events do, and they fill in what it missed.
 pub(super) fn finished(cluster: &Cluster) -> Vec<Disruption> {
+    let mut disruptions = told_by_events(cluster);
+    let Some(record) = cluster.record() else { return disruptions };
+    let names = record
+        .disruptions
+        .iter()
+        .flat_map(|each| [(&*each.claim, each.started_at), (&*each.node, each.started_at)]);
+    let latest: HashMap<&str, Time> = names.collect();
+    disruptions.retain(|told| {
+        latest
+            .get(told.node_name())
+            .is_none_or(|time| (told.started_at - *time).abs() > SAME_NODE_WITHIN)
+    });
+    let living: HashSet<&str> = cluster.nodes().iter().filter_map(Node::claim_name).collect();
+    disruptions.extend(
+        record.disruptions.iter().filter(|each| !living.contains(&*each.claim)).map(|each| {
+            Disruption {
+                node_name: each.node.as_str().into(),
+                node: None,
+                pool_name: each.pool.as_deref().map(Text::from),
+                reason: each.reason.as_deref().map(Reason::named).filter(Reason::is_well_formed),
+                started_at: each.started_at,
+                labels: Labels::new(
+                    each.labels
+                        .iter()
+                        .map(|(key, value)| (key.as_str().into(), value.as_str().into()))
+                        .collect(),
+                ),
+            }
+        }),
+    );
+    disruptions
+}
+
+fn told_by_events(cluster: &Cluster) -> Vec<Disruption> {
     let of_living = cluster.nodes().iter().flat_map(|node| cluster.notices_of(node));
     let of_living: HashSet<*const Notice> = of_living.map(std::ptr::from_ref).collect();
     // A NodeClaim outlives its Node for a moment, and is counted as leaving.

@@ -232,6 +232,29 @@ impl<'a> Ledger<'a> {
         (allowance.remaining == Some(0)).then_some(Blocker::Budget { pool, allowance })
     }
 
+    /// Of the config's active budgets in these scopes, the one with the least left.
+    #[cfg(feature = "cli")]
+    pub(crate) fn tightest_in_config(
+        &self,
+        pool: usize,
+        reason: &Reason,
+        scopes: &[Scope],
+    ) -> Option<&BudgetRef> {
+        let active = self
+            .binding(pool, reason)
+            .filter(|(_, account)| account.is_active)
+            .map(|(_, account)| &account.count);
+        active
+            .filter(|count| count.config_scope.is_some_and(|scope| scopes.contains(&scope)))
+            .min_by_key(|count| (count.remaining(), count.limit))
+    }
+
+    /// What Karpenter takes off each of the pool's budgets.
+    #[cfg(feature = "cli")]
+    pub(crate) fn consumers_in(&self, pool: usize) -> u32 {
+        Self::consumers(self.facts).filter(|(_, place, _)| *place == pool).count() as u32
+    }
+
     /// Every budget that binds a reason for a node, active or not.
     pub(crate) fn uses(&mut self, node: &Node, reason: &Reason) -> Vec<BudgetUse> {
         let Some(pool) = node.pool else { return Vec::new() };

@@ -31,7 +31,6 @@ pub use history::Disruption;
 pub(crate) use ledger::Ledger;
 pub use ledger::{Allowance, BudgetRef, BudgetState, BudgetUse, Consumption};
 pub(crate) use node_settings::{SettingsSource, class_of};
-pub(crate) use protection::DO_NOT_DISRUPT;
 pub(crate) use safety::SafetyLimits;
 pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings};
 pub use shutdown::{Shutdown, StoppedPod};

@@ -1,11 +1,9 @@
 //! Karpenter's blockers: `do-not-disrupt`, PDBs, and nodes that it will not consider.
 
 use super::Blocker;
+use crate::cluster::traces::DO_NOT_DISRUPT;
 use crate::cluster::{Cluster, Node, Pod};
 use crate::time::{Duration, Time, parse_go_duration};
-
-pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
-const OUR_HOLD: &str = "mortise/hold";
 
 /// What keeps Karpenter from considering a node at all.
 pub(super) fn unconsidered(node: &Node) -> impl Iterator<Item = Blocker> {
@@ -18,8 +16,7 @@ pub(super) fn unconsidered(node: &Node) -> impl Iterator<Item = Blocker> {
 
 /// Our own hold only carries out an earlier plan, so it is no blocker in this one.
 pub(super) fn node_hold(node: &Node) -> Option<Blocker> {
-    let held =
-        node.annotation(DO_NOT_DISRUPT) == Some("true") && node.annotation(OUR_HOLD).is_none();
+    let held = node.has_do_not_disrupt() && node.hold().is_none();
     held.then(|| Blocker::NodeDoNotDisrupt { node: node.name.clone() })
 }
 

@@ -9,6 +9,8 @@ const DAY: Duration = Duration::days(1);
 pub(crate) struct SafetyLimits {
     min_node_age: Duration,
     now: Time,
+    /// Until when a gap in the history is within the last day.
+    spent_until: Option<Time>,
     pools: Vec<DailyCount>,
 }
 
@@ -26,20 +28,33 @@ impl SafetyLimits {
             })
             .collect();
         let pools = facts.cluster.pools().iter().zip(totals).map(|(pool, total)| DailyCount {
-            limit: safety.max_per_day.of(*total),
+            limit: safety.max_per_day.of(total.saturating_sub(surge(facts, pool.name()))),
             starts: (recent.iter())
                 .filter(|each| each.pool_name() == Some(pool.name()))
                 .map(|each| each.started_at.min(facts.now))
                 .collect(),
         });
-        Self { min_node_age: safety.min_node_age, now: facts.now, pools: pools.collect() }
+        Self {
+            min_node_age: safety.min_node_age,
+            now: facts.now,
+            spent_until: facts
+                .history_gap_end()
+                .map(|end| end + DAY)
+                .filter(|until| *until > facts.now),
+            pools: pools.collect(),
+        }
     }
 
     pub(crate) fn blockers(&self, node: &Node, reason: &Reason) -> Vec<Blocker> {
         if !reason.is_plugins() {
             return Vec::new();
         }
-        self.too_young(node).into_iter().chain(self.too_many(node)).collect()
+        let gap = node
+            .pool_name
+            .clone()
+            .zip(self.spent_until)
+            .map(|(pool, until)| Blocker::HistoryGap { pool, until });
+        self.too_young(node).into_iter().chain(self.too_many(node)).chain(gap).collect()
     }
 
     pub(crate) fn record_pick(&mut self, node: &Node, reason: &Reason) {
@@ -66,4 +81,17 @@ impl SafetyLimits {
         let until = starts.get(excess).map(|start| *start + DAY);
         Some(Blocker::MaxPerDay { pool: node.pool_name.clone()?, limit: *limit, until })
     }
+}
+
+/// How many replacements stand beside the nodes that they replace. If they counted, each
+/// disruption would make room for another.
+fn surge(facts: &Facts, pool: &str) -> u32 {
+    let counted = || {
+        let nodes = facts.cluster.nodes().iter().filter(|node| node.pool_name() == Some(pool));
+        nodes.filter(|node| node.is_initialized() && !node.is_instance_terminating())
+    };
+    let leaving = || counted().filter(|node| node.is_leaving());
+    let Some(began) = leaving().filter_map(Node::leaving_since).min() else { return 0 };
+    let new = counted().filter(|node| !node.is_leaving() && node.created_at() >= Some(began));
+    new.count().min(leaving().count()) as u32
 }

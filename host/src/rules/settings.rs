@@ -27,6 +27,11 @@ pub(crate) enum Scope {
     Cluster,
 }
 
+#[cfg(feature = "cli")]
+impl Scope {
+    pub(crate) const ALL: [Self; 2] = [Self::NodePool, Self::Cluster];
+}
+
 #[derive(Debug, Clone, Default)]
 pub(crate) enum PoolSet {
     #[default]

@@ -57,7 +57,14 @@ impl Policy for Pace {
         self.picks_seen += picks.len() as u32;
         starts.extend(picks.iter().filter(|pick| self.counts(pick)).map(|_| now));
 
+        let gap_end = evaluation.history_gap_end();
         for &(max, per) in &self.rates {
+            if let Some(until) = gap_end.map(|end| end + per.0).filter(|until| *until > now) {
+                ruling.deny(
+                    &format!("the history of the last {per} has a gap, which counts as spent"),
+                    Some(until),
+                );
+            }
             let recent = &starts[starts.partition_point(|start| *start <= now - per.0)..];
             if let Some(excess) = recent.len().checked_sub(max) {
                 let until = recent.get(excess).map(|start| start + per.0);

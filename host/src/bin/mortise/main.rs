@@ -1,5 +1,6 @@
 //! The `mortise` command.
 
+mod controller;
 mod kubelet;
 mod output;
 mod plugin;
@@ -28,6 +29,8 @@ enum Command {
     /// Show and write the kubelet's graceful-shutdown settings
     #[command(subcommand)]
     Kubelet(kubelet::Command),
+    #[command(flatten)]
+    Controller(controller::Command),
     /// Write, test, inspect and ship plugins
     #[command(after_help = plugin::EXAMPLES)]
     Plugin(plugin::Arguments),
@@ -42,6 +45,7 @@ const NO_ANSWER: u8 = 2;
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Question(question) => question.answer(),
+        Command::Controller(command) => command.run(),
         Command::Kubelet(command) => command.run(),
         Command::Plugin(arguments) => plugin::run(&arguments),
     };

@@ -16,28 +16,51 @@ const EXAMPLE_TIME: &str = "2027-03-10T12:00:00Z";
 #[group(skip)]
 pub struct Arguments {
     /// A dump in YAML or JSON: a file, a folder, or - for standard input; may repeat [default: the live cluster]
-    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    #[arg(short = 'f', long = "filename", value_name = "PATH", conflicts_with_all = LIVE)]
     files: Vec<PathBuf>,
 
     /// Use the built-in example: a cluster, a config with plugins, and a time
-    #[arg(long, conflicts_with = "files")]
+    #[arg(long, conflicts_with = "files", conflicts_with_all = LIVE)]
     example: bool,
 
-    /// The live cluster's kubeconfig [default: KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["files", "example"])]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig's context [default: the current one]
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["files", "example"])]
-    context: Option<String>,
+    #[command(flatten)]
+    pub live: Live,
 
     /// The config; without it, no plugin is loaded
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 
     /// The time to answer for, in RFC 3339 [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    at: Option<Time>,
+    pub at: Option<Time>,
+}
+
+const LIVE: [&str; 3] = ["kubeconfig", "context", "namespace"];
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Live {
+    /// The live cluster's kubeconfig [default: KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig's context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+
+    /// The controller's namespace, which has its Lease and its history. It never filters objects
+    #[arg(short, long, value_name = "NAME", value_parser = parse_namespace)]
+    namespace: Option<String>,
+}
+
+impl Live {
+    pub fn connection(&self) -> Connection {
+        let mut connection = Connection::default();
+        connection.kubeconfig.clone_from(&self.kubeconfig);
+        connection.context.clone_from(&self.context);
+        connection.namespace.clone_from(&self.namespace);
+        connection
+    }
 }
 
 /// What a cluster is read for. Each asks a live one only for what it needs.
@@ -62,6 +85,10 @@ impl Arguments {
         Ok(Planner::new(&cache_folder().into_iter().fold(config, Config::with_cache))?)
     }
 
+    pub fn is_live(&self) -> bool {
+        !self.example && self.files.is_empty()
+    }
+
     pub fn time(&self) -> Result<Time> {
         Ok(match self.at {
             Some(at) => at,
@@ -78,9 +105,8 @@ impl Arguments {
         if self.example {
             input = input.stream("the example's cluster", EXAMPLE_CLUSTER)?;
         } else if self.files.is_empty() {
-            let mut connection = Connection::default();
-            (connection.kubeconfig, connection.context) =
-                (self.kubeconfig.clone(), self.context.clone());
+            let mut connection = self.live.connection();
+            connection.history = reading == Reading::Plan && planner.has_plugins();
             connection.only_machines = matches!(reading, Reading::Budgets | Reading::Kubelets);
             connection.node_classes =
                 matches!(reading, Reading::Kubelets | Reading::Timeline | Reading::Lint);
@@ -119,4 +145,14 @@ fn parse_time(text: &str) -> Result<Time, &'static str> {
     let time = chrono::DateTime::parse_from_rfc3339(text);
     time.map(|time| time.to_utc())
         .map_err(|_| "write a time with its zone, such as 2027-03-10T12:00:00Z")
+}
+
+fn parse_namespace(text: &str) -> Result<String, &'static str> {
+    let is_valid = !text.is_empty()
+        && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    if is_valid {
+        Ok(text.into())
+    } else {
+        Err("a namespace has only lower-case letters, digits and -")
+    }
 }

@@ -42,6 +42,7 @@ pub(super) enum Raw<'a> {
 pub(super) enum Parsed<'a> {
     Object(Raw<'a>),
     Settings(serde_json::Value),
+    ConfigMap(serde_json::Value),
     OtherKind,
 }
 
@@ -60,6 +61,9 @@ impl<'de> DeserializeSeed<'de> for RawOf {
             Some(Kind::PodDisruptionBudget) => Raw::Pdb(Deserialize::deserialize(parser)?),
             Some(Kind::Event) => Raw::Event(Deserialize::deserialize(parser)?),
             Some(Kind::EC2NodeClass) => Raw::NodeClass(Deserialize::deserialize(parser)?),
+            Some(Kind::ConfigMap) => {
+                return Deserialize::deserialize(parser).map(Parsed::ConfigMap);
+            }
             Some(Kind::Settings) => return Deserialize::deserialize(parser).map(Parsed::Settings),
             Some(kind) => Raw::Workload(kind, Deserialize::deserialize(parser)?),
             None => return IgnoredAny::deserialize(parser).map(|_| Parsed::OtherKind),

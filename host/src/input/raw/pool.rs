@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::admission;
 use super::metadata::Metadata;
+use crate::cluster::traces::{GATE_PREFIX, Gate};
 use crate::cluster::{
     Budget, ConsolidationPolicy, FaultyBudget, FieldValues, Flaw, FlawKind, Limit, LimitError,
     NodePool, Origin, Reason, Spelling, Text,
@@ -36,11 +37,19 @@ impl RawNodePool<'_> {
         let budgets = match disruption.get("budgets") {
             None | Some(Value::Null) => Ok(vec![Budget::DEFAULT]),
             Some(Value::Array(budgets)) => (budgets.iter().enumerate())
+                .filter(|entry| gate(*entry).is_none())
                 .map(|(index, each)| budget(each).map_err(|cause| FaultyBudget { index, cause }))
                 .collect(),
             Some(other) => Err(FaultyBudget { index: 0, cause: format!("{other} is not a list") }),
         };
+        let listed = disruption["budgets"].as_array();
+        let gates: Vec<_> = listed.into_iter().flatten().enumerate().filter_map(gate).collect();
         NodePool {
+            has_room_for_gates: listed.is_some_and(|all| {
+                all.len() - gates.len() + Reason::BUDGETED.len() <= Budget::MOST
+            }),
+            gates,
+            template_digest: digest(template).into(),
             name,
             labels: self.metadata.labels(interner),
             annotations: self.metadata.annotations(interner),
@@ -80,6 +89,26 @@ fn consolidation(disruption: &Value) -> Result<(Option<Duration>, ConsolidationP
     let policy = Option::deserialize(&disruption["consolidationPolicy"])
         .map_err(|error| flaw(".consolidationPolicy", error.to_string()))?;
     Ok((wait, policy.unwrap_or_default()))
+}
+
+fn gate((index, entry): (usize, &Value)) -> Option<Gate> {
+    let nodes = entry["nodes"].as_str()?.strip_prefix(GATE_PREFIX)?.parse().ok()?;
+    match budget(entry).ok()? {
+        Budget { reasons: Some(reasons), window: None, .. } if reasons.len() == 1 => {
+            Some(Gate { reason: reasons[0].clone(), nodes, index })
+        }
+        _ => None,
+    }
+}
+
+/// Karpenter leaves the requirements out of its hash.
+fn digest(template: &Value) -> String {
+    let mut template = template.clone();
+    if let Some(spec) = template.get_mut("spec").and_then(Value::as_object_mut) {
+        spec.remove("requirements");
+    }
+    template.sort_all_objects();
+    crate::cache::sha256(template.to_string().as_bytes())[..16].into()
 }
 
 fn budget(budget: &Value) -> Result<Budget, String> {

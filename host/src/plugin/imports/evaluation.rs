@@ -37,6 +37,10 @@ impl wit::HostEvaluation for State {
         Ok(self.evaluation()?.history_known_since().timestamp())
     }
 
+    fn history_gap_end(&mut self, _: Evaluation) -> Result<Option<i64>> {
+        Ok(self.evaluation()?.history_gap_end().map(|end| end.timestamp()))
+    }
+
     fn count_pods(&mut self, _: Evaluation, query: Resource<PodQuery>) -> Result<u32> {
         let nodes = self.evaluation()?.cluster().nodes();
         self.tab.charge(nodes.len());

@@ -1,0 +1,44 @@
+groups:
+  - name: mortise
+    rules:
+      - alert: MortiseNotPlanning
+        expr: absent(time() - mortise_plan_timestamp_seconds < 180)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of mortise is planning. Holds and gates stay, and open or new nodes are free to go.
+      - alert: MortiseConfigInvalid
+        expr: min(mortise_config_valid) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: mortise runs on its last good config, and a restart would fail.
+      - alert: MortisePluginFailing
+        expr: max by (plugin) (mortise_plugin_failing) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The plugin {{ $labels.plugin }} fails. Its vetoes hold their nodes, and its reasons start nothing.
+      - alert: MortiseWritesFailing
+        expr: sum(rate(mortise_writes_total{result="error"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: mortise cannot make its writes. While a hold fails, it releases nothing.
+      - alert: MortiseWritesBehind
+        expr: min_over_time(mortise_writes_pending[15m]) > 0 and mortise_enforcing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: mortise has had writes waiting for a long time. Its log says what they wait for.
+      - alert: MortiseHeldNodeWillExpire
+        expr: max(mortise_nodes_expiring_while_held) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Karpenter will expire {{ $value }} nodes by force before they may be replaced gracefully.
+      - alert: MortiseHoldIsOld
+        expr: max by (pool) (mortise_hold_oldest_age_seconds) > 14 * 86400
+        labels: {severity: info}
+        annotations:
+          summary: A node of the pool {{ $labels.pool }} has been held for over two weeks.

@@ -1,0 +1,49 @@
+{{- $name := include "mortise.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "mortise.labels" . | nindent 4 }}
+
+{{- define "mortise.clusterRules" }}
+- {apiGroups: [""], resources: [nodes, pods, events], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
+{{- if .Values.enforce }}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+- {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [patch]}
+{{- if .Values.gate }}
+- apiGroups: [karpenter.sh]
+  resources: [nodepools]
+  verbs: [patch]
+  {{- if kindIs "slice" .Values.gate }}
+  resourceNames: {{ toJson .Values.gate }}
+  {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "mortise.ownRules" }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [mortise-history], verbs: [get]}
+{{- if .Values.enforce }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [mortise-history], verbs: [update]}
+- {apiGroups: [""], resources: [configmaps], verbs: [create]}
+{{- include "mortise.leaseRules" . }}
+{{- end }}
+{{- end }}
+
+{{- define "mortise.leaseRules" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [mortise], verbs: [get, update]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+{{- end }}
+
+{{- $grant := dict "root" . "name" $name "account" $name }}
+{{- include "mortise.grant" (merge (dict "kind" "ClusterRole" "rules" (include "mortise.clusterRules" . | fromYamlArray)) $grant) }}
+{{- include "mortise.grant" (merge (dict "kind" "Role" "namespace" .Release.Namespace "rules" (include "mortise.ownRules" . | fromYamlArray)) $grant) }}
+{{- if .Values.enforce }}
+{{- /* Events about Nodes belong in the namespace "default". */}}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create")) }}
+{{- include "mortise.grant" (merge (dict "kind" "Role" "name" (print $name "-events") "namespace" "default" "rules" $rules) $grant) }}
+{{- end }}

@@ -1,0 +1,43 @@
+{{- /* A chart that only ever observed has no Lease, and nothing to take back. */}}
+{{- if and .Values.release.enabled (or .Values.enforce (lookup "coordination.k8s.io/v1" "Lease" .Release.Namespace "mortise")) }}
+{{- $name := print (include "mortise.name" .) "-release" }}
+{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "mortise.labels" . | nindent 4 }}
+  annotations:
+    {{- toYaml $hook | nindent 4 }}
+{{- $grant := dict "root" . "name" $name "account" $name "annotations" $hook }}
+{{- include "mortise.grant" (merge (dict "kind" "ClusterRole" "rules" (include "mortise.releaseRules" . | fromYamlArray)) $grant) }}
+{{- include "mortise.grant" (merge (dict "kind" "Role" "namespace" .Release.Namespace "rules" (include "mortise.leaseRules" . | fromYamlArray)) $grant) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "mortise.labels" . | nindent 4 }}
+  annotations:
+    {{- toYaml $hook | nindent 4 }}
+    helm.sh/hook-weight: "1"
+spec:
+  backoffLimit: 4
+  template:
+    spec:
+      restartPolicy: Never
+      serviceAccountName: {{ $name }}
+      {{- include "mortise.podSpec" . | nindent 6 }}
+      containers:
+        - {{ include "mortise.container" . | nindent 10 | trim }}
+          args: [release, --namespace={{ .Release.Namespace }}, --rate={{ .Values.release.rate }}]
+{{- end }}
+
+{{- define "mortise.releaseRules" }}
+- {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
+- {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, patch]}
+{{- end }}

@@ -1,0 +1,155 @@
+//! `mortise run` and `mortise release`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use mortise::controller::{self, ConfigSource, ReleaseOptions, RunOptions, Write};
+use mortise::printable;
+
+use crate::output::{Format, Versioned, report_on_the_side};
+use crate::scene::{self, Reading};
+use crate::{cache_folder, terminal};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make Karpenter follow the plugins, as a controller. It only observes without --enforce
+    #[command(after_help = "\
+Examples:
+  mortise run --config mortise.yaml                     # logs what it would write
+  mortise run --config mortise.yaml --enforce --gate -n mortise
+  mortise run --example                                 # the first writes for a dump, once")]
+    Run {
+        #[command(flatten)]
+        scene: scene::Arguments,
+        /// The format of the writes for a dump
+        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+        output: Format,
+        /// The format of the log, which goes to standard error
+        #[arg(long, value_enum, default_value_t, value_name = "FORMAT")]
+        log_format: LogFormat,
+        #[command(flatten)]
+        options: RunOptions,
+    },
+    /// Take back every hold, mark and gate of mortise's, and nothing else
+    #[command(
+        after_help = "Examples:\n  mortise release --dry-run\n  mortise release -n mortise --rate 1"
+    )]
+    Release {
+        #[command(flatten)]
+        live: scene::Live,
+        /// The format
+        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+        output: Format,
+        #[command(flatten)]
+        options: ReleaseOptions,
+    },
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Json,
+    Text,
+}
+
+#[derive(serde::Serialize)]
+struct Writes<'a> {
+    writes: &'a [Write],
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Run { scene, output, options, .. } if !scene.is_live() => {
+                ensure!(
+                    !options.enforce,
+                    "--enforce needs a live cluster, so leave out -f and --example"
+                );
+                let planner = scene.planner()?;
+                let (plan, writes, warnings) = controller::preview(
+                    &planner,
+                    &scene.cluster(&planner, Reading::Plan)?,
+                    scene.time()?,
+                    &options,
+                )?;
+                let status = report_on_the_side(&plan, false);
+                warnings.iter().for_each(|warning| terminal::warning(warning));
+                let lines: String = writes.iter().map(line).collect();
+                output.print(
+                    &Versioned::new(Writes { writes: &writes }),
+                    format_args!("{lines}{}", summary(&writes, true)),
+                )?;
+                return Ok(status);
+            }
+            Self::Run { scene, log_format, options, .. } => {
+                ensure!(
+                    scene.at.is_none(),
+                    "--at needs a dump; a controller follows the real clock"
+                );
+                log_format.start();
+                let config = ConfigSource { path: scene.config.clone(), cache: cache_folder() };
+                controller::run(options, &scene.live.connection(), config, told_to_stop)?;
+            }
+            Self::Release { live, output, options } => {
+                let (mut writes, is_for_people) =
+                    (Vec::new(), matches!(output, Format::Table | Format::Wide));
+                let made = |write: &Write| {
+                    // A closed pipe is no reason to stop halfway.
+                    let _ = is_for_people.then(|| terminal::print(&line(write)));
+                    writes.push(write.clone());
+                };
+                controller::release(&options, &live.connection(), made, terminal::warning)?;
+                output.print(
+                    &Versioned::new(Writes { writes: &writes }),
+                    format_args!("{}", summary(&writes, options.dry_run)),
+                )?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn line(write: &Write) -> String {
+    format!("{}\n", printable(&write.to_string()))
+}
+
+fn summary(writes: &[Write], is_dry: bool) -> String {
+    match (writes.len(), is_dry) {
+        (0, _) => "There is nothing to write.\n".into(),
+        (count, true) => format!("Writes that would be made: {count}. Nothing was written.\n"),
+        (count, false) => {
+            format!("Writes made: {count}. Nothing of mortise's is left on any node or pool.\n")
+        }
+    }
+}
+
+impl LogFormat {
+    fn start(self) {
+        use tracing_subscriber::prelude::*;
+        // The libraries' own lines repeat ours, on every retry.
+        let ours =
+            tracing_subscriber::filter::Targets::new().with_target("mortise", tracing::Level::INFO);
+        let layer =
+            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        match self {
+            Self::Json => tracing_subscriber::registry()
+                .with(ours)
+                .with(layer.json().flatten_event(true))
+                .init(),
+            Self::Text => tracing_subscriber::registry().with(ours).with(layer).init(),
+        }
+    }
+}
+
+async fn told_to_stop() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) =
+        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
+    {
+        return tokio::select! {
+            _ = terminate.recv() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        };
+    }
+    let _ = tokio::signal::ctrl_c().await;
+}

@@ -1,0 +1,101 @@
+//! What the controller leaves on objects, as far as a plan depends on it.
+
+use std::fmt;
+
+use super::{Node, Reason};
+use crate::time::{Time, format_time};
+
+pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub(crate) const HOLD: &str = "mortise/hold";
+pub(crate) const TURN: &str = "mortise/turn";
+pub(crate) const ATTEMPT: &str = "mortise/attempt";
+pub(crate) const MARKED_FOR: &str = "mortise/reason";
+const IGNORE: &str = "mortise/ignore";
+
+/// A gate's `nodes` start with this. Karpenter reads past it, and no person writes it, so the entry
+/// itself says whose it is, whatever a GitOps tool does to the list.
+pub(crate) const GATE_PREFIX: &str = "000";
+
+/// An annotation's value, such as `calendar since 2027-03-10T12:00:00Z`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Stamp<'a> {
+    pub(crate) subject: &'a str,
+    word: &'a str,
+    pub(crate) time: Option<Time>,
+}
+
+/// Our entry among a NodePool's budgets.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Gate {
+    pub(crate) reason: Reason,
+    pub(crate) nodes: u32,
+    /// Its place in the list.
+    pub(crate) index: usize,
+}
+
+impl<'a> Stamp<'a> {
+    pub(crate) fn new(subject: &'a str, word: &'a str, time: Time) -> Self {
+        Self { subject, word, time: Some(time) }
+    }
+
+    fn parse(text: &'a str) -> Self {
+        let mut words = text.rsplitn(3, ' ');
+        match (words.next().map(str::parse), words.next(), words.next()) {
+            (Some(Ok(time)), Some(word), Some(subject)) => Self::new(subject, word, time),
+            _ => Self { subject: text, word: "", time: None },
+        }
+    }
+}
+
+impl fmt::Display for Stamp<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.subject)?;
+        self.time.iter().try_for_each(|time| write!(f, " {} {}", self.word, format_time(*time)))
+    }
+}
+
+impl Node {
+    /// Whether its owner has told mortise to keep its plugins off it.
+    pub(crate) fn is_ignored(&self) -> bool {
+        self.annotation(IGNORE) == Some("true")
+    }
+
+    /// The plugin reason for which mortise made it drift.
+    pub(crate) fn mark(&self) -> Option<Reason> {
+        let reason = Reason::named(self.claim_annotation(MARKED_FOR)?);
+        (reason.is_well_formed() && !reason.is_reserved()).then_some(reason)
+    }
+
+    /// Who holds it, and since when, if the hold is ours.
+    pub(crate) fn hold(&self) -> Option<Stamp<'_>> {
+        self.annotation(HOLD).map(Stamp::parse)
+    }
+
+    /// Whether Karpenter sees a hold on it, ours or not.
+    pub(crate) fn has_do_not_disrupt(&self) -> bool {
+        self.annotation(DO_NOT_DISRUPT) == Some("true")
+    }
+
+    /// The reason of Karpenter's own that it was left open for, and since when.
+    pub(crate) fn turn(&self) -> Option<Stamp<'_>> {
+        self.annotation(TURN).map(Stamp::parse)
+    }
+
+    /// Whether Karpenter has been invited to take it for this reason.
+    pub(crate) fn is_offered_for(&self, reason: &Reason) -> bool {
+        self.claim_annotation(MARKED_FOR).or(self.turn().map(|turn| turn.subject))
+            == Some(reason.name())
+    }
+
+    /// If Karpenter once let its turn for this reason pass: from when it may have another.
+    pub(crate) fn retry_at(&self, reason: &Reason) -> Option<Time> {
+        let attempts = self
+            .machines()
+            .filter_map(|machine| machine.annotations.get(ATTEMPT))
+            .map(Stamp::parse);
+        attempts
+            .filter(|attempt| attempt.subject == reason.name())
+            .filter_map(|attempt| attempt.time)
+            .max()
+    }
+}

@@ -1,0 +1,207 @@
+//! The three levers, and how each is undone: the hold, the mark and the gate.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::write::{Action, Annotations, Write};
+use crate::cluster::traces::{ATTEMPT, DO_NOT_DISRUPT, GATE_PREFIX, HOLD, MARKED_FOR, Stamp, TURN};
+use crate::cluster::{Cluster, Kind, Node, NodePool, Reason};
+use crate::time::Time;
+
+const HASH: &str = "karpenter.sh/nodepool-hash";
+const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+const UNDO: &str = "mortise/mark";
+/// The value that `do-not-disrupt` had before our hold, such as `false`.
+const REPLACED: &str = "mortise/replaced";
+const OUR_HASH_PREFIX: &str = "mortise-";
+
+/// What is needed to undo a mark. The hash that it replaced is also in the new one.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Undo {
+    pub(super) since: Time,
+    hash_version: String,
+    /// Of the pool's template, since Karpenter's own hash means nothing across its versions.
+    template: String,
+}
+
+pub(super) fn is_held_by_us(node: &Node) -> bool {
+    node.hold().is_some() && node.has_do_not_disrupt()
+}
+
+pub(super) fn is_held_by_another(node: &Node) -> bool {
+    node.hold().is_none() && node.has_do_not_disrupt()
+}
+
+pub(super) fn placing_hold(node: &Node, by: &str, now: Time) -> Annotations {
+    vec![
+        (DO_NOT_DISRUPT, Some("true".into())),
+        (HOLD, Some(Stamp::new(by, "since", now).to_string())),
+        (REPLACED, node.annotation(DO_NOT_DISRUPT).map(String::from)),
+    ]
+}
+
+/// It leaves alone a hold that lacks our marker, and a value that someone has set since.
+pub(super) fn lifting_hold(node: &Node) -> Annotations {
+    let restored =
+        is_held_by_us(node).then(|| (DO_NOT_DISRUPT, node.annotation(REPLACED).map(String::from)));
+    [(HOLD, None), (REPLACED, None)].into_iter().chain(restored).collect()
+}
+
+pub(super) fn undo_of(node: &Node) -> Option<Undo> {
+    serde_json::from_str(node.claim_annotation(UNDO)?).ok()
+}
+
+pub(super) fn has_mark(node: &Node) -> bool {
+    original_hash(node).is_some()
+        || [MARKED_FOR, UNDO].iter().any(|key| node.claim_annotation(key).is_some())
+}
+
+/// `None` unless the hash is still ours.
+fn original_hash(node: &Node) -> Option<&str> {
+    node.claim_annotation(HASH)?.strip_prefix(OUR_HASH_PREFIX)
+}
+
+/// Or why a mark would not work, or could not be told from real drift.
+pub(super) fn marking(
+    node: &Node,
+    pool: &NodePool,
+    reason: &Reason,
+    now: Time,
+) -> Result<Annotations, &'static str> {
+    let both = |key| node.claim_annotation(key).zip(pool.annotation(key));
+    let ((hash, pools_hash), (version, pools_version)) =
+        both(HASH).zip(both(HASH_VERSION)).ok_or("it or its pool has no hash")?;
+    if version != pools_version {
+        return Err("its hash is of another version than its pool's");
+    }
+    if hash != pools_hash || node.claim_condition("Drifted").is_some() {
+        return Err("it has drifted already");
+    }
+    let undo = Undo {
+        since: now,
+        hash_version: version.into(),
+        template: pool.template_digest.to_string(),
+    };
+    Ok(vec![
+        (HASH, Some(format!("{OUR_HASH_PREFIX}{hash}"))),
+        (MARKED_FOR, Some(reason.to_string())),
+        (UNDO, serde_json::to_string(&undo).ok()),
+    ])
+}
+
+/// Whether the mark is whole, and is all that makes the node differ from its pool.
+pub(super) fn is_mark_sound(node: &Node, pool: &NodePool) -> bool {
+    let versions = [node.claim_annotation(HASH_VERSION), pool.annotation(HASH_VERSION)];
+    undo_of(node).is_some_and(|undo| versions == [Some(&*undo.hash_version); 2])
+        && original_hash(node).is_some_and(|hash| Some(hash) == pool.annotation(HASH))
+}
+
+/// `None` in the middle of an upgrade of the hash version, while the right hash cannot be known.
+pub(super) fn unmarking(node: &Node, pool: Option<&NodePool>) -> Option<Annotations> {
+    let version = node.claim_annotation(HASH_VERSION);
+    let hash = match (original_hash(node), undo_of(node), pool) {
+        // Karpenter gives a drifted claim the new version and leaves its hash, so the old one would be false drift.
+        (Some(_), Some(undo), Some(pool))
+            if version != Some(&undo.hash_version) && undo.template == *pool.template_digest =>
+        {
+            Some(pool.annotation(HASH).filter(|_| pool.annotation(HASH_VERSION) == version)?)
+        }
+        (original, ..) => original,
+    };
+    let restored = hash.map(|hash| (HASH, Some(hash.into())));
+    Some([(MARKED_FOR, None), (UNDO, None)].into_iter().chain(restored).collect())
+}
+
+/// Whether Karpenter has yet to notice that a mark is undone.
+pub(super) fn has_stale_drift(cluster: &Cluster, node: &Node) -> bool {
+    let pools_hash = cluster.pool_of(node).and_then(|pool| pool.annotation(HASH));
+    !node.is_leaving()
+        && node
+            .true_claim_condition("Drifted")
+            .is_some_and(|drift| &*drift.reason == "NodePoolDrifted")
+        && pools_hash.is_some_and(|hash| node.claim_annotation(HASH) == Some(hash))
+}
+
+/// The limits in the order of [`Reason::BUDGETED`].
+pub(super) fn gates_of(pool: &NodePool) -> [Option<u32>; 3] {
+    Reason::BUDGETED.map(|reason| {
+        pool.gates.iter().filter(|gate| gate.reason == reason).map(|gate| gate.nodes).min()
+    })
+}
+
+/// `None` if they are so already.
+pub(super) fn setting_gates(pool: &NodePool, limits: [Option<u32>; 3]) -> Option<Write> {
+    if limits == gates_of(pool) {
+        return None;
+    }
+    let budgets = "/spec/disruption/budgets";
+    let wanted = || {
+        Reason::BUDGETED
+            .into_iter()
+            .zip(limits)
+            .filter_map(|(reason, limit)| Some((reason, limit?)))
+    };
+    let version = pool.origin.version.map(|version| version.to_string());
+    let precondition =
+        json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
+    let removals = pool
+        .gates
+        .iter()
+        .rev()
+        .map(|gate| json!({"op": "remove", "path": format!("{budgets}/{}", gate.index)}));
+    let additions = wanted().map(|(reason, limit)| {
+        // Karpenter keeps only 32 signed bits of the number.
+        let entry = json!({"nodes": format!("{GATE_PREFIX}{}", limit.min(i32::MAX.cast_unsigned())), "reasons": [reason.name()]});
+        json!({"op": "add", "path": format!("{budgets}/-"), "value": entry})
+    });
+    let words: Vec<_> = wanted().map(|(reason, limit)| format!("{limit} for {reason}")).collect();
+    Some(Write {
+        action: Action::Gate,
+        kind: Kind::NodePool,
+        name: pool.name.clone(),
+        why: if words.is_empty() { "no limit of ours".into() } else { words.join(", ") },
+        patch: [precondition].into_iter().chain(removals).chain(additions).collect::<Value>(),
+        node: None,
+    })
+}
+
+/// Everything of ours in a cluster, in the order in which it is safe to take back.
+pub(super) struct Leftovers {
+    pub(super) marks: Vec<Write>,
+    /// Those that cannot be undone just now.
+    pub(super) stuck_marks: usize,
+    pub(super) holds: Vec<Write>,
+    pub(super) gates: Vec<Write>,
+}
+
+impl Leftovers {
+    pub(super) fn of(cluster: &Cluster, why: &str) -> Self {
+        let gates = cluster.pools().iter().filter_map(|pool| setting_gates(pool, [None; 3]));
+        let mut all =
+            Self { marks: Vec::new(), stuck_marks: 0, holds: Vec::new(), gates: gates.collect() };
+        for node in cluster.nodes() {
+            match unmarking(node, cluster.pool_of(node)) {
+                Some(changes) => {
+                    let action = if has_mark(node) { Action::Unmark } else { Action::Tidy };
+                    all.marks.extend(Write::annotating(
+                        Kind::NodeClaim,
+                        node,
+                        action,
+                        why.into(),
+                        [changes, vec![(ATTEMPT, None)]].concat(),
+                    ));
+                }
+                None => all.stuck_marks += 1,
+            }
+            let action = if is_held_by_us(node) { Action::Lift } else { Action::Tidy };
+            let changes = [lifting_hold(node), vec![(TURN, None), (ATTEMPT, None)]].concat();
+            all.holds.extend(Write::annotating(Kind::Node, node, action, why.into(), changes));
+        }
+        all
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.marks.len() + self.stuck_marks + self.holds.len() + self.gates.len()
+    }
+}

@@ -1,0 +1,101 @@
+//! Logs what a plan finds once, and not on every pass.
+
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+
+use super::write::Write;
+use crate::plan::{LogLine, Plan, Steering};
+use crate::printable;
+
+const REPEAT_AFTER: Duration = Duration::from_secs(3600);
+/// A plugin may word its warning anew on each pass.
+const MOST_REMEMBERED: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Logbook {
+    warned: HashMap<String, Instant>,
+    /// The writes of the last pass that only observed, without their times.
+    foreseen: HashSet<String>,
+    shadowed: HashSet<String>,
+    waiting_since: Option<Instant>,
+}
+
+pub(super) fn log_write(write: &Write, message: &str) {
+    let patch = write.patch.to_string();
+    tracing::info!(action = write.action.name(), object = %printable(&write.object()), why = %printable(&write.why), patch = %printable(&patch), "{message}");
+}
+
+impl Logbook {
+    pub(super) fn warn(&mut self, message: &str) {
+        if self.warned.get(message).is_some_and(|time| time.elapsed() < REPEAT_AFTER) {
+            return;
+        }
+        if self.warned.len() >= MOST_REMEMBERED {
+            self.warned.retain(|_, time| time.elapsed() < Duration::from_secs(300));
+        }
+        if self.warned.len() < MOST_REMEMBERED {
+            self.warned.insert(message.into(), Instant::now());
+            tracing::warn!("{}", printable(message));
+        }
+    }
+
+    pub(super) fn note_plan(&mut self, plan: &Plan, steering: &Steering) {
+        plan.warnings
+            .iter()
+            .filter(|warning| warning.is_about_budgets())
+            .for_each(|warning| self.warn(&warning.to_string()));
+        for plugin in plan.plugins.iter().chain(&steering.plugins) {
+            let warnings = plugin.usage.log.iter().filter_map(|line| {
+                if let LogLine::Warning(text) = line { Some(text.clone()) } else { None }
+            });
+            for text in warnings.chain(plugin.failure.iter().map(ToString::to_string)) {
+                self.warn(&format!("plugin {:?}: {text}", plugin.name));
+            }
+        }
+        let known = std::mem::take(&mut self.shadowed);
+        for (shadow, (actual, would_be)) in plan
+            .shadows
+            .iter()
+            .flat_map(|shadow| shadow.changes.iter().map(move |change| (shadow, change)))
+        {
+            let [is, would_be] = [actual, would_be].map(|node| {
+                node.reason
+                    .as_ref()
+                    .map_or(node.verdict.to_string(), |reason| format!("{} {reason}", node.verdict))
+            });
+            let plugins = shadow.plugins.join(", ");
+            let key = format!("{plugins} {} {is} {would_be}", actual.name);
+            if !known.contains(&key) {
+                tracing::info!(plugins = %printable(&plugins), node = %printable(&actual.name), is, would_be, "a shadowed plugin would change a verdict");
+            }
+            self.shadowed.insert(key);
+        }
+    }
+
+    /// Such a wait is usual for a moment, and not for longer.
+    pub(super) fn note_wait(&mut self, cause: Option<&str>) {
+        self.waiting_since = cause.map(|_| self.waiting_since.unwrap_or_else(Instant::now));
+        if let Some((cause, since)) = cause.zip(self.waiting_since)
+            && since.elapsed() > Duration::from_secs(20)
+        {
+            self.warn(cause);
+        }
+    }
+
+    pub(super) fn foresee<'a>(&mut self, writes: impl Iterator<Item = &'a Write>) {
+        let known = std::mem::take(&mut self.foreseen);
+        for write in writes {
+            let key = format!(
+                "{} {} {}",
+                write.action.name(),
+                write.object(),
+                if write.node.is_none() { &*write.why } else { "" }
+            );
+            if !known.contains(&key) {
+                log_write(write, "would write");
+            }
+            self.foreseen.insert(key);
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! What Prometheus is told, and what the probes are.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+use super::levers::{gates_of, is_held_by_us};
+use super::write::Action;
+use crate::cluster::{Cluster, Kind, Reason};
+use crate::plan::{Plan, Steering};
+
+/// The loop comes round every 30 s. A plugin may take a minute, in each of its passes.
+const STALLED_AFTER: Duration = Duration::from_secs(600);
+
+type Labels = Vec<(&'static str, String)>;
+type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
+type Counters = Family<Labels, Counter<f64, AtomicU64>>;
+
+macro_rules! families {
+    ($type:ident of $family:ty { $($name:ident: $help:literal,)* }) => {
+        #[derive(Default)]
+        struct $type { $($name: $family,)* }
+
+        impl $type {
+            fn all(&self) -> impl Iterator<Item = (&'static str, &'static str, &$family)> {
+                [$((stringify!($name), $help, &self.$name),)*].into_iter()
+            }
+        }
+    };
+}
+
+families!(OfPlan of Gauges {
+    budget_allowed: "The smallest active budget; absent where nothing limits the reason",
+    budget_remaining: "The least that any active budget has left",
+    nodes: "Nodes by their verdict",
+    holds: "Holds of ours, by what placed them",
+    hold_oldest_age_seconds: "The age of the oldest hold of ours",
+    marks: "NodeClaims that we made drift",
+    gate: "The limit of our budget on a NodePool",
+    nodes_expiring_while_held: "Nodes that Karpenter will expire by force before they may go gracefully",
+    shadow_changes: "Verdicts that shadowed plugins would change",
+    plugin_failing: "Whether a plugin failed in the last plan",
+    history_gap_timestamp_seconds: "The end of the latest gap in the history",
+    plan_timestamp_seconds: "When the last plan was made",
+    plan_duration_seconds: "How long it took",
+    writes_pending: "Writes that the last plan called for",
+});
+
+families!(OfProcess of Gauges {
+    enforcing: "Whether it was started with --enforce",
+    leader: "Whether this replica plans: it holds the Lease, or only observes",
+    cache_fresh: "Whether the watches are complete and current",
+    config_valid: "Whether the config as it is now is the one in force",
+});
+
+families!(Totals of Counters {
+    writes: "Writes, by their result",
+    relists: "Watches that had to start again from a list",
+    events_dropped: "Events that were not created",
+    plan_errors: "Passes that gave no plan",
+    plugin_seconds: "Time spent in a plugin",
+    plugin_fuel: "Fuel that a plugin used",
+    plugin_errors: "Plans in which a plugin failed",
+});
+
+pub(super) struct Metrics {
+    /// Locked while the gauges are filled anew, so that no scrape sees them empty.
+    registry: Mutex<Registry>,
+    of_plan: OfPlan,
+    of_process: OfProcess,
+    totals: Totals,
+    is_ready: AtomicBool,
+    last_round: Mutex<Instant>,
+}
+
+/// The encoder does not escape, and some values come from the cluster.
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    let plain = |c: char| if c.is_alphanumeric() || "-_.,:/ ".contains(c) { c } else { '_' };
+    pairs
+        .into_iter()
+        .map(|(key, value)| (key, value.chars().take(253).map(plain).collect()))
+        .collect()
+}
+
+fn set<const N: usize>(gauges: &Gauges, pairs: [(&'static str, &str); N], value: impl Into<f64>) {
+    gauges.get_or_create(&labels(pairs)).set(value.into());
+}
+
+fn add<const N: usize>(counters: &Counters, pairs: [(&'static str, &str); N], amount: f64) {
+    counters.get_or_create(&labels(pairs)).inc_by(amount);
+}
+
+impl Metrics {
+    pub(super) fn new(is_enforcing: bool) -> Self {
+        let (of_plan, of_process, totals) =
+            (OfPlan::default(), OfProcess::default(), Totals::default());
+        let mut registry = Registry::with_prefix("mortise");
+        of_plan
+            .all()
+            .chain(of_process.all())
+            .for_each(|(name, help, family)| registry.register(name, help, family.clone()));
+        totals.all().for_each(|(name, help, family)| registry.register(name, help, family.clone()));
+        set(&of_process.enforcing, [], is_enforcing);
+        set(&of_process.config_valid, [], true);
+        [&totals.events_dropped, &totals.plan_errors]
+            .into_iter()
+            .for_each(|total| add(total, [], 0.0));
+        Self {
+            registry: registry.into(),
+            of_plan,
+            of_process,
+            totals,
+            is_ready: false.into(),
+            last_round: Instant::now().into(),
+        }
+    }
+
+    pub(super) fn text(&self) -> String {
+        let (mut text, registry) =
+            (String::new(), self.registry.lock().unwrap_or_else(PoisonError::into_inner));
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+        text
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.is_ready.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        self.last_round.lock().is_ok_and(|time| time.elapsed() < STALLED_AFTER)
+    }
+
+    pub(super) fn note_round(&self, is_fresh: bool, is_leader: bool) {
+        *self.last_round.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        self.is_ready.store(is_fresh, Ordering::Relaxed);
+        set(&self.of_process.cache_fresh, [], is_fresh);
+        set(&self.of_process.leader, [], is_leader);
+        if !is_leader {
+            self.of_plan.all().for_each(|(_, _, family)| family.clear());
+        }
+    }
+
+    pub(super) fn note_config(&self, is_valid: bool) {
+        set(&self.of_process.config_valid, [], is_valid);
+    }
+
+    pub(super) fn count_write(&self, action: Action, result: &str) {
+        add(&self.totals.writes, [("action", action.name()), ("result", result)], 1.0);
+    }
+
+    pub(super) fn count_relist(&self, kind: Kind) {
+        add(&self.totals.relists, [("kind", &format!("{kind:?}"))], 1.0);
+    }
+
+    pub(super) fn count_dropped_event(&self) {
+        add(&self.totals.events_dropped, [], 1.0);
+    }
+
+    pub(super) fn count_plan_error(&self) {
+        add(&self.totals.plan_errors, [], 1.0);
+    }
+
+    pub(super) fn count_plugin_time(&self, plugin: &str, time: Duration) {
+        add(&self.totals.plugin_seconds, [("plugin", plugin)], time.as_secs_f64());
+    }
+
+    pub(super) fn note_plan(
+        &self,
+        cluster: &Cluster,
+        plan: &Plan,
+        steering: &Steering,
+        writes: usize,
+        took: Duration,
+    ) {
+        let _scrapes_wait = self.registry.lock();
+        let gauges = &self.of_plan;
+        gauges.all().for_each(|(_, _, family)| family.clear());
+        for (pool, planned) in cluster.pools().iter().zip(&plan.pools) {
+            for (reason, allowance) in &planned.budgets {
+                let pairs = [("pool", pool.name()), ("reason", reason.name())];
+                allowance
+                    .allowed
+                    .iter()
+                    .for_each(|allowed| set(&gauges.budget_allowed, pairs, *allowed));
+                allowance
+                    .remaining
+                    .iter()
+                    .for_each(|remaining| set(&gauges.budget_remaining, pairs, *remaining));
+            }
+            for (reason, limit) in Reason::BUDGETED.iter().zip(gates_of(pool)) {
+                limit.iter().for_each(|limit| {
+                    set(&gauges.gate, [("pool", pool.name()), ("reason", reason.name())], *limit)
+                });
+            }
+        }
+        for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
+            let pool = ("pool", node.pool_name().unwrap_or_default());
+            let count = |gauges: &Gauges, labels: Labels| {
+                gauges.get_or_create(&labels).inc();
+            };
+            count(
+                &gauges.nodes,
+                labels([
+                    pool,
+                    ("verdict", &planned.verdict.to_string()),
+                    ("reason", planned.reason.as_ref().map_or("", Reason::name)),
+                ]),
+            );
+            node.mark()
+                .iter()
+                .for_each(|reason| count(&gauges.marks, labels([pool, ("reason", reason.name())])));
+            if let Some(hold) = node.hold().filter(|_| is_held_by_us(node)) {
+                count(&gauges.holds, labels([pool, ("by", hold.subject)]));
+                let oldest = gauges.hold_oldest_age_seconds.get_or_create(&labels([pool]));
+                oldest.set(
+                    oldest
+                        .get()
+                        .max(hold.time.map_or(0.0, |since| (plan.at - since).as_seconds_f64())),
+                );
+            }
+        }
+        for shadow in &plan.shadows {
+            set(
+                &gauges.shadow_changes,
+                [("plugins", &shadow.plugins.join(","))],
+                shadow.changes.len() as f64,
+            );
+        }
+        for plugin in &plan.plugins {
+            let passes =
+                || steering.plugins.iter().filter(|each| each.name == plugin.name).chain([plugin]);
+            let (name, has_failed) =
+                ([("plugin", &*plugin.name)], passes().any(|pass| pass.failure.is_some()));
+            set(&gauges.plugin_failing, name, has_failed);
+            add(&self.totals.plugin_errors, name, has_failed.into());
+            add(&self.totals.plugin_fuel, name, passes().map(|pass| pass.usage.fuel as f64).sum());
+        }
+        let gap = cluster.record().and_then(|record| record.gap_until);
+        gap.iter().for_each(|time| {
+            set(&gauges.history_gap_timestamp_seconds, [], time.timestamp() as f64)
+        });
+        set(&gauges.nodes_expiring_while_held, [], steering.expiring.len() as f64);
+        set(&gauges.plan_timestamp_seconds, [], plan.at.timestamp() as f64);
+        set(&gauges.plan_duration_seconds, [], took.as_secs_f64());
+        set(&gauges.writes_pending, [], writes as f64);
+    }
+}

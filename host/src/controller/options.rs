@@ -1,0 +1,104 @@
+//! The flags of the two commands.
+
+use std::net::SocketAddr;
+
+use crate::plan::Terms;
+use crate::rules::PoolSet;
+use crate::time::{Duration, parse_duration};
+
+/// How the controller acts.
+#[derive(Debug, Clone, clap::Args)]
+#[group(skip)]
+pub struct RunOptions {
+    /// Write to the cluster. Without it, the writes are only logged
+    #[arg(long)]
+    pub enforce: bool,
+
+    /// Also steer through a budget of ours on these NodePools, or on all if none is named
+    #[arg(long, value_name = "POOL,…", num_args = 0..=1, value_delimiter = ',')]
+    gate: Option<Vec<String>>,
+
+    /// Where /metrics, /healthz and /readyz are served
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    pub(super) listen: SocketAddr,
+
+    /// How long Karpenter gets to take a node, before the next has its turn
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = positive, help_heading = TIMING)]
+    pub(super) turn: Duration,
+
+    /// How long a node that Karpenter did not take is passed over
+    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = positive, help_heading = TIMING)]
+    pub(super) retry_after: Duration,
+
+    /// How long before a window's end its holds are placed
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = bounded, help_heading = TIMING)]
+    lead: Duration,
+
+    /// The least time that a hold stays
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = bounded, help_heading = TIMING)]
+    pub(super) min_hold: Duration,
+
+    /// How long Karpenter may still take a drifted node after it is held; nothing opens meanwhile
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = bounded, help_heading = TIMING)]
+    pub(super) settle: Duration,
+
+    /// How long a leader that is gone keeps the Lease
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = positive, help_heading = TIMING)]
+    pub(super) lease_duration: Duration,
+
+    /// The most writes in a second
+    #[arg(long, value_name = "N", default_value = "20", value_parser = rate, help_heading = TIMING)]
+    pub(super) write_rate: f64,
+}
+
+/// How everything is taken back.
+#[derive(Debug, Clone, clap::Args)]
+#[group(skip)]
+pub struct ReleaseOptions {
+    /// Only print the writes
+    #[arg(long)]
+    pub dry_run: bool,
+
+    /// The most holds that are lifted in a second
+    #[arg(long, value_name = "N", default_value = "5", value_parser = rate)]
+    pub(super) rate: f64,
+
+    /// How long Karpenter gets to clear the drift of the marks that are undone
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = bounded)]
+    pub(super) wait: Duration,
+}
+
+const TIMING: &str = "Timing";
+
+impl RunOptions {
+    pub(super) fn terms(&self) -> Terms {
+        let gated = self.gate.as_ref().map(|names| match names[..] {
+            [] => PoolSet::All,
+            _ => PoolSet::Only(names.iter().map(|name| name.as_str().into()).collect()),
+        });
+        Terms { lead: self.lead, turn: self.turn, gated }
+    }
+}
+
+fn bounded(text: &str) -> Result<Duration, String> {
+    let duration = parse_duration(text).map_err(|error| error.to_string())?;
+    if duration > Duration::days(1) { Err("the most is 24h".into()) } else { Ok(duration) }
+}
+
+fn positive(text: &str) -> Result<Duration, String> {
+    bounded(text).and_then(|duration| {
+        if duration < Duration::seconds(1) { Err("the least is 1s".into()) } else { Ok(duration) }
+    })
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|rate| (0.01..=10_000.0).contains(rate))
+        .ok_or("write a number from 0.01 to 10000")
+}
+
+/// The flags' durations are never negative.
+pub(super) fn real(duration: Duration) -> std::time::Duration {
+    duration.to_std().unwrap_or_default()
+}

@@ -1,0 +1,160 @@
+//! Loads the config and its plugins again when their files change, and times the plugins.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use tokio::sync::{Notify, watch};
+
+use super::metrics::Metrics;
+use crate::cluster::{Node, Reason};
+use crate::config::{Config, ConfigError};
+use crate::plan::{Evaluation, Failure, Policy, Proposals, Rating, Registration, Ruling, Usage};
+use crate::planner::Planner;
+
+const POLL: Duration = Duration::from_secs(1);
+/// A registry may have been away.
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+
+/// Where the config is.
+#[derive(Debug, Clone)]
+pub struct ConfigSource {
+    /// `None` leaves Karpenter's own rules.
+    pub path: Option<PathBuf>,
+    /// For compiled and pulled plugins.
+    pub cache: Option<PathBuf>,
+}
+
+/// For each file, where its links lead, its length and its time. A ConfigMap's update swaps a link.
+type Fingerprint = Vec<Option<(PathBuf, u64, SystemTime)>>;
+
+impl ConfigSource {
+    fn config(&self) -> Result<Config, ConfigError> {
+        let config = self.path.as_ref().map_or(Ok(Config::default()), Config::read)?;
+        Ok(self.cache.iter().fold(config, Config::with_cache))
+    }
+
+    fn fingerprint(&self) -> Fingerprint {
+        let plugins = self.config().map(|config| config.plugin_files()).unwrap_or_default();
+        let of_file = |path: &PathBuf| {
+            let metadata = std::fs::metadata(path).ok()?;
+            Some((path.canonicalize().ok()?, metadata.len(), metadata.modified().ok()?))
+        };
+        self.path.iter().chain(&plugins).map(of_file).collect()
+    }
+
+    fn load(&self, metrics: &Arc<Metrics>) -> Result<Planner, ConfigError> {
+        let mut planner = Planner::new(&self.config()?)?;
+        for plugin in &mut planner.plugins {
+            let (fresh, name, metrics) =
+                (plugin.fresh.clone(), plugin.name.clone(), metrics.clone());
+            plugin.fresh = Arc::new(move || {
+                Box::new(Timed {
+                    policy: fresh(),
+                    name: name.clone(),
+                    metrics: metrics.clone(),
+                    spent: Duration::ZERO,
+                })
+            });
+        }
+        Ok(planner)
+    }
+
+    /// The first load must succeed. After that, the last good planner stays in force.
+    pub(super) fn follow(
+        self,
+        changed: Arc<Notify>,
+        metrics: Arc<Metrics>,
+    ) -> anyhow::Result<watch::Receiver<Planner>> {
+        let mut tried = self.fingerprint();
+        let (sender, receiver) = watch::channel(self.load(&metrics)?);
+        std::thread::Builder::new().name("mortise-reload".into()).spawn(move || {
+            let (mut seen, mut failed_at) = (tried.clone(), None::<Instant>);
+            while !sender.is_closed() {
+                std::thread::sleep(POLL);
+                // A file that is still being written may be valid, and say less than is meant.
+                let before = std::mem::replace(&mut seen, self.fingerprint());
+                if seen != before || seen == tried && failed_at.is_none_or(|time| time.elapsed() < RETRY_AFTER) {
+                    continue;
+                }
+                let loaded = self.load(&metrics);
+                if self.fingerprint() != seen {
+                    continue;
+                }
+                (tried, failed_at) = (seen.clone(), loaded.is_err().then(Instant::now));
+                metrics.note_config(loaded.is_ok());
+                match loaded {
+                    Ok(planner) => {
+                        tracing::info!(plugins = planner.plugins.len(), "reloaded the config");
+                        sender.send_replace(planner);
+                        changed.notify_one();
+                    }
+                    Err(error) => tracing::error!(error = %crate::printable(&error.to_string()), "the config cannot be loaded, so the last good one stays in force"),
+                }
+            }
+        })?;
+        Ok(receiver)
+    }
+}
+
+/// A plan may not depend on time, so the time is taken from outside.
+struct Timed {
+    policy: Box<dyn Policy>,
+    name: Arc<str>,
+    metrics: Arc<Metrics>,
+    spent: Duration,
+}
+
+impl Timed {
+    fn time<T>(&mut self, call: impl FnOnce(&mut dyn Policy) -> T) -> T {
+        let started = Instant::now();
+        let answer = call(self.policy.as_mut());
+        self.spent += started.elapsed();
+        answer
+    }
+}
+
+impl Policy for Timed {
+    fn registration(&self) -> Registration {
+        self.policy.registration()
+    }
+
+    fn reasons(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        answer: &mut Proposals,
+    ) -> Result<(), Failure> {
+        self.time(|policy| policy.reasons(evaluation, node, answer))
+    }
+
+    fn veto(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        answer: &mut Ruling,
+    ) -> Result<(), Failure> {
+        self.time(|policy| policy.veto(evaluation, node, reason, answer))
+    }
+
+    fn score(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        answer: &mut Rating,
+    ) -> Result<(), Failure> {
+        self.time(|policy| policy.score(evaluation, node, reason, answer))
+    }
+
+    fn finish(&mut self) -> Usage {
+        self.policy.finish()
+    }
+}
+
+impl Drop for Timed {
+    fn drop(&mut self) {
+        self.metrics.count_plugin_time(&self.name, self.spent);
+    }
+}

@@ -1,0 +1,77 @@
+//! Objects that arrive one at a time and are kept, for the controller.
+
+use super::decode::Decoder;
+use super::merge::{Object, Pile};
+use super::piece::{Format, Piece, Role};
+use super::{InputError, Position, unreadable};
+use crate::cluster::{Cluster, Field, Kind, Objects, Record, Text};
+
+/// After this many objects the decoder starts anew, or it would keep every name it ever saw.
+const MOST_OBJECTS: usize = 50_000;
+
+/// One object in its compact form.
+#[derive(Debug, Clone)]
+pub(crate) struct Watched(Object);
+
+pub(crate) struct WatchReader {
+    kind: Kind,
+    fields: Vec<Field>,
+    decoder: Decoder,
+    count: usize,
+}
+
+impl WatchReader {
+    pub(crate) fn new(kind: Kind, fields: &[Field]) -> Self {
+        Self { kind, fields: fields.to_vec(), decoder: Decoder::new(fields.to_vec()), count: 0 }
+    }
+
+    pub(crate) fn read(&mut self, json: &str) -> Result<Watched, String> {
+        self.count += 1;
+        if self.count.is_multiple_of(MOST_OBJECTS) {
+            self.decoder = Decoder::new(self.fields.clone());
+        }
+        let piece =
+            Piece::new(json.into(), Format::Json, Position { line: 1, column: 1 }, Role::Document);
+        let object = self.decoder.object(self.kind, &piece).map_err(|fault| fault.cause)?;
+        if object.resource_version.is_none() {
+            return Err(format!("{:?} {} has no numeric resourceVersion", self.kind, object.name));
+        }
+        Ok(Watched(object))
+    }
+}
+
+impl Watched {
+    pub(crate) fn key(&self) -> (Option<Text>, Text) {
+        (self.0.namespace.clone(), self.0.name.clone())
+    }
+
+    pub(crate) fn version(&self) -> Option<u64> {
+        self.0.resource_version
+    }
+
+    /// Most updates, such as heartbeats, change nothing that a plan reads.
+    pub(crate) fn means_the_same(&self, other: &Self) -> bool {
+        self.0.body == other.0.body
+    }
+
+    pub(crate) fn assemble(
+        objects: Vec<Self>,
+        fields: &[Field],
+        record: Option<Record>,
+    ) -> Result<Cluster, InputError> {
+        let objects = Objects { fields: fields.to_vec(), record, ..Self::settle(objects)? };
+        objects.pools.iter().find_map(unreadable).map_or_else(|| Ok(objects.assemble()), Err)
+    }
+
+    /// Also with a NodePool that no plan could be made for.
+    pub(crate) fn assemble_for_undoing(objects: Vec<Self>) -> Result<Cluster, InputError> {
+        Ok(Self::settle(objects)?.assemble())
+    }
+
+    fn settle(objects: Vec<Self>) -> Result<Objects, InputError> {
+        let mut pile = Pile::default();
+        let source = pile.add_source("the cluster");
+        objects.into_iter().for_each(|object| pile.add(object.0, source));
+        pile.settle()
+    }
+}

@@ -1,0 +1,139 @@
+//! Limits `Underutilized`. Only Karpenter knows which nodes it can merge or swap, so a node is
+//! never held for want of a move: as many stay open as budgets and vetoes allow, in turn.
+
+use super::{Closure, GateStance, Helm, Stance, Terms, slot};
+use crate::cluster::{Node, Reason};
+use crate::plan::panel::Halt;
+use crate::plan::picking::Picker;
+use crate::plan::{Plan, Verdict};
+use crate::rules::Scope;
+use crate::time::Time;
+
+const REASON: Reason = Reason::Underutilized;
+
+/// Who gets a place in the batch first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Claim {
+    InItsTurn,
+    HasWaitedSince(Option<Time>),
+    Open,
+    HeldSince(Option<Time>),
+    /// Karpenter would not take it now, so it uses no place. It is held once there is none.
+    Blocked,
+}
+
+impl Helm<'_> {
+    pub(super) fn limit_consolidation(
+        &mut self,
+        picker: &mut Picker<'_, '_>,
+        plan: &Plan,
+        terms: &Terms,
+    ) -> Result<(), Halt> {
+        for (pool, _) in self.says.iter().enumerate().filter(|(_, say)| say.is_gated) {
+            let gate = &mut self.gates[pool][slot(&REASON)];
+            if let (GateStance::Absent, Some(budget)) =
+                (*gate, picker.ledger.tightest_in_config(pool, &REASON, &[Scope::NodePool]))
+            {
+                // Karpenter takes all of the pool's consumers off, whatever their reason.
+                let room = budget.remaining();
+                *gate = GateStance::At(if room == 0 {
+                    0
+                } else {
+                    room.saturating_add(picker.ledger.consumers_in(pool))
+                });
+            }
+        }
+
+        let move_of = |node: &Node| {
+            let planned = &plan.nodes[node.index];
+            planned
+                .cause
+                .as_ref()
+                .filter(|_| planned.verdict == Verdict::Disrupt && planned.reason == Some(REASON))
+        };
+        let facts = self.facts;
+        let nodes = facts.staying().filter(|node| {
+            let has_say =
+                node.pool.is_some_and(|pool| self.says[pool].has_any()) && !node.is_ignored();
+            let could_go = !self.stays_held(node)
+                || move_of(node).is_some() && !self.standings.has_failed(node);
+            let is_spoken_for =
+                matches!(self.stances[node.index], Stance::Offered { .. } | Stance::Going);
+            has_say
+                && could_go
+                && !is_spoken_for
+                && facts.may_be_underutilized(node).is_ok()
+                && self.standings.is_open(node, &REASON)
+        });
+        let queue = picker.queue(&REASON, nodes.collect(), |node| node)?;
+        let mut queue: Vec<_> =
+            queue.into_iter().map(|(node, _)| (self.claim(node, terms), node)).collect();
+        queue.sort_by(|(a, _), (b, _)| a.cmp(b));
+
+        let (mut batch, mut is_limited) = (Vec::new(), false);
+        for (claim, node) in queue {
+            let Some(pool) = node.pool else { continue };
+            let vetoes = picker.panel.vetoes(&picker.evaluation, node, &REASON)?;
+            let budget = picker.ledger.tightest_in_config(
+                pool,
+                &REASON,
+                self.says[pool].scopes_without_gate(),
+            );
+            let spent = budget.filter(|budget| budget.remaining() == 0).map(|budget| Closure {
+                by: "budget".into(),
+                why: format!("other nodes have their turn under {budget}"),
+                until: None,
+            });
+            match vetoes.iter().find_map(Closure::of).or(spent) {
+                Some(closure) => {
+                    (self.stances[node.index], is_limited) = (Stance::Held(closure), true)
+                }
+                None if !vetoes.is_empty() && !self.stays_held(node) => {
+                    self.stances[node.index] = Stance::Unchanged
+                }
+                None if vetoes.is_empty() && claim != Claim::Blocked => {
+                    picker.count_as_picked(node, &REASON);
+                    batch.push(node);
+                }
+                None => {}
+            }
+        }
+        for node in batch {
+            self.stances[node.index] = match move_of(node) {
+                Some(cause)
+                    if self.stays_held(node)
+                        || node.is_offered_for(&REASON)
+                            && self.stances[node.index] != Stance::Free =>
+                {
+                    Stance::Offered { reason: REASON, why: cause.to_string() }
+                }
+                _ if is_limited => Stance::InBatch,
+                _ => continue,
+            };
+        }
+        Ok(())
+    }
+
+    /// For another reason than this one.
+    fn stays_held(&self, node: &Node) -> bool {
+        match self.stances[node.index] {
+            Stance::Held(_) => true,
+            Stance::Unchanged => node.hold().is_some(),
+            _ => false,
+        }
+    }
+
+    fn claim(&self, node: &Node, terms: &Terms) -> Claim {
+        let is_recent =
+            |since: Option<Time>| since.is_some_and(|since| self.facts.now < since + terms.turn);
+        match (node.turn(), node.hold()) {
+            _ if !self.facts.blockers(node, &REASON).is_empty() => Claim::Blocked,
+            (Some(turn), None) if turn.subject == REASON.name() && is_recent(turn.time) => {
+                Claim::InItsTurn
+            }
+            (_, None) => Claim::Open,
+            (_, Some(hold)) if is_recent(hold.time) => Claim::HeldSince(hold.time),
+            (_, Some(hold)) => Claim::HasWaitedSince(hold.time),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What holds each node before any pick, for every reason that Karpenter could find for it.
+
+use super::{Closure, GateStance};
+use crate::cluster::{Node, Reason};
+use crate::plan::panel::Halt;
+use crate::plan::picking::Picker;
+use crate::rules::{Facts, Scope};
+use crate::time::Time;
+
+/// For each node.
+pub(super) struct Standings(Vec<NodeStanding>);
+
+#[derive(Clone, Default)]
+struct NodeStanding {
+    closed: Vec<(Reason, Closure)>,
+    failed: Vec<Reason>,
+}
+
+impl Standings {
+    pub(super) fn ask(picker: &mut Picker<'_, '_>) -> Result<Self, Halt> {
+        let facts = picker.facts;
+        let mut standings = vec![NodeStanding::default(); facts.cluster.nodes().len()];
+        for node in facts.staying().filter(|node| node.object.is_some() && !node.is_ignored()) {
+            let (Some(place), Some(pool)) = (node.pool, facts.cluster.pool_of(node)) else {
+                continue;
+            };
+            let proposed =
+                picker.evaluation.reasons(node).iter().filter(|reason| reason.is_plugins());
+            let reasons: Vec<_> =
+                pool.possible_reasons().into_iter().chain(proposed.cloned()).collect();
+            let standing = &mut standings[node.index];
+            for reason in reasons {
+                let vetoes = picker.panel.vetoes(&picker.evaluation, node, &reason)?;
+                let closures: Vec<_> = vetoes.iter().map(Closure::of).collect();
+                standing.failed.extend(closures.contains(&None).then(|| reason.clone()));
+                let shut = picker
+                    .ledger
+                    .tightest_in_config(place, &reason, &Scope::ALL)
+                    .filter(|each| each.limit == 0);
+                let shut = shut.map(|budget| Closure {
+                    by: "budget".into(),
+                    why: budget.to_string(),
+                    until: budget
+                        .budget
+                        .window
+                        .as_ref()
+                        .and_then(|window| window.stays_open_until(facts.now)),
+                });
+                let longest = closures
+                    .into_iter()
+                    .flatten()
+                    .chain(shut)
+                    .max_by_key(|each| each.until.unwrap_or(Time::MAX_UTC));
+                standing.closed.extend(longest.map(|closure| (reason, closure)));
+            }
+        }
+        Ok(Self(standings))
+    }
+
+    /// Adds what will have closed a little later.
+    pub(super) fn and(mut self, ahead: &Self) -> Self {
+        for (now, later) in self.0.iter_mut().zip(&ahead.0) {
+            for (reason, closure) in &later.closed {
+                if now.closed.iter().all(|(each, _)| each != reason) {
+                    now.closed.push((
+                        reason.clone(),
+                        Closure {
+                            why: format!("about to close: {}", closure.why),
+                            ..closure.clone()
+                        },
+                    ));
+                }
+            }
+        }
+        self
+    }
+
+    pub(super) fn closure(&self, node: &Node, reason: &Reason) -> Option<&Closure> {
+        self.0[node.index]
+            .closed
+            .iter()
+            .find(|(each, _)| each == reason)
+            .map(|(_, closure)| closure)
+    }
+
+    pub(super) fn has_failed(&self, node: &Node) -> bool {
+        !self.0[node.index].failed.is_empty()
+    }
+
+    pub(super) fn is_open(&self, node: &Node, reason: &Reason) -> bool {
+        self.closure(node, reason).is_none() && !self.0[node.index].failed.contains(reason)
+    }
+
+    /// What keeps it from being replaced gracefully.
+    pub(super) fn on_replacement(&self, node: &Node) -> impl Iterator<Item = &Closure> {
+        let closed = self.0[node.index].closed.iter();
+        closed
+            .filter(|(reason, _)| reason.is_bound_by(&[Reason::Drifted]))
+            .map(|(_, closure)| closure)
+    }
+
+    pub(super) fn ends(&self) -> impl Iterator<Item = Time> {
+        self.0.iter().flat_map(|each| &each.closed).filter_map(|(_, closure)| closure.until)
+    }
+
+    /// A gate can stand in for the holds only where every node is closed.
+    pub(super) fn of_whole_pool(&self, facts: &Facts, pool: usize, reason: &Reason) -> GateStance {
+        let nodes =
+            || facts.staying().filter(|node| node.pool == Some(pool) && node.object.is_some());
+        if nodes().next().is_some() && nodes().all(|node| self.closure(node, reason).is_some()) {
+            GateStance::At(0)
+        } else if nodes().any(|node| self.0[node.index].failed.contains(reason)) {
+            GateStance::Unchanged
+        } else {
+            GateStance::Absent
+        }
+    }
+}

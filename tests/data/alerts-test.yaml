@@ -1,0 +1,28 @@
+# For `promtool test rules`.
+rule_files: [../../deploy/chart/files/alerts.yaml]
+tests:
+  - name: a controller that plans raises nothing, until it is gone
+    interval: 1m
+    input_series:
+      - {series: mortise_plan_timestamp_seconds, values: 0+60x20 stale}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: MortiseNotPlanning}
+      - eval_time: 26m
+        alertname: MortiseNotPlanning
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No replica of mortise is planning. Holds and gates stay, and open or new nodes are free to go.
+  - name: writes that an observer only foresees are not behind
+    interval: 1m
+    input_series:
+      - {series: mortise_writes_pending, values: 3+0x60}
+      - {series: mortise_enforcing, values: 0+0x29 1+0x30}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: MortiseWritesBehind}
+      - eval_time: 50m
+        alertname: MortiseWritesBehind
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: mortise has had writes waiting for a long time. Its log says what they wait for.

@@ -1,0 +1,565 @@
+//! The controller's writes for a given cluster, with an answer to each hazard of running beside Karpenter.
+
+use clap::Parser;
+use mortise::controller::{RunOptions, preview};
+
+use crate::support::*;
+
+const HASH: &str = "karpenter.sh/nodepool-hash";
+const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+const HOLD: &str = "karpenter.sh/do-not-disrupt";
+
+const MAX_AGE: &str = "{name: old, use: 'builtin:max-age', settings: {age: 1d}}";
+const ONE_AT_A_TIME: &str = "budgets: [{nodes: '1', reasons: [MaxAge]}]";
+
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+/// A cluster under a controller, with no Karpenter and no server.
+struct Rehearsal {
+    scenario: Scenario,
+    planner: mortise::Planner,
+    options: RunOptions,
+    minutes: i64,
+    warnings: String,
+}
+
+impl Rehearsal {
+    fn new(scenario: Scenario, flags: &str) -> Self {
+        let options =
+            Flags::parse_from(["run"].into_iter().chain(flags.split_whitespace())).options;
+        Self {
+            planner: scenario.planner().unwrap(),
+            scenario,
+            options,
+            minutes: 0,
+            warnings: String::new(),
+        }
+    }
+
+    fn next_writes(&mut self) -> Vec<Value> {
+        let cluster = self
+            .planner
+            .input()
+            .stream("dump", self.scenario.json().as_bytes())
+            .unwrap()
+            .finish()
+            .unwrap();
+        let (_, writes, warnings) =
+            preview(&self.planner, &cluster, ago(-self.minutes).parse().unwrap(), &self.options)
+                .unwrap();
+        self.warnings = warnings.join("\n");
+        writes.iter().map(|write| json!(write)).collect()
+    }
+
+    /// Makes one write after another until there is none, and lists them, as in `hold a, mark claim-b`.
+    #[track_caller]
+    fn settle(&mut self) -> String {
+        let mut made = Vec::new();
+        while let Some(write) = self.next_writes().first() {
+            let (_, name) = write["object"].as_str().unwrap().split_once('/').unwrap();
+            let object = self.object(name);
+            for (key, value) in
+                write["patch"]["metadata"]["annotations"].as_object().into_iter().flatten()
+            {
+                object["metadata"]["annotations"][key] = value.clone();
+                object["metadata"]["annotations"]
+                    .as_object_mut()
+                    .unwrap()
+                    .retain(|_, value| !value.is_null());
+            }
+            for step in write["patch"].as_array().into_iter().flatten().skip(1) {
+                let budgets = object["spec"]["disruption"]["budgets"].as_array_mut().unwrap();
+                match step["path"].as_str().unwrap().rsplit('/').next().unwrap().parse() {
+                    Ok(index) => drop(budgets.remove(index)),
+                    Err(_) => budgets.push(step["value"].clone()),
+                }
+            }
+            let action = write["action"].as_str().unwrap();
+            made.push(format!(
+                "{action} {}",
+                if action == "gate" { write["why"].as_str().unwrap() } else { name }
+            ));
+            assert!(made.len() < 100, "it never comes to rest: {made:?}");
+        }
+        made.join(", ")
+    }
+
+    #[track_caller]
+    fn after(&mut self, minutes: i64) -> String {
+        self.minutes += minutes;
+        self.settle()
+    }
+
+    fn object(&mut self, name: &str) -> &mut Value {
+        self.scenario.objects.iter_mut().find(|object| object["metadata"]["name"] == name).unwrap()
+    }
+
+    fn change(&mut self, name: &str, change: impl FnOnce(Object) -> Object) -> &mut Self {
+        let object = self.object(name);
+        *object = change(Object(object.take())).0;
+        self
+    }
+
+    fn annotation(&mut self, name: &str, key: &str) -> Value {
+        self.object(name)["metadata"]["annotations"][key].clone()
+    }
+}
+
+fn general() -> Object {
+    pool("general").hashed("1")
+}
+
+fn plain(name: &str) -> Node {
+    node(name).hashed("1")
+}
+
+fn ours(node: Node) -> Node {
+    node.annotate(HOLD, "true").annotate("mortise/hold", "earlier")
+}
+
+fn aging(scenario: Scenario) -> Rehearsal {
+    Rehearsal::new(scenario.config(&format!("plugins: [{MAX_AGE}]\n{ONE_AT_A_TIME}")), "")
+}
+
+/// Open from 11:00 to 13:00, and so for an hour from [`NOW`].
+fn in_hours(scenario: Scenario, flags: &str) -> Rehearsal {
+    Rehearsal::new(
+        scenario.bundled("calendar", "{allow: [{schedule: 0 11 * * *, duration: 2h}]}"),
+        flags,
+    )
+}
+
+#[test]
+fn with_no_say_nothing_is_written_and_what_is_ours_is_taken_back() {
+    let nodes = || {
+        cluster![
+            general().limit("1").consolidating(),
+            plain("a").drifted(),
+            plain("b").drifted(),
+            plain("c").empty()
+        ]
+    };
+    assert_eq!(Rehearsal::new(nodes(), "--gate").settle(), "");
+    let shadowed =
+        "plugins: [{name: c, use: 'builtin:calendar', settings: {paused: true}, mode: shadow}]";
+    assert_eq!(Rehearsal::new(nodes().config(shadowed), "--gate").settle(), "");
+
+    let mut rehearsal = aging(cluster![general(), plain("a"), ours(plain("b")).aged(5)]);
+    rehearsal.planner = cluster![].config(&format!("plugins: [{MAX_AGE}]")).planner().unwrap();
+    assert_eq!(rehearsal.settle(), "mark claim-a, lift b");
+    rehearsal.planner = mortise::Planner::default();
+    assert_eq!(rehearsal.settle(), "unmark claim-a");
+    assert_eq!(
+        rehearsal.object("claim-a")["metadata"]["annotations"],
+        json!({HASH: "1", HASH_VERSION: "v3"})
+    );
+}
+
+#[test]
+fn a_vetoed_node_is_held_before_a_reason_applies_and_before_the_window_ends() {
+    let mut rehearsal = in_hours(
+        cluster![general(), plain("a"), plain("new").uninitialized(), plain("soon").launching()],
+        "",
+    );
+    assert_eq!(rehearsal.after(57), "");
+    assert_eq!(rehearsal.after(1), "hold a, hold new");
+    assert_eq!(rehearsal.annotation("a", "mortise/hold"), "calendar since 2027-03-10T12:58:00Z");
+    assert_eq!(rehearsal.after(22 * 60 + 1), "");
+    assert_eq!(rehearsal.after(1), "lift a, lift new");
+}
+
+#[test]
+fn a_hold_is_lifted_when_the_node_is_picked_for_another_reason() {
+    let mut rehearsal = in_hours(cluster![general(), plain("a")], "");
+    assert_eq!(rehearsal.after(120), "hold a");
+    rehearsal.change("web-a", Object::daemon);
+    assert_eq!(rehearsal.after(5), "lift a");
+    assert_eq!(rehearsal.annotation("a", "mortise/turn"), "Empty since 2027-03-10T14:05:00Z");
+}
+
+#[test]
+fn scores_order_drift_by_holding_the_rest_before_anything_is_released() {
+    let scenario = cluster![
+        general().limit("1"),
+        plain("a").drifted_for(90),
+        ours(plain("b").drifted()).label("first", "yes"),
+        plain("c")
+    ];
+    let mut rehearsal = Rehearsal::new(
+        scenario.bundled("prefer", "{rules: [{matchLabels: {first: 'yes'}, score: 5}]}"),
+        "",
+    );
+    assert_eq!(rehearsal.settle(), "hold a, lift b");
+    // Karpenter may be taking it by now, so a better score does not take its turn away.
+    rehearsal
+        .change("b", |node| node.label("first", "no"))
+        .change("a", |node| node.label("first", "yes"));
+    assert_eq!(rehearsal.after(5), "");
+}
+
+#[test]
+fn the_gate_is_shut_until_the_holds_are_placed_and_opens_only_for_the_picks() {
+    let in_zone = |name: &str| plain(name).label("topology.kubernetes.io/zone", &name[..1]);
+    let scenario = cluster![general().limit("5"), in_zone("a1"), in_zone("a2"), in_zone("b1")];
+    let mut rehearsal = Rehearsal::new(scenario.bundled("zone-rollout", "{}"), "--gate");
+    assert_eq!(rehearsal.settle(), "gate 0 for Drifted");
+    for claim in ["claim-a1", "claim-a2", "claim-b1"] {
+        rehearsal.change(claim, |claim| claim.condition("Drifted", "True", 0));
+    }
+    assert_eq!(rehearsal.settle(), "hold b1, offer a1, offer a2, gate 2 for Drifted");
+    assert_eq!(
+        rehearsal.object("general")["spec"]["disruption"]["budgets"],
+        json!([{"nodes": "5"}, {"nodes": "0002", "reasons": ["Drifted"]}])
+    );
+
+    rehearsal.scenario = rehearsal.scenario.clone().with(in_zone("b2").drifted_for(0));
+    assert_eq!(rehearsal.settle(), "gate 0 for Drifted, hold b2, gate 2 for Drifted");
+    let plan = rehearsal.scenario.plan();
+    assert_eq!(plan.budget("general", "Drifted"), "5 of 5, open");
+    assert_has(&plan.warnings(), &["has a gate"]);
+
+    rehearsal.options = Flags::parse_from(["run"]).options;
+    assert_eq!(rehearsal.settle(), "gate no limit of ours");
+}
+
+#[test]
+fn a_gate_closes_a_whole_pool_with_no_hold_and_a_full_list_gets_holds() {
+    let nodes = |pool: Object| cluster![pool.consolidating(), plain("a").drifted(), plain("b")];
+    assert_eq!(
+        in_hours(nodes(general()), "--gate").after(120),
+        "gate 0 for Drifted, 0 for Underutilized"
+    );
+    assert_eq!(in_hours(nodes(general()), "--gate other").after(120), "hold a, hold b");
+    let mut full =
+        in_hours(nodes(general().budgets(vec![json!({"nodes": "5"}); 48].into())), "--gate");
+    assert_eq!(full.after(120), "hold a, hold b");
+    assert_has(&full.warnings, &["general gets no gate"]);
+}
+
+#[test]
+fn a_node_is_never_held_because_the_plan_has_no_move_for_it() {
+    let scenario = cluster![
+        general().consolidating().limit("1"),
+        plain("a"),
+        plain("b"),
+        plain("young").aged(10)
+    ];
+    assert_eq!(
+        Rehearsal::new(scenario.bundled("churn-guard", "{minAge: 1h}"), "").settle(),
+        "hold young"
+    );
+}
+
+#[test]
+fn a_limit_on_consolidation_goes_through_the_gate_or_opens_nodes_in_turn() {
+    let nodes = cluster![
+        general().consolidating(),
+        plain("a"),
+        plain("b"),
+        plain("c"),
+        plain("d"),
+        plain("e")
+    ];
+    let budget = nodes.config("budgets: [{nodes: '2', reasons: [Underutilized]}]");
+    assert_eq!(Rehearsal::new(budget.clone(), "--gate").settle(), "gate 2 for Underutilized");
+    let beside_drift = budget.clone().with(plain("going").leaving("Drifted"));
+    assert_eq!(Rehearsal::new(beside_drift, "--gate").settle(), "gate 3 for Underutilized");
+
+    for scenario in [budget, nodes.bundled("pace", "{max: 2, per: 1h, reasons: [Underutilized]}")] {
+        let mut rehearsal = Rehearsal::new(scenario, "");
+        assert_eq!(rehearsal.settle(), "hold c, hold d, hold e");
+        assert_eq!(rehearsal.after(9), "");
+        assert_eq!(rehearsal.after(1), "hold a, hold b, lift c, lift d");
+        assert_eq!(rehearsal.after(9), "");
+        assert_eq!(rehearsal.after(1), "hold c, hold d, lift a, lift e");
+    }
+}
+
+#[test]
+fn a_mark_is_undone_when_a_blocker_appears_unless_karpenter_has_begun() {
+    let blocked = |change: fn(Object) -> Object| {
+        let mut rehearsal = aging(cluster![general(), plain("a").grace_period()]);
+        assert_eq!(rehearsal.settle(), "mark claim-a");
+        rehearsal
+            .change("claim-a", change)
+            .change("web-a", |pod| pod.do_not_disrupt("true"))
+            .settle()
+    };
+    assert_eq!(
+        blocked(|claim| claim.condition_with_reason("Drifted", "True", "NodePoolDrifted", 0)),
+        "unmark claim-a"
+    );
+    assert_eq!(blocked(|claim| claim.condition("DisruptionReason", "True", 0)), "");
+}
+
+#[test]
+fn a_node_that_karpenter_never_takes_lets_the_next_go() {
+    let mut rehearsal = aging(cluster![general(), plain("a"), plain("b")]);
+    assert_eq!(rehearsal.settle(), "mark claim-a");
+    assert_eq!(rehearsal.after(9), "");
+    assert_eq!(rehearsal.after(1), "pass-over claim-a, mark claim-b");
+    assert_eq!(rehearsal.annotation("claim-a", HASH), "1");
+    let plan = rehearsal.scenario.at(&ago(-10)).plan();
+    assert_eq!(
+        plan.of("a"),
+        "blocked MaxAge: passed-over a until 2027-03-10T12:40:00Z, budget general"
+    );
+    assert_eq!(rehearsal.after(10), "pass-over claim-b");
+    assert_eq!(rehearsal.after(20), "mark claim-a");
+
+    let drifted = cluster![general(), plain("a").drifted(), plain("b").drifted()]
+        .config("budgets: [{nodes: '1'}]");
+    let mut rehearsal = Rehearsal::new(drifted, "");
+    assert_eq!(rehearsal.settle(), "hold b, offer a");
+    assert_eq!(rehearsal.after(10), "pass-over a, hold a, lift b");
+}
+
+#[test]
+fn a_claim_is_not_marked_where_that_could_be_mistaken_for_real_drift() {
+    for (node, cause) in [
+        (node("a"), "has no hash"),
+        (node("a").hashed("0"), "drifted already"),
+        (plain("a").with_claim(|claim| claim.annotate(HASH_VERSION, "v2")), "another version"),
+    ] {
+        let mut rehearsal = aging(cluster![general(), node]);
+        assert_eq!(rehearsal.settle(), "");
+        assert_has(&rehearsal.warnings, &["cannot be marked", cause]);
+    }
+}
+
+#[test]
+fn undoing_a_mark_hides_no_real_drift_and_leaves_no_false_one() {
+    let hash_after = |pool: fn(Object) -> Object, claim: fn(Object) -> Object| {
+        let mut rehearsal = aging(cluster![general().limit("1"), plain("a")]);
+        assert_eq!(rehearsal.settle(), "mark claim-a");
+        rehearsal.change("general", |each| pool(each).limit("0")).change("claim-a", claim).settle();
+        rehearsal.annotation("claim-a", HASH)
+    };
+    let upgraded = |object: Object| object.annotate(HASH_VERSION, "v4");
+    assert_eq!(hash_after(|pool| pool.hashed("2"), |claim| claim), "1");
+    assert_eq!(hash_after(|pool| pool, |claim| claim.annotate(HASH, "karpenters")), "karpenters");
+    assert_eq!(hash_after(|pool| pool.hashed("2").annotate(HASH_VERSION, "v4"), upgraded), "2");
+    assert_eq!(
+        hash_after(
+            |pool| pool
+                .hashed("2")
+                .annotate(HASH_VERSION, "v4")
+                .set("spec.template.spec.expireAfter", "1h"),
+            upgraded
+        ),
+        "1"
+    );
+    assert_eq!(hash_after(|pool| pool, upgraded), "mortise-1");
+}
+
+#[test]
+fn nothing_opens_while_karpenter_is_between_two_steps() {
+    let just_unmarked = plain("a")
+        .with_claim(|claim| claim.condition_with_reason("Drifted", "True", "NodePoolDrifted", 0));
+    for (node, cause) in [
+        (just_unmarked, "clears the drift of a"),
+        (plain("a").taint("karpenter.sh/disrupted", "NoSchedule"), "has tainted a"),
+    ] {
+        let mut rehearsal = aging(cluster![general(), node, plain("b")]);
+        assert_eq!(rehearsal.settle(), "");
+        assert_has(&rehearsal.warnings, &["nothing opens", cause]);
+    }
+}
+
+#[test]
+fn a_hold_stays_for_its_least_time_and_the_nodes_at_risk_are_held_first() {
+    let scenario = cluster![
+        general().consolidate_after("1h"),
+        plain("a"),
+        plain("b").empty().last_pod_event(0),
+        plain("c").drifted()
+    ];
+    let mut rehearsal =
+        Rehearsal::new(scenario.bundled("calendar", "{paused: true}"), "--min-hold 5m");
+    assert_eq!(rehearsal.settle(), "hold c, hold b, hold a");
+    rehearsal.planner = mortise::Planner::default();
+    assert_eq!(rehearsal.after(4), "");
+    assert_eq!(rehearsal.after(1), "lift a, lift b, lift c");
+}
+
+#[test]
+fn a_failed_veto_keeps_the_holds_as_they_are_and_lets_no_drift_past() {
+    let scenario =
+        cluster![general(), plain("drifted").drifted(), ours(plain("held")), plain("open")]
+            .guest(&Guest::vetoing("unreachable"));
+    let with = |options: &str| {
+        Rehearsal::new(
+            scenario.config(&format!("plugins: [{{name: g, use: ./guest.wasm, {options}}}]")),
+            "",
+        )
+        .settle()
+    };
+    assert_eq!(with(""), "hold drifted");
+    assert_eq!(with("onError: ignore"), "offer drifted, lift held");
+}
+
+fn history(record: Value) -> Object {
+    let data = json!({"history.json": record.to_string()});
+    Object(
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "mortise-history"}, "data": data}),
+    )
+}
+
+#[test]
+fn a_gap_in_the_history_counts_as_spent() {
+    let gap = history(
+        json!({"version": 1, "knownSince": ago(9000), "gapUntil": ago(30), "disruptions": []}),
+    );
+    let scenario = cluster![general(), plain("a").drifted(), plain("b"), gap];
+    assert_eq!(
+        scenario.bundled("pace", "{max: 5, per: 1h}").plan().of("a"),
+        "blocked Drifted: plugin-veto pace until 2027-03-10T12:30:00Z"
+    );
+    assert_eq!(
+        scenario.bundled("max-age", "{age: 1d}").plan().of("b"),
+        "blocked MaxAge: safety-limit general until 2027-03-11T11:30:00Z"
+    );
+}
+
+#[test]
+fn the_history_counts_each_gone_node_once_and_by_its_own_reason() {
+    let entry = |node: &str| json!({"node": node, "claim": format!("claim-{node}"), "pool": "general", "reason": "MaxAge", "startedAt": ago(20), "pending": true});
+    let record = history(
+        json!({"version": 1, "knownSince": ago(9000), "disruptions": [entry("gone"), entry("a")]}),
+    );
+    let told = event("DisruptionTerminating", "Node", "gone", 18)
+        .set("message", "Disrupting Node: Drifted");
+    let scenario = cluster![general(), record, told, plain("b"), plain("c")];
+    let paced = scenario.clone().with(plain("a")).config(&format!(
+        "plugins: [{MAX_AGE}, {{name: p, use: 'builtin:pace', settings: {{max: 3, per: 1h}}}}]"
+    ));
+    assert_eq!(paced.plan().picked(), ["a", "b"]);
+    // Karpenter took it just as its mark was undone.
+    let mut rehearsal = aging(scenario.with(plain("a").leaving("Drifted")));
+    assert_eq!(rehearsal.settle(), "");
+    assert_has(
+        &cluster![general(), history(json!({"version": 2}))].error(),
+        &["mortise-history", "version 2"],
+    );
+}
+
+#[test]
+fn a_replacement_beside_its_node_does_not_raise_the_daily_limit() {
+    let scenario = cluster![
+        general(),
+        plain("a").marked("MaxAge").leaving_for("Drifted", 5),
+        plain("new").aged(4)
+    ];
+    let config = "plugins: [{name: all, use: 'builtin:max-age', settings: {age: 0s}}]\nsafety: {minNodeAge: 0s}";
+    assert_eq!(
+        scenario.config(config).plan().of("new"),
+        "blocked MaxAge: safety-limit general until 2027-03-11T11:55:00Z"
+    );
+}
+
+#[test]
+fn a_node_that_expires_before_its_next_opening_is_warned_of() {
+    let expiring =
+        |name, after| plain(name).with_claim(|claim| claim.set("spec.expireAfter", after));
+    let mut rehearsal =
+        in_hours(cluster![general(), expiring("a", "60h"), expiring("b", "72h")], "");
+    rehearsal.after(120);
+    assert!(
+        rehearsal.warnings.starts_with("a expires before")
+            && !rehearsal.warnings.contains("b expires"),
+        "{}",
+        rehearsal.warnings
+    );
+}
+
+#[test]
+fn another_persons_annotation_is_never_lifted_and_comes_back_as_it_was() {
+    let scenario = cluster![
+        general(),
+        plain("false").annotate(HOLD, "false"),
+        plain("taken-over"),
+        plain("theirs").annotate(HOLD, "true"),
+        plain("exempt")
+    ];
+    let mut rehearsal = in_hours(scenario, "");
+    assert_eq!(rehearsal.after(120), "hold exempt, hold false, hold taken-over");
+    rehearsal.object("taken-over")["metadata"]["annotations"] = json!({HOLD: "true"});
+    assert_eq!(
+        rehearsal.change("exempt", |node| node.annotate("mortise/ignore", "true")).settle(),
+        "lift exempt"
+    );
+    assert_eq!(rehearsal.after(22 * 60), "lift false");
+    assert_eq!(rehearsal.object("false")["metadata"]["annotations"], json!({HOLD: "false"}));
+}
+
+#[test]
+fn once_at_rest_karpenter_can_take_as_drift_only_what_the_plan_picks() {
+    let plugins = format!(
+        "[{MAX_AGE}, {{name: p, use: 'builtin:pace', settings: {{max: 3, per: 1h}}}}, {{name: z, use: 'builtin:zone-rollout'}}]"
+    );
+    let config = format!("plugins: {plugins}\nbudgets: [{{nodes: '2'}}]");
+    let mut rehearsal = Rehearsal::new(cluster![].config(&config), "");
+    for seed in 0..60 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let nodes = (0..rng.usize(1..9)).map(|index| {
+            let node = plain(&format!("n{index}"))
+                .label("topology.kubernetes.io/zone", ["a", "b"][rng.usize(..2)]);
+            let changes: [fn(Node) -> Node; 7] = [
+                Node::drifted,
+                Node::empty,
+                ours,
+                |node| node.aged(5),
+                |node| node.pods([pod("db")]),
+                |node| node.annotate(HOLD, "true"),
+                Node::grace_period,
+            ];
+            changes.into_iter().filter(|_| rng.u8(..3) == 0).fold(node, |node, change| change(node))
+        });
+        rehearsal.scenario =
+            cluster![general().consolidating(), pdb("db", 0)].with_all(nodes.collect::<Vec<_>>());
+        rehearsal.options = Flags::parse_from(
+            ["run", "--min-hold=0s", "--gate"].into_iter().take(2 + seed as usize % 2),
+        )
+        .options;
+        rehearsal.settle();
+
+        let cluster = rehearsal
+            .planner
+            .input()
+            .stream("dump", rehearsal.scenario.json().as_bytes())
+            .unwrap()
+            .finish()
+            .unwrap();
+        let plan = rehearsal.planner.plan(&cluster, NOW.parse().unwrap()).unwrap();
+        let is_shut = rehearsal.object("general")["spec"]["disruption"]["budgets"]
+            .as_array()
+            .unwrap()
+            .contains(&json!({"nodes": "0000", "reasons": ["Drifted"]}));
+        for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
+            let drifts = node.claim_condition("Drifted").is_some()
+                || node.claim_annotation(HASH) != Some("1");
+            let is_open = drifts && !is_shut && node.annotation(HOLD).is_none();
+            let is_picked = planned.verdict == mortise::Verdict::Disrupt;
+            let is_picked_to_drift = is_picked
+                && planned.reason.as_ref().unwrap().is_bound_by(&[mortise::Reason::Drifted]);
+            assert!(
+                if is_open { is_picked } else { !is_picked_to_drift },
+                "seed {seed}: {planned:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn run_shows_its_first_writes_for_a_dump_and_never_enforces_on_one() {
+    let folder = Folder::new();
+    insta::assert_snapshot!(folder.run("run --example --gate").ok());
+    assert_has(&folder.run("run --example --enforce").refused(), &["needs a live cluster"]);
+    assert_has(&folder.run("run").refused(), &["no cluster is configured"]);
+    assert_has(&folder.run("release").refused(), &["no cluster is configured"]);
+    assert_has(&folder.run("run --config missing.yaml").refused(), &["missing.yaml"]);
+}

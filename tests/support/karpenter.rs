@@ -1,0 +1,156 @@
+//! A real Karpenter with its kwok provider, beside a real scheduler and real controllers.
+
+use std::process::Command;
+
+use super::api::*;
+use super::api_server::ApiServer;
+use super::{Object, Repeating, Run, Server, Value, eventually, json, stand_ins};
+
+const INSIDE: &str = "MORTISE_TEST_HAS_OWN_NETWORK";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+
+pub struct Karpenter {
+    process: Server,
+    _kubelet: Option<Repeating>,
+    pub api: Api,
+    pub server: ApiServer,
+}
+
+pub fn with_karpenter(test: impl FnOnce(&Karpenter)) {
+    in_own_network(|| {
+        let mut server = ApiServer::start();
+        server.start_control_plane();
+        let kubelet = stand_ins::kubelet(&server.api());
+        test(&Karpenter::start(server, Some(kubelet)));
+    });
+}
+
+/// On objects that nothing but Karpenter changes.
+pub fn with_karpenter_on(objects: &[Value], test: impl FnOnce(&Karpenter)) {
+    in_own_network(|| {
+        let server = ApiServer::start();
+        server.load(objects);
+        test(&Karpenter::start(server, None));
+    });
+}
+
+/// Karpenter listens on every interface, so the calling test is run again in a network namespace
+/// that has only loopback, and `test` runs there.
+fn in_own_network(test: impl FnOnce()) {
+    for name in ["KARPENTER_BIN", "KARPENTER_CRDS"] {
+        assert!(std::env::var_os(name).is_some(), "{name} is not set; see docs/development.md");
+    }
+    if std::env::var_os(INSIDE).is_some() {
+        return test();
+    }
+    let mut command = Command::new("unshare");
+    command.args([
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        "ip link set lo up && exec \"$@\"",
+        "sh",
+    ]);
+    command.arg(std::env::current_exe().unwrap()).arg(std::thread::current().name().unwrap());
+    let output =
+        Run::of(command.args(["--exact", "--include-ignored", "--nocapture"]).env(INSIDE, "true"))
+            .ok();
+    assert!(output.contains("1 passed"), "{output}");
+    println!("{output}");
+}
+
+impl Karpenter {
+    fn start(server: ApiServer, kubelet: Option<Repeating>) -> Self {
+        let class = json!({"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}, "spec": {"nodeRegistrationDelay": "2s"}});
+        server.load(&[class]);
+        let mut command = Command::new(std::env::var_os("KARPENTER_BIN").unwrap());
+        command.env_clear().env("KUBECONFIG", server.folder.path().join("kubeconfig")).envs([
+            ("DISABLE_LEADER_ELECTION", "true"),
+            ("BATCH_IDLE_DURATION", "500ms"),
+            ("BATCH_MAX_DURATION", "2s"),
+            ("FEATURE_GATES", "StaticCapacity=true"),
+        ]);
+        let process = Server::of(&mut command, server.folder.path().join("karpenter.log"));
+        Self { process, _kubelet: kubelet, api: server.api(), server }
+    }
+
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    /// Of on-demand machines with these numbers of CPUs, that never consolidates.
+    pub fn pool(name: &str, cpus: &[&str], budgets: Value) -> Object {
+        let one_of =
+            |key: &str, values: &[&str]| json!({"key": key, "operator": "In", "values": values});
+        let spec = json!({
+            "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"},
+            "requirements": [
+                one_of("karpenter.kwok.sh/instance-cpu", cpus), one_of("karpenter.kwok.sh/instance-family", &["c"]),
+                one_of("karpenter.sh/capacity-type", &["on-demand"]), one_of("kubernetes.io/arch", &["amd64"]),
+                one_of("kubernetes.io/os", &["linux"]),
+            ],
+        });
+        super::pool(name)
+            .budgets(budgets)
+            .consolidate_after("Never")
+            .set("spec.template.spec", spec)
+    }
+
+    /// In the namespace `default`, with one pod for each replica that requests this much CPU.
+    pub fn deployment(app: &str, replicas: u32, cpu: &str) -> Object {
+        let container = json!({"name": "main", "image": "example.com/app", "resources": {"requests": {"cpu": cpu}}});
+        let template =
+            json!({"metadata": {"labels": {"app": app}}, "spec": {"containers": [container]}});
+        Object(json!({
+            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": app, "namespace": "default"},
+            "spec": {"replicas": replicas, "selector": {"matchLabels": {"app": app}}, "template": template},
+        }))
+    }
+
+    /// Applies the objects, and waits until there are this many nodes and every pod runs.
+    pub fn launch(&self, objects: impl IntoIterator<Item = Object>, nodes: usize) -> Vec<Value> {
+        self.server.load(&objects.into_iter().map(|object| object.0).collect::<Vec<_>>());
+        eventually(&format!("{nodes} nodes run all pods"), || {
+            let claims = self.api.list(CLAIMS);
+            claims.len() == nodes
+                && claims.iter().all(|claim| has_condition(claim, "Initialized"))
+                && self.api.list(PODS).iter().all(|pod| has_condition(pod, "Ready"))
+        });
+        self.api.list(CLAIMS)
+    }
+
+    /// Drifts every node of a pool, as a new image would.
+    pub fn drift(&self, pool: &str) {
+        let template = json!({"metadata": {"annotations": {"image": now()}}});
+        self.api.patch(&format!("{POOLS}/{pool}"), &json!({"spec": {"template": template}}));
+    }
+
+    /// The NodeClaim as it is now. `None` once it is gone.
+    pub fn current(&self, claim: &Value) -> Option<Value> {
+        self.api.call("GET", &format!("{CLAIMS}/{}", name(claim)), &Value::Null).ok()
+    }
+
+    pub fn is_untouched(&self, claim: &Value) -> bool {
+        self.current(claim)
+            .is_some_and(|claim| !is_deleted(&claim) && !has_condition(&claim, "DisruptionReason"))
+    }
+}
+
+pub fn node_of(claim: &Value) -> &str {
+    claim["status"]["nodeName"].as_str().unwrap()
+}
+
+impl Drop for Karpenter {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.process.log();
+            let lines: Vec<_> =
+                log.lines().map(|line| line.chars().take(400).collect::<String>()).collect();
+            eprintln!(
+                "Karpenter's log ends:\n{}",
+                lines[lines.len().saturating_sub(30)..].join("\n")
+            );
+        }
+    }
+}

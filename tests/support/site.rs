@@ -1,0 +1,245 @@
+//! The controller on a test cluster, with the accounts and flags that its chart renders.
+
+use std::io::{Read, Write};
+use std::process::Command;
+
+use super::api::*;
+use super::api_server::ApiServer;
+use super::{Folder, ROOT, Run, Server, Value, eventually, free_ports, json};
+
+pub const HOLD: &str = "karpenter.sh/do-not-disrupt";
+pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/mortise/leases/mortise";
+pub const HISTORY: &str = "/api/v1/namespaces/mortise/configmaps/mortise-history";
+
+/// So that a test need not wait for minutes.
+const HASTE: [&str; 3] = ["--min-hold=0s", "--settle=1s", "--lease-duration=6s"];
+
+pub struct Site {
+    pub api: Api,
+    /// With `config/mortise.yaml`, and a kubeconfig for each of the chart's accounts.
+    pub folder: Folder,
+    objects: Vec<Value>,
+}
+
+pub struct Controller {
+    pub process: Server,
+    port: u16,
+}
+
+/// The chart's objects, for these values.
+#[track_caller]
+pub fn render(values: &Value) -> Vec<Value> {
+    serde_saphyr::from_multiple(&helm("template", values, "/dev/null").ok()).unwrap()
+}
+
+pub fn helm(command: &str, values: &Value, kubeconfig: &str) -> Run {
+    let folder = Folder::new();
+    folder.write("values.json", values.to_string());
+    let mut helm = Command::new("helm");
+    helm.env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .env("HOME", folder.path())
+        .env("KUBECONFIG", kubeconfig);
+    helm.args(command.split_whitespace())
+        .args(["mortise", "--namespace=mortise"])
+        .current_dir(folder.path());
+    if !values.is_null() {
+        helm.args([&format!("{ROOT}/deploy/chart"), "--values=values.json"]);
+    }
+    Run::of(&mut helm)
+}
+
+impl Site {
+    /// `config` is the YAML that follows `version: 1`.
+    pub fn install(server: &ApiServer, mut values: Value, config: &str) -> Self {
+        values["config"] = serde_saphyr::from_str(&format!("version: 1\n{config}")).unwrap();
+        let (objects, folder) = (render(&values), Folder::new());
+        // The server refuses a pod template that is not restricted only with a warning.
+        let restricted = json!({"pod-security.kubernetes.io/warn": "restricted"});
+        server.load(&[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "mortise", "labels": restricted}})]);
+        // With real controllers, its pods would wait for a node for ever.
+        for (options, is_workload) in [("", false), ("--dry-run=server", true)] {
+            let chosen = objects.iter().filter(|each| {
+                (each["kind"] == "Deployment" || each["kind"] == "Job") == is_workload
+            });
+            folder.write(
+                "chart.json",
+                json!({"apiVersion": "v1", "kind": "List", "items": chosen.collect::<Vec<_>>()})
+                    .to_string(),
+            );
+            Run::of(
+                server
+                    .kubectl(&format!("apply --warnings-as-errors {options} -f"))
+                    .arg(folder.path().join("chart.json")),
+            )
+            .ok();
+        }
+        for account in objects.iter().filter(|each| each["kind"] == "ServiceAccount").map(name) {
+            let token =
+                Run::of(&mut server.kubectl(&format!("create token -n mortise {account}"))).ok();
+            folder.write(account, server.kubeconfig(|user| user["token"] = token.trim().into()));
+        }
+        folder.write("admin", server.kubeconfig(|_| ()));
+        let config_map = objects.iter().find(|each| each["kind"] == "ConfigMap").unwrap();
+        let site = Self { api: server.api(), folder, objects: objects.clone() };
+        site.swap_config(&[(
+            "mortise.yaml",
+            config_map["data"]["mortise.yaml"].as_str().unwrap().as_bytes(),
+        )]);
+        std::os::unix::fs::symlink(
+            "..data/mortise.yaml",
+            site.folder.path().join("config/mortise.yaml"),
+        )
+        .unwrap();
+        site
+    }
+
+    /// As the kubelet updates a ConfigMap's volume: a new folder, and a link that is swapped.
+    pub fn swap_config(&self, files: &[(&str, &[u8])]) {
+        let (volume, version) =
+            (self.folder.path().join("config"), format!("..{}", fastrand::u64(..)));
+        files.iter().for_each(|(name, bytes)| {
+            self.folder.write(&format!("config/{version}/{name}"), bytes)
+        });
+        std::os::unix::fs::symlink(version, volume.join("..next")).unwrap();
+        std::fs::rename(volume.join("..next"), volume.join("..data")).unwrap();
+    }
+
+    pub fn reconfigure(&self, config: &str) {
+        self.swap_config(&[("mortise.yaml", format!("version: 1\n{config}").as_bytes())]);
+    }
+
+    /// The container's own arguments, but for those that `flags` gives anew.
+    fn command(&self, kind: &str, flags: &[&str]) -> Command {
+        let pod = &self.objects.iter().find(|each| each["kind"] == kind).unwrap()["spec"]["template"]
+            ["spec"];
+        let own = pod["containers"][0]["args"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|each| each.as_str().unwrap());
+        let mut arguments: Vec<&str> = Vec::new();
+        for argument in own.chain(flags.iter().copied()) {
+            arguments.retain(|earlier| earlier.split('=').next() != argument.split('=').next());
+            arguments.push(argument);
+        }
+        let mut command = self.folder.command(&arguments.join(" "));
+        command.env(
+            "KUBECONFIG",
+            self.folder.path().join(pod["serviceAccountName"].as_str().unwrap()),
+        );
+        command
+    }
+
+    pub fn start(&self, flags: &[&str]) -> Controller {
+        let [port] = free_ports();
+        let here = ["--config=config/mortise.yaml", &format!("--listen=127.0.0.1:{port}")];
+        let mut command = self.command("Deployment", &[&here, &HASTE[..], flags].concat());
+        Controller {
+            process: Server::of(&mut command, self.folder.path().join(format!("{port}.log"))),
+            port,
+        }
+    }
+
+    pub fn release(&self, flags: &[&str]) -> Run {
+        Run::of(&mut self.command("Job", flags))
+    }
+
+    /// The names of the Nodes that have a hold of ours.
+    pub fn held(&self) -> Vec<String> {
+        let nodes = self.api.list(NODES);
+        let is_ours = |node: &&Value| {
+            annotation(node, "mortise/hold").is_some() && annotation(node, HOLD) == Some("true")
+        };
+        nodes.iter().filter(is_ours).map(|node| name(node).into()).collect()
+    }
+
+    /// The names of the NodeClaims that have a mark.
+    pub fn marked(&self) -> Vec<String> {
+        let claims = self.api.list(CLAIMS);
+        claims
+            .iter()
+            .filter(|claim| annotation(claim, "mortise/reason").is_some())
+            .map(|claim| name(claim).into())
+            .collect()
+    }
+
+    pub fn history(&self) -> Value {
+        serde_json::from_str(self.api.get(HISTORY)["data"]["history.json"].as_str().unwrap())
+            .unwrap()
+    }
+}
+
+/// The whole reply, or nothing where nobody listens.
+pub fn http_get(port: u16, path: &str) -> String {
+    let mut reply = String::new();
+    if let Ok(mut stream) = std::net::TcpStream::connect(("127.0.0.1", port)) {
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n")
+            .and_then(|()| stream.read_to_string(&mut reply))
+            .ok();
+    }
+    reply
+}
+
+/// The sum of the series whose lines start so. `None` if there is none.
+pub fn metric_in(text: &str, start: &str) -> Option<f64> {
+    let lines = text.lines().filter(|line| line.starts_with(start));
+    lines
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .reduce(|sum, value| sum + value)
+}
+
+impl Controller {
+    pub fn get(&self, path: &str) -> String {
+        http_get(self.port, path)
+    }
+
+    pub fn metric(&self, start: &str) -> Option<f64> {
+        metric_in(&self.get("/metrics"), &format!("mortise_{start}"))
+    }
+
+    pub fn is_leader(&self) -> bool {
+        self.metric("leader") == Some(1.0)
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        eventually(&format!("it logs {text:?}"), || self.process.log().contains(text));
+    }
+
+    /// Until it has planned, and has nothing left to write.
+    #[track_caller]
+    pub fn wait_until_done(&self) {
+        eventually("it has made its writes", || self.metric("writes_pending") == Some(0.0));
+    }
+
+    /// Each whole line of its log must be JSON.
+    pub fn logged(&self, message: &str) -> Vec<Value> {
+        let log = self.process.log();
+        let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        lines
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|line| line["message"] == message)
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn stop(&mut self) {
+        self.process.signal("TERM");
+        eventually("it ends", || self.process.status().is_some());
+        assert_eq!(self.process.status(), Some(0));
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.process.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!(
+                "mortise's log ends:\n{}",
+                lines[lines.len().saturating_sub(40)..].join("\n")
+            );
+        }
+    }
+}

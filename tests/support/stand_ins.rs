@@ -1,0 +1,144 @@
+//! Small stand-ins for the kubelet and for Karpenter. Each step may fail, and is tried again.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::api::*;
+use super::site::HOLD;
+use super::{Node, Object, Repeating, Value, json, node, pool};
+
+const HASH: &str = "karpenter.sh/nodepool-hash";
+
+/// Makes Nodes ready, starts the pods that are bound, and ends those that are deleted.
+pub fn kubelet(api: &Api) -> Repeating {
+    let api = api.clone();
+    Repeating::start(move || {
+        let ready = json!({"type": "Ready", "status": "True", "reason": "Started", "lastTransitionTime": now()});
+        for node in api.list(NODES).iter().filter(|node| node["status"]["conditions"].is_null()) {
+            api.call(
+                "PATCH",
+                &format!("{NODES}/{}/status", name(node)),
+                &json!({"status": {"conditions": [ready]}}),
+            )
+            .ok();
+        }
+        for pod in api.list(PODS).iter().filter(|pod| pod["spec"]["nodeName"].is_string()) {
+            let path = format!(
+                "/api/v1/namespaces/{}/pods/{}",
+                pod["metadata"]["namespace"].as_str().unwrap(),
+                name(pod)
+            );
+            if is_deleted(pod) {
+                api.call("DELETE", &path, &json!({"gracePeriodSeconds": 0})).ok();
+            } else if pod["status"]["phase"] == "Pending" {
+                let status = json!({"phase": "Running", "startTime": now(), "conditions": [ready]});
+                api.call("PATCH", &format!("{path}/status"), &json!({"status": status})).ok();
+            }
+        }
+    })
+}
+
+/// Karpenter's reactions to the three levers. It follows the hash, and while `is_taking` it
+/// replaces drifted nodes that have no hold, within the pool's plain budgets.
+pub fn karpenter(api: &Api, is_taking: &Arc<AtomicBool>) -> Repeating {
+    let (api, is_taking) = (api.clone(), is_taking.clone());
+    Repeating::start(move || {
+        // The pool and the Nodes are read last, so that a gate or a hold is never older than a drift.
+        let (claims, nodes, pools) = (api.list(CLAIMS), api.list(NODES), api.list(POOLS));
+        let Some(pool) = pools.first() else { return };
+        let budgets = pool["spec"]["disruption"]["budgets"].as_array().unwrap().iter();
+        let binding = budgets.filter(|budget| {
+            budget["reasons"].as_array().is_none_or(|all| all.contains(&json!("Drifted")))
+        });
+        let allowed = binding
+            .map(|budget| budget["nodes"].as_str().unwrap().parse().unwrap())
+            .min()
+            .unwrap_or(usize::MAX);
+        let mut room =
+            allowed.saturating_sub(claims.iter().filter(|claim| is_under_way(claim)).count());
+        for claim in &claims {
+            let node = nodes
+                .iter()
+                .find(|node| node["spec"]["providerID"] == claim["status"]["providerID"]);
+            if has_condition(claim, "DisruptionReason") {
+                replace(&api, claim, pool);
+            } else if has_condition(claim, "Drifted")
+                != (annotation(claim, HASH) != annotation(pool, HASH))
+            {
+                set_condition(
+                    &api,
+                    claim,
+                    "Drifted",
+                    (!has_condition(claim, "Drifted")).then_some("NodePoolDrifted"),
+                );
+            } else if has_condition(claim, "Drifted")
+                && room > 0
+                && is_taking.load(Ordering::SeqCst)
+                && node.is_some_and(|node| annotation(node, HOLD) != Some("true"))
+            {
+                set_condition(&api, claim, "DisruptionReason", Some("Drifted"));
+                room -= 1;
+            }
+        }
+    })
+}
+
+fn is_under_way(claim: &Value) -> bool {
+    has_condition(claim, "DisruptionReason") && !has_condition(claim, "InstanceTerminating")
+}
+
+fn set_condition(api: &Api, claim: &Value, kind: &str, reason: Option<&str>) {
+    let mut conditions = claim["status"]["conditions"].as_array().cloned().unwrap_or_default();
+    conditions.retain(|condition| condition["type"] != kind);
+    conditions.extend(reason.map(|reason| json!({"type": kind, "status": "True", "reason": reason, "message": "", "lastTransitionTime": now()})));
+    let patch = json!({"metadata": {"resourceVersion": claim["metadata"]["resourceVersion"]}, "status": {"conditions": conditions}});
+    api.call("PATCH", &format!("{CLAIMS}/{}/status", name(claim)), &patch).ok();
+}
+
+/// The successor of `a` is `a-r`.
+fn replace(api: &Api, claim: &Value, pool: &Value) {
+    let old = name(claim).trim_start_matches("claim-");
+    if !has_condition(claim, "InstanceTerminating") {
+        let taints = json!([{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]);
+        api.call("PATCH", &format!("{NODES}/{old}"), &json!({"spec": {"taints": taints}})).ok();
+        if create(api, live_node(&format!("{old}-r")).hashed(annotation(pool, HASH).unwrap())) {
+            set_condition(api, claim, "InstanceTerminating", Some("InstanceTerminating"));
+        }
+        return;
+    }
+    let is_gone = |path: String| {
+        api.call("DELETE", &path, &Value::Null).map_or_else(|error| code(&error) == 404, |_| true)
+    };
+    if is_gone(format!("{NODES}/{old}")) {
+        is_gone(format!("{CLAIMS}/{}", name(claim)));
+    }
+}
+
+fn code(error: &kube::Error) -> u16 {
+    if let kube::Error::Api(status) = error { status.code } else { 0 }
+}
+
+/// With no pod, and the hash of [`live_pool`].
+pub fn live_node(name: &str) -> Node {
+    node(name).pods([]).hashed("1")
+}
+
+/// It never consolidates, so its nodes need no pods.
+pub fn live_pool() -> Object {
+    pool("general").consolidate_after("Never").hashed("1")
+}
+
+/// Says whether all of it exists now.
+pub fn create(api: &Api, node: Node) -> bool {
+    Vec::from(node).iter().all(|object| {
+        let path = if object["kind"] == "Node" { NODES } else { CLAIMS };
+        api.call("POST", path, object).map_or_else(|error| code(&error) == 409, |_| true)
+            && api
+                .call(
+                    "PATCH",
+                    &format!("{path}/{}/status", name(object)),
+                    &json!({"status": object["status"]}),
+                )
+                .is_ok()
+    })
+}

@@ -1,0 +1,203 @@
+//! What the controller promises.
+
+use super::*;
+use crate::support::site::*;
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_plugin_that_proposes_every_node_keeps_to_its_budget_and_is_stopped_across_a_restart() {
+    let stage = Stage::enforcing(6, &with_budget(EVERY_NODE, 2));
+    let (site, mut controller) = (&stage.site, stage.site.start(&[]));
+    stage.let_karpenter_take();
+    eventually("six are replaced", || {
+        stage.witness.seen().taken.len() == 6 && site.marked().is_empty()
+    });
+    controller.stop();
+
+    let controller = site.start(&[]);
+    let all_blocked = "nodes{pool=\"general\",verdict=\"blocked\",reason=\"MaxAge\"}";
+    eventually("the daily limit holds the replacements", || {
+        controller.metric(all_blocked) == Some(6.0)
+    });
+    throughout(3, "nothing more is marked", || site.marked().is_empty());
+    let seen = stage.witness.seen();
+    assert_eq!((seen.taken.len(), seen.most_under_way), (6, 2));
+
+    assert_eq!(
+        site.history()["disruptions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|each| each["reason"] == "MaxAge")
+            .count(),
+        6
+    );
+    let plan =
+        site.folder.run("plan --kubeconfig admin --config config/mortise.yaml -o json").json();
+    assert_eq!(plan["nodes"][0]["blockers"][0]["kind"], "safety-limit");
+    let events = site.api.list(EVENTS);
+    let marked = events
+        .iter()
+        .filter(|event| event["reason"] == "MortiseMarked")
+        .min_by_key(|event| event["involvedObject"]["name"].as_str())
+        .unwrap();
+    assert_eq!(
+        (&marked["involvedObject"]["kind"], &marked["involvedObject"]["name"]),
+        (&json!("Node"), &json!("n00"))
+    );
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_persons_hold_is_never_lifted_and_release_leaves_the_objects_as_they_were() {
+    let nodes = [
+        live_node("false").annotate(HOLD, "false"),
+        live_node("old").label("first", "yes"),
+        live_node("taken-over").hashed("0"),
+        live_node("theirs").annotate(HOLD, "true"),
+        live_node("waiting").hashed("0"),
+    ];
+    let stage = Stage::new(nodes, json!({"enforce": true, "gate": true}), PAUSED);
+    let (site, api) = (&stage.site, &stage.site.api);
+    eventually("two drift", || {
+        api.list(CLAIMS).iter().filter(|claim| has_condition(claim, "Drifted")).count() == 2
+    });
+    api.annotate(NODES, "taken-over", HOLD, Some("true"));
+    let before = stage.state();
+    api.annotate(NODES, "taken-over", HOLD, None);
+
+    // Without the gate, a pause holds every node.
+    let mut controller = site.start(&["--gate=other"]);
+    eventually("the others are held", || site.held() == ["false", "old", "taken-over", "waiting"]);
+    api.annotate(NODES, "taken-over", "mortise/hold", None);
+    controller.stop();
+
+    let prefer = "{name: p, use: 'builtin:prefer', settings: {rules: [{matchLabels: {first: 'yes'}, score: 9}]}}";
+    site.reconfigure(&with_budget(
+        &EVERY_NODE.replace("plugins: [", &format!("plugins: [{prefer}, ")),
+        1,
+    ));
+    let controller = site.start(&["--min-hold=1h"]);
+    eventually("it has a gate", || controller.metric("gate").is_some());
+    drop(controller);
+    api.annotate(NODES, "old", "mortise/hold", Some("long ago"));
+    let controller = site.start(&["--min-hold=1h"]);
+    eventually("one is marked and drifts", || {
+        site.marked() == ["claim-old"]
+            && has_condition(&api.get(&format!("{CLAIMS}/claim-old")), "Drifted")
+    });
+    eventually("it is released", || site.held() == ["false", "waiting"]);
+    eventually("the gate opens", || controller.metric("gate") == Some(1.0));
+
+    let enforced = stage.state();
+    assert_has(
+        &site.release(&["--dry-run"]).ok(),
+        &["unmark NodeClaim/claim-old", "lift Node/false", "gate NodePool/general"],
+    );
+    assert_eq!(stage.state(), enforced);
+    assert_has(
+        &site.folder.run("release --kubeconfig admin").refused(),
+        &["default has no Lease", "--namespace"],
+    );
+
+    let writes = site.release(&["--output=json"]).json()["writes"].clone();
+    assert_eq!(
+        writes
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|write| write["action"].as_str().unwrap())
+            .collect::<Vec<_>>(),
+        ["unmark", "lift", "lift", "gate"]
+    );
+    controller.wait_for_log("nothing is enforced until this process is restarted");
+    throughout(3, "the controller writes nothing again", || stage.state() == before);
+    assert_has(&site.release(&[]).ok(), &["nothing to write"]);
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn observing_logs_the_writes_that_enforcing_makes_and_warns_of_leftovers() {
+    let config = format!(
+        "{EVERY_NODE}\nbudgets: [{{nodes: '1', reasons: [MaxAge]}}, {{nodes: '2', reasons: [Drifted]}}]"
+    );
+    let nodes = [
+        live_node("a").hashed("0"),
+        live_node("b"),
+        live_node("c"),
+        live_node("d").hashed("0").condition("Ready", "True", 1),
+    ];
+    let stage = Stage::new(nodes, json!({}), &config.replace("'2'", "'3'"));
+    let api = &stage.site.api;
+    eventually("two drift", || {
+        api.list(CLAIMS).iter().filter(|claim| has_condition(claim, "Drifted")).count() == 2
+    });
+    let (before, observer) = (stage.state(), stage.site.start(&[]));
+    eventually("it has planned", || observer.logged("would write").len() == 3);
+    let foreseen = observer.logged("would write");
+    assert_eq!(stage.state(), before);
+    assert!(
+        api.call("GET", LEASE, &Value::Null).is_err()
+            && api.call("GET", HISTORY, &Value::Null).is_err()
+    );
+    assert!(!observer.process.log().contains("WARN"), "{}", observer.process.log());
+
+    let enforcer = stage.site.start(&["--enforce", "--kubeconfig=admin"]);
+    eventually("it has written", || enforcer.logged("wrote").len() >= 3);
+    enforcer.wait_until_done();
+    let time = regex::Regex::new(r"20\d\d-[-\d]+T[:\d]+Z").unwrap();
+    let but_for_times = |lines: Vec<Value>| -> Vec<String> {
+        lines
+            .iter()
+            .map(|line| {
+                time.replace_all(
+                    &format!("{} {} {}", line["action"], line["object"], line["patch"]),
+                    "",
+                )
+                .into()
+            })
+            .collect()
+    };
+    assert_eq!(but_for_times(foreseen), but_for_times(enforcer.logged("wrote")));
+    observer.wait_for_log("take them back with `mortise release`");
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn the_clock_alone_ends_a_turn_and_writes_keep_to_their_rate_and_then_cease() {
+    let stage = Stage::enforcing(2, &with_budget(EVERY_NODE, 1));
+    let controller = stage.site.start(&["--turn=2s", "--write-rate=1"]);
+    eventually("both are passed over", || controller.logged("wrote").len() == 4);
+    let writes = controller.logged("wrote");
+    assert_eq!(
+        writes.iter().map(|write| write["action"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["mark", "pass-over", "mark", "pass-over"]
+    );
+    assert_eq!(stage.witness.seen().most_under_way, 1);
+
+    eventually("the attempts leave the history", || {
+        stage.site.history()["disruptions"] == json!([])
+    });
+    let versions = || (stage.state(), stage.site.api.get(HISTORY));
+    let at_rest = versions();
+    throughout(3, "nothing is written", || versions() == at_rest);
+
+    (2..6).for_each(|index| {
+        assert!(stand_ins::create(&stage.site.api, live_node(&format!("m{index}"))))
+    });
+    stage.site.reconfigure(PAUSED);
+    let holds = || {
+        controller
+            .logged("wrote")
+            .into_iter()
+            .filter(|write| write["action"] == "hold")
+            .collect::<Vec<_>>()
+    };
+    eventually("all are held", || holds().len() == 6);
+    let time =
+        |write: &Value| write["timestamp"].as_str().unwrap().parse::<mortise::Time>().unwrap();
+    assert!(
+        (time(&holds()[5]) - time(&holds()[0])).num_seconds() >= 3,
+        "six writes at one a second"
+    );
+}

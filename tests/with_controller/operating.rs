@@ -1,0 +1,138 @@
+//! Leaders, stops, reloads, probes, and a server that misbehaves.
+
+use super::*;
+use crate::support::site::*;
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_clean_stop_leaves_marks_to_a_successor_and_undoes_them_without_one() {
+    let stage = Stage::enforcing(2, &with_budget(EVERY_NODE, 1));
+    let site = &stage.site;
+    let mut first = site.start(&[]);
+    eventually("one is marked", || site.marked() == ["claim-n00"]);
+    let mut second = site.start(&[]);
+    eventually("the second is ready", || second.get("/readyz").contains("200 OK"));
+    assert!(first.is_leader() && !second.is_leader());
+
+    first.stop();
+    eventually("the second leads", || second.metric("marks") == Some(1.0));
+    assert_eq!(first.logged("wrote").len() + second.logged("wrote").len(), 1);
+    second.stop();
+    assert_eq!(site.marked(), [""; 0]);
+    assert_eq!(site.api.get(LEASE)["spec"]["holderIdentity"], "");
+
+    let long_ago =
+        (chrono::Utc::now() - mortise::Duration::hours(1)).format("%FT%T.000000Z").to_string();
+    site.api.patch(LEASE, &json!({"spec": {"renewTime": long_ago}}));
+    let third = site.start(&[]);
+    eventually("the gap is recorded", || site.history()["gapUntil"].is_string());
+    third.wait_until_done();
+    assert_eq!(site.marked(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_swapped_config_is_loaded_a_broken_one_is_not_and_the_metrics_tell() {
+    let stage = Stage::enforcing(2, &format!("{PAUSED}\nbudgets: [{{nodes: '2'}}]"));
+    let (site, controller) = (&stage.site, stage.site.start(&[]));
+    eventually("both are held", || {
+        controller.metric("holds{pool=\"general\",by=\"pause\"}") == Some(2.0)
+    });
+    assert_eq!(
+        controller.metric("budget_remaining{pool=\"general\",reason=\"Drifted\"}"),
+        Some(2.0)
+    );
+    for total in [
+        "plugin_fuel_total{plugin=\"pause\"}",
+        "plugin_seconds_total",
+        "writes_total{action=\"hold\",result=\"ok\"}",
+    ] {
+        assert!(controller.metric(total) > Some(0.0), "{total}");
+    }
+    assert_has(&controller.get("/healthz"), &["200 OK"]);
+
+    site.api.annotate(NODES, "n00", "mortise/hold", Some("x\"} 1\n# \u{1b}[2J"));
+    eventually("its text is tamed", || {
+        controller.metric("holds{pool=\"general\",by=\"x__ 1__ __2J\"}") == Some(1.0)
+    });
+    let (metrics, alerts) = (
+        controller.get("/metrics"),
+        std::fs::read_to_string(format!("{ROOT}/deploy/chart/files/alerts.yaml")).unwrap(),
+    );
+    let manual = std::fs::read_to_string(format!("{ROOT}/docs/controller.md")).unwrap();
+    for name in regex::Regex::new("mortise_[a-z_]+").unwrap().find_iter(&alerts) {
+        assert!(metrics.contains(&format!("\n{}", name.as_str())), "an alert is on {name:?}");
+    }
+    for name in
+        metrics.lines().filter_map(|line| line.strip_prefix("# TYPE mortise_")?.split(' ').next())
+    {
+        assert_has(&manual, &[name]);
+    }
+
+    site.reconfigure("plugins: [{name: pause, use: 'builtin:calender'}]");
+    eventually("it refuses that", || controller.metric("config_valid") == Some(0.0));
+    controller.wait_for_log("did you mean");
+    throughout(2, "the holds stay", || site.held().len() == 2);
+    site.reconfigure("");
+    eventually("the holds go", || {
+        site.held().is_empty() && controller.metric("config_valid") == Some(1.0)
+    });
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn nothing_is_written_from_an_incomplete_cache_and_nothing_opens_without_the_history() {
+    let stage = Stage::enforcing(1, EVERY_NODE);
+    let (site, role) = (&stage.site, "/apis/rbac.authorization.k8s.io/v1/clusterroles/mortise");
+    let rules = site.api.get(role)["rules"].clone();
+    let without_pdbs: Vec<_> =
+        rules.as_array().unwrap().iter().filter(|rule| rule["apiGroups"][0] != "policy").collect();
+    site.api.patch(role, &json!({"rules": without_pdbs}));
+    let unreadable = json!({"metadata": {"name": "mortise-history"}, "data": {"history.json": "{\"version\": 7}"}});
+    site.api.call("POST", "/api/v1/namespaces/mortise/configmaps", &unreadable).unwrap();
+
+    let controller = site.start(&[]);
+    controller.wait_for_log("poddisruptionbudgets.policy is forbidden");
+    throughout(3, "it waits", || {
+        site.marked().is_empty() && controller.get("/readyz").contains("503")
+    });
+    site.api.patch(role, &json!({"rules": rules}));
+    controller.wait_for_log("it is of version 7");
+    throughout(3, "it waits", || {
+        site.marked().is_empty() && site.history() == json!({"version": 7})
+    });
+    site.api.call("DELETE", HISTORY, &Value::Null).unwrap();
+    eventually("it marks", || site.marked().len() == 1);
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn failures_are_waited_out_and_a_write_from_an_outdated_watch_is_refused() {
+    let stage = Stage::enforcing(2, "");
+    let (site, proxy) = (&stage.site, Proxy::start(&stage.site.api));
+    site.folder.write("proxy", proxy.kubeconfig());
+    proxy.fail("watch=true", [410]);
+    let controller = site.start(&["--kubeconfig=proxy"]);
+    controller.wait_for_log("listing again");
+    controller.wait_until_done();
+
+    proxy.fail("PATCH", [429, 503, 500]);
+    site.reconfigure(PAUSED);
+    eventually("both are held", || site.held().len() == 2);
+    assert_eq!(controller.metric("writes_total{action=\"hold\",result=\"error\"}"), Some(3.0));
+    let tries = proxy.times_of("PATCH");
+    assert!(
+        tries[1] - tries[0] >= std::time::Duration::from_secs(1),
+        "the server asked for a second"
+    );
+
+    // It does not hear that a person takes the hold over, and its own lifting counts all the same.
+    proxy.mute_watches();
+    site.api.annotate(NODES, "n01", "mortise/hold", None);
+    site.reconfigure("");
+    eventually("the lifting is refused", || {
+        controller.metric("writes_total{action=\"lift\",result=\"conflict\"}") > Some(1.0)
+    });
+    assert_eq!(annotation(&site.api.get(&format!("{NODES}/n01")), HOLD), Some("true"));
+    assert_eq!(proxy.times_of("PATCH /api/v1/nodes/n00").len(), 5);
+}

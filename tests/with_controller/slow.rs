@@ -1,0 +1,138 @@
+//! The promises again, through every kind of failure.
+
+use std::time::Duration;
+
+use super::*;
+use crate::support::site::*;
+
+const NODES_AT_FIRST: usize = 16;
+
+/// Replaces nodes two at a time until the daily limit stops it, with `trouble` between. One node
+/// has a person's hold, and so is there at the end as it was.
+fn keeps_its_promises(mut trouble: impl FnMut(&mut Stage, &mut Vec<Controller>)) {
+    let nodes = numbered(NODES_AT_FIRST).chain([live_node("held").annotate(HOLD, "true")]);
+    let mut stage = Stage::new(nodes, json!({"enforce": true, "gate": true}), "");
+    configure(&stage, "");
+    let of_held = |stage: &Stage| {
+        stage
+            .state()
+            .into_iter()
+            .filter(|each| ["held", "claim-held", "general"].contains(&each[0].as_str().unwrap()))
+            .collect::<Vec<_>>()
+    };
+    let before = of_held(&stage);
+    let mut controllers = vec![stage.site.start(&[]), stage.site.start(&[])];
+    stage.let_karpenter_take();
+    let mut rounds = 0;
+    while stage.witness.seen().taken.len() < NODES_AT_FIRST - 2 {
+        let taken = stage.witness.seen().taken.len();
+        trouble(&mut stage, &mut controllers);
+        eventually("it goes on", || stage.witness.seen().taken.len() > taken);
+        rounds += 1;
+    }
+    eventually("the daily limit is reached", || {
+        stage.witness.seen().taken.len() >= NODES_AT_FIRST && stage.site.marked().is_empty()
+    });
+    throughout(8, "nothing more is marked", || stage.site.marked().is_empty());
+    let seen = stage.witness.seen();
+    assert!(
+        rounds >= 2 && seen.most_under_way <= 2,
+        "{rounds} rounds, {} at once",
+        seen.most_under_way
+    );
+    assert_eq!(seen.taken.len(), NODES_AT_FIRST, "{:?}", seen.taken_names());
+
+    stage.site.release(&[]).ok();
+    assert_eq!(of_held(&stage), before);
+    assert!(!json!(stage.state()).to_string().contains("mortise"));
+}
+
+fn configure(stage: &Stage, veto: &'static str) {
+    let config = format!(
+        "version: 1\nplugins: [{{name: old, use: 'builtin:max-age', settings: {{age: 0s}}}}, {{name: guest, use: ..data/guest.wasm}}]\n\
+         safety: {{minNodeAge: 0s, maxPerDay: '{NODES_AT_FIRST}'}}\nbudgets: [{{nodes: '2', reasons: [MaxAge]}}]"
+    );
+    stage.site.swap_config(&[
+        ("mortise.yaml", config.as_bytes()),
+        ("guest.wasm", &Guest::vetoing(veto).build()),
+    ]);
+}
+
+fn leader(controllers: &[Controller]) -> usize {
+    let mut place = None;
+    eventually("one leads", || {
+        place = controllers.iter().position(Controller::is_leader);
+        place.is_some()
+    });
+    place.unwrap()
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn through_kill_9_at_random_moments() {
+    let mut rng = fastrand::Rng::with_seed(9);
+    keeps_its_promises(|stage, controllers| {
+        let place = leader(controllers);
+        std::thread::sleep(Duration::from_millis(rng.u64(0..700)));
+        controllers[place].process.signal("KILL");
+        controllers[place] = stage.site.start(&[]);
+    });
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn through_changes_of_leader_also_from_one_that_was_only_frozen() {
+    let mut is_clean = false;
+    keeps_its_promises(|stage, controllers| {
+        let place = leader(controllers);
+        is_clean = !is_clean;
+        if is_clean {
+            controllers[place].stop();
+            controllers[place] = stage.site.start(&[]);
+        } else {
+            controllers[place].process.signal("STOP");
+            eventually("the other leads", || controllers[1 - place].is_leader());
+            let writes = controllers[place].logged("wrote").len();
+            controllers[place].process.signal("CONT");
+            eventually("it knows", || !controllers[place].is_leader());
+            // The one write that was on its way may still be logged.
+            assert!(controllers[place].logged("wrote").len() <= writes + 1);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn through_restarts_of_the_api_server() {
+    keeps_its_promises(|stage, controllers| {
+        stage.server.interrupt();
+        eventually("none is ready", || {
+            controllers.iter().all(|each| each.get("/readyz").contains("503"))
+        });
+        stage.server.resume();
+    });
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn through_a_broken_config_and_a_plugin_that_starts_to_trap() {
+    keeps_its_promises(|stage, controllers| {
+        let controller = &controllers[leader(controllers)];
+        stage.is_taking.store(false, Ordering::SeqCst);
+        stage.site.reconfigure("plugins: [");
+        eventually("it refuses that", || controller.metric("config_valid") == Some(0.0));
+        eventually("it still marks", || !stage.site.marked().is_empty());
+
+        configure(stage, "unreachable");
+        eventually("the marks are undone", || {
+            controller.metric("plugin_failing{plugin=\"guest\"}") == Some(1.0)
+                && stage.site.marked().is_empty()
+        });
+        stage.let_karpenter_take();
+        let taken = stage.witness.seen().taken.len();
+        throughout(2, "none goes past the failed veto", || {
+            stage.witness.seen().taken.len() == taken
+        });
+        configure(stage, "");
+    });
+}

@@ -1,0 +1,244 @@
+//! mortise's budgets and blockers, held against Karpenter's own metrics and Events.
+//!
+//! Each NodePool, with its nodes, pods and PDBs, is one of the varied clusters. Karpenter judges
+//! pools apart from each other, so they share a control plane.
+
+use std::collections::BTreeSet;
+
+use chrono::{Datelike, Timelike};
+use fastrand::Rng;
+
+use crate::support::api::*;
+use crate::support::karpenter::*;
+use crate::support::site::{HOLD, http_get, metric_in};
+use crate::support::*;
+
+const CLUSTERS: u64 = 60;
+const REASONS: [&str; 3] = ["Empty", "Drifted", "Underutilized"];
+
+/// No schedule starts or ends within the hour, so the two cannot be asked on different sides of an edge.
+fn random_budget(rng: &mut Rng) -> Value {
+    let mut budget =
+        json!({"nodes": rng.choice(["0", "1", "2", "7", "1%", "10%", "34%", "50%", "100%"])});
+    if rng.bool() {
+        budget["reasons"] = REASONS.into_iter().filter(|_| rng.bool()).collect();
+    }
+    let start = chrono::Utc::now() - mortise::Duration::hours(3);
+    let (hour, day, weekday) = (start.hour(), start.day(), start.weekday().num_days_from_sunday());
+    let schedules = [
+        format!("0 {hour} * * *"),
+        format!("0 {hour} * * {}", (weekday + 3) % 7),
+        format!("0 {hour} {day} * {}", (weekday + 3) % 7),
+        format!("0 {hour} */1 * {}", (weekday + 3) % 7),
+        "0 0 30 2 *".into(),
+        "0 0 * * 7".into(),
+    ];
+    if let Some(schedule) = schedules.get(rng.usize(..12)) {
+        (budget["schedule"], budget["duration"]) =
+            (json!(schedule), json!(rng.choice(["1h", "6h"])));
+    }
+    budget
+}
+
+fn random_node(rng: &mut Rng, pool: &str, name: &str) -> (Node, Vec<Object>) {
+    let mut pdbs = Vec::new();
+    let mut guard = |suffix: &str, allowed: u32, policy: &str| {
+        let status = json!({"disruptionsAllowed": allowed, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
+        pdbs.push(
+            pdb(name, 0)
+                .set("metadata.name", format!("{name}-{suffix}"))
+                .set("spec.unhealthyPodEvictionPolicy", policy)
+                .set("status", status),
+        );
+    };
+    let pod = pod(name).set("status.startTime", now());
+    let pod = match rng.u8(..10) {
+        0 => pod.do_not_disrupt(
+            rng.choice(["true", "True", "false", "2h", "1s", "-1h", "soon"]).unwrap(),
+        ),
+        1 => pod.do_not_disrupt("true"),
+        2..=5 => {
+            guard("a", rng.u32(..3) / 2, rng.choice(["AlwaysAllow", "IfHealthyBudget"]).unwrap());
+            pod
+        }
+        6 => {
+            guard("a", 1, "AlwaysAllow");
+            guard("b", 1, "AlwaysAllow");
+            pod
+        }
+        _ => pod,
+    };
+    let pod = match rng.u8(..12) {
+        0 => pod.daemon(),
+        1 => pod.owned_by("v1", "Node"),
+        2 => pod.set(
+            "spec.tolerations",
+            json!([{"key": "karpenter.sh/disrupted", "operator": "Exists"}]),
+        ),
+        3 => pod.set("status.phase", "Succeeded"),
+        4 | 5 => pod.condition("Ready", "False", 0),
+        _ => pod,
+    };
+    let mut node = node(name).in_pool(pool).pods([pod]);
+    match rng.u8(..14) {
+        0 => node = node.annotate(HOLD, rng.choice(["true", "true", "True", "1h"]).unwrap()),
+        1 => node = node.with_claim(|claim| claim.do_not_disrupt("true")),
+        2 | 3 => node = node.condition("Ready", rng.choice(["False", "Unknown"]).unwrap(), 0),
+        4 => node = node.with_node(|node| node.set("spec.unschedulable", true)),
+        5 => node = node.grace_period(),
+        _ => {}
+    }
+    (node, pdbs)
+}
+
+/// As kwok would have launched it, of a type that it knows.
+fn launched(node: Node, name: &str) -> Node {
+    let id = format!("kwok://{name}");
+    let labels = [
+        ("node.kubernetes.io/instance-type", "c-4x-amd64-linux"),
+        ("karpenter.sh/capacity-type", "on-demand"),
+        (ZONE, "test-zone-a"),
+        ("karpenter.sh/registered", "true"),
+    ];
+    let class = json!({"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"});
+    let labelled = |object: Object| {
+        labels.iter().fold(object, |object, (key, value)| object.label(key, value))
+    };
+    node.with_node(|node| labelled(node).set("spec.providerID", &*id)).with_claim(|claim| {
+        let claim = labelled(claim)
+            .set("spec.nodeClassRef", class)
+            .set("status.providerID", &*id)
+            .set("status.nodeName", name);
+        ["Launched", "Registered", "Initialized"]
+            .into_iter()
+            .fold(claim, |claim, condition| claim.condition(condition, "True", 0))
+    })
+}
+
+/// It is drifted and empty, and its budget is 0, so Karpenter works out every budget and takes nothing.
+fn bait(name: &str, pods: Vec<Object>) -> Node {
+    launched(node(name).in_pool("bait").pods(pods).last_pod_event(600), name)
+}
+
+fn kind_of(message: &str) -> Option<&'static str> {
+    let kinds = [
+        ("Disruption is blocked through", "node-do-not-disrupt"),
+        ("Pod has", "pod-do-not-disrupt"),
+        ("multiple PDBs", "multiple-pdbs"),
+        ("Pdb prevents", "pdb"),
+        ("isn't initialized", "not-initialized"),
+    ];
+    kinds.into_iter().find_map(|(words, kind)| message.contains(words).then_some(kind))
+}
+
+#[test]
+#[ignore = "needs KARPENTER_BIN"]
+fn budgets_and_blockers_agree_with_karpenters_metrics_and_events() {
+    let template = |name: &str, budgets: Value| {
+        Karpenter::pool(name, &["4"], budgets).set("spec.template.spec.requirements", json!([]))
+    };
+    let namespace =
+        Object(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}));
+    let bait_pool =
+        template("bait", json!([{"nodes": "0"}])).consolidating().consolidate_after("0s");
+    let drifted = |node: Node| node.with_claim(|claim| claim.hashed("outdated"));
+    let mut scenario = cluster![
+        namespace,
+        bait_pool,
+        drifted(bait("bait-empty", vec![])),
+        bait("bait-light", vec![pod("bait")])
+    ];
+    for seed in 0..CLUSTERS {
+        let (mut rng, pool) = (Rng::with_seed(seed), format!("p{seed}"));
+        let budgets: Value = (0..rng.usize(0..4)).map(|_| random_budget(&mut rng)).collect();
+        scenario = scenario.with(template(&pool, budgets));
+        for index in 0..rng.usize(1..8) {
+            let name = format!("{pool}-n{index}");
+            let (node, pdbs) = random_node(&mut rng, &pool, &name);
+            scenario = scenario.with(launched(node, &name)).with_all(pdbs);
+        }
+    }
+
+    with_karpenter_on(&scenario.objects, |karpenter| {
+        let metric = |text: &str, name: &str, pool: &str, reason: &str| {
+            metric_in(
+                text,
+                &format!("karpenter_nodepools_{name}{{nodepool=\"{pool}\",reason=\"{reason}\"}}"),
+            )
+        };
+        eventually("Karpenter has worked out every budget", || {
+            let text = http_get(8080, "/metrics");
+            REASONS
+                .iter()
+                .all(|reason| metric(&text, "allowed_disruptions", "bait", reason).is_some())
+        });
+        // Its Events are rate-limited.
+        let mut count = 0;
+        eventually("its Events are all there", || {
+            std::thread::sleep(std::time::Duration::from_secs(25));
+            std::mem::replace(&mut count, karpenter.api.list(EVENTS).len()) == count
+        });
+        let (metrics, events) = (http_get(8080, "/metrics"), karpenter.api.list(EVENTS));
+
+        // This plugin gives each node a reason that every blocker holds, and changes no budget.
+        let folder = Folder::new();
+        folder.write("admin", karpenter.server.kubeconfig(|_| ()));
+        folder.write(
+            "all.yaml",
+            "{version: 1, plugins: [{name: all, use: 'builtin:max-age', settings: {age: 0s}}]}",
+        );
+        let plan = folder.run("plan --kubeconfig admin --config all.yaml -o json").json();
+        let mut compared = std::collections::BTreeMap::<String, usize>::new();
+        for pool in plan["nodePools"].as_array().unwrap() {
+            let name = pool["name"].as_str().unwrap();
+            for reason in REASONS {
+                let (ours, theirs) = (&pool["budgets"][reason], |kind| {
+                    metric(&metrics, kind, name, reason).unwrap()
+                });
+                assert_eq!(
+                    ours["allowed"].as_f64().unwrap_or(i32::MAX.into()),
+                    theirs("allowed_disruptions"),
+                    "{name}, {reason}"
+                );
+                assert_eq!(
+                    pool["consumers"].as_array().unwrap().len() as f64,
+                    theirs("nodes_consuming_budgets"),
+                    "{name}"
+                );
+                let words = format!("reason {reason} due to blocking budget");
+                let is_told = events.iter().any(|event| {
+                    event["involvedObject"]["name"] == name
+                        && event["message"].as_str().unwrap().contains(&words)
+                });
+                assert_eq!(ours["allowed"] == 0, is_told, "{name}, {reason}");
+                *compared.entry(format!("budget {}", ours["state"])).or_default() += 1;
+            }
+        }
+        for node in
+            plan["nodes"].as_array().unwrap().iter().filter(|node| node["nodePool"] != "bait")
+        {
+            let about = events.iter().filter(|event| {
+                event["involvedObject"]["name"] == node["name"]
+                    && event["reason"] == "DisruptionBlocked"
+            });
+            let theirs: BTreeSet<_> =
+                about.filter_map(|event| kind_of(event["message"].as_str().unwrap())).collect();
+            let kinds = node["blockers"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|blocker| blocker["kind"].as_str().unwrap());
+            // Karpenter names only the first.
+            let ours: BTreeSet<_> =
+                kinds.filter(|kind| !["budget", "safety-limit"].contains(kind)).take(1).collect();
+            assert_eq!(ours, theirs, "{node}");
+            *compared.entry(format!("node {}", ours.first().unwrap_or(&"free"))).or_default() += 1;
+        }
+        println!("agreed: {compared:?}");
+        assert_eq!(
+            compared.len(),
+            10,
+            "every state of a budget and kind of blocker was met: {compared:?}"
+        );
+    });
+}

@@ -1,0 +1,5 @@
+//! mortise beside a real Karpenter. These run when `KARPENTER_BIN` names a kwok build of it.
+
+mod agreement;
+mod levers;
+mod steering;
