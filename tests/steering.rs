@@ -155,7 +155,7 @@ fn with_no_say_nothing_is_written_and_what_is_ours_is_taken_back() {
     assert_eq!(rehearsal.settle(), "unmark claim-a");
     assert_eq!(
         rehearsal.object("claim-a")["metadata"]["annotations"],
-        json!({HASH: "1", HASH_VERSION: "v3"})
+        json!({HASH: "1", HASH_VERSION: "v3", "mortise/attempt": "MaxAge withdrawn-until 2027-03-10T12:01:00Z"})
     );
 }
 
@@ -238,6 +238,59 @@ fn a_gate_closes_a_whole_pool_with_no_hold_and_a_full_list_gets_holds() {
         in_hours(nodes(general().budgets(vec![json!({"nodes": "5"}); 48].into())), "--gate");
     assert_eq!(full.after(120), "hold a, hold b");
     assert_has(&full.warnings, &["general gets no gate"]);
+}
+
+#[test]
+fn a_drifted_node_is_not_let_go_because_its_pods_would_fit_elsewhere() {
+    let nodes = ["a", "b", "c"].map(|name| plain(name).drifted().pods([pod("web")]));
+    let scenario = cluster![general().consolidating()]
+        .with_all(nodes)
+        .config("budgets: [{nodes: '1', reasons: [Drifted]}]");
+    assert_eq!(scenario.plan().of("b"), "disrupt Underutilized");
+    assert_eq!(Rehearsal::new(scenario, "").settle(), "hold b, hold c, offer a");
+}
+
+#[test]
+fn the_gate_opens_for_an_ignored_node_that_is_picked() {
+    let scenario = cluster![
+        general(),
+        plain("a").drifted().annotate("mortise/ignore", "true"),
+        plain("b").drifted()
+    ];
+    let mut rehearsal =
+        Rehearsal::new(scenario.config("budgets: [{nodes: '1', reasons: [Drifted]}]"), "--gate");
+    assert_eq!(rehearsal.settle(), "gate 0 for Drifted, hold b, gate 1 for Drifted");
+}
+
+#[test]
+fn a_hold_that_the_template_is_about_to_bring_is_left_to_it() {
+    let starting = plain("a").uninitialized().with_claim(|claim| claim.do_not_disrupt("true"));
+    assert_eq!(in_hours(cluster![general(), starting], "").after(120), "");
+}
+
+#[test]
+fn a_failed_veto_leaves_the_budget_for_consolidation_in_force() {
+    let guest = Guest {
+        configure: "(call $register_veto (local.get $registration) «Underutilized»)",
+        ..Guest::vetoing("unreachable")
+    };
+    let config = "plugins: [{name: g, use: ./guest.wasm}]\nbudgets: [{nodes: '1', reasons: [Underutilized]}]";
+    let scenario =
+        cluster![general().consolidating(), plain("a"), plain("b")].guest(&guest).config(config);
+    assert_eq!(Rehearsal::new(scenario.clone(), "").settle(), "hold b");
+    assert_eq!(Rehearsal::new(scenario, "--gate").settle(), "gate 1 for Underutilized");
+}
+
+#[test]
+fn a_mark_does_not_flap_with_its_blocker() {
+    let mut rehearsal = aging(cluster![general(), plain("a")]);
+    assert_eq!(rehearsal.settle(), "mark claim-a");
+    assert_eq!(
+        rehearsal.change("web-a", |pod| pod.do_not_disrupt("true")).settle(),
+        "unmark claim-a"
+    );
+    assert_eq!(rehearsal.change("web-a", |pod| pod.do_not_disrupt("false")).settle(), "");
+    assert_eq!(rehearsal.after(1), "mark claim-a");
 }
 
 #[test]
@@ -325,8 +378,8 @@ fn a_claim_is_not_marked_where_that_could_be_mistaken_for_real_drift() {
         (node("a").hashed("0"), "drifted already"),
         (plain("a").with_claim(|claim| claim.annotate(HASH_VERSION, "v2")), "another version"),
     ] {
-        let mut rehearsal = aging(cluster![general(), node]);
-        assert_eq!(rehearsal.settle(), "");
+        let mut rehearsal = aging(cluster![general(), node, plain("b")]);
+        assert_eq!(rehearsal.settle(), "mark claim-b");
         assert_has(&rehearsal.warnings, &["cannot be marked", cause]);
     }
 }
@@ -547,7 +600,11 @@ fn once_at_rest_karpenter_can_take_as_drift_only_what_the_plan_picks() {
             let is_picked_to_drift = is_picked
                 && planned.reason.as_ref().unwrap().is_bound_by(&[mortise::Reason::Drifted]);
             assert!(
-                if is_open { is_picked } else { !is_picked_to_drift },
+                if is_open {
+                    is_picked && planned.reason != Some(mortise::Reason::Underutilized)
+                } else {
+                    !is_picked_to_drift
+                },
                 "seed {seed}: {planned:?}"
             );
         }

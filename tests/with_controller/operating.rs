@@ -23,7 +23,8 @@ fn a_clean_stop_leaves_marks_to_a_successor_and_undoes_them_without_one() {
 
     let long_ago =
         (chrono::Utc::now() - mortise::Duration::hours(1)).format("%FT%T.000000Z").to_string();
-    site.api.patch(LEASE, &json!({"spec": {"renewTime": long_ago}}));
+    site.api
+        .patch(LEASE, &json!({"metadata": {"annotations": {"mortise/watched-until": long_ago}}}));
     let third = site.start(&[]);
     eventually("the gap is recorded", || site.history()["gapUntil"].is_string());
     third.wait_until_done();
@@ -134,5 +135,22 @@ fn failures_are_waited_out_and_a_write_from_an_outdated_watch_is_refused() {
         controller.metric("writes_total{action=\"lift\",result=\"conflict\"}") > Some(1.0)
     });
     assert_eq!(annotation(&site.api.get(&format!("{NODES}/n01")), HOLD), Some("true"));
-    assert_eq!(proxy.times_of("PATCH /api/v1/nodes/n00").len(), 5);
+    assert_eq!(controller.metric("writes_total{action=\"lift\",result=\"ok\"}"), Some(1.0));
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_node_that_cannot_be_written_does_not_keep_the_others_from_their_holds() {
+    let stage = Stage::enforcing(3, PAUSED);
+    let (site, proxy) = (&stage.site, Proxy::start(&stage.site.api));
+    site.folder.write("proxy", proxy.kubeconfig());
+    proxy.fail("PATCH /api/v1/nodes/n00", [500; 1000]);
+    let told = event("DisruptionTerminating", "NodeClaim", "general-gone", 0)
+        .set("message", "Disrupting NodeClaim: Empty");
+    stage.server.load(&[told.set("lastTimestamp", now()).0]);
+    let _controller = site.start(&["--kubeconfig=proxy"]);
+    eventually("the others are held", || site.held() == ["n01", "n02"]);
+    eventually("what only an Event told is on record", || {
+        site.history()["disruptions"][0]["claim"] == "general-gone"
+    });
 }

@@ -57,10 +57,8 @@ fn a_vetoed_node_is_not_consolidated_and_goes_once_the_veto_ends() {
             "plugins: [{name: young, use: 'builtin:churn-guard', settings: {minAge: 100s}}]",
         );
         let _controller = site.start(&[]);
-        // One small pod stays on each node, so that neither is empty.
-        let spread = json!([{"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": {"app": "small"}}}]);
-        let small = Karpenter::deployment("small", 2, "300m")
-            .set("spec.template.spec.topologySpreadConstraints", spread);
+        // Each node has room for just one of these, so neither is empty later.
+        let small = Karpenter::deployment("small", 2, "300m");
         let claims = karpenter.launch([small, pool.consolidating().consolidate_after("0s")], 2);
         eventually("both are held", || site.held().len() == 2);
         scale(karpenter, "web", 0);

@@ -68,6 +68,7 @@ impl Record {
             (&a.claim, a.pending, a.started_at).cmp(&(&b.claim, b.pending, b.started_at))
         });
         self.disruptions.dedup_by(|later, earlier| later.claim == earlier.claim);
+        self.disruptions.sort_by_key(|each| each.started_at);
         self
     }
 }

@@ -1,8 +1,10 @@
 //! What the controller leaves on objects, as far as a plan depends on it.
 
+#![cfg_attr(not(feature = "cli"), expect(dead_code, reason = "the rest is for the controller"))]
+
 use std::fmt;
 
-use super::{Node, Reason};
+use super::{Node, NodePool, Reason};
 use crate::time::{Time, format_time};
 
 pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
@@ -10,7 +12,13 @@ pub(crate) const HOLD: &str = "mortise/hold";
 pub(crate) const TURN: &str = "mortise/turn";
 pub(crate) const ATTEMPT: &str = "mortise/attempt";
 pub(crate) const MARKED_FOR: &str = "mortise/reason";
+pub(crate) const HASH: &str = "karpenter.sh/nodepool-hash";
+pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 const IGNORE: &str = "mortise/ignore";
+
+/// The words of an attempt's stamp.
+pub(crate) const PASSED_OVER: &str = "passed-over-until";
+pub(crate) const WITHDRAWN: &str = "withdrawn-until";
 
 /// A gate's `nodes` start with this. Karpenter reads past it, and no person writes it, so the entry
 /// itself says whose it is, whatever a GitOps tool does to the list.
@@ -87,15 +95,36 @@ impl Node {
             == Some(reason.name())
     }
 
-    /// If Karpenter once let its turn for this reason pass: from when it may have another.
+    fn attempts(&self, reason: &Reason) -> impl Iterator<Item = Stamp<'_>> {
+        let attempts = self.machines().filter_map(|machine| machine.annotations.get(ATTEMPT));
+        attempts.map(Stamp::parse).filter(move |attempt| attempt.subject == reason.name())
+    }
+
+    /// If a turn for this reason came to nothing: from when it may have another.
     pub(crate) fn retry_at(&self, reason: &Reason) -> Option<Time> {
-        let attempts = self
-            .machines()
-            .filter_map(|machine| machine.annotations.get(ATTEMPT))
-            .map(Stamp::parse);
-        attempts
-            .filter(|attempt| attempt.subject == reason.name())
+        self.attempts(reason).filter_map(|attempt| attempt.time).max()
+    }
+
+    /// The same, but only if it was Karpenter that let the turn pass.
+    pub(crate) fn passed_over_until(&self, reason: &Reason) -> Option<Time> {
+        self.attempts(reason)
+            .filter(|attempt| attempt.word == PASSED_OVER)
             .filter_map(|attempt| attempt.time)
             .max()
+    }
+
+    /// Its hash and that hash's version, or why a mark would not work or could pass for real drift.
+    pub(crate) fn hash_to_replace(&self, pool: &NodePool) -> Result<(&str, &str), &'static str> {
+        let own = self.claim_annotation(HASH).zip(self.claim_annotation(HASH_VERSION));
+        let pools = pool.annotation(HASH).zip(pool.annotation(HASH_VERSION));
+        match own.zip(pools).ok_or("it or its pool has no hash")? {
+            ((_, own), (_, pools)) if own != pools => {
+                Err("its hash is of another version than its pool's")
+            }
+            (own, pools) if own != pools || self.claim_condition("Drifted").is_some() => {
+                Err("it has drifted already")
+            }
+            (own, _) => Ok(own),
+        }
     }
 }

@@ -1,8 +1,10 @@
 //! Keeps the record of disruptions in its ConfigMap.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
-use super::api::{Api, ApiError};
+use super::api::{Api, ApiError, Backoff};
 use crate::cluster::{Cluster, Node, Reason, Record, Recorded};
 use crate::plan::{Plan, Verdict};
 use crate::time::{Duration, Time};
@@ -26,6 +28,9 @@ pub(super) struct History {
     pub(super) record: Record,
     /// The ConfigMap as it was last read or written, and what it holds.
     stored: Option<(Value, Record)>,
+    backoff: Backoff,
+    /// After a failure, no call is made until then.
+    resting_until: Instant,
 }
 
 impl History {
@@ -36,11 +41,26 @@ impl History {
             gap_until: None,
             disruptions: Vec::new(),
         };
-        Self { api: api.clone(), record, stored: None }
+        Self {
+            api: api.clone(),
+            record,
+            stored: None,
+            backoff: Backoff::default(),
+            resting_until: Instant::now(),
+        }
     }
 
     fn collection(&self) -> String {
         format!("/api/v1/namespaces/{}/configmaps", self.api.namespace)
+    }
+
+    /// How long it still rests after a failure.
+    pub(super) fn rest(&self) -> std::time::Duration {
+        self.resting_until.saturating_duration_since(Instant::now())
+    }
+
+    pub(super) fn note_failure(&mut self, error: &ApiError) {
+        self.resting_until = Instant::now() + self.backoff.after(error);
     }
 
     /// Says whether there is one. What is in memory and not in it is kept.
@@ -65,7 +85,11 @@ impl History {
     }
 
     pub(super) fn note_gap(&mut self, now: Time) {
-        tracing::warn!("the history has a gap up to now, which counts as spent for rate limits");
+        if self.record.gap_until.is_none_or(|known| now - known > LONGEST_BRIDGED) {
+            tracing::warn!(
+                "the history has a gap up to now, which counts as spent for rate limits"
+            );
+        }
         self.record.gap_until = Some(now);
     }
 
@@ -100,6 +124,19 @@ impl History {
                 _ => {}
             }
         }
+        // What Events tell of a short absence, before they expire.
+        let missed = crate::rules::unrecorded(cluster)
+            .into_iter()
+            .filter(|each| plan.at - each.started_at() < LONGEST_BRIDGED * 2);
+        entries.extend(missed.map(|each| Recorded {
+            node: each.node_name().into(),
+            claim: each.node_name().into(),
+            pool: each.pool_name().map(String::from),
+            reason: each.reason().map(Reason::to_string),
+            started_at: each.started_at(),
+            pending: false,
+            labels: std::collections::BTreeMap::new(),
+        }));
         entries.retain(|each| !called_off.contains(&*each.claim));
         entries.sort_by(|a, b| (a.started_at, &a.claim).cmp(&(b.started_at, &b.claim)));
         if entries
@@ -126,7 +163,10 @@ impl History {
         let mut text = json!(self.record).to_string();
         while text.len() > MOST_BYTES {
             let entries = &self.record.disruptions;
-            self.forget_before(entries[entries.len() / 10].started_at + Duration::seconds(1));
+            let cut = entries[entries.len() / 10].started_at + Duration::seconds(1);
+            self.forget_before(cut);
+            // A limit whose span reaches that far back would count too few.
+            self.record.gap_until = self.record.gap_until.max(Some(cut));
             text = json!(self.record).to_string();
         }
         let metadata =
@@ -138,6 +178,7 @@ impl History {
         config_map["data"][Record::KEY] = text.into();
         self.stored =
             Some((self.api.save(&self.collection(), &config_map).await?, self.record.clone()));
+        self.backoff = Backoff::default();
         Ok(())
     }
 }

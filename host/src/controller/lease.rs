@@ -8,14 +8,26 @@ use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::JoinHandle;
 
 use super::api::{Api, ApiError};
-use crate::time::Time;
+use crate::time::{Time, format_time};
 
 const NAME: &str = "mortise";
 
 /// `release` changes this, and a controller that sees it change stands down until it is restarted.
 const RELEASED_BY: &str = "mortise/released-by";
 
+/// Until when a leader had the cluster's disruptions on record. A renewal alone does not show that.
+const WATCHED_UNTIL: &str = "mortise/watched-until";
+
+/// What the controller tells its Lease.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Report {
+    pub(super) watched_until: Option<Time>,
+    /// Its watches have been broken for so long that another replica should try.
+    pub(super) is_unfit: bool,
+}
+
 pub(super) struct Lease {
+    pub(super) report: watch::Sender<Report>,
     api: Api,
     identity: String,
     duration: Duration,
@@ -23,11 +35,11 @@ pub(super) struct Lease {
     observed: Option<(Value, Instant)>,
     /// As it was when this process first saw it.
     released_by: Option<Value>,
-    standing: watch::Sender<Standing>,
+    role: watch::Sender<Role>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Standing {
+pub(super) enum Role {
     Follower,
     Leader(Term),
     /// `release` has run.
@@ -39,11 +51,11 @@ pub(super) struct Term {
     pub(super) began: Instant,
     /// Well before anyone else may take over.
     valid_until: Instant,
-    /// The last sign of life of the leader before.
-    pub(super) previous_renewal: Option<Time>,
+    /// Of the leaders before.
+    pub(super) watched_until: Option<Time>,
 }
 
-impl Standing {
+impl Role {
     pub(super) fn term(self) -> Option<Term> {
         match self {
             Self::Leader(term) if Instant::now() < term.valid_until => Some(term),
@@ -54,7 +66,7 @@ impl Standing {
 
 /// A Lease that is being campaigned for and renewed in the background.
 pub(super) struct Campaign {
-    pub(super) standing: watch::Receiver<Standing>,
+    pub(super) role: watch::Receiver<Role>,
     stop: oneshot::Sender<()>,
     task: JoinHandle<Lease>,
 }
@@ -67,16 +79,17 @@ impl Campaign {
 }
 
 impl Lease {
-    pub(super) fn new(api: &Api, role: &str, duration: Duration) -> Self {
+    pub(super) fn new(api: &Api, command: &str, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "mortise".into());
-        let identity = format!("{host}_{role}_{:08x}", fastrand::u32(..));
+        let identity = format!("{host}_{command}_{:08x}", fastrand::u32(..));
         Self {
+            report: watch::Sender::default(),
             api: api.clone(),
             identity,
             duration,
             observed: None,
             released_by: None,
-            standing: watch::Sender::new(Standing::Follower),
+            role: watch::Sender::new(Role::Follower),
         }
     }
 
@@ -85,7 +98,7 @@ impl Lease {
     }
 
     pub(super) fn is_held(&self) -> bool {
-        self.standing.borrow().term().is_some()
+        self.role.borrow().term().is_some()
     }
 
     fn collection(&self) -> String {
@@ -102,26 +115,27 @@ impl Lease {
     }
 
     pub(super) fn campaign(mut self, changed: Arc<Notify>) -> Campaign {
-        let (standing, (stop, mut stopped)) = (self.standing.subscribe(), oneshot::channel());
+        let (role, (stop, mut stopped)) = (self.role.subscribe(), oneshot::channel());
         let task = tokio::spawn(async move {
             loop {
                 let was_held = self.is_held();
-                match self.try_to_lead().await {
+                let is_unfit = self.report.borrow().is_unfit;
+                match if is_unfit { self.resign().await } else { self.try_to_lead().await } {
                     Err(error) if error.code != Some(409) => {
                         tracing::warn!(%error, "cannot take or renew the Lease")
                     }
                     _ => {}
                 }
-                if was_held != self.is_held() || *self.standing.borrow() == Standing::StoodDown {
+                if was_held != self.is_held() || *self.role.borrow() == Role::StoodDown {
                     changed.notify_one();
                 }
-                let is_over = *self.standing.borrow() == Standing::StoodDown;
+                let is_over = *self.role.borrow() == Role::StoodDown;
                 if is_over || tokio::time::timeout(self.period(), &mut stopped).await.is_ok() {
                     return self;
                 }
             }
         });
-        Campaign { standing, stop, task }
+        Campaign { role, stop, task }
     }
 
     pub(super) async fn try_to_lead(&mut self) -> Result<(), ApiError> {
@@ -130,11 +144,11 @@ impl Lease {
         if self.released_by.get_or_insert_with(|| released_by.clone()) != released_by
             && !released_by.is_null()
         {
-            self.standing.send_replace(Standing::StoodDown);
+            self.role.send_replace(Role::StoodDown);
             return Ok(());
         }
         if holder(&lease) != self.identity {
-            self.standing.send_replace(Standing::Follower);
+            self.role.send_replace(Role::Follower);
             let since = self
                 .observed
                 .take()
@@ -161,16 +175,17 @@ impl Lease {
         let (started, now, is_ours) =
             (Instant::now(), micro_time(chrono::Utc::now()), holder(&lease) == self.identity);
         let valid_until = started + self.duration * 2 / 3;
-        let term = match *self.standing.borrow() {
-            Standing::Leader(term) if is_ours => Term { valid_until, ..term },
+        let term = match *self.role.borrow() {
+            Role::Leader(term) if is_ours => Term { valid_until, ..term },
             _ => Term {
                 began: started,
                 valid_until,
-                previous_renewal: lease["spec"]["renewTime"]
+                watched_until: lease["metadata"]["annotations"][WATCHED_UNTIL]
                     .as_str()
                     .and_then(|time| time.parse().ok()),
             },
         };
+        self.note_watch(&mut lease);
         let spec = &mut lease["spec"];
         if !is_ours {
             spec["leaseTransitions"] =
@@ -180,17 +195,26 @@ impl Lease {
         (spec["renewTime"], spec["leaseDurationSeconds"]) =
             (now, json!(self.duration.as_secs_f64().ceil() as u64));
         self.api.save(&self.collection(), &lease).await?;
-        self.standing.send_replace(Standing::Leader(term));
+        self.role.send_replace(Role::Leader(term));
         Ok(())
     }
 
-    /// Lets the next leader in at once. `watched_until` tells it how long nobody was watching.
-    pub(super) async fn resign(&mut self, watched_until: Option<Time>) -> Result<(), ApiError> {
-        self.standing.send_replace(Standing::Follower);
+    fn note_watch(&self, lease: &mut Value) {
+        let stated = lease["metadata"]["annotations"][WATCHED_UNTIL]
+            .as_str()
+            .and_then(|time| time.parse().ok());
+        if let Some(time) = self.report.borrow().watched_until.max(stated) {
+            lease["metadata"]["annotations"][WATCHED_UNTIL] = json!(format_time(time));
+        }
+    }
+
+    /// Lets the next leader in at once.
+    pub(super) async fn resign(&mut self) -> Result<(), ApiError> {
+        self.role.send_replace(Role::Follower);
         let mut lease = self.read_or_blank().await?;
         if holder(&lease) == self.identity {
-            (lease["spec"]["holderIdentity"], lease["spec"]["renewTime"]) =
-                (json!(""), watched_until.map_or(Value::Null, micro_time));
+            lease["spec"]["holderIdentity"] = json!("");
+            self.note_watch(&mut lease);
             self.api.save(&self.collection(), &lease).await?;
         }
         Ok(())

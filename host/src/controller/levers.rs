@@ -4,12 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::write::{Action, Annotations, Write};
-use crate::cluster::traces::{ATTEMPT, DO_NOT_DISRUPT, GATE_PREFIX, HOLD, MARKED_FOR, Stamp, TURN};
+use crate::cluster::traces::{
+    ATTEMPT, DO_NOT_DISRUPT, GATE_PREFIX, HASH, HASH_VERSION, HOLD, MARKED_FOR, Stamp, TURN,
+};
 use crate::cluster::{Cluster, Kind, Node, NodePool, Reason};
 use crate::time::Time;
 
-const HASH: &str = "karpenter.sh/nodepool-hash";
-const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 const UNDO: &str = "mortise/mark";
 /// The value that `do-not-disrupt` had before our hold, such as `false`.
 const REPLACED: &str = "mortise/replaced";
@@ -31,6 +31,14 @@ pub(super) fn is_held_by_us(node: &Node) -> bool {
 
 pub(super) fn is_held_by_another(node: &Node) -> bool {
     node.hold().is_none() && node.has_do_not_disrupt()
+}
+
+/// Karpenter copies a hold from the NodePool's template when the Node registers. Under our marker
+/// it would pass for ours.
+pub(super) fn awaits_anothers_hold(node: &Node) -> bool {
+    let is_registered =
+        node.is_initialized() || node.label("karpenter.sh/registered") == Some("true");
+    !is_registered && node.claim_annotation(DO_NOT_DISRUPT).is_some()
 }
 
 pub(super) fn placing_hold(node: &Node, by: &str, now: Time) -> Annotations {
@@ -62,28 +70,19 @@ fn original_hash(node: &Node) -> Option<&str> {
     node.claim_annotation(HASH)?.strip_prefix(OUR_HASH_PREFIX)
 }
 
-/// Or why a mark would not work, or could not be told from real drift.
 pub(super) fn marking(
     node: &Node,
     pool: &NodePool,
     reason: &Reason,
     now: Time,
-) -> Result<Annotations, &'static str> {
-    let both = |key| node.claim_annotation(key).zip(pool.annotation(key));
-    let ((hash, pools_hash), (version, pools_version)) =
-        both(HASH).zip(both(HASH_VERSION)).ok_or("it or its pool has no hash")?;
-    if version != pools_version {
-        return Err("its hash is of another version than its pool's");
-    }
-    if hash != pools_hash || node.claim_condition("Drifted").is_some() {
-        return Err("it has drifted already");
-    }
+) -> Option<Annotations> {
+    let (hash, version) = node.hash_to_replace(pool).ok()?;
     let undo = Undo {
         since: now,
         hash_version: version.into(),
         template: pool.template_digest.to_string(),
     };
-    Ok(vec![
+    Some(vec![
         (HASH, Some(format!("{OUR_HASH_PREFIX}{hash}"))),
         (MARKED_FOR, Some(reason.to_string())),
         (UNDO, serde_json::to_string(&undo).ok()),

@@ -18,7 +18,6 @@ pub(super) struct Logbook {
     /// The writes of the last pass that only observed, without their times.
     foreseen: HashSet<String>,
     shadowed: HashSet<String>,
-    waiting_since: Option<Instant>,
 }
 
 pub(super) fn log_write(write: &Write, message: &str) {
@@ -70,16 +69,6 @@ impl Logbook {
                 tracing::info!(plugins = %printable(&plugins), node = %printable(&actual.name), is, would_be, "a shadowed plugin would change a verdict");
             }
             self.shadowed.insert(key);
-        }
-    }
-
-    /// Such a wait is usual for a moment, and not for longer.
-    pub(super) fn note_wait(&mut self, cause: Option<&str>) {
-        self.waiting_since = cause.map(|_| self.waiting_since.unwrap_or_else(Instant::now));
-        if let Some((cause, since)) = cause.zip(self.waiting_since)
-            && since.elapsed() > Duration::from_secs(20)
-        {
-            self.warn(cause);
         }
     }
 

@@ -102,7 +102,7 @@ impl Mirror {
     }
 
     /// `None` unless it is fresh.
-    pub(super) fn snapshot(&self, record: Record) -> Option<Result<Cluster, InputError>> {
+    pub(super) fn snapshot(&self, record: Record) -> Option<(Cluster, Option<InputError>)> {
         let shelves = self.shared.shelves();
         let objects = shelves
             .iter()
@@ -151,7 +151,7 @@ pub(super) async fn machines(api: &Api) -> anyhow::Result<Cluster> {
             }
         }
     }
-    Ok(Watched::assemble_for_undoing(objects)?)
+    Ok(Watched::assemble(objects, &[], None).0)
 }
 
 async fn list(
@@ -300,11 +300,12 @@ impl Shared {
         };
         let version = object.version().unwrap_or_default().to_string();
         let shelf = &mut self.shelves()[source];
-        if if change.r#type == "DELETED" {
+        let differs = if change.r#type == "DELETED" {
             shelf.objects.remove(&object.key()).is_some()
         } else {
             shelf.put(object)
-        } {
+        };
+        if differs {
             self.changed.notify_one();
         }
         Ok(version)

@@ -50,14 +50,12 @@ pub fn release(
         }
         let patience = seize(&mut lease).await.with_context(about_lease)?;
         let campaign = lease.campaign(Arc::default());
-        let previous_renewal = campaign.standing.borrow().term().and_then(|term| term.previous_renewal);
         if !patience.is_zero() {
             warn(&format!("took the Lease from a controller, which stays idle until it is restarted; waiting {}s for it to stop writing", patience.as_secs()));
             sleep(patience).await;
         }
         let outcome = take_back(&api, &campaign, options, &mut made, &warn).await;
-        // The time of the last watch stays, so that a later controller knows how long nobody watched.
-        outcome.and(campaign.end().await?.resign(previous_renewal).await.context("cannot give the Lease up"))
+        outcome.and(campaign.end().await?.resign().await.context("cannot give the Lease up"))
     })
 }
 
@@ -92,6 +90,10 @@ async fn take_back(
                 sleep(POLL).await;
                 continue;
             }
+            _ if left.stuck_marks > 0 => bail!(
+                "Karpenter is in the middle of an upgrade, so {} marks cannot be undone, and the holds stay; run this again after it",
+                left.stuck_marks
+            ),
             Some(_) if is_drifting => {
                 warn("Karpenter has not cleared the drift of every mark; is it running? Going on");
                 waits_until = None;
@@ -101,16 +103,12 @@ async fn take_back(
                 (&left.holds, Duration::from_secs_f64(1.0 / options.rate))
             }
             _ if !left.gates.is_empty() => (&left.gates, Duration::ZERO),
-            _ if left.stuck_marks > 0 => bail!(
-                "{} marks are left, as Karpenter is in the middle of an upgrade; run this again after it",
-                left.stuck_marks
-            ),
             _ => return Ok(()),
         };
         fruitless += 1;
         for write in writes {
             ensure!(
-                campaign.standing.borrow().term().is_some(),
+                campaign.role.borrow().term().is_some(),
                 "lost the Lease, so some of it is left; run this again"
             );
             match api.patch(&format!("{}/{}", path_of(write.kind), write.name), &write.patch).await

@@ -47,15 +47,10 @@ pub fn run(
             if options.enforce {
                 let lease = Lease::new(&api, "run", real(options.lease_duration));
                 begin_history(&api, &lease).await;
-                controller.standing = Some(campaign.insert(lease.campaign(changed.clone())).standing.clone());
+                controller.report = lease.report.clone();
+                controller.role = Some(campaign.insert(lease.campaign(changed.clone())).role.clone());
             }
-            loop {
-                let rest = controller.round().await;
-if !rest.is_zero() && tokio::time::timeout(rest, changed.notified()).await.is_ok() {
-    // On a cluster that never rests, planning takes at most half of a core.
-    tokio::time::sleep(GATHER_FOR.max(controller.planning_took)).await;
-                }
-            }
+            keep_going(&mut controller, &changed).await;
         };
         tokio::select! {
             biased;
@@ -72,6 +67,16 @@ if !rest.is_zero() && tokio::time::timeout(rest, changed.notified()).await.is_ok
     })
 }
 
+async fn keep_going(controller: &mut Controller, changed: &Notify) {
+    loop {
+        let rest = controller.round().await;
+        if !rest.is_zero() && tokio::time::timeout(rest, changed.notified()).await.is_ok() {
+            // On a cluster that never rests, planning takes at most half of a core.
+            tokio::time::sleep(GATHER_FOR.max(controller.planning_took)).await;
+        }
+    }
+}
+
 /// A Lease with no history beside it means that the history was lost, so the history comes first.
 async fn begin_history(api: &Api, lease: &Lease) {
     if let Ok(None) = lease.read().await {
@@ -86,7 +91,7 @@ async fn hand_over(api: &Api, campaign: Campaign, has_open_invitations: bool) ->
     if !lease.is_held() {
         return Ok(());
     }
-    lease.resign(Some(now())).await?;
+    lease.resign().await?;
     if !has_open_invitations {
         return Ok(());
     }
@@ -112,5 +117,5 @@ async fn hand_over(api: &Api, campaign: Campaign, has_open_invitations: bool) ->
             break;
         }
     }
-    Ok(lease.resign(Some(now())).await?)
+    Ok(lease.resign().await?)
 }

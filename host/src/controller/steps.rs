@@ -5,9 +5,9 @@ use super::levers::{
     self, gates_of, is_held_by_another, is_held_by_us, lifting_hold, setting_gates,
 };
 use super::write::{Action, Annotations, Write};
-use crate::cluster::traces::{ATTEMPT, Stamp, TURN};
+use crate::cluster::traces::{ATTEMPT, PASSED_OVER, Stamp, TURN, WITHDRAWN};
 use crate::cluster::{Cluster, Kind, Node, NodePool, Reason};
-use crate::plan::{Closure, GateStance, Plan, PlanError, Stance, Steering};
+use crate::plan::{Bar, GateStance, Plan, PlanError, Stance, Steering};
 use crate::planner::Planner;
 use crate::time::{Time, format_duration, format_time};
 
@@ -30,7 +30,7 @@ pub(super) struct Steps {
     /// These let it do something.
     pub(super) opening: Vec<Write>,
     /// Why nothing may open yet.
-    pub(super) unsettled: Option<String>,
+    pub(super) unsettled: Vec<String>,
     pub(super) warnings: Vec<String>,
     pub(super) changes_at: Option<Time>,
 }
@@ -70,7 +70,9 @@ impl Steps {
         }
         let mut steps = stepper.steps;
         steps.closing.sort_by_key(|(risk, _)| *risk);
-        steps.unsettled = cluster.nodes().iter().find_map(|node| unsettled(cluster, node));
+        steps.unsettled =
+            cluster.nodes().iter().filter_map(|node| unsettled(cluster, node)).collect();
+        steps.warnings.clone_from(&steering.warnings);
         steps.warnings.extend(steering.expiring.iter().map(|name| {
             format!("{name} expires before it may be replaced gracefully, and Karpenter will then end it by force")
         }));
@@ -122,7 +124,7 @@ impl Steps {
         self.closing
             .iter()
             .map(|(_, write)| write)
-            .chain(self.opening.iter().filter(|_| self.unsettled.is_none()))
+            .chain(self.opening.iter().filter(|_| self.unsettled.is_empty()))
     }
 }
 
@@ -154,11 +156,15 @@ impl Stepper<'_> {
         self.steps.closing.extend(write.map(|write| (risk, write)));
     }
 
-    /// Whether a time has come. If not, it is a time to plan again.
-    fn is_past(&mut self, time: Option<Time>) -> bool {
+    fn plan_again_at(&mut self, time: Option<Time>) {
         let ahead = time.filter(|time| *time > self.now);
         self.steps.changes_at = self.steps.changes_at.into_iter().chain(ahead).min();
-        ahead.is_none()
+    }
+
+    /// Whether a time has come. If not, it is a time to plan again.
+    fn is_past(&mut self, time: Option<Time>) -> bool {
+        self.plan_again_at(time);
+        time.is_none_or(|time| time <= self.now)
     }
 
     fn has_had_its_turn(&mut self, since: Option<Time>) -> bool {
@@ -178,14 +184,18 @@ impl Stepper<'_> {
             return;
         }
         if levers::has_mark(node) && !self.keeps_mark(node, stance) {
-            if let Stance::Held(closure) = stance {
-                self.hold(node, closure);
+            if let Stance::Held(bar) = stance {
+                self.hold(node, bar);
             }
             return;
         }
         match stance {
             Stance::Going => {}
-            Stance::Held(closure) => self.hold(node, closure),
+            Stance::LeftToDrift => {
+                self.free(node);
+                self.count_drift_offer(node);
+            }
+            Stance::Held(bar) => self.hold(node, bar),
             Stance::Offered { reason, why } if reason.is_plugins() => self.mark(node, reason, why),
             Stance::Offered { reason, why } => self.offer(node, reason, why),
             Stance::InBatch if is_held_by_us(node) => {
@@ -214,7 +224,20 @@ impl Stepper<'_> {
                 let (why, attempt) = self.attempt(reason);
                 (Action::PassOver, why, Some(attempt))
             }
-            _ => (Action::Unmark, "it is no longer picked for that reason".into(), None),
+            _ => {
+                // A blocker that flaps must not make the mark flap.
+                let rests =
+                    node.mark().filter(|_| !self.options.min_hold.is_zero() && !node.is_ignored());
+                let stamp = rests.map(|reason| {
+                    Stamp::new(reason.name(), WITHDRAWN, self.now + self.options.min_hold)
+                        .to_string()
+                });
+                (
+                    Action::Unmark,
+                    "it is no longer picked for that reason".into(),
+                    stamp.map(|stamp| (ATTEMPT, Some(stamp))),
+                )
+            }
         };
         let changes = levers::unmarking(node, pool)
             .map(|changes| changes.into_iter().chain(attempt).collect());
@@ -231,7 +254,7 @@ impl Stepper<'_> {
         let why = format!(
             "Karpenter did not take it for {reason} in {turn}; it is tried again from {retry}"
         );
-        (why, (ATTEMPT, Some(Stamp::new(reason.name(), "until", retry_at).to_string())))
+        (why, (ATTEMPT, Some(Stamp::new(reason.name(), PASSED_OVER, retry_at).to_string())))
     }
 
     fn risk(node: &Node) -> Risk {
@@ -244,18 +267,15 @@ impl Stepper<'_> {
         }
     }
 
-    fn hold(&mut self, node: &Node, closure: &Closure) {
-        if node.has_do_not_disrupt() {
+    fn hold(&mut self, node: &Node, bar: &Bar) {
+        if node.has_do_not_disrupt() || levers::awaits_anothers_hold(node) {
             // Its turn for consolidation may come with time alone.
-            self.has_had_its_turn(node.hold().and_then(|hold| hold.time));
+            self.plan_again_at(node.hold().and_then(|hold| Some(hold.time? + self.options.turn)));
             return self.withdraw(node);
         }
-        let changes =
-            [levers::placing_hold(node, &closure.by, self.now), vec![(TURN, None)]].concat();
-        let until = closure
-            .until
-            .map(|until| format!(", until {}", format_time(until)))
-            .unwrap_or_default();
+        let changes = [levers::placing_hold(node, &bar.by, self.now), vec![(TURN, None)]].concat();
+        let until =
+            bar.until.map(|until| format!(", until {}", format_time(until))).unwrap_or_default();
         let risk = if levers::has_mark(node) { Risk::Drifting } else { Self::risk(node) };
         self.close(
             risk,
@@ -263,7 +283,7 @@ impl Stepper<'_> {
                 Kind::Node,
                 node,
                 Action::Hold,
-                format!("{}{until}", closure.why),
+                format!("{}{until}", bar.why),
                 changes,
             ),
         );
@@ -289,7 +309,7 @@ impl Stepper<'_> {
             if node.hold().is_none() {
                 return self.steps.opening.extend(tidy(
                     Kind::Node,
-                    [lifting_hold(node), vec![(ATTEMPT, None)]].concat(),
+                    [lifting_hold(node), vec![(ATTEMPT, None), (TURN, None)]].concat(),
                 ));
             }
         }
@@ -354,22 +374,18 @@ impl Stepper<'_> {
             return;
         };
         if !levers::has_mark(node) {
-            match levers::marking(node, pool, reason, self.now) {
-                Ok(_) if !self.may_lift(node) => return,
-                Ok(changes) => self.steps.opening.extend(Write::annotating(
-                    Kind::NodeClaim,
-                    node,
-                    Action::Mark,
-                    why.clone(),
-                    changes,
-                )),
-                Err(cause) => {
-                    return self.steps.warnings.push(format!(
-                        "{} is picked for {reason}, and cannot be marked: {cause}",
-                        node.name
-                    ));
-                }
-            }
+            let Some(changes) =
+                levers::marking(node, pool, reason, self.now).filter(|_| self.may_lift(node))
+            else {
+                return;
+            };
+            self.steps.opening.extend(Write::annotating(
+                Kind::NodeClaim,
+                node,
+                Action::Mark,
+                why.clone(),
+                changes,
+            ));
         }
         if self.lift(node, &why, None) {
             self.count_drift_offer(node);
@@ -390,7 +406,7 @@ impl Stepper<'_> {
         let (current, offers) = (gates_of(pool), self.drift_offers[place]);
         let wanted: [_; 3] = std::array::from_fn(|slot| match stances[slot] {
             GateStance::Absent => None,
-            GateStance::Unchanged => current[slot],
+            GateStance::NoWider { limit } => current[slot].into_iter().chain(limit).min(),
             GateStance::At(limit) => Some(limit),
             GateStance::ForOffers { consumers } => {
                 Some(if offers == 0 { 0 } else { consumers + offers })

@@ -54,24 +54,19 @@ impl Watched {
         self.0.body == other.0.body
     }
 
+    /// The error tells of a NodePool that no plan can be made for. Writes can be undone all the same.
     pub(crate) fn assemble(
         objects: Vec<Self>,
         fields: &[Field],
         record: Option<Record>,
-    ) -> Result<Cluster, InputError> {
-        let objects = Objects { fields: fields.to_vec(), record, ..Self::settle(objects)? };
-        objects.pools.iter().find_map(unreadable).map_or_else(|| Ok(objects.assemble()), Err)
-    }
-
-    /// Also with a NodePool that no plan could be made for.
-    pub(crate) fn assemble_for_undoing(objects: Vec<Self>) -> Result<Cluster, InputError> {
-        Ok(Self::settle(objects)?.assemble())
-    }
-
-    fn settle(objects: Vec<Self>) -> Result<Objects, InputError> {
+    ) -> (Cluster, Option<InputError>) {
         let mut pile = Pile::default();
         let source = pile.add_source("the cluster");
         objects.into_iter().for_each(|object| pile.add(object.0, source));
-        pile.settle()
+        let (objects, conflict) = pile
+            .settle()
+            .map_or_else(|error| (Objects::default(), Some(error)), |objects| (objects, None));
+        let error = conflict.or(objects.pools.iter().find_map(unreadable));
+        (Objects { fields: fields.to_vec(), record, ..objects }.assemble(), error)
     }
 }

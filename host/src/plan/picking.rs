@@ -73,8 +73,8 @@ pub(super) struct Picker<'a, 'p> {
 
 /// A node, and a reason that applies to it.
 pub(super) struct Candidate<'a> {
-    node: &'a Node,
-    reason: Reason,
+    pub(super) node: &'a Node,
+    pub(super) reason: Reason,
     cause: Cause,
 }
 
@@ -285,8 +285,9 @@ impl<'a, 'p> Picker<'a, 'p> {
             queue.push((item, score));
         }
         // Karpenter may be taking a node that it was offered, and is likely to refuse one again.
-        let standing =
-            |item: &T| (!node_of(item).is_offered_for(reason), node_of(item).retry_at(reason));
+        let standing = |item: &T| {
+            (!node_of(item).is_offered_for(reason), node_of(item).passed_over_until(reason))
+        };
         let mut queue: Vec<_> =
             queue.into_iter().map(|(item, score)| (standing(&item), item, score)).collect();
         queue.sort_by(|(a_standing, a, a_score), (b_standing, b, b_score)| {

@@ -49,7 +49,7 @@ fn against(blocker: &Blocker) -> String {
         Blocker::MinNodeAge { .. } => "Wait, or lower safety.minNodeAge in the config.".into(),
         Blocker::MaxPerDay { .. } => "Wait, or raise safety.maxPerDay in the config.".into(),
         Blocker::HistoryGap { .. } => "Wait, or remove gapUntil from the ConfigMap mortise-history and restart the controller.".into(),
-        Blocker::PassedOver { .. } => "Karpenter's Events and log say why it did not; often its pods fit on no node that it can launch.".into(),
+        Blocker::PassedOver { .. } => "See the node's Events. If Karpenter passed it over, often its pods fit on no node that it can launch.".into(),
         Blocker::PluginVeto { plugin, .. } => format!("Change the settings of {plugin}, or annotate the node with mortise/ignore=true."),
         Blocker::PluginError { plugin, .. } => format!("Repair {plugin}, or set its onError to ignore."),
         Blocker::Budget { allowance, .. } => match allowance.state {

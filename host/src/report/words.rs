@@ -118,7 +118,7 @@ impl Display for Blocker {
                 f.write_str("the history has a gap, so safety.maxPerDay counts as reached")
             }
             Self::PassedOver { .. } => {
-                f.write_str("Karpenter did not take it in its turn, so others go first")
+                f.write_str("its last turn came to nothing, so others go first")
             }
             Self::PluginVeto { plugin, message, .. } => write!(f, "{plugin}: {message}"),
             Self::PluginError { plugin, message } => write!(f, "{plugin} failed: {message}"),

@@ -84,7 +84,7 @@ pub(super) fn under_way(
     // Karpenter may have taken it just as its mark was undone.
     let recorded = || {
         let entries = &cluster.record()?.disruptions;
-        let entry = entries.iter().find(|each| Some(&*each.claim) == node.claim_name())?;
+        let entry = entries.iter().rfind(|each| Some(&*each.claim) == node.claim_name())?;
         entry
             .reason
             .as_deref()
@@ -103,18 +103,8 @@ pub(super) fn under_way(
 /// The disruptions of nodes that no longer exist. The controller's record knows more of each than
 /// Events do, and they fill in what it missed.
 pub(super) fn finished(cluster: &Cluster) -> Vec<Disruption> {
-    let mut disruptions = told_by_events(cluster);
+    let mut disruptions = unrecorded(cluster);
     let Some(record) = cluster.record() else { return disruptions };
-    let names = record
-        .disruptions
-        .iter()
-        .flat_map(|each| [(&*each.claim, each.started_at), (&*each.node, each.started_at)]);
-    let latest: HashMap<&str, Time> = names.collect();
-    disruptions.retain(|told| {
-        latest
-            .get(told.node_name())
-            .is_none_or(|time| (told.started_at - *time).abs() > SAME_NODE_WITHIN)
-    });
     let living: HashSet<&str> = cluster.nodes().iter().filter_map(Node::claim_name).collect();
     disruptions.extend(
         record.disruptions.iter().filter(|each| !living.contains(&*each.claim)).map(|each| {
@@ -133,6 +123,24 @@ pub(super) fn finished(cluster: &Cluster) -> Vec<Disruption> {
             }
         }),
     );
+    disruptions
+}
+
+/// Those that only Events tell of.
+pub(crate) fn unrecorded(cluster: &Cluster) -> Vec<Disruption> {
+    let mut disruptions = told_by_events(cluster);
+    if let Some(record) = cluster.record().filter(|_| !disruptions.is_empty()) {
+        let names = record
+            .disruptions
+            .iter()
+            .flat_map(|each| [(&*each.claim, each.started_at), (&*each.node, each.started_at)]);
+        let latest: HashMap<&str, Time> = names.collect();
+        disruptions.retain(|told| {
+            latest
+                .get(told.node_name())
+                .is_none_or(|time| (told.started_at - *time).abs() > SAME_NODE_WITHIN)
+        });
+    }
     disruptions
 }
 

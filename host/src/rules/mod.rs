@@ -28,6 +28,8 @@ pub use facts::Cause;
 pub(crate) use facts::{Facts, Standing};
 pub(crate) use fit::{Misfit, Room};
 pub use history::Disruption;
+#[cfg(feature = "cli")]
+pub(crate) use history::unrecorded;
 pub(crate) use ledger::Ledger;
 pub use ledger::{Allowance, BudgetRef, BudgetState, BudgetUse, Consumption};
 pub(crate) use node_settings::{SettingsSource, class_of};

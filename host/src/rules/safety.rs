@@ -27,13 +27,16 @@ impl SafetyLimits {
                 each.reason().is_some_and(Reason::is_plugins) && each.started_at > facts.now - DAY
             })
             .collect();
-        let pools = facts.cluster.pools().iter().zip(totals).map(|(pool, total)| DailyCount {
-            limit: safety.max_per_day.of(total.saturating_sub(surge(facts, pool.name()))),
-            starts: (recent.iter())
-                .filter(|each| each.pool_name() == Some(pool.name()))
-                .map(|each| each.started_at.min(facts.now))
-                .collect(),
-        });
+        let pools =
+            facts.cluster.pools().iter().zip(totals).enumerate().map(|(place, (pool, total))| {
+                DailyCount {
+                    limit: safety.max_per_day.of(total.saturating_sub(surge(facts, place))),
+                    starts: (recent.iter())
+                        .filter(|each| each.pool_name() == Some(pool.name()))
+                        .map(|each| each.started_at.min(facts.now))
+                        .collect(),
+                }
+            });
         Self {
             min_node_age: safety.min_node_age,
             now: facts.now,
@@ -85,9 +88,9 @@ impl SafetyLimits {
 
 /// How many replacements stand beside the nodes that they replace. If they counted, each
 /// disruption would make room for another.
-fn surge(facts: &Facts, pool: &str) -> u32 {
+fn surge(facts: &Facts, pool: usize) -> u32 {
     let counted = || {
-        let nodes = facts.cluster.nodes().iter().filter(|node| node.pool_name() == Some(pool));
+        let nodes = facts.cluster.nodes().iter().filter(|node| node.pool == Some(pool));
         nodes.filter(|node| node.is_initialized() && !node.is_instance_terminating())
     };
     let leaving = || counted().filter(|node| node.is_leaving());

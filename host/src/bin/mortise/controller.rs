@@ -11,6 +11,7 @@ use crate::scene::{self, Reading};
 use crate::{cache_folder, terminal};
 
 #[derive(clap::Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Command {
     /// Make Karpenter follow the plugins, as a controller. It only observes without --enforce
     #[command(after_help = "\

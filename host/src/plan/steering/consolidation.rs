@@ -1,7 +1,7 @@
 //! Limits `Underutilized`. Only Karpenter knows which nodes it can merge or swap, so a node is
 //! never held for want of a move: as many stay open as budgets and vetoes allow, in turn.
 
-use super::{Closure, GateStance, Helm, Stance, Terms, slot};
+use super::{Bar, GateStance, Stance, Steerer, Terms, slot};
 use crate::cluster::{Node, Reason};
 use crate::plan::panel::Halt;
 use crate::plan::picking::Picker;
@@ -13,7 +13,7 @@ const REASON: Reason = Reason::Underutilized;
 
 /// Who gets a place in the batch first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Claim {
+enum Precedence {
     InItsTurn,
     HasWaitedSince(Option<Time>),
     Open,
@@ -22,7 +22,7 @@ enum Claim {
     Blocked,
 }
 
-impl Helm<'_> {
+impl Steerer<'_> {
     pub(super) fn limit_consolidation(
         &mut self,
         picker: &mut Picker<'_, '_>,
@@ -30,22 +30,26 @@ impl Helm<'_> {
         terms: &Terms,
     ) -> Result<(), Halt> {
         for (pool, _) in self.says.iter().enumerate().filter(|(_, say)| say.is_gated) {
+            let budget = picker.ledger.tightest_in_config(pool, &REASON, &[Scope::NodePool]);
+            // Karpenter takes all of the pool's consumers off, whatever their reason.
+            let limit = budget.map(|budget| match budget.remaining() {
+                0 => 0,
+                room => room.saturating_add(picker.ledger.consumers_in(pool)),
+            });
             let gate = &mut self.gates[pool][slot(&REASON)];
-            if let (GateStance::Absent, Some(budget)) =
-                (*gate, picker.ledger.tightest_in_config(pool, &REASON, &[Scope::NodePool]))
-            {
-                // Karpenter takes all of the pool's consumers off, whatever their reason.
-                let room = budget.remaining();
-                *gate = GateStance::At(if room == 0 {
-                    0
-                } else {
-                    room.saturating_add(picker.ledger.consumers_in(pool))
-                });
-            }
+            *gate = match (*gate, limit) {
+                (GateStance::Absent, Some(limit)) => GateStance::At(limit),
+                (GateStance::NoWider { .. }, limit) => GateStance::NoWider { limit },
+                (gate, _) => gate,
+            };
         }
 
         let move_of = |node: &Node| {
+            // Karpenter looks for drift first, so a drifted node that is let go would go as drift.
             let planned = &plan.nodes[node.index];
+            if node.true_claim_condition("Drifted").is_some() || node.mark().is_some() {
+                return None;
+            }
             planned
                 .cause
                 .as_ref()
@@ -63,15 +67,15 @@ impl Helm<'_> {
                 && could_go
                 && !is_spoken_for
                 && facts.may_be_underutilized(node).is_ok()
-                && self.standings.is_open(node, &REASON)
+                && self.standings.bar(node, &REASON).is_none()
         });
         let queue = picker.queue(&REASON, nodes.collect(), |node| node)?;
         let mut queue: Vec<_> =
-            queue.into_iter().map(|(node, _)| (self.claim(node, terms), node)).collect();
+            queue.into_iter().map(|(node, _)| (self.precedence(node, terms), node)).collect();
         queue.sort_by(|(a, _), (b, _)| a.cmp(b));
 
         let (mut batch, mut is_limited) = (Vec::new(), false);
-        for (claim, node) in queue {
+        for (precedence, node) in queue {
             let Some(pool) = node.pool else { continue };
             let vetoes = picker.panel.vetoes(&picker.evaluation, node, &REASON)?;
             let budget = picker.ledger.tightest_in_config(
@@ -79,19 +83,21 @@ impl Helm<'_> {
                 &REASON,
                 self.says[pool].scopes_without_gate(),
             );
-            let spent = budget.filter(|budget| budget.remaining() == 0).map(|budget| Closure {
+            let spent = budget.filter(|budget| budget.remaining() == 0).map(|budget| Bar {
                 by: "budget".into(),
                 why: format!("other nodes have their turn under {budget}"),
                 until: None,
             });
-            match vetoes.iter().find_map(Closure::of).or(spent) {
-                Some(closure) => {
-                    (self.stances[node.index], is_limited) = (Stance::Held(closure), true)
-                }
+            match vetoes.iter().find_map(Bar::of).or(spent) {
+                Some(bar) => (self.stances[node.index], is_limited) = (Stance::Held(bar), true),
+                // Karpenter may take a node whose veto failed if it has no hold, so that uses a place.
                 None if !vetoes.is_empty() && !self.stays_held(node) => {
-                    self.stances[node.index] = Stance::Unchanged
+                    self.stances[node.index] = Stance::Unchanged;
+                    if node.hold().is_none() && precedence != Precedence::Blocked {
+                        picker.count_as_picked(node, &REASON);
+                    }
                 }
-                None if vetoes.is_empty() && claim != Claim::Blocked => {
+                None if vetoes.is_empty() && precedence != Precedence::Blocked => {
                     picker.count_as_picked(node, &REASON);
                     batch.push(node);
                 }
@@ -123,17 +129,17 @@ impl Helm<'_> {
         }
     }
 
-    fn claim(&self, node: &Node, terms: &Terms) -> Claim {
+    fn precedence(&self, node: &Node, terms: &Terms) -> Precedence {
         let is_recent =
             |since: Option<Time>| since.is_some_and(|since| self.facts.now < since + terms.turn);
         match (node.turn(), node.hold()) {
-            _ if !self.facts.blockers(node, &REASON).is_empty() => Claim::Blocked,
+            _ if !self.facts.blockers(node, &REASON).is_empty() => Precedence::Blocked,
             (Some(turn), None) if turn.subject == REASON.name() && is_recent(turn.time) => {
-                Claim::InItsTurn
+                Precedence::InItsTurn
             }
-            (_, None) => Claim::Open,
-            (_, Some(hold)) if is_recent(hold.time) => Claim::HeldSince(hold.time),
-            (_, Some(hold)) => Claim::HasWaitedSince(hold.time),
+            (_, None) => Precedence::Open,
+            (_, Some(hold)) if is_recent(hold.time) => Precedence::HeldSince(hold.time),
+            (_, Some(hold)) => Precedence::HasWaitedSince(hold.time),
         }
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::explanation::Trace;
 use super::panel::{Halt, Panel};
-use super::picking::Picker;
+use super::picking::{Candidate, Picker};
 use super::{Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, checked_facts};
 use crate::cluster::{Class, Cluster, Node, NodePool, Reason, Text};
 use crate::rules::{Blocker, Cause, Facts, PoolSet, Scope, Settings, Standing};
@@ -41,6 +41,7 @@ pub(crate) struct Steering {
     /// The soonest time at which the clock alone may change any of this.
     pub(crate) changes_at: Option<Time>,
     pub(crate) plugins: Vec<PluginOutcome>,
+    pub(crate) warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -49,9 +50,11 @@ pub(crate) enum Stance {
     Going,
     /// Nothing of ours belongs on it.
     Free,
+    /// It is picked for drift and has `mortise/ignore`, so only the gate has to let it through.
+    LeftToDrift,
     /// It keeps a hold that it has, and gets none.
     Unchanged,
-    Held(Closure),
+    Held(Bar),
     /// Karpenter is to take it now.
     Offered {
         reason: Reason,
@@ -63,7 +66,7 @@ pub(crate) enum Stance {
 
 /// Why a node may not go.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Closure {
+pub(crate) struct Bar {
     /// A plugin's name, or `budget` or `queue`.
     pub(crate) by: Text,
     pub(crate) why: String,
@@ -73,8 +76,10 @@ pub(crate) struct Closure {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum GateStance {
     Absent,
-    /// A veto failed, so nothing says that it may open.
-    Unchanged,
+    /// A veto failed, so nothing says that it may open. It may still have to tighten.
+    NoWider {
+        limit: Option<u32>,
+    },
     At(u32),
     /// Shut, or open just far enough for the nodes that are offered beside this many consumers.
     ForOffers {
@@ -82,7 +87,7 @@ pub(crate) enum GateStance {
     },
 }
 
-impl Closure {
+impl Bar {
     /// `None` for a veto that failed.
     fn of(blocker: &Blocker) -> Option<Self> {
         let by = match blocker {
@@ -164,12 +169,13 @@ pub(crate) fn steer(
 
     let facts = checked_facts(cluster, settings, plugins, plan.at)?;
     let (mut steering, outcomes) = with_picker(&facts, settings, &enforced, |mut picker| {
-        let candidates = picker.find_candidates(&enforced)?;
+        let mut candidates = picker.find_candidates(&enforced)?;
+        let warnings = drop_unmarkable(cluster, &mut candidates);
         let standings = Standings::ask(&mut picker)?.and(&ahead);
         picker.pick_all_but_underutilized(&enforced, candidates)?;
-        let mut helm = Helm::new(&facts, &says, &standings, &picker);
-        helm.limit_consolidation(&mut picker, plan, terms)?;
-        Ok(helm.finish())
+        let mut steerer = Steerer::new(&facts, &says, &standings, &picker);
+        steerer.limit_consolidation(&mut picker, plan, terms)?;
+        Ok(Steering { warnings, ..steerer.finish() })
     })?;
 
     let blockers = plan.nodes.iter().flat_map(|node| &node.blockers).filter_map(Blocker::until);
@@ -181,6 +187,24 @@ pub(crate) fn steer(
     steering.changes_at = changes.filter(|time| *time > plan.at).min();
     steering.plugins = outcomes;
     Ok(steering)
+}
+
+/// A pick that cannot be carried out would keep its slot from all the others.
+fn drop_unmarkable(cluster: &Cluster, candidates: &mut Vec<Candidate<'_>>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    candidates.retain(|Candidate { node, reason, .. }| {
+        if !reason.is_plugins() || node.mark().is_some() || !node.is_initialized() {
+            return true;
+        }
+        let flaw = cluster.pool_of(node).and_then(|pool| node.hash_to_replace(pool).err());
+        let has_drifted = node.claim_condition("Drifted").is_some();
+        warnings.extend(
+            flaw.filter(|_| !has_drifted)
+                .map(|flaw| format!("{} cannot be marked for {reason}: {flaw}", node.name)),
+        );
+        flaw.is_none()
+    });
+    warnings
 }
 
 /// As a plan does, it starts again without a plugin that crashes.
@@ -217,7 +241,7 @@ fn edges_of_windows(
 }
 
 /// Turns picks and standings into stances.
-struct Helm<'a> {
+struct Steerer<'a> {
     facts: &'a Facts,
     says: &'a [Say<'a>],
     standings: &'a Standings,
@@ -229,14 +253,14 @@ fn slot(reason: &Reason) -> usize {
     Reason::BUDGETED.iter().position(|each| each == reason).unwrap_or_default()
 }
 
-impl<'a> Helm<'a> {
+impl<'a> Steerer<'a> {
     fn new(
         facts: &'a Facts,
         says: &'a [Say<'a>],
         standings: &'a Standings,
         picker: &Picker<'_, '_>,
     ) -> Self {
-        let mut helm = Self {
+        let mut steerer = Self {
             facts,
             says,
             standings,
@@ -245,26 +269,31 @@ impl<'a> Helm<'a> {
         };
         let nodes = facts.cluster.nodes();
         let offers: Vec<_> =
-            nodes.iter().map(|node| helm.offer(node, &picker.plans[node.index])).collect();
+            nodes.iter().map(|node| steerer.offer(node, &picker.plans[node.index])).collect();
         let mut drifts_now = vec![false; says.len()];
         for (node, offer) in nodes.iter().zip(&offers) {
-            if let (Some(pool), Some(Stance::Offered { reason, .. })) = (node.pool, offer) {
-                drifts_now[pool] |= *reason != Reason::Empty;
+            if let Some(pool) = node.pool {
+                drifts_now[pool] |= match offer {
+                    Some(Stance::Offered { reason, .. }) => *reason != Reason::Empty,
+                    other => *other == Some(Stance::LeftToDrift),
+                };
             }
         }
         for (pool, say) in says.iter().enumerate().filter(|(_, say)| say.is_gated) {
             for reason in [Reason::Empty, Reason::Underutilized] {
-                helm.gates[pool][slot(&reason)] = standings.of_whole_pool(facts, pool, &reason);
+                steerer.gates[pool][slot(&reason)] = standings.of_whole_pool(facts, pool, &reason);
             }
             if say.steers_drift() {
-                helm.gates[pool][slot(&Reason::Drifted)] =
+                steerer.gates[pool][slot(&Reason::Drifted)] =
                     GateStance::ForOffers { consumers: picker.ledger.consumers_in(pool) };
             }
         }
-        helm.stances = (nodes.iter().zip(offers))
-            .map(|(node, offer)| offer.unwrap_or_else(|| helm.restraint(node, picker, &drifts_now)))
+        steerer.stances = (nodes.iter().zip(offers))
+            .map(|(node, offer)| {
+                offer.unwrap_or_else(|| steerer.restraint(node, picker, &drifts_now))
+            })
             .collect();
-        helm
+        steerer
     }
 
     /// The stance of a node that is going, is picked, or is none of our business.
@@ -273,6 +302,9 @@ impl<'a> Helm<'a> {
         let is_forced = picked_for.is_some_and(|reason| reason.class() == Class::Forceful);
         if is_forced || matches!(self.facts.standing(node), Standing::Leaving(_)) {
             return Some(Stance::Going);
+        }
+        if node.is_ignored() && picked_for == Some(&Reason::Drifted) {
+            return Some(Stance::LeftToDrift);
         }
         if node.is_ignored()
             || node.object.is_none()
@@ -283,7 +315,7 @@ impl<'a> Helm<'a> {
         // A mark that no plugin stands behind any more is to be undone.
         let (reason, cause) =
             picked_for.zip(plan.cause.as_ref()).filter(|(_, cause)| **cause != Cause::Marked)?;
-        let is_open = self.standings.closure(node, reason).is_none();
+        let is_open = self.standings.bar(node, reason).is_none();
         is_open.then(|| Stance::Offered { reason: reason.clone(), why: cause.to_string() })
     }
 
@@ -305,9 +337,9 @@ impl<'a> Helm<'a> {
             let blocker = plan
                 .blockers
                 .iter()
-                .find_map(Closure::of)
+                .find_map(Bar::of)
                 .filter(|_| plan.reason.as_ref() == Some(reason));
-            blocker.unwrap_or(Closure {
+            blocker.unwrap_or(Bar {
                 by: "queue".into(),
                 why: format!("it is not picked for {reason}"),
                 until: None,
@@ -316,16 +348,15 @@ impl<'a> Helm<'a> {
         let mut stance =
             if self.standings.has_failed(node) { Stance::Unchanged } else { Stance::Free };
         for reason in &Reason::BUDGETED {
-            let closure = self.standings.closure(node, reason).cloned();
-            let Some(closure) = closure.or_else(|| is_queued(reason).then(|| queued(reason)))
-            else {
+            let bar = self.standings.bar(node, reason).cloned();
+            let Some(bar) = bar.or_else(|| is_queued(reason).then(|| queued(reason))) else {
                 continue;
             };
             match self.gates[pool][slot(reason)] {
                 GateStance::At(0) => {}
                 // A hold from the last wave is needed again for the next.
                 GateStance::ForOffers { .. } if !drifts_now[pool] => stance = Stance::Unchanged,
-                _ => return Stance::Held(closure),
+                _ => return Stance::Held(bar),
             }
         }
         stance
@@ -334,8 +365,8 @@ impl<'a> Helm<'a> {
     fn finish(self) -> Steering {
         let now = self.facts.now;
         let expires_first = |node: &&Node| {
-            let closures = self.standings.on_replacement(node);
-            let opens = closures.map(|closure| closure.until.unwrap_or(now + EXPIRY_NOTICE)).max();
+            let bars = self.standings.on_replacement(node);
+            let opens = bars.map(|bar| bar.until.unwrap_or(now + EXPIRY_NOTICE)).max();
             node.expires_at()
                 .zip(opens)
                 .is_some_and(|(expiry, opens)| now < expiry && expiry < opens)
@@ -352,6 +383,7 @@ impl<'a> Helm<'a> {
             stances: self.stances,
             gates: self.gates,
             plugins: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 }

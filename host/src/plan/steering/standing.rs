@@ -1,6 +1,6 @@
 //! What holds each node before any pick, for every reason that Karpenter could find for it.
 
-use super::{Closure, GateStance};
+use super::{Bar, GateStance};
 use crate::cluster::{Node, Reason};
 use crate::plan::panel::Halt;
 use crate::plan::picking::Picker;
@@ -12,7 +12,7 @@ pub(super) struct Standings(Vec<NodeStanding>);
 
 #[derive(Clone, Default)]
 struct NodeStanding {
-    closed: Vec<(Reason, Closure)>,
+    closed: Vec<(Reason, Bar)>,
     failed: Vec<Reason>,
 }
 
@@ -31,13 +31,13 @@ impl Standings {
             let standing = &mut standings[node.index];
             for reason in reasons {
                 let vetoes = picker.panel.vetoes(&picker.evaluation, node, &reason)?;
-                let closures: Vec<_> = vetoes.iter().map(Closure::of).collect();
-                standing.failed.extend(closures.contains(&None).then(|| reason.clone()));
+                let bars: Vec<_> = vetoes.iter().map(Bar::of).collect();
+                standing.failed.extend(bars.contains(&None).then(|| reason.clone()));
                 let shut = picker
                     .ledger
                     .tightest_in_config(place, &reason, &Scope::ALL)
                     .filter(|each| each.limit == 0);
-                let shut = shut.map(|budget| Closure {
+                let shut = shut.map(|budget| Bar {
                     by: "budget".into(),
                     why: budget.to_string(),
                     until: budget
@@ -46,12 +46,12 @@ impl Standings {
                         .as_ref()
                         .and_then(|window| window.stays_open_until(facts.now)),
                 });
-                let longest = closures
+                let longest = bars
                     .into_iter()
                     .flatten()
                     .chain(shut)
                     .max_by_key(|each| each.until.unwrap_or(Time::MAX_UTC));
-                standing.closed.extend(longest.map(|closure| (reason, closure)));
+                standing.closed.extend(longest.map(|bar| (reason, bar)));
             }
         }
         Ok(Self(standings))
@@ -60,14 +60,11 @@ impl Standings {
     /// Adds what will have closed a little later.
     pub(super) fn and(mut self, ahead: &Self) -> Self {
         for (now, later) in self.0.iter_mut().zip(&ahead.0) {
-            for (reason, closure) in &later.closed {
+            for (reason, bar) in &later.closed {
                 if now.closed.iter().all(|(each, _)| each != reason) {
                     now.closed.push((
                         reason.clone(),
-                        Closure {
-                            why: format!("about to close: {}", closure.why),
-                            ..closure.clone()
-                        },
+                        Bar { why: format!("about to close: {}", bar.why), ..bar.clone() },
                     ));
                 }
             }
@@ -75,42 +72,32 @@ impl Standings {
         self
     }
 
-    pub(super) fn closure(&self, node: &Node, reason: &Reason) -> Option<&Closure> {
-        self.0[node.index]
-            .closed
-            .iter()
-            .find(|(each, _)| each == reason)
-            .map(|(_, closure)| closure)
+    pub(super) fn bar(&self, node: &Node, reason: &Reason) -> Option<&Bar> {
+        self.0[node.index].closed.iter().find(|(each, _)| each == reason).map(|(_, bar)| bar)
     }
 
     pub(super) fn has_failed(&self, node: &Node) -> bool {
         !self.0[node.index].failed.is_empty()
     }
 
-    pub(super) fn is_open(&self, node: &Node, reason: &Reason) -> bool {
-        self.closure(node, reason).is_none() && !self.0[node.index].failed.contains(reason)
-    }
-
     /// What keeps it from being replaced gracefully.
-    pub(super) fn on_replacement(&self, node: &Node) -> impl Iterator<Item = &Closure> {
+    pub(super) fn on_replacement(&self, node: &Node) -> impl Iterator<Item = &Bar> {
         let closed = self.0[node.index].closed.iter();
-        closed
-            .filter(|(reason, _)| reason.is_bound_by(&[Reason::Drifted]))
-            .map(|(_, closure)| closure)
+        closed.filter(|(reason, _)| reason.is_bound_by(&[Reason::Drifted])).map(|(_, bar)| bar)
     }
 
     pub(super) fn ends(&self) -> impl Iterator<Item = Time> {
-        self.0.iter().flat_map(|each| &each.closed).filter_map(|(_, closure)| closure.until)
+        self.0.iter().flat_map(|each| &each.closed).filter_map(|(_, bar)| bar.until)
     }
 
     /// A gate can stand in for the holds only where every node is closed.
     pub(super) fn of_whole_pool(&self, facts: &Facts, pool: usize, reason: &Reason) -> GateStance {
         let nodes =
             || facts.staying().filter(|node| node.pool == Some(pool) && node.object.is_some());
-        if nodes().next().is_some() && nodes().all(|node| self.closure(node, reason).is_some()) {
+        if nodes().next().is_some() && nodes().all(|node| self.bar(node, reason).is_some()) {
             GateStance::At(0)
         } else if nodes().any(|node| self.0[node.index].failed.contains(reason)) {
-            GateStance::Unchanged
+            GateStance::NoWider { limit: None }
         } else {
             GateStance::Absent
         }
