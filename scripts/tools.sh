@@ -39,6 +39,15 @@ need_kubernetes() {
     export PATH=$tools/kubernetes/bin:$PATH
 }
 
+need_scheduler() {
+  need_kubernetes && hash kube-scheduler 2>/dev/null
+}
+
+# It needs too many libraries to be unpacked into a folder.
+need_chromium() {
+  hash chromium 2>/dev/null
+}
+
 need_helm() {
   hash helm 2>/dev/null && return
   conda_install helm kubernetes-helm && export PATH=$tools/helm/bin:$PATH

@@ -146,22 +146,19 @@ fn a_candidate_that_is_held_takes_no_room() {
     assert_eq!(plan.of("b"), "disrupt Underutilized");
 }
 
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
 fn repelling(app: &str, key: &str) -> Value {
     let term = json!({"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key});
-    json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]})
+    json!({REQUIRED: [term]})
 }
 
 #[test]
 fn a_constraint_that_is_not_modelled_fits_nowhere_and_the_plan_says_so() {
+    let mut in_some_namespaces = repelling("b", "zone");
+    in_some_namespaces[REQUIRED][0]["namespaceSelector"] = json!({"matchLabels": {"team": "a"}});
     for (path, value, words) in [
-        ("spec.containers.0.ports", json!([{"containerPort": 80, "hostPort": 80}]), "a host port"),
-        ("spec.affinity.podAffinity", repelling("b", "zone"), "required pod affinity"),
-        ("spec.affinity.podAntiAffinity", repelling("b", "zone"), "required pod anti-affinity"),
-        (
-            "spec.topologySpreadConstraints",
-            json!([{"whenUnsatisfiable": "DoNotSchedule"}]),
-            "hard topology spread",
-        ),
+        ("spec.affinity.podAffinity", in_some_namespaces, "pod affinity with a namespaceSelector"),
         (
             "spec.volumes",
             json!([{"persistentVolumeClaim": {"claimName": "data"}}]),
@@ -227,4 +224,93 @@ fn a_pick_names_the_node_on_which_its_own_pods_end_up() {
     let light = |name| node(name).pods([pod("a")]);
     let plan = cluster![pool("general").consolidating(), light("a"), light("b"), light("c")].plan();
     assert_eq!([&plan.node("a")["cause"], &plan.node("b")["cause"]], ["its pod fits on c"; 2]);
+}
+
+#[test]
+fn a_host_port_is_taken_once_for_each_address_and_protocol() {
+    let on = |app, port: Value| pod(app).set("spec.containers.0.ports", json!([port]));
+    let beside = |port: Value| {
+        fits(scenario(
+            on("a", json!({"hostPort": 80, "hostIP": "10.0.0.1"})),
+            spare().pods([on("b", port)]),
+        ))
+    };
+    assert!(!beside(json!({"hostPort": 80})));
+    assert!(beside(json!({"hostPort": 80, "protocol": "UDP"})));
+    assert!(beside(json!({"hostPort": 80, "hostIP": "10.0.0.2"})));
+    assert!(beside(json!({"containerPort": 80})));
+    let two = vec![on("a", json!({"containerPort": 80})).set("spec.hostNetwork", true); 2];
+    assert!(!fits(cluster![pool("general").consolidating(), node("n").pods(two), spare()]));
+}
+
+fn in_zones(own: impl IntoIterator<Item = Object>, others: [(&str, Vec<Object>); 2]) -> Scenario {
+    let others = (0..).zip(others).map(|(number, (zone, pods))| {
+        node(&format!("other{number}")).unmanaged().label("zone", zone).pods(pods)
+    });
+    cluster![pool("general").consolidating(), node("n").label("zone", "1").pods(own)]
+        .with_all(others)
+}
+
+#[test]
+fn affinity_follows_the_pods_that_move_too() {
+    let near = |app, other| pod(app).set("spec.affinity.podAffinity", repelling(other, "zone"));
+    let full = |app| pod(app).cpu("4");
+    assert!(fits(in_zones([near("a", "b")], [("2", vec![full("b")]), ("2", vec![])])));
+    assert!(!fits(in_zones([near("a", "b")], [("2", vec![full("b")]), ("3", vec![])])));
+    // The larger one has to wait for the smaller.
+    assert!(fits(in_zones([near("a", "b").cpu("2"), pod("b")], [("2", vec![]), ("3", vec![])])));
+    assert!(fits(in_zones([near("a", "a")], [("2", vec![]), ("3", vec![])])));
+    assert!(!fits(in_zones([near("a", "b")], [("1", vec![]), ("1", vec![pod("b").deleted(0)])])));
+}
+
+#[test]
+fn a_pods_own_anti_affinity_does_not_count_its_old_place() {
+    let apart = || pod("a").set("spec.affinity.podAntiAffinity", repelling("a", "zone"));
+    assert!(fits(in_zones([apart()], [("1", vec![]), ("2", vec![apart()])])));
+    assert!(!fits(in_zones([apart()], [("2", vec![]), ("2", vec![pod("a")])])));
+    assert!(!fits(in_zones([apart(), apart()], [("2", vec![]), ("2", vec![])])));
+}
+
+#[test]
+fn spread_counts_the_zone_that_is_left_behind() {
+    let spread = |skew: u32| {
+        let constraint = json!({"maxSkew": skew, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": "a"}}});
+        pod("a").set("spec.topologySpreadConstraints", json!([constraint]))
+    };
+    assert!(!fits(in_zones([spread(1)], [("2", vec![pod("a")]), ("3", vec![pod("a")])])));
+    assert!(fits(in_zones([spread(2)], [("2", vec![pod("a")]), ("3", vec![pod("a")])])));
+    assert!(fits(in_zones([spread(1)], [("1", vec![]), ("3", vec![pod("a")])])));
+    let of_this_revision = spread(1)
+        .label("hash", "new")
+        .set("spec.topologySpreadConstraints.0.matchLabelKeys", json!(["hash"]));
+    assert!(fits(in_zones([of_this_revision], [("2", vec![pod("a")]), ("3", vec![pod("a")])])));
+}
+
+#[test]
+fn a_bound_volume_ties_its_pod_to_its_zone() {
+    let with = |volume: fn(Object) -> Object, zone: &str| {
+        let [claim, bound] = bound_volume("data");
+        let stateful =
+            pod("a").set("spec.volumes", json!([{"persistentVolumeClaim": {"claimName": "data"}}]));
+        fits(
+            scenario(stateful, spare().label("topology.kubernetes.io/zone", zone))
+                .with(claim)
+                .with(volume(bound)),
+        )
+    };
+    let by_affinity = |volume: Object| {
+        let term = json!({"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["1"]}]});
+        volume.set("spec.nodeAffinity.required.nodeSelectorTerms", json!([term]))
+    };
+    let by_label = |volume: Object| volume.label("failure-domain.beta.kubernetes.io/zone", "1__3");
+    assert_eq!(
+        [
+            with(by_affinity, "1"),
+            with(by_affinity, "2"),
+            with(by_label, "3"),
+            with(by_label, "2"),
+            with(|volume| volume, "2")
+        ],
+        [true, false, true, false, true]
+    );
 }

@@ -249,7 +249,7 @@ fn other_kinds_are_counted_and_passed_over() {
         json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}, "spec": {"selector": 5}}),
         json!({"apiVersion": "hypershift.openshift.io/v1beta1", "kind": "NodePool", "metadata": {"name": "a"}}),
     ];
-    let read = json!({"nodePools": 1, "nodeClaims": 3, "nodes": 3, "pods": 3, "podDisruptionBudgets": 1, "events": 0, "nodeClasses": 0, "settingsFiles": 0, "others": 2});
+    let read = json!({"nodePools": 1, "nodeClaims": 3, "nodes": 3, "pods": 3, "podDisruptionBudgets": 1, "events": 0, "volumes": 0, "nodeClasses": 0, "settingsFiles": 0, "others": 2});
     assert_eq!(sample().with_all(others.map(Object)).plan().json["read"], read);
 }
 

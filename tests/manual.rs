@@ -42,3 +42,15 @@ fn the_page_on_shutdown_shows_real_output() {
     let command = format!("timeline ip-10-0-4-7 -f docs/examples/shutdown.yaml --at {NOW}");
     assert_has(&page("shutdown"), &[&command, &in_narrow_terminal(&command)]);
 }
+
+#[test]
+fn the_page_on_simulating_shows_real_output() {
+    let files = "-f docs/examples/rollout.yaml --config docs/examples/careful.yaml";
+    let shown = in_narrow_terminal(&format!(
+        "simulate {files} --at {NOW} --for 5d --drift general --against none"
+    ));
+    let words = |text: &str| {
+        text.split_whitespace().collect::<Vec<_>>().join(" ").replace("docs/examples/", "")
+    };
+    assert_has(&words(&page("simulate")), &[&words(shown.split("\n\n").nth(1).unwrap())]);
+}

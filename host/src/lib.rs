@@ -45,6 +45,7 @@ mod plugin;
 mod registry;
 mod report;
 mod rules;
+mod simulate;
 mod spelling;
 mod time;
 
@@ -67,9 +68,10 @@ pub use plan::{
     Ruling, Said, Shadow, Step, Timeline, Turn, Usage, Verdict, Warning,
 };
 pub use planner::Planner;
-pub use report::{CalendarTable, Table, printable, to_json, to_yaml};
+pub use report::{CalendarTable, SimulationReport, Table, printable, to_json, to_yaml};
 pub use rules::{
     Absence, Allowance, Blocker, BudgetRef, BudgetState, BudgetUse, Cause, Consumption, Disruption,
     Drain, DrainedPod, Fate, Shutdown, Skip, StoppedPod, Stretch, Tier,
 };
+pub use simulate::{ForcedExpiry, HeldNode, Life, Rollout, Scenario, Simulated, Simulation, Spell};
 pub use time::{Duration, DurationError, Time, UnknownTimeZone, parse_duration};

@@ -10,6 +10,7 @@ use crate::plan::{
 };
 use crate::plugin::{Runtime, on_plugin_thread};
 use crate::rules::Settings;
+use crate::simulate::{Scenario, Simulation, simulate};
 use crate::time::{Duration, Time};
 
 /// A config with its plugins loaded, ready to plan any number of times and from any thread.
@@ -57,6 +58,13 @@ impl Planner {
     /// An empty input, which keeps the extra fields that these plugins read.
     pub fn input(&self) -> Input {
         Input::new(self.fields())
+    }
+
+    /// As [`Self::input`], for a cluster that several planners are to be compared on.
+    pub fn input_for_all(planners: &[&Self]) -> Input {
+        let fields: std::collections::BTreeSet<_> =
+            planners.iter().flat_map(|planner| planner.fields()).collect();
+        Input::new(fields.into_iter().collect())
     }
 
     /// Whether any plugin is loaded, which is when the history of disruptions matters.
@@ -123,6 +131,24 @@ impl Planner {
         nodes: Option<u32>,
     ) -> Result<Calendar, PlanError> {
         plan::calendar(cluster, &self.settings, &self.plugins, (from, length), nodes)
+    }
+
+    /// Plays the cluster forward from a time. The same input always gives the same result.
+    /// `progress` gets the simulated time at each plan.
+    ///
+    /// # Errors
+    /// As for [`Self::plan`], or if the scenario is not sound.
+    pub fn simulate(
+        &self,
+        cluster: &Cluster,
+        from: Time,
+        scenario: &Scenario,
+        progress: impl FnMut(Time) + Send,
+    ) -> Result<Simulation, PlanError> {
+        on_plugin_thread(|| {
+            simulate(cluster, &self.settings, &self.plugins, (from, scenario), progress)
+        })
+        .map_err(PlanError::NoThread)?
     }
 
     /// What happens to each pod if a node is ended at a time. Without a cause it is a drain, or

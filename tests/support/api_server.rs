@@ -9,6 +9,9 @@ use super::api::Api;
 use super::server::{Server, free_ports, wait_until};
 use super::{Folder, ROOT, Run};
 
+/// With these a component listens on no port.
+const AS_CLIENT: &str = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0";
+
 pub struct ApiServer {
     // Declared first, so that they end before their folder goes.
     servers: Vec<Server>,
@@ -65,10 +68,16 @@ impl ApiServer {
 
     /// Real controllers and a real scheduler. Nodes' health is left to the tests.
     pub fn start_control_plane(&mut self) {
-        let common = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0";
         let controllers = "deployment,replicaset,disruption,garbagecollector,podgc";
-        self.spawn("kube-controller-manager", &format!("{common} --controllers={controllers}"));
-        self.spawn("kube-scheduler", common);
+        self.spawn("kube-controller-manager", &format!("{AS_CLIENT} --controllers={controllers}"));
+        self.start_scheduler();
+    }
+
+    pub fn start_scheduler(&mut self) {
+        self.spawn(
+            "kube-scheduler",
+            &format!("{AS_CLIENT} --kube-api-qps=500 --kube-api-burst=500"),
+        );
     }
 
     pub fn api(&self) -> Api {

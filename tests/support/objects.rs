@@ -65,6 +65,23 @@ pub fn node_class(family: &str, user_data: &str) -> Object {
     object("karpenter.k8s.aws/v1", "EC2NodeClass", "default").set("spec", spec)
 }
 
+/// A PersistentVolumeClaim in the namespace `shop`, and the volume that it is bound to.
+pub fn bound_volume(name: &str) -> [Object; 2] {
+    let (modes, size, volume) =
+        (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}), format!("pv-{name}"));
+    let claim = object("v1", "PersistentVolumeClaim", name)
+        .set("metadata.namespace", "shop")
+        .annotate("pv.kubernetes.io/bind-completed", "yes");
+    let spec = json!({"accessModes": modes, "capacity": size, "csi": {"driver": "example.com", "volumeHandle": volume}});
+    [
+        claim.set(
+            "spec",
+            json!({"accessModes": modes, "resources": {"requests": size}, "volumeName": volume}),
+        ),
+        object("v1", "PersistentVolume", &volume).set("spec", spec),
+    ]
+}
+
 pub fn event(reason: &str, kind: &str, name: &str, minutes_ago: i64) -> Object {
     object("v1", "Event", &format!("{name}.{minutes_ago}"))
         .set("metadata.namespace", "default")
@@ -199,6 +216,11 @@ impl Node {
 
     pub fn unmanaged(self) -> Self {
         Self { claim: None, ..self }.with_node(|node| node.set("metadata.labels", json!({})))
+    }
+
+    /// With no NodeClaim, and with its labels.
+    pub fn launched_by_hand(self) -> Self {
+        Self { claim: None, ..self }
     }
 
     /// Only the NodeClaim exists.

@@ -20,6 +20,7 @@ fn a_clean_stop_leaves_marks_to_a_successor_and_undoes_them_without_one() {
     second.stop();
     assert_eq!(site.marked(), [""; 0]);
     assert_eq!(site.api.get(LEASE)["spec"]["holderIdentity"], "");
+    assert_eq!(site.history()["disruptions"], json!([]));
 
     let long_ago =
         (chrono::Utc::now() - mortise::Duration::hours(1)).format("%FT%T.000000Z").to_string();

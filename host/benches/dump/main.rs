@@ -1,4 +1,4 @@
-//! Times `mortise plan` on a generated dump, side by side with `jq`.
+//! Times `mortise plan` on a generated dump, side by side with `jq`, and a simulated week of it.
 //!
 //! Run it with `cargo bench --bench dump`, or pass a number of nodes after `--`.
 
@@ -21,6 +21,12 @@ plugins:
   - {name: max-age, use: 'builtin:max-age', settings: {age: 7d, jitter: 1d}}
   - {name: churn-guard, use: 'builtin:churn-guard', settings: {minAge: 2h, maxUtilization: 90%}}
   - {name: prefer, use: 'builtin:prefer', settings: {rules: [{matchLabels: {karpenter.sh/capacity-type: spot}, score: 30}]}}
+";
+
+/// With those above, five plugins.
+const MORE_PLUGINS: &str = "\
+  - {name: zone-rollout, use: 'builtin:zone-rollout'}
+  - {name: calendar, use: 'builtin:calendar', settings: {allow: [{schedule: 0 6 * * *, duration: 14h}]}}
 ";
 
 const RUNS: usize = 3;
@@ -50,6 +56,15 @@ fn main() -> Result<()> {
         let seconds = measure(name, dump, folder, plan.env("MORTISE_CACHE_DIR", cache))?;
         println!("{:32}{:.1} times as fast as jq", "", jq / seconds);
     }
+    std::fs::write(folder.join("five.yaml"), format!("{CONFIG}  {MORE_PLUGINS}"))?;
+    let mut simulate = Command::new(env!("CARGO_BIN_EXE_mortise"));
+    simulate.args(["simulate", "--for", "7d", "--config", "five.yaml", "--at", cluster::AT, "-f"]);
+    measure(
+        "mortise simulate, no cache",
+        "dump.json",
+        folder,
+        simulate.env("MORTISE_CACHE_DIR", ""),
+    )?;
     Ok(())
 }
 

@@ -6,7 +6,8 @@ use foldhash::HashMap;
 
 use super::{
     Cluster, Counts, Event, Field, NODE_POOL_LABEL, Node, NodeClaim, NodeClass, NodeObject,
-    NodePool, Pdb, Pdbs, Pod, Record, Resources, SettingsFile, Snapshot, Text, Workload,
+    NodePool, Pdb, Pdbs, Pod, Record, Resources, SettingsFile, Snapshot, Text, Volume, VolumeClaim,
+    Volumes, Workload,
 };
 
 /// Distinct objects, each list sorted by namespace and name.
@@ -17,6 +18,8 @@ pub(crate) struct Objects {
     pub(crate) nodes: Vec<NodeObject>,
     pub(crate) pods: Vec<Pod>,
     pub(crate) pdbs: Vec<Pdb>,
+    pub(crate) volumes: Vec<Volume>,
+    pub(crate) volume_claims: Vec<VolumeClaim>,
     pub(crate) events: Vec<Event>,
     pub(crate) workloads: Vec<Workload>,
     pub(crate) classes: Vec<NodeClass>,
@@ -37,18 +40,13 @@ impl Objects {
             pods: self.pods.len(),
             pdbs: self.pdbs.len(),
             events: self.events.len(),
+            volumes: self.volumes.len() + self.volume_claims.len(),
             node_classes: self.classes.len(),
             settings_files: self.settings_files.len(),
             others: self.others,
         };
         let mut nodes = pair(self.nodes, self.claims, &self.pools);
         let (unbound, stray_pods) = bind(self.pods, &mut nodes);
-        let mut node_of_pod = Vec::new();
-        for (index, node) in (0..).zip(&mut nodes) {
-            node.index = index as usize;
-            node.first_pod = node_of_pod.len();
-            node_of_pod.extend(std::iter::repeat_n(index, node.pods.len()));
-        }
         let events_since = self.events.iter().filter_map(|event| event.time).min();
         let mut complaints: Vec<_> =
             self.events.iter().filter_map(|event| event.complaint.clone()).collect();
@@ -57,7 +55,8 @@ impl Objects {
         for notice in self.events.into_iter().filter_map(|event| event.notice) {
             notices.entry(notice.about.name.clone()).or_default().push(notice);
         }
-        Cluster(Arc::new(Snapshot {
+        let mut snapshot = Snapshot {
+            volumes: Volumes::new(self.volume_claims, self.volumes),
             pools: self.pools,
             nodes,
             unbound,
@@ -73,9 +72,11 @@ impl Objects {
             events_since,
             counts,
             fields: self.fields,
-            node_of_pod,
+            node_of_pod: Vec::new(),
             ready_by_owner: OnceLock::new(),
-        }))
+        };
+        snapshot.number_nodes_and_pods();
+        Cluster(Arc::new(snapshot))
     }
 }
 

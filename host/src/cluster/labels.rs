@@ -24,11 +24,34 @@ impl Labels {
     }
 }
 
+impl serde::Serialize for Labels {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Labels {
+    fn deserialize<D: serde::Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        std::collections::BTreeMap::deserialize(parser)
+            .map(|map| Self::new(map.into_iter().collect()))
+    }
+}
+
 /// Requirements that must all hold. None at all matches everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Selector(pub(crate) Vec<Requirement>);
 
 impl Selector {
+    /// The labels that everything it matches must have.
+    pub(crate) fn equalities(&self) -> impl Iterator<Item = (&Text, &Text)> {
+        self.0.iter().filter_map(|requirement| {
+            match (requirement.operator, &requirement.values[..]) {
+                (Operator::In, [value]) => Some((&requirement.key, value)),
+                _ => None,
+            }
+        })
+    }
+
     pub(crate) fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| requirement.accepts(labels.get(&requirement.key)))
     }

@@ -1,6 +1,7 @@
 //! A compact, read-only snapshot of a cluster. It knows nothing of files, plugins or the clock.
 
 mod assembly;
+mod editing;
 mod event;
 mod fields;
 mod labels;
@@ -15,6 +16,7 @@ mod reason;
 mod record;
 mod resources;
 pub(crate) mod traces;
+mod volume;
 
 use std::sync::{Arc, OnceLock};
 
@@ -31,16 +33,16 @@ pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, Workload};
 pub(crate) use pdb::{Pdb, Pdbs};
 pub use placement::Constraint;
 pub(crate) use placement::{
-    DISRUPTED_TAINT, Effect, NodeTerm, Placement, PodTerm, Taint, Toleration, TolerationOperator,
+    DISRUPTED_TAINT, Effect, HostPort, NodeTerm, Placement, PodTerm, Spread, Taint, Toleration,
+    TolerationOperator,
 };
 pub use pod::{Owner, Pod};
 pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};
 pub use reason::{Class, Reason};
-pub(crate) use record::Record;
-#[cfg(feature = "cli")]
-pub(crate) use record::Recorded;
+pub(crate) use record::{Record, Recorded};
 pub(crate) use resources::Resources;
+pub(crate) use volume::{Volume, VolumeClaim, Volumes};
 
 use crate::time::Time;
 
@@ -56,6 +58,8 @@ pub(crate) enum Kind {
     Pod,
     PodDisruptionBudget,
     Event,
+    PersistentVolume,
+    PersistentVolumeClaim,
     EC2NodeClass,
     /// A kubelet's or nodeadm's own file, which is no object of a cluster.
     Settings,
@@ -85,6 +89,8 @@ pub struct Counts {
     pub pdbs: usize,
     /// Events.
     pub events: usize,
+    /// PersistentVolumes and their claims.
+    pub volumes: usize,
     /// `EC2NodeClass`es.
     pub node_classes: usize,
     /// Kubelet settings that were given on their own.
@@ -97,7 +103,7 @@ pub struct Counts {
 #[derive(Debug, Clone)]
 pub struct Cluster(Arc<Snapshot>);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Snapshot {
     pools: Vec<NodePool>,
     nodes: Vec<Node>,
@@ -107,6 +113,7 @@ struct Snapshot {
     stray_pods: usize,
     is_paged: bool,
     pdbs: Pdbs,
+    volumes: Volumes,
     notices: HashMap<Text, Vec<Notice>>,
     /// The newest first.
     complaints: Vec<Complaint>,
@@ -159,6 +166,10 @@ impl Cluster {
 
     pub(crate) fn pdbs(&self) -> &Pdbs {
         &self.0.pdbs
+    }
+
+    pub(crate) fn volumes(&self) -> &Volumes {
+        &self.0.volumes
     }
 
     /// Whether the input kept this extra field.

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Labels, Limit, Operator, Origin, Pod, Selector, Text};
+use super::{Labels, Limit, Origin, Pod, Selector, Text};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Pdb {
@@ -18,6 +18,7 @@ pub(crate) struct Pdb {
     /// It has all the ready pods that it wants, and wants some.
     pub(crate) is_satisfied: bool,
     pub(crate) min_available: Option<Limit>,
+    pub(crate) max_unavailable: Option<Limit>,
     pub(crate) expected_pods: Option<u32>,
     pub(crate) origin: Origin,
 }
@@ -35,23 +36,17 @@ impl Pdb {
 
     /// The labels that every pod it selects must have.
     fn required_labels(&self) -> impl Iterator<Item = (&Text, &Text)> {
-        let requirements = self.selector.iter().flat_map(|selector| &selector.0);
-        requirements.filter_map(|requirement| {
-            match (requirement.operator, &requirement.values[..]) {
-                (Operator::In, [value]) => Some((&requirement.key, value)),
-                _ => None,
-            }
-        })
+        self.selector.iter().flat_map(Selector::equalities)
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Pdbs {
     all: Vec<Pdb>,
     by_namespace: HashMap<Text, NamespaceIndex>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct NamespaceIndex {
     by_label: HashMap<Text, HashMap<Text, Vec<usize>>>,
     unindexed: Vec<usize>,
@@ -88,13 +83,29 @@ impl Pdbs {
     }
 
     pub(crate) fn matching(&self, namespace: &str, labels: &Labels) -> Vec<&Pdb> {
-        let Some(index) = self.by_namespace.get(namespace) else { return Vec::new() };
-        let indexed = labels.iter().filter_map(|(key, value)| index.by_label.get(key)?.get(value));
-        let mut found: Vec<&Pdb> = (indexed.flatten().chain(&index.unindexed))
-            .map(|&place| &self.all[place])
-            .filter(|pdb| pdb.selector.as_ref().is_some_and(|each| each.matches(labels)))
-            .collect();
+        let mut found: Vec<_> =
+            self.places_selecting(namespace, labels).map(|place| &self.all[place]).collect();
         found.sort_by_key(|pdb| &pdb.name);
         found
+    }
+
+    pub(crate) fn places_selecting(
+        &self,
+        namespace: &str,
+        labels: &Labels,
+    ) -> impl Iterator<Item = usize> {
+        let candidates = self.by_namespace.get(namespace).into_iter().flat_map(|index| {
+            let indexed =
+                labels.iter().filter_map(|(key, value)| index.by_label.get(key)?.get(value));
+            indexed.flatten().chain(&index.unindexed).copied()
+        });
+        candidates.filter(|&place| {
+            self.all[place].selector.as_ref().is_some_and(|each| each.matches(labels))
+        })
+    }
+
+    /// Their selectors must stay as they are.
+    pub(super) fn all_mut(&mut self) -> &mut [Pdb] {
+        &mut self.all
     }
 }

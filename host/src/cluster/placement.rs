@@ -15,6 +15,10 @@ pub(crate) struct Placement {
     pub(crate) node_affinity: Option<Vec<NodeTerm>>,
     /// Required anti-affinity, which also keeps other pods away from this one.
     pub(crate) anti_affinity: Vec<PodTerm>,
+    pub(crate) affinity: Vec<PodTerm>,
+    /// Those that are `DoNotSchedule`.
+    pub(crate) spread: Vec<Spread>,
+    pub(crate) host_ports: Vec<HostPort>,
     /// The first of its hard constraints that the fit check does not model.
     pub(crate) unchecked: Option<Constraint>,
 }
@@ -23,15 +27,9 @@ pub(crate) struct Placement {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Constraint {
-    /// A container's `hostPort`.
-    HostPort,
-    /// Required affinity to other pods.
+    /// Required affinity to pods in the namespaces that a selector picks.
     PodAffinity,
-    /// Required anti-affinity to other pods.
-    PodAntiAffinity,
-    /// Topology spread with `DoNotSchedule`.
-    TopologySpread,
-    /// A persistent or ephemeral volume claim.
+    /// An ephemeral volume, or a claim whose bound volume is not in the input.
     VolumeClaim,
     /// A claim on a device, through dynamic resource allocation.
     ResourceClaim,
@@ -44,14 +42,51 @@ impl Placement {
 
     /// Whether taints, the node selector and node affinity let the pod onto a node.
     pub(crate) fn admits(&self, name: &str, labels: &Labels, taints: &[Taint]) -> bool {
-        let passes = |taint: &Taint| {
+        self.tolerates_all(taints) && self.selects(name, labels)
+    }
+
+    pub(crate) fn tolerates_all(&self, taints: &[Taint]) -> bool {
+        taints.iter().all(|taint| {
             taint.effect == Effect::PreferNoSchedule
                 || self.tolerates(&taint.key, &taint.value, taint.effect)
-        };
-        taints.iter().all(passes)
-            && self.node_selector.matches(labels)
+        })
+    }
+
+    /// By the node selector and node affinity.
+    pub(crate) fn selects(&self, name: &str, labels: &Labels) -> bool {
+        self.node_selector.matches(labels)
             && (self.node_affinity.as_ref())
                 .is_none_or(|terms| terms.iter().any(|term| term.matches(name, labels)))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Spread {
+    pub(crate) term: PodTerm,
+    pub(crate) max_skew: i64,
+    pub(crate) min_domains: usize,
+    /// Whether only the nodes that the pod selects make domains.
+    pub(crate) honours_affinity: bool,
+    /// Whether only those do whose taints it tolerates.
+    pub(crate) honours_taints: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct HostPort {
+    /// `None` is every address.
+    pub(crate) address: Option<Text>,
+    pub(crate) protocol: Text,
+    pub(crate) port: i64,
+}
+
+impl HostPort {
+    pub(crate) fn clashes_with(&self, other: &Self) -> bool {
+        (self.port, &self.protocol) == (other.port, &other.protocol)
+            && self
+                .address
+                .as_ref()
+                .zip(other.address.as_ref())
+                .is_none_or(|(own, others)| own == others)
     }
 }
 
@@ -64,7 +99,7 @@ pub(crate) struct NodeTerm {
 
 impl NodeTerm {
     /// Unlike an empty label selector, an empty term matches nothing.
-    fn matches(&self, name: &str, labels: &Labels) -> bool {
+    pub(super) fn matches(&self, name: &str, labels: &Labels) -> bool {
         !(self.labels.0.is_empty() && self.name.is_empty())
             && self.labels.matches(labels)
             && self.name.iter().all(|requirement| requirement.accepts(Some(name)))

@@ -37,6 +37,8 @@ pub struct Pod {
     pub(crate) priority: i32,
     pub(crate) requests: Resources,
     pub(crate) placement: Arc<Placement>,
+    /// The names of its PersistentVolumeClaims.
+    pub(crate) volume_claims: Box<[Text]>,
     pub(crate) fields: FieldValues,
 }
 

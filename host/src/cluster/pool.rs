@@ -26,7 +26,8 @@ pub struct NodePool {
     /// It has `spec.replicas`.
     pub(crate) is_static: bool,
     pub(crate) template_annotations: Labels,
-    /// The template's. Only a NodeClaim's own has any effect.
+    /// The template's, like the next. Only a NodeClaim's own have any effect. `None` is `Never`.
+    pub(crate) expire_after: Option<Duration>,
     pub(crate) termination_grace_period: Option<Duration>,
     /// Its keys that were meant for the kubelet.
     pub(crate) dropped: Vec<Dropped>,

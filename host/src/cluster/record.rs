@@ -1,9 +1,8 @@
 //! The controller's record of disruptions, as its ConfigMap stores it.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
+use super::{Labels, Node, Reason, Text};
 use crate::time::Time;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -21,16 +20,39 @@ pub(crate) struct Record {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Recorded {
-    pub(crate) node: String,
-    pub(crate) claim: String,
-    pub(crate) pool: Option<String>,
-    pub(crate) reason: Option<String>,
+    pub(crate) node: Text,
+    pub(crate) claim: Text,
+    pub(crate) pool: Option<Text>,
+    pub(crate) reason: Option<Text>,
     pub(crate) started_at: Time,
     /// It was written ahead of a mark, and the node has not been seen leaving.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) pending: bool,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) labels: BTreeMap<String, String>,
+    #[serde(default)]
+    pub(crate) labels: Labels,
+}
+
+impl Recorded {
+    pub(crate) fn of(node: &Node, reason: Option<&Reason>, started_at: Time) -> Self {
+        let kept = [
+            "topology.kubernetes.io/zone",
+            "karpenter.sh/capacity-type",
+            "node.kubernetes.io/instance-type",
+        ];
+        Self {
+            node: node.name.clone(),
+            claim: node.claim_name().unwrap_or_default().into(),
+            pool: node.pool_name.clone(),
+            reason: reason.map(|reason| reason.name().into()),
+            started_at,
+            pending: false,
+            labels: Labels::new(
+                kept.into_iter()
+                    .filter_map(|key| Some((key.into(), node.label(key)?.into())))
+                    .collect(),
+            ),
+        }
+    }
 }
 
 impl Record {

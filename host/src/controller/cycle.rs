@@ -396,7 +396,16 @@ impl Controller {
     }
 
     fn after_failure(&mut self, write: &Write, error: &ApiError) -> Outcome {
-        self.logbook.warn(&format!("cannot {} {}: {error}", write.action.name(), write.object()));
+        let hint = if write.action == Action::Gate && error.code == Some(403) {
+            "; `mortise release` removes a gate that is left over"
+        } else {
+            ""
+        };
+        self.logbook.warn(&format!(
+            "cannot write {} ({}): {error}{hint}",
+            write.object(),
+            write.action.name()
+        ));
         self.failing.retain(|_, (_, retry_at)| retry_at.elapsed() < LONGEST_WAIT);
         let (backoff, retry_at) =
             self.failing.entry(write.object()).or_insert((Backoff::default(), Instant::now()));

@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::api::{Api, ApiError, Backoff};
-use crate::cluster::{Cluster, Node, Reason, Record, Recorded};
+use crate::cluster::{Cluster, Labels, Node, Reason, Record, Recorded};
 use crate::plan::{Plan, Verdict};
 use crate::time::{Duration, Time};
 
@@ -16,12 +16,6 @@ const MOST_BYTES: usize = 900_000;
 
 /// Karpenter's Events last an hour by default, and tell what happened in a shorter absence.
 const LONGEST_BRIDGED: Duration = Duration::minutes(15);
-
-const KEPT_LABELS: [&str; 3] = [
-    "topology.kubernetes.io/zone",
-    "karpenter.sh/capacity-type",
-    "node.kubernetes.io/instance-type",
-];
 
 pub(super) struct History {
     api: Api,
@@ -96,7 +90,7 @@ impl History {
     /// Before the mark is made, so that no crash can lose a disruption of ours.
     pub(super) fn note_mark(&mut self, node: &Node, reason: Option<&Reason>, now: Time) {
         self.record.disruptions.retain(|each| Some(&*each.claim) != node.claim_name());
-        self.record.disruptions.push(Recorded { pending: true, ..recorded(node, reason, now) });
+        self.record.disruptions.push(Recorded { pending: true, ..Recorded::of(node, reason, now) });
     }
 
     /// While things are not `settled`, Karpenter may yet take a node whose mark is undone.
@@ -107,8 +101,9 @@ impl History {
         let mut called_off = foldhash::HashSet::default();
         for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
             let Some(claim) = node.claim_name() else { continue };
-            let seen =
-                || recorded(node, planned.reason.as_ref(), node.leaving_since().unwrap_or(plan.at));
+            let seen = || {
+                Recorded::of(node, planned.reason.as_ref(), node.leaving_since().unwrap_or(plan.at))
+            };
             match (places.get(claim).map(|&place| &mut entries[place]), planned.verdict) {
                 (Some(known), Verdict::Leaving)
                     if known.pending || known.reason.is_none() && planned.reason.is_some() =>
@@ -131,11 +126,11 @@ impl History {
         entries.extend(missed.map(|each| Recorded {
             node: each.node_name().into(),
             claim: each.node_name().into(),
-            pool: each.pool_name().map(String::from),
-            reason: each.reason().map(Reason::to_string),
+            pool: each.pool_name.clone(),
+            reason: each.reason().map(|reason| reason.name().into()),
             started_at: each.started_at(),
             pending: false,
-            labels: std::collections::BTreeMap::new(),
+            labels: Labels::default(),
         }));
         entries.retain(|each| !called_off.contains(&*each.claim));
         entries.sort_by(|a, b| (a.started_at, &a.claim).cmp(&(b.started_at, &b.claim)));
@@ -145,6 +140,14 @@ impl History {
         {
             self.forget_before(plan.at - KEPT_FOR);
         }
+    }
+
+    /// Whatever takes those nodes later does not take them for our reason.
+    pub(super) fn forget_undone_marks(&mut self, cluster: &Cluster) {
+        let unmarked =
+            cluster.nodes().iter().filter(|node| node.mark().is_none() && !node.is_leaving());
+        let claims: foldhash::HashSet<_> = unmarked.filter_map(Node::claim_name).collect();
+        self.record.disruptions.retain(|each| !claims.contains(&*each.claim));
     }
 
     fn forget_before(&mut self, time: Time) {
@@ -180,20 +183,5 @@ impl History {
             Some((self.api.save(&self.collection(), &config_map).await?, self.record.clone()));
         self.backoff = Backoff::default();
         Ok(())
-    }
-}
-
-fn recorded(node: &Node, reason: Option<&Reason>, started_at: Time) -> Recorded {
-    Recorded {
-        node: node.name().into(),
-        claim: node.claim_name().unwrap_or_default().into(),
-        pool: node.pool_name().map(String::from),
-        reason: reason.map(Reason::to_string),
-        started_at,
-        pending: false,
-        labels: KEPT_LABELS
-            .into_iter()
-            .filter_map(|key| Some((key.into(), node.label(key)?.into())))
-            .collect(),
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 
 use super::write::Write;
-use crate::plan::{LogLine, Plan, Steering};
+use crate::plan::{LogLine, Plan, Steering, Verdict};
 use crate::printable;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(3600);
@@ -18,6 +18,7 @@ pub(super) struct Logbook {
     /// The writes of the last pass that only observed, without their times.
     foreseen: HashSet<String>,
     shadowed: HashSet<String>,
+    has_planned: bool,
 }
 
 pub(super) fn log_write(write: &Write, message: &str) {
@@ -40,6 +41,18 @@ impl Logbook {
     }
 
     pub(super) fn note_plan(&mut self, plan: &Plan, steering: &Steering) {
+        if !std::mem::replace(&mut self.has_planned, true) {
+            let tally = Verdict::ALL.map(|verdict| {
+                format!(
+                    "{} {verdict}",
+                    plan.nodes.iter().filter(|node| node.verdict == verdict).count()
+                )
+            });
+            tracing::info!(
+                verdicts = tally.join(", "),
+                "made the first plan; `mortise plan` with the same config shows why"
+            );
+        }
         plan.warnings
             .iter()
             .filter(|warning| warning.is_about_budgets())

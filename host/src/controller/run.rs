@@ -95,6 +95,7 @@ async fn hand_over(api: &Api, campaign: Campaign, has_open_invitations: bool) ->
     if !has_open_invitations {
         return Ok(());
     }
+    tracing::info!("waiting for a successor; with none, the marks are undone");
     tokio::time::sleep(lease.period() * 2).await;
     // A write that meets a changed object is made again from a fresh list.
     for _ in 0..3 {
@@ -103,8 +104,8 @@ async fn hand_over(api: &Api, campaign: Campaign, has_open_invitations: bool) ->
             tracing::info!("a successor has taken over");
             return Ok(());
         }
-        let steps =
-            Steps::retreat(&mirror::machines(api).await?, "mortise is stopping, with no successor");
+        let cluster = mirror::machines(api).await?;
+        let steps = Steps::retreat(&cluster, "mortise is stopping, with no successor");
         for write in steps.writes().filter(|_| lease.is_held()) {
             match api.patch(&format!("{}/{}", path_of(write.kind), write.name), &write.patch).await
             {
@@ -114,6 +115,10 @@ async fn hand_over(api: &Api, campaign: Campaign, has_open_invitations: bool) ->
             }
         }
         if steps.closing.is_empty() {
+            let mut history = History::new(api, now());
+            history.load().await?;
+            history.forget_undone_marks(&cluster);
+            history.save().await?;
             break;
         }
     }

@@ -60,6 +60,8 @@ impl TypeName {
             ("karpenter.sh", "NodeClaim" | "Machine") => Kind::NodeClaim,
             ("", "Node") => Kind::Node,
             ("", "Pod") => Kind::Pod,
+            ("", "PersistentVolume") => Kind::PersistentVolume,
+            ("", "PersistentVolumeClaim") => Kind::PersistentVolumeClaim,
             ("", "ConfigMap") if version == "v1" => Kind::ConfigMap,
             ("policy", "PodDisruptionBudget") => Kind::PodDisruptionBudget,
             ("" | "events.k8s.io", "Event") => Kind::Event,

@@ -23,6 +23,10 @@ const RESOURCES: [(&str, &str); 6] = [
     ("events", "/api/v1"),
 ];
 
+/// A pod whose volumes are missing is not checked for a fit, and the plan says so.
+const VOLUMES: [(&str, &str); 2] =
+    [("persistentvolumeclaims", "/api/v1"), ("persistentvolumes", "/api/v1")];
+
 const NODE_CLASSES: (&str, &str) = ("ec2nodeclasses", "/apis/karpenter.k8s.aws/v1");
 
 /// Which cluster to read. The default follows kubectl's rules.
@@ -33,7 +37,7 @@ pub struct Connection {
     pub kubeconfig: Option<PathBuf>,
     /// In place of the current context.
     pub context: Option<String>,
-    /// Leave out pods, PDBs and Events, which the budgets' calendar does not need.
+    /// Leave out pods, PDBs, Events and volumes, which the budgets' calendar does not need.
     pub only_machines: bool,
     /// Also read `EC2NodeClass`es, for the kubelet's shutdown settings.
     pub node_classes: bool,
@@ -90,8 +94,10 @@ impl Input {
             .map_err(|error| live(format!("cannot connect to {server}: {}", causes(&error))))?;
         self.given.push(server.clone());
         let resources = &RESOURCES[..if connection.only_machines { 3 } else { 6 }];
-        for listed @ (resource, api) in
-            resources.iter().chain(connection.node_classes.then_some(&NODE_CLASSES))
+        for listed @ (resource, api) in resources
+            .iter()
+            .chain(VOLUMES.iter().filter(|_| !connection.only_machines))
+            .chain(connection.node_classes.then_some(&NODE_CLASSES))
         {
             let failed =
                 |cause: String| live(format!("cannot list {resource} at {server}: {cause}"));
@@ -102,6 +108,11 @@ impl Input {
                     .map_err(|error| failed(error.to_string()))?;
                 let text = match client.request_text(request).await {
                     Ok(text) => text,
+                    Err(kube::Error::Api(status))
+                        if VOLUMES.contains(listed) && count == 0 && status.code == 403 =>
+                    {
+                        break;
+                    }
                     // Other clouds have no such kind, and without it the settings are `unknown`, which is true.
                     Err(kube::Error::Api(status))
                         if *listed == NODE_CLASSES

@@ -3,7 +3,7 @@
 use super::InputError;
 use crate::cluster::{
     Event, Kind, NodeClaim, NodeClass, NodeObject, NodePool, Objects, Origin, Pdb, Pod, Record,
-    SettingsFile, Text, Workload,
+    SettingsFile, Text, Volume, VolumeClaim, Workload,
 };
 
 /// An object as it was found.
@@ -25,6 +25,8 @@ pub(super) enum Body {
     Pdb(Box<Pdb>),
     Event(Box<Event>),
     NodeClass(Box<NodeClass>),
+    Volume(Box<Volume>),
+    VolumeClaim(Box<VolumeClaim>),
     Workload(Kind, Box<Workload>),
 }
 
@@ -41,6 +43,8 @@ impl Object {
             Body::Node(_) => Kind::Node,
             Body::Pod(_) => Kind::Pod,
             Body::Pdb(_) => Kind::PodDisruptionBudget,
+            Body::Volume(_) => Kind::PersistentVolume,
+            Body::VolumeClaim(_) => Kind::PersistentVolumeClaim,
             Body::Event(_) => Kind::Event,
             Body::NodeClass(_) => Kind::EC2NodeClass,
             Body::Workload(kind, _) => kind,
@@ -118,6 +122,8 @@ impl Pile {
                 Body::Workload(_, workload) => {
                     objects.workloads.push(Workload { origin, ..*workload })
                 }
+                Body::Volume(volume) => objects.volumes.push(*volume),
+                Body::VolumeClaim(claim) => objects.volume_claims.push(*claim),
                 Body::Event(event) => objects.events.push(*event),
                 Body::NodeClass(class) => objects.classes.push(NodeClass { origin, ..*class }),
             }

@@ -42,7 +42,8 @@ use decode::{Decoder, Outcome};
 use merge::Pile;
 
 /// The command that makes a whole dump.
-pub const DUMP_COMMAND: &str = "kubectl get nodepools,nodeclaims,nodes,pods,pdb,events -A -o json";
+pub const DUMP_COMMAND: &str =
+    "kubectl get nodepools,nodeclaims,nodes,pods,pdb,events,pv,pvc -A -o json";
 
 /// Gathers objects from files and streams into a [`Cluster`].
 ///

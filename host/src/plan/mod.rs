@@ -32,6 +32,7 @@ pub(crate) use steering::{Bar, GateStance, Stance, Steering, Terms, steer};
 pub(crate) use timeline::timeline;
 pub use timeline::{EndCause, Timeline};
 pub use warning::Warning;
+pub(crate) use warning::warnings;
 
 use crate::cluster::{Cluster, Node, Reason};
 use crate::rules::{ConfigBudget, Facts, Ledger, Settings};
@@ -71,6 +72,10 @@ pub enum PlanError {
     )]
     #[non_exhaustive]
     NoSuchNode { name: String, nearest: Option<String> },
+    /// The scenario is not sound, or would run without end.
+    #[error("cannot simulate: {cause}")]
+    #[non_exhaustive]
+    CannotSimulate { cause: String },
     /// Karpenter does not drain the node that a timeline was asked for.
     #[error(
         "{name} has no NodeClaim, so Karpenter does not drain it; only the cause power-off applies"
@@ -122,7 +127,17 @@ pub(crate) fn explain(
     })
 }
 
-fn checked_facts(
+/// The nodes' verdicts alone, with every one of these plugins enforced.
+pub(crate) fn verdicts(
+    facts: &Arc<Facts>,
+    settings: &Settings,
+    plugins: &[Plugin],
+) -> Result<(Vec<NodePlan>, Vec<PluginOutcome>), PlanError> {
+    Pass::run(facts, settings, &plugins.iter().collect::<Vec<_>>(), None)
+        .map(|pass| (pass.nodes, pass.plugins))
+}
+
+pub(crate) fn checked_facts(
     cluster: &Cluster,
     settings: &Settings,
     plugins: &[Plugin],

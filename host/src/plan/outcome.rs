@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Mode, Usage, Warning};
 use crate::cluster::{Constraint, Counts, Reason};
-use crate::rules::{Allowance, Blocker, Cause, Consumption, Drain};
+use crate::rules::{Allowance, Blocker, Cause, Consumption, Drain, Move};
 use crate::time::{Duration, Time};
 
 /// What may be disrupted at one time, for which reason, and what holds the rest.
@@ -89,6 +89,8 @@ pub struct NodePlan {
     pub notes: Vec<Note>,
     /// For a pick, its drain at the worst: every pod uses all of its grace, and no PDB gives way.
     pub drain: Option<Drain>,
+    /// For a pick as `Underutilized`, where its pods go.
+    pub(crate) moves: Vec<Move>,
 }
 
 /// Whether a node goes.

@@ -7,7 +7,7 @@ use super::panel::{Halt, Panel};
 use super::{Evaluation, NodePlan, Note, PlanError, Plugin, PluginOutcome, Verdict};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::rules::{
-    Absence, Blocker, Cause, Facts, Ledger, Misfit, Room, SafetyLimits, Settings, Standing,
+    Absence, Blocker, Cause, Facts, Ledger, Misfit, Room, SafetyLimits, Settings, Standing, fits_on,
 };
 
 /// The result of planning with some plugins enforced.
@@ -259,11 +259,12 @@ impl<'a, 'p> Picker<'a, 'p> {
                 }
             }
         }
-        let mut causes: foldhash::HashMap<_, _> = room.final_causes().collect();
-        for plan in
-            self.plans.iter_mut().filter(|plan| matches!(plan.cause, Some(Cause::Fits { .. })))
-        {
-            plan.cause = causes.remove(&*plan.name).or(plan.cause.take());
+        let mut moves = room.moves();
+        for plan in self.plans.iter_mut().filter(|plan| {
+            plan.verdict == Verdict::Disrupt && matches!(plan.cause, Some(Cause::Fits { .. }))
+        }) {
+            plan.moves = moves.remove(&*plan.name).unwrap_or_default();
+            plan.cause = Some(fits_on(plan.moves.iter().map(|each| &each.to)));
         }
         Ok(())
     }
@@ -367,6 +368,7 @@ fn without_a_reason(facts: &Facts, node: &Node) -> NodePlan {
         blockers: Vec::new(),
         notes: Vec::new(),
         drain: None,
+        moves: Vec::new(),
     };
     match facts.standing(node) {
         Standing::Unmanaged => {}

@@ -67,7 +67,7 @@ impl Warning {
     }
 }
 
-pub(super) fn warnings(cluster: &Cluster, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
+pub(crate) fn warnings(cluster: &Cluster, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
     let mut warnings = on_budgets(cluster, settings, plugins);
     warnings.extend(signs_of_a_partial_dump(cluster));
     warnings

@@ -62,7 +62,7 @@ impl Page {
         let Some((prose_title, titles)) = titles.split_last() else { return Ok(()) };
         let width_of = |(column, title): (usize, &&str)| {
             let cells = rows.iter().map(|row| display_width(&printable(&row.cells[column].0)));
-            cells.fold(title.len(), usize::max) + GAP
+            cells.fold(display_width(&printable(title)), usize::max) + GAP
         };
         let widths: Vec<usize> = titles.iter().enumerate().map(width_of).collect();
         let beside = indent + widths.iter().sum::<usize>();

@@ -8,7 +8,7 @@ use super::documents::{to_json, to_yaml};
 use crate::cluster::{Class, Reason};
 use crate::plan::{Mode, NodePlan, Note, Plan, PluginFailure, PoolPlan, Verdict, Warning};
 use crate::rules::{Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption};
-use crate::time::{Duration, Time, format_time};
+use crate::time::{Time, format_time, round_up};
 
 impl Plan {
     /// As `mortise plan -o json` prints it.
@@ -45,6 +45,7 @@ impl Serialize for Plan {
                 pods: read.pods,
                 pod_disruption_budgets: read.pdbs,
                 events: read.events,
+                volumes: read.volumes,
                 node_classes: read.node_classes,
                 settings_files: read.settings_files,
                 others: read.others,
@@ -90,6 +91,7 @@ struct Read {
     pods: usize,
     pod_disruption_budgets: usize,
     events: usize,
+    volumes: usize,
     node_classes: usize,
     settings_files: usize,
     others: usize,
@@ -221,5 +223,5 @@ pub(super) fn node(node: &NodePlan) -> Node<'_> {
 
 /// Rounded up, so that a plan for the time shown no longer has the blocker.
 pub(super) fn end_of_wait(time: Time) -> String {
-    format_time(time.checked_add_signed(Duration::nanoseconds(999_999_999)).unwrap_or(time))
+    format_time(round_up(time))
 }

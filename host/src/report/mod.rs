@@ -10,6 +10,8 @@ mod explanation;
 mod json;
 mod kubelets;
 mod nodes;
+mod page;
+mod simulation;
 mod table;
 mod text;
 mod timeline;
@@ -17,6 +19,7 @@ mod words;
 
 pub use calendar::CalendarTable;
 pub use documents::{to_json, to_yaml};
+pub use simulation::SimulationReport;
 pub use table::Table;
 pub(crate) use text::count;
 pub use text::printable;

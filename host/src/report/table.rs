@@ -126,7 +126,7 @@ impl Table<'_> {
             is_grouped.then(|| "Nodes that fare alike are grouped; -o wide lists each one.".into()),
             (!unchecked.is_empty() && !self.is_wide).then(|| {
                 format!(
-                    "Not checked for Underutilized, as a pod has host ports, pod affinity, topology spread or a claim: {}",
+                    "Not checked for Underutilized, as a pod has a claim or an affinity that the input does not resolve: {}",
                     some_of(unchecked.iter(), 3)
                 )
             }),

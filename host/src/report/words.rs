@@ -38,11 +38,10 @@ names!(Hook { Reasons => "reasons", Veto => "veto", Score => "score" });
 impl Display for Constraint {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         f.write_str(match self {
-            Self::HostPort => "a host port",
-            Self::PodAffinity => "required pod affinity",
-            Self::PodAntiAffinity => "required pod anti-affinity",
-            Self::TopologySpread => "hard topology spread",
-            Self::VolumeClaim => "a volume claim",
+            Self::PodAffinity => "pod affinity with a namespaceSelector",
+            Self::VolumeClaim => {
+                "a volume claim that is ephemeral, or whose PV and PVC are not in the input"
+            }
             Self::ResourceClaim => "a resource claim",
         })
     }
@@ -59,6 +58,9 @@ impl Display for Counts {
             count(self.events, "Event"),
         ];
         f.write_str(&kinds.join(", "))?;
+        if self.volumes > 0 {
+            write!(f, ", {} PVs and PVCs", self.volumes)?;
+        }
         match self.node_classes {
             0 => {}
             1 => f.write_str(", 1 node class")?,

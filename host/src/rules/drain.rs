@@ -1,8 +1,8 @@
 //! Karpenter's drain, played forward: every pod uses all of its grace, and PDBs stay as they are.
 
-use super::{Blocker, protection};
-use crate::cluster::{Cluster, Node, Pod};
-use crate::time::{Duration, Time};
+use super::{Blocker, Facts, protection};
+use crate::cluster::{Cluster, Node, Pod, Reason};
+use crate::time::{Duration, Time, round_up};
 
 const DEADLINE_ANNOTATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 
@@ -100,6 +100,16 @@ pub(crate) enum Ending {
     Spot {
         noticed: Time,
     },
+}
+
+impl Ending {
+    pub(crate) fn of(cluster: &Cluster, node: &Node, reason: Option<&Reason>, now: Time) -> Self {
+        match Facts::spot_notice(cluster, node, now) {
+            Some(noticed) => Self::Spot { noticed },
+            None if reason == Some(&Reason::Unhealthy) => Self::Repair,
+            None => Self::Delete,
+        }
+    }
 }
 
 impl Drain {
@@ -293,8 +303,4 @@ fn pass(pods: &mut [PodInDrain], deadline: Option<Time>, now: Time) -> Option<Ti
         }
     }
     if has_acted { Some(now) } else { next }
-}
-
-fn round_up(time: Time) -> Time {
-    chrono::SubsecRound::trunc_subsecs(time + Duration::nanoseconds(999_999_999), 0)
 }

@@ -209,12 +209,10 @@ impl Facts {
     }
 
     pub(crate) fn drain_for(&self, node: &Node, reason: &Reason) -> Drain {
-        let ending = match (reason, Self::spot_notice(&self.cluster, node, self.now)) {
-            (_, Some(noticed)) => Ending::Spot { noticed },
-            (Reason::Unhealthy, _) => Ending::Repair,
-            _ => return self.drain(node).clone(),
-        };
-        Drain::of(&self.cluster, node, ending, self.now)
+        match Ending::of(&self.cluster, node, Some(reason), self.now) {
+            Ending::Delete => self.drain(node).clone(),
+            ending => Drain::of(&self.cluster, node, ending, self.now),
+        }
     }
 
     pub(crate) fn waiting_time(&self, node: &Node) -> Option<Blocker> {

@@ -109,17 +109,12 @@ pub(super) fn finished(cluster: &Cluster) -> Vec<Disruption> {
     disruptions.extend(
         record.disruptions.iter().filter(|each| !living.contains(&*each.claim)).map(|each| {
             Disruption {
-                node_name: each.node.as_str().into(),
+                node_name: each.node.clone(),
                 node: None,
-                pool_name: each.pool.as_deref().map(Text::from),
+                pool_name: each.pool.clone(),
                 reason: each.reason.as_deref().map(Reason::named).filter(Reason::is_well_formed),
                 started_at: each.started_at,
-                labels: Labels::new(
-                    each.labels
-                        .iter()
-                        .map(|(key, value)| (key.as_str().into(), value.as_str().into()))
-                        .collect(),
-                ),
+                labels: each.labels.clone(),
             }
         }),
     );

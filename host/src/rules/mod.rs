@@ -26,7 +26,7 @@ pub(crate) use drain::Ending;
 pub use drain::{Drain, DrainedPod, Fate, Skip, Tier};
 pub use facts::Cause;
 pub(crate) use facts::{Facts, Standing};
-pub(crate) use fit::{Misfit, Room};
+pub(crate) use fit::{Misfit, Move, Room, fits_on};
 pub use history::Disruption;
 #[cfg(feature = "cli")]
 pub(crate) use history::unrecorded;

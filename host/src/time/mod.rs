@@ -29,6 +29,14 @@ pub(crate) fn format_time(time: Time) -> String {
     time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
 }
 
+/// To the next whole second, so that a wait never ends early.
+pub(crate) fn round_up(time: Time) -> Time {
+    chrono::SubsecRound::trunc_subsecs(
+        time.checked_add_signed(Duration::nanoseconds(999_999_999)).unwrap_or(time),
+        0,
+    )
+}
+
 /// Whole seconds, rounded up so that a wait never ends early.
 pub(crate) fn whole_seconds(duration: Duration) -> i64 {
     duration.num_seconds() + i64::from(duration.subsec_nanos() > 0)

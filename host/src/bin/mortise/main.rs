@@ -6,6 +6,7 @@ mod output;
 mod plugin;
 mod questions;
 mod scene;
+mod simulate;
 mod terminal;
 
 use std::path::PathBuf;
@@ -26,6 +27,9 @@ struct Arguments {
 enum Command {
     #[command(flatten)]
     Question(questions::Question),
+    /// Play the cluster forward, to see what a policy would do
+    #[command(after_help = simulate::EXAMPLES)]
+    Simulate(simulate::Arguments),
     /// Show and write the kubelet's graceful-shutdown settings
     #[command(subcommand)]
     Kubelet(kubelet::Command),
@@ -46,6 +50,7 @@ fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Question(question) => question.answer(),
         Command::Controller(command) => command.run(),
+        Command::Simulate(arguments) => arguments.run(),
         Command::Kubelet(command) => command.run(),
         Command::Plugin(arguments) => plugin::run(&arguments),
     };

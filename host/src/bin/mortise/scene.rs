@@ -82,7 +82,15 @@ impl Arguments {
             None if self.example => Config::parse("the example's config", EXAMPLE_CONFIG, ".")?,
             None => Config::default(),
         };
-        Ok(Planner::new(&cache_folder().into_iter().fold(config, Config::with_cache))?)
+        load(config)
+    }
+
+    /// `None` if there is no config.
+    pub fn config_name(&self) -> Option<String> {
+        self.config
+            .as_ref()
+            .map(|path| path.display().to_string())
+            .or(self.example.then(|| "the example".into()))
     }
 
     pub fn is_live(&self) -> bool {
@@ -98,7 +106,11 @@ impl Arguments {
     }
 
     pub fn cluster(&self, planner: &Planner, reading: Reading) -> Result<Cluster> {
-        let mut input = planner.input();
+        self.cluster_for(&[planner], reading)
+    }
+
+    pub fn cluster_for(&self, planners: &[&Planner], reading: Reading) -> Result<Cluster> {
+        let mut input = Planner::input_for_all(planners);
         if reading == Reading::Lint {
             input = input.for_lint();
         }
@@ -106,7 +118,8 @@ impl Arguments {
             input = input.stream("the example's cluster", EXAMPLE_CLUSTER)?;
         } else if self.files.is_empty() {
             let mut connection = self.live.connection();
-            connection.history = reading == Reading::Plan && planner.has_plugins();
+            connection.history =
+                reading == Reading::Plan && planners.iter().any(|planner| planner.has_plugins());
             connection.only_machines = matches!(reading, Reading::Budgets | Reading::Kubelets);
             connection.node_classes =
                 matches!(reading, Reading::Kubelets | Reading::Timeline | Reading::Lint);
@@ -139,6 +152,10 @@ impl Arguments {
         }
         Ok(cluster)
     }
+}
+
+pub fn load(config: Config) -> Result<Planner> {
+    Ok(Planner::new(&cache_folder().into_iter().fold(config, Config::with_cache))?)
 }
 
 fn parse_time(text: &str) -> Result<Time, &'static str> {

@@ -14,6 +14,7 @@ mod pod;
 mod pool;
 mod quantity;
 mod scalars;
+mod volume;
 mod workload;
 
 use serde::Deserialize;
@@ -34,6 +35,7 @@ pub(super) enum Raw<'a> {
     Pod(Box<pod::RawPod<'a>>),
     Pdb(pdb::RawPdb<'a>),
     Event(event::RawEvent<'a>),
+    Volume(Kind, volume::RawVolume<'a>),
     NodeClass(node_class::RawNodeClass<'a>),
     Workload(Kind, Box<workload::RawWorkload<'a>>),
 }
@@ -60,6 +62,9 @@ impl<'de> DeserializeSeed<'de> for RawOf {
             Some(Kind::Pod) => Raw::Pod(Deserialize::deserialize(parser)?),
             Some(Kind::PodDisruptionBudget) => Raw::Pdb(Deserialize::deserialize(parser)?),
             Some(Kind::Event) => Raw::Event(Deserialize::deserialize(parser)?),
+            Some(kind @ (Kind::PersistentVolume | Kind::PersistentVolumeClaim)) => {
+                Raw::Volume(kind, Deserialize::deserialize(parser)?)
+            }
             Some(Kind::EC2NodeClass) => Raw::NodeClass(Deserialize::deserialize(parser)?),
             Some(Kind::ConfigMap) => {
                 return Deserialize::deserialize(parser).map(Parsed::ConfigMap);
@@ -94,13 +99,23 @@ impl Raw<'_> {
             Self::Pod(raw) => Body::Pod(raw.convert(own_name, fields, interner).into()),
             Self::Pdb(raw) => Body::Pdb(raw.convert(own_name, interner).into()),
             Self::Event(raw) => Body::Event(raw.convert(interner).into()),
+            Self::Volume(Kind::PersistentVolume, raw) => {
+                Body::Volume(raw.into_volume(own_name, interner).into())
+            }
+            Self::Volume(_, raw) => Body::VolumeClaim(raw.into_claim(own_name, interner).into()),
             Self::NodeClass(raw) => Body::NodeClass(raw.convert(own_name, interner).into()),
             Self::Workload(_, raw) => {
                 Body::Workload(kind, raw.convert(&format!("{kind:?}"), own_name, interner).into())
             }
         };
-        let is_namespaced =
-            !matches!(kind, Kind::NodePool | Kind::NodeClaim | Kind::Node | Kind::EC2NodeClass);
+        let is_namespaced = !matches!(
+            kind,
+            Kind::NodePool
+                | Kind::NodeClaim
+                | Kind::Node
+                | Kind::EC2NodeClass
+                | Kind::PersistentVolume
+        );
         Ok(Object {
             namespace: is_namespaced.then_some(namespace),
             name,
@@ -118,6 +133,7 @@ impl Raw<'_> {
             Self::Pod(raw) => (Kind::Pod, &raw.metadata),
             Self::Pdb(raw) => (Kind::PodDisruptionBudget, &raw.metadata),
             Self::Event(raw) => (Kind::Event, &raw.metadata),
+            Self::Volume(kind, raw) => (*kind, &raw.metadata),
             Self::NodeClass(raw) => (Kind::EC2NodeClass, &raw.metadata),
             Self::Workload(kind, raw) => (*kind, &raw.metadata),
         }

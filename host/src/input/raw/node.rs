@@ -13,7 +13,7 @@ use crate::cluster::{
 use crate::input::interner::Interner;
 use crate::time::Duration;
 
-const DEFAULT_EXPIRE_AFTER: Duration = Duration::hours(720);
+pub(super) const DEFAULT_EXPIRE_AFTER: Duration = Duration::hours(720);
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]

@@ -46,11 +46,8 @@ impl RawPdb<'_> {
             is_satisfied: self.status.as_ref().is_some_and(|status| {
                 status.desired_healthy > Some(0) && status.current_healthy >= status.desired_healthy
             }),
-            min_available: spec
-                .min_available
-                .as_ref()
-                .and_then(super::pool::text)
-                .and_then(|least| Limit::parse(&least).ok()),
+            min_available: limit(spec.min_available.as_ref()),
+            max_unavailable: limit(spec.max_unavailable.as_ref()),
             selector: spec.selector.map(|selector| selector.convert(interner)),
             disruptions_allowed: self
                 .status
@@ -62,4 +59,8 @@ impl RawPdb<'_> {
                 == Some("AlwaysAllow"),
         }
     }
+}
+
+fn limit(given: Option<&Value>) -> Option<Limit> {
+    Limit::parse(&super::pool::text(given?)?).ok()
 }

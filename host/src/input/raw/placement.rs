@@ -1,12 +1,11 @@
 //! Selectors, tolerations and affinity.
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::each;
 use super::scalars::{Str, StringMap, pairs, parsed};
 use crate::cluster::{
-    Effect, NodeTerm, Operator, PodTerm, Requirement, Selector, Text, Toleration,
+    Effect, Labels, NodeTerm, Operator, PodTerm, Requirement, Selector, Spread, Text, Toleration,
     TolerationOperator,
 };
 use crate::input::interner::Interner;
@@ -102,7 +101,7 @@ pub(super) struct Affinity<'a> {
     #[serde(rename = "nodeAffinity")]
     node: Option<Required<NodeSelector<'a>>>,
     #[serde(rename = "podAffinity")]
-    attracted_by: Option<Required<Vec<IgnoredAny>>>,
+    attracted_by: Option<Required<Vec<RawPodTerm<'a>>>>,
     #[serde(rename = "podAntiAffinity")]
     repelled_by: Option<Required<Vec<RawPodTerm<'a>>>>,
 }
@@ -120,7 +119,7 @@ fn required<T>(affinity: &Option<Required<T>>) -> Option<&T> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
-struct NodeSelector<'a> {
+pub(super) struct NodeSelector<'a> {
     node_selector_terms: Option<Vec<RawNodeTerm<'a>>>,
 }
 
@@ -136,41 +135,117 @@ struct RawNodeTerm<'a> {
 struct RawPodTerm<'a> {
     label_selector: Option<LabelSelector<'a>>,
     namespaces: Option<Vec<Str<'a>>>,
-    namespace_selector: Option<IgnoredAny>,
+    namespace_selector: Option<LabelSelector<'a>>,
     topology_key: Option<Str<'a>>,
 }
 
-impl Affinity<'_> {
-    pub(super) fn has_pod_affinity(&self) -> bool {
-        required(&self.attracted_by).is_some_and(|terms| !terms.is_empty())
-    }
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
+pub(super) struct RawSpread<'a> {
+    when_unsatisfiable: Option<Str<'a>>,
+    max_skew: Option<i32>,
+    min_domains: Option<i32>,
+    topology_key: Option<Str<'a>>,
+    label_selector: Option<LabelSelector<'a>>,
+    match_label_keys: Option<Vec<Str<'a>>>,
+    node_affinity_policy: Option<Str<'a>>,
+    node_taints_policy: Option<Str<'a>>,
+}
 
-    pub(super) fn node_terms(&self, interner: &mut Interner) -> Option<Vec<NodeTerm>> {
-        let terms = each(&required(&self.node)?.node_selector_terms).map(|term| NodeTerm {
+/// What a missing label selector stands for.
+fn nothing() -> Selector {
+    Selector(vec![Requirement { key: "".into(), operator: Operator::In, values: vec!["".into()] }])
+}
+
+impl NodeSelector<'_> {
+    pub(super) fn terms(&self, interner: &mut Interner) -> Vec<NodeTerm> {
+        let terms = each(&self.node_selector_terms).map(|term| NodeTerm {
             labels: Selector(requirements(&term.match_expressions, interner)),
             name: requirements(&term.match_fields, interner),
         });
-        Some(terms.collect())
+        terms.collect()
+    }
+}
+
+impl RawPodTerm<'_> {
+    /// The API server has merged its `matchLabelKeys` into the selector.
+    fn convert(&self, own_namespace: &Text, interner: &mut Interner) -> PodTerm {
+        let mut namespaces: Vec<_> =
+            each(&self.namespaces).map(|name| interner.text(name)).collect();
+        if namespaces.is_empty() {
+            namespaces.push(own_namespace.clone());
+        }
+        PodTerm {
+            selector: self
+                .label_selector
+                .as_ref()
+                .map_or_else(nothing, |selector| selector.convert(interner)),
+            namespaces: self.namespace_selector.is_none().then_some(namespaces),
+            topology_key: interner.or_empty(&self.topology_key),
+        }
+    }
+}
+
+impl RawSpread<'_> {
+    /// `None` for one that is only a preference.
+    pub(super) fn convert(
+        &self,
+        namespace: &Text,
+        labels: &Labels,
+        interner: &mut Interner,
+    ) -> Option<Spread> {
+        if self.when_unsatisfiable.as_deref() == Some("ScheduleAnyway") {
+            return None;
+        }
+        let mut selector = self
+            .label_selector
+            .as_ref()
+            .map_or_else(nothing, |selector| selector.convert(interner));
+        for (key, value) in
+            each(&self.match_label_keys).filter_map(|key| Some((key, labels.get(key)?)))
+        {
+            selector.0.push(Requirement {
+                key: interner.text(key),
+                operator: Operator::In,
+                values: vec![interner.text(value)],
+            });
+        }
+        Some(Spread {
+            term: PodTerm {
+                selector,
+                namespaces: Some(vec![namespace.clone()]),
+                topology_key: interner.or_empty(&self.topology_key),
+            },
+            max_skew: self.max_skew.unwrap_or(1).max(1).into(),
+            min_domains: self.min_domains.and_then(|least| least.try_into().ok()).unwrap_or(1),
+            honours_affinity: self.node_affinity_policy.as_deref() != Some("Ignore"),
+            honours_taints: self.node_taints_policy.as_deref() == Some("Honor"),
+        })
+    }
+}
+
+impl Affinity<'_> {
+    /// A dump has no Namespaces, so only a selector that picks all of them can be followed.
+    pub(super) fn selects_namespaces(&self, interner: &mut Interner) -> bool {
+        let mut selectors = required(&self.attracted_by)
+            .into_iter()
+            .flatten()
+            .filter_map(|term| term.namespace_selector.as_ref());
+        selectors.any(|selector| !selector.convert(interner).0.is_empty())
     }
 
-    /// A term with no selector matches no pod, and is left out.
-    pub(super) fn anti_affinity(
-        &self,
-        own_namespace: &Text,
-        interner: &mut Interner,
-    ) -> Vec<PodTerm> {
-        let convert = |term: &RawPodTerm<'_>| {
-            let mut namespaces: Vec<_> =
-                each(&term.namespaces).map(|name| interner.text(name)).collect();
-            if namespaces.is_empty() {
-                namespaces.push(own_namespace.clone());
-            }
-            Some(PodTerm {
-                selector: term.label_selector.as_ref()?.convert(interner),
-                namespaces: term.namespace_selector.is_none().then_some(namespaces),
-                topology_key: interner.or_empty(&term.topology_key),
-            })
-        };
-        required(&self.repelled_by).into_iter().flatten().filter_map(convert).collect()
+    pub(super) fn node_terms(&self, interner: &mut Interner) -> Option<Vec<NodeTerm>> {
+        Some(required(&self.node)?.terms(interner))
+    }
+
+    /// Its affinity and its anti-affinity.
+    pub(super) fn pod_terms(&self, namespace: &Text, interner: &mut Interner) -> [Vec<PodTerm>; 2] {
+        [&self.attracted_by, &self.repelled_by].map(|terms| {
+            required(terms)
+                .into_iter()
+                .flatten()
+                .map(|term| term.convert(namespace, interner))
+                .collect()
+        })
     }
 }

@@ -5,10 +5,10 @@ use serde::de::IgnoredAny;
 
 use super::each;
 use super::metadata::Metadata;
-use super::placement::{Affinity, RawToleration, equalities};
+use super::placement::{Affinity, RawSpread, RawToleration, equalities};
 use super::quantity::{ResourceMap, overlay, resources};
 use super::scalars::{Status, Str, StringMap, Timestamp, non_empty, time};
-use crate::cluster::{Constraint, FieldValues, Placement, Pod, Resources, Text};
+use crate::cluster::{Constraint, FieldValues, HostPort, Labels, Placement, Pod, Resources, Text};
 use crate::input::interner::Interner;
 
 #[derive(Deserialize)]
@@ -34,8 +34,8 @@ struct Spec<'a> {
     node_selector: StringMap<'a>,
     affinity: Option<Affinity<'a>>,
     host_network: Option<bool>,
-    topology_spread_constraints: Option<Vec<Spread<'a>>>,
-    volumes: Option<Vec<Volume>>,
+    topology_spread_constraints: Option<Vec<RawSpread<'a>>>,
+    volumes: Option<Vec<Volume<'a>>>,
     resource_claims: Option<Vec<IgnoredAny>>,
     scheduling_gates: Option<Vec<IgnoredAny>>,
 }
@@ -47,7 +47,7 @@ struct Container<'a> {
     name: Option<Str<'a>>,
     resources: Option<Requirements<'a>>,
     restart_policy: Option<Str<'a>>,
-    ports: Option<Vec<Port>>,
+    ports: Option<Vec<Port<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -58,22 +58,26 @@ struct Requirements<'a> {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "a map")]
-struct Port {
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct Port<'a> {
+    container_port: Option<i64>,
     host_port: Option<i64>,
+    #[serde(rename = "hostIP")]
+    host_ip: Option<Str<'a>>,
+    protocol: Option<Str<'a>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
-struct Spread<'a> {
-    when_unsatisfiable: Option<Str<'a>>,
+struct Volume<'a> {
+    persistent_volume_claim: Option<ClaimName<'a>>,
+    ephemeral: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "a map")]
-struct Volume {
-    persistent_volume_claim: Option<IgnoredAny>,
-    ephemeral: Option<IgnoredAny>,
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct ClaimName<'a> {
+    claim_name: Option<Str<'a>>,
 }
 
 #[derive(Deserialize, Default)]
@@ -97,14 +101,20 @@ impl RawPod<'_> {
     pub(super) fn convert(self, name: Text, fields: FieldValues, interner: &mut Interner) -> Pod {
         let (metadata, spec, status) = (self.metadata, self.spec, self.status.unwrap_or_default());
         let namespace = metadata.namespace(interner);
-        let placement = spec.placement(&namespace, interner);
+        let labels = metadata.labels(interner);
+        let placement = spec.placement(&namespace, &labels, interner);
+        let claims =
+            each(&spec.volumes).filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let ready = each(&status.conditions).find(|condition| &*condition.r#type == "Ready");
         Pod {
             namespace,
             name,
             origin: crate::cluster::Origin::default(),
             node_name: non_empty(&spec.node_name).map(|name| interner.text(name)),
-            labels: metadata.labels(interner),
+            labels,
+            volume_claims: claims
+                .map(|claim| claim.claim_name.as_deref().unwrap_or_default().into())
+                .collect(),
             annotations: metadata.annotations(interner),
             owners: metadata.owners(interner),
             is_finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
@@ -158,34 +168,51 @@ impl Spec<'_> {
         total
     }
 
-    fn placement(&self, namespace: &Text, interner: &mut Interner) -> Placement {
+    fn placement(&self, namespace: &Text, labels: &Labels, interner: &mut Interner) -> Placement {
         let no_affinity = Affinity::default();
-        let affinity = self.affinity.as_ref().unwrap_or(&no_affinity);
-        let anti_affinity = affinity.anti_affinity(namespace, interner);
-        let containers = each(&self.containers).chain(each(&self.init_containers));
-        let binds_host_port = (containers.flat_map(|container| each(&container.ports)))
-            .any(|port| self.host_network == Some(true) || port.host_port.unwrap_or(0) != 0);
-        let spreads = each(&self.topology_spread_constraints)
-            .any(|spread| spread.when_unsatisfiable.as_deref() != Some("ScheduleAnyway"));
-        let claims_volume = each(&self.volumes)
-            .any(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some());
+        let given = self.affinity.as_ref().unwrap_or(&no_affinity);
+        let [affinity, anti_affinity] = given.pod_terms(namespace, interner);
         let unchecked = [
-            (binds_host_port, Constraint::HostPort),
-            (affinity.has_pod_affinity(), Constraint::PodAffinity),
-            (!anti_affinity.is_empty(), Constraint::PodAntiAffinity),
-            (spreads, Constraint::TopologySpread),
-            (claims_volume, Constraint::VolumeClaim),
+            (given.selects_namespaces(interner), Constraint::PodAffinity),
+            (each(&self.volumes).any(|volume| volume.ephemeral.is_some()), Constraint::VolumeClaim),
             (each(&self.resource_claims).len() > 0, Constraint::ResourceClaim),
         ];
         Placement {
             tolerations: each(&self.tolerations).map(|each| each.convert(interner)).collect(),
             node_selector: equalities(&self.node_selector, interner),
-            node_affinity: affinity.node_terms(interner),
+            node_affinity: given.node_terms(interner),
+            affinity,
             anti_affinity,
+            spread: each(&self.topology_spread_constraints)
+                .filter_map(|each| each.convert(namespace, labels, interner))
+                .collect(),
+            host_ports: self.host_ports(interner),
             unchecked: unchecked
                 .into_iter()
                 .find_map(|(has, constraint)| has.then_some(constraint)),
         }
+    }
+
+    /// On the host's network, every port of a container is one.
+    fn host_ports(&self, interner: &mut Interner) -> Vec<HostPort> {
+        let ports = each(&self.containers)
+            .chain(each(&self.init_containers))
+            .flat_map(|container| each(&container.ports));
+        let bound = ports.filter_map(|given| {
+            let port = given
+                .host_port
+                .filter(|port| *port > 0)
+                .or(given.container_port.filter(|_| self.host_network == Some(true)))?;
+            let address = non_empty(&given.host_ip)
+                .filter(|address| !["0.0.0.0", "::"].contains(address))
+                .map(|address| interner.text(address));
+            Some(HostPort {
+                address,
+                protocol: interner.text(non_empty(&given.protocol).unwrap_or("TCP")),
+                port,
+            })
+        });
+        bound.collect()
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::admission;
 use super::metadata::Metadata;
+use super::node::DEFAULT_EXPIRE_AFTER;
 use crate::cluster::traces::{GATE_PREFIX, Gate};
 use crate::cluster::{
     Budget, ConsolidationPolicy, FaultyBudget, FieldValues, Flaw, FlawKind, Limit, LimitError,
@@ -59,6 +60,14 @@ impl RawNodePool<'_> {
             template_annotations: interner.labels_of(&template["metadata"]["annotations"]),
             termination_grace_period: text(&template["spec"]["terminationGracePeriod"])
                 .and_then(|period| parse_go_duration(&period).ok()),
+            expire_after: match text(&template["spec"]["expireAfter"]).as_deref() {
+                Some("Never") => None,
+                given => Some(
+                    given
+                        .and_then(|time| parse_go_duration(time).ok())
+                        .unwrap_or(DEFAULT_EXPIRE_AFTER),
+                ),
+            },
             spelling,
             dropped: crate::input::shutdown::of_node_pool(&spec),
             origin: Origin::default(),

@@ -1,0 +1,128 @@
+//! `mortise simulate`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use mortise::{Cluster, Config, Duration, Planner, Scenario, Simulation, Time, parse_duration};
+
+use crate::output::{Format, warn_of};
+use crate::scene::{self, Reading};
+use crate::{FAILED, terminal};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  mortise simulate --example --for 7d --against none --html week.html
+  mortise simulate --for 3d --drift general --config mortise.yaml    # a new image, now
+  mortise simulate -f dump.json --for 14d --config new.yaml --against old.yaml
+
+Exit status: 0 for a result, 1 if a plugin failed in it, 2 for no result.";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    scene: scene::Arguments,
+    /// How far to play the cluster forward, up to 366d
+    #[arg(long = "for", value_name = "DURATION", default_value = "7d", value_parser = parse_duration)]
+    length: Duration,
+    /// Drift every node of this NodePool at the start, as a new image would; may repeat
+    #[arg(long, value_name = "POOL", value_delimiter = ',')]
+    drift: Vec<String>,
+    /// Compare with another config, or with `none` for Karpenter's own rules
+    #[arg(long, value_name = "FILE")]
+    against: Option<PathBuf>,
+    /// Also write a page with a chart
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// How often to plan between events
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = parse_duration)]
+    step: Duration,
+    /// How long a replacement takes to become ready
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
+    launch_time: Duration,
+    /// How long every disruption takes [default: the launch time plus its drain]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "launch_time")]
+    disruption_time: Option<Duration>,
+    /// The format
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+const NO_CONFIG: &str = "Karpenter alone";
+
+impl Arguments {
+    pub fn run(&self) -> Result<ExitCode> {
+        let planner = self.scene.planner()?;
+        let other = match &self.against {
+            Some(word) if word.as_os_str() == "none" => {
+                Some((NO_CONFIG.into(), Planner::default()))
+            }
+            Some(path) => Some((path.display().to_string(), scene::load(Config::read(path)?)?)),
+            None => None,
+        };
+        let planners: Vec<_> =
+            [&planner].into_iter().chain(other.iter().map(|(_, planner)| planner)).collect();
+        let (cluster, at) = (self.scene.cluster_for(&planners, Reading::Plan)?, self.scene.time()?);
+
+        let name = self.scene.config_name().unwrap_or(NO_CONFIG.into());
+        let simulation = self.play(&name, &planner, &cluster, at)?;
+        warn_of(&simulation.warnings);
+        let against = other
+            .as_ref()
+            .map(|(name, planner)| {
+                self.play(name, planner, &cluster, at).map(|played| (name, played))
+            })
+            .transpose()?;
+        let mut report = simulation.report(&name).wide(self.output == Format::Wide);
+        if let Some((name, played)) = &against {
+            warn_of(
+                &played
+                    .warnings
+                    .iter()
+                    .filter(|each| !simulation.warnings.contains(each))
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            );
+            report = report.against(name, played);
+        }
+        // The result is printed first, so that a bad path does not lose a long run.
+        self.output.print(&report, &report)?;
+        if let Some(path) = &self.html {
+            std::fs::write(path, report.to_html())
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let is_degraded =
+            simulation.is_degraded() || against.is_some_and(|(_, played)| played.is_degraded());
+        Ok(if is_degraded { ExitCode::from(FAILED) } else { ExitCode::SUCCESS })
+    }
+
+    fn play(
+        &self,
+        name: &str,
+        planner: &Planner,
+        cluster: &Cluster,
+        at: Time,
+    ) -> Result<Simulation> {
+        let mut scenario = Scenario::lasting(self.length);
+        (scenario.step, scenario.launch_time, scenario.disruption_time) =
+            (self.step, self.launch_time, self.disruption_time);
+        scenario.drifting_pools.clone_from(&self.drift);
+        let (mut progress, mut shown) = (terminal::Progress::new(), -1);
+        let simulation = planner.simulate(cluster, at, &scenario, move |now| {
+            let percent = (now - at).num_seconds() * 100 / self.length.num_seconds().max(1);
+            if std::mem::replace(&mut shown, percent) != percent {
+                progress.show(&format!("simulating {}: {percent}%", mortise::printable(name)));
+            }
+        })?;
+        for (plugin, text) in &simulation.plugin_warnings {
+            terminal::warning(&format!("plugin {plugin:?}: {text}"));
+        }
+        for (plugin, time, failure) in &simulation.failures {
+            terminal::warning(&format!(
+                "plugin {plugin:?}, first at {}: {failure}",
+                time.format("%FT%TZ")
+            ));
+        }
+        Ok(simulation)
+    }
+}

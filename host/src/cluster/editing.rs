@@ -1,0 +1,67 @@
+//! Changes a snapshot, for the simulation. It is copied first if anyone else still holds it.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{Cluster, Node, Pod, Record, Resources, Snapshot};
+
+impl Snapshot {
+    pub(super) fn number_nodes_and_pods(&mut self) {
+        self.node_of_pod.clear();
+        for (index, node) in (0..).zip(&mut self.nodes) {
+            node.index = index as usize;
+            node.first_pod = self.node_of_pod.len();
+            self.node_of_pod.extend(std::iter::repeat_n(index, node.pods.len()));
+        }
+        self.ready_by_owner = OnceLock::new();
+    }
+}
+
+impl Cluster {
+    pub(crate) fn node_named(&self, name: &str) -> Option<&Node> {
+        self.nodes().get(self.nodes().binary_search_by(|node| node.name().cmp(name)).ok()?)
+    }
+
+    /// For a change that leaves the node's name and pods as they are.
+    pub(crate) fn node_mut(&mut self, index: usize) -> &mut Node {
+        &mut Arc::make_mut(&mut self.0).nodes[index]
+    }
+
+    /// The places of nodes and pods may differ afterwards.
+    pub(crate) fn edit_nodes<T>(&mut self, edit: impl FnOnce(&mut Vec<Node>) -> T) -> T {
+        let snapshot = Arc::make_mut(&mut self.0);
+        let result = edit(&mut snapshot.nodes);
+        snapshot.nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        snapshot.number_nodes_and_pods();
+        snapshot.counts.nodes = snapshot.nodes.len();
+        result
+    }
+
+    /// `pdb` is its place among all of them.
+    pub(crate) fn add_allowed_disruptions(&mut self, pdb: usize, more: i64) {
+        let allowed = &mut Arc::make_mut(&mut self.0).pdbs.all_mut()[pdb].disruptions_allowed;
+        *allowed = allowed.saturating_add(more);
+    }
+
+    pub(crate) fn record_mut(&mut self) -> &mut Option<Record> {
+        &mut Arc::make_mut(&mut self.0).record
+    }
+}
+
+impl Node {
+    pub(crate) fn take_pods(&mut self, is_taken: impl FnMut(&mut Pod) -> bool) -> Vec<Pod> {
+        let taken = self.pods.extract_if(.., is_taken).collect();
+        self.add_pods(Vec::new());
+        taken
+    }
+
+    pub(crate) fn add_pods(&mut self, pods: Vec<Pod>) {
+        self.pods
+            .extend(pods.into_iter().map(|pod| Pod { node_name: Some(self.name.clone()), ..pod }));
+        self.pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        self.requested = Resources::default();
+        self.pods
+            .iter()
+            .filter(|pod| !pod.is_finished)
+            .for_each(|pod| self.requested.add(&pod.requests));
+    }
+}

@@ -1,0 +1,111 @@
+//! What Karpenter does to a node's objects: drift, the start of a disruption, and a replacement.
+
+use crate::cluster::traces::{HASH, HASH_VERSION, MARKED_FOR};
+use crate::cluster::{
+    Class, Condition, DISRUPTED_TAINT, Labels, Node, NodePool, Pod, Reason, Text,
+};
+use crate::time::Time;
+
+/// The taints that come and go with a node's state, and are not its pool's.
+const PASSING_TAINTS: [&str; 3] =
+    ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", DISRUPTED_TAINT];
+
+fn condition(name: &str, reason: &str, since: Time) -> Condition {
+    Condition { name: name.into(), status: Some(true), reason: reason.into(), since: Some(since) }
+}
+
+fn with(labels: &Labels, key: &str, value: Option<&str>) -> Labels {
+    let others = labels.iter().filter(|(each, _)| *each != key);
+    Labels::new(
+        others
+            .chain(value.map(|value| (key, value)))
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect(),
+    )
+}
+
+/// A node that has drifted already keeps its place in the queue.
+pub(super) fn drift(node: &mut Node, now: Time) {
+    let has_drifted = node.true_claim_condition("Drifted").is_some();
+    let Some(claim) = node.claim.as_mut().map(|claim| &mut claim.machine) else { return };
+    claim.annotations = with(&claim.annotations, MARKED_FOR, None);
+    if !has_drifted {
+        claim.conditions.insert(0, condition("Drifted", "AMIDrift", now));
+    }
+}
+
+/// A forceful disruption is a plain delete, and a plugin's is drift under a mark.
+pub(super) fn begin_leaving(node: &mut Node, reason: &Reason, now: Time) {
+    let Some(claim) = node.claim.as_mut().map(|claim| &mut claim.machine) else { return };
+    if reason.class() == Class::Forceful {
+        claim.deleted_at = Some(now);
+        return;
+    }
+    claim.annotations =
+        with(&claim.annotations, MARKED_FOR, reason.is_plugins().then(|| reason.name()));
+    claim.conditions.insert(
+        0,
+        condition(
+            "DisruptionReason",
+            if reason.is_plugins() { "Drifted" } else { reason.name() },
+            now,
+        ),
+    );
+}
+
+/// A machine of the same type in the same zone, with what the pool's template gives it today and
+/// the DaemonSets' pods.
+pub(super) fn replacement(
+    old: &Node,
+    pool: &NodePool,
+    name: &Text,
+    created: Time,
+    ready: Time,
+) -> Node {
+    let mut new = old.clone();
+    new.take_pods(|pod| !pod.is_active() || !(pod.is_daemon() || pod.is_static()));
+    new.name = name.clone();
+    new.labels = with(
+        &with(&old.labels, "kubernetes.io/hostname", Some(name)),
+        "karpenter.sh/initialized",
+        Some("true"),
+    );
+    let daemons = new.take_pods(|_| true).into_iter().map(|pod| restarted(pod, ready)).collect();
+    new.add_pods(daemons);
+    if let Some(object) = &mut new.object {
+        object
+            .taints
+            .retain(|taint| !PASSING_TAINTS.iter().any(|start| taint.key.starts_with(start)));
+        object.machine.conditions = vec![condition("Ready", "KubeletReady", ready)];
+        object.machine.annotations = pool.template_annotations.clone();
+    }
+    if let Some(claim) = &mut new.claim {
+        (claim.expire_after, claim.termination_grace_period) =
+            (pool.expire_after, pool.termination_grace_period);
+        (claim.node_name, claim.last_pod_event) = (Some(name.clone()), Some(ready));
+        claim.machine.conditions = ["Launched", "Registered", "Initialized", "Ready"]
+            .map(|each| condition(each, each, ready))
+            .to_vec();
+        let hashes = [HASH, HASH_VERSION].into_iter();
+        claim.machine.annotations = hashes.fold(pool.template_annotations.clone(), |all, key| {
+            with(&all, key, pool.annotation(key))
+        });
+    }
+    for machine in new
+        .object
+        .iter_mut()
+        .map(|object| &mut object.machine)
+        .chain(new.claim.iter_mut().map(|claim| &mut claim.machine))
+    {
+        (machine.name, machine.labels) = (name.clone(), new.labels.clone());
+        (machine.created_at, machine.deleted_at, machine.uid, machine.provider_id) =
+            (Some(created), None, None, None);
+    }
+    new
+}
+
+/// Its successor, which keeps its name. A pod that was running and not ready stays so.
+pub(super) fn restarted(pod: Pod, now: Time) -> Pod {
+    let ready = if pod.deleted_at.is_some() { Some(true) } else { pod.ready };
+    Pod { started_at: Some(now), deleted_at: None, deletion_grace: None, ready, ..pod }
+}

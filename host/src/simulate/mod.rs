@@ -1,0 +1,148 @@
+//! Plays a cluster forward with the real planner and plugins, from one event to the next.
+
+mod journal;
+mod machines;
+mod outcome;
+mod world;
+
+use std::sync::Arc;
+
+pub use outcome::{ForcedExpiry, HeldNode, Life, Rollout, Simulated, Simulation, Spell};
+
+use crate::cluster::{Cluster, Node};
+use crate::plan::{self, Mode, NodePlan, PlanError, Plugin, PluginOutcome, Verdict};
+use crate::rules::{Absence, Blocker, Facts, Settings};
+use crate::spelling::Suggestion;
+use crate::time::{Duration, Time, round_up};
+use journal::Journal;
+use world::World;
+
+/// A policy that replaces nodes as fast as they come would otherwise run for hours.
+const MOST_DISRUPTIONS: usize = 200_000;
+
+/// What to simulate, beside the cluster and the config.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Scenario {
+    /// From 1 s to 366 days.
+    pub length: Duration,
+    /// Plugins can change their answer with time alone, so it also plans this often.
+    pub step: Duration,
+    /// From the start of a disruption until its replacement is ready.
+    pub launch_time: Duration,
+    /// How long every disruption takes, in place of the launch time and the drain.
+    pub disruption_time: Option<Duration>,
+    /// The NodePools whose nodes all drift at the start, as with a new image.
+    pub drifting_pools: Vec<String>,
+}
+
+impl Scenario {
+    /// With a step of 15 minutes and a launch time of 2.
+    pub fn lasting(length: Duration) -> Self {
+        Self {
+            length,
+            step: Duration::minutes(15),
+            launch_time: Duration::minutes(2),
+            disruption_time: None,
+            drifting_pools: Vec::new(),
+        }
+    }
+
+    fn check(&self, cluster: &Cluster) -> Result<(), PlanError> {
+        let times = [
+            ("step", Some(self.step)),
+            ("launch time", Some(self.launch_time)),
+            ("disruption time", self.disruption_time),
+        ];
+        let is_sound = |time: Duration| {
+            (Duration::seconds(1)..=Duration::days(366)).contains(&time) && time.subsec_nanos() == 0
+        };
+        if let Some((what, _)) =
+            times.into_iter().find(|(_, time)| time.is_some_and(|time| !is_sound(time)))
+        {
+            return Err(PlanError::CannotSimulate {
+                cause: format!("the {what} must be whole seconds, from 1s to 366d"),
+            });
+        }
+        let pools = || cluster.pools().iter().map(|pool| pool.name());
+        match self.drifting_pools.iter().find(|name| pools().all(|pool| pool != *name)) {
+            Some(name) => Err(PlanError::CannotSimulate {
+                cause: format!(
+                    "there is no NodePool {name:?} to drift{}",
+                    Suggestion::near(name, pools())
+                ),
+            }),
+            None => Ok(()),
+        }
+    }
+}
+
+/// `progress` gets the simulated time at each plan.
+pub(crate) fn simulate(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugins: &[Plugin],
+    (from, scenario): (Time, &Scenario),
+    mut progress: impl FnMut(Time),
+) -> Result<Simulation, PlanError> {
+    let enforced: Vec<_> =
+        plugins.iter().filter(|plugin| plugin.mode == Mode::Enforce).cloned().collect();
+    let calendar = plan::calendar(cluster, settings, &enforced, (from, scenario.length), None)?;
+    let (from, to) = (calendar.from, plan::check_time(calendar.to)?);
+    scenario.check(cluster)?;
+    let mut world = World::new(cluster, scenario, settings.node_repair, from);
+    let mut journal = Journal::new(&world, from);
+
+    let (mut now, mut last) = (from, Vec::new());
+    while now < to {
+        progress(now);
+        world.advance_to(now, &mut journal);
+        let facts = plan::checked_facts(&world.cluster, settings, &enforced, now)?;
+        let (nodes, outcomes) = plan::verdicts(&facts, settings, &enforced)?;
+        let by_clock = next_change(&facts, &nodes, &outcomes);
+        // The world changes in place only once nothing else holds it.
+        drop(facts);
+        journal.note_plan([&last, &nodes], &outcomes, now);
+        world.start(
+            nodes.iter().filter(|node| node.verdict == Verdict::Disrupt),
+            now,
+            &mut journal,
+        );
+        if journal.disruptions() > MOST_DISRUPTIONS {
+            return Err(PlanError::CannotSimulate {
+                cause: format!("there are over {MOST_DISRUPTIONS} disruptions; try a shorter span"),
+            });
+        }
+        let steps = (now - from).num_seconds() / scenario.step.num_seconds() + 1;
+        let next_step = from + Duration::seconds(steps * scenario.step.num_seconds());
+        (now, last) =
+            (by_clock.into_iter().chain(world.next_event()).fold(next_step, Time::min), nodes);
+    }
+    world.advance_to(to, &mut journal);
+    let shadowed = plugins
+        .iter()
+        .filter(|plugin| plugin.mode == Mode::Shadow)
+        .map(|plugin| Arc::clone(&plugin.name));
+    Ok(Simulation {
+        warnings: plan::warnings(cluster, settings, plugins),
+        plugins: enforced.iter().map(|plugin| plugin.name.clone()).collect(),
+        shadowed: shadowed.collect(),
+        ..journal.finish(scenario, calendar, last)
+    })
+}
+
+/// The soonest time at which the clock alone may change a verdict.
+fn next_change(facts: &Facts, nodes: &[NodePlan], plugins: &[PluginOutcome]) -> Option<Time> {
+    let lifts = nodes.iter().flat_map(|node| &node.blockers).filter_map(Blocker::until);
+    let asked = plugins.iter().filter_map(|plugin| plugin.ask_again_at);
+    let forced = |node: &Node| {
+        facts.forceful_reasons(node).map(|(_, finding)| match finding {
+            Err(Absence::Tolerated { due, .. }) => Some(due),
+            Err(Absence::NotExpired { at }) => at,
+            _ => None,
+        })
+    };
+    let waits = facts.staying().filter_map(|node| facts.waiting_time(node)?.until());
+    let changes = lifts.chain(asked).chain(facts.staying().flat_map(forced).flatten()).chain(waits);
+    changes.filter(|time| *time > facts.now).min().map(round_up)
+}

@@ -1,0 +1,193 @@
+//! What a simulation says.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Scenario;
+use crate::cluster::Reason;
+use crate::plan::{Calendar, NodePlan, PluginFailure, Verdict, Warning};
+use crate::rules::DrainedPod;
+use crate::time::Time;
+
+/// How a span of time plays out. [`Self::report`] shows it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Simulation {
+    /// What was simulated.
+    pub scenario: Scenario,
+    /// Its span, and the budgets over it at the pools' first sizes.
+    pub calendar: Calendar,
+    /// Those that start in the span, in that order.
+    pub disruptions: Vec<Simulated>,
+    /// Those that were under way at its start.
+    pub under_way: Vec<Simulated>,
+    /// Every managed node, the first ones in name order and then the replacements as they came.
+    pub lives: Vec<Life>,
+    /// The nodes that still have a reason at the end, and have not gone.
+    pub held: Vec<HeldNode>,
+    /// `None` if no node was drifted at the start.
+    pub rollout: Option<Rollout>,
+    /// The enforced plugins.
+    pub plugins: Vec<Arc<str>>,
+    /// The plugins in shadow mode, which take no part.
+    pub shadowed: Vec<Arc<str>>,
+    /// The first failure of each plugin that failed, with its time.
+    pub failures: Vec<(Arc<str>, Time, PluginFailure)>,
+    /// The first few warnings of each plugin.
+    pub plugin_warnings: Vec<(Arc<str>, String)>,
+    /// On the input and the budgets.
+    pub warnings: Vec<Warning>,
+}
+
+/// One disruption.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Simulated {
+    /// The node's name.
+    pub name: Arc<str>,
+    /// Its NodePool's.
+    pub pool: Option<Arc<str>>,
+    /// `None` only for one that was under way, where the objects do not tell.
+    pub reason: Option<Reason>,
+    /// Why that reason applied, for people.
+    pub why: String,
+    /// When it takes its slot.
+    pub start: Time,
+    /// When the node is gone, which may be after the span. `None` for a drain that is stuck.
+    pub end: Option<Time>,
+    /// The name of the node that takes its pods, if one is launched.
+    pub replacement: Option<Arc<str>>,
+    /// The pods that its drain cuts short.
+    pub cut_short: Vec<DrainedPod>,
+    /// The protected pods that its drain waits for without end.
+    pub stuck: Vec<DrainedPod>,
+}
+
+/// One node's time in a simulation.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Life {
+    /// Its name.
+    pub name: Arc<str>,
+    /// Its NodePool's.
+    pub pool: Option<Arc<str>>,
+    /// The place among the lives of the first node in its line of replacements.
+    pub ancestor: usize,
+    /// The start of the span, or when it became ready.
+    pub from: Time,
+    /// The times at which it had a reason and did not go.
+    pub spells: Vec<Spell>,
+    /// How it went, if it did.
+    pub disruption: Option<Simulated>,
+}
+
+/// A stretch of time in which a node was held.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Spell {
+    /// Its start.
+    pub from: Time,
+    /// Its end.
+    pub to: Time,
+    /// The reason that applied.
+    pub reason: Reason,
+    /// [`Verdict::Wait`] or [`Verdict::Blocked`].
+    pub verdict: Verdict,
+    /// What held it at its start or, if the node then went, at its end. It is for people.
+    pub blockers: Vec<String>,
+}
+
+/// A node that has not gone by the end.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct HeldNode {
+    /// Since when it has had a reason, without a break.
+    pub since: Time,
+    /// Its last verdict, with what holds it.
+    pub plan: NodePlan,
+}
+
+/// What becomes of the nodes that are drifted at the start.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rollout {
+    /// How many they are.
+    pub nodes: usize,
+    /// How many of them are still there at the end.
+    pub left: usize,
+    /// When the last is gone. `None` if that is not within the span.
+    pub end: Option<Time>,
+}
+
+/// A node that reached its `expireAfter`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct ForcedExpiry<'a> {
+    /// Its disruption.
+    pub disruption: &'a Simulated,
+    /// What kept it from going gracefully until then. `None` if it had no other reason.
+    pub held: Option<&'a Spell>,
+}
+
+impl Simulation {
+    /// How many disruptions start for each reason, in picking order.
+    pub fn by_reason(&self) -> BTreeMap<&Reason, usize> {
+        let mut counts = BTreeMap::new();
+        for reason in self.disruptions.iter().filter_map(|each| each.reason.as_ref()) {
+            *counts.entry(reason).or_default() += 1;
+        }
+        counts
+    }
+
+    /// The most disruptions that are under way at once, and the first time at which they are.
+    pub fn peak(&self) -> Option<(usize, Time)> {
+        let all = self.under_way.iter().chain(&self.disruptions);
+        let edges = all.flat_map(|each| {
+            [Some((each.start.max(self.calendar.from), 1)), each.end.map(|end| (end, -1))]
+        });
+        let mut edges: Vec<(Time, isize)> = edges.flatten().collect();
+        edges.sort_unstable();
+        let mut count = 0;
+        let counts = edges.into_iter().map(|(time, change)| {
+            count += change;
+            (count.max(0).unsigned_abs(), time)
+        });
+        counts
+            .reduce(|most, next| if next.0 > most.0 { next } else { most })
+            .filter(|(most, _)| *most > 0)
+    }
+
+    /// In the order of their times.
+    pub fn forced_expiries(&self) -> Vec<ForcedExpiry<'_>> {
+        let expired = self.lives.iter().filter_map(|life| {
+            let disruption = life.disruption.as_ref().filter(|each| {
+                each.reason == Some(Reason::Expired) && each.start >= self.calendar.from
+            })?;
+            Some(ForcedExpiry {
+                disruption,
+                held: life.spells.last().filter(|spell| spell.to == disruption.start),
+            })
+        });
+        let mut expired: Vec<_> = expired.collect();
+        expired.sort_by_key(|each| each.disruption.start);
+        expired
+    }
+
+    /// Each with the disruption that cuts it short.
+    pub fn cut_short(&self) -> impl Iterator<Item = (&Simulated, &DrainedPod)> {
+        self.under_way
+            .iter()
+            .chain(&self.disruptions)
+            .flat_map(|each| each.cut_short.iter().map(move |pod| (each, pod)))
+    }
+
+    /// The disruptions that never end, and so keep their slots.
+    pub fn stuck(&self) -> impl Iterator<Item = &Simulated> {
+        self.under_way.iter().chain(&self.disruptions).filter(|each| each.end.is_none())
+    }
+
+    /// Whether an enforced plugin failed at any time.
+    pub fn is_degraded(&self) -> bool {
+        !self.failures.is_empty()
+    }
+}

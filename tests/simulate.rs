@@ -1,0 +1,319 @@
+//! `mortise simulate`.
+
+use mortise::{Duration, Reason, Time};
+
+use crate::support::*;
+
+fn minutes(time: &Value) -> String {
+    let since = |time: &str| {
+        (time.parse::<Time>().unwrap() - NOW.parse::<Time>().unwrap()).as_seconds_f64() / 60.0
+    };
+    time.as_str().map_or("never".into(), |time| format!("{}", (since(time) * 10.0).round() / 10.0))
+}
+
+#[track_caller]
+fn simulate(scenario: &Scenario, options: &str) -> Value {
+    scenario.ask(&format!("simulate --config mortise.yaml -o json {options}")).json()
+}
+
+/// Such as `a Drifted 0-10, b Expired 60-70`, in minutes.
+fn course(result: &Value) -> String {
+    let each = result["disruptions"].as_array().unwrap().iter().map(|each| {
+        format!(
+            "{} {} {}-{}",
+            each["name"].as_str().unwrap(),
+            each["reason"].as_str().unwrap(),
+            minutes(&each["start"]),
+            minutes(&each["end"])
+        )
+    });
+    each.collect::<Vec<_>>().join(", ")
+}
+
+fn expiring(node: Node, minutes_from_now: i64) -> Node {
+    node.with_claim(|claim| claim.set("spec.expireAfter", format!("{}m", 2880 + minutes_from_now)))
+}
+
+#[test]
+fn a_slot_is_held_for_the_launch_and_the_drain_or_for_an_exact_time() {
+    let scenario = cluster![
+        pool("general").limit("1"),
+        node("a").drifted().pods([pod("web").grace(300)]),
+        node("b").drifted(),
+        node("idle").empty()
+    ];
+    assert_eq!(
+        course(&simulate(&scenario, "--for 1h")),
+        "idle Empty 0-0.5, a Drifted 0.5-7.5, b Drifted 7.5-10"
+    );
+    let exact = simulate(&scenario, "--for 25m --disruption-time 10m");
+    assert_eq!(course(&exact), "idle Empty 0-10, a Drifted 10-20, b Drifted 20-30");
+    assert_eq!(exact["summary"]["rollout"], json!({"nodes": 2, "left": 1, "end": null}));
+    assert_eq!(
+        [&exact["disruptions"][0]["replacement"], &exact["disruptions"][1]["replacement"]],
+        [&Value::Null, &json!("general-new1")]
+    );
+}
+
+#[test]
+fn it_jumps_to_windows_expiry_and_the_end_of_each_blocker_between_its_steps() {
+    let closed = json!([{"nodes": "0", "schedule": "0 9 * * *", "duration": "3h7m"}]);
+    let scenario = cluster![
+        pool("general").budgets(closed).consolidate_after("41m"),
+        node("windowed").drifted(),
+        node("timed").drifted().pods([pod("job").do_not_disrupt("83m")]),
+        node("idle").empty().last_pod_event(10),
+        expiring(node("old"), 4),
+        node("sick").condition("KernelReady", "False", 12),
+    ];
+    assert_eq!(
+        course(&simulate(
+            &scenario.config("nodeRepair: true"),
+            "--for 2h --step 24h --disruption-time 1m"
+        )),
+        "old Expired 4-5, windowed Drifted 7-8, sick Unhealthy 18-19, timed Drifted 23-24, idle Empty 31-32"
+    );
+}
+
+#[test]
+fn a_plugin_that_changes_its_mind_with_time_alone_is_asked_at_each_step() {
+    // From 12:20 on, and it does not say so.
+    let guest = Guest::vetoing(
+        "(if (i64.lt_s (call $now (local.get $evaluation)) (i64.const 1804681200)) (then (call $deny (local.get $answer) «no»)))",
+    );
+    let scenario = cluster![pool("general"), node("a").drifted()]
+        .guest(&guest)
+        .config("plugins: [{name: g, use: ./guest.wasm}]");
+    assert_eq!(course(&simulate(&scenario, "--for 1h --disruption-time 1m")), "a Drifted 30-31");
+    assert_eq!(
+        course(&simulate(&scenario, "--for 1h --disruption-time 1m --step 7m")),
+        "a Drifted 21-22"
+    );
+}
+
+#[test]
+fn replacements_age_under_their_pools_template_and_count_in_the_history() {
+    let aging = cluster![pool("general"), node("n")].bundled("max-age", "{age: 25h}");
+    assert_eq!(
+        course(&simulate(&aging, "--for 60h --disruption-time 10m")),
+        "n MaxAge 0-10, general-new1 MaxAge 1500-1510, general-new2 MaxAge 3000-3010"
+    );
+    let daily = cluster![pool("general"), node("n")].bundled("max-age", "{age: 2h}");
+    assert_eq!(
+        course(&simulate(&daily, "--for 30h --disruption-time 10m")),
+        "n MaxAge 0-10, general-new1 MaxAge 1440-1450"
+    );
+    let brief =
+        cluster![pool("general").set("spec.template.spec.expireAfter", "1h"), node("n").drifted()];
+    assert_eq!(
+        course(&simulate(&brief, "--for 90m --disruption-time 10m")),
+        "n Drifted 0-10, general-new1 Expired 60-70"
+    );
+    let paced = cluster![pool("general"), node("a"), node("b"), node("c")]
+        .bundled("pace", "{max: 2, per: 1h}");
+    assert_eq!(
+        course(&simulate(&paced, "--for 2h --drift general --disruption-time 10m")),
+        "a Drifted 0-10, b Drifted 0-10, c Drifted 60-70"
+    );
+}
+
+#[test]
+fn a_pdb_is_used_while_its_pod_moves_and_then_recovers() {
+    let late = json!([{"nodes": "0", "schedule": "0 12 * * *", "duration": "5m"}]);
+    let db = || [pod("db").cpu("3")];
+    let scenario = cluster![
+        pool("general").budgets(late),
+        pdb("db", 1),
+        node("a").expired().pods(db()),
+        node("b").drifted().pods(db())
+    ];
+    assert_eq!(
+        course(&simulate(&scenario, "--for 1h --disruption-time 10m")),
+        "a Expired 0-10, b Drifted 10-20"
+    );
+
+    let going = node("going").leaving_for("Drifted", 4).pods([pod("db").deleted(-1)]);
+    let at_zero = cluster![
+        pool("general"),
+        pdb("db", 0).set("status.expectedPods", 2),
+        going,
+        node("b").drifted().pods(db())
+    ];
+    let result = simulate(&at_zero, "--for 1h --disruption-time 10m");
+    assert_eq!(
+        (course(&result), minutes(&result["underWay"][0]["end"])),
+        ("b Drifted 10-20".into(), "6".into())
+    );
+}
+
+#[test]
+fn consolidated_pods_take_up_room_where_they_land() {
+    let light = |name| node(name).pods([pod("web").cpu("2")]);
+    let scenario = cluster![
+        pool("general").consolidating().limit("1"),
+        light("a"),
+        light("b"),
+        light("c"),
+        light("d"),
+        light("e")
+    ];
+    assert_eq!(
+        course(&simulate(&scenario, "--for 1h --disruption-time 10m")),
+        "a Underutilized 0-10, c Underutilized 10-20"
+    );
+}
+
+fn troubled() -> Scenario {
+    cluster![
+        pool("general").limit("3"),
+        pdb("db", 0),
+        expiring(node("too-late"), 120)
+            .drifted()
+            .pods([pod("db")])
+            .grace_period()
+            .annotate("karpenter.sh/do-not-disrupt", "true"),
+        node("never").drifted().pods([pod("db")]),
+        expiring(node("jammed"), 30).pods([pod("db"), pod("web")]),
+        node("easy").drifted(),
+    ]
+}
+
+#[test]
+fn the_summary_names_what_went_wrong() {
+    let result = simulate(&troubled(), "--for 6h");
+    assert_eq!(
+        course(&result),
+        "easy Drifted 0-2.5, jammed Expired 30-never, too-late Expired 120-180"
+    );
+    let summary = &result["summary"];
+    assert_eq!(
+        [&summary["byReason"], &summary["byClass"]],
+        [&json!({"Drifted": 1, "Expired": 2}), &json!({"graceful": 1, "forceful": 2})]
+    );
+    assert_eq!(summary["peak"], json!({"nodes": 2, "at": ago(-120)}));
+    assert_eq!(summary["forcedExpiries"][1]["heldBy"], json!(["the Node has do-not-disrupt"]));
+    assert_eq!(
+        [&summary["podsCutShort"], &summary["stuck"], &summary["held"][0]["name"]],
+        [&json!(1), &json!(["jammed"]), &json!("never")]
+    );
+    assert_eq!(summary["held"][0]["blockers"][0]["by"], "shop/db");
+    insta::assert_snapshot!(troubled().ask("simulate --for 6h").ok());
+}
+
+#[test]
+fn two_configs_are_compared_side_by_side() {
+    let scenario = cluster![pool("general"), node("a")]
+        .bundled("calendar", "{paused: true}")
+        .file("other.yaml", "{version: 1}".into());
+    for other in ["none", "other.yaml"] {
+        let result = simulate(&scenario, &format!("--for 1h --drift general --against {other}"));
+        assert_eq!([course(&result), course(&result["against"])], ["", "a Drifted 0-2.5"]);
+    }
+    insta::assert_snapshot!(in_narrow_terminal("simulate --example --against none"));
+}
+
+#[test]
+fn bad_usage_gets_no_answer_and_a_failing_plugin_is_told_of() {
+    let scenario = cluster![pool("general"), node("a").drifted()];
+    for (options, cause) in [
+        ("--drift genral", "did you mean \"general\""),
+        ("--step 0s", "the step"),
+        ("--for 400d", "366d"),
+        ("--disruption-time 0s", "disruption time"),
+        ("--against gone.yaml", "gone.yaml"),
+    ] {
+        assert_has(&scenario.ask(&format!("simulate {options}")).refused(), &[cause]);
+    }
+    let run = scenario
+        .guest(&Guest::vetoing("unreachable"))
+        .config("plugins: [{name: g, use: ./guest.wasm}]")
+        .ask("simulate --for 1h --config mortise.yaml");
+    assert_eq!((run.status, run.stderr.matches("plugin \"g\"").count()), (1, 1));
+}
+
+#[test]
+fn no_graceful_start_exceeds_a_budget_at_its_own_time_and_a_run_repeats() {
+    let start: Time = NOW.parse().unwrap();
+    let planner = cluster![].config("plugins: [{name: old, use: 'builtin:max-age', settings: {age: 7h}}]\nbudgets: [{nodes: '2', reasons: [MaxAge]}]").planner().unwrap();
+    let mut graceful = 0;
+    for seed in 0..40 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        // A limit, whether it is a percentage, the reason that it binds, and the hours of the day in which it holds.
+        let budgets: Vec<_> = (0..rng.usize(1..4))
+            .map(|_| {
+                (
+                    rng.usize(0..4),
+                    rng.u8(..3) == 0,
+                    rng.choice([None, None, Some("Drifted"), Some("Underutilized")]).unwrap(),
+                    rng.bool().then(|| (rng.i64(0..24), rng.i64(1..20))),
+                )
+            })
+            .collect();
+        let written = budgets.iter().map(|(limit, is_percent, reason, hours)| {
+            json!({
+                "nodes": if *is_percent { format!("{}%", limit * 15) } else { limit.to_string() }, "reasons": reason.map(|reason| [reason]),
+                "schedule": hours.map(|(from, _)| format!("0 {from} * * *")), "duration": hours.map(|(_, length)| format!("{length}h")),
+            })
+        });
+        let nodes = (0..rng.usize(2..12)).map(|index| {
+            let node = node(&format!("n{index}"))
+                .aged(rng.i64(0..600))
+                .pods([pod("web").cpu(rng.choice(["1", "3"]).unwrap()).grace(rng.i64(0..3000))]);
+            let changes: [fn(Node) -> Node; 3] = [Node::drifted, Node::empty, |node| {
+                node.with_claim(|claim| claim.set("spec.expireAfter", "11h"))
+            }];
+            changes.into_iter().filter(|_| rng.u8(..4) == 0).fold(node, |node, change| change(node))
+        });
+        let dump = cluster![pool("general").consolidating().budgets(written.collect())]
+            .with_all(nodes.collect::<Vec<_>>())
+            .json();
+        let cluster = planner.input().stream("dump", dump.as_bytes()).unwrap().finish().unwrap();
+        let mut scenario = mortise::Scenario::lasting(Duration::hours(30));
+        (scenario.step, scenario.disruption_time) =
+            (Duration::hours(3), (seed % 2 == 0).then_some(Duration::minutes(25)));
+        let run = planner.simulate(&cluster, start, &scenario, |_| ()).unwrap();
+        assert!(
+            seed % 8 != 0 || run == planner.simulate(&cluster, start, &scenario, |_| ()).unwrap(),
+            "seed {seed}"
+        );
+
+        for (place, each) in run
+            .disruptions
+            .iter()
+            .enumerate()
+            .filter(|(_, each)| each.reason != Some(Reason::Expired))
+        {
+            let (time, reason) = (each.start, each.reason.as_ref().unwrap());
+            let is_there = |end: Option<Time>| end.is_none_or(|end| end > time);
+            let size = run
+                .lives
+                .iter()
+                .filter(|life| {
+                    life.from <= time
+                        && life.disruption.as_ref().is_none_or(|own| is_there(own.end))
+                })
+                .count();
+            // Of those that start together, the ones that a plan picks first count against the later ones.
+            let rank = |other: usize| {
+                (run.disruptions[other].start, &run.disruptions[other].reason, other)
+            };
+            let under_way: Vec<_> = (0..run.disruptions.len())
+                .filter(|&other| rank(other) <= rank(place) && is_there(run.disruptions[other].end))
+                .collect();
+            for (limit, is_percent, bound, hours) in &budgets {
+                let is_active = hours.is_none_or(|(from, length)| {
+                    (time.timestamp() - from * 3600).rem_euclid(86_400) < length * 3600
+                });
+                let allowed = if *is_percent { (size * limit * 15).div_ceil(100) } else { *limit };
+                let binds = bound.is_none_or(|bound| reason.is_bound_by(&[Reason::named(bound)]));
+                assert!(
+                    !is_active || !binds || under_way.len() <= allowed,
+                    "seed {seed}: {each:?}"
+                );
+            }
+            assert!(under_way.iter().filter(|&&other| run.disruptions[other].reason == Some(Reason::named("MaxAge"))).count() <= 2, "seed {seed}");
+            graceful += 1;
+        }
+    }
+    assert!(graceful > 150, "{graceful}");
+}
