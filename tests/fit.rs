@@ -314,3 +314,18 @@ fn a_bound_volume_ties_its_pod_to_its_zone() {
         [true, false, true, false, true]
     );
 }
+
+#[test]
+fn a_pod_that_an_earlier_picks_pod_needs_stays_in_its_zone() {
+    let near = pod("p").set("spec.affinity.podAffinity", repelling("q", "zone"));
+    let scenario = in_zones([near], [("1", vec![pod("base").cpu("3")]), ("2", vec![])]);
+    let plan = scenario.with(node("o").label("zone", "1").pods([pod("q").cpu("4")])).plan();
+    assert_eq!([plan.of("n"), plan.of("o")], ["disrupt Underutilized", "keep"]);
+}
+
+#[test]
+fn a_pod_whose_node_is_replaced_may_stay_in_its_zone() {
+    let apart = || pod("a").set("spec.affinity.podAntiAffinity", repelling("a", "zone"));
+    let going = node("going").label("zone", "3").leaving("Drifted").pods([apart()]);
+    assert!(!fits(in_zones([apart()], [("2", vec![]), ("3", vec![])]).with(going)));
+}

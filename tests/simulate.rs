@@ -163,6 +163,85 @@ fn consolidated_pods_take_up_room_where_they_land() {
     );
 }
 
+#[test]
+fn drains_take_turns_at_a_pdb() {
+    let of = |owner, change: fn(Node) -> Node| {
+        let db = |name| {
+            change(node(name).drifted().pods([pod("db").grace(1500).owned_by("apps/v1", owner)]))
+        };
+        simulate(&cluster![pool("general"), pdb("db", 1), db("a"), db("b"), db("c")], "--for 3h")
+    };
+    assert_eq!(
+        course(&of("ReplicaSet", |node| node)),
+        "a Drifted 0-27, b Drifted 0-27.5, c Drifted 0-28"
+    );
+    assert_eq!(
+        course(&of("StatefulSet", |node| node)),
+        "a Drifted 0-27, b Drifted 0-52.5, c Drifted 0-78"
+    );
+    let hurried = of("StatefulSet", Node::grace_period);
+    assert_eq!(course(&hurried), "a Drifted 0-27, b Drifted 0-52.5, c Drifted 0-62");
+    assert_eq!(hurried["summary"]["podsCutShort"], 1);
+    assert_eq!(hurried["disruptions"][2]["cutShort"][0]["protection"]["by"], "shop/db");
+}
+
+#[test]
+fn a_leaving_nodes_pods_go_to_the_replacement_that_it_has_or_else_get_one() {
+    for reason in ["Drifted", "Underutilized"] {
+        let alone = || {
+            cluster![pool("general").consolidate_after("5m"), node("old").leaving_for(reason, 3)]
+        };
+        let result =
+            simulate(&alone().with(node("fresh").empty().aged(2).last_pod_event(1)), "--for 1h");
+        assert_eq!((&*course(&result), &result["underWay"][0]["replacement"]), ("", &Value::Null));
+        assert_eq!(simulate(&alone(), "--for 1h")["underWay"][0]["replacement"], "general-new1");
+        assert_has(
+            &alone().ask("simulate --for 1h").ok(),
+            &["Already leaving", "replaced by general-new1"],
+        );
+    }
+}
+
+#[test]
+fn a_terminating_pod_gives_up_its_room() {
+    let host = node("host").unmanaged().pods([pod("old").cpu("3").deleted(-2)]);
+    let scenario = cluster![pool("general").consolidating(), node("n"), host];
+    assert_eq!(course(&simulate(&scenario, "--for 1h")), "n Underutilized 2-2.5");
+}
+
+#[test]
+fn a_window_counts_for_a_nodes_second_reason_too() {
+    let budgets = json!([
+        {"nodes": "0", "reasons": ["Drifted"]},
+        {"nodes": "0", "reasons": ["Underutilized"], "schedule": "10 * * * *", "duration": "55m"},
+    ]);
+    let scenario = cluster![
+        pool("general").consolidating().budgets(budgets),
+        node("n").drifted(),
+        node("host").unmanaged().empty()
+    ];
+    assert_eq!(course(&simulate(&scenario, "--for 1h")), "n Underutilized 5-5.5");
+}
+
+#[test]
+fn a_forced_expiry_names_all_that_held_it_and_no_budget_that_came_and_went_beside() {
+    let held_by = |scenario| {
+        let result = simulate(&scenario, "--for 6h");
+        let blockers = result["summary"]["forcedExpiries"][0]["heldBy"].as_array().unwrap();
+        blockers.iter().map(|each| each["kind"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    let late = |hold| expiring(node("n"), 300).drifted().pods([pod("job").do_not_disrupt(hold)]);
+    assert_eq!(
+        held_by(cluster![pool("general").limit("1"), node("a").drifted(), late("true")]),
+        "pod-do-not-disrupt"
+    );
+    let closing = json!([{"nodes": "0", "schedule": "0 14 * * *", "duration": "20h"}]);
+    assert_eq!(
+        held_by(cluster![pool("general").budgets(closing), late("210m")]),
+        "budget pod-do-not-disrupt"
+    );
+}
+
 fn troubled() -> Scenario {
     cluster![
         pool("general").limit("3"),
@@ -191,7 +270,7 @@ fn the_summary_names_what_went_wrong() {
         [&json!({"Drifted": 1, "Expired": 2}), &json!({"graceful": 1, "forceful": 2})]
     );
     assert_eq!(summary["peak"], json!({"nodes": 2, "at": ago(-120)}));
-    assert_eq!(summary["forcedExpiries"][1]["heldBy"], json!(["the Node has do-not-disrupt"]));
+    assert_eq!(summary["forcedExpiries"][1]["heldBy"][0]["kind"], "node-do-not-disrupt");
     assert_eq!(
         [&summary["podsCutShort"], &summary["stuck"], &summary["held"][0]["name"]],
         [&json!(1), &json!(["jammed"]), &json!("never")]
@@ -220,6 +299,9 @@ fn bad_usage_gets_no_answer_and_a_failing_plugin_is_told_of() {
         ("--step 0s", "the step"),
         ("--for 400d", "366d"),
         ("--disruption-time 0s", "disruption time"),
+        ("--step 1s --for 30d", "longer step"),
+        ("--html gone/week.html", "does not exist"),
+        ("--html mortise.yaml", "would overwrite"),
         ("--against gone.yaml", "gone.yaml"),
     ] {
         assert_has(&scenario.ask(&format!("simulate {options}")).refused(), &[cause]);

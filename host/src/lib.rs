@@ -73,5 +73,7 @@ pub use rules::{
     Absence, Allowance, Blocker, BudgetRef, BudgetState, BudgetUse, Cause, Consumption, Disruption,
     Drain, DrainedPod, Fate, Shutdown, Skip, StoppedPod, Stretch, Tier,
 };
-pub use simulate::{ForcedExpiry, HeldNode, Life, Rollout, Scenario, Simulated, Simulation, Spell};
+pub use simulate::{
+    ForcedExpiry, HeldNode, Life, Rollout, Scenario, SimulatedDisruption, Simulation, Spell,
+};
 pub use time::{Duration, DurationError, Time, UnknownTimeZone, parse_duration};

@@ -36,6 +36,17 @@ impl Cluster {
         result
     }
 
+    pub(crate) fn add_pending_pods(&mut self, pods: Vec<Pod>) {
+        let unbound = pods.into_iter().map(|pod| Pod {
+            node_name: None,
+            deleted_at: None,
+            is_pending: true,
+            ready: None,
+            ..pod
+        });
+        Arc::make_mut(&mut self.0).unbound.extend(unbound);
+    }
+
     /// `pdb` is its place among all of them.
     pub(crate) fn add_allowed_disruptions(&mut self, pdb: usize, more: i64) {
         let allowed = &mut Arc::make_mut(&mut self.0).pdbs.all_mut()[pdb].disruptions_allowed;

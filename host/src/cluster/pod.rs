@@ -108,8 +108,7 @@ impl Pod {
     /// Whether it needs a new place when its node goes. A StatefulSet's terminating pod does,
     /// because its successor cannot exist before it is gone.
     pub fn is_reschedulable(&self) -> bool {
-        let awaits_successor =
-            self.deleted_at.is_some() && self.has_owner("apps/v1", "StatefulSet");
+        let awaits_successor = self.deleted_at.is_some() && self.is_stateful();
         (self.is_active() || awaits_successor) && !self.is_daemon() && !self.is_static()
     }
 
@@ -120,6 +119,10 @@ impl Pod {
 
     pub(crate) fn is_daemon(&self) -> bool {
         self.has_owner("apps/v1", "DaemonSet")
+    }
+
+    pub(crate) fn is_stateful(&self) -> bool {
+        self.has_owner("apps/v1", "StatefulSet")
     }
 
     pub(crate) fn is_static(&self) -> bool {

@@ -62,7 +62,7 @@ pub enum PlanError {
     #[non_exhaustive]
     UnsupportedTime { at: Time },
     /// A calendar cannot be this long, or this short.
-    #[error("cannot look {} ahead: the span must be from 1s to 366d", time::format_duration(*length))]
+    #[error("the span must be from 1s to 366d")]
     #[non_exhaustive]
     UnsupportedSpan { length: Duration },
     /// The node that was asked about is not in the cluster.

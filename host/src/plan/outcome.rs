@@ -91,6 +91,8 @@ pub struct NodePlan {
     pub drain: Option<Drain>,
     /// For a pick as `Underutilized`, where its pods go.
     pub(crate) moves: Vec<Move>,
+    /// The soonest time at which the clock lifts a blocker, for any reason that applies.
+    pub(crate) next_lift: Option<Time>,
 }
 
 /// Whether a node goes.

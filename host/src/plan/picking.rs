@@ -338,6 +338,7 @@ impl<'a, 'p> Picker<'a, 'p> {
             self.count_as_picked(node, &reason);
         }
         let plan = &mut self.plans[node.index];
+        plan.next_lift = blockers.iter().filter_map(Blocker::until).chain(plan.next_lift).min();
         if is_picked {
             plan.notes.extend(note_on_pick(self.facts, node, &reason));
             plan.drain = Some(self.facts.drain_for(node, &reason));
@@ -369,6 +370,7 @@ fn without_a_reason(facts: &Facts, node: &Node) -> NodePlan {
         notes: Vec::new(),
         drain: None,
         moves: Vec::new(),
+        next_lift: None,
     };
     match facts.standing(node) {
         Standing::Unmanaged => {}

@@ -11,7 +11,8 @@ use super::drain::{harm, pod_entry, protection};
 use super::json::held;
 use super::text::{count, some_of};
 use crate::cluster::{Class, Reason};
-use crate::simulate::{Simulated, Simulation};
+use crate::rules::{Blocker, POD_START};
+use crate::simulate::{SimulatedDisruption, Simulation};
 use crate::time::{Time, format_duration, format_time};
 
 /// A list in the table is cut after this many lines.
@@ -88,6 +89,9 @@ impl<'a> SimulationReport<'a> {
                 }));
             }
         }
+        if !self.first().under_way.is_empty() {
+            rows.push(row("Already leaving", &|run| run.under_way.len().to_string()));
+        }
         rows.push(row("Most at once", &|run| {
             run.peak().map_or("0".into(), |(most, time)| format!("{most}, {}", short(time)))
         }));
@@ -112,7 +116,10 @@ impl<'a> SimulationReport<'a> {
     pub(super) fn assumptions(&self) -> Vec<String> {
         let scenario = &self.first().scenario;
         let length = match scenario.disruption_time {
-            Some(time) => format!("Every disruption takes {}.", format_duration(time)),
+            Some(time) => format!(
+                "Every disruption takes {}, even one whose drain would be stuck.",
+                format_duration(time)
+            ),
             None => format!(
                 "A replacement takes {} to launch, and a drain as long as if every pod used all of its grace.",
                 format_duration(scenario.launch_time)
@@ -123,7 +130,7 @@ impl<'a> SimulationReport<'a> {
             format!("It plans at every event, and every {}. Karpenter starts each pick at once, as if the controller enforced the config.", format_duration(scenario.step)),
             "A node with pods is replaced by one of the same type and zone, unless it is consolidated. No launch fails, and swaps for cheaper nodes are left out.".into(),
             "The workload stays as it is: no pod is added or finishes, and every evicted one comes back.".into(),
-            "A PDB is used while its pods move, and then recovers. One that allows 0 for any other cause stays so.".into(),
+            format!("Evictions take turns at a PDB, and a new pod is ready in {}. A PDB that allows 0 for another cause than moving pods stays so.", format_duration(POD_START)),
             "No new drift, spot notice or change of health comes.".into(),
         ];
         let shadowed: Vec<_> = self.runs.iter().flat_map(|(_, run)| &run.shadowed).collect();
@@ -142,6 +149,10 @@ fn of_class(run: &Simulation, class: Class) -> usize {
         .sum()
 }
 
+pub(super) fn listed<'a>(blockers: impl IntoIterator<Item = &'a Blocker>) -> String {
+    blockers.into_iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+}
+
 /// In UTC.
 pub(super) fn short(time: Time) -> String {
     time.format("%a %b %-d %H:%M").to_string()
@@ -150,8 +161,8 @@ pub(super) fn short(time: Time) -> String {
 /// Those that have something to say.
 pub(super) fn findings(run: &Simulation) -> Vec<Findings> {
     let expiries = run.forced_expiries().into_iter().map(|expiry| {
-        let cause = expiry.held.map_or("no reason applied before".into(), |spell| {
-            format!("it could not go as {}: {}", spell.reason, spell.blockers.join("; "))
+        let cause = expiry.held.last().map_or("no reason applied before".into(), |spell| {
+            format!("it could not go as {}: {}", spell.reason, listed(expiry.held_by()))
         });
         (expiry.disruption.name.to_string(), format!("{}; {cause}", short(expiry.disruption.start)))
     });
@@ -159,8 +170,9 @@ pub(super) fn findings(run: &Simulation) -> Vec<Findings> {
         (
             disruption.name.to_string(),
             format!(
-                "{}: {} ({}, {})",
+                "{} is {}: {} ({}, {})",
                 pod.pod,
+                if pod.at.is_some() { "stopped" } else { "cut off" },
                 harm(pod).unwrap_or_default(),
                 reason_of(disruption),
                 short(disruption.start)
@@ -204,7 +216,11 @@ pub(super) fn findings(run: &Simulation) -> Vec<Findings> {
             ),
         )
     });
+    let under_way = run.under_way.iter().map(|each| {
+        (each.name.to_string(), format!("since {}  {}", short(each.start), course_of(each)))
+    });
     let all = [
+        Findings { title: "Already leaving", lines: under_way.collect() },
         Findings { title: "Forced expiries", lines: expiries.collect() },
         Findings { title: "Pods cut short", lines: cut_short.collect() },
         Findings { title: "Drains that are stuck", lines: stuck.collect() },
@@ -213,11 +229,11 @@ pub(super) fn findings(run: &Simulation) -> Vec<Findings> {
     all.into_iter().filter(|each| !each.lines.is_empty()).collect()
 }
 
-pub(super) fn reason_of(disruption: &Simulated) -> &str {
+pub(super) fn reason_of(disruption: &SimulatedDisruption) -> &str {
     disruption.reason.as_ref().map_or("leaving", Reason::name)
 }
 
-pub(super) fn course_of(disruption: &Simulated) -> String {
+pub(super) fn course_of(disruption: &SimulatedDisruption) -> String {
     let length = disruption.end.map_or("never ends".into(), |end| {
         format!("takes {}", format_duration(end - disruption.start))
     });
@@ -298,7 +314,7 @@ impl Serialize for SimulationReport<'_> {
 }
 
 fn run_as_json((config, run): (&str, &Simulation)) -> Value {
-    let disruption = |each: &Simulated| {
+    let disruption = |each: &SimulatedDisruption| {
         json!({
             "name": each.name, "nodePool": each.pool, "reason": each.reason.as_ref().map(Reason::name),
             "class": each.reason.as_ref().map(|reason| reason.class().to_string()), "cause": each.why,
@@ -307,7 +323,7 @@ fn run_as_json((config, run): (&str, &Simulation)) -> Value {
         })
     };
     let expiries = run.forced_expiries().into_iter().map(|each| {
-        let (reason, blockers) = (each.held.map(|spell| spell.reason.name()), each.held.map_or(&[][..], |spell| &spell.blockers));
+        let (reason, blockers) = (each.held.last().map(|spell| spell.reason.name()), each.held_by().into_iter().map(held).collect::<Vec<_>>());
         json!({"name": each.disruption.name, "at": format_time(each.disruption.start), "reason": reason, "heldBy": blockers})
     });
     let still_held = run.held.iter().map(|node| {

@@ -1,13 +1,14 @@
 //! Karpenter's drain, played forward: every pod uses all of its grace, and PDBs stay as they are.
 
-use super::{Blocker, Facts, protection};
+use super::pacing::Ticket;
+use super::{Blocker, Facts, Pacing, protection};
 use crate::cluster::{Cluster, Node, Pod, Reason};
 use crate::time::{Duration, Time, round_up};
 
 const DEADLINE_ANNOTATION: &str = "karpenter.sh/nodeclaim-termination-timestamp";
 
 /// Karpenter stops waiting for a pod this long after it should have been gone.
-const STUCK_TERMINATING: Duration = Duration::minutes(1);
+pub(crate) const STUCK_TERMINATING: Duration = Duration::minutes(1);
 
 /// From a spot notice until the cloud takes the machine.
 const SPOT_NOTICE: Duration = Duration::minutes(2);
@@ -115,6 +116,17 @@ impl Ending {
 impl Drain {
     /// A node that is already deleted keeps its own start and deadline.
     pub(crate) fn of(cluster: &Cluster, node: &Node, ending: Ending, now: Time) -> Self {
+        Self::paced(cluster, node, ending, now, None)
+    }
+
+    /// With a pacing, evictions take turns at each PDB. Its time is when their successors have room.
+    pub(crate) fn paced(
+        cluster: &Cluster,
+        node: &Node,
+        ending: Ending,
+        now: Time,
+        mut pacing: Option<(&mut Pacing, Time)>,
+    ) -> Self {
         let deleted_at =
             node.claim_machine().and_then(|claim| claim.deleted_at).or(node.deleted_at());
         let start = deleted_at.map_or(now, round_up);
@@ -135,11 +147,14 @@ impl Drain {
             _ => None,
         };
 
-        let mut pods: Vec<_> =
-            node.pods().iter().map(|pod| PodInDrain::new(cluster, pod, now)).collect();
+        let mut pods: Vec<_> = node
+            .pods()
+            .iter()
+            .map(|pod| PodInDrain::new(cluster, pod, now, pacing.is_some()))
+            .collect();
         let mut time = Some(now).filter(|_| !is_jammed);
         while let Some(now) = time.filter(|time| power_off.is_none_or(|off| *time < off)) {
-            time = pass(&mut pods, deadline, now);
+            time = pass(&mut pods, deadline, now, &mut pacing);
         }
         let drained = pods.iter().filter(|pod| !pod.is_left());
         let emptied =
@@ -185,10 +200,14 @@ struct PodInDrain {
     evictable_from: Option<Time>,
     /// The `do-not-disrupt` that lapses then.
     timed_hold: Option<Blocker>,
+    /// Until it is told to stop.
+    ticket: Option<Ticket>,
+    /// Its PDB has made it wait.
+    is_kept_waiting: bool,
 }
 
 impl PodInDrain {
-    fn new(cluster: &Cluster, pod: &Pod, now: Time) -> Self {
+    fn new(cluster: &Cluster, pod: &Pod, now: Time, is_paced: bool) -> Self {
         let skip = match pod.deleted_at {
             _ if pod.is_finished => Some(Skip::Finished),
             _ if pod.is_static() => Some(Skip::Static),
@@ -228,7 +247,15 @@ impl PodInDrain {
             timed_hold = hold.clone().filter(|_| lapses.is_some());
             record.protection = hold.filter(|_| lapses.is_none()).or(refusal);
         }
-        Self { record, is_queued: false, evictable_from, timed_hold }
+        let ticket = evictable_from.filter(|_| is_paced).and_then(|_| Ticket::of(cluster, pod));
+        Self {
+            record,
+            is_queued: false,
+            evictable_from,
+            timed_hold,
+            ticket,
+            is_kept_waiting: false,
+        }
     }
 
     fn is_left(&self) -> bool {
@@ -259,7 +286,15 @@ impl PodInDrain {
 
     fn note_hold_at(&mut self, time: Time) {
         let hold = self.timed_hold.take().filter(|hold| hold.until() > Some(time));
-        self.record.protection = self.record.protection.take().or(hold);
+        let waiting = self.ticket.as_ref().filter(|_| self.is_kept_waiting);
+        let refusal = waiting.map(|ticket| ticket.refusal.clone());
+        self.record.protection = self.record.protection.take().or(hold).or(refusal);
+    }
+
+    fn use_ticket(&mut self, pacing: &mut Option<(&mut Pacing, Time)>, now: Time) {
+        if let (Some(ticket), Some((pacing, room_from))) = (self.ticket.take(), pacing) {
+            pacing.take(&ticket, [now, self.gone_at().unwrap_or(now)], *room_from);
+        }
     }
 
     fn finish(mut self, pod: &Pod, end: Option<Time>) -> DrainedPod {
@@ -277,7 +312,12 @@ impl PodInDrain {
 }
 
 /// One of Karpenter's passes. Returns the time of the next one that can do anything.
-fn pass(pods: &mut [PodInDrain], deadline: Option<Time>, now: Time) -> Option<Time> {
+fn pass(
+    pods: &mut [PodInDrain],
+    deadline: Option<Time>,
+    now: Time,
+    pacing: &mut Option<(&mut Pacing, Time)>,
+) -> Option<Time> {
     let is_waited_for =
         |pod: &&mut PodInDrain| !pod.is_left() && pod.gone_at().is_none_or(|gone| gone > now);
     let (due, others): (Vec<_>, Vec<_>) = (pods.iter_mut().filter(is_waited_for))
@@ -286,17 +326,26 @@ fn pass(pods: &mut [PodInDrain], deadline: Option<Time>, now: Time) -> Option<Ti
     let tier = others.iter().map(|pod| pod.record.tier).min();
     let mut has_acted = !due.is_empty();
     if let Some(deadline) = deadline {
-        due.into_iter().for_each(|pod| pod.delete(deadline, now));
+        for pod in due {
+            pod.delete(deadline, now);
+            pod.use_ticket(pacing, now);
+        }
     }
     let mut next = None;
     for pod in others {
         pod.is_queued |= Some(pod.record.tier) == tier;
-        let evictable_from = pod.evictable_from.filter(|_| pod.is_queued);
+        let turn = pod.ticket.as_ref().and_then(|ticket| pacing.as_ref()?.0.turn(ticket));
+        pod.is_kept_waiting = pod.is_queued && turn > Some(now);
+        let evictable_from = pod
+            .evictable_from
+            .filter(|_| pod.is_queued)
+            .map(|time| turn.map_or(time, |turn| turn.max(time)));
         if pod.record.at.is_some() {
             next = next.into_iter().chain(pod.gone_at()).min();
         } else if evictable_from.is_some_and(|time| time <= now) {
             let record = &mut pod.record;
             (record.how, record.at, record.grace) = (Fate::Evicted, Some(now), Some(record.asked));
+            pod.use_ticket(pacing, now);
             has_acted = true;
         } else {
             next = next.into_iter().chain(evictable_from).chain(pod.due(deadline, now)).min();

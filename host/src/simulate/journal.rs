@@ -6,9 +6,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::world::World;
-use super::{HeldNode, Life, Rollout, Scenario, Simulated, Simulation, Spell};
+use super::{HeldNode, Life, Rollout, Scenario, SimulatedDisruption, Simulation, Spell};
 use crate::cluster::{Node, Text};
-use crate::plan::{Calendar, LogLine, NodePlan, PluginFailure, PluginOutcome, Verdict};
+use crate::plan::{
+    Calendar, LogLine, Mode, NodePlan, Plugin, PluginFailure, PluginOutcome, Verdict, Warning,
+};
 use crate::rules::Blocker;
 use crate::time::Time;
 
@@ -19,15 +21,15 @@ const MOST_WARNINGS: usize = 3;
 #[derive(Default)]
 pub(super) struct Journal {
     lives: Vec<Life>,
-    pages: HashMap<Text, Page>,
+    entries: HashMap<Text, Entry>,
     drifted: Vec<usize>,
-    disruptions: Vec<Simulated>,
-    under_way: Vec<Simulated>,
+    disruptions: Vec<SimulatedDisruption>,
+    under_way: Vec<SimulatedDisruption>,
     failures: Vec<(Arc<str>, Time, PluginFailure)>,
     plugin_warnings: Vec<(Arc<str>, String)>,
 }
 
-struct Page {
+struct Entry {
     life: usize,
     /// While it has a reason: since when, and a digest of what holds it in its last spell.
     held: Option<(Time, u64)>,
@@ -57,9 +59,9 @@ impl Journal {
     pub(super) fn note_birth(&mut self, node: &Node, replaced: Option<&str>, from: Time) {
         let life = self.lives.len();
         let ancestor = replaced
-            .and_then(|name| self.pages.get(name))
-            .map_or(life, |page| self.lives[page.life].ancestor);
-        self.pages.insert(node.name.clone(), Page { life, held: None });
+            .and_then(|name| self.entries.get(name))
+            .map_or(life, |entry| self.lives[entry.life].ancestor);
+        self.entries.insert(node.name.clone(), Entry { life, held: None });
         self.lives.push(Life {
             name: node.name.clone(),
             pool: node.pool_name.clone(),
@@ -70,14 +72,14 @@ impl Journal {
         });
     }
 
-    pub(super) fn note_start(&mut self, disruption: Simulated) {
+    pub(super) fn note_start(&mut self, disruption: SimulatedDisruption) {
         self.attach(&disruption);
         self.disruptions.push(disruption);
     }
 
-    fn attach(&mut self, disruption: &Simulated) {
-        if let Some(page) = self.pages.get(&disruption.name) {
-            self.lives[page.life].disruption = Some(disruption.clone());
+    fn attach(&mut self, disruption: &SimulatedDisruption) {
+        if let Some(entry) = self.entries.get(&disruption.name) {
+            self.lives[entry.life].disruption = Some(disruption.clone());
         }
     }
 
@@ -89,38 +91,30 @@ impl Journal {
         now: Time,
     ) {
         for node in nodes {
-            let Some(page) = self.pages.get_mut(&node.name) else { continue };
-            let spells = &mut self.lives[page.life].spells;
-            let was_held = page.held.take();
-            if let Some(spell) = spells.last_mut().filter(|_| was_held.is_some()) {
+            let Some(entry) = self.entries.get_mut(&node.name) else { continue };
+            let spells = &mut self.lives[entry.life].spells;
+            let was_held = entry.held.take();
+            let now_held = node
+                .reason
+                .as_ref()
+                .filter(|_| matches!(node.verdict, Verdict::Wait | Verdict::Blocked));
+            let (digest, is_full) = (digest(&node.blockers), spells.len() >= MOST_DETAILED_SPELLS);
+            let mut goes_on = false;
+            if let Some((spell, (_, earlier))) = spells.last_mut().zip(was_held) {
                 spell.to = now;
-                // Of a node that goes, what held it last says most.
-                if node.verdict == Verdict::Disrupt
+                goes_on = now_held == Some(&spell.reason) && (earlier == digest || is_full);
+                if !goes_on
                     && let Ok(place) = before.binary_search_by(|each| each.name.cmp(&node.name))
                 {
-                    spell.blockers =
-                        before[place].blockers.iter().map(ToString::to_string).collect();
+                    spell.blockers = telling(&before[place].blockers).cloned().collect();
                 }
             }
-            let (Some(reason), Verdict::Wait | Verdict::Blocked) = (&node.reason, node.verdict)
-            else {
-                continue;
-            };
-            let digest = digest(&node.blockers);
-            let is_alike = |(_, earlier)| earlier == digest || spells.len() >= MOST_DETAILED_SPELLS;
-            if !(was_held.is_some_and(is_alike)
-                && spells.last().is_some_and(|spell| spell.reason == *reason))
-            {
-                let blockers = node.blockers.iter().map(ToString::to_string).collect();
-                spells.push(Spell {
-                    from: now,
-                    to: now,
-                    reason: reason.clone(),
-                    verdict: node.verdict,
-                    blockers,
-                });
+            let Some(reason) = now_held.cloned() else { continue };
+            if !goes_on {
+                let blockers = telling(&node.blockers).cloned().collect();
+                spells.push(Spell { from: now, to: now, reason, verdict: node.verdict, blockers });
             }
-            page.held = Some((was_held.map_or(now, |(since, _)| since), digest));
+            entry.held = Some((was_held.map_or(now, |(since, _)| since), digest));
         }
         for PluginOutcome { name, failure, usage, .. } in plugins {
             if let Some(failure) =
@@ -146,15 +140,16 @@ impl Journal {
         scenario: &Scenario,
         calendar: Calendar,
         last: Vec<NodePlan>,
+        plugins: &[Plugin],
+        warnings: Vec<Warning>,
     ) -> Simulation {
         let mut held = Vec::new();
         for plan in last {
-            if let Some(&Page { life, held: Some((since, _)) }) = self.pages.get(&plan.name) {
-                self.lives[life]
-                    .spells
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|spell| spell.to = calendar.to);
+            if let Some(&Entry { life, held: Some((since, _)) }) = self.entries.get(&plan.name) {
+                if let Some(spell) = self.lives[life].spells.last_mut() {
+                    (spell.to, spell.blockers) =
+                        (calendar.to, telling(&plan.blockers).cloned().collect());
+                }
                 held.push(HeldNode { since, plan });
             }
         }
@@ -170,6 +165,13 @@ impl Journal {
             left,
             end: ends().flatten().max().filter(|_| left == 0),
         };
+        let in_mode = |mode| {
+            plugins
+                .iter()
+                .filter(|plugin| plugin.mode == mode)
+                .map(|plugin| plugin.name.clone())
+                .collect()
+        };
         Simulation {
             scenario: scenario.clone(),
             rollout: (rollout.nodes > 0).then_some(rollout),
@@ -178,24 +180,27 @@ impl Journal {
             under_way: self.under_way,
             lives: self.lives,
             held,
-            plugins: Vec::new(),
-            shadowed: Vec::new(),
+            plugins: in_mode(Mode::Enforce),
+            shadowed: in_mode(Mode::Shadow),
             failures: self.failures,
             plugin_warnings: self.plugin_warnings,
-            warnings: Vec::new(),
+            warnings,
         }
     }
 }
 
 /// Beside another blocker, a budget comes and goes with every other node's turn, and says little.
+fn telling(blockers: &[Blocker]) -> impl Iterator<Item = &Blocker> {
+    blockers
+        .iter()
+        .filter(|blocker| blockers.len() == 1 || !matches!(blocker, Blocker::Budget { .. }))
+}
+
 fn digest(blockers: &[Blocker]) -> u64 {
     let mut hasher = DefaultHasher::new();
-    for blocker in blockers {
+    for blocker in telling(blockers) {
         match blocker {
-            Blocker::Budget { allowance, .. } if blockers.len() == 1 => {
-                (allowance.allowed == Some(0)).hash(&mut hasher)
-            }
-            Blocker::Budget { .. } => {}
+            Blocker::Budget { allowance, .. } => (allowance.allowed == Some(0)).hash(&mut hasher),
             other => (other.kind(), other.by()).hash(&mut hasher),
         }
     }

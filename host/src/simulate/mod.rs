@@ -1,24 +1,27 @@
 //! Plays a cluster forward with the real planner and plugins, from one event to the next.
 
+mod course;
 mod journal;
 mod machines;
+mod opening;
 mod outcome;
 mod world;
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-pub use outcome::{ForcedExpiry, HeldNode, Life, Rollout, Simulated, Simulation, Spell};
+pub use outcome::{ForcedExpiry, HeldNode, Life, Rollout, SimulatedDisruption, Simulation, Spell};
 
 use crate::cluster::{Cluster, Node};
 use crate::plan::{self, Mode, NodePlan, PlanError, Plugin, PluginOutcome, Verdict};
-use crate::rules::{Absence, Blocker, Facts, Settings};
-use crate::spelling::Suggestion;
+use crate::rules::{Absence, Facts, Settings};
+use crate::spelling;
 use crate::time::{Duration, Time, round_up};
 use journal::Journal;
 use world::World;
 
 /// A policy that replaces nodes as fast as they come would otherwise run for hours.
 const MOST_DISRUPTIONS: usize = 200_000;
+const MOST_STEPS: i64 = 1_000_000;
 
 /// What to simulate, beside the cluster and the config.
 #[derive(Debug, Clone, PartialEq)]
@@ -64,13 +67,15 @@ impl Scenario {
                 cause: format!("the {what} must be whole seconds, from 1s to 366d"),
             });
         }
+        if self.length.num_seconds() / self.step.num_seconds() > MOST_STEPS {
+            return Err(PlanError::CannotSimulate {
+                cause: format!("that is over {MOST_STEPS} steps; try a longer step"),
+            });
+        }
         let pools = || cluster.pools().iter().map(|pool| pool.name());
         match self.drifting_pools.iter().find(|name| pools().all(|pool| pool != *name)) {
             Some(name) => Err(PlanError::CannotSimulate {
-                cause: format!(
-                    "there is no NodePool {name:?} to drift{}",
-                    Suggestion::near(name, pools())
-                ),
+                cause: spelling::unknown("NodePool", name, &Vec::from_iter(pools())),
             }),
             None => Ok(()),
         }
@@ -92,6 +97,10 @@ pub(crate) fn simulate(
     scenario.check(cluster)?;
     let mut world = World::new(cluster, scenario, settings.node_repair, from);
     let mut journal = Journal::new(&world, from);
+
+    let stretches =
+        calendar.pools.iter().flat_map(|pool| &pool.reasons).flat_map(|(_, stretches)| stretches);
+    let windows: BTreeSet<Time> = stretches.map(|stretch| stretch.to).collect();
 
     let (mut now, mut last) = (from, Vec::new());
     while now < to {
@@ -115,25 +124,25 @@ pub(crate) fn simulate(
         }
         let steps = (now - from).num_seconds() / scenario.step.num_seconds() + 1;
         let next_step = from + Duration::seconds(steps * scenario.step.num_seconds());
-        (now, last) =
-            (by_clock.into_iter().chain(world.next_event()).fold(next_step, Time::min), nodes);
+        let window = windows.range(now..).find(|edge| **edge > now).copied();
+        (now, last) = (
+            [by_clock, window, world.next_event()].into_iter().flatten().fold(next_step, Time::min),
+            nodes,
+        );
     }
     world.advance_to(to, &mut journal);
-    let shadowed = plugins
-        .iter()
-        .filter(|plugin| plugin.mode == Mode::Shadow)
-        .map(|plugin| Arc::clone(&plugin.name));
-    Ok(Simulation {
-        warnings: plan::warnings(cluster, settings, plugins),
-        plugins: enforced.iter().map(|plugin| plugin.name.clone()).collect(),
-        shadowed: shadowed.collect(),
-        ..journal.finish(scenario, calendar, last)
-    })
+    Ok(journal.finish(
+        scenario,
+        calendar,
+        last,
+        plugins,
+        plan::warnings(cluster, settings, plugins),
+    ))
 }
 
 /// The soonest time at which the clock alone may change a verdict.
 fn next_change(facts: &Facts, nodes: &[NodePlan], plugins: &[PluginOutcome]) -> Option<Time> {
-    let lifts = nodes.iter().flat_map(|node| &node.blockers).filter_map(Blocker::until);
+    let lifts = nodes.iter().filter_map(|node| node.next_lift);
     let asked = plugins.iter().filter_map(|plugin| plugin.ask_again_at);
     let forced = |node: &Node| {
         facts.forceful_reasons(node).map(|(_, finding)| match finding {

@@ -1,12 +1,12 @@
 //! What a simulation says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Scenario;
 use crate::cluster::Reason;
 use crate::plan::{Calendar, NodePlan, PluginFailure, Verdict, Warning};
-use crate::rules::DrainedPod;
+use crate::rules::{Blocker, DrainedPod};
 use crate::time::Time;
 
 /// How a span of time plays out. [`Self::report`] shows it.
@@ -18,9 +18,9 @@ pub struct Simulation {
     /// Its span, and the budgets over it at the pools' first sizes.
     pub calendar: Calendar,
     /// Those that start in the span, in that order.
-    pub disruptions: Vec<Simulated>,
+    pub disruptions: Vec<SimulatedDisruption>,
     /// Those that were under way at its start.
-    pub under_way: Vec<Simulated>,
+    pub under_way: Vec<SimulatedDisruption>,
     /// Every managed node, the first ones in name order and then the replacements as they came.
     pub lives: Vec<Life>,
     /// The nodes that still have a reason at the end, and have not gone.
@@ -42,7 +42,7 @@ pub struct Simulation {
 /// One disruption.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct Simulated {
+pub struct SimulatedDisruption {
     /// The node's name.
     pub name: Arc<str>,
     /// Its NodePool's.
@@ -78,7 +78,7 @@ pub struct Life {
     /// The times at which it had a reason and did not go.
     pub spells: Vec<Spell>,
     /// How it went, if it did.
-    pub disruption: Option<Simulated>,
+    pub disruption: Option<SimulatedDisruption>,
 }
 
 /// A stretch of time in which a node was held.
@@ -93,8 +93,8 @@ pub struct Spell {
     pub reason: Reason,
     /// [`Verdict::Wait`] or [`Verdict::Blocked`].
     pub verdict: Verdict,
-    /// What held it at its start or, if the node then went, at its end. It is for people.
-    pub blockers: Vec<String>,
+    /// What held it, as at its end. A budget is left out beside another blocker.
+    pub blockers: Vec<Blocker>,
 }
 
 /// A node that has not gone by the end.
@@ -124,9 +124,18 @@ pub struct Rollout {
 #[non_exhaustive]
 pub struct ForcedExpiry<'a> {
     /// Its disruption.
-    pub disruption: &'a Simulated,
-    /// What kept it from going gracefully until then. `None` if it had no other reason.
-    pub held: Option<&'a Spell>,
+    pub disruption: &'a SimulatedDisruption,
+    /// The unbroken time before, in which it had another reason and did not go.
+    pub held: &'a [Spell],
+}
+
+impl<'a> ForcedExpiry<'a> {
+    /// Each thing that held it, the latest first.
+    pub fn held_by(&self) -> Vec<&'a Blocker> {
+        let mut seen = BTreeSet::new();
+        let blockers = self.held.iter().rev().flat_map(|spell| &spell.blockers);
+        blockers.filter(|blocker| seen.insert((blocker.kind(), blocker.by()))).collect()
+    }
 }
 
 impl Simulation {
@@ -161,12 +170,12 @@ impl Simulation {
     pub fn forced_expiries(&self) -> Vec<ForcedExpiry<'_>> {
         let expired = self.lives.iter().filter_map(|life| {
             let disruption = life.disruption.as_ref().filter(|each| {
-                each.reason == Some(Reason::Expired) && each.start >= self.calendar.from
+                each.reason == Some(Reason::Expired) && !self.under_way.contains(each)
             })?;
-            Some(ForcedExpiry {
-                disruption,
-                held: life.spells.last().filter(|spell| spell.to == disruption.start),
-            })
+            let unbroken = life.spells.chunk_by(|a, b| a.to == b.from).next_back();
+            let lasts =
+                |spells: &&[Spell]| spells.last().is_some_and(|spell| spell.to == disruption.start);
+            Some(ForcedExpiry { disruption, held: unbroken.filter(lasts).unwrap_or_default() })
         });
         let mut expired: Vec<_> = expired.collect();
         expired.sort_by_key(|each| each.disruption.start);
@@ -174,7 +183,7 @@ impl Simulation {
     }
 
     /// Each with the disruption that cuts it short.
-    pub fn cut_short(&self) -> impl Iterator<Item = (&Simulated, &DrainedPod)> {
+    pub fn cut_short(&self) -> impl Iterator<Item = (&SimulatedDisruption, &DrainedPod)> {
         self.under_way
             .iter()
             .chain(&self.disruptions)
@@ -182,7 +191,7 @@ impl Simulation {
     }
 
     /// The disruptions that never end, and so keep their slots.
-    pub fn stuck(&self) -> impl Iterator<Item = &Simulated> {
+    pub fn stuck(&self) -> impl Iterator<Item = &SimulatedDisruption> {
         self.under_way.iter().chain(&self.disruptions).filter(|each| each.end.is_none())
     }
 

@@ -2,24 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
+use super::course::{Course, Outset};
 use super::journal::Journal;
-use super::{Scenario, Simulated, machines};
-use crate::cluster::{Class, Cluster, Limit, Node, Pod, Reason, Record, Recorded, Text};
+use super::opening::{self, Leaving, count_by_pdb};
+use super::{Scenario, SimulatedDisruption, machines};
+use crate::cluster::{Cluster, Node, Pod, Reason, Record, Recorded, Text};
 use crate::plan::NodePlan;
-use crate::rules::{Drain, DrainedPod, Ending, Facts, Fate, Move, Room, Standing};
-use crate::time::{Duration, Time};
-
-/// Karpenter ends no drain sooner.
-const LEAST_DRAIN: Duration = Duration::seconds(5);
+use crate::rules::{Facts, Fate, Move, Pacing, STUCK_TERMINATING};
+use crate::time::{Time, round_up};
 
 pub(super) struct World<'a> {
     pub(super) cluster: Cluster,
     /// The disruptions that had begun before the start.
-    pub(super) under_way: Vec<Simulated>,
+    pub(super) under_way: Vec<SimulatedDisruption>,
     /// With every PDB as it is while no pod is on the move. A drain waits for the rest to recover.
     rested: Cluster,
+    pacing: Pacing,
     scenario: &'a Scenario,
     /// By their time, and then the order in which they were foreseen.
     events: BTreeMap<(Time, usize), Event>,
@@ -36,6 +34,8 @@ enum Event {
     },
     /// For each PDB, by its place, how many more disruptions it allows.
     Allow(Vec<(usize, i64)>),
+    /// The pods of this node that were terminating at the start, and are due, end.
+    PodsEnd(Text),
     Gone(Box<Recorded>),
 }
 
@@ -60,6 +60,7 @@ impl<'a> World<'a> {
             cluster: cluster.clone(),
             under_way: Vec::new(),
             rested: cluster.clone(),
+            pacing: Pacing::default(),
             scenario,
             events: BTreeMap::new(),
             foreseen: 0,
@@ -85,30 +86,25 @@ impl<'a> World<'a> {
                 .for_each(|node| machines::drift(node, now));
         });
 
-        let recovering = recovering_pdbs(cluster);
+        let recovering = opening::recovering_pdbs(cluster);
         recovering.iter().for_each(|&(pdb, more)| world.rested.add_allowed_disruptions(pdb, more));
         world.foresee(
             now + scenario.disruption_time.unwrap_or(scenario.launch_time),
             Event::Allow(recovering),
         );
 
-        let mut moves = Room::new(&facts, |_| false).moves();
-        for node in cluster.nodes().iter().filter(|node| node.object.is_some()) {
-            if let Standing::Leaving(known) = facts.standing(node) {
-                let moves = moves
-                    .remove(node.name())
-                    .filter(|_| known.reason() == Some(&Reason::Underutilized))
-                    .unwrap_or_default();
-                let start = Start {
-                    name: node.name(),
-                    reason: known.reason().cloned(),
-                    why: "under way at the start".into(),
-                    since: known.started_at().min(now),
-                    moves: &moves,
-                };
-                let disruption = world.set_off(&start, now);
-                world.under_way.extend(disruption);
+        for node in cluster.nodes().iter().filter(|node| !node.is_leaving()) {
+            let due = node.pods().iter().filter_map(|pod| pod.deleted_at);
+            for due in due.filter(|due| now - *due <= STUCK_TERMINATING) {
+                world.foresee(round_up(due).max(now), Event::PodsEnd(node.name.clone()));
             }
+        }
+        for Leaving { node, reason, since, moves } in opening::leaving(&facts) {
+            let why = "under way at the start".into();
+            let start =
+                Start { name: node.name(), reason: reason.cloned(), why, since, moves: &moves };
+            let disruption = world.set_off(&start, now);
+            world.under_way.extend(disruption);
         }
         world
     }
@@ -145,30 +141,20 @@ impl<'a> World<'a> {
         }
     }
 
-    fn set_off(&mut self, start: &Start<'_>, now: Time) -> Option<Simulated> {
+    fn set_off(&mut self, start: &Start<'_>, now: Time) -> Option<SimulatedDisruption> {
         let node = self.cluster.node_named(start.name)?;
-        let is_consolidation = matches!(start.reason, Some(Reason::Empty | Reason::Underutilized));
-        let is_graceful =
-            start.reason.as_ref().is_some_and(|reason| reason.class() == Class::Graceful);
-        let pool = self.cluster.pool_of(node);
+        let pool = self.cluster.pool_of(node).filter(|_| start.reason != Some(Reason::Empty));
         // A dump with no pod at all has left them out.
         let always_replaced =
             pool.is_some_and(|pool| pool.is_static) || self.cluster.counts().pods == 0;
-        let may_be_replaced = pool.is_some()
-            && !is_consolidation
-            && (always_replaced || node.reschedulable_pods().next().is_some());
+        let homeless = || {
+            node.reschedulable_pods().filter(|pod| !start.moves.iter().any(|each| each.is_of(pod)))
+        };
+        let launches = pool.is_some() && (always_replaced || homeless().next().is_some());
+        let outset = Outset { node, reason: start.reason.as_ref(), since: start.since, launches };
+        let course = Course::of(outset, self.scenario, (&self.rested, &mut self.pacing), now);
+        let Course { ready, drain_starts, ref drain, end } = course;
 
-        let exact_end = self.scenario.disruption_time.map(|length| (start.since + length).max(now));
-        let ready = exact_end.unwrap_or((start.since + self.scenario.launch_time).max(now));
-        let waits_for_launch =
-            may_be_replaced && is_graceful && exact_end.is_none() && node.deleted_at().is_none();
-        let drain_starts = if waits_for_launch { ready } else { now };
-        let ending = Ending::of(&self.cluster, node, start.reason.as_ref(), now);
-        let drain = Drain::of(&self.rested, node, ending, drain_starts);
-        let drained = drain.end.map(|end| {
-            end.max(drain.start + LEAST_DRAIN).max(if may_be_replaced { ready } else { now })
-        });
-        let end = exact_end.or(drained);
         let stuck: Vec<_> = drain
             .pods
             .iter()
@@ -176,25 +162,25 @@ impl<'a> World<'a> {
             .cloned()
             .collect();
         let stuck_names: Vec<_> = stuck.iter().map(|pod| pod.pod.clone()).collect();
-        let can_leave = |pod: &&Pod| !stuck_names.contains(&pod.full_name());
-
-        let is_replaced = may_be_replaced
-            && (always_replaced || node.reschedulable_pods().any(|pod| can_leave(&pod)));
-        let new = pool.filter(|_| is_replaced).map(|pool| {
-            let mut names = (self.launched + 1..)
-                .map(|number| (number, Text::from(format!("{}-new{number}", pool.name))));
-            let (number, name) =
-                names.find(|(_, name)| self.rested.node_named(name).is_none()).unwrap_or_default();
-            self.launched = number;
-            Box::new(machines::replacement(node, pool, &name, start.since, ready))
-        });
+        let can_leave =
+            |pod: &&Pod| stuck_names.is_empty() || !stuck_names.contains(&pod.full_name());
+        let new =
+            pool.filter(|_| always_replaced || homeless().any(|pod| can_leave(&pod))).map(|pool| {
+                let mut names = (self.launched + 1..)
+                    .map(|number| (number, Text::from(format!("{}-new{number}", pool.name))));
+                let (number, name) = names
+                    .find(|(_, name)| self.rested.node_named(name).is_none())
+                    .unwrap_or_default();
+                self.launched = number;
+                Box::new(machines::replacement(node, pool, &name, start.since, ready))
+            });
         let evicted = count_by_pdb(
             &self.cluster,
             node.reschedulable_pods()
                 .filter(can_leave)
                 .filter(|pod| pod.is_active() && pod.is_ready()),
         );
-        let disruption = Simulated {
+        let disruption = SimulatedDisruption {
             name: node.name.clone(),
             pool: node.pool_name.clone(),
             reason: start.reason.clone(),
@@ -208,8 +194,6 @@ impl<'a> World<'a> {
 
         let (index, is_leaving, entry) =
             (node.index, node.is_leaving(), Recorded::of(node, start.reason.as_ref(), start.since));
-        let back =
-            end.unwrap_or(drain.pods.iter().filter_map(DrainedPod::gone_at).fold(ready, Time::max));
         new.into_iter().for_each(|new| {
             self.foresee(
                 ready,
@@ -220,7 +204,7 @@ impl<'a> World<'a> {
             drain_starts,
             Event::Allow(evicted.iter().map(|&(pdb, pods)| (pdb, -pods)).collect()),
         );
-        self.foresee(back, Event::Allow(evicted));
+        self.foresee(course.pods_back(), Event::Allow(evicted));
         end.into_iter().for_each(|end| self.foresee(end, Event::Gone(Box::new(entry.clone()))));
         if let Some(reason) = start.reason.as_ref().filter(|_| !is_leaving) {
             machines::begin_leaving(self.cluster.node_mut(index), reason, now);
@@ -240,12 +224,22 @@ impl<'a> World<'a> {
             .collect();
         self.cluster.edit_nodes(|nodes| {
             for (each, host) in hosts {
-                let pods = nodes[from]
-                    .take_pods(|pod| (&pod.namespace, &pod.name) == (&each.namespace, &each.pod));
+                let pods = nodes[from].take_pods(|pod| each.is_of(pod));
                 nodes[host]
                     .add_pods(pods.into_iter().map(|pod| machines::restarted(pod, now)).collect());
                 nodes[host].claim.iter_mut().for_each(|claim| claim.last_pod_event = Some(now));
             }
+        });
+    }
+
+    /// It leaves every node in its place.
+    fn end_pods(&mut self, name: &str, now: Time) {
+        let Some(index) = self.cluster.node_named(name).map(|node| node.index) else { return };
+        self.cluster.edit_nodes(|nodes| {
+            let is_due = |due| due <= now && now - due <= STUCK_TERMINATING;
+            let ended = nodes[index].take_pods(|pod| pod.deleted_at.is_some_and(is_due));
+            let successors = ended.into_iter().filter(|pod| pod.is_stateful() || pod.is_daemon());
+            nodes[index].add_pods(successors.map(|pod| machines::restarted(pod, now)).collect());
         });
     }
 
@@ -262,13 +256,14 @@ impl<'a> World<'a> {
                 (_, Event::Allow(changes)) => changes
                     .into_iter()
                     .for_each(|(pdb, more)| self.cluster.add_allowed_disruptions(pdb, more)),
+                ((time, _), Event::PodsEnd(name)) => self.end_pods(&name, time),
                 (_, Event::Gone(entry)) => gone.push(*entry),
             }
         }
         if readied.is_empty() && gone.is_empty() {
             return;
         }
-        self.cluster.edit_nodes(|nodes| {
+        let evicted = self.cluster.edit_nodes(|nodes| {
             for (old, mut new, stuck, time) in readied {
                 let Some(old) = old.map(|old| &mut nodes[old]) else { continue };
                 let pods = old.take_pods(|pod| {
@@ -279,8 +274,11 @@ impl<'a> World<'a> {
                 journal.note_birth(&new, Some(old.name()), time);
                 nodes.push(new);
             }
-            nodes.retain(|node| gone.iter().all(|entry| entry.node != node.name));
+            let ended =
+                nodes.extract_if(.., |node| gone.iter().any(|entry| entry.node == node.name));
+            ended.flat_map(|mut node| node.take_pods(|pod| pod.is_reschedulable())).collect()
         });
+        self.cluster.add_pending_pods(evicted);
         if let Some(record) = self.cluster.record_mut() {
             record
                 .disruptions
@@ -288,44 +286,4 @@ impl<'a> World<'a> {
             record.disruptions.append(&mut gone);
         }
     }
-}
-
-/// For each PDB, by its place, how many of these pods it selects.
-fn count_by_pdb<'a>(cluster: &Cluster, pods: impl Iterator<Item = &'a Pod>) -> Vec<(usize, i64)> {
-    let mut counts: HashMap<usize, i64> = HashMap::default();
-    for place in pods.flat_map(|pod| cluster.pdbs().places_selecting(&pod.namespace, &pod.labels)) {
-        *counts.entry(place).or_default() += 1;
-    }
-    counts.into_iter().collect()
-}
-
-/// What the PDBs gain once the pods that are on the move at the start are back.
-fn recovering_pdbs(cluster: &Cluster) -> Vec<(usize, i64)> {
-    let pods = || {
-        cluster
-            .nodes()
-            .iter()
-            .flat_map(Node::pods)
-            .chain(cluster.unbound_pods())
-            .filter(|pod| !pod.is_finished)
-    };
-    let moving =
-        count_by_pdb(cluster, pods().filter(|pod| pod.deleted_at.is_some() || pod.is_pending));
-    let present: HashMap<_, _> = if moving.is_empty() {
-        HashMap::default()
-    } else {
-        count_by_pdb(cluster, pods().filter(|pod| pod.is_active())).into_iter().collect()
-    };
-    let gains = moving.into_iter().map(|(place, pods)| {
-        let pdb = &cluster.pdbs().all()[place];
-        let expected =
-            pdb.expected_pods.unwrap_or(present.get(&place).map_or(0, |count| *count as u32));
-        let of_expected = |limit: Limit| i64::from(limit.of(expected));
-        let at_rest = pdb
-            .max_unavailable
-            .map(of_expected)
-            .or(pdb.min_available.map(|least| i64::from(expected) - of_expected(least)));
-        (place, pods.min(at_rest.unwrap_or(0).saturating_sub(pdb.disruptions_allowed)))
-    });
-    gains.filter(|(_, more)| *more > 0).collect()
 }

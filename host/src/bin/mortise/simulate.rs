@@ -1,9 +1,9 @@
 //! `mortise simulate`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use mortise::{Cluster, Config, Duration, Planner, Scenario, Simulation, Time, parse_duration};
 
 use crate::output::{Format, warn_of};
@@ -52,6 +52,7 @@ const NO_CONFIG: &str = "Karpenter alone";
 
 impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
+        self.html.as_deref().map_or(Ok(()), check_page_path)?;
         let planner = self.scene.planner()?;
         let other = match &self.against {
             Some(word) if word.as_os_str() == "none" => {
@@ -85,7 +86,7 @@ impl Arguments {
             );
             report = report.against(name, played);
         }
-        // The result is printed first, so that a bad path does not lose a long run.
+        // The result is printed first, so that a full disk does not lose a long run.
         self.output.print(&report, &report)?;
         if let Some(path) = &self.html {
             std::fs::write(path, report.to_html())
@@ -125,4 +126,16 @@ impl Arguments {
         }
         Ok(simulation)
     }
+}
+
+/// Before the run, which may be long.
+fn check_page_path(path: &Path) -> Result<()> {
+    let (shown, folder) = (path.display(), path.parent().filter(|folder| *folder != ""));
+    ensure!(path != "-", "--html needs a file, as standard output has the summary");
+    ensure!(!path.is_dir(), "cannot write {shown}: it is a folder");
+    ensure!(folder.is_none_or(Path::is_dir), "cannot write {shown}: its folder does not exist");
+    let is_page = path.extension().is_some_and(|end| end == "html" || end == "htm");
+    let has_content = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+    ensure!(is_page || !has_content, "--html would overwrite {shown}, which is no .html file");
+    Ok(())
 }

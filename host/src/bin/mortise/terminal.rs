@@ -44,22 +44,26 @@ fn say(label: &str, style: Style, text: &str) {
     let _ = writeln!(anstream::stderr().lock(), "{style}{label}:{style:#} {text}");
 }
 
-/// A line on standard error that rewrites itself, and is gone at the end. Only on a terminal, and
-/// only once the work has taken a moment.
+/// A line on standard error that rewrites itself, and is gone at the end. It shows once the work
+/// has taken a moment. A log gets a line now and then.
 pub struct Progress {
-    started: Instant,
+    since: Instant,
     is_shown: bool,
 }
 
 impl Progress {
     pub fn new() -> Self {
-        Self { started: Instant::now(), is_shown: false }
+        Self { since: Instant::now(), is_shown: false }
     }
 
     pub fn show(&mut self, text: &str) {
-        if self.started.elapsed().as_millis() > 500 && std::io::stderr().is_terminal() {
+        let (mut stderr, waited) = (std::io::stderr(), self.since.elapsed());
+        if waited.as_millis() > 500 && stderr.is_terminal() {
             self.is_shown = true;
-            let _ = write!(std::io::stderr(), "\r{text:<50}");
+            let _ = write!(stderr, "\r{text}\x1b[K");
+        } else if waited.as_secs() >= 30 {
+            self.since = Instant::now();
+            let _ = writeln!(stderr, "{text}");
         }
     }
 }
@@ -67,7 +71,7 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         if self.is_shown {
-            let _ = write!(std::io::stderr(), "\r{:50}\r", "");
+            let _ = write!(std::io::stderr(), "\r\x1b[K");
         }
     }
 }

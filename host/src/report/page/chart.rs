@@ -7,7 +7,7 @@ use super::Escaped;
 use crate::cluster::Reason;
 use crate::plan::{PoolCalendar, Verdict};
 use crate::report::drain::harm;
-use crate::report::simulation::{course_of, reason_of, short};
+use crate::report::simulation::{course_of, listed, reason_of, short};
 use crate::report::text::{count, some_of};
 use crate::rules::Stretch;
 use crate::simulate::{Life, Simulation};
@@ -55,15 +55,15 @@ pub(super) fn legend(f: &mut Formatter<'_>, reasons: &[&Reason]) -> Result {
     }
     f.write_str("</ul><ul class=\"legend\">")?;
     let marks = [
-        ("goes", "being disrupted"),
-        ("waits", "waits for a budget"),
-        ("blocked", "blocked or vetoed"),
-        ("less", "lower budget for drift"),
-        ("shut", "no budget for drift"),
+        ("goes drifted", "being disrupted"),
+        ("waits drifted", "waits for a budget"),
+        ("blocked drifted", "blocked or vetoed"),
+        ("less", "lower drift budget"),
+        ("shut", "drift budget of 0"),
     ];
-    marks.iter().try_for_each(|(class, words)| {
-        write!(f, "<li><i class=\"{class} unknown\"></i>{words}</li>")
-    })?;
+    marks
+        .iter()
+        .try_for_each(|(class, words)| write!(f, "<li><i class=\"{class}\"></i>{words}</li>"))?;
     f.write_str("</ul>")
 }
 
@@ -228,7 +228,7 @@ impl<'a> Chart<'a> {
                     f,
                     &class,
                     (spell.from, Some(spell.to)),
-                    &format!("{}: {}", spell.reason, spell.blockers.join("; ")),
+                    &format!("{}: {}", spell.reason, listed(&spell.blockers)),
                     "",
                 )?;
             }
@@ -273,7 +273,7 @@ impl<'a> Chart<'a> {
             f,
             "<details class=\"group\"><summary class=\"row\"><span title=\"{}\">{}</span><span class=\"track\">",
             Escaped(&names),
-            count(lines.len(), "node")
+            Escaped(&format!("{}: {names}", count(lines.len(), "node")))
         )?;
         for ((_, class), cells) in covered {
             for run in Vec::from_iter(cells).chunk_by(|a, b| a + 1 == *b) {
@@ -306,7 +306,7 @@ fn story(f: &mut Formatter<'_>, life: &Life) -> Result {
         .map(|spell| {
             (
                 format!("{} to {}", short(spell.from), short(spell.to)),
-                format!("{}, held: {}", spell.reason, spell.blockers.join("; ")),
+                format!("{}, held: {}", spell.reason, listed(&spell.blockers)),
             )
         })
         .collect();

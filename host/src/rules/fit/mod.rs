@@ -23,6 +23,8 @@ pub(crate) struct Room<'a> {
     neighbours: Neighbours<'a>,
     /// Which offers admit a set of constraints, as far as that has been asked.
     admissions: HashMap<*const Placement, Vec<Option<bool>>>,
+    /// The pods of the picks so far that have required affinity.
+    attracted: Vec<&'a Pod>,
 }
 
 struct Offer<'a> {
@@ -44,6 +46,12 @@ pub(crate) struct Move {
     pub(crate) to: Text,
 }
 
+impl Move {
+    pub(crate) fn is_of(&self, pod: &Pod) -> bool {
+        (&pod.namespace, &pod.name) == (&self.namespace, &self.pod)
+    }
+}
+
 /// The pod that keeps a node from being emptied.
 pub(crate) enum Misfit<'a> {
     NoRoom(&'a Pod),
@@ -53,6 +61,22 @@ pub(crate) enum Misfit<'a> {
 impl<'a> Room<'a> {
     /// Pending pods and those of nodes that are going take their room first.
     pub(crate) fn new(facts: &'a Facts, is_picked: impl Fn(&Node) -> bool) -> Self {
+        let hosts = facts.cluster.nodes().iter().filter(|node| facts.waiting_time(node).is_none());
+        Self::on(hosts, facts, is_picked)
+    }
+
+    /// For the scheduler's work, which `consolidateAfter` does not hold up.
+    pub(crate) fn newest_first(facts: &'a Facts) -> Self {
+        let mut hosts = Vec::from_iter(facts.cluster.nodes());
+        hosts.sort_by_key(|node| Reverse(node.created_at()));
+        Self::on(hosts.into_iter(), facts, |_| false)
+    }
+
+    fn on(
+        hosts: impl Iterator<Item = &'a Node>,
+        facts: &'a Facts,
+        is_picked: impl Fn(&Node) -> bool,
+    ) -> Self {
         let nodes = facts.cluster.nodes();
         let is_going: Vec<_> =
             nodes.iter().map(|node| node.is_leaving() || is_picked(node)).collect();
@@ -62,24 +86,27 @@ impl<'a> Room<'a> {
             cluster: &facts.cluster,
             neighbours: Neighbours::new(&facts.cluster, is_going.clone()),
             admissions: HashMap::default(),
+            attracted: Vec::new(),
         };
         let pending = facts.cluster.unbound_pods().iter();
         let mut homeless: Vec<&Pod> =
             pending.filter(|pod| pod.is_reschedulable() && !pod.is_gated).collect();
-        for node in nodes {
-            if is_going[node.index] {
-                let can_leave = |pod: &&Pod| !protection::is_pinned(&facts.cluster, pod, facts.now);
-                homeless.extend(node.reschedulable_pods().filter(can_leave));
-            } else if node.is_initialized() && facts.waiting_time(node).is_none() {
-                room.offer(node);
-            }
+        for node in nodes.iter().filter(|node| is_going[node.index]) {
+            let can_leave = |pod: &&Pod| !protection::is_pinned(&facts.cluster, pod, facts.now);
+            homeless.extend(node.reschedulable_pods().filter(can_leave));
         }
+        hosts
+            .filter(|node| node.is_initialized() && !is_going[node.index])
+            .for_each(|node| room.offer(node));
         // One that fits nowhere gets a new node. One whose constraints are not modelled takes
         // room all the same, which errs on the side of keeping nodes.
         for pod in largest_first(homeless) {
             let before = room.neighbours.put(pod, None);
             match room.find(pod, None) {
-                Some(place) => room.settle(pod, place),
+                Some(place) => {
+                    room.settle(pod, place);
+                    room.neighbours.doubt(pod);
+                }
                 // Its new node may well be in the same zone.
                 None => room.neighbours.put_back(pod, before),
             }
@@ -113,7 +140,9 @@ impl<'a> Room<'a> {
         let before: Vec<_> = pods.iter().map(|pod| self.neighbours.put(pod, None)).collect();
         self.neighbours.set_going(node, true);
         let mut moves = Vec::new();
-        let outcome = self.settle_all(pods.clone(), own, &mut moves);
+        let outcome = self
+            .settle_all(pods.clone(), own, &mut moves)
+            .and_then(|()| self.keep_attractors(&pods));
         for (pod, place) in &moves {
             self.offers[*place].free.add(&pod.requests);
             self.offers[*place].guests.pop();
@@ -153,6 +182,24 @@ impl<'a> Room<'a> {
         Ok(())
     }
 
+    /// Drains run side by side, so a pod that an earlier pick's pod needs nearby has to stay near.
+    fn keep_attractors(&mut self, moved: &[&'a Pod]) -> Result<(), Misfit<'a>> {
+        for &pod in &self.attracted {
+            let attracts = |other: &&&Pod| {
+                pod.placement
+                    .affinity
+                    .iter()
+                    .all(|term| term.selects(&other.namespace, &other.labels))
+            };
+            if let Some(attractor) = moved.iter().find(attracts)
+                && !self.neighbours.is_near_attractors(pod)
+            {
+                return Err(Misfit::NoRoom(attractor));
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn cause(&self, node: &Node, moves: &Moves<'_>) -> Cause {
         let own = moves.0.iter().filter(|(pod, _)| pod.node_name.as_ref() == Some(&node.name));
         fits_on(own.map(|(_, place)| &self.offers[*place].node.name))
@@ -182,6 +229,7 @@ impl<'a> Room<'a> {
             self.offers[own].is_open = false;
         }
         for (pod, place) in moves.0 {
+            self.attracted.extend((!pod.placement.affinity.is_empty()).then_some(pod));
             self.settle(pod, place);
         }
     }

@@ -16,6 +16,8 @@ pub(super) struct Neighbours<'a> {
     cluster: &'a Cluster,
     /// `None` is on no node.
     moved: HashMap<*const Pod, Option<usize>>,
+    /// Moved pods that may as well end up on a new node in their old one's zone.
+    doubted: HashSet<*const Pod>,
     /// For each node.
     is_going: Vec<bool>,
     /// For each label that a selector has asked about, the pods by its value.
@@ -32,18 +34,18 @@ pub(super) struct Openings<'a>(Vec<(&'a str, Domains<'a>)>);
 
 enum Domains<'a> {
     /// A node without the key is in none of them.
-    AllBut(HashSet<&'a str>),
+    Outside(HashSet<&'a str>),
     /// The node needs the key.
-    AnyBut(HashSet<&'a str>),
+    InsideOtherThan(HashSet<&'a str>),
     Only(HashSet<&'a str>),
 }
 
 impl Openings<'_> {
     pub(super) fn include(&self, node: &Node) -> bool {
         self.0.iter().all(|(key, domains)| match (domains, node.label(key)) {
-            (Domains::AllBut(_), None) => true,
+            (Domains::Outside(_), None) => true,
             (_, None) => false,
-            (Domains::AllBut(closed) | Domains::AnyBut(closed), Some(domain)) => {
+            (Domains::Outside(closed) | Domains::InsideOtherThan(closed), Some(domain)) => {
                 !closed.contains(domain)
             }
             (Domains::Only(open), Some(domain)) => open.contains(domain),
@@ -75,6 +77,7 @@ impl<'a> Neighbours<'a> {
         Self {
             cluster,
             moved: HashMap::default(),
+            doubted: HashSet::default(),
             is_going,
             by_label: HashMap::default(),
             repellers,
@@ -98,27 +101,44 @@ impl<'a> Neighbours<'a> {
         self.is_going[node.index] = is_going;
     }
 
-    fn host(&self, (pod, home): Bound<'a>) -> Option<&'a Node> {
-        Some(
-            &self.cluster.nodes()
-                [self.moved.get(&std::ptr::from_ref(pod)).copied().unwrap_or(home)?],
-        )
+    pub(super) fn doubt(&mut self, pod: &Pod) {
+        self.doubted.insert(pod);
     }
 
-    /// The pods that a term selects, each with its node.
+    /// Whether the pod can be counted on to be on this node, and to stay.
+    fn stays(&self, pod: &Pod, node: &Node) -> bool {
+        !self.is_going[node.index] && !self.doubted.contains(&std::ptr::from_ref(pod))
+    }
+
+    /// The nodes that it may be on.
+    fn hosts(&self, (pod, home): Bound<'a>) -> impl Iterator<Item = &'a Node> + use<'a> {
+        let (nodes, pod) = (self.cluster.nodes(), std::ptr::from_ref(pod));
+        let host = self.moved.get(&pod).copied().unwrap_or(home);
+        let other = home.filter(|_| host.is_some() && self.doubted.contains(&pod));
+        host.into_iter().chain(other).map(move |index| &nodes[index])
+    }
+
+    /// The pods that a term selects, with each node that they may be on.
     fn selected(&mut self, term: &'a PodTerm) -> Vec<(&'a Pod, &'a Node)> {
-        let hosted = |this: &Self, bound: Bound<'a>| {
-            Some((bound.0, this.host(bound)?))
-                .filter(|(pod, _)| term.selects(&pod.namespace, &pod.labels))
-        };
+        let is_selected = |(pod, _): &Bound<'a>| term.selects(&pod.namespace, &pod.labels);
+        let hosted =
+            |this: &Self, bound: Bound<'a>| this.hosts(bound).map(move |node| (bound.0, node));
         self.index(&term.selector);
         let lists = term
             .selector
             .equalities()
             .map(|(key, value)| self.by_label[&**key].get(&**value).map_or(&[][..], Vec::as_slice));
         match lists.min_by_key(|list| list.len()) {
-            Some(fewest) => fewest.iter().filter_map(|bound| hosted(self, *bound)).collect(),
-            None => unfinished_pods(self.cluster).filter_map(|bound| hosted(self, bound)).collect(),
+            Some(fewest) => fewest
+                .iter()
+                .copied()
+                .filter(is_selected)
+                .flat_map(|bound| hosted(self, bound))
+                .collect(),
+            None => unfinished_pods(self.cluster)
+                .filter(is_selected)
+                .flat_map(|bound| hosted(self, bound))
+                .collect(),
         }
     }
 
@@ -150,9 +170,11 @@ impl<'a> Neighbours<'a> {
             for (term, owners) in
                 terms.filter(|(term, _)| term.selects(&pod.namespace, &pod.labels))
             {
-                let closed =
-                    owners.iter().filter_map(|owner| self.host(*owner)?.label(&term.topology_key));
-                openings.push((&*term.topology_key, Domains::AllBut(closed.collect())));
+                let closed = owners
+                    .iter()
+                    .flat_map(|owner| self.hosts(*owner))
+                    .filter_map(|node| node.label(&term.topology_key));
+                openings.push((&*term.topology_key, Domains::Outside(closed.collect())));
             }
         }
         for term in &pod.placement.anti_affinity {
@@ -160,7 +182,7 @@ impl<'a> Neighbours<'a> {
                 .selected(term)
                 .into_iter()
                 .filter_map(|(_, node)| node.label(&term.topology_key));
-            openings.push((&*term.topology_key, Domains::AllBut(closed.collect())));
+            openings.push((&*term.topology_key, Domains::Outside(closed.collect())));
         }
         openings.extend(self.near_attractors(pod));
         openings.extend(
@@ -172,6 +194,15 @@ impl<'a> Neighbours<'a> {
         Openings(openings)
     }
 
+    /// Whether a moved pod's required affinity holds where it is.
+    pub(super) fn is_near_attractors(&mut self, pod: &'a Pod) -> bool {
+        let host = self.hosts((pod, None)).next();
+        let before = self.put(pod, None);
+        let openings = Openings(self.near_attractors(pod));
+        self.put_back(pod, before);
+        host.is_none_or(|host| openings.include(host))
+    }
+
     /// The scheduler counts only pods that match every term. The first of a group that attracts
     /// itself may go anywhere.
     fn near_attractors(&mut self, pod: &'a Pod) -> Vec<(&'a str, Domains<'a>)> {
@@ -181,9 +212,9 @@ impl<'a> Neighbours<'a> {
         let mut attractors = terms.first().map(|term| self.selected(term)).unwrap_or_default();
         attractors.retain(|(other, _)| matches_all(other));
         let is_first = attractors.is_empty() && matches_all(pod);
-        attractors.retain(|(other, node)| other.is_active() && !self.is_going[node.index]);
+        attractors.retain(|(other, node)| other.is_active() && self.stays(other, node));
         let domains = |term: &PodTerm| match is_first {
-            true => Domains::AnyBut(HashSet::default()),
+            true => Domains::InsideOtherThan(HashSet::default()),
             false => Domains::Only(
                 attractors.iter().filter_map(|(_, node)| node.label(&term.topology_key)).collect(),
             ),
@@ -194,17 +225,17 @@ impl<'a> Neighbours<'a> {
     /// A node that is going still makes a domain, as it does for the scheduler while it drains.
     fn within_skew(&mut self, pod: &'a Pod, spread: &'a Spread) -> Domains<'a> {
         let (key, counted) = (&*spread.term.topology_key, self.selected(&spread.term));
-        let (counts_node, domains) = &*self
-            .domains
+        self.domains
             .entry(spread)
             .or_insert_with(|| domains_of(self.cluster, &pod.placement, spread));
+        let (counts_node, domains) = &self.domains[&std::ptr::from_ref(spread)];
         // All the pods in each domain, and those that will stay there.
         let mut counts: HashMap<&str, (i64, i64)> = HashMap::default();
-        for (_, node) in
+        for (other, node) in
             counted.into_iter().filter(|(other, node)| other.is_active() && counts_node[node.index])
         {
             let count = counts.entry(node.label(key).unwrap_or_default()).or_default();
-            *count = (count.0 + 1, count.1 + i64::from(!self.is_going[node.index]));
+            *count = (count.0 + 1, count.1 + i64::from(self.stays(other, node)));
         }
         // Karpenter could always launch an empty node.
         let has_empty_domain =
@@ -215,7 +246,7 @@ impl<'a> Neighbours<'a> {
             counts.values().map(|(_, staying)| *staying).min().unwrap_or(0)
         };
         let most = least + spread.max_skew - i64::from(spread.term.selector.matches(&pod.labels));
-        Domains::AnyBut(
+        Domains::InsideOtherThan(
             counts
                 .into_iter()
                 .filter(|(_, (all, _))| *all > most)

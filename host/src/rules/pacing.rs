@@ -1,0 +1,56 @@
+//! Lets drains share their PDBs: an eviction uses one up until the pod's successor is ready.
+
+use foldhash::HashMap;
+
+use super::Blocker;
+use crate::cluster::{Cluster, Pod};
+use crate::time::{Duration, Time};
+
+/// From when a successor can start until it is ready. No object tells.
+pub(crate) const POD_START: Duration = Duration::seconds(30);
+
+/// The evictions of the drains so far.
+#[derive(Debug, Default)]
+pub(crate) struct Pacing {
+    /// For each PDB, by its place, when each evicted pod is back, in order.
+    returns: HashMap<usize, Vec<Time>>,
+}
+
+/// A pod's claim on the one PDB that paces it.
+pub(super) struct Ticket {
+    pdb: usize,
+    allowed: usize,
+    /// A StatefulSet's pod must be gone before its successor starts.
+    outlasts_grace: bool,
+    pub(super) refusal: Blocker,
+}
+
+impl Ticket {
+    pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Option<Self> {
+        let place = cluster.pdbs().places_selecting(&pod.namespace, &pod.labels).next()?;
+        let pdb = &cluster.pdbs().all()[place];
+        let allowed = usize::try_from(pdb.disruptions_allowed).ok()?;
+        (allowed > 0 && pod.is_ready()).then(|| Self {
+            pdb: place,
+            allowed,
+            outlasts_grace: pod.is_stateful(),
+            refusal: Blocker::Pdb { pdb: pdb.full_name(), pod: pod.full_name(), more_pods: 0 },
+        })
+    }
+}
+
+impl Pacing {
+    /// The time from which its PDB has room. `None` if it always had.
+    pub(super) fn turn(&self, ticket: &Ticket) -> Option<Time> {
+        let returns = self.returns.get(&ticket.pdb)?;
+        Some(returns[returns.len().checked_sub(ticket.allowed)?])
+    }
+
+    /// `room_from` is when a node is there for the successor.
+    pub(super) fn take(&mut self, ticket: &Ticket, [stopped, gone]: [Time; 2], room_from: Time) {
+        let back = if ticket.outlasts_grace { gone } else { stopped }.max(room_from) + POD_START;
+        let returns = self.returns.entry(ticket.pdb).or_default();
+        returns.insert(returns.partition_point(|each| *each <= back), back);
+        returns.drain(..returns.len().saturating_sub(ticket.allowed));
+    }
+}
