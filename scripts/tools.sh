@@ -81,6 +81,16 @@ need_shellcheck() {
   conda_install shellcheck shellcheck && export PATH=$tools/shellcheck/bin:$PATH
 }
 
+need_jq() {
+  hash jq 2>/dev/null && return
+  conda_install jq jq && export PATH=$tools/jq/bin:$PATH
+}
+
+need_opa() {
+  hash opa 2>/dev/null && return
+  conda_install opa opa && export PATH=$tools/opa/bin:$PATH
+}
+
 # debian_unpack PROGRAM FOLDER PACKAGE
 # Puts the program on PATH. The package is only unpacked, so that no service starts.
 debian_unpack() {

@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::cohort::Cohorts;
 use super::{
-    Cluster, Counts, Event, Field, NODE_POOL_LABEL, Node, NodeClaim, NodeClass, NodeObject,
-    NodePool, Pdb, Pdbs, Pod, Record, Resources, SettingsFile, Snapshot, Text, Volume, VolumeClaim,
-    Volumes, Workload,
+    Cluster, Counts, Event, Field, Load, NODE_POOL_LABEL, Node, NodeClaim, NodeClass, NodeObject,
+    NodePool, Pdb, Pdbs, Pod, Record, SettingsFile, Snapshot, Text, Volume, VolumeClaim, Volumes,
+    Workload,
 };
 
 /// Distinct objects, each list sorted by namespace and name.
@@ -32,7 +33,7 @@ pub(crate) struct Objects {
 }
 
 impl Objects {
-    pub(crate) fn assemble(self) -> Cluster {
+    pub(crate) fn assemble(mut self) -> Cluster {
         let counts = Counts {
             node_pools: self.pools.len(),
             node_claims: self.claims.len(),
@@ -45,6 +46,7 @@ impl Objects {
             settings_files: self.settings_files.len(),
             others: self.others,
         };
+        let cohorts = Arc::new(Cohorts::enrol(&mut self.pods));
         let mut nodes = pair(self.nodes, self.claims, &self.pools);
         let (unbound, stray_pods) = bind(self.pods, &mut nodes);
         let events_since = self.events.iter().filter_map(|event| event.time).min();
@@ -63,6 +65,7 @@ impl Objects {
             stray_pods,
             is_paged: self.is_paged,
             pdbs: Pdbs::new(self.pdbs),
+            cohorts,
             notices,
             complaints,
             workloads: self.workloads,
@@ -122,7 +125,7 @@ fn join(object: Option<NodeObject>, claim: Option<NodeClaim>, pools: &[NodePool]
         claim,
         pods: Vec::new(),
         first_pod: 0,
-        requested: Resources::default(),
+        load: Load::default(),
     })
 }
 
@@ -138,9 +141,7 @@ fn bind(pods: Vec<Pod>, nodes: &mut [Node]) -> (Vec<Pod>, usize) {
             None => unbound.push(pod),
             Some(None) => strays += usize::from(!pod.is_finished),
             Some(Some(node)) => {
-                if !pod.is_finished {
-                    node.requested.add(&pod.requests);
-                }
+                node.load.add(&pod);
                 node.pods.push(pod);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Cluster, Node, Pod, Record, Resources, Snapshot};
+use super::{Cluster, Load, Node, Pod, Record, Snapshot};
 
 impl Snapshot {
     pub(super) fn number_nodes_and_pods(&mut self) {
@@ -17,10 +17,6 @@ impl Snapshot {
 }
 
 impl Cluster {
-    pub(crate) fn node_named(&self, name: &str) -> Option<&Node> {
-        self.nodes().get(self.nodes().binary_search_by(|node| node.name().cmp(name)).ok()?)
-    }
-
     /// For a change that leaves the node's name and pods as they are.
     pub(crate) fn node_mut(&mut self, index: usize) -> &mut Node {
         &mut Arc::make_mut(&mut self.0).nodes[index]
@@ -69,10 +65,7 @@ impl Node {
         self.pods
             .extend(pods.into_iter().map(|pod| Pod { node_name: Some(self.name.clone()), ..pod }));
         self.pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-        self.requested = Resources::default();
-        self.pods
-            .iter()
-            .filter(|pod| !pod.is_finished)
-            .for_each(|pod| self.requested.add(&pod.requests));
+        self.load = Load::default();
+        self.pods.iter().for_each(|pod| self.load.add(pod));
     }
 }

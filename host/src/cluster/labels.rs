@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::Text;
 
 /// A map of labels or annotations, shared between the objects that have the same one.
@@ -17,6 +19,11 @@ impl Labels {
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
         // Comparing lengths rules out most keys, so this beats a binary search on real objects.
         self.0.iter().find(|(each, _)| &**each == key).map(|(_, value)| &**value)
+    }
+
+    /// The same for all that share this map.
+    pub(super) fn address(&self) -> *const () {
+        Arc::as_ptr(&self.0).cast()
     }
 
     pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
@@ -54,6 +61,40 @@ impl Selector {
 
     pub(crate) fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| requirement.accepts(labels.get(&requirement.key)))
+    }
+}
+
+/// Numbered selectors, kept so that labels are held against few of them.
+#[derive(Debug, Clone, Default)]
+pub(super) struct SelectorIndex {
+    by_label: HashMap<Text, HashMap<Text, Vec<usize>>>,
+    unindexed: Vec<usize>,
+}
+
+impl SelectorIndex {
+    pub(super) fn new<'a>(selectors: impl Iterator<Item = (usize, &'a Selector)> + Clone) -> Self {
+        let mut uses: HashMap<_, usize> = HashMap::default();
+        for label in selectors.clone().flat_map(|(_, selector)| selector.equalities()) {
+            *uses.entry(label).or_default() += 1;
+        }
+        let mut index = Self::default();
+        for (number, selector) in selectors {
+            // Its rarest label, since a chart gives all its selectors the same common ones.
+            match selector.equalities().min_by_key(|label| uses.get(label)) {
+                Some((key, value)) => {
+                    let by_value = index.by_label.entry(key.clone()).or_default();
+                    by_value.entry(value.clone()).or_default().push(number);
+                }
+                None => index.unindexed.push(number),
+            }
+        }
+        index
+    }
+
+    /// Every selector that matches is among them.
+    pub(super) fn candidates(&self, labels: &Labels) -> impl Iterator<Item = usize> {
+        let indexed = labels.iter().filter_map(|(key, value)| self.by_label.get(key)?.get(value));
+        indexed.flatten().chain(&self.unindexed).copied()
     }
 }
 

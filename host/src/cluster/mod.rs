@@ -1,6 +1,8 @@
 //! A compact, read-only snapshot of a cluster. It knows nothing of files, plugins or the clock.
 
 mod assembly;
+mod census;
+mod cohort;
 mod editing;
 mod event;
 mod fields;
@@ -23,11 +25,13 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 pub(crate) use assembly::Objects;
+pub(crate) use census::{Census, Censuses, Rule};
+pub(crate) use cohort::Guard;
 pub(crate) use event::{Complaint, Event, Mention, Notice};
 pub(crate) use fields::{Field, FieldValues, Step};
 pub(crate) use labels::{Labels, Operator, Requirement, Selector};
 pub use node::{Condition, Node};
-pub(crate) use node::{Machine, NODE_POOL_LABEL, NodeClaim, NodeObject};
+pub(crate) use node::{Load, Machine, NODE_POOL_LABEL, NodeClaim, NodeObject};
 pub(crate) use node_class::{ClassRef, NodeClass, SettingsFile};
 pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, Workload};
 pub(crate) use pdb::{Pdb, Pdbs};
@@ -36,6 +40,7 @@ pub(crate) use placement::{
     DISRUPTED_TAINT, Effect, HostPort, NodeTerm, Placement, PodTerm, Spread, Taint, Toleration,
     TolerationOperator,
 };
+pub(crate) use pod::Ownership;
 pub use pod::{Owner, Pod};
 pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};
@@ -113,6 +118,7 @@ struct Snapshot {
     stray_pods: usize,
     is_paged: bool,
     pdbs: Pdbs,
+    cohorts: Arc<cohort::Cohorts>,
     volumes: Volumes,
     notices: HashMap<Text, Vec<Notice>>,
     /// The newest first.
@@ -140,6 +146,12 @@ impl Cluster {
     /// Its nodes, managed or not, in name order.
     pub fn nodes(&self) -> &[Node] {
         &self.0.nodes
+    }
+
+    /// The node that has this name.
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        let place = self.nodes().partition_point(|node| node.name() < name);
+        self.nodes().get(place).filter(|node| node.name() == name)
     }
 
     /// How many objects it was made of.

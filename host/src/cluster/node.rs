@@ -23,8 +23,29 @@ pub struct Node {
     pub(crate) pods: Vec<Pod>,
     /// The number of pods on the nodes before it.
     pub(crate) first_pod: usize,
-    /// By its unfinished pods.
+    pub(crate) load: Load,
+}
+
+/// Sums over a node's pods.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Load {
+    /// By those that are not finished.
     pub(crate) requested: Resources,
+    pub(crate) reschedulable: usize,
+    /// What it costs to move them. At 0, the node is empty.
+    pub(crate) eviction_cost: f64,
+}
+
+impl Load {
+    pub(super) fn add(&mut self, pod: &Pod) {
+        if !pod.is_finished {
+            self.requested.add(&pod.requests);
+        }
+        if pod.is_reschedulable() {
+            self.reschedulable += 1;
+            self.eviction_cost += pod.eviction_cost().max(0.0);
+        }
+    }
 }
 
 /// What Nodes and NodeClaims have in common.
@@ -155,7 +176,7 @@ impl Node {
 
     /// How much of a resource its unfinished pods request, in the same unit.
     pub fn requested(&self, resource: &str) -> i64 {
-        self.requested.get(resource)
+        self.load.requested.get(resource)
     }
 
     /// Whether it is already being disrupted. A cordon alone does not count.

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::labels::SelectorIndex;
 use super::{Labels, Limit, Origin, Pod, Selector, Text};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -33,42 +34,24 @@ impl Pdb {
     pub(crate) fn lets_pass(&self, pod: &Pod) -> bool {
         self.always_evicts_unready && pod.ready == Some(false)
     }
-
-    /// The labels that every pod it selects must have.
-    fn required_labels(&self) -> impl Iterator<Item = (&Text, &Text)> {
-        self.selector.iter().flat_map(Selector::equalities)
-    }
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Pdbs {
     all: Vec<Pdb>,
-    by_namespace: HashMap<Text, NamespaceIndex>,
-}
-
-#[derive(Debug, Clone, Default)]
-struct NamespaceIndex {
-    by_label: HashMap<Text, HashMap<Text, Vec<usize>>>,
-    unindexed: Vec<usize>,
+    by_namespace: HashMap<Text, SelectorIndex>,
 }
 
 impl Pdbs {
+    /// They must be sorted by namespace and name.
     pub(crate) fn new(all: Vec<Pdb>) -> Self {
-        let mut uses: HashMap<_, usize> = HashMap::default();
-        for label in all.iter().flat_map(Pdb::required_labels) {
-            *uses.entry(label).or_default() += 1;
-        }
-        let mut by_namespace: HashMap<Text, NamespaceIndex> = HashMap::default();
-        for (place, pdb) in all.iter().enumerate() {
-            let index = by_namespace.entry(pdb.namespace.clone()).or_default();
-            // Its rarest label, since a chart gives all its PDBs the same common ones.
-            match pdb.required_labels().min_by_key(|label| uses.get(label)) {
-                Some((key, value)) => {
-                    let by_value = index.by_label.entry(key.clone()).or_default();
-                    by_value.entry(value.clone()).or_default().push(place);
-                }
-                None => index.unindexed.push(place),
-            }
+        let (mut by_namespace, mut first) = (HashMap::default(), 0);
+        for pdbs in all.chunk_by(|a, b| a.namespace == b.namespace) {
+            let selectors = (first..)
+                .zip(pdbs)
+                .filter_map(|(place, pdb)| Some((place, pdb.selector.as_ref()?)));
+            by_namespace.insert(pdbs[0].namespace.clone(), SelectorIndex::new(selectors));
+            first += pdbs.len();
         }
         Self { all, by_namespace }
     }
@@ -77,31 +60,15 @@ impl Pdbs {
         &self.all
     }
 
-    /// The PDBs that select a pod, in name order.
-    pub(crate) fn selecting(&self, pod: &Pod) -> Vec<&Pdb> {
-        self.matching(&pod.namespace, &pod.labels)
-    }
-
-    pub(crate) fn matching(&self, namespace: &str, labels: &Labels) -> Vec<&Pdb> {
-        let mut found: Vec<_> =
-            self.places_selecting(namespace, labels).map(|place| &self.all[place]).collect();
-        found.sort_by_key(|pdb| &pdb.name);
-        found
-    }
-
-    pub(crate) fn places_selecting(
-        &self,
-        namespace: &str,
-        labels: &Labels,
-    ) -> impl Iterator<Item = usize> {
-        let candidates = self.by_namespace.get(namespace).into_iter().flat_map(|index| {
-            let indexed =
-                labels.iter().filter_map(|(key, value)| index.by_label.get(key)?.get(value));
-            indexed.flatten().chain(&index.unindexed).copied()
-        });
-        candidates.filter(|&place| {
+    /// The places of those that select such a pod, in name order.
+    pub(crate) fn selecting(&self, namespace: &str, labels: &Labels) -> Vec<usize> {
+        let index = self.by_namespace.get(namespace);
+        let mut found: Vec<_> = index.iter().flat_map(|index| index.candidates(labels)).collect();
+        found.retain(|&place| {
             self.all[place].selector.as_ref().is_some_and(|each| each.matches(labels))
-        })
+        });
+        found.sort_unstable();
+        found
     }
 
     /// Their selectors must stay as they are.

@@ -18,6 +18,9 @@ pub struct Pod {
     pub(crate) annotations: Labels,
     /// The controller comes first.
     pub(crate) owners: Arc<[Owner]>,
+    pub(crate) ownership: Ownership,
+    /// The place of its cohort, once it is in a snapshot.
+    pub(crate) cohort: u32,
     /// Its phase is `Succeeded` or `Failed`.
     pub(crate) is_finished: bool,
     /// Its phase is `Pending`.
@@ -118,15 +121,15 @@ impl Pod {
     }
 
     pub(crate) fn is_daemon(&self) -> bool {
-        self.has_owner("apps/v1", "DaemonSet")
+        self.ownership.is_daemon
     }
 
     pub(crate) fn is_stateful(&self) -> bool {
-        self.has_owner("apps/v1", "StatefulSet")
+        self.ownership.is_stateful
     }
 
     pub(crate) fn is_static(&self) -> bool {
-        self.has_owner("v1", "Node")
+        self.ownership.is_static
     }
 
     pub(crate) fn tolerates_disruption(&self) -> bool {
@@ -147,8 +150,25 @@ impl Pod {
     pub(crate) fn full_name(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }
+}
 
-    fn has_owner(&self, api_version: &str, kind: &str) -> bool {
-        self.owners.iter().any(|owner| &*owner.kind == kind && &*owner.api_version == api_version)
+/// What the rules ask of a pod's owners, which they do very often.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Ownership {
+    is_daemon: bool,
+    is_stateful: bool,
+    is_static: bool,
+}
+
+impl Ownership {
+    pub(crate) fn of(owners: &[Owner]) -> Self {
+        let has = |api_version, kind| {
+            owners.iter().any(|owner| &*owner.kind == kind && &*owner.api_version == api_version)
+        };
+        Self {
+            is_daemon: has("apps/v1", "DaemonSet"),
+            is_stateful: has("apps/v1", "StatefulSet"),
+            is_static: has("v1", "Node"),
+        }
     }
 }

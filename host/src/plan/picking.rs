@@ -295,7 +295,7 @@ impl<'a, 'p> Picker<'a, 'p> {
             a_standing
                 .cmp(b_standing)
                 .then(b_score.cmp(a_score))
-                .then_with(|| self.facts.order(reason, node_of(a), node_of(b)))
+                .then_with(|| Facts::order(reason, node_of(a), node_of(b)))
         });
         let length = queue.len();
         Ok((1..)

@@ -4,27 +4,18 @@ use super::{Absence, Blocker};
 use crate::cluster::{Cluster, ConsolidationPolicy, Node, NodePool};
 use crate::time::{Duration, Time};
 
-/// What it costs to move a node's pods. At 0, the node is empty.
-pub(super) fn eviction_cost(node: &Node) -> f64 {
-    node.reschedulable_pods().fold(0.0, |sum, pod| sum + pod.eviction_cost().max(0.0))
-}
-
-pub(super) fn empty(cluster: &Cluster, node: &Node, eviction_cost: f64) -> Result<(), Absence> {
+pub(super) fn empty(cluster: &Cluster, node: &Node) -> Result<(), Absence> {
     consolidating_pool(cluster, node)?;
-    if eviction_cost > 0.0 {
-        return Err(Absence::NotEmpty { pods: node.reschedulable_pods().count() });
+    if node.load.eviction_cost > 0.0 {
+        return Err(Absence::NotEmpty { pods: node.load.reschedulable });
     }
     Ok(())
 }
 
 /// Whether it is `Underutilized` provided that the pods fit elsewhere.
-pub(super) fn may_be_underutilized(
-    cluster: &Cluster,
-    node: &Node,
-    eviction_cost: f64,
-) -> Result<(), Absence> {
+pub(super) fn may_be_underutilized(cluster: &Cluster, node: &Node) -> Result<(), Absence> {
     match consolidating_pool(cluster, node)?.consolidation_policy {
-        _ if eviction_cost <= 0.0 => Err(Absence::IsEmpty),
+        _ if node.load.eviction_cost <= 0.0 => Err(Absence::IsEmpty),
         ConsolidationPolicy::WhenEmpty => Err(Absence::OnlyWhenEmpty),
         _ => Ok(()),
     }

@@ -63,8 +63,6 @@ pub(crate) struct Facts {
 #[derive(Debug)]
 struct NodeFacts {
     standing: Standing,
-    eviction_cost: f64,
-    has_pods_to_move: bool,
     /// On demand, since most nodes are no candidate for anything.
     pod_blockers: OnceLock<Vec<Blocker>>,
     drain: OnceLock<Drain>,
@@ -83,8 +81,6 @@ impl Facts {
             } else {
                 Standing::Staying
             },
-            eviction_cost: consolidation::eviction_cost(node),
-            has_pods_to_move: node.reschedulable_pods().next().is_some(),
             pod_blockers: OnceLock::new(),
             drain: OnceLock::new(),
         });
@@ -120,8 +116,8 @@ impl Facts {
 
     /// `Empty` and `Drifted`. Drift that mortise caused is judged by its own reason.
     pub(crate) fn graceful_reasons(&self, node: &Node) -> [(Reason, Result<Cause, Absence>); 2] {
-        let empty = consolidation::empty(&self.cluster, node, self.nodes[node.index].eviction_cost)
-            .map(|()| Cause::Empty { free_pods: node.reschedulable_pods().count() });
+        let empty = consolidation::empty(&self.cluster, node)
+            .map(|()| Cause::Empty { free_pods: node.load.reschedulable });
         let drifted = match (node.true_claim_condition("Drifted"), node.mark()) {
             (None, _) => Err(Absence::NotDrifted),
             (Some(_), Some(reason)) => Err(Absence::MarkedFor { reason }),
@@ -132,11 +128,7 @@ impl Facts {
 
     /// Whether it is `Underutilized` if its pods fit elsewhere.
     pub(crate) fn may_be_underutilized(&self, node: &Node) -> Result<(), Absence> {
-        consolidation::may_be_underutilized(
-            &self.cluster,
-            node,
-            self.nodes[node.index].eviction_cost,
-        )
+        consolidation::may_be_underutilized(&self.cluster, node)
     }
 
     /// Whether the Node's own annotation holds it.
@@ -220,16 +212,15 @@ impl Facts {
     }
 
     /// Which of two candidates goes first, where scores do not decide.
-    pub(crate) fn order(&self, reason: &Reason, a: &Node, b: &Node) -> Ordering {
-        let facts = |node: &Node| &self.nodes[node.index];
+    pub(crate) fn order(reason: &Reason, a: &Node, b: &Node) -> Ordering {
         let drifted_since = |node: &Node| node.claim_condition("Drifted")?.since;
         let by_reason = match reason {
             Reason::Drifted => {
-                let key = |node| (facts(node).has_pods_to_move, drifted_since(node));
+                let key = |node: &Node| (node.load.reschedulable > 0, drifted_since(node));
                 key(a).cmp(&key(b))
             }
             Reason::Plugin(_) => a.created_at().cmp(&b.created_at()),
-            _ => facts(a).eviction_cost.total_cmp(&facts(b).eviction_cost),
+            _ => a.load.eviction_cost.total_cmp(&b.load.eviction_cost),
         };
         by_reason.then(a.index.cmp(&b.index))
     }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Blocker;
-use crate::cluster::{Cluster, Pod};
+use crate::cluster::{Cluster, Guard, Pod};
 use crate::time::{Duration, Time};
 
 /// From when a successor can start until it is ready. No object tells.
@@ -27,8 +27,7 @@ pub(super) struct Ticket {
 
 impl Ticket {
     pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Option<Self> {
-        let place = cluster.pdbs().places_selecting(&pod.namespace, &pod.labels).next()?;
-        let pdb = &cluster.pdbs().all()[place];
+        let Guard::One(place, pdb) = cluster.guard_of(pod) else { return None };
         let allowed = usize::try_from(pdb.disruptions_allowed).ok()?;
         (allowed > 0 && pod.is_ready()).then(|| Self {
             pdb: place,

@@ -2,7 +2,7 @@
 
 use super::Blocker;
 use crate::cluster::traces::DO_NOT_DISRUPT;
-use crate::cluster::{Cluster, Node, Pod};
+use crate::cluster::{Cluster, Guard, Node, Pod};
 use crate::time::{Duration, Time, parse_go_duration};
 
 /// What keeps Karpenter from considering a node at all.
@@ -44,10 +44,10 @@ pub(super) fn pod_blockers<'a>(
 
 /// Whether a pod on a node that is going may never leave it. Karpenter keeps no room for such a pod.
 pub(super) fn is_pinned(cluster: &Cluster, pod: &Pod, now: Time) -> bool {
-    let is_walled_in = || match cluster.pdbs().selecting(pod)[..] {
-        [] => false,
-        [pdb] => pdb.never_allows && !pdb.lets_pass(pod),
-        _ => true,
+    let is_walled_in = || match cluster.guard_of(pod) {
+        Guard::None => false,
+        Guard::One(_, pdb) => pdb.never_allows && !pdb.lets_pass(pod),
+        Guard::Several(_) => true,
     };
     pod.is_active()
         && (pod_hold(pod, now).is_some() || !pod.tolerates_disruption() && is_walled_in())
@@ -67,7 +67,7 @@ pub(super) fn pod_hold(pod: &Pod, now: Time) -> Option<Blocker> {
 
 /// What the eviction API holds against a pod. It lets more through than Karpenter does at a start.
 pub(super) fn eviction_refusal(cluster: &Cluster, pod: &Pod) -> Option<Blocker> {
-    let is_spare = || matches!(cluster.pdbs().selecting(pod)[..], [pdb] if pdb.is_satisfied || pdb.always_evicts_unready);
+    let is_spare = || matches!(cluster.guard_of(pod), Guard::One(_, pdb) if pdb.is_satisfied || pdb.always_evicts_unready);
     if pod.is_pending || !pod.is_ready() && is_spare() {
         return None;
     }
@@ -77,11 +77,11 @@ pub(super) fn eviction_refusal(cluster: &Cluster, pod: &Pod) -> Option<Blocker> 
 }
 
 fn add_pdb_blocker(cluster: &Cluster, pod: &Pod, blockers: &mut Vec<Blocker>) {
-    match cluster.pdbs().selecting(pod)[..] {
-        [] => {}
-        [pdb] if pdb.disruptions_allowed > 0 => {}
-        [pdb] if pdb.lets_pass(pod) => {}
-        [pdb] => {
+    match cluster.guard_of(pod) {
+        Guard::None => {}
+        Guard::One(_, pdb) if pdb.disruptions_allowed > 0 => {}
+        Guard::One(_, pdb) if pdb.lets_pass(pod) => {}
+        Guard::One(_, pdb) => {
             let name = pdb.full_name();
             let listed = blockers.iter_mut().find_map(|blocker| match blocker {
                 Blocker::Pdb { pdb, more_pods, .. } if *pdb == name => Some(more_pods),
@@ -94,9 +94,9 @@ fn add_pdb_blocker(cluster: &Cluster, pod: &Pod, blockers: &mut Vec<Blocker>) {
                 }
             }
         }
-        ref several => blockers.push(Blocker::MultiplePdbs {
+        Guard::Several(several) => blockers.push(Blocker::MultiplePdbs {
             pod: pod.full_name(),
-            pdbs: several.iter().map(|pdb| pdb.name.clone()).collect(),
+            pdbs: several.iter().map(|place| cluster.pdbs().all()[*place].name.clone()).collect(),
         }),
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn leaving(facts: &Facts) -> Vec<Leaving<'_>> {
         let (reason, since) = (known.reason(), known.started_at().min(facts.now));
         let mut moves = moves.remove(node.name()).unwrap_or_default();
         moves.retain(|each| {
-            let created = facts.cluster.node_named(&each.to).and_then(Node::created_at);
+            let created = facts.cluster.node(&each.to).and_then(Node::created_at);
             reason == Some(&Reason::Underutilized) || created >= Some(since)
         });
         Some(Leaving { node, reason, since, moves })
@@ -38,7 +38,7 @@ pub(super) fn count_by_pdb<'a>(
     pods: impl Iterator<Item = &'a Pod>,
 ) -> Vec<(usize, i64)> {
     let mut counts: HashMap<usize, i64> = HashMap::default();
-    for place in pods.flat_map(|pod| cluster.pdbs().places_selecting(&pod.namespace, &pod.labels)) {
+    for &place in pods.flat_map(|pod| cluster.pdbs_of(pod)) {
         *counts.entry(place).or_default() += 1;
     }
     counts.into_iter().collect()

@@ -142,7 +142,7 @@ impl<'a> World<'a> {
     }
 
     fn set_off(&mut self, start: &Start<'_>, now: Time) -> Option<SimulatedDisruption> {
-        let node = self.cluster.node_named(start.name)?;
+        let node = self.cluster.node(start.name)?;
         let pool = self.cluster.pool_of(node).filter(|_| start.reason != Some(Reason::Empty));
         // A dump with no pod at all has left them out.
         let always_replaced =
@@ -168,9 +168,8 @@ impl<'a> World<'a> {
             pool.filter(|_| always_replaced || homeless().any(|pod| can_leave(&pod))).map(|pool| {
                 let mut names = (self.launched + 1..)
                     .map(|number| (number, Text::from(format!("{}-new{number}", pool.name))));
-                let (number, name) = names
-                    .find(|(_, name)| self.rested.node_named(name).is_none())
-                    .unwrap_or_default();
+                let (number, name) =
+                    names.find(|(_, name)| self.rested.node(name).is_none()).unwrap_or_default();
                 self.launched = number;
                 Box::new(machines::replacement(node, pool, &name, start.since, ready))
             });
@@ -220,7 +219,7 @@ impl<'a> World<'a> {
         }
         let hosts: Vec<_> = moves
             .iter()
-            .filter_map(|each| Some((each, self.cluster.node_named(&each.to)?.index)))
+            .filter_map(|each| Some((each, self.cluster.node(&each.to)?.index)))
             .collect();
         self.cluster.edit_nodes(|nodes| {
             for (each, host) in hosts {
@@ -234,7 +233,7 @@ impl<'a> World<'a> {
 
     /// It leaves every node in its place.
     fn end_pods(&mut self, name: &str, now: Time) {
-        let Some(index) = self.cluster.node_named(name).map(|node| node.index) else { return };
+        let Some(index) = self.cluster.node(name).map(|node| node.index) else { return };
         self.cluster.edit_nodes(|nodes| {
             let is_due = |due| due <= now && now - due <= STUCK_TERMINATING;
             let ended = nodes[index].take_pods(|pod| pod.deleted_at.is_some_and(is_due));
@@ -247,12 +246,9 @@ impl<'a> World<'a> {
         let (mut readied, mut gone) = (Vec::new(), Vec::new());
         while let Some(due) = self.events.first_entry().filter(|next| next.key().0 <= now) {
             match due.remove_entry() {
-                ((time, _), Event::Ready { old, new, stuck }) => readied.push((
-                    self.cluster.node_named(&old).map(|old| old.index),
-                    *new,
-                    stuck,
-                    time,
-                )),
+                ((time, _), Event::Ready { old, new, stuck }) => {
+                    readied.push((self.cluster.node(&old).map(|old| old.index), *new, stuck, time))
+                }
                 (_, Event::Allow(changes)) => changes
                     .into_iter()
                     .for_each(|(pdb, more)| self.cluster.add_allowed_disruptions(pdb, more)),

@@ -1,6 +1,6 @@
 //! A window on a stream that knows its line and column.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 
 use crate::input::{Fault, Position};
 
@@ -14,12 +14,20 @@ pub(super) struct Cursor<'a> {
     stream: &'a mut dyn Read,
     buffer: Vec<u8>,
     start: usize,
+    /// Beyond it is room, which is zeroed only once.
+    end: usize,
     position: Position,
 }
 
 impl<'a> Cursor<'a> {
     pub(super) fn new(stream: &'a mut dyn Read) -> Self {
-        Self { stream, buffer: Vec::new(), start: 0, position: Position { line: 1, column: 1 } }
+        Self {
+            stream,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            position: Position { line: 1, column: 1 },
+        }
     }
 
     pub(super) fn position(&self) -> Position {
@@ -28,7 +36,7 @@ impl<'a> Cursor<'a> {
 
     /// What has been read and not yet passed.
     pub(super) fn rest(&self) -> &[u8] {
-        &self.buffer[self.start..]
+        &self.buffer[self.start..self.end]
     }
 
     /// Reads on until `find` succeeds on the rest. `None` means that the stream ended first.
@@ -85,7 +93,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn skip(&mut self, length: usize) {
-        let passed = &self.buffer[self.start..][..length];
+        let passed = &self.buffer[self.start..self.end][..length];
         match memchr::memrchr(b'\n', passed) {
             Some(last) => {
                 self.position.line += memchr::memchr_iter(b'\n', passed).count() as u64;
@@ -107,12 +115,21 @@ impl<'a> Cursor<'a> {
 
     fn read_more(&mut self) -> Result<bool, Fault> {
         check_size(self.rest().len(), self.position)?;
-        self.buffer.drain(..self.start);
-        self.start = 0;
+        self.buffer.copy_within(self.start..self.end, 0);
+        let kept = self.end - self.start;
+        (self.start, self.end) = (0, kept);
         // Doubling keeps it linear to measure a large object anew after each read.
-        let wanted = READ_SIZE.max(self.buffer.len());
-        self.buffer.reserve(wanted);
-        Ok((&mut self.stream).take(wanted as u64).read_to_end(&mut self.buffer)? > 0)
+        let wanted = kept + READ_SIZE.max(kept);
+        self.buffer.resize(wanted.max(self.buffer.len()), 0);
+        while self.end < wanted {
+            match self.stream.read(&mut self.buffer[self.end..wanted]) {
+                Ok(0) => break,
+                Ok(length) => self.end += length,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(self.end > kept)
     }
 }
 

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use serde::de::IgnoredAny;
 
+use super::brackets::Brackets;
 use super::cursor::check_size;
 use super::{Cutter, Stop, item_type};
 use crate::input::piece::{Format, Gap, MOST_DEPTH, Piece, Role, too_deep};
@@ -94,48 +95,22 @@ fn cut_off(position: Position) -> Fault {
 
 /// Runs until `depth` is back at 0 or, if asked to, until the outermost object opens `items`.
 fn scan(bytes: &[u8], mut depth: usize, stop_at_items: bool) -> Option<Result<Scanned, TooDeep>> {
-    const INDENT: &[u8; 8] = b"        ";
-    let mut last_string: &[u8] = &[];
-    let mut offset = 0;
-    loop {
-        let byte = *bytes.get(offset)?;
-        offset += 1;
-        match byte {
-            b'"' => {
-                let length = string_length(&bytes[offset..])?;
-                last_string = &bytes[offset..][..length];
-                offset += length + 1;
-            }
-            // Over half of what kubectl prints is indentation.
-            b'\n' => {
-                while let Some(word) = bytes[offset..].first_chunk::<8>() {
-                    let differing = u64::from_le_bytes(*word) ^ u64::from_le_bytes(*INDENT);
-                    offset += differing.trailing_zeros() as usize / 8;
-                    if differing != 0 {
-                        break;
-                    }
-                }
-            }
-            b'[' if stop_at_items && depth == 1 && last_string == b"items" => {
-                return Some(Ok(Scanned::OpensItems(offset)));
+    for offset in Brackets::of(bytes) {
+        match bytes[offset] {
+            b'[' if stop_at_items && depth == 1 && ends_in_items_key(&bytes[..offset]) => {
+                return Some(Ok(Scanned::OpensItems(offset + 1)));
             }
             b'{' | b'[' if depth >= MOST_DEPTH => return Some(Err(TooDeep)),
             b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth <= 1 => return Some(Ok(Scanned::Closed(offset))),
-            b'}' | b']' => depth -= 1,
-            _ => {}
+            _ if depth <= 1 => return Some(Ok(Scanned::Closed(offset + 1))),
+            _ => depth -= 1,
         }
     }
+    None
 }
 
-/// The length of a string's content, given the bytes after its opening quote.
-fn string_length(bytes: &[u8]) -> Option<usize> {
-    let mut offset = 0;
-    loop {
-        offset += memchr::memchr2(b'"', b'\\', bytes.get(offset..)?)?;
-        if bytes[offset] == b'"' {
-            return Some(offset);
-        }
-        offset += 2;
-    }
+fn ends_in_items_key(bytes: &[u8]) -> bool {
+    let key = bytes.trim_ascii_end().strip_suffix(b":").map(<[u8]>::trim_ascii_end);
+    key.and_then(|key| key.strip_suffix(b"\"items\""))
+        .is_some_and(|before| !before.ends_with(b"\\"))
 }

@@ -1,5 +1,6 @@
 //! Slices a stream into documents, and a list into its items, without parsing them.
 
+mod brackets;
 mod cursor;
 mod json;
 mod yaml;

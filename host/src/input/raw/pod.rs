@@ -8,7 +8,9 @@ use super::metadata::Metadata;
 use super::placement::{Affinity, RawSpread, RawToleration, equalities};
 use super::quantity::{ResourceMap, overlay, resources};
 use super::scalars::{Status, Str, StringMap, Timestamp, non_empty, time};
-use crate::cluster::{Constraint, FieldValues, HostPort, Labels, Placement, Pod, Resources, Text};
+use crate::cluster::{
+    Constraint, FieldValues, HostPort, Labels, Ownership, Placement, Pod, Resources, Text,
+};
 use crate::input::interner::Interner;
 
 #[derive(Deserialize)]
@@ -103,6 +105,7 @@ impl RawPod<'_> {
         let namespace = metadata.namespace(interner);
         let labels = metadata.labels(interner);
         let placement = spec.placement(&namespace, &labels, interner);
+        let owners = metadata.owners(interner);
         let claims =
             each(&spec.volumes).filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let ready = each(&status.conditions).find(|condition| &*condition.r#type == "Ready");
@@ -116,7 +119,9 @@ impl RawPod<'_> {
                 .map(|claim| claim.claim_name.as_deref().unwrap_or_default().into())
                 .collect(),
             annotations: metadata.annotations(interner),
-            owners: metadata.owners(interner),
+            ownership: Ownership::of(&owners),
+            owners,
+            cohort: 0,
             is_finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             is_pending: status.phase.as_deref() == Some("Pending"),
             is_critical: matches!(

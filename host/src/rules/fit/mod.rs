@@ -4,15 +4,16 @@
 //! miss a tighter packing, and never claims one that does not exist.
 
 mod neighbours;
+mod vacancies;
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::{Cause, Facts, protection};
-use crate::cluster::{Cluster, Constraint, Node, Placement, Pod, Resources, Text};
-use neighbours::Neighbours;
+use crate::cluster::{Cluster, Constraint, Node, Pod, Resources, Text};
+use neighbours::{Certainty, Neighbours, Resident};
+use vacancies::Vacancies;
 
 /// The room that is left in the cluster.
 pub(crate) struct Room<'a> {
@@ -21,22 +22,22 @@ pub(crate) struct Room<'a> {
     offer_of: Vec<Option<usize>>,
     cluster: &'a Cluster,
     neighbours: Neighbours<'a>,
+    vacancies: Vacancies,
     /// Which offers admit a set of constraints, as far as that has been asked.
-    admissions: HashMap<*const Placement, Vec<Option<bool>>>,
+    admissions: Vec<Vec<Option<bool>>>,
     /// The pods of the picks so far that have required affinity.
-    attracted: Vec<&'a Pod>,
+    attracted: Vec<Resident<'a>>,
 }
 
 struct Offer<'a> {
     free: Resources,
-    is_open: bool,
     node: &'a Node,
     /// Pods that were moved here earlier in the plan, and would have to move again.
-    guests: Vec<&'a Pod>,
+    guests: Vec<Resident<'a>>,
 }
 
-/// Where each of a node's pods would go.
-pub(crate) struct Moves<'a>(Vec<(&'a Pod, usize)>);
+/// Where each of a node's pods would go, with the place of that offer.
+pub(crate) struct Moves<'a>(Vec<(Resident<'a>, usize)>);
 
 /// A pod, and the node that the plan has room for it on.
 #[derive(Debug, Clone, PartialEq)]
@@ -80,99 +81,119 @@ impl<'a> Room<'a> {
         let nodes = facts.cluster.nodes();
         let is_going: Vec<_> =
             nodes.iter().map(|node| node.is_leaving() || is_picked(node)).collect();
-        let mut room = Self {
-            offers: Vec::new(),
-            offer_of: vec![None; nodes.len()],
-            cluster: &facts.cluster,
-            neighbours: Neighbours::new(&facts.cluster, is_going.clone()),
-            admissions: HashMap::default(),
-            attracted: Vec::new(),
-        };
+        let hosts = hosts.filter(|node| node.is_initialized() && !is_going[node.index]);
+        let offers: Vec<_> = hosts.filter_map(Offer::of).collect();
+        let mut offer_of = vec![None; nodes.len()];
+        offers
+            .iter()
+            .enumerate()
+            .for_each(|(place, offer)| offer_of[offer.node.index] = Some(place));
+
         let pending = facts.cluster.unbound_pods().iter();
-        let mut homeless: Vec<&Pod> =
-            pending.filter(|pod| pod.is_reschedulable() && !pod.is_gated).collect();
+        let mut homeless: Vec<_> = pending
+            .filter(|pod| pod.is_reschedulable() && !pod.is_gated)
+            .map(|pod| (pod, None))
+            .collect();
         for node in nodes.iter().filter(|node| is_going[node.index]) {
             let can_leave = |pod: &&Pod| !protection::is_pinned(&facts.cluster, pod, facts.now);
-            homeless.extend(node.reschedulable_pods().filter(can_leave));
+            homeless
+                .extend(node.reschedulable_pods().filter(can_leave).map(|pod| (pod, Some(node))));
         }
-        hosts
-            .filter(|node| node.is_initialized() && !is_going[node.index])
-            .for_each(|node| room.offer(node));
-        // One that fits nowhere gets a new node. One whose constraints are not modelled takes
-        // room all the same, which errs on the side of keeping nodes.
-        for pod in largest_first(homeless) {
-            let before = room.neighbours.put(pod, None);
-            match room.find(pod, None) {
-                Some(place) => {
-                    room.settle(pod, place);
-                    room.neighbours.doubt(pod);
-                }
-                // Its new node may well be in the same zone.
-                None => room.neighbours.put_back(pod, before),
-            }
-        }
+        homeless.sort_by_key(|(pod, _)| size_order(pod));
+        let mut room = Self {
+            vacancies: Vacancies::new(offers.iter().map(|offer| &offer.free)),
+            offers,
+            offer_of,
+            cluster: &facts.cluster,
+            neighbours: Neighbours::new(&facts.cluster, is_going),
+            admissions: vec![Vec::new(); facts.cluster.censuses().admissions],
+            attracted: Vec::new(),
+        };
+        homeless.into_iter().for_each(|(pod, home)| room.lodge(pod, home));
         room
+    }
+
+    /// A pod that fits nowhere gets a new node. One whose constraints are not modelled takes room
+    /// all the same, which errs on the side of keeping nodes.
+    fn lodge(&mut self, pod: &'a Pod, home: Option<&Node>) {
+        let before = home.map(|home| Resident::at_home(pod, home));
+        before.into_iter().for_each(|before| self.neighbours.remove(before));
+        let Some(place) = self.find(pod, None) else {
+            // Its new node may well be in the same zone.
+            return before.into_iter().for_each(|before| self.neighbours.add(before));
+        };
+        self.settle(pod, Certainty::Guess { from: home.map(|home| home.index) }, place);
+        self.vacancies.shrink(place, Some(&self.offers[place].free));
+    }
+
+    /// A node's own pods that would move, and its guests.
+    fn residents(&self, node: &'a Node) -> impl Iterator<Item = Resident<'a>> {
+        let guests = self.offer_of[node.index].into_iter().flat_map(|own| &self.offers[own].guests);
+        node.reschedulable_pods().map(|pod| Resident::at_home(pod, node)).chain(guests.copied())
     }
 
     /// Finds a place for all of a node's pods, and leaves the room as it was.
     pub(crate) fn try_emptying(&mut self, node: &'a Node) -> Result<Moves<'a>, Misfit<'a>> {
         let unchecked = |pod: &'a Pod| {
-            let lacks_volume = || {
-                self.cluster
-                    .volumes()
-                    .of(pod)
-                    .any(|volume| volume.is_none())
-                    .then_some(Constraint::VolumeClaim)
-            };
-            Some(Misfit::Unchecked(pod, pod.placement.unchecked.or_else(lacks_volume)?))
+            let lacks_volume = || self.cluster.volumes().of(pod).any(|volume| volume.is_none());
+            let constraint = pod
+                .placement
+                .unchecked
+                .or_else(|| lacks_volume().then_some(Constraint::VolumeClaim));
+            Some(Misfit::Unchecked(pod, constraint?))
         };
         if let Some(misfit) = node.reschedulable_pods().find_map(unchecked) {
             return Err(misfit);
         }
         let own = self.offer_of[node.index];
-        let guests = own.iter().flat_map(|&place| &self.offers[place].guests).copied();
-        let pods = largest_first(node.reschedulable_pods().chain(guests).collect());
         // Most nodes fail at their largest pod, for want of room alone.
-        if let Some(largest) = pods.first().filter(|pod| self.roomy(pod, own).next().is_none()) {
-            return Err(Misfit::NoRoom(largest));
+        if let Some(largest) =
+            self.residents(node).map(|each| each.pod).min_by_key(|pod| size_order(pod))
+        {
+            let need = self.vacancies.need(&largest.requests);
+            let has_room =
+                |place| Some(place) != own && self.offers[place].free.covers(&largest.requests);
+            if !self.vacancies.candidates(need).any(has_room) {
+                return Err(Misfit::NoRoom(largest));
+            }
         }
 
-        let before: Vec<_> = pods.iter().map(|pod| self.neighbours.put(pod, None)).collect();
+        let mut residents: Vec<_> = self.residents(node).collect();
+        residents.sort_by_key(|each| size_order(each.pod));
+        residents.iter().for_each(|each| self.neighbours.remove(*each));
         self.neighbours.set_going(node, true);
         let mut moves = Vec::new();
         let outcome = self
-            .settle_all(pods.clone(), own, &mut moves)
-            .and_then(|()| self.keep_attractors(&pods));
-        for (pod, place) in &moves {
-            self.offers[*place].free.add(&pod.requests);
-            self.offers[*place].guests.pop();
+            .settle_all(residents.clone(), own, &mut moves)
+            .and_then(|()| self.keep_attractors(node, &residents));
+        for &(resident, place) in &moves {
+            self.offers[place].free.add(&resident.pod.requests);
+            self.offers[place].guests.pop();
+            self.neighbours.remove(resident);
         }
-        pods.iter().zip(before).for_each(|(pod, before)| self.neighbours.put_back(pod, before));
         self.neighbours.set_going(node, false);
+        residents.iter().for_each(|each| self.neighbours.add(*each));
         outcome.map(|()| Moves(moves))
     }
 
     /// A pod that depends on the others' places gets another try after them.
     fn settle_all(
         &mut self,
-        mut pods: Vec<&'a Pod>,
+        mut waiting: Vec<Resident<'a>>,
         except: Option<usize>,
-        moves: &mut Vec<(&'a Pod, usize)>,
+        moves: &mut Vec<(Resident<'a>, usize)>,
     ) -> Result<(), Misfit<'a>> {
-        while let Some(&first) = pods.first() {
+        while let Some(first) = waiting.first().map(|first| first.pod) {
             let settled = moves.len();
-            for pod in std::mem::take(&mut pods) {
+            for resident @ Resident { pod, certainty, .. } in std::mem::take(&mut waiting) {
                 match self.find(pod, except) {
-                    Some(place) => {
-                        self.settle(pod, place);
-                        moves.push((pod, place));
-                    }
+                    Some(place) => moves.push((self.settle(pod, certainty, place), place)),
                     None if pod.placement.affinity.is_empty()
                         && pod.placement.spread.is_empty() =>
                     {
                         return Err(Misfit::NoRoom(pod));
                     }
-                    None => pods.push(pod),
+                    None => waiting.push(resident),
                 }
             }
             if moves.len() == settled {
@@ -183,16 +204,14 @@ impl<'a> Room<'a> {
     }
 
     /// Drains run side by side, so a pod that an earlier pick's pod needs nearby has to stay near.
-    fn keep_attractors(&mut self, moved: &[&'a Pod]) -> Result<(), Misfit<'a>> {
-        for &pod in &self.attracted {
-            let attracts = |other: &&&Pod| {
-                pod.placement
-                    .affinity
-                    .iter()
-                    .all(|term| term.selects(&other.namespace, &other.labels))
+    fn keep_attractors(&mut self, node: &Node, moved: &[Resident<'a>]) -> Result<(), Misfit<'a>> {
+        for &resident in self.attracted.iter().filter(|each| each.node != node.index) {
+            let terms = &resident.pod.placement.affinity;
+            let attracts = |other: &&Pod| {
+                terms.iter().all(|term| term.selects(&other.namespace, &other.labels))
             };
-            if let Some(attractor) = moved.iter().find(attracts)
-                && !self.neighbours.is_near_attractors(pod)
+            if let Some(attractor) = moved.iter().map(|each| each.pod).find(attracts)
+                && !self.neighbours.is_near_attractors(resident)
             {
                 return Err(Misfit::NoRoom(attractor));
             }
@@ -201,21 +220,22 @@ impl<'a> Room<'a> {
     }
 
     pub(crate) fn cause(&self, node: &Node, moves: &Moves<'_>) -> Cause {
-        let own = moves.0.iter().filter(|(pod, _)| pod.node_name.as_ref() == Some(&node.name));
+        let own =
+            moves.0.iter().filter(|(each, _)| each.pod.node_name.as_ref() == Some(&node.name));
         fits_on(own.map(|(_, place)| &self.offers[*place].node.name))
     }
 
     /// By the name of the node that each pod is on now. A pod may have moved on since its node's turn.
     pub(crate) fn moves(&self) -> HashMap<&'a str, Vec<Move>> {
         let mut moves: HashMap<_, Vec<_>> = HashMap::default();
-        for offer in self.offers.iter().filter(|offer| offer.is_open) {
-            for (origin, pod) in
-                offer.guests.iter().filter_map(|pod| Some((pod.node_name.as_deref()?, pod)))
-            {
+        for Offer { node, guests, .. } in &self.offers {
+            for Resident { pod, .. } in guests {
+                let Some(origin) = pod.node_name.as_deref() else { continue };
+                let (namespace, pod) = (pod.namespace.clone(), pod.name.clone());
                 moves.entry(origin).or_default().push(Move {
-                    namespace: pod.namespace.clone(),
-                    pod: pod.name.clone(),
-                    to: offer.node.name.clone(),
+                    namespace,
+                    pod,
+                    to: node.name.clone(),
                 });
             }
         }
@@ -223,70 +243,63 @@ impl<'a> Room<'a> {
     }
 
     /// Carries out what [`Self::try_emptying`] has just found.
-    pub(crate) fn empty(&mut self, node: &Node, moves: Moves<'a>) {
+    pub(crate) fn empty(&mut self, node: &'a Node, moves: Moves<'a>) {
+        for resident in Vec::from_iter(self.residents(node)) {
+            self.neighbours.remove(resident);
+        }
         self.neighbours.set_going(node, true);
+        self.attracted.retain(|each| each.node != node.index);
         if let Some(own) = self.offer_of[node.index] {
-            self.offers[own].is_open = false;
+            self.offers[own].guests.clear();
+            self.vacancies.shrink(own, None);
         }
-        for (pod, place) in moves.0 {
-            self.attracted.extend((!pod.placement.affinity.is_empty()).then_some(pod));
-            self.settle(pod, place);
-        }
-    }
-
-    fn offer(&mut self, node: &'a Node) {
-        let mut free =
-            node.node_machine().map(|machine| machine.allocatable.clone()).unwrap_or_default();
-        free.subtract(&node.requested);
-        // Karpenter puts nothing on a node that is short of any resource.
-        if !free.is_overdrawn() {
-            self.offer_of[node.index] = Some(self.offers.len());
-            self.offers.push(Offer { free, is_open: true, node, guests: Vec::new() });
+        for (resident @ Resident { pod, certainty, .. }, place) in moves.0 {
+            self.settle(pod, certainty, place);
+            self.vacancies.shrink(place, Some(&self.offers[place].free));
+            self.attracted.extend((!pod.placement.affinity.is_empty()).then_some(resident));
         }
     }
 
-    fn settle(&mut self, pod: &'a Pod, place: usize) {
+    fn settle(&mut self, pod: &'a Pod, certainty: Certainty, place: usize) -> Resident<'a> {
         let offer = &mut self.offers[place];
+        let resident = Resident { pod, node: offer.node.index, certainty };
         offer.free.subtract(&pod.requests);
-        offer.guests.push(pod);
-        self.neighbours.put(pod, Some(offer.node.index));
-    }
-
-    fn roomy(&self, pod: &Pod, except: Option<usize>) -> impl Iterator<Item = usize> {
-        let has_room = move |place: &usize| {
-            self.offers[*place].free.covers(&pod.requests)
-                && self.offers[*place].is_open
-                && Some(*place) != except
-        };
-        (0..self.offers.len()).filter(has_room)
+        offer.guests.push(resident);
+        self.neighbours.add(resident);
+        resident
     }
 
     fn find(&mut self, pod: &'a Pod, except: Option<usize>) -> Option<usize> {
-        let first = self.roomy(pod, except).next()?;
-        let openings = self.neighbours.openings(pod);
-        let admissions = self
-            .admissions
-            .entry(Arc::as_ptr(&pod.placement))
-            .or_insert_with(|| vec![None; self.offers.len()]);
+        let need = self.vacancies.need(&pod.requests);
+        let mut roomy = (self.vacancies.candidates(need))
+            .filter(|place| {
+                Some(*place) != except && self.offers[*place].free.covers(&pod.requests)
+            })
+            .peekable();
+        roomy.peek()?;
+        let demands = self.neighbours.demands(pod);
+        let admissions = &mut self.admissions[self.cluster.censuses().ties(pod).admission];
+        admissions.resize(self.offers.len(), None);
         let volumes: Vec<_> = self.cluster.volumes().of(pod).flatten().collect();
-        self.offers.iter().enumerate().skip(first).find_map(
-            |(place, offer @ Offer { node, .. })| {
-                let takes_it = offer.free.covers(&pod.requests)
-                    && offer.is_open
-                    && Some(place) != except
-                    && *admissions[place].get_or_insert_with(|| {
-                        pod.placement.admits(node.name(), &node.labels, node.taints())
-                    })
-                    && openings.include(node)
-                    && volumes.iter().all(|volume| volume.reaches(&node.labels))
-                    && offer.has_ports_for(pod);
-                takes_it.then_some(place)
-            },
-        )
+        roomy.find(|&place| {
+            let offer @ Offer { node, .. } = &self.offers[place];
+            let admits = || pod.placement.admits(node.name(), &node.labels, node.taints());
+            *admissions[place].get_or_insert_with(admits)
+                && self.neighbours.are_met(&demands, node.index)
+                && volumes.iter().all(|volume| volume.reaches(&node.labels))
+                && offer.has_ports_for(pod)
+        })
     }
 }
 
-impl Offer<'_> {
+impl<'a> Offer<'a> {
+    /// Karpenter puts nothing on a node that is short of any resource.
+    fn of(node: &'a Node) -> Option<Self> {
+        let mut free = node.node_machine()?.allocatable.clone();
+        free.subtract(&node.load.requested);
+        (!free.is_overdrawn()).then_some(Self { free, node, guests: Vec::new() })
+    }
+
     fn has_ports_for(&self, pod: &Pod) -> bool {
         pod.placement.host_ports.iter().all(|wanted| {
             let others = self
@@ -294,7 +307,7 @@ impl Offer<'_> {
                 .pods()
                 .iter()
                 .filter(|other| !other.is_finished)
-                .chain(self.guests.iter().copied());
+                .chain(self.guests.iter().map(|guest| guest.pod));
             !others
                 .flat_map(|other| &other.placement.host_ports)
                 .any(|taken| taken.clashes_with(wanted))
@@ -311,7 +324,7 @@ pub(crate) fn fits_on<'a>(hosts: impl Iterator<Item = &'a Text>) -> Cause {
     Cause::Fits { pods, on }
 }
 
-fn largest_first(mut pods: Vec<&Pod>) -> Vec<&Pod> {
-    pods.sort_by_key(|pod| Reverse((pod.requests.cpu, pod.requests.memory)));
-    pods
+/// The largest first.
+fn size_order(pod: &Pod) -> Reverse<(i64, i64)> {
+    Reverse((pod.requests.cpu, pod.requests.memory))
 }

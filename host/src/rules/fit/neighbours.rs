@@ -2,277 +2,215 @@
 //!
 //! Where a pod's future place is not known, each check takes the answer that admits less.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use crate::cluster::{Cluster, Node, Placement, Pod, PodTerm, Selector, Spread};
+use crate::cluster::{Census, Censuses, Cluster, Node, Pod, Rule};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
-/// A pod, and the place of the node that it is bound to in the snapshot.
-type Bound<'a> = (&'a Pod, Option<usize>);
+/// A pod at a place, by the place of the node.
+#[derive(Clone, Copy)]
+pub(super) struct Resident<'a> {
+    pub(super) pod: &'a Pod,
+    pub(super) node: usize,
+    pub(super) certainty: Certainty,
+}
 
-/// Where every pod is, after the moves so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Certainty {
+    Sure,
+    /// It may as well end up on a new node, beside this one that it comes from.
+    Guess {
+        from: Option<usize>,
+    },
+}
+
+/// How many pods are in each domain, after the moves so far.
 pub(super) struct Neighbours<'a> {
-    cluster: &'a Cluster,
-    /// `None` is on no node.
-    moved: HashMap<*const Pod, Option<usize>>,
-    /// Moved pods that may as well end up on a new node in their old one's zone.
-    doubted: HashSet<*const Pod>,
-    /// For each node.
+    censuses: &'a Censuses,
+    /// For each topology key, the domain of each node.
+    domains: Vec<Vec<Option<u32>>>,
+    /// For each scope, whether each node is in it.
+    scopes: Vec<Vec<bool>>,
+    /// For a scope and a topology key.
+    domains_in_scope: HashMap<(usize, usize), Vec<u32>>,
+    /// By census and domain.
+    tallies: HashMap<(u32, u32), Tally>,
+    /// For each census, its pods on any node.
+    totals: Vec<i32>,
     is_going: Vec<bool>,
-    /// For each label that a selector has asked about, the pods by its value.
-    by_label: HashMap<&'a str, HashMap<&'a str, Vec<Bound<'a>>>>,
-    /// The anti-affinity terms with the pods that have them, by a label that the term requires.
-    repellers: HashMap<Option<(&'a str, &'a str)>, HashMap<&'a PodTerm, Vec<Bound<'a>>>>,
-    /// For a placement's spread constraint: the nodes that count, and the number of their domains.
-    domains: HashMap<*const Spread, (Vec<bool>, usize)>,
 }
 
-/// What the other pods leave open to one pod.
-#[derive(Default)]
-pub(super) struct Openings<'a>(Vec<(&'a str, Domains<'a>)>);
-
-enum Domains<'a> {
-    /// A node without the key is in none of them.
-    Outside(HashSet<&'a str>),
-    /// The node needs the key.
-    InsideOtherThan(HashSet<&'a str>),
-    Only(HashSet<&'a str>),
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    present: i32,
+    active: i32,
+    /// Those that can be counted on to be there, and to stay.
+    staying: i32,
 }
 
-impl Openings<'_> {
-    pub(super) fn include(&self, node: &Node) -> bool {
-        self.0.iter().all(|(key, domains)| match (domains, node.label(key)) {
-            (Domains::Outside(_), None) => true,
-            (_, None) => false,
-            (Domains::Outside(closed) | Domains::InsideOtherThan(closed), Some(domain)) => {
-                !closed.contains(domain)
-            }
-            (Domains::Only(open), Some(domain)) => open.contains(domain),
-        })
+/// What each census asks of a node's domain, for one pod.
+pub(super) struct Demands(Vec<(usize, Demand)>);
+
+enum Demand {
+    /// A node without the key passes.
+    NonePresent,
+    AnyDomain,
+    SomeStaying,
+    ActiveAtMost(i64),
+}
+
+impl<'a> Resident<'a> {
+    pub(super) fn at_home(pod: &'a Pod, node: &Node) -> Self {
+        Self { pod, node: node.index, certainty: Certainty::Sure }
     }
 }
 
-fn unfinished_pods(cluster: &Cluster) -> impl Iterator<Item = Bound<'_>> {
-    let bound = cluster
-        .nodes()
-        .iter()
-        .flat_map(|node| node.pods().iter().map(|pod| (pod, Some(node.index))));
-    bound
-        .chain(cluster.unbound_pods().iter().map(|pod| (pod, None)))
-        .filter(|(pod, _)| !pod.is_finished)
+fn domains_of(nodes: &[Node], key: &str) -> Vec<Option<u32>> {
+    let mut numbers = HashMap::with_capacity_and_hasher(nodes.len(), Default::default());
+    let number = |node| {
+        let next = numbers.len() as u32;
+        Some(*numbers.entry(Node::label(node, key)?).or_insert(next))
+    };
+    nodes.iter().map(number).collect()
 }
 
 impl<'a> Neighbours<'a> {
     pub(super) fn new(cluster: &'a Cluster, is_going: Vec<bool>) -> Self {
-        let mut repellers: HashMap<_, HashMap<_, Vec<_>>> = HashMap::default();
-        for bound @ (pod, _) in unfinished_pods(cluster) {
-            for term in &pod.placement.anti_affinity {
-                // A chart gives all its pods the same first labels, and its own come last.
-                let label =
-                    term.selector.equalities().last().map(|(key, value)| (&**key, &**value));
-                repellers.entry(label).or_default().entry(term).or_default().push(bound);
+        let (censuses, nodes) = (cluster.censuses(), cluster.nodes());
+        let mut neighbours = Self {
+            censuses,
+            domains: censuses.topology_keys.iter().map(|key| domains_of(nodes, key)).collect(),
+            scopes: censuses
+                .scopes
+                .iter()
+                .map(|scope| nodes.iter().map(|node| scope.has(node)).collect())
+                .collect(),
+            domains_in_scope: HashMap::default(),
+            tallies: HashMap::default(),
+            totals: vec![0; censuses.all.len()],
+            is_going,
+        };
+        if !censuses.all.is_empty() {
+            neighbours.tallies.reserve(cluster.counts().pods / 2);
+            for node in nodes {
+                node.pods().iter().for_each(|pod| neighbours.add(Resident::at_home(pod, node)));
             }
         }
-        Self {
-            cluster,
-            moved: HashMap::default(),
-            doubted: HashSet::default(),
-            is_going,
-            by_label: HashMap::default(),
-            repellers,
-            domains: HashMap::default(),
-        }
+        neighbours
     }
 
-    /// Returns what [`Self::put_back`] needs.
-    pub(super) fn put(&mut self, pod: &Pod, node: Option<usize>) -> Whereabouts {
-        Whereabouts(self.moved.insert(pod, node))
+    pub(super) fn add(&mut self, resident: Resident<'_>) {
+        self.count(resident, 1);
     }
 
-    pub(super) fn put_back(&mut self, pod: &Pod, Whereabouts(before): Whereabouts) {
-        match before {
-            Some(node) => self.moved.insert(pod, node),
-            None => self.moved.remove(&std::ptr::from_ref(pod)),
-        };
+    pub(super) fn remove(&mut self, resident: Resident<'_>) {
+        self.count(resident, -1);
     }
 
+    /// The pods that can be rescheduled must have been removed.
     pub(super) fn set_going(&mut self, node: &Node, is_going: bool) {
+        let left = || node.pods().iter().filter(|pod| !pod.is_reschedulable());
+        left().for_each(|pod| self.remove(Resident::at_home(pod, node)));
         self.is_going[node.index] = is_going;
+        left().for_each(|pod| self.add(Resident::at_home(pod, node)));
     }
 
-    pub(super) fn doubt(&mut self, pod: &Pod) {
-        self.doubted.insert(pod);
-    }
-
-    /// Whether the pod can be counted on to be on this node, and to stay.
-    fn stays(&self, pod: &Pod, node: &Node) -> bool {
-        !self.is_going[node.index] && !self.doubted.contains(&std::ptr::from_ref(pod))
-    }
-
-    /// The nodes that it may be on.
-    fn hosts(&self, (pod, home): Bound<'a>) -> impl Iterator<Item = &'a Node> + use<'a> {
-        let (nodes, pod) = (self.cluster.nodes(), std::ptr::from_ref(pod));
-        let host = self.moved.get(&pod).copied().unwrap_or(home);
-        let other = home.filter(|_| host.is_some() && self.doubted.contains(&pod));
-        host.into_iter().chain(other).map(move |index| &nodes[index])
-    }
-
-    /// The pods that a term selects, with each node that they may be on.
-    fn selected(&mut self, term: &'a PodTerm) -> Vec<(&'a Pod, &'a Node)> {
-        let is_selected = |(pod, _): &Bound<'a>| term.selects(&pod.namespace, &pod.labels);
-        let hosted =
-            |this: &Self, bound: Bound<'a>| this.hosts(bound).map(move |node| (bound.0, node));
-        self.index(&term.selector);
-        let lists = term
-            .selector
-            .equalities()
-            .map(|(key, value)| self.by_label[&**key].get(&**value).map_or(&[][..], Vec::as_slice));
-        match lists.min_by_key(|list| list.len()) {
-            Some(fewest) => fewest
-                .iter()
-                .copied()
-                .filter(is_selected)
-                .flat_map(|bound| hosted(self, bound))
-                .collect(),
-            None => unfinished_pods(self.cluster)
-                .filter(is_selected)
-                .flat_map(|bound| hosted(self, bound))
-                .collect(),
+    fn count(&mut self, Resident { pod, node, certainty }: Resident<'_>, step: i32) {
+        let counted_in = &self.censuses.ties(pod).counted_in;
+        if counted_in.is_empty() || pod.is_finished {
+            return;
+        }
+        let (other, stays) = match certainty {
+            Certainty::Sure => (None, !self.is_going[node]),
+            Certainty::Guess { from } => (from, false),
+        };
+        let active = if pod.is_active() { step } else { 0 };
+        for &census in counted_in {
+            let Census { key, scope } = self.censuses.all[census];
+            self.totals[census] += step;
+            let nodes = [node].into_iter().chain(other);
+            for node in nodes.filter(|node| scope.is_none_or(|scope| self.scopes[scope][*node])) {
+                let Some(domain) = self.domains[key][node] else { continue };
+                let tally = self.tallies.entry((census as u32, domain)).or_default();
+                tally.present += step;
+                tally.active += active;
+                tally.staying += if stays { active } else { 0 };
+            }
         }
     }
 
-    fn index(&mut self, selector: &'a Selector) {
-        for (key, _) in selector.equalities() {
-            self.by_label.entry(key).or_insert_with(|| {
-                let mut by_value: HashMap<_, Vec<_>> = HashMap::default();
-                for bound @ (pod, _) in unfinished_pods(self.cluster) {
-                    pod.label(key)
-                        .into_iter()
-                        .for_each(|value| by_value.entry(value).or_default().push(bound));
-                }
-                by_value
-            });
-        }
+    fn tally(&self, census: usize, domain: u32) -> Tally {
+        self.tallies.get(&(census as u32, domain)).copied().unwrap_or_default()
     }
 
     /// The pod must be on no node.
-    pub(super) fn openings(&mut self, pod: &'a Pod) -> Openings<'a> {
-        let mut openings = Vec::new();
-        if !self.repellers.is_empty() {
-            let terms = pod
-                .labels
-                .iter()
-                .map(Some)
-                .chain([None])
-                .filter_map(|label| self.repellers.get(&label))
-                .flatten();
-            for (term, owners) in
-                terms.filter(|(term, _)| term.selects(&pod.namespace, &pod.labels))
-            {
-                let closed = owners
-                    .iter()
-                    .flat_map(|owner| self.hosts(*owner))
-                    .filter_map(|node| node.label(&term.topology_key));
-                openings.push((&*term.topology_key, Domains::Outside(closed.collect())));
+    pub(super) fn demands(&mut self, pod: &Pod) -> Demands {
+        let rules = &self.censuses.ties(pod).rules;
+        Demands(rules.iter().map(|&(census, rule)| (census, self.demand(census, rule))).collect())
+    }
+
+    fn demand(&mut self, census: usize, rule: Rule) -> Demand {
+        match rule {
+            Rule::Avoid => Demand::NonePresent,
+            // The first of a group that attracts itself may go anywhere.
+            Rule::Join { counts_itself: true } if self.totals[census] == 0 => Demand::AnyDomain,
+            Rule::Join { .. } => Demand::SomeStaying,
+            Rule::Spread { max_skew, min_domains, counts_itself } => {
+                let least = i64::from(self.fewest_staying(census, min_domains));
+                Demand::ActiveAtMost(least.saturating_add(max_skew) - i64::from(counts_itself))
             }
         }
-        for term in &pod.placement.anti_affinity {
-            let closed = self
-                .selected(term)
-                .into_iter()
-                .filter_map(|(_, node)| node.label(&term.topology_key));
-            openings.push((&*term.topology_key, Domains::Outside(closed.collect())));
-        }
-        openings.extend(self.near_attractors(pod));
-        openings.extend(
-            pod.placement
-                .spread
-                .iter()
-                .map(|spread| (&*spread.term.topology_key, self.within_skew(pod, spread))),
-        );
-        Openings(openings)
-    }
-
-    /// Whether a moved pod's required affinity holds where it is.
-    pub(super) fn is_near_attractors(&mut self, pod: &'a Pod) -> bool {
-        let host = self.hosts((pod, None)).next();
-        let before = self.put(pod, None);
-        let openings = Openings(self.near_attractors(pod));
-        self.put_back(pod, before);
-        host.is_none_or(|host| openings.include(host))
-    }
-
-    /// The scheduler counts only pods that match every term. The first of a group that attracts
-    /// itself may go anywhere.
-    fn near_attractors(&mut self, pod: &'a Pod) -> Vec<(&'a str, Domains<'a>)> {
-        let terms = &pod.placement.affinity;
-        let matches_all =
-            |other: &Pod| terms.iter().all(|term| term.selects(&other.namespace, &other.labels));
-        let mut attractors = terms.first().map(|term| self.selected(term)).unwrap_or_default();
-        attractors.retain(|(other, _)| matches_all(other));
-        let is_first = attractors.is_empty() && matches_all(pod);
-        attractors.retain(|(other, node)| other.is_active() && self.stays(other, node));
-        let domains = |term: &PodTerm| match is_first {
-            true => Domains::InsideOtherThan(HashSet::default()),
-            false => Domains::Only(
-                attractors.iter().filter_map(|(_, node)| node.label(&term.topology_key)).collect(),
-            ),
-        };
-        terms.iter().map(|term| (&*term.topology_key, domains(term))).collect()
     }
 
     /// A node that is going still makes a domain, as it does for the scheduler while it drains.
-    fn within_skew(&mut self, pod: &'a Pod, spread: &'a Spread) -> Domains<'a> {
-        let (key, counted) = (&*spread.term.topology_key, self.selected(&spread.term));
-        self.domains
-            .entry(spread)
-            .or_insert_with(|| domains_of(self.cluster, &pod.placement, spread));
-        let (counts_node, domains) = &self.domains[&std::ptr::from_ref(spread)];
-        // All the pods in each domain, and those that will stay there.
-        let mut counts: HashMap<&str, (i64, i64)> = HashMap::default();
-        for (other, node) in
-            counted.into_iter().filter(|(other, node)| other.is_active() && counts_node[node.index])
-        {
-            let count = counts.entry(node.label(key).unwrap_or_default()).or_default();
-            *count = (count.0 + 1, count.1 + i64::from(self.stays(other, node)));
-        }
+    fn fewest_staying(&mut self, census: usize, min_domains: usize) -> i32 {
+        let Census { key, scope } = self.censuses.all[census];
         // Karpenter could always launch an empty node.
-        let has_empty_domain =
-            key == HOSTNAME || counts.len() < *domains || *domains < spread.min_domains;
-        let least = if has_empty_domain {
-            0
-        } else {
-            counts.values().map(|(_, staying)| *staying).min().unwrap_or(0)
+        let Some(scope) = scope.filter(|_| &*self.censuses.topology_keys[key] != HOSTNAME) else {
+            return 0;
         };
-        let most = least + spread.max_skew - i64::from(spread.term.selector.matches(&pod.labels));
-        Domains::InsideOtherThan(
-            counts
-                .into_iter()
-                .filter(|(_, (all, _))| *all > most)
-                .map(|(domain, _)| domain)
-                .collect(),
-        )
+        self.domains_in_scope.entry((scope, key)).or_insert_with(|| {
+            let nodes = self.domains[key].iter().zip(&self.scopes[scope]);
+            let mut domains: Vec<_> =
+                nodes.filter_map(|(domain, is_in)| domain.filter(|_| *is_in)).collect();
+            domains.sort_unstable();
+            domains.dedup();
+            domains
+        });
+        let domains = &self.domains_in_scope[&(scope, key)];
+        let fewest = domains.iter().map(|domain| self.tally(census, *domain).staying).min();
+        fewest.filter(|_| domains.len() >= min_domains).unwrap_or(0)
     }
-}
 
-/// Where a pod was before a move.
-#[derive(Clone, Copy)]
-pub(super) struct Whereabouts(Option<Option<usize>>);
+    pub(super) fn are_met(&self, demands: &Demands, node: usize) -> bool {
+        demands.0.iter().all(|(census, demand)| self.is_met(*census, demand, node))
+    }
 
-fn domains_of(cluster: &Cluster, placement: &Placement, spread: &Spread) -> (Vec<bool>, usize) {
-    let counts = |node: &Node| {
-        node.object.is_some()
-            && placement.spread.iter().all(|each| node.label(&each.term.topology_key).is_some())
-            && (!spread.honours_affinity || placement.selects(node.name(), &node.labels))
-            && (!spread.honours_taints || placement.tolerates_all(node.taints()))
-    };
-    let counted: Vec<bool> = cluster.nodes().iter().map(counts).collect();
-    let domains = cluster
-        .nodes()
-        .iter()
-        .filter(|node| counted[node.index])
-        .filter_map(|node| node.label(&spread.term.topology_key));
-    let number = domains.collect::<HashSet<_>>().len();
-    (counted, number)
+    fn is_met(&self, census: usize, demand: &Demand, node: usize) -> bool {
+        let Some(domain) = self.domains[self.censuses.all[census].key][node] else {
+            return matches!(demand, Demand::NonePresent);
+        };
+        let tally = self.tally(census, domain);
+        match demand {
+            Demand::NonePresent => tally.present == 0,
+            Demand::AnyDomain => true,
+            Demand::SomeStaying => tally.staying > 0,
+            Demand::ActiveAtMost(most) => i64::from(tally.active) <= *most,
+        }
+    }
+
+    /// Whether its required affinity holds where it is.
+    pub(super) fn is_near_attractors(&mut self, resident: Resident<'_>) -> bool {
+        self.remove(resident);
+        let mut rules = self.censuses.ties(resident.pod).rules.iter();
+        let is_near = rules.all(|&(census, rule)| {
+            !matches!(rule, Rule::Join { .. }) || {
+                let demand = self.demand(census, rule);
+                self.is_met(census, &demand, resident.node)
+            }
+        });
+        self.add(resident);
+        is_near
+    }
 }

@@ -4,25 +4,51 @@ use serde_json::{Value, json};
 
 pub const AT: &str = "2027-03-10T12:00:00Z";
 const EARLIER: &str = "2027-03-09T08:15:00Z";
-const PODS_PER_NODE: usize = 30;
+const REPLICAS: usize = 30;
 const NODES_PER_POOL: usize = 100;
 
-/// One PDB and one workload for each node, and a third of the nodes drifted, in kubectl's order.
-pub fn objects(nodes: usize) -> impl Iterator<Item = Value> {
-    let pools = (0..nodes.div_ceil(NODES_PER_POOL)).map(pool);
-    let pods = (0..nodes * PODS_PER_NODE).map(move |number| pod(number, nodes));
-    pools
-        .chain((0..nodes).map(claim))
-        .chain((0..nodes).map(node))
-        .chain(pods)
-        .chain((0..nodes).map(pdb))
+#[derive(Debug, Clone, Copy)]
+pub struct Shape {
+    pub nodes: usize,
+    pub pods: usize,
+    pub namespaces: usize,
+}
+
+pub const LARGEST: Shape = Shape { nodes: 5000, pods: 150_000, namespaces: 40 };
+pub const TENTH: Shape = Shape { nodes: 500, pods: 15_000, namespaces: 40 };
+
+impl Shape {
+    /// One PDB for each workload, and a third of the nodes drifted, in kubectl's order.
+    pub fn objects(self) -> impl Iterator<Item = Value> {
+        self.pools()
+            .chain(self.claims())
+            .chain(self.nodes())
+            .chain((0..self.pods).map(move |number| pod(number, self)))
+            .chain((0..self.pods.div_ceil(REPLICAS)).map(move |app| pdb(app, self)))
+    }
+
+    pub fn pools(self) -> impl Iterator<Item = Value> {
+        (0..self.nodes.div_ceil(NODES_PER_POOL)).map(pool)
+    }
+
+    pub fn claims(self) -> impl Iterator<Item = Value> {
+        (0..self.nodes).map(claim)
+    }
+
+    pub fn nodes(self) -> impl Iterator<Item = Value> {
+        (0..self.nodes).map(node)
+    }
+
+    pub fn namespace(self, app: usize) -> String {
+        format!("team-{}", app % self.namespaces)
+    }
 }
 
 fn noise(number: usize, salt: u64) -> u128 {
     fastrand::Rng::with_seed(number as u64 * 16 + salt).u128(..)
 }
 
-fn node_name(number: usize) -> String {
+pub fn node_name(number: usize) -> String {
     format!("ip-10-{}-{}-17.eu-west-1.compute.internal", number / 250, number % 250)
 }
 
@@ -83,8 +109,9 @@ fn node(number: usize) -> Value {
     })
 }
 
-fn pod(number: usize, nodes: usize) -> Value {
-    let app = format!("app-{}", number / PODS_PER_NODE);
+/// A quarter of the workloads spread over the zones, and a quarter keep one pod to a node.
+pub fn pod(number: usize, shape: Shape) -> Value {
+    let app = format!("app-{}", number / REPLICAS);
     let variable = |each| json!({"name": format!("SERVICE_SETTING_{each}"), "value": format!("https://{app}.example.com/v{each}")});
     let mount = |each| json!({"name": format!("volume-{each}"), "mountPath": format!("/etc/{app}/{each}"), "readOnly": true});
     let probe = json!({"httpGet": {"path": "/healthz", "port": 8080, "scheme": "HTTP"}, "periodSeconds": 10, "failureThreshold": 3});
@@ -93,7 +120,7 @@ fn pod(number: usize, nodes: usize) -> Value {
             "name": name, "image": format!("registry.example.com/{app}:1.42.0"), "imagePullPolicy": "IfNotPresent",
             "env": (0..12).map(variable).collect::<Value>(), "volumeMounts": (0..3).map(mount).collect::<Value>(),
             "livenessProbe": probe, "readinessProbe": probe, "ports": [{"containerPort": 8080, "protocol": "TCP"}],
-            "resources": {"requests": {"cpu": format!("{}m", 200 + number / PODS_PER_NODE % 5 * 20), "memory": "512Mi"}, "limits": {"memory": "1Gi"}},
+            "resources": {"requests": {"cpu": format!("{}m", 200 + number / REPLICAS % 5 * 20), "memory": "512Mi"}, "limits": {"memory": "1Gi"}},
         })
     };
     let status = |name| {
@@ -104,17 +131,17 @@ fn pod(number: usize, nodes: usize) -> Value {
     };
     let toleration = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
     let volume = |each| json!({"name": format!("volume-{each}"), "configMap": {"name": format!("{app}-{each}"), "defaultMode": 420}});
-    let labels = json!({"app": app, "app.kubernetes.io/managed-by": "Helm", "pod-template-hash": "7d9f8b6c5d", "team": "checkout"});
+    let team = if (number / REPLICAS).is_multiple_of(1000) { "payments" } else { "checkout" };
+    let labels = json!({"app": app, "app.kubernetes.io/managed-by": "Helm", "pod-template-hash": "7d9f8b6c5d", "team": team});
     let mut metadata =
-        metadata(format!("{app}-7d9f8b6c5d-{:05x}", number % PODS_PER_NODE), number, labels);
-    metadata["namespace"] = namespace(number / PODS_PER_NODE).into();
-    metadata["annotations"] = json!({"prometheus.io/scrape": "true", "checksum/config": format!("{:064x}", noise(number / PODS_PER_NODE, 3))});
-    metadata["ownerReferences"] =
-        json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "controller": true}]);
-    json!({
+        metadata(format!("{app}-7d9f8b6c5d-{:05x}", number % REPLICAS), number, labels);
+    metadata["namespace"] = shape.namespace(number / REPLICAS).into();
+    metadata["annotations"] = json!({"prometheus.io/scrape": "true", "checksum/config": format!("{:064x}", noise(number / REPLICAS, 3))});
+    metadata["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app, "controller": true}]);
+    let mut pod = json!({
         "apiVersion": "v1", "kind": "Pod", "metadata": metadata,
         "spec": {
-            "containers": [container("main"), container("proxy")], "nodeName": node_name(number % nodes), "priority": 0,
+            "containers": [container("main"), container("proxy")], "nodeName": node_name(number % shape.nodes), "priority": 0,
             "tolerations": [toleration("node.kubernetes.io/not-ready"), toleration("node.kubernetes.io/unreachable")],
             "volumes": (0..3).map(volume).collect::<Value>(), "terminationGracePeriodSeconds": 30,
         },
@@ -122,16 +149,24 @@ fn pod(number: usize, nodes: usize) -> Value {
             "phase": "Running", "startTime": EARLIER, "containerStatuses": [status("main"), status("proxy")],
             "conditions": conditions(&["Initialized", "Ready", "ContainersReady", "PodScheduled"]),
         },
-    })
+    });
+    let own = json!({"matchLabels": {"app": app}});
+    match number / REPLICAS % 4 {
+        1 => {
+            pod["spec"]["topologySpreadConstraints"] = json!([{"maxSkew": 4, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": own}])
+        }
+        3 => {
+            pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
+                json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": own}])
+        }
+        _ => {}
+    }
+    pod
 }
 
-fn namespace(app: usize) -> String {
-    format!("team-{}", app % 40)
-}
-
-fn pdb(number: usize) -> Value {
+fn pdb(number: usize, shape: Shape) -> Value {
     let mut metadata = metadata(format!("app-{number}"), number, json!({}));
-    metadata["namespace"] = namespace(number).into();
+    metadata["namespace"] = shape.namespace(number).into();
     json!({
         "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata,
         "spec": {"maxUnavailable": 1, "selector": {"matchLabels": {"app": format!("app-{number}")}}},

@@ -1,0 +1,186 @@
+//! `mortise run --enforce` on a real API server, with no Karpenter to answer it.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::cluster::{Shape, node_name, pod};
+use crate::measure::Table;
+use crate::support::api::{Api, CLAIMS, EVENTS, NODES, POOLS, Watch, annotation, name};
+use crate::support::api_server::ApiServer;
+use crate::support::{Object, Server, eventually};
+use crate::{PLUGINS, config};
+
+const SHAPE: Shape = Shape { nodes: 2000, pods: 20_000, namespaces: 40 };
+const CHANGES: usize = 10;
+/// Longer than the controller's longest rest, and than its wait before it opens a node.
+const QUIET: Duration = Duration::from_secs(35);
+
+/// Every change to what the controller can write, apart from its Lease.
+struct Writes {
+    seen: Arc<Mutex<Vec<(Instant, Value)>>>,
+    _watches: Vec<Watch>,
+}
+
+impl Writes {
+    fn watch(api: &Api) -> Self {
+        let seen = Arc::<Mutex<Vec<_>>>::default();
+        let watch = |path| {
+            let seen = seen.clone();
+            api.watch(path, move |_, object| {
+                seen.lock().unwrap().push((Instant::now(), object.clone()))
+            })
+        };
+        let paths = [NODES, CLAIMS, POOLS, EVENTS, "/api/v1/namespaces/default/configmaps"];
+        Self { _watches: paths.map(watch).into(), seen }
+    }
+
+    fn since(&self, start: Instant, is_counted: impl Fn(&Value) -> bool) -> Vec<Instant> {
+        let seen = self.seen.lock().unwrap();
+        seen.iter()
+            .filter(|(time, object)| *time >= start && is_counted(object))
+            .map(|(time, _)| *time)
+            .collect()
+    }
+
+    fn await_rest(&self, rest: Duration, is_counted: impl Fn(&Value) -> bool) {
+        std::thread::sleep(rest);
+        eventually("a rest", || self.since(Instant::now() - rest, &is_counted).is_empty());
+    }
+}
+
+fn is_lever(object: &Value) -> bool {
+    object["kind"] != "Event" && object["kind"] != "ConfigMap"
+}
+
+/// The server sets the creation times, so `churn-guard` gets no `minAge`, which would hold all.
+fn plugins(is_closed: bool) -> String {
+    config(&PLUGINS)
+        .replace("minAge: 2h, ", "")
+        .replace("allow: [{schedule: 0 6 * * *, duration: 14h}]", &format!("paused: {is_closed}"))
+}
+
+fn start(server: &ApiServer, flags: &str) -> Server {
+    server.folder.write("mortise.yaml", plugins(false));
+    let arguments = format!(
+        "run --enforce --kubeconfig kubeconfig --config mortise.yaml --listen 127.0.0.1:0 {flags}"
+    );
+    Server::of(&mut server.folder.command(&arguments), server.folder.path().join("mortise.log"))
+}
+
+pub fn run(table: &mut Table) -> Result<()> {
+    let server = ApiServer::start();
+    let api = server.api();
+    load(&api)?;
+    let writes = Writes::watch(&api);
+    writes.await_rest(Duration::from_secs(5), |_| true);
+    let controller = start(&server, "");
+    writes.await_rest(Duration::from_secs(20), |_| true);
+
+    let resting = Instant::now();
+    std::thread::sleep(QUIET);
+    let idle = writes.since(resting, |_| true).len();
+    table.row(
+        "The controller: writes while nothing changes",
+        format!("{idle} in {} s, apart from its Lease", QUIET.as_secs()),
+        "None",
+        idle == 0,
+    );
+
+    let delays =
+        (0..CHANGES).map(|number| delay(&api, &writes, number)).collect::<Result<Vec<_>>>()?;
+    let slowest = delays.into_iter().fold(0.0, f64::max);
+    table.row(
+        "From a change to its write",
+        format!("{slowest:.2} s, the slowest of {CHANGES}"),
+        "Under 1 s",
+        slowest < 1.0,
+    );
+
+    table.row("Closing a window on every node", close(&server, &writes)?, "", true);
+    let status = std::fs::read_to_string(format!("/proc/{}/status", controller.id()))?;
+    let peak =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    let megabytes = peak.context("the peak is not known")?.parse::<f64>()? * 1024.0 / 1e6;
+    table.row("Its peak memory", format!("{megabytes:.0} MB"), "Under 200 MB", megabytes < 200.0);
+
+    drop(controller);
+    server.folder.run("release --kubeconfig kubeconfig --rate 1000 --wait 0s").ok();
+    let _gating = start(&server, "--gate");
+    writes.await_rest(QUIET, is_lever);
+    table.row("Closing the window with `--gate`", close(&server, &writes)?, "", true);
+    Ok(())
+}
+
+/// From before a Job's pod is created until a watch shows the hold on its node.
+fn delay(api: &Api, writes: &Writes, number: usize) -> Result<f64> {
+    // Every third node has drifted, and may have a hold.
+    let node = node_name(number * 3 + 1);
+    let job = Object(pod(0, SHAPE))
+        .set("metadata.name", format!("job-{number}"))
+        .set("spec.nodeName", &*node);
+    let (job, start) = (job.owned_by("batch/v1", "Job").0, Instant::now());
+    create(api, job)?;
+    let holds = || {
+        writes.since(start, |object| {
+            name(object) == node && annotation(object, "mortise/hold").is_some()
+        })
+    };
+    eventually("the hold", || !holds().is_empty());
+    Ok((holds()[0] - start).as_secs_f64())
+}
+
+fn close(server: &ApiServer, writes: &Writes) -> Result<String> {
+    let start = Instant::now();
+    server.folder.write("mortise.yaml", plugins(true));
+    writes.await_rest(Duration::from_secs(10), is_lever);
+    let times = writes.since(start, is_lever);
+    ensure!(!times.is_empty(), "closing the window wrote nothing");
+    Ok(format!(
+        "{} writes in {:.1} s",
+        times.len(),
+        (times[times.len() - 1] - times[0]).as_secs_f64()
+    ))
+}
+
+fn load(api: &Api) -> Result<()> {
+    for app in 0..SHAPE.namespaces {
+        api.call(
+            "POST",
+            "/api/v1/namespaces",
+            &json!({"metadata": {"name": SHAPE.namespace(app)}}),
+        )?;
+    }
+    let objects = Mutex::new(SHAPE.objects());
+    let next = || objects.lock().ok()?.next();
+    std::thread::scope(|scope| {
+        let loaders = [(); 4].map(|()| {
+            scope.spawn(|| std::iter::from_fn(next).try_for_each(|object| create(api, object)))
+        });
+        loaders.into_iter().try_for_each(|loader| loader.join().unwrap())
+    })
+}
+
+/// With its status. The last pod event is put in the past, whatever the date is.
+fn create(api: &Api, mut object: Value) -> Result<()> {
+    let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
+    let path = match object["kind"].as_str().unwrap_or_default() {
+        "NodePool" => POOLS.into(),
+        "NodeClaim" => CLAIMS.into(),
+        "Node" => NODES.into(),
+        "Pod" => format!("/api/v1/namespaces/{namespace}/pods"),
+        _ => format!("/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"),
+    };
+    object["metadata"]["resourceVersion"].take();
+    if object["kind"] == "NodeClaim" {
+        object["status"]["lastPodEventTime"] = "2020-01-01T00:00:00Z".into();
+    }
+    let mut created = api.call("POST", &path, &object)?;
+    if object["status"].is_object() && object["kind"] != "Node" {
+        created["status"] = object["status"].take();
+        api.call("PUT", &format!("{path}/{}/status", name(&created)), &created)?;
+    }
+    Ok(())
+}

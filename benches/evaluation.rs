@@ -1,0 +1,175 @@
+//! One plan of a cluster that is in memory, through the library.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use mortise::{Cluster, Config, Note, Plan, Planner, Verdict};
+use serde_json::{Value, json};
+
+use crate::cluster::{AT, LARGEST};
+use crate::measure::{Table, fastest};
+use crate::support::{Object, ROOT};
+use crate::{PLUGINS, config, dumps};
+
+const RULE: &str = r#"package bench
+held contains pod.spec.nodeName if {
+    some pod in data.pods
+    pod.metadata.labels.team == "payments"
+}"#;
+
+fn planner(plugins: &[&str]) -> Result<Planner> {
+    Ok(Planner::new(&Config::parse("the config", &config(plugins), ".")?)?)
+}
+
+/// The largest cluster, with newer copies of some of its objects.
+fn changed(objects: impl Iterator<Item = Object>) -> Result<Cluster> {
+    let newer = objects.map(|object| object.set("metadata.resourceVersion", "9000000").0);
+    let input = Planner::default().input().path(dumps::json(LARGEST)?)?;
+    Ok(input.stream("the changes", newer.collect::<Value>().to_string().as_bytes())?.finish()?)
+}
+
+fn without_fit_check() -> impl Iterator<Item = Object> {
+    LARGEST.pools().map(|pool| Object(pool).set("spec.disruption.consolidationPolicy", "WhenEmpty"))
+}
+
+fn undrifted() -> impl Iterator<Item = Object> {
+    LARGEST.claims().map(|claim| Object(claim).condition("Drifted", "False", 1))
+}
+
+fn plan(planner: &Planner, cluster: &Cluster) -> Result<Plan> {
+    let plan = planner.plan(cluster, AT.parse()?)?;
+    ensure!(!plan.is_degraded(), "a plugin failed: {:?}", plan.plugins);
+    Ok(plan)
+}
+
+fn time(runs: usize, planner: &Planner, cluster: &Cluster) -> Result<f64> {
+    fastest(runs, || plan(planner, cluster).map(drop))
+}
+
+pub fn bundled(table: &mut Table) -> Result<()> {
+    let millis = time(10, &planner(&PLUGINS)?, &changed(without_fit_check())?)? * 1e3;
+    table.row(
+        "One evaluation with nine plugins, without the fit check",
+        format!("{millis:.0} ms"),
+        "Under 250 ms",
+        millis < 250.0,
+    );
+    Ok(())
+}
+
+/// What a plugin adds to a plan, its start included.
+pub fn calls(table: &mut Table) -> Result<()> {
+    let (cluster, guest) = (changed(without_fit_check().chain(undrifted()))?, build_guest()?);
+    let entry = |reads| format!("{{name: reader, use: '{guest}', settings: {{pods: {reads}}}}}");
+    let planners = [planner(&[])?, planner(&[&entry(false)])?, planner(&[&entry(true)])?];
+    // In turns, so that all three see the same machine.
+    let mut best = [f64::MAX; 3];
+    for (place, planner) in planners.iter().enumerate().cycle().take(150) {
+        best[place] = best[place].min(time(1, planner, &cluster)?);
+    }
+    let [none, nodes, pods] = best.map(|seconds| seconds * 1e6);
+    let call = (nodes - none) / LARGEST.nodes as f64;
+    table.row(
+        "A plugin that reads a label of each node",
+        format!("{call:.2} µs a call"),
+        "Under 2 µs",
+        call < 2.0,
+    );
+
+    let proposed =
+        plan(&planners[2], &cluster)?.nodes.iter().filter(|node| node.reason.is_some()).count();
+    let (opa, held) = ask_opa(&dumps::folder()?)?;
+    ensure!(proposed == held, "the plugin found {proposed} nodes, and OPA {held}");
+    let (pod, times) = ((pods - none) / LARGEST.pods as f64, opa / (pods - none));
+    let measured =
+        format!("{pod:.3} µs a pod: {times:.0} times as fast as OPA ({:.0} ms)", opa / 1e3);
+    table.row(
+        "A plugin that reads a label of every pod",
+        measured,
+        "Under 0.3 µs, and at least 10 times",
+        pod < 0.3 && times >= 10.0,
+    );
+    Ok(())
+}
+
+fn build_guest() -> Result<String> {
+    let (target, path) =
+        (format!("{ROOT}/target/guests"), std::env::var("GUEST_PATH").or(std::env::var("PATH"))?);
+    let arguments = "build --quiet --locked --package label-reader --target wasm32-unknown-unknown --profile plugin --target-dir";
+    let status =
+        Command::new("cargo").args(arguments.split(' ')).arg(&target).env("PATH", path).status()?;
+    ensure!(status.success(), "cannot build the guest");
+    Ok(format!("{target}/wasm32-unknown-unknown/plugin/label_reader.wasm"))
+}
+
+/// The microseconds of the rule's evaluation alone, and how many nodes it finds. OPA gets only
+/// the parts of the pods that it reads.
+fn ask_opa(folder: &Path) -> Result<(f64, usize)> {
+    let pods = LARGEST.objects().filter(|object| object["kind"] == "Pod").map(|pod| {
+        json!({"metadata": {"labels": pod["metadata"]["labels"]}, "spec": {"nodeName": pod["spec"]["nodeName"]}})
+    });
+    std::fs::write(folder.join("pods.json"), json!({"pods": pods.collect::<Value>()}).to_string())?;
+    std::fs::write(folder.join("rule.rego"), RULE)?;
+    let arguments = "eval --metrics --optimize-store-for-read-speed -d pods.json -d rule.rego count(data.bench.held)";
+    let answers = (0..3).map(|_| {
+        let output = Command::new("opa").args(arguments.split(' ')).current_dir(folder).output();
+        let answer: Value = serde_json::from_slice(&output.context("cannot run opa")?.stdout)?;
+        let figures = [
+            &answer["metrics"]["timer_rego_query_eval_ns"],
+            &answer["result"][0]["expressions"][0]["value"],
+        ];
+        figures[0].as_u64().zip(figures[1].as_u64()).context("OPA gave no result")
+    });
+    let (nanos, held) = answers.collect::<Result<Vec<_>>>()?.into_iter().min().unwrap_or_default();
+    Ok((nanos as f64 / 1e3, held as usize))
+}
+
+/// The CPU and the memory that a node has free, by its number, in thousandths and GiB.
+type Spare = fn(usize) -> (i64, i64);
+
+pub fn fit(table: &mut Table) -> Result<()> {
+    let cases: [(&str, Spare); 3] = [
+        ("room for one pod on each node", |_| (600, 1)),
+        ("room for all but one of a node's pods, on the last nodes", |number| {
+            if number >= LARGEST.nodes - 29 { (600, 1) } else { (0, 0) }
+        }),
+        ("the same, and CPU or memory free on all others", |number| match number {
+            _ if number >= LARGEST.nodes - 29 => (600, 1),
+            _ if number % 2 == 0 => (4000, 0),
+            _ => (0, 16),
+        }),
+    ];
+    let full = changed(std::iter::empty())?;
+    let requested = |node: &Value| {
+        let node = full.node(node["metadata"]["name"].as_str()?)?;
+        Some((node.requested("cpu"), node.requested("memory")))
+    };
+    for (case, spare) in cases {
+        let nodes = LARGEST.nodes().enumerate().map(|(number, node)| {
+            let ((cpu, memory), (more_cpu, more_memory)) = (requested(&node).unwrap_or_default(), spare(number));
+            let offered = json!({"cpu": format!("{}m", cpu + more_cpu), "memory": memory + (more_memory << 30), "pods": 234});
+            Object(node).set("status.allocatable", offered)
+        });
+        let pools = LARGEST.pools().map(|pool| Object(pool).limit("100%"));
+        let (cluster, planner) =
+            (changed(nodes.chain(pools).chain(undrifted()))?, Planner::default());
+        let nodes = plan(&planner, &cluster)?.nodes;
+        let misfits = nodes
+            .iter()
+            .filter(|node| node.notes.iter().any(|note| matches!(note, Note::NoRoom { .. })))
+            .count();
+        ensure!(
+            misfits == nodes.iter().filter(|node| node.verdict == Verdict::Keep).count(),
+            "not every node is a candidate"
+        );
+        let millis = time(3, &planner, &cluster)? * 1e3;
+        table.row(
+            &format!("The fit check: {case}"),
+            format!("{millis:.0} ms, with no room for {misfits} nodes"),
+            "Under 1 s",
+            millis < 1000.0,
+        );
+    }
+    Ok(())
+}

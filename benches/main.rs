@@ -1,0 +1,66 @@
+//! Measures mortise at Kubernetes' largest size, and prints each figure beside its target.
+//!
+//! Run it with `scripts/bench`, which gets the tools, and takes the names of groups.
+
+mod cluster;
+mod commands;
+mod controller;
+mod dumps;
+mod evaluation;
+mod measure;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use measure::Table;
+
+type Group = (&'static str, fn(&mut Table) -> Result<()>);
+
+const GROUPS: [Group; 9] = [
+    ("json", commands::json),
+    ("yaml", commands::yaml),
+    ("scaling", commands::scaling),
+    ("example", commands::example),
+    ("simulate", commands::simulate),
+    ("evaluation", evaluation::bundled),
+    ("calls", evaluation::calls),
+    ("fit", evaluation::fit),
+    ("controller", controller::run),
+];
+
+/// Every bundled plugin. The first five are the simulation's.
+const PLUGINS: [&str; 9] = [
+    "{name: max-age, use: 'builtin:max-age', settings: {age: 7d, jitter: 1d}}",
+    "{name: churn-guard, use: 'builtin:churn-guard', settings: {minAge: 2h, maxUtilization: 90%}}",
+    "{name: prefer, use: 'builtin:prefer', settings: {rules: [{matchLabels: {karpenter.sh/capacity-type: spot}, score: 30}]}}",
+    "{name: zone-rollout, use: 'builtin:zone-rollout'}",
+    "{name: calendar, use: 'builtin:calendar', settings: {allow: [{schedule: 0 6 * * *, duration: 14h}]}}",
+    "{name: node-signal, use: 'builtin:node-signal', settings: {annotation: example.com/replace, conditions: [{type: KernelDeadlock}]}}",
+    "{name: pod-window, use: 'builtin:pod-window'}",
+    "{name: workload-guard, use: 'builtin:workload-guard', settings: {runningJobs: true, lastReadyReplica: true}}",
+    "{name: pace, use: 'builtin:pace', settings: {max: 200, per: 1h}}",
+];
+
+fn config(plugins: &[&str]) -> String {
+    format!("{{version: 1, plugins: [{}]}}", plugins.join(", "))
+}
+
+fn main() -> Result<ExitCode> {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let names = GROUPS.map(|(name, _)| name);
+    ensure!(
+        wanted.iter().all(|word| names.contains(&&**word)),
+        "the groups are {}",
+        names.join(", ")
+    );
+    let mut table = Table::start();
+    for (name, run) in GROUPS {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            run(&mut table)?;
+        }
+    }
+    Ok(table.status())
+}

@@ -1,0 +1,71 @@
+//! Stopwatches, and the table of results.
+
+use std::fmt::{self, Display};
+use std::fs::File;
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use wait4::Wait4;
+
+pub struct Table {
+    has_miss: bool,
+}
+
+impl Table {
+    pub fn start() -> Self {
+        println!("| What | Measured | Target |\n|---|---|---|");
+        Self { has_miss: false }
+    }
+
+    pub fn row(&mut self, what: &str, measured: impl Display, target: &str, holds: bool) {
+        self.has_miss |= !holds;
+        println!("| {what} | {measured} | {target}{} |", if holds { "" } else { ": **missed**" });
+    }
+
+    pub fn status(&self) -> ExitCode {
+        if self.has_miss { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    }
+}
+
+/// The fastest of some runs, and the highest peak of memory.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub seconds: f64,
+    pub megabytes: f64,
+}
+
+impl Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.2} s, {:.0} MB", self.seconds, self.megabytes)
+    }
+}
+
+/// The fastest of some runs, in seconds.
+pub fn fastest(runs: usize, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    (0..runs).try_fold(f64::MAX, |best, _| {
+        let start = Instant::now();
+        work()?;
+        Ok(best.min(start.elapsed().as_secs_f64()))
+    })
+}
+
+/// A whole process, which may get a file through a pipe.
+pub fn process(runs: usize, command: &mut Command, piped: Option<&Path>) -> Result<Cost> {
+    // A child's peak starts at its parent's, so that is reset first.
+    std::fs::write("/proc/self/clear_refs", "5").ok();
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut peak = 0;
+    let seconds = fastest(runs, || {
+        let mut child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
+        if let Some((path, mut pipe)) = piped.zip(child.stdin.take()) {
+            std::io::copy(&mut File::open(path)?, &mut pipe)?;
+        }
+        let ended = child.wait4()?;
+        ensure!(ended.status.success(), "{command:?} failed");
+        peak = peak.max(ended.rusage.maxrss);
+        Ok(())
+    })?;
+    Ok(Cost { seconds, megabytes: peak as f64 / 1e6 })
+}

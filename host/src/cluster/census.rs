@@ -1,0 +1,185 @@
+//! Which pods count for which other pods' affinity, anti-affinity and spread.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::cohort::Cohort;
+use super::labels::SelectorIndex;
+use super::{Node, Placement, Pod, PodTerm, Spread, Text};
+
+/// The distinct counts that the pods' constraints call for.
+#[derive(Debug)]
+pub(crate) struct Censuses {
+    pub(crate) all: Vec<Census>,
+    pub(crate) topology_keys: Vec<Text>,
+    pub(crate) scopes: Vec<Scope>,
+    /// The number of distinct sets of tolerations, node selector and node affinity.
+    pub(crate) admissions: usize,
+    of_cohort: Vec<Ties>,
+}
+
+/// A count of some pods in each domain of a topology key.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Census {
+    pub(crate) key: usize,
+    /// `None` counts on every node.
+    pub(crate) scope: Option<usize>,
+}
+
+/// The nodes that count for a spread constraint.
+#[derive(Debug)]
+pub(crate) struct Scope {
+    placement: Arc<Placement>,
+    honours_affinity: bool,
+    honours_taints: bool,
+}
+
+/// What a pod has to do with the censuses.
+#[derive(Debug, Default)]
+pub(crate) struct Ties {
+    pub(crate) counted_in: Vec<usize>,
+    pub(crate) rules: Vec<(usize, Rule)>,
+    /// Pods with the same number are admitted by the same nodes.
+    pub(crate) admission: usize,
+}
+
+/// What a census means for where a pod may go.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Rule {
+    Avoid,
+    Join { counts_itself: bool },
+    Spread { max_skew: i64, min_domains: usize, counts_itself: bool },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Counted<'a> {
+    /// The scheduler counts only pods that match every term of an affinity.
+    SelectedBy(&'a [PodTerm]),
+    /// The pods that have this anti-affinity, which keeps others from them too.
+    Having(&'a PodTerm),
+}
+
+/// Gives equal values one number.
+struct Numbers<T>(HashMap<T, usize>);
+
+impl<T: Eq + Hash> Numbers<T> {
+    fn new() -> Self {
+        Self(HashMap::default())
+    }
+
+    fn of(&mut self, value: T, note_new: impl FnOnce()) -> usize {
+        let next = self.0.len();
+        *self.0.entry(value).or_insert_with(|| {
+            note_new();
+            next
+        })
+    }
+}
+
+impl<'a> Counted<'a> {
+    fn terms(self) -> &'a [PodTerm] {
+        match self {
+            Self::SelectedBy(terms) => terms,
+            Self::Having(term) => std::slice::from_ref(term),
+        }
+    }
+}
+
+impl Cohort {
+    fn matches(&self, terms: &[PodTerm]) -> bool {
+        terms.iter().all(|term| term.selects(&self.namespace, &self.labels))
+    }
+}
+
+impl Censuses {
+    pub(super) fn of(cohorts: &[Cohort]) -> Self {
+        let (mut all, mut counted) = (Vec::new(), Vec::new());
+        let (mut topology_keys, mut scopes) = (Vec::new(), Vec::new());
+        let (mut known, mut known_keys) = (Numbers::new(), Numbers::new());
+        let (mut known_scopes, mut admissions) = (Numbers::new(), Numbers::new());
+        let mut census = |who, term: &PodTerm, scope| {
+            let key = known_keys
+                .of(term.topology_key.clone(), || topology_keys.push(term.topology_key.clone()));
+            known.of((who, key, scope), || {
+                all.push(Census { key, scope });
+                counted.push(who);
+            })
+        };
+
+        let mut of_cohort = Vec::with_capacity(cohorts.len());
+        for cohort @ Cohort { placement, .. } in cohorts {
+            let wanted = (&placement.node_selector, &placement.node_affinity);
+            let mut ties = Ties {
+                admission: admissions.of((wanted, &placement.tolerations), || ()),
+                ..Ties::default()
+            };
+            let alone = |term| Counted::SelectedBy(std::slice::from_ref(term));
+            for term in &placement.anti_affinity {
+                ties.rules.push((census(alone(term), term, None), Rule::Avoid));
+                ties.counted_in.push(census(Counted::Having(term), term, None));
+            }
+            for term in &placement.affinity {
+                let rule = Rule::Join { counts_itself: cohort.matches(&placement.affinity) };
+                ties.rules
+                    .push((census(Counted::SelectedBy(&placement.affinity), term, None), rule));
+            }
+            for &Spread { ref term, max_skew, min_domains, honours_affinity, honours_taints } in
+                &placement.spread
+            {
+                let keys: Vec<_> =
+                    placement.spread.iter().map(|each| &each.term.topology_key).collect();
+                let scope = known_scopes.of(
+                    (
+                        keys,
+                        honours_affinity.then_some(wanted),
+                        honours_taints.then_some(&placement.tolerations),
+                    ),
+                    || {
+                        scopes.push(Scope {
+                            placement: placement.clone(),
+                            honours_affinity,
+                            honours_taints,
+                        })
+                    },
+                );
+                let counts_itself = term.selector.matches(&cohort.labels);
+                ties.rules.push((
+                    census(alone(term), term, Some(scope)),
+                    Rule::Spread { max_skew, min_domains, counts_itself },
+                ));
+            }
+            of_cohort.push(ties);
+        }
+        tie_selected(cohorts, &mut of_cohort, &counted);
+        Self { all, topology_keys, scopes, admissions: admissions.0.len(), of_cohort }
+    }
+
+    pub(crate) fn ties(&self, pod: &Pod) -> &Ties {
+        &self.of_cohort[pod.cohort as usize]
+    }
+}
+
+fn tie_selected(cohorts: &[Cohort], ties: &mut [Ties], counted: &[Counted<'_>]) {
+    let index = SelectorIndex::new(counted.iter().map(|who| &who.terms()[0].selector).enumerate());
+    for (cohort, ties) in cohorts.iter().zip(ties) {
+        for census in index.candidates(&cohort.labels) {
+            match counted[census] {
+                who if !cohort.matches(who.terms()) => {}
+                Counted::SelectedBy(_) => ties.counted_in.push(census),
+                Counted::Having(_) => ties.rules.push((census, Rule::Avoid)),
+            }
+        }
+    }
+}
+
+impl Scope {
+    pub(crate) fn has(&self, node: &Node) -> bool {
+        let placement = &self.placement;
+        node.object.is_some()
+            && placement.spread.iter().all(|each| node.label(&each.term.topology_key).is_some())
+            && (!self.honours_affinity || placement.selects(node.name(), &node.labels))
+            && (!self.honours_taints || placement.tolerates_all(node.taints()))
+    }
+}

@@ -1,0 +1,96 @@
+//! Finds the offers that may have room for a pod, without a look at each of the others.
+
+use crate::cluster::Resources;
+
+/// For some amounts of CPU, of memory and of pods, a bit for each offer that has that much free.
+pub(super) struct Vacancies {
+    free: Vec<[i64; 3]>,
+    /// By amount. They are added as pods ask for them.
+    levels: [Vec<(i64, Vec<u64>)>; 3],
+}
+
+/// The place of a level for each of the three resources.
+#[derive(Clone, Copy)]
+pub(super) struct Need([usize; 3]);
+
+fn amounts(resources: &Resources) -> [i64; 3] {
+    [resources.cpu, resources.memory, resources.pods]
+}
+
+/// Down to four binary digits, so that there are few levels however varied the requests are.
+fn rounded(amount: i64) -> i64 {
+    let dropped = (i64::BITS - amount.leading_zeros()).saturating_sub(4);
+    amount >> dropped << dropped
+}
+
+impl Vacancies {
+    pub(super) fn new<'a>(free: impl Iterator<Item = &'a Resources>) -> Self {
+        Self { free: free.map(amounts).collect(), levels: Default::default() }
+    }
+
+    /// `None` closes the offer. Room never grows.
+    pub(super) fn shrink(&mut self, offer: usize, free: Option<&Resources>) {
+        self.free[offer] = free.map_or([i64::MIN; 3], amounts);
+        for (levels, free) in self.levels.iter_mut().zip(self.free[offer]) {
+            for (_, bits) in levels.iter_mut().rev().take_while(|(amount, _)| *amount > free) {
+                bits[offer / 64] &= !(1 << (offer % 64));
+            }
+        }
+    }
+
+    pub(super) fn need(&mut self, requests: &Resources) -> Need {
+        let amounts = amounts(requests).map(rounded);
+        Need(std::array::from_fn(|resource| {
+            let (levels, amount) = (&mut self.levels[resource], amounts[resource]);
+            levels.binary_search_by_key(&amount, |level| level.0).unwrap_or_else(|place| {
+                let word = |offers: &[[i64; 3]]| {
+                    offers
+                        .iter()
+                        .rev()
+                        .fold(0, |word, free| word << 1 | u64::from(free[resource] >= amount))
+                };
+                levels.insert(place, (amount, self.free.chunks(64).map(word).collect()));
+                place
+            })
+        }))
+    }
+
+    /// In order. Every offer that has the room is among them.
+    pub(super) fn candidates(&self, Need(need): Need) -> impl Iterator<Item = usize> {
+        let [cpu, memory, pods] = std::array::from_fn(|each| &self.levels[each][need[each]].1[..]);
+        let words = cpu.iter().zip(memory).zip(pods).map(|((a, b), c)| a & b & c).enumerate();
+        words.filter(|(_, word)| *word != 0).flat_map(|(place, word)| {
+            std::iter::successors(Some(word), |word| {
+                Some(word & (word - 1)).filter(|rest| *rest != 0)
+            })
+            .map(move |word| place * 64 + word.trailing_zeros() as usize)
+        })
+    }
+}
+
+#[test]
+fn no_offer_with_room_is_missed_and_no_closed_one_is_named() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut random = |most| {
+        let mut resources = Resources::default();
+        (resources.cpu, resources.memory, resources.pods) =
+            (rng.i64(0..most), rng.i64(0..most << 20), 1);
+        resources
+    };
+    let mut offers: Vec<_> = (0..150).map(|_| Some(random(4000))).collect();
+    let mut vacancies = Vacancies::new(offers.iter().flatten());
+    for round in 0..300 {
+        let requests = random(2000);
+        let need = vacancies.need(&requests);
+        let has_room =
+            |place: &usize| offers[*place].as_ref().is_some_and(|free| free.covers(&requests));
+        let roomy: Vec<_> = (0..offers.len()).filter(has_room).collect();
+        assert_eq!(vacancies.candidates(need).filter(has_room).collect::<Vec<_>>(), roomy);
+        assert!(vacancies.candidates(need).all(|place| offers[place].is_some()));
+        if let Some(&place) = roomy.first() {
+            offers[place] = offers[place].take().filter(|_| round % 5 > 0);
+            offers[place].iter_mut().for_each(|free| free.subtract(&requests));
+            vacancies.shrink(place, offers[place].as_ref());
+        }
+    }
+}
