@@ -48,7 +48,10 @@ fn time(runs: usize, planner: &Planner, cluster: &Cluster) -> Result<f64> {
 }
 
 pub fn bundled(table: &mut Table) -> Result<()> {
-    let millis = time(10, &planner(&PLUGINS)?, &changed(without_fit_check())?)? * 1e3;
+    let planner = planner(&PLUGINS)?;
+    // A snapshot keeps the indexes that its first plan builds, so each run gets a new one.
+    let runs = (0..3).map(|_| time(1, &planner, &changed(without_fit_check())?));
+    let millis = runs.collect::<Result<Vec<_>>>()?.into_iter().fold(f64::MAX, f64::min) * 1e3;
     table.row(
         "One evaluation with nine plugins, without the fit check",
         format!("{millis:.0} ms"),
@@ -154,6 +157,7 @@ pub fn fit(table: &mut Table) -> Result<()> {
         let pools = LARGEST.pools().map(|pool| Object(pool).limit("100%"));
         let (cluster, planner) =
             (changed(nodes.chain(pools).chain(undrifted()))?, Planner::default());
+        let millis = time(1, &planner, &cluster)? * 1e3;
         let nodes = plan(&planner, &cluster)?.nodes;
         let misfits = nodes
             .iter()
@@ -163,7 +167,7 @@ pub fn fit(table: &mut Table) -> Result<()> {
             misfits == nodes.iter().filter(|node| node.verdict == Verdict::Keep).count(),
             "not every node is a candidate"
         );
-        let millis = time(3, &planner, &cluster)? * 1e3;
+
         table.row(
             &format!("The fit check: {case}"),
             format!("{millis:.0} ms, with no room for {misfits} nodes"),

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::cohort::Cohort;
 use super::labels::SelectorIndex;
-use super::{Node, Placement, Pod, PodTerm, Spread, Text};
+use super::{Node, Placement, PodTerm, Spread, Text};
 
 /// The distinct counts that the pods' constraints call for.
 #[derive(Debug)]
@@ -153,11 +153,12 @@ impl Censuses {
             of_cohort.push(ties);
         }
         tie_selected(cohorts, &mut of_cohort, &counted);
+        drop_mirrors(&mut of_cohort, &counted);
         Self { all, topology_keys, scopes, admissions: admissions.0.len(), of_cohort }
     }
 
-    pub(crate) fn ties(&self, pod: &Pod) -> &Ties {
-        &self.of_cohort[pod.cohort as usize]
+    pub(crate) fn ties(&self, cohort: u32) -> &Ties {
+        &self.of_cohort[cohort as usize]
     }
 }
 
@@ -171,6 +172,24 @@ fn tie_selected(cohorts: &[Cohort], ties: &mut [Ties], counted: &[Counted<'_>]) 
                 Counted::Having(_) => ties.rules.push((census, Rule::Avoid)),
             }
         }
+    }
+}
+
+/// Where the pods that have a term are just those that it selects, as is usual, one census will do.
+fn drop_mirrors(ties: &mut [Ties], counted: &[Counted<'_>]) {
+    let mut is_mirror: Vec<_> =
+        counted.iter().map(|who| matches!(who, Counted::Having(_))).collect();
+    for Ties { counted_in, rules, .. } in &*ties {
+        let ruled_by = || rules.iter().map(|(census, _)| *census);
+        for census in counted_in.iter().copied().chain(ruled_by()) {
+            is_mirror[census] = is_mirror[census]
+                && counted_in.contains(&census)
+                && ruled_by().any(|each| each == census);
+        }
+    }
+    for Ties { counted_in, rules, .. } in ties {
+        counted_in.retain(|census| !is_mirror[*census]);
+        rules.retain(|(census, _)| !is_mirror[*census]);
     }
 }
 

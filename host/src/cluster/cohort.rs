@@ -4,13 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::{Censuses, Cluster, Labels, Pdb, Placement, Pod, Text};
+use super::{Censuses, Cluster, Labels, Node, Owner, Pdb, Placement, Pod, Text};
 
 #[derive(Debug)]
 pub(super) struct Cohort {
     pub(super) namespace: Text,
     pub(super) labels: Labels,
     pub(super) placement: Arc<Placement>,
+    owner: Option<Owner>,
     pdbs: OnceLock<Box<[usize]>>,
 }
 
@@ -19,6 +20,8 @@ pub(super) struct Cohort {
 pub(super) struct Cohorts {
     all: Vec<Cohort>,
     censuses: OnceLock<Censuses>,
+    /// For each cohort, the first with the same owner.
+    first_of_owner: OnceLock<Vec<Option<u32>>>,
 }
 
 /// The PDBs that select a pod, with their places among all.
@@ -34,38 +37,74 @@ impl Cohorts {
     pub(super) fn enrol(pods: &mut [Pod]) -> Self {
         let (mut all, mut known) = (Vec::new(), HashMap::default());
         for pod in pods {
-            let key = (pod.namespace.as_ptr(), pod.labels.address(), Arc::as_ptr(&pod.placement));
+            let key = (
+                pod.namespace.as_ptr(),
+                pod.labels.address(),
+                Arc::as_ptr(&pod.placement),
+                pod.owners.as_ptr(),
+            );
             pod.cohort = *known.entry(key).or_insert_with(|| {
                 all.push(Cohort {
                     namespace: pod.namespace.clone(),
                     labels: pod.labels.clone(),
                     placement: pod.placement.clone(),
+                    owner: pod.owner().cloned(),
                     pdbs: OnceLock::new(),
                 });
                 all.len() as u32 - 1
             });
         }
-        Self { all, censuses: OnceLock::new() }
+        Self { all, ..Self::default() }
+    }
+
+    fn first_of_owner(&self, cohort: u32) -> Option<u32> {
+        self.first_of_owner.get_or_init(|| {
+            let mut first = HashMap::default();
+            let cohorts = (0..).zip(&self.all);
+            cohorts
+                .map(|(place, each)| {
+                    Some(*first.entry((&each.namespace, each.owner.as_ref()?)).or_insert(place))
+                })
+                .collect()
+        })[cohort as usize]
     }
 }
 
 impl Cluster {
-    /// The places of the PDBs that select a pod.
-    pub(crate) fn pdbs_of(&self, pod: &Pod) -> &[usize] {
-        let Cohort { namespace, labels, pdbs, .. } = &self.0.cohorts.all[pod.cohort as usize];
+    /// The places of the PDBs that select its pods.
+    pub(crate) fn pdbs_of(&self, cohort: u32) -> &[usize] {
+        let Cohort { namespace, labels, pdbs, .. } = &self.0.cohorts.all[cohort as usize];
         pdbs.get_or_init(|| self.pdbs().selecting(namespace, labels).into())
     }
 
-    pub(crate) fn guard_of(&self, pod: &Pod) -> Guard<'_> {
-        match self.pdbs_of(pod) {
+    pub(crate) fn guard_of(&self, cohort: u32) -> Guard<'_> {
+        match self.pdbs_of(cohort) {
             [] => Guard::None,
             &[place] => Guard::One(place, &self.pdbs().all()[place]),
             several => Guard::Several(several),
         }
     }
 
+    /// The node of each active and ready pod that has the same owner as this one.
+    pub(crate) fn nodes_of_ready_replicas(&self, pod: &Pod) -> impl Iterator<Item = &Node> {
+        let cohorts = &self.0.cohorts;
+        let index = self.0.ready_by_owner.get_or_init(|| {
+            let mut index = vec![Vec::new(); cohorts.all.len()];
+            let pods = self.nodes().iter().flat_map(|node| &node.pods).zip(&self.0.node_of_pod);
+            for (pod, node) in pods.filter(|(pod, _)| pod.is_active() && pod.is_ready()) {
+                cohorts
+                    .first_of_owner(pod.cohort)
+                    .into_iter()
+                    .for_each(|first| index[first as usize].push(*node));
+            }
+            index
+        });
+        let replicas = cohorts.first_of_owner(pod.cohort).map(|first| &index[first as usize]);
+        replicas.into_iter().flatten().map(|&node| &self.nodes()[node as usize])
+    }
+
     pub(crate) fn censuses(&self) -> &Censuses {
-        let Cohorts { all, censuses } = &*self.0.cohorts;
+        let Cohorts { all, censuses, .. } = &*self.0.cohorts;
         censuses.get_or_init(|| Censuses::of(all))
     }
 }

@@ -7,6 +7,7 @@ mod editing;
 mod event;
 mod fields;
 mod labels;
+mod load;
 mod node;
 mod node_class;
 mod origin;
@@ -30,8 +31,9 @@ pub(crate) use cohort::Guard;
 pub(crate) use event::{Complaint, Event, Mention, Notice};
 pub(crate) use fields::{Field, FieldValues, Step};
 pub(crate) use labels::{Labels, Operator, Requirement, Selector};
+use load::Load;
 pub use node::{Condition, Node};
-pub(crate) use node::{Load, Machine, NODE_POOL_LABEL, NodeClaim, NodeObject};
+pub(crate) use node::{Machine, NODE_POOL_LABEL, NodeClaim, NodeObject};
 pub(crate) use node_class::{ClassRef, NodeClass, SettingsFile};
 pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, Workload};
 pub(crate) use pdb::{Pdb, Pdbs};
@@ -133,8 +135,8 @@ struct Snapshot {
     fields: Vec<Field>,
     /// For the number of each bound pod, its node.
     node_of_pod: Vec<u32>,
-    /// The node of each active and ready pod, by namespace and owner.
-    ready_by_owner: OnceLock<HashMap<(Text, Owner), Vec<u32>>>,
+    /// The node of each active and ready pod, by the first cohort that has its owner.
+    ready_by_owner: OnceLock<Vec<Vec<u32>>>,
 }
 
 impl Cluster {
@@ -241,22 +243,5 @@ impl Cluster {
     pub(crate) fn pod(&self, number: usize) -> Option<(&Node, &Pod)> {
         let node = &self.nodes()[*self.0.node_of_pod.get(number)? as usize];
         Some((node, &node.pods[number - node.first_pod]))
-    }
-
-    /// The node of each active and ready pod that has the same owner as this one.
-    pub(crate) fn nodes_of_ready_replicas(&self, pod: &Pod) -> impl Iterator<Item = &Node> {
-        let key = |pod: &Pod| Some((pod.namespace.clone(), pod.owner()?.clone()));
-        let index = self.0.ready_by_owner.get_or_init(|| {
-            let mut index: HashMap<_, Vec<u32>> = HashMap::default();
-            let pods = self.nodes().iter().flat_map(|node| &node.pods).zip(&self.0.node_of_pod);
-            for (pod, node) in pods.filter(|(pod, _)| pod.is_active() && pod.is_ready()) {
-                if let Some(key) = key(pod) {
-                    index.entry(key).or_default().push(*node);
-                }
-            }
-            index
-        });
-        let replicas = key(pod).and_then(|key| index.get(&key));
-        replicas.into_iter().flatten().map(|&node| &self.nodes()[node as usize])
     }
 }

@@ -1,6 +1,6 @@
 //! A Node and its NodeClaim, seen as one.
 
-use super::{ClassRef, DISRUPTED_TAINT, FieldValues, Labels, Pod, Resources, Taint, Text};
+use super::{ClassRef, DISRUPTED_TAINT, FieldValues, Labels, Load, Pod, Resources, Taint, Text};
 use crate::kubelet::KubeletVersion;
 use crate::time::{Duration, Time};
 
@@ -24,28 +24,6 @@ pub struct Node {
     /// The number of pods on the nodes before it.
     pub(crate) first_pod: usize,
     pub(crate) load: Load,
-}
-
-/// Sums over a node's pods.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Load {
-    /// By those that are not finished.
-    pub(crate) requested: Resources,
-    pub(crate) reschedulable: usize,
-    /// What it costs to move them. At 0, the node is empty.
-    pub(crate) eviction_cost: f64,
-}
-
-impl Load {
-    pub(super) fn add(&mut self, pod: &Pod) {
-        if !pod.is_finished {
-            self.requested.add(&pod.requests);
-        }
-        if pod.is_reschedulable() {
-            self.reschedulable += 1;
-            self.eviction_cost += pod.eviction_cost().max(0.0);
-        }
-    }
 }
 
 /// What Nodes and NodeClaims have in common.

@@ -85,6 +85,11 @@ impl Evaluation {
         self.0.facts.drain(node)
     }
 
+    /// Whether it is ready, and neither leaving nor picked.
+    pub(crate) fn keeps_serving(&self, node: &Node) -> bool {
+        !self.is_picked(node) && self.0.facts.is_serving(node)
+    }
+
     pub(super) fn add_reason(&mut self, node: &Node, reason: Reason) {
         Arc::make_mut(&mut self.0).reasons[node.index].push(reason);
     }

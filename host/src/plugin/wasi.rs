@@ -64,6 +64,9 @@ impl Wasi {
     /// Returns the end of standard error, where runtimes say why they abort.
     pub(super) fn move_output_to(&self, log: &mut Log) -> Option<String> {
         let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
+        if stdout.is_empty() && stderr.is_empty() {
+            return None;
+        }
         stdout.lines().chain(stderr.lines()).for_each(|line| log.debug(line.into()));
         // After a Python traceback, its runtime adds a Rust panic that says nothing more.
         let is_python = stderr.contains("Traceback (most recent call last)");
@@ -170,7 +173,8 @@ struct Printed {
 impl Printed {
     fn take(&self) -> String {
         let text = std::mem::take(&mut *self.text.lock().unwrap_or_else(PoisonError::into_inner));
-        String::from_utf8_lossy(&text).into_owned()
+        String::from_utf8(text)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
     }
 }
 

@@ -66,6 +66,7 @@ struct NodeFacts {
     /// On demand, since most nodes are no candidate for anything.
     pod_blockers: OnceLock<Vec<Blocker>>,
     drain: OnceLock<Drain>,
+    is_serving: OnceLock<bool>,
 }
 
 impl Facts {
@@ -83,6 +84,7 @@ impl Facts {
             },
             pod_blockers: OnceLock::new(),
             drain: OnceLock::new(),
+            is_serving: OnceLock::new(),
         });
         let nodes = nodes.collect();
         history.sort_by(|a, b| (a.started_at, &a.node_name).cmp(&(b.started_at, &b.node_name)));
@@ -92,6 +94,10 @@ impl Facts {
 
     pub(crate) fn standing(&self, node: &Node) -> &Standing {
         &self.nodes[node.index].standing
+    }
+
+    pub(crate) fn is_serving(&self, node: &Node) -> bool {
+        *self.nodes[node.index].is_serving.get_or_init(|| node.is_ready() && !node.is_leaving())
     }
 
     /// The nodes that a plan can pick, in name order.
@@ -172,8 +178,10 @@ impl Facts {
 
     pub(crate) fn pod_blockers(&self, node: &Node) -> &[Blocker] {
         let blockers = &self.nodes[node.index].pod_blockers;
-        blockers
-            .get_or_init(|| protection::pod_blockers(&self.cluster, node.pods().iter(), self.now))
+        blockers.get_or_init(|| match protection::may_have_pod_blockers(&self.cluster, node) {
+            true => protection::pod_blockers(&self.cluster, node.pods().iter(), self.now),
+            false => Vec::new(),
+        })
     }
 
     /// Those of the pod blockers that also hold a drain.

@@ -25,6 +25,16 @@ pub(super) fn is_drained(pod: &Pod) -> bool {
     !pod.is_static() && !pod.tolerates_disruption()
 }
 
+/// A quick test, which most nodes fail without a look at any pod.
+pub(super) fn may_have_pod_blockers(cluster: &Cluster, node: &Node) -> bool {
+    node.load.has_do_not_disrupt
+        || node.load.cohorts.iter().any(|cohort| match cluster.guard_of(*cohort) {
+            Guard::None => false,
+            Guard::One(_, pdb) => pdb.disruptions_allowed <= 0,
+            Guard::Several(_) => true,
+        })
+}
+
 pub(super) fn pod_blockers<'a>(
     cluster: &Cluster,
     pods: impl Iterator<Item = &'a Pod>,
@@ -44,7 +54,7 @@ pub(super) fn pod_blockers<'a>(
 
 /// Whether a pod on a node that is going may never leave it. Karpenter keeps no room for such a pod.
 pub(super) fn is_pinned(cluster: &Cluster, pod: &Pod, now: Time) -> bool {
-    let is_walled_in = || match cluster.guard_of(pod) {
+    let is_walled_in = || match cluster.guard_of(pod.cohort) {
         Guard::None => false,
         Guard::One(_, pdb) => pdb.never_allows && !pdb.lets_pass(pod),
         Guard::Several(_) => true,
@@ -67,7 +77,7 @@ pub(super) fn pod_hold(pod: &Pod, now: Time) -> Option<Blocker> {
 
 /// What the eviction API holds against a pod. It lets more through than Karpenter does at a start.
 pub(super) fn eviction_refusal(cluster: &Cluster, pod: &Pod) -> Option<Blocker> {
-    let is_spare = || matches!(cluster.guard_of(pod), Guard::One(_, pdb) if pdb.is_satisfied || pdb.always_evicts_unready);
+    let is_spare = || matches!(cluster.guard_of(pod.cohort), Guard::One(_, pdb) if pdb.is_satisfied || pdb.always_evicts_unready);
     if pod.is_pending || !pod.is_ready() && is_spare() {
         return None;
     }
@@ -77,7 +87,7 @@ pub(super) fn eviction_refusal(cluster: &Cluster, pod: &Pod) -> Option<Blocker> 
 }
 
 fn add_pdb_blocker(cluster: &Cluster, pod: &Pod, blockers: &mut Vec<Blocker>) {
-    match cluster.guard_of(pod) {
+    match cluster.guard_of(pod.cohort) {
         Guard::None => {}
         Guard::One(_, pdb) if pdb.disruptions_allowed > 0 => {}
         Guard::One(_, pdb) if pdb.lets_pass(pod) => {}

@@ -38,7 +38,7 @@ pub(super) fn count_by_pdb<'a>(
     pods: impl Iterator<Item = &'a Pod>,
 ) -> Vec<(usize, i64)> {
     let mut counts: HashMap<usize, i64> = HashMap::default();
-    for &place in pods.flat_map(|pod| cluster.pdbs_of(pod)) {
+    for &place in pods.flat_map(|pod| cluster.pdbs_of(pod.cohort)) {
         *counts.entry(place).or_default() += 1;
     }
     counts.into_iter().collect()

@@ -39,7 +39,9 @@ impl Policy for WorkloadGuard {
         let active = PodQuery::new().active();
         Ok(Self {
             jobs: settings.running_jobs.then(|| active.owned_by_kind("Job")),
-            replicas: settings.last_ready_replica.then(|| active.ready().reschedulable()),
+            replicas: settings
+                .last_ready_replica
+                .then(|| active.ready().reschedulable().without_ready_replica_elsewhere()),
             max_hold: settings.max_hold,
         })
     }
@@ -53,9 +55,7 @@ impl Policy for WorkloadGuard {
         }
         for pod in self.replicas.iter().flat_map(|replicas| node.pods(replicas)) {
             // A Job's pod serves nobody, and has its own setting and time limit.
-            if pod.ready_replicas_elsewhere(1) == 0
-                && let Some(owner) = pod.owner().filter(|owner| owner.kind != "Job")
-            {
+            if let Some(owner) = pod.owner().filter(|owner| owner.kind != "Job") {
                 let (pod, kind, name) = (pod.full_name(), owner.kind, owner.name);
                 ruling.deny(&format!("without {pod}, {kind} {name} would have no ready pod"), None);
                 break;

@@ -30,6 +30,8 @@ impl State {
         let pods = self.matching_pods(self.node_at(node)?, query)?;
         let mut values: Vec<&str> = pods.filter_map(|(_, pod)| value_of(pod)).collect();
         self.tab.charge(FUEL_PER_ITEM * values.len());
+        // Pods share their texts, so most copies go without being compared.
+        values.dedup_by(|a, b| std::ptr::eq(*a, *b));
         values.sort_unstable();
         values.dedup();
         Ok(values.into_iter().map(|value| self.copy(value)).collect())

@@ -3,7 +3,7 @@
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
-use super::{FUEL_PER_ITEM, wit};
+use super::wit;
 use crate::cluster::Kind;
 use crate::plugin::state::State;
 
@@ -63,15 +63,8 @@ impl wit::HostPod for State {
     }
 
     fn ready_replicas_elsewhere(&mut self, pod: Pod, at_most: u32) -> Result<u32> {
-        let (evaluation, (own, pod)) = (self.evaluation()?, self.pod_at(&pod)?);
-        let nodes = evaluation.cluster().nodes_of_ready_replicas(pod);
-        let staying = (nodes.inspect(|_| self.tab.charge(FUEL_PER_ITEM))).filter(|node| {
-            node.index != own.index
-                && !evaluation.is_picked(node)
-                && !node.is_leaving()
-                && node.is_ready()
-        });
-        Ok(staying.take(at_most as usize).count() as u32)
+        let (own, pod) = self.pod_at(&pod)?;
+        Ok(self.ready_replicas_besides(own, pod, at_most))
     }
 
     fn field(&mut self, pod: Pod, field: String) -> Result<Vec<String>> {

@@ -23,6 +23,7 @@ enum Filter {
     Annotated(Text),
     OwnerKind(Text),
     State(fn(&Pod) -> bool),
+    NoReadyReplicaElsewhere,
 }
 
 impl HeldSelector {
@@ -49,20 +50,21 @@ impl Held for PodQuery {
             Filter::Namespace(text) | Filter::Annotated(text) | Filter::OwnerKind(text) => {
                 OVERHEAD_BYTES + text.len()
             }
-            Filter::State(_) => OVERHEAD_BYTES,
+            Filter::State(_) | Filter::NoReadyReplicaElsewhere => OVERHEAD_BYTES,
         };
         OVERHEAD_BYTES + self.0.iter().map(of_filter).sum::<usize>()
     }
 }
 
 impl Filter {
-    fn passes(&self, pod: &Pod) -> bool {
+    fn passes(&self, state: &State, node: &Node, pod: &Pod) -> bool {
         match self {
             Self::Labels(selector) => selector.0.matches(&pod.labels),
             Self::Namespace(namespace) => pod.namespace == *namespace,
             Self::Annotated(key) => pod.annotation(key).is_some(),
             Self::OwnerKind(kind) => pod.owner().is_some_and(|owner| owner.kind == *kind),
             Self::State(test) => test(pod),
+            Self::NoReadyReplicaElsewhere => state.ready_replicas_besides(node, pod, 1) == 0,
         }
     }
 
@@ -83,7 +85,16 @@ impl State {
         self.tab.charge_ahead(fuel_per_pod.saturating_mul(node.pods().len().max(1)))?;
         Ok((node.first_pod..)
             .zip(node.pods())
-            .filter(|(_, pod)| filters.iter().all(|filter| filter.passes(pod))))
+            .filter(move |(_, pod)| filters.iter().all(|filter| filter.passes(self, node, pod))))
+    }
+
+    pub(super) fn ready_replicas_besides(&self, own: &Node, pod: &Pod, at_most: u32) -> u32 {
+        let staying = self.evaluation.iter().flat_map(|evaluation| {
+            let nodes = evaluation.cluster().nodes_of_ready_replicas(pod);
+            (nodes.inspect(|_| self.tab.charge(FUEL_PER_ITEM)))
+                .filter(|node| node.index != own.index && evaluation.keeps_serving(node))
+        });
+        staying.take(at_most as usize).count() as u32
     }
 
     fn require(
@@ -167,6 +178,10 @@ impl wit::HostPodQuery for State {
 
     fn reschedulable(&mut self, query: Query) -> Result<Query> {
         self.narrow(&query, Filter::State(Pod::is_reschedulable))
+    }
+
+    fn without_ready_replica_elsewhere(&mut self, query: Query) -> Result<Query> {
+        self.narrow(&query, Filter::NoReadyReplicaElsewhere)
     }
 
     fn drop(&mut self, query: Query) -> Result<()> {

@@ -4,6 +4,7 @@
 //! miss a tighter packing, and never claims one that does not exist.
 
 mod neighbours;
+mod tallies;
 mod vacancies;
 
 use std::cmp::Reverse;
@@ -142,13 +143,17 @@ impl<'a> Room<'a> {
                 .or_else(|| lacks_volume().then_some(Constraint::VolumeClaim));
             Some(Misfit::Unchecked(pod, constraint?))
         };
-        if let Some(misfit) = node.reschedulable_pods().find_map(unchecked) {
+        if node.load.may_be_unchecked
+            && let Some(misfit) = node.reschedulable_pods().find_map(unchecked)
+        {
             return Err(misfit);
         }
         let own = self.offer_of[node.index];
+        let mut residents = Vec::with_capacity(node.load.reschedulable);
+        residents.extend(self.residents(node));
         // Most nodes fail at their largest pod, for want of room alone.
         if let Some(largest) =
-            self.residents(node).map(|each| each.pod).min_by_key(|pod| size_order(pod))
+            residents.iter().map(|each| each.pod).min_by_key(|pod| size_order(pod))
         {
             let need = self.vacancies.need(&largest.requests);
             let has_room =
@@ -158,11 +163,10 @@ impl<'a> Room<'a> {
             }
         }
 
-        let mut residents: Vec<_> = self.residents(node).collect();
-        residents.sort_by_key(|each| size_order(each.pod));
+        residents.sort_by_cached_key(|each| size_order(each.pod));
         residents.iter().for_each(|each| self.neighbours.remove(*each));
         self.neighbours.set_going(node, true);
-        let mut moves = Vec::new();
+        let mut moves = Vec::with_capacity(residents.len());
         let outcome = self
             .settle_all(residents.clone(), own, &mut moves)
             .and_then(|()| self.keep_attractors(node, &residents));
@@ -278,7 +282,7 @@ impl<'a> Room<'a> {
             .peekable();
         roomy.peek()?;
         let demands = self.neighbours.demands(pod);
-        let admissions = &mut self.admissions[self.cluster.censuses().ties(pod).admission];
+        let admissions = &mut self.admissions[self.cluster.censuses().ties(pod.cohort).admission];
         admissions.resize(self.offers.len(), None);
         let volumes: Vec<_> = self.cluster.volumes().of(pod).flatten().collect();
         roomy.find(|&place| {

@@ -4,6 +4,7 @@
 
 use foldhash::HashMap;
 
+use super::tallies::Tallies;
 use crate::cluster::{Census, Censuses, Cluster, Node, Pod, Rule};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -34,19 +35,10 @@ pub(super) struct Neighbours<'a> {
     scopes: Vec<Vec<bool>>,
     /// For a scope and a topology key.
     domains_in_scope: HashMap<(usize, usize), Vec<u32>>,
-    /// By census and domain.
-    tallies: HashMap<(u32, u32), Tally>,
+    tallies: Tallies,
     /// For each census, its pods on any node.
     totals: Vec<i32>,
     is_going: Vec<bool>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    present: i32,
-    active: i32,
-    /// Those that can be counted on to be there, and to stay.
-    staying: i32,
 }
 
 /// What each census asks of a node's domain, for one pod.
@@ -87,14 +79,20 @@ impl<'a> Neighbours<'a> {
                 .map(|scope| nodes.iter().map(|node| scope.has(node)).collect())
                 .collect(),
             domains_in_scope: HashMap::default(),
-            tallies: HashMap::default(),
+            tallies: Tallies::new(censuses.all.len(), cluster.counts().pods),
             totals: vec![0; censuses.all.len()],
             is_going,
         };
         if !censuses.all.is_empty() {
-            neighbours.tallies.reserve(cluster.counts().pods / 2);
             for node in nodes {
-                node.pods().iter().for_each(|pod| neighbours.add(Resident::at_home(pod, node)));
+                let stays = !neighbours.is_going[node.index];
+                for &cohort in &node.load.cohorts {
+                    neighbours.count_cohort(cohort, (node.index, None), [1, 1, stays.into()]);
+                }
+                if node.load.has_terminating_pod {
+                    let terminating = node.pods().iter().filter(|pod| pod.deleted_at.is_some());
+                    terminating.for_each(|pod| neighbours.add(Resident::at_home(pod, node)));
+                }
             }
         }
         neighbours
@@ -110,43 +108,53 @@ impl<'a> Neighbours<'a> {
 
     /// The pods that can be rescheduled must have been removed.
     pub(super) fn set_going(&mut self, node: &Node, is_going: bool) {
-        let left = || node.pods().iter().filter(|pod| !pod.is_reschedulable());
+        let has_others = node.load.reschedulable < node.pods().len();
+        let others = if has_others { node.pods() } else { &[] };
+        let left = || others.iter().filter(|pod| !pod.is_reschedulable());
         left().for_each(|pod| self.remove(Resident::at_home(pod, node)));
         self.is_going[node.index] = is_going;
         left().for_each(|pod| self.add(Resident::at_home(pod, node)));
     }
 
     fn count(&mut self, Resident { pod, node, certainty }: Resident<'_>, step: i32) {
-        let counted_in = &self.censuses.ties(pod).counted_in;
-        if counted_in.is_empty() || pod.is_finished {
-            return;
-        }
         let (other, stays) = match certainty {
             Certainty::Sure => (None, !self.is_going[node]),
             Certainty::Guess { from } => (from, false),
         };
-        let active = if pod.is_active() { step } else { 0 };
-        for &census in counted_in {
-            let Census { key, scope } = self.censuses.all[census];
-            self.totals[census] += step;
-            let nodes = [node].into_iter().chain(other);
-            for node in nodes.filter(|node| scope.is_none_or(|scope| self.scopes[scope][*node])) {
-                let Some(domain) = self.domains[key][node] else { continue };
-                let tally = self.tallies.entry((census as u32, domain)).or_default();
-                tally.present += step;
-                tally.active += active;
-                tally.staying += if stays { active } else { 0 };
-            }
+        if !pod.is_finished {
+            let steps = [true, pod.is_active(), pod.is_active() && stays]
+                .map(|counts| step * i32::from(counts));
+            self.count_cohort(pod.cohort, (node, other), steps);
         }
     }
 
-    fn tally(&self, census: usize, domain: u32) -> Tally {
-        self.tallies.get(&(census as u32, domain)).copied().unwrap_or_default()
+    fn count_cohort(
+        &mut self,
+        cohort: u32,
+        (node, other): (usize, Option<usize>),
+        [present, active, staying]: [i32; 3],
+    ) {
+        for &census in &self.censuses.ties(cohort).counted_in {
+            let Census { key, scope } = self.censuses.all[census];
+            self.totals[census] += present;
+            let mut count_on = |node: usize| {
+                if let Some(domain) = self.domains[key][node]
+                    && scope.is_none_or(|scope| self.scopes[scope][node])
+                {
+                    let tally = self.tallies.get_mut(census, domain);
+                    tally.present += present;
+                    tally.active += active;
+                    tally.staying += staying;
+                }
+            };
+            count_on(node);
+            other.into_iter().for_each(count_on);
+        }
     }
 
     /// The pod must be on no node.
     pub(super) fn demands(&mut self, pod: &Pod) -> Demands {
-        let rules = &self.censuses.ties(pod).rules;
+        let rules = &self.censuses.ties(pod.cohort).rules;
         Demands(rules.iter().map(|&(census, rule)| (census, self.demand(census, rule))).collect())
     }
 
@@ -179,7 +187,7 @@ impl<'a> Neighbours<'a> {
             domains
         });
         let domains = &self.domains_in_scope[&(scope, key)];
-        let fewest = domains.iter().map(|domain| self.tally(census, *domain).staying).min();
+        let fewest = domains.iter().map(|domain| self.tallies.get(census, *domain).staying).min();
         fewest.filter(|_| domains.len() >= min_domains).unwrap_or(0)
     }
 
@@ -191,7 +199,7 @@ impl<'a> Neighbours<'a> {
         let Some(domain) = self.domains[self.censuses.all[census].key][node] else {
             return matches!(demand, Demand::NonePresent);
         };
-        let tally = self.tally(census, domain);
+        let tally = self.tallies.get(census, domain);
         match demand {
             Demand::NonePresent => tally.present == 0,
             Demand::AnyDomain => true,
@@ -203,7 +211,7 @@ impl<'a> Neighbours<'a> {
     /// Whether its required affinity holds where it is.
     pub(super) fn is_near_attractors(&mut self, resident: Resident<'_>) -> bool {
         self.remove(resident);
-        let mut rules = self.censuses.ties(resident.pod).rules.iter();
+        let mut rules = self.censuses.ties(resident.pod.cohort).rules.iter();
         let is_near = rules.all(|&(census, rule)| {
             !matches!(rule, Rule::Join { .. }) || {
                 let demand = self.demand(census, rule);

@@ -107,7 +107,8 @@ fn show_pods(evaluation: &Evaluation, node: &Node) {
     show![
         node.count_pods(&all.active()),
         node.count_pods(&all.ready()),
-        node.count_pods(&all.reschedulable())
+        node.count_pods(&all.reschedulable()),
+        node.count_pods(&all.without_ready_replica_elsewhere())
     ];
     show![
         node.pod_labels(&all, "app"),
