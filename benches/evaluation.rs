@@ -4,7 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use mortise::{Cluster, Config, Note, Plan, Planner, Verdict};
+use mortise::plan::Note;
+use mortise::{Cluster, Config, Plan, Planner, Verdict};
 use serde_json::{Value, json};
 
 use crate::cluster::{AT, LARGEST};

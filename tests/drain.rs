@@ -193,9 +193,10 @@ fn no_pod_outlasts_a_deadline_or_is_evicted_while_protected() {
         let drain = answer.plan.nodes[0].drain.as_ref().unwrap();
         assert!(drain.length().unwrap().num_seconds() <= 3601, "seed {seed}");
         for pod in &drain.pods {
-            assert_ne!(pod.how, mortise::Fate::Stuck, "seed {seed}");
+            assert_ne!(pod.how, mortise::rules::Fate::Stuck, "seed {seed}");
             assert!(
-                pod.how != mortise::Fate::Evicted || !pod.pod.contains("db") && !pod.is_cut_short(),
+                pod.how != mortise::rules::Fate::Evicted
+                    || !pod.pod.contains("db") && !pod.is_cut_short(),
                 "seed {seed}"
             );
         }

@@ -29,10 +29,12 @@ fn it_has_the_plans_verdict_for_every_node_and_an_account_that_leads_to_it() {
         let mut is_picked = false;
         for step in &explanation.steps {
             match &step.finding {
-                mortise::Finding::NotReached => {
+                mortise::plan::Finding::NotReached => {
                     assert!(is_picked, "{}: {}", node.name, step.reason)
                 }
-                mortise::Finding::Applies(turn) if node.reason.as_ref() == Some(&step.reason) => {
+                mortise::plan::Finding::Applies(turn)
+                    if node.reason.as_ref() == Some(&step.reason) =>
+                {
                     assert_eq!((&turn.blockers, turn.score), (&node.blockers, node.score));
                     is_picked = turn.blockers.is_empty();
                 }

@@ -1,6 +1,7 @@
 //! `mortise lint`.
 
-use mortise::{LintFinding, Planner, Severity};
+use mortise::Planner;
+use mortise::lint::{LintFinding, Severity};
 
 use crate::support::random::scheduled_budgets;
 use crate::support::*;

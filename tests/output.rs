@@ -64,7 +64,7 @@ fn thousands_of_nodes_are_grouped() {
         cluster![pool("general").limit("1%"), pdb("db", 0), node("db").drifted().pods([pod("db")])]
             .with_all(nodes)
             .plan();
-    insta::assert_snapshot!(plan.plan.table().width(Some(100)).to_string());
+    insta::assert_snapshot!(format!("{:100}", plan.plan.table()));
 }
 
 #[test]

@@ -38,27 +38,43 @@ fn the_crate_holds_every_asset() {
 mod slow {
     use super::*;
 
+    /// From a folder of its own, with nothing of the repository around it.
+    fn install_and_try(folder: &Folder, source: &str) {
+        let mut install = Command::new(env!("CARGO"));
+        install.args(format!("install --locked --debug --root installed {source}").split(' '));
+        install.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("installing"));
+        Run::of(install.env("CARGO_PROFILE_DEV_DEBUG", "false").current_dir(folder.path())).ok();
+
+        let elsewhere = Folder::new();
+        let run = |program: &str, arguments: &str| {
+            let mut command = Command::new(folder.path().join("installed/bin").join(program));
+            command.args(arguments.split(' ')).env_clear().env("KUBECONFIG", "/dev/null");
+            Run::of(command.env("MORTISE_CACHE_DIR", "").current_dir(elsewhere.path())).ok()
+        };
+        assert_has(&run("mortise", "plan --example"), &["MaxAge"]);
+        assert_has(&run("kubectl-mortise", "plugin new policy"), &["Wrote a policy"]);
+        assert!(elsewhere.path().join("policy/src/lib.rs").is_file());
+    }
+
     #[test]
-    #[ignore = "builds the host a second time"]
-    fn the_crate_builds_and_runs_its_example_on_its_own() {
+    #[ignore = "builds the host twice more"]
+    fn it_installs_from_the_crate_and_from_git() {
         cargo_package("--no-verify");
         let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-        let name = concat!("mortise-host-", env!("CARGO_PKG_VERSION"));
-        let folder = Folder::new();
-        Run::of(
-            Command::new("tar")
-                .arg("xzf")
-                .arg(target.join(format!("package/{name}.crate")))
-                .current_dir(folder.path()),
-        )
-        .ok();
-        let mut command = Command::new(env!("CARGO"));
-        command
-            .args("run --locked --quiet -- plan --example".split(' '))
-            .current_dir(folder.path().join(name));
-        command
-            .env("CARGO_TARGET_DIR", target.join("packaged"))
-            .env("CARGO_PROFILE_DEV_DEBUG", "false");
-        assert_has(&Run::of(&mut command).ok(), &["MaxAge"]);
+        let (name, folder) = (concat!("mortise-host-", env!("CARGO_PKG_VERSION")), Folder::new());
+        let packed = target.join(format!("package/{name}.crate"));
+        Run::of(Command::new("tar").arg("xzf").arg(packed).current_dir(folder.path())).ok();
+        install_and_try(&folder, &format!("--path {name}"));
+
+        // A repository of the files as they are now, committed or not.
+        let git = format!(
+            "git init -q --bare repository; export GIT_DIR=$PWD/repository; cd {ROOT}; git --work-tree=. add -A
+             git --work-tree=. -c user.name=test -c user.email=test@example.com commit -qm test"
+        );
+        folder.shell(&git).ok();
+        install_and_try(
+            &folder,
+            &format!("--force --git file://{}/repository mortise-host", folder.path().display()),
+        );
     }
 }

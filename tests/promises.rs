@@ -3,7 +3,8 @@
 //! The expectations are worked out from how each cluster was made, and not from the planner's code.
 
 use fastrand::Rng;
-use mortise::{Mode, OnError, Plugin, Reason, Verdict};
+use mortise::plan::{Mode, OnError};
+use mortise::{Plugin, Reason, Verdict};
 
 use crate::support::random::{Dice, POOLS, Protection, Truth, World};
 use crate::support::*;

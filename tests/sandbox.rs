@@ -1,6 +1,6 @@
 //! The worst that a plugin can do.
 
-use mortise::LogLine;
+use mortise::plan::LogLine;
 
 use crate::support::*;
 

@@ -1,6 +1,7 @@
 //! The kubelet's phases, and the settings that `mortise kubelet render` writes.
 
-use mortise::{Duration, Planner, PriorityGroup, SettingsFormat, ShutdownState, Wanted};
+use mortise::kubelet::{PriorityGroup, SettingsFormat, ShutdownState, Wanted};
+use mortise::{Duration, Planner};
 
 use crate::support::*;
 

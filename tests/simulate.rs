@@ -350,7 +350,7 @@ fn no_graceful_start_exceeds_a_budget_at_its_own_time_and_a_run_repeats() {
             .with_all(nodes.collect::<Vec<_>>())
             .json();
         let cluster = planner.input().stream("dump", dump.as_bytes()).unwrap().finish().unwrap();
-        let mut scenario = mortise::Scenario::lasting(Duration::hours(30));
+        let mut scenario = mortise::simulate::Scenario::lasting(Duration::hours(30));
         (scenario.step, scenario.disruption_time) =
             (Duration::hours(3), (seed % 2 == 0).then_some(Duration::minutes(25)));
         let run = planner.simulate(&cluster, start, &scenario, |_| ()).unwrap();

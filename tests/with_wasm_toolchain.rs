@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use mortise::LogLine;
+use mortise::plan::LogLine;
 
 use crate::support::*;
 

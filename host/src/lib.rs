@@ -6,7 +6,7 @@
 //! ```
 //! use mortise::{Config, Planner, Verdict};
 //!
-//! # let dump = include_bytes!("../assets/example/cluster.yaml").as_slice();
+//! # let dump = mortise::example::CLUSTER.as_bytes();
 //! let config = Config::parse(
 //!     "mortise.yaml",
 //!     "{version: 1, plugins: [{name: weekly, use: 'builtin:max-age', settings: {age: 7d}}]}",
@@ -22,58 +22,53 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! To add a policy in plain Rust, implement [`Policy`] and pass it to [`Planner::with_plugins`].
-//! Turn off the default feature `cli` to leave out what only the binary needs, and turn on `oci`
-//! for plugins from registries and `kubernetes` to read a live cluster.
+//! Start at [`Planner`]. The root has all that it takes to load, plan and explain, and the modules
+//! have the details of each answer.
+//!
+//! - To add a policy in plain Rust, implement [`Policy`] and pass it to [`Planner::with_plugins`].
+//! - Every call blocks, and none needs or minds an async runtime. From async code, call it through
+//!   `spawn_blocking`. A [`Planner`] and a [`Cluster`] are `Send`, `Sync` and cheap to clone.
+//! - Turn off the default feature `cli` to leave out what only the binary needs. Turn on `oci` for
+//!   plugins from registries, and `kubernetes` to read a live cluster.
 
 mod cache;
-mod cluster;
+pub mod cluster;
 mod config;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod controller;
-mod input;
+pub mod example;
+pub mod input;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod kit;
-mod kubelet;
-mod lint;
-mod plan;
+pub mod kubelet;
+pub mod lint;
+pub mod plan;
 mod planner;
 mod plugin;
 #[cfg(feature = "oci")]
 mod registry;
-mod report;
-mod rules;
-mod simulate;
+pub mod report;
+pub mod rules;
+pub mod simulate;
 mod spelling;
-mod time;
+mod text;
+pub mod time;
 
-pub use cluster::{
-    Class, Cluster, Condition, Constraint, Counts, Node, NodePool, Owner, Pod, Reason,
-};
+#[doc(inline)]
+pub use cluster::{Cluster, Node, NodePool, Pod, Reason};
 pub use config::{Config, ConfigError};
-#[cfg(feature = "kubernetes")]
-pub use input::Connection;
-pub use input::{DUMP_COMMAND, Input, InputError};
-pub use kubelet::{
-    KubeletVersion, PriorityGroup, RenderError, Rendered, SettingInForce, SettingsFormat,
-    ShutdownSettings, ShutdownState, VersionError, Wanted,
-};
-pub use lint::{Lint, LintFinding, Severity};
+#[doc(inline)]
+pub use input::{Input, InputError};
+#[doc(inline)]
 pub use plan::{
-    Calendar, Consumer, EndCause, Evaluation, Explanation, Failure, Finding, Hook, KubeletGroup,
-    Kubelets, LogLine, Mode, NodePlan, Note, OnError, Place, Plan, PlanError, Plugin, PluginAnswer,
-    PluginFailure, PluginOutcome, Policy, PoolCalendar, PoolPlan, Proposals, Rating, Registration,
-    Ruling, Said, Shadow, Step, Timeline, Turn, Usage, Verdict, Warning,
+    Evaluation, Explanation, Failure, NodePlan, Plan, PlanError, Plugin, Policy, Proposals, Rating,
+    Registration, Ruling, Verdict,
 };
 pub use planner::Planner;
-pub use report::{CalendarTable, SimulationReport, Table, printable, to_json, to_yaml};
-pub use rules::{
-    Absence, Allowance, Blocker, BudgetRef, BudgetState, BudgetUse, Cause, Consumption, Disruption,
-    Drain, DrainedPod, Fate, Shutdown, Skip, StoppedPod, Stretch, Tier,
-};
-pub use simulate::{
-    ForcedExpiry, HeldNode, Life, Rollout, Scenario, SimulatedDisruption, Simulation, Spell,
-};
-pub use time::{Duration, DurationError, Time, UnknownTimeZone, parse_duration};
+#[doc(inline)]
+pub use rules::Blocker;
+pub use text::printable;
+#[doc(inline)]
+pub use time::{Duration, Time};

@@ -140,11 +140,12 @@ fn bind(pods: Vec<Pod>, nodes: &mut [Node]) -> (Vec<Pod>, usize) {
         match pod.node_name.as_ref().map(|name| by_name.get_mut(name)) {
             None => unbound.push(pod),
             Some(None) => strays += usize::from(!pod.is_finished),
-            Some(Some(node)) => {
-                node.load.add(&pod);
-                node.pods.push(pod);
-            }
+            Some(Some(node)) => node.pods.push(pod),
         }
+    }
+    for node in nodes {
+        node.pods.shrink_to_fit();
+        node.load = Load::of(&node.pods);
     }
     (unbound, strays)
 }

@@ -71,6 +71,11 @@ impl Cohorts {
 }
 
 impl Cluster {
+    /// Far fewer than pods, cohorts stay in the processor's cache.
+    pub(crate) fn labels_of(&self, cohort: u32) -> &Labels {
+        &self.0.cohorts.all[cohort as usize].labels
+    }
+
     /// The places of the PDBs that select its pods.
     pub(crate) fn pdbs_of(&self, cohort: u32) -> &[usize] {
         let Cohort { namespace, labels, pdbs, .. } = &self.0.cohorts.all[cohort as usize];

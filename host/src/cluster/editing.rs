@@ -65,7 +65,6 @@ impl Node {
         self.pods
             .extend(pods.into_iter().map(|pod| Pod { node_name: Some(self.name.clone()), ..pod }));
         self.pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-        self.load = Load::default();
-        self.pods.iter().for_each(|pod| self.load.add(pod));
+        self.load = Load::of(&self.pods);
     }
 }

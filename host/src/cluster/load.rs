@@ -1,39 +1,52 @@
-//! Sums over a node's pods.
+//! What every plan asks of a node's pods, which would otherwise have to go through them all.
+
+use std::cmp::Reverse;
 
 use super::traces::DO_NOT_DISRUPT;
 use super::{Pod, Resources};
 
-/// What every plan asks of a node's pods, which would otherwise have to go through them all.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Load {
     /// By those that are not finished.
     pub(crate) requested: Resources,
-    pub(crate) reschedulable: usize,
+    /// The CPU and the place of each that is reschedulable, the largest first.
+    pub(crate) reschedulable: Vec<(i64, usize)>,
     /// What it costs to move them. At 0, the node is empty.
     pub(crate) eviction_cost: f64,
-    /// The cohort of each active pod.
+    /// The cohort of each pod.
     pub(crate) cohorts: Vec<u32>,
-    /// Whether an active pod has the annotation, with any value.
+    pub(crate) has_inactive_pod: bool,
+    /// Whether a pod has the annotation, with any value.
     pub(crate) has_do_not_disrupt: bool,
-    pub(crate) has_terminating_pod: bool,
     /// Whether a pod has a claim, or a constraint that the fit check does not model.
     pub(crate) may_be_unchecked: bool,
 }
 
 impl Load {
-    pub(super) fn add(&mut self, pod: &Pod) {
-        if !pod.is_finished {
-            self.requested.add(&pod.requests);
+    pub(super) fn of(pods: &[Pod]) -> Self {
+        let mut load =
+            Self { cohorts: pods.iter().map(|pod| pod.cohort).collect(), ..Self::default() };
+        for (place, pod) in pods.iter().enumerate() {
+            if !pod.is_finished {
+                load.requested.add(&pod.requests);
+            }
+            if pod.is_reschedulable() {
+                load.reschedulable.push((pod.requests.cpu, place));
+                load.eviction_cost += pod.eviction_cost().max(0.0);
+            }
+            load.has_inactive_pod |= !pod.is_active();
+            load.has_do_not_disrupt |= pod.annotation(DO_NOT_DISRUPT).is_some();
+            load.may_be_unchecked |=
+                pod.placement.unchecked.is_some() || !pod.volume_claims.is_empty();
         }
-        if pod.is_active() {
-            self.cohorts.push(pod.cohort);
-            self.has_do_not_disrupt |= pod.annotation(DO_NOT_DISRUPT).is_some();
-        }
-        self.has_terminating_pod |= pod.deleted_at.is_some();
-        self.may_be_unchecked |= pod.placement.unchecked.is_some() || !pod.volume_claims.is_empty();
-        if pod.is_reschedulable() {
-            self.reschedulable += 1;
-            self.eviction_cost += pod.eviction_cost().max(0.0);
-        }
+        load.reschedulable.sort_by_key(|(_, place)| pods[*place].size_order());
+        load
+    }
+}
+
+impl Pod {
+    /// The largest first.
+    pub(crate) fn size_order(&self) -> Reverse<(i64, i64)> {
+        Reverse((self.requests.cpu, self.requests.memory))
     }
 }

@@ -68,7 +68,7 @@ impl From<kube::Error> for ApiError {
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.code.iter().try_for_each(|code| write!(f, "status {code}: "))?;
-        f.write_str(&crate::printable(self.message.trim()))
+        f.write_str(&crate::text::printable(self.message.trim()))
     }
 }
 

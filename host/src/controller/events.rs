@@ -11,7 +11,7 @@ use super::api::Api;
 use super::metrics::Metrics;
 use super::write::{Action, Write};
 use crate::cluster::{Cluster, Node};
-use crate::printable;
+use crate::text::printable;
 use crate::time::{Time, format_time};
 
 /// More than this many at once are dropped, and counted.

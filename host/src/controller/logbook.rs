@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::write::Write;
 use crate::plan::{LogLine, Plan, Steering, Verdict};
-use crate::printable;
+use crate::text::printable;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(3600);
 /// A plugin may word its warning anew on each pass.

@@ -89,7 +89,7 @@ impl ConfigSource {
                         sender.send_replace(planner);
                         changed.notify_one();
                     }
-                    Err(error) => tracing::error!(error = %crate::printable(&error.to_string()), "the config cannot be loaded, so the last good one stays in force"),
+                    Err(error) => tracing::error!(error = %crate::text::printable(&error.to_string()), "the config cannot be loaded, so the last good one stays in force"),
                 }
             }
         })?;

@@ -61,7 +61,7 @@ pub fn run(
         if let Some(campaign) = campaign
             && let Err(error) = hand_over(&api, campaign, controller.has_open_invitations()).await
         {
-            tracing::warn!(error = %crate::printable(&format!("{error:#}")), "the stop was not clean, so marks may be left");
+            tracing::warn!(error = %crate::text::printable(&format!("{error:#}")), "the stop was not clean, so marks may be left");
         }
         Ok(())
     })

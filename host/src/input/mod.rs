@@ -1,8 +1,8 @@
 //! Reads `kubectl` dumps and manifests into a [`Cluster`].
-//!
-//! A dump can be larger than memory, so it is never parsed as a whole: `cut` slices the stream
-//! into one piece for each object, `workers` hands the pieces to `decode`, and `merge` settles
-//! the objects that were given twice.
+
+// A dump can be larger than memory, so it is never parsed as a whole: `cut` slices the stream into
+// one piece for each object, `workers` hands the pieces to `decode`, and `merge` settles the
+// objects that were given twice.
 
 mod cut;
 mod decode;
@@ -15,6 +15,7 @@ mod live;
 mod merge;
 mod outline;
 mod piece;
+mod progress;
 mod raw;
 mod shutdown;
 mod source;
@@ -32,6 +33,7 @@ pub(crate) use error::{Fault, Place, Position};
 pub use live::Connection;
 pub(crate) use outline::{Content, Outline};
 pub(crate) use piece::{yaml_fault, yaml_options};
+pub use progress::Progress;
 pub(crate) use raw::parse_quantity;
 pub(crate) use source::{as_utf8, files_below};
 #[cfg(feature = "cli")]
@@ -40,6 +42,7 @@ pub(crate) use {live::causes, watched::WatchReader, watched::Watched};
 use crate::cluster::{Cluster, Field, NodePool, Origin, SettingsFile, Text};
 use decode::{Decoder, Outcome};
 use merge::Pile;
+use progress::Listener;
 
 /// The command that makes a whole dump.
 pub const DUMP_COMMAND: &str =
@@ -59,6 +62,7 @@ pub struct Input {
     given: Vec<String>,
     without_objects: Vec<String>,
     warnings: Vec<String>,
+    listener: Listener,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,6 +83,7 @@ impl Input {
             given: Vec::new(),
             without_objects: Vec::new(),
             warnings: Vec::new(),
+            listener: Listener(Box::new(|_| ())),
         }
     }
 
@@ -88,6 +93,12 @@ impl Input {
     pub fn for_lint(mut self) -> Self {
         self.decoders.iter_mut().for_each(|decoder| decoder.is_for_lint = true);
         self
+    }
+
+    /// Calls back after about every 256 kB of a file or a stream.
+    #[must_use]
+    pub fn on_progress(self, listener: impl FnMut(Progress<'_>) + Send + Sync + 'static) -> Self {
+        Self { listener: Listener(Box::new(listener)), ..self }
     }
 
     /// Reads a file, or the YAML, JSON and Bottlerocket TOML files in a folder and below it.
@@ -186,7 +197,12 @@ impl Input {
                 return Ok(());
             }
         }
-        let outcomes = workers::decode(&mut start.chain(stream), &mut self.decoders)?;
+        let mut tell = |bytes, is_yaml| {
+            if from != Source::Live {
+                self.listener.0(Progress { name, bytes, is_yaml });
+            }
+        };
+        let outcomes = workers::decode(&mut start.chain(stream), &mut self.decoders, &mut tell)?;
         let source = self.pile.add_source(name);
         let mut found = false;
         for outcome in outcomes {

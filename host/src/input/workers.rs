@@ -10,7 +10,7 @@ use std::thread;
 use super::Fault;
 use super::cut::cut;
 use super::decode::{Decoder, Outcome};
-use super::piece::{Piece, Role};
+use super::piece::{Format, Piece, Role};
 
 /// Large enough that threads seldom meet, and small enough to stay in the cache.
 const BATCH_BYTES: usize = 256 << 10;
@@ -21,10 +21,12 @@ const STACK_BYTES: usize = 32 << 20;
 type Batch = (usize, Vec<Piece>);
 type Decoded = (usize, Result<Vec<Outcome>, Fault>);
 
-/// The outcomes in the order of the stream, or the first fault in it.
+/// The outcomes in the order of the stream, or the first fault in it. `tell` gets the bytes so far,
+/// and whether the last were YAML.
 pub(super) fn decode(
     stream: &mut dyn Read,
     decoders: &mut [Decoder],
+    tell: &mut dyn FnMut(u64, bool),
 ) -> Result<impl Iterator<Item = Outcome> + use<>, Fault> {
     let failed = AtomicBool::new(false);
     let (sender, receiver) = sync_channel::<Batch>(decoders.len() * 2);
@@ -38,11 +40,14 @@ pub(super) fn decode(
         }
         drop(receiver);
 
-        let (mut batch, mut bytes, mut number) = (Vec::new(), 0, 0);
+        let (mut batch, mut bytes, mut number, mut total) = (Vec::new(), 0, 0, 0);
         let cutting = cut(stream, &mut |piece| {
             bytes += piece.text.len();
+            let is_yaml = piece.format == Format::Yaml;
             batch.push(piece);
             if bytes >= BATCH_BYTES {
+                total += bytes as u64;
+                tell(total, is_yaml);
                 (bytes, number) = (0, number + 1);
                 let sent = sender.send((number, std::mem::take(&mut batch)));
                 if sent.is_err() || failed.load(Ordering::Relaxed) {

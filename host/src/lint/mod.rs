@@ -5,7 +5,6 @@ mod budget_list;
 mod closing;
 mod pools;
 mod protection;
-mod report;
 mod shutdown;
 
 use std::sync::Arc;
@@ -161,6 +160,6 @@ fn shell_word(name: &str) -> String {
     if is_plain {
         name.into()
     } else {
-        format!("'{}'", crate::report::printable(name).replace('\'', r"'\''"))
+        format!("'{}'", crate::text::printable(name).replace('\'', r"'\''"))
     }
 }

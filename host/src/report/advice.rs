@@ -1,9 +1,9 @@
 //! What an operator could do about a node, what Karpenter's Events mean, and what stays unknown.
 
-use super::text::some_of;
 use crate::cluster::{Class, Reason};
 use crate::plan::{Explanation, Finding, Note, Verdict};
 use crate::rules::{Absence, Allowance, Blocker, BudgetState};
+use crate::text::some_of;
 
 pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
     let node = &explanation.node;

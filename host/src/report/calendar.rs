@@ -8,10 +8,10 @@ use chrono_tz::Tz;
 use serde::{Serialize, Serializer};
 
 use super::columns::Page;
-use super::text::{count, some_of};
 use crate::cluster::Reason;
 use crate::plan::{Calendar, PoolCalendar};
 use crate::rules::Stretch;
+use crate::text::{count, some_of};
 use crate::time::{Duration, Time, UnknownTimeZone, first_instant, format_time, parse_time_zone};
 
 const CELL: Duration = Duration::minutes(30);
@@ -30,7 +30,7 @@ pub struct CalendarTable<'a> {
 }
 
 impl Calendar {
-    /// For people: in UTC, without colour and with lines of any length.
+    /// For people, in UTC.
     pub fn table(&self) -> CalendarTable<'_> {
         CalendarTable { calendar: self, zone: Tz::UTC, page: Page::default(), is_wide: false }
     }
@@ -47,16 +47,6 @@ impl CalendarTable<'_> {
     /// If there is no such zone.
     pub fn time_zone(self, name: &str) -> std::result::Result<Self, UnknownTimeZone> {
         Ok(Self { zone: parse_time_zone(name)?, ..self })
-    }
-
-    /// Wraps at this many columns.
-    pub fn width(self, width: Option<usize>) -> Self {
-        Self { page: Page { width, ..self.page }, ..self }
-    }
-
-    /// Uses ANSI colours.
-    pub fn colour(self, has_colour: bool) -> Self {
-        Self { page: Page { has_colour, ..self.page }, ..self }
     }
 
     /// Lists every change.
@@ -176,6 +166,12 @@ impl CalendarTable<'_> {
 
 impl Display for CalendarTable<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        Self { page: Page::of(f), ..*self }.write(f)
+    }
+}
+
+impl CalendarTable<'_> {
+    fn write(&self, f: &mut Formatter<'_>) -> Result {
         let (page, Calendar { from, to, pools, assumes_size, .. }) = (self.page, self.calendar);
         let heading =
             format!("Budgets from {} to {}, in {}", self.local(*from), self.local(*to), self.zone);

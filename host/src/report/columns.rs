@@ -5,7 +5,7 @@ use std::fmt::{Formatter, Result};
 use anstyle::Style;
 use textwrap::core::display_width;
 
-use super::text::printable;
+use crate::text::printable;
 
 const GAP: usize = 2;
 

@@ -5,8 +5,8 @@ use std::fmt::{Display, Formatter, Result};
 use serde::Serialize;
 
 use super::json::{Held, held};
-use super::text::some_of;
 use crate::rules::{Blocker, Drain, DrainedPod, Fate, Skip, Tier};
+use crate::text::some_of;
 use crate::time::format_time;
 
 #[derive(Serialize)]

@@ -8,9 +8,9 @@ use serde::{Serialize, Serializer};
 use super::advice::{advice, meaning_of_event, unknowns};
 use super::columns::Page;
 use super::json::{self, Held};
-use super::text::some_of;
 use crate::plan::{Explanation, Finding, Hook, Note, Place, PluginAnswer, Said, Step};
 use crate::rules::{Absence, BudgetUse};
+use crate::text::some_of;
 use crate::time::format_time;
 
 #[derive(Serialize)]

@@ -4,10 +4,10 @@ use std::fmt::Display;
 
 use serde::{Serialize, Serializer};
 
-use super::documents::{to_json, to_yaml};
 use crate::cluster::{Class, Reason};
 use crate::plan::{Mode, NodePlan, Note, Plan, PluginFailure, PoolPlan, Verdict, Warning};
 use crate::rules::{Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption};
+use crate::text::{to_json, to_yaml};
 use crate::time::{Time, format_time, round_up};
 
 impl Plan {

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::columns::{Page, Row};
 use super::drain::seconds;
-use super::text::{count, some_of};
 use crate::kubelet::{CRITICAL_PRIORITY, PriorityGroup, ShutdownSettings, ShutdownState};
 use crate::plan::{KubeletGroup, Kubelets};
+use crate::text::{count, some_of};
 
 pub(super) const CONFIGZ_HINT: &str = "The node itself can tell: save `kubectl get --raw /api/v1/nodes/NODE/proxy/configz`, and add that file to a dump with -f";
 

@@ -1,25 +1,26 @@
 //! Plans for people and for scripts. Every sentence about a plan is made here, from its data.
+//!
+//! Results implement `Serialize` as the command's JSON. They, or their tables, display as its text:
+//! wrapped at the formatter's width if that has one, and with `{:#}` in colour.
 
 mod advice;
 mod bars;
 mod calendar;
 pub(crate) mod columns;
-mod documents;
 mod drain;
 mod explanation;
 mod json;
 mod kubelets;
+mod lint;
 mod nodes;
 mod page;
 mod simulation;
 mod table;
-mod text;
 mod timeline;
 mod words;
 
 pub use calendar::CalendarTable;
-pub use documents::{to_json, to_yaml};
 pub use simulation::SimulationReport;
 pub use table::Table;
-pub(crate) use text::count;
-pub use text::printable;
+
+pub use crate::text::{to_json, to_yaml};

@@ -6,10 +6,10 @@ use anstyle::{AnsiColor, Style};
 use chrono::{Datelike, Timelike};
 
 use super::columns::Row;
-use super::text::{count, some_of};
 use crate::cluster::{Class, Reason};
 use crate::plan::{NodePlan, Note, Verdict};
 use crate::rules::{Blocker, BudgetState, Drain};
+use crate::text::{count, some_of};
 use crate::time::{Duration, Time};
 
 /// Above this many rows, nodes that fare alike share one.

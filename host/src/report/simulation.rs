@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use super::columns::{Page, Row};
 use super::drain::{harm, pod_entry, protection};
 use super::json::held;
-use super::text::{count, some_of};
 use crate::cluster::{Class, Reason};
 use crate::rules::{Blocker, POD_START};
 use crate::simulate::{SimulatedDisruption, Simulation};
+use crate::text::{count, some_of};
 use crate::time::{Time, format_duration, format_time};
 
 /// A list in the table is cut after this many lines.

@@ -6,9 +6,9 @@ use anstyle::{AnsiColor, Style};
 
 use super::columns::{Page, Row};
 use super::nodes::NodeRows;
-use super::text::{count, some_of};
 use crate::plan::{Note, Plan, PoolPlan, Shadow, Verdict};
 use crate::rules::BudgetState;
+use crate::text::{count, some_of};
 use crate::time::format_time;
 
 const PLAIN: Style = Style::new();
@@ -25,23 +25,13 @@ pub struct Table<'a> {
 }
 
 impl Plan {
-    /// The plan for people, without colour and with lines of any length.
+    /// The plan for people.
     pub fn table(&self) -> Table<'_> {
         Table { plan: self, page: Page::default(), is_wide: false }
     }
 }
 
 impl Table<'_> {
-    /// Wraps at this many columns.
-    pub fn width(self, width: Option<usize>) -> Self {
-        Self { page: Page { width, ..self.page }, ..self }
-    }
-
-    /// Uses ANSI colours.
-    pub fn colour(self, has_colour: bool) -> Self {
-        Self { page: Page { has_colour, ..self.page }, ..self }
-    }
-
     /// Lists every node with all that is known of it, and what each plugin used.
     pub fn wide(self, is_wide: bool) -> Self {
         Self { is_wide, ..self }
@@ -196,6 +186,12 @@ impl Table<'_> {
 
 impl Display for Table<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        Self { page: Page::of(f), ..*self }.write(f)
+    }
+}
+
+impl Table<'_> {
+    fn write(&self, f: &mut Formatter<'_>) -> Result {
         self.summary(f)?;
         self.plan.pools.iter().try_for_each(|pool| self.pool(f, pool))?;
         self.nodes(f)?;

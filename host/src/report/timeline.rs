@@ -11,10 +11,10 @@ use super::bars::Axis;
 use super::columns::Page;
 use super::drain::{harm, pod_entry, protection, seconds};
 use super::kubelets::{CONFIGZ_HINT, state_in_words};
-use super::text::{count, printable, some_of};
 use crate::kubelet::ShutdownState;
 use crate::plan::{EndCause, Timeline};
 use crate::rules::{Drain, DrainedPod, Fate, Shutdown};
+use crate::text::{count, printable, some_of};
 use crate::time::{Time, format_time};
 
 /// The cells between a pod's name and its bar.

@@ -2,7 +2,6 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::text::{count, some_of};
 use crate::cluster::{Class, Constraint, Counts, Limit, Reason};
 use crate::input::DUMP_COMMAND;
 use crate::plan::{Hook, Mode, Note, PluginFailure, Verdict, Warning};
@@ -10,6 +9,7 @@ use crate::rules::{
     Absence, Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Scope,
 };
 use crate::spelling::Suggestion;
+use crate::text::{count, some_of};
 use crate::time::{format_duration, format_time};
 
 /// Displays each variant as its name in the JSON plan.

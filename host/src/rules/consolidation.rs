@@ -7,7 +7,7 @@ use crate::time::{Duration, Time};
 pub(super) fn empty(cluster: &Cluster, node: &Node) -> Result<(), Absence> {
     consolidating_pool(cluster, node)?;
     if node.load.eviction_cost > 0.0 {
-        return Err(Absence::NotEmpty { pods: node.load.reschedulable });
+        return Err(Absence::NotEmpty { pods: node.load.reschedulable.len() });
     }
     Ok(())
 }

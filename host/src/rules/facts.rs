@@ -123,7 +123,7 @@ impl Facts {
     /// `Empty` and `Drifted`. Drift that mortise caused is judged by its own reason.
     pub(crate) fn graceful_reasons(&self, node: &Node) -> [(Reason, Result<Cause, Absence>); 2] {
         let empty = consolidation::empty(&self.cluster, node)
-            .map(|()| Cause::Empty { free_pods: node.load.reschedulable });
+            .map(|()| Cause::Empty { free_pods: node.load.reschedulable.len() });
         let drifted = match (node.true_claim_condition("Drifted"), node.mark()) {
             (None, _) => Err(Absence::NotDrifted),
             (Some(_), Some(reason)) => Err(Absence::MarkedFor { reason }),
@@ -224,7 +224,7 @@ impl Facts {
         let drifted_since = |node: &Node| node.claim_condition("Drifted")?.since;
         let by_reason = match reason {
             Reason::Drifted => {
-                let key = |node: &Node| (node.load.reschedulable > 0, drifted_since(node));
+                let key = |node: &Node| (!node.load.reschedulable.is_empty(), drifted_since(node));
                 key(a).cmp(&key(b))
             }
             Reason::Plugin(_) => a.created_at().cmp(&b.created_at()),

@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use mortise::{Duration, KubeletVersion, PriorityGroup, SettingsFormat, Wanted};
+use mortise::Duration;
+use mortise::kubelet::{KubeletVersion, PriorityGroup, SettingsFormat, Wanted};
 
 use crate::output::{Format, Versioned};
 use crate::scene::{self, Reading};
@@ -45,10 +46,10 @@ pub struct Render {
     #[arg(long, value_enum, default_value_t)]
     target: SettingsFormat,
     /// The time for all pods: shutdownGracePeriod
-    #[arg(long, value_name = "DURATION", value_parser = mortise::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = mortise::time::parse_duration)]
     total: Option<Duration>,
     /// The part of it for critical pods: shutdownGracePeriodCriticalPods
-    #[arg(long, value_name = "DURATION", value_parser = mortise::parse_duration, default_value = "0s")]
+    #[arg(long, value_name = "DURATION", value_parser = mortise::time::parse_duration, default_value = "0s")]
     critical: Duration,
     /// The time for pods from a priority up, in place of the two periods; may repeat
     #[arg(long, value_name = "PRIORITY=DURATION", value_parser = parse_group, value_delimiter = ',', allow_hyphen_values = true, conflicts_with_all = ["total", "critical"])]
@@ -93,7 +94,7 @@ fn parse_group(text: &str) -> Result<PriorityGroup, String> {
             format!("{number:?} is neither a 32-bit priority nor one of the two system classes")
         })?,
     };
-    let time = mortise::parse_duration(time).map_err(|error| error.to_string())?;
+    let time = mortise::time::parse_duration(time).map_err(|error| error.to_string())?;
     if time.subsec_nanos() != 0 {
         return Err("the kubelet takes whole seconds here".into());
     }

@@ -8,6 +8,7 @@ mod questions;
 mod scene;
 mod simulate;
 mod terminal;
+mod tooling;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,7 +18,18 @@ use etcetera::BaseStrategy;
 
 /// Karpenter's disruption rules, exactly, with sandboxed WebAssembly plugins on top
 #[derive(Parser)]
-#[command(name = "mortise", version, arg_required_else_help = true)]
+#[command(
+    name = "mortise",
+    version,
+    arg_required_else_help = true,
+    after_help = "\
+Examples:
+  mortise plan --example                        # needs no cluster
+  mortise plan --config mortise.yaml            # kubectl's current cluster, read-only
+  mortise explain ip-10-0-2-31 -f dump.json
+  mortise simulate --drift general --for 3d
+  mortise plugin new my-policy"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -31,13 +43,18 @@ enum Command {
     #[command(after_help = simulate::EXAMPLES)]
     Simulate(simulate::Arguments),
     /// Show and write the kubelet's graceful-shutdown settings
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  mortise kubelet show --example\n  mortise kubelet render --help"
+    )]
     Kubelet(kubelet::Command),
     #[command(flatten)]
     Controller(controller::Command),
     /// Write, test, inspect and ship plugins
     #[command(after_help = plugin::EXAMPLES)]
     Plugin(plugin::Arguments),
+    #[command(flatten)]
+    Tooling(tooling::Command),
 }
 
 /// For an answer that comes with a failure, such as a plan made while a plugin failed.
@@ -52,6 +69,7 @@ fn main() -> ExitCode {
         Command::Controller(command) => command.run(),
         Command::Simulate(arguments) => arguments.run(),
         Command::Kubelet(command) => command.run(),
+        Command::Tooling(command) => command.run(),
         Command::Plugin(arguments) => plugin::run(&arguments),
     };
     result.unwrap_or_else(|error| {

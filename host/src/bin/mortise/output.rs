@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use mortise::{LogLine, Plan, Warning};
+use mortise::Plan;
+use mortise::plan::{LogLine, Warning};
 use serde::Serialize;
 
 use crate::{FAILED, terminal};
@@ -25,8 +26,8 @@ impl Format {
         let width = terminal::width().unwrap_or(0).min(u16::MAX.into());
         terminal::print(&match self {
             Self::Table | Self::Wide => format!("{for_people:#width$}"),
-            Self::Json => mortise::to_json(result) + "\n",
-            Self::Yaml => mortise::to_yaml(result),
+            Self::Json => mortise::report::to_json(result) + "\n",
+            Self::Yaml => mortise::report::to_yaml(result),
         })
     }
 }

@@ -32,8 +32,12 @@ pub struct Arguments {
 #[derive(clap::Subcommand)]
 enum Command {
     /// List the bundled plugins
+    #[command(after_help = "Examples:\n  mortise plugin list\n  mortise plugin list -o json")]
     List,
     /// Write a working policy, with a test and a README, into a new folder
+    #[command(
+        after_help = "Examples:\n  mortise plugin new my-policy\n  mortise plugin new my-policy --lang python"
+    )]
     New {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
@@ -42,11 +46,15 @@ enum Command {
         lang: Language,
     },
     /// Compile a policy into DIR/plugin.wasm
+    #[command(after_help = "Examples:\n  mortise plugin build my-policy")]
     Build {
         #[arg(value_name = "DIR", default_value = ".")]
         folder: PathBuf,
     },
     /// Run the scenarios in DIR/tests, after a build if the sources have changed
+    #[command(
+        after_help = "Examples:\n  mortise plugin test my-policy\n  mortise plugin test my-scenarios --plugin builtin:calendar"
+    )]
     Test {
         #[arg(value_name = "DIR", default_value = ".")]
         folder: PathBuf,
@@ -55,6 +63,9 @@ enum Command {
         plugin: Option<String>,
     },
     /// Show a plugin's hooks, reasons, settings, fields, interface version and digest
+    #[command(
+        after_help = "Examples:\n  mortise plugin inspect my-policy\n  mortise plugin inspect builtin:max-age --settings '{age: 7d}'"
+    )]
     Inspect {
         /// A file, a plugin's folder, builtin:NAME or an oci:// reference
         #[arg(default_value = PLUGIN_FILE)]
@@ -64,6 +75,9 @@ enum Command {
         settings: Option<String>,
     },
     /// Upload a plugin to an OCI registry, with Docker's credentials
+    #[command(
+        after_help = "Examples:\n  mortise plugin push my-policy oci://registry.example.com/policies/my-policy:v1"
+    )]
     Push {
         /// A file, or a plugin's folder, which is built first if its sources have changed
         plugin: String,
@@ -71,6 +85,9 @@ enum Command {
         reference: String,
     },
     /// Download a plugin into the cache, from where it also works offline
+    #[command(
+        after_help = "Examples:\n  mortise plugin pull oci://registry.example.com/policies/my-policy:v1"
+    )]
     Pull {
         /// oci://HOST/REPOSITORY, with a :TAG (latest by default) or @sha256:DIGEST
         reference: String,

@@ -3,7 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use mortise::{Duration, EndCause, Severity};
+use mortise::Duration;
+use mortise::lint::Severity;
+use mortise::plan::EndCause;
 
 use crate::output::{Format, report_on_the_side, warn_of};
 use crate::scene::{self, Reading};
@@ -45,7 +47,7 @@ Exit status: 0 for a plan, 1 for a plan made while an enforced plugin failed, 2 
         #[command(flatten)]
         common: Common,
         /// How far to look ahead, up to 366d
-        #[arg(long = "for", value_name = "DURATION", default_value = "168h", value_parser = mortise::parse_duration)]
+        #[arg(long = "for", value_name = "DURATION", default_value = "168h", value_parser = mortise::time::parse_duration)]
         length: Duration,
         /// The size of every pool [default: its own, or 100 where the input has no nodes]
         #[arg(long, value_name = "N")]
@@ -105,11 +107,7 @@ impl Question {
                 let planner = scene.planner()?;
                 let plan = planner.plan(&scene.cluster(&planner, Reading::Plan)?, scene.time()?)?;
                 let status = report_on_the_side(&plan, *verbose);
-                let table = plan
-                    .table()
-                    .wide(*output == Format::Wide)
-                    .width(terminal::width())
-                    .colour(true);
+                let table = plan.table().wide(*output == Format::Wide);
                 output.print(&plan, table).map(|()| status)
             }
             Self::Explain { node, common: Common { scene, output }, verbose } => {
@@ -138,9 +136,7 @@ impl Question {
                     );
                 }
                 let table = calendar.table().time_zone(time_zone)?.wide(*output == Format::Wide);
-                output
-                    .print(&calendar, table.width(terminal::width()).colour(true))
-                    .map(|()| ExitCode::SUCCESS)
+                output.print(&calendar, table).map(|()| ExitCode::SUCCESS)
             }
             Self::Timeline { node, common: Common { scene, output }, cause } => {
                 let planner = scene.planner()?;

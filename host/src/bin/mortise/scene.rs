@@ -4,13 +4,13 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use mortise::{Cluster, Config, Connection, Planner, Time};
+use mortise::input::{Connection, Progress};
+use mortise::{Cluster, Config, Planner, Time, example, printable};
 
 use crate::{cache_folder, terminal};
 
-const EXAMPLE_CLUSTER: &[u8] = include_bytes!("../../../assets/example/cluster.yaml");
-const EXAMPLE_CONFIG: &str = include_str!("../../../assets/example/mortise.yaml");
-const EXAMPLE_TIME: &str = "2027-03-10T12:00:00Z";
+/// From here on, YAML takes over a second.
+const SLOW_YAML_BYTES: u64 = 30_000_000;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -79,7 +79,7 @@ impl Arguments {
     pub fn planner(&self) -> Result<Planner> {
         let config = match &self.config {
             Some(path) => Config::read(path)?,
-            None if self.example => Config::parse("the example's config", EXAMPLE_CONFIG, ".")?,
+            None if self.example => Config::parse("the example's config", example::CONFIG, ".")?,
             None => Config::default(),
         };
         load(config)
@@ -100,7 +100,7 @@ impl Arguments {
     pub fn time(&self) -> Result<Time> {
         Ok(match self.at {
             Some(at) => at,
-            None if self.example => EXAMPLE_TIME.parse()?,
+            None if self.example => example::TIME.parse()?,
             None => chrono::Utc::now(),
         })
     }
@@ -110,12 +110,12 @@ impl Arguments {
     }
 
     pub fn cluster_for(&self, planners: &[&Planner], reading: Reading) -> Result<Cluster> {
-        let mut input = Planner::input_for_all(planners);
+        let mut input = Planner::input_for_all(planners).on_progress(show_reading());
         if reading == Reading::Lint {
             input = input.for_lint();
         }
         if self.example {
-            input = input.stream("the example's cluster", EXAMPLE_CLUSTER)?;
+            input = input.stream("the example's cluster", example::CLUSTER.as_bytes())?;
         } else if self.files.is_empty() {
             let mut connection = self.live.connection();
             connection.history =
@@ -138,6 +138,8 @@ impl Arguments {
                 input.path(path)?
             };
         }
+        // That ends the line of progress.
+        let input = input.on_progress(|_| ());
         input.warnings().iter().for_each(|warning| terminal::warning(warning));
         let passed_over = input.without_objects().to_vec();
         let cluster = input.finish()?;
@@ -151,6 +153,20 @@ impl Arguments {
             terminal::warning(&format!("found no Kubernetes object in {}{more}", named.join(", ")));
         }
         Ok(cluster)
+    }
+}
+
+fn show_reading() -> impl FnMut(Progress<'_>) {
+    let (mut line, mut has_hinted) = (terminal::Progress::new(), false);
+    move |Progress { name, bytes, is_yaml, .. }| {
+        if is_yaml && bytes > SLOW_YAML_BYTES && !std::mem::replace(&mut has_hinted, true) {
+            line.clear();
+            terminal::note(
+                "YAML is slow to read; a dump made with -o json is about ten times as fast",
+            );
+        }
+        let file = std::path::Path::new(name).file_name().unwrap_or_default().to_string_lossy();
+        line.show(&format!("reading {:.50}: {} MB", printable(&file), bytes / 1_000_000));
     }
 }
 

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use mortise::{Cluster, Config, Duration, Planner, Scenario, Simulation, Time, parse_duration};
+use mortise::simulate::{Scenario, Simulation};
+use mortise::time::parse_duration;
+use mortise::{Cluster, Config, Duration, Planner, Time};
 
 use crate::output::{Format, warn_of};
 use crate::scene::{self, Reading};

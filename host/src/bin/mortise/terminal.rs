@@ -35,6 +35,10 @@ pub fn warning(message: &str) {
     say("warning", AnsiColor::Yellow.on_default().bold(), &printable(message));
 }
 
+pub fn note(message: &str) {
+    say("note", AnsiColor::Cyan.on_default().bold(), &printable(message));
+}
+
 pub fn debug(message: &str) {
     say("debug", Style::new().dimmed(), &printable(message));
 }
@@ -58,20 +62,25 @@ impl Progress {
 
     pub fn show(&mut self, text: &str) {
         let (mut stderr, waited) = (std::io::stderr(), self.since.elapsed());
-        if waited.as_millis() > 500 && stderr.is_terminal() {
-            self.is_shown = true;
+        let pause = if self.is_shown { 100 } else { 500 };
+        if waited.as_millis() > pause && stderr.is_terminal() {
+            (self.since, self.is_shown) = (Instant::now(), true);
             let _ = write!(stderr, "\r{text}\x1b[K");
-        } else if waited.as_secs() >= 30 {
+        } else if waited.as_secs() >= 10 {
             self.since = Instant::now();
             let _ = writeln!(stderr, "{text}");
+        }
+    }
+
+    pub fn clear(&mut self) {
+        if std::mem::take(&mut self.is_shown) {
+            let _ = write!(std::io::stderr(), "\r\x1b[K");
         }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if self.is_shown {
-            let _ = write!(std::io::stderr(), "\r\x1b[K");
-        }
+        self.clear();
     }
 }

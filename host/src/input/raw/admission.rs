@@ -43,7 +43,7 @@ pub(super) fn inspect(spec: &Value) -> (Vec<Flaw>, String) {
         return (Vec::new(), String::new());
     }
     let mut yaml: Vec<_> = inspector.remarks.iter().map(|remark| format!("# {remark}\n")).collect();
-    yaml.push(crate::report::to_yaml(&serde_json::json!({"disruption": mended})));
+    yaml.push(crate::text::to_yaml(&serde_json::json!({"disruption": mended})));
     (inspector.flaws, yaml.concat())
 }
 
@@ -90,7 +90,7 @@ impl Inspector {
                         if is_block { "at" } else { "in" }
                     ),
                 );
-                self.remarks.push(format!("Remove {}.", crate::report::printable(&path)));
+                self.remarks.push(format!("Remove {}.", crate::text::printable(&path)));
             }
         }
         disruption

@@ -21,16 +21,18 @@ impl State {
     }
 
     /// Sorted, and each value once.
-    fn values_over_pods(
-        &self,
+    fn values_over_pods<'a>(
+        &'a self,
         node: &Node,
         query: &Query,
-        value_of: impl Fn(&Pod) -> Option<&str>,
+        value_of: impl Fn(usize, &'a Pod) -> Option<&'a str>,
     ) -> Result<Vec<String>> {
         let pods = self.matching_pods(self.node_at(node)?, query)?;
-        let mut values: Vec<&str> = pods.filter_map(|(_, pod)| value_of(pod)).collect();
+        let mut values = Vec::with_capacity(pods.size_hint().1.unwrap_or(0));
+        values.extend(pods.filter_map(|(number, pod)| value_of(number, pod)));
         self.tab.charge(FUEL_PER_ITEM * values.len());
         // Pods share their texts, so most copies go without being compared.
+        values.sort_unstable_by_key(|value| value.as_ptr());
         values.dedup_by(|a, b| std::ptr::eq(*a, *b));
         values.sort_unstable();
         values.dedup();
@@ -149,12 +151,15 @@ impl wit::HostNode for State {
 
     fn pod_labels(&mut self, node: Node, query: Query, key: String) -> Result<Vec<String>> {
         let key = self.paid(&key);
-        self.values_over_pods(&node, &query, |pod| pod.label(key))
+        let (cluster, host) = (self.evaluation()?.cluster(), self.node_at(&node)?);
+        self.values_over_pods(&node, &query, |number, _| {
+            cluster.labels_of(host.load.cohorts[number - host.first_pod]).get(key)
+        })
     }
 
     fn pod_annotations(&mut self, node: Node, query: Query, key: String) -> Result<Vec<String>> {
         let key = self.paid(&key);
-        self.values_over_pods(&node, &query, |pod| pod.annotation(key))
+        self.values_over_pods(&node, &query, |_, pod| pod.annotation(key))
     }
 
     fn field(&mut self, node: Node, field: String) -> Result<Vec<String>> {

@@ -8,9 +8,9 @@ use crate::cluster::Reason;
 use crate::plan::{PoolCalendar, Verdict};
 use crate::report::drain::harm;
 use crate::report::simulation::{course_of, listed, reason_of, short};
-use crate::report::text::{count, some_of};
 use crate::rules::Stretch;
 use crate::simulate::{Life, Simulation};
+use crate::text::{count, some_of};
 use crate::time::{Duration, Time};
 
 /// Above this many rows, those that start at about the same time share one.

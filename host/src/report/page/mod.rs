@@ -5,9 +5,9 @@ mod chart;
 use std::fmt::{Display, Formatter, Result};
 
 use super::simulation::{Findings, SimulationReport, findings};
-use super::text::{printable, some_of};
 use crate::cluster::Reason;
 use crate::simulate::Simulation;
+use crate::text::{printable, some_of};
 use chart::Chart;
 
 /// A list is folded up from this length on.

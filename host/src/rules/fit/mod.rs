@@ -100,7 +100,7 @@ impl<'a> Room<'a> {
             homeless
                 .extend(node.reschedulable_pods().filter(can_leave).map(|pod| (pod, Some(node))));
         }
-        homeless.sort_by_key(|(pod, _)| size_order(pod));
+        homeless.sort_by_key(|(pod, _)| pod.size_order());
         let mut room = Self {
             vacancies: Vacancies::new(offers.iter().map(|offer| &offer.free)),
             offers,
@@ -130,7 +130,29 @@ impl<'a> Room<'a> {
     /// A node's own pods that would move, and its guests.
     fn residents(&self, node: &'a Node) -> impl Iterator<Item = Resident<'a>> {
         let guests = self.offer_of[node.index].into_iter().flat_map(|own| &self.offers[own].guests);
-        node.reschedulable_pods().map(|pod| Resident::at_home(pod, node)).chain(guests.copied())
+        let own = node
+            .load
+            .reschedulable
+            .iter()
+            .map(|(_, place)| Resident::at_home(&node.pods[*place], node));
+        own.chain(guests.copied())
+    }
+
+    /// Most nodes fail for want of room alone, which shows without moving a pod: at their largest,
+    /// or at the first that is one too many of its size.
+    fn plain_misfit(&mut self, node: &'a Node) -> Option<&'a Pod> {
+        let (sizes, own) = (&node.load.reschedulable, self.offer_of[node.index]);
+        let largest = &node.pods[sizes.first()?.1];
+        let need = self.vacancies.need(&largest.requests);
+        let has_room =
+            |place| Some(place) != own && self.offers[place].free.covers(&largest.requests);
+        if !self.vacancies.candidates(need).any(has_room) {
+            return Some(largest);
+        }
+        let mut sizes = sizes.iter().zip(1..);
+        let ((_, place), _) =
+            sizes.find(|((cpu, _), count)| *count > self.vacancies.most_pods(*cpu, own))?;
+        Some(&node.pods[*place])
     }
 
     /// Finds a place for all of a node's pods, and leaves the room as it was.
@@ -149,21 +171,12 @@ impl<'a> Room<'a> {
             return Err(misfit);
         }
         let own = self.offer_of[node.index];
-        let mut residents = Vec::with_capacity(node.load.reschedulable);
-        residents.extend(self.residents(node));
-        // Most nodes fail at their largest pod, for want of room alone.
-        if let Some(largest) =
-            residents.iter().map(|each| each.pod).min_by_key(|pod| size_order(pod))
-        {
-            let need = self.vacancies.need(&largest.requests);
-            let has_room =
-                |place| Some(place) != own && self.offers[place].free.covers(&largest.requests);
-            if !self.vacancies.candidates(need).any(has_room) {
-                return Err(Misfit::NoRoom(largest));
-            }
+        if let Some(pod) = self.plain_misfit(node) {
+            return Err(Misfit::NoRoom(pod));
         }
 
-        residents.sort_by_cached_key(|each| size_order(each.pod));
+        let mut residents = Vec::from_iter(self.residents(node));
+        residents.sort_by_key(|each| each.pod.size_order());
         residents.iter().for_each(|each| self.neighbours.remove(*each));
         self.neighbours.set_going(node, true);
         let mut moves = Vec::with_capacity(residents.len());
@@ -326,9 +339,4 @@ pub(crate) fn fits_on<'a>(hosts: impl Iterator<Item = &'a Text>) -> Cause {
     on.sort();
     on.dedup();
     Cause::Fits { pods, on }
-}
-
-/// The largest first.
-fn size_order(pod: &Pod) -> Reverse<(i64, i64)> {
-    Reverse((pod.requests.cpu, pod.requests.memory))
 }

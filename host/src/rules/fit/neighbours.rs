@@ -85,14 +85,15 @@ impl<'a> Neighbours<'a> {
         };
         if !censuses.all.is_empty() {
             for node in nodes {
-                let stays = !neighbours.is_going[node.index];
-                for &cohort in &node.load.cohorts {
-                    neighbours.count_cohort(cohort, (node.index, None), [1, 1, stays.into()]);
+                if node.load.has_inactive_pod {
+                    node.pods().iter().for_each(|pod| neighbours.add(Resident::at_home(pod, node)));
+                    continue;
                 }
-                if node.load.has_terminating_pod {
-                    let terminating = node.pods().iter().filter(|pod| pod.deleted_at.is_some());
-                    terminating.for_each(|pod| neighbours.add(Resident::at_home(pod, node)));
-                }
+                let steps = [1, 1, (!neighbours.is_going[node.index]).into()];
+                node.load
+                    .cohorts
+                    .iter()
+                    .for_each(|cohort| neighbours.count_cohort(*cohort, (node.index, None), steps));
             }
         }
         neighbours
@@ -108,7 +109,7 @@ impl<'a> Neighbours<'a> {
 
     /// The pods that can be rescheduled must have been removed.
     pub(super) fn set_going(&mut self, node: &Node, is_going: bool) {
-        let has_others = node.load.reschedulable < node.pods().len();
+        let has_others = node.load.reschedulable.len() < node.pods().len();
         let others = if has_others { node.pods() } else { &[] };
         let left = || others.iter().filter(|pod| !pod.is_reschedulable());
         left().for_each(|pod| self.remove(Resident::at_home(pod, node)));

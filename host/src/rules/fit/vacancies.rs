@@ -7,6 +7,8 @@ pub(super) struct Vacancies {
     free: Vec<[i64; 3]>,
     /// By amount. They are added as pods ask for them.
     levels: [Vec<(i64, Vec<u64>)>; 3],
+    /// By an amount of CPU, how many pods of that size the offers have room for.
+    berths: Vec<(i64, i64)>,
 }
 
 /// The place of a level for each of the three resources.
@@ -17,25 +19,43 @@ fn amounts(resources: &Resources) -> [i64; 3] {
     [resources.cpu, resources.memory, resources.pods]
 }
 
-/// Down to four binary digits, so that there are few levels however varied the requests are.
+/// Down to six binary digits, so that there are few levels however varied the requests are.
 fn rounded(amount: i64) -> i64 {
-    let dropped = (i64::BITS - amount.leading_zeros()).saturating_sub(4);
+    let dropped = (i64::BITS - amount.leading_zeros()).saturating_sub(6);
     amount >> dropped << dropped
+}
+
+/// Capped, so that no sum overflows.
+fn berths([free, ..]: [i64; 3], cpu: i64) -> i64 {
+    (free / cpu).clamp(0, i32::MAX.into())
 }
 
 impl Vacancies {
     pub(super) fn new<'a>(free: impl Iterator<Item = &'a Resources>) -> Self {
-        Self { free: free.map(amounts).collect(), levels: Default::default() }
+        Self { free: free.map(amounts).collect(), levels: Default::default(), berths: Vec::new() }
     }
 
     /// `None` closes the offer. Room never grows.
     pub(super) fn shrink(&mut self, offer: usize, free: Option<&Resources>) {
-        self.free[offer] = free.map_or([i64::MIN; 3], amounts);
+        let before = std::mem::replace(&mut self.free[offer], free.map_or([i64::MIN; 3], amounts));
+        for (cpu, count) in &mut self.berths {
+            *count -= berths(before, *cpu) - berths(self.free[offer], *cpu);
+        }
         for (levels, free) in self.levels.iter_mut().zip(self.free[offer]) {
             for (_, bits) in levels.iter_mut().rev().take_while(|(amount, _)| *amount > free) {
                 bits[offer / 64] &= !(1 << (offer % 64));
             }
         }
+    }
+
+    /// No more pods that request this much CPU, or more, fit on all the other offers together.
+    pub(super) fn most_pods(&mut self, cpu: i64, except: Option<usize>) -> i64 {
+        let cpu @ 1.. = rounded(cpu) else { return i64::MAX };
+        let place = self.berths.binary_search_by_key(&cpu, |each| each.0).unwrap_or_else(|place| {
+            self.berths.insert(place, (cpu, self.free.iter().map(|free| berths(*free, cpu)).sum()));
+            place
+        });
+        self.berths[place].1 - except.map_or(0, |own| berths(self.free[own], cpu))
     }
 
     pub(super) fn need(&mut self, requests: &Resources) -> Need {
@@ -87,6 +107,9 @@ fn no_offer_with_room_is_missed_and_no_closed_one_is_named() {
         let roomy: Vec<_> = (0..offers.len()).filter(has_room).collect();
         assert_eq!(vacancies.candidates(need).filter(has_room).collect::<Vec<_>>(), roomy);
         assert!(vacancies.candidates(need).all(|place| offers[place].is_some()));
+        let exact: i64 =
+            offers[1..].iter().flatten().map(|free| free.cpu / rounded(requests.cpu).max(1)).sum();
+        assert!(requests.cpu == 0 || vacancies.most_pods(requests.cpu, Some(0)) == exact);
         if let Some(&place) = roomy.first() {
             offers[place] = offers[place].take().filter(|_| round % 5 > 0);
             offers[place].iter_mut().for_each(|free| free.subtract(&requests));

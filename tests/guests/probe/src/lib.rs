@@ -41,6 +41,9 @@ impl Policy for Probe {
             show_node(node, reason)?;
             show_pods(evaluation, node);
             show_time(evaluation.now())?;
+            show![evaluation.history_gap_end(), node.drain_time(), node.pods_cut_short().len()];
+            show![bindings::mortise::plugin::cluster::is_bound_by("MaxAge", &["Drifted".into()])];
+            ruling.ask_again_at(evaluation.now() + 90);
             ruling.deny("probed", Some(evaluation.now() + 60));
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Embeds the planner, and adds a policy in plain Rust beside a WebAssembly one.
 //!
-//! Run it with `cargo run --example embed`, or pass a dump after `--`.
+//! Run it with `cargo run --example policy`, or pass a dump after `--`.
 
 use mortise::{
     Config, Evaluation, Failure, Node, Planner, Plugin, Policy, Reason, Registration, Ruling,
@@ -46,10 +46,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let config = Config::parse("the config", CONFIG, ".")?;
     let planner = Planner::with_plugins(&config, [Plugin::new("one-per-zone", OnePerZone)])?;
     let (input, at) = match std::env::args_os().nth(1) {
-        Some(dump) => (planner.input().path(dump)?, chrono::Utc::now()),
+        Some(dump) => (planner.input().path(dump)?, std::time::SystemTime::now().into()),
         None => {
-            let example = include_bytes!("../assets/example/cluster.yaml").as_slice();
-            (planner.input().stream("the example", example)?, "2027-03-10T12:00:00Z".parse()?)
+            let example = mortise::example::CLUSTER.as_bytes();
+            (planner.input().stream("the example", example)?, mortise::example::TIME.parse()?)
         }
     };
     let plan = planner.plan(&input.finish()?, at)?;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::text::acts_on_terminals;
+use super::acts_on_terminals;
 
 /// For results whose keys are all strings, which cannot fail to serialize.
 pub fn to_json(result: &impl Serialize) -> String {

@@ -1,12 +1,16 @@
-//! Keeps text from clusters and plugins from acting on a terminal.
+//! Text for people. What comes from clusters and plugins must not act on a terminal.
+
+mod documents;
 
 use std::borrow::Cow;
+
+pub use documents::{to_json, to_yaml};
 
 /// Writes out, as `\u{1b}`, every character that could move the cursor, recolour or reorder
 /// what follows. Line breaks are among them.
 ///
 /// Names and messages in a [`Plan`](crate::Plan) and in errors are as the cluster and the plugins
-/// gave them, so pass them through this before you print them. [`Table`](crate::Table) does.
+/// gave them, so pass them through this before you print them. The [reports](crate::report) do.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(acts_on_terminals) {
         return text.into();
@@ -18,7 +22,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
-pub(super) fn acts_on_terminals(c: char) -> bool {
+fn acts_on_terminals(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -32,7 +36,7 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
 }
 
 /// `a, b, c and 5 more`.
-pub(super) fn some_of(
+pub(crate) fn some_of(
     items: impl ExactSizeIterator<Item = impl AsRef<str>>,
     most: usize,
 ) -> String {

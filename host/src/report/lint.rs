@@ -5,9 +5,9 @@ use std::fmt::{Display, Formatter, Result};
 use anstyle::{AnsiColor, Style};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use super::{Lint, Severity};
-use crate::report::columns::Page;
-use crate::report::count;
+use super::columns::Page;
+use crate::lint::{Lint, Severity};
+use crate::text::count;
 
 impl Display for Severity {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {

@@ -1,0 +1,89 @@
+//! What shells and editors need: completions and JSON Schemas.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use mortise::kit::Kit;
+use serde_json::{Value, json};
+
+use crate::{Arguments, cache_folder, terminal};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a shell's completion script
+    #[command(after_help = "\
+Examples:
+  source <(mortise completions bash)
+  mortise completions zsh > \"${fpath[1]}/_mortise\"
+  mortise completions fish > ~/.config/fish/completions/mortise.fish")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the JSON Schema of the config or of the plan
+    #[command(after_help = "\
+Examples:
+  mortise schema config > mortise.schema.json
+  mortise schema plan > plan.schema.json")]
+    Schema {
+        /// Which one
+        document: Document,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Document {
+    /// The file of --config, with the settings of the bundled plugins
+    Config,
+    /// The output of `plan -o json`
+    Plan,
+}
+
+impl Command {
+    pub fn run(&self) -> Result<ExitCode> {
+        let text = match self {
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(*shell, &mut Arguments::command(), "mortise", &mut script);
+                String::from_utf8(script)?
+            }
+            Self::Schema { document: Document::Config } => {
+                mortise::report::to_json(&config_schema()?) + "\n"
+            }
+            Self::Schema { document: Document::Plan } => {
+                include_str!("../../../assets/schemas/plan.json").into()
+            }
+        };
+        terminal::print(&text).map(|()| ExitCode::SUCCESS)
+    }
+}
+
+/// Each bundled plugin has the schema of its own settings.
+fn config_schema() -> Result<Value> {
+    let mut schema: Value =
+        serde_json::from_str(include_str!("../../../assets/schemas/config.json"))?;
+    let bundled = serde_json::to_value(Kit::new(cache_folder(), terminal::warning).list()?)?;
+    let (mut sources, mut cases) = (Vec::new(), Vec::new());
+    for plugin in bundled["plugins"].as_array().into_iter().flatten() {
+        let name = plugin["name"].as_str().unwrap_or_default();
+        let (source, place) = (format!("builtin:{name}"), format!("#/$defs/{name}"));
+        let rebased = plugin["settingsSchema"]
+            .to_string()
+            .replace("\"$ref\":\"#", &format!("\"$ref\":\"{place}"));
+        let mut settings: serde_json::Map<_, _> = serde_json::from_str(&rebased)?;
+        settings.remove("$schema");
+        let required = settings.contains_key("required").then_some("settings");
+        cases.push(json!({
+            "if": {"required": ["use"], "properties": {"use": {"const": source}}},
+            "then": {"required": required.as_slice(), "properties": {"settings": {"$ref": place}}},
+        }));
+        schema["$defs"][name] = settings.into();
+        sources.push(source);
+    }
+    let plugin = &mut schema["$defs"]["plugin"];
+    plugin["properties"]["use"]["anyOf"] =
+        json!([{"enum": sources}, {"not": {"pattern": "^builtin:"}}]);
+    plugin["allOf"] = cases.into();
+    Ok(schema)
+}

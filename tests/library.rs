@@ -1,0 +1,122 @@
+//! The library as other programs use it.
+
+use std::path::Path;
+use std::process::Command;
+
+use mortise::{
+    Cluster, Config, ConfigError, Explanation, Input, InputError, Plan, PlanError, Planner,
+};
+
+use crate::support::*;
+
+#[test]
+fn it_can_be_called_inside_an_async_runtime_and_shared_between_its_tasks() {
+    fn is_shareable<T: Send + Sync + 'static>() {}
+    is_shareable::<(
+        Planner,
+        Config,
+        Input,
+        Cluster,
+        Plan,
+        Explanation,
+        ConfigError,
+        InputError,
+        PlanError,
+    )>();
+
+    let scenario = cluster![pool("general"), node("n")].bundled("max-age", "{age: 1d}");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    assert_eq!(runtime.block_on(async { scenario.plan().of("n") }), "disrupt MaxAge");
+}
+
+#[test]
+fn reading_tells_of_its_progress_and_of_yaml() {
+    let scenario = cluster![pool("general")].with_all(
+        (0..4).map(|number| node(&format!("n{number}")).annotate("a", &"x".repeat(300_000))),
+    );
+    for (dump, is_yaml) in [(scenario.json(), false), (scenario.yaml(), true)] {
+        let (sender, told) = std::sync::mpsc::channel();
+        let input = Planner::default()
+            .input()
+            .on_progress(move |each| sender.send((each.bytes, each.is_yaml)).unwrap());
+        input.stream("dump", dump.as_bytes()).unwrap();
+        let told: Vec<_> = told.iter().map(|(bytes, is_yaml)| (bytes / 300_000, is_yaml)).collect();
+        assert_eq!(told, [1, 2, 3, 4].map(|nodes| (nodes, is_yaml)));
+    }
+}
+
+#[test]
+fn a_module_uses_only_those_below_it() {
+    let layers = "text spelling cache example time kubelet cluster input rules plan plugin lint simulate registry report config planner kit controller";
+    let layers: Vec<_> = layers.split(' ').collect();
+    let (source, path) =
+        (Path::new(ROOT).join("host/src"), regex::Regex::new(r"crate::(\w+|\{)").unwrap());
+    let mut uses = 0;
+    for file in walkdir::WalkDir::new(&source)
+        .into_iter()
+        .map(|entry| entry.unwrap().into_path())
+        .filter(|path| path.is_file())
+    {
+        let module = file
+            .strip_prefix(&source)
+            .unwrap()
+            .iter()
+            .next()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .trim_end_matches(".rs");
+        if ["bin", "lib"].contains(&module) {
+            continue;
+        }
+        let allowed = &layers[..=layers.iter().position(|layer| *layer == module).expect(module)];
+        for line in std::fs::read_to_string(&file)
+            .unwrap()
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"))
+        {
+            for used in path.captures_iter(line) {
+                assert!(allowed.contains(&&used[1]), "{}: {line}", file.display());
+                uses += 1;
+            }
+        }
+    }
+    assert!(uses > 300, "{uses}");
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "builds the library a second time"]
+    fn the_examples_build_and_run_outside_the_workspace_without_the_cli_and_kubernetes() {
+        let folder = Folder::new();
+        let manifest = format!(
+            "[package]\nname = 'outside'\nedition = '2024'\n[profile.dev]\ndebug = false\n[dependencies]\n\
+             mortise-host = {{ path = '{ROOT}/host', default-features = false }}\n\
+             tokio = {{ version = '1', features = ['macros', 'rt'] }}\n"
+        );
+        folder.write("Cargo.toml", manifest);
+        let copy = |from: &str, to: &str| {
+            folder.write(to, std::fs::read(format!("{ROOT}/{from}")).unwrap())
+        };
+        copy("Cargo.lock", "Cargo.lock");
+        let cargo = |arguments: &str| {
+            let mut command = Command::new(env!("CARGO"));
+            command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("outside"));
+            Run::of(command.args(arguments.split(' ')).current_dir(folder.path())).ok()
+        };
+        for (example, shows) in [
+            ("explain", "may go: MaxAge"),
+            ("policy", "is already losing"),
+            ("service", "nodes may go"),
+        ] {
+            copy(&format!("host/examples/{example}.rs"), &format!("src/bin/{example}.rs"));
+            assert_has(&cargo(&format!("run --bin {example}")), &[shows]);
+        }
+        let tree = cargo("tree --prefix none");
+        for unwanted in ["clap", "kube", "k8s-openapi", "oci-client", "hyper"] {
+            assert!(!tree.contains(&format!("\n{unwanted} v")), "{unwanted} is in:\n{tree}");
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Help, completions, schemas and `kubectl mortise`.
+
+use std::process::Command;
+
+use crate::support::random::World;
+use crate::support::*;
+
+fn subcommands(help: &str) -> Vec<&str> {
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    let names = listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next());
+    names.filter(|name| *name != "help").collect()
+}
+
+#[test]
+fn every_commands_help_has_examples() {
+    let (folder, mut waiting, mut seen) = (Folder::new(), vec![String::new()], 0);
+    while let Some(command) = waiting.pop() {
+        let help = folder.run(&format!("{command} --help")).ok();
+        assert_has(&help, &["Examples:", &format!("  mortise{command} ")]);
+        waiting.extend(subcommands(&help).iter().map(|name| format!("{command} {name}")));
+        seen += 1;
+    }
+    assert!(seen > 20, "{seen}");
+}
+
+#[test]
+fn bash_completes_commands_flags_and_their_values() {
+    let complete = |words: &str| {
+        let script = format!(
+            "set +eu; source <(mortise completions bash); COMP_WORDS=(mortise {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+             _mortise mortise \"${{COMP_WORDS[-1]}}\" \"${{COMP_WORDS[-2]}}\"; echo \"${{COMPREPLY[@]}}\""
+        );
+        Folder::new().shell(&script).ok()
+    };
+    assert_eq!(
+        ["sim", "plan --exa", "plan -o j"].map(complete),
+        ["simulate\n", "--example\n", "json\n"]
+    );
+    for shell in ["zsh", "fish", "powershell", "elvish"] {
+        assert_has(&Folder::new().run(&format!("completions {shell}")).ok(), &["disruption-time"]);
+    }
+}
+
+#[test]
+fn the_kubectl_plugin_passes_on_arguments_and_the_status() {
+    let run = |arguments: &str| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-mortise"));
+        Run::of(
+            command
+                .args(arguments.split(' '))
+                .env_clear()
+                .env("KUBECONFIG", "/dev/null")
+                .env("MORTISE_CACHE_DIR", ""),
+        )
+    };
+    assert_has(&run("plan --help").ok(), &["Usage: kubectl mortise plan"]);
+    assert_has(&run("plan -f gone.json").refused(), &["gone.json"]);
+}
+
+fn validator(schema: Value) -> impl Fn(&Value) -> Result<(), String> {
+    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    compiler.enable_format_assertions();
+    compiler.add_resource("mem:schema", schema).unwrap();
+    let index = compiler.compile("mem:schema", &mut schemas).unwrap();
+    move |value| schemas.validate(value, index).map_err(|error| format!("{error:#}"))
+}
+
+/// The published schema leaves room for new keys. This one shows a key that it lacks.
+fn closed(schema: &mut Value) {
+    match schema {
+        Value::Object(members) => {
+            if members.contains_key("properties") {
+                members.insert("additionalProperties".into(), false.into());
+            }
+            members.values_mut().for_each(closed);
+        }
+        Value::Array(items) => items.iter_mut().for_each(closed),
+        _ => {}
+    }
+}
+
+#[test]
+fn plans_have_just_the_keys_of_their_schema() {
+    let folder = Folder::new();
+    let mut schema = folder.run("schema plan").json();
+    closed(&mut schema);
+    let validate = validator(schema);
+    let mut example = folder.run("plan --example -o json").json();
+    assert_eq!(validate(&example), Ok(()));
+    for seed in 0..100 {
+        assert_eq!(
+            validate(&World::new(&mut fastrand::Rng::with_seed(seed)).scenario().plan().json),
+            Ok(())
+        );
+    }
+    example["nodes"][0]["verdict"] = "maybe".into();
+    assert!(validate(&example).is_err());
+}
+
+#[test]
+fn the_configs_schema_agrees_with_its_reader() {
+    let validate = validator(Folder::new().run("schema config").json());
+    let accepts = |text: &str| validate(&serde_saphyr::from_str(text).unwrap());
+    for file in [
+        "tests/frozen/mortise.yaml",
+        "host/assets/example/mortise.yaml",
+        "docs/examples/careful.yaml",
+    ] {
+        assert_eq!(
+            accepts(&std::fs::read_to_string(format!("{ROOT}/{file}")).unwrap()),
+            Ok(()),
+            "{file}"
+        );
+    }
+    for (config, is_valid) in [
+        ("budgets: [{nodes: 5}, {nodes: '100%'}, {}]", true),
+        ("budgets: [{nodes: '101%'}]", false),
+        ("budgets: [{nodes: -1}]", false),
+        ("budgets: [{schedule: '@daily'}]", false),
+        ("budgets: [{schedule: '@daily', duration: 1.5h}]", true),
+        ("budgets: [{nodePools: []}]", false),
+        ("budget: []", false),
+        ("safety: {minNodeAge: 0}", true),
+        ("safety: {minNodeAge: 5}", false),
+        ("safety: {minNodeAge: 1w}", false),
+        ("plugins: [{use: 'builtin:pod-window'}]", false),
+        ("plugins: [{name: a, use: 'builtin:pod-window', mode: off}]", false),
+        ("plugins: [{name: a, use: 'builtin:maxage'}]", false),
+        ("plugins: [{name: a, use: 'builtin:max-age'}]", false),
+        ("plugins: [{name: a, use: 'builtin:max-age', settings: {age: 1d, jiter: 1h}}]", false),
+        (
+            "plugins: [{name: a, use: 'builtin:calendar', settings: {allow: [{duration: 1h}]}}]",
+            false,
+        ),
+    ] {
+        let answers = [
+            accepts(&format!("version: 1\n{config}")).is_ok(),
+            cluster![].config(config).planner().is_ok(),
+        ];
+        assert_eq!(answers, [is_valid; 2], "{config}");
+    }
+}
