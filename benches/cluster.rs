@@ -109,7 +109,8 @@ fn node(number: usize) -> Value {
     })
 }
 
-/// A quarter of the workloads spread over the zones, and a quarter keep one pod to a node.
+/// A quarter of the workloads spread over the zones, and a quarter keep one pod to a node. A tenth are
+/// StatefulSets, whose pods each have a label of their own. A few are Jobs, or have a window.
 pub fn pod(number: usize, shape: Shape) -> Value {
     let app = format!("app-{}", number / REPLICAS);
     let variable = |each| json!({"name": format!("SERVICE_SETTING_{each}"), "value": format!("https://{app}.example.com/v{each}")});
@@ -159,6 +160,22 @@ pub fn pod(number: usize, shape: Shape) -> Value {
             pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
                 json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": own}])
         }
+        _ => {}
+    }
+    let (metadata, owner) = (
+        &mut pod["metadata"],
+        |version, kind| json!([{"apiVersion": version, "kind": kind, "name": app, "uid": app, "controller": true}]),
+    );
+    match number / REPLICAS % 100 {
+        kind if kind % 10 == 5 => {
+            metadata["ownerReferences"] = owner("apps/v1", "StatefulSet");
+            metadata["labels"]["statefulset.kubernetes.io/pod-name"] = metadata["name"].clone();
+        }
+        77 => {
+            metadata["annotations"]["mortise/schedule"] = "0 8 * * *".into();
+            metadata["annotations"]["mortise/duration"] = "10h".into();
+        }
+        99 => metadata["ownerReferences"] = owner("batch/v1", "Job"),
         _ => {}
     }
     pod

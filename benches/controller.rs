@@ -1,5 +1,6 @@
 //! `mortise run --enforce` on a real API server, with no Karpenter to answer it.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -67,7 +68,8 @@ fn start(server: &ApiServer, flags: &str) -> Server {
     let arguments = format!(
         "run --enforce --kubeconfig kubeconfig --config mortise.yaml --listen 127.0.0.1:0 {flags}"
     );
-    Server::of(&mut server.folder.command(&arguments), server.folder.path().join("mortise.log"))
+    let log = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench-controller.log");
+    Server::of(&mut server.folder.command(&arguments), log)
 }
 
 pub fn run(table: &mut Table) -> Result<()> {
@@ -116,7 +118,7 @@ pub fn run(table: &mut Table) -> Result<()> {
 
 /// From before a Job's pod is created until a watch shows the hold on its node.
 fn delay(api: &Api, writes: &Writes, number: usize) -> Result<f64> {
-    // Every third node has drifted, and may have a hold.
+    // Every third node has drifted, and others have Jobs, so those may have a hold.
     let node = node_name(number * 3 + 1);
     let job = Object(pod(0, SHAPE))
         .set("metadata.name", format!("job-{number}"))
@@ -138,11 +140,7 @@ fn close(server: &ApiServer, writes: &Writes) -> Result<String> {
     writes.await_rest(Duration::from_secs(10), is_lever);
     let times = writes.since(start, is_lever);
     ensure!(!times.is_empty(), "closing the window wrote nothing");
-    Ok(format!(
-        "{} writes in {:.1} s",
-        times.len(),
-        (times[times.len() - 1] - times[0]).as_secs_f64()
-    ))
+    Ok(format!("{} writes in {:.1} s", times.len(), (times[times.len() - 1] - start).as_secs_f64()))
 }
 
 fn load(api: &Api) -> Result<()> {

@@ -65,14 +65,22 @@ pub fn bundled(table: &mut Table) -> Result<()> {
 /// What a plugin adds to a plan, its start included.
 pub fn calls(table: &mut Table) -> Result<()> {
     let (cluster, guest) = (changed(without_fit_check().chain(undrifted()))?, build_guest()?);
-    let entry = |reads| format!("{{name: reader, use: '{guest}', settings: {{pods: {reads}}}}}");
-    let planners = [planner(&[])?, planner(&[&entry(false)])?, planner(&[&entry(true)])?];
-    // In turns, so that all three see the same machine.
-    let mut best = [f64::MAX; 3];
-    for (place, planner) in planners.iter().enumerate().cycle().take(150) {
+    let reading = |reads| {
+        planner(&[&format!("{{name: reader, use: '{guest}', settings: {{reads: {reads}}}}}")])
+    };
+    let planners = [planner(&[])?, reading("Node")?, reading("PodLabels")?, reading("EachPod")?];
+    // In turns, so that all see the same machine.
+    let mut best = [f64::MAX; 4];
+    for (place, planner) in planners.iter().enumerate().cycle().take(200) {
         best[place] = best[place].min(time(1, planner, &cluster)?);
     }
-    let [none, nodes, pods] = best.map(|seconds| seconds * 1e6);
+    let (opa, held) = ask_opa(&dumps::folder()?)?;
+    for (planner, expected) in planners.iter().zip([0, 100, held, held]) {
+        let proposed =
+            plan(planner, &cluster)?.nodes.iter().filter(|node| node.reason.is_some()).count();
+        ensure!(proposed == expected, "a plugin found {proposed} nodes, and not {expected}");
+    }
+    let [none, nodes, pods, handles] = best.map(|seconds| seconds * 1e6);
     let call = (nodes - none) / LARGEST.nodes as f64;
     table.row(
         "A plugin that reads a label of each node",
@@ -81,18 +89,21 @@ pub fn calls(table: &mut Table) -> Result<()> {
         call < 2.0,
     );
 
-    let proposed =
-        plan(&planners[2], &cluster)?.nodes.iter().filter(|node| node.reason.is_some()).count();
-    let (opa, held) = ask_opa(&dumps::folder()?)?;
-    ensure!(proposed == held, "the plugin found {proposed} nodes, and OPA {held}");
     let (pod, times) = ((pods - none) / LARGEST.pods as f64, opa / (pods - none));
     let measured =
         format!("{pod:.3} µs a pod: {times:.0} times as fast as OPA ({:.0} ms)", opa / 1e3);
     table.row(
-        "A plugin that reads a label of every pod",
+        "A plugin that reads a label of every pod, with `pod-labels`",
         measured,
         "Under 0.3 µs, and at least 10 times",
         pod < 0.3 && times >= 10.0,
+    );
+    let (pod, times) = ((handles - none) / LARGEST.pods as f64, opa / (handles - none));
+    table.row(
+        "The same, with a handle for each pod",
+        format!("{pod:.2} µs a pod: {times:.1} times as fast as OPA"),
+        "",
+        true,
     );
     Ok(())
 }
@@ -129,20 +140,18 @@ fn ask_opa(folder: &Path) -> Result<(f64, usize)> {
     Ok((nanos as f64 / 1e3, held as usize))
 }
 
-/// The CPU and the memory that a node has free, by its number, in thousandths and GiB.
-type Spare = fn(usize) -> (i64, i64);
+/// What a node before the last 29 has free, by its number: CPU in thousandths and memory in GiB,
+/// and whether it is tainted. The last 29 have room for all but one of a node's pods.
+type Spare = fn(usize) -> (i64, i64, bool);
 
 pub fn fit(table: &mut Table) -> Result<()> {
-    let cases: [(&str, Spare); 3] = [
-        ("room for one pod on each node", |_| (600, 1)),
-        ("room for all but one of a node's pods, on the last nodes", |number| {
-            if number >= LARGEST.nodes - 29 { (600, 1) } else { (0, 0) }
+    let cases: [(&str, Spare); 4] = [
+        ("room for one pod on each node", |_| (600, 1, false)),
+        ("room for 29 pods, on the last nodes", |_| (0, 0, false)),
+        ("the same, and CPU or memory free on all others", |number| {
+            if number % 2 == 0 { (4000, 0, false) } else { (0, 16, false) }
         }),
-        ("the same, and CPU or memory free on all others", |number| match number {
-            _ if number >= LARGEST.nodes - 29 => (600, 1),
-            _ if number % 2 == 0 => (4000, 0),
-            _ => (0, 16),
-        }),
+        ("the same, and room behind a taint on all others", |_| (4000, 16, true)),
     ];
     let full = changed(std::iter::empty())?;
     let requested = |node: &Value| {
@@ -151,9 +160,11 @@ pub fn fit(table: &mut Table) -> Result<()> {
     };
     for (case, spare) in cases {
         let nodes = LARGEST.nodes().enumerate().map(|(number, node)| {
-            let ((cpu, memory), (more_cpu, more_memory)) = (requested(&node).unwrap_or_default(), spare(number));
+            let (cpu, memory) = requested(&node).unwrap_or_default();
+            let (more_cpu, more_memory, is_tainted) = if number < LARGEST.nodes - 29 { spare(number) } else { (600, 1, false) };
+            let taints = Vec::from_iter(is_tainted.then(|| json!({"key": "reserved", "effect": "NoSchedule"})));
             let offered = json!({"cpu": format!("{}m", cpu + more_cpu), "memory": memory + (more_memory << 30), "pods": 234});
-            Object(node).set("status.allocatable", offered)
+            Object(node).set("status.allocatable", offered).set("spec.taints", taints)
         });
         let pools = LARGEST.pools().map(|pool| Object(pool).limit("100%"));
         let (cluster, planner) =
@@ -162,7 +173,11 @@ pub fn fit(table: &mut Table) -> Result<()> {
         let nodes = plan(&planner, &cluster)?.nodes;
         let misfits = nodes
             .iter()
-            .filter(|node| node.notes.iter().any(|note| matches!(note, Note::NoRoom { .. })))
+            .filter(|node| {
+                node.notes
+                    .iter()
+                    .any(|note| matches!(note, Note::NoRoom { .. } | Note::TooManyPods { .. }))
+            })
             .count();
         ensure!(
             misfits == nodes.iter().filter(|node| node.verdict == Verdict::Keep).count(),

@@ -329,3 +329,24 @@ fn a_pod_whose_node_is_replaced_may_stay_in_its_zone() {
     let going = node("going").label("zone", "3").leaving("Drifted").pods([apart()]);
     assert!(!fits(in_zones([apart()], [("2", vec![]), ("3", vec![])]).with(going)));
 }
+
+#[test]
+fn a_pod_that_may_be_on_either_of_two_nodes_counts_once_in_their_zone() {
+    let constraint = json!({"maxSkew": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": "a"}}});
+    let spread = pod("a").set("spec.topologySpreadConstraints", json!([constraint]));
+    let going = node("going").label("zone", "2").leaving("Drifted").pods([pod("a")]);
+    assert!(fits(in_zones([spread], [("2", vec![]), ("2", vec![])]).with(going)));
+}
+
+#[test]
+fn a_want_of_room_for_several_pods_blames_no_single_one() {
+    let plan = cluster![
+        pool("general").consolidating(),
+        node("n").pods([pod("a").cpu("2"), pod("b").cpu("2")]),
+        spare()
+    ]
+    .plan();
+    let message =
+        "not Underutilized: the other nodes lack the CPU for all its pods as large as shop/b-n";
+    assert_eq!(plan.node("n")["notes"], json!([{"kind": "no-room", "message": message}]));
+}

@@ -154,8 +154,11 @@ fn shadow_mode_changes_nothing_and_shows_what_each_plugin_and_all_would() {
         .plan();
     assert_eq!(plan.json["nodes"], scenario.plan().json["nodes"]);
     let shadows = plan.plan.shadows.iter().map(|shadow| {
-        let changes =
-            shadow.changes.iter().map(|(_, node)| format!(" {} {}", node.name, node.verdict));
+        let changes = shadow
+            .changes
+            .iter()
+            .map(|change| &change.would_be)
+            .map(|node| format!(" {} {}", node.name, node.verdict));
         format!("{}:{}", shadow.plugins.join("+"), changes.collect::<String>())
     });
     assert_eq!(

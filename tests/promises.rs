@@ -228,7 +228,7 @@ fn shadow_mode_changes_no_verdict_and_foretells_enforcement() {
         for enforced in case.with_plugins(Mode::Enforce).plan().plan.nodes {
             let changed = changes
                 .iter()
-                .map(|(_, would_be)| would_be)
+                .map(|change| &change.would_be)
                 .find(|node| node.name == enforced.name);
             let foretold = changed.or(plain.node(&enforced.name)).unwrap();
             assert_eq!((foretold.verdict, &foretold.reason), (enforced.verdict, &enforced.reason));

@@ -1,5 +1,7 @@
 //! `mortise simulate`.
 
+use std::ops::ControlFlow;
+
 use mortise::{Duration, Reason, Time};
 
 use crate::support::*;
@@ -186,6 +188,24 @@ fn drains_take_turns_at_a_pdb() {
 }
 
 #[test]
+fn an_eviction_that_is_hours_away_does_not_use_a_pdb_now() {
+    let dns = || pod("dns").set("spec.priorityClassName", "system-cluster-critical");
+    let slow = node("a").drifted().pods([dns(), pod("web").grace(7200)]);
+    let scenario =
+        cluster![pool("general"), pdb("dns", 1), slow, node("b").drifted().pods([dns()])];
+    assert_eq!(course(&simulate(&scenario, "--for 3h")), "a Drifted 0-122.5, b Drifted 0-2.5");
+}
+
+#[test]
+fn its_caller_can_stop_it() {
+    let (planner, dump) = (mortise::Planner::default(), cluster![pool("general")].json());
+    let cluster = planner.input().stream("dump", dump.as_bytes()).unwrap().finish().unwrap();
+    let week = mortise::simulate::Scenario::lasting(Duration::days(7));
+    let run = planner.simulate(&cluster, NOW.parse().unwrap(), &week, |_| ControlFlow::Break(()));
+    assert!(matches!(run, Err(mortise::PlanError::Stopped)));
+}
+
+#[test]
 fn a_leaving_nodes_pods_go_to_the_replacement_that_it_has_or_else_get_one() {
     for reason in ["Drifted", "Underutilized"] {
         let alone = || {
@@ -353,9 +373,14 @@ fn no_graceful_start_exceeds_a_budget_at_its_own_time_and_a_run_repeats() {
         let mut scenario = mortise::simulate::Scenario::lasting(Duration::hours(30));
         (scenario.step, scenario.disruption_time) =
             (Duration::hours(3), (seed % 2 == 0).then_some(Duration::minutes(25)));
-        let run = planner.simulate(&cluster, start, &scenario, |_| ()).unwrap();
+        let run =
+            planner.simulate(&cluster, start, &scenario, |_| ControlFlow::Continue(())).unwrap();
         assert!(
-            seed % 8 != 0 || run == planner.simulate(&cluster, start, &scenario, |_| ()).unwrap(),
+            seed % 8 != 0
+                || run
+                    == planner
+                        .simulate(&cluster, start, &scenario, |_| ControlFlow::Continue(()))
+                        .unwrap(),
             "seed {seed}"
         );
 

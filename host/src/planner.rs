@@ -1,5 +1,7 @@
 //! The library's front door.
 
+use std::ops::ControlFlow;
+
 use crate::cluster::{Cluster, Field};
 use crate::config::{Config, ConfigError, load_plugins};
 use crate::input::Input;
@@ -57,19 +59,17 @@ impl Planner {
 
     /// An empty input, which keeps the extra fields that these plugins read.
     pub fn input(&self) -> Input {
-        Input::new(self.fields())
+        Self::input_for_all(&[self])
     }
 
     /// As [`Self::input`], for a cluster that several planners are to be compared on.
     pub fn input_for_all(planners: &[&Self]) -> Input {
         let fields: std::collections::BTreeSet<_> =
             planners.iter().flat_map(|planner| planner.fields()).collect();
-        Input::new(fields.into_iter().collect())
-    }
-
-    /// Whether any plugin is loaded, which is when the history of disruptions matters.
-    pub fn has_plugins(&self) -> bool {
-        !self.plugins.is_empty()
+        Input::new(
+            fields.into_iter().collect(),
+            planners.iter().any(|planner| !planner.plugins.is_empty()),
+        )
     }
 
     pub(crate) fn fields(&self) -> Vec<Field> {
@@ -134,16 +134,16 @@ impl Planner {
     }
 
     /// Plays the cluster forward from a time. The same input always gives the same result.
-    /// `progress` gets the simulated time at each plan.
+    /// `progress` gets the simulated time at each plan, and can stop it.
     ///
     /// # Errors
-    /// As for [`Self::plan`], or if the scenario is not sound.
+    /// As for [`Self::plan`], or if the scenario is not sound, or it was stopped.
     pub fn simulate(
         &self,
         cluster: &Cluster,
         from: Time,
         scenario: &Scenario,
-        progress: impl FnMut(Time) + Send,
+        progress: impl FnMut(Time) -> ControlFlow<()> + Send,
     ) -> Result<Simulation, PlanError> {
         on_plugin_thread(|| {
             simulate(cluster, &self.settings, &self.plugins, (from, scenario), progress)

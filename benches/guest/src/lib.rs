@@ -4,26 +4,42 @@ use mortise_sdk::{Evaluation, Node, PodQuery, Policy, Proposals, Registration, R
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Settings {
-    pods: bool,
+    reads: Reads,
 }
 
-struct LabelReader(Option<PodQuery>);
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+enum Reads {
+    Node,
+    PodLabels,
+    EachPod,
+}
+
+struct LabelReader(Reads, PodQuery);
 
 impl Policy for LabelReader {
     type Settings = Settings;
 
     fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
-        registration.propose("Payments");
-        Ok(Self(settings.pods.then(PodQuery::new)))
+        registration.propose("Found");
+        Ok(Self(settings.reads, PodQuery::new()))
     }
 
     fn reasons(&mut self, _: &Evaluation, node: &Node, proposals: &Proposals) -> Result {
-        let is_found = match &self.0 {
-            Some(all) => node.pod_labels(all, "team").iter().any(|team| team == "payments"),
-            None => node.label("kubernetes.io/arch").is_some_and(|arch| arch == "arm64"),
+        let is_ours = |team: &str| team == "payments";
+        let is_found = match self {
+            Self(Reads::Node, _) => {
+                node.label("karpenter.sh/nodepool").is_some_and(|pool| pool == "pool-0")
+            }
+            Self(Reads::PodLabels, all) => {
+                node.pod_labels(all, "team").iter().any(|team| is_ours(team))
+            }
+            Self(Reads::EachPod, all) => node
+                .pods(all)
+                .iter()
+                .any(|pod| pod.label("team").is_some_and(|team| is_ours(&team))),
         };
         if is_found {
-            proposals.propose("Payments", "it has the label");
+            proposals.propose("Found", "it has the label");
         }
         Ok(())
     }

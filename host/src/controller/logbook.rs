@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 
 use super::write::Write;
-use crate::plan::{LogLine, Plan, Steering, Verdict};
+use crate::plan::{Change, LogLine, Plan, Steering, Verdict};
 use crate::text::printable;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(3600);
@@ -66,7 +66,7 @@ impl Logbook {
             }
         }
         let known = std::mem::take(&mut self.shadowed);
-        for (shadow, (actual, would_be)) in plan
+        for (shadow, Change { actual, would_be }) in plan
             .shadows
             .iter()
             .flat_map(|shadow| shadow.changes.iter().map(move |change| (shadow, change)))

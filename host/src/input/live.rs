@@ -41,8 +41,8 @@ pub struct Connection {
     pub only_machines: bool,
     /// Also read `EC2NodeClass`es, for the kubelet's shutdown settings.
     pub node_classes: bool,
-    /// Also read the controller's history of disruptions, which plugins and safety limits count.
-    pub history: bool,
+    /// Leave out the controller's history, which is otherwise read for a planner that has plugins.
+    pub without_history: bool,
     /// The controller's namespace. Without it, the history is looked for in all.
     pub namespace: Option<String>,
 }
@@ -140,7 +140,7 @@ impl Input {
                 }
             }
         }
-        if connection.history {
+        if self.needs_history && !connection.without_history {
             self.read_history(&client, &server, connection.namespace.as_deref()).await?;
         }
         Ok(())

@@ -57,6 +57,9 @@ pub const DUMP_COMMAND: &str =
 pub struct Input {
     decoders: Vec<Decoder>,
     fields: Vec<Field>,
+    /// Plugins and their safety limits count the controller's history.
+    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code, reason = "a file has it or not"))]
+    needs_history: bool,
     pile: Pile,
     /// What the caller named, for the error on finding nothing.
     given: Vec<String>,
@@ -74,11 +77,12 @@ enum Source {
 }
 
 impl Input {
-    pub(crate) fn new(fields: Vec<Field>) -> Self {
+    pub(crate) fn new(fields: Vec<Field>, needs_history: bool) -> Self {
         let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8));
         Self {
             decoders: (0..threads).map(|_| Decoder::new(fields.clone())).collect(),
             fields,
+            needs_history,
             pile: Pile::default(),
             given: Vec::new(),
             without_objects: Vec::new(),

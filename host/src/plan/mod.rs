@@ -22,7 +22,8 @@ pub use explanation::{Explanation, Finding, Place, PluginAnswer, Said, Step, Tur
 pub(crate) use kubelets::kubelets;
 pub use kubelets::{KubeletGroup, Kubelets};
 pub use outcome::{
-    Consumer, Hook, NodePlan, Note, Plan, PluginFailure, PluginOutcome, PoolPlan, Shadow, Verdict,
+    Change, Consumer, Hook, NodePlan, Note, Plan, PluginFailure, PluginOutcome, PoolPlan, Shadow,
+    Verdict,
 };
 pub use policy::{
     Failure, LogLine, Mode, OnError, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage,
@@ -76,6 +77,9 @@ pub enum PlanError {
     #[error("cannot simulate: {cause}")]
     #[non_exhaustive]
     CannotSimulate { cause: String },
+    /// The caller's callback stopped the simulation.
+    #[error("the simulation was stopped")]
+    Stopped,
     /// Karpenter does not drain the node that a timeline was asked for.
     #[error(
         "{name} has no NodeClaim, so Karpenter does not drain it; only the cause power-off applies"
@@ -187,7 +191,9 @@ fn plan_following(
         shadows.push(Shadow {
             plugins: trial.iter().map(|plugin| plugin.name.clone()).collect(),
             failed,
-            changes: changes.map(|(actual, would_be)| (actual.clone(), would_be)).collect(),
+            changes: changes
+                .map(|(actual, would_be)| Change { actual: actual.clone(), would_be })
+                .collect(),
         });
     }
     outcomes.sort_by_key(|outcome| plugins.iter().position(|plugin| plugin.name == outcome.name));

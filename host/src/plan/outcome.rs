@@ -135,6 +135,10 @@ pub enum Note {
     /// pending, or on a node that is going, and needs this one.
     #[non_exhaustive]
     NoRoom { pod: String, is_incoming: bool },
+    /// It is not `Underutilized`, because the other nodes have the CPU for only some of its pods
+    /// that are as large as this one.
+    #[non_exhaustive]
+    TooManyPods { pod: String },
     /// Its pool's policy is `Balanced`, under which Karpenter also weighs prices.
     BalancedMayDecline,
     /// mortise made it drift for this reason, which no plugin proposes now.
@@ -150,7 +154,7 @@ impl Note {
         match self {
             Self::PassesProtection { .. } => "passes-protection",
             Self::FitNotChecked { .. } => "fit-not-checked",
-            Self::NoRoom { .. } => "no-room",
+            Self::NoRoom { .. } | Self::TooManyPods { .. } => "no-room",
             Self::BalancedMayDecline => "balanced-may-decline",
             Self::MarkLapsed { .. } => "mark-lapsed",
             Self::Ignored => "ignored",
@@ -211,6 +215,16 @@ pub struct Shadow {
     /// The plugins that failed in this trial, and not in the plan itself. The changes are then
     /// those of the failure.
     pub failed: Vec<Arc<str>>,
-    /// Each node whose verdict or reason would differ: as it is, and as it would be.
-    pub changes: Vec<(NodePlan, NodePlan)>,
+    /// Each node whose verdict or reason would differ.
+    pub changes: Vec<Change>,
+}
+
+/// One node that a shadowed plugin would change.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Change {
+    /// As the plan has it.
+    pub actual: NodePlan,
+    /// If the plugin were enforced.
+    pub would_be: NodePlan,
 }

@@ -248,6 +248,7 @@ impl<'a, 'p> Picker<'a, 'p> {
                             pod: pod.full_name(),
                             is_incoming: pod.node_name.as_ref() != Some(&node.name),
                         },
+                        Misfit::OneTooMany(pod) => Note::TooManyPods { pod: pod.full_name() },
                         Misfit::Unchecked(pod, constraint) => {
                             Note::FitNotChecked { pod: pod.full_name(), constraint }
                         }

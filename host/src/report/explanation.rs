@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use super::advice::{advice, meaning_of_event, unknowns};
 use super::columns::Page;
 use super::json::{self, Held};
-use crate::plan::{Explanation, Finding, Hook, Note, Place, PluginAnswer, Said, Step};
+use crate::plan::{Change, Explanation, Finding, Hook, Note, Place, PluginAnswer, Said, Step};
 use crate::rules::{Absence, BudgetUse};
 use crate::text::some_of;
 use crate::time::format_time;
@@ -182,8 +182,8 @@ impl Explanation {
     fn shadow_changes(&self) -> Vec<String> {
         let changes = self.plan.shadows.iter().map(|shadow| {
             let plugins = some_of(shadow.plugins.iter(), usize::MAX);
-            match shadow.changes.iter().find(|(actual, _)| *actual == self.node) {
-                Some((_, node)) => {
+            match shadow.changes.iter().find(|change| change.actual == self.node) {
+                Some(Change { would_be: node, .. }) => {
                     let why = node
                         .blockers
                         .first()
@@ -330,10 +330,12 @@ impl Display for Explanation {
             .map(|blocker| format!("held: {blocker}"));
         let under_way =
             node.cause.iter().filter(|_| self.steps.is_empty()).map(ToString::to_string);
-        let notes = node
-            .notes
-            .iter()
-            .filter(|note| !matches!(note, Note::NoRoom { .. } | Note::FitNotChecked { .. }));
+        let notes = node.notes.iter().filter(|note| {
+            !matches!(
+                note,
+                Note::NoRoom { .. } | Note::TooManyPods { .. } | Note::FitNotChecked { .. }
+            )
+        });
         section(
             f,
             "Also",

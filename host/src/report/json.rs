@@ -7,18 +7,13 @@ use serde::{Serialize, Serializer};
 use crate::cluster::{Class, Reason};
 use crate::plan::{Mode, NodePlan, Note, Plan, PluginFailure, PoolPlan, Verdict, Warning};
 use crate::rules::{Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption};
-use crate::text::{to_json, to_yaml};
+use crate::text::to_json;
 use crate::time::{Time, format_time, round_up};
 
 impl Plan {
     /// As `mortise plan -o json` prints it.
     pub fn to_json(&self) -> String {
         to_json(self)
-    }
-
-    /// As `mortise plan -o yaml` prints it.
-    pub fn to_yaml(&self) -> String {
-        to_yaml(self)
     }
 }
 
@@ -33,7 +28,7 @@ impl Serialize for Plan {
         let shadows = self.shadows.iter().map(|shadow| Shadow {
             plugins: shadow.plugins.iter().map(|name| &**name).collect(),
             failed: shadow.failed.iter().map(|name| &**name).collect(),
-            changes: shadow.changes.iter().map(|(_, would_be)| node(would_be)).collect(),
+            changes: shadow.changes.iter().map(|change| node(&change.would_be)).collect(),
         });
         let document = Document {
             version: 1,

@@ -23,4 +23,6 @@ pub use calendar::CalendarTable;
 pub use simulation::SimulationReport;
 pub use table::Table;
 
+// For the binary.
+#[doc(hidden)]
 pub use crate::text::{to_json, to_yaml};

@@ -7,7 +7,7 @@ use chrono::{Datelike, Timelike};
 
 use super::columns::Row;
 use crate::cluster::{Class, Reason};
-use crate::plan::{NodePlan, Note, Verdict};
+use crate::plan::{Change, NodePlan, Note, Verdict};
 use crate::rules::{Blocker, BudgetState, Drain};
 use crate::text::{count, some_of};
 use crate::time::{Duration, Time};
@@ -63,18 +63,22 @@ impl NodeRows {
         (rows.collect(), groups.iter().any(|group| group.len() > 1))
     }
 
-    pub(super) fn of_changes(self, changes: &[(NodePlan, NodePlan)]) -> Vec<Row> {
+    pub(super) fn of_changes(self, changes: &[Change]) -> Vec<Row> {
         let outcome = |node: &NodePlan| match &node.reason {
             Some(reason) => (format!("{} {reason}", node.verdict), style_of(node.verdict)),
             None => (node.verdict.to_string(), style_of(node.verdict)),
         };
-        let groups = self.group(changes.iter().collect(), |(actual, would_be)| {
+        let groups = self.group(changes.iter().collect(), |Change { actual, would_be }| {
             (would_be.verdict, &would_be.reason, actual.verdict, &actual.reason, holds(would_be))
         });
         let rows = groups.iter().map(|group| {
-            let (name, prose) = self.describe(group.iter().map(|(_, would_be)| would_be));
+            let (name, prose) = self.describe(group.iter().map(|change| &change.would_be));
             Row {
-                cells: vec![(name, Style::new()), outcome(&group[0].0), outcome(&group[0].1)],
+                cells: vec![
+                    (name, Style::new()),
+                    outcome(&group[0].actual),
+                    outcome(&group[0].would_be),
+                ],
                 prose,
             }
         });
@@ -164,7 +168,10 @@ fn is_used_up(blocker: &Blocker) -> bool {
 
 /// The other notes are true of most nodes, or are summed up below the table.
 fn is_news(note: &Note) -> bool {
-    !matches!(note, Note::NoRoom { .. } | Note::FitNotChecked { .. } | Note::Ignored)
+    !matches!(
+        note,
+        Note::NoRoom { .. } | Note::TooManyPods { .. } | Note::FitNotChecked { .. } | Note::Ignored
+    )
 }
 
 /// The kinds of what holds a node or is said of it, with plugins told apart.

@@ -330,7 +330,7 @@ fn run_as_json((config, run): (&str, &Simulation)) -> Value {
         let blockers: Vec<_> = node.plan.blockers.iter().map(held).collect();
         json!({"name": node.plan.name, "reason": node.plan.reason.as_ref().map(Reason::name), "since": format_time(node.since), "blockers": blockers})
     });
-    let failures = run.failures.iter().map(|(name, at, failure)| json!({"name": name, "at": format_time(*at), "error": failure.to_string()}));
+    let failures = run.failures.iter().map(|each| json!({"name": each.plugin, "at": format_time(each.at), "error": each.what.to_string()}));
     json!({
         "config": config,
         "disruptions": run.disruptions.iter().map(disruption).collect::<Value>(),

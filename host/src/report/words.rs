@@ -266,6 +266,9 @@ impl Display for Note {
             Self::NoRoom { pod, is_incoming: true } => {
                 write!(f, "not Underutilized: {pod}, which is pending or has to move, needs its room")
             }
+            Self::TooManyPods { pod } => {
+                write!(f, "not Underutilized: the other nodes lack the CPU for all its pods as large as {pod}")
+            }
             Self::BalancedMayDecline => {
                 f.write_str("under Balanced, Karpenter may decline if the saving is small, and prices are not known")
             }

@@ -334,7 +334,8 @@ fn pass(
     let mut next = None;
     for pod in others {
         pod.is_queued |= Some(pod.record.tier) == tier;
-        let turn = pod.ticket.as_ref().and_then(|ticket| pacing.as_ref()?.0.turn(ticket));
+        let turn =
+            pod.ticket.as_ref().and_then(|ticket| Some(pacing.as_ref()?.0.turn(ticket, now)));
         pod.is_kept_waiting = pod.is_queued && turn > Some(now);
         let evictable_from = pod
             .evictable_from

@@ -1,5 +1,7 @@
 //! Lets drains share their PDBs: an eviction uses one up until the pod's successor is ready.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 
 use super::Blocker;
@@ -12,8 +14,8 @@ pub(crate) const POD_START: Duration = Duration::seconds(30);
 /// The evictions of the drains so far.
 #[derive(Debug, Default)]
 pub(crate) struct Pacing {
-    /// For each PDB, by its place, when each evicted pod is back, in order.
-    returns: HashMap<usize, Vec<Time>>,
+    /// For each PDB, by its place, when each evicted pod is away, in the order of their returns.
+    absences: HashMap<usize, Vec<Range<Time>>>,
 }
 
 /// A pod's claim on the one PDB that paces it.
@@ -39,17 +41,24 @@ impl Ticket {
 }
 
 impl Pacing {
-    /// The time from which its PDB has room. `None` if it always had.
-    pub(super) fn turn(&self, ticket: &Ticket) -> Option<Time> {
-        let returns = self.returns.get(&ticket.pdb)?;
-        Some(returns[returns.len().checked_sub(ticket.allowed)?])
+    /// The first time from now on at which its PDB has room.
+    pub(super) fn turn(&self, ticket: &Ticket, now: Time) -> Time {
+        let absences = self.absences.get(&ticket.pdb).map_or(&[][..], Vec::as_slice);
+        let mut time = now;
+        loop {
+            let open = &absences[absences.partition_point(|away| away.end <= time)..];
+            // Until this one is back, too many are away.
+            match open.iter().rev().filter(|away| away.start <= time).nth(ticket.allowed - 1) {
+                Some(away) => time = away.end,
+                None => return time,
+            }
+        }
     }
 
     /// `room_from` is when a node is there for the successor.
     pub(super) fn take(&mut self, ticket: &Ticket, [stopped, gone]: [Time; 2], room_from: Time) {
         let back = if ticket.outlasts_grace { gone } else { stopped }.max(room_from) + POD_START;
-        let returns = self.returns.entry(ticket.pdb).or_default();
-        returns.insert(returns.partition_point(|each| *each <= back), back);
-        returns.drain(..returns.len().saturating_sub(ticket.allowed));
+        let absences = self.absences.entry(ticket.pdb).or_default();
+        absences.insert(absences.partition_point(|away| away.end <= back), stopped..back);
     }
 }

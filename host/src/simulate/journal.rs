@@ -1,12 +1,11 @@
 //! Keeps each node's story while a simulation runs.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::world::World;
-use super::{HeldNode, Life, Rollout, Scenario, SimulatedDisruption, Simulation, Spell};
+use super::{HeldNode, Incident, Life, Rollout, Scenario, SimulatedDisruption, Simulation, Spell};
 use crate::cluster::{Node, Text};
 use crate::plan::{
     Calendar, LogLine, Mode, NodePlan, Plugin, PluginFailure, PluginOutcome, Verdict, Warning,
@@ -25,8 +24,8 @@ pub(super) struct Journal {
     drifted: Vec<usize>,
     disruptions: Vec<SimulatedDisruption>,
     under_way: Vec<SimulatedDisruption>,
-    failures: Vec<(Arc<str>, Time, PluginFailure)>,
-    plugin_warnings: Vec<(Arc<str>, String)>,
+    failures: Vec<Incident<PluginFailure>>,
+    plugin_warnings: Vec<Incident<String>>,
 }
 
 struct Entry {
@@ -118,17 +117,25 @@ impl Journal {
         }
         for PluginOutcome { name, failure, usage, .. } in plugins {
             if let Some(failure) =
-                failure.as_ref().filter(|_| self.failures.iter().all(|(each, ..)| each != name))
+                failure.as_ref().filter(|_| self.failures.iter().all(|each| each.plugin != *name))
             {
-                self.failures.push((name.clone(), now, failure.clone()));
+                self.failures.push(Incident {
+                    plugin: name.clone(),
+                    at: now,
+                    what: failure.clone(),
+                });
             }
             for line in &usage.log {
-                let known = || self.plugin_warnings.iter().filter(|(each, _)| each == name);
+                let known = || self.plugin_warnings.iter().filter(|each| each.plugin == *name);
                 if let LogLine::Warning(text) = line
                     && known().count() < MOST_WARNINGS
-                    && known().all(|(_, each)| each != text)
+                    && known().all(|each| each.what != *text)
                 {
-                    self.plugin_warnings.push((name.clone(), text.clone()));
+                    self.plugin_warnings.push(Incident {
+                        plugin: name.clone(),
+                        at: now,
+                        what: text.clone(),
+                    });
                 }
             }
         }

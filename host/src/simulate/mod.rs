@@ -8,8 +8,11 @@ mod outcome;
 mod world;
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 
-pub use outcome::{ForcedExpiry, HeldNode, Life, Rollout, SimulatedDisruption, Simulation, Spell};
+pub use outcome::{
+    ForcedExpiry, HeldNode, Incident, Life, Rollout, SimulatedDisruption, Simulation, Spell,
+};
 
 use crate::cluster::{Cluster, Node};
 use crate::plan::{self, Mode, NodePlan, PlanError, Plugin, PluginOutcome, Verdict};
@@ -88,7 +91,7 @@ pub(crate) fn simulate(
     settings: &Settings,
     plugins: &[Plugin],
     (from, scenario): (Time, &Scenario),
-    mut progress: impl FnMut(Time),
+    mut progress: impl FnMut(Time) -> ControlFlow<()>,
 ) -> Result<Simulation, PlanError> {
     let enforced: Vec<_> =
         plugins.iter().filter(|plugin| plugin.mode == Mode::Enforce).cloned().collect();
@@ -104,7 +107,9 @@ pub(crate) fn simulate(
 
     let (mut now, mut last) = (from, Vec::new());
     while now < to {
-        progress(now);
+        if progress(now).is_break() {
+            return Err(PlanError::Stopped);
+        }
         world.advance_to(now, &mut journal);
         let facts = plan::checked_facts(&world.cluster, settings, &enforced, now)?;
         let (nodes, outcomes) = plan::verdicts(&facts, settings, &enforced)?;

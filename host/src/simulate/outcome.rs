@@ -31,12 +31,24 @@ pub struct Simulation {
     pub plugins: Vec<Arc<str>>,
     /// The plugins in shadow mode, which take no part.
     pub shadowed: Vec<Arc<str>>,
-    /// The first failure of each plugin that failed, with its time.
-    pub failures: Vec<(Arc<str>, Time, PluginFailure)>,
+    /// The first failure of each plugin that failed.
+    pub failures: Vec<Incident<PluginFailure>>,
     /// The first few warnings of each plugin.
-    pub plugin_warnings: Vec<(Arc<str>, String)>,
+    pub plugin_warnings: Vec<Incident<String>>,
     /// On the input and the budgets.
     pub warnings: Vec<Warning>,
+}
+
+/// Something that a plugin did.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Incident<T> {
+    /// Its name in the config.
+    pub plugin: Arc<str>,
+    /// The simulated time at which it first did so.
+    pub at: Time,
+    /// The failure, or the warning.
+    pub what: T,
 }
 
 /// One disruption.

@@ -118,8 +118,7 @@ impl Arguments {
             input = input.stream("the example's cluster", example::CLUSTER.as_bytes())?;
         } else if self.files.is_empty() {
             let mut connection = self.live.connection();
-            connection.history =
-                reading == Reading::Plan && planners.iter().any(|planner| planner.has_plugins());
+            connection.without_history = reading != Reading::Plan;
             connection.only_machines = matches!(reading, Reading::Budgets | Reading::Kubelets);
             connection.node_classes =
                 matches!(reading, Reading::Kubelets | Reading::Timeline | Reading::Lint);

@@ -1,10 +1,11 @@
 //! `mortise simulate`.
 
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use mortise::simulate::{Scenario, Simulation};
+use mortise::simulate::{Incident, Scenario, Simulation};
 use mortise::time::parse_duration;
 use mortise::{Cluster, Config, Duration, Planner, Time};
 
@@ -116,11 +117,12 @@ impl Arguments {
             if std::mem::replace(&mut shown, percent) != percent {
                 progress.show(&format!("simulating {}: {percent}%", mortise::printable(name)));
             }
+            ControlFlow::Continue(())
         })?;
-        for (plugin, text) in &simulation.plugin_warnings {
+        for Incident { plugin, what: text, .. } in &simulation.plugin_warnings {
             terminal::warning(&format!("plugin {plugin:?}: {text}"));
         }
-        for (plugin, time, failure) in &simulation.failures {
+        for Incident { plugin, at: time, what: failure, .. } in &simulation.failures {
             terminal::warning(&format!(
                 "plugin {plugin:?}, first at {}: {failure}",
                 time.format("%FT%TZ")

@@ -95,7 +95,7 @@ impl Document<'_> {
     fn warnings(&self, f: &mut Formatter<'_>) -> Result {
         let of_run = |run: &Simulation| {
             let failures =
-                run.failures.iter().map(|(name, _, failure)| format!("plugin {name:?}: {failure}"));
+                run.failures.iter().map(|each| format!("plugin {:?}: {}", each.plugin, each.what));
             failures.chain(run.warnings.iter().map(ToString::to_string)).collect::<Vec<_>>()
         };
         let warnings: std::collections::BTreeSet<_> =

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use super::{Cause, Facts, protection};
 use crate::cluster::{Cluster, Constraint, Node, Pod, Resources, Text};
 use neighbours::{Certainty, Neighbours, Resident};
-use vacancies::Vacancies;
+use vacancies::{Admissions, Vacancies};
 
 /// The room that is left in the cluster.
 pub(crate) struct Room<'a> {
@@ -24,8 +24,8 @@ pub(crate) struct Room<'a> {
     cluster: &'a Cluster,
     neighbours: Neighbours<'a>,
     vacancies: Vacancies,
-    /// Which offers admit a set of constraints, as far as that has been asked.
-    admissions: Vec<Vec<Option<bool>>>,
+    /// For each set of tolerations, node selector and node affinity.
+    admissions: Vec<Admissions>,
     /// The pods of the picks so far that have required affinity.
     attracted: Vec<Resident<'a>>,
 }
@@ -57,6 +57,8 @@ impl Move {
 /// The pod that keeps a node from being emptied.
 pub(crate) enum Misfit<'a> {
     NoRoom(&'a Pod),
+    /// There is room for fewer pods of its size than the node has.
+    OneTooMany(&'a Pod),
     Unchecked(&'a Pod, Constraint),
 }
 
@@ -107,7 +109,7 @@ impl<'a> Room<'a> {
             offer_of,
             cluster: &facts.cluster,
             neighbours: Neighbours::new(&facts.cluster, is_going),
-            admissions: vec![Vec::new(); facts.cluster.censuses().admissions],
+            admissions: vec![Admissions::default(); facts.cluster.censuses().admissions],
             attracted: Vec::new(),
         };
         homeless.into_iter().for_each(|(pod, home)| room.lodge(pod, home));
@@ -140,19 +142,19 @@ impl<'a> Room<'a> {
 
     /// Most nodes fail for want of room alone, which shows without moving a pod: at their largest,
     /// or at the first that is one too many of its size.
-    fn plain_misfit(&mut self, node: &'a Node) -> Option<&'a Pod> {
+    fn plain_misfit(&mut self, node: &'a Node) -> Option<Misfit<'a>> {
         let (sizes, own) = (&node.load.reschedulable, self.offer_of[node.index]);
         let largest = &node.pods[sizes.first()?.1];
         let need = self.vacancies.need(&largest.requests);
         let has_room =
             |place| Some(place) != own && self.offers[place].free.covers(&largest.requests);
-        if !self.vacancies.candidates(need).any(has_room) {
-            return Some(largest);
+        if !self.vacancies.candidates(need, &Admissions::default()).any(has_room) {
+            return Some(Misfit::NoRoom(largest));
         }
         let mut sizes = sizes.iter().zip(1..);
         let ((_, place), _) =
             sizes.find(|((cpu, _), count)| *count > self.vacancies.most_pods(*cpu, own))?;
-        Some(&node.pods[*place])
+        Some(Misfit::OneTooMany(&node.pods[*place]))
     }
 
     /// Finds a place for all of a node's pods, and leaves the room as it was.
@@ -171,8 +173,8 @@ impl<'a> Room<'a> {
             return Err(misfit);
         }
         let own = self.offer_of[node.index];
-        if let Some(pod) = self.plain_misfit(node) {
-            return Err(Misfit::NoRoom(pod));
+        if let Some(misfit) = self.plain_misfit(node) {
+            return Err(misfit);
         }
 
         let mut residents = Vec::from_iter(self.residents(node));
@@ -288,20 +290,20 @@ impl<'a> Room<'a> {
 
     fn find(&mut self, pod: &'a Pod, except: Option<usize>) -> Option<usize> {
         let need = self.vacancies.need(&pod.requests);
-        let mut roomy = (self.vacancies.candidates(need))
+        let admissions = &mut self.admissions[self.cluster.censuses().ties(pod.cohort).admission];
+        admissions.cover(self.offers.len());
+        let mut roomy = (self.vacancies.candidates(need, admissions))
             .filter(|place| {
                 Some(*place) != except && self.offers[*place].free.covers(&pod.requests)
             })
             .peekable();
         roomy.peek()?;
         let demands = self.neighbours.demands(pod);
-        let admissions = &mut self.admissions[self.cluster.censuses().ties(pod.cohort).admission];
-        admissions.resize(self.offers.len(), None);
         let volumes: Vec<_> = self.cluster.volumes().of(pod).flatten().collect();
         roomy.find(|&place| {
             let offer @ Offer { node, .. } = &self.offers[place];
             let admits = || pod.placement.admits(node.name(), &node.labels, node.taints());
-            *admissions[place].get_or_insert_with(admits)
+            admissions.ask(place, admits)
                 && self.neighbours.are_met(&demands, node.index)
                 && volumes.iter().all(|volume| volume.reaches(&node.labels))
                 && offer.has_ports_for(pod)

@@ -138,18 +138,20 @@ impl<'a> Neighbours<'a> {
         for &census in &self.censuses.ties(cohort).counted_in {
             let Census { key, scope } = self.censuses.all[census];
             self.totals[census] += present;
-            let mut count_on = |node: usize| {
-                if let Some(domain) = self.domains[key][node]
-                    && scope.is_none_or(|scope| self.scopes[scope][node])
-                {
-                    let tally = self.tallies.get_mut(census, domain);
-                    tally.present += present;
-                    tally.active += active;
-                    tally.staying += staying;
-                }
+            let domain_of = |node: usize| {
+                self.domains[key][node]
+                    .filter(|_| scope.is_none_or(|scope| self.scopes[scope][node]))
             };
-            count_on(node);
-            other.into_iter().for_each(count_on);
+            let own = domain_of(node);
+            // Either way it is one pod.
+            let other = other.and_then(domain_of).filter(|other| Some(*other) != own);
+            for domain in [own, other] {
+                let Some(domain) = domain else { continue };
+                let tally = self.tallies.get_mut(census, domain);
+                tally.present += present;
+                tally.active += active;
+                tally.staying += staying;
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! Finds the offers that may have room for a pod, without a look at each of the others.
 
+use std::cell::Cell;
+
 use crate::cluster::Resources;
 
 /// For some amounts of CPU, of memory and of pods, a bit for each offer that has that much free.
@@ -14,6 +16,24 @@ pub(super) struct Vacancies {
 /// The place of a level for each of the three resources.
 #[derive(Clone, Copy)]
 pub(super) struct Need([usize; 3]);
+
+/// Which offers admit a pod, as far as that has been asked: their bits for yes, and for no.
+#[derive(Clone, Default)]
+pub(super) struct Admissions(Vec<[Cell<u64>; 2]>);
+
+impl Admissions {
+    pub(super) fn cover(&mut self, offers: usize) {
+        self.0.resize(offers.div_ceil(64), Default::default());
+    }
+
+    pub(super) fn ask(&self, offer: usize, admits: impl FnOnce() -> bool) -> bool {
+        let ([yes, no], bit) = (&self.0[offer / 64], 1 << (offer % 64));
+        if (yes.get() | no.get()) & bit == 0 {
+            if admits() { yes } else { no }.update(|bits| bits | bit);
+        }
+        yes.get() & bit != 0
+    }
+}
 
 fn amounts(resources: &Resources) -> [i64; 3] {
     [resources.cpu, resources.memory, resources.pods]
@@ -75,15 +95,19 @@ impl Vacancies {
         }))
     }
 
-    /// In order. Every offer that has the room is among them.
-    pub(super) fn candidates(&self, Need(need): Need) -> impl Iterator<Item = usize> {
+    /// In order. Every offer that has the room, and is not known to refuse, is among them.
+    pub(super) fn candidates(
+        &self,
+        Need(need): Need,
+        admissions: &Admissions,
+    ) -> impl Iterator<Item = usize> {
         let [cpu, memory, pods] = std::array::from_fn(|each| &self.levels[each][need[each]].1[..]);
         let words = cpu.iter().zip(memory).zip(pods).map(|((a, b), c)| a & b & c).enumerate();
-        words.filter(|(_, word)| *word != 0).flat_map(|(place, word)| {
-            std::iter::successors(Some(word), |word| {
-                Some(word & (word - 1)).filter(|rest| *rest != 0)
-            })
-            .map(move |word| place * 64 + word.trailing_zeros() as usize)
+        let some = |word: u64| (word != 0).then_some(word);
+        words.filter(|(_, word)| *word != 0).flat_map(move |(place, word)| {
+            let refusing = admissions.0.get(place).map_or(0, |[_, no]| no.get());
+            std::iter::successors(some(word & !refusing), move |word| some(word & (word - 1)))
+                .map(move |word| place * 64 + word.trailing_zeros() as usize)
         })
     }
 }
@@ -99,14 +123,18 @@ fn no_offer_with_room_is_missed_and_no_closed_one_is_named() {
     };
     let mut offers: Vec<_> = (0..150).map(|_| Some(random(4000))).collect();
     let mut vacancies = Vacancies::new(offers.iter().flatten());
+    let unasked = Admissions::default();
     for round in 0..300 {
         let requests = random(2000);
         let need = vacancies.need(&requests);
         let has_room =
             |place: &usize| offers[*place].as_ref().is_some_and(|free| free.covers(&requests));
         let roomy: Vec<_> = (0..offers.len()).filter(has_room).collect();
-        assert_eq!(vacancies.candidates(need).filter(has_room).collect::<Vec<_>>(), roomy);
-        assert!(vacancies.candidates(need).all(|place| offers[place].is_some()));
+        assert_eq!(
+            vacancies.candidates(need, &unasked).filter(has_room).collect::<Vec<_>>(),
+            roomy
+        );
+        assert!(vacancies.candidates(need, &unasked).all(|place| offers[place].is_some()));
         let exact: i64 =
             offers[1..].iter().flatten().map(|free| free.cpu / rounded(requests.cpu).max(1)).sum();
         assert!(requests.cpu == 0 || vacancies.most_pods(requests.cpu, Some(0)) == exact);
