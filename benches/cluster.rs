@@ -48,7 +48,7 @@ fn noise(number: usize, salt: u64) -> u128 {
     fastrand::Rng::with_seed(number as u64 * 16 + salt).u128(..)
 }
 
-pub fn node_name(number: usize) -> String {
+fn node_name(number: usize) -> String {
     format!("ip-10-{}-{}-17.eu-west-1.compute.internal", number / 250, number % 250)
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::cluster::{Shape, node_name, pod};
+use crate::cluster::{Shape, pod};
 use crate::measure::Table;
 use crate::support::api::{Api, CLAIMS, EVENTS, NODES, POOLS, Watch, annotation, name};
 use crate::support::api_server::ApiServer;
@@ -30,7 +30,10 @@ impl Writes {
         let seen = Arc::<Mutex<Vec<_>>>::default();
         let watch = |path| {
             let seen = seen.clone();
-            api.watch(path, move |_, object| {
+            let list = api.get(&format!("{path}?limit=1"));
+            let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default();
+            api.watch_after(version.into(), path, move |kind, object| {
+                assert_ne!(kind, "RESET", "the watch of {path} broke: {object}");
                 seen.lock().unwrap().push((Instant::now(), object.clone()))
             })
         };
@@ -56,10 +59,12 @@ fn is_lever(object: &Value) -> bool {
     object["kind"] != "Event" && object["kind"] != "ConfigMap"
 }
 
-/// The server sets the creation times, so `churn-guard` gets no `minAge`, which would hold all.
+/// Without what would hold every node from the start: `minAge`, as the server sets the creation
+/// times, and a rate that the first picks use up.
 fn plugins(is_closed: bool) -> String {
     config(&PLUGINS)
         .replace("minAge: 2h, ", "")
+        .replace("max: 200", "max: 2000")
         .replace("allow: [{schedule: 0 6 * * *, duration: 14h}]", &format!("paused: {is_closed}"))
 }
 
@@ -77,7 +82,6 @@ pub fn run(table: &mut Table) -> Result<()> {
     let api = server.api();
     load(&api)?;
     let writes = Writes::watch(&api);
-    writes.await_rest(Duration::from_secs(5), |_| true);
     let controller = start(&server, "");
     writes.await_rest(Duration::from_secs(20), |_| true);
 
@@ -91,8 +95,13 @@ pub fn run(table: &mut Table) -> Result<()> {
         idle == 0,
     );
 
-    let delays =
-        (0..CHANGES).map(|number| delay(&api, &writes, number)).collect::<Result<Vec<_>>>()?;
+    let nodes = api.list(NODES);
+    let free = nodes.iter().filter(|node| node["metadata"]["annotations"].is_null());
+    let delays = free
+        .take(CHANGES)
+        .map(|node| delay(&api, &writes, name(node)))
+        .collect::<Result<Vec<_>>>()?;
+    ensure!(delays.len() == CHANGES, "too few nodes are free");
     let slowest = delays.into_iter().fold(0.0, f64::max);
     table.row(
         "From a change to its write",
@@ -117,12 +126,10 @@ pub fn run(table: &mut Table) -> Result<()> {
 }
 
 /// From before a Job's pod is created until a watch shows the hold on its node.
-fn delay(api: &Api, writes: &Writes, number: usize) -> Result<f64> {
-    // Every third node has drifted, and others have Jobs, so those may have a hold.
-    let node = node_name(number * 3 + 1);
+fn delay(api: &Api, writes: &Writes, node: &str) -> Result<f64> {
     let job = Object(pod(0, SHAPE))
-        .set("metadata.name", format!("job-{number}"))
-        .set("spec.nodeName", &*node);
+        .set("metadata.name", format!("job-on-{node}"))
+        .set("spec.nodeName", node);
     let (job, start) = (job.owned_by("batch/v1", "Job").0, Instant::now());
     create(api, job)?;
     let holds = || {

@@ -111,9 +111,18 @@ impl Api {
         path: &'static str,
         receive: impl Fn(&str, &Value) + Send + Sync + 'static,
     ) -> Watch {
+        self.watch_after(String::new(), path, receive)
+    }
+
+    /// With no `ADDED` for the objects that existed at this version.
+    pub fn watch_after(
+        &self,
+        mut version: String,
+        path: &'static str,
+        receive: impl Fn(&str, &Value) + Send + Sync + 'static,
+    ) -> Watch {
         let (client, receive) = (self.0.clone(), Arc::new(receive));
         Watch(RUNTIME.spawn(async move {
-            let mut version = String::new();
             loop {
                 let request =
                     hyper::Request::get(format!("{path}?watch=true&resourceVersion={version}"));

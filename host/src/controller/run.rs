@@ -1,7 +1,7 @@
 //! The controller's life: start, the loop, and a clean stop.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tokio::sync::Notify;
@@ -70,9 +70,11 @@ pub fn run(
 async fn keep_going(controller: &mut Controller, changed: &Notify) {
     loop {
         let rest = controller.round().await;
+        let ended = Instant::now();
         if !rest.is_zero() && tokio::time::timeout(rest, changed.notified()).await.is_ok() {
             // On a cluster that never rests, planning takes at most half of a core.
-            tokio::time::sleep(GATHER_FOR.max(controller.planning_took)).await;
+            let gathered = (Instant::now() + GATHER_FOR).max(ended + controller.planning_took);
+            tokio::time::sleep_until(gathered.min(ended + rest).into()).await;
         }
     }
 }
