@@ -180,6 +180,19 @@ fn a_list_that_is_cut_off_anywhere_gives_no_plan() {
 }
 
 #[test]
+fn two_objects_that_ran_together_are_refused() {
+    for first in ["Node", "Service"] {
+        let start = format!(r#"{{"apiVersion": "v1", "kind": "{first}""#);
+        let fused = format!(r#"{start}, "kind": "Pod", "metadata": {{"name": "a"}}}}"#);
+        for dump in
+            [format!(r#"{{"apiVersion": "v1", "items": [{fused}], "kind": "List"}}"#), fused]
+        {
+            assert!(error(&dump).contains("`kind` is given twice"), "{}", error(&dump));
+        }
+    }
+}
+
+#[test]
 fn a_bad_value_is_reported_with_its_line() {
     for (good, bad, words) in [
         ("16Gi", "16GB", "\"16GB\" is not a quantity"),

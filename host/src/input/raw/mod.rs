@@ -8,6 +8,7 @@ mod mending;
 mod metadata;
 mod node;
 mod node_class;
+mod one_kind;
 mod pdb;
 mod placement;
 mod pod;
@@ -18,7 +19,8 @@ mod volume;
 mod workload;
 
 use serde::Deserialize;
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 pub(super) use metadata::LAST_APPLIED;
 pub(crate) use quantity::parse_quantity;
@@ -55,6 +57,19 @@ impl<'de> DeserializeSeed<'de> for RawOf {
     type Value = Parsed<'de>;
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
+        parser.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for RawOf {
+    type Value = Parsed<'de>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a Kubernetes object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Self::Value, A::Error> {
+        let parser = MapAccessDeserializer::new(one_kind::OneKind::new(members));
         Ok(Parsed::Object(match self.0 {
             Some(Kind::NodePool) => Raw::NodePool(Deserialize::deserialize(parser)?),
             Some(Kind::NodeClaim) => Raw::NodeClaim(Deserialize::deserialize(parser)?),
