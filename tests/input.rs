@@ -321,7 +321,11 @@ fn files_folders_and_standard_input_add_up() {
     let mut command = folder.command(&format!("plan -f repo -f pdb.txt -f - --at {NOW} -o json"));
     let run = Run::of(command.stdin(std::fs::File::open(folder.path().join("rest")).unwrap()));
     assert_has(&run.stderr, &["no Kubernetes object in repo/values.yaml"]);
-    assert_eq!(run.json(), sample().plan().json);
+    assert_eq!(run.stderr.matches("repo/values.yaml").count(), 1);
+    let mut plan = run.json();
+    let omission = plan["warnings"].as_array_mut().unwrap().remove(0);
+    assert_eq!(omission, "found no Kubernetes object in repo/values.yaml");
+    assert_eq!(plan, sample().plan().json);
 
     assert_has(
         &folder.run("plan -f repo/values.yaml").refused(),

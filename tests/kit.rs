@@ -131,6 +131,10 @@ fn new_overwrites_nothing_and_build_says_what_to_install() {
                 && !read("README.md").contains("{{")
         );
         assert_has(&folder.run(&new).refused(), &["is not empty"]);
+        assert_has(
+            &folder.run(&format!("plugin inspect 1st.{language}")).refused(),
+            &["not built yet"],
+        );
         let build = Run::of(
             folder.command(&format!("plugin build 1st.{language}")).env("PATH", folder.path()),
         );

@@ -246,3 +246,13 @@ fn a_config_budget_can_block_a_reason_at_all_times() {
         &["always-blocked", "config's budgets, the limit for Drifted"],
     );
 }
+
+#[test]
+fn a_cluster_is_either_read_for_lint_or_for_plans() {
+    let (planner, at) = (Planner::default(), NOW.parse().unwrap());
+    let [plain, for_lint] = [planner.input(), planner.input().for_lint()].map(|input| {
+        input.stream("file", mortise::example::CLUSTER.as_bytes()).unwrap().finish().unwrap()
+    });
+    assert!(matches!(planner.lint(&plain, at), Err(mortise::PlanError::WrongInput)));
+    assert!(matches!(planner.plan(&for_lint, at), Err(mortise::PlanError::WrongInput)));
+}

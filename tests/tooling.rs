@@ -23,6 +23,10 @@ fn every_commands_help_has_examples() {
     while let Some(command) = waiting.pop() {
         let help = folder.run(&format!("{command} --help")).ok();
         assert_has(&help, &["Examples:", &format!("  mortise{command} ")]);
+        let examples = help.lines().skip_while(|line| *line != "Examples:").skip(1);
+        for line in examples.take_while(|line| !line.is_empty()) {
+            assert!(line.contains("mortise ") && line.len() <= 80, "it wraps: {line}");
+        }
         waiting.extend(subcommands(&help).iter().map(|name| format!("{command} {name}")));
         seen += 1;
     }
@@ -39,8 +43,8 @@ fn bash_completes_commands_flags_and_their_values() {
         Folder::new().shell(&script).ok()
     };
     assert_eq!(
-        ["sim", "plan --exa", "plan -o j"].map(complete),
-        ["simulate\n", "--example\n", "json\n"]
+        ["sim", "plan --exa", "plan -o j", "plan --context pro"].map(complete),
+        ["simulate\n", "--example\n", "json\n", "pro\n"]
     );
     for shell in ["zsh", "fish", "powershell", "elvish"] {
         assert_has(&Folder::new().run(&format!("completions {shell}")).ok(), &["disruption-time"]);
@@ -126,6 +130,13 @@ fn the_configs_schema_agrees_with_its_reader() {
         ("budgets: [{schedule: '@daily', duration: 1.5h}]", true),
         ("budgets: [{nodePools: []}]", false),
         ("budget: []", false),
+        ("plugins:\nbudgets:\nsafety:", true),
+        ("nodeRepair:", false),
+        (
+            "plugins: [{name: a, use: 'builtin:pod-window', settings: , limits: , allowFields: }]",
+            true,
+        ),
+        ("plugins: [{name: a, use: 'builtin:pod-window', weight: 99999999999}]", false),
         ("safety: {minNodeAge: 0}", true),
         ("safety: {minNodeAge: 5}", false),
         ("safety: {minNodeAge: 1w}", false),

@@ -23,6 +23,10 @@ fn read(bytes: &[u8]) -> Result<Cluster, InputError> {
     Planner::default().input().stream("input", bytes)?.finish()
 }
 
+fn read_for_lint(bytes: &[u8]) -> Result<Cluster, InputError> {
+    Planner::default().input().for_lint().stream("input", bytes)?.finish()
+}
+
 /// Values that were read only do harm once they are used.
 fn ask(planner: &Planner, cluster: &Cluster) {
     if let Ok(plan) = planner.plan(cluster, now()) {
@@ -91,9 +95,7 @@ fn values(bytes: &[u8]) {
     }
     // Lint mends what is refused. A sound schedule is left out, as it would be followed for a year.
     objects[0]["spec"]["disruption"]["budgets"][0]["schedule"] = format!("{schedule} x").into();
-    let input =
-        planner.input().for_lint().stream("input", Value::from(objects).to_string().as_bytes());
-    if let Ok(cluster) = input.and_then(|input| input.finish()) {
+    if let Ok(cluster) = read_for_lint(Value::from(objects).to_string().as_bytes()) {
         drop(planner.lint(&cluster, now()).map(|lint| format!("{lint:80}")));
     }
 }
@@ -106,7 +108,8 @@ fn user_data(bytes: &[u8]) {
     };
     let (classes, planner) =
         (json!([class("al2023"), class("bottlerocket")]).to_string(), Planner::default());
-    for cluster in [read(classes.as_bytes()), read(bytes)].into_iter().flatten() {
+    for dump in [classes.as_bytes(), bytes] {
+        let Ok(cluster) = read_for_lint(dump) else { continue };
         drop(planner.kubelets(&cluster, None, None).map(|each| format!("{each:80}")));
         drop(planner.lint(&cluster, now()).map(|lint| lint.to_string()));
     }

@@ -86,8 +86,9 @@ impl Planner {
     ///
     /// # Errors
     /// If a plugin runs into its wall-clock limit, the year is out of range, or the cluster was
-    /// read without a field that a plugin needs.
+    /// read for lint or without a field that a plugin needs.
     pub fn plan(&self, cluster: &Cluster, at: Time) -> Result<Plan, PlanError> {
+        refuse_lint_input(cluster)?;
         on_plugin_thread(|| plan::plan(cluster, &self.settings, &self.plugins, at))
             .map_err(PlanError::NoThread)?
     }
@@ -114,6 +115,7 @@ impl Planner {
         at: Time,
         name: &str,
     ) -> Result<Explanation, PlanError> {
+        refuse_lint_input(cluster)?;
         on_plugin_thread(|| plan::explain(cluster, &self.settings, &self.plugins, at, name))
             .map_err(PlanError::NoThread)?
     }
@@ -130,6 +132,7 @@ impl Planner {
         length: Duration,
         nodes: Option<u32>,
     ) -> Result<Calendar, PlanError> {
+        refuse_lint_input(cluster)?;
         plan::calendar(cluster, &self.settings, &self.plugins, (from, length), nodes)
     }
 
@@ -145,6 +148,7 @@ impl Planner {
         scenario: &Scenario,
         progress: impl FnMut(Time) -> ControlFlow<()> + Send,
     ) -> Result<Simulation, PlanError> {
+        refuse_lint_input(cluster)?;
         on_plugin_thread(|| {
             simulate(cluster, &self.settings, &self.plugins, (from, scenario), progress)
         })
@@ -163,6 +167,7 @@ impl Planner {
         name: &str,
         cause: Option<EndCause>,
     ) -> Result<Timeline, PlanError> {
+        refuse_lint_input(cluster)?;
         plan::timeline(cluster, at, name, cause)
     }
 
@@ -184,8 +189,16 @@ impl Planner {
     /// for a year from `at`.
     ///
     /// # Errors
-    /// If the year is out of range.
+    /// If it was read otherwise, or the year is out of range.
     pub fn lint(&self, cluster: &Cluster, at: Time) -> Result<Lint, PlanError> {
+        if !cluster.is_for_lint() {
+            return Err(PlanError::WrongInput);
+        }
         Ok(lint::lint(cluster, &self.settings, plan::check_time(at)?))
     }
+}
+
+/// Lint keeps a NodePool that cannot be read, whose budgets and times would be guesses.
+fn refuse_lint_input(cluster: &Cluster) -> Result<(), PlanError> {
+    if cluster.is_for_lint() { Err(PlanError::WrongInput) } else { Ok(()) }
 }

@@ -5,7 +5,7 @@
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {name: general}
+metadata: {name: general, annotations: {karpenter.sh/nodepool-hash: '2960', karpenter.sh/nodepool-hash-version: v3}}
 spec:
   disruption:
     consolidationPolicy: WhenEmptyOrUnderutilized
@@ -77,7 +77,7 @@ status: {disruptionsAllowed: 0}
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-f6qtg, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-f6qtg, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '2960', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-04da4f9fc3c6da5d7
@@ -114,7 +114,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-87ckv, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-87ckv, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '2960', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-04a14876aeaff1a09
@@ -150,7 +150,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-ljb92, creationTimestamp: '2027-02-22T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-ljb92, creationTimestamp: '2027-02-22T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '2960', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-01b2ed40ed3addccb
@@ -187,7 +187,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-8ljhm, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-8ljhm, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '2960', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-042a00403ce80c4b0
@@ -250,7 +250,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-9w9mb, creationTimestamp: '2027-03-10T11:10:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-9w9mb, creationTimestamp: '2027-03-10T11:10:00Z', annotations: {karpenter.sh/nodepool-hash: '2960', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-0f1cfd99216df6486
@@ -299,7 +299,7 @@ status: {phase: Running, startTime: '2027-03-10T11:15:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-shkml, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-shkml, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '2960', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-06e58d5ca49c7b59b
@@ -334,7 +334,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-lvw2t, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-lvw2t, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '2960', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-0a05885ac7671863c
@@ -369,7 +369,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-j22sl, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-j22sl, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '2960', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-069ace91311021c9e
@@ -404,7 +404,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: general-wjnf9, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: general}}
+metadata: {name: general-wjnf9, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '2960', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: general}}
 spec: {expireAfter: 720h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-0a26a25c852175b7a
@@ -439,7 +439,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-kfnhm, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-kfnhm, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-09d8cf4d4950b16ff
@@ -485,7 +485,7 @@ lastTimestamp: '2027-03-10T11:59:30Z'
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-m64nb, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-m64nb, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-0e55b85dd1525f363
@@ -526,7 +526,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-z49dm, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-z49dm, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-06911c9dda6e46653
@@ -565,7 +565,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-zhnxb, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-zhnxb, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-061b2ceba40031ad6
@@ -643,7 +643,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-6hz4g, creationTimestamp: '2027-02-23T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-6hz4g, creationTimestamp: '2027-02-23T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-00e2637300fecf10e
@@ -682,7 +682,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-cf9vm, creationTimestamp: '2027-03-01T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-cf9vm, creationTimestamp: '2027-03-01T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1a/i-052496e1e3fc24ec0
@@ -720,7 +720,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-srtck, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-srtck, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-03deaaddd33a760e1
@@ -758,7 +758,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-tjccl, creationTimestamp: '2027-03-07T12:00:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-tjccl, creationTimestamp: '2027-03-07T12:00:00Z', annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1c/i-037396957d4bf8115
@@ -796,7 +796,7 @@ status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: 
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: batch-lgncn, creationTimestamp: '2027-03-10T11:56:00Z', labels: {karpenter.sh/nodepool: batch}}
+metadata: {name: batch-lgncn, creationTimestamp: '2027-03-10T11:56:00Z', annotations: {karpenter.sh/nodepool-hash: '4817', karpenter.sh/nodepool-hash-version: v3}, labels: {karpenter.sh/nodepool: batch}}
 spec: {expireAfter: 720h, terminationGracePeriod: 1h, nodeClassRef: {kind: EC2NodeClass, name: default}}
 status:
   providerID: aws:///eu-west-1b/i-06ac9573d3b416610

@@ -28,6 +28,8 @@ pub(crate) struct Objects {
     pub(crate) record: Option<Record>,
     pub(crate) others: usize,
     pub(crate) is_paged: bool,
+    pub(crate) is_for_lint: bool,
+    pub(crate) omissions: Vec<String>,
     /// The extra fields that were kept of them.
     pub(crate) fields: Vec<Field>,
 }
@@ -64,6 +66,8 @@ impl Objects {
             unbound,
             stray_pods,
             is_paged: self.is_paged,
+            is_for_lint: self.is_for_lint,
+            omissions: self.omissions,
             pdbs: Pdbs::new(self.pdbs),
             cohorts,
             notices,

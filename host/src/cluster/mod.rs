@@ -119,6 +119,8 @@ struct Snapshot {
     /// Unfinished pods whose node is not in the snapshot.
     stray_pods: usize,
     is_paged: bool,
+    is_for_lint: bool,
+    omissions: Vec<String>,
     pdbs: Pdbs,
     cohorts: Arc<cohort::Cohorts>,
     volumes: Volumes,
@@ -140,6 +142,16 @@ struct Snapshot {
 }
 
 impl Cluster {
+    /// What could not be read or was empty, as sentences for people. A plan repeats them in its
+    /// warnings.
+    pub fn omissions(&self) -> &[String] {
+        &self.0.omissions
+    }
+
+    pub(crate) fn is_for_lint(&self) -> bool {
+        self.0.is_for_lint
+    }
+
     /// Its NodePools, in name order.
     pub fn pools(&self) -> &[NodePool] {
         &self.0.pools

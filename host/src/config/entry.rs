@@ -145,7 +145,11 @@ impl Entry {
     }
 
     pub(crate) fn whole_number(&self) -> Result<i32, ConfigError> {
-        self.parsed(|text| text.parse().map_err(|_| format!("{text:?} is not a whole number")))
+        self.parsed(|text| {
+            text.parse().map_err(|_| {
+                format!("{text:?} is not a whole number from {} to {}", i32::MIN, i32::MAX)
+            })
+        })
     }
 
     pub(crate) fn flag(&self) -> Result<bool, ConfigError> {

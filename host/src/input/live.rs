@@ -206,14 +206,20 @@ impl Connection {
             .cloned();
         let mut config = match context {
             None if in_pod => kube::Config::incluster().map_err(|error| causes(&error))?,
-            None => return Err("no cluster is configured: name a dump with -f, choose one with KUBECONFIG or --context, or try --example".into()),
+            None => {
+                return Err(
+                    "no cluster is configured: choose one with KUBECONFIG or --context".into()
+                );
+            }
             Some(name) if merged.contexts.iter().all(|each| each.name != name) => {
                 let known: Vec<_> = merged.contexts.iter().map(|each| &each.name).collect();
                 return Err(crate::spelling::unknown("context", &name, &known));
             }
             context => {
                 let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-                kube::Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| causes(&error))?
+                kube::Config::from_custom_kubeconfig(merged, &options)
+                    .await
+                    .map_err(|error| causes(&error))?
             }
         };
         config.connect_timeout = Some(Duration::from_secs(10));

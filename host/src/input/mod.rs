@@ -136,22 +136,11 @@ impl Input {
         Ok(self)
     }
 
-    /// The files and streams so far that held no Kubernetes object. An empty file is often what
-    /// a failed `kubectl` left behind, so tell the user.
-    pub fn without_objects(&self) -> &[String] {
-        &self.without_objects
-    }
-
-    /// What could not be read and leaves a part of the answer unknown. Tell the user.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
-
     /// Joins what was read.
     ///
     /// # Errors
     /// If nothing was found, or two copies of an object differ and neither is the newer one.
-    pub fn finish(self) -> Result<Cluster, InputError> {
+    pub fn finish(mut self) -> Result<Cluster, InputError> {
         let is_for_lint = self.decoders.into_iter().all(|decoder| decoder.is_for_lint);
         // A chart that has only a Service passes a lint.
         if self.pile.is_empty() && !(is_for_lint && self.pile.others > 0) {
@@ -161,7 +150,9 @@ impl Input {
         if let Some(error) = objects.pools.iter().find_map(unreadable).filter(|_| !is_for_lint) {
             return Err(error);
         }
-        objects.fields = self.fields;
+        self.warnings.extend(found_nothing_in(&self.without_objects));
+        (objects.fields, objects.omissions) = (self.fields, self.warnings);
+        objects.is_for_lint = is_for_lint;
         Ok(objects.assemble())
     }
 
@@ -235,6 +226,14 @@ impl Input {
         }
         Ok(())
     }
+}
+
+/// An empty file is often what a failed `kubectl` left behind.
+fn found_nothing_in(sources: &[String]) -> Option<String> {
+    let (named, others) = sources.split_at(sources.len().min(5));
+    let more =
+        if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    (!named.is_empty()).then(|| format!("found no Kubernetes object in {}{more}", named.join(", ")))
 }
 
 fn is_toml(name: &str) -> bool {

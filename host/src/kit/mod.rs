@@ -110,6 +110,10 @@ impl Kit {
             format!("builtin:{plugin}")
         } else if path.is_dir() {
             if needs_build(path) {
+                anyhow::ensure!(
+                    built.exists(),
+                    "{plugin} is not built yet; run `mortise plugin build`"
+                );
                 (self.warn)(&format!(
                     "the sources in {plugin} are newer than its {PLUGIN_FILE}; run `mortise plugin build`"
                 ));

@@ -93,6 +93,9 @@ pub enum PlanError {
     )]
     #[non_exhaustive]
     MissingField { plugin: Arc<str>, field: String },
+    /// The cluster was read for lint and is asked another question, or the other way round.
+    #[error("read a cluster with Input::for_lint to lint it, and without for all else")]
+    WrongInput,
     /// The operating system refused the thread that plugins run on.
     #[error("cannot start a thread for the plugins: {0}")]
     NoThread(#[source] std::io::Error),

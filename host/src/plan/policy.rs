@@ -283,7 +283,7 @@ impl Plugin {
         Self { weight, ..self }
     }
 
-    /// As the config's `nodePools`.
+    /// As the config's `nodePools`. With no names, it is asked about no node.
     pub fn node_pools(self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self {
             pools: PoolSet::Only(names.into_iter().map(|name| name.as_ref().into()).collect()),

@@ -28,6 +28,9 @@ pub enum Warning {
     /// The pool has a gate of the controller's, which carries out an earlier plan and is left out.
     #[non_exhaustive]
     Gated { pool: Arc<str> },
+    /// One of [`Cluster::omissions`].
+    #[non_exhaustive]
+    Omission { cause: String },
     /// A list in the input says that more of it follows.
     PagedList,
     /// The config names a pool that is not among these.
@@ -155,5 +158,7 @@ pub(super) fn signs_of_a_partial_dump(cluster: &Cluster) -> impl Iterator<Item =
         only_namespace.map(|namespace| Warning::OneNamespace { namespace: namespace.clone() }),
         (counts.nodes > 0 && counts.pdbs == 0).then_some(Warning::NoPdbs),
     ];
-    signs.into_iter().flatten()
+    let omissions =
+        cluster.omissions().iter().map(|cause| Warning::Omission { cause: cause.clone() });
+    omissions.chain(signs.into_iter().flatten())
 }

@@ -311,6 +311,7 @@ impl Display for Warning {
                 write!(f, "config: budgets[{index}] limits nothing, as its list of reasons or its duration is empty")
             }
             Self::Gated { pool } => write!(f, "NodePool {pool} has a gate of mortise's among its budgets, which is left out here"),
+            Self::Omission { cause } => f.write_str(cause),
             Self::PagedList => f.write_str("a list in the input is one page of several (it has metadata.continue), so objects may be missing"),
             Self::UnknownPool { pool, known } => {
                 write!(f, "the config names the NodePool {pool:?}, which is not in the input{}", Suggestion::near(pool, known))

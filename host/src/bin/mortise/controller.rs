@@ -16,9 +16,9 @@ pub enum Command {
     /// Make Karpenter follow the plugins, as a controller. It only observes without --enforce
     #[command(after_help = "\
 Examples:
-  mortise run --config mortise.yaml                     # logs what it would write
+  mortise run --config mortise.yaml   # logs what it would write
   mortise run --config mortise.yaml --enforce --gate -n mortise
-  mortise run --example                                 # the first writes for a dump, once")]
+  mortise run --example               # the first writes for a dump, once")]
     Run {
         #[command(flatten)]
         scene: scene::Arguments,

@@ -15,7 +15,7 @@ pub enum Command {
     /// Show the priority groups in force, and where each value came from
     #[command(after_help = "\
 Examples:
-  mortise kubelet show                      # every node class of the live cluster
+  mortise kubelet show   # every node class of the live cluster
   mortise kubelet show ip-10-0-2-31 --example
   mortise kubelet show -f nodeclass.yaml --kubelet-version 1.34")]
     Show {
@@ -34,7 +34,7 @@ Examples:
     #[command(after_help = "\
 Examples:
   mortise kubelet render --target bottlerocket --total 2m --critical 30s
-  mortise kubelet render --target nodeadm --group 0=90s --group 1000=45s --group system-cluster-critical=15s")]
+  mortise kubelet render --target nodeadm --group 0=90s --group 1000=45s")]
     Render(Render),
 }
 

@@ -24,8 +24,8 @@ use etcetera::BaseStrategy;
     arg_required_else_help = true,
     after_help = "\
 Examples:
-  mortise plan --example                        # needs no cluster
-  mortise plan --config mortise.yaml            # kubectl's current cluster, read-only
+  mortise plan --example               # needs no cluster
+  mortise plan --config mortise.yaml   # kubectl's current cluster, read-only
   mortise explain ip-10-0-2-31 -f dump.json
   mortise simulate --drift general --for 3d
   mortise plugin new my-policy"

@@ -46,8 +46,12 @@ impl<T> Versioned<T> {
     }
 }
 
+/// Omissions are left out, as every command tells them once it has read the cluster.
 pub fn warn_of(warnings: &[Warning]) {
-    warnings.iter().for_each(|warning| terminal::warning(&warning.to_string()));
+    warnings
+        .iter()
+        .filter(|warning| !matches!(warning, Warning::Omission { .. }))
+        .for_each(|warning| terminal::warning(&warning.to_string()));
 }
 
 /// Prints a plan's warnings and its plugins' logs, and returns the exit status that it calls for.

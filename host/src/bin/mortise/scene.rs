@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use mortise::input::{Connection, Progress};
 use mortise::{Cluster, Config, Planner, Time, example, printable};
 
@@ -123,9 +123,13 @@ impl Arguments {
             connection.node_classes =
                 matches!(reading, Reading::Kubelets | Reading::Timeline | Reading::Lint);
             let mut progress = terminal::Progress::new();
-            input = input.live(&connection, |resource, count| {
-                progress.show(&format!("reading {resource}: {count}"))
-            })?;
+            input = input
+                .live(&connection, |resource, count| {
+                    progress.show(&format!("reading {resource}: {count}"))
+                })
+                .map_err(|error| {
+                    anyhow!("{error}\nwithout a cluster, name a dump with -f, or try --example")
+                })?;
         }
         for path in &self.files {
             input = if path.as_os_str() == "-" {
@@ -138,19 +142,8 @@ impl Arguments {
             };
         }
         // That ends the line of progress.
-        let input = input.on_progress(|_| ());
-        input.warnings().iter().for_each(|warning| terminal::warning(warning));
-        let passed_over = input.without_objects().to_vec();
-        let cluster = input.finish()?;
-        if !passed_over.is_empty() {
-            let (named, others) = passed_over.split_at(passed_over.len().min(5));
-            let more = if others.is_empty() {
-                String::new()
-            } else {
-                format!(" and {} more", others.len())
-            };
-            terminal::warning(&format!("found no Kubernetes object in {}{more}", named.join(", ")));
-        }
+        let cluster = input.on_progress(|_| ()).finish()?;
+        cluster.omissions().iter().for_each(|omission| terminal::warning(omission));
         Ok(cluster)
     }
 }

@@ -16,7 +16,7 @@ use crate::{FAILED, terminal};
 pub const EXAMPLES: &str = "\
 Examples:
   mortise simulate --example --for 7d --against none --html week.html
-  mortise simulate --for 3d --drift general --config mortise.yaml    # a new image, now
+  mortise simulate --for 3d --drift general --config mortise.yaml
   mortise simulate -f dump.json --for 14d --config new.yaml --against old.yaml
 
 Exit status: 0 for a result, 1 if a plugin failed in it, 2 for no result.";

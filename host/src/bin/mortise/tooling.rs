@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::CommandFactory;
+use clap::{CommandFactory, ValueHint};
 use mortise::kit::Kit;
 use serde_json::{Value, json};
 
@@ -45,7 +45,12 @@ impl Command {
         let text = match self {
             Self::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(*shell, &mut Arguments::command(), "mortise", &mut script);
+                clap_complete::generate(
+                    *shell,
+                    &mut without_files(Arguments::command()),
+                    "mortise",
+                    &mut script,
+                );
                 String::from_utf8(script)?
             }
             Self::Schema { document: Document::Config } => {
@@ -57,6 +62,20 @@ impl Command {
         };
         terminal::print(&text).map(|()| ExitCode::SUCCESS)
     }
+}
+
+/// Shells offer files for any value, unless they are told that it is no path.
+fn without_files(command: clap::Command) -> clap::Command {
+    let is_text = |flag: &clap::Arg| {
+        let is_named = flag.get_value_names().is_some_and(|names| names != ["PLUGIN"]);
+        is_named
+            && flag.get_action().takes_values()
+            && !flag.is_positional()
+            && flag.get_value_hint() == ValueHint::Unknown
+    };
+    command
+        .mut_args(|flag| if is_text(&flag) { flag.value_hint(ValueHint::Other) } else { flag })
+        .mut_subcommands(without_files)
 }
 
 /// Each bundled plugin has the schema of its own settings.
@@ -74,6 +93,9 @@ fn config_schema() -> Result<Value> {
         let mut settings: serde_json::Map<_, _> = serde_json::from_str(&rebased)?;
         settings.remove("$schema");
         let required = settings.contains_key("required").then_some("settings");
+        if required.is_none() {
+            settings.insert("type".into(), json!(["object", "null"]));
+        }
         cases.push(json!({
             "if": {"required": ["use"], "properties": {"use": {"const": source}}},
             "then": {"required": required.as_slice(), "properties": {"settings": {"$ref": place}}},
