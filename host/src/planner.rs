@@ -93,15 +93,25 @@ impl Planner {
             .map_err(PlanError::NoThread)?
     }
 
+    /// The look ahead does not need the plan, so the two are made side by side.
     #[cfg(feature = "cli")]
     pub(crate) fn steer(
         &self,
         cluster: &Cluster,
-        plan: &Plan,
+        at: Time,
         terms: &plan::Terms,
-    ) -> Result<plan::Steering, PlanError> {
-        on_plugin_thread(|| plan::steer(cluster, &self.settings, &self.plugins, plan, terms))
-            .map_err(PlanError::NoThread)?
+    ) -> Result<(Plan, plan::Steering), PlanError> {
+        let (settings, plugins) = (&self.settings, &self.plugins[..]);
+        let (plan, ahead) = crate::plugin::on_two_plugin_threads(
+            || plan::plan(cluster, settings, plugins, at),
+            || plan::look_ahead(cluster, settings, plugins, at, terms),
+        )
+        .map_err(PlanError::NoThread)?;
+        let (plan, ahead) = (plan?, ahead?);
+        let steering =
+            on_plugin_thread(|| plan::steer(cluster, settings, plugins, (&plan, &ahead), terms))
+                .map_err(PlanError::NoThread)??;
+        Ok((plan, steering))
     }
 
     /// Makes the plan, and records every rule's finding on one node. `name` is its Node's or its

@@ -143,10 +143,7 @@ impl Controller {
             }
             None => return LONGEST_REST,
         };
-        let planned = planner
-            .plan(&cluster, now)
-            .and_then(|plan| Ok((planner.steer(&cluster, &plan, &self.options.terms())?, plan)));
-        let (steering, plan) = match planned {
+        let (plan, steering) = match planner.steer(&cluster, now, &self.options.terms()) {
             Ok(planned) => planned,
             Err(error) => return self.without_plan(&error.to_string(), &cluster).await,
         };

@@ -72,8 +72,8 @@ async fn keep_going(controller: &mut Controller, changed: &Notify) {
         let rest = controller.round().await;
         let ended = Instant::now();
         if !rest.is_zero() && tokio::time::timeout(rest, changed.notified()).await.is_ok() {
-            // On a cluster that never rests, planning takes at most half of a core.
-            let gathered = (Instant::now() + GATHER_FOR).max(ended + controller.planning_took);
+            // On a cluster that never rests, a third of the time is still free of planning.
+            let gathered = (Instant::now() + GATHER_FOR).max(ended + controller.planning_took / 2);
             tokio::time::sleep_until(gathered.min(ended + rest).into()).await;
         }
     }

@@ -45,8 +45,7 @@ pub fn preview(
     at: Time,
     options: &RunOptions,
 ) -> Result<(Plan, Vec<Write>, Vec<String>), PlanError> {
-    let plan = planner.plan(cluster, at)?;
-    let steering = planner.steer(cluster, &plan, &options.terms())?;
+    let (plan, steering) = planner.steer(cluster, at, &options.terms())?;
     let steps = Steps::of(cluster, &steering, options, plan.at);
     let writes = steps.writes().cloned().collect();
     Ok((plan, writes, steps.warnings.into_iter().chain(steps.unsettled).collect()))

@@ -38,6 +38,20 @@ pub(crate) fn on_plugin_thread<T: Send>(work: impl FnOnce() -> T + Send) -> std:
     })
 }
 
+/// Runs both at once.
+#[cfg(feature = "cli")]
+pub(crate) fn on_two_plugin_threads<A: Send, B: Send>(
+    first: impl FnOnce() -> A + Send,
+    second: impl FnOnce() -> B + Send,
+) -> std::io::Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(THREAD_STACK_BYTES);
+        let (running, first) = (builder.spawn_scoped(scope, second)?, on_plugin_thread(first));
+        let second = running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Ok((first?, second))
+    })
+}
+
 impl Runtime {
     pub(crate) fn new(cache: Cache) -> Result<Self, String> {
         Self::start(cache)

@@ -136,15 +136,15 @@ impl Say<'_> {
     }
 }
 
-/// `plan` is that of the same cluster and time.
+/// `plan` and `ahead` are those of the same cluster and time.
 pub(crate) fn steer(
     cluster: &Cluster,
     settings: &Settings,
     plugins: &[Plugin],
-    plan: &Plan,
+    (plan, ahead): (&Plan, &Ahead),
     terms: &Terms,
 ) -> Result<Steering, PlanError> {
-    let enforced: Vec<_> = plugins.iter().filter(|plugin| plugin.mode == Mode::Enforce).collect();
+    let enforced = enforced(plugins);
     let says: Vec<_> = (cluster.pools().iter())
         .map(|pool| Say {
             plugins: enforced
@@ -159,19 +159,11 @@ pub(crate) fn steer(
         })
         .collect();
 
-    let later = checked_facts(cluster, settings, plugins, plan.at + terms.lead)?;
-    let (ahead, outcomes) = with_picker(&later, settings, &enforced, |mut picker| {
-        picker.find_candidates(&enforced)?;
-        Standings::ask(&mut picker)
-    })?;
-    let changes_ahead =
-        outcomes.iter().filter_map(|each| each.ask_again_at).min().map(|time| time - terms.lead);
-
     let facts = checked_facts(cluster, settings, plugins, plan.at)?;
     let (mut steering, outcomes) = with_picker(&facts, settings, &enforced, |mut picker| {
         let mut candidates = picker.find_candidates(&enforced)?;
         let warnings = drop_unmarkable(cluster, &mut candidates);
-        let standings = Standings::ask(&mut picker)?.and(&ahead);
+        let standings = Standings::ask(&mut picker)?.and(&ahead.standings);
         picker.pick_all_but_underutilized(&enforced, candidates)?;
         let mut steerer = Steerer::new(&facts, &says, &standings, &picker);
         steerer.limit_consolidation(&mut picker, plan, terms)?;
@@ -181,12 +173,39 @@ pub(crate) fn steer(
     let blockers = plan.nodes.iter().flat_map(|node| &node.blockers).filter_map(Blocker::until);
     let asked = outcomes.iter().chain(&plan.plugins).filter_map(|each| each.ask_again_at);
     let changes =
-        (steering.changes_at.into_iter().chain(changes_ahead).chain(blockers).chain(asked))
+        (steering.changes_at.into_iter().chain(ahead.changes_at).chain(blockers).chain(asked))
             .chain(cluster.nodes().iter().filter_map(Node::expires_at))
             .chain(edges_of_windows(cluster, settings, plan.at, terms.lead));
     steering.changes_at = changes.filter(|time| *time > plan.at).min();
     steering.plugins = outcomes;
     Ok(steering)
+}
+
+/// What the plugins will say once the lead has passed.
+pub(crate) struct Ahead {
+    standings: Standings,
+    changes_at: Option<Time>,
+}
+
+pub(crate) fn look_ahead(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugins: &[Plugin],
+    at: Time,
+    terms: &Terms,
+) -> Result<Ahead, PlanError> {
+    let enforced = enforced(plugins);
+    let later = checked_facts(cluster, settings, plugins, super::check_time(at)? + terms.lead)?;
+    let (standings, outcomes) = with_picker(&later, settings, &enforced, |mut picker| {
+        picker.find_candidates(&enforced)?;
+        Standings::ask(&mut picker)
+    })?;
+    let asked = outcomes.iter().filter_map(|each| each.ask_again_at).min();
+    Ok(Ahead { standings, changes_at: asked.map(|time| time - terms.lead) })
+}
+
+fn enforced(plugins: &[Plugin]) -> Vec<&Plugin> {
+    plugins.iter().filter(|plugin| plugin.mode == Mode::Enforce).collect()
 }
 
 /// A pick that cannot be carried out would keep its slot from all the others.
