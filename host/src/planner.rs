@@ -102,9 +102,9 @@ impl Planner {
         terms: &plan::Terms,
     ) -> Result<(Plan, plan::Steering), PlanError> {
         let (settings, plugins) = (&self.settings, &self.plugins[..]);
-        let (plan, ahead) = crate::plugin::on_two_plugin_threads(
-            || plan::plan(cluster, settings, plugins, at),
+        let (ahead, plan) = crate::plugin::beside_plugin_thread(
             || plan::look_ahead(cluster, settings, plugins, at, terms),
+            || self.plan(cluster, at),
         )
         .map_err(PlanError::NoThread)?;
         let (plan, ahead) = (plan?, ahead?);

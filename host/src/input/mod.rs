@@ -40,6 +40,7 @@ pub(crate) use source::{as_utf8, files_below};
 pub(crate) use {live::causes, watched::WatchReader, watched::Watched};
 
 use crate::cluster::{Cluster, Field, NodePool, Origin, SettingsFile, Text};
+use crate::text::some_of;
 use decode::{Decoder, Outcome};
 use merge::Pile;
 use progress::Listener;
@@ -150,7 +151,11 @@ impl Input {
         if let Some(error) = objects.pools.iter().find_map(unreadable).filter(|_| !is_for_lint) {
             return Err(error);
         }
-        self.warnings.extend(found_nothing_in(&self.without_objects));
+        // An empty file is often what a failed `kubectl` left behind.
+        if !self.without_objects.is_empty() {
+            let sources = some_of(self.without_objects.iter(), 5);
+            self.warnings.push(format!("found no Kubernetes object in {sources}"));
+        }
         (objects.fields, objects.omissions) = (self.fields, self.warnings);
         objects.is_for_lint = is_for_lint;
         Ok(objects.assemble())
@@ -226,14 +231,6 @@ impl Input {
         }
         Ok(())
     }
-}
-
-/// An empty file is often what a failed `kubectl` left behind.
-fn found_nothing_in(sources: &[String]) -> Option<String> {
-    let (named, others) = sources.split_at(sources.len().min(5));
-    let more =
-        if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    (!named.is_empty()).then(|| format!("found no Kubernetes object in {}{more}", named.join(", ")))
 }
 
 fn is_toml(name: &str) -> bool {

@@ -155,6 +155,10 @@ pub(crate) fn checked_facts(
     Ok(Arc::new(Facts::new(cluster, settings.node_repair, at)))
 }
 
+pub(crate) fn in_mode(plugins: &[Plugin], mode: Mode) -> Vec<&Plugin> {
+    plugins.iter().filter(|plugin| plugin.mode == mode).collect()
+}
+
 fn plan_following(
     facts: &Arc<Facts>,
     settings: &Settings,
@@ -171,8 +175,7 @@ fn plan_following(
     let Pass { nodes, plugins: mut outcomes, trace } = pass_with(&[])?;
 
     // Each shadowed plugin alone, to show what it does, and then all, since they interact.
-    let shadowed: Vec<&Plugin> =
-        plugins.iter().filter(|plugin| plugin.mode == Mode::Shadow).collect();
+    let shadowed = in_mode(plugins, Mode::Shadow);
     let mut shadows = Vec::new();
     for trial in shadowed.chunks(1).chain((shadowed.len() > 1).then_some(&shadowed[..])) {
         let pass = pass_with(trial)?;

@@ -160,6 +160,10 @@ impl Note {
             Self::Ignored => "ignored",
         }
     }
+
+    pub(crate) fn is_want_of_room(&self) -> bool {
+        matches!(self, Self::NoRoom { .. } | Self::TooManyPods { .. })
+    }
 }
 
 /// How one plugin fared.

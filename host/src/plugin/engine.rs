@@ -31,24 +31,18 @@ pub(crate) struct Runtime {
 /// A guest that overflows the caller's stack would abort the process, and WASI calls panic on a
 /// thread of an async runtime. A thread of our own has neither problem.
 pub(crate) fn on_plugin_thread<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
-    std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().stack_size(THREAD_STACK_BYTES);
-        let joined = builder.spawn_scoped(scope, work)?.join();
-        Ok(joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
+    beside_plugin_thread(work, || ()).map(|(result, ())| result)
 }
 
-/// Runs both at once.
-#[cfg(feature = "cli")]
-pub(crate) fn on_two_plugin_threads<A: Send, B: Send>(
-    first: impl FnOnce() -> A + Send,
-    second: impl FnOnce() -> B + Send,
-) -> std::io::Result<(A, B)> {
+/// As [`on_plugin_thread`], while the caller's thread does something else.
+pub(crate) fn beside_plugin_thread<T: Send, U>(
+    work: impl FnOnce() -> T + Send,
+    meanwhile: impl FnOnce() -> U,
+) -> std::io::Result<(T, U)> {
     std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().stack_size(THREAD_STACK_BYTES);
-        let (running, first) = (builder.spawn_scoped(scope, second)?, on_plugin_thread(first));
-        let second = running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Ok((first?, second))
+        let (running, own) = (builder.spawn_scoped(scope, work)?, meanwhile());
+        Ok((running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), own))
     })
 }
 

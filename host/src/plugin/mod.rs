@@ -22,7 +22,7 @@ pub(crate) use component::MOST_FILE_BYTES;
 #[cfg(feature = "cli")]
 pub(crate) use component::as_component;
 #[cfg(feature = "cli")]
-pub(crate) use engine::on_two_plugin_threads;
+pub(crate) use engine::beside_plugin_thread;
 pub(crate) use engine::{Runtime, on_plugin_thread};
 #[cfg(feature = "cli")]
 pub(crate) use inspection::Inspection;

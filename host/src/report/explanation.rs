@@ -330,12 +330,10 @@ impl Display for Explanation {
             .map(|blocker| format!("held: {blocker}"));
         let under_way =
             node.cause.iter().filter(|_| self.steps.is_empty()).map(ToString::to_string);
-        let notes = node.notes.iter().filter(|note| {
-            !matches!(
-                note,
-                Note::NoRoom { .. } | Note::TooManyPods { .. } | Note::FitNotChecked { .. }
-            )
-        });
+        let notes = node
+            .notes
+            .iter()
+            .filter(|note| !note.is_want_of_room() && !matches!(note, Note::FitNotChecked { .. }));
         section(
             f,
             "Also",

@@ -168,10 +168,7 @@ fn is_used_up(blocker: &Blocker) -> bool {
 
 /// The other notes are true of most nodes, or are summed up below the table.
 fn is_news(note: &Note) -> bool {
-    !matches!(
-        note,
-        Note::NoRoom { .. } | Note::TooManyPods { .. } | Note::FitNotChecked { .. } | Note::Ignored
-    )
+    !note.is_want_of_room() && !matches!(note, Note::FitNotChecked { .. } | Note::Ignored)
 }
 
 /// The kinds of what holds a node or is said of it, with plugins told apart.

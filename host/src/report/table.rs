@@ -111,8 +111,7 @@ impl Table<'_> {
             nodes.map(|node| &node.name).collect()
         };
         let unchecked = with_note(|note| matches!(note, Note::FitNotChecked { .. }));
-        let crowded =
-            with_note(|note| matches!(note, Note::NoRoom { .. } | Note::TooManyPods { .. }));
+        let crowded = with_note(Note::is_want_of_room);
         let remarks = [
             is_grouped.then(|| "Nodes that fare alike are grouped; -o wide lists each one.".into()),
             (!unchecked.is_empty() && !self.is_wide).then(|| {

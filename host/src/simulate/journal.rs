@@ -172,12 +172,8 @@ impl Journal {
             left,
             end: ends().flatten().max().filter(|_| left == 0),
         };
-        let in_mode = |mode| {
-            plugins
-                .iter()
-                .filter(|plugin| plugin.mode == mode)
-                .map(|plugin| plugin.name.clone())
-                .collect()
+        let names_in = |mode| {
+            crate::plan::in_mode(plugins, mode).iter().map(|plugin| plugin.name.clone()).collect()
         };
         Simulation {
             scenario: scenario.clone(),
@@ -187,8 +183,8 @@ impl Journal {
             under_way: self.under_way,
             lives: self.lives,
             held,
-            plugins: in_mode(Mode::Enforce),
-            shadowed: in_mode(Mode::Shadow),
+            plugins: names_in(Mode::Enforce),
+            shadowed: names_in(Mode::Shadow),
             failures: self.failures,
             plugin_warnings: self.plugin_warnings,
             warnings,

@@ -93,8 +93,7 @@ pub(crate) fn simulate(
     (from, scenario): (Time, &Scenario),
     mut progress: impl FnMut(Time) -> ControlFlow<()>,
 ) -> Result<Simulation, PlanError> {
-    let enforced: Vec<_> =
-        plugins.iter().filter(|plugin| plugin.mode == Mode::Enforce).cloned().collect();
+    let enforced: Vec<_> = plan::in_mode(plugins, Mode::Enforce).into_iter().cloned().collect();
     let calendar = plan::calendar(cluster, settings, &enforced, (from, scenario.length), None)?;
     let (from, to) = (calendar.from, plan::check_time(calendar.to)?);
     scenario.check(cluster)?;

@@ -11,7 +11,9 @@ use std::sync::Arc;
 use super::explanation::Trace;
 use super::panel::{Halt, Panel};
 use super::picking::{Candidate, Picker};
-use super::{Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, checked_facts};
+use super::{
+    Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, checked_facts, in_mode,
+};
 use crate::cluster::{Class, Cluster, Node, NodePool, Reason, Text};
 use crate::rules::{Blocker, Cause, Facts, PoolSet, Scope, Settings, Standing};
 use crate::time::{Duration, Time};
@@ -144,7 +146,7 @@ pub(crate) fn steer(
     (plan, ahead): (&Plan, &Ahead),
     terms: &Terms,
 ) -> Result<Steering, PlanError> {
-    let enforced = enforced(plugins);
+    let enforced = in_mode(plugins, Mode::Enforce);
     let says: Vec<_> = (cluster.pools().iter())
         .map(|pool| Say {
             plugins: enforced
@@ -194,7 +196,7 @@ pub(crate) fn look_ahead(
     at: Time,
     terms: &Terms,
 ) -> Result<Ahead, PlanError> {
-    let enforced = enforced(plugins);
+    let enforced = in_mode(plugins, Mode::Enforce);
     let later = checked_facts(cluster, settings, plugins, super::check_time(at)? + terms.lead)?;
     let (standings, outcomes) = with_picker(&later, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
@@ -202,10 +204,6 @@ pub(crate) fn look_ahead(
     })?;
     let asked = outcomes.iter().filter_map(|each| each.ask_again_at).min();
     Ok(Ahead { standings, changes_at: asked.map(|time| time - terms.lead) })
-}
-
-fn enforced(plugins: &[Plugin]) -> Vec<&Plugin> {
-    plugins.iter().filter(|plugin| plugin.mode == Mode::Enforce).collect()
 }
 
 /// A pick that cannot be carried out would keep its slot from all the others.
