@@ -132,6 +132,11 @@ impl Planner {
             .map_err(PlanError::NoThread)?
     }
 
+    #[cfg(feature = "cli")]
+    fn settings_for_steering(&self) -> Settings {
+        Settings { is_for_steering: true, ..self.settings.clone() }
+    }
+
     /// While Karpenter is stalled, the plan shows that, and the steering is for when it is over.
     #[cfg(feature = "cli")]
     pub(crate) fn steer(
@@ -140,7 +145,7 @@ impl Planner {
         at: Time,
         terms: &plan::Terms,
     ) -> Result<(Plan, plan::Steering), PlanError> {
-        let settings = Settings { is_for_steering: true, ..self.settings.clone() };
+        let settings = self.settings_for_steering();
         let (plan, steering) =
             on_plugin_thread(|| plan::steer(cluster, &settings, &self.plugins, at, terms))
                 .map_err(PlanError::NoThread)??;
@@ -154,7 +159,7 @@ impl Planner {
         at: Time,
         since: (&plan::Baseline, &plan::Touched),
     ) -> Result<plan::Screened, PlanError> {
-        let settings = Settings { is_for_steering: true, ..self.settings.clone() };
+        let settings = self.settings_for_steering();
         on_plugin_thread(|| plan::screen(cluster, &settings, &self.plugins, at, since))
             .map_err(PlanError::NoThread)?
     }

@@ -17,11 +17,11 @@ use crate::karpenter::{Source, Version};
 #[derive(Debug, Default)]
 pub(crate) struct Objects {
     pub(crate) pools: Vec<NodePool>,
-    pub(crate) claims: Vec<NodeClaim>,
-    pub(crate) nodes: Vec<NodeObject>,
+    pub(crate) claims: Vec<Arc<NodeClaim>>,
+    pub(crate) nodes: Vec<Arc<NodeObject>>,
     pub(crate) pods: Pods,
-    pub(crate) pdbs: Vec<Pdb>,
-    pub(crate) volumes: Vec<Volume>,
+    pub(crate) pdbs: Vec<Arc<Pdb>>,
+    pub(crate) volumes: Vec<Arc<Volume>>,
     pub(crate) volume_claims: Vec<VolumeClaim>,
     pub(crate) events: Vec<Event>,
     pub(crate) workloads: Vec<Workload>,
@@ -92,6 +92,7 @@ impl Objects {
             fields: self.fields,
             facts: self.facts,
             named_version: self.named_version,
+            evidence: OnceLock::new(),
             node_of_pod: Vec::new(),
             ready_by_owner: OnceLock::new(),
         };
@@ -101,31 +102,41 @@ impl Objects {
 }
 
 /// Pairs by `providerID`, as Karpenter does. The result is in name order.
-fn pair(objects: Vec<NodeObject>, claims: Vec<NodeClaim>, pools: &[NodePool]) -> Vec<Node> {
-    let mut by_provider_id: HashMap<Text, Vec<NodeObject>> = HashMap::default();
-    let mut nodes = Vec::new();
-    for object in objects {
-        match object.machine.provider_id.clone() {
-            Some(id) => by_provider_id.entry(id).or_default().push(object),
-            None => nodes.extend(join(Some(object), None, pools)),
+fn pair(
+    objects: Vec<Arc<NodeObject>>,
+    claims: Vec<Arc<NodeClaim>>,
+    pools: &[NodePool],
+) -> Vec<Node> {
+    // A machine that registered twice leaves two Nodes with one ID, so each leads to the next.
+    let mut first = HashMap::with_capacity_and_hasher(objects.len(), Default::default());
+    let mut next = vec![None; objects.len()];
+    for (place, object) in objects.iter().enumerate().rev() {
+        next[place] = object.machine.provider_id.as_deref().and_then(|id| first.insert(id, place));
+    }
+    let (mut claim_of, mut alone) = (vec![None; objects.len()], Vec::new());
+    for claim in claims {
+        let start = claim.machine.provider_id.as_deref().and_then(|id| first.get(id).copied());
+        let sharing = std::iter::successors(start, |place| next[*place]);
+        let free = sharing.filter(|place| claim_of[*place].is_none());
+        let is_named =
+            |place: &usize| Some(&objects[*place].machine.name) == claim.node_name.as_ref();
+        match free.reduce(|earlier, later| if is_named(&later) { later } else { earlier }) {
+            Some(place) => claim_of[place] = Some(claim),
+            None => alone.push((None, Some(claim))),
         }
     }
-    for claim in claims {
-        let sharing = claim.machine.provider_id.as_ref().and_then(|id| by_provider_id.get_mut(id));
-        let object = sharing.filter(|sharing| !sharing.is_empty()).map(|sharing| {
-            // A machine that registered twice leaves two Nodes with one ID.
-            let named = |each: &NodeObject| Some(&each.machine.name) == claim.node_name.as_ref();
-            sharing.remove(sharing.iter().position(named).unwrap_or(0))
-        });
-        nodes.extend(join(object, Some(claim), pools));
-    }
-    let unclaimed = by_provider_id.into_values().flatten();
-    nodes.extend(unclaimed.filter_map(|object| join(Some(object), None, pools)));
+    let mut nodes = Vec::with_capacity(objects.len() + alone.len());
+    let pairs = objects.into_iter().map(Some).zip(claim_of).chain(alone);
+    nodes.extend(pairs.filter_map(|(object, claim)| join(object, claim, pools)));
     nodes.sort_by(|a, b| (&a.name, a.object.is_none()).cmp(&(&b.name, b.object.is_none())));
     nodes
 }
 
-fn join(object: Option<NodeObject>, claim: Option<NodeClaim>, pools: &[NodePool]) -> Option<Node> {
+fn join(
+    object: Option<Arc<NodeObject>>,
+    claim: Option<Arc<NodeClaim>>,
+    pools: &[NodePool],
+) -> Option<Node> {
     let claimed = claim.as_ref().map(|claim| &claim.machine);
     let shown = object.as_ref().map(|object| &object.machine).or(claimed)?;
     let pool_name =
@@ -135,7 +146,9 @@ fn join(object: Option<NodeObject>, claim: Option<NodeClaim>, pools: &[NodePool]
         index: 0,
         name: shown.name.clone(),
         labels: shown.labels.clone(),
-        pool_name: pool_name.map(Text::from),
+        pool_name: pool
+            .map(|place| pools[place].name.clone())
+            .or_else(|| pool_name.map(Text::from)),
         pool,
         object,
         claim,
@@ -143,5 +156,6 @@ fn join(object: Option<NodeObject>, claim: Option<NodeClaim>, pools: &[NodePool]
         first_pod: 0,
         load: Arc::default(),
         unwritable_until: None,
+        state: OnceLock::new(),
     })
 }

@@ -1,5 +1,6 @@
 //! Pods that no selector can tell apart, so that each selector is matched once for all of them.
 
+use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -11,9 +12,7 @@ pub(super) struct Cohort {
     pub(super) namespace: Text,
     pub(super) labels: Labels,
     pub(super) placement: Arc<Placement>,
-    owner: Option<Owner>,
-    /// Kept so that no other gets its address.
-    _owners: Arc<[Owner]>,
+    owners: Arc<[Owner]>,
     pdbs: OnceLock<Box<[usize]>>,
 }
 
@@ -22,6 +21,8 @@ pub(super) struct Cohort {
 pub(super) struct Cohorts {
     all: Vec<Cohort>,
     by_addresses: HashMap<[usize; 4], u32>,
+    /// A cohort that a collision splits in two only costs time.
+    by_hash: HashMap<u64, u32>,
     censuses: OnceLock<Arc<Censuses>>,
     /// For each cohort, the first with the same owner.
     first_of_owner: OnceLock<Vec<Option<u32>>>,
@@ -36,32 +37,42 @@ pub(crate) enum Guard<'a> {
 }
 
 impl Cohorts {
-    /// It goes by what the pods share. A cohort that this splits in two only costs time.
+    /// Most pods of a cohort share its labels and the rest already. Any other is made to.
     pub(super) fn enrol(cohorts: &mut Arc<Self>, pod: &mut Pod) {
-        let key = [
+        let addresses = [
             pod.namespace.as_ptr().addr(),
             pod.labels.address().addr(),
             Arc::as_ptr(&pod.placement).addr(),
             pod.owners.as_ptr().addr(),
         ];
-        pod.cohort = cohorts.by_addresses.get(&key).copied().unwrap_or_else(|| {
-            let cohorts = Arc::make_mut(cohorts);
-            let place = cohorts.all.len() as u32;
-            cohorts.all.push(Cohort {
-                namespace: pod.namespace.clone(),
-                labels: pod.labels.clone(),
-                placement: pod.placement.clone(),
-                owner: pod.owner().cloned(),
-                _owners: pod.owners.clone(),
-                pdbs: OnceLock::new(),
-            });
-            cohorts.by_addresses.insert(key, place);
-            (cohorts.censuses, cohorts.first_of_owner) = Default::default();
-            place
+        if let Some(place) = cohorts.by_addresses.get(&addresses) {
+            pod.cohort = *place;
+            return;
+        }
+        let values = (&pod.namespace, &pod.labels, &pod.placement, &pod.owners);
+        let hash = cohorts.by_hash.hasher().hash_one(values);
+        let known = cohorts.by_hash.get(&hash).map(|place| (*place, &cohorts.all[*place as usize]));
+        if let Some((place, Cohort { namespace, labels, placement, owners, .. })) = known
+            && (namespace, labels, placement, owners) == values
+        {
+            (pod.namespace, pod.labels) = (namespace.clone(), labels.clone());
+            (pod.placement, pod.owners, pod.cohort) = (placement.clone(), owners.clone(), place);
+            return;
+        }
+        let cohorts = Arc::make_mut(cohorts);
+        pod.cohort = cohorts.all.len() as u32;
+        cohorts.all.push(Cohort {
+            namespace: pod.namespace.clone(),
+            labels: pod.labels.clone(),
+            placement: pod.placement.clone(),
+            owners: pod.owners.clone(),
+            pdbs: OnceLock::new(),
         });
+        cohorts.by_addresses.insert(addresses, pod.cohort);
+        cohorts.by_hash.insert(hash, pod.cohort);
+        (cohorts.censuses, cohorts.first_of_owner) = Default::default();
     }
 
-    #[cfg(feature = "cli")]
     pub(super) fn count(&self) -> usize {
         self.all.len()
     }
@@ -77,7 +88,7 @@ impl Cohorts {
             let cohorts = (0..).zip(&self.all);
             cohorts
                 .map(|(place, each)| {
-                    Some(*first.entry((&each.namespace, each.owner.as_ref()?)).or_insert(place))
+                    Some(*first.entry((&each.namespace, each.owners.first()?)).or_insert(place))
                 })
                 .collect()
         })[cohort as usize]
@@ -85,6 +96,10 @@ impl Cohorts {
 }
 
 impl Cluster {
+    pub(crate) fn cohort_count(&self) -> usize {
+        self.0.cohorts.count()
+    }
+
     /// Far fewer than pods, cohorts stay in the processor's cache.
     pub(crate) fn labels_of(&self, cohort: u32) -> &Labels {
         &self.0.cohorts.all[cohort as usize].labels
@@ -109,12 +124,10 @@ impl Cluster {
         let cohorts = &self.0.cohorts;
         let index = self.0.ready_by_owner.get_or_init(|| {
             let mut index = vec![Vec::new(); cohorts.all.len()];
-            let pods = self.nodes().iter().flat_map(Node::pods).zip(&self.0.node_of_pod);
-            for (pod, node) in pods.filter(|(pod, _)| pod.is_active() && pod.is_ready()) {
-                cohorts
-                    .first_of_owner(pod.cohort)
-                    .into_iter()
-                    .for_each(|first| index[first as usize].push(*node));
+            for (place, node) in (0..).zip(self.nodes()) {
+                let firsts =
+                    node.load.ready_cohorts.iter().filter_map(|each| cohorts.first_of_owner(*each));
+                firsts.for_each(|first| index[first as usize].push(place));
             }
             index
         });

@@ -12,14 +12,16 @@ impl Snapshot {
             node.first_pod = self.node_of_pod.len();
             self.node_of_pod.extend(std::iter::repeat_n(index, node.pods.len()));
         }
-        self.ready_by_owner = OnceLock::new();
+        (self.ready_by_owner, self.evidence) = (OnceLock::new(), OnceLock::new());
     }
 }
 
 impl Cluster {
     /// For a change that leaves the node's name and pods as they are.
     pub(crate) fn node_mut(&mut self, index: usize) -> &mut Node {
-        &mut Arc::make_mut(&mut self.0).nodes[index]
+        let snapshot = Arc::make_mut(&mut self.0);
+        snapshot.evidence.take();
+        &mut snapshot.nodes[index]
     }
 
     /// The places of nodes and pods may differ afterwards.
@@ -45,7 +47,7 @@ impl Cluster {
 
     /// `pdb` is its place among all of them.
     pub(crate) fn add_allowed_disruptions(&mut self, pdb: usize, more: i64) {
-        let allowed = &mut Arc::make_mut(&mut self.0).pdbs.all_mut()[pdb].disruptions_allowed;
+        let allowed = &mut Arc::make_mut(&mut self.0).pdbs.get_mut(pdb).disruptions_allowed;
         *allowed = allowed.saturating_add(more);
     }
 

@@ -19,7 +19,11 @@ pub(super) fn replicas<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<Replica> 
 }
 
 impl Cluster {
-    pub(crate) fn evidence(&self) -> Evidence {
+    pub(crate) fn evidence(&self) -> &Evidence {
+        self.0.evidence.get_or_init(|| self.find_evidence())
+    }
+
+    fn find_evidence(&self) -> Evidence {
         let of_pools = self.pools().iter().map(|pool| pool.provider());
         let mut providers = of_pools.chain(self.nodes().iter().map(Node::provider));
         // A Pod is never EKS Auto Mode's, which may run beside it.

@@ -21,6 +21,10 @@ impl Labels {
         self.0.iter().find(|(each, _)| &**each == key).map(|(_, value)| &**value)
     }
 
+    pub(super) fn keys(&self) -> impl Iterator<Item = &Text> {
+        self.0.iter().map(|(key, _)| key)
+    }
+
     /// The same for all that share this map.
     pub(super) fn address(&self) -> *const () {
         Arc::as_ptr(&self.0).cast()

@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 
 use super::pod::{DELETION_COST, DISRUPTION_COST};
-use super::traces::DO_NOT_DISRUPT;
-use super::{Pod, Resources};
+use super::{Pod, Resources, Text};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Load {
@@ -16,9 +15,12 @@ pub(crate) struct Load {
     pub(crate) eviction_cost: Option<f64>,
     /// The cohort of each pod.
     pub(crate) cohorts: Vec<u32>,
+    /// The same for those that are active and ready.
+    pub(super) ready_cohorts: Vec<u32>,
     pub(crate) has_inactive_pod: bool,
-    /// Whether a pod has the annotation, with any value.
-    pub(crate) has_do_not_disrupt: bool,
+    /// Each once, like the next.
+    annotation_keys: Vec<Text>,
+    owner_kinds: Vec<Text>,
     /// Whether one of them runs Karpenter.
     pub(super) has_karpenter: bool,
     /// Whether a pod has a claim, or a constraint that the fit check does not model.
@@ -28,7 +30,9 @@ pub(crate) struct Load {
 impl Load {
     pub(super) fn of(pods: &[Pod]) -> Self {
         let cohorts = pods.iter().map(|pod| pod.cohort).collect();
-        let mut load = Self { cohorts, eviction_cost: Some(0.0), ..Self::default() };
+        let ready = pods.iter().filter(|pod| pod.is_active() && pod.is_ready());
+        let ready_cohorts = ready.map(|pod| pod.cohort).collect();
+        let mut load = Self { cohorts, ready_cohorts, eviction_cost: Some(0.0), ..Self::default() };
         for (place, pod) in pods.iter().enumerate() {
             if !pod.is_finished {
                 load.requested.add(&pod.requests);
@@ -43,13 +47,27 @@ impl Load {
             }
             load.has_karpenter |= pod.replica.is_some();
             load.has_inactive_pod |= !pod.is_active();
-            load.has_do_not_disrupt |= pod.annotation(DO_NOT_DISRUPT).is_some();
+            pod.annotations.keys().for_each(|key| add(&mut load.annotation_keys, key));
+            pod.owner().into_iter().for_each(|owner| add(&mut load.owner_kinds, &owner.kind));
             load.may_be_unchecked |=
                 pod.placement.unchecked.is_some() || !pod.volume_claims.is_empty();
         }
         load.reschedulable.sort_by_key(|(_, place)| pods[*place].size_order());
         load
     }
+
+    /// Whether any of its pods has it, with any value.
+    pub(crate) fn has_annotation(&self, key: &str) -> bool {
+        self.annotation_keys.iter().any(|each| **each == *key)
+    }
+
+    pub(crate) fn has_owner_of_kind(&self, kind: &Text) -> bool {
+        self.owner_kinds.contains(kind)
+    }
+}
+
+fn add(texts: &mut Vec<Text>, text: &Text) {
+    texts.extend((!texts.contains(text)).then(|| text.clone()));
 }
 
 impl Pod {

@@ -14,6 +14,7 @@ mod load;
 mod memory;
 mod node;
 mod node_class;
+mod node_state;
 mod origin;
 mod pdb;
 mod placement;
@@ -64,7 +65,7 @@ pub(crate) use resources::Resources;
 pub(crate) use template::{Template, can_all_hold, listed_values, lower_bound, on_key};
 pub(crate) use volume::{Volume, VolumeClaim, Volumes};
 
-use crate::karpenter::{Replica, Source, Version};
+use crate::karpenter::{Evidence, Replica, Source, Version};
 use crate::time::Time;
 
 /// A string that is shared between the objects that have it.
@@ -160,6 +161,7 @@ struct Snapshot {
     facts: Vec<Fact>,
     /// The version that was named when the dump was made.
     named_version: Option<(Version, Source)>,
+    evidence: OnceLock<Evidence>,
     /// For the number of each bound pod, its node.
     node_of_pod: Vec<u32>,
     /// The node of each active and ready pod, by the first cohort that has its owner.
@@ -259,7 +261,8 @@ impl Cluster {
     /// What Karpenter's Events say of a node or its NodeClaim.
     pub(crate) fn notices_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Notice> {
         let objects = [(Kind::Node, node.node_machine()), (Kind::NodeClaim, node.claim_machine())];
-        let objects = objects.into_iter().filter_map(|(kind, machine)| Some((kind, machine?)));
+        let objects = objects.into_iter().filter(|_| !self.0.notices.is_empty());
+        let objects = objects.filter_map(|(kind, machine)| Some((kind, machine?)));
         objects.flat_map(|(kind, machine)| {
             let named = self.0.notices.get(&machine.name).into_iter().flatten();
             named.filter(move |notice| notice.about.kind == kind && notice.about.is_about(machine))
@@ -275,6 +278,9 @@ impl Cluster {
     pub(crate) fn reports_of(&self, node: &Node) -> Vec<&Report> {
         let objects = [(Kind::Node, node.node_machine()), (Kind::NodeClaim, node.claim_machine())];
         let mut reports = Vec::new();
+        if self.0.reports.is_empty() {
+            return reports;
+        }
         for (kind, machine) in objects.into_iter().filter_map(|(kind, each)| Some((kind, each?))) {
             let named = self.reports_on(&machine.name).iter();
             reports.extend(

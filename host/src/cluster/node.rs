@@ -1,16 +1,12 @@
 //! A Node and its NodeClaim, seen as one.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::{
-    ClassRef, DISRUPTED_TAINT, FieldValues, Labels, Load, Pod, Reason, Resources, Taint, Text,
-};
+use super::node_state::NodeState;
+use super::{ClassRef, FieldValues, Labels, Load, Pod, Reason, Resources, Taint, Text};
 use crate::karpenter::{PREEMPTION, Provider};
 use crate::kubelet::KubeletVersion;
 use crate::time::{Duration, Time};
-
-const REBOOTING_TAINT: &str = "karpenter.sh/rebooting";
-const INITIALIZED_LABEL: &str = "karpenter.sh/initialized";
 
 /// A Node with its NodeClaim and its pods. A NodeClaim that has no Node yet stands in for it.
 #[derive(Debug, Clone)]
@@ -23,14 +19,16 @@ pub struct Node {
     pub(crate) pool_name: Option<Text>,
     /// The place of that NodePool, if it exists.
     pub(crate) pool: Option<usize>,
-    pub(crate) object: Option<NodeObject>,
-    pub(crate) claim: Option<NodeClaim>,
+    pub(crate) object: Option<Arc<NodeObject>>,
+    pub(crate) claim: Option<Arc<NodeClaim>>,
     pub(crate) pods: Arc<Vec<Pod>>,
     /// The number of pods on the nodes before it.
     pub(crate) first_pod: usize,
     pub(crate) load: Arc<Load>,
     /// If the controller's writes to it have been refused for a whole turn: until when it is passed over.
     pub(crate) unwritable_until: Option<Time>,
+    /// Change the Node and the NodeClaim through [`Self::object_mut`] and [`Self::claim_mut`], which reset it.
+    pub(super) state: OnceLock<NodeState>,
 }
 
 /// What Nodes and NodeClaims have in common.
@@ -171,10 +169,7 @@ impl Node {
 
     /// Whether it is already being disrupted. A cordon alone does not count.
     pub fn is_leaving(&self) -> bool {
-        self.deleted_at().is_some()
-            || self.taints().iter().any(|taint| &*taint.key == DISRUPTED_TAINT)
-            || self.true_claim_condition("DisruptionReason").is_some()
-            || self.is_instance_terminating()
+        self.state().is_leaving
     }
 
     /// When Karpenter found it ready for pods. Where only its label says so, its creation.
@@ -200,13 +195,16 @@ impl Node {
     }
 
     pub(crate) fn is_initialized(&self) -> bool {
-        self.object.is_some()
-            && (!self.is_managed() || self.label(INITIALIZED_LABEL) == Some("true"))
+        self.state().is_initialized
     }
 
     pub(crate) fn is_rebooting(&self) -> bool {
-        self.true_claim_condition("Rebooting").is_some()
-            || self.taints().iter().any(|taint| &*taint.key == REBOOTING_TAINT)
+        self.state().is_rebooting
+    }
+
+    /// Also where mortise has made it drift.
+    pub(crate) fn has_drifted(&self) -> bool {
+        self.state().has_drifted
     }
 
     /// It has Azure's notice that its spot machine is taken back.
@@ -235,11 +233,11 @@ impl Node {
     }
 
     pub(crate) fn is_ready(&self) -> bool {
-        self.condition("Ready").is_some_and(|ready| ready.status == Some(true))
+        self.state().is_ready
     }
 
     pub(crate) fn is_instance_terminating(&self) -> bool {
-        self.true_claim_condition("InstanceTerminating").is_some()
+        self.state().is_instance_terminating
     }
 
     /// No object links a replacement to its node, but Karpenter taints the one and makes the other in one go.

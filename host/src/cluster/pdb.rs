@@ -1,5 +1,8 @@
 //! PodDisruptionBudgets, indexed so that a pod is held against few of them.
 
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
 use foldhash::HashMap;
 
 use super::labels::SelectorIndex;
@@ -38,31 +41,34 @@ impl Pdb {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Pdbs {
-    all: Vec<Pdb>,
-    by_namespace: HashMap<Text, SelectorIndex>,
+    all: Vec<Arc<Pdb>>,
+    /// On demand, since cohorts remember their PDBs from one snapshot to the next.
+    by_namespace: HashMap<Text, (Range<usize>, OnceLock<SelectorIndex>)>,
 }
 
 impl Pdbs {
     /// They must be sorted by namespace and name.
-    pub(crate) fn new(all: Vec<Pdb>) -> Self {
+    pub(crate) fn new(all: Vec<Arc<Pdb>>) -> Self {
         let (mut by_namespace, mut first) = (HashMap::default(), 0);
-        for pdbs in all.chunk_by(|a, b| a.namespace == b.namespace) {
-            let selectors = (first..)
-                .zip(pdbs)
-                .filter_map(|(place, pdb)| Some((place, pdb.selector.as_ref()?)));
-            by_namespace.insert(pdbs[0].namespace.clone(), SelectorIndex::new(selectors));
-            first += pdbs.len();
+        while let Some(Pdb { namespace, .. }) = all.get(first).map(Arc::as_ref) {
+            let end =
+                first + all[first..].iter().take_while(|pdb| pdb.namespace == *namespace).count();
+            by_namespace.insert(namespace.clone(), (first..end, OnceLock::new()));
+            first = end;
         }
         Self { all, by_namespace }
     }
 
-    pub(crate) fn all(&self) -> &[Pdb] {
+    pub(crate) fn all(&self) -> &[Arc<Pdb>] {
         &self.all
     }
 
     /// The places of those that select such a pod, in name order.
     pub(crate) fn selecting(&self, namespace: &str, labels: &Labels) -> Vec<usize> {
-        let index = self.by_namespace.get(namespace);
+        let index = self.by_namespace.get(namespace).map(|(places, index)| {
+            let selector = |place: usize| Some((place, self.all[place].selector.as_ref()?));
+            index.get_or_init(|| SelectorIndex::new(places.clone().filter_map(selector)))
+        });
         let mut found: Vec<_> = index.iter().flat_map(|index| index.candidates(labels)).collect();
         found.retain(|&place| {
             self.all[place].selector.as_ref().is_some_and(|each| each.matches(labels))
@@ -71,8 +77,8 @@ impl Pdbs {
         found
     }
 
-    /// Their selectors must stay as they are.
-    pub(super) fn all_mut(&mut self) -> &mut [Pdb] {
-        &mut self.all
+    /// Its selector must stay as it is.
+    pub(super) fn get_mut(&mut self, place: usize) -> &mut Pdb {
+        Arc::make_mut(&mut self.all[place])
     }
 }

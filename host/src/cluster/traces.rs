@@ -16,7 +16,7 @@ pub(crate) const HASH: &str = "karpenter.sh/nodepool-hash";
 pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 /// On a NodePool: the time up to which the troubles of its rollout are forgiven.
 pub(crate) const RESUMED: &str = "mortise/resumed";
-const IGNORE: &str = "mortise/ignore";
+pub(super) const IGNORE: &str = "mortise/ignore";
 
 /// The words of an attempt's stamp.
 pub(crate) const PASSED_OVER: &str = "passed-over-until";
@@ -81,38 +81,42 @@ impl fmt::Display for Stamp<'_> {
 impl Node {
     /// Whether its owner has told mortise to keep its plugins off it.
     pub(crate) fn is_ignored(&self) -> bool {
-        self.annotation(IGNORE) == Some("true")
+        self.state().is_ignored
+    }
+
+    fn marked_for(&self) -> Option<&str> {
+        self.state().has_mark.then(|| self.claim_annotation(MARKED_FOR))?
     }
 
     /// The plugin reason for which mortise made it drift.
     pub(crate) fn mark(&self) -> Option<Reason> {
-        let reason = Reason::named(self.claim_annotation(MARKED_FOR)?);
+        let reason = Reason::named(self.marked_for()?);
         (reason.is_well_formed() && !reason.is_reserved()).then_some(reason)
     }
 
     /// Who holds it, and since when, if the hold is ours.
     pub(crate) fn hold(&self) -> Option<Stamp<'_>> {
-        self.annotation(HOLD).map(Stamp::parse)
+        self.state().has_hold.then(|| self.annotation(HOLD).map(Stamp::parse))?
     }
 
     /// Whether Karpenter sees a hold on it, ours or not.
     pub(crate) fn has_do_not_disrupt(&self) -> bool {
-        self.annotation(DO_NOT_DISRUPT) == Some("true")
+        self.state().has_do_not_disrupt
     }
 
     /// The reason of Karpenter's own that it was left open for, and since when.
     pub(crate) fn turn(&self) -> Option<Stamp<'_>> {
-        self.annotation(TURN).map(Stamp::parse)
+        self.state().has_turn.then(|| self.annotation(TURN).map(Stamp::parse))?
     }
 
     /// Whether Karpenter has been invited to take it for this reason.
     pub(crate) fn is_offered_for(&self, reason: &Reason) -> bool {
-        self.claim_annotation(MARKED_FOR).or(self.turn().map(|turn| turn.subject))
-            == Some(reason.name())
+        self.marked_for().or(self.turn().map(|turn| turn.subject)) == Some(reason.name())
     }
 
     fn attempts(&self, reason: &Reason) -> impl Iterator<Item = Stamp<'_>> {
-        let attempts = self.machines().filter_map(|machine| machine.annotations.get(ATTEMPT));
+        let machines = self.machines().filter(|_| self.state().has_attempt);
+        let attempts = machines.filter_map(|machine| machine.annotations.get(ATTEMPT));
         attempts.map(Stamp::parse).filter(move |attempt| attempt.subject == reason.name())
     }
 

@@ -1,5 +1,7 @@
 //! Persistent volumes, as far as they tie a pod to some nodes.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::{Labels, NodeTerm, Pod, Requirement, Selector, Text};
@@ -53,10 +55,10 @@ impl Volume {
 
 /// By the namespace and name of the claim that each is bound to.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Volumes(HashMap<(Text, Text), Volume>);
+pub(crate) struct Volumes(HashMap<(Text, Text), Arc<Volume>>);
 
 impl Volumes {
-    pub(crate) fn new(claims: Vec<VolumeClaim>, volumes: Vec<Volume>) -> Self {
+    pub(crate) fn new(claims: Vec<VolumeClaim>, volumes: Vec<Arc<Volume>>) -> Self {
         let mut by_name: HashMap<_, _> =
             volumes.into_iter().map(|volume| (volume.name.clone(), volume)).collect();
         Self(
@@ -71,6 +73,8 @@ impl Volumes {
 
     /// `None` for each that the input lacks.
     pub(crate) fn of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = Option<&'a Volume>> {
-        pod.volume_claims.iter().map(|claim| self.0.get(&(pod.namespace.clone(), claim.clone())))
+        pod.volume_claims
+            .iter()
+            .map(|claim| self.0.get(&(pod.namespace.clone(), claim.clone())).map(Arc::as_ref))
     }
 }

@@ -189,7 +189,7 @@ impl Input {
         let fields = objects.fields.iter().map(Field::to_string).collect();
         let cluster: Cluster = objects.assemble();
         let karpenter =
-            Karpenter::of(stated, &cluster.evidence()).ok().map(|karpenter| NamedKarpenter {
+            Karpenter::of(stated, cluster.evidence()).ok().map(|karpenter| NamedKarpenter {
                 version: karpenter.version.to_string(),
                 source: SOURCES
                     .iter()

@@ -1,5 +1,7 @@
 //! Keeps one copy of each object, whatever the order of the input.
 
+use std::sync::Arc;
+
 use super::InputError;
 use crate::cluster::{
     Event, Kind, NodeClaim, NodeClass, NodeObject, NodePool, Objects, Origin, Pdb, Pod, Pods,
@@ -16,43 +18,54 @@ pub(super) struct Object {
     pub(super) body: Body,
 }
 
+/// The kinds of which there are thousands are shared between the controller's store and its snapshots.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Body {
     NodePool(Box<NodePool>),
-    NodeClaim(Box<NodeClaim>),
-    Node(Box<NodeObject>),
+    NodeClaim(Arc<NodeClaim>),
+    Node(Arc<NodeObject>),
     Pod(Box<Pod>),
-    Pdb(Box<Pdb>),
+    Pdb(Arc<Pdb>),
     Event(Box<Event>),
     NodeClass(Box<NodeClass>),
-    Volume(Box<Volume>),
+    Volume(Arc<Volume>),
     VolumeClaim(Box<VolumeClaim>),
     Workload(Kind, Box<Workload>),
 }
 
-impl Object {
+impl Body {
     /// A pod is given back instead.
     pub(super) fn add_to(self, objects: &mut Objects) -> Option<Pod> {
-        let origin = Origin { version: self.resource_version, ..self.origin };
-        match self.body {
-            Body::NodePool(pool) => objects.pools.push(NodePool { origin, ..*pool }),
-            Body::NodeClaim(mut claim) => {
-                claim.machine.origin = origin;
-                objects.claims.push(*claim);
-            }
-            Body::Node(mut node) => {
-                node.machine.origin = origin;
-                objects.nodes.push(*node);
-            }
-            Body::Pod(pod) => return Some(Pod { origin, ..*pod }),
-            Body::Pdb(pdb) => objects.pdbs.push(Pdb { origin, ..*pdb }),
-            Body::Workload(_, workload) => objects.workloads.push(Workload { origin, ..*workload }),
-            Body::Volume(volume) => objects.volumes.push(*volume),
-            Body::VolumeClaim(claim) => objects.volume_claims.push(*claim),
-            Body::Event(event) => objects.events.push(*event),
-            Body::NodeClass(class) => objects.classes.push(NodeClass { origin, ..*class }),
+        match self {
+            Self::NodePool(pool) => objects.pools.push(*pool),
+            Self::NodeClaim(claim) => objects.claims.push(claim),
+            Self::Node(node) => objects.nodes.push(node),
+            Self::Pod(pod) => return Some(*pod),
+            Self::Pdb(pdb) => objects.pdbs.push(pdb),
+            Self::Workload(_, workload) => objects.workloads.push(*workload),
+            Self::Volume(volume) => objects.volumes.push(volume),
+            Self::VolumeClaim(claim) => objects.volume_claims.push(*claim),
+            Self::Event(event) => objects.events.push(*event),
+            Self::NodeClass(class) => objects.classes.push(*class),
         }
         None
+    }
+}
+
+impl Object {
+    /// Tells the body where it was found.
+    pub(super) fn note_origin(&mut self) {
+        let own = match &mut self.body {
+            Body::NodePool(pool) => &mut pool.origin,
+            Body::NodeClaim(claim) => &mut Arc::make_mut(claim).machine.origin,
+            Body::Node(node) => &mut Arc::make_mut(node).machine.origin,
+            Body::Pod(pod) => &mut pod.origin,
+            Body::Pdb(pdb) => &mut Arc::make_mut(pdb).origin,
+            Body::Workload(_, workload) => &mut workload.origin,
+            Body::NodeClass(class) => &mut class.origin,
+            Body::Volume(_) | Body::VolumeClaim(_) | Body::Event(_) => return,
+        };
+        *own = Origin { version: self.resource_version, ..self.origin.clone() };
     }
 
     /// A GitOps folder has a base and patches under one name, and `lint` looks at each.
@@ -129,7 +142,10 @@ impl Pile {
             record: self.records.into_iter().reduce(Record::merge),
             ..Objects::default()
         };
-        let pods = self.objects.into_iter().filter_map(|(object, _)| object.add_to(&mut objects));
+        let pods = self.objects.into_iter().filter_map(|(mut object, _)| {
+            object.note_origin();
+            object.body.add_to(&mut objects)
+        });
         objects.pods = Pods::of(pods);
         Ok(objects)
     }

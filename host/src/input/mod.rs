@@ -291,7 +291,8 @@ fn is_toml(name: &str) -> bool {
     Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
-fn unreadable(pool: &NodePool) -> Option<InputError> {
+/// The error for a NodePool that no plan can be made for.
+pub(crate) fn unreadable(pool: &NodePool) -> Option<InputError> {
     let flaw = pool.spelling.unreadable.as_ref()?;
     let cause = format!("NodePool {}: {}: {}", pool.name, flaw.path, flaw.cause);
     Some(match &pool.origin.file {

@@ -1,10 +1,10 @@
 //! Objects that arrive one at a time and are kept, for the controller.
 
+use super::Position;
 use super::decode::Decoder;
 use super::merge::{Body, Object};
 use super::piece::{Format, Piece, Role};
-use super::{InputError, Position, unreadable};
-use crate::cluster::{Cluster, Field, Kind, NodeClaim, NodePool, Objects, Pdb, Pod, Text};
+use crate::cluster::{Field, Kind, NodeClaim, NodePool, Objects, Pdb, Pod, Text};
 
 /// After this many objects the decoder starts anew, or it would keep every name it ever saw.
 const MOST_OBJECTS: usize = 50_000;
@@ -32,10 +32,11 @@ impl WatchReader {
         }
         let piece =
             Piece::new(json.into(), Format::Json, Position { line: 1, column: 1 }, Role::Document);
-        let object = self.decoder.object(self.kind, &piece).map_err(|fault| fault.cause)?;
+        let mut object = self.decoder.object(self.kind, &piece).map_err(|fault| fault.cause)?;
         if object.resource_version.is_none() {
             return Err(format!("{:?} {} has no numeric resourceVersion", self.kind, object.name));
         }
+        object.note_origin();
         Ok(Watched(object))
     }
 }
@@ -80,7 +81,7 @@ impl Watched {
     }
 
     pub(crate) fn into_pod(self) -> Option<Pod> {
-        self.0.add_to(&mut Objects::default())
+        self.0.body.add_to(&mut Objects::default())
     }
 
     pub(crate) fn pool(&self) -> Option<&NodePool> {
@@ -100,14 +101,10 @@ impl Watched {
         }
     }
 
-    /// Those of one kind must be in order. The error tells of a NodePool that no plan can be made
-    /// for. Writes can be undone all the same.
-    pub(crate) fn assemble(
-        watched: impl IntoIterator<Item = Self>,
-        mut objects: Objects,
-    ) -> (Cluster, Option<InputError>) {
-        watched.into_iter().for_each(|object| drop(object.0.add_to(&mut objects)));
-        let error = objects.pools.iter().find_map(unreadable);
-        (Objects { is_live: true, ..objects }.assemble(), error)
+    /// Those of one kind must be in order, and none may be a pod.
+    pub(crate) fn gather<'a>(watched: impl IntoIterator<Item = &'a Self>) -> Objects {
+        let mut objects = Objects { is_live: true, ..Objects::default() };
+        watched.into_iter().for_each(|object| drop(object.0.body.clone().add_to(&mut objects)));
+        objects
     }
 }

@@ -37,7 +37,7 @@ fn overlapping(cluster: &Cluster) -> Vec<LintFinding> {
     let mut groups: BTreeMap<Vec<String>, (Vec<&Pdb>, String, usize)> = BTreeMap::new();
     for (pod, labels, _) in pod_like(cluster) {
         let places = cluster.pdbs().selecting(pod.namespace.unwrap_or_default(), labels);
-        let pdbs: Vec<_> = places.into_iter().map(|place| &cluster.pdbs().all()[place]).collect();
+        let pdbs: Vec<_> = places.into_iter().map(|place| &*cluster.pdbs().all()[place]).collect();
         if pdbs.len() > 1 {
             groups
                 .entry(pdbs.iter().map(|pdb| pdb.full_name()).collect())

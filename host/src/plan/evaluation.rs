@@ -174,7 +174,8 @@ impl Evaluation {
 
     /// Those that were read since the last call.
     pub(super) fn take_facts_read(&self) -> impl Iterator<Item = &Fact> {
-        let read = self.0.notes.facts_read.swap(0, Ordering::Relaxed);
+        let noted = &self.0.notes.facts_read;
+        let read = if self.0.facts.is_empty() { 0 } else { noted.swap(0, Ordering::Relaxed) };
         self.0
             .facts
             .iter()
@@ -190,7 +191,7 @@ impl Evaluation {
 
     /// Whether it is ready, and neither leaving nor picked.
     pub(crate) fn keeps_serving(&self, node: &Node) -> bool {
-        !self.is_picked(node) && self.0.situation.is_serving(node)
+        !self.is_picked(node) && node.is_ready() && !node.is_leaving()
     }
 
     /// Also says whether the answer may rest on the picks so far.

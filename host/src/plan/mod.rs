@@ -169,7 +169,7 @@ pub(crate) fn checked_situation(
     let at = check_time(at)?;
     check_fields(cluster, plugins)?;
     let mut situation =
-        Situation::new(cluster, &Karpenter::of(&settings.karpenter, &cluster.evidence())?, at);
+        Situation::new(cluster, &Karpenter::of(&settings.karpenter, cluster.evidence())?, at);
     situation.needs_hashes |= settings.is_for_steering;
     Ok(situation.into())
 }
@@ -198,7 +198,7 @@ fn plan_following(
     };
     let Pass { mut nodes, plugins: mut outcomes, trace } = pass_with(&[])?;
     notes::add(situation, &mut nodes);
-    for other in situation.karpenter.others(&settings.karpenter, &cluster.evidence()) {
+    for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
         let situation = Arc::new(Situation::new(cluster, &other, at));
         let pass = Pass::run(&situation, settings, &in_mode(plugins, Mode::Enforce), None)?;
         notes::add_upgrade_doubts(&mut nodes, &pass.nodes, other.version);

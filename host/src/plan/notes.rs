@@ -20,12 +20,8 @@ pub(super) fn add(situation: &Situation, plans: &mut [NodePlan]) {
             waiting.entry((node.pool, plan.reason.clone())).or_default().push(node);
         }
     }
-    for (node, plan) in situation
-        .cluster
-        .nodes()
-        .iter()
-        .zip(&mut *plans)
-        .filter(|(node, _)| situation.is_leaving(node))
+    for (node, plan) in
+        situation.cluster.nodes().iter().zip(&mut *plans).filter(|(node, _)| node.is_leaving())
     {
         let wait = situation.wait(node, &situation.drain_for(node, plan.reason.as_ref()));
         let is_news = |wait: &Wait| {

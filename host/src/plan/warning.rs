@@ -108,7 +108,7 @@ pub(crate) fn on_version(
     let named = karpenter
         .contradicted_by_pod()
         .map(|running| Warning::OtherKarpenter { named: version, running });
-    let others = karpenter.others(&settings.karpenter, &cluster.evidence());
+    let others = karpenter.others(&settings.karpenter, cluster.evidence());
     let two = others
         .into_iter()
         .map(|other| Warning::TwoKarpenters { leading: version, other: other.version });

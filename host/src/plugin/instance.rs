@@ -118,11 +118,13 @@ fn charge_for_host_call(
     mut store: StoreContextMut<'_, State>,
     hook: CallHook,
 ) -> wasmtime::Result<()> {
-    let fuel = store.get_fuel()?;
-    let state = store.data_mut();
     match hook {
-        CallHook::CallingHost => state.tab.begin_host_call(fuel),
+        CallHook::CallingHost => {
+            let fuel = store.get_fuel()?;
+            store.data_mut().tab.begin_host_call(fuel);
+        }
         CallHook::ReturningFromHost => {
+            let state = store.data_mut();
             state.tab.charge(state.wasi.take_work());
             state.tab.end_host_call()?;
         }

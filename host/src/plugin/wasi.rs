@@ -4,7 +4,7 @@
 //! the plan, randomness has a fixed seed, and what is printed goes to the plugin's log.
 
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -35,7 +35,8 @@ pub(super) struct Wasi {
 impl Wasi {
     pub(super) fn new(now: Time) -> Self {
         let work = Work::default();
-        let printed = || Printed { text: Arc::default(), work: work.clone() };
+        let printed =
+            || Printed { text: Arc::default(), has_text: Arc::default(), work: work.clone() };
         let random = |seed| Random(Xoshiro256PlusPlus::seed_from_u64(seed), work.clone());
         let (stdout, stderr) = (printed(), printed());
         let context = WasiCtx::builder()
@@ -63,10 +64,10 @@ impl Wasi {
 
     /// Returns the end of standard error, where runtimes say why they abort.
     pub(super) fn move_output_to(&self, log: &mut Log) -> Option<String> {
-        let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
-        if stdout.is_empty() && stderr.is_empty() {
+        if [&self.stdout, &self.stderr].iter().all(|each| !each.has_text.load(Ordering::Relaxed)) {
             return None;
         }
+        let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
         stdout.lines().chain(stderr.lines()).for_each(|line| log.debug(line.into()));
         // After a Python traceback, its runtime adds a Rust panic that says nothing more.
         let is_python = stderr.contains("Traceback (most recent call last)");
@@ -167,14 +168,16 @@ impl TryRng for Random {
 #[derive(Clone)]
 struct Printed {
     text: Arc<Mutex<Vec<u8>>>,
+    /// It spares each call the lock.
+    has_text: Arc<AtomicBool>,
     work: Work,
 }
 
 impl Printed {
     fn take(&self) -> String {
         let text = std::mem::take(&mut *self.text.lock().unwrap_or_else(PoisonError::into_inner));
-        String::from_utf8(text)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+        self.has_text.store(false, Ordering::Relaxed);
+        String::from_utf8_lossy(&text).into_owned()
     }
 }
 
@@ -205,6 +208,7 @@ impl OutputStream for Printed {
         self.work.add(bytes.len() + 1000);
         let mut text = self.text.lock().unwrap_or_else(PoisonError::into_inner);
         text.extend_from_slice(&bytes);
+        self.has_text.store(true, Ordering::Relaxed);
         if text.len() > 2 * MOST_PRINTED_BYTES {
             let excess = text.len() - MOST_PRINTED_BYTES;
             text.drain(..excess);

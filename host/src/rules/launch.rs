@@ -128,7 +128,7 @@ impl<'a> Fleet<'a> {
             {
                 fleet.types.push(node);
             }
-            if let Some(pool) = node.pool.filter(|_| !situation.is_leaving(node)) {
+            if let Some(pool) = node.pool.filter(|_| !node.is_leaving()) {
                 let (resources, nodes) = &mut fleet.used[pool];
                 capacity(node).into_iter().for_each(|capacity| resources.add(capacity));
                 *nodes += 1;

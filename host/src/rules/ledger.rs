@@ -205,9 +205,11 @@ impl<'a> Ledger<'a> {
     pub(crate) fn consumers(
         situation: &Situation,
     ) -> impl Iterator<Item = (&Node, usize, Consumption)> {
-        situation.cluster.nodes().iter().filter_map(|node| {
-            Some((node, counted_in(situation, node)?, consumption(situation, node)?))
-        })
+        situation
+            .cluster
+            .nodes()
+            .iter()
+            .filter_map(|node| Some((node, counted_in(situation, node)?, consumption(node)?)))
     }
 
     /// For each pool, the number of nodes that percentages are of.
@@ -269,7 +271,7 @@ impl<'a> Ledger<'a> {
     pub(crate) fn consumers_in(&self, pool: usize) -> u32 {
         let members = self.situation.cluster.nodes().iter().filter(|node| node.pool == Some(pool));
         let counted = members.filter(|node| counted_in(self.situation, node).is_some());
-        counted.filter_map(|node| consumption(self.situation, node)).count() as u32
+        counted.filter_map(consumption).count() as u32
     }
 
     /// Every budget that binds a reason for a node, active or not.
@@ -324,8 +326,7 @@ impl<'a> Ledger<'a> {
             let is_new = if count.counts_by_reason() {
                 count.budget.binds(reason)
             } else {
-                consumption(self.situation, node)
-                    .is_none_or(|why| *is_for_repair && why == Consumption::NotReady)
+                consumption(node).is_none_or(|why| *is_for_repair && why == Consumption::NotReady)
             };
             count.picks += u32::from(is_new);
             users.extend(is_new.then(|| node.name.clone()));
@@ -401,8 +402,8 @@ fn counted_in(situation: &Situation, node: &Node) -> Option<usize> {
     node.pool.filter(|_| (node.is_initialized() || node.is_rebooting()) && !is_skipped())
 }
 
-fn consumption(situation: &Situation, node: &Node) -> Option<Consumption> {
-    if situation.is_leaving(node) {
+fn consumption(node: &Node) -> Option<Consumption> {
+    if node.is_leaving() {
         Some(Consumption::Leaving)
     } else if node.is_rebooting() {
         Some(Consumption::Rebooting)

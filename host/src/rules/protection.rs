@@ -34,14 +34,12 @@ pub(super) fn is_drained(pod: &Pod) -> bool {
     !pod.is_static() && !pod.tolerates_disruption()
 }
 
-/// A quick test, which most nodes fail without a look at any pod.
-pub(super) fn may_have_pod_blockers(cluster: &Cluster, node: &Node) -> bool {
-    node.load.has_do_not_disrupt
-        || node.load.cohorts.iter().any(|cohort| match cluster.guard_of(*cohort) {
-            Guard::None => false,
-            Guard::One(_, pdb) => pdb.disruptions_allowed <= 0,
-            Guard::Several(_) => true,
-        })
+pub(super) fn may_be_held_by_pdb(cluster: &Cluster, cohort: u32) -> bool {
+    match cluster.guard_of(cohort) {
+        Guard::None => false,
+        Guard::One(_, pdb) => pdb.disruptions_allowed <= 0,
+        Guard::Several(_) => true,
+    }
 }
 
 pub(super) fn pod_blockers<'a>(

@@ -86,7 +86,7 @@ impl<'a> Replacer<'a> {
     /// Karpenter simulates the pods of all leaving nodes along with each candidate's.
     fn stranded_on_leaving_nodes(&self) -> (Option<Blocker>, Option<Doubt>) {
         let (cluster, mut doubt, mut homeless) = (&self.situation.cluster, None, 0);
-        for node in cluster.nodes().iter().filter(|node| self.situation.is_leaving(node)) {
+        for node in cluster.nodes().iter().filter(|node| node.is_leaving()) {
             let pool = node.pool.zip(cluster.pool_of(node));
             if pool.is_some_and(|(place, pool)| self.headcounts[place].is_short(pool)) {
                 continue;

@@ -28,9 +28,10 @@ impl SafetyLimits {
                     && each.started_at > situation.now - DAY
             })
             .collect();
-        let pools = situation.cluster.pools().iter().zip(totals).enumerate().map(
-            |(place, (pool, total))| DailyCount {
-                limit: safety.max_per_day.of(total.saturating_sub(surge(situation, place))),
+        let surges = surges(situation);
+        let pools = situation.cluster.pools().iter().zip(totals).zip(surges).map(
+            |((pool, total), surge)| DailyCount {
+                limit: safety.max_per_day.of(total.saturating_sub(surge)),
                 starts: (recent.iter())
                     .filter(|each| each.pool_name() == Some(pool.name()))
                     .map(|each| each.started_at.min(situation.now))
@@ -86,16 +87,20 @@ impl SafetyLimits {
     }
 }
 
-/// How many replacements stand beside the nodes that they replace. If they counted, each
-/// disruption would make room for another.
-fn surge(situation: &Situation, pool: usize) -> u32 {
-    let counted = || {
-        let nodes = situation.cluster.nodes().iter().filter(|node| node.pool == Some(pool));
-        nodes.filter(|node| node.is_initialized() && !node.is_instance_terminating())
+/// For each pool, how many replacements stand beside the nodes that they replace. If they counted,
+/// each disruption would make room for another.
+fn surges(situation: &Situation) -> Vec<u32> {
+    let mut counted = vec![Vec::new(); situation.cluster.pools().len()];
+    let nodes = situation.cluster.nodes().iter();
+    for node in nodes.filter(|node| node.is_initialized() && !node.is_instance_terminating()) {
+        node.pool.into_iter().for_each(|pool| counted[pool].push(node));
+    }
+    let surge = |nodes: Vec<&Node>| {
+        let leaving = || nodes.iter().filter(|node| node.is_leaving());
+        let Some(began) = leaving().filter_map(|node| node.leaving_since()).min() else { return 0 };
+        let new =
+            nodes.iter().filter(|node| !node.is_leaving() && node.created_at() >= Some(began));
+        new.count().min(leaving().count()) as u32
     };
-    let leaving = || counted().filter(|node| situation.is_leaving(node));
-    let Some(began) = leaving().filter_map(Node::leaving_since).min() else { return 0 };
-    let new =
-        counted().filter(|node| !situation.is_leaving(node) && node.created_at() >= Some(began));
-    new.count().min(leaving().count()) as u32
+    counted.into_iter().map(surge).collect()
 }

@@ -11,6 +11,7 @@ use super::{
     Absence, Blocker, Disruption, Drain, Ending, Rollout, consolidation, forceful, history,
     protection, static_pools,
 };
+use crate::cluster::traces::DO_NOT_DISRUPT;
 use crate::cluster::{Class, Cluster, Condition, Interruption, Node, Reason, Text};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
 use crate::time::Time;
@@ -58,7 +59,7 @@ pub enum Cause {
 #[derive(Debug)]
 pub(crate) enum Standing {
     Unmanaged,
-    Leaving(Disruption),
+    Leaving(Box<Disruption>),
     Staying,
 }
 
@@ -70,6 +71,8 @@ pub(crate) struct Situation {
     /// Oldest first.
     pub(crate) history: Vec<Disruption>,
     nodes: Vec<NodeSituation>,
+    /// For each cohort.
+    may_be_held_by_pdb: Vec<OnceLock<bool>>,
     health: OnceLock<Health>,
     surplus: OnceLock<Vec<(usize, Cause)>>,
     stalls: Stalls,
@@ -82,33 +85,27 @@ pub(crate) struct Situation {
 #[derive(Debug)]
 struct NodeSituation {
     standing: Standing,
-    /// Whether it is managed or not.
-    is_leaving: bool,
     /// On demand, since most nodes are no candidate for anything.
     pod_blockers: OnceLock<Vec<Blocker>>,
-    drain: OnceLock<Drain>,
-    is_serving: OnceLock<bool>,
+    drain: OnceLock<Box<Drain>>,
     cost: OnceLock<f64>,
 }
 
 impl Situation {
     pub(crate) fn new(cluster: &Cluster, karpenter: &Karpenter, now: Time) -> Self {
         let mut history = history::finished(cluster);
-        let nodes = cluster.nodes().iter().map(|node| (node, node.is_leaving()));
-        let nodes = nodes.map(|(node, is_leaving)| NodeSituation {
-            is_leaving,
+        let nodes = cluster.nodes().iter().map(|node| NodeSituation {
             standing: if !node.is_managed() {
                 Standing::Unmanaged
-            } else if is_leaving {
+            } else if node.is_leaving() {
                 let disruption = history::under_way(cluster, karpenter, node, now);
                 history.push(disruption.clone());
-                Standing::Leaving(disruption)
+                Standing::Leaving(disruption.into())
             } else {
                 Standing::Staying
             },
             pod_blockers: OnceLock::new(),
             drain: OnceLock::new(),
-            is_serving: OnceLock::new(),
             cost: OnceLock::new(),
         });
         let nodes = nodes.collect();
@@ -119,6 +116,7 @@ impl Situation {
             now,
             history,
             nodes,
+            may_be_held_by_pdb: vec![OnceLock::new(); cluster.cohort_count()],
             health: OnceLock::new(),
             surplus: OnceLock::new(),
             rollouts: OnceLock::new(),
@@ -132,22 +130,13 @@ impl Situation {
         &self.nodes[node.index].standing
     }
 
-    /// Far quicker than asking the node, in a pass over all of them.
-    pub(crate) fn is_leaving(&self, node: &Node) -> bool {
-        self.nodes[node.index].is_leaving
-    }
-
-    pub(crate) fn is_serving(&self, node: &Node) -> bool {
-        *self.nodes[node.index].is_serving.get_or_init(|| node.is_ready() && !self.is_leaving(node))
-    }
-
     /// The nodes that a plan can pick, in name order.
     pub(crate) fn staying(&self) -> impl Iterator<Item = &Node> {
         self.cluster.nodes().iter().filter(|node| matches!(self.standing(node), Standing::Staying))
     }
 
     pub(super) fn staying_or_unmanaged(&self) -> impl Iterator<Item = &Node> {
-        self.cluster.nodes().iter().filter(|node| !self.is_leaving(node))
+        self.cluster.nodes().iter().filter(|node| !node.is_leaving())
     }
 
     /// Events expire, so without the controller's record only the oldest one shows how far back the
@@ -245,7 +234,10 @@ impl Situation {
     pub(crate) fn graceful_reasons(&self, node: &Node) -> [(Reason, Result<Cause, Absence>); 2] {
         let empty = consolidation::empty(self, node)
             .map(|()| Cause::Empty { free_pods: node.load.reschedulable.len() });
-        let drifted = match (node.true_claim_condition("Drifted"), node.mark()) {
+        let drifted = match (
+            node.has_drifted().then(|| node.claim_condition("Drifted")).flatten(),
+            node.mark(),
+        ) {
             (None, _) => Err(Absence::NotDrifted),
             (Some(_), Some(reason)) => Err(Absence::MarkedFor { reason }),
             (Some(condition), None) => Ok(Cause::Drifted { condition: condition.clone() }),
@@ -340,7 +332,7 @@ impl Situation {
 
     pub(crate) fn pod_blockers(&self, node: &Node) -> &[Blocker] {
         let blockers = &self.nodes[node.index].pod_blockers;
-        blockers.get_or_init(|| match protection::may_have_pod_blockers(&self.cluster, node) {
+        blockers.get_or_init(|| match self.may_have_pod_blockers(node) {
             true => protection::pod_blockers(
                 &self.cluster,
                 &self.karpenter,
@@ -349,6 +341,15 @@ impl Situation {
             ),
             false => Vec::new(),
         })
+    }
+
+    /// A quick test, which most nodes fail without a look at any pod.
+    fn may_have_pod_blockers(&self, node: &Node) -> bool {
+        let may_be_held = |cohort: &u32| {
+            *self.may_be_held_by_pdb[*cohort as usize]
+                .get_or_init(|| protection::may_be_held_by_pdb(&self.cluster, *cohort))
+        };
+        node.load.has_annotation(DO_NOT_DISRUPT) || node.load.cohorts.iter().any(may_be_held)
     }
 
     /// Those of the pod blockers that also hold a drain.
@@ -372,7 +373,7 @@ impl Situation {
     /// The drain of a graceful disruption that starts now, or of the one that is under way.
     pub(crate) fn drain(&self, node: &Node) -> &Drain {
         self.nodes[node.index].drain.get_or_init(|| {
-            Drain::of(&self.cluster, &self.karpenter, node, Ending::Delete, self.now)
+            Drain::of(&self.cluster, &self.karpenter, node, Ending::Delete, self.now).into()
         })
     }
 

@@ -58,8 +58,9 @@ impl Headcount {
             situation.cluster.nodes().iter().filter_map(|node| Some((node, node.pool?)))
         {
             counts[pool].all += 1;
-            counts[pool].undeleted += usize::from(node.deleted_at().is_none());
-            counts[pool].staying += usize::from(!situation.is_leaving(node));
+            counts[pool].undeleted +=
+                usize::from(!node.is_leaving() || node.deleted_at().is_none());
+            counts[pool].staying += usize::from(!node.is_leaving());
         }
         counts
     }

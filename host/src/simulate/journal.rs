@@ -40,8 +40,7 @@ impl Journal {
         for node in
             world.cluster.nodes().iter().filter(|node| node.is_managed() && node.object.is_some())
         {
-            let is_drifted =
-                node.true_claim_condition("Drifted").is_some() && node.mark().is_none();
+            let is_drifted = node.has_drifted() && node.mark().is_none();
             journal.drifted.extend(is_drifted.then_some(journal.lives.len()));
             journal.note_birth(node, None, from);
         }

@@ -2,7 +2,7 @@
 
 use crate::cluster::traces::{HASH, HASH_VERSION, MARKED_FOR};
 use crate::cluster::{
-    Class, Condition, DISRUPTED_TAINT, Labels, Node, NodePool, Pod, Reason, Text,
+    Class, Condition, DISRUPTED_TAINT, Labels, Machine, Node, NodePool, Pod, Reason, Text,
 };
 use crate::time::Time;
 
@@ -32,8 +32,10 @@ fn with(labels: &Labels, key: &str, value: Option<&str>) -> Labels {
 
 /// A node that has drifted already keeps its place in the queue.
 pub(super) fn drift(node: &mut Node, now: Time) {
-    let has_drifted = node.true_claim_condition("Drifted").is_some();
-    let Some(claim) = node.claim.as_mut().map(|claim| &mut claim.machine) else { return };
+    let has_drifted = node.has_drifted();
+    let Some(claim) = node.claim_mut().map(|claim| &mut claim.machine) else {
+        return;
+    };
     claim.annotations = with(&claim.annotations, MARKED_FOR, None);
     if !has_drifted {
         claim.conditions.insert(0, condition("Drifted", "AMIDrift", now));
@@ -42,7 +44,9 @@ pub(super) fn drift(node: &mut Node, now: Time) {
 
 /// A forceful disruption is a plain delete, and a plugin's is drift under a mark.
 pub(super) fn begin_leaving(node: &mut Node, reason: &Reason, class: Class, now: Time) {
-    let Some(claim) = node.claim.as_mut().map(|claim| &mut claim.machine) else { return };
+    let Some(claim) = node.claim_mut().map(|claim| &mut claim.machine) else {
+        return;
+    };
     if class == Class::Forceful {
         claim.deleted_at = Some(now);
         return;
@@ -78,14 +82,14 @@ pub(super) fn replacement(
     );
     let daemons = new.take_pods(|_| true).into_iter().map(|pod| restarted(pod, ready)).collect();
     new.add_pods(daemons);
-    if let Some(object) = &mut new.object {
+    if let Some(object) = new.object_mut() {
         object
             .taints
             .retain(|taint| !PASSING_TAINTS.iter().any(|start| taint.key.starts_with(start)));
         object.machine.conditions = vec![condition("Ready", "KubeletReady", ready)];
         object.machine.annotations = pool.template_annotations.clone();
     }
-    if let Some(claim) = &mut new.claim {
+    if let Some(claim) = new.claim_mut() {
         (claim.expire_after, claim.termination_grace_period) =
             (pool.expire_after, pool.termination_grace_period);
         (claim.node_name, claim.last_pod_event) = (Some(name.clone()), Some(ready));
@@ -97,16 +101,14 @@ pub(super) fn replacement(
             with(&all, key, pool.annotation(key))
         });
     }
-    for machine in new
-        .object
-        .iter_mut()
-        .map(|object| &mut object.machine)
-        .chain(new.claim.iter_mut().map(|claim| &mut claim.machine))
-    {
-        (machine.name, machine.labels) = (name.clone(), new.labels.clone());
+    let labels = new.labels.clone();
+    let renew = |machine: &mut Machine| {
+        (machine.name, machine.labels) = (name.clone(), labels.clone());
         (machine.created_at, machine.deleted_at, machine.uid, machine.provider_id) =
             (Some(created), None, None, Some(name.clone()));
-    }
+    };
+    new.object_mut().into_iter().for_each(|object| renew(&mut object.machine));
+    new.claim_mut().into_iter().for_each(|claim| renew(&mut claim.machine));
     new
 }
 

@@ -240,7 +240,10 @@ impl<'a> World<'a> {
                 let pods = nodes[from].take_pods(|pod| each.is_of(pod));
                 nodes[host]
                     .add_pods(pods.into_iter().map(|pod| machines::restarted(pod, now)).collect());
-                nodes[host].claim.iter_mut().for_each(|claim| claim.last_pod_event = Some(now));
+                nodes[host]
+                    .claim_mut()
+                    .into_iter()
+                    .for_each(|claim| claim.last_pod_event = Some(now));
             }
         });
     }

@@ -30,7 +30,7 @@ pub(super) use messages::{
 use pacing::{LONGEST_REST, Pacing};
 use queue::Queue;
 pub(super) use round::Round;
-use round::{Findings, Job, Screening};
+use round::{Findings, Job, Screening, Snapshot};
 use stopping::Stopping;
 pub(super) use store::Source;
 use store::{Changes, Store};
@@ -39,7 +39,7 @@ use super::RunOptions;
 use super::options::real;
 use super::pauses::Pauses;
 use super::write::{Action, Write};
-use crate::cluster::{Kind, Node};
+use crate::cluster::{Kind, Node, Objects};
 use crate::plan::{Baseline, Urgency};
 use crate::planner::Planner;
 
@@ -340,17 +340,12 @@ impl Reconciler {
         self.queue.note_snapshot();
         self.store.forget_changes();
         self.facts.forget_changes(now.instant);
-        self.out.push_back(Output::Plan(Box::new(Job {
-            snapshot: self.store.snapshot(),
-            facts: self.facts.snapshot(Now { time: at, ..now }),
-            record: self.history.record.clone(),
-            planner: self.planner.clone(),
-            options: self.options.clone(),
+        let job = Job {
+            snapshot: self.snapshot(now),
             pauses: self.pauses.clone(),
-            outcomes: self.queue.attempts.outcomes(now.instant),
             unwritable: self.queue.attempts.unwritable(),
-            at,
-        })));
+        };
+        self.out.push_back(Output::Plan(job.into()));
     }
 
     fn screen_if_due(&mut self, now: Now) {
@@ -359,18 +354,22 @@ impl Reconciler {
         else {
             return;
         };
+        let touched = self.store.changes.touched.take().unwrap_or_default();
+        let screening = Screening { snapshot: self.snapshot(now), baseline, touched };
+        self.out.push_back(Output::Screen(screening.into()));
+    }
+
+    fn snapshot(&self, now: Now) -> Snapshot {
         let at = now.time.trunc_subsecs(0);
-        self.out.push_back(Output::Screen(Box::new(Screening {
-            snapshot: self.store.snapshot(),
-            facts: self.facts.snapshot(Now { time: at, ..now }),
+        let facts = self.facts.snapshot(Now { time: at, ..now });
+        Snapshot {
+            objects: Objects { facts, ..self.store.snapshot() },
             record: self.history.record.clone(),
             planner: self.planner.clone(),
             options: self.options.clone(),
             outcomes: self.queue.attempts.outcomes(now.instant),
-            baseline,
-            touched: self.store.changes.touched.take().unwrap_or_default(),
             at,
-        })));
+        }
     }
 
     fn heed_screening(&mut self, now: Instant, Findings { screened, closed, holds }: Findings) {

@@ -13,7 +13,7 @@ const GATHER_FOR: Duration = Duration::from_millis(100);
 /// It leaves room in the 15 s after which Karpenter validates a consolidation.
 const CREDIT: Duration = Duration::from_secs(10);
 
-/// So that one slow screening does not put off the next by ten times as much.
+/// So that one slow screening does not put off the next by sixteen times as much.
 const LONGEST_UNSCREENED: Duration = Duration::from_millis(1400);
 
 /// Lets some work take one part in so many of the time.
@@ -54,7 +54,7 @@ impl Pacing {
             plan: None,
             screening: None,
             plans: [(None, share(16)), (Some(now), share(5)), (None, share(1))],
-            screenings: (None, share(10)),
+            screenings: (None, share(16)),
             screened_at: now,
             rests_until: now,
         }
@@ -197,16 +197,16 @@ mod tests {
             [125, 400, 1334]
         );
         let (_, screenings) = run(Urgency::Routine, |_| Urgency::Routine);
-        assert!((1900..=2000).contains(&screenings), "{screenings}");
+        assert!((1150..=1250).contains(&screenings), "{screenings}");
     }
 
     #[test]
-    fn what_a_screening_finds_urgent_is_planned_within_a_second() {
+    fn what_a_screening_finds_urgent_is_planned_before_the_next_routine_plan() {
         for change in (0..30).map(|step| Duration::from_millis(100_000 + 310 * step)) {
             let finds = |time| if time >= change { Urgency::Urgent } else { Urgency::Routine };
             let (plans, _) = run(Urgency::Routine, finds);
             let next = plans.into_iter().find(|time| *time >= change).unwrap();
-            assert!(next - change < Duration::from_secs(1), "{change:?}: {next:?}");
+            assert!(next - change < LONGEST_UNSCREENED, "{change:?}: {next:?}");
         }
     }
 

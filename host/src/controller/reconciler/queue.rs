@@ -465,3 +465,55 @@ impl Queue {
         out.push_back(Report::Reverted(write, pool.reverts.len() >= CONTESTED_FROM).into());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::controller::simulation::options;
+    use crate::controller::write::{Action, Change};
+
+    fn write(order: Order, ends_invitation: bool) -> Write {
+        Write {
+            action: Action::Hold,
+            target: Target { kind: Kind::Node, name: "node".into() },
+            version: None,
+            why: String::new(),
+            change: Change::Annotations(Vec::new()),
+            order,
+            is_optional: false,
+            ends_invitation,
+            pool: "pool".into(),
+            subject: None,
+        }
+    }
+
+    fn wait_to_open(queue: &mut Queue, now: Instant) -> Duration {
+        queue.pools.entry("pool".into()).or_default().writes =
+            [write(Order::Opening, false)].into();
+        assert_eq!(queue.choose(now, |_| true), None);
+        queue.wake_at.unwrap() - now
+    }
+
+    #[test]
+    fn where_nodes_keep_drifting_a_lull_will_do_but_not_after_an_invitation_is_taken_back() {
+        let (start, store) = (Instant::now(), Store::new(Vec::new()));
+        let mut queue = Queue::new(&options(false), start);
+        let settle = queue.settle();
+        let waits = (0..7).map(|step| {
+            let now = Now { instant: start + settle / 2 * step, time: Default::default() };
+            let closing = write(Order::Drifting, step == 6);
+            queue.handle(now, closing, Ok(()), &store, &mut VecDeque::new());
+            wait_to_open(&mut queue, now.instant)
+        });
+        let lull = settle / LULL;
+        assert_eq!(Vec::from_iter(waits), [settle, settle, settle, settle, lull, lull, settle]);
+    }
+
+    #[test]
+    fn nothing_opens_right_after_a_list() {
+        let start = Instant::now();
+        let (mut queue, later) = (Queue::new(&options(false), start), start + LONGEST_WAIT);
+        queue.note_lists(later);
+        assert_eq!(wait_to_open(&mut queue, later), queue.settle() / LULL);
+    }
+}

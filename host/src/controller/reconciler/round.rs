@@ -3,27 +3,31 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::store::Snapshot;
-use crate::cluster::{Cluster, Fact, Kind, Record, Text};
+use crate::cluster::{Cluster, Kind, Objects, Record, Text};
 use crate::controller::RunOptions;
 use crate::controller::pauses::Pauses;
 use crate::controller::steps::{Outcomes, Steps};
 use crate::controller::write::{Target, Write};
+use crate::input::unreadable;
 use crate::plan::{Baseline, Plan, Screened, Steering, Terms, Touched, Urgency};
 use crate::planner::Planner;
 use crate::time::Time;
 
-pub(in crate::controller) struct Job {
-    pub(super) snapshot: Snapshot,
-    pub(super) facts: Vec<Fact>,
+/// What the reconciler knows at one time.
+pub(super) struct Snapshot {
+    pub(super) objects: Objects,
     pub(super) record: Arc<Record>,
     pub(super) planner: Planner,
     pub(super) options: RunOptions,
-    pub(super) pauses: Pauses,
     pub(super) outcomes: Outcomes,
+    pub(super) at: Time,
+}
+
+pub(in crate::controller) struct Job {
+    pub(super) snapshot: Snapshot,
+    pub(super) pauses: Pauses,
     /// Each with the time until which its node is passed over.
     pub(super) unwritable: BTreeMap<Target, Time>,
-    pub(super) at: Time,
 }
 
 pub(in crate::controller) struct Round {
@@ -37,14 +41,8 @@ pub(in crate::controller) struct Round {
 /// Finds out how soon the changes since the last plan call for another.
 pub(in crate::controller) struct Screening {
     pub(super) snapshot: Snapshot,
-    pub(super) facts: Vec<Fact>,
-    pub(super) record: Arc<Record>,
-    pub(super) planner: Planner,
-    pub(super) options: RunOptions,
-    pub(super) outcomes: Outcomes,
     pub(super) baseline: Arc<Baseline>,
     pub(super) touched: Touched,
-    pub(super) at: Time,
 }
 
 pub(in crate::controller) struct Findings {
@@ -57,11 +55,10 @@ pub(in crate::controller) struct Findings {
 impl Screening {
     /// An error is left for the plan to report.
     pub(in crate::controller) fn run(self) -> Findings {
-        let (cluster, _) =
-            self.snapshot.assemble(Some(Arc::unwrap_or_clone(self.record)), self.facts);
-        let screened = self
-            .planner
-            .screen(&cluster, self.at, (&self.baseline, &self.touched))
+        let Snapshot { objects, record, planner, options, outcomes, at } = self.snapshot;
+        let cluster = assemble(objects, record);
+        let screened = planner
+            .screen(&cluster, at, (&self.baseline, &self.touched))
             .unwrap_or(Urgency::Normal.into());
         Findings {
             closed: screened
@@ -69,7 +66,7 @@ impl Screening {
                 .iter()
                 .map(|(place, _)| cluster.nodes()[*place].name.clone())
                 .collect(),
-            holds: Steps::holds(&cluster, &screened.closed, &self.options, &self.outcomes, self.at),
+            holds: Steps::holds(&cluster, &screened.closed, &options, &outcomes, at),
             screened,
         }
     }
@@ -77,30 +74,32 @@ impl Screening {
 
 impl Job {
     pub(in crate::controller) fn run(mut self) -> Round {
-        let (mut cluster, error) =
-            self.snapshot.assemble(Some(Arc::unwrap_or_clone(self.record)), self.facts);
+        let Snapshot { objects, record, planner, options, outcomes, at } = self.snapshot;
+        let mut cluster = assemble(objects, record);
         for index in 0..cluster.nodes().len() * usize::from(!self.unwritable.is_empty()) {
             let node = cluster.node_mut(index);
             node.unwritable_until =
                 Target::all_of(node).filter_map(|each| self.unwritable.get(&each).copied()).max();
         }
-        self.pauses.note(&cluster, self.at);
-        let refusing = self.outcomes.refused.iter().filter(|target| target.kind == Kind::NodePool);
+        self.pauses.note(&cluster, at);
+        let refusing = outcomes.refused.iter().filter(|target| target.kind == Kind::NodePool);
         let unsure_gates = refusing.map(|pool| pool.name.clone()).collect();
-        let terms = Terms { unsure_gates, pauses: self.pauses.0.clone(), ..self.options.terms() };
-        let planned = match error {
+        let terms = Terms { unsure_gates, pauses: self.pauses.0.clone(), ..options.terms() };
+        let planned = match cluster.pools().iter().find_map(unreadable) {
             Some(error) => Err(error.to_string()),
-            None => {
-                self.planner.steer(&cluster, self.at, &terms).map_err(|error| error.to_string())
-            }
+            None => planner.steer(&cluster, at, &terms).map_err(|error| error.to_string()),
         };
         let steps = match &planned {
             Ok((plan, steering)) => {
-                Steps::of(&cluster, (plan, steering), &self.options, &terms, &self.outcomes)
+                Steps::of(&cluster, (plan, steering), &options, &terms, &outcomes)
             }
             // Holds stay as they are. Marks have to be judged on every change.
             Err(_) => Steps::retreat(&cluster, "there is no plan"),
         };
         Round { cluster, planned, steps, pauses: self.pauses }
     }
+}
+
+fn assemble(objects: Objects, record: Arc<Record>) -> Cluster {
+    Objects { record: Some(Arc::unwrap_or_clone(record)), ..objects }.assemble()
 }

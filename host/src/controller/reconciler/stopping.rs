@@ -140,13 +140,13 @@ impl Reconciler {
         if !is_current || self.has_leftovers || doubt_until.is_some() {
             return Step::Undoing(listed_at);
         }
-        self.history.forget_undone_marks(&self.store.snapshot().assemble(None, Vec::new()).0);
+        self.history.forget_undone_marks(&self.store.snapshot().assemble());
         Step::Recording
     }
 
     fn retreat(&mut self) -> Steps {
         self.store.forget_changes();
-        Steps::retreat(&self.store.snapshot().assemble(None, Vec::new()).0, WHY)
+        Steps::retreat(&self.store.snapshot().assemble(), WHY)
     }
 
     fn warn_of_leftovers(&mut self) {

@@ -3,16 +3,15 @@
 //! After any failure a kind is listed again, since only a list shows that a copy has caught up.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
 use super::messages::{Observation, Output, Report, WatchId};
-use crate::cluster::{Cluster, Fact, Field, Kind, Objects, Pods, Record, Text};
+use crate::cluster::{Field, Kind, Objects, Pods, Text};
 use crate::controller::failure::{ApiError, Backoff, SOUND_AFTER};
 use crate::controller::write::Target;
-use crate::input::{InputError, Resource, Watched};
+use crate::input::{Resource, Watched};
 use crate::plan::{Touched, Urgency};
 
 /// Of all Events, only these change a verdict or the history.
@@ -105,32 +104,13 @@ enum Health {
 }
 
 struct Entry {
-    object: Arc<Watched>,
+    object: Watched,
     /// The version from which on it has meant the same.
     unchanged_since: u64,
     /// The serial of the last watch that showed it.
     seen_in: u32,
     /// The serial of the watch during which a reply to a write of ours was put here.
     written_in: Option<u32>,
-}
-
-/// It shares the store's objects, so it is quick to take.
-pub(super) struct Snapshot {
-    objects: Vec<Arc<Watched>>,
-    pods: Pods,
-    fields: Vec<Field>,
-}
-
-impl Snapshot {
-    pub(super) fn assemble(
-        self,
-        record: Option<Record>,
-        facts: Vec<Fact>,
-    ) -> (Cluster, Option<InputError>) {
-        let objects =
-            Objects { pods: self.pods, fields: self.fields, record, facts, ..Objects::default() };
-        Watched::assemble(self.objects.into_iter().map(Arc::unwrap_or_clone), objects)
-    }
 }
 
 impl Store {
@@ -257,7 +237,7 @@ impl Store {
             self.changes.note(urgency_of(kind), object.node_name());
             let entry = Entry {
                 unchanged_since: object.version(),
-                object: object.into(),
+                object,
                 seen_in: cache.serial,
                 written_in: None,
             };
@@ -342,13 +322,11 @@ impl Store {
         }
     }
 
-    pub(super) fn snapshot(&self) -> Snapshot {
+    /// It shares the store's objects, so it is quick to take.
+    pub(super) fn snapshot(&self) -> Objects {
         let entries = self.caches.iter().flat_map(|cache| cache.objects.values());
-        Snapshot {
-            objects: entries.map(|entry| entry.object.clone()).collect(),
-            pods: self.pods.clone(),
-            fields: self.fields.clone(),
-        }
+        let objects = Watched::gather(entries.map(|entry| &entry.object));
+        Objects { pods: self.pods.clone(), fields: self.fields.clone(), ..objects }
     }
 }
 
@@ -392,6 +370,6 @@ impl Entry {
         if differs || object.version() < self.unchanged_since {
             self.unchanged_since = object.version();
         }
-        self.object = object.into();
+        self.object = object;
     }
 }

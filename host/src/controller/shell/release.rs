@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use super::api::Api;
 use super::watch::list_and_watch;
 use super::{identity, now};
-use crate::cluster::{Cluster, Kind, Objects};
+use crate::cluster::{Cluster, Kind};
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::levers::{Leftovers, has_stale_drift};
 use crate::controller::options::real;
@@ -88,7 +88,7 @@ pub(super) async fn machines(api: &Api) -> Result<Cluster> {
         }
     }
     objects.sort_by_key(Watched::key);
-    Ok(Watched::assemble(objects, Objects::default()).0)
+    Ok(Watched::gather(&objects).assemble())
 }
 
 /// The controller's election, run between the steps.

@@ -63,6 +63,7 @@ macro_rules! trace {
         }
     };
 }
+pub(super) use replica::options;
 use trace;
 
 impl World {
@@ -172,7 +173,7 @@ fn the_controller_is_safe_and_makes_progress_whatever_goes_wrong() {
 fn a_plan_that_never_ends_fails_the_health_check() {
     let mut world = World::new(0, false);
     let (start, planner) = (world.now(), world.budgets.planner());
-    let mut options = replica::options(false);
+    let mut options = options(false);
     options.enforce = false;
     let mut observer = Reconciler::new(options, String::new(), planner, start);
     loop {

@@ -42,7 +42,7 @@ struct Watch {
     caught_up_at: u64,
 }
 
-pub(super) fn options(is_gated: bool) -> RunOptions {
+pub(in crate::controller) fn options(is_gated: bool) -> RunOptions {
     static BOTH: LazyLock<[RunOptions; 2]> = LazyLock::new(|| {
         [None, Some("--gate")].map(|gate| {
             let matches = RunOptions::augment_args(clap::Command::new("run"))

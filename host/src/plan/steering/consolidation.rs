@@ -49,7 +49,7 @@ impl Steerer<'_> {
         let move_of = |node: &Node| {
             // Karpenter looks for drift first, so a drifted node that is let go would go as drift.
             let planned = &plan.nodes[node.index];
-            if node.true_claim_condition("Drifted").is_some() || node.mark().is_some() {
+            if node.has_drifted() || node.mark().is_some() {
                 return None;
             }
             planned

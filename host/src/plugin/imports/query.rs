@@ -68,6 +68,15 @@ impl Filter {
         }
     }
 
+    /// It spares a look at each pod of most nodes.
+    fn may_pass_on(&self, node: &Node) -> bool {
+        match self {
+            Self::Annotated(key) => node.load.has_annotation(key),
+            Self::OwnerKind(kind) => node.load.has_owner_of_kind(kind),
+            _ => true,
+        }
+    }
+
     fn fuel(&self) -> usize {
         FUEL_PER_ITEM + if let Self::Labels(selector) = self { selector.fuel_to_match() } else { 0 }
     }
@@ -83,8 +92,9 @@ impl State {
         let PodQuery(filters) = self.table.get(query)?;
         let fuel_per_pod = 1 + filters.iter().map(Filter::fuel).sum::<usize>();
         self.tab.charge_ahead(fuel_per_pod.saturating_mul(node.pods().len().max(1)))?;
+        let may_match = filters.iter().all(|filter| filter.may_pass_on(node));
         Ok((node.first_pod..)
-            .zip(node.pods())
+            .zip(if may_match { node.pods() } else { &[] })
             .filter(move |(_, pod)| filters.iter().all(|filter| filter.passes(self, node, pod))))
     }
 

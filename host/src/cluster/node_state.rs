@@ -1,0 +1,69 @@
+//! What every pass over the nodes asks of each, which would otherwise search its labels,
+//! annotations and conditions each time.
+
+use std::sync::Arc;
+
+use super::traces::{ATTEMPT, DO_NOT_DISRUPT, HOLD, IGNORE, MARKED_FOR, TURN};
+use super::{DISRUPTED_TAINT, Node, NodeClaim, NodeObject};
+
+const REBOOTING_TAINT: &str = "karpenter.sh/rebooting";
+const INITIALIZED_LABEL: &str = "karpenter.sh/initialized";
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct NodeState {
+    pub(super) is_initialized: bool,
+    pub(super) is_ready: bool,
+    pub(super) is_leaving: bool,
+    pub(super) is_instance_terminating: bool,
+    pub(super) is_rebooting: bool,
+    pub(super) has_drifted: bool,
+    pub(super) is_ignored: bool,
+    pub(super) has_do_not_disrupt: bool,
+    pub(super) has_hold: bool,
+    pub(super) has_mark: bool,
+    pub(super) has_turn: bool,
+    pub(super) has_attempt: bool,
+}
+
+impl NodeState {
+    fn of(node: &Node) -> Self {
+        let has_condition = |name| node.true_claim_condition(name).is_some();
+        let has_taint = |key| node.taints().iter().any(|taint| &*taint.key == key);
+        let is_instance_terminating = has_condition("InstanceTerminating");
+        Self {
+            is_initialized: node.object.is_some()
+                && (!node.is_managed() || node.label(INITIALIZED_LABEL) == Some("true")),
+            is_ready: node.condition("Ready").is_some_and(|ready| ready.status == Some(true)),
+            is_leaving: node.deleted_at().is_some()
+                || has_taint(DISRUPTED_TAINT)
+                || has_condition("DisruptionReason")
+                || is_instance_terminating,
+            is_instance_terminating,
+            is_rebooting: has_condition("Rebooting") || has_taint(REBOOTING_TAINT),
+            has_drifted: has_condition("Drifted"),
+            is_ignored: node.annotation(IGNORE) == Some("true"),
+            has_do_not_disrupt: node.annotation(DO_NOT_DISRUPT) == Some("true"),
+            has_hold: node.annotation(HOLD).is_some(),
+            has_mark: node.claim_annotation(MARKED_FOR).is_some(),
+            has_turn: node.annotation(TURN).is_some(),
+            has_attempt: node.machines().any(|each| each.annotations.get(ATTEMPT).is_some()),
+        }
+    }
+}
+
+impl Node {
+    #[inline]
+    pub(super) fn state(&self) -> &NodeState {
+        self.state.get_or_init(|| NodeState::of(self))
+    }
+
+    pub(crate) fn object_mut(&mut self) -> Option<&mut NodeObject> {
+        self.state.take();
+        self.object.as_mut().map(Arc::make_mut)
+    }
+
+    pub(crate) fn claim_mut(&mut self) -> Option<&mut NodeClaim> {
+        self.state.take();
+        self.claim.as_mut().map(Arc::make_mut)
+    }
+}
