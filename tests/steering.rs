@@ -73,10 +73,8 @@ impl Rehearsal {
                 json_patch::merge(object, &write["patch"]);
             }
             let action = write["action"].as_str().unwrap();
-            made.push(format!(
-                "{action} {}",
-                if action == "gate" { write["why"].as_str().unwrap() } else { name }
-            ));
+            let limits = write["why"].as_str().unwrap().split(", because").next().unwrap();
+            made.push(format!("{action} {}", if action == "gate" { limits } else { name }));
             assert!(made.len() < 100, "it never comes to rest: {made:?}");
         }
         made.join(", ")
@@ -654,4 +652,42 @@ fn run_shows_its_first_writes_for_a_dump_and_never_enforces_on_one() {
     assert_has(&folder.run("run").refused(), &["no cluster is configured"]);
     assert_has(&folder.run("release").refused(), &["no cluster is configured"]);
     assert_has(&folder.run("run --config missing.yaml").refused(), &["missing.yaml"]);
+}
+
+const SHUT: &str = "gate 0 for Empty, 0 for Drifted, 0 for Underutilized";
+
+#[test]
+fn a_pause_gets_a_gate_and_holds_with_no_config_and_its_end_takes_them_back_at_once() {
+    let pause = json!({"by": "alice", "why": "night", "until": ago(-1)}).to_string();
+    let ignored = plain("b").annotate("mortise/ignore", "true");
+    let scenario =
+        cluster![general().annotate("mortise/paused", &pause), plain("a").drifted(), ignored];
+    let mut rehearsal = Rehearsal::new(scenario, "--min-hold=1h");
+    assert_eq!(rehearsal.settle(), format!("{SHUT}, hold a, hold b"));
+    assert_eq!(rehearsal.annotation("b", "mortise/hold-until"), ago(-1));
+    assert_eq!(rehearsal.after(1), "lift a, lift b, gate no limit of ours, tidy general");
+    assert!(!rehearsal.scenario.json().replace("mortise/ignore", "").contains("mortise/"));
+}
+
+#[test]
+fn a_pause_undoes_marks_and_leaves_a_veto_its_name() {
+    let mut rehearsal = aging(cluster![general(), plain("a")]);
+    assert_eq!(rehearsal.settle(), "mark claim-a");
+    rehearsal.change("general", |pool| pool.annotate("mortise/paused", "night"));
+    assert_eq!(rehearsal.settle(), format!("{SHUT}, unmark claim-a, hold a"));
+
+    let paused = cluster![general().annotate("mortise/paused", "night"), plain("a")];
+    let mut vetoed = Rehearsal::new(paused.bundled("calendar", "{paused: true}"), "--gate");
+    vetoed.settle();
+    assert_has(vetoed.annotation("a", "mortise/hold").as_str().unwrap(), &["calendar since"]);
+}
+
+#[test]
+fn a_request_is_marked_with_no_config_once_the_drifted_nodes_are_held() {
+    let requested = plain("b").with_claim(|claim| claim.annotate("mortise/requested", "disk"));
+    let mut rehearsal =
+        Rehearsal::new(cluster![general().limit("1"), plain("a").drifted(), requested], "");
+    assert_eq!(rehearsal.settle(), "hold a, mark claim-b");
+    rehearsal.change("claim-b", |claim| claim.annotate("mortise/requested", "false"));
+    assert_eq!(rehearsal.after(2), "unmark claim-b, lift a");
 }

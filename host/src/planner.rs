@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::cluster::{Cluster, FactSource, Field};
+use crate::cluster::{Cluster, Fact, FactSource, Field};
 use crate::config::{Config, ConfigError, load_plugins};
 use crate::input::{Dump, Input, InputError};
 use crate::karpenter::Version;
@@ -22,10 +22,12 @@ use crate::time::{Duration, Time};
 /// The default has no plugins, and follows Karpenter's own rules.
 #[derive(Debug, Clone, Default)]
 pub struct Planner {
-    settings: Settings,
+    pub(crate) settings: Settings,
     pub(crate) plugins: Vec<Plugin>,
     /// Those of the config that a plugin may read. No other is fetched.
     pub(crate) facts: Vec<Arc<FactSource>>,
+    /// The values that a controller has handed over. Those are never fetched.
+    pub(crate) supplied_facts: Vec<Fact>,
 }
 
 impl Planner {
@@ -63,7 +65,7 @@ impl Planner {
                 || plugins.iter().any(|plugin| plugin.registration.facts.contains(&fact.name))
         };
         let facts = config.settings.facts.iter().filter(is_used).cloned().collect();
-        Ok(Self { settings: config.settings.clone(), plugins, facts })
+        Ok(Self { settings: config.settings.clone(), plugins, facts, supplied_facts: Vec::new() })
     }
 
     /// Follows this release of Karpenter, whatever the config and the cluster say.
@@ -91,6 +93,7 @@ impl Planner {
             facts,
             planners.iter().any(|planner| !planner.plugins.is_empty()),
         )
+        .with_facts(planners.iter().flat_map(|planner| &planner.supplied_facts))
     }
 
     /// As [`Self::input`], for [`Self::dump`].
@@ -99,7 +102,7 @@ impl Planner {
         let is_wanted =
             |fact: &&Arc<FactSource>| fact.objects().is_none() || self.facts.contains(fact);
         let facts = self.settings.facts.iter().filter(is_wanted).cloned().collect();
-        Input::new(self.fields(), facts, true).for_dump()
+        Input::new(self.fields(), facts, true).with_facts(&self.supplied_facts).for_dump()
     }
 
     /// Cuts what was read down to what any question reads, and freezes the facts. `at` is noted as
@@ -109,6 +112,11 @@ impl Planner {
     /// As for [`Input::finish`], or if the input is not from [`Self::input_for_dump`].
     pub fn dump(&self, input: Input, at: Time) -> Result<Dump, InputError> {
         input.finish_dump(&self.settings.karpenter, at)
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn shareable_config(&self) -> &str {
+        self.settings.shareable_config.as_deref().unwrap_or(r#"{"version":1}"#)
     }
 
     pub(crate) fn fields(&self) -> Vec<Field> {

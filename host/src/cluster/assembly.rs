@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::pods::Unbound;
 use super::{
-    Cluster, Counts, Event, Fact, Field, Node, NodeClaim, NodeClass, NodeObject, NodePool, Pdb,
-    Pdbs, Pods, Record, SettingsFile, Snapshot, Text, Volume, VolumeClaim, Volumes, Workload,
-    evidence,
+    Cluster, Counts, Event, Fact, Field, Installation, Node, NodeClaim, NodeClass, NodeObject,
+    NodePool, Pdb, Pdbs, Pods, Record, SettingsFile, Snapshot, Text, Volume, VolumeClaim, Volumes,
+    Workload, evidence,
 };
 use crate::karpenter::labels::NODE_POOL;
 use crate::karpenter::{Source, Version};
@@ -28,6 +28,7 @@ pub(crate) struct Objects {
     pub(crate) classes: Vec<NodeClass>,
     pub(crate) settings_files: Vec<SettingsFile>,
     pub(crate) record: Option<Record>,
+    pub(crate) installation: Option<Installation>,
     pub(crate) others: usize,
     pub(crate) is_paged: bool,
     pub(crate) is_for_lint: bool,
@@ -85,6 +86,7 @@ impl Objects {
             reports,
             workloads: self.workloads,
             record: self.record,
+            installation: self.installation,
             classes: self.classes,
             settings_files: self.settings_files,
             events_since,

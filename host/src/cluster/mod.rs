@@ -9,6 +9,7 @@ mod evidence;
 mod fact;
 mod fact_source;
 mod fields;
+mod installation;
 mod labels;
 mod load;
 mod memory;
@@ -23,6 +24,7 @@ mod pods;
 mod pool;
 mod reason;
 mod record;
+pub(crate) mod requests;
 mod resources;
 mod template;
 pub(crate) mod traces;
@@ -40,6 +42,11 @@ pub(crate) use event::{Event, Mention, Notice, Report, Topic};
 pub(crate) use fact::{Fact, FactValue, key_of_object};
 pub(crate) use fact_source::{Credential, Endpoint, FactSource, ObjectQuery, Supplier};
 pub(crate) use fields::{Field, FieldValues, Pointer, Step};
+#[cfg(feature = "kubernetes")]
+pub(crate) use installation::ControllerPod;
+#[cfg(feature = "cli")]
+pub(crate) use installation::ControllerState;
+pub(crate) use installation::Installation;
 pub(crate) use labels::{Labels, Operator, Requirement, Selector};
 use load::Load;
 pub use memory::Trouble;
@@ -60,7 +67,10 @@ pub(crate) use pods::Pods;
 pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};
 pub use reason::{Class, Reason};
+#[cfg(feature = "cli")]
+pub(crate) use record::{ControllerNote, Details, PoolEvent, PoolEventKind};
 pub(crate) use record::{Record, Recorded};
+pub use requests::{Pause, Request};
 pub(crate) use resources::Resources;
 pub(crate) use template::{Template, can_all_hold, listed_values, lower_bound, on_key};
 pub(crate) use volume::{Volume, VolumeClaim, Volumes};
@@ -152,6 +162,7 @@ struct Snapshot {
     reports: HashMap<Text, Vec<Report>>,
     workloads: Vec<Workload>,
     record: Option<Record>,
+    installation: Option<Installation>,
     classes: Vec<NodeClass>,
     /// In the order in which they were given.
     settings_files: Vec<SettingsFile>,

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::requests::REQUESTED;
 use super::traces::{ATTEMPT, DO_NOT_DISRUPT, HOLD, IGNORE, MARKED_FOR, TURN};
 use super::{DISRUPTED_TAINT, Node, NodeClaim, NodeObject};
 
@@ -23,6 +24,7 @@ pub(super) struct NodeState {
     pub(super) has_mark: bool,
     pub(super) has_turn: bool,
     pub(super) has_attempt: bool,
+    pub(super) has_request: bool,
 }
 
 impl NodeState {
@@ -45,6 +47,7 @@ impl NodeState {
             has_do_not_disrupt: node.annotation(DO_NOT_DISRUPT) == Some("true"),
             has_hold: node.annotation(HOLD).is_some(),
             has_mark: node.claim_annotation(MARKED_FOR).is_some(),
+            has_request: node.claim_annotation(REQUESTED).is_some(),
             has_turn: node.annotation(TURN).is_some(),
             has_attempt: node.machines().any(|each| each.annotations.get(ATTEMPT).is_some()),
         }

@@ -56,6 +56,11 @@ impl Reason {
         known.unwrap_or_else(|| Self::Plugin(name.into()))
     }
 
+    /// That of `mortise replace`. It is carried out as a plugin's is.
+    pub(crate) fn requested() -> Self {
+        Self::Plugin("Requested".into())
+    }
+
     /// Its name in configs and plans.
     pub fn name(&self) -> &str {
         match self {

@@ -18,8 +18,71 @@ pub(crate) struct Record {
     pub(crate) gap_until: Option<Time>,
     /// Oldest first.
     pub(crate) disruptions: Vec<Recorded>,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) pool_events: Vec<PoolEvent>,
     #[serde(flatten)]
     pub(crate) memory: Memory,
+    /// It has a key of its own in the ConfigMap, which dumps leave out.
+    #[serde(skip)]
+    pub(crate) controller: Option<ControllerNote>,
+}
+
+/// What the leader says of itself.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct ControllerNote {
+    /// Its name in the Lease.
+    pub(crate) identity: String,
+    pub(crate) version: String,
+    /// The config in force, without its facts' URLs. `None` if it is too large.
+    pub(crate) config: Option<String>,
+    pub(crate) config_loaded_at: Option<Time>,
+    /// Why the latest config is not the one in force.
+    pub(crate) config_error: Option<String>,
+    /// That of its flag.
+    pub(crate) karpenter_version: Option<String>,
+    /// What only it can know, such as writes that are refused.
+    pub(crate) problems: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PoolEvent {
+    pub(crate) at: Time,
+    pub(crate) pool: Text,
+    pub(crate) kind: PoolEventKind,
+    pub(crate) message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum PoolEventKind {
+    Paused,
+    Resumed,
+    RolloutStarted,
+    RolloutHalted,
+    RolloutContinued,
+    RolloutEnded,
+    /// One of a later release.
+    #[serde(other)]
+    Other,
+}
+
+/// What only people ask of a disruption. Each is `None` where it is not known, or no longer kept.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) plugin: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cause: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) ended_at: Option<Time>,
+    /// Its Node's name, or its NodeClaim's while it has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) replacement: Option<Text>,
+    /// The node still existed when it was last looked for.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) under_way: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,6 +101,8 @@ pub(crate) struct Recorded {
     /// Those that had pods to move. `None` where that is not known, or no longer kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) workloads: Option<Arc<[Text]>>,
+    #[serde(flatten)]
+    pub(crate) details: Details,
 }
 
 impl Recorded {
@@ -50,6 +115,7 @@ impl Recorded {
             reason: reason.map(|reason| reason.name().into()),
             started_at,
             pending: false,
+            details: Details::default(),
             workloads: Some(node.workloads_and(&[]).into()),
             labels: Labels::new(
                 kept.into_iter()
@@ -63,6 +129,7 @@ impl Recorded {
 impl Record {
     pub(crate) const CONFIG_MAP: &str = "mortise-history";
     pub(crate) const KEY: &str = "history.json";
+    pub(crate) const CONTROLLER_KEY: &str = "controller.json";
     pub(crate) const VERSION: u32 = 1;
 
     pub(crate) fn new(known_since: Time) -> Self {
@@ -71,7 +138,9 @@ impl Record {
             known_since,
             gap_until: None,
             disruptions: Vec::new(),
+            pool_events: Vec::new(),
             memory: Memory::default(),
+            controller: None,
         }
     }
 
@@ -93,7 +162,11 @@ impl Record {
             serde_json::from_value(document).map_err(|error| fault(error.to_string()))?;
         record.disruptions.retain(|each| crate::time::is_supported(each.started_at));
         record.gap_until = record.gap_until.filter(|time| crate::time::is_supported(*time));
+        record.pool_events.retain(|each| crate::time::is_supported(each.at));
         record.memory.drop_unsupported_times();
+        // The next leader writes it anew, so one that cannot be read is no loss.
+        let note = config_map["data"][Self::CONTROLLER_KEY].as_str();
+        record.controller = note.and_then(|text| serde_json::from_str(text).ok());
         Ok(record)
     }
 
@@ -102,9 +175,16 @@ impl Record {
         self.known_since = self.known_since.min(other.known_since);
         self.gap_until = self.gap_until.max(other.gap_until);
         self.memory.merge(other.memory);
+        self.controller = other.controller.or(self.controller);
+        for event in other.pool_events {
+            self.pool_events.extend((!self.pool_events.contains(&event)).then_some(event));
+        }
+        self.pool_events.sort_by_key(|each| each.at);
         self.disruptions.extend(other.disruptions);
         self.disruptions.sort_by(|a, b| {
-            (&a.claim, a.pending, a.started_at).cmp(&(&b.claim, b.pending, b.started_at))
+            let progress =
+                |each: &Recorded| (each.pending, each.started_at, each.details.under_way);
+            (&a.claim, progress(a)).cmp(&(&b.claim, progress(b)))
         });
         self.disruptions.dedup_by(|later, earlier| later.claim == earlier.claim);
         self.disruptions.sort_by_key(|each| each.started_at);

@@ -5,16 +5,19 @@
 use std::fmt;
 
 use super::{Cluster, Node, NodePool, Reason};
-use crate::time::{Time, format_time};
+use crate::time::{Time, format_time, is_supported};
 
 pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub(crate) const HOLD: &str = "mortise/hold";
+pub(crate) const HOLD_CAUSE: &str = "mortise/hold-cause";
+pub(crate) const HOLD_UNTIL: &str = "mortise/hold-until";
 pub(crate) const TURN: &str = "mortise/turn";
 pub(crate) const ATTEMPT: &str = "mortise/attempt";
 pub(crate) const MARKED_FOR: &str = "mortise/reason";
 pub(crate) const HASH: &str = "karpenter.sh/nodepool-hash";
 pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
-/// On a NodePool: the time up to which the troubles of its rollout are forgiven.
+/// On a NodePool: the time up to which the troubles of its rollout are forgiven, and pauses of all
+/// pools leave it out.
 pub(crate) const RESUMED: &str = "mortise/resumed";
 pub(super) const IGNORE: &str = "mortise/ignore";
 
@@ -99,6 +102,22 @@ impl Node {
         self.state().has_hold.then(|| self.annotation(HOLD).map(Stamp::parse))?
     }
 
+    /// Why we hold it, as the controller last noted, and when it did.
+    pub(crate) fn hold_cause(&self) -> Option<Stamp<'_>> {
+        self.hold().and_then(|_| self.annotation(HOLD_CAUSE)).map(Stamp::parse)
+    }
+
+    /// When the clock alone ends that cause.
+    pub(crate) fn hold_until(&self) -> Option<Time> {
+        self.annotation(HOLD_UNTIL)?.parse().ok().filter(|time| is_supported(*time))
+    }
+
+    /// That cause in words or, for a hold of an earlier release, who placed it. `None` unless we hold it.
+    pub(crate) fn why_held(&self) -> Option<&str> {
+        let hold = self.hold().filter(|_| self.has_do_not_disrupt())?;
+        Some(self.hold_cause().unwrap_or(hold).subject)
+    }
+
     /// Whether Karpenter sees a hold on it, ours or not.
     pub(crate) fn has_do_not_disrupt(&self) -> bool {
         self.state().has_do_not_disrupt
@@ -150,7 +169,26 @@ impl Node {
     }
 }
 
+impl NodePool {
+    /// What our gate allows, if it has one that binds the reason.
+    pub(crate) fn gate_for(&self, reason: &Reason) -> Option<u32> {
+        let binds = |gate: &&Gate| reason.is_bound_by(std::slice::from_ref(&gate.reason));
+        self.gates.iter().filter(binds).map(|gate| gate.nodes).min()
+    }
+}
+
 impl Cluster {
+    /// Whether Karpenter has yet to notice that a mark is undone.
+    pub(crate) fn has_stale_drift(&self, node: &Node) -> bool {
+        let pools_hash = || self.pool_of(node).and_then(|pool| pool.annotation(HASH));
+        node.has_drifted()
+            && !node.is_leaving()
+            && node
+                .claim_condition("Drifted")
+                .is_some_and(|drift| &*drift.reason == "NodePoolDrifted")
+            && pools_hash().is_some_and(|hash| node.claim_annotation(HASH) == Some(hash))
+    }
+
     /// Input that is written by hand has none.
     pub(crate) fn has_hashes(&self) -> bool {
         self.pools().iter().any(|pool| pool.annotation(HASH).is_some())

@@ -42,9 +42,10 @@ fn load(
         entry.nearest(pointer).error(format_args!("plugin {name:?}: {cause}"))
     };
     let fetched = source.fetch(cache).map_err(|cause| fault("/use", cause))?;
+    let digest = (!source.is_in_memory()).then(|| sha256(&fetched.bytes));
     let source = &source.text;
     if let Some(pinned) = &config.sha256 {
-        let found = sha256(&fetched.bytes);
+        let found = digest.clone().unwrap_or_else(|| sha256(&fetched.bytes));
         if found != *pinned {
             return Err(fault(
                 "/sha256",
@@ -75,7 +76,7 @@ fn load(
     })?;
     // With its own pin, it does not matter where the bytes came from.
     let warning = fetched.warning.filter(|_| config.sha256.is_none());
-    Ok(Plugin { warning, max_hold: config.max_hold, ..plugin }
+    Ok(Plugin { warning, digest, max_hold: config.max_hold, ..plugin }
         .mode(config.mode)
         .on_error(config.on_error)
         .weight(config.weight))
@@ -84,8 +85,8 @@ fn load(
 /// A misspelt reason in a veto or a budget would hold nothing, in silence.
 fn check_registrations(config: &Config, plugins: &[Plugin]) -> Result<(), ConfigError> {
     let proposed = plugins.iter().flat_map(|plugin| &plugin.registration.proposes);
-    let karpenters = Reason::BUDGETED;
-    let mut known: Vec<&str> = karpenters.iter().chain(proposed).map(Reason::name).collect();
+    let built_in = [&Reason::BUDGETED[..], &[Reason::requested()]].concat();
+    let mut known: Vec<&str> = built_in.iter().chain(proposed).map(Reason::name).collect();
     known.sort_unstable();
     known.dedup();
     let check_bound = |reason: &Reason| {
@@ -96,7 +97,7 @@ fn check_registrations(config: &Config, plugins: &[Plugin]) -> Result<(), Config
         Class::Forceful => {
             Err(format!("{:?} is forceful, so nothing can hold it back", reason.name()))
         }
-        Class::Graceful if known.contains(&reason.name()) => Ok(()),
+        Class::Graceful if known.contains(&reason.name()) || config.has_lost_plugins => Ok(()),
         Class::Graceful => Err(unknown("reason", reason.name(), &known)),
     }
     };

@@ -7,6 +7,7 @@ mod facts;
 mod karpenter;
 mod loading;
 mod plugins;
+mod sharing;
 mod source;
 
 use std::io::Read;
@@ -39,6 +40,8 @@ pub struct Config {
     pub(crate) settings: Settings,
     /// The reasons that budgets name, which are checked once the plugins have registered theirs.
     named_reasons: Vec<Entry>,
+    /// So it may name reasons that none of its plugins proposes.
+    has_lost_plugins: bool,
     pub(crate) cache: Cache,
 }
 
@@ -116,9 +119,10 @@ impl Config {
             safety: root.get("safety").map_or(Ok(Safety::default()), read_safety)?,
             karpenter: Stated { flag: None, config: karpenter::read(root)? },
             facts,
+            shareable_config: Some(sharing::without_urls(root)),
             ..Settings::default()
         };
-        Ok(Self { plugins, settings, named_reasons, cache: Cache::default() })
+        Ok(Self { plugins, settings, named_reasons, ..Self::default() })
     }
 }
 

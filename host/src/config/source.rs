@@ -55,6 +55,10 @@ impl Source {
         if let Place::File(path) = &self.place { Some(path.clone()) } else { None }
     }
 
+    pub(crate) fn is_in_memory(&self) -> bool {
+        matches!(self.place, Place::InMemory(_))
+    }
+
     /// One that always gives these bytes.
     #[cfg(feature = "cli")]
     pub(crate) fn fixed(text: &str, bytes: Cow<'static, [u8]>) -> Self {

@@ -18,10 +18,22 @@ const BUDGETS: &str = "/spec/disruption/budgets";
 /// In the order of [`Reason::BUDGETED`].
 pub(super) type Limits = [Option<u32>; 3];
 
+pub(super) const SHUT: Limits = [Some(0); 3];
+
 pub(super) fn limits_of(pool: &NodePool) -> Limits {
     Reason::BUDGETED.map(|reason| {
         pool.gates.iter().filter(|gate| gate.reason == reason).map(|gate| gate.nodes).min()
     })
+}
+
+pub(super) fn for_drift(limits: Limits) -> Option<u32> {
+    each(limits).find(|(reason, _)| *reason == Reason::Drifted).map(|(_, limit)| limit)
+}
+
+/// For when nobody is there to judge the nodes that a gate for drift lets through.
+pub(super) fn shut_for_drift(limits: Limits) -> Limits {
+    let is_drift = |slot: usize| Reason::BUDGETED[slot] == Reason::Drifted;
+    std::array::from_fn(|slot| limits[slot].map(|limit| if is_drift(slot) { 0 } else { limit }))
 }
 
 /// Whether its gates outlast an apply.
@@ -88,6 +100,14 @@ pub(super) fn setting(pool: &NodePool, limits: Limits) -> Option<Write> {
         each(limits).map(|(reason, limit)| format!("{limit} for {reason}")).collect();
     let why = if words.is_empty() { "no limit of ours".into() } else { words.join(", ") };
     Some(Write::to_pool(pool, Action::Gate, why, Change::Pool { operations, manager, limits }))
+}
+
+/// Adds the cause to a write that leaves a limit.
+pub(super) fn because(write: Write, cause: &str) -> Write {
+    match write.change {
+        Change::Pool { limits: [None, None, None], .. } => write,
+        _ => Write { why: format!("{}, because {cause}", write.why), ..write },
+    }
 }
 
 /// Whoever changes the list owns it, and then another's server-side apply fails. That takes a write

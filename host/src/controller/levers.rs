@@ -4,11 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::gate;
 use super::write::{Action, Annotations, Write};
+use crate::cluster::requests::{PAUSED, REQUESTED};
 use crate::cluster::traces::{
-    ATTEMPT, DO_NOT_DISRUPT, HASH, HASH_VERSION, HOLD, MARKED_FOR, Stamp, TURN,
+    ATTEMPT, DO_NOT_DISRUPT, HASH, HASH_VERSION, HOLD, HOLD_CAUSE, HOLD_UNTIL, MARKED_FOR, RESUMED,
+    Stamp, TURN,
 };
 use crate::cluster::{Cluster, Kind, Node, NodePool, Reason};
-use crate::time::Time;
+use crate::plan::Bar;
+use crate::text::clipped;
+use crate::time::{Time, format_time, round_up};
 
 const UNDO: &str = "mortise/mark";
 /// The value that `do-not-disrupt` had before our hold, such as `false`.
@@ -41,19 +45,39 @@ pub(super) fn awaits_anothers_hold(node: &Node) -> bool {
     !is_registered && node.claim_annotation(DO_NOT_DISRUPT).is_some()
 }
 
-pub(super) fn placing_hold(node: &Node, by: &str, now: Time) -> Annotations {
-    vec![
+/// Its turn ends with that.
+pub(super) fn holding(node: &Node, bar: &Bar, now: Time) -> Option<Write> {
+    let changes = vec![
         (DO_NOT_DISRUPT, Some("true".into())),
-        (HOLD, Some(Stamp::new(by, "since", now).to_string())),
         (REPLACED, node.annotation(DO_NOT_DISRUPT).map(String::from)),
+        (TURN, None),
+    ];
+    let changes = [changes, describing_hold(bar, now, now)].concat();
+    Write::annotating(Kind::Node, node, Action::Hold, bar.to_string(), changes)
+}
+
+/// Who holds it since when, why, and until when.
+pub(super) fn describing_hold(bar: &Bar, since: Time, now: Time) -> Annotations {
+    vec![
+        (HOLD, Some(Stamp::new(&bar.by, "since", since).to_string())),
+        (HOLD_CAUSE, Some(Stamp::new(&cause_of(bar), "as-of", now).to_string())),
+        (HOLD_UNTIL, bar.until.map(|until| format_time(round_up(until)))),
     ]
+}
+
+pub(super) fn cause_of(bar: &Bar) -> String {
+    clipped(&bar.why, 300)
 }
 
 /// It leaves alone a hold that lacks our marker, and a value that someone has set since.
 pub(super) fn lifting_hold(node: &Node) -> Annotations {
     let restored =
         is_held_by_us(node).then(|| (DO_NOT_DISRUPT, node.annotation(REPLACED).map(String::from)));
-    [(HOLD, None), (REPLACED, None)].into_iter().chain(restored).collect()
+    [HOLD, HOLD_CAUSE, HOLD_UNTIL, REPLACED]
+        .map(|key| (key, None))
+        .into_iter()
+        .chain(restored)
+        .collect()
 }
 
 pub(super) fn undo_of(node: &Node) -> Option<Undo> {
@@ -112,16 +136,6 @@ pub(super) fn unmarking(node: &Node, pool: Option<&NodePool>) -> Option<Annotati
     Some([(MARKED_FOR, None), (UNDO, None)].into_iter().chain(restored).collect())
 }
 
-/// Whether Karpenter has yet to notice that a mark is undone.
-pub(super) fn has_stale_drift(cluster: &Cluster, node: &Node) -> bool {
-    let pools_hash = cluster.pool_of(node).and_then(|pool| pool.annotation(HASH));
-    !node.is_leaving()
-        && node
-            .true_claim_condition("Drifted")
-            .is_some_and(|drift| &*drift.reason == "NodePoolDrifted")
-        && pools_hash.is_some_and(|hash| node.claim_annotation(HASH) == Some(hash))
-}
-
 /// Everything of ours in a cluster, in the order in which it is safe to take back.
 pub(super) struct Leftovers {
     pub(super) marks: Vec<Write>,
@@ -129,6 +143,8 @@ pub(super) struct Leftovers {
     pub(super) stuck_marks: usize,
     pub(super) holds: Vec<Write>,
     pub(super) gates: Vec<Write>,
+    /// What people have asked for: pauses, resumes and replacements.
+    pub(super) requests: Vec<Write>,
 }
 
 impl Leftovers {
@@ -137,8 +153,30 @@ impl Leftovers {
             .pools()
             .iter()
             .filter_map(|pool| gate::setting(pool, [None; 3]).or_else(|| gate::disowning(pool)));
-        let mut all =
-            Self { marks: Vec::new(), stuck_marks: 0, holds: Vec::new(), gates: gates.collect() };
+        let of_pools = cluster.pools().iter().filter_map(|pool| {
+            Write::annotating_pool(
+                pool,
+                Action::Tidy,
+                why.into(),
+                vec![(PAUSED, None), (RESUMED, None)],
+            )
+        });
+        let of_claims = cluster.nodes().iter().filter_map(|node| {
+            Write::annotating(
+                Kind::NodeClaim,
+                node,
+                Action::Tidy,
+                why.into(),
+                vec![(REQUESTED, None)],
+            )
+        });
+        let mut all = Self {
+            marks: Vec::new(),
+            stuck_marks: 0,
+            holds: Vec::new(),
+            gates: gates.collect(),
+            requests: of_pools.chain(of_claims).collect(),
+        };
         for node in cluster.nodes() {
             match unmarking(node, cluster.pool_of(node)) {
                 Some(changes) => {
@@ -161,6 +199,10 @@ impl Leftovers {
     }
 
     pub(super) fn count(&self) -> usize {
-        self.marks.len() + self.stuck_marks + self.holds.len() + self.gates.len()
+        self.marks.len()
+            + self.stuck_marks
+            + self.holds.len()
+            + self.gates.len()
+            + self.requests.len()
     }
 }

@@ -1,4 +1,4 @@
-//! `mortise run` and `mortise release`: carries a plan out beside an unmodified Karpenter.
+//! Carries a plan out beside an unmodified Karpenter: `mortise run`, and the commands for operating it.
 //!
 //! The planner says what Karpenter must be shown, and `steps` turns the difference into writes.
 //! `reconciler` decides when each is safe, with no I/O and no clock, and `shell` does the I/O for it.
@@ -6,17 +6,19 @@
 
 mod failure;
 mod gate;
+mod hold_cause;
 mod levers;
+pub mod on_call;
 mod options;
-mod pauses;
 mod reconciler;
 mod shell;
 #[cfg(test)]
 mod simulation;
+mod standstills;
 mod steps;
 mod write;
 
-pub use options::{ReleaseOptions, RunOptions};
-pub use shell::{ConfigSource, release, resume, run};
+pub use options::{PauseOptions, ReleaseOptions, RequestOptions, ResumeOptions, RunOptions};
+pub use shell::{ConfigSource, Outcome, controller_config, pause, release, request, resume, run};
 pub use steps::preview;
 pub use write::Write;

@@ -1,11 +1,11 @@
-//! The flags of the two commands.
+//! The flags of the commands that write.
 
 use std::net::SocketAddr;
 
 use crate::plan::{Mode, Plugin, Terms, in_mode};
 use crate::planner::Planner;
 use crate::rules::PoolSet;
-use crate::time::{Duration, parse_duration};
+use crate::time::{Duration, parse_duration, whole_seconds};
 
 /// How the controller acts.
 #[derive(Debug, Clone, clap::Args)]
@@ -73,6 +73,64 @@ pub struct ReleaseOptions {
     pub(super) wait: Duration,
 }
 
+/// What is paused.
+#[derive(Debug, Clone, clap::Args)]
+#[group(skip)]
+pub struct PauseOptions {
+    /// Why, for whoever finds the pause
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    pub(super) why: String,
+
+    /// Only this NodePool; may repeat [default: all, and any that is added]
+    #[arg(long = "pool", value_name = "NAME", value_delimiter = ',')]
+    pub(super) pools: Vec<String>,
+
+    /// End it after this time, such as 2h [default: at `mortise resume`]
+    #[arg(long = "for", value_name = "DURATION", value_parser = length_of_pause)]
+    pub(super) length: Option<Duration>,
+
+    /// How long Karpenter may still act on what it saw before the pause
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = bounded)]
+    pub(super) settle: Duration,
+
+    /// Only print the writes
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+/// What is resumed.
+#[derive(Debug, Clone, clap::Args)]
+#[group(skip)]
+pub struct ResumeOptions {
+    /// Only this NodePool, and also end a canary's halt there; may repeat [default: all]
+    #[arg(long = "pool", value_name = "NAME", value_delimiter = ',')]
+    pub(super) pools: Vec<String>,
+
+    /// Only print the writes
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+/// Which node is to be replaced, or no longer.
+#[derive(Debug, Clone, clap::Args)]
+#[group(skip)]
+pub struct RequestOptions {
+    /// The name of a Node or a NodeClaim
+    pub(super) node: String,
+
+    /// Why, for the history
+    #[arg(long, value_name = "TEXT", value_parser = reason, required_unless_present = "cancel")]
+    pub(super) why: Option<String>,
+
+    /// Withdraw the request
+    #[arg(long, conflicts_with = "why")]
+    pub cancel: bool,
+
+    /// Only print the write
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
 const TIMING: &str = "Timing";
 
 impl RunOptions {
@@ -86,7 +144,7 @@ impl RunOptions {
             turn: self.turn,
             gated,
             unsure_gates: Vec::new(),
-            pauses: Vec::new(),
+            standstills: Vec::new(),
         }
     }
 
@@ -137,6 +195,22 @@ fn positive(text: &str) -> Result<Duration, String> {
     bounded(text).and_then(|duration| {
         if duration < Duration::seconds(1) { Err("the least is 1s".into()) } else { Ok(duration) }
     })
+}
+
+fn length_of_pause(text: &str) -> Result<Duration, String> {
+    let length = parse_duration(text).map_err(|error| error.to_string())?;
+    let is_sound = (Duration::seconds(1)..=Duration::days(366)).contains(&length);
+    is_sound
+        .then(|| Duration::seconds(whole_seconds(length)))
+        .ok_or("write a time from 1s to 366d".into())
+}
+
+fn reason(text: &str) -> Result<String, &'static str> {
+    match text.trim().chars().count() {
+        0 => Err("say why, in a few words"),
+        1..=500 => Ok(text.trim().into()),
+        _ => Err("the most is 500 characters"),
+    }
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {

@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::levers::{self, is_held_by_another, is_held_by_us, lifting_hold};
-use super::pauses::Pauses;
+use super::standstills::Standstills;
 use super::write::{Action, Annotations, Order, Target, Write};
-use super::{RunOptions, gate};
+use super::{RunOptions, gate, hold_cause};
+use crate::cluster::requests::PAUSED;
 use crate::cluster::traces::{ATTEMPT, PASSED_OVER, Stamp, TURN, WITHDRAWN};
-use crate::cluster::{Cluster, Kind, Node, NodePool, Reason, Text};
+use crate::cluster::{Cluster, Kind, Node, NodePool, Pause, Reason, Text};
 use crate::karpenter::{Behaviour, Karpenter};
 use crate::plan::{Bar, GateStance, Plan, PlanError, Stance, Steering, Terms};
 use crate::planner::Planner;
 use crate::rules::Blocker;
+use crate::text::count;
 use crate::time::{Time, format_duration, format_time};
 
 #[derive(Debug, Default)]
@@ -51,9 +53,9 @@ pub fn preview(
     at: Time,
     options: &RunOptions,
 ) -> Result<(Plan, Vec<Write>, Vec<String>), PlanError> {
-    let mut pauses = Pauses::default();
-    pauses.note(cluster, at);
-    let terms = Terms { pauses: pauses.0, ..options.terms() };
+    let mut standstills = Standstills::default();
+    standstills.note(cluster, at);
+    let terms = Terms { standstills: standstills.0, ..options.terms() };
     let (plan, steering) = planner.steer(cluster, at, &terms)?;
     let steps = Steps::of(cluster, (&plan, &steering), options, &terms, &Outcomes::default());
     let writes = steps.first_writes().cloned().collect();
@@ -90,7 +92,7 @@ impl Steps {
             stepper.node(node, stance);
         }
         for (place, stances) in steering.gates.iter().enumerate() {
-            stepper.gates(place, *stances);
+            stepper.gates(place, *stances, steering.situation.pauses[place].as_deref());
         }
         let mut steps = stepper.steps;
         steps.writes.sort_by_key(|write| write.order);
@@ -155,12 +157,7 @@ impl Steps {
     pub(super) fn retreat(cluster: &Cluster, why: &str) -> Self {
         let mut steps = Self::default();
         for pool in cluster.pools() {
-            let mut limits = gate::limits_of(pool);
-            let drift = Reason::BUDGETED
-                .iter()
-                .zip(&mut limits)
-                .filter(|(reason, _)| **reason == Reason::Drifted);
-            drift.for_each(|(_, limit)| *limit = limit.map(|_| 0));
+            let limits = gate::shut_for_drift(gate::limits_of(pool));
             let shutting = gate::setting(pool, limits).filter(|_| limits != gate::limits_of(pool));
             let shutting = shutting.map(|write| Write { order: Order::Pool, ..write });
             steps.writes.extend(shutting.or_else(|| gate::disowning(pool)));
@@ -214,7 +211,7 @@ fn unsettled(cluster: &Cluster, karpenter: &Karpenter, node: &Node) -> Option<(T
         && !node.is_instance_terminating();
     let cause = match () {
         () if is_just_tainted => "says why it has tainted",
-        () if levers::has_stale_drift(cluster, node) => "clears the drift of",
+        () if cluster.has_stale_drift(node) => "clears the drift of",
         () => return None,
     };
     let pool = node.pool_name.clone()?;
@@ -229,12 +226,15 @@ struct Stepper<'a> {
     outcomes: &'a Outcomes,
     now: Time,
     steps: Steps,
-    pools: Vec<PoolTally>,
+    pools: Vec<PoolTally<'a>>,
+    held_nodes: usize,
 }
 
 /// What a pool's gates need to know of its nodes.
 #[derive(Clone, Copy, Default)]
-struct PoolTally {
+struct PoolTally<'a> {
+    /// The weightiest cause for which its gates keep a node from going.
+    bar: Option<&'a Bar>,
     /// How many are, or are about to be, open to go as drift.
     drift_offers: u32,
     /// One has drifted, and is open although it should not be.
@@ -254,7 +254,8 @@ impl<'a> Stepper<'a> {
         now: Time,
     ) -> Self {
         let pools = vec![PoolTally::default(); cluster.pools().len()];
-        Self { cluster, options, terms, outcomes, now, steps: Steps::default(), pools }
+        let held_nodes = cluster.nodes().iter().filter(|node| is_held_by_us(node)).count();
+        Self { cluster, options, terms, outcomes, now, steps: Steps::default(), pools, held_nodes }
     }
 
     fn close(&mut self, node: &Node, order: Order, write: Option<Write>) {
@@ -287,14 +288,21 @@ impl<'a> Stepper<'a> {
     }
 
     fn may_lift(&mut self, node: &Node) -> bool {
+        let is_of_pause = node.hold().is_some_and(|hold| hold.subject == Bar::PAUSE);
         let since = node
             .hold()
             .and_then(|hold| hold.time)
-            .filter(|_| is_held_by_us(node) && !node.is_ignored());
+            .filter(|_| is_held_by_us(node) && !node.is_ignored() && !is_of_pause);
         self.is_past(since.map(|since| since + self.options.min_hold))
     }
 
-    fn node(&mut self, node: &Node, stance: &Stance) {
+    fn node(&mut self, node: &Node, stance: &'a Stance) {
+        if let (Some(pool), Stance::Held(bar) | Stance::BehindGate(bar)) = (node.pool, stance)
+            && (node.has_drifted() || matches!(stance, Stance::BehindGate(_)))
+        {
+            let known = &mut self.pools[pool].bar;
+            *known = known.filter(|known| known.is_veto() || !bar.is_veto()).or(Some(bar));
+        }
         if *stance == Stance::Going && node.is_leaving() {
             return;
         }
@@ -397,10 +405,11 @@ impl<'a> Stepper<'a> {
             self.plan_again_at(
                 node.hold().and_then(|hold| Some(self.terms.end_of_turn(hold.time?))),
             );
+            self.update_cause(node, bar);
             return self.withdraw(node);
         }
         let order = if levers::has_mark(node) { Order::Drifting } else { Self::risk(node) };
-        let write = self.holding(node, bar);
+        let write = levers::holding(node, bar, self.now);
         let is_refused =
             write.as_ref().is_some_and(|write| self.outcomes.given_up.contains(&write.target));
         if let Some(pool) = node.pool.filter(|_| is_refused && bar.is_veto()) {
@@ -410,11 +419,16 @@ impl<'a> Stepper<'a> {
         self.close(node, order, write);
     }
 
-    fn holding(&self, node: &Node, bar: &Bar) -> Option<Write> {
-        let changes = [levers::placing_hold(node, &bar.by, self.now), vec![(TURN, None)]].concat();
-        let until =
-            bar.until.map(|until| format!(", until {}", format_time(until))).unwrap_or_default();
-        Write::annotating(Kind::Node, node, Action::Hold, format!("{}{until}", bar.why), changes)
+    fn update_cause(&mut self, node: &Node, bar: &Bar) {
+        let pace = (self.options.min_hold, self.held_nodes);
+        let update = (node.has_do_not_disrupt() && node.turn().is_none())
+            .then(|| hold_cause::update(node, bar, pace, self.now));
+        if let Some((write, due)) = update.flatten()
+            && self.is_past(due)
+            && !self.outcomes.refused.contains(&write.target)
+        {
+            self.steps.writes.push(write);
+        }
     }
 
     /// A gate is never weaker than none: where an apply could remove it, the node is held too.
@@ -423,9 +437,10 @@ impl<'a> Stepper<'a> {
         let is_lasting = bar.until.is_none_or(|until| until > self.now + self.options.turn);
         let is_open = !node.has_do_not_disrupt() && !levers::awaits_anothers_hold(node);
         if is_lasting && is_open && node.turn().is_none() && !gate::is_kept_by_policy(pool) {
-            let write = self.holding(node, bar);
+            let write = levers::holding(node, bar, self.now);
             self.steps.writes.extend(write.map(|write| Write { order: Order::AtLeisure, ..write }));
         }
+        self.update_cause(node, bar);
         self.withdraw(node);
     }
 
@@ -534,10 +549,25 @@ impl<'a> Stepper<'a> {
     }
 
     /// A gate tightens at once, and loosens only after the holds.
-    fn gates(&mut self, place: usize, stances: [GateStance; 3]) {
+    fn gates(&mut self, place: usize, stances: [GateStance; 3], pause: Option<&Pause>) {
         let pool: &NodePool = &self.cluster.pools()[place];
-        let PoolTally { drift_offers: offers, is_exposed, has_open_veto, has_open_veto_on_drift } =
-            self.pools[place];
+        let PoolTally {
+            drift_offers: offers,
+            is_exposed,
+            has_open_veto,
+            has_open_veto_on_drift,
+            bar,
+        } = self.pools[place];
+        let cause = |limits| match (pause, bar) {
+            (Some(pause), _) => format!("the pool is {}", pause.in_full()),
+            _ if offers > 0 && gate::for_drift(limits) > Some(0) => {
+                format!("it is the turn of {}", count(offers, "node"))
+            }
+            _ if offers > 0 => "a node gets its turn only once the others are held".into(),
+            (None, Some(bar)) => format!("of what holds its nodes: {bar}"),
+            (None, None) => "the config's plugins and budgets decide what goes".into(),
+        };
+        let setting = |limits| Some(gate::because(gate::setting(pool, limits)?, &cause(limits)));
         let current = gate::limits_of(pool);
         let wanted: [_; 3] = std::array::from_fn(|slot| match stances[slot] {
             GateStance::Absent => None,
@@ -563,12 +593,19 @@ impl<'a> Stepper<'a> {
                 |slot| if is_pinned(slot) { tightened[slot] } else { wanted[slot] },
             );
         // If several are due, the next is worked out anew once the first is made.
-        if let Some(write) = gate::setting(pool, tightened) {
+        if let Some(write) = setting(tightened) {
             let is_optional = self.outcomes.given_up.contains(&write.target);
             return self.steps.writes.push(Write { order: Order::Pool, is_optional, ..write });
         }
         let is_unproven = !self.outcomes.written.contains(&Target::of_pool(pool));
-        let upkeep = gate::disowning(pool).or_else(|| gate::setting(pool, loosened));
+        let upkeep = gate::disowning(pool).or_else(|| setting(loosened));
+        let is_over = pool.own_pause().is_some_and(|pause| pause.is_over(self.now));
+        let upkeep = upkeep.or_else(|| {
+            let (why, changes) = ("its pause is over".into(), vec![(PAUSED, None)]);
+            let write =
+                Write::annotating_pool(pool, Action::Tidy, why, changes).filter(|_| is_over)?;
+            Some(Write { order: Order::Ownership, ..write })
+        });
         self.steps
             .writes
             .extend(upkeep.or_else(|| gate::probing_policy(pool).filter(|_| is_unproven)));

@@ -56,11 +56,11 @@ pub(super) enum Order {
     /// Karpenter may want it now, and looks again after 15 s.
     Consolidating,
     Ahead,
-    /// It concerns who keeps a pool's budgets, and changes none.
+    /// It changes no budget of its pool, but such as who owns them.
     Ownership,
     /// It lets Karpenter do something.
     Opening,
-    /// A hold behind a shut gate, in case the gate is removed.
+    /// A hold behind a shut gate, in case the gate is removed, or the new cause of a hold.
     AtLeisure,
 }
 
@@ -77,8 +77,13 @@ pub(super) enum Action {
     /// Ends a turn that Karpenter did not use.
     PassOver,
     Gate,
-    /// A person forgives the troubles of a rollout.
+    /// Notes the present cause of a hold.
+    UpdateHold,
+    Pause,
+    /// A person ends a pause, or forgives the troubles of a rollout.
     Resume,
+    /// A person asks for a node's replacement.
+    Request,
     /// Removes what no longer means anything.
     Tidy,
 }
@@ -97,7 +102,10 @@ impl Action {
             Self::Withdraw => "withdraw",
             Self::PassOver => "pass-over",
             Self::Gate => "gate",
+            Self::UpdateHold => "update-hold",
+            Self::Pause => "pause",
             Self::Resume => "resume",
+            Self::Request => "request",
             Self::Tidy => "tidy",
         }
     }
@@ -130,6 +138,18 @@ impl Write {
         })
     }
 
+    /// `None` if it is so already.
+    pub(super) fn annotating_pool(
+        pool: &NodePool,
+        action: Action,
+        why: String,
+        mut changes: Annotations,
+    ) -> Option<Self> {
+        changes.retain(|(key, value)| pool.annotation(key) != value.as_deref());
+        (!changes.is_empty())
+            .then(|| Self::to_pool(pool, action, why, Change::Annotations(changes)))
+    }
+
     pub(super) fn to_pool(pool: &NodePool, action: Action, why: String, change: Change) -> Self {
         Self {
             action,
@@ -158,7 +178,7 @@ impl Write {
         if let Change::Pool { manager, .. } = &self.change { manager } else { MANAGER }
     }
 
-    /// A JSON merge patch, or for a NodePool a JSON patch.
+    /// A JSON merge patch, or for a gate a JSON patch.
     pub(super) fn patch(&self) -> Value {
         let version = self.version.map(|version| version.to_string());
         match &self.change {

@@ -9,6 +9,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::Request;
 
 use super::facts::{Fetcher, ObjectList, discover};
+use super::installation::find_installation;
 use super::raw::KARPENTER_LABEL;
 use super::resources::Resource;
 use super::{Input, InputError, Source};
@@ -94,8 +95,10 @@ impl Input {
             .map_err(|error| live(format!("cannot connect to {server}: {}", causes(&error))))?;
         self.given.push(server.clone());
         self.lacks_pods = connection.only_machines;
+        let is_for_history = self.is_for_history;
         let is_wanted = |resource: &&Resource| match resource.kind {
             Kind::EC2NodeClass => connection.node_classes,
+            Kind::Event if is_for_history => true,
             kind => !connection.only_machines || kind.is_machine() || kind == Kind::Pod,
         };
         for listed in Resource::ALL.iter().filter(is_wanted) {
@@ -150,9 +153,19 @@ impl Input {
         if (self.needs_history || connection.with_history) && !connection.without_history {
             self.read_history(&client, &server, connection.namespace.as_deref()).await?;
         }
-        let sources = self.facts.sources.iter().filter(|_| !connection.without_facts);
-        self.facts.fetched =
-            futures_util::future::join_all(sources.map(|source| fetch(&client, source))).await;
+        if !connection.without_history {
+            let found = find_installation(&client, connection.namespace.as_deref()).await;
+            self.installation = found.map_err(|error| {
+                live(format!("cannot look for the controller at {server}: {}", explain(&error, "")))
+            })?;
+        }
+        let is_due = |source: &&Arc<FactSource>| {
+            !connection.without_facts
+                && self.facts.fetched.iter().all(|fact| fact.source != **source)
+        };
+        let fetches = self.facts.sources.iter().filter(is_due).map(|source| fetch(&client, source));
+        let fetched = futures_util::future::join_all(fetches).await;
+        self.facts.fetched.extend(fetched);
         Ok(())
     }
 
@@ -172,6 +185,9 @@ impl Input {
             .map_err(|error| failed(error.to_string()))?;
         match client.request_text(request).await {
             Ok(text) => self.read(server, text.as_bytes(), Source::Live).map_err(|fault| failed(fault.cause))?,
+            Err(kube::Error::Api(status)) if status.code == 403 && self.is_for_history => {
+                return Err(failed(format!("{}\nname the controller's namespace with -n, or grant `list` on the ConfigMap {}", status.message, Record::CONFIG_MAP)));
+            }
             Err(kube::Error::Api(status)) if status.code == 403 && !self.needs_history => {}
             Err(kube::Error::Api(status)) if status.code == 403 => self.warnings.push(format!(
                 "may not list the ConfigMap {}, so rate limits may miss earlier disruptions; name its namespace, or grant `list` on it",

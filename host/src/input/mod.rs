@@ -11,6 +11,8 @@ mod error;
 mod facts;
 mod fields;
 mod header;
+#[cfg(feature = "kubernetes")]
+mod installation;
 mod interner;
 #[cfg(feature = "kubernetes")]
 mod live;
@@ -46,11 +48,14 @@ pub(crate) use raw::parse_quantity;
 pub(crate) use source::{as_utf8, files_below};
 #[cfg(feature = "cli")]
 pub(crate) use {
-    facts::FetchError, facts::Fetcher, facts::ObjectList, facts::discover, resources::Resource,
-    watched::WatchReader, watched::Watched,
+    facts::FetchError, facts::Fetcher, facts::FrozenFact, facts::ObjectList, facts::discover,
+    facts::thaw, installation::find_installation, resources::Resource, watched::WatchReader,
+    watched::Watched,
 };
 
-use crate::cluster::{Cluster, FactSource, Field, NodePool, Objects, Origin, SettingsFile, Text};
+use crate::cluster::{
+    Cluster, Fact, FactSource, Field, Installation, NodePool, Objects, Origin, SettingsFile, Text,
+};
 use crate::text::some_of;
 use decode::{Decoder, Outcome};
 use merge::Pile;
@@ -72,6 +77,9 @@ pub struct Input {
     /// Plugins and their safety limits count the controller's history.
     #[cfg_attr(not(feature = "kubernetes"), expect(dead_code, reason = "a file has it or not"))]
     needs_history: bool,
+    /// The history alone will do as input, and may not be missed.
+    is_for_history: bool,
+    installation: Option<Installation>,
     pile: Pile,
     facts: facts::Gathered,
     /// Of the inputs that `mortise dump` made.
@@ -107,6 +115,8 @@ impl Input {
             decoders: (0..threads).map(|_| Decoder::new(fields.clone())).collect(),
             fields,
             needs_history,
+            is_for_history: false,
+            installation: None,
             pile: Pile::default(),
             facts: facts::Gathered { sources: facts, ..Default::default() },
             notes: Vec::new(),
@@ -126,6 +136,17 @@ impl Input {
     pub fn for_lint(mut self) -> Self {
         self.decoders.iter_mut().for_each(|decoder| decoder.is_for_lint = true);
         self
+    }
+
+    /// These are not fetched.
+    pub(crate) fn with_facts<'a>(mut self, facts: impl IntoIterator<Item = &'a Fact>) -> Self {
+        self.facts.fetched.extend(facts.into_iter().cloned());
+        self
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn for_history(self) -> Self {
+        Self { is_for_history: true, ..self }
     }
 
     pub(crate) fn for_dump(mut self) -> Self {
@@ -185,7 +206,9 @@ impl Input {
     fn settle(mut self) -> Result<Objects, InputError> {
         let is_for_lint = self.decoders.into_iter().all(|decoder| decoder.is_for_lint);
         // A chart that has only a Service passes a lint.
-        if self.pile.is_empty() && !(is_for_lint && self.pile.others > 0) {
+        let has_enough = is_for_lint && self.pile.others > 0
+            || self.is_for_history && !self.pile.records.is_empty();
+        if self.pile.is_empty() && !has_enough {
             return Err(InputError::NoObjects { sources: self.given });
         }
         let mut objects = self.pile.settle()?;
@@ -202,6 +225,7 @@ impl Input {
         objects.is_live = !self.has_dump || self.notes.iter().any(|note| note.is_whole);
         objects.is_for_lint = is_for_lint;
         objects.lacks_pods = self.lacks_pods;
+        objects.installation = self.installation.filter(|_| !self.has_dump);
         Ok(objects)
     }
 

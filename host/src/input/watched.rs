@@ -92,11 +92,12 @@ impl Watched {
         if let Body::Pdb(pdb) = &self.0.body { Some(pdb) } else { None }
     }
 
-    /// Of a Node or a NodeClaim.
+    /// Of a kind that we write.
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         match &self.0.body {
             Body::Node(node) => node.machine.annotations.get(key),
             Body::NodeClaim(claim) => claim.machine.annotations.get(key),
+            Body::NodePool(pool) => pool.annotation(key),
             _ => None,
         }
     }

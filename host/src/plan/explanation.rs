@@ -168,7 +168,7 @@ impl Trace {
 }
 
 /// By the name of its Node or of its NodeClaim, with or without `node/` or `nodeclaim/` in front.
-pub(super) fn find<'a>(cluster: &'a Cluster, given: &str) -> Result<&'a Node, PlanError> {
+pub(crate) fn find<'a>(cluster: &'a Cluster, given: &str) -> Result<&'a Node, PlanError> {
     let name = without_kind(given);
     let nodes = || cluster.nodes().iter();
     let found = nodes()

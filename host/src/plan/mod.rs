@@ -4,6 +4,7 @@ mod calendar;
 mod evaluation;
 mod explanation;
 mod kubelets;
+mod left_behind;
 mod memory;
 mod notes;
 mod outcome;
@@ -20,6 +21,8 @@ use std::sync::Arc;
 pub(crate) use calendar::calendar;
 pub use calendar::{Calendar, PoolCalendar};
 pub use evaluation::Evaluation;
+#[cfg(feature = "cli")]
+pub(crate) use explanation::find as find_node;
 pub use explanation::{Explanation, Finding, Place, PluginAnswer, Said, Step, Turn};
 pub(crate) use kubelets::kubelets;
 pub use kubelets::{KubeletGroup, Kubelets};
@@ -33,7 +36,8 @@ pub use policy::{
 };
 #[cfg(feature = "cli")]
 pub(crate) use steering::{
-    Bar, Baseline, GateStance, Screened, Stance, Steering, Terms, Touched, Urgency, screen, steer,
+    Bar, Baseline, GateStance, Progress, Screened, Stance, Steering, Terms, Touched, Urgency,
+    progress, screen, steer,
 };
 pub(crate) use timeline::timeline;
 pub use timeline::{EndCause, Timeline};
@@ -171,6 +175,7 @@ pub(crate) fn checked_situation(
     let mut situation =
         Situation::new(cluster, &Karpenter::of(&settings.karpenter, cluster.evidence())?, at);
     situation.needs_hashes |= settings.is_for_steering;
+    situation.lacks_controller = cluster.lacks_controller() && !settings.is_for_steering;
     Ok(situation.into())
 }
 
@@ -197,7 +202,7 @@ fn plan_following(
         )
     };
     let Pass { mut nodes, plugins: mut outcomes, trace } = pass_with(&[])?;
-    notes::add(situation, &mut nodes);
+    notes::add(situation, settings, &mut nodes);
     for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
         let situation = Arc::new(Situation::new(cluster, &other, at));
         let pass = Pass::run(&situation, settings, &in_mode(plugins, Mode::Enforce), None)?;

@@ -8,10 +8,10 @@ use super::{NodePlan, Note, Verdict};
 use crate::cluster::{Class, Guard, Kind, Node, Pod, Reason, Report, Topic, listed_values};
 use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE};
 use crate::karpenter::{Behaviour, FeatureGate, Provider, Version};
-use crate::rules::{Cause, Doubt, Situation, Wait};
+use crate::rules::{Cause, Doubt, Settings, Situation, Wait};
 use crate::time::Duration;
 
-pub(super) fn add(situation: &Situation, plans: &mut [NodePlan]) {
+pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodePlan]) {
     let deployments = LazyCell::new(|| ready_pods_by_deployment(situation));
     let mut waiting: HashMap<_, Vec<&Node>> = HashMap::default();
     for (node, plan) in situation.cluster.nodes().iter().zip(&*plans) {
@@ -41,6 +41,13 @@ pub(super) fn add(situation: &Situation, plans: &mut [NodePlan]) {
                 waiting.get(&(node.pool, Some(reason.clone()))).map_or(&[][..], Vec::as_slice);
             let rival = price_rival(situation, node, plan, queue);
             plan.notes.extend(rival.map(|rival| Note::PriceOrder { rival: rival.name.clone() }));
+            let unknown = settings
+                .unknown_plugin_in(node.pool_name())
+                .filter(|_| reason.is_steerable() && !node.is_ignored());
+            plan.notes.extend(
+                unknown
+                    .map(|each| Note::InDoubt(Doubt::UnknownPlugin { plugin: each.name.clone() })),
+            );
             let lone = node
                 .reschedulable_pods()
                 .filter(|pod| is_only_replica(situation, pod, node, &deployments));

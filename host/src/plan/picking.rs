@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::explanation::{Finding, Place, Trace, Turn};
 use super::panel::{Halt, Panel};
-use super::{Evaluation, NodePlan, Note, PlanError, Plugin, PluginOutcome, Verdict};
+use super::{Evaluation, NodePlan, Note, PlanError, Plugin, PluginOutcome, Verdict, left_behind};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::karpenter::Behaviour;
 use crate::rules::{
@@ -55,6 +55,8 @@ pub(super) fn graceful_reasons<'a>(
         Vec::from_iter(situation.karpenter.repairs_gracefully().then_some(Reason::Unhealthy));
     reasons
         .extend((!situation.karpenter.does(Behaviour::DriftComesFirst)).then_some(Reason::Empty));
+    // A person does not wait for a whole rollout.
+    reasons.extend(situation.staying().any(Node::is_requested).then(Reason::requested));
     reasons.push(Reason::Drifted);
     for reason in registered.chain(marked).chain([Reason::Empty, Reason::Underutilized]) {
         if !reasons.contains(&reason) {
@@ -71,7 +73,7 @@ pub(super) struct Picker<'a, 'p> {
     safety: SafetyLimits,
     /// On demand, since many passes replace nothing.
     replacer: Option<Replacer<'a>>,
-    looks_past_stalls: bool,
+    settings: &'a Settings,
     pub(super) panel: &'a mut Panel<'p>,
     plans: Vec<NodePlan>,
 }
@@ -93,7 +95,7 @@ pub(super) struct Rank {
 impl<'a, 'p> Picker<'a, 'p> {
     pub(super) fn new(
         situation: &'a Arc<Situation>,
-        settings: &Settings,
+        settings: &'a Settings,
         panel: &'a mut Panel<'p>,
     ) -> Self {
         let ledger = Ledger::new(situation, &settings.budgets);
@@ -103,7 +105,7 @@ impl<'a, 'p> Picker<'a, 'p> {
             safety: SafetyLimits::new(situation, settings.safety, ledger.totals()),
             ledger,
             replacer: None,
-            looks_past_stalls: settings.is_for_steering,
+            settings,
             panel,
             plans: situation
                 .cluster
@@ -223,16 +225,23 @@ impl<'a, 'p> Picker<'a, 'p> {
 
         let mut of_plugins = graceful_reasons(self.situation, plugins.iter().copied());
         of_plugins.retain(|reason| matches!(reason, Reason::Plugin(_)));
-        let mut proposed = Vec::new();
+        let (mut proposed, requested) = (Vec::new(), Reason::requested());
         for node in nodes {
             let (mut proposals, is_complete) = self.panel.proposals(&self.evaluation, node)?;
+            // One that has drifted cannot be marked. It goes as that, first in its queue.
+            let can_be_marked = || node.mark().is_some() || !node.has_drifted();
+            if let Some(request) = node.request().filter(|_| !node.is_ignored() && can_be_marked())
+            {
+                proposals.retain(|(reason, _)| *reason != requested);
+                proposals.push((requested.clone(), Cause::Requested { request }));
+            }
             if let Some(reason) =
                 node.mark().filter(|mark| proposals.iter().all(|(each, _)| each != mark))
             {
                 // Without the plugin there is nobody to ask, and Karpenter will act on the mark.
                 let is_registered =
                     plugins.iter().any(|plugin| plugin.registration.proposes.contains(&reason));
-                if is_registered || node.is_ignored() {
+                if is_registered || reason == requested || node.is_ignored() {
                     // A plugin that failed has not changed its mind.
                     self.plans[node.index]
                         .notes
@@ -244,7 +253,9 @@ impl<'a, 'p> Picker<'a, 'p> {
             for reason in
                 of_plugins.iter().filter(|reason| proposals.iter().all(|(each, _)| each != *reason))
             {
-                self.absent(node, reason, Absence::NotProposed);
+                let absence =
+                    if *reason == requested { Absence::NotRequested } else { Absence::NotProposed };
+                self.absent(node, reason, absence);
             }
             proposed.extend(proposals.into_iter().map(of(node)));
         }
@@ -355,7 +366,8 @@ impl<'a, 'p> Picker<'a, 'p> {
         }
         // Karpenter may be taking a node that it was offered, and is likely to refuse one again.
         let standing = |item: &T| {
-            (!node_of(item).is_offered_for(reason), node_of(item).passed_over_until(reason))
+            let node = node_of(item);
+            (!node.is_offered_for(reason), node.passed_over_until(reason), !node.is_requested())
         };
         let mut queue: Vec<_> =
             queue.into_iter().map(|(item, score)| (standing(&item), item, score)).collect();
@@ -378,11 +390,25 @@ impl<'a, 'p> Picker<'a, 'p> {
     fn judge(&mut self, candidate: Candidate<'a>, rank: Rank) -> Result<bool, Halt> {
         let (situation, node, reason) = (self.situation, candidate.node, candidate.reason.clone());
         let mut blockers = situation.blockers(node, &reason);
-        let stall = situation.stall_on(node).filter(|_| !self.looks_past_stalls);
+        let stall = situation.stall_on(node).filter(|_| !self.settings.is_for_steering);
         blockers.extend(stall.cloned());
-        blockers.extend(self.safety.blockers(node, &reason));
+        // They are brakes on plugins, which might replace their own replacements for ever.
+        if !matches!(candidate.cause, Cause::Requested { .. }) {
+            blockers.extend(self.safety.blockers(node, &reason));
+        }
+        if reason.is_steerable() {
+            blockers.extend(left_behind::of_unknown_plugin(self.settings, node));
+        }
         blockers.extend(self.panel.vetoes(&self.evaluation, node, &reason)?);
         let budget = self.ledger.blocker(node, &reason);
+        if situation.lacks_controller && reason.is_steerable() && blockers.is_empty() {
+            let counts = (&self.evaluation, &self.ledger);
+            blockers.extend(left_behind::without_controller(
+                counts,
+                node,
+                (&reason, &candidate.cause),
+            ));
+        }
         let is_wanted = blockers.is_empty() && budget.is_none();
         let replacer = self.replacer.get_or_insert_with(|| Replacer::new(situation));
         let mut outlook =

@@ -281,6 +281,9 @@ pub struct Plugin {
     pub(crate) registration: Registration,
     /// About where it came from, for every plan to repeat.
     pub(crate) warning: Option<String>,
+    /// Of its bytes, if those came from a file or a registry.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "the controller shares those"))]
+    pub(crate) digest: Option<String>,
     pub(crate) fresh: Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>,
 }
 
@@ -304,6 +307,7 @@ impl Plugin {
             pools: PoolSet::All,
             registration,
             warning: None,
+            digest: None,
             fresh: Arc::new(fresh),
         }
     }

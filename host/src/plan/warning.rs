@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Plugin;
-use crate::cluster::{Budget, Cluster, Node};
+use crate::cluster::{Budget, Cluster, Node, Pause};
 use crate::karpenter::labels::NODE_POOL;
 use crate::karpenter::{NEWEST, Version};
 use crate::rules::{Settings, Situation};
@@ -30,6 +30,17 @@ pub enum Warning {
     /// The pool has a gate of the controller's, which carries out an earlier plan and is left out.
     #[non_exhaustive]
     Gated { pool: Arc<str> },
+    /// A person has paused these pools.
+    #[non_exhaustive]
+    Paused { pools: Vec<Arc<str>>, pause: Arc<Pause> },
+    /// The cluster shows a controller, and the plan was made with no config.
+    NoConfig,
+    /// No controller is enforcing, and this many holds and gates of mortise's are left. They count.
+    #[non_exhaustive]
+    NoController { holds: usize, gates: usize },
+    /// The controller runs this plugin, which cannot be run here for this cause.
+    #[non_exhaustive]
+    UnknownPlugin { plugin: Arc<str>, cause: String },
     /// The pool has a budget reason or a policy that is newer than mortise, in these words.
     #[non_exhaustive]
     UnknownValue { pool: Arc<str>, value: Arc<str> },
@@ -121,14 +132,15 @@ pub(super) fn on_budgets(
     plugins: &[Plugin],
 ) -> Vec<Warning> {
     let (cluster, mut warnings) = (&situation.cluster, on_version(situation, settings));
-    for pool in cluster.pools() {
+    warnings.extend(on_controller(situation, settings, plugins));
+    for (pool, pause) in cluster.pools().iter().zip(&situation.pauses) {
         warnings.extend(pool.spelling.misspelt().map(|flaw| Warning::MisspeltField {
             pool: pool.name.clone(),
             field: flaw.path.clone(),
             cause: flaw.cause.clone(),
         }));
-        warnings
-            .extend((!pool.gates.is_empty()).then(|| Warning::Gated { pool: pool.name.clone() }));
+        let is_left_out = !pool.gates.is_empty() && pause.is_none() && !situation.lacks_controller;
+        warnings.extend(is_left_out.then(|| Warning::Gated { pool: pool.name.clone() }));
         let unknown = pool.unknown_values.iter().cloned();
         warnings
             .extend(unknown.map(|value| Warning::UnknownValue { pool: pool.name.clone(), value }));
@@ -162,6 +174,47 @@ pub(super) fn on_budgets(
             .into_iter()
             .map(|pool| Warning::UnknownPool { pool: pool.clone(), known: known.clone() }),
     );
+    warnings
+}
+
+fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
+    let (cluster, mut warnings) = (&situation.cluster, Vec::new());
+    for (pool, pause) in cluster.pools().iter().zip(&situation.pauses) {
+        let Some(pause) = pause else { continue };
+        let same = warnings.iter_mut().find_map(|warning| match warning {
+            Warning::Paused { pools, pause: known }
+                if (&known.request, known.until) == (&pause.request, pause.until) =>
+            {
+                Some(pools)
+            }
+            _ => None,
+        });
+        match same {
+            Some(pools) => pools.push(pool.name.clone()),
+            None => warnings
+                .push(Warning::Paused { pools: vec![pool.name.clone()], pause: pause.clone() }),
+        }
+    }
+    let has_config =
+        settings.shareable_config.is_some() || !plugins.is_empty() || settings.is_for_steering;
+    warnings.extend((!has_config && cluster.shows_controller()).then_some(Warning::NoConfig));
+    if situation.lacks_controller {
+        let is_paused =
+            |pool: Option<usize>| pool.is_some_and(|pool| situation.pauses[pool].is_some());
+        let holds = situation
+            .staying()
+            .filter(|node| node.why_held().is_some() && !is_paused(node.pool))
+            .count();
+        let pools = cluster.pools().iter().enumerate();
+        let gates = pools
+            .filter(|(place, pool)| !pool.gates.is_empty() && !is_paused(Some(*place)))
+            .count();
+        warnings.extend((holds + gates > 0).then_some(Warning::NoController { holds, gates }));
+    }
+    warnings.extend(settings.unknown_plugins.iter().map(|plugin| Warning::UnknownPlugin {
+        plugin: plugin.name.clone(),
+        cause: plugin.cause.clone(),
+    }));
     warnings
 }
 

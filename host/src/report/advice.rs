@@ -6,7 +6,7 @@ use crate::cluster::{Class, Reason};
 use crate::karpenter::Behaviour;
 use crate::plan::{Explanation, Finding, Note, Verdict};
 use crate::rules::{
-    Absence, Allowance, Blocker, BudgetState, Consumption, Obstacle, Startup, Wait,
+    Absence, Allowance, Blocker, BudgetState, Consumption, Obstacle, Startup, Undone, Wait,
 };
 use crate::text::some_of;
 use crate::time::format_time;
@@ -147,6 +147,9 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
         Blocker::PassedOver { .. } => "Wait for its next turn, or remove the annotation mortise/attempt from its Node and NodeClaim.".into(),
         Blocker::Unmarkable { .. } => "A node that has drifted goes as Drifted. Otherwise Karpenter writes the hashes itself, so check that it is running, and that its upgrade is over.".into(),
         Blocker::Unwritable { .. } => "Look for the refusal in the controller's log, and allow its writes.".into(),
+        Blocker::Paused { pool, .. } => format!("Once it is safe: mortise resume --pool {pool}"),
+        Blocker::NoController { undone: Undone::Request, .. } => "Start the controller with --enforce, which is `enforce: true` in its chart.".into(),
+        Blocker::NoController { .. } => "Start the controller again, or take back all that it wrote: mortise release".into(),
         // mortise/ignore would take a plugin's reason away too.
         Blocker::PluginVeto { plugin, until, .. } if explanation.node.reason.as_ref().is_some_and(Reason::is_plugins) => {
             format!("{} the settings of {plugin}.", if until.is_some() { "Wait, or change" } else { "Change" })
@@ -192,6 +195,19 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
     else {
         return Some("No reason had room in the pool at that time.".into());
     };
+    let gate = explanation
+        .subject()
+        .and_then(|node| explanation.situation.cluster.pool_of(node)?.gate_for(reason));
+    if let Some(limit) = gate.filter(|_| allowance.remaining != Some(0)) {
+        return Some(match (limit as usize).saturating_sub(pool.consumers.len()) {
+            0 => format!(
+                "That is mortise's gate among the NodePool's budgets, which leaves no room for {reason} now."
+            ),
+            room => format!(
+                "That was most likely mortise's gate among the NodePool's budgets, which now leaves room for {room}."
+            ),
+        });
+    }
     let consumers =
         some_of(pool.consumers.iter().map(|each| format!("{} ({})", each.name, each.why)), 5);
     let Allowance { allowed, remaining, state, tightest, .. } = allowance;

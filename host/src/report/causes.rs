@@ -52,6 +52,24 @@ pub(super) fn of_state(explanation: &Explanation) -> Vec<String> {
     lines
 }
 
+/// What the controller has on the node and its pool now, whatever the plan says.
+pub(super) fn in_force(explanation: &Explanation) -> Vec<String> {
+    let Some(node) = explanation.subject().filter(|node| !node.is_leaving()) else {
+        return Vec::new();
+    };
+    let until = node.hold_until().map(|time| format!(", until {}", format_time(time)));
+    let hold =
+        node.why_held().map(|why| format!("mortise holds it: {why}{}", until.unwrap_or_default()));
+    let gates = explanation.situation.cluster.pool_of(node).filter(|pool| !pool.gates.is_empty());
+    let gates = gates.map(|pool| {
+        let limits = pool.gates.iter().map(|gate| format!("{} for {}", gate.nodes, gate.reason));
+        format!("mortise's gate on its NodePool allows {}.", some_of(limits, usize::MAX))
+    });
+    let request = node.request().filter(|_| explanation.node.reason != Some(Reason::requested()));
+    let request = request.map(|request| format!("Its replacement is requested {request}"));
+    [hold, gates, request].into_iter().flatten().collect()
+}
+
 /// For a node that is gone for no stated reason.
 fn last_sign(Explanation { situation, node, .. }: &Explanation) -> Option<String> {
     let reports = situation.cluster.reports_on(&node.name).iter().filter(|_| node.reason.is_none());
@@ -72,17 +90,12 @@ fn last_sign(Explanation { situation, node, .. }: &Explanation) -> Option<String
 }
 
 fn why_it_leaves(situation: &Situation, node: &Node, reason: Option<&Reason>) -> Vec<String> {
+    let cause = reason.and_then(|reason| situation.cause_of_leaving(node, reason));
     let (cause, more) = match reason {
-        Some(Reason::Interrupted) => (situation.interruption(node), Vec::new()),
-        Some(Reason::Unhealthy) => (situation.repair(node).ok(), Vec::new()),
-        Some(Reason::Expired) => (
-            node.expires_at().map(|at| Cause::Expired { at }),
-            Vec::from_iter(stale_expiry(situation, node)),
-        ),
-        Some(Reason::Drifted) => {
-            let condition = node.true_claim_condition("Drifted").cloned();
-            (condition.map(|condition| Cause::Drifted { condition }), drift(situation, node))
-        }
+        Some(Reason::Interrupted | Reason::Unhealthy) => (cause, Vec::new()),
+        Some(Reason::Expired) => (cause, Vec::from_iter(stale_expiry(situation, node))),
+        Some(Reason::Drifted) => (cause, drift(situation, node)),
+        Some(_) if cause.is_some() => (cause, Vec::new()),
         Some(reason) if reason.is_plugins() => {
             return vec![format!("mortise made it drift, for {reason}.")];
         }

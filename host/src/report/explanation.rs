@@ -26,6 +26,7 @@ struct Document<'a> {
     karpenter: &'a Karpenter,
     node: json::Node<'a>,
     details: Vec<String>,
+    in_force: Vec<String>,
     waits_for: Option<Wait>,
     reasons: Vec<ReasonEntry<'a>>,
     plugins: Vec<AnswerEntry<'a>>,
@@ -119,6 +120,7 @@ impl Serialize for Explanation {
             karpenter: &self.plan.karpenter,
             node: json::node(&self.node),
             details: causes::of_state(self),
+            in_force: causes::in_force(self),
             waits_for: self.waits_for(),
             reasons: self.steps.iter().map(|step| reason_entry(self, step)).collect(),
             plugins: plugins.collect(),
@@ -380,6 +382,9 @@ impl Display for Explanation {
         )?;
         for note in node.notes.iter().filter(|note| note.is_contradiction()) {
             page.paragraph(f, 0, &note.to_string(), AnsiColor::Yellow.on_default())?;
+        }
+        for line in causes::in_force(self) {
+            page.paragraph(f, 0, &line, AnsiColor::Yellow.on_default())?;
         }
         let identity = match (&node.claim, &node.pool) {
             (_, Some(pool)) if node.verdict == Verdict::Gone => {

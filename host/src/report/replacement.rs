@@ -90,6 +90,9 @@ impl Display for Doubt {
                 f,
                 "{pod} would go to {node}, and Karpenter avoids its PreferNoSchedule taint if it can"
             ),
+            Self::UnknownPlugin { plugin } => {
+                write!(f, "what the controller's plugin {plugin} says of it is unknown")
+            }
             Self::Upgrade { version } => {
                 write!(f, "Karpenter {version} runs too, and decides otherwise once it leads")
             }

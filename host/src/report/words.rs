@@ -2,11 +2,11 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use crate::cluster::{Class, Constraint, Counts, Interruption, Limit, Reason};
+use crate::cluster::{Class, Constraint, Counts, Interruption, Limit, Pause, Reason, Request};
 use crate::input::DUMP_COMMAND;
 use crate::plan::{Hook, Mode, Note, PluginFailure, Verdict, Warning};
 use crate::rules::{
-    Absence, Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Scope,
+    Absence, Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Scope, Undone,
 };
 use crate::spelling::Suggestion;
 use crate::text::{count, some_of};
@@ -178,10 +178,43 @@ impl Display for Blocker {
             Self::Unwritable { .. } => {
                 f.write_str("the API server refuses mortise's writes to it, so others go first")
             }
+            Self::Paused { pause, .. } => write!(f, "its pool is {pause}"),
+            Self::NoController { undone, .. } => write!(
+                f,
+                "no controller is enforcing, so {}",
+                match undone {
+                    Undone::Hold => "mortise's hold on it stays",
+                    Undone::Gate => "mortise's gate on its NodePool does not open for it",
+                    Undone::Request => "nobody carries the request out",
+                }
+            ),
             Self::PluginVeto { plugin, message, .. } => write!(f, "{plugin}: {message}"),
             Self::PluginError { plugin, message, .. } => write!(f, "{plugin} failed: {message}"),
             Self::Budget { allowance, .. } => no_budget_left(allowance, f),
         }
+    }
+}
+
+/// Such as `by alice: "incident 42"`.
+impl Display for Request {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        write!(f, "by {}: \"{}\"", if self.by.is_empty() { "hand" } else { &self.by }, self.why)
+    }
+}
+
+/// Without its end, which is told as that of any other blocker.
+impl Display for Pause {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        write!(f, "paused {}", self.request)
+    }
+}
+
+impl Pause {
+    /// With its times.
+    pub(crate) fn in_full(&self) -> String {
+        let since = self.request.since.map(|time| format!(" since {}", format_time(time)));
+        let until = self.until.map_or("it is resumed".into(), format_time);
+        format!("{self}{}, until {until}", since.unwrap_or_default())
     }
 }
 
@@ -211,6 +244,7 @@ impl Display for Absence {
             Self::NotSurplus => {
                 f.write_str("its pool does not have to shed it to get down to its replicas")
             }
+            Self::NotRequested => f.write_str("no request to replace it applies"),
             Self::NotProposed => f.write_str("no plugin proposes it"),
         }
     }
@@ -292,6 +326,7 @@ impl Display for Cause {
                 write!(f, "{}{}", condition.reason, since(condition.since))
             }
             Self::Proposed { plugin, message } => write!(f, "{plugin}: {message}"),
+            Self::Requested { request } => write!(f, "requested {request}"),
             Self::Marked => {
                 f.write_str("marked by mortise, for a reason that no enforced plugin has")
             }
@@ -396,6 +431,13 @@ impl Display for Warning {
                 write!(f, "config: budgets[{index}] limits nothing, as its list of reasons or its duration is empty")
             }
             Self::Gated { pool } => write!(f, "NodePool {pool} has a gate of mortise's among its budgets, which is left out here"),
+            Self::Paused { pools, pause } => {
+                let (noun, verb) = if pools.len() == 1 { ("NodePool", "is") } else { ("NodePools", "are") };
+                write!(f, "{noun} {} {verb} {}", some_of(pools.iter(), 5), pause.in_full())
+            }
+            Self::NoConfig => f.write_str("mortise's controller is in this cluster, and no config was given, so this answer leaves out its plugins and budgets; add --controller-config for a live cluster, or --config"),
+            Self::NoController { holds, gates } => write!(f, "no controller is enforcing, so what mortise wrote stays in force: {} and the gates of {}; start the controller, or take them back with `mortise release`", count(*holds, "hold"), count(*gates, "NodePool")),
+            Self::UnknownPlugin { plugin, cause } => write!(f, "what the plugin {plugin:?} says is unknown, apart from the holds and marks that it has now: {cause}"),
             Self::UnknownValue { pool, value } => write!(f, "NodePool {pool} has {value}, which this mortise does not know, so what it disrupts is not planned"),
             Self::NewerKarpenter { version, newest } => write!(f, "Karpenter {version} is newer than this mortise, which follows the rules of {newest}"),
             Self::TwoKarpenters { leading, other } => write!(f, "Karpenter {leading} and {other} both run; this follows {leading}, whose Pod is the oldest that is ready and so most likely leads"),

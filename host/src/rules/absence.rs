@@ -44,6 +44,8 @@ pub enum Absence {
     NotSurplus,
     /// No plugin proposes it.
     NotProposed,
+    /// Nobody has asked for its replacement.
+    NotRequested,
 }
 
 impl Absence {

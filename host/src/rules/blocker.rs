@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Allowance, Obstacle};
+use crate::cluster::Pause;
 use crate::time::{Duration, Time};
 
 /// Something that holds a node back from a disruption. It displays as a sentence for people.
@@ -76,6 +77,13 @@ pub enum Blocker {
     /// controller's own plans have this.
     #[non_exhaustive]
     Unwritable { node: Arc<str>, until: Time },
+    /// A person has paused its pool.
+    #[non_exhaustive]
+    Paused { pool: Arc<str>, pause: Arc<Pause> },
+    /// No controller is enforcing, so a hold or a gate of mortise's stays as it is, or a request
+    /// is not carried out. `by` is the node or the pool. Only a live cluster shows this.
+    #[non_exhaustive]
+    NoController { by: Arc<str>, undone: Undone },
     /// A plugin denied it.
     #[non_exhaustive]
     PluginVeto { plugin: Arc<str>, message: String, until: Option<Time> },
@@ -85,6 +93,18 @@ pub enum Blocker {
     /// No budget is left, counting the picks before this node.
     #[non_exhaustive]
     Budget { pool: Arc<str>, allowance: Allowance },
+}
+
+/// What is left undone for want of a controller.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Undone {
+    /// Lifting the node's hold.
+    Hold,
+    /// Opening the pool's gate.
+    Gate,
+    /// Carrying out `mortise replace`.
+    Request,
 }
 
 impl Blocker {
@@ -112,6 +132,8 @@ impl Blocker {
             Self::PassedOver { .. } => "passed-over",
             Self::Unmarkable { .. } => "unmarkable",
             Self::Unwritable { .. } => "unwritable",
+            Self::Paused { .. } => "paused",
+            Self::NoController { .. } => "no-controller",
             Self::PluginVeto { .. } => "plugin-veto",
             Self::PluginError { .. } => "plugin-error",
             Self::Budget { .. } => "budget",
@@ -142,7 +164,9 @@ impl Blocker {
             | Self::HistoryGap { pool, .. }
             | Self::PoolLimit { pool, .. }
             | Self::PoolNotReady { pool, .. }
+            | Self::Paused { pool, .. }
             | Self::Budget { pool, .. } => pool,
+            Self::NoController { by, .. } => by,
             Self::PluginVeto { plugin, .. } | Self::PluginError { plugin, .. } => plugin,
         }
     }
@@ -159,13 +183,14 @@ impl Blocker {
             | Self::Unwritable { until, .. }
             | Self::PassedOver { until, .. } => Some(*until),
             Self::Budget { allowance, .. } => allowance.reopens,
+            Self::Paused { pause, .. } => pause.until,
             _ => None,
         }
     }
 
     /// Whether it is the controller that cannot act on the node, rather than Karpenter.
     pub(crate) fn is_ours(&self) -> bool {
-        matches!(self, Self::Unmarkable { .. } | Self::Unwritable { .. })
+        matches!(self, Self::Unmarkable { .. } | Self::Unwritable { .. } | Self::Paused { .. })
     }
 
     /// Whether a node that nothing else holds is merely waiting for its turn.

@@ -44,6 +44,9 @@ pub enum Doubt {
     /// The pod would go to a node whose `PreferNoSchedule` taint it does not tolerate.
     #[non_exhaustive]
     AvoidedNode { pod: String, node: Arc<str> },
+    /// The controller runs this plugin, whose answers could not be had.
+    #[non_exhaustive]
+    UnknownPlugin { plugin: Arc<str> },
     /// A Pod of this version runs too, and would judge the node otherwise if it took the lead.
     #[non_exhaustive]
     Upgrade { version: Version },

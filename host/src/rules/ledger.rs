@@ -267,7 +267,6 @@ impl<'a> Ledger<'a> {
     }
 
     /// What Karpenter takes off each of the pool's budgets.
-    #[cfg(feature = "cli")]
     pub(crate) fn consumers_in(&self, pool: usize) -> u32 {
         let members = self.situation.cluster.nodes().iter().filter(|node| node.pool == Some(pool));
         let counted = members.filter(|node| counted_in(self.situation, node).is_some());

@@ -29,7 +29,7 @@ mod static_pools;
 mod wait;
 
 pub use absence::Absence;
-pub use blocker::Blocker;
+pub use blocker::{Blocker, Undone};
 pub use calendar::Stretch;
 pub(crate) use calendar::stretches;
 pub use doubt::Doubt;
@@ -49,7 +49,7 @@ pub(crate) use pacing::{POD_START, Pacing};
 pub(crate) use replacement::Replacer;
 pub use rollout::Rollout;
 pub(crate) use safety::SafetyLimits;
-pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings};
+pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings, UnknownPlugin};
 pub use shutdown::{Shutdown, StoppedPod};
 pub use situation::Cause;
 pub(crate) use situation::{Situation, Standing};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Situation;
 use crate::cache::sha256;
-use crate::cluster::traces::{HASH, RESUMED};
+use crate::cluster::traces::HASH;
 use crate::cluster::{Node, NodePool, Pod, RememberedRollout, Text, Trouble};
 use crate::time::{Duration, Time};
 
@@ -59,7 +59,7 @@ impl Rollout {
         };
         let new: Vec<_> = nodes.iter().copied().filter(is_new).collect();
 
-        let resumed = pool.annotation(RESUMED).and_then(|time| time.parse::<Time>().ok());
+        let resumed = pool.resumed_at();
         let mut troubles: Vec<_> = new.iter().flat_map(|node| troubles_of(node, resumed)).collect();
         let mut recalled = Vec::new();
         let is_same_rollout = remembered
@@ -95,7 +95,8 @@ impl Rollout {
 
 /// Drift that mortise caused is a plugin's reason, and no rollout.
 fn drifted_since(node: &Node, now: Time) -> Option<Time> {
-    let drift = node.true_claim_condition("Drifted").filter(|_| node.mark().is_none())?;
+    let drift = (node.has_drifted() && node.mark().is_none())
+        .then(|| node.claim_condition("Drifted"))??;
     Some(drift.since.unwrap_or(now))
 }
 

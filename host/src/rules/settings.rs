@@ -12,9 +12,26 @@ pub(crate) struct Settings {
     pub(crate) safety: Safety,
     pub(crate) karpenter: Stated,
     pub(crate) facts: Vec<Arc<FactSource>>,
+    /// The config as others may see it. `None` where there is none.
+    pub(crate) shareable_config: Option<Text>,
+    pub(crate) unknown_plugins: Vec<UnknownPlugin>,
     /// The plan is to be carried out. So it needs hashes even where the input has none, and it is as
     /// if no NodeClaim lacked its machine, so that the controller keeps its writes meanwhile.
     pub(crate) is_for_steering: bool,
+}
+
+/// One that the controller enforces, and that cannot be run here.
+#[derive(Debug, Clone)]
+pub(crate) struct UnknownPlugin {
+    pub(crate) name: Text,
+    pub(crate) pools: PoolSet,
+    pub(crate) cause: String,
+}
+
+impl Settings {
+    pub(crate) fn unknown_plugin_in(&self, pool: Option<&str>) -> Option<&UnknownPlugin> {
+        self.unknown_plugins.iter().find(|plugin| plugin.pools.contains(pool))
+    }
 }
 
 #[derive(Debug, Clone)]

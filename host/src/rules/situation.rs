@@ -12,7 +12,7 @@ use super::{
     protection, static_pools,
 };
 use crate::cluster::traces::DO_NOT_DISRUPT;
-use crate::cluster::{Class, Cluster, Condition, Interruption, Node, Reason, Text};
+use crate::cluster::{Class, Cluster, Condition, Interruption, Node, Pause, Reason, Request, Text};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
 use crate::time::Time;
 
@@ -42,6 +42,9 @@ pub enum Cause {
     /// A plugin proposed it.
     #[non_exhaustive]
     Proposed { plugin: Arc<str>, message: String },
+    /// A person asked for it, with `mortise replace`.
+    #[non_exhaustive]
+    Requested { request: Request },
     /// mortise made the NodeClaim drift, for a reason that no plugin in this config has.
     Marked,
     /// Its pods fit on these nodes.
@@ -70,6 +73,8 @@ pub(crate) struct Situation {
     pub(crate) now: Time,
     /// Oldest first.
     pub(crate) history: Vec<Disruption>,
+    /// For each pool.
+    pub(crate) pauses: Vec<Option<Arc<Pause>>>,
     nodes: Vec<NodeSituation>,
     /// For each cohort.
     may_be_held_by_pdb: Vec<OnceLock<bool>>,
@@ -80,6 +85,8 @@ pub(crate) struct Situation {
     moved_at: OnceLock<HashMap<Text, Time>>,
     /// Whether a node needs a hash to go for a plugin's reason.
     pub(crate) needs_hashes: bool,
+    /// Our holds and gates count, since nobody will lift them.
+    pub(crate) lacks_controller: bool,
 }
 
 #[derive(Debug)]
@@ -115,6 +122,7 @@ impl Situation {
             karpenter: karpenter.clone(),
             now,
             history,
+            pauses: cluster.pauses(now).into_iter().map(|pause| pause.map(Arc::new)).collect(),
             nodes,
             may_be_held_by_pdb: vec![OnceLock::new(); cluster.cohort_count()],
             health: OnceLock::new(),
@@ -122,6 +130,7 @@ impl Situation {
             rollouts: OnceLock::new(),
             moved_at: OnceLock::new(),
             needs_hashes: cluster.has_hashes(),
+            lacks_controller: false,
             stalls: Stalls::of(cluster, karpenter, now),
         }
     }
@@ -153,6 +162,15 @@ impl Situation {
     /// For each pool.
     pub(crate) fn rollouts(&self) -> &[Option<Rollout>] {
         self.rollouts.get_or_init(|| Rollout::of_pools(self))
+    }
+
+    /// How many nodes of a pool are gone for drift that began to go from this time on.
+    #[cfg(feature = "cli")]
+    pub(crate) fn replaced_since(&self, pool: &str, since: Time) -> usize {
+        let later = &self.history[self.history.partition_point(|each| each.started_at < since)..];
+        let gone =
+            later.iter().filter(|each| each.node.is_none() && each.pool_name() == Some(pool));
+        gone.filter(|each| each.reason == Some(Reason::Drifted)).count()
     }
 
     /// When the latest disruption in the history began that moved a pod of this workload.
@@ -268,7 +286,8 @@ impl Situation {
         if !reason.is_steerable() {
             return Vec::new();
         }
-        let mut blockers = Self::standing_blockers(node);
+        let mut blockers = Vec::from_iter(self.paused(node));
+        blockers.extend(protection::unconsidered(node));
         blockers.extend(protection::node_hold(&self.karpenter, node));
         let retry_at = node.retry_at(reason).filter(|time| *time > self.now && !node.is_ignored());
         blockers
@@ -291,6 +310,27 @@ impl Situation {
             blockers.extend(self.waiting_time(node));
         }
         blockers
+    }
+
+    fn paused(&self, node: &Node) -> Option<Blocker> {
+        let pause = self.pauses[node.pool?].clone()?;
+        Some(Blocker::Paused { pool: node.pool_name.clone()?, pause })
+    }
+
+    /// Why a node that is leaving does so, as far as the objects still tell.
+    pub(crate) fn cause_of_leaving(&self, node: &Node, reason: &Reason) -> Option<Cause> {
+        match reason {
+            Reason::Interrupted => self.interruption(node),
+            Reason::Unhealthy => self.repair(node).ok(),
+            Reason::Expired => node.expires_at().map(|at| Cause::Expired { at }),
+            Reason::Drifted => {
+                Some(Cause::Drifted { condition: node.true_claim_condition("Drifted")?.clone() })
+            }
+            _ if *reason == Reason::requested() => {
+                Some(Cause::Requested { request: node.request()? })
+            }
+            _ => None,
+        }
     }
 
     fn unmarkable(&self, node: &Node, reason: &Reason) -> Option<Blocker> {

@@ -28,6 +28,13 @@ fn acts_on_terminals(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Printable, and cut to so many characters.
+#[cfg(feature = "cli")]
+pub(crate) fn clipped(text: &str, most: usize) -> String {
+    let text = printable(text);
+    text.char_indices().nth(most).map_or(text.to_string(), |(end, _)| format!("{}…", &text[..end]))
+}
+
 /// `1 node`, `2 nodes`.
 pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {

@@ -1,8 +1,8 @@
-//! `mortise run`, `mortise resume` and `mortise release`.
+//! `mortise run` and `mortise release`.
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use mortise::controller::{self, ConfigSource, ReleaseOptions, RunOptions, Write};
 use mortise::printable;
 
@@ -28,22 +28,13 @@ Examples:
         /// The format of the log, which goes to standard error
         #[arg(long, value_enum, default_value_t, value_name = "FORMAT")]
         log_format: LogFormat,
+        /// Only check the flags, and load the config with its plugins. It needs no cluster
+        #[arg(long)]
+        check: bool,
         #[command(flatten)]
         options: RunOptions,
     },
-    /// Let a rollout go on that a canary has halted
-    #[command(after_help = "Examples:\n  mortise resume --pool general")]
-    Resume {
-        /// The NodePool
-        #[arg(long, value_name = "NAME")]
-        pool: String,
-        /// Only print the write
-        #[arg(long)]
-        dry_run: bool,
-        #[command(flatten)]
-        live: scene::Live,
-    },
-    /// Take back every hold, mark and gate of mortise's, and nothing else
+    /// Take back every hold, mark, gate, pause and request of mortise's, and nothing else
     #[command(
         after_help = "Examples:\n  mortise release --dry-run\n  mortise release -n mortise --rate 1"
     )]
@@ -73,6 +64,15 @@ struct Writes<'a> {
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Run { scene, .. } if scene.controller_config => {
+                bail!(
+                    "a controller needs a config of its own, so use --config and not --controller-config"
+                )
+            }
+            Self::Run { scene, check: true, .. } => {
+                scene.planner()?;
+                terminal::print("The flags are valid, and the config loads.\n")?;
+            }
             Self::Run { scene, output, options, .. } if !scene.is_live() => {
                 ensure!(
                     !options.enforce,
@@ -109,9 +109,6 @@ impl Command {
                     return Ok(ExitCode::FAILURE);
                 }
             }
-            Self::Resume { pool, dry_run, live } => {
-                terminal::print(&line(&controller::resume(&live.connection(), &pool, dry_run)?))?;
-            }
             Self::Release { live, output, options } => {
                 let (mut writes, is_for_people) =
                     (Vec::new(), matches!(output, Format::Table | Format::Wide));
@@ -131,11 +128,11 @@ impl Command {
     }
 }
 
-fn line(write: &Write) -> String {
+pub fn line(write: &Write) -> String {
     format!("{}\n", printable(&write.to_string()))
 }
 
-fn summary(writes: &[Write], is_dry: bool) -> String {
+pub fn summary(writes: &[Write], is_dry: bool) -> String {
     match (writes.len(), is_dry) {
         (0, _) => "There is nothing to write.\n".into(),
         (count, true) => format!("Writes that would be made: {count}. Nothing was written.\n"),

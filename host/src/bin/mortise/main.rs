@@ -3,6 +3,7 @@
 mod controller;
 mod dump;
 mod kubelet;
+mod on_call;
 mod output;
 mod plugin;
 mod questions;
@@ -29,6 +30,8 @@ Examples:
   mortise plan --config mortise.yaml   # kubectl's current cluster, read-only
   mortise explain ip-10-0-2-31 -f dump.json
   mortise simulate --drift general --for 3d
+  mortise status                       # what the controller is doing
+  mortise pause --why 'incident 4711'
   mortise plugin new my-policy"
 )]
 struct Arguments {
@@ -53,6 +56,8 @@ enum Command {
     )]
     Kubelet(kubelet::Command),
     #[command(flatten)]
+    OnCall(on_call::Command),
+    #[command(flatten)]
     Controller(controller::Command),
     /// Write, test, inspect and ship plugins
     #[command(after_help = plugin::EXAMPLES)]
@@ -70,6 +75,7 @@ const NO_ANSWER: u8 = 2;
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Question(question) => question.answer(),
+        Command::OnCall(command) => command.run(),
         Command::Controller(command) => command.run(),
         Command::Simulate(arguments) => arguments.run(),
         Command::Dump(scene) => dump::run(&scene),

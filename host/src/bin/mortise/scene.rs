@@ -31,6 +31,10 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 
+    /// Use the config that the live cluster's controller runs with, and its facts and plugins
+    #[arg(long, conflicts_with_all = ["config", "files", "example"])]
+    pub controller_config: bool,
+
     /// The release whose rules to follow, such as 1.8 or 1.8.2 [default: the config's, or that of Karpenter's Pod]
     #[arg(long, value_name = "VERSION")]
     pub karpenter_version: Option<Version>,
@@ -78,12 +82,24 @@ pub enum Reading {
     Kubelets,
     Lint,
     Dump,
+    History,
 }
 
 impl Arguments {
     /// Plugins load first: a mistake in the config should not wait for gigabytes of input, and
     /// they say which fields to keep of it.
     pub fn planner(&self) -> Result<Planner> {
+        if self.controller_config {
+            let planner = mortise::controller::controller_config(
+                &self.live.connection(),
+                cache_folder(),
+                false,
+            )?;
+            return Ok(self
+                .karpenter_version
+                .into_iter()
+                .fold(planner.unwrap_or_default(), Planner::karpenter_version));
+        }
         let config = match &self.config {
             Some(path) => Config::read(path)?,
             None if self.example => Config::parse("the example's config", example::CONFIG, ".")?,
@@ -103,6 +119,7 @@ impl Arguments {
             .as_ref()
             .map(|path| path.display().to_string())
             .or(self.example.then(|| "the example".into()))
+            .or(self.controller_config.then(|| "the controller's config".into()))
     }
 
     pub fn is_live(&self) -> bool {
@@ -136,11 +153,15 @@ impl Arguments {
             input = input.stream("the example's cluster", example::CLUSTER.as_bytes())?;
         } else if self.files.is_empty() {
             let mut connection = self.live.connection();
-            connection.without_history =
-                !matches!(reading, Reading::Plan | Reading::Explanation | Reading::Dump);
+            connection.without_history = !matches!(
+                reading,
+                Reading::Plan | Reading::Explanation | Reading::Dump | Reading::History
+            );
             connection.without_facts = connection.without_history;
-            connection.with_history = matches!(reading, Reading::Explanation | Reading::Dump);
-            connection.only_machines = matches!(reading, Reading::Budgets | Reading::Kubelets);
+            connection.with_history =
+                matches!(reading, Reading::Explanation | Reading::Dump | Reading::History);
+            connection.only_machines =
+                matches!(reading, Reading::Budgets | Reading::Kubelets | Reading::History);
             connection.node_classes = matches!(
                 reading,
                 Reading::Kubelets | Reading::Timeline | Reading::Lint | Reading::Dump
@@ -183,7 +204,7 @@ fn show_reading() -> impl FnMut(Progress<'_>) {
     }
 }
 
-fn parse_time(text: &str) -> Result<Time, &'static str> {
+pub fn parse_time(text: &str) -> Result<Time, &'static str> {
     let time = chrono::DateTime::parse_from_rfc3339(text);
     time.map(|time| time.to_utc())
         .map_err(|_| "write a time with its zone, such as 2027-03-10T12:00:00Z")

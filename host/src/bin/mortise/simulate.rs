@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use mortise::plan::Warning;
 use mortise::simulate::{Incident, Scenario, Simulation};
 use mortise::time::parse_duration;
 use mortise::{Cluster, Config, Duration, Planner, Time};
@@ -83,7 +84,9 @@ impl Arguments {
                 &played
                     .warnings
                     .iter()
-                    .filter(|each| !simulation.warnings.contains(each))
+                    .filter(|each| {
+                        !simulation.warnings.contains(each) && **each != Warning::NoConfig
+                    })
                     .cloned()
                     .collect::<Vec<_>>(),
             );

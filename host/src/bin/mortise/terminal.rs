@@ -17,6 +17,15 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+pub fn clear_screen() {
+    let _ = write!(std::io::stdout(), "\x1b[H\x1b[2J");
+}
+
+/// Ends one of a series of results with an empty line. Says whether anyone is still reading.
+pub fn end_frame() -> bool {
+    writeln!(std::io::stdout()).is_ok()
+}
+
 /// `None` for a pipe, where a line that is not wrapped suits `grep`.
 pub fn width() -> Option<usize> {
     let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::messages::Now;
-use crate::cluster::traces::{DO_NOT_DISRUPT, HASH, HOLD};
+use crate::cluster::Text;
+use crate::cluster::requests::PAUSED;
+use crate::cluster::traces::{DO_NOT_DISRUPT, HASH, HOLD, HOLD_CAUSE, HOLD_UNTIL};
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::levers::{OUR_HASH_PREFIX, REPLACED};
 use crate::controller::options::real;
 use crate::controller::steps::Outcomes;
-use crate::controller::write::{Action, Change, Target, Write};
+use crate::controller::write::{Action, Change, Order, Target, Write};
 use crate::controller::{RunOptions, gate};
 use crate::input::Watched;
 use crate::time::Time;
@@ -116,6 +118,7 @@ impl Attempts {
         now: Instant,
         target: &Target,
         object: Option<&Watched>,
+        is_paused: impl Fn(&Text) -> bool,
     ) -> Option<Write> {
         let Some(object) = object else {
             self.0.remove(target);
@@ -123,6 +126,11 @@ impl Attempts {
         };
         let attempt = self.0.get_mut(target)?;
         let (write, made_at) = attempt.made.take_if(|(write, _)| !shows(object, &write.change))?;
+        // `mortise pause` closes what we have opened, and is no rival.
+        let is_shut = object.pool().is_some_and(|pool| gate::limits_of(pool) == gate::SHUT);
+        if is_paused(&write.pool) && (write.order == Order::Opening || is_shut) {
+            return None;
+        }
         let known = attempt.reverts.take().filter(|(_, until)| now < *until + REVERTS_LAST);
         if known.is_some() && write.action == Action::Gate {
             attempt.contested_until = Some(now + REVERTS_LAST);
@@ -186,7 +194,7 @@ fn shows(object: &Watched, change: &Change) -> bool {
                 (DO_NOT_DISRUPT, value) => value == Some("true"),
                 (HOLD, value) => value.is_none(),
                 (HASH, value) => value.is_some_and(|hash| hash.starts_with(OUR_HASH_PREFIX)),
-                (key, _) => key != REPLACED,
+                (key, _) => ![REPLACED, HOLD_CAUSE, HOLD_UNTIL, PAUSED].contains(&key),
             };
             !is_ours || object.annotation(key) == value.as_deref()
         }),

@@ -8,13 +8,9 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::messages::{Now, Request};
+use crate::cluster::Installation;
 use crate::controller::failure::{ApiError, Backoff};
 use crate::time::{Time, format_time};
-
-pub(in crate::controller) const LEASE: &str = "mortise";
-
-/// `release` changes this, and a controller that sees it change stands down until it is restarted.
-const RELEASED_BY: &str = "mortise/released-by";
 
 /// Until when a leader had the cluster's disruptions on record. A renewal alone does not show that.
 const WATCHED_UNTIL: &str = "mortise/watched-until";
@@ -150,14 +146,14 @@ impl Election {
     fn decide(&mut self, now: Now, lease: Option<Box<Lease>>) -> Option<Box<Lease>> {
         let exists = lease.is_some();
         let mut lease = lease.unwrap_or_default();
-        lease.metadata.name = Some(LEASE.into());
+        lease.metadata.name = Some(Installation::LEASE.into());
         let mut spec = lease.spec.take().unwrap_or_default();
         self.holder = match spec.holder_identity.as_deref().unwrap_or_default() {
             "" => Holder::Nobody,
             name if name == self.identity => Holder::Us,
             _ => Holder::Another,
         };
-        let released_by = lease.annotations().get(RELEASED_BY).cloned();
+        let released_by = lease.annotations().get(Installation::RELEASED_BY).cloned();
         let first_seen = self.released_by.get_or_insert_with(|| released_by.clone());
         self.is_released =
             self.wish != Wish::Seize && released_by.is_some() && *first_seen != released_by;
@@ -191,7 +187,7 @@ impl Election {
             lease.annotations_mut().insert(WATCHED_UNTIL.into(), format_time(time));
         }
         if self.wish == Wish::Seize {
-            lease.annotations_mut().insert(RELEASED_BY.into(), self.identity.clone());
+            lease.annotations_mut().insert(Installation::RELEASED_BY.into(), self.identity.clone());
         }
         if term.is_some() {
             self.claim(&mut spec, now.time);

@@ -7,9 +7,10 @@ use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::messages::Request;
-use crate::cluster::{Cluster, Labels, Memory, Node, Record, Recorded};
+use super::{details, pool_events};
+use crate::cluster::{Cluster, ControllerNote, Details, Labels, Node, PoolEvent, Record, Recorded};
 use crate::controller::failure::{ApiError, Backoff};
-use crate::plan::{Plan, Verdict};
+use crate::plan::{Plan, Steering, Verdict};
 use crate::time::{Duration, Time};
 
 const KEPT_FOR: Duration = Duration::days(31);
@@ -17,7 +18,7 @@ const KEPT_FOR: Duration = Duration::days(31);
 /// They take far more room than the rest of an entry.
 const WORKLOADS_KEPT_FOR: Duration = Duration::days(7);
 
-/// A ConfigMap holds 1 MiB.
+/// A ConfigMap holds 1 MiB, of which the rest is for the note on the controller.
 const MOST_BYTES: usize = 900_000;
 
 /// Karpenter's Events last an hour by default, and tell what happened in a shorter absence.
@@ -147,6 +148,9 @@ impl History {
             Stored::Unknown => return None,
         };
         config_map["data"][Record::KEY] = self.text().into();
+        if let Some(note) = &self.record.controller {
+            config_map["data"][Record::CONTROLLER_KEY] = json!(note).to_string().into();
+        }
         self.call = Some(Call::Save(self.record.clone()));
         Some(Request::SaveHistory(config_map))
     }
@@ -234,21 +238,28 @@ impl History {
         })
     }
 
-    pub(super) fn note_memory(&mut self, memory: &Memory) {
-        self.record_mut().memory.clone_from(memory);
+    pub(super) fn note_controller(&mut self, note: ControllerNote) {
+        self.record_mut().controller = Some(note);
+    }
+
+    /// Returns those that are new.
+    pub(super) fn note_pool_events(&mut self, steering: &Steering) -> Vec<PoolEvent> {
+        let oldest = steering.situation.now - KEPT_FOR;
+        pool_events::note(&mut self.record_mut().pool_events, steering, oldest)
     }
 
     /// `marks` are the NodeClaims that are about to be marked. They are on record first, so that no
     /// crash can lose a disruption of ours. Until its pool `is_settled`, Karpenter may yet take a
-    /// node whose mark is undone.
+    /// node whose mark is undone. Returns the disruptions that are seen to have begun.
     pub(super) fn note_plan(
         &mut self,
-        cluster: &Cluster,
-        plan: &Plan,
+        (plan, steering): (&Plan, &Steering),
         marks: &HashSet<&str>,
         is_settled: impl Fn(&Node) -> bool,
-    ) {
-        let entries = &mut self.record_mut().disruptions;
+    ) -> Vec<Recorded> {
+        let (cluster, watched_until) = (&steering.situation.cluster, self.watched_until);
+        self.record_mut().memory.clone_from(&steering.memory);
+        let (entries, mut begun) = (&mut self.record_mut().disruptions, Vec::new());
         let places: HashMap<_, _> =
             entries.iter().enumerate().map(|(place, each)| (each.claim.clone(), place)).collect();
         let mut called_off = HashSet::default();
@@ -264,16 +275,33 @@ impl History {
                     // Its drain may have begun.
                     let workloads =
                         node.workloads_and(known.workloads.as_deref().unwrap_or_default());
-                    *known = Recorded { workloads: Some(workloads.into()), ..seen() }
+                    let (was_pending, seen) = (known.pending, seen());
+                    let details = if known.reason == seen.reason {
+                        known.details.clone()
+                    } else {
+                        Details::default()
+                    };
+                    *known = Recorded { workloads: Some(workloads.into()), details, ..seen };
+                    begun.extend(was_pending.then(|| known.clone()));
                 }
                 (Some(_), Verdict::Leaving) => {}
                 // A NodeClaim that never had a Node disrupts nothing.
-                (None, Verdict::Leaving) if node.object.is_some() => entries.push(seen()),
+                (None, Verdict::Leaving) if node.object.is_some() => {
+                    entries.push(seen());
+                    begun.push(seen());
+                }
                 (None, _) if marks.contains(claim) => {
                     entries.push(Recorded { pending: true, ..seen() })
                 }
                 (Some(known), _) if marks.contains(claim) => {
-                    *known = Recorded { pending: true, started_at: known.started_at, ..seen() }
+                    let (started_at, seen) = (known.started_at, seen());
+                    // A plugin's message may change with the clock, and a mark waits until its entry is saved.
+                    let details = if known.reason == seen.reason {
+                        known.details.clone()
+                    } else {
+                        Details::default()
+                    };
+                    *known = Recorded { pending: true, started_at, details, ..seen }
                 }
                 (Some(_), _) if node.mark().is_none() && is_settled(node) => {
                     called_off.insert(claim);
@@ -295,9 +323,11 @@ impl History {
             pending: false,
             labels: Labels::default(),
             workloads: None,
+            details: Details::default(),
         }));
         entries.retain(|each| !called_off.contains(&*each.claim));
         entries.sort_by(|a, b| (a.started_at, &a.claim).cmp(&(b.started_at, &b.claim)));
+        details::note(entries, (&steering.situation, &plan.nodes), watched_until);
         // A day at a time, so that it is seldom a write of its own.
         let expiry = plan.at.date_naive() - WORKLOADS_KEPT_FOR;
         entries
@@ -311,6 +341,7 @@ impl History {
             self.forget_before(plan.at - KEPT_FOR);
         }
         self.watched_until = Some(plan.at);
+        begun
     }
 
     /// Whatever takes those nodes later does not take them for our reason.
@@ -326,7 +357,7 @@ impl History {
         self.record_mut().known_since = self.record.known_since.max(time);
     }
 
-    /// Cut to fit: first the oldest workloads, and then the oldest entries.
+    /// Cut to fit: first the oldest workloads, then the oldest details, and then the oldest entries.
     fn text(&mut self) -> String {
         loop {
             let (text, entries) =
@@ -338,6 +369,14 @@ impl History {
             if detailed > 0 {
                 let oldest = entries.iter_mut().filter(|each| each.workloads.is_some());
                 oldest.take(detailed / 10 + 1).for_each(|each| each.workloads = None);
+                continue;
+            }
+            let has_details =
+                |each: &Recorded| !each.details.under_way && each.details != Details::default();
+            let detailed = entries.iter().filter(|each| has_details(each)).count();
+            if detailed > 0 {
+                let oldest = entries.iter_mut().filter(|each| has_details(each));
+                oldest.take(detailed / 10 + 1).for_each(|each| each.details = Details::default());
                 continue;
             }
             if entries.is_empty() {

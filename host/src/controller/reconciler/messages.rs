@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::round::{Findings, Job, Round, Screening};
 use super::store::Source;
-use crate::cluster::{FactSource, FactValue, Field, Text};
+use crate::cluster::{FactSource, FactValue, Field, PoolEvent, Text};
 use crate::controller::failure::ApiError;
 use crate::controller::write::Write;
 use crate::input::Watched;
@@ -32,7 +32,8 @@ pub(in crate::controller) enum Input {
     Fact(Arc<FactSource>, FactNews),
     Planned(Box<Round>),
     Screened(Findings),
-    Reconfigured(Planner),
+    /// Or why the latest config cannot be loaded.
+    Reconfigured(Result<Planner, String>),
     Stop,
 }
 
@@ -98,6 +99,10 @@ pub(in crate::controller) enum Report {
         /// The pools in which someone keeps undoing our writes.
         contested: Vec<Text>,
     },
+    /// With its pool's UID. Like the next, it is told once, whichever replica leads.
+    PoolEvent(PoolEvent, Option<Text>),
+    /// A node of this pool has begun to leave, for this reason.
+    Disruption(Option<Text>, Option<Text>),
     Wrote(Write),
     WriteFailed(Write, ApiError),
     /// It has been refused for a whole turn.

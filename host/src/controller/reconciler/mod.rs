@@ -4,13 +4,16 @@
 //! [`Reconciler::poll`] returns until that is `None`, and polls again by [`Reconciler::wake_at`].
 
 mod attempts;
+mod details;
 mod election;
 mod facts;
 mod history;
 mod messages;
 mod pacing;
+mod pool_events;
 mod queue;
 mod round;
+mod self_report;
 mod stopping;
 mod store;
 
@@ -19,7 +22,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::SubsecRound;
-pub(super) use election::{Election, Holder, LEASE, Wish};
+pub(super) use details::cause as cause_for_history;
+pub(super) use election::{Election, Holder, Wish};
 use facts::Facts;
 use history::History;
 #[cfg(test)]
@@ -37,9 +41,9 @@ use store::{Changes, Store};
 
 use super::RunOptions;
 use super::options::real;
-use super::pauses::Pauses;
+use super::standstills::Standstills;
 use super::write::{Action, Write};
-use crate::cluster::{Kind, Node, Objects};
+use crate::cluster::{ControllerNote, Kind, Node, Objects};
 use crate::plan::{Baseline, Urgency};
 use crate::planner::Planner;
 
@@ -88,8 +92,9 @@ pub(super) struct Reconciler {
     store: Store,
     facts: Facts,
     history: History,
+    note: ControllerNote,
     queue: Queue,
-    pauses: Pauses,
+    standstills: Standstills,
     pacing: Pacing,
     /// Of the last plan, if that is being carried out.
     baseline: Option<Arc<Baseline>>,
@@ -102,7 +107,10 @@ impl Reconciler {
     /// `identity` is its name in the Lease.
     pub(super) fn new(options: RunOptions, identity: String, planner: Planner, now: Now) -> Self {
         let at = now.instant;
+        let mut note = ControllerNote::new(&identity);
+        note.note_config(Ok(&planner), now.time.trunc_subsecs(0));
         let mut reconciler = Self {
+            note,
             facts: Facts::default(),
             state: if options.enforce { State::StandingBy } else { State::Syncing },
             election: options
@@ -112,7 +120,7 @@ impl Reconciler {
             store: Store::new(planner.fields()),
             history: History::new(now.time.trunc_subsecs(0)),
             queue: Queue::new(&options, at),
-            pauses: Pauses::default(),
+            standstills: Standstills::default(),
             pacing: Pacing::new(at),
             baseline: None,
             has_leftovers: false,
@@ -181,7 +189,12 @@ impl Reconciler {
             Input::Fact(source, news) => self.facts.handle(whole, &source, news),
             Input::Planned(round) => self.adopt(now, round),
             Input::Screened(findings) => self.heed_screening(at, findings),
-            Input::Reconfigured(planner) => {
+            Input::Reconfigured(Err(error)) => {
+                self.note.note_config(Err(&error), whole.time);
+                self.pacing.want_plan(Urgency::Normal, at);
+            }
+            Input::Reconfigured(Ok(planner)) => {
+                self.note.note_config(Ok(&planner), whole.time);
                 self.store.keep_fields(planner.fields());
                 self.planner = planner;
                 self.heed_planner();
@@ -298,7 +311,9 @@ impl Reconciler {
                 if self.term.replace(term.began) != Some(term.began) {
                     let time = now.time.trunc_subsecs(0);
                     self.history.begin_term(time, term.watched_until);
-                    term.watched_until.into_iter().for_each(|since| self.pauses.add(since, time));
+                    term.watched_until
+                        .into_iter()
+                        .for_each(|since| self.standstills.add(since, time));
                 }
             }
             _ => {}
@@ -342,7 +357,7 @@ impl Reconciler {
         self.facts.forget_changes(now.instant);
         let job = Job {
             snapshot: self.snapshot(now),
-            pauses: self.pauses.clone(),
+            standstills: self.standstills.clone(),
             unwritable: self.queue.attempts.unwritable(),
         };
         self.out.push_back(Output::Plan(job.into()));
@@ -395,23 +410,43 @@ impl Reconciler {
         }
         self.baseline =
             steering.filter(|_| self.options.enforce).map(|steering| steering.baseline.clone());
-        self.pauses = round.pauses.clone();
+        self.standstills = round.standstills.clone();
         if self.state == State::Enforcing {
             self.queue.adopt(at, &round.steps, &mut self.out);
         }
-        if let Ok((plan, steering)) = &round.planned {
-            let marks = round
-                .steps
-                .writes
-                .iter()
-                .filter(|write| write.action == Action::Mark && self.options.enforce);
-            let marks = marks.map(|write| &*write.target.name).collect();
-            let is_settled =
-                |node: &Node| self.queue.is_settled(at, node.pool_name().unwrap_or_default());
-            self.history.note_memory(&steering.memory);
-            self.history.note_plan(&round.cluster, plan, &marks, is_settled);
-        }
-        let contested = self.queue.contested(at).cloned().collect();
+        let contested: Vec<_> = self.queue.contested(at).cloned().collect();
+        let refused = self.queue.attempts.outcomes(at).refused;
+        self.history.note_controller(self.note.with_problems(
+            round.planned.as_ref().err(),
+            &refused,
+            &contested,
+        ));
+        self.record(at, &round);
         self.out.push_back(Report::Planned { round, took, contested }.into());
+    }
+
+    fn record(&mut self, now: Instant, round: &Round) {
+        let Ok((plan, steering)) = &round.planned else { return };
+        let marks = round
+            .steps
+            .writes
+            .iter()
+            .filter(|write| write.action == Action::Mark && self.options.enforce);
+        let marks = marks.map(|write| &*write.target.name).collect();
+        let is_settled =
+            |node: &Node| self.queue.is_settled(now, node.pool_name().unwrap_or_default());
+        let begun = self.history.note_plan((plan, steering), &marks, is_settled);
+        // Without the stored history, all would seem new.
+        if !self.options.enforce || !self.history.is_loaded {
+            return;
+        }
+        self.out.extend(
+            begun.into_iter().map(|each| Report::Disruption(each.pool, each.reason).into()),
+        );
+        for event in self.history.note_pool_events(steering) {
+            let pool = round.cluster.pools().iter().find(|pool| pool.name == event.pool);
+            self.out
+                .push_back(Report::PoolEvent(event, pool.and_then(|pool| pool.uid.clone())).into());
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::attempts::{Attempts, Failure, REVERTS_LAST};
 use super::messages::{Now, Output, REQUEST_TIMEOUT, Report};
 use super::store::Store;
+use crate::cluster::requests::PAUSED;
 use crate::cluster::{Kind, Text};
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::options::real;
@@ -453,7 +454,14 @@ impl Queue {
         store: &Store,
         out: &mut VecDeque<Output>,
     ) {
-        let Some(write) = self.attempts.note_object(now, target, store.get(target)) else { return };
+        let is_paused = |name: &Text| {
+            let pool = store.get(&Target { kind: Kind::NodePool, name: name.clone() });
+            pool.is_some_and(|pool| pool.annotation(PAUSED).is_some())
+        };
+        let Some(write) = self.attempts.note_object(now, target, store.get(target), is_paused)
+        else {
+            return;
+        };
         let pool = self.pools.entry(write.pool.clone()).or_default();
         pool.reverts.retain(|(time, _)| now - *time < REVERTS_LAST);
         pool.reverts.push_back((now, write.order == Order::Opening));

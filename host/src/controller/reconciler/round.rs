@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::cluster::{Cluster, Kind, Objects, Record, Text};
 use crate::controller::RunOptions;
-use crate::controller::pauses::Pauses;
+use crate::controller::standstills::Standstills;
 use crate::controller::steps::{Outcomes, Steps};
 use crate::controller::write::{Target, Write};
 use crate::input::unreadable;
@@ -25,7 +25,7 @@ pub(super) struct Snapshot {
 
 pub(in crate::controller) struct Job {
     pub(super) snapshot: Snapshot,
-    pub(super) pauses: Pauses,
+    pub(super) standstills: Standstills,
     /// Each with the time until which its node is passed over.
     pub(super) unwritable: BTreeMap<Target, Time>,
 }
@@ -35,7 +35,7 @@ pub(in crate::controller) struct Round {
     /// The error says why there is none.
     pub(in crate::controller) planned: Result<(Plan, Steering), String>,
     pub(in crate::controller) steps: Steps,
-    pub(super) pauses: Pauses,
+    pub(super) standstills: Standstills,
 }
 
 /// Finds out how soon the changes since the last plan call for another.
@@ -81,10 +81,11 @@ impl Job {
             node.unwritable_until =
                 Target::all_of(node).filter_map(|each| self.unwritable.get(&each).copied()).max();
         }
-        self.pauses.note(&cluster, at);
+        self.standstills.note(&cluster, at);
         let refusing = outcomes.refused.iter().filter(|target| target.kind == Kind::NodePool);
         let unsure_gates = refusing.map(|pool| pool.name.clone()).collect();
-        let terms = Terms { unsure_gates, pauses: self.pauses.0.clone(), ..options.terms() };
+        let terms =
+            Terms { unsure_gates, standstills: self.standstills.0.clone(), ..options.terms() };
         let planned = match cluster.pools().iter().find_map(unreadable) {
             Some(error) => Err(error.to_string()),
             None => planner.steer(&cluster, at, &terms).map_err(|error| error.to_string()),
@@ -96,7 +97,7 @@ impl Job {
             // Holds stay as they are. Marks have to be judged on every change.
             Err(_) => Steps::retreat(&cluster, "there is no plan"),
         };
-        Round { cluster, planned, steps, pauses: self.pauses }
+        Round { cluster, planned, steps, standstills: self.standstills }
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::messages::{Observation, Output, Report, WatchId};
+use crate::cluster::requests::PAUSED;
 use crate::cluster::{Field, Kind, Objects, Pods, Text};
 use crate::controller::failure::{ApiError, Backoff, SOUND_AFTER};
 use crate::controller::write::Target;
@@ -361,11 +362,14 @@ impl Entry {
     fn replace(&mut self, kind: Kind, object: Watched, changes: &mut Changes) {
         let differs = !self.object.means_the_same(&object);
         if differs {
-            let is_routine = self.object.differs_by_routine(&object);
-            changes.note(
-                if is_routine { Urgency::Routine } else { urgency_of(kind) },
-                object.node_name(),
-            );
+            let urgency = match () {
+                () if self.object.differs_by_routine(&object) => Urgency::Routine,
+                () if self.object.annotation(PAUSED) != object.annotation(PAUSED) => {
+                    Urgency::Urgent
+                }
+                () => urgency_of(kind),
+            };
+            changes.note(urgency, object.node_name());
         }
         if differs || object.version() < self.unchanged_since {
             self.unchanged_since = object.version();

@@ -9,17 +9,17 @@ use kube::client::Body;
 use kube::core::{Status, request};
 use serde_json::Value;
 
-use crate::cluster::{Field, Record};
+use crate::cluster::{Field, Installation, Record};
 use crate::controller::Write;
 use crate::controller::failure::ApiError;
-use crate::controller::reconciler::{LEASE, REQUEST_TIMEOUT, Reply, Request};
+use crate::controller::reconciler::{REQUEST_TIMEOUT, Reply, Request};
 use crate::input::{Connection, Resource, WatchReader, causes};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(super) struct Api {
-    client: kube::Client,
+    pub(super) client: kube::Client,
     /// Of the Lease and the history.
     pub(super) namespace: String,
     pub(super) server: String,
@@ -33,6 +33,14 @@ impl From<&Status> for ApiError {
             message: status.message.clone(),
             retry_after: seconds.map(Duration::from_secs),
         }
+    }
+}
+
+impl ApiError {
+    pub(super) fn of_reply(code: u16, body: &[u8]) -> Self {
+        let message = serde_json::from_slice(body)
+            .map_or_else(|_| String::from_utf8_lossy(body).into(), |status: Status| status.message);
+        Self { code: Some(code), message, retry_after: None }
     }
 }
 
@@ -95,22 +103,24 @@ impl Api {
         let config_maps = format!("/api/v1/namespaces/{}/configmaps", self.namespace);
         match request {
             Request::ReadLease => Reply::Lease(if_found(
-                within(REQUEST_TIMEOUT, leases().get(LEASE)).await.map(Box::new),
+                within(REQUEST_TIMEOUT, leases().get(Installation::LEASE)).await.map(Box::new),
             )),
             Request::SaveLease(lease) => {
                 let (leases, parameters) = (leases(), PostParams::default());
                 let saved = match lease.metadata.resource_version {
                     Some(_) => {
-                        within(REQUEST_TIMEOUT, leases.replace(LEASE, &parameters, &lease)).await
+                        within(
+                            REQUEST_TIMEOUT,
+                            leases.replace(Installation::LEASE, &parameters, &lease),
+                        )
+                        .await
                     }
                     None => within(REQUEST_TIMEOUT, leases.create(&parameters, &lease)).await,
                 };
                 Reply::Lease(saved.map(|lease| Some(lease.into())))
             }
             Request::ReadHistory => {
-                let request =
-                    request::Request::new(config_maps).get(Record::CONFIG_MAP, &Default::default());
-                Reply::History(if_found(self.call(request).await))
+                Reply::History(self.get("configmaps", Record::CONFIG_MAP).await)
             }
             Request::SaveHistory(config_map) => {
                 Reply::History(self.save(&config_maps, &config_map).await.map(Some))
@@ -126,6 +136,15 @@ impl Api {
     }
 
     pub(super) async fn patch(&self, write: &Write) -> Result<String, ApiError> {
+        self.patch_with(write, &[]).await
+    }
+
+    /// The server authorises and checks it, and stores nothing.
+    pub(super) async fn try_patch(&self, write: &Write) -> Result<String, ApiError> {
+        self.patch_with(write, &[("dryRun", "All")]).await
+    }
+
+    async fn patch_with(&self, write: &Write, more: &[(&str, &str)]) -> Result<String, ApiError> {
         let collection =
             Resource::ALL.iter().find(|each| each.kind == write.target.kind).map(Resource::path);
         let (patch, manager) = (write.patch(), write.manager());
@@ -138,6 +157,7 @@ impl Api {
         let query = form_urlencoded::Serializer::new(String::new())
             .append_pair("fieldManager", manager)
             .append_pair("timeout", &format!("{}s", REQUEST_TIMEOUT.as_secs()))
+            .extend_pairs(more)
             .finish();
         let request = hyper::Request::patch(format!(
             "{}/{}?{query}",
@@ -148,6 +168,13 @@ impl Api {
         .body(patch.to_string().into_bytes())
         .map_err(request::Error::BuildRequest)?;
         within(REQUEST_TIMEOUT, self.client.request_text(request)).await
+    }
+
+    /// An object of the core group, in our namespace.
+    pub(super) async fn get(&self, plural: &str, name: &str) -> Result<Option<Value>, ApiError> {
+        let collection =
+            request::Request::new(format!("/api/v1/namespaces/{}/{plural}", self.namespace));
+        if_found(self.call(collection.get(name, &Default::default())).await)
     }
 
     /// Creates an object that has no `resourceVersion`, and else replaces that very version.
@@ -188,9 +215,10 @@ async fn with_retry_after(
         return Ok(response);
     };
     let (code, body) = (response.status().as_u16(), response.into_body().collect_bytes().await?);
-    let message = serde_json::from_slice(&body)
-        .map_or_else(|_| String::from_utf8_lossy(&body).into(), |status: Status| status.message);
-    Err(ApiError { code: Some(code), message, retry_after: Some(Duration::from_secs(seconds)) })
+    Err(ApiError {
+        retry_after: Some(Duration::from_secs(seconds)),
+        ..ApiError::of_reply(code, &body)
+    })
 }
 
 fn if_found<T>(reply: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
@@ -200,7 +228,7 @@ fn if_found<T>(reply: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     }
 }
 
-async fn within<T>(
+pub(super) async fn within<T>(
     limit: Duration,
     call: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, ApiError> {

@@ -1,4 +1,4 @@
-//! An Event for each action, in the background and without floods.
+//! Events on Nodes and NodePools, in the background and without floods.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,26 +9,34 @@ use tokio::sync::mpsc;
 
 use super::api::Api;
 use super::metrics::Metrics;
-use crate::cluster::Kind;
+use crate::cluster::{Kind, PoolEvent, PoolEventKind, Text};
 use crate::controller::write::{Action, Target, Write};
-use crate::text::printable;
+use crate::text::clipped;
 use crate::time::format_time;
 
 /// More than this many at once are dropped, and counted.
 const MOST_WAITING: usize = 200;
+/// The same for those on a pool, and those without which an object's last Event would be false.
+const MOST_IMPORTANT: usize = 5000;
 const PAUSE: Duration = Duration::from_millis(200);
-/// One action on one object gets one Event in this time.
+/// One warning on one object is given once in this time.
 const QUIET_FOR: Duration = Duration::from_secs(300);
+/// The API server keeps an Event this long by default.
+const KEPT_FOR: Duration = Duration::from_secs(3600);
+
+/// An object, and its UID.
+type Subject = (Target, Option<Text>);
 
 pub(super) struct Events {
     queue: mpsc::Sender<Value>,
-    recent: HashMap<(&'static str, Target), Instant>,
+    /// The last words on each object, about our actions or under a warning's reason.
+    last: HashMap<(Target, Option<&'static str>), (Instant, String)>,
     metrics: Arc<Metrics>,
 }
 
 impl Events {
     pub(super) fn start(api: &Api, metrics: &Arc<Metrics>) -> Self {
-        let (queue, mut waiting) = mpsc::channel(MOST_WAITING);
+        let (queue, mut waiting) = mpsc::channel(MOST_IMPORTANT);
         let (api, counting) = (api.clone(), metrics.clone());
         tokio::spawn(async move {
             while let Some(event) = waiting.recv().await {
@@ -40,7 +48,7 @@ impl Events {
                 tokio::time::sleep(PAUSE).await;
             }
         });
-        Self { queue, recent: HashMap::default(), metrics: metrics.clone() }
+        Self { queue, last: HashMap::default(), metrics: metrics.clone() }
     }
 
     pub(super) fn tell_of(&mut self, write: &Write) {
@@ -52,37 +60,66 @@ impl Events {
             Action::Offer => ("Normal", "MortiseOffered"),
             Action::PassOver => ("Warning", "MortisePassedOver"),
             Action::Gate => ("Normal", "MortiseGated"),
-            Action::Withdraw | Action::Resume | Action::Tidy => return,
+            _ => return,
         };
-        self.add(write, kind, reason, &write.why);
+        let Some(subject) = &write.subject else { return };
+        let (key, words) = ((subject.0.clone(), None), format!("{reason} {}", write.why));
+        let last = self.last.get(&key).filter(|(time, _)| time.elapsed() < KEPT_FOR);
+        if last.is_none_or(|(_, last)| *last != words)
+            && self.add(subject, (kind, reason), &write.why, last.is_some())
+        {
+            self.remember(key, words);
+        }
     }
 
     pub(super) fn warn(&mut self, write: &Write, reason: &'static str, message: &str) {
-        self.add(write, "Warning", reason, message);
+        let key = (write.target.clone(), Some(reason));
+        let is_quiet = self.last.get(&key).is_some_and(|(time, _)| time.elapsed() < QUIET_FOR);
+        if let Some(subject) = write.subject.as_ref().filter(|_| !is_quiet) {
+            self.add(subject, ("Warning", reason), message, false);
+            self.remember(key, String::new());
+        }
     }
 
-    fn add(&mut self, write: &Write, kind: &str, reason: &'static str, message: &str) {
-        let Some((subject, uid)) = &write.subject else { return };
+    pub(super) fn tell_of_pool(&mut self, event: &PoolEvent, uid: Option<Text>) {
+        let subject = (Target { kind: Kind::NodePool, name: event.pool.clone() }, uid);
+        let kind = if event.kind == PoolEventKind::RolloutHalted { "Warning" } else { "Normal" };
+        self.add(&subject, (kind, &format!("Mortise{:?}", event.kind)), &event.message, true);
+    }
+
+    fn remember(&mut self, key: (Target, Option<&'static str>), words: String) {
+        if self.last.len().is_multiple_of(256) {
+            self.last.retain(|_, (time, _)| time.elapsed() < KEPT_FOR);
+        }
+        self.last.insert(key, (Instant::now(), words));
+    }
+
+    /// Says whether there was room for it.
+    fn add(
+        &self,
+        (subject, uid): &Subject,
+        (kind, reason): (&str, &str),
+        message: &str,
+        is_important: bool,
+    ) -> bool {
         let version = if subject.kind == Kind::Node { "v1" } else { "karpenter.sh/v1" };
         // `kubectl describe` looks for the UID too.
         let about = json!({"apiVersion": version, "kind": format!("{:?}", subject.kind), "name": subject.name, "uid": uid});
-        if self.recent.len().is_multiple_of(256) {
-            self.recent.retain(|_, time| time.elapsed() < QUIET_FOR);
-        }
-        let key = (reason, write.target.clone());
-        if self.recent.get(&key).is_some_and(|time| time.elapsed() < QUIET_FOR) {
-            return;
-        }
-        self.recent.insert(key, Instant::now());
-        let message: String = printable(message).chars().take(250).collect();
         let now = chrono::Utc::now();
+        // kubectl sorts by the second, and then by the name.
+        let name = format!("mortise-{:x}-", now.timestamp_micros());
         let event = json!({
-            "apiVersion": "v1", "kind": "Event", "metadata": {"generateName": "mortise-"}, "involvedObject": about,
-            "type": kind, "reason": reason, "message": message, "source": {"component": "mortise"},
+            "apiVersion": "v1", "kind": "Event", "metadata": {"generateName": name}, "involvedObject": about,
+            "type": kind, "reason": reason, "message": clipped(message, 700), "source": {"component": "mortise"},
             "count": 1, "firstTimestamp": format_time(now), "lastTimestamp": format_time(now),
         });
-        if self.queue.try_send(event).is_err() {
+        let has_room = is_important
+            || subject.kind == Kind::NodePool
+            || MOST_IMPORTANT - self.queue.capacity() < MOST_WAITING;
+        let is_queued = has_room && self.queue.try_send(event).is_ok();
+        if !is_queued {
             self.metrics.count_dropped_event();
         }
+        is_queued
     }
 }

@@ -9,7 +9,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::cluster::{Cluster, Kind, Reason, Text};
+use crate::cluster::{Cluster, Kind, PoolEvent, Reason, Text};
 use crate::controller::gate;
 use crate::controller::levers::is_held_by_us;
 use crate::controller::reconciler::State;
@@ -55,11 +55,18 @@ families!(OfPlan of Gauges {
     plan_duration_seconds: "How long it took",
     writes_pending: "Writes that the last plan called for",
     writes_given_up: "Objects that have refused our writes for a whole turn",
+    paused: "Whether a person has paused a pool",
+    pause_start_timestamp_seconds: "Since when",
+    replacements_requested: "Nodes whose replacement a person has asked for, and that have not gone",
+    rollout_nodes: "The nodes of a pool's rollout, while it has one",
+    rollout_nodes_done: "Those of them that have gone",
+    rollout_halted: "Whether a canary has halted it",
+    rollout_start_timestamp_seconds: "When it began",
     contested: "Whether someone keeps reverting our writes in a pool",
 });
 
 families!(OfProcess of Gauges {
-    enforcing: "Whether it was started with --enforce",
+    enforcing: "Whether it was started with --enforce, and `mortise release` has not run since",
     leader: "Whether this replica plans: it holds the Lease, or only observes",
     state: "The state that this replica is in",
     cache_fresh: "Whether the watches are complete and current",
@@ -68,6 +75,8 @@ families!(OfProcess of Gauges {
 
 families!(Totals of Counters {
     writes: "Writes, by their result",
+    disruptions: "Nodes that began to leave while this replica led",
+    pool_events: "Pauses and resumes, and the starts, halts and ends of rollouts, while this replica led",
     reverts: "Writes that someone else has undone",
     relists: "Watches that had to start again from a list",
     events_dropped: "Events that were not created",
@@ -157,6 +166,9 @@ impl Metrics {
         self.of_process.state.clear();
         set(&self.of_process.state, [("state", state.name())], true);
         set(&self.of_process.leader, [], is_leader);
+        if state == State::Released {
+            set(&self.of_process.enforcing, [], false);
+        }
         if !is_leader {
             self.of_plan.all().for_each(|(_, _, family)| family.clear());
         }
@@ -164,6 +176,18 @@ impl Metrics {
 
     pub(super) fn note_contested(&self, pools: &[Text]) {
         pools.iter().for_each(|pool| set(&self.of_plan.contested, [("pool", pool)], true));
+    }
+
+    pub(super) fn count_disruption(&self, pool: &str, reason: &str) {
+        add(&self.totals.disruptions, [("pool", pool), ("reason", reason)], 1.0);
+    }
+
+    pub(super) fn count_pool_event(&self, event: &PoolEvent) {
+        add(
+            &self.totals.pool_events,
+            [("pool", &event.pool), ("kind", &format!("{:?}", event.kind))],
+            1.0,
+        );
     }
 
     pub(super) fn count_revert(&self, pool: &str) {
@@ -194,6 +218,29 @@ impl Metrics {
         add(&self.totals.plugin_seconds, [("plugin", plugin)], time.as_secs_f64());
     }
 
+    fn note_pools(&self, steering: &Steering) {
+        let (gauges, situation) = (&self.of_plan, &steering.situation);
+        for (pool, pause) in situation.cluster.pools().iter().zip(&situation.pauses) {
+            let label = ("pool", pool.name());
+            set(&gauges.paused, [label], pause.is_some());
+            set(&gauges.replacements_requested, [label], 0);
+            if let Some(since) = pause.as_ref().and_then(|pause| pause.request.since) {
+                set(&gauges.pause_start_timestamp_seconds, [label], since.timestamp() as f64);
+            }
+        }
+        for rollout in &steering.rollouts {
+            let label = [("pool", &*rollout.pool)];
+            set(&gauges.rollout_nodes, label, rollout.total() as f64);
+            set(&gauges.rollout_nodes_done, label, rollout.done as f64);
+            set(&gauges.rollout_halted, label, rollout.is_halted);
+            set(
+                &gauges.rollout_start_timestamp_seconds,
+                label,
+                rollout.began_at.timestamp() as f64,
+            );
+        }
+    }
+
     pub(super) fn note_plan(
         &self,
         cluster: &Cluster,
@@ -209,6 +256,8 @@ impl Metrics {
             set(&gauges.contested, [("pool", pool.name())], false);
             for (reason, allowance) in &planned.budgets {
                 let pairs = [("pool", pool.name()), ("reason", reason.name())];
+                // Prometheus sees no increase in a counter that begins at 1.
+                add(&self.totals.disruptions, pairs, 0.0);
                 allowance
                     .allowed
                     .iter()
@@ -224,6 +273,7 @@ impl Metrics {
                 });
             }
         }
+        self.note_pools(steering);
         for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
             let pool = ("pool", node.pool_name().unwrap_or_default());
             let count = |gauges: &Gauges, labels: Labels| {
@@ -237,6 +287,9 @@ impl Metrics {
                     ("reason", planned.reason.as_ref().map_or("", Reason::name)),
                 ]),
             );
+            if node.is_requested() {
+                count(&gauges.replacements_requested, labels([pool]));
+            }
             node.mark()
                 .iter()
                 .for_each(|reason| count(&gauges.marks, labels([pool, ("reason", reason.name())])));

@@ -1,21 +1,20 @@
 //! The controller's I/O: the API server, the clock, the config's files, the log and the metrics.
 
+mod access;
 mod api;
+mod commands;
 mod events;
 mod feeds;
 mod http;
 mod logbook;
 mod metrics;
-mod release;
 mod reload;
 mod reporter;
-mod resume;
 mod run;
 mod watch;
 
-pub use release::release;
+pub use commands::{Outcome, controller_config, pause, release, request, resume};
 pub use reload::ConfigSource;
-pub use resume::resume;
 pub use run::run;
 
 use super::reconciler::Now;

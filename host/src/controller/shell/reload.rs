@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::mpsc;
 
+use super::access::InForce;
 use super::metrics::Metrics;
 use crate::cluster::{Node, Reason};
 use crate::config::{Config, ConfigError};
@@ -47,11 +48,12 @@ impl ConfigSource {
         self.path.iter().chain(&plugins).map(of_file).collect()
     }
 
-    fn load(&self, metrics: &Arc<Metrics>) -> Result<Planner, ConfigError> {
+    fn load(&self, metrics: &Arc<Metrics>) -> Result<(Config, Planner), ConfigError> {
+        let config = self.config()?;
         let mut planner = self
             .karpenter_version
             .into_iter()
-            .fold(Planner::new(&self.config()?)?, Planner::karpenter_version);
+            .fold(Planner::new(&config)?, Planner::karpenter_version);
         for plugin in &mut planner.plugins {
             let (fresh, name, metrics) =
                 (plugin.fresh.clone(), plugin.name.clone(), metrics.clone());
@@ -64,7 +66,7 @@ impl ConfigSource {
                 })
             });
         }
-        Ok(planner)
+        Ok((config, planner))
     }
 
     /// The first load must succeed. After that, the last good planner stays in force.
@@ -72,9 +74,11 @@ impl ConfigSource {
         self,
         sender: mpsc::Sender<Input>,
         metrics: Arc<Metrics>,
+        in_force: Arc<InForce>,
     ) -> anyhow::Result<Planner> {
         let mut tried = self.fingerprint();
-        let first = self.load(&metrics)?;
+        let (config, first) = self.load(&metrics)?;
+        in_force.note_config(config, first.clone());
         std::thread::Builder::new().name("mortise-reload".into()).spawn(move || {
             let (mut seen, mut failed_at) = (tried.clone(), None::<Instant>);
             while !sender.is_closed() {
@@ -90,13 +94,15 @@ impl ConfigSource {
                 }
                 (tried, failed_at) = (seen.clone(), loaded.is_err().then(Instant::now));
                 metrics.note_config(loaded.is_ok());
-                match loaded {
-                    Ok(planner) => {
+                match &loaded {
+                    Ok((config, planner)) => {
                         tracing::info!(plugins = planner.plugins.len(), "reloaded the config");
-                        drop(sender.blocking_send(Input::Reconfigured(planner)));
+                        in_force.note_config(config.clone(), planner.clone());
                     }
                     Err(error) => tracing::error!(error = %crate::text::printable(&error.to_string()), "the config cannot be loaded, so the last good one stays in force"),
                 }
+                let loaded = loaded.map(|(_, planner)| planner).map_err(|error| error.to_string());
+                drop(sender.blocking_send(Input::Reconfigured(loaded)));
             }
         })?;
         Ok(first)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::access::InForce;
 use super::api::Api;
 use super::events::Events;
 use super::logbook::{Logbook, log_write};
@@ -11,22 +12,30 @@ use crate::controller::failure::ApiError;
 use crate::controller::levers::Leftovers;
 use crate::controller::reconciler::{Reconciler, Report, Round, Source, State};
 use crate::controller::write::{Action, Write};
+use crate::text::printable;
 
 pub(super) struct Reporter {
     is_enforcing: bool,
     state: &'static str,
     metrics: Arc<Metrics>,
+    in_force: Arc<InForce>,
     events: Events,
     logbook: Logbook,
 }
 
 impl Reporter {
-    pub(super) fn new(api: &Api, metrics: Arc<Metrics>, is_enforcing: bool) -> Self {
+    pub(super) fn new(
+        api: &Api,
+        metrics: Arc<Metrics>,
+        in_force: Arc<InForce>,
+        is_enforcing: bool,
+    ) -> Self {
         Self {
             is_enforcing,
             state: "",
             events: Events::start(api, &metrics),
             metrics,
+            in_force,
             logbook: Logbook::default(),
         }
     }
@@ -41,6 +50,7 @@ impl Reporter {
             return;
         }
         self.metrics.note_state(state);
+        self.in_force.note_facts(&[]);
         match state {
             State::Released => self.logbook.warn(
                 "`mortise release` has run, so nothing is enforced until this process is restarted",
@@ -61,6 +71,14 @@ impl Reporter {
                 self.note_round(&round, took);
                 self.metrics.note_contested(&contested);
             }
+            Report::PoolEvent(event, uid) => {
+                self.metrics.count_pool_event(&event);
+                tracing::info!(pool = %printable(&event.pool), event = ?event.kind, "{}", event.message);
+                self.events.tell_of_pool(&event, uid);
+            }
+            Report::Disruption(pool, reason) => self
+                .metrics
+                .count_disruption(&pool.unwrap_or_default(), &reason.unwrap_or_default()),
             Report::Wrote(write) => {
                 self.metrics.count_write(write.action, "ok");
                 log_write(&write, "wrote");
@@ -83,6 +101,7 @@ impl Reporter {
     }
 
     fn note_round(&mut self, Round { cluster, planned, steps, .. }: &Round, took: Duration) {
+        self.in_force.note_facts(cluster.facts());
         let (plan, steering) = match planned {
             Ok(planned) => planned,
             Err(cause) => {
@@ -100,7 +119,10 @@ impl Reporter {
         steps.warnings.iter().for_each(|warning| self.logbook.warn(warning));
         if !self.is_enforcing {
             self.logbook.foresee(steps.first_writes());
-            if Leftovers::of(cluster, "").count() > 0 {
+            let left = Leftovers::of(cluster, "");
+            if left.count() > left.requests.len()
+                && steering.situation.pauses.iter().all(Option::is_none)
+            {
                 self.logbook.warn("objects still have holds, marks or gates of an enforcing mortise; if none is running, take them back with `mortise release`");
             }
         }
@@ -126,7 +148,7 @@ impl Reporter {
     fn note_revert(&mut self, write: &Write, is_contested: bool) {
         self.metrics.count_revert(&write.pool);
         if !is_contested {
-            return tracing::info!(action = write.action.name(), object = %crate::text::printable(&write.target.to_string()), "someone else has undone a write");
+            return tracing::info!(action = write.action.name(), object = %printable(&write.target.to_string()), "someone else has undone a write");
         }
         let words = format!(
             "something keeps reverting mortise's writes in NodePool {}, so it writes more slowly there; look for a second installation or a GitOps tool among the managedFields of {}",

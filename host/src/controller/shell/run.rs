@@ -9,6 +9,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
+use super::access::{Access, InForce};
 use super::api::Api;
 use super::feeds::Feed;
 use super::metrics::Metrics;
@@ -52,7 +53,8 @@ pub fn run(
 ) -> Result<bool> {
     let (metrics, (inputs, mut received)) =
         (Arc::new(Metrics::new(options.enforce)), mpsc::channel(MOST_WAITING));
-    let planner = config.follow(inputs.clone(), metrics.clone())?;
+    let in_force = Arc::<InForce>::default();
+    let planner = config.follow(inputs.clone(), metrics.clone(), in_force.clone())?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .max_blocking_threads(4)
@@ -63,9 +65,9 @@ pub fn run(
         let listener = tokio::net::TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
         let mode = if options.enforce { "enforcing" } else { "observing" };
         tracing::info!(version = env!("CARGO_PKG_VERSION"), server = api.server, namespace = api.namespace, listen = %listener.local_addr()?, "{mode}");
-        tokio::spawn(http::serve(listener, metrics.clone()));
+        tokio::spawn(http::serve(listener, metrics.clone(), Access::new(api.clone(), in_force.clone()).into()));
 
-        let reporter = Reporter::new(&api, metrics, options.enforce);
+        let reporter = Reporter::new(&api, metrics, in_force, options.enforce);
         let mut tasks = JoinSet::new();
         let jobs = start_planning_thread(&mut tasks, inputs.clone());
         let mut shell = Shell { api, inputs, tasks, jobs, watches: HashMap::default(), feeds: Vec::new(), fields: Arc::default(), reporter };

@@ -11,7 +11,7 @@ use crate::time::Time;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(in crate::input) struct FrozenFact {
+pub(crate) struct FrozenFact {
     #[serde(default)]
     api_version: String,
     #[serde(default)]
@@ -50,7 +50,7 @@ impl FrozenFact {
         }
     }
 
-    pub(in crate::input) fn of(fact: &Fact, now: Time) -> Self {
+    pub(crate) fn of(fact: &Fact, now: Time) -> Self {
         Self {
             api_version: API_VERSION.into(),
             kind: "Fact".into(),
@@ -62,7 +62,7 @@ impl FrozenFact {
         }
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.metadata.name
     }
 
@@ -94,7 +94,7 @@ impl FrozenFact {
 }
 
 /// Of several copies, the one that was observed last counts.
-pub(super) fn thaw(source: &Arc<FactSource>, copies: &[&FrozenFact]) -> Fact {
+pub(crate) fn thaw(source: &Arc<FactSource>, copies: &[&FrozenFact]) -> Fact {
     let observed_at = copies.iter().map(|copy| copy.observed_at).max().flatten();
     let latest: Vec<_> = copies
         .iter()

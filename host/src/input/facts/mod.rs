@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub(crate) use fetch::FetchError;
 #[cfg(feature = "kubernetes")]
 pub(crate) use fetch::Fetcher;
-pub(super) use frozen::FrozenFact;
+pub(crate) use frozen::{FrozenFact, thaw};
 pub(super) use objects::Sighting;
 #[cfg(feature = "kubernetes")]
 pub(crate) use objects::{ObjectList, discover};
@@ -39,7 +39,7 @@ impl Gathered {
             let sightings: Vec<_> =
                 self.sightings.extract_if(.., |each| each.source == place).collect();
             match source.objects() {
-                _ if !frozen.is_empty() => frozen::thaw(source, &frozen),
+                _ if !frozen.is_empty() => thaw(source, &frozen),
                 Some(query) if sightings.is_empty() => Fact::failed(
                     source,
                     format!(

@@ -4,9 +4,11 @@
 //! asks about those that may apply at any moment, or a little later.
 
 mod consolidation;
+mod rollouts;
 mod screening;
 mod standing;
 
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,9 +21,10 @@ use super::{
     Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, checked_situation, in_mode,
     plan_following,
 };
-use crate::cluster::{Cluster, Memory, Node, NodePool, Reason, Text};
-use crate::rules::{Blocker, Cause, PoolSet, Scope, Settings, Situation, Standing};
-use crate::time::{Duration, Time};
+use crate::cluster::{Cluster, Memory, Node, NodePool, Pause, Reason, Text};
+use crate::rules::{Allowance, Blocker, Cause, PoolSet, Scope, Settings, Situation, Standing};
+use crate::time::{Duration, Time, format_time};
+pub(crate) use rollouts::{Progress, progress};
 use screening::Pick;
 pub(crate) use screening::{Baseline, Screened, Touched, Urgency, screen};
 use standing::Standings;
@@ -40,14 +43,14 @@ pub(crate) struct Terms {
     /// The pools whose gates are refused or keep being removed, so that holds have to do all.
     pub(crate) unsure_gates: Vec<Text>,
     /// When Karpenter waited for a NodeClaim's machine, in order and apart. No turn runs meanwhile.
-    pub(crate) pauses: Vec<Range<Time>>,
+    pub(crate) standstills: Vec<Range<Time>>,
 }
 
 impl Terms {
     pub(crate) fn end_of_turn(&self, since: Time) -> Time {
-        let pauses = self.pauses.iter().filter(|pause| pause.end > since);
-        pauses.fold(since + self.turn, |end, pause| match pause.start < end {
-            true => end + (pause.end - pause.start.max(since)),
+        let standstills = self.standstills.iter().filter(|standstill| standstill.end > since);
+        standstills.fold(since + self.turn, |end, standstill| match standstill.start < end {
+            true => end + (standstill.end - standstill.start.max(since)),
             false => end,
         })
     }
@@ -74,6 +77,9 @@ pub(crate) struct Steering {
     /// For each pool, whether it is of that Karpenter.
     pub(crate) is_stalled: Vec<bool>,
     pub(crate) memory: Memory,
+    pub(crate) rollouts: Vec<Progress>,
+    /// The one that the plan was made in.
+    pub(crate) situation: Arc<Situation>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -101,7 +107,7 @@ pub(crate) enum Stance {
 /// Why a node may not go.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Bar {
-    /// A plugin's name, or `budget` or `queue`.
+    /// A plugin's name, or `budget`, `queue` or [`Self::PAUSE`].
     pub(crate) by: Text,
     pub(crate) why: String,
     pub(crate) until: Option<Time>,
@@ -122,6 +128,13 @@ pub(crate) enum GateStance {
 }
 
 impl Bar {
+    /// With a space, so that it is unlike the name of a plugin.
+    pub(crate) const PAUSE: &str = "mortise pause";
+
+    pub(crate) fn of_pause(pause: &Pause) -> Self {
+        Self { by: Self::PAUSE.into(), why: format!("its pool is {pause}"), until: pause.until }
+    }
+
     /// Whether the node may not go at all, rather than not yet.
     pub(crate) fn is_veto(&self) -> bool {
         !["budget", "queue"].contains(&&*self.by)
@@ -137,7 +150,23 @@ impl Bar {
             Blocker::Budget { .. } => "budget".into(),
             _ => "queue".into(),
         };
-        Some(Self { by, why: blocker.to_string(), until: blocker.until() })
+        // Its count changes with every node, and a hold's cause should not.
+        let why = match blocker {
+            Blocker::Budget { allowance: Allowance { tightest: Some(budget), .. }, .. }
+                if budget.limit > 0 =>
+            {
+                format!("it waits for its turn under {budget}")
+            }
+            _ => blocker.to_string(),
+        };
+        Some(Self { by, why, until: blocker.until() })
+    }
+}
+
+impl fmt::Display for Bar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.why)?;
+        self.until.iter().try_for_each(|until| write!(f, ", until {}", format_time(*until)))
     }
 }
 
@@ -148,6 +177,9 @@ struct Say<'a> {
     pool: &'a NodePool,
     is_gated: bool,
     is_gate_unsure: bool,
+    pause: Option<&'a Pause>,
+    /// A person has asked for one of its nodes, which is to go before the others.
+    has_request: bool,
 }
 
 impl Say<'_> {
@@ -156,7 +188,7 @@ impl Say<'_> {
     }
 
     fn has_any(&self) -> bool {
-        !self.plugins.is_empty() || self.budgets().next().is_some()
+        !self.plugins.is_empty() || self.budgets().next().is_some() || self.has_request
     }
 
     fn limits(&self, reason: &Reason) -> bool {
@@ -164,12 +196,12 @@ impl Say<'_> {
             || self.plugins.iter().any(|plugin| reason.is_bound_by(&plugin.registration.vetoes))
     }
 
-    fn scores(&self) -> bool {
-        self.plugins.iter().any(|plugin| plugin.registration.scores)
+    fn sets_order(&self) -> bool {
+        self.has_request || self.plugins.iter().any(|plugin| plugin.registration.scores)
     }
 
     fn steers_drift(&self) -> bool {
-        self.limits(&Reason::Drifted) || self.scores()
+        self.limits(&Reason::Drifted) || self.sets_order()
     }
 
     /// The scopes of the config's budgets that holds have to keep, since the gate does not.
@@ -190,8 +222,15 @@ pub(crate) fn steer(
     let (plan, _) = plan_following(&situation, settings, plugins, None)?;
     let ahead = look_ahead(cluster, settings, plugins, at, terms)?;
     let enforced = in_mode(plugins, Mode::Enforce);
-    let says: Vec<_> = (cluster.pools().iter())
-        .map(|pool| Say {
+    let requested: HashSet<_> = situation
+        .staying()
+        .filter(|node| node.is_requested())
+        .filter_map(|node| node.pool)
+        .collect();
+    let says: Vec<_> = (cluster.pools().iter().enumerate())
+        .map(|(place, pool)| Say {
+            pause: situation.pauses[place].as_deref(),
+            has_request: requested.contains(&place),
             plugins: enforced
                 .iter()
                 .copied()
@@ -227,10 +266,12 @@ pub(crate) fn steer(
     let changes =
         (steering.changes_at.into_iter().chain(ahead.changes_at).chain(blockers).chain(asked))
             .chain(cluster.nodes().iter().filter_map(Node::expires_at))
+            .chain(cluster.pools().iter().filter_map(|pool| pool.own_pause()?.until))
             .chain(edges_of_windows(cluster, settings, plan.at, terms.lead));
     steering.changes_at = changes.filter(|time| *time > plan.at).min();
     steering.plugins = outcomes;
     steering.memory = super::remember(&situation, plugins, &plan.nodes, &plan.plugins);
+    steering.rollouts = progress(&situation, settings, plugins)?;
     Ok((plan, steering))
 }
 
@@ -319,7 +360,7 @@ fn edges_of_windows(
 
 /// Turns picks and standings into stances.
 struct Steerer<'a> {
-    situation: &'a Situation,
+    situation: &'a Arc<Situation>,
     says: &'a [Say<'a>],
     standings: &'a Standings,
     stances: Vec<Stance>,
@@ -336,7 +377,7 @@ fn slot(reason: &Reason) -> usize {
 
 impl<'a> Steerer<'a> {
     fn new(
-        situation: &'a Situation,
+        situation: &'a Arc<Situation>,
         says: &'a [Say<'a>],
         standings: &'a Standings,
         (plan, picker): (&Plan, &Picker<'_, '_>),
@@ -371,6 +412,11 @@ impl<'a> Steerer<'a> {
                     GateStance::ForOffers { consumers: picker.ledger.consumers_in(pool) };
             }
         }
+        for (gates, say) in steerer.gates.iter_mut().zip(says) {
+            if say.pause.is_some() && say.pool.has_room_for_gates {
+                *gates = [GateStance::At(0); 3];
+            }
+        }
         steerer.stances = (nodes.iter().zip(offers))
             .map(|(node, offer)| {
                 offer.unwrap_or_else(|| steerer.restraint(node, &plan.nodes[node.index], picker))
@@ -385,6 +431,9 @@ impl<'a> Steerer<'a> {
         let is_forced = picked_for.is_some_and(|reason| !reason.is_steerable());
         if is_forced || matches!(self.situation.standing(node), Standing::Leaving(_)) {
             return Some(Stance::Going);
+        }
+        if node.object.is_some() && node.pool.is_some_and(|pool| self.says[pool].pause.is_some()) {
+            return None;
         }
         if node.is_ignored() && picked_for == Some(&Reason::Drifted) {
             return Some(Stance::LeftToDrift);
@@ -407,13 +456,16 @@ impl<'a> Steerer<'a> {
     fn restraint(&self, node: &Node, plan: &NodePlan, picker: &Picker<'_, '_>) -> Stance {
         let Some(pool) = node.pool else { return Stance::Free };
         let say = &self.says[pool];
+        if let Some(pause) = say.pause.filter(|_| node.is_ignored()) {
+            return Stance::Held(Bar::of_pause(pause));
+        }
         let is_queued = |reason: &Reason| {
             let is_ordered = match reason {
                 Reason::Empty => {
-                    say.scores()
+                    say.sets_order()
                         && plan.blockers.iter().any(|each| matches!(each, Blocker::Budget { .. }))
                 }
-                _ => say.scores(),
+                _ => say.sets_order(),
             };
             picker.evaluation.reasons(node).contains(reason) && (say.limits(reason) || is_ordered)
         };
@@ -441,7 +493,14 @@ impl<'a> Steerer<'a> {
             }
             stance = Stance::BehindGate(bar);
         }
-        stance
+        // A pause holds every node. One that would be held without it keeps that cause, and so
+        // stays held after a resume with no controller.
+        match (say.pause, stance) {
+            (Some(_), Stance::BehindGate(bar)) => Stance::Held(bar),
+            (Some(_), Stance::Unchanged) if node.hold().is_some() => Stance::Unchanged,
+            (Some(pause), _) => Stance::Held(Bar::of_pause(pause)),
+            (None, stance) => stance,
+        }
     }
 
     /// Whether a gate does what a hold would.
@@ -482,6 +541,8 @@ impl<'a> Steerer<'a> {
             gates: self.gates,
             plugins: Vec::new(),
             memory: Memory::default(),
+            rollouts: Vec::new(),
+            situation: self.situation.clone(),
             groups,
             stall: self.situation.stall().cloned(),
             is_stalled: self

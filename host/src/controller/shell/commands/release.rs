@@ -1,21 +1,20 @@
 //! Takes back everything that the controller wrote.
 
-use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use futures_util::StreamExt;
 
-use super::api::Api;
-use super::watch::list_and_watch;
-use super::{identity, now};
-use crate::cluster::{Cluster, Kind};
+use super::writing::refusal;
+use super::{Session, list};
+use crate::cluster::Kind;
 use crate::controller::failure::{ApiError, Backoff};
-use crate::controller::levers::{Leftovers, has_stale_drift};
+use crate::controller::levers::Leftovers;
 use crate::controller::options::real;
-use crate::controller::reconciler::{Election, Holder, Observation, Reply, Request, Source, Wish};
+use crate::controller::reconciler::{Election, Holder, Reply, Request, Wish};
+use crate::controller::shell::api::Api;
+use crate::controller::shell::{identity, now};
 use crate::controller::{ReleaseOptions, Write};
-use crate::input::{Connection, Watched};
+use crate::input::Connection;
 
 const LEASE_DURATION: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(500);
@@ -33,19 +32,22 @@ pub fn release(
     mut made: impl FnMut(&Write),
     warn: impl Fn(&str),
 ) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let api = Api::connect(connection).await?;
-        let leftovers = Leftovers::of(&machines(&api).await?, WHY);
+    Session::run(connection, &|_| (), async |session| {
+        let leftovers = Leftovers::of(&list(&session.api, Kind::is_machine).await?, WHY);
         if options.dry_run {
-            leftovers.marks.iter().chain(&leftovers.holds).chain(&leftovers.gates).for_each(made);
+            let Leftovers { marks, holds, gates, requests, .. } = leftovers;
+            session.rehearse([marks, holds, gates, requests].concat()).await?;
+            session.outcome.writes.iter().for_each(made);
             return Ok(());
         }
+        let is_namespace_sure = connection.namespace.is_some() || session.find_controller().await?.is_some();
+        let api = &session.api;
         let about_lease = || format!("cannot take the Lease in the namespace {}", api.namespace);
         if let Reply::Lease(reply) = api.send(Request::ReadLease, &[]).await
             && reply.with_context(about_lease)?.is_none()
         {
             ensure!(
-                leftovers.count() == 0 || connection.namespace.is_some(),
+                leftovers.count() == 0 || is_namespace_sure,
                 "the namespace {} has no Lease of mortise, so a controller elsewhere could write it all again\nname the controller's namespace with --namespace",
                 api.namespace
             );
@@ -53,7 +55,7 @@ pub fn release(
                 return Ok(());
             }
         }
-        let mut lease = Lease { api: &api, election: Election::new(identity("release"), LEASE_DURATION) };
+        let mut lease = Lease { api, election: Election::new(identity("release"), LEASE_DURATION) };
         lease.insist(Wish::Seize, |election| election.term(Instant::now()).is_some()).await.with_context(about_lease)?;
         let overlap = lease.election.term(Instant::now()).map(|term| term.overlap).unwrap_or_default();
         if !overlap.is_zero() {
@@ -64,31 +66,7 @@ pub fn release(
         let resigned = lease.insist(Wish::Follow, |election| election.holder != Holder::Us).await;
         outcome.and(resigned.context("cannot give the Lease up"))
     })
-}
-
-/// The kinds that we write, once and with no watch. A kind whose CRD is gone has no objects.
-pub(super) async fn machines(api: &Api) -> Result<Cluster> {
-    let mut objects = Vec::new();
-    for source in Source::all().filter(|source| source.resource.kind.is_machine()) {
-        let mut observations = pin!(list_and_watch(api, source, &[]));
-        loop {
-            match observations.next().await {
-                Some(Observation::Listed(object)) => objects.push(object),
-                Some(Observation::Failed(error))
-                    if error.code != Some(404) || source.resource.kind == Kind::Node =>
-                {
-                    return Err(error).context(format!(
-                        "cannot list {} at {}",
-                        source.resource.path(),
-                        api.server
-                    ));
-                }
-                _ => break,
-            }
-        }
-    }
-    objects.sort_by_key(Watched::key);
-    Ok(Watched::gather(&objects).assemble())
+    .map(drop)
 }
 
 /// The controller's election, run between the steps.
@@ -148,14 +126,14 @@ async fn take_back(
     let mut waits_until = Some(Instant::now() + real(options.wait));
     let (mut fewest, mut last_written) = (usize::MAX, None);
     while fruitless < MOST_FRUITLESS {
-        let cluster = machines(lease.api).await?;
+        let cluster = list(lease.api, Kind::is_machine).await?;
         let left = Leftovers::of(&cluster, WHY);
         // A write that succeeds may yet be undone by a webhook or another tool.
         if left.count() < fewest {
             (fewest, fruitless) = (left.count(), 0);
         }
         let is_drifting = left.stuck_marks > 0
-            || cluster.nodes().iter().any(|node| has_stale_drift(&cluster, node));
+            || cluster.nodes().iter().any(|node| cluster.has_stale_drift(node));
         let (writes, pause) = match waits_until {
             _ if !left.marks.is_empty() => (&left.marks, Duration::ZERO),
             Some(until) if is_drifting && Instant::now() < until => {
@@ -175,6 +153,7 @@ async fn take_back(
                 (&left.holds, Duration::from_secs_f64(1.0 / options.rate))
             }
             _ if !left.gates.is_empty() => (&left.gates, Duration::ZERO),
+            _ if !left.requests.is_empty() => (&left.requests, Duration::ZERO),
             _ => return Ok(()),
         };
         fruitless += 1;
@@ -188,7 +167,7 @@ async fn take_back(
                     lease.keep_for(pause).await?;
                 }
                 Err(error) => {
-                    last_error = Some(format!("cannot write {}: {error}", write.target));
+                    last_error = Some(refusal(write, &error));
                     if error.leaves_doubt() || error.is_throttled() {
                         lease.keep_for(backoff.after(&error)).await?;
                         break;

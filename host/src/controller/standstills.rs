@@ -11,12 +11,12 @@ const KEPT_FOR: Duration = Duration::days(1);
 
 /// In order, and apart.
 #[derive(Clone, Default)]
-pub(super) struct Pauses(pub(super) Vec<Range<Time>>);
+pub(super) struct Standstills(pub(super) Vec<Range<Time>>);
 
-impl Pauses {
-    /// A claim's age tells when its pause began, also to a controller that has just started.
+impl Standstills {
+    /// A claim's age tells when its standstill began, also to a controller that has just started.
     pub(super) fn note(&mut self, cluster: &Cluster, now: Time) {
-        self.0.retain(|pause| now - pause.end < KEPT_FOR);
+        self.0.retain(|standstill| now - standstill.end < KEPT_FOR);
         let unlaunched = cluster.nodes().iter().filter(|node| node.is_unlaunched());
         if let Some(start) = unlaunched.filter_map(|claim| claim.created_at()).min() {
             self.add(start, now);
@@ -24,7 +24,7 @@ impl Pauses {
     }
 
     pub(super) fn add(&mut self, mut start: Time, now: Time) {
-        while let Some(earlier) = self.0.pop_if(|pause| pause.end >= start) {
+        while let Some(earlier) = self.0.pop_if(|standstill| standstill.end >= start) {
             start = start.min(earlier.start);
         }
         self.0.push(start.min(now)..now);

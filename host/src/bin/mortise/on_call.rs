@@ -1,0 +1,277 @@
+//! `mortise status`, `history`, `pause`, `resume` and `replace`.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::Result;
+use mortise::controller::on_call::{Filter, History, RequestState, Status};
+use mortise::controller::{self, Outcome, PauseOptions, RequestOptions, ResumeOptions};
+use mortise::input::Connection;
+use mortise::time::parse_duration;
+use mortise::{Cluster, Duration, Planner, Time, printable};
+
+use crate::controller::{line, summary};
+use crate::output::{Format, Versioned};
+use crate::scene::{self, Reading};
+use crate::{FAILED, cache_folder, terminal};
+
+/// Each look lists the whole cluster, so on a large one they are further apart.
+const LEAST_REST: std::time::Duration = std::time::Duration::from_secs(3);
+const REST_PER_LOOK: u32 = 4;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show what the controller is doing, how far each rollout is, and what is stuck
+    #[command(after_help = "Examples:\n  mortise status\n  mortise status --watch")]
+    Status {
+        /// Keep it current
+        #[arg(short, long)]
+        watch: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Show which nodes went, when and why, with the pauses and rollouts between
+    #[command(
+        after_help = "Examples:\n  mortise history --since 12h\n  mortise history --pool general --reason Drifted\n  mortise history ip-10-0-2-31"
+    )]
+    History {
+        /// Only this Node or NodeClaim, also as another's replacement
+        node: Option<String>,
+        /// Only from this long ago, such as 12h, or from this time in RFC 3339 [default: all that is kept]
+        #[arg(long, value_name = "DURATION|TIME", value_parser = parse_since)]
+        since: Option<Since>,
+        /// Only this NodePool; may repeat
+        #[arg(long = "pool", value_name = "NAME", value_delimiter = ',')]
+        pools: Vec<String>,
+        /// Only this reason; may repeat
+        #[arg(long = "reason", value_name = "NAME", value_delimiter = ',')]
+        reasons: Vec<String>,
+        #[command(flatten)]
+        scene: scene::Arguments,
+        /// The format
+        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+        output: Format,
+    },
+    /// Stop all graceful disruption that can be stopped, in all pools or some
+    #[command(after_help = "\
+Examples:
+  mortise pause --why 'incident 4711'
+  mortise pause --pool general --for 2h --why 'load test'
+
+It returns once Karpenter can start nothing more, and needs no controller.")]
+    Pause {
+        #[command(flatten)]
+        options: PauseOptions,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// End a pause and, for a named pool, a canary's halt
+    #[command(after_help = "Examples:\n  mortise resume\n  mortise resume --pool general")]
+    Resume {
+        #[command(flatten)]
+        options: ResumeOptions,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Have one node replaced gracefully, within budgets, PDBs, vetoes and pauses
+    #[command(after_help = "\
+Examples:
+  mortise replace ip-10-0-2-31 --why 'bad disk' --wait
+  mortise replace ip-10-0-2-31 --cancel
+
+Exit status with --wait: 0 once the node is gone, 1 if the request is withdrawn or the time is up.")]
+    Replace {
+        #[command(flatten)]
+        options: RequestOptions,
+        /// Follow it until the node is gone
+        #[arg(long, conflicts_with_all = ["cancel", "dry_run"])]
+        wait: bool,
+        /// Stop waiting after this time. The request stays
+        #[arg(long, value_name = "DURATION", requires = "wait", value_parser = parse_duration)]
+        timeout: Option<Duration>,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Common {
+    #[command(flatten)]
+    live: scene::Live,
+    /// The format
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Clone, Copy)]
+pub enum Since {
+    Ago(Duration),
+    At(Time),
+}
+
+fn parse_since(text: &str) -> Result<Since, &'static str> {
+    let time = || scene::parse_time(text).map(Since::At);
+    parse_duration(text)
+        .map(Since::Ago)
+        .or_else(|_| time())
+        .map_err(|_| "write a duration such as 12h, or a time such as 2027-03-10T12:00:00Z")
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Status { watch: false, common } => common.show(&common.status()?)?,
+            Self::Status { watch: true, common } => common.watch()?,
+            Self::History { node, since, pools, reasons, scene, output } => {
+                let (cluster, at) =
+                    (scene.read(History::input(), Reading::History)?.finish()?, scene.time()?);
+                cluster.omissions().iter().for_each(|omission| terminal::warning(omission));
+                let since = since.and_then(|since| match since {
+                    Since::Ago(length) => at.checked_sub_signed(length),
+                    Since::At(time) => Some(time),
+                });
+                let history = History::of(&cluster, at, &Filter { since, pools, reasons, node })?;
+                output.print(&history, &history)?;
+            }
+            Self::Pause { options, common } => {
+                let outcome = controller::pause(&options, &common.live.connection(), &|text| {
+                    common.say(text)
+                })?;
+                common.finish(&outcome, options.dry_run)?;
+            }
+            Self::Resume { options, common } => {
+                let outcome = controller::resume(&options, &common.live.connection(), &|text| {
+                    common.say(text)
+                })?;
+                common.finish(&outcome, options.dry_run)?;
+            }
+            Self::Replace { options, wait, timeout, common } => {
+                let (claim, mut outcome) =
+                    controller::request(&options, &common.live.connection(), &|text| {
+                        common.say(text)
+                    })?;
+                let patience = if wait { timeout } else { Some(Duration::zero()) };
+                let is_done = options.dry_run
+                    || options.cancel
+                    || common.follow(&claim, patience, &mut outcome);
+                common.finish(&outcome, options.dry_run)?;
+                if wait && !is_done {
+                    return Ok(ExitCode::from(FAILED));
+                }
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// The planner of a controller that is enforcing, or why that cannot be had, and the cluster.
+fn look(mut connection: Connection) -> Result<(Result<Planner, String>, Cluster)> {
+    let planner = controller::controller_config(&connection, cache_folder(), true);
+    let planner = planner.map(Option::unwrap_or_default).map_err(|error| format!("{error:#}"));
+    connection.with_history = true;
+    let input = planner.as_ref().map_or_else(|_| Planner::default().input(), Planner::input);
+    Ok((planner, input.live(&connection, |_, _| ())?.finish()?))
+}
+
+fn rest_after(start: Instant) {
+    std::thread::sleep(LEAST_REST.max(start.elapsed() * REST_PER_LOOK).min(LEAST_REST * 20));
+}
+
+impl Common {
+    fn is_for_people(&self) -> bool {
+        matches!(self.output, Format::Table | Format::Wide)
+    }
+
+    /// A closed pipe is no reason to stop halfway.
+    fn say(&self, text: &str) {
+        let _ = self.is_for_people().then(|| terminal::print(&format!("{}\n", printable(text))));
+    }
+
+    fn finish(&self, outcome: &Outcome, is_dry: bool) -> Result<()> {
+        let lines = outcome.writes.iter().map(line).chain([summary(&outcome.writes, true)]);
+        self.output
+            .print(&Versioned::new(outcome), String::from_iter(lines.filter(|_| is_dry)).as_str())
+    }
+
+    fn status(&self) -> Result<Status> {
+        let (planner, cluster) = look(self.live.connection())?;
+        Status::of(planner.as_ref().map_err(String::clone), &cluster, chrono::Utc::now())
+    }
+
+    fn show(&self, status: &Status) -> Result<()> {
+        status.warnings.iter().for_each(|warning| terminal::warning(warning));
+        self.output.print(status, status)
+    }
+
+    /// Only the first look must succeed.
+    fn watch(&self) -> Result<()> {
+        let mut start = Instant::now();
+        let mut status = Ok(self.status()?);
+        loop {
+            let is_screen = self.is_for_people() && std::io::stdout().is_terminal();
+            match self.output {
+                _ if is_screen => terminal::clear_screen(),
+                Format::Yaml => terminal::print("---\n")?,
+                _ => {}
+            }
+            match &status {
+                Ok(status) => self.show(status)?,
+                Err(error) => terminal::error(&format!("{error:#}")),
+            }
+            if !terminal::end_frame() {
+                return Ok(());
+            }
+            rest_after(start);
+            (start, status) = (Instant::now(), self.status());
+        }
+    }
+
+    /// Tells what the node waits for, whenever that changes. Says whether it is gone.
+    fn follow(&self, claim: &str, patience: Option<Duration>, outcome: &mut Outcome) -> bool {
+        let deadline =
+            patience.and_then(|patience| chrono::Utc::now().checked_add_signed(patience));
+        let mut last_warning = String::new();
+        loop {
+            let start = Instant::now();
+            let mut warn = |warning: String| {
+                if std::mem::replace(&mut last_warning, warning) != last_warning {
+                    terminal::warning(&last_warning);
+                }
+            };
+            let state = look(self.live.connection()).and_then(|(planner, cluster)| {
+                let planner = planner.unwrap_or_else(|cause| {
+                    warn(format!("this leaves out the controller's plugins and budgets: {cause}"));
+                    Planner::default()
+                });
+                Ok(RequestState::of(&planner, &cluster, claim, chrono::Utc::now())?)
+            });
+            match &state {
+                Ok(
+                    RequestState::Open(words)
+                    | RequestState::Done(words)
+                    | RequestState::Withdrawn(words),
+                ) => {
+                    if outcome.messages.last() != Some(words) {
+                        self.say(words);
+                        outcome.messages.push(words.clone());
+                    }
+                }
+                Err(error) => warn(format!(
+                    "the request stands, but what the node waits for cannot be told: {error:#}"
+                )),
+            }
+            match state {
+                Ok(RequestState::Done(_)) => return true,
+                Ok(RequestState::Withdrawn(_)) => return false,
+                _ if deadline.is_some_and(|deadline| chrono::Utc::now() >= deadline) => {
+                    if patience != Some(Duration::zero()) {
+                        terminal::note("the time is up, and the request stays");
+                    }
+                    return false;
+                }
+                _ => rest_after(start),
+            }
+        }
+    }
+}

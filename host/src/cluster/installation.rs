@@ -1,0 +1,76 @@
+//! What a live cluster shows of mortise's own controller.
+
+#![cfg_attr(not(feature = "cli"), expect(dead_code, reason = "the rest is for the commands"))]
+
+use super::{Cluster, Text};
+use crate::time::Time;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Installation {
+    /// That of its Lease or its Pods, if it has any.
+    pub(crate) namespace: Option<Text>,
+    /// The holder of the Lease, if that is a controller and keeps renewing it.
+    pub(crate) leader: Option<Text>,
+    pub(crate) renewed_at: Option<Time>,
+    /// The last to hold the Lease was `mortise release`.
+    pub(crate) was_released: bool,
+    /// Those of the chart that are ready, the leader's first.
+    pub(crate) pods: Vec<ControllerPod>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ControllerPod {
+    pub(crate) name: Text,
+    pub(crate) is_observer: bool,
+    pub(crate) port: Option<i32>,
+    /// The ConfigMap that has its config.
+    pub(crate) config_map: Option<Text>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ControllerState {
+    Enforcing,
+    Observing,
+    Absent,
+}
+
+impl Installation {
+    pub(crate) const LEASE: &str = "mortise";
+    /// On the Lease. `release` changes it, and a controller that sees it change stands down until it is restarted.
+    pub(crate) const RELEASED_BY: &str = "mortise/released-by";
+
+    /// An observer writes nothing, so only its Pod shows it.
+    pub(crate) fn state(&self) -> ControllerState {
+        match () {
+            () if self.leader.is_some() => ControllerState::Enforcing,
+            () if self.pods.iter().any(|pod| pod.is_observer) => ControllerState::Observing,
+            () => ControllerState::Absent,
+        }
+    }
+}
+
+impl Cluster {
+    /// `None` for a dump, and where the Lease may not be read.
+    pub(crate) fn installation(&self) -> Option<&Installation> {
+        self.0.installation.as_ref()
+    }
+
+    /// Whether it is known that nobody will lift a hold or open a gate.
+    pub(crate) fn lacks_controller(&self) -> bool {
+        self.installation().is_some_and(|found| found.leader.is_none())
+    }
+
+    /// Whether a controller runs or, where that cannot be seen, has written what only a config calls for.
+    pub(crate) fn shows_controller(&self) -> bool {
+        let is_paused = || self.pools().iter().any(|pool| pool.own_pause().is_some());
+        let has_writes = || {
+            self.pools().iter().any(|pool| !pool.gates.is_empty())
+                || self.nodes().iter().any(|node| node.hold().is_some() || node.mark().is_some())
+        };
+        match self.installation() {
+            Some(found) => found.state() != ControllerState::Absent,
+            None => has_writes() && !is_paused(),
+        }
+    }
+}

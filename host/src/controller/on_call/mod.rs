@@ -1,0 +1,12 @@
+//! What `status`, `history` and `replace` say of a cluster that has been read.
+
+mod expected_end;
+mod history;
+mod problems;
+mod request;
+mod status;
+mod status_text;
+
+pub use history::{Filter, History};
+pub use request::RequestState;
+pub use status::Status;

@@ -1,0 +1,110 @@
+//! Fills in what people ask of a recorded disruption: its plugin, cause, end and replacement.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::cluster::{Details, Node, Reason, Recorded, Text};
+use crate::plan::NodePlan;
+use crate::rules::{Cause, Situation};
+use crate::text::clipped;
+use crate::time::{Duration, Time};
+
+/// Plans come at least every 30 s. After a longer absence, the time of a node's end is not known.
+const LONGEST_UNSEEN: Duration = Duration::minutes(2);
+/// No object links a replacement to its node, but Karpenter taints the one and makes the other in one go.
+const LAUNCHED_WITHIN: std::ops::RangeInclusive<i64> = -2..=30;
+const REGISTERED_WITHIN: Duration = Duration::hours(1);
+
+/// `watched_until` is the time of the plan before.
+pub(super) fn note(
+    entries: &mut [Recorded],
+    (situation, plans): (&Situation, &[NodePlan]),
+    watched_until: Option<Time>,
+) {
+    let (now, nodes) = (situation.now, situation.cluster.nodes().iter());
+    let by_claim: HashMap<_, _> =
+        nodes.filter_map(|node| Some((node.claim_name()?, node))).collect();
+    let was_watching = watched_until.is_some_and(|time| now - time <= LONGEST_UNSEEN);
+    for entry in entries.iter_mut() {
+        let (details, node) = (&mut entry.details, by_claim.get(&*entry.claim));
+        match node {
+            Some(node) if details.cause.is_none() => {
+                (details.plugin, details.cause) = cause(situation, node, &plans[node.index]);
+            }
+            None if details.under_way => details.ended_at = was_watching.then_some(now),
+            _ => {}
+        }
+        details.under_way = node.is_some();
+        let replacement =
+            details.replacement.as_deref().filter(|_| now - entry.started_at < REGISTERED_WITHIN);
+        if let Some(node) = replacement.and_then(|claim| by_claim.get(claim)) {
+            details.replacement = Some(node.name.clone());
+        }
+    }
+    find_replacements(entries, situation);
+}
+
+/// With the plugin that proposed it.
+pub(in crate::controller) fn cause(
+    situation: &Situation,
+    node: &Node,
+    plan: &NodePlan,
+) -> (Option<Text>, Option<Text>) {
+    let Some(reason) = &plan.reason else { return (None, None) };
+    let cause = match node.is_leaving() {
+        true => situation.cause_of_leaving(node, reason),
+        false => plan.cause.clone().filter(|_| reason.is_plugins()),
+    };
+    let (plugin, words) = match (cause, reason, node.request()) {
+        (Some(Cause::Proposed { plugin, message }), ..) => (Some(plugin), message),
+        (Some(cause), Reason::Drifted, Some(request)) => {
+            (None, format!("{cause}, and requested {request}"))
+        }
+        (Some(cause), ..) => (None, cause.to_string()),
+        (None, Reason::Empty, _) => (None, "it had no pod worth moving".into()),
+        (None, Reason::Underutilized, _) => {
+            (None, "its pods fit on other nodes, or on a cheaper one".into())
+        }
+        (None, Reason::StaticScaleDown, _) => {
+            (None, "its pool had more nodes than replicas".into())
+        }
+        (None, ..) => return (None, None),
+    };
+    (plugin, Some(clipped(&words, 250).into()))
+}
+
+/// The closest pairs in time come first, and among those the ones of one pool.
+fn find_replacements(entries: &mut [Recorded], situation: &Situation) {
+    let needs_one = |Recorded { pending, reason, details, .. }: &Recorded| {
+        let Details { under_way, replacement, .. } = details;
+        let reason = reason.as_deref().map(Reason::named);
+        *under_way
+            && !pending
+            && replacement.is_none()
+            && !matches!(reason, Some(Reason::Empty | Reason::StaticScaleDown))
+    };
+    let taken: HashSet<_> =
+        entries.iter().filter_map(|each| each.details.replacement.as_deref()).collect();
+    let mut pairs = Vec::new();
+    for (place, entry) in entries.iter().enumerate().filter(|(_, entry)| needs_one(entry)) {
+        for node in situation.staying() {
+            let gap = node.created_at().map(|created| (created - entry.started_at).num_seconds());
+            let is_free = || {
+                [Some(node.name()), node.claim_name()]
+                    .iter()
+                    .flatten()
+                    .all(|name| !taken.contains(name))
+            };
+            if let Some(gap) = gap.filter(|gap| LAUNCHED_WITHIN.contains(gap) && is_free()) {
+                pairs.push((gap < 0, gap.abs(), node.pool_name != entry.pool, place, node.index));
+            }
+        }
+    }
+    pairs.sort_unstable();
+    let mut used = HashSet::default();
+    for (.., place, node) in pairs {
+        let replacement = &mut entries[place].details.replacement;
+        if replacement.is_none() && used.insert(node) {
+            *replacement = Some(situation.cluster.nodes()[node].name.clone());
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What the leader tells `mortise status` and `--controller-config` of itself.
+
+use std::collections::BTreeSet;
+
+use crate::cluster::{ControllerNote, Text};
+use crate::controller::write::Target;
+use crate::planner::Planner;
+use crate::text::{clipped, some_of};
+use crate::time::Time;
+
+/// It shares a ConfigMap with the history, and is a string in JSON, which may double it.
+const MOST_CONFIG_BYTES: usize = 60_000;
+
+impl ControllerNote {
+    pub(super) fn new(identity: &str) -> Self {
+        let (identity, version) = (identity.into(), env!("CARGO_PKG_VERSION").into());
+        Self { identity, version, ..Self::default() }
+    }
+
+    pub(super) fn note_config(&mut self, loaded: Result<&Planner, &str>, now: Time) {
+        self.config_error = loaded.err().map(|error| clipped(error, 1000));
+        if let Ok(planner) = loaded {
+            let config = planner.shareable_config();
+            self.config = (config.len() <= MOST_CONFIG_BYTES).then(|| config.into());
+            self.config_loaded_at = Some(now);
+            self.karpenter_version = planner.settings.karpenter.flag.map(|flag| flag.to_string());
+        }
+    }
+
+    pub(super) fn with_problems(
+        &self,
+        no_plan: Option<&String>,
+        refused: &BTreeSet<Target>,
+        contested: &[Text],
+    ) -> Self {
+        let refused =
+            (!refused.is_empty()).then(|| some_of(refused.iter().map(Target::to_string), 5));
+        let contested = (!contested.is_empty()).then(|| some_of(contested.iter(), 5));
+        let problems = [
+            no_plan.map(|cause| format!("The controller cannot plan, so it opens nothing: {cause}")),
+            refused.map(|names| format!("The controller's writes to {names} are refused or undone. Its log has the cause.")),
+            contested.map(|names| format!("Something keeps reverting the controller's writes in {names}, such as a second installation or a GitOps tool.")),
+        ];
+        Self {
+            problems: problems.iter().flatten().map(|each| clipped(each, 1000)).collect(),
+            ..self.clone()
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Loads the config that a cluster's controller runs with. Whatever that config names, nothing is
+//! fetched or read on this machine: facts and plugins come from the controller, or are unknown.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use foldhash::HashMap;
+
+use super::Session;
+use crate::cluster::{ControllerPod, Fact, FactSource, Installation, Record};
+use crate::config::Config;
+use crate::controller::failure::ApiError;
+use crate::controller::shell::access::{self, State};
+use crate::controller::shell::api::{Api, within};
+use crate::input::{Connection, thaw};
+use crate::planner::Planner;
+
+/// The API server waits half a minute for a pod that a network policy shields.
+const STATE_TIMEOUT: Duration = Duration::from_secs(8);
+const PLUGIN_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// With `only_enforced`, it is `None` unless a controller is enforcing.
+///
+/// # Errors
+/// If no controller is found, or its config cannot be read or loaded.
+pub fn controller_config(
+    connection: &Connection,
+    cache: Option<PathBuf>,
+    only_enforced: bool,
+) -> Result<Option<Planner>> {
+    let (fetched, _) = Session::run(connection, &|_| (), async |session| {
+        let found = session.find_controller().await?.context(
+            "cannot look for the controller\nname its namespace with -n, or grant `list` on leases.coordination.k8s.io, as the chart's role for people on call does",
+        )?;
+        if only_enforced && found.leader.is_none() {
+            return Ok(None);
+        }
+        fetch(&session.api, &found).await.map(Some)
+    })?;
+    let Some((config, state)) = fetched else { return Ok(None) };
+
+    let mut planner = Planner::new(&cache.into_iter().fold(config, Config::with_cache))?;
+    planner.settings.karpenter.flag = state.karpenter_version.and_then(|text| text.parse().ok());
+    // Every source gets a value or a failure, so none is ever asked.
+    let supply = |source: &Arc<FactSource>| match state
+        .facts
+        .iter()
+        .flatten()
+        .find(|fact| fact.name() == &*source.name)
+    {
+        Some(frozen) => thaw(source, &[frozen]),
+        None => Fact::failed(source, "only the controller may fetch it"),
+    };
+    planner.supplied_facts = planner.settings.facts.iter().map(supply).collect();
+    Ok(Some(planner))
+}
+
+async fn fetch(api: &Api, found: &Installation) -> Result<(Config, State)> {
+    if found.namespace.is_none() {
+        bail!(
+            "the cluster shows no controller of mortise, so there is no config to take from it\nif it runs, name its namespace with -n"
+        );
+    }
+    let reached = Route::open(api, found.pods.first()).await;
+    let (route, state) = match reached {
+        Ok((route, state)) => (Ok(route), state),
+        Err(cause) => {
+            (Err(format!("the controller cannot be asked: {cause}")), published(api, found).await?)
+        }
+    };
+    let mut config = Config::parse("the controller's config", &state.config, "/config")?;
+    let mut plugins = HashMap::default();
+    for place in config.plugins_from_outside() {
+        let bytes = match &route {
+            Ok(route) => route.get(&format!("{}{place}", access::PLUGINS), PLUGIN_TIMEOUT).await,
+            Err(cause) => Err(cause.clone()),
+        };
+        plugins.insert(place, bytes);
+    }
+    let has_facts =
+        state.facts.as_ref().map(drop).ok_or("the controller has not read them yet".into());
+    config.supply(|place| plugins.remove(&place).unwrap_or(Ok(Vec::new())), route.and(has_facts));
+    Ok((config, state))
+}
+
+/// What a leader has left beside its history, or else what the chart has deployed.
+async fn published(api: &Api, found: &Installation) -> Result<State> {
+    let read = async |name: &str| {
+        let config_map = api.get("configmaps", name).await;
+        config_map.with_context(|| {
+            format!(
+                "cannot get the ConfigMap {}/{name}, which has the controller's config",
+                api.namespace
+            )
+        })
+    };
+    let deployed = found.pods.first().and_then(|pod| pod.config_map.as_deref());
+    if found.leader.is_some() || deployed.is_none() {
+        let record =
+            read(Record::CONFIG_MAP).await?.and_then(|object| Record::of_config_map(&object).ok());
+        let note = record.and_then(|record| record.controller).unwrap_or_default();
+        if let Some(config) = note.config {
+            return Ok(State { config, karpenter_version: note.karpenter_version, facts: None });
+        }
+    }
+    let name = deployed.with_context(|| {
+        format!("the controller in the namespace {} has not published its config; it may be an older release, or still starting", api.namespace)
+    })?;
+    let config_map = read(name).await?.unwrap_or_default();
+    let config = config_map["data"]["mortise.yaml"]
+        .as_str()
+        .with_context(|| format!("the ConfigMap {name} has no mortise.yaml"))?;
+    Ok(State { config: config.into(), karpenter_version: None, facts: None })
+}
+
+/// To a controller's pod, through the API server.
+struct Route<'a> {
+    api: &'a Api,
+    start: String,
+    key: String,
+}
+
+impl<'a> Route<'a> {
+    async fn open(api: &'a Api, pod: Option<&ControllerPod>) -> Result<(Self, State), String> {
+        let (name, port) =
+            pod.and_then(|pod| Some((&pod.name, pod.port?))).ok_or("no Pod of it is ready")?;
+        let secret = api.get("secrets", access::SECRET).await.map_err(|error| error.to_string())?;
+        let key = secret.as_ref().and_then(|secret| secret["metadata"]["uid"].as_str());
+        let key = key.ok_or(format!("there is no Secret {}", access::SECRET))?.into();
+        let start = format!(
+            "/api/v1/namespaces/{}/pods/{name}:{port}/proxy{}",
+            api.namespace,
+            access::PREFIX
+        );
+        let route = Self { api, start, key };
+        let state = serde_json::from_slice(&route.get(access::STATE, STATE_TIMEOUT).await?);
+        Ok((route, state.map_err(|error| format!("its answer cannot be read: {error}"))?))
+    }
+
+    async fn get(&self, path: &str, limit: Duration) -> Result<Vec<u8>, String> {
+        let request =
+            hyper::Request::get(format!("{}{path}", self.start)).header(access::HEADER, &self.key);
+        let request = request.body(Vec::new().into()).map_err(|error| error.to_string())?;
+        let exchange = async {
+            let response = self.api.client.send(request).await?;
+            Ok((response.status(), response.into_body().collect_bytes().await?))
+        };
+        match within(limit, exchange).await.map_err(|error| error.to_string())? {
+            (status, body) if status.is_success() => Ok(body.into()),
+            (status, body) => Err(ApiError::of_reply(status.as_u16(), &body).to_string()),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The commands that a person runs against a cluster, once.
+
+mod controller_config;
+mod pause;
+mod release;
+mod request;
+mod resume;
+mod writing;
+
+use std::pin::pin;
+
+use anyhow::{Context, Result, anyhow, ensure};
+pub use controller_config::controller_config;
+use futures_util::StreamExt;
+pub use pause::pause;
+pub use release::release;
+pub use request::request;
+pub use resume::resume;
+use serde_json::json;
+
+use super::api::Api;
+use super::watch::list_and_watch;
+use crate::cluster::{Cluster, Installation, Kind, Request, Text};
+use crate::controller::Write;
+use crate::controller::failure::ApiError;
+use crate::controller::reconciler::{Observation, Source};
+use crate::input::{Connection, Watched, find_installation};
+use crate::spelling::unknown;
+
+/// What a command has written, or would write, and what it has told the user.
+#[derive(Debug, Default, serde::Serialize)]
+pub struct Outcome {
+    /// In their order.
+    pub writes: Vec<Write>,
+    /// Whole sentences.
+    pub messages: Vec<String>,
+}
+
+/// One run of a command.
+struct Session<'a> {
+    api: Api,
+    connection: &'a Connection,
+    outcome: Outcome,
+    /// It gets each message at once.
+    listener: &'a dyn Fn(&str),
+}
+
+impl<'a> Session<'a> {
+    fn run<T>(
+        connection: &'a Connection,
+        listener: &'a dyn Fn(&str),
+        work: impl AsyncFnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Outcome)> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let api = Api::connect(connection).await?;
+            let mut session = Self { api, connection, outcome: Outcome::default(), listener };
+            Ok((work(&mut session).await?, session.outcome))
+        })
+    }
+
+    fn say(&mut self, message: String) {
+        (self.listener)(&message);
+        self.outcome.messages.push(message);
+    }
+
+    /// `None` if the Lease may not be listed. Afterwards, the API is for the controller's namespace.
+    async fn find_controller(&mut self) -> Result<Option<Installation>> {
+        let found = find_installation(&self.api.client, self.connection.namespace.as_deref()).await;
+        let found = found.map_err(ApiError::from).context("cannot look for the controller")?;
+        if let Some(namespace) = found.as_ref().and_then(|found| found.namespace.as_ref()) {
+            self.api.namespace = namespace.to_string();
+        }
+        Ok(found)
+    }
+
+    /// In the name that the API server knows the user by.
+    async fn request(&self, why: &str) -> Request {
+        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+        let review =
+            self.api.save("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review).await;
+        let name = review
+            .ok()
+            .and_then(|review| review["status"]["userInfo"]["username"].as_str().map(Text::from));
+        let since = chrono::SubsecRound::trunc_subsecs(super::now().time, 0);
+        Request {
+            by: name.unwrap_or("an unknown user".into()),
+            why: why.into(),
+            since: Some(since),
+        }
+    }
+}
+
+/// Once, and with no watch. A kind whose CRD is gone has no objects.
+async fn list(api: &Api, is_wanted: impl Fn(Kind) -> bool) -> Result<Cluster> {
+    let mut objects = Vec::new();
+    for source in Source::all().filter(|source| is_wanted(source.resource.kind)) {
+        let mut observations = pin!(list_and_watch(api, source, &[]));
+        loop {
+            match observations.next().await {
+                Some(Observation::Listed(object)) => objects.push(object),
+                Some(Observation::Failed(error))
+                    if error.code != Some(404) || source.resource.kind == Kind::Node =>
+                {
+                    let hint = writing::lacking("list", source.resource.kind, &error);
+                    return Err(anyhow!(
+                        "cannot list {} at {}: {error}{hint}",
+                        source.resource.path(),
+                        api.server
+                    ));
+                }
+                _ => break,
+            }
+        }
+    }
+    objects.sort_by_key(Watched::key);
+    Ok(Watched::gather(&objects).assemble())
+}
+
+/// The NodePools that were named, or all if none was.
+struct Chosen<'a>(&'a [String]);
+
+impl Chosen<'_> {
+    fn check(&self, cluster: &Cluster) -> Result<()> {
+        let names = Vec::from_iter(cluster.pools().iter().map(|pool| pool.name()));
+        ensure!(!names.is_empty(), "the cluster has no NodePool; is it the right one?");
+        match self.0.iter().find(|name| !names.contains(&name.as_str())) {
+            Some(name) => Err(anyhow!(unknown("NodePool", name, &names))),
+            None => Ok(()),
+        }
+    }
+
+    fn is_all(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn has(&self, pool: Option<&str>) -> bool {
+        pool.is_some_and(|pool| self.is_all() || self.0.iter().any(|name| name == pool))
+    }
+}

@@ -1,0 +1,42 @@
+//! A plan leaves our holds and gates out, since the controller derives them from that same plan.
+//! These are the cases in which they count.
+
+use super::Evaluation;
+use crate::cluster::{Node, Reason};
+use crate::rules::{Blocker, Cause, Ledger, Settings, Undone};
+
+/// With no controller, what it wrote stays.
+pub(super) fn without_controller(
+    (evaluation, ledger): (&Evaluation, &Ledger<'_>),
+    node: &Node,
+    (reason, cause): (&Reason, &Cause),
+) -> Option<Blocker> {
+    let (place, pool) = node.pool.zip(evaluation.cluster().pool_of(node))?;
+    let is_used_up = |limit: u32| {
+        let picks = evaluation.picks_unwatched().iter();
+        let picks = picks.filter(|pick| pick.pool_name == node.pool_name).count();
+        limit == 0 || limit <= ledger.consumers_in(place) + picks as u32
+    };
+    let (by, undone) = match () {
+        () if matches!(cause, Cause::Requested { .. }) && node.mark().is_none() => {
+            (&node.name, Undone::Request)
+        }
+        () if pool.gate_for(reason).is_some_and(is_used_up) => (&pool.name, Undone::Gate),
+        () if node.why_held().is_some() => (&node.name, Undone::Hold),
+        () => return None,
+    };
+    Some(Blocker::NoController { by: by.clone(), undone })
+}
+
+/// A plugin that cannot be run here has left its last word on the nodes that it holds.
+pub(super) fn of_unknown_plugin(settings: &Settings, node: &Node) -> Option<Blocker> {
+    let is_holder = |name: &str| node.hold().is_some_and(|hold| hold.subject == name);
+    let plugin = &settings.unknown_plugins.iter().find(|plugin| is_holder(&plugin.name))?.name;
+    let why = node.why_held()?;
+    let message = why.strip_prefix(&format!("{plugin}: ")).unwrap_or(why);
+    Some(Blocker::PluginVeto {
+        plugin: plugin.clone(),
+        message: format!("{message} (as the controller last noted)"),
+        until: node.hold_until(),
+    })
+}
