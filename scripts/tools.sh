@@ -64,7 +64,7 @@ need_prometheus() {
 }
 
 need_chart_tools() {
-  need_kubernetes && need_helm && need_promtool
+  need_kubernetes && need_helm && need_promtool && need_prometheus
 }
 
 need_karpenter() {
@@ -77,6 +77,10 @@ can_unshare() {
   unshare --map-root-user --net true 2>/dev/null
 }
 
+need_pod_network() {
+  can_unshare && need_kubernetes && need_helm && hash ip 2>/dev/null
+}
+
 need_kubelet() {
   can_unshare && need_kubernetes && hash kubelet 2>/dev/null
 }
@@ -84,6 +88,11 @@ need_kubelet() {
 need_shellcheck() {
   hash shellcheck 2>/dev/null && return
   conda_install shellcheck shellcheck && export PATH=$tools/shellcheck/bin:$PATH
+}
+
+need_actionlint() {
+  hash actionlint 2>/dev/null && return
+  conda_install actionlint actionlint && export PATH=$tools/actionlint/bin:$PATH
 }
 
 need_jq() {

@@ -3,6 +3,8 @@ image:
   repository: localhost/mortise
   # The default is the chart's appVersion.
   tag: ""
+  # Such as sha256:…, in place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -10,7 +12,7 @@ imagePullSecrets: []
 enforce: false
 
 # Also steer through a budget entry of mortise's on the NodePools: true for all, or a list of names.
-# docs/gitops.md says how that goes with Helm, Flux and Argo CD.
+# docs/gitops.md says how that goes with Helm, Flux and Argo CD. A pause uses one either way.
 gate: false
 # Where the cluster has MutatingAdmissionPolicy, install one that keeps the gates through any apply.
 gatePolicy: true
@@ -19,6 +21,8 @@ gatePolicy: true
 config:
   version: 1
   plugins: []
+# Before each upgrade, a Job loads the new config. If that fails, the upgrade does, and nothing changes.
+checkConfig: true
 
 # Any volume source, such as {configMap: {name: my-plugins}}. It is mounted at /plugins.
 pluginVolume: {}
@@ -45,17 +49,34 @@ priorityClassName: ""
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
+podLabels: {}
 podAnnotations: {}
+serviceAccount:
+  annotations: {}
+# The defaults meet the Pod Security Standard "restricted". Any other value replaces them.
+podSecurityContext: {}
+securityContext: {}
 nodeSelector: {}
 tolerations:
   - {key: CriticalAddonsOnly, operator: Exists}
-# The default keeps the pods off Karpenter's nodes, and apart. Any other value replaces it.
+# The default prefers nodes that are not Karpenter's, and keeps the pods apart. Any other value replaces it.
 affinity: {}
+# Each gets the pods' labelSelector, unless it has one.
+topologySpreadConstraints: []
 
-# These need the Prometheus Operator's CRDs.
+# A ClusterRole and a Role for `mortise status`, `history`, `pause`, `resume`, `replace` and `release`.
+# They allow patching Nodes, NodeClaims and NodePools.
+onCall:
+  create: false
+  # Creates them too, and binds them, as in [{kind: Group, name: sre}].
+  subjects: []
+
 monitoring:
+  # These two need the Prometheus Operator's CRDs.
   podMonitor: false
   alerts: false
+  # A ConfigMap that Grafana's sidecar finds by the label grafana_dashboard.
+  dashboard: false
   # For the selectors of your Prometheus.
   labels: {}
 
@@ -65,5 +86,5 @@ release:
   # Holds lifted in a second.
   rate: 5
   # Helm looks in the cluster for what an earlier revision has left. Under a tool that only renders
-  # the chart, such as Argo CD, set this for the sync that turns enforce or gate off.
+  # the chart, such as Argo CD, set this for the sync that turns enforce off.
   assumeLeftovers: false

@@ -49,3 +49,42 @@ tests:
           - exp_labels: {severity: warning, fact: alerts}
             exp_annotations:
               summary: The fact alerts is missing, too old or too big, so the vetoes that read it hold their nodes. The log has the cause.
+  - name: two replicas raise one alert for a pool
+    interval: 1h
+    input_series:
+      - {series: 'mortise_rollout_halted{pool="a",pod="1"}', values: 1+0x30}
+      - {series: 'mortise_rollout_halted{pool="a",pod="2"}', values: 1+0x30}
+      - {series: 'mortise_paused{pool="a",pod="1"}', values: 1+0x30}
+      - {series: 'mortise_paused{pool="a",pod="2"}', values: 1+0x30}
+      - {series: 'mortise_pause_start_timestamp_seconds{pool="a",pod="1"}', values: 0+0x30}
+    alert_rule_test:
+      - eval_time: 62m
+        alertname: MortiseRolloutHalted
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: a}
+            exp_annotations:
+              summary: A canary has halted the rollout in the pool a. `mortise status` names the node or the pod.
+      - {eval_time: 23h, alertname: MortisePausedForLong}
+      - eval_time: 25h
+        alertname: MortisePausedForLong
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: a}
+            exp_annotations:
+              summary: The pool a has been paused for over a day. `mortise status` says by whom and why.
+  - name: a rollout that neither moves nor is paused has stalled
+    interval: 5m
+    input_series:
+      - {series: 'mortise_rollout_nodes_done{pool="stuck"}', values: 2+0x320}
+      - {series: 'mortise_rollout_nodes_done{pool="moving"}', values: 2+1x320}
+      - {series: 'mortise_rollout_nodes_done{pool="paused"}', values: 2+0x320}
+      - {series: 'mortise_rollout_start_timestamp_seconds{pool="stuck"}', values: 0+0x320}
+      - {series: 'mortise_rollout_start_timestamp_seconds{pool="moving"}', values: 0+0x320}
+      - {series: 'mortise_rollout_start_timestamp_seconds{pool="paused"}', values: 0+0x320}
+      - {series: 'mortise_paused{pool="paused"}', values: 1+0x320}
+    alert_rule_test:
+      - eval_time: 25h
+        alertname: MortiseRolloutStalled
+        exp_alerts:
+          - exp_labels: {severity: info, pool: stuck}
+            exp_annotations:
+              summary: The rollout in the pool stuck has replaced no node for a day. `mortise status` says what holds the rest.

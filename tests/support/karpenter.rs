@@ -18,7 +18,7 @@ pub struct Karpenter {
 }
 
 pub fn with_karpenter(test: impl FnOnce(&Karpenter)) {
-    in_own_network(|| {
+    ready_for_karpenter(|| {
         let mut server = ApiServer::start();
         server.start_control_plane();
         let kubelet = stand_ins::kubelet(&server.api());
@@ -28,19 +28,23 @@ pub fn with_karpenter(test: impl FnOnce(&Karpenter)) {
 
 /// On objects that nothing but Karpenter changes.
 pub fn with_karpenter_on(objects: &[Value], test: impl FnOnce(&Karpenter)) {
-    in_own_network(|| {
+    ready_for_karpenter(|| {
         let server = ApiServer::start();
         server.load(objects);
         test(&Karpenter::start(server, None));
     });
 }
 
-/// Karpenter listens on every interface, so the calling test is run again in a network namespace
-/// that has only loopback, and `test` runs there.
-fn in_own_network(test: impl FnOnce()) {
+/// Karpenter listens on every interface.
+fn ready_for_karpenter(test: impl FnOnce()) {
     for name in ["KARPENTER_BIN", "KARPENTER_CRDS", "KARPENTER_VERSION"] {
         assert!(std::env::var_os(name).is_some(), "{name} is not set; see docs/development.md");
     }
+    in_own_network(test);
+}
+
+/// The calling test is run again in a network namespace that has only loopback, and `test` runs there.
+pub fn in_own_network(test: impl FnOnce()) {
     if has_own_network() {
         return test();
     }

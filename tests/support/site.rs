@@ -11,6 +11,8 @@ pub const HOLD: &str = "karpenter.sh/do-not-disrupt";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/mortise/leases/mortise";
 pub const HISTORY: &str = "/api/v1/namespaces/mortise/configmaps/mortise-history";
 
+const ON_CALL: &str = "on-call";
+
 /// So that a test need not wait for minutes.
 const HASTE: [&str; 3] = ["--min-hold=0s", "--settle=1s", "--lease-duration=6s"];
 
@@ -23,7 +25,7 @@ pub struct Site {
 
 pub struct Controller {
     pub process: Server,
-    port: u16,
+    pub port: u16,
 }
 
 /// The chart's objects, for these values.
@@ -62,6 +64,7 @@ impl Site {
     /// `config` is the YAML that follows `version: 1`.
     pub fn install(server: &ApiServer, mut values: Value, config: &str) -> Self {
         values["config"] = serde_saphyr::from_str(&format!("version: 1\n{config}")).unwrap();
+        values["onCall"] = json!({"subjects": [{"kind": "ServiceAccount", "name": ON_CALL, "namespace": "mortise"}]});
         let folder = Folder::new();
         folder.write("admin", server.kubeconfig(|_| ()));
         let admin = folder.path().join("admin").display().to_string();
@@ -88,7 +91,13 @@ impl Site {
             )
             .ok();
         }
-        for account in objects.iter().filter(|each| each["kind"] == "ServiceAccount").map(name) {
+        server.load(&[json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": ON_CALL, "namespace": "mortise"}})]);
+        for account in objects
+            .iter()
+            .filter(|each| each["kind"] == "ServiceAccount")
+            .map(name)
+            .chain([ON_CALL])
+        {
             let token =
                 Run::of(&mut server.kubectl(&format!("create token -n mortise {account}"))).ok();
             folder.write(account, server.kubeconfig(|user| user["token"] = token.trim().into()));
@@ -122,10 +131,46 @@ impl Site {
         self.swap_config(&[("mortise.yaml", format!("version: 1\n{config}").as_bytes())]);
     }
 
+    pub fn object(&self, kind: &str, named: &str) -> &Value {
+        self.objects.iter().find(|each| each["kind"] == kind && name(each) == named).unwrap()
+    }
+
+    /// A command of someone who has only the chart's role for people on call.
+    pub fn command_on_call(&self, arguments: &str) -> Command {
+        let mut command = self.folder.cached(arguments);
+        command.env("KUBECONFIG", self.folder.path().join(ON_CALL));
+        command
+    }
+
+    pub fn on_call(&self, arguments: &str) -> Run {
+        Run::of(&mut self.command_on_call(arguments))
+    }
+
+    /// The reason and the message of each Event of mortise's on an object, oldest first.
+    pub fn events_on(&self, object: &str) -> Vec<String> {
+        let events = self.api.list(EVENTS);
+        let ours = events.iter().filter(|each| {
+            each["source"]["component"] == "mortise" && each["involvedObject"]["name"] == object
+        });
+        ours.map(|each| {
+            format!("{}: {}", each["reason"].as_str().unwrap(), each["message"].as_str().unwrap())
+        })
+        .collect()
+    }
+
+    /// As the Deployment's controller and a kubelet would make it.
+    pub fn add_pod(&self, address: &str) {
+        let mut pod = self.object("Deployment", "mortise")["spec"]["template"].clone();
+        pod["metadata"]["name"] = "mortise".into();
+        let pods = "/api/v1/namespaces/mortise/pods";
+        self.api.call("POST", pods, &pod).unwrap();
+        let status = json!({"phase": "Running", "podIP": address, "podIPs": [{"ip": address}], "conditions": [{"type": "Ready", "status": "True"}]});
+        self.api.patch(&format!("{pods}/mortise/status"), &json!({"status": status}));
+    }
+
     /// The container's own arguments, but for those that `flags` gives anew.
-    fn command(&self, kind: &str, flags: &[&str]) -> Command {
-        let pod = &self.objects.iter().find(|each| each["kind"] == kind).unwrap()["spec"]["template"]
-            ["spec"];
+    fn command(&self, (kind, name): (&str, &str), flags: &[&str]) -> Command {
+        let pod = &self.object(kind, name)["spec"]["template"]["spec"];
         let own = pod["containers"][0]["args"]
             .as_array()
             .unwrap()
@@ -147,7 +192,8 @@ impl Site {
     pub fn start(&self, flags: &[&str]) -> Controller {
         let [port] = free_ports();
         let here = ["--config=config/mortise.yaml", &format!("--listen=127.0.0.1:{port}")];
-        let mut command = self.command("Deployment", &[&here, &HASTE[..], flags].concat());
+        let mut command =
+            self.command(("Deployment", "mortise"), &[&here, &HASTE[..], flags].concat());
         Controller {
             process: Server::of(&mut command, self.folder.path().join(format!("{port}.log"))),
             port,
@@ -155,7 +201,7 @@ impl Site {
     }
 
     pub fn release(&self, flags: &[&str]) -> Run {
-        Run::of(&mut self.command("Job", flags))
+        Run::of(&mut self.command(("Job", "mortise-release"), flags))
     }
 
     /// The names of the Nodes that have a hold of ours.

@@ -5,6 +5,21 @@ use std::process::Command;
 use super::*;
 use crate::support::site::*;
 
+const JOBS: &str = "/apis/batch/v1/namespaces/mortise/jobs";
+
+/// As its controller would.
+fn end_job(api: &Api, name: &str, has_succeeded: bool) {
+    let (kinds, mut status) = match has_succeeded {
+        true => {
+            (["SuccessCriteriaMet", "Complete"], json!({"completionTime": now(), "succeeded": 1}))
+        }
+        false => (["FailureTarget", "Failed"], json!({"failed": 1})),
+    };
+    status["conditions"] = json!(kinds.map(|kind| json!({"type": kind, "status": "True"})));
+    status["startTime"] = status.get("completionTime").cloned().unwrap_or(now().into());
+    api.patch(&format!("{JOBS}/{name}/status"), &json!({"status": status}));
+}
+
 fn verbs_on(objects: &[Value], resource: &str) -> Vec<String> {
     let own =
         objects.iter().filter(|each| each["metadata"]["annotations"]["helm.sh/hook"].is_null());
@@ -21,30 +36,30 @@ fn verbs_on(objects: &[Value], resource: &str) -> Vec<String> {
 
 #[test]
 #[ignore = "needs helm"]
-fn write_access_comes_only_with_enforcing_and_to_pools_only_with_the_gate() {
+fn write_access_comes_only_with_enforcing() {
     let observing = render(&json!({"gate": true}));
     assert_eq!(verbs_on(&observing, "*"), ["get", "list", "watch"]);
-    assert!(observing.iter().all(|each| each["kind"] != "Job"));
+    assert!(observing.iter().all(|each| name(each) != "mortise-release"));
     let enforcing = render(&json!({"enforce": true}));
     assert_eq!(
         [verbs_on(&enforcing, "nodes"), verbs_on(&enforcing, "nodepools")],
-        [vec!["list", "patch", "watch"], vec!["list", "watch"]]
+        [["list", "patch", "watch"]; 2]
     );
     assert!(!verbs_on(&enforcing, "*").contains(&"delete".into()));
     assert_has(
         &json!(render(&json!({"enforce": true, "gate": ["a", "b"]}))).to_string(),
-        &["--gate=a,b", r#""resourceNames":["a","b"]"#],
+        &["--gate=a,b"],
     );
-    let assuming =
-        |enforce| render(&json!({"enforce": enforce, "release": {"assumeLeftovers": true}}));
-    assert!(verbs_on(&assuming(true), "nodepools").contains(&"patch".into()));
-    assert_has(&json!(assuming(false)).to_string(), &["post-upgrade"]);
+    assert_has(
+        &json!(render(&json!({"release": {"assumeLeftovers": true}}))).to_string(),
+        &["post-upgrade"],
+    );
     assert_has(&helm("template", &json!({"enforced": true}), "/dev/null").stderr, &["enforced"]);
 }
 
 #[test]
 #[ignore = "needs helm and promtool"]
-fn the_pods_keep_off_karpenters_nodes_and_the_alerts_fire() {
+fn the_pods_prefer_other_nodes_than_karpenters_and_the_alerts_fire() {
     let values = json!({"pluginVolume": {"configMap": {"name": "ours"}}, "monitoring": {"alerts": true, "podMonitor": true}});
     let objects = render(&values);
     let of_kind = |kind: &str| &objects.iter().find(|each| each["kind"] == kind).unwrap()["spec"];
@@ -57,7 +72,8 @@ fn the_pods_keep_off_karpenters_nodes_and_the_alerts_fire() {
         (&json!(2), &json!(true))
     );
     assert_has(
-        &pod["affinity"]["nodeAffinity"].to_string(),
+        &pod["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"]
+            .to_string(),
         &[r#""key":"karpenter.sh/nodepool","operator":"DoesNotExist""#],
     );
     assert_eq!(pod["volumes"][2], json!({"name": "plugins", "configMap": {"name": "ours"}}));
@@ -78,24 +94,26 @@ fn release_runs_on_a_return_to_observing_by_upgrade_or_rollback_and_on_uninstall
     let (api, folder) = (server.api(), Folder::new());
     folder.write("admin", server.kubeconfig(|_| ()));
     let kubeconfig = folder.path().join("admin").display().to_string();
-    let jobs = "/apis/batch/v1/namespaces/mortise/jobs";
-    let enforce =
-        || helm("upgrade", &json!({"enforce": true, "registrySecret": "pull"}), &kubeconfig).ok();
+    let enforce = || {
+        helm(
+            "upgrade",
+            &json!({"enforce": true, "registrySecret": "pull", "checkConfig": false}),
+            &kubeconfig,
+        )
+        .ok()
+    };
     let releases = |command: &str, values: Value| {
         std::thread::scope(|scope| {
             let running = scope.spawn(|| helm(command, &values, &kubeconfig));
-            eventually("the Job is made", || !api.list(jobs).is_empty());
+            eventually("the Job is made", || !api.list(JOBS).is_empty());
             assert_eq!(
-                api.list(jobs)[0]["spec"]["template"]["spec"]["containers"][0]["args"][0],
+                api.list(JOBS)[0]["spec"]["template"]["spec"]["containers"][0]["args"][0],
                 "release"
             );
             assert!(
                 !json!(api.list("/apis/apps/v1/deployments")).to_string().contains("--enforce")
             );
-            let conditions = ["SuccessCriteriaMet", "Complete"]
-                .map(|kind| json!({"type": kind, "status": "True"}));
-            let done = json!({"status": {"startTime": now(), "completionTime": now(), "succeeded": 1, "conditions": conditions}});
-            api.patch(&format!("{jobs}/mortise-release/status"), &done);
+            end_job(&api, "mortise-release", true);
             running.join().unwrap().ok()
         })
     };
@@ -105,11 +123,111 @@ fn release_runs_on_a_return_to_observing_by_upgrade_or_rollback_and_on_uninstall
         .unwrap();
     releases("rollback", Value::Null);
     enforce();
-    assert_has(&releases("upgrade", json!({"enforce": false})), &["a Job takes back its holds"]);
+    assert_has(
+        &releases("upgrade", json!({"enforce": false, "checkConfig": false})),
+        &["a Job takes back its holds"],
+    );
     releases("uninstall", Value::Null);
     assert!(
         api.list("/apis/rbac.authorization.k8s.io/v1/clusterroles")
             .iter()
             .all(|role| !name(role).contains("mortise"))
     );
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_bad_config_or_flag_fails_the_upgrade_and_the_good_config_stays() {
+    let server = ApiServer::start();
+    let (api, folder) = (server.api(), Folder::new());
+    folder.write("admin", server.kubeconfig(|_| ()));
+    let kubeconfig = folder.path().join("admin").display().to_string();
+    let config = |name: &str| {
+        let config_map = api.get(&format!("/api/v1/namespaces/mortise/configmaps/mortise-{name}"));
+        config_map["data"]["mortise.yaml"].as_str().unwrap().to_owned()
+    };
+    let calendar = |settings: Value| json!({"config": {"plugins": [{"name": "stop", "use": "builtin:calendar", "settings": settings}]}});
+    // The Job's own command decides how the Job ends.
+    let upgrade = |values: Value| {
+        std::thread::scope(|scope| {
+            let running = scope.spawn(|| helm("upgrade", &values, &kubeconfig));
+            let new =
+                || api.list(JOBS).into_iter().find(|job| job["status"]["conditions"].is_null());
+            eventually("the Job is made", || new().is_some());
+            let arguments =
+                new().unwrap()["spec"]["template"]["spec"]["containers"][0]["args"].take();
+            let arguments: Vec<String> = serde_json::from_value(arguments).unwrap();
+            folder.write("config/mortise.yaml", config("check"));
+            let check = folder.run(&arguments.join(" ").replace("=/config", "=config"));
+            end_job(&api, "mortise-check", check.status == 0);
+            (running.join().unwrap().status, check.stderr)
+        })
+    };
+    helm("install --create-namespace", &json!({}), &kubeconfig).ok();
+    assert_eq!(upgrade(calendar(json!({"paused": true}))), (0, String::new()));
+    let good = config("config");
+    assert_has(&good, &["paused"]);
+
+    let (status, log) = upgrade(calendar(json!({"pause": true})));
+    assert_eq!((status, config("config")), (1, good.clone()));
+    assert_has(&log, &["did you mean \"paused\""]);
+    assert_eq!(upgrade(json!({"extraArgs": ["--turn=soon"]})).0, 1);
+    let slip = helm("upgrade", &json!({"config": {"paused": true}}), &kubeconfig);
+    assert_eq!((slip.status, config("config")), (1, good));
+    assert_has(&slip.stderr, &["paused"]);
+}
+
+#[test]
+fn the_charts_schema_has_the_keys_of_the_config() {
+    let read = |path: &str| -> Value {
+        std::fs::read_to_string(format!("{ROOT}/{path}")).unwrap().parse().unwrap()
+    };
+    let (chart, config) =
+        (read("deploy/chart/values.schema.json"), read("host/assets/schemas/config.json"));
+    let chart = &chart["properties"]["config"];
+    let lists = ["plugin", "fact", "budget"]
+        .map(|kind| (&chart["properties"][format!("{kind}s")]["items"], &config["$defs"][kind]));
+    for (chart, config) in lists.into_iter().chain([(chart, &config)]) {
+        let mut keys: Vec<String> =
+            serde_json::from_value(chart["propertyNames"]["enum"].clone()).unwrap();
+        keys.sort();
+        assert_eq!(keys, Vec::from_iter(config["properties"].as_object().unwrap().keys().cloned()));
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_usual_values_reach_the_pod_and_its_account() {
+    let digest = format!("sha256:{}", "a".repeat(64));
+    let objects = render(&json!({
+        "image": {"digest": digest}, "podLabels": {"team": "platform", "app.kubernetes.io/name": "other"},
+        "serviceAccount": {"annotations": {"role": "ours"}}, "env": [{"name": "A", "value": "b"}], "priorityClassName": "high",
+        "podSecurityContext": {"runAsUser": 7}, "securityContext": {"runAsGroup": 8},
+        "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone"}], "monitoring": {"dashboard": true},
+    }));
+    let of_kind = |kind: &str| objects.iter().find(|each| each["kind"] == kind).unwrap();
+    let (selector, pod) =
+        (&of_kind("Deployment")["spec"]["selector"], &of_kind("Deployment")["spec"]["template"]);
+    let container = &pod["spec"]["containers"][0];
+    assert_eq!(
+        json!([
+            container["image"],
+            pod["metadata"]["labels"]["team"],
+            pod["metadata"]["labels"]["app.kubernetes.io/name"],
+            of_kind("ServiceAccount")["metadata"]["annotations"],
+            container["env"][1],
+            pod["spec"]["priorityClassName"],
+            pod["spec"]["securityContext"],
+            container["securityContext"],
+            pod["spec"]["topologySpreadConstraints"][0]["labelSelector"],
+        ]),
+        json!([
+            format!("localhost/mortise@{digest}"), "platform", "mortise",
+            {"role": "ours"}, {"name": "A", "value": "b"}, "high",
+            {"runAsUser": 7}, {"runAsGroup": 8}, selector,
+        ])
+    );
+    let dashboard =
+        objects.iter().find(|each| each["metadata"]["labels"]["grafana_dashboard"] == "1").unwrap();
+    assert_has(dashboard["data"]["mortise.json"].as_str().unwrap(), &["mortise_rollout_nodes"]);
 }

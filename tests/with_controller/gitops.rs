@@ -225,7 +225,7 @@ fn a_gate_of_the_first_release_is_taken_over_or_released_and_helm_works_again() 
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
-fn turning_the_gate_off_keeps_the_permission_until_holds_have_replaced_it() {
+fn a_gate_that_is_turned_off_goes_once_holds_have_replaced_it() {
     let repository = Repository::new(ApiServer::start());
     let mut controller = repository.0.site.start(&["--min-hold=1h"]);
     repository.wait_for(&gated(&["5"]));
@@ -238,8 +238,21 @@ fn turning_the_gate_off_keeps_the_permission_until_holds_have_replaced_it() {
         (ungated.held(), &controller.logged("wrote")[0]["action"]),
         (vec!["n00".into()], &json!("hold"))
     );
+}
 
-    Site::install(&repository.0.server, json!({"enforce": true}), PAUSED);
-    let role = ungated.api.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/mortise");
-    assert!(!role["rules"].to_string().contains("apps"), "{role}");
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn with_the_policy_a_pause_outlasts_any_apply_and_a_resume_still_ends_it() {
+    let repository = Repository::with_policy();
+    let site = &repository.0.site;
+    site.on_call("pause --why night --settle 0s").ok();
+    repository.helm(&["6"]).ok();
+    for command in ["apply --server-side --force-conflicts", "apply", "replace"] {
+        repository.kubectl(command, &["6"]).ok();
+        assert_eq!(repository.budgets(), ["6", "0000", "0000", "0000"], "{command}");
+        assert_has(annotation(&repository.pool(), "mortise/paused").unwrap(), &["night"]);
+    }
+    site.on_call("resume").ok();
+    assert_eq!((repository.budgets(), site.held()), (vec!["6".into()], vec![]));
+    assert_eq!(annotation(&repository.pool(), "mortise/paused"), None);
 }

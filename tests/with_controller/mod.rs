@@ -5,6 +5,8 @@ mod enforcing;
 mod facts;
 mod faults;
 mod gitops;
+mod monitoring;
+mod on_call;
 mod operating;
 mod slow;
 

@@ -53,20 +53,11 @@ fn a_swapped_config_is_loaded_a_broken_one_is_not_and_the_metrics_tell() {
     }
     assert_has(&controller.get("/healthz"), &["200 OK"]);
 
-    site.api.annotate(NODES, "n00", "mortise/hold", Some("x\"} 1\n# \u{1b}[2J"));
-    eventually("its text is tamed", || {
-        controller.metric("holds{pool=\"general\",by=\"x__ 1__ __2J\"}") == Some(1.0)
-    });
-    let (metrics, alerts) = (
-        controller.get("/metrics"),
-        std::fs::read_to_string(format!("{ROOT}/deploy/chart/files/alerts.yaml")).unwrap(),
-    );
+    site.api.annotate(CLAIMS, "claim-n00", "mortise/requested", Some("by hand"));
+    eventually("the request counts", || controller.metric("replacements_requested") == Some(1.0));
+    site.api.annotate(CLAIMS, "claim-n00", "mortise/requested", None);
+    let metrics = controller.get("/metrics");
     let manual = std::fs::read_to_string(format!("{ROOT}/docs/controller.md")).unwrap();
-    // This config has no facts.
-    let names = regex::Regex::new("mortise_[a-z_]+").unwrap();
-    for name in names.find_iter(&alerts).filter(|name| name.as_str() != "mortise_fact_available") {
-        assert!(metrics.contains(&format!("\n{}", name.as_str())), "an alert is on {name:?}");
-    }
     for name in
         metrics.lines().filter_map(|line| line.strip_prefix("# TYPE mortise_")?.split(' ').next())
     {

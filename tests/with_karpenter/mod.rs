@@ -4,6 +4,7 @@ mod agreement;
 mod canary;
 mod levers;
 mod limits;
+mod on_call;
 mod outcomes;
 mod random_pools;
 mod steering;

@@ -54,3 +54,23 @@ groups:
         labels: {severity: info}
         annotations:
           summary: A node of the pool {{ $labels.pool }} has been held for over two weeks.
+      - alert: MortiseRolloutHalted
+        expr: max by (pool) (mortise_rollout_halted) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A canary has halted the rollout in the pool {{ $labels.pool }}. `mortise status` names the node or the pod.
+      - alert: MortiseRolloutStalled
+        expr: >-
+          max by (pool) (mortise_rollout_nodes_done) == max by (pool) (mortise_rollout_nodes_done offset 24h)
+          and max by (pool) (mortise_rollout_start_timestamp_seconds) < time() - 86400
+          unless max by (pool) (mortise_paused) == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: The rollout in the pool {{ $labels.pool }} has replaced no node for a day. `mortise status` says what holds the rest.
+      - alert: MortisePausedForLong
+        expr: max by (pool) (mortise_paused) == 1 and max by (pool) (mortise_pause_start_timestamp_seconds) < time() - 86400
+        labels: {severity: warning}
+        annotations:
+          summary: The pool {{ $labels.pool }} has been paused for over a day. `mortise status` says by whom and why.

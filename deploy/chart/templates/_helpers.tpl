@@ -15,7 +15,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* A role of the given kind with its rules, bound to an account. */}}
+{{/* A role of the given kind with its rules, bound to an account or to subjects. */}}
 {{- define "mortise.grant" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -24,14 +24,15 @@ metadata:
   {{- include "mortise.grantMetadata" . | nindent 2 }}
 rules:
   {{- toYaml .rules | nindent 2 }}
+{{- if or .account .subjects }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ .kind }}Binding
 metadata:
   {{- include "mortise.grantMetadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ .name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ .account }}, namespace: {{ .root.Release.Namespace | quote }}}
+subjects: {{ .subjects | default (list (dict "kind" "ServiceAccount" "name" .account "namespace" .root.Release.Namespace)) | toJson }}
+{{- end }}
 {{- end }}
 
 {{- define "mortise.grantMetadata" -}}
@@ -47,14 +48,18 @@ annotations:
 {{- end }}
 {{- end }}
 
-{{/* What the controller's pods and the release Job have in common. */}}
+{{/* What the controller's pods and the Jobs have in common. */}}
 {{- define "mortise.podSpec" -}}
 securityContext:
+  {{- if .Values.podSecurityContext }}
+  {{- toYaml .Values.podSecurityContext | nindent 2 }}
+  {{- else }}
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
   fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
+  {{- end }}
 {{- with .Values.imagePullSecrets }}
 imagePullSecrets: {{ toJson . }}
 {{- end }}
@@ -72,9 +77,10 @@ affinity:
   {{- toYaml .Values.affinity | nindent 2 }}
   {{- else }}
   nodeAffinity:
-    requiredDuringSchedulingIgnoredDuringExecution:
-      nodeSelectorTerms:
-        - matchExpressions: [{key: karpenter.sh/nodepool, operator: DoesNotExist}]
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        preference:
+          matchExpressions: [{key: karpenter.sh/nodepool, operator: DoesNotExist}]
   podAntiAffinity:
     preferredDuringSchedulingIgnoredDuringExecution:
       - weight: 100
@@ -88,11 +94,16 @@ affinity:
 
 {{- define "mortise.container" -}}
 name: mortise
-image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- $image := .Values.image }}
+image: {{ print $image.repository (empty $image.digest | ternary (print ":" ($image.tag | default .Chart.AppVersion)) (print "@" $image.digest)) | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
 resources: {{ toJson .Values.resources }}
 securityContext:
+  {{- if .Values.securityContext }}
+  {{- toYaml .Values.securityContext | nindent 2 }}
+  {{- else }}
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+  {{- end }}
 {{- end }}

@@ -4,7 +4,7 @@
 {{- $version = print "admissionregistration.k8s.io/" . }}
 {{- end }}
 {{- end }}
-{{- if and .Values.enforce .Values.gate .Values.gatePolicy $version }}
+{{- if and .Values.enforce .Values.gatePolicy $version }}
 {{- $name := print (include "mortise.name" .) "-gate" }}
 # Derives the gates among a NodePool's budgets from its annotation mortise/gate, on every write.
 apiVersion: {{ $version }}
@@ -37,6 +37,10 @@ spec:
         "mortise/gate" in variables.annotations ? variables.annotations["mortise/gate"]
         : "mortise/gate-kept" in variables.annotations ? ""
         : oldObject.metadata.annotations["mortise/gate"]
+    - name: hasLostPause
+      expression: >-
+        ["mortise/gate", "mortise/gate-kept", "mortise/paused"].all(key, !(key in variables.annotations))
+        && "mortise/paused" in oldObject.metadata.annotations
     - name: gates
       expression: >-
         string(variables.stated).split(",").filter(gate, gate.matches("^(Drifted|Empty|Underutilized)=[0-9]{1,10}$"))
@@ -57,6 +61,8 @@ spec:
           + (variables.isKept
             ? variables.gates.map(gate, JSONPatch{op: "add", path: "/spec/disruption/budgets/-",
                 value: Object.spec.disruption.budgets{nodes: "000" + gate.split("=")[1], reasons: [gate.split("=")[0]]}})
+              + (variables.hasLostPause ? [JSONPatch{op: "add", path: "/metadata/annotations/mortise~1paused",
+                value: oldObject.metadata.annotations["mortise/paused"]}] : [])
               + [JSONPatch{op: "add", path: "/metadata/annotations/mortise~1gate", value: variables.stated},
                  JSONPatch{op: "add", path: "/metadata/annotations/mortise~1gate-kept", value: "true"}]
             : "mortise/gate-kept" in variables.annotations

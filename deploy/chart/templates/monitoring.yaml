@@ -25,3 +25,15 @@ metadata:
 spec:
   {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "mortise.name" . }}-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- merge (dict) .Values.monitoring.labels (dict "grafana_dashboard" "1") (include "mortise.labels" . | fromYaml) | toYaml | nindent 4 }}
+data:
+  mortise.json: {{ .Files.Get "files/dashboard.json" | toJson }}
+{{- end }}

@@ -6,6 +6,9 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "mortise.labels" . | nindent 4 }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 
 {{- define "mortise.clusterRules" }}
 - {apiGroups: [""], resources: [nodes, pods, events, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
@@ -13,26 +16,14 @@ metadata:
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
 {{- if .Values.enforce }}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-- {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [patch]}
-{{- /* A pool that is no longer gated needs one more write, which removes its gate. */}}
-{{- $pools := kindIs "slice" .Values.gate | ternary .Values.gate list }}
-{{- if .Capabilities.APIVersions.Has "karpenter.sh/v1" }}
-{{- range (lookup "karpenter.sh/v1" "NodePool" "" "").items }}
-{{- if regexMatch `"nodes":"000[0-9]|"mortise/gate":|"manager":"mortise` (toJson .) }}
-{{- $pools = append $pools .metadata.name }}
-{{- end }}
-{{- end }}
-{{- end }}
-{{- if or (eq (toString .Values.gate) "true") .Values.release.assumeLeftovers }}
-- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [patch]}
-{{- else if $pools }}
-- {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [patch], resourceNames: {{ uniq $pools | toJson }}}
-{{- end }}
+{{- /* A pause gates any pool, whatever `gate` says. */}}
+- {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [patch]}
 {{- end }}
 {{- end }}
 
 {{- define "mortise.ownRules" }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [mortise-history], verbs: [get]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [mortise-access], verbs: [get]}
 {{- if .Values.enforce }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [mortise-history], verbs: [update]}
 - {apiGroups: [""], resources: [configmaps], verbs: [create]}

@@ -40,6 +40,9 @@ metadata:
 spec:
   backoffLimit: 4
   template:
+    {{- with .Values.podLabels }}
+    metadata: {labels: {{ toJson . }}}
+    {{- end }}
     spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}

@@ -1,0 +1,62 @@
+{{/* `mortise run`, for the controller and, with isCheck, for the Job that tries its config first. */}}
+{{- define "mortise.run" -}}
+args:
+  - run
+  - --config=/config/mortise.yaml
+  - --namespace={{ .Release.Namespace }}
+  - --listen={{ .Values.listenAddress }}:8080
+  {{- if .Values.enforce }}
+  - --enforce
+  {{- end }}
+  {{- if .Values.gate }}
+  - --gate{{ if kindIs "slice" .Values.gate }}={{ join "," .Values.gate }}{{ end }}
+  {{- end }}
+  {{- if .isCheck }}
+  - --check
+  {{- end }}
+  {{- range .Values.extraArgs }}
+  - {{ . | quote }}
+  {{- end }}
+env:
+  - {name: MORTISE_CACHE_DIR, value: /cache/mortise}
+  {{- if .Values.registrySecret }}
+  - {name: DOCKER_CONFIG, value: /registry}
+  {{- end }}
+  {{- range .Values.env }}
+  - {{ toJson . }}
+  {{- end }}
+volumeMounts:
+  - {name: config, mountPath: /config, readOnly: true}
+  - {name: cache, mountPath: /cache}
+  {{- if .Values.pluginVolume }}
+  - {name: plugins, mountPath: /plugins, readOnly: true}
+  {{- end }}
+  {{- if .Values.registrySecret }}
+  - {name: registry, mountPath: /registry, readOnly: true}
+  {{- end }}
+  {{- range $place, $secret := uniq (.Values.factSecrets | default list) }}
+  - {name: fact-secret-{{ $place }}, mountPath: {{ print "/secrets/" $secret | quote }}, readOnly: true}
+  {{- end }}
+{{- end }}
+
+{{- define "mortise.volumes" -}}
+volumes:
+  {{- range $place, $secret := uniq (.root.Values.factSecrets | default list) }}
+  - {name: fact-secret-{{ $place }}, secret: {secretName: {{ $secret | quote }}}}
+  {{- end }}
+  - {name: config, configMap: {name: {{ .configMap }}}}
+  - {name: cache, emptyDir: {}}
+  {{- with .root.Values.pluginVolume }}
+  - {{ merge (dict "name" "plugins") . | toJson }}
+  {{- end }}
+  {{- with .root.Values.registrySecret }}
+  - name: registry
+    secret: {secretName: {{ . | quote }}, items: [{key: .dockerconfigjson, path: config.json}]}
+  {{- end }}
+{{- end }}
+
+{{/* As JSON, since Helm's YAML writes a large whole number as 1e+09. */}}
+{{- define "mortise.configData" -}}
+mortise.yaml: |
+  {{- toPrettyJson .Values.config | nindent 2 }}
+{{- end }}
