@@ -113,7 +113,9 @@ fn release_runs_on_a_return_to_observing_by_upgrade_or_rollback_and_on_uninstall
             assert!(
                 !json!(api.list("/apis/apps/v1/deployments")).to_string().contains("--enforce")
             );
-            end_job(&api, "mortise-release", true);
+            let job = &api.list(JOBS)[0];
+            assert_eq!(job.to_string().contains("--keep-pauses"), command != "uninstall");
+            end_job(&api, name(job), true);
             running.join().unwrap().ok()
         })
     };
@@ -230,4 +232,23 @@ fn the_usual_values_reach_the_pod_and_its_account() {
     let dashboard =
         objects.iter().find(|each| each["metadata"]["labels"]["grafana_dashboard"] == "1").unwrap();
     assert_has(dashboard["data"]["mortise.json"].as_str().unwrap(), &["mortise_rollout_nodes"]);
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_values_of_the_first_release_will_do_on_their_own() {
+    let folder = Folder::new();
+    Run::of(Command::new("cp").arg("-r").arg(format!("{ROOT}/deploy/chart")).arg(folder.path()))
+        .ok();
+    folder.write(
+        "chart/values.yaml",
+        std::fs::read(format!("{ROOT}/tests/frozen/values.yaml")).unwrap(),
+    );
+    let chart = folder.path().join("chart").display().to_string();
+    for enforce in [true, false] {
+        let rendered =
+            helm_of(("mortise", &chart), "template", &json!({"enforce": enforce}), "/dev/null")
+                .ok();
+        assert_has(&rendered, &["--check", "readOnlyRootFilesystem"]);
+    }
 }

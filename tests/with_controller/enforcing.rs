@@ -95,9 +95,10 @@ fn a_persons_hold_is_never_lifted_and_release_leaves_the_objects_as_they_were() 
         &["unmark NodeClaim/claim-old", "lift Node/false", "gate NodePool/general"],
     );
     assert_eq!(stage.state(), enforced);
+    // That account may not look for the Lease in other namespaces.
     assert_has(
-        &site.folder.run("release --kubeconfig admin").refused(),
-        &["default has no Lease", "--namespace"],
+        &site.folder.run("release --kubeconfig mortise-release").refused(),
+        &["the namespace default", "--namespace"],
     );
 
     let writes = site.release(&["--output=json"]).json()["writes"].clone();

@@ -116,6 +116,7 @@ fn a_deleted_history_is_written_again_from_memory() {
     eventually("it is replaced", || {
         stage.witness.seen().taken.len() == 1 && site.marked().is_empty()
     });
+    eventually("it is gone", || site.history()["disruptions"][0]["endedAt"].is_string());
     controller.wait_until_done();
     let before = site.history();
     site.api.call("DELETE", HISTORY, &Value::Null).unwrap();

@@ -10,7 +10,8 @@ fn every_query_of_the_dashboard_has_data_and_every_alert_is_on_a_real_metric() {
     source.serve("/freeze", &json!(true));
     let config = format!(
         "facts: [{{name: freeze, http: {{url: '{}/freeze'}}}}]
-plugins: [{{name: \"x\\\"}} 1\\n# \\e[2J\", use: 'builtin:cel', allowFacts: [freeze], settings: {{vetoes: [{{when: facts.freeze, message: frozen}}]}}}}]",
+plugins: [{{name: \"x\\\"}} 1\\n# \\e[2J\", use: 'builtin:cel', allowFacts: [freeze], settings: {{vetoes: [{{when: facts.freeze, message: frozen}}]}}}}]
+budgets: [{{nodes: 1}}]",
         source.url
     );
     let stage =

@@ -244,6 +244,11 @@ fn status_tells_of_the_leader_its_config_a_rollout_and_what_is_left_when_it_is_d
     drift(site);
     stage.let_karpenter_take();
     eventually("one is done", || status(site)["nodePools"][0]["rollout"]["done"] == 1);
+    let initialized = json!([{"type": "Initialized", "status": "True", "reason": "Initialized", "message": "", "lastTransitionTime": now()}]);
+    site.api.patch(
+        &format!("{CLAIMS}/claim-n00-r/status"),
+        &json!({"status": {"conditions": initialized}}),
+    );
     let (status, screen) = (status(site), site.on_call("status").ok());
     assert_eq!(
         json!([
@@ -254,7 +259,7 @@ fn status_tells_of_the_leader_its_config_a_rollout_and_what_is_left_when_it_is_d
         json!(["enforcing", ["canary"], false])
     );
     let end: mortise::Time =
-        status["nodePools"][0]["rollout"]["expectedEnd"].as_str().unwrap().parse().unwrap();
+        status["nodePools"][0]["rollout"]["expectedEnd"].as_str().expect(&screen).parse().unwrap();
     assert!((55..70).contains(&(end - chrono::Utc::now()).num_minutes()), "{status}");
     assert_has(
         &screen,
@@ -370,4 +375,65 @@ fn an_observer_shows_by_its_pod_and_its_config_is_the_charts() {
         site.on_call("plan --controller-config -o json").json()["nodes"][0]["reason"],
         "MaxAge"
     );
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_pause_outlives_a_return_to_observing_and_the_resume_of_the_pool_that_it_was_written_on() {
+    let stage = Stage::new(numbered(1), json!({"enforce": true, "gate": true}), PAUSED);
+    let (site, own_budgets) = (&stage.site, budgets(&stage.site));
+    let controller = site.start(&[]);
+    eventually("the veto holds it", || site.held() == ["n00"]);
+    site.on_call(PAUSE).ok();
+    assert_has(&site.release(&["--keep-pauses"]).ok(), &["but for pauses"]);
+    drop(controller);
+    assert_eq!((site.held().len(), &status(site)["nodePools"][0]["paused"]), (1, &json!(true)));
+
+    stage.server.load(&[pool("later").0]);
+    assert_has(&as_reader(&stage, "resume").refused(), &["nothing is resumed", "-n"]);
+    site.on_call("resume --pool general").ok();
+    assert_eq!((site.held(), budgets(site)), (vec![], own_budgets));
+    let status = status(site);
+    assert_eq!(
+        json!([status["nodePools"][0]["paused"], status["nodePools"][1]["paused"]]),
+        json!([false, true])
+    );
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_leader_that_knows_no_pauses_or_one_of_two_is_not_taken_at_its_word() {
+    let stage = Stage::enforcing(1, "");
+    let site = &stage.site;
+    let lead_in = |namespace: &str| {
+        let spec = json!({"holderIdentity": "old_run_1", "leaseDurationSeconds": 900, "renewTime": now().replace('Z', ".000000Z")});
+        let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases");
+        site.api
+            .call("POST", &leases, &json!({"metadata": {"name": "mortise"}, "spec": spec}))
+            .unwrap();
+    };
+    lead_in("mortise");
+    let run = site.on_call(PAUSE);
+    assert_eq!(run.status, 2);
+    assert_has(&run.stderr, &["may not stay so", "old_run_1"]);
+    assert_has(&site.on_call("replace n00 --why disk").ok(), &["older release"]);
+
+    lead_in("default");
+    assert_has(&site.on_call("status").refused(), &["several namespaces", "-n"]);
+    assert_eq!(
+        site.on_call("status -n mortise -o json").json()["controller"]["state"],
+        "enforcing"
+    );
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_pause_by_hand_shuts_the_gate_also_where_there_is_no_plan() {
+    let stage = Stage::enforcing(1, "");
+    let site = &stage.site;
+    stage.server.load(&[karpenter_pod("0.37.0", "").0]);
+    let _controller = site.start(&[]);
+    site.api.annotate(POOLS, "general", "mortise/paused", Some("night"));
+    eventually("the gate is shut", || budgets(site).ends_with(&["0000"; 3].map(String::from)));
+    eventually("it has no plan", || site.api.get(HISTORY).to_string().contains("cannot plan"));
 }

@@ -31,9 +31,7 @@ spec:
   podFailurePolicy:
     rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}]
   template:
-    {{- with .Values.podLabels }}
-    metadata: {labels: {{ toJson . }}}
-    {{- end }}
+    metadata: {labels: {{ .Values.podLabels | default dict | toJson }}, annotations: {{ .Values.podAnnotations | default dict | toJson }}}
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

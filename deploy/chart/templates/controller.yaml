@@ -35,7 +35,7 @@ spec:
       labels:
         {{- merge (include "mortise.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       {{- /* A new leader finds out whether the policy is still there. */}}
-      {{- with merge (ternary dict (dict "mortise/gate-policy" "off") .Values.gatePolicy) .Values.podAnnotations }}
+      {{- with merge (ternary dict (dict "mortise/gate-policy" "off") (ne (toString .Values.gatePolicy) "false")) .Values.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:

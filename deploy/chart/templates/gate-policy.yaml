@@ -4,7 +4,7 @@
 {{- $version = print "admissionregistration.k8s.io/" . }}
 {{- end }}
 {{- end }}
-{{- if and .Values.enforce .Values.gatePolicy $version }}
+{{- if and .Values.enforce (ne (toString .Values.gatePolicy) "false") $version }}
 {{- $name := print (include "mortise.name" .) "-gate" }}
 # Derives the gates among a NodePool's budgets from its annotation mortise/gate, on every write.
 apiVersion: {{ $version }}

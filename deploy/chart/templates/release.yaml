@@ -26,30 +26,33 @@ metadata:
 {{- $grant := dict "root" . "name" $name "account" $name "annotations" $hook }}
 {{- include "mortise.grant" (merge (dict "kind" "ClusterRole" "rules" (include "mortise.releaseRules" . | fromYamlArray)) $grant) }}
 {{- include "mortise.grant" (merge (dict "kind" "Role" "namespace" .Release.Namespace "rules" (include "mortise.leaseRules" . | fromYamlArray)) $grant) }}
+{{- /* A pause outlives a deploy, and only an uninstall takes it back. */}}
+{{- range $job, $own := dict $name (without $events "post-upgrade" "post-rollback") (print $name "-observe") (without $events "post-delete") }}
+{{- if $own }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
+  name: {{ $job }}
+  namespace: {{ $.Release.Namespace | quote }}
   labels:
-    {{- include "mortise.labels" . | nindent 4 }}
+    {{- include "mortise.labels" $ | nindent 4 }}
   annotations:
-    {{- toYaml $hook | nindent 4 }}
+    {{- toYaml (merge (dict "helm.sh/hook" (join "," $own)) $hook) | nindent 4 }}
     helm.sh/hook-weight: "1"
 spec:
   backoffLimit: 4
   template:
-    {{- with .Values.podLabels }}
-    metadata: {labels: {{ toJson . }}}
-    {{- end }}
+    metadata: {labels: {{ $.Values.podLabels | default dict | toJson }}, annotations: {{ $.Values.podAnnotations | default dict | toJson }}}
     spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
-      {{- include "mortise.podSpec" . | nindent 6 }}
+      {{- include "mortise.podSpec" $ | nindent 6 }}
       containers:
-        - {{ include "mortise.container" . | nindent 10 | trim }}
-          args: [release, --namespace={{ .Release.Namespace }}, --rate={{ .Values.release.rate }}]
+        - {{ include "mortise.container" $ | nindent 10 | trim }}
+          args: [release, --namespace={{ $.Release.Namespace }}, --rate={{ $.Values.release.rate }}{{ if ne $job $name }}, --keep-pauses{{ end }}]
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- define "mortise.releaseRules" }}

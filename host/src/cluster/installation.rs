@@ -40,6 +40,10 @@ impl Installation {
     /// On the Lease. `release` changes it, and a controller that sees it change stands down until it is restarted.
     pub(crate) const RELEASED_BY: &str = "mortise/released-by";
 
+    /// What a command says where it cannot be found out.
+    pub(crate) const UNKNOWN: &str = "cannot tell which controller runs: the Lease mortise may not be listed, or several namespaces have one\n\
+        name the controller's namespace with -n, or grant `list` on leases.coordination.k8s.io, as the chart's role for people on call does";
+
     /// An observer writes nothing, so only its Pod shows it.
     pub(crate) fn state(&self) -> ControllerState {
         match () {
@@ -51,7 +55,7 @@ impl Installation {
 }
 
 impl Cluster {
-    /// `None` for a dump, and where the Lease may not be read.
+    /// `None` for a dump, and where it cannot be found out.
     pub(crate) fn installation(&self) -> Option<&Installation> {
         self.0.installation.as_ref()
     }

@@ -1,15 +1,13 @@
-//! The levers on a node, and how each is undone: the hold and the mark.
+//! The levers on a node, and how each is undone: the hold and the mark. And the note of a pause.
 
 use serde::{Deserialize, Serialize};
 
-use super::gate;
 use super::write::{Action, Annotations, Write};
-use crate::cluster::requests::{PAUSED, REQUESTED};
+use crate::cluster::requests::PAUSED;
 use crate::cluster::traces::{
-    ATTEMPT, DO_NOT_DISRUPT, HASH, HASH_VERSION, HOLD, HOLD_CAUSE, HOLD_UNTIL, MARKED_FOR, RESUMED,
-    Stamp, TURN,
+    DO_NOT_DISRUPT, HASH, HASH_VERSION, HOLD, HOLD_CAUSE, HOLD_UNTIL, MARKED_FOR, Stamp, TURN,
 };
-use crate::cluster::{Cluster, Kind, Node, NodePool, Reason};
+use crate::cluster::{Kind, Node, NodePool, Pause, Reason};
 use crate::plan::Bar;
 use crate::text::clipped;
 use crate::time::{Time, format_time, round_up};
@@ -80,6 +78,15 @@ pub(super) fn lifting_hold(node: &Node) -> Annotations {
         .collect()
 }
 
+/// A pool's status changes all the time, and this does not depend on it.
+pub(super) fn noting_pause(pool: &NodePool, pause: &Pause) -> Option<Write> {
+    let changes = vec![(PAUSED, serde_json::to_string(pause).ok())];
+    Some(Write {
+        version: None,
+        ..Write::annotating_pool(pool, Action::Pause, pause.in_full(), changes)?
+    })
+}
+
 pub(super) fn undo_of(node: &Node) -> Option<Undo> {
     serde_json::from_str(node.claim_annotation(UNDO)?).ok()
 }
@@ -134,75 +141,4 @@ pub(super) fn unmarking(node: &Node, pool: Option<&NodePool>) -> Option<Annotati
     };
     let restored = hash.map(|hash| (HASH, Some(hash.into())));
     Some([(MARKED_FOR, None), (UNDO, None)].into_iter().chain(restored).collect())
-}
-
-/// Everything of ours in a cluster, in the order in which it is safe to take back.
-pub(super) struct Leftovers {
-    pub(super) marks: Vec<Write>,
-    /// Those that cannot be undone just now.
-    pub(super) stuck_marks: usize,
-    pub(super) holds: Vec<Write>,
-    pub(super) gates: Vec<Write>,
-    /// What people have asked for: pauses, resumes and replacements.
-    pub(super) requests: Vec<Write>,
-}
-
-impl Leftovers {
-    pub(super) fn of(cluster: &Cluster, why: &str) -> Self {
-        let gates = cluster
-            .pools()
-            .iter()
-            .filter_map(|pool| gate::setting(pool, [None; 3]).or_else(|| gate::disowning(pool)));
-        let of_pools = cluster.pools().iter().filter_map(|pool| {
-            Write::annotating_pool(
-                pool,
-                Action::Tidy,
-                why.into(),
-                vec![(PAUSED, None), (RESUMED, None)],
-            )
-        });
-        let of_claims = cluster.nodes().iter().filter_map(|node| {
-            Write::annotating(
-                Kind::NodeClaim,
-                node,
-                Action::Tidy,
-                why.into(),
-                vec![(REQUESTED, None)],
-            )
-        });
-        let mut all = Self {
-            marks: Vec::new(),
-            stuck_marks: 0,
-            holds: Vec::new(),
-            gates: gates.collect(),
-            requests: of_pools.chain(of_claims).collect(),
-        };
-        for node in cluster.nodes() {
-            match unmarking(node, cluster.pool_of(node)) {
-                Some(changes) => {
-                    let action = if has_mark(node) { Action::Unmark } else { Action::Tidy };
-                    all.marks.extend(Write::annotating(
-                        Kind::NodeClaim,
-                        node,
-                        action,
-                        why.into(),
-                        [changes, vec![(ATTEMPT, None)]].concat(),
-                    ));
-                }
-                None => all.stuck_marks += 1,
-            }
-            let action = if is_held_by_us(node) { Action::Lift } else { Action::Tidy };
-            let changes = [lifting_hold(node), vec![(TURN, None), (ATTEMPT, None)]].concat();
-            all.holds.extend(Write::annotating(Kind::Node, node, action, why.into(), changes));
-        }
-        all
-    }
-
-    pub(super) fn count(&self) -> usize {
-        self.marks.len()
-            + self.stuck_marks
-            + self.holds.len()
-            + self.gates.len()
-            + self.requests.len()
-    }
 }

@@ -7,6 +7,7 @@
 mod failure;
 mod gate;
 mod hold_cause;
+mod leftovers;
 mod levers;
 pub mod on_call;
 mod options;

@@ -64,6 +64,10 @@ pub struct ReleaseOptions {
     #[arg(long)]
     pub dry_run: bool,
 
+    /// Leave the pools that a person has paused closed
+    #[arg(long)]
+    pub keep_pauses: bool,
+
     /// The most holds that are lifted in a second
     #[arg(long, value_name = "N", default_value = "5", value_parser = rate)]
     pub(super) rate: f64,

@@ -154,10 +154,12 @@ impl Steps {
     }
 
     /// For when nobody will be there to judge the open invitations again.
-    pub(super) fn retreat(cluster: &Cluster, why: &str) -> Self {
+    pub(super) fn retreat(cluster: &Cluster, why: &str, now: Time) -> Self {
         let mut steps = Self::default();
-        for pool in cluster.pools() {
-            let limits = gate::shut_for_drift(gate::limits_of(pool));
+        for (pool, pause) in cluster.pools().iter().zip(cluster.pauses(now)) {
+            let is_paused = pause.is_some() && pool.has_room_for_gates;
+            let limits =
+                if is_paused { gate::SHUT } else { gate::shut_for_drift(gate::limits_of(pool)) };
             let shutting = gate::setting(pool, limits).filter(|_| limits != gate::limits_of(pool));
             let shutting = shutting.map(|write| Write { order: Order::Pool, ..write });
             steps.writes.extend(shutting.or_else(|| gate::disowning(pool)));

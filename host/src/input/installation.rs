@@ -11,7 +11,8 @@ use crate::time::{Duration, Time};
 
 const CHART_LABELS: &str = "app.kubernetes.io/name=mortise,app.kubernetes.io/component=controller";
 
-/// Without a namespace it looks in all. `None` if the Lease may not be listed.
+/// Without a namespace it looks in all. `None` if the Lease may not be listed, or controllers
+/// run in several.
 pub(crate) async fn find_installation(
     client: &Client,
     namespace: Option<&str>,
@@ -22,14 +23,13 @@ pub(crate) async fn find_installation(
     let mut pods = list::<Pod>(client, namespace, &labelled).await?.unwrap_or_default();
     pods.retain(is_ready);
 
-    let lease = leases.iter().max_by_key(|lease| renewed_at(lease));
-    let holder = lease.and_then(|lease| lease.spec.as_ref()?.holder_identity.as_deref());
-    let released_by = lease.and_then(|lease| lease.annotations().get(Installation::RELEASED_BY));
-    let is_held =
-        |holder: &&str| !holder.is_empty() && Some(*holder) != released_by.map(String::as_str);
-    let leader = match lease.zip(holder.filter(is_held)) {
-        Some((lease, holder)) if is_current(lease, server_time(client).await?) => Some(holder),
-        _ => None,
+    let now = if leases.is_empty() { Time::UNIX_EPOCH } else { server_time(client).await? };
+    let led: Vec<_> =
+        leases.iter().filter_map(|lease| Some((lease, leader_of(lease, now)?))).collect();
+    let (lease, leader) = match led[..] {
+        [] => (leases.iter().max_by_key(|lease| renewed_at(lease)), None),
+        [(lease, leader)] => (Some(lease), Some(leader)),
+        _ => return Ok(None),
     };
     let of_lease = lease.and_then(ResourceExt::namespace);
     let of_pods = pods.first().and_then(ResourceExt::namespace);
@@ -43,8 +43,8 @@ pub(crate) async fn find_installation(
         leader: leader.map(Into::into),
         renewed_at: lease.and_then(renewed_at),
         was_released: leader.is_none()
-            && released_by.is_some()
-            && !holder.is_some_and(|holder| is_held(&holder)),
+            && lease
+                .is_some_and(|lease| lease.annotations().contains_key(Installation::RELEASED_BY)),
         pods: pods.iter().map(compact).collect(),
     }))
 }
@@ -78,9 +78,14 @@ fn renewed_at(lease: &Lease) -> Option<Time> {
     Time::from_timestamp(lease.spec.as_ref()?.renew_time.as_ref()?.0.as_second(), 0)
 }
 
-fn is_current(lease: &Lease, now: Time) -> bool {
-    let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
-    renewed_at(lease).is_some_and(|time| now - time <= Duration::seconds(seconds.into()))
+/// Its holder, if that is a controller and keeps renewing it.
+fn leader_of(lease: &Lease, now: Time) -> Option<&str> {
+    let spec = lease.spec.as_ref()?;
+    let holder = spec.holder_identity.as_ref().filter(|holder| !holder.is_empty())?;
+    let is_current =
+        now - renewed_at(lease)? <= Duration::seconds(spec.lease_duration_seconds?.into());
+    (is_current && Some(holder) != lease.annotations().get(Installation::RELEASED_BY))
+        .then_some(holder)
 }
 
 fn is_ready(pod: &Pod) -> bool {

@@ -90,7 +90,7 @@ impl Command {
                 let lines: String = writes.iter().map(line).collect();
                 output.print(
                     &Versioned::new(Writes { writes: &writes }),
-                    format_args!("{lines}{}", summary(&writes, true)),
+                    format_args!("{lines}{}", summary(&writes)),
                 )?;
                 return Ok(status);
             }
@@ -118,10 +118,14 @@ impl Command {
                     writes.push(write.clone());
                 };
                 controller::release(&options, &live.connection(), made, terminal::warning)?;
-                output.print(
-                    &Versioned::new(Writes { writes: &writes }),
-                    format_args!("{}", summary(&writes, options.dry_run)),
-                )?;
+                let kept = if options.keep_pauses { ", but for pauses" } else { "" };
+                let summary = match writes.len() {
+                    count if count > 0 && !options.dry_run => format!(
+                        "Writes made: {count}. Nothing of mortise's is left on any node or pool{kept}.\n"
+                    ),
+                    _ => summary(&writes),
+                };
+                output.print(&Versioned::new(Writes { writes: &writes }), summary.as_str())?;
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -132,13 +136,11 @@ pub fn line(write: &Write) -> String {
     format!("{}\n", printable(&write.to_string()))
 }
 
-pub fn summary(writes: &[Write], is_dry: bool) -> String {
-    match (writes.len(), is_dry) {
-        (0, _) => "There is nothing to write.\n".into(),
-        (count, true) => format!("Writes that would be made: {count}. Nothing was written.\n"),
-        (count, false) => {
-            format!("Writes made: {count}. Nothing of mortise's is left on any node or pool.\n")
-        }
+/// For writes that were not made.
+pub fn summary(writes: &[Write]) -> String {
+    match writes.len() {
+        0 => "There is nothing to write.\n".into(),
+        count => format!("Writes that would be made: {count}. Nothing was written.\n"),
     }
 }
 

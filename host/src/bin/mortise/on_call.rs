@@ -189,7 +189,7 @@ impl Common {
     }
 
     fn finish(&self, outcome: &Outcome, is_dry: bool) -> Result<()> {
-        let lines = outcome.writes.iter().map(line).chain([summary(&outcome.writes, true)]);
+        let lines = outcome.writes.iter().map(line).chain([summary(&outcome.writes)]);
         self.output
             .print(&Versioned::new(outcome), String::from_iter(lines.filter(|_| is_dry)).as_str())
     }

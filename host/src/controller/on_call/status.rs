@@ -101,9 +101,7 @@ impl Status {
     /// # Errors
     /// If the cluster was read with no look at the controller's Lease, or there is no plan.
     pub fn of(enforced: Result<&Planner, String>, cluster: &Cluster, at: Time) -> Result<Self> {
-        let found = cluster.installation().context(
-            "cannot tell whether a controller runs\nname its namespace with -n, or grant `list` on leases.coordination.k8s.io, as the chart's role for people on call does",
-        )?;
+        let found = cluster.installation().context(Installation::UNKNOWN)?;
         let without_config = Planner::default();
         let planner = enforced.as_ref().copied().unwrap_or(&without_config);
         let plan = planner.plan(cluster, at)?;

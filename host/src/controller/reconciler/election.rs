@@ -189,6 +189,11 @@ impl Election {
         if self.wish == Wish::Seize {
             lease.annotations_mut().insert(Installation::RELEASED_BY.into(), self.identity.clone());
         }
+        // So that the Lease tells who held it last.
+        if term.is_some() && self.wish == Wish::Lead && released_by.as_ref() != Some(&self.identity)
+        {
+            lease.annotations_mut().remove(Installation::RELEASED_BY);
+        }
         if term.is_some() {
             self.claim(&mut spec, now.time);
         } else {

@@ -35,6 +35,8 @@ pub(super) struct History {
     /// Whether an earlier leader has saved one.
     should_exist: bool,
     stored: Stored,
+    /// It existed when it was last read or saved.
+    has_existed: bool,
     /// Whether any read has succeeded.
     pub(super) is_loaded: bool,
     pub(super) has_failed: bool,
@@ -65,6 +67,7 @@ impl History {
             watched_until: None,
             should_exist: false,
             stored: Stored::Unknown,
+            has_existed: false,
             is_loaded: false,
             has_failed: false,
             call: None,
@@ -178,6 +181,7 @@ impl History {
         };
         match outcome {
             Ok(warning) => {
+                self.has_existed = matches!(self.stored, Stored::As(..));
                 if verb == "save" || self.is_saved() {
                     (self.has_failed, self.backoff) = (false, Backoff::default());
                 }
@@ -203,8 +207,8 @@ impl History {
                 self.record = record.clone().merge(Record::clone(&self.record)).into();
                 self.stored = Stored::As(read, record.into());
             }
-            (None, stored) => {
-                if matches!(stored, Stored::As(..)) {
+            (None, _) => {
+                if self.has_existed {
                     warning = Some(format!(
                         "the ConfigMap {} was deleted, so it is written again from memory",
                         Record::CONFIG_MAP

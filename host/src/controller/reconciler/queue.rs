@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use super::attempts::{Attempts, Failure, REVERTS_LAST};
 use super::messages::{Now, Output, REQUEST_TIMEOUT, Report};
 use super::store::Store;
-use crate::cluster::requests::PAUSED;
 use crate::cluster::{Kind, Text};
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::options::real;
@@ -456,7 +455,7 @@ impl Queue {
     ) {
         let is_paused = |name: &Text| {
             let pool = store.get(&Target { kind: Kind::NodePool, name: name.clone() });
-            pool.is_some_and(|pool| pool.annotation(PAUSED).is_some())
+            pool.and_then(|pool| pool.pool()?.own_pause()).is_some()
         };
         let Some(write) = self.attempts.note_object(now, target, store.get(target), is_paused)
         else {

@@ -95,7 +95,7 @@ impl Job {
                 Steps::of(&cluster, (plan, steering), &options, &terms, &outcomes)
             }
             // Holds stay as they are. Marks have to be judged on every change.
-            Err(_) => Steps::retreat(&cluster, "there is no plan"),
+            Err(_) => Steps::retreat(&cluster, "there is no plan", at),
         };
         Round { cluster, planned, steps, standstills: self.standstills }
     }

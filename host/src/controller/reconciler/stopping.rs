@@ -78,13 +78,13 @@ impl Reconciler {
             }
             Step::Recording if is_recorded || has_used(9) => resigning(true),
             Step::Finishing | Step::HandingOver(_) | Step::Undoing(_) if has_used(9) => {
-                self.warn_of_leftovers();
+                self.warn_of_leftovers(now);
                 resigning(false)
             }
             Step::Finishing if self.queue.is_idle() && (is_recorded || has_used(2)) => {
                 let has_doubt =
                     self.queue.doubt_until.is_some_and(|until| at < until + LONGEST_LAG);
-                let left = self.retreat();
+                let left = self.retreat(now);
                 match () {
                     () if stopping.was_current
                         && !has_doubt
@@ -126,7 +126,7 @@ impl Reconciler {
         // What is known is undone without waiting for the lists, which may fail.
         if listed_at.is_some() && (self.store.changes.urgency.is_some() || self.queue.needs_plan) {
             self.queue.note_snapshot();
-            let left = self.retreat();
+            let left = self.retreat(now);
             self.queue.adopt(at, &left, &mut self.out);
             self.has_leftovers = !left.writes.is_empty() || left.stuck_marks > 0;
         }
@@ -144,13 +144,13 @@ impl Reconciler {
         Step::Recording
     }
 
-    fn retreat(&mut self) -> Steps {
+    fn retreat(&mut self, now: Now) -> Steps {
         self.store.forget_changes();
-        Steps::retreat(&self.store.snapshot().assemble(), WHY)
+        Steps::retreat(&self.store.snapshot().assemble(), WHY, now.time)
     }
 
-    fn warn_of_leftovers(&mut self) {
-        let left = self.retreat();
+    fn warn_of_leftovers(&mut self, now: Now) {
+        let left = self.retreat(now);
         let names =
             crate::text::some_of(left.writes.iter().map(|write| write.target.to_string()), 5);
         let what = match (left.writes.len(), left.stuck_marks) {

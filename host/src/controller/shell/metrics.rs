@@ -9,7 +9,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::cluster::{Cluster, Kind, PoolEvent, Reason, Text};
+use crate::cluster::{Cluster, Kind, PoolEvent, PoolEventKind, Reason, Text};
 use crate::controller::gate;
 use crate::controller::levers::is_held_by_us;
 use crate::controller::reconciler::State;
@@ -224,7 +224,17 @@ impl Metrics {
             let label = ("pool", pool.name());
             set(&gauges.paused, [label], pause.is_some());
             set(&gauges.replacements_requested, [label], 0);
-            if let Some(since) = pause.as_ref().and_then(|pause| pause.request.since) {
+            // A pause that was set by hand has no time of its own.
+            let noted = || {
+                let mut events = situation.cluster.record()?.pool_events.iter();
+                Some(
+                    events
+                        .rfind(|each| each.pool == pool.name && each.kind == PoolEventKind::Paused)?
+                        .at,
+                )
+            };
+            if let Some(since) = pause.as_ref().and_then(|pause| pause.request.since.or_else(noted))
+            {
                 set(&gauges.pause_start_timestamp_seconds, [label], since.timestamp() as f64);
             }
         }

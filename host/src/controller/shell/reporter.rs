@@ -9,7 +9,7 @@ use super::events::Events;
 use super::logbook::{Logbook, log_write};
 use super::metrics::Metrics;
 use crate::controller::failure::ApiError;
-use crate::controller::levers::Leftovers;
+use crate::controller::leftovers::Leftovers;
 use crate::controller::reconciler::{Reconciler, Report, Round, Source, State};
 use crate::controller::write::{Action, Write};
 use crate::text::printable;

@@ -499,6 +499,11 @@ impl<'a> Steerer<'a> {
             (Some(_), Stance::BehindGate(bar)) => Stance::Held(bar),
             (Some(_), Stance::Unchanged) if node.hold().is_some() => Stance::Unchanged,
             (Some(pause), _) => Stance::Held(Bar::of_pause(pause)),
+            (None, Stance::Unchanged)
+                if node.hold().is_some_and(|hold| hold.subject == Bar::PAUSE) =>
+            {
+                Stance::Free
+            }
             (None, stance) => stance,
         }
     }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
 
-use super::Session;
-use crate::cluster::{ControllerPod, Fact, FactSource, Installation, Record};
+use super::{Session, config_map, note_of};
+use crate::cluster::{ControllerPod, Fact, FactSource, Installation};
 use crate::config::Config;
 use crate::controller::failure::ApiError;
 use crate::controller::shell::access::{self, State};
@@ -31,9 +31,7 @@ pub fn controller_config(
     only_enforced: bool,
 ) -> Result<Option<Planner>> {
     let (fetched, _) = Session::run(connection, &|_| (), async |session| {
-        let found = session.find_controller().await?.context(
-            "cannot look for the controller\nname its namespace with -n, or grant `list` on leases.coordination.k8s.io, as the chart's role for people on call does",
-        )?;
+        let found = session.find_controller().await?.context(Installation::UNKNOWN)?;
         if only_enforced && found.leader.is_none() {
             return Ok(None);
         }
@@ -87,20 +85,9 @@ async fn fetch(api: &Api, found: &Installation) -> Result<(Config, State)> {
 
 /// What a leader has left beside its history, or else what the chart has deployed.
 async fn published(api: &Api, found: &Installation) -> Result<State> {
-    let read = async |name: &str| {
-        let config_map = api.get("configmaps", name).await;
-        config_map.with_context(|| {
-            format!(
-                "cannot get the ConfigMap {}/{name}, which has the controller's config",
-                api.namespace
-            )
-        })
-    };
     let deployed = found.pods.first().and_then(|pod| pod.config_map.as_deref());
     if found.leader.is_some() || deployed.is_none() {
-        let record =
-            read(Record::CONFIG_MAP).await?.and_then(|object| Record::of_config_map(&object).ok());
-        let note = record.and_then(|record| record.controller).unwrap_or_default();
+        let note = note_of(api, found).await?.unwrap_or_default();
         if let Some(config) = note.config {
             return Ok(State { config, karpenter_version: note.karpenter_version, facts: None });
         }
@@ -108,7 +95,7 @@ async fn published(api: &Api, found: &Installation) -> Result<State> {
     let name = deployed.with_context(|| {
         format!("the controller in the namespace {} has not published its config; it may be an older release, or still starting", api.namespace)
     })?;
-    let config_map = read(name).await?.unwrap_or_default();
+    let config_map = config_map(api, name).await?.unwrap_or_default();
     let config = config_map["data"]["mortise.yaml"]
         .as_str()
         .with_context(|| format!("the ConfigMap {name} has no mortise.yaml"))?;

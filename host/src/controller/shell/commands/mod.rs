@@ -16,13 +16,14 @@ pub use pause::pause;
 pub use release::release;
 pub use request::request;
 pub use resume::resume;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::Api;
 use super::watch::list_and_watch;
-use crate::cluster::{Cluster, Installation, Kind, Request, Text};
+use crate::cluster::{Cluster, ControllerNote, Installation, Kind, Pause, Record, Request, Text};
 use crate::controller::Write;
 use crate::controller::failure::ApiError;
+use crate::controller::levers::noting_pause;
 use crate::controller::reconciler::{Observation, Source};
 use crate::input::{Connection, Watched, find_installation};
 use crate::spelling::unknown;
@@ -63,7 +64,7 @@ impl<'a> Session<'a> {
         self.outcome.messages.push(message);
     }
 
-    /// `None` if the Lease may not be listed. Afterwards, the API is for the controller's namespace.
+    /// `None` if that cannot be told. Afterwards, the API is for the controller's namespace.
     async fn find_controller(&mut self) -> Result<Option<Installation>> {
         let found = find_installation(&self.api.client, self.connection.namespace.as_deref()).await;
         let found = found.map_err(ApiError::from).context("cannot look for the controller")?;
@@ -88,6 +89,30 @@ impl<'a> Session<'a> {
             since: Some(since),
         }
     }
+}
+
+async fn config_map(api: &Api, name: &str) -> Result<Option<Value>> {
+    let config_map = api.get("configmaps", name).await;
+    config_map.with_context(|| format!("cannot get the ConfigMap {}/{name}", api.namespace))
+}
+
+/// What the leader has said of itself or, with none, the last one. The first release says nothing.
+async fn note_of(api: &Api, found: &Installation) -> Result<Option<ControllerNote>> {
+    let history = config_map(api, Record::CONFIG_MAP).await?;
+    let note = history.and_then(|object| Record::of_config_map(&object).ok()?.controller);
+    Ok(note.filter(|note| found.leader.as_deref().is_none_or(|leader| leader == note.identity)))
+}
+
+/// A pool that only another's pause of all pools covers gets a copy, before that other's is changed.
+fn copying_pauses(cluster: &Cluster, chosen: &Chosen<'_>) -> Vec<Write> {
+    let pools = cluster.pools().iter().zip(cluster.pauses(super::now().time));
+    let copies =
+        pools.filter(|(pool, _)| !chosen.has(Some(pool.name()))).filter_map(|(pool, pause)| {
+            let gates_before = pool.own_pause().map(|own| own.gates_before).unwrap_or_default();
+            let copy = Pause { gates_before, ..pause.filter(|pause| pause.all_pools)? };
+            noting_pause(pool, &copy).filter(|_| pool.own_pause() != Some(copy))
+        });
+    copies.collect()
 }
 
 /// Once, and with no watch. A kind whose CRD is gone has no objects.

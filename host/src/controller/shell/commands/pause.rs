@@ -2,12 +2,10 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::{Chosen, Outcome, Session, list};
-use crate::cluster::requests::PAUSED;
+use super::{Chosen, Outcome, Session, copying_pauses, list, note_of};
 use crate::cluster::{Cluster, Installation, Kind, Node, NodePool, Pause};
 use crate::controller::options::real;
 use crate::controller::shell::now;
-use crate::controller::write::Action;
 use crate::controller::{PauseOptions, Write, gate, levers};
 use crate::input::Connection;
 use crate::plan::Bar;
@@ -49,10 +47,12 @@ pub fn pause(
         }
 
         // The gates come first, since they take one write each, and listing the nodes may take long.
+        let of_copies =
+            session.insist(is_pool, |cluster| copying_pauses(cluster, &closing.chosen)).await;
         let of_gates = session.insist(is_pool, |cluster| closing.of_pools(cluster)).await;
         let of_holds =
             session.insist(Kind::is_machine, |cluster| closing.holds(cluster, None)).await;
-        if let Err(error) = of_gates.and(of_holds) {
+        if let Err(error) = of_gates.and(of_holds).and(of_copies) {
             bail!("the pause is not complete, so Karpenter may still start on nodes: {error:#}");
         }
         let wait = format_duration(options.settle);
@@ -70,6 +70,14 @@ pub fn pause(
             session.insist(Kind::is_machine, |cluster| closing.holds(cluster, None)).await?;
         // The pause stands, whether or not that can be found out.
         let controller = session.find_controller().await.ok().flatten();
+        if let Some(found @ Installation { leader: Some(leader), .. }) = &controller
+            && matches!(note_of(&session.api, found).await, Ok(None))
+        {
+            bail!(
+                "the pools are closed, but may not stay so: the controller {leader} has not said that it knows of pauses, and an older release opens them again\n\
+                 run this again, and if it says the same, upgrade that controller or scale it to 0"
+            );
+        }
         closing
             .report(&cluster, controller.as_ref())
             .into_iter()
@@ -117,13 +125,9 @@ impl Closing<'_> {
             (None, Some(_)) => [None; 3],
             (None, None) => gate::limits_of(pool),
         };
-        let wanted = Pause { gates_before, ..self.pause.clone() };
-        let changes = vec![(PAUSED, serde_json::to_string(&wanted).ok())];
-        let noting = Write::annotating_pool(pool, Action::Pause, wanted.in_full(), changes);
+        let noting = levers::noting_pause(pool, &Pause { gates_before, ..self.pause.clone() });
         let noting = noting.filter(|_| !own.as_ref().is_some_and(outlasts));
         let shutting = gate::setting(pool, gate::SHUT).filter(|_| pool.has_room_for_gates);
-        // A pool's status changes all the time, and the note does not depend on it.
-        let noting = noting.map(|write| Write { version: None, ..write });
         [noting, shutting, gate::disowning(pool)].into_iter().flatten()
     }
 

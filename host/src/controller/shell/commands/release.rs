@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::writing::refusal;
 use super::{Session, list};
-use crate::cluster::Kind;
+use crate::cluster::{Cluster, Kind};
 use crate::controller::failure::{ApiError, Backoff};
-use crate::controller::levers::Leftovers;
+use crate::controller::leftovers::Leftovers;
 use crate::controller::options::real;
 use crate::controller::reconciler::{Election, Holder, Reply, Request, Wish};
 use crate::controller::shell::api::Api;
@@ -33,16 +33,16 @@ pub fn release(
     warn: impl Fn(&str),
 ) -> Result<()> {
     Session::run(connection, &|_| (), async |session| {
-        let leftovers = Leftovers::of(&list(&session.api, Kind::is_machine).await?, WHY);
+        let leftovers = leftovers(&list(&session.api, Kind::is_machine).await?, options);
         if options.dry_run {
             let Leftovers { marks, holds, gates, requests, .. } = leftovers;
-            session.rehearse([marks, holds, gates, requests].concat()).await?;
-            session.outcome.writes.iter().for_each(made);
+            [marks, holds, gates, requests].iter().flatten().for_each(made);
             return Ok(());
         }
         let is_namespace_sure = connection.namespace.is_some() || session.find_controller().await?.is_some();
         let api = &session.api;
-        let about_lease = || format!("cannot take the Lease in the namespace {}", api.namespace);
+        let hint = if is_namespace_sure { "" } else { " (name the controller's with --namespace)" };
+        let about_lease = || format!("cannot take the Lease in the namespace {}{hint}", api.namespace);
         if let Reply::Lease(reply) = api.send(Request::ReadLease, &[]).await
             && reply.with_context(about_lease)?.is_none()
         {
@@ -67,6 +67,14 @@ pub fn release(
         outcome.and(resigned.context("cannot give the Lease up"))
     })
     .map(drop)
+}
+
+fn leftovers(cluster: &Cluster, options: &ReleaseOptions) -> Leftovers {
+    let mut all = Leftovers::of(cluster, WHY);
+    if options.keep_pauses {
+        all.keep_pauses(cluster, now().time);
+    }
+    all
 }
 
 /// The controller's election, run between the steps.
@@ -127,7 +135,7 @@ async fn take_back(
     let (mut fewest, mut last_written) = (usize::MAX, None);
     while fruitless < MOST_FRUITLESS {
         let cluster = list(lease.api, Kind::is_machine).await?;
-        let left = Leftovers::of(&cluster, WHY);
+        let left = leftovers(&cluster, options);
         // A write that succeeds may yet be undone by a webhook or another tool.
         if left.count() < fewest {
             (fewest, fruitless) = (left.count(), 0);

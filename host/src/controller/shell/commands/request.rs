@@ -36,7 +36,8 @@ pub fn request(
                 ensure!(!node.is_leaving(), "{name} is leaving already, which nothing stops");
                 (Action::Tidy, "the request is withdrawn".into(), None)
             }
-            (Some(_), _) if node.is_leaving() => return Ok(claim.into()),
+            // Until it is deleted, Karpenter may call a disruption off.
+            (Some(_), _) if node.deleted_at().is_some() => return Ok(claim.into()),
             (Some(why), _) => {
                 ensure!(
                     node.pool.is_some(),

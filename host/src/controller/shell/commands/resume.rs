@@ -1,19 +1,20 @@
 //! Ends pauses, and the halt of a named pool's rollout.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::{Chosen, Outcome, Session, list};
+use super::{Chosen, Outcome, Session, copying_pauses, list};
 use crate::cluster::requests::PAUSED;
 use crate::cluster::traces::RESUMED;
-use crate::cluster::{Cluster, Kind, NodePool};
+use crate::cluster::{Cluster, Installation, Kind, NodePool};
 use crate::controller::shell::now;
 use crate::controller::write::Action;
 use crate::controller::{ResumeOptions, Write, gate, levers};
 use crate::input::Connection;
 use crate::plan::Bar;
 use crate::text::some_of;
-use crate::time::{Time, format_time, round_up};
+use crate::time::{Duration, Time, format_time, round_up};
 
+const HANDOVER: std::time::Duration = std::time::Duration::from_secs(5);
 const WHY: &str = "the pause is over";
 
 /// `listener` gets each message at once.
@@ -29,8 +30,6 @@ pub fn resume(
         let (chosen, cluster) =
             (Chosen(&options.pools), list(&session.api, Kind::is_machine).await?);
         chosen.check(&cluster)?;
-        let controller = session.find_controller().await?;
-        let is_enforcing = controller.as_ref().is_some_and(|found| found.leader.is_some());
         let pools = cluster.pools().iter().zip(cluster.pauses(now().time));
         let paused = pools.filter(|(pool, pause)| pause.is_some() || pool.own_pause().is_some());
         let paused = paused.map(|(pool, _)| pool).filter(|pool| chosen.has(Some(pool.name())));
@@ -42,6 +41,9 @@ pub fn resume(
             chosen,
         };
 
+        let is_closed = !opening.paused.is_empty() || !opening.lifts(&cluster).is_empty();
+        let is_enforcing =
+            !is_closed || session.has_leader().await.context("nothing is resumed")?;
         let steps: &[fn(&Opening<'_>, &Cluster) -> Vec<Write>] = match is_enforcing {
             true => &[|opening, cluster| opening.notes(cluster)],
             false => &[
@@ -55,19 +57,22 @@ pub fn resume(
                 .rehearse(steps.iter().flat_map(|step| step(&opening, &cluster)).collect())
                 .await;
         }
+        session
+            .insist(
+                |kind| kind == Kind::NodePool,
+                |cluster| copying_pauses(cluster, &opening.chosen),
+            )
+            .await?;
         for step in steps {
             let kinds = if is_enforcing { |kind| kind == Kind::NodePool } else { Kind::is_machine };
             session.insist(kinds, |cluster| step(&opening, cluster)).await?;
         }
 
         let names = some_of(opening.paused.iter().map(|pool| pool.name()), 20);
-        let how = match controller {
-            _ if is_enforcing => "The controller now opens what nothing else holds.",
-            Some(_) => {
+        let how = match is_enforcing {
+            true => "The controller now opens what nothing else holds.",
+            false => {
                 "No controller is enforcing, so this took back what the pause had closed, and nothing else."
-            }
-            None => {
-                "This may not look for the controller, so it took back what the pause had closed itself."
             }
         };
         session.say(match &opening.paused[..] {
@@ -83,6 +88,20 @@ pub fn resume(
         Ok(())
     })?;
     Ok(outcome)
+}
+
+impl Session<'_> {
+    /// Between two leaders, the Lease is free for a moment.
+    async fn has_leader(&mut self) -> Result<bool> {
+        let mut found = self.find_controller().await?.context(Installation::UNKNOWN)?;
+        let was_there =
+            found.renewed_at.is_some_and(|time| now().time - time < Duration::minutes(1));
+        if found.leader.is_none() && was_there && !found.was_released {
+            tokio::time::sleep(HANDOVER).await;
+            found = self.find_controller().await?.context(Installation::UNKNOWN)?;
+        }
+        Ok(found.leader.is_some())
+    }
 }
 
 struct Opening<'a> {
