@@ -7,7 +7,7 @@ use super::standstills::Standstills;
 use super::write::{Action, Annotations, Order, Target, Write};
 use super::{RunOptions, gate, hold_cause};
 use crate::cluster::requests::PAUSED;
-use crate::cluster::traces::{ATTEMPT, PASSED_OVER, Stamp, TURN, WITHDRAWN};
+use crate::cluster::traces::{ATTEMPT, HASH, PASSED_OVER, Stamp, TURN, WITHDRAWN};
 use crate::cluster::{Cluster, Kind, Node, NodePool, Pause, Reason, Text};
 use crate::karpenter::{Behaviour, Karpenter};
 use crate::plan::{Bar, GateStance, Plan, PlanError, Stance, Steering, Terms};
@@ -129,13 +129,7 @@ impl Steps {
                 pool.name
             )
         }));
-        let unknown = gated
-            .iter()
-            .flat_map(|gated| gated.names())
-            .filter(|name| cluster.pools().iter().all(|pool| pool.name != **name));
-        steps.warnings.extend(
-            unknown.map(|name| format!("--gate names the NodePool {name:?}, which does not exist")),
-        );
+        steps.warnings.extend(options.unknown_gated_pools(cluster));
         steps
     }
 
@@ -243,7 +237,7 @@ struct PoolTally<'a> {
     is_exposed: bool,
     /// One is vetoed, and cannot be held.
     has_open_veto: bool,
-    /// And it has drifted.
+    /// And it has drifted, or is about to.
     has_open_veto_on_drift: bool,
 }
 
@@ -416,7 +410,11 @@ impl<'a> Stepper<'a> {
             write.as_ref().is_some_and(|write| self.outcomes.given_up.contains(&write.target));
         if let Some(pool) = node.pool.filter(|_| is_refused && bar.is_veto()) {
             self.pools[pool].has_open_veto = true;
-            self.pools[pool].has_open_veto_on_drift |= order == Order::Drifting;
+            // While Karpenter changes its hash version, it clears Drifted and then sets it again.
+            let hashes =
+                node.claim_annotation(HASH).zip(self.cluster.pools()[pool].annotation(HASH));
+            let is_outdated = hashes.is_some_and(|(own, wanted)| own != wanted);
+            self.pools[pool].has_open_veto_on_drift |= order == Order::Drifting || is_outdated;
         }
         self.close(node, order, write);
     }
@@ -612,4 +610,25 @@ impl<'a> Stepper<'a> {
             .writes
             .extend(upkeep.or_else(|| gate::probing_policy(pool).filter(|_| is_unproven)));
     }
+}
+
+#[test]
+fn a_vetoed_node_that_cannot_be_held_pins_the_gate_by_its_hash_before_it_has_drifted() {
+    let pins_gate = |hash: &str| {
+        let metadata = |name: &str, hash: &str| serde_json::json!({"name": name, "labels": {"karpenter.sh/nodepool": "general"}, "annotations": {HASH: hash}});
+        let objects = serde_json::json!([
+            {"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": metadata("general", "1"), "spec": {}},
+            {"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": metadata("claim", hash), "status": {"providerID": "a", "nodeName": "a"}},
+            {"apiVersion": "v1", "kind": "Node", "metadata": metadata("a", hash), "spec": {"providerID": "a"}},
+        ]);
+        let input = Planner::default().input().stream("", objects.to_string().as_bytes());
+        let (cluster, options) =
+            (input.unwrap().finish().unwrap(), super::simulation::options(true));
+        let (node, terms) = (&cluster.nodes()[0], options.terms());
+        let outcomes = Outcomes { given_up: Target::all_of(node).collect(), ..Outcomes::default() };
+        let mut stepper = Stepper::new(&cluster, &options, &terms, &outcomes, Time::default());
+        stepper.hold(node, &Bar { by: "calendar".into(), why: "closed".into(), until: None });
+        stepper.pools[0].has_open_veto_on_drift
+    };
+    assert_eq!([pins_gate("1"), pins_gate("0")], [false, true]);
 }
