@@ -437,3 +437,60 @@ fn a_pause_by_hand_shuts_the_gate_also_where_there_is_no_plan() {
     eventually("the gate is shut", || budgets(site).ends_with(&["0000"; 3].map(String::from)));
     eventually("it has no plan", || site.api.get(HISTORY).to_string().contains("cannot plan"));
 }
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_controller_that_has_just_crashed_is_not_left_to_resume_or_to_undo_a_mark() {
+    let stage = Stage::enforcing(2, "");
+    let (site, own_budgets) = (&stage.site, budgets(&stage.site));
+    let controller = site.start(&[]);
+    site.on_call("replace n00 --why slip").ok();
+    eventually("it has its turn", || site.marked() == ["claim-n00"]);
+    site.folder.write("admin", stage.server.kubeconfig(|_| ()));
+    for (command, status) in [("status", 2), ("release", 2), ("history", 0)] {
+        let run = site.folder.run(&format!("{command} -n default --kubeconfig admin"));
+        assert_has(&run.stderr, &["one is enforcing in mortise"]);
+        assert_eq!(run.status, status);
+    }
+    drop(controller);
+    assert_has(&site.on_call("replace n00 --cancel").ok(), &["is withdrawn"]);
+    assert_eq!(site.marked(), [""; 0]);
+
+    site.on_call(PAUSE).ok();
+    let controller = site.start(&[]);
+    eventually("it notes the pause", || site.on_call("history").ok().contains("Paused"));
+    assert_has(&site.on_call("resume --pool general --dry-run").ok(), &["the pause is over"]);
+    drop(controller);
+    assert_has(&site.on_call("resume").ok(), &["night", "No controller is enforcing"]);
+    assert_eq!((site.held(), budgets(site)), (vec![], own_budgets));
+    assert_has(&site.on_call("history").ok(), &["No controller has been enforcing since"]);
+    let slips = site.on_call("history n7 --pool genral --reason paused").stderr;
+    assert_has(&slips, &["\"genral\"; did you mean \"general\"", "a node \"n7\""]);
+    assert!(!slips.contains("reason"), "{slips}");
+
+    // A shorter downtime counts as a change of leader.
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    let _controller = site.start(&[]);
+    eventually("the history says that it did not see the end", || {
+        site.on_call("history --reason Resumed").ok().contains("The pause ended before this")
+    });
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_pause_tells_of_a_node_that_goes_while_it_waits_and_is_not_narrowed_by_the_next() {
+    let stage = Stage::enforcing(2, "");
+    let site = &stage.site;
+    let said = std::thread::scope(|scope| {
+        let pausing = scope.spawn(|| site.on_call("pause --settle 4s --why night").ok());
+        eventually("it has closed the pool", || site.held().len() == 2);
+        for path in [format!("{CLAIMS}/claim-n00"), format!("{NODES}/n00")] {
+            site.api.patch(&path, &json!({"metadata": {"finalizers": null}}));
+            site.api.call("DELETE", &path, &json!({})).ok();
+        }
+        pausing.join().unwrap()
+    });
+    assert_has(&said, &["Already begun, and gone by now: n00."]);
+    assert_has(&site.on_call(&format!("{PAUSE}2 --pool general")).ok(), &["general stays paused"]);
+    assert_has(&site.on_call("resume --pool general").ok(), &["The pause of all pools has ended"]);
+}

@@ -50,7 +50,7 @@ fn a_pause_in_the_middle_of_a_rollout_stops_it_and_the_history_tells_it_all() {
             Vec::from_iter(events.iter().map(|each| &each["kind"])),
             ["RolloutStarted", "Paused", "Resumed", "RolloutEnded"]
         );
-        assert_has(&json!(events).to_string(), &["incident", "5 nodes went for drift"]);
+        assert_has(&json!(events).to_string(), &["incident", "saw 5 nodes go for drift"]);
         let time = |value: &Value| value.as_str().unwrap().parse::<mortise::Time>().unwrap();
         assert_eq!(
             disruptions

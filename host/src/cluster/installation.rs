@@ -16,6 +16,11 @@ pub(crate) struct Installation {
     pub(crate) was_released: bool,
     /// Those of the chart that are ready, the leader's first.
     pub(crate) pods: Vec<ControllerPod>,
+    pub(crate) unready_pods: usize,
+    /// The namespace that the user has named.
+    pub(crate) looked_in: Option<Text>,
+    /// Where a controller is enforcing, if that namespace has no trace of one.
+    pub(crate) leader_elsewhere: Option<Text>,
 }
 
 #[derive(Debug, Clone)]
@@ -43,6 +48,14 @@ impl Installation {
     /// What a command says where it cannot be found out.
     pub(crate) const UNKNOWN: &str = "cannot tell which controller runs: the Lease mortise may not be listed, or several namespaces have one\n\
         name the controller's namespace with -n, or grant `list` on leases.coordination.k8s.io, as the chart's role for people on call does";
+
+    /// What to tell a user who has named the wrong namespace.
+    pub(crate) fn wrong_namespace(&self) -> Option<String> {
+        let (named, actual) = self.looked_in.as_ref().zip(self.leader_elsewhere.as_ref())?;
+        Some(format!(
+            "the namespace {named} has no controller, and one is enforcing in {actual}; leave out -n, or name that"
+        ))
+    }
 
     /// An observer writes nothing, so only its Pod shows it.
     pub(crate) fn state(&self) -> ControllerState {

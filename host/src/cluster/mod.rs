@@ -68,7 +68,7 @@ pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};
 pub use reason::{Class, Reason};
 #[cfg(feature = "cli")]
-pub(crate) use record::{ControllerNote, Details, PoolEvent, PoolEventKind};
+pub(crate) use record::{ControllerNote, Details, Downtime, PoolEvent, PoolEventKind};
 pub(crate) use record::{Record, Recorded};
 pub use requests::{Pause, Request};
 pub(crate) use resources::Resources;

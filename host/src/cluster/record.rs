@@ -21,11 +21,21 @@ pub(crate) struct Record {
     /// Oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) pool_events: Vec<PoolEvent>,
+    /// The latest stretches with no leader, however short. Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) downtimes: Vec<Downtime>,
     #[serde(flatten)]
     pub(crate) memory: Memory,
     /// It has a key of its own in the ConfigMap, which dumps leave out.
     #[serde(skip)]
     pub(crate) controller: Option<ControllerNote>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Downtime {
+    pub(crate) from: Time,
+    /// `None` while it lasts.
+    pub(crate) until: Option<Time>,
 }
 
 /// What the leader says of itself.
@@ -139,6 +149,7 @@ impl Record {
             gap_until: None,
             disruptions: Vec::new(),
             pool_events: Vec::new(),
+            downtimes: Vec::new(),
             memory: Memory::default(),
             controller: None,
         }
@@ -180,6 +191,9 @@ impl Record {
             self.pool_events.extend((!self.pool_events.contains(&event)).then_some(event));
         }
         self.pool_events.sort_by_key(|each| each.at);
+        self.downtimes.extend(other.downtimes);
+        self.downtimes.sort_unstable();
+        self.downtimes.dedup();
         self.disruptions.extend(other.disruptions);
         self.disruptions.sort_by(|a, b| {
             let progress =

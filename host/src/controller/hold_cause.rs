@@ -42,7 +42,8 @@ pub(super) fn update(
         (noted, until) => noted == until,
     };
     let begins_alike = words.split(' ').take(4).eq(cause.split(' ').take(4));
-    let of_details = if has_same_end && begins_alike { DETAILS_REST } else { 0 };
+    let of_details =
+        if has_same_end && begins_alike && &*bar.by != Bar::PAUSE { DETAILS_REST } else { 0 };
     let rest = min_hold * of_details.max((held_nodes / MOST_UPDATES) as i32);
     let changes = describing_hold(bar, hold.time.unwrap_or(now), now);
     let due = noted.and_then(|noted| noted.time?.checked_add_signed(rest));

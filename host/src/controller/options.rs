@@ -152,6 +152,15 @@ impl RunOptions {
         }
     }
 
+    pub(super) fn unknown_gated_pools(&self, cluster: &crate::Cluster) -> Vec<String> {
+        let gated = self.terms().gated;
+        let names = gated.iter().flat_map(|gated| gated.names());
+        let unknown = names.filter(|name| cluster.pools().iter().all(|pool| pool.name != **name));
+        unknown
+            .map(|name| format!("--gate names the NodePool {name:?}, which does not exist"))
+            .collect()
+    }
+
     /// A warning for each plugin whose veto comes too late where there is no gate.
     pub(super) fn lacking_gates(&self, planner: &Planner) -> Vec<String> {
         let gated = self.terms().gated;

@@ -17,11 +17,25 @@ pub(crate) async fn find_installation(
     client: &Client,
     namespace: Option<&str>,
 ) -> kube::Result<Option<Installation>> {
+    let mut found = look_in(client, namespace).await?;
+    if let Some(found) = &mut found
+        && namespace.is_some()
+        && found.namespace.is_none()
+    {
+        let anywhere = look_in(client, None).await?.filter(|other| other.leader.is_some());
+        found.leader_elsewhere = anywhere.and_then(|other| other.namespace);
+    }
+    Ok(found)
+}
+
+async fn look_in(client: &Client, namespace: Option<&str>) -> kube::Result<Option<Installation>> {
+    let looked_in = namespace.map(Into::into);
     let named = ListParams::default().fields(&format!("metadata.name={}", Installation::LEASE));
     let Some(leases) = list::<Lease>(client, namespace, &named).await? else { return Ok(None) };
     let labelled = ListParams::default().labels(CHART_LABELS);
-    let mut pods = list::<Pod>(client, namespace, &labelled).await?.unwrap_or_default();
-    pods.retain(is_ready);
+    let pods = list::<Pod>(client, namespace, &labelled).await?.unwrap_or_default();
+    let staying = pods.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
+    let (mut pods, unready): (Vec<_>, Vec<_>) = staying.partition(is_ready);
 
     let now = if leases.is_empty() { Time::UNIX_EPOCH } else { server_time(client).await? };
     let led: Vec<_> =
@@ -46,6 +60,9 @@ pub(crate) async fn find_installation(
             && lease
                 .is_some_and(|lease| lease.annotations().contains_key(Installation::RELEASED_BY)),
         pods: pods.iter().map(compact).collect(),
+        unready_pods: unready.len(),
+        looked_in,
+        leader_elsewhere: None,
     }))
 }
 
@@ -90,8 +107,7 @@ fn leader_of(lease: &Lease, now: Time) -> Option<&str> {
 
 fn is_ready(pod: &Pod) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    pod.metadata.deletion_timestamp.is_none()
-        && conditions.any(|each| each.type_ == "Ready" && each.status == "True")
+    conditions.any(|each| each.type_ == "Ready" && each.status == "True")
 }
 
 fn compact(pod: &Pod) -> ControllerPod {

@@ -158,6 +158,7 @@ impl Input {
             self.installation = found.map_err(|error| {
                 live(format!("cannot look for the controller at {server}: {}", explain(&error, "")))
             })?;
+            self.warnings.extend(self.installation.iter().filter_map(|it| it.wrong_namespace()));
         }
         let is_due = |source: &&Arc<FactSource>| {
             !connection.without_facts

@@ -32,8 +32,12 @@ impl Display for Startup {
     }
 }
 
-fn state_of(pod: &DrainedPod) -> String {
+fn state_of(pod: &DrainedPod, is_overdue: bool) -> String {
     let state = match (&pod.protection, pod.gone_at()) {
+        (_, Some(due)) if is_overdue => format!(
+            "overdue since {}, as a finalizer or a silent kubelet keeps it",
+            format_time(due)
+        ),
         (Some(blocker), Some(_)) => format!(
             "held by {} until it is deleted at {}",
             protection(blocker),
@@ -89,8 +93,9 @@ impl Display for Wait {
             Self::Deletion => f.write_str(
                 "It waits for Karpenter to delete it. No replacement is still starting.",
             ),
-            Self::Pods { pods, .. } => {
-                write!(f, "Its drain waits for {}. {bound}", some_of(pods.iter().map(state_of), 5))
+            Self::Pods { pods, overdue, .. } => {
+                let states = pods.iter().map(|pod| state_of(pod, overdue.contains(&pod.pod)));
+                write!(f, "Its drain waits for {}. {bound}", some_of(states, 5))
             }
             Self::Volumes { event, .. } => {
                 let named = event

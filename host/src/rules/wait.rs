@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::drain::STUCK_TERMINATING;
 use super::{Drain, DrainedPod, Fate, Situation, Startup};
 use crate::cluster::{Node, Topic};
 use crate::time::{Duration, Time};
@@ -19,9 +20,10 @@ pub enum Wait {
     Replacements { claims: Vec<(Arc<str>, Startup)>, until: Option<Time> },
     /// Karpenter has yet to delete it.
     Deletion,
-    /// These pods must go. `until` is the end of the drain at the worst.
+    /// These pods must go. `until` is the end of the drain at the worst. Those that are
+    /// `overdue` have outlived their grace.
     #[non_exhaustive]
-    Pods { pods: Vec<DrainedPod>, until: Option<Time> },
+    Pods { pods: Vec<DrainedPod>, overdue: Vec<String>, until: Option<Time> },
     /// Its volumes must detach, which Karpenter's Event names.
     #[non_exhaustive]
     Volumes { event: Option<Arc<str>>, until: Option<Time> },
@@ -49,7 +51,11 @@ impl Situation {
         } else if pods.is_empty() || node.is_instance_terminating() {
             Wait::Machine
         } else {
-            Wait::Pods { pods, until: drain.end }
+            let late = || pods.iter().filter(|pod| pod.gone_at().is_some_and(|due| due < self.now));
+            let given_up = late().filter_map(|pod| Some(pod.gone_at()? + STUCK_TERMINATING)).max();
+            let given_up = given_up.map(|time| drain.deadline.map_or(time, |end| end.min(time)));
+            let overdue = late().map(|pod| pod.pod.clone()).collect();
+            Wait::Pods { pods, overdue, until: drain.end.and(drain.end.max(given_up)) }
         })
     }
 

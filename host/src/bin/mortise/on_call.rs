@@ -132,6 +132,7 @@ impl Command {
                     Since::At(time) => Some(time),
                 });
                 let history = History::of(&cluster, at, &Filter { since, pools, reasons, node })?;
+                history.warnings.iter().for_each(|warning| terminal::warning(warning));
                 output.print(&history, &history)?;
             }
             Self::Pause { options, common } => {

@@ -1,17 +1,19 @@
 //! What went, when and why.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
 use anstyle::Style;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use crate::cluster::{Cluster, Details, PoolEvent, Record, Text};
+use crate::cluster::{Cluster, Details, Downtime, PoolEvent, Record, Text};
 use crate::controller::reconciler::cause_for_history;
 use crate::input::Input;
 use crate::plan::{self, PlanError};
 use crate::planner::Planner;
 use crate::report::columns::{Page, Row};
+use crate::spelling::Suggestion;
 use crate::text::count;
 use crate::time::{Time, format_duration, format_time};
 
@@ -39,6 +41,10 @@ pub struct History {
     has_record: bool,
     disruptions: Vec<Entry>,
     pool_events: Vec<PoolEvent>,
+    downtimes: Vec<Downtime>,
+    /// On filters that name what nothing in the history has.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -80,10 +86,45 @@ impl Filter {
     }
 
     fn keeps_event(&self, event: &PoolEvent) -> bool {
+        let is_kind = |name: &String| name.eq_ignore_ascii_case(&format!("{:?}", event.kind));
         self.node.is_none()
-            && self.reasons.is_empty()
+            && (self.reasons.is_empty() || self.reasons.iter().any(is_kind))
             && Some(event.at) >= self.since
             && self.has_pool(Some(&event.pool))
+    }
+
+    /// A slip in a name would otherwise read as "nothing happened".
+    fn slips(&self, cluster: &Cluster, entries: &[Entry], events: &[PoolEvent]) -> Vec<String> {
+        let pools = cluster.pools().iter().map(|pool| pool.name.to_string());
+        let pools =
+            pools.chain(entries.iter().filter_map(|each| Some(each.pool.as_deref()?.into())));
+        let reasons = entries.iter().filter_map(|each| Some(each.reason.as_deref()?.into()));
+        let reasons = reasons.chain(events.iter().map(|event| format!("{:?}", event.kind)));
+        let mut slips = Vec::new();
+        for (what, given, known) in [
+            ("NodePool", &self.pools, BTreeSet::from_iter(pools)),
+            ("reason", &self.reasons, BTreeSet::from_iter(reasons)),
+        ] {
+            let is_same = |known: &String, name: &String| {
+                known == name || what == "reason" && known.eq_ignore_ascii_case(name)
+            };
+            let unknown = given.iter().filter(|name| !known.iter().any(|each| is_same(each, name)));
+            slips.extend(unknown.map(|name| {
+                format!(
+                    "nothing in the history has the {what} {name:?}{}",
+                    Suggestion::near(name, &known)
+                )
+            }));
+        }
+        let of_node = Self { node: self.node.clone(), ..Self::default() };
+        let node = self.node.iter().filter(|name| {
+            plan::find_node(cluster, name).is_err()
+                && !entries.iter().any(|each| of_node.keeps(each))
+        });
+        slips.extend(
+            node.map(|name| format!("neither the history nor the cluster has a node {name:?}")),
+        );
+        slips
     }
 }
 
@@ -143,8 +184,13 @@ impl History {
                 replacement,
             }
         });
-        let mut disruptions: Vec<_> =
-            gone.chain(others).filter(|entry| filter.keeps(entry)).collect();
+        let mut disruptions: Vec<_> = gone.chain(others).collect();
+        let warnings = filter.slips(cluster, &disruptions, &record.pool_events);
+        disruptions.retain(|entry| filter.keeps(entry));
+        let unled = cluster.installation().filter(|found| found.leader.is_none());
+        let lasting =
+            unled.and_then(|found| Some(Downtime { from: found.renewed_at?, until: None }));
+        let downtimes = record.downtimes.iter().copied().chain(lasting);
         disruptions.sort_by_key(|entry| entry.started_at);
         Ok(Self {
             version: 1,
@@ -152,6 +198,8 @@ impl History {
             gap_until: record.gap_until,
             has_record: cluster.record().is_some(),
             disruptions,
+            downtimes: downtimes.filter(|each| each.until.or(Some(at)) >= filter.since).collect(),
+            warnings,
             pool_events: record
                 .pool_events
                 .iter()
@@ -172,13 +220,12 @@ impl Entry {
             .join(": ");
         let end = match self.ended_at {
             _ if self.under_way => Some("It is still leaving".into()),
-            end => end.map(|end| {
-                format!(
-                    "Gone at {}, after {}",
-                    format_time(end),
-                    format_duration(end - self.started_at)
-                )
-            }),
+            None => Some("It is gone, and no controller noted when".into()),
+            Some(end) => Some(format!(
+                "Gone at {}, after {}",
+                format_time(end),
+                format_duration(end - self.started_at)
+            )),
         };
         let replacement =
             self.replacement.as_ref().map(|name| format!("Its replacement is {name}"));
@@ -216,7 +263,17 @@ impl Display for History {
             ];
             (event.at, row(cells, event.message.clone()))
         });
+        let downtimes = self.downtimes.iter().map(|Downtime { from, until }| {
+            let span = until.map_or("has been enforcing since".into(), |until| {
+                format!("was enforcing until {}", format_time(until))
+            });
+            let words = format!(
+                "No controller {span}, so a pause, its end or a disruption may be missing here."
+            );
+            (*from, row([format_time(*from), "-".into(), "-".into(), "-".into()], words))
+        });
         let mut rows: Vec<_> = events
+            .chain(downtimes)
             .chain(self.disruptions.iter().map(|entry| (entry.started_at, entry.row())))
             .collect();
         rows.sort_by_key(|(time, _)| *time);

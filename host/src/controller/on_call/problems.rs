@@ -45,7 +45,7 @@ pub(super) fn of_controller(
         _ => None,
     });
     let marks = (!marked.is_empty()).then(|| format!(
-        "No controller is enforcing, and marks are left behind on {}, so Karpenter replaces those whatever a veto would say now.",
+        "No controller is enforcing, and marks are left behind on {}, so Karpenter replaces those whatever a veto would say now. `mortise release` undoes them, and `mortise replace --cancel` that of a request.",
         some_of(marked.iter(), 5)
     ));
     let requests = (!requested.is_empty()).then(|| {
@@ -54,7 +54,13 @@ pub(super) fn of_controller(
             some_of(requested.iter(), 5)
         )
     });
-    [left, marks, requests].into_iter().flatten().collect()
+    let pods = (found.unready_pods > 0 && found.pods.is_empty()).then(|| {
+        format!(
+            "The controller has {}, and none is ready. `kubectl describe pod -A -l app.kubernetes.io/name=mortise` says why.",
+            count(found.unready_pods, "Pod")
+        )
+    });
+    [pods, left, marks, requests].into_iter().flatten().collect()
 }
 
 pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]) -> Vec<String> {
@@ -65,10 +71,11 @@ pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]
             let mut nodes = situation
                 .staying()
                 .filter(|node| node.pool == Some(place) && node.object.is_some());
-            gate::limits_of(pool) != gate::SHUT && nodes.any(|node| !node.has_do_not_disrupt())
+            gate::limits_of(pool) != gate::SHUT
+                && (pool.has_room_for_gates || nodes.any(|node| !node.has_do_not_disrupt()))
         };
         problems.extend(match (pause, pool.own_pause()) {
-            (Some(_), _) if is_open() => Some(format!("{} is paused and not closed, so Karpenter may still start on its nodes. Run `mortise pause` again.", pool.name)),
+            (Some(_), _) if is_open() => Some(format!("{} is paused and not closed, so Karpenter may start on any node there that has no hold. Run `mortise pause` again.", pool.name)),
             (None, Some(_)) if situation.lacks_controller => Some(format!("The pause of {} is over, and no controller is there to open it. Run `mortise resume`.", pool.name)),
             _ => None,
         });

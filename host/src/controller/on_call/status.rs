@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use super::expected_end::expected_ends;
@@ -102,6 +102,9 @@ impl Status {
     /// If the cluster was read with no look at the controller's Lease, or there is no plan.
     pub fn of(enforced: Result<&Planner, String>, cluster: &Cluster, at: Time) -> Result<Self> {
         let found = cluster.installation().context(Installation::UNKNOWN)?;
+        if let Some(slip) = found.wrong_namespace() {
+            bail!(slip);
+        }
         let without_config = Planner::default();
         let planner = enforced.as_ref().copied().unwrap_or(&without_config);
         let plan = planner.plan(cluster, at)?;
@@ -166,7 +169,7 @@ impl Controller {
         });
         Self {
             state: found.state(),
-            namespace: found.namespace.clone(),
+            namespace: found.namespace.clone().or(found.looked_in.clone()),
             leader: found.leader.clone(),
             version: note.map(|note| note.version.clone()),
             last_seen_at: found.renewed_at,

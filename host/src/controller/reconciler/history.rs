@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 
 use super::messages::Request;
 use super::{details, pool_events};
-use crate::cluster::{Cluster, ControllerNote, Details, Labels, Node, PoolEvent, Record, Recorded};
+use crate::cluster::{
+    Cluster, ControllerNote, Details, Downtime, Labels, Node, PoolEvent, Record, Recorded,
+};
 use crate::controller::failure::{ApiError, Backoff};
 use crate::plan::{Plan, Steering, Verdict};
 use crate::time::{Duration, Time};
@@ -24,6 +26,10 @@ const MOST_BYTES: usize = 900_000;
 /// Karpenter's Events last an hour by default, and tell what happened in a shorter absence.
 const LONGEST_BRIDGED: Duration = Duration::minutes(15);
 
+/// A shorter one is a change of leader.
+const SHORTEST_DOWNTIME: Duration = Duration::seconds(10);
+const MOST_DOWNTIMES: usize = 50;
+
 /// It is read this often, to notice that it was deleted or changed.
 const CHECK_EVERY: std::time::Duration = std::time::Duration::from_secs(10);
 
@@ -32,6 +38,8 @@ pub(super) struct History {
     pub(super) record: Arc<Record>,
     /// When this or an earlier leader last saw the cluster.
     pub(super) watched_until: Option<Time>,
+    /// Until the first plan of a term: when an earlier leader last saw the cluster.
+    unled_since: Option<Time>,
     /// Whether an earlier leader has saved one.
     should_exist: bool,
     stored: Stored,
@@ -65,6 +73,7 @@ impl History {
         Self {
             record: Record::new(now).into(),
             watched_until: None,
+            unled_since: None,
             should_exist: false,
             stored: Stored::Unknown,
             has_existed: false,
@@ -87,6 +96,7 @@ impl History {
         *self = Self {
             record,
             watched_until,
+            unled_since: watched_until.filter(|_| !is_unbroken),
             should_exist: watched_until.is_some() && !is_unbroken,
             call,
             ..new
@@ -249,7 +259,13 @@ impl History {
     /// Returns those that are new.
     pub(super) fn note_pool_events(&mut self, steering: &Steering) -> Vec<PoolEvent> {
         let oldest = steering.situation.now - KEPT_FOR;
-        pool_events::note(&mut self.record_mut().pool_events, steering, oldest)
+        let is_back = self.is_back_at(steering.situation.now);
+        pool_events::note(&mut self.record_mut().pool_events, steering, oldest, is_back)
+    }
+
+    /// Whether the plan of this time is the first after a downtime.
+    fn is_back_at(&self, now: Time) -> bool {
+        self.record.downtimes.last().is_some_and(|downtime| downtime.until == Some(now))
     }
 
     /// `marks` are the NodeClaims that are about to be marked. They are on record first, so that no
@@ -261,7 +277,13 @@ impl History {
         marks: &HashSet<&str>,
         is_settled: impl Fn(&Node) -> bool,
     ) -> Vec<Recorded> {
-        let (cluster, watched_until) = (&steering.situation.cluster, self.watched_until);
+        if let Some(from) = self.unled_since.take().filter(|at| plan.at - *at > SHORTEST_DOWNTIME) {
+            let downtimes = &mut self.record_mut().downtimes;
+            downtimes.push(Downtime { from, until: Some(steering.situation.now) });
+            downtimes.drain(..downtimes.len().saturating_sub(MOST_DOWNTIMES));
+        }
+        let cluster = &steering.situation.cluster;
+        let watched_until = self.watched_until.filter(|_| !self.is_back_at(steering.situation.now));
         self.record_mut().memory.clone_from(&steering.memory);
         let (entries, mut begun) = (&mut self.record_mut().disruptions, Vec::new());
         let places: HashMap<_, _> =

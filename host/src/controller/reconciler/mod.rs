@@ -420,6 +420,7 @@ impl Reconciler {
             round.planned.as_ref().err(),
             &refused,
             &contested,
+            &self.options.unknown_gated_pools(&round.cluster),
         ));
         self.record(at, &round);
         self.out.push_back(Report::Planned { round, took, contested }.into());

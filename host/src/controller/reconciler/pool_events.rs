@@ -15,16 +15,17 @@ const OF_PAUSE: &[Kind] = &[Kind::Paused, Kind::Resumed];
 const OF_ROLLOUT: &[Kind] = &[Kind::RolloutStarted, Kind::RolloutEnded];
 const OF_HALT: &[Kind] = &[Kind::RolloutHalted, Kind::RolloutContinued, Kind::RolloutStarted];
 
-/// Returns those that are new. Older ones than `oldest` are dropped.
+/// Returns those that are new. Older ones than `oldest` are dropped. `is_back` is after a downtime.
 pub(super) fn note(
     events: &mut Vec<PoolEvent>,
     steering: &Steering,
     oldest: Time,
+    is_back: bool,
 ) -> Vec<PoolEvent> {
     let (situation, known) = (&*steering.situation, events.len());
     for (pool, pause) in situation.cluster.pools().iter().zip(&situation.pauses) {
         let mut log = PoolLog { events, pool, situation };
-        log.note_pause(pause.as_deref());
+        log.note_pause(pause.as_deref(), is_back);
         log.note_rollout(steering.rollouts.iter().find(|each| each.pool == pool.name));
     }
     let new = events[known..].to_vec();
@@ -63,13 +64,17 @@ impl PoolLog<'_> {
         self.events.push(PoolEvent { at, pool: self.pool.name.clone(), kind, message });
     }
 
-    fn note_pause(&mut self, pause: Option<&Pause>) {
+    fn note_pause(&mut self, pause: Option<&Pause>, is_back: bool) {
         let now = self.situation.now;
         let words = pause.map(|pause| clipped(&format!("The pool is {}.", pause.in_full()), 700));
         match (words, self.open(OF_PAUSE)) {
             (Some(words), known) if known.is_none_or(|known| known.message != words) => {
                 let since = pause.and_then(|pause| pause.request.since);
                 self.add(Kind::Paused, since.map_or(now, |since| since.min(now)), words);
+            }
+            (None, Some(_)) if is_back => {
+                let words = "The pause ended before this, while no controller was enforcing.";
+                self.add(Kind::Resumed, now, words.into());
             }
             (None, Some(_)) => self.add(Kind::Resumed, now, "The pool is no longer paused.".into()),
             _ => {}
@@ -84,7 +89,7 @@ impl PoolLog<'_> {
                 self.add(
                     Kind::RolloutEnded,
                     now,
-                    format!("No drifted node is left; {done} went for drift."),
+                    format!("No drifted node is left. The controller saw {done} go for drift."),
                 );
             }
             return;

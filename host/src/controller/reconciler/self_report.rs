@@ -32,6 +32,7 @@ impl ControllerNote {
         no_plan: Option<&String>,
         refused: &BTreeSet<Target>,
         contested: &[Text],
+        of_flags: &[String],
     ) -> Self {
         let refused =
             (!refused.is_empty()).then(|| some_of(refused.iter().map(Target::to_string), 5));
@@ -40,6 +41,7 @@ impl ControllerNote {
             no_plan.map(|cause| format!("The controller cannot plan, so it opens nothing: {cause}")),
             refused.map(|names| format!("The controller's writes to {names} are refused or undone. Its log has the cause.")),
             contested.map(|names| format!("Something keeps reverting the controller's writes in {names}, such as a second installation or a GitOps tool.")),
+            of_flags.first().map(|slip| format!("The controller's flag {slip}.")),
         ];
         Self {
             problems: problems.iter().flatten().map(|each| clipped(each, 1000)).collect(),

@@ -1,6 +1,7 @@
 //! The commands that a person runs against a cluster, once.
 
 mod controller_config;
+mod handover;
 mod pause;
 mod release;
 mod request;
@@ -68,6 +69,9 @@ impl<'a> Session<'a> {
     async fn find_controller(&mut self) -> Result<Option<Installation>> {
         let found = find_installation(&self.api.client, self.connection.namespace.as_deref()).await;
         let found = found.map_err(ApiError::from).context("cannot look for the controller")?;
+        if let Some(slip) = found.as_ref().and_then(Installation::wrong_namespace) {
+            return Err(anyhow!(slip));
+        }
         if let Some(namespace) = found.as_ref().and_then(|found| found.namespace.as_ref()) {
             self.api.namespace = namespace.to_string();
         }
@@ -113,6 +117,16 @@ fn copying_pauses(cluster: &Cluster, chosen: &Chosen<'_>) -> Vec<Write> {
             noting_pause(pool, &copy).filter(|_| pool.own_pause() != Some(copy))
         });
     copies.collect()
+}
+
+/// What to say where the last pool that had a pause of all pools no longer has it.
+fn end_of_general_pause(before: &Cluster, after: &Cluster) -> Option<String> {
+    let has_one = |cluster: &Cluster| {
+        let mut own = cluster.pools().iter().filter_map(|pool| pool.own_pause());
+        own.any(|pause| pause.all_pools && !pause.is_over(super::now().time))
+    };
+    (has_one(before) && !has_one(after))
+        .then(|| "The pause of all pools has ended, so a NodePool that is added is open.".into())
 }
 
 /// Once, and with no watch. A kind whose CRD is gone has no objects.

@@ -1,8 +1,10 @@
 //! Pauses pools. It closes them itself, so it needs no controller and takes no controller's word.
 
+use std::cell::OnceCell;
+
 use anyhow::{Context, Result, bail};
 
-use super::{Chosen, Outcome, Session, copying_pauses, list, note_of};
+use super::{Chosen, Outcome, Session, copying_pauses, end_of_general_pause, list, note_of};
 use crate::cluster::{Cluster, Installation, Kind, Node, NodePool, Pause};
 use crate::controller::options::real;
 use crate::controller::shell::now;
@@ -10,7 +12,7 @@ use crate::controller::{PauseOptions, Write, gate, levers};
 use crate::input::Connection;
 use crate::plan::Bar;
 use crate::text::{count, some_of};
-use crate::time::{Duration, format_duration, format_time};
+use crate::time::{Duration, Time, format_duration, format_time};
 
 /// How far ahead expiries are told of, for a pause with no end.
 const OUTLOOK: Duration = Duration::days(1);
@@ -31,7 +33,8 @@ pub fn pause(
 ) -> Result<Outcome> {
     let ((), outcome) = Session::run(connection, listener, async |session| {
         let chosen = Chosen(&options.pools);
-        chosen.check(&list(&session.api, is_pool).await.context("nothing is paused")?)?;
+        let pools_before = list(&session.api, is_pool).await.context("nothing is paused")?;
+        chosen.check(&pools_before)?;
         let request = session.request(&options.why).await;
         let until = options.length.zip(request.since).map(|(length, since)| since + length);
         let pause = Pause { request, until, all_pools: chosen.is_all(), gates_before: [None; 3] };
@@ -50,8 +53,12 @@ pub fn pause(
         let of_copies =
             session.insist(is_pool, |cluster| copying_pauses(cluster, &closing.chosen)).await;
         let of_gates = session.insist(is_pool, |cluster| closing.of_pools(cluster)).await;
-        let of_holds =
-            session.insist(Kind::is_machine, |cluster| closing.holds(cluster, None)).await;
+        let first_seen = OnceCell::new();
+        let holds = |cluster: &Cluster| {
+            first_seen.get_or_init(|| cluster.clone());
+            closing.holds(cluster, None)
+        };
+        let of_holds = session.insist(Kind::is_machine, holds).await;
         if let Err(error) = of_gates.and(of_holds).and(of_copies) {
             bail!("the pause is not complete, so Karpenter may still start on nodes: {error:#}");
         }
@@ -63,7 +70,7 @@ pub fn pause(
             list(&session.api, Kind::is_machine).await.context("cannot confirm the pause")?;
         if let Some(pool) = closing.reopened(&cluster) {
             bail!(
-                "the pause is not complete: something has opened the NodePool {pool} again, such as an older mortise or a GitOps tool\nstop that, and run this again"
+                "the pause is not complete: the NodePool {pool} was opened again meanwhile, by a `mortise resume`, an older mortise or a GitOps tool\nfind out which, and run this again"
             );
         }
         let cluster =
@@ -78,10 +85,10 @@ pub fn pause(
                  run this again, and if it says the same, upgrade that controller or scale it to 0"
             );
         }
-        closing
-            .report(&cluster, controller.as_ref())
-            .into_iter()
-            .for_each(|line| session.say(line));
+        let lines =
+            closing.report((first_seen.get().unwrap_or(&cluster), &cluster), controller.as_ref());
+        let general = end_of_general_pause(&pools_before, &cluster);
+        lines.into_iter().chain(general).for_each(|line| session.say(line));
         Ok(())
     })?;
     Ok(outcome)
@@ -111,15 +118,15 @@ impl Closing<'_> {
             .collect()
     }
 
-    /// Someone else's pause is never cut short.
+    /// Someone else's pause is never cut short, nor narrowed by one that ends no later.
     fn steps(
         &self,
         pool: &NodePool,
         in_force: Option<&Pause>,
     ) -> impl Iterator<Item = Write> + use<> {
         let own = pool.own_pause();
-        let outlasts =
-            |own: &Pause| self.pause.until.is_some_and(|end| own.until.is_none_or(|own| own > end));
+        let rank = |pause: &Pause| (pause.until.unwrap_or(Time::MAX_UTC), pause.all_pools);
+        let outlasts = |own: &Pause| rank(own) > rank(&self.pause);
         let gates_before = match (&own, in_force) {
             (Some(own), _) => own.gates_before,
             (None, Some(_)) => [None; 3],
@@ -156,7 +163,11 @@ impl Closing<'_> {
         self.pools(cluster).find(is_open).map(|(pool, _)| pool.name())
     }
 
-    fn report(&self, cluster: &Cluster, controller: Option<&Installation>) -> Vec<String> {
+    fn report(
+        &self,
+        (before, cluster): (&Cluster, &Cluster),
+        controller: Option<&Installation>,
+    ) -> Vec<String> {
         let pools: Vec<_> =
             self.pools(cluster).filter_map(|(pool, pause)| Some((pool, pause?))).collect();
         if pools.is_empty() {
@@ -185,14 +196,23 @@ impl Closing<'_> {
         }
 
         let nodes = || cluster.nodes().iter().filter(|node| self.chosen.has(node.pool_name()));
-        let begun = nodes().filter(|node| node.is_leaving()).map(|node| {
+        let with_reason = |node: &Node| {
             let reason = node.mark().or(node.stated_reason());
             reason.map_or(node.name.to_string(), |reason| format!("{} ({reason})", node.name))
-        });
-        lines.push(match &Vec::from_iter(begun)[..] {
-            [] => "No disruption had begun.".into(),
-            begun => format!("Already begun, and going on: {}.", some_of(begun.iter(), MOST_NAMES)),
-        });
+        };
+        let claims: foldhash::HashSet<_> = nodes().filter_map(Node::claim_name).collect();
+        let is_gone = |node: &&Node| {
+            self.chosen.has(node.pool_name())
+                && node.claim_name().is_some_and(|claim| !claims.contains(claim))
+        };
+        let gone = Vec::from_iter(before.nodes().iter().filter(is_gone).map(with_reason));
+        let begun = Vec::from_iter(nodes().filter(|node| node.is_leaving()).map(with_reason));
+        lines.extend((gone.len() + begun.len() == 0).then(|| "No disruption had begun.".into()));
+        for (state, names) in [("gone by now", gone), ("going on", begun)] {
+            lines.extend((!names.is_empty()).then(|| {
+                format!("Already begun, and {state}: {}.", some_of(names.iter(), MOST_NAMES))
+            }));
+        }
         lines.push(
             "No pause stops expiry, interruption, repair, or the scale-down of a static pool."
                 .into(),

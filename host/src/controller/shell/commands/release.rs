@@ -39,7 +39,7 @@ pub fn release(
             [marks, holds, gates, requests].iter().flatten().for_each(made);
             return Ok(());
         }
-        let is_namespace_sure = connection.namespace.is_some() || session.find_controller().await?.is_some();
+        let is_namespace_sure = session.find_controller().await?.is_some() || connection.namespace.is_some();
         let api = &session.api;
         let hint = if is_namespace_sure { "" } else { " (name the controller's with --namespace)" };
         let about_lease = || format!("cannot take the Lease in the namespace {}{hint}", api.namespace);

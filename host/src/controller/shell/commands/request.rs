@@ -4,12 +4,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::writing::refusal;
 use super::{Outcome, Session, list};
-use crate::cluster::Kind;
 use crate::cluster::requests::REQUESTED;
+use crate::cluster::{Cluster, Kind, Node, Reason};
 use crate::controller::write::Action;
-use crate::controller::{RequestOptions, Write};
+use crate::controller::{RequestOptions, Write, levers};
 use crate::input::Connection;
 use crate::plan::find_node;
+
+const WITHDRAWN: &str = "the request is withdrawn";
 
 /// Returns the name of the node's NodeClaim. `listener` gets each message at once.
 ///
@@ -22,19 +24,25 @@ pub fn request(
 ) -> Result<(String, Outcome)> {
     Session::run(connection, listener, async |session| {
         let cluster = list(&session.api, Kind::is_machine).await?;
-        let node = find_node(&cluster, &options.node)?;
+        // The nearest name is often that of the node's healthy replacement, so none is suggested.
+        let node = find_node(&cluster, &options.node).ok().with_context(|| {
+            format!(
+                "no Node or NodeClaim is named {:?}, or several are; if it has gone already, `mortise history` shows it",
+                options.node
+            )
+        })?;
         let name = node.name();
         let claim = node
             .claim_name()
             .with_context(|| format!("{name} has no NodeClaim, so Karpenter cannot replace it"))?;
         let (action, why, value) = match (&options.why, node.request()) {
-            (None, None) => {
+            (None, None) if node.mark() != Some(Reason::requested()) => {
                 session.say(format!("Nobody has asked for the replacement of {name}."));
                 return Ok(claim.into());
             }
-            (None, Some(_)) => {
+            (None, _) => {
                 ensure!(!node.is_leaving(), "{name} is leaving already, which nothing stops");
-                (Action::Tidy, "the request is withdrawn".into(), None)
+                (Action::Tidy, WITHDRAWN.into(), None)
             }
             // Until it is deleted, Karpenter may call a disruption off.
             (Some(_), _) if node.deleted_at().is_some() => return Ok(claim.into()),
@@ -66,11 +74,47 @@ pub fn request(
             session.api.patch(&write).await.map_err(|error| anyhow!(refusal(&write, &error)))?;
             session.outcome.writes.push(write);
         }
-        session.say(match (action, node.mark()) {
-            (Action::Request, _) => format!("The replacement of {name} is requested. To withdraw that: mortise replace {name} --cancel"),
-            (_, None) => format!("The request to replace {name} is withdrawn."),
-            (_, Some(_)) => format!("The request to replace {name} is withdrawn. It has its turn already, so Karpenter may still take it before the controller has undone that."),
-        });
+        if action == Action::Request {
+            session.say(format!("The replacement of {name} is requested. To withdraw that: mortise replace {name} --cancel"));
+            return Ok(claim.into());
+        }
+        let was_marked = (session.see_mark_undone(claim).await).with_context(|| {
+            format!("the request is withdrawn, but Karpenter may still replace {name}")
+        })?;
+        let doubt = " It had its turn already, so Karpenter may have decided on it a moment ago.";
+        let doubt = if was_marked || node.mark().is_some() { doubt } else { "" };
+        session.say(format!("The request to replace {name} is withdrawn.{doubt}"));
         Ok(claim.into())
     })
+}
+
+impl Session<'_> {
+    /// Returns whether there was one. A controller undoes it best, since it then lets no other
+    /// node take the slot at once.
+    async fn see_mark_undone(&mut self, claim: &str) -> Result<bool> {
+        let cluster = list(&self.api, Kind::is_machine).await?;
+        if marked(&cluster, claim).is_none() {
+            return Ok(false);
+        }
+        self.hand_over(&cluster, |cluster| marked(cluster, claim).iter().count()).await.ok();
+        let undoing = |cluster: &Cluster| {
+            let node = marked(cluster, claim)?;
+            let (why, changes) =
+                (WITHDRAWN.into(), levers::unmarking(node, cluster.pool_of(node))?);
+            Write::annotating(Kind::NodeClaim, node, Action::Unmark, why, changes)
+        };
+        let cluster = self.insist(Kind::is_machine, |now| Vec::from_iter(undoing(now))).await?;
+        let node = cluster.nodes().iter().find(|node| node.claim_name() == Some(claim));
+        ensure!(node.is_some_and(|node| !node.is_leaving()), "it has begun to leave meanwhile");
+        ensure!(
+            marked(&cluster, claim).is_none(),
+            "its mark cannot be undone in the middle of Karpenter's upgrade; run this again after it"
+        );
+        Ok(true)
+    }
+}
+
+fn marked<'a>(cluster: &'a Cluster, claim: &str) -> Option<&'a Node> {
+    let node = cluster.nodes().iter().find(|node| node.claim_name() == Some(claim))?;
+    (node.mark() == Some(Reason::requested()) && !node.is_leaving()).then_some(node)
 }

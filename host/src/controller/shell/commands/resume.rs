@@ -1,21 +1,30 @@
 //! Ends pauses, and the halt of a named pool's rollout.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 
-use super::{Chosen, Outcome, Session, copying_pauses, list};
+use super::handover::Handover;
+use super::{Chosen, Outcome, Session, copying_pauses, end_of_general_pause, list};
 use crate::cluster::requests::PAUSED;
 use crate::cluster::traces::RESUMED;
-use crate::cluster::{Cluster, Installation, Kind, NodePool};
+use crate::cluster::{Cluster, Kind, Node, NodePool};
 use crate::controller::shell::now;
 use crate::controller::write::Action;
 use crate::controller::{ResumeOptions, Write, gate, levers};
 use crate::input::Connection;
 use crate::plan::Bar;
 use crate::text::some_of;
-use crate::time::{Duration, Time, format_time, round_up};
+use crate::time::{Time, format_time, round_up};
 
-const HANDOVER: std::time::Duration = std::time::Duration::from_secs(5);
 const WHY: &str = "the pause is over";
+
+/// With a controller, only the last is needed.
+const BY_HAND: [fn(&Opening<'_>, &Cluster) -> Vec<Write>; 3] = [
+    |opening, cluster| opening.lifts(cluster),
+    |opening, cluster| opening.gates(cluster),
+    |opening, cluster| opening.notes(cluster),
+];
 
 /// `listener` gets each message at once.
 ///
@@ -44,14 +53,7 @@ pub fn resume(
         let is_closed = !opening.paused.is_empty() || !opening.lifts(&cluster).is_empty();
         let is_enforcing =
             !is_closed || session.has_leader().await.context("nothing is resumed")?;
-        let steps: &[fn(&Opening<'_>, &Cluster) -> Vec<Write>] = match is_enforcing {
-            true => &[|opening, cluster| opening.notes(cluster)],
-            false => &[
-                |opening, cluster| opening.lifts(cluster),
-                |opening, cluster| opening.gates(cluster),
-                |opening, cluster| opening.notes(cluster),
-            ],
-        };
+        let steps = if is_enforcing { &BY_HAND[2..] } else { &BY_HAND[..] };
         if options.dry_run {
             return session
                 .rehearse(steps.iter().flat_map(|step| step(&opening, &cluster)).collect())
@@ -68,40 +70,21 @@ pub fn resume(
             session.insist(kinds, |cluster| step(&opening, cluster)).await?;
         }
 
-        let names = some_of(opening.paused.iter().map(|pool| pool.name()), 20);
-        let how = match is_enforcing {
-            true => "The controller now opens what nothing else holds.",
-            false => {
-                "No controller is enforcing, so this took back what the pause had closed, and nothing else."
+        let mut handover = if is_enforcing { Handover::Done } else { Handover::NoController };
+        if is_enforcing && is_closed {
+            handover = (session.hand_over(&cluster, |cluster| opening.closed(cluster)).await)
+                .context("the pause is over, but the pools are still closed")?;
+            for step in BY_HAND.iter().filter(|_| handover == Handover::NoController) {
+                session.insist(Kind::is_machine, |cluster| step(&opening, cluster)).await?;
             }
-        };
-        session.say(match &opening.paused[..] {
-            [] if opening.chosen.is_all() => {
-                "No NodePool is paused. To end a canary's halt, name its pool with --pool.".into()
-            }
-            [] => "It was not paused.".into(),
-            _ => format!("No longer paused: {names}. {how}"),
-        });
-        if !opening.chosen.is_all() {
-            session.say("The troubles of its new nodes so far halt its rollout no longer.".into());
         }
+        let after = list(&session.api, |kind| kind == Kind::NodePool).await?;
+        let general = end_of_general_pause(&cluster, &after).filter(|_| !opening.chosen.is_all());
+        let lines = opening.report(&cluster, is_closed.then_some(handover));
+        lines.into_iter().chain(general).for_each(|line| session.say(line));
         Ok(())
     })?;
     Ok(outcome)
-}
-
-impl Session<'_> {
-    /// Between two leaders, the Lease is free for a moment.
-    async fn has_leader(&mut self) -> Result<bool> {
-        let mut found = self.find_controller().await?.context(Installation::UNKNOWN)?;
-        let was_there =
-            found.renewed_at.is_some_and(|time| now().time - time < Duration::minutes(1));
-        if found.leader.is_none() && was_there && !found.was_released {
-            tokio::time::sleep(HANDOVER).await;
-            found = self.find_controller().await?.context(Installation::UNKNOWN)?;
-        }
-        Ok(found.leader.is_some())
-    }
 }
 
 struct Opening<'a> {
@@ -112,6 +95,40 @@ struct Opening<'a> {
 }
 
 impl Opening<'_> {
+    /// How many holds and gates are still as a pause leaves them.
+    fn closed(&self, cluster: &Cluster) -> usize {
+        let was_paused = |pool: &&NodePool| self.paused.iter().any(|each| each.name == pool.name);
+        let gates = cluster.pools().iter().filter(was_paused).map(gate::limits_of);
+        self.lifts(cluster).len() + gates.filter(|limits| *limits == gate::SHUT).count()
+    }
+
+    /// `handover` is `None` if nothing was closed.
+    fn report(&self, before: &Cluster, handover: Option<Handover>) -> Vec<String> {
+        let mut by_pause: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        for (pool, pause) in before.pools().iter().zip(before.pauses(now().time)) {
+            let pause = pause.or_else(|| pool.own_pause());
+            if let Some(pause) = pause.filter(|_| self.chosen.has(Some(pool.name()))) {
+                by_pause.entry(pause.in_full()).or_default().push(pool.name());
+            }
+        }
+        let mut lines = Vec::from_iter(by_pause.iter().map(|(pause, names)| {
+            format!("No longer paused: {}. That was {pause}.", some_of(names.iter(), 20))
+        }));
+        lines.push(match handover {
+            None if self.chosen.is_all() => "No NodePool is paused. To end a canary's halt, name its pool with --pool.",
+            None => "It was not paused.",
+            Some(Handover::Done) => "The controller is opening what nothing else holds.",
+            Some(Handover::Waiting) => "The controller has opened nothing yet. `mortise status` says what holds the nodes now.",
+            Some(Handover::NoController) if self.paused.is_empty() => "No controller is enforcing, so this lifted the holds that a pause had left. If a gate is left too, `mortise release` removes it.",
+            Some(Handover::NoController) => "No controller is enforcing, so this took back what the pause had closed, and nothing else.",
+        }.into());
+        let is_rolling = |node: &Node| node.has_drifted() && self.chosen.has(node.pool_name());
+        if !self.chosen.is_all() && before.nodes().iter().any(is_rolling) {
+            lines.push("If a canary had halted the rollout there, it now goes on.".into());
+        }
+        lines
+    }
+
     fn lifts(&self, cluster: &Cluster) -> Vec<Write> {
         let nodes = cluster.nodes().iter().filter(|node| self.chosen.has(node.pool_name()));
         let held = nodes.filter(|node| node.hold().is_some_and(|hold| hold.subject == Bar::PAUSE));
@@ -142,12 +159,9 @@ impl Opening<'_> {
 
     fn notes(&self, cluster: &Cluster) -> Vec<Write> {
         let stamp = (!self.chosen.is_all()).then(|| (RESUMED, Some(format_time(self.at))));
-        let why = if stamp.is_some() {
-            "it is not paused, and the troubles of its new nodes so far halt its rollout no longer"
-        } else {
-            WHY
-        };
-        let note = |pool| {
+        let note = |pool: &NodePool| {
+            let is_paused = self.paused.iter().any(|each| each.name == pool.name);
+            let why = if is_paused { WHY } else { "a canary's halt is over, if there is one" };
             let changes = [(PAUSED, None)].into_iter().chain(stamp.clone()).collect();
             Some(Write {
                 version: None,
