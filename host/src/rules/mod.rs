@@ -49,7 +49,9 @@ pub(crate) use pacing::{POD_START, Pacing};
 pub(crate) use replacement::Replacer;
 pub use rollout::Rollout;
 pub(crate) use safety::SafetyLimits;
-pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings, UnknownPlugin};
+#[cfg(feature = "cli")]
+pub(crate) use settings::UnknownPlugin;
+pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings};
 pub use shutdown::{Shutdown, StoppedPod};
 pub use situation::Cause;
 pub(crate) use situation::{Situation, Standing};
