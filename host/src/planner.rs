@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::cluster::{Cluster, Fact, FactSource, Field};
 use crate::config::{Config, ConfigError, load_plugins};
-use crate::input::{Dump, Input, InputError};
+use crate::input::{Dump, Input, InputError, Repository};
 use crate::karpenter::Version;
 use crate::kubelet::KubeletVersion;
 use crate::lint::{self, Lint};
@@ -264,6 +264,15 @@ impl Planner {
         }
         let situation = plan::checked_situation(cluster, &self.settings, &[], at)?;
         Ok(lint::lint(&situation, &self.settings))
+    }
+
+    /// As [`Self::lint`], for what was read with [`Input::for_repository`]. It also tells what
+    /// could not be checked.
+    ///
+    /// # Errors
+    /// If the year is out of range, or a dump in it is of a Karpenter that is not supported.
+    pub fn lint_repository(&self, repository: &Repository, at: Time) -> Result<Lint, PlanError> {
+        lint::of_repository(repository, |part| self.lint(&part.cluster, at))
     }
 }
 

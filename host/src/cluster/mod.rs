@@ -54,7 +54,7 @@ pub(crate) use memory::{Memory, RememberedRollout};
 pub use node::{Condition, Node};
 pub(crate) use node::{Machine, NodeClaim, NodeObject};
 pub(crate) use node_class::{ClassRef, NodeClass, SettingsFile};
-pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, Workload};
+pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, StrayField, Workload};
 pub(crate) use pdb::{Pdb, Pdbs};
 pub use placement::Constraint;
 pub(crate) use placement::{

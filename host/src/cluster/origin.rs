@@ -16,6 +16,8 @@ pub(crate) struct Origin {
     pub(crate) version: Option<u64>,
     /// The lines of a NodePool's fields, by paths such as `spec.disruption.budgets[0]`.
     pub(crate) fields: Option<Arc<[(String, u64)]>>,
+    /// Its annotation [`Self::SILENCES`]. The pointer is thin, as every pod has an origin.
+    pub(crate) silences: Option<Arc<String>>,
 }
 
 impl PartialEq for Origin {
@@ -25,6 +27,8 @@ impl PartialEq for Origin {
 }
 
 impl Origin {
+    pub(crate) const SILENCES: &str = "mortise/lint-ignore";
+
     /// Of the field, or else of the nearest one around it.
     pub(crate) fn line_of(&self, path: &str) -> u64 {
         let is_around = |field: &str| {
@@ -40,11 +44,14 @@ impl Origin {
     }
 }
 
-/// How a NodePool's `spec.disruption` was written. Copies that mean the same are equal.
+/// How a NodePool was written. Copies that mean the same are equal.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Spelling {
     pub(crate) flaws: Vec<Flaw>,
-    /// As YAML, with every flaw mended.
+    pub(crate) strays: Vec<StrayField>,
+    /// The paths in `spec.disruption` whose values are variables.
+    pub(crate) variables: Vec<String>,
+    /// `spec.disruption` as YAML, with every flaw mended.
     pub(crate) mended: String,
     /// A flaw outside its budgets, which leaves no way to plan the pool.
     pub(crate) unreadable: Option<Flaw>,
@@ -53,6 +60,15 @@ pub(crate) struct Spelling {
 impl Spelling {
     pub(crate) fn misspelt(&self) -> Option<&Flaw> {
         self.flaws.iter().find(|flaw| flaw.kind == FlawKind::Misspelt)
+    }
+
+    /// A patch leaves `consolidateAfter` to its base, and so must its fix.
+    pub(crate) fn take_as_patch(&mut self) {
+        let lack = FlawKind::Needs(Behaviour::OptionalConsolidateAfter);
+        if self.flaws.extract_if(.., |flaw| flaw.kind == lack).count() > 0 {
+            let lines = self.mended.split_inclusive('\n');
+            self.mended = lines.filter(|line| !line.starts_with("  consolidateAfter:")).collect();
+        }
     }
 }
 
@@ -69,11 +85,21 @@ pub(crate) struct Flaw {
     pub(crate) cause: String,
 }
 
+/// A key that a NodePool does not have there, and that has nothing to do with `spec.disruption`.
+#[derive(Debug, Clone)]
+pub(crate) struct StrayField {
+    pub(crate) path: String,
+    pub(crate) cause: String,
+    pub(crate) advice: String,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FlawKind {
     /// The API server refuses it.
     Rejected,
-    /// It is refused too, and a plan passes over what it was meant to say.
+    /// A key in `spec.disruption` that is refused, and changes no plan.
+    UnknownKey,
+    /// A key that is refused, so that a plan passes over what it was meant to say.
     Misspelt,
     /// The API server takes it, and Karpenter cannot parse it.
     Unparsable,

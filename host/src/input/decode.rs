@@ -15,6 +15,7 @@ use super::interner::Interner;
 use super::merge::Object;
 use super::piece::{Format, Piece, Role};
 use super::raw::{Parsed, RawOf, Str};
+use super::variables::quoted_in_brackets;
 use super::{DUMP_COMMAND, Fault, Outline, fields, shutdown};
 use crate::cluster::{FactSource, Field, Kind, Record, SettingsFile};
 
@@ -38,6 +39,15 @@ pub(super) enum Outcome {
     Untyped(Option<Box<Piece>>),
     /// Sound YAML or JSON that is not meant for Kubernetes.
     Foreign(Fault),
+    /// In place of an error, from a lenient decoder.
+    Skipped(Box<Skipped>),
+}
+
+/// A piece that could not be read, and the line on which it starts.
+#[derive(Debug)]
+pub(super) enum Skipped {
+    Faulty(u64, Fault),
+    OldApi { line: u64, type_name: TypeName, name: Option<String> },
 }
 
 #[derive(Debug)]
@@ -45,6 +55,8 @@ pub(super) struct Decoder {
     interner: Interner,
     fields: Vec<Field>,
     pub(super) is_for_lint: bool,
+    /// It goes on after a piece that it cannot read.
+    pub(super) is_lenient: bool,
     pub(super) is_for_dump: bool,
     /// Those whose objects it looks for, each with the bytes that it has kept.
     pub(super) facts: Vec<(Arc<FactSource>, usize)>,
@@ -63,6 +75,7 @@ impl Decoder {
             interner: Interner::default(),
             fields,
             is_for_lint: false,
+            is_lenient: false,
             is_for_dump: false,
             facts: Vec::new(),
         }
@@ -73,8 +86,39 @@ impl Decoder {
         piece: Piece,
         outcomes: &mut Vec<Outcome>,
     ) -> Result<(), Fault> {
+        let (line, before) = (piece.start.line, outcomes.len());
+        let has_variables =
+            self.is_for_lint && piece.format == Format::Yaml && piece.text.contains("${");
+        let quoted =
+            has_variables.then(|| Piece { text: quoted_in_brackets(&piece.text), ..piece.clone() });
+        let result = self.decode_as_written(piece, outcomes).or_else(|fault| {
+            outcomes.truncate(before);
+            quoted.and_then(|piece| self.decode_as_written(piece, outcomes).ok()).ok_or(fault)
+        });
+        match result {
+            Err(fault) if self.is_lenient => {
+                outcomes.truncate(before);
+                outcomes.push(Outcome::Skipped(Skipped::Faulty(line, fault).into()));
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    fn decode_as_written(
+        &mut self,
+        piece: Piece,
+        outcomes: &mut Vec<Outcome>,
+    ) -> Result<(), Fault> {
         let header = Header::of(&piece).map_err(|fault| explain(fault, &piece))?;
         let type_name = match (header.type_name(), &piece.role) {
+            (Some(type_name), _) if self.is_lenient && type_name.is_old_karpenter() => {
+                let object = piece.parse(PhantomData::<Value>).unwrap_or_default();
+                let name = object["metadata"]["name"].as_str().map(String::from);
+                let skipped = Skipped::OldApi { line: piece.start.line, type_name, name };
+                outcomes.push(Outcome::Skipped(skipped.into()));
+                return Ok(());
+            }
             (Some(type_name), _) => type_name,
             (None, Role::Item(Some(type_name))) if header.shape == Shape::Map => {
                 (**type_name).clone()
@@ -247,8 +291,9 @@ impl Decoder {
             }
             Parsed::OtherKind => return Ok(Outcome::OtherKind),
             Parsed::Settings(document) => {
-                let (declaration, origin) =
-                    (shutdown::of_document(&document), piece.origin(outline, false));
+                let declaration = shutdown::behind_variables(&document.to_string())
+                    .unwrap_or_else(|| shutdown::of_document(&document));
+                let origin = piece.origin(outline, false);
                 return Ok(Outcome::Settings(Box::new(SettingsFile {
                     is_named: false,
                     declaration,

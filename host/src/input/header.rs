@@ -39,6 +39,16 @@ impl TypeName {
             .filter(|query| query.kind == self.kind && query.api_version == self.api_version)
     }
 
+    /// Whether it is of an API that Karpenter 1.0 replaced. Its later kinds have alpha versions too.
+    pub(super) fn is_old_karpenter(&self) -> bool {
+        let kinds =
+            ["Provisioner", "Machine", "AWSNodeTemplate", "NodePool", "NodeClaim", "EC2NodeClass"];
+        let Some((group, version)) = self.api_version.split_once('/') else { return false };
+        matches!(group, "karpenter.sh" | "karpenter.k8s.aws")
+            && (version.starts_with("v1alpha") || version.starts_with("v1beta"))
+            && kinds.contains(&&*self.kind)
+    }
+
     /// In the groups that are read, `nodepool` or `Pod.` is a slip and not another kind.
     fn misspelling(&self, group: &str) -> Option<String> {
         let ours: &[&str] = match group {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::InputError;
+use super::decode::Skipped;
 use crate::cluster::{
     Event, Kind, NodeClaim, NodeClass, NodeObject, NodePool, Objects, Origin, Pdb, Pod, Pods,
     Record, SettingsFile, Text, Volume, VolumeClaim, Workload,
@@ -68,12 +69,20 @@ impl Object {
         *own = Origin { version: self.resource_version, ..self.origin.clone() };
     }
 
+    pub(super) fn is_stored(&self) -> bool {
+        self.resource_version.is_some()
+    }
+
+    pub(super) fn is_pool(&self) -> bool {
+        matches!(self.body, Body::NodePool(_))
+    }
+
     /// A GitOps folder has a base and patches under one name, and `lint` looks at each.
     fn is_workload(&self) -> bool {
         matches!(self.body, Body::Workload(..))
     }
 
-    fn key(&self) -> (Kind, Option<&str>, &str) {
+    pub(super) fn key(&self) -> (Kind, Option<&str>, &str) {
         let kind = match self.body {
             Body::NodePool(_) => Kind::NodePool,
             Body::NodeClaim(_) => Kind::NodeClaim,
@@ -97,6 +106,7 @@ pub(super) struct Pile {
     objects: Vec<(Object, usize)>,
     pub(super) settings_files: Vec<SettingsFile>,
     pub(super) records: Vec<Record>,
+    pub(super) skipped: Vec<Skipped>,
     pub(super) others: usize,
     pub(super) is_paged: bool,
 }
@@ -109,6 +119,10 @@ impl Pile {
 
     pub(super) fn add(&mut self, object: Object, source: usize) {
         self.objects.push((object, source));
+    }
+
+    pub(super) fn take_objects(&mut self) -> Vec<Object> {
+        self.objects.drain(..).map(|(object, _)| object).collect()
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -21,10 +21,12 @@ mod outline;
 mod piece;
 mod progress;
 mod raw;
+mod repository;
 #[cfg(feature = "kubernetes")]
 mod resources;
 mod shutdown;
 mod source;
+mod variables;
 #[cfg(feature = "cli")]
 mod watched;
 mod workers;
@@ -45,7 +47,10 @@ pub(crate) use outline::{Content, Outline};
 pub(crate) use piece::{yaml_fault, yaml_options};
 pub use progress::Progress;
 pub(crate) use raw::parse_quantity;
+pub(crate) use repository::{Comment, Obstacle, Part, Unread};
+pub use repository::{Repository, RepositoryInput};
 pub(crate) use source::{as_utf8, files_below};
+pub(crate) use variables::has_variable;
 #[cfg(feature = "cli")]
 pub(crate) use {
     facts::FetchError, facts::Fetcher, facts::FrozenFact, facts::ObjectList, facts::discover,
@@ -100,6 +105,8 @@ pub struct Input {
 enum Source {
     Named,
     InFolder,
+    /// In a folder that `lint` reads, where no file may stop it.
+    InRepository,
     /// One page of a list, of which the others follow.
     Live,
 }
@@ -136,6 +143,13 @@ impl Input {
     pub fn for_lint(mut self) -> Self {
         self.decoders.iter_mut().for_each(|decoder| decoder.is_for_lint = true);
         self
+    }
+
+    /// For [`Planner::lint_repository`](crate::Planner::lint_repository): takes folders for what a
+    /// repository holds, with templates, overlays and files of other tools.
+    #[must_use]
+    pub fn for_repository(self) -> RepositoryInput {
+        RepositoryInput::new(self.for_lint())
     }
 
     /// These are not fetched.
@@ -203,14 +217,23 @@ impl Input {
         }
     }
 
-    fn settle(mut self) -> Result<Objects, InputError> {
-        let is_for_lint = self.decoders.into_iter().all(|decoder| decoder.is_for_lint);
+    fn is_for_lint(&self) -> bool {
+        self.decoders.iter().all(|decoder| decoder.is_for_lint)
+    }
+
+    fn settle(self) -> Result<Objects, InputError> {
         // A chart that has only a Service passes a lint.
-        let has_enough = is_for_lint && self.pile.others > 0
+        let has_enough = self.is_for_lint() && self.pile.others > 0
             || self.is_for_history && !self.pile.records.is_empty();
         if self.pile.is_empty() && !has_enough {
             return Err(InputError::NoObjects { sources: self.given });
         }
+        self.into_objects()
+    }
+
+    fn into_objects(mut self) -> Result<Objects, InputError> {
+        let is_for_lint = self.is_for_lint();
+        drop(self.decoders);
         let mut objects = self.pile.settle()?;
         // An empty file is often what a failed `kubectl` left behind.
         if !self.without_objects.is_empty() {
@@ -233,13 +256,14 @@ impl Input {
     fn read_user_data(&mut self, name: &str, start: &[u8], from: Source) -> Result<bool, Fault> {
         let text = String::from_utf8_lossy(start);
         // A folder also holds templates, and the TOML of other tools.
-        let is_stray_toml = from == Source::InFolder && is_toml(name);
+        let is_stray_toml = from != Source::Named && is_toml(name);
         let is_whole = (start.len() as u64) < shutdown::MOST_FILE_BYTES;
         if !is_whole || is_stray_toml && !text.contains("settings.kubernetes") {
             return Ok(is_stray_toml);
         }
         match shutdown::of_user_data(&text, "") {
             Ok(Some(declaration)) => {
+                let declaration = shutdown::behind_variables(&text).unwrap_or(declaration);
                 let origin = Origin { file: Some(name.into()), line: 1, ..Origin::default() };
                 self.pile.settings_files.push(SettingsFile {
                     is_named: from == Source::Named,
@@ -248,7 +272,7 @@ impl Input {
                 });
             }
             Ok(None) => return Ok(is_stray_toml),
-            Err(fault) if is_stray_toml => {
+            Err(fault) if is_stray_toml && from == Source::InFolder => {
                 self.warnings.push(format!("passed over {}", fault.within(name)))
             }
             Err(fault) => return Err(fault),
@@ -274,6 +298,7 @@ impl Input {
         // A live cluster is asked for the objects of each fact apart.
         let facts = self.facts.sources.iter().filter(|_| from != Source::Live);
         for decoder in &mut self.decoders {
+            decoder.is_lenient = from == Source::InRepository;
             decoder.facts = facts.clone().map(|fact| (fact.clone(), 0)).collect();
         }
         let outcomes = workers::decode(&mut start.chain(stream), &mut self.decoders, &mut tell)?;
@@ -298,13 +323,16 @@ impl Input {
                 Outcome::OtherKind => self.pile.others += 1,
                 Outcome::MorePages => self.pile.is_paged |= from != Source::Live,
                 Outcome::List(_) | Outcome::Untyped(_) => {}
+                Outcome::Skipped(skipped) => self.pile.skipped.push(*skipped),
                 // A GitOps folder holds values files and kustomizations too.
-                Outcome::Foreign(_) if from == Source::InFolder => continue,
+                Outcome::Foreign(_) if matches!(from, Source::InFolder | Source::InRepository) => {
+                    continue;
+                }
                 Outcome::Foreign(fault) => return Err(fault),
             }
             found = true;
         }
-        if !found {
+        if !found && from != Source::InRepository {
             self.without_objects.push(name.into());
         }
         Ok(())

@@ -20,8 +20,11 @@ pub(crate) enum Content<T> {
 
 impl Outline {
     pub(super) fn member(&self, key: &str) -> Option<&Self> {
-        let Content::Map(members) = &self.1 else { return None };
-        members.iter().find(|(each, _)| each == key).map(|(_, member)| member)
+        self.members().iter().find(|(each, _)| each == key).map(|(_, member)| member)
+    }
+
+    pub(super) fn members(&self) -> &[(String, Self)] {
+        if let Content::Map(members) = &self.1 { members } else { &[] }
     }
 
     pub(super) fn items(&self) -> &[Self] {

@@ -20,7 +20,7 @@ pub(super) enum Format {
     Yaml,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Piece {
     pub(super) text: String,
     pub(super) format: Format,
@@ -90,20 +90,20 @@ impl Piece {
     /// Where the piece is or, given its outline, an object in it.
     pub(super) fn origin(&self, object: Option<&Outline>, has_fields: bool) -> Origin {
         let line = |position| self.in_file(Some(position)).line;
-        let fields =
-            object.filter(|_| has_fields).and_then(|object| object.member("spec")).map(|spec| {
-                let mut fields = Vec::new();
-                spec.walk("spec", &mut |path, position| {
-                    fields.push((path.to_owned(), line(position)))
+        let fields = object.filter(|_| has_fields).map(|object| {
+            let mut fields = Vec::new();
+            // What an API server adds is long, and no finding is about it.
+            for (key, member) in object.members().iter().filter(|(key, _)| key != "status") {
+                member.walk(key, &mut |path, position| {
+                    if !path.starts_with("metadata.managedFields") {
+                        fields.push((path.to_owned(), line(position)));
+                    }
                 });
-                fields.into()
-            });
-        Origin {
-            file: None,
-            version: None,
-            line: object.map_or(self.start.line, |object| line(object.0)),
-            fields,
-        }
+            }
+            fields.into()
+        });
+        let line = object.map_or(self.start.line, |object| line(object.0));
+        Origin { line, fields, ..Origin::default() }
     }
 
     fn in_file(&self, position: Option<Position>) -> Position {

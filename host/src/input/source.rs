@@ -6,43 +6,52 @@ use std::path::{Path, PathBuf};
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-use walkdir::WalkDir;
+use ignore::WalkBuilder;
 
 use super::{Fault, InputError};
 
 const EXTENSIONS: [&str; 6] = [".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".toml"];
 
-/// The manifests in a folder and below it, in name order. Hidden entries are left out: `.git`
-/// holds none, and a mounted ConfigMap's `..data` holds each one a second time.
+/// The manifests in a folder and below it, in name order.
 pub(crate) fn files_below(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
-    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
-    let visible = walk.filter_entry(|entry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    });
-    let mut files = Vec::new();
-    for entry in visible {
-        match entry {
-            Ok(entry) if entry.file_type().is_file() && is_manifest(entry.path()) => {
-                files.push(entry.into_path());
-            }
-            Ok(_) => {}
-            Err(error) if error.loop_ancestor().is_some() => {}
-            Err(error) => {
-                let path = error.path().unwrap_or(folder).to_owned();
-                let dangles =
-                    error.io_error().is_some_and(|io| io.kind() == io::ErrorKind::NotFound);
-                if !dangles || is_manifest(&path) {
-                    let cause =
-                        error.into_io_error().unwrap_or_else(|| io::ErrorKind::Other.into());
-                    return Err(Fault::from(cause).within(&path.display().to_string()));
-                }
-            }
-        }
-    }
-    Ok(files)
+    let found = walk(WalkBuilder::new(folder).standard_filters(false), folder, is_manifest);
+    let within = |(path, fault): (PathBuf, Fault)| fault.within(&path.display().to_string());
+    found.map(|file| file.map_err(within)).collect()
 }
 
-fn is_manifest(path: &Path) -> bool {
+/// The wanted files in name order, and what could not be looked at. Hidden entries are left out:
+/// `.git` holds no manifest, and a mounted ConfigMap's `..data` holds each one a second time.
+pub(super) fn walk(
+    builder: &mut WalkBuilder,
+    folder: &Path,
+    is_wanted: fn(&Path) -> bool,
+) -> impl Iterator<Item = Result<PathBuf, (PathBuf, Fault)>> + use<> {
+    let folder = folder.to_owned();
+    let entries = builder.hidden(true).follow_links(true).sort_by_file_name(Ord::cmp).build();
+    entries.filter_map(move |entry| match entry {
+        Ok(entry) => {
+            let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
+            (is_file && is_wanted(entry.path())).then(|| Ok(entry.into_path()))
+        }
+        Err(error) => {
+            let path = path_of(&error).unwrap_or(&folder).to_owned();
+            // The errors that are not of I/O are loops of links, and bad lines of a .gitignore.
+            let cause = error.into_io_error()?;
+            let matters = cause.kind() != io::ErrorKind::NotFound || is_wanted(&path);
+            matters.then(|| Err((path, io::Error::from(cause.kind()).into())))
+        }
+    })
+}
+
+fn path_of(error: &ignore::Error) -> Option<&Path> {
+    match error {
+        ignore::Error::WithPath { path, .. } => Some(path),
+        ignore::Error::WithDepth { err, .. } => path_of(err),
+        _ => None,
+    }
+}
+
+pub(super) fn is_manifest(path: &Path) -> bool {
     let name = path.to_string_lossy().to_lowercase();
     let name = name.strip_suffix(".gz").unwrap_or(&name);
     EXTENSIONS.iter().any(|extension| name.ends_with(extension))

@@ -101,6 +101,9 @@ impl Key {
 }
 
 impl Declaration {
+    /// A cause for [`Self::hidden`].
+    pub(crate) const VARIABLES: &str = "the settings have variables that are yet to be filled in";
+
     pub(crate) fn of(format: SettingsFormat) -> Self {
         Self { format, ..Self::default() }
     }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{IGNORED_ANNOTATION, LintFinding, Subject, and_more, pod_like};
+use super::codes::IGNORED_ANNOTATION;
+use super::{LintFinding, Subject, and_more, pod_like};
 use crate::cluster::traces::DO_NOT_DISRUPT;
 use crate::cluster::{Cluster, Labels, Machine, Node};
+use crate::input::has_variable;
 use crate::karpenter::{Behaviour, Karpenter};
 use crate::time::{Duration, format_minutes, parse_duration, parse_go_duration};
 
@@ -28,6 +30,15 @@ enum Mistake<'a> {
     Unquoted,
 }
 
+/// The objects that share one finding.
+type Group<'a> = (Bearer, Mistake<'a>, Option<(&'a str, u64)>);
+
+/// Someone has to mend each manifest, while pods and nodes come by the thousand from one.
+fn own_place(Subject { kind, origin, .. }: Subject<'_>) -> Option<(&str, u64)> {
+    let is_manifest = origin.version.is_none() && !matches!(kind, "Pod" | "Node");
+    Some((origin.file.as_deref().filter(|_| is_manifest)?, origin.line))
+}
+
 pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFinding> {
     let pods =
         pod_like(cluster).map(|(subject, _, annotations)| (Bearer::Pod, subject, annotations));
@@ -37,14 +48,13 @@ pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFind
         .filter_map(Node::node_machine)
         .map(|node| (Bearer::Node, subject("Node", node), &node.annotations));
     let pools = cluster.pools().iter().map(|pool| {
-        let subject =
-            Subject { kind: "NodePool", namespace: None, name: &pool.name, origin: &pool.origin };
+        let subject = Subject::of_pool(pool);
         (Bearer::PoolTemplate, subject, &pool.template_annotations)
     });
-    let mut groups: BTreeMap<(Bearer, Mistake<'_>), (Subject<'_>, usize)> = BTreeMap::new();
+    let mut groups: BTreeMap<Group<'_>, (Subject<'_>, usize)> = BTreeMap::new();
     for (bearer, subject, annotations) in pools.chain(nodes).chain(pods) {
         for mistake in mistakes(karpenter, bearer, annotations) {
-            groups.entry((bearer, mistake)).or_insert((subject, 0)).1 += 1;
+            groups.entry((bearer, mistake, own_place(subject))).or_insert((subject, 0)).1 += 1;
         }
     }
     for workload in cluster.workloads() {
@@ -59,7 +69,7 @@ pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFind
             .chain(is_unquoted.then_some(Mistake::Unquoted))
         {
             groups
-                .entry((Bearer::Pod, mistake))
+                .entry((Bearer::Pod, mistake, own_place(Subject::of_workload(workload))))
                 .or_insert((Subject::of_workload(workload), 0))
                 .1 += 1;
         }
@@ -73,14 +83,11 @@ pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFind
     let held_in_vain: Vec<&Node> = held_in_vain.collect();
     if let Some(claim) = held_in_vain.first().and_then(|node| node.claim_machine()) {
         groups.insert(
-            (Bearer::Node, Mistake::OnClaim),
+            (Bearer::Node, Mistake::OnClaim, None),
             (subject("NodeClaim", claim), held_in_vain.len()),
         );
     }
-    let finding = |((bearer, mistake), (subject, count)): (
-        (Bearer, Mistake<'_>),
-        (Subject<'_>, usize),
-    )| {
+    let finding = |((bearer, mistake, _), (subject, count)): (Group<'_>, (Subject<'_>, usize))| {
         let fix = match (bearer, mistake) {
             (_, Mistake::OnClaim) => on_nodes(held_in_vain.iter().map(|node| node.name())),
             (Bearer::Node, _) => {
@@ -133,7 +140,7 @@ fn mistakes<'a>(
     if value.is_some_and(is_timed) && !karpenter.does(Behaviour::TimedDoNotDisrupt) {
         return vec![Mistake::TooNew];
     }
-    if value.is_some_and(|value| value == "true" || is_timed(value)) {
+    if value.is_some_and(|value| value == "true" || is_timed(value) || has_variable(value)) {
         return Vec::new();
     }
     let retired = RETIRED

@@ -3,13 +3,21 @@
 mod annotations;
 mod budget_list;
 mod closing;
+mod codes;
 mod pools;
 mod protection;
+mod repository;
 mod shutdown;
+mod silence;
+mod unread;
 
 use std::sync::Arc;
 
-use crate::cluster::{Cluster, Counts, Labels, Origin, Workload};
+pub(crate) use codes::CODES;
+use codes::Code;
+pub(crate) use repository::of_repository;
+
+use crate::cluster::{Cluster, Counts, Labels, NodeClass, NodePool, Origin, Pdb, Workload};
 use crate::karpenter::Karpenter;
 use crate::plan::{Warning, on_version};
 use crate::rules::{Settings, Situation};
@@ -29,6 +37,37 @@ pub struct Lint {
     pub read: Counts,
     /// How many Deployments and the like were read beside those.
     pub workloads: usize,
+    /// How many files and streams of a [`Repository`](crate::input::Repository) were looked at.
+    pub files: usize,
+    /// The findings that an annotation or a comment has silenced.
+    pub silenced: Vec<SilencedFinding>,
+    /// What could have a finding, and was not checked.
+    pub not_checked: Vec<NotChecked>,
+    /// On annotations and comments that were meant to silence a finding, and cannot.
+    pub(crate) remarks: Vec<String>,
+}
+
+/// A finding that does not count.
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct SilencedFinding {
+    /// What was found.
+    #[serde(flatten)]
+    pub finding: LintFinding,
+    /// Why it was silenced, in its author's words.
+    pub reason: String,
+}
+
+/// A place that was not checked, or not in full.
+#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct NotChecked {
+    /// In words that are the same for all such places, such as `templates`.
+    pub what: &'static str,
+    /// `None` in a live cluster.
+    pub file: Option<Arc<str>>,
+    /// Counted from 1.
+    pub line: Option<u64>,
 }
 
 /// One mistake, however many objects have it.
@@ -64,26 +103,6 @@ pub enum Severity {
     Error,
 }
 
-#[derive(Clone, Copy)]
-struct Code(&'static str, Severity);
-
-const REJECTED_NODEPOOL: Code = Code("rejected-nodepool", Severity::Error);
-const NEEDS_NEWER_KARPENTER: Code = Code("needs-newer-karpenter", Severity::Warning);
-const INVALID_SCHEDULE: Code = Code("invalid-schedule", Severity::Error);
-const SCHEDULE_NEVER_FIRES: Code = Code("schedule-never-fires", Severity::Error);
-const UNLIMITED_REASON: Code = Code("unlimited-reason", Severity::Warning);
-const ALWAYS_BLOCKED: Code = Code("always-blocked", Severity::Warning);
-const REDUNDANT_BUDGET: Code = Code("redundant-budget", Severity::Note);
-const IGNORED_ANNOTATION: Code = Code("ignored-annotation", Severity::Warning);
-const OVERLAPPING_PDBS: Code = Code("overlapping-pdbs", Severity::Warning);
-const BLOCKING_PDB: Code = Code("blocking-pdb", Severity::Warning);
-const DRAIN_WITHOUT_DEADLINE: Code = Code("drain-without-deadline", Severity::Warning);
-const GRACE_PERIOD_MISMATCH: Code = Code("grace-period-mismatch", Severity::Warning);
-const DRIFT_OVERRIDES_PROTECTION: Code = Code("drift-overrides-protection", Severity::Note);
-const INVALID_SHUTDOWN: Code = Code("invalid-shutdown", Severity::Error);
-const NO_SHUTDOWN_GRACE: Code = Code("no-shutdown-grace", Severity::Warning);
-const DROPPED_SETTING: Code = Code("dropped-setting", Severity::Warning);
-
 /// An object that a finding can be about.
 #[derive(Clone, Copy)]
 struct Subject<'a> {
@@ -94,6 +113,23 @@ struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
+    fn of_pool(pool: &'a NodePool) -> Self {
+        Self { kind: "NodePool", namespace: None, name: &pool.name, origin: &pool.origin }
+    }
+
+    fn of_class(class: &'a NodeClass) -> Self {
+        Self { kind: NodeClass::KIND, namespace: None, name: &class.name, origin: &class.origin }
+    }
+
+    fn of_pdb(pdb: &'a Pdb) -> Self {
+        Self {
+            kind: "PodDisruptionBudget",
+            namespace: Some(&pdb.namespace),
+            name: &pdb.name,
+            origin: &pdb.origin,
+        }
+    }
+
     fn of_workload(workload: &'a Workload) -> Self {
         Self {
             kind: &workload.kind,
@@ -105,7 +141,7 @@ impl<'a> Subject<'a> {
 
     fn finding(
         self,
-        Code(code, severity): Code,
+        Code(code, severity, _): Code,
         path: &str,
         message: String,
         fix: String,
@@ -113,6 +149,11 @@ impl<'a> Subject<'a> {
         let file = self.origin.file.clone();
         let line = file.is_some().then(|| self.origin.line_of(path));
         LintFinding { code, severity, object: self.label(), file, line, message, fix }
+    }
+
+    fn not_checked(self, what: &'static str, path: &str) -> NotChecked {
+        let file = self.origin.file.clone();
+        NotChecked { what, line: file.is_some().then(|| self.origin.line_of(path)), file }
     }
 
     fn label(self) -> String {
@@ -131,13 +172,19 @@ pub(crate) fn lint(situation: &Situation, settings: &Settings) -> Lint {
     findings.extend(protection::findings(situation));
     findings.extend(shutdown::findings(cluster));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    Lint {
+    let mut lint = Lint {
         findings,
         karpenter: karpenter.clone(),
         warnings: on_version(situation, settings),
         read: cluster.counts(),
         workloads: cluster.workloads().len(),
-    }
+        files: 0,
+        silenced: Vec::new(),
+        not_checked: unread::behind_variables(cluster),
+        remarks: Vec::new(),
+    };
+    silence::by_annotations(&mut lint, cluster);
+    lint
 }
 
 /// Each active pod, and each workload in place of the pods that it will make.

@@ -1,13 +1,15 @@
 //! The findings on NodePools' budgets.
 
 use super::budget_list::{BudgetList, Gaps, gaps, is_closed, is_zero, never_fires, standing_limit};
-use super::{
-    ALWAYS_BLOCKED, INVALID_SCHEDULE, LintFinding, NEEDS_NEWER_KARPENTER, REDUNDANT_BUDGET,
-    REJECTED_NODEPOOL, SCHEDULE_NEVER_FIRES, Subject, UNLIMITED_REASON,
+use super::codes::{
+    ALWAYS_BLOCKED, INVALID_SCHEDULE, MISPLACED_FIELD, NEEDS_NEWER_KARPENTER, REDUNDANT_BUDGET,
+    REJECTED_NODEPOOL, SCHEDULE_NEVER_FIRES, UNLIMITED_REASON,
 };
-use crate::cluster::{Budget, Flaw, FlawKind, NodePool, Reason};
+use super::{LintFinding, Subject};
+use crate::cluster::{Budget, Flaw, FlawKind, NodePool, Reason, StrayField};
 use crate::karpenter::{Behaviour, Karpenter};
 use crate::rules::{Ledger, Settings, Situation};
+use crate::text::printable;
 use crate::time::{Duration, Window, format_duration, format_minutes, format_time};
 
 /// Long enough for a yearly schedule to show.
@@ -18,17 +20,29 @@ const SHORT_HORIZON: Duration = Duration::weeks(3);
 
 const BUDGETS: &str = "spec.disruption.budgets";
 
+const REFUSED_OR_DROPPED: &str =
+    "The API server refuses this key, or drops it and leaves the pool to run without it";
+
 pub(super) fn findings(situation: &Situation, settings: &Settings) -> Vec<LintFinding> {
     // Only 0 and "no limit" matter here, and a pool that has no node yet is not closed for that.
     let ledger = Ledger::sized(situation, &settings.budgets, |counted| counted.max(1));
     let mut findings = Vec::new();
     for (place, pool) in situation.cluster.pools().iter().enumerate() {
-        let subject =
-            Subject { kind: "NodePool", namespace: None, name: &pool.name, origin: &pool.origin };
+        let subject = Subject::of_pool(pool);
         findings.extend(flaws(&situation.karpenter, subject, pool));
+        findings.extend(pool.spelling.strays.iter().map(|StrayField { path, cause, advice }| {
+            let fix = format!("# {}", printable(advice));
+            subject.finding(
+                MISPLACED_FIELD,
+                path,
+                format!("{REFUSED_OR_DROPPED}: {path}: {cause}"),
+                fix,
+            )
+        }));
         // What such a pool does is not what was written, so more findings would mislead.
         let is_misread = pool.spelling.unreadable.is_some()
             || pool.spelling.misspelt().is_some()
+            || !pool.spelling.variables.is_empty()
             || !pool.unknown_values.is_empty()
             || pool.faulty_budget(&situation.karpenter).is_some();
         let Some(budgets) = pool.budgets.as_ref().ok().filter(|_| !is_misread) else { continue };
@@ -62,8 +76,14 @@ fn flaws<'a>(
     subject: Subject<'a>,
     pool: &'a NodePool,
 ) -> impl Iterator<Item = LintFinding> {
-    pool.spelling.flaws.iter().filter_map(move |flaw| {
-        let (code, effect) = match flaw.kind {
+    let flaws = &pool.spelling.flaws;
+    let is_key = |flaw: &Flaw| matches!(flaw.kind, FlawKind::Misspelt | FlawKind::UnknownKey);
+    // Scripts count on `rejected-nodepool` for any refused `spec.disruption`, so one key also has it.
+    let refused = (flaws.iter().find(|flaw| is_key(flaw) && flaw.path.starts_with("spec.")))
+        .filter(|_| flaws.iter().all(|flaw| flaw.kind != FlawKind::Rejected))
+        .map(|flaw| (flaw, FlawKind::Rejected));
+    refused.into_iter().chain(flaws.iter().map(|flaw| (flaw, flaw.kind))).filter_map(move |(flaw, kind)| {
+        let (code, effect) = match kind {
             // The key may be the one that is misspelt, and that finding's fix has it.
             FlawKind::Needs(Behaviour::OptionalConsolidateAfter)
                 if pool.spelling.misspelt().is_some() =>
@@ -72,7 +92,8 @@ fn flaws<'a>(
             }
             FlawKind::Needs(behaviour) => return too_new(karpenter, subject, flaw, behaviour),
             FlawKind::RejectedWith(behaviour) if !karpenter.does(behaviour) => return None,
-            FlawKind::Rejected | FlawKind::Misspelt | FlawKind::RejectedWith(_) => {
+            FlawKind::Misspelt | FlawKind::UnknownKey => (MISPLACED_FIELD, REFUSED_OR_DROPPED),
+            FlawKind::Rejected | FlawKind::RejectedWith(_) => {
                 (REJECTED_NODEPOOL, "The API server refuses this NodePool")
             }
             FlawKind::Unparsable => (

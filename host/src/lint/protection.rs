@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{
+use super::codes::{
     BLOCKING_PDB, Code, DRAIN_WITHOUT_DEADLINE, DRIFT_OVERRIDES_PROTECTION, GRACE_PERIOD_MISMATCH,
-    LintFinding, OVERLAPPING_PDBS, Subject, and_more, pod_like, shell_word,
+    OVERLAPPING_PDBS,
 };
+use super::{LintFinding, Subject, and_more, pod_like, shell_word};
 use crate::cluster::{Cluster, Node, NodePool, Pdb};
 use crate::rules::Situation;
 use crate::time::format_duration;
@@ -22,15 +23,6 @@ pub(super) fn findings(situation: &Situation) -> Vec<LintFinding> {
         findings.extend(deadlines(situation, cluster.pool_of(nodes[0]), nodes));
     }
     findings
-}
-
-fn subject(pdb: &Pdb) -> Subject<'_> {
-    Subject {
-        kind: "PodDisruptionBudget",
-        namespace: Some(&pdb.namespace),
-        name: &pdb.name,
-        origin: &pdb.origin,
-    }
 }
 
 fn overlapping(cluster: &Cluster) -> Vec<LintFinding> {
@@ -61,7 +53,7 @@ fn overlapping(cluster: &Cluster) -> Vec<LintFinding> {
             shell_word(&pdbs[0].namespace),
             others.join(" ")
         );
-        subject(pdbs[1]).finding(OVERLAPPING_PDBS, "", message, fix)
+        Subject::of_pdb(pdbs[1]).finding(OVERLAPPING_PDBS, "", message, fix)
     };
     groups.into_iter().map(finding).collect()
 }
@@ -91,7 +83,7 @@ fn blocking(cluster: &Cluster, pdb: &Pdb) -> Option<LintFinding> {
     };
     let fix =
         "# In its spec, in place of minAvailable or maxUnavailable:\nmaxUnavailable: 1".into();
-    Some(subject(pdb).finding(
+    Some(Subject::of_pdb(pdb).finding(
         BLOCKING_PDB,
         "",
         format!("{message}, so only force or a terminationGracePeriod gets past it"),

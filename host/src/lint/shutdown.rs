@@ -1,7 +1,8 @@
 //! The findings on the kubelet's shutdown settings.
 
-use super::{DROPPED_SETTING, INVALID_SHUTDOWN, LintFinding, NO_SHUTDOWN_GRACE, Subject};
-use crate::cluster::{Cluster, Node, NodeClass};
+use super::codes::{DROPPED_SETTING, INVALID_SHUTDOWN, NO_SHUTDOWN_GRACE};
+use super::{LintFinding, Subject};
+use crate::cluster::{Cluster, Node};
 use crate::kubelet::{
     Declaration, Dropped, Key, KubeletVersion, PriorityGroup, SettingsFormat, ShutdownSettings,
     ShutdownState, Value, Wanted,
@@ -15,17 +16,11 @@ const SOME_GRACE: i64 = 30;
 pub(super) fn findings(cluster: &Cluster) -> Vec<LintFinding> {
     let mut findings = Vec::new();
     for pool in cluster.pools() {
-        let subject =
-            Subject { kind: "NodePool", namespace: None, name: &pool.name, origin: &pool.origin };
+        let subject = Subject::of_pool(pool);
         findings.extend(pool.dropped.iter().map(|each| dropped(subject, each)));
     }
     for class in cluster.classes() {
-        let subject = Subject {
-            kind: NodeClass::KIND,
-            namespace: None,
-            name: &class.name,
-            origin: &class.origin,
-        };
+        let subject = Subject::of_class(class);
         let nodes = cluster
             .nodes()
             .iter()

@@ -1,5 +1,6 @@
 //! The findings, for people and for scripts.
 
+use std::collections::BTreeMap;
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::{AnsiColor, Style};
@@ -7,8 +8,12 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use super::columns::Page;
 use super::karpenter::rules_of;
-use crate::lint::{Lint, Severity};
-use crate::text::count;
+use crate::cluster::Counts;
+use crate::input::Place;
+use crate::lint::{Lint, Severity, SilencedFinding};
+use crate::text::{count, some_of};
+
+const NO_POOL: &str = "No NodePool was found that could be read, so no budget was checked.";
 
 impl Display for Severity {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -22,6 +27,54 @@ impl Display for Severity {
 
 impl Display for Lint {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        self.write(f, 5)
+    }
+}
+
+impl Lint {
+    /// Displays as the lint does, with every place that was not checked.
+    #[must_use]
+    pub fn wide(&self) -> impl Display {
+        std::fmt::from_fn(|f| self.write(f, usize::MAX))
+    }
+
+    /// Why a lint without findings may not mean that all is well, in words.
+    #[must_use]
+    pub fn cautions(&self) -> Vec<String> {
+        let nothing = (self.read.node_pools == 0).then(|| NO_POOL.into());
+        self.remarks.iter().cloned().chain(nothing).collect()
+    }
+
+    /// A sentence for each thing that was silenced or not checked, and last the tally.
+    pub(super) fn coverage(&self, most_places: usize) -> Vec<String> {
+        let place =
+            |file: Option<&str>, line| Place(file.unwrap_or("the cluster"), line, None).to_string();
+        let mut sentences = Vec::new();
+        for SilencedFinding { finding, reason } in &self.silenced {
+            let (code, object) = (finding.code, &finding.object);
+            let place = place(finding.file.as_deref(), finding.line);
+            sentences.push(format!("Silenced: {code} on {object} in {place}: {reason}"));
+        }
+        let mut places: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for each in &self.not_checked {
+            places.entry(each.what).or_default().push(place(each.file.as_deref(), each.line));
+        }
+        for (what, places) in places {
+            sentences
+                .push(format!("Not checked: {what}, in {}", some_of(places.iter(), most_places)));
+        }
+        let tally = [Severity::Error, Severity::Warning, Severity::Note].map(|severity| {
+            let findings = self.findings.iter().filter(|each| each.severity == severity);
+            count(findings.count(), &severity.to_string())
+        });
+        let files =
+            if self.files > 1 { format!(", from {} files", self.files) } else { String::new() };
+        let workloads = count(self.workloads, "workload");
+        sentences.push(format!("{}, in {workloads}, {}{files}", tally.join(", "), self.read));
+        sentences
+    }
+
+    fn write(&self, f: &mut Formatter<'_>, most_places: usize) -> Result {
         let page = Page::of(f);
         for (index, finding) in self.findings.iter().enumerate() {
             let colour = match finding.severity {
@@ -47,23 +100,13 @@ impl Display for Lint {
             writeln!(f)?;
         }
         page.paragraph(f, 0, &rules_of(&self.karpenter), Style::new())?;
-        let tally = [Severity::Error, Severity::Warning, Severity::Note].map(|severity| {
-            count(
-                self.findings.iter().filter(|each| each.severity == severity).count(),
-                &severity.to_string(),
-            )
-        });
-        page.paragraph(
-            f,
-            0,
-            &format!(
-                "{}, in {}, {}",
-                tally.join(", "),
-                count(self.workloads, "workload"),
-                self.read
-            ),
-            Style::new(),
-        )
+        for sentence in self.coverage(most_places) {
+            page.paragraph(f, 0, &sentence, Style::new())?;
+        }
+        match self.read.node_pools {
+            0 => page.paragraph(f, 0, NO_POOL, AnsiColor::Yellow.on_default().bold()),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -85,10 +128,17 @@ fn fix_line(f: &mut Formatter<'_>, line: &str) -> Result {
 
 impl Serialize for Lint {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let mut document = serializer.serialize_struct("Lint", 3)?;
+        let mut document = serializer.serialize_struct("Lint", 6)?;
         document.serialize_field("version", &1)?;
         document.serialize_field("karpenter", &self.karpenter)?;
         document.serialize_field("findings", &self.findings)?;
+        document.serialize_field("silenced", &self.silenced)?;
+        let Counts { node_pools, node_classes, pdbs, .. } = self.read;
+        let checked = serde_json::json!({
+            "files": self.files, "nodePools": node_pools, "nodeClasses": node_classes, "pdbs": pdbs, "workloads": self.workloads,
+        });
+        document.serialize_field("checked", &checked)?;
+        document.serialize_field("notChecked", &self.not_checked)?;
         document.end()
     }
 }

@@ -14,6 +14,7 @@ mod json;
 mod karpenter;
 mod kubelets;
 mod lint;
+mod lint_ci;
 mod nodes;
 mod page;
 mod replacement;

@@ -3,7 +3,7 @@
 //! The `cron` crate reads another dialect, so each field is expanded here and handed to it as a
 //! plain list of numbers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::NaiveDateTime;
 
@@ -83,6 +83,27 @@ impl Schedule {
         &self.text
     }
 
+    /// The schedules that together fire this many minutes later, within a day. `None` where that
+    /// would cross the end of a month.
+    pub(crate) fn shift(text: &str, by_minutes: i64) -> Option<Vec<String>> {
+        let fields: Vec<&str> = expand_macro(text).ok()?.split_whitespace().collect();
+        let [minutes, hours, days, months, weekdays] = fields[..] else { return None };
+        let (minutes, hours) = (MINUTE.parse(minutes).ok()?.values, HOUR.parse(hours).ok()?.values);
+        let mut minutes_by_hour: BTreeMap<_, BTreeSet<u64>> = BTreeMap::new();
+        for time in hours.iter().flat_map(|hour| minutes.iter().map(move |each| hour * 60 + each)) {
+            let time = time.cast_signed() + by_minutes;
+            let dates = shift_dates([days, months, weekdays], time.div_euclid(24 * 60))?;
+            let time = time.rem_euclid(24 * 60).cast_unsigned();
+            minutes_by_hour.entry((dates, time / 60)).or_default().insert(time % 60);
+        }
+        let mut hours_by_rest: BTreeMap<_, BTreeSet<u64>> = BTreeMap::new();
+        for ((dates, hour), minutes) in minutes_by_hour {
+            hours_by_rest.entry((dates, MINUTE.write(&minutes))).or_default().insert(hour);
+        }
+        let write = |((dates, minutes), hours)| format!("{minutes} {} {dates}", HOUR.write(&hours));
+        Some(hours_by_rest.into_iter().map(write).collect())
+    }
+
     /// True of 30 February, for one.
     pub(crate) fn never_fires(&self) -> bool {
         self.alternatives.is_empty()
@@ -128,6 +149,23 @@ fn translate(text: &str) -> Result<Vec<cron::Schedule>, Fault> {
     Ok(alternatives)
 }
 
+/// The last three fields, a day earlier or later.
+fn shift_dates([days, months, weekdays]: [&str; 3], by_days: i64) -> Option<String> {
+    let (of_month, of_week) = (DAY.parse(days).ok()?, WEEKDAY.parse(weekdays).ok()?);
+    let moved = |day: &u64| (day + 7).saturating_add_signed(by_days);
+    if by_days == 0 {
+        Some(format!("{days} {months} {weekdays}"))
+    } else if of_month.unrestricted && MONTH.parse(months).ok()?.unrestricted {
+        let weekdays = of_week.values.iter().map(|day| moved(day) % 7).collect();
+        Some(format!("{days} {months} {}", WEEKDAY.write(&weekdays)))
+    } else {
+        let shifted: BTreeSet<u64> = of_month.values.iter().map(|day| moved(day) - 7).collect();
+        let is_in_every_month = shifted.union(&of_month.values).all(|day| (1..=28).contains(day));
+        (of_week.unrestricted && is_in_every_month)
+            .then(|| format!("{} {months} {weekdays}", DAY.write(&shifted)))
+    }
+}
+
 fn expand_macro(text: &str) -> Result<&str, Fault> {
     Ok(match text {
         "@yearly" | "@annually" => "0 0 1 1 *",
@@ -167,6 +205,16 @@ impl Unit {
             field.values.extend((start..=end).step_by(step.unwrap_or(1)));
         }
         Ok(field)
+    }
+
+    fn write(&self, values: &BTreeSet<u64>) -> String {
+        let values: Vec<u64> = values.iter().copied().collect();
+        let write = |run: &[u64]| match *run {
+            [first, .., last] if (first, last) == (self.min, self.max) => "*".into(),
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        };
+        values.chunk_by(|a, b| a + 1 == *b).map(write).collect::<Vec<_>>().join(",")
     }
 
     fn value(&self, text: &str, part: &str) -> Result<u64, Fault> {

@@ -3,6 +3,7 @@
 mod controller;
 mod dump;
 mod kubelet;
+mod lint;
 mod on_call;
 mod output;
 mod plugin;

@@ -4,12 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use mortise::Duration;
-use mortise::lint::Severity;
 use mortise::plan::EndCause;
 
 use crate::output::{Format, report_on_the_side, warn_of};
 use crate::scene::{self, Reading};
-use crate::{FAILED, terminal};
+use crate::terminal;
 
 #[derive(clap::Subcommand)]
 pub enum Question {
@@ -70,17 +69,15 @@ Examples:
         #[arg(long, value_enum)]
         cause: Option<EndCause>,
     },
-    /// Find what in a configuration does not do what it seems to
-    #[command(
-        after_help = "Examples:\n  mortise lint -f clusters/production --fail-on warning\n  helm template . | mortise lint -f -"
-    )]
-    Lint {
-        #[command(flatten)]
-        common: Common,
-        /// Exit with 1 on a finding of this severity or above
-        #[arg(long, value_enum, default_value_t, value_name = "LEVEL")]
-        fail_on: FailOn,
-    },
+    /// Find what in a repository or a cluster does not do what it seems to
+    #[command(after_help = "\
+Examples:
+  mortise lint -f .
+  mortise lint -f . --render --exclude vendor/ --fail-on warning -o github
+  helm template . -f production.yaml | mortise lint -f -
+
+Exit status: 0 for a pass, 1 for a finding that reaches --fail-on, 2 if what was named cannot be read.")]
+    Lint(crate::lint::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -90,14 +87,6 @@ pub struct Common {
     /// The format
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
-}
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-pub enum FailOn {
-    #[default]
-    Error,
-    Warning,
-    Never,
 }
 
 impl Question {
@@ -145,19 +134,7 @@ impl Question {
                 warn_of(&timeline.warnings);
                 output.print(&timeline, &timeline).map(|()| ExitCode::SUCCESS)
             }
-            Self::Lint { common: Common { scene, output }, fail_on } => {
-                let planner = scene.planner()?;
-                let lint = planner.lint(&scene.cluster(&planner, Reading::Lint)?, scene.time()?)?;
-                warn_of(&lint.warnings);
-                let fails = lint.findings.iter().any(|finding| match fail_on {
-                    FailOn::Error => finding.severity >= Severity::Error,
-                    FailOn::Warning => finding.severity >= Severity::Warning,
-                    FailOn::Never => false,
-                });
-                output
-                    .print(&lint, &lint)
-                    .map(|()| if fails { ExitCode::from(FAILED) } else { ExitCode::SUCCESS })
-            }
+            Self::Lint(arguments) => arguments.run(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The flags that say which cluster, config and time a command is about.
 
-use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use mortise::input::{Connection, Progress};
@@ -18,7 +18,7 @@ const SLOW_YAML_BYTES: u64 = 30_000_000;
 pub struct Arguments {
     /// A dump in YAML or JSON: a file, a folder, or - for standard input; may repeat [default: the live cluster]
     #[arg(short = 'f', long = "filename", value_name = "PATH", conflicts_with_all = LIVE)]
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
 
     /// Use the built-in example: a cluster, a config with plugins, and a time
     #[arg(long, conflicts_with = "files", conflicts_with_all = LIVE)]
@@ -176,13 +176,9 @@ impl Arguments {
                 })?;
         }
         for path in &self.files {
-            input = if path.as_os_str() == "-" {
-                if std::io::stdin().is_terminal() {
-                    terminal::warning("reading a dump from the terminal; end it with Ctrl-D");
-                }
-                input.stream("standard input", std::io::stdin().lock())?
-            } else {
-                input.path(path)?
+            input = match standard_input(path) {
+                Some((name, stream)) => input.stream(name, stream)?,
+                None => input.path(path)?,
             };
         }
         // That ends the line of progress.
@@ -190,7 +186,16 @@ impl Arguments {
     }
 }
 
-fn show_reading() -> impl FnMut(Progress<'_>) {
+/// With its name, if the path is `-`.
+pub fn standard_input(path: &Path) -> Option<(&'static str, impl Read)> {
+    let stream = (path.as_os_str() == "-").then(std::io::stdin)?;
+    if stream.is_terminal() {
+        terminal::warning("reading a dump from the terminal; end it with Ctrl-D");
+    }
+    Some(("standard input", stream.lock()))
+}
+
+pub fn show_reading() -> impl FnMut(Progress<'_>) {
     let (mut line, mut has_hinted) = (terminal::Progress::new(), false);
     move |Progress { name, bytes, is_yaml, .. }| {
         if is_yaml && bytes > SLOW_YAML_BYTES && !std::mem::replace(&mut has_hinted, true) {
@@ -199,7 +204,7 @@ fn show_reading() -> impl FnMut(Progress<'_>) {
                 "YAML is slow to read; a dump made with -o json is about ten times as fast",
             );
         }
-        let file = std::path::Path::new(name).file_name().unwrap_or_default().to_string_lossy();
+        let file = Path::new(name).file_name().unwrap_or_default().to_string_lossy();
         line.show(&format!("reading {:.50}: {} MB", printable(&file), bytes / 1_000_000));
     }
 }

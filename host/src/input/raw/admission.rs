@@ -6,16 +6,19 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
+use super::layout::{self, BUDGET, DISRUPTION};
 use super::mending::{
-    PLACEHOLDER_SCHEDULE, mend_duration, mend_limit, mend_schedule, mend_wait, nearest_schedule,
+    PLACEHOLDER_SCHEDULE, in_utc, mend_duration, mend_limit, mend_schedule, mend_wait,
+    nearest_schedule,
 };
-use crate::cluster::{Budget, Flaw, FlawKind, Reason};
+use crate::cluster::{Budget, Flaw, FlawKind, Reason, Spelling, StrayField};
+use crate::input::variables::has_variable;
 use crate::karpenter::Behaviour;
 use crate::spelling::{Suggestion, unknown};
+use crate::text::{printable, to_yaml};
 use crate::time::{Schedule, parse_go_duration};
 
 pub(super) const REASONS: [&str; 4] = ["Empty", "Drifted", "Underutilized", "Unhealthy"];
-const KEYS: [&str; 3] = ["budgets", "consolidateAfter", "consolidationPolicy"];
 const POLICIES: [&str; 3] = ["WhenEmptyOrUnderutilized", "WhenEmpty", "Balanced"];
 
 macro_rules! pattern {
@@ -32,21 +35,26 @@ pattern!(WAIT = r"^(([0-9]+[smh])+|Never)$");
 pattern!(
     SCHEDULE = r"^@(annually|yearly|monthly|weekly|daily|midnight|hourly)|(.+[\t\n\f\r ]){4}.+$"
 );
+pattern!(BARE_VARIABLE = r#"(?m)^([ -]*(?:nodes|schedule): )([^"'\n]*\$[^"'\n]*)$"#);
 
-/// The flaws of a NodePool's spec, and as YAML its `disruption` with all of them mended.
-pub(super) fn inspect(spec: &Value, is_stored: bool) -> (Vec<Flaw>, String) {
+/// The flaws of a NodePool, and as YAML its `disruption` with all of them mended.
+pub(super) fn inspect(pool: &Value, is_stored: bool) -> Spelling {
     let mut inspector = Inspector { is_stored, ..Inspector::default() };
-    let mut mended = inspector.gather(spec);
-    inspector.newer_fields(spec);
-    if !mended.is_null() {
-        inspector.disruption(&mut mended);
+    let mut disruption = inspector.gather(pool);
+    inspector.newer_fields(&pool["spec"]);
+    if !disruption.is_null() {
+        inspector.disruption(&mut disruption);
     }
-    if inspector.flaws.is_empty() {
-        return (Vec::new(), String::new());
+    let Inspector { flaws, strays, mut variables, remarks, .. } = inspector;
+    variables.dedup();
+    let mut mended = String::new();
+    if !flaws.is_empty() {
+        mended.extend(remarks.iter().map(|remark| format!("# {}\n", printable(remark))));
+        // Whatever replaces the variable has to stay a string.
+        let yaml = to_yaml(&serde_json::json!({"disruption": disruption}));
+        mended += &BARE_VARIABLE.replace_all(&yaml, r#"$1"$2""#);
     }
-    let mut yaml: Vec<_> = inspector.remarks.iter().map(|remark| format!("# {remark}\n")).collect();
-    yaml.push(crate::text::to_yaml(&serde_json::json!({"disruption": mended})));
-    (inspector.flaws, yaml.concat())
+    Spelling { flaws, strays, variables, mended, unreadable: None }
 }
 
 /// Whether it is neither a policy that we know nor a slip for one.
@@ -59,6 +67,8 @@ struct Inspector {
     /// An API server took it once, so only what looks like a later edit's slip is a flaw.
     is_stored: bool,
     flaws: Vec<Flaw>,
+    strays: Vec<StrayField>,
+    variables: Vec<String>,
     /// What the mended copy cannot say by itself.
     remarks: Vec<String>,
 }
@@ -68,8 +78,16 @@ impl Inspector {
         self.flaws.push(Flaw { kind: FlawKind::Rejected, path: path.into(), cause });
     }
 
-    fn misspelt(&mut self, path: &str, cause: String) {
-        self.flaws.push(Flaw { kind: FlawKind::Misspelt, path: path.into(), cause });
+    fn unknown_key(&mut self, path: &str, cause: String, is_meant_for_disruption: bool) {
+        let kind = if is_meant_for_disruption { FlawKind::Misspelt } else { FlawKind::UnknownKey };
+        self.flaws.push(Flaw { kind, path: path.into(), cause });
+    }
+
+    /// Nothing is known of its value, so it is neither judged nor mended.
+    fn is_variable(&mut self, value: &Value, path: &str) -> bool {
+        let is_variable = !self.is_stored && value.as_str().is_some_and(has_variable);
+        self.variables.extend(is_variable.then(|| path.into()));
+        is_variable
     }
 
     fn needs(&mut self, behaviour: Behaviour, path: &str, cause: &str) {
@@ -92,50 +110,34 @@ impl Inspector {
     }
 
     /// `spec.disruption`, with what was meant for it and is misspelt or at the wrong depth.
-    fn gather(&mut self, spec: &Value) -> Value {
-        let mut disruption = spec["disruption"].clone();
-        let template = &spec["template"];
-        for (around, value) in
-            [("spec", spec), ("spec.template", template), ("spec.template.spec", &template["spec"])]
-        {
-            for (key, member) in value.as_object().into_iter().flatten() {
-                let path = format!("{around}.{key}");
-                let is_block = path != "spec.disruption"
-                    && strsim::osa_distance(&key.to_lowercase(), "disruption") <= 2;
-                if is_block && disruption.is_null() {
-                    disruption = member.clone();
-                } else if KEYS.contains(&key.as_str())
-                    && (disruption.is_null() || disruption.is_object())
-                {
-                    disruption[key] = member.clone();
-                } else if !is_block {
-                    continue;
-                }
-                self.misspelt(
-                    &path,
-                    format!(
-                        "unknown field {key:?}; it belongs {} spec.disruption",
-                        if is_block { "at" } else { "in" }
-                    ),
-                );
-                self.remarks.push(format!("Remove {}.", crate::text::printable(&path)));
+    fn gather(&mut self, pool: &Value) -> Value {
+        let mut disruption = pool["spec"]["disruption"].clone();
+        for stray in layout::strays(pool) {
+            let (key, path) = (stray.key, &stray.path);
+            let is_block = strsim::osa_distance(&key.to_lowercase(), "disruption") <= 2;
+            if is_block && disruption.is_null() {
+                disruption = stray.value.clone();
+            } else if DISRUPTION.contains(&key) && (disruption.is_null() || disruption.is_object())
+            {
+                disruption[key] = stray.value.clone();
+            } else if !is_block {
+                // What an API server has stored is a field of a later release.
+                let (cause, advice) = stray.cause_and_advice();
+                let field = StrayField { path: path.clone(), cause, advice };
+                self.strays.extend((!self.is_stored).then_some(field));
+                continue;
             }
+            let place = if is_block { "at" } else { "in" };
+            let cause = format!("unknown field {key:?}; it belongs {place} spec.disruption");
+            self.unknown_key(path, cause, true);
+            self.remarks.push(format!("Remove {path}."));
         }
         disruption
     }
 
     fn disruption(&mut self, value: &mut Value) {
         let path = "spec.disruption";
-        for key in ["expireAfter", "terminationGracePeriod"] {
-            if let Some(moved) = value.as_object_mut().and_then(|members| members.remove(key)) {
-                self.reject(
-                    &format!("{path}.{key}"),
-                    format!("unknown field {key:?}; it belongs in spec.template.spec"),
-                );
-                self.remarks.push(format!("Also set spec.template.spec.{key} to {moved}."));
-            }
-        }
-        let Some(members) = self.map(value, path, &KEYS) else { return };
+        let Some(members) = self.map(value, path, DISRUPTION) else { return };
         if !members.contains_key("consolidateAfter") {
             self.needs(
                 Behaviour::OptionalConsolidateAfter,
@@ -189,29 +191,38 @@ impl Inspector {
             budgets.truncate(Budget::MOST);
         }
         let (given, mut places) = (budgets.len(), 0..);
-        budgets.retain_mut(|budget| {
+        for mut budget in std::mem::take(budgets) {
             let named_reasons = budget["reasons"] != Value::Array(Vec::new());
-            self.budget(budget, &format!("{path}[{}]", places.next().unwrap_or_default()));
-            !named_reasons || budget["reasons"] != Value::Array(Vec::new())
-        });
+            let written = budget["schedule"].as_str().unwrap_or_default().to_owned();
+            self.budget(&mut budget, &format!("{path}[{}]", places.next().unwrap_or_default()));
+            if !named_reasons || budget["reasons"] != Value::Array(Vec::new()) {
+                budgets.extend(self.without_time_zone(budget, &written));
+            }
+        }
         // An empty list would lift every limit.
         if given > 0 && budgets.is_empty() {
             budgets.push(serde_json::json!({"nodes": "10%"}));
         }
     }
 
-    fn budget(&mut self, value: &mut Value, path: &str) {
-        let Some(members) = self.map(value, path, &["nodes", "reasons", "schedule", "duration"])
-        else {
-            return;
+    /// Hours that fall on two days in UTC need a budget for each.
+    fn without_time_zone(&mut self, budget: Value, written: &str) -> Vec<Value> {
+        let Some((schedules, remark)) = in_utc(written).filter(|_| !has_variable(written)) else {
+            return vec![budget];
         };
+        self.remarks.push(remark);
+        let with_schedule = |schedule: String| {
+            let mut budget = budget.clone();
+            budget["schedule"] = schedule.into();
+            budget
+        };
+        schedules.into_iter().map(with_schedule).collect()
+    }
+
+    fn budget(&mut self, value: &mut Value, path: &str) {
+        let Some(members) = self.map(value, path, BUDGET) else { return };
         let schedule =
             members.get("schedule").and_then(Value::as_str).unwrap_or_default().to_owned();
-        if let Some((_, zone)) =
-            schedule.split_whitespace().find_map(|field| field.split_once("TZ="))
-        {
-            self.remarks.push(format!("The hours below are not converted from {zone:?}. Shift them to UTC, the only zone that Karpenter has."));
-        }
         self.text(
             members,
             path,
@@ -288,7 +299,9 @@ impl Inspector {
             let name = reason.as_str().map_or_else(|| reason.to_string(), String::from);
             let path = format!("{path}[{index}]");
             let mut meant = Suggestion::near(&name, REASONS).or("");
-            if given[..index].contains(reason) {
+            if self.is_variable(reason, &path) {
+                meant = name;
+            } else if given[..index].contains(reason) {
                 let kind = FlawKind::RejectedWith(Behaviour::UniqueBudgetReasons);
                 self.flaws.push(Flaw { kind, path, cause: format!("{reason} is listed twice") });
             } else if name == Reason::Unhealthy.name() {
@@ -315,20 +328,28 @@ impl Inspector {
         path: &str,
         keys: &[&str],
     ) -> Option<&'a mut Map<String, Value>> {
+        if self.is_variable(value, path) {
+            return None;
+        }
         if !value.is_object() {
             self.reject(path, format!("{value} is not a map"));
             *value = Map::new().into();
         }
         let members = value.as_object_mut()?;
-        let strangers: Vec<String> =
-            members.keys().filter(|key| !keys.contains(&key.as_str())).cloned().collect();
-        for key in strangers {
+        let is_stranger = |key: &&String| !keys.contains(&key.as_str()) && !has_variable(key);
+        for key in members.keys().filter(is_stranger).cloned().collect::<Vec<_>>() {
             let (meant, member) = (Suggestion::near(&key, keys).or(""), members.remove(&key)?);
-            let (path, cause) = (format!("{path}.{key}"), unknown("field", &key, keys));
-            if meant.is_empty() {
-                self.reject(&path, cause);
-            } else {
-                self.misspelt(&path, cause);
+            let own_path = format!("{path}.{key}");
+            if let Some(home) = layout::home_of(&key, path).filter(|home| home.starts_with("spec"))
+            {
+                let home = home.replace("[]", "[…]");
+                let cause = format!("unknown field {key:?}; it belongs in {home}");
+                self.unknown_key(&own_path, cause, home.starts_with("spec.disruption"));
+                self.remarks.push(format!("Also set {home}.{key} to {member}."));
+                continue;
+            }
+            self.unknown_key(&own_path, unknown("field", &key, keys), !meant.is_empty());
+            if !meant.is_empty() {
                 members.entry(meant).or_insert(member);
             }
         }
@@ -337,6 +358,9 @@ impl Inspector {
     }
 
     fn list<'a>(&mut self, value: &'a mut Value, path: &str) -> Option<&'a mut Vec<Value>> {
+        if self.is_variable(value, path) {
+            return None;
+        }
         if !value.is_array() {
             self.reject(path, format!("{value} is not a list"));
             *value = vec![value.take()].into();
@@ -358,6 +382,9 @@ impl Inspector {
         else {
             return;
         };
+        if self.is_variable(value, &format!("{path}.{key}")) {
+            return;
+        }
         let text = value.as_str().map_or_else(|| value.to_string(), String::from);
         let cause = if is_admitted(&text) {
             format!("{value} needs quotes")
@@ -378,6 +405,9 @@ impl Inspector {
     ) {
         let Some(Value::String(text)) = members.get_mut(key) else { return };
         if let Some(cause) = fault_in(text) {
+            if self.is_variable(&text.as_str().into(), &format!("{path}.{key}")) {
+                return;
+            }
             self.flaws.push(Flaw {
                 kind: FlawKind::Unparsable,
                 path: format!("{path}.{key}"),

@@ -1,7 +1,9 @@
 //! The valid value that comes closest to a refused one, or else a common one.
 
+use chrono::{NaiveDate, Offset, TimeZone};
+
 use crate::spelling::Suggestion;
-use crate::time::{Schedule, format_minutes, parse_duration, whole_seconds};
+use crate::time::{Schedule, format_minutes, parse_duration, parse_time_zone, whole_seconds};
 
 /// For a schedule that comes close to none.
 pub(super) const PLACEHOLDER_SCHEDULE: &str = "0 9 * * mon-fri";
@@ -38,14 +40,14 @@ pub(super) fn mend_schedule(text: &str) -> String {
 }
 
 pub(super) fn nearest_schedule(text: &str) -> Option<String> {
-    if text.trim().starts_with('@') {
-        let nearest =
-            Suggestion::near(text.trim(), ["@hourly", "@daily", "@weekly", "@monthly", "@yearly"])
-                .or("");
-        return (!nearest.is_empty()).then_some(nearest);
-    }
     let mut fields: Vec<&str> =
         text.split_whitespace().filter(|field| !field.contains("TZ=")).collect();
+    if let Some(name) = fields.first().filter(|field| field.starts_with('@')) {
+        let macros =
+            ["@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually"];
+        let nearest = Suggestion::near(name, macros).or("");
+        return (!nearest.is_empty()).then_some(nearest);
+    }
     match fields[..] {
         [.., year] if fields.len() == 6 && year.len() == 4 && year.starts_with("20") => {
             fields.truncate(5)
@@ -60,6 +62,39 @@ pub(super) fn nearest_schedule(text: &str) -> Option<String> {
     });
     let mended = fields.collect::<Vec<_>>().join(" ");
     Schedule::parse(&mended).is_ok().then_some(mended)
+}
+
+/// For a schedule with a time zone: those that fire at the same instants in UTC, and a remark.
+pub(super) fn in_utc(text: &str) -> Option<(Vec<String>, String)> {
+    /// Any year with today's rules will do, and reading has no clock.
+    const YEAR: i32 = 2027;
+    let (_, name) = text.split_whitespace().find_map(|field| field.split_once("TZ="))?;
+    let local = nearest_schedule(text)?;
+    let converted = || {
+        let zone = parse_time_zone(name).ok()?;
+        let offset_in = |month| {
+            let day = NaiveDate::from_ymd_opt(YEAR, month, 15)?;
+            Some(zone.offset_from_utc_date(&day).fix().local_minus_utc() / 60)
+        };
+        let (january, july) = (offset_in(1)?, offset_in(7)?);
+        Some((Schedule::shift(&local, -i64::from(january.min(july)))?, january != july))
+    };
+    let in_config = "A budget in mortise's config can have a timeZone";
+    Some(match converted() {
+        Some((schedules, false)) => (schedules, format!("The hours are converted from {name}.")),
+        Some((schedules, true)) => (
+            schedules,
+            format!(
+                "The hours are converted from the winter time of {name}. In summer the window opens later by its clocks, as Karpenter has only UTC. {in_config}."
+            ),
+        ),
+        None => (
+            vec![local],
+            format!(
+                "The hours below are not converted from {name:?}. Shift them to UTC, the only zone that Karpenter has. {in_config}."
+            ),
+        ),
+    })
 }
 
 /// Knows long names, Sunday as 7, and ranges that wrap round.
@@ -101,6 +136,30 @@ mod tests {
             ("@Weekly", "@weekly"),
         ] {
             assert_eq!(mend_schedule(given), mended);
+        }
+    }
+
+    #[test]
+    fn a_schedule_with_a_zone_is_converted_to_utc() {
+        for (given, converted) in [
+            ("CRON_TZ=Asia/Tokyo 0 9 * * mon-fri", &["0 0 * * mon-fri"][..]),
+            ("CRON_TZ=Asia/Tokyo 0 7 * * mon-fri", &["0 22 * * 0-4"]),
+            ("TZ=America/New_York 0 22 * * fri,sat", &["0 3 * * 0,6"]),
+            ("CRON_TZ=Australia/Sydney 0 12 * * *", &["0 2 * * *"]),
+            ("CRON_TZ=Asia/Kolkata 0 9 * * *", &["30 3 * * *"]),
+            ("CRON_TZ=Asia/Tokyo 0 7,12 * * *", &["0 3,22 * * *"]),
+            ("CRON_TZ=Asia/Tokyo 0 7,12 * * mon", &["0 22 * * 0", "0 3 * * mon"]),
+            ("CRON_TZ=Europe/Berlin @daily", &["0 23 * * *"]),
+            ("CRON_TZ=Asia/Tokyo 0 0 15 * *", &["0 15 14 * *"]),
+        ] {
+            let (mut schedules, remark) = in_utc(given).unwrap();
+            schedules.sort();
+            assert_eq!(schedules, converted, "{given}");
+            assert!(remark.contains("are converted"), "{remark}");
+        }
+        // Cron has no word for the last day of a month.
+        for given in ["CRON_TZ=Asia/Tokyo 0 0 1 * *", "CRON_TZ=Mars/Olympus 0 0 * * *"] {
+            assert!(in_utc(given).unwrap().1.contains("not converted"));
         }
     }
 }

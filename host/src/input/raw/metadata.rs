@@ -57,6 +57,10 @@ impl Metadata<'_> {
         pairs(&self.labels).any(|each| each == label)
     }
 
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        pairs(&self.annotations).find(|(each, _)| *each == key).map(|(_, value)| value)
+    }
+
     pub(super) fn labels(&self, interner: &mut Interner) -> Labels {
         interner.labels(pairs(&self.labels))
     }

@@ -4,6 +4,7 @@
 
 mod admission;
 mod event;
+mod layout;
 mod managed_fields;
 mod mending;
 mod metadata;
@@ -20,6 +21,8 @@ mod scalars;
 mod template;
 mod volume;
 mod workload;
+
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
@@ -118,13 +121,17 @@ impl Raw<'_> {
         self,
         whole: &serde_json::Value,
         fields: FieldValues,
-        origin: Origin,
+        mut origin: Origin,
         interner: &mut Interner,
     ) -> Result<Object, String> {
         let (kind, metadata) = self.kind_and_metadata();
         let name = metadata.name().ok_or_else(|| format!("this {kind:?} has no metadata.name"))?;
         let namespace = metadata.namespace(interner);
         let resource_version = metadata.resource_version();
+        if kind != Kind::Pod {
+            origin.silences =
+                metadata.annotation(Origin::SILENCES).map(|text| Arc::new(text.into()));
+        }
         let own_name = name.clone();
         let body = match self {
             Self::NodePool(raw) => {

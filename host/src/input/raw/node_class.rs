@@ -28,13 +28,16 @@ struct Derived {
 
 impl RawNodeClass<'_> {
     pub(super) fn convert(self, name: Text, interner: &mut Interner) -> NodeClass {
+        let is_stored = self.metadata.resource_version().is_some();
+        let user_data = self.spec["userData"].as_str().unwrap_or_default();
+        let written = format!("{}\n{user_data}", self.spec["kubelet"]);
+        let unknown = (!is_stored).then(|| shutdown::behind_variables(&written)).flatten();
         NodeClass {
             name,
             annotations: self.metadata.annotations(interner),
-            is_stored: self.metadata.resource_version().is_some(),
-            declaration: self
-                .derived
-                .map_or_else(|| shutdown::of_node_class(&self.spec), |derived| derived.shutdown),
+            is_stored,
+            declaration: (self.derived.map(|derived| derived.shutdown).or(unknown))
+                .unwrap_or_else(|| shutdown::of_node_class(&self.spec)),
             origin: Origin::default(),
         }
     }

@@ -33,14 +33,14 @@ impl RawNodePool<'_> {
         interner: &mut Interner,
     ) -> NodePool {
         let (mut spec, is_stored) = (Value::Object(self.spec), self.metadata.is_stored());
-        let (flaws, mended) = admission::inspect(&spec, is_stored);
+        let spelling = admission::inspect(whole, is_stored);
         let unknown_values = if is_stored { take_unknown_values(&mut spec) } else { Vec::new() };
         let (disruption, template) = (&spec["disruption"], &spec["template"]);
         let launched = template::template(&name, template, interner);
         let (expire_after, grace_period) =
             default_times(launched.as_ref().and_then(|each| each.class.as_ref()));
         let consolidation = consolidation(disruption);
-        let spelling = Spelling { flaws, mended, unreadable: consolidation.clone().err() };
+        let spelling = Spelling { unreadable: consolidation.clone().err(), ..spelling };
         let (consolidate_after, consolidation_policy) = consolidation.unwrap_or_default();
         let budgets = match disruption.get("budgets") {
             None | Some(Value::Null) => Ok(vec![Budget::DEFAULT]),

@@ -14,6 +14,16 @@ mod nodeadm;
 pub(super) use file::{MOST_FILE_BYTES, of_document, of_user_data};
 pub(super) use node_class::{of_node_class, of_node_pool};
 
+use super::variables::hides_shutdown_settings;
+use crate::kubelet::Declaration;
+
+/// For settings in a manifest, in place of what their text would seem to say.
+pub(super) fn behind_variables(text: &str) -> Option<Declaration> {
+    let hidden =
+        || Declaration { hidden: Some(Declaration::VARIABLES.into()), ..Default::default() };
+    hides_shutdown_settings(text).then(hidden)
+}
+
 /// `spec.userData` and `part 2` make `spec.userData, part 2`.
 fn within(place: &str, part: &str) -> String {
     if place.is_empty() { part.into() } else { format!("{place}, {part}") }

@@ -1,0 +1,95 @@
+//! `mortise lint`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use mortise::Planner;
+use mortise::lint::{Lint, Severity};
+
+use crate::output::{self, warn_of};
+use crate::scene::{self, Reading};
+use crate::{FAILED, terminal};
+
+#[derive(clap::Args)]
+#[command(mut_arg("files", |files| files.help(
+    "A repository's folder, a manifest or dump, or - for standard input; may repeat [default: the live cluster]"
+)))]
+pub struct Arguments {
+    #[command(flatten)]
+    scene: scene::Arguments,
+    /// Leave out of the folders what matches, written as in a .gitignore; may repeat
+    #[arg(long, value_name = "GLOB", requires = "files")]
+    exclude: Vec<String>,
+    /// Run `kustomize build` for each overlay and `helm template` for each chart, and check the output
+    #[arg(long, requires = "files")]
+    render: bool,
+    /// The format
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+    /// Exit with 1 on a finding of this severity or above
+    #[arg(long, value_enum, default_value_t, value_name = "LEVEL")]
+    fail_on: FailOn,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Table,
+    /// The table, with every file that was not checked
+    Wide,
+    Json,
+    Yaml,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum FailOn {
+    #[default]
+    Error,
+    Warning,
+    Never,
+}
+
+impl Arguments {
+    pub fn run(&self) -> Result<ExitCode> {
+        let lint = self.lint(&self.scene.planner()?)?;
+        warn_of(&lint.warnings);
+        lint.cautions().iter().for_each(|caution| terminal::warning(caution));
+        match self.output {
+            Format::Table => output::Format::Table.print(&lint, &lint),
+            Format::Wide => output::Format::Wide.print(&lint, lint.wide()),
+            Format::Json => output::Format::Json.print(&lint, ""),
+            Format::Yaml => output::Format::Yaml.print(&lint, ""),
+            Format::Sarif => output::Format::Json.print(&lint.sarif(), ""),
+            Format::Github => terminal::print(&lint.github()),
+        }?;
+        let fails = lint.findings.iter().any(|finding| match self.fail_on {
+            FailOn::Error => finding.severity >= Severity::Error,
+            FailOn::Warning => finding.severity >= Severity::Warning,
+            FailOn::Never => false,
+        });
+        Ok(if fails { ExitCode::from(FAILED) } else { ExitCode::SUCCESS })
+    }
+
+    fn lint(&self, planner: &Planner) -> Result<Lint> {
+        let scene = &self.scene;
+        if scene.files.is_empty() {
+            return Ok(planner.lint(&scene.cluster(planner, Reading::Lint)?, scene.time()?)?);
+        }
+        let input = planner.input().on_progress(scene::show_reading()).for_repository();
+        let mut input =
+            self.exclude.iter().fold(input.render(self.render), |input, glob| input.exclude(glob));
+        for path in &scene.files {
+            input = match scene::standard_input(path) {
+                Some((name, stream)) => input.stream(name, stream)?,
+                None => input.path(path)?,
+            };
+        }
+        let repository = input.finish()?;
+        repository.omissions().iter().for_each(|omission| terminal::warning(omission));
+        Ok(planner.lint_repository(&repository, scene.time()?)?)
+    }
+}

@@ -1,0 +1,172 @@
+//! Which files of a repository are looked at, and what their names tell.
+
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use ignore::WalkBuilder;
+use ignore::gitignore::GitignoreBuilder;
+
+use super::MOST_SEARCHED;
+use super::locate::Rendering;
+use crate::cluster::Text;
+use crate::input::merge::Object;
+use crate::input::source::{is_manifest, walk};
+use crate::input::{Fault, as_utf8};
+
+const TEMPLATES: [&str; 9] =
+    ["tpl", "tftpl", "tmpl", "gotmpl", "template", "envsubst", "j2", "jinja", "jinja2"];
+const PROGRAMS: [&str; 6] = ["tf", "tofu", "hcl", "jsonnet", "libsonnet", "cue"];
+
+/// Each folder in one of these is applied apart from the others.
+const COLLECTIONS: [&str; 9] = [
+    "overlays",
+    "clusters",
+    "envs",
+    "environments",
+    "regions",
+    "examples",
+    "samples",
+    "blueprints",
+    "patterns",
+];
+const STAGES: [&str; 9] =
+    ["dev", "development", "test", "qa", "uat", "stage", "staging", "prod", "production"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Data,
+    Toml,
+    Kustomization,
+    Chart,
+    /// It is YAML once another program has filled it in.
+    Template,
+    /// Terraform and the like.
+    Program,
+    Script,
+}
+
+impl Form {
+    fn of(path: &Path) -> Option<Self> {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let extension = extension.to_str()?;
+        Some(match &*path.file_name()?.to_string_lossy() {
+            "kustomization.yaml" | "kustomization.yml" | "Kustomization" => Self::Kustomization,
+            "Chart.yaml" => Self::Chart,
+            _ if extension == "toml" => Self::Toml,
+            _ if is_manifest(path) => Self::Data,
+            _ if TEMPLATES.contains(&extension) => Self::Template,
+            _ if PROGRAMS.contains(&extension) => Self::Program,
+            _ if extension == "sh" => Self::Script,
+            _ => return None,
+        })
+    }
+
+    /// Most files of a repository need no parser to be told from a manifest.
+    pub(super) fn may_be_read(self, text: &str) -> bool {
+        match self {
+            Self::Program | Self::Script | Self::Kustomization | Self::Chart => false,
+            Self::Toml => true,
+            Self::Data | Self::Template => text.contains("kind") || text.contains("kubeletconfig"),
+        }
+    }
+}
+
+/// A file or a stream, and the objects in it.
+#[derive(Debug, Clone)]
+pub(super) struct Manifest {
+    pub(super) name: Text,
+    /// With its links resolved. Empty for a stream.
+    pub(super) path: PathBuf,
+    pub(super) form: Form,
+    /// The overlay, cluster or example that it is in, by the names of its folders. Empty for none.
+    pub(super) variant: PathBuf,
+    /// By its name or its text. A kustomization knows better.
+    pub(super) is_patch: bool,
+    pub(super) rendering: Option<Arc<Rendering>>,
+    pub(super) objects: Vec<Object>,
+}
+
+impl Manifest {
+    /// `named` is the folder that it was found in, or else the file itself.
+    pub(super) fn new(file: &Path, named: &Path) -> Self {
+        let within = file.strip_prefix(named).unwrap_or(file);
+        let words = |name: &std::ffi::OsStr| -> Vec<String> {
+            let name = name.to_string_lossy().to_lowercase();
+            name.split(|c: char| !c.is_alphanumeric()).map(String::from).collect()
+        };
+        let is_called = |path: &Path, names: &[&str]| {
+            let words = path.file_name().map(words).unwrap_or_default();
+            words.iter().any(|word| names.contains(&word.as_str()))
+        };
+        let variant =
+            file.ancestors().skip(1).take(within.iter().count().saturating_sub(1)).find(|folder| {
+                is_called(folder, &STAGES)
+                    || folder.parent().is_some_and(|parent| is_called(parent, &COLLECTIONS))
+            });
+        Self {
+            name: name_of(file),
+            path: file.canonicalize().unwrap_or_else(|_| file.into()),
+            form: Form::of(file).unwrap_or(Form::Data),
+            variant: variant.map(Path::to_owned).unwrap_or_default(),
+            is_patch: is_called(file, &["patch"])
+                || within.parent().is_some_and(|folder| folder.ends_with("patches")),
+            rendering: None,
+            objects: Vec::new(),
+        }
+    }
+
+    pub(super) fn of_stream(name: &str) -> Self {
+        Self { name: name.into(), ..Self::new(Path::new(""), Path::new("")) }
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+}
+
+/// Without a leading `./`, as git and the services around it name a file.
+pub(super) fn name_of(path: &Path) -> Text {
+    let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+    path.display().to_string().into()
+}
+
+/// Empty if it cannot be read, which the walk has reported.
+pub(super) fn text_of(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    let file = std::fs::File::open(path).and_then(as_utf8);
+    let _ = file.and_then(|file| file.take(MOST_SEARCHED).read_to_end(&mut bytes));
+    String::from_utf8_lossy(&bytes).into()
+}
+
+type Found = Result<PathBuf, (PathBuf, Fault)>;
+
+/// A pattern counts from the folder, and also from where its path does.
+pub(super) fn below(
+    folder: &Path,
+    excluded: &[String],
+) -> Result<impl Iterator<Item = Found> + use<>, Fault> {
+    std::fs::read_dir(folder)?;
+    let invalid = |error| Fault {
+        position: None,
+        cause: format!("a pattern to exclude is invalid: {error}"),
+    };
+    let mut patterns = GitignoreBuilder::new("");
+    patterns.allow_unclosed_class(false);
+    for pattern in excluded {
+        let pattern = pattern.strip_prefix("./").map_or(pattern.clone(), |rest| format!("/{rest}"));
+        patterns.add_line(None, &pattern).map_err(invalid)?;
+    }
+    let (patterns, top) = (patterns.build().map_err(invalid)?, folder.to_owned());
+    let is_in_git = folder.canonicalize()?.ancestors().any(|above| above.join(".git").exists());
+    let mut builder = WalkBuilder::new(folder);
+    // One person's own ignore files would make CI and a laptop differ.
+    builder.standard_filters(false).git_ignore(true).require_git(is_in_git).parents(is_in_git);
+    builder.filter_entry(move |entry| {
+        let (path, is_folder) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir()));
+        let names =
+            [path.strip_prefix(&top).unwrap_or(path), path.strip_prefix(".").unwrap_or(path)];
+        !names.iter().any(|name| patterns.matched(name, is_folder).is_ignore())
+    });
+    Ok(walk(&mut builder, folder, |path| Form::of(path).is_some()))
+}

@@ -1,0 +1,136 @@
+//! Which files the kustomizations of a repository put together, and which they take as patches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::files::{Manifest, text_of};
+use super::{Obstacle, Unread};
+use crate::input::yaml_options;
+
+#[derive(Debug)]
+pub(super) struct Kustomization {
+    pub(super) file: Manifest,
+    /// Files, and the folders of other kustomizations, with their links resolved.
+    resources: Vec<PathBuf>,
+    patches: Vec<PathBuf>,
+    /// Some resource is a URL, or is missing.
+    has_remote: bool,
+    /// It changes names, namespaces or labels, by which objects relate.
+    relabels: bool,
+    sets_replicas: bool,
+    is_component: bool,
+}
+
+/// By their folders.
+#[derive(Debug, Default)]
+pub(super) struct Kustomizations(BTreeMap<PathBuf, Kustomization>);
+
+/// All that goes into one `kustomize build`, the outermost first.
+#[derive(Default)]
+pub(super) struct Build<'a> {
+    pub(super) kustomizations: Vec<&'a Kustomization>,
+    pub(super) resources: Vec<&'a Path>,
+    pub(super) patches: Vec<&'a Path>,
+}
+
+impl Build<'_> {
+    pub(super) fn sets_replicas(&self) -> bool {
+        self.kustomizations.iter().any(|each| each.sets_replicas)
+    }
+}
+
+impl Kustomizations {
+    pub(super) fn read(&mut self, file: &Manifest) {
+        let text = text_of(&file.path);
+        let fields: Value =
+            serde_saphyr::from_str_with_options(&text, yaml_options()).unwrap_or_default();
+        let paths = |keys: [&str; 3]| -> Vec<Option<PathBuf>> {
+            let entries = keys.iter().filter_map(|key| fields[key].as_array()).flatten();
+            let names = entries.filter_map(|entry| entry.as_str().or(entry["path"].as_str()));
+            names.map(|name| file.folder().join(name).canonicalize().ok()).collect()
+        };
+        let resources = paths(["resources", "bases", "components"]);
+        let patches = paths(["patches", "patchesStrategicMerge", "patchesJson6902"]);
+        let patches: Vec<PathBuf> =
+            patches.into_iter().flatten().filter(|path| path.is_file()).collect();
+        let relabeling = ["namespace", "namePrefix", "nameSuffix", "commonLabels", "labels"];
+        let kustomization = Kustomization {
+            file: file.clone(),
+            has_remote: resources.contains(&None),
+            resources: resources.into_iter().flatten().collect(),
+            relabels: relabeling.iter().any(|key| !fields[key].is_null()),
+            sets_replicas: text.contains("replicas")
+                || patches.iter().any(|patch| text_of(patch).contains("replicas")),
+            patches,
+            is_component: fields["kind"] == "Component",
+        };
+        self.0.insert(file.folder().into(), kustomization);
+    }
+
+    /// Those that reach beyond these folders.
+    pub(super) fn beyond(&self, folders: &[PathBuf]) -> Vec<Unread> {
+        let is_outside = |path: &PathBuf| !folders.iter().any(|folder| path.starts_with(folder));
+        let reaching =
+            self.0.values().filter(|each| each.has_remote || each.resources.iter().any(is_outside));
+        reaching.map(|each| Unread::at(each.file.name.clone(), 1, Obstacle::Elsewhere)).collect()
+    }
+
+    pub(super) fn resources(&self) -> BTreeSet<&Path> {
+        self.0.values().flat_map(|each| &each.resources).map(PathBuf::as_path).collect()
+    }
+
+    pub(super) fn patches(&self) -> BTreeSet<&Path> {
+        self.0.values().flat_map(|each| &each.patches).map(PathBuf::as_path).collect()
+    }
+
+    /// One for each kustomization that no other includes.
+    pub(super) fn builds(&self) -> Vec<Build<'_>> {
+        let included = self.resources();
+        let roots = self
+            .0
+            .iter()
+            .filter(|(folder, each)| !included.contains(folder.as_path()) && !each.is_component);
+        roots.map(|(_, root)| self.build(root, &mut |_, _| true)).collect()
+    }
+
+    /// As [`Self::builds`], for files that are read as they are written. Then a kustomization that
+    /// moves its objects away from their siblings stands alone.
+    pub(super) fn groups(&self) -> Vec<Build<'_>> {
+        let mut waiting: Vec<_> = self.builds().iter().map(|each| each.kustomizations[0]).collect();
+        let (mut groups, mut done) = (Vec::new(), BTreeSet::new());
+        while let Some(root) = waiting.pop() {
+            if done.insert(&root.file.path) {
+                groups.push(self.build(root, &mut |outer, inner| {
+                    let stands_alone = inner.relabels && outer.resources.len() > 1;
+                    waiting.extend(stands_alone.then_some(inner));
+                    !stands_alone
+                }));
+            }
+        }
+        groups
+    }
+
+    fn build<'a>(
+        &'a self,
+        root: &'a Kustomization,
+        includes: &mut dyn FnMut(&'a Kustomization, &'a Kustomization) -> bool,
+    ) -> Build<'a> {
+        let mut build = Build { kustomizations: vec![root], ..Build::default() };
+        let (mut next, mut seen) = (0, BTreeSet::from([root.file.folder()]));
+        while let Some(&outer) = build.kustomizations.get(next) {
+            build.patches.extend(outer.patches.iter().map(PathBuf::as_path));
+            for path in outer.resources.iter().filter(|path| seen.insert(path)) {
+                match self.0.get(path) {
+                    Some(inner) => {
+                        build.kustomizations.extend(includes(outer, inner).then_some(inner))
+                    }
+                    None => build.resources.push(path),
+                }
+            }
+            next += 1;
+        }
+        build
+    }
+}

@@ -1,0 +1,259 @@
+//! Reads a repository for `lint`. Unlike a dump, it holds templates, files of other tools, and
+//! several versions of one object.
+
+mod documents;
+mod files;
+mod kustomize;
+mod locate;
+mod parts;
+mod render;
+mod unread;
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use documents::Comment;
+use files::{Form, Manifest};
+use kustomize::Kustomizations;
+use locate::Rendering;
+pub(crate) use unread::{Obstacle, Unread};
+
+use super::decode::Skipped;
+use super::merge::{Body, Object, Pile};
+use super::{Fault, Input, InputError, Source, as_utf8};
+use crate::cluster::{Cluster, Counts, Objects};
+
+/// This much of a file is searched for templates and comments. A larger one is a dump.
+const MOST_SEARCHED: u64 = 8 << 20;
+
+/// Gathers folders, files and streams into a [`Repository`]. Get one from
+/// [`Input::for_repository`].
+#[derive(Debug)]
+pub struct RepositoryInput {
+    input: Input,
+    excluded: Vec<String>,
+    renders: bool,
+    /// The folders that were named, and each file so far, with their links resolved.
+    folders: Vec<PathBuf>,
+    seen: HashSet<PathBuf>,
+    manifests: Vec<Manifest>,
+    kustomizations: Kustomizations,
+    /// The `Chart.yaml` of each chart.
+    charts: Vec<Manifest>,
+    unread: Vec<Unread>,
+    comments: Vec<Comment>,
+    files: usize,
+}
+
+/// What [`Planner::lint_repository`](crate::Planner::lint_repository) checks: the objects of a
+/// repository, in groups that belong together, and what could not be read.
+#[derive(Debug)]
+pub struct Repository {
+    /// There is at least one.
+    pub(crate) parts: Vec<Part>,
+    pub(crate) unread: Vec<Unread>,
+    pub(crate) comments: Vec<Comment>,
+    pub(crate) files: usize,
+    /// Those of an object that is in several parts count once.
+    pub(crate) counts: Counts,
+    pub(crate) workloads: usize,
+}
+
+/// Objects that may be applied to one cluster.
+#[derive(Debug)]
+pub(crate) struct Part {
+    pub(crate) cluster: Cluster,
+    pub(crate) is_patch: bool,
+    /// The text that its objects' lines count in, if another program made it.
+    pub(crate) rendering: Option<Arc<Rendering>>,
+}
+
+impl Repository {
+    /// What is missing from the dumps in it, in words.
+    #[must_use]
+    pub fn omissions(&self) -> &[String] {
+        self.parts[0].cluster.omissions()
+    }
+}
+
+impl RepositoryInput {
+    pub(super) fn new(input: Input) -> Self {
+        Self {
+            input,
+            excluded: Vec::new(),
+            renders: false,
+            folders: Vec::new(),
+            seen: HashSet::new(),
+            manifests: Vec::new(),
+            kustomizations: Kustomizations::default(),
+            charts: Vec::new(),
+            unread: Vec::new(),
+            comments: Vec::new(),
+            files: 0,
+        }
+    }
+
+    /// Leaves out of the folders that follow what matches a pattern, as written in a `.gitignore`.
+    #[must_use]
+    pub fn exclude(mut self, pattern: impl Into<String>) -> Self {
+        self.excluded.push(pattern.into());
+        self
+    }
+
+    /// Has [`Self::finish`] run `kustomize build` and `helm template`, from `PATH`.
+    #[must_use]
+    pub fn render(self, renders: bool) -> Self {
+        Self { renders, ..self }
+    }
+
+    /// Reads a file, or what git does not ignore in a folder and below it.
+    ///
+    /// # Errors
+    /// If the path itself cannot be read, or a pattern is invalid. No file in a folder is an error.
+    pub fn path(mut self, path: impl AsRef<Path>) -> Result<Self, InputError> {
+        let path = path.as_ref();
+        let name = path.display().to_string();
+        let unreadable = |cause| Fault::from(cause).within(&name);
+        if !path.is_dir() {
+            let file = File::open(path).map_err(unreadable)?;
+            return self.named(Manifest::new(path, path), file);
+        }
+        self.input.given.push(name.clone());
+        self.folders.push(path.canonicalize().map_err(unreadable)?);
+        for found in files::below(path, &self.excluded).map_err(|fault| fault.within(&name))? {
+            let result = found.and_then(|file| {
+                self.in_folder(Manifest::new(&file, path)).map_err(|fault| (file, fault))
+            });
+            if let Err((file, fault)) = result {
+                let file = files::name_of(&file);
+                self.unread.push(Unread::at(file, 1, Obstacle::Broken(fault.cause)));
+            }
+        }
+        Ok(self)
+    }
+
+    /// Reads a stream, which findings and errors call `name`.
+    ///
+    /// # Errors
+    /// If it is cut off, or is no Kubernetes YAML or JSON.
+    pub fn stream(self, name: &str, stream: impl Read) -> Result<Self, InputError> {
+        self.named(Manifest::of_stream(name), stream)
+    }
+
+    fn named(mut self, mut manifest: Manifest, stream: impl Read) -> Result<Self, InputError> {
+        self.input.given.push(manifest.name.to_string());
+        self.read(&mut manifest, stream, Source::Named)
+            .map_err(|fault| fault.within(&manifest.name))?;
+        self.keep(manifest);
+        Ok(self)
+    }
+
+    fn in_folder(&mut self, mut manifest: Manifest) -> Result<(), Fault> {
+        if self.seen.contains(&manifest.path) {
+            return Ok(());
+        }
+        match manifest.form {
+            Form::Kustomization => self.kustomizations.read(&manifest),
+            Form::Chart => self.charts.push(manifest.clone()),
+            _ => {}
+        }
+        let file = File::open(&manifest.path)?;
+        self.read(&mut manifest, file, Source::InRepository)?;
+        self.keep(manifest);
+        Ok(())
+    }
+
+    fn keep(&mut self, manifest: Manifest) {
+        let is_new =
+            manifest.path.as_os_str().is_empty() || self.seen.insert(manifest.path.clone());
+        self.files += usize::from(is_new);
+        self.manifests.extend((is_new && !manifest.objects.is_empty()).then_some(manifest));
+    }
+
+    fn read(&mut self, file: &mut Manifest, stream: impl Read, from: Source) -> Result<(), Fault> {
+        let (mut stream, mut start) = (as_utf8(stream)?, Vec::new());
+        stream.by_ref().take(MOST_SEARCHED).read_to_end(&mut start)?;
+        let text = String::from_utf8_lossy(&start);
+        let settings_before = self.input.pile.settings_files.len();
+        let mut skipped = Vec::new();
+        if from == Source::Named || file.form.may_be_read(&text) {
+            match self.input.read(&file.name, start.as_slice().chain(stream), from) {
+                Err(fault) if from == Source::Named => return Err(fault),
+                Err(fault) => skipped.push(Skipped::Faulty(1, fault)),
+                Ok(()) => skipped.append(&mut self.input.pile.skipped),
+            }
+        }
+        file.objects = self.input.pile.take_objects();
+        file.is_patch |= text.contains("$patch:");
+        let has_settings = self.input.pile.settings_files.len() > settings_before;
+        if !has_settings || !skipped.is_empty() {
+            self.unread.extend(unread::of_file(file, &text, skipped));
+        }
+        self.comments.extend(documents::comments(&file.name, &text));
+        Ok(())
+    }
+
+    /// Sorts the objects into groups that belong together.
+    ///
+    /// # Errors
+    /// If nothing of Kubernetes was found, or a program for rendering is missing.
+    pub fn finish(mut self) -> Result<Repository, InputError> {
+        self.unread.extend(self.kustomizations.beyond(&self.folders));
+        let rendered = if self.renders { self.render_all()? } else { Vec::new() };
+        let objects = || self.manifests.iter().chain(&rendered).flat_map(|each| &each.objects);
+        let has_nothing = objects().next().is_none()
+            && self.unread.is_empty()
+            && self.input.pile.is_empty()
+            && self.input.pile.others == 0;
+        if has_nothing {
+            return Err(InputError::NoObjects { sources: self.input.given });
+        }
+        let (mut counts, mut workloads) = tally(objects());
+        let mut groups = parts::split(self.manifests, rendered, &self.kustomizations).into_iter();
+
+        // The first also gets what belongs to no object: the settings files, and a dump's notes.
+        let first = groups.next().unwrap_or_default();
+        let source = self.input.pile.add_source("");
+        first.objects.into_iter().for_each(|object| self.input.pile.add(object, source));
+        let objects = self.input.into_objects()?;
+        let named_version = objects.named_version;
+        let cluster = objects.assemble();
+        let Counts { settings_files, others, .. } = cluster.counts();
+        counts = Counts { settings_files, others, ..counts };
+        if groups.len() == 0 {
+            (counts, workloads) = (cluster.counts(), cluster.workloads().len());
+        }
+        let mut parts =
+            vec![Part { cluster, is_patch: first.is_patch, rendering: first.rendering }];
+        for group in groups {
+            let mut pile = Pile::default();
+            let source = pile.add_source("");
+            group.objects.into_iter().for_each(|object| pile.add(object, source));
+            let cluster = Objects { is_for_lint: true, named_version, ..pile.settle()? }.assemble();
+            parts.push(Part { cluster, is_patch: group.is_patch, rendering: group.rendering });
+        }
+        let Self { unread, comments, files, .. } = self;
+        Ok(Repository { parts, unread, comments, files, counts, workloads })
+    }
+}
+
+fn tally<'a>(objects: impl Iterator<Item = &'a Object>) -> (Counts, usize) {
+    let (mut counts, mut workloads) = (Counts::default(), 0);
+    for object in objects {
+        *match object.body {
+            Body::NodePool(_) => &mut counts.node_pools,
+            Body::NodeClaim(_) => &mut counts.node_claims,
+            Body::Node(_) => &mut counts.nodes,
+            Body::Pod(_) => &mut counts.pods,
+            Body::Pdb(_) => &mut counts.pdbs,
+            Body::Event(_) => &mut counts.events,
+            Body::NodeClass(_) => &mut counts.node_classes,
+            Body::Volume(_) | Body::VolumeClaim(_) => &mut counts.volumes,
+            Body::Workload(..) => &mut workloads,
+        } += 1;
+    }
+    (counts, workloads)
+}

@@ -1,0 +1,133 @@
+//! Sorts the objects of a repository into groups that may be applied to one cluster. To relate too
+//! few costs a finding, and to relate too many makes a false one.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::files::Manifest;
+use super::kustomize::Kustomizations;
+use super::locate::Rendering;
+use crate::input::merge::{Body, Object};
+
+#[derive(Default)]
+pub(super) struct Group {
+    pub(super) objects: Vec<Object>,
+    pub(super) is_patch: bool,
+    pub(super) rendering: Option<Arc<Rendering>>,
+}
+
+pub(super) fn split(
+    mut files: Vec<Manifest>,
+    rendered: Vec<Manifest>,
+    kustomizations: &Kustomizations,
+) -> Vec<Group> {
+    let (resources, patches) = (kustomizations.resources(), kustomizations.patches());
+    let is_patch = |file: &mut Manifest| {
+        let path = file.path.as_path();
+        (file.is_patch || patches.contains(path))
+            && !resources.contains(path)
+            && !file.objects.iter().any(Object::is_stored)
+    };
+    let patch_files: Vec<Manifest> = files.extract_if(.., is_patch).collect();
+
+    let (mut groups, mut used) = (Vec::new(), BTreeSet::new());
+    let by_path: HashMap<&Path, &Manifest> = files.iter().map(|file| (&*file.path, file)).collect();
+    for build in kustomizations.groups() {
+        let members = build.resources.iter().filter_map(|path| by_path.get(path));
+        let mut members: Vec<Manifest> = members.map(|file| (*file).clone()).collect();
+        used.extend(build.resources.iter().copied());
+        for object in members.iter_mut().flat_map(|file| &mut file.objects) {
+            if let Body::Workload(_, workload) = &mut object.body {
+                workload.replicas.take_if(|_| build.sets_replicas());
+            }
+        }
+        by_folder(members, 0, &mut groups);
+    }
+
+    let mut variants: BTreeMap<_, Vec<Manifest>> = BTreeMap::new();
+    for file in files.into_iter().filter(|file| !used.contains(file.path.as_path())) {
+        variants.entry(file.variant.clone()).or_default().push(file);
+    }
+    variants.into_values().for_each(|files| by_folder(files, 0, &mut groups));
+    for Manifest { objects, rendering, .. } in rendered {
+        let group = |objects| Group { objects, is_patch: false, rendering: rendering.clone() };
+        groups.extend(by_occurrence(objects).into_iter().map(group));
+    }
+    for mut object in patch_files.into_iter().flat_map(|file| file.objects) {
+        if let Body::NodePool(pool) = &mut object.body {
+            pool.spelling.take_as_patch();
+        }
+        groups.push(Group { objects: vec![object], is_patch: true, rendering: None });
+    }
+    groups.retain(|group| !group.objects.is_empty());
+    groups
+}
+
+/// Files stay together unless they hold versions of one object. `depth` counts the leading folders
+/// that they share.
+fn by_folder(files: Vec<Manifest>, depth: usize, groups: &mut Vec<Group>) {
+    if rivalries(&files).is_empty() {
+        let objects = files.into_iter().flat_map(|file| file.objects).collect();
+        return groups.push(Group { objects, ..Group::default() });
+    }
+    let mut folders: BTreeMap<_, Vec<Manifest>> = BTreeMap::new();
+    for file in files {
+        folders
+            .entry(file.folder().iter().nth(depth).map(ToOwned::to_owned))
+            .or_default()
+            .push(file);
+    }
+    for (folder, files) in folders {
+        match folder {
+            Some(_) => by_folder(files, depth + 1, groups),
+            None => by_file(files, groups),
+        }
+    }
+}
+
+/// Each file that has a version of a contested object is an alternative to the other such files.
+fn by_file(files: Vec<Manifest>, groups: &mut Vec<Group>) {
+    let contested = rivalries(&files);
+    let (alternatives, common): (Vec<_>, Vec<_>) =
+        files.into_iter().enumerate().partition(|(index, _)| contested.contains(index));
+    let common: Vec<Object> = common.into_iter().flat_map(|(_, file)| file.objects).collect();
+    let relates = |object: &&Object| matches!(object.body, Body::Pdb(_) | Body::Workload(..));
+    for mut objects in alternatives.into_iter().flat_map(|(_, file)| by_occurrence(file.objects)) {
+        if objects.iter().any(|object| relates(&object)) {
+            objects.extend(common.iter().filter(relates).cloned());
+        }
+        groups.push(Group { objects, ..Group::default() });
+    }
+    groups.push(Group { objects: common, ..Group::default() });
+}
+
+/// The first object of each name, then the second of each, and so on.
+fn by_occurrence(objects: Vec<Object>) -> Vec<Vec<Object>> {
+    let mut seen = HashMap::new();
+    let count =
+        |object| *seen.entry(Object::key(object)).and_modify(|count| *count += 1).or_insert(0);
+    let occurrences: Vec<usize> = objects.iter().map(count).collect();
+    let mut groups = vec![Vec::new(); occurrences.iter().max().map_or(0, |most| most + 1)];
+    objects.into_iter().zip(occurrences).for_each(|(object, place)| groups[place].push(object));
+    groups
+}
+
+/// The places of the files that hold an object of which there is another version. Copies from an
+/// API server are one object, of which the newest counts.
+fn rivalries(files: &[Manifest]) -> BTreeSet<usize> {
+    let mut copies: HashMap<_, Vec<(usize, &Object)>> = HashMap::new();
+    for (place, file) in files.iter().enumerate() {
+        file.objects
+            .iter()
+            .for_each(|object| copies.entry(object.key()).or_default().push((place, object)));
+    }
+    copies.retain(|_, copies| {
+        copies.sort_by_key(|(_, copy)| copy.resource_version);
+        copies.windows(2).any(|pair| {
+            let (a, b) = (pair[0].1, pair[1].1);
+            !a.is_stored() || a.resource_version == b.resource_version && a.body != b.body
+        })
+    });
+    copies.into_values().flatten().map(|(place, _)| place).collect()
+}

@@ -1,0 +1,155 @@
+//! Runs `kustomize build` and `helm template`, and reads what they print in place of their sources.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use super::files::{Manifest, name_of, text_of};
+use super::locate::{Rendering, SourceFile};
+use super::{Obstacle, RepositoryInput, Unread};
+use crate::cluster::Text;
+use crate::input::{Fault, InputError, Source};
+use crate::text::clipped;
+
+const KUSTOMIZE: &str = "kustomize build";
+const HELM: &str = "helm template";
+
+impl RepositoryInput {
+    pub(super) fn render_all(&mut self) -> Result<Vec<Manifest>, InputError> {
+        let (mut renderings, mut replaced) = (Vec::new(), HashSet::new());
+        let mut failed = Vec::new();
+        for build in self.kustomizations.builds() {
+            let root = &build.kustomizations[0].file;
+            let text = match run(KUSTOMIZE, root)? {
+                Ok(text) => text,
+                Err(failure) => {
+                    self.unread.push(failure);
+                    failed.extend(build.resources.iter().chain(&build.patches).copied());
+                    continue;
+                }
+            };
+            let own = build.kustomizations.iter().map(|each| &*each.file.path);
+            let changes: Vec<_> = build.patches.iter().copied().chain(own).collect();
+            replaced.extend(changes.iter().chain(&build.resources).copied());
+            let source = |path: &&Path| source_file(root, path);
+            let (changes, homes) = (changes.iter().map(source), build.resources.iter().map(source));
+            renderings.push(Rendering::new(
+                KUSTOMIZE,
+                root,
+                text,
+                homes.collect(),
+                changes.collect(),
+            ));
+        }
+        failed.into_iter().for_each(|path| _ = replaced.remove(path));
+        self.manifests.retain(|file| !replaced.contains(&*file.path));
+        self.unread.retain(|each| {
+            let is_replaced = || resolved(&each.file).is_some_and(|path| replaced.contains(&*path));
+            each.obstacle == Obstacle::Embedded || !is_replaced()
+        });
+
+        let charts = std::mem::take(&mut self.charts);
+        for chart in &charts {
+            let folder = chart.folder();
+            let is_inner =
+                charts.iter().any(|outer| folder.starts_with(outer.folder().join("charts")));
+            if is_inner || text_of(&chart.path).lines().any(|line| line.trim() == "type: library") {
+                continue;
+            }
+            match run(HELM, chart)? {
+                Ok(text) => renderings.push(self.replace_chart(chart, text)),
+                Err(failure) => self.unread.push(failure),
+            }
+        }
+        Ok(renderings.into_iter().map(|each| self.read_rendering(each)).collect())
+    }
+
+    fn replace_chart(&mut self, chart: &Manifest, text: String) -> Rendering {
+        let folder = chart.folder();
+        let sources =
+            text.lines().filter_map(|line| line.strip_prefix("# Source: ")?.split_once('/'));
+        let mut templates: Vec<_> = sources.map(|(_, path)| folder.join(path)).collect();
+        templates.dedup();
+        self.manifests.retain(|file| !templates.contains(&file.path));
+        self.unread.retain_mut(|each| {
+            let Some(path) = resolved(&each.file).filter(|path| path.starts_with(folder)) else {
+                return true;
+            };
+            let is_helper =
+                path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
+            if templates.contains(&path) || is_helper || path == folder.join("values.yaml") {
+                each.kinds.retain(|kind| !text.contains(&format!("kind: {kind}")));
+                if each.kinds.is_empty() {
+                    return false;
+                }
+            }
+            if each.obstacle == Obstacle::Template && path.iter().any(|name| name == "templates") {
+                each.obstacle = Obstacle::NotRendered;
+            }
+            true
+        });
+        let homes = templates.iter().filter(|path| path.is_file());
+        let homes = homes.map(|path| source_file(chart, path)).collect();
+        let values = source_file(chart, &folder.join("values.yaml"));
+        Rendering::new(HELM, chart, text, homes, vec![values])
+    }
+
+    fn read_rendering(&mut self, rendering: Rendering) -> Manifest {
+        let mut file = Manifest::of_stream(&rendering.command);
+        let (known, comments) = (self.unread.len(), self.comments.len());
+        if let Err(fault) = self.read(&mut file, rendering.text.as_bytes(), Source::InRepository) {
+            self.unread.push(Unread::at(file.name.clone(), 1, Obstacle::Broken(fault.cause)));
+        }
+        // The sources have told of their comments, and of what is embedded in them.
+        self.comments.truncate(comments);
+        for mut unread in self.unread.split_off(known) {
+            (unread.file, unread.line) = rendering.locate(unread.line);
+            let is_told = self.unread.iter().any(|each| {
+                (&each.file, each.line, &each.obstacle)
+                    == (&unread.file, unread.line, &unread.obstacle)
+            });
+            self.unread
+                .extend((!is_told && unread.obstacle != Obstacle::Embedded).then_some(unread));
+        }
+        Manifest { rendering: Some(Arc::new(rendering)), ..file }
+    }
+}
+
+fn resolved(name: &str) -> Option<std::path::PathBuf> {
+    Path::new(name).canonicalize().ok()
+}
+
+/// It is named from the same place as `root`, which is where the command runs.
+fn source_file(root: &Manifest, path: &Path) -> SourceFile {
+    let (mut name, mut above) = (Path::new(&*root.name).to_owned(), root.path.as_path());
+    while let Some(parent) = above.parent().filter(|_| !path.starts_with(above)) {
+        if name.file_name().is_none() || !name.pop() {
+            name.push("..");
+        }
+        above = parent;
+    }
+    let name: Text = name_of(&name.join(path.strip_prefix(above).unwrap_or(path)));
+    SourceFile { name, text: text_of(path) }
+}
+
+/// In the file's folder. The outer error is for a program that cannot be started.
+fn run(command: &'static str, file: &Manifest) -> Result<Result<String, Unread>, InputError> {
+    let (program, verb) = command.split_once(' ').unwrap_or_default();
+    let mut process = Command::new(program);
+    process.args([verb, "."]).current_dir(file.folder()).stdin(Stdio::null());
+    let output = process.env("GIT_TERMINAL_PROMPT", "0").output().map_err(|error| {
+        let cause = format!(
+            "it cannot be rendered, as `{program}` does not start: {error}\n\
+             install {program} in a folder on PATH, or leave this folder out with --exclude"
+        );
+        Fault { position: None, cause }.within(&file.name)
+    })?;
+    if output.status.success() {
+        return Ok(Ok(String::from_utf8_lossy(&output.stdout).into()));
+    }
+    let said = String::from_utf8_lossy(&output.stderr);
+    let complaint = said.lines().find(|line| line.starts_with("Error")).unwrap_or(said.trim());
+    let obstacle = Obstacle::RenderFailed(command, clipped(complaint, 400));
+    Ok(Err(Unread::at(file.name.clone(), 1, obstacle)))
+}

@@ -1,0 +1,43 @@
+//! The marks that a deployment tool has yet to replace in a manifest.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+/// `${NAME}`, `$NAME`, `$(NAME)` or `{{ name }}`. No value that Karpenter reads has such signs.
+pub(crate) fn has_variable(text: &str) -> bool {
+    text.contains('$') || text.contains("{{")
+}
+
+/// Whether the text has the tags of Helm, Jinja or Terraform, outside its comments.
+pub(super) fn has_template_tags(text: &str) -> bool {
+    let mut code = text.lines().filter_map(|line| line.split('#').next());
+    code.any(|line| ["{{", "{%", "%{"].iter().any(|tag| line.contains(tag)))
+}
+
+/// `[${ZONE}]` is no YAML until the variable is replaced, and `["${ZONE}"]` is.
+pub(super) fn quoted_in_brackets(text: &str) -> String {
+    static BARE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"([\[{,] *|: +)((?:[\w./%-]*\$\{[^}"\n]*\})+[\w./%-]*)"#)
+            .expect("it is a valid pattern")
+    });
+    let quote = |found: &Captures<'_>| match text[found.get_match().end()..]
+        .trim_start_matches(' ')
+        .starts_with([',', ']', '}'])
+    {
+        true => format!("{}\"{}\"", &found[1], &found[2]),
+        false => found[0].into(),
+    };
+    BARE.replace_all(text, quote).into()
+}
+
+/// Whether a variable stands for a shutdown setting, or for a stretch of user data that could
+/// hold or break one.
+pub(super) fn hides_shutdown_settings(text: &str) -> bool {
+    static PLACES: LazyLock<Regex> = LazyLock::new(|| {
+        let setting = r#"([sS]hutdown|priority)[\w-]*"? *[:=] *["']?(\$|\{\{)"#;
+        Regex::new(&format!(r"(?m){setting}|(^ *| = \[?)(\$\{{|\{{\{{|%\{{|\{{%)"))
+            .expect("it is a valid pattern")
+    });
+    text.contains(['$', '{']) && PLACES.is_match(text)
+}

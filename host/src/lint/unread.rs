@@ -1,0 +1,113 @@
+//! What was not checked, and the findings on that.
+
+use super::codes::{Code, OLD_API, UNREAD_TEMPLATE};
+use super::{LintFinding, NotChecked, Subject};
+use crate::cluster::Cluster;
+use crate::input::{Comment, Obstacle, Unread};
+use crate::kubelet::Declaration;
+
+pub(super) fn not_checked(Unread { file, line, obstacle, .. }: &Unread) -> NotChecked {
+    let what = match obstacle {
+        Obstacle::Template => "templates",
+        Obstacle::OpenValues => "the values that templates leave open",
+        Obstacle::Broken(_) => "what cannot be read",
+        Obstacle::Embedded => "objects within other objects or values",
+        Obstacle::Script => "objects within shell scripts",
+        Obstacle::Patches => "NodePools as kustomize patches them",
+        Obstacle::Elsewhere => "resources that kustomizations take from elsewhere",
+        Obstacle::OldApi { .. } => "objects of APIs before Karpenter 1.0",
+        Obstacle::RenderFailed(..) => "what failed to render",
+        Obstacle::NotRendered => "templates that a chart's default values turn off",
+    };
+    NotChecked { what, file: Some(file.clone()), line: Some(*line) }
+}
+
+pub(super) fn behind_variables(cluster: &Cluster) -> Vec<NotChecked> {
+    let pools = cluster.pools().iter().filter_map(|pool| {
+        Some(Subject::of_pool(pool).not_checked(
+            "the budgets of NodePools with variables in spec.disruption",
+            pool.spelling.variables.first()?,
+        ))
+    });
+    let classes = cluster.classes().iter().map(|each| (&each.declaration, &each.origin));
+    let files = cluster.settings_files().iter().map(|each| (&each.declaration, &each.origin));
+    let hidden = classes
+        .chain(files)
+        .filter(|(declaration, _)| declaration.hidden.as_deref() == Some(Declaration::VARIABLES));
+    let settings = hidden.map(|(_, origin)| NotChecked {
+        what: "shutdown settings behind variables",
+        file: origin.file.clone(),
+        line: Some(origin.line),
+    });
+    pools.chain(settings).collect()
+}
+
+pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option<LintFinding> {
+    let finding = |Code(code, severity, _), object: String, message, fix: String| {
+        let (file, line) = (Some(file.clone()), Some(*line));
+        Some(LintFinding { code, severity, object, file, line, message, fix })
+    };
+    let holds = format!("seems to hold {}", list(kinds));
+    let render = "Lint what it becomes: add --render for a Helm chart, or pipe the rendered text into `mortise lint -f -`.";
+    let (message, advice) = match obstacle {
+        Obstacle::OldApi { api_version, kind, name } => {
+            let successor = match &**kind {
+                "Provisioner" | "NodePool" => "karpenter.sh/v1\nkind: NodePool",
+                "Machine" | "NodeClaim" => "karpenter.sh/v1\nkind: NodeClaim",
+                _ => "karpenter.k8s.aws/v1\nkind: EC2NodeClass",
+            };
+            return finding(
+                OLD_API,
+                name.as_ref().map_or(kind.clone(), |name| format!("{kind}/{name}")),
+                format!(
+                    "This {kind} is of {api_version}, an API from before Karpenter 1.0, so it was not checked"
+                ),
+                format!(
+                    "# Delete it if it is no longer applied. Or else migrate it by Karpenter's upgrade guide, as its fields have changed too:\napiVersion: {successor}"
+                ),
+            );
+        }
+        Obstacle::RenderFailed(command, complaint) => (
+            format!(
+                "`{command}` failed in this folder, so its output was not checked: {complaint}"
+            ),
+            "Run that command in the folder, and mend what it reports.",
+        ),
+        _ if kinds.is_empty() => return None,
+        Obstacle::Script | Obstacle::Patches | Obstacle::Elsewhere => return None,
+        Obstacle::Template => (format!("This template {holds}, and was not checked"), render),
+        Obstacle::OpenValues => (
+            format!(
+                "This template {holds}, and was checked only as far as it reads without its values"
+            ),
+            render,
+        ),
+        Obstacle::Embedded => (
+            format!("This file {holds} within another object or value, where it was not checked"),
+            render,
+        ),
+        Obstacle::Broken(cause) => (
+            format!("This file {holds}, and was not checked, as it cannot be read: {cause}"),
+            "Mend the file.",
+        ),
+        Obstacle::NotRendered => (
+            format!(
+                "This template {holds}, which the chart's default values leave out, so it was not checked"
+            ),
+            "Lint it with your values: `helm template CHART -f VALUES | mortise lint -f -`.",
+        ),
+    };
+    let fix = format!(
+        "# {advice} To leave the file unchecked, use --exclude, or add this comment to it:\n# {} {}: REASON",
+        Comment::WORD,
+        UNREAD_TEMPLATE.0
+    );
+    finding(UNREAD_TEMPLATE, format!("File/{}", file.rsplit('/').next()?), message, fix)
+}
+
+/// `a NodePool and an EC2NodeClass`.
+fn list(kinds: &[&str]) -> String {
+    let article =
+        |kind: &&str| format!("{} {kind}", if kind.starts_with(['A', 'E']) { "an" } else { "a" });
+    kinds.iter().map(article).collect::<Vec<_>>().join(" and ")
+}

@@ -1,0 +1,104 @@
+//! The findings as SARIF, and as the annotations of GitHub Actions.
+
+use serde_json::{Value, json};
+
+use crate::lint::{CODES, Lint, LintFinding, Severity};
+use crate::text::printable;
+
+impl Lint {
+    /// As a SARIF 2.1.0 log. A silenced finding is a suppressed result.
+    #[must_use]
+    pub fn sarif(&self) -> Value {
+        let rules = CODES.map(|code| {
+            json!({
+                "id": code.0,
+                "shortDescription": {"text": code.2},
+                "defaultConfiguration": {"level": code.1},
+            })
+        });
+        let silenced = self.silenced.iter().map(|each| {
+            let mut result = result(&each.finding);
+            result["suppressions"] = json!([{"kind": "inSource", "justification": each.reason}]);
+            result
+        });
+        let results: Vec<Value> = self.findings.iter().map(result).chain(silenced).collect();
+        let notice = |level, text: &str| json!({"level": level, "message": message(text)});
+        let warnings = self.cautions().into_iter().map(|text| notice("warning", &text));
+        let notices: Vec<Value> = warnings
+            .chain(self.coverage(usize::MAX).iter().map(|text| notice("note", text)))
+            .collect();
+        json!({
+            "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
+            "version": "2.1.0",
+            "runs": [{
+                "tool": {"driver": {"name": "mortise", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+                "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": notices}],
+                "results": results,
+            }],
+        })
+    }
+
+    /// As the workflow commands that make GitHub Actions annotate a pull request.
+    #[must_use]
+    pub fn github(&self) -> String {
+        let mut commands = String::new();
+        for finding in &self.findings {
+            let level = match finding.severity {
+                Severity::Note => "notice".into(),
+                severity => severity.to_string(),
+            };
+            let place = finding.file.as_ref().zip(finding.line);
+            let place = place.map(|(file, line)| format!("file={},line={line},", property(file)));
+            let title = property(&format!("{} {}", finding.code, finding.object));
+            let text = data(&format!("{}\n\n{}", printable(&finding.message), finding.fix));
+            commands += &format!("::{level} {}title={title}::{text}\n", place.unwrap_or_default());
+        }
+        for text in self.cautions() {
+            commands += &format!("::warning title=mortise lint::{}\n", data(&text));
+        }
+        commands + &format!("::notice title=mortise lint::{}\n", data(&self.coverage(5).join("\n")))
+    }
+}
+
+fn result(finding: &LintFinding) -> Value {
+    let mut location =
+        json!({"logicalLocations": [{"fullyQualifiedName": finding.object, "kind": "resource"}]});
+    if let Some((file, line)) = finding.file.as_ref().zip(finding.line) {
+        location["physicalLocation"] =
+            json!({"artifactLocation": {"uri": uri(file)}, "region": {"startLine": line.max(1)}});
+    }
+    json!({
+        "ruleId": finding.code,
+        "level": finding.severity,
+        "message": message(&format!("{}: {}\n\n{}", finding.object, finding.message, finding.fix)),
+        "locations": [location],
+        "properties": {"fix": finding.fix},
+    })
+}
+
+/// Even in plain text, SARIF takes `[text](target)` for a link and `{0}` for an argument.
+fn message(text: &str) -> Value {
+    let mut text = text.split('\n').map(printable).collect::<Vec<_>>().join("\n");
+    if text.contains("](") {
+        text = text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
+    }
+    if text.split('{').skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit())) {
+        text = text.replace('{', "{{").replace('}', "}}");
+    }
+    json!({"text": text})
+}
+
+fn uri(file: &str) -> String {
+    let encode =
+        |name: &str| url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>();
+    let path = file.split(std::path::is_separator).map(encode).collect::<Vec<_>>().join("/");
+    format!("{}{}", if path.starts_with('/') { "file://" } else { "" }, path.replace('+', "%20"))
+}
+
+fn data(text: &str) -> String {
+    text.split('\n').map(|line| printable(line).replace('%', "%25")).collect::<Vec<_>>().join("%0A")
+}
+
+fn property(text: &str) -> String {
+    data(text).replace(':', "%3A").replace(',', "%2C")
+}
