@@ -53,6 +53,22 @@ need_helm() {
   conda_install helm kubernetes-helm && export PATH=$tools/helm/bin:$PATH
 }
 
+need_kustomize() {
+  hash kustomize 2>/dev/null && return
+  conda_install kustomize kustomize && export PATH=$tools/kustomize/bin:$PATH
+}
+
+# Sets SARIF_SCHEMA to OASIS's schema, of which this crate has a copy.
+need_sarif_schema() {
+  (cd / && cargo info --quiet serde-sarif@0.8.0 >/dev/null) || return
+  local copies=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/serde-sarif-0.8.0/src/schema.json)
+  [[ -e ${copies[0]} ]] && export SARIF_SCHEMA=${copies[0]}
+}
+
+need_gitops_tools() {
+  need_helm && need_kustomize && need_sarif_schema
+}
+
 # Debian 13 has a package of its own for it.
 need_promtool() {
   debian_unpack promtool prometheus prometheus || debian_unpack promtool prometheus promtool

@@ -147,7 +147,8 @@ fn a_gitops_folder_gets_files_lines_and_an_exit_status() {
         json!([
             ["rejected-nodepool", "repo/pool.yaml", 6],
             ["rejected-nodepool", "repo/pool.yaml", 8],
-            ["ignored-annotation", "repo/base/db.yaml", 3]
+            ["ignored-annotation", "repo/base/db.yaml", 3],
+            ["ignored-annotation", "repo/prod/db.yaml", 1]
         ])
     );
 }
@@ -169,7 +170,7 @@ fn findings_with_one_cause_share_the_fix_that_keeps_the_window() {
 }
 
 #[test]
-fn a_misplaced_key_is_one_error_for_lint_and_a_warning_for_a_plan() {
+fn a_misplaced_key_has_one_fix_in_lint_and_a_warning_for_a_plan() {
     let block = json!({"consolidateAfter": "0s", "budgets": [{"nodes": "3"}]});
     let bare = || pool("general").set("spec.disruption", Value::Null);
     for misplaced in [
@@ -180,7 +181,10 @@ fn a_misplaced_key_is_one_error_for_lint_and_a_warning_for_a_plan() {
             .set("spec.disruption", json!({"consolidateAfter": "0s", "budget": block["budgets"]})),
     ] {
         let scenario = cluster![misplaced];
-        let [finding] = &lint_text(&scenario.yaml())[..] else { panic!("{}", scenario.yaml()) };
+        let [finding, key] = &lint_text(&scenario.yaml())[..] else {
+            panic!("{}", scenario.yaml())
+        };
+        assert_eq!((key.code, &key.fix), ("misplaced-field", &finding.fix));
         assert_eq!(
             (finding.code, mended(&Value::Null, &finding.fix)),
             ("rejected-nodepool", block.clone())
@@ -194,7 +198,9 @@ fn a_fix_says_what_it_could_not_keep() {
     let freeze = |schedule: &str| json!({"budgets": [{"nodes": "0", "schedule": schedule, "duration": "8h"}]});
     for (disruption, said) in [
         (json!({"expireAfter": "Never"}), "set spec.template.spec.expireAfter to \"Never\""),
-        (freeze("CRON_TZ=Asia/Tokyo 0 9 * * *"), "not converted from \"Asia/Tokyo\""),
+        (freeze("CRON_TZ=Asia/Tokyo 0 9 * * *"), "0 0 * * *"),
+        (freeze("CRON_TZ=Europe/Berlin 0 9 * * *"), "winter time of Europe/Berlin"),
+        (freeze("CRON_TZ=Asia/Tokyo 0 0 1 * *"), "not converted from \"Asia/Tokyo\""),
         (freeze("0 99 * * *"), "placeholder"),
         (json!({"budgets": [{"nodes": "0", "reasons": ["Expired"]}]}), "Expired is forceful"),
         (json!({"consolidateAfter": "9999999999h"}), "consolidateAfter: Never"),

@@ -1,0 +1,352 @@
+//! `mortise lint` on a repository.
+
+use crate::support::*;
+
+pub fn pool_with(name: &str, budget: &str) -> String {
+    format!(
+        "apiVersion: karpenter.sh/v1\nkind: NodePool\nmetadata:\n  name: {name}\nspec:\n  disruption:\n    \
+         consolidateAfter: 1m\n    budgets:\n      - nodes: {budget}\n"
+    )
+}
+
+pub fn pdb_of(name: &str, rule: &str) -> String {
+    format!(
+        "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata:\n  name: {name}\nspec:\n  {rule}\n  \
+         selector: {{matchLabels: {{app: web}}}}\n"
+    )
+}
+
+pub const ONE_REPLICA: &str = "apiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: web\nspec:\n  replicas: 1\n  \
+                               template: {metadata: {labels: {app: web}}}\n";
+
+pub fn repository(files: &[(&str, &str)]) -> Folder {
+    let folder = Folder::new();
+    files.iter().for_each(|(name, text)| folder.write(name, text));
+    folder
+}
+
+/// Each as `code file:line`.
+pub fn places(lint: &Value) -> Vec<String> {
+    let place = |each: &Value| {
+        let [code, file] = ["code", "file"].map(|key| each[key].as_str().unwrap());
+        format!("{code} {file}:{}", each["line"])
+    };
+    lint["findings"].as_array().unwrap().iter().map(place).collect()
+}
+
+fn lint(folder: &Folder, flags: &str) -> Value {
+    folder.run(&format!("lint -f . --fail-on never -o json {flags}")).json()
+}
+
+fn findings(files: &[(&str, &str)]) -> Vec<String> {
+    places(&lint(&repository(files), ""))
+}
+
+const NONE: [&str; 0] = [];
+
+#[test]
+fn no_neighbour_stops_the_run_or_gets_a_finding() {
+    let folder = repository(&[
+        ("pool.yaml", &pool_with("a", "5")),
+        ("array.json", "[1, \"kind\", 3]"),
+        ("patch.json", r#"[{"op": "add", "path": "/kind", "value": 1}]"#),
+        ("values.yaml", "kind: blue\nmetadata: {a: b}\n"),
+        ("service.yaml", "{{- if .Values.on }}\napiVersion: v1\nkind: Service\n{{- end }}\n"),
+        ("broken.yaml", "apiVersion: v1\nkind: Service\n  a: [\n"),
+        ("Cargo.toml", "[package\n"),
+        ("gke.tf", "kind = \"NodePool\"\nspec = {}\n"),
+        ("argo.yaml", "group: karpenter.sh\nignoreDifferences:\n  - kind: NodePool\n"),
+        ("not.json.gz", "\u{1f}kind"),
+    ]);
+    folder.write("binary.yaml", [0xff, 0xfe, 0, 0, 1]);
+    std::os::unix::fs::symlink("gone", folder.path().join("dangling.yaml")).unwrap();
+    std::os::unix::fs::symlink("pool.yaml", folder.path().join("twin.yaml")).unwrap();
+    std::os::unix::fs::symlink(".", folder.path().join("loop")).unwrap();
+    assert_eq!(places(&lint(&folder, "")), ["rejected-nodepool pool.yaml:9"]);
+    let text = folder.run("lint -f .").stdout;
+    assert_has(&text, &["what cannot be read", "binary.yaml", "broken.yaml", "dangling.yaml"]);
+    assert_has(&folder.run("lint -f broken.yaml").refused(), &["broken.yaml:"]);
+    assert_eq!(folder.run("plan -f .").status, 2);
+}
+
+#[test]
+fn what_seems_to_hold_a_checked_kind_is_a_finding() {
+    let pool = pool_with("a", "'5'");
+    let indented: String = pool.lines().map(|line| format!("    {line}\n")).collect();
+    let held = ONE_REPLICA
+        .replace("labels", "annotations: {karpenter.sh/do-not-disrupt: {{ .x }}}, labels");
+    for (name, text) in [
+        ("helm.yaml", format!("{{{{- if .Values.on }}}}\n{pool}{{{{- end }}}}\n")),
+        ("helm.yaml", pool_with("a", "{{ .Values.nodes | quote }}")),
+        ("helm.yaml", pool_with("a", "\"{{ .Values.nodes }}\"")),
+        ("helm.yaml", pdb_of("{{ .Release.Name }}", "minAvailable: 1")),
+        ("helm.yaml", held),
+        ("pool.yaml.j2", format!("{{% for pool in pools %}}\n{pool}{{% endfor %}}\n")),
+        ("pool.tftpl", pool_with("${name}", "\"${nodes}\"")),
+        ("main.tf", format!("resource \"a\" \"b\" {{\n  body = <<-YAML\n{indented}  YAML\n}}\n")),
+        ("values.yaml", format!("extraObjects:\n  - |\n{indented}")),
+        ("broken.yaml", pool.replace("  name", "\tname")),
+        (
+            "broken.json",
+            r#"[1, {"apiVersion":"karpenter.sh/v1","kind":"NodePool","metadata":{}}]"#.into(),
+        ),
+        ("nameless.yaml", pool.replace("name:", "title:")),
+        ("unversioned.yaml", pool.replace("apiVersion:", "version:")),
+    ] {
+        let lint = lint(&repository(&[(name, &text)]), "");
+        let [finding] = &places(&lint)[..] else { panic!("{text}\n{lint:#}") };
+        assert!(finding.starts_with(&format!("unread-template {name}:")), "{finding}");
+        assert_eq!(lint["notChecked"][0]["file"], name);
+    }
+}
+
+#[test]
+fn a_document_is_checked_beside_one_that_is_old_or_broken() {
+    let old = pool_with("old", "5").replace("/v1", "/v1beta1");
+    let overlay = "apiVersion: karpenter.sh/v1alpha1\nkind: NodeOverlay\nmetadata: {name: a}\n";
+    let text = [&old, &pool_with("{{ .name }}", "1"), &pool_with("a", "5"), overlay].join("---\n");
+    assert_eq!(
+        findings(&[("all.yaml", &text)]),
+        ["rejected-nodepool all.yaml:29", "old-api all.yaml:1", "unread-template all.yaml:12"]
+    );
+}
+
+#[test]
+fn finding_no_pool_is_said_in_every_format() {
+    let folder = repository(&[("web.yaml", ONE_REPLICA)]);
+    for format in ["table", "sarif", "github"] {
+        let run = folder.run(&format!("lint -f . -o {format}"));
+        assert_has(&run.stderr, &["No NodePool was found"]);
+        assert_has(&run.ok(), &["No NodePool was found"]);
+    }
+    assert_eq!(lint(&folder, "")["checked"]["nodePools"], 0);
+    assert_has(&Folder::new().run("lint -f .").refused(), &["found no NodePool"]);
+}
+
+#[test]
+fn what_git_ignores_or_a_flag_excludes_is_left_out() {
+    let bad = pool_with("a", "5");
+    let folder = repository(&[
+        (".git/HEAD", ""),
+        (".gitignore", "built/\n"),
+        ("infra/built/pool.yaml", &bad),
+        ("infra/old/pool.yaml", &bad),
+        ("infra/pool.yaml", &bad),
+        ("infra/web.yaml", ONE_REPLICA),
+    ]);
+    let count = |flags: &str| {
+        places(&folder.run(&format!("lint --fail-on never -o json {flags}")).json()).len()
+    };
+    assert_eq!([count("-f ."), count("-f infra"), count("-f infra/built/pool.yaml")], [2, 2, 1]);
+    for glob in ["old", "old/", "infra/old", "./infra/old", "**/old/*.yaml", "infra/old/**"] {
+        assert_eq!(
+            ["-f .", "-f infra"].map(|top| count(&format!("{top} --exclude {glob}"))),
+            [1, 1],
+            "{glob}"
+        );
+    }
+    assert_eq!(count("-f infra --exclude old/** --exclude /pool.yaml"), 0);
+    assert_has(&folder.run("lint -f . --exclude [").refused(), &["pattern to exclude"]);
+}
+
+#[test]
+fn each_version_of_an_object_is_checked_on_its_own() {
+    let (good, bad) = (pool_with("a", "'5'"), pool_with("a", "5"));
+    assert_eq!(
+        findings(&[
+            ("east/pool.yaml", &bad),
+            ("west/both.yaml", &format!("{good}---\n{bad}")),
+            ("west/pool.yaml", &bad),
+        ]),
+        [
+            "rejected-nodepool east/pool.yaml:9",
+            "rejected-nodepool west/both.yaml:19",
+            "rejected-nodepool west/pool.yaml:9"
+        ]
+    );
+}
+
+#[test]
+fn objects_are_related_only_where_they_may_meet() {
+    let (a, b) = (pdb_of("a", "maxUnavailable: 1"), pdb_of("b", "maxUnavailable: 1"));
+    let overlaps = |first: &str, second: &str, more: &[(&str, &str)]| {
+        let web = first.replace("pdb", "web");
+        let files = [(first, &*a), (&web, ONE_REPLICA), (second, &b)];
+        findings(&[&files, more].concat()).len()
+    };
+    assert_eq!(overlaps("apps/pdb.yaml", "policies/pdb.yaml", &[]), 1);
+    assert_eq!(overlaps("clusters/east/pdb.yaml", "clusters/east/x/pdb.yaml", &[]), 1);
+    assert_eq!(overlaps("clusters/east/pdb.yaml", "clusters/west/pdb.yaml", &[]), 0);
+    assert_eq!(overlaps("eu-prod/pdb.yaml", "staging/pdb.yaml", &[]), 0);
+    assert_eq!(overlaps("x/pdb.yaml", "y/pdb.yaml", &[("y/web.yaml", ONE_REPLICA)]), 0);
+    let base = ("base/kustomization.yaml", "resources: [pdb.yaml, web.yaml]");
+    let overlay = |resources| [base, ("prod/kustomization.yaml", resources)];
+    assert_eq!(
+        overlaps("base/pdb.yaml", "prod/pdb.yaml", &overlay("resources: [../base, pdb.yaml]")),
+        1
+    );
+    assert_eq!(overlaps("base/pdb.yaml", "prod/pdb.yaml", &overlay("resources: [pdb.yaml]")), 0);
+}
+
+#[test]
+fn an_overlay_may_raise_the_replicas_of_its_base() {
+    let with = |overlay: &str| {
+        findings(&[
+            ("base/all.yaml", &format!("{}---\n{ONE_REPLICA}", pdb_of("a", "minAvailable: 1"))),
+            ("base/kustomization.yaml", "resources: [all.yaml]"),
+            ("one/kustomization.yaml", &format!("resources: [../base]\n{overlay}")),
+            ("two/kustomization.yaml", &format!("resources: [../base]\n{overlay}")),
+        ])
+    };
+    assert_eq!(with(""), ["blocking-pdb base/all.yaml:1"]);
+    assert_eq!(with("replicas: [{name: web, count: 3}]"), NONE);
+}
+
+#[test]
+fn a_patch_is_no_whole_object() {
+    let patch = |budget: &str| pool_with("a", budget).replace("    consolidateAfter: 1m\n", "");
+    let lint_with = |budget: &str| {
+        let files = [
+            ("pool.yaml", &*pool_with("a", "'5'")),
+            ("more.yaml", &patch(budget)),
+            ("kustomization.yaml", "resources: [pool.yaml]\npatches: [{path: more.yaml}]"),
+        ];
+        lint(&repository(&files), "--karpenter-version 1.0")
+    };
+    let sound = lint_with("'1'\n        reasons: [Drifted]");
+    assert_eq!(places(&sound), NONE);
+    assert_eq!(sound["notChecked"][0]["file"], "more.yaml");
+    let refused = lint_with("5");
+    assert_eq!(places(&refused), ["rejected-nodepool more.yaml:8"]);
+    assert!(!refused["findings"][0]["fix"].to_string().contains("consolidateAfter"));
+}
+
+#[test]
+fn a_variable_is_an_unknown_value() {
+    let class = |user_data: &str| {
+        format!(
+            "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata: {{name: a}}\nspec:\n  amiFamily: Bottlerocket\n  \
+             userData: |\n    [settings.kubernetes]\n    {user_data}\n"
+        )
+    };
+    for text in [
+        pool_with("${NAME}", "\"${NODES}\""),
+        pool_with("a", "${NODES:=10%}").replace("1m", "$WAIT"),
+        pool_with("a", "'0'\n        schedule: ${WHEN}\n        duration: ${HOURS}h"),
+        pool_with("a", "'0'\n        schedule: 0 ${HOUR} * * *\n        duration: 1h"),
+        pool_with("a", "'0'\n        reasons: [${FIRST}, ${SECOND}]"),
+        pool_with("a", "1").replace("\n      - nodes: 1", " ${BUDGETS}"),
+        class("shutdown-grace-period = \"${GRACE}\""),
+        class("shutdown-grace-period = \"90s\"\n    max-pods = ${PODS}"),
+    ] {
+        let lint = lint(&repository(&[("a.yaml", &text)]), "");
+        assert_eq!(places(&lint), NONE, "{text}");
+        assert_has(&lint["notChecked"].to_string(), &["variables"]);
+    }
+    let held = ONE_REPLICA
+        .replace("labels", "annotations: {karpenter.sh/do-not-disrupt: '${HOLD}'}, labels");
+    assert_eq!(findings(&[("a.yaml", &held)]), NONE);
+
+    let mixed =
+        lint(&repository(&[("a.yaml", &pool_with("a", "\"${NODES}\"\n      - nodes: 5"))]), "");
+    assert_eq!(places(&mixed), ["rejected-nodepool a.yaml:10"]);
+    assert_has(mixed["findings"][0]["fix"].as_str().unwrap(), &["nodes: \"${NODES}\""]);
+}
+
+#[test]
+fn a_misplaced_field_is_told_where_it_belongs() {
+    let head =
+        "apiVersion: karpenter.sh/v1\nkind: NodePool\nmetadata: {name: a}\nspec:\n  weight: 1\n";
+    for (rest, said) in [
+        ("disruption: {consolidateAfter: 1m}", "belongs at spec.disruption"),
+        ("limits: {cpu: 1}", "belongs in spec"),
+        ("  limits: {cpu: 1, disruption: {consolidateAfter: 1m}}", "belongs at spec.disruption"),
+        ("  template: {spec: {kubelet: {maxPods: 9}}}", "node class"),
+        ("  expireAfter: 1h", "belongs in spec.template.spec"),
+        ("  labels: {a: b}", "belongs in spec.template.metadata"),
+        ("  disruption: {consolidateAfter: 1m, weight: 3}", "belongs in spec"),
+        ("  disruption: {consolidateAfter: 1m, schedule: '@daily'}", "spec.disruption.budgets"),
+        ("  template: {spec: {taints: [{key: a, efect: NoSchedule}]}}", "did you mean \"effect\""),
+        ("  template: {spec: {nodeClassRef: {apiVersion: a/v1}}}", "group"),
+        ("  ttlSecondsAfterEmpty: 30", "consolidateAfter takes its place"),
+    ] {
+        let lint = lint(&repository(&[("a.yaml", &format!("{head}{rest}\n"))]), "");
+        let mut found = lint["findings"].as_array().unwrap().clone();
+        found.retain(|each| each["code"] == "misplaced-field");
+        let [finding] = &found[..] else { panic!("{rest}: {lint:#}") };
+        assert_has(finding["message"].as_str().unwrap(), &[said]);
+        assert_eq!(finding["line"], 6);
+    }
+    // An API server stores only what its CRD has.
+    let stored = format!("{head}  later: 1\n").replace("name: a", "name: a, resourceVersion: '1'");
+    assert_eq!(findings(&[("a.yaml", &stored)]), NONE);
+}
+
+#[test]
+fn a_finding_is_silenced_by_its_code_and_a_reason() {
+    let closed = |name: &str| pool_with(name, "'0'");
+    let annotated = |text: &str| {
+        closed("a")
+            .replace("spec:", &format!("  annotations: {{mortise/lint-ignore: '{text}'}}\nspec:"))
+    };
+    let run = |first: &str| {
+        let folder = repository(&[("a.yaml", &format!("{first}---\n{}", closed("b")))]);
+        let run = folder.run("lint -f . -o json");
+        (run.stderr.clone(), run.json())
+    };
+    for first in [
+        annotated("always-blocked: frozen for the audit"),
+        format!("# mortise-ignore always-blocked: frozen for the audit\n---\n{}", closed("a")),
+        pool_with("a", "'0' # mortise-ignore always-blocked: frozen for the audit"),
+    ] {
+        let (_, lint) = run(&first);
+        assert_eq!(lint["findings"].as_array().unwrap().len(), 1);
+        assert_eq!(lint["findings"][0]["object"], "NodePool/b");
+        assert_eq!(lint["silenced"][0]["reason"], "frozen for the audit");
+    }
+    for (text, said) in [
+        ("always-blocked", "gives no reason"),
+        ("always-blokced: why", "did you mean \"always-blocked\""),
+        ("old-api: another code", ""),
+    ] {
+        let (stderr, lint) = run(&annotated(text));
+        assert_eq!(places(&lint).len(), 2);
+        assert_has(&stderr, &[said]);
+    }
+    let template = format!(
+        "{}---\n# mortise-ignore unread-template: linted once rendered\n",
+        closed("{{ .a }}")
+    );
+    assert_eq!(findings(&[("a.yaml", &template)]), NONE);
+}
+
+#[test]
+fn a_users_text_cannot_become_a_command_or_a_link() {
+    let name = r#""a\n::error::b %0A [c](http://d) {0} \e[31m""#;
+    let folder = repository(&[("a, b: 100%.yaml", &pool_with(name, "5"))]);
+    let github = folder.run("lint -f . -o github").stdout;
+    let lines: Vec<&str> = github.lines().collect();
+    assert_eq!(lines.len(), 2, "{github}");
+    assert!(
+        lines[0].starts_with("::error file=a%2C b%3A 100%25.yaml,line=9,title=rejected-nodepool")
+    );
+    assert_eq!(lines[0].matches("::").count(), 2);
+    assert!(lines[0].contains("%250A") && !github.contains('\u{1b}'));
+
+    let sarif = folder.run("lint -f . --fail-on never -o sarif").json();
+    let result = &sarif["runs"][0]["results"][0];
+    assert_has(result["message"]["text"].as_str().unwrap(), &[r"\[c\](http://d)", "{{0}}"]);
+    let place = &result["locations"][0]["physicalLocation"];
+    assert_eq!(place["artifactLocation"]["uri"], "a%2C%20b%3A%20100%25.yaml");
+}
+
+#[test]
+fn rendering_is_asked_for_and_names_a_missing_program() {
+    let folder = repository(&[
+        ("a.yaml", &pool_with("a", "'5'")),
+        ("kustomization.yaml", "resources: [a.yaml]"),
+    ]);
+    let without_programs = |flags| Run::of(folder.command(flags).env("PATH", folder.path()));
+    assert_eq!(without_programs("lint -f .").status, 0);
+    assert_has(&without_programs("lint -f . --render").refused(), &["install kustomize"]);
+}
