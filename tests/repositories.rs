@@ -268,6 +268,7 @@ fn a_misplaced_field_is_told_where_it_belongs() {
         ("  disruption: {consolidateAfter: 1m, schedule: '@daily'}", "spec.disruption.budgets"),
         ("  template: {spec: {taints: [{key: a, efect: NoSchedule}]}}", "did you mean \"effect\""),
         ("  template: {spec: {nodeClassRef: {apiVersion: a/v1}}}", "group"),
+        ("  template: {spec: {taints: [{key: a, operator: Exists}]}}", "valid ones are effect"),
         ("  ttlSecondsAfterEmpty: 30", "consolidateAfter takes its place"),
     ] {
         let lint = lint(&repository(&[("a.yaml", &format!("{head}{rest}\n"))]), "");

@@ -183,7 +183,10 @@ fn settings_that_never_arrive_are_found() {
         .limit("1")
         .set("spec.template.spec.kubelet.shutdownGracePeriod", "1m")
         .label("shutdown-grace-period", "x");
-    assert_eq!(outcome(&cluster![on_pool, node("n")], ""), "unknown dropped-setting");
+    assert_eq!(
+        outcome(&cluster![on_pool, node("n")], ""),
+        "unknown misplaced-field dropped-setting"
+    );
 }
 
 #[test]

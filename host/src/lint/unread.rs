@@ -10,7 +10,7 @@ pub(super) fn not_checked(Unread { file, line, obstacle, .. }: &Unread) -> NotCh
     let what = match obstacle {
         Obstacle::Template => "templates",
         Obstacle::OpenValues => "the values that templates leave open",
-        Obstacle::Broken(_) => "what cannot be read",
+        Obstacle::Broken(_) => "what cannot be read (-f FILE says why)",
         Obstacle::Embedded => "objects within other objects or values",
         Obstacle::Script => "objects within shell scripts",
         Obstacle::Patches => "NodePools as kustomize patches them",

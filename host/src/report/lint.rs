@@ -67,8 +67,11 @@ impl Lint {
             let findings = self.findings.iter().filter(|each| each.severity == severity);
             count(findings.count(), &severity.to_string())
         });
-        let files =
-            if self.files > 1 { format!(", from {} files", self.files) } else { String::new() };
+        let files = if self.files > 1 {
+            format!("; looked at {} files", self.files)
+        } else {
+            String::new()
+        };
         let workloads = count(self.workloads, "workload");
         sentences.push(format!("{}, in {workloads}, {}{files}", tally.join(", "), self.read));
         sentences
@@ -93,8 +96,10 @@ impl Lint {
             page.paragraph(f, 2, &finding.message, Style::new())?;
             // One fix mends all of a NodePool's flaws, and stands after the last of them.
             let next = self.findings.get(index + 1);
-            if next.is_none_or(|next| (&next.object, &next.fix) != (&finding.object, &finding.fix))
-            {
+            if next.is_none_or(|next| {
+                (&next.file, &next.object, &next.fix)
+                    != (&finding.file, &finding.object, &finding.fix)
+            }) {
                 finding.fix.lines().try_for_each(|line| fix_line(f, line))?;
             }
             writeln!(f)?;

@@ -29,7 +29,6 @@ fn acts_on_terminals(c: char) -> bool {
 }
 
 /// Printable, and cut to so many characters.
-#[cfg(feature = "cli")]
 pub(crate) fn clipped(text: &str, most: usize) -> String {
     let text = printable(text);
     text.char_indices().nth(most).map_or(text.to_string(), |(end, _)| format!("{}…", &text[..end]))

@@ -136,7 +136,11 @@ pub(super) fn strays(pool: &Value) -> Vec<Stray<'_>> {
 /// Of the maps that have the key, the one nearest to where it was found.
 pub(super) fn home_of(key: &str, found_in: &str) -> Option<&'static str> {
     let homes = MAPS.iter().rev().filter(|(_, keys)| keys.contains(&key)).map(|(home, _)| *home);
-    homes.max_by_key(|home| {
+    // A taint's `operator` was never meant for a requirement.
+    let is_plausible = |home: &&str| {
+        home.starts_with(found_in) || !home.ends_with("[]") && !home.ends_with("nodeClassRef")
+    };
+    homes.filter(is_plausible).max_by_key(|home| {
         home.split('.').zip(found_in.split('.')).take_while(|(a, b)| a == b).count()
     })
 }

@@ -14,6 +14,8 @@ use crate::input::merge::Object;
 use crate::input::source::{is_manifest, walk};
 use crate::input::{Fault, as_utf8};
 
+pub(super) const KUSTOMIZATIONS: [&str; 3] =
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const TEMPLATES: [&str; 9] =
     ["tpl", "tftpl", "tmpl", "gotmpl", "template", "envsubst", "j2", "jinja", "jinja2"];
 const PROGRAMS: [&str; 6] = ["tf", "tofu", "hcl", "jsonnet", "libsonnet", "cue"];
@@ -51,7 +53,7 @@ impl Form {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         let extension = extension.to_str()?;
         Some(match &*path.file_name()?.to_string_lossy() {
-            "kustomization.yaml" | "kustomization.yml" | "Kustomization" => Self::Kustomization,
+            name if KUSTOMIZATIONS.contains(&name) => Self::Kustomization,
             "Chart.yaml" => Self::Chart,
             _ if extension == "toml" => Self::Toml,
             _ if is_manifest(path) => Self::Data,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::files::{Manifest, text_of};
+use super::files::{KUSTOMIZATIONS, Manifest, text_of};
 use super::{Obstacle, Unread};
 use crate::input::yaml_options;
 
@@ -67,6 +67,18 @@ impl Kustomizations {
             is_component: fields["kind"] == "Component",
         };
         self.0.insert(file.folder().into(), kustomization);
+    }
+
+    /// Adds those that are included from folders that were not walked.
+    pub(super) fn read_included(&mut self) {
+        let unread = |known: &Self| {
+            let folders = known.resources().into_iter().filter(|path| !known.0.contains_key(*path));
+            let files = folders.flat_map(|folder| KUSTOMIZATIONS.map(|name| folder.join(name)));
+            files.filter(|file| file.is_file() && !file.is_symlink()).collect::<Vec<_>>()
+        };
+        while let files @ [_, ..] = &unread(self)[..] {
+            files.iter().for_each(|file| self.read(&Manifest::new(file, file)));
+        }
     }
 
     /// Those that reach beyond these folders.

@@ -19,6 +19,7 @@ impl RepositoryInput {
     pub(super) fn render_all(&mut self) -> Result<Vec<Manifest>, InputError> {
         let (mut renderings, mut replaced) = (Vec::new(), HashSet::new());
         let mut failed = Vec::new();
+        self.kustomizations.read_included();
         for build in self.kustomizations.builds() {
             let root = &build.kustomizations[0].file;
             let text = match run(KUSTOMIZE, root)? {

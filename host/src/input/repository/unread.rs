@@ -112,6 +112,7 @@ pub(super) fn of_file(file: &Manifest, text: &str, skipped: Vec<Skipped>) -> Vec
                 }
                 Obstacle::OpenValues
             }
+            None if unread[..old].iter().any(|each| is_here(&each.line)) => continue,
             None if was_read => Obstacle::OpenValues,
             None if patches_a_pool(document.text) => Obstacle::Patches,
             None if is_open => Obstacle::Template,
