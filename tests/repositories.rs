@@ -90,6 +90,10 @@ fn what_seems_to_hold_a_checked_kind_is_a_finding() {
             "broken.json",
             r#"[1, {"apiVersion":"karpenter.sh/v1","kind":"NodePool","metadata":{}}]"#.into(),
         ),
+        ("kind.yaml", pool.replace("NodePool", "Nodepool")),
+        ("key.yaml", pool.replace("kind", "Kind")),
+        ("group.yaml", pool.replace("karpenter.sh", "karpenter.k8s.aws")),
+        ("pdb.tf", "resource \"kubernetes_pod_disruption_budget_v1\" \"a\" {}".into()),
         ("nameless.yaml", pool.replace("name:", "title:")),
         ("unversioned.yaml", pool.replace("apiVersion:", "version:")),
     ] {
@@ -254,6 +258,66 @@ fn a_variable_is_an_unknown_value() {
 }
 
 #[test]
+fn a_variable_in_a_script_hides_no_setting_beside_it() {
+    let archive = "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=B\n\n--B\nContent-Type: text/x-shellscript\n\n\
+                   #!/bin/sh\n${SUDO} true\n--B\nContent-Type: application/node.eks.aws\n\napiVersion: node.eks.aws/v1alpha1\n\
+                   kind: NodeConfig\nspec: {kubelet: {config: {shutdownGracePeriod: 1s, shutdownGracePeriodCriticalPods: 9s}}}\n--B--\n";
+    let class = json!({
+        "apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "a"},
+        "spec": {"amiFamily": "AL2023", "userData": archive},
+    });
+    assert_eq!(findings(&[("a.json", &class.to_string())]), ["invalid-shutdown a.json:1"]);
+    assert_eq!(findings(&[("a.yaml", &pool_with("a", "10$"))]), ["rejected-nodepool a.yaml:9"]);
+}
+
+#[test]
+fn a_pdb_blocks_only_a_number_of_pods_that_is_known() {
+    let with = |more: &str| {
+        let all = [&pdb_of("a", "minAvailable: 1"), ONE_REPLICA, more].join("---\n");
+        let lint = lint(&repository(&[("a.yaml", &all)]), "");
+        (places(&lint).len(), lint["notChecked"].as_array().unwrap().len())
+    };
+    let scaler = "apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nspec:\n  scaleTargetRef:\n    name: web\n";
+    let other =
+        ONE_REPLICA.replace("name: web", "name: other").replace("app: web", "app: '${APP}'");
+    assert_eq!([with(""), with(scaler), with(&other)], [(1, 0), (0, 1), (0, 1)]);
+    // The name of its file does not make a whole object a patch.
+    let whole = pdb_of("a", "maxUnavailable: 0");
+    assert_eq!(findings(&[("patch-manager.yaml", &whole)]), ["blocking-pdb patch-manager.yaml:1"]);
+}
+
+#[test]
+fn a_folder_that_is_a_dump_is_read_as_one() {
+    let dump = cluster![pool("general").limit("1"), node("a")].json();
+    let folder = repository(&[
+        (".gitignore", "*.json"),
+        ("a.json", &dump),
+        ("b.json", &dump),
+        ("c.json", ""),
+    ]);
+    let run = folder.run("lint -f .");
+    assert_has(&run.stderr, &["found no Kubernetes object in ./c.json"]);
+    assert_has(&run.ok(), &["1 NodePool,"]);
+    folder.write("c.json", &dump[..dump.len() / 2]);
+    assert_has(&folder.run("lint -f .").refused(), &["c.json", "cut off"]);
+}
+
+#[test]
+fn a_fix_loses_nothing_in_silence() {
+    for (rest, said) in [
+        (
+            "'0'\n        schedule: 0 9 * * *\n        duration: 1h\n        timeZone: Asia/Tokyo",
+            "0 0 * * *",
+        ),
+        ("'5'\ndisruption: {budgets: [{nodes: '77'}]}", "\"77\""),
+        ("'5'\n  budgets: [{nodes: '77'}]", "nodes: \"5\""),
+    ] {
+        let lint = lint(&repository(&[("a.yaml", &pool_with("a", rest))]), "");
+        assert_has(lint["findings"][0]["fix"].as_str().unwrap(), &[said]);
+    }
+}
+
+#[test]
 fn a_misplaced_field_is_told_where_it_belongs() {
     let head =
         "apiVersion: karpenter.sh/v1\nkind: NodePool\nmetadata: {name: a}\nspec:\n  weight: 1\n";
@@ -262,6 +326,7 @@ fn a_misplaced_field_is_told_where_it_belongs() {
         ("limits: {cpu: 1}", "belongs in spec"),
         ("  limits: {cpu: 1, disruption: {consolidateAfter: 1m}}", "belongs at spec.disruption"),
         ("  template: {spec: {kubelet: {maxPods: 9}}}", "node class"),
+        ("  limits: {cpu: 1, expireAfter: 1h}", "belongs in spec.template.spec"),
         ("  expireAfter: 1h", "belongs in spec.template.spec"),
         ("  labels: {a: b}", "belongs in spec.template.metadata"),
         ("  disruption: {consolidateAfter: 1m, weight: 3}", "belongs in spec"),

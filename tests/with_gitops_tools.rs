@@ -53,10 +53,11 @@ fn a_chart_is_checked_with_its_default_values_and_says_what_they_leave_out() {
     let off = format!("{{{{- if .Values.on }}}}\n{}{{{{- end }}}}\n", pool_with("c", "'1'"));
     let folder = repository(&[
         ("chart/Chart.yaml", "apiVersion: v2\nname: pools\nversion: 1.0.0\n"),
-        ("chart/values.yaml", "on: false\nlimit: 200%\n"),
+        ("chart/values.yaml", "on: false\nlimit: 200%\nother:\n  nodes: '0'\n"),
         ("chart/templates/a.yaml", &pool_with("a", "{{ .Values.limit | quote }}")),
         ("chart/templates/b.yaml", &pool_with("{{ .Release.Name }}", "'0'")),
         ("chart/templates/c.yaml", &off),
+        ("chart/templates/d.yaml", &format!("{}---\n{off}", pool_with("d", "'1'"))),
     ]);
     assert_eq!(
         places(&rendered(&folder, ".")),
@@ -64,6 +65,7 @@ fn a_chart_is_checked_with_its_default_values_and_says_what_they_leave_out() {
             "rejected-nodepool chart/values.yaml:2",
             "always-blocked chart/templates/b.yaml:9",
             "unread-template chart/templates/c.yaml:3",
+            "unread-template chart/templates/d.yaml:13",
         ]
     );
 }

@@ -291,8 +291,10 @@ impl Decoder {
             }
             Parsed::OtherKind => return Ok(Outcome::OtherKind),
             Parsed::Settings(document) => {
-                let declaration = shutdown::behind_variables(&document.to_string())
-                    .unwrap_or_else(|| shutdown::of_document(&document));
+                let declaration = shutdown::allowing_for_variables(
+                    shutdown::of_document(&document),
+                    &document.to_string(),
+                );
                 let origin = piece.origin(outline, false);
                 return Ok(Outcome::Settings(Box::new(SettingsFile {
                     is_named: false,

@@ -73,12 +73,18 @@ impl Object {
         self.resource_version.is_some()
     }
 
+    /// Whether it differs from a copy whose `resourceVersion` is no lower, and is not known to be older.
+    pub(super) fn is_rival_of(&self, newest: &Self) -> bool {
+        let is_older = self.is_stored() && self.resource_version < newest.resource_version;
+        !is_older && self.body != newest.body
+    }
+
     pub(super) fn is_pool(&self) -> bool {
         matches!(self.body, Body::NodePool(_))
     }
 
     /// A GitOps folder has a base and patches under one name, and `lint` looks at each.
-    fn is_workload(&self) -> bool {
+    pub(super) fn is_workload(&self) -> bool {
         matches!(self.body, Body::Workload(..))
     }
 
@@ -136,11 +142,8 @@ impl Pile {
         });
         for copies in self.objects.chunk_by(|(a, _), (b, _)| a.key() == b.key()) {
             let newest = &copies[0];
-            let is_rival = |(copy, _): &&(Object, usize)| {
-                let is_older = copy.resource_version.is_some()
-                    && copy.resource_version < newest.0.resource_version;
-                !is_older && copy.body != newest.0.body && !copy.is_workload()
-            };
+            let is_rival =
+                |(copy, _): &&(Object, usize)| copy.is_rival_of(&newest.0) && !copy.is_workload();
             if let Some(rival) = copies[1..].iter().find(is_rival) {
                 return Err(self.conflict(newest, rival));
             }

@@ -263,7 +263,7 @@ impl Input {
         }
         match shutdown::of_user_data(&text, "") {
             Ok(Some(declaration)) => {
-                let declaration = shutdown::behind_variables(&text).unwrap_or(declaration);
+                let declaration = shutdown::allowing_for_variables(declaration, &text);
                 let origin = Origin { file: Some(name.into()), line: 1, ..Origin::default() };
                 self.pile.settings_files.push(SettingsFile {
                     is_named: from == Source::Named,

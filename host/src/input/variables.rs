@@ -6,7 +6,8 @@ use regex::{Captures, Regex};
 
 /// `${NAME}`, `$NAME`, `$(NAME)` or `{{ name }}`. No value that Karpenter reads has such signs.
 pub(crate) fn has_variable(text: &str) -> bool {
-    text.contains('$') || text.contains("{{")
+    let starts_name = |c: char| c.is_alphabetic() || "_{(".contains(c);
+    text.split('$').skip(1).any(|rest| rest.starts_with(starts_name)) || text.contains("{{")
 }
 
 /// Whether the text has the tags of Helm, Jinja or Terraform, outside its comments.
@@ -31,13 +32,12 @@ pub(super) fn quoted_in_brackets(text: &str) -> String {
     BARE.replace_all(text, quote).into()
 }
 
-/// Whether a variable stands for a shutdown setting, or for a stretch of user data that could
-/// hold or break one.
-pub(super) fn hides_shutdown_settings(text: &str) -> bool {
-    static PLACES: LazyLock<Regex> = LazyLock::new(|| {
-        let setting = r#"([sS]hutdown|priority)[\w-]*"? *[:=] *["']?(\$|\{\{)"#;
-        Regex::new(&format!(r"(?m){setting}|(^ *| = \[?)(\$\{{|\{{\{{|%\{{|\{{%)"))
+/// Whether a variable stands for the value of a shutdown setting.
+pub(super) fn stands_for_shutdown_setting(text: &str) -> bool {
+    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+        let key = r#"(shutdownGracePeriod\w*"?:|shutdown-grace-period[\w-]*"? *=|\bpriority"?:)"#;
+        Regex::new(&format!(r#"{key} *["']?(\$[A-Za-z_{{(]|\{{\{{)"#))
             .expect("it is a valid pattern")
     });
-    text.contains(['$', '{']) && PLACES.is_match(text)
+    text.contains(['$', '{']) && SETTING.is_match(text)
 }

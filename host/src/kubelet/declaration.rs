@@ -35,6 +35,11 @@ pub(crate) struct Declaration {
     /// Why the assignments may not be what the node runs with.
     pub(crate) hidden: Option<String>,
     pub(crate) dropped: Vec<Dropped>,
+    /// Some of its text is not the YAML or TOML that it has to be.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_unparsed: bool,
+    #[serde(skip)]
+    pub(crate) has_variables: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -101,9 +106,6 @@ impl Key {
 }
 
 impl Declaration {
-    /// A cause for [`Self::hidden`].
-    pub(crate) const VARIABLES: &str = "the settings have variables that are yet to be filled in";
-
     pub(crate) fn of(format: SettingsFormat) -> Self {
         Self { format, ..Self::default() }
     }

@@ -31,12 +31,14 @@ enum Mistake<'a> {
 }
 
 /// The objects that share one finding.
-type Group<'a> = (Bearer, Mistake<'a>, Option<(&'a str, u64)>);
+type Group<'a> = (Bearer, Mistake<'a>, Option<Place<'a>>);
+type Place<'a> = (Option<&'a str>, u64, String);
 
 /// Someone has to mend each manifest, while pods and nodes come by the thousand from one.
-fn own_place(Subject { kind, origin, .. }: Subject<'_>) -> Option<(&str, u64)> {
-    let is_manifest = origin.version.is_none() && !matches!(kind, "Pod" | "Node");
-    Some((origin.file.as_deref().filter(|_| is_manifest)?, origin.line))
+fn own_place(subject: Subject<'_>) -> Option<Place<'_>> {
+    let Subject { kind, origin, .. } = subject;
+    (!matches!(kind, "Pod" | "Node"))
+        .then(|| (origin.file.as_deref(), origin.line, subject.label()))
 }
 
 pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFinding> {

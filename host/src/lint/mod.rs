@@ -172,6 +172,8 @@ pub(crate) fn lint(situation: &Situation, settings: &Settings) -> Lint {
     findings.extend(protection::findings(situation));
     findings.extend(shutdown::findings(cluster));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    let mut not_checked = unread::behind_variables(cluster);
+    not_checked.extend(protection::not_checked(cluster));
     let mut lint = Lint {
         findings,
         karpenter: karpenter.clone(),
@@ -180,7 +182,7 @@ pub(crate) fn lint(situation: &Situation, settings: &Settings) -> Lint {
         workloads: cluster.workloads().len(),
         files: 0,
         silenced: Vec::new(),
-        not_checked: unread::behind_variables(cluster),
+        not_checked,
         remarks: Vec::new(),
     };
     silence::by_annotations(&mut lint, cluster);

@@ -1,13 +1,15 @@
 //! The findings on PDBs, and on protected pods that meet a deadline or lack one.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::codes::{
     BLOCKING_PDB, Code, DRAIN_WITHOUT_DEADLINE, DRIFT_OVERRIDES_PROTECTION, GRACE_PERIOD_MISMATCH,
     OVERLAPPING_PDBS,
 };
-use super::{LintFinding, Subject, and_more, pod_like, shell_word};
+use super::{LintFinding, NotChecked, Subject, and_more, pod_like, shell_word};
 use crate::cluster::{Cluster, Node, NodePool, Pdb};
+use crate::input::has_variable;
 use crate::rules::Situation;
 use crate::time::format_duration;
 
@@ -58,22 +60,37 @@ fn overlapping(cluster: &Cluster) -> Vec<LintFinding> {
     groups.into_iter().map(finding).collect()
 }
 
-fn blocking(cluster: &Cluster, pdb: &Pdb) -> Option<LintFinding> {
+/// Those of which it cannot be told whether they block.
+pub(super) fn not_checked(cluster: &Cluster) -> impl Iterator<Item = NotChecked> {
+    let is_open = |pdb: &&Arc<Pdb>| match pdb.min_available {
+        _ if pdb.never_allows || pdb.expected_pods.is_some() => false,
+        Some(_) => declared_pods(cluster, pdb).is_none_or(|pods| pods == 0),
+        None => pdb.max_unavailable.is_none(),
+    };
+    let open = cluster.pdbs().all().iter().filter(is_open);
+    open.map(|pdb| {
+        Subject::of_pdb(pdb).not_checked("PDBs whose limit or number of pods is unknown", "")
+    })
+}
+
+fn declared_pods(cluster: &Cluster, pdb: &Pdb) -> Option<u32> {
     let selector = pdb.selector.as_ref()?;
-    let declared = || {
-        let selected = cluster
-            .workloads()
-            .iter()
-            .filter(|each| each.namespace == pdb.namespace && selector.matches(&each.labels));
-        // Of a base and its overlays the largest counts. With no count, an autoscaler sets it.
-        let mut most: BTreeMap<_, Option<u32>> = BTreeMap::new();
-        for each in selected {
+    // Of several versions the largest counts. With no count, an autoscaler sets it.
+    let mut most: BTreeMap<_, Option<u32>> = BTreeMap::new();
+    for each in cluster.workloads().iter().filter(|each| each.namespace == pdb.namespace) {
+        if selector.matches(&each.labels) {
             let replicas = most.entry((&each.kind, &each.name)).or_default();
             *replicas = each.replicas.max(*replicas);
+        } else if each.labels.iter().any(|(_, value)| has_variable(value)) {
+            return None;
         }
-        most.into_values().try_fold(0u32, |sum, replicas| Some(sum.saturating_add(replicas?)))
-    };
-    let pods = pdb.expected_pods.or_else(declared).filter(|pods| *pods > 0);
+    }
+    most.into_values().try_fold(0u32, |sum, replicas| Some(sum.saturating_add(replicas?)))
+}
+
+fn blocking(cluster: &Cluster, pdb: &Pdb) -> Option<LintFinding> {
+    pdb.selector.as_ref()?;
+    let pods = pdb.expected_pods.or_else(|| declared_pods(cluster, pdb)).filter(|pods| *pods > 0);
     let message = match pdb.min_available.zip(pods) {
         _ if pdb.never_allows => "It allows no eviction however many pods are ready".into(),
         Some((least, pods)) if least.of(pods) >= pods => format!(

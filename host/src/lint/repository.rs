@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::codes::{ALWAYS_BLOCKED, BLOCKING_PDB, REDUNDANT_BUDGET, UNLIMITED_REASON};
+use super::codes::{ALWAYS_BLOCKED, REDUNDANT_BUDGET, UNLIMITED_REASON};
 use super::{Lint, LintFinding, NotChecked, silence, unread};
 use crate::input::{Part, Repository};
 use crate::text::some_of;
 
 /// These turn on fields that a patch may leave to its base.
-const NEED_WHOLE_OBJECTS: [&str; 4] =
-    [UNLIMITED_REASON.0, ALWAYS_BLOCKED.0, REDUNDANT_BUDGET.0, BLOCKING_PDB.0];
+const NEED_WHOLE_OBJECTS: [&str; 3] = [UNLIMITED_REASON.0, ALWAYS_BLOCKED.0, REDUNDANT_BUDGET.0];
 
 pub(crate) fn of_repository<E>(
     repository: &Repository,
@@ -85,9 +84,15 @@ pub(crate) fn of_repository<E>(
     })
 }
 
-/// A base has its findings in each overlay, and an overlay may rename the object.
+/// A base has its findings in each overlay.
 fn identity(finding: &LintFinding) -> impl Hash + Eq + use<> {
-    (finding.code, finding.file.clone(), finding.line, finding.message.clone(), finding.fix.clone())
+    (
+        finding.code,
+        finding.file.clone(),
+        finding.line,
+        finding.object.clone(),
+        finding.message.clone(),
+    )
 }
 
 fn keep_first<T, K: Hash + Eq>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {

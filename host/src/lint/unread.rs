@@ -4,7 +4,6 @@ use super::codes::{Code, OLD_API, UNREAD_TEMPLATE};
 use super::{LintFinding, NotChecked, Subject};
 use crate::cluster::Cluster;
 use crate::input::{Comment, Obstacle, Unread};
-use crate::kubelet::Declaration;
 
 pub(super) fn not_checked(Unread { file, line, obstacle, .. }: &Unread) -> NotChecked {
     let what = match obstacle {
@@ -31,9 +30,7 @@ pub(super) fn behind_variables(cluster: &Cluster) -> Vec<NotChecked> {
     });
     let classes = cluster.classes().iter().map(|each| (&each.declaration, &each.origin));
     let files = cluster.settings_files().iter().map(|each| (&each.declaration, &each.origin));
-    let hidden = classes
-        .chain(files)
-        .filter(|(declaration, _)| declaration.hidden.as_deref() == Some(Declaration::VARIABLES));
+    let hidden = classes.chain(files).filter(|(declaration, _)| declaration.has_variables);
     let settings = hidden.map(|(_, origin)| NotChecked {
         what: "shutdown settings behind variables",
         file: origin.file.clone(),

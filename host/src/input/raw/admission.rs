@@ -115,22 +115,30 @@ impl Inspector {
         for stray in layout::strays(pool) {
             let (key, path) = (stray.key, &stray.path);
             let is_block = strsim::osa_distance(&key.to_lowercase(), "disruption") <= 2;
-            if is_block && disruption.is_null() {
-                disruption = stray.value.clone();
-            } else if DISRUPTION.contains(&key) && (disruption.is_null() || disruption.is_object())
-            {
-                disruption[key] = stray.value.clone();
-            } else if !is_block {
+            if !is_block && !DISRUPTION.contains(&key) {
                 // What an API server has stored is a field of a later release.
                 let (cause, advice) = stray.cause_and_advice();
                 let field = StrayField { path: path.clone(), cause, advice };
                 self.strays.extend((!self.is_stored).then_some(field));
                 continue;
             }
+            let has_room =
+                disruption.is_null() || disruption.is_object() && disruption[key].is_null();
+            let mut remark = format!("Remove {path}.");
+            match is_block {
+                true if disruption.is_null() => disruption = stray.value.clone(),
+                false if has_room => disruption[key] = stray.value.clone(),
+                _ => {
+                    remark += &format!(
+                        " It is not merged in below, so keep what you need of it: {}",
+                        stray.value
+                    )
+                }
+            }
             let place = if is_block { "at" } else { "in" };
             let cause = format!("unknown field {key:?}; it belongs {place} spec.disruption");
             self.unknown_key(path, cause, true);
-            self.remarks.push(format!("Remove {path}."));
+            self.remarks.push(remark);
         }
         disruption
     }
@@ -193,7 +201,12 @@ impl Inspector {
         let (given, mut places) = (budgets.len(), 0..);
         for mut budget in std::mem::take(budgets) {
             let named_reasons = budget["reasons"] != Value::Array(Vec::new());
-            let written = budget["schedule"].as_str().unwrap_or_default().to_owned();
+            let mut written = budget["schedule"].as_str().unwrap_or_default().to_owned();
+            // A CronJob has such a key, and so has a budget in mortise's config.
+            let zone = ["timeZone", "timezone"].iter().find_map(|key| budget[key].as_str());
+            if let Some(zone) = zone.filter(|_| !written.is_empty()) {
+                written = format!("TZ={zone} {written}");
+            }
             self.budget(&mut budget, &format!("{path}[{}]", places.next().unwrap_or_default()));
             if !named_reasons || budget["reasons"] != Value::Array(Vec::new()) {
                 budgets.extend(self.without_time_zone(budget, &written));
@@ -336,6 +349,7 @@ impl Inspector {
             *value = Map::new().into();
         }
         let members = value.as_object_mut()?;
+        members.retain(|_, member| !member.is_null());
         let is_stranger = |key: &&String| !keys.contains(&key.as_str()) && !has_variable(key);
         for key in members.keys().filter(is_stranger).cloned().collect::<Vec<_>>() {
             let (meant, member) = (Suggestion::near(&key, keys).or(""), members.remove(&key)?);
@@ -353,7 +367,6 @@ impl Inspector {
                 members.entry(meant).or_insert(member);
             }
         }
-        members.retain(|_, member| !member.is_null());
         Some(members)
     }
 

@@ -63,6 +63,10 @@ const FLAT_MAPS: [&str; 5] = [
     "spec.template.metadata.labels",
 ];
 
+/// These end up in `spec.limits` when the line above them is lost.
+const NO_RESOURCES: [&str; 5] =
+    ["consolidateAfter", "consolidationPolicy", "expireAfter", "terminationGracePeriod", "weight"];
+
 const OF_NODE_CLASS: [&str; 11] = [
     "amiFamily",
     "amiSelectorTerms",
@@ -163,7 +167,11 @@ fn visit<'a>(value: &'a Value, path: &str, map: &str, strays: &mut Vec<Stray<'a>
     for (key, value) in value.as_object().into_iter().flatten().filter(|(k, _)| !has_variable(k)) {
         let below = |above: &str| format!("{above}.{key}").trim_start_matches('.').to_owned();
         let is_block = value.is_object() || value.is_array();
-        if keys.map_or(!is_block, |keys| keys.contains(&key.as_str())) {
+        let is_no_resource = map == "spec.limits" && NO_RESOURCES.contains(&key.as_str());
+        // A patch deletes a key with null.
+        if value.is_null()
+            || keys.map_or(!is_block && !is_no_resource, |keys| keys.contains(&key.as_str()))
+        {
             visit(value, &below(path), &below(map), strays);
         } else {
             strays.push(Stray { path: below(path), around: map.into(), key, value });

@@ -29,15 +29,20 @@ struct Derived {
 impl RawNodeClass<'_> {
     pub(super) fn convert(self, name: Text, interner: &mut Interner) -> NodeClass {
         let is_stored = self.metadata.resource_version().is_some();
-        let user_data = self.spec["userData"].as_str().unwrap_or_default();
-        let written = format!("{}\n{user_data}", self.spec["kubelet"]);
-        let unknown = (!is_stored).then(|| shutdown::behind_variables(&written)).flatten();
+        let declaration = match self.derived {
+            Some(derived) => derived.shutdown,
+            None if is_stored => shutdown::of_node_class(&self.spec),
+            None => {
+                let user_data = self.spec["userData"].as_str().unwrap_or_default();
+                let written = format!("{}\n{user_data}", self.spec["kubelet"]);
+                shutdown::allowing_for_variables(shutdown::of_node_class(&self.spec), &written)
+            }
+        };
         NodeClass {
             name,
             annotations: self.metadata.annotations(interner),
             is_stored,
-            declaration: (self.derived.map(|derived| derived.shutdown).or(unknown))
-                .unwrap_or_else(|| shutdown::of_node_class(&self.spec)),
+            declaration,
             origin: Origin::default(),
         }
     }

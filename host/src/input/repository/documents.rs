@@ -54,10 +54,15 @@ pub(super) fn comments(file: &Text, text: &str) -> Vec<Comment> {
     for document in if text.contains(Comment::WORD) { documents(text) } else { Vec::new() } {
         for (line, text) in document.numbered() {
             if let Some((before, text)) = text.split_once(Comment::WORD)
-                && ["#", "//"].iter().any(|mark| before.trim_end().ends_with(mark))
+                && ["#", "//", "/*"].iter().any(|mark| before.trim_end().ends_with(mark))
             {
                 let (file, lines) = (file.clone(), document.lines.clone());
-                comments.push(Comment { file, line, lines, text: text.into() });
+                comments.push(Comment {
+                    file,
+                    line,
+                    lines,
+                    text: text.split("*/").next().unwrap_or(text).into(),
+                });
             }
         }
     }

@@ -10,14 +10,14 @@ use ignore::gitignore::GitignoreBuilder;
 use super::MOST_SEARCHED;
 use super::locate::Rendering;
 use crate::cluster::Text;
-use crate::input::merge::Object;
+use crate::input::merge::{Body, Object};
 use crate::input::source::{is_manifest, walk};
 use crate::input::{Fault, as_utf8};
 
 pub(super) const KUSTOMIZATIONS: [&str; 3] =
     ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-const TEMPLATES: [&str; 9] =
-    ["tpl", "tftpl", "tmpl", "gotmpl", "template", "envsubst", "j2", "jinja", "jinja2"];
+const TEMPLATES: [&str; 10] =
+    ["in", "tpl", "tftpl", "tmpl", "gotmpl", "template", "envsubst", "j2", "jinja", "jinja2"];
 const PROGRAMS: [&str; 6] = ["tf", "tofu", "hcl", "jsonnet", "libsonnet", "cue"];
 
 /// Each folder in one of these is applied apart from the others.
@@ -69,7 +69,9 @@ impl Form {
         match self {
             Self::Program | Self::Script | Self::Kustomization | Self::Chart => false,
             Self::Toml => true,
-            Self::Data | Self::Template => text.contains("kind") || text.contains("kubeletconfig"),
+            Self::Data | Self::Template => {
+                ["kind", "apiVersion", "kubeletconfig"].iter().any(|key| text.contains(key))
+            }
         }
     }
 }
@@ -84,7 +86,7 @@ pub(super) struct Manifest {
     /// The overlay, cluster or example that it is in, by the names of its folders. Empty for none.
     pub(super) variant: PathBuf,
     /// By its name or its text. A kustomization knows better.
-    pub(super) is_patch: bool,
+    pub(super) may_be_patch: bool,
     pub(super) rendering: Option<Arc<Rendering>>,
     pub(super) objects: Vec<Object>,
 }
@@ -111,7 +113,7 @@ impl Manifest {
             path: file.canonicalize().unwrap_or_else(|_| file.into()),
             form: Form::of(file).unwrap_or(Form::Data),
             variant: variant.map(Path::to_owned).unwrap_or_default(),
-            is_patch: is_called(file, &["patch"])
+            may_be_patch: is_called(file, &["patch"])
                 || within.parent().is_some_and(|folder| folder.ends_with("patches")),
             rendering: None,
             objects: Vec::new(),
@@ -120,6 +122,10 @@ impl Manifest {
 
     pub(super) fn of_stream(name: &str) -> Self {
         Self { name: name.into(), ..Self::new(Path::new(""), Path::new("")) }
+    }
+
+    pub(super) fn has_machines(&self) -> bool {
+        self.objects.iter().any(|object| matches!(object.body, Body::Node(_) | Body::NodeClaim(_)))
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -144,10 +150,7 @@ pub(super) fn text_of(path: &Path) -> String {
 type Found = Result<PathBuf, (PathBuf, Fault)>;
 
 /// A pattern counts from the folder, and also from where its path does.
-pub(super) fn below(
-    folder: &Path,
-    excluded: &[String],
-) -> Result<impl Iterator<Item = Found> + use<>, Fault> {
+pub(super) fn below(folder: &Path, excluded: &[String]) -> Result<Vec<Found>, Fault> {
     std::fs::read_dir(folder)?;
     let invalid = |error| Fault {
         position: None,
@@ -170,5 +173,10 @@ pub(super) fn below(
             [path.strip_prefix(&top).unwrap_or(path), path.strip_prefix(".").unwrap_or(path)];
         !names.iter().any(|name| patterns.matched(name, is_folder).is_ignore())
     });
-    Ok(walk(&mut builder, folder, |path| Form::of(path).is_some()))
+    let found = |builder: &mut WalkBuilder| {
+        Vec::from_iter(walk(builder, folder, |path| Form::of(path).is_some()))
+    };
+    // Whoever names a folder in which git ignores every file, such as one of dumps, means those.
+    let tracked = found(&mut builder);
+    Ok(if tracked.is_empty() { found(builder.git_ignore(false)) } else { tracked })
 }

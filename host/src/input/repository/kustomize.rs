@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::files::{KUSTOMIZATIONS, Manifest, text_of};
 use super::{Obstacle, Unread};
-use crate::input::yaml_options;
+use crate::input::{Fault, yaml_fault, yaml_options};
 
 #[derive(Debug)]
 pub(super) struct Kustomization {
@@ -42,10 +42,10 @@ impl Build<'_> {
 }
 
 impl Kustomizations {
-    pub(super) fn read(&mut self, file: &Manifest) {
+    pub(super) fn read(&mut self, file: &Manifest) -> Result<(), Fault> {
         let text = text_of(&file.path);
-        let fields: Value =
-            serde_saphyr::from_str_with_options(&text, yaml_options()).unwrap_or_default();
+        let fields: Value = serde_saphyr::from_str_with_options(&text, yaml_options())
+            .map_err(|error| yaml_fault(&error))?;
         let paths = |keys: [&str; 3]| -> Vec<Option<PathBuf>> {
             let entries = keys.iter().filter_map(|key| fields[key].as_array()).flatten();
             let names = entries.filter_map(|entry| entry.as_str().or(entry["path"].as_str()));
@@ -67,17 +67,21 @@ impl Kustomizations {
             is_component: fields["kind"] == "Component",
         };
         self.0.insert(file.folder().into(), kustomization);
+        Ok(())
     }
 
     /// Adds those that are included from folders that were not walked.
     pub(super) fn read_included(&mut self) {
-        let unread = |known: &Self| {
-            let folders = known.resources().into_iter().filter(|path| !known.0.contains_key(*path));
-            let files = folders.flat_map(|folder| KUSTOMIZATIONS.map(|name| folder.join(name)));
-            files.filter(|file| file.is_file() && !file.is_symlink()).collect::<Vec<_>>()
-        };
-        while let files @ [_, ..] = &unread(self)[..] {
-            files.iter().for_each(|file| self.read(&Manifest::new(file, file)));
+        let mut tried: BTreeSet<PathBuf> = self.0.keys().cloned().collect();
+        loop {
+            let new = self.resources().into_iter().filter(|folder| tried.insert(folder.into()));
+            let files = new.flat_map(|folder| KUSTOMIZATIONS.map(|name| folder.join(name)));
+            let files: Vec<PathBuf> = files.filter(|file| file.is_file()).collect();
+            if files.is_empty() {
+                return;
+            }
+            // kustomize reports one that is broken.
+            files.iter().for_each(|file| _ = self.read(&Manifest::new(file, file)));
         }
     }
 

@@ -13,18 +13,28 @@ pub(super) struct SourceFile {
     pub(super) text: String,
 }
 
+/// One document of a source, or of the rendered text.
+#[derive(Debug)]
+struct Excerpt {
+    file: Text,
+    first_line: u64,
+    text: String,
+    kind: Option<String>,
+    name: Option<String>,
+}
+
 /// What `kustomize build` or `helm template` printed, and of which files.
 #[derive(Debug)]
 pub(crate) struct Rendering {
     /// Such as `kustomize build overlays/prod`.
     pub(crate) command: String,
     pub(super) text: String,
-    /// The kustomization or `Chart.yaml`.
-    root: Text,
+    /// They have the name of the kustomization or `Chart.yaml`.
+    objects: Vec<Excerpt>,
     /// Resources or templates.
-    homes: Vec<SourceFile>,
+    homes: Vec<Excerpt>,
     /// Patches, kustomizations or values. The first wins.
-    changes: Vec<SourceFile>,
+    changes: Vec<Excerpt>,
 }
 
 impl Rendering {
@@ -37,35 +47,45 @@ impl Rendering {
     ) -> Self {
         let folder = Path::new(&*root.name).parent().filter(|path| !path.as_os_str().is_empty());
         let command = format!("{command} {}", folder.unwrap_or(Path::new(".")).display());
-        Self { command, text, root: root.name.clone(), homes, changes }
+        let cut = |files: Vec<SourceFile>| {
+            files.iter().flat_map(|file| excerpts(&file.name, &file.text)).collect()
+        };
+        Self {
+            command,
+            objects: excerpts(&root.name, &text),
+            text,
+            homes: cut(homes),
+            changes: cut(changes),
+        }
     }
 
     pub(crate) fn locate(&self, line: u64) -> (Text, u64) {
-        let all = documents(&self.text);
-        let found = all.iter().find(|each| each.lines.contains(&line));
-        found.and_then(|document| self.source_of(document, line)).unwrap_or((self.root.clone(), 1))
+        let after = self.objects.partition_point(|object| object.first_line <= line);
+        let object = &self.objects[after.saturating_sub(1)];
+        self.source_of(object, line).unwrap_or((object.file.clone(), 1))
     }
 
-    fn source_of(&self, object: &Document<'_>, line: u64) -> Option<(Text, u64)> {
-        let (key, value) = entry(object.numbered().find(|(number, _)| *number == line)?.1);
+    fn source_of(&self, object: &Excerpt, line: u64) -> Option<(Text, u64)> {
+        let (key, value) =
+            entry(object.text.lines().nth(line.checked_sub(object.first_line)? as usize)?);
         let home = self.home_of(object);
-        let in_home = |is_it: &dyn Fn((&str, &str)) -> bool| {
-            let (file, document) = home.as_ref()?;
-            Some((file.name.clone(), find(document, is_it)?))
-        };
-        let in_changes = |is_it: &dyn Fn((&str, &str)) -> bool| {
-            self.changes.iter().find_map(|file| {
-                let documents = documents(&file.text);
-                let mut relevant = documents.iter().filter(|each| may_change(each, object));
-                Some((file.name.clone(), relevant.find_map(|each| find(each, is_it))?))
-            })
+        let in_home = |is_it: Test<'_>| home?.find(is_it);
+        let in_changes = |is_it: Test<'_>| {
+            self.changes
+                .iter()
+                .filter(|each| each.may_change(object))
+                .find_map(|each| each.find(is_it))
         };
         let is_same = |each: (&str, &str)| each == (key, value);
         let start = || in_home(&|(key, _)| key == "apiVersion" || key == "kind");
         match key {
             "apiVersion" | "kind" => start(),
             // A patch replaces a whole list, so it wins over a line that its base has too.
-            _ if key == "budgets" || line_is_in_budgets(object, line) => in_changes(&is_same),
+            "budgets" | "nodes" | "reasons" | "schedule" | "duration"
+                if template_of(&object.text).is_none() =>
+            {
+                in_changes(&is_same)
+            }
             _ => None,
         }
         .or_else(|| in_home(&is_same))
@@ -76,48 +96,55 @@ impl Rendering {
     }
 
     /// Helm names the template. kustomize keeps the name of a resource within the one it prints.
-    fn home_of(&self, object: &Document<'_>) -> Option<(&SourceFile, Document<'_>)> {
-        let template = object.text.lines().find_map(|line| line.strip_prefix("# Source: "));
-        let template = template.and_then(|path| path.split_once('/')).map(|(_, path)| path);
-        let files =
-            self.homes.iter().filter(|file| template.is_none_or(|path| file.name.ends_with(path)));
-        let all =
-            files.flat_map(|file| documents(&file.text).into_iter().map(move |each| (file, each)));
-        let (kind, name) = (value_of(object, "kind"), value_of(object, "name")?);
-        let likeness = |each: &Document<'_>| {
-            let named = value_of(each, "name").filter(|own| name.contains(own));
-            (value_of(each, "kind") == kind, named.map(str::len))
+    fn home_of(&self, object: &Excerpt) -> Option<&Excerpt> {
+        let (template, name) = (template_of(&object.text), object.name.as_ref()?);
+        let likeness = |each: &Excerpt| {
+            let named = each.name.as_ref().filter(|own| name.contains(*own));
+            (each.kind == object.kind, named.map(String::len))
         };
-        let best = all.min_by_key(|(_, each)| std::cmp::Reverse(likeness(each)))?;
-        (template.is_some() || matches!(likeness(&best.1), (true, Some(_)))).then_some(best)
+        let homes =
+            self.homes.iter().filter(|each| template.is_none_or(|path| each.file.ends_with(path)));
+        let best = homes.min_by_key(|each| std::cmp::Reverse(likeness(each)))?;
+        (template.is_some() || matches!(likeness(best), (true, Some(_)))).then_some(best)
     }
 }
 
-/// Not if it is a patch of another object.
-fn may_change(change: &Document<'_>, object: &Document<'_>) -> bool {
-    let kind = change.text.lines().find_map(|line| line.strip_prefix("kind:")).map(str::trim);
-    let is_named = || {
-        value_of(object, "name").zip(value_of(change, "name")).is_none_or(|(a, b)| a.contains(b))
+/// Of a line's key and value.
+type Test<'a> = &'a dyn Fn((&str, &str)) -> bool;
+
+impl Excerpt {
+    /// Not if it is a patch of another object.
+    fn may_change(&self, object: &Self) -> bool {
+        let is_named =
+            object.name.as_ref().zip(self.name.as_ref()).is_none_or(|(a, b)| a.contains(b));
+        match self.kind.as_deref() {
+            None | Some("Kustomization" | "Component") => true,
+            _ => self.kind == object.kind && is_named,
+        }
+    }
+
+    fn find(&self, is_it: Test<'_>) -> Option<(Text, u64)> {
+        let place = self.text.lines().position(|line| is_it(entry(line)))?;
+        Some((self.file.clone(), self.first_line + place as u64))
+    }
+}
+
+/// There is at least one.
+fn excerpts(file: &Text, text: &str) -> Vec<Excerpt> {
+    let excerpt = |Document { text, lines }| {
+        let names = text.lines().filter(|line| entry(line).0 == "name");
+        let outermost = names.min_by_key(|line| line.len() - line.trim_start().len());
+        let kind = text.lines().find(|line| line.starts_with("kind:"));
+        let [kind, name] = [kind, outermost].map(|line| Some(entry(line?).1.into()));
+        Excerpt { file: file.clone(), first_line: lines.start, text: text.into(), kind, name }
     };
-    match kind {
-        None | Some("Kustomization" | "Component") => true,
-        _ => kind == value_of(object, "kind") && is_named(),
-    }
+    documents(text).into_iter().map(excerpt).collect()
 }
 
-fn line_is_in_budgets(object: &Document<'_>, line: u64) -> bool {
-    let key = object.numbered().find(|(number, _)| *number == line).map(|(_, text)| entry(text).0);
-    matches!(key, Some("nodes" | "reasons" | "schedule" | "duration"))
-}
-
-fn find(document: &Document<'_>, is_it: &dyn Fn((&str, &str)) -> bool) -> Option<u64> {
-    document.numbered().find(|(_, line)| is_it(entry(line))).map(|(number, _)| number)
-}
-
-/// Of the least indented line that has the key.
-fn value_of<'a>(document: &Document<'a>, key: &str) -> Option<&'a str> {
-    let lines = document.text.lines().filter(|line| entry(line).0 == key);
-    lines.min_by_key(|line| line.len() - line.trim_start().len()).map(|line| entry(line).1)
+/// Its path in the chart, if Helm printed the document.
+pub(super) fn template_of(document: &str) -> Option<&str> {
+    let source = document.lines().find_map(|line| line.strip_prefix("# Source: "))?;
+    Some(source.split_once('/')?.1)
 }
 
 /// A line's key and value, without dash, quotes and comment.

@@ -3,6 +3,7 @@
 
 mod documents;
 mod files;
+mod kinds;
 mod kustomize;
 mod locate;
 mod parts;
@@ -45,6 +46,8 @@ pub struct RepositoryInput {
     charts: Vec<Manifest>,
     unread: Vec<Unread>,
     comments: Vec<Comment>,
+    /// The names of the workloads that an autoscaler scales.
+    autoscaled: HashSet<String>,
     files: usize,
 }
 
@@ -92,6 +95,7 @@ impl RepositoryInput {
             charts: Vec::new(),
             unread: Vec::new(),
             comments: Vec::new(),
+            autoscaled: HashSet::new(),
             files: 0,
         }
     }
@@ -112,7 +116,8 @@ impl RepositoryInput {
     /// Reads a file, or what git does not ignore in a folder and below it.
     ///
     /// # Errors
-    /// If the path itself cannot be read, or a pattern is invalid. No file in a folder is an error.
+    /// If the path itself cannot be read, or a pattern is invalid. A file in a folder is
+    /// an error only if the folder is a dump, with Nodes or NodeClaims.
     pub fn path(mut self, path: impl AsRef<Path>) -> Result<Self, InputError> {
         let path = path.as_ref();
         let name = path.display().to_string();
@@ -123,16 +128,46 @@ impl RepositoryInput {
         }
         self.input.given.push(name.clone());
         self.folders.push(path.canonicalize().map_err(unreadable)?);
+        let (manifests, mut own_files) = (self.manifests.len(), Vec::new());
         for found in files::below(path, &self.excluded).map_err(|fault| fault.within(&name))? {
-            let result = found.and_then(|file| {
-                self.in_folder(Manifest::new(&file, path)).map_err(|fault| (file, fault))
-            });
-            if let Err((file, fault)) = result {
-                let file = files::name_of(&file);
-                self.unread.push(Unread::at(file, 1, Obstacle::Broken(fault.cause)));
+            let (unread, objects) = (self.unread.len(), self.manifests.len());
+            let file = match &found {
+                Ok(file) | Err((file, _)) => file.clone(),
+            };
+            let read = |file: PathBuf| self.in_folder(Manifest::new(&file, path));
+            if let Err(fault) = found.map_err(|(_, fault)| fault).and_then(read) {
+                let line = fault.position.map_or(1, |position| position.line);
+                self.unread.push(Unread::at(
+                    files::name_of(&file),
+                    line,
+                    Obstacle::Broken(fault.cause),
+                ));
+            }
+            let is_broken = self.unread[unread..]
+                .iter()
+                .any(|each| matches!(each.obstacle, Obstacle::Broken(_)));
+            if file.parent() == Some(path) && (is_broken || self.manifests.len() == objects) {
+                own_files.push((file, is_broken));
             }
         }
+        let is_own =
+            |file: &&Manifest| Some(file.folder()) == self.folders.last().map(PathBuf::as_path);
+        if self.manifests[manifests..].iter().filter(is_own).any(Manifest::has_machines) {
+            own_files
+                .iter()
+                .try_for_each(|(file, is_broken)| self.check_part_of_dump(file, *is_broken))?;
+        }
         Ok(self)
+    }
+
+    /// A file beside Nodes or NodeClaims is a part of their dump, and must be whole.
+    fn check_part_of_dump(&mut self, file: &Path, is_broken: bool) -> Result<(), InputError> {
+        if is_broken {
+            Input::new(Vec::new(), Vec::new(), false).for_lint().path(file)?;
+        } else if file.metadata().is_ok_and(|metadata| metadata.len() == 0) {
+            self.input.without_objects.push(file.display().to_string());
+        }
+        Ok(())
     }
 
     /// Reads a stream, which findings and errors call `name`.
@@ -156,7 +191,7 @@ impl RepositoryInput {
             return Ok(());
         }
         match manifest.form {
-            Form::Kustomization => self.kustomizations.read(&manifest),
+            Form::Kustomization => self.kustomizations.read(&manifest)?,
             Form::Chart => self.charts.push(manifest.clone()),
             _ => {}
         }
@@ -177,7 +212,7 @@ impl RepositoryInput {
         let (mut stream, mut start) = (as_utf8(stream)?, Vec::new());
         stream.by_ref().take(MOST_SEARCHED).read_to_end(&mut start)?;
         let text = String::from_utf8_lossy(&start);
-        let settings_before = self.input.pile.settings_files.len();
+        let (settings, others) = (self.input.pile.settings_files.len(), self.input.pile.others);
         let mut skipped = Vec::new();
         if from == Source::Named || file.form.may_be_read(&text) {
             match self.input.read(&file.name, start.as_slice().chain(stream), from) {
@@ -187,11 +222,15 @@ impl RepositoryInput {
             }
         }
         file.objects = self.input.pile.take_objects();
-        file.is_patch |= text.contains("$patch:");
-        let has_settings = self.input.pile.settings_files.len() > settings_before;
-        if !has_settings || !skipped.is_empty() {
-            self.unread.extend(unread::of_file(file, &text, skipped));
+        file.may_be_patch |= text.contains("$patch:");
+        let settings =
+            self.input.pile.settings_files[settings..].iter().map(|each| each.origin.line);
+        let is_user_data = settings.len() > 0
+            && (file.objects.len(), skipped.len(), self.input.pile.others) == (0, 0, others);
+        if !is_user_data {
+            self.unread.extend(unread::of_file(file, &text, skipped, settings));
         }
+        self.autoscaled.extend(kinds::autoscaled(&text).map(String::from));
         self.comments.extend(documents::comments(&file.name, &text));
         Ok(())
     }
@@ -202,7 +241,14 @@ impl RepositoryInput {
     /// If nothing of Kubernetes was found, or a program for rendering is missing.
     pub fn finish(mut self) -> Result<Repository, InputError> {
         self.unread.extend(self.kustomizations.beyond(&self.folders));
-        let rendered = if self.renders { self.render_all()? } else { Vec::new() };
+        let mut rendered = if self.renders { self.render_all()? } else { Vec::new() };
+        for object in
+            self.manifests.iter_mut().chain(&mut rendered).flat_map(|each| &mut each.objects)
+        {
+            if let Body::Workload(_, workload) = &mut object.body {
+                workload.replicas.take_if(|_| self.autoscaled.contains(&*workload.name));
+            }
+        }
         let objects = || self.manifests.iter().chain(&rendered).flat_map(|each| &each.objects);
         let has_nothing = objects().next().is_none()
             && self.unread.is_empty()

@@ -23,13 +23,12 @@ pub(super) fn split(
     kustomizations: &Kustomizations,
 ) -> Vec<Group> {
     let (resources, patches) = (kustomizations.resources(), kustomizations.patches());
-    let is_patch = |file: &mut Manifest| {
-        let path = file.path.as_path();
-        (file.is_patch || patches.contains(path))
-            && !resources.contains(path)
-            && !file.objects.iter().any(Object::is_stored)
-    };
-    let patch_files: Vec<Manifest> = files.extract_if(.., is_patch).collect();
+    let mut patch_objects = Vec::new();
+    for file in files.iter_mut().filter(|file| !resources.contains(file.path.as_path())) {
+        let is_listed = patches.contains(file.path.as_path());
+        let is_patch = |object: &mut Object| is_listed || file.may_be_patch && !is_whole(object);
+        patch_objects.extend(file.objects.extract_if(.., is_patch));
+    }
 
     let (mut groups, mut used) = (Vec::new(), BTreeSet::new());
     let by_path: HashMap<&Path, &Manifest> = files.iter().map(|file| (&*file.path, file)).collect();
@@ -54,7 +53,7 @@ pub(super) fn split(
         let group = |objects| Group { objects, is_patch: false, rendering: rendering.clone() };
         groups.extend(by_occurrence(objects).into_iter().map(group));
     }
-    for mut object in patch_files.into_iter().flat_map(|file| file.objects) {
+    for mut object in patch_objects {
         if let Body::NodePool(pool) = &mut object.body {
             pool.spelling.take_as_patch();
         }
@@ -62,6 +61,17 @@ pub(super) fn split(
     }
     groups.retain(|group| !group.objects.is_empty());
     groups
+}
+
+/// Whether it has what a patch would leave to its base.
+fn is_whole(object: &Object) -> bool {
+    object.is_stored()
+        || match &object.body {
+            Body::NodePool(pool) => pool.template.as_ref().is_some_and(|each| each.class.is_some()),
+            Body::Pdb(pdb) => pdb.selector.is_some(),
+            Body::Workload(_, workload) => workload.labels.iter().next().is_some(),
+            _ => true,
+        }
 }
 
 /// Files stay together unless they hold versions of one object. `depth` counts the leading folders
@@ -92,10 +102,14 @@ fn by_file(files: Vec<Manifest>, groups: &mut Vec<Group>) {
     let (alternatives, common): (Vec<_>, Vec<_>) =
         files.into_iter().enumerate().partition(|(index, _)| contested.contains(index));
     let common: Vec<Object> = common.into_iter().flat_map(|(_, file)| file.objects).collect();
-    let relates = |object: &&Object| matches!(object.body, Body::Pdb(_) | Body::Workload(..));
+    let is_pdb = |object: &&Object| matches!(object.body, Body::Pdb(_));
+    let pdbs: Vec<&Object> = common.iter().filter(is_pdb).collect();
     for mut objects in alternatives.into_iter().flat_map(|(_, file)| by_occurrence(file.objects)) {
-        if objects.iter().any(|object| relates(&object)) {
-            objects.extend(common.iter().filter(relates).cloned());
+        if objects.iter().any(|object| is_pdb(&object)) {
+            objects
+                .extend(common.iter().filter(|each| is_pdb(each) || each.is_workload()).cloned());
+        } else if objects.iter().any(Object::is_workload) {
+            objects.extend(pdbs.iter().copied().cloned());
         }
         groups.push(Group { objects, ..Group::default() });
     }
@@ -114,7 +128,7 @@ fn by_occurrence(objects: Vec<Object>) -> Vec<Vec<Object>> {
 }
 
 /// The places of the files that hold an object of which there is another version. Copies from an
-/// API server are one object, of which the newest counts.
+/// API server are one object, of which the newest counts, and so are equal copies in a dump.
 fn rivalries(files: &[Manifest]) -> BTreeSet<usize> {
     let mut copies: HashMap<_, Vec<(usize, &Object)>> = HashMap::new();
     for (place, file) in files.iter().enumerate() {
@@ -122,11 +136,12 @@ fn rivalries(files: &[Manifest]) -> BTreeSet<usize> {
             .iter()
             .for_each(|object| copies.entry(object.key()).or_default().push((place, object)));
     }
+    let is_dump = files.iter().any(Manifest::has_machines);
     copies.retain(|_, copies| {
         copies.sort_by_key(|(_, copy)| copy.resource_version);
         copies.windows(2).any(|pair| {
             let (a, b) = (pair[0].1, pair[1].1);
-            !a.is_stored() || a.resource_version == b.resource_version && a.body != b.body
+            !a.is_stored() && !is_dump || a.is_rival_of(b)
         })
     });
     copies.into_values().flatten().map(|(place, _)| place).collect()

@@ -1,12 +1,14 @@
 //! Runs `kustomize build` and `helm template`, and reads what they print in place of their sources.
 
-use std::collections::HashSet;
-use std::path::Path;
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
+use super::documents::documents;
 use super::files::{Manifest, name_of, text_of};
-use super::locate::{Rendering, SourceFile};
+use super::kinds::kinds_in;
+use super::locate::{Rendering, SourceFile, template_of};
 use super::{Obstacle, RepositoryInput, Unread};
 use crate::cluster::Text;
 use crate::input::{Fault, InputError, Source};
@@ -68,10 +70,13 @@ impl RepositoryInput {
 
     fn replace_chart(&mut self, chart: &Manifest, text: String) -> Rendering {
         let folder = chart.folder();
-        let sources =
-            text.lines().filter_map(|line| line.strip_prefix("# Source: ")?.split_once('/'));
-        let mut templates: Vec<_> = sources.map(|(_, path)| folder.join(path)).collect();
-        templates.dedup();
+        let (mut templates, mut rendered) = (BTreeSet::new(), Vec::new());
+        for document in documents(&text) {
+            let source = folder.join(template_of(document.text).unwrap_or_default());
+            rendered
+                .extend(kinds_in(&document).into_iter().map(|(_, kind)| (source.clone(), kind)));
+            templates.insert(source);
+        }
         self.manifests.retain(|file| !templates.contains(&file.path));
         self.unread.retain_mut(|each| {
             let Some(path) = resolved(&each.file).filter(|path| path.starts_with(folder)) else {
@@ -80,7 +85,15 @@ impl RepositoryInput {
             let is_helper =
                 path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
             if templates.contains(&path) || is_helper || path == folder.join("values.yaml") {
-                each.kinds.retain(|kind| !text.contains(&format!("kind: {kind}")));
+                // A helper or a value may end up in any template.
+                let is_its = |source: &PathBuf| *source == path || !templates.contains(&path);
+                let source = text_of(&path);
+                let written: Vec<_> = documents(&source).iter().flat_map(kinds_in).collect();
+                each.kinds.retain(|kind| {
+                    let made =
+                        rendered.iter().filter(|(source, made)| made == kind && is_its(source));
+                    made.count() < written.iter().filter(|(_, each)| each == kind).count()
+                });
                 if each.kinds.is_empty() {
                     return false;
                 }
@@ -117,7 +130,7 @@ impl RepositoryInput {
     }
 }
 
-fn resolved(name: &str) -> Option<std::path::PathBuf> {
+fn resolved(name: &str) -> Option<PathBuf> {
     Path::new(name).canonicalize().ok()
 }
 

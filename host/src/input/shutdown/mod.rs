@@ -14,14 +14,19 @@ mod nodeadm;
 pub(super) use file::{MOST_FILE_BYTES, of_document, of_user_data};
 pub(super) use node_class::{of_node_class, of_node_pool};
 
-use super::variables::hides_shutdown_settings;
+use super::variables::{has_template_tags, stands_for_shutdown_setting};
 use crate::kubelet::Declaration;
 
-/// For settings in a manifest, in place of what their text would seem to say.
-pub(super) fn behind_variables(text: &str) -> Option<Declaration> {
-    let hidden =
-        || Declaration { hidden: Some(Declaration::VARIABLES.into()), ..Default::default() };
-    hides_shutdown_settings(text).then(hidden)
+/// What the text of a manifest declares is unknown if a variable stands for a setting, or may be
+/// why the text cannot be parsed. One in a script beside the settings changes nothing.
+pub(super) fn allowing_for_variables(declaration: Declaration, text: &str) -> Declaration {
+    let may_parse_later =
+        declaration.is_unparsed && (text.contains("${") || has_template_tags(text));
+    if !may_parse_later && !stands_for_shutdown_setting(text) {
+        return declaration;
+    }
+    let hidden = Some("the settings have variables that are yet to be filled in".into());
+    Declaration { hidden, has_variables: true, format: declaration.format, ..Default::default() }
 }
 
 /// `spec.userData` and `part 2` make `spec.userData, part 2`.

@@ -165,5 +165,6 @@ pub(super) fn hidden_by_script(place: &str, deed: &str) -> String {
 
 /// User data with which no node starts. That is a fault in the shutdown settings only if it has some.
 pub(super) fn unusable(cause: String, text: &str, into: &mut Declaration) {
+    into.is_unparsed = true;
     if mentions_shutdown(text) { into.faults.push(cause) } else { into.hide(cause) }
 }
