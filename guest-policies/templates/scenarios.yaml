@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../mortise-sdk/scenario.schema.json
 # Each document is one scenario, which `mortise plugin test` plans with the real host.
 name: the label retires a node, keeps it, or sends it first
 settings: {label: lifecycle}

@@ -71,6 +71,7 @@ pub use plan::{
 };
 pub use planner::Planner;
 #[doc(inline)]
+pub use plugin::compile_plugins_apart;
 pub use rules::Blocker;
 pub use text::printable;
 #[doc(inline)]

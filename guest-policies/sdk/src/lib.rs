@@ -59,6 +59,7 @@ pub use bindings::mortise::plugin::log::{debug, warn};
 pub use bindings::mortise::plugin::setup::Registration;
 pub use bindings::mortise::plugin::time::{
     Seconds, Timestamp, Window, day_bounds, format_duration, format_time, parse_duration,
+    parse_time,
 };
 pub use error::{Error, Result};
 pub use settings::{Duration, Percent, Reasons, Share};

@@ -245,7 +245,11 @@ impl Cluster {
         &self.0.volumes
     }
 
-    /// Whether the input kept this extra field.
+    /// The extra fields that the input kept.
+    pub(crate) fn fields(&self) -> &[Field] {
+        &self.0.fields
+    }
+
     pub(crate) fn has_field(&self, field: &Field) -> bool {
         self.0.fields.contains(field)
     }

@@ -29,7 +29,7 @@ use crate::rules::{Safety, Settings};
 use entry::Entry;
 
 /// Far above any real config, and low enough to refuse a dump that was passed in its place.
-const MOST_BYTES: u64 = 4 << 20;
+pub(crate) const MOST_BYTES: u64 = 4 << 20;
 
 /// A config that has been read and checked, as far as that can be done without its plugins.
 ///
@@ -102,6 +102,15 @@ impl Config {
     #[cfg(feature = "cli")]
     pub(crate) fn plugin_files(&self) -> Vec<PathBuf> {
         self.plugins.iter().filter_map(|plugin| plugin.source.file()).collect()
+    }
+
+    /// With that plugin alone and enforced, and where it comes from.
+    #[cfg(feature = "cli")]
+    pub(crate) fn with_only(&self, name: &str) -> Option<(Self, Source)> {
+        let plugin = self.plugins.iter().find(|plugin| plugin.name == name)?;
+        let plugins =
+            vec![PluginConfig { mode: crate::plan::Mode::Enforce, weight: 1, ..plugin.clone() }];
+        Some((Self { plugins, has_lost_plugins: true, ..self.clone() }, plugin.source.clone()))
     }
 
     /// Reads all but the facts and the plugins, from a map whose keys have been checked.

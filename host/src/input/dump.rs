@@ -161,6 +161,12 @@ impl Dump {
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
+
+    /// Each is one object.
+    #[cfg(feature = "cli")]
+    pub(crate) fn lines(&self) -> &[String] {
+        &self.lines
+    }
 }
 
 impl fmt::Display for Dump {

@@ -14,23 +14,24 @@ pub(super) fn extract(
 ) -> FieldValues {
     let mut values = Vec::new();
     for field in fields.iter().filter(|field| field.kind == kind) {
-        walk(object, &field.pointer.0, &mut |value| {
+        values_at(object, &field.pointer.0, &mut |value| {
             values.push((field.text.clone(), interner.text(&redacted(value).to_string())));
         });
     }
     interner.field_values(values)
 }
 
-fn walk(value: &Value, steps: &[Step], found: &mut impl FnMut(&Value)) {
+/// `*` stands for every key or index.
+pub(crate) fn values_at(value: &Value, steps: &[Step], found: &mut impl FnMut(&Value)) {
     match (value, steps) {
         (Value::Null, _) => {}
         (_, []) => found(value),
         (Value::Object(members), [step, rest @ ..]) => (members.iter())
             .filter(|(key, _)| step.matches(key) && *key != LAST_APPLIED)
-            .for_each(|(_, member)| walk(member, rest, found)),
+            .for_each(|(_, member)| values_at(member, rest, found)),
         (Value::Array(items), [step, rest @ ..]) => (items.iter().enumerate())
             .filter(|(index, _)| step.matches(&index.to_string()))
-            .for_each(|(_, item)| walk(item, rest, found)),
+            .for_each(|(_, item)| values_at(item, rest, found)),
         _ => {}
     }
 }

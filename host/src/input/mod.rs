@@ -39,6 +39,7 @@ use std::sync::Arc;
 pub use dump::Dump;
 pub use error::InputError;
 pub(crate) use error::{Fault, Place, Position};
+pub(crate) use fields::values_at;
 #[cfg(feature = "kubernetes")]
 pub use live::Connection;
 #[cfg(feature = "kubernetes")]

@@ -6,10 +6,15 @@ use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 use anyhow::{Context, Error, Result, bail, ensure};
+use heck::ToUpperCamelCase;
+use regex::Regex;
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
+use wasi_preview1_component_adapter_provider::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER;
 
 use super::Language;
+use super::interface::{Interface, WORLD};
+use super::sdk::{self, asset, assets};
 use crate::plugin::as_component;
 
 /// What a build makes, in the plugin's folder.
@@ -17,14 +22,7 @@ pub const PLUGIN_FILE: &str = "plugin.wasm";
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 
-fn language_of(folder: &Path) -> Option<Language> {
-    let signs = [
-        ("Cargo.toml", Language::Rust),
-        ("policy.py", Language::Python),
-        ("policy.js", Language::Js),
-    ];
-    signs.into_iter().find(|(file, _)| folder.join(file).is_file()).map(|(_, language)| language)
-}
+const HOOKS: [&str; 3] = ["reasons", "veto", "score"];
 
 /// Whether the folder has sources, and any of them is newer than the plugin.
 pub fn needs_build(folder: &Path) -> bool {
@@ -32,6 +30,10 @@ pub fn needs_build(folder: &Path) -> bool {
         path.metadata().and_then(|each| each.modified()).unwrap_or(SystemTime::UNIX_EPOCH)
     };
     let built = modified(&folder.join(PLUGIN_FILE));
+    Language::of(folder).is_ok() && sources(folder).any(|path| modified(&path) > built)
+}
+
+fn sources(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let is_source = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_output = name == "__pycache__"
@@ -42,38 +44,22 @@ pub fn needs_build(folder: &Path) -> bool {
                 || name.ends_with(".md")
                 || name == "mortise.yaml")
     };
-    let mut sources =
+    let entries =
         WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_source).flatten();
-    language_of(folder).is_some()
-        && sources.any(|entry| entry.file_type().is_file() && modified(entry.path()) > built)
+    entries.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path)
 }
 
 /// Makes the plugin's file. A build that fails leaves the last one as it was.
 pub fn build(folder: &Path) -> Result<PathBuf> {
-    let Some(language) = language_of(folder) else {
-        bail!(
-            "{} has no Cargo.toml, policy.py or policy.js; start a plugin with `mortise plugin new`",
-            folder.display()
-        );
-    };
-    let absolute = std::path::absolute(folder)?;
+    let language = Language::of(folder)?;
     let scratch = tempfile::tempdir()?;
-    let output = scratch.path().join(PLUGIN_FILE);
-    let made = match language {
-        Language::Rust => cargo(&absolute)?,
-        Language::Python => {
-            let mut command = tool(&absolute, ".venv/bin", "componentize-py");
-            command
-                .args("--wit-path wit --world full-plugin componentize policy --output".split(' '));
-            run(command.arg(&output), language, "Python 3.10 or later").map(|_| output)?
-        }
-        Language::Js => {
-            let mut command = tool(&absolute, "node_modules/.bin", "jco");
-            command.args("componentize policy.js --wit wit --world-name full-plugin --disable http fetch-event --out".split(' '));
-            run(command.arg(&output), language, "Node.js 20 or later").map(|_| output)?
-        }
-    };
-    let bytes = std::fs::read(&made).with_context(|| format!("cannot read {}", made.display()))?;
+    let build = Build { language, folder: &std::path::absolute(folder)?, scratch: scratch.path() };
+    let bytes = match language {
+        Language::Rust => build.rust(),
+        Language::Go => build.go(),
+        Language::Python => build.python(),
+        Language::Ts | Language::Js => build.javascript(),
+    }?;
     let path = folder.join(PLUGIN_FILE);
     let component =
         as_component(&bytes).map_err(Error::msg).context("what was built is no plugin")?;
@@ -81,12 +67,171 @@ pub fn build(folder: &Path) -> Result<PathBuf> {
     Ok(path)
 }
 
+struct Build<'a> {
+    language: Language,
+    folder: &'a Path,
+    scratch: &'a Path,
+}
+
+impl Build<'_> {
+    fn rust(&self) -> Result<Vec<u8>> {
+        let module = read(&cargo(self.folder)?)?;
+        // The SDK's stand-in for a missing hook is compiled in only where it is used.
+        let has = |hook: &&str| {
+            memchr::memmem::find(&module, format!("and does not implement `{hook}`").as_bytes())
+                .is_none()
+        };
+        let hooks: Vec<_> = HOOKS.into_iter().filter(has).collect();
+        if hooks == HOOKS || !self.folder.join(self.language.traits().wit).is_dir() {
+            return Ok(module);
+        }
+        self.interface(&hooks)?.component(&module, None)
+    }
+
+    fn go(&self) -> Result<Vec<u8>> {
+        let mut command = Command::new("go");
+        command.current_dir(self.folder);
+        command.args([
+            "build",
+            "-buildmode=c-shared",
+            "-trimpath",
+            "-buildvcs=false",
+            "-ldflags=-s -w",
+            "-o",
+        ]);
+        run(
+            command.arg(self.output()).envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]),
+            self.language,
+        )?;
+        let own =
+            sources(self.folder).filter(|path| path.extension().is_some_and(|each| each == "go"));
+        let own = own.filter(|path| !path.starts_with(self.folder.join(sdk::FOLDER)));
+        let hooks =
+            hooks_in(own, |hook| format!(r"(?m)^func \(.*\) {}\(", hook.to_upper_camel_case()))?;
+        self.interface(&hooks)?
+            .component(&read(&self.output())?, Some(WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER))
+    }
+
+    fn python(&self) -> Result<Vec<u8>> {
+        let hooks = hooks_in([self.folder.join("policy.py")], |hook| {
+            format!(
+                r"(?m)^(class |from .* import (\([^)]*|.*\W)?)?{}\b",
+                hook.to_upper_camel_case()
+            )
+        })?;
+        self.interface(&hooks)?.write_to(&self.scratch.join("wit"))?;
+        let componentize = |wit: &Path, world: &str| {
+            let mut command = tool(self.folder, ".venv/bin", "componentize-py");
+            command.arg("--quiet").arg("--wit-path").arg(wit).args(["--world", world]);
+            command
+        };
+
+        // For the editor. The tool refuses a folder that has any already.
+        let types = self.scratch.join("types");
+        run(
+            componentize(Path::new("wit"), "full-plugin").arg("bindings").arg(&types),
+            self.language,
+        )?;
+        for file in sources(&types) {
+            let name = Path::new(sdk::FOLDER).join(file.strip_prefix(&types)?);
+            sdk::write(self.folder, &name.to_string_lossy(), &std::fs::read_to_string(&file)?)?;
+        }
+
+        sdk::write(self.scratch, "entry/mortise_entry.py", asset!("entries/mortise_entry.py"))?;
+        let mut command = componentize(&self.scratch.join("wit"), WORLD);
+        command.args(["componentize", "mortise_entry", "--python-path", ".", "--python-path"]);
+        run(
+            command.arg(self.scratch.join("entry")).arg("--output").arg(self.output()),
+            self.language,
+        )?;
+        read(&self.output())
+    }
+
+    fn javascript(&self) -> Result<Vec<u8>> {
+        let policy = self.folder.join(self.language.traits().source);
+        let hooks = hooks_in([policy.clone()], |hook| {
+            format!(
+                r"(?m)^export\s*((const|let|var|class)\s+{hook}\b|\{{[^}}]*\b{hook}\b|\*\s*from)"
+            )
+        })?;
+        let interface = self.interface(&hooks)?;
+        interface.write_to(&self.scratch.join("wit"))?;
+        let jco = || tool(self.folder, "node_modules/.bin", "jco");
+        let types = "guest-types wit --world-name full-plugin --quiet --out-dir";
+        run(jco().args(types.split(' ')).arg(Path::new(sdk::FOLDER).join("types")), self.language)?;
+        if self.language == Language::Ts {
+            // The bundler drops types without a look at them.
+            run(&mut tool(self.folder, "node_modules/.bin", "tsc"), self.language)?;
+        }
+
+        let mut entry = format!(
+            "import * as policy from {};\nimport {{ reporting }} from \"./reporting.js\";\n\
+             export const plugin = reporting(policy.plugin, [\"describe\", \"configure\"]);\n",
+            Value::from(policy.to_string_lossy())
+        );
+        entry.extend(
+            hooks.iter().map(|hook| {
+                format!("export const {hook} = reporting(policy.{hook}, [{hook:?}]);\n")
+            }),
+        );
+        sdk::write(self.scratch, "entry.js", &entry)?;
+        for (name, text) in assets!("entries": "reporting.js", "bundling.mjs") {
+            sdk::write(self.scratch, name, &interface.with_version(text))?;
+        }
+        let mut command = jco();
+        command
+            .arg("componentize")
+            .arg(self.scratch.join("entry.js"))
+            .arg("--wit")
+            .arg(self.scratch.join("wit"));
+        command.args([
+            "--world-name",
+            WORLD,
+            "--disable",
+            "http",
+            "fetch-event",
+            "--bundle",
+            "--bundle-config",
+        ]);
+        run(
+            command.arg(self.scratch.join("bundling.mjs")).arg("--out").arg(self.output()),
+            self.language,
+        )?;
+        read(&self.output())
+    }
+
+    fn interface(&self, hooks: &[&str]) -> Result<Interface> {
+        Interface::with_hooks(&self.folder.join(self.language.traits().wit), hooks)
+    }
+
+    fn output(&self) -> PathBuf {
+        self.scratch.join(PLUGIN_FILE)
+    }
+}
+
+/// Those that the sources define. If they show none, the toolchain has the last word on all.
+fn hooks_in(
+    files: impl IntoIterator<Item = PathBuf>,
+    pattern: impl Fn(&str) -> String,
+) -> Result<Vec<&'static str>> {
+    let texts =
+        files.into_iter().map(|file| Ok(String::from_utf8_lossy(&read(&file)?).into_owned()));
+    let (text, mut hooks) = (texts.collect::<Result<Vec<_>>>()?.join("\n"), Vec::new());
+    for hook in HOOKS {
+        hooks.extend(Regex::new(&pattern(hook))?.is_match(&text).then_some(hook));
+    }
+    Ok(if hooks.is_empty() { HOOKS.into() } else { hooks })
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
 fn cargo(folder: &Path) -> Result<PathBuf> {
     let mut libraries = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
     libraries.args(["--print", "target-libdir", "--target", RUST_TARGET]).current_dir(folder);
-    let toolchain = "Rust from https://rustup.rs";
     ensure!(
-        Path::new(run(&mut libraries, Language::Rust, toolchain)?.trim()).is_dir(),
+        Path::new(run(&mut libraries, Language::Rust)?.trim()).is_dir(),
         "Rust's target {RUST_TARGET} is not installed; run: {}",
         Language::Rust.setup()
     );
@@ -98,7 +243,7 @@ fn cargo(folder: &Path) -> Result<PathBuf> {
         RUST_TARGET,
         "--message-format=json-render-diagnostics",
     ]);
-    let messages = run(command.current_dir(folder), Language::Rust, toolchain)?;
+    let messages = run(command.current_dir(folder), Language::Rust)?;
     // The package itself is built after all that it depends on.
     let module = messages.lines().rev().find_map(|line| {
         let message: Value = serde_json::from_str(line).ok()?;
@@ -121,12 +266,13 @@ fn tool(folder: &Path, local: &str, name: &str) -> Command {
 }
 
 /// Returns its standard output. Its errors and progress go straight to the user.
-fn run(command: &mut Command, language: Language, toolchain: &str) -> Result<String> {
+fn run(command: &mut Command, language: Language) -> Result<String> {
     let program = command.get_program().to_string_lossy().into_owned();
     let output = match command.stdin(Stdio::null()).stderr(Stdio::inherit()).output() {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             bail!(
-                "{program} is not installed; with {toolchain}, run in the plugin's folder: {}",
+                "{program} is not installed; with {}, run in the plugin's folder: {}",
+                language.traits().toolchain,
                 language.setup()
             )
         }

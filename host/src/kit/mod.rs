@@ -2,9 +2,13 @@
 //! part of the library's API.
 
 mod build;
+mod go_bindings;
+mod interface;
+mod language;
 mod profile;
 mod scaffold;
 mod scenario;
+mod sdk;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -12,9 +16,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Error, Result};
 
 pub use build::{PLUGIN_FILE, build, needs_build};
+pub use language::Language;
 pub use profile::{Catalogue, Profile};
-pub use scaffold::{Language, scaffold};
-pub use scenario::TestReport;
+pub use scaffold::scaffold;
+pub use scenario::{Recording, Size, TestReport, record, scenario_schema};
+pub use sdk::upgrade;
 
 use crate::cache::{Cache, sha256};
 use crate::config::Source;
@@ -63,13 +69,20 @@ impl Kit {
         Ok(Profile::new(inspection, &bytes))
     }
 
-    /// Runs the scenarios in `folder/tests` on a plugin, named as for [`Self::inspect`].
-    pub fn test(&self, folder: &Path, plugin: &str) -> Result<TestReport> {
+    /// Runs the scenarios in `folder/tests` on a plugin, named as for [`Self::inspect`]. With a size, it
+    /// also runs the dearest of them on a cluster that large.
+    pub fn test(&self, folder: &Path, plugin: &str, size: Option<Size>) -> Result<TestReport> {
         let bytes = self.fetch(plugin)?;
         // A file that is no plugin should be one error, and not one for each scenario.
         let name = self.examine(plugin, &bytes, None)?.description.name;
         let name = if name.is_empty() { "plugin" } else { &name };
-        scenario::run_all(&folder.join("tests"), name, &Source::fixed(plugin, bytes), &self.cache)
+        scenario::run_all(
+            &folder.join("tests"),
+            name,
+            &Source::fixed(plugin, bytes),
+            &self.cache,
+            size,
+        )
     }
 
     /// Checks that it is a plugin, and pushes it as a component.

@@ -1,102 +1,47 @@
 //! `plugin new`: a working policy in a folder that needs nothing of this repository.
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
-/// A language that plugins can be scaffolded and built in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Language {
-    /// The smallest and fastest plugins
-    Rust,
-    /// Built with componentize-py
-    Python,
-    /// Built with jco
-    #[value(alias = "javascript")]
-    Js,
-}
+use super::Language;
+use super::sdk::{self, asset};
 
-/// The name that the templates have, since they are also built and linted as they stand.
+/// The name that the templates have, since Rust's is also built and linted as it stands.
 const TEMPLATE_NAME: &str = "lifecycle";
 
-macro_rules! asset {
-    ($($part:expr),*) => {
-        include_str!(concat!("../../assets/", $($part),*))
+/// The files that are the author's from then on.
+fn own_files(language: Language, name: &str) -> Vec<(&'static str, String)> {
+    let named = |text: &str, before: &str| {
+        text.replacen(&format!("{before}{TEMPLATE_NAME}"), &format!("{before}{name}"), 1)
     };
-}
-
-macro_rules! assets {
-    ($folder:literal: $($name:literal),*) => {
-        &[$(($name, asset!($folder, "/", $name))),*]
+    let package = |source: (&'static str, &str)| {
+        vec![
+            (source.0, named(source.1, "name: \"")),
+            ("package.json", named(asset!("templates/js/package.json"), "\"")),
+            ("tsconfig.json", asset!("templates/js/tsconfig.json").into()),
+        ]
     };
-}
-
-const WIT: &[(&str, &str)] = assets!("wit": "answers.wit", "cluster.wit", "facts.wit", "plugin.wit", "setup.wit", "time.wit");
-const SDK: &[(&str, &str)] = assets!("sdk/src": "adapter.rs", "error.rs", "lib.rs", "settings.rs");
-
-/// What differs between the languages.
-struct Template {
-    source: &'static str,
-    wit: &'static str,
-    ignored: &'static str,
-}
-
-impl Language {
-    /// What to run once, in the plugin's folder, to get the toolchain.
-    pub fn setup(self) -> &'static str {
-        match self {
-            Self::Rust => "rustup target add wasm32-unknown-unknown",
-            Self::Python => "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt",
-            Self::Js => "npm install",
+    match language {
+        Language::Rust => {
+            // An empty workspace of its own, so that it also builds inside another one.
+            let manifest = named(asset!("templates/rust/Cargo.toml.in"), "\"")
+                .replace("../../sdk", sdk::FOLDER)
+                + "\n[profile.release]\nopt-level = \"s\"\nlto = true\nstrip = true\n\n[workspace]\n";
+            vec![("Cargo.toml", manifest), ("src/lib.rs", asset!("templates/rust/lib.rs").into())]
         }
-    }
-
-    fn template(self) -> Template {
-        match self {
-            Self::Rust => {
-                Template { source: "src/lib.rs", wit: "mortise-sdk/wit/", ignored: "/target/" }
-            }
-            Self::Python => {
-                Template { source: "policy.py", wit: "wit/", ignored: "/.venv/\n__pycache__/" }
-            }
-            Self::Js => Template { source: "policy.js", wit: "wit/", ignored: "/node_modules/" },
-        }
-    }
-
-    fn own_files(self, name: &str) -> Vec<(String, String)> {
-        let named =
-            |text: &str| text.replacen(&format!("\"{TEMPLATE_NAME}\""), &format!("\"{name}\""), 1);
-        let identified = |text: &str| {
-            text.replace(&format!("identify(\"{TEMPLATE_NAME}\""), &format!("identify(\"{name}\""))
-        };
-        let files = match self {
-            Self::Rust => {
-                // An empty workspace of its own, so that it also builds inside another one.
-                let manifest = named(asset!("templates/rust/Cargo.toml.in"))
-                    .replace("../../sdk", "mortise-sdk")
-                    + "\n[profile.release]\nopt-level = \"s\"\nlto = true\nstrip = true\n\n[workspace]\n";
-                vec![
-                    ("Cargo.toml", manifest),
-                    ("src/lib.rs", asset!("templates/rust/lib.rs").into()),
-                    ("mortise-sdk/Cargo.toml", asset!("sdk/Cargo.toml.in").into()),
-                ]
-            }
-            Self::Python => vec![
-                ("policy.py", identified(asset!("templates/python/policy.py"))),
-                ("requirements.txt", asset!("templates/python/requirements.txt").into()),
-            ],
-            Self::Js => vec![
-                ("policy.js", identified(asset!("templates/js/policy.js"))),
-                ("package.json", named(asset!("templates/js/package.json"))),
-            ],
-        };
-        let sdk = SDK
-            .iter()
-            .filter(|_| self == Self::Rust)
-            .map(|(file, text)| (format!("mortise-sdk/src/{file}"), (*text).into()));
-        files.into_iter().map(|(path, text)| (path.into(), text)).chain(sdk).collect()
+        Language::Go => vec![
+            ("policy.go", named(asset!("templates/go/policy.go"), "Name:      \"")),
+            ("go.mod", named(asset!("templates/go/go.mod.in"), "module example.com/")),
+        ],
+        Language::Python => vec![
+            ("policy.py", named(asset!("templates/python/policy.py"), "identify(\"")),
+            ("requirements.txt", asset!("templates/python/requirements.txt").into()),
+            ("pyproject.toml", asset!("templates/python/pyproject.toml").into()),
+        ],
+        Language::Ts => package(("policy.ts", asset!("templates/ts/policy.ts"))),
+        Language::Js => package(("policy.js", asset!("templates/js/policy.js"))),
     }
 }
 
@@ -108,31 +53,26 @@ pub fn scaffold(folder: &Path, language: Language) -> Result<()> {
         ensure!(!is_in_use, "{shown} is not empty; name a new folder");
     }
     let name = name_of(folder)?;
-    let Template { source, wit, ignored } = language.template();
+    let traits = language.traits();
     let fill = |text: &str| {
         let slots = [
             ("{{name}}", &*name),
-            ("{{source}}", source),
-            ("{{wit}}", wit),
+            ("{{source}}", traits.source),
+            ("{{wit}}", traits.wit),
             ("{{setup}}", language.setup()),
+            ("{{check}}", traits.check),
         ];
         slots.iter().fold(text.to_owned(), |text, (slot, value)| text.replace(slot, value))
     };
-    let mut files = language.own_files(&name);
-    files.extend(WIT.iter().map(|(file, text)| (format!("{wit}{file}"), (*text).into())));
+    let mut files = own_files(language, &name);
     files.extend([
-        ("README.md".into(), fill(asset!("templates/README.md.in"))),
-        ("mortise.yaml".into(), fill(asset!("templates/mortise.yaml.in"))),
-        ("tests/scenarios.yaml".into(), asset!("templates/scenarios.yaml").into()),
-        (".gitignore".into(), format!("/plugin.wasm\n{ignored}\n")),
+        ("README.md", fill(asset!("templates/README.md.in"))),
+        ("mortise.yaml", fill(asset!("templates/mortise.yaml.in"))),
+        ("tests/scenarios.yaml", asset!("templates/scenarios.yaml").into()),
+        (".gitignore", format!("/plugin.wasm\n{}", traits.ignored)),
     ]);
-    for (path, text) in files {
-        let path = folder.join(path);
-        let written = fs::create_dir_all(path.parent().unwrap_or(folder))
-            .and_then(|()| fs::File::create_new(&path)?.write_all(text.as_bytes()));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    Ok(())
+    files.iter().try_for_each(|(path, text)| sdk::write(folder, path, text))?;
+    sdk::files(language)?.iter().try_for_each(|(path, text)| sdk::write(folder, path, text))
 }
 
 /// One that Cargo and npm both take.
@@ -149,14 +89,5 @@ fn name_of(folder: &Path) -> Result<String> {
         }
         name if name.starts_with(|c: char| c.is_ascii_lowercase()) => Ok(name),
         name => Ok(format!("policy-{name}").trim_end_matches('-').into()),
-    }
-}
-
-#[test]
-fn every_file_of_the_interface_and_the_sdk_is_carried() {
-    for (folder, carried) in [("wit", WIT), ("sdk/src", SDK)] {
-        let present =
-            fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("assets").join(folder));
-        assert_eq!(present.unwrap().count(), carried.len(), "{folder}");
     }
 }

@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 
+use wasmparser::{Parser, Payload};
 use wasmtime::component::{Component, InstancePre, Linker};
 
 use super::bindings::{VERSION, plugin, reasons, score, veto};
 use super::state::State;
 use crate::plan::Registration;
 
-/// Compiling is outside every other limit, so the size is all that bounds it. A plugin in Python
-/// takes up to 40 MB.
+/// A plugin in Python takes up to 40 MB.
 pub(crate) const MOST_FILE_BYTES: u64 = 64 << 20;
 
 const PACKAGE: &str = "mortise:plugin/";
@@ -50,11 +50,6 @@ impl Compiled {
         let exported = |interface| {
             names.exports.iter().any(|name| ours(name).is_some_and(|each| each.0 == interface))
         };
-        if !exported("plugin") {
-            return Err(format!(
-                "it was made for something else: it does not export {PACKAGE}plugin"
-            ));
-        }
         let linked = linker.instantiate_pre(component).map_err(|error| {
             format!("it needs something that the sandbox does not offer: {error:#}")
         })?;
@@ -93,6 +88,28 @@ impl Compiled {
             None => Ok(()),
         }
     }
+}
+
+/// Before anything is spent on compiling it.
+pub(super) fn check_exports(component: &[u8]) -> Result<(), String> {
+    let damaged = |error| format!("it is damaged or cut off: {error}");
+    let (mut depth, mut is_plugin) = (0, false);
+    for payload in Parser::new(0).parse_all(component) {
+        match payload.map_err(damaged)? {
+            Payload::Version { .. } => depth += 1,
+            Payload::End(_) => depth -= 1,
+            Payload::ComponentExportSection(exports) if depth == 1 => {
+                for export in exports {
+                    let name = export.map_err(damaged)?.name.name;
+                    check_version(name)?;
+                    is_plugin |= ours(name).is_some_and(|(interface, _)| interface == "plugin");
+                }
+            }
+            _ => {}
+        }
+    }
+    let missing = || format!("it was made for something else: it does not export {PACKAGE}plugin");
+    is_plugin.then_some(()).ok_or_else(missing)
 }
 
 /// Wraps a core module, as a plain `cargo build` leaves it.

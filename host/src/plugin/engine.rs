@@ -9,7 +9,8 @@ use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Config, Engine, WasmFeatures};
 
 use super::bindings::FullPlugin;
-use super::component::{Compiled, as_component};
+use super::compiler::compile;
+use super::component::{Compiled, as_component, check_exports};
 use super::state::State;
 use super::wasi;
 use crate::cache::{Cache, Shelf, sha256};
@@ -46,6 +47,30 @@ pub(crate) fn on_plugin_thread<T: Send>(work: impl FnOnce() -> T + Send) -> std:
     })
 }
 
+pub(super) fn engine_config() -> Config {
+    let mut config = Config::new();
+    config
+        .consume_fuel(true)
+        .epoch_interruption(true)
+        .max_wasm_stack(GUEST_STACK_BYTES)
+        // It makes every call nearly three times as dear, and no hook is async.
+        .concurrency_support(false)
+        // The same answers on every processor.
+        .cranelift_nan_canonicalization(true)
+        .relaxed_simd_deterministic(true)
+        .wasm_features(WasmFeatures::MEMORY64 | WasmFeatures::THREADS | WasmFeatures::GC, false);
+    // A reservation of 4 GiB spares each access its bounds check. Under `ulimit -v`, a memory gets
+    // only what it uses and a little more, and moves when it outgrows that.
+    #[cfg(unix)]
+    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
+        config
+            .memory_reservation(0)
+            .memory_reservation_for_growth(16 << 20)
+            .memory_guard_size(64 << 10);
+    }
+    config
+}
+
 impl Runtime {
     pub(crate) fn new(cache: Cache) -> Result<Self, String> {
         Self::start(cache)
@@ -67,38 +92,22 @@ impl Runtime {
         let mut engine = DefaultHasher::new();
         self.engine.precompile_compatibility_hash().hash(&mut engine);
         let key = format!("{digest} for {} on {:x}", env!("CARGO_PKG_VERSION"), engine.finish());
-        if let Some(native) = self.cache.get(Shelf::Compiled, &key) {
-            #[expect(unsafe_code, reason = "wasmtime has no safe way to load what it compiled")]
-            // SAFETY: the bytes must be what `serialize` made. The cache returns only what this
-            // user stored under this key, unchanged, and only this function stores such keys.
-            if let Ok(component) = unsafe { Component::deserialize(&self.engine, native) } {
-                return Ok(component);
-            }
+        #[expect(unsafe_code, reason = "wasmtime has no safe way to load what it compiled")]
+        // SAFETY: the bytes must be what wasmtime compiled. They come from `compile`, or from the
+        // cache, which returns only what this function stored as this user, unchanged.
+        let load = |native: &[u8]| unsafe { Component::deserialize(&self.engine, native) };
+        if let Some(Ok(component)) = self.cache.get(Shelf::Compiled, &key).as_deref().map(load) {
+            return Ok(component);
         }
-        let component = Component::from_binary(&self.engine, &as_component(bytes)?)
-            .map_err(|error| format!("it is damaged or cut off: {error:#}"))?;
-        if let Ok(native) = component.serialize() {
-            self.cache.put(Shelf::Compiled, &key, &native);
-        }
-        Ok(component)
+        let component = as_component(bytes)?;
+        check_exports(&component)?;
+        let native = compile(&self.engine, &component)?;
+        self.cache.put(Shelf::Compiled, &key, &native);
+        load(&native).map_err(|error| format!("it was compiled, and cannot be loaded: {error:#}"))
     }
 
     fn start(cache: Cache) -> wasmtime::Result<Self> {
-        let mut config = Config::new();
-        config
-            .consume_fuel(true)
-            .epoch_interruption(true)
-            .max_wasm_stack(GUEST_STACK_BYTES)
-            // It makes every call nearly three times as dear, and no hook is async.
-            .concurrency_support(false)
-            // The same answers on every processor.
-            .cranelift_nan_canonicalization(true)
-            .relaxed_simd_deterministic(true)
-            .wasm_features(
-                WasmFeatures::MEMORY64 | WasmFeatures::THREADS | WasmFeatures::GC,
-                false,
-            );
-        let engine = Engine::new(&config)?;
+        let engine = Engine::new(&engine_config())?;
 
         // Sleeping anew each time skips the ticks that a busy machine misses.
         let ticking = engine.weak();

@@ -105,6 +105,9 @@ impl Meter {
                 )
             }
             (Some(trap), None) => format!("it crashed: {trap}"),
+            (None, Some(last_words)) if error.is::<wasmtime_wasi::I32Exit>() => {
+                format!("it exited: {last_words}")
+            }
             (None, _) if cause.contains("fuel allocated for hostcalls") => {
                 format!("it passed more than {} KiB to the host at once", MOST_CALL_BYTES >> 10)
             }

@@ -43,7 +43,7 @@ impl Limits {
         Self { fuel: self.fuel.max(Some(BASE_FUEL)), ..self }
     }
 
-    pub(super) fn fuel_for(&self, counts: Counts) -> u64 {
+    pub(crate) fn fuel_for(&self, counts: Counts) -> u64 {
         let nodes = counts.nodes.max(counts.node_claims) as u64;
         self.fuel.unwrap_or(BASE_FUEL + FUEL_PER_NODE * nodes + FUEL_PER_POD * counts.pods as u64)
     }
@@ -190,6 +190,10 @@ impl ResourceLimiter for Memory {
         maximum: Option<usize>,
     ) -> Result<bool> {
         self.grow(current, desired, maximum, 1)
+    }
+
+    fn memory_grow_failed(&mut self, error: wasmtime::Error) -> Result<()> {
+        bail!("the system gave it no more memory, as under `ulimit -v`: {error:#}")
     }
 
     fn table_growing(

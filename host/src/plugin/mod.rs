@@ -2,6 +2,7 @@
 
 mod bindings;
 pub(crate) mod bundled;
+mod compiler;
 mod component;
 mod engine;
 mod imports;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use compiler::compile_plugins_apart;
 pub(crate) use component::MOST_FILE_BYTES;
 #[cfg(feature = "cli")]
 pub(crate) use component::as_component;

@@ -20,7 +20,7 @@ fn condition(name: &str, reason: &str, since: Time) -> Condition {
     }
 }
 
-fn with(labels: &Labels, key: &str, value: Option<&str>) -> Labels {
+pub(super) fn with(labels: &Labels, key: &str, value: Option<&str>) -> Labels {
     let others = labels.iter().filter(|(each, _)| *each != key);
     Labels::new(
         others

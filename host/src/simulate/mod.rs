@@ -3,6 +3,7 @@
 mod course;
 mod journal;
 mod machines;
+mod new_nodes;
 mod opening;
 mod outcome;
 mod world;
@@ -21,6 +22,7 @@ use crate::rules::{Settings, Situation};
 use crate::spelling;
 use crate::time::{Duration, Time, round_up};
 use journal::Journal;
+use new_nodes::Change;
 use world::World;
 
 /// A policy that replaces nodes as fast as they come would otherwise run for hours.
@@ -41,6 +43,9 @@ pub struct Scenario {
     pub disruption_time: Option<Duration>,
     /// The NodePools whose nodes all drift at the start, as with a new image.
     pub drifting_pools: Vec<String>,
+    /// What a replacement has in place of its old node's value: a label, an annotation or a field that
+    /// a plugin reads, such as `node:/status/nodeInfo/kubeletVersion`. `null` takes it away.
+    pub new_nodes: Vec<(String, serde_json::Value)>,
 }
 
 impl Scenario {
@@ -52,6 +57,7 @@ impl Scenario {
             launch_time: Duration::minutes(2),
             disruption_time: None,
             drifting_pools: Vec::new(),
+            new_nodes: Vec::new(),
         }
     }
 
@@ -99,7 +105,11 @@ pub(crate) fn simulate(
     let (from, to) = (calendar.from, plan::check_time(calendar.to)?);
     scenario.check(cluster)?;
     let opening = plan::checked_situation(cluster, settings, &enforced, from)?;
-    let mut world = World::new(&opening, scenario);
+    let changes =
+        scenario.new_nodes.iter().map(|(field, value)| Change::new(cluster, field, value));
+    let changes: Vec<Change> =
+        changes.collect::<Result<_, _>>().map_err(|cause| PlanError::CannotSimulate { cause })?;
+    let mut world = World::new(&opening, scenario, &changes);
     let mut journal = Journal::new(&world, from);
 
     let stretches =

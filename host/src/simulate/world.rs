@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::course::{Course, Outset};
 use super::journal::Journal;
+use super::new_nodes::Change;
 use super::opening::{self, Leaving, count_by_pdb};
 use super::{Scenario, SimulatedDisruption, machines};
 use crate::cluster::{Cluster, Node, Pod, Reason, Record, Recorded, Text};
@@ -20,6 +21,7 @@ pub(super) struct World<'a> {
     rested: Cluster,
     pacing: Pacing,
     scenario: &'a Scenario,
+    changes: &'a [Change],
     karpenter: &'a Karpenter,
     /// By their time, and then the order in which they were foreseen.
     events: BTreeMap<(Time, usize), Event>,
@@ -53,7 +55,11 @@ struct Start<'a> {
 }
 
 impl<'a> World<'a> {
-    pub(super) fn new(situation: &'a Situation, scenario: &'a Scenario) -> Self {
+    pub(super) fn new(
+        situation: &'a Situation,
+        scenario: &'a Scenario,
+        changes: &'a [Change],
+    ) -> Self {
         let Situation { ref cluster, ref karpenter, now, .. } = *situation;
         let mut world = Self {
             cluster: cluster.clone(),
@@ -61,6 +67,7 @@ impl<'a> World<'a> {
             rested: cluster.clone(),
             pacing: Pacing::default(),
             scenario,
+            changes,
             karpenter,
             events: BTreeMap::new(),
             foreseen: 0,
@@ -179,7 +186,9 @@ impl<'a> World<'a> {
                 let (number, name) =
                     names.find(|(_, name)| self.rested.node(name).is_none()).unwrap_or_default();
                 self.launched = number;
-                Box::new(machines::replacement(node, pool, &name, start.since, ready))
+                let mut new = machines::replacement(node, pool, &name, start.since, ready);
+                self.changes.iter().for_each(|change| change.apply(&mut new));
+                Box::new(new)
             });
         let evicted = count_by_pdb(
             &self.cluster,

@@ -74,6 +74,7 @@ const FAILED: u8 = 1;
 const NO_ANSWER: u8 = 2;
 
 fn main() -> ExitCode {
+    mortise::compile_plugins_apart();
     let result = match Arguments::parse().command {
         Command::Question(question) => question.answer(),
         Command::OnCall(command) => command.run(),

@@ -4,12 +4,13 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
-use mortise::kit::{self, Kit, Language, PLUGIN_FILE, Shipment};
-use mortise::printable;
+use anyhow::{Context, Result};
+use mortise::kit::{self, Kit, Language, PLUGIN_FILE, Shipment, Size};
+use mortise::{Config, printable};
 use serde::Serialize;
 
 use crate::output::{Format, Versioned};
+use crate::scene::{self, Reading};
 use crate::{FAILED, cache_folder, terminal};
 
 pub const EXAMPLES: &str = "\
@@ -36,7 +37,7 @@ enum Command {
     List,
     /// Write a working policy, with a test and a README, into a new folder
     #[command(
-        after_help = "Examples:\n  mortise plugin new my-policy\n  mortise plugin new my-policy --lang python"
+        after_help = "Examples:\n  mortise plugin new my-policy\n  mortise plugin new my-policy --lang go"
     )]
     New {
         #[arg(value_name = "DIR")]
@@ -53,7 +54,7 @@ enum Command {
     },
     /// Run the scenarios in DIR/tests, after a build if the sources have changed
     #[command(
-        after_help = "Examples:\n  mortise plugin test my-policy\n  mortise plugin test my-scenarios --plugin builtin:calendar"
+        after_help = "Examples:\n  mortise plugin test my-policy\n  mortise plugin test my-policy --nodes 5000\n  mortise plugin test my-scenarios --plugin builtin:calendar"
     )]
     Test {
         #[arg(value_name = "DIR", default_value = ".")]
@@ -61,6 +62,32 @@ enum Command {
         /// Test this file, builtin:NAME or oci:// reference in place of DIR/plugin.wasm
         #[arg(long)]
         plugin: Option<String>,
+        /// Also grow the scenario that takes the most fuel to this many nodes, and show what it takes then
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=20_000))]
+        nodes: Option<u32>,
+        /// The pods on those nodes [default: 30 for each]
+        #[arg(long, value_name = "N", requires = "nodes", value_parser = clap::value_parser!(u32).range(..=600_000))]
+        pods: Option<u32>,
+    },
+    /// Print nodes of a real cluster as a scenario, with today's answers as its expectations
+    #[command(
+        after_help = "Examples:\n  mortise plugin record ip-10-0-2-31 -f dump.json --config mortise.yaml > tests/surprise.yaml"
+    )]
+    Record {
+        /// The names of Nodes or NodeClaims
+        #[arg(value_name = "NODE", required = true)]
+        nodes: Vec<String>,
+        /// The name of the plugin in the config, if that has several
+        #[arg(long, value_name = "NAME")]
+        plugin: Option<String>,
+        #[command(flatten)]
+        scene: Box<scene::Arguments>,
+    },
+    /// Replace the SDK and the interface in DIR with this release's, and leave your code alone
+    #[command(after_help = "Examples:\n  mortise plugin upgrade my-policy")]
+    Upgrade {
+        #[arg(value_name = "DIR", default_value = ".")]
+        folder: PathBuf,
     },
     /// Show a plugin's hooks, reasons, settings, fields, interface version and digest
     #[command(
@@ -124,9 +151,33 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
                 &format!("Built {}: {}\n", printable(&path), printable(&profile.brief())),
             )?;
         }
-        Command::Test { folder, plugin } => {
+        Command::Record { nodes, plugin, scene } => {
+            let path = scene
+                .config
+                .as_deref()
+                .context("name the config that has the plugin, with --config")?;
+            let config = cache_folder().into_iter().fold(Config::read(path)?, Config::with_cache);
+            let (planner, at) = (scene.load(config.clone())?, scene.time()?);
+            let dump = planner.dump(scene.read(planner.input_for_dump(), Reading::Dump)?, at)?;
+            let recording = kit::record((path, &config), plugin.as_deref(), &dump, nodes, at)?;
+            dump.warnings()
+                .iter()
+                .chain(&recording.warnings)
+                .for_each(|each| terminal::warning(each));
+            output.say(&serde_json::json!({"scenario": recording.text}), &recording.text)?;
+        }
+        Command::Upgrade { folder } => {
+            let changed = kit::upgrade(folder)?;
+            let text = match &changed[..] {
+                [] => "The SDK and the interface are those of this release already.\n".into(),
+                _ => format!("Wrote {}. Run `mortise plugin test` next.\n", changed.join(", ")),
+            };
+            output.say(&serde_json::json!({"changed": changed}), &text)?;
+        }
+        Command::Test { folder, plugin, nodes, pods } => {
+            let size = nodes.map(|nodes| Size { nodes, pods: pods.unwrap_or(30 * nodes) });
             let report =
-                kit.test(folder, &plugin.clone().map_or_else(|| fresh_build(folder), Ok)?)?;
+                kit.test(folder, &plugin.clone().map_or_else(|| fresh_build(folder), Ok)?, size)?;
             output.show(&report)?;
             if !report.has_passed() {
                 return Ok(ExitCode::from(FAILED));

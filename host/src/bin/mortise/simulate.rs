@@ -32,6 +32,9 @@ pub struct Arguments {
     /// Drift every node of this NodePool at the start, as a new image would; may repeat
     #[arg(long, value_name = "POOL", value_delimiter = ',')]
     drift: Vec<String>,
+    /// What every replacement has anew, as in node:/status/nodeInfo/kubeletVersion=v1.35.0; may repeat
+    #[arg(long, value_name = "FIELD=VALUE", value_parser = parse_assignment)]
+    new_nodes: Vec<(String, serde_json::Value)>,
     /// Compare with another config, or with `none` for Karpenter's own rules
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
@@ -53,6 +56,13 @@ pub struct Arguments {
 }
 
 const NO_CONFIG: &str = "Karpenter alone";
+
+/// A number stays text, as `6.10` is a version.
+fn parse_assignment(text: &str) -> Result<(String, serde_json::Value)> {
+    let (field, value) = text.split_once('=').context("write a field, = and its value")?;
+    let is_json = value.starts_with(['{', '[', '"']) || value == "null";
+    Ok((field.into(), if is_json { serde_json::from_str(value)? } else { value.into() }))
+}
 
 impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
@@ -114,6 +124,7 @@ impl Arguments {
         (scenario.step, scenario.launch_time, scenario.disruption_time) =
             (self.step, self.launch_time, self.disruption_time);
         scenario.drifting_pools.clone_from(&self.drift);
+        scenario.new_nodes.clone_from(&self.new_nodes);
         let (mut progress, mut shown) = (terminal::Progress::new(), -1);
         let simulation = planner.simulate(cluster, at, &scenario, move |now| {
             let percent = (now - at).num_seconds() * 100 / self.length.num_seconds().max(1);

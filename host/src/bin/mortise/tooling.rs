@@ -21,7 +21,7 @@ Examples:
         /// The shell
         shell: clap_complete::Shell,
     },
-    /// Print the JSON Schema of the config or of the plan
+    /// Print the JSON Schema of the config, the plan or a plugin's test
     #[command(after_help = "\
 Examples:
   mortise schema config > mortise.schema.json
@@ -38,6 +38,8 @@ pub enum Document {
     Config,
     /// The output of `plan -o json`
     Plan,
+    /// A test of `mortise plugin test`
+    Scenario,
 }
 
 impl Command {
@@ -55,6 +57,9 @@ impl Command {
             }
             Self::Schema { document: Document::Config } => {
                 mortise::report::to_json(&config_schema()?) + "\n"
+            }
+            Self::Schema { document: Document::Scenario } => {
+                mortise::report::to_json(&mortise::kit::scenario_schema()?) + "\n"
             }
             Self::Schema { document: Document::Plan } => {
                 include_str!("../../../assets/schemas/plan.json").into()

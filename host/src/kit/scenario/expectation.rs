@@ -1,10 +1,12 @@
 //! A node's `expect`.
 
+use serde_json::{Value, json};
+
 use super::report::Difference;
 use crate::config::ConfigError;
-use crate::config::entry::Entry;
+use crate::config::entry::{Entry, items};
 use crate::plan::{NodePlan, Plan, Verdict};
-use crate::rules::Blocker;
+use crate::rules::{Blocker, Cause};
 use crate::spelling::unknown;
 use crate::time::{Time, format_time};
 
@@ -46,20 +48,52 @@ fn messages(node: &NodePlan) -> impl Iterator<Item = String> {
     node.blockers.iter().map(ToString::to_string).chain(node.cause.iter().map(ToString::to_string))
 }
 
+/// The `expect` that a node meets, with only such words as are the plugin's own.
+pub(super) fn answer(node: &NodePlan) -> Value {
+    let vetoes = node.blockers.iter().filter_map(|blocker| match blocker {
+        Blocker::PluginVeto { message, .. } => Some(message),
+        _ => None,
+    });
+    let proposals = node.cause.iter().filter_map(|cause| match cause {
+        Cause::Proposed { message, .. } => Some(message),
+        _ => None,
+    });
+    let members = [
+        ("verdict", Some(json!(node.verdict.to_string()))),
+        ("reason", node.reason.as_ref().map(|reason| json!(reason.name()))),
+        ("score", (node.score != 0).then(|| json!(node.score))),
+        ("message", vetoes.chain(proposals).next().map(|message| json!(message))),
+        ("until", veto_ends(node).map(|until| json!(until.map_or("never".into(), format_time)))),
+    ];
+    members.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}
+
 impl Expectation {
-    pub(super) fn read(node: &Entry) -> Result<Option<Self>, ConfigError> {
-        let Some(entry) = node.get("expect") else { return Ok(None) };
-        let base = Self {
-            node: node.require("name", node.get("name"))?.text()?,
-            place: entry.place(),
-            ..Self::default()
-        };
+    /// Those of its short nodes, and those of its own `expect`.
+    pub(super) fn of_scenario(scenario: &Entry) -> Result<Vec<Self>, ConfigError> {
+        let mut all = Vec::new();
+        for node in items(scenario.get("nodes"))? {
+            if let Some(entry) = node.get("expect") {
+                all.push(Self::read(node.require("name", node.get("name"))?.text()?, entry)?);
+            }
+        }
+        for (node, entry) in scenario.get("expect").map_or(Ok(&[][..]), Entry::members)? {
+            all.push(Self::read(node.clone(), entry)?);
+        }
+        Ok(all)
+    }
+
+    fn read(node: String, entry: &Entry) -> Result<Self, ConfigError> {
+        let base = Self { node, place: entry.place(), ..Self::default() };
         if entry.members().is_err() {
             return entry.parsed(|text| {
                 let (verdict, reason) =
                     text.split_once(' ').map_or((text, None), |(a, b)| (a, Some(b.trim().into())));
-                parse_verdict(verdict)
-                    .map(|verdict| Some(Self { verdict: Some(verdict), reason, ..base }))
+                parse_verdict(verdict).map(|verdict| Self {
+                    verdict: Some(verdict),
+                    reason,
+                    ..base
+                })
             });
         }
         let keys @ [verdict, reason, score, message, until] =
@@ -67,14 +101,14 @@ impl Expectation {
         if keys.iter().all(Option::is_none) {
             return Err(entry.error("it expects nothing"));
         }
-        Ok(Some(Self {
+        Ok(Self {
             verdict: verdict.map(|each| each.parsed(parse_verdict)).transpose()?,
             reason: reason.map(Entry::text).transpose()?,
             score: score.map(Entry::whole_number).transpose()?.map(i64::from),
             message: message.map(Entry::text).transpose()?,
             until: until.map(|each| each.parsed(parse_until)).transpose()?,
             ..base
-        }))
+        })
     }
 
     pub(super) fn difference(&self, plan: &Plan) -> Option<Difference> {

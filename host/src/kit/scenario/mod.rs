@@ -2,36 +2,49 @@
 
 mod expectation;
 mod objects;
+mod record;
 mod report;
+mod schema;
+mod size;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
+pub use record::{Recording, record};
 pub use report::TestReport;
+pub use schema::scenario_schema;
+pub use size::Size;
 
 use crate::cache::Cache;
 use crate::cluster::{FactSource, Supplier};
-use crate::config::entry::{self, Entry};
+use crate::config::entry::Entry;
 use crate::config::{Config, ConfigError, PluginConfig, Source, check_fact_name, read_text};
 use crate::input::files_below;
 use crate::plan::{LogLine, Plan};
 use crate::planner::Planner;
-use crate::plugin::Runtime;
+use crate::plugin::{Limits, Runtime};
 use crate::time::Time;
 use expectation::Expectation;
-use report::{Difference, Outcome};
+use report::{Difference, Forecast, Outcome};
 
 /// Noon on a Wednesday, so that a scenario gives the same result on every day.
 const DEFAULT_TIME: &str = "2027-03-10T12:00:00Z";
+
+/// The keys that a scenario has as a plugin of a config does, and as a config does.
+const OF_PLUGIN: [&str; 6] =
+    ["settings", "nodePools", "allowFields", "limits", "onError", "maxHold"];
+const OF_CONFIG: [&str; 3] = ["budgets", "safety", "karpenter"];
 
 struct Scenario {
     entry: Entry,
     name: String,
     config: Config,
     at: Time,
-    dump: String,
+    objects: Vec<Value>,
+    limits: Limits,
     expectations: Vec<Expectation>,
     /// Text that the plugin's refusal or failure must have.
     error: Option<String>,
@@ -45,6 +58,7 @@ pub(super) fn run_all(
     plugin_name: &str,
     source: &Source,
     cache: &Cache,
+    size: Option<Size>,
 ) -> Result<TestReport> {
     let mut files = if folder.is_dir() { files_below(folder)? } else { Vec::new() };
     files.retain(|file| file.extension().is_none_or(|extension| extension != "toml"));
@@ -59,11 +73,20 @@ pub(super) fn run_all(
         }
     }
     let mut runtime = None;
-    scenarios
-        .iter()
-        .map(|scenario| scenario.run(&mut runtime))
-        .collect::<Result<_>>()
-        .map(TestReport::new)
+    let outcomes: Vec<Outcome> =
+        scenarios.iter().map(|scenario| scenario.run(&mut runtime)).collect::<Result<_>>()?;
+    let mut by_cost: Vec<_> =
+        scenarios.iter().zip(&outcomes).filter(|(each, _)| each.error.is_none()).collect();
+    by_cost.sort_by_key(|(_, outcome)| std::cmp::Reverse(outcome.fuel));
+    let forecast = size.map(|size| {
+        let grown =
+            by_cost.iter().find_map(|(each, _)| Some((each, size::grown(&each.objects, size)?)));
+        let (scenario, dump) =
+            grown.context("no scenario has a node to make a large cluster of")?;
+        scenario.forecast(&dump, size, &mut runtime)
+    });
+    let forecast = forecast.transpose()?;
+    Ok(TestReport::new(outcomes, forecast))
 }
 
 /// Each fact that a scenario gives is granted.
@@ -85,12 +108,13 @@ fn fact_sources(scenario: &Entry) -> Result<Vec<Arc<FactSource>>, ConfigError> {
 
 impl Scenario {
     fn read(entry: Entry, plugin_name: &str, source: &Source) -> Result<Self, ConfigError> {
-        let [name, at, nodes, error, warning, ..] = entry.keys([
+        let [name, at, error, warning, ..] = entry.keys([
             "name",
             "at",
-            "nodes",
             "error",
             "warning",
+            "nodes",
+            "expect",
             "history",
             "objects",
             "pendingPods",
@@ -104,6 +128,7 @@ impl Scenario {
             "maxHold",
             "budgets",
             "safety",
+            "karpenter",
         ])?;
         let parse_time = |text: &str| {
             text.parse().map_err(|_| format!("{text:?} is not a time such as {DEFAULT_TIME}"))
@@ -112,10 +137,8 @@ impl Scenario {
             || parse_time(DEFAULT_TIME).map_err(ConfigError::nowhere),
             |at| at.parsed(parse_time),
         )?;
-        let dump = objects::dump(&entry, at)?;
-        let expectations =
-            entry::items(nodes)?.iter().filter_map(|node| Expectation::read(node).transpose());
-        let expectations: Vec<_> = expectations.collect::<Result<_, _>>()?;
+        let (objects, expectations) =
+            (objects::expand(&entry, at)?, Expectation::of_scenario(&entry)?);
         if expectations.is_empty() && error.is_none() && warning.is_none() {
             return Err(entry.error("this scenario expects nothing; give a node an `expect`, or add `error` or `warning`"));
         }
@@ -125,28 +148,49 @@ impl Scenario {
         plugin.terms.granted_facts.clone_from(&facts);
         Ok(Self {
             name: text(name)?.unwrap_or_default(),
+            limits: plugin.terms.limits,
             config: Config::of(&entry, facts, vec![plugin])?,
             error: text(error)?,
             warning: text(warning)?,
             at,
-            dump,
+            objects,
             expectations,
             entry,
+        })
+    }
+
+    fn dump(&self) -> String {
+        self.objects.iter().cloned().collect::<Value>().to_string()
+    }
+
+    /// The inner error is one that a scenario may expect.
+    fn plan(&self, dump: &str, runtime: &mut Option<Runtime>) -> Result<Result<Plan, String>> {
+        let planner = match Planner::load(&self.config, Vec::new(), runtime) {
+            Ok(planner) => planner,
+            Err(refusal) => return Ok(Err(refusal.cause)),
+        };
+        let name = format!("the objects of {}", self.entry.place());
+        let cluster = planner.input().stream(&name, dump.as_bytes())?.finish()?;
+        Ok(planner.plan(&cluster, self.at).map_err(|error| error.to_string()))
+    }
+
+    fn forecast(&self, dump: &str, size: Size, runtime: &mut Option<Runtime>) -> Result<Forecast> {
+        let plan = self.plan(dump, runtime)?.map_err(anyhow::Error::msg)?;
+        let plugin = plan.plugins.first().context("the plan has no plugin")?;
+        Ok(Forecast {
+            scenario: if self.name.is_empty() { self.entry.place() } else { self.name.clone() },
+            size,
+            fuel: plugin.usage.fuel,
+            fuel_limit: self.limits.fuel_for(plan.read),
+            memory: plugin.usage.memory,
+            failure: plugin.failure.as_ref().map(ToString::to_string),
         })
     }
 
     fn run(&self, runtime: &mut Option<Runtime>) -> Result<Outcome> {
         let mut outcome =
             Outcome { name: self.name.clone(), place: self.entry.place(), ..Outcome::default() };
-        let planned = match Planner::load(&self.config, Vec::new(), runtime) {
-            Ok(planner) => {
-                let name = format!("the objects of {}", outcome.place);
-                let cluster = planner.input().stream(&name, self.dump.as_bytes())?.finish()?;
-                planner.plan(&cluster, self.at).map_err(|error| error.to_string())
-            }
-            Err(refusal) => Err(refusal.cause),
-        };
-        let error = match planned {
+        let error = match self.plan(&self.dump(), runtime)? {
             Ok(plan) => self.compare(&plan, &mut outcome),
             Err(error) => {
                 let expects_a_plan = self.error.is_some()

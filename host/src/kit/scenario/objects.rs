@@ -27,8 +27,7 @@ struct Objects {
     needs_spare: bool,
 }
 
-/// As a JSON array.
-pub(super) fn dump(scenario: &Entry, now: Time) -> Result<String> {
+pub(super) fn expand(scenario: &Entry, now: Time) -> Result<Vec<Value>> {
     let mut objects = Objects {
         now,
         list: Vec::new(),
@@ -64,7 +63,7 @@ pub(super) fn dump(scenario: &Entry, now: Time) -> Result<String> {
     }
     // A dump without any pod counts as partial, and no node in it as empty. No plugin sees this one.
     objects.list.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "(done)"}, "spec": {}, "status": {"phase": "Succeeded"}}));
-    Ok(objects.list.into_iter().chain(given).collect::<Value>().to_string())
+    Ok(objects.list.into_iter().chain(given).collect())
 }
 
 fn text_or(entry: Option<&Entry>, default: &str) -> Result<String> {
@@ -98,6 +97,16 @@ impl Objects {
         Ok(format_time(self.now - entry.map_or(Ok(default), Entry::duration)?))
     }
 
+    fn add(&mut self, patch: Option<&Entry>, mut object: Value) -> Result<()> {
+        if let Some(patch) = patch {
+            // It has to be a map, and these are all the keys that such an object has.
+            patch.keys(["metadata", "spec", "status"])?;
+            json_patch::merge(&mut object, &patch.to_json());
+        }
+        self.list.push(object);
+        Ok(())
+    }
+
     fn claim_name(&mut self, kind: &str, name: &str, entry: &Entry) -> Result<()> {
         if self.names.insert(format!("{kind} {name}")) {
             return Ok(());
@@ -119,6 +128,9 @@ impl Objects {
             leaving,
             grace_period,
             pods,
+            allocatable,
+            node_patch,
+            claim_patch,
             _,
         ] = entry.keys([
             "name",
@@ -133,6 +145,9 @@ impl Objects {
             "leaving",
             "terminationGracePeriod",
             "pods",
+            "allocatable",
+            "node",
+            "nodeClaim",
             "expect",
         ])?;
         let (name, pool) = (entry.require("name", name)?.text()?, text_or(pool, DEFAULT_POOL)?);
@@ -157,20 +172,24 @@ impl Objects {
             .map(|each| self.condition(each))
             .collect::<Result<Vec<_>>>()?;
         conditions.push(condition("Ready", "True", "", &created));
-        self.list.push(json!({
+        let mut resources = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
+        for (resource, amount) in allocatable.map_or(Ok(&[][..]), Entry::members)? {
+            resources[resource] = quantity(Some(amount), "")?.into();
+        }
+        self.add(node_patch, json!({
             "apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"providerID": name},
-            "status": {"allocatable": {"cpu": "4", "memory": "16Gi", "pods": "110"}, "conditions": conditions},
-        }));
+            "status": {"allocatable": resources, "conditions": conditions},
+        }))?;
         let grace_period = grace_period
             .map(Entry::duration)
             .transpose()?
             .map(|each| format!("{}s", each.num_seconds()));
-        self.list.push(json!({
+        self.add(claim_patch, json!({
             "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
             "metadata": {"name": name, "creationTimestamp": created, "labels": all_labels},
             "spec": {"terminationGracePeriod": grace_period},
             "status": {"providerID": name, "conditions": self.claim_conditions(drifted, leaving)?},
-        }));
+        }))?;
 
         let is_underutilized = underutilized.map_or(Ok(false), Entry::flag)?;
         self.needs_spare |= is_underutilized;
@@ -238,6 +257,7 @@ impl Objects {
             memory,
             priority,
             extra,
+            patch,
         ] = entry.keys([
             "name",
             "namespace",
@@ -251,6 +271,7 @@ impl Objects {
             "memory",
             "priority",
             "spec",
+            "pod",
         ])?;
         let (name, namespace) =
             (entry.require("name", name)?.text()?, text_or(namespace, "default")?);
@@ -277,12 +298,11 @@ impl Objects {
         let usual = if spec.get("nodeName").is_some() { "Running" } else { "Pending" };
         let phase = phase.map_or(Ok(usual), |phase| phase.choice(&phases))?;
         let is_ready = ready.map_or(Ok(phase == "Running"), Entry::flag)?;
-        self.list.push(json!({
+        self.add(patch, json!({
             "apiVersion": "v1", "kind": "Pod", "spec": spec,
             "metadata": {"name": name, "namespace": namespace, "labels": texts(labels)?, "annotations": texts(annotations)?, "ownerReferences": owner.transpose()?},
             "status": {"phase": phase, "startTime": self.ago(age, RECENTLY)?, "conditions": [{"type": "Ready", "status": is_ready.to_string()}]},
-        }));
-        Ok(())
+        }))
     }
 
     /// As the Event that Karpenter leaves behind.

@@ -5,6 +5,7 @@ use std::fmt::{Display, Formatter, Result};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use super::Size;
 use crate::kit::profile::page;
 
 /// Of a scenario that passed. One that failed shows its whole log.
@@ -16,6 +17,21 @@ pub struct TestReport {
     passed: usize,
     failed: usize,
     scenarios: Vec<Outcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    forecast: Option<Forecast>,
+}
+
+/// What the plugin used on a scenario that was grown to a size.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Forecast {
+    pub(super) scenario: String,
+    #[serde(flatten)]
+    pub(super) size: Size,
+    pub(super) fuel: u64,
+    pub(super) fuel_limit: u64,
+    pub(super) memory: u64,
+    pub(super) failure: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -38,14 +54,14 @@ pub(super) struct Difference {
 }
 
 impl TestReport {
-    pub(super) fn new(scenarios: Vec<Outcome>) -> Self {
+    pub(super) fn new(scenarios: Vec<Outcome>, forecast: Option<Forecast>) -> Self {
         let passed = scenarios.iter().filter(|scenario| scenario.differences.is_empty()).count();
-        Self { passed, failed: scenarios.len() - passed, scenarios }
+        Self { passed, failed: scenarios.len() - passed, scenarios, forecast }
     }
 
-    /// Whether every scenario did.
+    /// Whether every scenario did, and the plugin held up at the size that was asked for.
     pub fn has_passed(&self) -> bool {
-        self.failed == 0
+        self.failed == 0 && self.forecast.as_ref().is_none_or(|each| each.failure.is_none())
     }
 }
 
@@ -83,6 +99,26 @@ impl Display for TestReport {
                 )?;
             }
         }
-        writeln!(f, "\n{} passed, {} failed", self.passed, self.failed)
+        writeln!(f, "\n{} passed, {} failed", self.passed, self.failed)?;
+        let Some(Forecast { scenario, size, fuel, fuel_limit, memory, failure }) = &self.forecast
+        else {
+            return Ok(());
+        };
+        let setting = format!(
+            "With {} nodes and {} pods like those of \"{scenario}\"",
+            size.nodes, size.pods
+        );
+        let (text, style) = match failure {
+            Some(failure) => (format!("{setting}, {failure}"), red),
+            None => {
+                let (percent, memory) =
+                    (fuel.saturating_mul(100).div_ceil(*fuel_limit), memory.div_ceil(1 << 20));
+                let used = format!(
+                    "{fuel} fuel, which is {percent}% of its limit, and {memory}Mi of memory"
+                );
+                (format!("{setting}, a plan takes {used}."), Style::new())
+            }
+        };
+        page.paragraph(f, 0, &text, style)
     }
 }

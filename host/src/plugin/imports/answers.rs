@@ -3,10 +3,12 @@
 use wasmtime::component::Resource;
 use wasmtime::{Result, bail};
 
-use super::time::foreseeable;
+use super::time::{foreseeable, in_seconds};
 use crate::plugin::bindings::{answers, log};
 use crate::plugin::log::clip;
 use crate::plugin::state::State;
+
+const SECONDS_IN_A_LEAP_YEAR: i64 = 366 * 24 * 3600;
 
 impl answers::Host for State {}
 
@@ -34,7 +36,9 @@ impl answers::HostProposals for State {
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Proposals>, time: i64) -> Result<()> {
-        foreseeable(time).into_iter().for_each(|time| self.proposals.ask_again_at(time));
+        foreseeable(in_seconds(time)?)
+            .into_iter()
+            .for_each(|time| self.proposals.ask_again_at(time));
         Ok(())
     }
 
@@ -51,7 +55,12 @@ impl answers::HostRuling for State {
         until: Option<i64>,
     ) -> Result<()> {
         let message = self.message(message);
-        self.ruling.deny(message, until.and_then(foreseeable));
+        let end = until.map(in_seconds).transpose()?.and_then(foreseeable);
+        if end.is_none() && until.is_some_and(|until| until < SECONDS_IN_A_LEAP_YEAR) {
+            let mistake = "a veto's `until` is before 1971, so the veto never ends; give a time, and not a duration";
+            self.log.warn(mistake.into());
+        }
+        self.ruling.deny(message, end);
         Ok(())
     }
 
@@ -62,7 +71,7 @@ impl answers::HostRuling for State {
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Ruling>, time: i64) -> Result<()> {
-        foreseeable(time).into_iter().for_each(|time| self.ruling.ask_again_at(time));
+        foreseeable(in_seconds(time)?).into_iter().for_each(|time| self.ruling.ask_again_at(time));
         Ok(())
     }
 
@@ -78,7 +87,7 @@ impl answers::HostRating for State {
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Rating>, time: i64) -> Result<()> {
-        foreseeable(time).into_iter().for_each(|time| self.rating.ask_again_at(time));
+        foreseeable(in_seconds(time)?).into_iter().for_each(|time| self.rating.ask_again_at(time));
         Ok(())
     }
 
