@@ -142,6 +142,11 @@ need_registry() {
   debian_unpack docker-registry registry docker-registry
 }
 
+need_go() {
+  hash go 2>/dev/null && return
+  conda_install go go-nocgo && export PATH=$tools/go/bin:$PATH GUEST_PATH=$tools/go/bin:${GUEST_PATH:-$PATH}
+}
+
 need_other_languages() {
-  hash npm 2>/dev/null && python3 -c 'import ensurepip, venv' 2>/dev/null
+  need_wasm_rust && need_go && hash npm 2>/dev/null && python3 -c 'import ensurepip, venv' 2>/dev/null
 }

@@ -81,6 +81,116 @@ objects:
 }
 
 #[test]
+fn a_scenario_can_set_any_field_and_expect_of_any_node() {
+    let folder = Folder::new();
+    let when = r#"node.field("node:/status/nodeInfo/kubeletVersion") == ["v1.30.0"]
+        && node.field("node:/status/allocatable/cpu") == ["64"]
+        && node.field("nodeclaim:/status/imageID") == ["ami-1"]
+        && node.pods.all(p, p.field("pod:/status/qosClass") == ["Guaranteed"])"#;
+    let scenario = json!({
+        "settings": {"reasons": [{"reason": "Old", "when": when}]},
+        "allowFields": ["node:/status", "nodeclaim:/status", "pod:/status"],
+        "nodes": [{
+            "name": "short",
+            "allocatable": {"cpu": "64"},
+            "node": {"status": {"nodeInfo": {"kubeletVersion": "v1.30.0"}}},
+            "nodeClaim": {"status": {"imageID": "ami-1"}},
+            "pods": [{"name": "p", "pod": {"status": {"qosClass": "Guaranteed"}}}],
+        }],
+        "objects": serde_json::from_str::<Value>(&cluster![pool("general"), node("raw").drifted()].json()).unwrap()["items"],
+        "expect": {"short": "disrupt Old", "raw": "disrupt Drifted"},
+    });
+    let test = |scenario: String| {
+        folder.write("tests/a.json", scenario);
+        Run::of(&mut folder.cached("plugin test --plugin builtin:cel"))
+    };
+    test(scenario.to_string()).ok();
+    assert_eq!(test(scenario.to_string().replace("disrupt Drifted", "keep")).status, 1);
+}
+
+#[test]
+fn a_forecast_fails_a_plugin_that_passes_only_when_small() {
+    let folder = Folder::new();
+    let burn = Guest::vetoing("(memory.fill (i32.const 500000) (i32.const 0) (i32.const 400000))");
+    folder.write("plugin.wasm", burn.build());
+    folder.write(
+        "tests/a.yaml",
+        "limits: {fuel: 10M}\nnodes: [{name: a, drifted: true, expect: disrupt}]",
+    );
+    let forecast = &folder.run("plugin test --nodes 20 -o json").json()["forecast"];
+    assert_eq!(
+        (&forecast["pods"], forecast["fuel"].as_u64().unwrap() / 400_000),
+        (&json!(600), 20)
+    );
+    let large = folder.run("plugin test --nodes 30 --pods 30");
+    assert_eq!(large.status, 1);
+    assert_has(&large.stdout, &["1 passed", "With 30 nodes and 30 pods", "fuel"]);
+}
+
+#[test]
+fn a_recording_passes_as_it_is_printed_and_has_only_what_matters() {
+    let config = r#"
+facts: [{name: spared, http: {url: "http://127.0.0.1:9"}}]
+plugins:
+  - {name: other, use: "builtin:pod-window"}
+  - name: rules
+    use: builtin:cel
+    allowFacts: [spared]
+    settings: {vetoes: [{when: "node.pods.exists(p, p.labels.app in facts.spared)", message: "it's: spared"}]}"#;
+    let folder = cluster![
+        pool("general").limit("1"),
+        pool("unrelated"),
+        pdb("db", 0),
+        frozen_fact("spared", json!(["kafka"])),
+        node("broker").drifted().pods([pod("kafka")]),
+        node("database").drifted().pods([pod("db")]),
+        node("first").drifted_for(90),
+        node("second").drifted()
+    ]
+    .config(config)
+    .folder();
+    let record = |arguments: &str| {
+        let command =
+            format!("plugin record {arguments} -f cluster.json --config mortise.yaml --at {NOW}");
+        Run::of(&mut folder.cached(&command))
+    };
+    let replayed = |nodes: &str| {
+        let text = record(&format!("{nodes} --plugin rules")).ok();
+        folder.write("tests/recorded.yaml", &text);
+        Run::of(&mut folder.cached("plugin test --plugin builtin:cel")).ok();
+        text
+    };
+    let small = replayed("broker claim-database");
+    assert_has(&small, &["it's: spared", "kafka", "PodDisruptionBudget", "verdict: blocked"]);
+    assert!(!small.contains("first") && !small.contains("unrelated"), "{small}");
+    // It waits only because of another node.
+    assert_has(&replayed("second"), &["verdict: wait", "claim-first"]);
+
+    assert_has(&record("broker").refused(), &["--plugin: other, rules"]);
+    assert_has(&record("brokr --plugin rules").refused(), &["did you mean \"broker\""]);
+}
+
+#[test]
+fn an_upgrade_replaces_the_sdk_and_none_of_the_authors_files() {
+    for (language, source, wit) in [
+        ("rust", "src/lib.rs", "mortise-sdk/wit/time.wit"),
+        ("go", "policy.go", "wit/time.wit"),
+        ("python", "policy.py", "wit/time.wit"),
+        ("ts", "policy.ts", "wit/time.wit"),
+    ] {
+        let folder = Folder::new();
+        folder.run(&format!("plugin new . --lang {language}")).ok();
+        let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
+        let current = read(wit);
+        folder.write(source, "mine");
+        folder.write(wit, "older");
+        assert_has(&folder.run("plugin upgrade").ok(), &[wit]);
+        assert_eq!([read(source), read(wit)], ["mine", &current]);
+        assert!(!folder.run("plugin upgrade").ok().contains(wit));
+    }
+}
+
+#[test]
 fn inspect_shows_what_an_operator_needs_to_trust_a_plugin() {
     let folder = Folder::new();
     let configure = "(call $register_reason (local.get $registration) «Stale») (call $register_field (local.get $registration) «pod:/spec»)";
@@ -119,6 +229,8 @@ fn new_overwrites_nothing_and_build_says_what_to_install() {
     for (language, advice) in [
         ("rust", "https://rustup.rs"),
         ("python", "pip install -r requirements.txt"),
+        ("go", "https://go.dev/dl"),
+        ("ts", "npm install"),
         ("js", "npm install"),
     ] {
         let new = format!("plugin new 1st.{language} --lang {language}");

@@ -53,6 +53,7 @@ mod with_controller;
 mod with_gitops_tools;
 mod with_karpenter;
 mod with_kubelet;
+mod with_other_languages;
 mod with_pod_network;
 mod with_registry;
 mod with_scheduler;

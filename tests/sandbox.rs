@@ -330,3 +330,44 @@ fn a_time_beyond_any_plan_counts_as_none() {
         "blocked Drifted: plugin-veto guest"
     );
 }
+
+#[test]
+fn a_time_in_the_wrong_unit_is_told_of() {
+    let until = |time: i64| {
+        Guest::vetoing(
+            format!("(call $deny_until (local.get $answer) «» (i32.const 1) (i64.const {time}))")
+                .leak(),
+        )
+    };
+    for (factor, unit) in [(1_000, "milli"), (1_000_000, "micro"), (1_000_000_000, "nano")] {
+        let expected = format!("2027-03-10T13:00:00Z in {unit}seconds");
+        assert_has(&crash(&until(1_804_683_600 * factor)), &[&expected]);
+    }
+    let duration = beside_a_sound_plugin(&until(3600), "").ask("plan --config mortise.yaml");
+    assert_has(&format!("{duration:?}"), &["give a time, and not a duration"]);
+}
+
+#[test]
+fn plugins_run_under_a_limit_on_address_space() {
+    let folder = Folder::new();
+    let plan =
+        |limit| folder.shell(&format!("ulimit -v {limit}; mortise plan --example -o json")).json();
+    assert_eq!(plan("3000000"), plan("unlimited"));
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn compiling_is_stopped_and_what_is_no_plugin_is_not_compiled() {
+        let loops = format!("{}{}", "loop ".repeat(40_000), "end ".repeat(40_000));
+        let folder = Folder::new();
+        folder.write("plugin.wasm", Guest::vetoing(loops.clone().leak()).build());
+        assert_has(&folder.run("plugin inspect").refused(), &["compiling it was stopped"]);
+        folder.write(
+            "plugin.wasm",
+            wat::parse_str(format!("(component (core module (func {loops})))")).unwrap(),
+        );
+        assert_has(&folder.run("plugin inspect").refused(), &["made for something else"]);
+    }
+}

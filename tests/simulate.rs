@@ -120,6 +120,37 @@ fn replacements_age_under_their_pools_template_and_count_in_the_history() {
 }
 
 #[test]
+fn new_nodes_can_differ_from_those_that_they_replace() {
+    let version = "node:/status/nodeInfo/kubeletVersion";
+    let when = format!("node.field(\"{version}\") == [\"v1.30.0\"] || \"old\" in node.labels");
+    let config = format!(
+        "safety: {{maxPerDay: 9}}\nplugins: [{{name: old, use: 'builtin:cel', allowFields: ['{version}'], settings: {{reasons: [{{reason: Old, when: '{when}'}}]}}}}]"
+    );
+    let old = node("n")
+        .label("old", "yes")
+        .with_node(|node| node.set("status.nodeInfo.kubeletVersion", "v1.30.0"));
+    let folder = cluster![pool("general"), old].config(&config).folder();
+    let run = |options: &str| {
+        let command = format!(
+            "simulate -f cluster.json --config mortise.yaml --at {NOW} --for 90m --disruption-time 10m -o json {options}"
+        );
+        Run::of(&mut folder.cached(&command))
+    };
+    let unlabelled = "--new-nodes node:/metadata/labels/old=null";
+    assert_eq!(course(&run(unlabelled).json()), "n Old 0-10, general-new1 Old 60-70");
+    for change in [
+        format!("{version}=v1.35.0"),
+        r#"node:/status/nodeInfo={"kubeletVersion":"v1.35.0"}"#.into(),
+    ] {
+        assert_eq!(
+            course(&run(&format!("{unlabelled} --new-nodes {change}")).json()),
+            "n Old 0-10"
+        );
+    }
+    assert_has(&run("--new-nodes node:/status/nodeinfo=1").refused(), &["would change nothing"]);
+}
+
+#[test]
 fn a_pdb_is_used_while_its_pod_moves_and_then_recovers() {
     let late = json!([{"nodes": "0", "schedule": "0 12 * * *", "duration": "5m"}]);
     let db = || [pod("db").cpu("3")];

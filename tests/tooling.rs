@@ -157,3 +157,35 @@ fn the_configs_schema_agrees_with_its_reader() {
         assert_eq!(answers, [is_valid; 2], "{config}");
     }
 }
+
+#[test]
+fn the_scenarios_schema_agrees_with_their_reader() {
+    let folder = Folder::new();
+    let validate = validator(folder.run("schema scenario").json());
+    let files = walkdir::WalkDir::new(format!("{ROOT}/guest-policies")).into_iter().flatten();
+    let mut count = 0;
+    for file in files.filter(|file| file.path().extension().is_some_and(|each| each == "yaml")) {
+        let text = std::fs::read_to_string(file.path()).unwrap();
+        for scenario in serde_saphyr::from_multiple::<Value>(&text).unwrap() {
+            assert_eq!(validate(&scenario), Ok(()), "{file:?}");
+            count += 1;
+        }
+    }
+    assert!(count > 50, "{count}");
+    for (node, is_valid) in [
+        ("{name: a, allocatable: {cpu: 8}, node: {status: {}}, nodeClaim: {spec: {}}}", true),
+        ("{name: a, pods: [{name: p, pod: {status: {qosClass: Burstable}}}]}", true),
+        ("{name: a, expect: {verdict: keep}}", true),
+        ("{name: a, expect: {verdict: kept}}", false),
+        ("{name: a, drift: true}", false),
+        ("{name: a, node: {nodeInfo: {}}}", false),
+        ("{name: a, pods: [{nam: p}]}", false),
+        ("{zone: a}", false),
+    ] {
+        let text = format!("nodes: [{node}]\nexpect: {{a: keep}}");
+        folder.write("tests/a.yaml", &text);
+        let status = folder.run("plugin test --plugin builtin:pod-window").status;
+        let answers = [validate(&serde_saphyr::from_str(&text).unwrap()).is_ok(), status != 2];
+        assert_eq!(answers, [is_valid; 2], "{node}");
+    }
+}

@@ -1,0 +1,4 @@
+//! Plugins in Go, Python, TypeScript and JavaScript beside Rust's. Each takes minutes.
+
+mod calls;
+mod slow;
