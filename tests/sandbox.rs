@@ -67,7 +67,7 @@ fn fuel_is_for_the_whole_pass_and_its_default_grows_with_the_cluster() {
     let endless = with_nodes(3)
         .guest(&Guest::vetoing("(loop (br 0))"))
         .config("plugins: [{name: guest, use: guest.wasm}]");
-    assert_has(endless.plan().error_of("guest"), &["fuel of 512060000"]);
+    assert_has(endless.plan().error_of("guest"), &["fuel of 512750000"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 // A policy may import the interface by the version that it was first written for.
 
 export default {
+  external: [/^mortise:/],
   plugins: [
     {
       name: "mortise-interface",

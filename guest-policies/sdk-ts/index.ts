@@ -14,6 +14,9 @@ export type * from "mortise:plugin/facts@VERSION";
 export type * from "mortise:plugin/setup@VERSION";
 export type * from "mortise:plugin/cluster@VERSION";
 export type * from "mortise:plugin/time@VERSION";
+// Several of those pass these on.
+export type { Fact } from "mortise:plugin/facts@VERSION";
+export type { Seconds, Timestamp } from "mortise:plugin/time@VERSION";
 export * as cluster from "mortise:plugin/cluster@VERSION";
 export * as log from "mortise:plugin/log@VERSION";
 export * as time from "mortise:plugin/time@VERSION";

@@ -47,7 +47,12 @@ fn the_scaffolds_give_the_same_plan_and_tell_of_mistakes() {
     plans.iter().for_each(|plan| assert_eq!(*plan, plans[0]));
 
     for (file, old, new, expected) in [
-        ("python/policy/policy.py", "keep\", None", "keep\", 1.9e9", "a float where an int"),
+        (
+            "python/policy/policy.py",
+            "keep\", None",
+            "keep\", 1.9e9",
+            "a float where an int belongs",
+        ),
         (
             "js/policy/policy.js",
             "keep\", undefined",

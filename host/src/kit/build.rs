@@ -96,7 +96,8 @@ impl Build<'_> {
             "-buildmode=c-shared",
             "-trimpath",
             "-buildvcs=false",
-            "-ldflags=-s -w",
+            // The SDK takes memory from the runtime's own `sbrk`.
+            "-ldflags=-s -w -checklinkname=0",
             "-o",
         ]);
         run(

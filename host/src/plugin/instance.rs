@@ -61,6 +61,7 @@ impl Meter {
         store.limiter(|state| &mut state.memory);
         store.set_fuel(fuel).map_err(|error| Failure::Crash(error.to_string()))?;
         store.set_hostcall_fuel(MOST_CALL_BYTES);
+        store.set_max_component_handles(limits.most_handles());
         store.call_hook(charge_for_host_call);
         store.epoch_deadline_callback(|mut store| {
             store.data_mut().tab.waive();
@@ -107,6 +108,12 @@ impl Meter {
             (Some(trap), None) => format!("it crashed: {trap}"),
             (None, Some(last_words)) if error.is::<wasmtime_wasi::I32Exit>() => {
                 format!("it exited: {last_words}")
+            }
+            (None, _) if cause.contains("store handle limit exceeded") => {
+                let most = self.store.max_component_handles();
+                format!(
+                    "it was handed more than {most} pods and other objects; use count-pods or pod-labels, or raise limits.memory"
+                )
             }
             (None, _) if cause.contains("fuel allocated for hostcalls") => {
                 format!("it passed more than {} KiB to the host at once", MOST_CALL_BYTES >> 10)

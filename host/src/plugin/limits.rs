@@ -11,7 +11,8 @@ use crate::time::Duration;
 const BASE_FUEL: u64 = 500_000_000;
 /// A node can be asked about five times or more, and one call into JavaScript costs half a million.
 const FUEL_PER_NODE: u64 = 4_000_000;
-const FUEL_PER_POD: u64 = 20_000;
+/// In JavaScript, a look at a pod and two of its fields costs 210,000.
+const FUEL_PER_POD: u64 = 250_000;
 
 /// For each call into the host, on top of one for each byte that crosses. With these prices a
 /// unit of fuel takes about as long in the host as in the guest.
@@ -41,6 +42,11 @@ impl Limits {
     /// not apply to that.
     pub(super) fn for_loading(self) -> Self {
         Self { fuel: self.fuel.max(Some(BASE_FUEL)), ..self }
+    }
+
+    /// Go and JavaScript give none back before the pass ends. Each takes about 24 bytes in the host.
+    pub(super) fn most_handles(&self) -> usize {
+        usize::try_from(self.memory / 128).unwrap_or(usize::MAX).max(100_000)
     }
 
     pub(crate) fn fuel_for(&self, counts: Counts) -> u64 {

@@ -69,12 +69,24 @@ impl Wasi {
         }
         let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
         stdout.lines().chain(stderr.lines()).for_each(|line| log.debug(line.into()));
-        // After a Python traceback, its runtime adds a Rust panic that says nothing more.
-        let is_python = stderr.contains("Traceback (most recent call last)");
-        let noise = if is_python { "\nthread '" } else { "\nnote: run with `RUST_BACKTRACE" };
-        let stderr = stderr.rsplit_once(noise).map_or(&*stderr, |(before, _)| before).trim();
-        let end = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(900))..];
-        (!end.is_empty()).then(|| end.into())
+        Some(cause_of_abort(&stderr)).filter(|cause| !cause.is_empty())
+    }
+}
+
+/// componentize-py ends every failure with a Rust panic, which means nothing to a Python author.
+fn cause_of_abort(stderr: &str) -> String {
+    let has_traceback = stderr.contains("Traceback (most recent call last)");
+    let noise = if has_traceback { "\nthread '" } else { "\nnote: run with `RUST_BACKTRACE" };
+    let text = stderr.rsplit_once(noise).map_or(stderr, |(before, _)| before).trim();
+    let end = &text[text.ceil_char_boundary(text.len().saturating_sub(900))..];
+    match end.rsplit_once(" value: ") {
+        Some((_, error)) if !has_traceback && end.contains("panicked at runtime/src/lib.rs") => {
+            let error = error.trim_end_matches(", traceback: None }");
+            format!(
+                "it passed mortise a value that does not fit the interface, such as a float where an int belongs: {error}. mypy finds a wrong type's line"
+            )
+        }
+        _ => end.into(),
     }
 }
 

@@ -71,7 +71,7 @@ enum Command {
     },
     /// Print nodes of a real cluster as a scenario, with today's answers as its expectations
     #[command(
-        after_help = "Examples:\n  mortise plugin record ip-10-0-2-31 -f dump.json --config mortise.yaml > tests/surprise.yaml"
+        after_help = "Examples:\n  mortise plugin record NODE -f dump.json --config mortise.yaml > tests/a.yaml"
     )]
     Record {
         /// The names of Nodes or NodeClaims
