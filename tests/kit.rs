@@ -122,9 +122,10 @@ fn a_forecast_fails_a_plugin_that_passes_only_when_small() {
         (&forecast["pods"], forecast["fuel"].as_u64().unwrap() / 400_000),
         (&json!(600), 20)
     );
+    folder.write("tests/b.yaml", "nodes: [{name: a, pods: [], drifted: true, expect: disrupt}, {name: b, pods: [], drifted: true}]");
     let large = folder.run("plugin test --nodes 30 --pods 30");
     assert_eq!(large.status, 1);
-    assert_has(&large.stdout, &["1 passed", "With 30 nodes and 30 pods", "fuel"]);
+    assert_has(&large.stdout, &["2 passed", "With 30 nodes and 30 pods", "fuel"]);
 }
 
 #[test]
@@ -132,7 +133,7 @@ fn a_recording_passes_as_it_is_printed_and_has_only_what_matters() {
     let config = r#"
 facts: [{name: spared, http: {url: "http://127.0.0.1:9"}}]
 plugins:
-  - {name: other, use: "builtin:pod-window"}
+  - {name: other, use: "builtin:cel", allowFields: ["pod:/spec/hostname"], settings: {scores: [{value: 'size(node.pods[0].field("pod:/spec/hostname"))'}]}}
   - name: rules
     use: builtin:cel
     allowFacts: [spared]
@@ -142,7 +143,7 @@ plugins:
         pool("unrelated"),
         pdb("db", 0),
         frozen_fact("spared", json!(["kafka"])),
-        node("broker").drifted().pods([pod("kafka")]),
+        node("broker").drifted().pods([pod("kafka").set("spec.hostname", "unrelated")]),
         node("database").drifted().pods([pod("db")]),
         node("first").drifted_for(90),
         node("second").drifted()

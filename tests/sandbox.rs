@@ -343,6 +343,12 @@ fn a_time_in_the_wrong_unit_is_told_of() {
         let expected = format!("2027-03-10T13:00:00Z in {unit}seconds");
         assert_has(&crash(&until(1_804_683_600 * factor)), &[&expected]);
     }
+    for never in [1 << 40, 999_999_999_999, 253_402_300_799, i64::MAX / 4] {
+        assert_eq!(
+            beside_a_sound_plugin(&until(never), "").plan().of("n"),
+            "blocked Drifted: plugin-veto guest"
+        );
+    }
     let duration = beside_a_sound_plugin(&until(3600), "").ask("plan --config mortise.yaml");
     assert_has(&format!("{duration:?}"), &["give a time, and not a duration"]);
 }

@@ -3,12 +3,12 @@
 A plugin has no files, so it has only the modules that were imported while it was built.
 """
 
+import ast
 import contextlib
-import dis
-import importlib
+import importlib.util
 import sys
 from collections.abc import Iterator
-from types import CodeType, ModuleType
+from types import ModuleType
 
 import policy
 
@@ -28,17 +28,13 @@ LATE_IMPORTS = {
 CODECS = ["ascii", "latin_1", "utf_8_sig", "utf_16", "utf_16_be", "utf_16_le", "utf_32", "cp1252"]
 
 
-def imports_in(code: CodeType) -> Iterator[str]:
-    module = ""
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "IMPORT_NAME":
-            module = instruction.argval
-            yield module
-        elif instruction.opname == "IMPORT_FROM":
-            yield f"{module}.{instruction.argval}"
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from imports_in(constant)
+def imports_in(tree: ast.AST, package: str | None) -> Iterator[str]:
+    for each in ast.walk(tree):
+        if isinstance(each, ast.Import):
+            yield from (alias.name for alias in each.names)
+        elif isinstance(each, ast.ImportFrom) and (package or not each.level):
+            module = importlib.util.resolve_name("." * each.level + (each.module or ""), package)
+            yield from [module, *(f"{module}.{alias.name}" for alias in each.names)]
 
 
 def wanted_by(name: str, module: ModuleType) -> list[str]:
@@ -47,7 +43,7 @@ def wanted_by(name: str, module: ModuleType) -> list[str]:
     if not file.startswith(f"{folder}/") or not file.endswith(".py") or "site-packages" in file:
         return LATE_IMPORTS.get(name, [])
     with open(file, "rb") as source:
-        return list(imports_in(compile(source.read(), file, "exec")))
+        return list(imports_in(ast.parse(source.read()), module.__package__))
 
 
 def import_ahead() -> None:
@@ -57,7 +53,7 @@ def import_ahead() -> None:
         for name in new:
             for wanted in wanted_by(name, sys.modules[name]):
                 # It may be optional, or a name within a module. If it is used, that error comes.
-                with contextlib.suppress(ImportError, ValueError):
+                with contextlib.suppress(Exception):
                     importlib.import_module(wanted)
 
 

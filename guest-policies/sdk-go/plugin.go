@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 )
@@ -168,7 +169,7 @@ func answer(err error) uint32 {
 	return returned
 }
 
-// The end of Go's own report is a stack, and the host shows only the end.
+// Go's own report begins with a sleep, which the host refuses.
 func reportPanic() {
 	cause := recover()
 	if cause == nil {
@@ -178,7 +179,7 @@ func reportPanic() {
 		_, file, line, ok := runtime.Caller(depth)
 		if !ok || !strings.Contains(file, "runtime/") {
 			LastWords(fmt.Sprintf("panic at %s:%d: %v", file, line, cause))
-			panic(cause)
+			os.Exit(2)
 		}
 	}
 }

@@ -9,11 +9,12 @@ const LANGUAGES: [(&str, &str, &str); 4] = [
     ("ts", "policy.ts", "ts"),
 ];
 
-/// Makes `LANGUAGE/policy`, and runs the commands of its README.
-fn scaffold(folder: &Folder, language: &str) {
+/// Makes `LANGUAGE/policy`, and runs the first commands of its README. Cargo's outputs are shared, so
+/// each test has its own name.
+fn scaffold(folder: &Folder, language: &str, name: &str, commands: usize) {
     let script = format!(
-        "mortise plugin new {language}/policy --lang {language}; cd {language}/policy
-         eval \"$(sed -n '/^```sh/,/^```$/p' README.md | grep -v -e '^```' -e ^rustup)\""
+        "mortise plugin new {language}/{name} --lang {language}; cd {language}; mv {name} policy; cd policy
+         eval \"$(sed -n '/^```sh/,/^```$/p' README.md | grep -v '^```' | sed -n 1,{commands}p | sed /^rustup/d)\""
     );
     folder.shell(&script).ok();
 }
@@ -39,7 +40,7 @@ fn the_scaffolds_give_the_same_plan_and_tell_of_mistakes() {
     });
     let folder = cluster![pool("general").consolidating().limit("30%")].with_all(nodes).folder();
     let plans = ["rust", "go", "python", "ts", "js"].map(|language| {
-        scaffold(&folder, language);
+        scaffold(&folder, language, "scaffold", 9);
         let plan = format!("mortise plan -f cluster.json --config {language}/policy/mortise.yaml --at {NOW} -o json");
         folder.shell(&plan).json()
     });
@@ -78,7 +79,7 @@ fn the_scaffolds_give_the_same_plan_and_tell_of_mistakes() {
 fn every_function_gives_the_same_answers_in_every_language() {
     let folder = Folder::new();
     let logs = LANGUAGES.map(|(language, source, _)| {
-        scaffold(&folder, language);
+        scaffold(&folder, language, "conformance", 1);
         let given = |name: &str| read(&format!("tests/with_other_languages/policies/{name}"));
         let policy = given(&format!("policy.{}", source.rsplit('.').next().unwrap()));
         for (name, text) in [
@@ -88,6 +89,9 @@ fn every_function_gives_the_same_answers_in_every_language() {
         ] {
             folder.write(&format!("{language}/policy/{name}"), text);
         }
+        // A package that is imported only while a hook runs.
+        folder.write(&format!("{language}/policy/own/__init__.py"), "from . import price\n");
+        folder.write(&format!("{language}/policy/own/price.py"), "WORDS = 'it costs'\n");
         let check = if language == "rust" { "cargo clippy -- -D warnings >&2;" } else { "" };
         let report = folder
             .shell(&format!("cd {language}/policy; {check} mortise plugin test -o json"))
@@ -110,7 +114,7 @@ fn the_manuals_policy_passes_with_one_hook_and_a_scan_of_the_largest_cluster_has
         manual.split(&format!("```{fence}\n")).nth(1).unwrap().split("```").next().unwrap()
     };
     for (language, source, fence) in LANGUAGES {
-        scaffold(&folder, language);
+        scaffold(&folder, language, "manual", 1);
         let run = |command: &str| folder.shell(&format!("cd {language}/policy; {command}"));
         let scan = read(&format!(
             "tests/with_other_languages/policies/scan.{}",
@@ -135,11 +139,12 @@ fn the_manuals_policy_passes_with_one_hook_and_a_scan_of_the_largest_cluster_has
             panic!()
         };
         let exports = resolve.worlds[*world].exports.keys().map(|key| resolve.name_world_key(key));
-        let ours: Vec<_> = exports
+        let mut ours: Vec<_> = exports
             .filter_map(|name| {
                 Some(name.strip_prefix("mortise:plugin/")?.split('@').next()?.to_owned())
             })
             .collect();
+        ours.sort();
         assert_eq!(ours, ["plugin", "veto"], "{language}");
     }
 }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use heck::ToUpperCamelCase;
-use regex::Regex;
+use regex::bytes::Regex;
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 use wasi_preview1_component_adapter_provider::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER;
@@ -104,21 +104,15 @@ impl Build<'_> {
             command.arg(self.output()).envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]),
             self.language,
         )?;
-        let own =
-            sources(self.folder).filter(|path| path.extension().is_some_and(|each| each == "go"));
-        let own = own.filter(|path| !path.starts_with(self.folder.join(sdk::FOLDER)));
         let hooks =
-            hooks_in(own, |hook| format!(r"(?m)^func \(.*\) {}\(", hook.to_upper_camel_case()))?;
+            self.hooks(&["go"], |hook| format!(r"^func \(.*\) {}\(", hook.to_upper_camel_case()))?;
         self.interface(&hooks)?
             .component(&read(&self.output())?, Some(WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER))
     }
 
     fn python(&self) -> Result<Vec<u8>> {
-        let hooks = hooks_in([self.folder.join("policy.py")], |hook| {
-            format!(
-                r"(?m)^(class |from .* import (\([^)]*|.*\W)?)?{}\b",
-                hook.to_upper_camel_case()
-            )
+        let hooks = self.hooks(&["py"], |hook| {
+            format!(r"^class {0}\(exports\.{0}\)", hook.to_upper_camel_case())
         })?;
         self.interface(&hooks)?.write_to(&self.scratch.join("wit"))?;
         let componentize = |wit: &Path, world: &str| {
@@ -150,11 +144,8 @@ impl Build<'_> {
 
     fn javascript(&self) -> Result<Vec<u8>> {
         let policy = self.folder.join(self.language.traits().source);
-        let hooks = hooks_in([policy.clone()], |hook| {
-            format!(
-                r"(?m)^export\s*((const|let|var|class)\s+{hook}\b|\{{[^}}]*\b{hook}\b|\*\s*from)"
-            )
-        })?;
+        let hooks =
+            self.hooks(&["js", "mjs", "ts", "mts"], |hook| format!(r"^export const {hook}\b"))?;
         let interface = self.interface(&hooks)?;
         interface.write_to(&self.scratch.join("wit"))?;
         let jco = || tool(self.folder, "node_modules/.bin", "jco");
@@ -201,6 +192,25 @@ impl Build<'_> {
         read(&self.output())
     }
 
+    /// Those that the author's sources define in the usual way, or register. Where they show none, all.
+    fn hooks(
+        &self,
+        extensions: &[&str],
+        defines: impl Fn(&str) -> String,
+    ) -> Result<Vec<&'static str>> {
+        let is_own = |path: &PathBuf| {
+            path.extension().is_some_and(|own| extensions.iter().any(|each| own == *each))
+                && !path.starts_with(self.folder.join(sdk::FOLDER))
+        };
+        let texts = sources(self.folder).filter(is_own).map(|file| read(&file));
+        let (text, mut hooks) = (texts.collect::<Result<Vec<_>>>()?.join(&b'\n'), Vec::new());
+        for (hook, registers) in HOOKS.into_iter().zip(["propose", "veto", "score"]) {
+            let pattern = format!(r"(?m){}|(?i-u)\.{registers}\(", defines(hook));
+            hooks.extend(Regex::new(&pattern)?.is_match(&text).then_some(hook));
+        }
+        Ok(if hooks.is_empty() { HOOKS.into() } else { hooks })
+    }
+
     fn interface(&self, hooks: &[&str]) -> Result<Interface> {
         Interface::with_hooks(&self.folder.join(self.language.traits().wit), hooks)
     }
@@ -208,20 +218,6 @@ impl Build<'_> {
     fn output(&self) -> PathBuf {
         self.scratch.join(PLUGIN_FILE)
     }
-}
-
-/// Those that the sources define. If they show none, the toolchain has the last word on all.
-fn hooks_in(
-    files: impl IntoIterator<Item = PathBuf>,
-    pattern: impl Fn(&str) -> String,
-) -> Result<Vec<&'static str>> {
-    let texts =
-        files.into_iter().map(|file| Ok(String::from_utf8_lossy(&read(&file)?).into_owned()));
-    let (text, mut hooks) = (texts.collect::<Result<Vec<_>>>()?.join("\n"), Vec::new());
-    for hook in HOOKS {
-        hooks.extend(Regex::new(&pattern(hook))?.is_match(&text).then_some(hook));
-    }
-    Ok(if hooks.is_empty() { HOOKS.into() } else { hooks })
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

@@ -1,9 +1,11 @@
 //! Compiles a plugin in a child process, where the time and memory that it takes can be bounded.
 //! Cranelift cannot be interrupted, and a few kilobytes of nested loops keep it busy for minutes.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use wasmtime::Engine;
 
@@ -12,6 +14,9 @@ use super::engine::engine_config;
 const CHILDS_ARGUMENT: &str = "--compile-mortise-plugin";
 
 static USES_CHILDREN: AtomicBool = AtomicBool::new(false);
+
+/// Why each was stopped, by its digest. The controller tries a config that failed again and again.
+static STOPPED: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
 
 /// Has each plugin compiled by a copy of this program, under limits on its time and memory. Call it
 /// first in `main`: in that copy, it does the work and exits.
@@ -57,10 +62,14 @@ fn serve_parent() -> wasmtime::Result<()> {
 }
 
 /// Returns what `Component::deserialize` takes.
-pub(super) fn compile(engine: &Engine, component: &[u8]) -> Result<Vec<u8>, String> {
+pub(super) fn compile(engine: &Engine, component: &[u8], digest: &str) -> Result<Vec<u8>, String> {
     let damaged = |cause: &dyn std::fmt::Display| format!("it is damaged or cut off: {cause:#}");
     if !USES_CHILDREN.load(Ordering::Relaxed) {
         return engine.precompile_component(component).map_err(|error| damaged(&error));
+    }
+    let stopped = || STOPPED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(cause) = stopped().get(digest) {
+        return Err(cause.clone());
     }
     let run = || {
         // That link still works once an upgrade has replaced the file.
@@ -81,11 +90,11 @@ pub(super) fn compile(engine: &Engine, component: &[u8]) -> Result<Vec<u8>, Stri
     match output.status.code() {
         Some(0) => Ok(output.stdout),
         Some(1) => Err(damaged(&String::from_utf8_lossy(&output.stderr))),
-        _ => Err(format!(
+        _ => Err(stopped().entry(digest.into()).or_insert(format!(
             "compiling it was stopped ({}); a plugin of its size may take {} s of processor time and {} MB for that",
             output.status,
             most_seconds(component.len()),
             most_memory(component.len()) / 1_000_000
-        )),
+        )).clone()),
     }
 }

@@ -101,7 +101,7 @@ impl Runtime {
         }
         let component = as_component(bytes)?;
         check_exports(&component)?;
-        let native = compile(&self.engine, &component)?;
+        let native = compile(&self.engine, &component, digest)?;
         self.cache.put(Shelf::Compiled, &key, &native);
         load(&native).map_err(|error| format!("it was compiled, and cannot be loaded: {error:#}"))
     }

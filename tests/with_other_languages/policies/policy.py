@@ -51,6 +51,7 @@ def say(call: str, result: Callable[[], object]) -> None:
 class Plugin(exports.Plugin):
     def describe(self, description: Description) -> None:
         description.identify("policy", "0.1.0")
+        description.settings_schema(json.dumps({"required": ["node"]}))
 
     def configure(self, settings: str, registration: Registration) -> None:
         configured.update(json.loads(settings))
@@ -120,4 +121,6 @@ class Veto(exports.Veto):
             duration=5400,
         )
         calls.call_all(say, given)
-        ruling.deny(f"it costs {price.value}", time + 60)
+        import own
+
+        ruling.deny(f"{own.price.WORDS} {price.value}", time + 60)

@@ -82,7 +82,7 @@ pub(super) fn run_all(
         let grown =
             by_cost.iter().find_map(|(each, _)| Some((each, size::grown(&each.objects, size)?)));
         let (scenario, dump) =
-            grown.context("no scenario has a node to make a large cluster of")?;
+            grown.context("no scenario has a node with a pod to make a large cluster of")?;
         scenario.forecast(&dump, size, &mut runtime)
     });
     let forecast = forecast.transpose()?;

@@ -54,6 +54,9 @@ pub fn record(
     let (alone, source) =
         config.with_only(&name).context("the config changed while it was read")?;
     let planner = Planner::new(&alone)?;
+    // Without the fields that only other plugins were granted.
+    let whole = dump.to_string();
+    let dump = &planner.dump(planner.input_for_dump().stream("the dump", whole.as_bytes())?, at)?;
     let real = planner
         .plan(&planner.input().stream("the dump", dump.to_string().as_bytes())?.finish()?, at)?;
     let find = |given: &String| {

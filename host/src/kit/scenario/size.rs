@@ -13,7 +13,7 @@ pub struct Size {
 
 const HOSTNAME: &str = "kubernetes.io~1hostname";
 
-/// Copies of its managed nodes and of their pods take their place. `None` if it has no such node.
+/// Copies of its managed nodes and of their pods take their place. `None` if it has none to copy.
 pub(super) fn grown(objects: &[Value], Size { nodes, pods }: Size) -> Option<String> {
     let of_kind = |kind: &'static str| objects.iter().filter(move |each| each["kind"] == kind);
     let model = |node: &'_ Value| {
@@ -34,6 +34,7 @@ pub(super) fn grown(objects: &[Value], Size { nodes, pods }: Size) -> Option<Str
     let copies = || (0..nodes).zip(models.iter().cycle());
     // A node that is empty in the scenario stays so.
     let mut hosts = copies().filter(|(_, (_, (_, pods)))| !pods.is_empty()).count() as u32;
+    (hosts > 0 || pods == 0).then_some(())?;
     let mut pods_left = pods;
     for (number, (node, (claim, pods))) in copies() {
         lines.extend([node, claim].map(|object| copy(object, number, None)));

@@ -3,7 +3,7 @@
 use wasmtime::component::Resource;
 use wasmtime::{Result, bail};
 
-use super::time::{foreseeable, in_seconds};
+use super::time::foreseeable;
 use crate::plugin::bindings::{answers, log};
 use crate::plugin::log::clip;
 use crate::plugin::state::State;
@@ -36,7 +36,7 @@ impl answers::HostProposals for State {
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Proposals>, time: i64) -> Result<()> {
-        foreseeable(in_seconds(time)?)
+        foreseeable(self.in_seconds(time)?)
             .into_iter()
             .for_each(|time| self.proposals.ask_again_at(time));
         Ok(())
@@ -55,7 +55,7 @@ impl answers::HostRuling for State {
         until: Option<i64>,
     ) -> Result<()> {
         let message = self.message(message);
-        let end = until.map(in_seconds).transpose()?.and_then(foreseeable);
+        let end = until.map(|until| self.in_seconds(until)).transpose()?.and_then(foreseeable);
         if end.is_none() && until.is_some_and(|until| until < SECONDS_IN_A_LEAP_YEAR) {
             let mistake = "a veto's `until` is before 1971, so the veto never ends; give a time, and not a duration";
             self.log.warn(mistake.into());
@@ -71,7 +71,9 @@ impl answers::HostRuling for State {
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Ruling>, time: i64) -> Result<()> {
-        foreseeable(in_seconds(time)?).into_iter().for_each(|time| self.ruling.ask_again_at(time));
+        foreseeable(self.in_seconds(time)?)
+            .into_iter()
+            .for_each(|time| self.ruling.ask_again_at(time));
         Ok(())
     }
 
@@ -87,7 +89,9 @@ impl answers::HostRating for State {
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Rating>, time: i64) -> Result<()> {
-        foreseeable(in_seconds(time)?).into_iter().for_each(|time| self.rating.ask_again_at(time));
+        foreseeable(self.in_seconds(time)?)
+            .into_iter()
+            .for_each(|time| self.rating.ask_again_at(time));
         Ok(())
     }
 

@@ -38,22 +38,24 @@ pub(super) fn foreseeable(timestamp: i64) -> Option<Time> {
     Some(instant(timestamp)).filter(|time| time::is_supported(*time))
 }
 
-/// Refuses a time that is plainly in another unit. It would count as none, so that a veto would
-/// never end and a window never open.
-pub(super) fn in_seconds(timestamp: i64) -> Result<i64> {
-    // Read as milliseconds, the end of 9999 is in 1978, and that is some authors' "never".
-    const YEAR_2000: i64 = 946_684_800;
-    for (unit, factor) in [("milli", 1_000), ("micro", 1_000_000), ("nano", 1_000_000_000)] {
-        if let Some(meant) =
-            foreseeable(timestamp / factor).filter(|time| time.timestamp() > YEAR_2000)
-        {
-            bail!(
-                "it gave the time {timestamp}, which is {} in {unit}seconds; times are seconds since 1970",
-                time::format_time(meant)
-            );
+impl State {
+    /// Refuses a time that is plainly in another unit. It would count as none, so that a veto would
+    /// never end and a window never open. One far from the plan's time is some author's "never".
+    pub(super) fn in_seconds(&self, timestamp: i64) -> Result<i64> {
+        let Some(now) = self.evaluation.as_ref().map(|each| each.now()) else {
+            return Ok(timestamp);
+        };
+        let is_near = |time: &Time| (*time - now).num_days().abs() < 3 * 365;
+        for (unit, factor) in [("milli", 1_000), ("micro", 1_000_000), ("nano", 1_000_000_000)] {
+            if let Some(meant) = foreseeable(timestamp / factor).filter(is_near) {
+                bail!(
+                    "it gave the time {timestamp}, which is {} in {unit}seconds; times are seconds since 1970",
+                    time::format_time(meant)
+                );
+            }
         }
+        Ok(timestamp)
     }
-    Ok(timestamp)
 }
 
 fn short(text: &str) -> Result<&str, String> {
@@ -100,7 +102,7 @@ impl wit::Host for State {
     }
 
     fn format_time(&mut self, timestamp: i64) -> Result<String> {
-        Ok(self.copy(&time::format_time(instant(in_seconds(timestamp)?))))
+        Ok(self.copy(&time::format_time(instant(self.in_seconds(timestamp)?))))
     }
 
     fn parse_time(&mut self, text: String) -> Result<Result<i64, String>> {
@@ -144,12 +146,12 @@ impl wit::HostWindow for State {
 
     fn is_open(&mut self, window: Resource<HeldWindow>, timestamp: i64) -> Result<bool> {
         let window = self.window_at(&window)?;
-        Ok(foreseeable(in_seconds(timestamp)?).is_some_and(|time| window.is_open(time)))
+        Ok(foreseeable(self.in_seconds(timestamp)?).is_some_and(|time| window.is_open(time)))
     }
 
     fn opens(&mut self, window: Resource<HeldWindow>, timestamp: i64) -> Result<Option<i64>> {
         let window = self.window_at(&window)?;
-        let opens = foreseeable(in_seconds(timestamp)?).and_then(|time| window.opens(time));
+        let opens = foreseeable(self.in_seconds(timestamp)?).and_then(|time| window.opens(time));
         Ok(opens.filter(|time| time::is_supported(*time)).map(|time| time.timestamp()))
     }
 
@@ -160,7 +162,7 @@ impl wit::HostWindow for State {
         horizon: i64,
     ) -> Result<i64> {
         let window = self.window_at(&window)?;
-        let mut reached = in_seconds(timestamp)?;
+        let mut reached = self.in_seconds(timestamp)?;
         while reached < horizon
             && let Some(later) = foreseeable(reached).and_then(|time| window.stays_open_until(time))
         {
