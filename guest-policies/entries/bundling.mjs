@@ -2,6 +2,7 @@
 
 export default {
   external: [/^mortise:/],
+  transform: { target: "esnext" },
   plugins: [
     {
       name: "mortise-interface",

@@ -27,7 +27,7 @@ function flat(value: unknown): string[] {
     const isSize = value.tag === "items" || value.tag === "members";
     return flat(Object.values(value).slice(isSize ? 0 : 1));
   }
-  if (Array.isArray(value) || value.constructor === Object) {
+  if (Array.isArray(value) || Object.keys(value).length > 0) {
     return Object.values(value).flatMap(flat);
   }
   return ["name" in value && typeof value.name === "function" ? value.name() : "handle"];
