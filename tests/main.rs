@@ -4,6 +4,7 @@
 
 mod support;
 
+mod authoring;
 mod blockers;
 mod budgets;
 mod bundled;
@@ -21,7 +22,6 @@ mod frozen;
 mod graceful;
 mod history;
 mod input;
-mod kit;
 mod library;
 mod limits;
 mod lint;

@@ -22,7 +22,7 @@ pub(crate) struct Cache {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Shelf {
+pub(crate) enum CacheKind {
     Compiled,
     /// Never thinned out, since offline there is no other copy.
     #[cfg_attr(not(feature = "oci"), expect(dead_code, reason = "only registries use it"))]
@@ -40,8 +40,8 @@ impl Cache {
     }
 
     /// Exactly the bytes that this user stored under the key.
-    pub(crate) fn get(&self, shelf: Shelf, key: &str) -> Option<Vec<u8>> {
-        let path = self.folder(shelf)?.join(sha256(key.as_bytes()));
+    pub(crate) fn get(&self, kind: CacheKind, key: &str) -> Option<Vec<u8>> {
+        let path = self.folder(kind)?.join(sha256(key.as_bytes()));
         let mut file = path.is_file().then(|| File::open(path).ok())??;
         is_private(&file.metadata().ok()?).then_some(())?;
         let (mut sealed_with, mut content) = ([0; SEAL_BYTES], Vec::new());
@@ -52,18 +52,18 @@ impl Cache {
     }
 
     /// Says whether it was kept.
-    pub(crate) fn put(&self, shelf: Shelf, key: &str, content: &[u8]) -> bool {
-        let Some(folder) = self.folder(shelf) else { return false };
-        if shelf == Shelf::Compiled {
+    pub(crate) fn put(&self, kind: CacheKind, key: &str, content: &[u8]) -> bool {
+        let Some(folder) = self.folder(kind) else { return false };
+        if kind == CacheKind::Compiled {
             remove_unused(&folder);
         }
         write(&folder, key, content).is_ok()
     }
 
-    fn folder(&self, shelf: Shelf) -> Option<PathBuf> {
-        Some(self.root.as_ref()?.join(match shelf {
-            Shelf::Compiled => "compiled",
-            Shelf::Pulled => "pulled",
+    fn folder(&self, kind: CacheKind) -> Option<PathBuf> {
+        Some(self.root.as_ref()?.join(match kind {
+            CacheKind::Compiled => "compiled",
+            CacheKind::Pulled => "pulled",
         }))
     }
 }

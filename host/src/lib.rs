@@ -31,6 +31,9 @@
 //! - Turn off the default feature `cli` to leave out what only the binary needs. Turn on `oci` for
 //!   plugins from registries, and `kubernetes` to read a live cluster.
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod authoring;
 mod cache;
 pub mod cluster;
 mod config;
@@ -40,9 +43,6 @@ pub mod controller;
 pub mod example;
 pub mod input;
 pub mod karpenter;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod kit;
 pub mod kubelet;
 pub mod lint;
 pub mod plan;

@@ -58,7 +58,7 @@ impl Objects {
         };
         let replicas = evidence::replicas(self.pods.of_karpenter());
         let mut nodes = pair(self.nodes, self.claims, &self.pools);
-        let Unbound { pods: unbound, strays: stray_pods, cohorts } = self.pods.bind(&mut nodes);
+        let Unbound { pods: unbound, strays: stray_pods, pod_groups } = self.pods.bind(&mut nodes);
         let events_since = self.events.iter().filter_map(|event| event.time).min();
         let mut reports: HashMap<Text, Vec<_>> = HashMap::default();
         for report in self.events.iter_mut().filter_map(|event| event.report.take()) {
@@ -81,7 +81,7 @@ impl Objects {
             replicas,
             omissions: self.omissions,
             pdbs: Pdbs::new(self.pdbs),
-            cohorts,
+            pod_groups,
             notices,
             reports,
             workloads: self.workloads,

@@ -13,10 +13,10 @@ pub(crate) struct Load {
     pub(crate) reschedulable: Vec<(i64, usize)>,
     /// What it costs to move them. `None` where one has an annotation that not every Karpenter reads.
     pub(crate) eviction_cost: Option<f64>,
-    /// The cohort of each pod.
-    pub(crate) cohorts: Vec<u32>,
+    /// The pod group of each pod.
+    pub(crate) pod_groups: Vec<u32>,
     /// The same for those that are active and ready.
-    pub(super) ready_cohorts: Vec<u32>,
+    pub(super) ready_pod_groups: Vec<u32>,
     pub(crate) has_inactive_pod: bool,
     /// Each once, like the next.
     annotation_keys: Vec<Text>,
@@ -29,10 +29,11 @@ pub(crate) struct Load {
 
 impl Load {
     pub(super) fn of(pods: &[Pod]) -> Self {
-        let cohorts = pods.iter().map(|pod| pod.cohort).collect();
+        let pod_groups = pods.iter().map(|pod| pod.pod_group).collect();
         let ready = pods.iter().filter(|pod| pod.is_active() && pod.is_ready());
-        let ready_cohorts = ready.map(|pod| pod.cohort).collect();
-        let mut load = Self { cohorts, ready_cohorts, eviction_cost: Some(0.0), ..Self::default() };
+        let ready_pod_groups = ready.map(|pod| pod.pod_group).collect();
+        let mut load =
+            Self { pod_groups, ready_pod_groups, eviction_cost: Some(0.0), ..Self::default() };
         for (place, pod) in pods.iter().enumerate() {
             if !pod.is_finished {
                 load.requested.add(&pod.requests);

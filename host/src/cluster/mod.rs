@@ -1,8 +1,7 @@
 //! A compact, read-only snapshot of a cluster. It knows nothing of files, plugins or the clock.
 
+pub(crate) mod annotations;
 mod assembly;
-mod census;
-mod cohort;
 mod editing;
 mod event;
 mod evidence;
@@ -20,6 +19,7 @@ mod origin;
 mod pdb;
 mod placement;
 mod pod;
+mod pod_group;
 mod pods;
 mod pool;
 mod reason;
@@ -27,7 +27,7 @@ mod record;
 pub(crate) mod requests;
 mod resources;
 mod template;
-pub(crate) mod traces;
+mod topology_group;
 mod volume;
 
 use std::sync::{Arc, OnceLock};
@@ -35,8 +35,6 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 pub(crate) use assembly::Objects;
-pub(crate) use census::{Census, Censuses, Rule};
-pub(crate) use cohort::Guard;
 pub use event::Interruption;
 pub(crate) use event::{Event, Mention, Notice, Report, Topic};
 pub(crate) use fact::{Fact, FactValue, key_of_object};
@@ -63,6 +61,7 @@ pub(crate) use placement::{
 };
 pub(crate) use pod::Ownership;
 pub use pod::{Owner, Pod};
+pub(crate) use pod_group::Guard;
 pub(crate) use pods::Pods;
 pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};
@@ -73,6 +72,7 @@ pub(crate) use record::{Record, Recorded};
 pub use requests::{Pause, Request};
 pub(crate) use resources::Resources;
 pub(crate) use template::{Template, can_all_hold, listed_values, lower_bound, on_key};
+pub(crate) use topology_group::{Rule, TopologyGroup, TopologyGroups};
 pub(crate) use volume::{Volume, VolumeClaim, Volumes};
 
 use crate::karpenter::{Evidence, Replica, Source, Version};
@@ -155,7 +155,7 @@ struct Snapshot {
     replicas: Vec<Replica>,
     omissions: Vec<String>,
     pdbs: Pdbs,
-    cohorts: Arc<cohort::Cohorts>,
+    pod_groups: Arc<pod_group::PodGroups>,
     volumes: Volumes,
     notices: HashMap<Text, Vec<Notice>>,
     /// By the name of their object.
@@ -175,7 +175,7 @@ struct Snapshot {
     evidence: OnceLock<Evidence>,
     /// For the number of each bound pod, its node.
     node_of_pod: Vec<u32>,
-    /// The node of each active and ready pod, by the first cohort that has its owner.
+    /// The node of each active and ready pod, by the first pod group that has its owner.
     ready_by_owner: OnceLock<Vec<Vec<u32>>>,
 }
 

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
+use super::annotations::{ATTEMPT, DO_NOT_DISRUPT, HOLD, IGNORE, MARKED_FOR, TURN};
 use super::requests::REQUESTED;
-use super::traces::{ATTEMPT, DO_NOT_DISRUPT, HOLD, IGNORE, MARKED_FOR, TURN};
 use super::{DISRUPTED_TAINT, Node, NodeClaim, NodeObject};
 
 const REBOOTING_TAINT: &str = "karpenter.sh/rebooting";

@@ -51,8 +51,8 @@ pub(crate) struct Spelling {
     pub(crate) strays: Vec<StrayField>,
     /// The paths in `spec.disruption` whose values are variables.
     pub(crate) variables: Vec<String>,
-    /// `spec.disruption` as YAML, with every flaw mended.
-    pub(crate) mended: String,
+    /// `spec.disruption` as YAML, with every flaw corrected.
+    pub(crate) corrected: String,
     /// A flaw outside its budgets, which leaves no way to plan the pool.
     pub(crate) unreadable: Option<Flaw>,
 }
@@ -66,8 +66,9 @@ impl Spelling {
     pub(crate) fn take_as_patch(&mut self) {
         let lack = FlawKind::Needs(Behaviour::OptionalConsolidateAfter);
         if self.flaws.extract_if(.., |flaw| flaw.kind == lack).count() > 0 {
-            let lines = self.mended.split_inclusive('\n');
-            self.mended = lines.filter(|line| !line.starts_with("  consolidateAfter:")).collect();
+            let lines = self.corrected.split_inclusive('\n');
+            self.corrected =
+                lines.filter(|line| !line.starts_with("  consolidateAfter:")).collect();
         }
     }
 }

@@ -42,7 +42,7 @@ impl Pdb {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Pdbs {
     all: Vec<Arc<Pdb>>,
-    /// On demand, since cohorts remember their PDBs from one snapshot to the next.
+    /// On demand, since pod groups remember their PDBs from one snapshot to the next.
     by_namespace: HashMap<Text, (Range<usize>, OnceLock<SelectorIndex>)>,
 }
 

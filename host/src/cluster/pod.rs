@@ -21,8 +21,8 @@ pub struct Pod {
     /// The controller comes first.
     pub(crate) owners: Arc<[Owner]>,
     pub(crate) ownership: Ownership,
-    /// The place of its cohort, once it is in a snapshot.
-    pub(crate) cohort: u32,
+    /// The place of its pod group, once it is in a snapshot.
+    pub(crate) pod_group: u32,
     /// Its phase is `Succeeded` or `Failed`.
     pub(crate) is_finished: bool,
     pub(crate) has_succeeded: bool,

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::cohort::Cohorts;
+use super::pod_group::PodGroups;
 use super::{Load, Node, Pod, Text};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Pods {
     /// `None` has those that are on no node.
     by_node: HashMap<Option<Text>, Group>,
-    cohorts: Arc<Cohorts>,
+    pod_groups: Arc<PodGroups>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -26,22 +26,22 @@ pub(super) struct Unbound {
     pub(super) pods: Vec<Pod>,
     /// The number of unfinished pods whose node is missing.
     pub(super) strays: usize,
-    pub(super) cohorts: Arc<Cohorts>,
+    pub(super) pod_groups: Arc<PodGroups>,
 }
 
 impl Pods {
     /// They must be distinct, and sorted by namespace and name.
     pub(crate) fn of(pods: impl IntoIterator<Item = Pod>) -> Self {
-        let (mut by_node, mut cohorts) = (HashMap::<_, Vec<_>>::default(), Arc::default());
+        let (mut by_node, mut pod_groups) = (HashMap::<_, Vec<_>>::default(), Arc::default());
         for mut pod in pods {
-            Cohorts::enrol(&mut cohorts, &mut pod);
+            PodGroups::assign(&mut pod_groups, &mut pod);
             by_node.entry(pod.node_name.clone()).or_default().push(pod);
         }
         let group = |(node, mut pods): (_, Vec<_>)| {
             pods.shrink_to_fit();
             (node, Group { load: Load::of(&pods).into(), pods: pods.into() })
         };
-        Self { by_node: by_node.into_iter().map(group).collect(), cohorts }
+        Self { by_node: by_node.into_iter().map(group).collect(), pod_groups }
     }
 
     pub(super) fn count(&self) -> usize {
@@ -63,19 +63,19 @@ impl Pods {
         let pods = Arc::unwrap_or_clone(self.by_node.remove(&None).unwrap_or_default().pods);
         let strays = self.by_node.values().flat_map(|group| group.pods.iter());
         let strays = strays.filter(|pod| !pod.is_finished).count();
-        Unbound { pods, strays, cohorts: self.cohorts }
+        Unbound { pods, strays, pod_groups: self.pod_groups }
     }
 }
 
 #[cfg(feature = "cli")]
 impl Pods {
-    /// Returns its cohort, if that is a change. One that has moved must be removed from its last node.
+    /// Returns its pod group, if that is a change. One that has moved must be removed from its last node.
     pub(crate) fn put(&mut self, mut pod: Pod) -> Option<u32> {
-        Cohorts::enrol(&mut self.cohorts, &mut pod);
-        let cohort = pod.cohort;
+        PodGroups::assign(&mut self.pod_groups, &mut pod);
+        let pod_group = pod.pod_group;
         let group = self.by_node.entry(pod.node_name.clone()).or_default();
         match group.find(&pod.namespace, &pod.name) {
-            Ok(place) if Pod { cohort: pod.cohort, ..group.pods[place].clone() } == pod => {
+            Ok(place) if Pod { pod_group: pod.pod_group, ..group.pods[place].clone() } == pod => {
                 return None;
             }
             Ok(place) => group.edit(|pods| pods[place] = pod),
@@ -84,10 +84,10 @@ impl Pods {
                 pods.insert(place, pod);
             }),
         }
-        Some(cohort)
+        Some(pod_group)
     }
 
-    /// Returns its cohort.
+    /// Returns its pod group.
     pub(crate) fn remove(
         &mut self,
         node: &Option<Text>,
@@ -96,29 +96,29 @@ impl Pods {
     ) -> Option<u32> {
         let group = self.by_node.get_mut(node)?;
         let place = group.find(namespace, name).ok()?;
-        let cohort = group.pods[place].cohort;
+        let pod_group = group.pods[place].pod_group;
         group.edit(|pods| drop(pods.remove(place)));
         if group.pods.is_empty() {
             self.by_node.remove(node);
         }
-        Some(cohort)
+        Some(pod_group)
     }
 
     /// For when a PDB has come or gone, or selects other pods.
     pub(crate) fn forget_pdbs(&mut self) {
-        Arc::make_mut(&mut self.cohorts).forget_pdbs();
+        Arc::make_mut(&mut self.pod_groups).forget_pdbs();
     }
 
-    pub(crate) fn cohort_count(&self) -> usize {
-        self.cohorts.count()
+    pub(crate) fn pod_group_count(&self) -> usize {
+        self.pod_groups.count()
     }
 
-    /// Without the cohorts that have no pod any more.
+    /// Without the pod groups that have no pod any more.
     pub(crate) fn compact(&mut self) {
-        self.cohorts = Arc::default();
+        self.pod_groups = Arc::default();
         for group in self.by_node.values_mut() {
             group.edit(|pods| {
-                pods.iter_mut().for_each(|pod| Cohorts::enrol(&mut self.cohorts, pod))
+                pods.iter_mut().for_each(|pod| PodGroups::assign(&mut self.pod_groups, pod))
             });
         }
     }

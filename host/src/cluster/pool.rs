@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::traces::{BudgetsOwner, Gate};
+use super::annotations::{BudgetsOwner, Gate};
 use super::{FieldValues, Labels, Origin, Reason, Spelling, Template, Text};
 use crate::karpenter::{Behaviour, Karpenter, Provider};
 use crate::kubelet::Dropped;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::traces::RESUMED;
+use super::annotations::RESUMED;
 use super::{Cluster, Node, NodePool, Text};
 use crate::time::{Time, is_supported};
 

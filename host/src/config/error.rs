@@ -7,7 +7,7 @@ use crate::input::Position;
 /// Why a config, or a plugin that it enables, was refused.
 ///
 /// It displays as `mortise.yaml:4:10: plugins[0].settings.age: ...`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConfigError {
     /// The config's path or name. `None` where a plugin that was added in Rust is at fault.
@@ -19,6 +19,8 @@ pub struct ConfigError {
     /// What is wrong there.
     pub cause: String,
 }
+
+crate::text::debug_as_display!(ConfigError);
 
 impl ConfigError {
     pub(crate) fn nowhere(cause: impl Into<String>) -> Self {

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::write::{Action, Change, Order, Write};
-use crate::cluster::traces::{GATE_PREFIX, MANAGER, MANAGER_FOR};
+use crate::cluster::annotations::{GATE_PREFIX, MANAGER, MANAGER_FOR};
 use crate::cluster::{NodePool, Reason};
 
 /// Such as `Drifted=0,Empty=0`.

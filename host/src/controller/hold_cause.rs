@@ -2,9 +2,9 @@
 
 use super::levers::{cause_of, describing_hold};
 use super::write::{Action, Order, Write};
-use crate::cluster::traces::{HOLD_CAUSE, HOLD_UNTIL};
+use crate::cluster::annotations::{HOLD_CAUSE, HOLD_UNTIL};
 use crate::cluster::{Kind, Node};
-use crate::plan::Bar;
+use crate::plan::HoldCause;
 use crate::time::{Duration, Time, round_up};
 
 /// In one `--min-hold`, about so many causes are written at most.
@@ -17,7 +17,7 @@ const OTHER_END: i32 = 5;
 /// The write, if the node does not show this cause, and from when on it is due.
 pub(super) fn update(
     node: &Node,
-    bar: &Bar,
+    hold_cause: &HoldCause,
     (min_hold, held_nodes): (Duration, usize),
     now: Time,
 ) -> Option<(Write, Option<Time>)> {
@@ -32,8 +32,9 @@ pub(super) fn update(
             None,
         ));
     };
-    let (noted, cause, until) = (node.hold_cause(), cause_of(bar), bar.until.map(round_up));
-    let words = noted.filter(|_| *hold.subject == *bar.by).map_or("", |noted| noted.subject);
+    let (noted, cause, until) =
+        (node.hold_cause(), cause_of(hold_cause), hold_cause.until.map(round_up));
+    let words = noted.filter(|_| *hold.subject == *hold_cause.by).map_or("", |noted| noted.subject);
     if words == cause && node.hold_until() == until {
         return None;
     }
@@ -42,12 +43,15 @@ pub(super) fn update(
         (noted, until) => noted == until,
     };
     let begins_alike = words.split(' ').take(4).eq(cause.split(' ').take(4));
-    let of_details =
-        if has_same_end && begins_alike && &*bar.by != Bar::PAUSE { DETAILS_REST } else { 0 };
+    let of_details = if has_same_end && begins_alike && &*hold_cause.by != HoldCause::PAUSE {
+        DETAILS_REST
+    } else {
+        0
+    };
     let rest = min_hold * of_details.max((held_nodes / MOST_UPDATES) as i32);
-    let changes = describing_hold(bar, hold.time.unwrap_or(now), now);
+    let changes = describing_hold(hold_cause, hold.time.unwrap_or(now), now);
     let due = noted.and_then(|noted| noted.time?.checked_add_signed(rest));
-    Some((write(Action::UpdateHold, bar.to_string(), changes)?, due))
+    Some((write(Action::UpdateHold, hold_cause.to_string(), changes)?, due))
 }
 
 #[test]
@@ -64,8 +68,9 @@ fn a_new_cause_is_noted_soon_and_new_details_or_those_of_many_nodes_seldom() {
     let wait = |why: &str, ends_in, held_nodes| {
         let (by, until) =
             (why.split(':').next().unwrap().into(), Some(now + Duration::minutes(ends_in)));
-        let bar = Bar { by, why: why.into(), until };
-        let (_, due) = update(&cluster.nodes()[0], &bar, (Duration::minutes(1), held_nodes), now)?;
+        let hold_cause = HoldCause { by, why: why.into(), until };
+        let (_, due) =
+            update(&cluster.nodes()[0], &hold_cause, (Duration::minutes(1), held_nodes), now)?;
         Some((due? - now).num_minutes())
     };
     assert_eq!(wait("zones: the rollout stays in a", 60, 1), None);

@@ -5,10 +5,10 @@ use super::levers::{
     describing_hold, has_mark, is_held_by_us, lifting_hold, noting_pause, unmarking,
 };
 use super::write::{Action, Write};
+use crate::cluster::annotations::{ATTEMPT, RESUMED, TURN};
 use crate::cluster::requests::{PAUSED, REQUESTED};
-use crate::cluster::traces::{ATTEMPT, RESUMED, TURN};
 use crate::cluster::{Cluster, Kind, Pause};
-use crate::plan::Bar;
+use crate::plan::HoldCause;
 use crate::time::Time;
 
 /// Everything of ours in a cluster, in the order in which it is safe to take back.
@@ -87,17 +87,17 @@ impl Leftovers {
             self.requests.extend(
                 own.and_then(|own| noting_pause(pool, &Pause { gates_before: [None; 3], ..own })),
             );
-            let bar = Bar::of_pause(&pause);
+            let hold_cause = HoldCause::of_pause(&pause);
             let nodes = cluster.nodes().iter().filter(|node| node.pool == Some(place));
-            for node in
-                nodes.filter(|node| node.hold().is_some_and(|hold| hold.subject != Bar::PAUSE))
+            for node in nodes
+                .filter(|node| node.hold().is_some_and(|hold| hold.subject != HoldCause::PAUSE))
             {
-                let changes = describing_hold(&bar, now, now);
+                let changes = describing_hold(&hold_cause, now, now);
                 self.holds.extend(Write::annotating(
                     Kind::Node,
                     node,
                     Action::UpdateHold,
-                    bar.to_string(),
+                    hold_cause.to_string(),
                     changes,
                 ));
             }

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::write::{Action, Annotations, Write};
-use crate::cluster::requests::PAUSED;
-use crate::cluster::traces::{
+use crate::cluster::annotations::{
     DO_NOT_DISRUPT, HASH, HASH_VERSION, HOLD, HOLD_CAUSE, HOLD_UNTIL, MARKED_FOR, Stamp, TURN,
 };
+use crate::cluster::requests::PAUSED;
 use crate::cluster::{Kind, Node, NodePool, Pause, Reason};
-use crate::plan::Bar;
+use crate::plan::HoldCause;
 use crate::text::clipped;
 use crate::time::{Time, format_time, round_up};
 
@@ -44,27 +44,27 @@ pub(super) fn awaits_anothers_hold(node: &Node) -> bool {
 }
 
 /// Its turn ends with that.
-pub(super) fn holding(node: &Node, bar: &Bar, now: Time) -> Option<Write> {
+pub(super) fn holding(node: &Node, hold_cause: &HoldCause, now: Time) -> Option<Write> {
     let changes = vec![
         (DO_NOT_DISRUPT, Some("true".into())),
         (REPLACED, node.annotation(DO_NOT_DISRUPT).map(String::from)),
         (TURN, None),
     ];
-    let changes = [changes, describing_hold(bar, now, now)].concat();
-    Write::annotating(Kind::Node, node, Action::Hold, bar.to_string(), changes)
+    let changes = [changes, describing_hold(hold_cause, now, now)].concat();
+    Write::annotating(Kind::Node, node, Action::Hold, hold_cause.to_string(), changes)
 }
 
 /// Who holds it since when, why, and until when.
-pub(super) fn describing_hold(bar: &Bar, since: Time, now: Time) -> Annotations {
+pub(super) fn describing_hold(hold_cause: &HoldCause, since: Time, now: Time) -> Annotations {
     vec![
-        (HOLD, Some(Stamp::new(&bar.by, "since", since).to_string())),
-        (HOLD_CAUSE, Some(Stamp::new(&cause_of(bar), "as-of", now).to_string())),
-        (HOLD_UNTIL, bar.until.map(|until| format_time(round_up(until)))),
+        (HOLD, Some(Stamp::new(&hold_cause.by, "since", since).to_string())),
+        (HOLD_CAUSE, Some(Stamp::new(&cause_of(hold_cause), "as-of", now).to_string())),
+        (HOLD_UNTIL, hold_cause.until.map(|until| format_time(round_up(until)))),
     ]
 }
 
-pub(super) fn cause_of(bar: &Bar) -> String {
-    clipped(&bar.why, 300)
+pub(super) fn cause_of(hold_cause: &HoldCause) -> String {
+    clipped(&hold_cause.why, 300)
 }
 
 /// It leaves alone a hold that lacks our marker, and a value that someone has set since.

@@ -6,11 +6,11 @@ use super::levers::{self, is_held_by_another, is_held_by_us, lifting_hold};
 use super::standstills::Standstills;
 use super::write::{Action, Annotations, Order, Target, Write};
 use super::{RunOptions, gate, hold_cause};
+use crate::cluster::annotations::{ATTEMPT, HASH, PASSED_OVER, Stamp, TURN, WITHDRAWN};
 use crate::cluster::requests::PAUSED;
-use crate::cluster::traces::{ATTEMPT, HASH, PASSED_OVER, Stamp, TURN, WITHDRAWN};
 use crate::cluster::{Cluster, Kind, Node, NodePool, Pause, Reason, Text};
 use crate::karpenter::{Behaviour, Karpenter};
-use crate::plan::{Bar, GateStance, Plan, PlanError, Stance, Steering, Terms};
+use crate::plan::{GateIntent, HoldCause, Intent, Plan, PlanError, Steering, Terms};
 use crate::planner::Planner;
 use crate::rules::Blocker;
 use crate::text::count;
@@ -88,11 +88,11 @@ impl Steps {
         };
         let mut stepper =
             Stepper { steps, ..Stepper::new(cluster, options, terms, outcomes, plan.at) };
-        for (node, stance) in cluster.nodes().iter().zip(&steering.stances) {
-            stepper.node(node, stance);
+        for (node, intent) in cluster.nodes().iter().zip(&steering.intents) {
+            stepper.node(node, intent);
         }
-        for (place, stances) in steering.gates.iter().enumerate() {
-            stepper.gates(place, *stances, steering.situation.pauses[place].as_deref());
+        for (place, intents) in steering.gates.iter().enumerate() {
+            stepper.gates(place, *intents, steering.situation.pauses[place].as_deref());
         }
         let mut steps = stepper.steps;
         steps.writes.sort_by_key(|write| write.order);
@@ -136,14 +136,16 @@ impl Steps {
     /// For the nodes that a screening has found closed.
     pub(super) fn holds(
         cluster: &Cluster,
-        closed: &[(usize, Bar)],
+        closed: &[(usize, HoldCause)],
         options: &RunOptions,
         outcomes: &Outcomes,
         now: Time,
     ) -> Vec<Write> {
         let terms = options.terms();
         let mut stepper = Stepper::new(cluster, options, &terms, outcomes, now);
-        closed.iter().for_each(|(place, bar)| stepper.hold(&cluster.nodes()[*place], bar));
+        closed
+            .iter()
+            .for_each(|(place, hold_cause)| stepper.hold(&cluster.nodes()[*place], hold_cause));
         stepper.steps.writes
     }
 
@@ -230,7 +232,7 @@ struct Stepper<'a> {
 #[derive(Clone, Copy, Default)]
 struct PoolTally<'a> {
     /// The weightiest cause for which its gates keep a node from going.
-    bar: Option<&'a Bar>,
+    hold_cause: Option<&'a HoldCause>,
     /// How many are, or are about to be, open to go as drift.
     drift_offers: u32,
     /// One has drifted, and is open although it should not be.
@@ -284,7 +286,7 @@ impl<'a> Stepper<'a> {
     }
 
     fn may_lift(&mut self, node: &Node) -> bool {
-        let is_of_pause = node.hold().is_some_and(|hold| hold.subject == Bar::PAUSE);
+        let is_of_pause = node.hold().is_some_and(|hold| hold.subject == HoldCause::PAUSE);
         let since = node
             .hold()
             .and_then(|hold| hold.time)
@@ -292,59 +294,61 @@ impl<'a> Stepper<'a> {
         self.is_past(since.map(|since| since + self.options.min_hold))
     }
 
-    fn node(&mut self, node: &Node, stance: &'a Stance) {
-        if let (Some(pool), Stance::Held(bar) | Stance::BehindGate(bar)) = (node.pool, stance)
-            && (node.has_drifted() || matches!(stance, Stance::BehindGate(_)))
+    fn node(&mut self, node: &Node, intent: &'a Intent) {
+        if let (Some(pool), Intent::Held(hold_cause) | Intent::BehindGate(hold_cause)) =
+            (node.pool, intent)
+            && (node.has_drifted() || matches!(intent, Intent::BehindGate(_)))
         {
-            let known = &mut self.pools[pool].bar;
-            *known = known.filter(|known| known.is_veto() || !bar.is_veto()).or(Some(bar));
+            let known = &mut self.pools[pool].hold_cause;
+            *known =
+                known.filter(|known| known.is_veto() || !hold_cause.is_veto()).or(Some(hold_cause));
         }
-        if *stance == Stance::Going && node.is_leaving() {
+        if *intent == Intent::Going && node.is_leaving() {
             return;
         }
-        if levers::has_mark(node) && !self.keeps_mark(node, stance) {
+        if levers::has_mark(node) && !self.keeps_mark(node, intent) {
             let is_stuck =
                 Target::of_claim(node).is_some_and(|claim| self.outcomes.refused.contains(&claim));
-            match stance {
-                Stance::Held(bar) => self.hold(node, bar),
+            match intent {
+                Intent::Held(hold_cause) => self.hold(node, hold_cause),
                 _ if is_stuck && !node.is_ignored() => {
                     let why = "its mark cannot be undone".into();
-                    self.hold(node, &Bar { by: "queue".into(), why, until: None });
+                    self.hold(node, &HoldCause { by: "queue".into(), why, until: None });
                 }
                 _ => {}
             }
             return;
         }
-        match stance {
-            Stance::Going => {}
-            Stance::LeftToDrift => {
+        match intent {
+            Intent::Going => {}
+            Intent::LeftToDrift => {
                 self.free(node);
                 self.count_drift_offer(node);
             }
-            Stance::Held(bar) => self.hold(node, bar),
-            Stance::BehindGate(bar) => self.back_gate(node, bar),
-            Stance::Offered { reason, why } if reason.is_plugins() => self.mark(node, reason, why),
-            Stance::Offered { reason, why } => self.offer(node, reason, why),
-            Stance::InBatch if is_held_by_us(node) => {
+            Intent::Held(hold_cause) => self.hold(node, hold_cause),
+            Intent::BehindGate(hold_cause) => self.back_gate(node, hold_cause),
+            Intent::Offered { reason, why } if reason.is_plugins() => self.mark(node, reason, why),
+            Intent::Offered { reason, why } => self.offer(node, reason, why),
+            Intent::InBatch if is_held_by_us(node) => {
                 self.lift(node, "it has its turn for consolidation", Some(&Reason::Underutilized));
             }
-            Stance::InBatch
+            Intent::InBatch
                 if node.is_offered_for(&Reason::Underutilized)
                     && !self.has_had_its_turn(node.turn().and_then(|turn| turn.time)) => {}
-            Stance::Unchanged => self.withdraw(node),
-            Stance::Free | Stance::InBatch if node.turn().is_some() => self.withdraw(node),
-            Stance::Free | Stance::InBatch => self.free(node),
+            Intent::Unchanged => self.withdraw(node),
+            Intent::Free | Intent::InBatch if node.turn().is_some() => self.withdraw(node),
+            Intent::Free | Intent::InBatch => self.free(node),
         }
     }
 
     /// Undoes it otherwise.
-    fn keeps_mark(&mut self, node: &Node, stance: &Stance) -> bool {
+    fn keeps_mark(&mut self, node: &Node, intent: &Intent) -> bool {
         let pool = self.cluster.pool_of(node);
-        let (action, why, attempt) = match stance {
+        let (action, why, attempt) = match intent {
             _ if !pool.is_some_and(|pool| levers::is_mark_sound(node, pool)) => {
                 (Action::Unmark, "its hash or its pool's has changed under the mark".into(), None)
             }
-            Stance::Offered { reason, .. } if node.mark().as_ref() == Some(reason) => {
+            Intent::Offered { reason, .. } if node.mark().as_ref() == Some(reason) => {
                 if !self.has_had_its_turn(levers::undo_of(node).map(|undo| undo.since)) {
                     return true;
                 }
@@ -395,20 +399,20 @@ impl<'a> Stepper<'a> {
         }
     }
 
-    fn hold(&mut self, node: &Node, bar: &Bar) {
+    fn hold(&mut self, node: &Node, hold_cause: &HoldCause) {
         if node.has_do_not_disrupt() || levers::awaits_anothers_hold(node) {
             // Its turn for consolidation may come with time alone.
             self.plan_again_at(
                 node.hold().and_then(|hold| Some(self.terms.end_of_turn(hold.time?))),
             );
-            self.update_cause(node, bar);
+            self.update_cause(node, hold_cause);
             return self.withdraw(node);
         }
         let order = if levers::has_mark(node) { Order::Drifting } else { Self::risk(node) };
-        let write = levers::holding(node, bar, self.now);
+        let write = levers::holding(node, hold_cause, self.now);
         let is_refused =
             write.as_ref().is_some_and(|write| self.outcomes.given_up.contains(&write.target));
-        if let Some(pool) = node.pool.filter(|_| is_refused && bar.is_veto()) {
+        if let Some(pool) = node.pool.filter(|_| is_refused && hold_cause.is_veto()) {
             self.pools[pool].has_open_veto = true;
             // While Karpenter changes its hash version, it clears Drifted and then sets it again.
             let hashes =
@@ -419,10 +423,10 @@ impl<'a> Stepper<'a> {
         self.close(node, order, write);
     }
 
-    fn update_cause(&mut self, node: &Node, bar: &Bar) {
+    fn update_cause(&mut self, node: &Node, hold_cause: &HoldCause) {
         let pace = (self.options.min_hold, self.held_nodes);
         let update = (node.has_do_not_disrupt() && node.turn().is_none())
-            .then(|| hold_cause::update(node, bar, pace, self.now));
+            .then(|| hold_cause::update(node, hold_cause, pace, self.now));
         if let Some((write, due)) = update.flatten()
             && self.is_past(due)
             && !self.outcomes.refused.contains(&write.target)
@@ -432,15 +436,15 @@ impl<'a> Stepper<'a> {
     }
 
     /// A gate is never weaker than none: where an apply could remove it, the node is held too.
-    fn back_gate(&mut self, node: &Node, bar: &Bar) {
+    fn back_gate(&mut self, node: &Node, hold_cause: &HoldCause) {
         let Some(pool) = self.cluster.pool_of(node) else { return };
-        let is_lasting = bar.until.is_none_or(|until| until > self.now + self.options.turn);
+        let is_lasting = hold_cause.until.is_none_or(|until| until > self.now + self.options.turn);
         let is_open = !node.has_do_not_disrupt() && !levers::awaits_anothers_hold(node);
         if is_lasting && is_open && node.turn().is_none() && !gate::is_kept_by_policy(pool) {
-            let write = levers::holding(node, bar, self.now);
+            let write = levers::holding(node, hold_cause, self.now);
             self.steps.writes.extend(write.map(|write| Write { order: Order::AtLeisure, ..write }));
         }
-        self.update_cause(node, bar);
+        self.update_cause(node, hold_cause);
         self.withdraw(node);
     }
 
@@ -549,36 +553,36 @@ impl<'a> Stepper<'a> {
     }
 
     /// A gate tightens at once, and loosens only after the holds.
-    fn gates(&mut self, place: usize, stances: [GateStance; 3], pause: Option<&Pause>) {
+    fn gates(&mut self, place: usize, intents: [GateIntent; 3], pause: Option<&Pause>) {
         let pool: &NodePool = &self.cluster.pools()[place];
         let PoolTally {
             drift_offers: offers,
             is_exposed,
             has_open_veto,
             has_open_veto_on_drift,
-            bar,
+            hold_cause,
         } = self.pools[place];
-        let cause = |limits| match (pause, bar) {
+        let cause = |limits| match (pause, hold_cause) {
             (Some(pause), _) => format!("the pool is {}", pause.in_full()),
             _ if offers > 0 && gate::for_drift(limits) > Some(0) => {
                 format!("it is the turn of {}", count(offers, "node"))
             }
             _ if offers > 0 => "a node gets its turn only once the others are held".into(),
-            (None, Some(bar)) => format!("of what holds its nodes: {bar}"),
+            (None, Some(hold_cause)) => format!("of what holds its nodes: {hold_cause}"),
             (None, None) => "the config's plugins and budgets decide what goes".into(),
         };
         let setting = |limits| Some(gate::because(gate::setting(pool, limits)?, &cause(limits)));
         let current = gate::limits_of(pool);
-        let wanted: [_; 3] = std::array::from_fn(|slot| match stances[slot] {
-            GateStance::Absent => None,
-            GateStance::NoWider { limit } => current[slot].into_iter().chain(limit).min(),
-            GateStance::At(limit) => Some(limit),
-            GateStance::ForOffers { consumers } => {
+        let wanted: [_; 3] = std::array::from_fn(|slot| match intents[slot] {
+            GateIntent::Absent => None,
+            GateIntent::NoWider { limit } => current[slot].into_iter().chain(limit).min(),
+            GateIntent::At(limit) => Some(limit),
+            GateIntent::ForOffers { consumers } => {
                 Some(if offers == 0 { 0 } else { consumers + offers })
             }
         });
-        let tightened: [_; 3] = std::array::from_fn(|slot| match stances[slot] {
-            GateStance::ForOffers { .. } if is_exposed || has_open_veto_on_drift => Some(0),
+        let tightened: [_; 3] = std::array::from_fn(|slot| match intents[slot] {
+            GateIntent::ForOffers { .. } if is_exposed || has_open_veto_on_drift => Some(0),
             _ => current[slot].into_iter().chain(wanted[slot]).min(),
         });
         let is_pinned = |slot: usize| {
@@ -627,7 +631,7 @@ fn a_vetoed_node_that_cannot_be_held_pins_the_gate_by_its_hash_before_it_has_dri
         let (node, terms) = (&cluster.nodes()[0], options.terms());
         let outcomes = Outcomes { given_up: Target::all_of(node).collect(), ..Outcomes::default() };
         let mut stepper = Stepper::new(&cluster, &options, &terms, &outcomes, Time::default());
-        stepper.hold(node, &Bar { by: "calendar".into(), why: "closed".into(), until: None });
+        stepper.hold(node, &HoldCause { by: "calendar".into(), why: "closed".into(), until: None });
         stepper.pools[0].has_open_veto_on_drift
     };
     assert_eq!([pins_gate("1"), pins_gate("0")], [false, true]);

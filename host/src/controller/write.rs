@@ -6,7 +6,7 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::gate::Limits;
-use crate::cluster::traces::MANAGER;
+use crate::cluster::annotations::MANAGER;
 use crate::cluster::{Kind, Node, NodePool, Text};
 
 /// A change to a Node, a NodeClaim or a NodePool. It displays as a line for people.

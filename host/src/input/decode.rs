@@ -8,13 +8,15 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess};
 use serde_json::Value;
 
-use super::dump::{self, DumpNote};
+use super::dump;
+use super::dump_note::DumpNote;
 use super::facts::{FrozenFact, Sighting};
-use super::header::{Header, Meaning, Shape, TypeName};
+use super::header::{Header, Shape};
 use super::interner::Interner;
-use super::merge::Object;
+use super::kinds::{Meaning, TypeName};
+use super::merge::Skipped;
 use super::piece::{Format, Piece, Role};
-use super::raw::{Parsed, RawOf, Str};
+use super::raw::{Object, Parsed, RawOf, Str};
 use super::variables::quoted_in_brackets;
 use super::{DUMP_COMMAND, Fault, Outline, fields, shutdown};
 use crate::cluster::{FactSource, Field, Kind, Record, SettingsFile};
@@ -41,13 +43,6 @@ pub(super) enum Outcome {
     Foreign(Fault),
     /// In place of an error, from a lenient decoder.
     Skipped(Box<Skipped>),
-}
-
-/// A piece that could not be read, and the line on which it starts.
-#[derive(Debug)]
-pub(super) enum Skipped {
-    Faulty(u64, Fault),
-    OldApi { line: u64, type_name: TypeName, name: Option<String> },
 }
 
 #[derive(Debug)]

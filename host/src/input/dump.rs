@@ -1,81 +1,19 @@
 //! `mortise dump`: of each object only what `raw` reads, with the facts and a note on what is there.
 
 use std::fmt;
-use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::dump_note::DumpNote;
 use super::facts::FrozenFact;
 use super::fields::cut_down;
-use super::header::{Meaning, TypeName};
-use super::merge::Body;
-use super::raw::{DERIVED, karpenters_settings};
+use super::kinds::{API_VERSION, TypeName, kept_of, pointers};
+use super::raw::{Body, DERIVED, karpenters_settings};
 use super::{Input, InputError};
-use crate::cluster::{Cluster, Field, Kind, ObjectQuery, Pointer};
-use crate::karpenter::{Karpenter, Source, Stated, Version};
+use crate::cluster::{Cluster, Field, Kind, Pointer};
+use crate::karpenter::Stated;
 use crate::text::to_json_line;
 use crate::time::Time;
-
-pub(super) const API_VERSION: &str = "mortise/v1";
-
-/// A pointer that ends in `/-` keeps that the field is there, and nothing of it.
-macro_rules! pointers {
-    ($($pointers:literal)*) => {{
-        static PARSED: LazyLock<Vec<Pointer>> = LazyLock::new(|| {
-            [$($pointers),*].iter().flat_map(|each| each.split(' ')).filter_map(Pointer::parse).collect()
-        });
-        &PARSED[..]
-    }};
-}
-
-fn kept_of(kind: Kind) -> &'static [Pointer] {
-    match kind {
-        Kind::NodePool => pointers!("/metadata /spec /status/conditions"),
-        Kind::Node | Kind::NodeClaim => pointers!(
-            "/metadata/uid /metadata/labels /metadata/annotations /metadata/creationTimestamp /metadata/deletionTimestamp"
-            "/spec/providerID /spec/taints /spec/startupTaints /spec/unschedulable /spec/nodeClassRef /spec/expireAfter"
-            "/spec/terminationGracePeriod /status/allocatable /status/capacity /status/nodeInfo/kubeletVersion"
-            "/status/providerID /status/nodeName /status/lastPodEventTime /status/conditions/*/type /status/conditions/*/status"
-            "/status/conditions/*/reason /status/conditions/*/message /status/conditions/*/lastTransitionTime"
-        ),
-        Kind::Pod => pointers!(
-            "/metadata/labels /metadata/annotations /metadata/creationTimestamp /metadata/deletionTimestamp"
-            "/metadata/deletionGracePeriodSeconds /metadata/ownerReferences/*/apiVersion /metadata/ownerReferences/*/kind"
-            "/metadata/ownerReferences/*/name /metadata/ownerReferences/*/controller"
-            "/spec/nodeName /spec/priority /spec/priorityClassName /spec/terminationGracePeriodSeconds /spec/resources"
-            "/spec/overhead /spec/tolerations /spec/nodeSelector /spec/affinity /spec/hostNetwork /spec/topologySpreadConstraints"
-            "/spec/containers/*/name /spec/containers/*/resources /spec/containers/*/ports /spec/initContainers/*/name"
-            "/spec/initContainers/*/resources /spec/initContainers/*/ports /spec/initContainers/*/restartPolicy"
-            "/spec/volumes/*/persistentVolumeClaim/claimName /spec/volumes/*/ephemeral/- /spec/resourceClaims/*/- /spec/schedulingGates"
-            "/status/phase /status/startTime /status/conditions/*/type /status/conditions/*/status /status/conditions/*/lastTransitionTime"
-            "/status/containerStatuses/*/name /status/containerStatuses/*/resources/requests"
-            "/status/initContainerStatuses/*/name /status/initContainerStatuses/*/resources/requests"
-        ),
-        Kind::PodDisruptionBudget => pointers!(
-            "/spec /status/disruptionsAllowed /status/expectedPods /status/currentHealthy /status/desiredHealthy"
-        ),
-        Kind::Event => pointers!(
-            "/metadata/creationTimestamp /firstTimestamp /lastTimestamp /deprecatedFirstTimestamp /deprecatedLastTimestamp"
-            "/eventTime /series/lastObservedTime"
-        ),
-        Kind::PersistentVolume => {
-            pointers!("/metadata/labels /spec/nodeAffinity /spec/local/- /spec/hostPath/-")
-        }
-        Kind::PersistentVolumeClaim => pointers!("/metadata/deletionTimestamp /spec/volumeName"),
-        Kind::EC2NodeClass => pointers!(
-            "/metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash /metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash-version"
-        ),
-        Kind::ConfigMap => pointers!("/data/history.json"),
-        _ => &[],
-    }
-}
-
-/// Whether a dump has objects of this kind that lack fields.
-pub(super) fn cuts_down(query: &ObjectQuery) -> bool {
-    let type_name = TypeName { api_version: query.api_version.clone(), kind: query.kind.clone() };
-    matches!(type_name.meaning(false), Ok(Meaning::Ours(_)))
-}
 
 /// `body` is `None` for the history. `fields` are those that plugins read.
 pub(super) fn line(
@@ -108,45 +46,6 @@ pub(super) fn line(
         ]);
     }
     to_json_line(&object)
-}
-
-/// What a dump says of itself.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub(super) struct DumpNote {
-    made_at: Option<Time>,
-    made_by: String,
-    karpenter: Option<NamedKarpenter>,
-    /// Every kind was listed from an API server, so one with no object has none.
-    pub(super) is_whole: bool,
-    /// The extra fields that its objects have.
-    fields: Vec<String>,
-    pub(super) omissions: Vec<String>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-struct NamedKarpenter {
-    version: String,
-    source: String,
-}
-
-const SOURCES: [(&str, Source); 4] = [
-    ("flag", Source::Flag),
-    ("config", Source::Config),
-    ("pod", Source::Pod),
-    ("assumed", Source::Assumed),
-];
-
-impl DumpNote {
-    pub(super) fn has_field(&self, field: &Field) -> bool {
-        self.fields.iter().any(|kept| Field::parse(kept).is_ok_and(|kept| kept.covers(field)))
-    }
-
-    /// The objects show the others again.
-    pub(super) fn named_version(&self) -> Option<(Version, Source)> {
-        let NamedKarpenter { version, source } = self.karpenter.as_ref()?;
-        Some((version.parse().ok()?, SOURCES[..2].iter().find(|(name, _)| name == source)?.1))
-    }
 }
 
 /// A cluster, cut down to what mortise reads. It displays as the JSON that [`Input`] takes.
@@ -194,23 +93,7 @@ impl Input {
         let objects = self.settle()?;
         let fields = objects.fields.iter().map(Field::to_string).collect();
         let cluster: Cluster = objects.assemble();
-        let karpenter =
-            Karpenter::of(stated, cluster.evidence()).ok().map(|karpenter| NamedKarpenter {
-                version: karpenter.version.to_string(),
-                source: SOURCES
-                    .iter()
-                    .filter(|(_, source)| *source == karpenter.source)
-                    .map(|(name, _)| *name)
-                    .collect(),
-            });
-        let mut note = json!(DumpNote {
-            made_at: Some(chrono::SubsecRound::trunc_subsecs(at, 0)),
-            made_by: concat!("mortise ", env!("CARGO_PKG_VERSION")).into(),
-            karpenter,
-            is_whole: cluster.is_live(),
-            fields,
-            omissions: cluster.omissions().into(),
-        });
+        let mut note = json!(DumpNote::of(&cluster, fields, stated, at));
         (note["apiVersion"], note["kind"], note["metadata"]) =
             (json!(API_VERSION), json!("Dump"), json!({"name": "dump"}));
         lines.insert(0, to_json_line(&note));

@@ -5,7 +5,7 @@ use std::fmt;
 use super::DUMP_COMMAND;
 
 /// Why input was refused.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum InputError {
     /// A file or stream cannot be read to its end.
@@ -55,6 +55,8 @@ pub enum InputError {
     },
 }
 
+crate::text::debug_as_display!(InputError);
+
 /// Displays as `file:line:column`.
 pub(crate) struct Place<'a>(pub(crate) &'a str, pub(crate) Option<u64>, pub(crate) Option<u64>);
 
@@ -103,4 +105,15 @@ impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
         Self { position: None, cause: format!("cannot be read: {error}") }
     }
+}
+
+/// The outermost error and the innermost. Those between repeat them.
+#[cfg(feature = "kubernetes")]
+pub(crate) fn causes(error: &dyn std::error::Error) -> String {
+    let outer = error.to_string();
+    let inner =
+        std::iter::successors(error.source(), |each| each.source()).last().map(ToString::to_string);
+    inner
+        .filter(|inner| !outer.contains(inner))
+        .map_or_else(|| outer.clone(), |inner| format!("{outer}: {inner}"))
 }

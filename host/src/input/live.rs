@@ -10,9 +10,9 @@ use kube::core::Request;
 
 use super::facts::{Fetcher, ObjectList, discover};
 use super::installation::find_installation;
+use super::kinds::Resource;
 use super::raw::KARPENTER_LABEL;
-use super::resources::Resource;
-use super::{Input, InputError, Source};
+use super::{Input, InputError, Source, causes};
 use crate::cluster::{Fact, FactSource, Kind, ObjectQuery, Record};
 use crate::time::format_duration;
 
@@ -321,14 +321,4 @@ fn explain(error: &kube::Error, group: &str) -> String {
         410 => "the list changed too much between two pages; try again".into(),
         code => format!("status {code}: {}", status.message),
     }
-}
-
-/// The outermost error and the innermost. Those between repeat them.
-pub(crate) fn causes(error: &dyn std::error::Error) -> String {
-    let outer = error.to_string();
-    let inner =
-        std::iter::successors(error.source(), |each| each.source()).last().map(ToString::to_string);
-    inner
-        .filter(|inner| !outer.contains(inner))
-        .map_or_else(|| outer.clone(), |inner| format!("{outer}: {inner}"))
 }

@@ -7,6 +7,7 @@
 mod cut;
 mod decode;
 mod dump;
+mod dump_note;
 mod error;
 mod facts;
 mod fields;
@@ -14,6 +15,7 @@ mod header;
 #[cfg(feature = "kubernetes")]
 mod installation;
 mod interner;
+mod kinds;
 #[cfg(feature = "kubernetes")]
 mod live;
 mod merge;
@@ -22,8 +24,6 @@ mod piece;
 mod progress;
 mod raw;
 mod repository;
-#[cfg(feature = "kubernetes")]
-mod resources;
 mod shutdown;
 mod source;
 mod variables;
@@ -38,12 +38,12 @@ use std::sync::Arc;
 
 pub use dump::Dump;
 pub use error::InputError;
+#[cfg(feature = "kubernetes")]
+pub(crate) use error::causes;
 pub(crate) use error::{Fault, Place, Position};
 pub(crate) use fields::values_at;
 #[cfg(feature = "kubernetes")]
 pub use live::Connection;
-#[cfg(feature = "kubernetes")]
-pub(crate) use live::causes;
 pub(crate) use outline::{Content, Outline};
 pub(crate) use piece::{yaml_fault, yaml_options};
 pub use progress::Progress;
@@ -55,7 +55,7 @@ pub(crate) use variables::has_variable;
 #[cfg(feature = "cli")]
 pub(crate) use {
     facts::FetchError, facts::Fetcher, facts::FrozenFact, facts::ObjectList, facts::discover,
-    facts::thaw, installation::find_installation, resources::Resource, watched::WatchReader,
+    facts::thaw, installation::find_installation, kinds::Resource, watched::WatchReader,
     watched::Watched,
 };
 
@@ -89,7 +89,7 @@ pub struct Input {
     pile: Pile,
     facts: facts::Gathered,
     /// Of the inputs that `mortise dump` made.
-    notes: Vec<dump::DumpNote>,
+    notes: Vec<dump_note::DumpNote>,
     dumped: Vec<String>,
     /// Only Karpenter's own were asked for.
     lacks_pods: bool,
@@ -245,7 +245,7 @@ impl Input {
         self.warnings.extend(self.notes.iter().flat_map(|note| note.omissions.clone()));
         (objects.fields, objects.omissions) = (self.fields, self.warnings);
         objects.facts = self.facts.settle(&self.notes);
-        objects.named_version = self.notes.iter().find_map(dump::DumpNote::named_version);
+        objects.named_version = self.notes.iter().find_map(dump_note::DumpNote::named_version);
         objects.is_live = !self.has_dump || self.notes.iter().any(|note| note.is_whole);
         objects.is_for_lint = is_for_lint;
         objects.lacks_pods = self.lacks_pods;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeSeed;
 
-use super::header::TypeName;
+use super::kinds::TypeName;
 use super::{Fault, Outline, Position};
 use crate::cluster::Origin;
 
@@ -52,8 +52,7 @@ impl Piece {
     /// Bytes that are not UTF-8 are replaced. They come from comments saved in a legacy
     /// encoding, since no name or label can hold them.
     pub(super) fn new(bytes: Vec<u8>, format: Format, start: Position, role: Role) -> Self {
-        let text = String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        let text = encoding_rs::UTF_8.decode_without_bom_handling(&bytes).0.into_owned();
         Self { text, format, start, role, ends_stream: false }
     }
 

@@ -66,11 +66,8 @@ pub(crate) fn as_utf8<'a>(stream: impl Read + 'a) -> io::Result<Box<dyn Read + '
         }
         _ => (start, stream),
     };
+    // The decoder knows UTF-16 only by its mark, which `iconv` leaves out.
     let encoding = match start[..] {
-        [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => {
-            return Err(io::Error::other("it is saved as UTF-32; save it as UTF-8"));
-        }
-        [b'P', b'K', 3, 4] => return Err(io::Error::other("it is a zip archive; unpack it first")),
         [1..=0x7f, 0, 1..=0x7f, 0] => Some(UTF_16LE),
         [0, 1..=0x7f, 0, 1..=0x7f] => Some(UTF_16BE),
         _ => None,

@@ -2,8 +2,8 @@
 
 use super::Position;
 use super::decode::Decoder;
-use super::merge::{Body, Object};
 use super::piece::{Format, Piece, Role};
+use super::raw::{Body, Object};
 use crate::cluster::{Field, Kind, NodeClaim, NodePool, Objects, Pdb, Pod, Text};
 
 /// After this many objects the decoder starts anew, or it would keep every name it ever saw.

@@ -15,7 +15,7 @@ pub struct Version {
 pub(super) type Release = (u16, u16, u16);
 
 /// Why a text is no [`Version`].
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum VersionError {
     /// It is not two or three numbers.
@@ -25,6 +25,8 @@ pub enum VersionError {
     #[error("Karpenter {0} is too old: mortise knows the rules of 1.0 and later")]
     TooOld(Version),
 }
+
+crate::text::debug_as_display!(VersionError);
 
 impl Version {
     pub(super) const fn minor(major: u16, minor: u16) -> Self {

@@ -100,7 +100,7 @@ impl ShutdownSettings {
         let dropped = all().flat_map(|each| &each.dropped).map(|each| each.cause.clone());
         let mut warnings: Vec<String> = dropped.collect();
         let mut causes: Vec<String> = all().flat_map(|each| each.faults.clone()).collect();
-        // A script can mend values, and cannot mend user data that starts no node.
+        // A script can correct values, and cannot correct user data that starts no node.
         if let Some(cause) =
             all().find_map(|each| each.hidden.clone()).filter(|_| causes.is_empty())
         {

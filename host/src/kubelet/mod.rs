@@ -35,9 +35,11 @@ impl PriorityGroup {
 pub struct KubeletVersion(u32, u32);
 
 /// A text that is no kubelet version.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not a version such as 1.34")]
 pub struct VersionError(String);
+
+crate::text::debug_as_display!(VersionError);
 
 impl std::str::FromStr for KubeletVersion {
     type Err = VersionError;

@@ -37,7 +37,7 @@ pub struct Rendered {
 }
 
 /// Why settings cannot be written.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum RenderError {
     /// A time is negative, has a part of a second, or is beyond the kubelet's range.
@@ -59,6 +59,8 @@ pub enum RenderError {
     )]
     NoListInBottlerocket,
 }
+
+crate::text::debug_as_display!(RenderError);
 
 impl Wanted {
     /// Writes it so that it means the same on every kubelet version, whatever the defaults.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::codes::IGNORED_ANNOTATION;
 use super::{LintFinding, Subject, and_more, pod_like};
-use crate::cluster::traces::DO_NOT_DISRUPT;
+use crate::cluster::annotations::DO_NOT_DISRUPT;
 use crate::cluster::{Cluster, Labels, Machine, Node};
 use crate::input::has_variable;
 use crate::karpenter::{Behaviour, Karpenter};
@@ -34,7 +34,7 @@ enum Mistake<'a> {
 type Group<'a> = (Bearer, Mistake<'a>, Option<Place<'a>>);
 type Place<'a> = (Option<&'a str>, u64, String);
 
-/// Someone has to mend each manifest, while pods and nodes come by the thousand from one.
+/// Someone has to correct each manifest, while pods and nodes come by the thousand from one.
 fn own_place(subject: Subject<'_>) -> Option<Place<'_>> {
     let Subject { kind, origin, .. } = subject;
     (!matches!(kind, "Pod" | "Node"))

@@ -99,7 +99,7 @@ impl BudgetList<'_> {
         for gaps in gaps(
             self.possible.iter().filter(is_freed).map(|reason| (reason, list.calendar(reason))),
         ) {
-            let added = list.closing(&gaps).unwrap_or_else(|| vec![standing_limit(&gaps.reasons)]);
+            let added = list.closing(&gaps).unwrap_or_else(|| vec![constant_limit(&gaps.reasons)]);
             list.budgets.extend(added);
         }
         list
@@ -147,7 +147,7 @@ pub(super) fn gaps<'a>(calendars: impl Iterator<Item = (&'a Reason, Vec<Stretch>
     groups
 }
 
-pub(super) fn standing_limit(reasons: &[Reason]) -> Budget {
+pub(super) fn constant_limit(reasons: &[Reason]) -> Budget {
     Budget {
         reasons: (reasons.len() < Reason::BUDGETED.len()).then(|| reasons.to_vec()),
         ..Budget::DEFAULT

@@ -1,6 +1,6 @@
 //! The findings on NodePools' budgets.
 
-use super::budget_list::{BudgetList, Gaps, gaps, is_closed, is_zero, never_fires, standing_limit};
+use super::budget_list::{BudgetList, Gaps, constant_limit, gaps, is_closed, is_zero, never_fires};
 use super::codes::{
     ALWAYS_BLOCKED, INVALID_SCHEDULE, MISPLACED_FIELD, NEEDS_NEWER_KARPENTER, REDUNDANT_BUDGET,
     REJECTED_NODEPOOL, SCHEDULE_NEVER_FIRES, UNLIMITED_REASON,
@@ -103,7 +103,7 @@ fn flaws<'a>(
         };
         let fix = format!(
             "# Replace spec.disruption with this, and check it. Schedules are in UTC.\n{}",
-            pool.spelling.mended
+            pool.spelling.corrected
         );
         Some(subject.finding(
             code,
@@ -164,7 +164,7 @@ fn unlimited(subject: Subject<'_>, list: &BudgetList<'_>, gaps: &Gaps) -> LintFi
         Some(added) => format!("# Add to {BUDGETS}, to close the other hours:\n{}", yaml(&added)),
         None => format!(
             "# Add to {BUDGETS}, for a limit at all times:\n{}",
-            yaml(&[standing_limit(&gaps.reasons)])
+            yaml(&[constant_limit(&gaps.reasons)])
         ),
     };
     subject.finding(UNLIMITED_REASON, BUDGETS, message, fix)

@@ -8,8 +8,8 @@ mod left_behind;
 mod memory;
 mod notes;
 mod outcome;
-mod panel;
 mod picking;
+mod plugin_calls;
 mod policy;
 #[cfg(feature = "cli")]
 mod steering;
@@ -36,7 +36,7 @@ pub use policy::{
 };
 #[cfg(feature = "cli")]
 pub(crate) use steering::{
-    Bar, Baseline, GateStance, Progress, Screened, Stance, Steering, Terms, Touched, Urgency,
+    Baseline, GateIntent, HoldCause, Intent, Progress, Screened, Steering, Terms, Touched, Urgency,
     progress, screen, steer,
 };
 pub(crate) use timeline::timeline;
@@ -52,7 +52,7 @@ use explanation::Trace;
 use picking::Pass;
 
 /// Why there is no plan.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's doc covers its fields")]
 pub enum PlanError {
@@ -117,6 +117,8 @@ pub enum PlanError {
     #[error("cannot start a thread for the plugins: {0}")]
     NoThread(#[source] std::io::Error),
 }
+
+crate::text::debug_as_display!(PlanError);
 
 pub(crate) fn plan(
     cluster: &Cluster,

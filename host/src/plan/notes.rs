@@ -152,13 +152,13 @@ fn is_only_replica<'a>(
         impl FnOnce() -> HashMap<(&'a str, &'a str), usize>,
     >,
 ) -> bool {
-    let replicas = || situation.cluster.nodes_of_ready_replicas(pod.cohort);
+    let replicas = || situation.cluster.nodes_of_ready_replicas(pod.pod_group);
     pod.is_active()
         && pod.is_ready()
         && pod.owner().is_some_and(|owner| &*owner.kind != "Job")
         && replicas().all(|host| host.index == node.index)
         && (replicas().count() == 1
-            || matches!(situation.cluster.guard_of(pod.cohort), Guard::None))
+            || matches!(situation.cluster.guard_of(pod.pod_group), Guard::None))
         && deployment_of(pod).is_none_or(|key| deployments.get(&key) == Some(&replicas().count()))
 }
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::explanation::{Finding, Place, Trace, Turn};
-use super::panel::{Halt, Panel};
+use super::plugin_calls::{Halt, PluginCalls};
 use super::{Evaluation, NodePlan, Note, PlanError, Plugin, PluginOutcome, Verdict, left_behind};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::karpenter::Behaviour;
 use crate::rules::{
-    Absence, Blocker, Cause, Ledger, Misfit, Replacer, Room, SafetyLimits, Settings, Situation,
-    Standing, fits_on,
+    Absence, Blocker, Cause, Ledger, Misfit, NodePhase, Replacer, Room, SafetyLimits, Settings,
+    Situation, fits_on,
 };
 
 /// The result of planning with some plugins enforced.
@@ -26,16 +26,16 @@ impl Pass {
         plugins: &[&Plugin],
         followed: Option<&Node>,
     ) -> Result<Self, PlanError> {
-        let mut panel = Panel::new(plugins, Trace::of(followed));
+        let mut plugin_calls = PluginCalls::new(plugins, Trace::of(followed));
         // Each crash takes one plugin out, so this ends.
         loop {
-            match Picker::new(situation, settings, &mut panel).pick(plugins) {
+            match Picker::new(situation, settings, &mut plugin_calls).pick(plugins) {
                 Ok(nodes) => {
-                    let (outcomes, mut trace) = panel.finish();
+                    let (outcomes, mut trace) = plugin_calls.finish();
                     trace.finish(situation, graceful_reasons(situation, plugins.iter().copied()));
                     return Ok(Self { nodes, plugins: outcomes, trace });
                 }
-                Err(Halt::Crash) => panel.restart(),
+                Err(Halt::Crash) => plugin_calls.restart(),
                 Err(Halt::NoPlan(error)) => return Err(error),
             }
         }
@@ -74,7 +74,7 @@ pub(super) struct Picker<'a, 'p> {
     /// On demand, since many passes replace nothing.
     replacer: Option<Replacer<'a>>,
     settings: &'a Settings,
-    pub(super) panel: &'a mut Panel<'p>,
+    pub(super) plugin_calls: &'a mut PluginCalls<'p>,
     plans: Vec<NodePlan>,
 }
 
@@ -96,7 +96,7 @@ impl<'a, 'p> Picker<'a, 'p> {
     pub(super) fn new(
         situation: &'a Arc<Situation>,
         settings: &'a Settings,
-        panel: &'a mut Panel<'p>,
+        plugin_calls: &'a mut PluginCalls<'p>,
     ) -> Self {
         let ledger = Ledger::new(situation, &settings.budgets);
         Self {
@@ -106,7 +106,7 @@ impl<'a, 'p> Picker<'a, 'p> {
             ledger,
             replacer: None,
             settings,
-            panel,
+            plugin_calls,
             plans: situation
                 .cluster
                 .nodes()
@@ -227,7 +227,8 @@ impl<'a, 'p> Picker<'a, 'p> {
         of_plugins.retain(|reason| matches!(reason, Reason::Plugin(_)));
         let (mut proposed, requested) = (Vec::new(), Reason::requested());
         for node in nodes {
-            let (mut proposals, is_complete) = self.panel.proposals(&self.evaluation, node)?;
+            let (mut proposals, is_complete) =
+                self.plugin_calls.proposals(&self.evaluation, node)?;
             // One that has drifted cannot be marked. It goes as that, first in its queue.
             let can_be_marked = || node.mark().is_some() || !node.has_drifted();
             if let Some(request) = node.request().filter(|_| !node.is_ignored() && can_be_marked())
@@ -274,7 +275,7 @@ impl<'a, 'p> Picker<'a, 'p> {
     }
 
     fn absent(&mut self, node: &Node, reason: &Reason, absence: Absence) {
-        self.panel.trace.step(node, reason, || Finding::Absent(absence));
+        self.plugin_calls.trace.step(node, reason, || Finding::Absent(absence));
     }
 
     fn publish(&mut self, candidates: &[Candidate<'_>]) {
@@ -328,7 +329,7 @@ impl<'a, 'p> Picker<'a, 'p> {
                             Note::FitNotChecked { pod: pod.full_name(), constraint }
                         }
                     };
-                    self.panel
+                    self.plugin_calls
                         .trace
                         .step(node, &Reason::Underutilized, || Finding::Misfit(note.clone()));
                     self.plans[node.index].notes.push(note);
@@ -359,21 +360,21 @@ impl<'a, 'p> Picker<'a, 'p> {
         let mut queue = Vec::new();
         for item in items.into_iter().filter(|item| !self.evaluation.is_picked(node_of(item))) {
             let score = match reason.is_steerable() {
-                true => self.panel.score(&self.evaluation, node_of(&item), reason)?,
+                true => self.plugin_calls.score(&self.evaluation, node_of(&item), reason)?,
                 false => 0,
             };
             queue.push((item, score));
         }
         // Karpenter may be taking a node that it was offered, and is likely to refuse one again.
-        let standing = |item: &T| {
+        let precedence = |item: &T| {
             let node = node_of(item);
             (!node.is_offered_for(reason), node.passed_over_until(reason), !node.is_requested())
         };
         let mut queue: Vec<_> =
-            queue.into_iter().map(|(item, score)| (standing(&item), item, score)).collect();
-        queue.sort_by(|(a_standing, a, a_score), (b_standing, b, b_score)| {
-            a_standing
-                .cmp(b_standing)
+            queue.into_iter().map(|(item, score)| (precedence(&item), item, score)).collect();
+        queue.sort_by(|(a_first, a, a_score), (b_first, b, b_score)| {
+            a_first
+                .cmp(b_first)
                 .then(b_score.cmp(a_score))
                 .then_with(|| self.situation.order(reason, node_of(a), node_of(b)))
         });
@@ -399,7 +400,7 @@ impl<'a, 'p> Picker<'a, 'p> {
         if reason.is_steerable() {
             blockers.extend(left_behind::of_unknown_plugin(self.settings, node));
         }
-        blockers.extend(self.panel.vetoes(&self.evaluation, node, &reason)?);
+        blockers.extend(self.plugin_calls.vetoes(&self.evaluation, node, &reason)?);
         let budget = self.ledger.blocker(node, &reason);
         if situation.lacks_controller && reason.is_steerable() && blockers.is_empty() {
             let counts = (&self.evaluation, &self.ledger);
@@ -429,7 +430,7 @@ impl<'a, 'p> Picker<'a, 'p> {
         Rank { score, place }: Rank,
         blockers: Vec<Blocker>,
     ) -> bool {
-        self.panel.trace.step(node, &reason, || {
+        self.plugin_calls.trace.step(node, &reason, || {
             let budgets =
                 if place.is_some() { self.ledger.uses(node, &reason) } else { Vec::new() };
             Finding::Applies(Turn {
@@ -471,16 +472,16 @@ fn without_a_reason(situation: &Situation, node: &Node) -> NodePlan {
         pool: node.pool_name.clone(),
         ..NodePlan::bare(node.name.clone(), Verdict::Unmanaged)
     };
-    match situation.standing(node) {
-        Standing::Unmanaged => {}
-        Standing::Leaving(disruption) => {
+    match situation.phase(node) {
+        NodePhase::Unmanaged => {}
+        NodePhase::Leaving(disruption) => {
             plan.verdict = Verdict::Leaving;
             plan.reason = disruption.reason().cloned();
             plan.class = disruption.reason().map(|reason| situation.class(reason));
             plan.cause = Some(Cause::UnderWay { since: node.leaving_since() });
         }
-        Standing::Staying => {
-            plan.blockers = Situation::standing_blockers(node);
+        NodePhase::Staying => {
+            plan.blockers = Situation::blockers_for_any_reason(node);
             plan.verdict = if plan.blockers.is_empty() { Verdict::Keep } else { Verdict::Blocked };
             plan.notes.extend(node.is_ignored().then_some(Note::Ignored));
         }

@@ -6,7 +6,7 @@ use super::{PlanError, Warning, checked_situation, explanation, warning};
 use crate::cluster::{Cluster, Node, Reason};
 use crate::karpenter::{Karpenter, Provider};
 use crate::kubelet::ShutdownSettings;
-use crate::rules::{Drain, Ending, Settings, SettingsSource, Shutdown, Standing, Wait};
+use crate::rules::{Drain, Ending, NodePhase, Settings, SettingsSource, Shutdown, Wait};
 use crate::time::Time;
 
 /// What ends a node.
@@ -69,8 +69,8 @@ pub(crate) fn timeline(
     })?;
     let (at, noticed) = (situation.now, situation.spot_notice(node));
     let is_preempted = node.provider() == Provider::Azure && node.is_preempted();
-    let reason = match situation.standing(node) {
-        Standing::Leaving(disruption) => disruption.reason(),
+    let reason = match situation.phase(node) {
+        NodePhase::Leaving(disruption) => disruption.reason(),
         _ => (is_preempted && situation.repair(node).is_ok()).then_some(&Reason::Unhealthy),
     };
     let cause = cause.unwrap_or(match noticed {

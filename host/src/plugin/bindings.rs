@@ -5,9 +5,9 @@ wasmtime::component::bindgen!({
     world: "full-plugin",
     imports: { default: trappable },
     with: {
-        "mortise:plugin/cluster.selector": super::imports::HeldSelector,
-        "mortise:plugin/cluster.pod-query": super::imports::PodQuery,
-        "mortise:plugin/time.window": super::imports::HeldWindow,
+        "mortise:plugin/cluster.selector": super::resources::HeldSelector,
+        "mortise:plugin/cluster.pod-query": super::resources::PodQuery,
+        "mortise:plugin/time.window": super::resources::HeldWindow,
     },
 });
 

@@ -7,10 +7,9 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use wasmtime::Engine;
+use wasmtime::{Config, Engine, WasmFeatures};
 
-use super::engine::engine_config;
-
+const GUEST_STACK_BYTES: usize = 1 << 20;
 const CHILDS_ARGUMENT: &str = "--compile-mortise-plugin";
 
 static USES_CHILDREN: AtomicBool = AtomicBool::new(false);
@@ -97,4 +96,28 @@ pub(super) fn compile(engine: &Engine, component: &[u8], digest: &str) -> Result
             most_memory(component.len()) / 1_000_000
         )).clone()),
     }
+}
+
+pub(super) fn engine_config() -> Config {
+    let mut config = Config::new();
+    config
+        .consume_fuel(true)
+        .epoch_interruption(true)
+        .max_wasm_stack(GUEST_STACK_BYTES)
+        // It makes every call nearly three times as dear, and no hook is async.
+        .concurrency_support(false)
+        // The same answers on every processor.
+        .cranelift_nan_canonicalization(true)
+        .relaxed_simd_deterministic(true)
+        .wasm_features(WasmFeatures::MEMORY64 | WasmFeatures::THREADS | WasmFeatures::GC, false);
+    // A reservation of 4 GiB spares each access its bounds check. Under `ulimit -v`, a memory gets
+    // only what it uses and a little more, and moves when it outgrows that.
+    #[cfg(unix)]
+    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
+        config
+            .memory_reservation(0)
+            .memory_reservation_for_growth(16 << 20)
+            .memory_guard_size(64 << 10);
+    }
+    config
 }

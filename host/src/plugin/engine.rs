@@ -5,20 +5,19 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
+use wasmtime::Engine;
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Config, Engine, WasmFeatures};
 
 use super::bindings::FullPlugin;
-use super::compiler::compile;
+use super::compiler::{compile, engine_config};
 use super::component::{Compiled, as_component, check_exports};
+use super::imports::wasi;
 use super::state::State;
-use super::wasi;
-use crate::cache::{Cache, Shelf, sha256};
+use crate::cache::{Cache, CacheKind, sha256};
 
 /// How often a running plugin stops to look at its wall-clock limit.
 const TICK: Duration = Duration::from_millis(50);
 
-const GUEST_STACK_BYTES: usize = 1 << 20;
 const THREAD_STACK_BYTES: usize = 32 << 20;
 
 pub(crate) struct Runtime {
@@ -47,30 +46,6 @@ pub(crate) fn on_plugin_thread<T: Send>(work: impl FnOnce() -> T + Send) -> std:
     })
 }
 
-pub(super) fn engine_config() -> Config {
-    let mut config = Config::new();
-    config
-        .consume_fuel(true)
-        .epoch_interruption(true)
-        .max_wasm_stack(GUEST_STACK_BYTES)
-        // It makes every call nearly three times as dear, and no hook is async.
-        .concurrency_support(false)
-        // The same answers on every processor.
-        .cranelift_nan_canonicalization(true)
-        .relaxed_simd_deterministic(true)
-        .wasm_features(WasmFeatures::MEMORY64 | WasmFeatures::THREADS | WasmFeatures::GC, false);
-    // A reservation of 4 GiB spares each access its bounds check. Under `ulimit -v`, a memory gets
-    // only what it uses and a little more, and moves when it outgrows that.
-    #[cfg(unix)]
-    if rustix::process::getrlimit(rustix::process::Resource::As).current.is_some() {
-        config
-            .memory_reservation(0)
-            .memory_reservation_for_growth(16 << 20)
-            .memory_guard_size(64 << 10);
-    }
-    config
-}
-
 impl Runtime {
     pub(crate) fn new(cache: Cache) -> Result<Self, String> {
         Self::start(cache)
@@ -96,13 +71,14 @@ impl Runtime {
         // SAFETY: the bytes must be what wasmtime compiled. They come from `compile`, or from the
         // cache, which returns only what this function stored as this user, unchanged.
         let load = |native: &[u8]| unsafe { Component::deserialize(&self.engine, native) };
-        if let Some(Ok(component)) = self.cache.get(Shelf::Compiled, &key).as_deref().map(load) {
+        if let Some(Ok(component)) = self.cache.get(CacheKind::Compiled, &key).as_deref().map(load)
+        {
             return Ok(component);
         }
         let component = as_component(bytes)?;
         check_exports(&component)?;
         let native = compile(&self.engine, &component, digest)?;
-        self.cache.put(Shelf::Compiled, &key, &native);
+        self.cache.put(CacheKind::Compiled, &key, &native);
         load(&native).map_err(|error| format!("it was compiled, and cannot be loaded: {error:#}"))
     }
 

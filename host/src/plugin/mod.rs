@@ -11,6 +11,7 @@ mod inspection;
 mod instance;
 mod limits;
 mod log;
+mod resources;
 mod schema;
 mod state;
 mod wasi;

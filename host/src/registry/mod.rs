@@ -7,7 +7,7 @@ use std::fmt;
 
 use client::{Client, Fault};
 
-use crate::cache::{Cache, Shelf, sha256};
+use crate::cache::{Cache, CacheKind, sha256};
 
 /// `oci://HOST/REPOSITORY`, with a tag (`latest` by default), a digest or both.
 #[derive(Debug, Clone)]
@@ -86,7 +86,7 @@ impl Reference {
             None => fetch(&Client::manifest).or_else(|fault| {
                 let Fault::Unreachable(cause) = &fault else { return Err(fault) };
                 offline = Some(cause.clone());
-                cache.get(Shelf::Pulled, &self.to_string()).ok_or(fault)
+                cache.get(CacheKind::Pulled, &self.to_string()).ok_or(fault)
             })?,
         };
         let layer = artifact::wasm_layer(&manifest).map_err(Fault::Refused)?;
@@ -95,8 +95,8 @@ impl Reference {
         })?;
         // Only now, so that a pull that fails leaves the tag at what works offline.
         let keep = |key: &String| {
-            cache.get(Shelf::Pulled, key).as_ref() == Some(&manifest)
-                || cache.put(Shelf::Pulled, key, &manifest)
+            cache.get(CacheKind::Pulled, key).as_ref() == Some(&manifest)
+                || cache.put(CacheKind::Pulled, key, &manifest)
         };
         let is_kept = is_kept && [digest_of(&manifest), self.to_string()].iter().all(keep);
         Ok(Pulled { bytes, pinned: self.pinned_to(&manifest), offline, is_kept })
@@ -117,7 +117,7 @@ fn by_digest(
     digest: &str,
     fetch: impl FnOnce() -> Result<Vec<u8>, Fault>,
 ) -> Result<(Vec<u8>, bool), Fault> {
-    if let Some(bytes) = cache.get(Shelf::Pulled, digest) {
+    if let Some(bytes) = cache.get(CacheKind::Pulled, digest) {
         return Ok((bytes, true));
     }
     let bytes = fetch()?;
@@ -127,7 +127,7 @@ fn by_digest(
             digest_of(&bytes)
         )));
     }
-    let is_kept = cache.put(Shelf::Pulled, digest, &bytes);
+    let is_kept = cache.put(CacheKind::Pulled, digest, &bytes);
     Ok((bytes, is_kept))
 }
 

@@ -1,7 +1,7 @@
 //! What an operator could do about a node, what Karpenter's Events mean, and what stays unknown.
 
 use super::replacement::quantity;
-use crate::cluster::traces::DO_NOT_DISRUPT;
+use crate::cluster::annotations::DO_NOT_DISRUPT;
 use crate::cluster::{Class, Reason};
 use crate::karpenter::Behaviour;
 use crate::plan::{Explanation, Finding, Note, Verdict};

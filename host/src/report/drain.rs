@@ -1,54 +1,9 @@
-//! The words and the JSON for a drain, which plans and timelines share.
+//! The words for a drain, which plans and timelines share.
 
 use std::fmt::{Display, Formatter, Result};
 
-use serde::Serialize;
-
-use super::json::{Held, held};
 use crate::rules::{Blocker, Drain, DrainedPod, Fate, Skip, Tier};
 use crate::text::some_of;
-use crate::time::format_time;
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct PodEntry<'a> {
-    pod: &'a str,
-    tier: u8,
-    how: String,
-    at: Option<String>,
-    grace: Option<i64>,
-    asked: i64,
-    cut_short: bool,
-    protection: Option<Held<'a>>,
-}
-
-/// What a plan says of a pick's drain.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Summary<'a> {
-    seconds: Option<i64>,
-    cut_short: Vec<PodEntry<'a>>,
-}
-
-pub(super) fn pod_entry(pod: &DrainedPod) -> PodEntry<'_> {
-    PodEntry {
-        pod: &pod.pod,
-        tier: pod.tier as u8 + 1,
-        how: pod.how.to_string(),
-        at: pod.at.map(format_time),
-        grace: pod.grace,
-        asked: pod.asked,
-        cut_short: pod.is_cut_short(),
-        protection: pod.protection.as_ref().map(held),
-    }
-}
-
-pub(super) fn summary(drain: &Drain) -> Summary<'_> {
-    Summary {
-        seconds: drain.length().map(|length| length.num_seconds()),
-        cut_short: drain.cut_short().map(pod_entry).collect(),
-    }
-}
 
 /// To the second, as in `47h59m30s`.
 pub(super) fn seconds(seconds: i64) -> String {

@@ -7,7 +7,9 @@ use serde::{Serialize, Serializer};
 use crate::cluster::{Class, Reason};
 use crate::karpenter::Karpenter;
 use crate::plan::{Mode, NodePlan, Note, Plan, PluginFailure, PoolPlan, Verdict, Warning};
-use crate::rules::{Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption};
+use crate::rules::{
+    Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Drain, DrainedPod,
+};
 use crate::text::to_json;
 use crate::time::{Time, format_time, round_up};
 
@@ -132,7 +134,7 @@ pub(super) struct Node<'a> {
     score: i64,
     blockers: Vec<Held<'a>>,
     notes: Vec<Remark<'a>>,
-    drain: Option<super::drain::Summary<'a>>,
+    drain: Option<Summary<'a>>,
 }
 
 #[derive(Serialize)]
@@ -209,7 +211,7 @@ pub(super) fn node(node: &NodePlan) -> Node<'_> {
         class: node.class.as_ref().map(Class::to_string),
         cause: node.cause.as_ref().map(Words),
         score: node.score,
-        drain: node.drain.as_ref().map(super::drain::summary),
+        drain: node.drain.as_ref().map(summary),
         blockers: node.blockers.iter().map(held).collect(),
         notes: node
             .notes
@@ -222,4 +224,45 @@ pub(super) fn node(node: &NodePlan) -> Node<'_> {
 /// Rounded up, so that a plan for the time shown no longer has the blocker.
 pub(super) fn end_of_wait(time: Time) -> String {
     format_time(round_up(time))
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PodEntry<'a> {
+    pod: &'a str,
+    tier: u8,
+    how: String,
+    at: Option<String>,
+    grace: Option<i64>,
+    asked: i64,
+    cut_short: bool,
+    protection: Option<Held<'a>>,
+}
+
+/// What a plan says of a pick's drain.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Summary<'a> {
+    seconds: Option<i64>,
+    cut_short: Vec<PodEntry<'a>>,
+}
+
+pub(super) fn pod_entry(pod: &DrainedPod) -> PodEntry<'_> {
+    PodEntry {
+        pod: &pod.pod,
+        tier: pod.tier as u8 + 1,
+        how: pod.how.to_string(),
+        at: pod.at.map(format_time),
+        grace: pod.grace,
+        asked: pod.asked,
+        cut_short: pod.is_cut_short(),
+        protection: pod.protection.as_ref().map(held),
+    }
+}
+
+pub(super) fn summary(drain: &Drain) -> Summary<'_> {
+    Summary {
+        seconds: drain.length().map(|length| length.num_seconds()),
+        cut_short: drain.cut_short().map(pod_entry).collect(),
+    }
 }

@@ -7,8 +7,8 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::columns::{Page, Row};
-use super::drain::{harm, pod_entry, protection};
-use super::json::held;
+use super::drain::{harm, protection};
+use super::json::{held, pod_entry};
 use super::karpenter::rules_of;
 use crate::cluster::{Class, Reason};
 use crate::rules::{Blocker, POD_START};

@@ -9,7 +9,8 @@ use textwrap::core::display_width;
 
 use super::bars::Axis;
 use super::columns::Page;
-use super::drain::{harm, pod_entry, protection, seconds};
+use super::drain::{harm, protection, seconds};
+use super::json::pod_entry;
 use super::karpenter::rules_of;
 use super::kubelets::{CONFIGZ_HINT, state_in_words};
 use crate::karpenter::Karpenter;

@@ -294,7 +294,7 @@ impl<'a> Launcher<'a> {
         sets
     }
 
-    fn bar(pool: &NodePool, pod: &Pod) -> Option<Obstacle> {
+    fn obstacle_in(pool: &NodePool, pod: &Pod) -> Option<Obstacle> {
         let unusable = pool.unusable.clone().map(|state| Obstacle::Unusable { state });
         unusable.or_else(|| {
             let taint = pod.placement.untolerated(&pool.template.as_ref()?.taints)?;
@@ -309,7 +309,7 @@ impl<'a> Launcher<'a> {
         terms: impl Iterator<Item = &'a NodeTerm>,
     ) -> bool {
         let sets = self.needs(pod, terms);
-        self.pools().filter(|(_, pool)| Self::bar(pool, pod).is_none()).any(|(_, pool)| {
+        self.pools().filter(|(_, pool)| Self::obstacle_in(pool, pod).is_none()).any(|(_, pool)| {
             pool.template
                 .as_ref()
                 .is_none_or(|template| sets.iter().any(|needs| clash(template, needs).is_none()))
@@ -368,7 +368,7 @@ impl<'a> Launcher<'a> {
         pools.sort_by_key(|(place, _)| going.pool != Some(*place));
         let (mut doubt, mut obstacles) = (None, Vec::new());
         for (place, pool) in pools {
-            let mut obstacle = Self::bar(pool, pod);
+            let mut obstacle = Self::obstacle_in(pool, pod);
             let Some(template) = pool.template.as_ref().filter(|_| obstacle.is_none()) else {
                 match obstacle {
                     Some(obstacle) => obstacles.push((place, obstacle)),

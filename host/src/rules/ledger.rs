@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Blocker, ConfigBudget, Scope, Situation, Standing, Stretch, stretches};
+use super::{Blocker, ConfigBudget, NodePhase, Scope, Situation, Stretch, stretches};
 use crate::cluster::{Budget, Node, Reason};
 use crate::karpenter::Behaviour;
 use crate::time::{Duration, Time};
@@ -184,8 +184,8 @@ impl<'a> Ledger<'a> {
             }
         }
         for (node, pool, why) in Self::consumers(situation) {
-            let reason = match situation.standing(node) {
-                Standing::Leaving(disruption) => disruption.reason(),
+            let reason = match situation.phase(node) {
+                NodePhase::Leaving(disruption) => disruption.reason(),
                 _ => None,
             };
             for &account in &ledger.accounts_of[pool] {

@@ -54,7 +54,7 @@ pub(crate) use settings::UnknownPlugin;
 pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings};
 pub use shutdown::{Shutdown, StoppedPod};
 pub use situation::Cause;
-pub(crate) use situation::{Situation, Standing};
+pub(crate) use situation::{NodePhase, Situation};
 pub use startup::Startup;
 pub(crate) use startup::launch_deadline;
 pub use wait::Wait;

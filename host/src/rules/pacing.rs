@@ -29,7 +29,7 @@ pub(super) struct Ticket {
 
 impl Ticket {
     pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Option<Self> {
-        let Guard::One(place, pdb) = cluster.guard_of(pod.cohort) else { return None };
+        let Guard::One(place, pdb) = cluster.guard_of(pod.pod_group) else { return None };
         let allowed = usize::try_from(pdb.disruptions_allowed).ok()?;
         (allowed > 0 && pod.is_ready()).then(|| Self {
             pdb: place,

@@ -1,7 +1,7 @@
 //! Karpenter's blockers: `do-not-disrupt`, PDBs, and nodes that it will not consider.
 
 use super::Blocker;
-use crate::cluster::traces::DO_NOT_DISRUPT;
+use crate::cluster::annotations::DO_NOT_DISRUPT;
 use crate::cluster::{Cluster, Guard, Node, Pod};
 use crate::karpenter::{Behaviour, Karpenter};
 use crate::time::{Duration, Time, parse_go_duration};
@@ -34,8 +34,8 @@ pub(super) fn is_drained(pod: &Pod) -> bool {
     !pod.is_static() && !pod.tolerates_disruption()
 }
 
-pub(super) fn may_be_held_by_pdb(cluster: &Cluster, cohort: u32) -> bool {
-    match cluster.guard_of(cohort) {
+pub(super) fn may_be_held_by_pdb(cluster: &Cluster, pod_group: u32) -> bool {
+    match cluster.guard_of(pod_group) {
         Guard::None => false,
         Guard::One(_, pdb) => pdb.disruptions_allowed <= 0,
         Guard::Several(_) => true,
@@ -62,7 +62,7 @@ pub(super) fn pod_blockers<'a>(
 
 /// Whether a pod on a node that is going may never leave it. Karpenter keeps no room for such a pod.
 pub(super) fn is_pinned(cluster: &Cluster, karpenter: &Karpenter, pod: &Pod, now: Time) -> bool {
-    let is_walled_in = || match cluster.guard_of(pod.cohort) {
+    let is_walled_in = || match cluster.guard_of(pod.pod_group) {
         Guard::None => false,
         Guard::One(_, pdb) => pdb.never_allows && !pdb.lets_pass(pod),
         Guard::Several(_) => karpenter.does(Behaviour::SeveralPdbsBlock),
@@ -79,7 +79,7 @@ pub(super) fn has_only_spare_pdbs(cluster: &Cluster, pod: &Pod) -> bool {
         let pdb = &cluster.pdbs().all()[*place];
         pdb.disruptions_allowed > 0 || pdb.lets_pass(pod)
     };
-    matches!(cluster.guard_of(pod.cohort), Guard::Several(several) if several.iter().all(allows))
+    matches!(cluster.guard_of(pod.pod_group), Guard::Several(several) if several.iter().all(allows))
 }
 
 pub(super) fn pod_hold(karpenter: &Karpenter, pod: &Pod, now: Time) -> Option<Blocker> {
@@ -97,7 +97,7 @@ pub(super) fn pod_hold(karpenter: &Karpenter, pod: &Pod, now: Time) -> Option<Bl
 
 /// What the eviction API holds against a pod. It lets more through than Karpenter does at a start.
 pub(super) fn eviction_refusal(cluster: &Cluster, pod: &Pod) -> Option<Blocker> {
-    let is_spare = || matches!(cluster.guard_of(pod.cohort), Guard::One(_, pdb) if pdb.is_satisfied || pdb.always_evicts_unready);
+    let is_spare = || matches!(cluster.guard_of(pod.pod_group), Guard::One(_, pdb) if pdb.is_satisfied || pdb.always_evicts_unready);
     if pod.is_pending || !pod.is_ready() && is_spare() {
         return None;
     }
@@ -107,7 +107,7 @@ pub(super) fn eviction_refusal(cluster: &Cluster, pod: &Pod) -> Option<Blocker> 
 }
 
 fn add_pdb_blocker(cluster: &Cluster, pod: &Pod, blockers: &mut Vec<Blocker>) {
-    match cluster.guard_of(pod.cohort) {
+    match cluster.guard_of(pod.pod_group) {
         Guard::None => {}
         Guard::One(_, pdb) if pdb.disruptions_allowed > 0 => {}
         Guard::One(_, pdb) if pdb.lets_pass(pod) => {}

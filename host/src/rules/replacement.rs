@@ -359,7 +359,7 @@ impl<'a> Replacer<'a> {
         };
         // What attracts it may move too, to a new node whose zone Karpenter has not chosen yet.
         let is_unsure = !placement.affinity.is_empty()
-            || self.situation.cluster.censuses().repels_beyond_its_node(pod.cohort)
+            || self.situation.cluster.topology_groups().repels_beyond_its_node(pod.pod_group)
             || placement.spread.iter().any(|each| {
                 !is_per_node(&each.term)
                     && (each.min_domains > 1 || !can_go_anywhere(&each.term.topology_key))

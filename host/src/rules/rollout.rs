@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Situation;
 use crate::cache::sha256;
-use crate::cluster::traces::HASH;
+use crate::cluster::annotations::HASH;
 use crate::cluster::{Node, NodePool, Pod, RememberedRollout, Text, Trouble};
 use crate::time::{Duration, Time};
 
@@ -66,7 +66,7 @@ impl Rollout {
             .is_some_and(|earlier| earlier.began_at == began_at && earlier.template == template);
         for earlier in remembered.iter().flat_map(|earlier| &earlier.troubles) {
             let node = nodes.iter().find(|node| node.claim_name() == Some(&earlier.claim));
-            // A change that does not drift the bad node has mended nothing.
+            // A change that does not drift the bad node has corrected nothing.
             let is_superseded = match node {
                 Some(node) => {
                     node.created_at() < Some(began_at) && drifted_since(node, now).is_some()

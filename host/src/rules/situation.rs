@@ -11,7 +11,7 @@ use super::{
     Absence, Blocker, Disruption, Drain, Ending, Rollout, consolidation, forceful, history,
     protection, static_pools,
 };
-use crate::cluster::traces::DO_NOT_DISRUPT;
+use crate::cluster::annotations::DO_NOT_DISRUPT;
 use crate::cluster::{Class, Cluster, Condition, Interruption, Node, Pause, Reason, Request, Text};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
 use crate::time::Time;
@@ -60,7 +60,7 @@ pub enum Cause {
 
 /// Where a node stands before any pick.
 #[derive(Debug)]
-pub(crate) enum Standing {
+pub(crate) enum NodePhase {
     Unmanaged,
     Leaving(Box<Disruption>),
     Staying,
@@ -76,7 +76,7 @@ pub(crate) struct Situation {
     /// For each pool.
     pub(crate) pauses: Vec<Option<Arc<Pause>>>,
     nodes: Vec<NodeSituation>,
-    /// For each cohort.
+    /// For each pod group.
     may_be_held_by_pdb: Vec<OnceLock<bool>>,
     health: OnceLock<Health>,
     surplus: OnceLock<Vec<(usize, Cause)>>,
@@ -91,7 +91,7 @@ pub(crate) struct Situation {
 
 #[derive(Debug)]
 struct NodeSituation {
-    standing: Standing,
+    phase: NodePhase,
     /// On demand, since most nodes are no candidate for anything.
     pod_blockers: OnceLock<Vec<Blocker>>,
     drain: OnceLock<Box<Drain>>,
@@ -102,14 +102,14 @@ impl Situation {
     pub(crate) fn new(cluster: &Cluster, karpenter: &Karpenter, now: Time) -> Self {
         let mut history = history::finished(cluster);
         let nodes = cluster.nodes().iter().map(|node| NodeSituation {
-            standing: if !node.is_managed() {
-                Standing::Unmanaged
+            phase: if !node.is_managed() {
+                NodePhase::Unmanaged
             } else if node.is_leaving() {
                 let disruption = history::under_way(cluster, karpenter, node, now);
                 history.push(disruption.clone());
-                Standing::Leaving(disruption.into())
+                NodePhase::Leaving(disruption.into())
             } else {
-                Standing::Staying
+                NodePhase::Staying
             },
             pod_blockers: OnceLock::new(),
             drain: OnceLock::new(),
@@ -124,7 +124,7 @@ impl Situation {
             history,
             pauses: cluster.pauses(now).into_iter().map(|pause| pause.map(Arc::new)).collect(),
             nodes,
-            may_be_held_by_pdb: vec![OnceLock::new(); cluster.cohort_count()],
+            may_be_held_by_pdb: vec![OnceLock::new(); cluster.pod_group_count()],
             health: OnceLock::new(),
             surplus: OnceLock::new(),
             rollouts: OnceLock::new(),
@@ -135,13 +135,13 @@ impl Situation {
         }
     }
 
-    pub(crate) fn standing(&self, node: &Node) -> &Standing {
-        &self.nodes[node.index].standing
+    pub(crate) fn phase(&self, node: &Node) -> &NodePhase {
+        &self.nodes[node.index].phase
     }
 
     /// The nodes that a plan can pick, in name order.
     pub(crate) fn staying(&self) -> impl Iterator<Item = &Node> {
-        self.cluster.nodes().iter().filter(|node| matches!(self.standing(node), Standing::Staying))
+        self.cluster.nodes().iter().filter(|node| matches!(self.phase(node), NodePhase::Staying))
     }
 
     pub(super) fn staying_or_unmanaged(&self) -> impl Iterator<Item = &Node> {
@@ -274,7 +274,7 @@ impl Situation {
     }
 
     /// What holds a node even when no reason applies.
-    pub(crate) fn standing_blockers(node: &Node) -> Vec<Blocker> {
+    pub(crate) fn blockers_for_any_reason(node: &Node) -> Vec<Blocker> {
         protection::unconsidered(node).collect()
     }
 
@@ -385,11 +385,11 @@ impl Situation {
 
     /// A quick test, which most nodes fail without a look at any pod.
     fn may_have_pod_blockers(&self, node: &Node) -> bool {
-        let may_be_held = |cohort: &u32| {
-            *self.may_be_held_by_pdb[*cohort as usize]
-                .get_or_init(|| protection::may_be_held_by_pdb(&self.cluster, *cohort))
+        let may_be_held = |pod_group: &u32| {
+            *self.may_be_held_by_pdb[*pod_group as usize]
+                .get_or_init(|| protection::may_be_held_by_pdb(&self.cluster, *pod_group))
         };
-        node.load.has_annotation(DO_NOT_DISRUPT) || node.load.cohorts.iter().any(may_be_held)
+        node.load.has_annotation(DO_NOT_DISRUPT) || node.load.pod_groups.iter().any(may_be_held)
     }
 
     /// Those of the pod blockers that also hold a drain.

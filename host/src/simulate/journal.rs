@@ -4,9 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use foldhash::HashMap;
 
-use super::world::World;
 use super::{HeldNode, Incident, Life, Rollout, Scenario, SimulatedDisruption, Simulation, Spell};
-use crate::cluster::{Node, Text};
+use crate::cluster::{Cluster, Node, Text};
 use crate::plan::{
     Calendar, LogLine, Mode, NodePlan, Plugin, PluginFailure, PluginOutcome, Verdict, Warning,
 };
@@ -35,19 +34,18 @@ struct Entry {
 }
 
 impl Journal {
-    pub(super) fn new(world: &World<'_>, from: Time) -> Self {
+    pub(super) fn new(cluster: &Cluster, under_way: &[SimulatedDisruption], from: Time) -> Self {
         let mut journal = Self::default();
-        for node in
-            world.cluster.nodes().iter().filter(|node| node.is_managed() && node.object.is_some())
+        for node in cluster.nodes().iter().filter(|node| node.is_managed() && node.object.is_some())
         {
             let is_drifted = node.has_drifted() && node.mark().is_none();
             journal.drifted.extend(is_drifted.then_some(journal.lives.len()));
             journal.note_birth(node, None, from);
         }
-        for disruption in &world.under_way {
+        for disruption in under_way {
             journal.attach(disruption);
         }
-        Self { under_way: world.under_way.clone(), ..journal }
+        Self { under_way: under_way.into(), ..journal }
     }
 
     pub(super) fn disruptions(&self) -> usize {

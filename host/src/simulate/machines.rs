@@ -1,6 +1,6 @@
 //! What Karpenter does to a node's objects: drift, the start of a disruption, and a replacement.
 
-use crate::cluster::traces::{HASH, HASH_VERSION, MARKED_FOR};
+use crate::cluster::annotations::{HASH, HASH_VERSION, MARKED_FOR};
 use crate::cluster::{
     Class, Condition, DISRUPTED_TAINT, Labels, Machine, Node, NodePool, Pod, Reason, Text,
 };

@@ -110,7 +110,7 @@ pub(crate) fn simulate(
     let changes: Vec<Change> =
         changes.collect::<Result<_, _>>().map_err(|cause| PlanError::CannotSimulate { cause })?;
     let mut world = World::new(&opening, scenario, &changes);
-    let mut journal = Journal::new(&world, from);
+    let mut journal = Journal::new(&world.cluster, &world.under_way, from);
 
     let stretches =
         calendar.pools.iter().flat_map(|pool| &pool.reasons).flat_map(|(_, stretches)| stretches);

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::cluster::{Cluster, Limit, Node, Pod, Reason};
-use crate::rules::{Move, Room, Situation, Standing};
+use crate::rules::{Move, NodePhase, Room, Situation};
 use crate::time::Time;
 
 /// A disruption that is under way.
@@ -20,7 +20,7 @@ pub(super) fn leaving(situation: &Situation) -> Vec<Leaving<'_>> {
     let nodes = situation.cluster.nodes().iter().filter(|node| node.object.is_some());
     let mut moves = Room::newest_first(situation).moves();
     let leaving = nodes.filter_map(|node| {
-        let Standing::Leaving(known) = situation.standing(node) else { return None };
+        let NodePhase::Leaving(known) = situation.phase(node) else { return None };
         let (reason, since) = (known.reason(), known.started_at().min(situation.now));
         let mut moves = moves.remove(node.name()).unwrap_or_default();
         moves.retain(|each| {
@@ -38,7 +38,7 @@ pub(super) fn count_by_pdb<'a>(
     pods: impl Iterator<Item = &'a Pod>,
 ) -> Vec<(usize, i64)> {
     let mut counts: HashMap<usize, i64> = HashMap::default();
-    for &place in pods.flat_map(|pod| cluster.pdbs_of(pod.cohort)) {
+    for &place in pods.flat_map(|pod| cluster.pdbs_of(pod.pod_group)) {
         *counts.entry(place).or_default() += 1;
     }
     counts.into_iter().collect()

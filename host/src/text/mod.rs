@@ -52,3 +52,19 @@ pub(crate) fn some_of(
     let shown = shown.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
     if hidden == 0 { shown } else { format!("{shown} and {hidden} more") }
 }
+
+/// `main` prints the `Debug` of an error that it returns.
+macro_rules! debug_as_display {
+    ($error:ty) => {
+        impl std::fmt::Debug for $error {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                let text = self.to_string();
+                f.write_str(
+                    &text.lines().map($crate::text::printable).collect::<Vec<_>>().join("\n"),
+                )
+            }
+        }
+    };
+}
+
+pub(crate) use debug_as_display;

@@ -6,7 +6,7 @@ const SECOND: i128 = 1_000_000_000;
 const DAY: i128 = 86_400 * SECOND;
 
 /// Why a text is no duration.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's message says what it is")]
 pub enum DurationError {
@@ -17,6 +17,8 @@ pub enum DurationError {
     #[error("{0:?} is negative")]
     Negative(String),
 }
+
+crate::text::debug_as_display!(DurationError);
 
 /// Reads a duration as Go's `time.ParseDuration` does, for what Karpenter reads.
 pub(crate) fn parse_go_duration(text: &str) -> Result<Duration, DurationError> {

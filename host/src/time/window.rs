@@ -97,12 +97,14 @@ pub(crate) fn first_instant(wall_clock: NaiveDateTime, zone: Tz) -> Option<Time>
 }
 
 /// A name that is not in the time zone database.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[error("{name:?} is not an IANA time zone such as Europe/Berlin{suggestion}")]
 pub struct UnknownTimeZone {
     name: String,
     suggestion: Suggestion,
 }
+
+crate::text::debug_as_display!(UnknownTimeZone);
 
 pub(crate) fn parse_time_zone(name: &str) -> Result<Tz, UnknownTimeZone> {
     name.parse().map_err(|_| UnknownTimeZone {

@@ -6,8 +6,8 @@ use anyhow::{Result, bail, ensure};
 use mortise::controller::{self, ConfigSource, ReleaseOptions, RunOptions, Write};
 use mortise::printable;
 
+use crate::cluster_args::{self, Reading};
 use crate::output::{Format, Versioned, report_on_the_side};
-use crate::scene::{self, Reading};
 use crate::{cache_folder, terminal};
 
 #[derive(clap::Subcommand)]
@@ -21,7 +21,7 @@ Examples:
   mortise run --example               # the first writes for a dump, once")]
     Run {
         #[command(flatten)]
-        scene: scene::Arguments,
+        cluster_args: cluster_args::Arguments,
         /// The format of the writes for a dump
         #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
         output: Format,
@@ -40,7 +40,7 @@ Examples:
     )]
     Release {
         #[command(flatten)]
-        live: scene::Live,
+        live: cluster_args::Live,
         /// The format
         #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
         output: Format,
@@ -64,25 +64,25 @@ struct Writes<'a> {
 impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Run { scene, .. } if scene.controller_config => {
+            Self::Run { cluster_args, .. } if cluster_args.controller_config => {
                 bail!(
                     "a controller needs a config of its own, so use --config and not --controller-config"
                 )
             }
-            Self::Run { scene, check: true, .. } => {
-                scene.planner()?;
+            Self::Run { cluster_args, check: true, .. } => {
+                cluster_args.planner()?;
                 terminal::print("The flags are valid, and the config loads.\n")?;
             }
-            Self::Run { scene, output, options, .. } if !scene.is_live() => {
+            Self::Run { cluster_args, output, options, .. } if !cluster_args.is_live() => {
                 ensure!(
                     !options.enforce,
                     "--enforce needs a live cluster, so leave out -f and --example"
                 );
-                let planner = scene.planner()?;
+                let planner = cluster_args.planner()?;
                 let (plan, writes, warnings) = controller::preview(
                     &planner,
-                    &scene.cluster(&planner, Reading::Plan)?,
-                    scene.time()?,
+                    &cluster_args.cluster(&planner, Reading::Plan)?,
+                    cluster_args.time()?,
                     &options,
                 )?;
                 let status = report_on_the_side(&plan, false);
@@ -94,18 +94,19 @@ impl Command {
                 )?;
                 return Ok(status);
             }
-            Self::Run { scene, log_format, options, .. } => {
+            Self::Run { cluster_args, log_format, options, .. } => {
                 ensure!(
-                    scene.at.is_none(),
+                    cluster_args.at.is_none(),
                     "--at needs a dump; a controller follows the real clock"
                 );
                 log_format.start();
                 let config = ConfigSource {
-                    path: scene.config.clone(),
+                    path: cluster_args.config.clone(),
                     cache: cache_folder(),
-                    karpenter_version: scene.karpenter_version,
+                    karpenter_version: cluster_args.karpenter_version,
                 };
-                if !controller::run(options, &scene.live.connection(), config, told_to_stop)? {
+                if !controller::run(options, &cluster_args.live.connection(), config, told_to_stop)?
+                {
                     return Ok(ExitCode::FAILURE);
                 }
             }

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use mortise::Duration;
 use mortise::kubelet::{KubeletVersion, PriorityGroup, SettingsFormat, Wanted};
 
+use crate::cluster_args::{self, Reading};
 use crate::output::{Format, Versioned};
-use crate::scene::{self, Reading};
 use crate::terminal;
 
 #[derive(clap::Subcommand)]
@@ -22,7 +22,7 @@ Examples:
         /// The name of a Node or a NodeClaim [default: all, and every node class]
         node: Option<String>,
         #[command(flatten)]
-        scene: scene::Arguments,
+        cluster_args: cluster_args::Arguments,
         /// The version for AL2023's defaults [default: each node's own, or else every one]
         #[arg(long, value_name = "VERSION")]
         kubelet_version: Option<KubeletVersion>,
@@ -62,9 +62,9 @@ pub struct Render {
 impl Command {
     pub fn run(&self) -> Result<ExitCode> {
         match self {
-            Self::Show { node, scene, kubelet_version, output } => {
-                let planner = scene.planner()?;
-                let cluster = scene.cluster(&planner, Reading::Kubelets)?;
+            Self::Show { node, cluster_args, kubelet_version, output } => {
+                let planner = cluster_args.planner()?;
+                let cluster = cluster_args.cluster(&planner, Reading::Kubelets)?;
                 let kubelets = planner.kubelets(&cluster, node.as_deref(), *kubelet_version)?;
                 ensure!(
                     !kubelets.groups.is_empty(),

@@ -6,8 +6,8 @@ use anyhow::Result;
 use mortise::Planner;
 use mortise::lint::{Lint, Severity};
 
+use crate::cluster_args::{self, Reading};
 use crate::output::{self, warn_of};
-use crate::scene::{self, Reading};
 use crate::{FAILED, terminal};
 
 #[derive(clap::Args)]
@@ -16,7 +16,7 @@ use crate::{FAILED, terminal};
 )))]
 pub struct Arguments {
     #[command(flatten)]
-    scene: scene::Arguments,
+    cluster_args: cluster_args::Arguments,
     /// Leave out of the folders what matches, written as in a .gitignore; may repeat
     #[arg(long, value_name = "GLOB", requires = "files")]
     exclude: Vec<String>,
@@ -55,7 +55,7 @@ enum FailOn {
 
 impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
-        let lint = self.lint(&self.scene.planner()?)?;
+        let lint = self.lint(&self.cluster_args.planner()?)?;
         warn_of(&lint.warnings);
         lint.cautions().iter().for_each(|caution| terminal::warning(caution));
         match self.output {
@@ -75,21 +75,22 @@ impl Arguments {
     }
 
     fn lint(&self, planner: &Planner) -> Result<Lint> {
-        let scene = &self.scene;
-        if scene.files.is_empty() {
-            return Ok(planner.lint(&scene.cluster(planner, Reading::Lint)?, scene.time()?)?);
+        let cluster_args = &self.cluster_args;
+        if cluster_args.files.is_empty() {
+            return Ok(planner
+                .lint(&cluster_args.cluster(planner, Reading::Lint)?, cluster_args.time()?)?);
         }
-        let input = planner.input().on_progress(scene::show_reading()).for_repository();
+        let input = planner.input().on_progress(cluster_args::show_reading()).for_repository();
         let mut input =
             self.exclude.iter().fold(input.render(self.render), |input, glob| input.exclude(glob));
-        for path in &scene.files {
-            input = match scene::standard_input(path) {
+        for path in &cluster_args.files {
+            input = match cluster_args::standard_input(path) {
                 Some((name, stream)) => input.stream(name, stream)?,
                 None => input.path(path)?,
             };
         }
         let repository = input.finish()?;
         repository.omissions().iter().for_each(|omission| terminal::warning(omission));
-        Ok(planner.lint_repository(&repository, scene.time()?)?)
+        Ok(planner.lint_repository(&repository, cluster_args.time()?)?)
     }
 }

@@ -1,5 +1,6 @@
 //! The `mortise` command.
 
+mod cluster_args;
 mod controller;
 mod dump;
 mod kubelet;
@@ -7,8 +8,7 @@ mod lint;
 mod on_call;
 mod output;
 mod plugin;
-mod questions;
-mod scene;
+mod read_only;
 mod simulate;
 mod terminal;
 mod tooling;
@@ -43,13 +43,13 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
-    Question(questions::Question),
+    Question(read_only::Question),
     /// Play the cluster forward, to see what a policy would do
     #[command(after_help = simulate::EXAMPLES)]
     Simulate(simulate::Arguments),
     /// Print all that the other commands read of a cluster, and nothing else, for their -f
     #[command(after_help = dump::EXAMPLES)]
-    Dump(scene::Arguments),
+    Dump(cluster_args::Arguments),
     /// Show and write the kubelet's graceful-shutdown settings
     #[command(
         subcommand,
@@ -80,7 +80,7 @@ fn main() -> ExitCode {
         Command::OnCall(command) => command.run(),
         Command::Controller(command) => command.run(),
         Command::Simulate(arguments) => arguments.run(),
-        Command::Dump(scene) => dump::run(&scene),
+        Command::Dump(cluster_args) => dump::run(&cluster_args),
         Command::Kubelet(command) => command.run(),
         Command::Tooling(command) => command.run(),
         Command::Plugin(arguments) => plugin::run(&arguments),

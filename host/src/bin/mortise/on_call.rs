@@ -11,9 +11,9 @@ use mortise::input::Connection;
 use mortise::time::parse_duration;
 use mortise::{Cluster, Duration, Planner, Time, printable};
 
+use crate::cluster_args::{self, Reading};
 use crate::controller::{line, summary};
 use crate::output::{Format, Versioned};
-use crate::scene::{self, Reading};
 use crate::{FAILED, cache_folder, terminal};
 
 /// Each look lists the whole cluster, so on a large one they are further apart.
@@ -48,7 +48,7 @@ pub enum Command {
         #[arg(long = "reason", value_name = "NAME", value_delimiter = ',')]
         reasons: Vec<String>,
         #[command(flatten)]
-        scene: scene::Arguments,
+        cluster_args: cluster_args::Arguments,
         /// The format
         #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
         output: Format,
@@ -98,7 +98,7 @@ Exit status with --wait: 0 once the node is gone, 1 if the request is withdrawn 
 #[derive(clap::Args)]
 pub struct Common {
     #[command(flatten)]
-    live: scene::Live,
+    live: cluster_args::Live,
     /// The format
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
@@ -111,7 +111,7 @@ pub enum Since {
 }
 
 fn parse_since(text: &str) -> Result<Since, &'static str> {
-    let time = || scene::parse_time(text).map(Since::At);
+    let time = || cluster_args::parse_time(text).map(Since::At);
     parse_duration(text)
         .map(Since::Ago)
         .or_else(|_| time())
@@ -123,9 +123,11 @@ impl Command {
         match self {
             Self::Status { watch: false, common } => common.show(&common.status()?)?,
             Self::Status { watch: true, common } => common.watch()?,
-            Self::History { node, since, pools, reasons, scene, output } => {
-                let (cluster, at) =
-                    (scene.read(History::input(), Reading::History)?.finish()?, scene.time()?);
+            Self::History { node, since, pools, reasons, cluster_args, output } => {
+                let (cluster, at) = (
+                    cluster_args.read(History::input(), Reading::History)?.finish()?,
+                    cluster_args.time()?,
+                );
                 cluster.omissions().iter().for_each(|omission| terminal::warning(omission));
                 let since = since.and_then(|since| match since {
                     Since::Ago(length) => at.checked_sub_signed(length),

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use mortise::kit::{self, Kit, Language, PLUGIN_FILE, Shipment, Size};
+use mortise::authoring::{self, Language, PLUGIN_FILE, PluginCommands, Shipment, Size};
 use mortise::{Config, printable};
 use serde::Serialize;
 
+use crate::cluster_args::{self, Reading};
 use crate::output::{Format, Versioned};
-use crate::scene::{self, Reading};
 use crate::{FAILED, cache_folder, terminal};
 
 pub const EXAMPLES: &str = "\
@@ -81,7 +81,7 @@ enum Command {
         #[arg(long, value_name = "NAME")]
         plugin: Option<String>,
         #[command(flatten)]
-        scene: Box<scene::Arguments>,
+        cluster_args: Box<cluster_args::Arguments>,
     },
     /// Replace the SDK and the interface in DIR with this release's, and leave your code alone
     #[command(after_help = "Examples:\n  mortise plugin upgrade my-policy")]
@@ -124,11 +124,11 @@ enum Command {
 }
 
 pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
-    let kit = Kit::new(cache_folder(), terminal::warning);
+    let authoring = PluginCommands::new(cache_folder(), terminal::warning);
     match command {
-        Command::List => output.show(&kit.list()?)?,
+        Command::List => output.show(&authoring.list()?)?,
         Command::New { folder, lang } => {
-            kit::scaffold(folder, *lang)?;
+            authoring::scaffold(folder, *lang)?;
             let folder = folder.display().to_string();
             let is_one_word = folder.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
             let quoted = if is_one_word {
@@ -144,22 +144,24 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
             )?;
         }
         Command::Build { folder } => {
-            let path = kit::build(folder)?.display().to_string();
-            let profile = kit.inspect(&path, None)?;
+            let path = authoring::build(folder)?.display().to_string();
+            let profile = authoring.inspect(&path, None)?;
             output.say(
                 &profile,
                 &format!("Built {}: {}\n", printable(&path), printable(&profile.brief())),
             )?;
         }
-        Command::Record { nodes, plugin, scene } => {
-            let path = scene
+        Command::Record { nodes, plugin, cluster_args } => {
+            let path = cluster_args
                 .config
                 .as_deref()
                 .context("name the config that has the plugin, with --config")?;
             let config = cache_folder().into_iter().fold(Config::read(path)?, Config::with_cache);
-            let (planner, at) = (scene.load(config.clone())?, scene.time()?);
-            let dump = planner.dump(scene.read(planner.input_for_dump(), Reading::Dump)?, at)?;
-            let recording = kit::record((path, &config), plugin.as_deref(), &dump, nodes, at)?;
+            let (planner, at) = (cluster_args.load(config.clone())?, cluster_args.time()?);
+            let dump =
+                planner.dump(cluster_args.read(planner.input_for_dump(), Reading::Dump)?, at)?;
+            let recording =
+                authoring::record((path, &config), plugin.as_deref(), &dump, nodes, at)?;
             dump.warnings()
                 .iter()
                 .chain(&recording.warnings)
@@ -167,7 +169,7 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
             output.say(&serde_json::json!({"scenario": recording.text}), &recording.text)?;
         }
         Command::Upgrade { folder } => {
-            let changed = kit::upgrade(folder)?;
+            let changed = authoring::upgrade(folder)?;
             let text = match &changed[..] {
                 [] => "The SDK and the interface are those of this release already.\n".into(),
                 _ => format!("Wrote {}. Run `mortise plugin test` next.\n", changed.join(", ")),
@@ -176,32 +178,38 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
         }
         Command::Test { folder, plugin, nodes, pods } => {
             let size = nodes.map(|nodes| Size { nodes, pods: pods.unwrap_or(30 * nodes) });
-            let report =
-                kit.test(folder, &plugin.clone().map_or_else(|| fresh_build(folder), Ok)?, size)?;
+            let report = authoring.test(
+                folder,
+                &plugin.clone().map_or_else(|| fresh_build(folder), Ok)?,
+                size,
+            )?;
             output.show(&report)?;
             if !report.has_passed() {
                 return Ok(ExitCode::from(FAILED));
             }
         }
         Command::Inspect { plugin, settings } => {
-            output.show(&kit.inspect(plugin, settings.as_deref())?)?
+            output.show(&authoring.inspect(plugin, settings.as_deref())?)?
         }
         Command::Push { plugin, reference } => {
             let folder = Path::new(plugin);
             let plugin =
-                if kit::needs_build(folder) { fresh_build(folder)? } else { plugin.clone() };
-            output.shipped(&kit.push(&plugin, reference)?)?;
+                if authoring::needs_build(folder) { fresh_build(folder)? } else { plugin.clone() };
+            output.shipped(&authoring.push(&plugin, reference)?)?;
         }
         Command::Pull { reference, file } => {
-            output.shipped(&kit.pull(reference, file.as_deref())?)?
+            output.shipped(&authoring.pull(reference, file.as_deref())?)?
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn fresh_build(folder: &Path) -> Result<String> {
-    let path =
-        if kit::needs_build(folder) { kit::build(folder)? } else { folder.join(PLUGIN_FILE) };
+    let path = if authoring::needs_build(folder) {
+        authoring::build(folder)?
+    } else {
+        folder.join(PLUGIN_FILE)
+    };
     Ok(path.display().to_string())
 }
 

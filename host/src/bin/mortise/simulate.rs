@@ -10,8 +10,8 @@ use mortise::simulate::{Incident, Scenario, Simulation};
 use mortise::time::parse_duration;
 use mortise::{Cluster, Config, Duration, Planner, Time};
 
+use crate::cluster_args::{self, Reading};
 use crate::output::{Format, warn_of};
-use crate::scene::{self, Reading};
 use crate::{FAILED, terminal};
 
 pub const EXAMPLES: &str = "\
@@ -25,7 +25,7 @@ Exit status: 0 for a result, 1 if a plugin failed in it, 2 for no result.";
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    scene: scene::Arguments,
+    cluster_args: cluster_args::Arguments,
     /// How far to play the cluster forward, up to 366d
     #[arg(long = "for", value_name = "DURATION", default_value = "7d", value_parser = parse_duration)]
     length: Duration,
@@ -67,19 +67,22 @@ fn parse_assignment(text: &str) -> Result<(String, serde_json::Value)> {
 impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
         self.html.as_deref().map_or(Ok(()), check_page_path)?;
-        let planner = self.scene.planner()?;
+        let planner = self.cluster_args.planner()?;
         let other = match &self.against {
             Some(word) if word.as_os_str() == "none" => {
                 Some((NO_CONFIG.into(), Planner::default()))
             }
-            Some(path) => Some((path.display().to_string(), self.scene.load(Config::read(path)?)?)),
+            Some(path) => {
+                Some((path.display().to_string(), self.cluster_args.load(Config::read(path)?)?))
+            }
             None => None,
         };
         let planners: Vec<_> =
             [&planner].into_iter().chain(other.iter().map(|(_, planner)| planner)).collect();
-        let (cluster, at) = (self.scene.cluster_for(&planners, Reading::Plan)?, self.scene.time()?);
+        let (cluster, at) =
+            (self.cluster_args.cluster_for(&planners, Reading::Plan)?, self.cluster_args.time()?);
 
-        let name = self.scene.config_name().unwrap_or(NO_CONFIG.into());
+        let name = self.cluster_args.config_name().unwrap_or(NO_CONFIG.into());
         let simulation = self.play(&name, &planner, &cluster, at)?;
         warn_of(&simulation.warnings);
         let against = other

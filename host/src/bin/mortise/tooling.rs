@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, ValueHint};
-use mortise::kit::Kit;
+use mortise::authoring::PluginCommands;
 use serde_json::{Value, json};
 
 use crate::{Arguments, cache_folder, terminal};
@@ -59,7 +59,7 @@ impl Command {
                 mortise::report::to_json(&config_schema()?) + "\n"
             }
             Self::Schema { document: Document::Scenario } => {
-                mortise::report::to_json(&mortise::kit::scenario_schema()?) + "\n"
+                mortise::report::to_json(&mortise::authoring::scenario_schema()?) + "\n"
             }
             Self::Schema { document: Document::Plan } => {
                 include_str!("../../../assets/schemas/plan.json").into()
@@ -87,7 +87,8 @@ fn without_files(command: clap::Command) -> clap::Command {
 fn config_schema() -> Result<Value> {
     let mut schema: Value =
         serde_json::from_str(include_str!("../../../assets/schemas/config.json"))?;
-    let bundled = serde_json::to_value(Kit::new(cache_folder(), terminal::warning).list()?)?;
+    let bundled =
+        serde_json::to_value(PluginCommands::new(cache_folder(), terminal::warning).list()?)?;
     let (mut sources, mut cases) = (Vec::new(), Vec::new());
     for plugin in bundled["plugins"].as_array().into_iter().flatten() {
         let name = plugin["name"].as_str().unwrap_or_default();

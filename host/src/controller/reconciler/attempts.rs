@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::messages::Now;
 use crate::cluster::Text;
+use crate::cluster::annotations::{DO_NOT_DISRUPT, HASH, HOLD, HOLD_CAUSE, HOLD_UNTIL};
 use crate::cluster::requests::PAUSED;
-use crate::cluster::traces::{DO_NOT_DISRUPT, HASH, HOLD, HOLD_CAUSE, HOLD_UNTIL};
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::levers::{OUR_HASH_PREFIX, REPLACED};
 use crate::controller::options::real;
@@ -136,7 +136,7 @@ impl Attempts {
             attempt.contested_until = Some(now + REVERTS_LAST);
         }
         let mut backoff = known.map(|(backoff, _)| backoff).unwrap_or_default();
-        // From our write, so that what is reverted only now and then is mended at once.
+        // From our write, so that what is reverted only now and then is corrected at once.
         let until = now.max(made_at + backoff.next());
         attempt.reverts = Some((backoff, until));
         Some(write)

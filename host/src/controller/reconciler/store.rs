@@ -50,8 +50,8 @@ pub(super) struct Store {
     pods: Pods,
     /// The node of each pod, and the serial of the last watch that showed it.
     pod_places: HashMap<Key, (Option<Text>, u32)>,
-    /// Beyond this many cohorts, those with no pod are dropped.
-    most_cohorts: usize,
+    /// Beyond this many pod groups, those with no pod are dropped.
+    most_pod_groups: usize,
     pub(super) changes: Changes,
 }
 
@@ -70,10 +70,10 @@ impl Changes {
     }
 
     /// `None` is no change.
-    fn note_pod(&mut self, cohort: Option<u32>, node: Option<Text>) {
-        if cohort.is_some() {
+    fn note_pod(&mut self, pod_group: Option<u32>, node: Option<Text>) {
+        if pod_group.is_some() {
             self.note(Urgency::Routine, node);
-            self.touched.get_or_insert_default().cohorts.extend(cohort);
+            self.touched.get_or_insert_default().pod_groups.extend(pod_group);
         }
     }
 }
@@ -130,7 +130,7 @@ impl Store {
             caches: Source::all().map(cache).collect(),
             pods: Pods::default(),
             pod_places: HashMap::default(),
-            most_cohorts: 0,
+            most_pod_groups: 0,
             changes: Changes::default(),
         }
     }
@@ -262,8 +262,8 @@ impl Store {
             cache.objects.remove(key);
             self.changes.note(urgency_of(kind), None);
         } else if let Some((node, _)) = self.pod_places.remove(key) {
-            let cohort = self.pods.remove(&node, key.0.as_deref().unwrap_or_default(), &key.1);
-            self.changes.note_pod(cohort, node);
+            let pod_group = self.pods.remove(&node, key.0.as_deref().unwrap_or_default(), &key.1);
+            self.changes.note_pod(pod_group, node);
         }
     }
 
@@ -317,9 +317,9 @@ impl Store {
     /// For when a plan is about to see all changes, or none will be made.
     pub(super) fn forget_changes(&mut self) {
         self.changes = Changes::default();
-        if self.pods.cohort_count() > self.most_cohorts {
+        if self.pods.pod_group_count() > self.most_pod_groups {
             self.pods.compact();
-            self.most_cohorts = self.pods.cohort_count() * 3 / 2 + 100;
+            self.most_pod_groups = self.pods.pod_group_count() * 3 / 2 + 100;
         }
     }
 

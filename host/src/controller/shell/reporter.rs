@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::access::InForce;
 use super::api::Api;
 use super::events::Events;
-use super::logbook::{Logbook, log_write};
 use super::metrics::Metrics;
+use super::plan_log::{PlanLog, log_write};
 use crate::controller::failure::ApiError;
 use crate::controller::leftovers::Leftovers;
 use crate::controller::reconciler::{Reconciler, Report, Round, Source, State};
@@ -20,7 +20,7 @@ pub(super) struct Reporter {
     metrics: Arc<Metrics>,
     in_force: Arc<InForce>,
     events: Events,
-    logbook: Logbook,
+    plan_log: PlanLog,
 }
 
 impl Reporter {
@@ -36,7 +36,7 @@ impl Reporter {
             events: Events::start(api, &metrics),
             metrics,
             in_force,
-            logbook: Logbook::default(),
+            plan_log: PlanLog::default(),
         }
     }
 
@@ -52,7 +52,7 @@ impl Reporter {
         self.metrics.note_state(state);
         self.in_force.note_facts(&[]);
         match state {
-            State::Released => self.logbook.warn(
+            State::Released => self.plan_log.warn(
                 "`mortise release` has run, so nothing is enforced until this process is restarted",
             ),
             State::Stopping(_) | State::Stopped { .. } => {
@@ -90,12 +90,12 @@ impl Reporter {
                     "mortise has tried to write {} for a whole turn, and goes on without it: {error}",
                     write.target
                 );
-                self.logbook.warn(&words);
+                self.plan_log.warn(&words);
                 self.events.warn(&write, "MortiseWriteRefused", &words);
             }
             Report::Reverted(write, is_contested) => self.note_revert(&write, is_contested),
             Report::WatchFailed(source, error, delay) => self.note_relist(source, &error, delay),
-            Report::Warning(warning) => self.logbook.warn(&warning),
+            Report::Warning(warning) => self.plan_log.warn(&warning),
             Report::Progress(words) => tracing::info!("{words}"),
         }
     }
@@ -106,24 +106,24 @@ impl Reporter {
             Ok(planned) => planned,
             Err(cause) => {
                 self.metrics.count_plan_error();
-                return self.logbook.warn(&format!("there is no plan: {cause}"));
+                return self.plan_log.warn(&format!("there is no plan: {cause}"));
             }
         };
         self.metrics.note_plan(cluster, plan, steering, steps, took);
-        self.logbook.note_plan(plan, steering);
+        self.plan_log.note_plan(plan, steering);
         cluster
             .facts()
             .iter()
             .filter_map(|fact| fact.read().err())
-            .for_each(|warning| self.logbook.warn(&warning));
-        steps.warnings.iter().for_each(|warning| self.logbook.warn(warning));
+            .for_each(|warning| self.plan_log.warn(&warning));
+        steps.warnings.iter().for_each(|warning| self.plan_log.warn(warning));
         if !self.is_enforcing {
-            self.logbook.foresee(steps.first_writes());
+            self.plan_log.foresee(steps.first_writes());
             let left = Leftovers::of(cluster, "");
             if left.count() > left.requests.len()
                 && steering.situation.pauses.iter().all(Option::is_none)
             {
-                self.logbook.warn("objects still have holds, marks or gates of an enforcing mortise; if none is running, take them back with `mortise release`");
+                self.plan_log.warn("objects still have holds, marks or gates of an enforcing mortise; if none is running, take them back with `mortise release`");
             }
         }
     }
@@ -138,7 +138,7 @@ impl Reporter {
         } else {
             ""
         };
-        self.logbook.warn(&format!(
+        self.plan_log.warn(&format!(
             "cannot write {} ({}): {error}{hint}",
             write.target,
             write.action.name()
@@ -154,7 +154,7 @@ impl Reporter {
             "something keeps reverting mortise's writes in NodePool {}, so it writes more slowly there; look for a second installation or a GitOps tool among the managedFields of {}",
             write.pool, write.target
         );
-        self.logbook.warn(&words);
+        self.plan_log.warn(&words);
         self.events.warn(write, "MortiseReverted", &words);
     }
 

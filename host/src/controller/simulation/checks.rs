@@ -10,7 +10,7 @@ use super::faults::{TROUBLED, Trouble};
 use super::objects::{Object, allowed, is_gate};
 use super::policy::{OLD, VETO};
 use super::{FAULTS_END, SECOND, TURN, World};
-use crate::cluster::traces::HOLD;
+use crate::cluster::annotations::HOLD;
 use crate::cluster::{Kind, Record};
 use crate::controller::reconciler::{Report, State};
 use crate::controller::write::{Action, Write};

@@ -6,7 +6,7 @@ use super::objects::Object;
 use super::policy::{OLD, VETO};
 use super::{SECOND, World};
 use crate::cluster::Kind;
-use crate::cluster::traces::DO_NOT_DISRUPT;
+use crate::cluster::annotations::DO_NOT_DISRUPT;
 
 impl World {
     /// Also returns a node that the churn leaves alone.

@@ -7,7 +7,7 @@ use super::objects::{Object, is_gate, managed_fields};
 use super::policy::{OLD, VETO};
 use super::{FAULTS_END, SECOND, World, trace};
 use crate::cluster::Kind;
-use crate::cluster::traces::{DO_NOT_DISRUPT, HASH, HOLD, MARKED_FOR};
+use crate::cluster::annotations::{DO_NOT_DISRUPT, HASH, HOLD, MARKED_FOR};
 use crate::controller::reconciler::{Input, State};
 use crate::controller::write::{Action, Write};
 

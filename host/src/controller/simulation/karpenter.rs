@@ -10,7 +10,7 @@ use super::faults::Trouble;
 use super::objects::{Object, allowed};
 use super::server::Objects;
 use super::{SECOND, World, trace};
-use crate::cluster::traces::{HASH, HASH_VERSION};
+use crate::cluster::annotations::{HASH, HASH_VERSION};
 use crate::cluster::{DISRUPTED_TAINT, Kind};
 
 /// Together these stay within `--settle`, as the manual assumes.

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::World;
 use super::policy::{OLD, VETO};
 use crate::cluster::Kind;
-use crate::cluster::traces::{DO_NOT_DISRUPT, GATE_PREFIX, HASH, HASH_VERSION, MARKED_FOR, TURN};
+use crate::cluster::annotations::{
+    DO_NOT_DISRUPT, GATE_PREFIX, HASH, HASH_VERSION, MARKED_FOR, TURN,
+};
 use crate::karpenter::labels::NODE_POOL;
 
 pub(super) trait Object {

@@ -9,7 +9,8 @@ use std::io::Read;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::header::{Header, TypeName};
+use super::header::Header;
+use super::kinds::TypeName;
 use super::piece::{Format, Piece, Role};
 use super::{Fault, Position};
 use cursor::Cursor;

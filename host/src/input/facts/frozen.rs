@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::{Fact, FactSource, Supplier};
-use crate::input::dump::API_VERSION;
+use crate::input::kinds::API_VERSION;
 use crate::time::Time;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -16,7 +16,8 @@ pub(super) use objects::Sighting;
 #[cfg(feature = "kubernetes")]
 pub(crate) use objects::{ObjectList, discover};
 
-use super::dump::{DumpNote, cuts_down};
+use super::dump_note::DumpNote;
+use super::kinds::cuts_down;
 use crate::cluster::{Fact, FactSource};
 
 /// All that has been found of the facts so far.

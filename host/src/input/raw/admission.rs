@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::layout::{self, BUDGET, DISRUPTION};
-use super::mending::{
-    PLACEHOLDER_SCHEDULE, in_utc, mend_duration, mend_limit, mend_schedule, mend_wait,
+use super::corrections::{
+    PLACEHOLDER_SCHEDULE, correct_duration, correct_limit, correct_schedule, correct_wait, in_utc,
     nearest_schedule,
 };
+use super::layout::{self, BUDGET, DISRUPTION};
 use crate::cluster::{Budget, Flaw, FlawKind, Reason, Spelling, StrayField};
 use crate::input::variables::has_variable;
 use crate::karpenter::Behaviour;
@@ -37,7 +37,7 @@ pattern!(
 );
 pattern!(BARE_VARIABLE = r#"(?m)^([ -]*(?:nodes|schedule): )([^"'\n]*\$[^"'\n]*)$"#);
 
-/// The flaws of a NodePool, and as YAML its `disruption` with all of them mended.
+/// The flaws of a NodePool, and as YAML its `disruption` with all of them corrected.
 pub(super) fn inspect(pool: &Value, is_stored: bool) -> Spelling {
     let mut inspector = Inspector { is_stored, ..Inspector::default() };
     let mut disruption = inspector.gather(pool);
@@ -47,14 +47,14 @@ pub(super) fn inspect(pool: &Value, is_stored: bool) -> Spelling {
     }
     let Inspector { flaws, strays, mut variables, remarks, .. } = inspector;
     variables.dedup();
-    let mut mended = String::new();
+    let mut corrected = String::new();
     if !flaws.is_empty() {
-        mended.extend(remarks.iter().map(|remark| format!("# {}\n", printable(remark))));
+        corrected.extend(remarks.iter().map(|remark| format!("# {}\n", printable(remark))));
         // Whatever replaces the variable has to stay a string.
         let yaml = to_yaml(&serde_json::json!({"disruption": disruption}));
-        mended += &BARE_VARIABLE.replace_all(&yaml, r#"$1"$2""#);
+        corrected += &BARE_VARIABLE.replace_all(&yaml, r#"$1"$2""#);
     }
-    Spelling { flaws, strays, variables, mended, unreadable: None }
+    Spelling { flaws, strays, variables, corrected, unreadable: None }
 }
 
 /// Whether it is neither a policy that we know nor a slip for one.
@@ -69,7 +69,7 @@ struct Inspector {
     flaws: Vec<Flaw>,
     strays: Vec<StrayField>,
     variables: Vec<String>,
-    /// What the mended copy cannot say by itself.
+    /// What the corrected copy cannot say by itself.
     remarks: Vec<String>,
 }
 
@@ -83,7 +83,7 @@ impl Inspector {
         self.flaws.push(Flaw { kind, path: path.into(), cause });
     }
 
-    /// Nothing is known of its value, so it is neither judged nor mended.
+    /// Nothing is known of its value, so it is neither judged nor corrected.
     fn is_variable(&mut self, value: &Value, path: &str) -> bool {
         let is_variable = !self.is_stored && value.as_str().is_some_and(has_variable);
         self.variables.extend(is_variable.then(|| path.into()));
@@ -152,7 +152,7 @@ impl Inspector {
                 path,
                 "a disruption block without consolidateAfter",
             );
-            // It is the default, and with it every release takes the mended copy.
+            // It is the default, and with it every release takes the corrected copy.
             members.insert("consolidateAfter".into(), "0s".into());
         }
         if members.get("consolidationPolicy").is_some_and(|policy| policy == "Balanced") {
@@ -168,7 +168,7 @@ impl Inspector {
             "consolidateAfter",
             |text| WAIT.is_match(text),
             "a duration in s, m and h, or Never",
-            mend_wait,
+            correct_wait,
         );
         let overflow = |text: &str| {
             parse_go_duration(text).err().filter(|_| text != "Never").map(|each| each.to_string())
@@ -242,7 +242,7 @@ impl Inspector {
             "nodes",
             |text| NODES.is_match(text),
             "a number or a whole percentage up to 100%",
-            mend_limit,
+            correct_limit,
         );
         self.text(
             members,
@@ -250,7 +250,7 @@ impl Inspector {
             "duration",
             |text| DURATION.is_match(text),
             "whole hours and minutes, such as 1h30m",
-            mend_duration,
+            correct_duration,
         );
         self.text(
             members,
@@ -258,23 +258,23 @@ impl Inspector {
             "schedule",
             |text| SCHEDULE.is_match(text),
             "five cron fields, or a macro such as @daily",
-            mend_schedule,
+            correct_schedule,
         );
         self.unparsable(
             members,
             path,
             "schedule",
             |text| Schedule::parse(text).err().map(|each| each.to_string()),
-            mend_schedule,
+            correct_schedule,
         );
         self.unparsable(
             members,
             path,
             "duration",
             |text| parse_go_duration(text).err().map(|each| each.to_string()),
-            mend_duration,
+            correct_duration,
         );
-        if members.get("schedule").is_some_and(|mended| mended == PLACEHOLDER_SCHEDULE)
+        if members.get("schedule").is_some_and(|corrected| corrected == PLACEHOLDER_SCHEDULE)
             && nearest_schedule(&schedule).is_none()
         {
             self.remarks
@@ -388,7 +388,7 @@ impl Inspector {
         key: &str,
         is_admitted: impl Fn(&str) -> bool,
         wanted: &str,
-        mend: impl Fn(&str) -> String,
+        correct: impl Fn(&str) -> String,
     ) {
         let Some(value) =
             members.get_mut(key).filter(|value| !value.as_str().is_some_and(&is_admitted))
@@ -405,7 +405,7 @@ impl Inspector {
             format!("{value} is not {wanted}")
         };
         self.reject(&format!("{path}.{key}"), cause);
-        *value = mend(&text).into();
+        *value = correct(&text).into();
     }
 
     fn unparsable(
@@ -414,7 +414,7 @@ impl Inspector {
         path: &str,
         key: &str,
         fault_in: impl Fn(&str) -> Option<String>,
-        mend: impl Fn(&str) -> String,
+        correct: impl Fn(&str) -> String,
     ) {
         let Some(Value::String(text)) = members.get_mut(key) else { return };
         if let Some(cause) = fault_in(text) {
@@ -426,7 +426,7 @@ impl Inspector {
                 path: format!("{path}.{key}"),
                 cause,
             });
-            *text = mend(text);
+            *text = correct(text);
         }
     }
 }

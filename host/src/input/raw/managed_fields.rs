@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::cluster::traces::{BudgetsOwner, MANAGER, MANAGER_FOR};
+use crate::cluster::annotations::{BudgetsOwner, MANAGER, MANAGER_FOR};
 
 const PATH: [&str; 4] = ["fieldsV1", "f:spec", "f:disruption", "f:budgets"];
 

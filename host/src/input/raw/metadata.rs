@@ -87,7 +87,7 @@ impl Interner {
     pub(super) fn labels_of(&mut self, map: &serde_json::Value) -> Labels {
         let members = map.as_object().into_iter().flatten();
         let pairs: Vec<_> = members
-            .map(|(key, value)| (key, super::pool::text(value).unwrap_or_default()))
+            .map(|(key, value)| (key, super::scalars::text(value).unwrap_or_default()))
             .collect();
         self.labels(pairs.iter().map(|(key, value)| (key.as_str(), value.as_str())))
     }

@@ -3,10 +3,10 @@
 //! Every field is optional, because Kubernetes takes `null` wherever a field may be missing.
 
 mod admission;
+mod corrections;
 mod event;
 mod layout;
 mod managed_fields;
-mod mending;
 mod metadata;
 mod node;
 mod node_class;
@@ -36,8 +36,10 @@ pub(super) use replica::karpenters_settings;
 pub(super) use scalars::Str;
 
 use super::interner::Interner;
-use super::merge::{Body, Object};
-use crate::cluster::{FieldValues, Kind, Origin};
+use crate::cluster::{
+    Event, FieldValues, Kind, NodeClaim, NodeClass, NodeObject, NodePool, Objects, Origin, Pdb,
+    Pod, Text, Volume, VolumeClaim, Workload,
+};
 
 /// The key under which a dump keeps what was derived from the fields that it leaves out.
 pub(super) const DERIVED: &str = "mortise";
@@ -180,6 +182,102 @@ impl Raw<'_> {
             Self::NodeClass(raw) => (Kind::EC2NodeClass, &raw.metadata),
             Self::Workload(kind, raw) => (*kind, &raw.metadata),
         }
+    }
+}
+
+/// An object as it was found.
+#[derive(Debug, Clone)]
+pub(super) struct Object {
+    pub(super) namespace: Option<Text>,
+    pub(super) name: Text,
+    pub(super) resource_version: Option<u64>,
+    pub(super) origin: Origin,
+    pub(super) body: Body,
+}
+
+/// The kinds of which there are thousands are shared between the controller's store and its snapshots.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Body {
+    NodePool(Box<NodePool>),
+    NodeClaim(Arc<NodeClaim>),
+    Node(Arc<NodeObject>),
+    Pod(Box<Pod>),
+    Pdb(Arc<Pdb>),
+    Event(Box<Event>),
+    NodeClass(Box<NodeClass>),
+    Volume(Arc<Volume>),
+    VolumeClaim(Box<VolumeClaim>),
+    Workload(Kind, Box<Workload>),
+}
+
+impl Body {
+    /// A pod is given back instead.
+    pub(super) fn add_to(self, objects: &mut Objects) -> Option<Pod> {
+        match self {
+            Self::NodePool(pool) => objects.pools.push(*pool),
+            Self::NodeClaim(claim) => objects.claims.push(claim),
+            Self::Node(node) => objects.nodes.push(node),
+            Self::Pod(pod) => return Some(*pod),
+            Self::Pdb(pdb) => objects.pdbs.push(pdb),
+            Self::Workload(_, workload) => objects.workloads.push(*workload),
+            Self::Volume(volume) => objects.volumes.push(volume),
+            Self::VolumeClaim(claim) => objects.volume_claims.push(*claim),
+            Self::Event(event) => objects.events.push(*event),
+            Self::NodeClass(class) => objects.classes.push(*class),
+        }
+        None
+    }
+}
+
+impl Object {
+    /// Tells the body where it was found.
+    pub(super) fn note_origin(&mut self) {
+        let own = match &mut self.body {
+            Body::NodePool(pool) => &mut pool.origin,
+            Body::NodeClaim(claim) => &mut Arc::make_mut(claim).machine.origin,
+            Body::Node(node) => &mut Arc::make_mut(node).machine.origin,
+            Body::Pod(pod) => &mut pod.origin,
+            Body::Pdb(pdb) => &mut Arc::make_mut(pdb).origin,
+            Body::Workload(_, workload) => &mut workload.origin,
+            Body::NodeClass(class) => &mut class.origin,
+            Body::Volume(_) | Body::VolumeClaim(_) | Body::Event(_) => return,
+        };
+        *own = Origin { version: self.resource_version, ..self.origin.clone() };
+    }
+
+    pub(super) fn is_stored(&self) -> bool {
+        self.resource_version.is_some()
+    }
+
+    /// Whether it differs from a copy whose `resourceVersion` is no lower, and is not known to be older.
+    pub(super) fn is_rival_of(&self, newest: &Self) -> bool {
+        let is_older = self.is_stored() && self.resource_version < newest.resource_version;
+        !is_older && self.body != newest.body
+    }
+
+    pub(super) fn is_pool(&self) -> bool {
+        matches!(self.body, Body::NodePool(_))
+    }
+
+    /// A GitOps folder has a base and patches under one name, and `lint` looks at each.
+    pub(super) fn is_workload(&self) -> bool {
+        matches!(self.body, Body::Workload(..))
+    }
+
+    pub(super) fn key(&self) -> (Kind, Option<&str>, &str) {
+        let kind = match self.body {
+            Body::NodePool(_) => Kind::NodePool,
+            Body::NodeClaim(_) => Kind::NodeClaim,
+            Body::Node(_) => Kind::Node,
+            Body::Pod(_) => Kind::Pod,
+            Body::Pdb(_) => Kind::PodDisruptionBudget,
+            Body::Volume(_) => Kind::PersistentVolume,
+            Body::VolumeClaim(_) => Kind::PersistentVolumeClaim,
+            Body::Event(_) => Kind::Event,
+            Body::NodeClass(_) => Kind::EC2NodeClass,
+            Body::Workload(kind, _) => kind,
+        };
+        (kind, self.namespace.as_deref(), &self.name)
     }
 }
 

@@ -62,5 +62,5 @@ impl RawPdb<'_> {
 }
 
 fn limit(given: Option<&Value>) -> Option<Limit> {
-    Limit::parse(&super::pool::text(given?)?).ok()
+    Limit::parse(&super::scalars::text(given?)?).ok()
 }

@@ -149,7 +149,7 @@ impl RawPod<'_> {
             annotations: metadata.annotations(interner),
             ownership: Ownership::of(&owners),
             owners,
-            cohort: 0,
+            pod_group: 0,
             is_finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             has_succeeded: status.phase.as_deref() == Some("Succeeded"),
             is_pending: status.phase.as_deref() == Some("Pending"),

@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use super::metadata::Metadata;
 use super::node::default_times;
+use super::scalars::text;
 use super::{admission, managed_fields, template};
-use crate::cluster::traces::{GATE_PREFIX, Gate};
+use crate::cluster::annotations::{GATE_PREFIX, Gate};
 use crate::cluster::{
     Budget, ConsolidationPolicy, FaultyBudget, FieldValues, Flaw, FlawKind, Limit, LimitError,
     NodePool, Origin, Reason, Spelling, Text,
@@ -195,15 +196,6 @@ fn budget(budget: &Value) -> Result<Budget, String> {
     };
     let limit = text(&budget["nodes"]).map_or(Ok(Budget::DEFAULT.limit), |nodes| limit(&nodes));
     Ok(Budget { limit: limit.map_err(|error| error.to_string())?, reasons, window })
-}
-
-/// `nodes: 5` without quotes means what it says.
-pub(super) fn text(value: &Value) -> Option<String> {
-    match value {
-        Value::Null => None,
-        Value::String(text) => Some(text.clone()),
-        other => Some(other.to_string()),
-    }
 }
 
 /// The API server takes any number of digits, and Karpenter keeps the lowest 32 bits of them.

@@ -85,7 +85,7 @@ fn setting(container: &Value, variable: &str) -> Option<String> {
     match (of_flag, list("env").rfind(|entry| entry["name"] == variable)) {
         (Some(value), _) => Some(value.into()),
         (None, Some(entry)) if entry["valueFrom"].is_object() => None,
-        (None, Some(entry)) => Some(super::pool::text(&entry["value"]).unwrap_or_default()),
+        (None, Some(entry)) => Some(super::scalars::text(&entry["value"]).unwrap_or_default()),
         (None, None) => list("envFrom").next().is_none().then(String::new),
     }
 }

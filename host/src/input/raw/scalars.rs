@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::Value;
 
 use crate::time::{Duration, Time, parse_go_duration};
 
@@ -140,5 +141,14 @@ impl<'de> Deserialize<'de> for Status {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
         // YAML tools write an unquoted `True` back as `true`.
         parsed(parser, |text| Ok(Self(text.to_ascii_lowercase().parse().ok())))
+    }
+}
+
+/// `nodes: 5` without quotes means what it says.
+pub(super) fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()),
+        other => Some(other.to_string()),
     }
 }

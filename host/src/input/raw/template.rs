@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::placement::RawEffect;
-use super::pool::text;
 use super::quantity::amount;
+use super::scalars::text;
 use crate::cluster::{ClassRef, Effect, Operator, Requirement, Taint, Template, Text};
 use crate::input::interner::Interner;
 use crate::karpenter::{Provider, labels};

@@ -10,7 +10,7 @@ use ignore::gitignore::GitignoreBuilder;
 use super::MOST_SEARCHED;
 use super::locate::Rendering;
 use crate::cluster::Text;
-use crate::input::merge::{Body, Object};
+use crate::input::raw::{Body, Object};
 use crate::input::source::{is_manifest, walk};
 use crate::input::{Fault, as_utf8};
 

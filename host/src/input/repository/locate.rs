@@ -4,7 +4,6 @@
 use std::path::Path;
 
 use super::documents::{Document, documents};
-use super::files::Manifest;
 use crate::cluster::Text;
 
 #[derive(Debug)]
@@ -40,19 +39,19 @@ pub(crate) struct Rendering {
 impl Rendering {
     pub(super) fn new(
         command: &str,
-        root: &Manifest,
+        root: &Text,
         text: String,
         homes: Vec<SourceFile>,
         changes: Vec<SourceFile>,
     ) -> Self {
-        let folder = Path::new(&*root.name).parent().filter(|path| !path.as_os_str().is_empty());
+        let folder = Path::new(&**root).parent().filter(|path| !path.as_os_str().is_empty());
         let command = format!("{command} {}", folder.unwrap_or(Path::new(".")).display());
         let cut = |files: Vec<SourceFile>| {
             files.iter().flat_map(|file| excerpts(&file.name, &file.text)).collect()
         };
         Self {
             command,
-            objects: excerpts(&root.name, &text),
+            objects: excerpts(root, &text),
             text,
             homes: cut(homes),
             changes: cut(changes),

@@ -22,8 +22,8 @@ use kustomize::Kustomizations;
 use locate::Rendering;
 pub(crate) use unread::{Obstacle, Unread};
 
-use super::decode::Skipped;
-use super::merge::{Body, Object, Pile};
+use super::merge::{Pile, Skipped};
+use super::raw::{Body, Object};
 use super::{Fault, Input, InputError, Source, as_utf8};
 use crate::cluster::{Cluster, Counts, Objects};
 

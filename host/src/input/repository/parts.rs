@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::files::Manifest;
 use super::kustomize::Kustomizations;
 use super::locate::Rendering;
-use crate::input::merge::{Body, Object};
+use crate::input::raw::{Body, Object};
 
 #[derive(Default)]
 pub(super) struct Group {

@@ -39,7 +39,7 @@ impl RepositoryInput {
             let (changes, homes) = (changes.iter().map(source), build.resources.iter().map(source));
             renderings.push(Rendering::new(
                 KUSTOMIZE,
-                root,
+                &root.name,
                 text,
                 homes.collect(),
                 changes.collect(),
@@ -106,7 +106,7 @@ impl RepositoryInput {
         let homes = templates.iter().filter(|path| path.is_file());
         let homes = homes.map(|path| source_file(chart, path)).collect();
         let values = source_file(chart, &folder.join("values.yaml"));
-        Rendering::new(HELM, chart, text, homes, vec![values])
+        Rendering::new(HELM, &chart.name, text, homes, vec![values])
     }
 
     fn read_rendering(&mut self, rendering: Rendering) -> Manifest {

@@ -7,7 +7,7 @@ use super::files::{Form, Manifest};
 use super::kinds::{KARPENTERS, could_have_a_finding, karpenters_api, kinds_in, patches_a_pool};
 use crate::cluster::Text;
 use crate::input::Fault;
-use crate::input::decode::Skipped;
+use crate::input::merge::Skipped;
 use crate::input::variables::has_template_tags;
 
 /// A place that was not checked, or not in full.

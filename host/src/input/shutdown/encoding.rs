@@ -21,23 +21,3 @@ pub(super) fn unwrapped(bytes: &[u8]) -> Option<String> {
     let length = MultiGzDecoder::new(packed).take(MOST_UNPACKED).read_to_string(&mut text).ok()?;
     ((length as u64) < MOST_UNPACKED).then_some(text)
 }
-
-/// What the stretches of base64 in a script stand for, on one line or on several.
-pub(super) fn embedded(script: &str) -> Vec<String> {
-    let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
-    let lines: Vec<&str> = script.lines().map(str::trim).collect();
-    let is_block_line = |line: &&str| !line.is_empty() && line.chars().all(is_base64);
-    // A block may run into the word that ends its here-document.
-    let blocks = lines
-        .split(|line| !is_block_line(line))
-        .flat_map(|block| [block.concat(), block[..block.len().saturating_sub(1)].concat()]);
-    let words = script.split(|c| !is_base64(c)).flat_map(|word| {
-        // As in `CONFIG=c2h1…`.
-        [Some(word), word.split_once('=').map(|(_, value)| value)]
-    });
-    let stretches = blocks.chain(words.flatten().map(String::from));
-    stretches
-        .filter(|each| each.len() >= 16)
-        .filter_map(|each| unwrapped(each.as_bytes()))
-        .collect()
-}

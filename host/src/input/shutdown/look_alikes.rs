@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::encoding::embedded;
+use super::encoding::unwrapped;
 use crate::kubelet::Key;
 
 /// Where a kubelet's or nodeadm's settings lie on a machine.
 const SETTINGS_PATHS: [&str; 5] =
     ["nodeadm.d", "config.json.d", "kubelet/config", "kubelet-config", "kubelet.conf.d"];
+const DECODERS: [&str; 3] = ["base64 -d", "base64 --d", "b64decode"];
 const DOWNLOADS: [&str; 5] = ["curl ", "wget ", "aws s3", "aws ssm", "aws secretsmanager"];
 
 fn letters(text: &str) -> String {
@@ -61,14 +62,14 @@ pub(super) fn keys_in(value: &Value) -> Vec<(Vec<&str>, &str, Key)> {
     found
 }
 
-/// Whether a text names a shutdown setting outside its comments, in the open or in base64.
+/// Whether a text names a shutdown setting outside its comments, as it stands or as a whole in base64.
 pub(super) fn mentions_shutdown(text: &str) -> bool {
     let names = |text: &str| {
         code_lines(text)
             .map(letters)
             .any(|line| line.contains("shutdowngrace") || line.contains("gracefulnodeshutdown"))
     };
-    names(text) || embedded(text).iter().any(|each| names(each))
+    names(text) || unwrapped(text.as_bytes()).is_some_and(|text| names(&text))
 }
 
 /// What a script does that could change the settings, as the end of a sentence.
@@ -76,6 +77,8 @@ pub(super) fn meddling(script: &str) -> Option<&'static str> {
     let has = |line: &str, words: &[&str]| words.iter().any(|word| line.contains(word));
     if mentions_shutdown(script) {
         Some("names a shutdown setting")
+    } else if code_lines(script).any(|line| has(line, &DECODERS)) {
+        Some("decodes base64")
     } else {
         // What a machine asks its own metadata service for is no file of settings.
         let fetches = |line: &str| {

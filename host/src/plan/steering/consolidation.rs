@@ -1,10 +1,10 @@
 //! Limits `Underutilized`. Only Karpenter knows which nodes it can merge or swap, so a node is
 //! never held for want of a move: as many stay open as budgets and vetoes allow, in turn.
 
-use super::{Bar, GateStance, Stance, Steerer, Terms, slot};
+use super::{GateIntent, HoldCause, Intent, Steerer, Terms, slot};
 use crate::cluster::{Node, Reason};
-use crate::plan::panel::Halt;
 use crate::plan::picking::Picker;
+use crate::plan::plugin_calls::Halt;
 use crate::plan::{Plan, Verdict};
 use crate::rules::Scope;
 use crate::time::Time;
@@ -29,7 +29,9 @@ impl Steerer<'_> {
         plan: &Plan,
         terms: &Terms,
     ) -> Result<(), Halt> {
-        for (pool, _) in self.says.iter().enumerate().filter(|(_, say)| say.is_gated) {
+        for (pool, _) in
+            self.pool_controls.iter().enumerate().filter(|(_, controls)| controls.is_gated)
+        {
             let budget = picker.ledger.tightest_in_config(pool, &REASON, &[Scope::NodePool]);
             // Karpenter takes all of the pool's consumers off, whatever their reason.
             let limit = budget.map(|budget| match budget.remaining() {
@@ -40,8 +42,8 @@ impl Steerer<'_> {
             });
             let gate = &mut self.gates[pool][slot(&REASON)];
             *gate = match (*gate, limit) {
-                (GateStance::Absent, Some(limit)) => GateStance::At(limit),
-                (GateStance::NoWider { .. }, limit) => GateStance::NoWider { limit },
+                (GateIntent::Absent, Some(limit)) => GateIntent::At(limit),
+                (GateIntent::NoWider { .. }, limit) => GateIntent::NoWider { limit },
                 (gate, _) => gate,
             };
         }
@@ -59,17 +61,17 @@ impl Steerer<'_> {
         };
         let situation = self.situation;
         let nodes = situation.staying().filter(|node| {
-            let has_say =
-                node.pool.is_some_and(|pool| self.says[pool].has_any()) && !node.is_ignored();
+            let has_controls = node.pool.is_some_and(|pool| self.pool_controls[pool].has_any())
+                && !node.is_ignored();
             let could_go = !self.stays_held(node)
-                || move_of(node).is_some() && !self.standings.has_failed(node);
+                || move_of(node).is_some() && !self.node_holds.has_failed(node);
             let is_spoken_for =
-                matches!(self.stances[node.index], Stance::Offered { .. } | Stance::Going);
-            has_say
+                matches!(self.intents[node.index], Intent::Offered { .. } | Intent::Going);
+            has_controls
                 && could_go
                 && !is_spoken_for
                 && situation.may_be_underutilized(node).is_ok()
-                && self.standings.bar(node, &REASON).is_none()
+                && self.node_holds.hold_cause(node, &REASON).is_none()
         });
         let queue = picker.queue(&REASON, nodes.collect(), |node| node)?;
         let mut queue: Vec<_> =
@@ -79,23 +81,25 @@ impl Steerer<'_> {
         let (mut batch, mut is_limited) = (Vec::new(), false);
         for (precedence, node) in queue {
             let Some(pool) = node.pool else { continue };
-            let vetoes = picker.panel.vetoes(&picker.evaluation, node, &REASON)?;
+            let vetoes = picker.plugin_calls.vetoes(&picker.evaluation, node, &REASON)?;
             let budget = picker.ledger.tightest_in_config(
                 pool,
                 &REASON,
-                self.says[pool].scopes_without_gate(),
+                self.pool_controls[pool].scopes_without_gate(),
             );
             let is_budgeted = budget.is_some();
-            let spent = budget.filter(|budget| budget.remaining() == 0).map(|budget| Bar {
+            let spent = budget.filter(|budget| budget.remaining() == 0).map(|budget| HoldCause {
                 by: "budget".into(),
                 why: format!("other nodes have their turn under {budget}"),
                 until: None,
             });
-            match vetoes.iter().find_map(Bar::of).or(spent) {
-                Some(bar) => (self.stances[node.index], is_limited) = (Stance::Held(bar), true),
+            match vetoes.iter().find_map(HoldCause::of).or(spent) {
+                Some(hold_cause) => {
+                    (self.intents[node.index], is_limited) = (Intent::Held(hold_cause), true)
+                }
                 // Karpenter may take a node whose veto failed if it has no hold, so that uses a place.
                 None if !vetoes.is_empty() && !self.stays_held(node) => {
-                    self.stances[node.index] = Stance::Unchanged;
+                    self.intents[node.index] = Intent::Unchanged;
                     if node.hold().is_none() && precedence != Precedence::Blocked {
                         picker.count_as_picked(node, &REASON);
                     }
@@ -104,7 +108,7 @@ impl Steerer<'_> {
                     picker.count_as_picked(node, &REASON);
                     batch.push(node);
                 }
-                None if is_budgeted || picker.panel.counting_picks().next().is_some() => {
+                None if is_budgeted || picker.plugin_calls.counting_picks().next().is_some() => {
                     self.uncounted
                         .extend((precedence == Precedence::Blocked).then_some(node.index));
                 }
@@ -112,15 +116,15 @@ impl Steerer<'_> {
             }
         }
         for node in batch {
-            self.stances[node.index] = match move_of(node) {
+            self.intents[node.index] = match move_of(node) {
                 Some(cause)
                     if self.stays_held(node)
                         || node.is_offered_for(&REASON)
-                            && self.stances[node.index] != Stance::Free =>
+                            && self.intents[node.index] != Intent::Free =>
                 {
-                    Stance::Offered { reason: REASON, why: cause.to_string() }
+                    Intent::Offered { reason: REASON, why: cause.to_string() }
                 }
-                _ if is_limited => Stance::InBatch,
+                _ if is_limited => Intent::InBatch,
                 _ => continue,
             };
         }
@@ -129,9 +133,9 @@ impl Steerer<'_> {
 
     /// For another reason than this one.
     fn stays_held(&self, node: &Node) -> bool {
-        match self.stances[node.index] {
-            Stance::Held(_) => true,
-            Stance::Unchanged | Stance::BehindGate(_) => node.hold().is_some(),
+        match self.intents[node.index] {
+            Intent::Held(_) => true,
+            Intent::Unchanged | Intent::BehindGate(_) => node.hold().is_some(),
             _ => false,
         }
     }

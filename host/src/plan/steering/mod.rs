@@ -4,9 +4,9 @@
 //! asks about those that may apply at any moment, or a little later.
 
 mod consolidation;
+mod holds;
 mod rollouts;
 mod screening;
-mod standing;
 
 use std::fmt;
 use std::ops::Range;
@@ -15,19 +15,19 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::explanation::Trace;
-use super::panel::{Halt, Panel};
 use super::picking::Picker;
+use super::plugin_calls::{Halt, PluginCalls};
 use super::{
     Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, checked_situation, in_mode,
     plan_following,
 };
 use crate::cluster::{Cluster, Memory, Node, NodePool, Pause, Reason, Text};
-use crate::rules::{Allowance, Blocker, Cause, PoolSet, Scope, Settings, Situation, Standing};
+use crate::rules::{Allowance, Blocker, Cause, NodePhase, PoolSet, Scope, Settings, Situation};
 use crate::time::{Duration, Time, format_time};
+use holds::NodeHolds;
 pub(crate) use rollouts::{Progress, progress};
 use screening::Pick;
 pub(crate) use screening::{Baseline, Screened, Touched, Urgency, screen};
-use standing::Standings;
 
 /// How far ahead a node that is held with no end counts as about to expire.
 const EXPIRY_NOTICE: Duration = Duration::days(1);
@@ -59,9 +59,9 @@ impl Terms {
 #[derive(Debug)]
 pub(crate) struct Steering {
     /// For each node.
-    pub(crate) stances: Vec<Stance>,
+    pub(crate) intents: Vec<Intent>,
     /// For each pool, in the order of [`Reason::BUDGETED`].
-    pub(crate) gates: Vec<[GateStance; 3]>,
+    pub(crate) gates: Vec<[GateIntent; 3]>,
     /// The nodes that Karpenter will expire by force before they may go gracefully.
     pub(crate) expiring: Vec<Text>,
     /// The soonest time at which the clock alone may change any of this.
@@ -72,7 +72,7 @@ pub(crate) struct Steering {
     pub(crate) plugins: Vec<PluginOutcome>,
     /// For each pool. Pools that share a budget have the same number.
     pub(crate) groups: Vec<usize>,
-    /// What keeps Karpenter from all graceful disruption. The stances are those for when it is over.
+    /// What keeps Karpenter from all graceful disruption. The intents are those for when it is over.
     pub(crate) stall: Option<Blocker>,
     /// For each pool, whether it is of that Karpenter.
     pub(crate) is_stalled: Vec<bool>,
@@ -83,7 +83,7 @@ pub(crate) struct Steering {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Stance {
+pub(crate) enum Intent {
     /// It is going, and what we wrote still tells why.
     Going,
     /// Nothing of ours belongs on it.
@@ -92,9 +92,9 @@ pub(crate) enum Stance {
     LeftToDrift,
     /// It keeps a hold that it has, and gets none.
     Unchanged,
-    Held(Bar),
+    Held(HoldCause),
     /// A shut gate does what a hold would. It keeps a hold that it has.
-    BehindGate(Bar),
+    BehindGate(HoldCause),
     /// Karpenter is to take it now.
     Offered {
         reason: Reason,
@@ -106,7 +106,7 @@ pub(crate) enum Stance {
 
 /// Why a node may not go.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Bar {
+pub(crate) struct HoldCause {
     /// A plugin's name, or `budget`, `queue` or [`Self::PAUSE`].
     pub(crate) by: Text,
     pub(crate) why: String,
@@ -114,7 +114,7 @@ pub(crate) struct Bar {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum GateStance {
+pub(crate) enum GateIntent {
     Absent,
     /// A veto failed, so nothing says that it may open. It may still have to tighten.
     NoWider {
@@ -127,7 +127,7 @@ pub(crate) enum GateStance {
     },
 }
 
-impl Bar {
+impl HoldCause {
     /// With a space, so that it is unlike the name of a plugin.
     pub(crate) const PAUSE: &str = "mortise pause";
 
@@ -163,7 +163,7 @@ impl Bar {
     }
 }
 
-impl fmt::Display for Bar {
+impl fmt::Display for HoldCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.why)?;
         self.until.iter().try_for_each(|until| write!(f, ", until {}", format_time(*until)))
@@ -171,7 +171,7 @@ impl fmt::Display for Bar {
 }
 
 /// Who has a say in one pool. Where nobody has, Karpenter is left to itself.
-struct Say<'a> {
+struct PoolControls<'a> {
     plugins: Vec<&'a Plugin>,
     settings: &'a Settings,
     pool: &'a NodePool,
@@ -182,7 +182,7 @@ struct Say<'a> {
     has_request: bool,
 }
 
-impl Say<'_> {
+impl PoolControls<'_> {
     fn budgets(&self) -> impl Iterator<Item = &crate::rules::ConfigBudget> {
         self.settings.budgets.iter().filter(|each| each.pools.contains(Some(self.pool.name())))
     }
@@ -227,8 +227,8 @@ pub(crate) fn steer(
         .filter(|node| node.is_requested())
         .filter_map(|node| node.pool)
         .collect();
-    let says: Vec<_> = (cluster.pools().iter().enumerate())
-        .map(|(place, pool)| Say {
+    let pool_controls: Vec<_> = (cluster.pools().iter().enumerate())
+        .map(|(place, pool)| PoolControls {
             pause: situation.pauses[place].as_deref(),
             has_request: requested.contains(&place),
             plugins: enforced
@@ -246,17 +246,17 @@ pub(crate) fn steer(
 
     let (mut steering, outcomes) = with_picker(&situation, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
-        let standings = Standings::ask(&mut picker, |_| true)?.and(&ahead.standings);
+        let node_holds = NodeHolds::ask(&mut picker, |_| true)?.and(&ahead.node_holds);
         let mut picks = Vec::new();
         for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
             if let Some(reason) = picked_for(planned).filter(|reason| reason.is_steerable()) {
                 picks.push(Pick::count(&mut picker, node, reason, true)?);
             }
         }
-        let mut steerer = Steerer::new(&situation, &says, &standings, (&plan, &picker));
+        let mut steerer = Steerer::new(&situation, &pool_controls, &node_holds, (&plan, &picker));
         steerer.limit_consolidation(&mut picker, &plan, terms)?;
         let baseline = steerer.baseline(&picker.evaluation, picks);
-        Ok(steerer.finish(baseline, sharing_budgets(cluster, settings, picker.panel)))
+        Ok(steerer.finish(baseline, sharing_budgets(cluster, settings, picker.plugin_calls)))
     })?;
 
     let blockers = (plan.nodes.iter().flat_map(|node| &node.blockers))
@@ -283,14 +283,18 @@ fn picked_for(plan: &NodePlan) -> Option<&Reason> {
 }
 
 /// For each pool, a number that it has in common with those that it shares a budget with.
-fn sharing_budgets(cluster: &Cluster, settings: &Settings, panel: &Panel<'_>) -> Vec<usize> {
+fn sharing_budgets(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugin_calls: &PluginCalls<'_>,
+) -> Vec<usize> {
     let mut groups = Vec::from_iter(0..cluster.pools().len());
     let budgets = settings
         .budgets
         .iter()
         .filter(|each| each.scope == Scope::Cluster)
         .map(|budget| &budget.pools);
-    for counted in budgets.chain(panel.counting_picks().map(|plugin| &plugin.pools)) {
+    for counted in budgets.chain(plugin_calls.counting_picks().map(|plugin| &plugin.pools)) {
         let pools = cluster.pools().iter().zip(&groups);
         let sharing = pools.filter(|(pool, _)| counted.contains(Some(pool.name())));
         let joined: Vec<_> = sharing.map(|(_, group)| *group).collect();
@@ -304,7 +308,7 @@ fn sharing_budgets(cluster: &Cluster, settings: &Settings, panel: &Panel<'_>) ->
 
 /// What the plugins will say once the lead has passed.
 struct Ahead {
-    standings: Standings,
+    node_holds: NodeHolds,
     changes_at: Option<Time>,
 }
 
@@ -317,12 +321,12 @@ fn look_ahead(
 ) -> Result<Ahead, PlanError> {
     let enforced = in_mode(plugins, Mode::Enforce);
     let later = checked_situation(cluster, settings, plugins, super::check_time(at)? + terms.lead)?;
-    let (standings, outcomes) = with_picker(&later, settings, &enforced, |mut picker| {
+    let (node_holds, outcomes) = with_picker(&later, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
-        Standings::ask(&mut picker, |_| true)
+        NodeHolds::ask(&mut picker, |_| true)
     })?;
     let asked = outcomes.iter().filter_map(|each| each.ask_again_at).min();
-    Ok(Ahead { standings, changes_at: asked.map(|time| time - terms.lead) })
+    Ok(Ahead { node_holds, changes_at: asked.map(|time| time - terms.lead) })
 }
 
 /// As a plan does, it starts again without a plugin that crashes.
@@ -332,11 +336,11 @@ fn with_picker<T>(
     plugins: &[&Plugin],
     mut work: impl FnMut(Picker<'_, '_>) -> Result<T, Halt>,
 ) -> Result<(T, Vec<PluginOutcome>), PlanError> {
-    let mut panel = Panel::new(plugins, Trace::default());
+    let mut plugin_calls = PluginCalls::new(plugins, Trace::default());
     loop {
-        match work(Picker::new(situation, settings, &mut panel)) {
-            Ok(result) => return Ok((result, panel.finish().0)),
-            Err(Halt::Crash) => panel.restart(),
+        match work(Picker::new(situation, settings, &mut plugin_calls)) {
+            Ok(result) => return Ok((result, plugin_calls.finish().0)),
+            Err(Halt::Crash) => plugin_calls.restart(),
             Err(Halt::NoPlan(error)) => return Err(error),
         }
     }
@@ -358,13 +362,13 @@ fn edges_of_windows(
     openings.flat_map(move |open| [open.start, open.end, open.start - lead]).collect()
 }
 
-/// Turns picks and standings into stances.
+/// Turns picks and standings into intents.
 struct Steerer<'a> {
     situation: &'a Arc<Situation>,
-    says: &'a [Say<'a>],
-    standings: &'a Standings,
-    stances: Vec<Stance>,
-    gates: Vec<[GateStance; 3]>,
+    pool_controls: &'a [PoolControls<'a>],
+    node_holds: &'a NodeHolds,
+    intents: Vec<Intent>,
+    gates: Vec<[GateIntent; 3]>,
     /// For each pool, whether a node is open to go as drift.
     drifts_now: Vec<bool>,
     /// The nodes that are open for consolidation with no place under a limit, since something blocks them.
@@ -378,18 +382,18 @@ fn slot(reason: &Reason) -> usize {
 impl<'a> Steerer<'a> {
     fn new(
         situation: &'a Arc<Situation>,
-        says: &'a [Say<'a>],
-        standings: &'a Standings,
+        pool_controls: &'a [PoolControls<'a>],
+        node_holds: &'a NodeHolds,
         (plan, picker): (&Plan, &Picker<'_, '_>),
     ) -> Self {
         let mut steerer = Self {
             situation,
-            says,
-            standings,
-            stances: Vec::new(),
-            drifts_now: vec![false; says.len()],
+            pool_controls,
+            node_holds,
+            intents: Vec::new(),
+            drifts_now: vec![false; pool_controls.len()],
             uncounted: HashSet::default(),
-            gates: vec![[GateStance::Absent; 3]; says.len()],
+            gates: vec![[GateIntent::Absent; 3]; pool_controls.len()],
         };
         let nodes = situation.cluster.nodes();
         let offers: Vec<_> =
@@ -397,27 +401,29 @@ impl<'a> Steerer<'a> {
         for (node, offer) in nodes.iter().zip(&offers) {
             if let Some(pool) = node.pool {
                 steerer.drifts_now[pool] |= match offer {
-                    Some(Stance::Offered { reason, .. }) => *reason != Reason::Empty,
-                    other => *other == Some(Stance::LeftToDrift),
+                    Some(Intent::Offered { reason, .. }) => *reason != Reason::Empty,
+                    other => *other == Some(Intent::LeftToDrift),
                 };
             }
         }
-        for (pool, say) in says.iter().enumerate().filter(|(_, say)| say.is_gated) {
+        for (pool, controls) in
+            pool_controls.iter().enumerate().filter(|(_, controls)| controls.is_gated)
+        {
             for reason in [Reason::Empty, Reason::Underutilized] {
                 steerer.gates[pool][slot(&reason)] =
-                    standings.of_whole_pool(situation, pool, &reason);
+                    node_holds.of_whole_pool(situation, pool, &reason);
             }
-            if say.steers_drift() {
+            if controls.steers_drift() {
                 steerer.gates[pool][slot(&Reason::Drifted)] =
-                    GateStance::ForOffers { consumers: picker.ledger.consumers_in(pool) };
+                    GateIntent::ForOffers { consumers: picker.ledger.consumers_in(pool) };
             }
         }
-        for (gates, say) in steerer.gates.iter_mut().zip(says) {
-            if say.pause.is_some() && say.pool.has_room_for_gates {
-                *gates = [GateStance::At(0); 3];
+        for (gates, controls) in steerer.gates.iter_mut().zip(pool_controls) {
+            if controls.pause.is_some() && controls.pool.has_room_for_gates {
+                *gates = [GateIntent::At(0); 3];
             }
         }
-        steerer.stances = (nodes.iter().zip(offers))
+        steerer.intents = (nodes.iter().zip(offers))
             .map(|(node, offer)| {
                 offer.unwrap_or_else(|| steerer.restraint(node, &plan.nodes[node.index], picker))
             })
@@ -425,103 +431,108 @@ impl<'a> Steerer<'a> {
         steerer
     }
 
-    /// The stance of a node that is going, is picked, or is none of our business.
-    fn offer(&self, node: &Node, plan: &NodePlan) -> Option<Stance> {
+    /// The intent of a node that is going, is picked, or is none of our business.
+    fn offer(&self, node: &Node, plan: &NodePlan) -> Option<Intent> {
         let picked_for = picked_for(plan);
         let is_forced = picked_for.is_some_and(|reason| !reason.is_steerable());
-        if is_forced || matches!(self.situation.standing(node), Standing::Leaving(_)) {
-            return Some(Stance::Going);
+        if is_forced || matches!(self.situation.phase(node), NodePhase::Leaving(_)) {
+            return Some(Intent::Going);
         }
-        if node.object.is_some() && node.pool.is_some_and(|pool| self.says[pool].pause.is_some()) {
+        if node.object.is_some()
+            && node.pool.is_some_and(|pool| self.pool_controls[pool].pause.is_some())
+        {
             return None;
         }
         if node.is_ignored() && picked_for == Some(&Reason::Drifted) {
-            return Some(Stance::LeftToDrift);
+            return Some(Intent::LeftToDrift);
         }
         if node.is_ignored()
             || node.object.is_none()
-            || node.pool.is_none_or(|pool| !self.says[pool].has_any())
+            || node.pool.is_none_or(|pool| !self.pool_controls[pool].has_any())
         {
-            return Some(Stance::Free);
+            return Some(Intent::Free);
         }
         // A mark that no plugin stands behind any more is to be undone.
         let (reason, cause) =
             picked_for.zip(plan.cause.as_ref()).filter(|(_, cause)| **cause != Cause::Marked)?;
-        let is_open = self.standings.bar(node, reason).is_none()
-            && !self.standings.has_failed_for(node, reason);
-        is_open.then(|| Stance::Offered { reason: reason.clone(), why: cause.to_string() })
+        let is_open = self.node_holds.hold_cause(node, reason).is_none()
+            && !self.node_holds.has_failed_for(node, reason);
+        is_open.then(|| Intent::Offered { reason: reason.clone(), why: cause.to_string() })
     }
 
-    /// The stance of a node that is not picked.
-    fn restraint(&self, node: &Node, plan: &NodePlan, picker: &Picker<'_, '_>) -> Stance {
-        let Some(pool) = node.pool else { return Stance::Free };
-        let say = &self.says[pool];
-        if let Some(pause) = say.pause.filter(|_| node.is_ignored()) {
-            return Stance::Held(Bar::of_pause(pause));
+    /// The intent of a node that is not picked.
+    fn restraint(&self, node: &Node, plan: &NodePlan, picker: &Picker<'_, '_>) -> Intent {
+        let Some(pool) = node.pool else { return Intent::Free };
+        let controls = &self.pool_controls[pool];
+        if let Some(pause) = controls.pause.filter(|_| node.is_ignored()) {
+            return Intent::Held(HoldCause::of_pause(pause));
         }
         let is_queued = |reason: &Reason| {
             let is_ordered = match reason {
                 Reason::Empty => {
-                    say.sets_order()
+                    controls.sets_order()
                         && plan.blockers.iter().any(|each| matches!(each, Blocker::Budget { .. }))
                 }
-                _ => say.sets_order(),
+                _ => controls.sets_order(),
             };
-            picker.evaluation.reasons(node).contains(reason) && (say.limits(reason) || is_ordered)
+            picker.evaluation.reasons(node).contains(reason)
+                && (controls.limits(reason) || is_ordered)
         };
         let queued = |reason: &Reason| {
             let blocker = plan
                 .blockers
                 .iter()
-                .find_map(Bar::of)
+                .find_map(HoldCause::of)
                 .filter(|_| plan.reason.as_ref() == Some(reason));
-            blocker.unwrap_or(Bar {
+            blocker.unwrap_or(HoldCause {
                 by: "queue".into(),
                 why: format!("it is not picked for {reason}"),
                 until: None,
             })
         };
-        let mut stance =
-            if self.standings.has_failed(node) { Stance::Unchanged } else { Stance::Free };
+        let mut intent =
+            if self.node_holds.has_failed(node) { Intent::Unchanged } else { Intent::Free };
         for reason in &Reason::BUDGETED {
-            let bar = self.standings.bar(node, reason).cloned();
-            let Some(bar) = bar.or_else(|| is_queued(reason).then(|| queued(reason))) else {
+            let hold_cause = self.node_holds.hold_cause(node, reason).cloned();
+            let Some(hold_cause) = hold_cause.or_else(|| is_queued(reason).then(|| queued(reason)))
+            else {
                 continue;
             };
             if !self.is_shut(pool, reason) {
-                return Stance::Held(bar);
+                return Intent::Held(hold_cause);
             }
-            stance = Stance::BehindGate(bar);
+            intent = Intent::BehindGate(hold_cause);
         }
         // A pause holds every node. One that would be held without it keeps that cause, and so
         // stays held after a resume with no controller.
-        match (say.pause, stance) {
-            (Some(_), Stance::BehindGate(bar)) => Stance::Held(bar),
-            (Some(_), Stance::Unchanged) if node.hold().is_some() => Stance::Unchanged,
-            (Some(pause), _) => Stance::Held(Bar::of_pause(pause)),
-            (None, Stance::Unchanged)
-                if node.hold().is_some_and(|hold| hold.subject == Bar::PAUSE) =>
+        match (controls.pause, intent) {
+            (Some(_), Intent::BehindGate(hold_cause)) => Intent::Held(hold_cause),
+            (Some(_), Intent::Unchanged) if node.hold().is_some() => Intent::Unchanged,
+            (Some(pause), _) => Intent::Held(HoldCause::of_pause(pause)),
+            (None, Intent::Unchanged)
+                if node.hold().is_some_and(|hold| hold.subject == HoldCause::PAUSE) =>
             {
-                Stance::Free
+                Intent::Free
             }
-            (None, stance) => stance,
+            (None, intent) => intent,
         }
     }
 
     /// Whether a gate does what a hold would.
     fn is_shut(&self, pool: usize, reason: &Reason) -> bool {
         match self.gates[pool][slot(reason)] {
-            _ if self.says[pool].is_gate_unsure => false,
-            GateStance::ForOffers { .. } => !self.drifts_now[pool],
-            gate => gate == GateStance::At(0),
+            _ if self.pool_controls[pool].is_gate_unsure => false,
+            GateIntent::ForOffers { .. } => !self.drifts_now[pool],
+            gate => gate == GateIntent::At(0),
         }
     }
 
     fn finish(self, baseline: Baseline, groups: Vec<usize>) -> Steering {
         let now = self.situation.now;
         let expires_first = |node: &&Node| {
-            let bars = self.standings.on_replacement(node);
-            let opens = bars.map(|bar| bar.until.unwrap_or(now + EXPIRY_NOTICE)).max();
+            let causes = self.node_holds.on_replacement(node);
+            let opens =
+                causes.map(|hold_cause| hold_cause.until.unwrap_or(now + EXPIRY_NOTICE)).max();
             node.expires_at()
                 .zip(opens)
                 .is_some_and(|(expiry, opens)| now < expiry && expiry < opens)
@@ -539,10 +550,10 @@ impl<'a> Steerer<'a> {
                 .filter(expires_first)
                 .map(|node| node.name.clone())
                 .collect(),
-            changes_at: self.standings.ends().filter(|time| *time > now).chain(waits(true)).min(),
+            changes_at: self.node_holds.ends().filter(|time| *time > now).chain(waits(true)).min(),
             wait_ends_at: waits(false),
             baseline: baseline.into(),
-            stances: self.stances,
+            intents: self.intents,
             gates: self.gates,
             plugins: Vec::new(),
             memory: Memory::default(),

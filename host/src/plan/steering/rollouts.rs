@@ -62,7 +62,8 @@ pub(crate) fn progress(
                     }
                 }
                 let Some(node) = staying.iter().find(|node| !node.is_ignored()) else { continue };
-                let vetoes = picker.panel.vetoes(&picker.evaluation, node, &Reason::Drifted)?;
+                let vetoes =
+                    picker.plugin_calls.vetoes(&picker.evaluation, node, &Reason::Drifted)?;
                 let halt =
                     vetoes.iter().find(|veto| is_halt(veto, &following, rollout, situation.now));
                 let step =

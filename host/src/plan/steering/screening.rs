@@ -3,11 +3,11 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::standing::Standings;
-use super::{Bar, Stance, Steerer, with_picker};
+use super::holds::NodeHolds;
+use super::{HoldCause, Intent, Steerer, with_picker};
 use crate::cluster::{Cluster, Node, Reason, Text};
-use crate::plan::panel::Halt;
 use crate::plan::picking::Picker;
+use crate::plan::plugin_calls::Halt;
 use crate::plan::{Evaluation, Mode, PlanError, Plugin, checked_situation, in_mode};
 use crate::rules::Settings;
 use crate::time::Time;
@@ -31,7 +31,7 @@ pub(crate) struct Screened {
     /// A picked node may no longer go, so the last plan is not to be carried out any further.
     pub(crate) has_lost_pick: bool,
     /// The places of the nodes that the last plan left open, and that a veto has closed since.
-    pub(crate) closed: Vec<(usize, Bar)>,
+    pub(crate) closed: Vec<(usize, HoldCause)>,
 }
 
 impl From<Urgency> for Screened {
@@ -44,7 +44,7 @@ impl From<Urgency> for Screened {
 #[derive(Debug, Default)]
 pub(crate) struct Touched {
     pub(crate) nodes: HashSet<Text>,
-    pub(crate) cohorts: HashSet<u32>,
+    pub(crate) pod_groups: HashSet<u32>,
 }
 
 /// What the last plan found.
@@ -87,7 +87,8 @@ impl Pick {
     ) -> Result<Self, Halt> {
         // Karpenter may take a marked node past a PDB or a `do-not-disrupt`.
         let is_stopped = reason.is_plugins() && !picker.situation.blockers(node, reason).is_empty()
-            || is_asked && !picker.panel.vetoes(&picker.evaluation, node, reason)?.is_empty();
+            || is_asked
+                && !picker.plugin_calls.vetoes(&picker.evaluation, node, reason)?.is_empty();
         picker.count_as_picked(node, reason);
         Ok(Self { node: node.name.clone(), reason: reason.clone(), is_stopped })
     }
@@ -96,24 +97,25 @@ impl Pick {
 impl Steerer<'_> {
     pub(super) fn baseline(&self, evaluation: &Evaluation, picks: Vec<Pick>) -> Baseline {
         let mut sampled_pools = HashSet::default();
-        let nodes = evaluation.cluster().nodes().iter().zip(&self.stances).map(|(node, stance)| {
-            let is_open = matches!(stance, Stance::Free | Stance::InBatch)
+        let nodes = evaluation.cluster().nodes().iter().zip(&self.intents).map(|(node, intent)| {
+            let is_open = matches!(intent, Intent::Free | Intent::InBatch)
                 && node.object.is_some()
                 && !node.is_ignored();
             let found = Found {
                 reasons: evaluation.reasons(node).into(),
-                closed: self.standings.closed_now(node),
-                is_held: matches!(stance, Stance::Held(_) | Stance::Going),
+                closed: self.node_holds.closed_now(node),
+                is_held: matches!(intent, Intent::Held(_) | Intent::Going),
                 is_open,
                 is_sample: is_open && sampled_pools.insert(node.pool),
                 is_uncounted: self.uncounted.contains(&node.index),
             };
             (node.name.clone(), found)
         });
-        let pools = self.says.iter().enumerate().filter(|(_, say)| say.has_any());
-        let ungated = pools.map(|(pool, say)| {
+        let pools =
+            self.pool_controls.iter().enumerate().filter(|(_, controls)| controls.has_any());
+        let ungated = pools.map(|(pool, controls)| {
             let reasons = Reason::BUDGETED.into_iter().filter(|reason| !self.is_shut(pool, reason));
-            (say.pool.name.clone(), reasons.collect())
+            (controls.pool.name.clone(), reasons.collect())
         });
         Baseline { nodes: nodes.collect(), ungated: ungated.collect(), picks }
     }
@@ -131,8 +133,8 @@ pub(crate) fn screen(
     let mut is_asked: Vec<_> = (cluster.nodes().iter())
         .map(|node| before(node).is_sample || touched.nodes.contains(&node.name))
         .collect();
-    for cohort in &touched.cohorts {
-        let replicas = || cluster.nodes_of_ready_replicas(*cohort);
+    for pod_group in &touched.pod_groups {
+        let replicas = || cluster.nodes_of_ready_replicas(*pod_group);
         if replicas().nth(MOST_REPLICAS).is_none() {
             replicas().for_each(|node| is_asked[node.index] = true);
         }
@@ -144,7 +146,7 @@ pub(crate) fn screen(
         picker.find_candidates_knowing(&enforced, |node| {
             (!is_asked[node.index]).then(|| &before(node).reasons[..])
         })?;
-        let standings = Standings::ask(&mut picker, |node| is_asked[node.index])?;
+        let node_holds = NodeHolds::ask(&mut picker, |node| is_asked[node.index])?;
         let mut sampled_pools = HashSet::default();
         for pick in &baseline.picks {
             let node = cluster.node(&pick.node).filter(|node| !node.is_leaving());
@@ -162,12 +164,13 @@ pub(crate) fn screen(
         let urgency = |node: &Node| {
             let ungated = baseline.ungated.get(node.pool_name()?).filter(|_| !node.is_ignored())?;
             let (found, reasons) = (before(node), picker.evaluation.reasons(node));
-            let bar = ungated.iter().find_map(|reason| standings.bar(node, reason));
-            if let Some(bar) = bar.filter(|_| found.is_open && node.mark().is_none()) {
-                newly_closed.push((node.index, bar.clone()));
+            let hold_cause = ungated.iter().find_map(|reason| node_holds.hold_cause(node, reason));
+            if let Some(hold_cause) = hold_cause.filter(|_| found.is_open && node.mark().is_none())
+            {
+                newly_closed.push((node.index, hold_cause.clone()));
                 return Some(Urgency::Normal);
             }
-            let closed = is_asked[node.index].then(|| standings.closed_now(node));
+            let closed = is_asked[node.index].then(|| node_holds.closed_now(node));
             let closed = closed.as_ref().unwrap_or(&found.closed);
             let mut gained = (reasons.iter().filter(|each| !found.reasons.contains(each))).chain(
                 closed.iter().filter(|each| !found.closed.contains(each)).map(|each| &each.0),

@@ -12,15 +12,14 @@ mod query;
 mod rollout;
 mod setup;
 mod time;
+pub(super) mod wasi;
 
 use wasmtime::component::Resource;
 use wasmtime::{Result, bail, format_err};
 
-pub use query::{HeldSelector, PodQuery};
-pub use time::HeldWindow;
-
 use super::bindings::cluster as wit;
 use super::limits::FUEL_PER_ITEM;
+use super::resources::{HeldSelector, PodQuery};
 use super::state::State;
 use crate::cluster::{FieldValues, Kind, Labels, Node, NodePool, Pod, Reason};
 

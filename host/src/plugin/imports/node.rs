@@ -174,7 +174,7 @@ impl wit::HostNode for State {
         let key = self.paid(&key);
         let (cluster, host) = (self.evaluation()?.cluster(), self.node_at(&node)?);
         self.values_over_pods(&node, &query, |number, _| {
-            cluster.labels_of(host.load.cohorts[number - host.first_pod]).get(key)
+            cluster.labels_of(host.load.pod_groups[number - host.first_pod]).get(key)
         })
     }
 

@@ -4,27 +4,12 @@ use wasmtime::Result;
 use wasmtime::component::Resource;
 
 use super::{FUEL_PER_ITEM, wit};
-use crate::cluster::{Node, Operator, Pod, Requirement, Selector, Text};
+use crate::cluster::{Node, Operator, Pod, Requirement, Text};
+use crate::plugin::resources::{Filter, HeldSelector, PodQuery};
 use crate::plugin::state::{Held, State};
 
 /// What a small allocation and its owner take up.
 const OVERHEAD_BYTES: usize = 64;
-
-#[derive(Debug, Clone, Default)]
-pub struct HeldSelector(pub(super) Selector);
-
-#[derive(Debug, Clone, Default)]
-pub struct PodQuery(Vec<Filter>);
-
-#[derive(Debug, Clone)]
-enum Filter {
-    Labels(HeldSelector),
-    Namespace(Text),
-    Annotated(Text),
-    OwnerKind(Text),
-    State(fn(&Pod) -> bool),
-    NoReadyReplicaElsewhere,
-}
 
 impl HeldSelector {
     fn texts(&self) -> impl Iterator<Item = &Text> {
@@ -105,7 +90,7 @@ impl State {
         at_most: u32,
     ) -> u32 {
         let staying = self.evaluation.iter().flat_map(|evaluation| {
-            let nodes = evaluation.cluster().nodes_of_ready_replicas(pod.cohort);
+            let nodes = evaluation.cluster().nodes_of_ready_replicas(pod.pod_group);
             (nodes.inspect(|_| self.tab.charge(FUEL_PER_ITEM))).filter(|node| {
                 own.is_none_or(|own| own.index != node.index) && evaluation.keeps_serving(node)
             })

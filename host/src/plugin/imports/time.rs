@@ -5,6 +5,7 @@ use wasmtime::component::Resource;
 use wasmtime::{Result, bail};
 
 use crate::plugin::bindings::time as wit;
+use crate::plugin::resources::HeldWindow;
 use crate::plugin::state::{Held, State};
 use crate::time::{self, Duration, Schedule, Time, Window};
 
@@ -18,9 +19,6 @@ const FUEL_PER_PARSE: usize = 100_000;
 const MOST_TEXT_BYTES: usize = 1000;
 
 const END_OF_9999: i64 = 253_402_300_799;
-
-#[derive(Debug)]
-pub struct HeldWindow(Window);
 
 impl Held for HeldWindow {
     fn bytes(&self) -> usize {

@@ -158,7 +158,7 @@ impl<'a> Room<'a> {
             offer_of,
             cluster: &situation.cluster,
             neighbours: Neighbours::new(&situation.cluster, is_going),
-            admissions: vec![Admissions::default(); situation.cluster.censuses().admissions],
+            admissions: vec![Admissions::default(); situation.cluster.topology_groups().admissions],
             attracted: Vec::new(),
             karpenter: &situation.karpenter,
             launcher: Launcher::new(situation),
@@ -253,7 +253,8 @@ impl<'a> Room<'a> {
     /// Whether the other nodes could take this many pods like this one, if no other pod minded them.
     pub(super) fn may_take(&mut self, pod: &'a Pod, count: usize, from: &Node) -> bool {
         let need = self.vacancies.need(&pod.requests);
-        let admissions = &self.admissions[self.cluster.censuses().ties(pod.cohort).admission];
+        let admissions =
+            &self.admissions[self.cluster.topology_groups().ties(pod.pod_group).admission];
         let roomy = self
             .vacancies
             .candidates(need, admissions)
@@ -461,12 +462,12 @@ impl<'a> Room<'a> {
     fn find(&mut self, pod: &'a Pod, except: Option<usize>) -> Result<usize, Misfit<'a>> {
         let all = self.preferences(pod);
         for given_up in 0..all.len() {
-            let standing = given_up..all.len();
-            if let Some(place) = self.find_under(pod, standing.clone(), except) {
+            let kept = given_up..all.len();
+            if let Some(place) = self.find_under(pod, kept.clone(), except) {
                 return Ok(place);
             }
             if self.launcher.may_launch(pod, pod.placement.node_terms(&all[given_up..]))
-                && self.neighbours.may_allow_new_node(pod, standing, &self.launcher)
+                && self.neighbours.may_allow_new_node(pod, kept, &self.launcher)
             {
                 self.find_under(pod, 0..0, except).ok_or(Misfit::NoRoom(pod))?;
                 let stops =
@@ -484,12 +485,13 @@ impl<'a> Room<'a> {
     fn find_under(
         &mut self,
         pod: &'a Pod,
-        standing: Range<usize>,
+        kept: Range<usize>,
         except: Option<usize>,
     ) -> Option<usize> {
-        let preferences = &pod.placement.preferences[standing.clone()];
+        let preferences = &pod.placement.preferences[kept.clone()];
         let need = self.vacancies.need(&pod.requests);
-        let admissions = &mut self.admissions[self.cluster.censuses().ties(pod.cohort).admission];
+        let admissions =
+            &mut self.admissions[self.cluster.topology_groups().ties(pod.pod_group).admission];
         admissions.cover(self.offers.len());
         let mut roomy = (self.vacancies.candidates(need, admissions))
             .filter(|place| {
@@ -497,7 +499,7 @@ impl<'a> Room<'a> {
             })
             .peekable();
         roomy.peek()?;
-        let demands = self.neighbours.demands(pod, standing, &self.launcher);
+        let demands = self.neighbours.demands(pod, kept, &self.launcher);
         let volumes: Vec<_> = self.cluster.volumes().of(pod).flatten().collect();
         roomy.find(|&place| {
             let offer @ Offer { node, .. } = &self.offers[place];

@@ -7,7 +7,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::tallies::{Tallies, Tally};
-use crate::cluster::{Census, Censuses, Cluster, Node, Pod, Rule};
+use crate::cluster::{Cluster, Node, Pod, Rule, TopologyGroup, TopologyGroups};
 use crate::rules::launch::Launcher;
 
 /// A pod at a place, by the place of the node.
@@ -29,7 +29,7 @@ pub(super) enum Certainty {
 
 /// How many pods are in each domain, after the moves so far.
 pub(super) struct Neighbours<'a> {
-    censuses: &'a Censuses,
+    topology_groups: &'a TopologyGroups,
     /// For each topology key, the number of each domain that has a node.
     numbers: Vec<HashMap<&'a str, u32>>,
     /// For each topology key, the domain of each node.
@@ -39,12 +39,12 @@ pub(super) struct Neighbours<'a> {
     /// For a scope and a topology key. `None` is a domain that a pool has, and no node.
     domains_in_scope: HashMap<(usize, usize), Vec<Option<u32>>>,
     tallies: Tallies,
-    /// For each census, its pods on any node.
+    /// For each topology group, its pods on any node.
     totals: Vec<i32>,
     is_going: Vec<bool>,
 }
 
-/// What each census asks of a node's domain, for one pod.
+/// What each topology group asks of a node's domain, for one pod.
 pub(super) struct Demands(Vec<(usize, Demand)>);
 
 enum Demand {
@@ -83,34 +83,33 @@ fn numbered_domains<'a>(nodes: &'a [Node], key: &str) -> (Vec<Option<u32>>, Hash
 
 impl<'a> Neighbours<'a> {
     pub(super) fn new(cluster: &'a Cluster, is_going: Vec<bool>) -> Self {
-        let (censuses, nodes) = (cluster.censuses(), cluster.nodes());
+        let (topology_groups, nodes) = (cluster.topology_groups(), cluster.nodes());
         let (domains, numbers) =
-            censuses.topology_keys.iter().map(|key| numbered_domains(nodes, key)).unzip();
+            topology_groups.topology_keys.iter().map(|key| numbered_domains(nodes, key)).unzip();
         let mut neighbours = Self {
-            censuses,
+            topology_groups,
             numbers,
             domains,
-            scopes: censuses
+            scopes: topology_groups
                 .scopes
                 .iter()
                 .map(|scope| nodes.iter().map(|node| scope.has(node)).collect())
                 .collect(),
             domains_in_scope: HashMap::default(),
-            tallies: Tallies::new(censuses.all.len(), cluster.counts().pods),
-            totals: vec![0; censuses.all.len()],
+            tallies: Tallies::new(topology_groups.all.len(), cluster.counts().pods),
+            totals: vec![0; topology_groups.all.len()],
             is_going,
         };
-        if !censuses.all.is_empty() {
+        if !topology_groups.all.is_empty() {
             for node in nodes {
                 if node.load.has_inactive_pod {
                     node.pods().iter().for_each(|pod| neighbours.add(Resident::at_home(pod, node)));
                     continue;
                 }
                 let steps = [1, 1, (!neighbours.is_going[node.index]).into()];
-                node.load
-                    .cohorts
-                    .iter()
-                    .for_each(|cohort| neighbours.count_cohort(*cohort, (node.index, None), steps));
+                node.load.pod_groups.iter().for_each(|pod_group| {
+                    neighbours.count_pod_group(*pod_group, (node.index, None), steps)
+                });
             }
         }
         neighbours
@@ -142,19 +141,19 @@ impl<'a> Neighbours<'a> {
         if !pod.is_finished {
             let steps = [true, pod.is_active(), pod.is_active() && stays]
                 .map(|counts| step * i32::from(counts));
-            self.count_cohort(pod.cohort, (node, other), steps);
+            self.count_pod_group(pod.pod_group, (node, other), steps);
         }
     }
 
-    fn count_cohort(
+    fn count_pod_group(
         &mut self,
-        cohort: u32,
+        pod_group: u32,
         (node, other): (usize, Option<usize>),
         [present, active, staying]: [i32; 3],
     ) {
-        for &census in &self.censuses.ties(cohort).counted_in {
-            let Census { key, scope } = self.censuses.all[census];
-            self.totals[census] += present;
+        for &group in &self.topology_groups.ties(pod_group).counted_in {
+            let TopologyGroup { key, scope } = self.topology_groups.all[group];
+            self.totals[group] += present;
             let domain_of = |node: usize| {
                 self.domains[key][node]
                     .filter(|_| scope.is_none_or(|scope| self.scopes[scope][node]))
@@ -164,7 +163,7 @@ impl<'a> Neighbours<'a> {
             let other = other.and_then(domain_of).filter(|other| Some(*other) != own);
             for domain in [own, other] {
                 let Some(domain) = domain else { continue };
-                let tally = self.tallies.get_mut(census, domain);
+                let tally = self.tallies.get_mut(group, domain);
                 tally.present += present;
                 tally.active += active;
                 tally.staying += staying;
@@ -176,10 +175,10 @@ impl<'a> Neighbours<'a> {
     fn rules(
         &self,
         pod: &Pod,
-        standing: Range<usize>,
+        kept: Range<usize>,
     ) -> impl Iterator<Item = (usize, Rule)> + use<'a> {
-        let ties = self.censuses.ties(pod.cohort);
-        let soft = ties.soft_rules.iter().filter(move |(place, _)| standing.contains(place));
+        let ties = self.topology_groups.ties(pod.pod_group);
+        let soft = ties.soft_rules.iter().filter(move |(place, _)| kept.contains(place));
         ties.rules.iter().chain(soft.map(|(_, rule)| rule)).copied()
     }
 
@@ -187,12 +186,12 @@ impl<'a> Neighbours<'a> {
     pub(super) fn demands(
         &mut self,
         pod: &Pod,
-        standing: Range<usize>,
+        kept: Range<usize>,
         launcher: &Launcher<'a>,
     ) -> Demands {
         Demands(
-            self.rules(pod, standing)
-                .map(|(census, rule)| (census, self.demand(census, rule, launcher)))
+            self.rules(pod, kept)
+                .map(|(group, rule)| (group, self.demand(group, rule, launcher)))
                 .collect(),
         )
     }
@@ -204,9 +203,9 @@ impl<'a> Neighbours<'a> {
         launcher: &Launcher<'a>,
     ) -> bool {
         let demands = self.demands(pod, 0..0, launcher);
-        demands.0.iter().all(|(census, demand)| match self.censuses.is_per_node(*census) {
+        demands.0.iter().all(|(group, demand)| match self.topology_groups.is_per_node(*group) {
             true => !matches!(demand, Demand::SomeStaying),
-            false => self.is_met(*census, demand, node),
+            false => self.is_met(*group, demand, node),
         })
     }
 
@@ -214,30 +213,30 @@ impl<'a> Neighbours<'a> {
     pub(super) fn may_allow_new_node(
         &mut self,
         pod: &Pod,
-        standing: Range<usize>,
+        kept: Range<usize>,
         launcher: &Launcher<'a>,
     ) -> bool {
-        let demands = self.demands(pod, standing, launcher);
-        demands.0.iter().all(|(census, demand)| self.may_meet_anew(pod, *census, demand, launcher))
+        let demands = self.demands(pod, kept, launcher);
+        demands.0.iter().all(|(group, demand)| self.may_meet_anew(pod, *group, demand, launcher))
     }
 
     fn may_meet_anew(
         &self,
         pod: &Pod,
-        census: usize,
+        topology_group: usize,
         demand: &Demand,
         launcher: &Launcher<'a>,
     ) -> bool {
-        let key = self.censuses.all[census].key;
-        let label = &self.censuses.topology_keys[key];
+        let key = self.topology_groups.all[group].key;
+        let label = &self.topology_groups.topology_keys[key];
         if !launcher.may_label(label) {
             return matches!(demand, Demand::NonePresent);
         }
-        if self.censuses.is_per_node(census) {
+        if self.topology_groups.is_per_node(group) {
             return !matches!(demand, Demand::SomeStaying);
         }
         let is_settled = |domain: &u32| {
-            let tally = self.tallies.get(census, *domain);
+            let tally = self.tallies.get(group, *domain);
             tally.present == tally.staying
         };
         let mut own =
@@ -248,19 +247,19 @@ impl<'a> Neighbours<'a> {
                 demand.is_met_by(
                     self.numbers[key]
                         .get(value)
-                        .map_or_else(Tally::default, |domain| self.tallies.get(census, *domain)),
+                        .map_or_else(Tally::default, |domain| self.tallies.get(group, *domain)),
                 )
             })
     }
 
-    fn demand(&mut self, census: usize, rule: Rule, launcher: &Launcher<'a>) -> Demand {
+    fn demand(&mut self, topology_group: usize, rule: Rule, launcher: &Launcher<'a>) -> Demand {
         match rule {
             Rule::Avoid => Demand::NonePresent,
             // The first of a group that attracts itself may go anywhere.
-            Rule::Join { counts_itself: true } if self.totals[census] == 0 => Demand::AnyDomain,
+            Rule::Join { counts_itself: true } if self.totals[group] == 0 => Demand::AnyDomain,
             Rule::Join { .. } => Demand::SomeStaying,
             Rule::Spread { max_skew, min_domains, counts_itself } => {
-                let least = i64::from(self.fewest_staying(census, min_domains, launcher));
+                let least = i64::from(self.fewest_staying(group, min_domains, launcher));
                 Demand::ActiveAtMost(least.saturating_add(max_skew) - i64::from(counts_itself))
             }
         }
@@ -270,20 +269,22 @@ impl<'a> Neighbours<'a> {
     /// So does each that a pool could launch a node in.
     fn fewest_staying(
         &mut self,
-        census: usize,
+        topology_group: usize,
         min_domains: usize,
         launcher: &Launcher<'a>,
     ) -> i32 {
-        let Census { key, scope } = self.censuses.all[census];
+        let TopologyGroup { key, scope } = self.topology_groups.all[group];
         // Karpenter could always launch an empty node.
-        let Some(scope) = scope.filter(|_| !self.censuses.is_per_node(census)) else { return 0 };
+        let Some(scope) = scope.filter(|_| !self.topology_groups.is_per_node(group)) else {
+            return 0;
+        };
         let domains = self.domains_in_scope.entry((scope, key)).or_insert_with(|| {
-            let label = &self.censuses.topology_keys[key];
+            let label = &self.topology_groups.topology_keys[key];
             let nodes = self.domains[key].iter().zip(&self.scopes[scope]);
             let of_nodes = nodes.filter_map(|(domain, is_in)| domain.filter(|_| *is_in)).map(Some);
-            let of_pools = launcher
-                .domains(label)
-                .filter(|(pool, value)| self.censuses.scopes[scope].counts(pool, label, value));
+            let of_pools = launcher.domains(label).filter(|(pool, value)| {
+                self.topology_groups.scopes[scope].counts(pool, label, value)
+            });
             let of_pools = of_pools.map(|(_, value)| self.numbers[key].get(value).copied());
             let mut domains: Vec<_> = of_nodes.chain(of_pools).collect();
             domains.sort_unstable();
@@ -291,20 +292,20 @@ impl<'a> Neighbours<'a> {
             domains
         });
         let staying = |domain: &Option<u32>| {
-            domain.map_or(0, |domain| self.tallies.get(census, domain).staying)
+            domain.map_or(0, |domain| self.tallies.get(group, domain).staying)
         };
         domains.iter().map(staying).min().filter(|_| domains.len() >= min_domains).unwrap_or(0)
     }
 
     pub(super) fn are_met(&self, demands: &Demands, node: usize) -> bool {
-        demands.0.iter().all(|(census, demand)| self.is_met(*census, demand, node))
+        demands.0.iter().all(|(group, demand)| self.is_met(*group, demand, node))
     }
 
-    fn is_met(&self, census: usize, demand: &Demand, node: usize) -> bool {
-        let Some(domain) = self.domains[self.censuses.all[census].key][node] else {
+    fn is_met(&self, topology_group: usize, demand: &Demand, node: usize) -> bool {
+        let Some(domain) = self.domains[self.topology_groups.all[group].key][node] else {
             return matches!(demand, Demand::NonePresent);
         };
-        demand.is_met_by(self.tallies.get(census, domain))
+        demand.is_met_by(self.tallies.get(group, domain))
     }
 
     /// Whether its required affinity holds where it is.
@@ -314,11 +315,11 @@ impl<'a> Neighbours<'a> {
         launcher: &Launcher<'a>,
     ) -> bool {
         self.remove(resident);
-        let mut rules = self.censuses.ties(resident.pod.cohort).rules.iter();
-        let is_near = rules.all(|&(census, rule)| {
+        let mut rules = self.topology_groups.ties(resident.pod.pod_group).rules.iter();
+        let is_near = rules.all(|&(group, rule)| {
             !matches!(rule, Rule::Join { .. }) || {
-                let demand = self.demand(census, rule, launcher);
-                self.is_met(census, &demand, resident.node)
+                let demand = self.demand(group, rule, launcher);
+                self.is_met(group, &demand, resident.node)
             }
         });
         self.add(resident);

@@ -1,4 +1,4 @@
-//! A count of pods for each census and domain.
+//! A count of pods for each topology group and domain.
 
 use foldhash::HashMap;
 
@@ -18,24 +18,24 @@ pub(super) struct Tallies {
     sparse: HashMap<u64, Tally>,
 }
 
-fn key(census: usize, domain: u32) -> u64 {
-    (census as u64) << 32 | u64::from(domain)
+fn key(topology_group: usize, domain: u32) -> u64 {
+    (group as u64) << 32 | u64::from(domain)
 }
 
 impl Tallies {
-    pub(super) fn new(censuses: usize, pods: usize) -> Self {
+    pub(super) fn new(topology_groups: usize, pods: usize) -> Self {
         let mut sparse = HashMap::default();
-        sparse.reserve(pods.min(censuses * 32) / 2);
-        Self { dense: vec![Default::default(); censuses], sparse }
+        sparse.reserve(pods.min(topology_groups * 32) / 2);
+        Self { dense: vec![Default::default(); topology_groups], sparse }
     }
 
-    pub(super) fn get(&self, census: usize, domain: u32) -> Tally {
-        let dense = self.dense[census].get(domain as usize);
-        dense.or_else(|| self.sparse.get(&key(census, domain))).copied().unwrap_or_default()
+    pub(super) fn get(&self, topology_group: usize, domain: u32) -> Tally {
+        let dense = self.dense[group].get(domain as usize);
+        dense.or_else(|| self.sparse.get(&key(group, domain))).copied().unwrap_or_default()
     }
 
-    pub(super) fn get_mut(&mut self, census: usize, domain: u32) -> &mut Tally {
-        let dense = self.dense[census].get_mut(domain as usize);
-        dense.unwrap_or_else(|| self.sparse.entry(key(census, domain)).or_default())
+    pub(super) fn get_mut(&mut self, topology_group: usize, domain: u32) -> &mut Tally {
+        let dense = self.dense[group].get_mut(domain as usize);
+        dense.unwrap_or_else(|| self.sparse.entry(key(group, domain)).or_default())
     }
 }

@@ -10,7 +10,7 @@ use crate::controller::options::real;
 use crate::controller::shell::now;
 use crate::controller::{PauseOptions, Write, gate, levers};
 use crate::input::Connection;
-use crate::plan::Bar;
+use crate::plan::HoldCause;
 use crate::text::{count, some_of};
 use crate::time::{Duration, Time, format_duration, format_time};
 
@@ -144,7 +144,7 @@ impl Closing<'_> {
         let hold = |node: &Node| {
             let (_, pause) =
                 pauses.iter().find(|(pool, _)| Some(pool.name()) == node.pool_name())?;
-            levers::holding(node, &Bar::of_pause(pause.as_ref().or(assumed)?), now().time)
+            levers::holding(node, &HoldCause::of_pause(pause.as_ref().or(assumed)?), now().time)
         };
         let is_open = |node: &&Node| {
             !node.is_leaving() && !node.has_do_not_disrupt() && !levers::awaits_anothers_hold(node)

@@ -6,14 +6,14 @@ use anyhow::{Context, Result};
 
 use super::handover::Handover;
 use super::{Chosen, Outcome, Session, copying_pauses, end_of_general_pause, list};
+use crate::cluster::annotations::RESUMED;
 use crate::cluster::requests::PAUSED;
-use crate::cluster::traces::RESUMED;
 use crate::cluster::{Cluster, Kind, Node, NodePool};
 use crate::controller::shell::now;
 use crate::controller::write::Action;
 use crate::controller::{ResumeOptions, Write, gate, levers};
 use crate::input::Connection;
-use crate::plan::Bar;
+use crate::plan::HoldCause;
 use crate::text::some_of;
 use crate::time::{Time, format_time, round_up};
 
@@ -131,7 +131,8 @@ impl Opening<'_> {
 
     fn lifts(&self, cluster: &Cluster) -> Vec<Write> {
         let nodes = cluster.nodes().iter().filter(|node| self.chosen.has(node.pool_name()));
-        let held = nodes.filter(|node| node.hold().is_some_and(|hold| hold.subject == Bar::PAUSE));
+        let held =
+            nodes.filter(|node| node.hold().is_some_and(|hold| hold.subject == HoldCause::PAUSE));
         let lift = |node| {
             Write::annotating(
                 Kind::Node,

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::Size;
-use crate::kit::profile::page;
+use crate::authoring::profile::page;
 
 /// Of a scenario that passed. One that failed shows its whole log.
 const MOST_LOG_LINES: usize = 10;

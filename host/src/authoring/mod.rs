@@ -1,4 +1,4 @@
-//! The policy author's kit, behind `mortise plugin`. It is public for the binary alone, and is no
+//! The commands for a plugin's author, under `mortise plugin`. It is public for the binary alone, and is no
 //! part of the library's API.
 
 mod build;
@@ -28,7 +28,7 @@ use crate::plugin::{Inspection, Runtime, as_component, bundled, on_plugin_thread
 use crate::registry::Reference;
 
 /// The commands that load plugins, with the cache that they share.
-pub struct Kit {
+pub struct PluginCommands {
     cache: Cache,
     warn: fn(&str),
 }
@@ -42,7 +42,7 @@ pub struct Shipment {
     pub sha256: String,
 }
 
-impl Kit {
+impl PluginCommands {
     /// With no folder, nothing is kept.
     pub fn new(cache: Option<PathBuf>, warn: fn(&str)) -> Self {
         Self { cache: Cache::new(cache), warn }

@@ -8,7 +8,7 @@ use crate::time::{Schedule, format_minutes, parse_duration, parse_time_zone, who
 /// For a schedule that comes close to none.
 pub(super) const PLACEHOLDER_SCHEDULE: &str = "0 9 * * mon-fri";
 
-pub(super) fn mend_limit(text: &str) -> String {
+pub(super) fn correct_limit(text: &str) -> String {
     let text = text.replace(' ', "");
     let number = |text: &str| {
         text.parse::<f64>().ok().filter(|number| (0.0..1e9).contains(number)).map(f64::ceil)
@@ -20,13 +20,13 @@ pub(super) fn mend_limit(text: &str) -> String {
     }
 }
 
-pub(super) fn mend_duration(text: &str) -> String {
+pub(super) fn correct_duration(text: &str) -> String {
     let duration =
         parse_duration(&text.to_lowercase()).or_else(|_| parse_duration(&format!("{text}h")));
     duration.ok().filter(|each| each.num_days() < 100_000).map_or("1h".into(), format_minutes)
 }
 
-pub(super) fn mend_wait(text: &str) -> String {
+pub(super) fn correct_wait(text: &str) -> String {
     match parse_duration(&text.to_lowercase()).map(|wait| (wait, whole_seconds(wait))) {
         _ if text.eq_ignore_ascii_case("never") => "Never".into(),
         Ok((wait, seconds)) if seconds > 0 && seconds % 60 == 0 => format_minutes(wait),
@@ -35,7 +35,7 @@ pub(super) fn mend_wait(text: &str) -> String {
     }
 }
 
-pub(super) fn mend_schedule(text: &str) -> String {
+pub(super) fn correct_schedule(text: &str) -> String {
     nearest_schedule(text).unwrap_or_else(|| PLACEHOLDER_SCHEDULE.into())
 }
 
@@ -58,10 +58,10 @@ pub(super) fn nearest_schedule(text: &str) -> Option<String> {
     fields.resize(5, "*");
     let bounds = [("0", "59"), ("0", "23"), ("1", "31"), ("1", "12"), ("0", "6")];
     let fields = fields.iter().zip(bounds).enumerate().map(|(place, (field, bounds))| {
-        field.split(',').map(|part| mend_part(part, place, bounds)).collect::<Vec<_>>().join(",")
+        field.split(',').map(|part| correct_part(part, place, bounds)).collect::<Vec<_>>().join(",")
     });
-    let mended = fields.collect::<Vec<_>>().join(" ");
-    Schedule::parse(&mended).is_ok().then_some(mended)
+    let corrected = fields.collect::<Vec<_>>().join(" ");
+    Schedule::parse(&corrected).is_ok().then_some(corrected)
 }
 
 /// For a schedule with a time zone: those that fire at the same instants in UTC, and a remark.
@@ -98,7 +98,7 @@ pub(super) fn in_utc(text: &str) -> Option<(Vec<String>, String)> {
 }
 
 /// Knows long names, Sunday as 7, and ranges that wrap round.
-fn mend_part(part: &str, place: usize, (lowest, highest): (&str, &str)) -> String {
+fn correct_part(part: &str, place: usize, (lowest, highest): (&str, &str)) -> String {
     let is_valid = |part: &str| {
         let mut fields = ["*"; 5];
         fields[place] = part;
@@ -123,8 +123,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_schedule_is_mended_to_the_nearest_valid_one() {
-        for (given, mended) in [
+    fn a_schedule_is_corrected_to_the_nearest_valid_one() {
+        for (given, corrected) in [
             ("0 0 * * 7", "0 0 * * 0"),
             ("0 0 * * 1-7", "0 0 * * 1-6,0-0"),
             ("0 0 * * sat-sun", "0 0 * * sat-6,0-sun"),
@@ -135,7 +135,7 @@ mod tests {
             ("CRON_TZ=Asia/Tokyo 0 7 * * *", "0 7 * * *"),
             ("@Weekly", "@weekly"),
         ] {
-            assert_eq!(mend_schedule(given), mended);
+            assert_eq!(correct_schedule(given), corrected);
         }
     }
 

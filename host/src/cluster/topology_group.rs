@@ -5,25 +5,25 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::cohort::Cohort;
 use super::labels::SelectorIndex;
+use super::pod_group::PodGroup;
 use super::{Node, Placement, PodTerm, Preference, Selector, Spread, Template, Text, on_key};
 use crate::karpenter::labels::HOSTNAME;
 
 /// The distinct counts that the pods' constraints call for.
 #[derive(Debug)]
-pub(crate) struct Censuses {
-    pub(crate) all: Vec<Census>,
+pub(crate) struct TopologyGroups {
+    pub(crate) all: Vec<TopologyGroup>,
     pub(crate) topology_keys: Vec<Text>,
     pub(crate) scopes: Vec<Scope>,
     /// The number of distinct sets of tolerations, node selector and node affinity.
     pub(crate) admissions: usize,
-    of_cohort: Vec<Ties>,
+    of_pod_group: Vec<Ties>,
 }
 
 /// A count of some pods in each domain of a topology key.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Census {
+pub(crate) struct TopologyGroup {
     pub(crate) key: usize,
     /// `None` counts on every node.
     pub(crate) scope: Option<usize>,
@@ -39,7 +39,7 @@ pub(crate) struct Scope {
     honours_taints: bool,
 }
 
-/// What a pod has to do with the censuses.
+/// What a pod has to do with the topology groups.
 #[derive(Debug, Default)]
 pub(crate) struct Ties {
     pub(crate) counted_in: Vec<usize>,
@@ -50,7 +50,7 @@ pub(crate) struct Ties {
     pub(crate) admission: usize,
 }
 
-/// What a census means for where a pod may go.
+/// What a topology group means for where a pod may go.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Rule {
     Avoid,
@@ -92,29 +92,29 @@ impl<'a> Counted<'a> {
     }
 }
 
-impl Cohort {
+impl PodGroup {
     fn matches(&self, terms: &[PodTerm]) -> bool {
         terms.iter().all(|term| term.selects(&self.namespace, &self.labels))
     }
 }
 
-impl Censuses {
-    pub(super) fn of(cohorts: &[Cohort]) -> Self {
+impl TopologyGroups {
+    pub(super) fn of(pod_groups: &[PodGroup]) -> Self {
         let (mut all, mut counted) = (Vec::new(), Vec::new());
         let (mut topology_keys, mut scopes) = (Vec::new(), Vec::new());
         let (mut known, mut known_keys) = (Numbers::new(), Numbers::new());
         let (mut known_scopes, mut admissions) = (Numbers::new(), Numbers::new());
-        let mut census = |who, term: &PodTerm, scope| {
+        let mut group = |who, term: &PodTerm, scope| {
             let key = known_keys
                 .of(term.topology_key.clone(), || topology_keys.push(term.topology_key.clone()));
             known.of((who, key, scope), || {
-                all.push(Census { key, scope });
+                all.push(TopologyGroup { key, scope });
                 counted.push(who);
             })
         };
 
-        let mut of_cohort = Vec::with_capacity(cohorts.len());
-        for cohort @ Cohort { placement, .. } in cohorts {
+        let mut of_pod_group = Vec::with_capacity(pod_groups.len());
+        for pod_group @ PodGroup { placement, .. } in pod_groups {
             let wanted = (&placement.node_selector, &placement.node_affinity);
             let mut ties = Ties {
                 admission: admissions.of((wanted, &placement.tolerations), || ()),
@@ -122,13 +122,13 @@ impl Censuses {
             };
             let alone = |term| Counted::SelectedBy(std::slice::from_ref(term));
             for term in &placement.anti_affinity {
-                ties.rules.push((census(alone(term), term, None), Rule::Avoid));
-                ties.counted_in.push(census(Counted::Having(term), term, None));
+                ties.rules.push((group(alone(term), term, None), Rule::Avoid));
+                ties.counted_in.push(group(Counted::Having(term), term, None));
             }
             for term in &placement.affinity {
-                let rule = Rule::Join { counts_itself: cohort.matches(&placement.affinity) };
+                let rule = Rule::Join { counts_itself: pod_group.matches(&placement.affinity) };
                 ties.rules
-                    .push((census(Counted::SelectedBy(&placement.affinity), term, None), rule));
+                    .push((group(Counted::SelectedBy(&placement.affinity), term, None), rule));
             }
             let hard_keys = || placement.spread.iter().map(|each| each.term.topology_key.clone());
             let soft_spread =
@@ -154,9 +154,9 @@ impl Censuses {
                         scopes.push(Scope { placement, keys, honours_affinity, honours_taints })
                     },
                 );
-                let counts_itself = term.selector.matches(&cohort.labels);
+                let counts_itself = term.selector.matches(&pod_group.labels);
                 let rule = (
-                    census(alone(term), term, Some(scope)),
+                    group(alone(term), term, Some(scope)),
                     Rule::Spread { max_skew, min_domains, counts_itself },
                 );
                 match place {
@@ -169,64 +169,64 @@ impl Censuses {
                     Preference::AntiAffinity(term) => (term, Rule::Avoid),
                     Preference::Affinity(term) => (
                         term,
-                        Rule::Join { counts_itself: cohort.matches(std::slice::from_ref(term)) },
+                        Rule::Join { counts_itself: pod_group.matches(std::slice::from_ref(term)) },
                     ),
                     _ => continue,
                 };
-                ties.soft_rules.push((place, (census(alone(term), term, None), rule)));
+                ties.soft_rules.push((place, (group(alone(term), term, None), rule)));
             }
-            of_cohort.push(ties);
+            of_pod_group.push(ties);
         }
-        tie_selected(cohorts, &mut of_cohort, &counted);
-        drop_mirrors(&mut of_cohort, &counted);
-        Self { all, topology_keys, scopes, admissions: admissions.0.len(), of_cohort }
+        tie_selected(pod_groups, &mut of_pod_group, &counted);
+        drop_duplicates(&mut of_pod_group, &counted);
+        Self { all, topology_keys, scopes, admissions: admissions.0.len(), of_pod_group }
     }
 
     /// Whether an anti-affinity, its own or another pod's, keeps its pods out of whole zones or the like.
-    pub(crate) fn repels_beyond_its_node(&self, cohort: u32) -> bool {
-        self.ties(cohort)
+    pub(crate) fn repels_beyond_its_node(&self, pod_group: u32) -> bool {
+        self.ties(pod_group)
             .rules
             .iter()
-            .any(|(census, rule)| matches!(rule, Rule::Avoid) && !self.is_per_node(*census))
+            .any(|(group, rule)| matches!(rule, Rule::Avoid) && !self.is_per_node(*group))
     }
 
-    pub(crate) fn is_per_node(&self, census: usize) -> bool {
-        &*self.topology_keys[self.all[census].key] == HOSTNAME
+    pub(crate) fn is_per_node(&self, topology_group: usize) -> bool {
+        &*self.topology_keys[self.all[group].key] == HOSTNAME
     }
 
-    pub(crate) fn ties(&self, cohort: u32) -> &Ties {
-        &self.of_cohort[cohort as usize]
+    pub(crate) fn ties(&self, pod_group: u32) -> &Ties {
+        &self.of_pod_group[pod_group as usize]
     }
 }
 
-fn tie_selected(cohorts: &[Cohort], ties: &mut [Ties], counted: &[Counted<'_>]) {
+fn tie_selected(pod_groups: &[PodGroup], ties: &mut [Ties], counted: &[Counted<'_>]) {
     let index = SelectorIndex::new(counted.iter().map(|who| &who.terms()[0].selector).enumerate());
-    for (cohort, ties) in cohorts.iter().zip(ties) {
-        for census in index.candidates(&cohort.labels) {
-            match counted[census] {
-                who if !cohort.matches(who.terms()) => {}
-                Counted::SelectedBy(_) => ties.counted_in.push(census),
-                Counted::Having(_) => ties.rules.push((census, Rule::Avoid)),
+    for (pod_group, ties) in pod_groups.iter().zip(ties) {
+        for group in index.candidates(&pod_group.labels) {
+            match counted[group] {
+                who if !pod_group.matches(who.terms()) => {}
+                Counted::SelectedBy(_) => ties.counted_in.push(group),
+                Counted::Having(_) => ties.rules.push((group, Rule::Avoid)),
             }
         }
     }
 }
 
-/// Where the pods that have a term are just those that it selects, as is usual, one census will do.
-fn drop_mirrors(ties: &mut [Ties], counted: &[Counted<'_>]) {
-    let mut is_mirror: Vec<_> =
+/// Where the pods that have a term are just those that it selects, as is usual, one topology group will do.
+fn drop_duplicates(ties: &mut [Ties], counted: &[Counted<'_>]) {
+    let mut is_duplicate: Vec<_> =
         counted.iter().map(|who| matches!(who, Counted::Having(_))).collect();
     for Ties { counted_in, rules, .. } in &*ties {
-        let ruled_by = || rules.iter().map(|(census, _)| *census);
-        for census in counted_in.iter().copied().chain(ruled_by()) {
-            is_mirror[census] = is_mirror[census]
-                && counted_in.contains(&census)
-                && ruled_by().any(|each| each == census);
+        let ruled_by = || rules.iter().map(|(group, _)| *group);
+        for group in counted_in.iter().copied().chain(ruled_by()) {
+            is_duplicate[group] = is_duplicate[group]
+                && counted_in.contains(&group)
+                && ruled_by().any(|each| each == group);
         }
     }
     for Ties { counted_in, rules, .. } in ties {
-        counted_in.retain(|census| !is_mirror[*census]);
-        rules.retain(|(census, _)| !is_mirror[*census]);
+        counted_in.retain(|group| !is_duplicate[*group]);
+        rules.retain(|(group, _)| !is_duplicate[*group]);
     }
 }
 

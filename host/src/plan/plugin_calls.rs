@@ -21,12 +21,12 @@ pub(super) enum Halt {
     NoPlan(PlanError),
 }
 
-pub(super) struct Panel<'a> {
-    seats: Vec<Seat<'a>>,
+pub(super) struct PluginCalls<'a> {
+    plugins: Vec<RunningPlugin<'a>>,
     pub(super) trace: Trace,
 }
 
-struct Seat<'a> {
+struct RunningPlugin<'a> {
     plugin: &'a Plugin,
     /// `None` once it has crashed.
     policy: Option<Box<dyn Policy>>,
@@ -39,32 +39,36 @@ struct Seat<'a> {
     lacked_fact: Option<Text>,
 }
 
-impl<'a> Panel<'a> {
+impl<'a> PluginCalls<'a> {
     pub(super) fn new(plugins: &[&'a Plugin], trace: Trace) -> Self {
-        Self { seats: plugins.iter().copied().map(Seat::new).collect(), trace }
+        Self { plugins: plugins.iter().copied().map(RunningPlugin::new).collect(), trace }
     }
 
     /// Gives each plugin that has not crashed a fresh start.
     pub(super) fn restart(&mut self) {
         self.trace.restart();
-        for seat in self.seats.iter_mut().filter(|seat| seat.policy.is_some()) {
-            *seat = Seat::new(seat.plugin);
+        for running in self.plugins.iter_mut().filter(|running| running.policy.is_some()) {
+            *running = RunningPlugin::new(running.plugin);
         }
     }
 
     pub(super) fn finish(self) -> (Vec<PluginOutcome>, Trace) {
-        let finish = |mut seat: Seat<'_>| {
-            seat.retire();
-            seat.outcome.usage.log.splice(..0, seat.plugin.warning.clone().map(LogLine::Warning));
-            seat.outcome
+        let finish = |mut running: RunningPlugin<'_>| {
+            running.retire();
+            running
+                .outcome
+                .usage
+                .log
+                .splice(..0, running.plugin.warning.clone().map(LogLine::Warning));
+            running.outcome
         };
-        (self.seats.into_iter().map(finish).collect(), self.trace)
+        (self.plugins.into_iter().map(finish).collect(), self.trace)
     }
 
     /// Those whose vetoes are a budget of their own.
     #[cfg(feature = "cli")]
     pub(super) fn counting_picks(&self) -> impl Iterator<Item = &'a Plugin> {
-        self.seats.iter().filter(|seat| seat.counts_picks).map(|seat| seat.plugin)
+        self.plugins.iter().filter(|running| running.counts_picks).map(|running| running.plugin)
     }
 
     /// Of two plugins that propose the same reason, the first gives the cause. The flag says
@@ -76,10 +80,11 @@ impl<'a> Panel<'a> {
     ) -> Result<(Vec<(Reason, Cause)>, bool), Halt> {
         let mut found: Vec<(Reason, Cause)> = Vec::new();
         let mut is_complete = true;
-        for seat in asked(&mut self.seats, node, |plugin| !plugin.registration.proposes.is_empty())
+        for running in
+            asked(&mut self.plugins, node, |plugin| !plugin.registration.proposes.is_empty())
         {
-            let Plugin { name, registration, .. } = seat.plugin;
-            let answer = seat.ask(Hook::Reasons, evaluation, node, |policy| {
+            let Plugin { name, registration, .. } = running.plugin;
+            let answer = running.ask(Hook::Reasons, evaluation, node, |policy| {
                 let mut answer = Proposals::default();
                 policy.reasons(evaluation, node, &mut answer)?;
                 match answer
@@ -95,7 +100,7 @@ impl<'a> Panel<'a> {
                 }
             })?;
             self.trace.answer(node, || {
-                seat.record(
+                running.record(
                     Hook::Reasons,
                     None,
                     answer.clone().map(|reasons| Said::Proposes { reasons }),
@@ -118,8 +123,8 @@ impl<'a> Panel<'a> {
         reason: &Reason,
     ) -> Result<i64, Halt> {
         let mut sum = 0;
-        for seat in asked(&mut self.seats, node, |plugin| plugin.registration.scores) {
-            let score = seat.ask(Hook::Score, evaluation, node, |policy| {
+        for running in asked(&mut self.plugins, node, |plugin| plugin.registration.scores) {
+            let score = running.ask(Hook::Score, evaluation, node, |policy| {
                 let mut answer = Rating::default();
                 policy.score(evaluation, node, reason, &mut answer)?;
                 if !SCORES.contains(&answer.score) {
@@ -130,10 +135,11 @@ impl<'a> Panel<'a> {
                 }
                 Ok((answer.score, answer.ask_again))
             })?;
-            let said = |score| Said::Scores { score, weight: seat.plugin.weight };
-            self.trace
-                .answer(node, || seat.record(Hook::Score, Some(reason), score.clone().map(said)));
-            sum += i64::from(score.unwrap_or(0)) * i64::from(seat.plugin.weight);
+            let said = |score| Said::Scores { score, weight: running.plugin.weight };
+            self.trace.answer(node, || {
+                running.record(Hook::Score, Some(reason), score.clone().map(said))
+            });
+            sum += i64::from(score.unwrap_or(0)) * i64::from(running.plugin.weight);
         }
         Ok(sum)
     }
@@ -145,21 +151,21 @@ impl<'a> Panel<'a> {
         reason: &Reason,
     ) -> Result<Vec<Blocker>, Halt> {
         let mut blockers = Vec::new();
-        for seat in
-            asked(&mut self.seats, node, |plugin| reason.is_bound_by(&plugin.registration.vetoes))
+        for running in
+            asked(&mut self.plugins, node, |plugin| reason.is_bound_by(&plugin.registration.vetoes))
         {
-            let plugin = seat.plugin;
+            let plugin = running.plugin;
             let (answer, has_read_picks) = evaluation.watching_picks(|| {
-                seat.ask(Hook::Veto, evaluation, node, |policy| {
+                running.ask(Hook::Veto, evaluation, node, |policy| {
                     let mut answer = Ruling::default();
                     policy.veto(evaluation, node, reason, &mut answer)?;
                     let ask_again = answer.ask_again;
                     Ok((weigh(answer, plugin, evaluation, node, reason), ask_again))
                 })
             });
-            seat.counts_picks |= has_read_picks;
+            running.counts_picks |= has_read_picks;
             let answer = answer?;
-            self.trace.answer(node, || seat.record(Hook::Veto, Some(reason), answer.clone()));
+            self.trace.answer(node, || running.record(Hook::Veto, Some(reason), answer.clone()));
             blockers.extend(match (answer, plugin.on_error) {
                 (Ok(Said::Denies { message, until }), _) => {
                     Some(Blocker::PluginVeto { plugin: plugin.name.clone(), message, until })
@@ -167,7 +173,7 @@ impl<'a> Panel<'a> {
                 (Err(message), OnError::Block) => Some(Blocker::PluginError {
                     plugin: plugin.name.clone(),
                     message,
-                    fact: seat.lacked_fact.clone(),
+                    fact: running.lacked_fact.clone(),
                     reads_facts: !plugin.registration.facts.is_empty(),
                 }),
                 (Ok(_), _) | (Err(_), OnError::Ignore) => None,
@@ -201,14 +207,16 @@ fn weigh(
 }
 
 fn asked<'s, 'a>(
-    seats: &'s mut [Seat<'a>],
+    plugins: &'s mut [RunningPlugin<'a>],
     node: &Node,
     has_hook: impl Fn(&Plugin) -> bool,
-) -> impl Iterator<Item = &'s mut Seat<'a>> {
-    seats.iter_mut().filter(move |seat| has_hook(seat.plugin) && seat.plugin.applies_to(node))
+) -> impl Iterator<Item = &'s mut RunningPlugin<'a>> {
+    plugins
+        .iter_mut()
+        .filter(move |running| has_hook(running.plugin) && running.plugin.applies_to(node))
 }
 
-impl<'a> Seat<'a> {
+impl<'a> RunningPlugin<'a> {
     fn new(plugin: &'a Plugin) -> Self {
         let outcome = PluginOutcome {
             name: plugin.name.clone(),

@@ -14,7 +14,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(3600);
 const MOST_REMEMBERED: usize = 1000;
 
 #[derive(Default)]
-pub(super) struct Logbook {
+pub(super) struct PlanLog {
     warned: HashMap<String, Instant>,
     /// The writes of the last pass that only observed, without their times.
     foreseen: HashSet<String>,
@@ -28,7 +28,7 @@ pub(super) fn log_write(write: &Write, message: &str) {
     tracing::info!(action = write.action.name(), object = %printable(&write.target.to_string()), why = %printable(&write.why), patch = %printable(&patch), "{message}");
 }
 
-impl Logbook {
+impl PlanLog {
     pub(super) fn warn(&mut self, message: &str) {
         if self.warned.get(message).is_some_and(|time| time.elapsed() < REPEAT_AFTER) {
             return;

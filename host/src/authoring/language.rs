@@ -1,4 +1,4 @@
-//! What differs between the languages that the kit knows.
+//! What differs between the languages that plugins can be built in.
 
 use std::path::Path;
 

@@ -18,7 +18,7 @@ macro_rules! asset {
 
 macro_rules! assets {
     ($folder:literal: $($name:literal),*) => {
-        &[$(($name, $crate::kit::sdk::asset!($folder, "/", $name))),*]
+        &[$(($name, $crate::authoring::sdk::asset!($folder, "/", $name))),*]
     };
 }
 

@@ -6,8 +6,8 @@ use anyhow::Result;
 use mortise::Duration;
 use mortise::plan::EndCause;
 
+use crate::cluster_args::{self, Reading};
 use crate::output::{Format, report_on_the_side, warn_of};
-use crate::scene::{self, Reading};
 use crate::terminal;
 
 #[derive(clap::Subcommand)]
@@ -83,7 +83,7 @@ Exit status: 0 for a pass, 1 for a finding that reaches --fail-on, 2 if what was
 #[derive(clap::Args)]
 pub struct Common {
     #[command(flatten)]
-    scene: scene::Arguments,
+    cluster_args: cluster_args::Arguments,
     /// The format
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
@@ -92,28 +92,29 @@ pub struct Common {
 impl Question {
     pub fn answer(&self) -> Result<ExitCode> {
         match self {
-            Self::Plan { common: Common { scene, output }, verbose } => {
-                let planner = scene.planner()?;
-                let plan = planner.plan(&scene.cluster(&planner, Reading::Plan)?, scene.time()?)?;
+            Self::Plan { common: Common { cluster_args, output }, verbose } => {
+                let planner = cluster_args.planner()?;
+                let plan = planner
+                    .plan(&cluster_args.cluster(&planner, Reading::Plan)?, cluster_args.time()?)?;
                 let status = report_on_the_side(&plan, *verbose);
                 let table = plan.table().wide(*output == Format::Wide);
                 output.print(&plan, table).map(|()| status)
             }
-            Self::Explain { node, common: Common { scene, output }, verbose } => {
-                let planner = scene.planner()?;
+            Self::Explain { node, common: Common { cluster_args, output }, verbose } => {
+                let planner = cluster_args.planner()?;
                 let explanation = planner.explain(
-                    &scene.cluster(&planner, Reading::Explanation)?,
-                    scene.time()?,
+                    &cluster_args.cluster(&planner, Reading::Explanation)?,
+                    cluster_args.time()?,
                     node,
                 )?;
                 let status = report_on_the_side(&explanation.plan, *verbose);
                 output.print(&explanation, &explanation).map(|()| status)
             }
-            Self::Budgets { common: Common { scene, output }, length, nodes, time_zone } => {
-                let planner = scene.planner()?;
+            Self::Budgets { common: Common { cluster_args, output }, length, nodes, time_zone } => {
+                let planner = cluster_args.planner()?;
                 let calendar = planner.budgets(
-                    &scene.cluster(&planner, Reading::Budgets)?,
-                    scene.time()?,
+                    &cluster_args.cluster(&planner, Reading::Budgets)?,
+                    cluster_args.time()?,
                     *length,
                     *nodes,
                 )?;
@@ -127,10 +128,10 @@ impl Question {
                 let table = calendar.table().time_zone(time_zone)?.wide(*output == Format::Wide);
                 output.print(&calendar, table).map(|()| ExitCode::SUCCESS)
             }
-            Self::Timeline { node, common: Common { scene, output }, cause } => {
-                let planner = scene.planner()?;
-                let cluster = scene.cluster(&planner, Reading::Timeline)?;
-                let timeline = planner.timeline(&cluster, scene.time()?, node, *cause)?;
+            Self::Timeline { node, common: Common { cluster_args, output }, cause } => {
+                let planner = cluster_args.planner()?;
+                let cluster = cluster_args.cluster(&planner, Reading::Timeline)?;
+                let timeline = planner.timeline(&cluster, cluster_args.time()?, node, *cause)?;
                 warn_of(&timeline.warnings);
                 output.print(&timeline, &timeline).map(|()| ExitCode::SUCCESS)
             }

@@ -1,0 +1,219 @@
+//! The kinds that are read: their names, where an API server lists them, and what a dump keeps of each.
+
+use super::DUMP_COMMAND;
+use crate::cluster::{FactSource, Kind, ObjectQuery, Pointer};
+
+/// An `apiVersion` and a `kind`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct TypeName {
+    pub(super) api_version: String,
+    pub(super) kind: String,
+}
+
+/// What a type means to a plan.
+pub(super) enum Meaning {
+    Ours(Kind),
+    List,
+    Other,
+}
+
+impl TypeName {
+    /// `Pod` for a `PodList`, and nothing for a plain `List`.
+    pub(super) fn of_items(&self) -> Option<Self> {
+        let kind = self.kind.strip_suffix("List").filter(|kind| !kind.is_empty())?;
+        Some(Self { api_version: self.api_version.clone(), kind: kind.into() })
+    }
+
+    /// If the fact is of objects of this type.
+    pub(super) fn query_of<'a>(&self, fact: &'a FactSource) -> Option<&'a ObjectQuery> {
+        fact.objects()
+            .filter(|query| query.kind == self.kind && query.api_version == self.api_version)
+    }
+
+    /// Whether it is of an API that Karpenter 1.0 replaced. Its later kinds have alpha versions too.
+    pub(super) fn is_old_karpenter(&self) -> bool {
+        let kinds =
+            ["Provisioner", "Machine", "AWSNodeTemplate", "NodePool", "NodeClaim", "EC2NodeClass"];
+        let Some((group, version)) = self.api_version.split_once('/') else { return false };
+        matches!(group, "karpenter.sh" | "karpenter.k8s.aws")
+            && (version.starts_with("v1alpha") || version.starts_with("v1beta"))
+            && kinds.contains(&&*self.kind)
+    }
+
+    /// In the groups that are read, `nodepool` or `Pod.` is a slip and not another kind.
+    fn misspelling(&self, group: &str) -> Option<String> {
+        let ours: &[&str] = match group {
+            "karpenter.sh" => &["NodePool", "NodeClaim"],
+            "" => &["Node", "Pod", "Event"],
+            "policy" => &["PodDisruptionBudget"],
+            "karpenter.k8s.aws" => &["EC2NodeClass"],
+            "kubelet.config.k8s.io" => &["KubeletConfiguration"],
+            "node.eks.aws" => &["NodeConfig"],
+            "mortise" => &["Fact", "Dump"],
+            _ => return None,
+        };
+        let stem = self.kind.trim_end_matches('s');
+        let is_slip = ours.iter().any(|kind| kind.trim_end_matches('s').eq_ignore_ascii_case(stem))
+            || !stem.chars().all(|c| c.is_ascii_alphanumeric());
+        is_slip.then(|| crate::spelling::unknown("kind", &self.kind, ours))
+    }
+
+    /// An old version of one of our kinds is an error: its fields mean other things, and to
+    /// pass it over would leave a hole in the plan.
+    pub(super) fn meaning(&self, reads_workloads: bool) -> Result<Meaning, String> {
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", &self.api_version));
+        let is_read = reads_workloads && version == "v1";
+        let kind = match (group, &*self.kind) {
+            ("karpenter.sh", "NodePool" | "Provisioner") => Kind::NodePool,
+            ("karpenter.sh", "NodeClaim" | "Machine") => Kind::NodeClaim,
+            ("", "Node") => Kind::Node,
+            ("", "Pod") => Kind::Pod,
+            ("", "PersistentVolume") => Kind::PersistentVolume,
+            ("", "PersistentVolumeClaim") => Kind::PersistentVolumeClaim,
+            ("", "ConfigMap") if version == "v1" => Kind::ConfigMap,
+            ("mortise", "Fact") => Kind::Fact,
+            ("mortise", "Dump") => Kind::Dump,
+            ("policy", "PodDisruptionBudget") => Kind::PodDisruptionBudget,
+            ("" | "events.k8s.io", "Event") => Kind::Event,
+            ("karpenter.k8s.aws", "EC2NodeClass") => Kind::EC2NodeClass,
+            ("kubelet.config.k8s.io", "KubeletConfiguration") | ("node.eks.aws", "NodeConfig") => {
+                return Ok(Meaning::Ours(Kind::Settings));
+            }
+            ("apps", "Deployment") if is_read => Kind::Deployment,
+            ("apps", "StatefulSet") if is_read => Kind::StatefulSet,
+            ("apps", "DaemonSet") if is_read => Kind::DaemonSet,
+            ("batch", "Job") if is_read => Kind::Job,
+            ("batch", "CronJob") if is_read => Kind::CronJob,
+            (_, kind) if kind.ends_with("List") => return Ok(Meaning::List),
+            ("", "Status") => return Err(
+                "this is an API server's reply to a request that failed, so objects are missing"
+                    .into(),
+            ),
+            _ => return self.misspelling(group).map_or(Ok(Meaning::Other), Err),
+        };
+        if version == "v1" {
+            return Ok(Meaning::Ours(kind));
+        }
+        if group == "mortise" {
+            return Err(format!(
+                "a {} of {} cannot be read by this mortise, which reads mortise/v1",
+                self.kind, self.api_version
+            ));
+        }
+        Err(format!(
+            "a {} of {} cannot be read: only v1 can, as Karpenter 1.0 and later serve it\n\
+             make a dump with `mortise dump`, or with: {DUMP_COMMAND}",
+            self.kind, self.api_version
+        ))
+    }
+}
+
+/// A kind that is read of a live cluster, by a command and by the controller alike.
+#[cfg(feature = "kubernetes")]
+#[derive(Debug, PartialEq)]
+pub(crate) struct Resource {
+    pub(crate) kind: Kind,
+    pub(crate) plural: &'static str,
+    /// Empty for the core group. The version is always `v1`.
+    pub(crate) group: &'static str,
+}
+
+#[cfg(feature = "kubernetes")]
+impl Resource {
+    /// Those that budgets need come first.
+    pub(crate) const ALL: [Self; 9] = [
+        Self { kind: Kind::NodePool, plural: "nodepools", group: "karpenter.sh" },
+        Self { kind: Kind::NodeClaim, plural: "nodeclaims", group: "karpenter.sh" },
+        Self { kind: Kind::Node, plural: "nodes", group: "" },
+        Self { kind: Kind::Pod, plural: "pods", group: "" },
+        Self { kind: Kind::PodDisruptionBudget, plural: "poddisruptionbudgets", group: "policy" },
+        Self { kind: Kind::Event, plural: "events", group: "" },
+        Self { kind: Kind::PersistentVolumeClaim, plural: "persistentvolumeclaims", group: "" },
+        Self { kind: Kind::PersistentVolume, plural: "persistentvolumes", group: "" },
+        Self { kind: Kind::EC2NodeClass, plural: "ec2nodeclasses", group: "karpenter.k8s.aws" },
+    ];
+
+    pub(crate) fn path(&self) -> String {
+        match self.group {
+            "" => format!("/api/v1/{}", self.plural),
+            group => format!("/apis/{group}/v1/{}", self.plural),
+        }
+    }
+}
+
+#[cfg(feature = "kubernetes")]
+impl Kind {
+    /// Budgets need these, and the controller writes to no others.
+    pub(crate) fn is_machine(self) -> bool {
+        matches!(self, Self::NodePool | Self::NodeClaim | Self::Node)
+    }
+
+    /// Permission for these may be missing: a pod whose volumes are not known is not checked for a
+    /// fit, and the plan says so.
+    pub(crate) fn is_volume(self) -> bool {
+        matches!(self, Self::PersistentVolume | Self::PersistentVolumeClaim)
+    }
+}
+
+pub(super) const API_VERSION: &str = "mortise/v1";
+
+/// A pointer that ends in `/-` keeps that the field is there, and nothing of it.
+macro_rules! pointers {
+    ($($pointers:literal)*) => {{
+        static PARSED: std::sync::LazyLock<Vec<Pointer>> = std::sync::LazyLock::new(|| {
+            [$($pointers),*].iter().flat_map(|each| each.split(' ')).filter_map(Pointer::parse).collect()
+        });
+        &PARSED[..]
+    }};
+}
+
+pub(super) use pointers;
+
+/// What a dump keeps, which must cover all that `raw` reads.
+pub(super) fn kept_of(kind: Kind) -> &'static [Pointer] {
+    match kind {
+        Kind::NodePool => pointers!("/metadata /spec /status/conditions"),
+        Kind::Node | Kind::NodeClaim => pointers!(
+            "/metadata/uid /metadata/labels /metadata/annotations /metadata/creationTimestamp /metadata/deletionTimestamp"
+            "/spec/providerID /spec/taints /spec/startupTaints /spec/unschedulable /spec/nodeClassRef /spec/expireAfter"
+            "/spec/terminationGracePeriod /status/allocatable /status/capacity /status/nodeInfo/kubeletVersion"
+            "/status/providerID /status/nodeName /status/lastPodEventTime /status/conditions/*/type /status/conditions/*/status"
+            "/status/conditions/*/reason /status/conditions/*/message /status/conditions/*/lastTransitionTime"
+        ),
+        Kind::Pod => pointers!(
+            "/metadata/labels /metadata/annotations /metadata/creationTimestamp /metadata/deletionTimestamp"
+            "/metadata/deletionGracePeriodSeconds /metadata/ownerReferences/*/apiVersion /metadata/ownerReferences/*/kind"
+            "/metadata/ownerReferences/*/name /metadata/ownerReferences/*/controller"
+            "/spec/nodeName /spec/priority /spec/priorityClassName /spec/terminationGracePeriodSeconds /spec/resources"
+            "/spec/overhead /spec/tolerations /spec/nodeSelector /spec/affinity /spec/hostNetwork /spec/topologySpreadConstraints"
+            "/spec/containers/*/name /spec/containers/*/resources /spec/containers/*/ports /spec/initContainers/*/name"
+            "/spec/initContainers/*/resources /spec/initContainers/*/ports /spec/initContainers/*/restartPolicy"
+            "/spec/volumes/*/persistentVolumeClaim/claimName /spec/volumes/*/ephemeral/- /spec/resourceClaims/*/- /spec/schedulingGates"
+            "/status/phase /status/startTime /status/conditions/*/type /status/conditions/*/status /status/conditions/*/lastTransitionTime"
+            "/status/containerStatuses/*/name /status/containerStatuses/*/resources/requests"
+            "/status/initContainerStatuses/*/name /status/initContainerStatuses/*/resources/requests"
+        ),
+        Kind::PodDisruptionBudget => pointers!(
+            "/spec /status/disruptionsAllowed /status/expectedPods /status/currentHealthy /status/desiredHealthy"
+        ),
+        Kind::Event => pointers!(
+            "/metadata/creationTimestamp /firstTimestamp /lastTimestamp /deprecatedFirstTimestamp /deprecatedLastTimestamp"
+            "/eventTime /series/lastObservedTime"
+        ),
+        Kind::PersistentVolume => {
+            pointers!("/metadata/labels /spec/nodeAffinity /spec/local/- /spec/hostPath/-")
+        }
+        Kind::PersistentVolumeClaim => pointers!("/metadata/deletionTimestamp /spec/volumeName"),
+        Kind::EC2NodeClass => pointers!(
+            "/metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash /metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash-version"
+        ),
+        Kind::ConfigMap => pointers!("/data/history.json"),
+        _ => &[],
+    }
+}
+
+/// Whether a dump has objects of this kind that lack fields.
+pub(super) fn cuts_down(query: &ObjectQuery) -> bool {
+    let type_name = TypeName { api_version: query.api_version.clone(), kind: query.kind.clone() };
+    matches!(type_name.meaning(false), Ok(Meaning::Ours(_)))
+}
