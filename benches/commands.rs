@@ -13,7 +13,7 @@ use crate::{PLUGINS, config, dumps};
 const RUNS: usize = 5;
 
 /// With its plugins in the cache.
-fn mortise(arguments: &str, plugins: &[&str]) -> Result<Command> {
+pub fn mortise(arguments: &str, plugins: &[&str]) -> Result<Command> {
     let folder = dumps::folder()?;
     std::fs::write(folder.join("mortise.yaml"), config(plugins))?;
     let command = |arguments: &str| {

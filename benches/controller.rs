@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::cluster::{Shape, pod};
-use crate::measure::{Table, peak_megabytes};
+use crate::measure::{Table, peak_megabytes, process};
 use crate::support::api::{Api, CLAIMS, EVENTS, NODES, POOLS, Watch, annotation, name};
 use crate::support::api_server::ApiServer;
 use crate::support::{Object, Server, eventually};
@@ -75,6 +75,22 @@ pub fn start(server: &ApiServer, flags: &str) -> Server {
     );
     let log = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench-controller.log");
     Server::of(&mut server.folder.command(&arguments), log)
+}
+
+pub fn live_plan(table: &mut Table) -> Result<()> {
+    let server = ApiServer::start_with("", None);
+    load(&server.api(), SHAPE, SHAPE.objects())?;
+    let ours = process(3, &mut server.folder.command("plan --kubeconfig kubeconfig"), None)?;
+    let listing = mortise::input::DUMP_COMMAND.trim_start_matches("kubectl ");
+    let kubectl = process(3, &mut server.kubectl(listing), None)?;
+    let (times, share) = (kubectl.seconds / ours.seconds, ours.megabytes / kubectl.megabytes);
+    table.row(
+        "A live `plan` of 2,000 nodes and 20,000 pods",
+        format!("{ours}: {times:.1} times as fast as `kubectl get` ({kubectl})"),
+        "At least 3 times, with a tenth of its memory",
+        times >= 3.0 && share <= 0.1,
+    );
+    Ok(())
 }
 
 pub fn run(table: &mut Table) -> Result<()> {

@@ -10,6 +10,7 @@ mod controller;
 mod dumps;
 mod evaluation;
 mod feed;
+mod growth;
 mod measure;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../tests/support/mod.rs"]
@@ -22,16 +23,18 @@ use measure::Table;
 
 type Group = (&'static str, fn(&mut Table) -> Result<()>);
 
-const GROUPS: [Group; 12] = [
+const GROUPS: [Group; 14] = [
     ("json", commands::json),
     ("dump", commands::dump),
     ("yaml", commands::yaml),
     ("scaling", commands::scaling),
+    ("growth", growth::run),
     ("example", commands::example),
     ("simulate", commands::simulate),
     ("evaluation", evaluation::bundled),
     ("calls", evaluation::calls),
     ("fit", evaluation::fit),
+    ("live", controller::live_plan),
     ("controller", controller::run),
     ("churn", churn::run),
     ("karpenter", beside_karpenter::run),

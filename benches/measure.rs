@@ -53,6 +53,16 @@ pub fn fastest(runs: usize, mut work: impl FnMut() -> Result<()>) -> Result<f64>
 
 /// A whole process, which may get a file through a pipe.
 pub fn process(runs: usize, command: &mut Command, piped: Option<&Path>) -> Result<Cost> {
+    ending_with(&[0], runs, command, piped)
+}
+
+/// The same for one that may end with any of these statuses.
+pub fn ending_with(
+    statuses: &[i32],
+    runs: usize,
+    command: &mut Command,
+    piped: Option<&Path>,
+) -> Result<Cost> {
     // A child's peak starts at its parent's, so that is reset first.
     std::fs::write("/proc/self/clear_refs", "5").ok();
     command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -63,7 +73,10 @@ pub fn process(runs: usize, command: &mut Command, piped: Option<&Path>) -> Resu
             std::io::copy(&mut File::open(path)?, &mut pipe)?;
         }
         let ended = child.wait4()?;
-        ensure!(ended.status.success(), "{command:?} failed");
+        ensure!(
+            ended.status.code().is_some_and(|code| statuses.contains(&code)),
+            "{command:?} failed"
+        );
         peak = peak.max(ended.rusage.maxrss);
         Ok(())
     })?;

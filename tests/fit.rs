@@ -350,3 +350,19 @@ fn a_want_of_room_for_several_pods_blames_no_single_one() {
         "not Underutilized: the other nodes lack the CPU for all its pods as large as shop/b-n";
     assert_eq!(plan.node("n")["notes"][0], json!({"kind": "no-room", "message": message}));
 }
+
+#[test]
+fn of_many_pods_that_avoid_each_other_as_many_move_as_there_are_free_nodes() {
+    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}});
+    let web = pod("web").cpu("100m").set(
+        "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+        json!([term]),
+    );
+    let nodes = (0..150).map(|number| {
+        let name = format!("n{number:03}");
+        let node = node(&name).label("kubernetes.io/hostname", &name);
+        if number % 50 == 20 { node.unmanaged().empty() } else { node.pods([web.clone()]) }
+    });
+    let plan = cluster![pool("general").consolidating()].with_all(nodes).plan();
+    assert_eq!(plan.picked(), ["n000", "n001", "n002"]);
+}

@@ -343,3 +343,18 @@ fn one_page_of_a_list_gets_a_warning() {
     let page = sample().json().replace("\"resourceVersion\": \"\"", "\"continue\": \"abc\"");
     assert_has(&sample().plan_from(page.as_bytes()).unwrap().warnings(), &["one page of several"]);
 }
+
+#[test]
+fn selectors_that_all_match_all_pods_are_refused_beyond_a_limit() {
+    let pods = (0..5000).map(|number| pod("web").set("metadata.name", format!("web-{number}")));
+    let pdbs = |selector: fn(&str) -> Value| {
+        (0..4001)
+            .map(|number| format!("pdb-{number}"))
+            .map(move |name| pdb(&name, 1).set("spec.selector", selector(&name)))
+    };
+    let crowded = cluster![pool("general"), node("n").pods(pods)];
+    let broad = crowded.clone().with_all(pdbs(|_| json!({})));
+    assert_has(&broad.error(), &["PodDisruptionBudgets make 20005000 pairs", "limit is 20000000"]);
+    let narrow = pdbs(|name| json!({"matchExpressions": [{"key": name, "operator": "Exists"}]}));
+    assert_eq!(crowded.with_all(narrow).plan().of("n"), "keep");
+}

@@ -84,6 +84,24 @@ fn a_module_uses_only_those_below_it() {
     assert!(uses > 300, "{uses}");
 }
 
+#[test]
+fn an_error_that_main_returns_reads_as_a_sentence() {
+    let planner = mortise::Planner::default();
+    let cluster = planner
+        .input()
+        .stream("dump", mortise::example::CLUSTER.as_bytes())
+        .unwrap()
+        .finish()
+        .unwrap();
+    let errors: [Box<dyn std::error::Error>; 4] = [
+        mortise::Config::parse("mortise.yaml", "{version: 1, budget: []}", ".").unwrap_err().into(),
+        planner.input().finish().unwrap_err().into(),
+        planner.plan(&cluster, mortise::Time::UNIX_EPOCH).unwrap_err().into(),
+        mortise::time::parse_duration("soon").unwrap_err().into(),
+    ];
+    errors.iter().for_each(|error| assert_eq!(format!("{error:?}"), error.to_string()));
+}
+
 mod slow {
     use super::*;
 

@@ -2,6 +2,8 @@
 //!
 //! The expectations are worked out from how each cluster was made, and not from the planner's code.
 
+use std::cell::Cell;
+
 use fastrand::Rng;
 use mortise::plan::{Mode, OnError};
 use mortise::{Plugin, Reason, Verdict};
@@ -31,6 +33,11 @@ fn for_each_case(test: impl Fn(&mut Case)) {
         let policies = (0..=seed as usize % 3).map(policy).collect();
         test(&mut Case { world: World::new(&mut random), policies, random });
     }
+}
+
+#[track_caller]
+fn assert_often(cases: &Cell<usize>) {
+    assert!(cases.get() >= 10, "it came up only {} times, which shows nothing", cases.get());
 }
 
 impl Case {
@@ -143,11 +150,13 @@ fn without_a_config_the_rules_are_karpenters_and_nothing_more_is_held() {
 
 #[test]
 fn the_pods_of_underutilized_picks_have_room_on_the_nodes_that_stay() {
+    let cases = Cell::new(0);
     for_each_case(|case| {
         let answer = case.with_plugins(Mode::Enforce).plan();
         let consolidated =
             case.picks(&answer).into_iter().filter(|(reason, _)| *reason == Reason::Underutilized);
         if consolidated.count() > 0 {
+            cases.update(|count| count + 1);
             let goes = |node: &&Truth| node.is_leaving || answer.picked().contains(&&*node.name);
             let (going, staying): (Vec<_>, Vec<_>) = case.world.nodes.iter().partition(goes);
             let offering = staying
@@ -162,11 +171,12 @@ fn the_pods_of_underutilized_picks_have_room_on_the_nodes_that_stay() {
             );
         }
     });
+    assert_often(&cases);
 }
 
 #[test]
 fn no_plugin_gets_past_a_budget_a_blocker_or_a_safety_limit_or_changes_what_is_forceful() {
-    let for_plugins = std::cell::Cell::new(0);
+    let for_plugins = Cell::new(0);
     for_each_case(|case| {
         let answer = case.with_plugins(Mode::Enforce).config("safety: {maxPerDay: 3}").plan();
         case.assert_within_karpenters_rules(&answer);
@@ -184,15 +194,19 @@ fn no_plugin_gets_past_a_budget_a_blocker_or_a_safety_limit_or_changes_what_is_f
 
 #[test]
 fn no_node_is_picked_for_a_plugin_that_failed_or_past_a_veto_that_did() {
+    let [past_failures, blocking_failures] = [Cell::new(0), Cell::new(0)];
     for_each_case(|case| {
         let answer = case.with_plugins(Mode::Enforce).plan();
         for ((dice, on_error), outcome) in case.policies.iter().zip(&answer.plan.plugins) {
             let crashed = outcome.failure.as_ref().is_some_and(|failure| failure.is_crash);
+            let blocks = outcome.failure.is_some() && *on_error == OnError::Block;
+            blocking_failures.update(|count| count + usize::from(blocks));
             for (reason, node) in case.picks(&answer) {
                 assert!(
                     reason.name() != dice.reason || !(crashed || dice.fails("reasons", &node.name))
                 );
                 if crashed || dice.fails("veto", &node.name) {
+                    past_failures.update(|count| count + 1);
                     assert_eq!(*on_error, OnError::Ignore);
                 } else {
                     assert!(!dice.denies(&node.name));
@@ -200,6 +214,7 @@ fn no_node_is_picked_for_a_plugin_that_failed_or_past_a_veto_that_did() {
             }
         }
     });
+    [past_failures, blocking_failures].iter().for_each(assert_often);
 }
 
 #[test]
@@ -238,6 +253,7 @@ fn shadow_mode_changes_no_verdict_and_foretells_enforcement() {
 
 #[test]
 fn every_verdict_names_its_rule_its_object_and_the_moment_that_lifts_it() {
+    let cases = Cell::new(0);
     for_each_case(|case| {
         let scenario = case.with_plugins(Mode::Enforce);
         let plan = scenario.plan().plan;
@@ -261,9 +277,11 @@ fn every_verdict_names_its_rule_its_object_and_the_moment_that_lifts_it() {
             .filter(|(_, blocker)| blocker.until().is_some() && blocker.kind() != "budget")
             .collect();
         if let Some((node, blocker)) = case.random.choice(timed) {
+            cases.update(|count| count + 1);
             let then = scenario.at(&blocker.until().unwrap().to_rfc3339()).plan().plan;
             assert!(blocker.until().unwrap() > plan.at);
             assert!(!then.node(&node.name).unwrap().blockers.contains(blocker), "{blocker:?}");
         }
     });
+    assert_often(&cases);
 }

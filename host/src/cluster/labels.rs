@@ -53,16 +53,6 @@ impl<'de> serde::Deserialize<'de> for Labels {
 pub(crate) struct Selector(pub(crate) Vec<Requirement>);
 
 impl Selector {
-    /// The labels that everything it matches must have.
-    pub(crate) fn equalities(&self) -> impl Iterator<Item = (&Text, &Text)> {
-        self.0.iter().filter_map(|requirement| {
-            match (requirement.operator, &requirement.values[..]) {
-                (Operator::In, [value]) => Some((&requirement.key, value)),
-                _ => None,
-            }
-        })
-    }
-
     pub(crate) fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| requirement.accepts(labels.get(&requirement.key)))
     }
@@ -83,22 +73,38 @@ impl Selector {
 #[derive(Debug, Clone, Default)]
 pub(super) struct SelectorIndex {
     by_label: HashMap<Text, HashMap<Text, Vec<usize>>>,
+    by_key: HashMap<Text, Vec<usize>>,
     unindexed: Vec<usize>,
 }
 
 impl SelectorIndex {
     pub(super) fn new<'a>(selectors: impl Iterator<Item = (usize, &'a Selector)> + Clone) -> Self {
-        let mut uses: HashMap<_, usize> = HashMap::default();
-        for label in selectors.clone().flat_map(|(_, selector)| selector.equalities()) {
-            *uses.entry(label).or_default() += 1;
+        let needs_label =
+            |each: &&Requirement| matches!(each.operator, Operator::In | Operator::Exists);
+        let mut uses: HashMap<&Requirement, usize> = HashMap::default();
+        for requirement in
+            selectors.clone().flat_map(|(_, selector)| &selector.0).filter(needs_label)
+        {
+            *uses.entry(requirement).or_default() += 1;
         }
         let mut index = Self::default();
         for (number, selector) in selectors {
-            // Its rarest label, since a chart gives all its selectors the same common ones.
-            match selector.equalities().min_by_key(|label| uses.get(label)) {
-                Some((key, value)) => {
+            // Its rarest requirement, since a chart gives all its selectors the same common ones.
+            let rarest = selector
+                .0
+                .iter()
+                .filter(needs_label)
+                .min_by_key(|each| (uses.get(each), each.values.is_empty()));
+            match rarest {
+                Some(Requirement { key, operator: Operator::In, values }) => {
                     let by_value = index.by_label.entry(key.clone()).or_default();
-                    by_value.entry(value.clone()).or_default().push(number);
+                    for value in values {
+                        let numbers = by_value.entry(value.clone()).or_default();
+                        numbers.extend((numbers.last() != Some(&number)).then_some(number));
+                    }
+                }
+                Some(Requirement { key, .. }) => {
+                    index.by_key.entry(key.clone()).or_default().push(number)
                 }
                 None => index.unindexed.push(number),
             }
@@ -106,10 +112,15 @@ impl SelectorIndex {
         index
     }
 
-    /// Every selector that matches is among them.
-    pub(super) fn candidates(&self, labels: &Labels) -> impl Iterator<Item = usize> {
-        let indexed = labels.iter().filter_map(|(key, value)| self.by_label.get(key)?.get(value));
-        indexed.flatten().chain(&self.unindexed).copied()
+    /// Every selector that matches is in one of these lists, and in only one.
+    pub(super) fn candidates<'a>(
+        &'a self,
+        labels: &'a Labels,
+    ) -> impl Iterator<Item = &'a Vec<usize>> {
+        let by_label = labels.iter().filter_map(|(key, value)| self.by_label.get(key)?.get(value));
+        by_label
+            .chain(labels.keys().filter_map(|key| self.by_key.get(key)))
+            .chain([&self.unindexed])
     }
 }
 

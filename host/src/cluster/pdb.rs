@@ -65,16 +65,24 @@ impl Pdbs {
 
     /// The places of those that select such a pod, in name order.
     pub(crate) fn selecting(&self, namespace: &str, labels: &Labels) -> Vec<usize> {
-        let index = self.by_namespace.get(namespace).map(|(places, index)| {
-            let selector = |place: usize| Some((place, self.all[place].selector.as_ref()?));
-            index.get_or_init(|| SelectorIndex::new(places.clone().filter_map(selector)))
-        });
-        let mut found: Vec<_> = index.iter().flat_map(|index| index.candidates(labels)).collect();
+        let mut found: Vec<_> = self.candidates(namespace, labels).flatten().copied().collect();
         found.retain(|&place| {
             self.all[place].selector.as_ref().is_some_and(|each| each.matches(labels))
         });
         found.sort_unstable();
         found
+    }
+
+    pub(super) fn candidates<'a>(
+        &'a self,
+        namespace: &str,
+        labels: &'a Labels,
+    ) -> impl Iterator<Item = &'a Vec<usize>> + use<'a> {
+        let index = self.by_namespace.get(namespace).map(|(places, index)| {
+            let selector = |place: usize| Some((place, self.all[place].selector.as_ref()?));
+            index.get_or_init(|| SelectorIndex::new(places.clone().filter_map(selector)))
+        });
+        index.into_iter().flat_map(|index| index.candidates(labels))
     }
 
     /// Its selector must stay as it is.

@@ -139,6 +139,24 @@ impl Cluster {
         replicas.into_iter().flatten().map(|&node| &self.nodes()[node as usize])
     }
 
+    /// How many pairs of a pod and a selector no index rules out: with PDBs, and with the terms of
+    /// affinity and spread. A plan's time and memory grow with these.
+    pub(crate) fn selector_pairs(&self) -> [usize; 2] {
+        let all = &self.0.pod_groups.all;
+        let pdbs = |pods: &PodGroup| {
+            self.pdbs().candidates(&pods.namespace, &pods.labels).map(Vec::len).sum()
+        };
+        let pdbs: Vec<usize> = all.iter().map(pdbs).collect();
+        let on_nodes = self.nodes().iter().flat_map(|node| &node.load.pod_groups);
+        let terms: foldhash::HashSet<_> =
+            all.iter().flat_map(|pods| pods.placement.pod_terms()).collect();
+        let index = super::topology_group::TermIndex::new(terms.into_iter());
+        [
+            on_nodes.map(|group| pdbs[*group as usize]).sum(),
+            all.iter().flat_map(|pods| index.candidates(pods)).map(Vec::len).sum(),
+        ]
+    }
+
     pub(crate) fn topology_groups(&self) -> &TopologyGroups {
         let PodGroups { all, topology_groups, .. } = &*self.0.pod_groups;
         topology_groups.get_or_init(|| TopologyGroups::of(all).into())

@@ -190,7 +190,7 @@ impl TopologyGroups {
             .any(|(group, rule)| matches!(rule, Rule::Avoid) && !self.is_per_node(*group))
     }
 
-    pub(crate) fn is_per_node(&self, topology_group: usize) -> bool {
+    pub(crate) fn is_per_node(&self, group: usize) -> bool {
         &*self.topology_keys[self.all[group].key] == HOSTNAME
     }
 
@@ -199,10 +199,38 @@ impl TopologyGroups {
     }
 }
 
+/// Numbered terms, kept so that a pod is held against few of them. `None` is every namespace.
+pub(super) struct TermIndex<'a>(HashMap<Option<&'a Text>, SelectorIndex>);
+
+impl<'a> TermIndex<'a> {
+    pub(super) fn new(terms: impl Iterator<Item = &'a PodTerm>) -> Self {
+        let mut by_namespace: HashMap<_, Vec<(usize, &Selector)>> = HashMap::default();
+        for (number, term) in terms.enumerate() {
+            let named = term.namespaces.iter().flatten().map(Some);
+            for namespace in named.chain(term.namespaces.is_none().then_some(None)) {
+                let terms = by_namespace.entry(namespace).or_default();
+                if terms.last().is_none_or(|(last, _)| *last != number) {
+                    terms.push((number, &term.selector));
+                }
+            }
+        }
+        let index =
+            |(namespace, terms): (_, Vec<_>)| (namespace, SelectorIndex::new(terms.into_iter()));
+        Self(by_namespace.into_iter().map(index).collect())
+    }
+
+    pub(super) fn candidates(&'a self, pods: &'a PodGroup) -> impl Iterator<Item = &'a Vec<usize>> {
+        let indexes = [None, Some(&pods.namespace)]
+            .into_iter()
+            .filter_map(|namespace| self.0.get(&namespace));
+        indexes.flat_map(|index| index.candidates(&pods.labels))
+    }
+}
+
 fn tie_selected(pod_groups: &[PodGroup], ties: &mut [Ties], counted: &[Counted<'_>]) {
-    let index = SelectorIndex::new(counted.iter().map(|who| &who.terms()[0].selector).enumerate());
+    let index = TermIndex::new(counted.iter().map(|who| &who.terms()[0]));
     for (pod_group, ties) in pod_groups.iter().zip(ties) {
-        for group in index.candidates(&pod_group.labels) {
+        for &group in index.candidates(pod_group).flatten() {
             match counted[group] {
                 who if !pod_group.matches(who.terms()) => {}
                 Counted::SelectedBy(_) => ties.counted_in.push(group),
@@ -216,12 +244,14 @@ fn tie_selected(pod_groups: &[PodGroup], ties: &mut [Ties], counted: &[Counted<'
 fn drop_duplicates(ties: &mut [Ties], counted: &[Counted<'_>]) {
     let mut is_duplicate: Vec<_> =
         counted.iter().map(|who| matches!(who, Counted::Having(_))).collect();
-    for Ties { counted_in, rules, .. } in &*ties {
-        let ruled_by = || rules.iter().map(|(group, _)| *group);
-        for group in counted_in.iter().copied().chain(ruled_by()) {
-            is_duplicate[group] = is_duplicate[group]
-                && counted_in.contains(&group)
-                && ruled_by().any(|each| each == group);
+    // For each group, the last pods that count in it, and the last that it is a rule for.
+    let mut last = vec![[usize::MAX; 2]; counted.len()];
+    for (pods, Ties { counted_in, rules, .. }) in ties.iter().enumerate() {
+        let ruled_by = || rules.iter().map(|(group, _)| group);
+        counted_in.iter().for_each(|group| last[*group][0] = pods);
+        ruled_by().for_each(|group| last[*group][1] = pods);
+        for group in counted_in.iter().chain(ruled_by()) {
+            is_duplicate[*group] &= last[*group] == [pods; 2];
         }
     }
     for Ties { counted_in, rules, .. } in ties {

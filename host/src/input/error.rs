@@ -4,6 +4,9 @@ use std::fmt;
 
 use super::DUMP_COMMAND;
 
+/// A cluster of 150,000 pods with one PDB for each has 150,000.
+pub(super) const MOST_SELECTOR_PAIRS: usize = 20_000_000;
+
 /// Why input was refused.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
@@ -38,6 +41,18 @@ pub enum InputError {
     NoObjects {
         /// The paths and streams that were read.
         sources: Vec<String>,
+    },
+    /// So many selectors can each match so many pods that a plan would take minutes and gigabytes.
+    #[error(
+        "the selectors of {selectors} make {pairs} pairs with pods that they may match, and the limit \
+         is {MOST_SELECTOR_PAIRS}; look for many in one namespace that are empty or have only NotIn"
+    )]
+    #[non_exhaustive]
+    BroadSelectors {
+        /// What they belong to.
+        selectors: &'static str,
+        /// How many pairs there are.
+        pairs: usize,
     },
     /// Two copies of one object differ, and no `resourceVersion` says which is newer.
     #[error(

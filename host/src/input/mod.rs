@@ -64,6 +64,7 @@ use crate::cluster::{
 };
 use crate::text::some_of;
 use decode::{Decoder, Outcome};
+use error::MOST_SELECTOR_PAIRS;
 use merge::Pile;
 use progress::Listener;
 
@@ -209,12 +210,24 @@ impl Input {
     /// Joins what was read.
     ///
     /// # Errors
-    /// If nothing was found, or two copies of an object differ and neither is the newer one.
+    /// If nothing was found, or two copies of an object differ and neither is the newer one,
+    /// or thousands of selectors each match thousands of pods.
     pub fn finish(self) -> Result<Cluster, InputError> {
         let objects = self.settle()?;
-        match objects.pools.iter().find_map(unreadable).filter(|_| !objects.is_for_lint) {
-            Some(error) => Err(error),
-            None => Ok(objects.assemble()),
+        if let Some(error) =
+            objects.pools.iter().find_map(unreadable).filter(|_| !objects.is_for_lint)
+        {
+            return Err(error);
+        }
+        let cluster = objects.assemble();
+        let selectors = ["PodDisruptionBudgets", "pod affinity and spread"];
+        match selectors
+            .into_iter()
+            .zip(cluster.selector_pairs())
+            .find(|(_, pairs)| *pairs > MOST_SELECTOR_PAIRS)
+        {
+            Some((selectors, pairs)) => Err(InputError::BroadSelectors { selectors, pairs }),
+            None => Ok(cluster),
         }
     }
 

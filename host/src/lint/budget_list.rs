@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use foldhash::HashSet;
+
 use super::closing::closing_budgets;
 use crate::cluster::{Budget, Limit, Reason};
-use crate::rules::{Stretch, stretches};
+use crate::rules::{Stretch, each_change, stretches};
 use crate::time::Time;
 
 #[derive(Clone)]
@@ -43,21 +45,26 @@ impl BudgetList<'_> {
     /// The places of those that change nothing. It goes from the last one back, and against those
     /// that remain, so that of two twins one stays.
     pub(super) fn redundant(&self) -> Vec<usize> {
+        let windows: Vec<_> = self.budgets.iter().map(|budget| budget.window.as_ref()).collect();
+        let mut combinations: HashSet<Vec<bool>> = HashSet::default();
+        each_change(&windows, self.span, |_, is_active| {
+            if !combinations.contains(is_active) {
+                combinations.insert(is_active.into());
+            }
+        });
         let mut redundant = Vec::new();
         for (index, budget) in self.budgets.iter().enumerate().rev() {
             let is_ever_smallest = |reason: &Reason| {
-                let others = self
-                    .budgets
-                    .iter()
-                    .enumerate()
-                    .filter(|(other, _)| *other != index && !redundant.contains(other));
-                let rivals = others.filter(|(_, other)| {
-                    other.binds(reason) && is_never_above(other.limit, budget.limit)
-                });
-                let limits = rivals
-                    .map(|(_, rival)| (0, rival.window.as_ref()))
-                    .chain([(1, budget.window.as_ref())]);
-                stretches(limits, self.span).iter().any(|each| each.allowed == Some(1))
+                let is_rival = |(place, other): &(usize, &Budget)| {
+                    *place != index
+                        && !redundant.contains(place)
+                        && other.binds(reason)
+                        && is_never_above(other.limit, budget.limit)
+                };
+                let rivals: Vec<_> = self.budgets.iter().enumerate().filter(is_rival).collect();
+                combinations.iter().any(|is_active| {
+                    is_active[index] && rivals.iter().all(|(place, _)| !is_active[*place])
+                })
             };
             // One that first opens beyond the span, as on 29 February, cannot be judged.
             let opens_later =

@@ -1,14 +1,13 @@
 //! The findings on PDBs, and on protected pods that meet a deadline or lack one.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::codes::{
     BLOCKING_PDB, Code, DRAIN_WITHOUT_DEADLINE, DRIFT_OVERRIDES_PROTECTION, GRACE_PERIOD_MISMATCH,
     OVERLAPPING_PDBS,
 };
 use super::{LintFinding, NotChecked, Subject, and_more, pod_like, shell_word};
-use crate::cluster::{Cluster, Node, NodePool, Pdb};
+use crate::cluster::{Cluster, Node, NodePool, Pdb, Workload};
 use crate::input::has_variable;
 use crate::rules::Situation;
 use crate::time::format_duration;
@@ -16,7 +15,7 @@ use crate::time::format_duration;
 pub(super) fn findings(situation: &Situation) -> Vec<LintFinding> {
     let cluster = &situation.cluster;
     let mut findings = overlapping(cluster);
-    findings.extend(cluster.pdbs().all().iter().filter_map(|pdb| blocking(cluster, pdb)));
+    findings.extend(with_declared_pods(cluster).filter_map(blocking));
     let mut by_pool: BTreeMap<Option<&str>, Vec<&Node>> = BTreeMap::new();
     for node in cluster.nodes().iter().filter(|node| node.is_managed()) {
         by_pool.entry(node.pool_name()).or_default().push(node);
@@ -62,35 +61,49 @@ fn overlapping(cluster: &Cluster) -> Vec<LintFinding> {
 
 /// Those of which it cannot be told whether they block.
 pub(super) fn not_checked(cluster: &Cluster) -> impl Iterator<Item = NotChecked> {
-    let is_open = |pdb: &&Arc<Pdb>| match pdb.min_available {
+    let is_open = |(pdb, declared_pods): &(&Pdb, Option<u32>)| match pdb.min_available {
         _ if pdb.never_allows || pdb.expected_pods.is_some() => false,
-        Some(_) => declared_pods(cluster, pdb).is_none_or(|pods| pods == 0),
+        Some(_) => declared_pods.is_none(),
         None => pdb.max_unavailable.is_none(),
     };
-    let open = cluster.pdbs().all().iter().filter(is_open);
-    open.map(|pdb| {
+    let open = with_declared_pods(cluster).filter(is_open);
+    open.map(|(pdb, _)| {
         Subject::of_pdb(pdb).not_checked("PDBs whose limit or number of pods is unknown", "")
     })
 }
 
-fn declared_pods(cluster: &Cluster, pdb: &Pdb) -> Option<u32> {
-    let selector = pdb.selector.as_ref()?;
-    // Of several versions the largest counts. With no count, an autoscaler sets it.
-    let mut most: BTreeMap<_, Option<u32>> = BTreeMap::new();
-    for each in cluster.workloads().iter().filter(|each| each.namespace == pdb.namespace) {
-        if selector.matches(&each.labels) {
+/// Each PDB, with the number of pods that the workloads declare for it.
+fn with_declared_pods(cluster: &Cluster) -> impl Iterator<Item = (&Pdb, Option<u32>)> {
+    let has_variables = |each: &Workload| each.labels.iter().any(|(_, value)| has_variable(value));
+    let mut selected = vec![Vec::new(); cluster.pdbs().all().len()];
+    let mut with_variables: BTreeMap<&str, usize> = BTreeMap::new();
+    for each in cluster.workloads() {
+        cluster
+            .pdbs()
+            .selecting(&each.namespace, &each.labels)
+            .into_iter()
+            .for_each(|place| selected[place].push(each));
+        *with_variables.entry(&each.namespace).or_default() += usize::from(has_variables(each));
+    }
+    cluster.pdbs().all().iter().zip(selected).map(move |(pdb, selected)| {
+        // Of several versions the largest counts. With no count, an autoscaler sets it.
+        let mut most: BTreeMap<_, Option<u32>> = BTreeMap::new();
+        for each in &selected {
             let replicas = most.entry((&each.kind, &each.name)).or_default();
             *replicas = each.replicas.max(*replicas);
-        } else if each.labels.iter().any(|(_, value)| has_variable(value)) {
-            return None;
         }
-    }
-    most.into_values().try_fold(0u32, |sum, replicas| Some(sum.saturating_add(replicas?)))
+        let may_select_more = with_variables
+            .get(&*pdb.namespace)
+            .is_some_and(|all| *all > selected.iter().filter(|each| has_variables(each)).count());
+        let pods =
+            most.into_values().try_fold(0u32, |sum, replicas| Some(sum.saturating_add(replicas?)));
+        (&**pdb, pods.filter(|pods| *pods > 0 && !may_select_more))
+    })
 }
 
-fn blocking(cluster: &Cluster, pdb: &Pdb) -> Option<LintFinding> {
+fn blocking((pdb, declared_pods): (&Pdb, Option<u32>)) -> Option<LintFinding> {
     pdb.selector.as_ref()?;
-    let pods = pdb.expected_pods.or_else(|| declared_pods(cluster, pdb)).filter(|pods| *pods > 0);
+    let pods = pdb.expected_pods.or(declared_pods).filter(|pods| *pods > 0);
     let message = match pdb.min_available.zip(pods) {
         _ if pdb.never_allows => "It allows no eviction however many pods are ready".into(),
         Some((least, pods)) if least.of(pods) >= pods => format!(

@@ -21,34 +21,51 @@ pub(crate) fn stretches<'a>(
     limits: impl IntoIterator<Item = (u32, Option<&'a Window>)>,
     span: &Range<Time>,
 ) -> Vec<Stretch> {
-    let mut edges = Vec::new();
-    for (limit, window) in limits {
-        let openings = window.map_or_else(|| vec![span.clone()], |window| window.openings(span));
-        edges.extend(
-            openings
-                .into_iter()
-                .flat_map(|open| [(open.start, limit, true), (open.end, limit, false)]),
-        );
-    }
-    edges.sort_unstable();
-    let mut active: Vec<u32> = Vec::new();
-    let mut stretches = vec![Stretch { from: span.start, to: span.end, allowed: None }];
-    for at_once in edges.chunk_by(|a, b| a.0 == b.0).filter(|edges| edges[0].0 < span.end) {
-        for &(_, limit, opens) in at_once {
-            match active.iter().position(|each| *each == limit) {
-                Some(place) if !opens => drop(active.swap_remove(place)),
-                _ => active.push(limit),
-            }
+    let (limits, windows): (Vec<u32>, Vec<_>) = limits.into_iter().unzip();
+    let mut stretches: Vec<Stretch> = Vec::new();
+    each_change(&windows, span, |from, is_active| {
+        let allowed = limits
+            .iter()
+            .zip(is_active)
+            .filter(|(_, is_active)| **is_active)
+            .map(|(limit, _)| *limit)
+            .min();
+        if stretches.last().is_none_or(|last| last.allowed != allowed) {
+            stretches.last_mut().into_iter().for_each(|last| last.to = from);
+            stretches.push(Stretch { from, to: span.end, allowed });
         }
-        let (from, allowed) = (at_once[0].0, active.iter().copied().min());
-        match stretches.last_mut() {
-            Some(last) if last.from == from => last.allowed = allowed,
-            Some(last) if last.allowed != allowed => {
-                last.to = from;
-                stretches.push(Stretch { from, to: span.end, allowed });
-            }
-            _ => {}
-        }
-    }
+    });
     stretches
+}
+
+/// Tells which windows are open at the start of a span, and at each time within it at which that changes.
+pub(crate) fn each_change(
+    windows: &[Option<&Window>],
+    span: &Range<Time>,
+    mut tell: impl FnMut(Time, &[bool]),
+) {
+    let opening = |window: &Option<&Window>, from: Time| match window {
+        Some(window) => window.first_opening(&(from..span.end)),
+        None => Some(from..span.end),
+    };
+    let mut next: Vec<_> = windows.iter().map(|window| opening(window, span.start)).collect();
+    let (mut now, mut is_open) = (span.start, vec![false; windows.len()]);
+    loop {
+        let mut change = span.end;
+        for ((window, next), is_open) in windows.iter().zip(&mut next).zip(&mut is_open) {
+            if next.as_ref().is_some_and(|open| open.end <= now) {
+                *next = opening(window, now);
+            }
+            *is_open = next.as_ref().is_some_and(|open| open.start <= now);
+            change = next
+                .iter()
+                .map(|open| if *is_open { open.end } else { open.start })
+                .fold(change, Time::min);
+        }
+        tell(now, &is_open);
+        if change >= span.end {
+            return;
+        }
+        now = change;
+    }
 }

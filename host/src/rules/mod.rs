@@ -31,7 +31,7 @@ mod wait;
 pub use absence::Absence;
 pub use blocker::{Blocker, Undone};
 pub use calendar::Stretch;
-pub(crate) use calendar::stretches;
+pub(crate) use calendar::{each_change, stretches};
 pub use doubt::Doubt;
 pub(crate) use drain::Ending;
 pub(crate) use drain::STUCK_TERMINATING;

@@ -16,8 +16,8 @@ pub type Time = chrono::DateTime<chrono::Utc>;
 /// A length of time.
 pub type Duration = chrono::TimeDelta;
 
-/// The years in which schedules can be evaluated: the `cron` crate stops at 2100, and a
-/// schedule may need to look eight years ahead.
+/// The years for which there are answers. The time zones' rules end in 2100, and a schedule may need
+/// to look eight years ahead.
 pub(crate) const SUPPORTED_YEARS: std::ops::RangeInclusive<i32> = 1971..=2090;
 
 pub(crate) fn is_supported(time: Time) -> bool {

@@ -1,19 +1,30 @@
 //! Cron schedules in Karpenter's dialect, which is that of robfig/cron 3.0.1.
 //!
-//! The `cron` crate reads another dialect, so each field is expanded here and handed to it as a
-//! plain list of numbers.
+//! The crates for cron read other dialects.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::NaiveDateTime;
+use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 
-/// A set of wall-clock minutes.
+use super::Duration;
+
+/// 29 February can be eight years away.
+const MOST_DAYS_APART: usize = 8 * 366;
+
+/// A set of wall-clock minutes. Each field has a bit for each of its values.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Schedule {
     text: String,
-    /// It fires when any of these does. Two restricted day fields need one each, because either
-    /// may match here and both must match in the `cron` crate.
-    alternatives: Vec<cron::Schedule>,
+    minutes: u64,
+    hours: u64,
+    days: u64,
+    months: u64,
+    weekdays: u64,
+    /// Where both kinds of day are restricted, one of them is enough.
+    either_day_will_do: bool,
+    never_fires: bool,
+    /// Between two firings of one day.
+    longest_gap: Duration,
 }
 
 /// Why a text is not a schedule.
@@ -38,8 +49,6 @@ enum Fault {
     Backward(String),
     #[error("has a step that is not a positive number in {0:?}")]
     Step(String),
-    #[error("cannot be evaluated: {0}")]
-    Unsupported(String),
 }
 
 struct Unit {
@@ -73,10 +82,37 @@ struct Field {
 
 impl Schedule {
     pub(crate) fn parse(text: &str) -> Result<Self, ScheduleError> {
-        match translate(text.trim()) {
-            Ok(alternatives) => Ok(Self { text: text.into(), alternatives }),
-            Err(fault) => Err(ScheduleError { text: text.into(), fault }),
-        }
+        Self::of_fields(text).map_err(|fault| ScheduleError { text: text.into(), fault })
+    }
+
+    fn of_fields(text: &str) -> Result<Self, Fault> {
+        let fields: Vec<&str> = expand_macro(text.trim())?.split_whitespace().collect();
+        let [minutes, hours, days, months, weekdays] = fields[..] else {
+            return Err(Fault::FieldCount(fields.len()));
+        };
+        let (minutes, hours, days) = (MINUTE.parse(minutes)?, HOUR.parse(hours)?, DAY.parse(days)?);
+        let (months, weekdays) = (MONTH.parse(months)?, WEEKDAY.parse(weekdays)?);
+        let times = || {
+            hours
+                .values
+                .iter()
+                .flat_map(|hour| minutes.values.iter().map(move |each| hour * 60 + each))
+        };
+        let longest_gap = times().zip(times().skip(1)).map(|(first, next)| next - first).max();
+        let mut schedule = Self {
+            text: text.into(),
+            minutes: minutes.bits(),
+            hours: hours.bits(),
+            days: days.bits(),
+            months: months.bits(),
+            weekdays: weekdays.bits(),
+            either_day_will_do: !days.unrestricted && !weekdays.unrestricted,
+            never_fires: false,
+            longest_gap: Duration::minutes(longest_gap.unwrap_or(0).cast_signed()),
+        };
+        schedule.never_fires =
+            schedule.next_after(chrono::DateTime::UNIX_EPOCH.naive_utc()).is_none();
+        Ok(schedule)
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -106,47 +142,48 @@ impl Schedule {
 
     /// True of 30 February, for one.
     pub(crate) fn never_fires(&self) -> bool {
-        self.alternatives.is_empty()
+        self.never_fires
     }
 
     /// The first firing strictly after a wall-clock time.
     pub(crate) fn next_after(&self, time: NaiveDateTime) -> Option<NaiveDateTime> {
-        let firings =
-            self.alternatives.iter().filter_map(|cron| cron.after(&time.and_utc()).next());
-        firings.min().map(|firing| firing.naive_utc())
+        let start = time.checked_add_signed(Duration::minutes(1)).filter(|_| !self.never_fires)?;
+        let dates = start.date().iter_days().take(MOST_DAYS_APART);
+        dates.filter(|date| self.fires_on(*date)).find_map(|date| {
+            let from = if date == start.date() { start.time() } else { NaiveTime::MIN };
+            let in_this_hour =
+                first_from(self.minutes, from.minute()).filter(|_| has(self.hours, from.hour()));
+            match in_this_hour {
+                Some(minute) => date.and_hms_opt(from.hour(), minute, 0),
+                None => date.and_hms_opt(
+                    first_from(self.hours, from.hour() + 1)?,
+                    first_from(self.minutes, 0)?,
+                    0,
+                ),
+            }
+        })
+    }
+
+    /// The last firing of a day on which it fires, if none of that day is over `gap` after the one before.
+    pub(super) fn last_of_run(&self, date: NaiveDate, gap: Duration) -> Option<NaiveDateTime> {
+        let last = date.and_hms_opt(self.hours.checked_ilog2()?, self.minutes.checked_ilog2()?, 0);
+        last.filter(|_| self.longest_gap <= gap)
+    }
+
+    fn fires_on(&self, date: NaiveDate) -> bool {
+        let (day, weekday) =
+            (has(self.days, date.day()), has(self.weekdays, date.weekday().num_days_from_sunday()));
+        has(self.months, date.month())
+            && if self.either_day_will_do { day || weekday } else { day && weekday }
     }
 }
 
-fn translate(text: &str) -> Result<Vec<cron::Schedule>, Fault> {
-    let fields: Vec<&str> = expand_macro(text)?.split_whitespace().collect();
-    let [minutes, hours, days, months, weekdays] = fields[..] else {
-        return Err(Fault::FieldCount(fields.len()));
-    };
-    let minutes = MINUTE.parse(minutes)?.list(0);
-    let hours = HOUR.parse(hours)?.list(0);
-    let days = DAY.parse(days)?;
-    let months = MONTH.parse(months)?.list(0);
-    let weekdays = WEEKDAY.parse(weekdays)?;
-    let both_must_match = days.unrestricted || weekdays.unrestricted;
-    // The `cron` crate counts Sunday as 1.
-    let (days, weekdays) = (days.list(0), weekdays.list(1));
-    let day_pairs: &[(&str, &str)] =
-        if both_must_match { &[(&days, &weekdays)] } else { &[(&days, "*"), ("*", &weekdays)] };
+fn has(bits: u64, value: u32) -> bool {
+    bits >> value & 1 == 1
+}
 
-    let mut alternatives = Vec::new();
-    for &(days, weekdays) in day_pairs {
-        let fields = ["0", &minutes, &hours, days, &months, weekdays];
-        // A field of nothing but commas is valid, and matches nothing.
-        if fields.contains(&"") {
-            continue;
-        }
-        let cron: cron::Schedule = (fields.join(" ").parse())
-            .map_err(|error: cron::error::Error| Fault::Unsupported(error.to_string()))?;
-        if cron.after(&chrono::DateTime::UNIX_EPOCH).next().is_some() {
-            alternatives.push(cron);
-        }
-    }
-    Ok(alternatives)
+fn first_from(bits: u64, value: u32) -> Option<u32> {
+    (bits >> value != 0).then(|| value + (bits >> value).trailing_zeros())
 }
 
 /// The last three fields, a day earlier or later.
@@ -239,19 +276,15 @@ fn parse_step(text: &str, part: &str) -> Result<usize, Fault> {
 }
 
 impl Field {
-    fn list(&self, offset: u64) -> String {
-        let numbers: Vec<_> =
-            self.values.iter().map(|value| (value + offset).to_string()).collect();
-        numbers.join(",")
+    fn bits(&self) -> u64 {
+        self.values.iter().map(|value| 1 << value).sum()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use chrono::{Datelike, Timelike};
-
     use super::*;
-    use crate::time::{Duration, at};
+    use crate::time::at;
 
     #[test]
     fn errors_name_the_part_at_fault() {

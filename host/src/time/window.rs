@@ -40,8 +40,14 @@ impl Window {
         // Any firing that covers it will do, and on a dense schedule this one gets furthest.
         let latest =
             self.firing_after(time - Duration::minutes(1)).filter(|firing| *firing <= time);
-        let end = latest.map(|firing| firing + self.duration).filter(|end| *end > time);
-        end.or_else(|| Some(self.firing_that_covers(time)? + self.duration))
+        let latest = latest.filter(|firing| *firing + self.duration > time);
+        let firing = latest.or_else(|| self.firing_that_covers(time))?;
+        // Elsewhere a change of the clocks can open a gap.
+        let run = self
+            .schedule
+            .last_of_run(firing.date_naive(), self.duration)
+            .filter(|_| self.zone == Tz::UTC);
+        Some(run.map_or(firing, |last| last.and_utc()) + self.duration)
     }
 
     /// Whether every week is sure to be like every other.
@@ -135,6 +141,27 @@ mod tests {
         let mornings = window("0 9,10 * * *", 90, "UTC");
         assert_eq!(closes(&mornings, at("2027-03-10T09:00:00Z")), Some(at("2027-03-10T11:30:00Z")));
         assert_eq!(mornings.opens(at("2027-03-10T11:30:00Z")), Some(at("2027-03-11T09:00:00Z")));
+    }
+
+    #[test]
+    fn an_opening_ends_at_the_first_minute_that_is_closed() {
+        for schedule in ["* * * * mon", "*/2 0-5 * * *", "0,50 * * * tue", "10-20 3,23 * * *"] {
+            for minutes in [1, 2, 10, 49, 50, 61] {
+                let (window, start) =
+                    (window(schedule, minutes, "UTC"), at("2027-03-08T00:00:00Z"));
+                let span = start..start + Duration::days(3);
+                let openings = window.openings(&span);
+                for time in (0..3 * 24 * 60).map(|minute| start + Duration::minutes(minute)) {
+                    let place = openings.partition_point(|open| open.end <= time);
+                    let is_within = openings.get(place).is_some_and(|open| open.contains(&time));
+                    assert_eq!(
+                        is_within,
+                        window.is_open(time),
+                        "{schedule} for {minutes} at {time}"
+                    );
+                }
+            }
+        }
     }
 
     #[test]

@@ -155,9 +155,9 @@ impl<'a> Room<'a> {
         let mut room = Self {
             vacancies: Vacancies::new(offers.iter().map(|offer| &offer.free)),
             offers,
+            neighbours: Neighbours::new(&situation.cluster, is_going, offer_of.clone()),
             offer_of,
             cluster: &situation.cluster,
-            neighbours: Neighbours::new(&situation.cluster, is_going),
             admissions: vec![Admissions::default(); situation.cluster.topology_groups().admissions],
             attracted: Vec::new(),
             karpenter: &situation.karpenter,
@@ -201,7 +201,7 @@ impl<'a> Room<'a> {
         let need = self.vacancies.need(&largest.requests);
         let has_room =
             |place| Some(place) != own && self.offers[place].free.covers(&largest.requests);
-        if !self.vacancies.candidates(need, &Admissions::default()).any(has_room) {
+        if !self.vacancies.candidates(need, &Admissions::default(), &[]).any(has_room) {
             return Some(Misfit::NoRoom(largest));
         }
         let mut sizes = sizes.iter().zip(1..);
@@ -257,7 +257,7 @@ impl<'a> Room<'a> {
             &self.admissions[self.cluster.topology_groups().ties(pod.pod_group).admission];
         let roomy = self
             .vacancies
-            .candidates(need, admissions)
+            .candidates(need, admissions, &[])
             .filter(|place| !self.guessed.contains(place));
         let offers = roomy.chain(self.guessed.iter().copied()).map(|place| &self.offers[place]);
         let berths = offers
@@ -493,7 +493,8 @@ impl<'a> Room<'a> {
         let admissions =
             &mut self.admissions[self.cluster.topology_groups().ties(pod.pod_group).admission];
         admissions.cover(self.offers.len());
-        let mut roomy = (self.vacancies.candidates(need, admissions))
+        let crowded = self.neighbours.crowded_offers(pod, kept.clone());
+        let mut roomy = (self.vacancies.candidates(need, admissions, &crowded))
             .filter(|place| {
                 Some(*place) != except && self.offers[*place].free.covers(&pod.requests)
             })

@@ -10,6 +10,9 @@ use super::tallies::{Tallies, Tally};
 use crate::cluster::{Cluster, Node, Pod, Rule, TopologyGroup, TopologyGroups};
 use crate::rules::launch::Launcher;
 
+/// From so many pods on, it pays to keep track of the nodes that have one.
+const LARGE_GROUP: i32 = 64;
+
 /// A pod at a place, by the place of the node.
 #[derive(Clone, Copy)]
 pub(super) struct Resident<'a> {
@@ -42,6 +45,10 @@ pub(super) struct Neighbours<'a> {
     /// For each topology group, its pods on any node.
     totals: Vec<i32>,
     is_going: Vec<bool>,
+    /// For each node, the place of its offer.
+    offer_of: Vec<Option<usize>>,
+    /// For large groups by hostname, a bit for each offer that has an active pod of theirs. Empty until asked for.
+    occupied: Vec<Vec<u64>>,
 }
 
 /// What each topology group asks of a node's domain, for one pod.
@@ -72,6 +79,13 @@ impl<'a> Resident<'a> {
     }
 }
 
+fn set_bit(bits: &mut [u64], place: Option<usize>, is_set: bool) {
+    if let Some(place) = place {
+        bits[place / 64] =
+            bits[place / 64] & !(1 << (place % 64)) | u64::from(is_set) << (place % 64);
+    }
+}
+
 fn numbered_domains<'a>(nodes: &'a [Node], key: &str) -> (Vec<Option<u32>>, HashMap<&'a str, u32>) {
     let mut numbers = HashMap::with_capacity_and_hasher(nodes.len(), Default::default());
     let number = |node| {
@@ -82,7 +96,11 @@ fn numbered_domains<'a>(nodes: &'a [Node], key: &str) -> (Vec<Option<u32>>, Hash
 }
 
 impl<'a> Neighbours<'a> {
-    pub(super) fn new(cluster: &'a Cluster, is_going: Vec<bool>) -> Self {
+    pub(super) fn new(
+        cluster: &'a Cluster,
+        is_going: Vec<bool>,
+        offer_of: Vec<Option<usize>>,
+    ) -> Self {
         let (topology_groups, nodes) = (cluster.topology_groups(), cluster.nodes());
         let (domains, numbers) =
             topology_groups.topology_keys.iter().map(|key| numbered_domains(nodes, key)).unzip();
@@ -99,6 +117,8 @@ impl<'a> Neighbours<'a> {
             tallies: Tallies::new(topology_groups.all.len(), cluster.counts().pods),
             totals: vec![0; topology_groups.all.len()],
             is_going,
+            offer_of,
+            occupied: vec![Vec::new(); topology_groups.all.len()],
         };
         if !topology_groups.all.is_empty() {
             for node in nodes {
@@ -160,15 +180,47 @@ impl<'a> Neighbours<'a> {
             };
             let own = domain_of(node);
             // Either way it is one pod.
-            let other = other.and_then(domain_of).filter(|other| Some(*other) != own);
-            for domain in [own, other] {
-                let Some(domain) = domain else { continue };
+            let others = other.and_then(domain_of).filter(|other| Some(*other) != own);
+            for (node, domain) in [Some(node).zip(own), other.zip(others)].into_iter().flatten() {
                 let tally = self.tallies.get_mut(group, domain);
                 tally.present += present;
                 tally.active += active;
                 tally.staying += staying;
+                if !self.occupied[group].is_empty() {
+                    set_bit(&mut self.occupied[group], self.offer_of[node], tally.active > 0);
+                }
             }
         }
+    }
+
+    /// A bit for some of the offers that refuse the pod as they have one of its like. With one replica on
+    /// each node, every search would otherwise ask every node.
+    pub(super) fn crowded_offers(&mut self, pod: &Pod, kept: Range<usize>) -> Vec<u64> {
+        let allows_one_per_node = |(group, rule): &(usize, Rule)| {
+            self.totals[*group] >= LARGE_GROUP
+                && matches!(
+                    rule,
+                    Rule::Avoid | Rule::Spread { max_skew: 1, counts_itself: true, .. }
+                )
+                && self.topology_groups.is_per_node(*group)
+        };
+        let Some((group, _)) = self.rules(pod, kept).find(allows_one_per_node) else {
+            return Vec::new();
+        };
+        let key = self.topology_groups.all[group].key;
+        let domains = &self.domains[key];
+        // A count is a node's own only while no two share a hostname.
+        if self.occupied[group].is_empty()
+            && domains.iter().flatten().count() == self.numbers[key].len()
+        {
+            self.occupied[group] = vec![0; domains.len().div_ceil(64)];
+            for (offer, domain) in self.offer_of.iter().zip(domains) {
+                let is_occupied =
+                    domain.is_some_and(|domain| self.tallies.get(group, domain).active > 0);
+                set_bit(&mut self.occupied[group], *offer, is_occupied);
+            }
+        }
+        self.occupied[group].clone()
     }
 
     /// Its hard rules, and those of the preferences at these places.
@@ -223,7 +275,7 @@ impl<'a> Neighbours<'a> {
     fn may_meet_anew(
         &self,
         pod: &Pod,
-        topology_group: usize,
+        group: usize,
         demand: &Demand,
         launcher: &Launcher<'a>,
     ) -> bool {
@@ -252,7 +304,7 @@ impl<'a> Neighbours<'a> {
             })
     }
 
-    fn demand(&mut self, topology_group: usize, rule: Rule, launcher: &Launcher<'a>) -> Demand {
+    fn demand(&mut self, group: usize, rule: Rule, launcher: &Launcher<'a>) -> Demand {
         match rule {
             Rule::Avoid => Demand::NonePresent,
             // The first of a group that attracts itself may go anywhere.
@@ -267,12 +319,7 @@ impl<'a> Neighbours<'a> {
 
     /// A node that is going still makes a domain, as it does for the scheduler while it drains.
     /// So does each that a pool could launch a node in.
-    fn fewest_staying(
-        &mut self,
-        topology_group: usize,
-        min_domains: usize,
-        launcher: &Launcher<'a>,
-    ) -> i32 {
+    fn fewest_staying(&mut self, group: usize, min_domains: usize, launcher: &Launcher<'a>) -> i32 {
         let TopologyGroup { key, scope } = self.topology_groups.all[group];
         // Karpenter could always launch an empty node.
         let Some(scope) = scope.filter(|_| !self.topology_groups.is_per_node(group)) else {
@@ -301,7 +348,7 @@ impl<'a> Neighbours<'a> {
         demands.0.iter().all(|(group, demand)| self.is_met(*group, demand, node))
     }
 
-    fn is_met(&self, topology_group: usize, demand: &Demand, node: usize) -> bool {
+    fn is_met(&self, group: usize, demand: &Demand, node: usize) -> bool {
         let Some(domain) = self.domains[self.topology_groups.all[group].key][node] else {
             return matches!(demand, Demand::NonePresent);
         };

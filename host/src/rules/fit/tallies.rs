@@ -18,7 +18,7 @@ pub(super) struct Tallies {
     sparse: HashMap<u64, Tally>,
 }
 
-fn key(topology_group: usize, domain: u32) -> u64 {
+fn key(group: usize, domain: u32) -> u64 {
     (group as u64) << 32 | u64::from(domain)
 }
 
@@ -29,12 +29,12 @@ impl Tallies {
         Self { dense: vec![Default::default(); topology_groups], sparse }
     }
 
-    pub(super) fn get(&self, topology_group: usize, domain: u32) -> Tally {
+    pub(super) fn get(&self, group: usize, domain: u32) -> Tally {
         let dense = self.dense[group].get(domain as usize);
         dense.or_else(|| self.sparse.get(&key(group, domain))).copied().unwrap_or_default()
     }
 
-    pub(super) fn get_mut(&mut self, topology_group: usize, domain: u32) -> &mut Tally {
+    pub(super) fn get_mut(&mut self, group: usize, domain: u32) -> &mut Tally {
         let dense = self.dense[group].get_mut(domain as usize);
         dense.unwrap_or_else(|| self.sparse.entry(key(group, domain)).or_default())
     }

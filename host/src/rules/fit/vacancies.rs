@@ -100,12 +100,14 @@ impl Vacancies {
         &self,
         Need(need): Need,
         admissions: &Admissions,
+        crowded: &[u64],
     ) -> impl Iterator<Item = usize> {
         let [cpu, memory, pods] = std::array::from_fn(|each| &self.levels[each][need[each]].1[..]);
         let words = cpu.iter().zip(memory).zip(pods).map(|((a, b), c)| a & b & c).enumerate();
         let some = |word: u64| (word != 0).then_some(word);
         words.filter(|(_, word)| *word != 0).flat_map(move |(place, word)| {
-            let refusing = admissions.0.get(place).map_or(0, |[_, no]| no.get());
+            let refusing = admissions.0.get(place).map_or(0, |[_, no]| no.get())
+                | crowded.get(place).unwrap_or(&0);
             std::iter::successors(some(word & !refusing), move |word| some(word & (word - 1)))
                 .map(move |word| place * 64 + word.trailing_zeros() as usize)
         })
@@ -131,10 +133,10 @@ fn no_offer_with_room_is_missed_and_no_closed_one_is_named() {
             |place: &usize| offers[*place].as_ref().is_some_and(|free| free.covers(&requests));
         let roomy: Vec<_> = (0..offers.len()).filter(has_room).collect();
         assert_eq!(
-            vacancies.candidates(need, &unasked).filter(has_room).collect::<Vec<_>>(),
+            vacancies.candidates(need, &unasked, &[]).filter(has_room).collect::<Vec<_>>(),
             roomy
         );
-        assert!(vacancies.candidates(need, &unasked).all(|place| offers[place].is_some()));
+        assert!(vacancies.candidates(need, &unasked, &[]).all(|place| offers[place].is_some()));
         let exact: i64 =
             offers[1..].iter().flatten().map(|free| free.cpu / rounded(requests.cpu).max(1)).sum();
         assert!(requests.cpu == 0 || vacancies.most_pods(requests.cpu, Some(0)) == exact);

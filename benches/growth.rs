@@ -1,0 +1,126 @@
+//! Inputs that tempt an algorithm to be quadratic, at a usual size and at ten times that.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::cluster::AT;
+use crate::commands::mortise;
+use crate::dumps;
+use crate::measure::{Cost, Table, ending_with};
+use crate::support::{Object, Scenario, cluster, node, pdb, pod, pool};
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
+const ZONE: &str = "topology.kubernetes.io/zone";
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+/// What it is, its command, and its input at a multiple of the usual size.
+type Case = (&'static str, &'static str, fn(usize) -> Scenario);
+
+const CASES: [Case; 9] = [
+    ("one anti-affine pod on each of 500 nodes", "plan", |times| {
+        with_pods(500 * times, 1, |_| avoiding(pod("web"), json!({"matchLabels": {"app": "web"}})))
+    }),
+    ("2,000 pods whose anti-affinity is `app NotIn [own]`", "plan", |times| {
+        with_pods(200 * times, 10, |app| avoiding(pod(app), expression("app", "NotIn", &[app])))
+    }),
+    ("2,000 pods that each have their own spread and affinity", "plan", |times| {
+        with_pods(200 * times, 10, |app| {
+            let term = json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": app}}});
+            let spread =
+                Object(term.clone()).set("maxSkew", 1).set("whenUnsatisfiable", "DoNotSchedule");
+            let nodes = json!({"nodeSelectorTerms": [expression("reserved-for", "NotIn", &[app])]});
+            pod(app).set("spec.topologySpreadConstraints", json!([spread.0])).set(
+                "spec.affinity",
+                json!({"podAffinity": {REQUIRED: [term]}, "nodeAffinity": {REQUIRED: nodes}}),
+            )
+        })
+    }),
+    ("2,000 PDBs by `Exists`", "plan", |times| {
+        let by_key =
+            |app: String| pdb(&app, 1).set("spec.selector", expression(&app, "Exists", &[]));
+        with_pods(200 * times, 10, |app| pod(app).label(app, "yes"))
+            .with_all(apps(2000 * times).map(by_key))
+    }),
+    ("200 PDBs with an empty selector, on 2,000 pods", "plan", |times| {
+        with_pods(200 * times, 10, pod)
+            .with_all(apps(200 * times).map(|app| pdb(&app, 1).set("spec.selector", json!({}))))
+    }),
+    ("1,000 Deployments with PDBs in one namespace", "lint", |times| {
+        let deployment = |app: String| {
+            let spec = json!({"replicas": 3, "template": {"metadata": {"labels": {"app": app}}}});
+            Object(
+                json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": app, "namespace": "shop"}, "spec": spec}),
+            )
+        };
+        cluster![pool("general")]
+            .with_all(apps(1000 * times).map(deployment))
+            .with_all(apps(1000 * times).map(|app| pdb(&app, 1)))
+    }),
+    ("five hourly budgets", "lint", |times| {
+        cluster![budgets(5 * times, |number| format!("{number} * * 1-12 *"))]
+    }),
+    ("five budgets at `*/2 * * * *`", "lint", |times| {
+        cluster![budgets(5 * times, |_| "*/2 * * 1-12 *".into())]
+    }),
+    ("a week of ten nodes under a budget of `* * * * *` for `1m`", "simulate", |times| {
+        let always = json!([{"nodes": "0", "schedule": "* * * * *", "duration": "1m"}]);
+        cluster![pool("general").budgets(always)]
+            .with_all(apps(10 * times).map(|name| node(&name).drifted()))
+    }),
+];
+
+fn apps(count: usize) -> impl Iterator<Item = String> {
+    (0..count).map(|number| format!("app-{number}"))
+}
+
+fn expression(key: &str, operator: &str, values: &[&str]) -> Value {
+    json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]})
+}
+
+fn avoiding(pod: Object, selector: Value) -> Object {
+    pod.set(
+        "spec.affinity.podAntiAffinity",
+        json!({REQUIRED: [{"topologyKey": HOSTNAME, "labelSelector": selector}]}),
+    )
+}
+
+/// Nodes that are half empty, in a pool that consolidates.
+fn with_pods(nodes: usize, each: usize, make: fn(&str) -> Object) -> Scenario {
+    let mut pods = apps(nodes * each).map(|app| make(&app).cpu("100m"));
+    let nodes = (0..nodes).map(|number| {
+        let name = format!("node-{number}");
+        let roomy = node(&name).with_node(|node| node.set("status.allocatable.pods", "20"));
+        roomy
+            .label(HOSTNAME, &name)
+            .label(ZONE, ["a", "b", "c"][number % 3])
+            .pods(pods.by_ref().take(each))
+    });
+    cluster![pool("general").consolidating().limit("10%")].with_all(nodes)
+}
+
+/// They name the months, so that a whole year is looked at.
+fn budgets(count: usize, schedule: fn(usize) -> String) -> Object {
+    let budget = |number| json!({"nodes": (number + 1usize).to_string(), "schedule": schedule(number), "duration": "1m"});
+    pool("general").budgets((0..count).map(budget).collect())
+}
+
+pub fn run(table: &mut Table) -> Result<()> {
+    for (what, command, input) in CASES {
+        let cost = |times| -> Result<(Cost, bool)> {
+            std::fs::write(dumps::folder()?.join("growth.json"), input(times).json())?;
+            let mut command = mortise(&format!("{command} -f growth.json --at {AT}"), &[])?;
+            let is_refused =
+                String::from_utf8(command.output()?.stderr)?.contains("pairs with pods");
+            Ok((
+                ending_with(if is_refused { &[2] } else { &[0, 1] }, 3, &mut command, None)?,
+                is_refused,
+            ))
+        };
+        let ((usual, _), (large, is_refused)) = (cost(1)?, cost(10)?);
+        let times = (large.seconds / usual.seconds).max(large.megabytes / usual.megabytes);
+        let refused = if is_refused { ", and is refused" } else { "" };
+        let measured = format!("{usual}. Ten times takes {large}{refused}");
+        table.row(&format!("`{command}`, {what}"), measured, "At most 15 times", times <= 15.0);
+    }
+    Ok(())
+}
