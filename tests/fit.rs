@@ -360,8 +360,12 @@ fn of_many_pods_that_avoid_each_other_as_many_move_as_there_are_free_nodes() {
     );
     let nodes = (0..150).map(|number| {
         let name = format!("n{number:03}");
-        let node = node(&name).label("kubernetes.io/hostname", &name);
-        if number % 50 == 20 { node.unmanaged().empty() } else { node.pods([web.clone()]) }
+        let node = if number % 50 == 20 {
+            node(&name).unmanaged().empty()
+        } else {
+            node(&name).pods([web.clone()])
+        };
+        node.label("kubernetes.io/hostname", &name)
     });
     let plan = cluster![pool("general").consolidating()].with_all(nodes).plan();
     assert_eq!(plan.picked(), ["n000", "n001", "n002"]);

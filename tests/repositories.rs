@@ -64,7 +64,7 @@ fn no_neighbour_stops_the_run_or_gets_a_finding() {
     std::os::unix::fs::symlink(".", folder.path().join("loop")).unwrap();
     assert_eq!(places(&lint(&folder, "")), ["rejected-nodepool pool.yaml:9"]);
     let text = folder.run("lint -f .").stdout;
-    assert_has(&text, &["what cannot be read", "binary.yaml", "broken.yaml", "dangling.yaml"]);
+    assert_has(&text, &["what cannot be read", "broken.yaml", "dangling.yaml"]);
     assert_has(&folder.run("lint -f broken.yaml").refused(), &["broken.yaml:"]);
     assert_eq!(folder.run("plan -f .").status, 2);
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::expectation::answer;
 use super::{OF_CONFIG, OF_PLUGIN, Scenario};
+use crate::cluster::Reason;
 use crate::config::entry::{self, Entry};
 use crate::config::{Config, MOST_BYTES, read_text};
 use crate::input::Dump;
@@ -161,9 +162,7 @@ fn plugin_in<'a>(config: &'a Entry, wanted: Option<&str>) -> Result<&'a Entry> {
 /// A budget may name the reasons of other plugins, which a scenario would refuse.
 fn drop_other_reasons(head: &mut Value, own: &[&str]) {
     let is_known = |reason: &Value| {
-        reason
-            .as_str()
-            .is_some_and(|name| own.contains(&name) || !crate::Reason::named(name).is_plugins())
+        reason.as_str().is_some_and(|name| own.contains(&name) || !Reason::named(name).is_plugins())
     };
     if let Some(budgets) = head.get_mut("budgets").and_then(Value::as_array_mut) {
         budgets.retain_mut(|budget| {
