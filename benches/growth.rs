@@ -1,6 +1,8 @@
 //! Inputs that tempt an algorithm to be quadratic, at a usual size and at ten times that.
 
-use anyhow::Result;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::cluster::AT;
@@ -57,10 +59,10 @@ const CASES: [Case; 9] = [
             .with_all(apps(1000 * times).map(|app| pdb(&app, 1)))
     }),
     ("five hourly budgets", "lint", |times| {
-        cluster![budgets(5 * times, |number| format!("{number} * * 1-12 *"))]
+        cluster![budgets(5 * times, |number| format!("{number} * * * *"))]
     }),
     ("five budgets at `*/2 * * * *`", "lint", |times| {
-        cluster![budgets(5 * times, |_| "*/2 * * 1-12 *".into())]
+        cluster![budgets(5 * times, |_| "*/2 * * * *".into())]
     }),
     ("a week of ten nodes under a budget of `* * * * *` for `1m`", "simulate", |times| {
         let always = json!([{"nodes": "0", "schedule": "* * * * *", "duration": "1m"}]);
@@ -98,16 +100,26 @@ fn with_pods(nodes: usize, each: usize, make: fn(&str) -> Object) -> Scenario {
     cluster![pool("general").consolidating().limit("10%")].with_all(nodes)
 }
 
-/// They name the months, so that a whole year is looked at.
 fn budgets(count: usize, schedule: fn(usize) -> String) -> Object {
-    let budget = |number| json!({"nodes": (number + 1usize).to_string(), "schedule": schedule(number), "duration": "1m"});
+    let budget = |number: usize| json!({"nodes": (number + 1).to_string(), "schedule": schedule(number), "duration": "1m"});
     pool("general").budgets((0..count).map(budget).collect())
 }
 
+pub const WRITE_INPUT: &str = "--write-growth-input";
+
+pub fn write_input(case: usize, times: usize) -> Result<()> {
+    Ok(std::fs::write(dumps::folder()?.join("growth.json"), CASES[case].2(times).json())?)
+}
+
 pub fn run(table: &mut Table) -> Result<()> {
-    for (what, command, input) in CASES {
-        let cost = |times| -> Result<(Cost, bool)> {
-            std::fs::write(dumps::folder()?.join("growth.json"), input(times).json())?;
+    for (case, (what, command, _)) in CASES.into_iter().enumerate() {
+        let cost = |times: &str| -> Result<(Cost, bool)> {
+            // A child's peak of memory starts at its parent's size, so another process makes the input.
+            let mut writer = Command::new(std::env::current_exe()?);
+            ensure!(
+                writer.args([WRITE_INPUT, &case.to_string(), times]).status()?.success(),
+                "cannot write {what}"
+            );
             let mut command = mortise(&format!("{command} -f growth.json --at {AT}"), &[])?;
             let is_refused =
                 String::from_utf8(command.output()?.stderr)?.contains("pairs with pods");
@@ -116,7 +128,7 @@ pub fn run(table: &mut Table) -> Result<()> {
                 is_refused,
             ))
         };
-        let ((usual, _), (large, is_refused)) = (cost(1)?, cost(10)?);
+        let ((usual, _), (large, is_refused)) = (cost("1")?, cost("10")?);
         let times = (large.seconds / usual.seconds).max(large.megabytes / usual.megabytes);
         let refused = if is_refused { ", and is refused" } else { "" };
         let measured = format!("{usual}. Ten times takes {large}{refused}");

@@ -59,6 +59,11 @@ fn config(plugins: &[&str]) -> String {
 
 fn main() -> Result<ExitCode> {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    if let [flag, case, times] = &wanted[..]
+        && flag == growth::WRITE_INPUT
+    {
+        return growth::write_input(case.parse()?, times.parse()?).map(|()| ExitCode::SUCCESS);
+    }
     let names = GROUPS.map(|(name, _)| name);
     ensure!(
         wanted.iter().all(|word| names.contains(&&**word)),

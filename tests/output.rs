@@ -36,9 +36,9 @@ fn the_table_fits_a_narrow_terminal() {
 }
 
 #[test]
-fn the_readme_shows_real_output() {
-    let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
-    let shown = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+fn getting_started_shows_real_output() {
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/getting-started.md")).unwrap();
+    let shown = page.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
     let table = example("", "120");
     assert!(shown.lines().count() > 10);
     assert_has(&table, &shown.split("...\n").collect::<Vec<_>>());

@@ -14,9 +14,14 @@ impl Suggestion {
             let is_one_slip = other.len() > 2 && strsim::osa_distance(&word, other) == 1;
             strsim::jaro_winkler(&word, other).max(if is_one_slip { 0.9 } else { 0.0 })
         };
+        // Jaro-Winkler also likes a short word inside a longer one, such as `use` in `paused`.
+        let is_alike = |other: &str| {
+            other.chars().next() == word.chars().next()
+                || strsim::normalized_damerau_levenshtein(&word, other) > 0.5
+        };
         let nearest = (valid.into_iter())
             .map(|each| (likeness(&each.as_ref().to_lowercase()), each))
-            .filter(|(likeness, _)| *likeness > 0.8)
+            .filter(|(likeness, each)| *likeness > 0.8 && is_alike(&each.as_ref().to_lowercase()))
             .max_by(|a, b| a.0.total_cmp(&b.0));
         Self(nearest.map(|(_, each)| each.as_ref().to_owned()))
     }
@@ -52,6 +57,10 @@ mod tests {
         assert_eq!(
             unknown("reason", "maxaeg", &valid),
             "unknown reason \"maxaeg\"; did you mean \"MaxAge\"?"
+        );
+        assert_eq!(
+            unknown("key", "paused", &["use"]),
+            "unknown key \"paused\"; the valid ones are use"
         );
         assert_eq!(
             unknown("reason", "Old", &valid),

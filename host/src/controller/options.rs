@@ -152,7 +152,7 @@ impl RunOptions {
         }
     }
 
-    pub(super) fn unknown_gated_pools(&self, cluster: &crate::Cluster) -> Vec<String> {
+    pub(super) fn unknown_gated_pools(&self, cluster: &crate::cluster::Cluster) -> Vec<String> {
         let gated = self.terms().gated;
         let names = gated.iter().flat_map(|gated| gated.names());
         let unknown = names.filter(|name| cluster.pools().iter().all(|pool| pool.name != **name));

@@ -80,7 +80,7 @@ fn on_used_up_budget(Explanation { plan, node, situation, .. }: &Explanation) ->
         let claim =
             plan.node(&broken.name).and_then(|each| each.claim.as_deref()).unwrap_or_default();
         return format!(
-            "{who} for as long as that lasts. Raise each budget that has 0 left or, if the node is dead: kubectl delete nodeclaim {claim}"
+            "{who} for as long as that lasts. Raise each budget that has no slot free or, if the node is dead: kubectl delete nodeclaim {claim}"
         );
     }
     let leaving = consumers
@@ -102,12 +102,12 @@ fn on_used_up_budget(Explanation { plan, node, situation, .. }: &Explanation) ->
                 .map(|wait| wait.to_string())
                 .unwrap_or_default();
             format!(
-                "Free {}, which keeps a slot, or raise each budget that has 0 left. {wait}",
+                "Free {}, which keeps a slot, or raise each budget that has no slot free. {wait}",
                 stuck.name()
             )
         }
         None => format!(
-            "Wait{free_by}, or raise each budget that has 0 left. A budget caps how many go at once and is no rate: a slot is free again as soon as its node is gone."
+            "Wait{free_by}, or raise each budget that has no slot free. A budget caps how many go at once and is no rate: a slot is free again as soon as its node is gone."
         ),
     }
 }
@@ -159,7 +159,7 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
         Blocker::PluginError { plugin, .. } => format!("Repair {plugin}, or set its onError to ignore."),
         Blocker::Budget { allowance, .. } => match allowance.state {
             BudgetState::Invalid => "Mend the faulty budget; `mortise lint` shows how.".into(),
-            BudgetState::Zero => "Raise each budget that has 0 left, or change its hours; `mortise budgets` shows the week.".into(),
+            BudgetState::Zero => "Raise each budget that has no slot free, or change its hours; `mortise budgets` shows the week.".into(),
             _ => on_used_up_budget(explanation),
         },
     }

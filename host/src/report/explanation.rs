@@ -209,20 +209,23 @@ fn arithmetic(each: &BudgetUse) -> String {
         return format!("not active{change}");
     }
     let is_share = matches!(each.budget.budget.limit, crate::cluster::Limit::Percent(_));
-    let mut text = format!(
-        "{}{} allowed",
-        each.budget.limit,
-        if is_share { format!(" of {}", each.total) } else { String::new() }
-    );
+    let total = if is_share { format!(" of {} nodes", each.total) } else { String::new() };
+    let slots = match each.budget.remaining() {
+        0 => "No slot is free".into(),
+        1 => "1 slot is free".into(),
+        more => format!("{more} slots are free"),
+    };
+    let mut text = format!("{slots}. It allows {}{total} at once{change}.", each.budget.limit);
     for (names, what) in
-        [(&each.consumers, "leaving or not ready"), (&each.picks, "picked before it")]
+        [(&each.consumers, "leaving or not ready"), (&each.picks, "ahead of this node")]
     {
+        let (is, uses) =
+            if names.len() == 1 { ("is", "uses a slot") } else { ("are", "use a slot each") };
         if !names.is_empty() {
-            text += &format!(", less {} {what} ({})", names.len(), some_of(names.iter(), 5));
+            text += &format!(" {} {is} {what}, and {uses}.", some_of(names.iter(), 5));
         }
     }
-    let active = if change.is_empty() { change } else { format!("; active{change}") };
-    format!("{text}: {} left{active}", each.budget.remaining())
+    text
 }
 
 impl Explanation {
@@ -357,6 +360,24 @@ fn outcome(node: &crate::plan::NodePlan) -> String {
         .map_or(node.verdict.to_string(), |reason| format!("{} {reason}", node.verdict))
 }
 
+/// All that most readers need: why it goes, or what keeps it and until when.
+fn answer(node: &crate::plan::NodePlan) -> Option<String> {
+    let Some(blocker) = node.blockers.first() else {
+        return match node.verdict {
+            Verdict::Disrupt => Some(format!("It goes now: {}.", node.cause.as_ref()?)),
+            Verdict::Keep => Some("It stays, as no reason to disrupt it applies now.".into()),
+            _ => None,
+        };
+    };
+    let until = blocker.until().map(|time| format!(", until {}", json::end_of_wait(time)));
+    let more = match node.blockers.len() - 1 {
+        0 => String::new(),
+        1 => " One more thing holds it too.".into(),
+        more => format!(" {more} more things hold it too."),
+    };
+    Some(format!("It cannot go now: {blocker}{}.{more}", until.unwrap_or_default()))
+}
+
 fn section(
     f: &mut Formatter<'_>,
     title: &str,
@@ -386,6 +407,9 @@ impl Display for Explanation {
         for line in causes::in_force(self) {
             page.paragraph(f, 0, &line, AnsiColor::Yellow.on_default())?;
         }
+        if let Some(answer) = answer(node) {
+            page.paragraph(f, 0, &answer, Style::new())?;
+        }
         let identity = match (&node.claim, &node.pool) {
             (_, Some(pool)) if node.verdict == Verdict::Gone => {
                 format!("It was of the NodePool {pool}, and no longer exists.")
@@ -407,7 +431,7 @@ impl Display for Explanation {
             )?;
             self.steps.iter().try_for_each(|step| self.step(f, step))?;
         }
-        let standing = node
+        let held = node
             .blockers
             .iter()
             .filter(|_| node.reason.is_none())
@@ -422,8 +446,7 @@ impl Display for Explanation {
         section(
             f,
             if self.steps.is_empty() { "Where it stands" } else { "Also" },
-            standing
-                .chain(under_way)
+            held.chain(under_way)
                 .chain(causes::of_state(self))
                 .chain(notes.map(Note::to_string))
                 .chain(node.drain.iter().map(ToString::to_string)),

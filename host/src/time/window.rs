@@ -84,6 +84,9 @@ impl Window {
     }
 
     fn firing_after(&self, time: Time) -> Option<Time> {
+        if self.zone == Tz::UTC {
+            return Some(self.schedule.next_after(time.naive_utc())?.and_utc());
+        }
         let mut wall_clock = time.with_timezone(&self.zone).naive_local();
         loop {
             wall_clock = self.schedule.next_after(wall_clock)?;

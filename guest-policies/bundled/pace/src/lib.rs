@@ -61,7 +61,7 @@ impl Policy for Pace {
         for &(max, per) in &self.rates {
             if let Some(until) = gap_end.map(|end| end + per.0).filter(|until| *until > now) {
                 ruling.deny(
-                    &format!("the history of the last {per} has a gap, which counts as spent"),
+                    &format!("the history of the last {per} has a gap, so the limit may have been reached"),
                     Some(until),
                 );
             }

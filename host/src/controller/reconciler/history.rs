@@ -248,7 +248,7 @@ impl History {
             .replace(now)
             .is_none_or(|known| now - known > LONGEST_BRIDGED);
         is_new.then(|| {
-            "the history has a gap up to now, which counts as spent for rate limits".into()
+            "the history has a gap up to now, as no controller was recording; rate limits take their allowance for that time as used".into()
         })
     }
 

@@ -15,11 +15,11 @@ use foldhash::HashMap;
 
 use super::launch::Launcher;
 use super::{Cause, Doubt, Situation, protection};
-use crate::cluster::{Cluster, Constraint, Effect, Node, Pod, Preference, Resources, Text};
+use crate::cluster::{Cluster, Constraint, Effect, Node, Pod, Preference, Resources, Rule, Text};
 use crate::karpenter::labels::ZONE;
 use crate::karpenter::{Behaviour, Karpenter};
 use neighbours::{Certainty, Neighbours, Resident};
-use vacancies::{Admissions, Vacancies};
+use vacancies::{Answers, Vacancies};
 
 /// The room that is left in the cluster.
 pub(crate) struct Room<'a> {
@@ -30,9 +30,9 @@ pub(crate) struct Room<'a> {
     neighbours: Neighbours<'a>,
     vacancies: Vacancies,
     /// For each set of tolerations, node selector and node affinity.
-    admissions: Vec<Admissions>,
-    /// The pods of the picks so far that have required affinity.
-    attracted: Vec<Resident<'a>>,
+    admissions: Vec<Answers>,
+    /// The pods of the picks so far that have required affinity, by the topology group that attracts them.
+    attracted: HashMap<usize, Vec<Resident<'a>>>,
     karpenter: &'a Karpenter,
     launcher: Launcher<'a>,
     /// The places of the offers with a guest that may as well get a new node.
@@ -158,8 +158,8 @@ impl<'a> Room<'a> {
             neighbours: Neighbours::new(&situation.cluster, is_going, offer_of.clone()),
             offer_of,
             cluster: &situation.cluster,
-            admissions: vec![Admissions::default(); situation.cluster.topology_groups().admissions],
-            attracted: Vec::new(),
+            admissions: vec![Answers::default(); situation.cluster.topology_groups().admissions],
+            attracted: HashMap::default(),
             karpenter: &situation.karpenter,
             launcher: Launcher::new(situation),
             guessed: BTreeSet::new(),
@@ -201,7 +201,7 @@ impl<'a> Room<'a> {
         let need = self.vacancies.need(&largest.requests);
         let has_room =
             |place| Some(place) != own && self.offers[place].free.covers(&largest.requests);
-        if !self.vacancies.candidates(need, &Admissions::default(), &[]).any(has_room) {
+        if !self.vacancies.candidates(need, &Answers::default(), &[]).any(has_room) {
             return Some(Misfit::NoRoom(largest));
         }
         let mut sizes = sizes.iter().zip(1..);
@@ -353,18 +353,24 @@ impl<'a> Room<'a> {
 
     /// Drains run side by side, so a pod that an earlier pick's pod needs nearby has to stay near.
     fn keep_attractors(&mut self, node: &Node, moved: &[Resident<'a>]) -> Result<(), Misfit<'a>> {
-        for &resident in self.attracted.iter().filter(|each| each.node != node.index) {
-            let terms = &resident.pod.placement.affinity;
-            let attracts = |other: &&Pod| {
-                terms.iter().all(|term| term.selects(&other.namespace, &other.labels))
-            };
-            if let Some(attractor) = moved.iter().map(|each| each.pod).find(attracts)
-                && !self.neighbours.is_near_attractors(resident, &self.launcher)
-            {
-                return Err(Misfit::NoRoom(attractor));
+        if self.attracted.is_empty() {
+            return Ok(());
+        }
+        for Resident { pod, .. } in moved {
+            let groups = &self.cluster.topology_groups().ties(pod.pod_group).counted_in;
+            let attracted = groups.iter().filter_map(|group| self.attracted.get(group)).flatten();
+            let mut elsewhere = attracted.filter(|each| each.node != node.index);
+            if !elsewhere.all(|each| self.neighbours.is_near_attractors(*each, &self.launcher)) {
+                return Err(Misfit::NoRoom(pod));
             }
         }
         Ok(())
+    }
+
+    /// The topology group of the pods that its required affinity selects.
+    fn attractors_of(&self, pod: &Pod) -> Option<usize> {
+        let mut rules = self.cluster.topology_groups().ties(pod.pod_group).rules.iter();
+        rules.find(|(_, rule)| matches!(rule, Rule::Join { .. })).map(|(group, _)| *group)
     }
 
     pub(crate) fn cause(&self, node: &Node, moves: &Moves<'_>) -> Cause {
@@ -425,9 +431,13 @@ impl<'a> Room<'a> {
     pub(crate) fn empty(&mut self, node: &'a Node, moves: Moves<'a>) {
         for resident in Vec::from_iter(self.residents(node)) {
             self.neighbours.remove(resident);
+            if let Some(attracted) =
+                self.attractors_of(resident.pod).and_then(|group| self.attracted.get_mut(&group))
+            {
+                attracted.retain(|each| each.node != node.index);
+            }
         }
         self.neighbours.set_going(node, true);
-        self.attracted.retain(|each| each.node != node.index);
         if let Some(own) = self.offer_of[node.index] {
             self.offers[own].guests.clear();
             self.guessed.remove(&own);
@@ -436,7 +446,9 @@ impl<'a> Room<'a> {
         for (resident @ Resident { pod, certainty, .. }, place) in moves.0 {
             self.settle(pod, certainty, place);
             self.vacancies.shrink(place, Some(&self.offers[place].free));
-            self.attracted.extend((!pod.placement.affinity.is_empty()).then_some(resident));
+            if let Some(group) = self.attractors_of(pod) {
+                self.attracted.entry(group).or_default().push(resident);
+            }
         }
     }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::tallies::{Tallies, Tally};
+use super::vacancies::Answers;
 use crate::cluster::{Cluster, Node, Pod, Rule, TopologyGroup, TopologyGroups};
 use crate::rules::launch::Launcher;
 
@@ -38,7 +39,10 @@ pub(super) struct Neighbours<'a> {
     /// For each topology key, the domain of each node.
     domains: Vec<Vec<Option<u32>>>,
     /// For each scope, whether each node is in it.
-    scopes: Vec<Vec<bool>>,
+    scopes: Vec<Answers>,
+    nodes: &'a [Node],
+    /// For a topology key, the nodes of each domain.
+    nodes_by_domain: HashMap<usize, Vec<Vec<usize>>>,
     /// For a scope and a topology key. `None` is a domain that a pool has, and no node.
     domains_in_scope: HashMap<(usize, usize), Vec<Option<u32>>>,
     tallies: Tallies,
@@ -108,11 +112,9 @@ impl<'a> Neighbours<'a> {
             topology_groups,
             numbers,
             domains,
-            scopes: topology_groups
-                .scopes
-                .iter()
-                .map(|scope| nodes.iter().map(|node| scope.has(node)).collect())
-                .collect(),
+            nodes,
+            scopes: vec![Answers::about(nodes.len()); topology_groups.scopes.len()],
+            nodes_by_domain: HashMap::default(),
             domains_in_scope: HashMap::default(),
             tallies: Tallies::new(topology_groups.all.len(), cluster.counts().pods),
             totals: vec![0; topology_groups.all.len()],
@@ -176,7 +178,7 @@ impl<'a> Neighbours<'a> {
             self.totals[group] += present;
             let domain_of = |node: usize| {
                 self.domains[key][node]
-                    .filter(|_| scope.is_none_or(|scope| self.scopes[scope][node]))
+                    .filter(|_| scope.is_none_or(|scope| self.is_in_scope(scope, node)))
             };
             let own = domain_of(node);
             // Either way it is one pod.
@@ -191,6 +193,10 @@ impl<'a> Neighbours<'a> {
                 }
             }
         }
+    }
+
+    fn is_in_scope(&self, scope: usize, node: usize) -> bool {
+        self.scopes[scope].ask(node, || self.topology_groups.scopes[scope].has(&self.nodes[node]))
     }
 
     /// A bit for some of the offers that refuse the pod as they have one of its like. With one replica on
@@ -327,8 +333,18 @@ impl<'a> Neighbours<'a> {
         };
         let domains = self.domains_in_scope.entry((scope, key)).or_insert_with(|| {
             let label = &self.topology_groups.topology_keys[key];
-            let nodes = self.domains[key].iter().zip(&self.scopes[scope]);
-            let of_nodes = nodes.filter_map(|(domain, is_in)| domain.filter(|_| *is_in)).map(Some);
+            let by_domain = self.nodes_by_domain.entry(key).or_insert_with(|| {
+                let mut by_domain = vec![Vec::new(); self.numbers[key].len()];
+                for (node, domain) in self.domains[key].iter().enumerate() {
+                    domain.iter().for_each(|domain| by_domain[*domain as usize].push(node));
+                }
+                by_domain
+            });
+            let is_in = |node: &usize| self.topology_groups.scopes[scope].has(&self.nodes[*node]);
+            let of_nodes = (0..)
+                .zip(&*by_domain)
+                .filter(|(_, nodes)| nodes.iter().any(is_in))
+                .map(|(domain, _)| Some(domain));
             let of_pools = launcher.domains(label).filter(|(pool, value)| {
                 self.topology_groups.scopes[scope].counts(pool, label, value)
             });

@@ -17,11 +17,15 @@ pub(super) struct Vacancies {
 #[derive(Clone, Copy)]
 pub(super) struct Need([usize; 3]);
 
-/// Which offers admit a pod, as far as that has been asked: their bits for yes, and for no.
+/// One question about each offer or node, as far as it has been asked: their bits for yes, and for no.
 #[derive(Clone, Default)]
-pub(super) struct Admissions(Vec<[Cell<u64>; 2]>);
+pub(super) struct Answers(Vec<[Cell<u64>; 2]>);
 
-impl Admissions {
+impl Answers {
+    pub(super) fn about(count: usize) -> Self {
+        Self(vec![Default::default(); count.div_ceil(64)])
+    }
+
     pub(super) fn cover(&mut self, offers: usize) {
         self.0.resize(offers.div_ceil(64), Default::default());
     }
@@ -99,7 +103,7 @@ impl Vacancies {
     pub(super) fn candidates(
         &self,
         Need(need): Need,
-        admissions: &Admissions,
+        admissions: &Answers,
         crowded: &[u64],
     ) -> impl Iterator<Item = usize> {
         let [cpu, memory, pods] = std::array::from_fn(|each| &self.levels[each][need[each]].1[..]);
@@ -125,7 +129,7 @@ fn no_offer_with_room_is_missed_and_no_closed_one_is_named() {
     };
     let mut offers: Vec<_> = (0..150).map(|_| Some(random(4000))).collect();
     let mut vacancies = Vacancies::new(offers.iter().flatten());
-    let unasked = Admissions::default();
+    let unasked = Answers::default();
     for round in 0..300 {
         let requests = random(2000);
         let need = vacancies.need(&requests);
