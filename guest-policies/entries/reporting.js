@@ -3,9 +3,32 @@
 
 import { lastWords } from "mortise:plugin/log@VERSION";
 
-/** @type {(api: Record<string, Function>, names: string[]) => Record<string, Function>} */
-export const reporting = (api, names) =>
-  Object.fromEntries(names.map((name) => [name, reported(api, name)]));
+/** @typedef {Record<string, Record<string, Function>>} Policy */
+
+/** @type {Record<string | symbol, string>} */
+const HOOKS = { propose: "reasons", veto: "veto", score: "score" };
+
+/** @type {(policy: Policy, name: string) => Record<string, Function>} */
+export const hookOf = (policy, name) => ({ [name]: reported(policy[name], name) });
+
+/** @type {(policy: Policy) => Record<string, Function>} */
+export const pluginOf = (policy) => ({
+  describe: reported(policy.plugin, "describe"),
+  configure: (/** @type {string} */ settings, /** @type {Policy[string]} */ registration) =>
+    reported(policy.plugin, "configure")(settings, checking(registration, policy)),
+});
+
+/** @type {(registration: Policy[string], policy: Policy) => Policy[string]} */
+const checking = (registration, policy) =>
+  new Proxy(registration, {
+    get(target, method) {
+      const hook = HOOKS[method];
+      if (Object.hasOwn(HOOKS, method) && !policy[hook]) {
+        throw `it registers the ${hook} hook, and its policy has no \`export const ${hook}\``;
+      }
+      return Reflect.get(target, method)?.bind(target);
+    },
+  });
 
 /** @type {(api: Record<string, Function>, name: string) => (...given: unknown[]) => void} */
 const reported =

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"runtime"
 	"strings"
 )
@@ -154,7 +155,7 @@ func ask[H any](evaluation, node uint32, method string, call func(H) error) uint
 	defer dropNode(node)
 	policy, ok := exported.policy.(H)
 	if !ok {
-		return answer(fmt.Errorf("its %T has no method %s with the hook's signature", exported.policy, method))
+		return answer(fmt.Errorf("Configure returned a %T, which is no %v; check the signature of its %s, and whether that needs a pointer", exported.policy, reflect.TypeFor[H](), method))
 	}
 	return answer(call(policy))
 }

@@ -61,6 +61,12 @@ fn the_scaffolds_give_the_same_plan_and_tell_of_mistakes() {
             "in milliseconds",
         ),
         (
+            "ts/policy/policy.ts",
+            "export const score =",
+            "export const rate =",
+            "has no `export const score`",
+        ),
+        (
             "go/policy/policy.go",
             "rating.Set(50)",
             "rating.Set([]int{}[len(l.Label)])",

@@ -157,14 +157,12 @@ impl Build<'_> {
         }
 
         let mut entry = format!(
-            "import * as policy from {};\nimport {{ reporting }} from \"./reporting.js\";\n\
-             export const plugin = reporting(policy.plugin, [\"describe\", \"configure\"]);\n",
+            "import * as policy from {};\nimport {{ hookOf, pluginOf }} from \"./reporting.js\";\n\
+             export const plugin = pluginOf(policy);\n",
             Value::from(policy.to_string_lossy())
         );
         entry.extend(
-            hooks.iter().map(|hook| {
-                format!("export const {hook} = reporting(policy.{hook}, [{hook:?}]);\n")
-            }),
+            hooks.iter().map(|hook| format!("export const {hook} = hookOf(policy, {hook:?});\n")),
         );
         sdk::write(self.scratch, "entry.js", &entry)?;
         for (name, text) in assets!("entries": "reporting.js", "bundling.mjs") {

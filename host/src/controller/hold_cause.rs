@@ -63,7 +63,8 @@ fn a_new_cause_is_noted_soon_and_new_details_or_those_of_many_nodes_seldom() {
         HOLD_UNTIL: "2027-03-10T13:00:00Z",
     });
     let object = serde_json::json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a", "annotations": annotations}});
-    let input = crate::Planner::default().input().stream("", object.to_string().as_bytes());
+    let input =
+        crate::planner::Planner::default().input().stream("", object.to_string().as_bytes());
     let cluster = input.unwrap().finish().unwrap();
     let wait = |why: &str, ends_in, held_nodes| {
         let (by, until) =

@@ -102,8 +102,8 @@ pub enum PlanError {
     Unmanaged { name: String },
     /// The cluster was read without a field that a plugin needs.
     #[error(
-        "plugin {plugin:?} reads {field}, which was not kept of this cluster; read the cluster \
-         with this planner's input(), or make the dump with this config"
+        "plugin {plugin:?} reads {field}, which was not kept of this cluster; make the dump \
+         with this config or, in the library, read it with this planner's input()"
     )]
     #[non_exhaustive]
     MissingField { plugin: Arc<str>, field: String },

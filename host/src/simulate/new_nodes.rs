@@ -40,7 +40,7 @@ impl Change {
         if change.read.is_empty() && change.metadata().is_none() {
             let field = change.field;
             return Err(format!(
-                "{field} is no label or annotation, and no plugin reads it, so it would change nothing"
+                "{field} is no label or annotation, and no plugin reads it, so it would change nothing; write a / within a key as ~1"
             ));
         }
         Ok(change)
