@@ -53,7 +53,7 @@ impl Pacing {
         Self {
             plan: None,
             screening: None,
-            plans: [(None, share(16)), (Some(now), share(5)), (None, share(1))],
+            plans: [(None, share(16)), (Some(now), share(10)), (None, share(1))],
             screenings: (None, share(16)),
             screened_at: now,
             rests_until: now,
@@ -194,7 +194,7 @@ mod tests {
         let plans = |urgency| run(urgency, |_| Urgency::Routine).0.len();
         assert_eq!(
             [Urgency::Routine, Urgency::Normal, Urgency::Urgent].map(plans),
-            [125, 400, 1334]
+            [125, 200, 1334]
         );
         let (_, screenings) = run(Urgency::Routine, |_| Urgency::Routine);
         assert!((1150..=1250).contains(&screenings), "{screenings}");
