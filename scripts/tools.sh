@@ -144,9 +144,9 @@ need_registry() {
 
 need_go() {
   hash go 2>/dev/null && return
-  conda_install go go-nocgo && export PATH=$tools/go/bin:$PATH GUEST_PATH=$tools/go/bin:${GUEST_PATH:-$PATH}
+  conda_install go go-nocgo && export PATH=$tools/go/bin:$PATH
 }
 
 need_other_languages() {
-  need_wasm_rust && need_go && hash npm 2>/dev/null && python3 -c 'import ensurepip, venv' 2>/dev/null
+  need_go && need_wasm_rust && hash npm 2>/dev/null && python3 -c 'import ensurepip, venv' 2>/dev/null
 }
