@@ -52,6 +52,11 @@ func freeScratch() {
 	scratch.next = scratch.start
 }
 
+// The generated code calls this, since gofmt spaces a + by where it stands.
+func plus(address, offset uint32) uint32 {
+	return address + offset
+}
+
 func place[T any](address uint32) *T {
 	return (*T)(unsafe.Add(nil, address))
 }

@@ -141,7 +141,7 @@ impl<'a> Generator<'a> {
                 let fields = self.sizes.field_offsets(types).into_iter();
                 fields
                     .map(|(offset, ty)| {
-                        self.value(ty, &format!("{address}+{}", offset.size_wasm32()))
+                        self.value(ty, &format!("plus({address}, {})", offset.size_wasm32()))
                     })
                     .collect()
             }
@@ -160,7 +160,7 @@ impl<'a> Generator<'a> {
 
     fn payload<'t>(&self, address: &str, cases: impl IntoIterator<Item = &'t Type>) -> String {
         let offset = self.sizes.payload_offset(Int::U8, cases.into_iter().map(Some));
-        format!("{address}+{}", offset.size_wasm32())
+        format!("plus({address}, {})", offset.size_wasm32())
     }
 
     fn declaration(&self, module: &str, wit_name: &str, id: TypeId) -> Result<String> {
@@ -184,7 +184,7 @@ impl<'a> Generator<'a> {
                 let (mut fields, mut loads) = (Vec::new(), String::new());
                 for (field, (offset, ty)) in record.fields.iter().zip(offsets) {
                     let (go, load) =
-                        self.value(ty, &format!("address+{}", offset.size_wasm32()))?;
+                        self.value(ty, &format!("plus(address, {})", offset.size_wasm32()))?;
                     let name = exported(&field.name);
                     fields.push(format!("{}\t{name} {go}\n", comment("\t", &name, &field.docs)));
                     loads += &format!("\tvalue.{name} = {load}\n");

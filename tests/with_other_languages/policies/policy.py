@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from types import SimpleNamespace
 
+import calls
 from componentize_py_types import Err
 from wit_world import exports
 from wit_world.imports import log
@@ -14,8 +15,6 @@ from wit_world.imports.cluster import Evaluation, Node, PodQuery, Selector
 from wit_world.imports.facts import Value_Items, Value_Members, Value_Number
 from wit_world.imports.setup import Description, Registration
 from wit_world.imports.time import Window, format_time
-
-import calls
 
 configured: dict[str, str] = {}
 
