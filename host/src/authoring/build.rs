@@ -15,14 +15,13 @@ use wasi_preview1_component_adapter_provider::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADA
 use super::Language;
 use super::interface::{Interface, WORLD};
 use super::sdk::{self, asset, assets};
+use crate::plan::Hook;
 use crate::plugin::as_component;
 
 /// What a build makes, in the plugin's folder.
 pub const PLUGIN_FILE: &str = "plugin.wasm";
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
-
-const HOOKS: [&str; 3] = ["reasons", "veto", "score"];
 
 /// Whether the folder has sources, and any of them is newer than the plugin.
 pub fn needs_build(folder: &Path) -> bool {
@@ -81,8 +80,9 @@ impl Build<'_> {
             memchr::memmem::find(&module, format!("and does not implement `{hook}`").as_bytes())
                 .is_none()
         };
-        let hooks: Vec<_> = HOOKS.into_iter().filter(has).collect();
-        if hooks == HOOKS || !self.folder.join(self.language.traits().wit).is_dir() {
+        let hooks: Vec<_> = Hook::ALL.map(Hook::name).into_iter().filter(has).collect();
+        if hooks.len() == Hook::ALL.len() || !self.folder.join(self.language.traits().wit).is_dir()
+        {
             return Ok(module);
         }
         self.interface(&hooks)?.component(&module, None)
@@ -202,11 +202,11 @@ impl Build<'_> {
         };
         let texts = sources(self.folder).filter(is_own).map(|file| read(&file));
         let (text, mut hooks) = (texts.collect::<Result<Vec<_>>>()?.join(&b'\n'), Vec::new());
-        for (hook, registers) in HOOKS.into_iter().zip(["propose", "veto", "score"]) {
+        for (hook, registers) in Hook::ALL.map(|hook| (hook.name(), hook.registering_method())) {
             let pattern = format!(r"(?m){}|(?i-u)\.{registers}\(", defines(hook));
             hooks.extend(Regex::new(&pattern)?.is_match(&text).then_some(hook));
         }
-        Ok(if hooks.is_empty() { HOOKS.into() } else { hooks })
+        Ok(if hooks.is_empty() { Hook::ALL.map(Hook::name).into() } else { hooks })
     }
 
     fn interface(&self, hooks: &[&str]) -> Result<Interface> {

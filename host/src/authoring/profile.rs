@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::cache::sha256;
 use crate::cluster::Reason;
+use crate::plan::Hook;
 use crate::plugin::Inspection;
 use crate::report::columns::{Page, Row};
 
@@ -48,19 +49,13 @@ impl Profile {
         let Inspection { description, imports, exports, interface_version, settings, registration } =
             inspection;
         let (refusal, registered) = (registration.clone().err(), registration.unwrap_or_default());
-        let hooks = [
-            ("reasons", !registered.proposes.is_empty()),
-            ("veto", !registered.vetoes.is_empty()),
-            ("score", registered.scores),
-        ];
-        let is_exported =
-            |hook: &str| exports.iter().any(|name| name.contains(&format!("/{hook}@")));
-        let hooks = hooks.into_iter().filter(|(hook, is_registered)| {
-            *is_registered || refusal.is_some() && is_exported(hook)
+        let is_exported = |hook| exports.iter().any(|name| name.contains(&format!("/{hook}@")));
+        let hooks = Hook::ALL.into_iter().filter(|hook| {
+            hook.is_registered(&registered) || refusal.is_some() && is_exported(*hook)
         });
         let names = |reasons: &[Reason]| reasons.iter().map(Reason::to_string).collect();
         Self {
-            hooks: hooks.map(|(hook, _)| hook).collect(),
+            hooks: hooks.map(Hook::name).collect(),
             name: description.name,
             plugin_version: description.version,
             summary: description.summary,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Hook, NodePlan, Note, Plan, PlanError, PoolPlan, Verdict};
+use super::{Hook, NodePlan, Note, Plan, PlanError, PoolPlan, Said, Verdict};
 use crate::cluster::{Class, Cluster, Kind, Node, Reason};
 use crate::rules::{Absence, Blocker, BudgetUse, Cause, Situation, Wait, of_gone};
 use crate::spelling::Suggestion;
@@ -93,30 +93,6 @@ pub struct PluginAnswer {
     pub said: Said,
     /// When it says that its answer may change.
     pub ask_again_at: Option<Time>,
-}
-
-/// What a hook said.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "each variant's doc covers its fields")]
-pub enum Said {
-    /// These reasons, each with its message.
-    #[non_exhaustive]
-    Proposes { reasons: Vec<(Reason, String)> },
-    /// This score, which is multiplied by this weight.
-    #[non_exhaustive]
-    Scores { score: i32, weight: i32 },
-    /// It has nothing against it.
-    Allows,
-    /// It holds the node, with this message, and perhaps until this time.
-    #[non_exhaustive]
-    Denies { message: String, until: Option<Time> },
-    /// It would hold the node with this message, but its `maxHold` ran out at this time.
-    #[non_exhaustive]
-    Lapsed { message: String, at: Time },
-    /// It failed, with this message.
-    #[non_exhaustive]
-    Failed { message: String },
 }
 
 /// A record that is kept for one node and ignores the others.

@@ -23,16 +23,18 @@ pub use calendar::{Calendar, PoolCalendar};
 pub use evaluation::Evaluation;
 #[cfg(feature = "cli")]
 pub(crate) use explanation::find as find_node;
-pub use explanation::{Explanation, Finding, Place, PluginAnswer, Said, Step, Turn};
+pub use explanation::{Explanation, Finding, Place, PluginAnswer, Step, Turn};
 pub(crate) use kubelets::kubelets;
 pub use kubelets::{KubeletGroup, Kubelets};
 pub(crate) use memory::remember;
 pub use outcome::{
-    Change, Consumer, FactRead, Hook, NodePlan, Note, Plan, PluginFailure, PluginOutcome, PoolPlan,
+    Change, Consumer, FactRead, NodePlan, Note, Plan, PluginFailure, PluginOutcome, PoolPlan,
     Shadow, Verdict,
 };
+pub(crate) use policy::Answers;
 pub use policy::{
-    Failure, LogLine, Mode, OnError, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage,
+    Failure, Hook, LogLine, Mode, OnError, Plugin, Policy, Proposals, Rating, Registration, Ruling,
+    Said, Usage,
 };
 #[cfg(feature = "cli")]
 pub(crate) use steering::{

@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use super::explanation::{PluginAnswer, Said, Trace};
+use super::explanation::{PluginAnswer, Trace};
 use super::policy::AskAgain;
 use super::{
     Evaluation, FactRead, Failure, Hook, LogLine, OnError, PlanError, Plugin, PluginFailure,
-    PluginOutcome, Policy, Proposals, Rating, Ruling,
+    PluginOutcome, Policy, Proposals, Rating, Ruling, Said,
 };
 use crate::cluster::{Node, Reason, Text};
 use crate::rules::{Blocker, Cause};

@@ -65,6 +65,48 @@ pub trait Policy {
     }
 }
 
+/// One of a policy's hooks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Hook {
+    /// It proposes reasons.
+    Reasons,
+    /// It holds nodes.
+    Veto,
+    /// It orders candidates.
+    Score,
+}
+
+impl Hook {
+    pub(crate) const ALL: [Self; 3] = [Self::Reasons, Self::Veto, Self::Score];
+
+    /// That of its interface, and of its function in every SDK.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Reasons => "reasons",
+            Self::Veto => "veto",
+            Self::Score => "score",
+        }
+    }
+
+    /// The method of a [`Registration`] that asks for it.
+    #[cfg(feature = "cli")]
+    pub(crate) fn registering_method(self) -> &'static str {
+        match self {
+            Self::Reasons => "propose",
+            Self::Veto | Self::Score => self.name(),
+        }
+    }
+
+    pub(crate) fn is_registered(self, registration: &Registration) -> bool {
+        match self {
+            Self::Reasons => !registration.proposes.is_empty(),
+            Self::Veto => !registration.vetoes.is_empty(),
+            Self::Score => registration.scores,
+        }
+    }
+}
+
 /// What a policy does.
 #[derive(Debug, Clone, Default)]
 #[must_use]
@@ -194,6 +236,38 @@ impl Rating {
     pub fn ask_again_at(&mut self, time: Time) {
         self.ask_again.at(time);
     }
+}
+
+/// A place for each hook's answer, for a guest that gives it in several calls.
+#[derive(Debug, Default)]
+pub(crate) struct Answers {
+    pub(crate) proposals: Proposals,
+    pub(crate) ruling: Ruling,
+    pub(crate) rating: Rating,
+}
+
+/// What a hook said.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's doc covers its fields")]
+pub enum Said {
+    /// These reasons, each with its message.
+    #[non_exhaustive]
+    Proposes { reasons: Vec<(Reason, String)> },
+    /// This score, which is multiplied by this weight.
+    #[non_exhaustive]
+    Scores { score: i32, weight: i32 },
+    /// It has nothing against it.
+    Allows,
+    /// It holds the node, with this message, and perhaps until this time.
+    #[non_exhaustive]
+    Denies { message: String, until: Option<Time> },
+    /// It would hold the node with this message, but its `maxHold` ran out at this time.
+    #[non_exhaustive]
+    Lapsed { message: String, at: Time },
+    /// It failed, with this message.
+    #[non_exhaustive]
+    Failed { message: String },
 }
 
 /// The soonest of the times given.

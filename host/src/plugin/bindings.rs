@@ -12,7 +12,7 @@ wasmtime::component::bindgen!({
 });
 
 pub(super) use self::mortise::plugin::{answers, cluster, facts, log, setup, time};
-pub(super) use exports::mortise::plugin::{plugin, reasons, score, veto};
+pub(super) use exports::mortise::plugin::{self as hooks, plugin};
 
 /// The version of the package in `wit/`.
 pub(super) const VERSION: (u64, u64, u64) = (0, 1, 1);

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use wasmparser::{Parser, Payload};
 use wasmtime::component::{Component, InstancePre, Linker};
 
-use super::bindings::{VERSION, plugin, reasons, score, veto};
+use super::bindings::{VERSION, plugin};
 use super::state::State;
-use crate::plan::Registration;
+use crate::plan::{Hook, Registration};
 
 /// A plugin in Python takes up to 40 MB.
 pub(crate) const MOST_FILE_BYTES: u64 = 64 << 20;
@@ -17,12 +17,8 @@ const PACKAGE: &str = "mortise:plugin/";
 /// A compiled plugin, with the hooks that it exports.
 pub(super) struct Compiled {
     pub(super) linked: InstancePre<State>,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only inspection reads it"))]
     pub(super) names: Names,
     pub(super) plugin: plugin::GuestIndices,
-    pub(super) reasons: Option<reasons::GuestIndices>,
-    pub(super) veto: Option<veto::GuestIndices>,
-    pub(super) score: Option<score::GuestIndices>,
 }
 
 /// Of the interfaces that a component imports and exports.
@@ -33,6 +29,10 @@ pub(super) struct Names {
 }
 
 impl Names {
+    pub(super) fn has_hook(&self, hook: Hook) -> bool {
+        self.exports.iter().filter_map(|name| ours(name)).any(|(name, _)| name == hook.name())
+    }
+
     #[cfg(feature = "cli")]
     pub(super) fn interface_version(&self) -> &str {
         self.exports.iter().find_map(|name| ours(name)).map_or("", |(_, version)| version)
@@ -47,42 +47,21 @@ impl Compiled {
             exports: signature.exports(linker.engine()).map(|(name, _)| name.into()).collect(),
         };
         names.imports.iter().chain(&names.exports).try_for_each(|name| check_version(name))?;
-        let exported = |interface| {
-            names.exports.iter().any(|name| ours(name).is_some_and(|each| each.0 == interface))
-        };
         let linked = linker.instantiate_pre(component).map_err(|error| {
             format!("it needs something that the sandbox does not offer: {error:#}")
         })?;
-        Ok(Self {
-            plugin: plugin::GuestIndices::new(&linked).map_err(mismatch)?,
-            reasons: exported("reasons")
-                .then(|| reasons::GuestIndices::new(&linked))
-                .transpose()
-                .map_err(mismatch)?,
-            veto: exported("veto")
-                .then(|| veto::GuestIndices::new(&linked))
-                .transpose()
-                .map_err(mismatch)?,
-            score: exported("score")
-                .then(|| score::GuestIndices::new(&linked))
-                .transpose()
-                .map_err(mismatch)?,
-            linked,
-            names,
-        })
+        Ok(Self { plugin: plugin::GuestIndices::new(&linked).map_err(mismatch)?, linked, names })
     }
 
     pub(super) fn check_hooks(&self, registration: &Registration) -> Result<(), String> {
-        let hooks = [
-            ("reasons", !registration.proposes.is_empty(), self.reasons.is_some()),
-            ("veto", !registration.vetoes.is_empty(), self.veto.is_some()),
-            ("score", registration.scores, self.score.is_some()),
-        ];
-        if hooks.iter().all(|(_, _, exported)| !exported) {
-            return Err("it exports none of the hooks reasons, veto and score".into());
+        let is_exported = |hook: &Hook| self.names.has_hook(*hook);
+        if !Hook::ALL.iter().any(is_exported) {
+            let names = Hook::ALL.map(Hook::name).join(", ");
+            return Err(format!("it exports none of the hooks {names}"));
         }
-        match hooks.iter().find(|(_, registered, exported)| *registered && !exported) {
-            Some((hook, ..)) => {
+        match Hook::ALL.iter().find(|hook| hook.is_registered(registration) && !is_exported(hook)) {
+            Some(hook) => {
+                let hook = hook.name();
                 Err(format!("it registers the {hook} hook, and does not export {PACKAGE}{hook}"))
             }
             None => Ok(()),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::state::Description;
-use super::{Audition, Limits, LoadError, Runtime};
+use super::{Limits, LoadError, Runtime, Trial};
 use crate::plan::Registration;
 
 pub(crate) struct Inspection {
@@ -25,17 +25,17 @@ impl Runtime {
         bytes: &[u8],
         settings: Option<Value>,
     ) -> Result<Inspection, String> {
-        let mut audition = Audition::new(self, bytes, Limits::default()).map_err(describe)?;
-        let example = || audition.description.schema.as_ref()?["examples"].get(0).cloned();
+        let mut trial = Trial::new(self, bytes, Limits::default()).map_err(describe)?;
+        let example = || trial.description.schema.as_ref()?["examples"].get(0).cloned();
         let settings = settings.or_else(example).unwrap_or(json!({}));
-        let registration = match audition.configure(&settings, &[]) {
+        let registration = match trial.configure(&settings, &[]) {
             Err(LoadError::File(cause)) => return Err(cause),
             other => other.map_err(describe),
         };
-        let names = audition.compiled.names.clone();
+        let names = trial.compiled.names.clone();
         Ok(Inspection {
             interface_version: names.interface_version().into(),
-            description: audition.description,
+            description: trial.description,
             imports: names.imports,
             exports: names.exports,
             settings,

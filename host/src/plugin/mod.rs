@@ -5,12 +5,14 @@ pub(crate) mod bundled;
 mod compiler;
 mod component;
 mod engine;
+mod hooks;
 mod imports;
 #[cfg(feature = "cli")]
 mod inspection;
 mod instance;
 mod limits;
 mod log;
+mod meter;
 mod resources;
 mod schema;
 mod state;
@@ -33,7 +35,8 @@ use crate::cluster::{FactSource, Field, Text};
 use crate::plan::{Failure, Plugin, Registration};
 use crate::rules::PoolSet;
 use component::Compiled;
-use instance::{Blueprint, Instance, WasmPolicy};
+use hooks::{Blueprint, Hooks, WasmPolicy};
+use instance::Instance;
 use state::Description;
 
 /// Why a plugin cannot be enabled.
@@ -62,7 +65,7 @@ pub(crate) struct Terms {
 }
 
 /// An instance that sees no cluster, on which settings are tried.
-struct Audition {
+struct Trial {
     compiled: Arc<Compiled>,
     instance: Instance,
     description: Description,
@@ -75,8 +78,8 @@ impl Runtime {
         bytes: &[u8],
         terms: &Terms,
     ) -> Result<Plugin, LoadError> {
-        let mut audition = Audition::new(self, bytes, terms.limits)?;
-        let registration = audition.configure(&terms.settings, &terms.granted_facts)?;
+        let mut trial = Trial::new(self, bytes, terms.limits)?;
+        let registration = trial.configure(&terms.settings, &terms.granted_facts)?;
         if let Some(name) = registration
             .facts
             .iter()
@@ -91,10 +94,10 @@ impl Runtime {
             return Err(LoadError::NotGranted(missing));
         }
         let blueprint = Arc::new(Blueprint {
-            compiled: audition.compiled,
+            compiled: trial.compiled,
             terms: terms.clone(),
             registration: registration.clone(),
-            setup_log: audition.instance.usage().log,
+            setup_log: trial.instance.usage().log,
         });
         let plugin =
             Plugin::of(name, registration, move || Box::new(WasmPolicy::new(blueprint.clone())));
@@ -102,10 +105,11 @@ impl Runtime {
     }
 }
 
-impl Audition {
+impl Trial {
     fn new(runtime: &mut Runtime, bytes: &[u8], limits: Limits) -> Result<Self, LoadError> {
         let compiled = runtime.compile(bytes).map_err(LoadError::File)?;
         let mut instance = Instance::new(&compiled, limits.for_loading(), None)?;
+        Hooks::of(&compiled, &mut instance).map_err(LoadError::File)?;
         Ok(Self { description: instance.describe()?, compiled, instance })
     }
 

@@ -9,7 +9,7 @@ use super::limits::{Limits, Memory, Stopwatch, Tab};
 use super::log::Log;
 use super::wasi::Wasi;
 use crate::cluster::FactSource;
-use crate::plan::{Evaluation, Proposals, Rating, Registration, Ruling};
+use crate::plan::{Answers, Evaluation, Registration};
 use crate::rules::PoolSet;
 use crate::time::Time;
 
@@ -22,9 +22,7 @@ pub(super) struct State {
     pub(super) granted_facts: Vec<Arc<FactSource>>,
     /// The setting that the plugin blames for refusing its settings.
     pub(super) blamed: Option<String>,
-    pub(super) proposals: Proposals,
-    pub(super) ruling: Ruling,
-    pub(super) rating: Rating,
+    pub(super) answers: Answers,
     pub(super) log: Log,
     pub(super) tab: Tab,
     pub(super) memory: Memory,
@@ -58,9 +56,7 @@ impl State {
             pools: PoolSet::All,
             granted_facts: Vec::new(),
             blamed: None,
-            proposals: Proposals::default(),
-            ruling: Ruling::default(),
-            rating: Rating::default(),
+            answers: Answers::default(),
             log: Log::default(),
             tab: Tab::default(),
             memory: Memory::new(limits.memory),

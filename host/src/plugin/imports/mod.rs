@@ -3,15 +3,15 @@
 //! A handle to a node, a pod, a pool or a disruption is its index in the snapshot, so handing one
 //! out allocates nothing. Each function charges fuel for the bytes and items that it goes through.
 
-mod answers;
 mod evaluation;
 mod facts;
+mod log;
 mod node;
 mod pod;
 mod query;
 mod rollout;
 mod setup;
-mod time;
+pub(super) mod time;
 pub(super) mod wasi;
 
 use wasmtime::component::Resource;
@@ -19,6 +19,7 @@ use wasmtime::{Result, bail, format_err};
 
 use super::bindings::cluster as wit;
 use super::limits::FUEL_PER_ITEM;
+use super::log::clip;
 use super::resources::{HeldSelector, PodQuery};
 use super::state::State;
 use crate::cluster::{FieldValues, Kind, Labels, Node, NodePool, Pod, Reason};
@@ -41,6 +42,11 @@ impl wit::Host for State {
 
 pub(super) fn borrow<T: 'static>(index: usize) -> Resource<T> {
     Resource::new_borrow(index as u32)
+}
+
+/// A handle to a resource of which an instance has just one.
+pub(super) fn only<T: 'static>() -> Resource<T> {
+    borrow(0)
 }
 
 fn own<T: 'static>(index: usize) -> Resource<T> {
@@ -69,6 +75,12 @@ impl State {
     fn paid<'a>(&self, text: &'a str) -> &'a str {
         self.tab.charge(text.len());
         text
+    }
+
+    /// Pays for a message of the guest's, and cuts it to length.
+    pub(super) fn message(&self, message: String) -> String {
+        self.paid(&message);
+        clip(message)
     }
 
     fn copy(&self, text: &str) -> String {

@@ -32,14 +32,14 @@ fn instant(timestamp: i64) -> Time {
 }
 
 /// `None` for a time that no plan will ever be made for.
-pub(super) fn foreseeable(timestamp: i64) -> Option<Time> {
+pub(in crate::plugin) fn foreseeable(timestamp: i64) -> Option<Time> {
     Some(instant(timestamp)).filter(|time| time::is_supported(*time))
 }
 
 impl State {
     /// Refuses a time that is plainly in another unit. It would count as none, so that a veto would
     /// never end and a window never open. One far from the plan's time is some author's "never".
-    pub(super) fn in_seconds(&self, timestamp: i64) -> Result<i64> {
+    pub(in crate::plugin) fn in_seconds(&self, timestamp: i64) -> Result<i64> {
         let Some(now) = self.evaluation.as_ref().map(|each| each.now()) else {
             return Ok(timestamp);
         };

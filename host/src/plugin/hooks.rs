@@ -1,0 +1,252 @@
+//! Each hook's call into a plugin, and the resource that takes its answer.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use wasmtime::component::Resource;
+use wasmtime::{Result, Store, bail};
+
+use super::Terms;
+use super::bindings::answers;
+use super::bindings::hooks::{reasons, score, veto};
+use super::component::{Compiled, mismatch};
+use super::imports::time::foreseeable;
+use super::imports::{borrow, only};
+use super::instance::Instance;
+use super::log::clip;
+use super::state::State;
+use crate::cluster::{Node, Reason};
+use crate::plan::{
+    Answers, Evaluation, Failure, Hook, LogLine, Policy, Proposals, Rating, Registration, Ruling,
+    Usage,
+};
+
+const SECONDS_IN_A_LEAP_YEAR: i64 = 366 * 24 * 3600;
+
+/// All that it takes to start a loaded plugin afresh.
+pub(super) struct Blueprint {
+    pub(super) compiled: Arc<Compiled>,
+    pub(super) terms: Terms,
+    pub(super) registration: Registration,
+    /// What it said while it was loaded, for a pass that never needs to start it.
+    pub(super) setup_log: Vec<LogLine>,
+}
+
+/// A plugin in one pass. It is started by the first call of a hook.
+pub(super) struct WasmPolicy {
+    blueprint: Arc<Blueprint>,
+    running: Option<(Instance, Hooks)>,
+}
+
+/// Those that an instance exports.
+pub(super) struct Hooks {
+    reasons: Option<reasons::Guest>,
+    veto: Option<veto::Guest>,
+    score: Option<score::Guest>,
+}
+
+impl Hooks {
+    /// It fails if one has another signature than the interface gives it.
+    pub(super) fn of(compiled: &Compiled, instance: &mut Instance) -> Result<Self, String> {
+        macro_rules! load {
+            ($hook:ident, $interface:ident) => {{
+                let load = || {
+                    let indices = $interface::GuestIndices::new(&compiled.linked)?;
+                    indices.load(&mut instance.meter.store, &instance.exports)
+                };
+                compiled.names.has_hook(Hook::$hook).then(load).transpose().map_err(mismatch)?
+            }};
+        }
+        Ok(Self {
+            reasons: load!(Reasons, reasons),
+            veto: load!(Veto, veto),
+            score: load!(Score, score),
+        })
+    }
+}
+
+impl Blueprint {
+    fn start(&self, instance: &mut Instance) -> Result<(), Failure> {
+        if instance.configure(&self.terms.settings, &self.terms.granted_facts)?.is_err() {
+            return Err(Failure::Crash(
+                "it refused the settings that it took when it was loaded".into(),
+            ));
+        }
+        // The operator's grants were checked against the first registration, so that one stands.
+        instance.state().registration = self.registration.clone();
+        instance.state().pools = self.terms.pools.clone();
+        Ok(())
+    }
+}
+
+impl WasmPolicy {
+    pub(super) fn new(blueprint: Arc<Blueprint>) -> Self {
+        Self { blueprint, running: None }
+    }
+
+    fn started(&mut self, evaluation: &Evaluation) -> Result<&mut (Instance, Hooks), Failure> {
+        let Blueprint { compiled, terms, .. } = &*self.blueprint;
+        match &mut self.running {
+            Some(running) => Ok(running),
+            slot => {
+                let mut instance = Instance::new(compiled, terms.limits, Some(evaluation))?;
+                let hooks = Hooks::of(compiled, &mut instance).map_err(Failure::Crash)?;
+                let running = slot.insert((instance, hooks));
+                self.blueprint.start(&mut running.0)?;
+                Ok(running)
+            }
+        }
+    }
+
+    fn ask<H>(
+        &mut self,
+        evaluation: &Evaluation,
+        hook: impl FnOnce(&Hooks) -> &Option<H>,
+        call: impl FnOnce(&H, &mut Store<State>) -> Result<Result<(), String>>,
+    ) -> Result<Answers, Failure> {
+        let (instance, hooks) = self.started(evaluation)?;
+        let missing = || Failure::Crash("it does not export this hook".into());
+        let hook = hook(hooks).as_ref().ok_or_else(missing)?;
+        instance.state().evaluation = Some(evaluation.clone());
+        let result = instance.meter.run(|store| call(hook, store));
+        // Letting go lets the planner add the next pick without copying the earlier ones.
+        instance.state().evaluation = None;
+        let answers = take(&mut instance.state().answers);
+        result?.map(|()| answers).map_err(|message| Failure::Node(clip(message)))
+    }
+}
+
+impl Policy for WasmPolicy {
+    fn registration(&self) -> Registration {
+        self.blueprint.registration.clone()
+    }
+
+    fn reasons(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        proposals: &mut Proposals,
+    ) -> Result<(), Failure> {
+        let call = |hook: &reasons::Guest, store: &mut Store<State>| {
+            hook.call_reasons(store, only(), borrow(node.index), only())
+        };
+        *proposals = self.ask(evaluation, |hooks| &hooks.reasons, call)?.proposals;
+        Ok(())
+    }
+
+    fn veto(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        ruling: &mut Ruling,
+    ) -> Result<(), Failure> {
+        let call = |hook: &veto::Guest, store: &mut Store<State>| {
+            hook.call_veto(store, only(), borrow(node.index), reason.name(), only())
+        };
+        *ruling = self.ask(evaluation, |hooks| &hooks.veto, call)?.ruling;
+        Ok(())
+    }
+
+    fn score(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        rating: &mut Rating,
+    ) -> Result<(), Failure> {
+        let call = |hook: &score::Guest, store: &mut Store<State>| {
+            hook.call_score(store, only(), borrow(node.index), reason.name(), only())
+        };
+        *rating = self.ask(evaluation, |hooks| &hooks.score, call)?.rating;
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Usage {
+        let never_started = || Usage { log: self.blueprint.setup_log.clone(), ..Usage::default() };
+        self.running.take().map_or_else(never_started, |(instance, _)| instance.usage())
+    }
+}
+
+impl answers::Host for State {}
+
+impl answers::HostProposals for State {
+    fn propose(
+        &mut self,
+        _: Resource<answers::Proposals>,
+        reason: String,
+        message: String,
+    ) -> Result<()> {
+        // The planner checks this too, but only after the guest could have piled up any number.
+        if !self.registration.proposes.iter().any(|each| each.name() == reason) {
+            bail!("it proposed {:?}, which it did not register", clip(reason));
+        }
+        let message = self.message(message);
+        self.answers.proposals.propose(&reason, message);
+        Ok(())
+    }
+
+    fn ask_again_at(&mut self, _: Resource<answers::Proposals>, time: i64) -> Result<()> {
+        foreseeable(self.in_seconds(time)?)
+            .into_iter()
+            .for_each(|time| self.answers.proposals.ask_again_at(time));
+        Ok(())
+    }
+
+    fn drop(&mut self, _: Resource<answers::Proposals>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl answers::HostRuling for State {
+    fn deny(
+        &mut self,
+        _: Resource<answers::Ruling>,
+        message: String,
+        until: Option<i64>,
+    ) -> Result<()> {
+        let message = self.message(message);
+        let end = until.map(|until| self.in_seconds(until)).transpose()?.and_then(foreseeable);
+        if end.is_none() && until.is_some_and(|until| until < SECONDS_IN_A_LEAP_YEAR) {
+            let mistake = "a veto's `until` is before 1971, so the veto never ends; give a time, and not a duration";
+            self.log.warn(mistake.into());
+        }
+        self.answers.ruling.deny(message, end);
+        Ok(())
+    }
+
+    fn stop(&mut self, _: Resource<answers::Ruling>, message: String) -> Result<()> {
+        let message = self.message(message);
+        self.answers.ruling.stop(message);
+        Ok(())
+    }
+
+    fn ask_again_at(&mut self, _: Resource<answers::Ruling>, time: i64) -> Result<()> {
+        foreseeable(self.in_seconds(time)?)
+            .into_iter()
+            .for_each(|time| self.answers.ruling.ask_again_at(time));
+        Ok(())
+    }
+
+    fn drop(&mut self, _: Resource<answers::Ruling>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl answers::HostRating for State {
+    fn set(&mut self, _: Resource<answers::Rating>, score: i32) -> Result<()> {
+        self.answers.rating.set(score);
+        Ok(())
+    }
+
+    fn ask_again_at(&mut self, _: Resource<answers::Rating>, time: i64) -> Result<()> {
+        foreseeable(self.in_seconds(time)?)
+            .into_iter()
+            .for_each(|time| self.answers.rating.ask_again_at(time));
+        Ok(())
+    }
+
+    fn drop(&mut self, _: Resource<answers::Rating>) -> Result<()> {
+        Ok(())
+    }
+}

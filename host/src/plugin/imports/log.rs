@@ -1,0 +1,25 @@
+//! The interface `log`.
+
+use wasmtime::Result;
+
+use crate::plugin::bindings::log;
+use crate::plugin::state::State;
+
+impl log::Host for State {
+    fn debug(&mut self, message: String) -> Result<()> {
+        self.paid(&message);
+        self.log.debug(message);
+        Ok(())
+    }
+
+    fn warn(&mut self, message: String) -> Result<()> {
+        self.paid(&message);
+        self.log.warn(message);
+        Ok(())
+    }
+
+    fn last_words(&mut self, message: String) -> Result<()> {
+        self.log.last_words = Some(self.message(message));
+        Ok(())
+    }
+}

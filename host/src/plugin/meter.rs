@@ -1,0 +1,111 @@
+//! Calls into a plugin within its limits, and puts a crash into words.
+
+use wasmtime::{CallHook, Engine, Store, StoreContextMut, Trap, UpdateDeadline};
+
+use super::limits::{Limits, MOST_CALL_BYTES, OutOfTime};
+use super::log::clip;
+use super::state::State;
+use crate::cluster::Counts;
+use crate::plan::{Evaluation, Failure};
+use crate::time::Time;
+
+/// A store, through which every call into the guest goes.
+pub(super) struct Meter {
+    pub(super) store: Store<State>,
+    pub(super) fuel: u64,
+}
+
+impl Meter {
+    pub(super) fn new(
+        engine: &Engine,
+        limits: Limits,
+        evaluation: Option<&Evaluation>,
+    ) -> Result<Self, Failure> {
+        let now = evaluation.map_or(Time::UNIX_EPOCH, Evaluation::now);
+        let fuel =
+            limits.fuel_for(evaluation.map_or(Counts::default(), |each| each.cluster().counts()));
+        let mut store = Store::new(engine, State::new(limits, now));
+        store.limiter(|state| &mut state.memory);
+        store.set_fuel(fuel).map_err(|error| Failure::Crash(error.to_string()))?;
+        store.set_hostcall_fuel(MOST_CALL_BYTES);
+        store.set_max_component_handles(limits.most_handles());
+        store.call_hook(charge_for_host_call);
+        store.epoch_deadline_callback(|mut store| {
+            store.data_mut().tab.waive();
+            store.data_mut().stopwatch.lap()?;
+            Ok(UpdateDeadline::Continue(1))
+        });
+        Ok(Self { store, fuel })
+    }
+
+    pub(super) fn run<T>(
+        &mut self,
+        call: impl FnOnce(&mut Store<State>) -> wasmtime::Result<T>,
+    ) -> Result<T, Failure> {
+        self.store.set_epoch_deadline(1);
+        self.store.data_mut().stopwatch.start();
+        let result = call(&mut self.store);
+        let result = self.settle_tab().and(result);
+        let state = self.store.data_mut();
+        state.stopwatch.lap().map_err(|OutOfTime(limit)| Failure::OutOfTime(limit))?;
+        let printed = state.wasi.move_output_to(&mut state.log);
+        let last_words = state.log.last_words.take().or(printed);
+        result.map_err(|error| Failure::Crash(clip(self.explain(&error, last_words))))
+    }
+
+    fn settle_tab(&mut self) -> wasmtime::Result<()> {
+        let left = self.store.get_fuel()?.checked_sub(self.store.data_mut().tab.settle());
+        self.store.set_fuel(left.unwrap_or(0))?;
+        left.map(drop).ok_or_else(|| Trap::OutOfFuel.into())
+    }
+
+    fn explain(&self, error: &wasmtime::Error, last_words: Option<String>) -> String {
+        let cause = error.root_cause().to_string();
+        match (error.downcast_ref::<Trap>(), last_words) {
+            (Some(Trap::OutOfFuel), _) => {
+                format!("it used up its fuel of {} (limits.fuel)", self.fuel)
+            }
+            (Some(Trap::StackOverflow), _) => "its stack overflowed".into(),
+            (Some(_), Some(last_words)) => {
+                format!(
+                    "it crashed: {}",
+                    last_words.split_whitespace().collect::<Vec<_>>().join(" ")
+                )
+            }
+            (Some(trap), None) => format!("it crashed: {trap}"),
+            (None, Some(last_words)) if error.is::<wasmtime_wasi::I32Exit>() => {
+                format!("it exited: {last_words}")
+            }
+            (None, _) if cause.contains("store handle limit exceeded") => {
+                let most = self.store.max_component_handles();
+                format!(
+                    "it was handed more than {most} pods and other objects; use count-pods or pod-labels, or raise limits.memory"
+                )
+            }
+            (None, _) if cause.contains("fuel allocated for hostcalls") => {
+                format!("it passed more than {} KiB to the host at once", MOST_CALL_BYTES >> 10)
+            }
+            (None, _) => cause,
+        }
+    }
+}
+
+/// Every import goes through here, WASI's included, so that none is free.
+fn charge_for_host_call(
+    mut store: StoreContextMut<'_, State>,
+    hook: CallHook,
+) -> wasmtime::Result<()> {
+    match hook {
+        CallHook::CallingHost => {
+            let fuel = store.get_fuel()?;
+            store.data_mut().tab.begin_host_call(fuel);
+        }
+        CallHook::ReturningFromHost => {
+            let state = store.data_mut();
+            state.tab.charge(state.wasi.take_work());
+            state.tab.end_host_call()?;
+        }
+        CallHook::CallingWasm | CallHook::ReturningFromWasm => {}
+    }
+    Ok(())
+}
