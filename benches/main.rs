@@ -2,6 +2,7 @@
 //!
 //! Run it with `scripts/bench`, which gets the tools, and takes the names of groups.
 
+mod baseline;
 mod beside_karpenter;
 mod churn;
 mod cluster;
@@ -70,9 +71,10 @@ fn main() -> Result<ExitCode> {
         "the groups are {}",
         names.join(", ")
     );
-    let mut table = Table::start();
+    let mut table = Table::start(std::env::var_os("BENCH_BASELINE").map(Into::into));
     for (name, run) in GROUPS {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            table.start_group(name)?;
             run(&mut table)?;
         }
     }

@@ -1,27 +1,64 @@
 //! Stopwatches, and the table of results.
 
+use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use wait4::Wait4;
 
+use crate::baseline;
+
+/// No row may take longer than this, against the baseline.
+const MOST_SLOWDOWN: f64 = 1.1;
+
 pub struct Table {
     has_miss: bool,
+    /// The checkout of the commit to compare with.
+    baseline: Option<PathBuf>,
+    baseline_rows: HashMap<String, String>,
 }
 
 impl Table {
-    pub fn start() -> Self {
-        println!("| What | Measured | Target |\n|---|---|---|");
-        Self { has_miss: false }
+    pub fn start(baseline: Option<PathBuf>) -> Self {
+        match baseline.as_deref().and_then(Path::file_name) {
+            Some(commit) => {
+                println!(
+                    "| What | Measured | Target | At {} |\n|---|---|---|---|",
+                    commit.display()
+                )
+            }
+            None => println!("| What | Measured | Target |\n|---|---|---|"),
+        }
+        Self { has_miss: false, baseline, baseline_rows: HashMap::new() }
+    }
+
+    pub fn start_group(&mut self, name: &str) -> Result<()> {
+        if let Some(checkout) = &self.baseline {
+            self.baseline_rows = baseline::rows(checkout, name)?;
+        }
+        Ok(())
     }
 
     pub fn row(&mut self, what: &str, measured: impl Display, target: &str, holds: bool) {
+        let mut cells = vec![what.into(), measured.to_string(), self.judged(target, holds)];
+        if self.baseline.is_some() {
+            let before = self.baseline_rows.get(what).and_then(|row| baseline::first_time(row));
+            let times = before.zip(baseline::first_time(&cells[1]));
+            cells.push(times.map_or_else(String::new, |((text, before), (_, now))| {
+                let words = format!("{text}; now {:.2} times as fast", before / now);
+                self.judged(&words, now <= before * MOST_SLOWDOWN)
+            }));
+        }
+        println!("| {} |", cells.join(" | "));
+    }
+
+    fn judged(&mut self, words: &str, holds: bool) -> String {
         self.has_miss |= !holds;
-        println!("| {what} | {measured} | {target}{} |", if holds { "" } else { ": **missed**" });
+        format!("{words}{}", if holds { "" } else { ": **missed**" })
     }
 
     pub fn status(&self) -> ExitCode {
