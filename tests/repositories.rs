@@ -58,7 +58,6 @@ fn no_neighbour_stops_the_run_or_gets_a_finding() {
         ("argo.yaml", "group: karpenter.sh\nignoreDifferences:\n  - kind: NodePool\n"),
         ("not.json.gz", "\u{1f}kind"),
     ]);
-    folder.write("binary.yaml", [0xff, 0xfe, 0, 0, 1]);
     std::os::unix::fs::symlink("gone", folder.path().join("dangling.yaml")).unwrap();
     std::os::unix::fs::symlink("pool.yaml", folder.path().join("twin.yaml")).unwrap();
     std::os::unix::fs::symlink(".", folder.path().join("loop")).unwrap();
@@ -67,6 +66,15 @@ fn no_neighbour_stops_the_run_or_gets_a_finding() {
     assert_has(&text, &["what cannot be read", "broken.yaml", "dangling.yaml"]);
     assert_has(&folder.run("lint -f broken.yaml").refused(), &["broken.yaml:"]);
     assert_eq!(folder.run("plan -f .").status, 2);
+}
+
+#[test]
+fn a_file_in_another_encoding_is_named_as_unread() {
+    let folder = repository(&[("pool.yaml", &pool_with("a", "5"))]);
+    let text = format!("\u{feff}{}", pool_with("b", "5"));
+    let in_utf32 = text.chars().flat_map(|each| u32::from(each).to_le_bytes());
+    folder.write("wide.yaml", Vec::from_iter(in_utf32));
+    assert_has(&folder.run("lint -f .").stdout, &["what cannot be read", "wide.yaml"]);
 }
 
 #[test]
@@ -415,4 +423,17 @@ fn rendering_is_asked_for_and_names_a_missing_program() {
     let without_programs = |flags| Run::of(folder.command(flags).env("PATH", folder.path()));
     assert_eq!(without_programs("lint -f .").status, 0);
     assert_has(&without_programs("lint -f . --render").refused(), &["install kustomize"]);
+}
+
+#[test]
+fn pdbs_that_all_select_all_workloads_are_refused_beyond_a_limit() {
+    let workload = |number| {
+        let metadata = json!({"name": format!("web-{number}"), "namespace": "shop"});
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"template": {}}})
+    };
+    let pdbs =
+        (0..4001).map(|number| pdb(&format!("pdb-{number}"), 1).set("spec.selector", json!({})).0);
+    let all: Value = (0..5000).map(workload).chain(pdbs).collect();
+    let folder = repository(&[("all.json", &all.to_string())]);
+    assert_has(&folder.run("lint -f .").refused(), &["PodDisruptionBudgets make 20005000 pairs"]);
 }

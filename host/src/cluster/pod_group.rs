@@ -143,16 +143,17 @@ impl Cluster {
     /// affinity and spread. A plan's time and memory grow with these.
     pub(crate) fn selector_pairs(&self) -> [usize; 2] {
         let all = &self.0.pod_groups.all;
-        let pdbs = |pods: &PodGroup| {
-            self.pdbs().candidates(&pods.namespace, &pods.labels).map(Vec::len).sum()
-        };
-        let pdbs: Vec<usize> = all.iter().map(pdbs).collect();
-        let on_nodes = self.nodes().iter().flat_map(|node| &node.load.pod_groups);
+        let near =
+            |namespace, labels| self.pdbs().candidates(namespace, labels).map(Vec::len).sum();
+        let pdbs: Vec<usize> = all.iter().map(|pods| near(&pods.namespace, &pods.labels)).collect();
+        let bound = self.nodes().iter().flat_map(|node| &node.load.pod_groups);
+        let pods = bound.chain(self.unbound_pods().iter().map(|pod| &pod.pod_group));
+        let workloads = self.workloads().iter().map(|each| near(&each.namespace, &each.labels));
         let terms: foldhash::HashSet<_> =
             all.iter().flat_map(|pods| pods.placement.pod_terms()).collect();
         let index = super::topology_group::TermIndex::new(terms.into_iter());
         [
-            on_nodes.map(|group| pdbs[*group as usize]).sum(),
+            pods.map(|group| pdbs[*group as usize]).chain(workloads).sum(),
             all.iter().flat_map(|pods| index.candidates(pods)).map(Vec::len).sum(),
         ]
     }

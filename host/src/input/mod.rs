@@ -219,16 +219,7 @@ impl Input {
         {
             return Err(error);
         }
-        let cluster = objects.assemble();
-        let selectors = ["PodDisruptionBudgets", "pod affinity and spread"];
-        match selectors
-            .into_iter()
-            .zip(cluster.selector_pairs())
-            .find(|(_, pairs)| *pairs > MOST_SELECTOR_PAIRS)
-        {
-            Some((selectors, pairs)) => Err(InputError::BroadSelectors { selectors, pairs }),
-            None => Ok(cluster),
-        }
+        assemble_within_limits(objects)
     }
 
     fn is_for_lint(&self) -> bool {
@@ -370,4 +361,13 @@ pub(crate) fn unreadable(pool: &NodePool) -> Option<InputError> {
         },
         None => InputError::Live { cause },
     })
+}
+
+fn assemble_within_limits(objects: Objects) -> Result<Cluster, InputError> {
+    let cluster = objects.assemble();
+    let selectors = ["PodDisruptionBudgets", "pod affinity and spread"].into_iter();
+    match selectors.zip(cluster.selector_pairs()).find(|(_, pairs)| *pairs > MOST_SELECTOR_PAIRS) {
+        Some((selectors, pairs)) => Err(InputError::BroadSelectors { selectors, pairs }),
+        None => Ok(cluster),
+    }
 }

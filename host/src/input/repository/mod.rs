@@ -24,7 +24,7 @@ pub(crate) use unread::{Obstacle, Unread};
 
 use super::merge::{Pile, Skipped};
 use super::raw::{Body, Object};
-use super::{Fault, Input, InputError, Source, as_utf8};
+use super::{Fault, Input, InputError, Source, as_utf8, assemble_within_limits};
 use crate::cluster::{Cluster, Counts, Objects};
 
 /// This much of a file is searched for templates and comments. A larger one is a dump.
@@ -212,6 +212,12 @@ impl RepositoryInput {
         let (mut stream, mut start) = (as_utf8(stream)?, Vec::new());
         stream.by_ref().take(MOST_SEARCHED).read_to_end(&mut start)?;
         let text = String::from_utf8_lossy(&start);
+        if from != Source::Named && file.form == Form::Data && text.contains('\0') {
+            return Err(Fault {
+                position: None,
+                cause: "it is not text in UTF-8 or UTF-16".into(),
+            });
+        }
         let (settings, others) = (self.input.pile.settings_files.len(), self.input.pile.others);
         let mut skipped = Vec::new();
         if from == Source::Named || file.form.may_be_read(&text) {
@@ -238,7 +244,8 @@ impl RepositoryInput {
     /// Sorts the objects into groups that belong together.
     ///
     /// # Errors
-    /// If nothing of Kubernetes was found, or a program for rendering is missing.
+    /// If nothing of Kubernetes was found, a program for rendering is missing, or thousands of
+    /// PDBs each select thousands of workloads.
     pub fn finish(mut self) -> Result<Repository, InputError> {
         self.unread.extend(self.kustomizations.beyond(&self.folders));
         let mut rendered = if self.renders { self.render_all()? } else { Vec::new() };
@@ -266,7 +273,7 @@ impl RepositoryInput {
         first.objects.into_iter().for_each(|object| self.input.pile.add(object, source));
         let objects = self.input.into_objects()?;
         let named_version = objects.named_version;
-        let cluster = objects.assemble();
+        let cluster = assemble_within_limits(objects)?;
         let Counts { settings_files, others, .. } = cluster.counts();
         counts = Counts { settings_files, others, ..counts };
         if groups.len() == 0 {
@@ -278,7 +285,8 @@ impl RepositoryInput {
             let mut pile = Pile::default();
             let source = pile.add_source("");
             group.objects.into_iter().for_each(|object| pile.add(object, source));
-            let cluster = Objects { is_for_lint: true, named_version, ..pile.settle()? }.assemble();
+            let objects = Objects { is_for_lint: true, named_version, ..pile.settle()? };
+            let cluster = assemble_within_limits(objects)?;
             parts.push(Part { cluster, is_patch: group.is_patch, rendering: group.rendering });
         }
         let Self { unread, comments, files, .. } = self;
