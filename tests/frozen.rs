@@ -1,27 +1,22 @@
-//! What the first release stored and loaded still works.
+//! What users have stored and compiled with earlier releases still works.
 
 use mortise::plan::LogLine;
-use mortise::{Config, Plan, Planner};
+use mortise::{Config, Planner};
 
 use crate::support::*;
 
-fn plan() -> Plan {
-    let planner =
-        Planner::new(&Config::read(format!("{ROOT}/tests/frozen/mortise.yaml")).unwrap()).unwrap();
-    let cluster = planner
-        .input()
-        .path(format!("{ROOT}/tests/frozen/cluster.yaml"))
-        .unwrap()
-        .finish()
-        .unwrap();
-    planner.plan(&cluster, NOW.parse().unwrap()).unwrap()
-}
+const SECOND: &str = "tests/frozen/0.1.1";
 
-#[test]
-fn its_plugins_config_annotations_and_history_give_the_same_plan() {
-    let plan = plan();
-    assert_eq!(plan.plugins.iter().find(|plugin| plugin.failure.is_some()), None);
-    let probed = plan.plugins[3].usage.log.iter().filter_map(|line| match line {
+/// Each node's verdict, and what the plugin `probe` logged.
+fn outcome(folder: &str, cluster: &str, failing: &[&str]) -> String {
+    let config = Config::read(format!("{ROOT}/{folder}/mortise.yaml")).unwrap();
+    let planner = Planner::new(&config).unwrap();
+    let input = planner.input().path(format!("{ROOT}/{folder}/{cluster}")).unwrap();
+    let plan = planner.plan(&input.finish().unwrap(), NOW.parse().unwrap()).unwrap();
+    let failed = plan.plugins.iter().filter(|plugin| plugin.failure.is_some());
+    assert_eq!(Vec::from_iter(failed.map(|plugin| &*plugin.name)), failing, "{:?}", plan.plugins);
+    let probe = plan.plugins.iter().find(|plugin| &*plugin.name == "probe").unwrap();
+    let probed = probe.usage.log.iter().filter_map(|line| match line {
         LogLine::Debug(text) => Some(format!("{text}\n")),
         _ => None,
     });
@@ -31,7 +26,49 @@ fn its_plugins_config_annotations_and_history_give_the_same_plan() {
         answer.plan.nodes.iter().map(|node| {
             format!("{}, score {}: {}\n", node.name, node.score, answer.of(&node.name))
         });
-    insta::assert_snapshot!(format!("{}\n{probed}", nodes.collect::<String>()));
+    format!("{}\n{probed}", nodes.collect::<String>())
+}
+
+fn run_in(folder: &str, arguments: &str) -> Run {
+    Run::of(Folder::new().command(arguments).current_dir(format!("{ROOT}/{folder}")))
+}
+
+#[test]
+fn its_plugins_config_annotations_and_history_give_the_same_plan() {
+    insta::assert_snapshot!(outcome("tests/frozen", "cluster.yaml", &[]));
+}
+
+#[test]
+fn facts_pauses_requests_and_interface_0_1_1_give_the_same_plan_also_from_a_dump() {
+    let [objects, dump] =
+        ["cluster.yaml", "dump.json"].map(|file| outcome(SECOND, file, &["change-freeze"]));
+    assert_eq!(objects, dump);
+    insta::assert_snapshot!(dump);
+}
+
+#[test]
+fn a_history_with_details_and_a_holds_cause_are_read() {
+    let ask = |what| run_in(SECOND, &format!("{what} -f cluster.yaml --at {NOW} -o json")).json();
+    let history = ask("history");
+    let gone =
+        history["disruptions"].as_array().unwrap().iter().find(|each| each["node"] == "gone");
+    assert_has(
+        &gone.unwrap().to_string(),
+        &["rules", "kernel 5.10", "2027-03-10T11:20:00Z", "\"new\""],
+    );
+    assert_has(&history.to_string(), &["The rollout has stopped.", "2027-03-10T09:01:00Z"]);
+    assert_has(
+        &ask("explain held")["inForce"].to_string(),
+        &["canary: the first step soaks", "2027-03-10T12:30:00Z"],
+    );
+}
+
+#[test]
+fn scenarios_still_pass_and_silenced_findings_stay_silent() {
+    assert_has(&run_in(SECOND, "plugin test . --plugin builtin:cel").ok(), &["2 passed, 0 failed"]);
+    let lint = run_in(SECOND, "lint -f silenced.yaml -o json").json();
+    assert_eq!(lint["findings"], json!([]));
+    assert_has(&lint["silenced"].to_string(), &["always-blocked", "redundant-budget"]);
 }
 
 #[test]
@@ -46,10 +83,7 @@ fn the_veto_component_holds_a_node() {
 
 #[test]
 fn its_holds_marks_and_gates_can_be_undone() {
-    let frozen = format!("{ROOT}/tests/frozen");
-    let folder = Folder::new();
-    let mut run = folder.command(&format!("run -f cluster.yaml --at {NOW} -o json"));
-    let writes = Run::of(run.current_dir(frozen)).json();
+    let writes = run_in("tests/frozen", &format!("run -f cluster.yaml --at {NOW} -o json")).json();
     let writes = writes["writes"].as_array().unwrap().iter();
     let lines = writes.map(|write| format!("{} {}\n", write["object"], write["patch"]));
     insta::assert_snapshot!(lines.collect::<String>());

@@ -113,6 +113,7 @@ fn the_configs_schema_agrees_with_its_reader() {
     let accepts = |text: &str| validate(&serde_saphyr::from_str(text).unwrap());
     for file in [
         "tests/frozen/mortise.yaml",
+        "tests/frozen/0.1.1/mortise.yaml",
         "host/assets/example/mortise.yaml",
         "docs/examples/careful.yaml",
     ] {

@@ -205,3 +205,20 @@ impl Record {
         self
     }
 }
+
+#[test]
+fn a_stored_history_is_written_back_with_all_its_keys() {
+    for folder in ["frozen", "frozen/0.1.1"] {
+        let path = format!("{}/../tests/{folder}/cluster.yaml", env!("CARGO_MANIFEST_DIR"));
+        let text = std::fs::read_to_string(path).unwrap();
+        let config_map: serde_json::Value =
+            serde_saphyr::from_str(text.rsplit("\n---\n").next().unwrap()).unwrap();
+        let stored = |key| {
+            let text = config_map["data"][key].as_str().unwrap_or("null");
+            serde_json::from_str::<serde_json::Value>(text).unwrap()
+        };
+        let record = Record::of_config_map(&config_map).unwrap();
+        assert_eq!(serde_json::json!(record), stored(Record::KEY));
+        assert_eq!(serde_json::json!(record.controller), stored(Record::CONTROLLER_KEY));
+    }
+}

@@ -11,6 +11,8 @@ struct Probe {
     node: String,
     #[serde(default)]
     panic: bool,
+    /// A list of Deployments. With it, the functions that came with interface 0.1.1 are called too.
+    fact: Option<String>,
 }
 
 macro_rules! show {
@@ -25,6 +27,10 @@ impl Policy for Probe {
     fn configure(settings: Self, registration: &Registration) -> Result<Self> {
         registration.veto("Drifted");
         [IMAGES, CLASS, POLICY].iter().for_each(|field| registration.read_field(field));
+        if let Some(fact) = &settings.fact {
+            show![registration.read_fact(fact)];
+            registration.remember_troubles(600);
+        }
         Ok(settings)
     }
 
@@ -43,6 +49,12 @@ impl Policy for Probe {
             show_time(evaluation.now())?;
             show![evaluation.history_gap_end(), node.drain_time(), node.pods_cut_short().len()];
             show![bindings::mortise::plugin::cluster::is_bound_by("MaxAge", &["Drifted".into()])];
+            if let Some(fact) = &self.fact {
+                show_fact(&evaluation.fact(fact)?);
+                show_rollout(&node.pool().ok_or("no pool")?)?;
+                show_details(evaluation, node);
+                ruling.stop("stopped");
+            }
             ruling.ask_again_at(evaluation.now() + 90);
             ruling.deny("probed", Some(evaluation.now() + 60));
         }
@@ -141,6 +153,35 @@ fn show_time(now: Timestamp) -> Result {
     show![format_time(start), format_duration(end - start), day_bounds("2027-02-30", "UTC")];
     show![parse_duration("1d500ms"), Window::parse("0 0 30 2 *", 60, "UTC").err()];
     Ok(())
+}
+
+fn show_fact(fact: &Fact) {
+    show![fact.get(""), fact.find("shop", "web"), fact.keys("/0"), fact.json("/0/spec")];
+    show![fact.items("/0/spec")];
+}
+
+fn show_rollout(pool: &Pool) -> Result {
+    let rollout = pool.rollout().ok_or("no rollout")?;
+    show![format_time(rollout.began_at()), rollout.pool_size(), rollout.new_nodes().len()];
+    for trouble in rollout.troubles() {
+        show![trouble.node_name(), trouble.has_joined(), trouble.pod_name()];
+        show![format_time(trouble.since()), trouble.until().map(format_time)];
+    }
+    show![pool.picks(0).len()];
+    Ok(())
+}
+
+fn show_details(evaluation: &Evaluation, node: &Node) {
+    let (pod, pending) = (&node.pods(&PodQuery::new())[0], &evaluation.pending_pods()[0]);
+    show![node.initialized_at().map(format_time), node.reason_since("Drifted").map(format_time)];
+    show![node.annotations().len(), node.condition_names()];
+    show![pod.labels(), pod.annotations(), pod.workload(), pod.moved_at().map(format_time)];
+    show![pending.name(), pending.not_ready_since().map(format_time)];
+    show![evaluation.history()[0].workloads()];
+    show![
+        parse_time("2027-03-10T12:00:00Z"),
+        bindings::mortise::plugin::cluster::parse_quantity("1.5")
+    ];
 }
 
 export!(Probe);
