@@ -203,7 +203,10 @@ fn a_row_says_where_the_answer_turns_on_prices() {
         pool("general").consolidating(),
         node("n").label("karpenter.sh/capacity-type", "spot")
     ];
-    assert_has(&full.ask("plan").ok(), &["stays unless Karpenter finds a cheaper type"]);
+    assert_has(
+        &full.ask("plan").ok(),
+        &["it stays unless Karpenter finds a cheaper instance type"],
+    );
     assert_eq!(full.with(karpenter_pod("1.14.1", "")).plan().note("n", "may-be-swapped"), "");
 }
 

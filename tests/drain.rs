@@ -178,7 +178,7 @@ fn each_pick_carries_its_drain() {
     assert_eq!(answer.node("kept")["drain"], Value::Null);
     assert_has(
         &answer.plan.table().to_string(),
-        &["takes up to 1h, and cuts short shop/db-past-pdb", "has no bound"],
+        &["takes up to 1h, and cuts short shop/db-past-pdb", "the drain has no deadline"],
     );
 }
 

@@ -189,7 +189,7 @@ fn a_misplaced_key_has_one_fix_in_lint_and_a_warning_for_a_plan() {
             (finding.code, mended(&Value::Null, &finding.fix)),
             ("rejected-nodepool", block.clone())
         );
-        assert_has(&scenario.plan().warnings(), &["is passed over"]);
+        assert_has(&scenario.plan().warnings(), &["is ignored"]);
     }
 }
 

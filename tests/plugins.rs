@@ -139,7 +139,7 @@ fn only_an_enforced_plugins_failure_changes_the_exit_status() {
         ["", "onError: ignore", "mode: shadow"].map(|options| run(options).status),
         [1, 1, 0]
     );
-    assert_has(&run("").stderr, &["plugin \"guest\"", "voids all its answers"]);
+    assert_has(&run("").stderr, &["plugin \"guest\"", "none of its answers count"]);
     assert_has(&run("").stdout, &["guest failed"]);
 }
 

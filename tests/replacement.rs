@@ -120,7 +120,7 @@ fn releases_that_free_a_nodes_share_first_replace_it_with_a_smaller_one_over_the
     let under = |limit: u32, version| {
         let over = over.clone().with(pool("general").set("spec.limits.cpu", limit));
         let plan = over.under(version).plan();
-        (plan.of("n"), plan.note("n", "in-doubt").contains("no further than n"))
+        (plan.of("n"), plan.note("n", "in-doubt").contains("keep retrying n"))
     };
     let (goes, stays) = ("disrupt Drifted", "blocked Drifted: pool-limit general");
     assert_eq!(
@@ -139,7 +139,7 @@ fn what_no_node_shows_is_in_doubt_and_not_blocked() {
         plan.note("n", "in-doubt").to_owned()
     };
     let newer = || cluster![pool("general").requiring(TYPE, &["newer"])];
-    assert_has(&doubt(newer()), &["has an instance type for shop/web-n"]);
+    assert_has(&doubt(newer()), &["may have no instance type for shop/web-n"]);
     assert_eq!(doubt(newer().with(node("m").label(TYPE, "newer"))), "");
     assert_has(&doubt(cluster![pool("general").requiring(ZONE, &["z"])]), &[ZONE]);
     assert_has(
@@ -155,7 +155,7 @@ fn what_no_node_shows_is_in_doubt_and_not_blocked() {
         node("j").in_pool("over").drifted_for(600).pods(own()),
         node("k").in_pool("over")
     ];
-    assert_has(&doubt(jam), &["no further than j"]);
+    assert_has(&doubt(jam), &["keep retrying j"]);
 }
 
 #[test]
@@ -327,7 +327,7 @@ fn picks_use_up_the_limit_of_the_pool_that_their_pods_move_to() {
 fn a_pool_over_its_limit_may_be_chosen_although_another_would_launch() {
     let plan =
         cluster![pool("general").set("spec.limits.cpu", 7), pool("other"), old(), node("m")].plan();
-    assert_has(plan.note("n", "in-doubt"), &["no further than n"]);
+    assert_has(plan.note("n", "in-doubt"), &["keep retrying n"]);
 }
 
 #[test]

@@ -243,7 +243,7 @@ fn the_gate_is_shut_until_the_holds_are_placed_and_opens_only_for_the_picks() {
     assert_has(&plan.warnings(), &["has a gate"]);
 
     rehearsal.options = Flags::parse_from(["run"]).options;
-    assert_eq!(rehearsal.settle(), "gate no limit of ours");
+    assert_eq!(rehearsal.settle(), "gate no limit of mortise's");
 }
 
 #[test]
@@ -452,7 +452,7 @@ fn nothing_opens_while_karpenter_is_between_two_steps() {
     ] {
         let mut rehearsal = aging(cluster![general(), node, plain("b")]);
         assert_eq!(rehearsal.settle(), "");
-        assert_has(&rehearsal.warnings, &["nothing opens", cause]);
+        assert_has(&rehearsal.warnings, &["lets no further node go", cause]);
     }
 }
 
@@ -665,7 +665,7 @@ fn a_pause_gets_a_gate_and_holds_with_no_config_and_its_end_takes_them_back_at_o
     let mut rehearsal = Rehearsal::new(scenario, "--min-hold=1h");
     assert_eq!(rehearsal.settle(), format!("{SHUT}, hold a, hold b"));
     assert_eq!(rehearsal.annotation("b", "mortise/hold-until"), ago(-1));
-    assert_eq!(rehearsal.after(1), "lift a, lift b, gate no limit of ours, tidy general");
+    assert_eq!(rehearsal.after(1), "lift a, lift b, gate no limit of mortise's, tidy general");
     assert!(!rehearsal.scenario.json().replace("mortise/ignore", "").contains("mortise/"));
 }
 

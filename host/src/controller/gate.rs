@@ -98,7 +98,7 @@ pub(super) fn setting(pool: &NodePool, limits: Limits) -> Option<Write> {
     }
     let words: Vec<_> =
         each(limits).map(|(reason, limit)| format!("{limit} for {reason}")).collect();
-    let why = if words.is_empty() { "no limit of ours".into() } else { words.join(", ") };
+    let why = if words.is_empty() { "no limit of mortise's".into() } else { words.join(", ") };
     Some(Write::to_pool(pool, Action::Gate, why, Change::Pool { operations, manager, limits }))
 }
 

@@ -113,7 +113,9 @@ impl Steps {
                     || !stalled.contains(&&write.pool)
                     || node.is_some_and(Node::is_ignored)
             });
-            steps.warnings.push(format!("nothing opens, and no turn runs out: {stall}"));
+            steps.warnings.push(format!(
+                "mortise lets no further node go, and waits for those that it has let go: {stall}"
+            ));
         }
         steps.warnings.extend(steering.expiring.iter().map(|name| {
             format!("{name} expires before it may be replaced gracefully, and Karpenter will then end it by force")
@@ -213,7 +215,10 @@ fn unsettled(cluster: &Cluster, karpenter: &Karpenter, node: &Node) -> Option<(T
         () => return None,
     };
     let pool = node.pool_name.clone()?;
-    let words = format!("nothing opens in NodePool {pool} until Karpenter {cause} {}", node.name);
+    let words = format!(
+        "mortise lets no further node go in NodePool {pool} until Karpenter {cause} {}",
+        node.name
+    );
     Some((pool, words))
 }
 

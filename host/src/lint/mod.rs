@@ -169,11 +169,12 @@ pub(crate) fn lint(situation: &Situation, settings: &Settings) -> Lint {
     let Situation { cluster, karpenter, .. } = situation;
     let mut findings = pools::findings(situation, settings);
     findings.extend(annotations::findings(cluster, karpenter));
-    findings.extend(protection::findings(situation));
+    let (on_protection, open_pdbs) = protection::findings(situation);
+    findings.extend(on_protection);
     findings.extend(shutdown::findings(cluster));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let mut not_checked = unread::behind_variables(cluster);
-    not_checked.extend(protection::not_checked(cluster));
+    not_checked.extend(open_pdbs);
     let mut lint = Lint {
         findings,
         karpenter: karpenter.clone(),

@@ -12,10 +12,12 @@ use crate::input::has_variable;
 use crate::rules::Situation;
 use crate::time::format_duration;
 
-pub(super) fn findings(situation: &Situation) -> Vec<LintFinding> {
+/// With the PDBs of which it cannot be told whether they block.
+pub(super) fn findings(situation: &Situation) -> (Vec<LintFinding>, Vec<NotChecked>) {
     let cluster = &situation.cluster;
+    let pdbs = Vec::from_iter(with_declared_pods(cluster));
     let mut findings = overlapping(cluster);
-    findings.extend(with_declared_pods(cluster).filter_map(blocking));
+    findings.extend(pdbs.iter().copied().filter_map(blocking));
     let mut by_pool: BTreeMap<Option<&str>, Vec<&Node>> = BTreeMap::new();
     for node in cluster.nodes().iter().filter(|node| node.is_managed()) {
         by_pool.entry(node.pool_name()).or_default().push(node);
@@ -23,7 +25,7 @@ pub(super) fn findings(situation: &Situation) -> Vec<LintFinding> {
     for nodes in by_pool.values() {
         findings.extend(deadlines(situation, cluster.pool_of(nodes[0]), nodes));
     }
-    findings
+    (findings, pdbs.into_iter().filter_map(not_checked).collect())
 }
 
 fn overlapping(cluster: &Cluster) -> Vec<LintFinding> {
@@ -59,17 +61,14 @@ fn overlapping(cluster: &Cluster) -> Vec<LintFinding> {
     groups.into_iter().map(finding).collect()
 }
 
-/// Those of which it cannot be told whether they block.
-pub(super) fn not_checked(cluster: &Cluster) -> impl Iterator<Item = NotChecked> {
-    let is_open = |(pdb, declared_pods): &(&Pdb, Option<u32>)| match pdb.min_available {
+fn not_checked((pdb, declared_pods): (&Pdb, Option<u32>)) -> Option<NotChecked> {
+    let is_open = match pdb.min_available {
         _ if pdb.never_allows || pdb.expected_pods.is_some() => false,
         Some(_) => declared_pods.is_none(),
         None => pdb.max_unavailable.is_none(),
     };
-    let open = with_declared_pods(cluster).filter(is_open);
-    open.map(|(pdb, _)| {
-        Subject::of_pdb(pdb).not_checked("PDBs whose limit or number of pods is unknown", "")
-    })
+    let what = "PDBs whose limit or number of pods is unknown";
+    is_open.then(|| Subject::of_pdb(pdb).not_checked(what, ""))
 }
 
 /// Each PDB, with the number of pods that the workloads declare for it.

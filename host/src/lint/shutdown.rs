@@ -122,8 +122,7 @@ fn fix(declaration: &Declaration) -> String {
     let value =
         |key| declaration.assignments.iter().rfind(|each| each.key == key)?.value.as_ref().ok();
     if !declaration.faults.is_empty() {
-        return "# Mend that first; `mortise kubelet render` writes settings that are valid."
-            .into();
+        return "# Fix that first; `mortise kubelet render` writes settings that are valid.".into();
     }
     if declaration.assignments.iter().any(|each| each.value.is_err()) {
         return "# Write a period with its unit, as in \"90s\"; `mortise kubelet render` writes settings that are valid.".into();

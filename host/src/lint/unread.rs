@@ -68,7 +68,7 @@ pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option
             format!(
                 "`{command}` failed in this folder, so its output was not checked: {complaint}"
             ),
-            "Run that command in the folder, and mend what it reports.",
+            "Run that command in the folder, and fix what it reports.",
         ),
         _ if kinds.is_empty() => return None,
         Obstacle::Script | Obstacle::Patches | Obstacle::Elsewhere => return None,
@@ -85,7 +85,7 @@ pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option
         ),
         Obstacle::Broken(cause) => (
             format!("This file {holds}, and was not checked, as it cannot be read: {cause}"),
-            "Mend the file.",
+            "Fix the file.",
         ),
         Obstacle::NotRendered => (
             format!(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Mode, Usage, Warning};
+use super::{Hook, Mode, Usage, Warning};
 use crate::cluster::{Class, Constraint, Counts, Reason};
 use crate::karpenter::Karpenter;
 use crate::rules::{Allowance, Blocker, Cause, Consumption, Doubt, Drain, Move, Wait};
@@ -278,18 +278,6 @@ pub struct PluginFailure {
     pub is_crash: bool,
     /// How many other calls failed.
     pub more: usize,
-}
-
-/// One of a policy's hooks.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Hook {
-    /// It proposes reasons.
-    Reasons,
-    /// It holds nodes.
-    Veto,
-    /// It orders candidates.
-    Score,
 }
 
 /// What would change if some shadowed plugins were enforced.

@@ -42,7 +42,7 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
         (Verdict::Disrupt, ..) => Some(format!("To keep it: {hold}")),
         (Verdict::Leaving, ..) => Some(match wait {
             Some(Wait::Volumes { .. }) => "Get the CSI driver to detach the volume. Once the cloud shows it as detached, delete its VolumeAttachment.".into(),
-            Some(Wait::Replacements { .. }) => "Mend what keeps the replacement from starting. Karpenter tries again with a new one after it has called this off.".into(),
+            Some(Wait::Replacements { .. }) => "Fix what keeps the replacement from starting. Karpenter tries again with a new one after it has called this off.".into(),
             _ => "It has begun, and no budget or annotation on the node stops it now.".into(),
         }),
         _ => None,
@@ -53,7 +53,7 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
 fn on_startup(explanation: &Explanation) -> String {
     let claim = explanation.node.claim.as_deref().unwrap_or_default();
     match explanation.subject().and_then(|node| explanation.situation.startup(node)) {
-        Some(Startup::Unlaunched { .. }) => "If it does not launch, mend the cause in the cloud or the node class: a new NodeClaim would meet it too.".into(),
+        Some(Startup::Unlaunched { .. }) => "If it does not launch, fix the cause in the cloud or the node class: a new NodeClaim would meet it too.".into(),
         Some(Startup::Unregistered { .. }) => "If it does not join, the cause is on the machine: its role, its user data or its route to the API server.".into(),
         Some(Startup::Tainted { key }) => format!("Get the agent that removes {key} to run on it. Karpenter never gives up on such a node, so else: kubectl delete nodeclaim {claim}"),
         _ => format!("Karpenter never gives up on a node that has joined. If it does not finish starting: kubectl delete nodeclaim {claim}"),
@@ -125,13 +125,13 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
         Blocker::Rebooting { .. } => "Wait for the reboot. Karpenter replaces the node if it fails.".into(),
         Blocker::DriftSkipsEmpty { .. } => "Upgrade Karpenter to the latest patch of its minor, or let consolidation take the node.".into(),
         Blocker::NoReplacement { obstacles, .. } if matches!(obstacles.first(), Some((_, Obstacle::Unusable { .. }))) => {
-            format!("Mend the NodePool {} or its node class, so that it is ready.", obstacles[0].0)
+            format!("Fix the NodePool {} or its node class, so that it is ready.", obstacles[0].0)
         }
         Blocker::NoReplacement { pod, .. } => format!("Change a NodePool or {pod} so that they suit each other, or make room for the pod on another node."),
         Blocker::PoolLimit { pool, obstacle: Obstacle::Limit { resource, needed, .. } } => format!("Raise limits.{resource} of the NodePool {pool} to at least {}, and higher if its pods need a larger node.", quantity(resource, *needed)),
         Blocker::PoolLimit { .. } => "Wait for its replacements or its scale-down. Karpenter scales down only with the gate StaticCapacity.".into(),
-        Blocker::PoolNotReady { pool, .. } => format!("Mend the node class of the NodePool {pool}, or add a pool that is ready."),
-        Blocker::UnlaunchedClaim { claim, .. } => format!("Mend what keeps {claim} from launching. Deleting it helps only until Karpenter makes the next one for the same pods."),
+        Blocker::PoolNotReady { pool, .. } => format!("Fix the node class of the NodePool {pool}, or add a pool that is ready."),
+        Blocker::UnlaunchedClaim { claim, .. } => format!("Fix what keeps {claim} from launching. Deleting it helps only until Karpenter makes the next one for the same pods."),
         Blocker::PodDoNotDisrupt { pod, .. } => {
             format!("Wait for the pod, or release it: kubectl annotate pod {} karpenter.sh/do-not-disrupt-", in_namespace(pod))
         }
@@ -158,7 +158,7 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
         Blocker::PluginError { plugin, fact: Some(fact), .. } => format!("Restore the source of the fact {fact}, or set the onError of {plugin} to ignore."),
         Blocker::PluginError { plugin, .. } => format!("Repair {plugin}, or set its onError to ignore."),
         Blocker::Budget { allowance, .. } => match allowance.state {
-            BudgetState::Invalid => "Mend the faulty budget; `mortise lint` shows how.".into(),
+            BudgetState::Invalid => "Fix the faulty budget; `mortise lint` shows how.".into(),
             BudgetState::Zero => "Raise each budget that has no slot free, or change its hours; `mortise budgets` shows the week.".into(),
             _ => on_used_up_budget(explanation),
         },

@@ -179,7 +179,7 @@ impl CalendarTable<'_> {
             format!("Budgets from {} to {}, in {}", self.local(*from), self.local(*to), self.zone);
         page.paragraph(f, 0, &heading, Style::new().bold())?;
         page.paragraph(f, 0, &rules_of(&self.calendar.karpenter), Style::new())?;
-        let key = "Each mark is the most nodes that may be out at once in that half hour; a dot is no limit.";
+        let key = "Each digit is the most nodes that may go at once in that half hour; a dot is no limit.";
         page.paragraph(f, 0, key, Style::new())?;
         if *assumes_size {
             page.paragraph(

@@ -84,7 +84,7 @@ fn last_sign(Explanation { situation, node, .. }: &Explanation) -> Option<String
             format_time(at)
         ),
         false => {
-            format!("Karpenter's last word on it, at {}, was: {}", format_time(at), last.message)
+            format!("Karpenter's last Event on it, at {}, was: {}", format_time(at), last.message)
         }
     })
 }

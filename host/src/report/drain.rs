@@ -40,7 +40,7 @@ impl Display for Drain {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self.length() {
             Some(length) => write!(f, "the drain takes up to {}", seconds(length.num_seconds()))?,
-            None => f.write_str("the drain has no bound")?,
+            None => f.write_str("the drain has no deadline")?,
         }
         let cut: Vec<_> = self.cut_short().map(|pod| &pod.pod).collect();
         if cut.is_empty() {

@@ -412,7 +412,7 @@ impl Display for Explanation {
         }
         let identity = match (&node.claim, &node.pool) {
             (_, Some(pool)) if node.verdict == Verdict::Gone => {
-                format!("It was of the NodePool {pool}, and no longer exists.")
+                format!("It belonged to the NodePool {pool}, and no longer exists.")
             }
             _ if node.verdict == Verdict::Gone => "It no longer exists.".into(),
             (Some(claim), Some(pool)) => format!("NodeClaim {claim} of the NodePool {pool}"),

@@ -153,7 +153,7 @@ impl NodeRows {
         prose.extend(node.blockers.iter().take(most).map(|blocker| match blocker.until() {
             // A slot may well come free before the limit rises.
             Some(time) if is_used_up(blocker) => {
-                format!("{blocker}; more from {}", self.short(time))
+                format!("{blocker}; it allows more from {}", self.short(time))
             }
             Some(time) => format!("{blocker}, until {}", self.short(time)),
             None => blocker.to_string(),

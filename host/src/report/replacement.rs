@@ -28,7 +28,7 @@ impl Display for Obstacle {
             Self::OverReplicas { nodes, replicas } => {
                 write!(
                     f,
-                    "has {nodes} nodes for replicas: {replicas}, and replaces none until it is back to that"
+                    "has {nodes} nodes, and replaces none until it is down to its spec.replicas of {replicas}"
                 )
             }
         }
@@ -50,11 +50,11 @@ impl Display for Doubt {
         match self {
             Self::InstanceType { pod, pool } => write!(
                 f,
-                "no node shows that the NodePool {pool} has an instance type for {pod} within its requirements and limits"
+                "the NodePool {pool} may have no instance type for {pod} within its requirements and limits, as no running node is of one"
             ),
             Self::Offering { pod, pool, label } => write!(
                 f,
-                "no node shows that the NodePool {pool} can launch with a {label} that suits {pod}"
+                "the NodePool {pool} may be unable to launch a node with a {label} that suits {pod}, as no running node has one"
             ),
             Self::Limits { pool } => write!(
                 f,
@@ -76,11 +76,11 @@ impl Display for Doubt {
             ),
             Self::Jammed { node } => write!(
                 f,
-                "Karpenter may get no further than {node}, whose replacement its NodePool's limits refuse each time"
+                "Karpenter may keep retrying {node}, whose replacement its NodePool's limits refuse, and get to no other node"
             ),
             Self::Stranded { pod, node } => write!(
                 f,
-                "Karpenter moves no pod while {pod} of the leaving node {node} has nowhere to go, which may be so"
+                "{pod} of the leaving node {node} may have nowhere to go, and then Karpenter moves no other pod"
             ),
             Self::Zones { pod } => write!(
                 f,

@@ -98,11 +98,11 @@ impl Table<'_> {
         let consumers =
             pool.consumers.iter().map(|consumer| format!("{} ({})", consumer.name, consumer.why));
         let text = format!(
-            "In use, for every reason {}: {}",
+            "Each of these uses a slot, whatever the reason{}: {}",
             if self.plan.karpenter.repairs_gracefully() {
-                "(for Unhealthy, only if leaving or rebooting)"
+                " (for Unhealthy, only if it is leaving or rebooting)"
             } else {
-                "alike"
+                ""
             },
             some_of(consumers, self.most_names())
         );
@@ -123,7 +123,7 @@ impl Table<'_> {
         let crowded =
             with_note(|note| matches!(note, Note::NoRoom { .. } | Note::TooManyPods { .. }));
         let remarks = [
-            is_grouped.then(|| "Nodes that fare alike are grouped; -o wide lists each one.".into()),
+            is_grouped.then(|| "Nodes with the same verdict and cause share a row; -o wide lists each one.".into()),
             (!unchecked.is_empty() && !self.is_wide).then(|| {
                 format!(
                     "Not checked for Underutilized, as a pod has a claim or an affinity that the input does not resolve: {}",

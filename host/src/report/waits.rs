@@ -75,7 +75,7 @@ impl Display for Wait {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let bound = match self.until() {
             Some(until) => format!("That ends by {}.", format_time(until)),
-            None => "Nothing bounds that, as its NodeClaim has no terminationGracePeriod.".into(),
+            None => "That has no deadline, as its NodeClaim has no terminationGracePeriod.".into(),
         };
         match self {
             Self::Replacements { claims, until } => {

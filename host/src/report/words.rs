@@ -33,7 +33,12 @@ names!(BudgetState {
 names!(Class { Graceful => "graceful", Forceful => "forceful" });
 names!(Consumption { Leaving => "leaving", NotReady => "not-ready", Rebooting => "rebooting" });
 names!(Mode { Enforce => "enforce", Shadow => "shadow" });
-names!(Hook { Reasons => "reasons", Veto => "veto", Score => "score" });
+
+impl Display for Hook {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        f.pad(self.name())
+    }
+}
 
 impl Display for Constraint {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -83,7 +88,7 @@ impl Display for Counts {
         }
         match self.others {
             0 => Ok(()),
-            others => write!(f, "; passed over {}", count(others, "other object")),
+            others => write!(f, "; ignored {}", count(others, "other object")),
         }
     }
 }
@@ -91,7 +96,7 @@ impl Display for Counts {
 impl Display for Blocker {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
-            Self::NotInitialized { .. } => f.write_str("not initialized yet"),
+            Self::NotInitialized { .. } => f.write_str("it is not initialized yet"),
             Self::NoNodePool { pool: Some(pool) } => write!(f, "its NodePool {pool} is missing"),
             Self::NoNodePool { pool: None } => f.write_str("its NodeClaim belongs to no NodePool"),
             Self::NodeDoNotDisrupt { is_on_claim: true, .. } => {
@@ -101,7 +106,7 @@ impl Display for Blocker {
             Self::NodeDoNotRepair { .. } => f.write_str("it has do-not-repair"),
             Self::Rebooting { .. } => f.write_str("Karpenter is rebooting it"),
             Self::DriftSkipsEmpty { .. } => f.write_str(
-                "this release of Karpenter passes over a drifted node that has no pod to move",
+                "this release of Karpenter skips a drifted node that has no pod to move",
             ),
             Self::NoReplacement { pod, obstacles, leaving } => {
                 leaving.iter().try_for_each(|node| {
@@ -127,7 +132,7 @@ impl Display for Blocker {
             Self::UnlaunchedClaim { claim, since, times_out, error } => {
                 write!(
                     f,
-                    "Karpenter stops in every pool while the NodeClaim {claim} has no machine, since {}",
+                    "Karpenter disrupts nothing in any pool while the NodeClaim {claim} has no machine, which has been so since {}",
                     format_time(*since)
                 )?;
                 error.iter().try_for_each(|error| write!(f, " ({error})"))?;
@@ -157,7 +162,7 @@ impl Display for Blocker {
                 )
             }
             Self::MinNodeAge { age, .. } => {
-                write!(f, "younger than safety.minNodeAge ({})", format_duration(*age))
+                write!(f, "it is younger than the config's safety.minNodeAge ({})", format_duration(*age))
             }
             Self::MaxPerDay { limit, .. } => {
                 write!(
@@ -167,16 +172,16 @@ impl Display for Blocker {
                 )
             }
             Self::HistoryGap { .. } => {
-                f.write_str("the history has a gap, so safety.maxPerDay counts as reached")
+                f.write_str("no controller was recording for a part of the last day, so safety.maxPerDay may have been reached")
             }
             Self::PassedOver { .. } => {
-                f.write_str("its last turn came to nothing, so others go first")
+                f.write_str("it was recently free to go and did not, so other nodes go first")
             }
             Self::Unmarkable { cause, .. } => {
                 write!(f, "mortise cannot make its NodeClaim drift, as {cause}")
             }
             Self::Unwritable { .. } => {
-                f.write_str("the API server refuses mortise's writes to it, so others go first")
+                f.write_str("the API server refuses mortise's writes to it, so other nodes go first")
             }
             Self::Paused { pause, .. } => write!(f, "its pool is {pause}"),
             Self::NoController { undone, .. } => write!(
@@ -235,14 +240,14 @@ impl Display for Absence {
             Self::NotDrifted => f.write_str("its NodeClaim is not marked Drifted"),
             Self::MarkedFor { reason } => write!(f, "mortise made it drift, for {reason}"),
             Self::NotConsidered => f.write_str("it is not initialized, or has no NodePool"),
-            Self::PodsUnknown => f.write_str("the input has no pods, so it cannot be told"),
+            Self::PodsUnknown => f.write_str("the input has no pods to tell that from"),
             Self::StaticPool => f.write_str("its pool has a fixed number of replicas"),
             Self::ConsolidationOff => f.write_str("its pool has consolidateAfter: Never"),
             Self::NotEmpty { pods } => write!(f, "it has {} to move", count(*pods, "pod")),
             Self::IsEmpty => f.write_str("it is empty, which is a reason of its own"),
             Self::OnlyWhenEmpty => f.write_str("its pool's policy is WhenEmpty"),
             Self::NotSurplus => {
-                f.write_str("its pool does not have to shed it to get down to its replicas")
+                f.write_str("its pool can get down to its replicas without removing it")
             }
             Self::NotRequested => f.write_str("no request to replace it applies"),
             Self::NotProposed => f.write_str("no plugin proposes it"),
@@ -256,16 +261,20 @@ fn no_budget_left(allowance: &Allowance, f: &mut Formatter<'_>) -> Result {
     };
     let place = budget_place(budget);
     if budget.limit == 0 {
-        return write!(f, "{place} allows 0");
+        return write!(f, "{place} allows 0 nodes to go");
     }
-    let users = match (budget.consumers, budget.picks) {
-        (0, picks) => count(picks, "pick"),
-        (consumers, 0) => format!("{consumers} leaving or not ready"),
-        (consumers, picks) => {
-            format!("{consumers} leaving or not ready and {}", count(picks, "pick"))
-        }
+    let in_use = match budget.consumers {
+        0 => None,
+        1 => Some("1 is leaving or not ready".into()),
+        more => Some(format!("{more} are leaving or not ready")),
     };
-    write!(f, "{place} allows {}, used up by {users}", budget.limit)
+    let ahead = match budget.picks {
+        0 => None,
+        1 => Some("1 other goes first".into()),
+        more => Some(format!("{more} others go first")),
+    };
+    write!(f, "{place} allows {} at a time", count(budget.limit, "node"))?;
+    [in_use, ahead].iter().flatten().try_for_each(|users: &String| write!(f, ", and {users}"))
 }
 
 fn budget_place(budget: &BudgetRef) -> String {
@@ -303,7 +312,11 @@ impl Display for Cause {
                 f.write_str(format!("{kind}{}", since(*noticed)).trim_end_matches(','))
             }
             Self::Surplus { nodes, replicas } => {
-                write!(f, "its pool has {} for replicas: {replicas}", count(*nodes, "node"))
+                write!(
+                    f,
+                    "its pool has {}, and its spec.replicas is only {replicas}",
+                    count(*nodes, "node")
+                )
             }
             Self::Unhealthy { condition } => {
                 write!(
@@ -314,10 +327,10 @@ impl Display for Cause {
                     since(condition.since)
                 )
             }
-            Self::Expired { at } => write!(f, "past its expireAfter{}", since(Some(*at))),
-            Self::Empty { free_pods: 0 } => f.write_str("no pod to move"),
+            Self::Expired { at } => write!(f, "it is past its expireAfter{}", since(Some(*at))),
+            Self::Empty { free_pods: 0 } => f.write_str("it has no pod to move"),
             Self::Empty { free_pods } => {
-                write!(f, "only {} with no eviction cost", count(*free_pods, "pod"))
+                write!(f, "it has only {} with no eviction cost", count(*free_pods, "pod"))
             }
             Self::Drifted { condition } if condition.reason.is_empty() => {
                 write!(f, "drifted{}", since(condition.since))
@@ -327,9 +340,9 @@ impl Display for Cause {
             }
             Self::Proposed { plugin, message } => write!(f, "{plugin}: {message}"),
             Self::Requested { request } => write!(f, "requested {request}"),
-            Self::Marked => {
-                f.write_str("marked by mortise, for a reason that no enforced plugin has")
-            }
+            Self::Marked => f.write_str(
+                "mortise made it drift earlier, for a plugin that this config does not enforce",
+            ),
             Self::Fits { pods: 1, on } => write!(f, "its pod fits on {}", some_of(on.iter(), 3)),
             Self::Fits { pods, on } => {
                 write!(f, "its {pods} pods fit on {}", some_of(on.iter(), 3))
@@ -354,7 +367,7 @@ impl Display for Note {
                     Blocker::MultiplePdbs { pod, .. } => format!("the PDBs of {pod}"),
                     other => format!("do-not-disrupt on {}", other.by()),
                 });
-                write!(f, "starts despite {}, which ", some_of(names, 3))?;
+                write!(f, "it starts despite {}, which ", some_of(names, 3))?;
                 if !holds_drain {
                     return f.write_str("does not hold the drain either, as the pod is static or tolerates the taint");
                 }
@@ -378,24 +391,24 @@ impl Display for Note {
                 f.write_str("under Balanced, Karpenter may decline if the saving is small, and prices are not known")
             }
             Self::MarkLapsed { reason } => {
-                write!(f, "marked for {reason}, which no plugin proposes now; Karpenter sees drift until the mark is undone")
+                write!(f, "mortise made it drift for {reason}, which no plugin proposes now; Karpenter may replace it until the controller undoes that")
             }
             Self::InDoubt(doubt) => write!(f, "in doubt: {doubt}"),
             Self::Contradicted { message, at } => write!(f, "Karpenter said otherwise at {}: \"{}\"", format_time(*at), message.trim()),
             Self::SoftConstraint { pod, constraint } => {
                 write!(f, "not Underutilized: Karpenter would sooner launch a node for {pod} than give up its {constraint}")
             }
-            Self::MayBeSwapped => f.write_str("stays unless Karpenter finds a cheaper type"),
+            Self::MayBeSwapped => f.write_str("it stays unless Karpenter finds a cheaper instance type"),
             Self::PriceOrder { rival } => write!(f, "Karpenter goes by prices, which are not known, and may take {rival} instead"),
             Self::OnlyReplica { pods, is_steerable } => {
-                write!(f, "takes down a workload that has no ready pod elsewhere: {}", some_of(pods.iter(), 3))?;
+                write!(f, "it takes down a workload that has no ready pod elsewhere: {}", some_of(pods.iter(), 3))?;
                 f.write_str(if *is_steerable { "; the plugin workload-guard prevents that, with lastReadyReplica" } else { "" })
             }
             Self::Waiting(wait) => wait.fmt(f),
             Self::RebootsFirst => f.write_str("Karpenter reboots it, and replaces it only if that fails or is the third time in a day"),
             Self::TerminatesFirst => f.write_str("its pool is at limits.nodes, so it is deleted before its replacement starts"),
             Self::Preempted => f.write_str("Azure is taking its spot machine back. Karpenter drains such a node first only with the gate NodeRepair, and within the limit on repair"),
-            Self::Ignored => f.write_str("has mortise/ignore, so no plugin applies"),
+            Self::Ignored => f.write_str("it has mortise/ignore, so no plugin applies"),
         }
     }
 }
@@ -404,7 +417,7 @@ impl Display for PluginFailure {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         write!(f, "its {} hook failed on {}", self.hook, self.node)?;
         if self.is_crash {
-            f.write_str(", which voids all its answers")?;
+            f.write_str(", so none of its answers count in this plan")?;
         } else if self.more > 0 {
             write!(f, ", as did {}", count(self.more, "more call"))?;
         }
@@ -425,12 +438,12 @@ impl Display for Warning {
                 pool.as_ref().map_or("config".into(), |pool| format!("NodePool {pool}"))
             ),
             Self::MisspeltField { pool, field, cause } => {
-                write!(f, "NodePool {pool}: {field} is passed over: {cause} (`mortise lint` has a fix)")
+                write!(f, "NodePool {pool}: {field} is ignored: {cause} (`mortise lint` has a fix)")
             }
             Self::IdleBudget { index } => {
                 write!(f, "config: budgets[{index}] limits nothing, as its list of reasons or its duration is empty")
             }
-            Self::Gated { pool } => write!(f, "NodePool {pool} has a gate of mortise's among its budgets, which is left out here"),
+            Self::Gated { pool } => write!(f, "NodePool {pool} has a gate, which is a budget that mortise's controller added; this answer leaves it out"),
             Self::Paused { pools, pause } => {
                 let (noun, verb) = if pools.len() == 1 { ("NodePool", "is") } else { ("NodePools", "are") };
                 write!(f, "{noun} {} {verb} {}", some_of(pools.iter(), 5), pause.in_full())

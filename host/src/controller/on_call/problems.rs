@@ -76,7 +76,7 @@ pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]
         };
         problems.extend(match (pause, pool.own_pause()) {
             (Some(_), _) if is_open() => Some(format!("{} is paused and not closed, so Karpenter may start on any node there that has no hold. Run `mortise pause` again.", pool.name)),
-            (None, Some(_)) if situation.lacks_controller => Some(format!("The pause of {} is over, and no controller is there to open it. Run `mortise resume`.", pool.name)),
+            (None, Some(_)) if situation.lacks_controller => Some(format!("The pause of {} is over, and no controller is there to let its nodes go again. Run `mortise resume`.", pool.name)),
             _ => None,
         });
     }

@@ -115,7 +115,7 @@ impl Status {
         let note = cluster.record().and_then(|record| record.controller.as_ref());
         let note = note.filter(|note| found.leader.as_deref() == Some(&note.identity));
         let lacks_config = enforced.as_ref().err().map(|cause| {
-            format!("The controller's config cannot be had, so what follows leaves out its plugins and budgets: {cause}")
+            format!("The controller's config cannot be fetched, so what follows leaves out its plugins and budgets: {cause}")
         });
         let problems = [
             problems::of_controller(cluster, found, note, &plan),

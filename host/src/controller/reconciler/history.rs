@@ -201,7 +201,7 @@ impl History {
                 (self.stored, self.has_failed) = (Stored::Unknown, true);
                 self.read_at = Some(now.instant + self.backoff.after(&error));
                 Some(format!(
-                    "cannot {verb} the history, without which an enforcing mortise opens nothing: {error}"
+                    "cannot {verb} the history, so an enforcing mortise lets no further node go: {error}"
                 ))
             }
         }
@@ -248,7 +248,7 @@ impl History {
             .replace(now)
             .is_none_or(|known| now - known > LONGEST_BRIDGED);
         is_new.then(|| {
-            "the history has a gap up to now, as no controller was recording; rate limits take their allowance for that time as used".into()
+            "the history has a gap up to now, as no controller was recording; rate limits assume that as many nodes went in that time as they allow".into()
         })
     }
 

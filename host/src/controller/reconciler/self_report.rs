@@ -38,7 +38,7 @@ impl ControllerNote {
             (!refused.is_empty()).then(|| some_of(refused.iter().map(Target::to_string), 5));
         let contested = (!contested.is_empty()).then(|| some_of(contested.iter(), 5));
         let problems = [
-            no_plan.map(|cause| format!("The controller cannot plan, so it opens nothing: {cause}")),
+            no_plan.map(|cause| format!("The controller cannot plan, so it lets no further node go: {cause}")),
             refused.map(|names| format!("The controller's writes to {names} are refused or undone. Its log has the cause.")),
             contested.map(|names| format!("Something keeps reverting the controller's writes in {names}, such as a second installation or a GitOps tool.")),
             of_flags.first().map(|slip| format!("The controller's flag {slip}.")),

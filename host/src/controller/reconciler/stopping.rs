@@ -161,7 +161,7 @@ impl Reconciler {
             _ => format!("what mortise wrote to {names} is not undone"),
         };
         let warning = format!(
-            "the stop was not clean: {what}, so Karpenter may replace nodes that nobody judges; start the controller again, or run `mortise release`"
+            "the stop was not clean: {what}, so Karpenter may replace nodes without any plugin being asked; start the controller again, or run `mortise release`"
         );
         self.out.push_back(Report::Warning(warning).into());
     }

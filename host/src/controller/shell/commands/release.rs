@@ -153,7 +153,9 @@ async fn take_back(
                 left.stuck_marks
             ),
             Some(_) if is_drifting => {
-                warn("Karpenter has not cleared the drift of every mark; is it running? Going on");
+                warn(
+                    "Karpenter has not cleared Drifted on every NodeClaim that mortise had marked; is it running? The release goes on without that",
+                );
                 waits_until = None;
                 continue;
             }

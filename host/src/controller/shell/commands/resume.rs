@@ -117,8 +117,8 @@ impl Opening<'_> {
         lines.push(match handover {
             None if self.chosen.is_all() => "No NodePool is paused. To end a canary's halt, name its pool with --pool.",
             None => "It was not paused.",
-            Some(Handover::Done) => "The controller is opening what nothing else holds.",
-            Some(Handover::Waiting) => "The controller has opened nothing yet. `mortise status` says what holds the nodes now.",
+            Some(Handover::Done) => "The controller is letting those nodes go that nothing else holds.",
+            Some(Handover::Waiting) => "The controller has let no node go yet. `mortise status` says what holds the nodes now.",
             Some(Handover::NoController) if self.paused.is_empty() => "No controller is enforcing, so this lifted the holds that a pause had left. If a gate is left too, `mortise release` removes it.",
             Some(Handover::NoController) => "No controller is enforcing, so this took back what the pause had closed, and nothing else.",
         }.into());
