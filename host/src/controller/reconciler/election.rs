@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::messages::{Now, Request};
+use super::messages::{Now, REQUEST_TIMEOUT, Request};
 use crate::cluster::Installation;
 use crate::controller::failure::{ApiError, Backoff};
 use crate::time::{Time, format_time};
@@ -59,6 +59,8 @@ pub(in crate::controller) struct Election {
     pub(in crate::controller) holder: Holder,
     /// Nobody else has been seen with the Lease since we had it, so what is open is ours to close.
     pub(super) was_last_leader: bool,
+    /// Until then, a write of the leader before may yet be made.
+    pub(super) doubt_until: Option<Instant>,
     /// `release` has run.
     pub(super) is_released: bool,
     term: Option<Term>,
@@ -81,6 +83,7 @@ impl Election {
             watched_until: None,
             holder: Holder::Nobody,
             was_last_leader: false,
+            doubt_until: None,
             is_released: false,
             term: None,
             call: None,
@@ -195,6 +198,10 @@ impl Election {
             lease.annotations_mut().remove(Installation::RELEASED_BY);
         }
         if term.is_some() {
+            if !self.was_last_leader && (exists || self.observed.is_some()) {
+                // Its request times out, and can then take as long again to arrive.
+                self.doubt_until = Some(now.instant + 2 * REQUEST_TIMEOUT);
+            }
             self.claim(&mut spec, now.time);
         } else {
             (spec.holder_identity, self.term) = (Some(String::new()), None);

@@ -82,8 +82,7 @@ impl Reconciler {
                 resigning(false)
             }
             Step::Finishing if self.queue.is_idle() && (is_recorded || has_used(2)) => {
-                let has_doubt =
-                    self.queue.doubt_until.is_some_and(|until| at < until + LONGEST_LAG);
+                let has_doubt = self.doubt_until().is_some_and(|until| at < until + LONGEST_LAG);
                 let left = self.retreat(now);
                 match () {
                     () if stopping.was_current
@@ -131,7 +130,7 @@ impl Reconciler {
             self.has_leftovers = !left.writes.is_empty() || left.stuck_marks > 0;
         }
         // Only a list that began after a write could last be made shows that it was not.
-        let doubt_until = self.queue.doubt_until.filter(|until| Some(*until) > listed_at);
+        let doubt_until = self.doubt_until().filter(|until| Some(*until) > listed_at);
         if listed_at.is_none() || doubt_until.is_some_and(|until| at >= until) {
             self.store.list_again(|kind| kinds.contains(&kind));
             self.queue.hurry(at);
@@ -142,6 +141,11 @@ impl Reconciler {
         }
         self.history.forget_undone_marks(&self.store.snapshot().assemble());
         Step::Recording
+    }
+
+    /// Until then, a write that got no answer may yet be made, by us or by the leader before.
+    fn doubt_until(&self) -> Option<Instant> {
+        self.queue.doubt_until.max(self.election.as_ref().and_then(|election| election.doubt_until))
     }
 
     fn retreat(&mut self, now: Now) -> Steps {

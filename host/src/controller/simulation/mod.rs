@@ -169,6 +169,12 @@ fn the_controller_is_safe_and_makes_progress_whatever_goes_wrong() {
     assert!(end - first < 100 || taken > end - first, "too little happened to show anything");
 }
 
+/// In this run, the mark arrives after the new leader's list, and its watch has gone silent.
+#[test]
+fn a_stop_is_not_called_clean_while_a_mark_of_the_leader_before_may_arrive() {
+    assert_eq!(World::new(93357, false).run().err(), None);
+}
+
 #[test]
 fn a_plan_that_never_ends_fails_the_health_check() {
     let mut world = World::new(0, false);
