@@ -84,6 +84,24 @@ fn scores_are_weighted_and_one_out_of_range_counts_as_nothing() {
 }
 
 #[test]
+fn a_node_whose_pods_are_too_large_for_any_other_is_not_scored() {
+    let guest = Guest {
+        configure: "(call $register_score (local.get $registration))",
+        score: "(call $rate (local.get $answer) (global.get $calls))",
+        ..Guest::default()
+    };
+    let scenario = cluster![
+        pool("general").consolidating(),
+        node("a").pods([pod("large").cpu("3500m")]),
+        node("b").pods([pod("small")]),
+        node("spare").unmanaged().pods([pod("base")])
+    ];
+    let plan = scenario.guest(&guest).config(&enabled("")).plan();
+    assert_eq!([plan.of("a"), plan.of("b")], ["keep", "disrupt Underutilized"]);
+    assert_eq!(plan.node("b")["score"], 1);
+}
+
+#[test]
 fn a_returned_error_affects_one_node() {
     let veto = Guest::vetoing(
         "(if (i32.eq (global.get $calls) (i32.const 1)) (then (call $fail «bad label»)))",

@@ -97,6 +97,7 @@ impl Objects {
             evidence: OnceLock::new(),
             node_of_pod: Vec::new(),
             ready_by_owner: OnceLock::new(),
+            by_pod_group: OnceLock::new(),
         };
         snapshot.number_nodes_and_pods();
         Cluster(Arc::new(snapshot))

@@ -1,6 +1,6 @@
 //! Changes a snapshot, for the simulation. It is copied first if anyone else still holds it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::{Cluster, Load, Node, Pod, Record, Snapshot};
 
@@ -12,7 +12,7 @@ impl Snapshot {
             node.first_pod = self.node_of_pod.len();
             self.node_of_pod.extend(std::iter::repeat_n(index, node.pods.len()));
         }
-        (self.ready_by_owner, self.evidence) = (OnceLock::new(), OnceLock::new());
+        (self.ready_by_owner, self.by_pod_group, self.evidence) = Default::default();
     }
 }
 

@@ -14,6 +14,7 @@ mod load;
 mod memory;
 mod node;
 mod node_class;
+mod node_lists;
 mod node_state;
 mod origin;
 mod pdb;
@@ -52,6 +53,7 @@ pub(crate) use memory::{Memory, RememberedRollout};
 pub use node::{Condition, Node};
 pub(crate) use node::{Machine, NodeClaim, NodeObject};
 pub(crate) use node_class::{ClassRef, NodeClass, SettingsFile};
+use node_lists::NodeLists;
 pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, StrayField, Workload};
 pub(crate) use pdb::{Pdb, Pdbs};
 pub use placement::Constraint;
@@ -176,7 +178,9 @@ struct Snapshot {
     /// For the number of each bound pod, its node.
     node_of_pod: Vec<u32>,
     /// The node of each active and ready pod, by the first pod group that has its owner.
-    ready_by_owner: OnceLock<Vec<Vec<u32>>>,
+    ready_by_owner: OnceLock<NodeLists>,
+    /// The node of each pod, by its pod group.
+    by_pod_group: OnceLock<NodeLists>,
 }
 
 impl Cluster {

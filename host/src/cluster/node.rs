@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::node_state::NodeState;
 use super::{ClassRef, FieldValues, Labels, Load, Pod, Reason, Resources, Taint, Text};
-use crate::karpenter::{PREEMPTION, Provider};
+use crate::karpenter::Provider;
 use crate::kubelet::KubeletVersion;
 use crate::time::{Duration, Time};
 
@@ -149,12 +149,12 @@ impl Node {
 
     /// When the NodeClaim, or else the Node, was created.
     pub fn created_at(&self) -> Option<Time> {
-        self.claim_machine().or(self.node_machine())?.created_at
+        self.state().created_at
     }
 
     /// When Karpenter expires it by force.
     pub fn expires_at(&self) -> Option<Time> {
-        Some(self.created_at()? + self.claim.as_ref()?.expire_after?)
+        self.state().expires_at
     }
 
     /// How much of a resource it offers: thousandths of a core for `cpu`, else whole units.
@@ -209,7 +209,7 @@ impl Node {
 
     /// It has Azure's notice that its spot machine is taken back.
     pub(crate) fn is_preempted(&self) -> bool {
-        self.condition(PREEMPTION).is_some_and(|each| each.status == Some(true))
+        self.state().is_preempted
     }
 
     /// It is a NodeClaim that the cloud has given no machine.

@@ -6,12 +6,17 @@ use std::sync::Arc;
 use super::annotations::{ATTEMPT, DO_NOT_DISRUPT, HOLD, IGNORE, MARKED_FOR, TURN};
 use super::requests::REQUESTED;
 use super::{DISRUPTED_TAINT, Node, NodeClaim, NodeObject};
+use crate::karpenter::PREEMPTION;
+use crate::time::Time;
 
 const REBOOTING_TAINT: &str = "karpenter.sh/rebooting";
 const INITIALIZED_LABEL: &str = "karpenter.sh/initialized";
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct NodeState {
+    pub(super) created_at: Option<Time>,
+    pub(super) expires_at: Option<Time>,
+    pub(super) is_preempted: bool,
     pub(super) is_initialized: bool,
     pub(super) is_ready: bool,
     pub(super) is_leaving: bool,
@@ -32,7 +37,12 @@ impl NodeState {
         let has_condition = |name| node.true_claim_condition(name).is_some();
         let has_taint = |key| node.taints().iter().any(|taint| &*taint.key == key);
         let is_instance_terminating = has_condition("InstanceTerminating");
+        let created_at = node.claim_machine().or(node.node_machine()).and_then(|it| it.created_at);
+        let expire_after = node.claim.as_ref().and_then(|claim| claim.expire_after);
         Self {
+            created_at,
+            expires_at: created_at.zip(expire_after).map(|(created, life)| created + life),
+            is_preempted: node.condition(PREEMPTION).is_some_and(|it| it.status == Some(true)),
             is_initialized: node.object.is_some()
                 && (!node.is_managed() || node.label(INITIALIZED_LABEL) == Some("true")),
             is_ready: node.condition("Ready").is_some_and(|ready| ready.status == Some(true)),

@@ -30,7 +30,7 @@ pub(crate) struct Pdb {
 impl Pdb {
     /// `namespace/name`.
     pub(crate) fn full_name(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
+        [&self.namespace, "/", &self.name].concat()
     }
 
     /// Whether a pod may be evicted whatever the PDB allows.

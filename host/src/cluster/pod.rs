@@ -192,7 +192,7 @@ impl Pod {
 
     /// `namespace/name`.
     pub(crate) fn full_name(&self) -> String {
-        format!("{}/{}", self.namespace, self.name)
+        [&self.namespace, "/", &self.name].concat()
     }
 }
 

@@ -19,6 +19,8 @@ pub(crate) struct TopologyGroups {
     /// The number of distinct sets of tolerations, node selector and node affinity.
     pub(crate) admissions: usize,
     of_pod_group: Vec<Ties>,
+    /// For each topology group, the pod groups that count in it.
+    members: Vec<Vec<u32>>,
 }
 
 /// A count of some pods in each domain of a topology key.
@@ -179,7 +181,15 @@ impl TopologyGroups {
         }
         tie_selected(pod_groups, &mut of_pod_group, &counted);
         drop_duplicates(&mut of_pod_group, &counted);
-        Self { all, topology_keys, scopes, admissions: admissions.0.len(), of_pod_group }
+        let mut members = vec![Vec::new(); all.len()];
+        for (pod_group, ties) in (0..).zip(&of_pod_group) {
+            ties.counted_in.iter().for_each(|group| members[*group].push(pod_group));
+        }
+        Self { all, topology_keys, scopes, admissions: admissions.0.len(), of_pod_group, members }
+    }
+
+    pub(crate) fn members(&self, group: usize) -> &[u32] {
+        &self.members[group]
     }
 
     /// Whether an anti-affinity, its own or another pod's, keeps its pods out of whole zones or the like.

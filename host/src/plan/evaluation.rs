@@ -20,6 +20,8 @@ struct Progress {
     situation: Arc<Situation>,
     picks: Vec<Disruption>,
     is_picked: Vec<bool>,
+    /// Ready and not leaving. It spares a look at the node for each replica.
+    is_serving: Vec<bool>,
     reasons: Vec<Vec<Reason>>,
     /// In config order.
     facts: Arc<[Fact]>,
@@ -44,7 +46,9 @@ impl Evaluation {
         };
         let facts = sources.iter().map(fact).collect();
         let nodes = situation.cluster.nodes().len();
+        let is_serving = |node: &Node| node.is_ready() && !node.is_leaving();
         Self(Arc::new(Progress {
+            is_serving: situation.cluster.nodes().iter().map(is_serving).collect(),
             situation,
             picks: Vec::new(),
             is_picked: vec![false; nodes],
@@ -189,9 +193,10 @@ impl Evaluation {
         self.0.situation.rollouts()
     }
 
-    /// Whether it is ready, and neither leaving nor picked.
-    pub(crate) fn keeps_serving(&self, node: &Node) -> bool {
-        !self.is_picked(node) && node.is_ready() && !node.is_leaving()
+    /// Whether the node at this place is ready, and neither leaving nor picked.
+    pub(crate) fn keeps_serving(&self, node: usize) -> bool {
+        self.0.notes.were_picks_read.store(true, Ordering::Relaxed);
+        self.0.is_serving[node] && !self.0.is_picked[node]
     }
 
     /// Also says whether the answer may rest on the picks so far.

@@ -53,6 +53,9 @@ use crate::time::{self, Duration, SUPPORTED_YEARS, Time};
 use explanation::Trace;
 use picking::Pass;
 
+/// From so many on, a second thread pays for its start.
+const MANY_PODS: usize = 10_000;
+
 /// Why there is no plan.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
@@ -129,7 +132,13 @@ pub(crate) fn plan(
     at: Time,
 ) -> Result<Plan, PlanError> {
     let situation = checked_situation(cluster, settings, plugins, at)?;
-    plan_following(&situation, settings, plugins, None).map(|(plan, _)| plan)
+    std::thread::scope(|scope| {
+        if cluster.counts().pods >= MANY_PODS {
+            // Without the thread, the plan builds them itself.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, || cluster.build_indexes());
+        }
+        plan_following(&situation, settings, plugins, None).map(|(plan, _)| plan)
+    })
 }
 
 pub(crate) fn explain(

@@ -156,7 +156,7 @@ fn is_only_replica<'a>(
     pod.is_active()
         && pod.is_ready()
         && pod.owner().is_some_and(|owner| &*owner.kind != "Job")
-        && replicas().all(|host| host.index == node.index)
+        && replicas().all(|host| host == node.index)
         && (replicas().count() == 1
             || matches!(situation.cluster.guard_of(pod.pod_group), Guard::None))
         && deployment_of(pod).is_none_or(|key| deployments.get(&key) == Some(&replicas().count()))

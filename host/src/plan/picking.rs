@@ -298,6 +298,8 @@ impl<'a, 'p> Picker<'a, 'p> {
             return Ok(());
         }
         let mut room = Room::new(self.situation, |node| self.evaluation.is_picked(node));
+        nodes
+            .retain(|node| room.check_sizes(node).map_err(|it| self.note_misfit(node, it)).is_ok());
         for (node, rank) in self.queue(&Reason::Underutilized, nodes, |node| node)? {
             match room.try_emptying(node) {
                 Ok(moves) => {
@@ -314,26 +316,7 @@ impl<'a, 'p> Picker<'a, 'p> {
                         room.empty(node, moves);
                     }
                 }
-                Err(misfit) => {
-                    let note = match misfit {
-                        Misfit::NoRoom(pod) => Note::NoRoom {
-                            pod: pod.full_name(),
-                            is_incoming: pod.node_name.as_ref() != Some(&node.name),
-                        },
-                        Misfit::OneTooMany(pod) => Note::TooManyPods { pod: pod.full_name() },
-                        Misfit::Prefers(pod, preference) => Note::SoftConstraint {
-                            pod: pod.full_name(),
-                            constraint: preference.to_string(),
-                        },
-                        Misfit::Unchecked(pod, constraint) => {
-                            Note::FitNotChecked { pod: pod.full_name(), constraint }
-                        }
-                    };
-                    self.plugin_calls
-                        .trace
-                        .step(node, &Reason::Underutilized, || Finding::Misfit(note.clone()));
-                    self.plans[node.index].notes.push(note);
-                }
+                Err(misfit) => self.note_misfit(node, misfit),
             }
         }
         let mut moves = room.moves();
@@ -344,6 +327,26 @@ impl<'a, 'p> Picker<'a, 'p> {
             plan.cause = Some(fits_on(plan.moves.iter().map(|each| &each.to)));
         }
         Ok(())
+    }
+
+    fn note_misfit(&mut self, node: &Node, misfit: Misfit<'_>) {
+        let note = match misfit {
+            Misfit::NoRoom(pod) => Note::NoRoom {
+                pod: pod.full_name(),
+                is_incoming: pod.node_name.as_ref() != Some(&node.name),
+            },
+            Misfit::OneTooMany(pod) => Note::TooManyPods { pod: pod.full_name() },
+            Misfit::Prefers(pod, preference) => {
+                Note::SoftConstraint { pod: pod.full_name(), constraint: preference.to_string() }
+            }
+            Misfit::Unchecked(pod, constraint) => {
+                Note::FitNotChecked { pod: pod.full_name(), constraint }
+            }
+        };
+        self.plugin_calls
+            .trace
+            .step(node, &Reason::Underutilized, || Finding::Misfit(note.clone()));
+        self.plans[node.index].notes.push(note);
     }
 
     fn not_picked(&self) -> impl Iterator<Item = &'a Node> {

@@ -26,9 +26,8 @@ pub(super) fn reasons(
 pub(super) fn interruption(cluster: &Cluster, node: &Node) -> Option<Cause> {
     let events =
         cluster.notices_of(node).filter_map(|each| Some((each.interruption?, each.first_seen)));
-    let condition = node
-        .condition(PREEMPTION)
-        .filter(|each| each.status == Some(true) && node.provider() != Provider::Azure);
+    let is_preempted = node.is_preempted() && node.provider() != Provider::Azure;
+    let condition = is_preempted.then(|| node.condition(PREEMPTION)).flatten();
     let notices = events.chain(condition.map(|each| (Interruption::Spot, each.since)));
     notices.min().map(|(kind, noticed)| Cause::Interrupted { noticed, kind })
 }

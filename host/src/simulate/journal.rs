@@ -94,6 +94,9 @@ impl Journal {
                 .reason
                 .as_ref()
                 .filter(|_| matches!(node.verdict, Verdict::Wait | Verdict::Blocked));
+            if was_held.is_none() && now_held.is_none() {
+                continue;
+            }
             let (digest, is_full) = (digest(&node.blockers), spells.len() >= MOST_DETAILED_SPELLS);
             let mut goes_on = false;
             if let Some((spell, (_, earlier))) = spells.last_mut().zip(was_held) {

@@ -62,14 +62,18 @@ impl Policy for PodWindow {
     }
 
     fn veto(&mut self, evaluation: &Evaluation, node: &Node, _: &str, ruling: &Ruling) -> Result {
-        let now = evaluation.now();
-        let (mut all, mut closed) = (Vec::new(), None);
         // Only a pod with a duration and no schedule can be missing from the first list, and it is
         // cheaper to count those than to read every pod twice.
         let mut pods = node.pods(&self.scheduled);
-        if node.count_pods(&self.timed) > node.count_pods(&self.complete) {
+        let timed = node.count_pods(&self.timed);
+        if timed > 0 && timed > node.count_pods(&self.complete) {
             pods.extend(node.pods(&self.timed));
         }
+        if pods.is_empty() {
+            return Ok(());
+        }
+        let now = evaluation.now();
+        let (mut all, mut closed) = (Vec::new(), None);
         for pod in pods {
             let terms = [SCHEDULE, DURATION, TIME_ZONE].map(|key| pod.annotation(key));
             match self.windows.entry(terms.clone()).or_insert_with_key(parse) {

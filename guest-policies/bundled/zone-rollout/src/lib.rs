@@ -35,6 +35,7 @@ impl Policy for ZoneRollout {
             key: settings.topology_key.unwrap_or("topology.kubernetes.io/zone".into()),
             patience: settings.skip_stuck_after,
             reasons: settings.reasons.unwrap_or(Reasons::of(&["Drifted"])),
+            leaving: Default::default(),
         };
         survey.reasons.register(registration);
         Ok(Self { survey, stays: BTreeMap::new(), picks_seen: 0 })

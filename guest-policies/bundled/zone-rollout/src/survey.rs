@@ -1,5 +1,6 @@
 //! Finds the zone in which a pool's rollout was under way before this plan.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use mortise_sdk::{Disruption, Duration, Evaluation, Node, Pool, Reasons, Timestamp, warn};
@@ -14,6 +15,8 @@ pub struct Survey {
     pub key: String,
     pub patience: Option<Duration>,
     pub reasons: Reasons,
+    /// Each with the start of its disruption. The history is read once for all pools.
+    pub leaving: OnceCell<Vec<(Node, Timestamp)>>,
 }
 
 pub struct Stay {
@@ -49,21 +52,18 @@ impl Survey {
             ));
         }
         let mut stuck = Vec::new();
-        for disruption in evaluation.history() {
-            let Some(node) = disruption.node().filter(|_| self.covers(&disruption)) else {
-                continue;
-            };
-            let skipped_at = self.patience.map(|patience| disruption.started_at() + patience.0);
+        for (node, started_at) in self.leaving(evaluation) {
+            let skipped_at = self.patience.map(|patience| started_at + patience.0);
             if node.pool_name() != Some(pool.name()) {
                 continue;
             } else if skipped_at.is_none_or(|time| evaluation.now() < time) {
                 return Some(Stay::in_zone(
-                    self.zone_of(&node),
+                    self.zone_of(node),
                     &format!("{} is leaving", node.name()),
                     skipped_at,
                 ));
             }
-            stuck.push(self.zone_of(&node));
+            stuck.push(self.zone_of(node));
         }
 
         let progress = self.progress(evaluation.now(), nodes);
@@ -73,19 +73,28 @@ impl Survey {
         (share > 0 || !stuck.is_empty()).then(|| Stay::in_zone(zone, sign, None))
     }
 
+    fn leaving(&self, evaluation: &Evaluation) -> &[(Node, Timestamp)] {
+        let living = |each: Disruption| {
+            Some((each.node().filter(|_| self.covers(&each))?, each.started_at()))
+        };
+        self.leaving.get_or_init(|| evaluation.history().into_iter().filter_map(living).collect())
+    }
+
     /// For each zone that has a node which could go, how far along it is, in thousandths.
     ///
     /// A dump does not tell where gone nodes were, so new nodes stand in for them. That is a guess,
     /// which is why it only chooses between zones that can go on, and never makes a rollout wait.
     fn progress(&self, now: Timestamp, nodes: Vec<Node>) -> BTreeMap<Zone, usize> {
-        let (due, done): (Vec<_>, Vec<_>) = nodes
-            .iter()
-            .filter(|node| !node.is_leaving())
-            .partition(|node| self.reason_of(node).is_some());
-        let free = due
-            .into_iter()
-            .filter(|node| self.reason_of(node).is_some_and(|reason| !node.is_blocked(&reason)));
-        let free: Vec<_> = free.collect();
+        let (mut free, mut done) = (Vec::new(), Vec::new());
+        for node in &nodes {
+            match self.reason_of(node) {
+                Some(reason) => free.extend((!node.is_blocked(&reason)).then_some(node)),
+                None => done.push(node),
+            }
+        }
+        if free.is_empty() {
+            return BTreeMap::new();
+        }
         let drifted_since =
             free.iter().filter_map(|node| node.claim_condition("Drifted")?.since).min();
         let began = drifted_since.unwrap_or(now - RECENT);
@@ -94,7 +103,9 @@ impl Survey {
         for node in free {
             counts.entry(self.zone_of(node)).or_default().0 += 1;
         }
-        for node in done.into_iter().filter(|node| node.created_at() > Some(began)) {
+        for node in
+            done.into_iter().filter(|node| node.created_at() > Some(began) && !node.is_leaving())
+        {
             counts.entry(self.zone_of(node)).and_modify(|(_, new)| *new += 1);
         }
         counts

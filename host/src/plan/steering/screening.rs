@@ -136,7 +136,7 @@ pub(crate) fn screen(
     for pod_group in &touched.pod_groups {
         let replicas = || cluster.nodes_of_ready_replicas(*pod_group);
         if replicas().nth(MOST_REPLICAS).is_none() {
-            replicas().for_each(|node| is_asked[node.index] = true);
+            replicas().for_each(|node| is_asked[node] = true);
         }
     }
 

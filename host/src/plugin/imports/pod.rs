@@ -86,7 +86,7 @@ impl wit::HostPod for State {
 
     fn ready_replicas_elsewhere(&mut self, pod: Pod, at_most: u32) -> Result<u32> {
         let (own, pod) = self.pod_at(&pod)?;
-        Ok(self.ready_replicas_besides(own, pod, at_most))
+        Ok(self.ready_replicas_besides(own, pod.pod_group, at_most))
     }
 
     fn field(&mut self, pod: Pod, field: String) -> Result<Vec<String>> {

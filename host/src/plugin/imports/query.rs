@@ -49,15 +49,18 @@ impl Filter {
             Self::Annotated(key) => pod.annotation(key).is_some(),
             Self::OwnerKind(kind) => pod.owner().is_some_and(|owner| owner.kind == *kind),
             Self::State(test) => test(pod),
-            Self::NoReadyReplicaElsewhere => state.ready_replicas_besides(Some(node), pod, 1) == 0,
+            Self::NoReadyReplicaElsewhere => state.is_unreplicated(node, pod.pod_group),
         }
     }
 
     /// It spares a look at each pod of most nodes.
-    fn may_pass_on(&self, node: &Node) -> bool {
+    fn may_pass_on(&self, state: &State, node: &Node) -> bool {
         match self {
             Self::Annotated(key) => node.load.has_annotation(key),
             Self::OwnerKind(kind) => node.load.has_owner_of_kind(kind),
+            Self::NoReadyReplicaElsewhere => {
+                node.load.pod_groups.iter().any(|each| state.is_unreplicated(node, *each))
+            }
             _ => true,
         }
     }
@@ -77,22 +80,26 @@ impl State {
         let PodQuery(filters) = self.table.get(query)?;
         let fuel_per_pod = 1 + filters.iter().map(Filter::fuel).sum::<usize>();
         self.tab.charge_ahead(fuel_per_pod.saturating_mul(node.pods().len().max(1)))?;
-        let may_match = filters.iter().all(|filter| filter.may_pass_on(node));
+        let may_match = filters.iter().all(|filter| filter.may_pass_on(self, node));
         Ok((node.first_pod..)
             .zip(if may_match { node.pods() } else { &[] })
             .filter(move |(_, pod)| filters.iter().all(|filter| filter.passes(self, node, pod))))
     }
 
+    fn is_unreplicated(&self, node: &Node, pod_group: u32) -> bool {
+        self.ready_replicas_besides(Some(node), pod_group, 1) == 0
+    }
+
     pub(super) fn ready_replicas_besides(
         &self,
         own: Option<&Node>,
-        pod: &Pod,
+        pod_group: u32,
         at_most: u32,
     ) -> u32 {
         let staying = self.evaluation.iter().flat_map(|evaluation| {
-            let nodes = evaluation.cluster().nodes_of_ready_replicas(pod.pod_group);
+            let nodes = evaluation.cluster().nodes_of_ready_replicas(pod_group);
             (nodes.inspect(|_| self.tab.charge(FUEL_PER_ITEM))).filter(|node| {
-                own.is_none_or(|own| own.index != node.index) && evaluation.keeps_serving(node)
+                own.is_none_or(|own| own.index != *node) && evaluation.keeps_serving(*node)
             })
         });
         staying.take(at_most as usize).count() as u32

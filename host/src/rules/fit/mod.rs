@@ -219,8 +219,14 @@ impl<'a> Room<'a> {
 
     /// Finds a place for all of a node's pods, and leaves the room as it was.
     pub(crate) fn try_emptying(&mut self, node: &'a Node) -> Result<Moves<'a>, Misfit<'a>> {
+        self.check_sizes(node)?;
+        self.place(node, |_| Fallback::None)
+    }
+
+    /// The part of that which moves no pod. Room never grows, so what fails it once does so for good.
+    pub(crate) fn check_sizes(&mut self, node: &'a Node) -> Result<(), Misfit<'a>> {
         self.check_constraints(node, |_| Fallback::None)?;
-        self.plain_misfit(node).map_or_else(|| self.place(node, |_| Fallback::None), Err)
+        self.plain_misfit(node).map_or(Ok(()), Err)
     }
 
     /// The same for a node that is replaced. Its pods take the room that there is before a new node.

@@ -40,6 +40,7 @@ pub(super) struct Neighbours<'a> {
     domains: Vec<Vec<Option<u32>>>,
     /// For each scope, whether each node is in it.
     scopes: Vec<Answers>,
+    cluster: &'a Cluster,
     nodes: &'a [Node],
     /// For a topology key, the nodes of each domain.
     nodes_by_domain: HashMap<usize, Vec<Vec<usize>>>,
@@ -48,6 +49,11 @@ pub(super) struct Neighbours<'a> {
     tallies: Tallies,
     /// For each topology group, its pods on any node.
     totals: Vec<i32>,
+    /// Most topology groups are never asked about. Until one is, its counts have only the moves, and
+    /// the nodes that have an inactive pod.
+    is_counted: Vec<bool>,
+    /// Before any move.
+    was_going: Vec<bool>,
     is_going: Vec<bool>,
     /// For each node, the place of its offer.
     offer_of: Vec<Option<usize>>,
@@ -112,29 +118,35 @@ impl<'a> Neighbours<'a> {
             topology_groups,
             numbers,
             domains,
+            cluster,
             nodes,
             scopes: vec![Answers::about(nodes.len()); topology_groups.scopes.len()],
             nodes_by_domain: HashMap::default(),
             domains_in_scope: HashMap::default(),
-            tallies: Tallies::new(topology_groups.all.len(), cluster.counts().pods),
+            tallies: Tallies::new(topology_groups.all.len()),
             totals: vec![0; topology_groups.all.len()],
+            is_counted: vec![false; topology_groups.all.len()],
+            was_going: is_going.clone(),
             is_going,
             offer_of,
             occupied: vec![Vec::new(); topology_groups.all.len()],
         };
-        if !topology_groups.all.is_empty() {
-            for node in nodes {
-                if node.load.has_inactive_pod {
-                    node.pods().iter().for_each(|pod| neighbours.add(Resident::at_home(pod, node)));
-                    continue;
-                }
-                let steps = [1, 1, (!neighbours.is_going[node.index]).into()];
-                node.load.pod_groups.iter().for_each(|pod_group| {
-                    neighbours.count_pod_group(*pod_group, (node.index, None), steps)
-                });
-            }
+        for node in nodes.iter().filter(|node| node.load.has_inactive_pod) {
+            node.pods().iter().for_each(|pod| neighbours.add(Resident::at_home(pod, node)));
         }
         neighbours
+    }
+
+    /// It comes before any reading of the group's counts.
+    fn complete_count(&mut self, group: usize) {
+        if std::mem::replace(&mut self.is_counted[group], true) {
+            return;
+        }
+        let (cluster, members) = (self.cluster, self.topology_groups.members(group));
+        let nodes = members.iter().flat_map(|pod_group| cluster.nodes_of(*pod_group));
+        for node in nodes.filter(|node| !node.load.has_inactive_pod) {
+            self.count_in(group, (node.index, None), [1, 1, (!self.was_going[node.index]).into()]);
+        }
     }
 
     pub(super) fn add(&mut self, resident: Resident<'_>) {
@@ -163,34 +175,34 @@ impl<'a> Neighbours<'a> {
         if !pod.is_finished {
             let steps = [true, pod.is_active(), pod.is_active() && stays]
                 .map(|counts| step * i32::from(counts));
-            self.count_pod_group(pod.pod_group, (node, other), steps);
+            for &group in &self.topology_groups.ties(pod.pod_group).counted_in {
+                self.count_in(group, (node, other), steps);
+            }
         }
     }
 
-    fn count_pod_group(
+    fn count_in(
         &mut self,
-        pod_group: u32,
+        group: usize,
         (node, other): (usize, Option<usize>),
         [present, active, staying]: [i32; 3],
     ) {
-        for &group in &self.topology_groups.ties(pod_group).counted_in {
-            let TopologyGroup { key, scope } = self.topology_groups.all[group];
-            self.totals[group] += present;
-            let domain_of = |node: usize| {
-                self.domains[key][node]
-                    .filter(|_| scope.is_none_or(|scope| self.is_in_scope(scope, node)))
-            };
-            let own = domain_of(node);
-            // Either way it is one pod.
-            let others = other.and_then(domain_of).filter(|other| Some(*other) != own);
-            for (node, domain) in [Some(node).zip(own), other.zip(others)].into_iter().flatten() {
-                let tally = self.tallies.get_mut(group, domain);
-                tally.present += present;
-                tally.active += active;
-                tally.staying += staying;
-                if !self.occupied[group].is_empty() {
-                    set_bit(&mut self.occupied[group], self.offer_of[node], tally.active > 0);
-                }
+        let TopologyGroup { key, scope } = self.topology_groups.all[group];
+        self.totals[group] += present;
+        let domain_of = |node: usize| {
+            self.domains[key][node]
+                .filter(|_| scope.is_none_or(|scope| self.is_in_scope(scope, node)))
+        };
+        let own = domain_of(node);
+        // Either way it is one pod.
+        let others = other.and_then(domain_of).filter(|other| Some(*other) != own);
+        for (node, domain) in [Some(node).zip(own), other.zip(others)].into_iter().flatten() {
+            let tally = self.tallies.get_mut(group, domain);
+            tally.present += present;
+            tally.active += active;
+            tally.staying += staying;
+            if !self.occupied[group].is_empty() {
+                set_bit(&mut self.occupied[group], self.offer_of[node], tally.active > 0);
             }
         }
     }
@@ -202,15 +214,16 @@ impl<'a> Neighbours<'a> {
     /// A bit for some of the offers that refuse the pod as they have one of its like. With one replica on
     /// each node, every search would otherwise ask every node.
     pub(super) fn crowded_offers(&mut self, pod: &Pod, kept: Range<usize>) -> Vec<u64> {
-        let allows_one_per_node = |(group, rule): &(usize, Rule)| {
-            self.totals[*group] >= LARGE_GROUP
-                && matches!(
-                    rule,
-                    Rule::Avoid | Rule::Spread { max_skew: 1, counts_itself: true, .. }
-                )
-                && self.topology_groups.is_per_node(*group)
+        let mut rules = self.rules(pod, kept);
+        let allows_one_per_node = |&(group, rule): &(usize, Rule)| {
+            matches!(rule, Rule::Avoid | Rule::Spread { max_skew: 1, counts_itself: true, .. })
+                && self.topology_groups.is_per_node(group)
+                && {
+                    self.complete_count(group);
+                    self.totals[group] >= LARGE_GROUP
+                }
         };
-        let Some((group, _)) = self.rules(pod, kept).find(allows_one_per_node) else {
+        let Some((group, _)) = rules.find(allows_one_per_node) else {
             return Vec::new();
         };
         let key = self.topology_groups.all[group].key;
@@ -311,6 +324,7 @@ impl<'a> Neighbours<'a> {
     }
 
     fn demand(&mut self, group: usize, rule: Rule, launcher: &Launcher<'a>) -> Demand {
+        self.complete_count(group);
         match rule {
             Rule::Avoid => Demand::NonePresent,
             // The first of a group that attracts itself may go anywhere.

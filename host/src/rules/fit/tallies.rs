@@ -23,10 +23,8 @@ fn key(group: usize, domain: u32) -> u64 {
 }
 
 impl Tallies {
-    pub(super) fn new(topology_groups: usize, pods: usize) -> Self {
-        let mut sparse = HashMap::default();
-        sparse.reserve(pods.min(topology_groups * 32) / 2);
-        Self { dense: vec![Default::default(); topology_groups], sparse }
+    pub(super) fn new(topology_groups: usize) -> Self {
+        Self { dense: vec![Default::default(); topology_groups], sparse: HashMap::default() }
     }
 
     pub(super) fn get(&self, group: usize, domain: u32) -> Tally {
