@@ -19,19 +19,34 @@ pub fn rows(checkout: &Path, group: &str) -> Result<HashMap<String, String>> {
     };
     let rows: HashMap<_, _> =
         String::from_utf8(output.stdout)?.lines().skip(2).filter_map(row).collect();
+    // It also fails for a missed target, but then its `main` returns no error.
     ensure!(
-        !rows.is_empty() || errors.contains("the groups are"),
+        errors.contains("the groups are")
+            || !rows.is_empty() && !errors.contains("Error:") && !errors.contains("panicked"),
         "the other commit's benchmark failed: {errors}"
     );
     Ok(rows)
 }
 
-/// The first time in a row, as text and in seconds.
-pub fn first_time(measured: &str) -> Option<(String, f64)> {
-    let words: Vec<_> = measured.split([' ', ',', ':', ';']).collect();
-    words.windows(2).find_map(|pair| {
-        let (_, unit) =
-            [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)].into_iter().find(|unit| unit.0 == pair[1])?;
-        Some((pair.join(" "), pair[0].parse::<f64>().ok()? * unit))
-    })
+/// The time that a row begins with.
+pub struct Timing {
+    pub text: String,
+    pub seconds: f64,
+    /// What its last digit is worth.
+    pub resolution: f64,
+}
+
+impl Timing {
+    pub fn of(measured: &str) -> Option<Self> {
+        let mut words = measured.split([' ', ',', ':', ';']);
+        let (number, unit) = (words.next()?, words.next()?);
+        let (_, factor) =
+            [("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)].into_iter().find(|each| each.0 == unit)?;
+        let decimals = number.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+        Some(Self {
+            text: format!("{number} {unit}"),
+            seconds: number.parse::<f64>().ok()? * factor,
+            resolution: factor / 10_f64.powi(decimals as i32),
+        })
+    }
 }

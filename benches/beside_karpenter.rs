@@ -28,7 +28,8 @@ pub fn run(table: &mut Table) -> Result<()> {
         return Ok(());
     }
     if !has_own_network() {
-        let output = this_program_in_own_network().arg("karpenter").output()?;
+        let output =
+            this_program_in_own_network().arg("karpenter").env_remove("BENCH_BASELINE").output()?;
         // Without the head of its own table.
         String::from_utf8_lossy(&output.stdout).lines().skip(2).for_each(|row| println!("{row}"));
         ensure!(

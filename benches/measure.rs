@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use wait4::Wait4;
 
-use crate::baseline;
+use crate::baseline::{self, Timing};
 
 /// No row may take longer than this, against the baseline.
 const MOST_SLOWDOWN: f64 = 1.1;
@@ -46,12 +46,17 @@ impl Table {
     pub fn row(&mut self, what: &str, measured: impl Display, target: &str, holds: bool) {
         let mut cells = vec![what.into(), measured.to_string(), self.judged(target, holds)];
         if self.baseline.is_some() {
-            let before = self.baseline_rows.get(what).and_then(|row| baseline::first_time(row));
-            let times = before.zip(baseline::first_time(&cells[1]));
-            cells.push(times.map_or_else(String::new, |((text, before), (_, now))| {
-                let words = format!("{text}; now {:.2} times as fast", before / now);
-                self.judged(&words, now <= before * MOST_SLOWDOWN)
-            }));
+            let before = self.baseline_rows.get(what).cloned();
+            let timings = before.as_deref().and_then(Timing::of).zip(Timing::of(&cells[1]));
+            cells.push(match timings {
+                Some((before, now)) => {
+                    let times = before.seconds / now.seconds;
+                    let words = format!("{}; now {times:.2} times as fast", before.text);
+                    let most = before.seconds * MOST_SLOWDOWN + before.resolution;
+                    self.judged(&words, now.seconds <= most)
+                }
+                None => before.unwrap_or("It has no such row".into()),
+            });
         }
         println!("| {} |", cells.join(" | "));
     }

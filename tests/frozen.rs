@@ -88,3 +88,18 @@ fn its_holds_marks_and_gates_can_be_undone() {
     let lines = writes.map(|write| format!("{} {}\n", write["object"], write["patch"]));
     insta::assert_snapshot!(lines.collect::<String>());
 }
+
+#[test]
+fn explain_tells_what_the_history_and_a_hold_know_and_its_advice_fits_them() {
+    let explain = |node| run_in(SECOND, &format!("explain {node} -f cluster.yaml --at {NOW}")).ok();
+    let on_one_line = |text: String| Vec::from_iter(text.split_whitespace()).join(" ");
+    assert_has(
+        &explain("gone"),
+        &["Why: rules: kernel 5.10.", "gone at 2027-03-10T11:20:00Z", "replaced by new"],
+    );
+    assert_has(
+        &on_one_line(explain("held")),
+        &["as noted at 2027-03-10T11:04:00Z", "once that is lifted", "node held mortise/hold-"],
+    );
+    assert_has(&on_one_line(explain("asked")), &["mortise replace asked --cancel"]);
+}

@@ -70,8 +70,8 @@ pub use plan::{
     Registration, Ruling, Verdict,
 };
 pub use planner::Planner;
-#[doc(inline)]
 pub use plugin::compile_plugins_apart;
+#[doc(inline)]
 pub use rules::Blocker;
 pub use text::printable;
 #[doc(inline)]

@@ -151,11 +151,11 @@ impl Planner {
         &self,
         cluster: &Cluster,
         at: Time,
-        terms: &plan::Terms,
+        options: &plan::SteeringOptions,
     ) -> Result<(Plan, plan::Steering), PlanError> {
         let settings = self.settings_for_steering();
         let (plan, steering) =
-            on_plugin_thread(|| plan::steer(cluster, &settings, &self.plugins, at, terms))
+            on_plugin_thread(|| plan::steer(cluster, &settings, &self.plugins, at, options))
                 .map_err(PlanError::NoThread)??;
         Ok((if steering.stall.is_some() { self.plan(cluster, at)? } else { plan }, steering))
     }

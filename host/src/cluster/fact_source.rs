@@ -10,14 +10,14 @@ use crate::time::Duration;
 #[cfg_attr(not(feature = "kubernetes"), allow(dead_code, reason = "nothing is fetched"))]
 pub(crate) struct FactSource {
     pub(crate) name: Text,
-    pub(crate) supplier: Supplier,
+    pub(crate) origin: FactOrigin,
     pub(crate) every: Duration,
     pub(crate) max_age: Duration,
     pub(crate) timeout: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Supplier {
+pub(crate) enum FactOrigin {
     Kubernetes(ObjectQuery),
     Prometheus {
         endpoint: Endpoint,
@@ -60,25 +60,25 @@ impl FactSource {
     pub(crate) const TIMEOUT: Duration = Duration::seconds(5);
 
     pub(crate) fn objects(&self) -> Option<&ObjectQuery> {
-        if let Supplier::Kubernetes(query) = &self.supplier { Some(query) } else { None }
+        if let FactOrigin::Kubernetes(query) = &self.origin { Some(query) } else { None }
     }
 
     /// What decides its value, for a dump. A URL may hold a key, and differs between a laptop and a pod.
     pub(crate) fn question(&self) -> Option<String> {
-        match &self.supplier {
-            Supplier::Kubernetes(query) => Some(query.to_string()),
-            Supplier::Prometheus { query, .. } => Some(query.trim().into()),
+        match &self.origin {
+            FactOrigin::Kubernetes(query) => Some(query.to_string()),
+            FactOrigin::Prometheus { query, .. } => Some(query.trim().into()),
             _ => None,
         }
     }
 
     /// The pointers of all that an item can have, where the fact is a list of known form.
     pub(crate) fn item_fields(&self) -> Option<Vec<String>> {
-        match &self.supplier {
-            Supplier::Kubernetes(query) => {
+        match &self.origin {
+            FactOrigin::Kubernetes(query) => {
                 Some(query.fields.iter().map(Pointer::to_string).collect())
             }
-            Supplier::Prometheus { .. } => Some(vec!["/labels".into(), "/value".into()]),
+            FactOrigin::Prometheus { .. } => Some(vec!["/labels".into(), "/value".into()]),
             _ => None,
         }
     }

@@ -39,7 +39,7 @@ pub(crate) use assembly::Objects;
 pub use event::Interruption;
 pub(crate) use event::{Event, Mention, Notice, Report, Topic};
 pub(crate) use fact::{Fact, FactValue, key_of_object};
-pub(crate) use fact_source::{Credential, Endpoint, FactSource, ObjectQuery, Supplier};
+pub(crate) use fact_source::{Credential, Endpoint, FactOrigin, FactSource, ObjectQuery};
 pub(crate) use fields::{Field, FieldValues, Pointer, Step};
 #[cfg(feature = "kubernetes")]
 pub(crate) use installation::ControllerPod;

@@ -18,7 +18,7 @@ pub(crate) struct TopologyGroups {
     pub(crate) scopes: Vec<Scope>,
     /// The number of distinct sets of tolerations, node selector and node affinity.
     pub(crate) admissions: usize,
-    of_pod_group: Vec<Ties>,
+    of_pod_group: Vec<PodGroupRules>,
     /// For each topology group, the pod groups that count in it.
     members: Vec<Vec<u32>>,
 }
@@ -43,7 +43,7 @@ pub(crate) struct Scope {
 
 /// What a pod has to do with the topology groups.
 #[derive(Debug, Default)]
-pub(crate) struct Ties {
+pub(crate) struct PodGroupRules {
     pub(crate) counted_in: Vec<usize>,
     pub(crate) rules: Vec<(usize, Rule)>,
     /// The same for its preferences, each with its place among them.
@@ -118,18 +118,19 @@ impl TopologyGroups {
         let mut of_pod_group = Vec::with_capacity(pod_groups.len());
         for pod_group @ PodGroup { placement, .. } in pod_groups {
             let wanted = (&placement.node_selector, &placement.node_affinity);
-            let mut ties = Ties {
+            let mut pod_rules = PodGroupRules {
                 admission: admissions.of((wanted, &placement.tolerations), || ()),
-                ..Ties::default()
+                ..PodGroupRules::default()
             };
             let alone = |term| Counted::SelectedBy(std::slice::from_ref(term));
             for term in &placement.anti_affinity {
-                ties.rules.push((group(alone(term), term, None), Rule::Avoid));
-                ties.counted_in.push(group(Counted::Having(term), term, None));
+                pod_rules.rules.push((group(alone(term), term, None), Rule::Avoid));
+                pod_rules.counted_in.push(group(Counted::Having(term), term, None));
             }
             for term in &placement.affinity {
                 let rule = Rule::Join { counts_itself: pod_group.matches(&placement.affinity) };
-                ties.rules
+                pod_rules
+                    .rules
                     .push((group(Counted::SelectedBy(&placement.affinity), term, None), rule));
             }
             let hard_keys = || placement.spread.iter().map(|each| each.term.topology_key.clone());
@@ -162,8 +163,8 @@ impl TopologyGroups {
                     Rule::Spread { max_skew, min_domains, counts_itself },
                 );
                 match place {
-                    Some(place) => ties.soft_rules.push((place, rule)),
-                    None => ties.rules.push(rule),
+                    Some(place) => pod_rules.soft_rules.push((place, rule)),
+                    None => pod_rules.rules.push(rule),
                 }
             }
             for (place, preference) in placement.preferences.iter().enumerate() {
@@ -175,15 +176,15 @@ impl TopologyGroups {
                     ),
                     _ => continue,
                 };
-                ties.soft_rules.push((place, (group(alone(term), term, None), rule)));
+                pod_rules.soft_rules.push((place, (group(alone(term), term, None), rule)));
             }
-            of_pod_group.push(ties);
+            of_pod_group.push(pod_rules);
         }
-        tie_selected(pod_groups, &mut of_pod_group, &counted);
+        add_selecting_groups(pod_groups, &mut of_pod_group, &counted);
         drop_duplicates(&mut of_pod_group, &counted);
         let mut members = vec![Vec::new(); all.len()];
-        for (pod_group, ties) in (0..).zip(&of_pod_group) {
-            ties.counted_in.iter().for_each(|group| members[*group].push(pod_group));
+        for (pod_group, pod_rules) in (0..).zip(&of_pod_group) {
+            pod_rules.counted_in.iter().for_each(|group| members[*group].push(pod_group));
         }
         Self { all, topology_keys, scopes, admissions: admissions.0.len(), of_pod_group, members }
     }
@@ -194,7 +195,7 @@ impl TopologyGroups {
 
     /// Whether an anti-affinity, its own or another pod's, keeps its pods out of whole zones or the like.
     pub(crate) fn repels_beyond_its_node(&self, pod_group: u32) -> bool {
-        self.ties(pod_group)
+        self.rules_of(pod_group)
             .rules
             .iter()
             .any(|(group, rule)| matches!(rule, Rule::Avoid) && !self.is_per_node(*group))
@@ -204,7 +205,7 @@ impl TopologyGroups {
         &*self.topology_keys[self.all[group].key] == HOSTNAME
     }
 
-    pub(crate) fn ties(&self, pod_group: u32) -> &Ties {
+    pub(crate) fn rules_of(&self, pod_group: u32) -> &PodGroupRules {
         &self.of_pod_group[pod_group as usize]
     }
 }
@@ -237,26 +238,30 @@ impl<'a> TermIndex<'a> {
     }
 }
 
-fn tie_selected(pod_groups: &[PodGroup], ties: &mut [Ties], counted: &[Counted<'_>]) {
+fn add_selecting_groups(
+    pod_groups: &[PodGroup],
+    pod_rules: &mut [PodGroupRules],
+    counted: &[Counted<'_>],
+) {
     let index = TermIndex::new(counted.iter().map(|who| &who.terms()[0]));
-    for (pod_group, ties) in pod_groups.iter().zip(ties) {
+    for (pod_group, pod_rules) in pod_groups.iter().zip(pod_rules) {
         for &group in index.candidates(pod_group).flatten() {
             match counted[group] {
                 who if !pod_group.matches(who.terms()) => {}
-                Counted::SelectedBy(_) => ties.counted_in.push(group),
-                Counted::Having(_) => ties.rules.push((group, Rule::Avoid)),
+                Counted::SelectedBy(_) => pod_rules.counted_in.push(group),
+                Counted::Having(_) => pod_rules.rules.push((group, Rule::Avoid)),
             }
         }
     }
 }
 
 /// Where the pods that have a term are just those that it selects, as is usual, one topology group will do.
-fn drop_duplicates(ties: &mut [Ties], counted: &[Counted<'_>]) {
+fn drop_duplicates(pod_rules: &mut [PodGroupRules], counted: &[Counted<'_>]) {
     let mut is_duplicate: Vec<_> =
         counted.iter().map(|who| matches!(who, Counted::Having(_))).collect();
     // For each group, the last pods that count in it, and the last that it is a rule for.
     let mut last = vec![[usize::MAX; 2]; counted.len()];
-    for (pods, Ties { counted_in, rules, .. }) in ties.iter().enumerate() {
+    for (pods, PodGroupRules { counted_in, rules, .. }) in pod_rules.iter().enumerate() {
         let ruled_by = || rules.iter().map(|(group, _)| group);
         counted_in.iter().for_each(|group| last[*group][0] = pods);
         ruled_by().for_each(|group| last[*group][1] = pods);
@@ -264,7 +269,7 @@ fn drop_duplicates(ties: &mut [Ties], counted: &[Counted<'_>]) {
             is_duplicate[*group] &= last[*group] == [pods; 2];
         }
     }
-    for Ties { counted_in, rules, .. } in ties {
+    for PodGroupRules { counted_in, rules, .. } in pod_rules {
         counted_in.retain(|group| !is_duplicate[*group]);
         rules.retain(|(group, _)| !is_duplicate[*group]);
     }

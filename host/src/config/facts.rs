@@ -7,8 +7,8 @@ use regex::Regex;
 
 use super::{ConfigError, Entry, entry};
 use crate::cluster::{
-    Credential, Endpoint, FactSource, ObjectQuery, Operator, Pointer, Requirement, Selector,
-    Supplier, Text,
+    Credential, Endpoint, FactOrigin, FactSource, ObjectQuery, Operator, Pointer, Requirement,
+    Selector, Text,
 };
 use crate::time::{Duration, format_duration};
 
@@ -33,17 +33,17 @@ pub(super) fn read_all(
             "maxAge",
             "timeout",
         ])?;
-        let supplier = match (kubernetes, prometheus, http) {
-            (Some(objects), None, None) => Supplier::Kubernetes(read_objects(objects)?),
+        let origin = match (kubernetes, prometheus, http) {
+            (Some(objects), None, None) => FactOrigin::Kubernetes(read_objects(objects)?),
             (None, Some(server), None) => {
                 let [_, query, ..] =
                     server.keys(["url", "query", "tokenFile", "tokenEnv", "caFile", "caEnv"])?;
                 let query = server.require("query", query)?.text()?;
-                Supplier::Prometheus { endpoint: read_endpoint(server, folder)?, query }
+                FactOrigin::Prometheus { endpoint: read_endpoint(server, folder)?, query }
             }
             (None, None, Some(server)) => {
                 server.keys(["url", "tokenFile", "tokenEnv", "caFile", "caEnv"])?;
-                Supplier::Http(read_endpoint(server, folder)?)
+                FactOrigin::Http(read_endpoint(server, folder)?)
             }
             _ => {
                 return Err(entry.error(
@@ -52,7 +52,7 @@ pub(super) fn read_all(
             }
         };
         let name = entry.require("name", name)?.parsed(|name| check_name(name, &facts))?;
-        facts.push(with_times(entry, name, supplier)?.into());
+        facts.push(with_times(entry, name, origin)?.into());
     }
     Ok(facts)
 }
@@ -74,7 +74,7 @@ pub(crate) fn check_name(name: &str, earlier: &[Arc<FactSource>]) -> Result<Text
     }
 }
 
-fn with_times(entry: &Entry, name: Text, supplier: Supplier) -> Result<FactSource, ConfigError> {
+fn with_times(entry: &Entry, name: Text, origin: FactOrigin) -> Result<FactSource, ConfigError> {
     let time = |key| {
         let checked = |given: &Entry| match given.duration()? {
             time if (Duration::milliseconds(100)..=Duration::days(7)).contains(&time) => Ok(time),
@@ -82,7 +82,7 @@ fn with_times(entry: &Entry, name: Text, supplier: Supplier) -> Result<FactSourc
         };
         entry.get(key).map(checked).transpose()
     };
-    let is_watched = matches!(supplier, Supplier::Kubernetes(_));
+    let is_watched = matches!(origin, FactOrigin::Kubernetes(_));
     if let Some(every) = entry.get("every").filter(|_| is_watched) {
         return Err(
             every.error("Kubernetes objects are watched and not polled, so remove this key")
@@ -100,7 +100,7 @@ fn with_times(entry: &Entry, name: Text, supplier: Supplier) -> Result<FactSourc
     }
     Ok(FactSource {
         name,
-        supplier,
+        origin,
         every,
         max_age,
         timeout: time("timeout")?.unwrap_or(FactSource::TIMEOUT),

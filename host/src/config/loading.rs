@@ -37,7 +37,7 @@ fn load(
     runtime: &mut Runtime,
     cache: &Cache,
 ) -> Result<Plugin, ConfigError> {
-    let PluginConfig { entry, name, source, terms, .. } = config;
+    let PluginConfig { entry, name, source, options, .. } = config;
     let fault = |pointer: &str, cause: String| {
         entry.nearest(pointer).error(format_args!("plugin {name:?}: {cause}"))
     };
@@ -53,7 +53,7 @@ fn load(
             ));
         }
     }
-    let plugin = runtime.load(name, &fetched.bytes, terms).map_err(|error| match error {
+    let plugin = runtime.load(name, &fetched.bytes, options).map_err(|error| match error {
         LoadError::File(cause) => fault("/use", format!("cannot use {source}: {cause}")),
         LoadError::Setting { pointer, message } => fault(&format!("/settings{pointer}"), message),
         LoadError::FactNotGranted(fact) => {

@@ -96,7 +96,7 @@ impl Config {
 
     /// Whether any plugin may read it.
     pub(crate) fn grants(&self, fact: &Arc<FactSource>) -> bool {
-        self.plugins.iter().any(|plugin| plugin.terms.granted_facts.contains(fact))
+        self.plugins.iter().any(|plugin| plugin.options.granted_facts.contains(fact))
     }
 
     #[cfg(feature = "cli")]

@@ -7,7 +7,7 @@ use super::budgets::read_pools;
 use super::{ConfigError, Entry, Source, entry};
 use crate::cluster::{FactSource, Field};
 use crate::plan::{Mode, OnError};
-use crate::plugin::{Limits, Terms};
+use crate::plugin::{Limits, PluginOptions};
 use crate::spelling::unknown;
 use crate::time::Duration;
 
@@ -22,7 +22,7 @@ pub(crate) struct PluginConfig {
     pub(super) on_error: OnError,
     pub(super) weight: i32,
     pub(super) max_hold: Option<Duration>,
-    pub(crate) terms: Terms,
+    pub(crate) options: PluginOptions,
 }
 
 impl PluginConfig {
@@ -88,7 +88,7 @@ impl PluginConfig {
                 .map_or(Ok(OnError::default()), |each| each.choice(&reactions))?,
             weight: entry.get("weight").map_or(Ok(1), Entry::whole_number)?,
             max_hold: entry.get("maxHold").map(Entry::duration).transpose()?,
-            terms: Terms {
+            options: PluginOptions {
                 settings: settings.map_or_else(|| serde_json::json!({}), Entry::to_json),
                 pools: read_pools(entry.get("nodePools"))?,
                 granted: granted.collect::<Result<_, _>>()?,

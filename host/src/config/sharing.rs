@@ -41,7 +41,7 @@ impl super::Config {
     ) {
         for (place, mut plugin) in std::mem::take(&mut self.plugins).into_iter().enumerate() {
             let mut supply = || {
-                if !plugin.terms.granted_facts.is_empty() {
+                if !plugin.options.granted_facts.is_empty() {
                     facts.clone().map_err(|cause| format!("it reads facts, and {cause}"))?;
                 }
                 if !plugin.source.is_in_memory() {
@@ -56,7 +56,7 @@ impl super::Config {
                 Ok(()) => self.plugins.push(plugin),
                 Err(_) if plugin.mode == crate::plan::Mode::Shadow => self.has_lost_plugins = true,
                 Err(cause) => {
-                    let (name, pools) = (plugin.name.into(), plugin.terms.pools);
+                    let (name, pools) = (plugin.name.into(), plugin.options.pools);
                     self.settings.unknown_plugins.push(crate::rules::UnknownPlugin {
                         name,
                         pools,

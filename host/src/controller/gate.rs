@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::write::{Action, Change, Order, Write};
+use super::write::{Action, Change, Limits, Order, Write};
 use crate::cluster::annotations::{GATE_PREFIX, MANAGER, MANAGER_FOR};
 use crate::cluster::{NodePool, Reason};
 
@@ -14,9 +14,6 @@ const STATED: &str = "mortise/gate";
 /// The admission policy sets this whenever it has acted.
 const KEPT: &str = "mortise/gate-kept";
 const BUDGETS: &str = "/spec/disruption/budgets";
-
-/// In the order of [`Reason::BUDGETED`].
-pub(super) type Limits = [Option<u32>; 3];
 
 pub(super) const SHUT: Limits = [Some(0); 3];
 

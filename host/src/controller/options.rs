@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use crate::plan::{Mode, Plugin, Terms, in_mode};
+use crate::plan::{Mode, Plugin, SteeringOptions, in_mode};
 use crate::planner::Planner;
 use crate::rules::PoolSet;
 use crate::time::{Duration, parse_duration, whole_seconds};
@@ -138,12 +138,12 @@ pub struct RequestOptions {
 const TIMING: &str = "Timing";
 
 impl RunOptions {
-    pub(super) fn terms(&self) -> Terms {
+    pub(super) fn steering_options(&self) -> SteeringOptions {
         let gated = self.gate.as_ref().map(|names| match names[..] {
             [] => PoolSet::All,
             _ => PoolSet::Only(names.iter().map(|name| name.as_str().into()).collect()),
         });
-        Terms {
+        SteeringOptions {
             lead: self.lead,
             turn: self.turn,
             gated,
@@ -153,7 +153,7 @@ impl RunOptions {
     }
 
     pub(super) fn unknown_gated_pools(&self, cluster: &crate::cluster::Cluster) -> Vec<String> {
-        let gated = self.terms().gated;
+        let gated = self.steering_options().gated;
         let names = gated.iter().flat_map(|gated| gated.names());
         let unknown = names.filter(|name| cluster.pools().iter().all(|pool| pool.name != **name));
         unknown
@@ -163,7 +163,7 @@ impl RunOptions {
 
     /// A warning for each plugin whose veto comes too late where there is no gate.
     pub(super) fn lacking_gates(&self, planner: &Planner) -> Vec<String> {
-        let gated = self.terms().gated;
+        let gated = self.steering_options().gated;
         let warning = |plugin: &Plugin| {
             let risk = match &plugin.registration {
                 each if each.vetoes.is_empty() => return None,

@@ -10,7 +10,7 @@ use crate::cluster::annotations::{ATTEMPT, HASH, PASSED_OVER, Stamp, TURN, WITHD
 use crate::cluster::requests::PAUSED;
 use crate::cluster::{Cluster, Kind, Node, NodePool, Pause, Reason, Text};
 use crate::karpenter::{Behaviour, Karpenter};
-use crate::plan::{GateIntent, HoldCause, Intent, Plan, PlanError, Steering, Terms};
+use crate::plan::{GateIntent, HoldCause, Intent, Plan, PlanError, Steering, SteeringOptions};
 use crate::planner::Planner;
 use crate::rules::Blocker;
 use crate::text::count;
@@ -55,9 +55,11 @@ pub fn preview(
 ) -> Result<(Plan, Vec<Write>, Vec<String>), PlanError> {
     let mut standstills = Standstills::default();
     standstills.note(cluster, at);
-    let terms = Terms { standstills: standstills.0, ..options.terms() };
-    let (plan, steering) = planner.steer(cluster, at, &terms)?;
-    let steps = Steps::of(cluster, (&plan, &steering), options, &terms, &Outcomes::default());
+    let steering_options =
+        SteeringOptions { standstills: standstills.0, ..options.steering_options() };
+    let (plan, steering) = planner.steer(cluster, at, &steering_options)?;
+    let steps =
+        Steps::of(cluster, (&plan, &steering), options, &steering_options, &Outcomes::default());
     let writes = steps.first_writes().cloned().collect();
     let waits = steps.unsettled.into_iter().map(|(_, cause)| cause);
     Ok((
@@ -72,7 +74,7 @@ impl Steps {
         cluster: &Cluster,
         (plan, steering): (&Plan, &Steering),
         options: &RunOptions,
-        terms: &Terms,
+        steering_options: &SteeringOptions,
         outcomes: &Outcomes,
     ) -> Self {
         let groups = cluster
@@ -86,8 +88,10 @@ impl Steps {
             given_up: outcomes.given_up.len(),
             ..Self::default()
         };
-        let mut stepper =
-            Stepper { steps, ..Stepper::new(cluster, options, terms, outcomes, plan.at) };
+        let mut stepper = Stepper {
+            steps,
+            ..Stepper::new(cluster, options, steering_options, outcomes, plan.at)
+        };
         for (node, intent) in cluster.nodes().iter().zip(&steering.intents) {
             stepper.node(node, intent);
         }
@@ -120,7 +124,7 @@ impl Steps {
         steps.warnings.extend(steering.expiring.iter().map(|name| {
             format!("{name} expires before it may be replaced gracefully, and Karpenter will then end it by force")
         }));
-        let gated = &terms.gated;
+        let gated = &steering_options.gated;
         let unfit = cluster.pools().iter().filter(|pool| {
             !pool.has_room_for_gates
                 && gated.as_ref().is_some_and(|gated| gated.contains(Some(pool.name())))
@@ -143,8 +147,8 @@ impl Steps {
         outcomes: &Outcomes,
         now: Time,
     ) -> Vec<Write> {
-        let terms = options.terms();
-        let mut stepper = Stepper::new(cluster, options, &terms, outcomes, now);
+        let steering_options = options.steering_options();
+        let mut stepper = Stepper::new(cluster, options, &steering_options, outcomes, now);
         closed
             .iter()
             .for_each(|(place, hold_cause)| stepper.hold(&cluster.nodes()[*place], hold_cause));
@@ -225,7 +229,7 @@ fn unsettled(cluster: &Cluster, karpenter: &Karpenter, node: &Node) -> Option<(T
 struct Stepper<'a> {
     cluster: &'a Cluster,
     options: &'a RunOptions,
-    terms: &'a Terms,
+    steering_options: &'a SteeringOptions,
     outcomes: &'a Outcomes,
     now: Time,
     steps: Steps,
@@ -252,13 +256,22 @@ impl<'a> Stepper<'a> {
     fn new(
         cluster: &'a Cluster,
         options: &'a RunOptions,
-        terms: &'a Terms,
+        steering_options: &'a SteeringOptions,
         outcomes: &'a Outcomes,
         now: Time,
     ) -> Self {
         let pools = vec![PoolTally::default(); cluster.pools().len()];
         let held_nodes = cluster.nodes().iter().filter(|node| is_held_by_us(node)).count();
-        Self { cluster, options, terms, outcomes, now, steps: Steps::default(), pools, held_nodes }
+        Self {
+            cluster,
+            options,
+            steering_options,
+            outcomes,
+            now,
+            steps: Steps::default(),
+            pools,
+            held_nodes,
+        }
     }
 
     fn close(&mut self, node: &Node, order: Order, write: Option<Write>) {
@@ -287,7 +300,7 @@ impl<'a> Stepper<'a> {
     }
 
     fn has_had_its_turn(&mut self, since: Option<Time>) -> bool {
-        self.is_past(since.map(|since| self.terms.end_of_turn(since)))
+        self.is_past(since.map(|since| self.steering_options.end_of_turn(since)))
     }
 
     fn may_lift(&mut self, node: &Node) -> bool {
@@ -408,7 +421,7 @@ impl<'a> Stepper<'a> {
         if node.has_do_not_disrupt() || levers::awaits_anothers_hold(node) {
             // Its turn for consolidation may come with time alone.
             self.plan_again_at(
-                node.hold().and_then(|hold| Some(self.terms.end_of_turn(hold.time?))),
+                node.hold().and_then(|hold| Some(self.steering_options.end_of_turn(hold.time?))),
             );
             self.update_cause(node, hold_cause);
             return self.withdraw(node);
@@ -570,10 +583,19 @@ impl<'a> Stepper<'a> {
         let cause = |limits| match (pause, hold_cause) {
             (Some(pause), _) => format!("the pool is {}", pause.in_full()),
             _ if offers > 0 && gate::for_drift(limits) > Some(0) => {
-                format!("it is the turn of {}", count(offers, "node"))
+                let more = gate::for_drift(limits).unwrap_or(0).saturating_sub(offers);
+                let others = format!(
+                    ", and {} leaving or not ready",
+                    if more == 1 { "1 is".into() } else { format!("{more} are") }
+                );
+                format!(
+                    "it is the turn of {}{}",
+                    count(offers, "node"),
+                    if more > 0 { &others } else { "" }
+                )
             }
             _ if offers > 0 => "a node gets its turn only once the others are held".into(),
-            (None, Some(hold_cause)) => format!("of what holds its nodes: {hold_cause}"),
+            (None, Some(hold_cause)) => format!("a node of the pool may not go: {hold_cause}"),
             (None, None) => "the config's plugins and budgets decide what goes".into(),
         };
         let setting = |limits| Some(gate::because(gate::setting(pool, limits)?, &cause(limits)));
@@ -633,9 +655,10 @@ fn a_vetoed_node_that_cannot_be_held_pins_the_gate_by_its_hash_before_it_has_dri
         let input = Planner::default().input().stream("", objects.to_string().as_bytes());
         let (cluster, options) =
             (input.unwrap().finish().unwrap(), super::simulation::options(true));
-        let (node, terms) = (&cluster.nodes()[0], options.terms());
+        let (node, steering_options) = (&cluster.nodes()[0], options.steering_options());
         let outcomes = Outcomes { given_up: Target::all_of(node).collect(), ..Outcomes::default() };
-        let mut stepper = Stepper::new(&cluster, &options, &terms, &outcomes, Time::default());
+        let mut stepper =
+            Stepper::new(&cluster, &options, &steering_options, &outcomes, Time::default());
         stepper.hold(node, &HoldCause { by: "calendar".into(), why: "closed".into(), until: None });
         stepper.pools[0].has_open_veto_on_drift
     };

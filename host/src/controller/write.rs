@@ -5,9 +5,11 @@ use std::fmt;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::gate::Limits;
 use crate::cluster::annotations::MANAGER;
 use crate::cluster::{Kind, Node, NodePool, Text};
+
+/// In the order of [`Reason::BUDGETED`].
+pub(super) type Limits = [Option<u32>; 3];
 
 /// A change to a Node, a NodeClaim or a NodePool. It displays as a line for people.
 #[derive(Debug, Clone)]

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::dump;
 use super::dump_note::DumpNote;
+use super::error::DUMP_COMMAND;
 use super::facts::{FrozenFact, Sighting};
 use super::header::{Header, Shape};
 use super::interner::Interner;
@@ -18,7 +19,7 @@ use super::merge::Skipped;
 use super::piece::{Format, Piece, Role};
 use super::raw::{Object, Parsed, RawOf, Str};
 use super::variables::quoted_in_brackets;
-use super::{DUMP_COMMAND, Fault, Outline, fields, shutdown};
+use super::{Fault, Outline, fields, shutdown};
 use crate::cluster::{FactSource, Field, Kind, Record, SettingsFile};
 
 /// What a piece, or an item in it, turned out to be.

@@ -87,7 +87,7 @@ impl Input {
         if lines.is_empty() {
             return Err(InputError::NoObjects { sources: self.given });
         }
-        if self.pile.is_paged || !self.pile.settings_files.is_empty() {
+        if self.object_set.is_paged || !self.object_set.settings_files.is_empty() {
             self.warnings.push("the dump was made from one page of a list, or leaves out kubelet settings that were given".into());
         }
         let objects = self.settle()?;

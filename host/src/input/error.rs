@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::DUMP_COMMAND;
+/// The kubectl command that makes a whole dump. `mortise dump` makes a smaller one, with the facts.
+pub const DUMP_COMMAND: &str =
+    "kubectl get nodepools,nodeclaims,nodes,pods,pdb,events,pv,pvc -A -o json";
 
 /// A cluster of 150,000 pods with one PDB for each has 150,000.
 pub(super) const MOST_SELECTOR_PAIRS: usize = 20_000_000;

@@ -1,6 +1,6 @@
 //! The kinds that are read: their names, where an API server lists them, and what a dump keeps of each.
 
-use super::DUMP_COMMAND;
+use super::error::DUMP_COMMAND;
 use crate::cluster::{FactSource, Kind, ObjectQuery, Pointer};
 
 /// An `apiVersion` and a `kind`.

@@ -14,7 +14,7 @@ pub(super) enum Skipped {
 
 /// Every object so far, with the number of its source.
 #[derive(Debug, Default)]
-pub(super) struct Pile {
+pub(super) struct ObjectSet {
     sources: Vec<String>,
     objects: Vec<(Object, usize)>,
     pub(super) settings_files: Vec<SettingsFile>,
@@ -24,7 +24,7 @@ pub(super) struct Pile {
     pub(super) is_paged: bool,
 }
 
-impl Pile {
+impl ObjectSet {
     pub(super) fn add_source(&mut self, name: &str) -> usize {
         self.sources.push(name.into());
         self.sources.len() - 1

@@ -37,9 +37,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use dump::Dump;
-pub use error::InputError;
 #[cfg(feature = "kubernetes")]
 pub(crate) use error::causes;
+pub use error::{DUMP_COMMAND, InputError};
 pub(crate) use error::{Fault, Place, Position};
 pub(crate) use fields::values_at;
 #[cfg(feature = "kubernetes")]
@@ -65,12 +65,8 @@ use crate::cluster::{
 use crate::text::some_of;
 use decode::{Decoder, Outcome};
 use error::MOST_SELECTOR_PAIRS;
-use merge::Pile;
+use merge::ObjectSet;
 use progress::Listener;
-
-/// The kubectl command that makes a whole dump. `mortise dump` makes a smaller one, with the facts.
-pub const DUMP_COMMAND: &str =
-    "kubectl get nodepools,nodeclaims,nodes,pods,pdb,events,pv,pvc -A -o json";
 
 /// Gathers objects from files and streams into a [`Cluster`].
 ///
@@ -87,7 +83,7 @@ pub struct Input {
     /// The history alone will do as input, and may not be missed.
     is_for_history: bool,
     installation: Option<Installation>,
-    pile: Pile,
+    object_set: ObjectSet,
     facts: facts::Gathered,
     /// Of the inputs that `mortise dump` made.
     notes: Vec<dump_note::DumpNote>,
@@ -126,7 +122,7 @@ impl Input {
             needs_history,
             is_for_history: false,
             installation: None,
-            pile: Pile::default(),
+            object_set: ObjectSet::default(),
             facts: facts::Gathered { sources: facts, ..Default::default() },
             notes: Vec::new(),
             dumped: Vec::new(),
@@ -228,9 +224,9 @@ impl Input {
 
     fn settle(self) -> Result<Objects, InputError> {
         // A chart that has only a Service passes a lint.
-        let has_enough = self.is_for_lint() && self.pile.others > 0
-            || self.is_for_history && !self.pile.records.is_empty();
-        if self.pile.is_empty() && !has_enough {
+        let has_enough = self.is_for_lint() && self.object_set.others > 0
+            || self.is_for_history && !self.object_set.records.is_empty();
+        if self.object_set.is_empty() && !has_enough {
             return Err(InputError::NoObjects { sources: self.given });
         }
         self.into_objects()
@@ -239,7 +235,7 @@ impl Input {
     fn into_objects(mut self) -> Result<Objects, InputError> {
         let is_for_lint = self.is_for_lint();
         drop(self.decoders);
-        let mut objects = self.pile.settle()?;
+        let mut objects = self.object_set.settle()?;
         // An empty file is often what a failed `kubectl` left behind.
         if !self.without_objects.is_empty() {
             let sources = some_of(self.without_objects.iter(), 5);
@@ -270,7 +266,7 @@ impl Input {
             Ok(Some(declaration)) => {
                 let declaration = shutdown::allowing_for_variables(declaration, &text);
                 let origin = Origin { file: Some(name.into()), line: 1, ..Origin::default() };
-                self.pile.settings_files.push(SettingsFile {
+                self.object_set.settings_files.push(SettingsFile {
                     is_named: from == Source::Named,
                     declaration,
                     origin,
@@ -307,28 +303,28 @@ impl Input {
             decoder.facts = facts.clone().map(|fact| (fact.clone(), 0)).collect();
         }
         let outcomes = workers::decode(&mut start.chain(stream), &mut self.decoders, &mut tell)?;
-        let source = self.pile.add_source(name);
+        let source = self.object_set.add_source(name);
         let mut found = false;
         for outcome in outcomes {
             match outcome {
                 Outcome::Object(mut object) => {
                     object.origin.file.clone_from(&file);
-                    self.pile.add(object, source);
+                    self.object_set.add(object, source);
                 }
                 Outcome::Settings(mut settings) => {
                     (settings.origin.file, settings.is_named) =
                         (file.clone(), from == Source::Named);
-                    self.pile.settings_files.push(*settings);
+                    self.object_set.settings_files.push(*settings);
                 }
-                Outcome::Record(record) => self.pile.records.push(*record),
+                Outcome::Record(record) => self.object_set.records.push(*record),
                 Outcome::Frozen(fact) => self.facts.frozen.push(*fact),
                 Outcome::Sighting(sighting) => self.facts.sightings.push(*sighting),
                 Outcome::Note(note) => self.notes.push(*note),
                 Outcome::Dumped(line) => self.dumped.push(line),
-                Outcome::OtherKind => self.pile.others += 1,
-                Outcome::MorePages => self.pile.is_paged |= from != Source::Live,
+                Outcome::OtherKind => self.object_set.others += 1,
+                Outcome::MorePages => self.object_set.is_paged |= from != Source::Live,
                 Outcome::List(_) | Outcome::Untyped(_) => {}
-                Outcome::Skipped(skipped) => self.pile.skipped.push(*skipped),
+                Outcome::Skipped(skipped) => self.object_set.skipped.push(*skipped),
                 // A GitOps folder holds values files and kustomizations too.
                 Outcome::Foreign(_) if matches!(from, Source::InFolder | Source::InRepository) => {
                     continue;

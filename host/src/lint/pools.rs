@@ -157,7 +157,7 @@ fn unlimited(subject: Subject<'_>, list: &BudgetList<'_>, gaps: &Gaps) -> LintFi
         let gap = times.iter().find(|gap| gap.start > list.span.start).unwrap_or(&times[0]);
         let (length, start) = (format_duration(gap.end - gap.start), format_time(gap.start));
         format!(
-            "A schedule does not mean \"only then\". Outside it nothing limits {names}, such as for {length} from {start}"
+            "A schedule does not mean \"only then\". Outside it nothing limits {names}, for example in the {length} from {start}"
         )
     };
     let fix = match list.closing(gaps) {

@@ -12,11 +12,11 @@ use crate::time::Time;
 
 /// One planning pass, as far as it has come. The nodes passed to it must be its cluster's.
 #[derive(Debug, Clone)]
-pub struct Evaluation(Arc<Progress>);
+pub struct Evaluation(Arc<State>);
 
 /// Behind an `Arc` so that a wasmtime store, which cannot borrow, can hold it during a call.
 #[derive(Debug, Clone)]
-struct Progress {
+struct State {
     situation: Arc<Situation>,
     picks: Vec<Disruption>,
     is_picked: Vec<bool>,
@@ -25,12 +25,12 @@ struct Progress {
     reasons: Vec<Vec<Reason>>,
     /// In config order.
     facts: Arc<[Fact]>,
-    notes: Arc<Notes>,
+    reads: Arc<Reads>,
 }
 
 /// What reading leaves behind.
 #[derive(Debug, Default)]
-struct Notes {
+struct Reads {
     were_picks_read: AtomicBool,
     /// A bit for each fact.
     facts_read: AtomicU64,
@@ -47,14 +47,14 @@ impl Evaluation {
         let facts = sources.iter().map(fact).collect();
         let nodes = situation.cluster.nodes().len();
         let is_serving = |node: &Node| node.is_ready() && !node.is_leaving();
-        Self(Arc::new(Progress {
+        Self(Arc::new(State {
             is_serving: situation.cluster.nodes().iter().map(is_serving).collect(),
             situation,
             picks: Vec::new(),
             is_picked: vec![false; nodes],
             reasons: vec![Vec::new(); nodes],
             facts,
-            notes: Arc::default(),
+            reads: Arc::default(),
         }))
     }
 
@@ -70,7 +70,7 @@ impl Evaluation {
 
     /// The picks so far, forceful ones included, in order.
     pub fn picks(&self) -> &[Disruption] {
-        self.0.notes.were_picks_read.store(true, Ordering::Relaxed);
+        self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
         &self.0.picks
     }
 
@@ -81,7 +81,7 @@ impl Evaluation {
 
     /// Whether a node is among the picks so far.
     pub fn is_picked(&self, node: &Node) -> bool {
-        self.0.notes.were_picks_read.store(true, Ordering::Relaxed);
+        self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
         self.0.is_picked.get(node.index) == Some(&true)
     }
 
@@ -146,7 +146,7 @@ impl Evaluation {
     pub fn moved_at(&self, pod: &Pod) -> Option<Time> {
         let (workload, picks) = (pod.workload(), self.picks());
         let mut picked =
-            self.0.notes.picked_workloads.lock().unwrap_or_else(PoisonError::into_inner);
+            self.0.reads.picked_workloads.lock().unwrap_or_else(PoisonError::into_inner);
         let unseen = picks.iter().skip(std::mem::replace(&mut picked.0, picks.len()));
         let nodes = unseen.filter_map(|pick| self.cluster().nodes().get(pick.node?));
         picked.1.extend(nodes.flat_map(Node::reschedulable_pods).map(Pod::workload));
@@ -172,13 +172,13 @@ impl Evaluation {
 
     /// `place` is one that [`Self::place_of_fact`] gave.
     pub(crate) fn read_fact(&self, place: usize) -> &Fact {
-        self.0.notes.facts_read.fetch_or(1 << place, Ordering::Relaxed);
+        self.0.reads.facts_read.fetch_or(1 << place, Ordering::Relaxed);
         &self.0.facts[place]
     }
 
     /// Those that were read since the last call.
     pub(super) fn take_facts_read(&self) -> impl Iterator<Item = &Fact> {
-        let noted = &self.0.notes.facts_read;
+        let noted = &self.0.reads.facts_read;
         let read = if self.0.facts.is_empty() { 0 } else { noted.swap(0, Ordering::Relaxed) };
         self.0
             .facts
@@ -195,14 +195,14 @@ impl Evaluation {
 
     /// Whether the node at this place is ready, and neither leaving nor picked.
     pub(crate) fn keeps_serving(&self, node: usize) -> bool {
-        self.0.notes.were_picks_read.store(true, Ordering::Relaxed);
+        self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
         self.0.is_serving[node] && !self.0.is_picked[node]
     }
 
     /// Also says whether the answer may rest on the picks so far.
     pub(super) fn watching_picks<T>(&self, answer: impl FnOnce() -> T) -> (T, bool) {
-        self.0.notes.were_picks_read.store(false, Ordering::Relaxed);
-        (answer(), self.0.notes.were_picks_read.load(Ordering::Relaxed))
+        self.0.reads.were_picks_read.store(false, Ordering::Relaxed);
+        (answer(), self.0.reads.were_picks_read.load(Ordering::Relaxed))
     }
 
     pub(super) fn add_reason(&mut self, node: &Node, reason: Reason) {
@@ -211,8 +211,8 @@ impl Evaluation {
 
     pub(super) fn add_pick(&mut self, node: &Node, reason: Reason) {
         let pick = Disruption::of(node, Some(reason), self.now());
-        let progress = Arc::make_mut(&mut self.0);
-        progress.picks.push(pick);
-        progress.is_picked[node.index] = true;
+        let state = Arc::make_mut(&mut self.0);
+        state.picks.push(pick);
+        state.is_picked[node.index] = true;
     }
 }

@@ -38,8 +38,8 @@ pub use policy::{
 };
 #[cfg(feature = "cli")]
 pub(crate) use steering::{
-    Baseline, GateIntent, HoldCause, Intent, Progress, Screened, Steering, Terms, Touched, Urgency,
-    progress, screen, steer,
+    Baseline, GateIntent, HoldCause, Intent, Progress, Screened, Steering, SteeringOptions,
+    Touched, Urgency, progress, screen, steer,
 };
 pub(crate) use timeline::timeline;
 pub use timeline::{EndCause, Timeline};
@@ -100,9 +100,7 @@ pub enum PlanError {
     #[error("the simulation was stopped")]
     Stopped,
     /// Karpenter does not drain the node that a timeline was asked for.
-    #[error(
-        "{name} has no NodeClaim, so Karpenter does not drain it; only the cause power-off applies"
-    )]
+    #[error("{name} has no NodeClaim, so Karpenter does not drain it; ask with --cause power-off")]
     #[non_exhaustive]
     Unmanaged { name: String },
     /// The cluster was read without a field that a plugin needs.

@@ -298,8 +298,9 @@ impl<'a, 'p> Picker<'a, 'p> {
             return Ok(());
         }
         let mut room = Room::new(self.situation, |node| self.evaluation.is_picked(node));
-        nodes
-            .retain(|node| room.check_sizes(node).map_err(|it| self.note_misfit(node, it)).is_ok());
+        nodes.retain(|node| {
+            room.check_without_moving(node).map_err(|it| self.note_misfit(node, it)).is_ok()
+        });
         for (node, rank) in self.queue(&Reason::Underutilized, nodes, |node| node)? {
             match room.try_emptying(node) {
                 Ok(moves) => {

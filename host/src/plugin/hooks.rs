@@ -6,7 +6,6 @@ use std::sync::Arc;
 use wasmtime::component::Resource;
 use wasmtime::{Result, Store, bail};
 
-use super::Terms;
 use super::bindings::answers;
 use super::bindings::hooks::{reasons, score, veto};
 use super::component::{Compiled, mismatch};
@@ -14,6 +13,7 @@ use super::imports::time::foreseeable;
 use super::imports::{borrow, only};
 use super::instance::Instance;
 use super::log::clip;
+use super::options::PluginOptions;
 use super::state::State;
 use crate::cluster::{Node, Reason};
 use crate::plan::{
@@ -24,9 +24,9 @@ use crate::plan::{
 const SECONDS_IN_A_LEAP_YEAR: i64 = 366 * 24 * 3600;
 
 /// All that it takes to start a loaded plugin afresh.
-pub(super) struct Blueprint {
+pub(super) struct LoadedPlugin {
     pub(super) compiled: Arc<Compiled>,
-    pub(super) terms: Terms,
+    pub(super) options: PluginOptions,
     pub(super) registration: Registration,
     /// What it said while it was loaded, for a pass that never needs to start it.
     pub(super) setup_log: Vec<LogLine>,
@@ -34,7 +34,7 @@ pub(super) struct Blueprint {
 
 /// A plugin in one pass. It is started by the first call of a hook.
 pub(super) struct WasmPolicy {
-    blueprint: Arc<Blueprint>,
+    loaded: Arc<LoadedPlugin>,
     running: Option<(Instance, Hooks)>,
 }
 
@@ -65,34 +65,34 @@ impl Hooks {
     }
 }
 
-impl Blueprint {
+impl LoadedPlugin {
     fn start(&self, instance: &mut Instance) -> Result<(), Failure> {
-        if instance.configure(&self.terms.settings, &self.terms.granted_facts)?.is_err() {
+        if instance.configure(&self.options.settings, &self.options.granted_facts)?.is_err() {
             return Err(Failure::Crash(
                 "it refused the settings that it took when it was loaded".into(),
             ));
         }
         // The operator's grants were checked against the first registration, so that one stands.
         instance.state().registration = self.registration.clone();
-        instance.state().pools = self.terms.pools.clone();
+        instance.state().pools = self.options.pools.clone();
         Ok(())
     }
 }
 
 impl WasmPolicy {
-    pub(super) fn new(blueprint: Arc<Blueprint>) -> Self {
-        Self { blueprint, running: None }
+    pub(super) fn new(loaded: Arc<LoadedPlugin>) -> Self {
+        Self { loaded, running: None }
     }
 
     fn started(&mut self, evaluation: &Evaluation) -> Result<&mut (Instance, Hooks), Failure> {
-        let Blueprint { compiled, terms, .. } = &*self.blueprint;
+        let LoadedPlugin { compiled, options, .. } = &*self.loaded;
         match &mut self.running {
             Some(running) => Ok(running),
             slot => {
-                let mut instance = Instance::new(compiled, terms.limits, Some(evaluation))?;
+                let mut instance = Instance::new(compiled, options.limits, Some(evaluation))?;
                 let hooks = Hooks::of(compiled, &mut instance).map_err(Failure::Crash)?;
                 let running = slot.insert((instance, hooks));
-                self.blueprint.start(&mut running.0)?;
+                self.loaded.start(&mut running.0)?;
                 Ok(running)
             }
         }
@@ -118,7 +118,7 @@ impl WasmPolicy {
 
 impl Policy for WasmPolicy {
     fn registration(&self) -> Registration {
-        self.blueprint.registration.clone()
+        self.loaded.registration.clone()
     }
 
     fn reasons(
@@ -163,7 +163,7 @@ impl Policy for WasmPolicy {
     }
 
     fn finish(&mut self) -> Usage {
-        let never_started = || Usage { log: self.blueprint.setup_log.clone(), ..Usage::default() };
+        let never_started = || Usage { log: self.loaded.setup_log.clone(), ..Usage::default() };
         self.running.take().map_or_else(never_started, |(instance, _)| instance.usage())
     }
 }

@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::engine::Runtime;
+use super::error::LoadError;
+use super::limits::Limits;
+use super::loading::Trial;
 use super::state::Description;
-use super::{Limits, LoadError, Runtime, Trial};
 use crate::plan::Registration;
 
 pub(crate) struct Inspection {

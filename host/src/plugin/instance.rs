@@ -3,9 +3,9 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use super::LoadError;
 use super::bindings::plugin;
 use super::component::{Compiled, mismatch};
+use super::error::LoadError;
 use super::imports::only;
 use super::limits::Limits;
 use super::log::clip;

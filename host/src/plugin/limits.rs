@@ -60,14 +60,14 @@ impl Limits {
 /// It is taken off the store only between calls. While a guest runs it keeps its count in a
 /// register, and would write that back over a change.
 #[derive(Debug, Default)]
-pub(super) struct Tab {
+pub(super) struct HostFuel {
     owed: Cell<u64>,
     /// The store's fuel, as last seen.
     credit: u64,
     is_waived: bool,
 }
 
-impl Tab {
+impl HostFuel {
     pub(super) fn charge(&self, fuel: usize) {
         self.owed.set(self.owed.get().saturating_add(fuel as u64));
     }

@@ -31,7 +31,7 @@ impl Meter {
         store.set_max_component_handles(limits.most_handles());
         store.call_hook(charge_for_host_call);
         store.epoch_deadline_callback(|mut store| {
-            store.data_mut().tab.waive();
+            store.data_mut().host_fuel.waive();
             store.data_mut().stopwatch.lap()?;
             Ok(UpdateDeadline::Continue(1))
         });
@@ -45,7 +45,7 @@ impl Meter {
         self.store.set_epoch_deadline(1);
         self.store.data_mut().stopwatch.start();
         let result = call(&mut self.store);
-        let result = self.settle_tab().and(result);
+        let result = self.pay_host_fuel().and(result);
         let state = self.store.data_mut();
         state.stopwatch.lap().map_err(|OutOfTime(limit)| Failure::OutOfTime(limit))?;
         let printed = state.wasi.move_output_to(&mut state.log);
@@ -53,8 +53,8 @@ impl Meter {
         result.map_err(|error| Failure::Crash(clip(self.explain(&error, last_words))))
     }
 
-    fn settle_tab(&mut self) -> wasmtime::Result<()> {
-        let left = self.store.get_fuel()?.checked_sub(self.store.data_mut().tab.settle());
+    fn pay_host_fuel(&mut self) -> wasmtime::Result<()> {
+        let left = self.store.get_fuel()?.checked_sub(self.store.data_mut().host_fuel.settle());
         self.store.set_fuel(left.unwrap_or(0))?;
         left.map(drop).ok_or_else(|| Trap::OutOfFuel.into())
     }
@@ -98,12 +98,12 @@ fn charge_for_host_call(
     match hook {
         CallHook::CallingHost => {
             let fuel = store.get_fuel()?;
-            store.data_mut().tab.begin_host_call(fuel);
+            store.data_mut().host_fuel.begin_host_call(fuel);
         }
         CallHook::ReturningFromHost => {
             let state = store.data_mut();
-            state.tab.charge(state.wasi.take_work());
-            state.tab.end_host_call()?;
+            state.host_fuel.charge(state.wasi.take_work());
+            state.host_fuel.end_host_call()?;
         }
         CallHook::CallingWasm | CallHook::ReturningFromWasm => {}
     }

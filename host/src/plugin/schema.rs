@@ -3,7 +3,7 @@
 use boon::{Compiler, ErrorKind, Schemas, SchemeUrlLoader, ValidationError};
 use serde_json::Value;
 
-use super::LoadError;
+use super::error::LoadError;
 use crate::spelling::unknown;
 
 const URL: &str = "mortise://plugin/settings";

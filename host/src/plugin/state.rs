@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{Result, format_err};
 
-use super::limits::{Limits, Memory, Stopwatch, Tab};
+use super::limits::{HostFuel, Limits, Memory, Stopwatch};
 use super::log::Log;
 use super::wasi::Wasi;
 use crate::cluster::FactSource;
@@ -24,7 +24,7 @@ pub(super) struct State {
     pub(super) blamed: Option<String>,
     pub(super) answers: Answers,
     pub(super) log: Log,
-    pub(super) tab: Tab,
+    pub(super) host_fuel: HostFuel,
     pub(super) memory: Memory,
     pub(super) stopwatch: Stopwatch,
     pub(super) table: ResourceTable,
@@ -58,7 +58,7 @@ impl State {
             blamed: None,
             answers: Answers::default(),
             log: Log::default(),
-            tab: Tab::default(),
+            host_fuel: HostFuel::default(),
             memory: Memory::new(limits.memory),
             stopwatch: Stopwatch::new(limits.time),
             table,
@@ -71,7 +71,7 @@ impl State {
     }
 
     pub(super) fn hold<T: Held>(&mut self, value: T) -> Result<Resource<T>> {
-        self.tab.charge(value.bytes());
+        self.host_fuel.charge(value.bytes());
         self.memory.claim(value.bytes())?;
         Ok(self.table.push(value)?)
     }

@@ -31,13 +31,19 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
             .notes
             .iter()
             .any(|note| matches!(note, Note::PassesProtection { grace_period: Some(_), .. }));
-    let hold = format!("kubectl annotate node {} karpenter.sh/do-not-disrupt=true", node.name);
+    let hold = match explanation.subject().and_then(|node| node.why_held()) {
+        // That makes the do-not-disrupt which mortise put there the user's own.
+        Some(_) => format!("kubectl annotate node {} mortise/hold-", node.name),
+        None => format!("kubectl annotate node {} karpenter.sh/do-not-disrupt=true", node.name),
+    };
     advice.extend(match (node.verdict, &node.reason, node.class) {
         (Verdict::Disrupt, Some(Reason::StaticScaleDown), _) => Some("No budget or hold stops a scale-down. To keep it, raise the replicas of its NodePool.".into()),
+        (Verdict::Disrupt, Some(Reason::Interrupted), _) => Some(format!("Nothing can stop an interruption. To see what happens to its pods: mortise timeline {}", node.name)),
+        (Verdict::Disrupt, Some(reason), _) if *reason == Reason::requested() => Some(format!("To withdraw the request: mortise replace {} --cancel", node.name)),
         (Verdict::Disrupt, _, Some(Class::Forceful)) => Some("Nothing holds back a forceful reason. Replace nodes gracefully before it comes.".into()),
         (Verdict::Disrupt, Some(Reason::Unhealthy), _) => Some(format!("To keep it: kubectl annotate node {} karpenter.sh/do-not-repair=true", node.name)),
         (Verdict::Disrupt, ..) if passes_protection => Some(format!(
-            "Drift is graceful, but a terminationGracePeriod lets it start past protected pods. Only a budget or the Node's own annotation holds it: {hold}"
+            "Drift is graceful, but a terminationGracePeriod lets it start past protected pods. No PDB or pod holds it, but a budget, a veto or the Node's own annotation does: {hold}"
         )),
         (Verdict::Disrupt, ..) => Some(format!("To keep it: {hold}")),
         (Verdict::Leaving, ..) => Some(match wait {
@@ -129,7 +135,7 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
         }
         Blocker::NoReplacement { pod, .. } => format!("Change a NodePool or {pod} so that they suit each other, or make room for the pod on another node."),
         Blocker::PoolLimit { pool, obstacle: Obstacle::Limit { resource, needed, .. } } => format!("Raise limits.{resource} of the NodePool {pool} to at least {}, and higher if its pods need a larger node.", quantity(resource, *needed)),
-        Blocker::PoolLimit { .. } => "Wait for its replacements or its scale-down. Karpenter scales down only with the gate StaticCapacity.".into(),
+        Blocker::PoolLimit { .. } => "Wait for its replacements or its scale-down. Karpenter scales down only with the feature gate StaticCapacity.".into(),
         Blocker::PoolNotReady { pool, .. } => format!("Fix the node class of the NodePool {pool}, or add a pool that is ready."),
         Blocker::UnlaunchedClaim { claim, .. } => format!("Fix what keeps {claim} from launching. Deleting it helps only until Karpenter makes the next one for the same pods."),
         Blocker::PodDoNotDisrupt { pod, .. } => {
@@ -154,7 +160,7 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
         Blocker::PluginVeto { plugin, until, .. } if explanation.node.reason.as_ref().is_some_and(Reason::is_plugins) => {
             format!("{} the settings of {plugin}.", if until.is_some() { "Wait, or change" } else { "Change" })
         }
-        Blocker::PluginVeto { plugin, .. } => format!("Change the settings of {plugin}, or annotate the node with mortise/ignore=true."),
+        Blocker::PluginVeto { plugin, .. } => format!("Remove the cause that {plugin} names, or change its settings. The annotation mortise/ignore=true on the node bypasses every plugin, also those that check a rollout's health."),
         Blocker::PluginError { plugin, fact: Some(fact), .. } => format!("Restore the source of the fact {fact}, or set the onError of {plugin} to ignore."),
         Blocker::PluginError { plugin, .. } => format!("Repair {plugin}, or set its onError to ignore."),
         Blocker::Budget { allowance, .. } => match allowance.state {

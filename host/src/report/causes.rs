@@ -40,7 +40,7 @@ pub(super) fn of_step(
 /// For a node that is still starting, or is leaving.
 pub(super) fn of_state(explanation: &Explanation) -> Vec<String> {
     let (situation, Some(node)) = (&*explanation.situation, explanation.subject()) else {
-        return last_sign(explanation).into_iter().collect();
+        return recorded_end(explanation).into_iter().chain(last_sign(explanation)).collect();
     };
     if explanation.node.verdict != Verdict::Leaving {
         let startup = situation.startup(node).filter(|_| !node.is_rebooting());
@@ -58,8 +58,10 @@ pub(super) fn in_force(explanation: &Explanation) -> Vec<String> {
         return Vec::new();
     };
     let until = node.hold_until().map(|time| format!(", until {}", format_time(time)));
-    let hold =
-        node.why_held().map(|why| format!("mortise holds it: {why}{}", until.unwrap_or_default()));
+    let noted = node.hold_cause().and_then(|cause| cause.time);
+    let noted = noted.map(|time| format!(" (as noted at {})", format_time(time)));
+    let times = until.into_iter().chain(noted).collect::<String>();
+    let hold = node.why_held().map(|why| format!("mortise holds it: {why}{times}"));
     let gates = explanation.situation.cluster.pool_of(node).filter(|pool| !pool.gates.is_empty());
     let gates = gates.map(|pool| {
         let limits = pool.gates.iter().map(|gate| format!("{} for {}", gate.nodes, gate.reason));
@@ -68,6 +70,24 @@ pub(super) fn in_force(explanation: &Explanation) -> Vec<String> {
     let request = node.request().filter(|_| explanation.node.reason != Some(Reason::requested()));
     let request = request.map(|request| format!("Its replacement is requested {request}"));
     [hold, gates, request].into_iter().flatten().collect()
+}
+
+/// What the controller's history knows of a node that is gone.
+fn recorded_end(Explanation { situation, node, .. }: &Explanation) -> Vec<String> {
+    let Some(Cause::Gone { since }) = node.cause else { return Vec::new() };
+    let mut entries = situation.cluster.record().into_iter().flat_map(|record| &record.disruptions);
+    let entry = entries.rfind(|each| {
+        Some(each.started_at) == since && [&each.node, &each.claim].contains(&&node.name)
+    });
+    let lines = entry.map(|entry| &entry.details).map(|details| {
+        let plugin = details.plugin.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
+        [
+            details.cause.as_ref().map(|cause| format!("Why: {plugin}{cause}.")),
+            details.ended_at.map(|time| format!("It was gone at {}.", format_time(time))),
+            details.replacement.as_ref().map(|name| format!("It was replaced by {name}.")),
+        ]
+    });
+    lines.into_iter().flatten().flatten().collect()
 }
 
 /// For a node that is gone for no stated reason.

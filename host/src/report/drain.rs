@@ -39,6 +39,9 @@ pub(super) fn harm(pod: &DrainedPod) -> Option<String> {
 impl Display for Drain {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self.length() {
+            Some(length) if length.is_zero() && self.cut_short().next().is_none() => {
+                f.write_str("the drain takes no time")?
+            }
             Some(length) => write!(f, "the drain takes up to {}", seconds(length.num_seconds()))?,
             None => f.write_str("the drain has no deadline")?,
         }

@@ -10,6 +10,7 @@ use super::causes;
 use super::columns::Page;
 use super::json::{self, Held};
 use super::karpenter::rules_of;
+use super::nodes::is_used_up;
 use crate::karpenter::Karpenter;
 use crate::plan::{
     Change, Explanation, Finding, Hook, Note, Place, PluginAnswer, Said, Step, Verdict,
@@ -263,7 +264,7 @@ impl Explanation {
                         why.map(|why| format!(" ({why})")).unwrap_or_default()
                     )
                 }
-                None => format!("with {plugins} enforced: no change"),
+                None => format!("with {plugins} enforced: the same verdict"),
             }
         });
         changes.collect()
@@ -342,7 +343,7 @@ impl Explanation {
             page.paragraph(
                 f,
                 6,
-                &format!("held: {blocker}{}", until.unwrap_or_default()),
+                &format!("blocker: {blocker}{}", until.unwrap_or_default()),
                 AnsiColor::Red.on_default(),
             )?;
         }
@@ -361,19 +362,29 @@ fn outcome(node: &crate::plan::NodePlan) -> String {
 }
 
 /// All that most readers need: why it goes, or what keeps it and until when.
-fn answer(node: &crate::plan::NodePlan) -> Option<String> {
+fn answer(explanation: &Explanation) -> Option<String> {
+    let node = &explanation.node;
     let Some(blocker) = node.blockers.first() else {
+        let is_held = explanation.subject().is_some_and(|node| node.why_held().is_some());
         return match node.verdict {
+            Verdict::Disrupt if is_held => Some(format!(
+                "This plan has no need for that hold, and it goes once that is lifted: {}.",
+                node.cause.as_ref()?
+            )),
             Verdict::Disrupt => Some(format!("It goes now: {}.", node.cause.as_ref()?)),
             Verdict::Keep => Some("It stays, as no reason to disrupt it applies now.".into()),
+            Verdict::Leaving => Some("It is already leaving.".into()),
             _ => None,
         };
     };
-    let until = blocker.until().map(|time| format!(", until {}", json::end_of_wait(time)));
+    let until = blocker.until().map(json::end_of_wait).map(|time| match is_used_up(blocker) {
+        true => format!(". It waits for a free slot, and the budget allows more from {time}"),
+        false => format!(", until {time}"),
+    });
     let more = match node.blockers.len() - 1 {
         0 => String::new(),
-        1 => " One more thing holds it too.".into(),
-        more => format!(" {more} more things hold it too."),
+        1 => " It has one more blocker.".into(),
+        more => format!(" It has {more} more blockers."),
     };
     Some(format!("It cannot go now: {blocker}{}.{more}", until.unwrap_or_default()))
 }
@@ -407,7 +418,7 @@ impl Display for Explanation {
         for line in causes::in_force(self) {
             page.paragraph(f, 0, &line, AnsiColor::Yellow.on_default())?;
         }
-        if let Some(answer) = answer(node) {
+        if let Some(answer) = answer(self) {
             page.paragraph(f, 0, &answer, Style::new())?;
         }
         let identity = match (&node.claim, &node.pool) {
@@ -435,7 +446,7 @@ impl Display for Explanation {
             .blockers
             .iter()
             .filter(|_| node.reason.is_none())
-            .map(|blocker| format!("held: {blocker}"));
+            .map(|blocker| format!("blocker: {blocker}"));
         let under_way =
             node.cause.iter().filter(|_| self.steps.is_empty()).map(ToString::to_string);
         let notes = node.notes.iter().filter(|note| {
@@ -461,19 +472,18 @@ impl Display for Explanation {
                 .chain(self.shadow_changes()),
         )?;
         let next = self.next_change().map(|(time, reason)| {
-            format!(
-                "{}, for {}",
-                json::end_of_wait(time),
-                reason.map_or("a plugin's answer", |reason| reason.name())
-            )
+            let what =
+                reason.map_or("a plugin's answer".into(), |it| format!("the answer on {it}"));
+            format!("At {}, {what} may change.", json::end_of_wait(time))
         });
         section(f, "Next change by the clock", next)?;
         section(f, "What you can do", advice(self))?;
         let events = self.events().into_iter().flat_map(
             |EventEntry { object, reason, at, message, meaning }| {
                 let said = format!(
-                    "{reason} on {object}{}: \"{message}\"",
-                    at.map(|at| format!(" at {at}")).unwrap_or_default()
+                    "{reason} on {object}{}{}",
+                    at.map(|at| format!(" at {at}")).unwrap_or_default(),
+                    if message.is_empty() { String::new() } else { format!(": \"{message}\"") }
                 );
                 [Some(said), meaning.map(|meaning| format!("-> {meaning}"))].into_iter().flatten()
             },

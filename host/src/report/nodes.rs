@@ -136,7 +136,7 @@ impl NodeRows {
         }
         prose.insert(
             0,
-            format!("{}; for the first:", some_of(group.clone().map(|node| &node.name), 2)),
+            format!("{}; the first of them:", some_of(group.clone().map(|node| &node.name), 2)),
         );
         (count(group.len(), "node"), prose)
     }
@@ -188,7 +188,7 @@ impl NodeRows {
     }
 }
 
-fn is_used_up(blocker: &Blocker) -> bool {
+pub(super) fn is_used_up(blocker: &Blocker) -> bool {
     matches!(blocker, Blocker::Budget { allowance, .. } if allowance.state == BudgetState::UsedUp)
 }
 

@@ -132,7 +132,7 @@ impl<'a> SimulationReport<'a> {
         let mut assumptions = vec![
             length,
             format!("It plans at every event, and every {}. Karpenter starts each pick at once, as if the controller enforced the config.", format_duration(scenario.step)),
-            "A node with pods is replaced by one of the same type and zone, unless it is consolidated. No further launch fails, a pick that is in doubt goes, and swaps for cheaper nodes are left out.".into(),
+            "A node with pods is replaced by one of the same type and zone, unless it is consolidated. No further launch fails, a node that Karpenter might skip goes, and swaps for cheaper nodes are left out.".into(),
             "The workload stays as it is: no pod is added or finishes, and every evicted one comes back.".into(),
             format!("Evictions take turns at a PDB, and a new pod is ready in {}. A PDB that allows 0 for another cause than moving pods stays so.", format_duration(POD_START)),
             "No new drift, spot notice or change of health comes.".into(),

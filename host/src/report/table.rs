@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use super::columns::{Page, Row};
 use super::karpenter::rules_of;
 use super::nodes::NodeRows;
-use crate::plan::{Note, Plan, PoolPlan, Shadow, Verdict};
+use crate::plan::{Note, Plan, PoolPlan, Shadow, Verdict, Warning};
 use crate::rules::BudgetState;
 use crate::text::{count, some_of};
 use crate::time::format_time;
@@ -63,10 +63,14 @@ impl Table<'_> {
 
     fn pool(&self, f: &mut Formatter<'_>, pool: &PoolPlan) -> Result {
         writeln!(f)?;
+        let is_paused = self.plan.warnings.iter().any(|warning| {
+            matches!(warning, Warning::Paused { pools, .. } if pools.contains(&pool.name))
+        });
+        let pause = if is_paused { ", paused whatever its budgets allow" } else { "" };
         self.page.paragraph(
             f,
             0,
-            &format!("NodePool {}, {}", pool.name, count(pool.nodes, "node")),
+            &format!("NodePool {}, {}{pause}", pool.name, count(pool.nodes, "node")),
             HEADING,
         )?;
         let rows = pool.budgets.iter().map(|(reason, allowance)| {
@@ -126,13 +130,13 @@ impl Table<'_> {
             is_grouped.then(|| "Nodes with the same verdict and cause share a row; -o wide lists each one.".into()),
             (!unchecked.is_empty() && !self.is_wide).then(|| {
                 format!(
-                    "Not checked for Underutilized, as a pod has a claim or an affinity that the input does not resolve: {}",
+                    "Not checked for Underutilized, as a pod has a volume, a device or an affinity that the input does not resolve: {}",
                     some_of(unchecked.iter(), 3)
                 )
             }),
             (!crowded.is_empty()).then(|| {
                 format!(
-                    "No other node can take the pods of {} now.",
+                    "{} cannot be consolidated now, for want of room for the pods on other nodes.",
                     count(crowded.len(), "node")
                 )
             }),

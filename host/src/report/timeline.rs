@@ -108,7 +108,7 @@ impl Display for Timeline {
 
         let cause = match (self.cause, self.is_under_way) {
             (EndCause::PowerOff, _) => "if it were powered off with no drain",
-            (EndCause::Spot, _) => "under a spot notice",
+            (EndCause::Spot, _) => "under a spot notice,",
             (EndCause::Drain, true) => "which is being drained,",
             (EndCause::Drain, false) => "if it were deleted",
         };
@@ -118,6 +118,10 @@ impl Display for Timeline {
             &format!("Node {}, {cause} at {}", self.node, format_time(self.at)),
             Style::new().bold(),
         )?;
+        if let Some(time) = self.reclaimed_at.map(format_time) {
+            let text = format!("The cloud takes the machine at {time}, whatever still runs on it.");
+            page.paragraph(f, 0, &text, Style::new())?;
+        }
         page.paragraph(f, 0, &rules_of(&self.karpenter), Style::new())?;
         self.waits_for
             .iter()
@@ -231,7 +235,7 @@ impl Chart {
         }
         let names = some_of(running.iter(), 5);
         match settings.state {
-            _ if running.is_empty() => say(f, "No pod is left for it")?,
+            _ if running.is_empty() => say(f, "No pod is left for the kubelet to stop")?,
             ShutdownState::On => {}
             ShutdownState::Off => {
                 let text = format!(

@@ -227,7 +227,9 @@ impl Display for Absence {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
             Self::NoNotice => f.write_str("the cloud has announced no interruption"),
-            Self::RepairOff => f.write_str("Karpenter's gate NodeRepair is not known to be on"),
+            Self::RepairOff => {
+                f.write_str("Karpenter's feature gate NodeRepair is not known to be on")
+            }
             Self::Healthy => f.write_str("it has no condition that repair acts on"),
             Self::Tolerated { condition, due } => write!(
                 f,
@@ -402,12 +404,12 @@ impl Display for Note {
             Self::PriceOrder { rival } => write!(f, "Karpenter goes by prices, which are not known, and may take {rival} instead"),
             Self::OnlyReplica { pods, is_steerable } => {
                 write!(f, "it takes down a workload that has no ready pod elsewhere: {}", some_of(pods.iter(), 3))?;
-                f.write_str(if *is_steerable { "; the plugin workload-guard prevents that, with lastReadyReplica" } else { "" })
+                f.write_str(if *is_steerable { "; to prevent that, enable the plugin workload-guard with lastReadyReplica" } else { "" })
             }
             Self::Waiting(wait) => wait.fmt(f),
             Self::RebootsFirst => f.write_str("Karpenter reboots it, and replaces it only if that fails or is the third time in a day"),
             Self::TerminatesFirst => f.write_str("its pool is at limits.nodes, so it is deleted before its replacement starts"),
-            Self::Preempted => f.write_str("Azure is taking its spot machine back. Karpenter drains such a node first only with the gate NodeRepair, and within the limit on repair"),
+            Self::Preempted => f.write_str("Azure is taking its spot machine back. Karpenter drains such a node first only with the feature gate NodeRepair, and within the limit on repair"),
             Self::Ignored => f.write_str("it has mortise/ignore, so no plugin applies"),
         }
     }

@@ -1,6 +1,6 @@
 //! Karpenter's drain, played forward: every pod uses all of its grace, and PDBs stay as they are.
 
-use super::pacing::Ticket;
+use super::pacing::PdbClaim;
 use super::{Blocker, Pacing, forceful, protection, repair};
 use crate::cluster::{Cluster, Node, Pod, Reason};
 use crate::karpenter::{Behaviour, Karpenter};
@@ -12,7 +12,7 @@ const DEADLINE_ANNOTATION: &str = "karpenter.sh/nodeclaim-termination-timestamp"
 pub(crate) const STUCK_TERMINATING: Duration = Duration::minutes(1);
 
 /// From a spot notice until the cloud takes the machine.
-const SPOT_NOTICE: Duration = Duration::minutes(2);
+pub(crate) const SPOT_NOTICE: Duration = Duration::minutes(2);
 
 /// Kubernetes detaches a volume by force after this long. A simulation takes a younger wait to end.
 const USUAL_DETACH: Duration = Duration::minutes(6);
@@ -129,7 +129,7 @@ impl Ending {
         match reason {
             Some(Reason::Unhealthy) if karpenter.repairs_gracefully() => {
                 let limit =
-                    repair::ailment(karpenter, node).and_then(|each| each.policy.drain_limit);
+                    repair::unhealthy(karpenter, node).and_then(|each| each.policy.drain_limit);
                 limit.map_or(Self::Delete, Self::Within)
             }
             Some(Reason::Unhealthy) => Self::Repair,
@@ -242,7 +242,7 @@ struct PodInDrain {
     /// The `do-not-disrupt` that lapses then.
     timed_hold: Option<Blocker>,
     /// Until it is told to stop.
-    ticket: Option<Ticket>,
+    pdb_claim: Option<PdbClaim>,
     /// Its PDB has made it wait.
     is_kept_waiting: bool,
 }
@@ -288,13 +288,14 @@ impl PodInDrain {
             timed_hold = hold.clone().filter(|_| lapses.is_some());
             record.protection = hold.filter(|_| lapses.is_none()).or(refusal);
         }
-        let ticket = evictable_from.filter(|_| is_paced).and_then(|_| Ticket::of(cluster, pod));
+        let pdb_claim =
+            evictable_from.filter(|_| is_paced).and_then(|_| PdbClaim::of(cluster, pod));
         Self {
             record,
             is_queued: false,
             evictable_from,
             timed_hold,
-            ticket,
+            pdb_claim,
             is_kept_waiting: false,
         }
     }
@@ -335,14 +336,14 @@ impl PodInDrain {
 
     fn note_hold_at(&mut self, time: Time) {
         let hold = self.timed_hold.take().filter(|hold| hold.until() > Some(time));
-        let waiting = self.ticket.as_ref().filter(|_| self.is_kept_waiting);
-        let refusal = waiting.map(|ticket| ticket.refusal.clone());
+        let waiting = self.pdb_claim.as_ref().filter(|_| self.is_kept_waiting);
+        let refusal = waiting.map(|pdb_claim| pdb_claim.refusal.clone());
         self.record.protection = self.record.protection.take().or(hold).or(refusal);
     }
 
     fn use_ticket(&mut self, pacing: &mut Option<(&mut Pacing, Time)>, now: Time) {
-        if let (Some(ticket), Some((pacing, room_from))) = (self.ticket.take(), pacing) {
-            pacing.take(&ticket, [now, self.gone_at().unwrap_or(now)], *room_from);
+        if let (Some(pdb_claim), Some((pacing, room_from))) = (self.pdb_claim.take(), pacing) {
+            pacing.take(&pdb_claim, [now, self.gone_at().unwrap_or(now)], *room_from);
         }
     }
 
@@ -389,8 +390,10 @@ fn pass(
     let mut next = None;
     for pod in others {
         pod.is_queued |= Some(pod.record.tier) == tier;
-        let turn =
-            pod.ticket.as_ref().and_then(|ticket| Some(pacing.as_ref()?.0.turn(ticket, now)));
+        let turn = pod
+            .pdb_claim
+            .as_ref()
+            .and_then(|pdb_claim| Some(pacing.as_ref()?.0.turn(pdb_claim, now)));
         pod.is_kept_waiting = pod.is_queued && turn > Some(now);
         let evictable_from = pod
             .evictable_from

@@ -19,7 +19,7 @@ pub(crate) struct Pacing {
 }
 
 /// A pod's claim on the one PDB that paces it.
-pub(super) struct Ticket {
+pub(super) struct PdbClaim {
     pdb: usize,
     allowed: usize,
     /// A StatefulSet's pod must be gone before its successor starts.
@@ -27,7 +27,7 @@ pub(super) struct Ticket {
     pub(super) refusal: Blocker,
 }
 
-impl Ticket {
+impl PdbClaim {
     pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Option<Self> {
         let Guard::One(place, pdb) = cluster.guard_of(pod.pod_group) else { return None };
         let allowed = usize::try_from(pdb.disruptions_allowed).ok()?;
@@ -42,13 +42,13 @@ impl Ticket {
 
 impl Pacing {
     /// The first time from now on at which its PDB has room.
-    pub(super) fn turn(&self, ticket: &Ticket, now: Time) -> Time {
-        let absences = self.absences.get(&ticket.pdb).map_or(&[][..], Vec::as_slice);
+    pub(super) fn turn(&self, pdb_claim: &PdbClaim, now: Time) -> Time {
+        let absences = self.absences.get(&pdb_claim.pdb).map_or(&[][..], Vec::as_slice);
         let mut time = now;
         loop {
             let open = &absences[absences.partition_point(|away| away.end <= time)..];
             // Until this one is back, too many are away.
-            match open.iter().rev().filter(|away| away.start <= time).nth(ticket.allowed - 1) {
+            match open.iter().rev().filter(|away| away.start <= time).nth(pdb_claim.allowed - 1) {
                 Some(away) => time = away.end,
                 None => return time,
             }
@@ -56,9 +56,14 @@ impl Pacing {
     }
 
     /// `room_from` is when a node is there for the successor.
-    pub(super) fn take(&mut self, ticket: &Ticket, [stopped, gone]: [Time; 2], room_from: Time) {
-        let back = if ticket.outlasts_grace { gone } else { stopped }.max(room_from) + POD_START;
-        let absences = self.absences.entry(ticket.pdb).or_default();
+    pub(super) fn take(
+        &mut self,
+        pdb_claim: &PdbClaim,
+        [stopped, gone]: [Time; 2],
+        room_from: Time,
+    ) {
+        let back = if pdb_claim.outlasts_grace { gone } else { stopped }.max(room_from) + POD_START;
+        let absences = self.absences.entry(pdb_claim.pdb).or_default();
         absences.insert(absences.partition_point(|away| away.end <= back), stopped..back);
     }
 }

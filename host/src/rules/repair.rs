@@ -14,7 +14,7 @@ const DO_NOT_REPAIR: &str = "karpenter.sh/do-not-repair";
 const MOST_UNHEALTHY: Limit = Limit::Percent(20);
 
 /// A condition that repair acts on.
-pub(crate) struct Ailment<'a> {
+pub(crate) struct UnhealthyCondition<'a> {
     pub(super) condition: &'a Condition,
     pub(crate) policy: &'static RepairPolicy,
     /// `None` where the condition has no time, which counts as long ago.
@@ -22,23 +22,27 @@ pub(crate) struct Ailment<'a> {
 }
 
 /// The one that is due first.
-pub(super) fn ailment<'a>(karpenter: &Karpenter, node: &'a Node) -> Option<Ailment<'a>> {
-    let ailments = node.node_machine()?.conditions.iter().filter_map(|condition| {
+pub(super) fn unhealthy<'a>(
+    karpenter: &Karpenter,
+    node: &'a Node,
+) -> Option<UnhealthyCondition<'a>> {
+    let conditions = node.node_machine()?.conditions.iter().filter_map(|condition| {
         let policy = karpenter.repair_policies(node.provider()).find(|policy| {
             (policy.status, policy.condition) == (condition.status, &*condition.name)
                 && policy.matches_reason(&condition.reason)
         })?;
         let due = condition.since.map(|since| since + policy.tolerated);
-        Some(Ailment { condition, policy, due })
+        Some(UnhealthyCondition { condition, policy, due })
     });
-    ailments.min_by_key(|ailment| ailment.due)
+    conditions.min_by_key(|unhealthy| unhealthy.due)
 }
 
 pub(super) fn cause(karpenter: &Karpenter, node: &Node, now: Time) -> Result<Cause, Absence> {
     if !karpenter.repairs(node.provider()) {
         return Err(Absence::RepairOff);
     }
-    let Ailment { condition, due, .. } = ailment(karpenter, node).ok_or(Absence::Healthy)?;
+    let UnhealthyCondition { condition, due, .. } =
+        unhealthy(karpenter, node).ok_or(Absence::Healthy)?;
     match due {
         Some(due) if due > now => Err(Absence::Tolerated { condition: condition.clone(), due }),
         _ => Ok(Cause::Unhealthy { condition: condition.clone() }),
@@ -73,7 +77,7 @@ impl Health {
                 node.label(NODE_POOL).map(|pool| health.by_pool.entry(pool.into()).or_default());
             for tally in pool.into_iter().chain([&mut health.cluster]) {
                 tally.nodes += 1;
-                tally.unhealthy += u32::from(ailment(karpenter, node).is_some());
+                tally.unhealthy += u32::from(unhealthy(karpenter, node).is_some());
             }
         }
         health

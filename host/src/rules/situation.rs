@@ -8,55 +8,13 @@ use foldhash::HashMap;
 use super::repair::{self, Health};
 use super::stall::Stalls;
 use super::{
-    Absence, Blocker, Disruption, Drain, Ending, Rollout, consolidation, forceful, history,
+    Absence, Blocker, Cause, Disruption, Drain, Ending, Rollout, consolidation, forceful, history,
     protection, static_pools,
 };
 use crate::cluster::annotations::DO_NOT_DISRUPT;
-use crate::cluster::{Class, Cluster, Condition, Interruption, Node, Pause, Reason, Request, Text};
+use crate::cluster::{Class, Cluster, Condition, Node, Pause, Reason, Text};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
 use crate::time::Time;
-
-/// Why a reason applies to a node. It displays as a sentence for people.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "each variant's doc covers its fields")]
-pub enum Cause {
-    /// The cloud gave notice that it takes the machine back.
-    #[non_exhaustive]
-    Interrupted { noticed: Option<Time>, kind: Interruption },
-    /// This condition has lasted longer than repair tolerates.
-    #[non_exhaustive]
-    Unhealthy { condition: Condition },
-    /// The NodeClaim reached its `expireAfter` at this time.
-    #[non_exhaustive]
-    Expired { at: Time },
-    /// Its static pool has this many nodes, which is more than its `replicas`.
-    #[non_exhaustive]
-    Surplus { nodes: usize, replicas: u32 },
-    /// No pod is worth moving. `free_pods` would be evicted, at no cost by Karpenter's measure.
-    #[non_exhaustive]
-    Empty { free_pods: usize },
-    /// The NodeClaim has this `Drifted` condition.
-    #[non_exhaustive]
-    Drifted { condition: Condition },
-    /// A plugin proposed it.
-    #[non_exhaustive]
-    Proposed { plugin: Arc<str>, message: String },
-    /// A person asked for it, with `mortise replace`.
-    #[non_exhaustive]
-    Requested { request: Request },
-    /// mortise made the NodeClaim drift, for a reason that no plugin in this config has.
-    Marked,
-    /// Its pods fit on these nodes.
-    #[non_exhaustive]
-    Fits { pods: usize, on: Vec<Arc<str>> },
-    /// The disruption has begun, at this time if the objects tell.
-    #[non_exhaustive]
-    UnderWay { since: Option<Time> },
-    /// The node no longer exists. Its disruption began at this time, if the input tells.
-    #[non_exhaustive]
-    Gone { since: Option<Time> },
-}
 
 /// Where a node stands before any pick.
 #[derive(Debug)]
@@ -224,14 +182,15 @@ impl Situation {
 
     /// What repair would act on, whether or not it is on.
     pub(crate) fn unhealthy_condition<'a>(&self, node: &'a Node) -> Option<&'a Condition> {
-        Some(repair::ailment(&self.karpenter, node)?.condition)
+        Some(repair::unhealthy(&self.karpenter, node)?.condition)
     }
 
     /// Whether its repair begins with a reboot, which needs no replacement.
     pub(crate) fn is_rebooted_first(&self, node: &Node) -> bool {
         self.karpenter.is_on(FeatureGate::RebootForRepair)
             && self.karpenter.repairs_gracefully()
-            && repair::ailment(&self.karpenter, node).is_some_and(|ailment| ailment.policy.reboots)
+            && repair::unhealthy(&self.karpenter, node)
+                .is_some_and(|unhealthy| unhealthy.policy.reboots)
     }
 
     /// The NodeClaim with no machine that keeps Karpenter from disrupting this node gracefully.
@@ -437,7 +396,8 @@ impl Situation {
                 key(a).cmp(&key(b))
             }
             Reason::Unhealthy => {
-                let due = |node| repair::ailment(&self.karpenter, node).map(|ailment| ailment.due);
+                let due =
+                    |node| repair::unhealthy(&self.karpenter, node).map(|unhealthy| unhealthy.due);
                 due(a).cmp(&due(b))
             }
             Reason::Plugin(_) => a.created_at().cmp(&b.created_at()),

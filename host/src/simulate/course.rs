@@ -19,7 +19,7 @@ pub(super) struct Course {
 }
 
 /// What sets the times.
-pub(super) struct Outset<'a> {
+pub(super) struct DisruptionStart<'a> {
     pub(super) karpenter: &'a Karpenter,
     pub(super) node: &'a Node,
     pub(super) reason: Option<&'a Reason>,
@@ -30,7 +30,7 @@ pub(super) struct Outset<'a> {
 impl Course {
     /// `rested` has every PDB as it is while no pod is on the move.
     pub(super) fn of(
-        Outset { karpenter, node, reason, since, launches }: Outset<'_>,
+        DisruptionStart { karpenter, node, reason, since, launches }: DisruptionStart<'_>,
         scenario: &Scenario,
         (rested, pacing): (&Cluster, &mut Pacing),
         now: Time,

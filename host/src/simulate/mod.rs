@@ -6,6 +6,7 @@ mod machines;
 mod new_nodes;
 mod opening;
 mod outcome;
+mod scenario;
 mod world;
 
 use std::collections::BTreeSet;
@@ -15,11 +16,11 @@ use std::sync::Arc;
 pub use outcome::{
     ForcedExpiry, HeldNode, Incident, Life, Rollout, SimulatedDisruption, Simulation, Spell,
 };
+pub use scenario::Scenario;
 
 use crate::cluster::{Cluster, Node};
 use crate::plan::{self, Mode, NodePlan, PlanError, Plugin, PluginOutcome, Verdict};
 use crate::rules::{Settings, Situation};
-use crate::spelling;
 use crate::time::{Duration, Time, round_up};
 use journal::Journal;
 use new_nodes::Change;
@@ -27,70 +28,6 @@ use world::World;
 
 /// A policy that replaces nodes as fast as they come would otherwise run for hours.
 const MOST_DISRUPTIONS: usize = 200_000;
-const MOST_STEPS: i64 = 1_000_000;
-
-/// What to simulate, beside the cluster and the config.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Scenario {
-    /// From 1 s to 366 days.
-    pub length: Duration,
-    /// Plugins can change their answer with time alone, so it also plans this often.
-    pub step: Duration,
-    /// From the start of a disruption until its replacement is ready.
-    pub launch_time: Duration,
-    /// How long every disruption takes, in place of the launch time and the drain.
-    pub disruption_time: Option<Duration>,
-    /// The NodePools whose nodes all drift at the start, as with a new image.
-    pub drifting_pools: Vec<String>,
-    /// What a replacement has in place of its old node's value: a label, an annotation or a field that
-    /// a plugin reads, such as `node:/status/nodeInfo/kubeletVersion`. `null` takes it away.
-    pub new_nodes: Vec<(String, serde_json::Value)>,
-}
-
-impl Scenario {
-    /// With a step of 15 minutes and a launch time of 2.
-    pub fn lasting(length: Duration) -> Self {
-        Self {
-            length,
-            step: Duration::minutes(15),
-            launch_time: Duration::minutes(2),
-            disruption_time: None,
-            drifting_pools: Vec::new(),
-            new_nodes: Vec::new(),
-        }
-    }
-
-    fn check(&self, cluster: &Cluster) -> Result<(), PlanError> {
-        let times = [
-            ("step", Some(self.step)),
-            ("launch time", Some(self.launch_time)),
-            ("disruption time", self.disruption_time),
-        ];
-        let is_sound = |time: Duration| {
-            (Duration::seconds(1)..=Duration::days(366)).contains(&time) && time.subsec_nanos() == 0
-        };
-        if let Some((what, _)) =
-            times.into_iter().find(|(_, time)| time.is_some_and(|time| !is_sound(time)))
-        {
-            return Err(PlanError::CannotSimulate {
-                cause: format!("the {what} must be whole seconds, from 1s to 366d"),
-            });
-        }
-        if self.length.num_seconds() / self.step.num_seconds() > MOST_STEPS {
-            return Err(PlanError::CannotSimulate {
-                cause: format!("that is over {MOST_STEPS} steps; try a longer step"),
-            });
-        }
-        let pools = || cluster.pools().iter().map(|pool| pool.name());
-        match self.drifting_pools.iter().find(|name| pools().all(|pool| pool != *name)) {
-            Some(name) => Err(PlanError::CannotSimulate {
-                cause: spelling::unknown("NodePool", name, &Vec::from_iter(pools())),
-            }),
-            None => Ok(()),
-        }
-    }
-}
 
 /// `progress` gets the simulated time at each plan.
 pub(crate) fn simulate(

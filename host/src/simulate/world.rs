@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::course::{Course, Outset};
+use super::course::{Course, DisruptionStart};
 use super::journal::Journal;
 use super::new_nodes::Change;
 use super::opening::{self, Leaving, count_by_pdb};
@@ -160,14 +160,14 @@ impl<'a> World<'a> {
             node.reschedulable_pods().filter(|pod| !start.moves.iter().any(|each| each.is_of(pod)))
         };
         let launches = pool.is_some() && (always_replaced || homeless().next().is_some());
-        let outset = Outset {
+        let beginning = DisruptionStart {
             karpenter: self.karpenter,
             node,
             reason: start.reason.as_ref(),
             since: start.since,
             launches,
         };
-        let course = Course::of(outset, self.scenario, (&self.rested, &mut self.pacing), now);
+        let course = Course::of(beginning, self.scenario, (&self.rested, &mut self.pacing), now);
         let Course { ready, drain_starts, ref drain, end } = course;
 
         let stuck: Vec<_> = drain

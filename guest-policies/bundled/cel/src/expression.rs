@@ -23,7 +23,7 @@ pub struct Compiler {
 }
 
 /// What the expressions of one call see.
-pub struct Scene<'a> {
+pub struct Activation<'a> {
     context: Context<'a, 'a>,
     world: World<'a>,
 }
@@ -84,12 +84,12 @@ impl Compiler {
         })
     }
 
-    pub fn scene<'a>(
+    pub fn activation<'a>(
         &'a self,
         evaluation: &'a Evaluation,
         node: &'a Node,
         reason: Option<&str>,
-    ) -> Scene<'a> {
+    ) -> Activation<'a> {
         let world = World { evaluation, shared: &self.shared };
         let mut context = Context::with_env(self.env.clone());
         context.add_variable_as_val("node", world.lazy(Object::Node(node)));
@@ -97,27 +97,27 @@ impl Compiler {
         context.add_variable_as_val("facts", world.lazy(Object::Facts));
         context.add_variable_as_val("now", time(world.now()));
         reason.into_iter().for_each(|reason| context.add_variable_as_val("reason", text(reason)));
-        Scene { context, world }
+        Activation { context, world }
     }
 }
 
 impl Expression {
-    pub fn is_true(&self, scene: &Scene<'_>) -> Result<bool, String> {
-        match self.evaluate(scene)? {
+    pub fn is_true(&self, activation: &Activation<'_>) -> Result<bool, String> {
+        match self.evaluate(activation)? {
             Answer::Bool(flag) => Ok(flag),
             other => Err(self.mismatch(&other, &Shape::Bool)),
         }
     }
 
-    pub fn number(&self, scene: &Scene<'_>) -> Result<f64, String> {
-        match self.evaluate(scene)? {
+    pub fn number(&self, activation: &Activation<'_>) -> Result<f64, String> {
+        match self.evaluate(activation)? {
             Answer::Number(number) => Ok(number),
             other => Err(self.mismatch(&other, &Shape::Number)),
         }
     }
 
-    pub fn string(&self, scene: &Scene<'_>) -> Result<String, String> {
-        match self.evaluate(scene)? {
+    pub fn string(&self, activation: &Activation<'_>) -> Result<String, String> {
+        match self.evaluate(activation)? {
             Answer::Text(text) => Ok(text),
             other => Err(self.mismatch(&other, &Shape::Text)),
         }
@@ -133,11 +133,11 @@ impl Expression {
         format!("{} gave {found}, and must give {wanted}", self.place)
     }
 
-    fn evaluate(&self, scene: &Scene<'_>) -> Result<Answer, String> {
+    fn evaluate(&self, activation: &Activation<'_>) -> Result<Answer, String> {
         if let Some(answer) = self.answer.as_ref().and_then(OnceCell::get) {
             return Ok(answer.clone());
         }
-        let value = Value::resolve_val(&self.tree, &scene.context).map_err(|error| match error {
+        let value = Value::resolve_val(&self.tree, &activation.context).map_err(|error| match error {
             ExecutionError::NoSuchKey(key) => format!(
                 "{}: there is no key {key:?}; where one may be missing, test for it with `in` or has(), or read it with [?…].orValue(…)",
                 self.place
@@ -146,7 +146,8 @@ impl Expression {
         })?;
         let answer = Answer::of(value.as_ref());
         // The host must see each call that rests on a failed fact, even where CEL swallows the error.
-        if let Some(kept) = self.answer.as_ref().filter(|_| !scene.world.shared.facts.has_failed())
+        if let Some(kept) =
+            self.answer.as_ref().filter(|_| !activation.world.shared.facts.has_failed())
         {
             kept.get_or_init(|| answer.clone());
         }

@@ -8,7 +8,7 @@ mod objects;
 mod shapes;
 mod values;
 
-use expression::{Compiler, Expression, Scene};
+use expression::{Activation, Compiler, Expression};
 use mortise_sdk::{
     Error, Evaluation, Node, Policy, Proposals, Rating, Reasons, Registration, Result, Ruling,
 };
@@ -142,9 +142,9 @@ impl Policy for Cel {
     }
 
     fn reasons(&mut self, evaluation: &Evaluation, node: &Node, proposals: &Proposals) -> Result {
-        let scene = self.compiler.scene(evaluation, node, None);
+        let activation = self.compiler.activation(evaluation, node, None);
         for (reason, rule) in &self.reasons {
-            rule.message_if_met(&scene)?.inspect(|message| proposals.propose(reason, message));
+            rule.message_if_met(&activation)?.inspect(|message| proposals.propose(reason, message));
         }
         Ok(())
     }
@@ -156,9 +156,9 @@ impl Policy for Cel {
         reason: &str,
         ruling: &Ruling,
     ) -> Result {
-        let scene = self.compiler.scene(evaluation, node, Some(reason));
+        let activation = self.compiler.activation(evaluation, node, Some(reason));
         for (_, is_stop, rule) in self.vetoes.iter().filter(|(reasons, ..)| reasons.cover(reason)) {
-            match rule.message_if_met(&scene)? {
+            match rule.message_if_met(&activation)? {
                 Some(message) if *is_stop => ruling.stop(&message),
                 Some(message) => ruling.deny(&message, None),
                 None => {}
@@ -174,11 +174,11 @@ impl Policy for Cel {
         reason: &str,
         rating: &Rating,
     ) -> Result {
-        let scene = self.compiler.scene(evaluation, node, Some(reason));
+        let activation = self.compiler.activation(evaluation, node, Some(reason));
         let sum = self
             .scores
             .iter()
-            .map(|score| score.number(&scene))
+            .map(|score| score.number(&activation))
             .sum::<std::result::Result<f64, _>>()?;
         rating.set(sum.clamp(-100.0, 100.0).round() as i32);
         Ok(())
@@ -187,15 +187,15 @@ impl Policy for Cel {
 
 impl Rule {
     /// A message that cannot be made does not change the answer.
-    fn message_if_met(&self, scene: &Scene<'_>) -> Result<Option<String>> {
+    fn message_if_met(&self, activation: &Activation<'_>) -> Result<Option<String>> {
         let made = || {
             self.message_expression
                 .as_ref()?
-                .string(scene)
+                .string(activation)
                 .inspect_err(|cause| mortise_sdk::warn(cause))
                 .ok()
         };
-        Ok(self.when.is_true(scene)?.then(|| made().unwrap_or_else(|| self.message.clone())))
+        Ok(self.when.is_true(activation)?.then(|| made().unwrap_or_else(|| self.message.clone())))
     }
 }
 

@@ -86,6 +86,7 @@ impl Survey {
     /// which is why it only chooses between zones that can go on, and never makes a rollout wait.
     fn progress(&self, now: Timestamp, nodes: Vec<Node>) -> BTreeMap<Zone, usize> {
         let (mut free, mut done) = (Vec::new(), Vec::new());
+        // A node that is leaving has no reasons.
         for node in &nodes {
             match self.reason_of(node) {
                 Some(reason) => free.extend((!node.is_blocked(&reason)).then_some(node)),

@@ -19,7 +19,7 @@ pub use schema::scenario_schema;
 pub use size::Size;
 
 use crate::cache::Cache;
-use crate::cluster::{FactSource, Supplier};
+use crate::cluster::{FactOrigin, FactSource};
 use crate::config::entry::Entry;
 use crate::config::{Config, ConfigError, PluginConfig, Source, check_fact_name, read_text};
 use crate::input::files_below;
@@ -96,7 +96,7 @@ fn fact_sources(scenario: &Entry) -> Result<Vec<Arc<FactSource>>, ConfigError> {
         for (name, value) in given.members()? {
             sources.push(Arc::new(FactSource {
                 name: check_fact_name(name, &sources).map_err(|cause| value.error(cause))?,
-                supplier: Supplier::Given,
+                origin: FactOrigin::Given,
                 every: FactSource::EVERY,
                 max_age: FactSource::MAX_AGE,
                 timeout: FactSource::TIMEOUT,
@@ -145,10 +145,10 @@ impl Scenario {
         let text = |entry: Option<&Entry>| entry.map(Entry::text).transpose();
         let facts = fact_sources(&entry)?;
         let mut plugin = PluginConfig::of(&entry, plugin_name.into(), source.clone(), &facts)?;
-        plugin.terms.granted_facts.clone_from(&facts);
+        plugin.options.granted_facts.clone_from(&facts);
         Ok(Self {
             name: text(name)?.unwrap_or_default(),
-            limits: plugin.terms.limits,
+            limits: plugin.options.limits,
             config: Config::of(&entry, facts, vec![plugin])?,
             error: text(error)?,
             warning: text(warning)?,

@@ -7,13 +7,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::messages::{Now, REQUEST_TIMEOUT, Request};
+use super::messages::{LONGEST_WRITE, Now, Request};
 use crate::cluster::Installation;
 use crate::controller::failure::{ApiError, Backoff};
 use crate::time::{Time, format_time};
 
 /// Until when a leader had the cluster's disruptions on record. A renewal alone does not show that.
 const WATCHED_UNTIL: &str = "mortise/watched-until";
+/// The `leaseTransitions` of the last leader that gave the Lease up with no write on its way.
+const SETTLED: &str = "mortise/settled";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(in crate::controller) enum Wish {
@@ -60,7 +62,11 @@ pub(in crate::controller) struct Election {
     /// Nobody else has been seen with the Lease since we had it, so what is open is ours to close.
     pub(super) was_last_leader: bool,
     /// Until then, a write of the leader before may yet be made.
-    pub(super) doubt_until: Option<Instant>,
+    pub(in crate::controller) doubt_until: Option<Instant>,
+    /// No write can arrive any more, of ours or of the leader before.
+    pub(in crate::controller) is_settled: bool,
+    /// Of our latest claim.
+    acquired_at: Option<MicroTime>,
     /// `release` has run.
     pub(super) is_released: bool,
     term: Option<Term>,
@@ -84,6 +90,8 @@ impl Election {
             holder: Holder::Nobody,
             was_last_leader: false,
             doubt_until: None,
+            is_settled: false,
+            acquired_at: None,
             is_released: false,
             term: None,
             call: None,
@@ -197,13 +205,17 @@ impl Election {
         {
             lease.annotations_mut().remove(Installation::RELEASED_BY);
         }
+        let transitions = spec.lease_transitions.unwrap_or(0).to_string();
         if term.is_some() {
-            if !self.was_last_leader && (exists || self.observed.is_some()) {
-                // Its request times out, and can then take as long again to arrive.
-                self.doubt_until = Some(now.instant + 2 * REQUEST_TIMEOUT);
+            let is_settled = self.holder == Holder::Nobody
+                && lease.annotations().get(SETTLED) == Some(&transitions);
+            let was_ours = spec.acquire_time.is_some() && spec.acquire_time == self.acquired_at;
+            if (exists || self.observed.is_some()) && !is_settled && !was_ours {
+                self.doubt_until = Some(now.instant + LONGEST_WRITE);
             }
             self.claim(&mut spec, now.time);
         } else {
+            lease.annotations_mut().extend(self.is_settled.then(|| (SETTLED.into(), transitions)));
             (spec.holder_identity, self.term) = (Some(String::new()), None);
         }
         (lease.spec, self.call) = (Some(spec), Some(Call::Save(term)));
@@ -220,5 +232,34 @@ impl Election {
         (spec.renew_time, spec.lease_duration_seconds) =
             (now, Some(self.duration.as_secs_f64().ceil() as i32));
         (self.holder, self.was_last_leader) = (Holder::Us, true);
+        self.acquired_at.clone_from(&spec.acquire_time);
     }
+}
+
+#[test]
+fn a_write_of_the_leader_before_is_feared_unless_it_left_with_none_on_its_way() {
+    let start = Now { instant: Instant::now(), time: crate::time::at("2027-03-10T12:00:00Z") };
+    let mut lease = None;
+    let mut seconds = 0;
+    // Whether it fears one after this step.
+    let mut step = |election: &mut Election, wish, is_settled| {
+        seconds += 60;
+        let elapsed = Duration::from_secs(seconds);
+        let now = Now { instant: start.instant + elapsed, time: start.time + elapsed };
+        election.is_settled = is_settled;
+        election.wish(wish);
+        election.poll(now.instant).unwrap();
+        if let Some(Request::SaveLease(saved)) = election.handle(now, Ok(lease.clone())).unwrap() {
+            lease = Some(saved);
+            election.handle(now, Ok(lease.clone())).unwrap();
+        }
+        election.doubt_until > Some(now.instant)
+    };
+    let [mut a, mut b] = ["a", "b"].map(|name| Election::new(name.into(), Duration::from_secs(15)));
+    assert!(!step(&mut a, Wish::Lead, true), "it is the first");
+    step(&mut a, Wish::Follow, true);
+    assert!(!step(&mut b, Wish::Lead, true), "the other left with none");
+    step(&mut b, Wish::Follow, false);
+    assert!(step(&mut a, Wish::Lead, true), "the other came and went unseen");
+    assert!(!step(&mut a, Wish::Lead, true), "it only renews");
 }

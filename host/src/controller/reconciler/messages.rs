@@ -17,6 +17,8 @@ use crate::time::Time;
 
 /// Each request gets a reply within this time, if only that there is no answer.
 pub(in crate::controller) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+/// From when a write is sent, it may yet be made for so long, although it got no answer.
+pub(super) const LONGEST_WRITE: Duration = REQUEST_TIMEOUT.saturating_mul(2);
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::controller) struct Now {

@@ -258,7 +258,9 @@ impl Reconciler {
             _ => Wish::Lead,
         };
         let mut is_leader = false;
+        let is_settled = self.queue.is_idle() && self.doubt_until() <= Some(at);
         if let Some(election) = &mut self.election {
+            election.is_settled = is_settled;
             election.wish(wish);
             if self.history.watched_until > election.watched_until && self.history.is_saved() {
                 election.watched_until = self.history.watched_until;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::attempts::{Attempts, Failure, REVERTS_LAST};
-use super::messages::{Now, Output, REQUEST_TIMEOUT, Report};
+use super::messages::{LONGEST_WRITE, Now, Output, REQUEST_TIMEOUT, Report};
 use super::store::Store;
 use crate::cluster::{Kind, Text};
 use crate::controller::failure::{ApiError, Backoff};
@@ -426,7 +426,7 @@ impl Queue {
             pool.settled_at = settled_at;
         }
         if error.leaves_doubt() {
-            self.doubt_until = Some(at + REQUEST_TIMEOUT);
+            self.doubt_until = Some(at + (LONGEST_WRITE - REQUEST_TIMEOUT));
             // If it was made after all, the watch shows that before anything else opens.
             pool.opens_at = pool.opens_at.max(settled_at.filter(|_| {
                 write.order == Order::Opening || write.ends_invitation && write.is_awaited()

@@ -9,7 +9,7 @@ use crate::controller::standstills::Standstills;
 use crate::controller::steps::{Outcomes, Steps};
 use crate::controller::write::{Target, Write};
 use crate::input::unreadable;
-use crate::plan::{Baseline, Plan, Screened, Steering, Terms, Touched, Urgency};
+use crate::plan::{Baseline, Plan, Screened, Steering, SteeringOptions, Touched, Urgency};
 use crate::planner::Planner;
 use crate::time::Time;
 
@@ -84,15 +84,20 @@ impl Job {
         self.standstills.note(&cluster, at);
         let refusing = outcomes.refused.iter().filter(|target| target.kind == Kind::NodePool);
         let unsure_gates = refusing.map(|pool| pool.name.clone()).collect();
-        let terms =
-            Terms { unsure_gates, standstills: self.standstills.0.clone(), ..options.terms() };
+        let steering_options = SteeringOptions {
+            unsure_gates,
+            standstills: self.standstills.0.clone(),
+            ..options.steering_options()
+        };
         let planned = match cluster.pools().iter().find_map(unreadable) {
             Some(error) => Err(error.to_string()),
-            None => planner.steer(&cluster, at, &terms).map_err(|error| error.to_string()),
+            None => {
+                planner.steer(&cluster, at, &steering_options).map_err(|error| error.to_string())
+            }
         };
         let steps = match &planned {
             Ok((plan, steering)) => {
-                Steps::of(&cluster, (plan, steering), &options, &terms, &outcomes)
+                Steps::of(&cluster, (plan, steering), &options, &steering_options, &outcomes)
             }
             // Holds stay as they are. Marks have to be judged on every change.
             Err(_) => Steps::retreat(&cluster, "there is no plan", at),

@@ -144,7 +144,7 @@ impl Reconciler {
     }
 
     /// Until then, a write that got no answer may yet be made, by us or by the leader before.
-    fn doubt_until(&self) -> Option<Instant> {
+    pub(super) fn doubt_until(&self) -> Option<Instant> {
         self.queue.doubt_until.max(self.election.as_ref().and_then(|election| election.doubt_until))
     }
 

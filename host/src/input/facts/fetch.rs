@@ -6,7 +6,7 @@ use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderValue};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cluster::{Credential, Endpoint, Fact, FactSource, Supplier};
+use crate::cluster::{Credential, Endpoint, Fact, FactOrigin, FactSource};
 use crate::input::causes;
 use crate::time::format_duration;
 
@@ -41,9 +41,9 @@ impl From<FetchError> for String {
 
 impl Fetcher {
     pub(crate) async fn fetch(&mut self, source: &FactSource) -> Result<Value, FetchError> {
-        let (endpoint, query) = match &source.supplier {
-            Supplier::Prometheus { endpoint, query } => (endpoint, Some(query)),
-            Supplier::Http(endpoint) => (endpoint, None),
+        let (endpoint, query) = match &source.origin {
+            FactOrigin::Prometheus { endpoint, query } => (endpoint, Some(query)),
+            FactOrigin::Http(endpoint) => (endpoint, None),
             _ => return Err(String::from("it has no URL").into()),
         };
         let mut url = endpoint.url.clone();

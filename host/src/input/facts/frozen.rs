@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cluster::{Fact, FactSource, Supplier};
+use crate::cluster::{Fact, FactOrigin, FactSource};
 use crate::input::kinds::API_VERSION;
 use crate::time::Time;
 
@@ -79,7 +79,7 @@ impl FrozenFact {
         if value.to_string().len() > Fact::MOST_BYTES {
             return Err(Fact::too_big());
         }
-        if matches!(source.supplier, Supplier::Prometheus { .. }) {
+        if matches!(source.origin, FactOrigin::Prometheus { .. }) {
             let samples = value
                 .as_array_mut()
                 .ok_or("its frozen value is not a list of labels and values")?;

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::each;
-use super::scalars::{Str, StringMap, Timestamp, non_empty, pairs};
+use super::scalars::{Str, StringMap, Timestamp, each, non_empty, pairs};
 use crate::cluster::{Labels, Owner, Text};
 use crate::input::interner::Interner;
 

@@ -280,8 +280,3 @@ impl Object {
         (kind, self.namespace.as_deref(), &self.name)
     }
 }
-
-/// The items of a list that may be missing.
-fn each<T>(list: &Option<Vec<T>>) -> std::slice::Iter<'_, T> {
-    list.as_deref().unwrap_or_default().iter()
-}

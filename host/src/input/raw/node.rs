@@ -2,11 +2,10 @@
 
 use serde::Deserialize;
 
-use super::each;
 use super::metadata::Metadata;
 use super::placement::RawEffect;
 use super::quantity::{ResourceMap, resources};
-use super::scalars::{DurationOrNever, Status, Str, Timestamp, non_empty, time};
+use super::scalars::{DurationOrNever, Status, Str, Timestamp, each, non_empty, time};
 use crate::cluster::{
     ClassRef, Condition, Effect, FieldValues, Machine, NodeClaim, NodeObject, Taint, Text,
 };

@@ -5,7 +5,7 @@
 
 use serde::de::{DeserializeSeed, Error, IntoDeserializer, MapAccess};
 
-use super::Str;
+use super::scalars::Str;
 
 pub(super) struct OneKind<A> {
     members: A,

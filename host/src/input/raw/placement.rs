@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-use super::each;
-use super::scalars::{Str, StringMap, pairs, parsed};
+use super::scalars::{Str, StringMap, each, pairs, parsed};
 use crate::cluster::{
     Effect, Labels, NodeTerm, Operator, PodTerm, Preference, Requirement, Selector, Spread, Text,
     Toleration, TolerationOperator,

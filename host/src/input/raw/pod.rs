@@ -6,8 +6,8 @@ use serde::de::IgnoredAny;
 use super::metadata::Metadata;
 use super::placement::{Affinity, RawSpread, RawToleration, equalities};
 use super::quantity::{ResourceMap, overlay, resources};
-use super::scalars::{Status, Str, StringMap, Timestamp, non_empty, time};
-use super::{each, replica};
+use super::replica;
+use super::scalars::{Status, Str, StringMap, Timestamp, each, non_empty, time};
 use crate::cluster::{
     Constraint, FieldValues, HostPort, Labels, Ownership, Placement, Pod, Preference, Resources,
     Text,

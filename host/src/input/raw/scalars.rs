@@ -152,3 +152,8 @@ pub(super) fn text(value: &Value) -> Option<String> {
         other => Some(other.to_string()),
     }
 }
+
+/// The items of a list that may be missing.
+pub(super) fn each<T>(list: &Option<Vec<T>>) -> std::slice::Iter<'_, T> {
+    list.as_deref().unwrap_or_default().iter()
+}

@@ -22,7 +22,7 @@ use kustomize::Kustomizations;
 use locate::Rendering;
 pub(crate) use unread::{Obstacle, Unread};
 
-use super::merge::{Pile, Skipped};
+use super::merge::{ObjectSet, Skipped};
 use super::raw::{Body, Object};
 use super::{Fault, Input, InputError, Source, as_utf8, assemble_within_limits};
 use crate::cluster::{Cluster, Counts, Objects};
@@ -218,21 +218,22 @@ impl RepositoryInput {
                 cause: "it is not text in UTF-8 or UTF-16".into(),
             });
         }
-        let (settings, others) = (self.input.pile.settings_files.len(), self.input.pile.others);
+        let (settings, others) =
+            (self.input.object_set.settings_files.len(), self.input.object_set.others);
         let mut skipped = Vec::new();
         if from == Source::Named || file.form.may_be_read(&text) {
             match self.input.read(&file.name, start.as_slice().chain(stream), from) {
                 Err(fault) if from == Source::Named => return Err(fault),
                 Err(fault) => skipped.push(Skipped::Faulty(1, fault)),
-                Ok(()) => skipped.append(&mut self.input.pile.skipped),
+                Ok(()) => skipped.append(&mut self.input.object_set.skipped),
             }
         }
-        file.objects = self.input.pile.take_objects();
+        file.objects = self.input.object_set.take_objects();
         file.may_be_patch |= text.contains("$patch:");
         let settings =
-            self.input.pile.settings_files[settings..].iter().map(|each| each.origin.line);
+            self.input.object_set.settings_files[settings..].iter().map(|each| each.origin.line);
         let is_user_data = settings.len() > 0
-            && (file.objects.len(), skipped.len(), self.input.pile.others) == (0, 0, others);
+            && (file.objects.len(), skipped.len(), self.input.object_set.others) == (0, 0, others);
         if !is_user_data {
             self.unread.extend(unread::of_file(file, &text, skipped, settings));
         }
@@ -259,8 +260,8 @@ impl RepositoryInput {
         let objects = || self.manifests.iter().chain(&rendered).flat_map(|each| &each.objects);
         let has_nothing = objects().next().is_none()
             && self.unread.is_empty()
-            && self.input.pile.is_empty()
-            && self.input.pile.others == 0;
+            && self.input.object_set.is_empty()
+            && self.input.object_set.others == 0;
         if has_nothing {
             return Err(InputError::NoObjects { sources: self.input.given });
         }
@@ -269,8 +270,8 @@ impl RepositoryInput {
 
         // The first also gets what belongs to no object: the settings files, and a dump's notes.
         let first = groups.next().unwrap_or_default();
-        let source = self.input.pile.add_source("");
-        first.objects.into_iter().for_each(|object| self.input.pile.add(object, source));
+        let source = self.input.object_set.add_source("");
+        first.objects.into_iter().for_each(|object| self.input.object_set.add(object, source));
         let objects = self.input.into_objects()?;
         let named_version = objects.named_version;
         let cluster = assemble_within_limits(objects)?;
@@ -282,10 +283,10 @@ impl RepositoryInput {
         let mut parts =
             vec![Part { cluster, is_patch: first.is_patch, rendering: first.rendering }];
         for group in groups {
-            let mut pile = Pile::default();
-            let source = pile.add_source("");
-            group.objects.into_iter().for_each(|object| pile.add(object, source));
-            let objects = Objects { is_for_lint: true, named_version, ..pile.settle()? };
+            let mut object_set = ObjectSet::default();
+            let source = object_set.add_source("");
+            group.objects.into_iter().for_each(|object| object_set.add(object, source));
+            let objects = Objects { is_for_lint: true, named_version, ..object_set.settle()? };
             let cluster = assemble_within_limits(objects)?;
             parts.push(Part { cluster, is_patch: group.is_patch, rendering: group.rendering });
         }

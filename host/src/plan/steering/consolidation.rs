@@ -1,7 +1,7 @@
 //! Limits `Underutilized`. Only Karpenter knows which nodes it can merge or swap, so a node is
 //! never held for want of a move: as many stay open as budgets and vetoes allow, in turn.
 
-use super::{GateIntent, HoldCause, Intent, Steerer, Terms, slot};
+use super::{GateIntent, HoldCause, Intent, Steerer, SteeringOptions, slot};
 use crate::cluster::{Node, Reason};
 use crate::plan::picking::Picker;
 use crate::plan::plugin_calls::Halt;
@@ -27,7 +27,7 @@ impl Steerer<'_> {
         &mut self,
         picker: &mut Picker<'_, '_>,
         plan: &Plan,
-        terms: &Terms,
+        options: &SteeringOptions,
     ) -> Result<(), Halt> {
         for (pool, _) in
             self.pool_controls.iter().enumerate().filter(|(_, controls)| controls.is_gated)
@@ -75,7 +75,7 @@ impl Steerer<'_> {
         });
         let queue = picker.queue(&REASON, nodes.collect(), |node| node)?;
         let mut queue: Vec<_> =
-            queue.into_iter().map(|(node, _)| (self.precedence(node, terms), node)).collect();
+            queue.into_iter().map(|(node, _)| (self.precedence(node, options), node)).collect();
         queue.sort_by(|(a, _), (b, _)| a.cmp(b));
 
         let (mut batch, mut is_limited) = (Vec::new(), false);
@@ -140,9 +140,9 @@ impl Steerer<'_> {
         }
     }
 
-    fn precedence(&self, node: &Node, terms: &Terms) -> Precedence {
+    fn precedence(&self, node: &Node, options: &SteeringOptions) -> Precedence {
         let is_recent = |since: Option<Time>| {
-            since.is_some_and(|since| self.situation.now < terms.end_of_turn(since))
+            since.is_some_and(|since| self.situation.now < options.end_of_turn(since))
         };
         match (node.turn(), node.hold()) {
             _ if !self.situation.blockers(node, &REASON).is_empty() => Precedence::Blocked,

@@ -4,11 +4,11 @@
 //! asks about those that may apply at any moment, or a little later.
 
 mod consolidation;
+mod hold_cause;
 mod holds;
 mod rollouts;
 mod screening;
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,8 +22,9 @@ use super::{
     plan_following,
 };
 use crate::cluster::{Cluster, Memory, Node, NodePool, Pause, Reason, Text};
-use crate::rules::{Allowance, Blocker, Cause, NodePhase, PoolSet, Scope, Settings, Situation};
-use crate::time::{Duration, Time, format_time};
+use crate::rules::{Blocker, Cause, NodePhase, PoolSet, Scope, Settings, Situation};
+use crate::time::{Duration, Time};
+pub(crate) use hold_cause::HoldCause;
 use holds::NodeHolds;
 pub(crate) use rollouts::{Progress, progress};
 use screening::Pick;
@@ -33,7 +34,7 @@ pub(crate) use screening::{Baseline, Screened, Touched, Urgency, screen};
 const EXPIRY_NOTICE: Duration = Duration::days(1);
 
 #[derive(Debug, Clone)]
-pub(crate) struct Terms {
+pub(crate) struct SteeringOptions {
     /// What closes within this time counts as closed.
     pub(crate) lead: Duration,
     /// How long Karpenter gets to take a node.
@@ -46,7 +47,7 @@ pub(crate) struct Terms {
     pub(crate) standstills: Vec<Range<Time>>,
 }
 
-impl Terms {
+impl SteeringOptions {
     pub(crate) fn end_of_turn(&self, since: Time) -> Time {
         let standstills = self.standstills.iter().filter(|standstill| standstill.end > since);
         standstills.fold(since + self.turn, |end, standstill| match standstill.start < end {
@@ -104,15 +105,6 @@ pub(crate) enum Intent {
     InBatch,
 }
 
-/// Why a node may not go.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct HoldCause {
-    /// A plugin's name, or `budget`, `queue` or [`Self::PAUSE`].
-    pub(crate) by: Text,
-    pub(crate) why: String,
-    pub(crate) until: Option<Time>,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum GateIntent {
     Absent,
@@ -125,49 +117,6 @@ pub(crate) enum GateIntent {
     ForOffers {
         consumers: u32,
     },
-}
-
-impl HoldCause {
-    /// With a space, so that it is unlike the name of a plugin.
-    pub(crate) const PAUSE: &str = "mortise pause";
-
-    pub(crate) fn of_pause(pause: &Pause) -> Self {
-        Self { by: Self::PAUSE.into(), why: format!("its pool is {pause}"), until: pause.until }
-    }
-
-    /// Whether the node may not go at all, rather than not yet.
-    pub(crate) fn is_veto(&self) -> bool {
-        !["budget", "queue"].contains(&&*self.by)
-    }
-
-    /// `None` for a veto that failed, unless it reads facts: an outage may be just what it watches for.
-    fn of(blocker: &Blocker) -> Option<Self> {
-        let by = match blocker {
-            Blocker::PluginError { reads_facts: false, .. } => return None,
-            Blocker::PluginVeto { plugin, .. } | Blocker::PluginError { plugin, .. } => {
-                plugin.clone()
-            }
-            Blocker::Budget { .. } => "budget".into(),
-            _ => "queue".into(),
-        };
-        // Its count changes with every node, and a hold's cause should not.
-        let why = match blocker {
-            Blocker::Budget { allowance: Allowance { tightest: Some(budget), .. }, .. }
-                if budget.limit > 0 =>
-            {
-                format!("it waits for its turn under {budget}")
-            }
-            _ => blocker.to_string(),
-        };
-        Some(Self { by, why, until: blocker.until() })
-    }
-}
-
-impl fmt::Display for HoldCause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.why)?;
-        self.until.iter().try_for_each(|until| write!(f, ", until {}", format_time(*until)))
-    }
 }
 
 /// Who has a say in one pool. Where nobody has, Karpenter is left to itself.
@@ -216,11 +165,11 @@ pub(crate) fn steer(
     settings: &Settings,
     plugins: &[Plugin],
     at: Time,
-    terms: &Terms,
+    options: &SteeringOptions,
 ) -> Result<(Plan, Steering), PlanError> {
     let situation = checked_situation(cluster, settings, plugins, at)?;
     let (plan, _) = plan_following(&situation, settings, plugins, None)?;
-    let ahead = look_ahead(cluster, settings, plugins, at, terms)?;
+    let ahead = look_ahead(cluster, settings, plugins, at, options)?;
     let enforced = in_mode(plugins, Mode::Enforce);
     let requested: HashSet<_> = situation
         .staying()
@@ -238,9 +187,9 @@ pub(crate) fn steer(
                 .collect(),
             settings,
             pool,
-            is_gate_unsure: terms.unsure_gates.contains(&pool.name),
+            is_gate_unsure: options.unsure_gates.contains(&pool.name),
             is_gated: pool.has_room_for_gates
-                && terms.gated.as_ref().is_some_and(|gated| gated.contains(Some(pool.name()))),
+                && options.gated.as_ref().is_some_and(|gated| gated.contains(Some(pool.name()))),
         })
         .collect();
 
@@ -254,7 +203,7 @@ pub(crate) fn steer(
             }
         }
         let mut steerer = Steerer::new(&situation, &pool_controls, &node_holds, (&plan, &picker));
-        steerer.limit_consolidation(&mut picker, &plan, terms)?;
+        steerer.limit_consolidation(&mut picker, &plan, options)?;
         let baseline = steerer.baseline(&picker.evaluation, picks);
         Ok(steerer.finish(baseline, sharing_budgets(cluster, settings, picker.plugin_calls)))
     })?;
@@ -267,7 +216,7 @@ pub(crate) fn steer(
         (steering.changes_at.into_iter().chain(ahead.changes_at).chain(blockers).chain(asked))
             .chain(cluster.nodes().iter().filter_map(Node::expires_at))
             .chain(cluster.pools().iter().filter_map(|pool| pool.own_pause()?.until))
-            .chain(edges_of_windows(cluster, settings, plan.at, terms.lead));
+            .chain(edges_of_windows(cluster, settings, plan.at, options.lead));
     steering.changes_at = changes.filter(|time| *time > plan.at).min();
     steering.plugins = outcomes;
     steering.memory = super::remember(&situation, plugins, &plan.nodes, &plan.plugins);
@@ -317,16 +266,17 @@ fn look_ahead(
     settings: &Settings,
     plugins: &[Plugin],
     at: Time,
-    terms: &Terms,
+    options: &SteeringOptions,
 ) -> Result<Ahead, PlanError> {
     let enforced = in_mode(plugins, Mode::Enforce);
-    let later = checked_situation(cluster, settings, plugins, super::check_time(at)? + terms.lead)?;
+    let later =
+        checked_situation(cluster, settings, plugins, super::check_time(at)? + options.lead)?;
     let (node_holds, outcomes) = with_picker(&later, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
         NodeHolds::ask(&mut picker, |_| true)
     })?;
     let asked = outcomes.iter().filter_map(|each| each.ask_again_at).min();
-    Ok(Ahead { node_holds, changes_at: asked.map(|time| time - terms.lead) })
+    Ok(Ahead { node_holds, changes_at: asked.map(|time| time - options.lead) })
 }
 
 /// As a plan does, it starts again without a plugin that crashes.

@@ -43,13 +43,13 @@ impl wit::HostEvaluation for State {
 
     fn count_pods(&mut self, _: Evaluation, query: Resource<PodQuery>) -> Result<u32> {
         let nodes = self.evaluation()?.cluster().nodes();
-        self.tab.charge(nodes.len());
+        self.host_fuel.charge(nodes.len());
         nodes.iter().map(|node| Ok(self.matching_pods(node, &query)?.count() as u32)).sum()
     }
 
     fn pending_pods(&mut self, _: Evaluation) -> Result<Vec<Resource<wit::Pod>>> {
         let cluster = self.evaluation()?.cluster();
-        self.tab.charge(cluster.unbound_pods().len());
+        self.host_fuel.charge(cluster.unbound_pods().len());
         Ok(self.handles(cluster.numbered_pending_pods().map(|(number, _)| number)))
     }
 
@@ -88,7 +88,7 @@ impl wit::HostPool for State {
 
     fn nodes(&mut self, pool: Pool) -> Result<Vec<Resource<wit::Node>>> {
         let nodes = self.evaluation()?.cluster().nodes();
-        self.tab.charge(nodes.len());
+        self.host_fuel.charge(nodes.len());
         let members = nodes.iter().filter(|node| node.pool == Some(pool.rep() as usize));
         Ok(self.handles(members.map(|node| node.index)))
     }
@@ -101,7 +101,7 @@ impl wit::HostPool for State {
     fn picks(&mut self, pool: Pool, skip: u32) -> Result<Vec<Resource<wit::Disruption>>> {
         let (evaluation, name) = (self.evaluation()?, self.pool_at(&pool)?.name());
         let picks = evaluation.picks_unwatched();
-        self.tab.charge(picks.len());
+        self.host_fuel.charge(picks.len());
         let own = (evaluation.history().len()..)
             .zip(picks)
             .filter(|(_, pick)| pick.pool_name() == Some(name));
@@ -168,7 +168,7 @@ impl wit::HostDisruption for State {
         let (cluster, disruption) =
             (self.evaluation()?.cluster(), self.disruption_at(&disruption)?);
         let node = disruption.node.and_then(|place| cluster.nodes().get(place));
-        self.tab.charge(FUEL_PER_WORKLOAD * node.map_or(0, |node| node.pods().len()));
+        self.host_fuel.charge(FUEL_PER_WORKLOAD * node.map_or(0, |node| node.pods().len()));
         Ok(disruption
             .workloads(cluster)
             .map(|all| all.iter().map(|each| self.copy(each)).collect()))

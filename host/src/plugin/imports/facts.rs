@@ -20,12 +20,12 @@ impl State {
     }
 
     fn value_at(&self, fact: &Fact, pointer: &str) -> Result<Option<&Value>> {
-        self.tab.charge(FUEL_PER_ITEM * pointer.len());
+        self.host_fuel.charge(FUEL_PER_ITEM * pointer.len());
         Ok(self.fact_at(fact)?.json.pointer(pointer))
     }
 
     fn copy_value(&self, value: &Value) -> wit::Value {
-        self.tab.charge(FUEL_PER_ITEM);
+        self.host_fuel.charge(FUEL_PER_ITEM);
         match value {
             Value::Null => wit::Value::Nothing,
             Value::Bool(flag) => wit::Value::Boolean(*flag),
@@ -67,7 +67,7 @@ impl wit::HostFact for State {
 
     fn json(&mut self, fact: Fact, pointer: String) -> Result<Option<String>> {
         let json = self.value_at(&fact, &pointer)?.map(Value::to_string);
-        self.tab.charge(FUEL_PER_ITEM * json.as_ref().map_or(0, String::len));
+        self.host_fuel.charge(FUEL_PER_ITEM * json.as_ref().map_or(0, String::len));
         Ok(json)
     }
 

@@ -29,7 +29,7 @@ const FUEL_PER_WORKLOAD: usize = 10 * FUEL_PER_ITEM;
 
 impl wit::Host for State {
     fn is_bound_by(&mut self, reason: String, reasons: Vec<String>) -> Result<bool> {
-        self.tab.charge(FUEL_PER_ITEM * reasons.len());
+        self.host_fuel.charge(FUEL_PER_ITEM * reasons.len());
         let named = |name: &String| Reason::named(self.paid(name));
         Ok(named(&reason).is_bound_by(&reasons.iter().map(named).collect::<Vec<_>>()))
     }
@@ -73,7 +73,7 @@ impl State {
 
     /// Pays for a string that the guest passed in.
     fn paid<'a>(&self, text: &'a str) -> &'a str {
-        self.tab.charge(text.len());
+        self.host_fuel.charge(text.len());
         text
     }
 
@@ -84,7 +84,7 @@ impl State {
     }
 
     fn copy(&self, text: &str) -> String {
-        self.tab.charge(FUEL_PER_ITEM + text.len());
+        self.host_fuel.charge(FUEL_PER_ITEM + text.len());
         text.into()
     }
 
@@ -98,7 +98,7 @@ impl State {
 
     fn handles<T: 'static>(&self, indexes: impl Iterator<Item = usize>) -> Vec<Resource<T>> {
         let handles: Vec<_> = indexes.map(own).collect();
-        self.tab.charge(FUEL_PER_ITEM * handles.len());
+        self.host_fuel.charge(FUEL_PER_ITEM * handles.len());
         handles
     }
 

@@ -30,7 +30,7 @@ impl State {
         let pods = self.matching_pods(self.node_at(node)?, query)?;
         let mut values = Vec::with_capacity(pods.size_hint().1.unwrap_or(0));
         values.extend(pods.filter_map(|(number, pod)| value_of(number, pod)));
-        self.tab.charge(FUEL_PER_ITEM * values.len());
+        self.host_fuel.charge(FUEL_PER_ITEM * values.len());
         // Pods share their texts, so most copies go without being compared.
         values.sort_unstable_by_key(|value| value.as_ptr());
         values.dedup_by(|a, b| std::ptr::eq(*a, *b));
@@ -83,7 +83,7 @@ impl wit::HostNode for State {
 
     fn matches(&mut self, node: Node, selector: Resource<HeldSelector>) -> Result<bool> {
         let selector = self.table.get(&selector)?;
-        self.tab.charge(selector.fuel_to_match());
+        self.host_fuel.charge(selector.fuel_to_match());
         Ok(selector.0.matches(&self.node_at(&node)?.labels))
     }
 
@@ -136,19 +136,19 @@ impl wit::HostNode for State {
 
     fn is_blocked(&mut self, node: Node, reason: String) -> Result<bool> {
         let node = self.node_at(&node)?;
-        self.tab.charge(FUEL_PER_ITEM * node.pods().len());
+        self.host_fuel.charge(FUEL_PER_ITEM * node.pods().len());
         Ok(self.evaluation()?.is_blocked(node, &Reason::named(self.paid(&reason))))
     }
 
     fn drain_time(&mut self, node: Node) -> Result<Option<i64>> {
         let (evaluation, node) = (self.evaluation()?, self.node_at(&node)?);
-        self.tab.charge(FUEL_PER_ITEM * node.pods().len());
+        self.host_fuel.charge(FUEL_PER_ITEM * node.pods().len());
         Ok(evaluation.drain(node).end.map(|end| whole_seconds(end - evaluation.now())))
     }
 
     fn pods_cut_short(&mut self, node: Node) -> Result<Vec<Resource<wit::Pod>>> {
         let node = self.node_at(&node)?;
-        self.tab.charge(FUEL_PER_ITEM * node.pods().len());
+        self.host_fuel.charge(FUEL_PER_ITEM * node.pods().len());
         let pods = (node.first_pod..).zip(&self.evaluation()?.drain(node).pods);
         Ok(self.handles(pods.filter(|(_, pod)| pod.is_cut_short()).map(|(number, _)| number)))
     }

@@ -35,12 +35,12 @@ impl wit::HostPod for State {
     }
 
     fn workload(&mut self, pod: Pod) -> Result<String> {
-        self.tab.charge(FUEL_PER_WORKLOAD);
+        self.host_fuel.charge(FUEL_PER_WORKLOAD);
         Ok(self.copy(&self.pod_at(&pod)?.1.workload()))
     }
 
     fn moved_at(&mut self, pod: Pod) -> Result<Option<i64>> {
-        self.tab.charge(FUEL_PER_WORKLOAD);
+        self.host_fuel.charge(FUEL_PER_WORKLOAD);
         Ok(self.evaluation()?.moved_at(self.pod_at(&pod)?.1).map(|time| time.timestamp()))
     }
 

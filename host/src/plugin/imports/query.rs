@@ -10,6 +10,8 @@ use crate::plugin::state::{Held, State};
 
 /// What a small allocation and its owner take up.
 const OVERHEAD_BYTES: usize = 64;
+/// A look at so many is covered by what a query pays for each pod.
+const FREE_REPLICAS: usize = 4;
 
 impl HeldSelector {
     fn texts(&self) -> impl Iterator<Item = &Text> {
@@ -49,18 +51,17 @@ impl Filter {
             Self::Annotated(key) => pod.annotation(key).is_some(),
             Self::OwnerKind(kind) => pod.owner().is_some_and(|owner| owner.kind == *kind),
             Self::State(test) => test(pod),
-            Self::NoReadyReplicaElsewhere => state.is_unreplicated(node, pod.pod_group),
+            Self::NoReadyReplicaElsewhere => {
+                state.ready_replicas_besides(Some(node), pod.pod_group, 1) == 0
+            }
         }
     }
 
     /// It spares a look at each pod of most nodes.
-    fn may_pass_on(&self, state: &State, node: &Node) -> bool {
+    fn may_pass_on(&self, node: &Node) -> bool {
         match self {
             Self::Annotated(key) => node.load.has_annotation(key),
             Self::OwnerKind(kind) => node.load.has_owner_of_kind(kind),
-            Self::NoReadyReplicaElsewhere => {
-                node.load.pod_groups.iter().any(|each| state.is_unreplicated(node, *each))
-            }
             _ => true,
         }
     }
@@ -79,15 +80,30 @@ impl State {
     ) -> Result<impl Iterator<Item = (usize, &'a Pod)> + use<'a>> {
         let PodQuery(filters) = self.table.get(query)?;
         let fuel_per_pod = 1 + filters.iter().map(Filter::fuel).sum::<usize>();
-        self.tab.charge_ahead(fuel_per_pod.saturating_mul(node.pods().len().max(1)))?;
-        let may_match = filters.iter().all(|filter| filter.may_pass_on(self, node));
+        self.host_fuel.charge_ahead(fuel_per_pod.saturating_mul(node.pods().len().max(1)))?;
+        let may_match = filters.iter().all(|filter| filter.may_pass_on(node))
+            && !self.plainly_has_replicas(node, filters);
         Ok((node.first_pod..)
             .zip(if may_match { node.pods() } else { &[] })
             .filter(move |(_, pod)| filters.iter().all(|filter| filter.passes(self, node, pod))))
     }
 
-    fn is_unreplicated(&self, node: &Node, pod_group: u32) -> bool {
-        self.ready_replicas_besides(Some(node), pod_group, 1) == 0
+    /// Whether a query for a node's last replicas shows itself to be empty without a look at any pod.
+    /// This reads the picks, so it is only for a query that would do so anyway.
+    fn plainly_has_replicas(&self, node: &Node, filters: &[Filter]) -> bool {
+        let Some((Filter::NoReadyReplicaElsewhere, others)) = filters.split_last() else {
+            return false;
+        };
+        let has_replica = |pod_group: &u32| {
+            self.evaluation.as_ref().is_some_and(|evaluation| {
+                let hosts = evaluation.cluster().nodes_of_ready_replicas(*pod_group);
+                (hosts.take(FREE_REPLICAS))
+                    .any(|host| host != node.index && evaluation.keeps_serving(host))
+            })
+        };
+        others.iter().all(|filter| matches!(filter, Filter::State(_)))
+            && !node.load.reschedulable.is_empty()
+            && node.load.pod_groups.iter().all(has_replica)
     }
 
     pub(super) fn ready_replicas_besides(
@@ -98,7 +114,7 @@ impl State {
     ) -> u32 {
         let staying = self.evaluation.iter().flat_map(|evaluation| {
             let nodes = evaluation.cluster().nodes_of_ready_replicas(pod_group);
-            (nodes.inspect(|_| self.tab.charge(FUEL_PER_ITEM))).filter(|node| {
+            (nodes.inspect(|_| self.host_fuel.charge(FUEL_PER_ITEM))).filter(|node| {
                 own.is_none_or(|own| own.index != *node) && evaluation.keeps_serving(*node)
             })
         });

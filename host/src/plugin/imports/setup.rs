@@ -30,7 +30,7 @@ impl setup::HostDescription for State {
     }
 
     fn settings_schema(&mut self, _: Description, json: String) -> Result<()> {
-        self.tab.charge(FUEL_PER_ITEM * json.len());
+        self.host_fuel.charge(FUEL_PER_ITEM * json.len());
         let schema = serde_json::from_str(&json);
         self.description.schema =
             Some(schema.map_err(|error| format_err!("its settings schema is not JSON: {error}"))?);

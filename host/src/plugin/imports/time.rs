@@ -116,14 +116,14 @@ impl wit::Host for State {
         date: String,
         time_zone: String,
     ) -> Result<Result<(i64, i64), String>> {
-        self.tab.charge(FUEL_PER_PARSE);
+        self.host_fuel.charge(FUEL_PER_PARSE);
         Ok(day_bounds(&date, &time_zone))
     }
 }
 
 impl State {
     fn window_at(&self, window: &Resource<HeldWindow>) -> Result<&Window> {
-        self.tab.charge(2 * FUEL_PER_FIRING);
+        self.host_fuel.charge(2 * FUEL_PER_FIRING);
         Ok(&self.table.get(window)?.0)
     }
 }
@@ -135,7 +135,7 @@ impl wit::HostWindow for State {
         seconds: i64,
         time_zone: String,
     ) -> Result<Result<Resource<HeldWindow>, String>> {
-        self.tab.charge(FUEL_PER_PARSE);
+        self.host_fuel.charge(FUEL_PER_PARSE);
         match window(&schedule, seconds, &time_zone) {
             Ok(window) => self.hold(HeldWindow(window)).map(Ok),
             Err(message) => Ok(Err(message)),
@@ -164,7 +164,7 @@ impl wit::HostWindow for State {
         while reached < horizon
             && let Some(later) = foreseeable(reached).and_then(|time| window.stays_open_until(time))
         {
-            self.tab.charge_ahead(2 * FUEL_PER_FIRING)?;
+            self.host_fuel.charge_ahead(2 * FUEL_PER_FIRING)?;
             reached = later.timestamp();
         }
         Ok(reached.min(horizon.max(timestamp)))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{Display, Formatter, Result};
 
-use super::Escaped;
+use super::escaped::Escaped;
 use crate::cluster::Reason;
 use crate::karpenter::Karpenter;
 use crate::plan::{PoolCalendar, Verdict};

@@ -1,29 +1,19 @@
 //! A simulation as one HTML page, which has no script and loads nothing.
 
 mod chart;
+mod escaped;
 
 use std::fmt::{Display, Formatter, Result};
 
 use super::simulation::{Findings, SimulationReport, findings};
 use crate::cluster::Reason;
 use crate::simulate::Simulation;
-use crate::text::{printable, some_of};
+use crate::text::some_of;
 use chart::Chart;
+use escaped::Escaped;
 
 /// A list is folded up from this length on.
 const LONGEST_OPEN_LIST: usize = 8;
-
-/// Displays as text, both between tags and in a quoted attribute. Every name and message goes through it.
-struct Escaped<'a>(&'a str);
-
-impl Display for Escaped<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        printable(self.0).chars().try_for_each(|c| match c {
-            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
-            c => std::fmt::Write::write_char(f, c),
-        })
-    }
-}
 
 impl SimulationReport<'_> {
     /// As `mortise simulate --html` writes it.

@@ -19,7 +19,7 @@ use crate::cluster::{Cluster, Constraint, Effect, Node, Pod, Preference, Resourc
 use crate::karpenter::labels::ZONE;
 use crate::karpenter::{Behaviour, Karpenter};
 use neighbours::{Certainty, Neighbours, Resident};
-use vacancies::{Answers, Vacancies};
+use vacancies::{CachedAnswers, Vacancies};
 
 /// The room that is left in the cluster.
 pub(crate) struct Room<'a> {
@@ -30,7 +30,7 @@ pub(crate) struct Room<'a> {
     neighbours: Neighbours<'a>,
     vacancies: Vacancies,
     /// For each set of tolerations, node selector and node affinity.
-    admissions: Vec<Answers>,
+    admissions: Vec<CachedAnswers>,
     /// The pods of the picks so far that have required affinity, by the topology group that attracts them.
     attracted: HashMap<usize, Vec<Resident<'a>>>,
     karpenter: &'a Karpenter,
@@ -158,7 +158,10 @@ impl<'a> Room<'a> {
             neighbours: Neighbours::new(&situation.cluster, is_going, offer_of.clone()),
             offer_of,
             cluster: &situation.cluster,
-            admissions: vec![Answers::default(); situation.cluster.topology_groups().admissions],
+            admissions: vec![
+                CachedAnswers::default();
+                situation.cluster.topology_groups().admissions
+            ],
             attracted: HashMap::default(),
             karpenter: &situation.karpenter,
             launcher: Launcher::new(situation),
@@ -201,7 +204,7 @@ impl<'a> Room<'a> {
         let need = self.vacancies.need(&largest.requests);
         let has_room =
             |place| Some(place) != own && self.offers[place].free.covers(&largest.requests);
-        if !self.vacancies.candidates(need, &Answers::default(), &[]).any(has_room) {
+        if !self.vacancies.candidates(need, &CachedAnswers::default(), &[]).any(has_room) {
             return Some(Misfit::NoRoom(largest));
         }
         let mut sizes = sizes.iter().zip(1..);
@@ -219,12 +222,12 @@ impl<'a> Room<'a> {
 
     /// Finds a place for all of a node's pods, and leaves the room as it was.
     pub(crate) fn try_emptying(&mut self, node: &'a Node) -> Result<Moves<'a>, Misfit<'a>> {
-        self.check_sizes(node)?;
+        self.check_without_moving(node)?;
         self.place(node, |_| Fallback::None)
     }
 
-    /// The part of that which moves no pod. Room never grows, so what fails it once does so for good.
-    pub(crate) fn check_sizes(&mut self, node: &'a Node) -> Result<(), Misfit<'a>> {
+    /// Finds the misfits that show without moving a pod. Room never grows, so they stay misfits.
+    pub(crate) fn check_without_moving(&mut self, node: &'a Node) -> Result<(), Misfit<'a>> {
         self.check_constraints(node, |_| Fallback::None)?;
         self.plain_misfit(node).map_or(Ok(()), Err)
     }
@@ -260,13 +263,13 @@ impl<'a> Room<'a> {
     pub(super) fn may_take(&mut self, pod: &'a Pod, count: usize, from: &Node) -> bool {
         let need = self.vacancies.need(&pod.requests);
         let admissions =
-            &self.admissions[self.cluster.topology_groups().ties(pod.pod_group).admission];
+            &self.admissions[self.cluster.topology_groups().rules_of(pod.pod_group).admission];
         let roomy = self
             .vacancies
             .candidates(need, admissions, &[])
             .filter(|place| !self.guessed.contains(place));
         let offers = roomy.chain(self.guessed.iter().copied()).map(|place| &self.offers[place]);
-        let berths = offers
+        let pod_slots = offers
             .filter(|offer| offer.node.index != from.index && self.admits(offer, pod))
             .flat_map(|offer| {
                 let mut free = offer.free.clone();
@@ -277,7 +280,7 @@ impl<'a> Room<'a> {
                     free.covers(&pod.requests).then(|| free.subtract(&pod.requests))
                 })
             });
-        berths.take(count).count() == count
+        pod_slots.take(count).count() == count
     }
 
     /// Whether Karpenter packs this node's pods just as we do, so that our failure is its failure.
@@ -363,7 +366,7 @@ impl<'a> Room<'a> {
             return Ok(());
         }
         for Resident { pod, .. } in moved {
-            let groups = &self.cluster.topology_groups().ties(pod.pod_group).counted_in;
+            let groups = &self.cluster.topology_groups().rules_of(pod.pod_group).counted_in;
             let attracted = groups.iter().filter_map(|group| self.attracted.get(group)).flatten();
             let mut elsewhere = attracted.filter(|each| each.node != node.index);
             if !elsewhere.all(|each| self.neighbours.is_near_attractors(*each, &self.launcher)) {
@@ -375,7 +378,7 @@ impl<'a> Room<'a> {
 
     /// The topology group of the pods that its required affinity selects.
     fn attractors_of(&self, pod: &Pod) -> Option<usize> {
-        let mut rules = self.cluster.topology_groups().ties(pod.pod_group).rules.iter();
+        let mut rules = self.cluster.topology_groups().rules_of(pod.pod_group).rules.iter();
         rules.find(|(_, rule)| matches!(rule, Rule::Join { .. })).map(|(group, _)| *group)
     }
 
@@ -509,7 +512,7 @@ impl<'a> Room<'a> {
         let preferences = &pod.placement.preferences[kept.clone()];
         let need = self.vacancies.need(&pod.requests);
         let admissions =
-            &mut self.admissions[self.cluster.topology_groups().ties(pod.pod_group).admission];
+            &mut self.admissions[self.cluster.topology_groups().rules_of(pod.pod_group).admission];
         admissions.cover(self.offers.len());
         let crowded = self.neighbours.crowded_offers(pod, kept.clone());
         let mut roomy = (self.vacancies.candidates(need, admissions, &crowded))

@@ -7,7 +7,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::tallies::{Tallies, Tally};
-use super::vacancies::Answers;
+use super::vacancies::CachedAnswers;
 use crate::cluster::{Cluster, Node, Pod, Rule, TopologyGroup, TopologyGroups};
 use crate::rules::launch::Launcher;
 
@@ -39,7 +39,7 @@ pub(super) struct Neighbours<'a> {
     /// For each topology key, the domain of each node.
     domains: Vec<Vec<Option<u32>>>,
     /// For each scope, whether each node is in it.
-    scopes: Vec<Answers>,
+    scopes: Vec<CachedAnswers>,
     cluster: &'a Cluster,
     nodes: &'a [Node],
     /// For a topology key, the nodes of each domain.
@@ -120,7 +120,7 @@ impl<'a> Neighbours<'a> {
             domains,
             cluster,
             nodes,
-            scopes: vec![Answers::about(nodes.len()); topology_groups.scopes.len()],
+            scopes: vec![CachedAnswers::about(nodes.len()); topology_groups.scopes.len()],
             nodes_by_domain: HashMap::default(),
             domains_in_scope: HashMap::default(),
             tallies: Tallies::new(topology_groups.all.len()),
@@ -175,7 +175,7 @@ impl<'a> Neighbours<'a> {
         if !pod.is_finished {
             let steps = [true, pod.is_active(), pod.is_active() && stays]
                 .map(|counts| step * i32::from(counts));
-            for &group in &self.topology_groups.ties(pod.pod_group).counted_in {
+            for &group in &self.topology_groups.rules_of(pod.pod_group).counted_in {
                 self.count_in(group, (node, other), steps);
             }
         }
@@ -248,9 +248,9 @@ impl<'a> Neighbours<'a> {
         pod: &Pod,
         kept: Range<usize>,
     ) -> impl Iterator<Item = (usize, Rule)> + use<'a> {
-        let ties = self.topology_groups.ties(pod.pod_group);
-        let soft = ties.soft_rules.iter().filter(move |(place, _)| kept.contains(place));
-        ties.rules.iter().chain(soft.map(|(_, rule)| rule)).copied()
+        let pod_rules = self.topology_groups.rules_of(pod.pod_group);
+        let soft = pod_rules.soft_rules.iter().filter(move |(place, _)| kept.contains(place));
+        pod_rules.rules.iter().chain(soft.map(|(_, rule)| rule)).copied()
     }
 
     /// The pod must be on no node.
@@ -298,6 +298,7 @@ impl<'a> Neighbours<'a> {
         demand: &Demand,
         launcher: &Launcher<'a>,
     ) -> bool {
+        debug_assert!(self.is_counted[group]);
         let key = self.topology_groups.all[group].key;
         let label = &self.topology_groups.topology_keys[key];
         if !launcher.may_label(label) {
@@ -379,6 +380,7 @@ impl<'a> Neighbours<'a> {
     }
 
     fn is_met(&self, group: usize, demand: &Demand, node: usize) -> bool {
+        debug_assert!(self.is_counted[group]);
         let Some(domain) = self.domains[self.topology_groups.all[group].key][node] else {
             return matches!(demand, Demand::NonePresent);
         };
@@ -392,7 +394,7 @@ impl<'a> Neighbours<'a> {
         launcher: &Launcher<'a>,
     ) -> bool {
         self.remove(resident);
-        let mut rules = self.topology_groups.ties(resident.pod.pod_group).rules.iter();
+        let mut rules = self.topology_groups.rules_of(resident.pod.pod_group).rules.iter();
         let is_near = rules.all(|&(group, rule)| {
             !matches!(rule, Rule::Join { .. }) || {
                 let demand = self.demand(group, rule, launcher);

@@ -10,7 +10,7 @@ pub(super) struct Vacancies {
     /// By amount. They are added as pods ask for them.
     levels: [Vec<(i64, Vec<u64>)>; 3],
     /// By an amount of CPU, how many pods of that size the offers have room for.
-    berths: Vec<(i64, i64)>,
+    pod_slots: Vec<(i64, i64)>,
 }
 
 /// The place of a level for each of the three resources.
@@ -19,9 +19,9 @@ pub(super) struct Need([usize; 3]);
 
 /// One question about each offer or node, as far as it has been asked: their bits for yes, and for no.
 #[derive(Clone, Default)]
-pub(super) struct Answers(Vec<[Cell<u64>; 2]>);
+pub(super) struct CachedAnswers(Vec<[Cell<u64>; 2]>);
 
-impl Answers {
+impl CachedAnswers {
     pub(super) fn about(count: usize) -> Self {
         Self(vec![Default::default(); count.div_ceil(64)])
     }
@@ -50,20 +50,24 @@ fn rounded(amount: i64) -> i64 {
 }
 
 /// Capped, so that no sum overflows.
-fn berths([free, ..]: [i64; 3], cpu: i64) -> i64 {
+fn pod_slots([free, ..]: [i64; 3], cpu: i64) -> i64 {
     (free / cpu).clamp(0, i32::MAX.into())
 }
 
 impl Vacancies {
     pub(super) fn new<'a>(free: impl Iterator<Item = &'a Resources>) -> Self {
-        Self { free: free.map(amounts).collect(), levels: Default::default(), berths: Vec::new() }
+        Self {
+            free: free.map(amounts).collect(),
+            levels: Default::default(),
+            pod_slots: Vec::new(),
+        }
     }
 
     /// `None` closes the offer. Room never grows.
     pub(super) fn shrink(&mut self, offer: usize, free: Option<&Resources>) {
         let before = std::mem::replace(&mut self.free[offer], free.map_or([i64::MIN; 3], amounts));
-        for (cpu, count) in &mut self.berths {
-            *count -= berths(before, *cpu) - berths(self.free[offer], *cpu);
+        for (cpu, count) in &mut self.pod_slots {
+            *count -= pod_slots(before, *cpu) - pod_slots(self.free[offer], *cpu);
         }
         for (levels, free) in self.levels.iter_mut().zip(self.free[offer]) {
             for (_, bits) in levels.iter_mut().rev().take_while(|(amount, _)| *amount > free) {
@@ -75,11 +79,13 @@ impl Vacancies {
     /// No more pods that request this much CPU, or more, fit on all the other offers together.
     pub(super) fn most_pods(&mut self, cpu: i64, except: Option<usize>) -> i64 {
         let cpu @ 1.. = rounded(cpu) else { return i64::MAX };
-        let place = self.berths.binary_search_by_key(&cpu, |each| each.0).unwrap_or_else(|place| {
-            self.berths.insert(place, (cpu, self.free.iter().map(|free| berths(*free, cpu)).sum()));
-            place
-        });
-        self.berths[place].1 - except.map_or(0, |own| berths(self.free[own], cpu))
+        let place =
+            self.pod_slots.binary_search_by_key(&cpu, |each| each.0).unwrap_or_else(|place| {
+                self.pod_slots
+                    .insert(place, (cpu, self.free.iter().map(|free| pod_slots(*free, cpu)).sum()));
+                place
+            });
+        self.pod_slots[place].1 - except.map_or(0, |own| pod_slots(self.free[own], cpu))
     }
 
     pub(super) fn need(&mut self, requests: &Resources) -> Need {
@@ -103,7 +109,7 @@ impl Vacancies {
     pub(super) fn candidates(
         &self,
         Need(need): Need,
-        admissions: &Answers,
+        admissions: &CachedAnswers,
         crowded: &[u64],
     ) -> impl Iterator<Item = usize> {
         let [cpu, memory, pods] = std::array::from_fn(|each| &self.levels[each][need[each]].1[..]);
@@ -129,7 +135,7 @@ fn no_offer_with_room_is_missed_and_no_closed_one_is_named() {
     };
     let mut offers: Vec<_> = (0..150).map(|_| Some(random(4000))).collect();
     let mut vacancies = Vacancies::new(offers.iter().flatten());
-    let unasked = Answers::default();
+    let unasked = CachedAnswers::default();
     for round in 0..300 {
         let requests = random(2000);
         let need = vacancies.need(&requests);

@@ -62,7 +62,11 @@ pub fn release(
             warn(&format!("took the Lease from a controller, which stays idle until it is restarted; waiting {}s for it to stop writing", overlap.as_secs_f64().ceil()));
             lease.keep_for(overlap).await?;
         }
+        if let Some(until) = lease.election.doubt_until {
+            lease.keep_for(until.saturating_duration_since(Instant::now())).await?;
+        }
         let outcome = take_back(&mut lease, options, &mut made, &warn).await;
+        lease.election.is_settled = outcome.is_ok();
         let resigned = lease.insist(Wish::Follow, |election| election.holder != Holder::Us).await;
         outcome.and(resigned.context("cannot give the Lease up"))
     })
