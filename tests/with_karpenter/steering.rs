@@ -77,8 +77,16 @@ fn a_vetoed_node_is_not_consolidated_and_goes_once_the_veto_ends() {
         throughout(left, "the veto holds", || witness.seen().taken.is_empty());
         // Karpenter may take five minutes to look again at a cluster in which only annotations changed.
         eventually("the holds go", || site.held().is_empty());
-        karpenter.api.patch(&format!("{POOLS}/general"), &json!({"spec": {"weight": 1}}));
-        eventually("one is consolidated", || !witness.seen().taken.is_empty());
+        // A look that falls just after a change finds the pool unready, so the change is repeated.
+        let (start, mut weight) = (std::time::Instant::now(), 0);
+        eventually("one is consolidated", || {
+            if start.elapsed().as_secs() >= weight * 45 {
+                weight += 1;
+                let patch = json!({"spec": {"weight": weight}});
+                karpenter.api.patch(&format!("{POOLS}/general"), &patch);
+            }
+            !witness.seen().taken.is_empty()
+        });
         assert_has(
             &witness.seen().taken[0]["status"]["conditions"].to_string(),
             &["Underutilized"],
