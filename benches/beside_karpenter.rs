@@ -28,8 +28,9 @@ pub fn run(table: &mut Table) -> Result<()> {
         return Ok(());
     }
     if !has_own_network() {
-        let output =
-            this_program_in_own_network().arg("karpenter").env_remove("BENCH_BASELINE").output()?;
+        let mut command = this_program_in_own_network();
+        command.envs(std::env::var_os("BENCH_KARPENTER_CRDS").map(|it| ("KARPENTER_CRDS", it)));
+        let output = command.arg("karpenter").env_remove("BENCH_BASELINE").output()?;
         // Without the head of its own table.
         String::from_utf8_lossy(&output.stdout).lines().skip(2).for_each(|row| println!("{row}"));
         ensure!(
