@@ -12,7 +12,7 @@ use crate::lint::{self, Lint};
 use crate::plan::{
     self, Calendar, EndCause, Explanation, Kubelets, Plan, PlanError, Plugin, Timeline,
 };
-use crate::plugin::{Runtime, on_plugin_thread};
+use crate::plugin::{Runtime, on_plugin_threads};
 use crate::rules::Settings;
 use crate::simulate::{Scenario, Simulation, simulate};
 use crate::time::{Duration, Time};
@@ -58,7 +58,7 @@ impl Planner {
         added: Vec<Plugin>,
         runtime: &mut Option<Runtime>,
     ) -> Result<Self, ConfigError> {
-        let plugins = on_plugin_thread(|| load_plugins(config, added, runtime))
+        let plugins = on_plugin_threads(|| load_plugins(config, added, runtime))
             .map_err(|cause| ConfigError::nowhere(PlanError::NoThread(cause).to_string()))??;
         let is_used = |fact: &&Arc<FactSource>| {
             config.grants(fact)
@@ -136,7 +136,7 @@ impl Planner {
     /// read for lint or without a field that a plugin needs.
     pub fn plan(&self, cluster: &Cluster, at: Time) -> Result<Plan, PlanError> {
         refuse_lint_input(cluster)?;
-        on_plugin_thread(|| plan::plan(cluster, &self.settings, &self.plugins, at))
+        on_plugin_threads(|| plan::plan(cluster, &self.settings, &self.plugins, at))
             .map_err(PlanError::NoThread)?
     }
 
@@ -155,7 +155,7 @@ impl Planner {
     ) -> Result<(Plan, plan::Steering), PlanError> {
         let settings = self.settings_for_steering();
         let (plan, steering) =
-            on_plugin_thread(|| plan::steer(cluster, &settings, &self.plugins, at, options))
+            on_plugin_threads(|| plan::steer(cluster, &settings, &self.plugins, at, options))
                 .map_err(PlanError::NoThread)??;
         Ok((if steering.stall.is_some() { self.plan(cluster, at)? } else { plan }, steering))
     }
@@ -168,7 +168,7 @@ impl Planner {
         since: (&plan::Baseline, &plan::Touched),
     ) -> Result<plan::Screened, PlanError> {
         let settings = self.settings_for_steering();
-        on_plugin_thread(|| plan::screen(cluster, &settings, &self.plugins, at, since))
+        on_plugin_threads(|| plan::screen(cluster, &settings, &self.plugins, at, since))
             .map_err(PlanError::NoThread)?
     }
 
@@ -184,7 +184,7 @@ impl Planner {
         name: &str,
     ) -> Result<Explanation, PlanError> {
         refuse_lint_input(cluster)?;
-        on_plugin_thread(|| plan::explain(cluster, &self.settings, &self.plugins, at, name))
+        on_plugin_threads(|| plan::explain(cluster, &self.settings, &self.plugins, at, name))
             .map_err(PlanError::NoThread)?
     }
 
@@ -217,7 +217,7 @@ impl Planner {
         progress: impl FnMut(Time) -> ControlFlow<()> + Send,
     ) -> Result<Simulation, PlanError> {
         refuse_lint_input(cluster)?;
-        on_plugin_thread(|| {
+        on_plugin_threads(|| {
             simulate(cluster, &self.settings, &self.plugins, (from, scenario), progress)
         })
         .map_err(PlanError::NoThread)?

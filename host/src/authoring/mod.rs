@@ -24,7 +24,7 @@ pub use sdk::upgrade;
 
 use crate::cache::{Cache, sha256};
 use crate::config::Source;
-use crate::plugin::{Inspection, Runtime, as_component, bundled, on_plugin_thread};
+use crate::plugin::{Inspection, Runtime, as_component, bundled, on_plugin_threads};
 use crate::registry::Reference;
 
 /// The commands that load plugins, with the cache that they share.
@@ -148,7 +148,7 @@ impl PluginCommands {
         bytes: &[u8],
         settings: Option<serde_json::Value>,
     ) -> Result<Inspection> {
-        on_plugin_thread(|| Runtime::new(self.cache.clone())?.inspect(bytes, settings))?
+        on_plugin_threads(|| Runtime::new(self.cache.clone())?.inspect(bytes, settings))?
             .map_err(|cause| anyhow::anyhow!("cannot use {plugin}: {cause}"))
     }
 }

@@ -98,6 +98,7 @@ impl Objects {
             node_of_pod: Vec::new(),
             ready_by_owner: OnceLock::new(),
             by_pod_group: OnceLock::new(),
+            domains: OnceLock::new(),
         };
         snapshot.number_nodes_and_pods();
         Cluster(Arc::new(snapshot))
@@ -160,5 +161,6 @@ fn join(
         load: Arc::default(),
         unwritable_until: None,
         state: OnceLock::new(),
+        free: OnceLock::new(),
     })
 }

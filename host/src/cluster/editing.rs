@@ -12,12 +12,12 @@ impl Snapshot {
             node.first_pod = self.node_of_pod.len();
             self.node_of_pod.extend(std::iter::repeat_n(index, node.pods.len()));
         }
-        (self.ready_by_owner, self.by_pod_group, self.evidence) = Default::default();
+        (self.ready_by_owner, self.by_pod_group, self.domains, self.evidence) = Default::default();
     }
 }
 
 impl Cluster {
-    /// For a change that leaves the node's name and pods as they are.
+    /// For a change that leaves the node's name, labels and pods as they are.
     pub(crate) fn node_mut(&mut self, index: usize) -> &mut Node {
         let snapshot = Arc::make_mut(&mut self.0);
         snapshot.evidence.take();
@@ -68,5 +68,6 @@ impl Node {
         all.extend(pods.into_iter().map(|pod| Pod { node_name: Some(self.name.clone()), ..pod }));
         all.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         self.load = Load::of(&self.pods).into();
+        self.free.take();
     }
 }

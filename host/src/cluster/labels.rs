@@ -17,8 +17,12 @@ impl Labels {
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.text(key).map(|value| &**value)
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<&Text> {
         // Comparing lengths rules out most keys, so this beats a binary search on real objects.
-        self.0.iter().find(|(each, _)| &**each == key).map(|(_, value)| &**value)
+        self.0.iter().find(|(each, _)| &**each == key).map(|(_, value)| value)
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &Text> {

@@ -11,6 +11,8 @@ pub(crate) struct Load {
     pub(crate) requested: Resources,
     /// The CPU and the place of each that is reschedulable, the largest first.
     pub(crate) reschedulable: Vec<(i64, usize)>,
+    /// What the first of those requests.
+    pub(crate) largest: Resources,
     /// What it costs to move them. `None` where one has an annotation that not every Karpenter reads.
     pub(crate) eviction_cost: Option<f64>,
     /// The pod group of each pod.
@@ -54,7 +56,15 @@ impl Load {
                 pod.placement.unchecked.is_some() || !pod.volume_claims.is_empty();
         }
         load.reschedulable.sort_by_key(|(_, place)| pods[*place].size_order());
+        if let Some((_, place)) = load.reschedulable.first() {
+            load.largest = pods[*place].requests.clone();
+        }
         load
+    }
+
+    /// Whether every pod is active and ready.
+    pub(crate) fn are_all_ready(&self) -> bool {
+        self.ready_pod_groups.len() == self.pod_groups.len()
     }
 
     /// Whether any of its pods has it, with any value.

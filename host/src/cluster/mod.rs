@@ -8,13 +8,13 @@ mod evidence;
 mod fact;
 mod fact_source;
 mod fields;
+mod indexes;
 mod installation;
 mod labels;
 mod load;
 mod memory;
 mod node;
 mod node_class;
-mod node_lists;
 mod node_state;
 mod origin;
 mod pdb;
@@ -41,6 +41,8 @@ pub(crate) use event::{Event, Mention, Notice, Report, Topic};
 pub(crate) use fact::{Fact, FactValue, key_of_object};
 pub(crate) use fact_source::{Credential, Endpoint, FactOrigin, FactSource, ObjectQuery};
 pub(crate) use fields::{Field, FieldValues, Pointer, Step};
+pub(crate) use indexes::Domains;
+use indexes::NodeLists;
 #[cfg(feature = "kubernetes")]
 pub(crate) use installation::ControllerPod;
 #[cfg(feature = "cli")]
@@ -53,7 +55,6 @@ pub(crate) use memory::{Memory, RememberedRollout};
 pub use node::{Condition, Node};
 pub(crate) use node::{Machine, NodeClaim, NodeObject};
 pub(crate) use node_class::{ClassRef, NodeClass, SettingsFile};
-use node_lists::NodeLists;
 pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, StrayField, Workload};
 pub(crate) use pdb::{Pdb, Pdbs};
 pub use placement::Constraint;
@@ -181,6 +182,8 @@ struct Snapshot {
     ready_by_owner: OnceLock<NodeLists>,
     /// The node of each pod, by its pod group.
     by_pod_group: OnceLock<NodeLists>,
+    /// For each topology key.
+    domains: OnceLock<Vec<Domains>>,
 }
 
 impl Cluster {

@@ -29,6 +29,7 @@ pub struct Node {
     pub(crate) unwritable_until: Option<Time>,
     /// Change the Node and the NodeClaim through [`Self::object_mut`] and [`Self::claim_mut`], which reset it.
     pub(super) state: OnceLock<NodeState>,
+    pub(super) free: OnceLock<Option<Resources>>,
 }
 
 /// What Nodes and NodeClaims have in common.
@@ -207,6 +208,15 @@ impl Node {
         self.state().has_drifted
     }
 
+    pub(crate) fn drifted_since(&self) -> Option<Time> {
+        self.state().drifted_since
+    }
+
+    /// When pods last came or went, as `consolidateAfter` counts it.
+    pub(crate) fn quiet_since(&self) -> Option<Time> {
+        self.state().quiet_since
+    }
+
     /// It has Azure's notice that its spot machine is taken back.
     pub(crate) fn is_preempted(&self) -> bool {
         self.state().is_preempted
@@ -219,8 +229,7 @@ impl Node {
     }
 
     pub(crate) fn provider(&self) -> Provider {
-        let class = self.claim.as_ref().and_then(|claim| claim.class.as_ref());
-        class.map(|class| class.provider).unwrap_or_default()
+        self.state().provider
     }
 
     /// What Karpenter says that it disrupts it for.

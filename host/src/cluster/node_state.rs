@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::annotations::{ATTEMPT, DO_NOT_DISRUPT, HOLD, IGNORE, MARKED_FOR, TURN};
 use super::requests::REQUESTED;
-use super::{DISRUPTED_TAINT, Node, NodeClaim, NodeObject};
-use crate::karpenter::PREEMPTION;
+use super::{DISRUPTED_TAINT, Node, NodeClaim, NodeObject, Resources};
+use crate::karpenter::{PREEMPTION, Provider};
 use crate::time::Time;
 
 const REBOOTING_TAINT: &str = "karpenter.sh/rebooting";
@@ -16,6 +16,9 @@ const INITIALIZED_LABEL: &str = "karpenter.sh/initialized";
 pub(super) struct NodeState {
     pub(super) created_at: Option<Time>,
     pub(super) expires_at: Option<Time>,
+    pub(super) drifted_since: Option<Time>,
+    pub(super) quiet_since: Option<Time>,
+    pub(super) provider: Provider,
     pub(super) is_preempted: bool,
     pub(super) is_initialized: bool,
     pub(super) is_ready: bool,
@@ -39,8 +42,14 @@ impl NodeState {
         let is_instance_terminating = has_condition("InstanceTerminating");
         let created_at = node.claim_machine().or(node.node_machine()).and_then(|it| it.created_at);
         let expire_after = node.claim.as_ref().and_then(|claim| claim.expire_after);
+        let since = |name| node.true_claim_condition(name)?.since;
+        let class = node.claim.as_ref().and_then(|claim| claim.class.as_ref());
         Self {
             created_at,
+            drifted_since: since("Drifted"),
+            quiet_since: (node.claim.as_ref())
+                .and_then(|claim| claim.last_pod_event.or(since("Initialized")).or(created_at)),
+            provider: class.map(|class| class.provider).unwrap_or_default(),
             expires_at: created_at.zip(expire_after).map(|(created, life)| created + life),
             is_preempted: node.condition(PREEMPTION).is_some_and(|it| it.status == Some(true)),
             is_initialized: node.object.is_some()
@@ -70,8 +79,18 @@ impl Node {
         self.state.get_or_init(|| NodeState::of(self))
     }
 
+    /// What the Node offers and its pods do not request. `None` where it is short of any resource.
+    pub(crate) fn free(&self) -> Option<&Resources> {
+        let free = self.free.get_or_init(|| {
+            let mut free = self.node_machine()?.allocatable.clone();
+            free.subtract(&self.load.requested);
+            Some(free).filter(|free| !free.is_overdrawn())
+        });
+        free.as_ref()
+    }
+
     pub(crate) fn object_mut(&mut self) -> Option<&mut NodeObject> {
-        self.state.take();
+        (self.state, self.free) = Default::default();
         self.object.as_mut().map(Arc::make_mut)
     }
 

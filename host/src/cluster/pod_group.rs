@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::{Cluster, Labels, Node, NodeLists, Owner, Pdb, Placement, Pod, Text, TopologyGroups};
+use super::{Cluster, Labels, Owner, Pdb, Placement, Pod, Text, TopologyGroups};
 
 #[derive(Debug, Clone)]
 pub(super) struct PodGroup {
@@ -83,7 +83,7 @@ impl PodGroups {
         self.all.iter_mut().for_each(|pod_group| pod_group.pdbs = OnceLock::new());
     }
 
-    fn first_of_owner(&self) -> &[Option<u32>] {
+    pub(super) fn first_of_owner(&self) -> &[Option<u32>] {
         self.first_of_owner.get_or_init(|| {
             let mut first = HashMap::default();
             let pod_groups = (0..).zip(&self.all);
@@ -118,43 +118,6 @@ impl Cluster {
             &[place] => Guard::One(place, &self.pdbs().all()[place]),
             several => Guard::Several(several),
         }
-    }
-
-    /// The place of the node of each active and ready pod that has the same owner as a pod group.
-    pub(crate) fn nodes_of_ready_replicas(&self, pod_group: u32) -> impl Iterator<Item = usize> {
-        let first = self.0.pod_groups.first_of_owner()[pod_group as usize];
-        let replicas = first.map_or(&[][..], |first| self.ready_by_owner().get(first));
-        replicas.iter().map(|&node| node as usize)
-    }
-
-    fn ready_by_owner(&self) -> &NodeLists {
-        self.0.ready_by_owner.get_or_init(|| {
-            let firsts = self.0.pod_groups.first_of_owner();
-            let pairs = (0..).zip(self.nodes()).flat_map(|(place, node)| {
-                let ready = node.load.ready_pod_groups.iter();
-                ready.filter_map(move |each| Some((firsts[*each as usize]?, place)))
-            });
-            NodeLists::new(firsts.len(), pairs)
-        })
-    }
-
-    /// The node of each pod of a pod group.
-    pub(crate) fn nodes_of(&self, pod_group: u32) -> impl Iterator<Item = &Node> {
-        let lists = self.0.by_pod_group.get_or_init(|| {
-            let pairs = (0..).zip(self.nodes()).flat_map(|(place, node)| {
-                node.load.pod_groups.iter().map(move |each| (*each, place))
-            });
-            NodeLists::new(self.pod_group_count(), pairs)
-        });
-        lists.get(pod_group).iter().map(|&node| &self.nodes()[node as usize])
-    }
-
-    /// Those that most plans come to need. Each is otherwise built at its first use.
-    pub(crate) fn build_indexes(&self) {
-        for pod_group in 0..self.pod_group_count() as u32 {
-            self.pdbs_of(pod_group);
-        }
-        self.ready_by_owner();
     }
 
     /// How many pairs of a pod and a selector no index rules out: with PDBs, and with the terms of

@@ -37,23 +37,32 @@ pub enum Class {
     Forceful,
 }
 
+static KARPENTERS: [Reason; 7] = [
+    Reason::StaticScaleDown,
+    Reason::Interrupted,
+    Reason::Unhealthy,
+    Reason::Expired,
+    Reason::Empty,
+    Reason::Drifted,
+    Reason::Underutilized,
+];
+
 impl Reason {
     /// The graceful reasons that every release has, and that mortise can steer.
     pub(crate) const BUDGETED: [Self; 3] = [Self::Empty, Self::Drifted, Self::Underutilized];
-    const KARPENTERS: [Self; 7] = [
-        Self::StaticScaleDown,
-        Self::Interrupted,
-        Self::Unhealthy,
-        Self::Expired,
-        Self::Empty,
-        Self::Drifted,
-        Self::Underutilized,
-    ];
 
     /// Karpenter's reason of this name, or else a plugin's.
     pub fn named(name: &str) -> Self {
-        let known = Self::KARPENTERS.into_iter().find(|reason| reason.name() == name);
-        known.unwrap_or_else(|| Self::Plugin(name.into()))
+        Self::karpenters(name).unwrap_or_else(|| Self::Plugin(name.into()))
+    }
+
+    /// The same, and it shares the text.
+    pub(crate) fn of_text(name: &Arc<str>) -> Self {
+        Self::karpenters(name).unwrap_or_else(|| Self::Plugin(name.clone()))
+    }
+
+    fn karpenters(name: &str) -> Option<Self> {
+        KARPENTERS.iter().find(|reason| reason.name() == name).cloned()
     }
 
     /// That of `mortise replace`. It is carried out as a plugin's is.
@@ -111,7 +120,7 @@ impl Reason {
 
     /// Whether it passes for one of Karpenter's, in any letter case.
     pub(crate) fn is_reserved(&self) -> bool {
-        Self::KARPENTERS.iter().any(|reason| reason.name().eq_ignore_ascii_case(self.name()))
+        KARPENTERS.iter().any(|reason| reason.name().eq_ignore_ascii_case(self.name()))
     }
 
     /// Whether the name is safe in an annotation, an Event and a metric's label.

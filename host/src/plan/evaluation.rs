@@ -58,6 +58,11 @@ impl Evaluation {
         }))
     }
 
+    /// For a reader on another thread.
+    pub(super) fn with_own_reads(&self) -> Self {
+        Self(Arc::new(State { reads: Arc::default(), ..State::clone(&self.0) }))
+    }
+
     /// The time that the plan is for.
     pub fn now(&self) -> Time {
         self.0.situation.now
@@ -93,7 +98,7 @@ impl Evaluation {
 
     /// The disruptions that began before this plan, oldest first.
     pub fn history(&self) -> &[Disruption] {
-        &self.0.situation.history
+        self.0.situation.history()
     }
 
     /// From when on [`Self::history`] has every graceful disruption and spot interruption. Other

@@ -109,11 +109,7 @@ impl Trace {
         Self { node: node.map(|node| node.index), ..Self::default() }
     }
 
-    pub(super) fn restart(&mut self) {
-        *self = Self { node: self.node, ..Self::default() };
-    }
-
-    fn follows(&self, node: &Node) -> bool {
+    pub(super) fn follows(&self, node: &Node) -> bool {
         self.node == Some(node.index)
     }
 
@@ -130,7 +126,7 @@ impl Trace {
     }
 
     /// Puts the steps in order. One that was never taken came after the node's pick.
-    pub(super) fn finish(&mut self, situation: &Situation, graceful: Vec<Reason>) {
+    pub(super) fn finish(&mut self, situation: &Situation, graceful: impl FnOnce() -> Vec<Reason>) {
         let Some(node) = self.node.filter(|_| !self.findings.is_empty()) else { return };
         let forceful =
             situation.forceful_reasons(&situation.cluster.nodes()[node]).map(|(reason, _)| reason);
@@ -139,7 +135,7 @@ impl Trace {
             let finding = found.map_or(Finding::NotReached, |(_, finding)| finding.clone());
             Step { class: situation.class(&reason), reason, finding }
         };
-        self.steps = forceful.chain(graceful).map(step_for).collect();
+        self.steps = forceful.chain(graceful()).map(step_for).collect();
     }
 }
 

@@ -8,6 +8,7 @@ mod left_behind;
 mod memory;
 mod notes;
 mod outcome;
+mod pass;
 mod picking;
 mod plugin_calls;
 mod policy;
@@ -46,15 +47,15 @@ pub use timeline::{EndCause, Timeline};
 pub use warning::Warning;
 pub(crate) use warning::{on_version, warnings};
 
-use crate::cluster::{Cluster, Node, Reason};
+use crate::cluster::{Cluster, Reason};
 use crate::karpenter::{Karpenter, VersionError};
 use crate::rules::{ConfigBudget, Ledger, Settings, Situation};
 use crate::time::{self, Duration, SUPPORTED_YEARS, Time};
 use explanation::Trace;
-use picking::Pass;
+use pass::{Detail, Pass};
 
-/// From so many on, a second thread pays for its start.
-const MANY_PODS: usize = 10_000;
+/// From so many on, it pays to wake another thread.
+const MANY_NODES: usize = 200;
 
 /// Why there is no plan.
 #[derive(thiserror::Error)]
@@ -130,13 +131,7 @@ pub(crate) fn plan(
     at: Time,
 ) -> Result<Plan, PlanError> {
     let situation = checked_situation(cluster, settings, plugins, at)?;
-    std::thread::scope(|scope| {
-        if cluster.counts().pods >= MANY_PODS {
-            // Without the thread, the plan builds them itself.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, || cluster.build_indexes());
-        }
-        plan_following(&situation, settings, plugins, None).map(|(plan, _)| plan)
-    })
+    plan_following(&situation, settings, plugins, Detail::Plan).map(|(plan, _)| plan)
 }
 
 pub(crate) fn explain(
@@ -150,7 +145,12 @@ pub(crate) fn explain(
     let situation = checked_situation(cluster, settings, plugins, at)?;
     let gone = node.is_err().then(|| explanation::gone(&situation, name)).flatten();
     let node = if gone.is_some() { None } else { Some(node?) };
-    let (plan, Trace { steps, answers, .. }) = plan_following(&situation, settings, plugins, node)?;
+    let (plan, Trace { steps, answers, .. }) = plan_following(
+        &situation,
+        settings,
+        plugins,
+        node.map_or(Detail::Plan, Detail::Explanation),
+    )?;
     let pool = node.and_then(|node| node.pool);
     Ok(Explanation {
         karpenters_view: pool.map(|pool| {
@@ -171,7 +171,7 @@ pub(crate) fn verdicts(
     settings: &Settings,
     plugins: &[Plugin],
 ) -> Result<(Vec<NodePlan>, Vec<PluginOutcome>), PlanError> {
-    Pass::run(situation, settings, &plugins.iter().collect::<Vec<_>>(), None)
+    Pass::run(situation, settings, &plugins.iter().collect::<Vec<_>>(), Detail::Verdicts)
         .map(|pass| (pass.nodes, pass.plugins))
 }
 
@@ -198,7 +198,7 @@ fn plan_following(
     situation: &Arc<Situation>,
     settings: &Settings,
     plugins: &[Plugin],
-    followed: Option<&Node>,
+    detail: Detail<'_>,
 ) -> Result<(Plan, Trace), PlanError> {
     let (cluster, at) = (&situation.cluster, situation.now);
     let pass_with = |shadowed: &[&Plugin]| {
@@ -209,14 +209,15 @@ fn plan_following(
             situation,
             settings,
             &plugins.iter().filter(takes_part).collect::<Vec<_>>(),
-            followed,
+            detail,
         )
     };
     let Pass { mut nodes, plugins: mut outcomes, trace } = pass_with(&[])?;
     notes::add(situation, settings, &mut nodes);
     for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
         let situation = Arc::new(Situation::new(cluster, &other, at));
-        let pass = Pass::run(&situation, settings, &in_mode(plugins, Mode::Enforce), None)?;
+        let pass =
+            Pass::run(&situation, settings, &in_mode(plugins, Mode::Enforce), Detail::Verdicts)?;
         notes::add_upgrade_doubts(&mut nodes, &pass.nodes, other.version);
     }
 

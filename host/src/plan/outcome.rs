@@ -96,8 +96,8 @@ pub struct NodePlan {
     pub drain: Option<Drain>,
     /// For a pick whose pods need room on other nodes, where they go.
     pub(crate) moves: Vec<Move>,
-    /// The soonest time at which the clock lifts a blocker, for any reason that applies.
-    pub(crate) next_lift: Option<Time>,
+    /// The soonest time at which the clock lifts a blocker of any reason, or makes a reason apply.
+    pub(crate) next_change: Option<Time>,
     /// All graceful ones that apply, apart from `Underutilized`.
     pub(crate) reasons: Vec<Reason>,
 }
@@ -117,9 +117,13 @@ impl NodePlan {
             notes: Vec::new(),
             drain: None,
             moves: Vec::new(),
-            next_lift: None,
+            next_change: None,
             reasons: Vec::new(),
         }
+    }
+
+    pub(super) fn changes_at(&mut self, time: Time) {
+        self.next_change = Some(self.next_change.map_or(time, |earlier| earlier.min(time)));
     }
 }
 

@@ -3,44 +3,14 @@
 use std::sync::Arc;
 
 use super::explanation::{Finding, Place, Trace, Turn};
-use super::plugin_calls::{Halt, PluginCalls};
-use super::{Evaluation, NodePlan, Note, PlanError, Plugin, PluginOutcome, Verdict, left_behind};
+use super::plugin_calls::{Halt, PluginCalls, Proposed};
+use super::{Evaluation, NodePlan, Note, Plugin, Verdict, left_behind};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::karpenter::Behaviour;
 use crate::rules::{
     Absence, Blocker, Cause, Ledger, Misfit, NodePhase, Replacer, Room, SafetyLimits, Settings,
     Situation, fits_on,
 };
-
-/// The result of planning with some plugins enforced.
-pub(super) struct Pass {
-    pub(super) nodes: Vec<NodePlan>,
-    pub(super) plugins: Vec<PluginOutcome>,
-    pub(super) trace: Trace,
-}
-
-impl Pass {
-    pub(super) fn run(
-        situation: &Arc<Situation>,
-        settings: &Settings,
-        plugins: &[&Plugin],
-        followed: Option<&Node>,
-    ) -> Result<Self, PlanError> {
-        let mut plugin_calls = PluginCalls::new(plugins, Trace::of(followed));
-        // Each crash takes one plugin out, so this ends.
-        loop {
-            match Picker::new(situation, settings, &mut plugin_calls).pick(plugins) {
-                Ok(nodes) => {
-                    let (outcomes, mut trace) = plugin_calls.finish();
-                    trace.finish(situation, graceful_reasons(situation, plugins.iter().copied()));
-                    return Ok(Self { nodes, plugins: outcomes, trace });
-                }
-                Err(Halt::Crash) => plugin_calls.restart(),
-                Err(Halt::NoPlan(error)) => return Err(error),
-            }
-        }
-    }
-}
 
 /// The graceful reasons in picking order. Those that only a mark names follow the plugins' own.
 pub(super) fn graceful_reasons<'a>(
@@ -70,8 +40,8 @@ pub(super) struct Picker<'a, 'p> {
     pub(super) situation: &'a Situation,
     pub(super) evaluation: Evaluation,
     pub(super) ledger: Ledger<'a>,
-    safety: SafetyLimits,
-    /// On demand, since many passes replace nothing.
+    /// On demand, like the next, since many passes replace nothing.
+    safety: Option<SafetyLimits>,
     replacer: Option<Replacer<'a>>,
     settings: &'a Settings,
     pub(super) plugin_calls: &'a mut PluginCalls<'p>,
@@ -98,12 +68,11 @@ impl<'a, 'p> Picker<'a, 'p> {
         settings: &'a Settings,
         plugin_calls: &'a mut PluginCalls<'p>,
     ) -> Self {
-        let ledger = Ledger::new(situation, &settings.budgets);
         Self {
             situation,
             evaluation: Evaluation::new(situation.clone(), &settings.facts),
-            safety: SafetyLimits::new(situation, settings.safety, ledger.totals()),
-            ledger,
+            ledger: Ledger::new(situation, &settings.budgets),
+            safety: None,
             replacer: None,
             settings,
             plugin_calls,
@@ -116,11 +85,20 @@ impl<'a, 'p> Picker<'a, 'p> {
         }
     }
 
-    fn pick(mut self, plugins: &[&Plugin]) -> Result<Vec<NodePlan>, Halt> {
+    /// Unless it `is_full`, a node that has no reason gets no note on why.
+    pub(super) fn pick(
+        mut self,
+        plugins: &[&Plugin],
+        trace: Trace,
+        is_full: bool,
+    ) -> Result<(Vec<NodePlan>, Trace), Halt> {
+        (self.plugin_calls.trace, self.plugin_calls.asks_about_all) = (trace, true);
         let candidates = self.find_candidates(plugins)?;
         self.pick_all_but_underutilized(plugins, candidates)?;
-        self.pick_underutilized()?;
-        Ok(self.plans)
+        self.pick_underutilized(is_full)?;
+        let mut trace = std::mem::take(&mut self.plugin_calls.trace);
+        trace.finish(self.situation, || graceful_reasons(self.situation, plugins.iter().copied()));
+        Ok((self.plans, trace))
     }
 
     /// Picks those that no plugin has a say in, and returns the others.
@@ -175,8 +153,16 @@ impl<'a, 'p> Picker<'a, 'p> {
 
     pub(super) fn count_as_picked(&mut self, node: &Node, reason: &Reason) {
         self.ledger.record_pick(node, reason);
-        self.safety.record_pick(node, reason);
+        if reason.is_plugins() {
+            self.safety().record_pick(node);
+        }
         self.evaluation.add_pick(node, reason.clone());
+    }
+
+    fn safety(&mut self) -> &mut SafetyLimits {
+        self.safety.get_or_insert_with(|| {
+            SafetyLimits::new(self.situation, self.settings.safety, self.ledger.totals())
+        })
     }
 
     fn pick_forceful(&mut self) {
@@ -226,9 +212,10 @@ impl<'a, 'p> Picker<'a, 'p> {
         let mut of_plugins = graceful_reasons(self.situation, plugins.iter().copied());
         of_plugins.retain(|reason| matches!(reason, Reason::Plugin(_)));
         let (mut proposed, requested) = (Vec::new(), Reason::requested());
-        for node in nodes {
-            let (mut proposals, is_complete) =
-                self.plugin_calls.proposals(&self.evaluation, node)?;
+        let answers = self.plugin_calls.proposals(&self.evaluation, &nodes)?;
+        for (node, Proposed { reasons: mut proposals, is_partial }) in
+            nodes.into_iter().zip(answers)
+        {
             // One that has drifted cannot be marked. It goes as that, first in its queue.
             let can_be_marked = || node.mark().is_some() || !node.has_drifted();
             if let Some(request) = node.request().filter(|_| !node.is_ignored() && can_be_marked())
@@ -246,7 +233,7 @@ impl<'a, 'p> Picker<'a, 'p> {
                     // A plugin that failed has not changed its mind.
                     self.plans[node.index]
                         .notes
-                        .extend(is_complete.then_some(Note::MarkLapsed { reason }));
+                        .extend((!is_partial).then_some(Note::MarkLapsed { reason }));
                 } else {
                     proposals.push((reason, Cause::Marked));
                 }
@@ -275,6 +262,9 @@ impl<'a, 'p> Picker<'a, 'p> {
     }
 
     fn absent(&mut self, node: &Node, reason: &Reason, absence: Absence) {
+        if let Some(end) = absence.ends() {
+            self.plans[node.index].changes_at(end);
+        }
         self.plugin_calls.trace.step(node, reason, || Finding::Absent(absence));
     }
 
@@ -286,7 +276,7 @@ impl<'a, 'p> Picker<'a, 'p> {
     }
 
     /// Whether the reason applies depends on the moves before it, so it is found out in turn.
-    fn pick_underutilized(&mut self) -> Result<(), Halt> {
+    fn pick_underutilized(&mut self, is_full: bool) -> Result<(), Halt> {
         let mut nodes: Vec<&Node> = self.not_picked().collect();
         nodes.retain(|node| {
             self.situation
@@ -299,7 +289,9 @@ impl<'a, 'p> Picker<'a, 'p> {
         }
         let mut room = Room::new(self.situation, |node| self.evaluation.is_picked(node));
         nodes.retain(|node| {
-            room.check_without_moving(node).map_err(|it| self.note_misfit(node, it)).is_ok()
+            room.check_without_moving(node)
+                .map_err(|it| self.note_misfit(node, it, is_full))
+                .is_ok()
         });
         for (node, rank) in self.queue(&Reason::Underutilized, nodes, |node| node)? {
             match room.try_emptying(node) {
@@ -317,7 +309,7 @@ impl<'a, 'p> Picker<'a, 'p> {
                         room.empty(node, moves);
                     }
                 }
-                Err(misfit) => self.note_misfit(node, misfit),
+                Err(misfit) => self.note_misfit(node, misfit, is_full),
             }
         }
         let mut moves = room.moves();
@@ -330,7 +322,10 @@ impl<'a, 'p> Picker<'a, 'p> {
         Ok(())
     }
 
-    fn note_misfit(&mut self, node: &Node, misfit: Misfit<'_>) {
+    fn note_misfit(&mut self, node: &Node, misfit: Misfit<'_>, is_full: bool) {
+        if !is_full && self.plans[node.index].reason.is_none() {
+            return;
+        }
         let note = match misfit {
             Misfit::NoRoom(pod) => Note::NoRoom {
                 pod: pod.full_name(),
@@ -398,8 +393,8 @@ impl<'a, 'p> Picker<'a, 'p> {
         let stall = situation.stall_on(node).filter(|_| !self.settings.is_for_steering);
         blockers.extend(stall.cloned());
         // They are brakes on plugins, which might replace their own replacements for ever.
-        if !matches!(candidate.cause, Cause::Requested { .. }) {
-            blockers.extend(self.safety.blockers(node, &reason));
+        if reason.is_plugins() && !matches!(candidate.cause, Cause::Requested { .. }) {
+            blockers.extend(self.safety().blockers(node));
         }
         if reason.is_steerable() {
             blockers.extend(left_behind::of_unknown_plugin(self.settings, node));
@@ -450,10 +445,9 @@ impl<'a, 'p> Picker<'a, 'p> {
             self.count_as_picked(node, &reason);
         }
         let plan = &mut self.plans[node.index];
-        plan.next_lift = blockers.iter().filter_map(Blocker::until).chain(plan.next_lift).min();
+        blockers.iter().filter_map(Blocker::until).for_each(|until| plan.changes_at(until));
         if is_picked {
             plan.notes.extend(note_on_pick(self.situation, node, &reason));
-            plan.drain = Some(self.situation.drain_for(node, Some(&reason)));
         }
         if is_picked || plan.reason.is_none() {
             plan.verdict = match blockers.iter().all(Blocker::is_a_wait) {

@@ -2,11 +2,13 @@
 
 use std::ops::RangeInclusive;
 
+use rayon::prelude::*;
+
 use super::explanation::{PluginAnswer, Trace};
 use super::policy::AskAgain;
 use super::{
-    Evaluation, FactRead, Failure, Hook, LogLine, OnError, PlanError, Plugin, PluginFailure,
-    PluginOutcome, Policy, Proposals, Rating, Ruling, Said,
+    Evaluation, FactRead, Failure, Hook, LogLine, MANY_NODES, OnError, PlanError, Plugin,
+    PluginFailure, PluginOutcome, Policy, Proposals, Rating, Registration, Ruling, Said,
 };
 use crate::cluster::{Node, Reason, Text};
 use crate::rules::{Blocker, Cause};
@@ -24,12 +26,30 @@ pub(super) enum Halt {
 pub(super) struct PluginCalls<'a> {
     plugins: Vec<RunningPlugin<'a>>,
     pub(super) trace: Trace,
+    /// Every candidate will be scored and judged, so a plugin can start before its first question.
+    pub(super) asks_about_all: bool,
+}
+
+/// What the plugins propose for one node.
+#[derive(Default)]
+pub(super) struct Proposed {
+    pub(super) reasons: Vec<(Reason, Cause)>,
+    /// A plugin failed to answer.
+    pub(super) is_partial: bool,
+}
+
+/// One plugin's answers to the reasons hook.
+#[derive(Default)]
+struct ProposedBy {
+    /// By the node's place among those that were asked about. Empty ones are left out.
+    answers: Vec<(usize, Result<Vec<(Reason, String)>, String>)>,
+    traced: Option<PluginAnswer>,
 }
 
 struct RunningPlugin<'a> {
     plugin: &'a Plugin,
-    /// `None` once it has crashed.
-    policy: Option<Box<dyn Policy>>,
+    /// `None` until it is needed, and once it has crashed.
+    policy: Option<Box<dyn Policy + Send>>,
     outcome: PluginOutcome,
     /// What its latest answer said of asking again.
     answer_lasts_until: Option<Time>,
@@ -40,21 +60,23 @@ struct RunningPlugin<'a> {
 }
 
 impl<'a> PluginCalls<'a> {
-    pub(super) fn new(plugins: &[&'a Plugin], trace: Trace) -> Self {
-        Self { plugins: plugins.iter().copied().map(RunningPlugin::new).collect(), trace }
+    pub(super) fn new(plugins: &[&'a Plugin]) -> Self {
+        let plugins = plugins.iter().copied().map(RunningPlugin::new).collect();
+        Self { plugins, trace: Trace::default(), asks_about_all: false }
     }
 
     /// Gives each plugin that has not crashed a fresh start.
     pub(super) fn restart(&mut self) {
-        self.trace.restart();
-        for running in self.plugins.iter_mut().filter(|running| running.policy.is_some()) {
+        for running in self.plugins.iter_mut().filter(|running| running.crash().is_none()) {
             *running = RunningPlugin::new(running.plugin);
         }
     }
 
-    pub(super) fn finish(self) -> (Vec<PluginOutcome>, Trace) {
+    pub(super) fn finish(self) -> Vec<PluginOutcome> {
         let finish = |mut running: RunningPlugin<'_>| {
-            running.retire();
+            if running.crash().is_none() {
+                running.retire();
+            }
             running
                 .outcome
                 .usage
@@ -62,7 +84,7 @@ impl<'a> PluginCalls<'a> {
                 .splice(..0, running.plugin.warning.clone().map(LogLine::Warning));
             running.outcome
         };
-        (self.plugins.into_iter().map(finish).collect(), self.trace)
+        self.plugins.into_iter().map(finish).collect()
     }
 
     /// Those whose vetoes are a budget of their own.
@@ -71,49 +93,46 @@ impl<'a> PluginCalls<'a> {
         self.plugins.iter().filter(|running| running.counts_picks).map(|running| running.plugin)
     }
 
-    /// Of two plugins that propose the same reason, the first gives the cause. The flag says
-    /// whether every plugin answered.
+    /// For each of these nodes. No plugin sees what another proposes, so they are asked side by
+    /// side. Of two that propose the same reason, the first gives the cause.
     pub(super) fn proposals(
         &mut self,
         evaluation: &Evaluation,
-        node: &Node,
-    ) -> Result<(Vec<(Reason, Cause)>, bool), Halt> {
-        let mut found: Vec<(Reason, Cause)> = Vec::new();
-        let mut is_complete = true;
-        for running in
-            asked(&mut self.plugins, node, |plugin| !plugin.registration.proposes.is_empty())
-        {
-            let Plugin { name, registration, .. } = running.plugin;
-            let answer = running.ask(Hook::Reasons, evaluation, node, |policy| {
-                let mut answer = Proposals::default();
-                policy.reasons(evaluation, node, &mut answer)?;
-                match answer
-                    .proposed
-                    .iter()
-                    .find(|(reason, _)| !registration.proposes.contains(reason))
-                {
-                    Some((reason, _)) => Err(Failure::Crash(format!(
-                        "it proposed {:?}, which it did not register",
-                        reason.name()
-                    ))),
-                    None => Ok((answer.proposed, answer.ask_again)),
-                }
-            })?;
-            self.trace.answer(node, || {
-                running.record(
-                    Hook::Reasons,
-                    None,
-                    answer.clone().map(|reasons| Said::Proposes { reasons }),
-                )
-            });
-            is_complete &= answer.is_ok();
-            for (reason, message) in answer.unwrap_or_default() {
-                if !found.iter().any(|(earlier, _)| *earlier == reason) {
-                    found.push((reason, Cause::Proposed { plugin: name.clone(), message }));
+        nodes: &[&Node],
+    ) -> Result<Vec<Proposed>, Halt> {
+        let ask = |running: &mut RunningPlugin<'_>| {
+            if !running.plugin.registration.proposes.is_empty() {
+                return running.proposals(&evaluation.with_own_reads(), nodes, &self.trace);
+            }
+            if self.asks_about_all
+                && running.crash().is_none()
+                && running.has_candidate(evaluation, nodes)
+            {
+                running.started(evaluation);
+            }
+            Ok(ProposedBy::default())
+        };
+        let plugins = self.plugins.par_iter_mut();
+        let answers: Vec<_> = match nodes.len() >= MANY_NODES {
+            true => plugins.with_max_len(1).map(ask).collect(),
+            false => plugins.with_min_len(usize::MAX).map(ask).collect(),
+        };
+        let mut all: Vec<_> = nodes.iter().map(|_| Proposed::default()).collect();
+        for (running, proposed) in self.plugins.iter().zip(answers) {
+            let ProposedBy { answers, traced } = proposed?;
+            self.trace.answers.extend(traced);
+            for (place, answer) in answers {
+                let Proposed { reasons, is_partial } = &mut all[place];
+                *is_partial |= answer.is_err();
+                for (reason, message) in answer.unwrap_or_default() {
+                    if reasons.iter().all(|(earlier, _)| *earlier != reason) {
+                        let plugin = running.plugin.name.clone();
+                        reasons.push((reason, Cause::Proposed { plugin, message }));
+                    }
                 }
             }
         }
-        Ok((found, is_complete))
+        Ok(all)
     }
 
     pub(super) fn score(
@@ -228,12 +247,60 @@ impl<'a> RunningPlugin<'a> {
         };
         Self {
             plugin,
-            policy: Some((plugin.fresh)()),
+            policy: None,
             outcome,
             answer_lasts_until: None,
             counts_picks: false,
             lacked_fact: None,
         }
+    }
+
+    fn crash(&self) -> Option<&PluginFailure> {
+        self.outcome.failure.as_ref().filter(|failure| failure.is_crash)
+    }
+
+    fn started(&mut self, evaluation: &Evaluation) -> &mut dyn Policy {
+        self.policy.get_or_insert_with(|| (self.plugin.fresh)(Some(evaluation))).as_mut()
+    }
+
+    /// Whether Karpenter's own reasons already make one of these nodes its business.
+    fn has_candidate(&self, evaluation: &Evaluation, nodes: &[&Node]) -> bool {
+        let Registration { scores, vetoes, .. } = &self.plugin.registration;
+        nodes.iter().any(|node| {
+            evaluation.reasons(node).iter().any(|reason| *scores || reason.is_bound_by(vetoes))
+                && self.plugin.applies_to(node)
+        })
+    }
+
+    fn proposals(
+        &mut self,
+        evaluation: &Evaluation,
+        nodes: &[&Node],
+        trace: &Trace,
+    ) -> Result<ProposedBy, Halt> {
+        let (plugin, mut proposed) = (self.plugin, ProposedBy::default());
+        let is_foreign = |reason: &&Reason| !plugin.registration.proposes.contains(reason);
+        for (place, node) in nodes.iter().enumerate().filter(|(_, node)| plugin.applies_to(node)) {
+            let answer = self.ask(Hook::Reasons, evaluation, node, |policy| {
+                let mut answer = Proposals::default();
+                policy.reasons(evaluation, node, &mut answer)?;
+                match answer.proposed.iter().map(|(reason, _)| reason).find(is_foreign) {
+                    Some(reason) => Err(Failure::Crash(format!(
+                        "it proposed {:?}, which it did not register",
+                        reason.name()
+                    ))),
+                    None => Ok((answer.proposed, answer.ask_again)),
+                }
+            })?;
+            if trace.follows(node) {
+                let said = answer.clone().map(|reasons| Said::Proposes { reasons });
+                proposed.traced = Some(self.record(Hook::Reasons, None, said));
+            }
+            if !answer.as_ref().is_ok_and(Vec::is_empty) {
+                proposed.answers.push((place, answer));
+            }
+        }
+        Ok(proposed)
     }
 
     /// The inner error is the message of a failure that leaves this call without an answer.
@@ -245,14 +312,9 @@ impl<'a> RunningPlugin<'a> {
         call: impl FnOnce(&mut dyn Policy) -> Result<(T, AskAgain), Failure>,
     ) -> Result<Result<T, String>, Halt> {
         self.answer_lasts_until = None;
-        let Some(policy) = &mut self.policy else {
-            return Ok(Err(self
-                .outcome
-                .failure
-                .as_ref()
-                .map(|crash| crash.message.clone())
-                .unwrap_or_default()));
-        };
+        if let Some(crash) = self.crash() {
+            return Ok(Err(crash.message.clone()));
+        }
         let failure = |message, is_crash| PluginFailure {
             hook,
             node: node.name.clone(),
@@ -260,7 +322,7 @@ impl<'a> RunningPlugin<'a> {
             is_crash,
             more: 0,
         };
-        let answer = call(policy.as_mut());
+        let answer = call(self.started(evaluation));
         match self.heed_facts(evaluation, answer) {
             Ok((answer, ask_again)) => {
                 self.answer_lasts_until = ask_again.0.filter(|time| *time > evaluation.now());
@@ -339,8 +401,7 @@ impl<'a> RunningPlugin<'a> {
     }
 
     fn retire(&mut self) {
-        if let Some(mut policy) = self.policy.take() {
-            self.outcome.usage = policy.finish();
-        }
+        let never_started = || (self.plugin.fresh)(None);
+        self.outcome.usage = self.policy.take().unwrap_or_else(never_started).finish();
     }
 }

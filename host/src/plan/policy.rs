@@ -342,6 +342,9 @@ pub enum OnError {
     Ignore,
 }
 
+/// Makes a policy for one pass. Without an evaluation, it will only be asked to finish.
+type Fresh = dyn Fn(Option<&Evaluation>) -> Box<dyn Policy + Send> + Send + Sync;
+
 /// A policy, and how the operator has enabled it.
 #[derive(Clone)]
 #[must_use]
@@ -358,19 +361,19 @@ pub struct Plugin {
     /// Of its bytes, if those came from a file or a registry.
     #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "the controller shares those"))]
     pub(crate) digest: Option<String>,
-    pub(crate) fresh: Arc<dyn Fn() -> Box<dyn Policy> + Send + Sync>,
+    pub(crate) fresh: Arc<Fresh>,
 }
 
 impl Plugin {
     /// Enables a policy with the config's defaults, under the name by which plans show it.
     pub fn new(name: &str, policy: impl Policy + Clone + Send + Sync + 'static) -> Self {
-        Self::of(name, policy.registration(), move || Box::new(policy.clone()))
+        Self::of(name, policy.registration(), move |_| Box::new(policy.clone()))
     }
 
     pub(crate) fn of(
         name: &str,
         registration: Registration,
-        fresh: impl Fn() -> Box<dyn Policy> + Send + Sync + 'static,
+        fresh: impl Fn(Option<&Evaluation>) -> Box<dyn Policy + Send> + Send + Sync + 'static,
     ) -> Self {
         Self {
             name: name.into(),

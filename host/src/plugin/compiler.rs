@@ -64,7 +64,13 @@ fn serve_parent() -> wasmtime::Result<()> {
 pub(super) fn compile(engine: &Engine, component: &[u8], digest: &str) -> Result<Vec<u8>, String> {
     let damaged = |cause: &dyn std::fmt::Display| format!("it is damaged or cut off: {cause:#}");
     if !USES_CHILDREN.load(Ordering::Relaxed) {
-        return engine.precompile_component(component).map_err(|error| damaged(&error));
+        // Off the few plugin threads, wasmtime compiles on every core.
+        let work = || engine.precompile_component(component);
+        let native = std::thread::scope(|scope| {
+            let compiling = std::thread::Builder::new().spawn_scoped(scope, work)?;
+            compiling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        return native.map_err(|error| damaged(&error));
     }
     let stopped = || STOPPED.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(cause) = stopped().get(digest) {

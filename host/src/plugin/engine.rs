@@ -20,6 +20,9 @@ const TICK: Duration = Duration::from_millis(50);
 
 const THREAD_STACK_BYTES: usize = 32 << 20;
 
+/// A plan has no work for more.
+const MOST_THREADS: usize = 4;
+
 pub(crate) struct Runtime {
     engine: Engine,
     linker: Linker<State>,
@@ -29,21 +32,19 @@ pub(crate) struct Runtime {
 }
 
 /// A guest that overflows the caller's stack would abort the process, and WASI calls panic on a
-/// thread of an async runtime. A thread of our own has neither problem.
-pub(crate) fn on_plugin_thread<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
+/// thread of an async runtime. Threads of our own have neither problem. The work starts on one of
+/// them, and `rayon` spreads it over the others.
+pub(crate) fn on_plugin_threads<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     thread_local!(static IS_OURS: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
     if IS_OURS.get() {
         return Ok(work());
     }
-    let work = || {
-        IS_OURS.set(true);
-        work()
-    };
-    std::thread::scope(|scope| {
-        let running =
-            std::thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn_scoped(scope, work)?;
-        Ok(running.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = rayon::ThreadPoolBuilder::new()
+        .num_threads(cores.min(MOST_THREADS))
+        .stack_size(THREAD_STACK_BYTES)
+        .start_handler(|_| IS_OURS.set(true));
+    Ok(threads.build().map_err(std::io::Error::other)?.install(work))
 }
 
 impl Runtime {

@@ -32,10 +32,12 @@ pub(super) struct LoadedPlugin {
     pub(super) setup_log: Vec<LogLine>,
 }
 
-/// A plugin in one pass. It is started by the first call of a hook.
+/// A plugin in one pass.
 pub(super) struct WasmPolicy {
     loaded: Arc<LoadedPlugin>,
     running: Option<(Instance, Hooks)>,
+    /// Why it did not start, which is its answer to the first call.
+    failure: Option<Failure>,
 }
 
 /// Those that an instance exports.
@@ -65,37 +67,28 @@ impl Hooks {
     }
 }
 
-impl LoadedPlugin {
-    fn start(&self, instance: &mut Instance) -> Result<(), Failure> {
-        if instance.configure(&self.options.settings, &self.options.granted_facts)?.is_err() {
+impl WasmPolicy {
+    /// Without an evaluation, it is not started.
+    pub(super) fn new(loaded: Arc<LoadedPlugin>, evaluation: Option<&Evaluation>) -> Self {
+        let mut policy = Self { loaded, running: None, failure: None };
+        policy.failure = evaluation.and_then(|evaluation| policy.start(evaluation).err());
+        policy
+    }
+
+    fn start(&mut self, evaluation: &Evaluation) -> Result<(), Failure> {
+        let LoadedPlugin { compiled, options, registration, .. } = &*self.loaded;
+        let mut instance = Instance::new(compiled, options.limits, Some(evaluation))?;
+        let hooks = Hooks::of(compiled, &mut instance).map_err(Failure::Crash)?;
+        let (instance, _) = self.running.insert((instance, hooks));
+        if instance.configure(&options.settings, &options.granted_facts)?.is_err() {
             return Err(Failure::Crash(
                 "it refused the settings that it took when it was loaded".into(),
             ));
         }
         // The operator's grants were checked against the first registration, so that one stands.
-        instance.state().registration = self.registration.clone();
-        instance.state().pools = self.options.pools.clone();
+        instance.state().registration = registration.clone();
+        instance.state().pools = options.pools.clone();
         Ok(())
-    }
-}
-
-impl WasmPolicy {
-    pub(super) fn new(loaded: Arc<LoadedPlugin>) -> Self {
-        Self { loaded, running: None }
-    }
-
-    fn started(&mut self, evaluation: &Evaluation) -> Result<&mut (Instance, Hooks), Failure> {
-        let LoadedPlugin { compiled, options, .. } = &*self.loaded;
-        match &mut self.running {
-            Some(running) => Ok(running),
-            slot => {
-                let mut instance = Instance::new(compiled, options.limits, Some(evaluation))?;
-                let hooks = Hooks::of(compiled, &mut instance).map_err(Failure::Crash)?;
-                let running = slot.insert((instance, hooks));
-                self.loaded.start(&mut running.0)?;
-                Ok(running)
-            }
-        }
     }
 
     fn ask<H>(
@@ -104,8 +97,9 @@ impl WasmPolicy {
         hook: impl FnOnce(&Hooks) -> &Option<H>,
         call: impl FnOnce(&H, &mut Store<State>) -> Result<Result<(), String>>,
     ) -> Result<Answers, Failure> {
-        let (instance, hooks) = self.started(evaluation)?;
+        self.failure.take().map_or(Ok(()), Err)?;
         let missing = || Failure::Crash("it does not export this hook".into());
+        let (instance, hooks) = self.running.as_mut().ok_or_else(missing)?;
         let hook = hook(hooks).as_ref().ok_or_else(missing)?;
         instance.state().evaluation = Some(evaluation.clone());
         let result = instance.meter.run(|store| call(hook, store));

@@ -51,8 +51,9 @@ impl Runtime {
             registration: registration.clone(),
             setup_log: trial.instance.usage().log,
         });
-        let plugin =
-            Plugin::of(name, registration, move || Box::new(WasmPolicy::new(loaded.clone())));
+        let plugin = Plugin::of(name, registration, move |evaluation| {
+            Box::new(WasmPolicy::new(loaded.clone(), evaluation))
+        });
         Ok(Plugin { pools: options.pools.clone(), ..plugin })
     }
 }

@@ -25,7 +25,7 @@ pub use compiler::compile_plugins_apart;
 pub(crate) use component::MOST_FILE_BYTES;
 #[cfg(feature = "cli")]
 pub(crate) use component::as_component;
-pub(crate) use engine::{Runtime, on_plugin_thread};
+pub(crate) use engine::{Runtime, on_plugin_threads};
 pub(crate) use error::LoadError;
 #[cfg(feature = "cli")]
 pub(crate) use inspection::Inspection;

@@ -65,9 +65,6 @@ fn consolidating_pool<'a>(cluster: &'a Cluster, node: &Node) -> Result<&'a NodeP
 pub(super) fn waiting_time(cluster: &Cluster, node: &Node, now: Time) -> Option<Blocker> {
     let pool = cluster.pool_of(node)?;
     let wait = pool.consolidate_after.filter(|wait| *wait > Duration::zero())?;
-    let initialized = || node.true_claim_condition("Initialized")?.since;
-    let quiet_since =
-        node.claim.as_ref()?.last_pod_event.or_else(initialized).or(node.created_at())?;
-    let until = quiet_since + wait;
+    let until = node.quiet_since()? + wait;
     (now < until).then(|| Blocker::ConsolidateAfter { pool: pool.name.clone(), wait, until })
 }

@@ -48,7 +48,7 @@ impl Disruption {
             node_name: entry.node.clone(),
             node: None,
             pool_name: entry.pool.clone(),
-            reason: entry.reason.as_deref().map(Reason::named).filter(Reason::is_well_formed),
+            reason: entry.reason.as_ref().map(Reason::of_text).filter(Reason::is_well_formed),
             started_at: entry.started_at,
             labels: entry.labels.clone(),
             recorded_workloads: entry.workloads.clone(),

@@ -93,9 +93,7 @@ impl<'a> Replacer<'a> {
             }
             let has_twin = pool.is_some_and(|(_, pool)| !pool.is_static())
                 && self.launcher.can_launch_twin(node);
-            for pod in
-                self.moving(node).filter(|pod| !(has_twin && self.launcher.suits_twin(pod, node)))
-            {
+            for pod in self.moving(node, |pod| !(has_twin && self.launcher.suits_twin(pod, node))) {
                 let Prospect::Impossible(obstacles) = self.launcher.prospect(pod, node) else {
                     continue;
                 };
@@ -119,13 +117,17 @@ impl<'a> Replacer<'a> {
         (None, doubt)
     }
 
-    /// The pods that Karpenter looks for room for.
-    fn moving(&self, node: &'a Node) -> impl Iterator<Item = &'a Pod> + use<'a> {
+    /// Of the pods that Karpenter looks for room for, those that matter to the caller.
+    fn moving<F: Fn(&Pod) -> bool>(
+        &self,
+        node: &'a Node,
+        matters: F,
+    ) -> impl Iterator<Item = &'a Pod> + use<'a, F> {
         let Situation { cluster, karpenter, now, .. } = self.situation;
         let may_be_pinned = !self.situation.pod_blockers(node).is_empty();
         let pods = node.load.reschedulable.iter().map(|(_, place)| &node.pods[*place]);
         pods.filter(move |pod| {
-            !(may_be_pinned && protection::is_pinned(cluster, karpenter, pod, *now))
+            matters(pod) && !(may_be_pinned && protection::is_pinned(cluster, karpenter, pod, *now))
         })
     }
 
@@ -238,8 +240,10 @@ impl<'a> Replacer<'a> {
     ) -> Outlook<'a> {
         let has_twin = self.launcher.can_launch_twin(node);
         let (mut stranded, mut unsure, mut launches) = (Vec::new(), Vec::new(), Vec::new());
-        for pod in self.moving(node) {
-            let is_on_twin = has_twin && self.launcher.suits_twin(pod, node);
+        let suits_twin = |pod: &Pod| has_twin && self.launcher.suits_twin(pod, node);
+        // For a node that is held anyway, only a pod that has nowhere to go adds anything.
+        for pod in self.moving(node, |pod| is_wanted || !suits_twin(pod)) {
+            let is_on_twin = suits_twin(pod);
             let prospect = match node.pool {
                 Some(pool) if is_on_twin => Prospect::Certain(pool, Some(node)),
                 _ => self.launcher.prospect(pod, node),
@@ -327,8 +331,9 @@ impl<'a> Replacer<'a> {
                         .find_map(|each| self.doubt_on_limits(node, *each, &launches))
                 })
                 .or_else(|| {
-                    let takes_a_pod =
-                        |host: &&&Node| self.moving(node).any(|pod| self.might_host(host, pod));
+                    let takes_a_pod = |host: &&&Node| {
+                        self.moving(node, |pod| self.might_host(host, pod)).next().is_some()
+                    };
                     Some(Doubt::Uninitialized {
                         node: self.laggards().iter().find(takes_a_pod)?.name.clone(),
                     })

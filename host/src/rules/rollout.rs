@@ -95,9 +95,7 @@ impl Rollout {
 
 /// Drift that mortise caused is a plugin's reason, and no rollout.
 fn drifted_since(node: &Node, now: Time) -> Option<Time> {
-    let drift = (node.has_drifted() && node.mark().is_none())
-        .then(|| node.claim_condition("Drifted"))??;
-    Some(drift.since.unwrap_or(now))
+    (node.has_drifted() && node.mark().is_none()).then(|| node.drifted_since().unwrap_or(now))
 }
 
 /// Karpenter's own hash leaves the requirements out.
@@ -156,7 +154,8 @@ fn troubles_of(node: &Node, resumed: Option<Time>) -> impl Iterator<Item = Troub
         (true, false) => trouble(None, node.condition("Ready").and_then(|ready| ready.since)),
         (false, _) => trouble(None, None),
     };
-    let unready = node.pods().iter().filter(|pod| !pod.is_finished && !pod.is_ready());
+    let pods = if node.load.are_all_ready() { &[] } else { node.pods() };
+    let unready = pods.iter().filter(|pod| !pod.is_finished && !pod.is_ready());
     own.into_iter().chain(unready.filter_map(move |pod| trouble(Some(pod), pod.unready_since)))
 }
 

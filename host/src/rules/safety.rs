@@ -22,7 +22,7 @@ struct DailyCount {
 
 impl SafetyLimits {
     pub(crate) fn new(situation: &Situation, safety: Safety, totals: &[u32]) -> Self {
-        let recent: Vec<_> = (situation.history.iter())
+        let recent: Vec<_> = (situation.history().iter())
             .filter(|each| {
                 each.reason().is_some_and(Reason::is_plugins)
                     && each.started_at > situation.now - DAY
@@ -49,10 +49,7 @@ impl SafetyLimits {
         }
     }
 
-    pub(crate) fn blockers(&self, node: &Node, reason: &Reason) -> Vec<Blocker> {
-        if !reason.is_plugins() {
-            return Vec::new();
-        }
+    pub(crate) fn blockers(&self, node: &Node) -> Vec<Blocker> {
         let gap = node
             .pool_name
             .clone()
@@ -61,8 +58,8 @@ impl SafetyLimits {
         self.too_young(node).into_iter().chain(self.too_many(node)).chain(gap).collect()
     }
 
-    pub(crate) fn record_pick(&mut self, node: &Node, reason: &Reason) {
-        if let (true, Some(pool)) = (reason.is_plugins(), node.pool) {
+    pub(crate) fn record_pick(&mut self, node: &Node) {
+        if let Some(pool) = node.pool {
             self.pools[pool].starts.push(self.now);
         }
     }

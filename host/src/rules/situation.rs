@@ -12,7 +12,7 @@ use super::{
     protection, static_pools,
 };
 use crate::cluster::annotations::DO_NOT_DISRUPT;
-use crate::cluster::{Class, Cluster, Condition, Node, Pause, Reason, Text};
+use crate::cluster::{Class, Cluster, Condition, Node, Pause, Pod, Reason, Text};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
 use crate::time::Time;
 
@@ -29,13 +29,12 @@ pub(crate) struct Situation {
     pub(crate) cluster: Cluster,
     pub(crate) karpenter: Karpenter,
     pub(crate) now: Time,
-    /// Oldest first.
-    pub(crate) history: Vec<Disruption>,
     /// For each pool.
     pub(crate) pauses: Vec<Option<Arc<Pause>>>,
     nodes: Vec<NodeSituation>,
     /// For each pod group.
     may_be_held_by_pdb: Vec<OnceLock<bool>>,
+    history: OnceLock<Vec<Disruption>>,
     health: OnceLock<Health>,
     surplus: OnceLock<Vec<(usize, Cause)>>,
     stalls: Stalls,
@@ -58,14 +57,11 @@ struct NodeSituation {
 
 impl Situation {
     pub(crate) fn new(cluster: &Cluster, karpenter: &Karpenter, now: Time) -> Self {
-        let mut history = history::finished(cluster);
         let nodes = cluster.nodes().iter().map(|node| NodeSituation {
             phase: if !node.is_managed() {
                 NodePhase::Unmanaged
             } else if node.is_leaving() {
-                let disruption = history::under_way(cluster, karpenter, node, now);
-                history.push(disruption.clone());
-                NodePhase::Leaving(disruption.into())
+                NodePhase::Leaving(history::under_way(cluster, karpenter, node, now).into())
             } else {
                 NodePhase::Staying
             },
@@ -73,15 +69,13 @@ impl Situation {
             drain: OnceLock::new(),
             cost: OnceLock::new(),
         });
-        let nodes = nodes.collect();
-        history.sort_by(|a, b| (a.started_at, &a.node_name).cmp(&(b.started_at, &b.node_name)));
         Self {
             cluster: cluster.clone(),
             karpenter: karpenter.clone(),
             now,
-            history,
+            history: OnceLock::new(),
             pauses: cluster.pauses(now).into_iter().map(|pause| pause.map(Arc::new)).collect(),
-            nodes,
+            nodes: nodes.collect(),
             may_be_held_by_pdb: vec![OnceLock::new(); cluster.pod_group_count()],
             health: OnceLock::new(),
             surplus: OnceLock::new(),
@@ -91,6 +85,40 @@ impl Situation {
             lacks_controller: false,
             stalls: Stalls::of(cluster, karpenter, now),
         }
+    }
+
+    /// Works out ahead of a plan what it will come to ask for, in about its order, for as long as
+    /// that `is_wanted`. Only a full plan is sure to count pods' replicas.
+    pub(crate) fn prepare(&self, counts_replicas: bool, is_wanted: impl Fn() -> bool) {
+        let cluster = &self.cluster;
+        let consolidates = self.staying().any(|node| self.may_be_underutilized(node).is_ok());
+        for node in self.staying().take_while(|_| is_wanted()) {
+            self.pod_blockers(node);
+        }
+        let steps: [(bool, &dyn Fn()); 5] = [
+            (true, &|| _ = self.history()),
+            (counts_replicas, &|| _ = cluster.ready_by_owner()),
+            (consolidates, &|| _ = cluster.domains()),
+            (consolidates, &|| _ = cluster.nodes_by_pod_group()),
+            (true, &|| _ = self.rollouts()),
+        ];
+        steps
+            .iter()
+            .filter(|(is_needed, _)| *is_needed && is_wanted())
+            .for_each(|(_, step)| step());
+    }
+
+    /// Oldest first.
+    pub(crate) fn history(&self) -> &[Disruption] {
+        self.history.get_or_init(|| {
+            let mut history = history::finished(&self.cluster);
+            history.extend(self.nodes.iter().filter_map(|node| match &node.phase {
+                NodePhase::Leaving(disruption) => Some(Disruption::clone(disruption)),
+                _ => None,
+            }));
+            history.sort_by(|a, b| (a.started_at, &a.node_name).cmp(&(b.started_at, &b.node_name)));
+            history
+        })
     }
 
     pub(crate) fn phase(&self, node: &Node) -> &NodePhase {
@@ -125,7 +153,8 @@ impl Situation {
     /// How many nodes of a pool are gone for drift that began to go from this time on.
     #[cfg(feature = "cli")]
     pub(crate) fn replaced_since(&self, pool: &str, since: Time) -> usize {
-        let later = &self.history[self.history.partition_point(|each| each.started_at < since)..];
+        let later =
+            &self.history()[self.history().partition_point(|each| each.started_at < since)..];
         let gone =
             later.iter().filter(|each| each.node.is_none() && each.pool_name() == Some(pool));
         gone.filter(|each| each.reason == Some(Reason::Drifted)).count()
@@ -134,7 +163,7 @@ impl Situation {
     /// When the latest disruption in the history began that moved a pod of this workload.
     pub(crate) fn moved_at(&self, workload: &str) -> Option<Time> {
         let index = || {
-            let moves = self.history.iter().flat_map(|each| {
+            let moves = self.history().iter().flat_map(|each| {
                 let workloads = each.workloads(&self.cluster).unwrap_or_default();
                 workloads.into_iter().map(|workload| (workload, each.started_at))
             });
@@ -146,7 +175,7 @@ impl Situation {
     /// Only drift leaves its time on the objects. The controller remembers that of the others.
     pub(crate) fn reason_since(&self, node: &Node, reason: &Reason) -> Option<Time> {
         match reason {
-            Reason::Drifted => node.true_claim_condition("Drifted")?.since,
+            Reason::Drifted => node.drifted_since(),
             _ => self
                 .cluster
                 .record()?
@@ -330,25 +359,18 @@ impl Situation {
     }
 
     pub(crate) fn pod_blockers(&self, node: &Node) -> &[Blocker] {
-        let blockers = &self.nodes[node.index].pod_blockers;
-        blockers.get_or_init(|| match self.may_have_pod_blockers(node) {
-            true => protection::pod_blockers(
-                &self.cluster,
-                &self.karpenter,
-                node.pods().iter(),
-                self.now,
-            ),
-            false => Vec::new(),
+        self.nodes[node.index].pod_blockers.get_or_init(|| {
+            // Their pod groups clear most pods, without a look at the pod itself.
+            let has_annotated = node.load.has_annotation(DO_NOT_DISRUPT);
+            let may_block = |(_, pod_group): &(&Pod, &u32)| {
+                has_annotated
+                    || *self.may_be_held_by_pdb[**pod_group as usize]
+                        .get_or_init(|| protection::may_be_held_by_pdb(&self.cluster, **pod_group))
+            };
+            let pods = node.pods().iter().zip(&node.load.pod_groups).filter(may_block);
+            let pods = pods.map(|(pod, _)| pod);
+            protection::pod_blockers(&self.cluster, &self.karpenter, pods, self.now)
         })
-    }
-
-    /// A quick test, which most nodes fail without a look at any pod.
-    fn may_have_pod_blockers(&self, node: &Node) -> bool {
-        let may_be_held = |pod_group: &u32| {
-            *self.may_be_held_by_pdb[*pod_group as usize]
-                .get_or_init(|| protection::may_be_held_by_pdb(&self.cluster, *pod_group))
-        };
-        node.load.has_annotation(DO_NOT_DISRUPT) || node.load.pod_groups.iter().any(may_be_held)
     }
 
     /// Those of the pod blockers that also hold a drain.
@@ -389,10 +411,9 @@ impl Situation {
 
     /// Which of two candidates goes first, where scores do not decide.
     pub(crate) fn order(&self, reason: &Reason, a: &Node, b: &Node) -> Ordering {
-        let drifted_since = |node: &Node| node.claim_condition("Drifted")?.since;
         let by_reason = match reason {
             Reason::Drifted => {
-                let key = |node: &Node| (!node.load.reschedulable.is_empty(), drifted_since(node));
+                let key = |node: &Node| (!node.load.reschedulable.is_empty(), node.drifted_since());
                 key(a).cmp(&key(b))
             }
             Reason::Unhealthy => {

@@ -19,7 +19,9 @@ const MOST_WARNINGS: usize = 3;
 #[derive(Default)]
 pub(super) struct Journal {
     lives: Vec<Life>,
-    entries: HashMap<Text, Entry>,
+    /// The place of each node's life.
+    life_of: HashMap<Text, usize>,
+    held: HashMap<Text, Hold>,
     drifted: Vec<usize>,
     disruptions: Vec<SimulatedDisruption>,
     under_way: Vec<SimulatedDisruption>,
@@ -27,10 +29,14 @@ pub(super) struct Journal {
     plugin_warnings: Vec<Incident<String>>,
 }
 
-struct Entry {
+/// Of a node that has a reason, and has not been picked.
+struct Hold {
     life: usize,
-    /// While it has a reason: since when, and a digest of what holds it in its last spell.
-    held: Option<(Time, u64)>,
+    since: Time,
+    /// Of what holds it in its last spell.
+    digest: u64,
+    /// Its place in the last plan.
+    place: usize,
 }
 
 impl Journal {
@@ -55,9 +61,9 @@ impl Journal {
     pub(super) fn note_birth(&mut self, node: &Node, replaced: Option<&str>, from: Time) {
         let life = self.lives.len();
         let ancestor = replaced
-            .and_then(|name| self.entries.get(name))
-            .map_or(life, |entry| self.lives[entry.life].ancestor);
-        self.entries.insert(node.name.clone(), Entry { life, held: None });
+            .and_then(|name| self.life_of.get(name))
+            .map_or(life, |earlier| self.lives[*earlier].ancestor);
+        self.life_of.insert(node.name.clone(), life);
         self.lives.push(Life {
             name: node.name.clone(),
             pool: node.pool_name.clone(),
@@ -74,46 +80,51 @@ impl Journal {
     }
 
     fn attach(&mut self, disruption: &SimulatedDisruption) {
-        if let Some(entry) = self.entries.get(&disruption.name) {
-            self.lives[entry.life].disruption = Some(disruption.clone());
+        if let Some(life) = self.life_of.get(&disruption.name) {
+            self.lives[*life].disruption = Some(disruption.clone());
         }
     }
 
-    /// `before` is the plan before.
+    /// `before` is the plan before. A spell gets its end and its blockers when it is over.
     pub(super) fn note_plan(
         &mut self,
         [before, nodes]: [&[NodePlan]; 2],
         plugins: &[PluginOutcome],
         now: Time,
     ) {
-        for node in nodes {
-            let Some(entry) = self.entries.get_mut(&node.name) else { continue };
-            let spells = &mut self.lives[entry.life].spells;
-            let was_held = entry.held.take();
-            let now_held = node
-                .reason
-                .as_ref()
-                .filter(|_| matches!(node.verdict, Verdict::Wait | Verdict::Blocked));
-            if was_held.is_none() && now_held.is_none() {
-                continue;
-            }
+        let mut earlier = std::mem::take(&mut self.held);
+        let end = |spell: &mut Spell, hold: &Hold| {
+            spell.to = now;
+            spell.blockers = telling(&before[hold.place].blockers).cloned().collect();
+        };
+        let held = nodes.iter().enumerate();
+        for (place, node) in
+            held.filter(|(_, it)| matches!(it.verdict, Verdict::Wait | Verdict::Blocked))
+        {
+            let Some(reason) = &node.reason else { continue };
+            let Some(&life) = self.life_of.get(&node.name) else { continue };
+            let (spells, hold) = (&mut self.lives[life].spells, earlier.remove(&node.name));
             let (digest, is_full) = (digest(&node.blockers), spells.len() >= MOST_DETAILED_SPELLS);
-            let mut goes_on = false;
-            if let Some((spell, (_, earlier))) = spells.last_mut().zip(was_held) {
-                spell.to = now;
-                goes_on = now_held == Some(&spell.reason) && (earlier == digest || is_full);
-                if !goes_on
-                    && let Ok(place) = before.binary_search_by(|each| each.name.cmp(&node.name))
-                {
-                    spell.blockers = telling(&before[place].blockers).cloned().collect();
+            match spells.last_mut().zip(hold.as_ref()) {
+                Some((spell, hold))
+                    if spell.reason == *reason && (hold.digest == digest || is_full) => {}
+                last => {
+                    last.into_iter().for_each(|(spell, hold)| end(spell, hold));
+                    let (reason, blockers) = (reason.clone(), Vec::new());
+                    spells.push(Spell {
+                        from: now,
+                        to: now,
+                        reason,
+                        verdict: node.verdict,
+                        blockers,
+                    });
                 }
             }
-            let Some(reason) = now_held.cloned() else { continue };
-            if !goes_on {
-                let blockers = telling(&node.blockers).cloned().collect();
-                spells.push(Spell { from: now, to: now, reason, verdict: node.verdict, blockers });
-            }
-            entry.held = Some((was_held.map_or(now, |(since, _)| since), digest));
+            let since = hold.map_or(now, |hold| hold.since);
+            self.held.insert(node.name.clone(), Hold { life, since, digest, place });
+        }
+        for hold in earlier.values() {
+            self.lives[hold.life].spells.last_mut().into_iter().for_each(|spell| end(spell, hold));
         }
         for PluginOutcome { name, failure, usage, .. } in plugins {
             if let Some(failure) =
@@ -152,7 +163,7 @@ impl Journal {
     ) -> Simulation {
         let mut held = Vec::new();
         for plan in last {
-            if let Some(&Entry { life, held: Some((since, _)) }) = self.entries.get(&plan.name) {
+            if let Some(&Hold { life, since, .. }) = self.held.get(&plan.name) {
                 if let Some(spell) = self.lives[life].spells.last_mut() {
                     (spell.to, spell.blockers) =
                         (calendar.to, telling(&plan.blockers).cloned().collect());

@@ -18,7 +18,7 @@ pub use outcome::{
 };
 pub use scenario::Scenario;
 
-use crate::cluster::{Cluster, Node};
+use crate::cluster::Cluster;
 use crate::plan::{self, Mode, NodePlan, PlanError, Plugin, PluginOutcome, Verdict};
 use crate::rules::{Settings, Situation};
 use crate::time::{Duration, Time, round_up};
@@ -103,14 +103,9 @@ fn next_change(
     nodes: &[NodePlan],
     plugins: &[PluginOutcome],
 ) -> Option<Time> {
-    let lifts = nodes.iter().filter_map(|node| node.next_lift);
+    let of_nodes = nodes.iter().filter_map(|node| node.next_change);
     let asked = plugins.iter().filter_map(|plugin| plugin.ask_again_at);
-    let forced = |node: &Node| {
-        let repair = situation.karpenter.repairs_gracefully().then(|| situation.repair(node));
-        let findings = situation.forceful_reasons(node).map(|(_, finding)| finding).chain(repair);
-        findings.filter_map(|finding| finding.err()?.ends())
-    };
     let waits = situation.staying().filter_map(|node| situation.waiting_time(node)?.until());
-    let changes = lifts.chain(asked).chain(situation.staying().flat_map(forced)).chain(waits);
+    let changes = of_nodes.chain(asked).chain(waits);
     changes.filter(|time| *time > situation.now).min().map(round_up)
 }

@@ -163,7 +163,7 @@ impl History {
                 replacement,
             }
         });
-        let leaving = situation.history.iter().filter(|each| each.node.is_some()).cloned();
+        let leaving = situation.history().iter().filter(|each| each.node.is_some()).cloned();
         let others = leaving.chain(crate::rules::unrecorded(cluster)).map(|each| {
             let node = each.node.map(|place| &cluster.nodes()[place]);
             let claim = node.and_then(|node| node.claim_name());

@@ -11,7 +11,7 @@ use crate::cache::sha256;
 use crate::cluster::{Cluster, ControllerNote, ControllerState, Installation, Pause, Text};
 use crate::plan::{self, NodePlan, Plan, Progress, Verdict, Warning};
 use crate::planner::Planner;
-use crate::plugin::on_plugin_thread;
+use crate::plugin::on_plugin_threads;
 use crate::rules::{Blocker, Situation};
 use crate::time::{Time, round_up};
 
@@ -110,7 +110,7 @@ impl Status {
         let plan = planner.plan(cluster, at)?;
         let situation = plan::checked_situation(cluster, &planner.settings, &planner.plugins, at)?;
         let rollouts =
-            on_plugin_thread(|| plan::progress(&situation, &planner.settings, &planner.plugins))??;
+            on_plugin_threads(|| plan::progress(&situation, &planner.settings, &planner.plugins))??;
 
         let note = cluster.record().and_then(|record| record.controller.as_ref());
         let note = note.filter(|note| found.leader.as_deref() == Some(&note.identity));

@@ -57,12 +57,13 @@ impl ConfigSource {
         for plugin in &mut planner.plugins {
             let (fresh, name, metrics) =
                 (plugin.fresh.clone(), plugin.name.clone(), metrics.clone());
-            plugin.fresh = Arc::new(move || {
+            plugin.fresh = Arc::new(move |evaluation| {
+                let started = Instant::now();
                 Box::new(Timed {
-                    policy: fresh(),
+                    policy: fresh(evaluation),
                     name: name.clone(),
                     metrics: metrics.clone(),
-                    spent: Duration::ZERO,
+                    spent: started.elapsed(),
                 })
             });
         }
@@ -111,7 +112,7 @@ impl ConfigSource {
 
 /// A plan may not depend on time, so the time is taken from outside.
 struct Timed {
-    policy: Box<dyn Policy>,
+    policy: Box<dyn Policy + Send>,
     name: Arc<str>,
     metrics: Arc<Metrics>,
     spent: Duration,

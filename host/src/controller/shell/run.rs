@@ -20,7 +20,7 @@ use crate::cluster::{FactSource, Field};
 use crate::controller::RunOptions;
 use crate::controller::reconciler::{Input, Observation, Output, Reconciler, State};
 use crate::input::Connection;
-use crate::plugin::on_plugin_thread;
+use crate::plugin::on_plugin_threads;
 
 /// A watch that is further ahead of the reconciler waits for it.
 const MOST_WAITING: usize = 1024;
@@ -106,7 +106,7 @@ fn start_planning_thread(
 ) -> std::sync::mpsc::Sender<Job> {
     let (sender, jobs) = std::sync::mpsc::channel::<Job>();
     let work = move || jobs.into_iter().for_each(|job| drop(inputs.blocking_send(job())));
-    tasks.spawn_blocking(|| on_plugin_thread(work));
+    tasks.spawn_blocking(|| on_plugin_threads(work));
     sender
 }
 

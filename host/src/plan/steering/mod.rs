@@ -14,9 +14,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::explanation::Trace;
+use super::pass::{Detail, with_picker};
 use super::picking::Picker;
-use super::plugin_calls::{Halt, PluginCalls};
+use super::plugin_calls::PluginCalls;
 use super::{
     Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, checked_situation, in_mode,
     plan_following,
@@ -168,7 +168,7 @@ pub(crate) fn steer(
     options: &SteeringOptions,
 ) -> Result<(Plan, Steering), PlanError> {
     let situation = checked_situation(cluster, settings, plugins, at)?;
-    let (plan, _) = plan_following(&situation, settings, plugins, None)?;
+    let (plan, _) = plan_following(&situation, settings, plugins, Detail::Plan)?;
     let ahead = look_ahead(cluster, settings, plugins, at, options)?;
     let enforced = in_mode(plugins, Mode::Enforce);
     let requested: HashSet<_> = situation
@@ -277,23 +277,6 @@ fn look_ahead(
     })?;
     let asked = outcomes.iter().filter_map(|each| each.ask_again_at).min();
     Ok(Ahead { node_holds, changes_at: asked.map(|time| time - options.lead) })
-}
-
-/// As a plan does, it starts again without a plugin that crashes.
-fn with_picker<T>(
-    situation: &Arc<Situation>,
-    settings: &Settings,
-    plugins: &[&Plugin],
-    mut work: impl FnMut(Picker<'_, '_>) -> Result<T, Halt>,
-) -> Result<(T, Vec<PluginOutcome>), PlanError> {
-    let mut plugin_calls = PluginCalls::new(plugins, Trace::default());
-    loop {
-        match work(Picker::new(situation, settings, &mut plugin_calls)) {
-            Ok(result) => return Ok((result, plugin_calls.finish().0)),
-            Err(Halt::Crash) => plugin_calls.restart(),
-            Err(Halt::NoPlan(error)) => return Err(error),
-        }
-    }
 }
 
 /// Within the next minutes, each as it is and as seen ahead of time.

@@ -18,6 +18,8 @@ const FUEL_PER_PARSE: usize = 100_000;
 /// Longer than any schedule, time zone or duration.
 const MOST_TEXT_BYTES: usize = 1000;
 
+const THREE_YEARS: u64 = 3 * 365 * 24 * 3600;
+
 const END_OF_9999: i64 = 253_402_300_799;
 
 impl Held for HeldWindow {
@@ -43,9 +45,9 @@ impl State {
         let Some(now) = self.evaluation.as_ref().map(|each| each.now()) else {
             return Ok(timestamp);
         };
-        let is_near = |time: &Time| (*time - now).num_days().abs() < 3 * 365;
+        let is_near = |time: &i64| time.abs_diff(now.timestamp()) < THREE_YEARS;
         for (unit, factor) in [("milli", 1_000), ("micro", 1_000_000), ("nano", 1_000_000_000)] {
-            if let Some(meant) = foreseeable(timestamp / factor).filter(is_near) {
+            if let Some(meant) = Some(timestamp / factor).filter(is_near).and_then(foreseeable) {
                 bail!(
                     "it gave the time {timestamp}, which is {} in {unit}seconds; times are seconds since 1970",
                     time::format_time(meant)

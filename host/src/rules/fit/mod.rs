@@ -7,6 +7,7 @@ mod neighbours;
 mod tallies;
 mod vacancies;
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -49,7 +50,7 @@ pub(super) enum Fallback {
 }
 
 struct Offer<'a> {
-    free: Resources,
+    free: Cow<'a, Resources>,
     node: &'a Node,
     /// Pods that were moved here earlier in the plan, and would have to move again.
     guests: Vec<Resident<'a>>,
@@ -153,7 +154,7 @@ impl<'a> Room<'a> {
         }
         homeless.sort_by_key(|(pod, _)| pod.size_order());
         let mut room = Self {
-            vacancies: Vacancies::new(offers.iter().map(|offer| &offer.free)),
+            vacancies: Vacancies::new(offers.iter().map(|offer| &*offer.free)),
             offers,
             neighbours: Neighbours::new(&situation.cluster, is_going, offer_of.clone()),
             offer_of,
@@ -200,17 +201,19 @@ impl<'a> Room<'a> {
     /// or at the first that is one too many of its size.
     fn plain_misfit(&mut self, node: &'a Node) -> Option<Misfit<'a>> {
         let (sizes, own) = (&node.load.reschedulable, self.offer_of[node.index]);
-        let largest = &node.pods[sizes.first()?.1];
-        let need = self.vacancies.need(&largest.requests);
-        let has_room =
-            |place| Some(place) != own && self.offers[place].free.covers(&largest.requests);
+        let (&(_, first), largest) = (sizes.first()?, &node.load.largest);
+        let need = self.vacancies.need(largest);
+        let has_room = |place| Some(place) != own && self.offers[place].free.covers(largest);
         if !self.vacancies.candidates(need, &CachedAnswers::default(), &[]).any(has_room) {
-            return Some(Misfit::NoRoom(largest));
+            return Some(Misfit::NoRoom(&node.pods[first]));
         }
-        let mut sizes = sizes.iter().zip(1..);
-        let ((_, place), _) =
-            sizes.find(|((cpu, _), count)| *count > self.vacancies.most_pods(*cpu, own))?;
-        Some(Misfit::OneTooMany(&node.pods[*place]))
+        let mut larger = 0;
+        sizes.chunk_by(|a, b| a.0 == b.0).find_map(|alike| {
+            let most = usize::try_from(self.vacancies.most_pods(alike[0].0, own)).ok()?;
+            let one_too_many = alike.get(most.saturating_sub(larger));
+            larger += alike.len();
+            Some(Misfit::OneTooMany(&node.pods[one_too_many?.1]))
+        })
     }
 
     fn unchecked(&self, pod: &'a Pod) -> Option<Misfit<'a>> {
@@ -272,7 +275,7 @@ impl<'a> Room<'a> {
         let pod_slots = offers
             .filter(|offer| offer.node.index != from.index && self.admits(offer, pod))
             .flat_map(|offer| {
-                let mut free = offer.free.clone();
+                let mut free = Resources::clone(&offer.free);
                 let guesses =
                     offer.guests.iter().filter(|guest| guest.certainty != Certainty::Sure);
                 guesses.for_each(|guest| free.add(&guest.pod.requests));
@@ -321,7 +324,7 @@ impl<'a> Room<'a> {
             .and_then(|()| self.keep_attractors(node, &residents));
         on_twin.into_iter().for_each(|each| self.neighbours.remove(each));
         for &(resident, place) in &moves {
-            self.offers[place].free.add(&resident.pod.requests);
+            self.offers[place].free.to_mut().add(&resident.pod.requests);
             self.offers[place].guests.pop();
             self.neighbours.remove(resident);
         }
@@ -464,7 +467,7 @@ impl<'a> Room<'a> {
     fn settle(&mut self, pod: &'a Pod, certainty: Certainty, place: usize) -> Resident<'a> {
         let offer = &mut self.offers[place];
         let resident = Resident { pod, node: offer.node.index, certainty };
-        offer.free.subtract(&pod.requests);
+        offer.free.to_mut().subtract(&pod.requests);
         offer.guests.push(resident);
         self.neighbours.add(resident);
         resident
@@ -542,9 +545,7 @@ impl<'a> Room<'a> {
 impl<'a> Offer<'a> {
     /// Karpenter puts nothing on a node that is short of any resource.
     fn of(node: &'a Node) -> Option<Self> {
-        let mut free = node.node_machine()?.allocatable.clone();
-        free.subtract(&node.load.requested);
-        (!free.is_overdrawn()).then_some(Self { free, node, guests: Vec::new() })
+        Some(Self { free: Cow::Borrowed(node.free()?), node, guests: Vec::new() })
     }
 
     fn has_ports_for(&self, pod: &Pod) -> bool {

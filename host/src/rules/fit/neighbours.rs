@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::tallies::{Tallies, Tally};
 use super::vacancies::CachedAnswers;
-use crate::cluster::{Cluster, Node, Pod, Rule, TopologyGroup, TopologyGroups};
+use crate::cluster::{Cluster, Domains, Node, Pod, Rule, TopologyGroup, TopologyGroups};
 use crate::rules::launch::Launcher;
 
 /// From so many pods on, it pays to keep track of the nodes that have one.
@@ -34,10 +34,8 @@ pub(super) enum Certainty {
 /// How many pods are in each domain, after the moves so far.
 pub(super) struct Neighbours<'a> {
     topology_groups: &'a TopologyGroups,
-    /// For each topology key, the number of each domain that has a node.
-    numbers: Vec<HashMap<&'a str, u32>>,
-    /// For each topology key, the domain of each node.
-    domains: Vec<Vec<Option<u32>>>,
+    /// For each topology key.
+    domains: &'a [Domains],
     /// For each scope, whether each node is in it.
     scopes: Vec<CachedAnswers>,
     cluster: &'a Cluster,
@@ -96,15 +94,6 @@ fn set_bit(bits: &mut [u64], place: Option<usize>, is_set: bool) {
     }
 }
 
-fn numbered_domains<'a>(nodes: &'a [Node], key: &str) -> (Vec<Option<u32>>, HashMap<&'a str, u32>) {
-    let mut numbers = HashMap::with_capacity_and_hasher(nodes.len(), Default::default());
-    let number = |node| {
-        let next = numbers.len() as u32;
-        Some(*numbers.entry(Node::label(node, key)?).or_insert(next))
-    };
-    (nodes.iter().map(number).collect(), numbers)
-}
-
 impl<'a> Neighbours<'a> {
     pub(super) fn new(
         cluster: &'a Cluster,
@@ -112,12 +101,9 @@ impl<'a> Neighbours<'a> {
         offer_of: Vec<Option<usize>>,
     ) -> Self {
         let (topology_groups, nodes) = (cluster.topology_groups(), cluster.nodes());
-        let (domains, numbers) =
-            topology_groups.topology_keys.iter().map(|key| numbered_domains(nodes, key)).unzip();
         let mut neighbours = Self {
             topology_groups,
-            numbers,
-            domains,
+            domains: cluster.domains(),
             cluster,
             nodes,
             scopes: vec![CachedAnswers::about(nodes.len()); topology_groups.scopes.len()],
@@ -190,7 +176,7 @@ impl<'a> Neighbours<'a> {
         let TopologyGroup { key, scope } = self.topology_groups.all[group];
         self.totals[group] += present;
         let domain_of = |node: usize| {
-            self.domains[key][node]
+            self.domains[key].of_node[node]
                 .filter(|_| scope.is_none_or(|scope| self.is_in_scope(scope, node)))
         };
         let own = domain_of(node);
@@ -227,10 +213,10 @@ impl<'a> Neighbours<'a> {
             return Vec::new();
         };
         let key = self.topology_groups.all[group].key;
-        let domains = &self.domains[key];
+        let domains = &self.domains[key].of_node;
         // A count is a node's own only while no two share a hostname.
         if self.occupied[group].is_empty()
-            && domains.iter().flatten().count() == self.numbers[key].len()
+            && domains.iter().flatten().count() == self.domains[key].numbers.len()
         {
             self.occupied[group] = vec![0; domains.len().div_ceil(64)];
             for (offer, domain) in self.offer_of.iter().zip(domains) {
@@ -314,10 +300,11 @@ impl<'a> Neighbours<'a> {
         let mut own =
             launcher.domains(label).filter(|(pool, _)| pod.placement.tolerates_all(&pool.taints));
         launcher.may_have_unseen(label)
-            || !self.numbers[key].values().all(is_settled)
+            || !self.domains[key].numbers.values().all(is_settled)
             || own.any(|(_, value)| {
                 demand.is_met_by(
-                    self.numbers[key]
+                    self.domains[key]
+                        .numbers
                         .get(value)
                         .map_or_else(Tally::default, |domain| self.tallies.get(group, *domain)),
                 )
@@ -349,8 +336,8 @@ impl<'a> Neighbours<'a> {
         let domains = self.domains_in_scope.entry((scope, key)).or_insert_with(|| {
             let label = &self.topology_groups.topology_keys[key];
             let by_domain = self.nodes_by_domain.entry(key).or_insert_with(|| {
-                let mut by_domain = vec![Vec::new(); self.numbers[key].len()];
-                for (node, domain) in self.domains[key].iter().enumerate() {
+                let mut by_domain = vec![Vec::new(); self.domains[key].numbers.len()];
+                for (node, domain) in self.domains[key].of_node.iter().enumerate() {
                     domain.iter().for_each(|domain| by_domain[*domain as usize].push(node));
                 }
                 by_domain
@@ -363,7 +350,7 @@ impl<'a> Neighbours<'a> {
             let of_pools = launcher.domains(label).filter(|(pool, value)| {
                 self.topology_groups.scopes[scope].counts(pool, label, value)
             });
-            let of_pools = of_pools.map(|(_, value)| self.numbers[key].get(value).copied());
+            let of_pools = of_pools.map(|(_, value)| self.domains[key].numbers.get(value).copied());
             let mut domains: Vec<_> = of_nodes.chain(of_pools).collect();
             domains.sort_unstable();
             domains.dedup();
@@ -381,7 +368,7 @@ impl<'a> Neighbours<'a> {
 
     fn is_met(&self, group: usize, demand: &Demand, node: usize) -> bool {
         debug_assert!(self.is_counted[group]);
-        let Some(domain) = self.domains[self.topology_groups.all[group].key][node] else {
+        let Some(domain) = self.domains[self.topology_groups.all[group].key].of_node[node] else {
             return matches!(demand, Demand::NonePresent);
         };
         demand.is_met_by(self.tallies.get(group, domain))
