@@ -56,7 +56,7 @@ impl Reasons {
 
     /// Whether they cover a reason. `Drifted` covers every plugin reason, as it does in the host.
     pub fn cover(&self, reason: &str) -> bool {
-        is_bound_by(reason, &self.0)
+        self.0.iter().any(|each| each == reason) || is_bound_by(reason, &self.0)
     }
 
     /// Whether one of them is a plugin's. In the history, such a reason may show as `Drifted`.

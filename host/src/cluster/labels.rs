@@ -86,19 +86,16 @@ impl SelectorIndex {
         let needs_label =
             |each: &&Requirement| matches!(each.operator, Operator::In | Operator::Exists);
         let mut uses: HashMap<&Requirement, usize> = HashMap::default();
-        for requirement in
-            selectors.clone().flat_map(|(_, selector)| &selector.0).filter(needs_label)
-        {
-            *uses.entry(requirement).or_default() += 1;
+        let needs = |selector: &'a Selector| selector.0.iter().filter(needs_label);
+        let has_choice = selectors.clone().any(|(_, selector)| needs(selector).count() > 1);
+        for (_, selector) in selectors.clone().take_while(|_| has_choice) {
+            needs(selector).for_each(|requirement| *uses.entry(requirement).or_default() += 1);
         }
         let mut index = Self::default();
         for (number, selector) in selectors {
             // Its rarest requirement, since a chart gives all its selectors the same common ones.
-            let rarest = selector
-                .0
-                .iter()
-                .filter(needs_label)
-                .min_by_key(|each| (uses.get(each), each.values.is_empty()));
+            let rarest =
+                needs(selector).min_by_key(|each| (uses.get(each), each.values.is_empty()));
             match rarest {
                 Some(Requirement { key, operator: Operator::In, values }) => {
                     let by_value = index.by_label.entry(key.clone()).or_default();

@@ -98,18 +98,6 @@ impl Placement {
         }))
     }
 
-    /// Of its affinity, anti-affinity and spread, hard and soft.
-    pub(super) fn pod_terms(&self) -> impl Iterator<Item = &PodTerm> {
-        let soft = self.preferences.iter().filter_map(|each| match each {
-            Preference::Affinity(term)
-            | Preference::AntiAffinity(term)
-            | Preference::Spread(Spread { term, .. }) => Some(term),
-            Preference::RequiredTerm(_) | Preference::Node(_) => None,
-        });
-        let spread = self.spread.iter().map(|spread| &spread.term);
-        self.affinity.iter().chain(&self.anti_affinity).chain(spread).chain(soft)
-    }
-
     /// The first taint that keeps it off a node.
     pub(crate) fn untolerated<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {
         taints.iter().find(|taint| !self.tolerates_all(std::slice::from_ref(taint)))

@@ -120,27 +120,29 @@ impl Cluster {
         }
     }
 
-    /// How many pairs of a pod and a selector no index rules out: with PDBs, and with the terms of
-    /// affinity and spread. A plan's time and memory grow with these.
-    pub(crate) fn selector_pairs(&self) -> [usize; 2] {
-        let all = &self.0.pod_groups.all;
+    /// How many pairs of a pod and a PDB no index rules out. A plan's time and memory grow with these.
+    pub(crate) fn pdb_pairs(&self) -> usize {
         let near =
             |namespace, labels| self.pdbs().candidates(namespace, labels).map(Vec::len).sum();
-        let pdbs: Vec<usize> = all.iter().map(|pods| near(&pods.namespace, &pods.labels)).collect();
+        let groups = self.0.pod_groups.all.iter();
+        let pdbs: Vec<usize> = groups.map(|pods| near(&pods.namespace, &pods.labels)).collect();
         let bound = self.nodes().iter().flat_map(|node| &node.load.pod_groups);
         let pods = bound.chain(self.unbound_pods().iter().map(|pod| &pod.pod_group));
         let workloads = self.workloads().iter().map(|each| near(&each.namespace, &each.labels));
-        let terms: foldhash::HashSet<_> =
-            all.iter().flat_map(|pods| pods.placement.pod_terms()).collect();
-        let index = super::topology_group::TermIndex::new(terms.into_iter());
-        [
-            pods.map(|group| pdbs[*group as usize]).chain(workloads).sum(),
-            all.iter().flat_map(|pods| index.candidates(pods)).map(Vec::len).sum(),
-        ]
+        pods.map(|group| pdbs[*group as usize]).chain(workloads).sum()
+    }
+
+    /// Builds them now, unless their terms make more pairs than this, whose number is then the error.
+    pub(crate) fn build_topology_groups(&self, most_pairs: usize) -> Result<(), usize> {
+        let PodGroups { all, topology_groups, .. } = &*self.0.pod_groups;
+        let built = TopologyGroups::of(all, most_pairs)?;
+        topology_groups.get_or_init(|| built.into());
+        Ok(())
     }
 
     pub(crate) fn topology_groups(&self) -> &TopologyGroups {
         let PodGroups { all, topology_groups, .. } = &*self.0.pod_groups;
-        topology_groups.get_or_init(|| TopologyGroups::of(all).into())
+        let without_limit = || TopologyGroups::of(all, usize::MAX).unwrap_or_default().into();
+        topology_groups.get_or_init(without_limit)
     }
 }

@@ -11,7 +11,7 @@ use super::{Node, Placement, PodTerm, Preference, Selector, Spread, Template, Te
 use crate::karpenter::labels::HOSTNAME;
 
 /// The distinct counts that the pods' constraints call for.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct TopologyGroups {
     pub(crate) all: Vec<TopologyGroup>,
     pub(crate) topology_keys: Vec<Text>,
@@ -101,11 +101,14 @@ impl PodGroup {
 }
 
 impl TopologyGroups {
-    pub(super) fn of(pod_groups: &[PodGroup]) -> Self {
+    /// Its time and memory grow with the pairs of a pod group and a term that no index rules out.
+    /// The error is their number, if that is more than the most.
+    pub(super) fn of(pod_groups: &[PodGroup], most_pairs: usize) -> Result<Self, usize> {
         let (mut all, mut counted) = (Vec::new(), Vec::new());
         let (mut topology_keys, mut scopes) = (Vec::new(), Vec::new());
         let (mut known, mut known_keys) = (Numbers::new(), Numbers::new());
         let (mut known_scopes, mut admissions) = (Numbers::new(), Numbers::new());
+        let (mut known_wishes, mut known_tolerations) = (Numbers::new(), Numbers::new());
         let mut group = |who, term: &PodTerm, scope| {
             let key = known_keys
                 .of(term.topology_key.clone(), || topology_keys.push(term.topology_key.clone()));
@@ -117,9 +120,11 @@ impl TopologyGroups {
 
         let mut of_pod_group = Vec::with_capacity(pod_groups.len());
         for pod_group @ PodGroup { placement, .. } in pod_groups {
-            let wanted = (&placement.node_selector, &placement.node_affinity);
+            let wanted =
+                known_wishes.of((&placement.node_selector, &placement.node_affinity), || ());
+            let tolerated = known_tolerations.of(&placement.tolerations, || ());
             let mut pod_rules = PodGroupRules {
-                admission: admissions.of((wanted, &placement.tolerations), || ()),
+                admission: admissions.of((wanted, tolerated), || ()),
                 ..PodGroupRules::default()
             };
             let alone = |term| Counted::SelectedBy(std::slice::from_ref(term));
@@ -150,7 +155,7 @@ impl TopologyGroups {
                     (
                         keys.clone(),
                         honours_affinity.then_some(wanted),
-                        honours_taints.then_some(&placement.tolerations),
+                        honours_taints.then_some(tolerated),
                     ),
                     || {
                         let placement = placement.clone();
@@ -180,13 +185,20 @@ impl TopologyGroups {
             }
             of_pod_group.push(pod_rules);
         }
-        add_selecting_groups(pod_groups, &mut of_pod_group, &counted);
+        add_selecting_groups(pod_groups, &mut of_pod_group, &counted, most_pairs)?;
         drop_duplicates(&mut of_pod_group, &counted);
         let mut members = vec![Vec::new(); all.len()];
         for (pod_group, pod_rules) in (0..).zip(&of_pod_group) {
             pod_rules.counted_in.iter().for_each(|group| members[*group].push(pod_group));
         }
-        Self { all, topology_keys, scopes, admissions: admissions.0.len(), of_pod_group, members }
+        Ok(Self {
+            all,
+            topology_keys,
+            scopes,
+            admissions: admissions.0.len(),
+            of_pod_group,
+            members,
+        })
     }
 
     pub(crate) fn members(&self, group: usize) -> &[u32] {
@@ -211,10 +223,10 @@ impl TopologyGroups {
 }
 
 /// Numbered terms, kept so that a pod is held against few of them. `None` is every namespace.
-pub(super) struct TermIndex<'a>(HashMap<Option<&'a Text>, SelectorIndex>);
+struct TermIndex<'a>(HashMap<Option<&'a Text>, SelectorIndex>);
 
 impl<'a> TermIndex<'a> {
-    pub(super) fn new(terms: impl Iterator<Item = &'a PodTerm>) -> Self {
+    fn new(terms: impl Iterator<Item = &'a PodTerm>) -> Self {
         let mut by_namespace: HashMap<_, Vec<(usize, &Selector)>> = HashMap::default();
         for (number, term) in terms.enumerate() {
             let named = term.namespaces.iter().flatten().map(Some);
@@ -230,7 +242,7 @@ impl<'a> TermIndex<'a> {
         Self(by_namespace.into_iter().map(index).collect())
     }
 
-    pub(super) fn candidates(&'a self, pods: &'a PodGroup) -> impl Iterator<Item = &'a Vec<usize>> {
+    fn candidates(&'a self, pods: &'a PodGroup) -> impl Iterator<Item = &'a Vec<usize>> {
         let indexes = [None, Some(&pods.namespace)]
             .into_iter()
             .filter_map(|namespace| self.0.get(&namespace));
@@ -242,17 +254,30 @@ fn add_selecting_groups(
     pod_groups: &[PodGroup],
     pod_rules: &mut [PodGroupRules],
     counted: &[Counted<'_>],
-) {
-    let index = TermIndex::new(counted.iter().map(|who| &who.terms()[0]));
-    for (pod_group, pod_rules) in pod_groups.iter().zip(pod_rules) {
-        for &group in index.candidates(pod_group).flatten() {
+    most_pairs: usize,
+) -> Result<(), usize> {
+    // The two groups of an anti-affinity are neighbours, and one match serves both.
+    let groups = Vec::from_iter(0..counted.len());
+    let alike = |a: &usize, b: &usize| std::ptr::eq(counted[*a].terms(), counted[*b].terms());
+    let by_terms: Vec<_> = groups.chunk_by(alike).collect();
+    let index = TermIndex::new(by_terms.iter().map(|groups| &counted[groups[0]].terms()[0]));
+    let candidates: Vec<Vec<_>> =
+        pod_groups.iter().map(|pods| index.candidates(pods).collect()).collect();
+    let pairs = candidates.iter().flatten().map(|list| list.len()).sum();
+    if pairs > most_pairs {
+        return Err(pairs);
+    }
+    for ((pod_group, pod_rules), candidates) in pod_groups.iter().zip(pod_rules).zip(candidates) {
+        let near = candidates.into_iter().flatten().map(|place| by_terms[*place]);
+        for &group in near.filter(|groups| pod_group.matches(counted[groups[0]].terms())).flatten()
+        {
             match counted[group] {
-                who if !pod_group.matches(who.terms()) => {}
                 Counted::SelectedBy(_) => pod_rules.counted_in.push(group),
                 Counted::Having(_) => pod_rules.rules.push((group, Rule::Avoid)),
             }
         }
     }
+    Ok(())
 }
 
 /// Where the pods that have a term are just those that it selects, as is usual, one topology group will do.

@@ -361,9 +361,12 @@ pub(crate) fn unreadable(pool: &NodePool) -> Option<InputError> {
 
 fn assemble_within_limits(objects: Objects) -> Result<Cluster, InputError> {
     let cluster = objects.assemble();
-    let selectors = ["PodDisruptionBudgets", "pod affinity and spread"].into_iter();
-    match selectors.zip(cluster.selector_pairs()).find(|(_, pairs)| *pairs > MOST_SELECTOR_PAIRS) {
-        Some((selectors, pairs)) => Err(InputError::BroadSelectors { selectors, pairs }),
-        None => Ok(cluster),
+    let too_broad = |selectors, pairs| InputError::BroadSelectors { selectors, pairs };
+    let pairs = cluster.pdb_pairs();
+    if pairs > MOST_SELECTOR_PAIRS {
+        return Err(too_broad("PodDisruptionBudgets", pairs));
     }
+    let built = cluster.build_topology_groups(MOST_SELECTOR_PAIRS);
+    built.map_err(|pairs| too_broad("pod affinity and spread", pairs))?;
+    Ok(cluster)
 }

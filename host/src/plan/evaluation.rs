@@ -12,9 +12,16 @@ use crate::time::Time;
 
 /// One planning pass, as far as it has come. The nodes passed to it must be its cluster's.
 #[derive(Debug, Clone)]
-pub struct Evaluation(Arc<State>);
+pub struct Evaluation(Arc<View>);
 
-/// Behind an `Arc` so that a wasmtime store, which cannot borrow, can hold it during a call.
+/// One thread's. It is behind an `Arc` so that a wasmtime store, which cannot borrow, can hold it
+/// during a call.
+#[derive(Debug, Clone)]
+struct View {
+    state: Arc<State>,
+    reads: Arc<Reads>,
+}
+
 #[derive(Debug, Clone)]
 struct State {
     situation: Arc<Situation>,
@@ -25,7 +32,8 @@ struct State {
     reasons: Vec<Vec<Reason>>,
     /// In config order.
     facts: Arc<[Fact]>,
-    reads: Arc<Reads>,
+    /// How many picks have been looked at, and their workloads.
+    picked_workloads: Arc<Mutex<(usize, HashSet<String>)>>,
 }
 
 /// What reading leaves behind.
@@ -34,8 +42,6 @@ struct Reads {
     were_picks_read: AtomicBool,
     /// A bit for each fact.
     facts_read: AtomicU64,
-    /// How many picks have been looked at, and their workloads.
-    picked_workloads: Mutex<(usize, HashSet<String>)>,
 }
 
 impl Evaluation {
@@ -47,76 +53,78 @@ impl Evaluation {
         let facts = sources.iter().map(fact).collect();
         let nodes = situation.cluster.nodes().len();
         let is_serving = |node: &Node| node.is_ready() && !node.is_leaving();
-        Self(Arc::new(State {
+        let state = State {
             is_serving: situation.cluster.nodes().iter().map(is_serving).collect(),
             situation,
             picks: Vec::new(),
             is_picked: vec![false; nodes],
             reasons: vec![Vec::new(); nodes],
             facts,
-            reads: Arc::default(),
-        }))
+            picked_workloads: Arc::default(),
+        };
+        Self(Arc::new(View { state: state.into(), reads: Arc::default() }))
     }
 
     /// For a reader on another thread.
     pub(super) fn with_own_reads(&self) -> Self {
-        Self(Arc::new(State { reads: Arc::default(), ..State::clone(&self.0) }))
+        Self(Arc::new(View { state: self.0.state.clone(), reads: Arc::default() }))
     }
 
     /// The time that the plan is for.
     pub fn now(&self) -> Time {
-        self.0.situation.now
+        self.0.state.situation.now
     }
 
     /// The cluster.
     pub fn cluster(&self) -> &Cluster {
-        &self.0.situation.cluster
+        &self.0.state.situation.cluster
     }
 
     /// The picks so far, forceful ones included, in order.
     pub fn picks(&self) -> &[Disruption] {
         self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
-        &self.0.picks
+        &self.0.state.picks
     }
 
     /// For a reader that does not count them across pools.
     pub(crate) fn picks_unwatched(&self) -> &[Disruption] {
-        &self.0.picks
+        &self.0.state.picks
     }
 
     /// Whether a node is among the picks so far.
     pub fn is_picked(&self, node: &Node) -> bool {
         self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
-        self.0.is_picked.get(node.index) == Some(&true)
+        self.0.state.is_picked.get(node.index) == Some(&true)
     }
 
     /// The graceful reasons that apply to a node, apart from `Underutilized`, which depends on
     /// the picks. Plugin reasons show once every policy has proposed its own.
     pub fn reasons(&self, node: &Node) -> &[Reason] {
-        self.0.reasons.get(node.index).map_or(&[], Vec::as_slice)
+        self.0.state.reasons.get(node.index).map_or(&[], Vec::as_slice)
     }
 
     /// The disruptions that began before this plan, oldest first.
     pub fn history(&self) -> &[Disruption] {
-        self.0.situation.history()
+        self.0.state.situation.history()
     }
 
     /// From when on [`Self::history`] has every graceful disruption and spot interruption. Other
     /// kinds show only while the node exists, and a gone node's plugin reason shows as `Drifted`.
     pub fn history_known_since(&self) -> Time {
-        self.0.situation.history_known_since()
+        self.0.state.situation.history_known_since()
     }
 
     /// The end of the latest stretch in which the controller was not watching, so that
     /// [`Self::history`] may lack disruptions. A rate limit should count it as spent.
     pub fn history_gap_end(&self) -> Option<Time> {
-        self.0.situation.history_gap_end()
+        self.0.state.situation.history_gap_end()
     }
 
     /// Whether one of Karpenter's blockers, such as a PDB, holds a node for a reason. Budgets,
     /// waiting times and vetoes do not count.
     pub fn is_blocked(&self, node: &Node, reason: &Reason) -> bool {
         self.0
+            .state
             .situation
             .blockers(node, reason)
             .iter()
@@ -126,13 +134,17 @@ impl Evaluation {
     /// The drain of a graceful disruption that starts now, at the worst: every pod uses all of its
     /// grace, and no PDB gives way. For a node that is deleted already, its real one.
     pub fn drain(&self, node: &Node) -> &Drain {
-        self.0.situation.drain(node)
+        self.0.state.situation.drain(node)
     }
 
     /// Since when one of [`Self::reasons`] has applied to a node. Without the controller's history,
     /// that is known only of `Drifted`.
     pub fn reason_since(&self, node: &Node, reason: &Reason) -> Option<Time> {
-        self.0.situation.reason_since(node, reason).filter(|_| self.reasons(node).contains(reason))
+        self.0
+            .state
+            .situation
+            .reason_since(node, reason)
+            .filter(|_| self.reasons(node).contains(reason))
     }
 
     /// The rollout of the pool of this name, while any of its nodes has drifted.
@@ -151,7 +163,7 @@ impl Evaluation {
     pub fn moved_at(&self, pod: &Pod) -> Option<Time> {
         let (workload, picks) = (pod.workload(), self.picks());
         let mut picked =
-            self.0.reads.picked_workloads.lock().unwrap_or_else(PoisonError::into_inner);
+            self.0.state.picked_workloads.lock().unwrap_or_else(PoisonError::into_inner);
         let unseen = picks.iter().skip(std::mem::replace(&mut picked.0, picks.len()));
         let nodes = unseen.filter_map(|pick| self.cluster().nodes().get(pick.node?));
         picked.1.extend(nodes.flat_map(Node::reschedulable_pods).map(Pod::workload));
@@ -159,7 +171,7 @@ impl Evaluation {
             .1
             .contains(&workload)
             .then(|| self.now())
-            .or_else(|| self.0.situation.moved_at(&workload))
+            .or_else(|| self.0.state.situation.moved_at(&workload))
     }
 
     /// A fact that the policy has registered.
@@ -172,20 +184,21 @@ impl Evaluation {
     }
 
     pub(crate) fn place_of_fact(&self, name: &str) -> Option<usize> {
-        self.0.facts.iter().position(|fact| &*fact.source.name == name)
+        self.0.state.facts.iter().position(|fact| &*fact.source.name == name)
     }
 
     /// `place` is one that [`Self::place_of_fact`] gave.
     pub(crate) fn read_fact(&self, place: usize) -> &Fact {
         self.0.reads.facts_read.fetch_or(1 << place, Ordering::Relaxed);
-        &self.0.facts[place]
+        &self.0.state.facts[place]
     }
 
     /// Those that were read since the last call.
     pub(super) fn take_facts_read(&self) -> impl Iterator<Item = &Fact> {
         let noted = &self.0.reads.facts_read;
-        let read = if self.0.facts.is_empty() { 0 } else { noted.swap(0, Ordering::Relaxed) };
+        let read = if self.0.state.facts.is_empty() { 0 } else { noted.swap(0, Ordering::Relaxed) };
         self.0
+            .state
             .facts
             .iter()
             .enumerate()
@@ -195,13 +208,13 @@ impl Evaluation {
 
     /// For each pool.
     pub(crate) fn rollouts(&self) -> &[Option<Rollout>] {
-        self.0.situation.rollouts()
+        self.0.state.situation.rollouts()
     }
 
     /// Whether the node at this place is ready, and neither leaving nor picked.
     pub(crate) fn keeps_serving(&self, node: usize) -> bool {
         self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
-        self.0.is_serving[node] && !self.0.is_picked[node]
+        self.0.state.is_serving[node] && !self.0.state.is_picked[node]
     }
 
     /// Also says whether the answer may rest on the picks so far.
@@ -210,13 +223,17 @@ impl Evaluation {
         (answer(), self.0.reads.were_picks_read.load(Ordering::Relaxed))
     }
 
+    fn state_mut(&mut self) -> &mut State {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.0).state)
+    }
+
     pub(super) fn add_reason(&mut self, node: &Node, reason: Reason) {
-        Arc::make_mut(&mut self.0).reasons[node.index].push(reason);
+        self.state_mut().reasons[node.index].push(reason);
     }
 
     pub(super) fn add_pick(&mut self, node: &Node, reason: Reason) {
         let pick = Disruption::of(node, Some(reason), self.now());
-        let state = Arc::make_mut(&mut self.0);
+        let state = self.state_mut();
         state.picks.push(pick);
         state.is_picked[node.index] = true;
     }

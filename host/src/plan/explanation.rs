@@ -119,12 +119,6 @@ impl Trace {
         }
     }
 
-    pub(super) fn answer(&mut self, node: &Node, answer: impl FnOnce() -> PluginAnswer) {
-        if self.follows(node) {
-            self.answers.push(answer());
-        }
-    }
-
     /// Puts the steps in order. One that was never taken came after the node's pick.
     pub(super) fn finish(&mut self, situation: &Situation, graceful: impl FnOnce() -> Vec<Reason>) {
         let Some(node) = self.node.filter(|_| !self.findings.is_empty()) else { return };

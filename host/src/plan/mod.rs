@@ -12,6 +12,7 @@ mod pass;
 mod picking;
 mod plugin_calls;
 mod policy;
+mod running_plugin;
 #[cfg(feature = "cli")]
 mod steering;
 mod timeline;
@@ -53,6 +54,7 @@ use crate::rules::{ConfigBudget, Ledger, Settings, Situation};
 use crate::time::{self, Duration, SUPPORTED_YEARS, Time};
 use explanation::Trace;
 use pass::{Detail, Pass};
+use plugin_calls::Finished;
 
 /// From so many on, it pays to wake another thread.
 const MANY_NODES: usize = 200;
@@ -170,7 +172,7 @@ pub(crate) fn verdicts(
     situation: &Arc<Situation>,
     settings: &Settings,
     plugins: &[Plugin],
-) -> Result<(Vec<NodePlan>, Vec<PluginOutcome>), PlanError> {
+) -> Result<(Vec<NodePlan>, Finished), PlanError> {
     Pass::run(situation, settings, &plugins.iter().collect::<Vec<_>>(), Detail::Verdicts)
         .map(|pass| (pass.nodes, pass.plugins))
 }
@@ -212,7 +214,8 @@ fn plan_following(
             detail,
         )
     };
-    let Pass { mut nodes, plugins: mut outcomes, trace } = pass_with(&[])?;
+    let Pass { mut nodes, plugins: finished, trace } = pass_with(&[])?;
+    let mut outcomes = finished.into_outcomes();
     notes::add(situation, settings, &mut nodes);
     for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
         let situation = Arc::new(Situation::new(cluster, &other, at));
@@ -231,11 +234,17 @@ fn plan_following(
                 each.mode == Mode::Enforce && each.name == name && each.failure.is_some()
             })
         };
-        let failed =
-            pass.plugins.iter().filter(|each| each.failure.is_some()).map(|each| each.name.clone());
+        let failed = pass
+            .plugins
+            .outcomes
+            .iter()
+            .filter(|each| each.failure.is_some())
+            .map(|each| each.name.clone());
         let failed = failed.filter(|name| !failed_anyway(name.clone())).collect();
         if let [plugin] = trial {
-            outcomes.extend(pass.plugins.into_iter().filter(|outcome| outcome.name == plugin.name));
+            outcomes.extend(
+                pass.plugins.outcomes.into_iter().filter(|outcome| outcome.name == plugin.name),
+            );
         }
         let differs = |(actual, would_be): &(&NodePlan, NodePlan)| {
             (actual.verdict, &actual.reason) != (would_be.verdict, &would_be.reason)

@@ -7,15 +7,16 @@ use rayon::prelude::*;
 
 use super::explanation::Trace;
 use super::picking::Picker;
-use super::plugin_calls::{Halt, PluginCalls};
-use super::{MANY_NODES, NodePlan, PlanError, Plugin, PluginOutcome, Verdict};
+use super::plugin_calls::{Finished, PluginCalls};
+use super::running_plugin::Halt;
+use super::{MANY_NODES, NodePlan, PlanError, Plugin, Verdict};
 use crate::cluster::Node;
 use crate::rules::{Settings, Situation};
 
 /// The result of planning with some plugins enforced.
 pub(super) struct Pass {
     pub(super) nodes: Vec<NodePlan>,
-    pub(super) plugins: Vec<PluginOutcome>,
+    pub(super) plugins: Finished,
     pub(super) trace: Trace,
 }
 
@@ -48,7 +49,7 @@ impl Pass {
             picked
         };
         let prepare = || situation.prepare(is_full, || !is_done.load(Ordering::Relaxed));
-        let ((mut nodes, trace), outcomes) =
+        let ((mut nodes, trace), finished) =
             if is_large { rayon::join(pick, prepare).0 } else { pick() }?;
         if is_full {
             let all = nodes.par_iter_mut().zip(situation.cluster.nodes()).with_min_len(MANY_NODES);
@@ -56,7 +57,7 @@ impl Pass {
                 plan.drain = Some(situation.drain_for(node, plan.reason.as_ref()));
             });
         }
-        Ok(Self { nodes, plugins: outcomes, trace })
+        Ok(Self { nodes, plugins: finished, trace })
     }
 }
 
@@ -66,7 +67,7 @@ pub(super) fn with_picker<T>(
     settings: &Settings,
     plugins: &[&Plugin],
     mut work: impl FnMut(Picker<'_, '_>) -> Result<T, Halt>,
-) -> Result<(T, Vec<PluginOutcome>), PlanError> {
+) -> Result<(T, Finished), PlanError> {
     let mut plugin_calls = PluginCalls::new(plugins);
     loop {
         match work(Picker::new(situation, settings, &mut plugin_calls)) {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::explanation::{Finding, Place, Trace, Turn};
-use super::plugin_calls::{Halt, PluginCalls, Proposed};
+use super::plugin_calls::{PluginCalls, Proposed};
+use super::running_plugin::Halt;
 use super::{Evaluation, NodePlan, Note, Plugin, Verdict, left_behind};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::karpenter::Behaviour;
@@ -142,11 +143,8 @@ impl<'a, 'p> Picker<'a, 'p> {
     ) -> Result<(), Halt> {
         for reason in graceful_reasons(self.situation, plugins.iter().copied()) {
             let for_reason = candidates.extract_if(.., |candidate| candidate.reason == reason);
-            for (candidate, rank) in
-                self.queue(&reason, for_reason.collect(), |candidate| candidate.node)?
-            {
-                self.judge(candidate, rank)?;
-            }
+            let queue = self.queue(&reason, for_reason.collect(), |candidate| candidate.node)?;
+            self.take_turns(queue)?;
         }
         Ok(())
     }
@@ -186,10 +184,8 @@ impl<'a, 'p> Picker<'a, 'p> {
             .into_iter()
             .filter_map(|node| self.candidate(node, (Reason::Unhealthy, situation.repair(node))));
         let sick = sick.collect();
-        for (candidate, rank) in self.queue(&Reason::Unhealthy, sick, |candidate| candidate.node)? {
-            self.judge(candidate, rank)?;
-        }
-        Ok(())
+        let queue = self.queue(&Reason::Unhealthy, sick, |candidate| candidate.node)?;
+        self.take_turns(queue)
     }
 
     fn graceful_candidates(
@@ -301,7 +297,8 @@ impl<'a, 'p> Picker<'a, 'p> {
                         reason: Reason::Underutilized,
                         cause: room.cause(node, &moves),
                     };
-                    if self.judge(candidate, rank)? {
+                    self.take_turns(vec![(candidate, rank)])?;
+                    if self.evaluation.is_picked(node) {
                         let notes = &mut self.plans[node.index].notes;
                         if !notes.iter().any(|note| matches!(note, Note::InDoubt(_))) {
                             notes.extend(room.doubt(&moves).map(Note::InDoubt));
@@ -353,24 +350,25 @@ impl<'a, 'p> Picker<'a, 'p> {
     pub(super) fn queue<T>(
         &mut self,
         reason: &Reason,
-        items: Vec<T>,
+        mut items: Vec<T>,
         node_of: impl Fn(&T) -> &Node,
     ) -> Result<Vec<(T, Rank)>, Halt> {
-        let mut queue = Vec::new();
-        for item in items.into_iter().filter(|item| !self.evaluation.is_picked(node_of(item))) {
-            let score = match reason.is_steerable() {
-                true => self.plugin_calls.score(&self.evaluation, node_of(&item), reason)?,
-                false => 0,
-            };
-            queue.push((item, score));
-        }
+        items.retain(|item| !self.evaluation.is_picked(node_of(item)));
+        let questions: Vec<_> = items.iter().map(|item| (node_of(item), reason.clone())).collect();
+        let scores = match reason.is_steerable() {
+            true => self.plugin_calls.scores(&self.evaluation, &questions)?,
+            false => vec![0; items.len()],
+        };
         // Karpenter may be taking a node that it was offered, and is likely to refuse one again.
         let precedence = |item: &T| {
             let node = node_of(item);
             (!node.is_offered_for(reason), node.passed_over_until(reason), !node.is_requested())
         };
-        let mut queue: Vec<_> =
-            queue.into_iter().map(|(item, score)| (precedence(&item), item, score)).collect();
+        let mut queue: Vec<_> = items
+            .into_iter()
+            .zip(scores)
+            .map(|(item, score)| (precedence(&item), item, score))
+            .collect();
         queue.sort_by(|(a_first, a, a_score), (b_first, b, b_score)| {
             a_first
                 .cmp(b_first)
@@ -386,21 +384,56 @@ impl<'a, 'p> Picker<'a, 'p> {
             .collect())
     }
 
-    /// Collects everything that holds a graceful candidate, and says whether it was picked.
-    fn judge(&mut self, candidate: Candidate<'a>, rank: Rank) -> Result<bool, Halt> {
-        let (situation, node, reason) = (self.situation, candidate.node, candidate.reason.clone());
-        let mut blockers = situation.blockers(node, &reason);
+    /// A candidate that is held changes nothing that a plugin sees. So the vetoes are asked about
+    /// those in one go, once there is one that may be picked.
+    fn take_turns(&mut self, queue: Vec<(Candidate<'a>, Rank)>) -> Result<(), Halt> {
+        let (mut questions, mut open) = (Vec::new(), Vec::new());
+        let mut queue = queue.into_iter().peekable();
+        while let Some((candidate, rank)) = queue.next() {
+            let blockers = self.blockers_before_vetoes(&candidate);
+            let budget = self.ledger.blocker(candidate.node, &candidate.reason);
+            let is_held = !blockers.is_empty() || budget.is_some();
+            questions.push((candidate.node, candidate.reason.clone()));
+            open.push((candidate, rank, blockers, budget));
+            if queue.peek().is_some()
+                && (is_held || self.plugin_calls.is_vetoed_again(&self.evaluation, &questions)?)
+            {
+                continue;
+            }
+            let vetoes = self.plugin_calls.vetoes(&self.evaluation, &questions)?;
+            questions.clear();
+            for ((candidate, rank, mut blockers, budget), vetoes) in open.drain(..).zip(vetoes) {
+                blockers.extend(vetoes);
+                self.judge(candidate, rank, blockers, budget);
+            }
+        }
+        Ok(())
+    }
+
+    fn blockers_before_vetoes(&mut self, candidate: &Candidate<'a>) -> Vec<Blocker> {
+        let (situation, Candidate { node, reason, cause }) = (self.situation, candidate);
+        let mut blockers = situation.blockers(node, reason);
         let stall = situation.stall_on(node).filter(|_| !self.settings.is_for_steering);
         blockers.extend(stall.cloned());
         // They are brakes on plugins, which might replace their own replacements for ever.
-        if reason.is_plugins() && !matches!(candidate.cause, Cause::Requested { .. }) {
+        if reason.is_plugins() && !matches!(cause, Cause::Requested { .. }) {
             blockers.extend(self.safety().blockers(node));
         }
         if reason.is_steerable() {
             blockers.extend(left_behind::of_unknown_plugin(self.settings, node));
         }
-        blockers.extend(self.plugin_calls.vetoes(&self.evaluation, node, &reason)?);
-        let budget = self.ledger.blocker(node, &reason);
+        blockers
+    }
+
+    /// Adds what else holds a graceful candidate, and picks it if nothing does.
+    fn judge(
+        &mut self,
+        candidate: Candidate<'a>,
+        rank: Rank,
+        mut blockers: Vec<Blocker>,
+        budget: Option<Blocker>,
+    ) {
+        let (situation, node, reason) = (self.situation, candidate.node, candidate.reason.clone());
         if situation.lacks_controller && reason.is_steerable() && blockers.is_empty() {
             let counts = (&self.evaluation, &self.ledger);
             blockers.extend(left_behind::without_controller(
@@ -420,7 +453,7 @@ impl<'a, 'p> Picker<'a, 'p> {
             plan.notes.extend(outlook.terminates_first.then_some(Note::TerminatesFirst));
             plan.moves = replacer.record_pick(node, &reason, outlook);
         }
-        Ok(self.conclude(candidate, rank, blockers))
+        self.conclude(candidate, rank, blockers);
     }
 
     fn conclude(

@@ -54,21 +54,24 @@ pub(crate) fn simulate(
     let windows: BTreeSet<Time> = stretches.map(|stretch| stretch.to).collect();
 
     let (mut now, mut last) = (from, Vec::new());
+    // What one plan leaves is freed on another thread, during the next.
+    let mut spent = None;
     while now < to {
         if progress(now).is_break() {
             return Err(PlanError::Stopped);
         }
         world.advance_to(now, &mut journal);
         let situation = Arc::new(Situation::new(&world.cluster, &opening.karpenter, now));
-        let (nodes, outcomes) = plan::verdicts(&situation, settings, &enforced)?;
-        let by_clock = next_change(&situation, &nodes, &outcomes);
-        let memory = plan::remember(&situation, &enforced, &nodes, &outcomes);
+        let plan = || plan::verdicts(&situation, settings, &enforced);
+        let (nodes, finished) = rayon::join(plan, || drop(spent)).0?;
+        let by_clock = next_change(&situation, &nodes, &finished.outcomes);
+        let memory = plan::remember(&situation, &enforced, &nodes, &finished.outcomes);
         // The world changes in place only once nothing else holds it.
         drop(situation);
         if let Some(record) = world.cluster.record_mut() {
             record.memory = memory;
         }
-        journal.note_plan([&last, &nodes], &outcomes, now);
+        journal.note_plan([&last, &nodes], &finished.outcomes, now);
         world.start(
             nodes.iter().filter(|node| node.verdict == Verdict::Disrupt),
             now,
@@ -82,10 +85,9 @@ pub(crate) fn simulate(
         let steps = (now - from).num_seconds() / scenario.step.num_seconds() + 1;
         let next_step = from + Duration::seconds(steps * scenario.step.num_seconds());
         let window = windows.range(now..).find(|edge| **edge > now).copied();
-        (now, last) = (
-            [by_clock, window, world.next_event()].into_iter().flatten().fold(next_step, Time::min),
-            nodes,
-        );
+        now =
+            [by_clock, window, world.next_event()].into_iter().flatten().fold(next_step, Time::min);
+        spent = Some((finished, std::mem::replace(&mut last, nodes)));
     }
     world.advance_to(to, &mut journal);
     Ok(journal.finish(

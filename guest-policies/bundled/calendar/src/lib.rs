@@ -55,8 +55,8 @@ struct Calendar {
     paused: bool,
     windows: Vec<Window>,
     freezes: Vec<(String, std::ops::Range<Timestamp>)>,
-    /// The same for every node, so it is worked out once.
-    answer: Option<Answer>,
+    /// The time of the plan, and what the hours say then of every node.
+    answer: Option<(Timestamp, Answer)>,
     must_finish: bool,
     /// The stretches of allowed time from now on, as far as a drain has needed them.
     openings: Vec<Opening>,
@@ -123,14 +123,16 @@ impl Policy for Calendar {
             ruling.stop("paused");
             return Ok(());
         }
-        let now = evaluation.now();
-        let answer = self.answer.take().unwrap_or_else(|| self.answer_at(now));
+        let (now, answer) = self.answer.take().unwrap_or_else(|| {
+            let now = evaluation.now();
+            (now, self.answer_at(now))
+        });
         let can_close =
             !self.windows.is_empty() || self.freezes.iter().any(|(_, days)| days.end > now);
         if self.must_finish && can_close {
             self.rule_on_drain(now, node.drain_time(), &answer, ruling);
         }
-        match self.answer.insert(answer) {
+        match &self.answer.insert((now, answer)).1 {
             Answer::Open { until } => until.iter().for_each(|until| ruling.ask_again_at(*until)),
             Answer::Closed { why, until } => ruling.deny(why, *until),
         }

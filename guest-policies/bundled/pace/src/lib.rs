@@ -28,6 +28,8 @@ struct Pace {
     /// Oldest first. `None` until the history has been read.
     starts: Option<Vec<Timestamp>>,
     picks_seen: u32,
+    /// They are the same for every node until the next pick.
+    denials: Vec<(String, Option<Timestamp>)>,
 }
 
 impl Policy for Pace {
@@ -47,39 +49,49 @@ impl Policy for Pace {
         );
         let reasons = settings.reasons.unwrap_or_default();
         reasons.register(registration);
-        Ok(Self { rates, reasons, starts: None, picks_seen: 0 })
+        Ok(Self { rates, reasons, starts: None, picks_seen: 0, denials: Vec::new() })
     }
 
     fn veto(&mut self, evaluation: &Evaluation, _: &Node, _: &str, ruling: &Ruling) -> Result {
-        let now = evaluation.now();
-        let mut starts = self.starts.take().unwrap_or_else(|| self.read_history(evaluation));
         let picks = evaluation.picks(self.picks_seen);
-        self.picks_seen += picks.len() as u32;
-        starts.extend(picks.iter().filter(|pick| self.counts(pick)).map(|_| now));
-
-        let gap_end = evaluation.history_gap_end();
-        for &(max, per) in &self.rates {
-            if let Some(until) = gap_end.map(|end| end + per.0).filter(|until| *until > now) {
-                ruling.deny(
-                    &format!("the history of the last {per} has a gap, so the limit may have been reached"),
-                    Some(until),
-                );
-            }
-            let recent = &starts[starts.partition_point(|start| *start <= now - per.0)..];
-            if let Some(excess) = recent.len().checked_sub(max) {
-                let until = recent.get(excess).map(|start| start + per.0);
-                ruling.deny(
-                    &format!("{} started in the last {per}, and the most is {max}", recent.len()),
-                    until,
-                );
-            }
+        if self.starts.is_none() || !picks.is_empty() {
+            let now = evaluation.now();
+            let mut starts = self.starts.take().unwrap_or_else(|| self.read_history(evaluation));
+            self.picks_seen += picks.len() as u32;
+            starts.extend(picks.iter().filter(|pick| self.counts(pick)).map(|_| now));
+            self.denials = self.denials_after(&starts, evaluation.history_gap_end(), now);
+            self.starts = Some(starts);
         }
-        self.starts = Some(starts);
+        self.denials.iter().for_each(|(message, until)| ruling.deny(message, *until));
         Ok(())
     }
 }
 
 impl Pace {
+    fn denials_after(
+        &self,
+        starts: &[Timestamp],
+        gap_end: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Vec<(String, Option<Timestamp>)> {
+        let mut denials = Vec::new();
+        for &(max, per) in &self.rates {
+            if let Some(until) = gap_end.map(|end| end + per.0).filter(|until| *until > now) {
+                let message = format!(
+                    "the history of the last {per} has a gap, so the limit may have been reached"
+                );
+                denials.push((message, Some(until)));
+            }
+            let recent = &starts[starts.partition_point(|start| *start <= now - per.0)..];
+            if let Some(excess) = recent.len().checked_sub(max) {
+                let message =
+                    format!("{} started in the last {per}, and the most is {max}", recent.len());
+                denials.push((message, recent.get(excess).map(|start| start + per.0)));
+            }
+        }
+        denials
+    }
+
     /// One whose reason is not known may be of those that count, and so may a gone node's drift.
     fn counts(&self, disruption: &Disruption) -> bool {
         let may_be_ours = |reason: String| {

@@ -4,7 +4,7 @@
 use super::{GateIntent, HoldCause, Intent, Steerer, SteeringOptions, slot};
 use crate::cluster::{Node, Reason};
 use crate::plan::picking::Picker;
-use crate::plan::plugin_calls::Halt;
+use crate::plan::running_plugin::Halt;
 use crate::plan::{Plan, Verdict};
 use crate::rules::Scope;
 use crate::time::Time;
@@ -81,7 +81,7 @@ impl Steerer<'_> {
         let (mut batch, mut is_limited) = (Vec::new(), false);
         for (precedence, node) in queue {
             let Some(pool) = node.pool else { continue };
-            let vetoes = picker.plugin_calls.vetoes(&picker.evaluation, node, &REASON)?;
+            let vetoes = picker.plugin_calls.vetoes_of(&picker.evaluation, node, &REASON)?;
             let budget = picker.ledger.tightest_in_config(
                 pool,
                 &REASON,

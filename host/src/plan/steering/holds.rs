@@ -3,7 +3,7 @@
 use super::{GateIntent, HoldCause};
 use crate::cluster::{Node, Reason};
 use crate::plan::picking::Picker;
-use crate::plan::plugin_calls::Halt;
+use crate::plan::running_plugin::Halt;
 use crate::rules::{Scope, Situation};
 use crate::time::Time;
 
@@ -24,41 +24,33 @@ impl NodeHolds {
         is_asked: impl Fn(&Node) -> bool,
     ) -> Result<Self, Halt> {
         let situation = picker.situation;
-        let mut node_holds = vec![HoldsOnNode::default(); situation.cluster.nodes().len()];
+        let mut questions = Vec::new();
         let nodes = situation.staying().filter(|node| is_asked(node));
         for node in nodes.filter(|node| node.object.is_some() && !node.is_ignored()) {
-            let (Some(place), Some(pool)) = (node.pool, situation.cluster.pool_of(node)) else {
-                continue;
-            };
+            let Some(pool) = situation.cluster.pool_of(node) else { continue };
             let proposed =
                 picker.evaluation.reasons(node).iter().filter(|reason| reason.is_plugins());
-            let reasons: Vec<_> =
-                pool.possible_reasons().into_iter().chain(proposed.cloned()).collect();
+            let reasons = pool.possible_reasons().into_iter().chain(proposed.cloned());
+            questions.extend(reasons.map(|reason| (node, reason)));
+        }
+        let vetoes = picker.plugin_calls.vetoes(&picker.evaluation, &questions)?;
+        let mut node_holds = vec![HoldsOnNode::default(); situation.cluster.nodes().len()];
+        for ((node, reason), vetoes) in questions.into_iter().zip(vetoes) {
             let holds = &mut node_holds[node.index];
-            for reason in reasons {
-                let vetoes = picker.plugin_calls.vetoes(&picker.evaluation, node, &reason)?;
-                let causes: Vec<_> = vetoes.iter().map(HoldCause::of).collect();
-                holds.failed.extend(causes.contains(&None).then(|| reason.clone()));
-                let shut = picker
-                    .ledger
-                    .tightest_in_config(place, &reason, &Scope::ALL)
-                    .filter(|each| each.limit == 0);
-                let shut = shut.map(|budget| HoldCause {
-                    by: "budget".into(),
-                    why: budget.to_string(),
-                    until: budget
-                        .budget
-                        .window
-                        .as_ref()
-                        .and_then(|window| window.stays_open_until(situation.now)),
-                });
-                let longest = causes
-                    .into_iter()
-                    .flatten()
-                    .chain(shut)
-                    .max_by_key(|each| each.until.unwrap_or(Time::MAX_UTC));
-                holds.closed.extend(longest.map(|hold_cause| (reason, hold_cause)));
-            }
+            let causes: Vec<_> = vetoes.iter().map(HoldCause::of).collect();
+            holds.failed.extend(causes.contains(&None).then(|| reason.clone()));
+            let shut = (node.pool)
+                .and_then(|pool| picker.ledger.tightest_in_config(pool, &reason, &Scope::ALL))
+                .filter(|each| each.limit == 0);
+            let shut = shut.map(|budget| HoldCause {
+                by: "budget".into(),
+                why: budget.to_string(),
+                until: (budget.budget.window.as_ref())
+                    .and_then(|window| window.stays_open_until(situation.now)),
+            });
+            let causes = causes.into_iter().flatten().chain(shut);
+            let longest = causes.max_by_key(|each| each.until.unwrap_or(Time::MAX_UTC));
+            holds.closed.extend(longest.map(|hold_cause| (reason, hold_cause)));
             holds.closed_now = holds.closed.len();
         }
         Ok(Self(node_holds))

@@ -193,7 +193,7 @@ pub(crate) fn steer(
         })
         .collect();
 
-    let (mut steering, outcomes) = with_picker(&situation, settings, &enforced, |mut picker| {
+    let (mut steering, finished) = with_picker(&situation, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
         let node_holds = NodeHolds::ask(&mut picker, |_| true)?.and(&ahead.node_holds);
         let mut picks = Vec::new();
@@ -207,6 +207,7 @@ pub(crate) fn steer(
         let baseline = steerer.baseline(&picker.evaluation, picks);
         Ok(steerer.finish(baseline, sharing_budgets(cluster, settings, picker.plugin_calls)))
     })?;
+    let outcomes = finished.into_outcomes();
 
     let blockers = (plan.nodes.iter().flat_map(|node| &node.blockers))
         .filter(|blocker| !matches!(blocker, Blocker::ConsolidateAfter { .. }))
@@ -271,11 +272,11 @@ fn look_ahead(
     let enforced = in_mode(plugins, Mode::Enforce);
     let later =
         checked_situation(cluster, settings, plugins, super::check_time(at)? + options.lead)?;
-    let (node_holds, outcomes) = with_picker(&later, settings, &enforced, |mut picker| {
+    let (node_holds, finished) = with_picker(&later, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
         NodeHolds::ask(&mut picker, |_| true)
     })?;
-    let asked = outcomes.iter().filter_map(|each| each.ask_again_at).min();
+    let asked = finished.outcomes.iter().filter_map(|each| each.ask_again_at).min();
     Ok(Ahead { node_holds, changes_at: asked.map(|time| time - options.lead) })
 }
 

@@ -63,7 +63,7 @@ pub(crate) fn progress(
                 }
                 let Some(node) = staying.iter().find(|node| !node.is_ignored()) else { continue };
                 let vetoes =
-                    picker.plugin_calls.vetoes(&picker.evaluation, node, &Reason::Drifted)?;
+                    picker.plugin_calls.vetoes_of(&picker.evaluation, node, &Reason::Drifted)?;
                 let halt =
                     vetoes.iter().find(|veto| is_halt(veto, &following, rollout, situation.now));
                 let step =

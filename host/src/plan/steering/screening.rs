@@ -7,7 +7,7 @@ use super::holds::NodeHolds;
 use super::{HoldCause, Intent, Steerer, with_picker};
 use crate::cluster::{Cluster, Node, Reason, Text};
 use crate::plan::picking::Picker;
-use crate::plan::plugin_calls::Halt;
+use crate::plan::running_plugin::Halt;
 use crate::plan::{Evaluation, Mode, PlanError, Plugin, checked_situation, in_mode};
 use crate::rules::Settings;
 use crate::time::Time;
@@ -88,7 +88,7 @@ impl Pick {
         // Karpenter may take a marked node past a PDB or a `do-not-disrupt`.
         let is_stopped = reason.is_plugins() && !picker.situation.blockers(node, reason).is_empty()
             || is_asked
-                && !picker.plugin_calls.vetoes(&picker.evaluation, node, reason)?.is_empty();
+                && !picker.plugin_calls.vetoes_of(&picker.evaluation, node, reason)?.is_empty();
         picker.count_as_picked(node, reason);
         Ok(Self { node: node.name.clone(), reason: reason.clone(), is_stopped })
     }

@@ -1,0 +1,336 @@
+//! One plugin in one pass: its calls, and the rules for its failures.
+
+use std::ops::RangeInclusive;
+
+use super::explanation::{PluginAnswer, Trace};
+use super::policy::AskAgain;
+use super::{
+    Evaluation, FactRead, Failure, Hook, LogLine, OnError, PlanError, Plugin, PluginFailure,
+    PluginOutcome, Policy, Proposals, Rating, Registration, Ruling, Said,
+};
+use crate::cluster::{Node, Reason, Text};
+use crate::rules::Blocker;
+use crate::time::Time;
+
+const SCORES: RangeInclusive<i32> = -100..=100;
+
+/// A node, and the reason that it is asked about.
+pub(super) type Question<'a> = (&'a Node, Reason);
+
+/// Each with the place of its question. Those that say nothing are left out.
+type Answers<T> = Vec<(usize, T)>;
+
+/// Or the message of a failure.
+type Proposal = Result<Vec<(Reason, String)>, String>;
+
+/// Why a pass cannot go on.
+pub(super) enum Halt {
+    /// A plugin's earlier answers are void, so the pass has to start again without it.
+    Crash,
+    NoPlan(PlanError),
+}
+
+pub(super) struct RunningPlugin<'a> {
+    pub(super) plugin: &'a Plugin,
+    /// `None` until it is needed, and once it has crashed.
+    policy: Option<Box<dyn Policy + Send>>,
+    outcome: PluginOutcome,
+    /// What its latest answer said of asking again.
+    answer_lasts_until: Option<Time>,
+    /// A veto of its has looked at the picks, as a rate limit does.
+    pub(super) counts_picks: bool,
+    /// The fact for want of which its latest answer failed, or it crashed.
+    lacked_fact: Option<Text>,
+    /// How many of the open questions its veto has been asked.
+    ruled_on: usize,
+    vetoes: Answers<Blocker>,
+    /// Its latest answers on the node that is being explained.
+    pub(super) traced: Vec<PluginAnswer>,
+}
+
+impl<'a> RunningPlugin<'a> {
+    pub(super) fn new(plugin: &'a Plugin) -> Self {
+        let outcome = PluginOutcome {
+            name: plugin.name.clone(),
+            mode: plugin.mode,
+            failure: None,
+            ask_again_at: None,
+            usage: super::Usage::default(),
+            facts: Vec::new(),
+        };
+        Self {
+            plugin,
+            policy: None,
+            outcome,
+            answer_lasts_until: None,
+            counts_picks: false,
+            lacked_fact: None,
+            ruled_on: 0,
+            vetoes: Vec::new(),
+            traced: Vec::new(),
+        }
+    }
+
+    pub(super) fn restart(&mut self) {
+        (self.ruled_on, self.vetoes, self.traced) = Default::default();
+        if self.crash().is_none() {
+            *self = Self::new(self.plugin);
+        }
+    }
+
+    pub(super) fn finish(mut self) -> (PluginOutcome, Option<Box<dyn Policy + Send>>) {
+        let policy = self.crash().is_none().then(|| self.retire());
+        self.outcome.usage.log.splice(..0, self.plugin.warning.clone().map(LogLine::Warning));
+        (self.outcome, policy)
+    }
+
+    /// Starts it if Karpenter's own reasons already make one of these nodes its business.
+    pub(super) fn start_for_candidates(&mut self, evaluation: &Evaluation, nodes: &[&Node]) {
+        let Registration { scores, vetoes, .. } = &self.plugin.registration;
+        let is_its_business = |node: &&Node| {
+            evaluation.reasons(node).iter().any(|reason| *scores || reason.is_bound_by(vetoes))
+                && self.plugin.applies_to(node)
+        };
+        if self.crash().is_none() && nodes.iter().any(is_its_business) {
+            self.started(evaluation);
+        }
+    }
+
+    pub(super) fn proposals(
+        &mut self,
+        evaluation: &Evaluation,
+        nodes: &[&Node],
+        trace: &Trace,
+    ) -> Result<Answers<Proposal>, Halt> {
+        let (plugin, mut answers) = (self.plugin, Vec::new());
+        let is_foreign = |reason: &&Reason| !plugin.registration.proposes.contains(reason);
+        let nodes = if plugin.registration.proposes.is_empty() { &[] } else { nodes };
+        for (place, node) in nodes.iter().enumerate().filter(|(_, node)| plugin.applies_to(node)) {
+            let answer = self.ask(Hook::Reasons, evaluation, node, |policy| {
+                let mut answer = Proposals::default();
+                policy.reasons(evaluation, node, &mut answer)?;
+                match answer.proposed.iter().map(|(reason, _)| reason).find(is_foreign) {
+                    Some(reason) => Err(Failure::Crash(format!(
+                        "it proposed {:?}, which it did not register",
+                        reason.name()
+                    ))),
+                    None => Ok((answer.proposed, answer.ask_again)),
+                }
+            })?;
+            if trace.follows(node) {
+                let said = answer.clone().map(|reasons| Said::Proposes { reasons });
+                self.record(Hook::Reasons, None, said);
+            }
+            if !answer.as_ref().is_ok_and(Vec::is_empty) {
+                answers.push((place, answer));
+            }
+        }
+        Ok(answers)
+    }
+
+    /// Times its weight.
+    pub(super) fn scores(
+        &mut self,
+        evaluation: &Evaluation,
+        questions: &[Question<'_>],
+        trace: &Trace,
+    ) -> Result<Answers<i64>, Halt> {
+        let (plugin, mut answers) = (self.plugin, Vec::new());
+        let questions = if plugin.registration.scores { questions } else { &[] };
+        let questions = questions.iter().enumerate();
+        for (place, (node, reason)) in questions.filter(|(_, (node, _))| plugin.applies_to(node)) {
+            let score = self.ask(Hook::Score, evaluation, node, |policy| {
+                let mut answer = Rating::default();
+                policy.score(evaluation, node, reason, &mut answer)?;
+                if !SCORES.contains(&answer.score) {
+                    return Err(Failure::Node(format!(
+                        "its score {} is not from -100 to 100",
+                        answer.score
+                    )));
+                }
+                Ok((answer.score, answer.ask_again))
+            })?;
+            if trace.follows(node) {
+                let said = |score| Said::Scores { score, weight: plugin.weight };
+                self.record(Hook::Score, Some(reason), score.clone().map(said));
+            }
+            answers.push((place, i64::from(score.unwrap_or(0)) * i64::from(plugin.weight)));
+        }
+        Ok(answers)
+    }
+
+    /// Asks its veto the questions that are new to it, and says whether it holds the last one's node.
+    pub(super) fn rule_on(
+        &mut self,
+        evaluation: &Evaluation,
+        questions: &[Question<'_>],
+        trace: &Trace,
+    ) -> Result<bool, Halt> {
+        let plugin = self.plugin;
+        let asked_before = std::mem::replace(&mut self.ruled_on, questions.len());
+        for (place, (node, reason)) in questions.iter().enumerate().skip(asked_before) {
+            if !reason.is_bound_by(&plugin.registration.vetoes) || !plugin.applies_to(node) {
+                continue;
+            }
+            let (answer, has_read_picks) = evaluation.watching_picks(|| {
+                self.ask(Hook::Veto, evaluation, node, |policy| {
+                    let mut answer = Ruling::default();
+                    policy.veto(evaluation, node, reason, &mut answer)?;
+                    let ask_again = answer.ask_again;
+                    Ok((weigh(answer, plugin, evaluation, node, reason), ask_again))
+                })
+            });
+            self.counts_picks |= has_read_picks;
+            let answer = answer?;
+            if trace.follows(node) {
+                self.record(Hook::Veto, Some(reason), answer.clone());
+            }
+            let veto = match (answer, plugin.on_error) {
+                (Ok(Said::Denies { message, until }), _) => {
+                    Blocker::PluginVeto { plugin: plugin.name.clone(), message, until }
+                }
+                (Err(message), OnError::Block) => Blocker::PluginError {
+                    plugin: plugin.name.clone(),
+                    message,
+                    fact: self.lacked_fact.clone(),
+                    reads_facts: !plugin.registration.facts.is_empty(),
+                },
+                (Ok(_), _) | (Err(_), OnError::Ignore) => continue,
+            };
+            self.vetoes.push((place, veto));
+        }
+        Ok(self.vetoes.last().is_some_and(|(place, _)| place + 1 == questions.len()))
+    }
+
+    /// It closes the open questions.
+    pub(super) fn take_vetoes(&mut self) -> Answers<Blocker> {
+        self.ruled_on = 0;
+        std::mem::take(&mut self.vetoes)
+    }
+
+    fn crash(&self) -> Option<&PluginFailure> {
+        self.outcome.failure.as_ref().filter(|failure| failure.is_crash)
+    }
+
+    fn started(&mut self, evaluation: &Evaluation) -> &mut dyn Policy {
+        self.policy.get_or_insert_with(|| (self.plugin.fresh)(Some(evaluation))).as_mut()
+    }
+
+    /// The inner error is the message of a failure that leaves this call without an answer.
+    fn ask<T>(
+        &mut self,
+        hook: Hook,
+        evaluation: &Evaluation,
+        node: &Node,
+        call: impl FnOnce(&mut dyn Policy) -> Result<(T, AskAgain), Failure>,
+    ) -> Result<Result<T, String>, Halt> {
+        self.answer_lasts_until = None;
+        if let Some(crash) = self.crash() {
+            return Ok(Err(crash.message.clone()));
+        }
+        let failure = |message, is_crash| PluginFailure {
+            hook,
+            node: node.name.clone(),
+            message,
+            is_crash,
+            more: 0,
+        };
+        let answer = call(self.started(evaluation));
+        match self.heed_facts(evaluation, answer) {
+            Ok((answer, ask_again)) => {
+                self.answer_lasts_until = ask_again.0.filter(|time| *time > evaluation.now());
+                let times = self.outcome.ask_again_at.into_iter().chain(self.answer_lasts_until);
+                self.outcome.ask_again_at = times.min();
+                Ok(Ok(answer))
+            }
+            Err(Failure::Node(message)) => {
+                match &mut self.outcome.failure {
+                    Some(first) => first.more += 1,
+                    None => self.outcome.failure = Some(failure(message.clone(), false)),
+                }
+                Ok(Err(message))
+            }
+            Err(Failure::Crash(message)) => {
+                self.outcome.failure = Some(failure(message, true));
+                self.outcome.ask_again_at = None;
+                self.retire();
+                Err(Halt::Crash)
+            }
+            Err(Failure::OutOfTime(limit)) => {
+                Err(Halt::NoPlan(PlanError::OutOfTime { plugin: self.plugin.name.clone(), limit }))
+            }
+        }
+    }
+
+    /// A hook that read a failed fact has failed, even if it swallowed the error.
+    fn heed_facts<T>(
+        &mut self,
+        evaluation: &Evaluation,
+        mut answer: Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.lacked_fact = None;
+        for fact in evaluation.take_facts_read() {
+            let name = &fact.source.name;
+            if !self.plugin.registration.facts.contains(name) {
+                answer = Err(Failure::unregistered_fact(name));
+                continue;
+            }
+            if self.outcome.facts.iter().all(|read| read.name != *name) {
+                let error = fact.value.as_ref().err().cloned();
+                self.outcome.facts.push(FactRead {
+                    name: name.clone(),
+                    observed_at: fact.observed_at,
+                    error,
+                });
+            }
+            if let (Err(cause), None) = (fact.read(), &self.lacked_fact) {
+                self.lacked_fact = Some(name.clone());
+                answer = Err(match answer {
+                    Err(Failure::Crash(crash)) => Failure::Crash(format!("{cause}; then {crash}")),
+                    Err(late @ Failure::OutOfTime(_)) => late,
+                    _ => Failure::Node(cause),
+                });
+            }
+        }
+        answer
+    }
+
+    fn record(&mut self, hook: Hook, reason: Option<&Reason>, said: Result<Said, String>) {
+        self.traced.push(PluginAnswer {
+            plugin: self.plugin.name.clone(),
+            hook,
+            reason: reason.cloned(),
+            said: said.unwrap_or_else(|message| Said::Failed { message }),
+            ask_again_at: self.answer_lasts_until,
+        });
+    }
+
+    fn retire(&mut self) -> Box<dyn Policy + Send> {
+        let mut policy = self.policy.take().unwrap_or_else(|| (self.plugin.fresh)(None));
+        self.outcome.usage = policy.finish();
+        policy
+    }
+}
+
+/// A stop, and a hold whose reason has no known start, are past `maxHold`.
+fn weigh(
+    ruling: Ruling,
+    plugin: &Plugin,
+    evaluation: &Evaluation,
+    node: &Node,
+    reason: &Reason,
+) -> Said {
+    if let Some(message) = ruling.stop {
+        return Said::Denies { message, until: None };
+    }
+    let Some((message, until)) = ruling.denial else { return Said::Allows };
+    // A time that has passed did not lift the hold, so it says nothing.
+    let until = until.filter(|until| *until > evaluation.now());
+    match plugin
+        .max_hold
+        .and_then(|most| evaluation.reason_since(node, reason)?.checked_add_signed(most))
+    {
+        Some(at) if at <= evaluation.now() => Said::Lapsed { message, at },
+        lapses => Said::Denies { message, until: until.into_iter().chain(lapses).min() },
+    }
+}
