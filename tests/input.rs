@@ -358,3 +358,22 @@ fn selectors_that_all_match_all_pods_are_refused_beyond_a_limit() {
     let narrow = pdbs(|name| json!({"matchExpressions": [{"key": name, "operator": "Exists"}]}));
     assert_eq!(crowded.with_all(narrow).plan().of("n"), "keep");
 }
+
+#[test]
+fn affinity_terms_that_each_match_every_pod_are_refused_when_they_are_thousands() {
+    let avoiding_others = |number| {
+        let app = format!("app-{number}");
+        let others = json!([{"key": "app", "operator": "NotIn", "values": [app]}]);
+        let term = json!({"topologyKey": "zone", "labelSelector": {"matchExpressions": others}});
+        let path = "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution";
+        pod(&app).set(path, json!([term]))
+    };
+    let crowded = cluster![pool("general"), node("n").pods((0..4500).map(avoiding_others))];
+    assert_has(&crowded.error(), &["pod affinity and spread make 20250000 pairs"]);
+}
+
+#[test]
+fn a_config_that_is_given_as_a_dump_is_sent_to_its_own_flag() {
+    let error = cluster![].plan_from(b"version: 1\nplugins: []\n").err().unwrap();
+    assert_has(&error, &["not a Kubernetes object", "give it to --config"]);
+}

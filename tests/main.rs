@@ -43,6 +43,7 @@ mod simulate;
 mod soft_constraints;
 mod stalls;
 mod steering;
+mod threads;
 mod tooling;
 mod user_data;
 mod versions;

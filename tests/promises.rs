@@ -234,6 +234,33 @@ fn the_order_and_format_of_the_input_change_not_one_byte() {
 }
 
 #[test]
+fn nodes_that_take_no_part_change_nothing_although_they_make_the_plan_use_threads() {
+    let [quiet, consolidating] = [Cell::new(0), Cell::new(0)];
+    let bystander = |number| node(&format!("z{number}")).unmanaged().empty();
+    let full = |node: Object| node.set("status.allocatable.pods", "0");
+    let bystanders: Vec<_> = (0..200).map(|number| bystander(number).with_node(full)).collect();
+    for_each_case(|case| {
+        let scenario = case.with_plugins(Mode::Enforce);
+        let alone = scenario.plan();
+        // Only then is the fit check that ran ahead of any use.
+        if case.picks(&alone).iter().any(|(reason, _)| *reason != Reason::Underutilized) {
+            if case.random.u8(..8) > 0 {
+                return;
+            }
+        } else {
+            quiet.update(|count| count + 1);
+        }
+        let among_others = scenario.with_all(bystanders.clone()).plan();
+        for node in &alone.plan.nodes {
+            consolidating
+                .update(|count| count + usize::from(node.reason == Some(Reason::Underutilized)));
+            assert_eq!(among_others.plan.node(&node.name), Some(node));
+        }
+    });
+    [quiet, consolidating].iter().for_each(assert_often);
+}
+
+#[test]
 fn shadow_mode_changes_no_verdict_and_foretells_enforcement() {
     for_each_case(|case| {
         let (plain, shadowed) =

@@ -12,9 +12,9 @@ use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 use wasi_preview1_component_adapter_provider::WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER;
 
-use super::Language;
+use super::assets::{asset, assets};
 use super::interface::{Interface, WORLD};
-use super::sdk::{self, asset, assets};
+use super::{Language, sdk};
 use crate::plan::Hook;
 use crate::plugin::as_component;
 

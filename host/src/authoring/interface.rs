@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata, metadata};
 use wit_parser::{PackageId, Resolve, SourceMap};
 
-use super::sdk::assets;
+use super::assets::assets;
 
 pub(super) const WIT: &[(&str, &str)] = assets!("wit": "answers.wit", "cluster.wit", "facts.wit", "plugin.wit", "setup.wit", "time.wit");
 

@@ -1,6 +1,7 @@
 //! The commands for a plugin's author, under `mortise plugin`. It is public for the binary alone, and is no
 //! part of the library's API.
 
+mod assets;
 mod build;
 mod go_bindings;
 mod interface;

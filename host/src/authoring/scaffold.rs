@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use super::Language;
-use super::sdk::{self, asset};
+use super::assets::asset;
+use super::{Language, sdk};
 
 /// The name that the templates have, since Rust's is also built and linted as it stands.
 const TEMPLATE_NAME: &str = "lifecycle";

@@ -5,24 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use super::assets::{asset, assets};
 use super::interface::{Interface, WIT};
 use super::{Language, go_bindings, scenario_schema};
 
 pub(super) const FOLDER: &str = "mortise-sdk";
-
-macro_rules! asset {
-    ($($part:expr),*) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/assets/", $($part),*))
-    };
-}
-
-macro_rules! assets {
-    ($folder:literal: $($name:literal),*) => {
-        &[$(($name, $crate::authoring::sdk::asset!($folder, "/", $name))),*]
-    };
-}
-
-pub(super) use {asset, assets};
 
 const RUST: &[(&str, &str)] =
     assets!("sdk": "src/adapter.rs", "src/error.rs", "src/lib.rs", "src/settings.rs");

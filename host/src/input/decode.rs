@@ -359,7 +359,9 @@ fn untyped(header: &Header, piece: &Piece) -> Result<Option<Outcome>, Fault> {
         (_, Role::Item(_)) => Err(not_an_object),
         _ if header.has_metadata => Err(not_an_object),
         (Shape::Null, _) => Ok(None),
-        _ => Ok(Some(Outcome::Foreign(not_an_object))),
+        _ => Ok(Some(Outcome::Foreign(
+            not_an_object.with_hint("if it is a config of mortise, give it to --config"),
+        ))),
     }
 }
 

@@ -12,7 +12,8 @@ use super::facts::{Fetcher, ObjectList, discover};
 use super::installation::find_installation;
 use super::kinds::Resource;
 use super::raw::KARPENTER_LABEL;
-use super::{Input, InputError, Source, causes};
+use super::reader::Source;
+use super::{Input, InputError, causes};
 use crate::cluster::{Fact, FactSource, Kind, ObjectQuery, Record};
 use crate::time::format_duration;
 

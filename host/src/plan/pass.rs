@@ -7,9 +7,9 @@ use rayon::prelude::*;
 
 use super::explanation::Trace;
 use super::picking::Picker;
-use super::plugin_calls::{Finished, PluginCalls};
+use super::plugin_calls::{Finished, MANY_NODES, PluginCalls};
 use super::running_plugin::Halt;
-use super::{MANY_NODES, NodePlan, PlanError, Plugin, Verdict};
+use super::{NodePlan, PlanError, Plugin, Verdict};
 use crate::cluster::Node;
 use crate::rules::{Settings, Situation};
 

@@ -4,9 +4,12 @@ use rayon::prelude::*;
 
 use super::explanation::Trace;
 use super::running_plugin::{Halt, Question, RunningPlugin};
-use super::{Evaluation, MANY_NODES, Plugin, PluginOutcome, Policy};
+use super::{Evaluation, Plugin, PluginOutcome, Policy};
 use crate::cluster::{Node, Reason};
 use crate::rules::{Blocker, Cause};
+
+/// From so many on, it pays to wake another thread.
+pub(super) const MANY_NODES: usize = 200;
 
 pub(super) struct PluginCalls<'a> {
     plugins: Vec<RunningPlugin<'a>>,

@@ -6,9 +6,7 @@ use super::{PlanError, Warning, checked_situation, explanation, warning};
 use crate::cluster::{Cluster, Node, Reason};
 use crate::karpenter::{Karpenter, Provider};
 use crate::kubelet::ShutdownSettings;
-use crate::rules::{
-    Drain, Ending, NodePhase, SPOT_NOTICE, Settings, SettingsSource, Shutdown, Wait,
-};
+use crate::rules::{Drain, Ending, NodePhase, Settings, SettingsSource, Shutdown, Wait};
 use crate::time::Time;
 
 /// What ends a node.
@@ -40,8 +38,6 @@ pub struct Timeline {
     pub cause: EndCause,
     /// Whether the node is deleted already, so that the drain's start is a real one.
     pub is_under_way: bool,
-    /// For [`EndCause::Spot`].
-    pub(crate) reclaimed_at: Option<Time>,
     /// `None` for [`EndCause::PowerOff`].
     pub drain: Option<Drain>,
     /// For a node that is leaving.
@@ -102,7 +98,6 @@ pub(crate) fn timeline(
         node: node.name.clone(),
         at,
         cause,
-        reclaimed_at: (cause == EndCause::Spot).then(|| noticed.unwrap_or(at) + SPOT_NOTICE),
         is_under_way: drain.is_some() && node.deleted_at().is_some(),
         waits_for: drain.as_ref().and_then(|drain| situation.wait(node, drain)),
         karpenter: situation.karpenter.clone(),

@@ -158,7 +158,7 @@ impl Policy for WasmPolicy {
 
     fn finish(&mut self) -> Usage {
         let never_started = || Usage { log: self.loaded.setup_log.clone(), ..Usage::default() };
-        self.running.take().map_or_else(never_started, |(instance, _)| instance.usage())
+        self.running.as_mut().map_or_else(never_started, |(instance, _)| instance.usage())
     }
 }
 

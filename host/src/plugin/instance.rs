@@ -61,7 +61,7 @@ impl Instance {
         }))
     }
 
-    pub(super) fn usage(mut self) -> Usage {
+    pub(super) fn usage(&mut self) -> Usage {
         let fuel = self.meter.fuel - self.meter.store.get_fuel().unwrap_or(0);
         let state = self.state();
         Usage { fuel, memory: state.memory.peak, log: take(&mut state.log).finish() }

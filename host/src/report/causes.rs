@@ -1,9 +1,10 @@
 //! Names the things behind an explanation's findings, wherever the input holds them.
 
+use super::nodes::is_used_up;
 use crate::cluster::{Kind, Node, NodePool, Reason, Report, Taint, Topic, on_key};
 use crate::karpenter::labels::is_well_known;
 use crate::plan::{Explanation, Finding, Step, Verdict};
-use crate::rules::{Absence, Blocker, Cause, Situation};
+use crate::rules::{Absence, Cause, Situation};
 use crate::text::some_of;
 use crate::time::{Duration, format_duration, format_time};
 
@@ -138,7 +139,6 @@ fn why_it_leaves(situation: &Situation, node: &Node, reason: Option<&Reason>) ->
 fn slot(Explanation { plan, node, .. }: &Explanation) -> Option<String> {
     let pool = plan.pools.iter().find(|pool| Some(&pool.name) == node.pool.as_ref())?;
     pool.consumers.iter().find(|each| each.name == node.name)?;
-    let is_used_up = |blocker: &Blocker| matches!(blocker, Blocker::Budget { allowance, .. } if allowance.allowed > Some(0));
     let waiting = plan.nodes.iter().filter(|each| {
         each.pool == node.pool
             && each.verdict == Verdict::Wait

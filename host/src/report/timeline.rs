@@ -118,7 +118,9 @@ impl Display for Timeline {
             &format!("Node {}, {cause} at {}", self.node, format_time(self.at)),
             Style::new().bold(),
         )?;
-        if let Some(time) = self.reclaimed_at.map(format_time) {
+        if let Some(time) =
+            self.drain.as_ref().and_then(|drain| drain.reclaimed_at).map(format_time)
+        {
             let text = format!("The cloud takes the machine at {time}, whatever still runs on it.");
             page.paragraph(f, 0, &text, Style::new())?;
         }

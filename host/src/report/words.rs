@@ -241,7 +241,9 @@ impl Display for Absence {
             Self::NotExpired { at: None } => f.write_str("it never expires"),
             Self::NotDrifted => f.write_str("its NodeClaim is not marked Drifted"),
             Self::MarkedFor { reason } => write!(f, "mortise made it drift, for {reason}"),
-            Self::NotConsidered => f.write_str("it is not initialized, or has no NodePool"),
+            Self::NotConsidered => {
+                f.write_str("Karpenter consolidates only an initialized node whose NodePool exists")
+            }
             Self::PodsUnknown => f.write_str("the input has no pods to tell that from"),
             Self::StaticPool => f.write_str("its pool has a fixed number of replicas"),
             Self::ConsolidationOff => f.write_str("its pool has consolidateAfter: Never"),

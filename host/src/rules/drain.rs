@@ -12,7 +12,7 @@ const DEADLINE_ANNOTATION: &str = "karpenter.sh/nodeclaim-termination-timestamp"
 pub(crate) const STUCK_TERMINATING: Duration = Duration::minutes(1);
 
 /// From a spot notice until the cloud takes the machine.
-pub(crate) const SPOT_NOTICE: Duration = Duration::minutes(2);
+const SPOT_NOTICE: Duration = Duration::minutes(2);
 
 /// Kubernetes detaches a volume by force after this long. A simulation takes a younger wait to end.
 const USUAL_DETACH: Duration = Duration::minutes(6);
@@ -33,6 +33,8 @@ pub struct Drain {
     pub is_jammed: bool,
     /// Its pods are drained, and the machine is kept until its volumes detach or the deadline comes.
     pub awaits_volumes: bool,
+    /// When the cloud takes a spot machine, whatever still runs on it.
+    pub(crate) reclaimed_at: Option<Time>,
 }
 
 /// One pod in a drain.
@@ -203,7 +205,7 @@ impl Drain {
         let end = emptied.filter(|_| !is_jammed).into_iter().chain(power_off).min();
         let pods =
             pods.into_iter().zip(node.pods()).map(|(each, pod)| each.finish(pod, end)).collect();
-        Self { start, deadline, end, pods, is_jammed, awaits_volumes }
+        Self { start, deadline, end, pods, is_jammed, awaits_volumes, reclaimed_at: power_off }
     }
 
     /// From the start to the end. `None` where nothing bounds it.

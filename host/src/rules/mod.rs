@@ -36,7 +36,7 @@ pub(crate) use calendar::{each_change, stretches};
 pub use cause::Cause;
 pub use doubt::Doubt;
 pub use drain::{Drain, DrainedPod, Fate, Skip, Tier};
-pub(crate) use drain::{Ending, SPOT_NOTICE, STUCK_TERMINATING};
+pub(crate) use drain::{Ending, STUCK_TERMINATING};
 pub(crate) use fit::{Misfit, Move, Room, fits_on};
 pub use history::Disruption;
 pub(crate) use history::of_gone;

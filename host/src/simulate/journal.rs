@@ -1,6 +1,6 @@
 //! Keeps each node's story while a simulation runs.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::HashMap;
 
@@ -215,7 +215,7 @@ fn telling(blockers: &[Blocker]) -> impl Iterator<Item = &Blocker> {
 }
 
 fn digest(blockers: &[Blocker]) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = foldhash::quality::FixedState::default().build_hasher();
     for blocker in telling(blockers) {
         match blocker {
             Blocker::Budget { allowance, .. } => (allowance.allowed == Some(0)).hash(&mut hasher),

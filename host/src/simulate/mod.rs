@@ -54,7 +54,7 @@ pub(crate) fn simulate(
     let windows: BTreeSet<Time> = stretches.map(|stretch| stretch.to).collect();
 
     let (mut now, mut last) = (from, Vec::new());
-    // What one plan leaves is freed on another thread, during the next.
+    // One plan's plugins are freed on another thread, during the next.
     let mut spent = None;
     while now < to {
         if progress(now).is_break() {
@@ -87,7 +87,7 @@ pub(crate) fn simulate(
         let window = windows.range(now..).find(|edge| **edge > now).copied();
         now =
             [by_clock, window, world.next_event()].into_iter().flatten().fold(next_step, Time::min);
-        spent = Some((finished, std::mem::replace(&mut last, nodes)));
+        (spent, last) = (Some(finished), nodes);
     }
     world.advance_to(to, &mut journal);
     Ok(journal.finish(

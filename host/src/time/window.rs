@@ -117,9 +117,12 @@ pub struct UnknownTimeZone {
 crate::text::debug_as_display!(UnknownTimeZone);
 
 pub(crate) fn parse_time_zone(name: &str) -> Result<Tz, UnknownTimeZone> {
+    // An abbreviation that is one letter off, such as MST for PST, is another zone altogether.
+    let zones = chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name());
+    let is_safe = |zone: &&str| zone.contains('/') || zone.eq_ignore_ascii_case(name);
     name.parse().map_err(|_| UnknownTimeZone {
         name: name.into(),
-        suggestion: Suggestion::near(name, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())),
+        suggestion: Suggestion::near(name, zones.filter(is_safe)),
     })
 }
 
@@ -127,6 +130,14 @@ pub(crate) fn parse_time_zone(name: &str) -> Result<Tz, UnknownTimeZone> {
 mod tests {
     use super::*;
     use crate::time::at;
+
+    #[test]
+    fn only_a_misspelling_of_the_same_zone_is_suggested() {
+        let error = |name| parse_time_zone(name).unwrap_err().to_string();
+        assert!(error("Europe/Berln").ends_with("did you mean \"Europe/Berlin\"?"));
+        assert!(error("utc").ends_with("did you mean \"UTC\"?"));
+        assert!(error("PST").ends_with("such as Europe/Berlin"));
+    }
 
     fn window(schedule: &str, minutes: i64, zone: &str) -> Window {
         Window {

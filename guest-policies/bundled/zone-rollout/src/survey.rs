@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
 
 use mortise_sdk::{Disruption, Duration, Evaluation, Node, Pool, Reasons, Timestamp, warn};
 
@@ -43,7 +44,8 @@ impl Survey {
     }
 
     pub fn zone_under_way(&self, evaluation: &Evaluation, pool: &Pool) -> Option<Stay> {
-        let nodes = pool.nodes();
+        // Giving a handle back is a call into the host, and the end of the plan frees them all.
+        let nodes = ManuallyDrop::new(pool.nodes());
         if nodes.iter().all(|node| self.zone_of(node).is_none()) {
             warn(&format!(
                 "no node of the pool {} has the label {}, so it is one zone",
@@ -66,7 +68,7 @@ impl Survey {
             stuck.push(self.zone_of(node));
         }
 
-        let progress = self.progress(evaluation.now(), nodes);
+        let progress = self.progress(evaluation.now(), &nodes);
         let open = progress.into_iter().filter(|(zone, _)| !stuck.contains(zone));
         let (zone, share) = open.rev().max_by_key(|(_, share)| *share)?;
         let sign = if share > 0 { "it is furthest along" } else { "no drain is stuck" };
@@ -74,20 +76,22 @@ impl Survey {
     }
 
     fn leaving(&self, evaluation: &Evaluation) -> &[(Node, Timestamp)] {
-        let living = |each: Disruption| {
-            Some((each.node().filter(|_| self.covers(&each))?, each.started_at()))
+        let living = |each: &Disruption| {
+            Some((each.node().filter(|_| self.covers(each))?, each.started_at()))
         };
-        self.leaving.get_or_init(|| evaluation.history().into_iter().filter_map(living).collect())
+        self.leaving.get_or_init(|| {
+            ManuallyDrop::new(evaluation.history()).iter().filter_map(living).collect()
+        })
     }
 
     /// For each zone that has a node which could go, how far along it is, in thousandths.
     ///
     /// A dump does not tell where gone nodes were, so new nodes stand in for them. That is a guess,
     /// which is why it only chooses between zones that can go on, and never makes a rollout wait.
-    fn progress(&self, now: Timestamp, nodes: Vec<Node>) -> BTreeMap<Zone, usize> {
+    fn progress(&self, now: Timestamp, nodes: &[Node]) -> BTreeMap<Zone, usize> {
         let (mut free, mut done) = (Vec::new(), Vec::new());
         // A node that is leaving has no reasons.
-        for node in &nodes {
+        for node in nodes {
             match self.reason_of(node) {
                 Some(reason) => free.extend((!node.is_blocked(&reason)).then_some(node)),
                 None => done.push(node),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::authoring::sdk::asset;
+use crate::authoring::assets::asset;
 
 /// The keys that a scenario shares with a config are described once, in the config's schema.
 pub fn scenario_schema() -> Result<Value> {

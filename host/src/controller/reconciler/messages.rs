@@ -7,7 +7,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::Value;
 
 use super::round::{Findings, Job, Round, Screening};
-use super::store::Source;
+use super::source::Source;
 use crate::cluster::{FactSource, FactValue, Field, PoolEvent, Text};
 use crate::controller::failure::ApiError;
 use crate::controller::write::Write;

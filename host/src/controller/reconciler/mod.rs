@@ -14,6 +14,7 @@ mod pool_events;
 mod queue;
 mod round;
 mod self_report;
+mod source;
 mod stopping;
 mod store;
 
@@ -35,8 +36,8 @@ use pacing::{LONGEST_REST, Pacing};
 use queue::Queue;
 pub(super) use round::Round;
 use round::{Findings, Job, Screening, Snapshot};
+pub(super) use source::Source;
 use stopping::Stopping;
-pub(super) use store::Source;
 use store::{Changes, Store};
 
 use super::RunOptions;

@@ -8,41 +8,19 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::messages::{Observation, Output, Report, WatchId};
+use super::source::Source;
 use crate::cluster::requests::PAUSED;
 use crate::cluster::{Field, Kind, Objects, Pods, Text};
 use crate::controller::failure::{ApiError, Backoff, SOUND_AFTER};
 use crate::controller::write::Target;
-use crate::input::{Resource, Watched};
+use crate::input::Watched;
 use crate::plan::{Touched, Urgency};
 
-/// Of all Events, only these change a verdict or the history.
-const EVENT_SELECTORS: [&str; 3] =
-    ["reason=SpotInterrupted", "reason=TerminatingOnInterruption", "reason=DisruptionTerminating"];
 const RETRY_VOLUMES_AFTER: Duration = Duration::from_secs(600);
 /// With its watches failing for this long, a leader lets another replica try.
 const LONGEST_BROKEN: Duration = Duration::from_secs(120);
 
 type Key = (Option<Text>, Text);
-
-#[derive(Debug, Clone, Copy)]
-pub(in crate::controller) struct Source {
-    pub(in crate::controller) resource: &'static Resource,
-    /// A field selector.
-    pub(in crate::controller) selector: &'static str,
-}
-
-impl Source {
-    pub(in crate::controller) fn all() -> impl Iterator<Item = Self> {
-        Resource::ALL.iter().flat_map(|resource| {
-            let selectors = match resource.kind {
-                Kind::EC2NodeClass => &[][..],
-                Kind::Event => &EVENT_SELECTORS,
-                _ => &[""],
-            };
-            selectors.iter().map(move |selector| Self { resource, selector })
-        })
-    }
-}
 
 pub(super) struct Store {
     fields: Vec<Field>,

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use ignore::WalkBuilder;
 use ignore::gitignore::GitignoreBuilder;
 
-use super::MOST_SEARCHED;
 use super::locate::Rendering;
 use crate::cluster::Text;
 use crate::input::raw::{Body, Object};
 use crate::input::source::{is_manifest, walk};
 use crate::input::{Fault, as_utf8};
+
+/// This much of a file is searched for templates and comments. A larger one is a dump.
+pub(super) const MOST_SEARCHED: u64 = 8 << 20;
 
 pub(super) const KUSTOMIZATIONS: [&str; 3] =
     ["kustomization.yaml", "kustomization.yml", "Kustomization"];

@@ -17,18 +17,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use documents::Comment;
-use files::{Form, Manifest};
+use files::{Form, MOST_SEARCHED, Manifest};
 use kustomize::Kustomizations;
 use locate::Rendering;
 pub(crate) use unread::{Obstacle, Unread};
 
 use super::merge::{ObjectSet, Skipped};
 use super::raw::{Body, Object};
-use super::{Fault, Input, InputError, Source, as_utf8, assemble_within_limits};
+use super::reader::{Source, assemble_within_limits};
+use super::{Fault, Input, InputError, as_utf8};
 use crate::cluster::{Cluster, Counts, Objects};
-
-/// This much of a file is searched for templates and comments. A larger one is a dump.
-const MOST_SEARCHED: u64 = 8 << 20;
 
 /// Gathers folders, files and streams into a [`Repository`]. Get one from
 /// [`Input::for_repository`].
@@ -79,6 +77,15 @@ impl Repository {
     #[must_use]
     pub fn omissions(&self) -> &[String] {
         self.parts[0].cluster.omissions()
+    }
+}
+
+impl Input {
+    /// For [`Planner::lint_repository`](crate::Planner::lint_repository): takes folders for what a
+    /// repository holds, with templates, overlays and files of other tools.
+    #[must_use]
+    pub fn for_repository(self) -> RepositoryInput {
+        RepositoryInput::new(self.for_lint())
     }
 }
 

@@ -11,7 +11,8 @@ use super::kinds::kinds_in;
 use super::locate::{Rendering, SourceFile, template_of};
 use super::{Obstacle, RepositoryInput, Unread};
 use crate::cluster::Text;
-use crate::input::{Fault, InputError, Source};
+use crate::input::reader::Source;
+use crate::input::{Fault, InputError};
 use crate::text::clipped;
 
 const KUSTOMIZE: &str = "kustomize build";

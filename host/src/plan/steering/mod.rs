@@ -6,6 +6,7 @@
 mod consolidation;
 mod hold_cause;
 mod holds;
+mod intent;
 mod rollouts;
 mod screening;
 
@@ -26,6 +27,7 @@ use crate::rules::{Blocker, Cause, NodePhase, PoolSet, Scope, Settings, Situatio
 use crate::time::{Duration, Time};
 pub(crate) use hold_cause::HoldCause;
 use holds::NodeHolds;
+pub(crate) use intent::{GateIntent, Intent};
 pub(crate) use rollouts::{Progress, progress};
 use screening::Pick;
 pub(crate) use screening::{Baseline, Screened, Touched, Urgency, screen};
@@ -81,42 +83,6 @@ pub(crate) struct Steering {
     pub(crate) rollouts: Vec<Progress>,
     /// The one that the plan was made in.
     pub(crate) situation: Arc<Situation>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Intent {
-    /// It is going, and what we wrote still tells why.
-    Going,
-    /// Nothing of ours belongs on it.
-    Free,
-    /// It is picked for drift and has `mortise/ignore`, so only the gate has to let it through.
-    LeftToDrift,
-    /// It keeps a hold that it has, and gets none.
-    Unchanged,
-    Held(HoldCause),
-    /// A shut gate does what a hold would. It keeps a hold that it has.
-    BehindGate(HoldCause),
-    /// Karpenter is to take it now.
-    Offered {
-        reason: Reason,
-        why: String,
-    },
-    /// It is among the few that Karpenter may consolidate for now.
-    InBatch,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum GateIntent {
-    Absent,
-    /// A veto failed, so nothing says that it may open. It may still have to tighten.
-    NoWider {
-        limit: Option<u32>,
-    },
-    At(u32),
-    /// Shut, or open just far enough for the nodes that are offered beside this many consumers.
-    ForOffers {
-        consumers: u32,
-    },
 }
 
 /// Who has a say in one pool. Where nobody has, Karpenter is left to itself.

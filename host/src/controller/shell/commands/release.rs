@@ -58,12 +58,15 @@ pub fn release(
         let mut lease = Lease { api, election: Election::new(identity("release"), LEASE_DURATION) };
         lease.insist(Wish::Seize, |election| election.term(Instant::now()).is_some()).await.with_context(about_lease)?;
         let overlap = lease.election.term(Instant::now()).map(|term| term.overlap).unwrap_or_default();
-        if !overlap.is_zero() {
-            warn(&format!("took the Lease from a controller, which stays idle until it is restarted; waiting {}s for it to stop writing", overlap.as_secs_f64().ceil()));
-            lease.keep_for(overlap).await?;
-        }
-        if let Some(until) = lease.election.doubt_until {
-            lease.keep_for(until.saturating_duration_since(Instant::now())).await?;
+        let doubt = lease.election.doubt_until.map(|until| until.saturating_duration_since(Instant::now()));
+        let wait = overlap.max(doubt.unwrap_or_default());
+        if !wait.is_zero() {
+            let why = match overlap.is_zero() {
+                true => "the last controller did not stop cleanly",
+                false => "took the Lease from a controller, which stays idle until it is restarted",
+            };
+            warn(&format!("{why}; waiting {}s for it to stop writing", wait.as_secs_f64().ceil()));
+            lease.keep_for(wait).await?;
         }
         let outcome = take_back(&mut lease, options, &mut made, &warn).await;
         lease.election.is_settled = outcome.is_ok();

@@ -1,17 +1,20 @@
 //! One pass over the reasons, in order, picking each node that nothing holds.
 
+mod underutilized;
+
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::explanation::{Finding, Place, Trace, Turn};
-use super::plugin_calls::{PluginCalls, Proposed};
+use super::plugin_calls::{MANY_NODES, PluginCalls, Proposed};
 use super::running_plugin::Halt;
 use super::{Evaluation, NodePlan, Note, Plugin, Verdict, left_behind};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::karpenter::Behaviour;
 use crate::rules::{
-    Absence, Blocker, Cause, Ledger, Misfit, NodePhase, Replacer, Room, SafetyLimits, Settings,
-    Situation, fits_on,
+    Absence, Blocker, Cause, Ledger, NodePhase, Replacer, SafetyLimits, Settings, Situation,
 };
+use underutilized::FitCheck;
 
 /// The graceful reasons in picking order. Those that only a mark names follow the plugins' own.
 pub(super) fn graceful_reasons<'a>(
@@ -47,6 +50,8 @@ pub(super) struct Picker<'a, 'p> {
     settings: &'a Settings,
     pub(super) plugin_calls: &'a mut PluginCalls<'p>,
     plans: Vec<NodePlan>,
+    /// Stops a fit check that runs ahead. Any pick does.
+    stops_fit_check: Arc<AtomicBool>,
 }
 
 /// A node, and a reason that applies to it.
@@ -77,6 +82,7 @@ impl<'a, 'p> Picker<'a, 'p> {
             replacer: None,
             settings,
             plugin_calls,
+            stops_fit_check: Arc::default(),
             plans: situation
                 .cluster
                 .nodes()
@@ -95,8 +101,19 @@ impl<'a, 'p> Picker<'a, 'p> {
     ) -> Result<(Vec<NodePlan>, Trace), Halt> {
         (self.plugin_calls.trace, self.plugin_calls.asks_about_all) = (trace, true);
         let candidates = self.find_candidates(plugins)?;
-        self.pick_all_but_underutilized(plugins, candidates)?;
-        self.pick_underutilized(is_full)?;
+        // Most plans of a quiet cluster pick nothing, so the fit check can run beside the vetoes.
+        let (situation, is_over) = (self.situation, self.stops_fit_check.clone());
+        let pick_others = || {
+            let result = self.pick_all_but_underutilized(plugins, candidates);
+            is_over.store(true, Ordering::Relaxed);
+            result
+        };
+        let (result, ahead) = match situation.cluster.nodes().len() >= MANY_NODES {
+            true => rayon::join(pick_others, || FitCheck::ahead(situation, &is_over)),
+            false => (pick_others(), None),
+        };
+        result?;
+        self.pick_underutilized(ahead.filter(|_| self.evaluation.picks().is_empty()), is_full)?;
         let mut trace = std::mem::take(&mut self.plugin_calls.trace);
         trace.finish(self.situation, || graceful_reasons(self.situation, plugins.iter().copied()));
         Ok((self.plans, trace))
@@ -150,6 +167,7 @@ impl<'a, 'p> Picker<'a, 'p> {
     }
 
     pub(super) fn count_as_picked(&mut self, node: &Node, reason: &Reason) {
+        self.stops_fit_check.store(true, Ordering::Relaxed);
         self.ledger.record_pick(node, reason);
         if reason.is_plugins() {
             self.safety().record_pick(node);
@@ -269,77 +287,6 @@ impl<'a, 'p> Picker<'a, 'p> {
             self.evaluation.add_reason(candidate.node, candidate.reason.clone());
             self.plans[candidate.node.index].reasons.push(candidate.reason.clone());
         }
-    }
-
-    /// Whether the reason applies depends on the moves before it, so it is found out in turn.
-    fn pick_underutilized(&mut self, is_full: bool) -> Result<(), Halt> {
-        let mut nodes: Vec<&Node> = self.not_picked().collect();
-        nodes.retain(|node| {
-            self.situation
-                .may_be_underutilized(node)
-                .map_err(|absence| self.absent(node, &Reason::Underutilized, absence))
-                .is_ok()
-        });
-        if nodes.is_empty() {
-            return Ok(());
-        }
-        let mut room = Room::new(self.situation, |node| self.evaluation.is_picked(node));
-        nodes.retain(|node| {
-            room.check_without_moving(node)
-                .map_err(|it| self.note_misfit(node, it, is_full))
-                .is_ok()
-        });
-        for (node, rank) in self.queue(&Reason::Underutilized, nodes, |node| node)? {
-            match room.try_emptying(node) {
-                Ok(moves) => {
-                    let candidate = Candidate {
-                        node,
-                        reason: Reason::Underutilized,
-                        cause: room.cause(node, &moves),
-                    };
-                    self.take_turns(vec![(candidate, rank)])?;
-                    if self.evaluation.is_picked(node) {
-                        let notes = &mut self.plans[node.index].notes;
-                        if !notes.iter().any(|note| matches!(note, Note::InDoubt(_))) {
-                            notes.extend(room.doubt(&moves).map(Note::InDoubt));
-                        }
-                        room.empty(node, moves);
-                    }
-                }
-                Err(misfit) => self.note_misfit(node, misfit, is_full),
-            }
-        }
-        let mut moves = room.moves();
-        for plan in self.plans.iter_mut().filter(|plan| {
-            plan.verdict == Verdict::Disrupt && matches!(plan.cause, Some(Cause::Fits { .. }))
-        }) {
-            plan.moves = moves.remove(&*plan.name).unwrap_or_default();
-            plan.cause = Some(fits_on(plan.moves.iter().map(|each| &each.to)));
-        }
-        Ok(())
-    }
-
-    fn note_misfit(&mut self, node: &Node, misfit: Misfit<'_>, is_full: bool) {
-        if !is_full && self.plans[node.index].reason.is_none() {
-            return;
-        }
-        let note = match misfit {
-            Misfit::NoRoom(pod) => Note::NoRoom {
-                pod: pod.full_name(),
-                is_incoming: pod.node_name.as_ref() != Some(&node.name),
-            },
-            Misfit::OneTooMany(pod) => Note::TooManyPods { pod: pod.full_name() },
-            Misfit::Prefers(pod, preference) => {
-                Note::SoftConstraint { pod: pod.full_name(), constraint: preference.to_string() }
-            }
-            Misfit::Unchecked(pod, constraint) => {
-                Note::FitNotChecked { pod: pod.full_name(), constraint }
-            }
-        };
-        self.plugin_calls
-            .trace
-            .step(node, &Reason::Underutilized, || Finding::Misfit(note.clone()));
-        self.plans[node.index].notes.push(note);
     }
 
     fn not_picked(&self) -> impl Iterator<Item = &'a Node> {

@@ -1,0 +1,28 @@
+//! What the controller watches.
+
+use crate::cluster::Kind;
+use crate::input::Resource;
+
+/// Of all Events, only these change a verdict or the history.
+const EVENT_SELECTORS: [&str; 3] =
+    ["reason=SpotInterrupted", "reason=TerminatingOnInterruption", "reason=DisruptionTerminating"];
+
+#[derive(Debug, Clone, Copy)]
+pub(in crate::controller) struct Source {
+    pub(in crate::controller) resource: &'static Resource,
+    /// A field selector.
+    pub(in crate::controller) selector: &'static str,
+}
+
+impl Source {
+    pub(in crate::controller) fn all() -> impl Iterator<Item = Self> {
+        Resource::ALL.iter().flat_map(|resource| {
+            let selectors = match resource.kind {
+                Kind::EC2NodeClass => &[][..],
+                Kind::Event => &EVENT_SELECTORS,
+                _ => &[""],
+            };
+            selectors.iter().map(move |selector| Self { resource, selector })
+        })
+    }
+}

@@ -1,0 +1,319 @@
+//! Gathers the objects of any number of files and streams.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::decode::{Decoder, Outcome};
+use super::error::MOST_SELECTOR_PAIRS;
+use super::merge::ObjectSet;
+use super::progress::Listener;
+use super::{
+    Fault, InputError, Progress, as_utf8, dump_note, facts, files_below, shutdown, workers,
+};
+use crate::cluster::{
+    Cluster, Fact, FactSource, Field, Installation, NodePool, Objects, Origin, SettingsFile, Text,
+};
+use crate::text::some_of;
+
+/// Gathers objects from files and streams into a [`Cluster`].
+///
+/// Get one from [`Planner::input`](crate::Planner::input), so that it keeps the extra fields that
+/// the plugins read. Each step takes it by value: after an error, no half-read input is left to
+/// plan from.
+#[derive(Debug)]
+pub struct Input {
+    decoders: Vec<Decoder>,
+    pub(super) fields: Vec<Field>,
+    /// Plugins and their safety limits count the controller's history.
+    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code, reason = "a file has it or not"))]
+    pub(super) needs_history: bool,
+    /// The history alone will do as input, and may not be missed.
+    pub(super) is_for_history: bool,
+    pub(super) installation: Option<Installation>,
+    pub(super) object_set: ObjectSet,
+    pub(super) facts: facts::Gathered,
+    /// Of the inputs that `mortise dump` made.
+    notes: Vec<dump_note::DumpNote>,
+    pub(super) dumped: Vec<String>,
+    /// Only Karpenter's own were asked for.
+    pub(super) lacks_pods: bool,
+    /// Whether anything came from a file or a stream, and so may be a part of the whole.
+    has_dump: bool,
+    /// What the caller named, for the error on finding nothing.
+    pub(super) given: Vec<String>,
+    pub(super) without_objects: Vec<String>,
+    pub(super) warnings: Vec<String>,
+    listener: Listener,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    Named,
+    InFolder,
+    /// In a folder that `lint` reads, where no file may stop it.
+    InRepository,
+    /// One page of a list, of which the others follow.
+    Live,
+}
+
+impl Input {
+    pub(crate) fn new(
+        fields: Vec<Field>,
+        facts: Vec<Arc<FactSource>>,
+        needs_history: bool,
+    ) -> Self {
+        let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8));
+        Self {
+            decoders: (0..threads).map(|_| Decoder::new(fields.clone())).collect(),
+            fields,
+            needs_history,
+            is_for_history: false,
+            installation: None,
+            object_set: ObjectSet::default(),
+            facts: facts::Gathered { sources: facts, ..Default::default() },
+            notes: Vec::new(),
+            dumped: Vec::new(),
+            lacks_pods: false,
+            has_dump: false,
+            given: Vec::new(),
+            without_objects: Vec::new(),
+            warnings: Vec::new(),
+            listener: Listener(Box::new(|_| ())),
+        }
+    }
+
+    /// For [`Planner::lint`](crate::Planner::lint): also reads the pod templates of workloads, and
+    /// keeps a NodePool that no plan could be made for.
+    #[must_use]
+    pub fn for_lint(mut self) -> Self {
+        self.decoders.iter_mut().for_each(|decoder| decoder.is_for_lint = true);
+        self
+    }
+
+    /// These are not fetched.
+    pub(crate) fn with_facts<'a>(mut self, facts: impl IntoIterator<Item = &'a Fact>) -> Self {
+        self.facts.fetched.extend(facts.into_iter().cloned());
+        self
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn for_history(self) -> Self {
+        Self { is_for_history: true, ..self }
+    }
+
+    pub(crate) fn for_dump(mut self) -> Self {
+        self.decoders.iter_mut().for_each(|decoder| decoder.is_for_dump = true);
+        self
+    }
+
+    /// Calls back after about every 256 kB of a file or a stream.
+    #[must_use]
+    pub fn on_progress(self, listener: impl FnMut(Progress<'_>) + Send + Sync + 'static) -> Self {
+        Self { listener: Listener(Box::new(listener)), ..self }
+    }
+
+    /// Reads a file, or the YAML, JSON and Bottlerocket TOML files in a folder and below it.
+    ///
+    /// # Errors
+    /// If a file cannot be read, is cut off or is no Kubernetes YAML or JSON.
+    pub fn path(mut self, path: impl AsRef<Path>) -> Result<Self, InputError> {
+        let path = path.as_ref();
+        self.given.push(path.display().to_string());
+        let in_folder = path.is_dir();
+        let files = if in_folder { files_below(path)? } else { vec![path.into()] };
+        if files.is_empty() {
+            self.without_objects.push(path.display().to_string());
+        }
+        for file in files {
+            let name = file.display().to_string();
+            let opened = File::open(&file).map_err(|cause| Fault::from(cause).within(&name))?;
+            self.read(&name, opened, if in_folder { Source::InFolder } else { Source::Named })
+                .map_err(|fault| fault.within(&name))?;
+        }
+        Ok(self)
+    }
+
+    /// Reads a stream, which errors call `name`.
+    ///
+    /// # Errors
+    /// As for [`Self::path`].
+    pub fn stream(mut self, name: &str, stream: impl Read) -> Result<Self, InputError> {
+        self.given.push(name.into());
+        self.read(name, stream, Source::Named).map_err(|fault| fault.within(name))?;
+        Ok(self)
+    }
+
+    /// Joins what was read.
+    ///
+    /// # Errors
+    /// If nothing was found, or two copies of an object differ and neither is the newer one,
+    /// or thousands of selectors each match thousands of pods.
+    pub fn finish(self) -> Result<Cluster, InputError> {
+        let objects = self.settle()?;
+        if let Some(error) =
+            objects.pools.iter().find_map(unreadable).filter(|_| !objects.is_for_lint)
+        {
+            return Err(error);
+        }
+        assemble_within_limits(objects)
+    }
+
+    fn is_for_lint(&self) -> bool {
+        self.decoders.iter().all(|decoder| decoder.is_for_lint)
+    }
+
+    pub(super) fn settle(self) -> Result<Objects, InputError> {
+        // A chart that has only a Service passes a lint.
+        let has_enough = self.is_for_lint() && self.object_set.others > 0
+            || self.is_for_history && !self.object_set.records.is_empty();
+        if self.object_set.is_empty() && !has_enough {
+            return Err(InputError::NoObjects { sources: self.given });
+        }
+        self.into_objects()
+    }
+
+    pub(super) fn into_objects(mut self) -> Result<Objects, InputError> {
+        let is_for_lint = self.is_for_lint();
+        drop(self.decoders);
+        let mut objects = self.object_set.settle()?;
+        // An empty file is often what a failed `kubectl` left behind.
+        if !self.without_objects.is_empty() {
+            let sources = some_of(self.without_objects.iter(), 5);
+            self.warnings.push(format!("found no Kubernetes object in {sources}"));
+        }
+        self.fields.retain(|field| self.notes.iter().all(|note| note.has_field(field)));
+        self.warnings.extend(self.notes.iter().flat_map(|note| note.omissions.clone()));
+        (objects.fields, objects.omissions) = (self.fields, self.warnings);
+        objects.facts = self.facts.settle(&self.notes);
+        objects.named_version = self.notes.iter().find_map(dump_note::DumpNote::named_version);
+        objects.is_live = !self.has_dump || self.notes.iter().any(|note| note.is_whole);
+        objects.is_for_lint = is_for_lint;
+        objects.lacks_pods = self.lacks_pods;
+        objects.installation = self.installation.filter(|_| !self.has_dump);
+        Ok(objects)
+    }
+
+    /// Whether the file that starts so is user data or TOML, and so holds no objects.
+    fn read_user_data(&mut self, name: &str, start: &[u8], from: Source) -> Result<bool, Fault> {
+        let text = String::from_utf8_lossy(start);
+        // A folder also holds templates, and the TOML of other tools.
+        let is_stray_toml = from != Source::Named && is_toml(name);
+        let is_whole = (start.len() as u64) < shutdown::MOST_FILE_BYTES;
+        if !is_whole || is_stray_toml && !text.contains("settings.kubernetes") {
+            return Ok(is_stray_toml);
+        }
+        match shutdown::of_user_data(&text, "") {
+            Ok(Some(declaration)) => {
+                let declaration = shutdown::allowing_for_variables(declaration, &text);
+                let origin = Origin { file: Some(name.into()), line: 1, ..Origin::default() };
+                self.object_set.settings_files.push(SettingsFile {
+                    is_named: from == Source::Named,
+                    declaration,
+                    origin,
+                });
+            }
+            Ok(None) => return Ok(is_stray_toml),
+            Err(fault) if is_stray_toml && from == Source::InFolder => {
+                self.warnings.push(format!("passed over {}", fault.within(name)))
+            }
+            Err(fault) => return Err(fault),
+        }
+        Ok(true)
+    }
+
+    pub(super) fn read(
+        &mut self,
+        name: &str,
+        stream: impl Read,
+        from: Source,
+    ) -> Result<(), Fault> {
+        let file = (from != Source::Live).then(|| Text::from(name));
+        let (mut stream, mut start) = (as_utf8(stream)?, Vec::new());
+        if from != Source::Live {
+            self.has_dump = true;
+            stream.by_ref().take(shutdown::MOST_FILE_BYTES).read_to_end(&mut start)?;
+            if self.read_user_data(name, &start, from)? {
+                return Ok(());
+            }
+        }
+        let mut tell = |bytes, is_yaml| {
+            if from != Source::Live {
+                self.listener.0(Progress { name, bytes, is_yaml });
+            }
+        };
+        // A live cluster is asked for the objects of each fact apart.
+        let facts = self.facts.sources.iter().filter(|_| from != Source::Live);
+        for decoder in &mut self.decoders {
+            decoder.is_lenient = from == Source::InRepository;
+            decoder.facts = facts.clone().map(|fact| (fact.clone(), 0)).collect();
+        }
+        let outcomes = workers::decode(&mut start.chain(stream), &mut self.decoders, &mut tell)?;
+        let source = self.object_set.add_source(name);
+        let mut found = false;
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Object(mut object) => {
+                    object.origin.file.clone_from(&file);
+                    self.object_set.add(object, source);
+                }
+                Outcome::Settings(mut settings) => {
+                    (settings.origin.file, settings.is_named) =
+                        (file.clone(), from == Source::Named);
+                    self.object_set.settings_files.push(*settings);
+                }
+                Outcome::Record(record) => self.object_set.records.push(*record),
+                Outcome::Frozen(fact) => self.facts.frozen.push(*fact),
+                Outcome::Sighting(sighting) => self.facts.sightings.push(*sighting),
+                Outcome::Note(note) => self.notes.push(*note),
+                Outcome::Dumped(line) => self.dumped.push(line),
+                Outcome::OtherKind => self.object_set.others += 1,
+                Outcome::MorePages => self.object_set.is_paged |= from != Source::Live,
+                Outcome::List(_) | Outcome::Untyped(_) => {}
+                Outcome::Skipped(skipped) => self.object_set.skipped.push(*skipped),
+                // A GitOps folder holds values files and kustomizations too.
+                Outcome::Foreign(_) if matches!(from, Source::InFolder | Source::InRepository) => {
+                    continue;
+                }
+                Outcome::Foreign(fault) => return Err(fault),
+            }
+            found = true;
+        }
+        if !found && from != Source::InRepository {
+            self.without_objects.push(name.into());
+        }
+        Ok(())
+    }
+}
+
+fn is_toml(name: &str) -> bool {
+    Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
+/// The error for a NodePool that no plan can be made for.
+pub(crate) fn unreadable(pool: &NodePool) -> Option<InputError> {
+    let flaw = pool.spelling.unreadable.as_ref()?;
+    let cause = format!("NodePool {}: {}: {}", pool.name, flaw.path, flaw.cause);
+    Some(match &pool.origin.file {
+        Some(file) => InputError::Unreadable {
+            file: file.to_string(),
+            line: Some(pool.origin.line_of(&flaw.path)),
+            column: None,
+            cause,
+        },
+        None => InputError::Live { cause },
+    })
+}
+
+pub(super) fn assemble_within_limits(objects: Objects) -> Result<Cluster, InputError> {
+    let cluster = objects.assemble();
+    let too_broad = |selectors, pairs| InputError::BroadSelectors { selectors, pairs };
+    let pairs = cluster.pdb_pairs();
+    if pairs > MOST_SELECTOR_PAIRS {
+        return Err(too_broad("PodDisruptionBudgets", pairs));
+    }
+    let built = cluster.build_topology_groups(MOST_SELECTOR_PAIRS);
+    built.map_err(|pairs| too_broad("pod affinity and spread", pairs))?;
+    Ok(cluster)
+}

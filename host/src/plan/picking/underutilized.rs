@@ -1,0 +1,127 @@
+//! Picks the nodes whose pods fit on the others.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use foldhash::HashMap;
+
+use super::{Candidate, Picker};
+use crate::cluster::{Node, Reason};
+use crate::plan::explanation::Finding;
+use crate::plan::running_plugin::Halt;
+use crate::plan::{Note, Verdict};
+use crate::rules::{Cause, Misfit, Room, Situation, fits_on};
+
+/// The fit check, as far as it goes before any candidate has its turn.
+pub(super) struct FitCheck<'a> {
+    room: Room<'a>,
+    /// The nodes whose pods plainly fit nowhere.
+    misfits: Vec<(&'a Node, Misfit<'a>)>,
+    candidates: Vec<&'a Node>,
+    /// By their places, the candidates that do not fit for as long as no other is picked.
+    tried: HashMap<usize, Misfit<'a>>,
+}
+
+impl<'a> FitCheck<'a> {
+    /// `None` if no node can be consolidated.
+    pub(super) fn new(situation: &'a Situation, is_picked: impl Fn(&Node) -> bool) -> Option<Self> {
+        let may_go =
+            |node: &&Node| !is_picked(node) && situation.may_be_underutilized(node).is_ok();
+        let mut nodes = situation.staying().filter(may_go).peekable();
+        nodes.peek()?;
+        let mut room = Room::new(situation, &is_picked);
+        let (mut misfits, mut candidates) = (Vec::new(), Vec::new());
+        for node in nodes {
+            match room.check_without_moving(node) {
+                Ok(()) => candidates.push(node),
+                Err(misfit) => misfits.push((node, misfit)),
+            }
+        }
+        Some(Self { room, misfits, candidates, tried: HashMap::default() })
+    }
+
+    /// For a plan that has no pick, while its other reasons are still being judged.
+    pub(super) fn ahead(situation: &'a Situation, is_over: &AtomicBool) -> Option<Self> {
+        let is_wanted = || !is_over.load(Ordering::Relaxed);
+        let mut check = is_wanted().then(|| Self::new(situation, |_| false))??;
+        for node in check.candidates.iter().take_while(|_| is_wanted()) {
+            let Err(misfit) = check.room.try_emptying(node) else { break };
+            check.tried.insert(node.index, misfit);
+        }
+        Some(check)
+    }
+}
+
+impl<'a> Picker<'a, '_> {
+    /// Whether the reason applies depends on the moves before it, so it is found out in turn.
+    pub(super) fn pick_underutilized(
+        &mut self,
+        ahead: Option<FitCheck<'a>>,
+        is_full: bool,
+    ) -> Result<(), Halt> {
+        let situation = self.situation;
+        let followed = self.not_picked().find(|node| self.plugin_calls.trace.follows(node));
+        if let Some(node) = followed
+            && let Err(absence) = situation.may_be_underutilized(node)
+        {
+            self.absent(node, &Reason::Underutilized, absence);
+        }
+        let check =
+            ahead.or_else(|| FitCheck::new(situation, |node| self.evaluation.is_picked(node)));
+        let Some(FitCheck { mut room, misfits, candidates, mut tried }) = check else {
+            return Ok(());
+        };
+        misfits.into_iter().for_each(|(node, misfit)| self.note_misfit(node, misfit, is_full));
+        for (node, rank) in self.queue(&Reason::Underutilized, candidates, |node| node)? {
+            match tried.remove(&node.index).map_or_else(|| room.try_emptying(node), Err) {
+                Ok(moves) => {
+                    let candidate = Candidate {
+                        node,
+                        reason: Reason::Underutilized,
+                        cause: room.cause(node, &moves),
+                    };
+                    self.take_turns(vec![(candidate, rank)])?;
+                    if self.evaluation.is_picked(node) {
+                        let notes = &mut self.plans[node.index].notes;
+                        if !notes.iter().any(|note| matches!(note, Note::InDoubt(_))) {
+                            notes.extend(room.doubt(&moves).map(Note::InDoubt));
+                        }
+                        room.empty(node, moves);
+                        tried.clear();
+                    }
+                }
+                Err(misfit) => self.note_misfit(node, misfit, is_full),
+            }
+        }
+        let mut moves = room.moves();
+        for plan in self.plans.iter_mut().filter(|plan| {
+            plan.verdict == Verdict::Disrupt && matches!(plan.cause, Some(Cause::Fits { .. }))
+        }) {
+            plan.moves = moves.remove(&*plan.name).unwrap_or_default();
+            plan.cause = Some(fits_on(plan.moves.iter().map(|each| &each.to)));
+        }
+        Ok(())
+    }
+
+    fn note_misfit(&mut self, node: &Node, misfit: Misfit<'_>, is_full: bool) {
+        if !is_full && self.plans[node.index].reason.is_none() {
+            return;
+        }
+        let note = match misfit {
+            Misfit::NoRoom(pod) => Note::NoRoom {
+                pod: pod.full_name(),
+                is_incoming: pod.node_name.as_ref() != Some(&node.name),
+            },
+            Misfit::OneTooMany(pod) => Note::TooManyPods { pod: pod.full_name() },
+            Misfit::Prefers(pod, preference) => {
+                Note::SoftConstraint { pod: pod.full_name(), constraint: preference.to_string() }
+            }
+            Misfit::Unchecked(pod, constraint) => {
+                Note::FitNotChecked { pod: pod.full_name(), constraint }
+            }
+        };
+        self.plugin_calls
+            .trace
+            .step(node, &Reason::Underutilized, || Finding::Misfit(note.clone()));
+        self.plans[node.index].notes.push(note);
+    }
+}
