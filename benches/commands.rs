@@ -128,8 +128,8 @@ pub fn simulate(table: &mut Table) -> Result<()> {
     table.row(
         "`simulate`: a week of 500 nodes, five plugins",
         cost,
-        "Under 20 s",
-        cost.seconds < 20.0,
+        "Under 8 s",
+        cost.seconds < 8.0,
     );
     Ok(())
 }

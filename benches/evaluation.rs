@@ -56,8 +56,8 @@ pub fn bundled(table: &mut Table) -> Result<()> {
     table.row(
         "One evaluation with nine plugins, without the fit check",
         format!("{millis:.0} ms"),
-        "Under 250 ms",
-        millis < 250.0,
+        "Under 150 ms",
+        millis < 150.0,
     );
     Ok(())
 }

@@ -22,10 +22,6 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use measure::Table;
 
-/// As in the binary.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 type Group = (&'static str, fn(&mut Table) -> Result<()>);
 
 const GROUPS: [Group; 14] = [

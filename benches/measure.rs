@@ -12,9 +12,6 @@ use wait4::Wait4;
 
 use crate::baseline::{self, Timing};
 
-/// No row may take longer than this, against the baseline.
-const MOST_SLOWDOWN: f64 = 1.1;
-
 pub struct Table {
     has_miss: bool,
     /// The checkout of the commit to compare with.
@@ -45,14 +42,18 @@ impl Table {
 
     pub fn row(&mut self, what: &str, measured: impl Display, target: &str, holds: bool) {
         let mut cells = vec![what.into(), measured.to_string(), self.judged(target, holds)];
-        if self.baseline.is_some() {
+        if let Some(checkout) = &self.baseline {
+            let least = baseline::least_speed(checkout, what);
             let before = self.baseline_rows.get(what).cloned();
             let timings = before.as_deref().and_then(Timing::of).zip(Timing::of(&cells[1]));
             cells.push(match timings {
                 Some((before, now)) => {
                     let times = before.seconds / now.seconds;
-                    let words = format!("{}; now {times:.2} times as fast", before.text);
-                    let most = before.seconds * MOST_SLOWDOWN + before.resolution;
+                    let words = format!(
+                        "{}; now {times:.2} times as fast, and the target is {least:.2}",
+                        before.text
+                    );
+                    let most = before.seconds / least + before.resolution;
                     self.judged(&words, now.seconds <= most)
                 }
                 None => before.unwrap_or("It has no such row".into()),

@@ -121,7 +121,7 @@ impl SelectorIndex {
         let by_label = labels.iter().filter_map(|(key, value)| self.by_label.get(key)?.get(value));
         by_label
             .chain(labels.keys().filter_map(|key| self.by_key.get(key)))
-            .chain([&self.unindexed])
+            .chain(Some(&self.unindexed).filter(|all| !all.is_empty()))
     }
 }
 

@@ -65,7 +65,15 @@ impl Pdbs {
 
     /// The places of those that select such a pod, in name order.
     pub(crate) fn selecting(&self, namespace: &str, labels: &Labels) -> Vec<usize> {
-        let mut found: Vec<_> = self.candidates(namespace, labels).flatten().copied().collect();
+        self.selecting_among(self.candidates(namespace, labels), labels)
+    }
+
+    pub(super) fn selecting_among<'a>(
+        &self,
+        candidates: impl IntoIterator<Item = &'a Vec<usize>>,
+        labels: &Labels,
+    ) -> Vec<usize> {
+        let mut found: Vec<_> = candidates.into_iter().flatten().copied().collect();
         found.retain(|&place| {
             self.all[place].selector.as_ref().is_some_and(|each| each.matches(labels))
         });

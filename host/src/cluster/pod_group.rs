@@ -120,16 +120,27 @@ impl Cluster {
         }
     }
 
-    /// How many pairs of a pod and a PDB no index rules out. A plan's time and memory grow with these.
-    pub(crate) fn pdb_pairs(&self) -> usize {
-        let near =
-            |namespace, labels| self.pdbs().candidates(namespace, labels).map(Vec::len).sum();
-        let groups = self.0.pod_groups.all.iter();
-        let pdbs: Vec<usize> = groups.map(|pods| near(&pods.namespace, &pods.labels)).collect();
+    /// Finds each pod group's PDBs now, unless an index leaves more pairs of a pod and a PDB than
+    /// this, whose number is then the error. A plan's time and memory grow with those.
+    pub(crate) fn match_pdbs(&self, most_pairs: usize) -> Result<(), usize> {
+        let (pdbs, groups) = (self.pdbs(), &self.0.pod_groups.all);
+        let near: Vec<Vec<_>> = groups
+            .iter()
+            .map(|pods| pdbs.candidates(&pods.namespace, &pods.labels).collect())
+            .collect();
         let bound = self.nodes().iter().flat_map(|node| &node.load.pod_groups);
         let pods = bound.chain(self.unbound_pods().iter().map(|pod| &pod.pod_group));
-        let workloads = self.workloads().iter().map(|each| near(&each.namespace, &each.labels));
-        pods.map(|group| pdbs[*group as usize]).chain(workloads).sum()
+        let of_pods = pods.flat_map(|group| near[*group as usize].iter().copied());
+        let of_workloads =
+            self.workloads().iter().flat_map(|each| pdbs.candidates(&each.namespace, &each.labels));
+        let pairs = of_pods.chain(of_workloads).map(Vec::len).sum();
+        if pairs > most_pairs {
+            return Err(pairs);
+        }
+        for (pods, near) in groups.iter().zip(near) {
+            pods.pdbs.get_or_init(|| pdbs.selecting_among(near, &pods.labels).into());
+        }
+        Ok(())
     }
 
     /// Builds them now, unless their terms make more pairs than this, whose number is then the error.

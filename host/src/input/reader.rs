@@ -308,12 +308,9 @@ pub(crate) fn unreadable(pool: &NodePool) -> Option<InputError> {
 
 pub(super) fn assemble_within_limits(objects: Objects) -> Result<Cluster, InputError> {
     let cluster = objects.assemble();
-    let too_broad = |selectors, pairs| InputError::BroadSelectors { selectors, pairs };
-    let pairs = cluster.pdb_pairs();
-    if pairs > MOST_SELECTOR_PAIRS {
-        return Err(too_broad("PodDisruptionBudgets", pairs));
-    }
-    let built = cluster.build_topology_groups(MOST_SELECTOR_PAIRS);
-    built.map_err(|pairs| too_broad("pod affinity and spread", pairs))?;
+    let too_broad = |selectors| move |pairs| InputError::BroadSelectors { selectors, pairs };
+    cluster.match_pdbs(MOST_SELECTOR_PAIRS).map_err(too_broad("PodDisruptionBudgets"))?;
+    let topology = cluster.build_topology_groups(MOST_SELECTOR_PAIRS);
+    topology.map_err(too_broad("pod affinity and spread"))?;
     Ok(cluster)
 }

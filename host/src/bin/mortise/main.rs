@@ -19,10 +19,6 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use etcetera::BaseStrategy;
 
-/// A plan makes and frees many small values, on several threads.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Karpenter's disruption rules, exactly, with sandboxed WebAssembly plugins on top
 #[derive(Parser)]
 #[command(

@@ -351,7 +351,8 @@ fn a_vetoed_node_that_cannot_be_held_pins_the_gate_by_its_hash_before_it_has_dri
             {"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": metadata("claim", hash), "status": {"providerID": "a", "nodeName": "a"}},
             {"apiVersion": "v1", "kind": "Node", "metadata": metadata("a", hash), "spec": {"providerID": "a"}},
         ]);
-        let input = crate::Planner::default().input().stream("", objects.to_string().as_bytes());
+        let input =
+            crate::planner::Planner::default().input().stream("", objects.to_string().as_bytes());
         let (cluster, options) =
             (input.unwrap().finish().unwrap(), crate::controller::simulation::options(true));
         let (node, steering_options) = (&cluster.nodes()[0], options.steering_options());

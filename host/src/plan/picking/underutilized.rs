@@ -44,8 +44,9 @@ impl<'a> FitCheck<'a> {
         let is_wanted = || !is_over.load(Ordering::Relaxed);
         let mut check = is_wanted().then(|| Self::new(situation, |_| false))??;
         for node in check.candidates.iter().take_while(|_| is_wanted()) {
-            let Err(misfit) = check.room.try_emptying(node) else { break };
-            check.tried.insert(node.index, misfit);
+            check
+                .tried
+                .extend(check.room.try_emptying(node).err().map(|misfit| (node.index, misfit)));
         }
         Some(check)
     }
