@@ -23,7 +23,7 @@ fn the_table_on_drift_has_the_verdicts_of_its_example() {
 fn the_page_on_budgets_shows_real_output() {
     let shown =
         in_narrow_terminal("budgets -f docs/examples/office-hours.yaml --at 2027-03-08T00:00:00Z");
-    assert_has(&page("budgets"), &[&shown[shown.find("NodePool office").unwrap()..]]);
+    assert_has(&page("disruption"), &[&shown[shown.find("NodePool office").unwrap()..]]);
 }
 
 #[test]

@@ -1,9 +1,9 @@
-//! Each config on the page of recipes does what its heading says.
+//! Each of the manual's recipes does what its heading says.
 
 use crate::support::*;
 
 fn recipe(heading: &str, scenario: Scenario) -> Answer {
-    let page = std::fs::read_to_string(format!("{ROOT}/docs/recipes.md")).unwrap();
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/cel.md")).unwrap();
     let (_, section) = page.split_once(&format!("## {heading}")).unwrap();
     let config = section.split("```").nth(1).unwrap().trim_start_matches("yaml");
     let plan = scenario.config(config).plan();

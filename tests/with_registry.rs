@@ -154,7 +154,8 @@ mod with_wasm_toolchain {
     #[ignore = "needs docker-registry, and Rust for wasm32-unknown-unknown"]
     fn the_tutorial_runs_outside_the_checkout() {
         let registry = Registry::start(false);
-        let tutorial = std::fs::read_to_string(format!("{ROOT}/docs/writing-plugins.md")).unwrap();
+        let page = std::fs::read_to_string(format!("{ROOT}/docs/writing-plugins.md")).unwrap();
+        let (tutorial, _reference) = page.split_once("\n## Plugin tests\n").unwrap();
         let blocks = |fence: &'static str| {
             tutorial.split(fence).skip(1).map(|block| block.split("```").next().unwrap())
         };

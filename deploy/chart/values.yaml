@@ -12,7 +12,7 @@ imagePullSecrets: []
 enforce: false
 
 # Also steer through a budget entry of mortise's on the NodePools: true for all, or a list of names.
-# docs/gitops.md says how that goes with Helm, Flux and Argo CD. A pause uses one either way.
+# docs/operating.md says how that goes with Helm, Flux and Argo CD. A pause uses one either way.
 gate: false
 # Where the cluster has MutatingAdmissionPolicy, install one that keeps the gates through any apply.
 gatePolicy: true

@@ -1,4 +1,4 @@
-# Six drifted nodes, one for each row of the table in ../disruption.md.
+# Six drifted nodes, one for each row of the table on drift in ../disruption.md.
 apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata: {name: general}

@@ -1,4 +1,4 @@
-# Meant as "disrupt only in office hours". See ../budgets.md for what it does.
+# Meant as "disrupt only in office hours". See ../disruption.md for what it does.
 apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata:
