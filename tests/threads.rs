@@ -99,6 +99,59 @@ fn a_crash_in_a_batch_voids_the_picks_before_it_and_spares_the_other_plugins() {
     }
 }
 
+#[test]
+fn a_crash_at_a_question_that_an_earlier_crash_takes_away_does_not_count() {
+    // Once the early one has crashed nothing is picked, so the late one has no cause to.
+    #[derive(Clone)]
+    struct FailsAfterPicks(Failure);
+    impl Policy for FailsAfterPicks {
+        fn registration(&self) -> Registration {
+            Registration::new().veto("Drifted")
+        }
+
+        fn veto(
+            &mut self,
+            evaluation: &Evaluation,
+            node: &mortise::Node,
+            _: &Reason,
+            ruling: &mut Ruling,
+        ) -> Result<(), Failure> {
+            if evaluation.picks().is_empty() {
+                return Ok(());
+            }
+            ruling.deny("one is enough", None);
+            if number(node) == 400 { Err(self.0.clone()) } else { Ok(()) }
+        }
+    }
+    let out_of_time = Failure::OutOfTime(mortise::Duration::seconds(1));
+    // Under the first budget the late one is asked in a batch, and under the second ahead of the other.
+    for budget in ["1", "100%"] {
+        for failure in [Failure::Crash("boom".into()), out_of_time.clone()] {
+            let early = Witness { crashes_at: Some(300), ..Witness::denying(|_, _| false) };
+            let plan = drifted_pool(budget)
+                .plugin(Plugin::new("late", FailsAfterPicks(failure)))
+                .plugin(Plugin::new("early", early))
+                .plan()
+                .plan;
+            let failures = plan.plugins.iter().map(|each| Some(&*each.failure.as_ref()?.node));
+            assert_eq!(Vec::from_iter(failures), [None, Some("n300")], "{budget}");
+        }
+    }
+}
+
+#[test]
+fn a_thread_of_the_callers_pool_takes_up_no_other_job_while_it_plans() {
+    use rayon::prelude::*;
+
+    let (lock, pool) = (Mutex::new(()), rayon::ThreadPoolBuilder::new().num_threads(1));
+    pool.build().unwrap().install(|| {
+        (0..8).into_par_iter().with_max_len(1).for_each(|_| {
+            let _guard = lock.try_lock().expect("the job that holds the lock has not returned");
+            assert_eq!(drifted_pool("5").plan().picked().len(), 5);
+        });
+    });
+}
+
 /// It proposes and scores every node whose number is a multiple of its own.
 #[derive(Clone)]
 struct Multiples(usize);

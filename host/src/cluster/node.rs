@@ -29,6 +29,7 @@ pub struct Node {
     pub(crate) unwritable_until: Option<Time>,
     /// Change the Node and the NodeClaim through [`Self::object_mut`] and [`Self::claim_mut`], which reset it.
     pub(super) state: OnceLock<NodeState>,
+    /// Reset with the state, and by whatever changes the load.
     pub(super) free: OnceLock<Option<Resources>>,
 }
 

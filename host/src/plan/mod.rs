@@ -55,7 +55,8 @@ use crate::karpenter::Karpenter;
 use crate::rules::{ConfigBudget, Ledger, Settings, Situation};
 use crate::time::{self, Time};
 use explanation::Trace;
-use pass::{Detail, Pass};
+use pass::Pass;
+use picking::Detail;
 use plugin_calls::Finished;
 
 pub(crate) fn plan(

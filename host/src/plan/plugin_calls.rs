@@ -15,7 +15,7 @@ pub(super) struct PluginCalls<'a> {
     plugins: Vec<RunningPlugin<'a>>,
     pub(super) trace: Trace,
     /// Every candidate will be scored and judged, so a plugin can start before its first question.
-    pub(super) asks_about_all: bool,
+    pub(super) starts_plugins_early: bool,
     /// The place of the plugin that last held a node. It is the likeliest to hold the next.
     last_to_veto: Option<usize>,
 }
@@ -44,7 +44,7 @@ impl Finished {
 impl<'a> PluginCalls<'a> {
     pub(super) fn new(plugins: &[&'a Plugin]) -> Self {
         let plugins = plugins.iter().copied().map(RunningPlugin::new).collect();
-        Self { plugins, trace: Trace::default(), asks_about_all: false, last_to_veto: None }
+        Self { plugins, trace: Trace::default(), starts_plugins_early: false, last_to_veto: None }
     }
 
     /// Gives each plugin that has not crashed a fresh start.
@@ -71,7 +71,7 @@ impl<'a> PluginCalls<'a> {
         evaluation: &Evaluation,
         nodes: &[&Node],
     ) -> Result<Vec<Proposed>, Halt> {
-        let starts_early = self.asks_about_all;
+        let starts_early = self.starts_plugins_early;
         let answers =
             self.side_by_side(evaluation, nodes.len(), |running, evaluation, trace| {
                 if starts_early {
@@ -118,8 +118,8 @@ impl<'a> PluginCalls<'a> {
     ) -> Result<Vec<Vec<Blocker>>, Halt> {
         let vetoes =
             self.side_by_side(evaluation, questions.len(), |running, evaluation, trace| {
-                running.rule_on(evaluation, questions, trace)?;
-                Ok(running.take_vetoes())
+                running.rule_on(evaluation, questions, trace);
+                running.take_vetoes()
             })?;
         let mut all = vec![Vec::new(); questions.len()];
         for (plugin, vetoes) in vetoes.into_iter().enumerate() {
@@ -144,13 +144,13 @@ impl<'a> PluginCalls<'a> {
 
     /// Whether the plugin that last held a node holds the last of these too, so that the others
     /// need not be asked yet. [`Self::vetoes`] must follow before any pick, with these questions first.
-    pub(super) fn is_vetoed_again(
+    pub(super) fn last_veto_holds_too(
         &mut self,
         evaluation: &Evaluation,
         questions: &[Question<'_>],
-    ) -> Result<bool, Halt> {
-        let Some(place) = self.last_to_veto else { return Ok(false) };
-        self.plugins[place].rule_on(evaluation, questions, &self.trace)
+    ) -> bool {
+        self.last_to_veto
+            .is_some_and(|place| self.plugins[place].rule_on(evaluation, questions, &self.trace))
     }
 
     /// Between two picks, no plugin sees anything of another's answers. So each can go through all
@@ -159,7 +159,7 @@ impl<'a> PluginCalls<'a> {
         &mut self,
         evaluation: &Evaluation,
         questions: usize,
-        ask: impl Fn(&mut RunningPlugin<'a>, &Evaluation, &Trace) -> Result<T, Halt> + Sync,
+        ask: impl Fn(&mut RunningPlugin<'a>, &Evaluation, &Trace) -> T + Sync,
     ) -> Result<Vec<T>, Halt> {
         let Self { plugins, trace, .. } = self;
         // Every plugin is asked to the end, so that a crash does not depend on another's speed.
@@ -170,6 +170,19 @@ impl<'a> PluginCalls<'a> {
             false => plugins.iter_mut().map(|running| ask(running, evaluation, trace)).collect(),
         };
         plugins.iter_mut().for_each(|running| trace.answers.append(&mut running.traced));
-        answers.into_iter().collect()
+        self.first_halt().map_or(Ok(answers), Err)
+    }
+
+    /// By question, and then in config order. A later halt is forgotten, since the question that
+    /// led to it may not come up once the pass has started again.
+    fn first_halt(&mut self) -> Option<Halt> {
+        let halted =
+            self.plugins.iter_mut().filter_map(|running| Some((running.halt.take()?, running)));
+        let mut halted = Vec::from_iter(halted);
+        halted.sort_by_key(|((place, _), _)| *place);
+        let mut halted = halted.into_iter();
+        let ((_, first), _) = halted.next()?;
+        halted.for_each(|(_, running)| *running = RunningPlugin::new(running.plugin));
+        Some(first)
     }
 }

@@ -13,6 +13,9 @@ use crate::time::{Duration, Time};
 ///
 /// Each planning pass works on a fresh clone, so a policy may keep notes from one call to the
 /// next. For plans to be repeatable, its answers must depend on its arguments alone.
+///
+/// In a large cluster, different policies are called at the same time, and a clone may move to
+/// another thread between two calls. Each still gets its own calls one by one, in a fixed order.
 #[expect(unused_variables, reason = "the names document the hooks")]
 pub trait Policy {
     /// Which hooks to call, and for which reasons.

@@ -44,6 +44,8 @@ pub(super) struct RunningPlugin<'a> {
     /// How many of the open questions its veto has been asked.
     ruled_on: usize,
     vetoes: Answers<Blocker>,
+    /// With the place of the question that it got no further than.
+    pub(super) halt: Option<(usize, Halt)>,
     /// Its latest answers on the node that is being explained.
     pub(super) traced: Vec<PluginAnswer>,
 }
@@ -67,6 +69,7 @@ impl<'a> RunningPlugin<'a> {
             lacked_fact: None,
             ruled_on: 0,
             vetoes: Vec::new(),
+            halt: None,
             traced: Vec::new(),
         }
     }
@@ -101,12 +104,12 @@ impl<'a> RunningPlugin<'a> {
         evaluation: &Evaluation,
         nodes: &[&Node],
         trace: &Trace,
-    ) -> Result<Answers<Proposal>, Halt> {
+    ) -> Answers<Proposal> {
         let (plugin, mut answers) = (self.plugin, Vec::new());
         let is_foreign = |reason: &&Reason| !plugin.registration.proposes.contains(reason);
         let nodes = if plugin.registration.proposes.is_empty() { &[] } else { nodes };
         for (place, node) in nodes.iter().enumerate().filter(|(_, node)| plugin.applies_to(node)) {
-            let answer = self.ask(Hook::Reasons, evaluation, node, |policy| {
+            let answer = self.ask(Hook::Reasons, evaluation, (place, node), |policy| {
                 let mut answer = Proposals::default();
                 policy.reasons(evaluation, node, &mut answer)?;
                 match answer.proposed.iter().map(|(reason, _)| reason).find(is_foreign) {
@@ -116,7 +119,8 @@ impl<'a> RunningPlugin<'a> {
                     ))),
                     None => Ok((answer.proposed, answer.ask_again)),
                 }
-            })?;
+            });
+            let Some(answer) = answer else { break };
             if trace.follows(node) {
                 let said = answer.clone().map(|reasons| Said::Proposes { reasons });
                 self.record(Hook::Reasons, None, said);
@@ -125,7 +129,7 @@ impl<'a> RunningPlugin<'a> {
                 answers.push((place, answer));
             }
         }
-        Ok(answers)
+        answers
     }
 
     /// Times its weight.
@@ -134,12 +138,12 @@ impl<'a> RunningPlugin<'a> {
         evaluation: &Evaluation,
         questions: &[Question<'_>],
         trace: &Trace,
-    ) -> Result<Answers<i64>, Halt> {
+    ) -> Answers<i64> {
         let (plugin, mut answers) = (self.plugin, Vec::new());
         let questions = if plugin.registration.scores { questions } else { &[] };
         let questions = questions.iter().enumerate();
         for (place, (node, reason)) in questions.filter(|(_, (node, _))| plugin.applies_to(node)) {
-            let score = self.ask(Hook::Score, evaluation, node, |policy| {
+            let score = self.ask(Hook::Score, evaluation, (place, node), |policy| {
                 let mut answer = Rating::default();
                 policy.score(evaluation, node, reason, &mut answer)?;
                 if !SCORES.contains(&answer.score) {
@@ -149,14 +153,15 @@ impl<'a> RunningPlugin<'a> {
                     )));
                 }
                 Ok((answer.score, answer.ask_again))
-            })?;
+            });
+            let Some(score) = score else { break };
             if trace.follows(node) {
                 let said = |score| Said::Scores { score, weight: plugin.weight };
                 self.record(Hook::Score, Some(reason), score.clone().map(said));
             }
             answers.push((place, i64::from(score.unwrap_or(0)) * i64::from(plugin.weight)));
         }
-        Ok(answers)
+        answers
     }
 
     /// Asks its veto the questions that are new to it, and says whether it holds the last one's node.
@@ -165,7 +170,7 @@ impl<'a> RunningPlugin<'a> {
         evaluation: &Evaluation,
         questions: &[Question<'_>],
         trace: &Trace,
-    ) -> Result<bool, Halt> {
+    ) -> bool {
         let plugin = self.plugin;
         let asked_before = std::mem::replace(&mut self.ruled_on, questions.len());
         for (place, (node, reason)) in questions.iter().enumerate().skip(asked_before) {
@@ -173,7 +178,7 @@ impl<'a> RunningPlugin<'a> {
                 continue;
             }
             let (answer, has_read_picks) = evaluation.watching_picks(|| {
-                self.ask(Hook::Veto, evaluation, node, |policy| {
+                self.ask(Hook::Veto, evaluation, (place, node), |policy| {
                     let mut answer = Ruling::default();
                     policy.veto(evaluation, node, reason, &mut answer)?;
                     let ask_again = answer.ask_again;
@@ -181,7 +186,7 @@ impl<'a> RunningPlugin<'a> {
                 })
             });
             self.counts_picks |= has_read_picks;
-            let answer = answer?;
+            let Some(answer) = answer else { break };
             if trace.follows(node) {
                 self.record(Hook::Veto, Some(reason), answer.clone());
             }
@@ -199,7 +204,7 @@ impl<'a> RunningPlugin<'a> {
             };
             self.vetoes.push((place, veto));
         }
-        Ok(self.vetoes.last().is_some_and(|(place, _)| place + 1 == questions.len()))
+        self.vetoes.last().is_some_and(|(place, _)| place + 1 == questions.len())
     }
 
     /// It closes the open questions.
@@ -216,17 +221,17 @@ impl<'a> RunningPlugin<'a> {
         self.policy.get_or_insert_with(|| (self.plugin.fresh)(Some(evaluation))).as_mut()
     }
 
-    /// The inner error is the message of a failure that leaves this call without an answer.
+    /// `None` for a halt. The error is the message of a failure that leaves this call without an answer.
     fn ask<T>(
         &mut self,
         hook: Hook,
         evaluation: &Evaluation,
-        node: &Node,
+        (place, node): (usize, &Node),
         call: impl FnOnce(&mut dyn Policy) -> Result<(T, AskAgain), Failure>,
-    ) -> Result<Result<T, String>, Halt> {
+    ) -> Option<Result<T, String>> {
         self.answer_lasts_until = None;
         if let Some(crash) = self.crash() {
-            return Ok(Err(crash.message.clone()));
+            return Some(Err(crash.message.clone()));
         }
         let failure = |message, is_crash| PluginFailure {
             hook,
@@ -236,30 +241,32 @@ impl<'a> RunningPlugin<'a> {
             more: 0,
         };
         let answer = call(self.started(evaluation));
-        match self.heed_facts(evaluation, answer) {
+        let halt = match self.heed_facts(evaluation, answer) {
             Ok((answer, ask_again)) => {
                 self.answer_lasts_until = ask_again.0.filter(|time| *time > evaluation.now());
                 let times = self.outcome.ask_again_at.into_iter().chain(self.answer_lasts_until);
                 self.outcome.ask_again_at = times.min();
-                Ok(Ok(answer))
+                return Some(Ok(answer));
             }
             Err(Failure::Node(message)) => {
                 match &mut self.outcome.failure {
                     Some(first) => first.more += 1,
                     None => self.outcome.failure = Some(failure(message.clone(), false)),
                 }
-                Ok(Err(message))
+                return Some(Err(message));
             }
             Err(Failure::Crash(message)) => {
                 self.outcome.failure = Some(failure(message, true));
                 self.outcome.ask_again_at = None;
                 self.retire();
-                Err(Halt::Crash)
+                Halt::Crash
             }
             Err(Failure::OutOfTime(limit)) => {
-                Err(Halt::NoPlan(PlanError::OutOfTime { plugin: self.plugin.name.clone(), limit }))
+                Halt::NoPlan(PlanError::OutOfTime { plugin: self.plugin.name.clone(), limit })
             }
-        }
+        };
+        self.halt = Some((place, halt));
+        None
     }
 
     /// A hook that read a failed fact has failed, even if it swallowed the error.

@@ -9,6 +9,8 @@ use std::sync::{Mutex, PoisonError};
 
 use wasmtime::{Config, Engine, WasmFeatures};
 
+use super::threads::outside_any_pool;
+
 const GUEST_STACK_BYTES: usize = 1 << 20;
 const CHILDS_ARGUMENT: &str = "--compile-mortise-plugin";
 
@@ -65,12 +67,9 @@ pub(super) fn compile(engine: &Engine, component: &[u8], digest: &str) -> Result
     let damaged = |cause: &dyn std::fmt::Display| format!("it is damaged or cut off: {cause:#}");
     if !USES_CHILDREN.load(Ordering::Relaxed) {
         // Off the few plugin threads, wasmtime compiles on every core.
-        let work = || engine.precompile_component(component);
-        let native = std::thread::scope(|scope| {
-            let compiling = std::thread::Builder::new().spawn_scoped(scope, work)?;
-            compiling.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
-        return native.map_err(|error| damaged(&error));
+        return outside_any_pool(|| engine.precompile_component(component))
+            .map_err(|error| format!("its compiler cannot be started: {error}"))?
+            .map_err(|error| damaged(&error));
     }
     let stopped = || STOPPED.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(cause) = stopped().get(digest) {

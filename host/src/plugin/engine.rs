@@ -1,4 +1,4 @@
-//! The wasmtime engine that all plugins share, and the threads that they run on.
+//! The wasmtime engine that all plugins share.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -18,33 +18,12 @@ use crate::cache::{Cache, CacheKind, sha256};
 /// How often a running plugin stops to look at its wall-clock limit.
 const TICK: Duration = Duration::from_millis(50);
 
-const THREAD_STACK_BYTES: usize = 32 << 20;
-
-/// A plan has no work for more.
-const MOST_THREADS: usize = 4;
-
 pub(crate) struct Runtime {
     engine: Engine,
     linker: Linker<State>,
     cache: Cache,
     /// By digest, since a config may enable one plugin several times.
     compiled: HashMap<String, Arc<Compiled>>,
-}
-
-/// A guest that overflows the caller's stack would abort the process, and WASI calls panic on a
-/// thread of an async runtime. Threads of our own have neither problem. The work starts on one of
-/// them, and `rayon` spreads it over the others.
-pub(crate) fn on_plugin_threads<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
-    thread_local!(static IS_OURS: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
-    if IS_OURS.get() {
-        return Ok(work());
-    }
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = rayon::ThreadPoolBuilder::new()
-        .num_threads(cores.min(MOST_THREADS))
-        .stack_size(THREAD_STACK_BYTES)
-        .start_handler(|_| IS_OURS.set(true));
-    Ok(threads.build().map_err(std::io::Error::other)?.install(work))
 }
 
 impl Runtime {

@@ -19,15 +19,17 @@ mod options;
 mod resources;
 mod schema;
 mod state;
+mod threads;
 mod wasi;
 
 pub use compiler::compile_plugins_apart;
 pub(crate) use component::MOST_FILE_BYTES;
 #[cfg(feature = "cli")]
 pub(crate) use component::as_component;
-pub(crate) use engine::{Runtime, on_plugin_threads};
+pub(crate) use engine::Runtime;
 pub(crate) use error::LoadError;
 #[cfg(feature = "cli")]
 pub(crate) use inspection::Inspection;
 pub(crate) use limits::Limits;
 pub(crate) use options::PluginOptions;
+pub(crate) use threads::on_plugin_threads;

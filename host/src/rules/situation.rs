@@ -88,18 +88,20 @@ impl Situation {
     }
 
     /// Works out ahead of a plan what it will come to ask for, in about its order, for as long as
-    /// that `is_wanted`. Only a full plan looks at the pods of nodes that have no reason.
-    pub(crate) fn prepare(&self, is_full: bool, is_wanted: impl Fn() -> bool) {
+    /// that `is_wanted`. A pass for verdicts alone leaves out the pods of nodes that have no reason.
+    pub(crate) fn prepare(&self, is_for_all_nodes: bool, is_wanted: impl Fn() -> bool) {
         let cluster = &self.cluster;
         let consolidates = self.staying().any(|node| self.may_be_underutilized(node).is_ok());
-        for node in
-            self.staying().filter(|node| is_full || node.has_drifted()).take_while(|_| is_wanted())
+        for node in self
+            .staying()
+            .filter(|node| is_for_all_nodes || node.has_drifted())
+            .take_while(|_| is_wanted())
         {
             self.pod_blockers(node);
         }
         let steps: [(bool, &dyn Fn()); 5] = [
             (true, &|| _ = self.history()),
-            (is_full, &|| _ = cluster.ready_by_owner()),
+            (is_for_all_nodes, &|| _ = cluster.ready_by_owner()),
             (consolidates, &|| _ = cluster.domains()),
             (consolidates, &|| _ = cluster.nodes_by_pod_group()),
             (true, &|| _ = self.rollouts()),

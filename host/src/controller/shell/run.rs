@@ -69,7 +69,7 @@ pub fn run(
 
         let reporter = Reporter::new(&api, metrics, in_force, options.enforce);
         let mut tasks = JoinSet::new();
-        let jobs = start_planning_thread(&mut tasks, inputs.clone());
+        let jobs = start_planning_threads(&mut tasks, inputs.clone());
         let mut shell = Shell { api, inputs, tasks, jobs, watches: HashMap::default(), feeds: Vec::new(), fields: Arc::default(), reporter };
         let mut reconciler = Reconciler::new(options, identity("run"), planner, now());
         let mut stop = pin!(stop().fuse());
@@ -99,8 +99,8 @@ pub fn run(
     outcome
 }
 
-/// One thread makes all plans, since the allocator keeps what each thread has freed for that thread.
-fn start_planning_thread(
+/// The same threads make all plans, since the allocator keeps what each thread has freed for that thread.
+fn start_planning_threads(
     tasks: &mut JoinSet<std::io::Result<()>>,
     inputs: mpsc::Sender<Input>,
 ) -> std::sync::mpsc::Sender<Job> {

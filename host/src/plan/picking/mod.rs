@@ -40,6 +40,26 @@ pub(super) fn graceful_reasons<'a>(
     reasons
 }
 
+/// How much a pass tells.
+#[derive(Clone, Copy)]
+pub(super) enum Detail<'a> {
+    /// No drains, and no notes on why a node has no reason.
+    Verdicts,
+    Plan,
+    /// Also each step for this node.
+    Explanation(&'a Node),
+}
+
+impl<'a> Detail<'a> {
+    pub(super) fn is_only_verdicts(self) -> bool {
+        matches!(self, Self::Verdicts)
+    }
+
+    fn followed(self) -> Option<&'a Node> {
+        if let Self::Explanation(node) = self { Some(node) } else { None }
+    }
+}
+
 pub(super) struct Picker<'a, 'p> {
     pub(super) situation: &'a Situation,
     pub(super) evaluation: Evaluation,
@@ -92,28 +112,27 @@ impl<'a, 'p> Picker<'a, 'p> {
         }
     }
 
-    /// Unless it `is_full`, a node that has no reason gets no note on why.
     pub(super) fn pick(
         mut self,
         plugins: &[&Plugin],
-        trace: Trace,
-        is_full: bool,
+        detail: Detail<'_>,
     ) -> Result<(Vec<NodePlan>, Trace), Halt> {
-        (self.plugin_calls.trace, self.plugin_calls.asks_about_all) = (trace, true);
+        self.plugin_calls.trace = Trace::of(detail.followed());
+        self.plugin_calls.starts_plugins_early = true;
         let candidates = self.find_candidates(plugins)?;
         // Most plans of a quiet cluster pick nothing, so the fit check can run beside the vetoes.
-        let (situation, is_over) = (self.situation, self.stops_fit_check.clone());
+        let (situation, stop) = (self.situation, self.stops_fit_check.clone());
         let pick_others = || {
             let result = self.pick_all_but_underutilized(plugins, candidates);
-            is_over.store(true, Ordering::Relaxed);
+            stop.store(true, Ordering::Relaxed);
             result
         };
         let (result, ahead) = match situation.cluster.nodes().len() >= MANY_NODES {
-            true => rayon::join(pick_others, || FitCheck::ahead(situation, &is_over)),
+            true => rayon::join(pick_others, || FitCheck::ahead(situation, &stop)),
             false => (pick_others(), None),
         };
         result?;
-        self.pick_underutilized(ahead.filter(|_| self.evaluation.picks().is_empty()), is_full)?;
+        self.pick_underutilized(ahead.filter(|_| self.evaluation.picks().is_empty()), detail)?;
         let mut trace = std::mem::take(&mut self.plugin_calls.trace);
         trace.finish(self.situation, || graceful_reasons(self.situation, plugins.iter().copied()));
         Ok((self.plans, trace))
@@ -343,7 +362,7 @@ impl<'a, 'p> Picker<'a, 'p> {
             questions.push((candidate.node, candidate.reason.clone()));
             open.push((candidate, rank, blockers, budget));
             if queue.peek().is_some()
-                && (is_held || self.plugin_calls.is_vetoed_again(&self.evaluation, &questions)?)
+                && (is_held || self.plugin_calls.last_veto_holds_too(&self.evaluation, &questions))
             {
                 continue;
             }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
 
-use super::{Candidate, Picker};
+use super::{Candidate, Detail, Picker};
 use crate::cluster::{Node, Reason};
 use crate::plan::explanation::Finding;
 use crate::plan::running_plugin::Halt;
@@ -40,8 +40,8 @@ impl<'a> FitCheck<'a> {
     }
 
     /// For a plan that has no pick, while its other reasons are still being judged.
-    pub(super) fn ahead(situation: &'a Situation, is_over: &AtomicBool) -> Option<Self> {
-        let is_wanted = || !is_over.load(Ordering::Relaxed);
+    pub(super) fn ahead(situation: &'a Situation, stop: &AtomicBool) -> Option<Self> {
+        let is_wanted = || !stop.load(Ordering::Relaxed);
         let mut check = is_wanted().then(|| Self::new(situation, |_| false))??;
         for node in check.candidates.iter().take_while(|_| is_wanted()) {
             check
@@ -57,7 +57,7 @@ impl<'a> Picker<'a, '_> {
     pub(super) fn pick_underutilized(
         &mut self,
         ahead: Option<FitCheck<'a>>,
-        is_full: bool,
+        detail: Detail<'_>,
     ) -> Result<(), Halt> {
         let situation = self.situation;
         let followed = self.not_picked().find(|node| self.plugin_calls.trace.follows(node));
@@ -71,7 +71,7 @@ impl<'a> Picker<'a, '_> {
         let Some(FitCheck { mut room, misfits, candidates, mut tried }) = check else {
             return Ok(());
         };
-        misfits.into_iter().for_each(|(node, misfit)| self.note_misfit(node, misfit, is_full));
+        misfits.into_iter().for_each(|(node, misfit)| self.note_misfit(node, misfit, detail));
         for (node, rank) in self.queue(&Reason::Underutilized, candidates, |node| node)? {
             match tried.remove(&node.index).map_or_else(|| room.try_emptying(node), Err) {
                 Ok(moves) => {
@@ -90,7 +90,7 @@ impl<'a> Picker<'a, '_> {
                         tried.clear();
                     }
                 }
-                Err(misfit) => self.note_misfit(node, misfit, is_full),
+                Err(misfit) => self.note_misfit(node, misfit, detail),
             }
         }
         let mut moves = room.moves();
@@ -103,8 +103,8 @@ impl<'a> Picker<'a, '_> {
         Ok(())
     }
 
-    fn note_misfit(&mut self, node: &Node, misfit: Misfit<'_>, is_full: bool) {
-        if !is_full && self.plans[node.index].reason.is_none() {
+    fn note_misfit(&mut self, node: &Node, misfit: Misfit<'_>, detail: Detail<'_>) {
+        if detail.is_only_verdicts() && self.plans[node.index].reason.is_none() {
             return;
         }
         let note = match misfit {

@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::pass::{Detail, with_picker};
+use super::pass::with_picker;
+use super::picking::Detail;
 use super::picking::Picker;
 use super::plugin_calls::PluginCalls;
 use super::{
