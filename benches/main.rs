@@ -32,13 +32,14 @@ const GROUPS: [Group; 14] = [
     ("growth", growth::run),
     ("example", commands::example),
     ("simulate", commands::simulate),
-    ("evaluation", evaluation::bundled),
-    ("calls", evaluation::calls),
-    ("fit", evaluation::fit),
     ("live", controller::live_plan),
     ("controller", controller::run),
     ("churn", churn::run),
     ("karpenter", beside_karpenter::run),
+    // Last, since they leave this process large, and a child's peak memory starts at its parent's.
+    ("evaluation", evaluation::bundled),
+    ("calls", evaluation::calls),
+    ("fit", evaluation::fit),
 ];
 
 /// The bundled plugins that need no expression or rollout. The first five are the simulation's.
