@@ -232,6 +232,13 @@ fn advice_is_never_to_wait_for_what_will_not_end_or_to_cancel_the_reason() {
         &["Free stuck", "PDB shop/web"],
     );
 
+    let under = |pdb| advice(cluster![pool("general"), pdb, node("n").drifted()]);
+    assert_has(&under(pdb("web", 0)), &["Add ready replicas"]);
+    assert_has(
+        &under(pdb("web", 0).set("spec.minAvailable", "100%")),
+        &["More replicas will not help"],
+    );
+
     let plugins = "plugins: [{name: age, use: 'builtin:max-age', settings: {age: 1d}}, {name: stop, use: 'builtin:calendar', settings: {paused: true}}]";
     assert!(
         !advice(cluster![pool("general"), node("n")].config(plugins)).contains("mortise/ignore")

@@ -5,7 +5,7 @@ use crate::support::*;
 fn recipe(heading: &str, scenario: Scenario) -> Answer {
     let page = std::fs::read_to_string(format!("{ROOT}/docs/cel.md")).unwrap();
     let (_, section) = page.split_once(&format!("## {heading}")).unwrap();
-    let config = section.split("```").nth(1).unwrap().trim_start_matches("yaml");
+    let config = section.split("```").nth(1).unwrap().strip_prefix("yaml\nversion: 1").unwrap();
     let plan = scenario.config(config).plan();
     assert!(!plan.plan.is_degraded(), "{:?}", plan.plan.plugins);
     plan
@@ -129,6 +129,7 @@ fn replace_the_dearest_first() {
         machine("a", "large", "spot"),
         machine("b", "large", "on-demand"),
         machine("c", "rare", "spot"),
+        node("unlabelled").drifted(),
         frozen_fact("prices", prices)
     ];
     let plan = recipe("Replace the dearest", scenario);

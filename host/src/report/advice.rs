@@ -123,6 +123,9 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
         name.split_once('/')
             .map_or(name.into(), |(namespace, name)| format!("{name} -n {namespace}"))
     };
+    let pdbs = explanation.situation.cluster.pdbs().all();
+    let never_allows =
+        |name: &str| pdbs.iter().any(|pdb| pdb.never_allows && pdb.full_name() == name);
     match blocker {
         Blocker::NotInitialized { .. } => on_startup(explanation),
         Blocker::NoNodePool { .. } => "Put its NodePool into the input or, if that is gone, delete the NodeClaim.".into(),
@@ -140,6 +143,9 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
         Blocker::UnlaunchedClaim { claim, .. } => format!("Fix what keeps {claim} from launching. Deleting it helps only until Karpenter makes the next one for the same pods."),
         Blocker::PodDoNotDisrupt { pod, .. } => {
             format!("Wait for the pod, or release it: kubectl annotate pod {} karpenter.sh/do-not-disrupt-", in_namespace(pod))
+        }
+        Blocker::Pdb { pdb, .. } if never_allows(pdb) => {
+            format!("More replicas will not help, since the PDB allows no eviction however many are ready. Change it to maxUnavailable: 1 with kubectl edit pdb {}", in_namespace(pdb))
         }
         Blocker::Pdb { pdb, .. } => format!("Add ready replicas, or loosen the PDB: kubectl describe pdb {}", in_namespace(pdb)),
         Blocker::MultiplePdbs { pdbs, .. } => format!("Narrow the selectors of {}, so that each pod has one PDB.", some_of(pdbs.iter(), 3)),

@@ -189,7 +189,7 @@ pub(super) fn findings(run: &Simulation) -> Vec<Findings> {
         (
             disruption.name.to_string(),
             format!(
-                "{} is {}: {} ({}, {})",
+                "{} is {}, {} ({}, {})",
                 pod.pod,
                 if pod.at.is_some() { "stopped" } else { "cut off" },
                 harm(pod).unwrap_or_default(),

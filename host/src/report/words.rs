@@ -423,7 +423,7 @@ impl Display for PluginFailure {
         if self.is_crash {
             f.write_str(", so none of its answers count in this plan")?;
         } else if self.more > 0 {
-            write!(f, ", as did {}", count(self.more, "more call"))?;
+            write!(f, ", and {} of its hooks failed too", count(self.more, "more call"))?;
         }
         write!(f, ": {}", self.message)
     }
