@@ -133,6 +133,7 @@ impl<'a> PluginCalls<'a> {
         Ok(all)
     }
 
+    #[cfg(feature = "cli")]
     pub(super) fn vetoes_of(
         &mut self,
         evaluation: &Evaluation,
