@@ -122,8 +122,7 @@ impl Trace {
     /// Puts the steps in order. One that was never taken came after the node's pick.
     pub(super) fn finish(&mut self, situation: &Situation, graceful: impl FnOnce() -> Vec<Reason>) {
         let Some(node) = self.node.filter(|_| !self.findings.is_empty()) else { return };
-        let forceful =
-            situation.forceful_reasons(&situation.cluster.nodes()[node]).map(|(reason, _)| reason);
+        let forceful = situation.forceful_reasons(&situation.cluster.nodes()[node]).cloned();
         let step_for = |reason: Reason| {
             let found = self.findings.iter().find(|(each, _)| *each == reason);
             let finding = found.map_or(Finding::NotReached, |(_, finding)| finding.clone());

@@ -5,25 +5,34 @@ use crate::cluster::{Cluster, Interruption, Node, Reason};
 use crate::karpenter::{Karpenter, PREEMPTION, Provider};
 use crate::time::Time;
 
-/// Why each applies to a node or does not, in the plan's order.
-pub(super) fn reasons(
-    cluster: &Cluster,
-    karpenter: &Karpenter,
+/// In the plan's order.
+pub(super) fn reasons(karpenter: &Karpenter) -> &'static [Reason] {
+    static WITH_REPAIR: [Reason; 3] = [Reason::Interrupted, Reason::Unhealthy, Reason::Expired];
+    static WITHOUT_REPAIR: [Reason; 2] = [Reason::Interrupted, Reason::Expired];
+    if karpenter.repairs_gracefully() { &WITHOUT_REPAIR } else { &WITH_REPAIR }
+}
+
+/// Why one of those applies to a node, or does not.
+#[inline]
+pub(super) fn cause(
+    (cluster, karpenter): (&Cluster, &Karpenter),
     node: &Node,
+    reason: &Reason,
     now: Time,
-) -> impl Iterator<Item = (Reason, Result<Cause, Absence>)> + use<> {
-    let expired = match node.expires_at() {
-        Some(at) if at <= now => Ok(Cause::Expired { at }),
-        at => Err(Absence::NotExpired { at }),
-    };
-    let repair = (!karpenter.repairs_gracefully())
-        .then(|| (Reason::Unhealthy, repair::cause(karpenter, node, now)));
-    let interrupted = (Reason::Interrupted, interruption(cluster, node).ok_or(Absence::NoNotice));
-    [interrupted].into_iter().chain(repair).chain([(Reason::Expired, expired)])
+) -> Result<Cause, Absence> {
+    match (reason, node.expires_at()) {
+        (Reason::Interrupted, _) => interruption(cluster, node).ok_or(Absence::NoNotice),
+        (Reason::Unhealthy, _) => repair::cause(karpenter, node, now),
+        (_, Some(at)) if at <= now => Ok(Cause::Expired { at }),
+        (_, at) => Err(Absence::NotExpired { at }),
+    }
 }
 
 /// AWS's are Events. Azure's provider has none, and sees its spot notice as a cause for repair.
 pub(super) fn interruption(cluster: &Cluster, node: &Node) -> Option<Cause> {
+    if !node.is_preempted() && cluster.notices().next().is_none() {
+        return None;
+    }
     let events =
         cluster.notices_of(node).filter_map(|each| Some((each.interruption?, each.first_seen)));
     let is_preempted = node.is_preempted() && node.provider() != Provider::Azure;

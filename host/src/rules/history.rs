@@ -112,8 +112,10 @@ pub(super) fn under_way(
 ) -> Disruption {
     // Karpenter states no reason for a forceful disruption: it just deletes the NodeClaim.
     let forced = || {
-        forceful::reasons(cluster, karpenter, node, node.deleted_at().unwrap_or(now))
-            .find_map(|(reason, cause)| cause.is_ok().then_some(reason))
+        let at = node.deleted_at().unwrap_or(now);
+        let applies =
+            |reason: &&Reason| forceful::cause((cluster, karpenter), node, reason, at).is_ok();
+        forceful::reasons(karpenter).iter().find(applies).cloned()
     };
     let announced = || cluster.notices_of(node).map(|notice| notice.reason.clone()).min();
     let mut entries = cluster.record().into_iter().flat_map(|record| &record.disruptions);

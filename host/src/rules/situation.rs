@@ -195,17 +195,25 @@ impl Situation {
         reason.class_in(&self.karpenter)
     }
 
+    /// Those that can apply to a node, in the plan's order.
     pub(crate) fn forceful_reasons(
         &self,
         node: &Node,
-    ) -> impl Iterator<Item = (Reason, Result<Cause, Absence>)> + use<> {
-        let scale_down = self.cluster.pool_of(node).filter(|pool| pool.is_static()).map(|_| {
-            let mut surplus = self.surplus.get_or_init(|| static_pools::surplus(self)).iter();
-            let cause =
-                surplus.find(|(place, _)| *place == node.index).map(|(_, cause)| cause.clone());
-            (Reason::StaticScaleDown, cause.ok_or(Absence::NotSurplus))
-        });
-        forceful::reasons(&self.cluster, &self.karpenter, node, self.now).chain(scale_down)
+    ) -> impl Iterator<Item = &'static Reason> + use<> {
+        static SCALE_DOWN: Reason = Reason::StaticScaleDown;
+        let is_static = self.cluster.pool_of(node).is_some_and(|pool| pool.is_static());
+        forceful::reasons(&self.karpenter).iter().chain(is_static.then_some(&SCALE_DOWN))
+    }
+
+    /// Why one of those applies, or does not.
+    #[inline]
+    pub(crate) fn forceful_cause(&self, node: &Node, reason: &Reason) -> Result<Cause, Absence> {
+        if *reason != Reason::StaticScaleDown {
+            return forceful::cause((&self.cluster, &self.karpenter), node, reason, self.now);
+        }
+        let mut surplus = self.surplus.get_or_init(|| static_pools::surplus(self)).iter();
+        let found = surplus.find(|(place, _)| *place == node.index);
+        found.map(|(_, cause)| cause.clone()).ok_or(Absence::NotSurplus)
     }
 
     /// Whether it is `Unhealthy`, of either class.
@@ -240,19 +248,21 @@ impl Situation {
         self.stalls.any()
     }
 
-    /// `Empty` and `Drifted`. Drift that mortise caused is judged by its own reason.
-    pub(crate) fn graceful_reasons(&self, node: &Node) -> [(Reason, Result<Cause, Absence>); 2] {
-        let empty = consolidation::empty(self, node)
-            .map(|()| Cause::Empty { free_pods: node.load.reschedulable.len() });
-        let drifted = match (
-            node.has_drifted().then(|| node.claim_condition("Drifted")).flatten(),
-            node.mark(),
-        ) {
-            (None, _) => Err(Absence::NotDrifted),
-            (Some(_), Some(reason)) => Err(Absence::MarkedFor { reason }),
-            (Some(condition), None) => Ok(Cause::Drifted { condition: condition.clone() }),
-        };
-        [(Reason::Empty, empty), (Reason::Drifted, drifted)]
+    #[inline]
+    pub(crate) fn emptiness(&self, node: &Node) -> Result<Cause, Absence> {
+        consolidation::empty(self, node)?;
+        Ok(Cause::Empty { free_pods: node.load.reschedulable.len() })
+    }
+
+    /// Drift that mortise caused is judged by its own reason.
+    #[inline]
+    pub(crate) fn drift(&self, node: &Node) -> Result<Cause, Absence> {
+        let condition = node.has_drifted().then(|| node.claim_condition("Drifted")).flatten();
+        let condition = condition.ok_or(Absence::NotDrifted)?;
+        match node.mark() {
+            Some(reason) => Err(Absence::MarkedFor { reason }),
+            None => Ok(Cause::Drifted { condition: condition.clone() }),
+        }
     }
 
     /// Whether it is `Underutilized` if its pods fit elsewhere.

@@ -202,8 +202,9 @@ impl<'a, 'p> Picker<'a, 'p> {
 
     fn pick_forceful(&mut self) {
         for node in self.situation.staying() {
-            for finding in self.situation.forceful_reasons(node) {
-                let Some(candidate) = self.candidate(node, finding) else { continue };
+            for reason in self.situation.forceful_reasons(node) {
+                let finding = self.situation.forceful_cause(node, reason);
+                let Some(candidate) = self.candidate(node, reason, finding) else { continue };
                 let blockers = self.situation.blockers(node, &candidate.reason);
                 if self.conclude(candidate, Rank::default(), blockers) {
                     break;
@@ -219,7 +220,7 @@ impl<'a, 'p> Picker<'a, 'p> {
         let (situation, nodes) = (self.situation, Vec::from_iter(self.not_picked()));
         let sick = nodes
             .into_iter()
-            .filter_map(|node| self.candidate(node, (Reason::Unhealthy, situation.repair(node))));
+            .filter_map(|node| self.candidate(node, &Reason::Unhealthy, situation.repair(node)));
         let sick = sick.collect();
         let queue = self.queue(&Reason::Unhealthy, sick, |candidate| candidate.node)?;
         self.take_turns(queue)
@@ -231,14 +232,14 @@ impl<'a, 'p> Picker<'a, 'p> {
         nodes: Vec<&'a Node>,
     ) -> Result<Vec<Candidate<'a>>, Halt> {
         let of = |node| move |(reason, cause)| Candidate { node, reason, cause };
-        let mut candidates = Vec::new();
+        let (situation, mut candidates) = (self.situation, Vec::new());
         for &node in &nodes {
-            candidates.extend(
-                self.situation
-                    .graceful_reasons(node)
-                    .into_iter()
-                    .filter_map(|finding| self.candidate(node, finding)),
-            );
+            if let Some(empty) = self.candidate(node, &Reason::Empty, situation.emptiness(node)) {
+                candidates.push(empty);
+            }
+            if let Some(drifted) = self.candidate(node, &Reason::Drifted, situation.drift(node)) {
+                candidates.push(drifted);
+            }
         }
         self.publish(&candidates);
 
@@ -276,7 +277,7 @@ impl<'a, 'p> Picker<'a, 'p> {
             {
                 let absence =
                     if *reason == requested { Absence::NotRequested } else { Absence::NotProposed };
-                self.absent(node, reason, absence);
+                self.absent(node, reason, &absence);
             }
             proposed.extend(proposals.into_iter().map(of(node)));
         }
@@ -285,20 +286,26 @@ impl<'a, 'p> Picker<'a, 'p> {
         Ok(candidates)
     }
 
+    #[inline]
     fn candidate(
         &mut self,
         node: &'a Node,
-        (reason, finding): (Reason, Result<Cause, Absence>),
+        reason: &Reason,
+        finding: Result<Cause, Absence>,
     ) -> Option<Candidate<'a>> {
-        let cause = finding.map_err(|absence| self.absent(node, &reason, absence)).ok()?;
-        Some(Candidate { node, reason, cause })
+        match finding {
+            Ok(cause) => return Some(Candidate { node, reason: reason.clone(), cause }),
+            Err(ref absence) => self.absent(node, reason, absence),
+        }
+        None
     }
 
-    fn absent(&mut self, node: &Node, reason: &Reason, absence: Absence) {
+    #[inline]
+    fn absent(&mut self, node: &Node, reason: &Reason, absence: &Absence) {
         if let Some(end) = absence.ends() {
             self.plans[node.index].changes_at(end);
         }
-        self.plugin_calls.trace.step(node, reason, || Finding::Absent(absence));
+        self.plugin_calls.trace.step(node, reason, || Finding::Absent(absence.clone()));
     }
 
     fn publish(&mut self, candidates: &[Candidate<'_>]) {

@@ -64,7 +64,7 @@ impl<'a> Picker<'a, '_> {
         if let Some(node) = followed
             && let Err(absence) = situation.may_be_underutilized(node)
         {
-            self.absent(node, &Reason::Underutilized, absence);
+            self.absent(node, &Reason::Underutilized, &absence);
         }
         let check =
             ahead.or_else(|| FitCheck::new(situation, |node| self.evaluation.is_picked(node)));
