@@ -10,7 +10,7 @@ const DAY: i128 = 86_400 * SECOND;
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's message says what it is")]
 pub enum DurationError {
-    #[error("{0:?} is not a duration such as 90s, 30m or 1h30m")]
+    #[error("{0:?} is not a duration such as 90s, 1h30m or 7d")]
     Malformed(String),
     #[error("{0:?} is longer than a duration can be (292 years)")]
     TooLong(String),
@@ -21,8 +21,13 @@ pub enum DurationError {
 crate::text::debug_as_display!(DurationError);
 
 /// Reads a duration as Go's `time.ParseDuration` does, for what Karpenter reads.
-pub(crate) fn parse_go_duration(text: &str) -> Result<Duration, DurationError> {
-    parse(text, go_unit)
+pub(crate) fn parse_go_duration(text: &str) -> Result<Duration, String> {
+    parse(text, go_unit).map_err(|error| match error {
+        DurationError::Malformed(_) => {
+            format!("{text:?} is not a duration such as 90s or 1h30m; the largest unit is h")
+        }
+        other => other.to_string(),
+    })
 }
 
 /// Reads a duration of our own config: Go's units plus `d`, and never negative.
@@ -130,10 +135,10 @@ mod tests {
     fn what_go_refuses_is_refused() {
         for text in ["", "-", "5", "1d", "1H", "h", ".s", "1.2.3s", "1h 30m", " 1h", "1h30", "true"]
         {
-            assert_eq!(parse_go_duration(text), Err(DurationError::Malformed(text.into())));
+            assert!(parse_go_duration(text).unwrap_err().ends_with("largest unit is h"), "{text}");
         }
         for text in ["2562048h", "99999999999999999999s", "2562047h2562047h"] {
-            assert_eq!(parse_go_duration(text), Err(DurationError::TooLong(text.into())));
+            assert!(parse_go_duration(text).unwrap_err().ends_with("(292 years)"), "{text}");
         }
     }
 
@@ -141,6 +146,7 @@ mod tests {
     fn our_own_durations_have_days_and_no_sign() {
         assert_eq!(parse_duration("1.5d1h"), Ok(Duration::hours(37)));
         assert_eq!(parse_duration("-1h"), Err(DurationError::Negative("-1h".into())));
+        assert!(parse_duration("1w").unwrap_err().to_string().ends_with("or 7d"));
     }
 
     #[test]

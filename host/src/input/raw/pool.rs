@@ -143,10 +143,9 @@ fn consolidation(disruption: &Value) -> Result<(Option<Duration>, ConsolidationP
     let wait = match text(&disruption["consolidateAfter"]).as_deref() {
         None => Some(Duration::zero()),
         Some("Never") => None,
-        Some(wait) => Some(
-            parse_go_duration(wait)
-                .map_err(|error| flaw(".consolidateAfter", error.to_string()))?,
-        ),
+        Some(wait) => {
+            Some(parse_go_duration(wait).map_err(|error| flaw(".consolidateAfter", error))?)
+        }
     };
     let policy = Option::deserialize(&disruption["consolidationPolicy"])
         .map_err(|error| flaw(".consolidationPolicy", error.to_string()))?;
@@ -213,7 +212,7 @@ fn window_length(text: &str) -> Result<Duration, String> {
         Ok(duration) if duration < Duration::zero() => {
             Err(format!("the duration {text:?} is negative"))
         }
-        result => result.map_err(|error| error.to_string()),
+        result => result,
     }
 }
 
