@@ -47,6 +47,7 @@ fn each_passes_its_own_scenarios_and_takes_its_own_example() {
     for plugin in listed {
         let name = plugin["name"].as_str().unwrap();
         assert_eq!(plugin["refusal"], Value::Null, "{name}");
+        assert!(name != "cel" || plugin["hooks"] == json!(["reasons", "veto", "score"]));
         let mut command = folder.cached(&format!("plugin test --plugin builtin:{name}"));
         assert_has(&Run::of(command.arg(format!("{sources}/{name}"))).ok(), &["passed, 0 failed"]);
     }

@@ -18,7 +18,11 @@ use shapes::Shape;
 
 #[derive(Deserialize, JsonSchema, Default)]
 #[serde(deny_unknown_fields, default)]
-#[schemars(extend("examples" = [{"vetoes": [{"when": "size(cluster.pendingPods) > 0", "message": "pods are pending"}]}]))]
+#[schemars(extend("examples" = [{
+    "reasons": [{"reason": "Retired", "when": "'example.com/retired' in node.labels"}],
+    "vetoes": [{"when": "size(cluster.pendingPods) > 0", "message": "pods are pending"}],
+    "scores": [{"value": "-size(node.pods)"}]
+}]))]
 struct Settings {
     /// Each proposes a reason for the nodes that it holds for.
     reasons: Vec<ReasonRule>,
