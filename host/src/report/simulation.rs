@@ -101,7 +101,7 @@ impl<'a> SimulationReport<'a> {
         }));
         if let Some(rollout) = self.first().rollout {
             rows.push(row(
-                &format!("Rollout of {}", count(rollout.nodes, "node")),
+                &format!("Rollout of {}", count(rollout.nodes, "drifted node")),
                 &|run| match run.rollout.map(|each| (each.end, each.left)) {
                     Some((Some(end), _)) => {
                         format!("{}, {}", format_duration(end - run.calendar.from), short(end))

@@ -267,18 +267,18 @@ fn no_budget_left(allowance: &Allowance, f: &mut Formatter<'_>) -> Result {
     if budget.limit == 0 {
         return write!(f, "{place} allows 0 nodes to go");
     }
-    let in_use = match budget.consumers {
-        0 => None,
-        1 => Some("1 is leaving or not ready".into()),
-        more => Some(format!("{more} are leaving or not ready")),
-    };
-    let ahead = match budget.picks {
-        0 => None,
-        1 => Some("1 other goes first".into()),
-        more => Some(format!("{more} others go first")),
-    };
     write!(f, "{place} allows {} at a time", count(budget.limit, "node"))?;
-    [in_use, ahead].iter().flatten().try_for_each(|users: &String| write!(f, ", and {users}"))
+    for (first, users, [one, many], what) in [
+        (&budget.first_consumer, budget.consumers, ["is", "are"], "leaving or not ready"),
+        (&budget.first_pick, budget.picks, ["goes", "go"], "first"),
+    ] {
+        match first {
+            Some(first) if users == 1 => write!(f, ", and {first} {one} {what}")?,
+            Some(first) => write!(f, ", and {first} and {} more {many} {what}", users - 1)?,
+            None => {}
+        }
+    }
+    Ok(())
 }
 
 fn budget_place(budget: &BudgetRef) -> String {

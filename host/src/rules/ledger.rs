@@ -60,6 +60,9 @@ pub struct BudgetRef {
     pub consumers: u32,
     /// How many more the plan has picked.
     pub picks: u32,
+    /// For messages, like the next.
+    pub(crate) first_consumer: Option<Arc<str>>,
+    pub(crate) first_pick: Option<Arc<str>>,
     /// `None` for a NodePool's own.
     pub(crate) config_scope: Option<Scope>,
     pub(crate) budget: Arc<Budget>,
@@ -194,6 +197,7 @@ impl<'a> Ledger<'a> {
                 let is_exempt = *is_for_repair && why == Consumption::NotReady;
                 if !is_exempt && (!count.counts_by_reason() || binds()) {
                     count.consumers += 1;
+                    count.first_consumer.get_or_insert_with(|| node.name.clone());
                     users.push(node.name.clone());
                 }
             }
@@ -327,8 +331,11 @@ impl<'a> Ledger<'a> {
             } else {
                 consumption(node).is_none_or(|why| *is_for_repair && why == Consumption::NotReady)
             };
-            count.picks += u32::from(is_new);
-            users.extend(is_new.then(|| node.name.clone()));
+            if is_new {
+                count.picks += 1;
+                count.first_pick.get_or_insert_with(|| node.name.clone());
+                users.push(node.name.clone());
+            }
         }
     }
 
@@ -355,6 +362,8 @@ impl<'a> Ledger<'a> {
                 limit,
                 consumers: 0,
                 picks: 0,
+                first_consumer: None,
+                first_pick: None,
                 config_scope,
                 budget: Arc::new(budget.clone()),
             },
