@@ -35,7 +35,10 @@ safety: {{minNodeAge: 0s}}",
             );
             let controller = site.start(&[&format!("--listen={POD}:8080")]);
             site.add_pod(POD);
-            controller.wait_for_log("frozen");
+            controller.wait_for_log("made the first plan");
+            eventually("the controller has the fact", || {
+                site.on_call("plan --controller-config").stdout.contains("freeze: frozen")
+            });
 
             let fetched = source.requests();
             let plan = || site.on_call("plan --controller-config -o json").json();
