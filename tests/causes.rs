@@ -50,6 +50,7 @@ fn it_says_why_a_node_never_initialized() {
             "has not joined the cluster, and times out at 2027-03-10T12:10:00Z",
         ),
         (node("n").unlaunched(2), "claim-n", "no machine yet (the quota is used up)"),
+        (node("n").without_its_node(), "claim-n", "was initialized, and its Node is gone"),
     ] {
         assert_has(&explained(&cluster![pool("general"), node], name), &[words]);
     }

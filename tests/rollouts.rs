@@ -128,6 +128,19 @@ fn a_claim_that_never_joins_halts_it_and_a_pod_that_is_being_drained_does_not() 
 }
 
 #[test]
+fn a_claim_that_outlives_its_node_begins_no_halt_and_leaves_one_as_it_is() {
+    let scenario = old_nodes(5).with(pool("general")).with(new_node("good", 60));
+    let remains = || new_node("bad", 60).without_its_node();
+    // The deletion of the Node may be seen before that of the NodeClaim.
+    for remains in [remains().with_claim(|claim| claim.deleted(1)), remains()] {
+        let scenario = scenario.clone().with(remains);
+        assert_has(scenario.plan().why("old4"), &["canary: step 2 of 2"]);
+        let halted = scenario.with(remembering(120, trouble(None))).plan();
+        assert_has(halted.why("old4"), &["halted", "node bad was not ready for 10m"]);
+    }
+}
+
+#[test]
 fn it_holds_no_plugins_reason() {
     let plugins = format!(
         "plugins: [{{name: age, use: 'builtin:max-age', settings: {{age: 1d}}}}, {{name: canary, use: 'builtin:canary', settings: {STEPS}}}]"

@@ -259,9 +259,13 @@ impl Node {
         Self { claim: None, ..self }
     }
 
-    /// Only the NodeClaim exists.
-    pub fn launching(self) -> Self {
+    /// Only the NodeClaim exists, with the conditions that it had.
+    pub fn without_its_node(self) -> Self {
         Self { node: None, pods: Vec::new(), ..self }
+    }
+
+    pub fn launching(self) -> Self {
+        self.without_its_node().with_claim(|claim| claim.condition("Initialized", "Unknown", 0))
     }
 
     /// A NodeClaim of this age that the cloud has given no machine.

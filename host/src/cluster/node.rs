@@ -229,6 +229,11 @@ impl Node {
             && self.claim_machine().is_some_and(|claim| claim.provider_id.is_none())
     }
 
+    /// It is a NodeClaim that was initialized, and whose Node is gone.
+    pub(crate) fn has_outlived_its_node(&self) -> bool {
+        self.object.is_none() && self.true_claim_condition("Initialized").is_some()
+    }
+
     pub(crate) fn provider(&self) -> Provider {
         self.state().provider
     }

@@ -152,6 +152,8 @@ fn troubles_of(node: &Node, resumed: Option<Time>) -> impl Iterator<Item = Troub
     let own = match (node.is_initialized(), node.is_ready()) {
         (true, true) => None,
         (true, false) => trouble(None, node.condition("Ready").and_then(|ready| ready.since)),
+        // A NodeClaim outlives its Node for a moment, and does not say how that has fared.
+        (false, _) if node.has_outlived_its_node() => None,
         (false, _) => trouble(None, None),
     };
     let pods = if node.load.are_all_ready() { &[] } else { node.pods() };

@@ -59,9 +59,10 @@ pub(super) fn launch_error(cluster: &Cluster, claim: &Node) -> Option<Arc<str>> 
 }
 
 impl Situation {
-    /// `None` once it is initialized.
+    /// `None` once it has been initialized.
     pub(crate) fn startup(&self, node: &Node) -> Option<Startup> {
-        let claim = node.claim.as_ref().filter(|_| !node.is_initialized())?;
+        let is_starting = !node.is_initialized() && !node.has_outlived_its_node();
+        let claim = node.claim.as_ref().filter(|_| is_starting)?;
         let message = |condition: Option<&Condition>| {
             condition.map(|each| each.message.clone()).unwrap_or_default()
         };
