@@ -135,10 +135,15 @@ mod tests {
     fn what_go_refuses_is_refused() {
         for text in ["", "-", "5", "1d", "1H", "h", ".s", "1.2.3s", "1h 30m", " 1h", "1h30", "true"]
         {
-            assert!(parse_go_duration(text).unwrap_err().ends_with("largest unit is h"), "{text}");
+            let message =
+                format!("{text:?} is not a duration such as 90s or 1h30m; the largest unit is h");
+            assert_eq!(parse_go_duration(text), Err(message));
         }
         for text in ["2562048h", "99999999999999999999s", "2562047h2562047h"] {
-            assert!(parse_go_duration(text).unwrap_err().ends_with("(292 years)"), "{text}");
+            assert_eq!(
+                parse_go_duration(text),
+                Err(DurationError::TooLong(text.into()).to_string())
+            );
         }
     }
 

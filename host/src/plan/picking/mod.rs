@@ -294,10 +294,12 @@ impl<'a, 'p> Picker<'a, 'p> {
         finding: Result<Cause, Absence>,
     ) -> Option<Candidate<'a>> {
         match finding {
-            Ok(cause) => return Some(Candidate { node, reason: reason.clone(), cause }),
-            Err(ref absence) => self.absent(node, reason, absence),
+            Ok(cause) => Some(Candidate { node, reason: reason.clone(), cause }),
+            Err(ref absence) => {
+                self.absent(node, reason, absence);
+                None
+            }
         }
-        None
     }
 
     #[inline]
