@@ -50,10 +50,18 @@ fn it_says_why_a_node_never_initialized() {
             "has not joined the cluster, and times out at 2027-03-10T12:10:00Z",
         ),
         (node("n").unlaunched(2), "claim-n", "no machine yet (the quota is used up)"),
-        (node("n").without_its_node(), "claim-n", "was initialized, and its Node is gone"),
     ] {
         assert_has(&explained(&cluster![pool("general"), node], name), &[words]);
     }
+}
+
+#[test]
+fn a_claim_that_outlives_its_node_is_not_said_to_be_starting() {
+    let scenario = cluster![pool("general"), node("n").without_its_node()];
+    assert_has(scenario.plan().why("claim-n"), &["was initialized, and its Node is gone"]);
+    let explanation = explained(&scenario, "claim-n");
+    assert_has(&explanation, &["the NodeClaim stays: kubectl delete nodeclaim claim-n"]);
+    assert!(!explanation.contains("not initialized"), "{explanation}");
 }
 
 #[test]

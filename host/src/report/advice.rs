@@ -62,7 +62,6 @@ fn on_startup(explanation: &Explanation) -> String {
         Some(Startup::Unlaunched { .. }) => "If it does not launch, fix the cause in the cloud or the node class: a new NodeClaim would meet it too.".into(),
         Some(Startup::Unregistered { .. }) => "If it does not join, the cause is on the machine: its role, its user data or its route to the API server.".into(),
         Some(Startup::Tainted { key }) => format!("Get the agent that removes {key} to run on it. Karpenter never gives up on such a node, so else: kubectl delete nodeclaim {claim}"),
-        None if explanation.subject().is_some_and(|node| node.has_outlived_its_node()) => format!("If its Node is gone and the NodeClaim stays: kubectl delete nodeclaim {claim}"),
         _ => format!("Karpenter never gives up on a node that has joined. If it does not finish starting: kubectl delete nodeclaim {claim}"),
     }
 }
@@ -128,6 +127,7 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
     let never_allows =
         |name: &str| pdbs.iter().any(|pdb| pdb.never_allows && pdb.full_name() == name);
     match blocker {
+        Blocker::NotInitialized { node, has_lost_its_node: true } => format!("If its Node is gone and the NodeClaim stays: kubectl delete nodeclaim {node}"),
         Blocker::NotInitialized { .. } => on_startup(explanation),
         Blocker::NoNodePool { .. } => "Put its NodePool into the input or, if that is gone, delete the NodeClaim.".into(),
         Blocker::NodeDoNotDisrupt { .. } => release(explanation, DO_NOT_DISRUPT),

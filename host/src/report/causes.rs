@@ -44,9 +44,6 @@ pub(super) fn of_state(explanation: &Explanation) -> Vec<String> {
         return recorded_end(explanation).into_iter().chain(last_sign(explanation)).collect();
     };
     if explanation.node.verdict != Verdict::Leaving {
-        if node.has_outlived_its_node() {
-            return vec!["It was initialized, and its Node is gone or not in the input.".into()];
-        }
         let startup = situation.startup(node).filter(|_| !node.is_rebooting());
         return startup.map(|startup| format!("It {startup}.")).into_iter().collect();
     }

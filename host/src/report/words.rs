@@ -96,6 +96,9 @@ impl Display for Counts {
 impl Display for Blocker {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
+            Self::NotInitialized { has_lost_its_node: true, .. } => {
+                f.write_str("it was initialized, and its Node is gone or not in the input")
+            }
             Self::NotInitialized { .. } => f.write_str("it is not initialized yet"),
             Self::NoNodePool { pool: Some(pool) } => write!(f, "its NodePool {pool} is missing"),
             Self::NoNodePool { pool: None } => f.write_str("its NodeClaim belongs to no NodePool"),

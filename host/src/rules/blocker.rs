@@ -11,9 +11,9 @@ use crate::time::{Duration, Time};
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's doc covers its fields")]
 pub enum Blocker {
-    /// The node has not finished starting.
+    /// The node has not finished starting, or only its NodeClaim is left.
     #[non_exhaustive]
-    NotInitialized { node: Arc<str> },
+    NotInitialized { node: Arc<str>, has_lost_its_node: bool },
     /// Its NodePool is missing, or it names none.
     #[non_exhaustive]
     NoNodePool { pool: Option<Arc<str>> },
@@ -143,7 +143,7 @@ impl Blocker {
     /// The name of the object or plugin behind it. Empty for a NodeClaim that names no pool.
     pub fn by(&self) -> &str {
         match self {
-            Self::NotInitialized { node }
+            Self::NotInitialized { node, .. }
             | Self::NodeDoNotDisrupt { node, .. }
             | Self::NodeDoNotRepair { node }
             | Self::Rebooting { node }

@@ -10,9 +10,10 @@ use crate::time::{Duration, Time, parse_go_duration};
 pub(super) fn unconsidered(node: &Node) -> impl Iterator<Item = Blocker> {
     let starting = match node.is_rebooting() {
         true => Some(Blocker::Rebooting { node: node.name.clone() }),
-        false => {
-            (!node.is_initialized()).then(|| Blocker::NotInitialized { node: node.name.clone() })
-        }
+        false => (!node.is_initialized()).then(|| Blocker::NotInitialized {
+            node: node.name.clone(),
+            has_lost_its_node: node.has_outlived_its_node(),
+        }),
     };
     let orphaned =
         node.pool.is_none().then(|| Blocker::NoNodePool { pool: node.pool_name.clone() });
