@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::cluster::Kind;
 use crate::controller::Write;
-use crate::plan::{Change, LogLine, Plan, Steering, Verdict};
+use crate::plan::{Change, LogLine, Plan, PluginFailure, Steering, Verdict};
 use crate::text::printable;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(3600);
@@ -30,16 +30,26 @@ pub(super) fn log_write(write: &Write, message: &str) {
 
 impl PlanLog {
     pub(super) fn warn(&mut self, message: &str) {
-        if self.warned.get(message).is_some_and(|time| time.elapsed() < REPEAT_AFTER) {
-            return;
+        if self.is_news(message) {
+            tracing::warn!("{}", printable(message));
+        }
+    }
+
+    /// The node and the count in its words change from pass to pass, and the cause does not.
+    fn is_new_failure(&mut self, plugin: &str, failure: &PluginFailure) -> bool {
+        self.is_news(&format!("{plugin} {} {}", failure.is_crash, failure.message))
+    }
+
+    fn is_news(&mut self, key: &str) -> bool {
+        if self.warned.get(key).is_some_and(|time| time.elapsed() < REPEAT_AFTER) {
+            return false;
         }
         if self.warned.len() >= MOST_REMEMBERED {
             self.warned.retain(|_, time| time.elapsed() < Duration::from_secs(300));
         }
-        if self.warned.len() < MOST_REMEMBERED {
-            self.warned.insert(message.into(), Instant::now());
-            tracing::warn!("{}", printable(message));
-        }
+        let has_room = self.warned.len() < MOST_REMEMBERED;
+        self.warned.extend(has_room.then(|| (key.into(), Instant::now())));
+        has_room
     }
 
     pub(super) fn note_plan(&mut self, plan: &Plan, steering: &Steering) {
@@ -64,11 +74,15 @@ impl PlanLog {
             .filter(|warning| warning.is_about_rules())
             .for_each(|warning| self.warn(&warning.to_string()));
         for plugin in plan.plugins.iter().chain(&steering.plugins) {
-            let warnings = plugin.usage.log.iter().filter_map(|line| {
-                if let LogLine::Warning(text) = line { Some(text.clone()) } else { None }
-            });
-            for text in warnings.chain(plugin.failure.iter().map(ToString::to_string)) {
-                self.warn(&format!("plugin {:?}: {text}", plugin.name));
+            for line in &plugin.usage.log {
+                if let LogLine::Warning(text) = line {
+                    self.warn(&format!("plugin {:?}: {text}", plugin.name));
+                }
+            }
+            if let Some(failure) = &plugin.failure
+                && self.is_new_failure(&plugin.name, failure)
+            {
+                tracing::warn!("{}", printable(&format!("plugin {:?}: {failure}", plugin.name)));
             }
         }
         let known = std::mem::take(&mut self.shadowed);
@@ -106,4 +120,20 @@ impl PlanLog {
             self.foreseen.insert(key);
         }
     }
+}
+
+#[test]
+fn a_failure_is_told_once_for_each_plugin_and_cause() {
+    let failure = |node: &str, more, message: &str| PluginFailure {
+        hook: crate::plan::Hook::Veto,
+        node: node.into(),
+        message: message.into(),
+        is_crash: false,
+        more,
+    };
+    let mut log = PlanLog::default();
+    assert!(log.is_new_failure("a", &failure("n1", 3, "no label")));
+    assert!(!log.is_new_failure("a", &failure("n2", 7, "no label")));
+    assert!(log.is_new_failure("a", &failure("n1", 3, "no fact")));
+    assert!(log.is_new_failure("b", &failure("n1", 3, "no label")));
 }
