@@ -25,7 +25,6 @@ pub(crate) struct Cache {
 pub(crate) enum CacheKind {
     Compiled,
     /// Never thinned out, since offline there is no other copy.
-    #[cfg_attr(not(feature = "oci"), expect(dead_code, reason = "only registries use it"))]
     Pulled,
 }
 

@@ -31,6 +31,15 @@
 //! - Turn off the default feature `cli` to leave out what only the binary needs. Turn on `oci` for
 //!   plugins from registries, and `kubernetes` to read a live cluster.
 
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "the commands use them, and that build finds what is dead"
+    )
+)]
+
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod authoring;

@@ -114,7 +114,6 @@ impl Planner {
         input.finish_dump(&self.settings.karpenter, at)
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn shareable_config(&self) -> &str {
         self.settings.shareable_config.as_deref().unwrap_or(r#"{"version":1}"#)
     }
@@ -140,7 +139,6 @@ impl Planner {
             .map_err(PlanError::NoThread)?
     }
 
-    #[cfg(feature = "cli")]
     fn settings_for_steering(&self) -> Settings {
         Settings { is_for_steering: true, ..self.settings.clone() }
     }

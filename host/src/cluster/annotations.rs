@@ -1,7 +1,5 @@
 //! What the controller leaves on objects, as far as a plan depends on it.
 
-#![cfg_attr(not(feature = "cli"), expect(dead_code, reason = "the rest is for the controller"))]
-
 use std::fmt;
 
 use super::{Cluster, Node, NodePool, Reason};

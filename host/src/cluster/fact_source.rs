@@ -7,7 +7,6 @@ use super::{Pointer, Selector, Text};
 use crate::time::Duration;
 
 #[derive(Debug, Clone, PartialEq)]
-#[cfg_attr(not(feature = "kubernetes"), allow(dead_code, reason = "nothing is fetched"))]
 pub(crate) struct FactSource {
     pub(crate) name: Text,
     pub(crate) origin: FactOrigin,

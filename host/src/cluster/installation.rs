@@ -1,7 +1,5 @@
 //! What a live cluster shows of mortise's own controller.
 
-#![cfg_attr(not(feature = "cli"), expect(dead_code, reason = "the rest is for the commands"))]
-
 use super::{Cluster, Text};
 use crate::time::Time;
 

@@ -12,7 +12,6 @@ pub(crate) struct Origin {
     pub(crate) file: Option<Text>,
     pub(crate) line: u64,
     /// Its `resourceVersion`.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only writes need it"))]
     pub(crate) version: Option<u64>,
     /// The lines of a NodePool's fields, by paths such as `spec.disruption.budgets[0]`.
     pub(crate) fields: Option<Arc<[(String, u64)]>>,

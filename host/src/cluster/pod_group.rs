@@ -78,7 +78,6 @@ impl PodGroups {
         self.all.len()
     }
 
-    #[cfg(feature = "cli")]
     pub(super) fn forget_pdbs(&mut self) {
         self.all.iter_mut().for_each(|pod_group| pod_group.pdbs = OnceLock::new());
     }

@@ -67,7 +67,6 @@ impl Pods {
     }
 }
 
-#[cfg(feature = "cli")]
 impl Pods {
     /// Returns its pod group, if that is a change. One that has moved must be removed from its last node.
     pub(crate) fn put(&mut self, mut pod: Pod) -> Option<u32> {
@@ -124,7 +123,6 @@ impl Pods {
     }
 }
 
-#[cfg(feature = "cli")]
 impl Group {
     fn find(&self, namespace: &str, name: &str) -> Result<usize, usize> {
         self.pods.binary_search_by(|pod| (&*pod.namespace, &*pod.name).cmp(&(namespace, name)))

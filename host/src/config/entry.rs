@@ -65,7 +65,6 @@ impl Entry {
     }
 
     /// `file:line`.
-    #[cfg(feature = "cli")]
     pub(crate) fn place(&self) -> String {
         format!("{}:{}", self.file, self.position.line)
     }

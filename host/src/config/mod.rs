@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use error::ConfigError;
-#[cfg(feature = "cli")]
 pub(crate) use facts::check_name as check_fact_name;
 pub(crate) use loading::load_plugins;
 pub(crate) use plugins::PluginConfig;
@@ -99,13 +98,11 @@ impl Config {
         self.plugins.iter().any(|plugin| plugin.options.granted_facts.contains(fact))
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn plugin_files(&self) -> Vec<PathBuf> {
         self.plugins.iter().filter_map(|plugin| plugin.source.file()).collect()
     }
 
     /// With that plugin alone and enforced, and where it comes from.
-    #[cfg(feature = "cli")]
     pub(crate) fn with_only(&self, name: &str) -> Option<(Self, Source)> {
         let plugin = self.plugins.iter().find(|plugin| plugin.name == name)?;
         let plugins =

@@ -17,7 +17,6 @@ pub(super) fn without_urls(root: &Entry) -> Text {
     config.to_string().into()
 }
 
-#[cfg(feature = "cli")]
 impl super::Config {
     /// The places of the plugins that come from a file or a registry.
     pub(crate) fn plugins_from_outside(&self) -> Vec<usize> {

@@ -50,7 +50,6 @@ impl Source {
         Ok(Self { text: text.into(), place })
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn file(&self) -> Option<PathBuf> {
         if let Place::File(path) = &self.place { Some(path.clone()) } else { None }
     }
@@ -60,7 +59,6 @@ impl Source {
     }
 
     /// One that always gives these bytes.
-    #[cfg(feature = "cli")]
     pub(crate) fn fixed(text: &str, bytes: Cow<'static, [u8]>) -> Self {
         Self { text: text.into(), place: Place::InMemory(bytes) }
     }

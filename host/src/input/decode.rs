@@ -137,7 +137,6 @@ impl Decoder {
     }
 
     /// One object whose kind is known.
-    #[cfg(feature = "cli")]
     pub(super) fn object(&mut self, kind: Kind, piece: &Piece) -> Result<Object, Fault> {
         let parsed = piece
             .parse(RawOf(Some(kind)))

@@ -62,7 +62,6 @@ impl Dump {
     }
 
     /// Each is one object.
-    #[cfg(feature = "cli")]
     pub(crate) fn lines(&self) -> &[String] {
         &self.lines
     }

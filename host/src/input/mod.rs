@@ -45,7 +45,6 @@ pub(crate) use piece::{yaml_fault, yaml_options};
 pub use progress::Progress;
 pub(crate) use raw::parse_quantity;
 pub use reader::Input;
-#[cfg(feature = "cli")]
 pub(crate) use reader::unreadable;
 pub(crate) use repository::{Comment, Obstacle, Part, Unread};
 pub use repository::{Repository, RepositoryInput};

@@ -25,7 +25,6 @@ pub(crate) use calendar::calendar;
 pub use calendar::{Calendar, PoolCalendar};
 pub use error::PlanError;
 pub use evaluation::Evaluation;
-#[cfg(feature = "cli")]
 pub(crate) use explanation::find as find_node;
 pub use explanation::{Explanation, Finding, Place, PluginAnswer, Step, Turn};
 pub(crate) use kubelets::kubelets;

@@ -60,7 +60,6 @@ impl<'a> PluginCalls<'a> {
     }
 
     /// Those whose vetoes are a budget of their own.
-    #[cfg(feature = "cli")]
     pub(super) fn counting_picks(&self) -> impl Iterator<Item = &'a Plugin> {
         self.plugins.iter().filter(|running| running.counts_picks).map(|running| running.plugin)
     }
@@ -133,7 +132,6 @@ impl<'a> PluginCalls<'a> {
         Ok(all)
     }
 
-    #[cfg(feature = "cli")]
     pub(super) fn vetoes_of(
         &mut self,
         evaluation: &Evaluation,

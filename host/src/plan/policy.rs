@@ -93,7 +93,6 @@ impl Hook {
     }
 
     /// The method of a [`Registration`] that asks for it.
-    #[cfg(feature = "cli")]
     pub(crate) fn registering_method(self) -> &'static str {
         match self {
             Self::Reasons => "propose",
@@ -362,7 +361,6 @@ pub struct Plugin {
     /// About where it came from, for every plan to repeat.
     pub(crate) warning: Option<String>,
     /// Of its bytes, if those came from a file or a registry.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "the controller shares those"))]
     pub(crate) digest: Option<String>,
     pub(crate) fresh: Arc<Fresh>,
 }

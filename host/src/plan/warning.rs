@@ -81,7 +81,6 @@ pub enum Warning {
     NoPdbs,
 }
 
-#[cfg(feature = "cli")]
 impl Warning {
     /// The others are about dumps, or about the controller itself.
     pub(crate) fn is_about_rules(&self) -> bool {

@@ -33,7 +33,6 @@ impl Names {
         self.exports.iter().filter_map(|name| ours(name)).any(|(name, _)| name == hook.name())
     }
 
-    #[cfg(feature = "cli")]
     pub(super) fn interface_version(&self) -> &str {
         self.exports.iter().find_map(|name| ours(name)).map_or("", |(_, version)| version)
     }

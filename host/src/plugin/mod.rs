@@ -24,7 +24,6 @@ mod wasi;
 
 pub use compiler::compile_plugins_apart;
 pub(crate) use component::MOST_FILE_BYTES;
-#[cfg(feature = "cli")]
 pub(crate) use component::as_component;
 pub(crate) use engine::Runtime;
 pub(crate) use error::LoadError;

@@ -21,7 +21,6 @@ pub(crate) struct Pulled {
     /// Why a tag was taken from the cache, and not looked up.
     pub(crate) offline: Option<String>,
     /// Whether it will work offline.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `plugin pull` asks"))]
     pub(crate) is_kept: bool,
 }
 

@@ -40,7 +40,6 @@ pub(crate) use drain::{Ending, STUCK_TERMINATING};
 pub(crate) use fit::{Misfit, Move, Room, fits_on};
 pub use history::Disruption;
 pub(crate) use history::of_gone;
-#[cfg(feature = "cli")]
 pub(crate) use history::unrecorded;
 pub use launch::Obstacle;
 pub(crate) use ledger::Ledger;
@@ -50,7 +49,6 @@ pub(crate) use pacing::{POD_START, Pacing};
 pub(crate) use replacement::Replacer;
 pub use rollout::Rollout;
 pub(crate) use safety::SafetyLimits;
-#[cfg(feature = "cli")]
 pub(crate) use settings::UnknownPlugin;
 pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings};
 pub use shutdown::{Shutdown, StoppedPod};

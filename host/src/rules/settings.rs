@@ -50,7 +50,6 @@ pub(crate) enum Scope {
     Cluster,
 }
 
-#[cfg(feature = "cli")]
 impl Scope {
     pub(crate) const ALL: [Self; 2] = [Self::NodePool, Self::Cluster];
 }

@@ -155,7 +155,6 @@ impl Situation {
     }
 
     /// How many nodes of a pool are gone for drift that began to go from this time on.
-    #[cfg(feature = "cli")]
     pub(crate) fn replaced_since(&self, pool: &str, since: Time) -> usize {
         let later =
             &self.history()[self.history().partition_point(|each| each.started_at < since)..];
@@ -243,7 +242,6 @@ impl Situation {
         self.stalls.of_provider(provider)
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn stall(&self) -> Option<&Blocker> {
         self.stalls.any()
     }

@@ -40,7 +40,6 @@ impl Stalls {
         if provider == Provider::AutoMode { &self.hosted } else { &self.own }.as_ref()
     }
 
-    #[cfg(feature = "cli")]
     pub(super) fn any(&self) -> Option<&Blocker> {
         self.own.as_ref().or(self.hosted.as_ref())
     }

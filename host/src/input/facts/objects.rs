@@ -102,7 +102,6 @@ impl ObjectList {
         if self.bytes < Fact::MOST_BYTES { Ok(true) } else { Err(Fact::too_big()) }
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn remove(&mut self, item: &Value) {
         self.bytes -= self.items.remove(&key_of_object(item)).map_or(0, |(_, bytes)| bytes);
     }
