@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::{Serialize, Serializer};
 
-use crate::cluster::{Class, Reason};
+use crate::cluster::{Class, Counts, Reason};
 use crate::karpenter::Karpenter;
 use crate::plan::{Mode, NodePlan, Note, Plan, PluginFailure, PoolPlan, Verdict, Warning};
 use crate::rules::{
@@ -22,7 +22,6 @@ impl Plan {
 
 impl Serialize for Plan {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let read = self.read;
         let plugins = self.plugins.iter().map(|plugin| Plugin {
             name: &plugin.name,
             mode: Words(&plugin.mode),
@@ -37,18 +36,7 @@ impl Serialize for Plan {
             version: 1,
             at: format_time(self.at),
             karpenter: &self.karpenter,
-            read: Read {
-                node_pools: read.node_pools,
-                node_claims: read.node_claims,
-                nodes: read.nodes,
-                pods: read.pods,
-                pod_disruption_budgets: read.pdbs,
-                events: read.events,
-                volumes: read.volumes,
-                node_classes: read.node_classes,
-                settings_files: read.settings_files,
-                others: read.others,
-            },
+            read: self.read,
             warnings: self.warnings.iter().map(Words).collect(),
             node_pools: self.pools.iter().map(pool).collect(),
             nodes: self.nodes.iter().map(node).collect(),
@@ -74,7 +62,8 @@ struct Document<'a> {
     version: u32,
     at: String,
     karpenter: &'a Karpenter,
-    read: Read,
+    #[serde(with = "Read")]
+    read: Counts,
     warnings: Vec<Words<'a, Warning>>,
     node_pools: Vec<Pool<'a>>,
     nodes: Vec<Node<'a>>,
@@ -83,13 +72,14 @@ struct Document<'a> {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(remote = "Counts", rename_all = "camelCase")]
 struct Read {
     node_pools: usize,
     node_claims: usize,
     nodes: usize,
     pods: usize,
-    pod_disruption_budgets: usize,
+    #[serde(rename = "podDisruptionBudgets")]
+    pdbs: usize,
     events: usize,
     volumes: usize,
     node_classes: usize,

@@ -12,36 +12,15 @@ use crate::time::{Duration, Time, parse_go_duration};
 
 /// A string, borrowed where the parser can lend it. An unquoted YAML scalar stays as it was
 /// written, so the label `1.10` does not become `1.1`.
-#[derive(Debug, Default)]
-pub(in crate::input) struct Str<'a>(Cow<'a, str>);
+#[derive(Debug, Default, serde::Deserialize)]
+#[serde(transparent)]
+pub(in crate::input) struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl Deref for Str<'_> {
     type Target = str;
 
     fn deref(&self) -> &str {
         &self.0
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Str<'a> {
-    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        struct Reader;
-        impl<'de> Visitor<'de> for Reader {
-            type Value = Cow<'de, str>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string")
-            }
-
-            fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
-                Ok(text.into())
-            }
-
-            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
-                Ok(text.to_owned().into())
-            }
-        }
-        parser.deserialize_str(Reader).map(Self)
     }
 }
 
