@@ -127,6 +127,10 @@ impl Timed {
     }
 }
 
+#[deny(
+    clippy::missing_trait_methods,
+    reason = "the controller would skip a hook that is not passed on"
+)]
 impl Policy for Timed {
     fn registration(&self) -> Registration {
         self.policy.registration()
