@@ -138,3 +138,16 @@ fn it_keeps_what_a_plugin_is_granted_and_a_plan_refuses_a_dump_that_lacks_it() {
         &["`mortise dump` with this config adds it"],
     );
 }
+
+#[test]
+fn an_answer_for_now_from_an_old_dump_names_the_time_of_the_dump() {
+    let folder = cluster![pool("general"), node("n")].folder();
+    let then = "2020-01-01T00:00:00Z";
+    folder.write("old.json", folder.run(&format!("dump -f cluster.json --at {then}")).ok());
+    folder.write("new.json", folder.run("dump -f cluster.json").ok());
+    assert_has(&folder.run("plan -f old.json").stderr, &[&format!("add --at {then}")]);
+    for arguments in [format!("plan -f old.json --at {NOW}"), "plan -f new.json".into()] {
+        let run = folder.run(&arguments);
+        assert!(!run.stderr.contains("--at"), "{run:?}");
+    }
+}

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::karpenter::labels::NODE_POOL;
 use crate::karpenter::{Source, Version};
+use crate::time::Time;
 
 /// Distinct objects, each list sorted by namespace and name.
 #[derive(Debug, Default)]
@@ -40,6 +41,7 @@ pub(crate) struct Objects {
     pub(crate) fields: Vec<Field>,
     pub(crate) facts: Vec<Fact>,
     pub(crate) named_version: Option<(Version, Source)>,
+    pub(crate) dumped_at: Option<Time>,
 }
 
 impl Objects {
@@ -94,6 +96,7 @@ impl Objects {
             fields: self.fields,
             facts: self.facts,
             named_version: self.named_version,
+            dumped_at: self.dumped_at,
             evidence: OnceLock::new(),
             node_of_pod: Vec::new(),
             ready_by_owner: OnceLock::new(),

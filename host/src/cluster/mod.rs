@@ -45,7 +45,6 @@ pub(crate) use indexes::Domains;
 use indexes::NodeLists;
 #[cfg(feature = "kubernetes")]
 pub(crate) use installation::ControllerPod;
-#[cfg(feature = "cli")]
 pub(crate) use installation::ControllerState;
 pub(crate) use installation::Installation;
 pub(crate) use labels::{Labels, Operator, Requirement, Selector};
@@ -69,7 +68,6 @@ pub(crate) use pods::Pods;
 pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};
 pub use reason::{Class, Reason};
-#[cfg(feature = "cli")]
 pub(crate) use record::{ControllerNote, Details, Downtime, PoolEvent, PoolEventKind};
 pub(crate) use record::{Record, Recorded};
 pub use requests::{Pause, Request};
@@ -175,6 +173,7 @@ struct Snapshot {
     facts: Vec<Fact>,
     /// The version that was named when the dump was made.
     named_version: Option<(Version, Source)>,
+    dumped_at: Option<Time>,
     evidence: OnceLock<Evidence>,
     /// For the number of each bound pod, its node.
     node_of_pod: Vec<u32>,
@@ -191,6 +190,12 @@ impl Cluster {
     /// warnings.
     pub fn omissions(&self) -> &[String] {
         &self.0.omissions
+    }
+
+    /// When `mortise dump` made the input. Public for the binary alone.
+    #[doc(hidden)]
+    pub fn dumped_at(&self) -> Option<Time> {
+        self.0.dumped_at
     }
 
     pub(crate) fn is_for_lint(&self) -> bool {

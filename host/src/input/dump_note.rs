@@ -9,7 +9,7 @@ use crate::time::Time;
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct DumpNote {
-    made_at: Option<Time>,
+    pub(super) made_at: Option<Time>,
     made_by: String,
     karpenter: Option<NamedKarpenter>,
     /// Every kind was listed from an API server, so one with no object has none.

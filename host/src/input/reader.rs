@@ -27,7 +27,6 @@ pub struct Input {
     decoders: Vec<Decoder>,
     pub(super) fields: Vec<Field>,
     /// Plugins and their safety limits count the controller's history.
-    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code, reason = "a file has it or not"))]
     pub(super) needs_history: bool,
     /// The history alone will do as input, and may not be missed.
     pub(super) is_for_history: bool,
@@ -98,7 +97,6 @@ impl Input {
         self
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn for_history(self) -> Self {
         Self { is_for_history: true, ..self }
     }
@@ -188,6 +186,7 @@ impl Input {
         (objects.fields, objects.omissions) = (self.fields, self.warnings);
         objects.facts = self.facts.settle(&self.notes);
         objects.named_version = self.notes.iter().find_map(dump_note::DumpNote::named_version);
+        objects.dumped_at = self.notes.iter().find_map(|note| note.made_at);
         objects.is_live = !self.has_dump || self.notes.iter().any(|note| note.is_whole);
         objects.is_for_lint = is_for_lint;
         objects.lacks_pods = self.lacks_pods;

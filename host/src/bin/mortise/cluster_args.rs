@@ -13,6 +13,9 @@ use crate::{cache_folder, terminal};
 /// From here on, YAML takes over a second.
 const SLOW_YAML_BYTES: u64 = 30_000_000;
 
+/// Up to this age, a dump is taken to show the cluster as it is now.
+const FRESH_DUMP: chrono::TimeDelta = chrono::TimeDelta::minutes(10);
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
@@ -141,6 +144,16 @@ impl Arguments {
     pub fn cluster_for(&self, planners: &[&Planner], reading: Reading) -> Result<Cluster> {
         let cluster = self.read(Planner::input_for_all(planners), reading)?.finish()?;
         cluster.omissions().iter().for_each(|omission| terminal::warning(omission));
+        if let Some(made) = cluster.dumped_at()
+            && self.at.is_none()
+            && matches!(reading, Reading::Plan | Reading::Explanation | Reading::Timeline)
+            && (self.time()? - made).abs() > FRESH_DUMP
+        {
+            let made = made.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+            terminal::note(&format!(
+                "the dump is from {made}, and this answer is for now; to see it as it was then, add --at {made}"
+            ));
+        }
         Ok(cluster)
     }
 
