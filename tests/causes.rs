@@ -257,3 +257,43 @@ fn advice_is_never_to_wait_for_what_will_not_end_or_to_cancel_the_reason() {
         &["mortise/ignore"],
     );
 }
+
+#[test]
+fn an_expiry_within_a_day_is_in_the_heading_of_a_node_that_stays() {
+    let held = |minutes_left: i64| {
+        let node = node("n").drifted().aged(30 * 24 * 60 - minutes_left);
+        explained(&cluster![pool("general"), pdb("web", 0), node], "n")
+    };
+    assert_has(
+        &held(60),
+        &["It expires in 1h, at 2027-03-10T13:00:00Z.", "At 2027-03-10T13:00:00Z, it expires."],
+    );
+    assert!(!held(25 * 60).contains("It expires in"));
+}
+
+#[test]
+fn advice_on_a_forceful_drain_that_will_hang_names_what_holds_it() {
+    let under = |node| explained(&cluster![pool("general"), pdb("web", 0), node], "n");
+    assert_has(
+        &under(node("n").expired()),
+        &["Its drain will not end", "kubectl describe pdb web -n shop"],
+    );
+    assert!(!under(node("n").expired().grace_period()).contains("will not end"));
+}
+
+#[test]
+fn the_next_change_of_a_claim_with_no_node_is_its_timeout() {
+    let config = "plugins: [{name: age, use: 'builtin:max-age', settings: {age: 7d}}]";
+    let scenario = cluster![pool("general"), node("n").launching().aged(5)].config(config);
+    assert_has(
+        &explained(&scenario, "claim-n"),
+        &["At 2027-03-10T12:10:00Z, Karpenter deletes its NodeClaim"],
+    );
+}
+
+#[test]
+fn a_used_up_budget_says_whether_its_node_is_leaving_or_not_ready() {
+    let behind = |other| cluster![pool("general").limit("1"), other, node("n").drifted()].plan();
+    assert_has(behind(node("a").leaving("Drifted")).why("n"), &["and a is leaving"]);
+    assert_has(behind(node("a").condition("Ready", "False", 9)).why("n"), &["and a is not ready"]);
+}

@@ -23,6 +23,9 @@ fn a_pause_blocks_every_graceful_reason_until_its_end_and_no_forceful_one() {
             "NodePool general is paused by alice: \"night\" since 2027-03-10T11:50:00Z, until 2027-03-10T13:00:00Z",
         ],
     );
+    for command in ["plan", "budgets"] {
+        assert_has(&scenario.ask(command).ok(), &["NodePool general, 4 nodes, paused: the limits"]);
+    }
     assert_has(&scenario.ask("explain a").ok(), &["mortise resume --pool general"]);
     assert_eq!(scenario.at(&ago(-60)).plan().of("a"), "disrupt Drifted");
     let simulated = scenario.ask("simulate --for 3h -o json").json();

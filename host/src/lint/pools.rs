@@ -20,8 +20,7 @@ const SHORT_HORIZON: Duration = Duration::weeks(3);
 
 const BUDGETS: &str = "spec.disruption.budgets";
 
-const REFUSED_OR_DROPPED: &str =
-    "The API server refuses this key, or drops it and leaves the pool to run without it";
+const REFUSED_OR_DROPPED: &str = "With kubectl apply the API server refuses this key, and with a client that skips validation it drops it without a word";
 
 pub(super) fn findings(situation: &Situation, settings: &Settings) -> Vec<LintFinding> {
     // Only 0 and "no limit" matter here, and a pool that has no node yet is not closed for that.
@@ -93,6 +92,9 @@ fn flaws<'a>(
             FlawKind::Needs(behaviour) => return too_new(karpenter, subject, flaw, behaviour),
             FlawKind::RejectedWith(behaviour) if !karpenter.does(behaviour) => return None,
             FlawKind::Misspelt | FlawKind::UnknownKey => (MISPLACED_FIELD, REFUSED_OR_DROPPED),
+            FlawKind::Rejected if is_key(flaw) => {
+                (REJECTED_NODEPOOL, "With kubectl apply the API server refuses this NodePool")
+            }
             FlawKind::Rejected | FlawKind::RejectedWith(_) => {
                 (REJECTED_NODEPOOL, "The API server refuses this NodePool")
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Hook, NodePlan, Note, Plan, PlanError, PoolPlan, Said, Verdict};
 use crate::cluster::{Class, Cluster, Kind, Node, Reason};
-use crate::rules::{Absence, Blocker, BudgetUse, Cause, Situation, Wait, of_gone};
+use crate::rules::{Absence, Blocker, BudgetUse, Cause, Situation, Startup, Wait, of_gone};
 use crate::spelling::Suggestion;
 use crate::time::Time;
 
@@ -208,6 +208,17 @@ impl Explanation {
             .answers
             .iter()
             .filter_map(|answer| Some((answer.ask_again_at?, answer.reason.as_ref())));
-        of_steps.chain(of_plugins).min_by_key(|(time, _)| *time)
+        let timeout = self.startup_timeout().map(|time| (time, None));
+        of_steps.chain(of_plugins).chain(timeout).min_by_key(|(time, _)| *time)
+    }
+
+    /// When Karpenter gives up on a NodeClaim that has no Node yet, if that is still to come.
+    pub(crate) fn startup_timeout(&self) -> Option<Time> {
+        match self.situation.startup(self.subject().filter(|node| !node.is_leaving())?)? {
+            Startup::Unlaunched { times_out, .. } | Startup::Unregistered { times_out } => {
+                times_out.filter(|time| *time > self.plan.at)
+            }
+            _ => None,
+        }
     }
 }

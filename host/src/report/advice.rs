@@ -19,8 +19,15 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
         Wait::Pods { pods, .. } => &pods[..],
         _ => &[],
     });
-    let blockers =
-        node.blockers.iter().chain(of_drain.filter_map(|pod| pod.protection.as_ref()).take(3));
+    // What a forceful start passes, and then holds the drain for ever.
+    let passed = node.notes.iter().flat_map(|note| match note {
+        Note::PassesProtection { blockers, grace_period: None, holds_drain: true } => &blockers[..],
+        _ => &[],
+    });
+    let hanging = passed.clone().next().map(|_| "Its drain will not end, and it keeps a slot of its pool's budgets, for as long as its pods are protected.".into());
+    advice.extend(hanging);
+    let of_drain = of_drain.filter_map(|pod| pod.protection.as_ref()).chain(passed);
+    let blockers = node.blockers.iter().chain(of_drain.take(3));
     for line in blockers.map(|blocker| against(explanation, blocker)) {
         if !advice.contains(&line) {
             advice.push(line);
@@ -40,10 +47,10 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
         (Verdict::Disrupt, Some(Reason::StaticScaleDown), _) => Some("No budget or hold stops a scale-down. To keep it, raise the replicas of its NodePool.".into()),
         (Verdict::Disrupt, Some(Reason::Interrupted), _) => Some(format!("Nothing can stop an interruption. To see what happens to its pods: mortise timeline {}", node.name)),
         (Verdict::Disrupt, Some(reason), _) if *reason == Reason::requested() => Some(format!("To withdraw the request: mortise replace {} --cancel", node.name)),
-        (Verdict::Disrupt, _, Some(Class::Forceful)) => Some("Nothing holds back a forceful reason. Replace nodes gracefully before it comes.".into()),
+        (Verdict::Disrupt, _, Some(Class::Forceful)) => Some("Nothing can keep it from starting, as the reason is forceful. To spare other nodes this, replace them gracefully first.".into()),
         (Verdict::Disrupt, Some(Reason::Unhealthy), _) => Some(format!("To keep it: kubectl annotate node {} karpenter.sh/do-not-repair=true", node.name)),
         (Verdict::Disrupt, ..) if passes_protection => Some(format!(
-            "Drift is graceful, but a terminationGracePeriod lets it start past protected pods. No PDB or pod holds it, but a budget, a veto or the Node's own annotation does: {hold}"
+            "No PDB or pod will keep it from starting, because its NodeClaim has a terminationGracePeriod. A budget or a veto could. To keep it: {hold}"
         )),
         (Verdict::Disrupt, ..) => Some(format!("To keep it: {hold}")),
         (Verdict::Leaving, ..) => Some(match wait {
@@ -113,7 +120,7 @@ fn on_used_up_budget(Explanation { plan, node, situation, .. }: &Explanation) ->
             )
         }
         None => format!(
-            "Wait{free_by}, or raise each budget that has no slot free. A budget caps how many go at once and is no rate: a slot is free again as soon as its node is gone."
+            "Wait{free_by}, or raise each budget that has no slot free. A budget limits how many nodes go at once, and not how many in an hour: a slot is free again as soon as its node is gone."
         ),
     }
 }
@@ -167,7 +174,10 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
         Blocker::PluginVeto { plugin, until, .. } if explanation.node.reason.as_ref().is_some_and(Reason::is_plugins) => {
             format!("{} the settings of {plugin}.", if until.is_some() { "Wait, or change" } else { "Change" })
         }
-        Blocker::PluginVeto { plugin, .. } => format!("Remove the cause that {plugin} names, or change its settings. The annotation mortise/ignore=true on the node bypasses every plugin, also those that check a rollout's health."),
+        Blocker::PluginVeto { plugin, until, .. } => {
+            let step = until.map_or(format!("Remove the cause that the plugin {plugin} names"), |time| format!("Wait until {}, when the veto of the plugin {plugin} ends", format_time(time)));
+            format!("{step}, or change its settings. As a last resort, the annotation mortise/ignore=true on the node bypasses every plugin, also those that check a rollout's health.")
+        }
         Blocker::PluginError { plugin, fact: Some(fact), .. } => format!("Restore the source of the fact {fact}, or set the onError of {plugin} to ignore."),
         Blocker::PluginError { plugin, .. } => format!("Repair {plugin}, or set its onError to ignore."),
         Blocker::Budget { allowance, .. } => match allowance.state {
@@ -227,7 +237,7 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
     let (allowed, remaining) = (allowed.unwrap_or(0), remaining.unwrap_or(0));
     Some(match (state, tightest) {
         (BudgetState::Invalid, _) => {
-            "A budget of the pool cannot be read, so Karpenter allows 0 for every reason.".into()
+            "A budget of the pool is faulty, so Karpenter allows 0 for every reason.".into()
         }
         (BudgetState::Zero, Some(budget)) => {
             format!("The limit for {reason} really is 0 now: {budget}.")
@@ -273,7 +283,7 @@ pub(super) fn unknowns(explanation: &Explanation) -> Vec<&'static str> {
         (has_no_events, "An interruption, since the input has no Events."),
         (
             !explanation.steps.is_empty(),
-            "What pods and PDBs do next: any of the above can change before the clock changes it.",
+            "What pods and PDBs do next. They can change this answer at any time.",
         ),
     ];
     unknowns.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()

@@ -9,11 +9,12 @@ use serde::{Serialize, Serializer};
 
 use super::columns::Page;
 use super::karpenter::rules_of;
+use super::words::pool_heading;
 use crate::cluster::Reason;
 use crate::karpenter::Karpenter;
 use crate::plan::{Calendar, PoolCalendar};
 use crate::rules::Stretch;
-use crate::text::{count, some_of};
+use crate::text::some_of;
 use crate::time::{Duration, Time, UnknownTimeZone, first_instant, format_time, parse_time_zone};
 
 const CELL: Duration = Duration::minutes(30);
@@ -63,12 +64,8 @@ impl CalendarTable<'_> {
     fn pool(&self, f: &mut Formatter<'_>, pool: &PoolCalendar) -> Result {
         let page = self.page;
         writeln!(f)?;
-        page.paragraph(
-            f,
-            0,
-            &format!("NodePool {}, {}", pool.name, count(pool.nodes, "node")),
-            Style::new().bold(),
-        )?;
+        let heading = pool_heading(&pool.name, pool.nodes, &self.calendar.warnings);
+        page.paragraph(f, 0, &heading, Style::new().bold())?;
         for (place, (_, stretches)) in pool.reasons.iter().enumerate() {
             if pool.reasons[..place].iter().any(|(_, earlier)| earlier == stretches) {
                 continue;

@@ -11,6 +11,7 @@ use super::columns::Page;
 use super::json::{self, Held};
 use super::karpenter::rules_of;
 use super::nodes::is_used_up;
+use crate::cluster::Reason;
 use crate::karpenter::Karpenter;
 use crate::plan::{
     Change, Explanation, Finding, Hook, Note, Place, PluginAnswer, Said, Step, Verdict,
@@ -259,12 +260,12 @@ impl Explanation {
                         .map(ToString::to_string)
                         .or(node.cause.as_ref().map(ToString::to_string));
                     format!(
-                        "with {plugins} enforced: {}{}",
+                        "enforcing {plugins}, now in shadow mode, would change this verdict to {}{}",
                         outcome(node),
                         why.map(|why| format!(" ({why})")).unwrap_or_default()
                     )
                 }
-                None => format!("with {plugins} enforced: the same verdict"),
+                None => format!("enforcing {plugins}, now in shadow mode, would not change this verdict"),
             }
         });
         changes.collect()
@@ -389,6 +390,22 @@ fn answer(explanation: &Explanation) -> Option<String> {
     Some(format!("It cannot go now: {blocker}{}.{more}", until.unwrap_or_default()))
 }
 
+/// A node that stays, or is held, is not safe for all that.
+fn near_expiry(explanation: &Explanation) -> Option<String> {
+    let at = explanation.steps.iter().find_map(|step| match step.finding {
+        Finding::Absent(Absence::NotExpired { at }) => at,
+        _ => None,
+    })?;
+    let left = at - explanation.plan.at;
+    (explanation.node.verdict != Verdict::Disrupt && left <= Duration::days(1)).then(|| {
+        format!(
+            "It expires in {}, at {}. No budget, PDB, do-not-disrupt or veto keeps Karpenter from starting its drain then.",
+            format_duration(left),
+            format_time(at)
+        )
+    })
+}
+
 fn section(
     f: &mut Formatter<'_>,
     title: &str,
@@ -418,8 +435,8 @@ impl Display for Explanation {
         for line in causes::in_force(self) {
             page.paragraph(f, 0, &line, AnsiColor::Yellow.on_default())?;
         }
-        if let Some(answer) = answer(self) {
-            page.paragraph(f, 0, &answer, Style::new())?;
+        for line in answer(self).into_iter().chain(near_expiry(self)) {
+            page.paragraph(f, 0, &line, Style::new())?;
         }
         let identity = match (&node.claim, &node.pool) {
             (_, Some(pool)) if node.verdict == Verdict::Gone => {
@@ -472,9 +489,15 @@ impl Display for Explanation {
                 .chain(self.shadow_changes()),
         )?;
         let next = self.next_change().map(|(time, reason)| {
-            let what =
-                reason.map_or("a plugin's answer".into(), |it| format!("the answer on {it}"));
-            format!("At {}, {what} may change.", json::end_of_wait(time))
+            let what = match reason {
+                Some(Reason::Expired) => "it expires".into(),
+                Some(reason) => format!("the answer on {reason} may change"),
+                None if self.startup_timeout() == Some(time) => {
+                    "Karpenter deletes its NodeClaim if that is still at this step".into()
+                }
+                None => "a plugin's answer may change".into(),
+            };
+            format!("At {}, {what}.", json::end_of_wait(time))
         });
         section(f, "Next change by the clock", next)?;
         section(f, "What you can do", advice(self))?;

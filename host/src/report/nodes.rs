@@ -134,9 +134,11 @@ impl NodeRows {
         if group.len() == 1 {
             return (first.name.to_string(), prose);
         }
+        let are_alike = group.clone().all(|node| self.why(node) == prose);
+        let names = some_of(group.clone().map(|node| &node.name), 2);
         prose.insert(
             0,
-            format!("{}; the first of them:", some_of(group.clone().map(|node| &node.name), 2)),
+            format!("{names}; {} of them:", if are_alike { "each" } else { "the first" }),
         );
         (count(group.len(), "node"), prose)
     }
@@ -153,7 +155,10 @@ impl NodeRows {
         prose.extend(node.blockers.iter().take(most).map(|blocker| match blocker.until() {
             // A slot may well come free before the limit rises.
             Some(time) if is_used_up(blocker) => {
-                format!("{blocker}; it allows more from {}", self.short(time))
+                format!(
+                    "{blocker}; this node waits for a free slot, and the limit rises at {}",
+                    self.short(time)
+                )
             }
             Some(time) => format!("{blocker}, until {}", self.short(time)),
             None => blocker.to_string(),

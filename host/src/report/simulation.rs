@@ -180,9 +180,10 @@ pub(super) fn short(time: Time) -> String {
 /// Those that have something to say.
 pub(super) fn findings(run: &Simulation) -> Vec<Findings> {
     let expiries = run.forced_expiries().into_iter().map(|expiry| {
-        let cause = expiry.held.last().map_or("no reason applied before".into(), |spell| {
-            format!("it could not go as {}: {}", spell.reason, listed(expiry.held_by()))
-        });
+        let cause = expiry.held.last().map_or(
+            "no graceful reason applied to it in the time simulated before that".into(),
+            |spell| format!("it could not go as {}: {}", spell.reason, listed(expiry.held_by())),
+        );
         (expiry.disruption.name.to_string(), format!("{}; {cause}", short(expiry.disruption.start)))
     });
     let cut_short = run.cut_short().map(|(disruption, pod)| {

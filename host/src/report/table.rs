@@ -7,7 +7,8 @@ use anstyle::{AnsiColor, Style};
 use super::columns::{Page, Row};
 use super::karpenter::rules_of;
 use super::nodes::NodeRows;
-use crate::plan::{Note, Plan, PoolPlan, Shadow, Verdict, Warning};
+use super::words::pool_heading;
+use crate::plan::{Note, Plan, PoolPlan, Shadow, Verdict};
 use crate::rules::BudgetState;
 use crate::text::{count, some_of};
 use crate::time::format_time;
@@ -63,16 +64,8 @@ impl Table<'_> {
 
     fn pool(&self, f: &mut Formatter<'_>, pool: &PoolPlan) -> Result {
         writeln!(f)?;
-        let is_paused = self.plan.warnings.iter().any(|warning| {
-            matches!(warning, Warning::Paused { pools, .. } if pools.contains(&pool.name))
-        });
-        let pause = if is_paused { ", paused whatever its budgets allow" } else { "" };
-        self.page.paragraph(
-            f,
-            0,
-            &format!("NodePool {}, {}{pause}", pool.name, count(pool.nodes, "node")),
-            HEADING,
-        )?;
+        let heading = pool_heading(&pool.name, pool.nodes, &self.plan.warnings);
+        self.page.paragraph(f, 0, &heading, HEADING)?;
         let rows = pool.budgets.iter().map(|(reason, allowance)| {
             let number = |number: Option<u32>| {
                 (number.map_or("-".into(), |number| number.to_string()), PLAIN)

@@ -85,7 +85,7 @@ impl Display for Wait {
                 until.iter().try_for_each(|until| {
                     write!(
                         f,
-                        " From {} Karpenter may call the disruption off.",
+                        " From {} Karpenter may give up waiting, and keep this node.",
                         format_time(*until)
                     )
                 })

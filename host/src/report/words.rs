@@ -262,26 +262,36 @@ impl Display for Absence {
     }
 }
 
+/// Above a pool's limits.
+pub(super) fn pool_heading(name: &str, nodes: u32, warnings: &[Warning]) -> String {
+    let is_paused = warnings.iter().any(|warning| {
+        matches!(warning, Warning::Paused { pools, .. } if pools.iter().any(|pool| **pool == *name))
+    });
+    let pause = if is_paused { ", paused: the limits below apply once it is resumed" } else { "" };
+    format!("NodePool {name}, {}{pause}", count(nodes, "node"))
+}
+
 fn no_budget_left(allowance: &Allowance, f: &mut Formatter<'_>) -> Result {
     let Some(budget) = &allowance.tightest else {
-        return f.write_str("a budget of its NodePool cannot be read, so Karpenter allows 0");
+        return f.write_str("a budget of its NodePool is faulty, so Karpenter allows 0 nodes to go until that is fixed");
     };
     let place = budget_place(budget);
     if budget.limit == 0 {
         return write!(f, "{place} allows 0 nodes to go");
     }
     write!(f, "{place} allows {} at a time", count(budget.limit, "node"))?;
-    for (first, users, [one, many], what) in [
-        (&budget.first_consumer, budget.consumers, ["is", "are"], "leaving or not ready"),
-        (&budget.first_pick, budget.picks, ["goes", "go"], "first"),
-    ] {
-        match first {
-            Some(first) if users == 1 => write!(f, ", and {first} {one} {what}")?,
-            Some(first) => write!(f, ", and {first} and {} more {many} {what}", users - 1)?,
-            None => {}
+    if let Some((first, why)) = &budget.first_consumer {
+        let why = why.to_string().replace('-', " ");
+        match budget.consumers - 1 {
+            0 => write!(f, ", and {first} is {why}")?,
+            more => write!(f, ", and {first} ({why}) and {more} more use a slot each")?,
         }
     }
-    Ok(())
+    match &budget.first_pick {
+        Some(first) if budget.picks == 1 => write!(f, ", and {first} goes first"),
+        Some(first) => write!(f, ", and {first} and {} more go first", budget.picks - 1),
+        None => Ok(()),
+    }
 }
 
 fn budget_place(budget: &BudgetRef) -> String {

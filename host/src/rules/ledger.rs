@@ -61,7 +61,7 @@ pub struct BudgetRef {
     /// How many more the plan has picked.
     pub picks: u32,
     /// For messages, like the next.
-    pub(crate) first_consumer: Option<Arc<str>>,
+    pub(crate) first_consumer: Option<(Arc<str>, Consumption)>,
     pub(crate) first_pick: Option<Arc<str>>,
     /// `None` for a NodePool's own.
     pub(crate) config_scope: Option<Scope>,
@@ -197,7 +197,7 @@ impl<'a> Ledger<'a> {
                 let is_exempt = *is_for_repair && why == Consumption::NotReady;
                 if !is_exempt && (!count.counts_by_reason() || binds()) {
                     count.consumers += 1;
-                    count.first_consumer.get_or_insert_with(|| node.name.clone());
+                    count.first_consumer.get_or_insert_with(|| (node.name.clone(), why));
                     users.push(node.name.clone());
                 }
             }
@@ -254,7 +254,6 @@ impl<'a> Ledger<'a> {
     }
 
     /// Of the config's active budgets in these scopes, the one with the least left.
-    #[cfg(feature = "cli")]
     pub(crate) fn tightest_in_config(
         &self,
         pool: usize,

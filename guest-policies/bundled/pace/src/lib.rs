@@ -85,7 +85,7 @@ impl Pace {
             let recent = &starts[starts.partition_point(|start| *start <= now - per.0)..];
             if let Some(excess) = recent.len().checked_sub(max) {
                 let message =
-                    format!("{} started in the last {per}, and the most is {max}", recent.len());
+                    format!("its limit of {max} in {per} is reached ({} started)", recent.len());
                 denials.push((message, recent.get(excess).map(|start| start + per.0)));
             }
         }
