@@ -43,10 +43,7 @@ pub(crate) use fact_source::{Credential, Endpoint, FactOrigin, FactSource, Objec
 pub(crate) use fields::{Field, FieldValues, Pointer, Step};
 pub(crate) use indexes::Domains;
 use indexes::NodeLists;
-#[cfg(feature = "kubernetes")]
-pub(crate) use installation::ControllerPod;
-pub(crate) use installation::ControllerState;
-pub(crate) use installation::Installation;
+pub(crate) use installation::{ControllerPod, ControllerState, Installation};
 pub(crate) use labels::{Labels, Operator, Requirement, Selector};
 use load::Load;
 pub use memory::Trouble;
@@ -68,8 +65,9 @@ pub(crate) use pods::Pods;
 pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};
 pub use reason::{Class, Reason};
-pub(crate) use record::{ControllerNote, Details, Downtime, PoolEvent, PoolEventKind};
-pub(crate) use record::{Record, Recorded};
+pub(crate) use record::{
+    ControllerNote, Details, Downtime, PoolEvent, PoolEventKind, Record, Recorded,
+};
 pub use requests::{Pause, Request};
 pub(crate) use resources::Resources;
 pub(crate) use template::{Template, can_all_hold, listed_values, lower_bound, on_key};

@@ -65,9 +65,7 @@ impl Pods {
         let strays = strays.filter(|pod| !pod.is_finished).count();
         Unbound { pods, strays, pod_groups: self.pod_groups }
     }
-}
 
-impl Pods {
     /// Returns its pod group, if that is a change. One that has moved must be removed from its last node.
     pub(crate) fn put(&mut self, mut pod: Pod) -> Option<u32> {
         PodGroups::assign(&mut self.pod_groups, &mut pod);

@@ -23,8 +23,7 @@ mod threads;
 mod wasi;
 
 pub use compiler::compile_plugins_apart;
-pub(crate) use component::MOST_FILE_BYTES;
-pub(crate) use component::as_component;
+pub(crate) use component::{MOST_FILE_BYTES, as_component};
 pub(crate) use engine::Runtime;
 pub(crate) use error::LoadError;
 #[cfg(feature = "cli")]

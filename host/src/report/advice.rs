@@ -24,8 +24,9 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
         Note::PassesProtection { blockers, grace_period: None, holds_drain: true } => &blockers[..],
         _ => &[],
     });
-    let hanging = passed.clone().next().map(|_| "Its drain will not end, and it keeps a slot of its pool's budgets, for as long as its pods are protected.".into());
-    advice.extend(hanging);
+    if passed.clone().next().is_some() {
+        advice.push("Its drain will not end, and it keeps a slot of its pool's budgets, for as long as its pods are protected.".into());
+    }
     let of_drain = of_drain.filter_map(|pod| pod.protection.as_ref()).chain(passed);
     let blockers = node.blockers.iter().chain(of_drain.take(3));
     for line in blockers.map(|blocker| against(explanation, blocker)) {

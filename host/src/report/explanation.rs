@@ -390,7 +390,7 @@ fn answer(explanation: &Explanation) -> Option<String> {
     Some(format!("It cannot go now: {blocker}{}.{more}", until.unwrap_or_default()))
 }
 
-/// A node that stays, or is held, is not safe for all that.
+/// Without it, a node that stays or is held would read as safe.
 fn near_expiry(explanation: &Explanation) -> Option<String> {
     let at = explanation.steps.iter().find_map(|step| match step.finding {
         Finding::Absent(Absence::NotExpired { at }) => at,

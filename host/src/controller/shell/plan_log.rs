@@ -48,7 +48,9 @@ impl PlanLog {
             self.warned.retain(|_, time| time.elapsed() < Duration::from_secs(300));
         }
         let has_room = self.warned.len() < MOST_REMEMBERED;
-        self.warned.extend(has_room.then(|| (key.into(), Instant::now())));
+        if has_room {
+            self.warned.insert(key.into(), Instant::now());
+        }
         has_room
     }
 
