@@ -11,11 +11,9 @@ imagePullSecrets: []
 # false only logs the writes, and grants the controller no write access at all.
 enforce: false
 
-# Also steer through a budget entry of mortise's on the NodePools: true for all, or a list of names.
-# docs/operating.md says how that goes with Helm, Flux and Argo CD. A pause uses one either way.
-gate: false
-# Where the cluster has MutatingAdmissionPolicy, install one that keeps the gates through any apply.
-gatePolicy: true
+# The API server refuses a graceful disruption that a veto, a budget of the config or a pause is against,
+# also while mortise is down. A list of names gates only those NodePools. false installs no admission policy.
+gate: true
 
 # mortise's config. A change takes effect without a restart.
 config:
@@ -65,7 +63,7 @@ affinity: {}
 topologySpreadConstraints: []
 
 # A ClusterRole and a Role for `mortise status`, `history`, `pause`, `resume`, `replace` and `release`.
-# They allow patching Nodes, NodeClaims and NodePools.
+# They allow patching Nodes, NodeClaims, NodePools and the Gate.
 onCall:
   create: false
   # Creates them too, and binds them, as in [{kind: Group, name: sre}].

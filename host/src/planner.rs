@@ -155,7 +155,31 @@ impl Planner {
         let (plan, steering) =
             on_plugin_threads(|| plan::steer(cluster, &settings, &self.plugins, at, options))
                 .map_err(PlanError::NoThread)??;
-        Ok((if steering.stall.is_some() { self.plan(cluster, at)? } else { plan }, steering))
+        let mut plan =
+            if steering.situation.stall().is_some() { self.plan(cluster, at)? } else { plan };
+        // A failure in any pass holds nodes, so it is the plan's.
+        for later in &steering.plugins {
+            for own in plan.plugins.iter_mut().filter(|own| own.name == later.name) {
+                own.failure = own.failure.take().or_else(|| later.failure.clone());
+            }
+        }
+        Ok((plan, steering))
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn bound(&self) -> crate::cluster::Bound {
+        plan::bound_by(&self.settings, &self.plugins)
+    }
+
+    /// By the names of their nodes.
+    #[cfg(feature = "cli")]
+    pub(crate) fn breaches(
+        &self,
+        situation: &crate::rules::Situation,
+    ) -> Result<foldhash::HashMap<crate::cluster::Text, crate::rules::Breach>, PlanError> {
+        let settings = self.settings_for_steering();
+        on_plugin_threads(|| plan::breaches(situation, &settings, &self.plugins))
+            .map_err(PlanError::NoThread)?
     }
 
     #[cfg(feature = "cli")]
@@ -163,10 +187,10 @@ impl Planner {
         &self,
         cluster: &Cluster,
         at: Time,
-        since: (&plan::Baseline, &plan::Touched),
-    ) -> Result<plan::Screened, PlanError> {
+        baseline: &plan::Baseline,
+    ) -> Result<Vec<crate::cluster::Text>, PlanError> {
         let settings = self.settings_for_steering();
-        on_plugin_threads(|| plan::screen(cluster, &settings, &self.plugins, at, since))
+        on_plugin_threads(|| plan::screen(cluster, &settings, &self.plugins, at, baseline))
             .map_err(PlanError::NoThread)?
     }
 

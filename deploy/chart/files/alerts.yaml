@@ -6,7 +6,24 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: No replica of mortise is planning. Holds and gates stay, and open or new nodes are free to go.
+          summary: No replica of mortise is planning. Gated pools have stopped, which can stall Karpenter's other pools too. `mortise release` opens everything.
+      - alert: MortiseGateNotInForce
+        expr: min(mortise_gate_in_force) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server does not refuse what mortise's gate is against. `mortise status` says why, and what to apply.
+      - alert: MortiseBreach
+        expr: max(mortise_last_breach_timestamp_seconds) > time() - 86400
+        labels: {severity: warning}
+        annotations:
+          summary: Within the last day, a node went although a veto, a budget of the config or a pause was against it. `mortise status` names it.
+      - alert: MortiseKarpenterBackingOff
+        expr: max(mortise_karpenter_backing_off) == 1
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: The gate keeps refusing Karpenter, so it disrupts nothing in any pool. `mortise status` names the node.
       - alert: MortiseConfigInvalid
         expr: min(mortise_config_valid) == 0
         for: 5m
@@ -30,13 +47,13 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: mortise cannot make its writes. While a hold fails, it opens nothing in that pool for a turn.
+          summary: mortise cannot make its writes. The gate still holds, but a node that cannot be held can stall Karpenter.
       - alert: MortiseWritesReverted
         expr: max by (pool) (mortise_contested) == 1
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: Something keeps undoing mortise's writes in the pool {{ $labels.pool }}, such as a second installation or a GitOps tool.
+          summary: Something keeps undoing mortise's writes in the pool {{ $labels.pool }}. The managedFields of its nodes name it.
       - alert: MortiseWritesBehind
         expr: min_over_time(mortise_writes_pending[15m]) > 0 and mortise_enforcing == 1
         for: 15m

@@ -8,8 +8,10 @@ args:
   {{- if .Values.enforce }}
   - --enforce
   {{- end }}
-  {{- if .Values.gate }}
-  - --gate{{ if kindIs "slice" .Values.gate }}={{ join "," .Values.gate }}{{ end }}
+  {{- if not .Values.gate }}
+  - --no-gate
+  {{- else if kindIs "slice" .Values.gate }}
+  - --gate={{ join "," .Values.gate }}
   {{- end }}
   {{- if .isCheck }}
   - --check

@@ -34,8 +34,7 @@ spec:
     metadata:
       labels:
         {{- merge (include "mortise.selector" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- /* A new leader finds out whether the policy is still there. */}}
-      {{- with merge (ternary dict (dict "mortise/gate-policy" "off") (ne (toString .Values.gatePolicy) "false")) .Values.podAnnotations }}
+      {{- with .Values.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:

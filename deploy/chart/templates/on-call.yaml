@@ -4,13 +4,13 @@
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [get, list, watch, patch]}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-{{- /* By name in all namespaces, so that nobody has to know the controller's. */}}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [mortise], verbs: [list]}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [mortise-history], verbs: [list]}
+- {apiGroups: [policy.mortise], resources: [gates], verbs: [get, list, watch]}
+{{- include "mortise.gateRules" . }}
 {{- end }}
 
 {{- define "mortise.onCallOwnRules" }}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [mortise-history, {{ include "mortise.name" . }}-config], verbs: [get]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [mortise-history, {{ include "mortise.name" . }}-config], verbs: [get, list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [mortise], verbs: [list]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [mortise-access], verbs: [get]}
 - {apiGroups: [""], resources: [pods/proxy, pods/log], verbs: [get]}
 {{- include "mortise.leaseRules" . }}

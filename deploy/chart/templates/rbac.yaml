@@ -14,11 +14,24 @@ metadata:
 - {apiGroups: [""], resources: [nodes, pods, events, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
+- {apiGroups: [policy.mortise], resources: [gates], verbs: [list, watch]}
 {{- if .Values.enforce }}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-{{- /* A pause gates any pool, whatever `gate` says. */}}
+{{- /* On NodePools it only removes what an earlier release or an ended pause has left. */}}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [patch]}
+{{- include "mortise.gateRules" . }}
 {{- end }}
+{{- end }}
+
+{{- /* To write the Gate, see that it is installed, and prove it by a dry run on a NodeClaim's status. */}}
+{{- define "mortise.gateRules" }}
+- {apiGroups: [policy.mortise], resources: [gates], verbs: [create, patch]}
+- {apiGroups: [karpenter.sh], resources: [nodeclaims/status], verbs: [patch]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [gates.policy.mortise], verbs: [get]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resourceNames: [mortise-gate, mortise-taint, mortise-hold, mortise-hold-warning]
+  verbs: [get]
 {{- end }}
 
 {{- define "mortise.ownRules" }}

@@ -58,4 +58,5 @@ spec:
 {{- define "mortise.releaseRules" }}
 - {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, patch]}
+- {apiGroups: [policy.mortise], resources: [gates], verbs: [list, patch]}
 {{- end }}

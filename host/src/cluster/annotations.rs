@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Cluster, Node, NodePool, Reason};
+use super::{Cluster, Condition, Node, NodePool, Reason, Text};
 use crate::time::{Time, format_time, is_supported};
 
 pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
@@ -14,8 +14,7 @@ pub(crate) const ATTEMPT: &str = "mortise/attempt";
 pub(crate) const MARKED_FOR: &str = "mortise/reason";
 pub(crate) const HASH: &str = "karpenter.sh/nodepool-hash";
 pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
-/// On a NodePool: the time up to which the troubles of its rollout are forgiven, and pauses of all
-/// pools leave it out.
+/// On a NodePool: where releases without the Gate noted that it was resumed by its name.
 pub(crate) const RESUMED: &str = "mortise/resumed";
 pub(super) const IGNORE: &str = "mortise/ignore";
 
@@ -23,9 +22,8 @@ pub(super) const IGNORE: &str = "mortise/ignore";
 pub(crate) const PASSED_OVER: &str = "passed-over-until";
 pub(crate) const WITHDRAWN: &str = "withdrawn-until";
 
-/// A gate's `nodes` start with this. Karpenter reads past it, and no person writes it, so the entry
-/// itself says whose it is, whatever a GitOps tool does to the list.
-pub(crate) const GATE_PREFIX: &str = "000";
+/// The `nodes` of a [`BudgetEntry`] start with this. Karpenter reads past it, and no person writes it.
+pub(crate) const ENTRY_PREFIX: &str = "000";
 
 /// Our field manager. Where a write takes the budgets from a tool that applies them, it is
 /// [`MANAGER_FOR`] and that tool's name, so that any replica can give them back.
@@ -49,13 +47,50 @@ pub(crate) struct Stamp<'a> {
     pub(crate) time: Option<Time>,
 }
 
-/// Our entry among a NodePool's budgets.
+/// Who has placed a hold.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Gate {
+pub(crate) enum HeldBy {
+    Plugin(Text),
+    Budget,
+    /// Other nodes go first.
+    Queue,
+    Pause,
+}
+
+/// An entry that a release without the Gate has left among a NodePool's budgets.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct BudgetEntry {
     pub(crate) reason: Reason,
     pub(crate) nodes: u32,
     /// Its place in the list.
     pub(crate) index: usize,
+}
+
+impl HeldBy {
+    /// It goes before the name of a plugin that would otherwise be read as something else.
+    const PLUGIN: &str = "plugin/";
+
+    fn parse(subject: &str) -> Self {
+        match subject {
+            "budget" => Self::Budget,
+            "queue" => Self::Queue,
+            "mortise pause" => Self::Pause,
+            name => Self::Plugin(name.strip_prefix(Self::PLUGIN).unwrap_or(name).into()),
+        }
+    }
+}
+
+/// As the annotation has it.
+impl fmt::Display for HeldBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plugin(name) if Self::parse(name) == *self => f.write_str(name),
+            Self::Plugin(name) => write!(f, "{}{name}", Self::PLUGIN),
+            Self::Budget => f.write_str("budget"),
+            Self::Queue => f.write_str("queue"),
+            Self::Pause => f.write_str("mortise pause"),
+        }
+    }
 }
 
 impl<'a> Stamp<'a> {
@@ -100,6 +135,10 @@ impl Node {
         self.state().has_hold.then(|| self.annotation(HOLD).map(Stamp::parse))?
     }
 
+    pub(crate) fn held_by(&self) -> Option<HeldBy> {
+        Some(HeldBy::parse(self.hold()?.subject))
+    }
+
     /// Why we hold it, as the controller last noted, and when it did.
     pub(crate) fn hold_cause(&self) -> Option<Stamp<'_>> {
         self.hold().and_then(|_| self.annotation(HOLD_CAUSE)).map(Stamp::parse)
@@ -121,14 +160,18 @@ impl Node {
         self.state().has_do_not_disrupt
     }
 
-    /// The reason of Karpenter's own that it was left open for, and since when.
+    /// The reason that it has its turn for, and since when.
     pub(crate) fn turn(&self) -> Option<Stamp<'_>> {
-        self.state().has_turn.then(|| self.annotation(TURN).map(Stamp::parse))?
+        self.state().has_turn.then(|| self.claim_annotation(TURN).map(Stamp::parse))?
     }
 
     /// Whether Karpenter has been invited to take it for this reason.
     pub(crate) fn is_offered_for(&self, reason: &Reason) -> bool {
-        self.marked_for().or(self.turn().map(|turn| turn.subject)) == Some(reason.name())
+        // Releases without the Gate put the turn on the Node.
+        let machines = self.machines().filter(|_| self.state().has_turn);
+        let mut turns = machines.filter_map(|machine| machine.annotations.get(TURN));
+        let turn = turns.next().map(|turn| Stamp::parse(turn).subject);
+        self.marked_for().or(turn) == Some(reason.name())
     }
 
     fn attempts(&self, reason: &Reason) -> impl Iterator<Item = Stamp<'_>> {
@@ -151,6 +194,14 @@ impl Node {
             .max()
     }
 
+    /// Whether it is staying, and Karpenter has found its hash to differ from its pool's.
+    pub(crate) fn has_drift_by_hash(&self) -> bool {
+        let is_by_hash = |drift: &Condition| &*drift.reason == "NodePoolDrifted";
+        self.has_drifted()
+            && !self.is_leaving()
+            && self.claim_condition("Drifted").is_some_and(is_by_hash)
+    }
+
     /// Its hash and that hash's version, or why a mark would not work or could pass for real drift.
     pub(crate) fn hash_to_replace(&self, pool: &NodePool) -> Result<(&str, &str), &'static str> {
         let own = self.claim_annotation(HASH).zip(self.claim_annotation(HASH_VERSION));
@@ -168,22 +219,18 @@ impl Node {
 }
 
 impl NodePool {
-    /// What our gate allows, if it has one that binds the reason.
-    pub(crate) fn gate_for(&self, reason: &Reason) -> Option<u32> {
-        let binds = |gate: &&Gate| reason.is_bound_by(std::slice::from_ref(&gate.reason));
-        self.gates.iter().filter(binds).map(|gate| gate.nodes).min()
+    /// What our entries among its budgets allow, if one binds the reason.
+    pub(crate) fn entry_for(&self, reason: &Reason) -> Option<u32> {
+        let binds = |entry: &&BudgetEntry| reason.is_bound_by(std::slice::from_ref(&entry.reason));
+        self.entries.iter().filter(binds).map(|entry| entry.nodes).min()
     }
 }
 
 impl Cluster {
-    /// Whether Karpenter has yet to notice that a mark is undone.
+    /// Whether Karpenter has yet to notice that its hash is the pool's again.
     pub(crate) fn has_stale_drift(&self, node: &Node) -> bool {
         let pools_hash = || self.pool_of(node).and_then(|pool| pool.annotation(HASH));
-        node.has_drifted()
-            && !node.is_leaving()
-            && node
-                .claim_condition("Drifted")
-                .is_some_and(|drift| &*drift.reason == "NodePoolDrifted")
+        node.has_drift_by_hash()
             && pools_hash().is_some_and(|hash| node.claim_annotation(HASH) == Some(hash))
     }
 
@@ -191,5 +238,14 @@ impl Cluster {
     pub(crate) fn has_hashes(&self) -> bool {
         self.pools().iter().any(|pool| pool.annotation(HASH).is_some())
             || self.nodes().iter().any(|node| node.claim_annotation(HASH).is_some())
+    }
+}
+
+#[test]
+fn a_plugin_is_never_taken_for_a_budget_a_queue_or_a_pause() {
+    let names = ["calendar", "budget", "queue", "mortise pause", "plugin/budget"];
+    let plugins = names.map(|name| HeldBy::Plugin(name.into()));
+    for by in plugins.into_iter().chain([HeldBy::Budget, HeldBy::Queue, HeldBy::Pause]) {
+        assert_eq!(HeldBy::parse(&by.to_string()), by);
     }
 }

@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::pods::Unbound;
 use super::{
-    Cluster, Counts, Event, Fact, Field, Installation, Node, NodeClaim, NodeClass, NodeObject,
-    NodePool, Pdb, Pdbs, Pods, Record, SettingsFile, Snapshot, Text, Volume, VolumeClaim, Volumes,
-    Workload, evidence,
+    Cluster, Counts, Event, Fact, Field, GateObject, Installation, Node, NodeClaim, NodeClass,
+    NodeObject, NodePool, Pdb, Pdbs, Pods, Record, SettingsFile, Snapshot, Text, Volume,
+    VolumeClaim, Volumes, Workload, evidence,
 };
 use crate::karpenter::labels::NODE_POOL;
 use crate::karpenter::{Source, Version};
@@ -29,6 +29,7 @@ pub(crate) struct Objects {
     pub(crate) classes: Vec<NodeClass>,
     pub(crate) settings_files: Vec<SettingsFile>,
     pub(crate) record: Option<Record>,
+    pub(crate) gate: Option<Arc<GateObject>>,
     pub(crate) installation: Option<Installation>,
     pub(crate) others: usize,
     pub(crate) is_paged: bool,
@@ -60,6 +61,14 @@ impl Objects {
         };
         let replicas = evidence::replicas(self.pods.of_karpenter());
         let mut nodes = pair(self.nodes, self.claims, &self.pools);
+        if let Some(GateObject { spec: gate, .. }) = self.gate.as_deref() {
+            for pool in &mut self.pools {
+                pool.resumed_at = pool.resumed_at.max(gate.resumed.get(&pool.name).copied());
+            }
+            if !gate.by_taint {
+                nodes.iter_mut().for_each(Node::note_refusal);
+            }
+        }
         let Unbound { pods: unbound, strays: stray_pods, pod_groups } = self.pods.bind(&mut nodes);
         let events_since = self.events.iter().filter_map(|event| event.time).min();
         let mut reports: HashMap<Text, Vec<_>> = HashMap::default();
@@ -88,6 +97,7 @@ impl Objects {
             reports,
             workloads: self.workloads,
             record: self.record,
+            gate: self.gate,
             installation: self.installation,
             classes: self.classes,
             settings_files: self.settings_files,
@@ -163,6 +173,7 @@ fn join(
         first_pod: 0,
         load: Arc::default(),
         unwritable_until: None,
+        is_refused: false,
         state: OnceLock::new(),
         free: OnceLock::new(),
     })

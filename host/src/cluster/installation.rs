@@ -5,7 +5,7 @@ use crate::time::Time;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Installation {
-    /// That of its Lease or its Pods, if it has any.
+    /// The one that the Gate names, or else that of an observer's Pods.
     pub(crate) namespace: Option<Text>,
     /// The holder of the Lease, if that is a controller and keeps renewing it.
     pub(crate) leader: Option<Text>,
@@ -17,8 +17,8 @@ pub(crate) struct Installation {
     pub(crate) unready_pods: usize,
     /// The namespace that the user has named.
     pub(crate) looked_in: Option<Text>,
-    /// Where a controller is enforcing, if that namespace has no trace of one.
-    pub(crate) leader_elsewhere: Option<Text>,
+    /// The one that the Gate names, if that is another.
+    pub(crate) elsewhere: Option<Text>,
 }
 
 #[derive(Debug, Clone)]
@@ -44,14 +44,14 @@ impl Installation {
     pub(crate) const RELEASED_BY: &str = "mortise/released-by";
 
     /// What a command says where it cannot be found out.
-    pub(crate) const UNKNOWN: &str = "cannot tell which controller runs: the Lease mortise may not be listed, or several namespaces have one\n\
-        name the controller's namespace with -n, or grant `list` on leases.coordination.k8s.io, as the chart's role for people on call does";
+    pub(crate) const UNKNOWN: &str = "cannot tell which controller runs: the Gate or the Lease mortise may not be listed\n\
+        grant `list` on gates.policy.mortise and on that Lease, as the chart's role for people on call does";
 
     /// What to tell a user who has named the wrong namespace.
     pub(crate) fn wrong_namespace(&self) -> Option<String> {
-        let (named, actual) = self.looked_in.as_ref().zip(self.leader_elsewhere.as_ref())?;
+        let (named, actual) = self.looked_in.as_ref().zip(self.elsewhere.as_ref())?;
         Some(format!(
-            "the namespace {named} has no controller, and one is enforcing in {actual}; leave out -n, or name that"
+            "the namespace {named} is not that of the controller, which the Gate says is in {actual}; leave out -n, or name that"
         ))
     }
 
@@ -71,21 +71,21 @@ impl Cluster {
         self.0.installation.as_ref()
     }
 
-    /// Whether it is known that nobody will lift a hold or open a gate.
+    /// Whether it is known that nobody will lift a hold or give a permit.
     pub(crate) fn lacks_controller(&self) -> bool {
         self.installation().is_some_and(|found| found.leader.is_none())
     }
 
     /// Whether a controller runs or, where that cannot be seen, has written what only a config calls for.
     pub(crate) fn shows_controller(&self) -> bool {
-        let is_paused = || self.pools().iter().any(|pool| pool.own_pause().is_some());
+        let is_paused = || !self.pause_records().is_empty();
         let has_writes = || {
-            self.pools().iter().any(|pool| !pool.gates.is_empty())
+            self.pools().iter().any(|pool| !pool.entries.is_empty())
                 || self.nodes().iter().any(|node| node.hold().is_some() || node.mark().is_some())
         };
         match self.installation() {
             Some(found) => found.state() != ControllerState::Absent,
-            None => has_writes() && !is_paused(),
+            None => self.gated_pools().next().is_some() || has_writes() && !is_paused(),
         }
     }
 }

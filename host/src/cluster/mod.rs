@@ -8,6 +8,7 @@ mod evidence;
 mod fact;
 mod fact_source;
 mod fields;
+mod gate;
 mod indexes;
 mod installation;
 mod labels;
@@ -17,6 +18,7 @@ mod node;
 mod node_class;
 mod node_state;
 mod origin;
+pub(crate) mod pauses;
 mod pdb;
 mod placement;
 mod pod;
@@ -41,6 +43,7 @@ pub(crate) use event::{Event, Mention, Notice, Report, Topic};
 pub(crate) use fact::{Fact, FactValue, key_of_object};
 pub(crate) use fact_source::{Credential, Endpoint, FactOrigin, FactSource, ObjectQuery};
 pub(crate) use fields::{Field, FieldValues, Pointer, Step};
+pub(crate) use gate::{Bound, Gate, GateObject, GateReason, Permit};
 pub(crate) use indexes::Domains;
 use indexes::NodeLists;
 pub(crate) use installation::{ControllerPod, ControllerState, Installation};
@@ -52,6 +55,8 @@ pub use node::{Condition, Node};
 pub(crate) use node::{Machine, NodeClaim, NodeObject};
 pub(crate) use node_class::{ClassRef, NodeClass, SettingsFile};
 pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, StrayField, Workload};
+pub use pauses::Pause;
+pub(crate) use pauses::PauseRecord;
 pub(crate) use pdb::{Pdb, Pdbs};
 pub use placement::Constraint;
 pub(crate) use placement::{
@@ -68,7 +73,7 @@ pub use reason::{Class, Reason};
 pub(crate) use record::{
     ControllerNote, Details, Downtime, PoolEvent, PoolEventKind, Record, Recorded,
 };
-pub use requests::{Pause, Request};
+pub use requests::Request;
 pub(crate) use resources::Resources;
 pub(crate) use template::{Template, can_all_hold, listed_values, lower_bound, on_key};
 pub(crate) use topology_group::{Rule, TopologyGroup, TopologyGroups};
@@ -92,6 +97,7 @@ pub(crate) enum Kind {
     PersistentVolume,
     PersistentVolumeClaim,
     EC2NodeClass,
+    Gate,
     /// A kubelet's or nodeadm's own file, which is no object of a cluster.
     Settings,
     /// Only the one with the controller's history is read.
@@ -161,6 +167,7 @@ struct Snapshot {
     reports: HashMap<Text, Vec<Report>>,
     workloads: Vec<Workload>,
     record: Option<Record>,
+    gate: Option<Arc<GateObject>>,
     installation: Option<Installation>,
     classes: Vec<NodeClass>,
     /// In the order in which they were given.

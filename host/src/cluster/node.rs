@@ -27,6 +27,8 @@ pub struct Node {
     pub(crate) load: Arc<Load>,
     /// If the controller's writes to it have been refused for a whole turn: until when it is passed over.
     pub(crate) unwritable_until: Option<Time>,
+    /// Karpenter has tainted it, and the gate has not let it go further. Its taints leave that one out.
+    pub(crate) is_refused: bool,
     /// Change the Node and the NodeClaim through [`Self::object_mut`] and [`Self::claim_mut`], which reset it.
     pub(super) state: OnceLock<NodeState>,
     /// Reset with the state, and by whatever changes the load.
@@ -56,6 +58,8 @@ pub(crate) struct NodeObject {
     pub(crate) machine: Machine,
     pub(crate) taints: Vec<Taint>,
     pub(crate) kubelet_version: Option<KubeletVersion>,
+    /// Someone has applied a `do-not-disrupt` of their own over our hold, which makes it theirs.
+    pub(crate) is_hold_taken_over: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -10,6 +10,7 @@ use crate::karpenter::{PREEMPTION, Provider};
 use crate::time::Time;
 
 const REBOOTING_TAINT: &str = "karpenter.sh/rebooting";
+const LEAVING_CONDITIONS: [&str; 2] = ["DisruptionReason", "InstanceTerminating"];
 const INITIALIZED_LABEL: &str = "karpenter.sh/initialized";
 
 #[derive(Debug, Clone, Copy)]
@@ -57,17 +58,17 @@ impl NodeState {
             is_ready: node.condition("Ready").is_some_and(|ready| ready.status == Some(true)),
             is_leaving: node.deleted_at().is_some()
                 || has_taint(DISRUPTED_TAINT)
-                || has_condition("DisruptionReason")
-                || is_instance_terminating,
+                || LEAVING_CONDITIONS.into_iter().any(has_condition),
             is_instance_terminating,
             is_rebooting: has_condition("Rebooting") || has_taint(REBOOTING_TAINT),
             has_drifted: has_condition("Drifted"),
             is_ignored: node.annotation(IGNORE) == Some("true"),
             has_do_not_disrupt: node.annotation(DO_NOT_DISRUPT) == Some("true"),
-            has_hold: node.annotation(HOLD).is_some(),
+            has_hold: node.annotation(HOLD).is_some()
+                && node.object.as_ref().is_some_and(|object| !object.is_hold_taken_over),
             has_mark: node.claim_annotation(MARKED_FOR).is_some(),
             has_request: node.claim_annotation(REQUESTED).is_some(),
-            has_turn: node.annotation(TURN).is_some(),
+            has_turn: node.machines().any(|each| each.annotations.get(TURN).is_some()),
             has_attempt: node.machines().any(|each| each.annotations.get(ATTEMPT).is_some()),
         }
     }
@@ -77,6 +78,31 @@ impl Node {
     #[inline]
     pub(super) fn state(&self) -> &NodeState {
         self.state.get_or_init(|| NodeState::of(self))
+    }
+
+    /// Under the gate, a taint with nothing after it only shows that Karpenter has asked for the node.
+    /// Karpenter removes that taint before it plans again, so the node is planned without it.
+    pub(super) fn note_refusal(&mut self) {
+        let is_tainted = self.taints().iter().any(|taint| &*taint.key == DISRUPTED_TAINT);
+        self.is_refused = is_tainted
+            && self.is_managed()
+            && self.deleted_at().is_none()
+            && LEAVING_CONDITIONS.iter().all(|name| self.true_claim_condition(name).is_none());
+        if self.is_refused {
+            self.call_off();
+        }
+    }
+
+    /// Takes away every sign that it is leaving.
+    pub(crate) fn call_off(&mut self) {
+        if let Some(object) = self.object_mut() {
+            object.taints.retain(|taint| &*taint.key != DISRUPTED_TAINT);
+            object.machine.deleted_at = None;
+        }
+        if let Some(claim) = self.claim_mut() {
+            claim.machine.conditions.retain(|each| !LEAVING_CONDITIONS.contains(&&*each.name));
+            claim.machine.deleted_at = None;
+        }
     }
 
     /// What the Node offers and its pods do not request. `None` where it is short of any resource.

@@ -66,14 +66,13 @@ impl Pods {
         Unbound { pods, strays, pod_groups: self.pod_groups }
     }
 
-    /// Returns its pod group, if that is a change. One that has moved must be removed from its last node.
-    pub(crate) fn put(&mut self, mut pod: Pod) -> Option<u32> {
+    /// Says whether that has changed anything.
+    pub(crate) fn put(&mut self, mut pod: Pod) -> bool {
         PodGroups::assign(&mut self.pod_groups, &mut pod);
-        let pod_group = pod.pod_group;
         let group = self.by_node.entry(pod.node_name.clone()).or_default();
         match group.find(&pod.namespace, &pod.name) {
             Ok(place) if Pod { pod_group: pod.pod_group, ..group.pods[place].clone() } == pod => {
-                return None;
+                return false;
             }
             Ok(place) => group.edit(|pods| pods[place] = pod),
             Err(place) => group.edit(|pods| {
@@ -81,24 +80,18 @@ impl Pods {
                 pods.insert(place, pod);
             }),
         }
-        Some(pod_group)
+        true
     }
 
-    /// Returns its pod group.
-    pub(crate) fn remove(
-        &mut self,
-        node: &Option<Text>,
-        namespace: &str,
-        name: &str,
-    ) -> Option<u32> {
-        let group = self.by_node.get_mut(node)?;
-        let place = group.find(namespace, name).ok()?;
-        let pod_group = group.pods[place].pod_group;
+    /// Says whether it was there.
+    pub(crate) fn remove(&mut self, node: &Option<Text>, namespace: &str, name: &str) -> bool {
+        let Some(group) = self.by_node.get_mut(node) else { return false };
+        let Ok(place) = group.find(namespace, name) else { return false };
         group.edit(|pods| drop(pods.remove(place)));
         if group.pods.is_empty() {
             self.by_node.remove(node);
         }
-        Some(pod_group)
+        true
     }
 
     /// For when a PDB has come or gone, or selects other pods.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::annotations::{BudgetsOwner, Gate};
+use super::annotations::{BudgetEntry, BudgetsOwner};
 use super::{FieldValues, Labels, Origin, Reason, Spelling, Template, Text};
 use crate::karpenter::{Behaviour, Karpenter, Provider};
 use crate::kubelet::Dropped;
@@ -14,15 +14,13 @@ pub struct NodePool {
     pub(crate) name: Text,
     pub(crate) labels: Labels,
     pub(crate) annotations: Labels,
-    /// Without our gates, which only carry out an earlier plan.
+    /// Without our entries, which only carry out an earlier plan.
     pub(crate) budgets: Result<Vec<Budget>, FaultyBudget>,
-    pub(crate) gates: Vec<Gate>,
+    pub(crate) entries: Vec<BudgetEntry>,
     pub(crate) budgets_owner: BudgetsOwner,
-    /// It has the map, perhaps with nothing that we keep.
-    pub(crate) has_annotations: bool,
     pub(crate) uid: Option<Text>,
-    /// It has a list of budgets, with room for one of ours for each reason.
-    pub(crate) has_room_for_gates: bool,
+    /// When it was last resumed by its name. The troubles of its rollout are forgiven up to then.
+    pub(crate) resumed_at: Option<Time>,
     /// Of what in its template drifts nodes through the hash.
     pub(crate) template_digest: Text,
     /// `None` is `Never`.

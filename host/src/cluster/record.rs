@@ -103,7 +103,7 @@ pub(crate) struct Recorded {
     pub(crate) pool: Option<Text>,
     pub(crate) reason: Option<Text>,
     pub(crate) started_at: Time,
-    /// It was written ahead of a mark, and the node has not been seen leaving.
+    /// It was written ahead of a mark or a permit, and the node has not been seen leaving.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) pending: bool,
     #[serde(default)]
@@ -111,6 +111,9 @@ pub(crate) struct Recorded {
     /// Those that had pods to move. `None` where that is not known, or no longer kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) workloads: Option<Arc<[Text]>>,
+    /// What was against it, if it went all the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) breach: Option<Text>,
     #[serde(flatten)]
     pub(crate) details: Details,
 }
@@ -125,6 +128,7 @@ impl Recorded {
             reason: reason.map(|reason| reason.name().into()),
             started_at,
             pending: false,
+            breach: None,
             details: Details::default(),
             workloads: Some(node.workloads_and(&[]).into()),
             labels: Labels::new(

@@ -5,12 +5,10 @@
 //! None of this is part of the library's API.
 
 mod failure;
-mod gate;
-mod hold_cause;
-mod leftovers;
 mod levers;
 pub mod on_call;
 mod options;
+mod probe;
 mod reconciler;
 mod shell;
 #[cfg(test)]
@@ -20,6 +18,8 @@ mod steps;
 mod write;
 
 pub use options::{PauseOptions, ReleaseOptions, RequestOptions, ResumeOptions, RunOptions};
-pub use shell::{ConfigSource, Outcome, controller_config, pause, release, request, resume, run};
+pub use shell::{
+    ConfigSource, MANIFESTS, Outcome, controller_config, pause, release, request, resume, run,
+};
 pub use steps::preview;
 pub use write::Write;

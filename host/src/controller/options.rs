@@ -1,10 +1,11 @@
 //! The flags of the commands that write.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
-use crate::plan::{Mode, Plugin, SteeringOptions, in_mode};
-use crate::planner::Planner;
-use crate::rules::PoolSet;
+use crate::cluster::{Bound, Cluster, Text};
+use crate::plan::SteeringOptions;
+use crate::text::some_of;
 use crate::time::{Duration, parse_duration, whole_seconds};
 
 /// How the controller acts.
@@ -15,9 +16,13 @@ pub struct RunOptions {
     #[arg(long)]
     pub enforce: bool,
 
-    /// Also steer through a budget of ours on these NodePools, or on all if none is named
+    /// Have the API server enforce the policies only in these NodePools [default: in all]
     #[arg(long, value_name = "POOL,…", num_args = 0..=1, value_delimiter = ',')]
     gate: Option<Vec<String>>,
+
+    /// Make the same writes, with no admission policy to enforce them
+    #[arg(long, conflicts_with = "gate")]
+    pub(super) no_gate: bool,
 
     /// Where /metrics, /healthz and /readyz are served
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
@@ -31,15 +36,15 @@ pub struct RunOptions {
     #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = positive, help_heading = TIMING)]
     pub(super) retry_after: Duration,
 
-    /// How long before a window's end its holds are placed
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = bounded, help_heading = TIMING)]
-    lead: Duration,
+    /// How long a permit lasts, and so how long before a window's end the last is given
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = length_of_permit, help_heading = TIMING)]
+    pub(super) lead: Duration,
 
     /// The least time that a hold stays
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = bounded, help_heading = TIMING)]
     pub(super) min_hold: Duration,
 
-    /// How long Karpenter may still take a drifted node after it is held; nothing opens meanwhile, unless nodes keep drifting
+    /// Where no gate is in force: how long Karpenter may still take a node whose turn has ended. Nothing opens meanwhile
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = bounded, help_heading = TIMING)]
     pub(super) settle: Duration,
 
@@ -93,8 +98,8 @@ pub struct PauseOptions {
     #[arg(long = "for", value_name = "DURATION", value_parser = length_of_pause)]
     pub(super) length: Option<Duration>,
 
-    /// How long Karpenter may still act on what it saw before the pause
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = bounded)]
+    /// How long every API server gets to see the pause, before what has begun is listed
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = bounded)]
     pub(super) settle: Duration,
 
     /// Only print the writes
@@ -109,6 +114,10 @@ pub struct ResumeOptions {
     /// Only this NodePool, and also end a canary's halt there; may repeat [default: all]
     #[arg(long = "pool", value_name = "NAME", value_delimiter = ',')]
     pub(super) pools: Vec<String>,
+
+    /// Only the pause with this id, which `pause` and `status` print
+    #[arg(long, value_name = "ID")]
+    pub(super) id: Option<String>,
 
     /// Only print the writes
     #[arg(long)]
@@ -139,63 +148,40 @@ const TIMING: &str = "Timing";
 
 impl RunOptions {
     pub(super) fn steering_options(&self) -> SteeringOptions {
-        let gated = self.gate.as_ref().map(|names| match names[..] {
-            [] => PoolSet::All,
-            _ => PoolSet::Only(names.iter().map(|name| name.as_str().into()).collect()),
-        });
-        SteeringOptions {
-            lead: self.lead,
-            turn: self.turn,
-            gated,
-            unsure_gates: Vec::new(),
-            standstills: Vec::new(),
-        }
+        SteeringOptions { lead: self.lead, turn: self.turn, ..SteeringOptions::default() }
     }
 
-    pub(super) fn unknown_gated_pools(&self, cluster: &crate::cluster::Cluster) -> Vec<String> {
-        let gated = self.steering_options().gated;
-        let names = gated.iter().flat_map(|gated| gated.names());
-        let unknown = names.filter(|name| cluster.pools().iter().all(|pool| pool.name != **name));
+    /// `None` is all.
+    pub(super) fn gated_pools(&self) -> Option<BTreeSet<Text>> {
+        if self.no_gate {
+            return Some(BTreeSet::new());
+        }
+        let names = self.gate.as_ref().filter(|names| !names.is_empty())?;
+        Some(names.iter().map(|name| name.as_str().into()).collect())
+    }
+
+    pub(super) fn unknown_gated_pools(&self, cluster: &Cluster) -> Vec<String> {
+        let names = self.gated_pools().into_iter().flatten();
+        let unknown = names.filter(|name| cluster.pools().iter().all(|pool| pool.name != *name));
         unknown
             .map(|name| format!("--gate names the NodePool {name:?}, which does not exist"))
             .collect()
     }
 
-    /// A warning for each plugin whose veto comes too late where there is no gate.
-    pub(super) fn lacking_gates(&self, planner: &Planner) -> Vec<String> {
-        let gated = self.steering_options().gated;
-        let warning = |plugin: &Plugin| {
-            let risk = match &plugin.registration {
-                each if each.vetoes.is_empty() => return None,
-                each if each.troubles_after.is_some() => {
-                    "must act before the first node of a rollout goes"
-                }
-                each if !each.facts.is_empty() => "vetoes on facts, which change with no warning",
-                _ => return None,
-            };
-            let pools = match (&gated, &plugin.pools) {
-                (Some(PoolSet::All), _) => return None,
-                (None, PoolSet::All) => "in any pool".into(),
-                (Some(gated), PoolSet::All) => format!("outside {}", gated.names().join(", ")),
-                (_, PoolSet::Only(own)) => {
-                    let open = own.iter().filter(|name| {
-                        !gated.as_ref().is_some_and(|gated| gated.contains(Some(name)))
-                    });
-                    format!(
-                        "in {}",
-                        Some(Vec::from_iter(open.cloned()))
-                            .filter(|open| !open.is_empty())?
-                            .join(", ")
-                    )
-                }
-            };
-            Some(format!(
-                "the plugin {:?} {risk}, and has no gate {pools}, so Karpenter may take nodes there before they are held; \
-                 pass --gate, or set `gate: true` in the chart",
-                plugin.name
-            ))
+    /// A warning, if the flags leave out a pool in which something is bound.
+    pub(super) fn lacking_gate(&self, bound: &Bound) -> Option<String> {
+        let gated = self.gated_pools()?;
+        let open = Vec::from_iter(bound.pools.keys().filter(|pool| !gated.contains(*pool)));
+        let pools = match (bound.all_pools.is_empty(), gated.is_empty()) {
+            (true, _) if open.is_empty() => return None,
+            (true, _) => format!("in {}", some_of(open.into_iter(), 10)),
+            (false, true) => "in any pool".into(),
+            (false, false) => format!("outside {}", some_of(gated.iter(), 10)),
         };
-        in_mode(&planner.plugins, Mode::Enforce).into_iter().filter_map(warning).collect()
+        Some(format!(
+            "there is no gate {pools}, so Karpenter may take a node there that a veto or a budget of the config is against; \
+             leave out --no-gate and --gate, or set `gate: true` in the chart"
+        ))
     }
 }
 
@@ -208,6 +194,12 @@ fn positive(text: &str) -> Result<Duration, String> {
     bounded(text).and_then(|duration| {
         if duration < Duration::seconds(1) { Err("the least is 1s".into()) } else { Ok(duration) }
     })
+}
+
+/// Karpenter looks for nodes every 10 s.
+fn length_of_permit(text: &str) -> Result<Duration, String> {
+    let length = bounded(text)?;
+    if length < Duration::seconds(10) { Err("the least is 10s".into()) } else { Ok(length) }
 }
 
 fn length_of_pause(text: &str) -> Result<Duration, String> {

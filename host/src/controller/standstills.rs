@@ -1,32 +1,50 @@
-//! Remembers when Karpenter could not take its turn: it waited for a NodeClaim's machine, or a
-//! controller that had stopped had shut the gate.
+//! Remembers when Karpenter could not take its turn: it waited for a NodeClaim's machine, it backed
+//! off after refusals, or no controller gave it a permit.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Text};
+use crate::plan::Ask;
 use crate::time::{Duration, Time};
 
 /// No turn is longer.
 const KEPT_FOR: Duration = Duration::days(1);
+/// Karpenter removes its taint for each new round, and a round can take minutes.
+const BACKOFF_LASTS: Duration = Duration::minutes(2);
 
-/// In order, and apart.
 #[derive(Clone, Default)]
-pub(super) struct Standstills(pub(super) Vec<Range<Time>>);
+pub(super) struct Standstills {
+    /// In order, and apart.
+    pub(super) all: Vec<Range<Time>>,
+    /// When a refused taint was last seen to stay.
+    backed_off_at: Option<Time>,
+}
 
 impl Standstills {
     /// A claim's age tells when its standstill began, also to a controller that has just started.
-    pub(super) fn note(&mut self, cluster: &Cluster, now: Time) {
-        self.0.retain(|standstill| now - standstill.end < KEPT_FOR);
+    pub(super) fn note(&mut self, cluster: &Cluster, asks: &BTreeMap<Text, Ask>, now: Time) {
+        self.all.retain(|standstill| now - standstill.end < KEPT_FOR);
         let unlaunched = cluster.nodes().iter().filter(|node| node.is_unlaunched());
         if let Some(start) = unlaunched.filter_map(|claim| claim.created_at()).min() {
             self.add(start, now);
         }
+        let refused = cluster.nodes().iter().filter(|node| node.is_refused);
+        let lasting = refused.filter_map(|node| asks.get(&node.name)).filter(|ask| ask.has_lasted);
+        if let Some(start) = lasting.map(|ask| ask.at).min() {
+            self.add(start, now);
+            self.backed_off_at = Some(now);
+        }
     }
 
     pub(super) fn add(&mut self, mut start: Time, now: Time) {
-        while let Some(earlier) = self.0.pop_if(|standstill| standstill.end >= start) {
+        while let Some(earlier) = self.all.pop_if(|standstill| standstill.end >= start) {
             start = start.min(earlier.start);
         }
-        self.0.push(start.min(now)..now);
+        self.all.push(start.min(now)..now);
+    }
+
+    pub(super) fn is_backing_off(&self, now: Time) -> bool {
+        self.backed_off_at.is_some_and(|time| now - time < BACKOFF_LASTS)
     }
 }

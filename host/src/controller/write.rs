@@ -6,12 +6,9 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 use serde_json::{Map, Value, json};
 
 use crate::cluster::annotations::MANAGER;
-use crate::cluster::{Kind, Node, NodePool, Text};
+use crate::cluster::{Gate, Kind, Node, NodePool, Text};
 
-/// In the order of [`Reason::BUDGETED`].
-pub(super) type Limits = [Option<u32>; 3];
-
-/// A change to a Node, a NodeClaim or a NodePool. It displays as a line for people.
+/// A change to a Node, a NodeClaim, a NodePool or the Gate. It displays as a line for people.
 #[derive(Debug, Clone)]
 pub struct Write {
     pub(super) action: Action,
@@ -21,11 +18,9 @@ pub struct Write {
     pub(super) why: String,
     pub(super) change: Change,
     pub(super) order: Order,
-    /// Nothing waits for it, as when it has been refused for a whole turn.
-    pub(super) is_optional: bool,
-    /// It takes back a turn for drift or a mark, which Karpenter may be about to follow.
-    pub(super) ends_invitation: bool,
-    /// Empty for a node of none.
+    /// It ends a turn that no gate stands behind, so Karpenter may take the node all the same.
+    pub(super) needs_settling: bool,
+    /// Empty for the Gate, and for a node of no pool.
     pub(super) pool: Text,
     /// The Node or the NodePool that gets the Event, and its UID.
     pub(super) subject: Option<(Target, Option<Text>)>,
@@ -40,29 +35,31 @@ pub(super) struct Target {
 #[derive(Debug, Clone)]
 pub(super) enum Change {
     Annotations(Annotations),
-    /// The operations of a JSON patch, and the gates that they leave.
+    /// The operations of a JSON patch.
     Pool {
         operations: Vec<Value>,
         manager: String,
-        limits: Limits,
     },
+    /// All of it. With no version, it is created.
+    Gate(Box<Gate>),
+    /// Removes the permits of these NodeClaims. That is safe whatever the Gate holds, so it needs no version.
+    Revocation(Vec<Text>),
 }
 
-/// The order of a pool's writes. The first four close: they keep Karpenter from something.
+/// The order of the writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Order {
-    /// One write guards a whole pool.
-    Pool,
-    /// Karpenter wants the node now, and does not look again before it acts.
-    Drifting,
-    /// Karpenter may want it now, and looks again after 15 s.
-    Consolidating,
-    Ahead,
-    /// It changes no budget of its pool, but such as who owns them.
-    Ownership,
+    /// It narrows the gate.
+    Gate,
+    /// It ends a turn or a mark.
+    Withdrawal,
+    /// Karpenter wants the node now.
+    Hold,
     /// It lets Karpenter do something.
     Opening,
-    /// A hold behind a shut gate, in case the gate is removed, or the new cause of a hold.
+    /// Karpenter may want to consolidate the node.
+    HoldAhead,
+    /// The new cause of a hold.
     AtLeisure,
 }
 
@@ -72,13 +69,16 @@ pub(super) enum Action {
     Lift,
     Mark,
     Unmark,
-    /// Notes that a node which is open already has its turn.
+    /// Gives a node its turn.
     Offer,
     /// Ends a turn.
     Withdraw,
     /// Ends a turn that Karpenter did not use.
     PassOver,
+    /// Sets what is gated.
     Gate,
+    Permit,
+    Revoke,
     /// Notes the present cause of a hold.
     UpdateHold,
     Pause,
@@ -104,6 +104,8 @@ impl Action {
             Self::Withdraw => "withdraw",
             Self::PassOver => "pass-over",
             Self::Gate => "gate",
+            Self::Permit => "permit",
+            Self::Revoke => "revoke",
             Self::UpdateHold => "update-hold",
             Self::Pause => "pause",
             Self::Resume => "resume",
@@ -131,8 +133,7 @@ impl Write {
             why,
             change: Change::Annotations(changes),
             order: Order::Opening,
-            is_optional: false,
-            ends_invitation: false,
+            needs_settling: false,
             pool: node.pool_name.clone().unwrap_or_default(),
             subject: node.node_machine().map(|node| {
                 (Target { kind: Kind::Node, name: node.name.clone() }, node.uid.clone())
@@ -160,29 +161,48 @@ impl Write {
             why,
             change,
             order: Order::Opening,
-            is_optional: false,
-            ends_invitation: false,
+            needs_settling: false,
             pool: pool.name.clone(),
             subject: Some((Target::of_pool(pool), pool.uid.clone())),
         }
     }
 
-    pub(super) fn closes(&self) -> bool {
-        self.order <= Order::Ahead
+    pub(super) fn to_gate(
+        version: Option<u64>,
+        action: Action,
+        why: String,
+        change: Change,
+    ) -> Self {
+        Self {
+            action,
+            target: Target::of_gate(),
+            version,
+            why,
+            change,
+            order: Order::Gate,
+            needs_settling: false,
+            pool: Text::default(),
+            subject: None,
+        }
     }
 
-    /// Whether nothing may open before it is made.
-    pub(super) fn is_awaited(&self) -> bool {
-        self.closes() && !self.is_optional
+    pub(super) fn in_order(self, order: Order) -> Self {
+        Self { order, ..self }
+    }
+
+    pub(super) fn creates(&self) -> bool {
+        matches!(self.change, Change::Gate(_)) && self.version.is_none()
     }
 
     pub(super) fn manager(&self) -> &str {
         if let Change::Pool { manager, .. } = &self.change { manager } else { MANAGER }
     }
 
-    /// A JSON merge patch, or for a gate a JSON patch.
+    /// A JSON merge patch or a JSON patch, or else the object that it creates.
     pub(super) fn patch(&self) -> Value {
         let version = self.version.map(|version| version.to_string());
+        let precondition =
+            json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
         match &self.change {
             Change::Annotations(changes) => {
                 let annotations: Map<_, _> =
@@ -195,15 +215,28 @@ impl Write {
                 }
             }
             Change::Pool { operations, .. } => {
-                let precondition =
-                    json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
                 [precondition].into_iter().chain(operations.iter().cloned()).collect()
+            }
+            Change::Gate(gate) if self.creates() => json!({
+                "apiVersion": format!("{}/v1", Gate::GROUP), "kind": "Gate", "metadata": {"name": Gate::NAME}, "spec": gate,
+            }),
+            Change::Gate(gate) => {
+                json!([precondition, {"op": "add", "path": "/spec", "value": gate}])
+            }
+            Change::Revocation(claims) => {
+                let permits =
+                    Map::from_iter(claims.iter().map(|claim| (claim.to_string(), Value::Null)));
+                json!({"spec": {"permits": permits}})
             }
         }
     }
 }
 
 impl Target {
+    pub(super) fn of_gate() -> Self {
+        Self { kind: Kind::Gate, name: Gate::NAME.into() }
+    }
+
     pub(super) fn of_pool(pool: &NodePool) -> Self {
         Self { kind: Kind::NodePool, name: pool.name.clone() }
     }

@@ -1,81 +1,89 @@
-//! Finds mortise's own controller in a live cluster, by its Lease and its Pods.
+//! Finds mortise's own controller in a live cluster. The Gate names its namespace.
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, ObjectList};
-use kube::core::Request;
+use kube::core::{DynamicObject, Request};
 use kube::{Client, Resource, ResourceExt};
 
-use crate::cluster::{ControllerPod, Installation};
+use super::kinds;
+use crate::cluster::{ControllerPod, Gate, Installation, Kind, Text};
 use crate::time::{Duration, Time};
 
 const CHART_LABELS: &str = "app.kubernetes.io/name=mortise,app.kubernetes.io/component=controller";
 
-/// Without a namespace it looks in all. `None` if the Lease may not be listed, or controllers
-/// run in several.
+/// Returns the namespace whose Lease and history count, and what is there. `named` is the user's,
+/// which counts only if the Gate names none. The second is `None` where that may not be looked at.
 pub(crate) async fn find_installation(
     client: &Client,
-    namespace: Option<&str>,
-) -> kube::Result<Option<Installation>> {
-    let mut found = look_in(client, namespace).await?;
-    if let Some(found) = &mut found
-        && namespace.is_some()
-        && found.namespace.is_none()
-    {
-        let anywhere = look_in(client, None).await?.filter(|other| other.leader.is_some());
-        found.leader_elsewhere = anywhere.and_then(|other| other.namespace);
+    named: Option<&str>,
+) -> kube::Result<(Option<Text>, Option<Installation>)> {
+    let path = kinds::Resource::path_of(Kind::Gate);
+    let gates = list::<DynamicObject>(client, path, &ListParams::default()).await?;
+    if gates.is_none() && named.is_none() && is_gate_served(client).await {
+        return Ok((None, None));
     }
-    Ok(found)
+    let of_gate = gates.iter().flatten().find_map(|gate| gate.data["spec"]["namespace"].as_str());
+    let namespace = of_gate.or(named);
+    let found = look_in(client, namespace).await?.map(|found| Installation {
+        namespace: of_gate.map(Text::from).or(found.namespace),
+        looked_in: named.map(Text::from),
+        elsewhere: of_gate.filter(|own| named != Some(own)).map(Text::from),
+        ..found
+    });
+    Ok((namespace.map(Text::from), found))
 }
 
+/// A server checks permissions before it looks for a resource, but anyone may ask for its groups.
+pub(crate) async fn is_gate_served(client: &Client) -> bool {
+    let resources = client.list_api_group_resources(&format!("{}/v1", Gate::GROUP)).await;
+    !matches!(resources, Err(kube::Error::Api(status)) if status.code == 404)
+}
+
+/// With no namespace, no Lease counts. An observer writes no Gate, so its Pods may be in any.
 async fn look_in(client: &Client, namespace: Option<&str>) -> kube::Result<Option<Installation>> {
-    let looked_in = namespace.map(Into::into);
-    let named = ListParams::default().fields(&format!("metadata.name={}", Installation::LEASE));
-    let Some(leases) = list::<Lease>(client, namespace, &named).await? else { return Ok(None) };
+    let mut lease = None;
+    if namespace.is_some() {
+        let named = ListParams::default().fields(&format!("metadata.name={}", Installation::LEASE));
+        let leases = list::<Lease>(client, Lease::url_path(&(), namespace), &named).await?;
+        let Some(mut leases) = leases else { return Ok(None) };
+        lease = leases.pop();
+    }
     let labelled = ListParams::default().labels(CHART_LABELS);
-    let pods = list::<Pod>(client, namespace, &labelled).await?.unwrap_or_default();
-    let staying = pods.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
+    let pods = list::<Pod>(client, Pod::url_path(&(), namespace), &labelled).await?;
+    let staying =
+        pods.into_iter().flatten().filter(|pod| pod.metadata.deletion_timestamp.is_none());
     let (mut pods, unready): (Vec<_>, Vec<_>) = staying.partition(is_ready);
 
-    let now = if leases.is_empty() { Time::UNIX_EPOCH } else { server_time(client).await? };
-    let led: Vec<_> =
-        leases.iter().filter_map(|lease| Some((lease, leader_of(lease, now)?))).collect();
-    let (lease, leader) = match led[..] {
-        [] => (leases.iter().max_by_key(|lease| renewed_at(lease)), None),
-        [(lease, leader)] => (Some(lease), Some(leader)),
-        _ => return Ok(None),
+    let leader = match &lease {
+        Some(lease) => leader_of(lease, server_time(client).await?),
+        None => None,
     };
-    let of_lease = lease.and_then(ResourceExt::namespace);
-    let of_pods = pods.first().and_then(ResourceExt::namespace);
-    let namespace = if leader.is_some() { of_lease } else { of_pods.or(of_lease) };
+    let of_lease = lease.as_ref().and_then(ResourceExt::namespace);
+    let namespace = of_lease.or(pods.first().and_then(ResourceExt::namespace));
     pods.retain(|pod| pod.namespace() == namespace);
     pods.sort_by_key(|pod| {
         leader.is_none_or(|name| !name.starts_with(&format!("{}_", pod.name_any())))
     });
+    let is_released = |lease: &Lease| lease.annotations().contains_key(Installation::RELEASED_BY);
     Ok(Some(Installation {
         namespace: namespace.map(Into::into),
         leader: leader.map(Into::into),
-        renewed_at: lease.and_then(renewed_at),
-        was_released: leader.is_none()
-            && lease
-                .is_some_and(|lease| lease.annotations().contains_key(Installation::RELEASED_BY)),
+        renewed_at: lease.as_ref().and_then(renewed_at),
+        was_released: leader.is_none() && lease.as_ref().is_some_and(is_released),
         pods: pods.iter().map(compact).collect(),
         unready_pods: unready.len(),
-        looked_in,
-        leader_elsewhere: None,
+        ..Installation::default()
     }))
 }
 
-/// `None` if that is not allowed.
-async fn list<K>(
+/// `None` if that is not allowed, or there is no such resource.
+async fn list<K: Clone + serde::de::DeserializeOwned>(
     client: &Client,
-    namespace: Option<&str>,
+    path: String,
     parameters: &ListParams,
-) -> kube::Result<Option<Vec<K>>>
-where
-    K: Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned,
-{
-    let request = Request::new(K::url_path(&(), namespace)).list(parameters);
+) -> kube::Result<Option<Vec<K>>> {
+    let request = Request::new(path).list(parameters);
     match client.request::<ObjectList<K>>(request.map_err(kube::Error::BuildRequest)?).await {
         Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(None),
         list => Ok(Some(list?.items)),

@@ -1,7 +1,7 @@
 //! The kinds that are read: their names, where an API server lists them, and what a dump keeps of each.
 
 use super::error::DUMP_COMMAND;
-use crate::cluster::{FactSource, Kind, ObjectQuery, Pointer};
+use crate::cluster::{FactSource, Gate, Kind, ObjectQuery, Pointer};
 
 /// An `apiVersion` and a `kind`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,6 +49,7 @@ impl TypeName {
             "karpenter.k8s.aws" => &["EC2NodeClass"],
             "kubelet.config.k8s.io" => &["KubeletConfiguration"],
             "node.eks.aws" => &["NodeConfig"],
+            Gate::GROUP => &["Gate"],
             "mortise" => &["Fact", "Dump"],
             _ => return None,
         };
@@ -73,6 +74,7 @@ impl TypeName {
             ("", "ConfigMap") if version == "v1" => Kind::ConfigMap,
             ("mortise", "Fact") => Kind::Fact,
             ("mortise", "Dump") => Kind::Dump,
+            (Gate::GROUP, "Gate") => Kind::Gate,
             ("policy", "PodDisruptionBudget") => Kind::PodDisruptionBudget,
             ("" | "events.k8s.io", "Event") => Kind::Event,
             ("karpenter.k8s.aws", "EC2NodeClass") => Kind::EC2NodeClass,
@@ -94,9 +96,9 @@ impl TypeName {
         if version == "v1" {
             return Ok(Meaning::Ours(kind));
         }
-        if group == "mortise" {
+        if group == "mortise" || group == Gate::GROUP {
             return Err(format!(
-                "a {} of {} cannot be read by this mortise, which reads mortise/v1",
+                "a {} of {} cannot be read by this mortise, which reads {group}/v1",
                 self.kind, self.api_version
             ));
         }
@@ -121,10 +123,11 @@ pub(crate) struct Resource {
 #[cfg(feature = "kubernetes")]
 impl Resource {
     /// Those that budgets need come first.
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self { kind: Kind::NodePool, plural: "nodepools", group: "karpenter.sh" },
         Self { kind: Kind::NodeClaim, plural: "nodeclaims", group: "karpenter.sh" },
         Self { kind: Kind::Node, plural: "nodes", group: "" },
+        Self { kind: Kind::Gate, plural: "gates", group: Gate::GROUP },
         Self { kind: Kind::Pod, plural: "pods", group: "" },
         Self { kind: Kind::PodDisruptionBudget, plural: "poddisruptionbudgets", group: "policy" },
         Self { kind: Kind::Event, plural: "events", group: "" },
@@ -132,6 +135,11 @@ impl Resource {
         Self { kind: Kind::PersistentVolume, plural: "persistentvolumes", group: "" },
         Self { kind: Kind::EC2NodeClass, plural: "ec2nodeclasses", group: "karpenter.k8s.aws" },
     ];
+
+    /// Empty for a kind that no API server lists.
+    pub(crate) fn path_of(kind: Kind) -> String {
+        Self::ALL.iter().find(|each| each.kind == kind).map(Self::path).unwrap_or_default()
+    }
 
     pub(crate) fn path(&self) -> String {
         match self.group {
@@ -143,9 +151,9 @@ impl Resource {
 
 #[cfg(feature = "kubernetes")]
 impl Kind {
-    /// Budgets need these, and the controller writes to no others.
-    pub(crate) fn is_machine(self) -> bool {
-        matches!(self, Self::NodePool | Self::NodeClaim | Self::Node)
+    /// The controller writes to these, and budgets need no others.
+    pub(crate) fn is_written(self) -> bool {
+        matches!(self, Self::NodePool | Self::NodeClaim | Self::Node | Self::Gate)
     }
 
     /// Permission for these may be missing: a pod whose volumes are not known is not checked for a
@@ -207,6 +215,7 @@ pub(super) fn kept_of(kind: Kind) -> &'static [Pointer] {
         Kind::EC2NodeClass => pointers!(
             "/metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash /metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash-version"
         ),
+        Kind::Gate => pointers!("/spec"),
         Kind::ConfigMap => pointers!("/data/history.json"),
         _ => &[],
     }

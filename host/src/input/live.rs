@@ -9,7 +9,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::Request;
 
 use super::facts::{Fetcher, ObjectList, discover};
-use super::installation::find_installation;
+use super::installation::{find_installation, is_gate_served};
 use super::kinds::Resource;
 use super::raw::KARPENTER_LABEL;
 use super::reader::Source;
@@ -38,7 +38,7 @@ pub struct Connection {
     pub with_history: bool,
     /// Fetch no fact, as a question that runs no plugin can.
     pub without_facts: bool,
-    /// The controller's namespace. Without it, the history is looked for in all.
+    /// The controller's namespace, for a cluster whose Gate names none.
     pub namespace: Option<String>,
 }
 
@@ -100,7 +100,7 @@ impl Input {
         let is_wanted = |resource: &&Resource| match resource.kind {
             Kind::EC2NodeClass => connection.node_classes,
             Kind::Event if is_for_history => true,
-            kind => !connection.only_machines || kind.is_machine() || kind == Kind::Pod,
+            kind => !connection.only_machines || kind.is_written() || kind == Kind::Pod,
         };
         for listed in Resource::ALL.iter().filter(is_wanted) {
             let resource = listed.plural;
@@ -123,6 +123,17 @@ impl Input {
                             && count == 0
                             && status.code == 403 =>
                     {
+                        break;
+                    }
+                    Err(kube::Error::Api(status))
+                        if listed.kind == Kind::Gate && matches!(status.code, 403 | 404) =>
+                    {
+                        if status.code == 403 && is_gate_served(&client).await {
+                            self.warnings.push(format!(
+                                "may not list {resource}.{} at {server}, so pauses are missing from this answer; grant `list` on them",
+                                listed.group
+                            ));
+                        }
                         break;
                     }
                     // Other clouds have no such kind, and without it the settings are `unknown`, which is true.
@@ -151,15 +162,18 @@ impl Input {
                 }
             }
         }
-        if (self.needs_history || connection.with_history) && !connection.without_history {
-            self.read_history(&client, &server, connection.namespace.as_deref()).await?;
-        }
         if !connection.without_history {
             let found = find_installation(&client, connection.namespace.as_deref()).await;
-            self.installation = found.map_err(|error| {
+            let (namespace, found) = found.map_err(|error| {
                 live(format!("cannot look for the controller at {server}: {}", explain(&error, "")))
             })?;
-            self.warnings.extend(self.installation.iter().filter_map(|it| it.wrong_namespace()));
+            self.warnings.extend(found.iter().filter_map(|it| it.wrong_namespace()));
+            self.installation = found;
+            if let Some(namespace) = namespace
+                && (self.needs_history || connection.with_history)
+            {
+                self.read_history(&client, &server, &namespace).await?;
+            }
         }
         let is_due = |source: &&Arc<FactSource>| {
             !connection.without_facts
@@ -176,23 +190,22 @@ impl Input {
         &mut self,
         client: &kube::Client,
         server: &str,
-        namespace: Option<&str>,
+        namespace: &str,
     ) -> Result<(), InputError> {
         let failed = |cause: String| live(format!("cannot read the history at {server}: {cause}"));
-        let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
         let parameters =
             ListParams::default().fields(&format!("metadata.name={}", Record::CONFIG_MAP));
-        let request = Request::new(format!("/api/v1{scope}/configmaps"))
+        let request = Request::new(format!("/api/v1/namespaces/{namespace}/configmaps"))
             .list(&parameters)
             .map_err(|error| failed(error.to_string()))?;
         match client.request_text(request).await {
             Ok(text) => self.read(server, text.as_bytes(), Source::Live).map_err(|fault| failed(fault.cause))?,
             Err(kube::Error::Api(status)) if status.code == 403 && self.is_for_history => {
-                return Err(failed(format!("{}\nname the controller's namespace with -n, or grant `list` on the ConfigMap {}", status.message, Record::CONFIG_MAP)));
+                return Err(failed(format!("{}\ngrant `list` on the ConfigMap {}", status.message, Record::CONFIG_MAP)));
             }
             Err(kube::Error::Api(status)) if status.code == 403 && !self.needs_history => {}
             Err(kube::Error::Api(status)) if status.code == 403 => self.warnings.push(format!(
-                "may not list the ConfigMap {}, so rate limits may miss earlier disruptions; name its namespace, or grant `list` on it",
+                "may not list the ConfigMap {}, so rate limits may miss earlier disruptions; grant `list` on it",
                 Record::CONFIG_MAP
             )),
             Err(error) => return Err(failed(explain(&error, ""))),

@@ -52,7 +52,14 @@ pub(crate) use source::{as_utf8, files_below};
 pub(crate) use variables::has_variable;
 #[cfg(feature = "cli")]
 pub(crate) use {
-    facts::FetchError, facts::Fetcher, facts::FrozenFact, facts::ObjectList, facts::discover,
-    facts::thaw, installation::find_installation, kinds::Resource, watched::WatchReader,
+    facts::FetchError,
+    facts::Fetcher,
+    facts::FrozenFact,
+    facts::ObjectList,
+    facts::discover,
+    facts::thaw,
+    installation::{find_installation, is_gate_served},
+    kinds::Resource,
+    watched::WatchReader,
     watched::Watched,
 };

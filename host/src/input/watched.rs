@@ -4,7 +4,7 @@ use super::Position;
 use super::decode::Decoder;
 use super::piece::{Format, Piece, Role};
 use super::raw::{Body, Object};
-use crate::cluster::{Field, Kind, NodeClaim, NodePool, Objects, Pdb, Pod, Text};
+use crate::cluster::{DISRUPTED_TAINT, Field, Gate, Kind, NodeClaim, Objects, Pdb, Pod, Text};
 
 /// After this many objects the decoder starts anew, or it would keep every name it ever saw.
 const MOST_OBJECTS: usize = 50_000;
@@ -71,21 +71,19 @@ impl Watched {
         }
     }
 
-    /// Of a Node, or a NodeClaim that has one.
-    pub(crate) fn node_name(&self) -> Option<Text> {
-        match &self.0.body {
-            Body::Node(_) => Some(self.0.name.clone()),
-            Body::NodeClaim(claim) => claim.node_name.clone(),
-            _ => None,
-        }
-    }
-
     pub(crate) fn into_pod(self) -> Option<Pod> {
         self.0.body.add_to(&mut Objects::default())
     }
 
-    pub(crate) fn pool(&self) -> Option<&NodePool> {
-        if let Body::NodePool(pool) = &self.0.body { Some(pool) } else { None }
+    pub(crate) fn gate(&self) -> Option<&Gate> {
+        if let Body::Gate(gate) = &self.0.body { Some(&gate.spec) } else { None }
+    }
+
+    /// Whether it is a Node that Karpenter has tainted, and not yet deleted.
+    pub(crate) fn is_asked_for(&self) -> bool {
+        let Body::Node(node) = &self.0.body else { return false };
+        node.machine.deleted_at.is_none()
+            && node.taints.iter().any(|taint| &*taint.key == DISRUPTED_TAINT)
     }
 
     pub(crate) fn pdb(&self) -> Option<&Pdb> {

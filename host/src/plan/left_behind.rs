@@ -1,7 +1,8 @@
-//! A plan leaves our holds and gates out, since the controller derives them from that same plan.
+//! A plan leaves our holds and the gate out, since the controller derives them from that same plan.
 //! These are the cases in which they count.
 
 use super::Evaluation;
+use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Node, Reason};
 use crate::rules::{Blocker, Cause, Ledger, Settings, Undone};
 
@@ -17,11 +18,16 @@ pub(super) fn without_controller(
         let picks = picks.filter(|pick| pick.pool_name == node.pool_name).count();
         limit == 0 || limit <= ledger.consumers_in(place) + picks as u32
     };
+    let lacks_permit = evaluation.cluster().gate().is_some_and(|gate| {
+        gate.gates(pool.name(), reason) && !gate.permits(node, reason, evaluation.now())
+    });
     let (by, undone) = match () {
         () if matches!(cause, Cause::Requested { .. }) && node.mark().is_none() => {
             (&node.name, Undone::Request)
         }
-        () if pool.gate_for(reason).is_some_and(is_used_up) => (&pool.name, Undone::Gate),
+        () if lacks_permit || pool.entry_for(reason).is_some_and(is_used_up) => {
+            (&pool.name, Undone::Gate)
+        }
         () if node.why_held().is_some() => (&node.name, Undone::Hold),
         () => return None,
     };
@@ -30,8 +36,8 @@ pub(super) fn without_controller(
 
 /// A plugin that cannot be run here has left its last word on the nodes that it holds.
 pub(super) fn of_unknown_plugin(settings: &Settings, node: &Node) -> Option<Blocker> {
-    let is_holder = |name: &str| node.hold().is_some_and(|hold| hold.subject == name);
-    let plugin = &settings.unknown_plugins.iter().find(|plugin| is_holder(&plugin.name))?.name;
+    let HeldBy::Plugin(holder) = node.held_by()? else { return None };
+    let plugin = &settings.unknown_plugins.iter().find(|plugin| plugin.name == holder)?.name;
     let why = node.why_held()?;
     let message = why.strip_prefix(&format!("{plugin}: ")).unwrap_or(why);
     Some(Blocker::PluginVeto {

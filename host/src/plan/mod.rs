@@ -41,8 +41,8 @@ pub use policy::{
 };
 #[cfg(feature = "cli")]
 pub(crate) use steering::{
-    Baseline, GateIntent, HoldCause, Intent, Progress, Screened, Steering, SteeringOptions,
-    Touched, Urgency, progress, screen, steer,
+    Ask, Baseline, HoldCause, Intent, Offer, Progress, Steering, SteeringOptions, bound_by,
+    breaches, progress, screen, steer,
 };
 pub(crate) use timeline::timeline;
 pub use timeline::{EndCause, Timeline};

@@ -175,10 +175,10 @@ fn contradiction(situation: &Situation, node: &Node, plan: &NodePlan) -> Option<
             (Topic::Blocked, Some(reason))
                 if is_graceful_pick && report.about.kind == Kind::NodePool =>
             {
-                let is_our_gate =
-                    situation.cluster.pool_of(node).is_some_and(|pool| !pool.gates.is_empty());
+                let is_our_entry =
+                    situation.cluster.pool_of(node).is_some_and(|pool| !pool.entries.is_empty());
                 let seen_as = if reason.is_plugins() { &Reason::Drifted } else { reason };
-                (!is_our_gate && says(seen_as.name())).then_some(2)?
+                (!is_our_entry && says(seen_as.name())).then_some(2)?
             }
             (Topic::Blocked, Some(reason)) if is_graceful_pick => {
                 let is_our_hold =

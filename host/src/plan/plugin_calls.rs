@@ -7,6 +7,7 @@ use super::running_plugin::{Halt, Question, RunningPlugin};
 use super::{Evaluation, Plugin, PluginOutcome, Policy};
 use crate::cluster::{Node, Reason};
 use crate::rules::{Blocker, Cause};
+use crate::time::Time;
 
 /// From so many on, it pays to wake another thread.
 pub(super) const MANY_NODES: usize = 200;
@@ -62,6 +63,11 @@ impl<'a> PluginCalls<'a> {
     /// Those whose vetoes are a budget of their own.
     pub(super) fn counting_picks(&self) -> impl Iterator<Item = &'a Plugin> {
         self.plugins.iter().filter(|running| running.counts_picks).map(|running| running.plugin)
+    }
+
+    /// The first time at which a veto that has allowed the node says that its answer may change.
+    pub(super) fn allowed_until(&self, node: &Node) -> Option<Time> {
+        self.plugins.iter().filter_map(|each| each.allows_until.get(&node.index).copied()).min()
     }
 
     /// For each of these nodes. Of two plugins that propose the same reason, the first gives the cause.

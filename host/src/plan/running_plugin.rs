@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use foldhash::HashMap;
+
 use super::explanation::{PluginAnswer, Trace};
 use super::policy::AskAgain;
 use super::{
@@ -37,6 +39,8 @@ pub(super) struct RunningPlugin<'a> {
     outcome: PluginOutcome,
     /// What its latest answer said of asking again.
     answer_lasts_until: Option<Time>,
+    /// For the nodes that its veto allows only for now: by their places, until when.
+    pub(super) allows_until: HashMap<usize, Time>,
     /// A veto of its has looked at the picks, as a rate limit does.
     pub(super) counts_picks: bool,
     /// The fact for want of which its latest answer failed, or it crashed.
@@ -65,6 +69,7 @@ impl<'a> RunningPlugin<'a> {
             policy: None,
             outcome,
             answer_lasts_until: None,
+            allows_until: HashMap::default(),
             counts_picks: false,
             lacked_fact: None,
             ruled_on: 0,
@@ -198,9 +203,14 @@ impl<'a> RunningPlugin<'a> {
                     plugin: plugin.name.clone(),
                     message,
                     fact: self.lacked_fact.clone(),
-                    reads_facts: !plugin.registration.facts.is_empty(),
                 },
-                (Ok(_), _) | (Err(_), OnError::Ignore) => continue,
+                (Ok(_), _) | (Err(_), OnError::Ignore) => {
+                    if let Some(until) = self.answer_lasts_until {
+                        let known = self.allows_until.entry(node.index).or_insert(until);
+                        *known = until.min(*known);
+                    }
+                    continue;
+                }
             };
             self.vetoes.push((place, veto));
         }

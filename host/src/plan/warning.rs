@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Plugin;
-use crate::cluster::{Budget, Cluster, Node, Pause};
+use crate::cluster::{Budget, Cluster, Node, NodePool, Pause};
 use crate::karpenter::labels::NODE_POOL;
 use crate::karpenter::{NEWEST, Version};
 use crate::rules::{Settings, Situation};
@@ -27,7 +27,7 @@ pub enum Warning {
     /// A field was probably meant for the pool's `spec.disruption`, and is not read as written.
     #[non_exhaustive]
     MisspeltField { pool: Arc<str>, field: String, cause: String },
-    /// The pool has a gate of the controller's, which carries out an earlier plan and is left out.
+    /// The pool has budgets that an earlier mortise added, which are left out.
     #[non_exhaustive]
     Gated { pool: Arc<str> },
     /// A person has paused these pools.
@@ -35,7 +35,7 @@ pub enum Warning {
     Paused { pools: Vec<Arc<str>>, pause: Arc<Pause> },
     /// The cluster shows a controller, and the plan was made with no config.
     NoConfig,
-    /// No controller is enforcing, and this many holds and gates of mortise's are left. They count.
+    /// No controller is enforcing, and this many holds and gated pools are left. They count.
     #[non_exhaustive]
     NoController { holds: usize, gates: usize },
     /// The controller runs this plugin, which cannot be run here for this cause.
@@ -138,7 +138,8 @@ pub(super) fn on_budgets(
             field: flaw.path.clone(),
             cause: flaw.cause.clone(),
         }));
-        let is_left_out = !pool.gates.is_empty() && pause.is_none() && !situation.lacks_controller;
+        let is_left_out =
+            !pool.entries.is_empty() && pause.is_none() && !situation.lacks_controller;
         warnings.extend(is_left_out.then(|| Warning::Gated { pool: pool.name.clone() }));
         let unknown = pool.unknown_values.iter().cloned();
         warnings
@@ -178,8 +179,10 @@ pub(super) fn on_budgets(
 
 fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
     let (cluster, mut warnings) = (&situation.cluster, Vec::new());
-    for (pool, pause) in cluster.pools().iter().zip(&situation.pauses) {
-        let Some(pause) = pause else { continue };
+    let pauses = cluster.pools().iter().zip(cluster.pauses(situation.now));
+    for (pool, pause) in
+        pauses.flat_map(|(pool, all)| all.into_iter().map(move |each| (pool, each)))
+    {
         let same = warnings.iter_mut().find_map(|warning| match warning {
             Warning::Paused { pools, pause: known }
                 if (&known.request, known.until) == (&pause.request, pause.until) =>
@@ -191,7 +194,7 @@ fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin])
         match same {
             Some(pools) => pools.push(pool.name.clone()),
             None => warnings
-                .push(Warning::Paused { pools: vec![pool.name.clone()], pause: pause.clone() }),
+                .push(Warning::Paused { pools: vec![pool.name.clone()], pause: pause.into() }),
         }
     }
     let has_config =
@@ -205,9 +208,10 @@ fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin])
             .filter(|node| node.why_held().is_some() && !is_paused(node.pool))
             .count();
         let pools = cluster.pools().iter().enumerate();
-        let gates = pools
-            .filter(|(place, pool)| !pool.gates.is_empty() && !is_paused(Some(*place)))
-            .count();
+        let gated = Vec::from_iter(cluster.gated_pools());
+        let is_gated = |pool: &NodePool| !pool.entries.is_empty() || gated.contains(&&pool.name);
+        let gates =
+            pools.filter(|(place, pool)| is_gated(pool) && !is_paused(Some(*place))).count();
         warnings.extend((holds + gates > 0).then_some(Warning::NoController { holds, gates }));
     }
     warnings.extend(settings.unknown_plugins.iter().map(|plugin| Warning::UnknownPlugin {

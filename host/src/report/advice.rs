@@ -221,14 +221,14 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
     };
     let gate = explanation
         .subject()
-        .and_then(|node| explanation.situation.cluster.pool_of(node)?.gate_for(reason));
+        .and_then(|node| explanation.situation.cluster.pool_of(node)?.entry_for(reason));
     if let Some(limit) = gate.filter(|_| allowance.remaining != Some(0)) {
         return Some(match (limit as usize).saturating_sub(pool.consumers.len()) {
             0 => format!(
-                "That is mortise's gate among the NodePool's budgets, which leaves no room for {reason} now."
+                "That is an earlier mortise's gate among the NodePool's budgets, which leaves no room for {reason} now."
             ),
             room => format!(
-                "That was most likely mortise's gate among the NodePool's budgets, which now leaves room for {room}."
+                "That was most likely an earlier mortise's gate among the NodePool's budgets, which now leaves room for {room}."
             ),
         });
     }

@@ -63,14 +63,37 @@ pub(super) fn in_force(explanation: &Explanation) -> Vec<String> {
     let noted = noted.map(|time| format!(" (as noted at {})", format_time(time)));
     let times = until.into_iter().chain(noted).collect::<String>();
     let hold = node.why_held().map(|why| format!("mortise holds it: {why}{times}"));
-    let gates = explanation.situation.cluster.pool_of(node).filter(|pool| !pool.gates.is_empty());
-    let gates = gates.map(|pool| {
-        let limits = pool.gates.iter().map(|gate| format!("{} for {}", gate.nodes, gate.reason));
-        format!("mortise's gate on its NodePool allows {}.", some_of(limits, usize::MAX))
+    let gate = gate_on(&explanation.situation, node);
+    let entries =
+        explanation.situation.cluster.pool_of(node).filter(|pool| !pool.entries.is_empty());
+    let entries = entries.map(|pool| {
+        let limits = pool.entries.iter().map(|each| format!("{} for {}", each.nodes, each.reason));
+        format!("An earlier mortise's gate on its NodePool allows {}.", some_of(limits, usize::MAX))
     });
+    let refusal = "Karpenter has asked for it, and the gate has refused. Its taint stays until Karpenter's next round.";
+    let refusal = node.is_refused.then(|| refusal.into());
     let request = node.request().filter(|_| explanation.node.reason != Some(Reason::requested()));
     let request = request.map(|request| format!("Its replacement is requested {request}"));
-    [hold, gates, request].into_iter().flatten().collect()
+    [hold, gate, refusal, entries, request].into_iter().flatten().collect()
+}
+
+fn gate_on(situation: &Situation, node: &Node) -> Option<String> {
+    let gate = situation.cluster.gate()?;
+    let gated = gate.gated_in(node.pool_name()?);
+    if gated.is_empty() {
+        return None;
+    }
+    Some(match gate.permit_of(node).filter(|permit| situation.now < permit.until) {
+        Some(permit) => format!(
+            "It has a permit to go as {}, until {}.",
+            permit.reason.name(),
+            format_time(permit.until)
+        ),
+        None => format!(
+            "It has no permit, so mortise's gate refuses it for {}.",
+            some_of(gated.iter().map(|reason| reason.name()), usize::MAX)
+        ),
+    })
 }
 
 /// What the controller's history knows of a node that is gone.

@@ -366,15 +366,19 @@ fn outcome(node: &crate::plan::NodePlan) -> String {
 fn answer(explanation: &Explanation) -> Option<String> {
     let node = &explanation.node;
     let Some(blocker) = node.blockers.first() else {
-        let is_held = explanation.subject().is_some_and(|node| node.why_held().is_some());
-        return match node.verdict {
-            Verdict::Disrupt if is_held => Some(format!(
+        return match (node.verdict, explanation.subject().and_then(|node| node.why_held())) {
+            (Verdict::Disrupt, Some(_)) => Some(format!(
                 "This plan has no need for that hold, and it goes once that is lifted: {}.",
                 node.cause.as_ref()?
             )),
-            Verdict::Disrupt => Some(format!("It goes now: {}.", node.cause.as_ref()?)),
-            Verdict::Keep => Some("It stays, as no reason to disrupt it applies now.".into()),
-            Verdict::Leaving => Some("It is already leaving.".into()),
+            (Verdict::Disrupt, None) => Some(format!("It goes now: {}.", node.cause.as_ref()?)),
+            (Verdict::Keep, Some(why)) => Some(format!(
+                "It stays: this plan has no reason to disrupt it, and mortise holds it: {why}."
+            )),
+            (Verdict::Keep, None) => {
+                Some("It stays, as no reason to disrupt it applies now.".into())
+            }
+            (Verdict::Leaving, _) => Some("It is already leaving.".into()),
             _ => None,
         };
     };

@@ -6,7 +6,7 @@ use crate::cluster::{Class, Constraint, Counts, Interruption, Limit, Pause, Reas
 use crate::input::DUMP_COMMAND;
 use crate::plan::{Hook, Mode, Note, PluginFailure, Verdict, Warning};
 use crate::rules::{
-    Absence, Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Scope, Undone,
+    Absence, Allowance, Blocker, Breach, BudgetRef, BudgetState, Cause, Consumption, Scope, Undone,
 };
 use crate::spelling::Suggestion;
 use crate::text::{count, some_of};
@@ -192,7 +192,7 @@ impl Display for Blocker {
                 "no controller is enforcing, so {}",
                 match undone {
                     Undone::Hold => "mortise's hold on it stays",
-                    Undone::Gate => "mortise's gate on its NodePool does not open for it",
+                    Undone::Gate => "mortise's gate has no permit for it",
                     Undone::Request => "nobody carries the request out",
                 }
             ),
@@ -223,6 +223,18 @@ impl Pause {
         let since = self.request.since.map(|time| format!(" since {}", format_time(time)));
         let until = self.until.map_or("it is resumed".into(), format_time);
         format!("{self}{}, until {until}", since.unwrap_or_default())
+    }
+}
+
+impl Display for Breach {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::Blocked(blocker) => blocker.fmt(f),
+            Self::NoPermit(reason) => write!(
+                f,
+                "a veto or a budget of the config binds {reason} in its pool, and no plan had let it go"
+            ),
+        }
     }
 }
 
@@ -460,13 +472,13 @@ impl Display for Warning {
             Self::IdleBudget { index } => {
                 write!(f, "config: budgets[{index}] limits nothing, as its list of reasons or its duration is empty")
             }
-            Self::Gated { pool } => write!(f, "NodePool {pool} has a gate, which is a budget that mortise's controller added; this answer leaves it out"),
+            Self::Gated { pool } => write!(f, "NodePool {pool} has a budget that an earlier mortise added as a gate, and that the controller removes; this answer leaves it out"),
             Self::Paused { pools, pause } => {
                 let (noun, verb) = if pools.len() == 1 { ("NodePool", "is") } else { ("NodePools", "are") };
                 write!(f, "{noun} {} {verb} {}", some_of(pools.iter(), 5), pause.in_full())
             }
             Self::NoConfig => f.write_str("mortise's controller is in this cluster, and no config was given, so this answer leaves out its plugins and budgets; add --controller-config for a live cluster, or --config"),
-            Self::NoController { holds, gates } => write!(f, "no controller is enforcing, so what mortise wrote stays in force: {} and the gates of {}; start the controller, or take them back with `mortise release`", count(*holds, "hold"), count(*gates, "NodePool")),
+            Self::NoController { holds, gates } => write!(f, "no controller is enforcing, so what mortise wrote stays in force: {}, and the gate on {}; start the controller, or take them back with `mortise release`", count(*holds, "hold"), count(*gates, "NodePool")),
             Self::UnknownPlugin { plugin, cause } => write!(f, "what the plugin {plugin:?} says is unknown, apart from the holds and marks that it has now: {cause}"),
             Self::UnknownValue { pool, value } => write!(f, "NodePool {pool} has {value}, which this mortise does not know, so what it disrupts is not planned"),
             Self::NewerKarpenter { version, newest } => write!(f, "Karpenter {version} is newer than this mortise, which follows the rules of {newest}"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Allowance, Obstacle};
+use super::{Allowance, BudgetRef, Obstacle};
 use crate::cluster::Pause;
 use crate::time::{Duration, Time};
 
@@ -80,7 +80,7 @@ pub enum Blocker {
     /// A person has paused its pool.
     #[non_exhaustive]
     Paused { pool: Arc<str>, pause: Arc<Pause> },
-    /// No controller is enforcing, so a hold or a gate of mortise's stays as it is, or a request
+    /// No controller is enforcing, so a hold of mortise's stays, no permit is given, or a request
     /// is not carried out. `by` is the node or the pool. Only a live cluster shows this.
     #[non_exhaustive]
     NoController { by: Arc<str>, undone: Undone },
@@ -89,7 +89,7 @@ pub enum Blocker {
     PluginVeto { plugin: Arc<str>, message: String, until: Option<Time> },
     /// A plugin's veto failed, and its `onError` is `block`. `fact` is the one that it lacked, if any.
     #[non_exhaustive]
-    PluginError { plugin: Arc<str>, message: String, fact: Option<Arc<str>>, reads_facts: bool },
+    PluginError { plugin: Arc<str>, message: String, fact: Option<Arc<str>> },
     /// No budget is left, counting the picks before this node.
     #[non_exhaustive]
     Budget { pool: Arc<str>, allowance: Allowance },
@@ -101,7 +101,7 @@ pub enum Blocker {
 pub enum Undone {
     /// Lifting the node's hold.
     Hold,
-    /// Opening the pool's gate.
+    /// Letting it through the gate.
     Gate,
     /// Carrying out `mortise replace`.
     Request,
@@ -191,6 +191,21 @@ impl Blocker {
     /// Whether it is the controller that cannot act on the node, rather than Karpenter.
     pub(crate) fn is_ours(&self) -> bool {
         matches!(self, Self::Unmarkable { .. } | Self::Unwritable { .. } | Self::Paused { .. })
+    }
+
+    pub(crate) fn is_passed_over(&self) -> bool {
+        matches!(self, Self::PassedOver { .. })
+    }
+
+    /// Whether it is a veto, a budget of the config or a pause.
+    pub(crate) fn is_policy(&self) -> bool {
+        match self {
+            Self::PluginVeto { .. } | Self::PluginError { .. } | Self::Paused { .. } => true,
+            Self::Budget { allowance, .. } => {
+                allowance.tightest.as_ref().is_some_and(BudgetRef::is_in_config)
+            }
+            _ => false,
+        }
     }
 
     /// Whether a node that nothing else holds is merely waiting for its turn.

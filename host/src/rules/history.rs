@@ -131,7 +131,10 @@ pub(super) fn under_way(
     let ours = || node.mark().or_else(recorded);
     let reason = match node.stated_reason().or_else(forced).or_else(announced) {
         Some(Reason::Drifted) => ours().or(Some(Reason::Drifted)),
-        None => ours(),
+        // Before 1.2 Karpenter states none.
+        None => ours().or_else(|| {
+            node.turn().map(|turn| Reason::named(turn.subject)).filter(Reason::is_well_formed)
+        }),
         other => other,
     };
     let recorded_workloads = entry.and_then(|entry| entry.workloads.clone());

@@ -253,20 +253,11 @@ impl<'a> Ledger<'a> {
         (allowance.remaining == Some(0)).then_some(Blocker::Budget { pool, allowance })
     }
 
-    /// Of the config's active budgets in these scopes, the one with the least left.
-    pub(crate) fn tightest_in_config(
-        &self,
-        pool: usize,
-        reason: &Reason,
-        scopes: &[Scope],
-    ) -> Option<&BudgetRef> {
-        let active = self
-            .binding(pool, reason)
-            .filter(|(_, account)| account.is_active)
-            .map(|(_, account)| &account.count);
-        active
-            .filter(|count| count.config_scope.is_some_and(|scope| scopes.contains(&scope)))
-            .min_by_key(|count| (count.remaining(), count.limit))
+    /// Of the config's active budgets, the one with the least left.
+    pub(crate) fn tightest_in_config(&self, pool: usize, reason: &Reason) -> Option<&BudgetRef> {
+        let active = self.binding(pool, reason).filter(|(_, account)| account.is_active);
+        let counts = active.map(|(_, account)| &account.count).filter(|each| each.is_in_config());
+        counts.min_by_key(|count| (count.remaining(), count.limit))
     }
 
     /// What Karpenter takes off each of the pool's budgets.

@@ -4,6 +4,7 @@
 
 mod absence;
 mod blocker;
+mod breach;
 mod calendar;
 mod cause;
 mod consolidation;
@@ -31,6 +32,7 @@ mod wait;
 
 pub use absence::Absence;
 pub use blocker::{Blocker, Undone};
+pub(crate) use breach::Breach;
 pub use calendar::Stretch;
 pub(crate) use calendar::{each_change, stretches};
 pub use cause::Cause;

@@ -59,7 +59,7 @@ impl Rollout {
         };
         let new: Vec<_> = nodes.iter().copied().filter(is_new).collect();
 
-        let resumed = pool.resumed_at();
+        let resumed = pool.resumed_at;
         let mut troubles: Vec<_> = new.iter().flat_map(|node| troubles_of(node, resumed)).collect();
         let mut recalled = Vec::new();
         let is_same_rollout = remembered

@@ -29,6 +29,11 @@ pub(crate) struct UnknownPlugin {
 }
 
 impl Settings {
+    /// Whether these are of a config, and every plugin in it can be asked.
+    pub(crate) fn is_whole_config(&self) -> bool {
+        (self.is_for_steering || self.shareable_config.is_some()) && self.unknown_plugins.is_empty()
+    }
+
     pub(crate) fn unknown_plugin_in(&self, pool: Option<&str>) -> Option<&UnknownPlugin> {
         self.unknown_plugins.iter().find(|plugin| plugin.pools.contains(pool))
     }
@@ -48,10 +53,6 @@ pub(crate) enum Scope {
     NodePool,
     /// One count across the pools.
     Cluster,
-}
-
-impl Scope {
-    pub(crate) const ALL: [Self; 2] = [Self::NodePool, Self::Cluster];
 }
 
 #[derive(Debug, Clone, Default)]

@@ -29,7 +29,7 @@ pub(crate) struct Situation {
     pub(crate) cluster: Cluster,
     pub(crate) karpenter: Karpenter,
     pub(crate) now: Time,
-    /// For each pool.
+    /// For each pool, the one that lasts longest.
     pub(crate) pauses: Vec<Option<Arc<Pause>>>,
     nodes: Vec<NodeSituation>,
     /// For each pod group.
@@ -74,7 +74,9 @@ impl Situation {
             karpenter: karpenter.clone(),
             now,
             history: OnceLock::new(),
-            pauses: cluster.pauses(now).into_iter().map(|pause| pause.map(Arc::new)).collect(),
+            pauses: (cluster.pauses(now).into_iter())
+                .map(|all| all.into_iter().next().map(Arc::new))
+                .collect(),
             nodes: nodes.collect(),
             may_be_held_by_pdb: vec![OnceLock::new(); cluster.pod_group_count()],
             health: OnceLock::new(),
@@ -312,7 +314,7 @@ impl Situation {
         blockers
     }
 
-    fn paused(&self, node: &Node) -> Option<Blocker> {
+    pub(crate) fn paused(&self, node: &Node) -> Option<Blocker> {
         let pause = self.pauses[node.pool?].clone()?;
         Some(Blocker::Paused { pool: node.pool_name.clone()?, pause })
     }

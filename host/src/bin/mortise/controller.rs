@@ -1,4 +1,4 @@
-//! `mortise run` and `mortise release`.
+//! `mortise run`, `release` and `manifests`.
 
 use std::process::ExitCode;
 
@@ -17,7 +17,7 @@ pub enum Command {
     #[command(after_help = "\
 Examples:
   mortise run --config mortise.yaml   # logs what it would write
-  mortise run --config mortise.yaml --enforce --gate -n mortise
+  mortise run --config mortise.yaml --enforce -n mortise
   mortise run --example               # the first writes for a dump, once")]
     Run {
         #[command(flatten)]
@@ -34,7 +34,7 @@ Examples:
         #[command(flatten)]
         options: RunOptions,
     },
-    /// Take back every hold, mark, gate, pause and request of mortise's, and nothing else
+    /// Open the gate, and take back every hold, mark, pause and request of mortise's
     #[command(
         after_help = "Examples:\n  mortise release --dry-run\n  mortise release -n mortise --rate 1"
     )]
@@ -47,6 +47,9 @@ Examples:
         #[command(flatten)]
         options: ReleaseOptions,
     },
+    /// Print the gate's CRD and admission policies, for a cluster that does not get them from the chart
+    #[command(after_help = "Examples:\n  mortise manifests | kubectl apply -f -")]
+    Manifests,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -110,6 +113,7 @@ impl Command {
                     return Ok(ExitCode::FAILURE);
                 }
             }
+            Self::Manifests => terminal::print(controller::MANIFESTS)?,
             Self::Release { live, output, options } => {
                 let (mut writes, is_for_people) =
                     (Vec::new(), matches!(output, Format::Table | Format::Wide));
@@ -122,7 +126,7 @@ impl Command {
                 let kept = if options.keep_pauses { ", but for pauses" } else { "" };
                 let summary = match writes.len() {
                     count if count > 0 && !options.dry_run => format!(
-                        "Writes made: {count}. Nothing of mortise's is left on any node or pool{kept}.\n"
+                        "Writes made: {count}. The gate is open, and nothing of mortise's is left on any node or pool{kept}.\n"
                     ),
                     _ => summary(&writes),
                 };

@@ -59,15 +59,17 @@ Examples:
   mortise pause --why 'incident 4711'
   mortise pause --pool general --for 2h --why 'load test'
 
-It returns once Karpenter can start nothing more, and needs no controller.")]
+The API server enforces it, so it needs no controller. Each pause is a record of its own.")]
     Pause {
         #[command(flatten)]
         options: PauseOptions,
         #[command(flatten)]
         common: Common,
     },
-    /// End a pause and, for a named pool, a canary's halt
-    #[command(after_help = "Examples:\n  mortise resume\n  mortise resume --pool general")]
+    /// End pauses and, for a named pool, a canary's halt
+    #[command(
+        after_help = "Examples:\n  mortise resume\n  mortise resume --pool general\n  mortise resume --id 5f0c1e2a"
+    )]
     Resume {
         #[command(flatten)]
         options: ResumeOptions,

@@ -10,9 +10,10 @@ use serde::Serialize;
 use crate::cluster::{Cluster, Details, Downtime, PoolEvent, Record, Text};
 use crate::controller::reconciler::cause_for_history;
 use crate::input::Input;
-use crate::plan::{self, PlanError};
+use crate::plan::{self, Plan, PlanError};
 use crate::planner::Planner;
 use crate::report::columns::{Page, Row};
+use crate::rules::{Breach, Situation};
 use crate::spelling::Suggestion;
 use crate::text::count;
 use crate::time::{Time, format_duration, format_time};
@@ -60,6 +61,21 @@ struct Entry {
     ended_at: Option<Time>,
     under_way: bool,
     replacement: Option<Text>,
+    /// A veto, a budget of the config or a pause was against it.
+    breach: bool,
+    /// Which one, in words.
+    against: Option<Text>,
+}
+
+/// A breach, as `status` tells of it.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Breached {
+    pub(super) node: Text,
+    pool: Option<Text>,
+    reason: Option<Text>,
+    pub(super) started_at: Time,
+    pub(super) against: Text,
 }
 
 impl Filter {
@@ -144,54 +160,13 @@ impl History {
         );
         let none = Record::new(at);
         let record = cluster.record().unwrap_or(&none);
-        let living: HashSet<_> =
-            cluster.nodes().iter().filter_map(|node| node.claim_name()).collect();
-        let gone = record.disruptions.iter().filter(|each| !living.contains(&*each.claim));
-        let gone = gone.map(|each| {
-            let Details { plugin, cause, ended_at, replacement, .. } = each.details.clone();
-            let (node, pool, reason) = (each.node.clone(), each.pool.clone(), each.reason.clone());
-            Entry {
-                node,
-                node_claim: Some(each.claim.clone()),
-                pool,
-                reason,
-                plugin,
-                cause,
-                started_at: each.started_at,
-                ended_at,
-                under_way: false,
-                replacement,
-            }
-        });
-        let leaving = situation.history().iter().filter(|each| each.node.is_some()).cloned();
-        let others = leaving.chain(crate::rules::unrecorded(cluster)).map(|each| {
-            let node = each.node.map(|place| &cluster.nodes()[place]);
-            let claim = node.and_then(|node| node.claim_name());
-            let known = record.disruptions.iter().rfind(|entry| Some(&*entry.claim) == claim);
-            let Details { plugin, cause, replacement, .. } =
-                known.map(|entry| entry.details.clone()).unwrap_or_default();
-            Entry {
-                node: each.node_name.clone(),
-                node_claim: claim.map(Text::from),
-                pool: each.pool_name.clone(),
-                reason: each.reason().map(|reason| reason.name().into()),
-                plugin,
-                cause: cause
-                    .or_else(|| cause_for_history(&situation, node?, &plan.nodes[node?.index]).1),
-                started_at: each.started_at,
-                ended_at: None,
-                under_way: node.is_some(),
-                replacement,
-            }
-        });
-        let mut disruptions: Vec<_> = gone.chain(others).collect();
+        let mut disruptions = entries(&plan, &situation);
         let warnings = filter.slips(cluster, &disruptions, &record.pool_events);
         disruptions.retain(|entry| filter.keeps(entry));
         let unled = cluster.installation().filter(|found| found.leader.is_none());
         let lasting =
             unled.and_then(|found| Some(Downtime { from: found.renewed_at?, until: None }));
         let downtimes = record.downtimes.iter().copied().chain(lasting);
-        disruptions.sort_by_key(|entry| entry.started_at);
         Ok(Self {
             version: 1,
             known_since: situation.history_known_since(),
@@ -208,6 +183,73 @@ impl History {
                 .collect(),
         })
     }
+}
+
+/// Oldest first.
+fn entries(plan: &Plan, situation: &Situation) -> Vec<Entry> {
+    let cluster = &situation.cluster;
+    let recorded = cluster.record().map_or(&[][..], |record| &record.disruptions);
+    let living: HashSet<_> = cluster.nodes().iter().filter_map(|node| node.claim_name()).collect();
+    let gone = recorded.iter().filter(|each| !living.contains(&*each.claim));
+    let gone = gone.map(|each| {
+        let Details { plugin, cause, ended_at, replacement, .. } = each.details.clone();
+        let (node, pool, reason) = (each.node.clone(), each.pool.clone(), each.reason.clone());
+        Entry {
+            node,
+            node_claim: Some(each.claim.clone()),
+            pool,
+            reason,
+            plugin,
+            cause,
+            started_at: each.started_at,
+            ended_at,
+            under_way: false,
+            replacement,
+            breach: each.breach.is_some(),
+            against: each.breach.clone(),
+        }
+    });
+    let leaving = situation.history().iter().filter(|each| each.node.is_some()).cloned();
+    let others = leaving.chain(crate::rules::unrecorded(cluster)).map(|each| {
+        let node = each.node.map(|place| &cluster.nodes()[place]);
+        let claim = node.and_then(|node| node.claim_name());
+        let known = recorded.iter().rfind(|entry| Some(&*entry.claim) == claim);
+        let Details { plugin, cause, replacement, .. } =
+            known.map(|entry| entry.details.clone()).unwrap_or_default();
+        let against = match known.filter(|entry| !entry.pending) {
+            Some(entry) => entry.breach.clone(),
+            // A controller is about to judge it, and knows the config.
+            None if cluster.installation().is_some_and(|found| found.leader.is_some()) => None,
+            None => Breach::by_gate(cluster, &each).map(|breach| breach.to_string().into()),
+        };
+        Entry {
+            breach: against.is_some(),
+            against,
+            node: each.node_name.clone(),
+            node_claim: claim.map(Text::from),
+            pool: each.pool_name.clone(),
+            reason: each.reason().map(|reason| reason.name().into()),
+            plugin,
+            cause: cause
+                .or_else(|| cause_for_history(situation, node?, &plan.nodes[node?.index]).1),
+            started_at: each.started_at,
+            ended_at: None,
+            under_way: node.is_some(),
+            replacement,
+        }
+    });
+    let mut entries: Vec<_> = gone.chain(others).collect();
+    entries.sort_by_key(|entry| entry.started_at);
+    entries
+}
+
+/// Oldest first.
+pub(super) fn breaches_since(plan: &Plan, situation: &Situation, since: Time) -> Vec<Breached> {
+    let recent = entries(plan, situation).into_iter().filter(|entry| entry.started_at >= since);
+    let breached = |Entry { node, pool, reason, started_at, against, .. }| {
+        Some(Breached { node, pool, reason, started_at, against: against? })
+    };
+    recent.filter_map(breached).collect()
 }
 
 impl Entry {
@@ -229,7 +271,11 @@ impl Entry {
         };
         let replacement =
             self.replacement.as_ref().map(|name| format!("Its replacement is {name}"));
-        let parts = [(!cause.is_empty()).then_some(cause), end, replacement];
+        let breach = self
+            .against
+            .as_ref()
+            .map(|against| format!("BREACH: a policy was against it: {against}"));
+        let parts = [breach, (!cause.is_empty()).then_some(cause), end, replacement];
         let words: Vec<_> = parts.into_iter().flatten().map(|part| part + ".").collect();
         row(
             [

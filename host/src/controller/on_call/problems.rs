@@ -1,7 +1,8 @@
 //! What is stuck or left behind, for the top of `status`.
 
-use crate::cluster::{Cluster, ControllerNote, Installation};
-use crate::controller::gate;
+use super::history::Breached;
+use crate::cluster::annotations::HeldBy;
+use crate::cluster::{Cluster, ControllerNote, Installation, Node};
 use crate::plan::{Mode, Note, Plan, Progress, Warning};
 use crate::rules::Situation;
 use crate::text::{count, some_of};
@@ -38,14 +39,15 @@ pub(super) fn of_controller(
     );
     let left = plan.warnings.iter().find_map(|warning| match warning {
         Warning::NoController { holds, gates } => Some(format!(
-            "No controller is enforcing, and {} and the gates of {} are left behind. They stay until it is back, or `mortise release` is run.",
-            count(*holds, "hold"),
-            count(*gates, "NodePool")
+            "No controller is enforcing, so the gate on {} gives no permit, and {} stay. Each refusal stalls Karpenter in its other pools too. \
+             Start the controller, or open everything: mortise release",
+            count(*gates, "NodePool"),
+            count(*holds, "hold")
         )),
         _ => None,
     });
     let marks = (!marked.is_empty()).then(|| format!(
-        "No controller is enforcing, and marks are left behind on {}, so Karpenter replaces those whatever a veto would say now. `mortise release` undoes them, and `mortise replace --cancel` that of a request.",
+        "No controller is enforcing, and marks are left behind on {}, so Karpenter replaces those unless the gate refuses it. `mortise release` undoes them, and `mortise replace --cancel` that of a request.",
         some_of(marked.iter(), 5)
     ));
     let requests = (!requested.is_empty()).then(|| {
@@ -63,22 +65,36 @@ pub(super) fn of_controller(
     [pods, left, marks, requests].into_iter().flatten().collect()
 }
 
+/// The latest first.
+pub(super) fn of_breaches(breaches: &[Breached]) -> Vec<String> {
+    let in_words = |Breached { node, started_at, against, .. }: &Breached| {
+        format!(
+            "Breach: {node} went at {} although a policy was against it: {against}.",
+            format_time(*started_at)
+        )
+    };
+    breaches.iter().rev().map(in_words).collect()
+}
+
 pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]) -> Vec<String> {
     let (cluster, mut problems) = (&situation.cluster, Vec::new());
     problems.extend(situation.stall().map(|stall| format!("{stall}.")));
-    for (place, (pool, pause)) in cluster.pools().iter().zip(&situation.pauses).enumerate() {
-        let is_open = || {
-            let mut nodes = situation
-                .staying()
-                .filter(|node| node.pool == Some(place) && node.object.is_some());
-            gate::limits_of(pool) != gate::SHUT
-                && (pool.has_room_for_gates || nodes.any(|node| !node.has_do_not_disrupt()))
-        };
-        problems.extend(match (pause, pool.own_pause()) {
-            (Some(_), _) if is_open() => Some(format!("{} is paused and not closed, so Karpenter may start on any node there that has no hold. Run `mortise pause` again.", pool.name)),
-            (None, Some(_)) if situation.lacks_controller => Some(format!("The pause of {} is over, and no controller is there to let its nodes go again. Run `mortise resume`.", pool.name)),
-            _ => None,
-        });
+    let refused =
+        Vec::from_iter(situation.staying().filter(|node| node.is_refused).map(Node::name));
+    if !refused.is_empty() {
+        problems.push(format!(
+            "The gate has refused Karpenter {}. That ends its round in every pool, and it waits ever longer before the next, up to 17 minutes. \
+             To have it try at once, restart its pod.",
+            some_of(refused.iter(), 5)
+        ));
+    }
+    let is_left_by_pause =
+        |node: &Node| node.held_by() == Some(HeldBy::Pause) && situation.paused(node).is_none();
+    if situation.lacks_controller && situation.staying().any(is_left_by_pause) {
+        problems.push(
+            "A pause is over, and no controller is there to lift its holds. Run `mortise resume`."
+                .into(),
+        );
     }
     let halted = rollouts.iter().filter(|rollout| rollout.is_halted);
     problems.extend(halted.map(|rollout| {

@@ -66,9 +66,7 @@ impl RequestState {
                 format!("{name} has its turn, and waits for Karpenter to launch its replacement.")
             }
             _ if leader.is_some() && leader != note.map(|note| &*note.identity) => {
-                format!(
-                    "{name} waits for the controller, which is starting, or of an older release that knows no requests."
-                )
+                format!("{name} waits for the controller, which is starting.")
             }
             Verdict::Disrupt => format!(
                 "Nothing holds {name}, so it is next. It waits for the controller to give it its turn."

@@ -6,14 +6,20 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use super::expected_end::expected_ends;
+use super::history::{Breached, breaches_since};
 use super::problems;
 use crate::cache::sha256;
-use crate::cluster::{Cluster, ControllerNote, ControllerState, Installation, Pause, Text};
+use crate::cluster::{
+    Cluster, ControllerNote, ControllerState, GateReason, Installation, Pause, Text,
+};
 use crate::plan::{self, NodePlan, Plan, Progress, Verdict, Warning};
 use crate::planner::Planner;
 use crate::plugin::on_plugin_threads;
 use crate::rules::{Blocker, Situation};
-use crate::time::{Time, round_up};
+use crate::time::{Duration, Time, round_up};
+
+/// For so long, a breach needs attention.
+const BREACH_IS_RECENT: Duration = Duration::days(1);
 
 /// It serializes as the JSON of `mortise status`, and displays as its screen.
 #[derive(Debug, Serialize)]
@@ -23,6 +29,9 @@ pub struct Status {
     pub(super) at: Time,
     pub(super) problems: Vec<String>,
     pub(super) controller: Controller,
+    /// Those that are in force.
+    pub(super) pauses: Vec<PauseInForce>,
+    breaches: Vec<Breached>,
     pub(super) node_pools: Vec<Pool>,
     /// On the answer itself, as sentences.
     pub warnings: Vec<String>,
@@ -53,11 +62,25 @@ pub(super) struct ConfigInForce {
 }
 
 #[derive(Debug, Serialize)]
+pub(super) struct PauseInForce {
+    pub(super) id: Text,
+    #[serde(flatten)]
+    pub(super) pause: Pause,
+    /// Those that it covers now.
+    pub(super) pools: Vec<Text>,
+}
+
+#[derive(Debug, Serialize)]
 pub(super) struct Pool {
     pub(super) name: Text,
     pub(super) nodes: u32,
     pub(super) paused: bool,
-    pub(super) pause: Option<Pause>,
+    /// The one that lasts longest.
+    pause: Option<Pause>,
+    /// The reasons that need a permit.
+    pub(super) gated: Vec<GateReason>,
+    /// The nodes that have one.
+    pub(super) permitted: Vec<Text>,
     pub(super) rollout: Option<Rollout>,
     pub(super) leaving: Vec<Going>,
     pub(super) next: Vec<Going>,
@@ -117,8 +140,10 @@ impl Status {
         let lacks_config = enforced.as_ref().err().map(|cause| {
             format!("The controller's config cannot be fetched, so what follows leaves out its plugins and budgets: {cause}")
         });
+        let breaches = breaches_since(&plan, &situation, plan.at - BREACH_IS_RECENT);
         let problems = [
             problems::of_controller(cluster, found, note, &plan),
+            problems::of_breaches(&breaches),
             lacks_config.iter().cloned().collect(),
             problems::of_pools(&situation, &plan, &rollouts),
         ];
@@ -139,6 +164,8 @@ impl Status {
             at: plan.at,
             problems: problems.concat(),
             controller: Controller::of(found, note),
+            pauses: PauseInForce::all(&situation),
+            breaches,
             node_pools: pools,
             warnings: plan
                 .warnings
@@ -179,16 +206,35 @@ impl Controller {
     }
 }
 
+impl PauseInForce {
+    fn all(Situation { cluster, now, .. }: &Situation) -> Vec<Self> {
+        let mut all = Vec::<Self>::new();
+        for (id, record) in cluster.pause_records() {
+            let names = cluster.pools().iter().map(|pool| pool.name.clone());
+            let pools = Vec::from_iter(names.filter(|name| record.covers(name)));
+            // An earlier release wrote a pause of all pools on each of them.
+            let is_copy =
+                all.iter().any(|known| known.pause == record.pause && known.pools == pools);
+            if !record.pause.is_over(*now) && !is_copy {
+                all.push(Self { id, pause: record.pause, pools });
+            }
+        }
+        all.sort_by_key(|each| each.pause.request.since);
+        all
+    }
+}
+
 impl Pool {
     fn of(place: usize, plan: &Plan, situation: &Situation) -> Self {
-        let pause = situation.pauses[place]
-            .as_deref()
-            .map(|pause| Pause { gates_before: [None; 3], ..pause.clone() });
+        let (pause, gate) = (situation.pauses[place].as_deref().cloned(), situation.cluster.gate());
+        let gated = gate.into_iter().flat_map(|gate| gate.gated_in(&plan.pools[place].name));
         let mut pool = Self {
             name: plan.pools[place].name.clone(),
             nodes: plan.pools[place].nodes,
             paused: pause.is_some(),
             pause,
+            gated: gated.collect(),
+            permitted: Vec::new(),
             rollout: None,
             leaving: Vec::new(),
             next: Vec::new(),
@@ -196,6 +242,10 @@ impl Pool {
         };
         let nodes = situation.cluster.nodes().iter().zip(&plan.nodes);
         for (node, planned) in nodes.filter(|(node, _)| node.pool == Some(place)) {
+            let permit = gate.and_then(|gate| gate.permit_of(node));
+            if permit.is_some_and(|permit| plan.at < permit.until) && !node.is_leaving() {
+                pool.permitted.push(node.name.clone());
+            }
             let going = || Going {
                 node: node.name.clone(),
                 reason: planned.reason.as_ref().map(ToString::to_string),
@@ -211,7 +261,9 @@ impl Pool {
             match (planned.verdict, planned.blockers.first()) {
                 (Verdict::Leaving, _) => pool.leaving.push(going()),
                 (Verdict::Disrupt, _) => pool.next.push(going()),
-                (_, Some(blocker)) if planned.reason.is_some() => pool.add_held(planned, blocker),
+                (_, Some(blocker)) if planned.reason.is_some() || blocker.is_policy() => {
+                    pool.add_held(planned, blocker)
+                }
                 _ => {}
             }
         }

@@ -4,7 +4,7 @@ use std::fmt::{Display, Formatter, Result};
 
 use anstyle::{AnsiColor, Style};
 
-use super::status::{Controller, Going, Pool, Rollout, Status};
+use super::status::{Controller, Going, PauseInForce, Pool, Rollout, Status};
 use crate::cluster::ControllerState;
 use crate::report::columns::Page;
 use crate::text::{count, some_of};
@@ -33,27 +33,34 @@ impl Display for Status {
             .iter()
             .try_for_each(|line| page.paragraph(f, 2, line, Style::new()))?;
 
-        // A pause of all pools is told once.
-        let first = self.node_pools.first().and_then(|pool| pool.pause.as_ref());
-        let common =
-            first.filter(|_| self.node_pools.iter().all(|pool| pool.pause.as_ref() == first));
-        if let Some(pause) = common {
+        if !self.pauses.is_empty() {
             writeln!(f)?;
-            page.paragraph(
-                f,
-                0,
-                &format!("Every NodePool is {}.", pause.in_full()),
-                AnsiColor::Yellow.on_default().bold(),
-            )?;
+        }
+        for PauseInForce { id, pause, pools } in &self.pauses {
+            let which = match &pools[..] {
+                _ if pause.all_pools && pools.len() == self.node_pools.len() => {
+                    "Every NodePool is".into()
+                }
+                [] => "A NodePool that does not exist now is".into(),
+                [one] => format!("NodePool {one} is"),
+                _ => format!("The NodePools {} are", some_of(pools.iter(), 20)),
+            };
+            let line = format!("{which} {}. The id of that pause is {id}.", pause.in_full());
+            page.paragraph(f, 0, &line, AnsiColor::Yellow.on_default().bold())?;
+        }
+        let gated = self.node_pools.iter().filter(|pool| !pool.gated.is_empty());
+        let gated = Vec::from_iter(gated.map(|pool| {
+            let reasons = Vec::from_iter(pool.gated.iter().map(|reason| reason.name()));
+            format!("{} ({})", pool.name, reasons.join(", "))
+        }));
+        if !gated.is_empty() {
+            writeln!(f)?;
+            let line = format!("A node needs a permit to go in {}.", some_of(gated.iter(), 10));
+            page.paragraph(f, 0, &line, Style::new())?;
         }
         let (mut quiet, mut busy) = (Vec::new(), Vec::new());
         for pool in &self.node_pools {
-            let pause = pool
-                .pause
-                .iter()
-                .filter(|_| common.is_none())
-                .map(|pause| format!("It is {}.", pause.in_full()));
-            match Vec::from_iter(pause.chain(pool.lines())) {
+            match pool.lines() {
                 lines if lines.is_empty() => {
                     quiet.push(format!("{} ({})", pool.name, count(pool.nodes, "node")))
                 }
@@ -117,7 +124,7 @@ impl Controller {
             .map(|version| format!(", of version {version}"))
             .unwrap_or_default();
         let config = self.config.as_ref().map_or(
-            "It has not said which config it runs; it is starting, or of an older release.".into(),
+            "It has not said which config it runs; it may still be starting.".into(),
             |config| {
                 let loaded = config
                     .loaded_at
@@ -164,6 +171,9 @@ impl Pool {
         lines.extend((!self.next.is_empty()).then(|| {
             format!("Next: {}.", some_of(self.next.iter().map(Going::to_string), MOST_NAMES))
         }));
+        if !self.permitted.is_empty() {
+            lines.push(format!("With a permit: {}.", some_of(self.permitted.iter(), MOST_NAMES)));
+        }
         lines.extend(self.held.iter().map(|held| {
             let until =
                 held.until.map(|time| format!(", until {}", format_time(time))).unwrap_or_default();

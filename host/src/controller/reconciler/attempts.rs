@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::messages::Now;
-use crate::cluster::Text;
 use crate::cluster::annotations::{DO_NOT_DISRUPT, HASH, HOLD, HOLD_CAUSE, HOLD_UNTIL};
-use crate::cluster::requests::PAUSED;
+use crate::cluster::pauses::PAUSED;
+use crate::controller::RunOptions;
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::levers::{OUR_HASH_PREFIX, REPLACED};
 use crate::controller::options::real;
 use crate::controller::steps::Outcomes;
-use crate::controller::write::{Action, Change, Order, Target, Write};
-use crate::controller::{RunOptions, gate};
+use crate::controller::write::{Change, Target, Write};
 use crate::input::Watched;
 use crate::time::Time;
 
@@ -33,9 +32,6 @@ struct Attempt {
     made: Option<(Write, Instant)>,
     /// Grows with each revert, with the time before which nothing is written again.
     reverts: Option<(Backoff, Instant)>,
-    /// Once a gate is reverted for the second time.
-    contested_until: Option<Instant>,
-    was_written: bool,
 }
 
 struct Failures {
@@ -73,11 +69,8 @@ impl Attempts {
 
     pub(super) fn note_made(&mut self, now: Instant, write: &Write) {
         let attempt = self.0.entry(write.target.clone()).or_default();
-        (attempt.failures, attempt.passed_over_until, attempt.was_written) = (None, None, true);
-        // Giving up the ownership of a gate must not hide that it was a gate which is reverted.
-        let action =
-            if matches!(write.change, Change::Pool { .. }) { Action::Gate } else { write.action };
-        attempt.made = Some((Write { action, ..write.clone() }, now));
+        (attempt.failures, attempt.passed_over_until) = (None, None);
+        attempt.made = Some((write.clone(), now));
     }
 
     pub(super) fn note_failure(
@@ -118,7 +111,6 @@ impl Attempts {
         now: Instant,
         target: &Target,
         object: Option<&Watched>,
-        is_paused: impl Fn(&Text) -> bool,
     ) -> Option<Write> {
         let Some(object) = object else {
             self.0.remove(target);
@@ -126,15 +118,7 @@ impl Attempts {
         };
         let attempt = self.0.get_mut(target)?;
         let (write, made_at) = attempt.made.take_if(|(write, _)| !shows(object, &write.change))?;
-        // `mortise pause` closes what we have opened, and is no rival.
-        let is_shut = object.pool().is_some_and(|pool| gate::limits_of(pool) == gate::SHUT);
-        if is_paused(&write.pool) && (write.order == Order::Opening || is_shut) {
-            return None;
-        }
         let known = attempt.reverts.take().filter(|(_, until)| now < *until + REVERTS_LAST);
-        if known.is_some() && write.action == Action::Gate {
-            attempt.contested_until = Some(now + REVERTS_LAST);
-        }
         let mut backoff = known.map(|(backoff, _)| backoff).unwrap_or_default();
         // From our write, so that what is reverted only now and then is corrected at once.
         let until = now.max(made_at + backoff.next());
@@ -145,7 +129,7 @@ impl Attempts {
     /// For when the watches start anew, and so may miss deletions and another leader's writes.
     pub(super) fn forget_writes(&mut self, exists: impl Fn(&Target) -> bool) {
         self.0.retain(|target, _| exists(target));
-        self.0.values_mut().for_each(|attempt| (attempt.made, attempt.was_written) = (None, false));
+        self.0.values_mut().for_each(|attempt| attempt.made = None);
     }
 
     /// A stop has no time to wait.
@@ -164,12 +148,9 @@ impl Attempts {
         for (target, attempt) in &self.0 {
             let failures = attempt.failures.as_ref().filter(|each| now - each.last < FAILURES_LAST);
             let is_given_up = failures.is_some_and(|each| each.is_given_up);
-            let is_refused = is_given_up
-                || failures.is_some_and(|each| each.outdated.is_none())
-                || attempt.contested_until > Some(now);
+            let is_refused = is_given_up || failures.is_some_and(|each| each.outdated.is_none());
             outcomes.refused.extend(is_refused.then(|| target.clone()));
             outcomes.given_up.extend(is_given_up.then(|| target.clone()));
-            outcomes.written.extend(attempt.was_written.then(|| target.clone()));
         }
         outcomes
     }
@@ -186,9 +167,7 @@ impl Attempts {
 /// A person may take a hold over or set their own, and Karpenter may give an unmarked claim a new hash.
 fn shows(object: &Watched, change: &Change) -> bool {
     match change {
-        Change::Pool { limits, .. } => {
-            object.pool().is_some_and(|pool| gate::limits_of(pool) == *limits)
-        }
+        Change::Pool { .. } | Change::Gate(_) | Change::Revocation(_) => true,
         Change::Annotations(changes) => changes.iter().all(|(key, value)| {
             let is_ours = match (*key, value.as_deref()) {
                 (DO_NOT_DISRUPT, value) => value == Some("true"),

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::messages::{FactNews, Now, Output};
+use super::pacing::Urgency;
 use crate::cluster::{Fact, FactSource, FactValue};
 use crate::controller::options::real;
-use crate::plan::Urgency;
 use crate::time::format_duration;
 
 #[derive(Default)]

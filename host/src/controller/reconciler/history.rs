@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use serde_json::{Value, json};
 
 use super::messages::Request;
-use super::{details, pool_events};
+use super::round::Round;
+use super::{details, pool_events, recording};
 use crate::cluster::{
-    Cluster, ControllerNote, Details, Downtime, Labels, Node, PoolEvent, Record, Recorded,
+    Cluster, ControllerNote, Details, Downtime, Gate, Node, PoolEvent, Record, Recorded, Text,
 };
 use crate::controller::failure::{ApiError, Backoff};
-use crate::plan::{Plan, Steering, Verdict};
+use crate::controller::write::{Action, Change, Write};
+use crate::plan::Steering;
 use crate::time::{Duration, Time};
 
 const KEPT_FOR: Duration = Duration::days(31);
@@ -40,6 +42,8 @@ pub(super) struct History {
     pub(super) watched_until: Option<Time>,
     /// Until the first plan of a term: when an earlier leader last saw the cluster.
     unled_since: Option<Time>,
+    /// A long absence was no gap, provided that the gate proves to be in force.
+    relies_on_gate: bool,
     /// Whether an earlier leader has saved one.
     should_exist: bool,
     stored: Stored,
@@ -74,6 +78,7 @@ impl History {
             record: Record::new(now).into(),
             watched_until: None,
             unled_since: None,
+            relies_on_gate: false,
             should_exist: false,
             stored: Stored::Unknown,
             has_existed: false,
@@ -120,11 +125,20 @@ impl History {
         self.call.is_none() && self.read_at.is_some() && (self.has_failed || self.is_saved())
     }
 
-    pub(super) fn is_sound(&self) -> bool {
-        self.is_loaded && !self.has_failed
+    /// Whether an opening may be made. A mark or a permit is on record first, so that no crash can
+    /// lose a disruption of ours.
+    pub(super) fn allows(&self, write: &Write, gate: Option<&Gate>) -> bool {
+        let is_on_record = match &write.change {
+            Change::Gate(next) => next.permits.iter().all(|(claim, permit)| {
+                gate.is_some_and(|gate| gate.permits.get(claim) == Some(permit))
+                    || self.has_stored(claim)
+            }),
+            _ => write.action != Action::Mark || self.has_stored(&write.target.name),
+        };
+        self.is_loaded && !self.has_failed && self.has_stored_rollouts() && is_on_record
     }
 
-    pub(super) fn has_stored(&self, claim: &str) -> bool {
+    fn has_stored(&self, claim: &str) -> bool {
         let has =
             |record: &Record| record.disruptions.iter().rev().any(|each| *each.claim == *claim);
         let is_being_dropped = matches!(&self.call, Some(Call::Save(next)) if !has(next));
@@ -132,7 +146,7 @@ impl History {
     }
 
     /// A leader that did not know when a rollout began would take its new nodes for old ones.
-    pub(super) fn has_stored_rollouts(&self) -> bool {
+    fn has_stored_rollouts(&self) -> bool {
         let own = &self.record.memory.rollouts;
         own.is_empty()
             || self.is_saved()
@@ -233,15 +247,48 @@ impl History {
         Ok(warning)
     }
 
-    /// Before each plan. Returns a warning if no controller has watched for too long.
-    pub(super) fn note_absence(&mut self, now: Time) -> Option<String> {
+    /// Before each plan. Returns a warning if no controller has watched for too long. No gated node
+    /// can go without being on record, so that leaves a gap only if something was not gated.
+    pub(super) fn note_absence(
+        &mut self,
+        now: Time,
+        was_gated: impl FnOnce() -> bool,
+    ) -> Option<String> {
         self.watched_until.filter(|since| now - *since > LONGEST_BRIDGED)?;
-        self.note_gap(now)
+        // A reason may have ended and begun again meanwhile.
+        self.record_mut().memory.reasons_since.clear();
+        self.relies_on_gate = was_gated();
+        if self.relies_on_gate { None } else { self.note_gap(now) }
+    }
+
+    pub(super) fn note_proof(&mut self, is_in_force: bool, now: Time) -> Option<String> {
+        let has_gap = std::mem::take(&mut self.relies_on_gate) && !is_in_force;
+        if has_gap { self.note_gap(now) } else { None }
+    }
+
+    /// Before each plan. A node that had its turn and is gone counts as having begun as late as it
+    /// can have, so that no rate is exceeded. Returns those.
+    pub(super) fn note_gone(
+        &mut self,
+        now: Time,
+        gate: Option<&Gate>,
+        exists: impl Fn(&Text) -> bool,
+    ) -> Vec<Recorded> {
+        let is_gone = |entry: &Recorded| entry.pending && !exists(&entry.claim);
+        if !self.record.disruptions.iter().any(is_gone) {
+            return Vec::new();
+        }
+        let mut gone = Vec::new();
+        for entry in self.record_mut().disruptions.iter_mut().filter(|entry| is_gone(entry)) {
+            let permit = gate.and_then(|gate| gate.permits.get(&entry.claim));
+            entry.started_at = permit.map_or(now, |permit| permit.until.min(now));
+            entry.pending = false;
+            gone.push(entry.clone());
+        }
+        gone
     }
 
     fn note_gap(&mut self, now: Time) -> Option<String> {
-        // A reason may have ended and begun again meanwhile.
-        self.record_mut().memory.reasons_since.clear();
         let is_new = self
             .record_mut()
             .gap_until
@@ -268,90 +315,31 @@ impl History {
         self.record.downtimes.last().is_some_and(|downtime| downtime.until == Some(now))
     }
 
-    /// `marks` are the NodeClaims that are about to be marked. They are on record first, so that no
-    /// crash can lose a disruption of ours. Until its pool `is_settled`, Karpenter may yet take a
-    /// node whose mark is undone. Returns the disruptions that are seen to have begun.
+    /// An entry that was written ahead stays for as long as its NodeClaim `may_yet_go`. Returns the
+    /// disruptions that are seen to have begun.
     pub(super) fn note_plan(
         &mut self,
-        (plan, steering): (&Plan, &Steering),
-        marks: &HashSet<&str>,
-        is_settled: impl Fn(&Node) -> bool,
+        round: &Round,
+        is_enforcing: bool,
+        may_yet_go: impl Fn(&Text) -> bool,
     ) -> Vec<Recorded> {
+        let Ok((plan, steering)) = &round.planned else { return Vec::new() };
         if let Some(from) = self.unled_since.take().filter(|at| plan.at - *at > SHORTEST_DOWNTIME) {
             let downtimes = &mut self.record_mut().downtimes;
             downtimes.push(Downtime { from, until: Some(steering.situation.now) });
             downtimes.drain(..downtimes.len().saturating_sub(MOST_DOWNTIMES));
         }
-        let cluster = &steering.situation.cluster;
         let watched_until = self.watched_until.filter(|_| !self.is_back_at(steering.situation.now));
         self.record_mut().memory.clone_from(&steering.memory);
-        let (entries, mut begun) = (&mut self.record_mut().disruptions, Vec::new());
-        let places: HashMap<_, _> =
-            entries.iter().enumerate().map(|(place, each)| (each.claim.clone(), place)).collect();
-        let mut called_off = HashSet::default();
-        for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
-            let Some(claim) = node.claim_name() else { continue };
-            let seen = || {
-                Recorded::of(node, planned.reason.as_ref(), node.leaving_since().unwrap_or(plan.at))
-            };
-            match (places.get(claim).map(|&place| &mut entries[place]), planned.verdict) {
-                (Some(known), Verdict::Leaving)
-                    if known.pending || known.reason.is_none() && planned.reason.is_some() =>
-                {
-                    // Its drain may have begun.
-                    let workloads =
-                        node.workloads_and(known.workloads.as_deref().unwrap_or_default());
-                    let (was_pending, seen) = (known.pending, seen());
-                    let details = if known.reason == seen.reason {
-                        known.details.clone()
-                    } else {
-                        Details::default()
-                    };
-                    *known = Recorded { workloads: Some(workloads.into()), details, ..seen };
-                    begun.extend(was_pending.then(|| known.clone()));
-                }
-                (Some(_), Verdict::Leaving) => {}
-                // A NodeClaim that never had a Node disrupts nothing.
-                (None, Verdict::Leaving) if node.object.is_some() => {
-                    entries.push(seen());
-                    begun.push(seen());
-                }
-                (None, _) if marks.contains(claim) => {
-                    entries.push(Recorded { pending: true, ..seen() })
-                }
-                (Some(known), _) if marks.contains(claim) => {
-                    let (started_at, seen) = (known.started_at, seen());
-                    // A plugin's message may change with the clock, and a mark waits until its entry is saved.
-                    let details = if known.reason == seen.reason {
-                        known.details.clone()
-                    } else {
-                        Details::default()
-                    };
-                    *known = Recorded { pending: true, started_at, details, ..seen }
-                }
-                (Some(_), _) if node.mark().is_none() && is_settled(node) => {
-                    called_off.insert(claim);
-                }
-                _ => {}
-            }
-        }
-        // What Events tell of a short absence, before they expire.
-        let missed = crate::rules::unrecorded(cluster).into_iter().filter(|each| {
-            plan.at - each.started_at() < LONGEST_BRIDGED * 2
-                && !places.contains_key(each.node_name())
-        });
-        entries.extend(missed.map(|each| Recorded {
-            node: each.node_name().into(),
-            claim: each.node_name().into(),
-            pool: each.pool_name.clone(),
-            reason: each.reason().map(|reason| reason.name().into()),
-            started_at: each.started_at(),
-            pending: false,
-            labels: Labels::default(),
-            workloads: None,
-            details: Details::default(),
-        }));
-        entries.retain(|each| !called_off.contains(&*each.claim));
+        let entries = &mut self.record_mut().disruptions;
+        let mut begun = recording::note_nodes(
+            entries,
+            (plan, steering),
+            &round.breaches,
+            is_enforcing,
+            may_yet_go,
+        );
+        begun.extend(recording::note_events(entries, &round.cluster, plan.at));
         entries.sort_by(|a, b| (a.started_at, &a.claim).cmp(&(b.started_at, &b.claim)));
         details::note(entries, (&steering.situation, &plan.nodes), watched_until);
         // A day at a time, so that it is seldom a write of its own.
@@ -372,8 +360,10 @@ impl History {
 
     /// Whatever takes those nodes later does not take them for our reason.
     pub(super) fn forget_undone_marks(&mut self, cluster: &Cluster) {
-        let unmarked =
-            cluster.nodes().iter().filter(|node| node.mark().is_none() && !node.is_leaving());
+        let unmarked = cluster
+            .nodes()
+            .iter()
+            .filter(|node| node.mark().is_none() && node.turn().is_none() && !node.is_leaving());
         let claims: HashSet<_> = unmarked.filter_map(Node::claim_name).collect();
         self.record_mut().disruptions.retain(|each| !claims.contains(&*each.claim));
     }

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::Value;
 
-use super::round::{Findings, Job, Round, Screening};
+use super::round::{Job, Round, Screening};
 use super::source::Source;
-use crate::cluster::{FactSource, FactValue, Field, PoolEvent, Text};
+use crate::cluster::{FactSource, FactValue, Field, PoolEvent, Recorded, Text};
 use crate::controller::failure::ApiError;
+use crate::controller::probe::Probe;
 use crate::controller::write::Write;
 use crate::input::Watched;
 use crate::planner::Planner;
@@ -33,7 +34,8 @@ pub(in crate::controller) enum Input {
     Replied(Reply),
     Fact(Arc<FactSource>, FactNews),
     Planned(Box<Round>),
-    Screened(Findings),
+    /// The NodeClaims of the picks that may no longer go, or `None` if that cannot be told.
+    Screened(Option<Vec<Text>>),
     /// Or why the latest config cannot be loaded.
     Reconfigured(Result<Planner, String>),
     Stop,
@@ -71,6 +73,7 @@ pub(in crate::controller) enum Request {
     SaveHistory(Value),
     ReadHistory,
     Patch(Box<Write>),
+    Probe(Box<Probe>),
 }
 
 /// A read gives `None` if there is no such object.
@@ -78,6 +81,7 @@ pub(in crate::controller) enum Reply {
     Lease(Result<Option<Box<Lease>>, ApiError>),
     History(Result<Option<Value>, ApiError>),
     Patch(Box<Write>, Result<Watched, ApiError>),
+    Probe(Box<Probe>, Result<(), ApiError>),
 }
 
 pub(in crate::controller) enum Output {
@@ -100,11 +104,13 @@ pub(in crate::controller) enum Report {
         took: Duration,
         /// The pools in which someone keeps undoing our writes.
         contested: Vec<Text>,
+        /// `None` while it is not known, or the gate has nothing to refuse.
+        is_gate_proven: Option<bool>,
     },
     /// With its pool's UID. Like the next, it is told once, whichever replica leads.
     PoolEvent(PoolEvent, Option<Text>),
-    /// A node of this pool has begun to leave, for this reason.
-    Disruption(Option<Text>, Option<Text>),
+    /// A node has begun to leave.
+    Disruption(Box<Recorded>),
     Wrote(Write),
     WriteFailed(Write, ApiError),
     /// It has been refused for a whole turn.

@@ -3,6 +3,7 @@
 //! Its driver hands in what happens with [`Reconciler::handle`], carries out what
 //! [`Reconciler::poll`] returns until that is `None`, and polls again by [`Reconciler::wake_at`].
 
+mod asks;
 mod attempts;
 mod details;
 mod election;
@@ -11,7 +12,9 @@ mod history;
 mod messages;
 mod pacing;
 mod pool_events;
+mod proof;
 mod queue;
+mod recording;
 mod round;
 mod self_report;
 mod source;
@@ -22,6 +25,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use asks::Asks;
 use chrono::SubsecRound;
 pub(super) use details::cause as cause_for_history;
 pub(super) use election::{Election, Holder, Wish};
@@ -32,20 +36,26 @@ pub(super) use messages::WatchId;
 pub(super) use messages::{
     FactNews, Input, Now, Observation, Output, REQUEST_TIMEOUT, Reply, Report, Request,
 };
-use pacing::{LONGEST_REST, Pacing};
+use pacing::{LONGEST_REST, Pacing, Urgency};
+use proof::Proof;
 use queue::Queue;
 pub(super) use round::Round;
-use round::{Findings, Job, Screening, Snapshot};
+use round::{Job, Screening, Snapshot};
 pub(super) use source::Source;
 use stopping::Stopping;
 use store::{Changes, Store};
 
 use super::RunOptions;
+use super::failure::ApiError;
+use super::levers::GateLever;
 use super::options::real;
+use super::probe::{Probe, Unproven};
 use super::standstills::Standstills;
-use super::write::{Action, Write};
-use crate::cluster::{ControllerNote, Kind, Node, Objects};
-use crate::plan::{Baseline, Urgency};
+use super::steps::Outcomes;
+use super::write::{Order, Target, Write};
+use crate::cluster::annotations::{MARKED_FOR, TURN};
+use crate::cluster::{ControllerNote, Kind, Objects, Text};
+use crate::plan::Baseline;
 use crate::planner::Planner;
 
 /// A stop has several times to keep, and is short.
@@ -84,6 +94,8 @@ impl State {
 
 pub(super) struct Reconciler {
     options: RunOptions,
+    /// Of its Lease and its history.
+    namespace: Text,
     planner: Planner,
     state: State,
     /// `None` only observes.
@@ -95,6 +107,8 @@ pub(super) struct Reconciler {
     history: History,
     note: ControllerNote,
     queue: Queue,
+    asks: Asks,
+    proof: Proof,
     standstills: Standstills,
     pacing: Pacing,
     /// Of the last plan, if that is being carried out.
@@ -106,12 +120,20 @@ pub(super) struct Reconciler {
 
 impl Reconciler {
     /// `identity` is its name in the Lease.
-    pub(super) fn new(options: RunOptions, identity: String, planner: Planner, now: Now) -> Self {
+    pub(super) fn new(
+        options: RunOptions,
+        (namespace, identity): (&str, String),
+        planner: Planner,
+        now: Now,
+    ) -> Self {
         let at = now.instant;
         let mut note = ControllerNote::new(&identity);
         note.note_config(Ok(&planner), now.time.trunc_subsecs(0));
         let mut reconciler = Self {
             note,
+            namespace: namespace.into(),
+            asks: Asks::default(),
+            proof: Proof::default(),
             facts: Facts::default(),
             state: if options.enforce { State::StandingBy } else { State::Syncing },
             election: options
@@ -135,10 +157,9 @@ impl Reconciler {
 
     fn heed_planner(&mut self) {
         self.facts.follow(&self.planner.facts, &mut self.out);
-        self.options
-            .lacking_gates(&self.planner)
-            .into_iter()
-            .for_each(|warning| self.warn(warning));
+        if let Some(warning) = self.options.lacking_gate(&self.planner.bound()) {
+            self.warn(warning);
+        }
     }
 
     pub(super) fn state(&self) -> State {
@@ -159,7 +180,9 @@ impl Reconciler {
         match input {
             Input::Watched(id, observation) => {
                 let target = self.store.observe(at, id, observation, &mut self.out);
-                if let Some(target) = target.filter(|_| self.state == State::Enforcing) {
+                let Some(target) = target else { return };
+                self.note_taint(whole, &target);
+                if self.state == State::Enforcing {
                     self.queue.note_object(at, &target, &self.store, &mut self.out);
                 }
             }
@@ -185,11 +208,18 @@ impl Reconciler {
             }
             Input::Replied(Reply::Patch(write, reply)) => {
                 let reply = reply.map(|object| self.store.put_reply(write.target.kind, object));
+                if let Some((node, _)) = &write.subject
+                    && write.order == Order::Withdrawal
+                    && reply.is_ok()
+                {
+                    self.asks.forget(&node.name);
+                }
                 self.queue.handle(whole, *write, reply, &self.store, &mut self.out);
             }
+            Input::Replied(Reply::Probe(probe, reply)) => self.heed_probe(whole, &probe, reply),
             Input::Fact(source, news) => self.facts.handle(whole, &source, news),
             Input::Planned(round) => self.adopt(now, round),
-            Input::Screened(findings) => self.heed_screening(at, findings),
+            Input::Screened(lost) => self.heed_screening(at, lost),
             Input::Reconfigured(Err(error)) => {
                 self.note.note_config(Err(&error), whole.time);
                 self.pacing.want_plan(Urgency::Normal, at);
@@ -199,7 +229,9 @@ impl Reconciler {
                 self.store.keep_fields(planner.fields());
                 self.planner = planner;
                 self.heed_planner();
-                self.plan_anew(at);
+                let permitted =
+                    self.store.gate().map(|gate| gate.permits.keys().cloned().collect());
+                self.revoke(at, permitted.unwrap_or_default(), "the config has changed");
             }
             Input::Stop if matches!(self.state, State::Stopping(_) | State::Stopped { .. }) => {}
             Input::Stop => {
@@ -224,6 +256,7 @@ impl Reconciler {
             self.election.as_ref().and_then(|election| election.wake_at(now)),
             self.history.wake_at(),
             self.queue.wake_at,
+            self.proof.wake_at(),
             self.pacing.wake_at().filter(|_| is_planning),
             matches!(self.state, State::Stopping(_)).then_some(now + STOP_TICK),
         ];
@@ -278,21 +311,23 @@ impl Reconciler {
         }
         let is_undoing = matches!(self.state, State::Stopping(stopping) if stopping.is_undoing());
         if is_leader && (self.state == State::Enforcing || is_undoing) {
-            // A plan that is being made would not know of an opening.
             let may_open = |write: &Write| {
-                !self.pacing.is_planning()
-                    && self.history.is_sound()
-                    && self.history.has_stored_rollouts()
-                    && (write.action != Action::Mark || self.history.has_stored(&write.target.name))
+                // A plan that is being made would not know of an opening.
+                !self.pacing.is_planning() && self.history.allows(write, self.store.gate())
             };
             let whole = Now { time: now.time.trunc_subsecs(0), ..now };
             let write = self.queue.next(whole, &self.store, may_open, &mut self.out);
             self.out.extend(write.map(|write| Output::Send(Request::Patch(write.into()))));
         }
-        let Changes { urgency, touched } = &self.store.changes;
+        if is_leader && self.state == State::Enforcing {
+            self.out.extend(
+                self.proof.poll(at).map(|probe| Output::Send(Request::Probe(probe.into()))),
+            );
+        }
+        let Changes { urgency, is_unscreened } = &self.store.changes;
         let of_writes = self.queue.needs_plan.then_some(Urgency::Normal);
         if let Some(urgency) = self.facts.urgency(at).max(*urgency).max(of_writes) {
-            self.pacing.note_change(urgency, at, touched.is_some() && self.baseline.is_some());
+            self.pacing.note_change(urgency, at, *is_unscreened && self.baseline.is_some());
         }
     }
 
@@ -309,8 +344,8 @@ impl Reconciler {
                 if state == State::StandingBy || self.term != Some(term.began) =>
             {
                 // Our watches may be behind the last writes of the leader before.
-                self.store.list_again(Kind::is_machine);
-                self.queue.begin_term(now.instant, &self.store);
+                self.store.list_again(Kind::is_written);
+                self.queue.attempts.forget_writes(|target| self.store.get(target).is_some());
                 if self.term.replace(term.began) != Some(term.began) {
                     let time = now.time.trunc_subsecs(0);
                     self.history.begin_term(time, term.watched_until);
@@ -335,31 +370,90 @@ impl Reconciler {
     fn enter(&mut self, now: Instant, state: State) {
         if std::mem::replace(&mut self.state, state).name() != state.name() {
             self.plan_anew(now);
-            if state == State::Enforcing {
-                self.queue.note_lists(now);
-            }
         }
     }
 
     /// No plan so far may be acted on.
     fn plan_anew(&mut self, now: Instant) {
-        self.queue.clear(now);
+        self.queue.clear();
         self.queue.needs_plan = true;
         self.baseline = None;
         self.pacing.start_over(now);
+    }
+
+    /// Karpenter gets no further until it has its answer.
+    fn note_taint(&mut self, now: Now, target: &Target) {
+        let Some(node) = self.store.get(target).filter(|_| target.kind == Kind::Node) else {
+            return;
+        };
+        if !self.asks.note(&target.name, node.is_asked_for(), now.time) {
+            return;
+        }
+        let may_be_refused = self.store.gate().is_some_and(|gate| {
+            let mut permits = gate.permits.values();
+            !(gate.bound.is_empty() && gate.pauses.is_empty())
+                && !permits.any(|permit| permit.node == target.name && now.time < permit.until)
+        });
+        if may_be_refused {
+            self.pacing.want_plan(Urgency::Urgent, now.instant);
+        }
+    }
+
+    fn heed_probe(&mut self, now: Now, probe: &Probe, reply: Result<(), ApiError>) {
+        if !self.proof.handle(now.instant, probe, reply) {
+            return;
+        }
+        self.pacing.want_plan(Urgency::Normal, now.instant);
+        let unproven = self.unproven().map(self_report::gate_is_open);
+        let gap = self.history.note_proof(unproven.is_none(), now.time);
+        if unproven.is_none() {
+            self.out
+                .push_back(Report::Progress("a dry run shows that the gate is in force").into());
+        }
+        unproven.into_iter().chain(gap).for_each(|warning| self.warn(warning));
+    }
+
+    fn unproven(&self) -> Option<&Unproven> {
+        self.proof.verdict.as_ref()?.as_ref().err()
+    }
+
+    /// It needs no plan, and one follows at once.
+    fn revoke(&mut self, now: Instant, claims: Vec<Text>, why: &str) {
+        self.plan_anew(now);
+        self.pacing.want_plan(Urgency::Urgent, now);
+        let Some(gate) = self.store.gate() else { return };
+        let is_ours =
+            self.state == State::Enforcing && gate.namespace.as_ref() == Some(&self.namespace);
+        let permitted =
+            claims.into_iter().filter(|claim| is_ours && gate.permits.contains_key(claim));
+        if let Some(write) = GateLever::revoke(permitted.collect(), why) {
+            self.queue.push_first(now, write);
+        }
     }
 
     fn plan_if_due(&mut self, now: Now) {
         if !self.pacing.start_plan(now.instant) {
             return;
         }
-        let at = now.time.trunc_subsecs(0);
-        self.history.note_absence(at).into_iter().for_each(|warning| self.warn(warning));
-        self.queue.note_snapshot();
+        let (at, store) = (now.time.trunc_subsecs(0), &self.store);
+        let exists = |kind, name: &Text| store.get(&Target { kind, name: name.clone() }).is_some();
+        let gone = self.history.note_gone(at, store.gate(), |claim| exists(Kind::NodeClaim, claim));
+        self.out.extend(gone.into_iter().map(|each| Report::Disruption(each.into()).into()));
+        let asks =
+            self.asks.snapshot(at, self.options.retry_after, |node| exists(Kind::Node, node));
+        let was_gated =
+            || store.gate().cloned().unwrap_or_default().gates_all_of(&self.planner.bound());
+        self.history.note_absence(at, was_gated).into_iter().for_each(|warning| self.warn(warning));
+        self.queue.needs_plan = false;
         self.store.forget_changes();
         self.facts.forget_changes(now.instant);
+        let outcomes = self.queue.attempts.outcomes(now.instant);
         let job = Job {
             snapshot: self.snapshot(now),
+            options: self.options.clone(),
+            namespace: self.options.enforce.then(|| self.namespace.clone()),
+            outcomes: Outcomes { is_gate_proven: self.proof.is_proven(), ..outcomes },
+            asks,
             standstills: self.standstills.clone(),
             unwritable: self.queue.attempts.unwritable(),
         };
@@ -372,8 +466,8 @@ impl Reconciler {
         else {
             return;
         };
-        let touched = self.store.changes.touched.take().unwrap_or_default();
-        let screening = Screening { snapshot: self.snapshot(now), baseline, touched };
+        self.store.changes.is_unscreened = false;
+        let screening = Screening { snapshot: self.snapshot(now), baseline };
         self.out.push_back(Output::Screen(screening.into()));
     }
 
@@ -384,21 +478,19 @@ impl Reconciler {
             objects: Objects { facts, ..self.store.snapshot() },
             record: self.history.record.clone(),
             planner: self.planner.clone(),
-            options: self.options.clone(),
-            outcomes: self.queue.attempts.outcomes(now.instant),
             at,
         }
     }
 
-    fn heed_screening(&mut self, now: Instant, Findings { screened, closed, holds }: Findings) {
+    fn heed_screening(&mut self, now: Instant, lost: Option<Vec<Text>>) {
         if !self.pacing.end_screening(now) {
             return;
         }
-        if screened.has_lost_pick {
-            self.plan_anew(now);
+        match lost {
+            None => self.pacing.want_plan(Urgency::Normal, now),
+            Some(lost) if lost.is_empty() => {}
+            Some(lost) => self.revoke(now, lost, "something is against it now"),
         }
-        self.queue.close(now, &closed, holds);
-        self.pacing.want_plan(screened.urgency, now);
     }
 
     fn adopt(&mut self, now: Now, round: Box<Round>) {
@@ -411,42 +503,48 @@ impl Reconciler {
         {
             time.inspect(|time| self.pacing.want_plan(urgency, at + real(*time - now.time)));
         }
-        self.baseline =
-            steering.filter(|_| self.options.enforce).map(|steering| steering.baseline.clone());
         self.standstills = round.standstills.clone();
         if self.state == State::Enforcing {
-            self.queue.adopt(at, &round.steps, &mut self.out);
+            self.baseline = steering.and_then(|steering| steering.baseline.clone());
+            self.queue.adopt(at, &round.steps);
+            self.proof.adopt(round.steps.probe.clone());
         }
         let contested: Vec<_> = self.queue.contested(at).cloned().collect();
         let refused = self.queue.attempts.outcomes(at).refused;
         self.history.note_controller(self.note.with_problems(
             round.planned.as_ref().err(),
+            self.unproven(),
             &refused,
             &contested,
             &self.options.unknown_gated_pools(&round.cluster),
         ));
         self.record(at, &round);
-        self.out.push_back(Report::Planned { round, took, contested }.into());
+        let is_gate_proven = self.proof.verdict.as_ref().map(Result::is_ok);
+        self.out.push_back(Report::Planned { round, took, contested, is_gate_proven }.into());
     }
 
     fn record(&mut self, now: Instant, round: &Round) {
-        let Ok((plan, steering)) = &round.planned else { return };
-        let marks = round
-            .steps
-            .writes
-            .iter()
-            .filter(|write| write.action == Action::Mark && self.options.enforce);
-        let marks = marks.map(|write| &*write.target.name).collect();
-        let is_settled =
-            |node: &Node| self.queue.is_settled(now, node.pool_name().unwrap_or_default());
-        let begun = self.history.note_plan((plan, steering), &marks, is_settled);
+        let Ok((_, steering)) = &round.planned else { return };
+        // The store knows of writes that the plan's snapshot does not.
+        let may_yet_go = |claim: &Text| {
+            let target = Target { kind: Kind::NodeClaim, name: claim.clone() };
+            let has =
+                |key| self.store.get(&target).is_some_and(|claim| claim.annotation(key).is_some());
+            has(TURN) || has(MARKED_FOR) || self.queue.is_writing(&target)
+        };
+        let is_in_doubt = self.doubt_until() > Some(now);
+        let begun = self
+            .history
+            .note_plan(round, self.options.enforce, |claim| is_in_doubt || may_yet_go(claim));
         // Without the stored history, all would seem new.
         if !self.options.enforce || !self.history.is_loaded {
             return;
         }
-        self.out.extend(
-            begun.into_iter().map(|each| Report::Disruption(each.pool, each.reason).into()),
-        );
+        // The next plan's metrics have it.
+        if begun.iter().any(|each| each.breach.is_some()) {
+            self.pacing.want_plan(Urgency::Normal, now);
+        }
+        self.out.extend(begun.into_iter().map(|each| Report::Disruption(each.into()).into()));
         for event in self.history.note_pool_events(steering) {
             let pool = round.cluster.pools().iter().find(|pool| pool.name == event.pool);
             self.out

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use crate::plan::Urgency;
-
 pub(super) const LONGEST_REST: Duration = Duration::from_secs(30);
 /// A plugin may take a minute, in each of its passes.
 const LONGEST_PLAN: Duration = Duration::from_secs(600);
@@ -15,6 +13,16 @@ const CREDIT: Duration = Duration::from_secs(10);
 
 /// So that one slow screening does not put off the next by sixteen times as much.
 const LONGEST_UNSCREENED: Duration = Duration::from_millis(1400);
+
+/// How soon a change calls for a plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Urgency {
+    /// Pods have come and gone, which they do all day.
+    Routine,
+    Normal,
+    /// The gate may have to narrow, or Karpenter waits for an answer.
+    Urgent,
+}
 
 /// Lets some work take one part in so many of the time.
 struct Share {

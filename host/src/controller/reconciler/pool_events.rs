@@ -23,9 +23,11 @@ pub(super) fn note(
     is_back: bool,
 ) -> Vec<PoolEvent> {
     let (situation, known) = (&*steering.situation, events.len());
-    for (pool, pause) in situation.cluster.pools().iter().zip(&situation.pauses) {
+    for (pool, pauses) in
+        situation.cluster.pools().iter().zip(situation.cluster.pauses(situation.now))
+    {
         let mut log = PoolLog { events, pool, situation };
-        log.note_pause(pause.as_deref(), is_back);
+        log.note_pauses(&pauses, is_back);
         log.note_rollout(steering.rollouts.iter().find(|each| each.pool == pool.name));
     }
     let new = events[known..].to_vec();
@@ -64,12 +66,13 @@ impl PoolLog<'_> {
         self.events.push(PoolEvent { at, pool: self.pool.name.clone(), kind, message });
     }
 
-    fn note_pause(&mut self, pause: Option<&Pause>, is_back: bool) {
+    fn note_pauses(&mut self, pauses: &[Pause], is_back: bool) {
         let now = self.situation.now;
-        let words = pause.map(|pause| clipped(&format!("The pool is {}.", pause.in_full()), 700));
+        let all = Vec::from_iter(pauses.iter().map(Pause::in_full)).join(", and also ");
+        let words = (!pauses.is_empty()).then(|| clipped(&format!("The pool is {all}."), 700));
         match (words, self.open(OF_PAUSE)) {
             (Some(words), known) if known.is_none_or(|known| known.message != words) => {
-                let since = pause.and_then(|pause| pause.request.since);
+                let since = pauses.iter().filter_map(|pause| pause.request.since).max();
                 self.add(Kind::Paused, since.map_or(now, |since| since.min(now)), words);
             }
             (None, Some(_)) if is_back => {

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::cluster::{Cluster, Kind, Objects, Record, Text};
+use foldhash::HashMap;
+
+use crate::cluster::{Cluster, Objects, Record, Text};
 use crate::controller::RunOptions;
 use crate::controller::standstills::Standstills;
-use crate::controller::steps::{Outcomes, Steps};
-use crate::controller::write::{Target, Write};
+use crate::controller::steps::{Context, Outcomes, Steps};
+use crate::controller::write::Target;
 use crate::input::unreadable;
-use crate::plan::{Baseline, Plan, Screened, Steering, SteeringOptions, Touched, Urgency};
+use crate::plan::{Ask, Baseline, Plan, Steering, SteeringOptions};
 use crate::planner::Planner;
+use crate::rules::Breach;
 use crate::time::Time;
 
 /// What the reconciler knows at one time.
@@ -18,13 +21,16 @@ pub(super) struct Snapshot {
     pub(super) objects: Objects,
     pub(super) record: Arc<Record>,
     pub(super) planner: Planner,
-    pub(super) options: RunOptions,
-    pub(super) outcomes: Outcomes,
     pub(super) at: Time,
 }
 
 pub(in crate::controller) struct Job {
     pub(super) snapshot: Snapshot,
+    pub(super) options: RunOptions,
+    /// `None` for an observer.
+    pub(super) namespace: Option<Text>,
+    pub(super) outcomes: Outcomes,
+    pub(super) asks: BTreeMap<Text, Ask>,
     pub(super) standstills: Standstills,
     /// Each with the time until which its node is passed over.
     pub(super) unwritable: BTreeMap<Target, Time>,
@@ -35,74 +41,81 @@ pub(in crate::controller) struct Round {
     /// The error says why there is none.
     pub(in crate::controller) planned: Result<(Plan, Steering), String>,
     pub(in crate::controller) steps: Steps,
+    pub(in crate::controller) is_backing_off: bool,
+    /// Among the nodes that are newly seen leaving, by their names.
+    pub(super) breaches: HashMap<Text, Breach>,
     pub(super) standstills: Standstills,
 }
 
-/// Finds out how soon the changes since the last plan call for another.
+/// Finds the picks of the last plan that a change has stopped since.
 pub(in crate::controller) struct Screening {
     pub(super) snapshot: Snapshot,
     pub(super) baseline: Arc<Baseline>,
-    pub(super) touched: Touched,
-}
-
-pub(in crate::controller) struct Findings {
-    pub(super) screened: Screened,
-    /// The names of the nodes that are closed.
-    pub(super) closed: Vec<Text>,
-    pub(super) holds: Vec<Write>,
 }
 
 impl Screening {
-    /// An error is left for the plan to report.
-    pub(in crate::controller) fn run(self) -> Findings {
-        let Snapshot { objects, record, planner, options, outcomes, at } = self.snapshot;
-        let cluster = assemble(objects, record);
-        let screened = planner
-            .screen(&cluster, at, (&self.baseline, &self.touched))
-            .unwrap_or(Urgency::Normal.into());
-        Findings {
-            closed: screened
-                .closed
-                .iter()
-                .map(|(place, _)| cluster.nodes()[*place].name.clone())
-                .collect(),
-            holds: Steps::holds(&cluster, &screened.closed, &options, &outcomes, at),
-            screened,
-        }
+    /// Returns their NodeClaims. An error is left for the plan to report.
+    pub(in crate::controller) fn run(self) -> Option<Vec<Text>> {
+        let Snapshot { objects, record, planner, at } = self.snapshot;
+        planner.screen(&assemble(objects, record), at, &self.baseline).ok()
     }
 }
 
 impl Job {
-    pub(in crate::controller) fn run(mut self) -> Round {
-        let Snapshot { objects, record, planner, options, outcomes, at } = self.snapshot;
+    pub(in crate::controller) fn run(self) -> Round {
+        let Self { snapshot, options, namespace, outcomes, asks, mut standstills, unwritable } =
+            self;
+        let Snapshot { objects, record, planner, at } = snapshot;
         let mut cluster = assemble(objects, record);
-        for index in 0..cluster.nodes().len() * usize::from(!self.unwritable.is_empty()) {
-            let node = cluster.node_mut(index);
-            node.unwritable_until =
-                Target::all_of(node).filter_map(|each| self.unwritable.get(&each).copied()).max();
+        if !unwritable.is_empty() {
+            for index in 0..cluster.nodes().len() {
+                let node = cluster.node_mut(index);
+                node.unwritable_until =
+                    Target::all_of(node).filter_map(|each| unwritable.get(&each).copied()).max();
+            }
         }
-        self.standstills.note(&cluster, at);
-        let refusing = outcomes.refused.iter().filter(|target| target.kind == Kind::NodePool);
-        let unsure_gates = refusing.map(|pool| pool.name.clone()).collect();
+        standstills.note(&cluster, &asks, at);
+        let is_backing_off = standstills.is_backing_off(at);
         let steering_options = SteeringOptions {
-            unsure_gates,
-            standstills: self.standstills.0.clone(),
+            standstills: standstills.all.clone(),
+            asks,
+            is_backing_off,
             ..options.steering_options()
         };
-        let planned = match cluster.pools().iter().find_map(unreadable) {
-            Some(error) => Err(error.to_string()),
-            None => {
-                planner.steer(&cluster, at, &steering_options).map_err(|error| error.to_string())
-            }
+        let context = Context {
+            cluster: &cluster,
+            options: &options,
+            bound: &planner.bound(),
+            namespace: namespace.as_ref(),
+            outcomes: &outcomes,
+            now: at,
         };
+        let mut breaches = HashMap::default();
+        let mut plan = || {
+            if let Some(rival) = context.rival() {
+                return Err(format!(
+                    "the Gate belongs to the installation in the namespace {rival}, and a cluster takes only one; stop this one, or run `mortise release` to end that"
+                ));
+            }
+            if let Some(error) = cluster.pools().iter().find_map(unreadable) {
+                return Err(error.to_string());
+            }
+            let planned = planner
+                .steer(&cluster, at, &steering_options)
+                .map_err(|error| error.to_string())?;
+            if options.enforce {
+                breaches =
+                    planner.breaches(&planned.1.situation).map_err(|error| error.to_string())?;
+            }
+            Ok(planned)
+        };
+        let planned = plan();
         let steps = match &planned {
-            Ok((plan, steering)) => {
-                Steps::of(&cluster, (plan, steering), &options, &steering_options, &outcomes)
-            }
-            // Holds stay as they are. Marks have to be judged on every change.
-            Err(_) => Steps::retreat(&cluster, "there is no plan", at),
+            Ok((plan, steering)) => context.steps(plan, steering, &steering_options),
+            Err(_) if context.rival().is_some() => Steps::default(),
+            Err(_) => context.without_plan(),
         };
-        Round { cluster, planned, steps, standstills: self.standstills }
+        Round { cluster, planned, steps, is_backing_off, breaches, standstills }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::cluster::{ControllerNote, Text};
+use crate::controller::probe::Unproven;
 use crate::controller::write::Target;
 use crate::planner::Planner;
 use crate::text::{clipped, some_of};
@@ -10,6 +11,13 @@ use crate::time::Time;
 
 /// It shares a ConfigMap with the history, and is a string in JSON, which may double it.
 const MOST_CONFIG_BYTES: usize = 60_000;
+
+pub(super) fn gate_is_open(cause: &Unproven) -> String {
+    format!(
+        "The gate is not known to be in force, so Karpenter may take nodes that a policy is against: {cause}. \
+         Upgrade the chart again or, without the chart, run: mortise manifests | kubectl apply -f -"
+    )
+}
 
 impl ControllerNote {
     pub(super) fn new(identity: &str) -> Self {
@@ -30,6 +38,7 @@ impl ControllerNote {
     pub(super) fn with_problems(
         &self,
         no_plan: Option<&String>,
+        unproven: Option<&Unproven>,
         refused: &BTreeSet<Target>,
         contested: &[Text],
         of_flags: &[String],
@@ -38,9 +47,10 @@ impl ControllerNote {
             (!refused.is_empty()).then(|| some_of(refused.iter().map(Target::to_string), 5));
         let contested = (!contested.is_empty()).then(|| some_of(contested.iter(), 5));
         let problems = [
+            unproven.map(gate_is_open),
             no_plan.map(|cause| format!("The controller cannot plan, so it lets no further node go: {cause}")),
             refused.map(|names| format!("The controller's writes to {names} are refused or undone. Its log has the cause.")),
-            contested.map(|names| format!("Something keeps reverting the controller's writes in {names}, such as a second installation or a GitOps tool.")),
+            contested.map(|names| format!("Something keeps reverting the controller's writes in {names}. Their managedFields name it.")),
             of_flags.first().map(|slip| format!("The controller's flag {slip}.")),
         ];
         Self {

@@ -7,7 +7,7 @@ use super::messages::{Now, Report};
 use super::{Reconciler, State};
 use crate::cluster::Kind;
 use crate::controller::options::real;
-use crate::controller::steps::Steps;
+use crate::controller::steps::{Context, Outcomes, Steps};
 
 /// A watch that has gone silent is noticed within this time.
 const LONGEST_LAG: Duration = Duration::from_secs(35);
@@ -95,7 +95,7 @@ impl Reconciler {
                     () if is_leader && !has_used(3) => {
                         self.out.push_back(
                             Report::Progress(
-                                "waiting for a successor; with none, the marks are undone",
+                                "waiting for a successor; with none, the permits and the marks are taken back",
                             )
                             .into(),
                         );
@@ -117,16 +117,16 @@ impl Reconciler {
     }
 
     fn undo(&mut self, now: Now, listed_at: Option<Instant>) -> Step {
-        let (at, kinds) = (now.instant, [Kind::NodePool, Kind::NodeClaim]);
+        let (at, kinds) = (now.instant, [Kind::NodePool, Kind::NodeClaim, Kind::Gate]);
         let is_current = kinds.into_iter().all(|kind| self.store.has_current(kind));
         if listed_at.is_some() && !self.queue.is_idle() {
             return Step::Undoing(listed_at);
         }
         // What is known is undone without waiting for the lists, which may fail.
         if listed_at.is_some() && (self.store.changes.urgency.is_some() || self.queue.needs_plan) {
-            self.queue.note_snapshot();
+            self.queue.needs_plan = false;
             let left = self.retreat(now);
-            self.queue.adopt(at, &left, &mut self.out);
+            self.queue.adopt(at, &left);
             self.has_leftovers = !left.writes.is_empty() || left.stuck_marks > 0;
         }
         // Only a list that began after a write could last be made shows that it was not.
@@ -150,7 +150,15 @@ impl Reconciler {
 
     fn retreat(&mut self, now: Now) -> Steps {
         self.store.forget_changes();
-        Steps::retreat(&self.store.snapshot().assemble(), WHY, now.time)
+        let context = Context {
+            cluster: &self.store.snapshot().assemble(),
+            options: &self.options,
+            bound: &self.planner.bound(),
+            namespace: Some(&self.namespace),
+            outcomes: &Outcomes::default(),
+            now: now.time,
+        };
+        context.retreat(WHY)
     }
 
     fn warn_of_leftovers(&mut self, now: Now) {
@@ -165,7 +173,7 @@ impl Reconciler {
             _ => format!("what mortise wrote to {names} is not undone"),
         };
         let warning = format!(
-            "the stop was not clean: {what}, so Karpenter may replace nodes without any plugin being asked; start the controller again, or run `mortise release`"
+            "the stop was not clean: {what}, so Karpenter may still replace those nodes; start the controller again, or run `mortise release`"
         );
         self.out.push_back(Report::Warning(warning).into());
     }

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::messages::{Observation, Output, Report, WatchId};
+use super::pacing::Urgency;
 use super::source::Source;
-use crate::cluster::requests::PAUSED;
-use crate::cluster::{Field, Kind, Objects, Pods, Text};
+use crate::cluster::pauses::PAUSED;
+use crate::cluster::{Field, Gate, Kind, Objects, Pods, Text};
 use crate::controller::failure::{ApiError, Backoff, SOUND_AFTER};
 use crate::controller::write::Target;
 use crate::input::Watched;
-use crate::plan::{Touched, Urgency};
 
 const RETRY_VOLUMES_AFTER: Duration = Duration::from_secs(600);
 /// With its watches failing for this long, a leader lets another replica try.
@@ -37,21 +37,18 @@ pub(super) struct Store {
 pub(super) struct Changes {
     /// `None` if no plan could differ from the last.
     pub(super) urgency: Option<Urgency>,
-    /// `None` if nothing has changed since the last plan or screening.
-    pub(super) touched: Option<Touched>,
+    /// Something has changed since the last plan or screening.
+    pub(super) is_unscreened: bool,
 }
 
 impl Changes {
-    fn note(&mut self, urgency: Urgency, node: Option<Text>) {
-        self.urgency = self.urgency.max(Some(urgency));
-        self.touched.get_or_insert_default().nodes.extend(node);
+    fn note(&mut self, urgency: Urgency) {
+        (self.urgency, self.is_unscreened) = (self.urgency.max(Some(urgency)), true);
     }
 
-    /// `None` is no change.
-    fn note_pod(&mut self, pod_group: Option<u32>, node: Option<Text>) {
-        if pod_group.is_some() {
-            self.note(Urgency::Routine, node);
-            self.touched.get_or_insert_default().pod_groups.extend(pod_group);
+    fn note_pod(&mut self, has_changed: bool) {
+        if has_changed {
+            self.note(Urgency::Routine);
         }
     }
 }
@@ -69,6 +66,8 @@ struct Cache {
     serial: u32,
     health: Health,
     was_ever_listed: bool,
+    /// The cluster lacks the CRD of the Gate, so there is none.
+    is_not_served: bool,
     /// The first and the last failure since its last sound watch.
     failures: Option<(Instant, Instant)>,
     backoff: Backoff,
@@ -100,6 +99,7 @@ impl Store {
             serial: 0,
             health: Health::Waiting(None),
             was_ever_listed: false,
+            is_not_served: false,
             failures: None,
             backoff: Backoff::default(),
         };
@@ -133,7 +133,7 @@ impl Store {
     }
 
     pub(super) fn has_current(&self, kind: Kind) -> bool {
-        self.cache(kind).is_some_and(Cache::is_current)
+        self.cache(kind).is_some_and(|cache| cache.is_current() || cache.is_not_served)
     }
 
     /// A list that merely takes long is no failure.
@@ -183,16 +183,19 @@ impl Store {
             }
             Observation::ListEnded => {
                 (cache.health, cache.was_ever_listed) = (Health::CurrentSince(now), true);
+                cache.is_not_served = false;
                 self.remove_unseen(id.source);
                 return None;
             }
             Observation::Failed(error) => {
                 let delay = cache.fail(now, &error);
-                out.push_back(Report::WatchFailed(cache.source, error, delay).into());
+                if !cache.is_not_served {
+                    out.push_back(Report::WatchFailed(cache.source, error, delay).into());
+                }
                 return None;
             }
         };
-        kind.is_machine().then_some(Target { kind, name })
+        kind.is_written().then_some(Target { kind, name })
     }
 
     fn put(&mut self, source: usize, object: Watched) {
@@ -202,10 +205,9 @@ impl Store {
             let Some(pod) = object.into_pod() else { return };
             let before = self.pod_places.insert(key, (pod.node_name.clone(), cache.serial));
             if let Some((node, _)) = before.filter(|(node, _)| *node != pod.node_name) {
-                self.changes.note_pod(self.pods.remove(&node, &pod.namespace, &pod.name), node);
+                self.changes.note_pod(self.pods.remove(&node, &pod.namespace, &pod.name));
             }
-            let node = pod.node_name.clone();
-            return self.changes.note_pod(self.pods.put(pod), node);
+            return self.changes.note_pod(self.pods.put(pod));
         }
         let known = cache.objects.get_mut(&key);
         let selector = |object: &Watched| object.pdb().map(|pdb| pdb.selector.clone());
@@ -213,7 +215,7 @@ impl Store {
             self.pods.forget_pdbs();
         }
         let Some(known) = known else {
-            self.changes.note(urgency_of(kind), object.node_name());
+            self.changes.note(urgency_of(kind));
             let entry = Entry {
                 unchanged_since: object.version(),
                 object,
@@ -238,10 +240,10 @@ impl Store {
         }
         if kind != Kind::Pod {
             cache.objects.remove(key);
-            self.changes.note(urgency_of(kind), None);
+            self.changes.note(urgency_of(kind));
         } else if let Some((node, _)) = self.pod_places.remove(key) {
-            let pod_group = self.pods.remove(&node, key.0.as_deref().unwrap_or_default(), &key.1);
-            self.changes.note_pod(pod_group, node);
+            let namespace = key.0.as_deref().unwrap_or_default();
+            self.changes.note_pod(self.pods.remove(&node, namespace, &key.1));
         }
     }
 
@@ -286,6 +288,10 @@ impl Store {
         Some(&self.entry(target)?.object)
     }
 
+    pub(super) fn gate(&self) -> Option<&Gate> {
+        self.get(&Target::of_gate())?.gate()
+    }
+
     /// Its latest version, if only heartbeats and the like have come since this one.
     pub(super) fn version_after(&self, target: &Target, read: Option<u64>) -> Option<u64> {
         let entry = self.entry(target).filter(|entry| Some(entry.unchanged_since) <= read)?;
@@ -318,13 +324,19 @@ impl Cache {
     /// and volumes only refine a plan, so the last list of them will do meanwhile.
     fn will_do(&self) -> bool {
         let kind = self.source.resource.kind;
-        self.is_current() || self.was_ever_listed && (kind == Kind::Event || kind.is_volume())
+        self.is_current()
+            || self.is_not_served
+            || self.was_ever_listed && (kind == Kind::Event || kind.is_volume())
     }
 
     /// Returns how long it waits before the next list.
     fn fail(&mut self, now: Instant, error: &ApiError) -> Duration {
         if matches!(self.health, Health::CurrentSince(since) if now - since > SOUND_AFTER) {
             (self.backoff, self.failures) = (Backoff::default(), None);
+        }
+        self.is_not_served = error.code == Some(404) && self.source.resource.kind == Kind::Gate;
+        if self.is_not_served {
+            self.objects.clear();
         }
         let is_done_without = error.code == Some(403) && self.source.resource.kind.is_volume();
         let delay = if is_done_without { RETRY_VOLUMES_AFTER } else { self.backoff.after(error) };
@@ -345,9 +357,14 @@ impl Entry {
                 () if self.object.annotation(PAUSED) != object.annotation(PAUSED) => {
                     Urgency::Urgent
                 }
+                () if self.object.gate().map(|gate| &gate.pauses)
+                    != object.gate().map(|gate| &gate.pauses) =>
+                {
+                    Urgency::Urgent
+                }
                 () => urgency_of(kind),
             };
-            changes.note(urgency, object.node_name());
+            changes.note(urgency);
         }
         if differs || object.version() < self.unchanged_since {
             self.unchanged_since = object.version();

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hyper::Method;
 use hyper::header::{HeaderValue, RETRY_AFTER, USER_AGENT};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::PostParams;
@@ -9,9 +10,11 @@ use kube::client::Body;
 use kube::core::{Status, request};
 use serde_json::Value;
 
-use crate::cluster::{Field, Installation, Record};
+use crate::cluster::annotations::MANAGER;
+use crate::cluster::{Field, Installation, Kind, Record};
 use crate::controller::Write;
 use crate::controller::failure::ApiError;
+use crate::controller::probe::Probe;
 use crate::controller::reconciler::{REQUEST_TIMEOUT, Reply, Request};
 use crate::input::{Connection, Resource, WatchReader, causes};
 
@@ -132,41 +135,71 @@ impl Api {
                 let object = self.patch(&write).await.and_then(read);
                 Reply::Patch(write, object)
             }
+            Request::Probe(probe) => {
+                let reply = self.probe(&probe).await;
+                Reply::Probe(probe, reply)
+            }
         }
     }
 
     pub(super) async fn patch(&self, write: &Write) -> Result<String, ApiError> {
-        self.patch_with(write, &[]).await
+        self.write(write, false).await
     }
 
     /// The server authorises and checks it, and stores nothing.
     pub(super) async fn try_patch(&self, write: &Write) -> Result<String, ApiError> {
-        self.patch_with(write, &[("dryRun", "All")]).await
+        self.write(write, true).await
     }
 
-    async fn patch_with(&self, write: &Write, more: &[(&str, &str)]) -> Result<String, ApiError> {
-        let collection =
-            Resource::ALL.iter().find(|each| each.kind == write.target.kind).map(Resource::path);
-        let (patch, manager) = (write.patch(), write.manager());
-        let media_type = if patch.is_array() {
-            "application/json-patch+json"
-        } else {
-            "application/merge-patch+json"
+    pub(super) async fn probe(&self, Probe { target, patch, .. }: &Probe) -> Result<(), ApiError> {
+        let part = if target.kind == Kind::NodeClaim { "/status" } else { "" };
+        let path = format!("{}/{}{part}", Resource::path_of(target.kind), target.name);
+        self.submit((Method::PATCH, &path), patch, MANAGER, true).await.map(drop)
+    }
+
+    pub(super) async fn create(
+        &self,
+        collection: &str,
+        object: &Value,
+        is_dry: bool,
+    ) -> Result<Value, ApiError> {
+        let stored = self.submit((Method::POST, collection), object, MANAGER, is_dry).await?;
+        stored.parse().map_err(|error| ApiError::other(causes(&error)))
+    }
+
+    async fn write(&self, write: &Write, is_dry: bool) -> Result<String, ApiError> {
+        let collection = Resource::path_of(write.target.kind);
+        let (method, path) = match write.creates() {
+            true => (Method::POST, collection),
+            false => (Method::PATCH, format!("{collection}/{}", write.target.name)),
+        };
+        self.submit((method, &path), &write.patch(), write.manager(), is_dry).await
+    }
+
+    async fn submit(
+        &self,
+        (method, path): (Method, &str),
+        body: &Value,
+        manager: &str,
+        is_dry: bool,
+    ) -> Result<String, ApiError> {
+        let media_type = match body {
+            _ if method == Method::POST => "application/json",
+            Value::Array(_) => "application/json-patch+json",
+            _ => "application/merge-patch+json",
         };
         // With the timeout, the server gives up a write that we no longer wait for.
         let query = form_urlencoded::Serializer::new(String::new())
             .append_pair("fieldManager", manager)
             .append_pair("timeout", &format!("{}s", REQUEST_TIMEOUT.as_secs()))
-            .extend_pairs(more)
+            .extend_pairs(is_dry.then_some(("dryRun", "All")))
             .finish();
-        let request = hyper::Request::patch(format!(
-            "{}/{}?{query}",
-            collection.unwrap_or_default(),
-            write.target.name
-        ))
-        .header("content-type", media_type)
-        .body(patch.to_string().into_bytes())
-        .map_err(request::Error::BuildRequest)?;
+        let request = hyper::Request::builder()
+            .method(method)
+            .uri(format!("{path}?{query}"))
+            .header("content-type", media_type)
+            .body(body.to_string().into_bytes())
+            .map_err(request::Error::BuildRequest)?;
         within(REQUEST_TIMEOUT, self.client.request_text(request)).await
     }
 
@@ -175,6 +208,11 @@ impl Api {
         let collection =
             request::Request::new(format!("/api/v1/namespaces/{}/{plural}", self.namespace));
         if_found(self.call(collection.get(name, &Default::default())).await)
+    }
+
+    pub(super) async fn get_at(&self, path: &str) -> Result<Option<Value>, ApiError> {
+        let request = hyper::Request::get(path).body(Vec::new());
+        if_found(self.call(request.map_err(request::Error::BuildRequest)).await)
     }
 
     /// Creates an object that has no `resourceVersion`, and else replaces that very version.

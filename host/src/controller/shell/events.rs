@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use super::api::Api;
 use super::metrics::Metrics;
-use crate::cluster::{Kind, PoolEvent, PoolEventKind, Text};
+use crate::cluster::{Cluster, Kind, PoolEvent, PoolEventKind, Text};
 use crate::controller::write::{Action, Target, Write};
 use crate::text::clipped;
 use crate::time::format_time;
@@ -31,6 +31,8 @@ pub(super) struct Events {
     queue: mpsc::Sender<Value>,
     /// The last words on each object, about our actions or under a warning's reason.
     last: HashMap<(Target, Option<&'static str>), (Instant, String)>,
+    /// Each pool with its UID, and the gated reasons that were last told of.
+    pools: HashMap<Text, (Option<Text>, String)>,
     metrics: Arc<Metrics>,
 }
 
@@ -48,7 +50,12 @@ impl Events {
                 tokio::time::sleep(PAUSE).await;
             }
         });
-        Self { queue, last: HashMap::default(), metrics: metrics.clone() }
+        Self {
+            queue,
+            last: HashMap::default(),
+            pools: HashMap::default(),
+            metrics: metrics.clone(),
+        }
     }
 
     pub(super) fn tell_of(&mut self, write: &Write) {
@@ -59,7 +66,6 @@ impl Events {
             Action::Unmark => ("Normal", "MortiseUnmarked"),
             Action::Offer => ("Normal", "MortiseOffered"),
             Action::PassOver => ("Warning", "MortisePassedOver"),
-            Action::Gate => ("Normal", "MortiseGated"),
             _ => return,
         };
         let Some(subject) = &write.subject else { return };
@@ -85,6 +91,34 @@ impl Events {
         let subject = (Target { kind: Kind::NodePool, name: event.pool.clone() }, uid);
         let kind = if event.kind == PoolEventKind::RolloutHalted { "Warning" } else { "Normal" };
         self.add(&subject, (kind, &format!("Mortise{:?}", event.kind)), &event.message, true);
+    }
+
+    /// Tells of each pool whose gated reasons have changed.
+    pub(super) fn tell_of_gate(&mut self, cluster: &Cluster) {
+        let before = std::mem::take(&mut self.pools);
+        for pool in cluster.pools() {
+            let gated = cluster.gate().map(|gate| gate.gated_in(pool.name())).unwrap_or_default();
+            let reasons = Vec::from_iter(gated.iter().map(|reason| reason.name())).join(", ");
+            if before.get(&pool.name).map_or("", |(_, told)| told) != reasons {
+                let words = match &*reasons {
+                    "" => "Its nodes no longer need a permit of mortise's.".into(),
+                    _ => format!("Its nodes need a permit of mortise's to go as {reasons}."),
+                };
+                self.add(
+                    &(Target::of_pool(pool), pool.uid.clone()),
+                    ("Normal", "MortiseGated"),
+                    &words,
+                    true,
+                );
+            }
+            self.pools.insert(pool.name.clone(), (pool.uid.clone(), reasons));
+        }
+    }
+
+    pub(super) fn tell_of_breach(&mut self, pool: &Text, words: &str) {
+        let uid = self.pools.get(pool).and_then(|(uid, _)| uid.clone());
+        let subject = (Target { kind: Kind::NodePool, name: pool.clone() }, uid);
+        self.add(&subject, ("Warning", "MortiseBreach"), words, true);
     }
 
     fn remember(&mut self, key: (Target, Option<&'static str>), words: String) {

@@ -9,9 +9,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::cluster::{Cluster, Kind, PoolEvent, PoolEventKind, Reason, Text};
-use crate::controller::gate;
-use crate::controller::levers::is_held_by_us;
+use crate::cluster::{Cluster, Kind, PoolEvent, PoolEventKind, Reason, Recorded, Text};
 use crate::controller::reconciler::State;
 use crate::controller::steps::Steps;
 use crate::controller::write::Action;
@@ -44,7 +42,10 @@ families!(OfPlan of Gauges {
     holds: "Holds that mortise placed, by what placed them",
     hold_oldest_age_seconds: "The age of the oldest hold that mortise placed",
     marks: "NodeClaims that we made drift",
-    gate: "The limit of our budget on a NodePool",
+    gate: "The permits that count for a gated reason in a pool",
+    gate_in_force: "Whether the API server refuses a dry run that the gate is against",
+    karpenter_backing_off: "Whether refusals have made Karpenter wait long between its rounds",
+    last_breach_timestamp_seconds: "When the latest node went although a policy was against it",
     nodes_expiring_while_held: "Nodes that Karpenter will expire by force before they may go gracefully",
     shadow_changes: "Verdicts that shadowed plugins would change",
     plugin_failing: "Whether a plugin failed in the last plan",
@@ -76,6 +77,7 @@ families!(OfProcess of Gauges {
 families!(Totals of Counters {
     writes: "Writes, by their result",
     disruptions: "Nodes that began to leave while this replica led",
+    breaches: "Those of them that a veto, a budget of the config or a pause was against",
     pool_events: "Pauses and resumes, and the starts, halts and ends of rollouts, while this replica led",
     reverts: "Writes that someone else has undone",
     relists: "Watches that had to start again from a list",
@@ -178,8 +180,16 @@ impl Metrics {
         pools.iter().for_each(|pool| set(&self.of_plan.contested, [("pool", pool)], true));
     }
 
-    pub(super) fn count_disruption(&self, pool: &str, reason: &str) {
-        add(&self.totals.disruptions, [("pool", pool), ("reason", reason)], 1.0);
+    pub(super) fn note_gate(&self, is_proven: Option<bool>, is_backing_off: bool) {
+        is_proven.into_iter().for_each(|is_proven| set(&self.of_plan.gate_in_force, [], is_proven));
+        set(&self.of_plan.karpenter_backing_off, [], is_backing_off);
+    }
+
+    pub(super) fn count_disruption(&self, Recorded { pool, reason, breach, .. }: &Recorded) {
+        let pool = ("pool", pool.as_deref().unwrap_or_default());
+        let reason = ("reason", reason.as_deref().unwrap_or_default());
+        add(&self.totals.disruptions, [pool, reason], 1.0);
+        add(&self.totals.breaches, [pool], breach.is_some().into());
     }
 
     pub(super) fn count_pool_event(&self, event: &PoolEvent) {
@@ -277,10 +287,13 @@ impl Metrics {
                     .iter()
                     .for_each(|remaining| set(&gauges.budget_remaining, pairs, *remaining));
             }
-            for (reason, limit) in Reason::BUDGETED.iter().zip(gate::limits_of(pool)) {
-                limit.iter().for_each(|limit| {
-                    set(&gauges.gate, [("pool", pool.name()), ("reason", reason.name())], *limit)
-                });
+            add(&self.totals.breaches, [("pool", pool.name())], 0.0);
+            for reason in cluster.gate().into_iter().flat_map(|gate| gate.gated_in(pool.name())) {
+                set(
+                    &gauges.gate,
+                    [("pool", pool.name()), ("reason", reason.as_stated().name())],
+                    0,
+                );
             }
         }
         self.note_pools(steering);
@@ -297,13 +310,19 @@ impl Metrics {
                     ("reason", planned.reason.as_ref().map_or("", Reason::name)),
                 ]),
             );
+            let permit = cluster.gate().and_then(|gate| gate.permit_of(node));
+            if let Some(permit) =
+                permit.filter(|permit| plan.at < permit.until && !node.is_leaving())
+            {
+                count(&gauges.gate, labels([pool, ("reason", permit.reason.name())]));
+            }
             if node.is_requested() {
                 count(&gauges.replacements_requested, labels([pool]));
             }
             node.mark()
                 .iter()
                 .for_each(|reason| count(&gauges.marks, labels([pool, ("reason", reason.name())])));
-            if let Some(hold) = node.hold().filter(|_| is_held_by_us(node)) {
+            if let Some(hold) = node.hold().filter(|_| node.has_do_not_disrupt()) {
                 count(&gauges.holds, labels([pool, ("by", hold.subject)]));
                 let oldest = gauges.hold_oldest_age_seconds.get_or_create(&labels([pool]));
                 oldest.set(
@@ -323,8 +342,7 @@ impl Metrics {
         for plugin in &plan.plugins {
             let passes =
                 || steering.plugins.iter().filter(|each| each.name == plugin.name).chain([plugin]);
-            let (name, has_failed) =
-                ([("plugin", &*plugin.name)], passes().any(|pass| pass.failure.is_some()));
+            let (name, has_failed) = ([("plugin", &*plugin.name)], plugin.failure.is_some());
             set(&gauges.plugin_failing, name, has_failed);
             add(&self.totals.plugin_errors, name, has_failed.into());
             add(&self.totals.plugin_fuel, name, passes().map(|pass| pass.usage.fuel as f64).sum());
@@ -336,6 +354,14 @@ impl Metrics {
                 set(&gauges.fact_age_seconds, name, (plan.at - *time).as_seconds_f64())
             });
         }
+        let entries = cluster.record().into_iter().flat_map(|record| &record.disruptions);
+        let last_breach =
+            entries.filter(|each| each.breach.is_some()).map(|each| each.started_at).max();
+        set(
+            &gauges.last_breach_timestamp_seconds,
+            [],
+            last_breach.map_or(0.0, |time| time.timestamp() as f64),
+        );
         let gap = cluster.record().and_then(|record| record.gap_until);
         gap.iter().for_each(|time| {
             set(&gauges.history_gap_timestamp_seconds, [], time.timestamp() as f64)

@@ -6,6 +6,7 @@ mod commands;
 mod events;
 mod feeds;
 mod http;
+mod install;
 mod metrics;
 mod plan_log;
 mod reload;
@@ -14,6 +15,7 @@ mod run;
 mod watch;
 
 pub use commands::{Outcome, controller_config, pause, release, request, resume};
+pub use install::MANIFESTS;
 pub use reload::ConfigSource;
 pub use run::run;
 

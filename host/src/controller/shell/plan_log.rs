@@ -114,7 +114,7 @@ impl PlanLog {
                 "{} {} {}",
                 write.action.name(),
                 write.target,
-                if write.target.kind == Kind::NodePool { &*write.why } else { "" }
+                if write.target.kind == Kind::Gate { &*write.why } else { "" }
             );
             if !known.contains(&key) {
                 log_write(write, "would write");

@@ -15,7 +15,8 @@ use crate::karpenter::Version;
 use crate::plan::{Evaluation, Failure, Policy, Proposals, Rating, Registration, Ruling, Usage};
 use crate::planner::Planner;
 
-const POLL: Duration = Duration::from_secs(1);
+/// A freeze is a change of the config, and takes two of these to be noticed.
+const POLL: Duration = Duration::from_millis(250);
 /// A registry may have been away.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 

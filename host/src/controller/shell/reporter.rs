@@ -8,10 +8,11 @@ use super::api::Api;
 use super::events::Events;
 use super::metrics::Metrics;
 use super::plan_log::{PlanLog, log_write};
+use crate::cluster::Recorded;
 use crate::controller::failure::ApiError;
-use crate::controller::leftovers::Leftovers;
+use crate::controller::levers::{BudgetEntries, Hold, Lever, Mark};
 use crate::controller::reconciler::{Reconciler, Report, Round, Source, State};
-use crate::controller::write::{Action, Write};
+use crate::controller::write::Write;
 use crate::text::printable;
 
 pub(super) struct Reporter {
@@ -67,18 +68,17 @@ impl Reporter {
 
     pub(super) fn tell(&mut self, report: Report) {
         match report {
-            Report::Planned { round, took, contested } => {
+            Report::Planned { round, took, contested, is_gate_proven } => {
                 self.note_round(&round, took);
                 self.metrics.note_contested(&contested);
+                self.metrics.note_gate(is_gate_proven, round.is_backing_off);
             }
             Report::PoolEvent(event, uid) => {
                 self.metrics.count_pool_event(&event);
                 tracing::info!(pool = %printable(&event.pool), event = ?event.kind, "{}", event.message);
                 self.events.tell_of_pool(&event, uid);
             }
-            Report::Disruption(pool, reason) => self
-                .metrics
-                .count_disruption(&pool.unwrap_or_default(), &reason.unwrap_or_default()),
+            Report::Disruption(disruption) => self.note_disruption(&disruption),
             Report::Wrote(write) => {
                 self.metrics.count_write(write.action, "ok");
                 log_write(&write, "wrote");
@@ -117,15 +117,25 @@ impl Reporter {
             .filter_map(|fact| fact.read().err())
             .for_each(|warning| self.plan_log.warn(&warning));
         steps.warnings.iter().for_each(|warning| self.plan_log.warn(warning));
-        if !self.is_enforcing {
-            self.plan_log.foresee(steps.first_writes());
-            let left = Leftovers::of(cluster, "");
-            if left.count() > left.requests.len()
-                && steering.situation.pauses.iter().all(Option::is_none)
-            {
-                self.plan_log.warn("objects still have holds, marks or gates of an enforcing mortise; if none is running, take them back with `mortise release`");
-            }
+        if self.is_enforcing {
+            return self.events.tell_of_gate(cluster);
         }
+        self.plan_log.foresee(steps.first_writes());
+        let has_leftovers = Hold::observe(cluster).any(|hold| hold.is_ours())
+            || Mark::observe(cluster).next().is_some()
+            || BudgetEntries::observe(cluster).next().is_some()
+            || cluster.gated_pools().next().is_some();
+        if has_leftovers && steering.situation.pauses.iter().all(Option::is_none) {
+            self.plan_log.warn("the cluster still has holds, marks or the gate of an enforcing mortise; if none is running, take them back with `mortise release`");
+        }
+    }
+
+    fn note_disruption(&mut self, disruption: &Recorded) {
+        self.metrics.count_disruption(disruption);
+        let Some(against) = &disruption.breach else { return };
+        let words = format!("{} went although a policy was against it: {against}", disruption.node);
+        self.plan_log.warn(&words);
+        disruption.pool.iter().for_each(|pool| self.events.tell_of_breach(pool, &words));
     }
 
     fn note_failure(&mut self, write: &Write, error: &ApiError) {
@@ -133,13 +143,8 @@ impl Reporter {
             return self.metrics.count_write(write.action, "conflict");
         }
         self.metrics.count_write(write.action, "error");
-        let hint = if write.action == Action::Gate && error.code == Some(403) {
-            "; `mortise release` removes a gate that is left over"
-        } else {
-            ""
-        };
         self.plan_log.warn(&format!(
-            "cannot write {} ({}): {error}{hint}",
+            "cannot write {} ({}): {error}",
             write.target,
             write.action.name()
         ));
@@ -151,7 +156,7 @@ impl Reporter {
             return tracing::info!(action = write.action.name(), object = %printable(&write.target.to_string()), "someone else has undone a write");
         }
         let words = format!(
-            "something keeps reverting mortise's writes in NodePool {}, so it writes more slowly there; look for a second installation or a GitOps tool among the managedFields of {}",
+            "something keeps reverting mortise's writes in NodePool {}, so it writes more slowly there; look for another tool among the managedFields of {}",
             write.pool, write.target
         );
         self.plan_log.warn(&words);

@@ -12,12 +12,14 @@ use tokio::task::{AbortHandle, JoinSet};
 use super::access::{Access, InForce};
 use super::api::Api;
 use super::feeds::Feed;
+use super::install::install;
 use super::metrics::Metrics;
 use super::reporter::Reporter;
 use super::watch::list_and_watch;
 use super::{ConfigSource, http, identity, now};
 use crate::cluster::{FactSource, Field};
 use crate::controller::RunOptions;
+use crate::controller::failure::Backoff;
 use crate::controller::reconciler::{Input, Observation, Output, Reconciler, State};
 use crate::input::Connection;
 use crate::plugin::on_plugin_threads;
@@ -43,7 +45,8 @@ struct Shell {
 /// Runs until `stop` is ready, and says whether the stop was clean.
 ///
 /// # Errors
-/// If it cannot start: the config is faulty, no cluster is configured, or the address is taken.
+/// If it cannot start: the config is faulty, no cluster is configured, the address is taken, or
+/// the gate is missing and cannot be installed.
 /// Once it runs, it waits out every failure.
 pub fn run(
     options: RunOptions,
@@ -67,12 +70,20 @@ pub fn run(
         tracing::info!(version = env!("CARGO_PKG_VERSION"), server = api.server, namespace = api.namespace, listen = %listener.local_addr()?, "{mode}");
         tokio::spawn(http::serve(listener, metrics.clone(), Access::new(api.clone(), in_force.clone()).into()));
 
+        let mut stop = pin!(stop().fuse());
+        if options.enforce {
+            tokio::select! {
+                installed = install_patiently(&api, !options.no_gate) => installed?,
+                () = &mut stop => return Ok(true),
+            }
+        }
+
+        let namespace = api.namespace.clone();
         let reporter = Reporter::new(&api, metrics, in_force, options.enforce);
         let mut tasks = JoinSet::new();
         let jobs = start_planning_threads(&mut tasks, inputs.clone());
         let mut shell = Shell { api, inputs, tasks, jobs, watches: HashMap::default(), feeds: Vec::new(), fields: Arc::default(), reporter };
-        let mut reconciler = Reconciler::new(options, identity("run"), planner, now());
-        let mut stop = pin!(stop().fuse());
+        let mut reconciler = Reconciler::new(options, (&namespace, identity("run")), planner, now());
         let mut batch = Vec::new();
         loop {
             let mut polled_at = now();
@@ -97,6 +108,24 @@ pub fn run(
     // A plugin may run for a minute yet.
     runtime.shutdown_background();
     outcome
+}
+
+/// It waits out a server that does not answer.
+async fn install_patiently(api: &Api, with_policies: bool) -> Result<()> {
+    let mut backoff = Backoff::default();
+    loop {
+        match install(api, with_policies, false).await {
+            Ok(created) => {
+                created.iter().for_each(|object| tracing::info!(object, "installed"));
+                return Ok(());
+            }
+            Err(error) if error.cause.leaves_doubt() || error.cause.is_throttled() => {
+                tracing::warn!("{error}");
+                tokio::time::sleep(backoff.after(&error.cause)).await;
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
 }
 
 /// The same threads make all plans, since the allocator keeps what each thread has freed for that thread.

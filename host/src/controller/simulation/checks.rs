@@ -1,49 +1,65 @@
-//! The promises, judged from the server's objects and from what Karpenter does.
+//! The promises of safety, judged from the server's objects and from what Karpenter does.
 //!
-//! Each exception here is a race that `docs/operating.md` lists under Limits.
+//! They hold whatever is late, lost or down. Each exception is one that `docs/operating.md` lists
+//! under Limits.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde_json::Value;
 
-use super::faults::{TROUBLED, Trouble};
-use super::objects::{Object, allowed, is_gate};
-use super::policy::{OLD, VETO};
-use super::{FAULTS_END, SECOND, TURN, World};
-use crate::cluster::annotations::HOLD;
+use super::faults::Trouble;
+use super::gate::{LONGEST_CACHE_LAG, is_gated, permitted};
+use super::objects::{Object, is_entry};
+use super::policy::{FREEZES, RATE, VETO};
+use super::{FAULTS_END, LEAD, SECOND, World};
+use crate::cluster::annotations::HASH;
 use crate::cluster::{Kind, Record};
-use crate::controller::reconciler::{Report, State};
+use crate::controller::reconciler::Report;
 use crate::controller::write::{Action, Write};
 
 /// By then every backoff, restart and pass-over that the faults caused is over.
 pub(super) const CALM: u64 = FAULTS_END + 100 * SECOND;
-/// How old the news may be that a write rests on: a silence, and then a slow plan and request.
-const LONGEST_LAG: u64 = 45 * SECOND;
-/// From a free slot to the next invitation: `--settle`, `--min-hold`, and Karpenter's lag.
-const LONGEST_IDLE: u64 = 35 * SECOND;
-/// The same where a pool, or one that it shares a budget with, has a trouble that never ends.
-const LONGEST_IDLE_IN_TROUBLE: u64 = 2 * TURN + LONGEST_IDLE;
-/// From a need for a hold to the hold, while nothing is wrong.
-const LONGEST_EXPOSED: u64 = 20 * SECOND;
+/// How old the news may be that a plan rests on: two silences in a row.
+const LONGEST_LAG: u64 = 60 * SECOND;
 const MOST_WRITES_A_MINUTE: usize = 30;
-const TICK: u64 = 2 * SECOND;
 
 #[derive(Default)]
 pub(super) struct Checks {
     pub(super) verdict: Option<Result<usize, String>>,
     pub(super) has_upgraded: bool,
+    pub(super) has_lost_history: bool,
     pub(super) stops_at_next_mark: bool,
     /// For a fault that comes late.
     pub(super) lasts_until: u64,
-    invited: usize,
+    /// Each with its pool, unless it is of all.
+    pub(super) pauses: Vec<(Option<String>, Range<u64>)>,
+    /// The nodes that a person has put a `do-not-disrupt` on.
+    pub(super) protected: BTreeSet<String>,
+    /// Those that the gate had a say in.
+    pub(super) starts: Vec<Start>,
+    /// The nodes that were taken with no gate in force.
+    pub(super) ungated: BTreeMap<String, Start>,
     /// Since when each of the states that may not last has held, by its description.
-    since: BTreeMap<String, u64>,
-    vetoed_since: BTreeMap<String, u64>,
-    /// The nodes whose writes were refused for a whole turn.
-    given_up: BTreeSet<String>,
+    pub(super) since: BTreeMap<String, u64>,
+    pub(super) vetoed_since: BTreeMap<String, u64>,
+    /// The rounds in a row, since the faults ended, after which Karpenter had to wait long.
+    pub(super) long_backoffs: u32,
     writes: BTreeMap<String, Vec<u64>>,
-    reverts: usize,
-    was_alerted: bool,
+    pub(super) reverts: usize,
+    pub(super) was_alerted: bool,
+    /// The policy has refused a dry run.
+    pub(super) was_proven: bool,
+    /// As the latest plan was reported.
+    pub(super) is_gate_proven: Option<bool>,
+    pub(super) breaches: BTreeSet<String>,
+}
+
+pub(super) struct Start {
+    pub(super) node: String,
+    reason: &'static str,
+    pub(super) at: u64,
+    pub(super) was_vetoed: bool,
 }
 
 impl World {
@@ -51,86 +67,124 @@ impl World {
         self.checks.verdict.get_or_insert(Err(cause));
     }
 
-    fn shares_budget(&self, a: &str, b: &str) -> bool {
-        self.budgets.is_shared || a[..1] == b[..1]
+    pub(super) fn shares_budget(&self, a: &str, b: &str) -> bool {
+        self.policies.is_shared || a[..1] == b[..1]
     }
 
-    fn is_long_vetoed(&self, node: &str) -> bool {
-        self.checks.vetoed_since.get(node).is_some_and(|since| self.clock - since > LONGEST_LAG)
+    fn is_vetoed_for(&self, node: &str, time: u64) -> bool {
+        self.checks.vetoed_since.get(node).is_some_and(|since| self.clock - since > time)
             && self.server.get(Kind::Node, node).is_some_and(|node| node.has_label(VETO))
     }
 
-    fn is_refused(&self, name: &str) -> bool {
-        self.troubles()
-            .any(|trouble| matches!(trouble, Trouble::Refusing { node, .. } if node == name))
+    fn record(&self) -> Option<Record> {
+        self.server.history.as_ref().map(|each| Record::of_config_map(each).unwrap())
     }
 
-    /// No budget is exceeded by the nodes that mortise invited Karpenter to take.
-    pub(super) fn check_taking(&mut self, name: &str) {
-        let taken = &self.karpenter.taken;
-        let Some(reason) = taken[name].invitation.as_ref().filter(|reason| *reason != "Empty")
-        else {
-            return;
-        };
-        let together = taken.iter().filter(|(other, taking)| {
-            self.shares_budget(name, other) && taking.invitation.as_ref() == Some(reason)
+    /// No veto, freeze or pause is against a node that Karpenter starts on.
+    pub(super) fn check_start(&mut self, name: &str, reason: &'static str) {
+        let (clock, claim) = (self.clock, self.server.get(Kind::NodeClaim, name).unwrap());
+        let was_vetoed = self.is_vetoed_for(name, LONGEST_LAG + LEAD);
+        let start = Start { node: name.into(), reason, at: clock, was_vetoed };
+        let is_paused = self.checks.pauses.iter().any(|(pool, span)| {
+            pool.as_ref().is_none_or(|pool| *pool == name[..1])
+                && (span.start + LONGEST_CACHE_LAG..span.end).contains(&clock)
         });
-        let together: Vec<_> = together
-            .map(|(name, _)| name)
-            .filter(|name| !self.checks.given_up.contains(*name))
-            .collect();
-        if together.len() > self.budgets.nodes {
-            self.fail(format!("{together:?} go at once as {reason}"));
+        let has_policy = !self.has(&Trouble::NoPolicy);
+        let is_under_gate = has_policy && is_gated(self.cached_gate(), claim, reason);
+        if is_paused && has_policy {
+            self.fail(format!("{name} goes in a pause"));
         }
-        self.checks.invited += 1;
+        if !is_under_gate {
+            self.checks.ungated.insert(name.into(), start);
+            return;
+        }
+        if was_vetoed {
+            self.fail(format!("the vetoed {name} goes"));
+        }
+        if self.policies.has_freezes && FREEZES.iter().any(|freeze| freeze.contains(&clock)) {
+            self.fail(format!("{name} goes in a freeze"));
+        }
+        self.checks.starts.push(start);
+        self.check_permits();
+    }
+
+    /// Even if Karpenter used every permit that any API server knows of, no budget or rate would be exceeded.
+    pub(super) fn check_permits(&mut self) {
+        if !self.is_gated || self.has(&Trouble::NoPolicy) {
+            return;
+        }
+        let (now, taken) = (self.time(), &self.karpenter.taken);
+        let staying =
+            self.server.all(Kind::NodeClaim).filter(|claim| !taken.contains_key(claim.name()));
+        let open = Vec::from_iter(staying.filter_map(|claim| {
+            let reason =
+                permitted(self.gate(), claim, now).or(permitted(self.cached_gate(), claim, now));
+            Some((claim.name(), reason.filter(|reason| *reason != "Empty")?))
+        }));
+        let starts = || self.checks.starts.iter().filter(|start| start.reason != "Empty");
+        let under_way = starts().filter(|start| taken.contains_key(&start.node));
+        let all = Vec::from_iter(
+            under_way.map(|start| (&*start.node, start.reason)).chain(open.iter().copied()),
+        );
+        let excess = all.iter().find_map(|(name, reason)| {
+            let together =
+                all.iter().filter(|(other, its)| its == reason && self.shares_budget(name, other));
+            let together = Vec::from_iter(together);
+            (together.len() > self.policies.nodes).then(|| format!("{together:?} may go at once"))
+        });
+        // Karpenter's times are whole seconds.
+        let recent = starts().filter(|start| self.clock - start.at < RATE.1 - SECOND);
+        let recent = Vec::from_iter(recent.map(|start| &start.node));
+        let is_too_fast = self.policies.has_rate && recent.len() + open.len() > RATE.0;
+        let too_fast = is_too_fast
+            .then(|| format!("{recent:?} have gone, and {open:?} may go, against the rate"));
+        excess.or(too_fast).into_iter().for_each(|cause| self.fail(cause));
     }
 
     /// `object` is as the write leaves it.
     pub(super) fn check_write(&mut self, write: &Write, object: &Value) {
         let name = &*write.target.name;
-        if matches!(write.action, Action::Mark | Action::Lift | Action::Offer)
-            && self.is_long_vetoed(name)
+        if matches!(write.action, Action::Mark | Action::Offer)
+            && self.is_vetoed_for(name, LONGEST_LAG)
         {
-            self.fail(format!("a vetoed node is opened: {write}"));
+            self.fail(format!("a vetoed node gets a turn: {write}"));
         }
-        let before = self.server.get(write.target.kind, name).unwrap();
-        if write.action == Action::Gate
-            && object.budgets().iter().any(is_gate)
-            && allowed(object, "Drifted") > allowed(before, "Drifted")
+        if write.target.kind == Kind::Node
+            && self.checks.protected.contains(name)
+            && !object.is_held()
         {
-            let is_open = |node: &&Value| {
-                node.pool() == name
-                    && self.is_long_vetoed(node.name())
-                    && !node.is_held()
-                    && self.has_lasted(&format!("{} has drifted", node.name()), LONGEST_LAG)
-            };
-            let is_reverted =
-                self.end_of(&Trouble::Reverting(name.into())).saturating_add(LONGEST_LAG)
-                    > self.clock;
-            let open = self.server.all(Kind::Node).find(is_open).filter(|_| !is_reverted);
-            if let Some(node) = open.map(|node| node.name().to_owned()) {
-                self.fail(format!("a gate opens although the vetoed {node} has no hold: {write}"));
-            }
+            self.fail(format!("a person's do-not-disrupt is removed: {write}"));
         }
-        if write.action == Action::Mark {
-            let record =
-                self.server.history.as_ref().map(|each| Record::of_config_map(each).unwrap());
-            if record.is_some_and(|record| {
-                record.gap_until.is_none()
-                    && record.disruptions.iter().all(|each| *each.claim != *name)
-            }) {
-                self.fail(format!("the history does not have this: {write}"));
-            }
-            if std::mem::take(&mut self.checks.stops_at_next_mark) && self.clock < FAULTS_END {
-                self.stop_at_the_worst_time();
-            }
+        if write.target.kind == Kind::NodePool {
+            self.check_pool(write, object);
+        }
+        let permits = object["spec"]["permits"].as_object().into_iter().flat_map(|all| all.keys());
+        let new =
+            permits.filter(|claim| self.gate()["permits"][claim].is_null()).map(String::as_str);
+        let opened = Vec::from_iter(new.chain((write.action == Action::Mark).then_some(name)));
+        if !opened.is_empty()
+            && !self.checks.has_lost_history
+            && let record = self.record()
+            && let Some(claim) = opened.iter().find(|claim| {
+                record
+                    .iter()
+                    .flat_map(|record| &record.disruptions)
+                    .all(|each| *each.claim != ***claim)
+            })
+        {
+            self.fail(format!("the history does not have {claim}: {write}"));
+        }
+        if write.action == Action::Mark
+            && std::mem::take(&mut self.checks.stops_at_next_mark)
+            && self.clock < FAULTS_END
+        {
+            self.stop_at_the_worst_time();
         }
         let (clock, times) =
             (self.clock, self.checks.writes.entry(write.target.to_string()).or_default());
         times.retain(|time| clock - time < 60 * SECOND);
         times.push(clock);
-        if times.len()
-            > MOST_WRITES_A_MINUTE * if write.target.kind == Kind::NodePool { 2 } else { 1 }
+        if times.len() > MOST_WRITES_A_MINUTE * if write.target.kind == Kind::Gate { 3 } else { 1 }
         {
             self.fail(format!("{} is written again and again", write.target));
         }
@@ -139,18 +193,75 @@ impl World {
         self.checks.reverts += usize::from(is_reverted && clock > CALM);
     }
 
+    /// A pool's spec only ever loses an earlier release's entries, and only to a gate that is in force.
+    fn check_pool(&mut self, write: &Write, pool: &Value) {
+        let before = self.server.get(Kind::NodePool, pool.name()).unwrap();
+        if before["spec"] == pool["spec"] {
+            return;
+        }
+        let is_removal =
+            pool.budgets().iter().eq(before.budgets().iter().filter(|each| !is_entry(each)));
+        let is_open = self.is_gated && !is_gated(self.cached_gate(), pool, "Drifted");
+        let never_had_policy = self.has(&Trouble::NoPolicy) && !self.checks.was_proven;
+        if !is_removal || is_open || self.is_gated && never_had_policy {
+            self.fail(format!("the spec of a pool is written: {write}"));
+        }
+    }
+
     pub(super) fn check_report(&mut self, report: &Report) {
         match report {
-            Report::GaveUp(write, _) => {
-                self.checks.given_up.insert(write.target.name.to_string());
-            }
             Report::Reverted(_, true) => self.checks.was_alerted = true,
+            Report::Planned { is_gate_proven, .. } => self.checks.is_gate_proven = *is_gate_proven,
+            Report::Disruption(entry) if entry.breach.is_some() => {
+                self.checks.breaches.insert(entry.node.to_string());
+            }
             _ => {}
         }
     }
 
+    /// Each node that went under the gate is on record, and only one that went against a policy is a breach.
+    pub(super) fn check_history(&mut self) {
+        let (record, checks) = (self.record(), &self.checks);
+        let entries = record.as_ref().map_or(&[][..], |record| &record.disruptions);
+        let entry = |node: &str| entries.iter().find(|each| *each.claim == *node);
+        let mut faults = Vec::new();
+        for Start { node, reason, at, .. } in
+            checks.starts.iter().filter(|_| !checks.has_lost_history)
+        {
+            let start = self.start.time + std::time::Duration::from_millis(at / SECOND * SECOND);
+            let is_right = |entry: &crate::cluster::Recorded| {
+                let is_of_plugin =
+                    *reason == "Drifted" && entry.reason.as_deref() == Some(super::policy::OLD);
+                entry.started_at >= start
+                    && (entry.reason.as_deref() == Some(reason) || is_of_plugin)
+            };
+            if self.clock - at > 20 * SECOND && !entry(node).is_some_and(is_right) {
+                faults.push(format!("the history is wrong about {node}: {:?}", entry(node)));
+            }
+        }
+        for start in checks.ungated.values().filter(|start| start.was_vetoed && start.at > CALM) {
+            let was_seen = entry(&start.node).is_some_and(|entry| entry.workloads.is_some());
+            if was_seen
+                && self.clock - start.at > 20 * SECOND
+                && !checks.breaches.contains(&start.node)
+            {
+                faults.push(format!("the vetoed {} went, and that is no breach", start.node));
+            }
+        }
+        for start in checks
+            .starts
+            .iter()
+            .filter(|start| start.at > CALM && checks.breaches.contains(&start.node))
+        {
+            faults.push(format!("{} went with a permit, and is called a breach", start.node));
+        }
+        faults.into_iter().for_each(|fault| self.fail(fault));
+    }
+
     fn open_marks(&self) -> impl Iterator<Item = &str> {
-        let marked = self.server.all(Kind::NodeClaim).filter(|claim| claim.invitation().is_some());
+        let marked = self.server.all(Kind::NodeClaim).filter(|claim| {
+            claim.annotation(HASH).is_some_and(|hash| hash.starts_with("mortise-"))
+        });
         marked.map(Object::name).filter(|name| !self.karpenter.taken.contains_key(*name))
     }
 
@@ -163,8 +274,10 @@ impl World {
             return;
         }
         let is_disturbed = self.troubles.iter().any(|(trouble, end)| {
-            !matches!(trouble, Trouble::Refusing { .. } | Trouble::Unreplaceable(_))
-                && end.saturating_add(30 * SECOND) > self.clock
+            !matches!(
+                trouble,
+                Trouble::Refusing { .. } | Trouble::Unreplaceable(_) | Trouble::NoPolicy
+            ) && end.saturating_add(30 * SECOND) > self.clock
         });
         let was_frozen = self
             .replicas
@@ -192,147 +305,5 @@ impl World {
                     .for_each(|name| world.fail(format!("a clean stop left the mark of {name}")));
             });
         }
-    }
-
-    fn has_lasted(&self, state: &str, time: u64) -> bool {
-        self.checks.since.get(state).is_some_and(|since| self.clock - since > time)
-    }
-
-    pub(super) fn keep_checking(&mut self) {
-        let (clock, checks) = (self.clock, &mut self.checks);
-        let vetoed =
-            self.server.all(Kind::Node).filter(|node| node.has_label(VETO)).map(Object::name);
-        checks.vetoed_since = vetoed
-            .map(|name| (name.into(), checks.vetoed_since.get(name).copied().unwrap_or(clock)))
-            .collect();
-        let drifted =
-            self.server.all(Kind::NodeClaim).filter(|claim| claim.has_condition("Drifted"));
-        let mut states: Vec<_> =
-            drifted.map(|claim| (format!("{} has drifted", claim.name()), u64::MAX)).collect();
-        // Slow lists make each start, and each new term, take that long.
-        let calm = CALM + if self.has(&Trouble::SlowLists(Kind::Node)) { 300 * SECOND } else { 0 };
-        let mut is_done = clock > (calm + LONGEST_IDLE).max(self.checks.lasts_until);
-        if clock >= calm {
-            let passing = self.passing_states(&mut is_done);
-            is_done &= passing.is_empty();
-            states.extend(passing);
-        }
-        let known = std::mem::take(&mut self.checks.since);
-        for (state, longest) in states {
-            let since = known.get(&state).copied().unwrap_or(clock);
-            if clock - since > longest {
-                self.fail(format!("for over {} s, {state}", longest / SECOND));
-            }
-            self.checks.since.insert(state, since);
-        }
-        if self.checks.reverts > 6 && !self.checks.was_alerted {
-            self.fail("writes keep being reverted, and there is no alert".into());
-        }
-        if is_done {
-            self.checks.verdict.get_or_insert(Ok(self.checks.invited));
-        } else if clock > calm + 30 * TURN {
-            self.fail("the work never ends".into());
-        }
-        self.at(clock + TICK, Self::keep_checking);
-    }
-
-    /// What holds now and may not last, each with how long it may.
-    fn passing_states(&self, is_done: &mut bool) -> Vec<(String, u64)> {
-        let mut states = Vec::new();
-        if (0..2).all(|place| self.state_of(place) != Some(State::Enforcing)) {
-            states.push(("no replica is enforcing".into(), TICK));
-        }
-        if self.server.history.is_none() {
-            states.push(("the history is missing".into(), TICK));
-        }
-        let has_gap =
-            self.server.history.as_ref().is_some_and(|each| {
-                each["data"][Record::KEY].as_str().unwrap().contains("gapUntil")
-            });
-        let has_trouble = self
-            .lasting()
-            .any(|trouble| !matches!(trouble, Trouble::SlowLists(_) | Trouble::FailingLists(_)));
-        for pool in self.server.all(Kind::NodePool) {
-            let name = pool.name();
-            let is_troubled = has_trouble && self.shares_budget(name, TROUBLED);
-            let is_contested = self.has(&Trouble::Reverting(TROUBLED.into())) && is_troubled;
-            let nodes = || {
-                self.server.all(Kind::Node).filter(|node| {
-                    node.pool() == name && !self.karpenter.taken.contains_key(node.name())
-                })
-            };
-            let claim = |node: &Value| self.server.get(Kind::NodeClaim, node.name()).unwrap();
-            let is_wanted = |node: &Value| {
-                claim(node).has_condition("Drifted") || node.has_label(OLD) && !has_gap
-            };
-            let is_unheld = |node: &Value| node.has_label(VETO) && !node.is_held();
-            // Its gate stays shut, since a veto counts for more than progress. Its nodes still
-            // get turns, which a budget that it shares has to pay for.
-            let is_pinned = self.server.all(Kind::Node).any(|node| {
-                let its_pool = self.server.get(Kind::NodePool, node.pool()).unwrap();
-                self.shares_budget(name, node.pool())
-                    && its_pool.budgets().iter().any(is_gate)
-                    && is_unheld(node)
-                    && self.is_refused(node.name())
-            });
-            let is_endless = name == TROUBLED && self.has(&Trouble::Drifting(name.into()));
-            let can_go = |node: &Value| {
-                is_wanted(node) && !node.has_label(VETO) && !self.is_refused(node.name())
-            };
-            if nodes().any(|node| can_go(node) && (!is_endless || node.has_label(OLD)))
-                && !is_contested
-                && !is_pinned
-            {
-                *is_done &= is_troubled
-                    && self.has(&Trouble::Drifting(TROUBLED.into()))
-                    && self.clock > CALM + 4 * TURN;
-                let is_invited =
-                    |each: &Value| each.invitation().is_some() && !self.is_refused(each.name());
-                let invited = [Kind::Node, Kind::NodeClaim]
-                    .into_iter()
-                    .flat_map(|kind| self.server.all(kind))
-                    .filter(|each| is_invited(each))
-                    .map(Object::name);
-                let mut under_way = invited.chain(self.karpenter.taken.keys().map(String::as_str));
-                if !under_way.any(|other| self.shares_budget(name, other)) {
-                    states.push((
-                        format!("pool {name} has a node that can go, and none is invited"),
-                        if is_troubled { LONGEST_IDLE_IN_TROUBLE } else { LONGEST_IDLE },
-                    ));
-                }
-            }
-            if is_contested {
-                continue;
-            }
-            let is_kept = self.server.has_policy && self.is_gated;
-            for node in nodes().filter(|node| !self.is_refused(node.name())) {
-                if is_unheld(node) && !is_kept {
-                    states.push((
-                        format!("{} is vetoed and has no hold", node.name()),
-                        LONGEST_EXPOSED,
-                    ));
-                }
-                let is_empty = pool["spec"]["disruption"]["consolidateAfter"] != "Never"
-                    && self.server.get(Kind::Pod, node.name()).is_none();
-                if node.annotation(HOLD).is_some()
-                    && !node.has_label(VETO)
-                    && !is_wanted(node)
-                    && !is_empty
-                {
-                    states.push((
-                        format!("{} has a hold for nothing", node.name()),
-                        LONGEST_IDLE_IN_TROUBLE,
-                    ));
-                }
-            }
-            if pool.budgets().iter().any(is_gate) != self.is_gated && !is_troubled {
-                states.push((format!("pool {name} is not gated as the flag says"), LONGEST_IDLE));
-            }
-            if pool["metadata"]["managedFields"][0]["fieldsV1"]["f:spec"]["f:disruption"].is_null()
-            {
-                states.push((format!("pool {name} has lost its owner"), 2 * TICK));
-            }
-        }
-        states
     }
 }

@@ -2,16 +2,19 @@
 
 use serde_json::{Value, json};
 
+use super::gate::permitted;
 use super::objects::Object;
-use super::policy::{OLD, VETO};
+use super::policy::{OLD, Policies, VETO};
 use super::{SECOND, World};
 use crate::cluster::Kind;
-use crate::cluster::annotations::DO_NOT_DISRUPT;
+use crate::cluster::annotations::{DO_NOT_DISRUPT, TURN};
 
 impl World {
     /// Also returns a node that the churn leaves alone.
     fn churning() -> (Self, String) {
-        let mut world = Self { is_gated: false, plan_time: 500..501, ..Self::new(1, false) };
+        let mut world = Self { is_gated: true, plan_time: 500..501, ..Self::new(1, false) };
+        world.policies =
+            Policies { nodes: 1, is_shared: false, has_freezes: false, has_rate: false };
         world.populate();
         let nodes = world.names(Kind::Node, Some("a"));
         for node in world.names(Kind::Node, None) {
@@ -52,15 +55,21 @@ fn pods_that_change_nothing_get_a_plan_for_a_sixteenth_of_the_time() {
 }
 
 #[test]
-fn a_pod_that_calls_for_a_hold_does_not_wait_for_such_a_plan() {
+fn a_pod_that_calls_for_the_end_of_a_permit_does_not_wait_for_such_a_plan() {
     for delay in (0..8).map(|step| step * 1100) {
         let (mut world, node) = World::churning();
+        world.label(&node, OLD, true);
+        let has_permit = |world: &World| {
+            let claim = world.server.get(Kind::NodeClaim, &node).unwrap();
+            permitted(world.gate(), claim, world.time()).is_some()
+        };
+        while !has_permit(&world) {
+            world.step();
+        }
         world.pass(delay);
-        let is_held = |world: &World| world.server.get(Kind::Node, &node).unwrap().is_held();
-        assert!(!is_held(&world));
         world.add_pod(&node, json!({"name": "job", "labels": {VETO: "true"}}));
         world.pass(SECOND);
-        assert!(is_held(&world), "after {delay} ms");
+        assert!(!has_permit(&world), "after {delay} ms");
     }
 }
 
@@ -71,7 +80,7 @@ fn nor_does_a_pod_that_calls_for_a_mark_to_be_undone() {
         world.label(&node, OLD, true);
         world.pass(20 * SECOND + delay);
         let is_marked = |world: &World| {
-            world.server.get(Kind::NodeClaim, &node).unwrap().invitation().is_some()
+            world.server.get(Kind::NodeClaim, &node).unwrap().annotation(TURN).is_some()
         };
         assert!(is_marked(&world));
         world.add_pod(&node, json!({"name": "job", "annotations": {DO_NOT_DISRUPT: "true"}}));

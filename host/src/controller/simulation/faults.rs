@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::checks::CALM;
-use super::objects::{Object, is_gate, managed_fields};
+use super::objects::{COSTLY, Object};
 use super::policy::{OLD, VETO};
 use super::{FAULTS_END, SECOND, World, trace};
-use crate::cluster::Kind;
-use crate::cluster::annotations::{DO_NOT_DISRUPT, HASH, HOLD, MARKED_FOR};
+use crate::cluster::annotations::{DO_NOT_DISRUPT, HASH, HOLD, MARKED_FOR, TURN};
+use crate::cluster::{Gate, Kind};
 use crate::controller::reconciler::{Input, State};
 use crate::controller::write::{Action, Write};
 
@@ -22,8 +22,10 @@ pub(super) enum Trouble {
     LostReplies,
     /// Between the server and one replica.
     Silence(usize),
+    /// One watch of one replica brings nothing, while all else works.
+    SlowWatch(usize, Kind),
     Throttling,
-    /// mortise's writes to the objects of this name, which may be a pool's.
+    /// mortise's writes to the objects of this name, which may be a pool's or the Gate's.
     Refusing {
         node: String,
         kinds: &'static [Kind],
@@ -31,10 +33,12 @@ pub(super) enum Trouble {
     },
     /// Karpenter does not take it.
     Unreplaceable(String),
-    /// Something undoes holds, marks and gates in this pool.
+    /// Something undoes holds and marks in this pool.
     Reverting(String),
     /// A node of this pool drifts every 10 s.
     Drifting(String),
+    /// Someone has deleted the admission policy.
+    NoPolicy,
     SlowLists(Kind),
     FailingLists(Kind),
 }
@@ -80,7 +84,7 @@ impl World {
     }
 
     pub(super) fn start_faults(&mut self) {
-        match self.rng.u8(..12) {
+        match self.rng.u8(..16) {
             0..=2 => {
                 let refusal = self.refusal(Some(TROUBLED));
                 if let (Trouble::Refusing { node, .. }, true) = (&refusal, self.rng.bool()) {
@@ -104,6 +108,7 @@ impl World {
                     (0..2).for_each(|place| world.expire_watches(place, Kind::Node))
                 });
             }),
+            8 => self.after(0..FAULTS_END, |world| world.begin(Trouble::NoPolicy, u64::MAX)),
             _ => {}
         }
         for _ in 0..self.rng.usize(..12) {
@@ -152,7 +157,7 @@ impl World {
 
     fn change(&mut self) {
         let (node, pool) = (self.any(Kind::Node, None), self.any(Kind::NodePool, None));
-        let choice = self.rng.u8(..8);
+        let choice = self.rng.u8(..11);
         trace!(self, "change {choice}, to {node} or {pool}");
         match choice {
             _ if node.is_empty() => {}
@@ -161,11 +166,25 @@ impl World {
             2 => self.merge(Kind::NodePool, &pool, json!({"metadata": {"annotations": {HASH: self.clock.to_string()}}, "spec": {"template": {"metadata": {"annotations": {"image": self.clock.to_string()}}}}})),
             3 => self.delete(Kind::Pod, &node),
             4 => self.label(&node, VETO, false),
+            5 => self.label(&node, COSTLY, true),
+            6 => {
+                let (end, is_of_all) = (self.clock + self.rng.u64(SECOND..60 * SECOND), self.rng.bool());
+                self.pause((!is_of_all).then_some(pool), end.min(FAULTS_END));
+            }
+            7 => self.protect(&node),
             _ => {
                 // A node that has its turn is the one for which a veto is a race.
                 let invited = [Kind::NodeClaim, Kind::Node].into_iter().flat_map(|kind| self.server.all(kind)).find(|each| each.invitation().is_some());
                 self.label(&invited.map_or(node, |each| each.name().into()), VETO, true);
             }
+        }
+    }
+
+    /// A person keeps a node for good, as the manual says to.
+    fn protect(&mut self, node: &str) {
+        if !self.has(&Trouble::Reverting(node[..1].into())) {
+            self.annotate(Kind::Node, node, json!({DO_NOT_DISRUPT: "true", HOLD: null}));
+            self.checks.protected.insert(node.into());
         }
     }
 
@@ -176,7 +195,7 @@ impl World {
             (self.clock + self.rng.u64(SECOND..30 * SECOND)).min(FAULTS_END),
             self.any(Kind::NodePool, None),
         );
-        let choice = self.rng.u8(..19);
+        let choice = self.rng.u8(..21);
         trace!(self, "fault {choice}, for replica {place} or pool {pool}");
         match choice {
             0 => self.begin(Trouble::Lag, end),
@@ -196,21 +215,35 @@ impl World {
             10 => {
                 let kind = self
                     .rng
-                    .choice([Kind::NodePool, Kind::NodeClaim, Kind::Node, Kind::Pod, Kind::Event])
+                    .choice([
+                        Kind::NodePool,
+                        Kind::NodeClaim,
+                        Kind::Node,
+                        Kind::Gate,
+                        Kind::Pod,
+                        Kind::Event,
+                    ])
                     .unwrap();
                 self.expire_watches(place, kind);
             }
-            11 => self.server.history = None,
-            12 => self.apply(&pool),
+            11 => (self.server.history, self.checks.has_lost_history) = (None, true),
+            12 => {
+                let code = self.rng.choice([403, 500]).unwrap();
+                self.begin(
+                    Trouble::Refusing { node: Gate::NAME.into(), kinds: &[Kind::Gate], code },
+                    end,
+                );
+            }
             13 if !self.checks.has_upgraded => {
                 self.checks.has_upgraded = true;
                 self.upgrade_hashes(pool);
             }
             14 => self.stop(place),
-            // An upgrade of the chart, which may turn the gate on or off.
-            15 => {
-                self.is_gated = self.rng.bool();
-                (0..2).for_each(|place| self.stop(place));
+            15 => (0..2).for_each(|place| self.stop(place)),
+            17 => (0..2).for_each(|place| self.end_replica(place)),
+            18 => {
+                let kind = self.rng.choice([Kind::NodeClaim, Kind::Node, Kind::Gate]).unwrap();
+                self.begin(Trouble::SlowWatch(place, kind), end);
             }
             16 => self.begin(Trouble::FailingLists(Kind::NodeClaim), end),
             _ => self.checks.stops_at_next_mark = true,
@@ -232,23 +265,13 @@ impl World {
         self.deliver(place, self.clock, Input::Stop);
     }
 
-    /// As a GitOps tool does by force.
-    fn apply(&mut self, name: &str) {
-        let mut pool = self.server.get(Kind::NodePool, name).unwrap().clone();
-        pool["spec"]["disruption"]["budgets"] =
-            pool.budgets().iter().filter(|each| !is_gate(each)).cloned().collect::<Value>();
-        pool["metadata"]["managedFields"] = json!([managed_fields("helm", "Apply", true)]);
-        self.store(Kind::NodePool, pool);
-    }
-
     pub(super) fn revert_if_contested(&mut self, write: &Write) {
         let (action, name) = (write.action, write.target.name.to_string());
         if self.has(&Trouble::Reverting(write.pool.to_string())) {
             self.after(0..200, move |world| match action {
-                Action::Hold => {
+                Action::Hold if !world.checks.protected.contains(&name) => {
                     world.annotate(Kind::Node, &name, json!({DO_NOT_DISRUPT: null, HOLD: null}))
                 }
-                Action::Gate => world.apply(&name),
                 Action::Mark => {
                     let hash = world
                         .server
@@ -258,7 +281,7 @@ impl World {
                         world.annotate(
                             Kind::NodeClaim,
                             &name,
-                            json!({HASH: hash, MARKED_FOR: null, "mortise/mark": null}),
+                            json!({HASH: hash, MARKED_FOR: null, TURN: null, "mortise/mark": null}),
                         );
                     }
                 }

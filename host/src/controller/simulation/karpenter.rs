@@ -1,35 +1,38 @@
 //! A model Karpenter. It reads from caches that lag, each kind by itself, and does not look again
-//! between choosing a drifted node and tainting it.
+//! between choosing a drifted node and tainting it. A refusal ends its round, and it backs off.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use serde_json::{Value, json};
 
 use super::faults::Trouble;
-use super::objects::{Object, allowed};
+use super::objects::{COSTLY, Object, allowed};
 use super::server::Objects;
 use super::{SECOND, World, trace};
 use crate::cluster::annotations::{HASH, HASH_VERSION};
 use crate::cluster::{DISRUPTED_TAINT, Kind};
 
-/// Together these stay within `--settle`, as the manual assumes.
 const LONGEST_LAG: u64 = 6 * SECOND;
 const LONGEST_DECISION: u64 = 5 * SECOND;
+const VALIDATION: u64 = 15 * SECOND;
+/// As controller-runtime has them.
+const FIRST_BACKOFF: u64 = 5;
+const LONGEST_BACKOFF: u64 = 1000 * SECOND;
 
 #[derive(Default)]
 pub(super) struct Karpenter {
     view: Objects<Rc<Value>>,
     /// When each kind's cache gets the latest change.
     caught_up_at: BTreeMap<Kind, u64>,
-    /// The nodes that it has chosen, and that still exist.
-    pub(super) taken: BTreeMap<String, Taking>,
+    /// The nodes that it has started on and that still exist, each with its reason.
+    pub(super) taken: BTreeMap<String, &'static str>,
+    /// Those that were refused in the last round, and still have its taint.
+    pub(super) refused: BTreeSet<String>,
+    /// The rounds in a row that have ended with a refusal.
+    pub(super) failures: u32,
+    pub(super) next_round: u64,
     pub(super) launched: usize,
-}
-
-pub(super) struct Taking {
-    /// That of mortise's mark or turn, as Karpenter saw it.
-    pub(super) invitation: Option<String>,
 }
 
 impl Karpenter {
@@ -37,29 +40,25 @@ impl Karpenter {
         Some(self.view.get(&kind)?.get(name)?)
     }
 
-    fn would_take(&self, name: &str, reason: &str) -> Option<Taking> {
-        let (node, claim, pool) = (
-            self.sees(Kind::Node, name)?,
-            self.sees(Kind::NodeClaim, name)?,
-            self.sees(Kind::NodePool, &name[..1])?,
-        );
+    /// `chosen` are in the same command.
+    fn would_take(&self, name: &str, reason: &str, chosen: &[String]) -> bool {
+        let objects = [(Kind::Node, name), (Kind::NodeClaim, name), (Kind::NodePool, &name[..1])];
+        let [Some(node), Some(claim), Some(pool)] =
+            objects.map(|(kind, name)| self.sees(kind, name))
+        else {
+            return false;
+        };
+        let has_pod = self.sees(Kind::Pod, name).is_some();
         let applies = match reason {
             "Drifted" => claim.has_condition("Drifted"),
-            _ => {
-                pool["spec"]["disruption"]["consolidateAfter"] != "Never"
-                    && self.sees(Kind::Pod, name).is_none()
-            }
+            "Empty" => pool.consolidates() && !has_pod,
+            _ => pool.merges() && has_pod && node.has_label(COSTLY),
         };
-        if !applies || node.is_held() || self.taken.contains_key(name) {
-            return None;
-        }
-        let has_room =
-            self.taken.keys().filter(|each| each[..1] == name[..1]).count() < allowed(pool, reason);
-        let invitation = claim
-            .invitation()
-            .filter(|_| reason == "Drifted")
-            .or(node.invitation().filter(|turn| *turn == reason));
-        has_room.then(|| Taking { invitation: invitation.map(String::from) })
+        let going = self.taken.keys().chain(chosen).filter(|each| each[..1] == name[..1]).count();
+        applies
+            && !node.is_held()
+            && !self.taken.contains_key(name)
+            && going < allowed(pool, reason)
     }
 }
 
@@ -104,49 +103,94 @@ impl World {
         }
     }
 
-    pub(super) fn start_karpenter(&mut self) {
+    pub(super) fn karpenters_round(&mut self) {
+        for name in std::mem::take(&mut self.karpenter.refused) {
+            self.merge(Kind::Node, &name, json!({"spec": {"taints": null}}));
+        }
         let mut names = self.names(Kind::Node, None);
         self.rng.shuffle(&mut names);
-        names.retain(|name| {
-            !self.troubles().any(|trouble| *trouble == Trouble::Unreplaceable(name.clone()))
-        });
-        for name in names {
-            if let Some(taking) = self.karpenter.would_take(&name, "Drifted") {
-                self.take(name, "Drifted", taking);
-            } else if self.karpenter.would_take(&name, "Empty").is_some() {
-                self.after(15 * SECOND..16 * SECOND, move |world| {
-                    if let Some(taking) = world.karpenter.would_take(&name, "Empty") {
-                        world.take(name, "Empty", taking);
-                    }
-                });
+        names.retain(|name| !self.has(&Trouble::Unreplaceable(name.clone())));
+        for reason in ["Empty", "Drifted", "Underutilized"] {
+            let most = match reason {
+                "Empty" => usize::MAX,
+                "Drifted" => 1,
+                _ => self.rng.usize(1..=3),
+            };
+            let chosen = self.choose(&names, reason, most);
+            if chosen.is_empty() {
+                continue;
             }
+            let wait = if reason == "Drifted" { 0 } else { VALIDATION };
+            return self.at(self.clock + wait, move |world| {
+                let valid = if wait == 0 { chosen } else { world.choose(&chosen, reason, most) };
+                let longest = if world.rng.u8(..8) == 0 { LONGEST_DECISION } else { 200 };
+                world.after(0..longest, move |world| world.taint(valid, reason));
+            });
         }
-        self.after(2 * SECOND..10 * SECOND, Self::start_karpenter);
+        self.karpenter.failures = 0;
+        self.rest(10 * SECOND);
     }
 
-    fn take(&mut self, name: String, reason: &'static str, taking: Taking) {
-        trace!(self, "Karpenter chooses {name} as {reason}, invited for {:?}", taking.invitation);
-        self.karpenter.taken.insert(name.clone(), taking);
-        self.check_taking(&name);
-        let longest = if self.rng.u8(..3) == 0 { LONGEST_DECISION } else { 200 };
-        self.after(0..longest, move |world| {
-            world.merge(
-                Kind::Node,
-                &name,
-                json!({"spec": {"taints": [{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}]}}),
+    fn choose(&self, names: &[String], reason: &str, most: usize) -> Vec<String> {
+        let mut chosen = Vec::new();
+        for name in names {
+            if chosen.len() < most && self.karpenter.would_take(name, reason, &chosen) {
+                chosen.push(name.clone());
+            }
+        }
+        chosen
+    }
+
+    fn rest(&mut self, time: u64) {
+        self.karpenter.next_round = self.clock + time;
+        self.at(self.clock + time, Self::karpenters_round);
+    }
+
+    fn taint(&mut self, names: Vec<String>, reason: &'static str) {
+        let taints = json!([{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}]);
+        for name in &names {
+            self.merge(Kind::Node, name, json!({"spec": {"taints": taints}}));
+        }
+        // It tries the second write a few times.
+        self.after(20..400, move |world| {
+            let mut has_started = false;
+            for name in names {
+                let Some(claim) = world.server.get(Kind::NodeClaim, &name) else { continue };
+                if let Err(codes) = world.admit(claim, reason, world.time()) {
+                    trace!(world, "Karpenter is refused {name} as {reason}: {codes}");
+                    world.karpenter.refused.insert(name);
+                } else {
+                    world.take(name, reason);
+                    has_started = true;
+                }
+            }
+            if has_started || world.karpenter.refused.is_empty() {
+                world.karpenter.failures = 0;
+                return world.rest(1);
+            }
+            world.karpenter.failures += 1;
+            world.check_backoff();
+            world.rest(
+                (FIRST_BACKOFF << (world.karpenter.failures - 1).min(20)).min(LONGEST_BACKOFF),
             );
-            world.after(0..SECOND, move |world| {
-                world.set_condition(&name, "DisruptionReason", Some(reason));
-                let replacement = (reason == "Drifted").then(|| world.launch(&name[..1]));
-                world.after(3 * SECOND..15 * SECOND, move |world| {
-                    replacement.inspect(|name| world.join(name));
-                    [Kind::Pod, Kind::Node, Kind::NodeClaim]
-                        .into_iter()
-                        .for_each(|kind| world.delete(kind, &name));
-                    world.karpenter.taken.remove(&name);
-                    trace!(world, "{name} is gone");
-                });
-            });
+        });
+    }
+
+    fn take(&mut self, name: String, reason: &'static str) {
+        trace!(self, "Karpenter takes {name} as {reason}");
+        self.karpenter.taken.insert(name.clone(), reason);
+        self.check_start(&name, reason);
+        self.set_condition(&name, "DisruptionReason", Some(reason));
+        let replacement = (reason != "Empty").then(|| self.launch(&name[..1]));
+        // Now and then it is over before anyone has planned.
+        let time = if self.rng.u8(..5) == 0 { 10..200 } else { 3 * SECOND..15 * SECOND };
+        self.after(time, move |world| {
+            replacement.inspect(|name| world.join(name));
+            [Kind::Pod, Kind::Node, Kind::NodeClaim]
+                .into_iter()
+                .for_each(|kind| world.delete(kind, &name));
+            world.karpenter.taken.remove(&name);
+            trace!(world, "{name} is gone");
         });
     }
 

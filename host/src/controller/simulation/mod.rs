@@ -4,14 +4,17 @@
 mod checks;
 mod churn;
 mod faults;
+mod gate;
 mod karpenter;
 mod objects;
 mod policy;
+mod progress;
 mod replica;
 mod server;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -19,7 +22,7 @@ use checks::Checks;
 use fastrand::Rng;
 use faults::Trouble;
 use karpenter::Karpenter;
-use policy::Budgets;
+use policy::Policies;
 use replica::Replica;
 use server::Server;
 
@@ -29,8 +32,11 @@ use crate::time::Time;
 /// Of simulated time, which counts milliseconds.
 const SECOND: u64 = 1000;
 const TURN: u64 = 60 * SECOND;
+const LEAD: u64 = 20 * SECOND;
 /// Faults come and go until then. Those that last stay to the end.
 const FAULTS_END: u64 = 150 * SECOND;
+
+static START: LazyLock<Time> = LazyLock::new(|| crate::time::at("2027-03-10T12:00:00Z"));
 
 type Action = Box<dyn FnOnce(&mut World)>;
 
@@ -42,7 +48,7 @@ struct World {
     agenda: BTreeMap<(u64, u64), Action>,
     added: u64,
     pools: Vec<String>,
-    budgets: Budgets,
+    policies: Policies,
     is_gated: bool,
     /// While nothing lags. A screening takes a tenth.
     plan_time: Range<u64>,
@@ -69,17 +75,21 @@ use trace;
 impl World {
     fn new(seed: u64, is_traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let time = "2027-03-10T12:00:00Z".parse().unwrap();
         Self {
             clock: 0,
-            start: Now { instant: Instant::now(), time },
+            start: Now { instant: Instant::now(), time: *START },
             agenda: BTreeMap::new(),
             added: 0,
             pools: ["a", "b", "c"][..rng.usize(2..=3)].iter().map(|name| (*name).into()).collect(),
-            budgets: Budgets { nodes: rng.usize(1..=2), is_shared: rng.u8(..4) == 0 },
-            is_gated: rng.bool(),
+            policies: Policies {
+                nodes: rng.usize(1..=2),
+                is_shared: rng.u8(..4) == 0,
+                has_freezes: rng.u8(..3) == 0,
+                has_rate: rng.u8(..3) == 0,
+            },
+            is_gated: rng.u8(..8) > 0,
             plan_time: 1..50,
-            server: Server::new(rng.bool()),
+            server: Server::default(),
             karpenter: Karpenter::default(),
             replicas: Default::default(),
             troubles: Vec::new(),
@@ -114,17 +124,11 @@ impl World {
         action(self);
     }
 
-    /// Returns how many nodes Karpenter took on mortise's invitation, or what went wrong.
+    /// Returns how many nodes Karpenter took under the gate, or what went wrong.
     fn run(mut self) -> Result<usize, String> {
-        trace!(
-            self,
-            "{:?}, gated: {}, admission policy: {}",
-            self.budgets,
-            self.is_gated,
-            self.server.has_policy
-        );
+        trace!(self, "{:?}, gated: {}", self.policies, self.is_gated);
         self.populate();
-        self.start_karpenter();
+        self.karpenters_round();
         (0..2).for_each(|replica| self.after(0..SECOND, move |world| world.start_replica(replica)));
         self.start_faults();
         self.keep_checking();
@@ -165,23 +169,17 @@ fn the_controller_is_safe_and_makes_progress_whatever_goes_wrong() {
     });
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     let taken = taken.into_inner();
-    println!("{} seeds, in which {taken} nodes went on an invitation", end - first);
+    println!("{} seeds, in which {taken} nodes went under the gate", end - first);
     assert!(end - first < 100 || taken > end - first, "too little happened to show anything");
-}
-
-/// In this run, the mark arrives after the new leader's list, and its watch has gone silent.
-#[test]
-fn a_stop_is_not_called_clean_while_a_mark_of_the_leader_before_may_arrive() {
-    assert_eq!(World::new(93357, false).run().err(), None);
 }
 
 #[test]
 fn a_plan_that_never_ends_fails_the_health_check() {
     let mut world = World::new(0, false);
-    let (start, planner) = (world.now(), world.budgets.planner());
+    let (start, planner) = (world.now(), world.policies.planner());
     let mut options = options(false);
     options.enforce = false;
-    let mut observer = Reconciler::new(options, String::new(), planner, start);
+    let mut observer = Reconciler::new(options, ("mortise", String::new()), planner, start);
     loop {
         match observer.poll(start).unwrap() {
             Output::Watch(id, ..) => {

@@ -6,9 +6,12 @@ use super::World;
 use super::policy::{OLD, VETO};
 use crate::cluster::Kind;
 use crate::cluster::annotations::{
-    DO_NOT_DISRUPT, GATE_PREFIX, HASH, HASH_VERSION, MARKED_FOR, TURN,
+    DO_NOT_DISRUPT, ENTRY_PREFIX, HASH, HASH_VERSION, MARKED_FOR, TURN,
 };
 use crate::karpenter::labels::NODE_POOL;
+
+/// The label of a node that Karpenter would consolidate, for reasons that only it knows.
+pub(super) const COSTLY: &str = "costly";
 
 pub(super) trait Object {
     fn name(&self) -> &str;
@@ -17,6 +20,10 @@ pub(super) trait Object {
     fn annotation(&self, key: &str) -> Option<&str>;
     fn has_condition(&self, name: &str) -> bool;
     fn budgets(&self) -> &[Value];
+
+    fn consolidates(&self) -> bool;
+    /// Also nodes with pods.
+    fn merges(&self) -> bool;
 
     fn is_held(&self) -> bool {
         self.annotation(DO_NOT_DISRUPT) == Some("true")
@@ -51,13 +58,22 @@ impl Object for Value {
             .is_some_and(|all| all.iter().any(|each| each["type"] == name))
     }
 
+    fn consolidates(&self) -> bool {
+        self["spec"]["disruption"]["consolidateAfter"] != "Never"
+    }
+
+    fn merges(&self) -> bool {
+        self.consolidates() && self["spec"]["disruption"]["consolidationPolicy"] != "WhenEmpty"
+    }
+
     fn budgets(&self) -> &[Value] {
         self["spec"]["disruption"]["budgets"].as_array().unwrap()
     }
 }
 
-pub(super) fn is_gate(budget: &Value) -> bool {
-    budget["nodes"].as_str().unwrap().starts_with(GATE_PREFIX)
+/// Whether it is a gate of a release without the Gate.
+pub(super) fn is_entry(budget: &Value) -> bool {
+    budget["nodes"].as_str().unwrap().starts_with(ENTRY_PREFIX)
 }
 
 /// What a pool's budgets allow for a reason.
@@ -78,7 +94,13 @@ impl World {
     pub(super) fn populate(&mut self) {
         for name in self.pools.clone() {
             let wait = if self.rng.u8(..3) == 0 { "0s" } else { "Never" };
-            let disruption = json!({"budgets": [{"nodes": "3"}], "consolidateAfter": wait, "consolidationPolicy": "WhenEmpty"});
+            let policy =
+                if self.rng.u8(..4) == 0 { "WhenEmpty" } else { "WhenEmptyOrUnderutilized" };
+            let mut budgets = vec![json!({"nodes": "3"})];
+            if self.rng.u8(..6) == 0 {
+                budgets.push(json!({"nodes": "0000", "reasons": ["Drifted"]}));
+            }
+            let disruption = json!({"budgets": budgets, "consolidateAfter": wait, "consolidationPolicy": policy});
             let metadata = json!({"name": name, "annotations": {HASH: "0", HASH_VERSION: "v0"}, "managedFields": [managed_fields("helm", "Apply", true)]});
             self.store(
                 Kind::NodePool,
@@ -87,7 +109,7 @@ impl World {
             for _ in 0..self.rng.usize(2..=4) {
                 let node = self.launch(&name);
                 self.join(&node);
-                for (label, one_in) in [(OLD, 2), (VETO, 6)] {
+                for (label, one_in) in [(OLD, 2), (VETO, 6), (COSTLY, 3)] {
                     if self.rng.u8(..one_in) == 0 {
                         self.label(&node, label, true);
                     }
@@ -113,11 +135,12 @@ impl World {
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"cpu": "4", "pods": "9"}});
         let metadata = json!({"name": name, "labels": labels, "creationTimestamp": self.time()});
         // Only where a node without one would be consolidated.
-        if self.server.get(Kind::NodePool, &name[..1]).unwrap()["spec"]["disruption"]["consolidateAfter"]
-            != "Never"
-        {
+        if self.server.get(Kind::NodePool, &name[..1]).unwrap().consolidates() {
             let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "controller": true});
-            self.store(Kind::Pod, json!({"metadata": {"name": name, "ownerReferences": [owner]}, "spec": {"nodeName": name}, "status": {"phase": "Running"}}));
+            // A plan sees a move for a small pod, and none for a large one.
+            let cpu = if self.rng.u8(..4) == 0 { "1" } else { "3" };
+            let spec = json!({"nodeName": name, "containers": [{"name": "web", "resources": {"requests": {"cpu": cpu}}}]});
+            self.store(Kind::Pod, json!({"metadata": {"name": name, "ownerReferences": [owner]}, "spec": spec, "status": {"phase": "Running"}}));
         }
         self.store(
             Kind::Node,

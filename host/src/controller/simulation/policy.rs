@@ -1,30 +1,43 @@
-//! The config that the replicas run with, and a plugin that follows the labels of nodes and pods.
+//! The config that the replicas run with, and a plugin that follows labels, the clock and the history.
 
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{LazyLock, Mutex};
 
+use super::{SECOND, START};
 use crate::cluster::{Node, Reason};
 use crate::config::Config;
 use crate::plan::{Evaluation, Failure, Plugin, Policy, Proposals, Registration, Ruling};
 use crate::planner::Planner;
+use crate::rules::Disruption;
+use crate::time::{Duration, Time};
 
 /// The plugin's reason, and the label that calls for it.
 pub(super) const OLD: &str = "Old";
 pub(super) const VETO: &str = "veto";
 
-/// One for drift, and one for the plugin's reason.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Budgets {
+/// Nothing may start in these. The second is shorter than a permit.
+pub(super) const FREEZES: [Range<u64>; 2] = [60 * SECOND..100 * SECOND, 130 * SECOND..138 * SECOND];
+/// Under a rate, so many nodes with pods may start in so long a time, in all pools together.
+pub(super) const RATE: (usize, u64) = (2, 40 * SECOND);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Policies {
+    /// The budget for drift with the plugin's reason, and that for `Underutilized`.
     pub(super) nodes: usize,
     /// They count across the pools.
     pub(super) is_shared: bool,
+    pub(super) has_freezes: bool,
+    pub(super) has_rate: bool,
 }
 
-#[derive(Clone)]
-struct ByLabels;
+fn time_of(clock: u64) -> Time {
+    *START + Duration::milliseconds(clock as i64)
+}
 
-impl Policy for ByLabels {
+impl Policy for Policies {
     fn registration(&self) -> Registration {
-        Registration::new().propose(OLD).veto("Drifted").veto("Empty")
+        Registration::new().propose(OLD).veto("Drifted").veto("Empty").veto("Underutilized")
     }
 
     fn reasons(
@@ -39,40 +52,52 @@ impl Policy for ByLabels {
 
     fn veto(
         &mut self,
-        _: &Evaluation,
+        evaluation: &Evaluation,
         node: &Node,
-        _: &Reason,
+        reason: &Reason,
         answer: &mut Ruling,
     ) -> Result<(), Failure> {
+        let now = evaluation.now();
         let of_pods = || node.pods().iter().find_map(|pod| pod.label(VETO));
         node.label(VETO).or_else(of_pods).inspect(|_| answer.deny("it is busy", None));
+        for freeze in FREEZES.iter().filter(|_| self.has_freezes) {
+            match (time_of(freeze.start), time_of(freeze.end)) {
+                (start, _) if now < start => answer.ask_again_at(start),
+                (_, end) if now < end => answer.deny("it is frozen", Some(end)),
+                _ => {}
+            }
+        }
+        if self.has_rate && *reason != Reason::Empty {
+            let span = Duration::milliseconds(RATE.1 as i64);
+            let counts = |each: &&Disruption| {
+                each.reason() != Some(&Reason::Empty) && each.started_at() > now - span
+            };
+            let mut recent = evaluation.history().iter().chain(evaluation.picks()).filter(counts);
+            let gap = evaluation.history_gap_end().filter(|end| *end > now - span);
+            if let Some(start) = gap.or(recent.nth_back(RATE.0 - 1).map(Disruption::started_at)) {
+                answer.deny("the rate is reached", Some(start + span));
+            }
+        }
         Ok(())
     }
 }
 
-impl Budgets {
+impl Policies {
     pub(super) fn planner(self) -> Planner {
-        static ALL: LazyLock<Vec<(Budgets, Planner)>> = LazyLock::new(|| {
-            let all = [(1, false), (1, true), (2, false), (2, true)]
-                .map(|(nodes, is_shared)| Budgets { nodes, is_shared });
-            all.map(|budgets| (budgets, budgets.load())).into()
-        });
-        ALL.iter().find(|(each, _)| *each == self).unwrap().1.clone()
+        static LOADED: LazyLock<Mutex<BTreeMap<Policies, Planner>>> = LazyLock::new(Mutex::default);
+        LOADED.lock().unwrap().entry(self).or_insert_with(|| self.load()).clone()
     }
 
     fn load(self) -> Planner {
         let scope = if self.is_shared { "cluster" } else { "nodePool" };
-        let budgets = ["Drifted", OLD].map(|reason| {
+        let budgets = ["Drifted", "Underutilized"].map(|reason| {
             format!("{{nodes: '{}', reasons: [{reason}], scope: {scope}}}", self.nodes)
         });
         let text = format!(
             "{{version: 1, safety: {{minNodeAge: 0s, maxPerDay: '1000'}}, budgets: [{}]}}",
             budgets.join(", ")
         );
-        Planner::with_plugins(
-            &Config::parse("config", &text, ".").unwrap(),
-            [Plugin::new("labels", ByLabels)],
-        )
-        .unwrap()
+        let config = Config::parse("config", &text, ".").unwrap();
+        Planner::with_plugins(&config, [Plugin::new("labels", self)]).unwrap()
     }
 }

@@ -17,8 +17,8 @@ use crate::controller::reconciler::{
 use crate::input::Watched;
 
 const TIMEOUT: u64 = REQUEST_TIMEOUT.as_millis() as u64;
-/// As [`super::TURN`] says.
-const FLAGS: &str = "run --enforce --turn=60s --retry-after=60s --min-hold=10s";
+/// As [`super::TURN`] and [`super::LEAD`] say.
+const FLAGS: &str = "run --enforce --turn=60s --retry-after=60s --min-hold=10s --lead=20s";
 
 #[derive(Default)]
 pub(super) struct Replica {
@@ -44,7 +44,7 @@ struct Watch {
 
 pub(in crate::controller) fn options(is_gated: bool) -> RunOptions {
     static BOTH: LazyLock<[RunOptions; 2]> = LazyLock::new(|| {
-        [None, Some("--gate")].map(|gate| {
+        [Some("--no-gate"), None].map(|gate| {
             let matches = RunOptions::augment_args(clap::Command::new("run"))
                 .get_matches_from(FLAGS.split(' ').chain(gate));
             RunOptions::from_arg_matches(&matches).unwrap()
@@ -58,6 +58,7 @@ fn failing(request: &Request, error: ApiError) -> Reply {
         Request::ReadLease | Request::SaveLease(_) => Reply::Lease(Err(error)),
         Request::ReadHistory | Request::SaveHistory(_) => Reply::History(Err(error)),
         Request::Patch(write) => Reply::Patch(write.clone(), Err(error)),
+        Request::Probe(probe) => Reply::Probe(probe.clone(), Err(error)),
     }
 }
 
@@ -66,8 +67,8 @@ impl World {
         let life = self.replicas[place].life + 1;
         let reconciler = Reconciler::new(
             options(self.is_gated),
-            format!("{place}-{life}"),
-            self.budgets.planner(),
+            ("mortise", format!("{place}-{life}")),
+            self.policies.planner(),
             self.now(),
         );
         self.replicas[place] = Replica { reconciler: Some(reconciler), life, ..Replica::default() };
@@ -236,7 +237,9 @@ impl World {
         observed: fn(Watched) -> Observation,
     ) {
         for place in 0..self.replicas.len() {
-            let time = (self.clock + self.lag()).max(self.end_of(&Trouble::Silence(place)));
+            let ends = [Trouble::Silence(place), Trouble::SlowWatch(place, kind)]
+                .map(|each| self.end_of(&each));
+            let time = ends.into_iter().fold(self.clock + self.lag(), u64::max);
             if let Some(watch) =
                 self.replicas[place].watches.iter_mut().find(|watch| watch.kind == kind)
             {

@@ -1,4 +1,4 @@
-//! The model API server: versions and their conflicts, field ownership, and the gate's admission policy.
+//! The model API server: versions and their conflicts, and field ownership.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -8,19 +8,17 @@ use serde_json::{Value, json};
 
 use super::World;
 use super::faults::Trouble;
-use super::objects::{Object, is_gate, managed_fields};
+use super::objects::{Object, managed_fields};
 use crate::cluster::Kind;
 use crate::controller::failure::ApiError;
 use crate::controller::reconciler::{Observation, Reply, Request};
-use crate::controller::write::Write;
+use crate::controller::write::{Order, Write};
 use crate::input::{WatchReader, Watched};
-
-const STATED: &str = "mortise/gate";
-const KEPT: &str = "mortise/gate-kept";
 
 /// For each kind, its objects by name.
 pub(super) type Objects<T> = BTreeMap<Kind, BTreeMap<String, T>>;
 
+#[derive(Default)]
 pub(super) struct Server {
     objects: Objects<(Rc<Value>, Watched)>,
     readers: BTreeMap<Kind, WatchReader>,
@@ -29,7 +27,9 @@ pub(super) struct Server {
     /// The last to hold the Lease.
     pub(super) last_leader: String,
     pub(super) history: Option<Value>,
-    pub(super) has_policy: bool,
+    /// As the admission policy sees it, and when that gets the latest change.
+    pub(super) cached_gate: Option<Rc<Value>>,
+    pub(super) cached_at: u64,
 }
 
 pub(super) fn status(code: u16) -> ApiError {
@@ -37,18 +37,6 @@ pub(super) fn status(code: u16) -> ApiError {
 }
 
 impl Server {
-    pub(super) fn new(has_policy: bool) -> Self {
-        Self {
-            objects: Objects::new(),
-            readers: BTreeMap::new(),
-            version: 0,
-            lease: None,
-            last_leader: String::new(),
-            history: None,
-            has_policy,
-        }
-    }
-
     pub(super) fn get(&self, kind: Kind, name: &str) -> Option<&Value> {
         Some(&self.objects.get(&kind)?.get(name)?.0)
     }
@@ -85,31 +73,9 @@ impl Server {
     }
 }
 
-/// As the chart's policy does.
-fn admit(pool: &mut Value) {
-    let stated = pool.annotation(STATED).map(String::from);
-    if stated.is_none() && pool.annotation(KEPT).is_none() {
-        return;
-    }
-    let gates = stated.iter().flat_map(|text| text.split(',')).map(|part| {
-        let (reason, nodes) = part.split_once('=').unwrap();
-        json!({"nodes": format!("000{nodes}"), "reasons": [reason]})
-    });
-    let budgets: Value =
-        pool.budgets().iter().filter(|each| !is_gate(each)).cloned().chain(gates).collect();
-    let annotations = json!({KEPT: stated.is_some().then_some("true")});
-    json_patch::merge(
-        pool,
-        &json!({"metadata": {"annotations": annotations}, "spec": {"disruption": {"budgets": budgets}}}),
-    );
-}
-
 impl World {
     pub(super) fn store(&mut self, kind: Kind, mut object: Value) -> Watched {
         let server = &mut self.server;
-        if kind == Kind::NodePool && server.has_policy {
-            admit(&mut object);
-        }
         server.version += 1;
         object["metadata"]["resourceVersion"] = server.version.to_string().into();
         let reader = server.readers.entry(kind).or_insert_with(|| WatchReader::new(kind, &[]));
@@ -120,7 +86,10 @@ impl World {
             .or_default()
             .insert(object.name().into(), (object.clone(), watched.clone()));
         self.tell_replicas(kind, &watched, Observation::Applied);
-        self.tell_karpenter(kind, object.name().into(), Some(object.clone()));
+        match kind {
+            Kind::Gate => self.cache_gate(object),
+            _ => self.tell_karpenter(kind, object.name().into(), Some(object)),
+        }
         watched
     }
 
@@ -178,6 +147,11 @@ impl World {
                 let reply = self.patch(&write);
                 Reply::Patch(write, reply)
             }
+            Request::Probe(probe) => {
+                let reply = self.dry_run(&probe);
+                self.checks.was_proven |= probe.judge(reply.clone()).is_ok();
+                Reply::Probe(probe, reply)
+            }
         }
     }
 
@@ -190,30 +164,38 @@ impl World {
             _ => None,
         });
         refusal.map_or(Ok(()), |code| Err(status(code)))?;
-        let known = self.server.get(kind, name).ok_or(status(404))?;
-        if known["metadata"]["resourceVersion"].as_str()
-            != write.version.map(|each| each.to_string()).as_deref()
+        let (patch, known) = (write.patch(), self.server.get(kind, name));
+        let mut object = match known {
+            Some(_) if write.creates() => return Err(status(409)),
+            None if write.creates() => json!({}),
+            known => known.ok_or(status(404))?.clone(),
+        };
+        if write
+            .version
+            .is_some_and(|version| object["metadata"]["resourceVersion"] != version.to_string())
         {
             return Err(status(409));
         }
-        let mut object = known.clone();
-        if kind == Kind::NodePool {
-            json_patch::patch(
-                &mut object,
-                &serde_json::from_value::<json_patch::Patch>(write.patch()).unwrap(),
-            )
-            .unwrap();
-            if object.budgets() != known.budgets() {
-                object["metadata"]["managedFields"] = json!([
-                    managed_fields("helm", "Apply", false),
-                    managed_fields(write.manager(), "Update", true)
-                ]);
+        match patch {
+            Value::Array(_) => {
+                let operations: json_patch::Patch = serde_json::from_value(patch).unwrap();
+                json_patch::patch(&mut object, &operations).unwrap();
             }
-        } else {
-            json_patch::merge(&mut object, &write.patch());
+            _ => json_patch::merge(&mut object, &patch),
+        }
+        if kind == Kind::NodePool && known.is_some_and(|known| known.budgets() != object.budgets())
+        {
+            object["metadata"]["managedFields"] = json!([
+                managed_fields("helm", "Apply", false),
+                managed_fields(write.manager(), "Update", true)
+            ]);
         }
         self.check_write(write, &object);
         self.revert_if_contested(write);
-        Ok(self.store(kind, object))
+        let stored = self.store(kind, object);
+        if write.order == Order::Opening {
+            self.check_permits();
+        }
+        Ok(stored)
     }
 }

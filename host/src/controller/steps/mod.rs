@@ -1,29 +1,47 @@
-//! The writes that bring a cluster to what steering wants, in a safe order. Nothing here does I/O.
+//! The writes that bring a cluster to what steering wants. Nothing here does I/O.
 
-mod gates;
-mod nodes;
+mod gate;
+mod holds;
 mod outcomes;
+mod turns;
 
+use std::collections::BTreeMap;
+
+use holds::Holds;
+pub(super) use outcomes::Outcomes;
+use turns::{Stage, Turns};
+
+use super::RunOptions;
+use super::levers::{BudgetEntries, GateLever, Lever, Mark, PauseNote};
+use super::probe::Probe;
 use super::standstills::Standstills;
-use super::write::{Action, Order, Write};
-use super::{RunOptions, gate, levers};
-use crate::cluster::{Cluster, Kind, Node, Text};
-use crate::karpenter::{Behaviour, Karpenter};
-use crate::plan::{HoldCause, Plan, PlanError, Steering, SteeringOptions};
+use super::write::{Action, Change, Order, Target, Write};
+use crate::cluster::{Bound, Cluster, Gate, Node, Permit, Text};
+use crate::karpenter::Behaviour;
+use crate::plan::{Ask, HoldCause, Intent, Plan, PlanError, Steering, SteeringOptions};
 use crate::planner::Planner;
 use crate::rules::Blocker;
 use crate::time::Time;
-use nodes::NodeSteps;
-pub(super) use outcomes::Outcomes;
+
+/// All that the steps go by, apart from the plan.
+pub(super) struct Context<'a> {
+    pub(super) cluster: &'a Cluster,
+    pub(super) options: &'a RunOptions,
+    pub(super) bound: &'a Bound,
+    /// `None` unless this is an installation that enforces.
+    pub(super) namespace: Option<&'a Text>,
+    pub(super) outcomes: &'a Outcomes,
+    pub(super) now: Time,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Steps {
     /// In their order.
     pub(super) writes: Vec<Write>,
-    /// Each pool, with a number that it has in common with those that it shares a budget with.
-    pub(super) groups: Vec<(Text, usize)>,
-    /// Why nothing may open yet in a pool.
-    pub(super) unsettled: Vec<(Text, String)>,
+    /// The Gate does not gate what the config binds yet, so nothing may open.
+    pub(super) is_gate_behind: bool,
+    /// `None` if the gate has nothing to refuse.
+    pub(super) probe: Option<Probe>,
     pub(super) warnings: Vec<String>,
     /// Our marks that cannot be undone just now.
     pub(super) stuck_marks: usize,
@@ -32,7 +50,7 @@ pub(super) struct Steps {
     pub(super) changes_at: Option<Time>,
 }
 
-/// The plan, and the writes that a controller would begin with.
+/// The plan, the writes that a controller would begin with, and its warnings.
 ///
 /// # Errors
 /// If there is no plan.
@@ -43,145 +61,161 @@ pub fn preview(
     options: &RunOptions,
 ) -> Result<(Plan, Vec<Write>, Vec<String>), PlanError> {
     let mut standstills = Standstills::default();
-    standstills.note(cluster, at);
+    standstills.note(cluster, &BTreeMap::new(), at);
     let steering_options =
-        SteeringOptions { standstills: standstills.0, ..options.steering_options() };
+        SteeringOptions { standstills: standstills.all, ..options.steering_options() };
     let (plan, steering) = planner.steer(cluster, at, &steering_options)?;
-    let steps =
-        Steps::of(cluster, (&plan, &steering), options, &steering_options, &Outcomes::default());
+    let (bound, outcomes) =
+        (&planner.bound(), &Outcomes { is_gate_proven: true, ..Outcomes::default() });
+    let context = Context { cluster, options, bound, namespace: None, outcomes, now: plan.at };
+    let steps = context.steps(&plan, &steering, &steering_options);
     let writes = steps.first_writes().cloned().collect();
-    let waits = steps.unsettled.into_iter().map(|(_, cause)| cause);
-    Ok((
-        plan,
-        writes,
-        options.lacking_gates(planner).into_iter().chain(steps.warnings).chain(waits).collect(),
-    ))
+    Ok((plan, writes, options.lacking_gate(bound).into_iter().chain(steps.warnings).collect()))
+}
+
+impl Context<'_> {
+    /// The namespace of another installation, if the Gate is that one's.
+    pub(super) fn rival(&self) -> Option<&Text> {
+        let named = self.cluster.gate().filter(|gate| !gate.is_released)?.namespace.as_ref()?;
+        (self.namespace? != named).then_some(named)
+    }
+
+    pub(super) fn steps(
+        &self,
+        plan: &Plan,
+        steering: &Steering,
+        options: &SteeringOptions,
+    ) -> Steps {
+        let (cluster, situation) = (self.cluster, &steering.situation);
+        let terms = self.terms(Some(!plan.karpenter.does(Behaviour::StatesDisruptionReason)));
+        let (mut turns, mut holds) =
+            (Turns::new(self, (steering, options), &terms), Holds::new(self));
+        for (node, intent) in cluster.nodes().iter().zip(&steering.intents) {
+            let ask = options.asks.get(&node.name);
+            let is_stalled = situation.stall_on(node).is_some();
+            match intent {
+                Intent::Going => {}
+                Intent::Held(cause) => holds.hold(node, cause, node.is_refused || ask.is_some()),
+                Intent::Free if self.has_stuck_mark(node) => {
+                    holds.hold(node, &HoldCause::queue("its mark cannot be undone"), true);
+                }
+                Intent::Free if node.is_ignored() => holds.lift(node, "it has mortise/ignore"),
+                Intent::Free if is_stalled => {}
+                Intent::Free => holds.lift(node, "nothing holds it any more"),
+                Intent::Offered(offer) => {
+                    let may_begin = holds.may_lift(node) && !is_stalled;
+                    match turns.advance(node, offer, may_begin) {
+                        Stage::Open if !is_stalled => holds.lift(node, &offer.why),
+                        Stage::Waiting if ask.is_some_and(|ask| ask.has_lasted) => {
+                            holds.hold(node, &HoldCause::queue("its turn cannot begin yet"), true);
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            if node.is_refused {
+                holds.deadlines.extend(ask.map(|ask| ask.at + Ask::LASTS_AFTER));
+            }
+        }
+
+        let deadlines =
+            turns.deadlines.into_iter().chain(holds.deadlines).chain(steering.changes_at);
+        let mut steps = Steps {
+            changes_at: deadlines.filter(|time| *time > self.now).min(),
+            writes: [turns.writes, holds.writes].concat(),
+            warnings: self.warnings(plan, steering),
+            ..Steps::default()
+        };
+        let permits = turns.permits;
+        self.add_gate(&mut steps, terms, permits);
+        steps.writes.extend(self.pool_writes(steps.probe.is_none()));
+        steps.writes.sort_by_key(|write| write.order);
+        steps
+    }
+
+    /// Holds stay as they are. Permits and marks have to be judged on every change, so they go.
+    pub(super) fn without_plan(&self) -> Steps {
+        let mut steps = self.unmarking("there is no plan");
+        self.add_gate(&mut steps, self.terms(None), BTreeMap::new());
+        steps.writes.sort_by_key(|write| write.order);
+        steps
+    }
+
+    /// For when nobody will be there to judge the permits and the marks again.
+    pub(super) fn retreat(&self, why: &str) -> Steps {
+        if self.rival().is_some() {
+            return Steps::default();
+        }
+        let mut steps = self.unmarking(why);
+        let lost = self.cluster.gate().map(|gate| self.lost_permits(gate, &BTreeMap::new()));
+        steps.writes.splice(..0, GateLever::revoke(lost.unwrap_or_default(), why));
+        steps
+    }
+
+    fn unmarking(&self, why: &str) -> Steps {
+        let marks =
+            Vec::from_iter(Mark::observe(self.cluster).filter(|mark| !mark.node.is_leaving()));
+        Steps {
+            writes: marks.iter().filter_map(|mark| mark.undo(why)).collect(),
+            stuck_marks: marks.iter().filter(|mark| mark.is_stuck()).count(),
+            ..Steps::default()
+        }
+    }
+
+    fn add_gate(&self, steps: &mut Steps, terms: Gate, permits: BTreeMap<Text, Permit>) {
+        steps.is_gate_behind = self.cluster.gate() != Some(&terms);
+        steps.probe = Probe::of_permits(self.cluster);
+        steps.given_up = self.outcomes.given_up.len();
+        steps.writes.extend(self.gate_write(terms, permits));
+    }
+
+    /// A hold does what an unmark would.
+    fn has_stuck_mark(&self, node: &Node) -> bool {
+        !self.outcomes.refused.is_empty()
+            && Target::of_claim(node).is_some_and(|claim| self.outcomes.refused.contains(&claim))
+            && Mark::on(self.cluster, node).is_some_and(|mark| mark.has_our_hash())
+    }
+
+    /// An earlier release's entries go only once the gate is known to do their work.
+    fn pool_writes(&self, has_nothing_to_prove: bool) -> Vec<Write> {
+        let mut writes = Vec::new();
+        for entries in BudgetEntries::observe(self.cluster) {
+            let is_paused = entries.0.own_pause().is_some_and(|pause| !pause.is_over(self.now));
+            if self.outcomes.is_gate_proven || has_nothing_to_prove && !is_paused {
+                writes.extend(entries.undo("the Gate takes the place of its budget entries"));
+            }
+        }
+        for note in PauseNote::observe(self.cluster) {
+            let is_over = note.0.own_pause().is_some_and(|pause| pause.is_over(self.now));
+            if is_over && writes.iter().all(|write| write.pool != note.0.name) {
+                writes.extend(note.end(Action::Tidy, "its pause is over"));
+            }
+        }
+        writes
+    }
+
+    fn warnings(&self, plan: &Plan, steering: &Steering) -> Vec<String> {
+        let mut warnings = Vec::from_iter(unmarkable(self.cluster, plan));
+        warnings.extend(steering.situation.stall().map(|stall| {
+            format!(
+                "mortise lets no further node go, and waits for those that it has let go: {stall}"
+            )
+        }));
+        warnings.extend(steering.expiring.iter().map(|name| {
+            format!("{name} expires before it may be replaced gracefully, and Karpenter will then end it by force")
+        }));
+        warnings.extend(self.options.unknown_gated_pools(self.cluster));
+        warnings
+    }
 }
 
 impl Steps {
-    pub(super) fn of(
-        cluster: &Cluster,
-        (plan, steering): (&Plan, &Steering),
-        options: &RunOptions,
-        steering_options: &SteeringOptions,
-        outcomes: &Outcomes,
-    ) -> Self {
-        let groups = cluster
-            .pools()
-            .iter()
-            .map(|pool| pool.name.clone())
-            .zip(steering.groups.iter().copied());
-        let mut of_nodes = NodeSteps::new(cluster, options, steering_options, outcomes, plan.at);
-        for (node, intent) in cluster.nodes().iter().zip(&steering.intents) {
-            of_nodes.node(node, intent);
-        }
-        let mut steps = Self {
-            writes: of_nodes.writes,
-            changes_at: steering.changes_at.into_iter().chain(of_nodes.changes_at).min(),
-            groups: groups.collect(),
-            given_up: outcomes.given_up.len(),
-            ..Self::default()
-        };
-        let wanted = steering.gates.iter().copied().zip(of_nodes.pools);
-        for ((pool, wanted), pause) in
-            cluster.pools().iter().zip(wanted).zip(&steering.situation.pauses)
-        {
-            steps.writes.extend(gates::next_write(
-                pool,
-                wanted,
-                pause.as_deref(),
-                outcomes,
-                plan.at,
-            ));
-        }
-        steps.writes.sort_by_key(|write| write.order);
-        steps.unsettled = cluster
-            .nodes()
-            .iter()
-            .filter_map(|node| unsettled(cluster, &plan.karpenter, node))
-            .collect();
-        steps.warnings.extend(unmarkable(cluster, plan));
-        if let Some(stall) = &steering.stall {
-            let pools = cluster.pools().iter().zip(&steering.is_stalled);
-            let stalled: Vec<_> =
-                pools.filter(|(_, is_stalled)| **is_stalled).map(|(pool, _)| &pool.name).collect();
-            steps.writes.retain(|write| {
-                let node =
-                    write.subject.as_ref().and_then(|(subject, _)| cluster.node(&subject.name));
-                write.order != Order::Opening
-                    || !stalled.contains(&&write.pool)
-                    || node.is_some_and(Node::is_ignored)
-            });
-            steps.warnings.push(format!(
-                "mortise lets no further node go, and waits for those that it has let go: {stall}"
-            ));
-        }
-        steps.warnings.extend(steering.expiring.iter().map(|name| {
-            format!("{name} expires before it may be replaced gracefully, and Karpenter will then end it by force")
-        }));
-        let gated = &steering_options.gated;
-        let unfit = cluster.pools().iter().filter(|pool| {
-            !pool.has_room_for_gates
-                && gated.as_ref().is_some_and(|gated| gated.contains(Some(pool.name())))
-        });
-        steps.warnings.extend(unfit.map(|pool| {
-            format!(
-                "NodePool {} gets no gate, as its list of budgets is missing or full",
-                pool.name
-            )
-        }));
-        steps.warnings.extend(options.unknown_gated_pools(cluster));
-        steps
-    }
-
-    /// For the nodes that a screening has found closed.
-    pub(super) fn holds(
-        cluster: &Cluster,
-        closed: &[(usize, HoldCause)],
-        options: &RunOptions,
-        outcomes: &Outcomes,
-        now: Time,
-    ) -> Vec<Write> {
-        let steering_options = options.steering_options();
-        let mut steps = NodeSteps::new(cluster, options, &steering_options, outcomes, now);
-        closed
-            .iter()
-            .for_each(|(place, hold_cause)| steps.hold(&cluster.nodes()[*place], hold_cause));
-        steps.writes
-    }
-
-    /// For when nobody will be there to judge the open invitations again.
-    pub(super) fn retreat(cluster: &Cluster, why: &str, now: Time) -> Self {
-        let mut steps = Self::default();
-        for (pool, pause) in cluster.pools().iter().zip(cluster.pauses(now)) {
-            let is_paused = pause.is_some() && pool.has_room_for_gates;
-            let limits =
-                if is_paused { gate::SHUT } else { gate::shut_for_drift(gate::limits_of(pool)) };
-            let shutting = gate::setting(pool, limits).filter(|_| limits != gate::limits_of(pool));
-            let shutting = shutting.map(|write| Write { order: Order::Pool, ..write });
-            steps.writes.extend(shutting.or_else(|| gate::disowning(pool)));
-        }
-        for node in cluster.nodes().iter().filter(|node| !node.is_leaving()) {
-            let Some(changes) = levers::unmarking(node, cluster.pool_of(node)) else {
-                steps.stuck_marks += 1;
-                continue;
-            };
-            let write =
-                Write::annotating(Kind::NodeClaim, node, Action::Unmark, why.into(), changes);
-            steps.writes.extend(write.map(|write| Write { order: Order::Drifting, ..write }));
-        }
-        steps.writes.sort_by_key(|write| write.order);
-        steps
-    }
-
-    /// Without those that have to wait.
+    /// Without those that have to wait, and without a Gate that would gate nothing.
     pub(super) fn first_writes(&self) -> impl Iterator<Item = &Write> {
-        let group_of =
-            |pool: &Text| self.groups.iter().find(|(name, _)| name == pool).map(|each| each.1);
-        let waiting: Vec<_> = self.unsettled.iter().map(|(pool, _)| group_of(pool)).collect();
-        self.writes.iter().filter(move |write| match write.order {
-            Order::Opening => waiting.is_empty() || !waiting.contains(&group_of(&write.pool)),
-            order => order != Order::AtLeisure,
+        self.writes.iter().filter(|write| {
+            let is_idle_gate = write.creates()
+ && matches!(&write.change, Change::Gate(gate) if gate.bound.is_empty() && gate.pauses.is_empty());
+            write.order != Order::AtLeisure && !is_idle_gate
         })
     }
 }
@@ -199,24 +233,4 @@ fn unmarkable(cluster: &Cluster, plan: &Plan) -> impl Iterator<Item = String> {
             })
         },
     )
-}
-
-/// The states in between, in which the budgets cannot be counted by reason.
-fn unsettled(cluster: &Cluster, karpenter: &Karpenter, node: &Node) -> Option<(Text, String)> {
-    let is_just_tainted = karpenter.does(Behaviour::StatesDisruptionReason)
-        && node.is_managed()
-        && node.is_leaving()
-        && node.leaving_since().is_none()
-        && !node.is_instance_terminating();
-    let cause = match () {
-        () if is_just_tainted => "says why it has tainted",
-        () if cluster.has_stale_drift(node) => "clears the drift of",
-        () => return None,
-    };
-    let pool = node.pool_name.clone()?;
-    let words = format!(
-        "mortise lets no further node go in NodePool {pool} until Karpenter {cause} {}",
-        node.name
-    );
-    Some((pool, words))
 }

@@ -7,10 +7,10 @@ use crate::controller::write::Target;
 /// How writing to each object has gone.
 #[derive(Debug, Default)]
 pub(in crate::controller) struct Outcomes {
-    /// Of late, or undone again and again.
+    /// Of late.
     pub(in crate::controller) refused: BTreeSet<Target>,
     /// Refused for a whole turn.
     pub(in crate::controller) given_up: BTreeSet<Target>,
-    /// In this term.
-    pub(in crate::controller) written: BTreeSet<Target>,
+    /// The API server has refused a dry run that it should refuse.
+    pub(in crate::controller) is_gate_proven: bool,
 }

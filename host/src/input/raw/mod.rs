@@ -5,6 +5,7 @@
 mod admission;
 mod corrections;
 mod event;
+mod gate;
 mod layout;
 mod managed_fields;
 mod metadata;
@@ -37,8 +38,8 @@ pub(super) use scalars::Str;
 
 use super::interner::Interner;
 use crate::cluster::{
-    Event, FieldValues, Kind, NodeClaim, NodeClass, NodeObject, NodePool, Objects, Origin, Pdb,
-    Pod, Text, Volume, VolumeClaim, Workload,
+    Event, FieldValues, GateObject, Kind, NodeClaim, NodeClass, NodeObject, NodePool, Objects,
+    Origin, Pdb, Pod, Text, Volume, VolumeClaim, Workload,
 };
 
 /// The key under which a dump keeps what was derived from the fields that it leaves out.
@@ -53,6 +54,7 @@ pub(super) enum Raw<'a> {
     Event(event::RawEvent<'a>),
     Volume(Kind, volume::RawVolume<'a>),
     NodeClass(node_class::RawNodeClass<'a>),
+    Gate(Box<gate::RawGate<'a>>),
     Workload(Kind, Box<workload::RawWorkload<'a>>),
 }
 
@@ -96,6 +98,7 @@ impl<'de> Visitor<'de> for RawOf {
                 Raw::Volume(kind, Deserialize::deserialize(parser)?)
             }
             Some(Kind::EC2NodeClass) => Raw::NodeClass(Deserialize::deserialize(parser)?),
+            Some(Kind::Gate) => Raw::Gate(Deserialize::deserialize(parser)?),
             Some(kind @ (Kind::ConfigMap | Kind::Fact | Kind::Dump)) => {
                 return Deserialize::deserialize(parser).map(|object| Parsed::Own(kind, object));
             }
@@ -107,9 +110,10 @@ impl<'de> Visitor<'de> for RawOf {
 }
 
 impl Parsed<'_> {
-    /// More is read of a NodePool, and of what may be Karpenter's own Pod, than of the many others.
+    /// More is read of a NodePool, of a Node that we hold, and of what may be Karpenter's own Pod, than of the many others.
     pub(super) fn needs_whole(&self) -> bool {
         matches!(self, Self::Object(Raw::NodePool(_)))
+            || matches!(self, Self::Object(Raw::Node(node)) if node.is_held())
             || matches!(self, Self::Object(Raw::Pod(pod)) if pod.may_be_karpenter())
     }
 }
@@ -140,7 +144,7 @@ impl Raw<'_> {
                 Body::NodePool(raw.convert(own_name, whole, fields, interner).into())
             }
             Self::NodeClaim(raw) => Body::NodeClaim(raw.convert(own_name, fields, interner).into()),
-            Self::Node(raw) => Body::Node(raw.convert(own_name, fields, interner).into()),
+            Self::Node(raw) => Body::Node(raw.convert(own_name, whole, fields, interner).into()),
             Self::Pod(raw) => Body::Pod(raw.convert(own_name, whole, fields, interner).into()),
             Self::Pdb(raw) => Body::Pdb(raw.convert(own_name, interner).into()),
             Self::Event(raw) => Body::Event(raw.convert(interner).into()),
@@ -149,6 +153,7 @@ impl Raw<'_> {
             }
             Self::Volume(_, raw) => Body::VolumeClaim(raw.into_claim(own_name, interner).into()),
             Self::NodeClass(raw) => Body::NodeClass(raw.convert(own_name, interner).into()),
+            Self::Gate(raw) => Body::Gate(raw.convert(&own_name)?.into()),
             Self::Workload(_, raw) => {
                 Body::Workload(kind, raw.convert(&format!("{kind:?}"), own_name, interner).into())
             }
@@ -159,6 +164,7 @@ impl Raw<'_> {
                 | Kind::NodeClaim
                 | Kind::Node
                 | Kind::EC2NodeClass
+                | Kind::Gate
                 | Kind::PersistentVolume
         );
         Ok(Object {
@@ -180,6 +186,7 @@ impl Raw<'_> {
             Self::Event(raw) => (Kind::Event, &raw.metadata),
             Self::Volume(kind, raw) => (*kind, &raw.metadata),
             Self::NodeClass(raw) => (Kind::EC2NodeClass, &raw.metadata),
+            Self::Gate(raw) => (Kind::Gate, &raw.metadata),
             Self::Workload(kind, raw) => (*kind, &raw.metadata),
         }
     }
@@ -205,6 +212,7 @@ pub(super) enum Body {
     Pdb(Arc<Pdb>),
     Event(Box<Event>),
     NodeClass(Box<NodeClass>),
+    Gate(Arc<GateObject>),
     Volume(Arc<Volume>),
     VolumeClaim(Box<VolumeClaim>),
     Workload(Kind, Box<Workload>),
@@ -224,6 +232,7 @@ impl Body {
             Self::VolumeClaim(claim) => objects.volume_claims.push(*claim),
             Self::Event(event) => objects.events.push(*event),
             Self::NodeClass(class) => objects.classes.push(*class),
+            Self::Gate(gate) => objects.gate = Some(gate),
         }
         None
     }
@@ -240,6 +249,7 @@ impl Object {
             Body::Pdb(pdb) => &mut Arc::make_mut(pdb).origin,
             Body::Workload(_, workload) => &mut workload.origin,
             Body::NodeClass(class) => &mut class.origin,
+            Body::Gate(gate) => &mut Arc::make_mut(gate).origin,
             Body::Volume(_) | Body::VolumeClaim(_) | Body::Event(_) => return,
         };
         *own = Origin { version: self.resource_version, ..self.origin.clone() };
@@ -275,6 +285,7 @@ impl Object {
             Body::VolumeClaim(_) => Kind::PersistentVolumeClaim,
             Body::Event(_) => Kind::Event,
             Body::NodeClass(_) => Kind::EC2NodeClass,
+            Body::Gate(_) => Kind::Gate,
             Body::Workload(kind, _) => kind,
         };
         (kind, self.namespace.as_deref(), &self.name)

@@ -2,10 +2,12 @@
 
 use serde::Deserialize;
 
+use super::managed_fields;
 use super::metadata::Metadata;
 use super::placement::RawEffect;
 use super::quantity::{ResourceMap, resources};
 use super::scalars::{DurationOrNever, Status, Str, Timestamp, each, non_empty, time};
+use crate::cluster::annotations::HOLD;
 use crate::cluster::{
     ClassRef, Condition, Effect, FieldValues, Machine, NodeClaim, NodeObject, Taint, Text,
 };
@@ -103,9 +105,14 @@ struct RawCondition<'a> {
 }
 
 impl RawNode<'_> {
+    pub(super) fn is_held(&self) -> bool {
+        self.metadata.annotation(HOLD).is_some()
+    }
+
     pub(super) fn convert(
         self,
         name: Text,
+        whole: &serde_json::Value,
         fields: FieldValues,
         interner: &mut Interner,
     ) -> NodeObject {
@@ -129,7 +136,8 @@ impl RawNode<'_> {
             effect: Effect::NoSchedule,
         }));
         let kubelet_version = status.node_info.and_then(|info| info.kubelet_version?.parse().ok());
-        NodeObject { machine, taints, kubelet_version }
+        let is_hold_taken_over = managed_fields::is_hold_taken_over(&whole["metadata"]);
+        NodeObject { machine, taints, kubelet_version, is_hold_taken_over }
     }
 }
 

@@ -7,7 +7,7 @@ use super::metadata::Metadata;
 use super::node::default_times;
 use super::scalars::text;
 use super::{admission, managed_fields, template};
-use crate::cluster::annotations::{GATE_PREFIX, Gate};
+use crate::cluster::annotations::{BudgetEntry, ENTRY_PREFIX, RESUMED};
 use crate::cluster::{
     Budget, ConsolidationPolicy, FaultyBudget, FieldValues, Flaw, FlawKind, Limit, LimitError,
     NodePool, Origin, Reason, Spelling, Text,
@@ -46,20 +46,16 @@ impl RawNodePool<'_> {
         let budgets = match disruption.get("budgets") {
             None | Some(Value::Null) => Ok(vec![Budget::DEFAULT]),
             Some(Value::Array(budgets)) => (budgets.iter().enumerate())
-                .filter(|entry| gate(*entry).is_none())
+                .filter(|entry| our_entry(*entry).is_none())
                 .map(|(index, each)| budget(each).map_err(|cause| FaultyBudget { index, cause }))
                 .collect(),
             Some(other) => Err(FaultyBudget { index: 0, cause: format!("{other} is not a list") }),
         };
         let listed = disruption["budgets"].as_array();
-        let gates: Vec<_> = listed.into_iter().flatten().enumerate().filter_map(gate).collect();
         NodePool {
-            has_room_for_gates: listed.is_some_and(|all| {
-                all.len() - gates.len() + Reason::BUDGETED.len() <= Budget::MOST
-            }),
-            gates,
+            entries: listed.into_iter().flatten().enumerate().filter_map(our_entry).collect(),
+            resumed_at: self.metadata.annotation(RESUMED).and_then(|time| time.parse().ok()),
             budgets_owner: managed_fields::budgets_owner(&whole["metadata"]["managedFields"]),
-            has_annotations: whole["metadata"]["annotations"].is_object(),
             uid: self.metadata.uid.as_deref().map(Text::from),
             template_digest: digest(template).into(),
             name,
@@ -152,13 +148,13 @@ fn consolidation(disruption: &Value) -> Result<(Option<Duration>, ConsolidationP
     Ok((wait, policy.unwrap_or_default()))
 }
 
-fn gate((index, entry): (usize, &Value)) -> Option<Gate> {
-    let nodes = entry["nodes"].as_str()?.strip_prefix(GATE_PREFIX)?.parse().ok()?;
+fn our_entry((index, entry): (usize, &Value)) -> Option<BudgetEntry> {
+    let nodes = entry["nodes"].as_str()?.strip_prefix(ENTRY_PREFIX)?.parse().ok()?;
     match budget(entry).ok()? {
         Budget { reasons: Some(reasons), window: None, .. }
             if reasons.len() == 1 && reasons[0].is_steerable() =>
         {
-            Some(Gate { reason: reasons[0].clone(), nodes, index })
+            Some(BudgetEntry { reason: reasons[0].clone(), nodes, index })
         }
         _ => None,
     }

@@ -133,6 +133,7 @@ impl<'a, 'p> Picker<'a, 'p> {
         };
         result?;
         self.pick_underutilized(ahead.filter(|_| self.evaluation.picks().is_empty()), detail)?;
+        self.explain_holds()?;
         let mut trace = std::mem::take(&mut self.plugin_calls.trace);
         trace.finish(self.situation, || graceful_reasons(self.situation, plugins.iter().copied()));
         Ok((self.plans, trace))
@@ -260,10 +261,12 @@ impl<'a, 'p> Picker<'a, 'p> {
             if let Some(reason) =
                 node.mark().filter(|mark| proposals.iter().all(|(each, _)| each != mark))
             {
-                // Without the plugin there is nobody to ask, and Karpenter will act on the mark.
                 let is_registered =
                     plugins.iter().any(|plugin| plugin.registration.proposes.contains(&reason));
-                if is_registered || reason == requested || node.is_ignored() {
+                // A controller undoes a mark that no plugin of its config stands behind. With no
+                // config there is nobody to ask, and with no controller Karpenter acts on the mark.
+                let is_undone = self.settings.is_whole_config() && !situation.lacks_controller;
+                if is_registered || is_undone || reason == requested || node.is_ignored() {
                     // A plugin that failed has not changed its mind.
                     self.plans[node.index]
                         .notes
@@ -400,6 +403,17 @@ impl<'a, 'p> Picker<'a, 'p> {
         blockers
     }
 
+    /// Karpenter does not see a veto or the config's budgets. So it asks for the node by the first of
+    /// its reasons, the gate refuses that, and it never gets to the next.
+    fn blockers_of_earlier_reason(&self, node: &Node) -> &[Blocker] {
+        let NodePlan { reason, blockers, .. } = &self.plans[node.index];
+        let Some(earlier @ (Reason::Empty | Reason::Drifted)) = reason else { return &[] };
+        let is_steered =
+            self.settings.is_for_steering || self.situation.cluster.is_gated(node, earlier);
+        let is_unseen = |each: &Blocker| each.is_policy() || each.is_passed_over();
+        if is_steered && blockers.iter().all(is_unseen) { blockers } else { &[] }
+    }
+
     /// Adds what else holds a graceful candidate, and picks it if nothing does.
     fn judge(
         &mut self,
@@ -409,6 +423,9 @@ impl<'a, 'p> Picker<'a, 'p> {
         budget: Option<Blocker>,
     ) {
         let (situation, node, reason) = (self.situation, candidate.node, candidate.reason.clone());
+        if blockers.is_empty() && reason.is_steerable() {
+            blockers.extend_from_slice(self.blockers_of_earlier_reason(node));
+        }
         if situation.lacks_controller && reason.is_steerable() && blockers.is_empty() {
             let counts = (&self.evaluation, &self.ledger);
             blockers.extend(left_behind::without_controller(

@@ -8,8 +8,8 @@ use super::{Candidate, Detail, Picker};
 use crate::cluster::{Node, Reason};
 use crate::plan::explanation::Finding;
 use crate::plan::running_plugin::Halt;
-use crate::plan::{Note, Verdict};
-use crate::rules::{Cause, Misfit, Room, Situation, fits_on};
+use crate::plan::{Note, Verdict, left_behind};
+use crate::rules::{Blocker, Cause, Misfit, Room, Situation, fits_on};
 
 /// The fit check, as far as it goes before any candidate has its turn.
 pub(super) struct FitCheck<'a> {
@@ -99,6 +99,39 @@ impl<'a> Picker<'a, '_> {
         }) {
             plan.moves = moves.remove(&*plan.name).unwrap_or_default();
             plan.cause = Some(fits_on(plan.moves.iter().map(|each| &each.to)));
+        }
+        Ok(())
+    }
+
+    /// Karpenter also swaps and merges nodes, which no plan shows. A node that the controller holds
+    /// against that, or that the gate has refused, gets the policies that are against it as blockers.
+    pub(super) fn explain_holds(&mut self) -> Result<(), Halt> {
+        let situation = self.situation;
+        let is_unexplained = |node: &&Node| {
+            (node.is_refused || node.why_held().is_some())
+                && self.plans[node.index].verdict == Verdict::Keep
+                && situation.may_be_underutilized(node).is_ok()
+        };
+        let nodes = situation.staying().filter(is_unexplained);
+        let questions = Vec::from_iter(nodes.map(|node| (node, Reason::Underutilized)));
+        if questions.is_empty() {
+            return Ok(());
+        }
+        let vetoes = self.plugin_calls.vetoes(&self.evaluation, &questions)?;
+        for ((node, reason), vetoes) in questions.into_iter().zip(vetoes) {
+            let mut blockers = situation.blockers(node, &reason);
+            blockers.extend(vetoes);
+            blockers.extend(left_behind::of_unknown_plugin(self.settings, node));
+            blockers.extend(self.ledger.blocker(node, &reason));
+            blockers.retain(Blocker::is_policy);
+            if blockers.is_empty() {
+                continue;
+            }
+            let plan = &mut self.plans[node.index];
+            blockers.iter().filter_map(Blocker::until).for_each(|until| plan.changes_at(until));
+            let is_waiting = blockers.iter().all(Blocker::is_a_wait);
+            plan.verdict = if is_waiting { Verdict::Wait } else { Verdict::Blocked };
+            plan.blockers = blockers;
         }
         Ok(())
     }

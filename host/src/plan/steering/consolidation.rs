@@ -1,157 +1,150 @@
-//! Limits `Underutilized`. Only Karpenter knows which nodes it can merge or swap, so a node is
-//! never held for want of a move: as many stay open as budgets and vetoes allow, in turn.
+//! Steers `Underutilized`. Only Karpenter knows which nodes it can merge or swap, so most nodes get
+//! neither a permit nor a hold until it asks for them.
 
-use super::{GateIntent, HoldCause, Intent, Steerer, SteeringOptions, slot};
+use super::screening::Pick;
+use super::{HoldCause, Intent, Steerer};
+use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Node, Reason};
-use crate::plan::picking::Picker;
+use crate::karpenter::Behaviour;
+use crate::plan::Verdict;
 use crate::plan::running_plugin::Halt;
-use crate::plan::{Plan, Verdict};
-use crate::rules::Scope;
 use crate::time::Time;
 
 const REASON: Reason = Reason::Underutilized;
 
-/// Who gets a place in the batch first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// As many as Karpenter puts into one command. It keeps the Gate small.
+const MOST_OFFERS: usize = 100;
+
+/// Who gets a place under a limit first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
     InItsTurn,
+    AskedFor,
+    Picked,
+    /// It has been held for a whole turn, since this time.
     HasWaitedSince(Option<Time>),
     Open,
     HeldSince(Option<Time>),
-    /// Karpenter would not take it now, so it uses no place. It is held once there is none.
-    Blocked,
 }
 
-impl Steerer<'_> {
-    pub(super) fn limit_consolidation(
-        &mut self,
-        picker: &mut Picker<'_, '_>,
-        plan: &Plan,
-        options: &SteeringOptions,
-    ) -> Result<(), Halt> {
-        for (pool, _) in
-            self.pool_controls.iter().enumerate().filter(|(_, controls)| controls.is_gated)
-        {
-            let budget = picker.ledger.tightest_in_config(pool, &REASON, &[Scope::NodePool]);
-            // Karpenter takes all of the pool's consumers off, whatever their reason.
-            let limit = budget.map(|budget| match budget.remaining() {
-                // It stays put while nodes come and go, as each write resets a condition of the pool.
-                0 if budget.picks == 0 => budget.limit,
-                0 => 0,
-                room => room.saturating_add(picker.ledger.consumers_in(pool)),
-            });
-            let gate = &mut self.gates[pool][slot(&REASON)];
-            *gate = match (*gate, limit) {
-                (GateIntent::Absent, Some(limit)) => GateIntent::At(limit),
-                (GateIntent::NoWider { .. }, limit) => GateIntent::NoWider { limit },
-                (gate, _) => gate,
-            };
-        }
-
-        let move_of = |node: &Node| {
-            // Karpenter looks for drift first, so a drifted node that is let go would go as drift.
-            let planned = &plan.nodes[node.index];
-            if node.has_drifted() || node.mark().is_some() {
-                return None;
-            }
-            planned
-                .cause
-                .as_ref()
-                .filter(|_| planned.verdict == Verdict::Disrupt && planned.reason == Some(REASON))
-        };
+impl Steerer<'_, '_, '_> {
+    pub(super) fn steer_consolidation(&mut self) -> Result<(), Halt> {
         let situation = self.situation;
-        let nodes = situation.staying().filter(|node| {
-            let has_controls = node.pool.is_some_and(|pool| self.pool_controls[pool].has_any())
-                && !node.is_ignored();
-            let could_go = !self.stays_held(node)
-                || move_of(node).is_some() && !self.node_holds.has_failed(node);
-            let is_spoken_for =
-                matches!(self.intents[node.index], Intent::Offered { .. } | Intent::Going);
-            has_controls
-                && could_go
-                && !is_spoken_for
-                && situation.may_be_underutilized(node).is_ok()
-                && self.node_holds.hold_cause(node, &REASON).is_none()
-        });
-        let queue = picker.queue(&REASON, nodes.collect(), |node| node)?;
-        let mut queue: Vec<_> =
-            queue.into_iter().map(|(node, _)| (self.precedence(node, options), node)).collect();
-        queue.sort_by(|(a, _), (b, _)| a.cmp(b));
+        // A Karpenter that backs off must get through its next round, whichever node it picks. And
+        // one that states no reason leaves no sign that it has asked.
+        let must_answer_all = self.options.is_backing_off
+            || !situation.karpenter.does(Behaviour::StatesDisruptionReason);
 
-        let (mut batch, mut is_limited) = (Vec::new(), false);
-        for (precedence, node) in queue {
-            let Some(pool) = node.pool else { continue };
-            let vetoes = picker.plugin_calls.vetoes_of(&picker.evaluation, node, &REASON)?;
-            let budget = picker.ledger.tightest_in_config(
-                pool,
-                &REASON,
-                self.pool_controls[pool].scopes_without_gate(),
-            );
-            let is_budgeted = budget.is_some();
-            let spent = budget.filter(|budget| budget.remaining() == 0).map(|budget| HoldCause {
-                by: "budget".into(),
-                why: format!("other nodes have their turn under {budget}"),
-                until: None,
-            });
-            match vetoes.iter().find_map(HoldCause::of).or(spent) {
-                Some(hold_cause) => {
-                    (self.intents[node.index], is_limited) = (Intent::Held(hold_cause), true)
+        let (mut open, mut blocked) = (Vec::new(), Vec::new());
+        for node in situation.staying() {
+            if !self.is_steered(node) {
+                continue;
+            }
+            let is_wanted = must_answer_all || self.is_asked_for(node);
+            let is_held = node.hold().is_some();
+            let fits = self.plan.nodes[node.index].reason == Some(REASON);
+            if !(is_wanted || is_held || fits || node.is_offered_for(&REASON)) {
+                continue;
+            }
+            let blockers = situation.blockers(node, &REASON);
+            let would_be_picked =
+                blockers.iter().all(|each| each.is_ours() || each.is_passed_over());
+            match (self.node_holds.hold_cause(node, &REASON), blockers.first()) {
+                (Some(cause), _) if is_held || would_be_picked => {
+                    self.intents[node.index] = Intent::Held(cause.clone());
                 }
-                // Karpenter may take a node whose veto failed if it has no hold, so that uses a place.
-                None if !vetoes.is_empty() && !self.stays_held(node) => {
-                    self.intents[node.index] = Intent::Unchanged;
-                    if node.hold().is_none() && precedence != Precedence::Blocked {
-                        picker.count_as_picked(node, &REASON);
-                    }
+                (None, None) => open.push(node),
+                (None, Some(blocker)) if would_be_picked && is_wanted => {
+                    self.intents[node.index] = Intent::Held(HoldCause::of(blocker));
                 }
-                None if vetoes.is_empty() && precedence != Precedence::Blocked => {
-                    picker.count_as_picked(node, &REASON);
-                    batch.push(node);
-                }
-                None if is_budgeted || picker.plugin_calls.counting_picks().next().is_some() => {
-                    self.uncounted
-                        .extend((precedence == Precedence::Blocked).then_some(node.index));
-                }
-                None => {}
+                _ if is_held => blocked.push(node),
+                _ => {}
             }
         }
-        for node in batch {
-            self.intents[node.index] = match move_of(node) {
-                Some(cause)
-                    if self.stays_held(node)
-                        || node.is_offered_for(&REASON)
-                            && self.intents[node.index] != Intent::Free =>
-                {
-                    Intent::Offered { reason: REASON, why: cause.to_string() }
+
+        let queue = self.picker.queue(&REASON, open, |node| node)?;
+        let mut queue =
+            Vec::from_iter(queue.into_iter().map(|(node, _)| (self.precedence(node), node)));
+        queue.sort_by_key(|(precedence, _)| *precedence);
+        let (mut placed, mut is_limited) = (Vec::new(), false);
+        for (precedence, node) in queue {
+            let is_full = must_answer_all && placed.len() >= MOST_OFFERS;
+            let too_many = is_full.then(|| HoldCause::queue("other nodes have their turn"));
+            match self.limit_on(node)?.or(too_many) {
+                Some(cause) => (self.intents[node.index], is_limited) = (Intent::Held(cause), true),
+                None => {
+                    self.picker.count_as_picked(node, &REASON);
+                    placed.push((precedence, node));
                 }
-                _ if is_limited => Intent::InBatch,
-                _ => continue,
-            };
+            }
+        }
+        // Or each pod that comes or goes would lift a hold that is soon needed again.
+        for node in blocked {
+            if let Some(cause) = self.limit_on(node)? {
+                self.intents[node.index] = Intent::Held(cause);
+            }
+        }
+
+        // Where no limit is reached, Karpenter gets any of these as soon as it asks.
+        for (precedence, node) in placed.into_iter().take(MOST_OFFERS) {
+            if must_answer_all || is_limited || precedence <= Precedence::AskedFor {
+                self.intents[node.index] =
+                    Intent::Offered(self.offer(node, &REASON, self.why(node)));
+                self.picks.push(Pick::allowed(node, &REASON));
+            }
         }
         Ok(())
     }
 
-    /// For another reason than this one.
-    fn stays_held(&self, node: &Node) -> bool {
-        match self.intents[node.index] {
-            Intent::Held(_) => true,
-            Intent::Unchanged | Intent::BehindGate(_) => node.hold().is_some(),
-            _ => false,
+    fn is_steered(&self, node: &Node) -> bool {
+        self.intents[node.index] == Intent::Free
+            && self.controls_of(node).is_some_and(|controls| controls.binds(&REASON))
+            && self.situation.may_be_underutilized(node).is_ok()
+            && !self.picker.evaluation.is_picked(node)
+            && node.mark().is_none()
+    }
+
+    fn is_asked_for(&self, node: &Node) -> bool {
+        node.is_refused || self.options.asks.contains_key(&node.name)
+    }
+
+    /// What is against it, now that the nodes before it count as picked.
+    fn limit_on(&mut self, node: &Node) -> Result<Option<HoldCause>, Halt> {
+        let vetoes = self.picker.plugin_calls.vetoes_of(&self.picker.evaluation, node, &REASON)?;
+        let budget =
+            node.pool.and_then(|pool| self.picker.ledger.tightest_in_config(pool, &REASON));
+        let spent = budget.filter(|budget| budget.remaining() == 0).map(|budget| HoldCause {
+            by: HeldBy::Budget,
+            why: format!("other nodes have their turn under {budget}"),
+            until: None,
+        });
+        Ok(vetoes.first().map(HoldCause::of).or(spent))
+    }
+
+    fn precedence(&self, node: &Node) -> Precedence {
+        let has_waited = |since: Option<Time>| {
+            since.is_none_or(|since| self.options.end_of_turn(since) <= self.situation.now)
+        };
+        match node.hold() {
+            _ if node.is_offered_for(&REASON) => Precedence::InItsTurn,
+            _ if self.is_asked_for(node) => Precedence::AskedFor,
+            _ if self.plan.nodes[node.index].verdict == Verdict::Disrupt => Precedence::Picked,
+            Some(hold) if has_waited(hold.time) => Precedence::HasWaitedSince(hold.time),
+            Some(hold) => Precedence::HeldSince(hold.time),
+            None => Precedence::Open,
         }
     }
 
-    fn precedence(&self, node: &Node, options: &SteeringOptions) -> Precedence {
-        let is_recent = |since: Option<Time>| {
-            since.is_some_and(|since| self.situation.now < options.end_of_turn(since))
-        };
-        match (node.turn(), node.hold()) {
-            _ if !self.situation.blockers(node, &REASON).is_empty() => Precedence::Blocked,
-            (Some(turn), None) if turn.subject == REASON.name() && is_recent(turn.time) => {
-                Precedence::InItsTurn
+    fn why(&self, node: &Node) -> String {
+        let planned = &self.plan.nodes[node.index];
+        match &planned.cause {
+            Some(cause) if planned.verdict == Verdict::Disrupt => {
+                format!("it is picked for {REASON}: {cause}")
             }
-            (_, None) => Precedence::Open,
-            (_, Some(hold)) if is_recent(hold.time) => Precedence::HeldSince(hold.time),
-            (_, Some(hold)) => Precedence::HasWaitedSince(hold.time),
+            _ if self.is_asked_for(node) => {
+                "Karpenter has asked to consolidate it, and no policy is against that".into()
+            }
+            _ => "it has its turn for consolidation".into(),
         }
     }
 }

@@ -1,7 +1,8 @@
-//! What steering wants of one node, and of one gate.
+//! What steering wants of one node.
 
 use super::HoldCause;
 use crate::cluster::Reason;
+use crate::time::Time;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Intent {
@@ -9,32 +10,24 @@ pub(crate) enum Intent {
     Going,
     /// Nothing of ours belongs on it.
     Free,
-    /// It is picked for drift and has `mortise/ignore`, so only the gate has to let it through.
-    LeftToDrift,
-    /// It keeps a hold that it has, and gets none.
-    Unchanged,
+    /// Karpenter would ask for it and be refused, and would then get no further.
     Held(HoldCause),
-    /// A shut gate does what a hold would. It keeps a hold that it has.
-    BehindGate(HoldCause),
-    /// Karpenter is to take it now.
-    Offered {
-        reason: Reason,
-        why: String,
-    },
-    /// It is among the few that Karpenter may consolidate for now.
-    InBatch,
+    /// Karpenter may take it now.
+    Offered(Offer),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum GateIntent {
-    Absent,
-    /// A veto failed, so nothing says that it may open. It may still have to tighten.
-    NoWider {
-        limit: Option<u32>,
-    },
-    At(u32),
-    /// Shut, or open just far enough for the nodes that are offered beside this many consumers.
-    ForOffers {
-        consumers: u32,
-    },
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Offer {
+    pub(crate) reason: Reason,
+    pub(crate) why: String,
+    /// The plan has picked it, and would again if its turn merely ended.
+    pub(crate) is_picked: bool,
+    /// How far ahead the policies are known to allow it.
+    pub(crate) until: Time,
+}
+
+impl Intent {
+    pub(crate) fn offer(&self) -> Option<&Offer> {
+        if let Self::Offered(offer) = self { Some(offer) } else { None }
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::with_picker;
 use crate::cluster::{Node, Reason, Text, Trouble};
+use crate::plan::pass::with_picker;
 use crate::plan::{Mode, PlanError, Plugin, in_mode};
 use crate::rules::{Blocker, Rollout, Settings, Situation};
 use crate::time::Time;

@@ -93,7 +93,7 @@ async fn published(api: &Api, found: &Installation) -> Result<State> {
         }
     }
     let name = deployed.with_context(|| {
-        format!("the controller in the namespace {} has not published its config; it may be an older release, or still starting", api.namespace)
+        format!("the controller in the namespace {} has not published its config; it may still be starting", api.namespace)
     })?;
     let config_map = config_map(api, name).await?.unwrap_or_default();
     let config = config_map["data"]["mortise.yaml"]

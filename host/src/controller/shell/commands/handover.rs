@@ -44,7 +44,7 @@ impl Session<'_> {
     ) -> Result<Handover> {
         let (start, at_first) = (Instant::now(), left(before));
         while start.elapsed() < PATIENCE {
-            let now_left = left(&list(&self.api, Kind::is_machine).await?);
+            let now_left = left(&list(&self.api, Kind::is_written).await?);
             if now_left == 0 {
                 return Ok(Handover::Done);
             } else if !self.has_leader().await? {

@@ -21,10 +21,9 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::watch::list_and_watch;
-use crate::cluster::{Cluster, ControllerNote, Installation, Kind, Pause, Record, Request, Text};
+use crate::cluster::{Cluster, ControllerNote, Installation, Kind, Record, Request, Text};
 use crate::controller::Write;
 use crate::controller::failure::ApiError;
-use crate::controller::levers::noting_pause;
 use crate::controller::reconciler::{Observation, Source};
 use crate::input::{Connection, Watched, find_installation};
 use crate::spelling::unknown;
@@ -68,11 +67,12 @@ impl<'a> Session<'a> {
     /// `None` if that cannot be told. Afterwards, the API is for the controller's namespace.
     async fn find_controller(&mut self) -> Result<Option<Installation>> {
         let found = find_installation(&self.api.client, self.connection.namespace.as_deref()).await;
-        let found = found.map_err(ApiError::from).context("cannot look for the controller")?;
+        let (namespace, found) =
+            found.map_err(ApiError::from).context("cannot look for the controller")?;
         if let Some(slip) = found.as_ref().and_then(Installation::wrong_namespace) {
             return Err(anyhow!(slip));
         }
-        if let Some(namespace) = found.as_ref().and_then(|found| found.namespace.as_ref()) {
+        if let Some(namespace) = namespace.or_else(|| found.as_ref()?.namespace.clone()) {
             self.api.namespace = namespace.to_string();
         }
         Ok(found)
@@ -100,33 +100,16 @@ async fn config_map(api: &Api, name: &str) -> Result<Option<Value>> {
     config_map.with_context(|| format!("cannot get the ConfigMap {}/{name}", api.namespace))
 }
 
-/// What the leader has said of itself or, with none, the last one. The first release says nothing.
+/// What the leader has said of itself or, with none, the last one.
 async fn note_of(api: &Api, found: &Installation) -> Result<Option<ControllerNote>> {
     let history = config_map(api, Record::CONFIG_MAP).await?;
     let note = history.and_then(|object| Record::of_config_map(&object).ok()?.controller);
     Ok(note.filter(|note| found.leader.as_deref().is_none_or(|leader| leader == note.identity)))
 }
 
-/// A pool that only another's pause of all pools covers gets a copy, before that other's is changed.
-fn copying_pauses(cluster: &Cluster, chosen: &Chosen<'_>) -> Vec<Write> {
-    let pools = cluster.pools().iter().zip(cluster.pauses(super::now().time));
-    let copies =
-        pools.filter(|(pool, _)| !chosen.has(Some(pool.name()))).filter_map(|(pool, pause)| {
-            let gates_before = pool.own_pause().map(|own| own.gates_before).unwrap_or_default();
-            let copy = Pause { gates_before, ..pause.filter(|pause| pause.all_pools)? };
-            noting_pause(pool, &copy).filter(|_| pool.own_pause() != Some(copy))
-        });
-    copies.collect()
-}
-
-/// What to say where the last pool that had a pause of all pools no longer has it.
-fn end_of_general_pause(before: &Cluster, after: &Cluster) -> Option<String> {
-    let has_one = |cluster: &Cluster| {
-        let mut own = cluster.pools().iter().filter_map(|pool| pool.own_pause());
-        own.any(|pause| pause.all_pools && !pause.is_over(super::now().time))
-    };
-    (has_one(before) && !has_one(after))
-        .then(|| "The pause of all pools has ended, so a NodePool that is added is open.".into())
+/// The kinds that a pause is kept on.
+fn has_pauses(kind: Kind) -> bool {
+    matches!(kind, Kind::NodePool | Kind::Gate)
 }
 
 /// Once, and with no watch. A kind whose CRD is gone has no objects.

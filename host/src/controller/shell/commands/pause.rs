@@ -1,31 +1,38 @@
-//! Pauses pools. It closes them itself, so it needs no controller and takes no controller's word.
+//! Pauses pools, with one write to the Gate. It needs no controller, and takes no controller's word.
 
-use std::cell::OnceCell;
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 
-use super::{Chosen, Outcome, Session, copying_pauses, end_of_general_pause, list, note_of};
-use crate::cluster::{Cluster, Installation, Kind, Node, NodePool, Pause};
+use super::{Chosen, Outcome, Session, has_pauses, list};
+use crate::cluster::{Cluster, Gate, Installation, Kind, Node, Pause, PauseRecord, Text};
+use crate::controller::levers::GateLever;
 use crate::controller::options::real;
+use crate::controller::probe::{Probe, Unproven};
+use crate::controller::shell::install::install;
 use crate::controller::shell::now;
-use crate::controller::{PauseOptions, Write, gate, levers};
+use crate::controller::write::Action;
+use crate::controller::{PauseOptions, Write};
 use crate::input::Connection;
-use crate::plan::HoldCause;
+use crate::karpenter::{Behaviour, Karpenter, Stated};
+use crate::planner::Planner;
 use crate::text::{count, some_of};
-use crate::time::{Duration, Time, format_duration, format_time};
+use crate::time::{Duration, format_time};
 
 /// How far ahead expiries are told of, for a pause with no end.
 const OUTLOOK: Duration = Duration::days(1);
 const MOST_NAMES: usize = 20;
 
-fn is_pool(kind: Kind) -> bool {
-    kind == Kind::NodePool
-}
+const POLL: std::time::Duration = std::time::Duration::from_millis(250);
+/// An API server looks for new policies every second.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+/// And for new kinds every 30 s. Until it knows the Gate's, it refuses with another message.
+const PATIENCE_IF_NEW: std::time::Duration = std::time::Duration::from_secs(45);
 
 /// `listener` gets each message at once.
 ///
 /// # Errors
-/// If a pool may be left open. What was closed stays so, and running it again goes on from there.
+/// If the API server may not enforce the pause. What was written stays.
 pub fn pause(
     options: &PauseOptions,
     connection: &Connection,
@@ -33,206 +40,182 @@ pub fn pause(
 ) -> Result<Outcome> {
     let ((), outcome) = Session::run(connection, listener, async |session| {
         let chosen = Chosen(&options.pools);
-        let pools_before = list(&session.api, is_pool).await.context("nothing is paused")?;
-        chosen.check(&pools_before)?;
+        let before = list(&session.api, has_pauses).await.context("nothing is paused")?;
+        chosen.check(&before)?;
+        let installed = install(&session.api, true, options.dry_run).await;
         let request = session.request(&options.why).await;
         let until = options.length.zip(request.since).map(|(length, since)| since + length);
-        let pause = Pause { request, until, all_pools: chosen.is_all(), gates_before: [None; 3] };
-        let closing = Closing { chosen, pause };
+        let record = PauseRecord {
+            pause: Pause { request, until, all_pools: chosen.is_all() },
+            pools: options.pools.iter().map(|name| name.as_str().into()).collect(),
+            ..PauseRecord::default()
+        };
+        let id = Text::from(format!("{:08x}", fastrand::u32(..)));
+        let adding = |cluster: &Cluster| Vec::from_iter(adding(cluster, &id, &record));
         if options.dry_run {
-            let cluster = list(&session.api, Kind::is_machine).await?;
-            let of_pools = closing
-                .pools(&cluster)
-                .flat_map(|(pool, pause)| closing.steps(pool, pause.as_ref()));
-            return session
-                .rehearse(of_pools.chain(closing.holds(&cluster, Some(&closing.pause))).collect())
-                .await;
+            installed?
+                .iter()
+                .for_each(|object| session.say(format!("It would install the {object}.")));
+            return session.rehearse(adding(&before)).await;
         }
 
-        // The gates come first, since they take one write each, and listing the nodes may take long.
-        let of_copies =
-            session.insist(is_pool, |cluster| copying_pauses(cluster, &closing.chosen)).await;
-        let of_gates = session.insist(is_pool, |cluster| closing.of_pools(cluster)).await;
-        let first_seen = OnceCell::new();
-        let holds = |cluster: &Cluster| {
-            first_seen.get_or_init(|| cluster.clone());
-            closing.holds(cluster, None)
+        // Even with no policy, a controller that sees the pause holds the nodes.
+        let written = match &installed {
+            Err(_) if before.gate().is_none() => Ok(()),
+            _ => session.insist(has_pauses, adding).await.map(drop),
         };
-        let of_holds = session.insist(Kind::is_machine, holds).await;
-        if let Err(error) = of_gates.and(of_holds).and(of_copies) {
-            bail!("the pause is not complete, so Karpenter may still start on nodes: {error:#}");
+        let created = match (installed, written) {
+            (Err(error), Ok(())) if before.gate().is_some() => {
+                return Err(anyhow!(error).context(
+                    "the pause is written, but only a controller's holds stand behind it",
+                ));
+            }
+            (Err(error), _) => return Err(anyhow!(error).context("nothing is paused")),
+            (Ok(created), written) => written.context("nothing is paused").map(|()| created)?,
+        };
+        if !created.is_empty() {
+            session.say(format!("Installed: {}.", created.join(", ")));
         }
-        let wait = format_duration(options.settle);
-        session.say(format!("The pools are closed. Waiting {wait} for what Karpenter may have decided before it saw that."));
+        session
+            .say(format!("The pause {id} is written. Checking that the API server enforces it."));
         tokio::time::sleep(real(options.settle)).await;
 
-        let cluster =
-            list(&session.api, Kind::is_machine).await.context("cannot confirm the pause")?;
-        if let Some(pool) = closing.reopened(&cluster) {
-            bail!(
-                "the pause is not complete: the NodePool {pool} was opened again meanwhile, by a `mortise resume`, an older mortise or a GitOps tool\nfind out which, and run this again"
-            );
-        }
-        let cluster =
-            session.insist(Kind::is_machine, |cluster| closing.holds(cluster, None)).await?;
+        let patience = if created.is_empty() { PATIENCE } else { PATIENCE_IF_NEW };
+        let cluster = (session.prove(&record, patience).await)
+            .context("the pause is written, but Karpenter may still start on nodes")?;
         // The pause stands, whether or not that can be found out.
         let controller = session.find_controller().await.ok().flatten();
-        if let Some(found @ Installation { leader: Some(leader), .. }) = &controller
-            && matches!(note_of(&session.api, found).await, Ok(None))
-        {
-            bail!(
-                "the pools are closed, but may not stay so: the controller {leader} has not said that it knows of pauses, and an older release opens them again\n\
-                 run this again, and if it says the same, upgrade that controller or scale it to 0"
-            );
-        }
-        let lines =
-            closing.report((first_seen.get().unwrap_or(&cluster), &cluster), controller.as_ref());
-        let general = end_of_general_pause(&pools_before, &cluster);
-        lines.into_iter().chain(general).for_each(|line| session.say(line));
+        report(&cluster, (&id, &record), controller.as_ref())
+            .into_iter()
+            .for_each(|line| session.say(line));
         Ok(())
     })?;
     Ok(outcome)
 }
 
-struct Closing<'a> {
-    chosen: Chosen<'a>,
-    pause: Pause,
+fn adding(cluster: &Cluster, id: &Text, record: &PauseRecord) -> Option<Write> {
+    let mut gate = cluster.gate().cloned().unwrap_or_default();
+    if gate.pauses.contains_key(id) {
+        return None;
+    }
+    gate.pauses.retain(|_, other| !other.pause.is_over(now().time));
+    gate.pauses.insert(id.clone(), record.clone());
+    GateLever::apply(cluster, gate, Action::Pause, record.pause.in_full())
 }
 
-impl Closing<'_> {
-    /// Each with the pause that is in force.
-    fn pools<'c>(
-        &self,
-        cluster: &'c Cluster,
-    ) -> impl Iterator<Item = (&'c NodePool, Option<Pause>)> {
-        let pools = cluster.pools().iter().zip(cluster.pauses(now().time));
-        pools.filter(|(pool, _)| {
-            self.chosen.has(Some(pool.name())) && !self.pause.is_over(now().time)
-        })
-    }
-
-    /// The next write to each pool.
-    fn of_pools(&self, cluster: &Cluster) -> Vec<Write> {
-        self.pools(cluster)
-            .filter_map(|(pool, pause)| self.steps(pool, pause.as_ref()).next())
-            .collect()
-    }
-
-    /// Someone else's pause is never cut short, nor narrowed by one that ends no later.
-    fn steps(
-        &self,
-        pool: &NodePool,
-        in_force: Option<&Pause>,
-    ) -> impl Iterator<Item = Write> + use<> {
-        let own = pool.own_pause();
-        let rank = |pause: &Pause| (pause.until.unwrap_or(Time::MAX_UTC), pause.all_pools);
-        let outlasts = |own: &Pause| rank(own) > rank(&self.pause);
-        let gates_before = match (&own, in_force) {
-            (Some(own), _) => own.gates_before,
-            (None, Some(_)) => [None; 3],
-            (None, None) => gate::limits_of(pool),
-        };
-        let noting = levers::noting_pause(pool, &Pause { gates_before, ..self.pause.clone() });
-        let noting = noting.filter(|_| !own.as_ref().is_some_and(outlasts));
-        let shutting = gate::setting(pool, gate::SHUT).filter(|_| pool.has_room_for_gates);
-        [noting, shutting, gate::disowning(pool)].into_iter().flatten()
-    }
-
-    /// `assumed` stands in for a pause that is not written yet.
-    fn holds(&self, cluster: &Cluster, assumed: Option<&Pause>) -> Vec<Write> {
-        let pauses: Vec<_> = self.pools(cluster).collect();
-        let hold = |node: &Node| {
-            let (_, pause) =
-                pauses.iter().find(|(pool, _)| Some(pool.name()) == node.pool_name())?;
-            levers::holding(node, &HoldCause::of_pause(pause.as_ref().or(assumed)?), now().time)
-        };
-        let is_open = |node: &&Node| {
-            !node.is_leaving() && !node.has_do_not_disrupt() && !levers::awaits_anothers_hold(node)
-        };
-        cluster.nodes().iter().filter(is_open).filter_map(hold).collect()
-    }
-
-    /// Behind a shut gate, a node with no hold is one that has just joined.
-    fn reopened<'c>(&self, cluster: &'c Cluster) -> Option<&'c str> {
-        let holds = self.holds(cluster, None);
-        let is_open = |(pool, pause): &(&NodePool, Option<Pause>)| match pool.has_room_for_gates {
-            _ if pause.is_none() => true,
-            true => gate::limits_of(pool) != gate::SHUT,
-            false => holds.iter().any(|hold| hold.pool == pool.name),
-        };
-        self.pools(cluster).find(is_open).map(|(pool, _)| pool.name())
-    }
-
-    fn report(
-        &self,
-        (before, cluster): (&Cluster, &Cluster),
-        controller: Option<&Installation>,
-    ) -> Vec<String> {
-        let pools: Vec<_> =
-            self.pools(cluster).filter_map(|(pool, pause)| Some((pool, pause?))).collect();
-        if pools.is_empty() {
-            return vec!["The pause is over already.".into()];
+impl Session<'_> {
+    /// Returns the cluster as it is under the pause.
+    async fn prove(
+        &mut self,
+        record: &PauseRecord,
+        patience: std::time::Duration,
+    ) -> Result<Cluster> {
+        let start = Instant::now();
+        loop {
+            let cluster = self.follow_karpenter().await?;
+            let probe = Probe::of_pause(&cluster, record, now().time);
+            let Some(probe) = probe.filter(|_| !record.pause.is_over(now().time)) else {
+                return Ok(cluster);
+            };
+            match probe.judge(self.api.probe(&probe).await) {
+                Ok(()) => return Ok(cluster),
+                Err(Unproven::Failed(_, error)) if error.code == Some(403) => {
+                    self.say(format!("This account may not check it by a dry run: {error}"));
+                    return Ok(cluster);
+                }
+                Err(cause) if start.elapsed() > patience => return Err(cause.into()),
+                Err(_) => tokio::time::sleep(POLL).await,
+            }
         }
-        let (ours, others): (Vec<_>, Vec<_>) =
-            pools.iter().partition(|(_, pause)| pause.request == self.pause.request);
-        let mut lines = Vec::from_iter((!ours.is_empty()).then(|| {
-            let names = some_of(ours.iter().map(|(pool, _)| pool.name()), MOST_NAMES);
-            let later = if self.pause.all_pools { ", and any NodePool that is added" } else { "" };
-            format!(
-                "Karpenter starts no drift or consolidation in {names}{later}: {}.",
-                self.pause.in_full()
-            )
-        }));
-        lines.extend(
-            others.iter().map(|(pool, pause)| format!("{} stays {}.", pool.name, pause.in_full())),
-        );
-        lines.extend(pools.iter().filter(|(pool, _)| !pool.has_room_for_gates).map(|(pool, _)| {
-            format!("{} has no room for a gate among its budgets, so a new node there is open until a controller holds it.", pool.name)
-        }));
-        if controller.is_some_and(|found| found.leader.is_none()) {
-            let end =
-                if self.pause.until.is_some() { ", and nothing will end the pause" } else { "" };
-            lines.push(format!("No controller is enforcing, so a NodePool that is added stays open{end}. `mortise resume` works without one."));
-        }
+    }
 
-        let nodes = || cluster.nodes().iter().filter(|node| self.chosen.has(node.pool_name()));
-        let with_reason = |node: &Node| {
-            let reason = node.mark().or(node.stated_reason());
-            reason.map_or(node.name.to_string(), |reason| format!("{} ({reason})", node.name))
-        };
-        let claims: foldhash::HashSet<_> = nodes().filter_map(Node::claim_name).collect();
-        let is_gone = |node: &&Node| {
-            self.chosen.has(node.pool_name())
-                && node.claim_name().is_some_and(|claim| !claims.contains(claim))
-        };
-        let gone = Vec::from_iter(before.nodes().iter().filter(is_gone).map(with_reason));
-        let begun = Vec::from_iter(nodes().filter(|node| node.is_leaving()).map(with_reason));
-        lines.extend((gone.len() + begun.len() == 0).then(|| "No disruption had begun.".into()));
-        for (state, names) in [("gone by now", gone), ("going on", begun)] {
-            lines.extend((!names.is_empty()).then(|| {
-                format!("Already begun, and {state}: {}.", some_of(names.iter(), MOST_NAMES))
-            }));
+    /// Reads the nodes. Where no controller keeps the Gate, this tells it how Karpenter starts.
+    async fn follow_karpenter(&mut self) -> Result<Cluster> {
+        let connection =
+            Connection { only_machines: true, without_history: true, ..self.connection.clone() };
+        let read = || Planner::default().input().live(&connection, |_, _| ())?.finish();
+        let cluster = read()?;
+        let is_kept = |gate: &Gate| gate.namespace.is_some() && !gate.is_released;
+        let by_taint = Karpenter::of(&Stated::default(), cluster.evidence())
+            .is_ok_and(|karpenter| !karpenter.does(Behaviour::StatesDisruptionReason));
+        if cluster.gate().is_none_or(|gate| is_kept(gate) || gate.by_taint == by_taint) {
+            return Ok(cluster);
         }
+        let setting = |cluster: &Cluster| {
+            let gate = Gate { by_taint, ..cluster.gate()?.clone() };
+            GateLever::apply(cluster, gate, Action::Gate, "it follows Karpenter's version".into())
+        };
+        self.insist(|kind| kind == Kind::Gate, |cluster| Vec::from_iter(setting(cluster))).await?;
+        Ok(read()?)
+    }
+}
+
+fn report(
+    cluster: &Cluster,
+    (id, record): (&Text, &PauseRecord),
+    controller: Option<&Installation>,
+) -> Vec<String> {
+    if record.pause.is_over(now().time) {
+        return vec!["The pause is over already.".into()];
+    }
+    let pools = || cluster.pools().iter().map(|pool| pool.name());
+    let paused = Vec::from_iter(pools().filter(|pool| record.covers(pool)));
+    let later = if record.pause.all_pools { ", and any NodePool that is added" } else { "" };
+    let mut lines = vec![format!(
+        "Karpenter starts no drift or consolidation in {}{later}: {}. To end this pause alone: mortise resume --id {id}",
+        some_of(paused.iter(), MOST_NAMES),
+        record.pause.in_full()
+    )];
+    for (other_id, other) in cluster.pause_records() {
+        let shared = Vec::from_iter(paused.iter().filter(|pool| other.covers(pool)));
+        if other_id != *id && !shared.is_empty() && !other.pause.is_over(now().time) {
+            let names = some_of(shared.into_iter(), MOST_NAMES);
+            lines.push(format!(
+                "Another pause, {other_id}, stays on {names}: {}.",
+                other.pause.in_full()
+            ));
+        }
+    }
+    if controller.is_some_and(|found| found.leader.is_none()) {
         lines.push(
-            "No pause stops expiry, interruption, repair, or the scale-down of a static pool."
+            "No controller is enforcing, so nothing holds the nodes that Karpenter asks for. Each refusal ends its round in the other pools too, \
+             and after the pause it may wait up to 17 minutes before it tries again."
                 .into(),
         );
-        let end = self.pause.until.unwrap_or(now().time + OUTLOOK);
-        let expiring = nodes()
-            .filter(|node| !node.is_leaving())
-            .filter_map(|node| Some((node.expires_at()?, node.name())));
-        let mut expiring: Vec<_> = expiring.filter(|(time, _)| *time < end).collect();
-        expiring.sort_unstable();
-        lines.extend((!expiring.is_empty()).then(|| {
-            let names =
-                expiring.iter().map(|(time, name)| format!("{name} at {}", format_time(*time)));
-            format!(
-                "{} will expire before {}: {}.",
-                count(expiring.len(), "node"),
-                format_time(end),
-                some_of(names, MOST_NAMES)
-            )
-        }));
-        lines
     }
+
+    let nodes = || {
+        cluster
+            .nodes()
+            .iter()
+            .filter(|node| node.pool_name().is_some_and(|pool| record.covers(pool)))
+    };
+    let with_reason = |node: &Node| {
+        let reason = node.mark().or(node.stated_reason());
+        reason.map_or(node.name.to_string(), |reason| format!("{} ({reason})", node.name))
+    };
+    let begun = Vec::from_iter(nodes().filter(|node| node.is_leaving()).map(with_reason));
+    lines.push(match begun.is_empty() {
+        true => "No disruption is under way.".into(),
+        false => format!("Already begun, and going on: {}.", some_of(begun.iter(), MOST_NAMES)),
+    });
+    lines.push(
+        "No pause stops expiry, interruption, repair, or the scale-down of a static pool.".into(),
+    );
+    let end = record.pause.until.unwrap_or(now().time + OUTLOOK);
+    let expiring = nodes()
+        .filter(|node| !node.is_leaving())
+        .filter_map(|node| Some((node.expires_at()?, node.name())));
+    let mut expiring: Vec<_> = expiring.filter(|(time, _)| *time < end).collect();
+    expiring.sort_unstable();
+    lines.extend((!expiring.is_empty()).then(|| {
+        let names = expiring.iter().map(|(time, name)| format!("{name} at {}", format_time(*time)));
+        format!(
+            "{} will expire before {}: {}.",
+            count(expiring.len(), "node"),
+            format_time(end),
+            some_of(names, MOST_NAMES)
+        )
+    }));
+    lines
 }

@@ -8,11 +8,12 @@ use super::writing::refusal;
 use super::{Session, list};
 use crate::cluster::{Cluster, Kind};
 use crate::controller::failure::{ApiError, Backoff};
-use crate::controller::leftovers::Leftovers;
+use crate::controller::levers::Leftovers;
 use crate::controller::options::real;
 use crate::controller::reconciler::{Election, Holder, Reply, Request, Wish};
 use crate::controller::shell::api::Api;
 use crate::controller::shell::{identity, now};
+use crate::controller::write::Action;
 use crate::controller::{ReleaseOptions, Write};
 use crate::input::Connection;
 
@@ -33,13 +34,15 @@ pub fn release(
     warn: impl Fn(&str),
 ) -> Result<()> {
     Session::run(connection, &|_| (), async |session| {
-        let leftovers = leftovers(&list(&session.api, Kind::is_machine).await?, options);
+        let cluster = list(&session.api, Kind::is_written).await?;
+        let leftovers = leftovers(&cluster, options);
         if options.dry_run {
-            let Leftovers { marks, holds, gates, requests, .. } = leftovers;
-            [marks, holds, gates, requests].iter().flatten().for_each(made);
+            leftovers.writes().for_each(made);
             return Ok(());
         }
-        let is_namespace_sure = session.find_controller().await?.is_some() || connection.namespace.is_some();
+        let found = session.find_controller().await?.and_then(|found| found.namespace);
+        let of_gate = cluster.gate().and_then(|gate| gate.namespace.as_ref());
+        let is_namespace_sure = found.is_some() || of_gate.is_some() || connection.namespace.is_some();
         let api = &session.api;
         let hint = if is_namespace_sure { "" } else { " (name the controller's with --namespace)" };
         let about_lease = || format!("cannot take the Lease in the namespace {}{hint}", api.namespace);
@@ -77,11 +80,10 @@ pub fn release(
 }
 
 fn leftovers(cluster: &Cluster, options: &ReleaseOptions) -> Leftovers {
-    let mut all = Leftovers::of(cluster, WHY);
-    if options.keep_pauses {
-        all.keep_pauses(cluster, now().time);
+    match options.keep_pauses {
+        true => Leftovers::but_for_pauses(cluster, WHY, now().time),
+        false => Leftovers::of(cluster, WHY),
     }
-    all
 }
 
 /// The controller's election, run between the steps.
@@ -138,40 +140,35 @@ async fn take_back(
     warn: &impl Fn(&str),
 ) -> Result<()> {
     let (mut backoff, mut fruitless, mut last_error) = (Backoff::default(), 0, None);
-    let mut waits_until = Some(Instant::now() + real(options.wait));
+    let waits_until = Instant::now() + real(options.wait);
     let (mut fewest, mut last_written) = (usize::MAX, None);
     while fruitless < MOST_FRUITLESS {
-        let cluster = list(lease.api, Kind::is_machine).await?;
+        let cluster = list(lease.api, Kind::is_written).await?;
         let left = leftovers(&cluster, options);
         // A write that succeeds may yet be undone by a webhook or another tool.
         if left.count() < fewest {
             (fewest, fruitless) = (left.count(), 0);
         }
-        let is_drifting = left.stuck_marks > 0
-            || cluster.nodes().iter().any(|node| cluster.has_stale_drift(node));
-        let (writes, pause) = match waits_until {
-            _ if !left.marks.is_empty() => (&left.marks, Duration::ZERO),
-            Some(until) if is_drifting && Instant::now() < until => {
+        let writes = match left.stages.iter().find(|stage| !stage.is_empty()) {
+            _ if !left.marks.is_empty() => &left.marks,
+            _ if left.stuck_marks + left.drifting_marks.len() > 0
+                && Instant::now() < waits_until =>
+            {
                 lease.keep_for(POLL).await?;
                 continue;
             }
             _ if left.stuck_marks > 0 => bail!(
-                "Karpenter is in the middle of an upgrade, so {} marks cannot be undone, and the holds stay; run this again after it",
+                "Karpenter is in the middle of an upgrade, so {} marks cannot be undone, and the gate and the holds stay; run this again after it",
                 left.stuck_marks
             ),
-            Some(_) if is_drifting => {
+            _ if !left.drifting_marks.is_empty() => {
                 warn(
                     "Karpenter has not cleared Drifted on every NodeClaim that mortise had marked; is it running? The release goes on without that",
                 );
-                waits_until = None;
-                continue;
+                &left.drifting_marks
             }
-            _ if !left.holds.is_empty() => {
-                (&left.holds, Duration::from_secs_f64(1.0 / options.rate))
-            }
-            _ if !left.gates.is_empty() => (&left.gates, Duration::ZERO),
-            _ if !left.requests.is_empty() => (&left.requests, Duration::ZERO),
-            _ => return Ok(()),
+            Some(stage) => stage,
+            None => return Ok(()),
         };
         fruitless += 1;
         for write in writes {
@@ -181,7 +178,9 @@ async fn take_back(
                     backoff = Backoff::default();
                     last_written = Some(write.target.clone());
                     made(write);
-                    lease.keep_for(pause).await?;
+                    if write.action == Action::Lift {
+                        lease.keep_for(Duration::from_secs_f64(1.0 / options.rate)).await?;
+                    }
                 }
                 Err(error) => {
                     last_error = Some(refusal(write, &error));
@@ -196,7 +195,7 @@ async fn take_back(
     let undone =
         last_written.map(|target| format!("something puts back what is removed from {target}"));
     bail!(
-        "some of it is left: {}\nholds stay until every mark is undone, and gates until every hold is lifted; remove the cause, and run this again",
+        "some of it is left: {}\nthe gate and the holds stay until every mark is undone; remove the cause, and run this again",
         last_error.or(undone).unwrap_or_default()
     )
 }

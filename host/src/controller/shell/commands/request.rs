@@ -4,10 +4,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::writing::refusal;
 use super::{Outcome, Session, list};
-use crate::cluster::requests::REQUESTED;
-use crate::cluster::{Cluster, Kind, Node, Reason};
-use crate::controller::write::Action;
-use crate::controller::{RequestOptions, Write, levers};
+use crate::cluster::{Cluster, Kind, Reason};
+use crate::controller::RequestOptions;
+use crate::controller::levers::{Lever, Mark, Replacement};
 use crate::input::Connection;
 use crate::plan::find_node;
 
@@ -23,7 +22,7 @@ pub fn request(
     listener: &dyn Fn(&str),
 ) -> Result<(String, Outcome)> {
     Session::run(connection, listener, async |session| {
-        let cluster = list(&session.api, Kind::is_machine).await?;
+        let cluster = list(&session.api, Kind::is_written).await?;
         // The nearest name is often that of the node's healthy replacement, so none is suggested.
         let node = find_node(&cluster, &options.node).ok().with_context(|| {
             format!(
@@ -35,14 +34,14 @@ pub fn request(
         let claim = node
             .claim_name()
             .with_context(|| format!("{name} has no NodeClaim, so Karpenter cannot replace it"))?;
-        let (action, why, value) = match (&options.why, node.request()) {
+        let write = match (&options.why, node.request()) {
             (None, None) if node.mark() != Some(Reason::requested()) => {
                 session.say(format!("Nobody has asked for the replacement of {name}."));
                 return Ok(claim.into());
             }
             (None, _) => {
                 ensure!(!node.is_leaving(), "{name} is leaving already, which nothing stops");
-                (Action::Tidy, WITHDRAWN.into(), None)
+                Replacement(node).undo(WITHDRAWN)
             }
             // Until it is deleted, Karpenter may call a disruption off.
             (Some(_), _) if node.deleted_at().is_some() => return Ok(claim.into()),
@@ -55,17 +54,9 @@ pub fn request(
                     !node.is_ignored(),
                     "{name} has mortise/ignore, so mortise leaves it alone\nremove that first: kubectl annotate node {name} mortise/ignore-"
                 );
-                let request = session.request(why).await;
-                (
-                    Action::Request,
-                    format!("its replacement is requested {request}"),
-                    Some(serde_json::to_string(&request)?),
-                )
+                Replacement::apply(node, &session.request(why).await)
             }
         };
-        let write = Write::annotating(Kind::NodeClaim, node, action, why, vec![(REQUESTED, value)]);
-        // Karpenter writes to it with every pod that comes or goes.
-        let write = write.map(|write| Write { version: None, ..write });
         if options.dry_run {
             session.rehearse(write.into_iter().collect()).await?;
             return Ok(claim.into());
@@ -74,7 +65,7 @@ pub fn request(
             session.api.patch(&write).await.map_err(|error| anyhow!(refusal(&write, &error)))?;
             session.outcome.writes.push(write);
         }
-        if action == Action::Request {
+        if options.why.is_some() {
             session.say(format!("The replacement of {name} is requested. To withdraw that: mortise replace {name} --cancel"));
             return Ok(claim.into());
         }
@@ -89,21 +80,15 @@ pub fn request(
 }
 
 impl Session<'_> {
-    /// Returns whether there was one. A controller undoes it best, since it then lets no other
-    /// node take the slot at once.
+    /// Returns whether there was one. A controller undoes it if there is one.
     async fn see_mark_undone(&mut self, claim: &str) -> Result<bool> {
-        let cluster = list(&self.api, Kind::is_machine).await?;
+        let cluster = list(&self.api, Kind::is_written).await?;
         if marked(&cluster, claim).is_none() {
             return Ok(false);
         }
         self.hand_over(&cluster, |cluster| marked(cluster, claim).iter().count()).await.ok();
-        let undoing = |cluster: &Cluster| {
-            let node = marked(cluster, claim)?;
-            let (why, changes) =
-                (WITHDRAWN.into(), levers::unmarking(node, cluster.pool_of(node))?);
-            Write::annotating(Kind::NodeClaim, node, Action::Unmark, why, changes)
-        };
-        let cluster = self.insist(Kind::is_machine, |now| Vec::from_iter(undoing(now))).await?;
+        let undoing = |cluster: &Cluster| marked(cluster, claim)?.undo(WITHDRAWN);
+        let cluster = self.insist(Kind::is_written, |now| Vec::from_iter(undoing(now))).await?;
         let node = cluster.nodes().iter().find(|node| node.claim_name() == Some(claim));
         ensure!(node.is_some_and(|node| !node.is_leaving()), "it has begun to leave meanwhile");
         ensure!(
@@ -114,7 +99,8 @@ impl Session<'_> {
     }
 }
 
-fn marked<'a>(cluster: &'a Cluster, claim: &str) -> Option<&'a Node> {
+fn marked<'a>(cluster: &'a Cluster, claim: &str) -> Option<Mark<'a>> {
     let node = cluster.nodes().iter().find(|node| node.claim_name() == Some(claim))?;
-    (node.mark() == Some(Reason::requested()) && !node.is_leaving()).then_some(node)
+    let is_of_request = node.mark() == Some(Reason::requested()) && !node.is_leaving();
+    Mark::on(cluster, node).filter(|mark| is_of_request && mark.has_our_hash())
 }

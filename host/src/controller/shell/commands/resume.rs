@@ -2,178 +2,199 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::handover::Handover;
-use super::{Chosen, Outcome, Session, copying_pauses, end_of_general_pause, list};
-use crate::cluster::annotations::RESUMED;
-use crate::cluster::requests::PAUSED;
-use crate::cluster::{Cluster, Kind, Node, NodePool};
+use super::{Chosen, Outcome, Session, has_pauses, list};
+use crate::cluster::annotations::HeldBy;
+use crate::cluster::{Cluster, Kind, Node, PauseRecord, Text};
+use crate::controller::levers::{BudgetEntries, GateLever, Hold, Lever, PauseNote};
+use crate::controller::shell::install::install;
 use crate::controller::shell::now;
 use crate::controller::write::Action;
-use crate::controller::{ResumeOptions, Write, gate, levers};
+use crate::controller::{ResumeOptions, Write};
 use crate::input::Connection;
-use crate::plan::HoldCause;
+use crate::spelling::unknown;
 use crate::text::some_of;
-use crate::time::{Time, format_time, round_up};
+use crate::time::{Time, round_up};
 
 const WHY: &str = "the pause is over";
-
-/// With a controller, only the last is needed.
-const BY_HAND: [fn(&Opening<'_>, &Cluster) -> Vec<Write>; 3] = [
-    |opening, cluster| opening.lifts(cluster),
-    |opening, cluster| opening.gates(cluster),
-    |opening, cluster| opening.notes(cluster),
-];
 
 /// `listener` gets each message at once.
 ///
 /// # Errors
-/// If there is no such pool, or something cannot be written. Running it again goes on from there.
+/// If there is no such pool or pause, or something cannot be written. Running it again goes on from there.
 pub fn resume(
     options: &ResumeOptions,
     connection: &Connection,
     listener: &dyn Fn(&str),
 ) -> Result<Outcome> {
     let ((), outcome) = Session::run(connection, listener, async |session| {
-        let (chosen, cluster) =
-            (Chosen(&options.pools), list(&session.api, Kind::is_machine).await?);
-        chosen.check(&cluster)?;
-        let pools = cluster.pools().iter().zip(cluster.pauses(now().time));
-        let paused = pools.filter(|(pool, pause)| pause.is_some() || pool.own_pause().is_some());
-        let paused = paused.map(|(pool, _)| pool).filter(|pool| chosen.has(Some(pool.name())));
-        // The clock of whoever paused may be ahead of this one.
-        let starts = cluster.pools().iter().filter_map(|pool| pool.own_pause()?.request.since);
-        let opening = Opening {
-            paused: paused.collect(),
-            at: starts.fold(round_up(now().time), Time::max),
-            chosen,
-        };
-
-        let is_closed = !opening.paused.is_empty() || !opening.lifts(&cluster).is_empty();
-        let is_enforcing =
-            !is_closed || session.has_leader().await.context("nothing is resumed")?;
-        let steps = if is_enforcing { &BY_HAND[2..] } else { &BY_HAND[..] };
+        let before = list(&session.api, Kind::is_written).await?;
+        let resuming = Resuming::new(options, &before)?;
         if options.dry_run {
-            return session
-                .rehearse(steps.iter().flat_map(|step| step(&opening, &cluster)).collect())
-                .await;
+            let writes = [resuming.of_gate(&before), resuming.of_annotations(&before)];
+            return session.rehearse(writes.concat()).await;
         }
-        session
-            .insist(
-                |kind| kind == Kind::NodePool,
-                |cluster| copying_pauses(cluster, &opening.chosen),
-            )
-            .await?;
-        for step in steps {
-            let kinds = if is_enforcing { |kind| kind == Kind::NodePool } else { Kind::is_machine };
-            session.insist(kinds, |cluster| step(&opening, cluster)).await?;
+        if before.gate().is_none() && !resuming.of_gate(&before).is_empty() {
+            install(&session.api, false, false).await.context("nothing is resumed")?;
         }
+        // The controller copies an annotation into the Gate for as long as it is there.
+        for step in [Resuming::of_gate, Resuming::of_annotations, Resuming::of_gate] {
+            session.insist(has_pauses, |cluster| step(&resuming, cluster)).await?;
+        }
+        let after = list(&session.api, Kind::is_written).await?;
+        resuming.report(&after).into_iter().for_each(|line| session.say(line));
 
-        let mut handover = if is_enforcing { Handover::Done } else { Handover::NoController };
-        if is_enforcing && is_closed {
-            handover = (session.hand_over(&cluster, |cluster| opening.closed(cluster)).await)
-                .context("the pause is over, but the pools are still closed")?;
-            for step in BY_HAND.iter().filter(|_| handover == Handover::NoController) {
-                session.insist(Kind::is_machine, |cluster| step(&opening, cluster)).await?;
-            }
+        let left = |cluster: &Cluster| resuming.leftovers(cluster);
+        if left(&after).is_empty() {
+            return Ok(());
         }
-        let after = list(&session.api, |kind| kind == Kind::NodePool).await?;
-        let general = end_of_general_pause(&cluster, &after).filter(|_| !opening.chosen.is_all());
-        let lines = opening.report(&cluster, is_closed.then_some(handover));
-        lines.into_iter().chain(general).for_each(|line| session.say(line));
+        let handover = session.hand_over(&after, |cluster| left(cluster).len()).await;
+        let words = match handover.context("the pause is over, but its holds are still there")? {
+            Handover::Done => "The controller is letting those nodes go that nothing else holds.",
+            Handover::Waiting => {
+                "The controller has lifted no hold yet. `mortise status` says what holds the nodes now."
+            }
+            Handover::NoController => {
+                session.insist(Kind::is_written, left).await?;
+                "No controller is enforcing, so this took back what the pause had closed, and nothing else."
+            }
+        };
+        session.say(words.into());
         Ok(())
     })?;
     Ok(outcome)
 }
 
-struct Opening<'a> {
+struct Resuming<'a> {
     chosen: Chosen<'a>,
-    /// As they were at the start.
-    paused: Vec<&'a NodePool>,
-    at: Time,
+    before: &'a Cluster,
+    /// Those that end, in all their pools or in some. A pause that is made meanwhile stays.
+    ending: BTreeMap<Text, PauseRecord>,
+    /// The time up to which the named pools' troubles are forgiven.
+    forgives_until: Option<Time>,
 }
 
-impl Opening<'_> {
-    /// How many holds and gates are still as a pause leaves them.
-    fn closed(&self, cluster: &Cluster) -> usize {
-        let was_paused = |pool: &&NodePool| self.paused.iter().any(|each| each.name == pool.name);
-        let gates = cluster.pools().iter().filter(was_paused).map(gate::limits_of);
-        self.lifts(cluster).len() + gates.filter(|limits| *limits == gate::SHUT).count()
+impl<'a> Resuming<'a> {
+    fn new(options: &'a ResumeOptions, before: &'a Cluster) -> Result<Self> {
+        let (chosen, mut ending) = (Chosen(&options.pools), before.pause_records());
+        chosen.check(before)?;
+        if let Some(id) = &options.id {
+            let ids = Vec::from_iter(ending.keys());
+            ensure!(!ids.is_empty(), "there is no pause {id:?}, nor any other");
+            ensure!(ending.contains_key(id.as_str()), unknown("pause", id, &ids));
+            ending.retain(|own, _| **own == **id);
+        }
+        ending.retain(|_, record| {
+            chosen.is_all() || options.pools.iter().any(|pool| record.covers(pool))
+        });
+        // The clock of whoever paused may be ahead of this one.
+        let starts = ending.values().filter_map(|record| record.pause.request.since);
+        let at = starts.fold(round_up(now().time), Time::max);
+        let forgives_until = (!chosen.is_all() && options.id.is_none()).then_some(at);
+        Ok(Self { chosen, before, ending, forgives_until })
     }
 
-    /// `handover` is `None` if nothing was closed.
-    fn report(&self, before: &Cluster, handover: Option<Handover>) -> Vec<String> {
-        let mut by_pause: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-        for (pool, pause) in before.pools().iter().zip(before.pauses(now().time)) {
-            let pause = pause.or_else(|| pool.own_pause());
-            if let Some(pause) = pause.filter(|_| self.chosen.has(Some(pool.name()))) {
-                by_pause.entry(pause.in_full()).or_default().push(pool.name());
+    /// What is left of a pause without the chosen pools.
+    fn rest_of(&self, record: &PauseRecord) -> Option<PauseRecord> {
+        let mut rest = record.clone();
+        rest.pools.retain(|pool| !self.chosen.has(Some(pool)));
+        if rest.pause.all_pools {
+            rest.except_pools.extend(self.chosen.0.iter().map(|pool| pool.as_str().into()));
+        }
+        (!self.chosen.is_all() && (rest.pause.all_pools || !rest.pools.is_empty())).then_some(rest)
+    }
+
+    fn of_gate(&self, cluster: &Cluster) -> Vec<Write> {
+        let known = cluster.gate().cloned().unwrap_or_default();
+        let mut gate = known.clone();
+        let annotated = BTreeMap::from_iter(cluster.annotated_pauses());
+        for (id, record) in &self.ending {
+            let Some(pool) = id.strip_prefix(PauseRecord::OF_ANNOTATION) else {
+                let rest = gate.pauses.remove(id).and_then(|current| self.rest_of(&current));
+                gate.pauses.extend(rest.map(|rest| (id.clone(), rest)));
+                continue;
+            };
+            // A pause of all pools outlives the annotation that it was kept in.
+            if let Some(rest) = self.rest_of(record).filter(|_| self.chosen.has(Some(pool))) {
+                gate.pauses.insert(format!("was-on-{pool}").into(), rest);
+            }
+            match annotated.get(id) {
+                None => drop(gate.pauses.remove(id)),
+                Some(current) => {
+                    gate.pauses.get_mut(id).into_iter().for_each(|copy| *copy = current.clone())
+                }
             }
         }
-        let mut lines = Vec::from_iter(by_pause.iter().map(|(pause, names)| {
-            format!("No longer paused: {}. That was {pause}.", some_of(names.iter(), 20))
-        }));
-        lines.push(match handover {
-            None if self.chosen.is_all() => "No NodePool is paused. To end a canary's halt, name its pool with --pool.",
-            None => "It was not paused.",
-            Some(Handover::Done) => "The controller is letting those nodes go that nothing else holds.",
-            Some(Handover::Waiting) => "The controller has let no node go yet. `mortise status` says what holds the nodes now.",
-            Some(Handover::NoController) if self.paused.is_empty() => "No controller is enforcing, so this lifted the holds that a pause had left. If a gate is left too, `mortise release` removes it.",
-            Some(Handover::NoController) => "No controller is enforcing, so this took back what the pause had closed, and nothing else.",
-        }.into());
+        if let Some(at) = self.forgives_until {
+            gate.resumed.extend(self.chosen.0.iter().map(|pool| (pool.as_str().into(), at)));
+        }
+        let why =
+            if self.ending.is_empty() { "a canary's halt is over, if there is one" } else { WHY };
+        let write =
+            (gate != known).then(|| GateLever::apply(cluster, gate, Action::Resume, why.into()));
+        Vec::from_iter(write.flatten())
+    }
+
+    fn of_annotations(&self, cluster: &Cluster) -> Vec<Write> {
+        let notes = PauseNote::observe(cluster).filter(|PauseNote(pool)| {
+            let id = format!("{}{}", PauseRecord::OF_ANNOTATION, pool.name);
+            self.chosen.has(Some(pool.name())) && self.ending.contains_key(id.as_str())
+        });
+        notes.filter_map(|note| note.end(Action::Resume, WHY)).collect()
+    }
+
+    /// The writes that take back what a pause has left in pools that have none any more.
+    fn leftovers(&self, cluster: &Cluster) -> Vec<Write> {
+        let pauses = cluster.pauses(now().time);
+        let pools = cluster.pools().iter().zip(&pauses);
+        let open =
+            pools.filter(|(pool, pauses)| pauses.is_empty() && self.chosen.has(Some(pool.name())));
+        let open = Vec::from_iter(open.map(|(pool, _)| pool.name()));
+        let holds = Hold::observe(cluster).filter(|Hold(node)| {
+            node.held_by() == Some(HeldBy::Pause)
+                && node.pool_name().is_some_and(|pool| open.contains(&pool))
+        });
+        let of_pause = BudgetEntries::observe(self.before).filter(BudgetEntries::are_of_pause);
+        let of_pause = Vec::from_iter(of_pause.map(|entries| entries.0.name()));
+        let entries = BudgetEntries::observe(cluster).filter(|BudgetEntries(pool)| {
+            open.contains(&pool.name()) && of_pause.contains(&pool.name())
+        });
+        holds
+            .filter_map(|hold| hold.undo(WHY))
+            .chain(entries.filter_map(|each| each.undo(WHY)))
+            .collect()
+    }
+
+    fn report(&self, after: &Cluster) -> Vec<String> {
+        let mut lines = Vec::new();
+        let mut tell = |opening: &str, records: &BTreeMap<Text, PauseRecord>| {
+            for record in records.values().filter(|record| !record.pause.is_over(now().time)) {
+                let names = self.before.pools().iter().map(|pool| pool.name());
+                let names = Vec::from_iter(
+                    names.filter(|pool| record.covers(pool) && self.chosen.has(Some(pool))),
+                );
+                let line =
+                    format!("{opening} {}: {}.", some_of(names.iter(), 20), record.pause.in_full());
+                if !names.is_empty() && !lines.contains(&line) {
+                    lines.push(line);
+                }
+            }
+        };
+        tell("Ended in", &self.ending);
+        tell("Still in force in", &after.pause_records());
+        if lines.is_empty() {
+            lines.push(match self.chosen.is_all() {
+                true => "No NodePool is paused. To end a canary's halt, name its pool with --pool."
+                    .into(),
+                false => "It was not paused.".into(),
+            });
+        }
         let is_rolling = |node: &Node| node.has_drifted() && self.chosen.has(node.pool_name());
-        if !self.chosen.is_all() && before.nodes().iter().any(is_rolling) {
+        if self.forgives_until.is_some() && after.nodes().iter().any(is_rolling) {
             lines.push("If a canary had halted the rollout there, it now goes on.".into());
         }
         lines
-    }
-
-    fn lifts(&self, cluster: &Cluster) -> Vec<Write> {
-        let nodes = cluster.nodes().iter().filter(|node| self.chosen.has(node.pool_name()));
-        let held =
-            nodes.filter(|node| node.hold().is_some_and(|hold| hold.subject == HoldCause::PAUSE));
-        let lift = |node| {
-            Write::annotating(
-                Kind::Node,
-                node,
-                Action::Lift,
-                WHY.into(),
-                levers::lifting_hold(node),
-            )
-        };
-        held.filter_map(lift).collect()
-    }
-
-    fn gates(&self, cluster: &Cluster) -> Vec<Write> {
-        let restoring = |pool: &NodePool| {
-            let was = self.paused.iter().find(|each| each.name == pool.name)?;
-            let limits = gate::shut_for_drift(
-                was.own_pause().map(|pause| pause.gates_before).unwrap_or_default(),
-            );
-            gate::setting(pool, limits)
-                .filter(|_| pool.has_room_for_gates)
-                .or_else(|| gate::disowning(pool))
-        };
-        cluster.pools().iter().filter_map(restoring).collect()
-    }
-
-    fn notes(&self, cluster: &Cluster) -> Vec<Write> {
-        let stamp = (!self.chosen.is_all()).then(|| (RESUMED, Some(format_time(self.at))));
-        let note = |pool: &NodePool| {
-            let is_paused = self.paused.iter().any(|each| each.name == pool.name);
-            let why = if is_paused { WHY } else { "a canary's halt is over, if there is one" };
-            let changes = [(PAUSED, None)].into_iter().chain(stamp.clone()).collect();
-            Some(Write {
-                version: None,
-                ..Write::annotating_pool(pool, Action::Resume, why.into(), changes)?
-            })
-        };
-        cluster
-            .pools()
-            .iter()
-            .filter(|pool| self.chosen.has(Some(pool.name())))
-            .filter_map(note)
-            .collect()
     }
 }

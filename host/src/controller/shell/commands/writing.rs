@@ -28,7 +28,8 @@ pub(super) fn lacking(verb: &str, kind: Kind, error: &ApiError) -> String {
 }
 
 pub(super) fn refusal(write: &Write, error: &ApiError) -> String {
-    format!("cannot write {}: {error}{}", write.target, lacking("patch", write.target.kind, error))
+    let verb = if write.creates() { "create" } else { "patch" };
+    format!("cannot write {}: {error}{}", write.target, lacking(verb, write.target.kind, error))
 }
 
 impl Session<'_> {
@@ -49,7 +50,7 @@ impl Session<'_> {
             }
             if fruitless >= PATIENCE.0 && since.elapsed() > PATIENCE.1 {
                 bail!(cause.unwrap_or(format!(
-                    "something keeps undoing what is written to {}, such as an older mortise or a GitOps tool",
+                    "something keeps undoing what is written to {}, such as a GitOps tool",
                     first.target
                 )));
             }

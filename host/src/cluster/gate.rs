@@ -1,0 +1,176 @@
+//! The `Gate`: what mortise's admission policies let Karpenter start.
+//!
+//! The policies are in `deploy/chart/files/gate`, and read these same fields.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::annotations::TURN;
+use super::{Cluster, Node, Origin, PauseRecord, Reason, Text};
+use crate::time::Time;
+
+/// The object as it is stored.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct GateObject {
+    pub(crate) origin: Origin,
+    pub(crate) spec: Gate,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Gate {
+    /// That of the controller's Lease and history. A Gate that only `pause` has written names none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) namespace: Option<Text>,
+    /// `release` has run, so any installation may take over.
+    pub(crate) is_released: bool,
+    pub(crate) bound: Bound,
+    /// `None` gates every pool in which something is bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) only_pools: Option<BTreeSet<Text>>,
+    /// Karpenter states no reason, so its taint is refused, and a permit is good for any reason.
+    pub(crate) by_taint: bool,
+    /// By the names of their NodeClaims.
+    pub(crate) permits: BTreeMap<Text, Permit>,
+    /// By their ids.
+    pub(crate) pauses: BTreeMap<Text, PauseRecord>,
+    /// For each pool, when it was last resumed by its name.
+    pub(crate) resumed: BTreeMap<Text, Time>,
+}
+
+/// The reasons that a veto or a budget of the config binds. It follows from the config alone, so it
+/// also covers a pool that is created while no controller runs.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Bound {
+    pub(crate) all_pools: BTreeSet<GateReason>,
+    pub(crate) pools: BTreeMap<Text, BTreeSet<GateReason>>,
+}
+
+/// A reason, as far as the API server can tell it from a NodeClaim.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum GateReason {
+    Empty,
+    Drifted,
+    Underutilized,
+    /// Drift that mortise has caused, for any plugin's reason or a request.
+    Marked,
+}
+
+/// Lets Karpenter start on one NodeClaim.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Permit {
+    pub(crate) node: Text,
+    /// The one that Karpenter will state, so `Drifted` for a mark.
+    pub(crate) reason: GateReason,
+    /// The claim's `mortise/turn`. The permit counts only while the claim has this very value.
+    pub(crate) turn: Text,
+    /// Since when it has counted without a break.
+    pub(crate) since: Time,
+    pub(crate) until: Time,
+}
+
+impl GateReason {
+    /// `None` for repair and for all that is forceful.
+    pub(crate) fn of(reason: &Reason) -> Option<Self> {
+        match reason {
+            Reason::Empty => Some(Self::Empty),
+            Reason::Drifted => Some(Self::Drifted),
+            Reason::Underutilized => Some(Self::Underutilized),
+            Reason::Plugin(_) => Some(Self::Marked),
+            _ => None,
+        }
+    }
+
+    /// What Karpenter calls it.
+    pub(crate) fn as_stated(self) -> Self {
+        if self == Self::Marked { Self::Drifted } else { self }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::Drifted => "Drifted",
+            Self::Underutilized => "Underutilized",
+            Self::Marked => "Marked",
+        }
+    }
+}
+
+impl Bound {
+    pub(crate) fn in_pool(&self, pool: &str) -> BTreeSet<GateReason> {
+        self.all_pools.iter().chain(self.pools.get(pool).into_iter().flatten()).copied().collect()
+    }
+
+    pub(crate) fn binds(&self, pool: &str, reason: &Reason) -> bool {
+        let has = |reason| {
+            self.all_pools.contains(&reason)
+                || self.pools.get(pool).is_some_and(|own| own.contains(&reason))
+        };
+        GateReason::of(reason).is_some_and(|reason| has(reason) || has(reason.as_stated()))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.all_pools.is_empty() && self.pools.is_empty()
+    }
+}
+
+impl Gate {
+    pub(crate) const NAME: &str = "mortise";
+    pub(crate) const GROUP: &str = "policy.mortise";
+
+    /// Whether the controller's flags have the policies enforce what is bound in this pool.
+    pub(crate) fn covers(&self, pool: &str) -> bool {
+        self.only_pools.as_ref().is_none_or(|only| only.contains(pool))
+    }
+
+    /// The reasons that need a permit in a pool.
+    pub(crate) fn gated_in(&self, pool: &str) -> BTreeSet<GateReason> {
+        if self.covers(pool) { self.bound.in_pool(pool) } else { BTreeSet::new() }
+    }
+
+    pub(crate) fn gates(&self, pool: &str, reason: &Reason) -> bool {
+        self.covers(pool) && self.bound.binds(pool, reason)
+    }
+
+    /// Whether no node can have gone unseen for any of these reasons.
+    pub(crate) fn gates_all_of(&self, wanted: &Bound) -> bool {
+        let in_all = self.only_pools.is_none() && wanted.all_pools.is_subset(&self.bound.all_pools);
+        (in_all || wanted.all_pools.is_empty())
+            && wanted.pools.iter().all(|(pool, reasons)| reasons.is_subset(&self.gated_in(pool)))
+    }
+
+    /// The one for the turn that the node has now, even if it has lapsed.
+    pub(crate) fn permit_of(&self, node: &Node) -> Option<&Permit> {
+        let permit = self.permits.get(node.claim_name()?)?;
+        (node.claim_annotation(TURN) == Some(&permit.turn)).then_some(permit)
+    }
+
+    pub(crate) fn permits(&self, node: &Node, reason: &Reason, at: Time) -> bool {
+        let stated = GateReason::of(reason).map(GateReason::as_stated);
+        self.permit_of(node)
+            .is_some_and(|permit| Some(permit.reason) == stated && at < permit.until)
+    }
+}
+
+impl Cluster {
+    pub(crate) fn gate(&self) -> Option<&Gate> {
+        Some(&self.gate_object()?.spec)
+    }
+
+    pub(crate) fn gate_object(&self) -> Option<&GateObject> {
+        self.0.gate.as_deref()
+    }
+
+    /// Whether the node needs a permit for this reason.
+    pub(crate) fn is_gated(&self, node: &Node, reason: &Reason) -> bool {
+        self.gate().zip(node.pool_name()).is_some_and(|(gate, pool)| gate.gates(pool, reason))
+    }
+
+    /// Those in which some reason needs a permit.
+    pub(crate) fn gated_pools(&self) -> impl Iterator<Item = &Text> {
+        let names = self.pools().iter().map(|pool| &pool.name);
+        names.filter(|name| self.gate().is_some_and(|gate| !gate.gated_in(name).is_empty()))
+    }
+}

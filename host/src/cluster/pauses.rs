@@ -1,0 +1,107 @@
+//! Pauses: the records in the Gate, and the annotations on NodePools.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::requests::unless_off;
+use super::{Cluster, NodePool, Request, Text};
+use crate::time::{Time, is_supported};
+
+/// On a NodePool. People set it by hand, and releases without the Gate kept their pauses there.
+pub(crate) const PAUSED: &str = "mortise/paused";
+
+/// A stop to all of a pool's graceful disruption that can be stopped. It displays as words for people.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Pause {
+    /// Who asked for it.
+    #[serde(flatten)]
+    pub request: Request,
+    /// `None` lasts until it is resumed.
+    pub until: Option<Time>,
+    /// It is for all pools, also those that are created later.
+    pub all_pools: bool,
+}
+
+/// A pause, with the pools that it covers.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct PauseRecord {
+    #[serde(flatten)]
+    pub(crate) pause: Pause,
+    pub(crate) pools: BTreeSet<Text>,
+    /// Those that were taken out of a pause of all pools.
+    pub(crate) except_pools: BTreeSet<Text>,
+}
+
+impl Pause {
+    pub(crate) fn is_over(&self, now: Time) -> bool {
+        self.until.is_some_and(|until| until <= now)
+    }
+}
+
+impl PauseRecord {
+    /// The ids of the records that stand for a NodePool's annotation start with this. The controller
+    /// copies those into the Gate, since the policies cannot see a NodePool.
+    pub(crate) const OF_ANNOTATION: &str = "nodepool/";
+
+    pub(crate) fn covers(&self, pool: &str) -> bool {
+        self.pools.contains(pool) || self.pause.all_pools && !self.except_pools.contains(pool)
+    }
+}
+
+impl NodePool {
+    /// The one in its annotation, even if that is over.
+    pub(crate) fn own_pause(&self) -> Option<Pause> {
+        let text = unless_off(self.annotation(PAUSED))?;
+        let parsed = serde_json::from_str::<Pause>(text).ok();
+        let by_hand = || Pause { request: Request::by_hand(text), ..Pause::default() };
+        Some(parsed.filter(|pause| pause.until.is_none_or(is_supported)).unwrap_or_else(by_hand))
+    }
+}
+
+impl Cluster {
+    /// By their ids, those that are over included.
+    pub(crate) fn pause_records(&self) -> BTreeMap<Text, PauseRecord> {
+        let mut records = self.gate().map(|gate| gate.pauses.clone()).unwrap_or_default();
+        records.extend(self.annotated_pauses());
+        records
+    }
+
+    pub(crate) fn annotated_pauses(&self) -> impl Iterator<Item = (Text, PauseRecord)> {
+        self.pools().iter().filter_map(|pool| {
+            let pause = pool.own_pause()?;
+            let is_resumed = |other: &&NodePool| {
+                pause.all_pools
+                    && other.resumed_at.is_some()
+                    && other.resumed_at >= pause.request.since
+            };
+            let except_pools =
+                self.pools().iter().filter(is_resumed).map(|other| other.name.clone()).collect();
+            let id = format!("{}{}", PauseRecord::OF_ANNOTATION, pool.name);
+            Some((
+                id.into(),
+                PauseRecord { pause, pools: [pool.name.clone()].into(), except_pools },
+            ))
+        })
+    }
+
+    /// For each pool, the pauses that are in force. The one that lasts longest comes first.
+    pub(crate) fn pauses(&self, now: Time) -> Vec<Vec<Pause>> {
+        let mut records = Vec::from_iter(self.pause_records().into_values());
+        records.retain(|record| !record.pause.is_over(now));
+        records.sort_by_key(|PauseRecord { pause, .. }| {
+            (std::cmp::Reverse(pause.until.unwrap_or(Time::MAX_UTC)), pause.request.since)
+        });
+        let of_pool = |pool: &NodePool| {
+            let covering = records.iter().filter(|record| record.covers(pool.name()));
+            let mut pauses = Vec::from_iter(covering.map(|record| record.pause.clone()));
+            // An earlier release wrote a pause of all pools on each of them.
+            pauses.dedup();
+            pauses
+        };
+        self.pools().iter().map(of_pool).collect()
+    }
+}

@@ -1,0 +1,85 @@
+//! What `release` takes back.
+
+use super::{
+    Attempt, BudgetEntries, GateLever, Hold, Lever, Mark, PauseNote, Replacement, Turn, TurnOnNode,
+};
+use crate::cluster::annotations::HeldBy;
+use crate::cluster::{Cluster, Text};
+use crate::controller::Write;
+use crate::plan::HoldCause;
+use crate::rules::Blocker;
+use crate::time::Time;
+
+/// Everything of ours in a cluster, in the order in which it is safe to take back.
+pub(in crate::controller) struct Leftovers {
+    pub(in crate::controller) marks: Vec<Write>,
+    /// Those that cannot be undone just now.
+    pub(in crate::controller) stuck_marks: usize,
+    /// For the marks whose drift Karpenter has yet to clear: the writes that go on without that.
+    pub(in crate::controller) drifting_marks: Vec<Write>,
+    /// Two of these may be to one object, so each is worked out anew once the one before is done. The
+    /// gate opens before the holds go, or Karpenter would be refused each node that is lifted.
+    pub(in crate::controller) stages: Vec<Vec<Write>>,
+}
+
+impl Leftovers {
+    pub(in crate::controller) fn of(cluster: &Cluster, why: &str) -> Self {
+        let stages = vec![
+            Turn::undo_all(cluster, why),
+            GateLever::undo_all(cluster, why),
+            Hold::undo_all(cluster, why),
+            BudgetEntries::undo_all(cluster, why),
+            PauseNote::undo_all(cluster, why),
+        ];
+        Self::with(cluster, why, stages)
+    }
+
+    /// Paused pools stay closed, but for the pause alone, so that a resume opens all of them.
+    pub(in crate::controller) fn but_for_pauses(cluster: &Cluster, why: &str, now: Time) -> Self {
+        let pauses = cluster.pauses(now);
+        let mut holds = Vec::new();
+        for hold in Hold::observe(cluster) {
+            let pause = hold.0.pool.and_then(|pool| pauses[pool].first());
+            holds.extend(match pause.filter(|_| hold.is_ours()) {
+                Some(_) if hold.0.held_by() == Some(HeldBy::Pause) => None,
+                Some(pause) => {
+                    let (pool, pause) = (Text::default(), pause.clone().into());
+                    hold.describe(&HoldCause::of(&Blocker::Paused { pool, pause }), now)
+                }
+                None => hold.undo(why),
+            });
+        }
+        let entries = BudgetEntries::observe(cluster).filter(|each| each.0.own_pause().is_none());
+        let stages = vec![
+            Turn::undo_all(cluster, why),
+            GateLever::observe(cluster).filter_map(|gate| gate.undo_but_pauses(why)).collect(),
+            holds,
+            entries.filter_map(|entries| entries.undo(why)).collect(),
+        ];
+        Self::with(cluster, why, stages)
+    }
+
+    fn with(cluster: &Cluster, why: &str, mut stages: Vec<Vec<Write>>) -> Self {
+        stages.extend([
+            TurnOnNode::undo_all(cluster, why),
+            Attempt::undo_all(cluster, why),
+            Replacement::undo_all(cluster, why),
+        ]);
+        let restored = Mark::observe(cluster).filter(|mark| !mark.has_our_hash());
+        let waiting = restored.filter(|mark| mark.undo(why).is_none());
+        Self {
+            marks: Mark::undo_all(cluster, why),
+            stuck_marks: Mark::observe(cluster).filter(Mark::is_stuck).count(),
+            drifting_marks: waiting.filter_map(|mark| mark.forget(why)).collect(),
+            stages,
+        }
+    }
+
+    pub(in crate::controller) fn writes(&self) -> impl Iterator<Item = &Write> {
+        self.marks.iter().chain(&self.drifting_marks).chain(self.stages.iter().flatten())
+    }
+
+    pub(in crate::controller) fn count(&self) -> usize {
+        self.writes().count() + self.stuck_marks
+    }
+}

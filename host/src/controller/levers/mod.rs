@@ -1,0 +1,34 @@
+//! Everything that mortise writes to a cluster. Each thing has one type, which observes it, applies
+//! it and undoes it. A new one also needs its place in [`Leftovers`].
+
+mod entries;
+mod gate;
+mod hold;
+mod hold_cause;
+mod leftovers;
+mod mark;
+mod requests;
+mod turn;
+
+pub(super) use entries::BudgetEntries;
+pub(super) use gate::GateLever;
+pub(super) use hold::{Hold, REPLACED};
+pub(super) use leftovers::Leftovers;
+pub(super) use mark::{Mark, OUR_HASH_PREFIX};
+pub(super) use requests::{PauseNote, Replacement};
+pub(super) use turn::{Attempt, Turn, TurnOnNode};
+
+use super::Write;
+use crate::cluster::Cluster;
+
+pub(super) trait Lever<'a>: Sized {
+    /// Each one that the cluster shows.
+    fn observe(cluster: &'a Cluster) -> impl Iterator<Item = Self>;
+
+    /// The next write that takes it back. `None` while that has to wait.
+    fn undo(&self, why: &str) -> Option<Write>;
+
+    fn undo_all(cluster: &'a Cluster, why: &str) -> Vec<Write> {
+        Self::observe(cluster).filter_map(|lever| lever.undo(why)).collect()
+    }
+}

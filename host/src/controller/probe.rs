@@ -1,0 +1,88 @@
+//! A dry run of the write with which Karpenter starts a disruption. Its refusal proves the gate.
+
+use serde_json::{Value, json};
+
+use super::failure::ApiError;
+use super::write::Target;
+use crate::cluster::{Cluster, DISRUPTED_TAINT, Gate, GateReason, Kind, Node, PauseRecord};
+use crate::time::{Time, format_time};
+
+/// The policies put these codes into their messages, which are all that the API server passes on.
+pub(super) const NO_PERMIT: &str = "(mortise/no-permit)";
+pub(super) const PAUSED: &str = "(mortise/paused)";
+
+/// Every permit has lapsed by then.
+const FAR_AHEAD: &str = "2999-01-01T00:00:00Z";
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Probe {
+    /// A Node is tainted, and a NodeClaim gets the condition in its status.
+    pub(super) target: Target,
+    pub(super) patch: Value,
+    code: &'static str,
+}
+
+/// Why a probe has proven nothing.
+#[derive(Debug, Clone, thiserror::Error)]
+pub(super) enum Unproven {
+    #[error("the API server allowed a dry run of the start of a disruption on {0}")]
+    Allowed(Target),
+    #[error("a dry run of the start of a disruption on {0} failed for another cause: {1}")]
+    Failed(Target, ApiError),
+}
+
+impl Probe {
+    /// Of a node that has no permit. `None` if there is no node that the gate should refuse.
+    pub(super) fn of_permits(cluster: &Cluster) -> Option<Self> {
+        let gate = cluster.gate()?;
+        candidates(cluster).find_map(|node| {
+            let reason = *gate.gated_in(node.pool_name()?).first()?;
+            // The policy takes a claim that shows no drift for one whose mark was just undone.
+            let passes = reason == GateReason::Marked && (node.has_drifted() || gate.by_taint)
+                || gate.by_taint && gate.permits.contains_key(node.claim_name()?);
+            (!passes).then(|| Self::of(gate, node, (reason, FAR_AHEAD), NO_PERMIT))?
+        })
+    }
+
+    pub(super) fn of_pause(cluster: &Cluster, record: &PauseRecord, now: Time) -> Option<Self> {
+        let is_paused = |node: &&Node| node.pool_name().is_some_and(|pool| record.covers(pool));
+        let node = candidates(cluster).find(is_paused)?;
+        Self::of(cluster.gate()?, node, (GateReason::Drifted, &format_time(now)), PAUSED)
+    }
+
+    fn of(
+        gate: &Gate,
+        node: &Node,
+        (reason, time): (GateReason, &str),
+        code: &'static str,
+    ) -> Option<Self> {
+        if gate.by_taint {
+            let patch =
+                json!({"spec": {"taints": [{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}]}});
+            return Some(Self {
+                target: Target { kind: Kind::Node, name: node.name.clone() },
+                patch,
+                code,
+            });
+        }
+        let reason = reason.as_stated().name();
+        let start = json!({"type": "DisruptionReason", "status": "True", "reason": reason, "message": reason, "lastTransitionTime": time});
+        let patch = json!({"status": {"conditions": [start]}});
+        Some(Self { target: Target::of_claim(node)?, patch, code })
+    }
+
+    pub(super) fn judge(&self, reply: Result<(), ApiError>) -> Result<(), Unproven> {
+        match reply {
+            Err(error) if error.message.contains(self.code) => Ok(()),
+            Err(error) => Err(Unproven::Failed(self.target.clone(), error)),
+            Ok(()) => Err(Unproven::Allowed(self.target.clone())),
+        }
+    }
+}
+
+fn candidates(cluster: &Cluster) -> impl Iterator<Item = &Node> {
+    cluster
+        .nodes()
+        .iter()
+        .filter(|node| node.is_managed() && node.object.is_some() && !node.is_leaving())
+}

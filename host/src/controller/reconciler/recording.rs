@@ -1,0 +1,112 @@
+//! Brings the history's entries up to date with what a plan has seen.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::cluster::{Cluster, Details, Labels, Recorded, Text};
+use crate::plan::{Plan, Steering, Verdict};
+use crate::rules::{Breach, unrecorded};
+use crate::text::clipped;
+use crate::time::{Duration, Time};
+
+/// Events last an hour by default. An older one may be of an entry that was cut for size.
+const OLDEST_EVENT: Duration = Duration::hours(2);
+
+/// Every node that is leaving gets an entry, and one that is offered gets it ahead. Returns those
+/// that are newly seen leaving.
+pub(super) fn note_nodes(
+    entries: &mut Vec<Recorded>,
+    (plan, steering): (&Plan, &Steering),
+    breaches: &HashMap<Text, Breach>,
+    is_enforcing: bool,
+    may_yet_go: impl Fn(&Text) -> bool,
+) -> Vec<Recorded> {
+    let places: HashMap<_, _> =
+        entries.iter().enumerate().map(|(place, each)| (each.claim.clone(), place)).collect();
+    let (mut begun, mut called_off) = (Vec::new(), HashSet::default());
+    for (node, planned) in steering.situation.cluster.nodes().iter().zip(&plan.nodes) {
+        let Some(claim) = node.claim_machine().map(|claim| &claim.name) else { continue };
+        let known = places.get(claim).map(|&place| &mut entries[place]);
+        let offer = steering.intents[node.index].offer().filter(|_| is_enforcing);
+        let mut entry = match (&known, offer) {
+            _ if planned.verdict == Verdict::Leaving => {
+                let is_news = match &known {
+                    Some(known) => {
+                        known.pending || known.reason.is_none() && planned.reason.is_some()
+                    }
+                    // A NodeClaim that never had a Node disrupts nothing.
+                    None => node.object.is_some(),
+                };
+                if !is_news {
+                    continue;
+                }
+                let start = node.leaving_since().unwrap_or(plan.at);
+                let mut entry = Recorded::of(node, planned.reason.as_ref(), start);
+                // Its drain may have begun.
+                let earlier = known.as_ref().and_then(|known| known.workloads.as_deref());
+                entry.workloads = Some(node.workloads_and(earlier.unwrap_or_default()).into());
+                entry.breach = breaches.get(&node.name).map(words_for);
+                if known.as_ref().is_none_or(|known| known.pending) || entry.breach.is_some() {
+                    begun.push(entry.clone());
+                }
+                entry
+            }
+            (_, Some(offer)) => {
+                let start = known.as_ref().map_or(plan.at, |known| known.started_at);
+                Recorded { pending: true, ..Recorded::of(node, Some(&offer.reason), start) }
+            }
+            (Some(_), None) if !may_yet_go(claim) => {
+                called_off.insert(claim);
+                continue;
+            }
+            _ => continue,
+        };
+        let Some(known) = known else {
+            entries.push(entry);
+            continue;
+        };
+        // A plugin's message may change with the clock, and a mark waits until its entry is saved.
+        if known.reason == entry.reason {
+            entry.details = known.details.clone();
+        }
+        *known = entry;
+    }
+    entries.retain(|each| !called_off.contains(&each.claim));
+    begun
+}
+
+/// Adds what only Events tell, before they expire. Returns the breaches among that.
+pub(super) fn note_events(
+    entries: &mut Vec<Recorded>,
+    cluster: &Cluster,
+    now: Time,
+) -> Vec<Recorded> {
+    let mut breaches = Vec::new();
+    for told in unrecorded(cluster) {
+        if now - told.started_at >= OLDEST_EVENT
+            || entries.iter().any(|each| each.claim == told.node_name)
+        {
+            continue;
+        }
+        let entry = Recorded {
+            node: told.node_name.clone(),
+            claim: told.node_name.clone(),
+            pool: told.pool_name.clone(),
+            reason: told.reason().map(|reason| reason.name().into()),
+            started_at: told.started_at,
+            pending: false,
+            labels: Labels::default(),
+            workloads: None,
+            breach: Breach::by_gate(cluster, &told).as_ref().map(words_for),
+            details: Details::default(),
+        };
+        if entry.breach.is_some() {
+            breaches.push(entry.clone());
+        }
+        entries.push(entry);
+    }
+    breaches
+}
+
+fn words_for(breach: &Breach) -> Text {
+    clipped(&breach.to_string(), 250).into()
+}

@@ -1,0 +1,126 @@
+//! Installs the Gate's CRD and the admission policies where they are missing.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::api::Api;
+use crate::controller::failure::ApiError;
+use crate::input::is_gate_served;
+
+/// The chart's own files, as one stream of YAML. The CRD comes first.
+pub const MANIFESTS: &str = concat!(
+    include_str!("../../../assets/gate/resource.yaml"),
+    "---\n",
+    include_str!("../../../assets/gate/policies.yaml")
+);
+
+const CRD: &str = "CustomResourceDefinition";
+const POLL: Duration = Duration::from_millis(100);
+const MOST_POLLS: u32 = 100;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}", self.in_words())]
+pub(super) struct InstallError {
+    /// Its kind and its name.
+    object: String,
+    pub(super) cause: ApiError,
+}
+
+impl InstallError {
+    fn in_words(&self) -> String {
+        let Self { object, cause } = self;
+        match cause.code {
+            _ if cause.leaves_doubt() => format!("cannot look for the {object}: {cause}"),
+            Some(404) => format!(
+                "the cluster takes no {object}; the gate needs Kubernetes 1.30 or later, and `mortise run --no-gate` does without it"
+            ),
+            _ => format!(
+                "the {object} is missing, and cannot be created: {cause}\n\
+                 install the chart with `gate: true`, or have an administrator run: mortise manifests | kubectl apply -f -"
+            ),
+        }
+    }
+}
+
+/// Returns the kinds and names of what it has created. With `is_dry`, the server only checks that.
+pub(super) async fn install(
+    api: &Api,
+    with_policies: bool,
+    is_dry: bool,
+) -> Result<Vec<String>, InstallError> {
+    let objects: Vec<Value> =
+        serde_saphyr::from_multiple(MANIFESTS).map_err(|error| InstallError {
+            object: "manifest of the gate".into(),
+            cause: ApiError { code: Some(400), ..ApiError::other(error.to_string()) },
+        })?;
+    let objects =
+        Vec::from_iter(objects.into_iter().filter(|each| with_policies || each["kind"] == CRD));
+    let paths = Vec::from_iter(
+        objects.iter().map(|each| format!("{}/{}", collection_of(each), name_of(each))),
+    );
+    let found = futures_util::future::join_all(paths.iter().map(|path| api.get_at(path))).await;
+
+    let (mut created, mut crd) = (Vec::new(), Value::Null);
+    for (mut object, found) in objects.into_iter().zip(found) {
+        let (is_crd, collection) = (object["kind"] == CRD, collection_of(&object));
+        let named = format!("{} {}", object["kind"].as_str().unwrap_or_default(), name_of(&object));
+        let failed = |cause| InstallError { object: named.clone(), cause };
+        let stored = match found {
+            Ok(Some(stored)) => stored,
+            // An account that may not look leaves it to the dry run to show that the gate is there.
+            Err(error)
+                if error.code == Some(403) && (!is_crd || is_gate_served(&api.client).await) =>
+            {
+                continue;
+            }
+            Err(error) if error.code != Some(403) => return Err(failed(error)),
+            _ => {
+                // A policy whose CRD is gone would refuse every write to a NodeClaim's status.
+                if !crd.is_null() && !is_dry {
+                    let owner = json!({"apiVersion": crd["apiVersion"], "kind": CRD, "name": name_of(&crd), "uid": crd["metadata"]["uid"]});
+                    object["metadata"]["ownerReferences"] = json!([owner]);
+                }
+                match api.create(&collection, &object, is_dry).await {
+                    Ok(stored) => {
+                        created.push(named.clone());
+                        stored
+                    }
+                    // Another replica was quicker.
+                    Err(error) if error.code == Some(409) => Value::Null,
+                    Err(error) => return Err(failed(error)),
+                }
+            }
+        };
+        if is_crd {
+            crd = stored;
+            if !is_dry {
+                wait_until_served(api).await;
+            }
+        }
+    }
+    Ok(created)
+}
+
+/// If that takes too long, the first write to the Gate says so.
+async fn wait_until_served(api: &Api) {
+    for _ in 0..MOST_POLLS {
+        if is_gate_served(&api.client).await {
+            return;
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}
+
+fn collection_of(object: &Value) -> String {
+    let plural = match object["kind"].as_str() {
+        Some(CRD) => "customresourcedefinitions",
+        Some("ValidatingAdmissionPolicy") => "validatingadmissionpolicies",
+        _ => "validatingadmissionpolicybindings",
+    };
+    format!("/apis/{}/{plural}", object["apiVersion"].as_str().unwrap_or_default())
+}

@@ -1,0 +1,64 @@
+//! What the policies will say a little later, since a permit outlasts the plan that gave it.
+
+use super::holds::NodeHolds;
+use crate::cluster::{Cluster, Node, Reason};
+use crate::plan::pass::with_picker;
+use crate::plan::{Mode, PlanError, Plugin, PluginOutcome, check_time, checked_situation, in_mode};
+use crate::rules::Settings;
+use crate::time::{Duration, Time};
+
+/// What the plugins will say once the lead has passed.
+pub(super) struct Ahead {
+    pub(super) node_holds: NodeHolds,
+    pub(super) changes_at: Option<Time>,
+    pub(super) plugins: Vec<PluginOutcome>,
+}
+
+pub(super) fn look_ahead(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugins: &[Plugin],
+    at: Time,
+    lead: Duration,
+) -> Result<Ahead, PlanError> {
+    let enforced = in_mode(plugins, Mode::Enforce);
+    let later = checked_situation(cluster, settings, plugins, check_time(at)? + lead)?;
+    let (node_holds, finished) = with_picker(&later, settings, &enforced, |mut picker| {
+        picker.find_candidates(&enforced)?;
+        NodeHolds::ask(&mut picker)
+    })?;
+    let plugins = finished.into_outcomes();
+    let asked = plugins.iter().filter_map(|each| each.ask_again_at).min();
+    Ok(Ahead { node_holds, changes_at: asked.map(|time| time - lead), plugins })
+}
+
+/// The first time within the lead at which another budget of the config begins to bind the node.
+pub(super) fn next_budget(
+    settings: &Settings,
+    (node, reason): (&Node, &Reason),
+    now: Time,
+    lead: Duration,
+) -> Option<Time> {
+    let budgets = settings.budgets.iter().filter(|each| each.pools.contains(node.pool_name()));
+    let binding = budgets.map(|each| &each.budget).filter(|budget| budget.binds(reason));
+    let openings = binding
+        .flat_map(|budget| &budget.window)
+        .flat_map(|window| window.openings(&(now..now + lead)));
+    openings.map(|open| open.start).filter(|start| *start > now).min()
+}
+
+/// Within the next minutes, each as it is and as seen ahead of time.
+pub(super) fn edges_of_windows(
+    cluster: &Cluster,
+    settings: &Settings,
+    now: Time,
+    lead: Duration,
+) -> Vec<Time> {
+    let span = now..now + lead + Duration::minutes(2);
+    let of_pools = cluster.pools().iter().flat_map(|pool| pool.budgets.iter().flatten());
+    let budgets = of_pools.chain(settings.budgets.iter().map(|each| &each.budget));
+    let openings = budgets
+        .filter_map(|budget| budget.window.as_ref())
+        .flat_map(move |window| window.openings(&span));
+    openings.flat_map(move |open| [open.start, open.end, open.start - lead]).collect()
+}

@@ -1,0 +1,95 @@
+//! Who has a say in which pool. Where nobody has, Karpenter is left to itself.
+
+use std::collections::BTreeSet;
+
+use crate::cluster::{Bound, Cluster, GateReason, Reason};
+use crate::karpenter::Behaviour;
+use crate::plan::plugin_calls::PluginCalls;
+use crate::plan::{Mode, Plugin, in_mode};
+use crate::rules::{PoolSet, Scope, Settings, Situation};
+
+/// The reasons that an enforced veto or a budget of the config binds.
+pub(crate) fn bound_by(settings: &Settings, plugins: &[Plugin]) -> Bound {
+    let enforced = in_mode(plugins, Mode::Enforce).into_iter();
+    let of_vetoes = enforced.map(|plugin| (&plugin.pools, &plugin.registration.vetoes[..]));
+    let every_reason = Reason::BUDGETED;
+    let of_budgets = (settings.budgets.iter())
+        .map(|each| (&each.pools, each.budget.reasons.as_deref().unwrap_or(&every_reason)));
+    let mut bound = Bound::default();
+    for (pools, reasons) in of_vetoes.chain(of_budgets) {
+        for reason in reasons.iter().filter_map(GateReason::of) {
+            if let PoolSet::All = pools {
+                bound.all_pools.insert(reason);
+            }
+            for pool in pools.names() {
+                bound.pools.entry(pool.clone()).or_default().insert(reason);
+            }
+        }
+    }
+    bound
+}
+
+pub(super) struct PoolControls {
+    /// Those that need a permit.
+    bound: BTreeSet<GateReason>,
+    /// A plugin scores its nodes, or a person has asked for one, which is to go before the others.
+    pub(super) sets_order: bool,
+}
+
+impl PoolControls {
+    /// For each pool.
+    pub(super) fn of(situation: &Situation, settings: &Settings, plugins: &[Plugin]) -> Vec<Self> {
+        let bound = bound_by(settings, plugins);
+        let mut scoring = in_mode(plugins, Mode::Enforce);
+        scoring.retain(|plugin| plugin.registration.scores);
+        let mut all = Vec::new();
+        for (pool, pause) in situation.cluster.pools().iter().zip(&situation.pauses) {
+            let mut bound = bound.in_pool(pool.name());
+            // A refusal of the taint is for any reason.
+            let is_by_taint = !situation.karpenter.does(Behaviour::StatesDisruptionReason)
+                && bound.iter().any(|reason| *reason != GateReason::Marked);
+            if pause.is_some() || is_by_taint {
+                bound.extend(Reason::BUDGETED.iter().filter_map(GateReason::of));
+            }
+            let sets_order = scoring.iter().any(|plugin| plugin.pools.contains(Some(pool.name())));
+            all.push(Self { bound, sets_order });
+        }
+        for node in situation.staying().filter(|node| node.is_requested()) {
+            node.pool.into_iter().for_each(|pool| all[pool].sets_order = true);
+        }
+        all
+    }
+
+    /// For one of Karpenter's own reasons.
+    pub(super) fn binds(&self, reason: &Reason) -> bool {
+        GateReason::of(reason).is_some_and(|reason| self.bound.contains(&reason))
+    }
+
+    pub(super) fn binds_any(&self) -> bool {
+        !self.bound.is_empty()
+    }
+}
+
+/// For each pool, a number that it has in common with those that it shares a budget with.
+pub(super) fn sharing_budgets(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugin_calls: &PluginCalls<'_>,
+) -> Vec<usize> {
+    let mut groups = Vec::from_iter(0..cluster.pools().len());
+    let budgets = settings
+        .budgets
+        .iter()
+        .filter(|each| each.scope == Scope::Cluster)
+        .map(|budget| &budget.pools);
+    for counted in budgets.chain(plugin_calls.counting_picks().map(|plugin| &plugin.pools)) {
+        let pools = cluster.pools().iter().zip(&groups);
+        let sharing = pools.filter(|(pool, _)| counted.contains(Some(pool.name())));
+        let joined: Vec<_> = sharing.map(|(_, group)| *group).collect();
+        groups
+            .iter_mut()
+            .filter(|group| joined.contains(group))
+            .for_each(|group| *group = joined[0]);
+    }
+    groups
+}

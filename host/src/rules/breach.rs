@@ -1,0 +1,38 @@
+//! A node that went although a veto, a budget of the config or a pause was against it.
+
+use super::{Blocker, Disruption};
+use crate::cluster::{Cluster, Reason};
+use crate::time::Duration;
+
+/// A pause takes a moment to reach the API server, and Karpenter's times are whole seconds.
+const PAUSE_IN_FORCE_AFTER: Duration = Duration::seconds(2);
+
+/// It displays as words for people.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Breach {
+    /// This was against it when it began.
+    Blocked(Box<Blocker>),
+    /// A policy binds its reason, and no plan had judged it.
+    NoPermit(Reason),
+}
+
+impl Breach {
+    /// What the Gate alone tells of a disruption that no plan has seen begin.
+    pub(crate) fn by_gate(cluster: &Cluster, disruption: &Disruption) -> Option<Self> {
+        let reason = disruption.reason().filter(|reason| reason.is_steerable())?;
+        let (gate, pool, start) =
+            (cluster.gate()?, disruption.pool_name.as_ref()?, disruption.started_at);
+        for record in gate.pauses.values().filter(|record| record.covers(pool)) {
+            let since = record.pause.request.since;
+            if since.is_some_and(|since| since + PAUSE_IN_FORCE_AFTER < start)
+                && !record.pause.is_over(start)
+            {
+                let pause = record.pause.clone().into();
+                return Some(Self::Blocked(Blocker::Paused { pool: pool.clone(), pause }.into()));
+            }
+        }
+        let node = disruption.node.map(|place| &cluster.nodes()[place]);
+        let had_permit = node.is_some_and(|node| gate.permits(node, reason, start));
+        (gate.bound.binds(pool, reason) && !had_permit).then(|| Self::NoPermit(reason.clone()))
+    }
+}
