@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::cluster::{LARGEST, REPLICAS, claim, pdb, pod};
-use crate::controller::{job_on, plugins};
+use crate::controller::{LONG_PERMITS, job_on, permitted, plugins};
 use crate::feed::Feed;
 use crate::measure::{Table, cpu_share, peak_megabytes};
 use crate::support::api::name;
@@ -58,6 +58,16 @@ fn replace_pod(feed: &Feed, turn: usize) {
     state.objects.insert(key, claim);
 }
 
+/// Until the Gate is so.
+fn seconds_until(feed: &Feed, start: Instant, is_so: impl Fn(&Value) -> bool) -> f64 {
+    let time = || {
+        let state = feed.state();
+        state.gates.iter().find(|(time, gate)| *time > start && is_so(gate)).map(|(time, _)| *time)
+    };
+    eventually("the write to the Gate", || time().is_some());
+    time().map_or(f64::MAX, |time| (time - start).as_secs_f64())
+}
+
 pub fn run(table: &mut Table) -> Result<()> {
     let machines = LARGEST.pools().chain(LARGEST.claims()).chain(LARGEST.nodes());
     let (feed, kubeconfig) =
@@ -67,12 +77,9 @@ pub fn run(table: &mut Table) -> Result<()> {
     folder.write("mortise.yaml", plugins(false));
     let arguments = "run --enforce --kubeconfig kubeconfig --config mortise.yaml --listen 127.0.0.1:0 --write-rate 500";
     let log = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench-churn.log");
-    let controller = Server::of(&mut folder.command(arguments), log);
+    let controller = Server::of(&mut folder.command(&format!("{arguments} {LONG_PERMITS}")), log);
     eventually("its first writes are made", || {
-        feed.state()
-            .patches
-            .last()
-            .is_some_and(|(time, _)| time.elapsed() > Duration::from_secs(20))
+        feed.state().written_at.is_some_and(|time| time.elapsed() > Duration::from_secs(20))
     });
 
     let (churning, start, mut turn) = (feed.clone(), Instant::now(), 0);
@@ -92,33 +99,24 @@ pub fn run(table: &mut Table) -> Result<()> {
         share < 0.25,
     );
 
-    let free: Vec<_> = (feed.state().objects.values())
-        .filter(|object| object["kind"] == "Node" && object["metadata"]["annotations"].is_null())
-        .map(|node| name(node).to_owned())
-        .collect();
-    ensure!(free.len() >= CHANGES, "too few nodes are free");
-    let delays = free.iter().rev().take(CHANGES).map(|node| {
+    let mut slowest: f64 = 0.0;
+    for _ in 0..CHANGES {
         std::thread::sleep(Duration::from_millis(fastrand::u64(..2000)));
-        let start = Instant::now();
-        feed.state().tell("pods", "ADDED", &mut job_on(node));
-        let held_at = || {
-            feed.state()
-                .patches
-                .iter()
-                .rev()
-                .find(|(time, name)| name == node && *time > start)
-                .map(|(time, _)| *time)
-        };
-        eventually("the hold", || held_at().is_some());
-        held_at().map_or(f64::MAX, |time| (time - start).as_secs_f64())
-    });
-    let slowest = delays.fold(0.0, f64::max);
+        let node = feed.state().gates.last().and_then(|(_, gate)| permitted(gate).pop());
+        let (node, start) = (node.context("no node has a permit")?, Instant::now());
+        feed.state().tell("pods", "ADDED", &mut job_on(&node));
+        slowest = slowest.max(seconds_until(&feed, start, |gate| !permitted(gate).contains(&node)));
+    }
     table.row(
         "There, from a change to its write",
         format!("{slowest:.2} s, the slowest of {CHANGES}"),
         "Under 2 s",
         slowest < 2.0,
     );
+    let start = Instant::now();
+    folder.write("mortise.yaml", plugins(true));
+    let seconds = seconds_until(&feed, start, |gate| gate["spec"]["permits"] == json!({}));
+    table.row("There, closing a window", format!("{seconds:.2} s"), "Under 2 s", seconds < 2.0);
     let megabytes = peak_megabytes(controller.id())?;
     table.row(
         "There, its peak memory",

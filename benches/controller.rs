@@ -4,19 +4,22 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::cluster::{Shape, pod};
 use crate::measure::{Table, peak_megabytes, process};
-use crate::support::api::{Api, CLAIMS, EVENTS, NODES, POOLS, Watch, annotation, name};
+use crate::support::api::{Api, CLAIMS, EVENTS, GATE, NODES, POOLS, Watch, name};
 use crate::support::api_server::ApiServer;
 use crate::support::{Object, Server, eventually};
 use crate::{PLUGINS, config};
 
 const SHAPE: Shape = Shape { nodes: 2000, pods: 20_000, namespaces: 40 };
 const CHANGES: usize = 10;
-/// Longer than the controller's longest rest, and than its wait before it opens a node.
+const GATES: &str = "/apis/policy.mortise/v1/gates";
+/// With no Karpenter to use them, permits would lapse before they are measured.
+pub const LONG_PERMITS: &str = "--lead 1h --turn 1h";
+/// Longer than the controller's longest rest.
 const QUIET: Duration = Duration::from_secs(35);
 
 /// Every change to what the controller can write, apart from its Lease.
@@ -37,7 +40,7 @@ impl Writes {
                 seen.lock().unwrap().push((Instant::now(), object.clone()))
             })
         };
-        let paths = [NODES, CLAIMS, POOLS, EVENTS, "/api/v1/namespaces/default/configmaps"];
+        let paths = [NODES, CLAIMS, POOLS, GATES, EVENTS, "/api/v1/namespaces/default/configmaps"];
         Self { _watches: paths.map(watch).into(), seen }
     }
 
@@ -47,6 +50,13 @@ impl Writes {
             .filter(|(time, object)| *time >= start && is_counted(object))
             .map(|(time, _)| *time)
             .collect()
+    }
+
+    /// Until the Gate is so.
+    fn seconds_until(&self, start: Instant, is_so: impl Fn(&Value) -> bool) -> f64 {
+        let times = || self.since(start, |object| object["kind"] == "Gate" && is_so(object));
+        eventually("the write to the Gate", || !times().is_empty());
+        (times()[0] - start).as_secs_f64()
     }
 
     fn await_rest(&self, rest: Duration, is_counted: impl Fn(&Value) -> bool) {
@@ -68,8 +78,8 @@ pub fn plugins(is_closed: bool) -> String {
         .replace("allow: [{schedule: 0 6 * * *, duration: 14h}]", &format!("paused: {is_closed}"))
 }
 
-pub fn start(server: &ApiServer, flags: &str) -> Server {
-    server.folder.write("mortise.yaml", plugins(false));
+pub fn start(server: &ApiServer, config: &str, flags: &str) -> Server {
+    server.folder.write("mortise.yaml", config);
     let arguments = format!(
         "run --enforce --kubeconfig kubeconfig --config mortise.yaml --listen 127.0.0.1:0 {flags}"
     );
@@ -97,8 +107,9 @@ pub fn run(table: &mut Table) -> Result<()> {
     let server = ApiServer::start_with("", None);
     let api = server.api();
     load(&api, SHAPE, SHAPE.objects())?;
+    let controller = start(&server, &plugins(false), LONG_PERMITS);
+    eventually("there is a Gate", || !api.list(GATES).is_empty());
     let writes = Writes::watch(&api);
-    let controller = start(&server, "");
     writes.await_rest(Duration::from_secs(20), |_| true);
 
     let resting = Instant::now();
@@ -111,13 +122,7 @@ pub fn run(table: &mut Table) -> Result<()> {
         idle == 0,
     );
 
-    let nodes = api.list(NODES);
-    let free = nodes.iter().filter(|node| node["metadata"]["annotations"].is_null());
-    let delays = free
-        .take(CHANGES)
-        .map(|node| delay(&api, &writes, name(node)))
-        .collect::<Result<Vec<_>>>()?;
-    ensure!(delays.len() == CHANGES, "too few nodes are free");
+    let delays = (0..CHANGES).map(|_| delay(&api, &writes)).collect::<Result<Vec<_>>>()?;
     let slowest = delays.into_iter().fold(0.0, f64::max);
     table.row(
         "From a change to its write",
@@ -126,45 +131,85 @@ pub fn run(table: &mut Table) -> Result<()> {
         slowest < 1.0,
     );
 
-    table.row("Closing a window on every node", close(&server, &writes)?, "", true);
+    let (of_node, of_claim) = cost_of_policies(&api)?;
+    table.row(
+        "What the admission policies add to a write",
+        format!("{of_node:.2} ms for a Node, {of_claim:.2} ms for a NodeClaim's status"),
+        "Under 1 ms",
+        of_node.max(of_claim) < 1.0,
+    );
+
+    let (seconds, count) = close(&server, &writes)?;
+    table.row(
+        "Closing a window on every node",
+        format!("{seconds:.2} s with one write; {count} more follow, for Karpenter's progress"),
+        "Under 2 s",
+        seconds < 2.0,
+    );
     let megabytes = peak_megabytes(controller.id())?;
     table.row("Its peak memory", format!("{megabytes:.0} MB"), "Under 200 MB", megabytes < 200.0);
-
-    drop(controller);
-    server.folder.run("release --kubeconfig kubeconfig --rate 1000 --wait 0s").ok();
-    // Without an admission policy, holds follow the gates once this has passed.
-    let _gating = start(&server, "--gate --min-hold 1h");
-    writes.await_rest(QUIET, is_lever);
-    table.row("Closing the window with `--gate`", close(&server, &writes)?, "", true);
     Ok(())
 }
 
-/// `workload-guard` holds its node for it.
+/// The Nodes that have a permit for drift.
+pub fn permitted(gate: &Value) -> Vec<String> {
+    let permits = gate["spec"]["permits"].as_object().into_iter().flat_map(|each| each.values());
+    let for_drift = permits.filter(|permit| permit["reason"] == "Drifted");
+    for_drift.filter_map(|permit| Some(permit["node"].as_str()?.into())).collect()
+}
+
+/// In milliseconds, by the API server's own stopwatch around all validating policies.
+fn cost_of_policies(api: &Api) -> Result<(f64, f64)> {
+    const WRITES: usize = 500;
+    let spent = || {
+        let mut seconds = 0.0;
+        api.each_line("/metrics", |line| {
+            if line.starts_with("apiserver_admission_controller_admission_duration_seconds_sum")
+                && line.contains("\"ValidatingAdmissionPolicy\",operation=\"UPDATE\"")
+            {
+                seconds += line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+            }
+            true
+        });
+        seconds
+    };
+    let cost = |path: &str, part: &str, patch: Value| -> Result<f64> {
+        let (objects, before) = (api.list(path), spent());
+        for object in objects.iter().take(WRITES) {
+            api.call("PATCH", &format!("{path}/{}{part}?dryRun=All", name(object)), &patch)?;
+        }
+        ensure!(spent() > before, "the API server has no metric for the policies");
+        Ok((spent() - before) * 1e3 / WRITES as f64)
+    };
+    Ok((
+        cost(NODES, "", json!({"metadata": {"labels": {"measured": "true"}}}))?,
+        cost(CLAIMS, "/status", json!({"status": {"lastPodEventTime": "2020-01-02T00:00:00Z"}}))?,
+    ))
+}
+
+/// `workload-guard` vetoes its node for it.
 pub fn job_on(node: &str) -> Value {
     let job = Object(pod(0, SHAPE)).set("metadata.name", format!("job-on-{node}"));
     job.set("spec.nodeName", node).owned_by("batch/v1", "Job").0
 }
 
-/// From before a Job's pod is created until a watch shows the hold on its node.
-fn delay(api: &Api, writes: &Writes, node: &str) -> Result<f64> {
+/// From before a Job's pod is created until a watch shows that its node's permit is gone.
+fn delay(api: &Api, writes: &Writes) -> Result<f64> {
+    writes.await_rest(Duration::from_secs(2), is_lever);
+    let node = permitted(&api.get(GATE)).pop().context("no node has a permit")?;
     let start = Instant::now();
-    create(api, job_on(node))?;
-    let holds = || {
-        writes.since(start, |object| {
-            name(object) == node && annotation(object, "mortise/hold").is_some()
-        })
-    };
-    eventually("the hold", || !holds().is_empty());
-    Ok((holds()[0] - start).as_secs_f64())
+    create(api, job_on(&node))?;
+    Ok(writes.seconds_until(start, |gate| !permitted(gate).contains(&node)))
 }
 
-fn close(server: &ApiServer, writes: &Writes) -> Result<String> {
+/// The seconds from the new config until no permit is left, and the writes that follow.
+fn close(server: &ApiServer, writes: &Writes) -> Result<(f64, usize)> {
+    ensure!(!permitted(&server.api().get(GATE)).is_empty(), "the window is closed already");
     let start = Instant::now();
     server.folder.write("mortise.yaml", plugins(true));
+    let seconds = writes.seconds_until(start, |gate| gate["spec"]["permits"] == json!({}));
     writes.await_rest(Duration::from_secs(10), is_lever);
-    let times = writes.since(start, is_lever);
-    ensure!(!times.is_empty(), "closing the window wrote nothing");
-    Ok(format!("{} writes in {:.1} s", times.len(), (times[times.len() - 1] - start).as_secs_f64()))
+    Ok((seconds, writes.since(start, is_lever).len() - 1))
 }
 
 pub fn load(api: &Api, shape: Shape, objects: impl Iterator<Item = Value> + Send) -> Result<()> {

@@ -28,8 +28,10 @@ pub struct State {
     watches: Vec<(String, Sender<String>)>,
     /// What was sent while nobody watched, for the next watch.
     missed: BTreeMap<String, Vec<String>>,
-    /// The name of each object that was patched.
-    pub patches: Vec<(Instant, String)>,
+    /// When a Node, a NodeClaim or the Gate was last written.
+    pub written_at: Option<Instant>,
+    /// The Gate after each write.
+    pub gates: Vec<(Instant, Value)>,
 }
 
 impl State {
@@ -96,6 +98,15 @@ impl Feed {
                     query.split('&').find_map(|pair| pair.strip_prefix("continue=")?.parse().ok());
                 Some(self.page(parts[0], first.unwrap_or(0)))
             }
+            "GET" if path == "/apis/policy.mortise/v1" => {
+                Some(json!({"groupVersion": "policy.mortise/v1", "resources": []}))
+            }
+            // No policy runs here, so this stands in for the answer to the controller's dry run.
+            "PATCH" if query.contains("dryRun") => {
+                let refusal =
+                    json!({"kind": "Status", "code": 422, "message": "(mortise/no-permit)"});
+                return write!(out, "HTTP/1.0 422 Fed\r\n\r\n{refusal}").ok();
+            }
             "GET" => self.state().objects.get(&(parts[1].into(), parts[0].into())).cloned(),
             "POST" if parts[0] == "events" => Some(body),
             "POST" => Some(self.write(parts[0], name(&body), &body)),
@@ -121,11 +132,17 @@ impl Feed {
     fn write(&self, resource: &str, name: &str, patch: &Value) -> Value {
         let (mut state, key) = (self.state(), (resource.into(), name.into()));
         let mut object = state.objects.remove(&key).unwrap_or_default();
-        json_patch::merge(&mut object, patch);
+        match serde_json::from_value::<json_patch::Patch>(patch.clone()) {
+            Ok(operations) => json_patch::patch(&mut object, &operations).unwrap(),
+            Err(_) => json_patch::merge(&mut object, patch),
+        }
         state.tell(resource, "MODIFIED", &mut object);
         state.objects.insert(key, object.clone());
-        if resource.starts_with("node") {
-            state.patches.push((Instant::now(), name.into()));
+        if resource == "gates" {
+            state.gates.push((Instant::now(), object.clone()));
+        }
+        if resource == "gates" || resource.starts_with("node") {
+            state.written_at = Some(Instant::now());
         }
         object
     }

@@ -24,7 +24,7 @@ use measure::Table;
 
 type Group = (&'static str, fn(&mut Table) -> Result<()>);
 
-const GROUPS: [Group; 14] = [
+const GROUPS: [Group; 15] = [
     ("json", commands::json),
     ("dump", commands::dump),
     ("yaml", commands::yaml),
@@ -35,7 +35,8 @@ const GROUPS: [Group; 14] = [
     ("live", controller::live_plan),
     ("controller", controller::run),
     ("churn", churn::run),
-    ("karpenter", beside_karpenter::run),
+    ("karpenter", beside_karpenter::cost),
+    ("stall", beside_karpenter::stall),
     // Last, since they leave this process large, and a child's peak memory starts at its parent's.
     ("evaluation", evaluation::bundled),
     ("calls", evaluation::calls),

@@ -108,6 +108,7 @@ fn a_grace_period_on_the_claim_lifts_pod_blockers_for_drift_alone() {
         node("marked").marked("MaxAge").grace_period().pods(protected),
         node("empty").grace_period().pods([pod("db").owned_by("apps/v1", "DaemonSet")]),
     ]
+    .bundled("max-age", "{age: 1d}")
     .plan();
     assert_eq!([plan.of("with"), plan.node("with")["class"].to_string()], [FREE, "\"graceful\""]);
     assert_has(

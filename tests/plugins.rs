@@ -51,10 +51,8 @@ fn a_veto_holds_only_the_reasons_and_pools_that_it_is_for() {
     let plan =
         scenario.guest(&Guest::vetoing(DENY)).config(&enabled("nodePools: [general]")).plan();
     assert_eq!(plan.picked(), ["elsewhere", "exempt", "idle", "old"]);
-    assert_eq!(
-        [plan.of("a"), plan.of("marked")],
-        ["blocked Drifted: plugin-veto guest", "blocked Rotate: plugin-veto guest"]
-    );
+    // No plugin of the config stands behind that mark, so the controller would undo it.
+    assert_eq!([plan.of("a"), plan.of("marked")], ["blocked Drifted: plugin-veto guest", "keep"]);
 }
 
 #[test]

@@ -69,9 +69,11 @@ fn no_plugin_config_budget_hold_or_gate_binds_a_graceful_repair() {
     );
     let scenario = among_healthy(pool("general").limit("1")).with(sick("n", 40)).config(&config);
     assert_eq!(scenario.plan().of("n"), "disrupt Unhealthy");
-    let writes = scenario.ask("run --config mortise.yaml --gate").ok();
+    let writes = scenario.ask("run --config mortise.yaml").ok();
     assert!(
-        writes.contains("NodePool") && !writes.contains("Unhealthy") && !writes.contains("Node/n"),
+        writes.contains("Gate/mortise")
+            && !writes.contains("Unhealthy")
+            && !writes.contains("Node/n"),
         "{writes}"
     );
     assert_has(

@@ -43,7 +43,10 @@ fn a_node_that_cannot_go_gives_its_slot_to_the_next_in_the_plan_the_simulation_a
         .iter()
         .map(|write| format!("{} {}", write["action"], write["object"]))
         .collect();
-    assert_eq!(actions, [r#""hold" "Node/n""#, r#""offer" "Node/next""#]);
+    assert_eq!(
+        actions,
+        [r#""gate" "Gate/mortise""#, r#""hold" "Node/n""#, r#""offer" "NodeClaim/claim-next""#]
+    );
 }
 
 #[test]

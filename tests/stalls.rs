@@ -32,8 +32,8 @@ fn a_simulation_lets_it_time_out() {
 
 #[test]
 fn the_controller_keeps_its_writes_and_stops_the_clock_of_its_turns() {
-    let offered =
-        node("n").drifted().annotate("mortise/turn", &format!("Drifted since {}", ago(12)));
+    let turn = format!("Drifted since {}", ago(12));
+    let offered = node("n").drifted().with_claim(|claim| claim.annotate("mortise/turn", &turn));
     let actions = |scenario: Scenario| {
         let scenario = scenario
             .with(offered.clone())
@@ -48,6 +48,6 @@ fn the_controller_keeps_its_writes_and_stops_the_clock_of_its_turns() {
                 .map(|write| write["action"].as_str().unwrap().to_owned()),
         )
     };
-    assert_eq!(actions(stalled(0)), ["hold", "pass-over"]);
-    assert_eq!(actions(stalled(4)), ["hold"]);
+    assert_eq!(actions(stalled(0)), ["gate", "pass-over", "hold"]);
+    assert_eq!(actions(stalled(4)), ["gate", "hold"]);
 }

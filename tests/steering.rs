@@ -1,5 +1,7 @@
 //! The controller's writes for a given cluster, with an answer to each hazard of running beside Karpenter.
 
+use std::collections::BTreeSet;
+
 use clap::Parser;
 use mortise::controller::{RunOptions, preview};
 
@@ -55,29 +57,59 @@ impl Rehearsal {
         writes.iter().map(|write| json!(write)).collect()
     }
 
-    /// Makes one write after another until there is none, and lists them, as in `hold a, mark claim-b`.
+    /// Makes one write after another until there is none, and lists them, as in `hold a, permit b`.
+    /// It leaves out those that only set what is gated, or tidy the Gate.
     #[track_caller]
     fn settle(&mut self) -> String {
         let mut made = Vec::new();
-        while let Some(write) = self.next_writes().first() {
-            let (_, name) = write["object"].as_str().unwrap().split_once('/').unwrap();
-            let object = self.object(name);
-            if write["patch"].is_array() {
-                object["metadata"]["resourceVersion"] = Value::Null;
-                json_patch::patch(
-                    object,
-                    &serde_json::from_value::<json_patch::Patch>(write["patch"].clone()).unwrap(),
-                )
-                .unwrap();
-            } else {
-                json_patch::merge(object, &write["patch"]);
+        for _ in 0..100 {
+            let Some(write) = self.next_writes().into_iter().next() else { return made.join(", ") };
+            let (kind, name) = write["object"].as_str().unwrap().split_once('/').unwrap();
+            let (action, before) = (write["action"].as_str().unwrap(), self.permitted());
+            self.apply(name, &write["patch"]);
+            if kind != "Gate" {
+                made.push(format!("{action} {name}"));
             }
-            let action = write["action"].as_str().unwrap();
-            let limits = write["why"].as_str().unwrap().split(", because").next().unwrap();
-            made.push(format!("{action} {}", if action == "gate" { limits } else { name }));
-            assert!(made.len() < 100, "it never comes to rest: {made:?}");
+            let after = self.permitted();
+            made.extend(before.difference(&after).map(|node| format!("revoke {node}")));
+            made.extend(after.difference(&before).map(|node| format!("permit {node}")));
         }
-        made.join(", ")
+        panic!("it never comes to rest: {made:?}");
+    }
+
+    fn apply(&mut self, name: &str, patch: &Value) {
+        if patch["kind"] == "Gate" {
+            return self.scenario.objects.push(patch.clone());
+        }
+        let object = self.object(name);
+        if patch.is_array() {
+            object["metadata"]["resourceVersion"] = Value::Null;
+            let patch: json_patch::Patch = serde_json::from_value(patch.clone()).unwrap();
+            json_patch::patch(object, &patch).unwrap();
+        } else {
+            json_patch::merge(object, patch);
+        }
+    }
+
+    fn gate(&self) -> Value {
+        let gate = self.scenario.objects.iter().find(|object| object["kind"] == "Gate");
+        gate.map_or(Value::Null, |gate| gate["spec"].clone())
+    }
+
+    /// The Nodes whose permits the API server would accept.
+    fn permitted(&mut self) -> BTreeSet<String> {
+        let permits = self.gate()["permits"].as_object().cloned().unwrap_or_default();
+        let counts = permits.iter().filter(|(claim, permit)| {
+            permit["until"].as_str() > Some(&ago(-self.minutes))
+                && self.annotation(claim, "mortise/turn") == permit["turn"]
+        });
+        counts.map(|(_, permit)| permit["node"].as_str().unwrap().into()).collect()
+    }
+
+    /// As Karpenter does before the write that the gate may refuse.
+    fn ask_for(&mut self, node: &str) -> &mut Self {
+        let taints = json!([{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]);
+        self.change(node, |node| node.set("spec.taints", taints))
     }
 
     #[track_caller]
@@ -113,20 +145,19 @@ fn a_veto_that_lacks_its_fact_stops_consolidation_too_and_warns_where_it_has_no_
     let under = |keys: &str, flags| {
         let scenario = cluster![general().consolidating(), plain("a")].config(&config(keys));
         let mut rehearsal = Rehearsal::new(scenario, flags);
-        (rehearsal.settle(), rehearsal.warnings)
+        rehearsal.settle();
+        (rehearsal.ask_for("a").settle(), rehearsal.warnings)
     };
-    let (writes, warnings) = under("", "");
-    assert_eq!(writes, "hold a");
-    assert_has(&warnings, &["\"rules\" vetoes on facts", "no gate in any pool"]);
-    assert_eq!(under("onError: ignore", "").0, "");
+    assert_eq!(under("", ""), ("hold a".into(), String::new()));
+    assert_eq!(under("", "--gate"), under("", ""));
+    assert_eq!(under("onError: ignore", "").0, "offer claim-a, permit a");
     let misshapen =
-        cluster![general().consolidating(), plain("a"), frozen_fact("alerts", json!([]))]
-            .config(&config(""));
-    assert_eq!(Rehearsal::new(misshapen, "").settle(), "hold a");
-    let (writes, warnings) = under("", "--gate");
-    assert_has(&writes, &["0 for Drifted", "0 for Underutilized"]);
-    assert_eq!(warnings, "");
-    assert_has(&under("nodePools: [general, ci]", "--gate=general").1, &["no gate in ci,"]);
+        cluster![general().consolidating(), plain("a"), frozen_fact("alerts", json!([]))];
+    let mut rehearsal = Rehearsal::new(misshapen.config(&config("")), "");
+    rehearsal.settle();
+    assert_eq!(rehearsal.ask_for("a").settle(), "hold a");
+    assert_has(&under("", "--no-gate").1, &["no gate"]);
+    assert_has(&under("nodePools: [general, ci]", "--gate=general").1, &["no gate in ci"]);
 }
 
 fn general() -> Object {
@@ -163,10 +194,11 @@ fn with_no_say_nothing_is_written_and_what_is_ours_is_taken_back() {
             plain("c").empty()
         ]
     };
-    assert_eq!(Rehearsal::new(nodes(), "--gate").settle(), "");
+    let mut idle = Rehearsal::new(nodes(), "");
+    assert_eq!((idle.settle(), idle.gate()), (String::new(), Value::Null));
     let shadowed =
         "plugins: [{name: c, use: 'builtin:calendar', settings: {paused: true}, mode: shadow}]";
-    assert_eq!(Rehearsal::new(nodes().config(shadowed), "--gate").settle(), "");
+    assert_eq!(Rehearsal::new(nodes().config(shadowed), "").settle(), "");
 
     let mut rehearsal = aging(cluster![general(), plain("a"), ours(plain("b")).aged(5)]);
     rehearsal.planner = cluster![].config(&format!("plugins: [{MAX_AGE}]")).planner().unwrap();
@@ -180,25 +212,57 @@ fn with_no_say_nothing_is_written_and_what_is_ours_is_taken_back() {
 }
 
 #[test]
-fn a_vetoed_node_is_held_before_a_reason_applies_and_before_the_window_ends() {
-    let mut rehearsal = in_hours(
-        cluster![general(), plain("a"), plain("new").uninitialized(), plain("soon").launching()],
-        "",
-    );
+fn a_permit_ends_before_its_window_does_and_only_a_node_that_karpenter_wants_is_held() {
+    let mut rehearsal = in_hours(cluster![general(), plain("a"), plain("b")], "");
     assert_eq!(rehearsal.after(57), "");
-    assert_eq!(rehearsal.after(1), "hold a, hold new");
+    assert_eq!(rehearsal.gate()["bound"]["allPools"], json!(["Drifted", "Underutilized"]));
+    rehearsal.change("claim-a", |claim| claim.condition("Drifted", "True", 0));
+    assert_eq!(rehearsal.settle(), "offer claim-a, permit a");
+    assert_eq!(rehearsal.gate()["permits"]["claim-a"]["until"], ago(-59));
+    assert_eq!(rehearsal.after(1), "revoke a, withdraw claim-a, hold a");
     assert_eq!(rehearsal.annotation("a", "mortise/hold"), "calendar since 2027-03-10T12:58:00Z");
     assert_eq!(rehearsal.after(22 * 60 + 1), "");
-    assert_eq!(rehearsal.after(1), "lift a, lift new");
+    assert_eq!(rehearsal.after(1), "offer claim-a, permit a, lift a");
 }
 
 #[test]
-fn a_hold_is_lifted_when_the_node_is_picked_for_another_reason() {
-    let mut rehearsal = in_hours(cluster![general(), plain("a")], "");
+fn a_permit_lapses_unless_karpenter_asks_for_the_node() {
+    let mut rehearsal = in_hours(cluster![general(), plain("a").drifted()], "");
+    assert_eq!(rehearsal.settle(), "offer claim-a, permit a");
+    assert_eq!((rehearsal.after(3), rehearsal.permitted().len()), (String::new(), 0));
+    assert_eq!(rehearsal.ask_for("a").settle(), "permit a");
+}
+
+#[test]
+fn a_plugin_that_is_named_like_another_cause_is_still_a_veto() {
+    for name in ["budget", "queue"] {
+        let config = format!(
+            "plugins: [{{name: {name}, use: 'builtin:calendar', settings: {{paused: true}}}}]"
+        );
+        let scenario = cluster![general(), plain("a").drifted()].config(&config);
+        let mut rehearsal = Rehearsal::new(scenario, "");
+        assert_eq!(rehearsal.settle(), "hold a");
+        assert_eq!(rehearsal.annotation("a", "mortise/hold"), format!("plugin/{name} since {NOW}"));
+    }
+}
+
+#[test]
+fn the_plan_names_the_plugin_that_a_node_is_held_for_although_it_sees_no_reason() {
+    let scenario = cluster![general().consolidating(), plain("a")];
+    let mut rehearsal = Rehearsal::new(scenario.bundled("calendar", "{paused: true}"), "");
+    rehearsal.settle();
+    assert_eq!(rehearsal.ask_for("a").settle(), "hold a");
+    rehearsal.change("a", |node| node.set("spec.taints", json!([])));
+    assert_eq!(rehearsal.settle(), "");
+    assert_has(&rehearsal.scenario.plan().of("a"), &["blocked", "plugin-veto calendar"]);
+}
+
+#[test]
+fn a_hold_is_lifted_when_the_node_may_go_for_another_reason() {
+    let mut rehearsal = in_hours(cluster![general(), plain("a").drifted()], "");
     assert_eq!(rehearsal.after(120), "hold a");
     rehearsal.change("web-a", Object::daemon);
     assert_eq!(rehearsal.after(5), "lift a");
-    assert_eq!(rehearsal.annotation("a", "mortise/turn"), "Empty since 2027-03-10T14:05:00Z");
 }
 
 #[test]
@@ -213,7 +277,7 @@ fn scores_order_drift_by_holding_the_rest_before_anything_is_released() {
         scenario.bundled("prefer", "{rules: [{matchLabels: {first: 'yes'}, score: 5}]}"),
         "",
     );
-    assert_eq!(rehearsal.settle(), "hold a, lift b");
+    assert_eq!(rehearsal.settle(), "hold a, offer claim-b, lift b");
     // Karpenter may be taking it by now, so a better score does not take its turn away.
     rehearsal
         .change("b", |node| node.label("first", "no"))
@@ -222,42 +286,47 @@ fn scores_order_drift_by_holding_the_rest_before_anything_is_released() {
 }
 
 #[test]
-fn the_gate_is_shut_until_the_holds_are_placed_and_opens_only_for_the_picks() {
+fn only_the_picks_get_permits_and_no_pool_is_written() {
     let in_zone = |name: &str| plain(name).label("topology.kubernetes.io/zone", &name[..1]);
     let scenario = cluster![general().limit("5"), in_zone("a1"), in_zone("a2"), in_zone("b1")];
-    let mut rehearsal = Rehearsal::new(scenario.bundled("zone-rollout", "{}"), "--gate");
-    assert_eq!(rehearsal.settle(), "gate 0 for Drifted");
+    let mut rehearsal = Rehearsal::new(scenario.bundled("zone-rollout", "{}"), "");
+    assert_eq!(rehearsal.settle(), "");
     for claim in ["claim-a1", "claim-a2", "claim-b1"] {
         rehearsal.change(claim, |claim| claim.condition("Drifted", "True", 0));
     }
-    assert_eq!(rehearsal.settle(), "hold b1, offer a1, offer a2, gate 2 for Drifted");
-    assert_eq!(
-        rehearsal.object("general")["spec"]["disruption"]["budgets"],
-        json!([{"nodes": "5"}, {"nodes": "0002", "reasons": ["Drifted"]}])
-    );
-
+    assert_eq!(rehearsal.settle(), "hold b1, offer claim-a1, permit a1, offer claim-a2, permit a2");
     rehearsal.scenario = rehearsal.scenario.clone().with(in_zone("b2").drifted_for(0));
-    assert_eq!(rehearsal.settle(), "gate 0 for Drifted, hold b2, gate 2 for Drifted");
-    let plan = rehearsal.scenario.plan();
-    assert_eq!(plan.budget("general", "Drifted"), "5 of 5, open");
-    assert_has(&plan.warnings(), &["has a gate"]);
+    assert_eq!(rehearsal.settle(), "hold b2");
+    assert_eq!(*rehearsal.object("general"), general().limit("5").0);
 
-    rehearsal.options = Flags::parse_from(["run"]).options;
-    assert_eq!(rehearsal.settle(), "gate no limit of mortise's");
+    rehearsal.planner = mortise::Planner::default();
+    assert_eq!(
+        rehearsal.after(1),
+        "revoke a1, revoke a2, withdraw claim-a1, withdraw claim-a2, lift b1, lift b2"
+    );
 }
 
 #[test]
-fn a_gate_closes_a_whole_pool_with_no_hold_and_a_full_list_gets_holds() {
-    let nodes = |pool: Object| cluster![pool.consolidating(), plain("a").drifted(), plain("b")];
+fn the_gate_covers_each_pool_and_reason_that_a_veto_or_a_budget_binds_and_no_other() {
+    let bound = |config: &str| {
+        let mut rehearsal = Rehearsal::new(cluster![general(), plain("a")].config(config), "");
+        rehearsal.settle();
+        rehearsal.gate()["bound"].take()
+    };
     assert_eq!(
-        in_hours(nodes(general()), "--gate").after(120),
-        "gate 0 for Drifted, 0 for Underutilized"
+        bound(
+            "plugins: [{name: p, use: 'builtin:prefer', settings: {rules: [{matchLabels: {a: b}, score: 1}]}}]"
+        ),
+        Value::Null
     );
-    assert_eq!(in_hours(nodes(general()), "--gate other").after(120), "hold a, hold b");
-    let mut full =
-        in_hours(nodes(general().budgets(vec![json!({"nodes": "5"}); 48].into())), "--gate");
-    assert_eq!(full.after(120), "hold a, hold b");
-    assert_has(&full.warnings, &["general gets no gate"]);
+    assert_eq!(
+        bound("budgets: [{nodes: '1', reasons: [Empty], nodePools: [ci]}]"),
+        json!({"allPools": [], "pools": {"ci": ["Empty"]}})
+    );
+    assert_eq!(
+        bound(&format!("plugins: [{MAX_AGE}]\n{ONE_AT_A_TIME}")),
+        json!({"allPools": ["Marked"], "pools": {}})
+    );
 }
 
 #[test]
@@ -267,7 +336,7 @@ fn a_drifted_node_is_not_let_go_because_its_pods_would_fit_elsewhere() {
         .with_all(nodes)
         .config("budgets: [{nodes: '1', reasons: [Drifted]}]");
     assert_eq!(scenario.plan().of("b"), "disrupt Underutilized");
-    assert_eq!(Rehearsal::new(scenario, "").settle(), "hold b, hold c, offer a");
+    assert_eq!(Rehearsal::new(scenario, "").settle(), "hold b, hold c, offer claim-a, permit a");
 }
 
 #[test]
@@ -278,8 +347,8 @@ fn the_gate_opens_for_an_ignored_node_that_is_picked() {
         plain("b").drifted()
     ];
     let mut rehearsal =
-        Rehearsal::new(scenario.config("budgets: [{nodes: '1', reasons: [Drifted]}]"), "--gate");
-    assert_eq!(rehearsal.settle(), "gate 0 for Drifted, hold b, gate 1 for Drifted");
+        Rehearsal::new(scenario.config("budgets: [{nodes: '1', reasons: [Drifted]}]"), "");
+    assert_eq!(rehearsal.settle(), "hold b, offer claim-a, permit a");
 }
 
 #[test]
@@ -289,7 +358,7 @@ fn a_hold_that_the_template_is_about_to_bring_is_left_to_it() {
 }
 
 #[test]
-fn a_failed_veto_leaves_the_budget_for_consolidation_in_force() {
+fn a_failed_veto_closes_consolidation_too() {
     let guest = Guest {
         configure: "(call $register_veto (local.get $registration) «Underutilized»)",
         ..Guest::vetoing("unreachable")
@@ -297,20 +366,21 @@ fn a_failed_veto_leaves_the_budget_for_consolidation_in_force() {
     let config = "plugins: [{name: g, use: ./guest.wasm}]\nbudgets: [{nodes: '1', reasons: [Underutilized]}]";
     let scenario =
         cluster![general().consolidating(), plain("a"), plain("b")].guest(&guest).config(config);
-    assert_eq!(Rehearsal::new(scenario.clone(), "").settle(), "hold b");
-    assert_eq!(Rehearsal::new(scenario, "--gate").settle(), "gate 1 for Underutilized");
+    let mut rehearsal = Rehearsal::new(scenario, "");
+    assert_eq!(rehearsal.settle(), "");
+    assert_eq!(rehearsal.ask_for("a").settle(), "hold a");
 }
 
 #[test]
 fn a_mark_does_not_flap_with_its_blocker() {
     let mut rehearsal = aging(cluster![general(), plain("a")]);
-    assert_eq!(rehearsal.settle(), "mark claim-a");
+    assert_eq!(rehearsal.settle(), "mark claim-a, permit a");
     assert_eq!(
         rehearsal.change("web-a", |pod| pod.do_not_disrupt("true")).settle(),
-        "unmark claim-a"
+        "revoke a, unmark claim-a"
     );
     assert_eq!(rehearsal.change("web-a", |pod| pod.do_not_disrupt("false")).settle(), "");
-    assert_eq!(rehearsal.after(1), "mark claim-a");
+    assert_eq!(rehearsal.after(1), "mark claim-a, permit a");
 }
 
 #[test]
@@ -321,34 +391,28 @@ fn a_node_is_never_held_because_the_plan_has_no_move_for_it() {
         plain("b"),
         plain("young").aged(10)
     ];
-    assert_eq!(
-        Rehearsal::new(scenario.bundled("churn-guard", "{minAge: 1h}"), "").settle(),
-        "hold young"
-    );
+    let mut rehearsal = Rehearsal::new(scenario.bundled("churn-guard", "{minAge: 1h}"), "");
+    assert_eq!(rehearsal.settle(), "");
+    assert_eq!(rehearsal.ask_for("young").settle(), "hold young");
+    assert_eq!(rehearsal.ask_for("a").settle(), "offer claim-a, permit a");
 }
 
 #[test]
-fn a_limit_on_consolidation_goes_through_the_gate_or_opens_nodes_in_turn() {
-    let nodes = cluster![
-        general().consolidating(),
-        plain("a"),
-        plain("b"),
-        plain("c"),
-        plain("d"),
-        plain("e")
-    ];
+fn a_limit_on_consolidation_opens_nodes_in_turn() {
+    let nodes = cluster![general().consolidating()].with_all(["a", "b", "c", "d", "e"].map(plain));
     let budget = nodes.config("budgets: [{nodes: '2', reasons: [Underutilized]}]");
-    assert_eq!(Rehearsal::new(budget.clone(), "--gate").settle(), "gate 2 for Underutilized");
-    let beside_drift = budget.clone().with(plain("going").leaving("Drifted"));
-    assert_eq!(Rehearsal::new(beside_drift, "--gate").settle(), "gate 3 for Underutilized");
-
     for scenario in [budget, nodes.bundled("pace", "{max: 2, per: 1h, reasons: [Underutilized]}")] {
         let mut rehearsal = Rehearsal::new(scenario, "");
-        assert_eq!(rehearsal.settle(), "hold c, hold d, hold e");
+        assert_eq!(rehearsal.settle(), "");
+        assert_eq!(
+            rehearsal.ask_for("a").ask_for("b").ask_for("c").ask_for("d").settle(),
+            "hold c, hold d, offer claim-a, permit a, offer claim-b, permit b"
+        );
+        for node in ["a", "b", "c", "d"] {
+            rehearsal.change(node, |node| node.set("spec.taints", json!([])));
+        }
         assert_eq!(rehearsal.after(9), "");
-        assert_eq!(rehearsal.after(1), "hold a, hold b, lift c, lift d");
-        assert_eq!(rehearsal.after(9), "");
-        assert_eq!(rehearsal.after(1), "hold c, hold d, lift a, lift e");
+        assert_eq!(rehearsal.after(1), "withdraw claim-a, withdraw claim-b, lift c, lift d");
     }
 }
 
@@ -356,7 +420,7 @@ fn a_limit_on_consolidation_goes_through_the_gate_or_opens_nodes_in_turn() {
 fn a_mark_is_undone_when_a_blocker_appears_unless_karpenter_has_begun() {
     let blocked = |change: fn(Object) -> Object| {
         let mut rehearsal = aging(cluster![general(), plain("a").grace_period()]);
-        assert_eq!(rehearsal.settle(), "mark claim-a");
+        assert_eq!(rehearsal.settle(), "mark claim-a, permit a");
         rehearsal
             .change("claim-a", change)
             .change("web-a", |pod| pod.do_not_disrupt("true"))
@@ -364,17 +428,17 @@ fn a_mark_is_undone_when_a_blocker_appears_unless_karpenter_has_begun() {
     };
     assert_eq!(
         blocked(|claim| claim.condition_with_reason("Drifted", "True", "NodePoolDrifted", 0)),
-        "unmark claim-a"
+        "revoke a, unmark claim-a"
     );
-    assert_eq!(blocked(|claim| claim.condition("DisruptionReason", "True", 0)), "");
+    assert_eq!(blocked(|claim| claim.condition("DisruptionReason", "True", 0)), "revoke a");
 }
 
 #[test]
 fn a_node_that_karpenter_never_takes_lets_the_next_go() {
     let mut rehearsal = aging(cluster![general(), plain("a"), plain("b")]);
-    assert_eq!(rehearsal.settle(), "mark claim-a");
+    assert_eq!(rehearsal.settle(), "mark claim-a, permit a");
     assert_eq!(rehearsal.after(9), "");
-    assert_eq!(rehearsal.after(1), "pass-over claim-a, mark claim-b");
+    assert_eq!(rehearsal.after(1), "pass-over claim-a, mark claim-b, permit b");
     assert_eq!(rehearsal.annotation("claim-a", HASH), "1");
     let plan = rehearsal.scenario.at(&ago(-10)).plan();
     assert_eq!(
@@ -382,13 +446,13 @@ fn a_node_that_karpenter_never_takes_lets_the_next_go() {
         "blocked MaxAge: passed-over a until 2027-03-10T12:40:00Z, budget general"
     );
     assert_eq!(rehearsal.after(10), "pass-over claim-b");
-    assert_eq!(rehearsal.after(20), "mark claim-a");
+    assert_eq!(rehearsal.after(20), "mark claim-a, permit a");
 
     let drifted = cluster![general(), plain("a").drifted(), plain("b").drifted()]
         .config("budgets: [{nodes: '1'}]");
     let mut rehearsal = Rehearsal::new(drifted, "");
-    assert_eq!(rehearsal.settle(), "hold b, offer a");
-    assert_eq!(rehearsal.after(10), "pass-over a, hold a, lift b");
+    assert_eq!(rehearsal.settle(), "hold b, offer claim-a, permit a");
+    assert_eq!(rehearsal.after(10), "pass-over claim-a, hold a, offer claim-b, permit b, lift b");
 }
 
 #[test]
@@ -404,7 +468,7 @@ fn a_claim_is_not_marked_where_that_could_be_mistaken_for_real_drift() {
             [plan.of("a"), plan.of("b")],
             ["blocked MaxAge: unmarkable a", "disrupt MaxAge"]
         );
-        assert_eq!(rehearsal.settle(), "mark claim-b");
+        assert_eq!(rehearsal.settle(), "mark claim-b, permit b");
         assert_has(&rehearsal.warnings, &["cannot be marked", cause]);
     }
 }
@@ -421,7 +485,7 @@ fn input_with_no_hash_at_all_is_planned_but_never_marked() {
 fn undoing_a_mark_hides_no_real_drift_and_leaves_no_false_one() {
     let hash_after = |pool: fn(Object) -> Object, claim: fn(Object) -> Object| {
         let mut rehearsal = aging(cluster![general().limit("1"), plain("a")]);
-        assert_eq!(rehearsal.settle(), "mark claim-a");
+        assert_eq!(rehearsal.settle(), "mark claim-a, permit a");
         rehearsal.change("general", |each| pool(each).limit("0")).change("claim-a", claim).settle();
         rehearsal.annotation("claim-a", HASH)
     };
@@ -443,37 +507,43 @@ fn undoing_a_mark_hides_no_real_drift_and_leaves_no_false_one() {
 }
 
 #[test]
-fn nothing_opens_while_karpenter_is_between_two_steps() {
-    let just_unmarked = plain("a")
-        .with_claim(|claim| claim.condition_with_reason("Drifted", "True", "NodePoolDrifted", 0));
-    for (node, cause) in [
-        (just_unmarked, "clears the drift of a"),
-        (plain("a").taint("karpenter.sh/disrupted", "NoSchedule"), "has tainted a"),
-    ] {
-        let mut rehearsal = aging(cluster![general(), node, plain("b")]);
-        assert_eq!(rehearsal.settle(), "");
-        assert_has(&rehearsal.warnings, &["lets no further node go", cause]);
-    }
+fn the_drift_of_a_mark_that_was_undone_is_not_taken_for_real_drift() {
+    let mut rehearsal = aging(cluster![general(), plain("a"), plain("b")]);
+    rehearsal.settle();
+    rehearsal
+        .change("claim-a", |claim| {
+            claim.condition_with_reason("Drifted", "True", "NodePoolDrifted", 0)
+        })
+        .change("web-a", |pod| pod.do_not_disrupt("true"))
+        .settle();
+    // The gate goes by this note.
+    assert_eq!(
+        [HASH, "mortise/reason"].map(|key| rehearsal.annotation("claim-a", key)),
+        ["1", "MaxAge"]
+    );
+    assert!(!rehearsal.permitted().contains("a"));
+    rehearsal.change("claim-a", |claim| claim.set("status.conditions", json!([]))).settle();
+    assert_eq!(rehearsal.annotation("claim-a", "mortise/reason"), Value::Null);
 }
 
 #[test]
 fn a_hold_stays_for_its_least_time_and_the_nodes_at_risk_are_held_first() {
     let scenario = cluster![
-        general().consolidate_after("1h"),
+        general().consolidating(),
         plain("a"),
-        plain("b").empty().last_pod_event(0),
-        plain("c").drifted()
+        plain("b").drifted(),
+        plain("spare").unmanaged().empty()
     ];
     let mut rehearsal =
         Rehearsal::new(scenario.bundled("calendar", "{paused: true}"), "--min-hold 5m");
-    assert_eq!(rehearsal.settle(), "hold c, hold b, hold a");
+    assert_eq!(rehearsal.settle(), "hold b, hold a");
     rehearsal.planner = mortise::Planner::default();
     assert_eq!(rehearsal.after(4), "");
-    assert_eq!(rehearsal.after(1), "lift a, lift b, lift c");
+    assert_eq!(rehearsal.after(1), "lift a, lift b");
 }
 
 #[test]
-fn a_failed_veto_keeps_the_holds_as_they_are_and_lets_no_drift_past() {
+fn a_failed_veto_lets_no_drift_past() {
     let scenario =
         cluster![general(), plain("drifted").drifted(), ours(plain("held")), plain("open")]
             .guest(&Guest::vetoing("unreachable"));
@@ -484,8 +554,8 @@ fn a_failed_veto_keeps_the_holds_as_they_are_and_lets_no_drift_past() {
         )
         .settle()
     };
-    assert_eq!(with(""), "hold drifted");
-    assert_eq!(with("onError: ignore"), "offer drifted, lift held");
+    assert_eq!(with(""), "hold drifted, lift held");
+    assert_eq!(with("onError: ignore"), "offer claim-drifted, permit drifted, lift held");
 }
 
 fn history(record: Value) -> Object {
@@ -566,19 +636,20 @@ fn a_node_that_expires_before_its_next_opening_is_warned_of() {
 fn another_persons_annotation_is_never_lifted_and_comes_back_as_it_was() {
     let scenario = cluster![
         general(),
-        plain("false").annotate(HOLD, "false"),
-        plain("taken-over"),
-        plain("theirs").annotate(HOLD, "true"),
-        plain("exempt")
+        plain("false").drifted().annotate(HOLD, "false"),
+        plain("taken-over").drifted(),
+        plain("theirs").drifted().annotate(HOLD, "true"),
+        plain("exempt").drifted()
     ];
     let mut rehearsal = in_hours(scenario, "");
     assert_eq!(rehearsal.after(120), "hold exempt, hold false, hold taken-over");
     rehearsal.object("taken-over")["metadata"]["annotations"] = json!({HOLD: "true"});
     assert_eq!(
         rehearsal.change("exempt", |node| node.annotate("mortise/ignore", "true")).settle(),
-        "lift exempt"
+        "offer claim-exempt, permit exempt, lift exempt"
     );
-    assert_eq!(rehearsal.after(22 * 60), "lift false");
+    assert_has(&rehearsal.after(22 * 60), &["permit false, lift false"]);
+    assert_eq!(["taken-over", "theirs"].map(|node| rehearsal.annotation(node, HOLD)), ["true"; 2]);
     assert_eq!(rehearsal.object("false")["metadata"]["annotations"], json!({HOLD: "false"}));
 }
 
@@ -608,7 +679,7 @@ fn once_at_rest_karpenter_can_take_as_drift_only_what_the_plan_picks() {
         rehearsal.scenario =
             cluster![general().consolidating(), pdb("db", 0)].with_all(nodes.collect::<Vec<_>>());
         rehearsal.options = Flags::parse_from(
-            ["run", "--min-hold=0s", "--gate"].into_iter().take(2 + seed as usize % 2),
+            ["run", "--min-hold=0s", "--no-gate"].into_iter().take(2 + seed as usize % 2),
         )
         .options;
         rehearsal.settle();
@@ -621,14 +692,11 @@ fn once_at_rest_karpenter_can_take_as_drift_only_what_the_plan_picks() {
             .finish()
             .unwrap();
         let plan = rehearsal.planner.plan(&cluster, NOW.parse().unwrap()).unwrap();
-        let is_shut = rehearsal.object("general")["spec"]["disruption"]["budgets"]
-            .as_array()
-            .unwrap()
-            .contains(&json!({"nodes": "0000", "reasons": ["Drifted"]}));
+        let permitted = rehearsal.permitted();
         for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
             let drifts = node.claim_condition("Drifted").is_some()
                 || node.claim_annotation(HASH) != Some("1");
-            let is_open = drifts && !is_shut && node.annotation(HOLD).is_none();
+            let is_open = drifts && node.annotation(HOLD).is_none();
             let is_picked = planned.verdict == mortise::Verdict::Disrupt;
             let is_picked_to_drift = is_picked
                 && planned.reason.as_ref().unwrap().is_bound_by(&[mortise::Reason::Drifted]);
@@ -640,6 +708,7 @@ fn once_at_rest_karpenter_can_take_as_drift_only_what_the_plan_picks() {
                 },
                 "seed {seed}: {planned:?}"
             );
+            assert!(!is_open || permitted.contains(node.name()), "seed {seed}: {planned:?}");
         }
     }
 }
@@ -647,37 +716,48 @@ fn once_at_rest_karpenter_can_take_as_drift_only_what_the_plan_picks() {
 #[test]
 fn run_shows_its_first_writes_for_a_dump_and_never_enforces_on_one() {
     let folder = Folder::new();
-    insta::assert_snapshot!(folder.run("run --example --gate").ok());
+    insta::assert_snapshot!(folder.run("run --example").ok());
     assert_has(&folder.run("run --example --enforce").refused(), &["needs a live cluster"]);
     assert_has(&folder.run("run").refused(), &["no cluster is configured"]);
     assert_has(&folder.run("release").refused(), &["no cluster is configured"]);
     assert_has(&folder.run("run --config missing.yaml").refused(), &["missing.yaml"]);
 }
 
-const SHUT: &str = "gate 0 for Empty, 0 for Drifted, 0 for Underutilized";
-
 #[test]
-fn a_pause_gets_a_gate_and_holds_with_no_config_and_its_end_takes_them_back_at_once() {
+fn a_pause_by_annotation_reaches_the_gate_and_its_end_takes_its_holds_back_at_once() {
     let pause = json!({"by": "alice", "why": "night", "until": ago(-1)}).to_string();
-    let ignored = plain("b").annotate("mortise/ignore", "true");
-    let scenario =
-        cluster![general().annotate("mortise/paused", &pause), plain("a").drifted(), ignored];
+    let ignored = plain("b").drifted().annotate("mortise/ignore", "true");
+    let scenario = cluster![
+        general().annotate("mortise/paused", &pause),
+        plain("a").drifted(),
+        ignored,
+        plain("c")
+    ];
     let mut rehearsal = Rehearsal::new(scenario, "--min-hold=1h");
-    assert_eq!(rehearsal.settle(), format!("{SHUT}, hold a, hold b"));
+    assert_eq!(rehearsal.settle(), "hold a, hold b");
+    assert_eq!(rehearsal.gate()["pauses"]["nodepool/general"]["until"], ago(-1));
     assert_eq!(rehearsal.annotation("b", "mortise/hold-until"), ago(-1));
-    assert_eq!(rehearsal.after(1), "lift a, lift b, gate no limit of mortise's, tidy general");
-    assert!(!rehearsal.scenario.json().replace("mortise/ignore", "").contains("mortise/"));
+    assert_eq!(rehearsal.after(1), "lift a, lift b, tidy general");
+    assert_eq!(rehearsal.gate()["pauses"], json!({}));
+    assert!(
+        !rehearsal
+            .scenario
+            .json()
+            .replace("mortise/ignore", "")
+            .replace("policy.mortise/", "")
+            .contains("mortise/")
+    );
 }
 
 #[test]
 fn a_pause_undoes_marks_and_leaves_a_veto_its_name() {
     let mut rehearsal = aging(cluster![general(), plain("a")]);
-    assert_eq!(rehearsal.settle(), "mark claim-a");
+    assert_eq!(rehearsal.settle(), "mark claim-a, permit a");
     rehearsal.change("general", |pool| pool.annotate("mortise/paused", "night"));
-    assert_eq!(rehearsal.settle(), format!("{SHUT}, unmark claim-a, hold a"));
+    assert_eq!(rehearsal.settle(), "revoke a, unmark claim-a");
 
-    let paused = cluster![general().annotate("mortise/paused", "night"), plain("a")];
-    let mut vetoed = Rehearsal::new(paused.bundled("calendar", "{paused: true}"), "--gate");
+    let paused = cluster![general().annotate("mortise/paused", "night"), plain("a").drifted()];
+    let mut vetoed = Rehearsal::new(paused.bundled("calendar", "{paused: true}"), "");
     vetoed.settle();
     assert_has(vetoed.annotation("a", "mortise/hold").as_str().unwrap(), &["calendar since"]);
 }

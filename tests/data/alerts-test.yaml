@@ -12,7 +12,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: No replica of mortise is planning. Holds and gates stay, and open or new nodes are free to go.
+              summary: No replica of mortise is planning. Gated pools have stopped, which can stall Karpenter's other pools too. `mortise release` opens everything.
   - name: writes that an observer only foresees are not behind
     interval: 1m
     input_series:
@@ -26,6 +26,26 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: mortise has had writes waiting for a long time. Its log says what they wait for.
+  - name: a gate that does not refuse pages, and a breach is told of for a day
+    interval: 1m
+    input_series:
+      - {series: mortise_gate_in_force, values: 1 1 0x9}
+      - {series: mortise_last_breach_timestamp_seconds, values: 600+0x1500}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: MortiseGateNotInForce}
+      - eval_time: 4m
+        alertname: MortiseGateNotInForce
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The API server does not refuse what mortise's gate is against. `mortise status` says why, and what to apply.
+      - eval_time: 11m
+        alertname: MortiseBreach
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Within the last day, a node went although a veto, a budget of the config or a pause was against it. `mortise status` names it.
+      - {eval_time: 25h, alertname: MortiseBreach}
   - name: a contested pool is named
     interval: 1m
     input_series:
@@ -36,7 +56,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pool: general}
             exp_annotations:
-              summary: Something keeps undoing mortise's writes in the pool general, such as a second installation or a GitOps tool.
+              summary: Something keeps undoing mortise's writes in the pool general. The managedFields of its nodes name it.
   - name: a fact that stays away is named
     interval: 1m
     input_series:

@@ -11,6 +11,7 @@ pub const NODES: &str = "/api/v1/nodes";
 pub const PODS: &str = "/api/v1/pods";
 pub const EVENTS: &str = "/api/v1/events";
 pub const CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
+pub const GATE: &str = "/apis/policy.mortise/v1/gates/mortise";
 pub const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());

@@ -26,13 +26,6 @@ impl ApiServer {
         Self::start_with("", std::env::var("KARPENTER_CRDS").ok())
     }
 
-    pub fn with_admission_policies() -> Self {
-        Self::start_with(
-            "--feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true",
-            std::env::var("KARPENTER_CRDS").ok(),
-        )
-    }
-
     /// `None` takes the minimal CRDs.
     pub fn start_with(flags: &str, crds: Option<String>) -> Self {
         let [client, peer, api] = free_ports();

@@ -107,7 +107,7 @@ fn relay(mut stream: TcpStream, api: &Api, state: &Mutex<State>) -> Option<()> {
         }
         None => match api.call(&method, &path, &body) {
             Ok(reply) => (200, reply),
-            Err(kube::Error::Api(refusal)) => (refusal.code, status(refusal.code)),
+            Err(kube::Error::Api(refusal)) => (refusal.code, json!(refusal)),
             Err(_) => return None,
         },
     };

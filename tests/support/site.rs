@@ -5,6 +5,7 @@ use std::process::Command;
 
 use super::api::*;
 use super::api_server::ApiServer;
+use super::witness::is_marked;
 use super::{Folder, ROOT, Run, Server, Value, eventually, free_ports, json};
 
 pub const HOLD: &str = "karpenter.sh/do-not-disrupt";
@@ -216,17 +217,30 @@ impl Site {
     /// The names of the NodeClaims that have a mark.
     pub fn marked(&self) -> Vec<String> {
         let claims = self.api.list(CLAIMS);
-        claims
-            .iter()
-            .filter(|claim| annotation(claim, "mortise/reason").is_some())
-            .map(|claim| name(claim).into())
-            .collect()
+        claims.iter().filter(|claim| is_marked(claim)).map(|claim| name(claim).into()).collect()
+    }
+
+    /// `Null` while there is no Gate.
+    pub fn gate(&self) -> Value {
+        self.api.call("GET", GATE, &Value::Null).unwrap_or_default()["spec"].take()
+    }
+
+    pub fn may_drift(&self, claim: &str) -> bool {
+        refusal_of(&self.api, claim, "Drifted", &now()).is_none()
     }
 
     pub fn history(&self) -> Value {
         serde_json::from_str(self.api.get(HISTORY)["data"]["history.json"].as_str().unwrap())
             .unwrap()
     }
+}
+
+/// A dry run of the write with which Karpenter starts on a NodeClaim.
+pub fn refusal_of(api: &Api, claim: &str, reason: &str, time: &str) -> Option<String> {
+    let path = format!("{CLAIMS}/{claim}/status?dryRun=All");
+    let start = json!({"type": "DisruptionReason", "status": "True", "reason": reason, "message": reason, "lastTransitionTime": time});
+    let reply = api.call("PATCH", &path, &json!({"status": {"conditions": [start]}}));
+    reply.err().map(|error| error.to_string())
 }
 
 /// The whole reply, or nothing where nobody listens.
@@ -266,6 +280,11 @@ impl Controller {
         eventually(&format!("it logs {text:?}"), || self.process.log().contains(text));
     }
 
+    #[track_caller]
+    pub fn wait_for_gate(&self) {
+        eventually("the gate is in force", || self.metric("gate_in_force") == Some(1.0));
+    }
+
     /// Until it has planned, and has nothing left to write.
     #[track_caller]
     pub fn wait_until_done(&self) {
@@ -280,6 +299,14 @@ impl Controller {
             .map(|line| serde_json::from_str::<Value>(line).unwrap())
             .filter(|line| line["message"] == message)
             .collect()
+    }
+
+    /// The actions of its writes, but for those to the Gate and those that tidy.
+    pub fn node_writes(&self) -> Vec<String> {
+        let writes = self.logged("wrote").into_iter();
+        let of_nodes =
+            writes.filter(|each| each["object"] != "Gate/mortise" && each["action"] != "tidy");
+        of_nodes.map(|each| each["action"].as_str().unwrap().into()).collect()
     }
 
     #[track_caller]

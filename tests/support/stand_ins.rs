@@ -48,8 +48,8 @@ pub fn kubelet(api: &Api) -> Repeating {
     })
 }
 
-/// Karpenter's reactions to the three levers. It follows the hash, and while `is_taking` it
-/// replaces drifted nodes that have no hold, within the pool's plain budgets.
+/// Karpenter's reactions to the levers. It follows the hash, and while `is_taking` it replaces
+/// drifted nodes that have no hold, within the pool's plain budgets, unless the gate refuses that.
 pub fn karpenter(api: &Api, is_taking: &Arc<AtomicBool>) -> Repeating {
     let (api, is_taking) = (api.clone(), is_taking.clone());
     Repeating::start(move || {
@@ -86,8 +86,8 @@ pub fn karpenter(api: &Api, is_taking: &Arc<AtomicBool>) -> Repeating {
                 && is_taking.load(Ordering::SeqCst)
                 && node.is_some_and(|node| annotation(node, HOLD) != Some("true"))
             {
-                set_condition(&api, claim, "DisruptionReason", Some("Drifted"));
-                room -= 1;
+                room -=
+                    usize::from(set_condition(&api, claim, "DisruptionReason", Some("Drifted")));
             }
         }
     })
@@ -97,12 +97,13 @@ fn is_under_way(claim: &Value) -> bool {
     has_condition(claim, "DisruptionReason") && !has_condition(claim, "InstanceTerminating")
 }
 
-fn set_condition(api: &Api, claim: &Value, kind: &str, reason: Option<&str>) {
+/// Says whether the server took it.
+fn set_condition(api: &Api, claim: &Value, kind: &str, reason: Option<&str>) -> bool {
     let mut conditions = claim["status"]["conditions"].as_array().cloned().unwrap_or_default();
     conditions.retain(|condition| condition["type"] != kind);
-    conditions.extend(reason.map(|reason| json!({"type": kind, "status": "True", "reason": reason, "message": "", "lastTransitionTime": now()})));
+    conditions.extend(reason.map(|reason| json!({"type": kind, "status": "True", "reason": reason, "message": reason, "lastTransitionTime": now()})));
     let patch = json!({"metadata": {"resourceVersion": claim["metadata"]["resourceVersion"]}, "status": {"conditions": conditions}});
-    api.call("PATCH", &format!("{CLAIMS}/{}/status", name(claim)), &patch).ok();
+    api.call("PATCH", &format!("{CLAIMS}/{}/status", name(claim)), &patch).is_ok()
 }
 
 /// The successor of `a` is `a-r`.
@@ -131,6 +132,11 @@ fn code(error: &kube::Error) -> u16 {
 /// With no pod, and the hash of [`live_pool`].
 pub fn live_node(name: &str) -> Node {
     node(name).pods([]).hashed("1")
+}
+
+/// It has drifted as soon as Karpenter looks.
+pub fn outdated_node(name: &str) -> Node {
+    live_node(name).hashed("0")
 }
 
 /// It never consolidates, so its nodes need no pods.

@@ -24,6 +24,11 @@ pub struct Seen {
     pub most_zones: usize,
 }
 
+/// The note of a mark that has been undone stays a little longer.
+pub fn is_marked(claim: &Value) -> bool {
+    annotation(claim, "karpenter.sh/nodepool-hash").is_some_and(|hash| hash.starts_with("mortise-"))
+}
+
 impl Witness {
     pub fn start(api: &Api) -> Self {
         let seen = Arc::new(Mutex::new(Seen::default()));
@@ -66,9 +71,7 @@ impl Seen {
         let living =
             || self.claims.values().filter(|claim| !has_condition(claim, "InstanceTerminating"));
         let leaving = |claim: &&Value| has_condition(claim, "DisruptionReason");
-        let under_way = living()
-            .filter(|claim| leaving(claim) || annotation(claim, "mortise/reason").is_some())
-            .count();
+        let under_way = living().filter(|claim| leaving(claim) || is_marked(claim)).count();
         let zones: std::collections::BTreeSet<_> = living()
             .filter(leaving)
             .map(|claim| claim["metadata"]["labels"]["topology.kubernetes.io/zone"].as_str())

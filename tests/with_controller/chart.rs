@@ -41,10 +41,8 @@ fn write_access_comes_only_with_enforcing() {
     assert_eq!(verbs_on(&observing, "*"), ["get", "list", "watch"]);
     assert!(observing.iter().all(|each| name(each) != "mortise-release"));
     let enforcing = render(&json!({"enforce": true}));
-    assert_eq!(
-        [verbs_on(&enforcing, "nodes"), verbs_on(&enforcing, "nodepools")],
-        [["list", "patch", "watch"]; 2]
-    );
+    assert_eq!(verbs_on(&enforcing, "nodes"), ["list", "patch", "watch"]);
+    assert_eq!(verbs_on(&enforcing, "validatingadmissionpolicies"), ["get"]);
     assert!(!verbs_on(&enforcing, "*").contains(&"delete".into()));
     assert_has(
         &json!(render(&json!({"enforce": true, "gate": ["a", "b"]}))).to_string(),
@@ -55,6 +53,21 @@ fn write_access_comes_only_with_enforcing() {
         &["post-upgrade"],
     );
     assert_has(&helm("template", &json!({"enforced": true}), "/dev/null").stderr, &["enforced"]);
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_gate_is_on_by_default_and_enforcing_without_it_is_warned_of() {
+    let notes = |gate: Option<Value>| {
+        let values = Value::from_iter(
+            gate.map(|gate| ("gate", gate)).into_iter().chain([("enforce", json!(true))]),
+        );
+        helm("install --dry-run=client", &values, "/dev/null").ok()
+    };
+    let by_default = notes(None);
+    assert!(by_default.contains("ValidatingAdmissionPolicy") && !by_default.contains("WARNING"));
+    assert_has(&notes(Some(json!(false))), &["--no-gate", "no gate in any pool"]);
+    assert_has(&notes(Some(json!(["ci"]))), &["no gate outside ci"]);
 }
 
 #[test]

@@ -51,24 +51,23 @@ fn a_plugin_that_proposes_every_node_keeps_to_its_budget_and_is_stopped_across_a
 #[ignore = "needs a test cluster and helm"]
 fn a_persons_hold_is_never_lifted_and_release_leaves_the_objects_as_they_were() {
     let nodes = [
-        live_node("false").annotate(HOLD, "false"),
+        outdated_node("false").annotate(HOLD, "false"),
         live_node("old").label("first", "yes"),
-        live_node("taken-over").hashed("0"),
+        outdated_node("taken-over"),
         live_node("theirs").annotate(HOLD, "true"),
-        live_node("waiting").hashed("0"),
+        outdated_node("waiting"),
     ];
     let stage = Stage::new(nodes, json!({"enforce": true, "gate": true}), PAUSED);
     let (site, api) = (&stage.site, &stage.site.api);
-    eventually("two drift", || {
-        api.list(CLAIMS).iter().filter(|claim| has_condition(claim, "Drifted")).count() == 2
+    eventually("three drift", || {
+        api.list(CLAIMS).iter().filter(|claim| has_condition(claim, "Drifted")).count() == 3
     });
     api.annotate(NODES, "taken-over", HOLD, Some("true"));
     let before = stage.state();
     api.annotate(NODES, "taken-over", HOLD, None);
 
-    // Without the gate, a pause holds every node.
-    let mut controller = site.start(&["--gate=other"]);
-    eventually("the others are held", || site.held() == ["false", "old", "taken-over", "waiting"]);
+    let mut controller = site.start(&[]);
+    eventually("the others are held", || site.held() == ["false", "taken-over", "waiting"]);
     api.annotate(NODES, "taken-over", "mortise/hold", None);
     controller.stop();
 
@@ -78,28 +77,18 @@ fn a_persons_hold_is_never_lifted_and_release_leaves_the_objects_as_they_were() 
         1,
     ));
     let controller = site.start(&["--min-hold=1h"]);
-    eventually("it has a gate", || controller.metric("gate").is_some());
-    drop(controller);
-    api.annotate(NODES, "old", "mortise/hold", Some("long ago"));
-    let controller = site.start(&["--min-hold=1h"]);
     eventually("one is marked and drifts", || {
         site.marked() == ["claim-old"]
             && has_condition(&api.get(&format!("{CLAIMS}/claim-old")), "Drifted")
     });
-    eventually("it is released", || site.held() == ["false", "waiting"]);
-    eventually("the gate opens", || controller.metric("gate") == Some(1.0));
+    eventually("it has a permit", || controller.metric("gate") == Some(1.0));
 
     let enforced = stage.state();
     assert_has(
         &site.release(&["--dry-run"]).ok(),
-        &["unmark NodeClaim/claim-old", "lift Node/false", "gate NodePool/general"],
+        &["unmark NodeClaim/claim-old", "lift Node/false", "gate Gate/mortise"],
     );
     assert_eq!(stage.state(), enforced);
-    // That account may not look for the Lease in other namespaces.
-    assert_has(
-        &site.folder.run("release --kubeconfig mortise-release").refused(),
-        &["the namespace default", "--namespace"],
-    );
 
     let writes = site.release(&["--output=json"]).json()["writes"].clone();
     assert_eq!(
@@ -111,7 +100,7 @@ fn a_persons_hold_is_never_lifted_and_release_leaves_the_objects_as_they_were() 
             .filter(|write| write["object"] != "Node/taken-over")
             .map(|write| write["action"].as_str().unwrap())
             .collect::<Vec<_>>(),
-        ["unmark", "lift", "lift", "gate", "tidy"]
+        ["unmark", "tidy", "gate", "lift", "lift"]
     );
     controller.wait_for_log("nothing is enforced until this process is restarted");
     throughout(3, "the controller writes nothing again", || stage.state() == before);
@@ -136,7 +125,7 @@ fn observing_logs_the_writes_that_enforcing_makes_and_warns_of_leftovers() {
         api.list(CLAIMS).iter().filter(|claim| has_condition(claim, "Drifted")).count() == 2
     });
     let (before, observer) = (stage.state(), stage.site.start(&[]));
-    eventually("it has planned", || observer.logged("would write").len() == 3);
+    eventually("it has planned", || observer.logged("would write").len() == 4);
     let foreseen = observer.logged("would write");
     assert_eq!(stage.state(), before);
     assert!(
@@ -146,12 +135,12 @@ fn observing_logs_the_writes_that_enforcing_makes_and_warns_of_leftovers() {
     assert!(!observer.process.log().contains("WARN"), "{}", observer.process.log());
 
     let enforcer = stage.site.start(&["--enforce", "--kubeconfig=admin"]);
-    eventually("it has written", || enforcer.logged("wrote").len() >= 3);
+    eventually("it has written", || enforcer.logged("wrote").len() >= 4);
     enforcer.wait_until_done();
     let time = regex::Regex::new(r"20\d\d-[-\d]+T[:\d]+Z").unwrap();
     let but_for_times = |lines: Vec<Value>| -> Vec<String> {
-        lines
-            .iter()
+        let of_nodes = lines.iter().filter(|line| line["object"] != "Gate/mortise");
+        of_nodes
             .map(|line| {
                 time.replace_all(
                     &format!("{} {} {}", line["action"], line["object"], line["patch"]),
@@ -177,7 +166,7 @@ fn no_turn_runs_out_while_there_is_no_controller() {
     throughout(20, "it stays marked", || stage.site.marked() == marked);
     let controller = stage.site.start(&["--turn=20s"]);
     controller.wait_until_done();
-    assert_eq!((stage.site.marked(), controller.logged("wrote")), (marked, Vec::new()));
+    assert_eq!((stage.site.marked(), controller.node_writes()), (marked, Vec::new()));
 }
 
 #[test]
@@ -185,25 +174,23 @@ fn no_turn_runs_out_while_there_is_no_controller() {
 fn the_clock_alone_ends_a_turn_and_writes_keep_to_their_rate_and_then_cease() {
     let stage = Stage::enforcing(2, &with_budget(EVERY_NODE, 1));
     let controller = stage.site.start(&["--turn=2s", "--write-rate=1"]);
-    eventually("both are passed over", || controller.logged("wrote").len() == 4);
-    let writes = controller.logged("wrote");
-    assert_eq!(
-        writes.iter().map(|write| write["action"].as_str().unwrap()).collect::<Vec<_>>(),
-        ["mark", "pass-over", "mark", "pass-over"]
-    );
+    eventually("both are passed over", || controller.node_writes().len() == 4);
+    assert_eq!(controller.node_writes(), ["mark", "pass-over", "mark", "pass-over"]);
     assert_eq!(stage.witness.seen().most_under_way, 1);
 
     eventually("the attempts leave the history", || {
         stage.site.history()["disruptions"] == json!([])
     });
-    let versions = || (stage.state(), stage.site.api.get(HISTORY));
+    controller.wait_until_done();
+    let versions = || (stage.state(), stage.site.api.get(HISTORY), stage.site.gate());
     let at_rest = versions();
     throughout(3, "nothing is written", || versions() == at_rest);
 
-    (2..6).for_each(|index| {
-        assert!(stand_ins::create(&stage.site.api, live_node(&format!("m{index}"))))
-    });
     stage.site.reconfigure(PAUSED);
+    eventually("drift is gated", || stage.site.gate()["bound"].to_string().contains("Drifted"));
+    (0..6).for_each(|index| {
+        assert!(stand_ins::create(&stage.site.api, outdated_node(&format!("m{index}"))))
+    });
     let holds = || {
         controller
             .logged("wrote")

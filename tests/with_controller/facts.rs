@@ -170,10 +170,9 @@ fn https_trusts_the_ca_that_is_named_and_no_other() {
 #[ignore = "needs a test cluster and helm"]
 fn watched_objects_hold_and_free_nodes_under_the_charts_own_grants() {
     let fact = "{name: it, kubernetes: {apiVersion: v1, kind: Service, namespace: default, selector: role=freeze}}";
-    let stage = Stage::enforcing(2, &vetoing(fact, "size(facts.it) > 0"));
+    let stage = Stage::outdated(2, &vetoing(fact, "size(facts.it) > 0"));
     let (site, api) = (&stage.site, &stage.site.api);
     let controller = site.start(&[]);
-    controller.wait_for_log("vetoes on facts");
     eventually("it has the fact", || {
         controller.metric("fact_available") == Some(1.0) && site.held().is_empty()
     });
@@ -198,7 +197,7 @@ fn a_source_that_falls_silent_closes_after_its_max_age_and_delays_nothing() {
         "{{name: it, http: {{url: '{}/{TOKEN}'}}, every: 1s, maxAge: 6s, timeout: 1h}}",
         source.url
     );
-    let stage = Stage::enforcing(2, &vetoing(&fact, "facts.it.frozen"));
+    let stage = Stage::outdated(2, &vetoing(&fact, "facts.it.frozen"));
     let (site, controller) = (&stage.site, stage.site.start(&[]));
     let is_open = || controller.metric("fact_available") == Some(1.0) && site.held().is_empty();
     eventually("it has the fact", is_open);
@@ -222,7 +221,7 @@ fn a_canarys_halt_outlives_its_node_and_the_controller_until_it_is_resumed() {
     let stage = Stage::new(numbered(3), json!({"enforce": true, "gate": true}), config);
     let (site, api) = (&stage.site, &stage.site.api);
     let mut controller = site.start(&[]);
-    eventually("the gate is shut", || controller.metric("gate") == Some(0.0));
+    controller.wait_for_gate();
     stage.let_karpenter_take();
     api.annotate(POOLS, "general", "karpenter.sh/nodepool-hash", Some("2"));
     let taken = || stage.witness.seen().taken.len();
@@ -299,22 +298,4 @@ fn the_chart_grants_exactly_the_kinds_of_the_facts_and_mounts_their_credentials(
             0
         );
     }
-
-    let notes = |gate: Value| {
-        let plugins = json!([{"name": "first", "use": "builtin:canary"}, {"name": "rules", "use": "builtin:cel", "allowFacts": ["a"], "nodePools": ["ci"]}]);
-        helm(
-            "install --dry-run=client",
-            &json!({"gate": gate, "config": {"plugins": plugins}}),
-            "/dev/null",
-        )
-        .ok()
-    };
-    assert_has(
-        &notes(json!(false)),
-        &["first has no gate in any pool.", "rules has no gate in ci."],
-    );
-    assert_eq!(
-        [json!(["ci"]), json!(true)].map(|gate| notes(gate).matches("has no gate").count()),
-        [1, 0]
-    );
 }

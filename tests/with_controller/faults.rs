@@ -46,27 +46,22 @@ fn a_node_whose_writes_are_denied_gives_its_slot_to_the_next_after_a_turn() {
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
-fn only_pools_that_share_a_budget_wait_for_a_hold_that_is_refused() {
+fn a_hold_that_is_refused_lets_nothing_go_and_keeps_no_other_node_from_its_turn() {
     let busy =
         "{name: pause, use: 'builtin:calendar', nodePools: [general], settings: {paused: true}}";
-    let config = |scope: &str| {
-        let plugins = EVERY_NODE.replace("plugins: [", &format!("plugins: [{busy}, "));
-        format!("{plugins}\nbudgets: [{{nodes: '1', reasons: [MaxAge], scope: {scope}}}]")
-    };
-    let nodes =
-        [live_node("n00"), live_node("f00").in_pool("failing"), live_node("o00").in_pool("other")];
-    let stage = Stage::new(nodes, json!({"enforce": true}), &config("cluster"));
-    stage.server.load(&["failing", "other"].map(|name| live_pool().set("metadata.name", name).0));
+    let plugins = EVERY_NODE.replace("plugins: [", &format!("plugins: [{busy}, "));
+    let config = format!("{plugins}\nbudgets: [{{nodes: '1', reasons: [MaxAge], scope: cluster}}]");
+    let nodes = [outdated_node("n00"), live_node("o00").in_pool("other")];
+    let stage = Stage::new(nodes, json!({"enforce": true}), &config);
+    stage.server.load(&[live_pool().set("metadata.name", "other").0]);
     let (site, proxy) = (&stage.site, stage.proxy());
     proxy.fail("PATCH /api/v1/nodes/n00", [403; 1000]);
-    proxy.fail("nodeclaims/claim-f00", [500; 1000]);
     let controller = site.start(&[THROUGH_PROXY]);
     controller.wait_for_log("cannot write Node/n00");
-    throughout(3, "no mark is tried", || proxy.times_of("nodeclaims/").is_empty());
-
-    site.reconfigure(&config("nodePool"));
-    eventually("the third pool goes on", || site.marked() == ["claim-o00"]);
-    controller.wait_for_log("cannot write NodeClaim/claim-f00");
+    controller.wait_for_gate();
+    stage.let_karpenter_take();
+    eventually("the other goes", || !stage.witness.seen().taken.is_empty());
+    throughout(2, "that one stays", || !stage.witness.seen().taken_names().contains(&"claim-n00"));
 }
 
 #[test]
@@ -74,8 +69,11 @@ fn only_pools_that_share_a_budget_wait_for_a_hold_that_is_refused() {
 fn a_stop_undoes_a_mark_whose_reply_is_lost_and_waits_out_a_silent_server() {
     let stage = Stage::enforcing(2, &with_budget(EVERY_NODE, 1));
     let (site, proxy) = (&stage.site, stage.proxy());
+    // With its watches muted, it would never see a Gate that it creates.
+    site.on_call("pause --why night").ok();
+    site.on_call("resume").ok();
     proxy.mute_watches();
-    proxy.lose_replies(Some("PATCH"));
+    proxy.lose_replies(Some("PATCH /apis/karpenter.sh"));
     let mut controller = site.start(&[THROUGH_PROXY]);
     eventually("one is marked", || site.marked().len() == 1);
     controller.process.signal("TERM");
@@ -134,22 +132,29 @@ fn a_deleted_history_is_written_again_from_memory() {
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
-fn of_two_installations_the_one_that_holds_prevails_and_both_say_so() {
-    let stage = Stage::enforcing(2, PAUSED);
+fn a_second_installation_writes_nothing_and_says_why() {
+    let stage = Stage::outdated(2, PAUSED);
     let site = &stage.site;
     site.folder.write("nothing.yaml", "version: 1");
-    let holding = site.start(&[]);
+    let _first = site.start(&[]);
     eventually("both are held", || site.held().len() == 2);
-    let lifting =
+    let mut second =
         site.start(&["--kubeconfig=admin", "--namespace=default", "--config=nothing.yaml"]);
-    for controller in [&holding, &lifting] {
-        eventually("it alerts", || controller.metric("contested{pool=\"general\"}") == Some(1.0));
-        controller.wait_for_log("look for a second installation");
-    }
-    eventually("both are held again", || site.held().len() == 2);
-    throughout(5, "the holds stay", || site.held().len() == 2);
-    assert!(holding.logged("wrote").len() + lifting.logged("wrote").len() <= 14);
-    assert!(!events(&stage, "MortiseReverted").is_empty());
+    second.wait_for_log("belongs to the installation in the namespace mortise");
+    throughout(2, "the holds stay", || site.held().len() == 2);
+    second.stop();
+    assert_eq!(second.logged("wrote"), [Value::Null; 0]);
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn writes_that_something_keeps_undoing_are_reported() {
+    let stage = Stage::outdated(1, PAUSED);
+    let (api, controller) = (stage.site.api.clone(), stage.site.start(&[]));
+    let patch = json!({"metadata": {"annotations": {HOLD: null, "mortise/hold": null}}});
+    let _tool = Repeating::start(move || drop(api.patch(&format!("{NODES}/n00"), &patch)));
+    eventually("it alerts", || controller.metric("contested{pool=\"general\"}") == Some(1.0));
+    eventually("the Node has an Event", || !events(&stage, "MortiseReverted").is_empty());
 }
 
 #[test]
@@ -173,31 +178,12 @@ fn writes_go_on_while_events_cannot_be_watched_and_a_gate_shows_in_kubectl_descr
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
-fn a_rate_limit_joins_pools_as_a_shared_budget_does() {
-    let pause =
-        "{name: pause, use: 'builtin:calendar', nodePools: [general], settings: {paused: true}}";
-    let pace = "{name: pace, use: 'builtin:pace', settings: {max: 1, per: 1h}}";
-    let config = |more: &str| EVERY_NODE.replace("plugins: [", &format!("plugins: [{more}, "));
-    let nodes = [live_node("n00"), live_node("o00").in_pool("other")];
-    let stage = Stage::new(nodes, json!({"enforce": true}), &config(&format!("{pause}, {pace}")));
-    stage.server.load(&[live_pool().set("metadata.name", "other").0]);
+fn holds_do_not_wait_for_a_gate_that_is_refused() {
+    let stage = Stage::outdated(2, PAUSED);
     let (site, proxy) = (&stage.site, stage.proxy());
-    proxy.fail("PATCH /api/v1/nodes/n00", [403; 1000]);
+    proxy.fail("POST /apis/policy.mortise", [403; 1000]);
     let controller = site.start(&[THROUGH_PROXY]);
-    controller.wait_for_log("cannot write Node/n00");
-    throughout(3, "nothing is marked", || site.marked().is_empty());
-
-    site.reconfigure(&config(pause));
-    eventually("the other pool goes on", || site.marked() == ["claim-o00"]);
-}
-
-#[test]
-#[ignore = "needs a test cluster and helm"]
-fn holds_stand_in_at_once_for_a_gate_that_is_refused() {
-    let stage = Stage::new(numbered(2), json!({"enforce": true, "gate": true}), PAUSED);
-    let (site, proxy) = (&stage.site, stage.proxy());
-    proxy.fail("PATCH /apis/karpenter.sh/v1/nodepools", [403; 1000]);
-    // Behind a sound gate, holds would wait this long.
-    let _controller = site.start(&[THROUGH_PROXY, "--min-hold=1h"]);
     eventually("both are held", || site.held().len() == 2);
+    controller.wait_for_log("cannot write Gate/mortise");
+    eventually("it alerts", || controller.metric("gate_in_force") == Some(0.0));
 }

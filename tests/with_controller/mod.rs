@@ -4,11 +4,12 @@ mod chart;
 mod enforcing;
 mod facts;
 mod faults;
-mod gitops;
+mod gate;
 mod monitoring;
 mod on_call;
 mod operating;
 mod slow;
+mod upgrade;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::support::api::*;
 use crate::support::api_server::ApiServer;
 use crate::support::site::Site;
-use crate::support::stand_ins::{self, live_node, live_pool};
+use crate::support::stand_ins::{self, live_node, live_pool, outdated_node};
 use crate::support::witness::Witness;
 use crate::support::*;
 
@@ -59,6 +60,20 @@ impl Stage {
 
     fn enforcing(nodes: usize, config: &str) -> Self {
         Self::new(numbered(nodes), json!({"enforce": true}), config)
+    }
+
+    /// With nodes that have drifted.
+    fn outdated(nodes: usize, config: &str) -> Self {
+        let nodes = numbered(nodes).map(|node| node.hashed("0"));
+        let stage = Self::new(nodes, json!({"enforce": true}), config);
+        stage.wait_for_drift();
+        stage
+    }
+
+    fn wait_for_drift(&self) {
+        eventually("all have drifted", || {
+            self.site.api.list(CLAIMS).iter().all(|claim| has_condition(claim, "Drifted"))
+        });
     }
 
     /// With the controller's requests going through it.

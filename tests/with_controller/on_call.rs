@@ -3,28 +3,20 @@
 use super::*;
 use crate::support::site::*;
 
-const POOL: &str = "/apis/karpenter.sh/v1/nodepools/general";
-const PAUSE: &str = "pause --settle 1s --why night";
-
-fn budgets(site: &Site) -> Vec<String> {
-    let budgets = site.api.get(POOL)["spec"]["disruption"]["budgets"].take();
-    budgets.as_array().unwrap().iter().map(|each| each["nodes"].as_str().unwrap().into()).collect()
-}
+const PAUSE: &str = "pause --why night";
 
 fn status(site: &Site) -> Value {
     site.on_call("status -o json").json()
 }
 
-fn drift(site: &Site) {
-    site.api.annotate(POOLS, "general", "karpenter.sh/nodepool-hash", Some("2"));
-    eventually("all have drifted", || {
-        site.api.list(CLAIMS).iter().all(|claim| has_condition(claim, "Drifted"))
-    });
+fn drift(stage: &Stage) {
+    stage.site.api.annotate(POOLS, "general", "karpenter.sh/nodepool-hash", Some("2"));
+    stage.wait_for_drift();
 }
 
 /// Of an account that may only list what mortise writes.
 fn as_reader(stage: &Stage, arguments: &str) -> Run {
-    let rules = json!([{"apiGroups": ["", "karpenter.sh"], "resources": ["nodes", "nodepools", "nodeclaims"], "verbs": ["list"]}]);
+    let rules = json!([{"apiGroups": ["", "karpenter.sh", "policy.mortise"], "resources": ["nodes", "nodepools", "nodeclaims", "gates"], "verbs": ["list"]}]);
     let object = |kind: &str| {
         Object(
             json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "reader"}}),
@@ -43,91 +35,92 @@ fn as_reader(stage: &Stage, arguments: &str) -> Run {
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
-fn with_no_controller_a_pause_closes_the_pools_itself_and_a_resume_undoes_just_that() {
-    let theirs = live_node("theirs").annotate(HOLD, "true");
-    let ignored = live_node("ignored").annotate("mortise/ignore", "true");
-    let stage = Stage::new([live_node("n00"), theirs, ignored], json!({"enforce": true}), "");
+fn with_no_controller_each_pause_is_one_write_and_a_record_of_its_own() {
+    let ignored = live_node("n00").annotate("mortise/ignore", "true");
+    let stage = Stage::new([ignored, live_node("n01")], json!({"enforce": true}), "");
     let (site, before) = (&stage.site, stage.state());
-    let own_budgets = budgets(site);
 
     assert_has(
         &site.on_call(&format!("{PAUSE} --dry-run")).ok(),
-        &[
-            "pause NodePool/general",
-            "gate NodePool/general",
-            "hold Node/n00",
-            "Nothing was written",
-        ],
+        &["pause Gate/mortise", "Nothing was written"],
     );
     for command in [PAUSE, "pause --why night --dry-run"] {
-        assert_has(&as_reader(&stage, command).refused(), &["`patch` on nodepools.karpenter.sh"]);
+        assert_has(&as_reader(&stage, command).refused(), &["on gates.policy.mortise"]);
     }
     assert_has(
-        &as_reader(&stage, "replace n00 --why disk").refused(),
+        &as_reader(&stage, "replace n01 --why disk").refused(),
         &["`patch` on nodeclaims.karpenter.sh"],
     );
     assert_has(
         &site.on_call(&format!("{PAUSE} --pool generl")).refused(),
         &["did you mean \"general\""],
     );
-    assert_eq!(stage.state(), before);
+    assert_eq!(site.gate(), Value::Null);
 
-    let said = Run::of(
-        site.command_on_call("pause --settle 1s --for 2h --why").arg("$(night) \u{1b}[2J\n\""),
-    )
-    .ok();
+    let said =
+        Run::of(site.command_on_call("pause --for 2h --why").arg("$(day) \u{1b}[2J\n\"")).ok();
     assert_has(
         &said,
         &[
             "paused by system:serviceaccount:mortise:on-call",
-            "$(night) \\u{1b}[2J\\n",
-            "nothing will end the pause",
-            "No disruption had begun",
+            "$(day) \\u{1b}[2J\\n",
+            "No disruption is under way",
             "expiry, interruption, repair",
         ],
     );
-    assert_eq!(
-        (site.held(), budgets(site).len()),
-        (vec!["ignored".into(), "n00".into()], own_budgets.len() + 3)
-    );
+    assert_eq!((site.may_drift("claim-n00"), stage.state()), (false, before));
     let (screen, status) = (site.on_call("status").ok(), status(site));
     assert!(!screen.contains('\u{1b}'), "{screen}");
     assert_eq!(
-        json!([
-            status["controller"]["state"],
-            status["nodePools"][0]["paused"],
-            status["problems"]
-        ]),
-        json!(["absent", true, []])
-    );
-    assert_has(
-        &site.on_call(&format!("{PAUSE} --for 1h")).ok(),
-        &["general stays paused", "$(night)"],
+        json!([status["controller"]["state"], status["nodePools"][0]["paused"]]),
+        json!(["absent", true])
     );
 
-    assert_has(&site.on_call("resume").ok(), &["No longer paused: general"]);
-    assert_eq!((site.held(), budgets(site)), (vec![], own_budgets));
-    assert_eq!(annotation(&site.api.get(&format!("{NODES}/theirs")), HOLD), Some("true"));
+    let second = site.on_call(&format!("{PAUSE} --pool general")).ok();
+    assert_has(&second, &["Another pause", "$(day)"]);
+    let id = second.split_once("--id ").unwrap().1.lines().next().unwrap();
+    assert_has(
+        &site.on_call(&format!("resume --id {id}")).ok(),
+        &["Ended in general", "Still in force in general"],
+    );
+    assert!(!site.may_drift("claim-n00"));
+    site.on_call(PAUSE).ok();
+    assert_has(&site.on_call("resume").ok(), &["night", "$(day)"]);
+    eventually("it is open", || site.may_drift("claim-n00"));
     assert_has(&site.on_call("resume").ok(), &["No NodePool is paused"]);
 
     site.on_call(PAUSE).ok();
-    assert_has(&site.on_call("replace n00 --why disk").ok(), &["waits for a controller"]);
-    site.on_call("resume --pool general").ok();
-    site.on_call(PAUSE).ok();
+    assert_has(&site.on_call("replace n01 --why disk").ok(), &["waits for a controller"]);
     site.release(&[]).ok();
     assert!(!json!(stage.state()).to_string().replace("mortise/ignore", "").contains("mortise/"));
-    assert_eq!(site.held(), [""; 0]);
+    eventually("it is open", || site.may_drift("claim-n00"));
 }
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
-fn a_pause_that_something_undoes_is_no_success() {
+fn a_pause_needs_no_write_to_its_pool_and_outlives_it() {
     let stage = Stage::enforcing(1, "");
-    let (api, own) = (stage.site.api.clone(), stage.site.api.get(POOL)["spec"].take());
-    let _tool = Repeating::start(move || drop(api.patch(POOL, &json!({"spec": own}))));
+    let (site, proxy) = (&stage.site, stage.proxy());
+    proxy.fail("PATCH /apis/karpenter.sh/v1/nodepools", [403; 1000]);
+    site.folder.run("pause --why night --pool general --kubeconfig proxy").ok();
+    site.api.call("DELETE", &format!("{POOLS}/general"), &Value::Null).unwrap();
+    let controller = site.start(&[]);
+    controller.wait_until_done();
+    stage.server.load(&[live_pool().0]);
+    eventually("it is still paused", || controller.metric("paused") == Some(1.0));
+    assert!(!site.may_drift("claim-n00"));
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_pause_that_the_server_does_not_enforce_is_no_success() {
+    let stage = Stage::enforcing(1, "");
+    let binding =
+        "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/mortise-gate";
+    stage.site.api.patch(binding, &json!({"spec": {"validationActions": ["Audit"]}}));
     let run = stage.site.on_call("pause --settle 2s --why night");
     assert_eq!(run.status, 2);
-    assert_has(&run.stderr, &["the pause is not complete", "general", "GitOps"]);
+    assert_has(&run.stderr, &["Karpenter may still start", "allowed a dry run"]);
 }
 
 #[test]
@@ -135,7 +128,6 @@ fn a_pause_that_something_undoes_is_no_success() {
 fn a_pause_outlives_a_restart_covers_what_is_added_and_ends_by_itself() {
     let stage = Stage::enforcing(2, &with_budget(EVERY_NODE, 1));
     let (site, mut first) = (&stage.site, stage.site.start(&[]));
-    let own_budgets = budgets(site);
     eventually("one is marked", || site.marked() == ["claim-n00"]);
     site.on_call(PAUSE).ok();
     eventually("the mark is undone", || {
@@ -150,8 +142,8 @@ fn a_pause_outlives_a_restart_covers_what_is_added_and_ends_by_itself() {
     let second = site.start(&[]);
     stage.let_karpenter_take();
     stage.server.load(&[pool("later").consolidate_after("Never").hashed("1").0]);
-    assert!(stand_ins::create(&site.api, live_node("n02").in_pool("later")));
-    eventually("the new node is held", || site.held().len() == 3);
+    assert!(stand_ins::create(&site.api, outdated_node("n02").in_pool("later")));
+    eventually("the new node is held", || site.held() == ["n02"]);
     let node = site.api.get(&format!("{NODES}/n02"));
     assert_has(annotation(&node, "mortise/hold-cause").unwrap(), &["paused by", "night"]);
     let plan = site.on_call("plan --controller-config -o json").json();
@@ -168,22 +160,14 @@ fn a_pause_outlives_a_restart_covers_what_is_added_and_ends_by_itself() {
         site.events_on("general").iter().filter(|each| each.starts_with("MortisePaused")).count(),
         1
     );
-    eventually("the gate's Event has the cause", || {
-        site.events_on("later")
-            .concat()
-            .contains("0 for Drifted, 0 for Underutilized, because the pool is paused")
-    });
 
     site.reconfigure("");
     site.on_call("resume --pool later").ok();
-    eventually("only that pool opens", || site.held() == ["n00", "n01"]);
+    eventually("only that pool opens", || stage.witness.seen().taken_names() == ["claim-n02"]);
+    assert!(!site.may_drift("claim-n00"));
     site.on_call("resume").ok();
     site.on_call("pause --settle 0s --for 6s --pool general --why short").ok();
-    eventually("it ends", || {
-        site.held().is_empty()
-            && budgets(site) == own_budgets
-            && annotation(&site.api.get(POOL), "mortise/paused").is_none()
-    });
+    eventually("it ends", || site.gate()["pauses"] == json!({}));
     eventually("the history has it", || {
         site.on_call("history --pool general")
             .ok()
@@ -238,10 +222,10 @@ fn status_tells_of_the_leader_its_config_a_rollout_and_what_is_left_when_it_is_d
     let canary = "plugins: [{name: canary, use: 'builtin:canary', settings: {steps: [{nodes: 1, soak: 1h}]}}]";
     let stage = Stage::new(numbered(3), json!({"enforce": true, "gate": true}), canary);
     let (site, mut controller) = (&stage.site, stage.site.start(&[]));
-    eventually("the gate is shut", || controller.metric("gate") == Some(0.0));
+    controller.wait_for_gate();
     // A node is new only if it is younger than the rollout.
     std::thread::sleep(std::time::Duration::from_secs(2));
-    drift(site);
+    drift(&stage);
     stage.let_karpenter_take();
     eventually("one is done", || status(site)["nodePools"][0]["rollout"]["done"] == 1);
     let initialized = json!([{"type": "Initialized", "status": "True", "reason": "Initialized", "message": "", "lastTransitionTime": now()}]);
@@ -298,13 +282,7 @@ fn status_tells_of_the_leader_its_config_a_rollout_and_what_is_left_when_it_is_d
 
     let without_config = site.on_call("explain n02");
     assert_has(&without_config.stderr, &["--controller-config"]);
-    assert_has(
-        &without_config.stdout,
-        &[
-            "mortise holds it: canary: halted",
-            "mortise's gate on its NodePool allows 0 for Drifted",
-        ],
-    );
+    assert_has(&without_config.stdout, &["mortise holds it: canary: halted", "permit"]);
     let with_config = site.on_call("explain n02 --controller-config");
     assert!(
         with_config.stdout.starts_with("n02: blocked Drifted")
@@ -315,10 +293,7 @@ fn status_tells_of_the_leader_its_config_a_rollout_and_what_is_left_when_it_is_d
     controller.stop();
     let plan = site.on_call("plan");
     assert_has(&plan.stdout, &["2 blocked", "no controller is enforcing"]);
-    assert_has(
-        &site.on_call("status").ok(),
-        &["2 holds and the gates of 1 NodePool are left behind", "No controller is running"],
-    );
+    assert_has(&site.on_call("status").ok(), &["No controller is running", "mortise release"]);
 }
 
 #[test]
@@ -341,7 +316,8 @@ budgets: [{{nodes: '1', reasons: [MaxAge]}}]",
         std::fs::read(format!("{ROOT}/host/assets/plugins/max-age.wasm")).unwrap(),
     );
     let controller = site.start(&[]);
-    drift(site);
+    controller.wait_for_gate();
+    drift(&stage);
     eventually("the veto holds one", || {
         site.held() == ["n00"]
             && site.api.get(&format!("{NODES}/n00")).to_string().contains("frozen")
@@ -379,10 +355,9 @@ fn an_observer_shows_by_its_pod_and_its_config_is_the_charts() {
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
-fn a_pause_outlives_a_return_to_observing_and_the_resume_of_the_pool_that_it_was_written_on() {
-    let stage = Stage::new(numbered(1), json!({"enforce": true, "gate": true}), PAUSED);
-    let (site, own_budgets) = (&stage.site, budgets(&stage.site));
-    let controller = site.start(&[]);
+fn a_pause_of_all_pools_outlives_a_return_to_observing_and_the_resume_of_one() {
+    let stage = Stage::outdated(1, PAUSED);
+    let (site, controller) = (&stage.site, stage.site.start(&[]));
     eventually("the veto holds it", || site.held() == ["n00"]);
     site.on_call(PAUSE).ok();
     assert_has(&site.release(&["--keep-pauses"]).ok(), &["but for pauses"]);
@@ -390,9 +365,9 @@ fn a_pause_outlives_a_return_to_observing_and_the_resume_of_the_pool_that_it_was
     assert_eq!((site.held().len(), &status(site)["nodePools"][0]["paused"]), (1, &json!(true)));
 
     stage.server.load(&[pool("later").0]);
-    assert_has(&as_reader(&stage, "resume").refused(), &["nothing is resumed", "-n"]);
+    assert_has(&as_reader(&stage, "resume").refused(), &["on gates.policy.mortise"]);
     site.on_call("resume --pool general").ok();
-    assert_eq!((site.held(), budgets(site)), (vec![], own_budgets));
+    assert_eq!(site.held(), [""; 0]);
     let status = status(site);
     assert_eq!(
         json!([status["nodePools"][0]["paused"], status["nodePools"][1]["paused"]]),
@@ -402,28 +377,29 @@ fn a_pause_outlives_a_return_to_observing_and_the_resume_of_the_pool_that_it_was
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
-fn a_leader_that_knows_no_pauses_or_one_of_two_is_not_taken_at_its_word() {
+fn a_lease_or_a_history_in_another_namespace_counts_for_nothing() {
     let stage = Stage::enforcing(1, "");
     let site = &stage.site;
-    let lead_in = |namespace: &str| {
-        let spec = json!({"holderIdentity": "old_run_1", "leaseDurationSeconds": 900, "renewTime": now().replace('Z', ".000000Z")});
-        let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases");
-        site.api
-            .call("POST", &leases, &json!({"metadata": {"name": "mortise"}, "spec": spec}))
-            .unwrap();
+    let spec = json!({"holderIdentity": "other_run_1", "leaseDurationSeconds": 900, "renewTime": now().replace('Z', ".000000Z")});
+    let lease = json!({"metadata": {"name": "mortise"}, "spec": spec});
+    site.api
+        .call("POST", "/apis/coordination.k8s.io/v1/namespaces/default/leases", &lease)
+        .unwrap();
+    let history =
+        json!({"metadata": {"name": "mortise-history"}, "data": {"history.json": "junk"}});
+    site.api.call("POST", "/api/v1/namespaces/default/configmaps", &history).unwrap();
+    let state = || {
+        site.folder.run("status -o json --kubeconfig admin").json()["controller"]["state"].take()
     };
-    lead_in("mortise");
-    let run = site.on_call(PAUSE);
-    assert_eq!(run.status, 2);
-    assert_has(&run.stderr, &["may not stay so", "old_run_1"]);
-    assert_has(&site.on_call("replace n00 --why disk").ok(), &["older release"]);
+    assert_eq!(state(), "absent");
 
-    lead_in("default");
-    assert_has(&site.on_call("status").refused(), &["several namespaces", "-n"]);
-    assert_eq!(
-        site.on_call("status -n mortise -o json").json()["controller"]["state"],
-        "enforcing"
-    );
+    let mut controller = site.start(&[]);
+    eventually("it is found", || state() == "enforcing");
+    controller.stop();
+    assert_eq!(state(), "absent");
+    for command in ["plan", "history", "dump", "explain n00"] {
+        site.folder.run(&format!("{command} --kubeconfig admin")).ok();
+    }
 }
 
 #[test]
@@ -434,22 +410,21 @@ fn a_pause_by_hand_shuts_the_gate_also_where_there_is_no_plan() {
     stage.server.load(&[karpenter_pod("0.37.0", "").0]);
     let _controller = site.start(&[]);
     site.api.annotate(POOLS, "general", "mortise/paused", Some("night"));
-    eventually("the gate is shut", || budgets(site).ends_with(&["0000"; 3].map(String::from)));
+    eventually("the gate has it", || site.gate()["pauses"].to_string().contains("night"));
     eventually("it has no plan", || site.api.get(HISTORY).to_string().contains("cannot plan"));
 }
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
 fn a_controller_that_has_just_crashed_is_not_left_to_resume_or_to_undo_a_mark() {
-    let stage = Stage::enforcing(2, "");
-    let (site, own_budgets) = (&stage.site, budgets(&stage.site));
-    let controller = site.start(&[]);
+    let stage = Stage::new([live_node("n00"), outdated_node("n01")], json!({"enforce": true}), "");
+    let (site, controller) = (&stage.site, stage.site.start(&[]));
     site.on_call("replace n00 --why slip").ok();
     eventually("it has its turn", || site.marked() == ["claim-n00"]);
     site.folder.write("admin", stage.server.kubeconfig(|_| ()));
-    for (command, status) in [("status", 2), ("release", 2), ("history", 0)] {
+    for (command, status) in [("status", 2), ("release", 2), ("history", 2)] {
         let run = site.folder.run(&format!("{command} -n default --kubeconfig admin"));
-        assert_has(&run.stderr, &["one is enforcing in mortise"]);
+        assert_has(&run.stderr, &["the Gate says is in mortise"]);
         assert_eq!(run.status, status);
     }
     drop(controller);
@@ -459,10 +434,11 @@ fn a_controller_that_has_just_crashed_is_not_left_to_resume_or_to_undo_a_mark() 
     site.on_call(PAUSE).ok();
     let controller = site.start(&[]);
     eventually("it notes the pause", || site.on_call("history").ok().contains("Paused"));
+    eventually("it holds the drifted node", || site.held() == ["n01"]);
     assert_has(&site.on_call("resume --pool general --dry-run").ok(), &["the pause is over"]);
     drop(controller);
     assert_has(&site.on_call("resume").ok(), &["night", "No controller is enforcing"]);
-    assert_eq!((site.held(), budgets(site)), (vec![], own_budgets));
+    assert_eq!(site.held(), [""; 0]);
     assert_has(&site.on_call("history").ok(), &["No controller has been enforcing since"]);
     let slips = site.on_call("history n7 --pool genral --reason paused").stderr;
     assert_has(&slips, &["\"genral\"; did you mean \"general\"", "a node \"n7\""]);
@@ -478,19 +454,10 @@ fn a_controller_that_has_just_crashed_is_not_left_to_resume_or_to_undo_a_mark() 
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
-fn a_pause_tells_of_a_node_that_goes_while_it_waits_and_is_not_narrowed_by_the_next() {
+fn a_pause_tells_of_a_node_that_has_begun_to_go() {
     let stage = Stage::enforcing(2, "");
-    let site = &stage.site;
-    let said = std::thread::scope(|scope| {
-        let pausing = scope.spawn(|| site.on_call("pause --settle 4s --why night").ok());
-        eventually("it has closed the pool", || site.held().len() == 2);
-        for path in [format!("{CLAIMS}/claim-n00"), format!("{NODES}/n00")] {
-            site.api.patch(&path, &json!({"metadata": {"finalizers": null}}));
-            site.api.call("DELETE", &path, &json!({})).ok();
-        }
-        pausing.join().unwrap()
-    });
-    assert_has(&said, &["Already begun, and gone by now: n00."]);
-    assert_has(&site.on_call(&format!("{PAUSE}2 --pool general")).ok(), &["general stays paused"]);
-    assert_has(&site.on_call("resume --pool general").ok(), &["The pause of all pools has ended"]);
+    let (site, claim) = (&stage.site, format!("{CLAIMS}/claim-n00"));
+    site.api.patch(&claim, &json!({"metadata": {"finalizers": ["karpenter.sh/termination"]}}));
+    site.api.call("DELETE", &claim, &Value::Null).unwrap();
+    assert_has(&site.on_call(PAUSE).ok(), &["Already begun, and going on: n00."]);
 }

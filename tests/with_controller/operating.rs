@@ -16,26 +16,34 @@ fn a_clean_stop_leaves_marks_to_a_successor_and_undoes_them_without_one() {
 
     first.stop();
     eventually("the second leads", || second.metric("marks") == Some(1.0));
-    assert_eq!(first.logged("wrote").len() + second.logged("wrote").len(), 1);
+    assert_eq!(first.node_writes().len() + second.node_writes().len(), 1);
     second.stop();
     assert_eq!(site.marked(), [""; 0]);
     assert_eq!(site.api.get(LEASE)["spec"]["holderIdentity"], "");
-    assert_eq!(site.history()["disruptions"], json!([]));
+    assert_eq!(site.gate()["permits"], json!({}));
 
     let long_ago =
         (chrono::Utc::now() - mortise::Duration::hours(1)).format("%FT%T.000000Z").to_string();
     site.api
         .patch(LEASE, &json!({"metadata": {"annotations": {"mortise/watched-until": long_ago}}}));
-    let third = site.start(&[]);
-    eventually("the gap is recorded", || site.history()["gapUntil"].is_string());
-    third.wait_until_done();
+    let mut third = site.start(&[]);
+    eventually("an absence behind the gate is no gap", || site.marked().len() == 1);
+    assert_eq!(site.history()["gapUntil"], Value::Null);
+    third.stop();
+
+    site.api.call("DELETE", GATE, &Value::Null).unwrap();
+    site.api
+        .patch(LEASE, &json!({"metadata": {"annotations": {"mortise/watched-until": long_ago}}}));
+    let fourth = site.start(&[]);
+    eventually("one with no gate is", || site.history()["gapUntil"].is_string());
+    fourth.wait_until_done();
     assert_eq!(site.marked(), [""; 0]);
 }
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
 fn a_swapped_config_is_loaded_a_broken_one_is_not_and_the_metrics_tell() {
-    let stage = Stage::enforcing(2, &format!("{PAUSED}\nbudgets: [{{nodes: '2'}}]"));
+    let stage = Stage::outdated(2, &format!("{PAUSED}\nbudgets: [{{nodes: '2'}}]"));
     let (site, controller) = (&stage.site, stage.site.start(&[]));
     eventually("both are held", || {
         controller.metric("holds{pool=\"general\",by=\"pause\"}") == Some(2.0)
@@ -103,18 +111,18 @@ fn nothing_is_written_from_an_incomplete_cache_and_nothing_opens_without_the_his
 #[test]
 #[ignore = "needs a test cluster and helm"]
 fn failures_are_waited_out_and_a_write_from_an_outdated_watch_is_refused() {
-    let stage = Stage::enforcing(2, "");
+    let stage = Stage::outdated(2, "");
     let (site, proxy) = (&stage.site, stage.proxy());
     proxy.fail("watch=true", [410]);
     let controller = site.start(&["--kubeconfig=proxy"]);
     controller.wait_for_log("listing again");
     controller.wait_until_done();
 
-    proxy.fail("PATCH", [429, 503, 500]);
+    proxy.fail("PATCH /api/v1/nodes", [429, 503, 500]);
     site.reconfigure(PAUSED);
     eventually("both are held", || site.held().len() == 2);
     assert_eq!(controller.metric("writes_total{action=\"hold\",result=\"error\"}"), Some(3.0));
-    let tries = proxy.times_of("PATCH");
+    let tries = proxy.times_of("PATCH /api/v1/nodes");
     assert!(
         tries[1] - tries[0] >= std::time::Duration::from_secs(1),
         "the server asked for a second"
@@ -134,7 +142,7 @@ fn failures_are_waited_out_and_a_write_from_an_outdated_watch_is_refused() {
 #[test]
 #[ignore = "needs a test cluster and helm"]
 fn a_node_that_cannot_be_written_does_not_keep_the_others_from_their_holds() {
-    let stage = Stage::enforcing(3, PAUSED);
+    let stage = Stage::outdated(3, PAUSED);
     let (site, proxy) = (&stage.site, stage.proxy());
     proxy.fail("PATCH /api/v1/nodes/n00", [500; 1000]);
     let told = event("DisruptionTerminating", "NodeClaim", "general-gone", 0)

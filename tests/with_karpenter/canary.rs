@@ -19,7 +19,7 @@ mod slow {
         karpenter.launch(objects, nodes as usize);
         let site = Site::install(&karpenter.server, GATED.parse().unwrap(), config);
         let controller = site.start(&[]);
-        eventually("the gate is shut", || controller.metric("gate") == Some(0.0));
+        controller.wait_for_gate();
         (site, controller, Witness::start(&karpenter.api))
     }
 

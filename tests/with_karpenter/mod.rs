@@ -2,6 +2,7 @@
 
 mod agreement;
 mod canary;
+mod gate;
 mod levers;
 mod limits;
 mod on_call;

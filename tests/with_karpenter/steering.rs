@@ -9,8 +9,8 @@ use crate::support::*;
 /// Emptiness and consolidation wait 15 s, on top of a pass every 10 s.
 const LONG_ENOUGH: u64 = 50;
 
-fn install(karpenter: &Karpenter, is_gated: bool, config: &str) -> Site {
-    Site::install(&karpenter.server, json!({"enforce": true, "gate": is_gated}), config)
+fn install(karpenter: &Karpenter, config: &str) -> Site {
+    Site::install(&karpenter.server, json!({"enforce": true}), config)
 }
 
 /// Each with one pod that fills it.
@@ -31,7 +31,7 @@ fn a_node_past_its_max_age_is_replaced_and_the_replacement_comes_first() {
     with_karpenter(|karpenter| {
         let claims = full_nodes(karpenter, Karpenter::pool("general", &["2"], json!([])), 2);
         let config = "plugins: [{name: old, use: 'builtin:max-age', settings: {age: 5s}}]\nsafety: {minNodeAge: 0s, maxPerDay: '2'}\nbudgets: [{nodes: '1', reasons: [MaxAge]}]";
-        let (site, witness) = (install(karpenter, false, config), Witness::start(&karpenter.api));
+        let (site, witness) = (install(karpenter, config), Witness::start(&karpenter.api));
         let _controller = site.start(&[]);
         eventually("both are replaced", || {
             claims.iter().all(|claim| karpenter.current(claim).is_none())
@@ -53,14 +53,13 @@ fn a_vetoed_node_is_not_consolidated_and_goes_once_the_veto_ends() {
         full_nodes(karpenter, pool.clone(), 2);
         let site = install(
             karpenter,
-            false,
             "plugins: [{name: young, use: 'builtin:churn-guard', settings: {minAge: 100s}}]",
         );
-        let _controller = site.start(&[]);
+        let controller = site.start(&[]);
+        controller.wait_for_gate();
         // Each node has room for just one of these, so neither is empty later.
         let small = Karpenter::deployment("small", 2, "300m");
         let claims = karpenter.launch([small, pool.consolidating().consolidate_after("0s")], 2);
-        eventually("both are held", || site.held().len() == 2);
         scale(karpenter, "web", 0);
 
         let witness = Witness::start(&karpenter.api);
@@ -119,7 +118,6 @@ fn scores_change_the_order_of_drift() {
         ));
         let site = install(
             karpenter,
-            false,
             &format!(
                 "plugins: [{{name: order, use: 'builtin:prefer', settings: {{rules: {rules}}}}}]"
             ),
@@ -137,7 +135,7 @@ fn scores_change_the_order_of_drift() {
 
 #[test]
 #[ignore = "needs KARPENTER_BIN"]
-fn with_the_gate_a_pool_wide_drift_keeps_to_one_zone() {
+fn a_pool_wide_drift_keeps_to_one_zone() {
     with_karpenter(|karpenter| {
         let zonal = ["a", "b", "c"].map(|zone| {
             Karpenter::deployment(zone, 2, "1500m")
@@ -151,10 +149,9 @@ fn with_the_gate_a_pool_wide_drift_keeps_to_one_zone() {
             )]),
             6,
         );
-        let site =
-            install(karpenter, true, "plugins: [{name: zones, use: 'builtin:zone-rollout'}]");
+        let site = install(karpenter, "plugins: [{name: zones, use: 'builtin:zone-rollout'}]");
         let (controller, witness) = (site.start(&[]), Witness::start(&karpenter.api));
-        eventually("the gate is shut", || controller.metric("gate") == Some(0.0));
+        controller.wait_for_gate();
         assert_eq!(site.held(), [""; 0]);
 
         karpenter.drift("general");
@@ -179,12 +176,11 @@ fn several_nodes_are_still_consolidated_at_once_under_churn_guard() {
         let claims = karpenter.launch([Karpenter::deployment("small", 4, "300m")], 4);
         let site = install(
             karpenter,
-            false,
             "plugins: [{name: busy, use: 'builtin:churn-guard', settings: {maxUtilization: 70%}}]",
         );
-        let (_controller, witness) = (site.start(&[]), Witness::start(&karpenter.api));
+        let (controller, witness) = (site.start(&[]), Witness::start(&karpenter.api));
         karpenter.server.load(&[pool.consolidating().consolidate_after("0s").0]);
-        eventually("all are held", || site.held().len() == 4);
+        controller.wait_for_gate();
 
         scale(karpenter, "web", 0);
         eventually("one node is left", || karpenter.api.list(CLAIMS).len() == 1);

@@ -404,17 +404,14 @@ impl Reconciler {
             return;
         }
         self.pacing.want_plan(Urgency::Normal, now.instant);
-        let unproven = self.unproven().map(self_report::gate_is_open);
+        let unproven = self.proof.verdict.clone().and_then(Result::err);
+        let unproven = unproven.as_ref().map(self_report::gate_is_open);
         let gap = self.history.note_proof(unproven.is_none(), now.time);
         if unproven.is_none() {
             self.out
                 .push_back(Report::Progress("a dry run shows that the gate is in force").into());
         }
         unproven.into_iter().chain(gap).for_each(|warning| self.warn(warning));
-    }
-
-    fn unproven(&self) -> Option<&Unproven> {
-        self.proof.verdict.as_ref()?.as_ref().err()
     }
 
     /// It needs no plan, and one follows at once.
@@ -511,15 +508,18 @@ impl Reconciler {
         }
         let contested: Vec<_> = self.queue.contested(at).cloned().collect();
         let refused = self.queue.attempts.outcomes(at).refused;
+        let is_unwritten = round.steps.is_gate_behind && refused.contains(&Target::of_gate());
+        let verdict =
+            if is_unwritten { Some(Err(Unproven::Unwritten)) } else { self.proof.verdict.clone() };
         self.history.note_controller(self.note.with_problems(
             round.planned.as_ref().err(),
-            self.unproven(),
+            verdict.as_ref().and_then(|verdict| verdict.as_ref().err()),
             &refused,
             &contested,
             &self.options.unknown_gated_pools(&round.cluster),
         ));
         self.record(at, &round);
-        let is_gate_proven = self.proof.verdict.as_ref().map(Result::is_ok);
+        let is_gate_proven = verdict.map(|verdict| verdict.is_ok());
         self.out.push_back(Report::Planned { round, took, contested, is_gate_proven }.into());
     }
 

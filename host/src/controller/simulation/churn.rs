@@ -15,6 +15,8 @@ impl World {
         let mut world = Self { is_gated: true, plan_time: 500..501, ..Self::new(1, false) };
         world.policies =
             Policies { nodes: 1, is_shared: false, has_freezes: false, has_rate: false };
+        // The third pool consolidates, which would be news.
+        world.pools.truncate(2);
         world.populate();
         let nodes = world.names(Kind::Node, Some("a"));
         for node in world.names(Kind::Node, None) {

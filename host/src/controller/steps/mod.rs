@@ -164,9 +164,9 @@ impl Context<'_> {
 
     fn add_gate(&self, steps: &mut Steps, terms: Gate, permits: BTreeMap<Text, Permit>) {
         steps.is_gate_behind = self.cluster.gate() != Some(&terms);
-        steps.probe = Probe::of_permits(self.cluster);
+        steps.probe = Probe::of_gate(self.cluster, self.now);
         steps.given_up = self.outcomes.given_up.len();
-        steps.writes.extend(self.gate_write(terms, permits));
+        steps.writes.splice(..0, self.gate_write(terms, permits));
     }
 
     /// A hold does what an unmark would.
@@ -212,9 +212,10 @@ impl Context<'_> {
 impl Steps {
     /// Without those that have to wait, and without a Gate that would gate nothing.
     pub(super) fn first_writes(&self) -> impl Iterator<Item = &Write> {
-        self.writes.iter().filter(|write| {
-            let is_idle_gate = write.creates()
- && matches!(&write.change, Change::Gate(gate) if gate.bound.is_empty() && gate.pauses.is_empty());
+        let is_idle = |gate: &Gate| gate.bound.is_empty() && gate.pauses.is_empty();
+        self.writes.iter().filter(move |write| {
+            let is_idle_gate =
+                write.creates() && matches!(&write.change, Change::Gate(gate) if is_idle(gate));
             write.order != Order::AtLeisure && !is_idle_gate
         })
     }
