@@ -54,7 +54,7 @@ use super::standstills::Standstills;
 use super::steps::Outcomes;
 use super::write::{Order, Target, Write};
 use crate::cluster::annotations::{MARKED_FOR, TURN};
-use crate::cluster::{ControllerNote, Kind, Objects, Text};
+use crate::cluster::{ControllerNote, Kind, Objects, Permit, Text};
 use crate::plan::Baseline;
 use crate::planner::Planner;
 
@@ -390,9 +390,9 @@ impl Reconciler {
             return;
         }
         let may_be_refused = self.store.gate().is_some_and(|gate| {
-            let mut permits = gate.permits.values();
-            !(gate.bound.is_empty() && gate.pauses.is_empty())
-                && !permits.any(|permit| permit.node == target.name && now.time < permit.until)
+            let is_idle = gate.bound.is_empty() && gate.pauses.is_empty();
+            let is_its = |permit: &Permit| permit.node == target.name && now.time < permit.until;
+            !(is_idle || gate.permits.values().any(is_its))
         });
         if may_be_refused {
             self.pacing.want_plan(Urgency::Urgent, now.instant);

@@ -170,10 +170,9 @@ impl World {
             None if write.creates() => json!({}),
             known => known.ok_or(status(404))?.clone(),
         };
-        if write
-            .version
-            .is_some_and(|version| object["metadata"]["resourceVersion"] != version.to_string())
-        {
+        if write.version.is_some_and(|version| {
+            object["metadata"]["resourceVersion"].as_str() != Some(&version.to_string())
+        }) {
             return Err(status(409));
         }
         match patch {
