@@ -155,6 +155,54 @@ fn with_the_controller_killed_nothing_goes_and_release_opens_everything() {
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
+fn release_opens_the_gate_of_an_installation_whose_namespace_is_gone_or_going() {
+    let stage = Stage::outdated(1, "");
+    let site = &stage.site;
+    site.api.call("DELETE", "/api/v1/namespaces/mortise", &Value::Null).unwrap();
+    for namespace in ["mortise", "gone"] {
+        set_gate(site, json!({"namespace": namespace, "bound": {"allPools": ["Drifted"]}}));
+        eventually("it is shut", || !site.may_drift("claim-n00"));
+        site.folder.run("release --kubeconfig admin").ok();
+        eventually("it is open", || site.may_drift("claim-n00"));
+    }
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_new_config_revokes_the_permits_although_its_lists_fail() {
+    let stage = Stage::outdated(1, "budgets: [{nodes: '1'}]");
+    let (site, proxy) = (&stage.site, stage.proxy());
+    let _controller = site.start(&["--kubeconfig=proxy", "--lead=1h"]);
+    eventually("it has a permit", || site.gate()["permits"]["claim-n00"].is_object());
+    proxy.fail("GET /api/v1/pods", [500; 1000]);
+    site.reconfigure(
+        &PAUSED.replace("settings:", "extraFields: {pods: [/spec/hostname]}, settings:"),
+    );
+    eventually("it lists again", || proxy.times_of("GET /api/v1/pods?&limit").len() > 1);
+    eventually("the permit is gone", || !site.may_drift("claim-n00"));
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_node_that_karpenter_asks_for_is_held_if_it_can_get_no_permit_or_the_plan_sees_another_reason()
+{
+    let nodes = [outdated_node("picked"), live_node("empty").in_pool("other")];
+    let stage =
+        Stage::new(nodes, json!({"enforce": true}), "budgets: [{nodes: '1', reasons: [Drifted]}]");
+    stage.server.load(&[pool("other").consolidate_after("0s").hashed("1").0]);
+    let (site, proxy) = (&stage.site, stage.proxy());
+    proxy.fail("POST /api/v1/namespaces/mortise/configmaps", [403; 1000]);
+    let controller = site.start(&["--kubeconfig=proxy"]);
+    controller.wait_for_gate();
+    let taints = json!([{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]);
+    for node in ["picked", "empty"] {
+        site.api.patch(&format!("{NODES}/{node}"), &json!({"spec": {"taints": taints}}));
+    }
+    eventually("both are held", || site.held().len() == 2);
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
 fn a_gate_that_does_not_refuse_raises_an_alert_and_a_node_that_then_goes_is_a_breach() {
     let stage = Stage::outdated(2, PAUSED);
     let (site, controller) = (&stage.site, stage.site.start(&[]));

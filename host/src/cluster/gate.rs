@@ -120,6 +120,12 @@ impl Gate {
     pub(crate) const NAME: &str = "mortise";
     pub(crate) const GROUP: &str = "policy.mortise";
 
+    /// Whether it has nothing to refuse.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_idle(&self) -> bool {
+        self.bound.is_empty() && self.pauses.is_empty()
+    }
+
     /// Whether the controller's flags have the policies enforce what is bound in this pool.
     pub(crate) fn covers(&self, pool: &str) -> bool {
         self.only_pools.as_ref().is_none_or(|only| only.contains(pool))

@@ -310,7 +310,8 @@ impl Reconciler {
             self.screen_if_due(now);
         }
         let is_undoing = matches!(self.state, State::Stopping(stopping) if stopping.is_undoing());
-        if is_leader && (self.state == State::Enforcing || is_undoing) {
+        // While it syncs, the queue has only revocations.
+        if is_leader && (matches!(self.state, State::Enforcing | State::Syncing) || is_undoing) {
             let may_open = |write: &Write| {
                 // A plan that is being made would not know of an opening.
                 !self.pacing.is_planning() && self.history.allows(write, self.store.gate())
@@ -375,7 +376,7 @@ impl Reconciler {
 
     /// No plan so far may be acted on.
     fn plan_anew(&mut self, now: Instant) {
-        self.queue.clear();
+        self.queue.keep_revocations();
         self.queue.needs_plan = true;
         self.baseline = None;
         self.pacing.start_over(now);
@@ -390,9 +391,8 @@ impl Reconciler {
             return;
         }
         let may_be_refused = self.store.gate().is_some_and(|gate| {
-            let is_idle = gate.bound.is_empty() && gate.pauses.is_empty();
             let is_its = |permit: &Permit| permit.node == target.name && now.time < permit.until;
-            !(is_idle || gate.permits.values().any(is_its))
+            !(gate.is_idle() || gate.permits.values().any(is_its))
         });
         if may_be_refused {
             self.pacing.want_plan(Urgency::Urgent, now.instant);
@@ -419,8 +419,9 @@ impl Reconciler {
         self.plan_anew(now);
         self.pacing.want_plan(Urgency::Urgent, now);
         let Some(gate) = self.store.gate() else { return };
-        let is_ours =
-            self.state == State::Enforcing && gate.namespace.as_ref() == Some(&self.namespace);
+        let is_ours = self.options.enforce
+            && matches!(self.state, State::Enforcing | State::Syncing)
+            && gate.namespace.as_ref() == Some(&self.namespace);
         let permitted =
             claims.into_iter().filter(|claim| is_ours && gate.permits.contains_key(claim));
         if let Some(write) = GateLever::revoke(permitted.collect(), why) {
@@ -449,7 +450,11 @@ impl Reconciler {
             snapshot: self.snapshot(now),
             options: self.options.clone(),
             namespace: self.options.enforce.then(|| self.namespace.clone()),
-            outcomes: Outcomes { is_gate_proven: self.proof.is_proven(), ..outcomes },
+            outcomes: Outcomes {
+                is_gate_proven: self.proof.is_proven(),
+                has_history_failed: self.history.has_failed,
+                ..outcomes
+            },
             asks,
             standstills: self.standstills.clone(),
             unwritable: self.queue.attempts.unwritable(),

@@ -13,7 +13,7 @@ use crate::controller::RunOptions;
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::options::real;
 use crate::controller::steps::Steps;
-use crate::controller::write::{Order, Target, Write};
+use crate::controller::write::{Action, Order, Target, Write};
 
 /// Writes at leisure use one part in so many of the rate.
 const LEISURE: u32 = 4;
@@ -93,8 +93,14 @@ impl Queue {
         self.lanes.iter().filter(move |(_, lane)| lane.is_contested(now)).map(|(name, _)| name)
     }
 
-    /// Drops the writes that have not been sent.
-    pub(super) fn clear(&mut self) {
+    /// Drops the other writes that have not been sent. A revocation is right whatever has changed.
+    pub(super) fn keep_revocations(&mut self) {
+        for lane in self.lanes.values_mut() {
+            lane.writes.retain(|write| write.action == Action::Revoke);
+        }
+    }
+
+    fn clear(&mut self) {
         self.lanes.values_mut().for_each(|lane| lane.writes.clear());
     }
 

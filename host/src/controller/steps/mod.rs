@@ -104,9 +104,17 @@ impl Context<'_> {
                 Intent::Free => holds.lift(node, "nothing holds it any more"),
                 Intent::Offered(offer) => {
                     let may_begin = holds.may_lift(node) && !is_stalled;
+                    let has_waited = ask.is_some_and(|ask| ask.has_lasted);
                     match turns.advance(node, offer, may_begin) {
+                        _ if has_waited && node.is_refused && self.outcomes.cannot_permit() => {
+                            holds.hold(
+                                node,
+                                &HoldCause::queue("its permit cannot be written"),
+                                true,
+                            );
+                        }
                         Stage::Open if !is_stalled => holds.lift(node, &offer.why),
-                        Stage::Waiting if ask.is_some_and(|ask| ask.has_lasted) => {
+                        Stage::Waiting if has_waited => {
                             holds.hold(node, &HoldCause::queue("its turn cannot begin yet"), true);
                         }
                         _ => {}
@@ -212,10 +220,9 @@ impl Context<'_> {
 impl Steps {
     /// Without those that have to wait, and without a Gate that would gate nothing.
     pub(super) fn first_writes(&self) -> impl Iterator<Item = &Write> {
-        let is_idle = |gate: &Gate| gate.bound.is_empty() && gate.pauses.is_empty();
-        self.writes.iter().filter(move |write| {
+        self.writes.iter().filter(|write| {
             let is_idle_gate =
-                write.creates() && matches!(&write.change, Change::Gate(gate) if is_idle(gate));
+                write.creates() && matches!(&write.change, Change::Gate(gate) if gate.is_idle());
             write.order != Order::AtLeisure && !is_idle_gate
         })
     }

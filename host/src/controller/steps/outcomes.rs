@@ -13,4 +13,11 @@ pub(in crate::controller) struct Outcomes {
     pub(in crate::controller) given_up: BTreeSet<Target>,
     /// The API server has refused a dry run that it should refuse.
     pub(in crate::controller) is_gate_proven: bool,
+    pub(in crate::controller) has_history_failed: bool,
+}
+
+impl Outcomes {
+    pub(super) fn cannot_permit(&self) -> bool {
+        self.has_history_failed || self.refused.contains(&Target::of_gate())
+    }
 }

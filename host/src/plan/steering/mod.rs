@@ -250,14 +250,20 @@ impl Steerer<'_, '_, '_> {
     fn hold_what_is_still_asked_for(&mut self) {
         for (name, ask) in self.options.asks.iter().filter(|(_, ask)| ask.has_lasted) {
             let Some(node) = self.situation.cluster.node(name) else { continue };
-            let until = ask.at + self.options.turn;
-            if self.intents[node.index] == Intent::Free
-                && self.controls_of(node).is_some_and(PoolControls::binds_any)
-                && !self.picker.evaluation.is_picked(node)
-                && node.mark().is_none()
-                && (node.is_refused || self.plan.at < until)
-            {
-                let why = "Karpenter has asked for it, and the plan has no reason to let it go";
+            let Some(controls) = self.controls_of(node) else { continue };
+            let is_unanswered = match &self.intents[node.index] {
+                Intent::Free if !self.picker.evaluation.is_picked(node) => {
+                    node.is_refused || self.plan.at < ask.at + self.options.turn
+                }
+                Intent::Free | Intent::Going => node.is_refused,
+                // A turn for a reason that nothing binds comes with no permit.
+                Intent::Offered(Offer { reason, .. }) => {
+                    node.is_refused && !controls.binds(reason) && !reason.is_plugins()
+                }
+                Intent::Held(_) => false,
+            };
+            if is_unanswered && controls.binds_any() && node.mark().is_none() {
+                let why = "Karpenter has asked for it, for a reason that the plan does not see";
                 self.intents[node.index] = Intent::Held(HoldCause::queue(why));
             }
         }

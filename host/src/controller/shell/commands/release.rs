@@ -58,8 +58,14 @@ pub fn release(
                 return Ok(());
             }
         }
-        let mut lease = Lease { api, election: Election::new(identity("release"), LEASE_DURATION) };
-        lease.insist(Wish::Seize, |election| election.term(Instant::now()).is_some()).await.with_context(about_lease)?;
+        let mut lease = Lease { api, election: Election::new(identity("release"), LEASE_DURATION), is_needed: true };
+        match lease.insist(Wish::Seize, |election| election.term(Instant::now()).is_some()).await {
+            Err(error) if error.downcast_ref().is_some_and(is_namespace_gone) => {
+                lease.is_needed = false;
+                return take_back(&mut lease, options, &mut made, &warn).await;
+            }
+            seized => seized.with_context(about_lease)?,
+        }
         let overlap = lease.election.term(Instant::now()).map(|term| term.overlap).unwrap_or_default();
         let doubt = lease.election.doubt_until.map(|until| until.saturating_duration_since(Instant::now()));
         let wait = overlap.max(doubt.unwrap_or_default());
@@ -79,6 +85,11 @@ pub fn release(
     .map(drop)
 }
 
+/// From the answer to the creation of a Lease.
+fn is_namespace_gone(error: &ApiError) -> bool {
+    error.code == Some(404) || error.code == Some(403) && error.message.contains("being terminated")
+}
+
 fn leftovers(cluster: &Cluster, options: &ReleaseOptions) -> Leftovers {
     match options.keep_pauses {
         true => Leftovers::but_for_pauses(cluster, WHY, now().time),
@@ -90,6 +101,8 @@ fn leftovers(cluster: &Cluster, options: &ReleaseOptions) -> Leftovers {
 struct Lease<'a> {
     api: &'a Api,
     election: Election,
+    /// No controller can lead in a namespace that is gone.
+    is_needed: bool,
 }
 
 impl Lease<'_> {
@@ -118,6 +131,10 @@ impl Lease<'_> {
 
     /// Waits, and fails unless the Lease is ours afterwards.
     async fn keep_for(&mut self, time: Duration) -> Result<()> {
+        if !self.is_needed {
+            tokio::time::sleep(time).await;
+            return Ok(());
+        }
         let end = Instant::now() + time;
         loop {
             let renewed = self.renew_if_due().await;
