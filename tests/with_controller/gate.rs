@@ -172,13 +172,14 @@ fn release_opens_the_gate_of_an_installation_whose_namespace_is_gone_or_going() 
 fn a_new_config_revokes_the_permits_although_its_lists_fail() {
     let stage = Stage::outdated(1, "budgets: [{nodes: '1'}]");
     let (site, proxy) = (&stage.site, stage.proxy());
-    let _controller = site.start(&["--kubeconfig=proxy", "--lead=1h"]);
+    let controller = site.start(&["--kubeconfig=proxy", "--lead=1h"]);
     eventually("it has a permit", || site.gate()["permits"]["claim-n00"].is_object());
     proxy.fail("GET /api/v1/pods", [500; 1000]);
     site.reconfigure(
-        &PAUSED.replace("settings:", "extraFields: {pods: [/spec/hostname]}, settings:"),
+        "plugins: [{name: rules, use: 'builtin:cel', allowFields: ['pod:/spec/hostname'], \
+         settings: {vetoes: [{when: \"node.pods.all(p, size(p.field('pod:/spec/hostname')) > 0)\"}]}}]",
     );
-    eventually("it lists again", || proxy.times_of("GET /api/v1/pods?&limit").len() > 1);
+    controller.wait_for_log("status 500");
     eventually("the permit is gone", || !site.may_drift("claim-n00"));
 }
 

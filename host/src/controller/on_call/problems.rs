@@ -29,6 +29,16 @@ pub(super) fn of_controller(
             .chain(note.iter().flat_map(|note| note.problems.clone()))
             .collect();
     }
+    let is_named =
+        found.looked_in.is_some() || cluster.gate().is_some_and(|gate| gate.namespace.is_some());
+    if !is_named
+        && let Some(namespace) = &found.namespace
+        && found.pods.iter().any(|pod| !pod.is_observer)
+    {
+        return vec![format!(
+            "No Gate names an installation, but a controller may be enforcing in the namespace {namespace}. To look there, add: -n {namespace}"
+        )];
+    }
     let staying = || cluster.nodes().iter().filter(|node| !node.is_leaving());
     let marked =
         Vec::from_iter(staying().filter(|node| node.mark().is_some()).map(|node| node.name()));
@@ -38,11 +48,14 @@ pub(super) fn of_controller(
             .map(|node| node.name()),
     );
     let left = plan.warnings.iter().find_map(|warning| match warning {
-        Warning::NoController { holds, gates } => Some(format!(
-            "No controller is enforcing, so the gate on {} gives no permit, and {} stay. Each refusal stalls Karpenter in its other pools too. \
+        Warning::NoController { holds, gates: 0 } => Some(format!(
+            "No controller is enforcing, and {} left behind. Start the controller, or lift them: mortise release -n NAMESPACE",
+            count(*holds, "hold") + if *holds == 1 { " is" } else { " are" }
+        )),
+        Warning::NoController { gates, .. } => Some(format!(
+            "No controller is enforcing, so the gate on {} gives no permit, and holds stay. Each refusal stalls Karpenter in its other pools too. \
              Start the controller, or open everything: mortise release",
             count(*gates, "NodePool"),
-            count(*holds, "hold")
         )),
         _ => None,
     });
@@ -83,7 +96,7 @@ pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]
         Vec::from_iter(situation.staying().filter(|node| node.is_refused).map(Node::name));
     if !refused.is_empty() {
         problems.push(format!(
-            "The gate has refused Karpenter {}. That ends its round in every pool, and it waits ever longer before the next, up to 17 minutes. \
+            "Karpenter has asked for {}, and was refused. That ends its round in every pool, and it waits ever longer before the next, up to 17 minutes. \
              To have it try at once, restart its pod.",
             some_of(refused.iter(), 5)
         ));

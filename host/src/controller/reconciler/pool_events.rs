@@ -71,9 +71,19 @@ impl PoolLog<'_> {
         let all = Vec::from_iter(pauses.iter().map(Pause::in_full)).join(", and also ");
         let words = (!pauses.is_empty()).then(|| clipped(&format!("The pool is {all}."), 700));
         match (words, self.open(OF_PAUSE)) {
-            (Some(words), known) if known.is_none_or(|known| known.message != words) => {
+            (Some(words), known) if known.is_none_or(|known| !known.message.ends_with(&words)) => {
                 let since = pauses.iter().filter_map(|pause| pause.request.since).max();
-                self.add(Kind::Paused, since.map_or(now, |since| since.min(now)), words);
+                let is_told = |known: &PoolEvent| {
+                    pauses.iter().all(|pause| known.message.contains(&pause.in_full()))
+                };
+                match known.is_some_and(is_told) {
+                    true => {
+                        self.add(Kind::Paused, now, format!("One of its pauses has ended. {words}"))
+                    }
+                    false => {
+                        self.add(Kind::Paused, since.map_or(now, |since| since.min(now)), words)
+                    }
+                }
             }
             (None, Some(_)) if is_back => {
                 let words = "The pause ended before this, while no controller was enforcing.";

@@ -39,13 +39,6 @@ impl World {
         self.merge(Kind::NodeClaim, &node, json!({"status": {"lastPodEventTime": self.time()}}));
         self.after(20..21, move |world| world.churn(node));
     }
-
-    fn pass(&mut self, time: u64) {
-        let end = self.clock + time;
-        while self.clock < end {
-            self.step();
-        }
-    }
 }
 
 #[test]

@@ -37,6 +37,8 @@ pub(super) enum Trouble {
     Reverting(String),
     /// A node of this pool drifts every 10 s.
     Drifting(String),
+    /// The history cannot be saved.
+    FullQuota,
     /// Someone has deleted the admission policy.
     NoPolicy,
     SlowLists(Kind),
@@ -66,8 +68,10 @@ impl World {
         self.troubles.iter().filter(|(_, end)| *end == u64::MAX).map(|(trouble, _)| trouble)
     }
 
-    fn begin(&mut self, trouble: Trouble, end: u64) {
-        trace!(self, "{trouble:?}, until {} s", end / SECOND);
+    pub(super) fn begin(&mut self, trouble: Trouble, end: u64) {
+        let span =
+            if end == u64::MAX { "for good".into() } else { format!("until {} s", end / SECOND) };
+        trace!(self, "{trouble:?}, {span}");
         self.troubles.push((trouble, end));
     }
 
@@ -127,7 +131,7 @@ impl World {
         });
     }
 
-    fn drift(&mut self, claim: &str) {
+    pub(super) fn drift(&mut self, claim: &str) {
         if self.server.get(Kind::NodeClaim, claim).is_some_and(|claim| claim.invitation().is_none())
         {
             trace!(self, "{claim} drifts");
@@ -181,7 +185,7 @@ impl World {
     }
 
     /// A person keeps a node for good, as the manual says to.
-    fn protect(&mut self, node: &str) {
+    pub(super) fn protect(&mut self, node: &str) {
         if !self.has(&Trouble::Reverting(node[..1].into())) {
             self.annotate(Kind::Node, node, json!({DO_NOT_DISRUPT: "true", HOLD: null}));
             self.checks.protected.insert(node.into());
@@ -195,7 +199,7 @@ impl World {
             (self.clock + self.rng.u64(SECOND..30 * SECOND)).min(FAULTS_END),
             self.any(Kind::NodePool, None),
         );
-        let choice = self.rng.u8(..21);
+        let choice = self.rng.u8(..23);
         trace!(self, "fault {choice}, for replica {place} or pool {pool}");
         match choice {
             0 => self.begin(Trouble::Lag, end),
@@ -246,6 +250,8 @@ impl World {
                 self.begin(Trouble::SlowWatch(place, kind), end);
             }
             16 => self.begin(Trouble::FailingLists(Kind::NodeClaim), end),
+            19 => self.begin(Trouble::FullQuota, end),
+            20 => self.deliver(place, self.clock, Input::Reconfigured(Ok(self.policies.planner()))),
             _ => self.checks.stops_at_next_mark = true,
         }
     }
@@ -261,7 +267,7 @@ impl World {
         }
     }
 
-    fn stop(&mut self, place: usize) {
+    pub(super) fn stop(&mut self, place: usize) {
         self.deliver(place, self.clock, Input::Stop);
     }
 

@@ -54,8 +54,8 @@ impl World {
     }
 
     pub(super) fn cache_gate(&mut self, gate: Rc<Value>) {
-        let longest = if self.rng.u8(..4) == 0 { LONGEST_CACHE_LAG } else { 20 };
-        self.server.cached_at = (self.clock + self.rng.u64(..longest)).max(self.server.cached_at);
+        let longest = if self.is_one_in(4) { LONGEST_CACHE_LAG } else { 20 };
+        self.server.cached_at = (self.clock + self.delay(0..longest)).max(self.server.cached_at);
         self.at(self.server.cached_at, |world| world.server.cached_gate = Some(gate));
     }
 
@@ -79,6 +79,9 @@ impl World {
 
     pub(super) fn dry_run(&self, Probe { target, patch, .. }: &Probe) -> Result<(), ApiError> {
         let claim = self.server.get(target.kind, &target.name).ok_or(status(404))?;
+        if target.kind == Kind::Node {
+            return Err(ApiError { message: NO_PERMIT.into(), ..status(422) });
+        }
         let start = &patch["status"]["conditions"][0];
         let (reason, now) =
             (start["message"].as_str().unwrap(), time_in(&start["lastTransitionTime"]));
@@ -94,7 +97,7 @@ impl World {
     pub(super) fn pause(&mut self, pool: Option<String>, end: u64) {
         let (id, end) = (self.clock.to_string(), end / SECOND * SECOND);
         let until =
-            self.rng.bool().then(|| self.start.time + std::time::Duration::from_millis(end));
+            (!self.is_one_in(2)).then(|| self.start.time + std::time::Duration::from_millis(end));
         trace!(
             self,
             "{pool:?} is paused until {} s, by its time: {}",

@@ -64,9 +64,10 @@ impl Karpenter {
 
 impl World {
     pub(super) fn tell_karpenter(&mut self, kind: Kind, name: String, object: Option<Rc<Value>>) {
-        let longest = if self.rng.u8(..4) == 0 { LONGEST_LAG } else { 100 };
+        let longest = if self.is_one_in(4) { LONGEST_LAG } else { 100 };
+        let seen_at = self.clock + self.delay(0..longest);
         let caught_up_at = self.karpenter.caught_up_at.entry(kind).or_default();
-        *caught_up_at = (self.clock + self.rng.u64(..longest)).max(*caught_up_at);
+        *caught_up_at = seen_at.max(*caught_up_at);
         let time = *caught_up_at;
         self.at(time, move |world| {
             let cache = world.karpenter.view.entry(kind).or_default();
@@ -108,12 +109,15 @@ impl World {
             self.merge(Kind::Node, &name, json!({"spec": {"taints": null}}));
         }
         let mut names = self.names(Kind::Node, None);
-        self.rng.shuffle(&mut names);
+        if !self.is_steady {
+            self.rng.shuffle(&mut names);
+        }
         names.retain(|name| !self.has(&Trouble::Unreplaceable(name.clone())));
         for reason in ["Empty", "Drifted", "Underutilized"] {
             let most = match reason {
                 "Empty" => usize::MAX,
                 "Drifted" => 1,
+                _ if self.is_steady => 3,
                 _ => self.rng.usize(1..=3),
             };
             let chosen = self.choose(&names, reason, most);
@@ -123,7 +127,7 @@ impl World {
             let wait = if reason == "Drifted" { 0 } else { VALIDATION };
             return self.at(self.clock + wait, move |world| {
                 let valid = if wait == 0 { chosen } else { world.choose(&chosen, reason, most) };
-                let longest = if world.rng.u8(..8) == 0 { LONGEST_DECISION } else { 200 };
+                let longest = if world.is_one_in(8) { LONGEST_DECISION } else { 200 };
                 world.after(0..longest, move |world| world.taint(valid, reason));
             });
         }
@@ -183,7 +187,7 @@ impl World {
         self.set_condition(&name, "DisruptionReason", Some(reason));
         let replacement = (reason != "Empty").then(|| self.launch(&name[..1]));
         // Now and then it is over before anyone has planned.
-        let time = if self.rng.u8(..5) == 0 { 10..200 } else { 3 * SECOND..15 * SECOND };
+        let time = if self.is_one_in(5) { 10..200 } else { 3 * SECOND..15 * SECOND };
         self.after(time, move |world| {
             replacement.inspect(|name| world.join(name));
             [Kind::Pod, Kind::Node, Kind::NodeClaim]

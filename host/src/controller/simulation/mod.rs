@@ -11,6 +11,7 @@ mod policy;
 mod progress;
 mod replica;
 mod server;
+mod stories;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -58,14 +59,19 @@ struct World {
     /// Each with its end.
     troubles: Vec<(Trouble, u64)>,
     checks: Checks,
-    is_traced: bool,
+    /// Nothing is left to chance, and every delay is short.
+    is_steady: bool,
+    /// What has happened, if that is wanted.
+    transcript: Option<String>,
 }
 
-/// Prints a line if a single seed is being replayed.
+/// Adds a line to the transcript.
 macro_rules! trace {
     ($world:expr, $($words:tt)*) => {
-        if $world.is_traced {
-            println!("{:8.3} {}", $world.clock as f64 / 1e3, format_args!($($words)*));
+        if $world.transcript.is_some() {
+            let line = format!("{:7.2} {}\n", $world.clock as f64 / 1e3, format_args!($($words)*));
+            print!("{line}");
+            $world.transcript.get_or_insert_default().push_str(&line);
         }
     };
 }
@@ -94,7 +100,8 @@ impl World {
             replicas: Default::default(),
             troubles: Vec::new(),
             checks: Checks::default(),
-            is_traced,
+            is_steady: false,
+            transcript: is_traced.then(String::new),
             rng,
         }
     }
@@ -114,8 +121,24 @@ impl World {
     }
 
     fn after(&mut self, delay: Range<u64>, action: impl FnOnce(&mut Self) + 'static) {
-        let time = self.clock + self.rng.u64(delay);
+        let time = self.clock + self.delay(delay);
         self.at(time, action);
+    }
+
+    fn delay(&mut self, range: Range<u64>) -> u64 {
+        if self.is_steady { range.start.max(10) } else { self.rng.u64(range) }
+    }
+
+    fn is_one_in(&mut self, count: u8) -> bool {
+        !self.is_steady && self.rng.u8(..count) == 0
+    }
+
+    fn pass(&mut self, time: u64) {
+        let end = self.clock + time;
+        self.at(end, |_| ());
+        while self.clock < end {
+            self.step();
+        }
     }
 
     fn step(&mut self) {

@@ -100,12 +100,7 @@ impl World {
             if self.rng.u8(..6) == 0 {
                 budgets.push(json!({"nodes": "0000", "reasons": ["Drifted"]}));
             }
-            let disruption = json!({"budgets": budgets, "consolidateAfter": wait, "consolidationPolicy": policy});
-            let metadata = json!({"name": name, "annotations": {HASH: "0", HASH_VERSION: "v0"}, "managedFields": [managed_fields("helm", "Apply", true)]});
-            self.store(
-                Kind::NodePool,
-                json!({"metadata": metadata, "spec": {"disruption": disruption}}),
-            );
+            self.add_pool(&name, json!({"budgets": budgets, "consolidateAfter": wait, "consolidationPolicy": policy}));
             for _ in 0..self.rng.usize(2..=4) {
                 let node = self.launch(&name);
                 self.join(&node);
@@ -116,6 +111,14 @@ impl World {
                 }
             }
         }
+    }
+
+    pub(super) fn add_pool(&mut self, name: &str, disruption: Value) {
+        let metadata = json!({"name": name, "uid": format!("pool-{name}"), "annotations": {HASH: "0", HASH_VERSION: "v0"}, "managedFields": [managed_fields("helm", "Apply", true)]});
+        self.store(
+            Kind::NodePool,
+            json!({"metadata": metadata, "spec": {"disruption": disruption}}),
+        );
     }
 
     /// Returns the name of the new NodeClaim.
@@ -138,7 +141,7 @@ impl World {
         if self.server.get(Kind::NodePool, &name[..1]).unwrap().consolidates() {
             let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "controller": true});
             // A plan sees a move for a small pod, and none for a large one.
-            let cpu = if self.rng.u8(..4) == 0 { "1" } else { "3" };
+            let cpu = if self.is_one_in(4) { "1" } else { "3" };
             let spec = json!({"nodeName": name, "containers": [{"name": "web", "resources": {"requests": {"cpu": cpu}}}]});
             self.store(Kind::Pod, json!({"metadata": {"name": name, "ownerReferences": [owner]}, "spec": spec, "status": {"phase": "Running"}}));
         }

@@ -29,6 +29,8 @@ pub(super) struct Replica {
     watches: Vec<Watch>,
     wake_at: u64,
     pub(super) plans: u32,
+    /// What its last plan had to say.
+    remarks: String,
     /// The process is frozen until then.
     pub(super) resumes_at: u64,
     /// The server has asked it to write nothing until then.
@@ -62,11 +64,23 @@ fn failing(request: &Request, error: ApiError) -> Reply {
     }
 }
 
+fn in_words(state: State) -> String {
+    match state {
+        State::Stopped { is_clean: true } => "has stopped".into(),
+        State::Stopped { is_clean: false } => "has stopped, with status 1".into(),
+        state => format!("is {}", state.name()),
+    }
+}
+
 impl World {
     pub(super) fn start_replica(&mut self, place: usize) {
+        self.start_replica_with(place, options(self.is_gated));
+    }
+
+    pub(super) fn start_replica_with(&mut self, place: usize, options: RunOptions) {
         let life = self.replicas[place].life + 1;
         let reconciler = Reconciler::new(
-            options(self.is_gated),
+            options,
             ("mortise", format!("{place}-{life}")),
             self.policies.planner(),
             self.now(),
@@ -75,11 +89,13 @@ impl World {
         self.drive(place, life, None);
     }
 
-    /// It comes back after a while.
+    /// It comes back after a while, unless a story decides that.
     pub(super) fn end_replica(&mut self, place: usize) {
         if self.replicas[place].reconciler.take().is_some() {
             self.replicas[place].watches.clear();
-            self.after(SECOND..30 * SECOND, move |world| world.start_replica(place));
+            if !self.is_steady {
+                self.after(SECOND..30 * SECOND, move |world| world.start_replica(place));
+            }
         }
     }
 
@@ -118,8 +134,8 @@ impl World {
                 }
             });
         }
-        if state != before {
-            trace!(self, "replica {place} is {state:?}");
+        if in_words(state) != in_words(before) {
+            trace!(self, "replica {place} {}", in_words(state));
         }
         outputs.into_iter().for_each(|output| self.carry_out(place, output));
         if let State::Stopped { is_clean } = state {
@@ -143,28 +159,63 @@ impl World {
                 self.deliver(place, time, Input::Screened(screening.run()));
             }
             Output::Report(report) => {
-                match &report {
-                    Report::Wrote(write) => trace!(self, "replica {place}: {write}"),
-                    Report::WriteFailed(write, error) => {
-                        trace!(self, "replica {place} fails: {write}: {error}")
-                    }
-                    Report::GaveUp(write, _) => trace!(self, "replica {place} gives up: {write}"),
-                    Report::Warning(warning) => trace!(self, "replica {place} warns: {warning}"),
-                    _ => {}
+                if self.transcript.is_some() {
+                    self.transcribe(place, &report);
                 }
                 self.check_report(&report);
             }
         }
     }
 
+    fn transcribe(&mut self, place: usize, report: &Report) {
+        let words = match report {
+            Report::Wrote(write) => write.to_string(),
+            Report::WriteFailed(write, error) => {
+                format!("cannot {} {}: {error}", write.action.name(), write.target)
+            }
+            Report::GaveUp(write, _) => format!("gives {} up", write.target),
+            Report::Reverted(write, is_contested) => {
+                format!("{} was reverted; contested: {is_contested}", write.target)
+            }
+            Report::Warning(warning) => format!("warns: {warning}"),
+            Report::Progress(words) => (*words).into(),
+            Report::WatchFailed(source, _, wait) => {
+                format!("lists {:?} again in {wait:?}", source.resource.kind)
+            }
+            Report::PoolEvent(event, uid) => {
+                format!("{}: {}", uid.as_deref().unwrap_or("?"), event.message)
+            }
+            Report::Disruption(entry) => {
+                format!("sees {} go for {:?}; breach: {:?}", entry.node, entry.reason, entry.breach)
+            }
+            Report::Planned { round, contested, is_gate_proven, .. } => {
+                let remarks = [
+                    round.planned.as_ref().err().map(|cause| format!("no plan: {cause}")),
+                    (*is_gate_proven == Some(false)).then(|| "the gate is open".into()),
+                    round.is_backing_off.then(|| "Karpenter backs off".into()),
+                    contested.first().map(|pool| format!("{pool} is contested")),
+                    (round.steps.given_up > 0).then(|| "it has given up".into()),
+                ];
+                let remarks = remarks.into_iter().flatten().chain(round.steps.warnings.clone());
+                let remarks = Vec::from_iter(remarks).join("; ");
+                if std::mem::replace(&mut self.replicas[place].remarks, remarks.clone()) == remarks
+                {
+                    return;
+                }
+                format!("notes [{remarks}]")
+            }
+        };
+        trace!(self, "replica {place}: {words}");
+    }
+
     fn time_for_plan(&mut self) -> u64 {
         let range = if self.has(&Trouble::Lag) { 1..3 * SECOND } else { self.plan_time.clone() };
-        self.rng.u64(range)
+        self.delay(range)
     }
 
     fn lag(&mut self) -> u64 {
         let longest = if self.has(&Trouble::Lag) { 3 * SECOND } else { 40 };
-        self.rng.u64(1..longest)
+        self.delay(1..longest)
     }
 
     /// A request that gets no answer may still arrive, until twice the timeout has passed.
@@ -180,12 +231,12 @@ impl World {
         }
         let is_cut_off = self.has(&Trouble::Silence(place));
         let (there, back) =
-            (if is_cut_off { self.rng.u64(..4 * TIMEOUT) } else { self.lag() }, self.lag());
+            (if is_cut_off { self.delay(0..4 * TIMEOUT) } else { self.lag() }, self.lag());
         let is_lost = is_cut_off
             || there + back >= TIMEOUT
-            || self.has(&Trouble::LostReplies) && self.rng.u8(..3) == 0;
+            || self.has(&Trouble::LostReplies) && (self.is_steady || self.is_one_in(3));
         if is_lost {
-            let error = if is_cut_off || self.rng.bool() {
+            let error = if is_cut_off || !self.is_one_in(2) {
                 ApiError::other("no answer")
             } else {
                 status(503)

@@ -22,7 +22,7 @@ pub(super) type Objects<T> = BTreeMap<Kind, BTreeMap<String, T>>;
 pub(super) struct Server {
     objects: Objects<(Rc<Value>, Watched)>,
     readers: BTreeMap<Kind, WatchReader>,
-    version: u64,
+    pub(super) version: u64,
     pub(super) lease: Option<Box<Lease>>,
     /// The last to hold the Lease.
     pub(super) last_leader: String,
@@ -111,8 +111,9 @@ impl World {
     }
 
     pub(super) fn serve(&mut self, request: Request) -> Reply {
-        let server = &mut self.server;
+        let (is_full, server) = (self.has(&Trouble::FullQuota), &mut self.server);
         match request {
+            Request::SaveHistory(_) if is_full => Reply::History(Err(status(403))),
             Request::ReadLease => Reply::Lease(Ok(server.lease.clone())),
             Request::SaveLease(mut lease) => {
                 let stored =

@@ -40,7 +40,10 @@ pub fn release(
             leftovers.writes().for_each(made);
             return Ok(());
         }
-        let found = session.find_controller().await?.and_then(|found| found.namespace);
+        let found = session.find_controller().await?;
+        // By the server's clock. The election would wait for the Lease to lapse by our own.
+        let has_lapsed = found.as_ref().is_some_and(|found| found.leader.is_none() && found.renewed_at.is_some());
+        let found = found.and_then(|found| found.namespace);
         let of_gate = cluster.gate().and_then(|gate| gate.namespace.as_ref());
         let is_namespace_sure = found.is_some() || of_gate.is_some() || connection.namespace.is_some();
         let api = &session.api;
@@ -66,7 +69,7 @@ pub fn release(
             }
             seized => seized.with_context(about_lease)?,
         }
-        let overlap = lease.election.term(Instant::now()).map(|term| term.overlap).unwrap_or_default();
+        let overlap = lease.election.term(Instant::now()).filter(|_| !has_lapsed).map(|term| term.overlap).unwrap_or_default();
         let doubt = lease.election.doubt_until.map(|until| until.saturating_duration_since(Instant::now()));
         let wait = overlap.max(doubt.unwrap_or_default());
         if !wait.is_zero() {

@@ -1,0 +1,422 @@
+//! Stories with nothing left to chance. The seeds show that nothing unsafe happens, and these what
+//! exactly does, and when. Read the change to a snapshot before you accept it.
+
+use serde_json::{Value, json};
+
+use super::faults::Trouble;
+use super::objects::COSTLY;
+use super::policy::{OLD, Policies, VETO};
+use super::{SECOND, World, options, trace};
+use crate::cluster::annotations::{HASH_VERSION, TURN};
+use crate::cluster::pauses::PAUSED;
+use crate::cluster::{DISRUPTED_TAINT, Gate, Installation, Kind, Record};
+use crate::controller::reconciler::Input;
+
+const FOR_GOOD: u64 = u64::MAX;
+
+impl World {
+    /// The pool `a` with so many nodes, of which one may go at a time. Nothing runs yet.
+    fn story(nodes: usize, consolidate_after: &str) -> Self {
+        let mut world = Self { is_steady: true, is_gated: true, ..Self::new(0, true) };
+        world.policies =
+            Policies { nodes: 1, is_shared: false, has_freezes: false, has_rate: false };
+        world.add_pool(
+            "a",
+            json!({"budgets": [{"nodes": "3"}], "consolidateAfter": consolidate_after}),
+        );
+        for _ in 0..nodes {
+            let name = world.launch("a");
+            world.join(&name);
+        }
+        world
+    }
+
+    fn enforcing(nodes: usize) -> Self {
+        let mut world = Self::story(nodes, "Never");
+        world.start_replica(0);
+        world.wait(1);
+        world
+    }
+
+    fn wait(&mut self, seconds: u64) -> &mut Self {
+        self.pass(seconds * SECOND);
+        self
+    }
+
+    fn lasts(&mut self, trouble: Trouble, seconds: u64) -> &mut Self {
+        self.begin(trouble, self.clock.saturating_add(seconds.saturating_mul(SECOND)));
+        self
+    }
+
+    fn refuse(&mut self, name: &str, kinds: &'static [Kind], code: u16, seconds: u64) -> &mut Self {
+        self.lasts(Trouble::Refusing { node: name.into(), kinds, code }, seconds)
+    }
+
+    fn set(&mut self, node: &str, label: &str, is_set: bool) -> &mut Self {
+        trace!(self, "{node} is {}{label}", if is_set { "" } else { "not " });
+        self.label(node, label, is_set);
+        self
+    }
+
+    fn drifts(&mut self, nodes: &[&str]) -> &mut Self {
+        nodes.iter().for_each(|node| self.drift(node));
+        self
+    }
+
+    fn edit(&mut self, kind: Kind, name: &str, patch: Value) -> &mut Self {
+        trace!(self, "{kind:?}/{name} gets {patch}");
+        self.merge(kind, name, patch);
+        self
+    }
+
+    fn note(&mut self, kind: Kind, name: &str, annotations: Value) -> &mut Self {
+        self.edit(kind, name, json!({"metadata": {"annotations": annotations}}))
+    }
+
+    /// As Karpenter does when it asks for a node, and in its next round.
+    fn tainted(&mut self, node: &str, is_tainted: bool) -> &mut Self {
+        trace!(self, "{node} is {}tainted", if is_tainted { "" } else { "not " });
+        let taints = is_tainted.then(|| json!([{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}]));
+        self.merge(Kind::Node, node, json!({"spec": {"taints": taints}}));
+        self
+    }
+
+    fn kill(&mut self) -> &mut Self {
+        trace!(self, "replica 0 is killed");
+        self.end_replica(0);
+        self
+    }
+
+    fn add_karpenter_pod(&mut self, version: &str) {
+        let container =
+            json!({"name": "controller", "image": format!("karpenter/controller:{version}")});
+        let metadata = json!({"name": "karpenter", "namespace": "kube-system", "labels": {"app.kubernetes.io/name": "karpenter"}});
+        trace!(self, "Karpenter is of version {version}");
+        self.store(Kind::Pod, json!({"metadata": metadata, "spec": {"containers": [container]}, "status": {"phase": "Running"}}));
+    }
+
+    fn show_history(&mut self) -> &mut Self {
+        let stored = self.server.history.as_ref().map(|each| Record::of_config_map(each).unwrap());
+        let Some(record) = stored else { return self };
+        let problems = record.controller.as_ref().map(|note| (&note.problems, &note.config_error));
+        trace!(
+            self,
+            "the history has the gap {:?}, {}, and {problems:?}",
+            record.gap_until,
+            json!(record.downtimes)
+        );
+        for entry in &record.disruptions {
+            trace!(self, "  {}", json!(entry));
+        }
+        for event in &record.pool_events {
+            trace!(self, "  {} {:?}", event.at, event.kind);
+        }
+        self
+    }
+
+    /// With the day left out of its times.
+    fn told(&mut self) -> String {
+        self.show_history();
+        let plans = self.replicas.each_ref().map(|replica| replica.plans);
+        trace!(
+            self,
+            "the last processes made {plans:?} plans, and the server is at version {}",
+            self.server.version
+        );
+        assert_eq!(self.checks.verdict, None);
+        self.transcript.take().unwrap().replace("2027-03-10T", "").replace("2027-03-10 ", "")
+    }
+}
+
+#[test]
+fn a_rollout_goes_node_by_node() {
+    let mut world = World::enforcing(4);
+    world.karpenters_round();
+    world.drifts(&["a001", "a002"]).set("a003", OLD, true).wait(13).show_history().wait(70);
+    insta::assert_snapshot!(world.told());
+}
+
+#[test]
+fn a_veto_that_flaps_moves_holds_and_marks_only_after_their_least_time() {
+    let mut world = World::enforcing(2);
+    world
+        .drifts(&["a001"])
+        .wait(2)
+        .set("a001", VETO, true)
+        .wait(2)
+        .set("a001", VETO, false)
+        .wait(12);
+    world
+        .set("a001", VETO, true)
+        .wait(2)
+        .note(Kind::Node, "a001", json!({"mortise/ignore": "true"}))
+        .wait(2);
+    world.delete(Kind::Node, "a001");
+    world.delete(Kind::NodeClaim, "a001");
+    world
+        .set("a002", OLD, true)
+        .wait(2)
+        .set("a002", VETO, true)
+        .wait(2)
+        .set("a002", VETO, false)
+        .wait(12);
+    world.note(Kind::Node, "a002", json!({"mortise/ignore": "true"})).wait(2);
+    insta::assert_snapshot!(world.told());
+}
+
+#[test]
+fn a_hold_follows_its_cause_and_what_a_person_takes_over_is_tidied() {
+    let mut world = World::enforcing(3);
+    world.drifts(&["a001", "a002", "a003"]).wait(2).set("a002", VETO, true).wait(25);
+    world.protect("a003");
+    world.note(Kind::Node, "a002", json!({TURN: "Drifted"})).wait(2);
+    world.note(Kind::NodePool, "a", json!({"karpenter.sh/nodepool-hash": "earlier"})).wait(15);
+    insta::assert_snapshot!(world.told());
+}
+
+#[test]
+fn a_turn_that_karpenter_does_not_use_ends_and_its_permit_is_renewed_only_when_asked_for() {
+    let mut world = World::enforcing(2);
+    world.drifts(&["a001", "a002"]).wait(12).tainted("a001", true).wait(1).tainted("a001", false);
+    world.wait(30).tainted("a001", true).wait(1).tainted("a001", false).wait(100);
+    insta::assert_snapshot!(world.told());
+}
+
+#[test]
+fn a_node_that_is_refused_although_it_has_a_permit_is_passed_over() {
+    let mut world = World::enforcing(2);
+    world.drifts(&["a001"]).wait(13).tainted("a001", true).wait(8).tainted("a002", true).wait(8);
+    world.tainted("a001", false).tainted("a002", false).wait(75);
+    insta::assert_snapshot!(world.told());
+}
+
+#[test]
+fn consolidation_gets_its_answer_when_karpenter_asks() {
+    let mut world = World::story(4, "0s");
+    world.start_replica(0);
+    world
+        .set("a001", VETO, true)
+        .set("a001", COSTLY, true)
+        .set("a002", COSTLY, true)
+        .set("a003", COSTLY, true);
+    world.wait(1).karpenters_round();
+    world.wait(100).tainted("a004", true).wait(1).tainted("a004", false).wait(130);
+    insta::assert_snapshot!(world.told());
+}
+
+#[test]
+fn permits_end_before_a_freeze() {
+    let mut world = World::story(1, "Never");
+    world.policies.has_freezes = true;
+    world.start_replica(0);
+    world.wait(35).drifts(&["a001"]).wait(110);
+    insta::assert_snapshot!(world.told());
+}
+
+#[test]
+fn a_long_absence_is_a_gap_only_where_the_gate_was_not_in_force() {
+    let tell = |is_gated, has_policy: bool| {
+        let mut world = World::story(2, "Never");
+        world.is_gated = is_gated;
+        world.start_replica(0);
+        world.wait(10).kill().wait(1000).set("a001", OLD, true);
+        if !has_policy {
+            world.lasts(Trouble::NoPolicy, FOR_GOOD);
+        }
+        world.start_replica(0);
+        world.wait(40).told()
+    };
+    insta::assert_snapshot!([tell(true, true), tell(true, false), tell(false, true)].join("\n"));
+}
+
+#[test]
+fn a_karpenter_that_has_backed_off_gets_through_its_next_round() {
+    let mut world = World::enforcing(2);
+    world.kill().set("a001", VETO, true).drifts(&["a001", "a002"]).wait(1).karpenters_round();
+    world.wait(100).start_replica(0);
+    insta::assert_snapshot!(world.wait(100).told());
+}
+
+#[test]
+fn a_node_that_goes_with_no_policy_in_force_is_a_breach() {
+    let mut world = World::enforcing(2);
+    world.lasts(Trouble::NoPolicy, 60).refuse("a001", &[Kind::Node], 403, 20);
+    world.set("a001", VETO, true).drifts(&["a001"]).wait(1).karpenters_round();
+    insta::assert_snapshot!(world.wait(50).show_history().wait(40).told());
+}
+
+#[test]
+fn a_stop_leaves_its_work_to_a_successor_or_takes_it_back() {
+    let mut world = World::enforcing(2);
+    world.start_replica(1);
+    world.set("a001", OLD, true).wait(2).stop(0);
+    world.wait(1).stop(0);
+    world.wait(20).stop(1);
+    world.wait(30).show_history().set("a001", OLD, false).drifts(&["a002"]).start_replica(0);
+    world.wait(5).stop(0);
+    world.wait(30).note(Kind::NodePool, "a", json!({PAUSED: "night"})).start_replica(0);
+    world.wait(5).stop(0);
+    insta::assert_snapshot!(world.wait(30).told());
+}
+
+#[test]
+fn a_stop_that_cannot_undo_a_mark_says_so() {
+    let tell = |trouble: fn(&mut World) -> &mut World| {
+        let mut world = World::enforcing(1);
+        trouble(world.set("a001", OLD, true).wait(2)).wait(1).stop(0);
+        world.wait(40).told()
+    };
+    insta::assert_snapshot!(
+        [
+            tell(|world| world.refuse("a001", &[Kind::NodeClaim], 403, FOR_GOOD)),
+            tell(|world| {
+                world.checks.has_upgraded = true;
+                world.note(Kind::NodeClaim, "a001", json!({HASH_VERSION: "v1"}))
+            }),
+            tell(|world| world.lasts(Trouble::Silence(0), 60)),
+            tell(|world| world.lasts(Trouble::LostReplies, 8).set("a001", VETO, true)),
+            tell(|world| world.lasts(Trouble::FullQuota, 60).set("a001", VETO, true)),
+        ]
+        .join("\n")
+    );
+}
+
+#[test]
+fn another_installations_gate_a_release_and_no_plan_each_end_its_openings() {
+    let mut world = World::enforcing(2);
+    world
+        .edit(Kind::Gate, Gate::NAME, json!({"spec": {"namespace": "other"}}))
+        .set("a001", OLD, true)
+        .wait(2);
+    world
+        .edit(Kind::Gate, Gate::NAME, json!({"spec": {"isReleased": true}}))
+        .wait(2)
+        .add_karpenter_pod("0.37.0");
+    world.wait(5).show_history().delete(Kind::Pod, "karpenter");
+    world.wait(5);
+    let annotations =
+        world.server.lease.as_mut().unwrap().metadata.annotations.get_or_insert_default();
+    annotations.insert(Installation::RELEASED_BY.into(), "someone".into());
+    world.wait(5).set("a001", VETO, true).wait(40).start_replica(0);
+    insta::assert_snapshot!(world.wait(20).told());
+}
+
+#[test]
+fn a_node_that_cannot_get_its_permit_is_held_once_karpenter_asks() {
+    let tell = |trouble: fn(&mut World) -> &mut World| {
+        let mut world = World::enforcing(2);
+        trouble(&mut world).drifts(&["a001"]).wait(2).tainted("a001", true).wait(8);
+        world.tainted("a001", false).show_history().wait(50).told()
+    };
+    insta::assert_snapshot!(
+        [
+            tell(|world| world.lasts(Trouble::FullQuota, 15)),
+            tell(|world| world.refuse(Gate::NAME, &[Kind::Gate], 403, 15)),
+            tell(|world| world.refuse("a001", &[Kind::NodeClaim], 403, 15)),
+            tell(|world| world.lasts(Trouble::Throttling, 10)),
+        ]
+        .join("\n")
+    );
+}
+
+#[test]
+fn a_mark_that_cannot_be_undone_gets_a_hold_and_keeps_the_next_waiting_for_a_turn() {
+    let mut world = World::enforcing(2);
+    world.set("a001", OLD, true).wait(2).refuse("a001", &[Kind::NodeClaim], 500, 150);
+    world.set("a001", OLD, false).set("a002", OLD, true).wait(100).show_history().wait(200);
+    insta::assert_snapshot!(world.told());
+}
+
+#[test]
+fn what_is_reverted_is_written_again_ever_more_slowly() {
+    let mut world = World::enforcing(2);
+    world
+        .lasts(Trouble::Reverting("a".into()), 5)
+        .set("a001", VETO, true)
+        .drifts(&["a001"])
+        .set("a002", OLD, true);
+    world.wait(20).show_history().set("a002", OLD, false).wait(640);
+    insta::assert_snapshot!(world.told());
+}
+
+#[test]
+fn pauses_overlap_and_an_earlier_releases_entry_goes_once_the_gate_is_proven() {
+    let mut world = World::story(2, "Never");
+    let pause = json!({"why": "night", "since": world.time(), "until": world.time() + chrono::Duration::seconds(20)});
+    let budgets = json!([{"nodes": "3"}, {"nodes": "0000", "reasons": ["Drifted"]}]);
+    world.edit(Kind::NodePool, "a", json!({"spec": {"disruption": {"budgets": budgets}}}));
+    world
+        .note(Kind::NodePool, "a", json!({PAUSED: pause.to_string()}))
+        .drifts(&["a001"])
+        .start_replica(0);
+    world.wait(10).pause(None, 25 * SECOND);
+    let resumed = json!({"a": world.time(), "gone": world.time()});
+    world
+        .edit(Kind::Gate, Gate::NAME, json!({"spec": {"resumed": resumed}}))
+        .wait(20)
+        .pause(Some("a".into()), 50 * SECOND);
+    assert_eq!(Vec::from_iter(world.gate()["resumed"].as_object().unwrap().keys()), ["a"]);
+    world.wait(2).kill().wait(30).start_replica(0);
+    insta::assert_snapshot!(world.wait(20).told());
+}
+
+#[test]
+fn with_no_fence_nothing_opens_until_an_ended_turn_has_settled() {
+    let tell = |is_gated, version| {
+        let mut world = World::story(2, "Never");
+        world.is_gated = is_gated;
+        world.add_karpenter_pod(version);
+        world.start_replica(0);
+        world.drifts(&["a001", "a002"]).wait(12).set("a001", VETO, true).wait(30).told()
+    };
+    insta::assert_snapshot!(
+        [tell(true, "1.14.1"), tell(false, "1.14.1"), tell(true, "1.1.5")].join("\n")
+    );
+}
+
+#[test]
+fn a_new_config_revokes_every_permit_also_while_a_list_fails() {
+    let mut world = World::enforcing(1);
+    world.start_replica(1);
+    let reconfigure = |world: &mut World, loaded: Result<(), &str>| {
+        trace!(world, "the config is {loaded:?}");
+        for place in 0..2 {
+            let loaded = loaded.map(|()| world.policies.planner()).map_err(String::from);
+            world.deliver(place, world.clock, Input::Reconfigured(loaded));
+        }
+    };
+    reconfigure(world.drifts(&["a001"]).wait(2), Err("it is broken"));
+    reconfigure(world.wait(2).show_history(), Ok(()));
+    world.wait(2).lasts(Trouble::FailingLists(Kind::Pod), 200).expire_watches(0, Kind::Pod);
+    reconfigure(world.wait(1), Ok(()));
+    insta::assert_snapshot!(world.wait(250).told());
+}
+
+#[test]
+fn nothing_opens_or_is_lifted_while_a_claim_has_no_machine() {
+    let mut world = World::enforcing(3);
+    world.set("a002", VETO, true).drifts(&["a001", "a002"]).wait(2);
+    let stuck = world.launch("a");
+    world.edit(Kind::NodeClaim, &stuck, json!({"status": {"providerID": null}})).wait(70);
+    world
+        .set("a002", VETO, false)
+        .note(Kind::NodeClaim, "a002", json!({"karpenter.sh/nodepool-hash": "0"}))
+        .wait(30);
+    world.delete(Kind::NodeClaim, &stuck);
+    insta::assert_snapshot!(world.wait(70).told());
+}
+
+#[test]
+fn an_observer_writes_nothing_and_a_lost_history_or_term_loses_nothing() {
+    let mut world = World::story(2, "Never");
+    let mut observing = options(true);
+    observing.enforce = false;
+    world.start_replica_with(1, observing);
+    world.drifts(&["a001"]).wait(5).start_replica(0);
+    world.karpenters_round();
+    world.wait(20).show_history().server.history = None;
+    world.wait(15).show_history().lasts(Trouble::Silence(0), 20).wait(50).kill();
+    (world.server.history, world.checks.has_lost_history) = (None, true);
+    world.start_replica(0);
+    insta::assert_snapshot!(world.wait(20).told());
+}
