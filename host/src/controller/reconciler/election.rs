@@ -263,3 +263,36 @@ fn a_write_of_the_leader_before_is_feared_unless_it_left_with_none_on_its_way() 
     assert!(step(&mut a, Wish::Lead, true), "the other came and went unseen");
     assert!(!step(&mut a, Wish::Lead, true), "it only renews");
 }
+
+#[test]
+fn release_seizes_the_lease_and_only_a_process_that_starts_later_leads_again() {
+    let now = Now { instant: Instant::now(), time: crate::time::at("2027-03-10T12:00:00Z") };
+    let mut lease = None;
+    // Whether it leads after this step, and whom the Lease names as having released.
+    let mut step = |election: &mut Election, wish| {
+        election.wish(wish);
+        election.due = None;
+        if election.poll(now.instant).is_some()
+            && let Some(Request::SaveLease(saved)) =
+                election.handle(now, Ok(lease.clone())).unwrap()
+        {
+            lease = Some(saved);
+            election.handle(now, Ok(lease.clone())).unwrap();
+        }
+        let released =
+            lease.as_ref().and_then(|lease| lease.annotations().get(Installation::RELEASED_BY));
+        (election.term(now.instant).is_some(), released.is_some())
+    };
+    let [mut first, mut release, mut later] = ["first", "release", "later"]
+        .map(|name| Election::new(name.into(), Duration::from_secs(15)));
+    assert_eq!(step(&mut first, Wish::Lead), (true, false));
+    assert_eq!(step(&mut release, Wish::Seize), (true, true));
+    assert_eq!(release.term(now.instant).unwrap().overlap, Duration::from_secs(15));
+    assert_eq!(step(&mut release, Wish::Lead), (true, true));
+    assert_eq!(step(&mut release, Wish::Follow), (false, true));
+    assert_eq!(step(&mut first, Wish::Lead), (false, true));
+    assert!(first.is_released && !first.was_last_leader && first.wake_at(now.instant).is_none());
+    assert_eq!(step(&mut later, Wish::Follow), (false, true));
+    assert_eq!(step(&mut later, Wish::Lead), (true, false));
+    assert_eq!(step(&mut first, Wish::Lead), (false, false));
+}

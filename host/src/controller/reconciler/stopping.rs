@@ -168,7 +168,8 @@ impl Reconciler {
         let what = match (left.writes.len(), left.stuck_marks) {
             (0, 0) => "the API server has not confirmed that every mark is undone".into(),
             (0, count) => {
-                format!("{count} marks cannot be undone in the middle of Karpenter's upgrade")
+                let marks = crate::text::count(count, "mark");
+                format!("{marks} cannot be undone in the middle of Karpenter's upgrade")
             }
             _ => format!("what mortise wrote to {names} is not undone"),
         };

@@ -10,6 +10,7 @@ mod objects;
 mod policy;
 mod progress;
 mod replica;
+mod script;
 mod server;
 mod stories;
 

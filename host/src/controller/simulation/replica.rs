@@ -301,15 +301,18 @@ impl World {
         }
     }
 
-    /// With status 410.
     pub(super) fn expire_watches(&mut self, place: usize, kind: Kind) {
+        self.end_watches(place, kind, 410);
+    }
+
+    pub(super) fn end_watches(&mut self, place: usize, kind: Kind, code: u16) {
         let expired =
             Vec::from_iter(self.replicas[place].watches.extract_if(.., |watch| watch.kind == kind));
         for watch in expired {
             self.deliver(
                 place,
                 watch.caught_up_at,
-                Input::Watched(watch.id, Observation::Failed(status(410))),
+                Input::Watched(watch.id, Observation::Failed(status(code))),
             );
         }
     }

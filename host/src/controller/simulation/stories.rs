@@ -5,128 +5,15 @@ use serde_json::{Value, json};
 
 use super::faults::Trouble;
 use super::objects::COSTLY;
-use super::policy::{OLD, Policies, VETO};
+use super::policy::{OLD, VETO};
 use super::{SECOND, World, options, trace};
 use crate::cluster::annotations::{HASH_VERSION, TURN};
 use crate::cluster::pauses::PAUSED;
-use crate::cluster::{DISRUPTED_TAINT, Gate, Installation, Kind, Record};
+use crate::cluster::{Gate, Installation, Kind, Record, Recorded};
 use crate::controller::reconciler::Input;
+use crate::time::Duration;
 
 const FOR_GOOD: u64 = u64::MAX;
-
-impl World {
-    /// The pool `a` with so many nodes, of which one may go at a time. Nothing runs yet.
-    fn story(nodes: usize, consolidate_after: &str) -> Self {
-        let mut world = Self { is_steady: true, is_gated: true, ..Self::new(0, true) };
-        world.policies =
-            Policies { nodes: 1, is_shared: false, has_freezes: false, has_rate: false };
-        world.add_pool(
-            "a",
-            json!({"budgets": [{"nodes": "3"}], "consolidateAfter": consolidate_after}),
-        );
-        for _ in 0..nodes {
-            let name = world.launch("a");
-            world.join(&name);
-        }
-        world
-    }
-
-    fn enforcing(nodes: usize) -> Self {
-        let mut world = Self::story(nodes, "Never");
-        world.start_replica(0);
-        world.wait(1);
-        world
-    }
-
-    fn wait(&mut self, seconds: u64) -> &mut Self {
-        self.pass(seconds * SECOND);
-        self
-    }
-
-    fn lasts(&mut self, trouble: Trouble, seconds: u64) -> &mut Self {
-        self.begin(trouble, self.clock.saturating_add(seconds.saturating_mul(SECOND)));
-        self
-    }
-
-    fn refuse(&mut self, name: &str, kinds: &'static [Kind], code: u16, seconds: u64) -> &mut Self {
-        self.lasts(Trouble::Refusing { node: name.into(), kinds, code }, seconds)
-    }
-
-    fn set(&mut self, node: &str, label: &str, is_set: bool) -> &mut Self {
-        trace!(self, "{node} is {}{label}", if is_set { "" } else { "not " });
-        self.label(node, label, is_set);
-        self
-    }
-
-    fn drifts(&mut self, nodes: &[&str]) -> &mut Self {
-        nodes.iter().for_each(|node| self.drift(node));
-        self
-    }
-
-    fn edit(&mut self, kind: Kind, name: &str, patch: Value) -> &mut Self {
-        trace!(self, "{kind:?}/{name} gets {patch}");
-        self.merge(kind, name, patch);
-        self
-    }
-
-    fn note(&mut self, kind: Kind, name: &str, annotations: Value) -> &mut Self {
-        self.edit(kind, name, json!({"metadata": {"annotations": annotations}}))
-    }
-
-    /// As Karpenter does when it asks for a node, and in its next round.
-    fn tainted(&mut self, node: &str, is_tainted: bool) -> &mut Self {
-        trace!(self, "{node} is {}tainted", if is_tainted { "" } else { "not " });
-        let taints = is_tainted.then(|| json!([{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}]));
-        self.merge(Kind::Node, node, json!({"spec": {"taints": taints}}));
-        self
-    }
-
-    fn kill(&mut self) -> &mut Self {
-        trace!(self, "replica 0 is killed");
-        self.end_replica(0);
-        self
-    }
-
-    fn add_karpenter_pod(&mut self, version: &str) {
-        let container =
-            json!({"name": "controller", "image": format!("karpenter/controller:{version}")});
-        let metadata = json!({"name": "karpenter", "namespace": "kube-system", "labels": {"app.kubernetes.io/name": "karpenter"}});
-        trace!(self, "Karpenter is of version {version}");
-        self.store(Kind::Pod, json!({"metadata": metadata, "spec": {"containers": [container]}, "status": {"phase": "Running"}}));
-    }
-
-    fn show_history(&mut self) -> &mut Self {
-        let stored = self.server.history.as_ref().map(|each| Record::of_config_map(each).unwrap());
-        let Some(record) = stored else { return self };
-        let problems = record.controller.as_ref().map(|note| (&note.problems, &note.config_error));
-        trace!(
-            self,
-            "the history has the gap {:?}, {}, and {problems:?}",
-            record.gap_until,
-            json!(record.downtimes)
-        );
-        for entry in &record.disruptions {
-            trace!(self, "  {}", json!(entry));
-        }
-        for event in &record.pool_events {
-            trace!(self, "  {} {:?}", event.at, event.kind);
-        }
-        self
-    }
-
-    /// With the day left out of its times.
-    fn told(&mut self) -> String {
-        self.show_history();
-        let plans = self.replicas.each_ref().map(|replica| replica.plans);
-        trace!(
-            self,
-            "the last processes made {plans:?} plans, and the server is at version {}",
-            self.server.version
-        );
-        assert_eq!(self.checks.verdict, None);
-        self.transcript.take().unwrap().replace("2027-03-10T", "").replace("2027-03-10 ", "")
-    }
-}
 
 #[test]
 fn a_rollout_goes_node_by_node() {
@@ -342,7 +229,7 @@ fn what_is_reverted_is_written_again_ever_more_slowly() {
 #[test]
 fn pauses_overlap_and_an_earlier_releases_entry_goes_once_the_gate_is_proven() {
     let mut world = World::story(2, "Never");
-    let pause = json!({"why": "night", "since": world.time(), "until": world.time() + chrono::Duration::seconds(20)});
+    let pause = json!({"why": "night", "since": world.time(), "until": world.time() + Duration::seconds(20)});
     let budgets = json!([{"nodes": "3"}, {"nodes": "0000", "reasons": ["Drifted"]}]);
     world.edit(Kind::NodePool, "a", json!({"spec": {"disruption": {"budgets": budgets}}}));
     world
@@ -419,4 +306,153 @@ fn an_observer_writes_nothing_and_a_lost_history_or_term_loses_nothing() {
     (world.server.history, world.checks.has_lost_history) = (None, true);
     world.start_replica(0);
     insta::assert_snapshot!(world.wait(20).told());
+}
+
+#[test]
+fn pods_budgets_and_events_count_as_they_come_and_go() {
+    let mut world = World::enforcing(2);
+    let pod = |node| json!({"metadata": {"name": "db", "namespace": "shop", "labels": {"app": "db"}}, "spec": {"nodeName": node}, "status": {"phase": "Running"}});
+    let pdb = json!({"metadata": {"name": "db", "namespace": "shop"}, "spec": {"selector": {"matchLabels": {"app": "web"}}}, "status": {"disruptionsAllowed": 0}});
+    world.store(Kind::Pod, pod("a001"));
+    world.store(Kind::PodDisruptionBudget, pdb);
+    world.set("a001", OLD, true).wait(12);
+    world
+        .edit(
+            Kind::PodDisruptionBudget,
+            "db",
+            json!({"spec": {"selector": {"matchLabels": {"app": "db"}}}}),
+        )
+        .wait(12);
+    world
+        .edit(Kind::Pod, "db", json!({"spec": {"nodeName": "a002"}}))
+        .wait(12)
+        .store(Kind::Pod, pod("a001"));
+    world.wait(12).delete(Kind::PodDisruptionBudget, "db");
+    world.wait(12).edit(Kind::Pod, "db", json!({"metadata": {"labels": {VETO: "true"}}})).wait(12);
+    // Only the next list shows that this pod has gone.
+    world.expire_watches(0, Kind::Pod);
+    world.delete(Kind::Pod, "db");
+    for (name, minutes) in [("a-told", 1), ("a-long-ago", 130)] {
+        let time = world.time() - Duration::minutes(minutes);
+        world.store(Kind::Event, json!({
+            "metadata": {"name": name}, "involvedObject": {"kind": "NodeClaim", "name": name},
+            "reason": "DisruptionTerminating", "message": "Disrupting NodeClaim: Empty", "lastTimestamp": time,
+        }));
+    }
+    insta::assert_snapshot!(world.wait(12).told());
+}
+
+#[test]
+fn it_goes_on_without_volumes_events_or_the_gates_crd_but_not_without_nodes() {
+    let mut world = World::enforcing(1);
+    for (kind, code) in [
+        (Kind::PersistentVolume, 403),
+        (Kind::PersistentVolumeClaim, 404),
+        (Kind::Event, 403),
+        (Kind::Node, 403),
+        (Kind::Node, 404),
+        (Kind::Gate, 404),
+        (Kind::Gate, 403),
+    ] {
+        trace!(world, "the watch of {kind:?} ends with {code}");
+        world.end_watches(0, kind, code);
+        world.wait(1);
+    }
+    world.wait(100).end_watches(0, Kind::Node, 410);
+    insta::assert_snapshot!(world.wait(5).told());
+}
+
+/// A leader's first save of a history with so many entries, the oldest of so many days ago.
+fn kept_of(count: i64, days: i64, details: Value) -> Record {
+    let mut world = World::story(1, "Never");
+    let entries = Vec::from_iter((0..count).map(|place| {
+        let started_at = world.time() - Duration::seconds(days * 86_400 * (count - place) / count);
+        let mut entry = json!({"node": format!("n{place}"), "claim": format!("c{place}"), "reason": "Empty", "startedAt": started_at});
+        json_patch::merge(&mut entry, &details);
+        entry
+    }));
+    let events = Vec::from_iter((0..count.min(400)).map(|place| {
+        let (pool, kind) = [("a", "Resumed"), ("gone", "Paused")][place as usize % 2];
+        json!({"at": entries[place as usize]["startedAt"], "pool": pool, "kind": kind, "message": ""})
+    }));
+    let record = json!({"version": 1, "knownSince": entries[0]["startedAt"], "disruptions": entries, "poolEvents": events});
+    world.server.history = Some(
+        json!({"metadata": {"resourceVersion": "0"}, "data": {Record::KEY: record.to_string()}}),
+    );
+    world.start_replica(0);
+    let stored = world.wait(1).server.history.take().unwrap();
+    assert!(stored["data"][Record::KEY].as_str().unwrap().len() <= 900_000);
+    Record::of_config_map(&stored).unwrap()
+}
+
+#[test]
+fn the_history_is_cut_by_age_and_then_by_size_with_the_entries_last() {
+    let counts = |count, days, details| {
+        let record = kept_of(count, days, details);
+        let having =
+            |has: fn(&Recorded) -> bool| record.disruptions.iter().filter(|each| has(each)).count();
+        let kept = [
+            having(|_| true),
+            having(|each| each.details.cause.is_some()),
+            having(|each| each.workloads.is_some()),
+        ];
+        (kept, record.pool_events.len(), record.gap_until.is_some())
+    };
+    let details =
+        |cause, workload| json!({"cause": "c".repeat(cause), "workloads": ["w".repeat(workload)]});
+    insta::assert_debug_snapshot!(
+        [
+            counts(32, 32, details(1, 1)),
+            counts(40, 40, details(1, 1)),
+            counts(400, 1, details(1, 4000)),
+            counts(400, 1, details(4000, 1)),
+            counts(400, 1, json!({"node": "n".repeat(4000)})),
+        ]
+        .map(|each| format!("{each:?}"))
+    );
+}
+
+#[test]
+fn each_replacement_is_named_for_one_node_and_only_if_it_began_with_its_start() {
+    let mut world = World::enforcing(4);
+    let start = |world: &mut World, node, reason| {
+        world.set_condition(node, "DisruptionReason", Some(reason))
+    };
+    world.lasts(Trouble::NoPolicy, FOR_GOOD).wait(40).launch("a");
+    start(world.wait(1), "a001", "Underutilized");
+    start(&mut world, "a002", "Empty");
+    start(&mut world, "a003", "Underutilized");
+    world.launch("a");
+    start(world.wait(1), "a004", "Underutilized");
+    world.wait(40).launch("a");
+    world.wait(1).show_history().kill().wait(200).delete(Kind::NodeClaim, "a001");
+    world.start_replica(0);
+    insta::assert_snapshot!(world.wait(20).told());
+}
+
+#[test]
+fn holds_that_karpenter_needs_now_come_first_and_no_pool_waits_for_another() {
+    let mut world = World::story(4, "0s");
+    world.add_pool("b", json!({"budgets": [{"nodes": "3"}], "consolidateAfter": "Never"}));
+    let other = world.launch("b");
+    world.join(&other);
+    let small =
+        json!({"spec": {"containers": [{"name": "web", "resources": {"requests": {"cpu": "1"}}}]}});
+    world.merge(Kind::Pod, "a001", small);
+    world.delete(Kind::Pod, "a002");
+    for node in ["a001", "a002", "a003", "a004"] {
+        world.set(node, VETO, true);
+    }
+    world.drifts(&["a003", &other]).tainted("a004", true).wait(1).start_replica(0);
+    world.wait(3).tainted("a004", false).refuse("a001", &[Kind::Node], 500, 5).refuse(
+        "a002",
+        &[Kind::Node],
+        500,
+        5,
+    );
+    world.pause(None, 100 * SECOND);
+    for node in ["a001", "a002", "a003", "a004"] {
+        world.set(node, VETO, false);
+    }
+    insta::assert_snapshot!(world.wait(25).told());
 }

@@ -80,7 +80,10 @@ impl<'a> Turns<'a> {
         let (action, why, attempt) = match offer {
             _ if mark.as_ref().is_some_and(|mark| !mark.is_sound()) => (
                 Action::Unmark,
-                "the hash is not the mark's, or its pool's has changed".into(),
+                match mark.as_ref().is_some_and(Mark::has_our_hash) {
+                    true => "its pool's hash, or the hash's version, has changed".into(),
+                    false => "its mark has been undone".into(),
+                },
                 Vec::new(),
             ),
             Some(offer) => match self.end_of(node, offer) {

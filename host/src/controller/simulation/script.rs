@@ -1,0 +1,128 @@
+//! The steps that a story is told in.
+
+use serde_json::{Value, json};
+
+use super::faults::Trouble;
+use super::policy::Policies;
+use super::{SECOND, World, trace};
+use crate::cluster::{DISRUPTED_TAINT, Kind, Record};
+
+impl World {
+    /// The pool `a` with so many nodes, of which one may go at a time. Nothing runs yet.
+    pub(super) fn story(nodes: usize, consolidate_after: &str) -> Self {
+        let mut world = Self { is_steady: true, is_gated: true, ..Self::new(0, true) };
+        world.policies =
+            Policies { nodes: 1, is_shared: false, has_freezes: false, has_rate: false };
+        world.add_pool(
+            "a",
+            json!({"budgets": [{"nodes": "3"}], "consolidateAfter": consolidate_after}),
+        );
+        for _ in 0..nodes {
+            let name = world.launch("a");
+            world.join(&name);
+        }
+        world
+    }
+
+    pub(super) fn enforcing(nodes: usize) -> Self {
+        let mut world = Self::story(nodes, "Never");
+        world.start_replica(0);
+        world.wait(1);
+        world
+    }
+
+    pub(super) fn wait(&mut self, seconds: u64) -> &mut Self {
+        self.pass(seconds * SECOND);
+        self
+    }
+
+    pub(super) fn lasts(&mut self, trouble: Trouble, seconds: u64) -> &mut Self {
+        self.begin(trouble, self.clock.saturating_add(seconds.saturating_mul(SECOND)));
+        self
+    }
+
+    pub(super) fn refuse(
+        &mut self,
+        name: &str,
+        kinds: &'static [Kind],
+        code: u16,
+        seconds: u64,
+    ) -> &mut Self {
+        self.lasts(Trouble::Refusing { node: name.into(), kinds, code }, seconds)
+    }
+
+    pub(super) fn set(&mut self, node: &str, label: &str, is_set: bool) -> &mut Self {
+        trace!(self, "{node} is {}{label}", if is_set { "" } else { "not " });
+        self.label(node, label, is_set);
+        self
+    }
+
+    pub(super) fn drifts(&mut self, nodes: &[&str]) -> &mut Self {
+        nodes.iter().for_each(|node| self.drift(node));
+        self
+    }
+
+    pub(super) fn edit(&mut self, kind: Kind, name: &str, patch: Value) -> &mut Self {
+        trace!(self, "{kind:?}/{name} gets {patch}");
+        self.merge(kind, name, patch);
+        self
+    }
+
+    pub(super) fn note(&mut self, kind: Kind, name: &str, annotations: Value) -> &mut Self {
+        self.edit(kind, name, json!({"metadata": {"annotations": annotations}}))
+    }
+
+    /// As Karpenter does when it asks for a node, and in its next round.
+    pub(super) fn tainted(&mut self, node: &str, is_tainted: bool) -> &mut Self {
+        trace!(self, "{node} is {}tainted", if is_tainted { "" } else { "not " });
+        let taints = is_tainted.then(|| json!([{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}]));
+        self.merge(Kind::Node, node, json!({"spec": {"taints": taints}}));
+        self
+    }
+
+    pub(super) fn kill(&mut self) -> &mut Self {
+        trace!(self, "replica 0 is killed");
+        self.end_replica(0);
+        self
+    }
+
+    pub(super) fn add_karpenter_pod(&mut self, version: &str) {
+        let container =
+            json!({"name": "controller", "image": format!("karpenter/controller:{version}")});
+        let metadata = json!({"name": "karpenter", "namespace": "kube-system", "labels": {"app.kubernetes.io/name": "karpenter"}});
+        trace!(self, "Karpenter is of version {version}");
+        self.store(Kind::Pod, json!({"metadata": metadata, "spec": {"containers": [container]}, "status": {"phase": "Running"}}));
+    }
+
+    pub(super) fn show_history(&mut self) -> &mut Self {
+        let stored = self.server.history.as_ref().map(|each| Record::of_config_map(each).unwrap());
+        let Some(record) = stored else { return self };
+        let problems = record.controller.as_ref().map(|note| (&note.problems, &note.config_error));
+        trace!(
+            self,
+            "the history has the gap {:?}, {}, and {problems:?}",
+            record.gap_until,
+            json!(record.downtimes)
+        );
+        for entry in &record.disruptions {
+            trace!(self, "  {}", json!(entry));
+        }
+        for event in &record.pool_events {
+            trace!(self, "  {} {:?}", event.at, event.kind);
+        }
+        self
+    }
+
+    /// With the day left out of its times.
+    pub(super) fn told(&mut self) -> String {
+        self.show_history();
+        let plans = self.replicas.each_ref().map(|replica| replica.plans);
+        trace!(
+            self,
+            "the last processes made {plans:?} plans, and the server is at version {}",
+            self.server.version
+        );
+        assert_eq!(self.checks.verdict, None);
+        self.transcript.take().unwrap().replace("2027-03-10T", "").replace("2027-03-10 ", "")
+    }
+}
