@@ -340,6 +340,22 @@ fn a_drifted_node_is_not_let_go_because_its_pods_would_fit_elsewhere() {
 }
 
 #[test]
+fn before_karpenter_1_6_the_taint_is_gated_so_every_node_that_may_go_gets_a_permit_ahead() {
+    let under = |version| {
+        let scenario = cluster![
+            general().consolidating(),
+            karpenter_pod(version, ""),
+            plain("a").aged(5),
+            plain("b").drifted()
+        ];
+        let mut rehearsal = aging(scenario);
+        rehearsal.settle();
+        (rehearsal.gate()["byTaint"] == true, Vec::from_iter(rehearsal.permitted()).join(" "))
+    };
+    assert_eq!([under("1.5.5"), under("1.6.0")], [(true, "a b".into()), (false, String::new())]);
+}
+
+#[test]
 fn the_gate_opens_for_an_ignored_node_that_is_picked() {
     let scenario = cluster![
         general(),

@@ -84,7 +84,7 @@ fn a_start_needs_a_permit_for_its_claim_reason_turn_and_time_and_no_pause() {
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
-fn for_a_karpenter_that_states_no_reason_the_taint_needs_the_permit() {
+fn for_a_karpenter_before_1_6_the_taint_needs_the_permit() {
     let stage = Stage::enforcing(2, "");
     let site = &stage.site;
     let taint = |node: &str| {

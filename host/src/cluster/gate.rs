@@ -29,7 +29,7 @@ pub(crate) struct Gate {
     /// `None` gates every pool in which something is bound.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) only_pools: Option<BTreeSet<Text>>,
-    /// Karpenter states no reason, so its taint is refused, and a permit is good for any reason.
+    /// Karpenter is older than 1.6, so its taint needs a permit too, whatever its reason is.
     pub(crate) by_taint: bool,
     /// By the names of their NodeClaims.
     pub(crate) permits: BTreeMap<Text, Permit>,

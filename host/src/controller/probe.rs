@@ -46,7 +46,7 @@ impl Probe {
         candidates(cluster).find_map(|node| {
             let reason = *gate.gated_in(node.pool_name()?).first()?;
             // The policy takes a claim that shows no drift for one whose mark was just undone.
-            let passes = reason == GateReason::Marked && (node.has_drifted() || gate.by_taint)
+            let passes = reason == GateReason::Marked && node.has_drifted() && !gate.by_taint
                 || gate.by_taint && gate.permits.contains_key(node.claim_name()?);
             (!passes).then(|| Self::of(gate, node, (reason, FAR_AHEAD), NO_PERMIT))?
         })

@@ -47,6 +47,8 @@ behaviours! {
     DriftSkipsEmptyNodes: [patches(5, 0, 3), patches(6, 0, 1)],
     /// A NodeClaim that is being disrupted has the condition `DisruptionReason`.
     StatesDisruptionReason: [since(2, 0)],
+    /// A node is tried again if the API server refuses that condition.
+    RetriesRefusedStart: [since(6, 0)],
     /// Several PDBs on one pod keep a disruption from starting.
     SeveralPdbsBlock: [since(7, 0)],
     /// `do-not-disrupt` on a pod may be a duration.

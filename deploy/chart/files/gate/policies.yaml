@@ -71,7 +71,8 @@ spec:
   paramRef: {name: mortise, parameterNotFoundAction: Allow}
   validationActions: [Deny]
 ---
-# Before 1.2, Karpenter only taints the Node, and gives no reason.
+# Before 1.2, Karpenter only taints the Node. Before 1.6, it launches a replacement for a node whose
+# condition was refused, and never tries that node again. So for those, the taint is refused first.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -102,7 +103,7 @@ spec:
     - name: isGated
       expression: >-
         variables.isEnforcing && (!has(params.spec.onlyPools) || variables.pool in params.spec.onlyPools)
-        && (params.spec.bound.allPools + params.spec.bound.pools[?variables.pool].orValue([])).exists(reason, reason != 'Marked')
+        && size(params.spec.bound.allPools + params.spec.bound.pools[?variables.pool].orValue([])) > 0
     - name: lacksPermit
       expression: >-
         variables.isGated && !params.spec.permits.exists(claim,

@@ -39,7 +39,7 @@ spec:
                       default: {}
                       additionalProperties: {type: array, items: {type: string, enum: [Empty, Drifted, Underutilized, Marked]}}
                 onlyPools: {type: array, items: {type: string}, description: "If it is there, no other pool is gated."}
-                byTaint: {type: boolean, default: false, description: "Karpenter is older than 1.2, and states no reason."}
+                byTaint: {type: boolean, default: false, description: "Karpenter is older than 1.6, so its taint is what needs a permit."}
                 permits:
                   description: By the names of their NodeClaims.
                   type: object

@@ -37,6 +37,8 @@ pub(super) enum Trouble {
     Reverting(String),
     /// A node of this pool drifts every 10 s.
     Drifting(String),
+    /// Dry runs get this status.
+    FailingProbes(u16),
     /// The history cannot be saved.
     FullQuota,
     /// Someone has deleted the admission policy.

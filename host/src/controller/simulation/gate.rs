@@ -79,6 +79,11 @@ impl World {
 
     pub(super) fn dry_run(&self, Probe { target, patch, .. }: &Probe) -> Result<(), ApiError> {
         let claim = self.server.get(target.kind, &target.name).ok_or(status(404))?;
+        for trouble in self.troubles() {
+            if let Trouble::FailingProbes(code) = trouble {
+                return Err(status(*code));
+            }
+        }
         if target.kind == Kind::Node {
             return Err(ApiError { message: NO_PERMIT.into(), ..status(422) });
         }

@@ -15,6 +15,8 @@ use crate::time::{Duration, Time};
 /// The plugin's reason, and the label that calls for it.
 pub(super) const OLD: &str = "Old";
 pub(super) const VETO: &str = "veto";
+/// The label of a node that the veto wants to be asked about again in 5 s.
+pub(super) const UNSURE: &str = "unsure";
 
 /// Nothing may start in these. The second is shorter than a permit.
 pub(super) const FREEZES: [Range<u64>; 2] = [60 * SECOND..100 * SECOND, 130 * SECOND..138 * SECOND];
@@ -60,6 +62,7 @@ impl Policy for Policies {
         let now = evaluation.now();
         let of_pods = || node.pods().iter().find_map(|pod| pod.label(VETO));
         node.label(VETO).or_else(of_pods).inspect(|_| answer.deny("it is busy", None));
+        node.label(UNSURE).inspect(|_| answer.ask_again_at(now + Duration::seconds(5)));
         for freeze in FREEZES.iter().filter(|_| self.has_freezes) {
             match (time_of(freeze.start), time_of(freeze.end)) {
                 (start, _) if now < start => answer.ask_again_at(start),

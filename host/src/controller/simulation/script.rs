@@ -6,6 +6,7 @@ use super::faults::Trouble;
 use super::policy::Policies;
 use super::{SECOND, World, trace};
 use crate::cluster::{DISRUPTED_TAINT, Kind, Record};
+use crate::controller::reconciler::Input;
 
 impl World {
     /// The pool `a` with so many nodes, of which one may go at a time. Nothing runs yet.
@@ -77,6 +78,15 @@ impl World {
         trace!(self, "{node} is {}tainted", if is_tainted { "" } else { "not " });
         let taints = is_tainted.then(|| json!([{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}]));
         self.merge(Kind::Node, node, json!({"spec": {"taints": taints}}));
+        self
+    }
+
+    pub(super) fn reconfigure(&mut self, loaded: Result<(), &str>) -> &mut Self {
+        trace!(self, "the config is {loaded:?}");
+        for place in 0..2 {
+            let loaded = loaded.map(|()| self.policies.planner()).map_err(String::from);
+            self.deliver(place, self.clock, Input::Reconfigured(loaded));
+        }
         self
     }
 

@@ -5,12 +5,11 @@ use serde_json::{Value, json};
 
 use super::faults::Trouble;
 use super::objects::COSTLY;
-use super::policy::{OLD, VETO};
+use super::policy::{OLD, UNSURE, VETO};
 use super::{SECOND, World, options, trace};
-use crate::cluster::annotations::{HASH_VERSION, TURN};
+use crate::cluster::annotations::{DO_NOT_DISRUPT, HASH_VERSION, HOLD, TURN};
 use crate::cluster::pauses::PAUSED;
 use crate::cluster::{Gate, Installation, Kind, Record, Recorded};
-use crate::controller::reconciler::Input;
 use crate::time::Duration;
 
 const FOR_GOOD: u64 = u64::MAX;
@@ -257,26 +256,96 @@ fn with_no_fence_nothing_opens_until_an_ended_turn_has_settled() {
         world.drifts(&["a001", "a002"]).wait(12).set("a001", VETO, true).wait(30).told()
     };
     insta::assert_snapshot!(
-        [tell(true, "1.14.1"), tell(false, "1.14.1"), tell(true, "1.1.5")].join("\n")
+        [tell(true, "1.14.1"), tell(false, "1.14.1"), tell(true, "1.5.5")].join("\n")
     );
 }
 
 #[test]
 fn a_new_config_revokes_every_permit_also_while_a_list_fails() {
     let mut world = World::enforcing(1);
+    let is_current = |world: &World| world.replicas[0].reconciler.as_ref().unwrap().is_current();
     world.start_replica(1);
-    let reconfigure = |world: &mut World, loaded: Result<(), &str>| {
-        trace!(world, "the config is {loaded:?}");
-        for place in 0..2 {
-            let loaded = loaded.map(|()| world.policies.planner()).map_err(String::from);
-            world.deliver(place, world.clock, Input::Reconfigured(loaded));
-        }
+    world
+        .drifts(&["a001"])
+        .wait(2)
+        .reconfigure(Err("it is broken"))
+        .wait(2)
+        .show_history()
+        .reconfigure(Ok(()));
+    assert!(is_current(world.wait(2)));
+    world.lasts(Trouble::FailingLists(Kind::Pod), 200).expire_watches(0, Kind::Pod);
+    assert!(!is_current(world.wait(1)));
+    insta::assert_snapshot!(world.reconfigure(Ok(())).wait(250).told());
+}
+
+#[test]
+fn a_new_config_voids_the_plan_that_is_being_made_and_the_writes_that_wait_but_no_revocation() {
+    let mut world = World::enforcing(3);
+    world.plan_time = 2 * SECOND..3 * SECOND;
+    world.drifts(&["a001", "a002"]).wait(1).reconfigure(Ok(())).wait(30);
+    world.lasts(Trouble::Throttling, 1).drifts(&["a003"]).pass(2200);
+    world.lasts(Trouble::Throttling, 1).set("a003", VETO, true).reconfigure(Ok(())).wait(15);
+    world
+        .lasts(Trouble::Throttling, 1)
+        .reconfigure(Ok(()))
+        .wait(1)
+        .reconfigure(Ok(()))
+        .expire_watches(0, Kind::Pod);
+    insta::assert_snapshot!(world.wait(20).told());
+}
+
+#[test]
+fn a_permit_ends_with_its_reason_its_pool_or_a_vetos_doubt_and_not_for_a_taint_that_came_before_it()
+{
+    let mut world = World::story(2, "0s");
+    world.add_pool("b", json!({"budgets": [{"nodes": "3"}], "consolidateAfter": "Never"}));
+    let other = world.launch("b");
+    world.join(&other);
+    world.start_replica(0);
+    world
+        .drifts(&["a001", &other])
+        .wait(2)
+        .set(&other, UNSURE, true)
+        .wait(1)
+        .set(&other, UNSURE, false);
+    world.wait(22).tainted("a001", true).wait(8).tainted("a001", false).delete(Kind::Pod, "a001");
+    world.wait(2).note(Kind::NodePool, "a", json!({PAUSED: "night"})).wait(2);
+    world.note(Kind::NodePool, "a", json!({PAUSED: null})).delete(Kind::NodeClaim, "a001");
+    world.delete(Kind::Node, "a001");
+    world.set("a002", OLD, true).wait(2).note(
+        Kind::Node,
+        "a002",
+        json!({"mortise/ignore": "true"}),
+    );
+    insta::assert_snapshot!(world.wait(2).told());
+}
+
+#[test]
+fn only_an_answer_that_tells_of_the_gate_counts_against_it() {
+    let tell = |code| {
+        let mut world = World::enforcing(1);
+        world.lasts(Trouble::FailingProbes(code), 60).wait(100).told()
     };
-    reconfigure(world.drifts(&["a001"]).wait(2), Err("it is broken"));
-    reconfigure(world.wait(2).show_history(), Ok(()));
-    world.wait(2).lasts(Trouble::FailingLists(Kind::Pod), 200).expire_watches(0, Kind::Pod);
-    reconfigure(world.wait(1), Ok(()));
-    insta::assert_snapshot!(world.wait(250).told());
+    insta::assert_snapshot!([500, 429, 409, 403].map(tell).join("\n"));
+}
+
+#[test]
+fn a_term_keeps_what_was_not_saved_and_reads_what_a_person_has_changed() {
+    let mut world = World::enforcing(1);
+    world.karpenters_round();
+    world
+        .drifts(&["a001"])
+        .wait(2)
+        .lasts(Trouble::FullQuota, 40)
+        .wait(20)
+        .lasts(Trouble::Silence(0), 20);
+    world.wait(40).show_history();
+    let stored = world.server.history.as_mut().unwrap();
+    let mut record: Value = stored["data"][Record::KEY].as_str().unwrap().parse().unwrap();
+    record["gapUntil"] = "2027-03-10T12:01:00Z".into();
+    stored["data"][Record::KEY] = record.to_string().into();
+    world.wait(15).set("a002", OLD, true);
+    insta::assert_snapshot!(world.wait(5).told());
 }
 
 #[test]
@@ -289,6 +358,8 @@ fn nothing_opens_or_is_lifted_while_a_claim_has_no_machine() {
         .set("a002", VETO, false)
         .note(Kind::NodeClaim, "a002", json!({"karpenter.sh/nodepool-hash": "0"}))
         .wait(30);
+    world.note(Kind::Node, "a002", json!({"mortise/ignore": "true"}));
+    world.note(Kind::Node, "a001", json!({DO_NOT_DISRUPT: "true", HOLD: "queue"})).wait(2);
     world.delete(Kind::NodeClaim, &stuck);
     insta::assert_snapshot!(world.wait(70).told());
 }

@@ -87,7 +87,7 @@ impl Context<'_> {
         options: &SteeringOptions,
     ) -> Steps {
         let (cluster, situation) = (self.cluster, &steering.situation);
-        let terms = self.terms(Some(!plan.karpenter.does(Behaviour::StatesDisruptionReason)));
+        let terms = self.terms(Some(!plan.karpenter.does(Behaviour::RetriesRefusedStart)));
         let (mut turns, mut holds) =
             (Turns::new(self, (steering, options), &terms), Holds::new(self));
         for (node, intent) in cluster.nodes().iter().zip(&steering.intents) {
@@ -95,7 +95,7 @@ impl Context<'_> {
             let is_stalled = situation.stall_on(node).is_some();
             match intent {
                 Intent::Going => {}
-                Intent::Held(cause) => holds.hold(node, cause, node.is_refused || ask.is_some()),
+                Intent::Held(cause) => holds.hold(node, cause, ask.is_some()),
                 Intent::Free if self.has_stuck_mark(node) => {
                     holds.hold(node, &HoldCause::queue("its mark cannot be undone"), true);
                 }
@@ -179,17 +179,15 @@ impl Context<'_> {
 
     /// A hold does what an unmark would.
     fn has_stuck_mark(&self, node: &Node) -> bool {
-        !self.outcomes.refused.is_empty()
+        Mark::on(self.cluster, node).is_some_and(|mark| mark.has_our_hash())
             && Target::of_claim(node).is_some_and(|claim| self.outcomes.refused.contains(&claim))
-            && Mark::on(self.cluster, node).is_some_and(|mark| mark.has_our_hash())
     }
 
     /// An earlier release's entries go only once the gate is known to do their work.
     fn pool_writes(&self, has_nothing_to_prove: bool) -> Vec<Write> {
         let mut writes = Vec::new();
         for entries in BudgetEntries::observe(self.cluster) {
-            let is_paused = entries.0.own_pause().is_some_and(|pause| !pause.is_over(self.now));
-            if self.outcomes.is_gate_proven || has_nothing_to_prove && !is_paused {
+            if self.outcomes.is_gate_proven || has_nothing_to_prove {
                 writes.extend(entries.undo("the Gate takes the place of its budget entries"));
             }
         }

@@ -31,9 +31,9 @@ impl Steerer<'_, '_, '_> {
     pub(super) fn steer_consolidation(&mut self) -> Result<(), Halt> {
         let situation = self.situation;
         // A Karpenter that backs off must get through its next round, whichever node it picks. And
-        // one that states no reason leaves no sign that it has asked.
+        // one whose taint is refused leaves no sign that it has asked.
         let must_answer_all = self.options.is_backing_off
-            || !situation.karpenter.does(Behaviour::StatesDisruptionReason);
+            || !situation.karpenter.does(Behaviour::RetriesRefusedStart);
 
         let (mut open, mut blocked) = (Vec::new(), Vec::new());
         for node in situation.staying() {

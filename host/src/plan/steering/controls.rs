@@ -46,8 +46,8 @@ impl PoolControls {
         for (pool, pause) in situation.cluster.pools().iter().zip(&situation.pauses) {
             let mut bound = bound.in_pool(pool.name());
             // A refusal of the taint is for any reason.
-            let is_by_taint = !situation.karpenter.does(Behaviour::StatesDisruptionReason)
-                && bound.iter().any(|reason| *reason != GateReason::Marked);
+            let is_by_taint =
+                !situation.karpenter.does(Behaviour::RetriesRefusedStart) && !bound.is_empty();
             if pause.is_some() || is_by_taint {
                 bound.extend(Reason::BUDGETED.iter().filter_map(GateReason::of));
             }

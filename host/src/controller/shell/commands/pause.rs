@@ -137,7 +137,7 @@ impl Session<'_> {
         let cluster = read()?;
         let is_kept = |gate: &Gate| gate.namespace.is_some() && !gate.is_released;
         let by_taint = Karpenter::of(&Stated::default(), cluster.evidence())
-            .is_ok_and(|karpenter| !karpenter.does(Behaviour::StatesDisruptionReason));
+            .is_ok_and(|karpenter| !karpenter.does(Behaviour::RetriesRefusedStart));
         if cluster.gate().is_none_or(|gate| is_kept(gate) || gate.by_taint == by_taint) {
             return Ok(cluster);
         }
