@@ -146,6 +146,11 @@ fn a_value_stands_in_until_its_max_age_and_one_that_is_watched_ages_only_once_th
     sources
         .iter()
         .for_each(|source| facts.handle(after(0), source, FactNews::Value(value.clone())));
+    facts.follow(&sources[..1], &mut VecDeque::new());
+    assert_eq!(usable(&mut facts, 0), [true]);
+    assert_eq!(facts.wake_at(), Some(after(120).instant));
+    facts.follow(&sources, &mut VecDeque::new());
+    facts.handle(after(0), &sources[1], FactNews::Value(value.clone()));
     assert_eq!(usable(&mut facts, 0), [true, true]);
     facts.handle(after(30), &sources[0], FactNews::Value(value.clone()));
     facts.handle(after(60), &sources[0], FactNews::Failed("refused".into()));

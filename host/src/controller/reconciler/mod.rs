@@ -20,6 +20,8 @@ mod self_report;
 mod source;
 mod stopping;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -527,3 +527,23 @@ fn holds_that_karpenter_needs_now_come_first_and_no_pool_waits_for_another() {
     }
     insta::assert_snapshot!(world.wait(25).told());
 }
+
+#[test]
+fn a_stop_looks_again_while_a_write_that_got_no_answer_may_be_unseen() {
+    let tell = |seconds_since, trouble: Option<Trouble>| {
+        let mut world = World::enforcing(2);
+        world.wait(1).refuse("a001", &[Kind::Node], 500, 1).refuse("a002", &[Kind::Node], 500, 1);
+        world
+            .set("a001", VETO, true)
+            .set("a002", VETO, true)
+            .drifts(&["a001", "a002"])
+            .wait(seconds_since);
+        if let Some(trouble) = trouble {
+            world.lasts(trouble, 60);
+        }
+        world.stop(0);
+        world.wait(40).told()
+    };
+    let failing = Some(Trouble::FailingLists(Kind::NodeClaim));
+    insta::assert_snapshot!([tell(2, None), tell(20, failing), tell(50, None)].join("\n"));
+}
