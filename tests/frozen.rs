@@ -103,3 +103,16 @@ fn explain_tells_what_the_history_and_a_hold_know_and_its_advice_fits_them() {
     );
     assert_has(&on_one_line(explain("asked")), &["mortise replace asked --cancel"]);
 }
+
+#[test]
+fn a_gate_keeps_its_pauses_and_makes_a_taint_a_request_also_in_a_dump() {
+    let objects = std::fs::read(format!("{ROOT}/tests/frozen/gate/cluster.yaml")).unwrap();
+    let dump = run_in("tests/frozen/gate", "dump -f cluster.yaml").ok();
+    for input in [&objects[..], dump.as_bytes()] {
+        let plan = cluster![].plan_from(input).unwrap();
+        assert_eq!(
+            [plan.of("first"), plan.of("second")],
+            ["disrupt Drifted", "blocked Drifted: paused payments until 2027-03-10T15:00:00Z"]
+        );
+    }
+}
