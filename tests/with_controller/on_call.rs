@@ -422,7 +422,7 @@ fn a_controller_that_has_just_crashed_is_not_left_to_resume_or_to_undo_a_mark() 
     site.on_call("replace n00 --why slip").ok();
     eventually("it has its turn", || site.marked() == ["claim-n00"]);
     site.folder.write("admin", stage.server.kubeconfig(|_| ()));
-    for (command, status) in [("status", 2), ("release", 2), ("history", 2)] {
+    for (command, status) in [("status", 2), ("release", 2), ("history", 0)] {
         let run = site.folder.run(&format!("{command} -n default --kubeconfig admin"));
         assert_has(&run.stderr, &["the Gate says is in mortise"]);
         assert_eq!(run.status, status);

@@ -34,14 +34,13 @@ pub(super) enum Unproven {
 }
 
 impl Probe {
-    /// `None` if there is no node that the gate should refuse.
-    pub(super) fn of_gate(cluster: &Cluster, now: Time) -> Option<Self> {
+    pub(super) fn of_any_pause(cluster: &Cluster, now: Time) -> Option<Self> {
         let mut pauses = cluster.gate()?.pauses.values().filter(|each| !each.pause.is_over(now));
-        Self::of_permits(cluster)
-            .or_else(|| pauses.find_map(|each| Self::of_pause(cluster, each, now)))
+        pauses.find_map(|each| Self::of_pause(cluster, each, now))
     }
 
-    fn of_permits(cluster: &Cluster) -> Option<Self> {
+    /// Of a node that has no permit. `None` if there is no node that the gate should refuse.
+    pub(super) fn of_permits(cluster: &Cluster) -> Option<Self> {
         let gate = cluster.gate()?;
         candidates(cluster).find_map(|node| {
             let reason = *gate.gated_in(node.pool_name()?).first()?;

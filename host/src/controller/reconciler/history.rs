@@ -6,11 +6,12 @@ use std::time::Instant;
 use foldhash::HashSet;
 use serde_json::{Value, json};
 
-use super::messages::Request;
+use super::messages::{LONGEST_WRITE, REQUEST_TIMEOUT, Request};
 use super::round::Round;
 use super::{details, pool_events, recording};
 use crate::cluster::{
-    Cluster, ControllerNote, Details, Downtime, Gate, Node, PoolEvent, Record, Recorded, Text,
+    Cluster, ControllerNote, Details, Downtime, Gate, GateReason, Node, PoolEvent, Reason, Record,
+    Recorded, Text,
 };
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::write::{Action, Change, Write};
@@ -45,7 +46,7 @@ pub(super) struct History {
     /// A long absence was no gap, provided that the gate proves to be in force.
     relies_on_gate: bool,
     /// Whether an earlier leader has saved one.
-    should_exist: bool,
+    pub(super) should_exist: bool,
     stored: Stored,
     /// It existed when it was last read or saved.
     has_existed: bool,
@@ -55,6 +56,8 @@ pub(super) struct History {
     call: Option<Call>,
     /// `None` is at once.
     read_at: Option<Instant>,
+    /// Until then, a save that got no answer may yet replace what a read shows.
+    doubt_until: Option<Instant>,
     backoff: Backoff,
 }
 
@@ -86,6 +89,7 @@ impl History {
             has_failed: false,
             call: None,
             read_at: None,
+            doubt_until: None,
             backoff: Backoff::default(),
         }
     }
@@ -104,6 +108,7 @@ impl History {
             unled_since: watched_until.filter(|_| !is_unbroken),
             should_exist: watched_until.is_some() && !is_unbroken,
             call,
+            doubt_until: self.doubt_until,
             ..new
         };
     }
@@ -131,16 +136,22 @@ impl History {
         let is_on_record = match &write.change {
             Change::Gate(next) => next.permits.iter().all(|(claim, permit)| {
                 gate.is_some_and(|gate| gate.permits.get(claim) == Some(permit))
-                    || self.has_stored(claim)
+                    || self.has_stored(claim, permit.reason)
             }),
-            _ => write.action != Action::Mark || self.has_stored(&write.target.name),
+            _ => {
+                write.action != Action::Mark
+                    || self.has_stored(&write.target.name, GateReason::Drifted)
+            }
         };
         self.is_loaded && !self.has_failed && self.has_stored_rollouts() && is_on_record
     }
 
-    fn has_stored(&self, claim: &str) -> bool {
-        let has =
-            |record: &Record| record.disruptions.iter().rev().any(|each| *each.claim == *claim);
+    fn has_stored(&self, claim: &str, stated: GateReason) -> bool {
+        let has = |record: &Record| {
+            let entry = record.disruptions.iter().rfind(|each| *each.claim == *claim);
+            let reason = entry.and_then(|entry| entry.reason.as_deref()).map(Reason::named);
+            reason.as_ref().and_then(GateReason::of).map(GateReason::as_stated) == Some(stated)
+        };
         let is_being_dropped = matches!(&self.call, Some(Call::Save(next)) if !has(next));
         matches!(&self.stored, Stored::As(_, stored) if has(stored)) && !is_being_dropped
     }
@@ -155,7 +166,10 @@ impl History {
 
     /// An observer reads it once, and writes nothing.
     pub(super) fn poll(&mut self, now: Instant, may_write: bool) -> Option<Request> {
-        if self.call.is_some() || !may_write && self.read_at.is_some() {
+        if self.call.is_some()
+            || self.doubt_until > Some(now)
+            || !may_write && self.read_at.is_some()
+        {
             return None;
         }
         if self.read_at <= Some(now) {
@@ -183,7 +197,7 @@ impl History {
     }
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
-        self.read_at.filter(|_| self.call.is_none())
+        self.read_at.max(self.doubt_until).filter(|_| self.call.is_none())
     }
 
     /// Returns what is worth a warning.
@@ -192,7 +206,11 @@ impl History {
         now: super::Now,
         reply: Result<Option<Value>, ApiError>,
     ) -> Option<String> {
-        let (verb, outcome) = match self.call.take()? {
+        let call = self.call.take()?;
+        if !matches!(call, Call::Read) && reply.as_ref().is_err_and(ApiError::leaves_doubt) {
+            self.doubt_until = Some(now.instant + (LONGEST_WRITE - REQUEST_TIMEOUT));
+        }
+        let (verb, outcome) = match call {
             Call::Void => return None,
             Call::Read => ("read", reply.and_then(|config_map| self.load(config_map, now.time))),
             Call::Save(record) => (

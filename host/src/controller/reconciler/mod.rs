@@ -199,6 +199,8 @@ impl Reconciler {
             }
             Input::Replied(Reply::History(reply)) => {
                 let was_loaded = self.history.is_loaded;
+                self.history.should_exist |=
+                    self.store.gate().is_some_and(|gate| !gate.permits.is_empty());
                 self.history
                     .handle(whole, reply)
                     .into_iter()
@@ -532,11 +534,12 @@ impl Reconciler {
 
     fn record(&mut self, now: Instant, round: &Round) {
         let Ok((_, steering)) = &round.planned else { return };
-        // The store knows of writes that the plan's snapshot does not.
+        // The store knows of writes that the plan's snapshot does not. A claim that it no longer has
+        // may have gone on its permit.
         let may_yet_go = |claim: &Text| {
             let target = Target { kind: Kind::NodeClaim, name: claim.clone() };
             let has =
-                |key| self.store.get(&target).is_some_and(|claim| claim.annotation(key).is_some());
+                |key| self.store.get(&target).is_none_or(|claim| claim.annotation(key).is_some());
             has(TURN) || has(MARKED_FOR) || self.queue.is_writing(&target)
         };
         let is_in_doubt = self.doubt_until() > Some(now);

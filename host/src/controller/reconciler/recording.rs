@@ -50,6 +50,12 @@ pub(super) fn note_nodes(
                 }
                 entry
             }
+            // It may still go for the reason of the turn that it has.
+            (Some(_), Some(offer))
+                if node.turn().is_some() && !node.is_offered_for(&offer.reason) =>
+            {
+                continue;
+            }
             (_, Some(offer)) => {
                 let start = known.as_ref().map_or(plan.at, |known| known.started_at);
                 Recorded { pending: true, ..Recorded::of(node, Some(&offer.reason), start) }

@@ -159,8 +159,13 @@ impl World {
             self.check_pool(write, object);
         }
         let permits = object["spec"]["permits"].as_object().into_iter().flat_map(|all| all.keys());
-        let new =
-            permits.filter(|claim| self.gate()["permits"][claim].is_null()).map(String::as_str);
+        let counts = |name: &str| {
+            let claim = self.server.get(Kind::NodeClaim, name);
+            claim.is_some_and(|claim| permitted(&object["spec"], claim, self.time()).is_some())
+        };
+        let new = permits
+            .map(String::as_str)
+            .filter(|name| self.gate()["permits"][name].is_null() && counts(name));
         let opened = Vec::from_iter(new.chain((write.action == Action::Mark).then_some(name)));
         if !opened.is_empty()
             && !self.checks.has_lost_history

@@ -150,7 +150,12 @@ impl World {
             let is_ahead = |claim: &&Value| {
                 claim.pool() == TROUBLED && claim.has_condition("Drifted") && *claim.name() < *name
             };
-            if !world.karpenter.taken.contains_key(&name)
+            let has_turn = world
+                .server
+                .get(Kind::NodeClaim, &name)
+                .is_some_and(|claim| claim.invitation().is_some());
+            if !has_turn
+                && !world.karpenter.taken.contains_key(&name)
                 && world.server.all(Kind::NodeClaim).filter(is_ahead).count() > 3
             {
                 [Kind::Pod, Kind::Node, Kind::NodeClaim]

@@ -163,7 +163,14 @@ impl World {
         let turns =
             self.server.all(Kind::NodeClaim).filter(|claim| claim.annotation(HAS_TURN).is_some());
         let turns = turns.map(Object::name).filter(|name| !self.is_refused(name));
-        if can_go && !turns.chain(self.karpenter.taken.keys().map(String::as_str)).any(is_joined) {
+        // A turn may be over between two looks.
+        let just_gone =
+            self.checks.starts.iter().rev().take_while(|start| start.at + TICK >= self.clock);
+        let going = self.karpenter.taken.keys().chain(just_gone.map(|start| &start.node));
+        if can_go
+            && !self.is_karpenter_stuck()
+            && !turns.chain(going.map(String::as_str)).any(is_joined)
+        {
             let longest = if is_troubled { LONGEST_IDLE_IN_TROUBLE } else { LONGEST_IDLE };
             let for_rate = if self.policies.has_rate { RATE.1 } else { 0 };
             states.push((

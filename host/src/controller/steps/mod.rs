@@ -95,7 +95,7 @@ impl Context<'_> {
             let is_stalled = situation.stall_on(node).is_some();
             match intent {
                 Intent::Going => {}
-                Intent::Held(cause) => holds.hold(node, cause, ask.is_some()),
+                Intent::Held(cause) => holds.hold(node, cause, node.is_refused || ask.is_some()),
                 Intent::Free if self.has_stuck_mark(node) => {
                     holds.hold(node, &HoldCause::queue("its mark cannot be undone"), true);
                 }
@@ -172,7 +172,10 @@ impl Context<'_> {
 
     fn add_gate(&self, steps: &mut Steps, terms: Gate, permits: BTreeMap<Text, Permit>) {
         steps.is_gate_behind = self.cluster.gate() != Some(&terms);
-        steps.probe = Probe::of_gate(self.cluster, self.now);
+        steps.probe = match self.bound.is_empty() {
+            true => Probe::of_any_pause(self.cluster, self.now),
+            false => Probe::of_permits(self.cluster),
+        };
         steps.given_up = self.outcomes.given_up.len();
         steps.writes.splice(..0, self.gate_write(terms, permits));
     }
