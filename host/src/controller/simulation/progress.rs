@@ -8,7 +8,7 @@ use super::gate::permitted;
 use super::objects::{COSTLY, Object, is_entry};
 use super::policy::{OLD, RATE, VETO};
 use super::{SECOND, TURN, World};
-use crate::cluster::annotations::{HOLD, TURN as HAS_TURN};
+use crate::cluster::annotations::{ATTEMPT, HOLD, TURN as HAS_TURN};
 use crate::cluster::{Kind, Record};
 use crate::controller::reconciler::State;
 
@@ -39,11 +39,18 @@ impl World {
         self.karpenter.refused.iter().any(cannot_be_held)
     }
 
+    /// Karpenter keeps meeting nodes that have no hold, so it may back off in every pool.
+    fn is_restless(&self) -> bool {
+        self.has(&Trouble::Drifting(TROUBLED.into()))
+            || self.has(&Trouble::Reverting(TROUBLED.into()))
+    }
+
     /// Once it waits long, every node that it could pick gets its answer.
     pub(super) fn check_backoff(&mut self) {
-        let is_restless = self.has(&Trouble::Drifting(TROUBLED.into()))
-            || self.has(&Trouble::Reverting(TROUBLED.into()));
-        if self.karpenter.failures < LONG_BACKOFF_FROM || self.clock < self.calm() || is_restless {
+        if self.karpenter.failures < LONG_BACKOFF_FROM
+            || self.clock < self.calm()
+            || self.is_restless()
+        {
             self.checks.long_backoffs = 0;
         } else if !self.is_karpenter_stuck() {
             self.checks.long_backoffs += 1;
@@ -154,7 +161,10 @@ impl World {
             let claim = self.server.get(Kind::NodeClaim, own).unwrap();
             let is_empty = pool.consolidates() && self.server.get(Kind::Pod, own).is_none();
             let is_wanted = claim.has_condition("Drifted") || is_empty;
-            can_go |= !node.has_label(VETO) && (is_wanted || node.has_label(OLD) && !has_gap);
+            let is_passed_over = self.is_restless() && claim.annotation(ATTEMPT).is_some();
+            can_go |= !is_passed_over
+                && !node.has_label(VETO)
+                && (is_wanted || node.has_label(OLD) && !has_gap);
             is_costly |= !node.has_label(VETO) && pool.merges() && node.has_label(COSTLY);
             if !is_troubled {
                 self.of_node((node, claim), (is_wanted, pool.merges()), states);
@@ -167,10 +177,7 @@ impl World {
         let just_gone =
             self.checks.starts.iter().rev().take_while(|start| start.at + TICK >= self.clock);
         let going = self.karpenter.taken.keys().chain(just_gone.map(|start| &start.node));
-        if can_go
-            && !self.is_karpenter_stuck()
-            && !turns.chain(going.map(String::as_str)).any(is_joined)
-        {
+        if can_go && !turns.chain(going.map(String::as_str)).any(is_joined) {
             let longest = if is_troubled { LONGEST_IDLE_IN_TROUBLE } else { LONGEST_IDLE };
             let for_rate = if self.policies.has_rate { RATE.1 } else { 0 };
             states.push((

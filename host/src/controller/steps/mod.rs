@@ -190,7 +190,8 @@ impl Context<'_> {
     fn pool_writes(&self, has_nothing_to_prove: bool) -> Vec<Write> {
         let mut writes = Vec::new();
         for entries in BudgetEntries::observe(self.cluster) {
-            if self.outcomes.is_gate_proven || has_nothing_to_prove {
+            if self.outcomes.is_gate_proven || has_nothing_to_prove || entries.0.entries.is_empty()
+            {
                 writes.extend(entries.undo("the Gate takes the place of its budget entries"));
             }
         }
