@@ -435,6 +435,9 @@ fn a_controller_that_has_just_crashed_is_not_left_to_resume_or_to_undo_a_mark() 
     let controller = site.start(&[]);
     eventually("it notes the pause", || site.on_call("history").ok().contains("Paused"));
     eventually("it holds the drifted node", || site.held() == ["n01"]);
+    eventually("the Lease says until when it has watched", || {
+        annotation(&site.api.get(LEASE), "mortise/watched-until").is_some()
+    });
     assert_has(&site.on_call("resume --pool general --dry-run").ok(), &["the pause is over"]);
     drop(controller);
     assert_has(&site.on_call("resume").ok(), &["night", "No controller is enforcing"]);

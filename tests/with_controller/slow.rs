@@ -134,5 +134,8 @@ fn through_a_broken_config_and_a_plugin_that_starts_to_trap() {
             stage.witness.seen().taken.len() == taken
         });
         configure(stage, "");
+        eventually("the plugin works again", || {
+            controller.metric("plugin_failing{plugin=\"guest\"}") == Some(0.0)
+        });
     });
 }
