@@ -71,6 +71,12 @@ pub(crate) struct Permit {
     pub(crate) until: Time,
 }
 
+impl Permit {
+    pub(crate) fn lasts_at(&self, time: Time) -> bool {
+        time < self.until
+    }
+}
+
 impl GateReason {
     /// `None` for repair and for all that is forceful.
     pub(crate) fn of(reason: &Reason) -> Option<Self> {
@@ -109,6 +115,15 @@ impl Bound {
                 || self.pools.get(pool).is_some_and(|own| own.contains(&reason))
         };
         GateReason::of(reason).is_some_and(|reason| has(reason) || has(reason.as_stated()))
+    }
+
+    /// The reasons for which a pool's nodes are given permits. A taint is refused for any reason.
+    pub(crate) fn needing_permits(&self, pool: &str, by_taint: bool) -> BTreeSet<GateReason> {
+        let mut reasons = self.in_pool(pool);
+        if by_taint && !reasons.is_empty() {
+            reasons.extend(Reason::BUDGETED.iter().filter_map(GateReason::of));
+        }
+        reasons
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -156,7 +171,7 @@ impl Gate {
     pub(crate) fn permits(&self, node: &Node, reason: &Reason, at: Time) -> bool {
         let stated = GateReason::of(reason).map(GateReason::as_stated);
         self.permit_of(node)
-            .is_some_and(|permit| Some(permit.reason) == stated && at < permit.until)
+            .is_some_and(|permit| Some(permit.reason) == stated && permit.lasts_at(at))
     }
 }
 
@@ -179,4 +194,12 @@ impl Cluster {
         let names = self.pools().iter().map(|pool| &pool.name);
         names.filter(|name| self.gate().is_some_and(|gate| !gate.gated_in(name).is_empty()))
     }
+}
+
+#[test]
+fn a_permit_has_lapsed_at_its_end() {
+    let (since, until) = (Time::UNIX_EPOCH, Time::MAX_UTC);
+    let permit =
+        Permit { node: "a".into(), reason: GateReason::Empty, turn: "t".into(), since, until };
+    assert_eq!([since, until].map(|time| permit.lasts_at(time)), [true, false]);
 }

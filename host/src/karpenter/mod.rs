@@ -120,6 +120,11 @@ impl Karpenter {
         behaviour.is_in(self.core)
     }
 
+    /// Whether the gate has to refuse its taint, since it would not try again after a later refusal.
+    pub(crate) fn is_gated_by_taint(&self) -> bool {
+        !self.does(Behaviour::RetriesRefusedStart)
+    }
+
     pub(crate) fn is_assumed(&self) -> bool {
         self.source == Source::Assumed
     }

@@ -45,9 +45,7 @@ behaviours! {
     DriftComesFirst: [before(5)],
     /// Drift passes over a node that has no pod to move.
     DriftSkipsEmptyNodes: [patches(5, 0, 3), patches(6, 0, 1)],
-    /// A NodeClaim that is being disrupted has the condition `DisruptionReason`.
-    StatesDisruptionReason: [since(2, 0)],
-    /// A node is tried again if the API server refuses that condition.
+    /// A node is tried again if the API server refuses its condition `DisruptionReason`.
     RetriesRefusedStart: [since(6, 0)],
     /// Several PDBs on one pod keep a disruption from starting.
     SeveralPdbsBlock: [since(7, 0)],

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Lever, Turn};
-use crate::cluster::annotations::{HASH, HASH_VERSION, MARKED_FOR, TURN};
+use crate::cluster::annotations::{HASH, HASH_VERSION, MARKED_FOR};
 use crate::cluster::{Cluster, Kind, Node, NodePool, Reason};
-use crate::controller::write::{Action, Annotations, Order, Write};
+use crate::controller::write::{Action, Annotations, Write};
 use crate::time::Time;
 
 const UNDO: &str = "mortise/mark";
@@ -79,14 +79,12 @@ impl<'a> Mark<'a> {
         why: &str,
         mut more: Annotations,
     ) -> Option<Write> {
-        more.push((TURN, None));
         more.extend(self.hash_to_restore().map(|hash| (HASH, Some(hash.into()))));
         if !self.is_stuck() && !self.leaves_false_drift() {
             more.extend([(MARKED_FOR, None), (UNDO, None)]);
         }
         let action = if self.has_our_hash() { action } else { Action::Tidy };
-        let write = Write::annotating(Kind::NodeClaim, self.node, action, why.into(), more)?;
-        Some(write.in_order(Order::Withdrawal))
+        Turn(self.node).end(action, why, more)
     }
 
     /// Removes the note of a mark whose hash is restored, without waiting for Karpenter.

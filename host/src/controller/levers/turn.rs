@@ -8,7 +8,7 @@ use crate::time::Time;
 
 /// Karpenter's start and the end of a turn are writes to the same NodeClaim. So once the end is
 /// written, the node has either begun to leave, which the reply shows, or can no longer begin.
-pub(in crate::controller) struct Turn<'a>(&'a Node);
+pub(in crate::controller) struct Turn<'a>(pub(super) &'a Node);
 
 /// Releases without the Gate put the turn on the Node.
 pub(in crate::controller) struct TurnOnNode<'a>(pub(in crate::controller) &'a Node);

@@ -45,7 +45,7 @@ struct Failures {
 }
 
 /// Which of a row of failures.
-#[derive(PartialEq)]
+#[derive(Debug, PartialEq)]
 pub(super) enum Failure {
     First,
     Further,
@@ -64,7 +64,9 @@ impl Attempts {
     }
 
     pub(super) fn note_sent(&mut self, write: &Write) {
-        self.0.get_mut(&write.target).into_iter().for_each(|attempt| attempt.made = None);
+        if let Some(attempt) = self.0.get_mut(&write.target) {
+            attempt.made = None;
+        }
     }
 
     pub(super) fn note_made(&mut self, now: Instant, write: &Write) {
@@ -149,8 +151,12 @@ impl Attempts {
             let failures = attempt.failures.as_ref().filter(|each| now - each.last < FAILURES_LAST);
             let is_given_up = failures.is_some_and(|each| each.is_given_up);
             let is_refused = is_given_up || failures.is_some_and(|each| each.outdated.is_none());
-            outcomes.refused.extend(is_refused.then(|| target.clone()));
-            outcomes.given_up.extend(is_given_up.then(|| target.clone()));
+            if is_refused {
+                outcomes.refused.insert(target.clone());
+            }
+            if is_given_up {
+                outcomes.given_up.insert(target.clone());
+            }
         }
         outcomes
     }

@@ -12,7 +12,6 @@ use crate::time::{Duration, Time};
 const LONGEST_UNSEEN: Duration = Duration::minutes(2);
 /// No object links a replacement to its node, but Karpenter taints the one and makes the other in one go.
 const LAUNCHED_WITHIN: std::ops::RangeInclusive<i64> = -2..=30;
-const REGISTERED_WITHIN: Duration = Duration::hours(1);
 
 /// `watched_until` is the time of the plan before.
 pub(super) fn note(
@@ -34,9 +33,8 @@ pub(super) fn note(
             _ => {}
         }
         details.under_way = node.is_some();
-        let replacement =
-            details.replacement.as_deref().filter(|_| now - entry.started_at < REGISTERED_WITHIN);
-        if let Some(node) = replacement.and_then(|claim| by_claim.get(claim)) {
+        // A replacement goes by its NodeClaim's name until it has a Node.
+        if let Some(node) = details.replacement.as_deref().and_then(|claim| by_claim.get(claim)) {
             details.replacement = Some(node.name.clone());
         }
     }

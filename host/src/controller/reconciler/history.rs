@@ -6,7 +6,7 @@ use std::time::Instant;
 use foldhash::HashSet;
 use serde_json::{Value, json};
 
-use super::messages::{LONGEST_WRITE, REQUEST_TIMEOUT, Request};
+use super::messages::{DOUBT_LASTS, Request};
 use super::round::Round;
 use super::{details, pool_events, recording};
 use crate::cluster::{
@@ -208,7 +208,7 @@ impl History {
     ) -> Option<String> {
         let call = self.call.take()?;
         if !matches!(call, Call::Read) && reply.as_ref().is_err_and(ApiError::leaves_doubt) {
-            self.doubt_until = Some(now.instant + (LONGEST_WRITE - REQUEST_TIMEOUT));
+            self.doubt_until = Some(now.instant + DOUBT_LASTS);
         }
         let (verb, outcome) = match call {
             Call::Void => return None,
@@ -342,11 +342,7 @@ impl History {
         may_yet_go: impl Fn(&Text) -> bool,
     ) -> Vec<Recorded> {
         let Ok((plan, steering)) = &round.planned else { return Vec::new() };
-        if let Some(from) = self.unled_since.take().filter(|at| plan.at - *at > SHORTEST_DOWNTIME) {
-            let downtimes = &mut self.record_mut().downtimes;
-            downtimes.push(Downtime { from, until: Some(steering.situation.now) });
-            downtimes.drain(..downtimes.len().saturating_sub(MOST_DOWNTIMES));
-        }
+        self.note_downtime(steering.situation.now);
         let watched_until = self.watched_until.filter(|_| !self.is_back_at(steering.situation.now));
         self.record_mut().memory.clone_from(&steering.memory);
         let entries = &mut self.record_mut().disruptions;
@@ -374,6 +370,15 @@ impl History {
         }
         self.watched_until = Some(plan.at);
         begun
+    }
+
+    /// For the first plan of a term.
+    pub(super) fn note_downtime(&mut self, now: Time) {
+        if let Some(from) = self.unled_since.take().filter(|at| now - *at > SHORTEST_DOWNTIME) {
+            let downtimes = &mut self.record_mut().downtimes;
+            downtimes.push(Downtime { from, until: Some(now) });
+            downtimes.drain(..downtimes.len().saturating_sub(MOST_DOWNTIMES));
+        }
     }
 
     /// Whatever takes those nodes later does not take them for our reason.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use chrono::SubsecRound;
 use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::Value;
 
@@ -20,6 +21,8 @@ use crate::time::Time;
 pub(in crate::controller) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// From when a write is sent, it may yet be made for so long, although it got no answer.
 pub(super) const LONGEST_WRITE: Duration = REQUEST_TIMEOUT.saturating_mul(2);
+/// The same, from when the request is given up.
+pub(super) const DOUBT_LASTS: Duration = LONGEST_WRITE.saturating_sub(REQUEST_TIMEOUT);
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::controller) struct Now {
@@ -27,6 +30,13 @@ pub(in crate::controller) struct Now {
     pub(in crate::controller) instant: Instant,
     /// For plans, and for what is written.
     pub(in crate::controller) time: Time,
+}
+
+impl Now {
+    /// Kubernetes keeps times to the second, and so does all that mortise writes.
+    pub(super) fn in_whole_seconds(self) -> Self {
+        Self { instant: self.instant, time: self.time.trunc_subsecs(0) }
+    }
 }
 
 pub(in crate::controller) enum Input {

@@ -28,7 +28,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use asks::Asks;
-use chrono::SubsecRound;
 pub(super) use details::cause as cause_for_history;
 pub(super) use election::{Election, Holder, Wish};
 use facts::Facts;
@@ -130,7 +129,7 @@ impl Reconciler {
     ) -> Self {
         let at = now.instant;
         let mut note = ControllerNote::new(&identity);
-        note.note_config(Ok(&planner), now.time.trunc_subsecs(0));
+        note.note_config(Ok(&planner), now.in_whole_seconds().time);
         let mut reconciler = Self {
             note,
             namespace: namespace.into(),
@@ -143,7 +142,7 @@ impl Reconciler {
                 .then(|| Election::new(identity, real(options.lease_duration))),
             term: None,
             store: Store::new(planner.fields()),
-            history: History::new(now.time.trunc_subsecs(0)),
+            history: History::new(now.in_whole_seconds().time),
             queue: Queue::new(&options, at),
             standstills: Standstills::default(),
             pacing: Pacing::new(at),
@@ -178,7 +177,7 @@ impl Reconciler {
     }
 
     pub(super) fn handle(&mut self, now: Now, input: Input) {
-        let (at, whole) = (now.instant, Now { time: now.time.trunc_subsecs(0), ..now });
+        let (at, whole) = (now.instant, now.in_whole_seconds());
         match input {
             Input::Watched(id, observation) => {
                 let target = self.store.observe(at, id, observation, &mut self.out);
@@ -201,10 +200,9 @@ impl Reconciler {
                 let was_loaded = self.history.is_loaded;
                 self.history.should_exist |=
                     self.store.gate().is_some_and(|gate| !gate.permits.is_empty());
-                self.history
-                    .handle(whole, reply)
-                    .into_iter()
-                    .for_each(|warning| self.warn(warning));
+                if let Some(warning) = self.history.handle(whole, reply) {
+                    self.warn(warning);
+                }
                 if was_loaded != self.history.is_loaded {
                     self.plan_anew(at);
                 }
@@ -286,22 +284,17 @@ impl Reconciler {
         let wish = match self.state {
             State::Stopped { .. } | State::Released => return,
             State::Stopping(stopping) => stopping.wish(),
-            State::StandingBy if self.store.is_current() => Wish::Lead,
-            State::StandingBy
-                if self.election.as_ref().is_none_or(|each| each.holder != Holder::Us) =>
-            {
-                Wish::Follow
-            }
+            State::StandingBy if !self.store.is_current() => Wish::Follow,
             _ if self.store.is_broken() => Wish::Follow,
             _ => Wish::Lead,
         };
         let mut is_leader = false;
-        let is_settled = self.queue.is_idle() && self.doubt_until() <= Some(at);
+        let is_settled = self.queue.is_idle() && !self.is_in_doubt(at, Duration::ZERO);
         if let Some(election) = &mut self.election {
             election.is_settled = is_settled;
             election.wish(wish);
-            if self.history.watched_until > election.watched_until && self.history.is_saved() {
-                election.watched_until = self.history.watched_until;
+            if self.history.is_saved() {
+                election.watched_until = election.watched_until.max(self.history.watched_until);
             }
             self.out.extend(election.poll(at).map(Output::Send));
             is_leader = election.term(at).is_some();
@@ -313,18 +306,17 @@ impl Reconciler {
             self.plan_if_due(now);
             self.screen_if_due(now);
         }
-        let is_undoing = matches!(self.state, State::Stopping(stopping) if stopping.is_undoing());
-        // While it syncs, the queue has only revocations.
-        if is_leader && (matches!(self.state, State::Enforcing | State::Syncing) || is_undoing) {
+        // While it syncs or stops, the queue has only writes that close something.
+        if is_leader {
             let may_open = |write: &Write| {
                 // A plan that is being made would not know of an opening.
                 !self.pacing.is_planning() && self.history.allows(write, self.store.gate())
             };
-            let whole = Now { time: now.time.trunc_subsecs(0), ..now };
-            let write = self.queue.next(whole, &self.store, may_open, &mut self.out);
+            let write =
+                self.queue.next(now.in_whole_seconds(), &self.store, may_open, &mut self.out);
             self.out.extend(write.map(|write| Output::Send(Request::Patch(write.into()))));
         }
-        if is_leader && self.state == State::Enforcing {
+        if self.state == State::Enforcing {
             self.out.extend(
                 self.proof.poll(at).map(|probe| Output::Send(Request::Probe(probe.into()))),
             );
@@ -352,11 +344,11 @@ impl Reconciler {
                 self.store.list_again(Kind::is_written);
                 self.queue.attempts.forget_writes(|target| self.store.get(target).is_some());
                 if self.term.replace(term.began) != Some(term.began) {
-                    let time = now.time.trunc_subsecs(0);
+                    let time = now.in_whole_seconds().time;
                     self.history.begin_term(time, term.watched_until);
-                    term.watched_until
-                        .into_iter()
-                        .for_each(|since| self.standstills.add(since, time));
+                    if let Some(since) = term.watched_until {
+                        self.standstills.add(since, time);
+                    }
                 }
             }
             _ => {}
@@ -395,7 +387,7 @@ impl Reconciler {
             return;
         }
         let may_be_refused = self.store.gate().is_some_and(|gate| {
-            let is_its = |permit: &Permit| permit.node == target.name && now.time < permit.until;
+            let is_its = |permit: &Permit| permit.node == target.name && permit.lasts_at(now.time);
             !(gate.is_idle() || gate.permits.values().any(is_its))
         });
         if may_be_refused {
@@ -437,7 +429,7 @@ impl Reconciler {
         if !self.pacing.start_plan(now.instant) {
             return;
         }
-        let (at, store) = (now.time.trunc_subsecs(0), &self.store);
+        let (at, store) = (now.in_whole_seconds().time, &self.store);
         let exists = |kind, name: &Text| store.get(&Target { kind, name: name.clone() }).is_some();
         let gone = self.history.note_gone(at, store.gate(), |claim| exists(Kind::NodeClaim, claim));
         self.out.extend(gone.into_iter().map(|each| Report::Disruption(each.into()).into()));
@@ -445,7 +437,9 @@ impl Reconciler {
             self.asks.snapshot(at, self.options.retry_after, |node| exists(Kind::Node, node));
         let was_gated =
             || store.gate().cloned().unwrap_or_default().gates_all_of(&self.planner.bound());
-        self.history.note_absence(at, was_gated).into_iter().for_each(|warning| self.warn(warning));
+        if let Some(warning) = self.history.note_absence(at, was_gated) {
+            self.warn(warning);
+        }
         self.queue.needs_plan = false;
         self.store.forget_changes();
         self.facts.forget_changes(now.instant);
@@ -478,13 +472,13 @@ impl Reconciler {
     }
 
     fn snapshot(&self, now: Now) -> Snapshot {
-        let at = now.time.trunc_subsecs(0);
-        let facts = self.facts.snapshot(Now { time: at, ..now });
+        let now = now.in_whole_seconds();
+        let facts = self.facts.snapshot(now);
         Snapshot {
             objects: Objects { facts, ..self.store.snapshot() },
             record: self.history.record.clone(),
             planner: self.planner.clone(),
-            at,
+            at: now.time,
         }
     }
 
@@ -515,7 +509,7 @@ impl Reconciler {
             self.queue.adopt(at, &round.steps);
             self.proof.adopt(round.steps.probe.clone());
         }
-        let contested: Vec<_> = self.queue.contested(at).cloned().collect();
+        let contested: Vec<_> = self.queue.contested().cloned().collect();
         let refused = self.queue.attempts.outcomes(at).refused;
         let is_unwritten = round.steps.is_gate_behind && refused.contains(&Target::of_gate());
         let verdict =
@@ -542,7 +536,7 @@ impl Reconciler {
                 |key| self.store.get(&target).is_none_or(|claim| claim.annotation(key).is_some());
             has(TURN) || has(MARKED_FOR) || self.queue.is_writing(&target)
         };
-        let is_in_doubt = self.doubt_until() > Some(now);
+        let is_in_doubt = self.is_in_doubt(now, Duration::ZERO);
         let begun = self
             .history
             .note_plan(round, self.options.enforce, |claim| is_in_doubt || may_yet_go(claim));

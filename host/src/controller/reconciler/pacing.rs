@@ -219,6 +219,23 @@ mod tests {
     }
 
     #[test]
+    fn a_plan_waits_for_a_screening_that_was_due_before_it_but_only_for_one() {
+        let starts = |screening_due, screened_at| {
+            let start = Instant::now();
+            let mut pacing = Pacing::new(start);
+            pacing.plans[Urgency::Normal as usize].0 = Some(start + PLAN);
+            pacing.screenings.0 = Some(start + screening_due);
+            pacing.screened_at = start + screened_at;
+            pacing.start_plan(start + PLAN * 2)
+        };
+        let zero = Duration::ZERO;
+        assert_eq!(
+            [starts(zero, zero), starts(PLAN, zero), starts(zero, PLAN)],
+            [false, true, true]
+        );
+    }
+
+    #[test]
     fn only_an_urgent_plan_overtakes_a_screening_which_is_then_void() {
         let start = Instant::now();
         let mut pacing = Pacing::new(start);

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::attempts::{Attempts, Failure, REVERTS_LAST};
-use super::messages::{LONGEST_WRITE, Now, Output, REQUEST_TIMEOUT, Report};
+use super::messages::{DOUBT_LASTS, Now, Output, Report};
 use super::store::Store;
 use crate::cluster::{Kind, Text};
 use crate::controller::RunOptions;
@@ -59,8 +59,12 @@ struct Lane {
 }
 
 impl Lane {
-    fn is_contested(&self, now: Instant) -> bool {
-        self.reverts.iter().filter(|time| now - **time < REVERTS_LAST).count() >= CONTESTED_FROM
+    fn is_contested(&self) -> bool {
+        self.reverts.len() >= CONTESTED_FROM
+    }
+
+    fn forget_old_reverts(&mut self, now: Instant) {
+        self.reverts.retain(|time| now - *time < REVERTS_LAST);
     }
 }
 
@@ -89,8 +93,8 @@ impl Queue {
         self.lanes.values().any(|lane| lane.in_flight.as_ref() == Some(target))
     }
 
-    pub(super) fn contested(&self, now: Instant) -> impl Iterator<Item = &Text> {
-        self.lanes.iter().filter(move |(_, lane)| lane.is_contested(now)).map(|(name, _)| name)
+    pub(super) fn contested(&self) -> impl Iterator<Item = &Text> {
+        self.lanes.iter().filter(|(_, lane)| lane.is_contested()).map(|(name, _)| name)
     }
 
     /// Drops the other writes that have not been sent. A revocation is right whatever has changed.
@@ -123,7 +127,7 @@ impl Queue {
             }
         }
         self.lanes.retain(|_, lane| {
-            lane.reverts.retain(|time| now - *time < REVERTS_LAST);
+            lane.forget_old_reverts(now);
             !lane.writes.is_empty() || lane.in_flight.is_some() || !lane.reverts.is_empty()
         });
         for lane in self.lanes.values_mut() {
@@ -250,7 +254,7 @@ impl Queue {
         let (at, lane) = (now.instant, self.lanes.entry(write.pool.clone()).or_default());
         self.needs_plan = true;
         if error.leaves_doubt() {
-            self.doubt_until = Some(at + (LONGEST_WRITE - REQUEST_TIMEOUT));
+            self.doubt_until = Some(at + DOUBT_LASTS);
         }
         if error.is_throttled() {
             self.next_write = at + self.backoff.after(&error);
@@ -274,7 +278,8 @@ impl Queue {
     ) {
         let Some(write) = self.attempts.note_object(now, target, store.get(target)) else { return };
         let lane = self.lanes.entry(write.pool.clone()).or_default();
+        lane.forget_old_reverts(now);
         lane.reverts.push_back(now);
-        out.push_back(Report::Reverted(write, lane.is_contested(now)).into());
+        out.push_back(Report::Reverted(write, lane.is_contested()).into());
     }
 }

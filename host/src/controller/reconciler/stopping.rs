@@ -11,6 +11,8 @@ use crate::controller::steps::{Context, Outcomes, Steps};
 
 /// A watch that has gone silent is noticed within this time.
 const LONGEST_LAG: Duration = Duration::from_secs(35);
+/// The kinds that tell what is left to undo.
+const UNDONE: [Kind; 3] = [Kind::NodePool, Kind::NodeClaim, Kind::Gate];
 const WHY: &str = "mortise is stopping, with no successor";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -48,10 +50,6 @@ impl Stopping {
             _ => Wish::Lead,
         }
     }
-
-    pub(super) fn is_undoing(&self) -> bool {
-        matches!(self.step, Step::Undoing(Some(_)))
-    }
 }
 
 impl Reconciler {
@@ -66,7 +64,7 @@ impl Reconciler {
             return State::Stopped { is_clean };
         };
         let (holder, is_leader) = (election.holder, election.term(at).is_some());
-        let patience = (election.period() * 2).min(timeout / 4);
+        let patience = election.period() * 2;
         let has_used = |tenths: u32| at >= stopping.began + timeout * tenths / 10;
         let resigning = |is_clean| Step::Resigning { since: at, is_clean };
         let is_recorded = !is_leader || self.term.is_none() || self.history.is_at_rest();
@@ -82,7 +80,7 @@ impl Reconciler {
                 resigning(false)
             }
             Step::Finishing if self.queue.is_idle() && (is_recorded || has_used(2)) => {
-                let has_doubt = self.doubt_until().is_some_and(|until| at < until + LONGEST_LAG);
+                let has_doubt = self.is_in_doubt(at, LONGEST_LAG);
                 let left = self.retreat(now);
                 match () {
                     () if stopping.was_current
@@ -117,35 +115,41 @@ impl Reconciler {
     }
 
     fn undo(&mut self, now: Now, listed_at: Option<Instant>) -> Step {
-        let (at, kinds) = (now.instant, [Kind::NodePool, Kind::NodeClaim, Kind::Gate]);
-        let is_current = kinds.into_iter().all(|kind| self.store.has_current(kind));
-        if listed_at.is_some() && !self.queue.is_idle() {
-            return Step::Undoing(listed_at);
+        let Some(listed_at) = listed_at else { return self.list_for_undoing(now.instant) };
+        if !self.queue.is_idle() {
+            return Step::Undoing(Some(listed_at));
         }
         // What is known is undone without waiting for the lists, which may fail.
-        if listed_at.is_some() && (self.store.changes.urgency.is_some() || self.queue.needs_plan) {
+        if self.store.changes.urgency.is_some() || self.queue.needs_plan {
             self.queue.needs_plan = false;
             let left = self.retreat(now);
-            self.queue.adopt(at, &left);
+            self.queue.adopt(now.instant, &left);
             self.has_leftovers = !left.writes.is_empty() || left.stuck_marks > 0;
         }
         // Only a list that began after a write could last be made shows that it was not.
-        let doubt_until = self.doubt_until().filter(|until| Some(*until) > listed_at);
-        if listed_at.is_none() || doubt_until.is_some_and(|until| at >= until) {
-            self.store.list_again(|kind| kinds.contains(&kind));
-            self.queue.hurry(at);
-            return Step::Undoing(Some(at));
+        let was_too_early = self.is_in_doubt(listed_at, Duration::ZERO);
+        if was_too_early && !self.is_in_doubt(now.instant, Duration::ZERO) {
+            return self.list_for_undoing(now.instant);
         }
-        if !is_current || self.has_leftovers || doubt_until.is_some() {
-            return Step::Undoing(listed_at);
+        let is_current = UNDONE.into_iter().all(|kind| self.store.has_current(kind));
+        if !is_current || self.has_leftovers || was_too_early {
+            return Step::Undoing(Some(listed_at));
         }
         self.history.forget_undone_marks(&self.store.snapshot().assemble());
         Step::Recording
     }
 
-    /// Until then, a write that got no answer may yet be made, by us or by the leader before.
-    pub(super) fn doubt_until(&self) -> Option<Instant> {
-        self.queue.doubt_until.max(self.election.as_ref().and_then(|election| election.doubt_until))
+    fn list_for_undoing(&mut self, now: Instant) -> Step {
+        self.store.list_again(|kind| UNDONE.contains(&kind));
+        self.queue.hurry(now);
+        Step::Undoing(Some(now))
+    }
+
+    /// Whether a write that got no answer, of ours or of the leader before, may be missing from
+    /// what is seen at that time with that lag.
+    pub(super) fn is_in_doubt(&self, at: Instant, lag: Duration) -> bool {
+        let of_election = self.election.as_ref().and_then(|election| election.doubt_until);
+        self.queue.doubt_until.max(of_election).is_some_and(|until| at < until + lag)
     }
 
     fn retreat(&mut self, now: Now) -> Steps {

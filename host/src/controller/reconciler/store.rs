@@ -146,7 +146,7 @@ impl Store {
     pub(super) fn start_watches(&mut self, now: Instant, out: &mut VecDeque<Output>) {
         for (source, cache) in self.caches.iter_mut().enumerate() {
             if matches!(cache.health, Health::Waiting(until) if until <= Some(now)) {
-                (cache.health, cache.serial) = (Health::Listing, cache.serial + 1);
+                (cache.health, cache.serial) = (Health::Listing, cache.serial.wrapping_add(1));
                 let id = WatchId { source, serial: cache.serial };
                 out.push_back(Output::Watch(id, cache.source, self.fields.clone()));
             }
@@ -366,9 +366,9 @@ impl Entry {
             };
             changes.note(urgency);
         }
-        if differs || object.version() < self.unchanged_since {
-            self.unchanged_since = object.version();
-        }
+        // After a restore of etcd, versions go back.
+        self.unchanged_since =
+            if differs { object.version() } else { self.unchanged_since.min(object.version()) };
         self.object = object;
     }
 }

@@ -2,13 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::attempts::Attempts;
+use super::attempts::{Attempts, Failure};
 use super::*;
 use crate::cluster::annotations::HOLD_CAUSE;
-use crate::cluster::{Field, Gate};
-use crate::controller::simulation::options;
+use crate::cluster::{Field, Gate, PoolEvent, PoolEventKind};
+use crate::controller::simulation::{World, options};
+use crate::controller::steps::Steps;
 use crate::controller::write::{Action, Change};
 use crate::input::{WatchReader, Watched};
+use crate::plan::Progress;
 use crate::time::at;
 
 fn start() -> Now {
@@ -209,4 +211,267 @@ fn the_note_has_a_config_unless_that_is_too_large() {
         note.config.is_some()
     };
     assert_eq!([1, 20_000].map(noted), [true, false]);
+}
+
+#[test]
+fn an_object_that_a_reply_only_repeats_follows_a_restore_of_etcd() {
+    let (mut watching, node) =
+        (Watching::new(), Target { kind: Kind::Node, name: "mortise".into() });
+    watching.apply(Kind::Node, 10, json!({}));
+    watching.store.put_reply(Kind::Node, object(Kind::Node, 10, json!({})));
+    watching.apply(Kind::Node, 3, json!({}));
+    assert_eq!(watching.store.get(&node).map(Watched::version), Some(3));
+}
+
+#[test]
+fn a_list_is_broken_once_it_has_failed_for_over_two_minutes() {
+    let is_broken = |seconds| {
+        let (mut store, start) = (Store::new(Vec::new()), Instant::now());
+        for at in [start, start + Duration::from_secs(seconds)] {
+            let mut out = VecDeque::new();
+            store.start_watches(at, &mut out);
+            for output in out {
+                let Output::Watch(id, ..) = output else { continue };
+                let failed = Observation::Failed(ApiError::other("no answer"));
+                store.observe(at, id, failed, &mut VecDeque::new());
+            }
+        }
+        store.is_broken()
+    };
+    assert_eq!([120, 121].map(is_broken), [false, true]);
+}
+
+fn after(start: Now, seconds: u64) -> Now {
+    let elapsed = Duration::from_secs(seconds);
+    Now { instant: start.instant + elapsed, time: start.time + elapsed }
+}
+
+#[test]
+fn failures_are_in_a_row_within_two_minutes_and_are_given_up_after_a_turn() {
+    let (start, write, error) = (start(), annotating(TURN), ApiError::other("no answer"));
+    let seen = |seconds| {
+        let (mut attempts, later) = (Attempts::default(), after(start, seconds));
+        attempts.note_failure(start, &write, &error, &options(true));
+        let is_refused = !attempts.outcomes(later.instant).refused.is_empty();
+        (is_refused, attempts.note_failure(later, &write, &error, &options(true)))
+    };
+    assert_eq!(
+        [59, 60, 119, 120].map(seen),
+        [
+            (true, Failure::Further),
+            (true, Failure::Last),
+            (true, Failure::Last),
+            (false, Failure::First)
+        ]
+    );
+}
+
+#[test]
+fn the_wait_after_a_revert_grows_until_there_was_none_for_ten_minutes() {
+    let (start, write) = (start(), annotating(TURN));
+    let gate = object(Kind::Gate, 2, json!({"spec": {}}));
+    let second_wait = |rest| {
+        let mut attempts = Attempts::default();
+        let mut revert = |at| {
+            attempts.note_made(at, &write);
+            attempts.note_object(at, &write.target, Some(&gate)).unwrap();
+            attempts.retry_at(&write).unwrap() - at
+        };
+        let first = revert(start.instant);
+        revert(start.instant + first + Duration::from_secs(rest)).div_duration_f64(first)
+    };
+    assert_eq!([599, 600].map(second_wait), [2.0, 1.0]);
+}
+
+/// A queue with these writes, and the store that they are for.
+fn queued(now: Now, writes: &[Write]) -> (Queue, Store) {
+    let mut watching = Watching::new();
+    watching.apply(Kind::Gate, 1, json!({"spec": {}}));
+    let mut queue = Queue::new(&options(true), now.instant);
+    queue.adopt(now.instant, &Steps { writes: writes.to_vec(), ..Steps::default() });
+    (queue, watching.store)
+}
+
+#[test]
+fn a_pool_is_contested_until_its_reverts_are_ten_minutes_old() {
+    let (now, (mut queue, store)) = (start(), queued(start(), &[]));
+    for _ in 0..3 {
+        queue.handle(now, annotating(TURN), Ok(()), &store, &mut VecDeque::new());
+    }
+    let counts = [599, 600].map(|seconds| {
+        queue.adopt(after(now, seconds).instant, &Steps::default());
+        queue.contested().count()
+    });
+    assert_eq!(counts, [1, 0]);
+}
+
+#[test]
+fn an_opening_waits_for_the_gates_write_whether_that_is_sent_or_not() {
+    let (now, out) = (start(), &mut VecDeque::new());
+    let target = Target { kind: Kind::Node, name: "a".into() };
+    let lift = Write { target, pool: "a".into(), version: None, ..annotating(TURN) };
+    let writes = [annotating(TURN), lift].map(|write| write.in_order(Order::Opening));
+    let (mut queue, store) = queued(now, &writes);
+    assert!(queue.next(now, &store, |write| write.target.kind == Kind::Node, out).is_none());
+
+    let (mut queue, store) = queued(now, &writes);
+    let sent = queue.next(now, &store, |_| true, out).unwrap();
+    assert!(queue.next(after(now, 1), &store, |_| true, out).is_none());
+    queue.handle(after(now, 1), sent, Ok(()), &store, out);
+    let next = queue.next(after(now, 2), &store, |_| true, out);
+    assert_eq!(next.map(|write| write.target.kind), Some(Kind::Node));
+}
+
+#[test]
+fn only_a_revocation_outlasts_its_plan() {
+    let now = start();
+    let writes = [annotating(TURN), Write { action: Action::Revoke, ..annotating(TURN) }];
+    let (mut queue, store) = queued(now, &writes);
+    queue.keep_revocations();
+    let next = queue.next(now, &store, |_| true, &mut VecDeque::new());
+    assert_eq!(next.map(|write| write.action), Some(Action::Revoke));
+}
+
+fn observer(config: &str, now: Now) -> Reconciler {
+    let planner = Planner::new(&crate::config::Config::parse("config", config, ".").unwrap());
+    let mut options = options(true);
+    options.enforce = false;
+    Reconciler::new(options, ("mortise", String::new()), planner.unwrap(), now)
+}
+
+#[test]
+fn a_write_that_got_no_answer_is_in_doubt_for_five_seconds() {
+    let (now, mut reconciler) = (start(), observer("version: 1", start()));
+    let reply = Reply::Patch(annotating(TURN).into(), Err(ApiError::other("no answer")));
+    reconciler.handle(now, Input::Replied(reply));
+    let is_in_doubt = |seconds| reconciler.is_in_doubt(after(now, seconds).instant, Duration::ZERO);
+    assert_eq!([4, 5].map(is_in_doubt), [true, false]);
+}
+
+#[test]
+fn a_plan_gets_the_facts() {
+    let config = "{version: 1, facts: [{name: a, http: {url: 'http://127.0.0.1:9'}}]}";
+    let sources = crate::config::Config::parse("config", config, ".").unwrap().settings.facts;
+    let mut reconciler = observer("version: 1", start());
+    reconciler.facts.follow(&sources, &mut VecDeque::new());
+    assert_eq!(reconciler.snapshot(start()).objects.facts.len(), 1);
+}
+
+#[test]
+fn a_probe_is_not_sent_twice_at_once_and_a_failed_one_waits() {
+    let (now, mut proof) = (start().instant, Proof::default());
+    let world = World::enforcing(1);
+    let probe = Probe::of_permits(&world.cluster()).unwrap();
+    proof.adopt(Some(probe.clone()));
+    proof.poll(now).unwrap();
+    proof.adopt(None);
+    proof.adopt(Some(probe.clone()));
+    assert!(proof.poll(now).is_none());
+    proof.handle(now, &probe, Err(ApiError::other("no answer")));
+    assert!(proof.wake_at() > Some(now));
+}
+
+#[test]
+fn a_rollouts_halts_are_noted_and_a_pools_last_events_stay_as_long_as_the_pool() {
+    let mut world = World::enforcing(2);
+    let (cluster, now) = (world.drifts(&["a001"]).cluster(), start().time);
+    let planner = observer("version: 1", start()).planner;
+    let (_, mut steering) =
+        planner.steer(&cluster, now, &options(true).steering_options()).unwrap();
+    let event = |pool: &str, at| PoolEvent {
+        at,
+        pool: pool.into(),
+        kind: PoolEventKind::Resumed,
+        message: String::new(),
+    };
+    let (old, later) = (now - crate::time::Duration::days(1), after(start(), 9).time);
+    let mut events = vec![event("a", old), event("gone", old), event("other", later)];
+    for is_halted in [true, true, false, false] {
+        let (pool, left) = ("a".into(), vec![0]);
+        steering.rollouts =
+            vec![Progress { pool, began_at: now, left, done: 0, step: None, is_halted }];
+        pool_events::note(&mut events, &steering, now, false);
+    }
+    assert_eq!(
+        Vec::from_iter(events.iter().map(|event| (&*event.pool, event.kind, event.at))),
+        [
+            ("a", PoolEventKind::Resumed, old),
+            ("other", PoolEventKind::Resumed, later),
+            ("a", PoolEventKind::RolloutStarted, now),
+            ("a", PoolEventKind::RolloutHalted, now),
+            ("a", PoolEventKind::RolloutContinued, now),
+        ]
+    );
+}
+
+/// A history that a leader has read, and that it last watched the cluster for at that time.
+fn loaded(now: Now) -> History {
+    let mut history = History::new(now.time);
+    history.poll(now.instant, true).unwrap();
+    history.handle(now, Ok(None));
+    history.watched_until = Some(now.time);
+    history
+}
+
+/// Answers its next request, which is a save, as the API server would. Returns the ConfigMap.
+fn save(history: &mut History, now: Now, meanwhile: impl FnOnce(&mut History)) -> Value {
+    let Some(Request::SaveHistory(saved)) = history.poll(now.instant, true) else { panic!() };
+    meanwhile(history);
+    history.handle(now, Ok(Some(saved.clone())));
+    saved
+}
+
+#[test]
+fn a_new_term_keeps_what_is_in_memory_unless_another_has_led_since() {
+    let (now, later) = (start(), after(start(), 60).time);
+    let is_kept = |watched_until| {
+        let mut history = loaded(now);
+        history.begin_term(later, Some(watched_until));
+        history.record.known_since == now.time
+    };
+    assert_eq!([now.time, later].map(is_kept), [true, false]);
+}
+
+#[test]
+fn a_downtime_is_over_ten_seconds_and_a_gap_over_fifteen_minutes() {
+    let now = start();
+    let downtimes = |seconds| {
+        let mut history = History::new(now.time);
+        history.begin_term(now.time, Some(now.time));
+        history.note_downtime(after(now, seconds).time);
+        history.record.downtimes.len()
+    };
+    assert_eq!([10, 11].map(downtimes), [0, 1]);
+
+    let mut history = loaded(now);
+    let warns = [900, 901, 1801, 2702]
+        .map(|seconds| history.note_absence(after(now, seconds).time, || false).is_some());
+    assert_eq!(warns, [false, true, false, true]);
+}
+
+#[test]
+fn a_failure_ends_with_a_save_or_with_a_read_that_shows_nothing_unsaved() {
+    let (now, mut history) = (start(), loaded(start()));
+    let note = |history: &mut History| history.note_controller(ControllerNote::new("ours"));
+    history.has_failed = true;
+    save(&mut history, now, note);
+    assert!(!history.has_failed && !history.is_saved());
+
+    let saved = save(&mut history, now, |_| ());
+    history.has_failed = true;
+    history.poll(after(now, 20).instant, true).unwrap();
+    history.handle(now, Ok(Some(saved)));
+    assert!(!history.has_failed);
+}
+
+#[test]
+fn a_read_of_what_was_saved_brings_back_nothing_that_was_dropped_since() {
+    let (now, mut history) = (start(), loaded(start()));
+    let entry = json!({"node": "a", "claim": "a", "startedAt": now.time});
+    Arc::make_mut(&mut history.record).disruptions.push(serde_json::from_value(entry).unwrap());
+    let saved = save(&mut history, now, |_| ());
+    Arc::make_mut(&mut history.record).disruptions.clear();
+    history.poll(after(now, 20).instant, true).unwrap();
+    history.handle(now, Ok(Some(saved)));
+    assert_eq!(history.record.disruptions, []);
 }

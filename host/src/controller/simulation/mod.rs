@@ -42,7 +42,7 @@ static START: LazyLock<Time> = LazyLock::new(|| crate::time::at("2027-03-10T12:0
 
 type Action = Box<dyn FnOnce(&mut World)>;
 
-struct World {
+pub(super) struct World {
     rng: Rng,
     clock: u64,
     start: Now,
@@ -215,7 +215,7 @@ fn a_plan_that_never_ends_fails_the_health_check() {
         }
     }
     let is_hung = |minutes| observer.is_hung(start.instant + Duration::from_mins(minutes));
-    assert_eq!([9, 11].map(is_hung), [false, true]);
+    assert_eq!([10, 11].map(is_hung), [false, true]);
 }
 
 #[test]

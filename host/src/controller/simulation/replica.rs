@@ -29,6 +29,8 @@ pub(super) struct Replica {
     watches: Vec<Watch>,
     wake_at: u64,
     pub(super) plans: u32,
+    /// How many requests it has sent about the Lease, the history, other objects, and as probes.
+    pub(super) requests: [u32; 4],
     /// What its last plan had to say.
     remarks: String,
     /// The process is frozen until then.
@@ -220,6 +222,12 @@ impl World {
 
     /// A request that gets no answer may still arrive, until twice the timeout has passed.
     fn send(&mut self, place: usize, request: Request) {
+        self.replicas[place].requests[match request {
+            Request::ReadLease | Request::SaveLease(_) => 0,
+            Request::ReadHistory | Request::SaveHistory(_) => 1,
+            Request::Patch(_) => 2,
+            Request::Probe(_) => 3,
+        }] += 1;
         let (sent, life, is_patch) =
             (self.clock, self.replicas[place].life, matches!(request, Request::Patch(_)));
         if is_patch && sent < self.replicas[place].throttled_until {

@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 
 use super::faults::Trouble;
 use super::policy::Policies;
-use super::{SECOND, World, trace};
-use crate::cluster::{DISRUPTED_TAINT, Kind, Record};
+use super::{SECOND, World, options, trace};
+use crate::cluster::{Cluster, DISRUPTED_TAINT, Kind, Record};
 use crate::controller::reconciler::Input;
+use crate::controller::steps::preview;
+use crate::input::Watched;
 
 impl World {
     /// The pool `a` with so many nodes, of which one may go at a time. Nothing runs yet.
@@ -25,7 +27,7 @@ impl World {
         world
     }
 
-    pub(super) fn enforcing(nodes: usize) -> Self {
+    pub(in crate::controller) fn enforcing(nodes: usize) -> Self {
         let mut world = Self::story(nodes, "Never");
         world.start_replica(0);
         world.wait(1);
@@ -58,7 +60,7 @@ impl World {
         self
     }
 
-    pub(super) fn drifts(&mut self, nodes: &[&str]) -> &mut Self {
+    pub(in crate::controller) fn drifts(&mut self, nodes: &[&str]) -> &mut Self {
         nodes.iter().for_each(|node| self.drift(node));
         self
     }
@@ -123,13 +125,39 @@ impl World {
         self
     }
 
+    pub(super) fn show_lease(&mut self) -> &mut Self {
+        let annotations = self.server.lease.as_ref().map(|each| json!(each.metadata.annotations));
+        trace!(self, "the Lease has {}", annotations.unwrap_or_default());
+        self
+    }
+
+    pub(in crate::controller) fn cluster(&self) -> Cluster {
+        let kinds = [Kind::NodePool, Kind::NodeClaim, Kind::Node, Kind::Gate];
+        let objects = Vec::from_iter(kinds.into_iter().flat_map(|kind| self.server.list(kind)));
+        Watched::gather(&objects).assemble()
+    }
+
+    /// As `run -f` does with a dump of this moment.
+    pub(super) fn preview(&mut self) -> &mut Self {
+        let (planner, options) = (self.policies.planner(), options(self.is_gated));
+        let (_, writes, warnings) =
+            preview(&planner, &self.cluster(), self.time(), &options).unwrap();
+        trace!(self, "a preview warns of {warnings:?}");
+        for write in writes {
+            trace!(self, "  {write}: {}", write.patch());
+        }
+        self
+    }
+
     /// With the day left out of its times.
     pub(super) fn told(&mut self) -> String {
         self.show_history();
+        self.show_lease();
         let plans = self.replicas.each_ref().map(|replica| replica.plans);
+        let requests = self.replicas.each_ref().map(|replica| replica.requests);
         trace!(
             self,
-            "the last processes made {plans:?} plans, and the server is at version {}",
+            "the last processes made {plans:?} plans and {requests:?} requests, and the server is at version {}",
             self.server.version
         );
         assert_eq!(self.checks.verdict, None);

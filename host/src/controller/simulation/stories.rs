@@ -478,6 +478,7 @@ fn the_history_is_cut_by_age_and_then_by_size_with_the_entries_last() {
             counts(400, 1, details(1, 4000)),
             counts(400, 1, details(4000, 1)),
             counts(400, 1, json!({"node": "n".repeat(4000)})),
+            counts(409, 1, json!({"node": "n".repeat(2200)})),
         ]
         .map(|each| format!("{each:?}"))
     );
@@ -546,4 +547,97 @@ fn a_stop_looks_again_while_a_write_that_got_no_answer_may_be_unseen() {
     };
     let failing = Some(Trouble::FailingLists(Kind::NodeClaim));
     insta::assert_snapshot!([tell(2, None), tell(20, failing), tell(50, None)].join("\n"));
+}
+
+#[test]
+fn a_stop_looks_again_after_an_undoing_that_got_no_answer() {
+    let mut world = World::enforcing(1);
+    world.set("a001", OLD, true).wait(2).refuse("a001", &[Kind::NodeClaim], 500, 6).stop(0);
+    insta::assert_snapshot!(world.wait(1).show_lease().wait(30).told());
+}
+
+#[test]
+fn a_stop_before_the_term_begins_or_after_it_has_lapsed_leaves_the_history_alone() {
+    let early = |millis| {
+        let mut world = World::story(1, "Never");
+        world.start_replica(0);
+        world.pass(millis);
+        world.stop(0);
+        world.wait(30).told()
+    };
+    let mut world = World::enforcing(1);
+    world.set("a001", OLD, true).wait(2).lasts(Trouble::Silence(0), 13).wait(12).stop(0);
+    insta::assert_snapshot!([early(35), early(45), world.wait(40).told()].join("\n"));
+}
+
+#[test]
+fn the_lease_tells_only_of_what_is_saved_and_is_lost_at_once_to_another_holder() {
+    let mut world = World::enforcing(1);
+    world.lasts(Trouble::FullQuota, 40).drifts(&["a001"]).wait(35).show_lease().wait(30);
+    let lease = world.server.lease.as_mut().unwrap();
+    lease.spec.as_mut().unwrap().holder_identity = Some("another".into());
+    lease.metadata.resource_version = Some("0".into());
+    insta::assert_snapshot!(world.wait(12).told());
+}
+
+#[test]
+fn nothing_opens_while_a_plan_is_being_made() {
+    let mut world = World::story(2, "Never");
+    (world.is_gated, world.plan_time) = (false, 4 * SECOND..5 * SECOND);
+    world.start_replica(0);
+    world.set("a001", OLD, true).lasts(Trouble::Throttling, 5);
+    insta::assert_snapshot!(world.wait(30).told());
+}
+
+#[test]
+fn a_replacement_is_rather_of_the_same_pool_and_launched_after_the_start_than_before_it() {
+    let mut world = World::enforcing(3);
+    world.add_pool("b", json!({"budgets": [{"nodes": "3"}], "consolidateAfter": "Never"}));
+    let other = world.launch("b");
+    world.join(&other);
+    world.lasts(Trouble::NoPolicy, FOR_GOOD).wait(40);
+    // Each has its start, and the seconds from it to the launches of two nodes that would fit.
+    for (started, launches) in [
+        (&["a001", &other][..], [(0, "b"), (0, "a")]),
+        (&["a002"], [(-1, "a"), (2, "a")]),
+        (&["a003"], [(2, "a"), (0, "a")]),
+    ] {
+        for (seconds, pool) in launches {
+            let (claim, time) = (world.launch(pool), world.time() + Duration::seconds(seconds));
+            world.merge(Kind::NodeClaim, &claim, json!({"metadata": {"creationTimestamp": time}}));
+        }
+        for node in started {
+            world.set_condition(node, "DisruptionReason", Some("Underutilized"));
+        }
+        world.wait(40);
+    }
+    insta::assert_snapshot!(world.told());
+}
+
+#[test]
+fn a_preview_has_the_first_writes_of_a_controller_that_starts_now() {
+    let mut world = World::story(3, "Never");
+    let ended = json!({"why": "night", "since": world.time(), "until": world.time()}).to_string();
+    let budgets = json!([{"nodes": "3"}, {"nodes": "0000", "reasons": ["Drifted"]}]);
+    world.add_pool("b", json!({"budgets": budgets, "consolidateAfter": "Never"}));
+    for pool in ["a", "b"] {
+        world.note(Kind::NodePool, pool, json!({PAUSED: ended}));
+    }
+    world.note(Kind::NodeClaim, "a003", json!({HASH_VERSION: "v1"})).set("a003", OLD, true);
+    world.preview().set("a003", OLD, false).drifts(&["a001", "a002"]).start_replica(0);
+    // The permit is due for renewal, and then has just lapsed.
+    world.wait(2).kill().wait(10).preview().tainted("a001", true).preview();
+    world.tainted("a001", false).wait(8).set("a001", VETO, true).preview().set("a001", VETO, false);
+    // The turn has not run while a claim had no machine.
+    let stuck = world.launch("a");
+    world.edit(Kind::NodeClaim, &stuck, json!({"status": {"providerID": null}})).wait(45);
+    insta::assert_snapshot!(world.preview().told());
+}
+
+#[test]
+fn a_mark_that_is_undone_rests_unless_its_node_is_ignored() {
+    let mut world = World::enforcing(1);
+    world.set("a001", OLD, true).wait(2).kill().set("a001", OLD, false).preview();
+    world.note(Kind::Node, "a001", json!({"mortise/ignore": "true"}));
+    insta::assert_snapshot!(world.preview().told());
 }

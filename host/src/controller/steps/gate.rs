@@ -62,7 +62,7 @@ impl Context<'_> {
                 continue;
             };
             let is_kept = wanted.get(claim).is_some_and(|next| next.until >= permit.until);
-            if self.now < permit.until && !is_kept {
+            if permit.lasts_at(self.now) && !is_kept {
                 lost.push(claim.into());
             }
         }

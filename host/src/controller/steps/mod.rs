@@ -17,7 +17,6 @@ use super::probe::Probe;
 use super::standstills::Standstills;
 use super::write::{Action, Change, Order, Target, Write};
 use crate::cluster::{Bound, Cluster, Gate, Node, Permit, Text};
-use crate::karpenter::Behaviour;
 use crate::plan::{Ask, HoldCause, Intent, Plan, PlanError, Steering, SteeringOptions};
 use crate::planner::Planner;
 use crate::rules::Blocker;
@@ -87,7 +86,7 @@ impl Context<'_> {
         options: &SteeringOptions,
     ) -> Steps {
         let (cluster, situation) = (self.cluster, &steering.situation);
-        let terms = self.terms(Some(!plan.karpenter.does(Behaviour::RetriesRefusedStart)));
+        let terms = self.terms(Some(plan.karpenter.is_gated_by_taint()));
         let (mut turns, mut holds) =
             (Turns::new(self, (steering, options), &terms), Holds::new(self));
         for (node, intent) in cluster.nodes().iter().zip(&steering.intents) {

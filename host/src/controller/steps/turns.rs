@@ -152,10 +152,11 @@ impl<'a> Turns<'a> {
     }
 
     fn is_bound(&self, node: &Node, reason: &Reason) -> bool {
-        node.pool_name().is_some_and(|pool| {
-            self.gate.bound.binds(pool, reason)
-                || self.gate.by_taint && !self.gate.bound.in_pool(pool).is_empty()
-        })
+        let Some((pool, reason)) = node.pool_name().zip(GateReason::of(reason)) else {
+            return false;
+        };
+        let bound = self.gate.bound.needing_permits(pool, self.gate.by_taint);
+        bound.contains(&reason) || bound.contains(&reason.as_stated())
     }
 
     /// Takes an offered node one step on: first its turn, and in the next plan its permit.

@@ -5,7 +5,6 @@ use super::screening::Pick;
 use super::{HoldCause, Intent, Steerer};
 use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Node, Reason};
-use crate::karpenter::Behaviour;
 use crate::plan::Verdict;
 use crate::plan::running_plugin::Halt;
 use crate::time::Time;
@@ -32,8 +31,8 @@ impl Steerer<'_, '_, '_> {
         let situation = self.situation;
         // A Karpenter that backs off must get through its next round, whichever node it picks. And
         // one whose taint is refused leaves no sign that it has asked.
-        let must_answer_all = self.options.is_backing_off
-            || !situation.karpenter.does(Behaviour::RetriesRefusedStart);
+        let must_answer_all =
+            self.options.is_backing_off || situation.karpenter.is_gated_by_taint();
 
         let (mut open, mut blocked) = (Vec::new(), Vec::new());
         for node in situation.staying() {

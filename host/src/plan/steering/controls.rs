@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use crate::cluster::{Bound, Cluster, GateReason, Reason};
-use crate::karpenter::Behaviour;
 use crate::plan::plugin_calls::PluginCalls;
 use crate::plan::{Mode, Plugin, in_mode};
 use crate::rules::{PoolSet, Scope, Settings, Situation};
@@ -44,18 +43,18 @@ impl PoolControls {
         scoring.retain(|plugin| plugin.registration.scores);
         let mut all = Vec::new();
         for (pool, pause) in situation.cluster.pools().iter().zip(&situation.pauses) {
-            let mut bound = bound.in_pool(pool.name());
-            // A refusal of the taint is for any reason.
-            let is_by_taint =
-                !situation.karpenter.does(Behaviour::RetriesRefusedStart) && !bound.is_empty();
-            if pause.is_some() || is_by_taint {
+            let mut bound =
+                bound.needing_permits(pool.name(), situation.karpenter.is_gated_by_taint());
+            if pause.is_some() {
                 bound.extend(Reason::BUDGETED.iter().filter_map(GateReason::of));
             }
             let sets_order = scoring.iter().any(|plugin| plugin.pools.contains(Some(pool.name())));
             all.push(Self { bound, sets_order });
         }
         for node in situation.staying().filter(|node| node.is_requested()) {
-            node.pool.into_iter().for_each(|pool| all[pool].sets_order = true);
+            if let Some(pool) = node.pool {
+                all[pool].sets_order = true;
+            }
         }
         all
     }

@@ -14,7 +14,7 @@ use crate::controller::shell::now;
 use crate::controller::write::Action;
 use crate::controller::{PauseOptions, Write};
 use crate::input::Connection;
-use crate::karpenter::{Behaviour, Karpenter, Stated};
+use crate::karpenter::{Karpenter, Stated};
 use crate::planner::Planner;
 use crate::text::{count, some_of};
 use crate::time::{Duration, format_time};
@@ -137,7 +137,7 @@ impl Session<'_> {
         let cluster = read()?;
         let is_kept = |gate: &Gate| gate.namespace.is_some() && !gate.is_released;
         let by_taint = Karpenter::of(&Stated::default(), cluster.evidence())
-            .is_ok_and(|karpenter| !karpenter.does(Behaviour::RetriesRefusedStart));
+            .is_ok_and(|karpenter| karpenter.is_gated_by_taint());
         if cluster.gate().is_none_or(|gate| is_kept(gate) || gate.by_taint == by_taint) {
             return Ok(cluster);
         }
