@@ -7,7 +7,7 @@ use super::*;
 use crate::cluster::annotations::HOLD_CAUSE;
 use crate::cluster::{Field, Gate, PoolEvent, PoolEventKind};
 use crate::controller::simulation::{World, options};
-use crate::controller::steps::Steps;
+use crate::controller::steps::{Steps, preview};
 use crate::controller::write::{Action, Change};
 use crate::input::{WatchReader, Watched};
 use crate::plan::Progress;
@@ -474,4 +474,58 @@ fn a_read_of_what_was_saved_brings_back_nothing_that_was_dropped_since() {
     history.poll(after(now, 20).instant, true).unwrap();
     history.handle(now, Ok(Some(saved)));
     assert_eq!(history.record.disruptions, []);
+}
+
+#[test]
+fn a_save_that_got_no_answer_keeps_the_history_unread_for_five_seconds_also_in_a_new_term() {
+    let (now, mut history) = (start(), loaded(start()));
+    history.poll(now.instant, true).unwrap();
+    history.handle(now, Err(ApiError::other("no answer")));
+    history.begin_term(now.time, None);
+    let polls = [4, 5].map(|seconds| history.poll(after(now, seconds).instant, true).is_some());
+    assert_eq!(polls, [false, true]);
+}
+
+#[test]
+fn a_leader_is_not_settled_while_a_write_is_in_doubt() {
+    let (now, planner) = (start(), observer("version: 1", start()).planner);
+    let mut reconciler = Reconciler::new(options(true), ("mortise", String::new()), planner, now);
+    let reply = Reply::Patch(annotating(TURN).into(), Err(ApiError::other("no answer")));
+    reconciler.handle(now, Input::Replied(reply));
+    let is_settled = |seconds| {
+        reconciler.advance(after(now, seconds));
+        reconciler.election.as_ref().unwrap().is_settled
+    };
+    assert_eq!([4, 5].map(is_settled), [false, true]);
+}
+
+#[test]
+fn node_classes_are_not_watched() {
+    assert!(!Watching::new().watches.iter().any(|(kind, _)| *kind == Kind::EC2NodeClass));
+}
+
+#[test]
+fn a_preview_has_no_gate_that_would_gate_nothing() {
+    let world = World::story(1, "Never");
+    let planner = observer("version: 1", start()).planner;
+    let (_, writes, _) = preview(&planner, &world.cluster(), start().time, &options(true)).unwrap();
+    assert_eq!(writes.len(), 0);
+}
+
+#[test]
+fn a_node_whose_reason_is_not_bound_gets_its_turn_and_no_permit() {
+    let mut world = World::enforcing(1);
+    let cluster = world.drifts(&["a001"]).wait(2).cluster();
+    let permits = |reason: &str| {
+        let config = format!("{{version: 1, budgets: [{{nodes: '1', reasons: [{reason}]}}]}}");
+        let planner = observer(&config, start()).planner;
+        let (_, writes, _) =
+            preview(&planner, &cluster, after(start(), 3).time, &options(true)).unwrap();
+        let written = writes.iter().find_map(|write| match &write.change {
+            Change::Gate(gate) => Some(gate.permits.len()),
+            _ => None,
+        });
+        written.unwrap()
+    };
+    assert_eq!(["Drifted", "Empty"].map(permits), [1, 0]);
 }

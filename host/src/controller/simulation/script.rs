@@ -12,7 +12,7 @@ use crate::input::Watched;
 
 impl World {
     /// The pool `a` with so many nodes, of which one may go at a time. Nothing runs yet.
-    pub(super) fn story(nodes: usize, consolidate_after: &str) -> Self {
+    pub(in crate::controller) fn story(nodes: usize, consolidate_after: &str) -> Self {
         let mut world = Self { is_steady: true, is_gated: true, ..Self::new(0, true) };
         world.policies =
             Policies { nodes: 1, is_shared: false, has_freezes: false, has_rate: false };
@@ -34,7 +34,7 @@ impl World {
         world
     }
 
-    pub(super) fn wait(&mut self, seconds: u64) -> &mut Self {
+    pub(in crate::controller) fn wait(&mut self, seconds: u64) -> &mut Self {
         self.pass(seconds * SECOND);
         self
     }

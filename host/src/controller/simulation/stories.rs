@@ -583,9 +583,11 @@ fn the_lease_tells_only_of_what_is_saved_and_is_lost_at_once_to_another_holder()
 #[test]
 fn nothing_opens_while_a_plan_is_being_made() {
     let mut world = World::story(2, "Never");
-    (world.is_gated, world.plan_time) = (false, 4 * SECOND..5 * SECOND);
-    world.start_replica(0);
-    world.set("a001", OLD, true).lasts(Trouble::Throttling, 5);
+    world.set("a001", VETO, true).drifts(&["a001"]).start_replica(0);
+    world.wait(40).plan_time = 4 * SECOND..5 * SECOND;
+    // The offer is to be tried again in the middle of the plan that the pause brings about.
+    world.set("a001", VETO, false).lasts(Trouble::Throttling, 5).wait(5);
+    world.note(Kind::NodePool, "a", json!({PAUSED: "true"}));
     insta::assert_snapshot!(world.wait(30).told());
 }
 
@@ -640,4 +642,30 @@ fn a_mark_that_is_undone_rests_unless_its_node_is_ignored() {
     world.set("a001", OLD, true).wait(2).kill().set("a001", OLD, false).preview();
     world.note(Kind::Node, "a001", json!({"mortise/ignore": "true"}));
     insta::assert_snapshot!(world.preview().told());
+}
+
+#[test]
+fn a_preview_takes_the_gate_for_proven_and_holds_first_what_karpenter_asks_for() {
+    let mut world = World::enforcing(2);
+    let budgets = json!([{"nodes": "3"}, {"nodes": "0000", "reasons": ["Drifted"]}]);
+    world.kill().add_pool("b", json!({"budgets": budgets, "consolidateAfter": "Never"}));
+    world.edit(Kind::NodePool, "a", json!({"spec": {"disruption": {"consolidateAfter": "0s"}}}));
+    for node in ["a001", "a002"] {
+        let (spec, status) = (json!({"nodeName": node}), json!({"phase": "Running"}));
+        world.store(Kind::Pod, json!({"metadata": {"name": node}, "spec": spec, "status": status}));
+    }
+    world.wait(5).set("a001", VETO, true).set("a002", VETO, true).tainted("a002", true);
+    insta::assert_snapshot!(world.preview().told());
+}
+
+#[test]
+fn a_history_that_is_gone_with_the_lease_is_a_gap_if_the_gate_has_permits() {
+    let tell = |drifted: &[&str]| {
+        let mut world = World::enforcing(2);
+        world.drifts(drifted).wait(2).kill();
+        (world.server.history, world.server.lease) = (None, None);
+        world.start_replica(1);
+        world.wait(2).told()
+    };
+    insta::assert_snapshot!([tell(&[]), tell(&["a001"])].join("\n"));
 }
