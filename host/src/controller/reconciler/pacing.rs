@@ -236,6 +236,16 @@ mod tests {
     }
 
     #[test]
+    fn it_is_planning_from_the_start_of_a_plan_to_its_end() {
+        let start = Instant::now();
+        let mut pacing = Pacing::new(start);
+        pacing.want_plan(Urgency::Urgent, start);
+        assert!(pacing.start_plan(start + PLAN) && pacing.is_planning());
+        pacing.end_plan(start + PLAN * 2);
+        assert!(!pacing.is_planning());
+    }
+
+    #[test]
     fn only_an_urgent_plan_overtakes_a_screening_which_is_then_void() {
         let start = Instant::now();
         let mut pacing = Pacing::new(start);

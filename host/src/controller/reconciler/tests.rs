@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::attempts::{Attempts, Failure};
 use super::*;
 use crate::cluster::annotations::HOLD_CAUSE;
+use crate::cluster::requests::REQUESTED;
 use crate::cluster::{Field, Gate, PoolEvent, PoolEventKind};
 use crate::controller::simulation::{World, options};
 use crate::controller::steps::{Steps, preview};
@@ -515,7 +516,9 @@ fn a_preview_has_no_gate_that_would_gate_nothing() {
 #[test]
 fn a_node_whose_reason_is_not_bound_gets_its_turn_and_no_permit() {
     let mut world = World::enforcing(1);
-    let cluster = world.drifts(&["a001"]).wait(2).cluster();
+    world.drifts(&["a001"]).wait(2);
+    // A request gets its turn whether or not anything binds its reason.
+    let cluster = world.note(Kind::NodeClaim, "a001", json!({REQUESTED: "now"})).cluster();
     let permits = |reason: &str| {
         let config = format!("{{version: 1, budgets: [{{nodes: '1', reasons: [{reason}]}}]}}");
         let planner = observer(&config, start()).planner;

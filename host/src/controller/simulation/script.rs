@@ -71,7 +71,12 @@ impl World {
         self
     }
 
-    pub(super) fn note(&mut self, kind: Kind, name: &str, annotations: Value) -> &mut Self {
+    pub(in crate::controller) fn note(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        annotations: Value,
+    ) -> &mut Self {
         self.edit(kind, name, json!({"metadata": {"annotations": annotations}}))
     }
 
@@ -132,7 +137,7 @@ impl World {
     }
 
     pub(in crate::controller) fn cluster(&self) -> Cluster {
-        let kinds = [Kind::NodePool, Kind::NodeClaim, Kind::Node, Kind::Gate];
+        let kinds = [Kind::NodePool, Kind::NodeClaim, Kind::Node, Kind::Gate, Kind::Pod];
         let objects = Vec::from_iter(kinds.into_iter().flat_map(|kind| self.server.list(kind)));
         Watched::gather(&objects).assemble()
     }

@@ -654,7 +654,8 @@ fn a_preview_takes_the_gate_for_proven_and_holds_first_what_karpenter_asks_for()
         let (spec, status) = (json!({"nodeName": node}), json!({"phase": "Running"}));
         world.store(Kind::Pod, json!({"metadata": {"name": node}, "spec": spec, "status": status}));
     }
-    world.wait(5).set("a001", VETO, true).set("a002", VETO, true).tainted("a002", true);
+    world.wait(5).set("a001", VETO, true).set("a002", VETO, true);
+    world.tainted("a002", true);
     insta::assert_snapshot!(world.preview().told());
 }
 
