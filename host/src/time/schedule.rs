@@ -1,28 +1,23 @@
 //! Cron schedules in Karpenter's dialect, which is that of robfig/cron 3.0.1.
 //!
-//! The crates for cron read other dialects.
+//! The `cron` crate finds the firings. It reads another dialect, so each field is expanded here and
+//! handed to it as a plain list of numbers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 
 use super::Duration;
 
-/// 29 February can be eight years away.
-const MOST_DAYS_APART: usize = 8 * 366;
-
-/// A set of wall-clock minutes. Each field has a bit for each of its values.
+/// A set of wall-clock minutes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Schedule {
     text: String,
-    minutes: u64,
-    hours: u64,
-    days: u64,
-    months: u64,
-    weekdays: u64,
-    /// Where both kinds of day are restricted, one of them is enough.
-    either_day_will_do: bool,
-    never_fires: bool,
+    /// It fires when any of these does. Two restricted kinds of day need one each, because
+    /// Karpenter takes either day and the `cron` crate needs both.
+    alternatives: Vec<cron::Schedule>,
+    /// The last firing of a day.
+    last_time: Option<NaiveTime>,
     /// Between two firings of one day.
     longest_gap: Duration,
 }
@@ -49,6 +44,8 @@ enum Fault {
     Backward(String),
     #[error("has a step that is not a positive number in {0:?}")]
     Step(String),
+    #[error("cannot be evaluated: {0}")]
+    Unsupported(String),
 }
 
 struct Unit {
@@ -99,20 +96,15 @@ impl Schedule {
                 .flat_map(|hour| minutes.values.iter().map(move |each| hour * 60 + each))
         };
         let longest_gap = times().zip(times().skip(1)).map(|(first, next)| next - first).max();
-        let mut schedule = Self {
+        let last_time = times().last().and_then(|minute| {
+            NaiveTime::from_num_seconds_from_midnight_opt(u32::try_from(minute * 60).ok()?, 0)
+        });
+        Ok(Self {
             text: text.into(),
-            minutes: minutes.bits(),
-            hours: hours.bits(),
-            days: days.bits(),
-            months: months.bits(),
-            weekdays: weekdays.bits(),
-            either_day_will_do: !days.unrestricted && !weekdays.unrestricted,
-            never_fires: false,
+            alternatives: alternatives([&minutes, &hours, &days, &months, &weekdays])?,
+            last_time,
             longest_gap: Duration::minutes(longest_gap.unwrap_or(0).cast_signed()),
-        };
-        schedule.never_fires =
-            schedule.next_after(chrono::DateTime::UNIX_EPOCH.naive_utc()).is_none();
-        Ok(schedule)
+        })
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -142,48 +134,48 @@ impl Schedule {
 
     /// True of 30 February, for one.
     pub(crate) fn never_fires(&self) -> bool {
-        self.never_fires
+        self.alternatives.is_empty()
     }
 
     /// The first firing strictly after a wall-clock time.
     pub(crate) fn next_after(&self, time: NaiveDateTime) -> Option<NaiveDateTime> {
-        let start = time.checked_add_signed(Duration::minutes(1)).filter(|_| !self.never_fires)?;
-        let dates = start.date().iter_days().take(MOST_DAYS_APART);
-        dates.filter(|date| self.fires_on(*date)).find_map(|date| {
-            let from = if date == start.date() { start.time() } else { NaiveTime::MIN };
-            let in_this_hour =
-                first_from(self.minutes, from.minute()).filter(|_| has(self.hours, from.hour()));
-            match in_this_hour {
-                Some(minute) => date.and_hms_opt(from.hour(), minute, 0),
-                None => date.and_hms_opt(
-                    first_from(self.hours, from.hour() + 1)?,
-                    first_from(self.minutes, 0)?,
-                    0,
-                ),
-            }
-        })
+        let firings =
+            self.alternatives.iter().filter_map(|each| each.after(&time.and_utc()).next());
+        firings.min().map(|firing| firing.naive_utc())
     }
 
     /// The last firing of a day on which it fires, if none of that day is over `gap` after the one before.
     pub(super) fn last_of_run(&self, date: NaiveDate, gap: Duration) -> Option<NaiveDateTime> {
-        let last = date.and_hms_opt(self.hours.checked_ilog2()?, self.minutes.checked_ilog2()?, 0);
-        last.filter(|_| self.longest_gap <= gap)
-    }
-
-    fn fires_on(&self, date: NaiveDate) -> bool {
-        let (day, weekday) =
-            (has(self.days, date.day()), has(self.weekdays, date.weekday().num_days_from_sunday()));
-        has(self.months, date.month())
-            && if self.either_day_will_do { day || weekday } else { day && weekday }
+        if self.longest_gap > gap {
+            return None;
+        }
+        Some(date.and_time(self.last_time?))
     }
 }
 
-fn has(bits: u64, value: u32) -> bool {
-    bits >> value & 1 == 1
-}
-
-fn first_from(bits: u64, value: u32) -> Option<u32> {
-    (bits >> value != 0).then(|| value + (bits >> value).trailing_zeros())
+/// The schedules of the `cron` crate that together fire as these fields do. None of them is idle.
+fn alternatives(
+    [minutes, hours, days, months, weekdays]: [&Field; 5],
+) -> Result<Vec<cron::Schedule>, Fault> {
+    let needs_both_days = days.unrestricted || weekdays.unrestricted;
+    // The `cron` crate counts Sunday as 1.
+    let (days, weekdays) = (days.list(0), weekdays.list(1));
+    let day_pairs: &[(&str, &str)] =
+        if needs_both_days { &[(&days, &weekdays)] } else { &[(&days, "*"), ("*", &weekdays)] };
+    let mut alternatives = Vec::new();
+    for &(days, weekdays) in day_pairs {
+        let fields = ["0", &minutes.list(0), &hours.list(0), days, &months.list(0), weekdays];
+        // A field of nothing but commas is valid, and matches nothing.
+        if fields.contains(&"") {
+            continue;
+        }
+        let schedule: cron::Schedule = (fields.join(" ").parse())
+            .map_err(|error: cron::error::Error| Fault::Unsupported(error.to_string()))?;
+        if schedule.after(&chrono::DateTime::UNIX_EPOCH).next().is_some() {
+            alternatives.push(schedule);
+        }
+    }
+    Ok(alternatives)
 }
 
 /// The last three fields, a day earlier or later.
@@ -276,13 +268,15 @@ fn parse_step(text: &str, part: &str) -> Result<usize, Fault> {
 }
 
 impl Field {
-    fn bits(&self) -> u64 {
-        self.values.iter().map(|value| 1 << value).sum()
+    fn list(&self, offset: u64) -> String {
+        Vec::from_iter(self.values.iter().map(|value| (value + offset).to_string())).join(",")
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use chrono::{Datelike, Timelike};
+
     use super::*;
     use crate::time::at;
 
