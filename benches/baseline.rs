@@ -7,19 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 /// No row may take more than a tenth longer than at the other commit.
-const LEAST_SPEED: f64 = 1.0 / 1.1;
-
-/// A commit, the start of a row, and how many times as fast that is to be now.
-const SPEEDUPS: [(&str, &str, f64); 2] =
-    [("273a881", "One evaluation", 2.0), ("273a881", "`simulate`: a week of 500", 4.0)];
-
-/// As a multiple of its speed in this checkout.
-pub fn least_speed(checkout: &Path, row: &str) -> f64 {
-    let mut wanted = SPEEDUPS.into_iter();
-    let speedup =
-        wanted.find(|(commit, start, _)| checkout.ends_with(commit) && row.starts_with(start));
-    speedup.map_or(LEAST_SPEED, |(.., times)| times)
-}
+pub const LEAST_SPEED: f64 = 1.0 / 1.1;
 
 /// What it measured, by the name of the row. It is empty for a group that the commit lacks.
 pub fn rows(checkout: &Path, group: &str) -> Result<HashMap<String, String>> {

@@ -151,3 +151,65 @@ fn an_answer_for_now_from_an_old_dump_names_the_time_of_the_dump() {
         assert!(!run.stderr.contains("--at"), "{run:?}");
     }
 }
+
+/// Each kind that has annotations has a secret in one, beside one that a plugin may read.
+fn annotated() -> Scenario {
+    let copy = |object: Object| {
+        object.annotate("example.com/copy", SECRET).annotate("example.com/tier", "gold")
+    };
+    let general = copy(pool("general"))
+        .set("spec.template.metadata.annotations", json!({"example.com/copy": SECRET}));
+    let node = node("n").drifted().annotate("example.com/copy", SECRET).with_claim(copy);
+    cluster![general, node.pods([copy(pod("web")).annotate("mortise/schedule", "@daily")])]
+}
+
+fn vetoing(when: &str) -> String {
+    format!(
+        "plugins: [{{name: rules, use: 'builtin:cel', settings: {{vetoes: [{{when: '{when}'}}]}}}}]"
+    )
+}
+
+const READS_TIER: &str = r#"node.pods.exists(p, p.annotations["example.com/" + "tier"] == "gold")"#;
+
+#[test]
+fn a_dump_keeps_the_values_that_are_read_and_of_the_rest_only_the_keys() {
+    let plain = annotated().ask("dump").ok();
+    assert_has(&plain, &["example.com/copy", "@daily"]);
+    assert!(!plain.contains(SECRET) && !plain.contains("gold"), "{plain}");
+
+    let reads_later =
+        r#"now > timestamp("2030-01-01T00:00:00Z") && node.annotations["example.com/tier"] == "a""#;
+    for rule in [READS_TIER, reads_later] {
+        let scenario = annotated().config(&vetoing(rule));
+        for command in
+            ["dump", "plugin record n"].iter().take(if rule == READS_TIER { 2 } else { 1 })
+        {
+            let written = scenario.ask(&format!("{command} --config mortise.yaml")).ok();
+            assert!(written.contains("gold") && !written.contains(SECRET), "{written}");
+        }
+    }
+    assert_has(&annotated().ask("dump --keep-annotations example.com/c*").ok(), &[SECRET]);
+}
+
+#[test]
+fn a_plugin_that_reads_a_value_that_was_left_out_fails_by_name() {
+    let dump = annotated().ask("dump").ok();
+    let lists_all = r#"node.annotations.exists(key, key == "a")"#;
+    for (rule, key) in [(READS_TIER, "example.com/tier"), (lists_all, "example.com/copy")] {
+        let plan = cluster![].config(&vetoing(rule)).plan_from(dump.as_bytes()).unwrap();
+        assert_eq!(plan.of("n"), "blocked Drifted: plugin-error rules");
+        assert_has(plan.why("n"), &[key, "the dump leaves out"]);
+    }
+    let listing = annotated().config(&vetoing(lists_all)).ask("dump --config mortise.yaml");
+    assert_has(&listing.stderr, &["the plugin rules lists all"]);
+    assert!(!listing.stdout.contains(SECRET));
+}
+
+#[test]
+fn a_fact_that_no_plugin_is_granted_is_written_only_on_request() {
+    let scenario = cluster![pool("general"), frozen_fact("it", json!(SECRET))]
+        .config("facts: [{name: it, http: {url: 'http://127.0.0.1:9'}}]");
+    let has_it =
+        |flags| scenario.ask(&format!("dump --config mortise.yaml {flags}")).ok().contains(SECRET);
+    assert_eq!(["", "--all-facts"].map(has_it), [false, true]);
+}

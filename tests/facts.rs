@@ -207,6 +207,14 @@ fn mistakes_in_a_fact_name_their_line_and_never_the_url() {
         ),
         ("{name: a, kubernetes: {apiVersion: v1, kind: Pod}, every: 1m}", "watched and not polled"),
         ("{name: a, http: {url: 'https://me:hunter2@example.com'}}", "use tokenFile"),
+        ("{name: a, http: 'https://example.com/?key=hunter2'}", "write {url: URL}"),
+        ("{name: a, prometheus: 'https://example.com/hunter2'}", "write {url: URL, query: QUERY}"),
+        ("hunter2", "a text stands where keys and values are expected"),
+        ("{name: a, http: {'https://example.com/?key=hunter2'}}", "unknown key"),
+        ("{name: a, http: {url: 'http://x'}, every: 'https://me:hunter2@example.com'}", "every"),
+        ("{name: a, http: {url: 'http://x', tokenEnv: hunter2-is.a/token}}", "not its value"),
+        ("{name: a, http: {url: 'http://x', username: me}}", "needs both"),
+        ("{name: a, http: {url: 'http://x', headerFiles: {'Key: hunter2': f}}}", "a header's name"),
         ("{name: a, http: {url: 'example.com/hunter2'}}", "starts with http://"),
         ("{name: a, http: {url: 'http://x', token: hunter2}}", "unknown key \"token\""),
         ("{name: a, http: {url: 'http://x', tokenFile: f, tokenEnv: E}}", "keep one"),
@@ -319,5 +327,36 @@ fn max_hold_lifts_no_budget_failure_or_stop_and_needs_a_known_start() {
     assert_eq!(
         json!(Vec::from_iter(starts)),
         json!([["n", NOW], ["aged", ago(-60)], ["idle", ago(-60)]])
+    );
+}
+
+#[test]
+fn a_stale_fact_keeps_what_is_closed_and_what_is_under_way_and_opens_nothing() {
+    let turn = format!("Drifted since {}", ago(0));
+    let offered =
+        node("offered").drifted().with_claim(|claim| claim.annotate("mortise/turn", &turn));
+    let nodes = cluster![pool("general"), offered, node("next").drifted(), node("plain")];
+    let rules = "{vetoes: [{when: 'size(facts.it) > 0'}], reasons: [{reason: Quiet, when: 'size(facts.it) == 0 && node.name == \"plain\"'}]}";
+    let config = format!(
+        "{ALERTS}\nplugins: [{{name: rules, use: 'builtin:cel', allowFacts: [it], settings: {rules}}}]"
+    );
+    let plan = |value| {
+        nodes
+            .clone()
+            .with(frozen_fact("it", value).set("stale", "it is down"))
+            .config(&config)
+            .plan()
+    };
+
+    let clear = plan(json!([]));
+    assert_eq!(
+        ["offered", "next", "plain"].map(|node| clear.of(node)),
+        ["disrupt Drifted", "blocked Drifted: plugin-error rules", "keep"]
+    );
+    assert_has(clear.why("next"), &["no further node goes on its last value: it is down"]);
+    let firing = plan(json!([{"labels": {}, "value": 1}]));
+    assert_eq!(
+        ["offered", "next"].map(|node| firing.of(node)),
+        ["blocked Drifted: plugin-veto rules"; 2]
     );
 }

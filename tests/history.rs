@@ -82,3 +82,22 @@ fn the_released_history_opens_with_the_cluster_or_alone() {
         );
     }
 }
+
+#[test]
+fn every_command_answers_beside_a_history_that_is_cut_off_and_says_how_to_mend_it() {
+    let cut_off = history(json!({})).set("data", json!({"history.json": r#"{"version":1,"kno"#}));
+    let scenario = cluster![pool("general"), node("n").drifted(), cut_off];
+    for command in ["plan", "history", "explain n", "dump"] {
+        let run = scenario.ask(command);
+        assert_eq!(run.status, 0, "{run:?}");
+        assert_has(&run.stderr, &["mortise-history is damaged", "kubectl edit configmap"]);
+    }
+    let paced = scenario.bundled("pace", "{max: 5, per: 1h}").plan();
+    assert!(paced.picked().is_empty(), "a rate cannot count on it");
+}
+
+#[test]
+fn a_history_of_a_later_release_is_not_called_damaged() {
+    let plan = cluster![pool("general"), history(json!({"version": 3}))].plan();
+    assert_has(&plan.warnings(), &["version 3", "use the release that wrote it"]);
+}

@@ -45,7 +45,9 @@ fn it_refuses_what_the_api_server_refuses_and_its_fix_is_taken() {
         let case: Value = serde_json::from_str(line).unwrap();
         let findings = lint_disruption(&case["disruption"]);
         assert_eq!(
-            findings.iter().all(|each| each.code != "rejected-nodepool"),
+            findings
+                .iter()
+                .all(|each| !["rejected-nodepool", "misplaced-field"].contains(&each.code)),
             case["accepted"],
             "{line}"
         );
@@ -181,13 +183,10 @@ fn a_misplaced_key_has_one_fix_in_lint_and_a_warning_for_a_plan() {
             .set("spec.disruption", json!({"consolidateAfter": "0s", "budget": block["budgets"]})),
     ] {
         let scenario = cluster![misplaced];
-        let [finding, key] = &lint_text(&scenario.yaml())[..] else {
-            panic!("{}", scenario.yaml())
-        };
-        assert_eq!((key.code, &key.fix), ("misplaced-field", &finding.fix));
+        let [finding] = &lint_text(&scenario.yaml())[..] else { panic!("{}", scenario.yaml()) };
         assert_eq!(
             (finding.code, mended(&Value::Null, &finding.fix)),
-            ("rejected-nodepool", block.clone())
+            ("misplaced-field", block.clone())
         );
         assert_has(&scenario.plan().warnings(), &["is ignored"]);
     }

@@ -11,6 +11,7 @@ mod bundled;
 mod cache;
 mod calendar;
 mod causes;
+mod cel;
 mod config;
 mod drain;
 mod dump;

@@ -151,3 +151,25 @@ fn every_interruption_takes_the_node_and_only_a_spot_notice_ends_it_in_two_minut
     assert_eq!(with("SpotInterrupted").node("n")["drain"]["seconds"], 120);
     assert_eq!(with("SpotRebalanceRecommendation").of("n"), "keep");
 }
+
+#[test]
+fn from_1_16_only_a_budget_that_names_repair_binds_it() {
+    let of = |version: &str, budgets: Value| {
+        let scenario = among_healthy(pool("general").set("spec.disruption.budgets", budgets))
+            .with(sick("bad", 40));
+        scenario.config(&GRACEFUL.replace("1.15", version)).plan().of("bad")
+    };
+    let (bare, naming) =
+        (json!([{"nodes": "0"}]), json!([{"nodes": "0", "reasons": ["Unhealthy"]}]));
+    assert_eq!(of("1.15", bare.clone()), "wait Unhealthy: budget general");
+    assert_eq!(of("1.16", bare), "disrupt Unhealthy");
+    assert_eq!(of("1.16", naming), "wait Unhealthy: budget general");
+}
+
+#[test]
+fn from_1_16_a_failed_status_check_is_repaired() {
+    let scenario =
+        among_healthy(pool("general")).with(node("bad").condition("EC2StatusImpaired", "True", 3));
+    let of = |version| scenario.config(&GRACEFUL.replace("1.15", version)).plan().of("bad");
+    assert_eq!(["1.15", "1.16"].map(of), ["keep", "disrupt Unhealthy"]);
+}

@@ -350,3 +350,78 @@ fn a_leaving_nodes_pod_that_a_limit_strands_puts_other_picks_in_doubt_unless_it_
         ""
     );
 }
+
+fn with_device(app: &str) -> Object {
+    pod(app).cpu("3").set("spec.resourceClaims", json!([{"name": "gpu"}]))
+}
+
+#[test]
+fn a_pod_with_a_resource_claim_blocks_its_node_unless_karpenter_heeds_such_claims() {
+    let scenario = cluster![pool("general"), old().pods([with_device("train")])];
+    let plan = scenario.plan();
+    assert_eq!(plan.of("n"), "blocked Drifted: no-replacement shop/train-n");
+    assert_has(plan.why("n"), &["IGNORE_DRA_REQUESTS"]);
+
+    let mut karpenter = karpenter_pod("1.14.1", "");
+    karpenter.0["spec"]["containers"][0]["env"][0] =
+        json!({"name": "IGNORE_DRA_REQUESTS", "value": "false"});
+    for heeding in
+        [scenario.config("karpenter: {ignoreDRARequests: false}"), scenario.with(karpenter)]
+    {
+        assert_has(heeding.plan().note("n", "in-doubt"), &["a volume or a device"]);
+    }
+}
+
+#[test]
+fn such_a_pod_on_a_node_that_is_leaving_blocks_every_other() {
+    let leaving = node("gone").leaving("Drifted").pods([with_device("train")]);
+    let plan = cluster![pool("general"), old(), leaving].plan();
+    assert_eq!(plan.of("n"), "blocked Drifted: no-replacement shop/train-gone");
+}
+
+fn shift(reason: &str, minutes_ago: i64) -> Object {
+    event(reason, "NodePool", "general", minutes_ago)
+        .set("message", "Zonal shift: offerings in zone a (euw1-az1) are changed for this NodePool")
+}
+
+#[test]
+fn a_zonal_shift_blocks_its_zone_until_it_clears() {
+    let scenario = cluster![pool("general"), old(), node("other").drifted().label(ZONE, "b")];
+    let shifted = scenario.clone().with(shift("ZonalShiftActive", 30));
+    let plan = shifted.plan();
+    assert_eq!(
+        [plan.of("n"), plan.of("other")],
+        ["blocked Drifted: zonal-shift a", "disrupt Drifted"]
+    );
+    assert_eq!(
+        cluster![].plan_from(shifted.ask("dump").ok().as_bytes()).unwrap().of("n"),
+        plan.of("n")
+    );
+
+    let new = node("new")
+        .label(ZONE, "a")
+        .with_claim(|claim| claim.set("metadata.creationTimestamp", ago(5)));
+    for sign_of_end in [Vec::from(shift("ZonalShiftCleared", 5)), new.into()] {
+        assert_eq!(shifted.clone().with(sign_of_end).plan().of("n"), "disrupt Drifted");
+    }
+}
+
+#[test]
+fn a_shift_that_the_controller_remembers_counts_for_three_days() {
+    let of = |hours: i64| {
+        let remembered = history(json!({"zonalShifts": {"a": ago(hours * 60)}}));
+        let old = old().with_claim(|claim| claim.set("metadata.creationTimestamp", ago(6000)));
+        cluster![pool("general"), old, remembered].plan().of("n")
+    };
+    assert_eq!([71, 72].map(of), ["blocked Drifted: zonal-shift a", "disrupt Drifted"]);
+}
+
+#[test]
+fn no_replacement_is_planned_in_a_shifted_zone() {
+    let only_there = json!([{"key": ZONE, "operator": "In", "values": ["a"]}]);
+    let general = pool("general").set("spec.template.spec.requirements", only_there);
+    let plan =
+        cluster![general, node("n").drifted().label(ZONE, "b"), shift("ZonalShiftActive", 1)]
+            .plan();
+    assert_has(plan.why("n"), &["only in a, which AWS has shifted away from"]);
+}

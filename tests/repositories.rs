@@ -107,7 +107,10 @@ fn what_seems_to_hold_a_checked_kind_is_a_finding() {
     ] {
         let lint = lint(&repository(&[(name, &text)]), "");
         let [finding] = &places(&lint)[..] else { panic!("{text}\n{lint:#}") };
-        assert!(finding.starts_with(&format!("unread-template {name}:")), "{finding}");
+        let is_broken =
+            lint["notChecked"][0]["what"].as_str().unwrap().starts_with("what cannot be read");
+        let code = if is_broken { "unreadable-file" } else { "unread-template" };
+        assert!(finding.starts_with(&format!("{code} {name}:")), "{finding}");
         assert_eq!(lint["notChecked"][0]["file"], name);
     }
 }
@@ -436,4 +439,24 @@ fn pdbs_that_all_select_all_workloads_are_refused_beyond_a_limit() {
     let all: Value = (0..5000).map(workload).chain(pdbs).collect();
     let folder = repository(&[("all.json", &all.to_string())]);
     assert_has(&folder.run("lint -f .").refused(), &["PodDisruptionBudgets make 20005000 pairs"]);
+}
+
+#[test]
+fn a_nodepool_that_cannot_be_read_fails_the_run() {
+    let broken = pool_with("general", "5").replace("  name", "\tname");
+    assert_eq!(repository(&[("pool.yaml", &broken)]).run("lint -f .").status, 1);
+}
+
+#[test]
+fn sarif_leaves_out_what_is_silenced_and_gives_every_result_a_file() {
+    let closed = |name| pool(name).limit("0");
+    let silenced =
+        closed("silenced").annotate("mortise/lint-ignore", "always-blocked: it is meant");
+    let sarif = cluster![closed("general"), silenced].ask("lint --fail-on never -o sarif").json();
+    let [result] = &sarif["runs"][0]["results"].as_array().unwrap()[..] else { panic!("{sarif}") };
+    assert_eq!(
+        result["locations"][0]["logicalLocations"][0]["fullyQualifiedName"],
+        "NodePool/general"
+    );
+    assert!(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].is_string());
 }

@@ -455,3 +455,70 @@ fn no_graceful_start_exceeds_a_budget_at_its_own_time_and_a_run_repeats() {
     }
     assert!(graceful > 150, "{graceful}");
 }
+
+#[test]
+fn a_pod_is_ready_only_after_it_has_moved() {
+    let of = |kind: &str| {
+        let owner =
+            json!([{"apiVersion": "apps/v1", "kind": kind, "name": "db", "controller": true}]);
+        let replica = |name: &str| {
+            let pod = pod("db")
+                .cpu("3")
+                .set("metadata.name", name)
+                .set("metadata.ownerReferences", owner.clone());
+            node(name).drifted().pods([pod.set("spec.terminationGracePeriodSeconds", 600)])
+        };
+        let scenario = cluster![pool("general"), replica("a"), replica("b")];
+        course(&simulate(
+            &scenario.bundled("workload-guard", "{lastReadyReplica: true}"),
+            "--for 1h",
+        ))
+    };
+    assert_eq!(of("StatefulSet"), "a Drifted 0-12, b Drifted 12.5-24.5");
+    assert_eq!(of("ReplicaSet"), "a Drifted 0-12, b Drifted 2.5-14.5");
+}
+
+#[test]
+fn a_fact_of_the_simulated_kinds_follows_the_cluster() {
+    let scenario = cluster![
+        pool("staging"),
+        pool("general"),
+        node("n").drifted(),
+        node("s").in_pool("staging").drifted()
+    ];
+    for (query, is_staging_behind) in [
+        (
+            "apiVersion: karpenter.sh/v1, kind: NodeClaim, selector: karpenter.sh/nodepool=staging, fields: [/status/conditions]",
+            "facts.it.exists(c, c.status.conditions.exists(k, k.type == \"Drifted\"))",
+        ),
+        ("apiVersion: v1, kind: Node", "facts.it.exists(n, n.metadata.name == \"s\")"),
+        (
+            "apiVersion: v1, kind: Pod, fields: [/spec/nodeName, /status/phase]",
+            "facts.it.exists(p, p.spec.nodeName == \"s\" || p.status.phase != \"Running\")",
+        ),
+    ] {
+        let config = format!(
+            "facts: [{{name: it, kubernetes: {{{query}}}}}]\nplugins: [{{name: order, use: 'builtin:cel', nodePools: [general], allowFacts: [it], settings: {{vetoes: [{{when: '{is_staging_behind}'}}]}}}}]"
+        );
+        let result = simulate(&scenario.config(&config), "--for 1h");
+        assert_eq!(course(&result), "s Drifted 0-2.5, n Drifted 2.5-5", "{query}");
+        assert!(!result["assumptions"].to_string().contains("held still"));
+    }
+}
+
+#[test]
+fn a_fact_of_nodepools_counts_the_simulated_nodes() {
+    let staging = pool("staging").set("status.nodes", 1);
+    let scenario = cluster![
+        staging,
+        pool("general"),
+        node("n").drifted(),
+        node("s").in_pool("staging").empty()
+    ];
+    let config = "facts: [{name: it, kubernetes: {apiVersion: karpenter.sh/v1, kind: NodePool, fields: [/status/nodes]}}]
+plugins: [{name: order, use: 'builtin:cel', nodePools: [general], allowFacts: [it], settings: {vetoes: [{when: 'facts.it[1].status.nodes > 0'}]}}]";
+    assert_eq!(
+        course(&simulate(&scenario.config(config), "--for 1h")),
+        "s Empty 0-0.5, n Drifted 0.5-3"
+    );
+}

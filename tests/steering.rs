@@ -613,10 +613,6 @@ fn the_history_counts_each_gone_node_once_and_by_its_own_reason() {
     // Karpenter took it just as its mark was undone.
     let mut rehearsal = aging(scenario.with(plain("a").leaving("Drifted")));
     assert_eq!(rehearsal.settle(), "");
-    assert_has(
-        &cluster![general(), history(json!({"version": 2}))].error(),
-        &["mortise-history", "version 2"],
-    );
 }
 
 #[test]

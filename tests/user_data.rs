@@ -101,7 +101,11 @@ fn later_parts_win_and_spec_kubelet_wins_over_them() {
         node_class("al2023", &user_data).set("spec.kubelet.shutdownGracePeriodCriticalPods", "20s"),
         "v1.34.1",
     );
-    assert_eq!(outcome(&scenario, ""), "on 70/20");
+    assert_eq!(outcome(&scenario, ""), "on 70/20 needs-newer-karpenter");
+    let [older, newer] = ["1.14", "1.15"]
+        .map(|version| scenario.ask(&format!("lint --karpenter-version {version}")));
+    assert_eq!((older.status, newer.status), (1, 0));
+    assert_has(&older.stdout, &["rejected-nodeclass", "spec.kubelet"]);
     let values = &scenario.ask("kubelet show -o json").json()["settings"][0]["values"];
     assert_eq!(
         [&values[0]["source"], &values[1]["source"]],

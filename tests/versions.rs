@@ -46,7 +46,7 @@ fn a_version_outside_the_table_is_an_error_or_a_warning() {
     assert_has(&scenario.clone().with(karpenter_pod("0.37.7", "")).error(), &["0.37.7 is too old"]);
     assert_has(&scenario.config("karpenter: {version: 1.10}").error(), &["in quotes"]);
     let newer = scenario.under("1.19").plan();
-    assert_has(&newer.warnings(), &["1.19 is newer", "1.15"]);
+    assert_has(&newer.warnings(), &["1.19 is newer", "1.16"]);
     assert_eq!(newer.budget("general", "Unhealthy"), "null of null, unlimited");
 }
 
@@ -74,6 +74,7 @@ fn each_rule_changes_with_the_release_that_changed_it() {
         node("t").with_claim(|claim| claim.condition("InstanceTerminating", "True", 1));
     let settling =
         node("host").empty().annotate("karpenter.sh/do-not-disrupt", "true").last_pod_event(1);
+    let claiming = pod("gpu").set("spec.resourceClaims", json!([{"name": "gpu"}]));
     let cases = [
         (
             cluster![pool("general").limit("1"), node("n").drifted(), terminating],
@@ -108,9 +109,19 @@ fn each_rule_changes_with_the_release_that_changed_it() {
             ["1.15", "keep"],
         ),
         (
-            one(node("n").drifted().with_claim(|claim| claim.do_not_disrupt("true"))),
-            ["1.14", "disrupt"],
+            one(node("n").drifted().pods([claiming
+                .clone()
+                .set("spec.containers", json!([{"resources": {"claims": [{"name": "gpu"}]}}]))])),
+            ["1.6", "disrupt"],
+            ["1.7", "blocked"],
+        ),
+        (one(node("n").drifted().pods([claiming])), ["1.13", "disrupt"], ["1.14", "blocked"]),
+        (
+            one(node("n").drifted().pods([
+                pod("gpu").set("spec.nodeSelector", json!({"nvidia.com/gpu.present": "true"}))
+            ])),
             ["1.15", "blocked"],
+            ["1.16", "disrupt"],
         ),
     ];
     for (scenario, before, after) in cases {
@@ -206,5 +217,17 @@ fn a_fix_never_closes_repair_with_the_other_hours() {
     assert_has(
         findings["findings"][0]["fix"].as_str().unwrap(),
         &["reasons: [Empty, Drifted, Underutilized]"],
+    );
+}
+
+#[test]
+fn no_release_reads_do_not_disrupt_on_a_nodeclaim() {
+    let scenario = cluster![
+        pool("general"),
+        node("n").drifted().with_claim(|claim| claim.do_not_disrupt("true"))
+    ];
+    assert_eq!(
+        ["1.14", "1.16"].map(|version| scenario.under(version).plan().of("n")),
+        ["disrupt Drifted"; 2]
     );
 }

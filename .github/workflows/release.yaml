@@ -13,10 +13,14 @@ defaults:
     shell: bash
 
 jobs:
+  audit:
+    uses: ./.github/workflows/audit.yaml
+
   check:
+    needs: audit
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: The tag is the version of the crate and of the chart
         run: |
           version=${GITHUB_REF_NAME#v}
@@ -31,19 +35,19 @@ jobs:
     strategy:
       matrix:
         include:
-          - {runner: ubuntu-22.04, platform: linux-amd64}
-          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
-          - {runner: macos-14, platform: darwin-arm64}
+          - {runner: ubuntu-24.04, platform: linux-amd64}
+          - {runner: ubuntu-24.04-arm, platform: linux-arm64}
+          - {runner: macos-15, platform: darwin-arm64}
     runs-on: ${{ matrix.runner }}
     env:
       PLATFORM: ${{ matrix.platform }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: rustup toolchain install 1.95 --profile minimal
       - run: cargo +1.95 build --locked --release --package mortise-host --bins
       - run: target/release/mortise plan --example
       - run: tar czf "mortise-$GITHUB_REF_NAME-$PLATFORM.tar.gz" LICENSE -C target/release mortise kubectl-mortise
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.platform }}
           path: mortise-*.tar.gz
@@ -63,7 +67,7 @@ jobs:
       ARCHITECTURE: ${{ matrix.architecture }}
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: |
           image=ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-$ARCHITECTURE
           docker build --file deploy/Dockerfile --tag "$image" .
@@ -80,8 +84,8 @@ jobs:
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v6
+      - uses: actions/download-artifact@v7
         with:
           path: dist
           merge-multiple: true

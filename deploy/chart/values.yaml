@@ -26,9 +26,14 @@ checkConfig: true
 pluginVolume: {}
 
 # A Secret of the type kubernetes.io/dockerconfigjson, for plugins from private registries.
+# It is read anew for each pull, so whatever renews the Secret renews the credentials.
 registrySecret: ""
+# In its place, any volume source that has Docker's config.json, such as {emptyDir: {}} for a sidecar to write to.
+registryVolume: {}
+# Further init containers. One with restartPolicy: Always is a sidecar, and may mount the volume `registry`.
+initContainers: []
 
-# Secrets with the tokens and CAs of the config's facts. Each is mounted at /secrets/NAME.
+# Secrets with the tokens, passwords, headers and CAs of the config's facts. Each is mounted at /secrets/NAME.
 factSecrets: []
 # The chart grants the kinds of the config's facts, and guesses their plurals. Correct a guess here: {Cactus: cacti}.
 factPlurals: {}
@@ -39,8 +44,8 @@ env: []
 # Further flags of `mortise run`, such as [--write-rate=50].
 extraArgs: []
 
-# Where the metrics and probes listen. "[::]" serves IPv6 too.
-listenAddress: 0.0.0.0
+# Where the metrics and probes listen. The default is every address, of IPv4 and IPv6.
+listenAddress: "[::]"
 
 replicas: 2
 priorityClassName: ""
@@ -55,8 +60,8 @@ serviceAccount:
 podSecurityContext: {}
 securityContext: {}
 nodeSelector: {}
-tolerations:
-  - {key: CriticalAddonsOnly, operator: Exists}
+# Those of the nodes that Karpenter does not manage, such as [{key: CriticalAddonsOnly, operator: Exists}].
+tolerations: []
 # The default prefers nodes that are not Karpenter's, and keeps the pods apart. Any other value replaces it.
 affinity: {}
 # Each gets the pods' labelSelector, unless it has one.

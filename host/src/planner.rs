@@ -1,5 +1,6 @@
 //! The library's front door.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -28,6 +29,8 @@ pub struct Planner {
     pub(crate) facts: Vec<Arc<FactSource>>,
     /// The values that a controller has handed over. Those are never fetched.
     pub(crate) supplied_facts: Vec<Fact>,
+    /// The annotations whose values a dump keeps, whether or not anything reads them.
+    kept_annotations: Vec<String>,
 }
 
 impl Planner {
@@ -65,7 +68,7 @@ impl Planner {
                 || plugins.iter().any(|plugin| plugin.registration.facts.contains(&fact.name))
         };
         let facts = config.settings.facts.iter().filter(is_used).cloned().collect();
-        Ok(Self { settings: config.settings.clone(), plugins, facts, supplied_facts: Vec::new() })
+        Ok(Self { settings: config.settings.clone(), plugins, facts, ..Self::default() })
     }
 
     /// Follows this release of Karpenter, whatever the config and the cluster say.
@@ -82,8 +85,7 @@ impl Planner {
 
     /// As [`Self::input`], for a cluster that several planners are to be compared on.
     pub fn input_for_all(planners: &[&Self]) -> Input {
-        let fields: std::collections::BTreeSet<_> =
-            planners.iter().flat_map(|planner| planner.fields()).collect();
+        let fields: BTreeSet<_> = planners.iter().flat_map(|planner| planner.fields()).collect();
         let mut facts = Vec::new();
         for fact in planners.iter().flat_map(|planner| &planner.facts) {
             facts.extend((!facts.contains(fact)).then(|| fact.clone()));
@@ -98,11 +100,24 @@ impl Planner {
 
     /// As [`Self::input`], for [`Self::dump`].
     pub fn input_for_dump(&self) -> Input {
-        // A plugin may yet be written against the dump. Only objects can hold what it should not.
-        let is_wanted =
-            |fact: &&Arc<FactSource>| fact.objects().is_none() || self.facts.contains(fact);
-        let facts = self.settings.facts.iter().filter(is_wanted).cloned().collect();
-        Input::new(self.fields(), facts, true).with_facts(&self.supplied_facts).for_dump()
+        Input::new(self.fields(), self.facts.clone(), true)
+            .with_facts(&self.supplied_facts)
+            .for_dump()
+    }
+
+    /// Also reads the config's facts that no plugin is granted, so that one can be written against a dump.
+    #[must_use]
+    pub fn with_all_facts(self) -> Self {
+        Self { facts: self.settings.facts.clone(), ..self }
+    }
+
+    /// A dump also keeps the values of these annotations. A key that ends in `*` stands for all that begin so.
+    ///
+    /// It keeps those that the rules and WebAssembly plugins read in any case. What a native policy reads cannot be seen.
+    #[must_use]
+    pub fn keep_annotations(mut self, keys: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.kept_annotations.extend(keys.into_iter().map(Into::into));
+        self
     }
 
     /// Cuts what was read down to what any question reads, and freezes the facts. `at` is noted as
@@ -111,7 +126,45 @@ impl Planner {
     /// # Errors
     /// As for [`Input::finish`], or if the input is not from [`Self::input_for_dump`].
     pub fn dump(&self, input: Input, at: Time) -> Result<Dump, InputError> {
-        input.finish_dump(&self.settings.karpenter, at)
+        let mut warnings = Vec::new();
+        let dump = input.finish_dump(&self.settings.karpenter, at, |cluster| {
+            let read = self.annotations_read(cluster, at, &mut warnings);
+            move |key: &str| {
+                let matches = |pattern: &String| {
+                    pattern.strip_suffix('*').map_or(pattern == key, |start| key.starts_with(start))
+                };
+                read.contains(key) || self.kept_annotations.iter().any(matches)
+            }
+        });
+        Ok(dump?.with_warnings(warnings))
+    }
+
+    /// The keys that plugins read now, and those that their settings name, which they may read at another time.
+    fn annotations_read(
+        &self,
+        cluster: &Cluster,
+        at: Time,
+        warnings: &mut Vec<String>,
+    ) -> BTreeSet<String> {
+        let mut keys = BTreeSet::new();
+        let Ok(situation) = plan::checked_situation(cluster, &self.settings, &self.plugins, at)
+        else {
+            return keys;
+        };
+        for plugin in &self.plugins {
+            let read =
+                on_plugin_threads(|| plan::annotations_read(&situation, &self.settings, plugin))
+                    .unwrap_or_default();
+            if read.has_listed && !self.kept_annotations.iter().any(|pattern| pattern == "*") {
+                warnings.push(format!(
+                    "the plugin {} lists all of an object's annotations, so it fails on this dump where a value is left out; --keep-annotations '*' keeps them all, with any secret that they hold",
+                    plugin.name
+                ));
+            }
+            keys.extend(read.keys);
+            keys.extend(plugin.named_in_settings.iter().cloned());
+        }
+        keys
     }
 
     pub(crate) fn shareable_config(&self) -> &str {

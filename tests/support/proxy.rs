@@ -20,6 +20,8 @@ struct State {
     failures: Vec<(&'static str, u16)>,
     requests: Vec<(String, Instant)>,
     is_muted: bool,
+    /// What the `Date` of its replies is ahead of this machine's clock.
+    clock_offset: chrono::TimeDelta,
     /// The replies to requests whose first line has this text are lost.
     unanswered: Option<&'static str>,
 }
@@ -51,6 +53,10 @@ impl Proxy {
 
     pub fn lose_replies(&self, text: Option<&'static str>) {
         self.state.lock().unwrap().unanswered = text;
+    }
+
+    pub fn set_clock_ahead(&self, offset: chrono::TimeDelta) {
+        self.state.lock().unwrap().clock_offset = offset;
     }
 
     pub fn mute_watches(&self) {
@@ -115,5 +121,6 @@ fn relay(mut stream: TcpStream, api: &Api, state: &Mutex<State>) -> Option<()> {
         return reader.read_to_end(&mut Vec::new()).ok().map(drop);
     }
     let header = if code == 429 { "Retry-After: 1\r\n" } else { "" };
-    writeln!(stream, "HTTP/1.0 {code} Relayed\r\n{header}\r\n{reply}").ok()
+    let date = (chrono::Utc::now() + state.lock().unwrap().clock_offset).to_rfc2822();
+    writeln!(stream, "HTTP/1.0 {code} Relayed\r\nDate: {date}\r\n{header}\r\n{reply}").ok()
 }

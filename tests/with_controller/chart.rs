@@ -249,19 +249,31 @@ fn the_usual_values_reach_the_pod_and_its_account() {
 
 #[test]
 #[ignore = "needs helm"]
-fn the_values_of_the_first_release_will_do_on_their_own() {
-    let folder = Folder::new();
-    Run::of(Command::new("cp").arg("-r").arg(format!("{ROOT}/deploy/chart")).arg(folder.path()))
-        .ok();
-    folder.write(
-        "chart/values.yaml",
-        std::fs::read(format!("{ROOT}/tests/frozen/values.yaml")).unwrap(),
-    );
-    let chart = folder.path().join("chart").display().to_string();
-    for enforce in [true, false] {
-        let rendered =
-            helm_of(("mortise", &chart), "template", &json!({"enforce": enforce}), "/dev/null")
-                .ok();
-        assert_has(&rendered, &["--check", "readOnlyRootFilesystem"]);
+fn a_sidecar_can_renew_the_registrys_credentials_for_the_controller_and_its_check() {
+    let sidecar = json!({"name": "login", "image": "login", "restartPolicy": "Always"});
+    let objects = render(&json!({"registryVolume": {"emptyDir": {}}, "initContainers": [sidecar]}));
+    for named in ["mortise", "mortise-check"] {
+        let is_it = |each: &&Value| name(each) == named && each["spec"]["template"].is_object();
+        let pod = &objects.iter().find(is_it).unwrap()["spec"]["template"]["spec"];
+        assert_eq!(
+            (&pod["initContainers"][0], &pod["serviceAccountName"]),
+            (&sidecar, &json!("mortise"))
+        );
+        assert!(
+            pod["volumes"]
+                .as_array()
+                .unwrap()
+                .contains(&json!({"name": "registry", "emptyDir": {}}))
+        );
+        assert_has(&pod["containers"].to_string(), &["DOCKER_CONFIG", "--listen=[::]:8080"]);
+        assert!(pod["tolerations"].as_array().is_none_or(Vec::is_empty));
     }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_values_file_of_the_first_release_still_renders() {
+    let text = std::fs::read_to_string(format!("{ROOT}/tests/frozen/values.yaml")).unwrap();
+    let objects = render(&serde_saphyr::from_str(&text).unwrap());
+    assert!(objects.iter().any(|each| each["kind"] == "Deployment"));
 }

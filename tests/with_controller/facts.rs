@@ -32,6 +32,7 @@ fn a_dump_freezes_each_source_or_its_failure_and_never_a_token() {
         "/partial/",
         &Object(success("vector", json!([]))).set("warnings", json!(["a store is down"])).0,
     );
+    source.serve("/victoria/", &Object(success("vector", json!([]))).set("isPartial", true).0);
     source.reply(
         "/refused/",
         "400 Bad Request",
@@ -74,10 +75,18 @@ fn a_dump_freezes_each_source_or_its_failure_and_never_a_token() {
         (objects("kind: LimitRange"), Ok(json!([]))),
         (prometheus("range"), Err("instant vector")),
         (prometheus("partial"), Err("may be partial: a store is down")),
-        (prometheus("refused"), Err("refuses the query: no (the token) here")),
-        (prometheus("cut"), Err("no (the ")),
+        (prometheus("victoria"), Err("its answer is partial")),
+        (prometheus("refused"), Err("refuses the query: no (a secret) here")),
+        (prometheus("cut"), Err("no (a se")),
         (prometheus("gateway"), Err("status 401")),
         (prometheus("document"), Err("does not answer as Prometheus does")),
+        (
+            http("denied").replace(
+                "tokenEnv: TOKEN",
+                "username: me, passwordEnv: TOKEN, headerFiles: {X-Scope-OrgID: token}",
+            ),
+            Err("status 401"),
+        ),
         (http("denied"), Err("status 401")),
         (http("moved"), Err("no redirect is followed")),
         (http("page"), Err("does not answer with JSON")),
@@ -115,6 +124,10 @@ fn a_dump_freezes_each_source_or_its_failure_and_never_a_token() {
     assert!(!format!("{dumped:?}").contains(TOKEN), "{dumped:?}");
     assert_has(&dumped.stderr, &["the fact \"f9\" is not available"]);
     assert_has(&source.requests(), &[&format!("authorization: Bearer {TOKEN}\n")]);
+    assert_has(
+        &source.requests(),
+        &["authorization: Basic bWU6aHVudGVyMg==", &format!("x-scope-orgid: {TOKEN}")],
+    );
     assert!(!source.requests().contains("/elsewhere"));
     folder.write("dump.json", &dumped.stdout);
     let dump = dumped.json();
@@ -155,7 +168,7 @@ fn https_trusts_the_ca_that_is_named_and_no_other() {
     folder.write("mortise.yaml", format!("version: 1\nfacts: [{}]", facts.join(", ")));
     folder.write("token", user["token"].as_str().unwrap());
     folder.write("admin", kubeconfig.to_string());
-    let dumped = folder.run("dump --kubeconfig admin --config mortise.yaml");
+    let dumped = folder.run("dump --kubeconfig admin --config mortise.yaml --all-facts");
     assert_has(&dumped.stdout, &["APIVersions"]);
     assert_has(
         &dumped.stderr,
@@ -298,4 +311,27 @@ fn the_chart_grants_exactly_the_kinds_of_the_facts_and_mounts_their_credentials(
             0
         );
     }
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_source_that_fails_opens_nothing_on_its_last_all_clear_and_gets_the_wait_that_it_asks_for() {
+    let source = Source::start();
+    source.serve("/", &json!({"frozen": false}));
+    let fact = format!("{{name: it, http: {{url: '{}'}}, every: 1s, maxAge: 1h}}", source.url);
+    let stage = Stage::enforcing(1, &vetoing(&fact, "facts.it.frozen"));
+    let (site, controller) = (&stage.site, stage.site.start(&[]));
+    controller.wait_for_gate();
+    eventually("it has the fact", || controller.metric("fact_available") == Some(1.0));
+
+    source.reply("/", "429 Too Many Requests\r\nretry-after: 8", "");
+    controller.wait_for_log("and asks to wait 8s");
+    let asked = source.requests();
+    source.serve("/", &json!({"frozen": false}));
+    site.api.annotate(POOLS, "general", "karpenter.sh/nodepool-hash", Some("2"));
+    throughout(4, "nothing opens, and nobody asks", || {
+        !site.may_drift("claim-n00") && source.requests() == asked
+    });
+    controller.wait_for_log("answers again");
+    eventually("it may go", || site.may_drift("claim-n00"));
 }

@@ -1,14 +1,17 @@
 //! `mortise run` and `mortise release` on a real API server, under the chart's own RBAC.
 
 mod chart;
+mod clock;
 mod enforcing;
 mod facts;
 mod faults;
 mod gate;
+mod history;
 mod monitoring;
 mod on_call;
 mod operating;
 mod slow;
+mod starting;
 mod upgrade;
 
 use std::sync::Arc;

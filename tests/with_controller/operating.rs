@@ -100,7 +100,7 @@ fn nothing_is_written_from_an_incomplete_cache_and_nothing_opens_without_the_his
         site.marked().is_empty() && controller.get("/readyz").contains("503")
     });
     site.api.patch(role, &json!({"rules": rules}));
-    controller.wait_for_log("it is of version 7");
+    controller.wait_for_log("is of version 7");
     throughout(3, "it waits", || {
         site.marked().is_empty() && site.history() == json!({"version": 7})
     });
@@ -153,4 +153,27 @@ fn a_node_that_cannot_be_written_does_not_keep_the_others_from_their_holds() {
     eventually("what only an Event told is on record", || {
         site.history()["disruptions"][0]["claim"] == "general-gone"
     });
+}
+
+#[test]
+#[ignore = "needs a test cluster"]
+fn a_hold_that_is_left_behind_puts_no_pick_in_doubt_during_an_upgrade_of_karpenter() {
+    let (server, folder) = (ApiServer::start(), Folder::new());
+    let held = node("held")
+        .drifted_for(90)
+        .pods([])
+        .annotate(HOLD, "true")
+        .annotate("mortise/hold", "queue");
+    let general = pool("general").limit("1").consolidate_after("Never");
+    let pods = ["1.13.0", "1.14.1"].map(|tag| karpenter_pod(tag, ""));
+    server.load(&cluster![general, held, node("next").drifted().pods([])].with_all(pods).objects);
+    folder.write("admin", server.kubeconfig(|_| ()));
+    let plan = folder.run("plan --kubeconfig admin -o json").json();
+    assert_has(&plan["warnings"].to_string(), &["both run"]);
+    let [held, next] = &plan["nodes"].as_array().unwrap()[..] else { panic!("{plan}") };
+    assert_eq!(
+        (&held["blockers"][0]["kind"], &next["verdict"]),
+        (&json!("no-controller"), &json!("disrupt"))
+    );
+    assert!(!next["notes"].to_string().contains("in-doubt"), "{next}");
 }

@@ -154,3 +154,24 @@ fn a_static_pool_waits_at_its_limit_and_sheds_a_held_node() {
         });
     });
 }
+
+#[test]
+#[ignore = "needs KARPENTER_BIN"]
+fn a_node_whose_pod_has_a_resource_claim_goes_only_where_the_plan_says_so() {
+    let mut pod = pod("train")
+        .cpu("2500m")
+        .set("spec.resourceClaims", json!([{"name": "gpu", "resourceClaimName": "gpu"}]));
+    pod.0["spec"]["containers"][0]["resources"]["claims"] = json!([{"name": "gpu"}]);
+    let claiming = drifted("devices", "d").pods([pod]);
+    let pools = ["devices", "plain"].map(|name| closed_pool(name, &["4"]));
+    on(cluster![claiming, drifted("plain", "p")].with_all(pools), |karpenter| {
+        let is_blocked = planned(karpenter, "d") == "no-replacement";
+        ["devices", "plain"].iter().for_each(|pool| karpenter.set_budget(pool, "1"));
+        eventually("the other is replaced", || !stays(karpenter, "p"));
+        if is_blocked {
+            throughout(TWO_PASSES, "it stays", || stays(karpenter, "d"));
+        } else {
+            eventually("it is replaced", || !stays(karpenter, "d"));
+        }
+    });
+}

@@ -21,7 +21,7 @@ args:
   {{- end }}
 env:
   - {name: MORTISE_CACHE_DIR, value: /cache/mortise}
-  {{- if .Values.registrySecret }}
+  {{- if or .Values.registrySecret .Values.registryVolume }}
   - {name: DOCKER_CONFIG, value: /registry}
   {{- end }}
   {{- range .Values.env }}
@@ -33,7 +33,7 @@ volumeMounts:
   {{- if .Values.pluginVolume }}
   - {name: plugins, mountPath: /plugins, readOnly: true}
   {{- end }}
-  {{- if .Values.registrySecret }}
+  {{- if or .Values.registrySecret .Values.registryVolume }}
   - {name: registry, mountPath: /registry, readOnly: true}
   {{- end }}
   {{- range $place, $secret := uniq (.Values.factSecrets | default list) }}
@@ -50,6 +50,12 @@ volumes:
   - {name: cache, emptyDir: {}}
   {{- with .root.Values.pluginVolume }}
   - {{ merge (dict "name" "plugins") . | toJson }}
+  {{- end }}
+  {{- if and .root.Values.registrySecret .root.Values.registryVolume }}
+  {{- fail "Set only one of registrySecret and registryVolume." }}
+  {{- end }}
+  {{- with .root.Values.registryVolume }}
+  - {{ merge (dict "name" "registry") . | toJson }}
   {{- end }}
   {{- with .root.Values.registrySecret }}
   - name: registry

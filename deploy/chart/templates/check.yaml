@@ -1,5 +1,5 @@
 {{- /* Helm changes nothing until this Job has loaded the new config, with the new image and flags. */}}
-{{- if ne (toString .Values.checkConfig) "false" }}
+{{- if .Values.checkConfig }}
 {{- $name := print (include "mortise.name" .) "-check" }}
 {{- $hook := dict "helm.sh/hook" "pre-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 apiVersion: v1
@@ -31,10 +31,15 @@ spec:
   podFailurePolicy:
     rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}]
   template:
-    metadata: {labels: {{ .Values.podLabels | default dict | toJson }}, annotations: {{ .Values.podAnnotations | default dict | toJson }}}
+    metadata: {labels: {{ .Values.podLabels | toJson }}, annotations: {{ .Values.podAnnotations | toJson }}}
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
+      {{- /* A cloud gives a sidecar its identity by the account. */}}
+      {{- if .Values.initContainers }}
+      serviceAccountName: {{ include "mortise.name" . }}
+      initContainers: {{ toJson .Values.initContainers }}
+      {{- end }}
       {{- include "mortise.podSpec" . | nindent 6 }}
       containers:
         - {{ include "mortise.container" . | nindent 10 | trim }}

@@ -46,6 +46,9 @@ spec:
         - {{ merge (dict) . (dict "labelSelector" (dict "matchLabels" (include "mortise.selector" $ | fromYaml))) | toJson }}
         {{- end }}
       {{- end }}
+      {{- with .Values.initContainers }}
+      initContainers: {{ toJson . }}
+      {{- end }}
       containers:
         - {{ include "mortise.container" . | nindent 10 | trim }}
           {{- include "mortise.run" . | nindent 10 }}

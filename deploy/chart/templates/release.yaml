@@ -43,7 +43,7 @@ metadata:
 spec:
   backoffLimit: 4
   template:
-    metadata: {labels: {{ $.Values.podLabels | default dict | toJson }}, annotations: {{ $.Values.podAnnotations | default dict | toJson }}}
+    metadata: {labels: {{ $.Values.podLabels | toJson }}, annotations: {{ $.Values.podAnnotations | toJson }}}
     spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}

@@ -83,7 +83,6 @@ impl Language {
         self.traits().setup
     }
 
-    /// The later languages come last, so that a folder that built before them still builds so.
     pub(super) fn of(folder: &Path) -> Result<Self> {
         let mut all = [Self::Rust, Self::Python, Self::Js, Self::Ts, Self::Go].into_iter();
         all.find(|language| folder.join(language.traits().sign).is_file()).with_context(|| {

@@ -5,6 +5,15 @@ use std::fmt;
 use super::{Cluster, Condition, Node, NodePool, Reason, Text};
 use crate::time::{Time, format_time, is_supported};
 
+/// A dump has this in place of each value that it leaves out.
+pub(crate) const LEFT_OUT: &str = "(left out by mortise dump)";
+
+/// Whether Karpenter's rules or ours may read the value of an annotation.
+pub(crate) fn is_read_by_rules(key: &str) -> bool {
+    let domains = ["karpenter.sh/", "karpenter.k8s.aws/", "karpenter.azure.com/", "mortise/"];
+    domains.iter().any(|domain| key.starts_with(domain)) || key == super::pod::DELETION_COST
+}
+
 pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub(crate) const HOLD: &str = "mortise/hold";
 pub(crate) const HOLD_CAUSE: &str = "mortise/hold-cause";

@@ -43,6 +43,7 @@ pub(crate) struct Objects {
     pub(crate) facts: Vec<Fact>,
     pub(crate) named_version: Option<(Version, Source)>,
     pub(crate) dumped_at: Option<Time>,
+    pub(crate) read_at: Option<Time>,
 }
 
 impl Objects {
@@ -75,6 +76,9 @@ impl Objects {
         for report in self.events.iter_mut().filter_map(|event| event.report.take()) {
             reports.entry(report.about.name.clone()).or_default().push(report);
         }
+        let mut shift_changes =
+            Vec::from_iter(self.events.iter_mut().filter_map(|event| event.shift_change.take()));
+        shift_changes.sort_by_key(|change| (change.at, change.is_active));
         let mut notices: HashMap<Text, Vec<_>> = HashMap::default();
         for notice in self.events.into_iter().filter_map(|event| event.notice) {
             notices.entry(notice.about.name.clone()).or_default().push(notice);
@@ -95,6 +99,7 @@ impl Objects {
             pod_groups,
             notices,
             reports,
+            shift_changes,
             workloads: self.workloads,
             record: self.record,
             gate: self.gate,
@@ -107,6 +112,7 @@ impl Objects {
             facts: self.facts,
             named_version: self.named_version,
             dumped_at: self.dumped_at,
+            read_at: self.read_at,
             evidence: OnceLock::new(),
             node_of_pod: Vec::new(),
             ready_by_owner: OnceLock::new(),
@@ -174,6 +180,7 @@ fn join(
         load: Arc::default(),
         unwritable_until: None,
         is_refused: false,
+        replaces: None,
         state: OnceLock::new(),
         free: OnceLock::new(),
     })

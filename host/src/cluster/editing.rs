@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Cluster, Load, Node, Pod, Record, Snapshot};
+use super::{Cluster, Fact, Load, Node, Pod, Record, Snapshot};
 
 impl Snapshot {
     pub(super) fn number_nodes_and_pods(&mut self) {
@@ -49,6 +49,10 @@ impl Cluster {
     pub(crate) fn add_allowed_disruptions(&mut self, pdb: usize, more: i64) {
         let allowed = &mut Arc::make_mut(&mut self.0).pdbs.get_mut(pdb).disruptions_allowed;
         *allowed = allowed.saturating_add(more);
+    }
+
+    pub(crate) fn facts_mut(&mut self) -> &mut [Fact] {
+        &mut Arc::make_mut(&mut self.0).facts
     }
 
     pub(crate) fn record_mut(&mut self) -> &mut Option<Record> {

@@ -10,6 +10,15 @@ pub(crate) struct Event {
     /// `None` for the many Events that have no bearing on a plan.
     pub(crate) notice: Option<Notice>,
     pub(crate) report: Option<Report>,
+    pub(crate) shift_change: Option<ShiftChange>,
+}
+
+/// That a zonal shift has begun or ended.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct ShiftChange {
+    pub(crate) zone: Text,
+    pub(crate) is_active: bool,
+    pub(crate) at: Time,
 }
 
 /// That Karpenter disrupts a Node or a NodeClaim.

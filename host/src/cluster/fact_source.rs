@@ -42,11 +42,19 @@ pub(crate) struct ObjectQuery {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Endpoint {
     pub(crate) url: url::Url,
-    pub(crate) token: Option<Credential>,
+    pub(crate) authorization: Option<Authorization>,
+    /// Each with the header's name.
+    pub(crate) header_files: Vec<(String, Credential)>,
     pub(crate) ca: Option<Credential>,
 }
 
-/// Where a token or a CA is kept. It is read for each fetch, so it may be rotated.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Authorization {
+    Bearer(Credential),
+    Basic { username: String, password: Credential },
+}
+
+/// Where a secret or a CA is kept. It is read for each fetch, so it may be rotated.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Credential {
     File(PathBuf),

@@ -10,6 +10,10 @@ pub(crate) struct Installation {
     /// The holder of the Lease, if that is a controller and keeps renewing it.
     pub(crate) leader: Option<Text>,
     pub(crate) renewed_at: Option<Time>,
+    /// Until when a leader had the cluster's disruptions on record.
+    pub(crate) watched_until: Option<Time>,
+    /// Why the leader cannot read or save the history, in which it tells all else.
+    pub(crate) problem: Option<String>,
     /// The last to hold the Lease was `mortise release`.
     pub(crate) was_released: bool,
     /// Those of the chart that are ready, the leader's first.
@@ -42,6 +46,9 @@ impl Installation {
     pub(crate) const LEASE: &str = "mortise";
     /// On the Lease. `release` changes it, and a controller that sees it change stands down until it is restarted.
     pub(crate) const RELEASED_BY: &str = "mortise/released-by";
+    /// On the Lease, like the next. A renewal alone does not show that a leader was watching.
+    pub(crate) const WATCHED_UNTIL: &str = "mortise/watched-until";
+    pub(crate) const PROBLEM: &str = "mortise/problem";
 
     /// What a command says where it cannot be found out.
     pub(crate) const UNKNOWN: &str = "cannot tell which controller runs: the Gate or the Lease mortise may not be listed\n\

@@ -16,6 +16,9 @@ pub(crate) struct Memory {
     /// By the reason, and then the NodeClaim.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) reasons_since: BTreeMap<Text, BTreeMap<Text, Time>>,
+    /// By their zones, when each was last reported.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) zonal_shifts: BTreeMap<Text, Time>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -67,6 +70,9 @@ impl Memory {
                 }
             }
         }
+        for (zone, since) in other.zonal_shifts {
+            self.zonal_shifts.entry(zone).or_insert(since);
+        }
         for (reason, mut claims) in other.reasons_since {
             let own = self.reasons_since.entry(reason).or_default();
             claims.append(own);
@@ -81,6 +87,7 @@ impl Memory {
                 .retain(|each| is_supported(each.since) && each.until.is_some_and(is_supported));
             is_supported(rollout.began_at)
         });
+        self.zonal_shifts.retain(|_, since| is_supported(*since));
         self.reasons_since
             .values_mut()
             .for_each(|claims| claims.retain(|_, since| is_supported(*since)));

@@ -7,6 +7,7 @@ mod event;
 mod evidence;
 mod fact;
 mod fact_source;
+mod fact_value;
 mod fields;
 mod gate;
 mod indexes;
@@ -27,6 +28,7 @@ mod pods;
 mod pool;
 mod reason;
 mod record;
+mod record_format;
 pub(crate) mod requests;
 mod resources;
 mod template;
@@ -39,9 +41,12 @@ use foldhash::HashMap;
 
 pub(crate) use assembly::Objects;
 pub use event::Interruption;
-pub(crate) use event::{Event, Mention, Notice, Report, Topic};
-pub(crate) use fact::{Fact, FactValue, key_of_object};
-pub(crate) use fact_source::{Credential, Endpoint, FactOrigin, FactSource, ObjectQuery};
+pub(crate) use event::{Event, Mention, Notice, Report, ShiftChange, Topic};
+pub(crate) use fact::Fact;
+pub(crate) use fact_source::{
+    Authorization, Credential, Endpoint, FactOrigin, FactSource, ObjectQuery,
+};
+pub(crate) use fact_value::{Canonical, FactValue, Part, Shape};
 pub(crate) use fields::{Field, FieldValues, Pointer, Step};
 pub(crate) use gate::{Bound, Gate, GateObject, GateReason, Permit};
 pub(crate) use indexes::Domains;
@@ -71,8 +76,9 @@ pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};
 pub use reason::{Class, Reason};
 pub(crate) use record::{
-    ControllerNote, Details, Downtime, PoolEvent, PoolEventKind, Record, Recorded,
+    ControllerNote, Details, Downtime, PoolEvent, PoolEventKind, Record, Recorded, Tally,
 };
+pub(crate) use record_format::Packed;
 pub use requests::Request;
 pub(crate) use resources::Resources;
 pub(crate) use template::{Template, can_all_hold, listed_values, lower_bound, on_key};
@@ -165,6 +171,8 @@ struct Snapshot {
     notices: HashMap<Text, Vec<Notice>>,
     /// By the name of their object.
     reports: HashMap<Text, Vec<Report>>,
+    /// Oldest first.
+    shift_changes: Vec<ShiftChange>,
     workloads: Vec<Workload>,
     record: Option<Record>,
     gate: Option<Arc<GateObject>>,
@@ -179,6 +187,7 @@ struct Snapshot {
     /// The version that was named when the dump was made.
     named_version: Option<(Version, Source)>,
     dumped_at: Option<Time>,
+    read_at: Option<Time>,
     evidence: OnceLock<Evidence>,
     /// For the number of each bound pod, its node.
     node_of_pod: Vec<u32>,
@@ -201,6 +210,12 @@ impl Cluster {
     #[doc(hidden)]
     pub fn dumped_at(&self) -> Option<Time> {
         self.0.dumped_at
+    }
+
+    /// The time on the API server's clock at which a live cluster had been read. Plan for that
+    /// time, since this machine's clock may be off.
+    pub fn read_at(&self) -> Option<Time> {
+        self.0.read_at
     }
 
     pub(crate) fn is_for_lint(&self) -> bool {
@@ -323,6 +338,10 @@ impl Cluster {
         reports.extend(of_pool.filter(|each| each.about.kind == Kind::NodePool));
         reports.sort_by_key(|each| std::cmp::Reverse(each.about.last_seen));
         reports
+    }
+
+    pub(crate) fn shift_changes(&self) -> &[ShiftChange] {
+        &self.0.shift_changes
     }
 
     pub(crate) fn workloads(&self) -> &[Workload] {

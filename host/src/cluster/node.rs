@@ -29,6 +29,8 @@ pub struct Node {
     pub(crate) unwritable_until: Option<Time>,
     /// Karpenter has tainted it, and the gate has not let it go further. Its taints leave that one out.
     pub(crate) is_refused: bool,
+    /// In a simulation, the name of the node that it is the replacement of.
+    pub(crate) replaces: Option<Text>,
     /// Change the Node and the NodeClaim through [`Self::object_mut`] and [`Self::claim_mut`], which reset it.
     pub(super) state: OnceLock<NodeState>,
     /// Reset with the state, and by whatever changes the load.

@@ -45,3 +45,11 @@ impl SettingsFile {
         self.origin.file.as_deref().unwrap_or_default()
     }
 }
+
+impl NodeClass {
+    /// Whether it is a manifest with shutdown settings in `spec.kubelet`, which not every CRD has.
+    pub(crate) fn needs_shutdown_fields(&self) -> bool {
+        !self.is_stored
+            && self.declaration.assignments.iter().any(|each| each.place == "spec.kubelet")
+    }
+}

@@ -21,7 +21,9 @@ pub(crate) struct Placement {
     /// In the order in which Karpenter gives them up.
     pub(crate) preferences: Vec<Preference>,
     pub(crate) host_ports: Vec<HostPort>,
-    /// The first of its hard constraints that the fit check does not model.
+    /// One of its containers names a resource claim.
+    pub(crate) uses_resource_claim: bool,
+    /// The first of its hard constraints that the fit check does not model. A resource claim comes first.
     pub(crate) unchecked: Option<Constraint>,
 }
 

@@ -136,6 +136,11 @@ impl Budget {
     pub(crate) const DEFAULT: Self =
         Self { limit: Limit::Percent(10), reasons: None, window: None };
 
+    pub(crate) fn binds_repair(&self, karpenter: &Karpenter) -> bool {
+        self.names(&Reason::Unhealthy)
+            || self.reasons.is_none() && karpenter.does(Behaviour::AllBudgetsBindRepair)
+    }
+
     pub(crate) fn binds(&self, reason: &Reason) -> bool {
         self.reasons.as_ref().is_none_or(|reasons| reason.is_bound_by(reasons))
     }

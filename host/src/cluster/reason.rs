@@ -84,29 +84,18 @@ impl Reason {
         }
     }
 
-    /// Graceful or forceful. A `terminationGracePeriod` does not change it.
-    ///
-    /// `Unhealthy` is forceful here, as it is up to Karpenter 1.14. See [`Self::class_in`].
-    pub fn class(&self) -> Class {
-        match self {
-            Self::Interrupted | Self::Unhealthy | Self::Expired | Self::StaticScaleDown => {
-                Class::Forceful
-            }
-            _ => Class::Graceful,
-        }
-    }
-
-    /// Its class under one Karpenter.
+    /// Graceful or forceful under one Karpenter. A `terminationGracePeriod` does not change it.
     pub fn class_in(&self, karpenter: &Karpenter) -> Class {
-        match self {
-            Self::Unhealthy if karpenter.repairs_gracefully() => Class::Graceful,
-            _ => self.class(),
+        if self.is_steerable() || *self == Self::Unhealthy && karpenter.repairs_gracefully() {
+            Class::Graceful
+        } else {
+            Class::Forceful
         }
     }
 
     /// Whether plugins, the config's budgets and the controller have a say in it.
     pub(crate) fn is_steerable(&self) -> bool {
-        self.class() == Class::Graceful
+        !matches!(self, Self::Interrupted | Self::Unhealthy | Self::Expired | Self::StaticScaleDown)
     }
 
     pub(crate) fn is_plugins(&self) -> bool {

@@ -1,4 +1,4 @@
-//! The controller's record of disruptions, as its ConfigMap stores it.
+//! The controller's record of disruptions, which `record_format` keeps in a ConfigMap.
 
 use std::sync::Arc;
 
@@ -11,13 +11,15 @@ use crate::time::Time;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Record {
-    pub(crate) version: u32,
     pub(crate) known_since: Time,
     /// The end of the latest stretch in which no controller was watching.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gap_until: Option<Time>,
     /// Oldest first.
     pub(crate) disruptions: Vec<Recorded>,
+    /// What is left of the oldest, where there was no room for all. They are stored with the packed ones.
+    #[serde(skip)]
+    pub(crate) tallies: Vec<Tally>,
     /// Oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) pool_events: Vec<PoolEvent>,
@@ -29,6 +31,20 @@ pub(crate) struct Record {
     /// It has a key of its own in the ConfigMap, which dumps leave out.
     #[serde(skip)]
     pub(crate) controller: Option<ControllerNote>,
+    /// If the ConfigMap cannot be read: why, and how to mend it. Then nothing is known of any time.
+    #[serde(skip)]
+    pub(crate) damage: Option<String>,
+}
+
+/// Disruptions of which only the number is kept.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub(crate) pool: Option<Text>,
+    pub(crate) reason: Option<Text>,
+    pub(crate) zone: Option<Text>,
+    /// When the last of them began. All count as having begun then, so that no rate is exceeded.
+    pub(crate) until: Time,
+    pub(crate) count: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -119,6 +135,10 @@ pub(crate) struct Recorded {
 }
 
 impl Recorded {
+    pub(crate) fn may_change(&self) -> bool {
+        self.pending || self.details.under_way
+    }
+
     pub(crate) fn of(node: &Node, reason: Option<&Reason>, started_at: Time) -> Self {
         let kept = [ZONE, CAPACITY_TYPE, INSTANCE_TYPE];
         Self {
@@ -142,53 +162,34 @@ impl Recorded {
 
 impl Record {
     pub(crate) const CONFIG_MAP: &str = "mortise-history";
-    pub(crate) const KEY: &str = "history.json";
-    pub(crate) const CONTROLLER_KEY: &str = "controller.json";
-    pub(crate) const VERSION: u32 = 1;
 
     pub(crate) fn new(known_since: Time) -> Self {
         Self {
-            version: Self::VERSION,
             known_since,
             gap_until: None,
             disruptions: Vec::new(),
+            tallies: Vec::new(),
             pool_events: Vec::new(),
             downtimes: Vec::new(),
             memory: Memory::default(),
             controller: None,
+            damage: None,
         }
     }
 
-    pub(crate) fn of_config_map(config_map: &serde_json::Value) -> Result<Self, String> {
-        let fault =
-            |cause: String| format!("ConfigMap {}: {}: {cause}", Self::CONFIG_MAP, Self::KEY);
-        let text =
-            config_map["data"][Self::KEY].as_str().ok_or_else(|| fault("it is missing".into()))?;
-        let document: serde_json::Value =
-            serde_json::from_str(text).map_err(|error| fault(error.to_string()))?;
-        if document["version"] != Self::VERSION {
-            return Err(fault(format!(
-                "it is of version {}, and this mortise reads {}",
-                document["version"],
-                Self::VERSION
-            )));
-        }
-        let mut record: Self =
-            serde_json::from_value(document).map_err(|error| fault(error.to_string()))?;
-        record.disruptions.retain(|each| crate::time::is_supported(each.started_at));
-        record.gap_until = record.gap_until.filter(|time| crate::time::is_supported(*time));
-        record.pool_events.retain(|each| crate::time::is_supported(each.at));
-        record.memory.drop_unsupported_times();
-        // The next leader writes it anew, so one that cannot be read is no loss.
-        let note = config_map["data"][Self::CONTROLLER_KEY].as_str();
-        record.controller = note.and_then(|text| serde_json::from_str(text).ok());
-        Ok(record)
+    /// No entry that began until then is kept, unless it may yet change.
+    pub(crate) fn tallied_until(&self) -> Option<Time> {
+        self.tallies.iter().map(|tally| tally.until).max()
     }
 
     /// Of two installations, or two copies of one.
     pub(crate) fn merge(mut self, other: Self) -> Self {
         self.known_since = self.known_since.min(other.known_since);
         self.gap_until = self.gap_until.max(other.gap_until);
+        if other.tallied_until() > self.tallied_until() {
+            self.tallies = other.tallies;
+        }
+        self.damage = self.damage.or(other.damage);
         self.memory.merge(other.memory);
         self.controller = other.controller.or(self.controller);
         for event in other.pool_events {
@@ -206,23 +207,9 @@ impl Record {
         });
         self.disruptions.dedup_by(|later, earlier| later.claim == earlier.claim);
         self.disruptions.sort_by_key(|each| each.started_at);
+        // The other copy may be from before they were counted.
+        let tallied_until = self.tallied_until();
+        self.disruptions.retain(|each| each.may_change() || Some(each.started_at) > tallied_until);
         self
-    }
-}
-
-#[test]
-fn a_stored_history_is_written_back_with_all_its_keys() {
-    for folder in ["frozen", "frozen/0.1.1"] {
-        let path = format!("{}/../tests/{folder}/cluster.yaml", env!("CARGO_MANIFEST_DIR"));
-        let text = std::fs::read_to_string(path).unwrap();
-        let config_map: serde_json::Value =
-            serde_saphyr::from_str(text.rsplit("\n---\n").next().unwrap()).unwrap();
-        let stored = |key| {
-            let text = config_map["data"][key].as_str().unwrap_or("null");
-            serde_json::from_str::<serde_json::Value>(text).unwrap()
-        };
-        let record = Record::of_config_map(&config_map).unwrap();
-        assert_eq!(serde_json::json!(record), stored(Record::KEY));
-        assert_eq!(serde_json::json!(record.controller), stored(Record::CONTROLLER_KEY));
     }
 }

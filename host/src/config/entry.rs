@@ -78,11 +78,26 @@ impl Entry {
         })
     }
 
+    /// A text that is in the wrong place may be anything, a URL or a token too, so it is not quoted.
+    fn misplaced(&self, expected: &str) -> ConfigError {
+        match &self.content {
+            Content::Scalar(Value::String(_)) => {
+                self.error(format_args!("a text stands where {expected} expected"))
+            }
+            _ => self.refuse(&format!("stands where {expected} expected")),
+        }
+    }
+
     /// The values of the only keys that this map may have.
     pub(crate) fn keys<const N: usize>(
         &self,
         keys: [&str; N],
     ) -> Result<[Option<&Self>; N], ConfigError> {
+        self.check_keys(&keys)?;
+        Ok(keys.map(|key| self.get(key)))
+    }
+
+    pub(crate) fn check_keys(&self, keys: &[&str]) -> Result<(), ConfigError> {
         let members = self.members()?;
         if let Some((key, stranger)) = members.iter().find(|(key, _)| !keys.contains(&key.as_str()))
         {
@@ -91,14 +106,14 @@ impl Entry {
                 content: Content::List(Vec::new()),
                 ..self.clone()
             };
-            return Err(here.error(unknown("key", key, &keys)));
+            return Err(here.error(unknown("key", key, keys)));
         }
         // An unfilled template would otherwise drop a pin, or enforce what was to be shadowed.
         let is_blank = |key: &str| self.get(key).is_none() && !MAY_BE_BLANK.contains(&key);
         if let Some((_, blank)) = members.iter().find(|(key, _)| is_blank(key)) {
             return Err(blank.error("it has no value; give it one, or remove the key"));
         }
-        Ok(keys.map(|key| self.get(key)))
+        Ok(())
     }
 
     /// A key with no value counts as missing.
@@ -109,7 +124,7 @@ impl Entry {
     pub(crate) fn members(&self) -> Result<&[(String, Self)], ConfigError> {
         match &self.content {
             Content::Map(members) => Ok(members),
-            _ => Err(self.refuse("stands where keys and values are expected")),
+            _ => Err(self.misplaced("keys and values are")),
         }
     }
 
@@ -125,7 +140,7 @@ impl Entry {
     pub(crate) fn items(&self) -> Result<&[Self], ConfigError> {
         match &self.content {
             Content::List(items) => Ok(items),
-            _ => Err(self.refuse("stands where a list is expected")),
+            _ => Err(self.misplaced("a list is")),
         }
     }
 
@@ -204,10 +219,17 @@ impl Entry {
 
     /// The first string anywhere within that passes the test.
     pub(crate) fn find(&self, test: &impl Fn(&str) -> bool) -> Option<&Self> {
+        self.texts().into_iter().find(|(_, text)| test(text)).map(|(entry, _)| entry)
+    }
+
+    /// Every string anywhere within, with its entry.
+    pub(super) fn texts(&self) -> Vec<(&Self, &str)> {
         match &self.content {
-            Content::Scalar(value) => value.as_str().is_some_and(test).then_some(self),
-            Content::List(items) => items.iter().find_map(|item| item.find(test)),
-            Content::Map(members) => members.iter().find_map(|(_, member)| member.find(test)),
+            Content::Scalar(value) => Vec::from_iter(value.as_str().map(|text| (self, text))),
+            Content::List(items) => items.iter().flat_map(Self::texts).collect(),
+            Content::Map(members) => {
+                members.iter().flat_map(|(_, member)| member.texts()).collect()
+            }
         }
     }
 

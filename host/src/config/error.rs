@@ -1,6 +1,9 @@
 //! What can be wrong with a config, or with a plugin that it enables.
 
 use std::fmt;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::input::Position;
 
@@ -36,9 +39,17 @@ impl ConfigError {
             file: Some(file.into()),
             line: position.map(|position| position.line),
             column: position.map(|position| position.column),
-            cause: cause.into(),
+            cause: without_url_paths(&cause.into()),
         }
     }
+}
+
+/// An error reaches the log and `status`, and a URL may hold a key wherever in the config it stands.
+fn without_url_paths(cause: &str) -> String {
+    static URL: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r#"(https?://)(?:[^\s/"]*@)?([^\s/?#"]*)(?:[/?#][^\s"]*[^\s".,:;)])?"#).ok()
+    });
+    URL.as_ref().map_or(cause.into(), |url| url.replace_all(cause, "$1$2").into())
 }
 
 impl fmt::Display for ConfigError {

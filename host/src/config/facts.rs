@@ -5,10 +5,10 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
+use super::endpoint::{check_keys, read_endpoint};
 use super::{ConfigError, Entry, entry};
 use crate::cluster::{
-    Credential, Endpoint, FactOrigin, FactSource, ObjectQuery, Operator, Pointer, Requirement,
-    Selector, Text,
+    FactOrigin, FactSource, ObjectQuery, Operator, Pointer, Requirement, Selector, Text,
 };
 use crate::time::{Duration, format_duration};
 
@@ -36,13 +36,12 @@ pub(super) fn read_all(
         let origin = match (kubernetes, prometheus, http) {
             (Some(objects), None, None) => FactOrigin::Kubernetes(read_objects(objects)?),
             (None, Some(server), None) => {
-                let [_, query, ..] =
-                    server.keys(["url", "query", "tokenFile", "tokenEnv", "caFile", "caEnv"])?;
-                let query = server.require("query", query)?.text()?;
+                check_keys(server, &["query"], "{url: URL, query: QUERY}")?;
+                let query = server.require("query", server.get("query"))?.text()?;
                 FactOrigin::Prometheus { endpoint: read_endpoint(server, folder)?, query }
             }
             (None, None, Some(server)) => {
-                server.keys(["url", "tokenFile", "tokenEnv", "caFile", "caEnv"])?;
+                check_keys(server, &[], "{url: URL}")?;
                 FactOrigin::Http(read_endpoint(server, folder)?)
             }
             _ => {
@@ -104,33 +103,6 @@ fn with_times(entry: &Entry, name: Text, origin: FactOrigin) -> Result<FactSourc
         every,
         max_age,
         timeout: time("timeout")?.unwrap_or(FactSource::TIMEOUT),
-    })
-}
-
-/// The URL is never quoted, since it may hold a key.
-fn read_endpoint(entry: &Entry, folder: &Path) -> Result<Endpoint, ConfigError> {
-    let url =
-        entry.require("url", entry.get("url"))?.parsed(|text| match url::Url::parse(text) {
-            Ok(url) if !url.username().is_empty() || url.password().is_some() => {
-                Err("a URL may not hold a user or a password; use tokenFile or tokenEnv".into())
-            }
-            Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(url),
-            Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
-                Err("a URL starts with http:// or https://".into())
-            }
-            Err(cause) => Err(format!("this is not a URL: {cause}")),
-        })?;
-    let credential = |file, variable| match (entry.get(file), entry.get(variable)) {
-        (Some(_), Some(second)) => {
-            Err(second.error(format_args!("{file} is given too; keep one of them")))
-        }
-        (Some(path), None) => Ok(Some(Credential::File(folder.join(path.text()?)))),
-        (None, name) => name.map(|name| name.text().map(Credential::Variable)).transpose(),
-    };
-    Ok(Endpoint {
-        url,
-        token: credential("tokenFile", "tokenEnv")?,
-        ca: credential("caFile", "caEnv")?,
     })
 }
 

@@ -7,13 +7,19 @@ use crate::spelling::Suggestion;
 pub(super) fn read(root: &Entry) -> Result<Options, ConfigError> {
     let mut options = Options::default();
     if let Some(karpenter) = root.get("karpenter") {
-        let [version, gates, preferences, legacy] =
-            karpenter.keys(["version", "featureGates", "preferencePolicy", "legacyNodeRepair"])?;
+        let [version, gates, preferences, legacy, dra] = karpenter.keys([
+            "version",
+            "featureGates",
+            "preferencePolicy",
+            "legacyNodeRepair",
+            "ignoreDRARequests",
+        ])?;
         options.version = version.map(read_version).transpose()?;
         gates.into_iter().try_for_each(|gates| read_gates(gates, &mut options))?;
         let policies = [("Respect", false), ("Ignore", true)];
         options.ignores_preferences = preferences.map(|each| each.choice(&policies)).transpose()?;
         options.legacy_node_repair = legacy.map(Entry::flag).transpose()?;
+        options.ignore_dra_requests = dra.map(Entry::flag).transpose()?;
     }
     if let Some(entry) = root.get("nodeRepair") {
         let is_on = entry.flag()?;

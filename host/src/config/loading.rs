@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::plugins::find_fact;
-use super::{Config, ConfigError, PluginConfig};
+use super::{Config, ConfigError, Entry, PluginConfig, stand_in};
 use crate::cache::{Cache, sha256};
-use crate::cluster::{Class, FactSource, Reason};
+use crate::cluster::{FactSource, Reason};
 use crate::plan::Plugin;
 use crate::plugin::{LoadError, Runtime};
 use crate::spelling::unknown;
@@ -24,7 +24,10 @@ pub(crate) fn load_plugins(
                 runtime.insert(Runtime::new(config.cache.clone()).map_err(ConfigError::nowhere)?)
             }
         };
-        plugins.push(load(plugin, &config.settings.facts, runtime, &config.cache)?);
+        plugins.push(match load(plugin, &config.settings.facts, runtime, &config.cache) {
+            Err(error) if config.allows_stand_ins => stand_in::for_plugin(plugin, &error),
+            loaded => loaded?,
+        });
     }
     plugins.extend(added);
     check_registrations(config, &plugins)?;
@@ -76,10 +79,21 @@ fn load(
     })?;
     // With its own pin, it does not matter where the bytes came from.
     let warning = fetched.warning.filter(|_| config.sha256.is_none());
-    Ok(Plugin { warning, digest, max_hold: config.max_hold, ..plugin }
+    let named_in_settings = entry.get("settings").map(possible_keys).unwrap_or_default();
+    Ok(Plugin { warning, digest, named_in_settings, max_hold: config.max_hold, ..plugin }
         .mode(config.mode)
         .on_error(config.on_error)
         .weight(config.weight))
+}
+
+/// Each text, and each part of one that is in quotes, as in a CEL rule.
+fn possible_keys(settings: &Entry) -> Vec<String> {
+    settings
+        .texts()
+        .iter()
+        .flat_map(|(_, text)| text.split(['"', '\'']))
+        .map(String::from)
+        .collect()
 }
 
 /// A misspelt reason in a veto or a budget would hold nothing, in silence.
@@ -89,17 +103,18 @@ fn check_registrations(config: &Config, plugins: &[Plugin]) -> Result<(), Config
     let mut known: Vec<&str> = built_in.iter().chain(proposed).map(Reason::name).collect();
     known.sort_unstable();
     known.dedup();
+    let has_lost_plugins =
+        config.has_lost_plugins || plugins.iter().any(|plugin| plugin.load_error.is_some());
     let check_bound = |reason: &Reason| {
-        match reason.class() {
-        _ if *reason == Reason::Unhealthy => {
+        if *reason == Reason::Unhealthy {
             Err("\"Unhealthy\" is Karpenter's repair, which no plugin and no budget of the config can hold back".into())
-        }
-        Class::Forceful => {
+        } else if !reason.is_steerable() {
             Err(format!("{:?} is forceful, so nothing can hold it back", reason.name()))
+        } else if known.contains(&reason.name()) || has_lost_plugins {
+            Ok(())
+        } else {
+            Err(unknown("reason", reason.name(), &known))
         }
-        Class::Graceful if known.contains(&reason.name()) || config.has_lost_plugins => Ok(()),
-        Class::Graceful => Err(unknown("reason", reason.name(), &known)),
-    }
     };
 
     for (place, plugin) in plugins.iter().enumerate() {

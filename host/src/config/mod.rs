@@ -1,6 +1,7 @@
 //! The operator's config: which plugins to load, extra budgets, and the safety limits.
 
 mod budgets;
+mod endpoint;
 pub(crate) mod entry;
 mod error;
 mod facts;
@@ -9,6 +10,7 @@ mod loading;
 mod plugins;
 mod sharing;
 mod source;
+pub(crate) mod stand_in;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -41,6 +43,8 @@ pub struct Config {
     named_reasons: Vec<Entry>,
     /// So it may name reasons that none of its plugins proposes.
     has_lost_plugins: bool,
+    /// A plugin that cannot be loaded gets a stand-in, and is no error.
+    pub(crate) allows_stand_ins: bool,
     pub(crate) cache: Cache,
 }
 

@@ -32,7 +32,7 @@ pub(super) enum Outcome {
     Note(Box<DumpNote>),
     /// Like the next, it comes beside the outcome of its object.
     Sighting(Box<Sighting>),
-    Dumped(String),
+    Dumped(Box<super::left_out::Line>),
     OtherKind,
     /// The end of a list, and the type that it gives its items.
     List(Option<Arc<TypeName>>),
@@ -242,7 +242,7 @@ impl Decoder {
 
     fn needs_whole(&self, type_name: &TypeName, kind: Option<Kind>) -> bool {
         self.reads_fields_of(kind)
-            || self.is_for_dump && kind.is_some()
+            || self.is_for_dump && kind.is_some_and(|kind| kind != Kind::Fact)
             || self.facts.iter().any(|(fact, _)| type_name.query_of(fact).is_some())
     }
 
@@ -261,8 +261,9 @@ impl Decoder {
             outcomes.extend(sighting.map(|each| Outcome::Sighting(each.into())));
         }
         if let Some(kind) = kind.filter(|_| self.is_for_dump) {
-            let line =
-                |body| Outcome::Dumped(dump::line(type_name, kind, whole, body, &self.fields));
+            let line = |body| {
+                Outcome::Dumped(dump::line(type_name, kind, whole, body, &self.fields).into())
+            };
             match &outcome {
                 Outcome::Object(object) => outcomes.push(line(Some(&object.body))),
                 Outcome::Record(_) => outcomes.push(line(None)),
@@ -283,6 +284,10 @@ impl Decoder {
             Parsed::Object(raw) => raw,
             Parsed::Own(kind, object) => {
                 return own_object(kind, object).map_err(|cause| Fault::at(piece.start, cause));
+            }
+            Parsed::Fact(fact) => {
+                let fact = fact.checked().map_err(|cause| Fault::at(piece.start, cause))?;
+                return Ok(Outcome::Frozen(fact.into()));
             }
             Parsed::OtherKind => return Ok(Outcome::OtherKind),
             Parsed::Settings(document) => {
@@ -309,13 +314,12 @@ impl Decoder {
 
 fn own_object(kind: Kind, object: Value) -> Result<Outcome, String> {
     Ok(match kind {
-        Kind::Fact => Outcome::Frozen(FrozenFact::read(object)?.into()),
         Kind::Dump => Outcome::Note(
             serde_json::from_value(object)
                 .map_err(|error| format!("this Dump cannot be read: {error}"))?,
         ),
         _ if object["metadata"]["name"] == Record::CONFIG_MAP => {
-            Outcome::Record(Record::of_config_map(&object)?.into())
+            Outcome::Record(Record::of_any_config_map(&object).into())
         }
         _ => Outcome::OtherKind,
     })

@@ -8,6 +8,7 @@ use super::dump_note::DumpNote;
 use super::facts::FrozenFact;
 use super::fields::cut_down;
 use super::kinds::{API_VERSION, TypeName, kept_of, pointers};
+use super::left_out::Line;
 use super::raw::{Body, DERIVED, karpenters_settings};
 use super::{Input, InputError};
 use crate::cluster::{Cluster, Field, Kind, Pointer};
@@ -22,9 +23,11 @@ pub(super) fn line(
     whole: &Value,
     body: Option<&Body>,
     fields: &[Field],
-) -> String {
+) -> Line {
     let (more, derived) = match body {
-        Some(Body::Event(event)) if event.notice.is_some() || event.report.is_some() => {
+        Some(Body::Event(event))
+            if event.notice.is_some() || event.report.is_some() || event.shift_change.is_some() =>
+        {
             (pointers!("/reason /message /note /involvedObject /regarding"), None)
         }
         Some(Body::Pod(pod)) if pod.replica.is_some() => (
@@ -32,12 +35,22 @@ pub(super) fn line(
             Some(json!({"settings": karpenters_settings(whole)})),
         ),
         Some(Body::NodeClass(class)) => (&[][..], Some(json!({"shutdown": class.declaration}))),
+        // Its digest is of annotations whose values may be left out.
+        Some(Body::NodePool(pool)) if pool.template_annotations.iter().len() > 0 => {
+            (&[][..], Some(json!({"templateDigest": pool.template_digest})))
+        }
+        Some(Body::Node(node)) if node.is_hold_taken_over => {
+            (&[][..], Some(json!({"isHoldTakenOver": true})))
+        }
         _ => (&[][..], None),
     };
     let granted = fields.iter().filter(|field| field.kind == kind).map(|field| &field.pointer);
+    let granted = Vec::from_iter(granted);
     let identity = pointers!("/metadata/name /metadata/namespace /metadata/resourceVersion");
-    let mut object =
-        cut_down(whole, [identity, kept_of(kind), more].into_iter().flatten().chain(granted));
+    let mut object = cut_down(
+        whole,
+        [identity, kept_of(kind), more].into_iter().flatten().chain(granted.iter().copied()),
+    );
     if let Some(members) = object.as_object_mut() {
         members.extend(derived.map(|derived| (DERIVED.into(), derived)));
         members.extend([
@@ -45,7 +58,7 @@ pub(super) fn line(
             ("kind".into(), json!(type_name.kind)),
         ]);
     }
-    to_json_line(&object)
+    Line::of(object, &granted)
 }
 
 /// A cluster, cut down to what mortise reads. It displays as the JSON that [`Input`] takes.
@@ -56,6 +69,11 @@ pub struct Dump {
 }
 
 impl Dump {
+    pub(crate) fn with_warnings(mut self, more: Vec<String>) -> Self {
+        self.warnings.extend(more);
+        self
+    }
+
     /// What could not be read, and the facts that failed, as sentences for people.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
@@ -81,9 +99,16 @@ impl fmt::Display for Dump {
 
 impl Input {
     /// A NodePool that no plan can be made for is kept, since a bug report may be about just that.
-    pub(crate) fn finish_dump(mut self, stated: &Stated, at: Time) -> Result<Dump, InputError> {
-        let mut lines = std::mem::take(&mut self.dumped);
-        if lines.is_empty() {
+    ///
+    /// `kept_annotations` tells from the cluster which annotations' values to keep, beyond those of the rules.
+    pub(crate) fn finish_dump<F: FnMut(&str) -> bool>(
+        mut self,
+        stated: &Stated,
+        at: Time,
+        kept_annotations: impl FnOnce(&Cluster) -> F,
+    ) -> Result<Dump, InputError> {
+        let dumped = std::mem::take(&mut self.dumped);
+        if dumped.is_empty() {
             return Err(InputError::NoObjects { sources: self.given });
         }
         if self.object_set.is_paged || !self.object_set.settings_files.is_empty() {
@@ -95,7 +120,8 @@ impl Input {
         let mut note = json!(DumpNote::of(&cluster, fields, stated, at));
         (note["apiVersion"], note["kind"], note["metadata"]) =
             (json!(API_VERSION), json!("Dump"), json!({"name": "dump"}));
-        lines.insert(0, to_json_line(&note));
+        let (mut lines, mut is_kept) = (vec![to_json_line(&note)], kept_annotations(&cluster));
+        lines.extend(dumped.into_iter().map(|line| line.finish(&mut is_kept)));
         lines.extend(cluster.facts().iter().map(|fact| to_json_line(&FrozenFact::of(fact, at))));
         let failed = cluster.facts().iter().filter_map(|fact| fact.read().err());
         Ok(Dump { lines, warnings: cluster.omissions().iter().cloned().chain(failed).collect() })

@@ -6,7 +6,7 @@ use kube::api::{ListParams, ObjectList};
 use kube::core::{DynamicObject, Request};
 use kube::{Client, Resource, ResourceExt};
 
-use super::kinds;
+use super::{ServerClock, kinds};
 use crate::cluster::{ControllerPod, Gate, Installation, Kind, Text};
 use crate::time::{Duration, Time};
 
@@ -16,6 +16,7 @@ const CHART_LABELS: &str = "app.kubernetes.io/name=mortise,app.kubernetes.io/com
 /// which counts only if the Gate names none. The second is `None` where that may not be looked at.
 pub(crate) async fn find_installation(
     client: &Client,
+    clock: &ServerClock,
     named: Option<&str>,
 ) -> kube::Result<(Option<Text>, Option<Installation>)> {
     let path = kinds::Resource::path_of(Kind::Gate);
@@ -25,7 +26,7 @@ pub(crate) async fn find_installation(
     }
     let of_gate = gates.iter().flatten().find_map(|gate| gate.data["spec"]["namespace"].as_str());
     let namespace = of_gate.or(named);
-    let found = look_in(client, namespace).await?.map(|found| Installation {
+    let found = look_in(client, clock, namespace).await?.map(|found| Installation {
         namespace: of_gate.map(Text::from).or(found.namespace),
         looked_in: named.map(Text::from),
         elsewhere: of_gate.filter(|own| named != Some(own)).map(Text::from),
@@ -41,7 +42,11 @@ pub(crate) async fn is_gate_served(client: &Client) -> bool {
 }
 
 /// With no namespace, no Lease counts. An observer writes no Gate, so its Pods may be in any.
-async fn look_in(client: &Client, namespace: Option<&str>) -> kube::Result<Option<Installation>> {
+async fn look_in(
+    client: &Client,
+    clock: &ServerClock,
+    namespace: Option<&str>,
+) -> kube::Result<Option<Installation>> {
     let mut lease = None;
     if namespace.is_some() {
         let named = ListParams::default().fields(&format!("metadata.name={}", Installation::LEASE));
@@ -55,21 +60,21 @@ async fn look_in(client: &Client, namespace: Option<&str>) -> kube::Result<Optio
         pods.into_iter().flatten().filter(|pod| pod.metadata.deletion_timestamp.is_none());
     let (mut pods, unready): (Vec<_>, Vec<_>) = staying.partition(is_ready);
 
-    let leader = match &lease {
-        Some(lease) => leader_of(lease, server_time(client).await?),
-        None => None,
-    };
+    let leader = lease.as_ref().and_then(|lease| leader_of(lease, clock.now()));
     let of_lease = lease.as_ref().and_then(ResourceExt::namespace);
     let namespace = of_lease.or(pods.first().and_then(ResourceExt::namespace));
     pods.retain(|pod| pod.namespace() == namespace);
     pods.sort_by_key(|pod| {
         leader.is_none_or(|name| !name.starts_with(&format!("{}_", pod.name_any())))
     });
+    let annotation = |key| lease.as_ref()?.annotations().get(key);
     let is_released = |lease: &Lease| lease.annotations().contains_key(Installation::RELEASED_BY);
     Ok(Some(Installation {
         namespace: namespace.map(Into::into),
         leader: leader.map(Into::into),
         renewed_at: lease.as_ref().and_then(renewed_at),
+        watched_until: annotation(Installation::WATCHED_UNTIL).and_then(|time| time.parse().ok()),
+        problem: annotation(Installation::PROBLEM).filter(|_| leader.is_some()).cloned(),
         was_released: leader.is_none() && lease.as_ref().is_some_and(is_released),
         pods: pods.iter().map(compact).collect(),
         unready_pods: unready.len(),
@@ -88,15 +93,6 @@ async fn list<K: Clone + serde::de::DeserializeOwned>(
         Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(None),
         list => Ok(Some(list?.items)),
     }
-}
-
-/// A laptop's clock may be off by more than a Lease lasts.
-async fn server_time(client: &Client) -> kube::Result<Time> {
-    let request = Request::new("").get("version", &Default::default());
-    let response = client.send(request.map_err(kube::Error::BuildRequest)?.map(Into::into)).await?;
-    let date = response.headers().get("date").and_then(|date| date.to_str().ok());
-    let stated = date.and_then(|date| chrono::DateTime::parse_from_rfc2822(date).ok());
-    Ok(stated.map_or_else(chrono::Utc::now, |time| time.to_utc()))
 }
 
 fn renewed_at(lease: &Lease) -> Option<Time> {

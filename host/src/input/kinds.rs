@@ -216,7 +216,7 @@ pub(super) fn kept_of(kind: Kind) -> &'static [Pointer] {
             "/metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash /metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash-version"
         ),
         Kind::Gate => pointers!("/spec"),
-        Kind::ConfigMap => pointers!("/data/history.json"),
+        Kind::ConfigMap => pointers!("/data/history.json /binaryData/older.json.gz"),
         _ => &[],
     }
 }

@@ -13,8 +13,8 @@ use super::installation::{find_installation, is_gate_served};
 use super::kinds::Resource;
 use super::raw::KARPENTER_LABEL;
 use super::reader::Source;
-use super::{Input, InputError, causes};
-use crate::cluster::{Fact, FactSource, Kind, ObjectQuery, Record};
+use super::{Input, InputError, ServerClock, causes};
+use crate::cluster::{Canonical, Fact, FactSource, Kind, ObjectQuery, Record};
 use crate::time::format_duration;
 
 /// As kubectl has it.
@@ -32,14 +32,25 @@ pub struct Connection {
     pub only_machines: bool,
     /// Also read `EC2NodeClass`es, for the kubelet's shutdown settings.
     pub node_classes: bool,
-    /// Leave out the controller's history, which is otherwise read for a planner that has plugins.
-    pub without_history: bool,
-    /// Read that history also for a planner that has none, to explain a node that is gone.
-    pub with_history: bool,
+    /// Whether to look for the controller, and to read its history.
+    pub history: HistoryUse,
     /// Fetch no fact, as a question that runs no plugin can.
     pub without_facts: bool,
     /// The controller's namespace, for a cluster whose Gate names none.
     pub namespace: Option<String>,
+}
+
+/// When the controller's history is read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HistoryUse {
+    /// For a planner that has plugins.
+    #[default]
+    IfNeeded,
+    /// Also for one that has none, as to explain a node that is gone.
+    Always,
+    /// Nor is the controller looked for.
+    Never,
 }
 
 #[derive(serde::Deserialize)]
@@ -92,7 +103,7 @@ impl Input {
     ) -> Result<(), InputError> {
         let config = connection.config().await.map_err(live)?;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = kube::Client::try_from(config)
+        let (client, clock) = ServerClock::connect(config)
             .map_err(|error| live(format!("cannot connect to {server}: {}", causes(&error))))?;
         self.given.push(server.clone());
         self.lacks_pods = connection.only_machines;
@@ -162,15 +173,15 @@ impl Input {
                 }
             }
         }
-        if !connection.without_history {
-            let found = find_installation(&client, connection.namespace.as_deref()).await;
+        if connection.history != HistoryUse::Never {
+            let found = find_installation(&client, &clock, connection.namespace.as_deref()).await;
             let (namespace, found) = found.map_err(|error| {
                 live(format!("cannot look for the controller at {server}: {}", explain(&error, "")))
             })?;
             self.warnings.extend(found.iter().filter_map(|it| it.wrong_namespace()));
             self.installation = found;
             if let Some(namespace) = namespace
-                && (self.needs_history || connection.with_history)
+                && (self.needs_history || connection.history == HistoryUse::Always)
             {
                 self.read_history(&client, &server, &namespace).await?;
             }
@@ -179,9 +190,11 @@ impl Input {
             !connection.without_facts
                 && self.facts.fetched.iter().all(|fact| fact.source != **source)
         };
-        let fetches = self.facts.sources.iter().filter(is_due).map(|source| fetch(&client, source));
+        let fetches =
+            self.facts.sources.iter().filter(is_due).map(|source| fetch(&client, &clock, source));
         let fetched = futures_util::future::join_all(fetches).await;
         self.facts.fetched.extend(fetched);
+        self.read_at = Some(clock.now());
         Ok(())
     }
 
@@ -270,19 +283,19 @@ impl Connection {
     }
 }
 
-async fn fetch(client: &kube::Client, source: &Arc<FactSource>) -> Fact {
+async fn fetch(client: &kube::Client, clock: &ServerClock, source: &Arc<FactSource>) -> Fact {
     let value = match source.objects() {
         Some(query) => list_objects(client, source, query).await,
         None => Fetcher::default().fetch(source).await.map_err(String::from),
     };
-    Fact::of(source, Some(chrono::SubsecRound::trunc_subsecs(chrono::Utc::now(), 0)), value)
+    Fact::of(source, Some(chrono::SubsecRound::trunc_subsecs(clock.now(), 0)), value)
 }
 
 async fn list_objects(
     client: &kube::Client,
     source: &FactSource,
     query: &ObjectQuery,
-) -> Result<serde_json::Value, String> {
+) -> Result<Canonical, String> {
     let limit = source.timeout.to_std().unwrap_or_default();
     let late = |_| format!("the API server gave no answer in {}", format_duration(source.timeout));
     let resource = tokio::time::timeout(limit, discover(client, query)).await.map_err(late)??;

@@ -4,6 +4,8 @@
 // one piece for each object, `workers` hands the pieces to `decode`, and `merge` settles the
 // objects that were given twice.
 
+#[cfg(feature = "kubernetes")]
+mod clock;
 mod cut;
 mod decode;
 mod dump;
@@ -16,6 +18,7 @@ mod header;
 mod installation;
 mod interner;
 mod kinds;
+mod left_out;
 #[cfg(feature = "kubernetes")]
 mod live;
 mod merge;
@@ -32,21 +35,24 @@ mod variables;
 mod watched;
 mod workers;
 
+#[cfg(feature = "kubernetes")]
+pub(crate) use clock::ServerClock;
 pub use dump::Dump;
 #[cfg(feature = "kubernetes")]
 pub(crate) use error::causes;
 pub use error::{DUMP_COMMAND, InputError};
 pub(crate) use error::{Fault, Place, Position};
+pub(crate) use facts::{Item, ObjectList};
 pub(crate) use fields::values_at;
 #[cfg(feature = "kubernetes")]
-pub use live::Connection;
+pub use live::{Connection, HistoryUse};
 pub(crate) use outline::{Content, Outline};
 pub(crate) use piece::{yaml_fault, yaml_options};
 pub use progress::Progress;
 pub(crate) use raw::parse_quantity;
 pub use reader::Input;
 pub(crate) use reader::unreadable;
-pub(crate) use repository::{Comment, Obstacle, Part, Unread};
+pub(crate) use repository::{Comment, KARPENTERS, Obstacle, Part, Unread};
 pub use repository::{Repository, RepositoryInput};
 pub(crate) use source::{as_utf8, files_below};
 pub(crate) use variables::has_variable;
@@ -55,7 +61,6 @@ pub(crate) use {
     facts::FetchError,
     facts::Fetcher,
     facts::FrozenFact,
-    facts::ObjectList,
     facts::discover,
     facts::thaw,
     installation::{find_installation, is_gate_served},

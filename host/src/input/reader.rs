@@ -16,6 +16,7 @@ use crate::cluster::{
     Cluster, Fact, FactSource, Field, Installation, NodePool, Objects, Origin, SettingsFile, Text,
 };
 use crate::text::some_of;
+use crate::time::Time;
 
 /// Gathers objects from files and streams into a [`Cluster`].
 ///
@@ -31,11 +32,12 @@ pub struct Input {
     /// The history alone will do as input, and may not be missed.
     pub(super) is_for_history: bool,
     pub(super) installation: Option<Installation>,
+    pub(super) read_at: Option<Time>,
     pub(super) object_set: ObjectSet,
     pub(super) facts: facts::Gathered,
     /// Of the inputs that `mortise dump` made.
     notes: Vec<dump_note::DumpNote>,
-    pub(super) dumped: Vec<String>,
+    pub(super) dumped: Vec<super::left_out::Line>,
     /// Only Karpenter's own were asked for.
     pub(super) lacks_pods: bool,
     /// Whether anything came from a file or a stream, and so may be a part of the whole.
@@ -70,6 +72,7 @@ impl Input {
             needs_history,
             is_for_history: false,
             installation: None,
+            read_at: None,
             object_set: ObjectSet::default(),
             facts: facts::Gathered { sources: facts, ..Default::default() },
             notes: Vec::new(),
@@ -158,6 +161,11 @@ impl Input {
         assemble_within_limits(objects)
     }
 
+    /// The time on the API server's clock at which a live cluster had been read.
+    pub fn read_at(&self) -> Option<Time> {
+        self.read_at
+    }
+
     fn is_for_lint(&self) -> bool {
         self.decoders.iter().all(|decoder| decoder.is_for_lint)
     }
@@ -183,12 +191,17 @@ impl Input {
         }
         self.fields.retain(|field| self.notes.iter().all(|note| note.has_field(field)));
         self.warnings.extend(self.notes.iter().flat_map(|note| note.omissions.clone()));
+        let damage = objects.record.as_ref().and_then(|record| record.damage.clone());
+        if let Some(damage) = damage.filter(|damage| !self.warnings.contains(damage)) {
+            self.warnings.push(damage);
+        }
         (objects.fields, objects.omissions) = (self.fields, self.warnings);
         objects.facts = self.facts.settle(&self.notes);
         objects.named_version = self.notes.iter().find_map(dump_note::DumpNote::named_version);
         objects.dumped_at = self.notes.iter().find_map(|note| note.made_at);
         objects.is_live = !self.has_dump || self.notes.iter().any(|note| note.is_whole);
         objects.is_for_lint = is_for_lint;
+        objects.read_at = self.read_at;
         objects.lacks_pods = self.lacks_pods;
         objects.installation = self.installation.filter(|_| !self.has_dump);
         Ok(objects)
@@ -266,7 +279,7 @@ impl Input {
                 Outcome::Frozen(fact) => self.facts.frozen.push(*fact),
                 Outcome::Sighting(sighting) => self.facts.sightings.push(*sighting),
                 Outcome::Note(note) => self.notes.push(*note),
-                Outcome::Dumped(line) => self.dumped.push(line),
+                Outcome::Dumped(line) => self.dumped.push(*line),
                 Outcome::OtherKind => self.object_set.others += 1,
                 Outcome::MorePages => self.object_set.is_paged |= from != Source::Live,
                 Outcome::List(_) | Outcome::Untyped(_) => {}

@@ -103,7 +103,8 @@ impl Watched {
     /// Those of one kind must be in order, and none may be a pod.
     pub(crate) fn gather<'a>(watched: impl IntoIterator<Item = &'a Self>) -> Objects {
         let mut objects = Objects { is_live: true, ..Objects::default() };
-        let pods = watched.into_iter().filter_map(|object| object.0.body.clone().add_to(&mut objects));
+        let pods =
+            watched.into_iter().filter_map(|object| object.0.body.clone().add_to(&mut objects));
         objects.pods = crate::cluster::Pods::of(pods.collect::<Vec<_>>());
         objects
     }

@@ -5,6 +5,7 @@ pub(crate) const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub(crate) const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
+pub(super) const GPU_PRESENT: &str = "nvidia.com/gpu.present";
 
 /// Each provider's label for the CPUs of an instance type.
 pub(crate) const CPUS: [&str; 4] = [
@@ -29,8 +30,8 @@ pub(crate) fn normalized(key: &str) -> &str {
     }
 }
 
-/// Whether the provider sets it on a new node, so that a NodePool need not name it.
-pub(crate) fn is_well_known(key: &str) -> bool {
+/// Whether every release of its provider sets it on a new node.
+pub(super) fn is_well_known(key: &str) -> bool {
     let standard = [
         ZONE,
         INSTANCE_TYPE,

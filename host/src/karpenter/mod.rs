@@ -158,6 +158,17 @@ impl Karpenter {
         self.does(Behaviour::GracefulRepair) && self.options.legacy_node_repair != Some(true)
     }
 
+    /// Whether its scheduler refuses to place a pod that has a resource claim.
+    pub(crate) fn ignores_dra_requests(&self) -> bool {
+        self.does(Behaviour::IgnoreDraRequests) && self.options.ignore_dra_requests != Some(false)
+    }
+
+    /// Whether the provider sets a label on a new node, so that a NodePool need not name it.
+    pub(crate) fn is_well_known(&self, key: &str) -> bool {
+        labels::is_well_known(key)
+            || key == labels::GPU_PRESENT && self.does(Behaviour::GpuPresentLabel)
+    }
+
     pub(crate) fn repair_policies(
         &self,
         provider: Provider,

@@ -41,6 +41,7 @@ pub(crate) struct Options {
     /// `PREFERENCE_POLICY` is `Ignore`.
     pub(crate) ignores_preferences: Option<bool>,
     pub(crate) legacy_node_repair: Option<bool>,
+    pub(crate) ignore_dra_requests: Option<bool>,
 }
 
 impl Options {
@@ -55,6 +56,7 @@ impl Options {
             gates: std::array::from_fn(|gate| self.gates[gate].or(other.gates[gate])),
             ignores_preferences: self.ignores_preferences.or(other.ignores_preferences),
             legacy_node_repair: self.legacy_node_repair.or(other.legacy_node_repair),
+            ignore_dra_requests: self.ignore_dra_requests.or(other.ignore_dra_requests),
         }
     }
 }

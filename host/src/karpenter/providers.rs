@@ -101,7 +101,7 @@ impl RepairPolicy {
 const GPU: &str = "AcceleratedHardwareReady";
 
 /// For each condition, the first that matches counts.
-const AWS_REPAIR: [RepairPolicy; 10] = [
+const AWS_REPAIR: [RepairPolicy; 11] = [
     policy("Ready", Some(false), 30, (1, ONWARDS)).draining(10),
     policy("Ready", None, 30, (2, ONWARDS)).draining(10),
     policy(GPU, Some(false), 10, (2, 14)),
@@ -119,6 +119,7 @@ const AWS_REPAIR: [RepairPolicy; 10] = [
     policy("NetworkingReady", Some(false), 30, (2, ONWARDS)).draining(10),
     policy("KernelReady", Some(false), 30, (2, ONWARDS)).draining(10),
     policy("ContainerRuntimeReady", Some(false), 30, (2, ONWARDS)).draining(10),
+    policy("EC2StatusImpaired", Some(true), 2, (16, ONWARDS)).draining(5),
 ];
 
 const AZURE_REPAIR: [RepairPolicy; 4] = [

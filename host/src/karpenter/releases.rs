@@ -6,7 +6,7 @@ use super::version::{Release, Version};
 
 /// Whose rules hold where nothing tells the version.
 pub(super) const ASSUMED: Version = Version::minor(1, 14);
-pub(crate) const NEWEST: Version = Version::minor(1, 15);
+pub(crate) const NEWEST: Version = Version::minor(1, 16);
 
 /// The releases from the first to the last, both included.
 type Span = (Release, Release);
@@ -51,8 +51,10 @@ behaviours! {
     SeveralPdbsBlock: [since(7, 0)],
     /// `do-not-disrupt` on a pod may be a duration.
     TimedDoNotDisrupt: [since(12, 0)],
-    /// `do-not-disrupt` on a NodeClaim holds its node.
-    ClaimDoNotDisrupt: [since(15, 0)],
+    /// `IGNORE_DRA_REQUESTS` is read, and on by default.
+    IgnoreDraRequests: [since(7, 0)],
+    /// A resource claim counts for that setting even if no container uses it.
+    UnusedClaimsAreDraRequests: [since(14, 0)],
     /// A node is empty if its pods cost nothing to evict, and not only if it has none.
     EmptyByCost: [since(14, 0)],
     /// `karpenter.sh/disruption-cost` comes before `pod-deletion-cost`.
@@ -79,6 +81,10 @@ behaviours! {
     Repair: [since(1, 0)],
     /// Repair replaces first, within budgets, heeds `do-not-repair`, and may reboot.
     GracefulRepair: [since(15, 0)],
+    /// A budget that has no `reasons` binds repair too.
+    AllBudgetsBindRepair: [patches(15, 0, LAST)],
+    /// `nvidia.com/gpu.present` is a label that the provider sets.
+    GpuPresentLabel: [since(16, 0)],
     /// A node may be deleted before it is replaced, where there is no room for both.
     TerminateFirst: [since(15, 0)],
     /// A drain's tier waits only for the pods that can still be evicted.
@@ -94,6 +100,8 @@ behaviours! {
         patches(8, 3, LAST), patches(9, 1, LAST), patches(10, 1, LAST), patches(11, 2, LAST),
         since(12, 1),
     ],
+    /// An `EC2NodeClass` may have shutdown settings in `spec.kubelet`.
+    ShutdownInNodeClass: [since(15, 0)],
     /// A requirement may have the operators `Gte` and `Lte`.
     InclusiveBounds: [since(9, 0)],
     /// A budget may not list a reason twice.

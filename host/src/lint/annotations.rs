@@ -78,7 +78,6 @@ pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFind
     }
     let held_in_vain = cluster.nodes().iter().filter(|node| {
         node.object.is_some()
-            && !karpenter.does(Behaviour::ClaimDoNotDisrupt)
             && node.claim_annotation(DO_NOT_DISRUPT) == Some("true")
             && node.annotation(DO_NOT_DISRUPT) != Some("true")
     });

@@ -18,6 +18,10 @@ codes! {
         "The API server refuses this NodePool.";
     MISPLACED_FIELD = "misplaced-field", Error,
         "A NodePool has a key that the API server refuses or drops.";
+    REJECTED_NODECLASS = "rejected-nodeclass", Error,
+        "This release's EC2NodeClass lacks a key, so the API server refuses or drops it.";
+    UNREADABLE_FILE = "unreadable-file", Error,
+        "A file with one of Karpenter's objects cannot be read.";
     INVALID_SCHEDULE = "invalid-schedule", Error,
         "Karpenter cannot parse a budget, so the pool stops.";
     SCHEDULE_NEVER_FIRES = "schedule-never-fires", Error,
@@ -25,11 +29,11 @@ codes! {
     INVALID_SHUTDOWN = "invalid-shutdown", Error,
         "No kubelet starts with these shutdown settings.";
     NEEDS_NEWER_KARPENTER = "needs-newer-karpenter", Warning,
-        "Only some releases of Karpenter take this NodePool.";
+        "Only some releases of Karpenter take this object.";
     OLD_API = "old-api", Warning,
         "An object of an API from before Karpenter 1.0 was not checked.";
     UNREAD_TEMPLATE = "unread-template", Warning,
-        "A template or a broken file was not checked.";
+        "A template, or a broken file of other objects, was not checked.";
     NO_SHUTDOWN_GRACE = "no-shutdown-grace", Warning,
         "A priority group gets no time in a shutdown.";
     DROPPED_SETTING = "dropped-setting", Warning,

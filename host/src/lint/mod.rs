@@ -171,7 +171,7 @@ pub(crate) fn lint(situation: &Situation, settings: &Settings) -> Lint {
     findings.extend(annotations::findings(cluster, karpenter));
     let (on_protection, open_pdbs) = protection::findings(situation);
     findings.extend(on_protection);
-    findings.extend(shutdown::findings(cluster));
+    findings.extend(shutdown::findings(cluster, karpenter));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let mut not_checked = unread::behind_variables(cluster);
     not_checked.extend(open_pdbs);

@@ -50,10 +50,18 @@ pub(super) fn findings(situation: &Situation, settings: &Settings) -> Vec<LintFi
         let span = situation.now..situation.now + if repeats { SHORT_HORIZON } else { HORIZON };
         // A reason that never applies needs no limit.
         let possible = pool.possible_reasons();
-        let binds_repair =
-            situation.karpenter.repairs_gracefully() || pool.names_in_budgets(&Reason::Unhealthy);
-        let list =
-            BudgetList { binds_repair, budgets: budgets.clone(), possible: &possible, span: &span };
+        let karpenter = &situation.karpenter;
+        let all_bind_repair = karpenter.does(Behaviour::AllBudgetsBindRepair);
+        let names_repair = pool.names_in_budgets(&Reason::Unhealthy);
+        let mut budgets = budgets.clone();
+        if names_repair && !all_bind_repair {
+            // Beside one that names repair, the others have to say that they leave it out.
+            for budget in &mut budgets {
+                budget.reasons.get_or_insert_with(|| Reason::BUDGETED.into());
+            }
+        }
+        let binds_repair = names_repair || all_bind_repair && karpenter.repairs_gracefully();
+        let list = BudgetList { binds_repair, budgets, possible: &possible, span: &span };
         let calendars: Vec<_> = possible
             .iter()
             .map(|reason| (reason, ledger.stretches(place, reason, &span)))
@@ -75,14 +83,8 @@ fn flaws<'a>(
     subject: Subject<'a>,
     pool: &'a NodePool,
 ) -> impl Iterator<Item = LintFinding> {
-    let flaws = &pool.spelling.flaws;
-    let is_key = |flaw: &Flaw| matches!(flaw.kind, FlawKind::Misspelt | FlawKind::UnknownKey);
-    // Scripts count on `rejected-nodepool` for any refused `spec.disruption`, so one key also has it.
-    let refused = (flaws.iter().find(|flaw| is_key(flaw) && flaw.path.starts_with("spec.")))
-        .filter(|_| flaws.iter().all(|flaw| flaw.kind != FlawKind::Rejected))
-        .map(|flaw| (flaw, FlawKind::Rejected));
-    refused.into_iter().chain(flaws.iter().map(|flaw| (flaw, flaw.kind))).filter_map(move |(flaw, kind)| {
-        let (code, effect) = match kind {
+    pool.spelling.flaws.iter().filter_map(move |flaw| {
+        let (code, effect) = match flaw.kind {
             // The key may be the one that is misspelt, and that finding's fix has it.
             FlawKind::Needs(Behaviour::OptionalConsolidateAfter)
                 if pool.spelling.misspelt().is_some() =>
@@ -92,9 +94,6 @@ fn flaws<'a>(
             FlawKind::Needs(behaviour) => return too_new(karpenter, subject, flaw, behaviour),
             FlawKind::RejectedWith(behaviour) if !karpenter.does(behaviour) => return None,
             FlawKind::Misspelt | FlawKind::UnknownKey => (MISPLACED_FIELD, REFUSED_OR_DROPPED),
-            FlawKind::Rejected if is_key(flaw) => {
-                (REJECTED_NODEPOOL, "With kubectl apply the API server refuses this NodePool")
-            }
             FlawKind::Rejected | FlawKind::RejectedWith(_) => {
                 (REJECTED_NODEPOOL, "The API server refuses this NodePool")
             }

@@ -190,7 +190,7 @@ fn deadlines(situation: &Situation, pool: Option<&NodePool>, nodes: &[&Node]) ->
             node.termination_grace_period().is_some()
                 && !node.is_leaving()
                 && !situation.pod_blockers(node).is_empty()
-                && !situation.is_held(node)
+                && !Situation::is_held(node)
         },
         &|first, nodes, names| {
             let message = format!(

@@ -1,8 +1,11 @@
 //! The findings on the kubelet's shutdown settings.
 
-use super::codes::{DROPPED_SETTING, INVALID_SHUTDOWN, NO_SHUTDOWN_GRACE};
+use super::codes::{
+    DROPPED_SETTING, INVALID_SHUTDOWN, NEEDS_NEWER_KARPENTER, NO_SHUTDOWN_GRACE, REJECTED_NODECLASS,
+};
 use super::{LintFinding, Subject};
 use crate::cluster::{Cluster, Node};
+use crate::karpenter::{Behaviour, Karpenter};
 use crate::kubelet::{
     Declaration, Dropped, Key, KubeletVersion, PriorityGroup, SettingsFormat, ShutdownSettings,
     ShutdownState, Value, Wanted,
@@ -13,7 +16,7 @@ use crate::time::Duration;
 /// What a fix gives a group that has no time: the default grace period of a pod.
 const SOME_GRACE: i64 = 30;
 
-pub(super) fn findings(cluster: &Cluster) -> Vec<LintFinding> {
+pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFinding> {
     let mut findings = Vec::new();
     for pool in cluster.pools() {
         let subject = Subject::of_pool(pool);
@@ -21,6 +24,9 @@ pub(super) fn findings(cluster: &Cluster) -> Vec<LintFinding> {
     }
     for class in cluster.classes() {
         let subject = Subject::of_class(class);
+        if class.needs_shutdown_fields() {
+            findings.extend(too_new(subject, karpenter));
+        }
         let nodes = cluster
             .nodes()
             .iter()
@@ -51,6 +57,30 @@ pub(super) fn findings(cluster: &Cluster) -> Vec<LintFinding> {
         ));
     }
     findings
+}
+
+fn too_new(subject: Subject<'_>, karpenter: &Karpenter) -> Option<LintFinding> {
+    let behaviour = Behaviour::ShutdownInNodeClass;
+    let cause = format!(
+        "Karpenter {} and later take shutdown settings in spec.kubelet",
+        behaviour.introduced()
+    );
+    let (code, message) = match (karpenter.is_assumed(), karpenter.does(behaviour)) {
+        (_, true) => return None,
+        (true, _) => (
+            NEEDS_NEWER_KARPENTER,
+            format!("Only {cause}, and nothing tells which version this is for"),
+        ),
+        (false, _) => (
+            REJECTED_NODECLASS,
+            format!(
+                "With Karpenter {}, the API server refuses or drops these keys: only {cause}",
+                karpenter.version
+            ),
+        ),
+    };
+    let fix = "# Put them into spec.userData, which every release takes. `mortise kubelet render` writes that.";
+    Some(subject.finding(code, "spec.kubelet", message, fix.into()))
 }
 
 fn dropped(subject: Subject<'_>, Dropped { place, cause, advice }: &Dropped) -> LintFinding {

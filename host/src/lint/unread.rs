@@ -1,9 +1,9 @@
 //! What was not checked, and the findings on that.
 
-use super::codes::{Code, OLD_API, UNREAD_TEMPLATE};
+use super::codes::{Code, OLD_API, UNREAD_TEMPLATE, UNREADABLE_FILE};
 use super::{LintFinding, NotChecked, Subject};
 use crate::cluster::Cluster;
-use crate::input::{Comment, Obstacle, Unread};
+use crate::input::{Comment, KARPENTERS, Obstacle, Unread};
 
 pub(super) fn not_checked(Unread { file, line, obstacle, .. }: &Unread) -> NotChecked {
     let what = match obstacle {
@@ -94,12 +94,19 @@ pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option
             "Lint it with your values: `helm template CHART -f VALUES | mortise lint -f -`.",
         ),
     };
+    // Of other kinds, a repository also has patches, which are no whole objects.
+    let is_karpenters = kinds.iter().any(|kind| KARPENTERS.contains(kind));
+    let code = if is_karpenters && matches!(obstacle, Obstacle::Broken(_)) {
+        UNREADABLE_FILE
+    } else {
+        UNREAD_TEMPLATE
+    };
     let fix = format!(
         "# {advice} To leave the file unchecked, use --exclude, or add this comment to it:\n# {} {}: REASON",
         Comment::WORD,
-        UNREAD_TEMPLATE.0
+        code.0
     );
-    finding(UNREAD_TEMPLATE, format!("File/{}", file.rsplit('/').next()?), message, fix)
+    finding(code, format!("File/{}", file.rsplit('/').next()?), message, fix)
 }
 
 /// `a NodePool and an EC2NodeClass`.

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::HashSet;
 
 use super::Failure;
-use crate::cluster::{Cluster, Fact, FactSource, Node, Pod, Reason};
+use super::survey::AnnotationsRead;
+use crate::cluster::{Cluster, Fact, FactSource, FactValue, Node, Pod, Reason};
 use crate::rules::{Disruption, Drain, Rollout, Situation};
 use crate::time::Time;
 
@@ -34,6 +35,8 @@ struct State {
     facts: Arc<[Fact]>,
     /// How many picks have been looked at, and their workloads.
     picked_workloads: Arc<Mutex<(usize, HashSet<String>)>>,
+    /// Only for a dump.
+    annotations_read: Option<Arc<Mutex<AnnotationsRead>>>,
 }
 
 /// What reading leaves behind.
@@ -61,8 +64,24 @@ impl Evaluation {
             reasons: vec![Vec::new(); nodes],
             facts,
             picked_workloads: Arc::default(),
+            annotations_read: None,
         };
         Self(Arc::new(View { state: state.into(), reads: Arc::default() }))
+    }
+
+    pub(super) fn noting_annotations(mut self, read: Arc<Mutex<AnnotationsRead>>) -> Self {
+        self.state_mut().annotations_read = Some(read);
+        self
+    }
+
+    /// `None` stands for a list of all that an object has.
+    pub(crate) fn note_annotation_read(&self, key: Option<&str>) {
+        let Some(read) = &self.0.state.annotations_read else { return };
+        let mut read = read.lock().unwrap_or_else(PoisonError::into_inner);
+        match key {
+            Some(key) => _ = read.keys.insert(key.into()),
+            None => read.has_listed = true,
+        }
     }
 
     /// For a reader on another thread.
@@ -174,13 +193,13 @@ impl Evaluation {
             .or_else(|| self.0.state.situation.moved_at(&workload))
     }
 
-    /// A fact that the policy has registered.
+    /// A fact that the policy has registered. The tree is built once for each value of the fact.
     ///
     /// # Errors
     /// If it is missing, failed or too old. The hook then fails, whatever it returns.
     pub fn fact(&self, name: &str) -> Result<&serde_json::Value, Failure> {
         let place = self.place_of_fact(name).ok_or_else(|| Failure::unregistered_fact(name))?;
-        self.read_fact(place).read().map(|value| &value.json).map_err(Failure::Node)
+        self.read_fact(place).read().map(FactValue::tree).map_err(Failure::Node)
     }
 
     pub(crate) fn place_of_fact(&self, name: &str) -> Option<usize> {

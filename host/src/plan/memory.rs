@@ -14,7 +14,7 @@ pub(crate) fn remember(
     nodes: &[NodePlan],
     outcomes: &[PluginOutcome],
 ) -> Memory {
-    let mut memory = Memory::default();
+    let mut memory = Memory { zonal_shifts: situation.zonal_shifts.clone(), ..Memory::default() };
     for (pool, rollout) in situation.cluster.pools().iter().zip(situation.rollouts()) {
         let remembered =
             rollout.as_ref().map(|rollout| of_rollout(situation, pool, rollout, plugins));

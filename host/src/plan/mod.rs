@@ -16,6 +16,7 @@ mod policy;
 mod running_plugin;
 #[cfg(feature = "cli")]
 mod steering;
+mod survey;
 mod timeline;
 mod warning;
 
@@ -44,6 +45,7 @@ pub(crate) use steering::{
     Ask, Baseline, HoldCause, Intent, Offer, Progress, Steering, SteeringOptions, bound_by,
     breaches, progress, screen, steer,
 };
+pub(crate) use survey::annotations_read;
 pub(crate) use timeline::timeline;
 pub use timeline::{EndCause, Timeline};
 pub use warning::Warning;
@@ -150,7 +152,7 @@ fn plan_following(
     let mut outcomes = finished.into_outcomes();
     notes::add(situation, settings, &mut nodes);
     for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
-        let situation = Arc::new(Situation::new(cluster, &other, at));
+        let situation = Arc::new(situation.under(&other));
         let pass =
             Pass::run(&situation, settings, &in_mode(plugins, Mode::Enforce), Detail::Verdicts)?;
         notes::add_upgrade_doubts(&mut nodes, &pass.nodes, other.version);

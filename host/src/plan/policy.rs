@@ -362,6 +362,10 @@ pub struct Plugin {
     pub(crate) warning: Option<String>,
     /// Of its bytes, if those came from a file or a registry.
     pub(crate) digest: Option<String>,
+    /// If it only stands in for one that cannot be loaded: why that is.
+    pub(crate) load_error: Option<String>,
+    /// The words in its settings that could be the keys of annotations.
+    pub(crate) named_in_settings: Vec<String>,
     pub(crate) fresh: Arc<Fresh>,
 }
 
@@ -386,6 +390,8 @@ impl Plugin {
             registration,
             warning: None,
             digest: None,
+            load_error: None,
+            named_in_settings: Vec::new(),
             fresh: Arc::new(fresh),
         }
     }

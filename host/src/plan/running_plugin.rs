@@ -10,7 +10,7 @@ use super::{
     Evaluation, FactRead, Failure, Hook, LogLine, OnError, PlanError, Plugin, PluginFailure,
     PluginOutcome, Policy, Proposals, Rating, Registration, Ruling, Said,
 };
-use crate::cluster::{Node, Reason, Text};
+use crate::cluster::{Fact, Node, Reason, Text};
 use crate::rules::Blocker;
 use crate::time::Time;
 
@@ -24,6 +24,14 @@ type Answers<T> = Vec<(usize, T)>;
 
 /// Or the message of a failure.
 type Proposal = Result<Vec<(Reason, String)>, String>;
+
+/// What one call of a hook came to.
+struct Answered<T> {
+    answer: T,
+    ask_again: AskAgain,
+    /// It would let a node go that is not under way yet.
+    opens: bool,
+}
 
 /// Why a pass cannot go on.
 pub(super) enum Halt {
@@ -45,6 +53,8 @@ pub(super) struct RunningPlugin<'a> {
     pub(super) counts_picks: bool,
     /// The fact for want of which its latest answer failed, or it crashed.
     lacked_fact: Option<Text>,
+    /// A stale fact that it has read. It may keep what it reads, so each later answer may rest on that.
+    stale_fact: Option<Fact>,
     /// How many of the open questions its veto has been asked.
     ruled_on: usize,
     vetoes: Answers<Blocker>,
@@ -72,6 +82,7 @@ impl<'a> RunningPlugin<'a> {
             allows_until: HashMap::default(),
             counts_picks: false,
             lacked_fact: None,
+            stale_fact: None,
             ruled_on: 0,
             vetoes: Vec::new(),
             halt: None,
@@ -122,7 +133,13 @@ impl<'a> RunningPlugin<'a> {
                         "it proposed {:?}, which it did not register",
                         reason.name()
                     ))),
-                    None => Ok((answer.proposed, answer.ask_again)),
+                    None => {
+                        let opens = answer
+                            .proposed
+                            .iter()
+                            .any(|(reason, _)| node.mark().as_ref() != Some(reason));
+                        Ok(Answered { answer: answer.proposed, ask_again: answer.ask_again, opens })
+                    }
                 }
             });
             let Some(answer) = answer else { break };
@@ -157,7 +174,7 @@ impl<'a> RunningPlugin<'a> {
                         answer.score
                     )));
                 }
-                Ok((answer.score, answer.ask_again))
+                Ok(Answered { answer: answer.score, ask_again: answer.ask_again, opens: false })
             });
             let Some(score) = score else { break };
             if trace.follows(node) {
@@ -187,7 +204,10 @@ impl<'a> RunningPlugin<'a> {
                     let mut answer = Ruling::default();
                     policy.veto(evaluation, node, reason, &mut answer)?;
                     let ask_again = answer.ask_again;
-                    Ok((weigh(answer, plugin, evaluation, node, reason), ask_again))
+                    let answer = weigh(answer, plugin, evaluation, node, reason);
+                    let is_under_way = node.is_offered_for(reason) || node.is_leaving();
+                    let opens = matches!(answer, Said::Allows) && !is_under_way;
+                    Ok(Answered { answer, ask_again, opens })
                 })
             });
             self.counts_picks |= has_read_picks;
@@ -237,7 +257,7 @@ impl<'a> RunningPlugin<'a> {
         hook: Hook,
         evaluation: &Evaluation,
         (place, node): (usize, &Node),
-        call: impl FnOnce(&mut dyn Policy) -> Result<(T, AskAgain), Failure>,
+        call: impl FnOnce(&mut dyn Policy) -> Result<Answered<T>, Failure>,
     ) -> Option<Result<T, String>> {
         self.answer_lasts_until = None;
         if let Some(crash) = self.crash() {
@@ -252,7 +272,7 @@ impl<'a> RunningPlugin<'a> {
         };
         let answer = call(self.started(evaluation));
         let halt = match self.heed_facts(evaluation, answer) {
-            Ok((answer, ask_again)) => {
+            Ok(Answered { answer, ask_again, .. }) => {
                 self.answer_lasts_until = ask_again.0.filter(|time| *time > evaluation.now());
                 let times = self.outcome.ask_again_at.into_iter().chain(self.answer_lasts_until);
                 self.outcome.ask_again_at = times.min();
@@ -279,12 +299,13 @@ impl<'a> RunningPlugin<'a> {
         None
     }
 
-    /// A hook that read a failed fact has failed, even if it swallowed the error.
+    /// A hook that read a failed fact has failed, even if it swallowed the error. So has one that
+    /// would open something on a stale fact.
     fn heed_facts<T>(
         &mut self,
         evaluation: &Evaluation,
-        mut answer: Result<T, Failure>,
-    ) -> Result<T, Failure> {
+        mut answer: Result<Answered<T>, Failure>,
+    ) -> Result<Answered<T>, Failure> {
         self.lacked_fact = None;
         for fact in evaluation.take_facts_read() {
             let name = &fact.source.name;
@@ -300,6 +321,9 @@ impl<'a> RunningPlugin<'a> {
                     error,
                 });
             }
+            if fact.stale.is_some() {
+                self.stale_fact.get_or_insert_with(|| fact.clone());
+            }
             if let (Err(cause), None) = (fact.read(), &self.lacked_fact) {
                 self.lacked_fact = Some(name.clone());
                 answer = Err(match answer {
@@ -308,6 +332,15 @@ impl<'a> RunningPlugin<'a> {
                     _ => Failure::Node(cause),
                 });
             }
+        }
+        if let Some(Fact { source, stale: Some(cause), .. }) = &self.stale_fact
+            && answer.as_ref().is_ok_and(|answered| answered.opens)
+        {
+            self.lacked_fact = Some(source.name.clone());
+            return Err(Failure::Node(format!(
+                "the source of the fact {:?} fails, and no further node goes on its last value: {cause}",
+                source.name
+            )));
         }
         answer
     }

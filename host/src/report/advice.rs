@@ -146,6 +146,8 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
             format!("Fix the NodePool {} or its node class, so that it is ready.", obstacles[0].0)
         }
         Blocker::NoReplacement { pod, .. } => format!("Change a NodePool or {pod} so that they suit each other, or make room for the pod on another node."),
+        Blocker::IgnoredResourceClaim { pod, .. } => format!("Move {pod} yourself, or set IGNORE_DRA_REQUESTS=false on Karpenter. If it is off there already, say so in the config with karpenter.ignoreDRARequests: false."),
+        Blocker::ZonalShift { .. } => "Wait for the shift to end. `aws arc-zonal-shift list-zonal-shifts` shows until when it lasts.".into(),
         Blocker::PoolLimit { pool, obstacle: Obstacle::Limit { resource, needed, .. } } => format!("Raise limits.{resource} of the NodePool {pool} to at least {}, and higher if its pods need a larger node.", quantity(resource, *needed)),
         Blocker::PoolLimit { .. } => "Wait for its replacements or its scale-down. Karpenter scales down only with the feature gate StaticCapacity.".into(),
         Blocker::PoolNotReady { pool, .. } => format!("Fix the node class of the NodePool {pool}, or add a pool that is ready."),

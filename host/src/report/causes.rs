@@ -2,7 +2,6 @@
 
 use super::nodes::is_used_up;
 use crate::cluster::{Kind, Node, NodePool, Reason, Report, Taint, Topic, on_key};
-use crate::karpenter::labels::is_well_known;
 use crate::plan::{Explanation, Finding, Step, Verdict};
 use crate::rules::{Absence, Cause, Situation};
 use crate::text::some_of;
@@ -204,7 +203,7 @@ fn drift(situation: &Situation, node: &Node) -> Vec<String> {
         let own = claim.machine.labels.get(key).or(node.label(key));
         let is_first = on_key(template.requirements.iter(), key).find(|each| !each.accepts(own))
             == Some(requirement);
-        if is_first && (own.is_some() || !is_well_known(key)) {
+        if is_first && (own.is_some() || !situation.karpenter.is_well_known(key)) {
             lines.push(format!(
                 "its NodePool requires {requirement}, and it has {}",
                 own.unwrap_or("no such label")

@@ -6,7 +6,7 @@ use crate::lint::{CODES, Lint, LintFinding, Severity};
 use crate::text::printable;
 
 impl Lint {
-    /// As a SARIF 2.1.0 log. A silenced finding is a suppressed result.
+    /// As a SARIF 2.1.0 log. It leaves out what is silenced, since GitHub shows a suppressed result as open.
     #[must_use]
     pub fn sarif(&self) -> Value {
         let rules = CODES.map(|code| {
@@ -16,12 +16,7 @@ impl Lint {
                 "defaultConfiguration": {"level": code.1},
             })
         });
-        let silenced = self.silenced.iter().map(|each| {
-            let mut result = result(&each.finding);
-            result["suppressions"] = json!([{"kind": "inSource", "justification": each.reason}]);
-            result
-        });
-        let results: Vec<Value> = self.findings.iter().map(result).chain(silenced).collect();
+        let results: Vec<Value> = self.findings.iter().map(result).collect();
         let notice = |level, text: &str| json!({"level": level, "message": message(text)});
         let warnings = self.cautions().into_iter().map(|text| notice("warning", &text));
         let notices: Vec<Value> = warnings
@@ -61,12 +56,12 @@ impl Lint {
 }
 
 fn result(finding: &LintFinding) -> Value {
-    let mut location =
-        json!({"logicalLocations": [{"fullyQualifiedName": finding.object, "kind": "resource"}]});
-    if let Some((file, line)) = finding.file.as_ref().zip(finding.line) {
-        location["physicalLocation"] =
-            json!({"artifactLocation": {"uri": uri(file)}, "region": {"startLine": line.max(1)}});
-    }
+    // GitHub refuses a result that is in no file, so a live object's name stands in for one.
+    let (file, line) = finding.file.as_deref().zip(finding.line).unwrap_or((&finding.object, 1));
+    let location = json!({
+        "logicalLocations": [{"fullyQualifiedName": finding.object, "kind": "resource"}],
+        "physicalLocation": {"artifactLocation": {"uri": uri(file)}, "region": {"startLine": line.max(1)}},
+    });
     json!({
         "ruleId": finding.code,
         "level": finding.severity,

@@ -25,6 +25,9 @@ impl Display for Obstacle {
                     "uses {used} of its limits.{resource} of {limit}, and even its smallest replacement needs a limit of {needed}"
                 )
             }
+            Self::ZonalShift { zone } => {
+                write!(f, "can launch it only in {zone}, which AWS has shifted away from")
+            }
             Self::OverReplicas { nodes, replicas } => {
                 write!(
                     f,

@@ -102,9 +102,6 @@ impl Display for Blocker {
             Self::NotInitialized { .. } => f.write_str("it is not initialized yet"),
             Self::NoNodePool { pool: Some(pool) } => write!(f, "its NodePool {pool} is missing"),
             Self::NoNodePool { pool: None } => f.write_str("its NodeClaim belongs to no NodePool"),
-            Self::NodeDoNotDisrupt { is_on_claim: true, .. } => {
-                f.write_str("its NodeClaim has do-not-disrupt")
-            }
             Self::NodeDoNotDisrupt { .. } => f.write_str("the Node has do-not-disrupt"),
             Self::NodeDoNotRepair { .. } => f.write_str("it has do-not-repair"),
             Self::Rebooting { .. } => f.write_str("Karpenter is rebooting it"),
@@ -128,6 +125,17 @@ impl Display for Blocker {
                     pools.chain(more).collect::<Vec<_>>().join("; ")
                 )
             }
+            Self::IgnoredResourceClaim { pod, leaving } => {
+                if let Some(node) = leaving {
+                    write!(f, "Karpenter moves no pod while {node} is leaving, because ")?;
+                }
+                write!(f, "pod {pod} has a resource claim, and Karpenter places no such pod while IGNORE_DRA_REQUESTS is on")
+            }
+            Self::ZonalShift { zone, since } => write!(
+                f,
+                "AWS reported a zonal shift away from {zone} at {}, and Karpenter launches and terminates nothing there until it clears",
+                format_time(*since)
+            ),
             Self::PoolLimit { pool, obstacle } => write!(f, "the NodePool {pool} {obstacle}"),
             Self::PoolNotReady { pool, obstacle } => {
                 write!(f, "no replacement can be planned, as the NodePool {pool} {obstacle}")

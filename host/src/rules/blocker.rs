@@ -17,9 +17,9 @@ pub enum Blocker {
     /// Its NodePool is missing, or it names none.
     #[non_exhaustive]
     NoNodePool { pool: Option<Arc<str>> },
-    /// The Node, or from Karpenter 1.15 its NodeClaim, has `karpenter.sh/do-not-disrupt: "true"`.
+    /// The Node has `karpenter.sh/do-not-disrupt: "true"`.
     #[non_exhaustive]
-    NodeDoNotDisrupt { node: Arc<str>, is_on_claim: bool },
+    NodeDoNotDisrupt { node: Arc<str> },
     /// The Node or its NodeClaim has `karpenter.sh/do-not-repair: "true"`.
     #[non_exhaustive]
     NodeDoNotRepair { node: Arc<str> },
@@ -33,6 +33,13 @@ pub enum Blocker {
     /// it is of another node that is leaving, it fails Karpenter's simulation for every node.
     #[non_exhaustive]
     NoReplacement { pod: String, obstacles: Vec<(Arc<str>, Obstacle)>, leaving: Option<Arc<str>> },
+    /// A pod has a resource claim, and Karpenter places no such pod while `IGNORE_DRA_REQUESTS` is
+    /// on. If it is of another node that is leaving, it fails the simulation for every node.
+    #[non_exhaustive]
+    IgnoredResourceClaim { pod: String, leaving: Option<Arc<str>> },
+    /// AWS has shifted away from the node's zone, where Karpenter then terminates no machine.
+    #[non_exhaustive]
+    ZonalShift { zone: Arc<str>, since: Time },
     /// A pool's `limits` or `replicas` leave no room for a replacement.
     #[non_exhaustive]
     PoolLimit { pool: Arc<str>, obstacle: Obstacle },
@@ -117,7 +124,8 @@ impl Blocker {
             Self::NodeDoNotRepair { .. } => "node-do-not-repair",
             Self::Rebooting { .. } => "rebooting",
             Self::DriftSkipsEmpty { .. } => "drift-skips-empty",
-            Self::NoReplacement { .. } => "no-replacement",
+            Self::NoReplacement { .. } | Self::IgnoredResourceClaim { .. } => "no-replacement",
+            Self::ZonalShift { .. } => "zonal-shift",
             Self::PoolLimit { .. } => "pool-limit",
             Self::PoolNotReady { .. } => "nodepool-not-ready",
             Self::UnlaunchedClaim { .. } => "unlaunched-claim",
@@ -157,7 +165,9 @@ impl Blocker {
             | Self::MinNodeAge { pool, .. } => pool.as_deref().unwrap_or_default(),
             Self::PodDoNotDisrupt { pod, .. }
             | Self::MultiplePdbs { pod, .. }
+            | Self::IgnoredResourceClaim { pod, .. }
             | Self::NoReplacement { pod, .. } => pod,
+            Self::ZonalShift { zone, .. } => zone,
             Self::Pdb { pdb, .. } => pdb,
             Self::ConsolidateAfter { pool, .. }
             | Self::MaxPerDay { pool, .. }

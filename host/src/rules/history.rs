@@ -7,8 +7,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::forceful;
-use crate::cluster::{Cluster, Kind, Labels, Node, Notice, Reason, Recorded, Text};
+use crate::cluster::{Cluster, Kind, Labels, Node, Notice, Reason, Recorded, Tally, Text};
 use crate::karpenter::Karpenter;
+use crate::karpenter::labels::ZONE;
 use crate::time::{Duration, Time};
 
 /// How far apart the two Events of one disruption, on its Node and its NodeClaim, can be.
@@ -55,6 +56,18 @@ impl Disruption {
         }
     }
 
+    fn tallied(tally: &Tally) -> Self {
+        Self {
+            node_name: Text::default(),
+            node: None,
+            pool_name: tally.pool.clone(),
+            reason: tally.reason.as_ref().map(Reason::of_text).filter(Reason::is_well_formed),
+            started_at: tally.until,
+            labels: Labels::new(Vec::from_iter(tally.zone.clone().map(|zone| (ZONE.into(), zone)))),
+            recorded_workloads: None,
+        }
+    }
+
     fn told(cluster: &Cluster, kind: Kind, name: &Text, reason: &Reason, started_at: Time) -> Self {
         Self {
             node_name: name.clone(),
@@ -67,7 +80,7 @@ impl Disruption {
         }
     }
 
-    /// The name of its node, or of the NodeClaim where only that is known.
+    /// The name of its node, or of the NodeClaim where only that is known. It is empty where the history only counts it.
     pub fn node_name(&self) -> &str {
         &self.node_name
     }
@@ -157,6 +170,9 @@ pub(super) fn finished(cluster: &Cluster) -> Vec<Disruption> {
             .filter(|each| !living.contains(&*each.claim))
             .map(Disruption::recorded),
     );
+    for tally in &record.tallies {
+        disruptions.extend(std::iter::repeat_n(Disruption::tallied(tally), tally.count as usize));
+    }
     disruptions
 }
 

@@ -14,8 +14,8 @@ use crate::cluster::{
     Node, NodePool, NodeTerm, Operator, Pod, Requirement, Resources, Template, can_all_hold,
     listed_values, lower_bound, on_key,
 };
-use crate::karpenter::Behaviour;
 use crate::karpenter::labels::{self, CPUS, HOSTNAME, INSTANCE_TYPE, NODE_POOL, OFFERING, ZONE};
+use crate::karpenter::{Behaviour, Karpenter};
 
 /// Of the combinations of a pod's volumes' terms. A real volume has one or two.
 const MOST_ALTERNATIVES: usize = 64;
@@ -38,6 +38,9 @@ pub enum Obstacle {
     /// A limit of `needed` is the least that might do. CPU is in thousandths of a core.
     #[non_exhaustive]
     Limit { resource: Arc<str>, limit: i64, used: i64, needed: i64 },
+    /// All zones that suit the pod are shifted away from. This is the first of them.
+    #[non_exhaustive]
+    ZonalShift { zone: Arc<str> },
     /// It is static, and has more nodes than `replicas`.
     #[non_exhaustive]
     OverReplicas { nodes: usize, replicas: u32 },
@@ -85,24 +88,29 @@ pub(super) fn size(node: &Node, resource: &str) -> i64 {
 }
 
 /// Whether a machine's type meets a requirement. The pool and the offering decide the other labels.
-fn type_meets(machine: &Node, template: &Template, requirement: &Requirement) -> bool {
+fn type_meets(
+    karpenter: &Karpenter,
+    machine: &Node,
+    template: &Template,
+    requirement: &Requirement,
+) -> bool {
     let key = labels::normalized(&requirement.key);
     let value = machine.label(key);
     requirement.accepts(value)
         || value.is_none() && labels::is_on_every_node(key)
-        || !labels::is_well_known(key)
+        || !karpenter.is_well_known(key)
         || OFFERING.contains(&key)
         || key == NODE_POOL
         || value.is_none() && template.labels.get(key).is_some()
 }
 
-fn clash(template: &Template, needs: &[&Requirement]) -> Option<Obstacle> {
-    needs.iter().find_map(|need| {
+fn clash(situation: &Situation, template: &Template, needs: &[&Requirement]) -> Option<Obstacle> {
+    let of_labels = needs.iter().find_map(|need| {
         let key = labels::normalized(&need.key);
         let needed = || on_key(needs.iter().copied(), key);
         let holds = match template.on(key).next() {
             _ if key == HOSTNAME => need.operator != Operator::In,
-            None if !labels::is_well_known(key) => need.accepts(None),
+            None if !situation.karpenter.is_well_known(key) => need.accepts(None),
             _ => can_all_hold(needed().chain(template.on(key))),
         };
         let words = |all: &mut dyn Iterator<Item = &Requirement>| {
@@ -112,7 +120,15 @@ fn clash(template: &Template, needs: &[&Requirement]) -> Option<Obstacle> {
             needed: words(&mut needed()),
             allowed: words(&mut template.on(key)),
         })
-    })
+    });
+    if of_labels.is_some() || situation.zonal_shifts.is_empty() {
+        return of_labels;
+    }
+    let zones = listed_values(on_key(needs.iter().copied(), ZONE).chain(template.on(ZONE)))?;
+    if zones.iter().any(|zone| !situation.zonal_shifts.contains_key(*zone)) {
+        return None;
+    }
+    Some(Obstacle::ZonalShift { zone: Arc::clone(zones.first()?) })
 }
 
 impl<'a> Fleet<'a> {
@@ -178,7 +194,7 @@ impl<'a> Launcher<'a> {
     /// Whether a new node of some pool may have this label at all.
     pub(super) fn may_label(&self, key: &str) -> bool {
         key == HOSTNAME
-            || labels::is_well_known(key)
+            || self.situation.karpenter.is_well_known(key)
             || self.pools().any(|(_, pool)| {
                 pool.template.as_ref().is_none_or(|template| template.on(key).next().is_some())
             })
@@ -188,7 +204,9 @@ impl<'a> Launcher<'a> {
     /// are taken to be all.
     pub(super) fn may_have_unseen(&self, key: &str) -> bool {
         let is_open = self.templates().any(|template| listed_values(template.on(key)).is_none());
-        is_open && labels::is_well_known(key) && (key != ZONE || self.fleet().offered[0].len() < 3)
+        is_open
+            && self.situation.karpenter.is_well_known(key)
+            && (key != ZONE || self.fleet().offered[0].len() < 3)
     }
 
     /// Each limit, with what the pool uses of it, and what is left once `going` has gone.
@@ -310,9 +328,9 @@ impl<'a> Launcher<'a> {
     ) -> bool {
         let sets = self.needs(pod, terms);
         self.pools().filter(|(_, pool)| Self::obstacle_in(pool, pod).is_none()).any(|(_, pool)| {
-            pool.template
-                .as_ref()
-                .is_none_or(|template| sets.iter().any(|needs| clash(template, needs).is_none()))
+            pool.template.as_ref().is_none_or(|template| {
+                sets.iter().any(|needs| clash(self.situation, template, needs).is_none())
+            })
         })
     }
 
@@ -325,9 +343,14 @@ impl<'a> Launcher<'a> {
         let is_offered = |key| {
             node.label(key).is_none_or(|own| template.on(key).all(|each| each.accepts(Some(own))))
         };
+        let is_shifted = |zone| self.situation.zonal_shifts.contains_key(zone);
         pool.unusable.is_none()
+            && !node.label(ZONE).is_some_and(is_shifted)
             && OFFERING.into_iter().all(is_offered)
-            && template.requirements.iter().all(|each| type_meets(node, template, each))
+            && template
+                .requirements
+                .iter()
+                .all(|each| type_meets(&self.situation.karpenter, node, template, each))
             && self.limits(place, node).all(|(name, [.., left])| size(node, name) <= left)
     }
 
@@ -340,7 +363,7 @@ impl<'a> Launcher<'a> {
         };
         let holds = |need: &Requirement| {
             let value = node.label(&need.key).or(node.label(labels::normalized(&need.key)));
-            let is_kept = labels::is_well_known(labels::normalized(&need.key))
+            let is_kept = self.situation.karpenter.is_well_known(labels::normalized(&need.key))
                 || template.on(&need.key).next().is_some() == value.is_some();
             is_kept && need.accepts(value) && template.on(&need.key).all(|each| each.accepts(value))
         };
@@ -378,7 +401,7 @@ impl<'a> Launcher<'a> {
             };
             let mut open = Vec::new();
             for needs in &sets {
-                match clash(template, needs) {
+                match clash(self.situation, template, needs) {
                     Some(clash) => obstacle = obstacle.or(Some(clash)),
                     None => open.push(needs),
                 }
@@ -433,7 +456,7 @@ impl<'a> Launcher<'a> {
         };
         let mut machines = std::iter::once(going).chain(self.fleet().types.iter().copied());
         let found = machines.find(|machine| {
-            all().all(|each| type_meets(machine, template, each))
+            all().all(|each| type_meets(&self.situation.karpenter, machine, template, each))
                 && is_large_enough(machine)
                 && self.limits(place, going).all(|(name, [.., left])| size(machine, name) <= left)
         });

@@ -171,7 +171,9 @@ impl<'a> Ledger<'a> {
         for (place, pool) in pools.iter().enumerate() {
             for (index, budget) in pool.budgets.iter().flatten().enumerate() {
                 ledger.open_account(budget, index, None, &[place]);
-                if situation.karpenter.repairs_gracefully() && budget.binds(&Reason::Unhealthy) {
+                if situation.karpenter.repairs_gracefully()
+                    && budget.binds_repair(&situation.karpenter)
+                {
                     ledger.open_account(budget, index, None, &[place]).is_for_repair = true;
                 }
             }

@@ -29,6 +29,7 @@ mod stall;
 mod startup;
 mod static_pools;
 mod wait;
+mod zonal_shifts;
 
 pub use absence::Absence;
 pub use blocker::{Blocker, Undone};
@@ -46,7 +47,7 @@ pub use launch::Obstacle;
 pub(crate) use ledger::Ledger;
 pub use ledger::{Allowance, BudgetRef, BudgetState, BudgetUse, Consumption};
 pub(crate) use node_settings::{SettingsSource, class_of};
-pub(crate) use pacing::{POD_START, Pacing};
+pub(crate) use pacing::{POD_START, Pacing, successor_ready};
 pub(crate) use replacement::Replacer;
 pub use rollout::Rollout;
 pub(crate) use safety::SafetyLimits;

@@ -87,11 +87,7 @@ impl<'a> SettingsSource<'a> {
         }
         let mut settings =
             ShutdownSettings::merged(&self.declared, defaults.unwrap_or(Defaults::None));
-        let may_be_pruned = |class: &NodeClass| {
-            !class.is_stored
-                && class.declaration.assignments.iter().any(|each| each.place == "spec.kubelet")
-        };
-        if self.class.is_some_and(may_be_pruned) {
+        if self.class.is_some_and(NodeClass::needs_shutdown_fields) {
             settings.warnings.push("Karpenter for AWS 1.14 and older has no shutdown fields in spec.kubelet; spec.userData works with all".into());
         }
         settings

@@ -11,6 +11,15 @@ use crate::time::{Duration, Time};
 /// From when a successor can start until it is ready. No object tells.
 pub(crate) const POD_START: Duration = Duration::seconds(30);
 
+/// A StatefulSet's pod must be gone before its successor starts. `room_from` is when a node is there for that.
+pub(crate) fn successor_ready(
+    is_stateful: bool,
+    [stopped, gone]: [Time; 2],
+    room_from: Time,
+) -> Time {
+    if is_stateful { gone } else { stopped }.max(room_from) + POD_START
+}
+
 /// The evictions of the drains so far.
 #[derive(Debug, Default)]
 pub(crate) struct Pacing {
@@ -22,8 +31,7 @@ pub(crate) struct Pacing {
 pub(super) struct PdbClaim {
     pdb: usize,
     allowed: usize,
-    /// A StatefulSet's pod must be gone before its successor starts.
-    outlasts_grace: bool,
+    is_stateful: bool,
     pub(super) refusal: Blocker,
 }
 
@@ -34,7 +42,7 @@ impl PdbClaim {
         (allowed > 0 && pod.is_ready()).then(|| Self {
             pdb: place,
             allowed,
-            outlasts_grace: pod.is_stateful(),
+            is_stateful: pod.is_stateful(),
             refusal: Blocker::Pdb { pdb: pdb.full_name(), pod: pod.full_name(), more_pods: 0 },
         })
     }
@@ -62,7 +70,7 @@ impl Pacing {
         [stopped, gone]: [Time; 2],
         room_from: Time,
     ) {
-        let back = if pdb_claim.outlasts_grace { gone } else { stopped }.max(room_from) + POD_START;
+        let back = successor_ready(pdb_claim.is_stateful, [stopped, gone], room_from);
         let absences = self.absences.entry(pdb_claim.pdb).or_default();
         absences.insert(absences.partition_point(|away| away.end <= back), stopped..back);
     }

@@ -21,13 +21,9 @@ pub(super) fn unconsidered(node: &Node) -> impl Iterator<Item = Blocker> {
 }
 
 /// Our own hold only carries out an earlier plan, so it is no blocker in this one.
-pub(super) fn node_hold(karpenter: &Karpenter, node: &Node) -> Option<Blocker> {
-    let is_on_node = node.has_do_not_disrupt() && node.hold().is_none();
-    let is_on_claim = !is_on_node
-        && karpenter.does(Behaviour::ClaimDoNotDisrupt)
-        && node.claim_annotation(DO_NOT_DISRUPT) == Some("true");
-    (is_on_node || is_on_claim)
-        .then(|| Blocker::NodeDoNotDisrupt { node: node.name.clone(), is_on_claim })
+pub(super) fn node_hold(node: &Node) -> Option<Blocker> {
+    (node.has_do_not_disrupt() && node.hold().is_none())
+        .then(|| Blocker::NodeDoNotDisrupt { node: node.name.clone() })
 }
 
 /// The drain passes over the other pods, which end with the machine.

@@ -91,6 +91,10 @@ impl<'a> Replacer<'a> {
             if pool.is_some_and(|(place, pool)| self.headcounts[place].is_short(pool)) {
                 continue;
             }
+            if let Some(pod) = self.ignored_pod(node) {
+                let (pod, leaving) = (pod.full_name(), Some(node.name.clone()));
+                return (Some(Blocker::IgnoredResourceClaim { pod, leaving }), None);
+            }
             let has_twin = pool.is_some_and(|(_, pool)| !pool.is_static())
                 && self.launcher.can_launch_twin(node);
             for pod in self.moving(node, |pod| !(has_twin && self.launcher.suits_twin(pod, node))) {
@@ -115,6 +119,20 @@ impl<'a> Replacer<'a> {
             }
         }
         (None, doubt)
+    }
+
+    /// A pod that Karpenter's scheduler refuses for its resource claim, wherever there is room.
+    fn ignored_pod(&self, node: &'a Node) -> Option<&'a Pod> {
+        let karpenter = &self.situation.karpenter;
+        if !node.load.may_be_unchecked || !karpenter.ignores_dra_requests() {
+            return None;
+        }
+        let counts_unused = karpenter.does(Behaviour::UnusedClaimsAreDraRequests);
+        let is_ignored = |pod: &Pod| {
+            pod.placement.uses_resource_claim
+                || counts_unused && pod.placement.unchecked == Some(Constraint::ResourceClaim)
+        };
+        self.moving(node, is_ignored).next()
     }
 
     /// Of the pods that Karpenter looks for room for, those that matter to the caller.
@@ -238,6 +256,12 @@ impl<'a> Replacer<'a> {
         is_wanted: bool,
         is_picked: impl Fn(&Node) -> bool,
     ) -> Outlook<'a> {
+        if let Some(pod) = self.ignored_pod(node) {
+            return Outlook::blocked(Blocker::IgnoredResourceClaim {
+                pod: pod.full_name(),
+                leaving: None,
+            });
+        }
         let has_twin = self.launcher.can_launch_twin(node);
         let (mut stranded, mut unsure, mut launches) = (Vec::new(), Vec::new(), Vec::new());
         let suits_twin = |pod: &Pod| has_twin && self.launcher.suits_twin(pod, node);

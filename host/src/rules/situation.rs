@@ -1,6 +1,7 @@
 //! All that holds of a cluster at one time, whatever a plan goes on to pick.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -9,10 +10,11 @@ use super::repair::{self, Health};
 use super::stall::Stalls;
 use super::{
     Absence, Blocker, Cause, Disruption, Drain, Ending, Rollout, consolidation, forceful, history,
-    protection, static_pools,
+    protection, static_pools, zonal_shifts,
 };
 use crate::cluster::annotations::DO_NOT_DISRUPT;
 use crate::cluster::{Class, Cluster, Condition, Node, Pause, Pod, Reason, Text};
+use crate::karpenter::labels::ZONE;
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
 use crate::time::Time;
 
@@ -31,6 +33,8 @@ pub(crate) struct Situation {
     pub(crate) now: Time,
     /// For each pool, the one that lasts longest.
     pub(crate) pauses: Vec<Option<Arc<Pause>>>,
+    /// The zones that AWS has shifted away from, each with since when.
+    pub(crate) zonal_shifts: BTreeMap<Text, Time>,
     nodes: Vec<NodeSituation>,
     /// For each pod group.
     may_be_held_by_pdb: Vec<OnceLock<bool>>,
@@ -77,6 +81,7 @@ impl Situation {
             pauses: (cluster.pauses(now).into_iter())
                 .map(|all| all.into_iter().next().map(Arc::new))
                 .collect(),
+            zonal_shifts: zonal_shifts::in_force(cluster, now),
             nodes: nodes.collect(),
             may_be_held_by_pdb: vec![OnceLock::new(); cluster.pod_group_count()],
             health: OnceLock::new(),
@@ -87,6 +92,12 @@ impl Situation {
             lacks_controller: false,
             stalls: Stalls::of(cluster, karpenter, now),
         }
+    }
+
+    /// The same cluster at the same time, as another Karpenter would see it.
+    pub(crate) fn under(&self, karpenter: &Karpenter) -> Self {
+        let Self { needs_hashes, lacks_controller, .. } = *self;
+        Self { needs_hashes, lacks_controller, ..Self::new(&self.cluster, karpenter, self.now) }
     }
 
     /// Works out ahead of a plan what it will come to ask for, in about its order, for as long as
@@ -148,7 +159,11 @@ impl Situation {
     }
 
     pub(crate) fn history_gap_end(&self) -> Option<Time> {
-        Some(self.cluster.record()?.gap_until?.min(self.now))
+        let record = self.cluster.record()?;
+        if record.damage.is_some() {
+            return Some(self.now);
+        }
+        Some(record.gap_until?.min(self.now))
     }
 
     /// For each pool.
@@ -271,8 +286,8 @@ impl Situation {
     }
 
     /// Whether the Node's own annotation holds it.
-    pub(crate) fn is_held(&self, node: &Node) -> bool {
-        protection::node_hold(&self.karpenter, node).is_some()
+    pub(crate) fn is_held(node: &Node) -> bool {
+        protection::node_hold(node).is_some()
     }
 
     /// What holds a node even when no reason applies.
@@ -290,7 +305,8 @@ impl Situation {
         }
         let mut blockers = Vec::from_iter(self.paused(node));
         blockers.extend(protection::unconsidered(node));
-        blockers.extend(protection::node_hold(&self.karpenter, node));
+        blockers.extend(protection::node_hold(node));
+        blockers.extend(self.zonal_shift(node));
         let retry_at = node.retry_at(reason).filter(|time| *time > self.now && !node.is_ignored());
         blockers
             .extend(retry_at.map(|until| Blocker::PassedOver { node: node.name.clone(), until }));
@@ -312,6 +328,14 @@ impl Situation {
             blockers.extend(self.waiting_time(node));
         }
         blockers
+    }
+
+    fn zonal_shift(&self, node: &Node) -> Option<Blocker> {
+        if self.zonal_shifts.is_empty() {
+            return None;
+        }
+        let (zone, since) = self.zonal_shifts.get_key_value(node.label(ZONE)?)?;
+        Some(Blocker::ZonalShift { zone: zone.clone(), since: *since })
     }
 
     pub(crate) fn paused(&self, node: &Node) -> Option<Blocker> {
@@ -349,6 +373,7 @@ impl Situation {
         let mut blockers = Vec::from_iter(health.repair_limit(node));
         if self.karpenter.repairs_gracefully() {
             blockers.extend(protection::unconsidered(node).chain(repair::opt_out(node)));
+            blockers.extend(self.zonal_shift(node));
         }
         blockers
     }

@@ -1,9 +1,10 @@
 //! The times of one disruption.
 
 use super::Scenario;
+use super::starting::{PodKey, key_of};
 use crate::cluster::{Class, Cluster, Node, Reason};
 use crate::karpenter::Karpenter;
-use crate::rules::{Drain, DrainedPod, Ending, Pacing};
+use crate::rules::{Drain, DrainedPod, Ending, Pacing, successor_ready};
 use crate::time::{Duration, Time};
 
 /// Karpenter ends no drain sooner.
@@ -16,6 +17,8 @@ pub(super) struct Course {
     pub(super) drain: Drain,
     /// When the node is gone. `None` for a drain that is stuck.
     pub(super) end: Option<Time>,
+    /// For each of the node's pods that will move, when its successor is ready.
+    pub(super) successors: Vec<(PodKey, Time)>,
 }
 
 /// What sets the times.
@@ -46,7 +49,20 @@ impl Course {
         let drain =
             Drain::paced(rested, karpenter, node, ending, drain_starts, Some((pacing, room_from)));
         let drained = drain.end.map(|end| end.max(drain.start + LEAST_DRAIN).max(room_from));
-        Self { ready, drain_starts, drain, end: exact_end.or(drained) }
+        let end = exact_end.or(drained);
+        let mut successors = Vec::new();
+        for (pod, drained) in node.pods().iter().zip(&drain.pods) {
+            // One that the drain passes over runs until its machine ends.
+            let times = drained.at.zip(drained.gone_at()).or(end.zip(end));
+            let back = times.map(|(stopped, gone)| {
+                let gone = end.map_or(gone, |end| gone.min(end));
+                successor_ready(pod.is_stateful(), [stopped, gone], room_from)
+            });
+            if let Some(back) = exact_end.or(back).filter(|_| pod.is_reschedulable()) {
+                successors.push((key_of(pod), back));
+            }
+        }
+        Self { ready, drain_starts, drain, end, successors }
     }
 
     /// When the pods that can leave have done so.

@@ -75,6 +75,7 @@ pub(super) fn replacement(
     let mut new = old.clone();
     new.take_pods(|pod| !pod.is_active() || !(pod.is_daemon() || pod.is_static()));
     new.name = name.clone();
+    new.replaces = Some(old.name.clone());
     new.labels = with(
         &with(&old.labels, "kubernetes.io/hostname", Some(name)),
         "karpenter.sh/initialized",

@@ -1,12 +1,14 @@
 //! Plays a cluster forward with the real planner and plugins, from one event to the next.
 
 mod course;
+mod facts;
 mod journal;
 mod machines;
 mod new_nodes;
 mod opening;
 mod outcome;
 mod scenario;
+mod starting;
 mod world;
 
 use std::collections::BTreeSet;
@@ -22,6 +24,7 @@ use crate::cluster::Cluster;
 use crate::plan::{self, Mode, NodePlan, PlanError, Plugin, PluginOutcome, Verdict};
 use crate::rules::{Settings, Situation};
 use crate::time::{Duration, Time, round_up};
+use facts::FollowedFacts;
 use journal::Journal;
 use new_nodes::Change;
 use world::World;
@@ -47,6 +50,7 @@ pub(crate) fn simulate(
     let changes: Vec<Change> =
         changes.collect::<Result<_, _>>().map_err(|cause| PlanError::CannotSimulate { cause })?;
     let mut world = World::new(&opening, scenario, &changes);
+    let mut facts = FollowedFacts::new(cluster, &enforced, &changes);
     let mut journal = Journal::new(&world.cluster, &world.under_way, from);
 
     let stretches =
@@ -61,6 +65,7 @@ pub(crate) fn simulate(
             return Err(PlanError::Stopped);
         }
         world.advance_to(now, &mut journal);
+        facts.follow(&mut world.cluster, now);
         let situation = Arc::new(Situation::new(&world.cluster, &opening.karpenter, now));
         let plan = || plan::verdicts(&situation, settings, &enforced);
         let (nodes, finished) = rayon::join(plan, || drop(spent)).0?;
@@ -85,18 +90,17 @@ pub(crate) fn simulate(
         let steps = (now - from).num_seconds() / scenario.step.num_seconds() + 1;
         let next_step = from + Duration::seconds(steps * scenario.step.num_seconds());
         let window = windows.range(now..).find(|edge| **edge > now).copied();
-        now =
-            [by_clock, window, world.next_event()].into_iter().flatten().fold(next_step, Time::min);
+        // Only a plugin can tell that a pod has become ready. PDBs have events of their own.
+        let pod_ready = world.starting.next_ready().filter(|_| !enforced.is_empty());
+        let times = [by_clock, window, world.next_event(), pod_ready];
+        now = times.into_iter().flatten().fold(next_step, Time::min);
         (spent, last) = (Some(finished), nodes);
     }
     world.advance_to(to, &mut journal);
-    Ok(journal.finish(
-        scenario,
-        calendar,
-        last,
-        plugins,
-        plan::warnings(&opening, settings, plugins),
-    ))
+    let warnings = plan::warnings(&opening, settings, plugins);
+    let mut simulation = journal.finish(scenario, calendar, last, plugins, warnings);
+    simulation.facts.retain(|name| !facts.follows(name));
+    Ok(simulation)
 }
 
 /// The soonest time at which the clock alone may change a verdict.

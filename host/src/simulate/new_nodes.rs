@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::cluster::{Cluster, Field, FieldValues, Kind, Labels, Machine, Node, Step};
+use crate::cluster::{Cluster, Fact, Field, FieldValues, Kind, Labels, Machine, Node, Step};
 use crate::input::values_at;
 
 /// One field of every new Node or NodeClaim.
@@ -37,7 +37,11 @@ impl Change {
             ));
         }
         let change = Self { field, value: value.clone(), read };
-        if change.read.is_empty() && change.metadata().is_none() {
+        let has_kind = |fact: &Fact| {
+            fact.source.objects().and_then(super::facts::kind_of) == Some(change.field.kind)
+        };
+        let is_in_fact = cluster.facts().iter().any(has_kind);
+        if change.read.is_empty() && change.metadata().is_none() && !is_in_fact {
             let field = change.field;
             return Err(format!(
                 "{field} is no label or annotation, and no plugin reads it, so it would change nothing; write a / within a key as ~1"
@@ -64,6 +68,13 @@ impl Change {
             _ => node.claim_mut().map(|claim| &mut claim.machine),
         };
         machine.into_iter().for_each(|machine| self.apply_to(machine));
+    }
+
+    /// For the object as a fact has it.
+    pub(super) fn apply_to_json(&self, kind: Kind, object: &mut Value) {
+        if self.field.kind == kind && self.metadata().is_none() {
+            *self.field.pointer.0.iter().fold(object, member) = self.value.clone();
+        }
     }
 
     fn set_in(&self, map: &Labels, key: &str) -> Labels {

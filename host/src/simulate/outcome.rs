@@ -31,7 +31,8 @@ pub struct Simulation {
     pub plugins: Vec<Arc<str>>,
     /// The plugins in shadow mode, which take no part.
     pub shadowed: Vec<Arc<str>>,
-    /// The facts that the enforced plugins read. They keep their values throughout.
+    /// The facts that the enforced plugins read, and that keep their values throughout. Those of
+    /// NodePools, NodeClaims, Nodes and Pods follow the simulated cluster, and are not among them.
     pub facts: Vec<Arc<str>>,
     /// The first failure of each plugin that failed.
     pub failures: Vec<Incident<PluginFailure>>,

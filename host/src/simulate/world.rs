@@ -6,6 +6,7 @@ use super::course::{Course, DisruptionStart};
 use super::journal::Journal;
 use super::new_nodes::Change;
 use super::opening::{self, Leaving, count_by_pdb};
+use super::starting::Starting;
 use super::{Scenario, SimulatedDisruption, machines};
 use crate::cluster::{Cluster, Node, Pod, Reason, Record, Recorded, Text};
 use crate::karpenter::Karpenter;
@@ -20,6 +21,7 @@ pub(super) struct World<'a> {
     /// With every PDB as it is while no pod is on the move. A drain waits for the rest to recover.
     rested: Cluster,
     pacing: Pacing,
+    pub(super) starting: Starting,
     scenario: &'a Scenario,
     changes: &'a [Change],
     karpenter: &'a Karpenter,
@@ -30,7 +32,7 @@ pub(super) struct World<'a> {
 }
 
 enum Event {
-    /// The replacement is ready, and takes all the pods that can leave.
+    /// The replacement is ready, and has the room of all the pods that can leave.
     Ready {
         old: Text,
         new: Box<Node>,
@@ -66,6 +68,7 @@ impl<'a> World<'a> {
             under_way: Vec::new(),
             rested: cluster.clone(),
             pacing: Pacing::default(),
+            starting: Starting::default(),
             scenario,
             changes,
             karpenter,
@@ -168,7 +171,7 @@ impl<'a> World<'a> {
             launches,
         };
         let course = Course::of(beginning, self.scenario, (&self.rested, &mut self.pacing), now);
-        let Course { ready, drain_starts, ref drain, end } = course;
+        let Course { ready, drain_starts, ref drain, end, .. } = course;
 
         let stuck: Vec<_> = drain
             .pods
@@ -231,6 +234,7 @@ impl<'a> World<'a> {
                 now,
             );
         }
+        self.starting.expect(course.successors);
         self.make_moves(index, start.moves, drain_starts);
         Some(disruption)
     }
@@ -247,8 +251,8 @@ impl<'a> World<'a> {
         self.cluster.edit_nodes(|nodes| {
             for (each, host) in hosts {
                 let pods = nodes[from].take_pods(|pod| each.is_of(pod));
-                nodes[host]
-                    .add_pods(pods.into_iter().map(|pod| machines::restarted(pod, now)).collect());
+                let arrive = |pod| self.starting.arrive(pod, &each.to, now);
+                nodes[host].add_pods(pods.into_iter().map(arrive).collect());
                 nodes[host]
                     .claim_mut()
                     .into_iter()
@@ -269,6 +273,11 @@ impl<'a> World<'a> {
     }
 
     pub(super) fn advance_to(&mut self, now: Time, journal: &mut Journal) {
+        self.play_events(now, journal);
+        self.starting.advance_to(&mut self.cluster, now);
+    }
+
+    fn play_events(&mut self, now: Time, journal: &mut Journal) {
         let (mut readied, mut gone, mut timed_out) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(due) = self.events.first_entry().filter(|next| next.key().0 <= now) {
             match due.remove_entry() {
@@ -293,7 +302,8 @@ impl<'a> World<'a> {
                     pod.is_reschedulable()
                         && (stuck.is_empty() || !stuck.contains(&pod.full_name()))
                 });
-                new.add_pods(pods.into_iter().map(|pod| machines::restarted(pod, time)).collect());
+                let pods = pods.into_iter().map(|pod| self.starting.arrive(pod, &new.name, time));
+                new.add_pods(pods.collect());
                 journal.note_birth(&new, Some(old.name()), time);
                 nodes.push(new);
             }

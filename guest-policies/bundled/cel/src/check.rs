@@ -1,15 +1,18 @@
 //! Finds the mistakes that need no cluster, and registers the facts and fields that are read.
 //!
-//! The crate has no type checker. This one follows what it can, and lets the rest pass.
+//! It follows the types as far as they are known, and lets the rest pass.
 
 use interpreter::common::ast::{
     CallExpr, ComprehensionExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators,
 };
-use interpreter::{Context, ExecutionError, Value};
+use interpreter::{Context, ExecutionError};
 use mortise_sdk::Registration;
 
-use crate::functions::{EQUAL, WHOLE_DURATION, whole_duration};
-use crate::shapes::{A_NODE, A_POD, CLUSTER, DURATION, PODS_BY_LABEL, QUANTITY, Shape, TIME, hint};
+use crate::functions::{EQUAL, IN_UTC, WHOLE_DURATION, whole_duration};
+use crate::shapes::{
+    A_NODE, A_POD, CLUSTER, DURATION, PODS_BY_LABEL, QUANTITY, Shape, TIME, VERSION, hint,
+};
+use crate::{patterns, trial};
 
 pub struct Checker<'a> {
     /// It has the functions, and no variable.
@@ -19,6 +22,8 @@ pub struct Checker<'a> {
     variables: Vec<(String, Shape)>,
     /// Whether it reads anything that the next call of a hook may see otherwise.
     pub differs_by_call: bool,
+    /// Whether it reads anything at all.
+    pub reads_input: bool,
 }
 
 type Checked = Result<Shape, String>;
@@ -37,7 +42,7 @@ impl<'a> Checker<'a> {
         ];
         let variables = all.into_iter().filter(|(name, _)| has_reason || *name != "reason");
         let variables = variables.map(|(name, shape)| (name.into(), shape)).collect();
-        Self { context, registration, variables, differs_by_call: false }
+        Self { context, registration, variables, differs_by_call: false, reads_input: false }
     }
 
     pub fn check(&mut self, tree: &mut IdedExpr) -> Checked {
@@ -54,9 +59,9 @@ impl<'a> Checker<'a> {
         match &mut tree.expr {
             Expr::Literal(LiteralValue::Boolean(_)) => Ok(Shape::Bool),
             Expr::Literal(LiteralValue::String(_)) => Ok(Shape::Text),
-            Expr::Literal(
-                LiteralValue::Int(_) | LiteralValue::UInt(_) | LiteralValue::Double(_),
-            ) => Ok(Shape::Number),
+            Expr::Literal(LiteralValue::Int(_)) => Ok(Shape::Int),
+            Expr::Literal(LiteralValue::Double(_)) => Ok(Shape::Double),
+            Expr::Literal(LiteralValue::UInt(_)) => Ok(Shape::Number),
             Expr::Ident(name) => self.variable(&name.clone()),
             Expr::Call(_) => self.call(tree),
             Expr::Comprehension(each) => self.comprehension(each),
@@ -74,6 +79,7 @@ impl<'a> Checker<'a> {
 
     fn variable(&mut self, name: &str) -> Checked {
         self.differs_by_call |= ["node", "reason"].contains(&name);
+        self.reads_input |= ["node", "reason", "cluster", "now"].contains(&name);
         match self.find(name) {
             Some(shape) => Ok(shape.clone()),
             None if name == "facts" => Err("name the fact that is read, as in facts.alerts".into()),
@@ -95,6 +101,7 @@ impl<'a> Checker<'a> {
 
     fn member(&mut self, operand: &mut IdedExpr, key: &str) -> Checked {
         if is_named(operand, "facts") && self.find("facts").is_none() {
+            self.reads_input = true;
             let paths = self
                 .registration
                 .read_fact(key)
@@ -125,7 +132,7 @@ impl<'a> Checker<'a> {
         if call.func_name.starts_with(|c: char| c.is_ascii_alphabetic())
             && !(target.is_some() && call.func_name == "field")
         {
-            self.try_function(call, target.is_some())?;
+            self.look_up(call, target.is_some())?;
         }
         let arguments = call
             .args
@@ -136,8 +143,18 @@ impl<'a> Checker<'a> {
             tree.expr = self.extra_field(call, target)?;
             return Ok(Shape::ListOf(&Shape::Unknown));
         }
+        if call.func_name == "matches"
+            && let Some(pattern) = call.args.last().and_then(as_string)
+        {
+            patterns::compile(&pattern)?;
+        }
+        let tried = self.try_call(call, target.as_ref(), &arguments);
+        if call.func_name.starts_with("get") && call.args.is_empty() {
+            // Without a zone, the parts of a time are those of UTC, whatever offset it was written with.
+            call.target = call.target.take().map(|target| Box::new(applied(IN_UTC, vec![*target])));
+        }
         use operators::*;
-        Ok(match (&*call.func_name, &arguments[..]) {
+        let shape = match (&*call.func_name, &arguments[..]) {
             (
                 EQUALS | NOT_EQUALS | LESS | LESS_EQUALS | GREATER | GREATER_EQUALS,
                 [left, right],
@@ -172,15 +189,15 @@ impl<'a> Checker<'a> {
             ("duration", [given]) => {
                 if *given != DURATION && as_string(&call.args[0]).is_none() {
                     let args = std::mem::take(&mut call.args);
-                    let whole = CallExpr { func_name: WHOLE_DURATION.into(), target: None, args };
-                    call.args.push(IdedExpr { id: 0, expr: Expr::Call(whole) });
+                    call.args.push(applied(WHOLE_DURATION, args));
                 }
                 DURATION
             }
             ("quantity", _) => QUANTITY,
-            ("semver", _) => Shape::Scalar("a version"),
+            ("semver", _) => VERSION,
             ("timestamp", _) => TIME,
-            ("size" | "int" | "double", _) => Shape::Number,
+            ("size" | "int", _) => Shape::Int,
+            ("double", _) => Shape::Double,
             ("string", _) => Shape::Text,
             ("lookup", _) => target.map_or(Shape::Unknown, |list| list.item()),
             ("having", _) => {
@@ -190,34 +207,42 @@ impl<'a> Checker<'a> {
                 list
             }
             ("value", _) => target.unwrap_or(Shape::Unknown),
-            _ => Shape::Unknown,
-        })
+            (INDEX | CONDITIONAL, _) => Shape::Unknown,
+            _ => return tried,
+        };
+        tried.map(|_| shape)
     }
 
-    /// A call on constants, such as `duration("7d")`, is made. Of any other only the name is looked up.
-    fn try_function(&self, call: &CallExpr, has_target: bool) -> Result<(), String> {
-        let is_constant =
-            !has_target && call.args.iter().all(|each| matches!(each.expr, Expr::Literal(_)));
-        let mut trial = call.clone();
-        if !is_constant {
-            trial.args.clear();
-            trial
-                .target
-                .iter_mut()
-                .filter(|_| has_target)
-                .for_each(|target| target.expr = Expr::Literal(LiteralValue::Null));
+    fn try_call(&self, call: &CallExpr, target: Option<&Shape>, arguments: &[Shape]) -> Checked {
+        // A variable that hides the name of a type would pass for a constant.
+        if self.variables.iter().any(|(name, _)| self.try_out(Expr::Ident(name.clone())).is_ok()) {
+            return Ok(Shape::Unknown);
         }
-        match self.try_out(Expr::Call(trial)) {
+        let trees =
+            call.target.as_deref().filter(|_| target.is_some()).into_iter().chain(&call.args);
+        // The shape of an optional value is that of what it holds.
+        let shape = |(tree, shape): (&IdedExpr, &Shape)| {
+            if is_optional(tree) { Shape::Unknown } else { shape.clone() }
+        };
+        let shapes = Vec::from_iter(trees.zip(target.into_iter().chain(arguments)).map(shape));
+        trial::try_call(call, &shapes, self.context)
+    }
+
+    fn look_up(&self, call: &CallExpr, has_target: bool) -> Result<(), String> {
+        let mut bare = CallExpr { args: Vec::new(), ..call.clone() };
+        if let Some(target) = bare.target.as_mut().filter(|_| has_target) {
+            target.expr = Expr::Literal(LiteralValue::Null);
+        }
+        match self.try_out(Expr::Call(bare)) {
             Err(ExecutionError::UndeclaredReference(_)) => {
                 Err(format!("there is no function {}", call.func_name))
             }
-            Err(error) if is_constant => Err(error.to_string()),
             _ => Ok(()),
         }
     }
 
     fn try_out(&self, expr: Expr) -> Result<(), ExecutionError> {
-        Value::resolve_val(&IdedExpr { id: 0, expr }, self.context).map(drop)
+        trial::evaluate(&IdedExpr { id: 0, expr }, self.context).map(drop)
     }
 
     /// `node.field("node:/spec/podCIDR")` becomes a member of that name.
@@ -318,6 +343,13 @@ fn check_comparison(shapes: [&Shape; 2], trees: &[IdedExpr]) -> Result<(), Strin
     match (left.is_scalar() || right.is_scalar()) && !left.may_be(right) {
         true => Err(format!("{left} cannot be compared with {right}")),
         false => Ok(()),
+    }
+}
+
+fn applied(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
+    IdedExpr {
+        id: 0,
+        expr: Expr::Call(CallExpr { func_name: function.into(), target: None, args }),
     }
 }
 

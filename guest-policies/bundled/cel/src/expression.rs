@@ -11,10 +11,10 @@ use interpreter::{Context, Env, ExecutionError, Value};
 use mortise_sdk::{Evaluation, Node, Registration};
 
 use crate::check::Checker;
-use crate::functions;
 use crate::objects::{Object, Shared, World};
 use crate::shapes::Shape;
 use crate::values::{text, time};
+use crate::{functions, trial};
 
 pub struct Compiler {
     root: Context<'static, 'static>,
@@ -72,6 +72,9 @@ impl Compiler {
             })?;
         let mut checker = Checker::new(&self.root, registration, !pointer.starts_with("/reasons"));
         let found = checker.check(&mut tree)?;
+        if !checker.reads_input {
+            trial::evaluate(&tree, &self.root).map_err(|error| error.to_string())?;
+        }
         if !found.may_be(&result) {
             return Err(format!("this expression gives {found}, and must give {result}"));
         }

@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use interpreter::common::functions::Function;
 use interpreter::common::traits::Comparer;
 use interpreter::common::types::{
-    BOOL_TYPE, CelBool, CelDouble, CelInt, CelOptional, DYN_TYPE, INT_TYPE, LIST_TYPE, STRING_TYPE,
-    Type,
+    BOOL_TYPE, CelBool, CelDouble, CelDuration, CelInt, CelOptional, CelTimestamp, DYN_TYPE,
+    INT_TYPE, LIST_TYPE, STRING_TYPE, Type,
 };
 use interpreter::common::value::{CowVal, StaticVal, Val};
 use interpreter::{DeclarationError, Env, ExecutionError, extensions};
@@ -22,11 +22,15 @@ use crate::values::{self, Boxed, as_text, equal, flag, integer};
 pub const EQUAL: &str = "@equal";
 /// The same. It passes a string on if all of it is a duration.
 pub const WHOLE_DURATION: &str = "@duration";
+/// The same. It gives a timestamp the offset 0, and passes a duration on.
+pub const IN_UTC: &str = "@utc";
+
+/// A quantity is counted in billionths, as Kubernetes does.
+pub const ONE: i128 = 1_000_000_000;
 
 static QUANTITY: Type = Type::new_unspecified_type("quantity");
 static SEMVER: Type = Type::new_unspecified_type("semver");
 
-/// In thousandths.
 #[derive(Debug, Clone)]
 pub struct Quantity(pub i128);
 
@@ -99,14 +103,15 @@ pub fn environment() -> Result<Env, DeclarationError> {
     env.add_extension(extensions::math)?;
     let (text, any) = (&STRING_TYPE, &DYN_TYPE);
     let matching = function!(|text, pattern| matches(text, pattern)?);
-    let functions: [(&str, &[&Type], Function); 11] = [
+    let functions: [(&str, &[&Type], Function); 12] = [
         (WHOLE_DURATION, &[text], function!(|own| values::text(whole_duration(text_of(own))?))),
         (
             "string",
             &[&QUANTITY],
-            function!(|own| values::text((thousandths(own)? as f64 / 1000.0).to_string())),
+            function!(|own| values::text((billionths(own)? as f64 / ONE as f64).to_string())),
         ),
         ("string", &[&SEMVER], function!(|own| values::text(typed::<Semver>(own)?.0.to_string()))),
+        (IN_UTC, &[any], function!(|own| in_utc(own)?)),
         (EQUAL, &[any, any], function!(|left, right| flag(equal(left, right)))),
         ("matches", &[text, text], matching),
         ("quantity", &[text], function!(|text| Box::new(quantity(text)?))),
@@ -160,13 +165,23 @@ fn methods(matching: Function) -> Vec<(&'static str, Vec<&'static Type>, Functio
             vec![&LIST_TYPE, text, text],
             function!(|list, pointer, value| having(list, pointer, value)?),
         ),
-        ("sign", vec![amount], function!(|own| integer(thousandths(own)?.signum() as i64))),
+        (
+            "indexOf",
+            vec![&LIST_TYPE, &DYN_TYPE],
+            function!(|list, item| integer(places(list, item).next().unwrap_or(-1))),
+        ),
+        (
+            "lastIndexOf",
+            vec![&LIST_TYPE, &DYN_TYPE],
+            function!(|list, item| integer(places(list, item).last().unwrap_or(-1))),
+        ),
+        ("sign", vec![amount], function!(|own| integer(billionths(own)?.signum() as i64))),
         ("isInteger", vec![amount], function!(|own| flag(whole(own).is_ok()))),
         ("asInteger", vec![amount], function!(|own| integer(whole(own)?))),
         (
             "asApproximateFloat",
             vec![amount],
-            function!(|own| Box::new(CelDouble::from(thousandths(own)? as f64 / 1000.0))),
+            function!(|own| Box::new(CelDouble::from(billionths(own)? as f64 / ONE as f64))),
         ),
         ("major", vec![version], function!(|own| integer(typed::<Semver>(own)?.0.major as i64))),
         ("minor", vec![version], function!(|own| integer(typed::<Semver>(own)?.0.minor as i64))),
@@ -177,16 +192,12 @@ fn methods(matching: Function) -> Vec<(&'static str, Vec<&'static Type>, Functio
             (
                 "add",
                 vec![amount, other],
-                function!(|a, b| Box::new(Quantity(
-                    thousandths(a)?.saturating_add(thousandths(b)?)
-                ))),
+                function!(|a, b| Box::new(Quantity(billionths(a)?.saturating_add(billionths(b)?)))),
             ),
             (
                 "sub",
                 vec![amount, other],
-                function!(|a, b| Box::new(Quantity(
-                    thousandths(a)?.saturating_sub(thousandths(b)?)
-                ))),
+                function!(|a, b| Box::new(Quantity(billionths(a)?.saturating_sub(billionths(b)?)))),
             ),
         ]);
     }
@@ -216,6 +227,26 @@ fn is_true(value: &dyn Val) -> bool {
     value.downcast_ref::<CelBool>().is_some_and(|flag| *flag.inner())
 }
 
+fn in_utc(value: &dyn Val) -> Outcome {
+    if let Some(time) = value.downcast_ref::<CelTimestamp>() {
+        return Ok(Box::new(CelTimestamp::from(time.inner().to_utc().fixed_offset())));
+    }
+    let mistyped = || ExecutionError::UnexpectedType {
+        got: value.get_type().name().into(),
+        want: "a timestamp or a duration".into(),
+    };
+    Ok(Box::new(CelDuration::from(
+        *value.downcast_ref::<CelDuration>().ok_or_else(mistyped)?.inner(),
+    )))
+}
+
+fn places<'a>(list: &'a dyn Val, item: &'a dyn Val) -> impl Iterator<Item = i64> {
+    (0..)
+        .zip(values::each(list))
+        .filter(move |(_, each)| equal(*each, item))
+        .map(|(place, _)| place)
+}
+
 fn order(left: &dyn Val, right: &dyn Val) -> Result<Ordering, ExecutionError> {
     left.as_comparer().ok_or(ExecutionError::MissingArgumentOrTarget)?.compare(right)
 }
@@ -223,24 +254,40 @@ fn order(left: &dyn Val, right: &dyn Val) -> Result<Ordering, ExecutionError> {
 fn quantity(text: &dyn Val) -> Result<Quantity, ExecutionError> {
     let text = text_of(text);
     let (sign, size) = text.strip_prefix('-').map_or((1, text), |size| (-1, size));
-    let (whole, part) = mortise_sdk::parse_quantity(size).ok_or_else(|| {
+    let is_bare = size.trim() == size && !(sign < 0 && size.starts_with('+'));
+    let size = parse_billionths(size).filter(|_| is_bare).ok_or_else(|| {
         ExecutionError::function_error(
             "quantity",
             format!("{text:?} is not a quantity such as 500m or 1.5Gi"),
         )
     })?;
-    Ok(Quantity(sign * (i128::from(whole) * 1000 + i128::from(part))))
+    Ok(Quantity(sign * size))
 }
 
-fn thousandths(value: &dyn Val) -> Result<i128, ExecutionError> {
-    let whole = value.downcast_ref::<CelInt>().map(|number| Ok(i128::from(*number.inner()) * 1000));
+/// The host reads a quantity to a thousandth, so it is given a million times as much. That is too
+/// much for it from some terabytes on, where a thousandth is exact enough.
+fn parse_billionths(text: &str) -> Option<i128> {
+    let thousandths = |text: &str| {
+        mortise_sdk::parse_quantity(text)
+            .map(|(whole, part)| i128::from(whole) * 1000 + i128::from(part))
+    };
+    let coarse = thousandths(text)? * (ONE / 1000);
+    let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let fraction = format!("{fraction:0<6}");
+    let (moved, rest) = fraction.split_at_checked(6)?;
+    Some(thousandths(&format!("{whole}{moved}.{rest}{suffix}")).unwrap_or(coarse))
+}
+
+fn billionths(value: &dyn Val) -> Result<i128, ExecutionError> {
+    let whole = value.downcast_ref::<CelInt>().map(|number| Ok(i128::from(*number.inner()) * ONE));
     whole.unwrap_or_else(|| Ok(typed::<Quantity>(value)?.0))
 }
 
 fn whole(value: &dyn Val) -> Result<i64, ExecutionError> {
-    let whole = Some(thousandths(value)?)
-        .filter(|all| all % 1000 == 0)
-        .and_then(|all| (all / 1000).try_into().ok());
+    let whole = Some(billionths(value)?)
+        .filter(|all| all % ONE == 0)
+        .and_then(|all| (all / ONE).try_into().ok());
     whole.ok_or_else(|| {
         ExecutionError::function_error(
             "asInteger",
@@ -298,7 +345,7 @@ fn matches(text: &dyn Val, pattern: &dyn Val) -> Outcome {
     if !compiled.contains_key(pattern) {
         compiled.insert(
             pattern.into(),
-            Regex::new(pattern)
+            crate::patterns::compile(pattern)
                 .map_err(|cause| ExecutionError::function_error("matches", cause))?,
         );
     }

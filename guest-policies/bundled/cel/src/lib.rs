@@ -5,7 +5,9 @@ mod expression;
 mod facts;
 mod functions;
 mod objects;
+mod patterns;
 mod shapes;
+mod trial;
 mod values;
 
 use expression::{Activation, Compiler, Expression};

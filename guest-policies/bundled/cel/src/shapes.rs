@@ -11,7 +11,10 @@ pub type Fields = &'static [(&'static str, Shape)];
 pub enum Shape {
     Unknown,
     Bool,
+    /// Of any kind.
     Number,
+    Int,
+    Double,
     Text,
     /// In words, such as "a duration".
     Scalar(&'static str),
@@ -29,6 +32,7 @@ pub const TIME: Shape = Shape::Scalar("a timestamp");
 pub const DURATION: Shape = Shape::Scalar("a duration");
 const TEXTS: Shape = Shape::MapOf(&Shape::Text);
 pub const QUANTITY: Shape = Shape::Scalar("a quantity");
+pub const VERSION: Shape = Shape::Scalar("a version");
 const AMOUNTS: Shape = Shape::MapOf(&QUANTITY);
 const NAMED: Fields = &[("kind", Shape::Text), ("name", Shape::Text)];
 const CONDITION: Fields = &[("status", Shape::Text), ("reason", Shape::Text), ("since", TIME)];
@@ -63,7 +67,7 @@ pub const POD: Fields = &[
     ("ready", Shape::Bool),
     ("active", Shape::Bool),
     ("reschedulable", Shape::Bool),
-    ("priority", Shape::Number),
+    ("priority", Shape::Int),
     ("requests", AMOUNTS),
     ("startedAt", TIME),
     ("notReadySince", TIME),
@@ -72,7 +76,23 @@ pub const POD: Fields = &[
 
 impl Shape {
     pub fn may_be(&self, other: &Self) -> bool {
-        self == other || !self.is_known() || !other.is_known()
+        self == other
+            || !self.is_known()
+            || !other.is_known()
+            || self.is_number() && other.is_number()
+    }
+
+    fn is_number(&self) -> bool {
+        matches!(self, Self::Number | Self::Int | Self::Double)
+    }
+
+    /// CEL does no arithmetic between two kinds of number.
+    pub fn exact_words(&self) -> String {
+        match self {
+            Self::Int => "an int".into(),
+            Self::Double => "a double".into(),
+            other => other.to_string(),
+        }
     }
 
     fn is_known(&self) -> bool {
@@ -80,7 +100,7 @@ impl Shape {
     }
 
     pub fn is_scalar(&self) -> bool {
-        matches!(self, Self::Bool | Self::Number | Self::Text | Self::Scalar(_))
+        self.is_number() || matches!(self, Self::Bool | Self::Text | Self::Scalar(_))
     }
 
     /// Of `value.key`, and `value["key"]`.
@@ -155,7 +175,7 @@ impl fmt::Display for Shape {
         f.write_str(match self {
             Self::Unknown | Self::Item(..) => "a value",
             Self::Bool => "true or false",
-            Self::Number => "a number",
+            Self::Number | Self::Int | Self::Double => "a number",
             Self::Text => "a string",
             Self::Scalar(words) | Self::Record(words, _) => words,
             Self::MapOf(_) => "a map",

@@ -47,6 +47,7 @@ pub fn record(
     plugin: Option<&str>,
     dump: &Dump,
     nodes: &[String],
+    kept_annotations: &[String],
     at: Time,
 ) -> Result<Recording> {
     let root = Entry::documents(&path.display().to_string(), &read_text(path)?)?.remove(0);
@@ -54,8 +55,8 @@ pub fn record(
     let name = entry.require("name", entry.get("name"))?.text()?;
     let (alone, source) =
         config.with_only(&name).context("the config changed while it was read")?;
-    let planner = Planner::new(&alone)?;
-    // Without the fields that only other plugins were granted.
+    let planner = Planner::new(&alone)?.keep_annotations(kept_annotations);
+    // Without the fields and the annotations that only other plugins read.
     let whole = dump.to_string();
     let dump = &planner.dump(planner.input_for_dump().stream("the dump", whole.as_bytes())?, at)?;
     let real = planner

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use mortise::input::{Connection, Progress};
+use mortise::input::{Connection, HistoryUse, Progress};
 use mortise::karpenter::Version;
 use mortise::{Cluster, Config, Input, Planner, Time, example, printable};
 
@@ -42,7 +42,7 @@ pub struct Arguments {
     #[arg(long, value_name = "VERSION")]
     pub karpenter_version: Option<Version>,
 
-    /// The time to answer for, in RFC 3339 [default: now]
+    /// The time to answer for, in RFC 3339 [default: now, by a live cluster's own clock]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub at: Option<Time>,
 }
@@ -129,32 +129,35 @@ impl Arguments {
         !self.example && self.files.is_empty()
     }
 
-    pub fn time(&self) -> Result<Time> {
+    /// `read_at` is the API server's time, for a live cluster.
+    pub fn time(&self, read_at: Option<Time>) -> Result<Time> {
         Ok(match self.at {
             Some(at) => at,
             None if self.example => example::TIME.parse()?,
-            None => chrono::Utc::now(),
+            None => read_at.unwrap_or_else(chrono::Utc::now),
         })
     }
 
-    pub fn cluster(&self, planner: &Planner, reading: Reading) -> Result<Cluster> {
+    /// With the time to answer for.
+    pub fn cluster(&self, planner: &Planner, reading: Reading) -> Result<(Cluster, Time)> {
         self.cluster_for(&[planner], reading)
     }
 
-    pub fn cluster_for(&self, planners: &[&Planner], reading: Reading) -> Result<Cluster> {
+    pub fn cluster_for(&self, planners: &[&Planner], reading: Reading) -> Result<(Cluster, Time)> {
         let cluster = self.read(Planner::input_for_all(planners), reading)?.finish()?;
+        let at = self.time(cluster.read_at())?;
         cluster.omissions().iter().for_each(|omission| terminal::warning(omission));
         if let Some(made) = cluster.dumped_at()
             && self.at.is_none()
             && matches!(reading, Reading::Plan | Reading::Explanation | Reading::Timeline)
-            && (self.time()? - made).abs() > FRESH_DUMP
+            && (at - made).abs() > FRESH_DUMP
         {
             let made = made.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
             terminal::note(&format!(
                 "the dump is from {made}, and this answer is for now; to see it as it was then, add --at {made}"
             ));
         }
-        Ok(cluster)
+        Ok((cluster, at))
     }
 
     pub fn read(&self, input: Input, reading: Reading) -> Result<Input> {
@@ -166,13 +169,12 @@ impl Arguments {
             input = input.stream("the example's cluster", example::CLUSTER.as_bytes())?;
         } else if self.files.is_empty() {
             let mut connection = self.live.connection();
-            connection.without_history = !matches!(
-                reading,
-                Reading::Plan | Reading::Explanation | Reading::Dump | Reading::History
-            );
-            connection.without_facts = connection.without_history;
-            connection.with_history =
-                matches!(reading, Reading::Explanation | Reading::Dump | Reading::History);
+            connection.history = match reading {
+                Reading::Plan => HistoryUse::IfNeeded,
+                Reading::Explanation | Reading::Dump | Reading::History => HistoryUse::Always,
+                _ => HistoryUse::Never,
+            };
+            connection.without_facts = connection.history == HistoryUse::Never;
             connection.only_machines =
                 matches!(reading, Reading::Budgets | Reading::Kubelets | Reading::History);
             connection.node_classes = matches!(

@@ -82,12 +82,9 @@ impl Command {
                     "--enforce needs a live cluster, so leave out -f and --example"
                 );
                 let planner = cluster_args.planner()?;
-                let (plan, writes, warnings) = controller::preview(
-                    &planner,
-                    &cluster_args.cluster(&planner, Reading::Plan)?,
-                    cluster_args.time()?,
-                    &options,
-                )?;
+                let (cluster, at) = cluster_args.cluster(&planner, Reading::Plan)?;
+                let (plan, writes, warnings) =
+                    controller::preview(&planner, &cluster, at, &options)?;
                 let status = report_on_the_side(&plan, false);
                 warnings.iter().for_each(|warning| terminal::warning(warning));
                 let lines: String = writes.iter().map(line).collect();

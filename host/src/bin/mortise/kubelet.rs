@@ -64,7 +64,7 @@ impl Command {
         match self {
             Self::Show { node, cluster_args, kubelet_version, output } => {
                 let planner = cluster_args.planner()?;
-                let cluster = cluster_args.cluster(&planner, Reading::Kubelets)?;
+                let (cluster, _) = cluster_args.cluster(&planner, Reading::Kubelets)?;
                 let kubelets = planner.kubelets(&cluster, node.as_deref(), *kubelet_version)?;
                 ensure!(
                     !kubelets.groups.is_empty(),

@@ -77,8 +77,8 @@ impl Arguments {
     fn lint(&self, planner: &Planner) -> Result<Lint> {
         let cluster_args = &self.cluster_args;
         if cluster_args.files.is_empty() {
-            return Ok(planner
-                .lint(&cluster_args.cluster(planner, Reading::Lint)?, cluster_args.time()?)?);
+            let (cluster, at) = cluster_args.cluster(planner, Reading::Lint)?;
+            return Ok(planner.lint(&cluster, at)?);
         }
         let input = planner.input().on_progress(cluster_args::show_reading()).for_repository();
         let mut input =
@@ -91,6 +91,6 @@ impl Arguments {
         }
         let repository = input.finish()?;
         repository.omissions().iter().for_each(|omission| terminal::warning(omission));
-        Ok(planner.lint_repository(&repository, cluster_args.time()?)?)
+        Ok(planner.lint_repository(&repository, cluster_args.time(None)?)?)
     }
 }

@@ -49,7 +49,13 @@ enum Command {
     Simulate(simulate::Arguments),
     /// Print all that the other commands read of a cluster, and nothing else, for their -f
     #[command(after_help = dump::EXAMPLES)]
-    Dump(cluster_args::Arguments),
+    Dump {
+        #[command(flatten)]
+        arguments: dump::Arguments,
+        /// Also freeze the config's facts that no plugin is granted
+        #[arg(long)]
+        all_facts: bool,
+    },
     /// Show and write the kubelet's graceful-shutdown settings
     #[command(
         subcommand,
@@ -80,7 +86,7 @@ fn main() -> ExitCode {
         Command::OnCall(command) => command.run(),
         Command::Controller(command) => command.run(),
         Command::Simulate(arguments) => arguments.run(),
-        Command::Dump(cluster_args) => dump::run(&cluster_args),
+        Command::Dump { arguments, all_facts } => dump::run(&arguments, all_facts),
         Command::Kubelet(command) => command.run(),
         Command::Tooling(command) => command.run(),
         Command::Plugin(arguments) => plugin::run(&arguments),

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 use mortise::controller::on_call::{Filter, History, RequestState, Status};
 use mortise::controller::{self, Outcome, PauseOptions, RequestOptions, ResumeOptions};
-use mortise::input::Connection;
+use mortise::input::{Connection, HistoryUse};
 use mortise::time::parse_duration;
 use mortise::{Cluster, Duration, Planner, Time, printable};
 
@@ -126,10 +126,8 @@ impl Command {
             Self::Status { watch: false, common } => common.show(&common.status()?)?,
             Self::Status { watch: true, common } => common.watch()?,
             Self::History { node, since, pools, reasons, cluster_args, output } => {
-                let (cluster, at) = (
-                    cluster_args.read(History::input(), Reading::History)?.finish()?,
-                    cluster_args.time()?,
-                );
+                let cluster = cluster_args.read(History::input(), Reading::History)?.finish()?;
+                let at = cluster_args.time(cluster.read_at())?;
                 cluster.omissions().iter().for_each(|omission| terminal::warning(omission));
                 let since = since.and_then(|since| match since {
                     Since::Ago(length) => at.checked_sub_signed(length),
@@ -174,9 +172,13 @@ impl Command {
 fn look(mut connection: Connection) -> Result<(Result<Planner, String>, Cluster)> {
     let planner = controller::controller_config(&connection, cache_folder(), true);
     let planner = planner.map(Option::unwrap_or_default).map_err(|error| format!("{error:#}"));
-    connection.with_history = true;
+    connection.history = HistoryUse::Always;
     let input = planner.as_ref().map_or_else(|_| Planner::default().input(), Planner::input);
     Ok((planner, input.live(&connection, |_, _| ())?.finish()?))
+}
+
+fn time_of(cluster: &Cluster) -> Time {
+    cluster.read_at().unwrap_or_else(chrono::Utc::now)
 }
 
 fn rest_after(start: Instant) {
@@ -201,7 +203,7 @@ impl Common {
 
     fn status(&self) -> Result<Status> {
         let (planner, cluster) = look(self.live.connection())?;
-        Status::of(planner.as_ref().map_err(String::clone), &cluster, chrono::Utc::now())
+        Status::of(planner.as_ref().map_err(String::clone), &cluster, time_of(&cluster))
     }
 
     fn show(&self, status: &Status) -> Result<()> {
@@ -235,7 +237,7 @@ impl Common {
     /// Tells what the node waits for, whenever that changes. Says whether it is gone.
     fn follow(&self, claim: &str, patience: Option<Duration>, outcome: &mut Outcome) -> bool {
         let deadline =
-            patience.and_then(|patience| chrono::Utc::now().checked_add_signed(patience));
+            patience.and_then(|patience| Instant::now().checked_add(patience.to_std().ok()?));
         let mut last_warning = String::new();
         loop {
             let start = Instant::now();
@@ -249,7 +251,7 @@ impl Common {
                     warn(format!("this leaves out the controller's plugins and budgets: {cause}"));
                     Planner::default()
                 });
-                Ok(RequestState::of(&planner, &cluster, claim, chrono::Utc::now())?)
+                Ok(RequestState::of(&planner, &cluster, claim, time_of(&cluster))?)
             });
             match &state {
                 Ok(
@@ -269,7 +271,7 @@ impl Common {
             match state {
                 Ok(RequestState::Done(_)) => return true,
                 Ok(RequestState::Withdrawn(_)) => return false,
-                _ if deadline.is_some_and(|deadline| chrono::Utc::now() >= deadline) => {
+                _ if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
                     if patience != Some(Duration::zero()) {
                         terminal::note("the time is up, and the request stays");
                     }

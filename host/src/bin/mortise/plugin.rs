@@ -9,7 +9,6 @@ use mortise::authoring::{self, Language, PLUGIN_FILE, PluginCommands, Shipment, 
 use mortise::{Config, printable};
 use serde::Serialize;
 
-use crate::cluster_args::{self, Reading};
 use crate::output::{Format, Versioned};
 use crate::{FAILED, cache_folder, terminal};
 
@@ -81,7 +80,7 @@ enum Command {
         #[arg(long, value_name = "NAME")]
         plugin: Option<String>,
         #[command(flatten)]
-        cluster_args: Box<cluster_args::Arguments>,
+        arguments: Box<crate::dump::Arguments>,
     },
     /// Replace the SDK and the interface in DIR with this release's, and leave your code alone
     #[command(after_help = "Examples:\n  mortise plugin upgrade my-policy")]
@@ -151,21 +150,18 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
                 &format!("Built {}: {}\n", printable(&path), printable(&profile.brief())),
             )?;
         }
-        Command::Record { nodes, plugin, cluster_args } => {
+        Command::Record { nodes, plugin, arguments } => {
+            let cluster_args = &arguments.cluster_args;
             let path = cluster_args
                 .config
                 .as_deref()
                 .context("name the config that has the plugin, with --config")?;
             let config = cache_folder().into_iter().fold(Config::read(path)?, Config::with_cache);
-            let (planner, at) = (cluster_args.load(config.clone())?, cluster_args.time()?);
-            let dump =
-                planner.dump(cluster_args.read(planner.input_for_dump(), Reading::Dump)?, at)?;
+            let (dump, at) = arguments.dump(cluster_args.load(config.clone())?)?;
+            let kept = &arguments.keep_annotations;
             let recording =
-                authoring::record((path, &config), plugin.as_deref(), &dump, nodes, at)?;
-            dump.warnings()
-                .iter()
-                .chain(&recording.warnings)
-                .for_each(|each| terminal::warning(each));
+                authoring::record((path, &config), plugin.as_deref(), &dump, nodes, kept, at)?;
+            recording.warnings.iter().for_each(|each| terminal::warning(each));
             output.say(&serde_json::json!({"scenario": recording.text}), &recording.text)?;
         }
         Command::Upgrade { folder } => {

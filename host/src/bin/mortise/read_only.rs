@@ -94,30 +94,23 @@ impl Question {
         match self {
             Self::Plan { common: Common { cluster_args, output }, verbose } => {
                 let planner = cluster_args.planner()?;
-                let plan = planner
-                    .plan(&cluster_args.cluster(&planner, Reading::Plan)?, cluster_args.time()?)?;
+                let (cluster, at) = cluster_args.cluster(&planner, Reading::Plan)?;
+                let plan = planner.plan(&cluster, at)?;
                 let status = report_on_the_side(&plan, *verbose);
                 let table = plan.table().wide(*output == Format::Wide);
                 output.print(&plan, table).map(|()| status)
             }
             Self::Explain { node, common: Common { cluster_args, output }, verbose } => {
                 let planner = cluster_args.planner()?;
-                let explanation = planner.explain(
-                    &cluster_args.cluster(&planner, Reading::Explanation)?,
-                    cluster_args.time()?,
-                    node,
-                )?;
+                let (cluster, at) = cluster_args.cluster(&planner, Reading::Explanation)?;
+                let explanation = planner.explain(&cluster, at, node)?;
                 let status = report_on_the_side(&explanation.plan, *verbose);
                 output.print(&explanation, &explanation).map(|()| status)
             }
             Self::Budgets { common: Common { cluster_args, output }, length, nodes, time_zone } => {
                 let planner = cluster_args.planner()?;
-                let calendar = planner.budgets(
-                    &cluster_args.cluster(&planner, Reading::Budgets)?,
-                    cluster_args.time()?,
-                    *length,
-                    *nodes,
-                )?;
+                let (cluster, at) = cluster_args.cluster(&planner, Reading::Budgets)?;
+                let calendar = planner.budgets(&cluster, at, *length, *nodes)?;
                 anyhow::ensure!(!calendar.pools.is_empty(), "the input has no NodePool");
                 warn_of(&calendar.warnings);
                 if calendar.assumes_size && matches!(output, Format::Json | Format::Yaml) {
@@ -130,8 +123,8 @@ impl Question {
             }
             Self::Timeline { node, common: Common { cluster_args, output }, cause } => {
                 let planner = cluster_args.planner()?;
-                let cluster = cluster_args.cluster(&planner, Reading::Timeline)?;
-                let timeline = planner.timeline(&cluster, cluster_args.time()?, node, *cause)?;
+                let (cluster, at) = cluster_args.cluster(&planner, Reading::Timeline)?;
+                let timeline = planner.timeline(&cluster, at, node, *cause)?;
                 warn_of(&timeline.warnings);
                 output.print(&timeline, &timeline).map(|()| ExitCode::SUCCESS)
             }

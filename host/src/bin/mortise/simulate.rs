@@ -79,8 +79,7 @@ impl Arguments {
         };
         let planners: Vec<_> =
             [&planner].into_iter().chain(other.iter().map(|(_, planner)| planner)).collect();
-        let (cluster, at) =
-            (self.cluster_args.cluster_for(&planners, Reading::Plan)?, self.cluster_args.time()?);
+        let (cluster, at) = self.cluster_args.cluster_for(&planners, Reading::Plan)?;
 
         let name = self.cluster_args.config_name().unwrap_or(NO_CONFIG.into());
         let simulation = self.play(&name, &planner, &cluster, at)?;

@@ -7,7 +7,7 @@ use anstyle::Style;
 use foldhash::HashSet;
 use serde::Serialize;
 
-use crate::cluster::{Cluster, Details, Downtime, PoolEvent, Record, Text};
+use crate::cluster::{Cluster, Details, Downtime, PoolEvent, Record, Tally, Text};
 use crate::controller::reconciler::cause_for_history;
 use crate::input::Input;
 use crate::plan::{self, Plan, PlanError};
@@ -40,7 +40,10 @@ pub struct History {
     gap_until: Option<Time>,
     /// Otherwise only Events and the nodes that are leaving tell anything.
     has_record: bool,
+    is_damaged: bool,
     disruptions: Vec<Entry>,
+    /// How many older ones there were, for whose entries the ConfigMap had no room.
+    only_counted: u32,
     pool_events: Vec<PoolEvent>,
     downtimes: Vec<Downtime>,
     /// On filters that name what nothing in the history has.
@@ -99,6 +102,16 @@ impl Filter {
             && self.has_pool(entry.pool.as_deref())
             && (self.reasons.is_empty() || self.reasons.iter().any(is_reason))
             && self.node.as_ref().is_none_or(is_node)
+    }
+
+    fn keeps_tally(&self, tally: &Tally) -> bool {
+        let is_reason = |name: &String| {
+            tally.reason.as_ref().is_some_and(|reason| reason.eq_ignore_ascii_case(name))
+        };
+        self.node.is_none()
+            && Some(tally.until) >= self.since
+            && self.has_pool(tally.pool.as_deref())
+            && (self.reasons.is_empty() || self.reasons.iter().any(is_reason))
     }
 
     fn keeps_event(&self, event: &PoolEvent) -> bool {
@@ -163,15 +176,24 @@ impl History {
         let mut disruptions = entries(&plan, &situation);
         let warnings = filter.slips(cluster, &disruptions, &record.pool_events);
         disruptions.retain(|entry| filter.keeps(entry));
+        let only_counted = record
+            .tallies
+            .iter()
+            .filter(|tally| filter.keeps_tally(tally))
+            .map(|tally| tally.count)
+            .sum();
         let unled = cluster.installation().filter(|found| found.leader.is_none());
-        let lasting =
-            unled.and_then(|found| Some(Downtime { from: found.renewed_at?, until: None }));
+        let lasting = unled.and_then(|found| {
+            Some(Downtime { from: found.watched_until.or(found.renewed_at)?, until: None })
+        });
         let downtimes = record.downtimes.iter().copied().chain(lasting);
         Ok(Self {
             version: 1,
             known_since: situation.history_known_since(),
-            gap_until: record.gap_until,
+            gap_until: situation.history_gap_end(),
+            only_counted,
             has_record: cluster.record().is_some(),
+            is_damaged: record.damage.is_some(),
             disruptions,
             downtimes: downtimes.filter(|each| each.until.or(Some(at)) >= filter.since).collect(),
             warnings,
@@ -329,20 +351,25 @@ impl Display for History {
             writeln!(f)?;
         }
         let source = match self.has_record {
+            _ if self.is_damaged => "The controller's history is damaged, so this has only what Karpenter's Events still tell.".into(),
             true => format!("The history goes back to {}.", format_time(self.known_since)),
             false => "No controller keeps a history here, so this has only what Karpenter's Events still tell, which is about an hour.".into(),
         };
-        let gap = self.gap_until.map(|end| {
+        let gap = self.gap_until.filter(|_| !self.is_damaged).map(|end| {
             format!(
                 " No controller was watching for a while before {}, so some may be missing.",
                 format_time(end)
             )
         });
+        let older = match self.only_counted {
+            0 => String::new(),
+            number => format!(", and {number} older ones that are only counted"),
+        };
         page.paragraph(
             f,
             0,
             &format!(
-                "{}. {source}{}",
+                "{}{older}. {source}{}",
                 count(self.disruptions.len(), "disruption"),
                 gap.unwrap_or_default()
             ),

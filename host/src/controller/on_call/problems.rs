@@ -11,6 +11,15 @@ use crate::time::{Duration, format_time};
 /// A drain that a PDB holds for a moment is as it should be.
 const STUCK_AFTER: Duration = Duration::minutes(10);
 
+/// It comes first, since all else that the controller says of itself is in the history.
+pub(super) fn of_history(cluster: &Cluster, found: &Installation) -> Option<String> {
+    let damage = cluster.record().and_then(|record| record.damage.as_ref());
+    found
+        .problem
+        .clone()
+        .or_else(|| damage.map(|damage| format!("The history cannot be read: {damage}")))
+}
+
 pub(super) fn of_controller(
     cluster: &Cluster,
     found: &Installation,

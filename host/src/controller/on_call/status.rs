@@ -142,6 +142,7 @@ impl Status {
         });
         let breaches = breaches_since(&plan, &situation, plan.at - BREACH_IS_RECENT);
         let problems = [
+            Vec::from_iter(problems::of_history(cluster, found)),
             problems::of_controller(cluster, found, note, &plan),
             problems::of_breaches(&breaches),
             lacks_config.iter().cloned().collect(),

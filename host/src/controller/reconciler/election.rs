@@ -12,8 +12,6 @@ use crate::cluster::Installation;
 use crate::controller::failure::{ApiError, Backoff};
 use crate::time::{Time, format_time};
 
-/// Until when a leader had the cluster's disruptions on record. A renewal alone does not show that.
-const WATCHED_UNTIL: &str = "mortise/watched-until";
 /// The `leaseTransitions` of the last leader that gave the Lease up with no write on its way.
 const SETTLED: &str = "mortise/settled";
 
@@ -58,6 +56,8 @@ pub(in crate::controller) struct Election {
     duration: Duration,
     wish: Wish,
     pub(super) watched_until: Option<Time>,
+    /// What the leader cannot tell through the history, since it is about that.
+    pub(super) problem: Option<String>,
     pub(in crate::controller) holder: Holder,
     /// Nobody else has been seen with the Lease since we had it, so what is open is ours to close.
     pub(super) was_last_leader: bool,
@@ -87,6 +87,7 @@ impl Election {
             duration,
             wish: Wish::Follow,
             watched_until: None,
+            problem: None,
             holder: Holder::Nobody,
             was_last_leader: false,
             doubt_until: None,
@@ -182,7 +183,8 @@ impl Election {
             let seconds = spec.lease_duration_seconds.unwrap_or(0).max(0).unsigned_abs();
             (*since + Duration::from_secs(seconds.into())).saturating_duration_since(now.instant)
         });
-        let stated = lease.annotations().get(WATCHED_UNTIL).and_then(|time| time.parse().ok());
+        let stated =
+            lease.annotations().get(Installation::WATCHED_UNTIL).and_then(|time| time.parse().ok());
         let term = match self.wish {
             _ if self.is_released => return None,
             Wish::Follow if self.holder == Holder::Us => None,
@@ -195,8 +197,12 @@ impl Election {
             }
         };
         if let Some(time) = self.watched_until.max(stated) {
-            lease.annotations_mut().insert(WATCHED_UNTIL.into(), format_time(time));
+            lease.annotations_mut().insert(Installation::WATCHED_UNTIL.into(), format_time(time));
         }
+        match self.problem.clone().filter(|_| term.is_some()) {
+            Some(problem) => lease.annotations_mut().insert(Installation::PROBLEM.into(), problem),
+            None => lease.annotations_mut().remove(Installation::PROBLEM),
+        };
         if self.wish == Wish::Seize {
             lease.annotations_mut().insert(Installation::RELEASED_BY.into(), self.identity.clone());
         }

@@ -46,11 +46,15 @@ impl Facts {
         out.push_back(Output::FollowFacts(sources.into()));
     }
 
-    pub(super) fn handle(&mut self, now: Now, source: &FactSource, news: FactNews) {
-        let Some(entry) = self.entries.iter_mut().find(|entry| *entry.source == *source) else {
-            return;
-        };
-        let before = entry.at(now).value;
+    /// Returns what the log should say, as a source begins to fail or answers again.
+    pub(super) fn handle(
+        &mut self,
+        now: Now,
+        source: &FactSource,
+        news: FactNews,
+    ) -> Option<String> {
+        let entry = self.entries.iter_mut().find(|entry| *entry.source == *source)?;
+        let (before, was_failing) = (entry.at(now).value, entry.failure.is_some());
         match news {
             FactNews::Value(value) => {
                 (entry.value, entry.is_watched, entry.failure) =
@@ -74,8 +78,20 @@ impl Facts {
             (Ok(before), Ok(after)) => !Arc::ptr_eq(&before, &after),
             (before, after) => before.err() != after.err(),
         };
-        self.urgency = self.urgency(now.instant).max(differs.then_some(urgency));
+        let name = &source.name;
+        let warning = match &entry.failure {
+            Some(cause) if !was_failing => Some(format!(
+                "the source of the fact {name:?} fails, so no further node goes on its word: {cause}"
+            )),
+            None if was_failing => Some(format!("the source of the fact {name:?} answers again")),
+            _ => None,
+        };
+        if differs || warning.is_some() {
+            self.urgency = self.urgency.max(Some(urgency));
+        }
+        self.urgency = self.urgency(now.instant);
         self.expiry = self.next_expiry(now.instant);
+        warning
     }
 
     /// `None` if no plan could differ from the last.
@@ -122,7 +138,8 @@ impl Entry {
         };
         let observed_at =
             self.value.as_ref().map(|(_, seen)| if self.is_watched { now.time } else { seen.time });
-        Fact { source: self.source.clone(), observed_at, value }
+        let stale = self.failure.clone().filter(|_| value.is_ok());
+        Fact { source: self.source.clone(), observed_at, value, stale }
     }
 }
 
@@ -142,10 +159,10 @@ fn a_value_stands_in_until_its_max_age_and_one_that_is_watched_ages_only_once_th
     facts.follow(&sources, &mut VecDeque::new());
     assert_eq!(usable(&mut facts, 0), [false, false]);
 
-    let value = FactValue::new(1.into());
+    let value = FactValue::new(crate::cluster::Canonical::of(&1.into()));
     sources
         .iter()
-        .for_each(|source| facts.handle(after(0), source, FactNews::Value(value.clone())));
+        .for_each(|source| drop(facts.handle(after(0), source, FactNews::Value(value.clone()))));
     facts.follow(&sources[..1], &mut VecDeque::new());
     assert_eq!(usable(&mut facts, 0), [true]);
     assert_eq!(facts.wake_at(), Some(after(120).instant));
@@ -153,7 +170,11 @@ fn a_value_stands_in_until_its_max_age_and_one_that_is_watched_ages_only_once_th
     facts.handle(after(0), &sources[1], FactNews::Value(value.clone()));
     assert_eq!(usable(&mut facts, 0), [true, true]);
     facts.handle(after(30), &sources[0], FactNews::Value(value.clone()));
-    facts.handle(after(60), &sources[0], FactNews::Failed("refused".into()));
+    assert!(facts.handle(after(60), &sources[0], FactNews::Failed("refused".into())).is_some());
+    assert_eq!(facts.urgency(after(60).instant), Some(Urgency::Urgent));
+    assert_eq!(facts.snapshot(after(60))[0].stale.as_deref(), Some("refused"));
+    facts.forget_changes(after(60).instant);
+    assert!(facts.handle(after(61), &sources[0], FactNews::Failed("refused".into())).is_none());
     assert_eq!(
         [149, 150].map(|seconds| facts.urgency(after(seconds).instant)),
         [None, Some(Urgency::Urgent)]

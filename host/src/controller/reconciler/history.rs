@@ -8,23 +8,21 @@ use serde_json::{Value, json};
 
 use super::messages::{DOUBT_LASTS, Request};
 use super::round::Round;
-use super::{details, pool_events, recording};
+use super::{details, history_size, pool_events, recording};
 use crate::cluster::{
-    Cluster, ControllerNote, Details, Downtime, Gate, GateReason, Node, PoolEvent, Reason, Record,
+    Cluster, ControllerNote, Downtime, Gate, GateReason, Node, Packed, PoolEvent, Reason, Record,
     Recorded, Text,
 };
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::write::{Action, Change, Write};
 use crate::plan::Steering;
+use crate::text::clipped;
 use crate::time::{Duration, Time};
 
 const KEPT_FOR: Duration = Duration::days(31);
 
 /// They take far more room than the rest of an entry.
 const WORKLOADS_KEPT_FOR: Duration = Duration::days(7);
-
-/// A ConfigMap holds 1 MiB, of which the rest is for the note on the controller.
-const MOST_BYTES: usize = 900_000;
 
 /// Karpenter's Events last an hour by default, and tell what happened in a shorter absence.
 const LONGEST_BRIDGED: Duration = Duration::minutes(15);
@@ -48,6 +46,11 @@ pub(super) struct History {
     /// Whether an earlier leader has saved one.
     pub(super) should_exist: bool,
     stored: Stored,
+    packed: Packed,
+    /// The last plan of this term is on record.
+    has_last_plan: bool,
+    /// Why it could not be read or saved, as a sentence for `status`.
+    pub(super) problem: Option<String>,
     /// It existed when it was last read or saved.
     has_existed: bool,
     /// Whether any read has succeeded.
@@ -84,6 +87,9 @@ impl History {
             relies_on_gate: false,
             should_exist: false,
             stored: Stored::Unknown,
+            packed: Packed::default(),
+            has_last_plan: false,
+            problem: None,
             has_existed: false,
             is_loaded: false,
             has_failed: false,
@@ -188,10 +194,8 @@ impl History {
             }
             Stored::Unknown => return None,
         };
-        config_map["data"][Record::KEY] = self.text().into();
-        if let Some(note) = &self.record.controller {
-            config_map["data"][Record::CONTROLLER_KEY] = json!(note).to_string().into();
-        }
+        history_size::fit(Arc::make_mut(&mut self.record), &mut self.packed);
+        self.packed.write(&self.record, &mut config_map);
         self.call = Some(Call::Save(self.record.clone()));
         Some(Request::SaveHistory(config_map))
     }
@@ -225,12 +229,20 @@ impl History {
             Ok(warning) => {
                 self.has_existed = matches!(self.stored, Stored::As(..));
                 if verb == "save" || self.is_saved() {
-                    (self.has_failed, self.backoff) = (false, Backoff::default());
+                    (self.has_failed, self.problem, self.backoff) =
+                        (false, None, Backoff::default());
                 }
                 warning
             }
             Err(error) => {
                 (self.stored, self.has_failed) = (Stored::Unknown, true);
+                // A conflict only shows that someone else has written it.
+                if error.code != Some(409) {
+                    let problem = format!(
+                        "The controller cannot {verb} its history, so it lets no further node go: {error}"
+                    );
+                    self.problem = Some(clipped(&problem, 1000));
+                }
                 self.read_at = Some(now.instant + self.backoff.after(&error));
                 Some(format!(
                     "cannot {verb} the history, so an enforcing mortise lets no further node go: {error}"
@@ -341,6 +353,7 @@ impl History {
         is_enforcing: bool,
         may_yet_go: impl Fn(&Text) -> bool,
     ) -> Vec<Recorded> {
+        self.has_last_plan = round.planned.is_ok();
         let Ok((plan, steering)) = &round.planned else { return Vec::new() };
         self.note_downtime(steering.situation.now);
         let watched_until = self.watched_until.filter(|_| !self.is_back_at(steering.situation.now));
@@ -362,14 +375,20 @@ impl History {
             .iter_mut()
             .take_while(|each| each.started_at.date_naive() < expiry)
             .for_each(|each| each.workloads = None);
-        if entries
-            .first()
-            .is_some_and(|oldest| plan.at - oldest.started_at > KEPT_FOR + Duration::days(1))
-        {
+        let oldest_entry = entries.first().map(|entry| entry.started_at);
+        let oldest = self.record.tallies.iter().map(|tally| tally.until).chain(oldest_entry).min();
+        if oldest.is_some_and(|oldest| plan.at - oldest > KEPT_FOR + Duration::days(1)) {
             self.forget_before(plan.at - KEPT_FOR);
         }
         self.watched_until = Some(plan.at);
         begun
+    }
+
+    /// Nothing has changed since the last plan, so what that has put on record still holds.
+    pub(super) fn note_no_change(&mut self, now: Time) {
+        if self.has_last_plan {
+            self.watched_until = self.watched_until.max(Some(now));
+        }
     }
 
     /// For the first plan of a term.
@@ -393,39 +412,7 @@ impl History {
 
     fn forget_before(&mut self, time: Time) {
         self.record_mut().disruptions.retain(|each| each.started_at >= time);
+        self.record_mut().tallies.retain(|tally| tally.until >= time);
         self.record_mut().known_since = self.record.known_since.max(time);
-    }
-
-    /// Cut to fit: first the oldest workloads, then the oldest details, and then the oldest entries.
-    fn text(&mut self) -> String {
-        loop {
-            let (text, entries) =
-                (json!(*self.record).to_string(), &mut self.record_mut().disruptions);
-            if text.len() <= MOST_BYTES {
-                return text;
-            }
-            let detailed = entries.iter().filter(|each| each.workloads.is_some()).count();
-            if detailed > 0 {
-                let oldest = entries.iter_mut().filter(|each| each.workloads.is_some());
-                oldest.take(detailed / 10 + 1).for_each(|each| each.workloads = None);
-                continue;
-            }
-            let has_details =
-                |each: &Recorded| !each.details.under_way && each.details != Details::default();
-            let detailed = entries.iter().filter(|each| has_details(each)).count();
-            if detailed > 0 {
-                let oldest = entries.iter_mut().filter(|each| has_details(each));
-                oldest.take(detailed / 10 + 1).for_each(|each| each.details = Details::default());
-                continue;
-            }
-            if entries.is_empty() {
-                self.record_mut().memory.reasons_since.clear();
-                return json!(*self.record).to_string();
-            }
-            let cut = entries[entries.len() / 10].started_at + Duration::seconds(1);
-            self.forget_before(cut);
-            // A limit whose span reaches that far back would count too few.
-            self.record_mut().gap_until = self.record.gap_until.max(Some(cut));
-        }
     }
 }

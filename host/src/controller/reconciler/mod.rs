@@ -9,6 +9,7 @@ mod details;
 mod election;
 mod facts;
 mod history;
+mod history_size;
 mod messages;
 mod pacing;
 mod pool_events;
@@ -219,7 +220,11 @@ impl Reconciler {
                 self.queue.handle(whole, *write, reply, &self.store, &mut self.out);
             }
             Input::Replied(Reply::Probe(probe, reply)) => self.heed_probe(whole, &probe, reply),
-            Input::Fact(source, news) => self.facts.handle(whole, &source, news),
+            Input::Fact(source, news) => {
+                if let Some(warning) = self.facts.handle(whole, &source, news) {
+                    self.warn(warning);
+                }
+            }
             Input::Planned(round) => self.adopt(now, round),
             Input::Screened(lost) => self.heed_screening(at, lost),
             Input::Reconfigured(Err(error)) => {
@@ -290,8 +295,15 @@ impl Reconciler {
         };
         let mut is_leader = false;
         let is_settled = self.queue.is_idle() && !self.is_in_doubt(at, Duration::ZERO);
+        let has_changes = self.store.changes.urgency.is_some()
+            || self.queue.needs_plan
+            || self.pacing.is_planning();
+        if self.state == State::Enforcing && !has_changes {
+            self.history.note_no_change(now.in_whole_seconds().time);
+        }
         if let Some(election) = &mut self.election {
             election.is_settled = is_settled;
+            election.problem.clone_from(&self.history.problem);
             election.wish(wish);
             if self.history.is_saved() {
                 election.watched_until = election.watched_until.max(self.history.watched_until);

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::cluster::{ControllerNote, Text};
 use crate::controller::probe::Unproven;
 use crate::controller::write::Target;
+use crate::plan::{Mode, Plugin};
 use crate::planner::Planner;
 use crate::text::{clipped, some_of};
 use crate::time::Time;
@@ -19,6 +20,15 @@ pub(super) fn gate_is_open(cause: &Unproven) -> String {
     )
 }
 
+fn not_loaded(plugin: &Plugin) -> Option<String> {
+    let error = plugin.load_error.as_ref()?;
+    let effect = match plugin.mode {
+        Mode::Shadow => "It is in shadow mode, so it holds nothing",
+        _ => "No node that it could hold goes meanwhile",
+    };
+    Some(format!("The controller cannot load {}, and keeps trying. {effect}: {error}", plugin.name))
+}
+
 impl ControllerNote {
     pub(super) fn new(identity: &str) -> Self {
         let (identity, version) = (identity.into(), env!("CARGO_PKG_VERSION").into());
@@ -30,6 +40,7 @@ impl ControllerNote {
         if let Ok(planner) = loaded {
             let config = planner.shareable_config();
             self.config = (config.len() <= MOST_CONFIG_BYTES).then(|| config.into());
+            self.problems = planner.plugins.iter().filter_map(not_loaded).collect();
             self.config_loaded_at = Some(now);
             self.karpenter_version = planner.settings.karpenter.flag.map(|flag| flag.to_string());
         }
@@ -54,7 +65,13 @@ impl ControllerNote {
             of_flags.first().map(|slip| format!("The controller's flag {slip}.")),
         ];
         Self {
-            problems: problems.iter().flatten().map(|each| clipped(each, 1000)).collect(),
+            problems: self
+                .problems
+                .iter()
+                .take(5)
+                .chain(problems.iter().flatten())
+                .map(|each| clipped(each, 1000))
+                .collect(),
             ..self.clone()
         }
     }

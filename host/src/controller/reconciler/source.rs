@@ -4,8 +4,13 @@ use crate::cluster::Kind;
 use crate::input::Resource;
 
 /// Of all Events, only these change a verdict or the history.
-const EVENT_SELECTORS: [&str; 3] =
-    ["reason=SpotInterrupted", "reason=TerminatingOnInterruption", "reason=DisruptionTerminating"];
+const EVENT_SELECTORS: [&str; 5] = [
+    "reason=SpotInterrupted",
+    "reason=TerminatingOnInterruption",
+    "reason=DisruptionTerminating",
+    "reason=ZonalShiftActive",
+    "reason=ZonalShiftCleared",
+];
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::controller) struct Source {

@@ -16,6 +16,7 @@ use crate::cluster::Fact;
 use crate::config::Config;
 use crate::input::FrozenFact;
 use crate::planner::Planner;
+use crate::time::Time;
 
 pub(super) const SECRET: &str = "mortise-access";
 pub(super) const HEADER: &str = "x-mortise-access";
@@ -54,11 +55,11 @@ impl InForce {
     }
 
     /// It blocks.
-    fn read(&self, path: &str) -> Result<Vec<u8>, String> {
+    fn read(&self, path: &str, now: Time) -> Result<Vec<u8>, String> {
         let (config, planner, facts) = self.lock().clone();
         if path == STATE {
             let is_whole = facts.iter().map(|fact| &fact.source).eq(&planner.facts);
-            let frozen = facts.iter().map(|fact| FrozenFact::of(fact, super::now().time));
+            let frozen = facts.iter().map(|fact| FrozenFact::of(fact, now));
             let state = State {
                 config: planner.shareable_config().into(),
                 karpenter_version: planner.settings.karpenter.flag.map(|flag| flag.to_string()),
@@ -98,8 +99,8 @@ impl Access {
             );
             return (StatusCode::FORBIDDEN, words.into());
         }
-        let (in_force, path) = (self.in_force.clone(), path.to_owned());
-        let read = tokio::task::spawn_blocking(move || in_force.read(&path)).await;
+        let (in_force, path, now) = (self.in_force.clone(), path.to_owned(), self.api.now().time);
+        let read = tokio::task::spawn_blocking(move || in_force.read(&path, now)).await;
         match read.unwrap_or_else(|error| Err(error.to_string())) {
             Ok(bytes) => (StatusCode::OK, bytes),
             Err(cause) => (StatusCode::NOT_FOUND, cause.into()),

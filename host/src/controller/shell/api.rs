@@ -15,8 +15,8 @@ use crate::cluster::{Field, Installation, Kind, Record};
 use crate::controller::Write;
 use crate::controller::failure::ApiError;
 use crate::controller::probe::Probe;
-use crate::controller::reconciler::{REQUEST_TIMEOUT, Reply, Request};
-use crate::input::{Connection, Resource, WatchReader, causes};
+use crate::controller::reconciler::{Now, REQUEST_TIMEOUT, Reply, Request};
+use crate::input::{Connection, Resource, ServerClock, WatchReader, causes};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -26,6 +26,7 @@ pub(super) struct Api {
     /// Of the Lease and the history.
     pub(super) namespace: String,
     pub(super) server: String,
+    pub(super) clock: ServerClock,
 }
 
 impl From<&Status> for ApiError {
@@ -77,10 +78,16 @@ impl Api {
         let namespace =
             connection.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let server = config.cluster_url.to_string();
-        let client = kube::Client::try_from(config)
+        let (client, clock) = ServerClock::connect(config)
             .map_err(|error| anyhow::anyhow!("cannot connect to {server}: {}", causes(&error)))?;
         let heeding = tower::service_fn(move |request| with_retry_after(client.clone(), request));
-        Ok(Self { client: kube::Client::new(heeding, ""), namespace, server })
+        Ok(Self { client: kube::Client::new(heeding, ""), namespace, server, clock })
+    }
+
+    /// Its time is the API server's, from the first reply on.
+    pub(super) fn now(&self) -> Now {
+        let instant = std::time::Instant::now();
+        Now { instant, time: self.clock.time_at(instant) }
     }
 
     /// A client that asks `check` before each request.

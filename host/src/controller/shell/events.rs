@@ -34,12 +34,13 @@ pub(super) struct Events {
     /// Each pool with its UID, and the gated reasons that were last told of.
     pools: HashMap<Text, (Option<Text>, String)>,
     metrics: Arc<Metrics>,
+    clock: crate::input::ServerClock,
 }
 
 impl Events {
     pub(super) fn start(api: &Api, metrics: &Arc<Metrics>) -> Self {
         let (queue, mut waiting) = mpsc::channel(MOST_IMPORTANT);
-        let (api, counting) = (api.clone(), metrics.clone());
+        let (clock, api, counting) = (api.clock.clone(), api.clone(), metrics.clone());
         tokio::spawn(async move {
             while let Some(event) = waiting.recv().await {
                 // Events about objects that have no namespace belong in this one.
@@ -55,6 +56,7 @@ impl Events {
             last: HashMap::default(),
             pools: HashMap::default(),
             metrics: metrics.clone(),
+            clock,
         }
     }
 
@@ -139,7 +141,7 @@ impl Events {
         let version = if subject.kind == Kind::Node { "v1" } else { "karpenter.sh/v1" };
         // `kubectl describe` looks for the UID too.
         let about = json!({"apiVersion": version, "kind": format!("{:?}", subject.kind), "name": subject.name, "uid": uid});
-        let now = chrono::Utc::now();
+        let now = self.clock.now();
         // kubectl sorts by the second, and then by the name.
         let name = format!("mortise-{:x}-", now.timestamp_micros());
         let event = json!({

@@ -55,11 +55,12 @@ impl Feed {
             let news = match fetcher.fetch(&self.source).await {
                 Ok(json) => {
                     backoff = Backoff::default();
-                    last.take_if(|last| last.json != json);
+                    last.take_if(|last| *last.json() != json);
                     FactNews::Value(last.get_or_insert_with(|| FactValue::new(json)).clone())
                 }
-                Err(FetchError::Failed(cause)) => {
+                Err(FetchError::Failed { cause, retry_after }) => {
                     next = next.min(Instant::now() + backoff.next());
+                    next = next.max(Instant::now() + real(retry_after.unwrap_or_default()));
                     FactNews::Failed(cause)
                 }
                 Err(FetchError::TooBig) => FactNews::TooBig,
@@ -98,7 +99,7 @@ impl Feed {
                     due = if list.put(item).ok()? { soon } else { due }
                 }
                 Some(Observation::Deleted(item)) => {
-                    list.remove(&item);
+                    list.remove(&item.key);
                     due = soon;
                 }
                 Some(Observation::Failed(error)) => {

@@ -1,6 +1,8 @@
 //! Serves `/metrics`, `/healthz`, `/readyz` and `/access`.
 
 use std::convert::Infallible;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,4 +65,16 @@ async fn answer(
         HeaderValue::from_static(if path == "/metrics" { OPEN_METRICS } else { "text/plain" }),
     );
     Ok(response)
+}
+
+/// `[::]` means every address, also on a kernel that has no IPv6.
+pub(super) async fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    match TcpListener::bind(address).await {
+        Err(error)
+            if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != ErrorKind::AddrInUse =>
+        {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        bound => bound,
+    }
 }

@@ -19,12 +19,6 @@ pub use install::MANIFESTS;
 pub use reload::ConfigSource;
 pub use run::run;
 
-use super::reconciler::Now;
-
-fn now() -> Now {
-    Now { instant: std::time::Instant::now(), time: chrono::Utc::now() }
-}
-
 /// Its name in the Lease.
 fn identity(command: &str) -> String {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "mortise".into());

@@ -9,16 +9,17 @@ use tokio::sync::mpsc;
 use super::access::InForce;
 use super::metrics::Metrics;
 use crate::cluster::{Node, Reason};
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, stand_in};
 use crate::controller::reconciler::Input;
 use crate::karpenter::Version;
 use crate::plan::{Evaluation, Failure, Policy, Proposals, Rating, Registration, Ruling, Usage};
 use crate::planner::Planner;
+use crate::text::printable;
 
 /// A freeze is a change of the config, and takes two of these to be noticed.
 const POLL: Duration = Duration::from_millis(250);
-/// A registry may have been away.
-const RETRY_AFTER: Duration = Duration::from_secs(60);
+/// A registry may have been away. The wait doubles from the first of these to the second.
+const RETRY_AFTER: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
 
 /// Where the config is.
 #[derive(Debug, Clone)]
@@ -49,12 +50,26 @@ impl ConfigSource {
         self.path.iter().chain(&plugins).map(of_file).collect()
     }
 
-    fn load(&self, metrics: &Arc<Metrics>) -> Result<(Config, Planner), ConfigError> {
-        let config = self.config()?;
-        let mut planner = self
-            .karpenter_version
-            .into_iter()
-            .fold(Planner::new(&config)?, Planner::karpenter_version);
+    /// With `allows_stand_ins`, what cannot be loaded is replaced by what holds all that it could bind.
+    fn load(
+        &self,
+        metrics: &Arc<Metrics>,
+        allows_stand_ins: bool,
+    ) -> Result<(Config, Planner), ConfigError> {
+        let loaded = self.config().and_then(|mut config| {
+            config.allows_stand_ins = allows_stand_ins;
+            Planner::new(&config).map(|planner| (config, planner))
+        });
+        let (config, planner) = match loaded {
+            Err(error) if allows_stand_ins => {
+                let (config, plugin) = stand_in::for_config(&error);
+                let planner = Planner::with_plugins(&config, [plugin])?;
+                (config, planner)
+            }
+            loaded => loaded?,
+        };
+        let mut planner =
+            self.karpenter_version.into_iter().fold(planner, Planner::karpenter_version);
         for plugin in &mut planner.plugins {
             let (fresh, name, metrics) =
                 (plugin.fresh.clone(), plugin.name.clone(), metrics.clone());
@@ -71,43 +86,104 @@ impl ConfigSource {
         Ok((config, planner))
     }
 
-    /// The first load must succeed. After that, the last good planner stays in force.
+    /// Until all has loaded once, stand-ins take the place of what has not. After that, the last good
+    /// planner stays in force.
     pub(super) fn follow(
         self,
         sender: mpsc::Sender<Input>,
         metrics: Arc<Metrics>,
         in_force: Arc<InForce>,
     ) -> anyhow::Result<Planner> {
-        let mut tried = self.fingerprint();
-        let (config, first) = self.load(&metrics)?;
-        in_force.note_config(config, first.clone());
-        std::thread::Builder::new().name("mortise-reload".into()).spawn(move || {
-            let (mut seen, mut failed_at) = (tried.clone(), None::<Instant>);
-            while !sender.is_closed() {
-                std::thread::sleep(POLL);
-                // A file that is still being written may be valid, and say less than is meant.
-                let before = std::mem::replace(&mut seen, self.fingerprint());
-                if seen != before || seen == tried && failed_at.is_none_or(|time| time.elapsed() < RETRY_AFTER) {
-                    continue;
-                }
-                let loaded = self.load(&metrics);
-                if self.fingerprint() != seen {
-                    continue;
-                }
-                (tried, failed_at) = (seen.clone(), loaded.is_err().then(Instant::now));
-                metrics.note_config(loaded.is_ok());
-                match &loaded {
-                    Ok((config, planner)) => {
-                        tracing::info!(plugins = planner.plugins.len(), "reloaded the config");
-                        in_force.note_config(config.clone(), planner.clone());
-                    }
-                    Err(error) => tracing::error!(error = %crate::text::printable(&error.to_string()), "the config cannot be loaded, so the last good one stays in force"),
-                }
-                let loaded = loaded.map(|(_, planner)| planner).map_err(|error| error.to_string());
-                drop(sender.blocking_send(Input::Reconfigured(loaded)));
-            }
-        })?;
+        let tried = self.fingerprint();
+        let (config, first) = self.load(&metrics, true)?;
+        let mut reloader = Reloader {
+            source: self,
+            sender,
+            metrics,
+            in_force,
+            tried,
+            missing: Vec::new(),
+            retry: None,
+        };
+        reloader.adopt(config, &first);
+        std::thread::Builder::new().name("mortise-reload".into()).spawn(move || reloader.run())?;
         Ok(first)
+    }
+}
+
+struct Reloader {
+    source: ConfigSource,
+    sender: mpsc::Sender<Input>,
+    metrics: Arc<Metrics>,
+    in_force: Arc<InForce>,
+    /// The files as they were at the last load.
+    tried: Fingerprint,
+    /// The names of the stand-ins that are in force.
+    missing: Vec<Arc<str>>,
+    /// After a failure: since when it waits, and for how long.
+    retry: Option<(Instant, Duration)>,
+}
+
+fn stand_ins(planner: &Planner) -> Vec<Arc<str>> {
+    let missing = planner.plugins.iter().filter(|plugin| plugin.load_error.is_some());
+    missing.map(|plugin| plugin.name.clone()).collect()
+}
+
+impl Reloader {
+    fn run(mut self) {
+        let mut seen = self.tried.clone();
+        while !self.sender.is_closed() {
+            std::thread::sleep(POLL);
+            // A file that is still being written may be valid, and say less than is meant.
+            let before = std::mem::replace(&mut seen, self.source.fingerprint());
+            let is_retry_due = self.retry.is_some_and(|(since, wait)| since.elapsed() >= wait);
+            if seen != before || seen == self.tried && !is_retry_due {
+                continue;
+            }
+            let loaded = self.source.load(&self.metrics, !self.missing.is_empty());
+            if self.source.fingerprint() != seen {
+                continue;
+            }
+            let has_changed = std::mem::replace(&mut self.tried, seen.clone()) != seen;
+            let news = match loaded {
+                // A new planner would revoke every permit for nothing.
+                Ok((_, planner))
+                    if !has_changed
+                        && !self.missing.is_empty()
+                        && stand_ins(&planner) == self.missing =>
+                {
+                    self.note_outcome(false);
+                    continue;
+                }
+                Ok((config, planner)) => {
+                    tracing::info!(plugins = planner.plugins.len(), "reloaded the config");
+                    self.adopt(config, &planner);
+                    Ok(planner)
+                }
+                Err(error) => {
+                    tracing::error!(error = %printable(&error.to_string()), "the config cannot be loaded, so the last good one stays in force");
+                    self.note_outcome(false);
+                    Err(error.to_string())
+                }
+            };
+            drop(self.sender.blocking_send(Input::Reconfigured(news)));
+        }
+    }
+
+    fn adopt(&mut self, config: Config, planner: &Planner) {
+        for error in planner.plugins.iter().filter_map(|plugin| plugin.load_error.as_ref()) {
+            tracing::error!(error = %printable(error), "this cannot be loaded, so all that it could bind stays closed until it can");
+        }
+        self.missing = stand_ins(planner);
+        self.note_outcome(self.missing.is_empty());
+        self.in_force.note_config(config, planner.clone());
+    }
+
+    fn note_outcome(&mut self, is_whole: bool) {
+        self.metrics.note_config(is_whole);
+        let [first, longest] = RETRY_AFTER;
+        let wait = self.retry.map_or(first, |(_, wait)| longest.min(wait * 2));
+        self.retry = if is_whole { None } else { Some((Instant::now(), wait)) };
     }
 }
 

@@ -44,7 +44,7 @@ impl Reporter {
     pub(super) fn note_state(&mut self, reconciler: &Reconciler) {
         let state = reconciler.state();
         let before = std::mem::replace(&mut self.state, state.name());
-        if !reconciler.is_hung(super::now().instant) {
+        if !reconciler.is_hung(std::time::Instant::now()) {
             self.metrics.note_loop(reconciler.is_current());
         }
         if before == self.state {

@@ -16,7 +16,7 @@ use super::install::install;
 use super::metrics::Metrics;
 use super::reporter::Reporter;
 use super::watch::list_and_watch;
-use super::{ConfigSource, http, identity, now};
+use super::{ConfigSource, http, identity};
 use crate::cluster::{FactSource, Field};
 use crate::controller::RunOptions;
 use crate::controller::failure::Backoff;
@@ -45,9 +45,9 @@ struct Shell {
 /// Runs until `stop` is ready, and says whether the stop was clean.
 ///
 /// # Errors
-/// If it cannot start: the config is faulty, no cluster is configured, the address is taken, or
+/// If it cannot start: no cluster is configured, the address is taken, or
 /// the gate is missing and cannot be installed.
-/// Once it runs, it waits out every failure.
+/// Once it runs, it waits out every failure. What a faulty config could bind stays closed until it loads.
 pub fn run(
     options: RunOptions,
     connection: &Connection,
@@ -65,7 +65,7 @@ pub fn run(
         .build()?;
     let outcome = runtime.block_on(async {
         let api = Api::connect(connection).await?;
-        let listener = tokio::net::TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
+        let listener = http::listen(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
         let mode = if options.enforce { "enforcing" } else { "observing" };
         tracing::info!(version = env!("CARGO_PKG_VERSION"), server = api.server, namespace = api.namespace, listen = %listener.local_addr()?, "{mode}");
         tokio::spawn(http::serve(listener, metrics.clone(), Access::new(api.clone(), in_force.clone()).into()));
@@ -83,13 +83,13 @@ pub fn run(
         let mut tasks = JoinSet::new();
         let jobs = start_planning_threads(&mut tasks, inputs.clone());
         let mut shell = Shell { api, inputs, tasks, jobs, watches: HashMap::default(), feeds: Vec::new(), fields: Arc::default(), reporter };
-        let mut reconciler = Reconciler::new(options, (&namespace, identity("run")), planner, now());
+        let mut reconciler = Reconciler::new(options, (&namespace, identity("run")), planner, shell.api.now());
         let mut batch = Vec::new();
         loop {
-            let mut polled_at = now();
+            let mut polled_at = shell.api.now();
             while let Some(output) = reconciler.poll(polled_at) {
                 shell.carry_out(output);
-                polled_at = now();
+                polled_at = shell.api.now();
             }
             shell.reporter.note_state(&reconciler);
             if let State::Stopped { is_clean } = reconciler.state() {
@@ -102,7 +102,7 @@ pub fn run(
                 _ = received.recv_many(&mut batch, MOST_WAITING) => {}
                 () = tokio::time::sleep_until(reconciler.wake_at(polled_at.instant).into()) => {}
             }
-            batch.drain(..).for_each(|input| reconciler.handle(now(), input));
+            batch.drain(..).for_each(|input| reconciler.handle(shell.api.now(), input));
         }
     });
     // A plugin may run for a minute yet.

@@ -8,8 +8,8 @@ use super::gate::permitted;
 use super::objects::{COSTLY, Object, is_entry};
 use super::policy::{OLD, RATE, VETO};
 use super::{SECOND, TURN, World};
+use crate::cluster::Kind;
 use crate::cluster::annotations::{ATTEMPT, HOLD, TURN as HAS_TURN};
-use crate::cluster::{Kind, Record};
 use crate::controller::reconciler::State;
 
 /// From a free slot to the next turn: `--settle`, `--min-hold`, and Karpenter's lag.
@@ -147,7 +147,7 @@ impl World {
         }
 
         let has_gap = (self.server.history.iter())
-            .any(|each| each["data"][Record::KEY].as_str().unwrap().contains("gapUntil"));
+            .any(|each| each["data"]["history.json"].as_str().unwrap().contains("gapUntil"));
         let is_endless = self.has(&Trouble::Drifting(TROUBLED.into())) && is_joined(TROUBLED);
         let (mut can_go, mut is_costly) = (false, false);
         for node in self.server.all(Kind::Node).filter(|node| node.pool() == name) {

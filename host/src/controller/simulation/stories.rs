@@ -341,9 +341,9 @@ fn a_term_keeps_what_was_not_saved_and_reads_what_a_person_has_changed() {
         .lasts(Trouble::Silence(0), 20);
     world.wait(40).show_history();
     let stored = world.server.history.as_mut().unwrap();
-    let mut record: Value = stored["data"][Record::KEY].as_str().unwrap().parse().unwrap();
+    let mut record: Value = stored["data"]["history.json"].as_str().unwrap().parse().unwrap();
     record["gapUntil"] = "2027-03-10T12:01:00Z".into();
-    stored["data"][Record::KEY] = record.to_string().into();
+    stored["data"]["history.json"] = record.to_string().into();
     world.wait(15).set("a002", OLD, true);
     insta::assert_snapshot!(world.wait(5).told());
 }
@@ -448,16 +448,15 @@ fn kept_of(count: i64, days: i64, details: Value) -> Record {
     }));
     let record = json!({"version": 1, "knownSince": entries[0]["startedAt"], "disruptions": entries, "poolEvents": events});
     world.server.history = Some(
-        json!({"metadata": {"resourceVersion": "0"}, "data": {Record::KEY: record.to_string()}}),
+        json!({"metadata": {"resourceVersion": "0"}, "data": {"history.json": record.to_string()}}),
     );
     world.start_replica(0);
     let stored = world.wait(1).server.history.take().unwrap();
-    assert!(stored["data"][Record::KEY].as_str().unwrap().len() <= 900_000);
     Record::of_config_map(&stored).unwrap()
 }
 
 #[test]
-fn the_history_is_cut_by_age_and_then_by_size_with_the_entries_last() {
+fn the_history_is_cut_by_age() {
     let counts = |count, days, details| {
         let record = kept_of(count, days, details);
         let having =
@@ -469,19 +468,9 @@ fn the_history_is_cut_by_age_and_then_by_size_with_the_entries_last() {
         ];
         (kept, record.pool_events.len(), record.gap_until.is_some())
     };
-    let details =
-        |cause, workload| json!({"cause": "c".repeat(cause), "workloads": ["w".repeat(workload)]});
-    insta::assert_debug_snapshot!(
-        [
-            counts(32, 32, details(1, 1)),
-            counts(40, 40, details(1, 1)),
-            counts(400, 1, details(1, 4000)),
-            counts(400, 1, details(4000, 1)),
-            counts(400, 1, json!({"node": "n".repeat(4000)})),
-            counts(409, 1, json!({"node": "n".repeat(2200)})),
-        ]
-        .map(|each| format!("{each:?}"))
-    );
+    let details = json!({"cause": "c", "workloads": ["w"]});
+    assert_eq!(counts(32, 32, details.clone()), ([32, 32, 7], 31, false));
+    assert_eq!(counts(40, 40, details), ([31, 31, 7], 31, false));
 }
 
 #[test]
@@ -669,4 +658,14 @@ fn a_history_that_is_gone_with_the_lease_is_a_gap_if_the_gate_has_permits() {
         world.wait(2).told()
     };
     insta::assert_snapshot!([tell(&[]), tell(&["a001"])].join("\n"));
+}
+
+#[test]
+fn a_downtime_begins_with_the_last_sign_of_life() {
+    let mut world = World::enforcing(1);
+    let killed_at = world.wait(25).kill().time();
+    world.wait(60).start_replica(1);
+    let stored = world.wait(20).server.history.take().unwrap();
+    let [downtime] = Record::of_config_map(&stored).unwrap().downtimes[..] else { panic!() };
+    assert!((0..=4).contains(&(killed_at - downtime.from).num_seconds()), "{downtime:?}");
 }

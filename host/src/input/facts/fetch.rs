@@ -1,18 +1,28 @@
-//! Asks Prometheus, or any server of JSON. No message has a token, a URL's path or a reply's text.
+//! Asks Prometheus, or any server of JSON. No message has a secret, a URL's path or a reply's text.
 
-use std::collections::BTreeMap;
+use base64::Engine;
+use reqwest::StatusCode;
+use reqwest::header::{
+    ACCEPT, AUTHORIZATION, DATE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER,
+};
 
-use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderValue};
-use serde::Deserialize;
-use serde_json::{Value, json};
-
-use crate::cluster::{Credential, Endpoint, Fact, FactOrigin, FactSource};
+use super::prometheus::{NOT_PROMETHEUS, Reply};
+use crate::cluster::{
+    Authorization, Canonical, Credential, Endpoint, Fact, FactOrigin, FactSource,
+};
 use crate::input::causes;
-use crate::time::format_duration;
+use crate::time::{Duration, format_duration};
+
+/// A slip on the server must not silence a fact for days.
+const LONGEST_RETRY_AFTER: Duration = Duration::hours(1);
 
 pub(crate) enum FetchError {
     /// An earlier value may stand in for a while.
-    Failed(String),
+    Failed {
+        cause: String,
+        /// The source has asked not to be asked again before this has passed.
+        retry_after: Option<Duration>,
+    },
     /// The source has answered, so an earlier value is known to be outdated.
     TooBig,
 }
@@ -26,21 +36,21 @@ pub(crate) struct Fetcher {
 
 impl From<String> for FetchError {
     fn from(cause: String) -> Self {
-        Self::Failed(cause)
+        Self::Failed { cause, retry_after: None }
     }
 }
 
 impl From<FetchError> for String {
     fn from(error: FetchError) -> Self {
         match error {
-            FetchError::Failed(cause) => cause,
+            FetchError::Failed { cause, .. } => cause,
             FetchError::TooBig => Fact::too_big(),
         }
     }
 }
 
 impl Fetcher {
-    pub(crate) async fn fetch(&mut self, source: &FactSource) -> Result<Value, FetchError> {
+    pub(crate) async fn fetch(&mut self, source: &FactSource) -> Result<Canonical, FetchError> {
         let (endpoint, query) = match &source.origin {
             FactOrigin::Prometheus { endpoint, query } => (endpoint, Some(query)),
             FactOrigin::Http(endpoint) => (endpoint, None),
@@ -51,11 +61,11 @@ impl Fetcher {
             url.set_path(&format!("{}/api/v1/query", url.path().trim_end_matches('/')));
             url.query_pairs_mut().append_pair("query", query);
         }
-        let token = endpoint.token.as_ref().map(|token| read(token, "token")).transpose()?;
+        let (headers, secrets) = request_headers(endpoint)?;
         let late =
             || format!("{endpoint} gave no whole answer in {}", format_duration(source.timeout));
-        let getting = self.get(endpoint, url, token.as_deref());
-        let (status, body) =
+        let getting = self.get(endpoint, url, headers);
+        let (status, retry_after, body) =
             tokio::time::timeout(source.timeout.to_std().unwrap_or_default(), getting)
                 .await
                 .map_err(|_| late())??;
@@ -67,44 +77,40 @@ impl Fetcher {
                 if status.is_success()
                     || matches!(status.as_u16(), 400 | 422) && reply.error.is_some() =>
             {
-                reply.samples(token.as_deref())
+                reply.samples(&secrets)
             }
             _ if status.is_redirection() => {
                 Err(format!("answers with status {status}, and no redirect is followed"))
             }
             _ if !status.is_success() => Err(format!("answers with status {status}")),
-            _ if query.is_some() => Err("does not answer as Prometheus does".into()),
+            _ if query.is_some() => Err(NOT_PROMETHEUS.into()),
             _ => serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
                 .map_err(|error| format!("does not answer with JSON: {error}")),
         };
-        Ok(value.map_err(|cause| format!("{endpoint} {cause}"))?)
+        value.map_err(|cause| {
+            let wait =
+                retry_after.map(|wait| format!(", and asks to wait {}", format_duration(wait)));
+            let cause = format!("{endpoint} {cause}{}", wait.unwrap_or_default());
+            FetchError::Failed { cause, retry_after }
+        })
     }
 
     async fn get(
         &mut self,
         endpoint: &Endpoint,
         url: url::Url,
-        token: Option<&str>,
-    ) -> Result<(reqwest::StatusCode, Vec<u8>), FetchError> {
+        headers: HeaderMap,
+    ) -> Result<(StatusCode, Option<Duration>, Vec<u8>), FetchError> {
         let failed = |error: reqwest::Error| {
             format!("cannot fetch it from {endpoint}: {}", causes(&error.without_url()))
         };
-        let mut request = self.client(endpoint)?.get(url).header(ACCEPT, "application/json");
-        if let Some(token) = token {
-            let mut header = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| {
-                String::from(
-                    "its token has a line break, or another character that a header cannot hold",
-                )
-            })?;
-            header.set_sensitive(true);
-            request = request.header(AUTHORIZATION, header);
-        }
+        let request = self.client(endpoint)?.get(url).headers(headers);
         let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());
         let announced = response.content_length().unwrap_or(0);
         while announced.max(body.len() as u64) <= Fact::MOST_BYTES as u64 {
             match response.chunk().await.map_err(failed)? {
                 Some(chunk) => body.extend_from_slice(&chunk),
-                None => return Ok((response.status(), body)),
+                None => return Ok((response.status(), retry_after(response.headers()), body)),
             }
         }
         Err(FetchError::TooBig)
@@ -136,6 +142,59 @@ impl Fetcher {
     }
 }
 
+/// With the secrets that are in them.
+fn request_headers(endpoint: &Endpoint) -> Result<(HeaderMap, Vec<String>), String> {
+    let (mut headers, mut secrets) = (HeaderMap::new(), Vec::new());
+    headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+    let mut add = |name: HeaderName, value: String, what: &str| {
+        let mut value = HeaderValue::try_from(value).map_err(|_| {
+            format!("its {what} has a line break, or another character that a header cannot hold")
+        })?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+        Ok::<_, String>(())
+    };
+    for (name, file) in &endpoint.header_files {
+        let what = format!("header {name}");
+        let value = read(file, &what)?;
+        add(
+            name.parse().map_err(|_| format!("its {what} has no valid name"))?,
+            value.clone(),
+            &what,
+        )?;
+        secrets.push(value);
+    }
+    match &endpoint.authorization {
+        Some(Authorization::Bearer(token)) => {
+            let token = read(token, "token")?;
+            add(AUTHORIZATION, format!("Bearer {token}"), "token")?;
+            secrets.push(token);
+        }
+        Some(Authorization::Basic { username, password }) => {
+            let password = read(password, "password")?;
+            let encoded = base64::prelude::BASE64_STANDARD.encode(format!("{username}:{password}"));
+            add(AUTHORIZATION, format!("Basic {encoded}"), "password")?;
+            secrets.extend([encoded, password]);
+        }
+        None => {}
+    }
+    Ok((headers, secrets))
+}
+
+/// It is a number of seconds, or a time on the server's own clock.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let time = |text| chrono::DateTime::parse_from_rfc2822(text).ok().map(|time| time.to_utc());
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    let wait = match text.parse::<u32>() {
+        Ok(seconds) => Duration::seconds(seconds.into()),
+        Err(_) => {
+            let sent = headers.get(DATE).and_then(|date| time(date.to_str().ok()?));
+            time(text)? - sent.unwrap_or_else(chrono::Utc::now)
+        }
+    };
+    (wait > Duration::zero()).then_some(wait.min(LONGEST_RETRY_AFTER))
+}
+
 fn read(credential: &Credential, what: &str) -> Result<String, String> {
     let text = match credential {
         Credential::File(path) => std::fs::File::open(path)
@@ -147,55 +206,4 @@ fn read(credential: &Credential, what: &str) -> Result<String, String> {
         Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("it is empty".into())
     });
     text.map_err(|cause| format!("cannot read its {what} from {credential}: {cause}"))
-}
-
-/// Of Prometheus' instant query.
-#[derive(Deserialize)]
-struct Reply {
-    data: Option<Data>,
-    error: Option<String>,
-    warnings: Option<Vec<String>>,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "resultType", content = "result", rename_all = "lowercase")]
-enum Data {
-    Vector(Vec<Sample>),
-    Scalar((f64, String)),
-    Matrix(serde::de::IgnoredAny),
-    String(serde::de::IgnoredAny),
-}
-
-#[derive(Deserialize)]
-struct Sample {
-    metric: BTreeMap<String, String>,
-    /// Its time, and the number. A histogram has none.
-    value: Option<(f64, String)>,
-}
-
-impl Reply {
-    fn samples(self, token: Option<&str>) -> Result<Value, String> {
-        let quoted = |text: &str| {
-            let text = token.map_or(text.into(), |token| text.replace(token, "(the token)"));
-            text.chars().take(300).collect::<String>()
-        };
-        if let Some(error) = self.error {
-            return Err(format!("refuses the query: {}", quoted(&error)));
-        }
-        // That is how a store that is down shows. Remarks on the query itself start with "PromQL".
-        if let Some(warning) =
-            self.warnings.iter().flatten().find(|each| !each.starts_with("PromQL "))
-        {
-            return Err(format!("warns that its answer may be partial: {}", quoted(warning)));
-        }
-        let mut samples = match self.data {
-            Some(Data::Vector(samples)) => samples,
-            Some(Data::Scalar(value)) => vec![Sample { metric: BTreeMap::new(), value: Some(value) }],
-            Some(_) => return Err("answers with a range or a string, where the query must give an instant vector or a number".into()),
-            None => return Err("does not answer as Prometheus does".into()),
-        };
-        samples.sort_by(|a, b| a.metric.cmp(&b.metric));
-        let sample = |Sample { metric, value }| json!({"labels": metric, "value": value.and_then(|(_, number)| number.parse::<f64>().ok())});
-        Ok(samples.into_iter().map(sample).collect())
-    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cluster::{Fact, FactOrigin, FactSource};
+use crate::cluster::{Canonical, Fact, FactOrigin, FactSource, FactValue};
 use crate::input::kinds::API_VERSION;
 use crate::time::Time;
 
@@ -24,8 +24,11 @@ pub(crate) struct FrozenFact {
     observed_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    /// Why its source was failing, where the value was the last that it had given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stale: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "even_null")]
-    value: Option<Value>,
+    value: Option<Canonical>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -34,20 +37,16 @@ struct Metadata {
 }
 
 /// A document may be just `null`.
-fn even_null<'de, D: serde::Deserializer<'de>>(parser: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(parser).map(Some)
+fn even_null<'de, D: serde::Deserializer<'de>>(parser: D) -> Result<Option<Canonical>, D::Error> {
+    Canonical::deserialize(parser).map(Some)
 }
 
 impl FrozenFact {
-    pub(in crate::input) fn read(object: Value) -> Result<Self, String> {
-        let fact: Self = serde_json::from_value(object)
-            .map_err(|error| format!("this Fact cannot be read: {error}"))?;
-        match (&fact.value, &fact.error) {
-            (None, None) => {
-                Err(format!("the Fact {} has neither a value nor an error", fact.name()))
-            }
-            _ => Ok(fact),
+    pub(in crate::input) fn checked(self) -> Result<Self, String> {
+        if self.value.is_none() && self.error.is_none() {
+            return Err(format!("the Fact {} has neither a value nor an error", self.name()));
         }
+        Ok(self)
     }
 
     pub(crate) fn of(fact: &Fact, now: Time) -> Self {
@@ -58,7 +57,8 @@ impl FrozenFact {
             query: fact.source.question(),
             observed_at: if fact.value.is_ok() { fact.observed_at } else { Some(now) },
             error: fact.value.as_ref().err().cloned(),
-            value: fact.value.as_ref().ok().map(|value| value.json.clone()),
+            value: fact.value.as_ref().ok().map(|value| value.json().clone()),
+            stale: fact.stale.clone(),
         }
     }
 
@@ -66,7 +66,7 @@ impl FrozenFact {
         &self.metadata.name
     }
 
-    fn value_for(&self, source: &FactSource) -> Result<Value, String> {
+    fn value_for(&self, source: &FactSource) -> Result<Canonical, String> {
         if let Some(query) =
             self.query.as_ref().filter(|query| Some(*query) != source.question().as_ref())
         {
@@ -74,23 +74,35 @@ impl FrozenFact {
                 "it was frozen for another query than the config's ({query}); make the dump again"
             ));
         }
-        let mut value =
-            self.error.clone().map_or(Ok(self.value.clone().unwrap_or_default()), Err)?;
-        if value.to_string().len() > Fact::MOST_BYTES {
+        let value = match (&self.error, &self.value) {
+            (None, Some(value)) => value.clone(),
+            (error, _) => return Err(error.clone().unwrap_or_default()),
+        };
+        if value.as_str().len() > Fact::MOST_BYTES {
             return Err(Fact::too_big());
         }
-        if matches!(source.origin, FactOrigin::Prometheus { .. }) {
-            let samples = value
-                .as_array_mut()
-                .ok_or("its frozen value is not a list of labels and values")?;
-            // Someone who writes one by hand writes 1 for 1.0, or copies Prometheus' "1".
-            for number in samples.iter_mut().filter_map(|sample| sample.get_mut("value")) {
-                let parsed = number.as_f64().or_else(|| number.as_str()?.parse().ok());
-                *number = parsed.map_or(number.take(), Value::from);
-            }
+        match source.origin {
+            FactOrigin::Prometheus { .. } => with_numbers(value),
+            _ => Ok(value),
         }
-        Ok(value)
     }
+}
+
+/// Someone who writes samples by hand writes 1 for 1.0, or copies Prometheus' "1".
+fn with_numbers(samples: Canonical) -> Result<Canonical, String> {
+    if !samples.as_str().starts_with('[') {
+        return Err("its frozen value is not a list of labels and values".into());
+    }
+    let mut corrected = Vec::new();
+    for sample in FactValue::new(samples).root().values() {
+        let mut sample: Value = serde_json::from_str(sample.json()).unwrap_or_default();
+        if let Some(number) = sample.get_mut("value") {
+            let parsed = number.as_f64().or_else(|| number.as_str()?.parse().ok());
+            *number = parsed.map_or(number.take(), Value::from);
+        }
+        corrected.push(Canonical::of(&sample));
+    }
+    Ok(Canonical::list(corrected.iter()))
 }
 
 /// Of several copies, the one that was observed last counts.
@@ -104,5 +116,6 @@ pub(crate) fn thaw(source: &Arc<FactSource>, copies: &[&FrozenFact]) -> Fact {
         [first, others @ ..] if others.iter().all(|other| other == first) => first.value_for(source),
         _ => Err("the input has two copies of it that differ, and observedAt does not say which is newer".into()),
     };
-    Fact::of(source, observed_at, value)
+    let stale = latest.first().and_then(|copy| copy.stale.clone());
+    Fact { stale, ..Fact::of(source, observed_at, value) }
 }

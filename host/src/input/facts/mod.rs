@@ -4,6 +4,8 @@
 mod fetch;
 mod frozen;
 mod objects;
+#[cfg(feature = "kubernetes")]
+mod prometheus;
 
 use std::sync::Arc;
 
@@ -14,7 +16,8 @@ pub(crate) use fetch::Fetcher;
 pub(crate) use frozen::{FrozenFact, thaw};
 pub(super) use objects::Sighting;
 #[cfg(feature = "kubernetes")]
-pub(crate) use objects::{ObjectList, discover};
+pub(crate) use objects::discover;
+pub(crate) use objects::{Item, ObjectList};
 
 use super::dump_note::DumpNote;
 use super::kinds::cuts_down;

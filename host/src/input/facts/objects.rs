@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::cluster::{Fact, ObjectQuery, key_of_object};
+use crate::cluster::{Canonical, Fact, ObjectQuery};
 use crate::input::fields::cut_down;
 
 /// An object of a fact's kind, in a file.
@@ -12,29 +12,43 @@ use crate::input::fields::cut_down;
 pub(in crate::input) struct Sighting {
     /// The fact's place.
     pub(super) source: usize,
-    bytes: usize,
     version: Option<u64>,
     /// `None` if the fact does not select it, or is too big already.
-    item: Option<Value>,
+    item: Option<Item>,
+}
+
+/// An object, cut down to the fact's fields.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Item {
+    /// Its namespace and name.
+    pub(crate) key: (String, String),
+    json: Canonical,
 }
 
 #[derive(Default)]
 pub(crate) struct ObjectList {
-    /// By namespace and name, each with the length of its JSON.
-    items: BTreeMap<(String, String), (Value, usize)>,
+    /// By namespace and name.
+    items: BTreeMap<(String, String), Canonical>,
+    /// Each with its comma.
     bytes: usize,
 }
 
+impl Item {
+    pub(crate) fn of(object: &Value) -> Self {
+        Self { key: key_of_object(object), json: Canonical::of(object) }
+    }
+}
+
 impl ObjectQuery {
-    pub(crate) fn cut_down(&self, object: &Value) -> Value {
+    pub(crate) fn cut_down(&self, object: &Value) -> Item {
         let mut item = cut_down(object, &self.fields);
         if let Some(metadata) = item.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.entry("labels").or_insert(json!({}));
         }
-        item
+        Item::of(&item)
     }
 
-    fn selects(&self, object: &Value) -> bool {
+    pub(crate) fn selects(&self, object: &Value) -> bool {
         let metadata = &object["metadata"];
         self.namespace
             .as_ref()
@@ -57,58 +71,62 @@ impl Sighting {
     ) -> Self {
         let item = (*kept_bytes <= Fact::MOST_BYTES && query.selects(object))
             .then(|| query.cut_down(object));
-        let bytes = item.as_ref().map_or(0, |item| item.to_string().len());
-        *kept_bytes += bytes;
+        *kept_bytes += item.as_ref().map_or(0, |item| item.json.as_str().len());
         let version =
             object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
-        Self { source, bytes, version, item }
+        Self { source, version, item }
     }
 }
 
 /// Of two copies, the one with the higher `resourceVersion` counts.
-pub(super) fn settle(sightings: Vec<Sighting>) -> Result<Value, String> {
-    if sightings.iter().map(|each| each.bytes).sum::<usize>() > Fact::MOST_BYTES {
+pub(super) fn settle(sightings: Vec<Sighting>) -> Result<Canonical, String> {
+    let mut items =
+        Vec::from_iter(sightings.into_iter().filter_map(|each| Some((each.version, each.item?))));
+    if items.iter().map(|(_, item)| item.json.as_str().len()).sum::<usize>() > Fact::MOST_BYTES {
         return Err(Fact::too_big());
     }
-    let items = sightings.into_iter().filter_map(|each| Some((each.version, each.item?)));
-    let mut items: Vec<_> =
-        items.map(|(version, item)| (key_of_object(&item), version, item)).collect();
-    items.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
-    let is_conflict = |pair: &&[(_, Option<u64>, Value)]| {
-        let [(key, version, item), (next_key, next_version, next)] = pair else { return false };
-        key == next_key && item != next && (version.is_none() || version == next_version)
-    };
-    if let Some([((_, name), ..), ..]) = items.windows(2).find(is_conflict) {
-        return Err(format!(
-            "the input has two copies of {name} that differ, and no resourceVersion says which is newer"
-        ));
+    items.sort_by(|a, b| (&a.1.key, a.0).cmp(&(&b.1.key, b.0)));
+    for [(version, item), (next_version, next)] in items.array_windows() {
+        if item.key == next.key && item != next && (version.is_none() || version == next_version) {
+            return Err(format!(
+                "the input has two copies of {} that differ, and no resourceVersion says which is newer",
+                item.key.1
+            ));
+        }
     }
     let mut list = ObjectList::default();
-    items.into_iter().try_for_each(|(_, _, item)| list.put(item).map(drop))?;
+    items.into_iter().try_for_each(|(_, item)| list.put(item).map(drop))?;
     Ok(list.to_json())
 }
 
 impl ObjectList {
     /// Says whether that is a change. The error is that the list has grown too big.
-    pub(crate) fn put(&mut self, item: Value) -> Result<bool, String> {
-        let key = key_of_object(&item);
-        if self.items.get(&key).is_some_and(|(known, _)| *known == item) {
+    pub(crate) fn put(&mut self, Item { key, json }: Item) -> Result<bool, String> {
+        if self.items.get(&key) == Some(&json) {
             return Ok(false);
         }
-        // With its comma.
-        let bytes = item.to_string().len() + 1;
-        self.bytes += bytes;
-        self.bytes -= self.items.insert(key, (item, bytes)).map_or(0, |(_, bytes)| bytes);
+        self.remove(&key);
+        self.bytes += json.as_str().len() + 1;
+        self.items.insert(key, json);
         if self.bytes < Fact::MOST_BYTES { Ok(true) } else { Err(Fact::too_big()) }
     }
 
-    pub(crate) fn remove(&mut self, item: &Value) {
-        self.bytes -= self.items.remove(&key_of_object(item)).map_or(0, |(_, bytes)| bytes);
+    pub(crate) fn get(&self, key: &(String, String)) -> Option<&Canonical> {
+        self.items.get(key)
     }
 
-    pub(crate) fn to_json(&self) -> Value {
-        self.items.values().map(|(item, _)| item.clone()).collect()
+    pub(crate) fn remove(&mut self, key: &(String, String)) {
+        self.bytes -= self.items.remove(key).map_or(0, |json| json.as_str().len() + 1);
     }
+
+    pub(crate) fn to_json(&self) -> Canonical {
+        Canonical::list(self.items.values())
+    }
+}
+
+fn key_of_object(object: &Value) -> (String, String) {
+    let text = |key| object["metadata"][key].as_str().unwrap_or_default().into();
+    (text("namespace"), text("name"))
 }
 
 /// Asks the API server what the kind's collection is called.

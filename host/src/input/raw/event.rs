@@ -4,7 +4,9 @@ use serde::Deserialize;
 
 use super::metadata::Metadata;
 use super::scalars::{Str, Timestamp, non_empty, time};
-use crate::cluster::{Event, Interruption, Kind, Mention, Notice, Reason, Report, Text, Topic};
+use crate::cluster::{
+    Event, Interruption, Kind, Mention, Notice, Reason, Report, ShiftChange, Text, Topic,
+};
 use crate::input::interner::Interner;
 use crate::time::Time;
 
@@ -69,7 +71,8 @@ impl RawEvent<'_> {
             reason: interner.text(reason),
             message: interner.text(message),
         });
-        Event { time: last_seen, notice, report }
+        let shift_change = last_seen.and_then(|at| shift_change(reason, message, at));
+        Event { time: last_seen, notice, report, shift_change }
     }
 
     fn mention(
@@ -97,6 +100,17 @@ fn interruption(reason: &str) -> Option<Interruption> {
         "TerminatingOnInterruption" => Interruption::Unspecified,
         _ => return None,
     })
+}
+
+/// From "Zonal shift detected: offerings in zone eu-west-1a (euw1-az1) are unavailable".
+fn shift_change(reason: &str, message: &str, at: Time) -> Option<ShiftChange> {
+    let is_active = match reason {
+        "ZonalShiftActive" => true,
+        "ZonalShiftCleared" => false,
+        _ => return None,
+    };
+    let zone = message.split_once(" in zone ")?.1.split_whitespace().next()?;
+    Some(ShiftChange { zone: zone.into(), is_active, at })
 }
 
 /// From "Disrupting Node: Underutilized". Older releases add "/Delete".

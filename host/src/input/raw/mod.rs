@@ -62,7 +62,8 @@ pub(super) enum Raw<'a> {
 pub(super) enum Parsed<'a> {
     Object(Raw<'a>),
     Settings(serde_json::Value),
-    /// One of the kinds that mortise itself writes.
+    Fact(Box<super::facts::FrozenFact>),
+    /// One of the other kinds that mortise itself writes.
     Own(Kind, serde_json::Value),
     OtherKind,
 }
@@ -99,7 +100,8 @@ impl<'de> Visitor<'de> for RawOf {
             }
             Some(Kind::EC2NodeClass) => Raw::NodeClass(Deserialize::deserialize(parser)?),
             Some(Kind::Gate) => Raw::Gate(Deserialize::deserialize(parser)?),
-            Some(kind @ (Kind::ConfigMap | Kind::Fact | Kind::Dump)) => {
+            Some(Kind::Fact) => return Deserialize::deserialize(parser).map(Parsed::Fact),
+            Some(kind @ (Kind::ConfigMap | Kind::Dump)) => {
                 return Deserialize::deserialize(parser).map(|object| Parsed::Own(kind, object));
             }
             Some(Kind::Settings) => return Deserialize::deserialize(parser).map(Parsed::Settings),

@@ -136,7 +136,8 @@ impl RawNode<'_> {
             effect: Effect::NoSchedule,
         }));
         let kubelet_version = status.node_info.and_then(|info| info.kubelet_version?.parse().ok());
-        let is_hold_taken_over = managed_fields::is_hold_taken_over(&whole["metadata"]);
+        let is_hold_taken_over = managed_fields::is_hold_taken_over(&whole["metadata"])
+            || whole[super::DERIVED]["isHoldTakenOver"] == true;
         NodeObject { machine, taints, kubelet_version, is_hold_taken_over }
     }
 }

@@ -59,6 +59,7 @@ struct Container<'a> {
 struct Requirements<'a> {
     requests: ResourceMap<'a>,
     limits: ResourceMap<'a>,
+    claims: Option<Vec<IgnoredAny>>,
 }
 
 #[derive(Deserialize)]
@@ -207,10 +208,16 @@ impl Spec<'_> {
         let no_affinity = Affinity::default();
         let given = self.affinity.as_ref().unwrap_or(&no_affinity);
         let [affinity, anti_affinity] = given.pod_terms(namespace, interner);
+        let containers = each(&self.containers).chain(each(&self.init_containers));
+        let uses_resource_claim = (containers.filter_map(|container| container.resources.as_ref()))
+            .any(|resources| each(&resources.claims).len() > 0);
         let unchecked = [
+            (
+                uses_resource_claim || each(&self.resource_claims).len() > 0,
+                Constraint::ResourceClaim,
+            ),
             (given.selects_namespaces(interner), Constraint::PodAffinity),
             (each(&self.volumes).any(|volume| volume.ephemeral.is_some()), Constraint::VolumeClaim),
-            (each(&self.resource_claims).len() > 0, Constraint::ResourceClaim),
         ];
         let (soft, hard): (Vec<_>, Vec<_>) =
             each(&self.topology_spread_constraints).partition(|each| each.is_soft());
@@ -227,6 +234,7 @@ impl Spec<'_> {
             anti_affinity,
             spread: hard.iter().map(|each| each.convert(namespace, labels, interner)).collect(),
             host_ports: self.host_ports(interner),
+            uses_resource_claim,
             unchecked: unchecked
                 .into_iter()
                 .find_map(|(has, constraint)| has.then_some(constraint)),

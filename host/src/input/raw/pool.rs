@@ -57,7 +57,9 @@ impl RawNodePool<'_> {
             resumed_at: self.metadata.annotation(RESUMED).and_then(|time| time.parse().ok()),
             budgets_owner: managed_fields::budgets_owner(&whole["metadata"]["managedFields"]),
             uid: self.metadata.uid.as_deref().map(Text::from),
-            template_digest: digest(template).into(),
+            template_digest: whole[super::DERIVED]["templateDigest"]
+                .as_str()
+                .map_or_else(|| digest(template).into(), Text::from),
             name,
             labels: self.metadata.labels(interner),
             annotations: self.metadata.annotations(interner),

@@ -12,8 +12,13 @@ pub(super) fn is_karpenters_image(image: &str) -> bool {
     image.contains("karpenter/controller")
 }
 
-const VARIABLES: [&str; 4] =
-    ["FEATURE_GATES", "AWS_FEATURE_GATES", "PREFERENCE_POLICY", "LEGACY_NODE_REPAIR"];
+const VARIABLES: [&str; 5] = [
+    "FEATURE_GATES",
+    "AWS_FEATURE_GATES",
+    "PREFERENCE_POLICY",
+    "LEGACY_NODE_REPAIR",
+    "IGNORE_DRA_REQUESTS",
+];
 
 fn image_of(container: &Value) -> &str {
     container["image"].as_str().unwrap_or_default()
@@ -56,6 +61,11 @@ pub(super) fn of_pod(name: Text, pod: &Value) -> Option<Replica> {
         gates: FeatureGate::ALL.map(gate),
         ignores_preferences: settings["PREFERENCE_POLICY"].as_str().map(|each| each == "Ignore"),
         legacy_node_repair: settings["LEGACY_NODE_REPAIR"].as_str().map(is_true),
+        // This one is on where it is not set.
+        ignore_dra_requests: settings["IGNORE_DRA_REQUESTS"]
+            .as_str()
+            .filter(|text| !text.is_empty())
+            .map(is_true),
     };
     Some(Replica { pod: name, image: image.into(), options })
 }

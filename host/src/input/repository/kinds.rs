@@ -2,7 +2,7 @@
 
 use super::documents::Document;
 
-pub(super) const KARPENTERS: [&str; 4] =
+pub(crate) const KARPENTERS: [&str; 4] =
     ["NodePool", "EC2NodeClass", "Provisioner", "AWSNodeTemplate"];
 const WORKLOADS: [&str; 6] = ["Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob", "Pod"];
 const SETTINGS: [&str; 2] = ["KubeletConfiguration", "NodeConfig"];

@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 pub(crate) use documents::Comment;
 use files::{Form, MOST_SEARCHED, Manifest};
+pub(crate) use kinds::KARPENTERS;
 use kustomize::Kustomizations;
 use locate::Rendering;
 pub(crate) use unread::{Obstacle, Unread};

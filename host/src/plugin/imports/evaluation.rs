@@ -83,7 +83,7 @@ impl wit::HostPool for State {
     }
 
     fn annotation(&mut self, pool: Pool, key: String) -> Result<Option<String>> {
-        Ok(self.copy_some(self.pool_at(&pool)?.annotation(self.paid(&key))))
+        self.copy_annotation(&key, self.pool_at(&pool)?.annotation(&key))
     }
 
     fn nodes(&mut self, pool: Pool) -> Result<Vec<Resource<wit::Node>>> {

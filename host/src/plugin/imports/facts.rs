@@ -1,11 +1,10 @@
 //! The interface `facts`.
 
-use serde_json::Value;
 use wasmtime::component::Resource;
 use wasmtime::{Result, format_err};
 
 use super::FUEL_PER_ITEM;
-use crate::cluster::FactValue;
+use crate::cluster::{FactValue, Part, Shape};
 use crate::plugin::bindings::facts as wit;
 use crate::plugin::state::State;
 
@@ -19,23 +18,23 @@ impl State {
         self.evaluation()?.read_fact(fact.rep() as usize).read().map_err(|cause| format_err!(cause))
     }
 
-    fn value_at(&self, fact: &Fact, pointer: &str) -> Result<Option<&Value>> {
+    fn value_at(&self, fact: &Fact, pointer: &str) -> Result<Option<Part<'_>>> {
         self.host_fuel.charge(FUEL_PER_ITEM * pointer.len());
-        Ok(self.fact_at(fact)?.json.pointer(pointer))
+        Ok(self.fact_at(fact)?.root().pointer(pointer))
     }
 
-    fn copy_value(&self, value: &Value) -> wit::Value {
+    fn copy_value(&self, value: Part<'_>) -> wit::Value {
         self.host_fuel.charge(FUEL_PER_ITEM);
-        match value {
-            Value::Null => wit::Value::Nothing,
-            Value::Bool(flag) => wit::Value::Boolean(*flag),
-            Value::Number(number) => number.as_i64().map_or_else(
+        match value.shape() {
+            Shape::Null => wit::Value::Nothing,
+            Shape::Bool(flag) => wit::Value::Boolean(flag),
+            Shape::Number(number) => number.as_i64().map_or_else(
                 || wit::Value::Number(number.as_f64().unwrap_or_default()),
                 wit::Value::Integer,
             ),
-            Value::String(text) => wit::Value::Text(self.copy(text)),
-            Value::Array(items) => wit::Value::Items(items.len() as u32),
-            Value::Object(members) => wit::Value::Members(members.len() as u32),
+            Shape::Text(text) => wit::Value::Text(self.copy(&text)),
+            Shape::List { length } => wit::Value::Items(length as u32),
+            Shape::Object { length } => wit::Value::Members(length as u32),
         }
     }
 }
@@ -46,18 +45,13 @@ impl wit::HostFact for State {
     }
 
     fn items(&mut self, fact: Fact, pointer: String) -> Result<Vec<wit::Value>> {
-        Ok(match self.value_at(&fact, &pointer)? {
-            Some(Value::Array(items)) => items.iter().map(|item| self.copy_value(item)).collect(),
-            Some(Value::Object(members)) => {
-                members.values().map(|item| self.copy_value(item)).collect()
-            }
-            _ => Vec::new(),
-        })
+        let values = self.value_at(&fact, &pointer)?.into_iter().flat_map(Part::values);
+        Ok(values.map(|value| self.copy_value(value)).collect())
     }
 
     fn keys(&mut self, fact: Fact, pointer: String) -> Result<Vec<String>> {
-        let members = self.value_at(&fact, &pointer)?.and_then(Value::as_object);
-        Ok(members.into_iter().flatten().map(|(key, _)| self.copy(key)).collect())
+        let keys = self.value_at(&fact, &pointer)?.into_iter().flat_map(Part::keys);
+        Ok(keys.map(|key| self.copy(&key)).collect())
     }
 
     fn find(&mut self, fact: Fact, namespace: String, name: String) -> Result<Option<String>> {
@@ -66,7 +60,7 @@ impl wit::HostFact for State {
     }
 
     fn json(&mut self, fact: Fact, pointer: String) -> Result<Option<String>> {
-        let json = self.value_at(&fact, &pointer)?.map(Value::to_string);
+        let json = self.value_at(&fact, &pointer)?.map(|value| value.json().to_owned());
         self.host_fuel.charge(FUEL_PER_ITEM * json.as_ref().map_or(0, String::len));
         Ok(json)
     }

@@ -22,6 +22,7 @@ use super::limits::FUEL_PER_ITEM;
 use super::log::clip;
 use super::resources::{HeldSelector, PodQuery};
 use super::state::State;
+use crate::cluster::annotations::LEFT_OUT;
 use crate::cluster::{FieldValues, Kind, Labels, Node, NodePool, Pod, Reason};
 
 /// For putting a pod's workload into words.
@@ -90,6 +91,40 @@ impl State {
 
     fn copy_some(&self, text: Option<&str>) -> Option<String> {
         text.map(|text| self.copy(text))
+    }
+
+    /// No answer may rest on a value that a dump has left out.
+    fn check_annotation(key: &str, value: &str) -> Result<()> {
+        if value == LEFT_OUT {
+            bail!(
+                "it read the annotation {key:?}, whose value the dump leaves out; dump again with this config, or with --keep-annotations {key}"
+            );
+        }
+        Ok(())
+    }
+
+    /// `values` are those that the key has on the objects that the guest asked about.
+    fn read_annotation<'a>(
+        &self,
+        key: &str,
+        values: impl IntoIterator<Item = &'a str>,
+    ) -> Result<()> {
+        for value in values {
+            self.evaluation()?.note_annotation_read(Some(key));
+            Self::check_annotation(key, value)?;
+        }
+        Ok(())
+    }
+
+    fn copy_annotation(&self, key: &str, value: Option<&str>) -> Result<Option<String>> {
+        self.read_annotation(self.paid(key), value)?;
+        Ok(self.copy_some(value))
+    }
+
+    fn copy_annotations(&self, all: &Labels) -> Result<Vec<(String, String)>> {
+        self.evaluation()?.note_annotation_read(None);
+        all.iter().try_for_each(|(key, value)| Self::check_annotation(key, value))?;
+        Ok(self.copy_pairs(all))
     }
 
     fn copy_pairs(&self, pairs: &Labels) -> Vec<(String, String)> {

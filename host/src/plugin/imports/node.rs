@@ -88,16 +88,16 @@ impl wit::HostNode for State {
     }
 
     fn annotation(&mut self, node: Node, key: String) -> Result<Option<String>> {
-        Ok(self.copy_some(self.node_at(&node)?.annotation(self.paid(&key))))
+        self.copy_annotation(&key, self.node_at(&node)?.annotation(&key))
     }
 
     fn annotations(&mut self, node: Node) -> Result<Vec<(String, String)>> {
         let machine = self.node_at(&node)?.node_machine();
-        Ok(machine.map(|machine| self.copy_pairs(&machine.annotations)).unwrap_or_default())
+        machine.map_or(Ok(Vec::new()), |machine| self.copy_annotations(&machine.annotations))
     }
 
     fn claim_annotation(&mut self, node: Node, key: String) -> Result<Option<String>> {
-        Ok(self.copy_some(self.node_at(&node)?.claim_annotation(self.paid(&key))))
+        self.copy_annotation(&key, self.node_at(&node)?.claim_annotation(&key))
     }
 
     fn condition(&mut self, node: Node, name: String) -> Result<Option<wit::Condition>> {
@@ -180,7 +180,9 @@ impl wit::HostNode for State {
 
     fn pod_annotations(&mut self, node: Node, query: Query, key: String) -> Result<Vec<String>> {
         let key = self.paid(&key);
-        self.values_over_pods(&node, &query, |_, pod| pod.annotation(key))
+        let values = self.values_over_pods(&node, &query, |_, pod| pod.annotation(key))?;
+        self.read_annotation(key, values.iter().map(String::as_str))?;
+        Ok(values)
     }
 
     fn field(&mut self, node: Node, field: String) -> Result<Vec<String>> {

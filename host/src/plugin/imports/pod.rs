@@ -23,7 +23,7 @@ impl wit::HostPod for State {
     }
 
     fn annotation(&mut self, pod: Pod, key: String) -> Result<Option<String>> {
-        Ok(self.copy_some(self.pod_at(&pod)?.1.annotation(self.paid(&key))))
+        self.copy_annotation(&key, self.pod_at(&pod)?.1.annotation(&key))
     }
 
     fn labels(&mut self, pod: Pod) -> Result<Vec<(String, String)>> {
@@ -31,7 +31,7 @@ impl wit::HostPod for State {
     }
 
     fn annotations(&mut self, pod: Pod) -> Result<Vec<(String, String)>> {
-        Ok(self.copy_pairs(&self.pod_at(&pod)?.1.annotations))
+        self.copy_annotations(&self.pod_at(&pod)?.1.annotations)
     }
 
     fn workload(&mut self, pod: Pod) -> Result<String> {

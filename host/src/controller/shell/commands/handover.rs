@@ -6,7 +6,6 @@ use anyhow::{Context, Result, bail};
 
 use super::{Session, list, note_of};
 use crate::cluster::{Cluster, Installation, Kind};
-use crate::controller::shell::now;
 
 /// Between two leaders, the Lease is free for a moment.
 const BETWEEN_LEADERS: Duration = Duration::from_secs(5);
@@ -28,7 +27,8 @@ pub(super) enum Handover {
 impl Session<'_> {
     pub(super) async fn has_leader(&mut self) -> Result<bool> {
         let mut found = self.find_controller().await?.context(Installation::UNKNOWN)?;
-        let was_there = found.renewed_at.is_some_and(|time| (now().time - time).num_minutes() < 1);
+        let was_there =
+            found.renewed_at.is_some_and(|time| (self.api.now().time - time).num_minutes() < 1);
         if found.leader.is_none() && was_there && !found.was_released {
             tokio::time::sleep(BETWEEN_LEADERS).await;
             found = self.find_controller().await?.context(Installation::UNKNOWN)?;
@@ -55,6 +55,9 @@ impl Session<'_> {
             tokio::time::sleep(POLL).await;
         }
         let found = self.find_controller().await?.context(Installation::UNKNOWN)?;
+        if let Some(problem) = &found.problem {
+            bail!(problem.clone());
+        }
         match note_of(&self.api, &found).await? {
             Some(note) if !note.problems.is_empty() => bail!(note.problems.join(" ")),
             _ => Ok(Handover::Waiting),

@@ -66,7 +66,12 @@ impl<'a> Session<'a> {
 
     /// `None` if that cannot be told. Afterwards, the API is for the controller's namespace.
     async fn find_controller(&mut self) -> Result<Option<Installation>> {
-        let found = find_installation(&self.api.client, self.connection.namespace.as_deref()).await;
+        let found = find_installation(
+            &self.api.client,
+            &self.api.clock,
+            self.connection.namespace.as_deref(),
+        )
+        .await;
         let (namespace, found) =
             found.map_err(ApiError::from).context("cannot look for the controller")?;
         if let Some(slip) = found.as_ref().and_then(Installation::wrong_namespace) {
@@ -86,7 +91,7 @@ impl<'a> Session<'a> {
         let name = review
             .ok()
             .and_then(|review| review["status"]["userInfo"]["username"].as_str().map(Text::from));
-        let since = chrono::SubsecRound::trunc_subsecs(super::now().time, 0);
+        let since = chrono::SubsecRound::trunc_subsecs(self.api.now().time, 0);
         Request {
             by: name.unwrap_or("an unknown user".into()),
             why: why.into(),
@@ -103,7 +108,7 @@ async fn config_map(api: &Api, name: &str) -> Result<Option<Value>> {
 /// What the leader has said of itself or, with none, the last one.
 async fn note_of(api: &Api, found: &Installation) -> Result<Option<ControllerNote>> {
     let history = config_map(api, Record::CONFIG_MAP).await?;
-    let note = history.and_then(|object| Record::of_config_map(&object).ok()?.controller);
+    let note = history.as_ref().and_then(ControllerNote::of_config_map);
     Ok(note.filter(|note| found.leader.as_deref().is_none_or(|leader| leader == note.identity)))
 }
 

@@ -10,14 +10,13 @@ use crate::controller::levers::GateLever;
 use crate::controller::options::real;
 use crate::controller::probe::{Probe, Unproven};
 use crate::controller::shell::install::install;
-use crate::controller::shell::now;
 use crate::controller::write::Action;
 use crate::controller::{PauseOptions, Write};
 use crate::input::Connection;
 use crate::karpenter::{Karpenter, Stated};
 use crate::planner::Planner;
 use crate::text::{count, some_of};
-use crate::time::{Duration, format_time};
+use crate::time::{Duration, Time, format_time};
 
 /// How far ahead expiries are told of, for a pause with no end.
 const OUTLOOK: Duration = Duration::days(1);
@@ -51,7 +50,8 @@ pub fn pause(
             ..PauseRecord::default()
         };
         let id = Text::from(format!("{:08x}", fastrand::u32(..)));
-        let adding = |cluster: &Cluster| Vec::from_iter(adding(cluster, &id, &record));
+        let now = session.api.now().time;
+        let adding = |cluster: &Cluster| Vec::from_iter(adding(cluster, &id, &record, now));
         if options.dry_run {
             installed?
                 .iter()
@@ -85,7 +85,7 @@ pub fn pause(
             .context("the pause is written, but Karpenter may still start on nodes")?;
         // The pause stands, whether or not that can be found out.
         let controller = session.find_controller().await.ok().flatten();
-        report(&cluster, (&id, &record), controller.as_ref())
+        report(&cluster, (&id, &record), controller.as_ref(), session.api.now().time)
             .into_iter()
             .for_each(|line| session.say(line));
         Ok(())
@@ -93,12 +93,12 @@ pub fn pause(
     Ok(outcome)
 }
 
-fn adding(cluster: &Cluster, id: &Text, record: &PauseRecord) -> Option<Write> {
+fn adding(cluster: &Cluster, id: &Text, record: &PauseRecord, now: Time) -> Option<Write> {
     let mut gate = cluster.gate().cloned().unwrap_or_default();
     if gate.pauses.contains_key(id) {
         return None;
     }
-    gate.pauses.retain(|_, other| !other.pause.is_over(now().time));
+    gate.pauses.retain(|_, other| !other.pause.is_over(now));
     gate.pauses.insert(id.clone(), record.clone());
     GateLever::apply(cluster, gate, Action::Pause, record.pause.in_full())
 }
@@ -113,8 +113,8 @@ impl Session<'_> {
         let start = Instant::now();
         loop {
             let cluster = self.follow_karpenter().await?;
-            let probe = Probe::of_pause(&cluster, record, now().time);
-            let Some(probe) = probe.filter(|_| !record.pause.is_over(now().time)) else {
+            let probe = Probe::of_pause(&cluster, record, self.api.now().time);
+            let Some(probe) = probe.filter(|_| !record.pause.is_over(self.api.now().time)) else {
                 return Ok(cluster);
             };
             match probe.judge(self.api.probe(&probe).await) {
@@ -131,8 +131,11 @@ impl Session<'_> {
 
     /// Reads the nodes. Where no controller keeps the Gate, this tells it how Karpenter starts.
     async fn follow_karpenter(&mut self) -> Result<Cluster> {
-        let connection =
-            Connection { only_machines: true, without_history: true, ..self.connection.clone() };
+        let connection = Connection {
+            only_machines: true,
+            history: crate::input::HistoryUse::Never,
+            ..self.connection.clone()
+        };
         let read = || Planner::default().input().live(&connection, |_, _| ())?.finish();
         let cluster = read()?;
         let is_kept = |gate: &Gate| gate.namespace.is_some() && !gate.is_released;
@@ -154,8 +157,9 @@ fn report(
     cluster: &Cluster,
     (id, record): (&Text, &PauseRecord),
     controller: Option<&Installation>,
+    now: Time,
 ) -> Vec<String> {
-    if record.pause.is_over(now().time) {
+    if record.pause.is_over(now) {
         return vec!["The pause is over already.".into()];
     }
     let pools = || cluster.pools().iter().map(|pool| pool.name());
@@ -168,7 +172,7 @@ fn report(
     )];
     for (other_id, other) in cluster.pause_records() {
         let shared = Vec::from_iter(paused.iter().filter(|pool| other.covers(pool)));
-        if other_id != *id && !shared.is_empty() && !other.pause.is_over(now().time) {
+        if other_id != *id && !shared.is_empty() && !other.pause.is_over(now) {
             let names = some_of(shared.into_iter(), MOST_NAMES);
             lines.push(format!(
                 "Another pause, {other_id}, stays on {names}: {}.",
@@ -202,7 +206,7 @@ fn report(
     lines.push(
         "No pause stops expiry, interruption, repair, or the scale-down of a static pool.".into(),
     );
-    let end = record.pause.until.unwrap_or(now().time + OUTLOOK);
+    let end = record.pause.until.unwrap_or(now + OUTLOOK);
     let expiring = nodes()
         .filter(|node| !node.is_leaving())
         .filter_map(|node| Some((node.expires_at()?, node.name())));

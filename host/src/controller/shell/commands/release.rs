@@ -12,7 +12,7 @@ use crate::controller::levers::Leftovers;
 use crate::controller::options::real;
 use crate::controller::reconciler::{Election, Holder, Reply, Request, Wish};
 use crate::controller::shell::api::Api;
-use crate::controller::shell::{identity, now};
+use crate::controller::shell::identity;
 use crate::controller::write::Action;
 use crate::controller::{ReleaseOptions, Write};
 use crate::input::Connection;
@@ -35,7 +35,7 @@ pub fn release(
 ) -> Result<()> {
     Session::run(connection, &|_| (), async |session| {
         let cluster = list(&session.api, Kind::is_written).await?;
-        let leftovers = leftovers(&cluster, options);
+        let leftovers = leftovers(&cluster, options, session.api.now().time);
         if options.dry_run {
             leftovers.writes().for_each(made);
             return Ok(());
@@ -93,9 +93,9 @@ fn is_namespace_gone(error: &ApiError) -> bool {
     error.code == Some(404) || error.code == Some(403) && error.message.contains("being terminated")
 }
 
-fn leftovers(cluster: &Cluster, options: &ReleaseOptions) -> Leftovers {
+fn leftovers(cluster: &Cluster, options: &ReleaseOptions, now: crate::time::Time) -> Leftovers {
     match options.keep_pauses {
-        true => Leftovers::but_for_pauses(cluster, WHY, now().time),
+        true => Leftovers::but_for_pauses(cluster, WHY, now),
         false => Leftovers::of(cluster, WHY),
     }
 }
@@ -113,7 +113,7 @@ impl Lease<'_> {
         let mut next = self.election.poll(Instant::now());
         while let Some(request) = next.take() {
             if let Reply::Lease(reply) = self.api.send(request, &[]).await {
-                next = self.election.handle(now(), reply)?;
+                next = self.election.handle(self.api.now(), reply)?;
             }
         }
         Ok(())
@@ -164,7 +164,7 @@ async fn take_back(
     let (mut fewest, mut last_written) = (usize::MAX, None);
     while fruitless < MOST_FRUITLESS {
         let cluster = list(lease.api, Kind::is_written).await?;
-        let left = leftovers(&cluster, options);
+        let left = leftovers(&cluster, options, lease.api.now().time);
         // A write that succeeds may yet be undone by a webhook or another tool.
         if left.count() < fewest {
             (fewest, fruitless) = (left.count(), 0);

@@ -10,7 +10,6 @@ use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Cluster, Kind, Node, PauseRecord, Text};
 use crate::controller::levers::{BudgetEntries, GateLever, Hold, Lever, PauseNote};
 use crate::controller::shell::install::install;
-use crate::controller::shell::now;
 use crate::controller::write::Action;
 use crate::controller::{ResumeOptions, Write};
 use crate::input::Connection;
@@ -31,7 +30,7 @@ pub fn resume(
 ) -> Result<Outcome> {
     let ((), outcome) = Session::run(connection, listener, async |session| {
         let before = list(&session.api, Kind::is_written).await?;
-        let resuming = Resuming::new(options, &before)?;
+        let resuming = Resuming::new(options, &before, session.api.now().time)?;
         if options.dry_run {
             let writes = [resuming.of_gate(&before), resuming.of_annotations(&before)];
             return session.rehearse(writes.concat()).await;
@@ -74,10 +73,11 @@ struct Resuming<'a> {
     ending: BTreeMap<Text, PauseRecord>,
     /// The time up to which the named pools' troubles are forgiven.
     forgives_until: Option<Time>,
+    now: Time,
 }
 
 impl<'a> Resuming<'a> {
-    fn new(options: &'a ResumeOptions, before: &'a Cluster) -> Result<Self> {
+    fn new(options: &'a ResumeOptions, before: &'a Cluster, now: Time) -> Result<Self> {
         let (chosen, mut ending) = (Chosen(&options.pools), before.pause_records());
         chosen.check(before)?;
         if let Some(id) = &options.id {
@@ -89,11 +89,8 @@ impl<'a> Resuming<'a> {
         ending.retain(|_, record| {
             chosen.is_all() || options.pools.iter().any(|pool| record.covers(pool))
         });
-        // The clock of whoever paused may be ahead of this one.
-        let starts = ending.values().filter_map(|record| record.pause.request.since);
-        let at = starts.fold(round_up(now().time), Time::max);
-        let forgives_until = (!chosen.is_all() && options.id.is_none()).then_some(at);
-        Ok(Self { chosen, before, ending, forgives_until })
+        let forgives_until = (!chosen.is_all() && options.id.is_none()).then_some(round_up(now));
+        Ok(Self { chosen, before, ending, forgives_until, now })
     }
 
     /// What is left of a pause without the chosen pools.
@@ -147,7 +144,7 @@ impl<'a> Resuming<'a> {
 
     /// The writes that take back what a pause has left in pools that have none any more.
     fn leftovers(&self, cluster: &Cluster) -> Vec<Write> {
-        let pauses = cluster.pauses(now().time);
+        let pauses = cluster.pauses(self.now);
         let pools = cluster.pools().iter().zip(&pauses);
         let open =
             pools.filter(|(pool, pauses)| pauses.is_empty() && self.chosen.has(Some(pool.name())));
@@ -170,7 +167,7 @@ impl<'a> Resuming<'a> {
     fn report(&self, after: &Cluster) -> Vec<String> {
         let mut lines = Vec::new();
         let mut tell = |opening: &str, records: &BTreeMap<Text, PauseRecord>| {
-            for record in records.values().filter(|record| !record.pause.is_over(now().time)) {
+            for record in records.values().filter(|record| !record.pause.is_over(self.now)) {
                 let names = self.before.pools().iter().map(|pool| pool.name());
                 let names = Vec::from_iter(
                     names.filter(|pool| record.covers(pool) && self.chosen.has(Some(pool))),

@@ -1,0 +1,50 @@
+//! Regular expressions as Kubernetes reads them, which is as RE2 does.
+
+use regex_lite::Regex;
+
+/// Rewrites what the two dialects read differently. What this one lacks is an error.
+pub fn compile(pattern: &str) -> Result<Regex, String> {
+    if !pattern.is_ascii() && ignores_case(pattern) {
+        return Err("a pattern that ignores case can have only ASCII".into());
+    }
+    let (mut rewritten, mut rest) = (String::new(), pattern);
+    while let Some(first) = rest.chars().next() {
+        let mut length = first.len_utf8();
+        if let Some(quoted) = rest.strip_prefix(r"\Q") {
+            let (text, after) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
+            rewritten += &regex_lite::escape(text);
+            length = rest.len() - after.len();
+        } else if rest.starts_with(r"\<") || rest.starts_with(r"\>") {
+            // These are no edges of a word in RE2.
+            rewritten += &rest[1..2];
+            length = 2;
+        } else if rest.starts_with(r"\x{") {
+            rewritten += r"\x{";
+            length = 3;
+        } else if first == '\\' {
+            length += rest[1..].chars().next().map_or(0, char::len_utf8);
+            rewritten += &rest[..length];
+        } else if first == '{' && !starts_with_repetition(rest) {
+            rewritten += r"\{";
+        } else {
+            rewritten.push(first);
+        }
+        rest = &rest[length..];
+    }
+    Regex::new(&rewritten)
+        .map_err(|cause| format!("{pattern:?} is not a pattern that can be used here: {cause}"))
+}
+
+fn ignores_case(pattern: &str) -> bool {
+    let mut groups = pattern.split("(?").skip(1);
+    groups.any(|group| {
+        group.chars().take_while(|flag| "imsU".contains(*flag)).any(|flag| flag == 'i')
+    })
+}
+
+/// `{2}`, `{2,}` or `{2,5}`. Any other brace stands for itself.
+fn starts_with_repetition(text: &str) -> bool {
+    let Some((counts, _)) = text[1..].split_once('}') else { return false };
+    let (least, most) = counts.split_once(',').unwrap_or((counts, ""));
+    !least.is_empty() && least.chars().chain(most.chars()).all(|c| c.is_ascii_digit())
+}

@@ -1,0 +1,95 @@
+//! Tries a call at load, on its constants and on a sample for each other value whose type is known.
+//!
+//! The crate has no type checker, but its interpreter refuses what has no overload.
+
+use interpreter::common::ast::{CallExpr, Expr, IdedExpr};
+use interpreter::common::value::Val;
+use interpreter::parser::PrattParser;
+use interpreter::{Context, ExecutionError, Value};
+
+use crate::shapes::{DURATION, QUANTITY, Shape, TIME, VERSION};
+
+/// It has no variable, so only a constant has a value.
+pub fn evaluate(tree: &IdedExpr, context: &Context<'_, '_>) -> Result<Shape, ExecutionError> {
+    Value::resolve_val(tree, context).map(|value| shape_of(value.as_ref()))
+}
+
+/// `shapes` are those of its arguments, after that of its target if it has one that is a value.
+/// Returns the shape of its result, as far as the trial shows it.
+pub fn try_call(
+    call: &CallExpr,
+    shapes: &[Shape],
+    context: &Context<'_, '_>,
+) -> Result<Shape, String> {
+    let mut trial = call.clone();
+    let has_value_as_target = shapes.len() > trial.args.len();
+    let target = trial.target.as_deref_mut().filter(|_| has_value_as_target);
+    let (mut is_constant, mut has_container) = (true, false);
+    for (operand, shape) in target.into_iter().chain(&mut trial.args).zip(shapes) {
+        if evaluate(operand, context).is_ok() {
+            continue;
+        }
+        let Some(sample) = sample(shape) else { return Ok(Shape::Unknown) };
+        (*operand, is_constant) = (sample, false);
+        has_container |= !shape.is_scalar();
+    }
+    let is_function = call.func_name.starts_with(|c: char| c.is_ascii_alphabetic());
+    match evaluate(&IdedExpr { id: 0, expr: Expr::Call(trial) }, context) {
+        // The sample of a list or a map is empty, and tells nothing of what is in the real one.
+        Ok(_) if has_container => Ok(Shape::Unknown),
+        Ok(shape) => Ok(shape),
+        Err(error) if is_constant && is_function => Err(error.to_string()),
+        Err(error) if is_mistake_of_type(&error) => {
+            let operands = Vec::from_iter(shapes.iter().map(Shape::exact_words)).join(" and ");
+            let name = call.func_name.trim_matches(['_', '@']);
+            Err(format!("{name} cannot be applied to {operands}"))
+        }
+        Err(_) => Ok(Shape::Unknown),
+    }
+}
+
+fn is_mistake_of_type(error: &ExecutionError) -> bool {
+    use ExecutionError::*;
+    matches!(
+        error,
+        InvalidArgumentCount { .. }
+            | NoSuchOverload(_)
+            | NotSupportedAsMethod { .. }
+            | UnexpectedType { .. }
+            | UnsupportedBinaryOperator(..)
+            | UnsupportedTargetType { .. }
+            | ValuesNotComparable(..)
+    )
+}
+
+fn sample(shape: &Shape) -> Option<IdedExpr> {
+    let text = match shape {
+        Shape::Bool => "true",
+        Shape::Int => "1",
+        Shape::Double => "1.0",
+        Shape::Text => "'1'",
+        Shape::ListOf(_) => "[]",
+        Shape::MapOf(_) => "{}",
+        _ if *shape == TIME => "timestamp('2027-01-01T00:00:00Z')",
+        _ if *shape == DURATION => "duration('1s')",
+        _ if *shape == QUANTITY => "quantity('1')",
+        _ if *shape == VERSION => "semver('1.0.0')",
+        _ => return None,
+    };
+    PrattParser::new().parse(text).ok()
+}
+
+fn shape_of(value: &dyn Val) -> Shape {
+    match value.get_type().name() {
+        "bool" => Shape::Bool,
+        "int" => Shape::Int,
+        "double" => Shape::Double,
+        "string" => Shape::Text,
+        "list" => Shape::ListOf(&Shape::Unknown),
+        "google.protobuf.Timestamp" => TIME,
+        "google.protobuf.Duration" => DURATION,
+        "quantity" => QUANTITY,
+        "semver" => VERSION,
+        _ => Shape::Unknown,
+    }
+}

@@ -1,0 +1,51 @@
+//! What a controller runs with while its config, or a plugin of it, cannot be loaded.
+
+use super::{Config, ConfigError, PluginConfig};
+use crate::cluster::{Node, Reason};
+use crate::plan::{Evaluation, Failure, Mode, Plugin, Policy, Registration, Ruling};
+
+/// It is against all that the missing one could be against.
+#[derive(Clone)]
+struct StandIn {
+    message: String,
+}
+
+impl Policy for StandIn {
+    fn registration(&self) -> Registration {
+        Reason::BUDGETED.iter().fold(Registration::new(), |all, reason| all.veto(reason.name()))
+    }
+
+    fn veto(
+        &mut self,
+        _: &Evaluation,
+        _: &Node,
+        _: &Reason,
+        ruling: &mut Ruling,
+    ) -> Result<(), Failure> {
+        ruling.deny(&self.message, None);
+        Ok(())
+    }
+}
+
+fn stand_in(name: &str, error: &ConfigError) -> Plugin {
+    let message = "it cannot be loaded; `mortise status` says why".into();
+    Plugin { load_error: Some(error.to_string()), ..Plugin::new(name, StandIn { message }) }
+}
+
+/// In shadow mode it holds nothing, as the plugin would not.
+pub(super) fn for_plugin(config: &PluginConfig, error: &ConfigError) -> Plugin {
+    let mut plugin = stand_in(&config.name, error).mode(config.mode);
+    plugin.pools = config.options.pools.clone();
+    if config.mode == Mode::Shadow {
+        plugin.registration = Registration::new();
+    }
+    plugin
+}
+
+/// An empty config, and the plugin to run it with.
+pub(crate) fn for_config(error: &ConfigError) -> (Config, Plugin) {
+    let mut config = Config::default();
+    // A command that asks the controller for its config gets one that has the same effect.
+    config.settings.shareable_config = Some(r#"{"version":1,"budgets":[{"nodes":"0"}]}"#.into());
+    (config, stand_in("the config", error))
+}

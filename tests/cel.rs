@@ -1,0 +1,52 @@
+//! A CEL rule gives Kubernetes' answer, or is refused at load.
+
+use crate::support::*;
+
+fn vetoing(rules: &[&str]) -> Scenario {
+    let vetoes = Value::from_iter(rules.iter().map(|rule| json!({"when": rule})));
+    cluster![pool("general"), node("n").drifted()]
+        .bundled("cel", &json!({"vetoes": vetoes}).to_string())
+}
+
+#[test]
+fn these_are_true_as_in_kubernetes() {
+    let rules = [
+        r#"timestamp("2027-01-02T03:04:05+05:00").getHours() == 22"#,
+        r#"(timestamp("2027-01-01T01:00:00+05:00") + duration("1h")).getFullYear() == 2026"#,
+        r#"duration("90m").getMinutes() == 90"#,
+        r#"[1, 2, 1].indexOf(1) == 0 && [1, 2, 1].lastIndexOf(1) == 2 && ["a"].indexOf("b") == -1"#,
+        r#"node.reasons.indexOf("Drifted") == 0"#,
+        r#""a.b".matches(r"^\Qa.b\E$") && !"axb".matches(r"\Qa.b\E")"#,
+        r#""a{".matches("a{") && "aa".matches("^a{2}$") && "a{,2}".matches("^a{,2}$")"#,
+        r#"!"a".matches(r"\<a\>") && "<a>".matches(r"^\<a\>$")"#,
+        r#"quantity("100u").isLessThan(quantity("200u")) && quantity("1n").sign() == 1"#,
+        r#"quantity("0.0000015").add(quantity("500n")) == quantity("2u")"#,
+        r#"quantity("64Ti").asInteger() == 70368744177664 && !isQuantity(" 1")"#,
+        r#"node.allocatable.cpu == quantity("4000m") && node.allocatable.memory == quantity("16Gi")"#,
+        r#"node.?labels.orValue({}).size() > 0 && node.conditions.all(type, type.size() > 0)"#,
+        r#"double(node.pods.size()) * 1.5 > 1 && (now - node.age).getDayOfWeek() < 7"#,
+    ];
+    let negated = rules.map(|rule| format!("!({rule})"));
+    let plan = vetoing(&negated.each_ref().map(String::as_str)).plan();
+    assert_eq!(plan.of("n"), "disrupt Drifted", "{}", plan.why("n"));
+}
+
+#[test]
+fn what_would_fail_on_every_node_is_refused_at_load() {
+    for (rule, complaint) in [
+        (r#"node.name.matches("(")"#, "is not a pattern"),
+        (r#"node.name.matches(r"\pL")"#, "is not a pattern"),
+        (r#"node.name.matches("(?i)é")"#, "only ASCII"),
+        (r#"node.name.startsWith(1)"#, "startsWith cannot be applied to a string and an int"),
+        (r#"node.name + 1 == "a""#, "+ cannot be applied to a string and an int"),
+        (r#"node.age + 1 > duration("1h")"#, "a duration and an int"),
+        (r#"node.pods.size() * 1.5 > 2"#, "an int and a double"),
+        (r#"node.name.getHours() == 1"#, "getHours cannot be applied to a string"),
+        (r#"node.name.split("-").size() == "2""#, "cannot be compared"),
+        (r#"node.pods.exists(p, p.priority.contains("a"))"#, "contains cannot be applied"),
+        (r#"node.name == string(int("one"))"#, "int"),
+        (r#"[1][2] == 1"#, "out of bounds"),
+    ] {
+        assert_has(&vetoing(&[rule]).error(), &["mortise.yaml:", complaint]);
+    }
+}
