@@ -116,3 +116,25 @@ fn a_gate_keeps_its_pauses_and_makes_a_taint_a_request_also_in_a_dump() {
         );
     }
 }
+
+#[test]
+fn a_packed_history_is_read_whole_and_a_rate_counts_its_tallies() {
+    let stored =
+        std::fs::read_to_string(format!("{ROOT}/tests/frozen/packed/history.yaml")).unwrap();
+    let shifted = node("shifted").drifted().label("topology.kubernetes.io/zone", "eu-west-1b");
+    let scenario = cluster![
+        pool("general"),
+        node("n").drifted(),
+        shifted,
+        Object(serde_saphyr::from_str(&stored).unwrap())
+    ];
+    let told = scenario.ask("history -o json").json();
+    assert_eq!(
+        (&told["disruptions"][0]["node"], &told["onlyCounted"]),
+        (&json!("packed"), &json!(3))
+    );
+    assert_eq!(scenario.plan().of("shifted"), "blocked Drifted: zonal-shift eu-west-1b");
+    let picks =
+        |max| scenario.bundled("pace", &format!("{{max: {max}, per: 1h}}")).plan().picked().len();
+    assert_eq!([5, 6].map(picks), [0, 1]);
+}

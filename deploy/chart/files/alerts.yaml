@@ -29,7 +29,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: mortise runs on its last good config, and a restart would fail.
+          summary: mortise cannot load its config or a plugin. `mortise status` says why, and what is in force meanwhile.
       - alert: MortisePluginFailing
         expr: max by (plugin) (mortise_plugin_failing) == 1
         for: 10m
