@@ -13,6 +13,8 @@ fn these_are_true_as_in_kubernetes() {
     let rules = [
         r#"timestamp("2027-01-02T03:04:05+05:00").getHours() == 22"#,
         r#"(timestamp("2027-01-01T01:00:00+05:00") + duration("1h")).getFullYear() == 2026"#,
+        r#"dyn(node.name) != 1 && (true ? node.?labels : node.?annotations).orValue({}).size() > 0"#,
+        r#"now.getHours("Europe/Berlin") == 13"#,
         r#"duration("90m").getMinutes() == 90"#,
         r#"[1, 2, 1].indexOf(1) == 0 && [1, 2, 1].lastIndexOf(1) == 2 && ["a"].indexOf("b") == -1"#,
         r#"node.reasons.indexOf("Drifted") == 0"#,
@@ -45,6 +47,7 @@ fn what_would_fail_on_every_node_is_refused_at_load() {
         (r#"node.name.split("-").size() == "2""#, "cannot be compared"),
         (r#"node.pods.exists(p, p.priority.contains("a"))"#, "contains cannot be applied"),
         (r#"node.name == string(int("one"))"#, "int"),
+        (r#"now.getHours("Europe/Berln") == 1"#, "Europe/Berln"),
         (r#"[1][2] == 1"#, "out of bounds"),
     ] {
         assert_has(&vetoing(&[rule]).error(), &["mortise.yaml:", complaint]);

@@ -368,7 +368,7 @@ fn a_pod_with_a_resource_claim_blocks_its_node_unless_karpenter_heeds_such_claim
     for heeding in
         [scenario.config("karpenter: {ignoreDRARequests: false}"), scenario.with(karpenter)]
     {
-        assert_has(heeding.plan().note("n", "in-doubt"), &["a volume or a device"]);
+        assert_eq!(heeding.plan().of("n"), "disrupt Drifted");
     }
 }
 

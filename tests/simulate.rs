@@ -522,3 +522,20 @@ plugins: [{name: order, use: 'builtin:cel', nodePools: [general], allowFacts: [i
         "s Empty 0-0.5, n Drifted 0.5-3"
     );
 }
+
+#[test]
+fn a_pod_that_ends_with_its_node_leaves_a_fact() {
+    let finished = pod("job").set("status.phase", "Succeeded");
+    let scenario = cluster![
+        pool("staging"),
+        pool("general"),
+        node("n").drifted(),
+        node("s").in_pool("staging").pods([finished])
+    ];
+    let config = "facts: [{name: it, kubernetes: {apiVersion: v1, kind: Pod, selector: app=job}}]
+plugins: [{name: order, use: 'builtin:cel', nodePools: [general], allowFacts: [it], settings: {vetoes: [{when: 'size(facts.it) > 0'}]}}]";
+    assert_eq!(
+        course(&simulate(&scenario.config(config), "--for 1h")),
+        "s Empty 0-0.1, n Drifted 0.1-2.6"
+    );
+}

@@ -94,8 +94,8 @@ fn a_dump_freezes_each_source_or_its_failure_and_never_a_token() {
         (http("endless"), Err("over the limit of 16 MiB")),
         (http("silent").replace("1m", "1s"), Err("gave no whole answer in 1s")),
         (
-            http("document").replace("Env: TOKEN", "Env: UNSET"),
-            Err("the environment variable UNSET: it is not set"),
+            http("document").replace("Env: TOKEN", &format!("Env: {TOKEN}")),
+            Err("its token from the environment variable that the config names: it is not set"),
         ),
         (
             format!("http: {{url: 'http://127.0.0.1:{}/{TOKEN}'}}", free_ports::<1>()[0]),
@@ -174,7 +174,7 @@ fn https_trusts_the_ca_that_is_named_and_no_other() {
         &dumped.stderr,
         &[
             "\"system\" is not available",
-            "\"junk\" is not available: the file token has no certificate",
+            "\"junk\" is not available: for its CA, the file that the config names has no certificate",
         ],
     );
 }

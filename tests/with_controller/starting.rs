@@ -51,3 +51,17 @@ fn it_tries_again_until_the_plugin_is_there() {
     site.folder.run(&format!("plugin push {ROOT}/tests/frozen/veto.wasm {reference}")).ok();
     eventually("it may go", || site.held().is_empty() && site.may_drift("claim-n00"));
 }
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_later_mistake_leaves_in_force_a_config_that_only_lacks_a_plugin() {
+    let shadowed = "plugins: [{name: lost, use: lost.wasm, mode: shadow}]";
+    let stage = Stage::outdated(1, shadowed);
+    let (site, controller) = (&stage.site, stage.site.start(&[]));
+    eventually("status tells of it", || {
+        controller.is_leader() && problems(site).contains("cannot load lost")
+    });
+    site.reconfigure(&format!("{shadowed}\nbudget: []"));
+    controller.wait_for_log("the last good one stays in force");
+    throughout(2, "nothing is closed", || site.may_drift("claim-n00"));
+}

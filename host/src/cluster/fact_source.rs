@@ -116,11 +116,12 @@ impl fmt::Debug for Endpoint {
     }
 }
 
+/// Without its name, since a secret may have been pasted in place of that.
 impl fmt::Display for Credential {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File(path) => write!(f, "the file {}", path.display()),
-            Self::Variable(name) => write!(f, "the environment variable {name}"),
-        }
+        f.write_str(match self {
+            Self::File(_) => "the file that the config names",
+            Self::Variable(_) => "the environment variable that the config names",
+        })
     }
 }

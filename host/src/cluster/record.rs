@@ -1,5 +1,6 @@
 //! The controller's record of disruptions, which `record_format` keeps in a ConfigMap.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,9 @@ pub(crate) struct Record {
     /// What is left of the oldest, where there was no room for all. They are stored with the packed ones.
     #[serde(skip)]
     pub(crate) tallies: Vec<Tally>,
+    /// By workload, its latest move among the entries that had no room for their `workloads`. It is stored likewise.
+    #[serde(skip)]
+    pub(crate) moved_at: BTreeMap<Text, Time>,
     /// Oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) pool_events: Vec<PoolEvent>,
@@ -169,6 +173,7 @@ impl Record {
             gap_until: None,
             disruptions: Vec::new(),
             tallies: Vec::new(),
+            moved_at: BTreeMap::new(),
             pool_events: Vec::new(),
             downtimes: Vec::new(),
             memory: Memory::default(),
@@ -177,18 +182,32 @@ impl Record {
         }
     }
 
-    /// No entry that began until then is kept, unless it may yet change.
-    pub(crate) fn tallied_until(&self) -> Option<Time> {
+    /// The entries that began until then have become tallies, but for those that could still change.
+    fn tallied_until(&self) -> Option<Time> {
         self.tallies.iter().map(|tally| tally.until).max()
     }
 
+    pub(crate) fn note_move(&mut self, workload: Text, time: Time) {
+        let latest = self.moved_at.entry(workload).or_insert(time);
+        *latest = time.max(*latest);
+    }
+
     /// Of two installations, or two copies of one.
-    pub(crate) fn merge(mut self, other: Self) -> Self {
+    pub(crate) fn merge(mut self, mut other: Self) -> Self {
         self.known_since = self.known_since.min(other.known_since);
         self.gap_until = self.gap_until.max(other.gap_until);
-        if other.tallied_until() > self.tallied_until() {
+        // One copy may be from before the other's oldest entries became tallies.
+        let (own, others) = (self.tallied_until(), other.tallied_until());
+        if own != others {
+            let earlier = if own < others { &mut self } else { &mut other };
+            earlier
+                .disruptions
+                .retain(|each| each.may_change() || Some(each.started_at) > own.max(others));
+        }
+        if own < others {
             self.tallies = other.tallies;
         }
+        other.moved_at.into_iter().for_each(|(workload, time)| self.note_move(workload, time));
         self.damage = self.damage.or(other.damage);
         self.memory.merge(other.memory);
         self.controller = other.controller.or(self.controller);
@@ -207,9 +226,6 @@ impl Record {
         });
         self.disruptions.dedup_by(|later, earlier| later.claim == earlier.claim);
         self.disruptions.sort_by_key(|each| each.started_at);
-        // The other copy may be from before they were counted.
-        let tallied_until = self.tallied_until();
-        self.disruptions.retain(|each| each.may_change() || Some(each.started_at) > tallied_until);
         self
     }
 }

@@ -3,6 +3,7 @@
 //! `history.json` has the whole of a small history, as version 1. A large one is of version 2: its
 //! older entries are in `older.json.gz`, which is packed seldom, so that a save stays quick.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 
 use base64::Engine;
@@ -10,7 +11,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ControllerNote, Record, Recorded, Tally};
+use super::{ControllerNote, Record, Recorded, Tally, Text};
 use crate::time::{Time, is_supported};
 
 const KEY: &str = "history.json";
@@ -28,32 +29,38 @@ struct Versioned<T> {
     record: T,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Older<D, T> {
-    disruptions: D,
-    tallies: T,
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Older {
+    disruptions: Vec<Recorded>,
+    tallies: Vec<Tally>,
+    #[serde(default)]
+    moved_at: BTreeMap<Text, Time>,
 }
 
 /// The first entries of a history and its tallies, as they are stored.
 #[derive(Debug, Default)]
 pub(crate) struct Packed {
-    disruptions: Vec<Recorded>,
-    tallies: Vec<Tally>,
+    older: Older,
     bytes: Vec<u8>,
 }
 
 impl Packed {
     pub(crate) fn of(record: &Record, entries: usize) -> Self {
-        let older = Older { disruptions: &record.disruptions[..entries], tallies: &record.tallies };
+        let older = Older {
+            disruptions: record.disruptions[..entries].into(),
+            tallies: record.tallies.clone(),
+            moved_at: record.moved_at.clone(),
+        };
         let (json, mut bytes) = (serde_json::to_vec(&older).unwrap_or_default(), Vec::new());
         // Nothing can fail in memory.
         _ = flate2::read::GzEncoder::new(&json[..], flate2::Compression::default())
             .read_to_end(&mut bytes);
-        Self { disruptions: older.disruptions.into(), tallies: record.tallies.clone(), bytes }
+        Self { older, bytes }
     }
 
     pub(crate) fn entries(&self) -> usize {
-        self.disruptions.len()
+        self.older.disruptions.len()
     }
 
     /// In bytes.
@@ -62,7 +69,10 @@ impl Packed {
     }
 
     pub(crate) fn is_start_of(&self, record: &Record) -> bool {
-        self.tallies == record.tallies && record.disruptions.starts_with(&self.disruptions)
+        let Older { disruptions, tallies, moved_at } = &self.older;
+        *tallies == record.tallies
+            && *moved_at == record.moved_at
+            && record.disruptions.starts_with(disruptions)
     }
 
     /// `history.json` of a record that this is the start of.
@@ -70,7 +80,7 @@ impl Packed {
         let rest = Record {
             known_since: record.known_since,
             gap_until: record.gap_until,
-            disruptions: record.disruptions[self.disruptions.len()..].into(),
+            disruptions: record.disruptions[self.entries()..].into(),
             pool_events: record.pool_events.clone(),
             downtimes: record.downtimes.clone(),
             memory: record.memory.clone(),
@@ -134,10 +144,11 @@ impl Record {
             let older = unpack(&config_map["binaryData"][OLDER_KEY])
                 .map_err(|cause| damaged(OLDER_KEY, cause))?;
             record.disruptions.splice(..0, older.disruptions);
-            record.tallies = older.tallies;
+            (record.tallies, record.moved_at) = (older.tallies, older.moved_at);
         }
         record.disruptions.retain(|each| is_supported(each.started_at));
         record.tallies.retain(|each| is_supported(each.until));
+        record.moved_at.retain(|_, time| is_supported(*time));
         record.gap_until = record.gap_until.filter(|time| is_supported(*time));
         record.pool_events.retain(|each| is_supported(each.at));
         record.memory.drop_unsupported_times();
@@ -146,7 +157,7 @@ impl Record {
     }
 }
 
-fn unpack(stored: &Value) -> Result<Older<Vec<Recorded>, Vec<Tally>>, String> {
+fn unpack(stored: &Value) -> Result<Older, String> {
     let bytes = BASE64_STANDARD
         .decode(stored.as_str().ok_or("it is missing")?)
         .map_err(|error| error.to_string())?;
@@ -154,8 +165,7 @@ fn unpack(stored: &Value) -> Result<Older<Vec<Recorded>, Vec<Tally>>, String> {
     let unpacked =
         flate2::read::GzDecoder::new(&bytes[..]).take(MOST_UNPACKED_BYTES).read_to_end(&mut json);
     unpacked.map_err(|error| error.to_string())?;
-    let older: Older<_, Vec<Tally>> =
-        serde_json::from_slice(&json).map_err(|error| error.to_string())?;
+    let older: Older = serde_json::from_slice(&json).map_err(|error| error.to_string())?;
     if older.tallies.iter().map(|tally| u64::from(tally.count)).sum::<u64>() > MOST_TALLIED {
         return Err(format!("it counts over {MOST_TALLIED} disruptions"));
     }

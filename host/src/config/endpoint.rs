@@ -81,7 +81,6 @@ fn parse_url(text: &str) -> Result<url::Url, String> {
     }
 }
 
-/// Errors name the variable, so a secret that was pasted in its place must not get that far.
 fn parse_variable(name: &str) -> Result<Credential, &'static str> {
     let is_name = name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if is_name {

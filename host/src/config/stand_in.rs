@@ -4,6 +4,9 @@ use super::{Config, ConfigError, PluginConfig};
 use crate::cluster::{Node, Reason};
 use crate::plan::{Evaluation, Failure, Mode, Plugin, Policy, Registration, Ruling};
 
+/// The name of the stand-in for a whole config.
+pub(crate) const OF_CONFIG: &str = "the config";
+
 /// It is against all that the missing one could be against.
 #[derive(Clone)]
 struct StandIn {
@@ -47,5 +50,5 @@ pub(crate) fn for_config(error: &ConfigError) -> (Config, Plugin) {
     let mut config = Config::default();
     // A command that asks the controller for its config gets one that has the same effect.
     config.settings.shareable_config = Some(r#"{"version":1,"budgets":[{"nodes":"0"}]}"#.into());
-    (config, stand_in("the config", error))
+    (config, stand_in(OF_CONFIG, error))
 }

@@ -32,25 +32,12 @@ pub struct Connection {
     pub only_machines: bool,
     /// Also read `EC2NodeClass`es, for the kubelet's shutdown settings.
     pub node_classes: bool,
-    /// Whether to look for the controller, and to read its history.
-    pub history: HistoryUse,
+    /// Look for no controller, and leave out its history.
+    pub without_history: bool,
     /// Fetch no fact, as a question that runs no plugin can.
     pub without_facts: bool,
     /// The controller's namespace, for a cluster whose Gate names none.
     pub namespace: Option<String>,
-}
-
-/// When the controller's history is read.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum HistoryUse {
-    /// For a planner that has plugins.
-    #[default]
-    IfNeeded,
-    /// Also for one that has none, as to explain a node that is gone.
-    Always,
-    /// Nor is the controller looked for.
-    Never,
 }
 
 #[derive(serde::Deserialize)]
@@ -173,16 +160,14 @@ impl Input {
                 }
             }
         }
-        if connection.history != HistoryUse::Never {
+        if !connection.without_history {
             let found = find_installation(&client, &clock, connection.namespace.as_deref()).await;
             let (namespace, found) = found.map_err(|error| {
                 live(format!("cannot look for the controller at {server}: {}", explain(&error, "")))
             })?;
             self.warnings.extend(found.iter().filter_map(|it| it.wrong_namespace()));
             self.installation = found;
-            if let Some(namespace) = namespace
-                && (self.needs_history || connection.history == HistoryUse::Always)
-            {
+            if let Some(namespace) = namespace {
                 self.read_history(&client, &server, &namespace).await?;
             }
         }

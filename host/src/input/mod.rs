@@ -45,7 +45,7 @@ pub(crate) use error::{Fault, Place, Position};
 pub(crate) use facts::{Item, ObjectList};
 pub(crate) use fields::values_at;
 #[cfg(feature = "kubernetes")]
-pub use live::{Connection, HistoryUse};
+pub use live::Connection;
 pub(crate) use outline::{Content, Outline};
 pub(crate) use piece::{yaml_fault, yaml_options};
 pub use progress::Progress;

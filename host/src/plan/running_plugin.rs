@@ -134,10 +134,10 @@ impl<'a> RunningPlugin<'a> {
                         reason.name()
                     ))),
                     None => {
-                        let opens = answer
-                            .proposed
-                            .iter()
-                            .any(|(reason, _)| node.mark().as_ref() != Some(reason));
+                        let is_its_mark =
+                            |(reason, _): &(Reason, String)| node.mark().as_ref() == Some(reason);
+                        let opens =
+                            !answer.proposed.is_empty() && !answer.proposed.iter().any(is_its_mark);
                         Ok(Answered { answer: answer.proposed, ask_again: answer.ask_again, opens })
                     }
                 }
@@ -206,7 +206,7 @@ impl<'a> RunningPlugin<'a> {
                     let ask_again = answer.ask_again;
                     let answer = weigh(answer, plugin, evaluation, node, reason);
                     let is_under_way = node.is_offered_for(reason) || node.is_leaving();
-                    let opens = matches!(answer, Said::Allows) && !is_under_way;
+                    let opens = !matches!(answer, Said::Denies { .. }) && !is_under_way;
                     Ok(Answered { answer, ask_again, opens })
                 })
             });

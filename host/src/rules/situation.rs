@@ -189,7 +189,8 @@ impl Situation {
             });
             moves.collect()
         };
-        self.moved_at.get_or_init(index).get(workload).copied()
+        let of_cut_entries = self.cluster.record().and_then(|record| record.moved_at.get(workload));
+        self.moved_at.get_or_init(index).get(workload).max(of_cut_entries).copied()
     }
 
     /// Only drift leaves its time on the objects. The controller remembers that of the others.

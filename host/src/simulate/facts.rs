@@ -9,6 +9,8 @@ use foldhash::HashMap;
 use serde_json::{Map, Value, json};
 
 use super::new_nodes::Change;
+use super::starting::{PodKey, key_of};
+use crate::cluster::annotations::LEFT_OUT;
 use crate::cluster::{
     Cluster, Condition, DISRUPTED_TAINT, Fact, FactSource, Kind, Machine, Node, ObjectQuery, Pod,
     Text,
@@ -30,6 +32,8 @@ struct Followed {
     query: ObjectQuery,
     kind: Kind,
     items: ObjectList,
+    /// Where the pods are that have changed. `None` is for one that waits for a node.
+    nodes_of_pods: HashMap<PodKey, Option<Text>>,
     has_changed: bool,
 }
 
@@ -77,18 +81,19 @@ impl<'a> FollowedFacts<'a> {
             }
             self.known.insert(node.name.clone(), node.clone());
         }
+        let pending = &cluster.unbound_pods()[self.unbound_pods..];
+        self.unbound_pods += pending.len();
+        for fact in self.facts.iter_mut().filter(|fact| fact.kind == Kind::Pod) {
+            pending.iter().for_each(|pod| fact.note_pod(pod));
+        }
         for (_, gone) in self.known.extract_if(|name, _| cluster.node(name).is_none()) {
             has_other_nodes = true;
             self.facts.iter_mut().for_each(|fact| fact.note_gone(&gone));
         }
-        let pending = &cluster.unbound_pods()[self.unbound_pods..];
-        self.unbound_pods += pending.len();
-        for fact in &mut self.facts {
-            match fact.kind {
-                Kind::Pod => pending.iter().for_each(|pod| fact.note_pod(pod)),
-                Kind::NodePool if has_other_nodes => fact.note_pools(cluster),
-                _ => {}
-            }
+        for fact in
+            self.facts.iter_mut().filter(|fact| has_other_nodes && fact.kind == Kind::NodePool)
+        {
+            fact.note_pools(cluster);
         }
         for followed in self.facts.iter_mut().filter(|fact| fact.has_changed) {
             followed.has_changed = false;
@@ -114,7 +119,14 @@ impl Followed {
         for item in fact.value.as_ref().ok()?.root().values() {
             items.put(Item::of(&serde_json::from_str(item.json()).ok()?)).ok()?;
         }
-        Some(Self { source: fact.source.clone(), query, kind, items, has_changed: false })
+        Some(Self {
+            source: fact.source.clone(),
+            query,
+            kind,
+            items,
+            nodes_of_pods: HashMap::default(),
+            has_changed: false,
+        })
     }
 
     fn machine_of<'n>(&self, node: &'n Node) -> Option<&'n Machine> {
@@ -155,13 +167,22 @@ impl Followed {
         let Some(machine) = self.machine_of(node) else { return };
         let earlier = before.or(replaced).and_then(|each| self.machine_of(each));
         let mut object = self.item("", &earlier.unwrap_or(machine).name);
+        // A frozen fact has the values that its dump leaves out of the objects.
+        let annotations = Map::from_iter(machine.annotations.iter().map(|(key, value)| {
+            let value = if value == LEFT_OUT {
+                object["metadata"]["annotations"][key].clone()
+            } else {
+                value.into()
+            };
+            (key.into(), value)
+        }));
         set(
             &mut object,
             "metadata",
             json!({
                 "name": machine.name,
                 "labels": machine.labels,
-                "annotations": machine.annotations,
+                "annotations": annotations,
                 "creationTimestamp": machine.created_at,
                 "deletionTimestamp": machine.deleted_at.or(node.deleted_at()),
             }),
@@ -194,14 +215,21 @@ impl Followed {
     }
 
     fn note_gone(&mut self, node: &Node) {
+        for pod in node.pods().iter().filter(|_| self.kind == Kind::Pod) {
+            if self.nodes_of_pods.get(&key_of(pod)).is_none_or(|now_on| *now_on == pod.node_name) {
+                self.items.remove(&(pod.namespace.to_string(), pod.name.to_string()));
+                self.has_changed = true;
+            }
+        }
         if let Some(machine) = self.machine_of(node) {
             self.items.remove(&(String::new(), machine.name.to_string()));
             self.has_changed = true;
         }
     }
 
-    /// A successor keeps its pod's name, so no pod ever leaves the list.
+    /// A successor keeps its pod's name.
     fn note_pod(&mut self, pod: &Pod) {
+        self.nodes_of_pods.insert(key_of(pod), pod.node_name.clone());
         let mut object = self.item(&pod.namespace, &pod.name);
         let ready =
             json!({"type": "Ready", "status": if pod.is_ready() { "True" } else { "False" }});

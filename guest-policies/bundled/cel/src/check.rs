@@ -207,7 +207,7 @@ impl<'a> Checker<'a> {
                 list
             }
             ("value", _) => target.unwrap_or(Shape::Unknown),
-            (INDEX | CONDITIONAL, _) => Shape::Unknown,
+            (INDEX | CONDITIONAL | "dyn", _) => Shape::Unknown,
             _ => return tried,
         };
         tried.map(|_| shape)
@@ -397,6 +397,9 @@ fn is_optional(tree: &IdedExpr) -> bool {
     match &tree.expr {
         Expr::Select(select) => !select.test && is_optional(&select.operand),
         Expr::Call(call) if call.func_name == operators::INDEX => is_optional(&call.args[0]),
+        Expr::Call(call) if call.func_name == operators::CONDITIONAL => {
+            call.args[1..].iter().any(is_optional)
+        }
         Expr::Call(call) => {
             [operators::OPT_INDEX, operators::OPT_SELECT, "lookup"].contains(&&*call.func_name)
         }

@@ -24,13 +24,15 @@ pub fn try_call(
     let mut trial = call.clone();
     let has_value_as_target = shapes.len() > trial.args.len();
     let target = trial.target.as_deref_mut().filter(|_| has_value_as_target);
-    let (mut is_constant, mut has_container) = (true, false);
+    let (mut fails_alike, mut has_container) = (true, false);
     for (operand, shape) in target.into_iter().chain(&mut trial.args).zip(shapes) {
         if evaluate(operand, context).is_ok() {
             continue;
         }
         let Some(sample) = sample(shape) else { return Ok(Shape::Unknown) };
-        (*operand, is_constant) = (sample, false);
+        *operand = sample;
+        // A zone that fails for one time fails for all.
+        fails_alike &= *shape == TIME && call.func_name.starts_with("get");
         has_container |= !shape.is_scalar();
     }
     let is_function = call.func_name.starts_with(|c: char| c.is_ascii_alphabetic());
@@ -38,12 +40,12 @@ pub fn try_call(
         // The sample of a list or a map is empty, and tells nothing of what is in the real one.
         Ok(_) if has_container => Ok(Shape::Unknown),
         Ok(shape) => Ok(shape),
-        Err(error) if is_constant && is_function => Err(error.to_string()),
         Err(error) if is_mistake_of_type(&error) => {
             let operands = Vec::from_iter(shapes.iter().map(Shape::exact_words)).join(" and ");
             let name = call.func_name.trim_matches(['_', '@']);
             Err(format!("{name} cannot be applied to {operands}"))
         }
+        Err(error) if fails_alike && is_function => Err(error.to_string()),
         Err(_) => Ok(Shape::Unknown),
     }
 }

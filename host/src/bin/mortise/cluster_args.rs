@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use mortise::input::{Connection, HistoryUse, Progress};
+use mortise::input::{Connection, Progress};
 use mortise::karpenter::Version;
 use mortise::{Cluster, Config, Input, Planner, Time, example, printable};
 
@@ -169,12 +169,11 @@ impl Arguments {
             input = input.stream("the example's cluster", example::CLUSTER.as_bytes())?;
         } else if self.files.is_empty() {
             let mut connection = self.live.connection();
-            connection.history = match reading {
-                Reading::Plan => HistoryUse::IfNeeded,
-                Reading::Explanation | Reading::Dump | Reading::History => HistoryUse::Always,
-                _ => HistoryUse::Never,
-            };
-            connection.without_facts = connection.history == HistoryUse::Never;
+            connection.without_history = !matches!(
+                reading,
+                Reading::Plan | Reading::Explanation | Reading::Dump | Reading::History
+            );
+            connection.without_facts = connection.without_history;
             connection.only_machines =
                 matches!(reading, Reading::Budgets | Reading::Kubelets | Reading::History);
             connection.node_classes = matches!(

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::Result;
 use mortise::controller::on_call::{Filter, History, RequestState, Status};
 use mortise::controller::{self, Outcome, PauseOptions, RequestOptions, ResumeOptions};
-use mortise::input::{Connection, HistoryUse};
+use mortise::input::Connection;
 use mortise::time::parse_duration;
 use mortise::{Cluster, Duration, Planner, Time, printable};
 
@@ -169,10 +169,9 @@ impl Command {
 }
 
 /// The planner of a controller that is enforcing, or why that cannot be had, and the cluster.
-fn look(mut connection: Connection) -> Result<(Result<Planner, String>, Cluster)> {
+fn look(connection: Connection) -> Result<(Result<Planner, String>, Cluster)> {
     let planner = controller::controller_config(&connection, cache_folder(), true);
     let planner = planner.map(Option::unwrap_or_default).map_err(|error| format!("{error:#}"));
-    connection.history = HistoryUse::Always;
     let input = planner.as_ref().map_or_else(|_| Planner::default().input(), Planner::input);
     Ok((planner, input.live(&connection, |_, _| ())?.finish()?))
 }

@@ -48,7 +48,7 @@ pub(super) struct History {
     stored: Stored,
     packed: Packed,
     /// The last plan of this term is on record.
-    has_last_plan: bool,
+    pub(super) has_last_plan: bool,
     /// Why it could not be read or saved, as a sentence for `status`.
     pub(super) problem: Option<String>,
     /// It existed when it was last read or saved.
@@ -353,11 +353,13 @@ impl History {
         is_enforcing: bool,
         may_yet_go: impl Fn(&Text) -> bool,
     ) -> Vec<Recorded> {
-        self.has_last_plan = round.planned.is_ok();
         let Ok((plan, steering)) = &round.planned else { return Vec::new() };
         self.note_downtime(steering.situation.now);
         let watched_until = self.watched_until.filter(|_| !self.is_back_at(steering.situation.now));
         self.record_mut().memory.clone_from(&steering.memory);
+        // A day at a time, so that it is seldom a write of its own.
+        let expiry = plan.at.date_naive() - WORKLOADS_KEPT_FOR;
+        self.record_mut().moved_at.retain(|_, time| time.date_naive() >= expiry);
         let entries = &mut self.record_mut().disruptions;
         let mut begun = recording::note_nodes(
             entries,
@@ -369,8 +371,6 @@ impl History {
         begun.extend(recording::note_events(entries, &round.cluster, plan.at));
         entries.sort_by(|a, b| (a.started_at, &a.claim).cmp(&(b.started_at, &b.claim)));
         details::note(entries, (&steering.situation, &plan.nodes), watched_until);
-        // A day at a time, so that it is seldom a write of its own.
-        let expiry = plan.at.date_naive() - WORKLOADS_KEPT_FOR;
         entries
             .iter_mut()
             .take_while(|each| each.started_at.date_naive() < expiry)

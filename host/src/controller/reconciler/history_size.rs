@@ -1,7 +1,7 @@
 //! Makes the history fit its ConfigMap.
 //!
 //! The oldest entries give way first: their workloads, then their details, and at last all but their
-//! number. So no rate limit ever counts too few, and a cut is never a gap.
+//! number. Each workload's latest move is kept. So no limit ever counts too few, and a cut is never a gap.
 
 use std::collections::BTreeMap;
 
@@ -31,6 +31,7 @@ pub(super) fn fit(record: &mut Record, packed: &mut Packed) {
     }
     *packed = Packed::default();
     if record.tallies.is_empty()
+        && record.moved_at.is_empty()
         && record.disruptions.len() <= MOST_UNPACKED
         && fits(record, packed)
     {
@@ -57,14 +58,20 @@ fn settled(entries: &[Recorded]) -> usize {
 
 /// `excess` is its size as a multiple of what fits. Says whether anything was left to cut.
 fn cut(record: &mut Record, excess: f64) -> bool {
+    let mut moves = Vec::new();
+    for entry in older_half(&mut record.disruptions, |entry| entry.workloads.is_some()) {
+        moves.push((entry.workloads.take().unwrap_or_default(), entry.started_at));
+    }
+    for (workloads, time) in &moves {
+        workloads.iter().for_each(|workload| record.note_move(workload.clone(), *time));
+    }
+    if !moves.is_empty() {
+        return true;
+    }
     let entries = &mut record.disruptions;
-    if cut_half(entries, |entry| entry.workloads.is_some(), |entry| entry.workloads = None)
-        || cut_half(
-            entries,
-            |entry| entry.details != Details::default(),
-            |entry| entry.details = Details::default(),
-        )
-    {
+    let detailed = older_half(entries, |entry| entry.details != Details::default());
+    if !detailed.is_empty() {
+        detailed.into_iter().for_each(|entry| entry.details = Details::default());
         return true;
     }
     let share = (1.0 - 1.0 / excess).max(0.02);
@@ -87,18 +94,26 @@ fn cut(record: &mut Record, excess: f64) -> bool {
         }
         return true;
     }
-    !std::mem::take(&mut record.memory.reasons_since).is_empty()
+    !std::mem::take(&mut record.memory.reasons_since).is_empty() || forget_older_moves(record)
 }
 
-/// Takes something from the older half of the finished entries that have it, or from all of a few.
-fn cut_half(entries: &mut [Recorded], has: fn(&Recorded) -> bool, take: fn(&mut Recorded)) -> bool {
+/// Of the finished entries that have something. A few are not halved, since each cut is packed anew.
+fn older_half(entries: &mut [Recorded], has: fn(&Recorded) -> bool) -> Vec<&mut Recorded> {
     let mut having =
         Vec::from_iter(entries.iter_mut().filter(|entry| !entry.may_change() && has(entry)));
     if having.len() > MOST_UNPACKED * 4 {
         having.truncate(having.len() / 2);
     }
-    having.iter_mut().for_each(|entry| take(entry));
-    !having.is_empty()
+    having
+}
+
+/// Says whether there were any.
+fn forget_older_moves(record: &mut Record) -> bool {
+    let mut times = Vec::from_iter(record.moved_at.values().copied());
+    times.sort_unstable();
+    let Some(middle) = times.get(times.len() / 2) else { return false };
+    record.moved_at.retain(|_, time| *time > *middle);
+    true
 }
 
 /// Makes one tally of those that are alike and end in the same span of time.
@@ -175,8 +190,18 @@ mod tests {
         assert!(read.disruptions.len() >= 20_000 && counted > 0, "{}", read.disruptions.len());
         assert_eq!(read.disruptions.len() + counted as usize, 30_000);
         assert_eq!((read.gap_until, read.known_since), (None, before.known_since));
+        let last = before.disruptions.last().unwrap();
+        assert_eq!(read.moved_at[&last.workloads.as_ref().unwrap()[0]], last.started_at);
         // A copy from before the cut brings back nothing that is counted.
         assert_eq!(read.clone().merge(before).disruptions.len(), read.disruptions.len());
+    }
+
+    #[test]
+    fn a_drain_that_outlasts_a_cut_outlasts_a_merge() {
+        let mut record = history(2);
+        let until = record.disruptions[1].started_at;
+        record.tallies.push(Tally { pool: None, reason: None, zone: None, until, count: 1 });
+        assert_eq!(record.clone().merge(record.clone()), record);
     }
 
     #[test]

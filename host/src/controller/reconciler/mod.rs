@@ -539,6 +539,7 @@ impl Reconciler {
     }
 
     fn record(&mut self, now: Instant, round: &Round) {
+        self.history.has_last_plan = round.planned.is_ok();
         let Ok((_, steering)) = &round.planned else { return };
         // The store knows of writes that the plan's snapshot does not. A claim that it no longer has
         // may have gone on its permit.

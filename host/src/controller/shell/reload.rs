@@ -1,5 +1,6 @@
 //! Loads the config and its plugins again when their files change, and times the plugins.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -12,7 +13,9 @@ use crate::cluster::{Node, Reason};
 use crate::config::{Config, ConfigError, stand_in};
 use crate::controller::reconciler::Input;
 use crate::karpenter::Version;
-use crate::plan::{Evaluation, Failure, Policy, Proposals, Rating, Registration, Ruling, Usage};
+use crate::plan::{
+    Evaluation, Failure, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage,
+};
 use crate::planner::Planner;
 use crate::text::printable;
 
@@ -102,7 +105,7 @@ impl ConfigSource {
             metrics,
             in_force,
             tried,
-            missing: Vec::new(),
+            missing: BTreeMap::new(),
             retry: None,
         };
         reloader.adopt(config, &first);
@@ -118,15 +121,15 @@ struct Reloader {
     in_force: Arc<InForce>,
     /// The files as they were at the last load.
     tried: Fingerprint,
-    /// The names of the stand-ins that are in force.
-    missing: Vec<Arc<str>>,
+    /// The stand-ins that are in force, by name, each with why it is needed.
+    missing: BTreeMap<Arc<str>, String>,
     /// After a failure: since when it waits, and for how long.
     retry: Option<(Instant, Duration)>,
 }
 
-fn stand_ins(planner: &Planner) -> Vec<Arc<str>> {
-    let missing = planner.plugins.iter().filter(|plugin| plugin.load_error.is_some());
-    missing.map(|plugin| plugin.name.clone()).collect()
+fn stand_ins(planner: &Planner) -> BTreeMap<Arc<str>, String> {
+    let missing = |plugin: &Plugin| Some((plugin.name.clone(), plugin.load_error.clone()?));
+    planner.plugins.iter().filter_map(missing).collect()
 }
 
 impl Reloader {
@@ -140,7 +143,7 @@ impl Reloader {
             if seen != before || seen == self.tried && !is_retry_due {
                 continue;
             }
-            let loaded = self.source.load(&self.metrics, !self.missing.is_empty());
+            let loaded = self.load();
             if self.source.fingerprint() != seen {
                 continue;
             }
@@ -161,12 +164,26 @@ impl Reloader {
                     Ok(planner)
                 }
                 Err(error) => {
-                    tracing::error!(error = %printable(&error.to_string()), "the config cannot be loaded, so the last good one stays in force");
+                    tracing::error!(error = %printable(&error), "the config cannot be loaded, so the last good one stays in force");
                     self.note_outcome(false);
-                    Err(error.to_string())
+                    Err(error)
                 }
             };
             drop(self.sender.blocking_send(Input::Reconfigured(news)));
+        }
+    }
+
+    /// What has loaded once is never given up for a stand-in.
+    fn load(&self) -> Result<(Config, Planner), String> {
+        let loaded = self.source.load(&self.metrics, !self.missing.is_empty());
+        let (config, planner) = loaded.map_err(|error| error.to_string())?;
+        let has_no_config = self.missing.contains_key(stand_in::OF_CONFIG);
+        match stand_ins(&planner)
+            .into_iter()
+            .find(|(name, _)| !has_no_config && !self.missing.contains_key(name))
+        {
+            Some((_, error)) => Err(error),
+            None => Ok((config, planner)),
         }
     }
 

@@ -669,3 +669,14 @@ fn a_downtime_begins_with_the_last_sign_of_life() {
     let [downtime] = Record::of_config_map(&stored).unwrap().downtimes[..] else { panic!() };
     assert!((0..=4).contains(&(killed_at - downtime.from).num_seconds()), "{downtime:?}");
 }
+
+#[test]
+fn a_leader_that_cannot_plan_is_not_watching() {
+    let mut world = World::enforcing(1);
+    let broken_at = world.wait(10).time();
+    world.edit(Kind::NodePool, "a", json!({"spec": {"disruption": {"consolidateAfter": "soon"}}}));
+    let lease = world.wait(60).server.lease.take().unwrap();
+    let watched_until: crate::time::Time =
+        lease.metadata.annotations.unwrap()["mortise/watched-until"].parse().unwrap();
+    assert!((0..=3).contains(&(broken_at - watched_until).num_seconds()), "{watched_until}");
+}

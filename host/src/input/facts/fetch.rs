@@ -129,8 +129,9 @@ impl Fetcher {
             let certificates = reqwest::Certificate::from_pem_bundle(pem.as_bytes())
                 .ok()
                 .filter(|all| !all.is_empty());
-            builder = builder
-                .tls_certs_only(certificates.ok_or(format!("{place} has no certificate in PEM"))?);
+            builder = builder.tls_certs_only(
+                certificates.ok_or(format!("for its CA, {place} has no certificate in PEM"))?,
+            );
         } else if endpoint.url.scheme() == "http" {
             // An image may have no certificates of its own, and loading none is an error.
             builder = builder.tls_certs_only([]);

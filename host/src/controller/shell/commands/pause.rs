@@ -131,11 +131,8 @@ impl Session<'_> {
 
     /// Reads the nodes. Where no controller keeps the Gate, this tells it how Karpenter starts.
     async fn follow_karpenter(&mut self) -> Result<Cluster> {
-        let connection = Connection {
-            only_machines: true,
-            history: crate::input::HistoryUse::Never,
-            ..self.connection.clone()
-        };
+        let connection =
+            Connection { only_machines: true, without_history: true, ..self.connection.clone() };
         let read = || Planner::default().input().live(&connection, |_, _| ())?.finish();
         let cluster = read()?;
         let is_kept = |gate: &Gate| gate.namespace.is_some() && !gate.is_released;
