@@ -15,6 +15,11 @@ fn these_are_true_as_in_kubernetes() {
         r#"(timestamp("2027-01-01T01:00:00+05:00") + duration("1h")).getFullYear() == 2026"#,
         r#"dyn(node.name) != 1 && (true ? node.?labels : node.?annotations).orValue({}).size() > 0"#,
         r#"now.getHours("Europe/Berlin") == 13"#,
+        r#"["1000m", "1.0", "1.5Gi"].all(q, !quantity(q).isInteger()) && ["1", "1.5k", "2Gi"].all(q, quantity(q).isInteger())"#,
+        r#"node.allocatable.cpu.isInteger() && !isSemver("1.2-rc", true) && isSemver("v1.2", true)"#,
+        r#"string(1000000.0) == "1e+06" && string(0.000015) == "1.5e-05" && string(100000.0) == "100000""#,
+        r#"string(timestamp("2027-03-10T12:00:00+02:00")) == "2027-03-10T12:00:00+02:00" && string(1) == "1""#,
+        r#"!"\u000b".matches(r"\s") && "a b".matches(r"^[[:alpha:]\s]+$") && "] ".matches(r"^[]]\s$")"#,
         r#"duration("90m").getMinutes() == 90"#,
         r#"[1, 2, 1].indexOf(1) == 0 && [1, 2, 1].lastIndexOf(1) == 2 && ["a"].indexOf("b") == -1"#,
         r#"node.reasons.indexOf("Drifted") == 0"#,
@@ -48,6 +53,11 @@ fn what_would_fail_on_every_node_is_refused_at_load() {
         (r#"node.pods.exists(p, p.priority.contains("a"))"#, "contains cannot be applied"),
         (r#"node.name == string(int("one"))"#, "int"),
         (r#"now.getHours("Europe/Berln") == 1"#, "Europe/Berln"),
+        (r#"node.labels[?"a"].startsWith("b")"#, "applied to an optional value"),
+        (r#"node.name in node.pods"#, "only a pod can be"),
+        (r#"node.labels[0] == "a""#, "only a string can be"),
+        (r#"node.pods.join(",") == """#, "a list that holds a pod"),
+        (r#"node.name.matches("[" + "a")"#, "is not a pattern"),
         (r#"[1][2] == 1"#, "out of bounds"),
     ] {
         assert_has(&vetoing(&[rule]).error(), &["mortise.yaml:", complaint]);

@@ -7,6 +7,14 @@ fn scenario() -> Scenario {
 }
 
 #[test]
+fn an_error_has_no_password_of_a_registry() {
+    let error = cluster![pool("general")]
+        .config("plugins: [{name: a, use: 'oci://me:hunter2@127.0.0.1:9/a:b'}]")
+        .error();
+    assert!(error.contains("127.0.0.1:9") && !error.contains("hunter2"), "{error}");
+}
+
+#[test]
 fn each_mistake_names_its_line_and_the_nearest_spelling() {
     let plugin = |rest: &str| format!("plugins:\n- name: p\n  use: builtin:max-age\n  {rest}");
     for (config, expected) in [

@@ -45,6 +45,7 @@ fn a_history_whose_updates_are_refused_comes_first_in_status() {
     site.api.patch(CONFIG_MAP, &json!({"immutable": true}));
     site.api.annotate(POOLS, "general", "karpenter.sh/nodepool-hash", Some("2"));
     eventually("status tells of it", || first_problem(site).contains("cannot save its history"));
+    assert_has(&site.on_call("explain n00").ok(), &["the controller cannot keep its history"]);
 
     site.api.call("DELETE", CONFIG_MAP, &Value::Null).unwrap();
     eventually("it is over", || {

@@ -139,3 +139,61 @@ fn through_a_broken_config_and_a_plugin_that_starts_to_trap() {
         });
     });
 }
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+#[cfg(target_os = "linux")]
+fn a_fact_takes_at_most_five_times_its_json() {
+    let joined =
+        |count, item: &dyn Fn(usize) -> String| Vec::from_iter((0..count).map(item)).join(",");
+    let vector = |samples| {
+        format!(r#"{{"status":"success","data":{{"resultType":"vector","result":[{samples}]}}}}"#)
+    };
+    let sample =
+        |labels: String| format!(r#"{{"metric":{{{labels}}},"value":[1804680000.5,"1"]}}"#);
+    let series = |n| sample(format!(r#""pod":"web-{n}","namespace":"shop","__name__":"up""#));
+    let shapes = [
+        ("prometheus", vector(joined(160_000, &series))),
+        ("prometheus", vector(sample(joined(1_000_000, &|n| format!(r#""l{n}":"1""#))))),
+        ("http", format!("{{{}}}", joined(1_300_000, &|n| format!(r#""k{n:x}":1"#)))),
+        ("http", format!("[{}]", joined(1_400_000, &|n| format!(r#"{{"a":{}}}"#, n % 999)))),
+    ];
+    let stage = Stage::outdated(1, "plugins: []");
+    let peak_bytes = |kind: &str, body: &str| {
+        let source = Source::start();
+        let every = if body.len() < 100 { "1s" } else { "10s" };
+        let query = if kind == "http" { "" } else { ", query: up" };
+        stage.site.reconfigure(&format!(
+            "facts: [{{name: it, {kind}: {{url: '{}'{query}}}, every: {every}, maxAge: 1h, timeout: 1m}}]\n\
+             plugins: [{{name: rules, use: 'builtin:cel', allowFacts: [it], settings: {{vetoes: [{{when: 'type(facts.it) == string'}}]}}}}]",
+            source.url
+        ));
+        // Each answer differs from the last, so that two values are held at once.
+        source.reply("/", "200 OK", body);
+        let mut controller = stage.site.start(&[]);
+        for round in 1..=3 {
+            eventually("it has asked", || source.requests().matches("GET ").count() >= round);
+            source.reply(
+                "/",
+                "200 OK",
+                &body.replacen("1}", "2}", round).replacen("\"1\"", "\"2\"", round),
+            );
+        }
+        eventually("it has the fact", || controller.metric("fact_available") == Some(1.0));
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", controller.process.id())).unwrap();
+        controller.stop();
+        let peak = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"))
+            .unwrap();
+        peak.parse::<usize>().unwrap() * 1024
+    };
+    // The first start compiles the plugin.
+    let baseline = peak_bytes("http", "[]").min(peak_bytes("http", "[]"));
+    for (kind, body) in shapes {
+        let times = peak_bytes(kind, &body).saturating_sub(baseline) as f64 / body.len() as f64;
+        println!("{kind}, {} MB: {times:.1} times", body.len() / 1_000_000);
+        assert!(times <= 5.0, "{kind}: {times:.1} times {}", &body[..80]);
+    }
+}

@@ -16,6 +16,7 @@ fn a_bad_config_closes_everything_until_it_is_mended() {
     eventually("it is held", || site.held().len() == 1);
     assert!(!site.may_drift("claim-n00"));
     assert_has(&problems(site), &["cannot load the config", "did you mean"]);
+    assert_has(&site.on_call("explain n00 --controller-config").ok(), &["config-not-loaded"]);
     assert_eq!(controller.metric("config_valid"), Some(0.0));
 
     site.reconfigure("plugins: []");

@@ -1,30 +1,24 @@
-//! A fact's JSON, kept as text. A tree of `serde_json::Value` takes up to a hundred times the room.
-//!
-//! The text is canonical: it has no white space, and each object has its keys once and in order. So
-//! a plan does not depend on how a source writes its JSON, and a value ends where the next begins.
+//! A fact's value, and the way to its parts. It is kept as text, since a tree takes up to a hundred times the room.
 
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use foldhash::HashMap;
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::canonical::{Canonical, length_of_first, reserve, text_of};
+
 /// A shorter list or object is scanned each time, which is quicker than to look it up.
 const INDEXED_FROM_BYTES: usize = 256;
-
-/// JSON in the canonical form. It can be read from any format that serde reads.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Canonical(String);
 
 #[derive(Debug)]
 pub(crate) struct FactValue {
     json: Canonical,
     /// By its offset, the offsets within each long list or object that has been looked into.
-    indexes: RwLock<HashMap<usize, Arc<[u32]>>>,
+    indexes: RwLock<HashMap<usize, Arc<Vec<u32>>>>,
     /// By `namespace/name`, in a list of objects.
     places: OnceLock<HashMap<Box<str>, u32>>,
     /// Only for a native policy, which is promised a tree.
@@ -48,40 +42,6 @@ pub(crate) enum Shape<'a> {
     Object { length: usize },
 }
 
-impl Canonical {
-    pub(crate) fn of(value: &Value) -> Self {
-        // Reading a tree cannot fail.
-        Self::deserialize(value).unwrap_or_else(|_| Self("null".into()))
-    }
-
-    pub(crate) fn list<'a>(items: impl Iterator<Item = &'a Self> + Clone) -> Self {
-        let mut text =
-            String::with_capacity(items.clone().map(|item| item.0.len() + 1).sum::<usize>() + 2);
-        text.push('[');
-        for item in items {
-            text.push_str(&item.0);
-            text.push(',');
-        }
-        Self(close(text, ']'))
-    }
-
-    pub(crate) fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub(crate) fn to_tree(&self) -> Value {
-        serde_json::from_str(&self.0).unwrap_or_default()
-    }
-}
-
-fn close(mut text: String, bracket: char) -> String {
-    if text.ends_with(',') {
-        text.pop();
-    }
-    text.push(bracket);
-    text
-}
-
 impl FactValue {
     pub(crate) fn new(json: Canonical) -> Arc<Self> {
         Arc::new(Self {
@@ -97,7 +57,7 @@ impl FactValue {
     }
 
     pub(crate) fn root(&self) -> Part<'_> {
-        Part { fact: self, text: &self.json.0 }
+        Part { fact: self, text: self.json.as_str() }
     }
 
     pub(crate) fn tree(&self) -> &Value {
@@ -112,7 +72,7 @@ impl FactValue {
                     |pointer| item.pointer(pointer).and_then(Part::as_text).unwrap_or_default();
                 format!("{}/{}", text("/metadata/namespace"), text("/metadata/name")).into()
             };
-            let items = self.root().values().filter(|_| self.json.0.starts_with('['));
+            let items = self.root().values().filter(|_| self.json.as_str().starts_with('['));
             items.map(key).zip(0..).collect()
         };
         self.places.get_or_init(index).get(&*format!("{namespace}/{name}")).copied()
@@ -127,7 +87,7 @@ impl<'a> Part<'a> {
     pub(crate) fn shape(self) -> Shape<'a> {
         match self.text.as_bytes().first() {
             Some(b'[') => Shape::List { length: self.offsets().len() },
-            Some(b'{') => Shape::Object { length: self.offsets().len() / 2 },
+            Some(b'{') => Shape::Object { length: self.offsets().len() },
             Some(b'"') => self.as_text().map_or(Shape::Null, Shape::Text),
             Some(b't' | b'f') => Shape::Bool(self.text == "true"),
             _ => self.text.parse().map_or(Shape::Null, Shape::Number),
@@ -157,48 +117,47 @@ impl<'a> Part<'a> {
             let is_plain = step == "0" || !step.starts_with(['0', '+']);
             return self.child(&offsets, step.parse().ok().filter(|_| is_plain)?);
         }
-        let (members, _) = offsets.as_chunks::<2>();
-        let key_of =
-            |[key, value]: &[u32; 2]| text_of(&self.text[*key as usize..*value as usize - 1]);
-        let found = members.binary_search_by(|member| key_of(member).as_deref().cmp(&Some(step)));
-        self.child(&offsets, found.ok()? * 2 + 1)
+        let key_at = |offset: &u32| key_in(&self.text[*offset as usize..]);
+        let found =
+            offsets.binary_search_by(|offset| text_of(key_at(offset)).as_deref().cmp(&Some(step)));
+        self.child(&offsets, found.ok()?)
     }
 
     /// The items of a list, or the values of an object.
     pub(crate) fn values(self) -> impl Iterator<Item = Self> {
-        let (offsets, has_keys) = (self.offsets(), usize::from(self.text.starts_with('{')));
-        (has_keys..offsets.len())
-            .step_by(1 + has_keys)
-            .filter_map(move |place| self.child(&offsets, place))
+        let offsets = self.offsets();
+        (0..offsets.len()).filter_map(move |place| self.child(&offsets, place))
     }
 
     pub(crate) fn keys(self) -> impl Iterator<Item = Cow<'a, str>> {
         let offsets = if self.text.starts_with('{') { self.offsets() } else { Arc::default() };
         (0..offsets.len())
-            .step_by(2)
-            .filter_map(move |place| self.child(&offsets, place)?.as_text())
+            .filter_map(move |place| text_of(key_in(&self.text[offsets[place] as usize..])))
     }
 
     fn child(self, offsets: &[u32], place: usize) -> Option<Self> {
-        let start = *offsets.get(place)? as usize;
-        // A comma, a colon or the closing bracket follows it.
+        let mut start = *offsets.get(place)? as usize;
+        if self.text.starts_with('{') {
+            start += key_in(&self.text[start..]).len() + ":".len();
+        }
+        // A comma or the closing bracket follows it.
         let end = offsets.get(place + 1).map_or(self.text.len(), |next| *next as usize) - 1;
         Some(Self { text: self.text.get(start..end)?, ..self })
     }
 
-    /// Where each item begins, or each key and its value in turn. A scalar has none.
-    fn offsets(self) -> Arc<[u32]> {
+    /// Where each item or member begins. A scalar has none.
+    fn offsets(self) -> Arc<Vec<u32>> {
         if !self.text.starts_with(['[', '{']) {
             return Arc::default();
         }
         let scan = || {
             let mut parser = serde_json::Deserializer::from_str(self.text);
-            Arc::from(parser.deserialize_any(Offsets(self.text)).unwrap_or_default())
+            Arc::new(parser.deserialize_any(Offsets(self.text)).unwrap_or_default())
         };
         if self.text.len() < INDEXED_FROM_BYTES {
             return scan();
         }
-        let (indexes, own) = (&self.fact.indexes, offset_in(&self.fact.json.0, self.text));
+        let (indexes, own) = (&self.fact.indexes, offset_in(self.fact.json.as_str(), self.text));
         if let Some(known) = indexes.read().unwrap_or_else(PoisonError::into_inner).get(&own) {
             return known.clone();
         }
@@ -211,14 +170,9 @@ impl<'a> Part<'a> {
     }
 }
 
-/// The text that a JSON string stands for.
-fn text_of(json: &str) -> Option<Cow<'_, str>> {
-    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-    if inner.contains('\\') {
-        serde_json::from_str(json).ok().map(Cow::Owned)
-    } else {
-        Some(inner.into())
-    }
+/// The key that a member begins with, as JSON.
+fn key_in(member: &str) -> &str {
+    &member[..length_of_first(member.as_bytes())]
 }
 
 fn offset_in(whole: &str, part: &str) -> usize {
@@ -245,6 +199,7 @@ impl<'de> Visitor<'de> for Offsets<'de> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<u32>, A::Error> {
         let mut offsets = Vec::new();
         while let Some(item) = list.next_element()? {
+            reserve(&mut offsets, 1);
             offsets.push(self.of(item));
         }
         Ok(offsets)
@@ -252,121 +207,11 @@ impl<'de> Visitor<'de> for Offsets<'de> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Vec<u32>, A::Error> {
         let mut offsets = Vec::new();
-        while let Some((key, value)) = object.next_entry()? {
-            offsets.extend([self.of(key), self.of(value)]);
+        while let Some((key, IgnoredAny)) = object.next_entry()? {
+            reserve(&mut offsets, 1);
+            offsets.push(self.of(key));
         }
         Ok(offsets)
-    }
-}
-
-impl Serialize for Canonical {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let raw: &RawValue = serde_json::from_str(&self.0).map_err(serde::ser::Error::custom)?;
-        raw.serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Canonical {
-    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        let mut bytes = Vec::new();
-        Writer(&mut bytes).deserialize(parser)?;
-        bytes.shrink_to_fit();
-        String::from_utf8(bytes).map(Self).map_err(de::Error::custom)
-    }
-}
-
-/// Appends one value in the canonical form.
-struct Writer<'a>(&'a mut Vec<u8>);
-
-/// Where a member of an object is in what has been written: its key, its value, and its end.
-type Member = [usize; 3];
-
-impl Writer<'_> {
-    fn scalar<E: de::Error>(self, value: impl Serialize) -> Result<(), E> {
-        serde_json::to_writer(self.0, &value).map_err(E::custom)
-    }
-
-    fn close(self, bracket: u8) {
-        self.0.pop_if(|last| *last == b',');
-        self.0.push(bracket);
-    }
-
-    /// Each member ends with a comma. Of two with one key, the later counts.
-    fn sort(&mut self, mut members: Vec<Member>) {
-        let Some(&[start, ..]) = members.first() else { return };
-        let key = |[key, value, _]: &Member| {
-            str::from_utf8(&self.0[*key..value - 1]).ok().and_then(text_of)
-        };
-        if members.is_sorted_by(|a, b| key(a) < key(b)) {
-            return;
-        }
-        members.reverse();
-        members.sort_by(|a, b| key(a).cmp(&key(b)));
-        members.dedup_by(|a, b| key(a) == key(b));
-        let unsorted = self.0.split_off(start);
-        for [key, _, end] in members {
-            self.0.extend_from_slice(&unsorted[key - start..end - start]);
-        }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Writer<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
-        parser.deserialize_any(self)
-    }
-}
-
-macro_rules! scalars {
-    ($($method:ident($type:ty)),*) => {$(
-        fn $method<E: de::Error>(self, value: $type) -> Result<(), E> {
-            self.scalar(value)
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Writer<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON value")
-    }
-
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
-        self.scalar(())
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<(), E> {
-        self.scalar(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        self.0.push(b'[');
-        while list.next_element_seed(Writer(self.0))?.is_some() {
-            self.0.push(b',');
-        }
-        self.close(b']');
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<(), A::Error> {
-        let mut members = Vec::new();
-        self.0.push(b'{');
-        while let Some(key) = object.next_key::<String>()? {
-            let start = self.0.len();
-            Writer(self.0).scalar(key)?;
-            self.0.push(b':');
-            let value = self.0.len();
-            object.next_value_seed(Writer(self.0))?;
-            self.0.push(b',');
-            members.push([start, value, self.0.len()]);
-        }
-        self.sort(members);
-        self.close(b'}');
-        Ok(())
     }
 }
 

@@ -83,6 +83,11 @@ impl Cluster {
         self.installation().is_some_and(|found| found.leader.is_none())
     }
 
+    /// Whether its leader has said that it cannot read or save the history, and so opens nothing.
+    pub(crate) fn has_stalled_controller(&self) -> bool {
+        self.installation().is_some_and(|found| found.problem.is_some())
+    }
+
     /// Whether a controller runs or, where that cannot be seen, has written what only a config calls for.
     pub(crate) fn shows_controller(&self) -> bool {
         let is_paused = || !self.pause_records().is_empty();

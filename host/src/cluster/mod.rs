@@ -2,6 +2,7 @@
 
 pub(crate) mod annotations;
 mod assembly;
+pub(crate) mod canonical;
 mod editing;
 mod event;
 mod evidence;
@@ -40,13 +41,14 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 pub(crate) use assembly::Objects;
+pub(crate) use canonical::Canonical;
 pub use event::Interruption;
 pub(crate) use event::{Event, Mention, Notice, Report, ShiftChange, Topic};
 pub(crate) use fact::Fact;
 pub(crate) use fact_source::{
     Authorization, Credential, Endpoint, FactOrigin, FactSource, ObjectQuery,
 };
-pub(crate) use fact_value::{Canonical, FactValue, Part, Shape};
+pub(crate) use fact_value::{FactValue, Part, Shape};
 pub(crate) use fields::{Field, FieldValues, Pointer, Step};
 pub(crate) use gate::{Bound, Gate, GateObject, GateReason, Permit};
 pub(crate) use indexes::Domains;

@@ -44,12 +44,12 @@ impl ConfigError {
     }
 }
 
-/// An error reaches the log and `status`, and a URL may hold a key wherever in the config it stands.
+/// An error reaches the log and `status`, and a URL may hold a key or a password wherever in the config it stands.
 fn without_url_paths(cause: &str) -> String {
     static URL: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r#"(https?://)(?:[^\s/"]*@)?([^\s/?#"]*)(?:[/?#][^\s"]*[^\s".,:;)])?"#).ok()
+        Regex::new(r#"(https?://)(?:[^\s/"]*@)?([^\s/?#"]*)(?:[/?#][^\s"]*[^\s".,:;)])?|(\w+://)[^\s/"]*@"#).ok()
     });
-    URL.as_ref().map_or(cause.into(), |url| url.replace_all(cause, "$1$2").into())
+    URL.as_ref().map_or(cause.into(), |url| url.replace_all(cause, "$1$2$3").into())
 }
 
 impl fmt::Display for ConfigError {

@@ -86,14 +86,20 @@ fn load(
         .weight(config.weight))
 }
 
-/// Each text, and each part of one that is in quotes, as in a CEL rule.
+/// Each text and, as in a CEL rule, each part of one that is in quotes or follows `annotations.`.
 fn possible_keys(settings: &Entry) -> Vec<String> {
-    settings
-        .texts()
-        .iter()
-        .flat_map(|(_, text)| text.split(['"', '\'']))
-        .map(String::from)
-        .collect()
+    let mut keys = Vec::new();
+    for (_, text) in settings.texts() {
+        keys.extend(text.split(['"', '\'']).map(String::from));
+        for rest in text.split("annotations.").skip(1) {
+            let name = rest
+                .trim_start_matches('?')
+                .chars()
+                .take_while(|c| c.is_alphanumeric() || *c == '_');
+            keys.push(name.collect());
+        }
+    }
+    keys
 }
 
 /// A misspelt reason in a veto or a budget would hold nothing, in silence.

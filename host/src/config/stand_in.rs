@@ -1,17 +1,19 @@
 //! What a controller runs with while its config, or a plugin of it, cannot be loaded.
 
+use serde_json::json;
+
 use super::{Config, ConfigError, PluginConfig};
 use crate::cluster::{Node, Reason};
 use crate::plan::{Evaluation, Failure, Mode, Plugin, Policy, Registration, Ruling};
+
+const MESSAGE: &str = "the controller cannot load it; `mortise status` says why";
 
 /// The name of the stand-in for a whole config.
 pub(crate) const OF_CONFIG: &str = "the config";
 
 /// It is against all that the missing one could be against.
 #[derive(Clone)]
-struct StandIn {
-    message: String,
-}
+struct StandIn;
 
 impl Policy for StandIn {
     fn registration(&self) -> Registration {
@@ -25,14 +27,13 @@ impl Policy for StandIn {
         _: &Reason,
         ruling: &mut Ruling,
     ) -> Result<(), Failure> {
-        ruling.deny(&self.message, None);
+        ruling.deny(MESSAGE, None);
         Ok(())
     }
 }
 
 fn stand_in(name: &str, error: &ConfigError) -> Plugin {
-    let message = "it cannot be loaded; `mortise status` says why".into();
-    Plugin { load_error: Some(error.to_string()), ..Plugin::new(name, StandIn { message }) }
+    Plugin { load_error: Some(error.to_string()), ..Plugin::new(name, StandIn) }
 }
 
 /// In shadow mode it holds nothing, as the plugin would not.
@@ -49,6 +50,11 @@ pub(super) fn for_plugin(config: &PluginConfig, error: &ConfigError) -> Plugin {
 pub(crate) fn for_config(error: &ConfigError) -> (Config, Plugin) {
     let mut config = Config::default();
     // A command that asks the controller for its config gets one that has the same effect.
-    config.settings.shareable_config = Some(r#"{"version":1,"budgets":[{"nodes":"0"}]}"#.into());
+    let reasons = Reason::BUDGETED.map(|reason| reason.to_string());
+    let veto = json!({"when": "true", "reasons": reasons, "message": MESSAGE});
+    let plugin =
+        json!({"name": "config-not-loaded", "use": "builtin:cel", "settings": {"vetoes": [veto]}});
+    config.settings.shareable_config =
+        Some(json!({"version": 1, "plugins": [plugin]}).to_string().into());
     (config, stand_in(OF_CONFIG, error))
 }

@@ -31,7 +31,8 @@ pub(super) fn without_controller(
         () if node.why_held().is_some() => (&node.name, Undone::Hold),
         () => return None,
     };
-    Some(Blocker::NoController { by: by.clone(), undone })
+    let is_stalled = evaluation.cluster().has_stalled_controller();
+    Some(Blocker::NoController { by: by.clone(), undone, is_stalled })
 }
 
 /// A plugin that cannot be run here has left its last word on the nodes that it holds.

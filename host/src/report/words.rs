@@ -195,9 +195,10 @@ impl Display for Blocker {
                 f.write_str("the API server refuses mortise's writes to it, so other nodes go first")
             }
             Self::Paused { pause, .. } => write!(f, "its pool is {pause}"),
-            Self::NoController { undone, .. } => write!(
+            Self::NoController { undone, is_stalled, .. } => write!(
                 f,
-                "no controller is enforcing, so {}",
+                "{}, so {}",
+                if *is_stalled { "the controller cannot keep its history" } else { "no controller is enforcing" },
                 match undone {
                     Undone::Hold => "mortise's hold on it stays",
                     Undone::Gate => "mortise's gate has no permit for it",

@@ -89,8 +89,9 @@ pub enum Blocker {
     Paused { pool: Arc<str>, pause: Arc<Pause> },
     /// No controller is enforcing, so a hold of mortise's stays, no permit is given, or a request
     /// is not carried out. `by` is the node or the pool. Only a live cluster shows this.
+    /// With `is_stalled`, one runs and lets no node go, since it cannot read or save its history.
     #[non_exhaustive]
-    NoController { by: Arc<str>, undone: Undone },
+    NoController { by: Arc<str>, undone: Undone, is_stalled: bool },
     /// A plugin denied it.
     #[non_exhaustive]
     PluginVeto { plugin: Arc<str>, message: String, until: Option<Time> },

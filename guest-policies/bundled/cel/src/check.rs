@@ -8,7 +8,7 @@ use interpreter::common::ast::{
 use interpreter::{Context, ExecutionError};
 use mortise_sdk::Registration;
 
-use crate::functions::{EQUAL, IN_UTC, WHOLE_DURATION, whole_duration};
+use crate::functions::{AS_IN_GO, EQUAL, IN_UTC, WHOLE_DURATION, whole_duration};
 use crate::shapes::{
     A_NODE, A_POD, CLUSTER, DURATION, PODS_BY_LABEL, QUANTITY, Shape, TIME, VERSION, hint,
 };
@@ -148,6 +148,7 @@ impl<'a> Checker<'a> {
         {
             patterns::compile(&pattern)?;
         }
+        check_containers(call, target.as_ref(), &arguments)?;
         let tried = self.try_call(call, target.as_ref(), &arguments);
         if call.func_name.starts_with("get") && call.args.is_empty() {
             // Without a zone, the parts of a time are those of UTC, whatever offset it was written with.
@@ -198,7 +199,10 @@ impl<'a> Checker<'a> {
             ("timestamp", _) => TIME,
             ("size" | "int", _) => Shape::Int,
             ("double", _) => Shape::Double,
-            ("string", _) => Shape::Text,
+            ("string", _) => {
+                call.args = vec![applied(AS_IN_GO, std::mem::take(&mut call.args))];
+                Shape::Text
+            }
             ("lookup", _) => target.map_or(Shape::Unknown, |list| list.item()),
             ("having", _) => {
                 let list = target.unwrap_or(Shape::Unknown);
@@ -326,6 +330,34 @@ fn reads_only_labels(tree: &mut IdedExpr, pod: &str, keys: &mut Vec<String>) -> 
 
 fn steps(pointer: &str) -> Vec<String> {
     pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+}
+
+/// A trial has only empty lists and maps, and no optional value, so it cannot find these mistakes.
+fn check_containers(
+    call: &CallExpr,
+    target: Option<&Shape>,
+    arguments: &[Shape],
+) -> Result<(), String> {
+    let name = &*call.func_name;
+    if call.target.as_deref().is_some_and(is_optional)
+        && !["hasValue", "or", "orValue", "value"].contains(&name)
+    {
+        return Err(format!(
+            "{name} is applied to an optional value; use orValue(…) or value() first"
+        ));
+    }
+    match (name, target, arguments) {
+        (operators::IN, _, [given, within @ (Shape::ListOf(_) | Shape::MapOf(_))])
+        | (operators::INDEX | operators::OPT_INDEX, _, [within @ Shape::MapOf(_), given])
+            if given.is_scalar() && !given.may_be(&within.item()) =>
+        {
+            Err(format!("{given} is looked for where only {} can be", within.item()))
+        }
+        ("join" | "sort", Some(Shape::ListOf(item @ Shape::Record(..))), _) => Err(format!(
+            "{name} cannot be applied to a list that holds {item}; map it to a field first"
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// CEL finds values of two types unequal, which would make the rule a constant.

@@ -24,6 +24,8 @@ pub const EQUAL: &str = "@equal";
 pub const WHOLE_DURATION: &str = "@duration";
 /// The same. It gives a timestamp the offset 0, and passes a duration on.
 pub const IN_UTC: &str = "@utc";
+/// The same. It writes a double or a timestamp out as Go does, and passes any other value on.
+pub const AS_IN_GO: &str = "@text";
 
 /// A quantity is counted in billionths, as Kubernetes does.
 pub const ONE: i128 = 1_000_000_000;
@@ -32,7 +34,14 @@ static QUANTITY: Type = Type::new_unspecified_type("quantity");
 static SEMVER: Type = Type::new_unspecified_type("semver");
 
 #[derive(Debug, Clone)]
-pub struct Quantity(pub i128);
+pub struct Quantity(pub i128, pub Form);
+
+/// Kubernetes calls a quantity an integer by how it was written: `1` is one, and `1000m` is not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Form {
+    Whole,
+    Fractional,
+}
 
 #[derive(Debug, Clone)]
 struct Semver(semver::Version);
@@ -103,7 +112,7 @@ pub fn environment() -> Result<Env, DeclarationError> {
     env.add_extension(extensions::math)?;
     let (text, any) = (&STRING_TYPE, &DYN_TYPE);
     let matching = function!(|text, pattern| matches(text, pattern)?);
-    let functions: [(&str, &[&Type], Function); 12] = [
+    let functions: [(&str, &[&Type], Function); 13] = [
         (WHOLE_DURATION, &[text], function!(|own| values::text(whole_duration(text_of(own))?))),
         (
             "string",
@@ -112,6 +121,7 @@ pub fn environment() -> Result<Env, DeclarationError> {
         ),
         ("string", &[&SEMVER], function!(|own| values::text(typed::<Semver>(own)?.0.to_string()))),
         (IN_UTC, &[any], function!(|own| in_utc(own)?)),
+        (AS_IN_GO, &[any], as_in_go),
         (EQUAL, &[any, any], function!(|left, right| flag(equal(left, right)))),
         ("matches", &[text, text], matching),
         ("quantity", &[text], function!(|text| Box::new(quantity(text)?))),
@@ -176,7 +186,11 @@ fn methods(matching: Function) -> Vec<(&'static str, Vec<&'static Type>, Functio
             function!(|list, item| integer(places(list, item).last().unwrap_or(-1))),
         ),
         ("sign", vec![amount], function!(|own| integer(billionths(own)?.signum() as i64))),
-        ("isInteger", vec![amount], function!(|own| flag(whole(own).is_ok()))),
+        (
+            "isInteger",
+            vec![amount],
+            function!(|own| flag(whole(own).is_ok() && form(own) == Form::Whole)),
+        ),
         ("asInteger", vec![amount], function!(|own| integer(whole(own)?))),
         (
             "asApproximateFloat",
@@ -192,12 +206,18 @@ fn methods(matching: Function) -> Vec<(&'static str, Vec<&'static Type>, Functio
             (
                 "add",
                 vec![amount, other],
-                function!(|a, b| Box::new(Quantity(billionths(a)?.saturating_add(billionths(b)?)))),
+                function!(|a, b| Box::new(Quantity(
+                    billionths(a)?.saturating_add(billionths(b)?),
+                    form(a).max(form(b))
+                ))),
             ),
             (
                 "sub",
                 vec![amount, other],
-                function!(|a, b| Box::new(Quantity(billionths(a)?.saturating_sub(billionths(b)?)))),
+                function!(|a, b| Box::new(Quantity(
+                    billionths(a)?.saturating_sub(billionths(b)?),
+                    form(a).max(form(b))
+                ))),
             ),
         ]);
     }
@@ -240,6 +260,28 @@ fn in_utc(value: &dyn Val) -> Outcome {
     )))
 }
 
+fn as_in_go<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
+    let value = arguments.pop().ok_or(ExecutionError::MissingArgumentOrTarget)?;
+    if let Some(time) = value
+        .as_ref()
+        .downcast_ref::<CelTimestamp>()
+        .filter(|time| time.inner().offset().local_minus_utc() != 0)
+    {
+        return Ok(CowVal::Owned(values::text(time.inner().to_rfc3339())));
+    }
+    let Some(number) = value.as_ref().downcast_ref::<CelDouble>() else { return Ok(value) };
+    let scientific = format!("{:e}", number.inner());
+    let parts = scientific
+        .split_once('e')
+        .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)));
+    Ok(match parts {
+        Some((digits, power)) if !(-4..6).contains(&power) => {
+            CowVal::Owned(values::text(format!("{digits}e{power:+03}")))
+        }
+        _ => value,
+    })
+}
+
 fn places<'a>(list: &'a dyn Val, item: &'a dyn Val) -> impl Iterator<Item = i64> {
     (0..)
         .zip(values::each(list))
@@ -261,7 +303,7 @@ fn quantity(text: &dyn Val) -> Result<Quantity, ExecutionError> {
             format!("{text:?} is not a quantity such as 500m or 1.5Gi"),
         )
     })?;
-    Ok(Quantity(sign * size))
+    Ok(Quantity(sign * size, form_of(text)))
 }
 
 /// The host reads a quantity to a thousandth, so it is given a million times as much. That is too
@@ -277,6 +319,24 @@ fn parse_billionths(text: &str) -> Option<i128> {
     let fraction = format!("{fraction:0<6}");
     let (moved, rest) = fraction.split_at_checked(6)?;
     Some(thousandths(&format!("{whole}{moved}.{rest}{suffix}")).unwrap_or(coarse))
+}
+
+/// It is whole if its last digit is worth at least 1.
+fn form_of(text: &str) -> Form {
+    let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let decimals = number.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    let last_digit = format!("0.{}1{suffix}", "0".repeat(decimals.saturating_sub(1)));
+    let last_digit = if decimals == 0 { format!("1{suffix}") } else { last_digit };
+    let is_binary_fraction = decimals > 0 && suffix.ends_with('i');
+    if !is_binary_fraction && parse_billionths(&last_digit) >= Some(ONE) {
+        Form::Whole
+    } else {
+        Form::Fractional
+    }
+}
+
+fn form(value: &dyn Val) -> Form {
+    typed::<Quantity>(value).map_or(Form::Whole, |quantity| quantity.1)
 }
 
 fn billionths(value: &dyn Val) -> Result<i128, ExecutionError> {
@@ -325,7 +385,10 @@ fn semver(text: &dyn Val, loosely: bool) -> Result<Semver, ExecutionError> {
             .split('.')
             .map(|each| each.parse::<u64>().map_or(each.into(), |number| number.to_string()))
             .collect();
-        numbers.resize(numbers.len().max(3), "0".into());
+        // Only a whole version may have a suffix.
+        if suffix.is_empty() {
+            numbers.resize(numbers.len().max(3), "0".into());
+        }
         text = numbers.join(".") + suffix;
     }
     let advice = if loosely { "" } else { "; semver(text, true) also takes v1.2" };

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use mortise_sdk::{Condition, Evaluation, Node, Pod, PodQuery, Selector};
 
 use crate::facts::{Facts, locked};
-use crate::functions::{ONE, Quantity};
+use crate::functions::{Form, ONE, Quantity};
 use crate::shapes::{self, PODS_BY_LABEL};
 use crate::values::{
     Boxed, LazyMap, Members, duration, flag, integer, list, map, of_json, text, time,
@@ -159,7 +159,9 @@ fn of_condition(Condition { status, reason, since }: Condition) -> Boxed<'static
 
 /// The host answers 0 for any name, so a resource counts as present only where `offered` is more.
 fn amount(resource: &str, amount: i64, offered: i64) -> Option<Boxed<'static>> {
-    let quantity = Quantity(i128::from(amount) * if resource == "cpu" { ONE / 1000 } else { ONE });
+    let billionths = i128::from(amount) * if resource == "cpu" { ONE / 1000 } else { ONE };
+    let quantity =
+        Quantity(billionths, if billionths % ONE == 0 { Form::Whole } else { Form::Fractional });
     (amount > 0 || offered > 0 || ["cpu", "memory"].contains(&resource))
         .then(|| Box::new(quantity) as Boxed)
 }

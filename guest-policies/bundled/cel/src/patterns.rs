@@ -7,7 +7,7 @@ pub fn compile(pattern: &str) -> Result<Regex, String> {
     if !pattern.is_ascii() && ignores_case(pattern) {
         return Err("a pattern that ignores case can have only ASCII".into());
     }
-    let (mut rewritten, mut rest) = (String::new(), pattern);
+    let (mut rewritten, mut rest, mut is_in_class) = (String::new(), pattern, false);
     while let Some(first) = rest.chars().next() {
         let mut length = first.len_utf8();
         if let Some(quoted) = rest.strip_prefix(r"\Q") {
@@ -18,6 +18,15 @@ pub fn compile(pattern: &str) -> Result<Regex, String> {
             // These are no edges of a word in RE2.
             rewritten += &rest[1..2];
             length = 2;
+        } else if rest.starts_with(r"\s") {
+            // RE2 leaves the vertical tab out.
+            rewritten += if is_in_class { r"\t\n\f\r\x20" } else { r"[\t\n\f\r\x20]" };
+            length = 2;
+        } else if let Some((name, _)) =
+            rest.split_once(":]").filter(|_| is_in_class && rest.starts_with("[:"))
+        {
+            length = name.len() + 2;
+            rewritten += &rest[..length];
         } else if rest.starts_with(r"\x{") {
             rewritten += r"\x{";
             length = 3;
@@ -27,6 +36,12 @@ pub fn compile(pattern: &str) -> Result<Regex, String> {
         } else if first == '{' && !starts_with_repetition(rest) {
             rewritten += r"\{";
         } else {
+            // A bracket that comes first in its class stands for itself.
+            let is_first_in_class =
+                is_in_class && (rewritten.ends_with('[') || rewritten.ends_with("[^"));
+            is_in_class = first == '['
+                || is_in_class
+                    && (first != ']' || is_first_in_class && !rewritten.ends_with(r"\["));
             rewritten.push(first);
         }
         rest = &rest[length..];

@@ -25,14 +25,17 @@ pub fn try_call(
     let has_value_as_target = shapes.len() > trial.args.len();
     let target = trial.target.as_deref_mut().filter(|_| has_value_as_target);
     let (mut fails_alike, mut has_container) = (true, false);
-    for (operand, shape) in target.into_iter().chain(&mut trial.args).zip(shapes) {
+    for (place, (operand, shape)) in
+        target.into_iter().chain(&mut trial.args).zip(shapes).enumerate()
+    {
         if evaluate(operand, context).is_ok() {
             continue;
         }
         let Some(sample) = sample(shape) else { return Ok(Shape::Unknown) };
         *operand = sample;
-        // A zone that fails for one time fails for all.
-        fails_alike &= *shape == TIME && call.func_name.starts_with("get");
+        // A zone that fails for one time fails for all, and so does a pattern for all strings.
+        fails_alike &=
+            place == 0 && (call.func_name.starts_with("get") || call.func_name == "matches");
         has_container |= !shape.is_scalar();
     }
     let is_function = call.func_name.starts_with(|c: char| c.is_ascii_alphabetic());

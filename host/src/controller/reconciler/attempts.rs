@@ -94,7 +94,11 @@ impl Attempts {
             is_given_up: false,
         }));
         (failures.last, failures.retry_at) = (at, at + failures.backoff.after(error));
-        failures.outdated = error.is_outdated().then_some(write.version);
+        // A conflict that a newer version has ended was no refusal, so the wait for a turn begins anew.
+        let outdated = error.is_outdated().then_some(write.version);
+        if std::mem::replace(&mut failures.outdated, outdated) != outdated {
+            failures.first = at;
+        }
         let turn_ends = failures.first + real(options.turn);
         if at < turn_ends {
             failures.retry_at = failures.retry_at.min(turn_ends);

@@ -532,3 +532,15 @@ fn a_node_whose_reason_is_not_bound_gets_its_turn_and_no_permit() {
     };
     assert_eq!(["Drifted", "Empty"].map(permits), [1, 0]);
 }
+
+#[test]
+fn conflicts_add_up_to_a_refusal_only_if_they_are_over_one_version() {
+    let conflict = ApiError { code: Some(409), ..ApiError::other("refused") };
+    let second_failure = |version| {
+        let (start, mut attempts) = (start(), Attempts::default());
+        attempts.note_failure(start, &annotating(TURN), &conflict, &options(true));
+        let write = Write { version: Some(version), ..annotating(TURN) };
+        attempts.note_failure(after(start, 70), &write, &conflict, &options(true))
+    };
+    assert_eq!([1, 2].map(second_failure), [Failure::Last, Failure::Further]);
+}

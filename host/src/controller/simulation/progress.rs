@@ -161,7 +161,8 @@ impl World {
             let claim = self.server.get(Kind::NodeClaim, own).unwrap();
             let is_empty = pool.consolidates() && self.server.get(Kind::Pod, own).is_none();
             let is_wanted = claim.has_condition("Drifted") || is_empty;
-            let is_passed_over = self.is_restless() && claim.annotation(ATTEMPT).is_some();
+            let is_passed_over = (self.is_restless() || self.is_karpenter_stuck())
+                && claim.annotation(ATTEMPT).is_some();
             can_go |= !is_passed_over
                 && !node.has_label(VETO)
                 && (is_wanted || node.has_label(OLD) && !has_gap);

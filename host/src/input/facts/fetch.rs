@@ -7,6 +7,7 @@ use reqwest::header::{
 };
 
 use super::prometheus::{NOT_PROMETHEUS, Reply};
+use crate::cluster::canonical::{UnsortedList, reserve};
 use crate::cluster::{
     Authorization, Canonical, Credential, Endpoint, Fact, FactOrigin, FactSource,
 };
@@ -77,14 +78,16 @@ impl Fetcher {
                 if status.is_success()
                     || matches!(status.as_u16(), 400 | 422) && reply.error.is_some() =>
             {
-                reply.samples(&secrets)
+                let samples = reply.samples(&secrets);
+                drop(body);
+                samples.map(UnsortedList::sorted)
             }
             _ if status.is_redirection() => {
                 Err(format!("answers with status {status}, and no redirect is followed"))
             }
             _ if !status.is_success() => Err(format!("answers with status {status}")),
             _ if query.is_some() => Err(NOT_PROMETHEUS.into()),
-            _ => serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
+            _ => Canonical::parse(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
                 .map_err(|error| format!("does not answer with JSON: {error}")),
         };
         value.map_err(|cause| {
@@ -109,7 +112,10 @@ impl Fetcher {
         let announced = response.content_length().unwrap_or(0);
         while announced.max(body.len() as u64) <= Fact::MOST_BYTES as u64 {
             match response.chunk().await.map_err(failed)? {
-                Some(chunk) => body.extend_from_slice(&chunk),
+                Some(chunk) => {
+                    reserve(&mut body, chunk.len());
+                    body.extend_from_slice(&chunk);
+                }
                 None => return Ok((response.status(), retry_after(response.headers()), body)),
             }
         }

@@ -1,12 +1,10 @@
 //! Reads the answer to an instant query of Prometheus, or of a server that speaks its API.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::cluster::Canonical;
+use crate::cluster::canonical::UnsortedList;
 
 pub(super) const NOT_PROMETHEUS: &str = "does not answer as Prometheus does";
 
@@ -31,15 +29,16 @@ struct Data<'a> {
 }
 
 #[derive(Deserialize)]
-struct Sample {
-    metric: BTreeMap<String, String>,
+struct Sample<'a> {
+    #[serde(borrow)]
+    metric: &'a RawValue,
     /// Its time, and the number. A histogram has none.
     value: Option<(f64, String)>,
 }
 
 impl Reply<'_> {
     /// The error follows the server's name. It never has one of the `secrets`.
-    pub(super) fn samples(self, secrets: &[String]) -> Result<Canonical, String> {
+    pub(super) fn samples(self, secrets: &[String]) -> Result<UnsortedList, String> {
         let quoted = |text: &str| {
             let hide = |text: String, secret: &String| text.replace(secret, "(a secret)");
             secrets.iter().fold(text.to_owned(), hide).chars().take(300).collect::<String>()
@@ -57,25 +56,21 @@ impl Reply<'_> {
             return Err("says that its answer is partial".into());
         }
         let Data { result_type, result } = self.data.ok_or(NOT_PROMETHEUS)?;
-        let mut samples = Vec::new();
+        let mut samples = UnsortedList::default();
         match &*result_type {
             "vector" => {
                 for sample in parse::<Vec<&RawValue>>(result)? {
-                    samples.push(parse::<Sample>(sample)?.with_sort_key());
+                    let Sample { metric, value } = parse(sample)?;
+                    add(&mut samples, metric.get(), value)?;
                 }
             }
-            "scalar" => {
-                samples.push(
-                    Sample { metric: BTreeMap::new(), value: parse(result)? }.with_sort_key(),
-                );
-            }
+            "scalar" => add(&mut samples, "{}", parse(result)?)?,
             "matrix" | "string" => {
                 return Err("answers with a range or a string, where the query must give an instant vector or a number".into());
             }
             _ => return Err(NOT_PROMETHEUS.into()),
         }
-        samples.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(Canonical::list(samples.iter().map(|(_, json)| json)))
+        Ok(samples)
     }
 }
 
@@ -83,12 +78,14 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, &'static str> 
     serde_json::from_str(json.get()).map_err(|_| NOT_PROMETHEUS)
 }
 
-impl Sample {
-    /// Samples are in the order of their labels.
-    fn with_sort_key(self) -> (Box<str>, Canonical) {
-        let key: String =
-            self.metric.iter().flat_map(|(name, value)| [name, "\0", value, "\0"]).collect();
-        let value = self.value.and_then(|(_, number)| number.parse::<f64>().ok());
-        (key.into(), Canonical::of(&json!({"labels": self.metric, "value": value})))
+fn add(
+    samples: &mut UnsortedList,
+    labels: &str,
+    value: Option<(f64, String)>,
+) -> Result<(), &'static str> {
+    if !labels.starts_with('{') {
+        return Err(NOT_PROMETHEUS);
     }
+    let number = json!(value.and_then(|(_, number)| number.parse::<f64>().ok())).to_string();
+    samples.push(&[("labels", labels), ("value", &number)]).map_err(|_| NOT_PROMETHEUS)
 }

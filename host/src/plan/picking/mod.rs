@@ -426,7 +426,12 @@ impl<'a, 'p> Picker<'a, 'p> {
         if blockers.is_empty() && reason.is_steerable() {
             blockers.extend_from_slice(self.blockers_of_earlier_reason(node));
         }
-        if situation.lacks_controller && reason.is_steerable() && blockers.is_empty() {
+        let is_stalled =
+            situation.cluster.has_stalled_controller() && !self.settings.is_for_steering;
+        if (situation.lacks_controller || is_stalled)
+            && reason.is_steerable()
+            && blockers.is_empty()
+        {
             let counts = (&self.evaluation, &self.ledger);
             blockers.extend(left_behind::without_controller(
                 counts,
