@@ -4,6 +4,7 @@
 //! handed to it as a plain list of numbers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 
@@ -16,8 +17,8 @@ pub(crate) struct Schedule {
     /// It fires when any of these does. Two restricted kinds of day need one each, because
     /// Karpenter takes either day and the `cron` crate needs both.
     alternatives: Vec<cron::Schedule>,
-    /// The last firing of a day.
-    last_time: Option<NaiveTime>,
+    /// The firings of a day on which it fires, in order.
+    times: Arc<[NaiveTime]>,
     /// Between two firings of one day.
     longest_gap: Duration,
 }
@@ -96,13 +97,13 @@ impl Schedule {
                 .flat_map(|hour| minutes.values.iter().map(move |each| hour * 60 + each))
         };
         let longest_gap = times().zip(times().skip(1)).map(|(first, next)| next - first).max();
-        let last_time = times().last().and_then(|minute| {
+        let times = times().filter_map(|minute| {
             NaiveTime::from_num_seconds_from_midnight_opt(u32::try_from(minute * 60).ok()?, 0)
         });
         Ok(Self {
             text: text.into(),
             alternatives: alternatives([&minutes, &hours, &days, &months, &weekdays])?,
-            last_time,
+            times: times.collect(),
             longest_gap: Duration::minutes(longest_gap.unwrap_or(0).cast_signed()),
         })
     }
@@ -139,6 +140,13 @@ impl Schedule {
 
     /// The first firing strictly after a wall-clock time.
     pub(crate) fn next_after(&self, time: NaiveDateTime) -> Option<NaiveDateTime> {
+        // The crate's search takes far longer than its check, which tells on a dense schedule.
+        let later_today = self.times.get(self.times.partition_point(|each| *each <= time.time()));
+        if let Some(later) = later_today.map(|later| time.date().and_time(*later))
+            && self.alternatives.iter().any(|each| each.includes(later.and_utc()))
+        {
+            return Some(later);
+        }
         let firings =
             self.alternatives.iter().filter_map(|each| each.after(&time.and_utc()).next());
         firings.min().map(|firing| firing.naive_utc())
@@ -149,7 +157,7 @@ impl Schedule {
         if self.longest_gap > gap {
             return None;
         }
-        Some(date.and_time(self.last_time?))
+        Some(date.and_time(*self.times.last()?))
     }
 }
 
