@@ -171,7 +171,7 @@ fn a_fact_takes_at_most_five_times_its_json() {
         // Each answer differs from the last, so that two values are held at once.
         source.reply("/", "200 OK", body);
         let mut controller = stage.site.start(&[]);
-        for round in 1..=3 {
+        for round in 1..=4 {
             eventually("it has asked", || source.requests().matches("GET ").count() >= round);
             source.reply(
                 "/",

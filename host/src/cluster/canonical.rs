@@ -4,6 +4,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::io::{BufReader, Read};
 use std::ops::Range;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -31,10 +32,16 @@ impl Canonical {
         Self::deserialize(value).unwrap_or_else(|_| Self("null".into()))
     }
 
-    pub(crate) fn parse(json: &[u8]) -> serde_json::Result<Self> {
+    /// It frees the text as it goes, since to sort a large object takes another copy of that.
+    pub(crate) fn parse(json: Vec<u8>) -> serde_json::Result<Self> {
         let mut bytes = Vec::new();
         reserve(&mut bytes, json.len());
-        append(&mut bytes, json)?;
+        let mut parser = serde_json::Deserializer::from_reader(BufReader::new(Shrinking {
+            bytes: json,
+            read: 0,
+        }));
+        Writer(&mut bytes).deserialize(&mut parser)?;
+        parser.end()?;
         Ok(Self::of_bytes(bytes))
     }
 
@@ -65,6 +72,25 @@ impl Canonical {
 
     pub(crate) fn to_tree(&self) -> Value {
         serde_json::from_str(&self.0).unwrap_or_default()
+    }
+}
+
+/// Bytes that are freed once they have been read.
+struct Shrinking {
+    bytes: Vec<u8>,
+    read: usize,
+}
+
+impl Read for Shrinking {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let length = (&self.bytes[self.read..]).read(buffer)?;
+        self.read += length;
+        // By halves, so that few bytes are moved.
+        if self.read > self.bytes.len() / 2 {
+            self.bytes.drain(..std::mem::take(&mut self.read));
+            self.bytes.shrink_to_fit();
+        }
+        Ok(length)
     }
 }
 

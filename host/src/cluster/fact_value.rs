@@ -266,7 +266,7 @@ mod tests {
     fn every_part_is_what_the_tree_has_there() {
         for seed in 0..200 {
             let mut value = random_value(&mut fastrand::Rng::with_seed(seed), 4);
-            let fact = FactValue::new(serde_json::from_str(&format!("{value:#}")).unwrap());
+            let fact = FactValue::new(Canonical::parse(format!("{value:#}").into()).unwrap());
             value.sort_all_objects();
             assert_alike(fact.root(), "", &value);
         }

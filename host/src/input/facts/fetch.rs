@@ -66,7 +66,7 @@ impl Fetcher {
         let late =
             || format!("{endpoint} gave no whole answer in {}", format_duration(source.timeout));
         let getting = self.get(endpoint, url, headers);
-        let (status, retry_after, body) =
+        let (status, retry_after, mut body) =
             tokio::time::timeout(source.timeout.to_std().unwrap_or_default(), getting)
                 .await
                 .map_err(|_| late())??;
@@ -87,8 +87,14 @@ impl Fetcher {
             }
             _ if !status.is_success() => Err(format!("answers with status {status}")),
             _ if query.is_some() => Err(NOT_PROMETHEUS.into()),
-            _ => Canonical::parse(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
-                .map_err(|error| format!("does not answer with JSON: {error}")),
+            _ => {
+                let mark = "\u{feff}".as_bytes();
+                if body.starts_with(mark) {
+                    body.drain(..mark.len());
+                }
+                Canonical::parse(body)
+                    .map_err(|error| format!("does not answer with JSON: {error}"))
+            }
         };
         value.map_err(|cause| {
             let wait =
