@@ -207,7 +207,9 @@ impl Record {
         if own < others {
             self.tallies = other.tallies;
         }
-        other.moved_at.into_iter().for_each(|(workload, time)| self.note_move(workload, time));
+        for (workload, time) in other.moved_at {
+            self.note_move(workload, time);
+        }
         self.damage = self.damage.or(other.damage);
         self.memory.merge(other.memory);
         self.controller = other.controller.or(self.controller);

@@ -38,8 +38,12 @@ pub(crate) fn annotations_read(
     for reason in &registration.vetoes {
         ask_all(&|policy, node| policy.veto(&evaluation, node, reason, &mut Ruling::default()));
     }
-    for reason in Reason::BUDGETED.iter().filter(|_| registration.scores) {
-        ask_all(&|policy, node| policy.score(&evaluation, node, reason, &mut Rating::default()));
+    if registration.scores {
+        for reason in &Reason::BUDGETED {
+            ask_all(&|policy, node| {
+                policy.score(&evaluation, node, reason, &mut Rating::default())
+            });
+        }
     }
     std::mem::take(&mut read.lock().unwrap_or_else(PoisonError::into_inner))
 }

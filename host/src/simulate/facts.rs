@@ -84,11 +84,15 @@ impl<'a> FollowedFacts<'a> {
         let pending = &cluster.unbound_pods()[self.unbound_pods..];
         self.unbound_pods += pending.len();
         for fact in self.facts.iter_mut().filter(|fact| fact.kind == Kind::Pod) {
-            pending.iter().for_each(|pod| fact.note_pod(pod));
+            for pod in pending {
+                fact.note_pod(pod);
+            }
         }
         for (_, gone) in self.known.extract_if(|name, _| cluster.node(name).is_none()) {
             has_other_nodes = true;
-            self.facts.iter_mut().for_each(|fact| fact.note_gone(&gone));
+            for fact in &mut self.facts {
+                fact.note_gone(&gone);
+            }
         }
         for fact in
             self.facts.iter_mut().filter(|fact| has_other_nodes && fact.kind == Kind::NodePool)
@@ -209,16 +213,24 @@ impl Followed {
             );
         }
         if before.is_none() {
-            changes.iter().for_each(|change| change.apply_to_json(self.kind, &mut object));
+            for change in changes {
+                change.apply_to_json(self.kind, &mut object);
+            }
         }
         self.put(&object);
     }
 
     fn note_gone(&mut self, node: &Node) {
-        for pod in node.pods().iter().filter(|_| self.kind == Kind::Pod) {
-            if self.nodes_of_pods.get(&key_of(pod)).is_none_or(|now_on| *now_on == pod.node_name) {
-                self.items.remove(&(pod.namespace.to_string(), pod.name.to_string()));
-                self.has_changed = true;
+        if self.kind == Kind::Pod {
+            for pod in node.pods() {
+                if self
+                    .nodes_of_pods
+                    .get(&key_of(pod))
+                    .is_none_or(|now_on| *now_on == pod.node_name)
+                {
+                    self.items.remove(&(pod.namespace.to_string(), pod.name.to_string()));
+                    self.has_changed = true;
+                }
             }
         }
         if let Some(machine) = self.machine_of(node) {

@@ -86,10 +86,12 @@ impl Filter {
         self.pools.is_empty() || self.pools.iter().any(|name| Some(name.as_str()) == pool)
     }
 
+    fn has_reason(&self, reason: Option<&str>) -> bool {
+        let is_named = |reason| self.reasons.iter().any(|name| name.eq_ignore_ascii_case(reason));
+        self.reasons.is_empty() || reason.is_some_and(is_named)
+    }
+
     fn keeps(&self, entry: &Entry) -> bool {
-        let is_reason = |name: &String| {
-            entry.reason.as_ref().is_some_and(|reason| reason.eq_ignore_ascii_case(name))
-        };
         let names = [Some(&entry.node), entry.node_claim.as_ref(), entry.replacement.as_ref()];
         let is_node = |given: &String| {
             let given = given.rsplit('/').next().unwrap_or(given);
@@ -100,24 +102,20 @@ impl Filter {
         };
         (entry.under_way || Some(entry.ended_at.unwrap_or(entry.started_at)) >= self.since)
             && self.has_pool(entry.pool.as_deref())
-            && (self.reasons.is_empty() || self.reasons.iter().any(is_reason))
+            && self.has_reason(entry.reason.as_deref())
             && self.node.as_ref().is_none_or(is_node)
     }
 
     fn keeps_tally(&self, tally: &Tally) -> bool {
-        let is_reason = |name: &String| {
-            tally.reason.as_ref().is_some_and(|reason| reason.eq_ignore_ascii_case(name))
-        };
         self.node.is_none()
             && Some(tally.until) >= self.since
             && self.has_pool(tally.pool.as_deref())
-            && (self.reasons.is_empty() || self.reasons.iter().any(is_reason))
+            && self.has_reason(tally.reason.as_deref())
     }
 
     fn keeps_event(&self, event: &PoolEvent) -> bool {
-        let is_kind = |name: &String| name.eq_ignore_ascii_case(&format!("{:?}", event.kind));
         self.node.is_none()
-            && (self.reasons.is_empty() || self.reasons.iter().any(is_kind))
+            && self.has_reason(Some(&format!("{:?}", event.kind)))
             && Some(event.at) >= self.since
             && self.has_pool(Some(&event.pool))
     }

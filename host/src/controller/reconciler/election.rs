@@ -199,9 +199,11 @@ impl Election {
         if let Some(time) = self.watched_until.max(stated) {
             lease.annotations_mut().insert(Installation::WATCHED_UNTIL.into(), format_time(time));
         }
-        match self.problem.clone().filter(|_| term.is_some()) {
-            Some(problem) => lease.annotations_mut().insert(Installation::PROBLEM.into(), problem),
-            None => lease.annotations_mut().remove(Installation::PROBLEM),
+        match self.problem.clone() {
+            Some(problem) if term.is_some() => {
+                lease.annotations_mut().insert(Installation::PROBLEM.into(), problem)
+            }
+            _ => lease.annotations_mut().remove(Installation::PROBLEM),
         };
         if self.wish == Wish::Seize {
             lease.annotations_mut().insert(Installation::RELEASED_BY.into(), self.identity.clone());

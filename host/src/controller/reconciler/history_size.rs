@@ -11,9 +11,11 @@ use crate::karpenter::labels::ZONE;
 /// A ConfigMap holds 1 MiB, of which the rest is for the note on the controller.
 const MOST_BYTES: usize = 900_000;
 
-/// Beyond so many entries, or so many bytes of them, the older ones are packed.
+/// Beyond so many entries, the older ones are packed.
 const MOST_UNPACKED: usize = 500;
-const MOST_UNPACKED_BYTES: usize = 100_000;
+
+/// This much is kept free, for what is recorded before the history is packed again.
+const HEADROOM_BYTES: usize = 100_000;
 
 /// Beyond so many tallies, each is of a day and no longer of an hour.
 const MOST_HOURLY_TALLIES: usize = 5000;
@@ -40,7 +42,7 @@ pub(super) fn fit(record: &mut Record, packed: &mut Packed) {
     loop {
         // Packing is slow, so it leaves room for the entries that are to come.
         *packed = Packed::of(record, settled(&record.disruptions));
-        let size = packed.len() + packed.rest_of(record).len() + MOST_UNPACKED_BYTES;
+        let size = packed.len() + packed.rest_of(record).len() + HEADROOM_BYTES;
         if size <= MOST_BYTES || !cut(record, size as f64 / MOST_BYTES as f64) {
             return;
         }
@@ -63,7 +65,9 @@ fn cut(record: &mut Record, excess: f64) -> bool {
         moves.push((entry.workloads.take().unwrap_or_default(), entry.started_at));
     }
     for (workloads, time) in &moves {
-        workloads.iter().for_each(|workload| record.note_move(workload.clone(), *time));
+        for workload in workloads.iter() {
+            record.note_move(workload.clone(), *time);
+        }
     }
     if !moves.is_empty() {
         return true;
@@ -71,7 +75,9 @@ fn cut(record: &mut Record, excess: f64) -> bool {
     let entries = &mut record.disruptions;
     let detailed = older_half(entries, |entry| entry.details != Details::default());
     if !detailed.is_empty() {
-        detailed.into_iter().for_each(|entry| entry.details = Details::default());
+        for entry in detailed {
+            entry.details = Details::default();
+        }
         return true;
     }
     let share = (1.0 - 1.0 / excess).max(0.02);
