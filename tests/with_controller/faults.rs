@@ -136,7 +136,9 @@ fn a_second_installation_writes_nothing_and_says_why() {
     let stage = Stage::outdated(2, PAUSED);
     let site = &stage.site;
     site.folder.write("nothing.yaml", "version: 1");
-    let _first = site.start(&[]);
+    let first = site.start(&[]);
+    // Holds do not wait for the Gate, and the installation that creates it is the one that counts.
+    first.wait_for_gate();
     eventually("both are held", || site.held().len() == 2);
     let mut second =
         site.start(&["--kubeconfig=admin", "--namespace=default", "--config=nothing.yaml"]);
