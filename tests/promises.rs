@@ -163,8 +163,11 @@ fn the_pods_of_underutilized_picks_have_room_on_the_nodes_that_stay() {
                 .iter()
                 .filter(|node| node.is_initialized && node.is_ready && node.quiet_minutes >= 10);
             let room: usize = offering.map(|node| 4 - node.pods.len()).sum();
-            // No room is kept for a pod that `do-not-disrupt` pins to a node that is going.
-            let pods = going.iter().flat_map(|node| &node.pods);
+            // The pods of a node that goes for another reason may get a new node, or one that is settling.
+            let is_consolidated = |node: &&&Truth| {
+                !node.is_leaving && answer.node(&node.name)["reason"] == "Underutilized"
+            };
+            let pods = going.iter().filter(is_consolidated).flat_map(|node| &node.pods);
             assert!(
                 pods.filter(|pod| matches!(pod, Protection::None | Protection::Pdb)).count()
                     <= room

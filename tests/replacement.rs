@@ -328,8 +328,13 @@ fn picks_use_up_the_limit_of_the_pool_that_their_pods_move_to() {
 
 #[test]
 fn a_pool_over_its_limit_may_be_chosen_although_another_would_launch() {
-    let plan =
-        cluster![pool("general").set("spec.limits.cpu", 7), pool("other"), old(), node("m")].plan();
+    let plan = cluster![
+        pool("general").set("spec.limits.cpu", 7).set("spec.weight", 1),
+        pool("other"),
+        old(),
+        node("m")
+    ]
+    .plan();
     assert_has(plan.note("n", "in-doubt"), &["keep retrying n"]);
 }
 

@@ -22,6 +22,10 @@ config:
 # Before each upgrade, a Job loads the new config. If that fails, the upgrade does, and nothing changes.
 checkConfig: true
 
+# On AWS the controller reads Karpenter's prices from its Pod, and gets `get` on pods/proxy in this namespace.
+# "" grants nothing. A `catalog` in the config needs none.
+karpenterNamespace: kube-system
+
 # Any volume source, such as {configMap: {name: my-plugins}}. It is mounted at /plugins.
 pluginVolume: {}
 

@@ -49,6 +49,7 @@ mod config;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod controller;
+pub mod cost;
 pub mod example;
 pub mod input;
 pub mod karpenter;

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::cluster::{Cluster, Fact, FactSource, Field};
+use crate::cluster::{Catalog, Cluster, Fact, FactSource, Field};
 use crate::config::{Config, ConfigError, load_plugins};
-use crate::input::{Dump, Input, InputError, Repository};
+use crate::cost::{Cost, cost};
+use crate::input::{Dump, Input, InputError, Repository, read_catalog};
 use crate::karpenter::Version;
 use crate::kubelet::KubeletVersion;
 use crate::lint::{self, Lint};
@@ -29,6 +30,8 @@ pub struct Planner {
     pub(crate) facts: Vec<Arc<FactSource>>,
     /// The values that a controller has handed over. Those are never fetched.
     pub(crate) supplied_facts: Vec<Fact>,
+    /// It comes before one that the input has.
+    pub(crate) catalog: Option<Arc<Catalog>>,
     /// The annotations whose values a dump keeps, whether or not anything reads them.
     kept_annotations: Vec<String>,
 }
@@ -68,7 +71,9 @@ impl Planner {
                 || plugins.iter().any(|plugin| plugin.registration.facts.contains(&fact.name))
         };
         let facts = config.settings.facts.iter().filter(is_used).cloned().collect();
-        Ok(Self { settings: config.settings.clone(), plugins, facts, ..Self::default() })
+        let catalog = config.catalog.as_deref().map(read_catalog).transpose();
+        let catalog = catalog.map_err(|error| ConfigError::nowhere(error.to_string()))?;
+        Ok(Self { settings: config.settings.clone(), plugins, facts, catalog, ..Self::default() })
     }
 
     /// Follows this release of Karpenter, whatever the config and the cluster say.
@@ -76,6 +81,14 @@ impl Planner {
     pub fn karpenter_version(mut self, version: Version) -> Self {
         self.settings.karpenter.flag = Some(version);
         self
+    }
+
+    /// Takes instance types and prices from this file, whatever the config and the cluster have.
+    ///
+    /// # Errors
+    /// If the file cannot be read, or has no sound `Catalog`.
+    pub fn catalog(self, path: impl AsRef<std::path::Path>) -> Result<Self, InputError> {
+        Ok(Self { catalog: Some(read_catalog(path.as_ref())?), ..self })
     }
 
     /// An empty input, which keeps the extra fields and the facts that these plugins read.
@@ -96,12 +109,14 @@ impl Planner {
             planners.iter().any(|planner| !planner.plugins.is_empty()),
         )
         .with_facts(planners.iter().flat_map(|planner| &planner.supplied_facts))
+        .with_catalog(planners.iter().find_map(|planner| planner.catalog.clone()))
     }
 
     /// As [`Self::input`], for [`Self::dump`].
     pub fn input_for_dump(&self) -> Input {
         Input::new(self.fields(), self.facts.clone(), true)
             .with_facts(&self.supplied_facts)
+            .with_catalog(self.catalog.clone())
             .for_dump()
     }
 
@@ -260,6 +275,17 @@ impl Planner {
     ) -> Result<Explanation, PlanError> {
         refuse_lint_input(cluster)?;
         on_plugin_threads(|| plan::explain(cluster, &self.settings, &self.plugins, at, name))
+            .map_err(PlanError::NoThread)?
+    }
+
+    /// What the cluster costs in an hour, and how much of that Karpenter will save, is kept from
+    /// saving, and does not find.
+    ///
+    /// # Errors
+    /// As for [`Self::plan`].
+    pub fn cost(&self, cluster: &Cluster, at: Time) -> Result<Cost, PlanError> {
+        refuse_lint_input(cluster)?;
+        on_plugin_threads(|| cost(cluster, &self.settings, &self.plugins, at))
             .map_err(PlanError::NoThread)?
     }
 

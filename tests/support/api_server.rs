@@ -77,7 +77,7 @@ impl ApiServer {
 
     /// Real controllers and a real scheduler. Nodes' health is left to the tests.
     pub fn start_control_plane(&mut self) {
-        let controllers = "deployment,replicaset,disruption,garbagecollector,podgc";
+        let controllers = "deployment,replicaset,daemonset,disruption,garbagecollector,podgc";
         self.spawn("kube-controller-manager", &format!("{AS_CLIENT} --controllers={controllers}"));
         self.start_scheduler();
     }

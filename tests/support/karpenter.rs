@@ -4,6 +4,8 @@ use std::process::Command;
 
 use super::api::*;
 use super::api_server::ApiServer;
+use super::server::free_ports;
+use super::site::{http_get, metric_in};
 use super::{Node, Object, Repeating, Run, Server, Value, eventually, json, stand_ins};
 
 const INSIDE: &str = "MORTISE_TEST_HAS_OWN_NETWORK";
@@ -14,6 +16,7 @@ pub struct Karpenter {
     pub process: Server,
     _kubelet: Option<Repeating>,
     pub api: Api,
+    metrics_port: u16,
     pub server: ApiServer,
 }
 
@@ -36,7 +39,7 @@ pub fn with_karpenter_on(objects: &[Value], test: impl FnOnce(&Karpenter)) {
 }
 
 /// Karpenter listens on every interface.
-fn ready_for_karpenter(test: impl FnOnce()) {
+pub fn ready_for_karpenter(test: impl FnOnce()) {
     for name in ["KARPENTER_BIN", "KARPENTER_CRDS", "KARPENTER_VERSION"] {
         assert!(std::env::var_os(name).is_some(), "{name} is not set; see docs/development.md");
     }
@@ -75,19 +78,46 @@ pub fn this_program_in_own_network() -> Command {
 
 impl Karpenter {
     pub fn start(server: ApiServer, kubelet: Option<Repeating>) -> Self {
+        Self::start_with(server, kubelet, GATES, &[])
+    }
+
+    /// With these feature gates, and further variables. Several can run side by side.
+    pub fn start_with(
+        server: ApiServer,
+        kubelet: Option<Repeating>,
+        gates: &str,
+        variables: &[(&str, &str)],
+    ) -> Self {
         assert!(has_own_network());
         let class = json!({"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}, "spec": {"nodeRegistrationDelay": "2s"}});
         // mortise tells the version and the gates from this, as it does in a real cluster.
-        server.load(&[class, super::karpenter_pod(&version(), GATES).0]);
+        server.load(&[class, super::karpenter_pod(&version(), gates).0]);
         let mut command = Command::new(std::env::var_os("KARPENTER_BIN").unwrap());
         command.env_clear().env("KUBECONFIG", server.folder.path().join("kubeconfig")).envs([
             ("DISABLE_LEADER_ELECTION", "true"),
             ("BATCH_IDLE_DURATION", "500ms"),
             ("BATCH_MAX_DURATION", "2s"),
-            ("FEATURE_GATES", GATES),
+            ("FEATURE_GATES", gates),
         ]);
+        let [metrics_port, probe_port] = free_ports();
+        command
+            .env("METRICS_PORT", metrics_port.to_string())
+            .env("HEALTH_PROBE_PORT", probe_port.to_string());
+        command.envs(variables.iter().copied());
         let process = Server::of(&mut command, server.folder.path().join("karpenter.log"));
-        Self { process, _kubelet: kubelet, api: server.api(), server }
+        Self { process, _kubelet: kubelet, api: server.api(), metrics_port, server }
+    }
+
+    /// How many of its searches for a consolidation have ended, and the seconds that they have taken.
+    /// The kind is `single` or `multi`.
+    pub fn searches(&self, kind: &str) -> [f64; 2] {
+        let metrics = http_get(self.metrics_port, "/metrics");
+        ["count", "sum"].map(|part| {
+            let start = format!(
+                "karpenter_voluntary_disruption_decision_evaluation_duration_seconds_{part}{{consolidation_type=\"{kind}\""
+            );
+            metric_in(&metrics, &start).unwrap_or(0.0)
+        })
     }
 
     pub fn log(&self) -> String {
@@ -203,6 +233,39 @@ pub fn launched(node: Node, name: &str, zone: &str) -> Node {
             .into_iter()
             .fold(claim, |claim, condition| claim.condition(condition, "True", 0))
     })
+}
+
+/// The instance types of the provider's source, made into a catalog by `mortise catalog`.
+pub fn kwok_catalog() -> Value {
+    let crds = std::env::var("KARPENTER_CRDS").unwrap();
+    let types = format!("{crds}/../../cloudprovider/instance_types.json");
+    super::Folder::new().run(&format!("catalog -o json {types}")).json()
+}
+
+/// As kwok would have launched it, of a type of this catalog.
+pub fn launched_as(
+    node: Node,
+    name: &str,
+    zone: &str,
+    catalog: &Value,
+    instance_type: &str,
+) -> Node {
+    let entry = &catalog["types"][instance_type];
+    let number = |resource: &str, unit| {
+        entry["capacity"][resource].as_str().unwrap().trim_end_matches(unit).parse::<u64>().unwrap()
+    };
+    let mut allocatable = entry["capacity"].clone();
+    allocatable["cpu"] = json!(format!("{}m", number("cpu", "m") * 1000 - 100));
+    allocatable["memory"] = json!(format!("{}Mi", number("memory", "Gi") * 1024 - 10));
+    let sized = |object: Object| {
+        let labels = entry["labels"].as_object().unwrap().iter();
+        labels
+            .fold(object, |object, (key, value)| object.label(key, value.as_str().unwrap()))
+            .label("node.kubernetes.io/instance-type", instance_type)
+            .set("status.capacity", entry["capacity"].clone())
+            .set("status.allocatable", allocatable.clone())
+    };
+    launched(node, name, zone).with_node(sized).with_claim(sized)
 }
 
 pub fn node_of(claim: &Value) -> &str {

@@ -2,10 +2,12 @@
 
 mod agreement;
 mod canary;
+mod first_moves;
 mod gate;
 mod levers;
 mod limits;
 mod on_call;
 mod outcomes;
+mod priced_pools;
 mod random_pools;
 mod steering;

@@ -3,6 +3,9 @@
 - {apiGroups: [""], resources: [nodes, pods, events, persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+- {apiGroups: [karpenter.sh], resources: [nodeoverlays], verbs: [list]}
+- {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list]}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 - {apiGroups: [policy.mortise], resources: [gates], verbs: [get, list, watch]}
 {{- include "mortise.gateRules" . }}

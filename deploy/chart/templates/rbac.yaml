@@ -13,7 +13,9 @@ metadata:
 {{- define "mortise.clusterRules" }}
 - {apiGroups: [""], resources: [nodes, pods, events, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-- {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+- {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims, nodeoverlays], verbs: [list, watch]}
+- {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
 - {apiGroups: [policy.mortise], resources: [gates], verbs: [list, watch]}
 {{- if .Values.enforce }}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
@@ -52,6 +54,11 @@ metadata:
 {{- $grant := dict "root" . "name" $name "account" $name }}
 {{- include "mortise.grant" (merge (dict "kind" "ClusterRole" "rules" (include "mortise.clusterRules" . | fromYamlArray)) $grant) }}
 {{- include "mortise.grant" (merge (dict "kind" "Role" "namespace" .Release.Namespace "rules" (include "mortise.ownRules" . | fromYamlArray)) $grant) }}
+{{- if and .Values.karpenterNamespace (.Capabilities.APIVersions.Has "karpenter.k8s.aws/v1") }}
+{{- /* Karpenter's leader publishes its prices on AWS, and its Pod has no fixed name. */}}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "pods/proxy") "verbs" (list "get")) }}
+{{- include "mortise.grant" (merge (dict "kind" "Role" "name" (print $name "-prices") "namespace" .Values.karpenterNamespace "rules" $rules) $grant) }}
+{{- end }}
 {{- if .Values.enforce }}
 {{- /* Events about Nodes belong in the namespace "default". */}}
 {{- $rules := list (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create")) }}

@@ -51,8 +51,8 @@ pub mod bindings {
 pub use adapter::{Adapter, Package};
 pub use bindings::mortise::plugin::answers::{Proposals, Rating, Ruling};
 pub use bindings::mortise::plugin::cluster::{
-    Condition, Disruption, Evaluation, Node, Owner, Pod, PodQuery, Pool, Rollout, Selector,
-    Trouble, parse_quantity,
+    Command, Condition, Disruption, Evaluation, Launch, Node, Owner, Pod, PodQuery, Pool, Rollout,
+    Selector, Trouble, parse_quantity,
 };
 pub use bindings::mortise::plugin::facts::{Fact, Value};
 pub use bindings::mortise::plugin::log::{debug, warn};

@@ -17,7 +17,8 @@ spec:
   template:
     spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
-      requirements: []
+      requirements:
+      - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
 
 # Workers and their stores, mostly on spot machines.
 ---
@@ -90,7 +91,7 @@ kind: Node
 metadata:
   name: ip-10-0-1-14
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
+  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1a/i-04da4f9fc3c6da5d7'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -128,7 +129,7 @@ kind: Node
 metadata:
   name: ip-10-0-2-31
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
+  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1b/i-04a14876aeaff1a09'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -163,7 +164,7 @@ kind: Node
 metadata:
   name: ip-10-0-3-8
   creationTimestamp: '2027-02-22T12:00:00Z'
-  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
+  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1c/i-01b2ed40ed3addccb'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -200,7 +201,7 @@ kind: Node
 metadata:
   name: ip-10-0-1-77
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
+  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1a/i-042a00403ce80c4b0'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -263,7 +264,7 @@ kind: Node
 metadata:
   name: ip-10-0-2-120
   creationTimestamp: '2027-03-10T11:10:00Z'
-  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
+  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1b/i-0f1cfd99216df6486'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -312,7 +313,7 @@ kind: Node
 metadata:
   name: ip-10-0-1-203
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
+  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1a/i-06e58d5ca49c7b59b'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -347,7 +348,7 @@ kind: Node
 metadata:
   name: ip-10-0-2-9
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
+  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1b/i-0a05885ac7671863c'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -382,7 +383,7 @@ kind: Node
 metadata:
   name: ip-10-0-3-41
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
+  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1c/i-069ace91311021c9e'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -417,7 +418,7 @@ kind: Node
 metadata:
   name: ip-10-0-3-166
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
+  labels: {karpenter.sh/nodepool: general, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1c/i-0a26a25c852175b7a'}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -452,7 +453,7 @@ kind: Node
 metadata:
   name: ip-10-0-1-52
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
+  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1a/i-09d8cf4d4950b16ff', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -500,7 +501,7 @@ kind: Node
 metadata:
   name: ip-10-0-2-87
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
+  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1b/i-0e55b85dd1525f363', taints: [{key: workload, value: batch, effect: NoSchedule}, {key: karpenter.sh/disrupted,
       effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
@@ -540,7 +541,7 @@ kind: Node
 metadata:
   name: ip-10-0-3-19
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
+  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1c/i-06911c9dda6e46653', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -579,7 +580,7 @@ kind: Node
 metadata:
   name: ip-10-0-1-130
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
+  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a, node.kubernetes.io/instance-type: m6i.xlarge}
   annotations: {karpenter.sh/do-not-disrupt: 'true'}
 spec: {providerID: 'aws:///eu-west-1a/i-061b2ceba40031ad6', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
@@ -618,7 +619,7 @@ kind: Node
 metadata:
   name: ip-10-0-2-45
   creationTimestamp: '2027-02-23T08:00:00Z'
-  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
+  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1b/i-0cde9d231c8a38e7b', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -656,7 +657,7 @@ kind: Node
 metadata:
   name: ip-10-0-3-201
   creationTimestamp: '2027-02-23T12:00:00Z'
-  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
+  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: on-demand, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1c/i-00e2637300fecf10e', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -695,7 +696,7 @@ kind: Node
 metadata:
   name: ip-10-0-1-240
   creationTimestamp: '2027-03-01T12:00:00Z'
-  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a}
+  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1a, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1a/i-052496e1e3fc24ec0', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -733,7 +734,7 @@ kind: Node
 metadata:
   name: ip-10-0-2-163
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b}
+  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1b, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1b/i-03deaaddd33a760e1', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -771,7 +772,7 @@ kind: Node
 metadata:
   name: ip-10-0-3-72
   creationTimestamp: '2027-03-07T12:00:00Z'
-  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c}
+  labels: {karpenter.sh/nodepool: batch, karpenter.sh/capacity-type: spot, karpenter.sh/initialized: 'true', topology.kubernetes.io/zone: eu-west-1c, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1c/i-037396957d4bf8115', taints: [{key: workload, value: batch, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -810,7 +811,7 @@ kind: Node
 metadata:
   name: ip-10-0-1-5
   creationTimestamp: '2026-12-10T12:00:00Z'
-  labels: {eks.amazonaws.com/nodegroup: system, topology.kubernetes.io/zone: eu-west-1a}
+  labels: {eks.amazonaws.com/nodegroup: system, topology.kubernetes.io/zone: eu-west-1a, node.kubernetes.io/instance-type: m6i.xlarge}
 spec: {providerID: 'aws:///eu-west-1a/i-01dea467190ba65d0', taints: [{key: CriticalAddonsOnly, effect: NoSchedule}]}
 status: {allocatable: {cpu: 3920m, memory: 14Gi, pods: '58'}, nodeInfo: {kubeletVersion: v1.34.1}, conditions: [{type: Ready, status: 'True'}]}
 ---
@@ -829,3 +830,22 @@ spec:
   tolerations:
   - {operator: Exists}
 status: {phase: Running, startTime: '2027-03-10T09:00:00Z', conditions: [{type: Ready, status: 'True'}]}
+
+# The instance types that the pools may launch. The prices are made up too.
+---
+apiVersion: mortise/v1
+kind: Catalog
+metadata: {name: eu-west-1}
+source: the example
+observedAt: '2027-03-10T06:00:00Z'
+zones: [eu-west-1a, eu-west-1b, eu-west-1c]
+types:
+  m6i.large:
+    capacity: {cpu: 1930m, memory: 6Gi, pods: 29}
+    prices: {on-demand: 0.1, spot: 0.04}
+  m6i.xlarge:
+    capacity: {cpu: 3920m, memory: 14Gi, pods: 58}
+    prices: {on-demand: 0.2, spot: 0.08}
+  m6i.2xlarge:
+    capacity: {cpu: 7910m, memory: 29Gi, pods: 58}
+    prices: {on-demand: 0.4, spot: 0.16}

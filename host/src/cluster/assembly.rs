@@ -6,12 +6,12 @@ use foldhash::HashMap;
 
 use super::pods::Unbound;
 use super::{
-    Cluster, Counts, Event, Fact, Field, GateObject, Installation, Node, NodeClaim, NodeClass,
-    NodeObject, NodePool, Pdb, Pdbs, Pods, Record, SettingsFile, Snapshot, Text, Volume,
-    VolumeClaim, Volumes, Workload, evidence,
+    Catalog, Cluster, Counts, DaemonSet, Event, Fact, Field, GateObject, Installation, Node,
+    NodeClaim, NodeClass, NodeObject, NodeOverlay, NodePool, Pdb, Pdbs, Pods, Record, SettingsFile,
+    Snapshot, Text, Volume, VolumeClaim, Volumes, Workload, evidence,
 };
 use crate::karpenter::labels::NODE_POOL;
-use crate::karpenter::{Source, Version};
+use crate::karpenter::{Replica, Source, Version};
 use crate::time::Time;
 
 /// Distinct objects, each list sorted by namespace and name.
@@ -27,6 +27,9 @@ pub(crate) struct Objects {
     pub(crate) events: Vec<Event>,
     pub(crate) workloads: Vec<Workload>,
     pub(crate) classes: Vec<NodeClass>,
+    pub(crate) daemon_sets: Vec<Arc<DaemonSet>>,
+    pub(crate) overlays: Vec<NodeOverlay>,
+    pub(crate) catalog: Option<Arc<Catalog>>,
     pub(crate) settings_files: Vec<SettingsFile>,
     pub(crate) record: Option<Record>,
     pub(crate) gate: Option<Arc<GateObject>>,
@@ -47,6 +50,10 @@ pub(crate) struct Objects {
 }
 
 impl Objects {
+    pub(crate) fn replicas(&self) -> Vec<Replica> {
+        evidence::replicas(self.pods.of_karpenter())
+    }
+
     pub(crate) fn assemble(mut self) -> Cluster {
         let counts = Counts {
             node_pools: self.pools.len(),
@@ -60,7 +67,8 @@ impl Objects {
             settings_files: self.settings_files.len(),
             others: self.others,
         };
-        let replicas = evidence::replicas(self.pods.of_karpenter());
+        self.daemon_sets.dedup_by(|a, b| (&a.namespace, &a.name) == (&b.namespace, &b.name));
+        let replicas = self.replicas();
         let mut nodes = pair(self.nodes, self.claims, &self.pools);
         if let Some(GateObject { spec: gate, .. }) = self.gate.as_deref() {
             for pool in &mut self.pools {
@@ -105,6 +113,9 @@ impl Objects {
             gate: self.gate,
             installation: self.installation,
             classes: self.classes,
+            daemon_sets: self.daemon_sets,
+            overlays: self.overlays,
+            catalog: self.catalog,
             settings_files: self.settings_files,
             events_since,
             counts,

@@ -20,7 +20,13 @@ impl Labels {
         self.text(key).map(|value| &**value)
     }
 
-    pub(super) fn text(&self, key: &str) -> Option<&Text> {
+    /// With this value for a key, or without the key.
+    pub(crate) fn with(&self, key: &str, value: Option<&str>) -> Self {
+        let others = self.0.iter().filter(|(each, _)| **each != *key).cloned();
+        Self::new(others.chain(value.map(|value| (key.into(), value.into()))).collect())
+    }
+
+    pub(crate) fn text(&self, key: &str) -> Option<&Text> {
         // Comparing lengths rules out most keys, so this beats a binary search on real objects.
         self.0.iter().find(|(each, _)| &**each == key).map(|(_, value)| value)
     }

@@ -11,7 +11,9 @@ pub(crate) struct Load {
     pub(crate) requested: Resources,
     /// The CPU and the place of each that is reschedulable, the largest first.
     pub(crate) reschedulable: Vec<(i64, usize)>,
-    /// What the first of those requests.
+    /// The place of each pod of a DaemonSet that has not finished.
+    pub(crate) daemons: Vec<usize>,
+    /// What the first reschedulable pod requests.
     pub(crate) largest: Resources,
     /// What it costs to move them. `None` where one has an annotation that not every Karpenter reads.
     pub(crate) eviction_cost: Option<f64>,
@@ -39,6 +41,9 @@ impl Load {
         for (place, pod) in pods.iter().enumerate() {
             if !pod.is_finished {
                 load.requested.add(&pod.requests);
+                if pod.is_daemon() {
+                    load.daemons.push(place);
+                }
             }
             if pod.is_reschedulable() {
                 load.reschedulable.push((pod.requests.cpu, place));
@@ -82,8 +87,8 @@ fn add(texts: &mut Vec<Text>, text: &Text) {
 }
 
 impl Pod {
-    /// The largest first.
-    pub(crate) fn size_order(&self) -> Reverse<(i64, i64)> {
-        Reverse((self.requests.cpu, self.requests.memory))
+    /// The largest first, and then the oldest, as Karpenter schedules them.
+    pub(crate) fn size_order(&self) -> (Reverse<(i64, i64)>, u32) {
+        (Reverse((self.requests.cpu, self.requests.memory)), self.created_at)
     }
 }

@@ -3,6 +3,8 @@
 pub(crate) mod annotations;
 mod assembly;
 pub(crate) mod canonical;
+pub(crate) mod catalog;
+mod daemon_set;
 mod editing;
 mod event;
 mod evidence;
@@ -42,6 +44,9 @@ use foldhash::HashMap;
 
 pub(crate) use assembly::Objects;
 pub(crate) use canonical::Canonical;
+pub use catalog::{CapacityType, CatalogInfo};
+pub(crate) use catalog::{Catalog, NodeOverlay};
+pub(crate) use daemon_set::DaemonSet;
 pub use event::Interruption;
 pub(crate) use event::{Event, Mention, Notice, Report, ShiftChange, Topic};
 pub(crate) use fact::Fact;
@@ -106,6 +111,10 @@ pub(crate) enum Kind {
     PersistentVolumeClaim,
     EC2NodeClass,
     Gate,
+    DaemonSet,
+    NodeOverlay,
+    /// Instance types and their prices.
+    Catalog,
     /// A kubelet's or nodeadm's own file, which is no object of a cluster.
     Settings,
     /// Only the one with the controller's history is read.
@@ -114,12 +123,17 @@ pub(crate) enum Kind {
     Fact,
     /// What `mortise dump` says of its own output.
     Dump,
-    // Only `lint` reads the rest.
-    Deployment,
-    StatefulSet,
-    DaemonSet,
-    Job,
-    CronJob,
+    /// The pod template of a Deployment or the like, by its kind. Only `lint` reads those.
+    Workload(&'static str),
+}
+
+impl Kind {
+    pub(crate) fn name(self) -> String {
+        match self {
+            Self::Workload(name) => name.into(),
+            other => format!("{other:?}"),
+        }
+    }
 }
 
 /// How many distinct objects of each kind were read.
@@ -180,6 +194,9 @@ struct Snapshot {
     gate: Option<Arc<GateObject>>,
     installation: Option<Installation>,
     classes: Vec<NodeClass>,
+    daemon_sets: Vec<Arc<DaemonSet>>,
+    overlays: Vec<NodeOverlay>,
+    catalog: Option<Arc<Catalog>>,
     /// In the order in which they were given.
     settings_files: Vec<SettingsFile>,
     events_since: Option<Time>,
@@ -353,6 +370,24 @@ impl Cluster {
     /// In name order.
     pub(crate) fn classes(&self) -> &[NodeClass] {
         &self.0.classes
+    }
+
+    /// By namespace and name. Empty where the input has none, and only their pods tell of them.
+    pub(crate) fn daemon_sets(&self) -> &[Arc<DaemonSet>] {
+        &self.0.daemon_sets
+    }
+
+    pub(crate) fn overlays(&self) -> &[NodeOverlay] {
+        &self.0.overlays
+    }
+
+    pub(crate) fn catalog(&self) -> Option<&Arc<Catalog>> {
+        self.0.catalog.as_ref()
+    }
+
+    /// Which catalog its prices are from, if it has one.
+    pub fn catalog_info(&self) -> Option<&CatalogInfo> {
+        Some(&self.catalog()?.info)
     }
 
     /// The controller's history, where the input has it.

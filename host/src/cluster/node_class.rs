@@ -1,5 +1,8 @@
 //! The places that the kubelet's shutdown settings come from.
 
+use std::sync::Arc;
+
+use super::catalog::aws::ClassSizing;
 use super::{Labels, Origin, Text};
 use crate::karpenter::Provider;
 use crate::kubelet::Declaration;
@@ -20,6 +23,7 @@ pub(crate) struct NodeClass {
     /// An API server has stored it, so its CRD knows every field that it has.
     pub(crate) is_stored: bool,
     pub(crate) declaration: Declaration,
+    pub(crate) sizing: Arc<ClassSizing>,
     pub(crate) origin: Origin,
 }
 

@@ -36,6 +36,8 @@ pub struct Pod {
     pub(crate) ready: Option<bool>,
     /// `None` for one that is ready, or has no times at all.
     pub(crate) unready_since: Option<Time>,
+    /// In seconds, which only order pods of one size.
+    pub(crate) created_at: u32,
     pub(crate) started_at: Option<Time>,
     pub(crate) deleted_at: Option<Time>,
     /// Its `terminationGracePeriodSeconds`.

@@ -26,6 +26,8 @@ pub struct NodePool {
     /// `None` is `Never`.
     pub(crate) consolidate_after: Option<Duration>,
     pub(crate) consolidation_policy: ConsolidationPolicy,
+    /// The heaviest pool that can take a pod launches its node.
+    pub(crate) weight: i64,
     /// A pool that has it is static.
     pub(crate) replicas: Option<u32>,
     /// By the resource's name, `nodes` among them.

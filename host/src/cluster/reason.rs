@@ -98,6 +98,10 @@ impl Reason {
         !matches!(self, Self::Interrupted | Self::Unhealthy | Self::Expired | Self::StaticScaleDown)
     }
 
+    pub(crate) fn is_consolidation(&self) -> bool {
+        matches!(self, Self::Empty | Self::Underutilized)
+    }
+
     pub(crate) fn is_plugins(&self) -> bool {
         matches!(self, Self::Plugin(_))
     }

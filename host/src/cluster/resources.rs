@@ -22,6 +22,11 @@ impl Resources {
         }
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
+        let others = self.others.iter().map(|(name, amount)| (&**name, *amount));
+        [("cpu", self.cpu), ("memory", self.memory), ("pods", self.pods)].into_iter().chain(others)
+    }
+
     pub(crate) fn set(&mut self, name: Text, amount: i64) {
         match &*name {
             "cpu" => self.cpu = amount,
@@ -46,6 +51,13 @@ impl Resources {
         self.combine(other, i64::max);
     }
 
+    pub(crate) fn raise_to_zero(&mut self) {
+        let others = self.others.iter_mut().map(|(_, amount)| amount);
+        for amount in others.chain([&mut self.cpu, &mut self.memory, &mut self.pods]) {
+            *amount = (*amount).max(0);
+        }
+    }
+
     pub(crate) fn covers(&self, requests: &Self) -> bool {
         requests.cpu <= self.cpu
             && requests.memory <= self.memory
@@ -64,5 +76,15 @@ impl Resources {
         for (name, amount) in &other.others {
             self.set(name.clone(), operation(self.get(name), *amount));
         }
+    }
+}
+
+impl FromIterator<(Text, i64)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (Text, i64)>>(amounts: I) -> Self {
+        let mut resources = Self::default();
+        for (name, amount) in amounts {
+            resources.set(name, amount);
+        }
+        resources
     }
 }

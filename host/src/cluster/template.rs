@@ -5,10 +5,12 @@ use super::{ClassRef, Labels, Operator, Requirement, Taint, Text};
 use crate::karpenter::labels::normalized;
 
 /// The part of `spec.template` that decides which pods a new node can take.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Template {
     /// With the template's labels and the pool's name among them.
     pub(crate) requirements: Vec<Requirement>,
+    /// For some labels, how many values the instance types of a new node must have among them.
+    pub(crate) min_values: Vec<(Text, usize)>,
     pub(crate) labels: Labels,
     /// Without its startup taints, which pods need not tolerate.
     pub(crate) taints: Vec<Taint>,

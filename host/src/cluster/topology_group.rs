@@ -205,14 +205,6 @@ impl TopologyGroups {
         &self.members[group]
     }
 
-    /// Whether an anti-affinity, its own or another pod's, keeps its pods out of whole zones or the like.
-    pub(crate) fn repels_beyond_its_node(&self, pod_group: u32) -> bool {
-        self.rules_of(pod_group)
-            .rules
-            .iter()
-            .any(|(group, rule)| matches!(rule, Rule::Avoid) && !self.is_per_node(*group))
-    }
-
     pub(crate) fn is_per_node(&self, group: usize) -> bool {
         &*self.topology_keys[self.all[group].key] == HOSTNAME
     }

@@ -7,10 +7,11 @@ use crate::spelling::Suggestion;
 pub(super) fn read(root: &Entry) -> Result<Options, ConfigError> {
     let mut options = Options::default();
     if let Some(karpenter) = root.get("karpenter") {
-        let [version, gates, preferences, legacy, dra] = karpenter.keys([
+        let [version, gates, preferences, min_values, legacy, dra] = karpenter.keys([
             "version",
             "featureGates",
             "preferencePolicy",
+            "minValuesPolicy",
             "legacyNodeRepair",
             "ignoreDRARequests",
         ])?;
@@ -18,6 +19,8 @@ pub(super) fn read(root: &Entry) -> Result<Options, ConfigError> {
         gates.into_iter().try_for_each(|gates| read_gates(gates, &mut options))?;
         let policies = [("Respect", false), ("Ignore", true)];
         options.ignores_preferences = preferences.map(|each| each.choice(&policies)).transpose()?;
+        let policies = [("Strict", false), ("BestEffort", true)];
+        options.relaxes_min_values = min_values.map(|each| each.choice(&policies)).transpose()?;
         options.legacy_node_repair = legacy.map(Entry::flag).transpose()?;
         options.ignore_dra_requests = dra.map(Entry::flag).transpose()?;
     }

@@ -46,6 +46,7 @@ pub struct Config {
     /// A plugin that cannot be loaded gets a stand-in, and is no error.
     pub(crate) allows_stand_ins: bool,
     pub(crate) cache: Cache,
+    pub(crate) catalog: Option<PathBuf>,
 }
 
 impl Config {
@@ -76,6 +77,7 @@ impl Config {
             "safety",
             "karpenter",
             "nodeRepair",
+            "catalog",
         ])?;
         let version = version.ok_or_else(|| root.error("a config starts with `version: 1`"))?;
         if version.text()? != "1" {
@@ -87,7 +89,9 @@ impl Config {
         for entry in entry::items(plugins)? {
             enabled.push(PluginConfig::read(entry, folder.as_ref(), &facts, &enabled)?);
         }
-        Self::of(root, facts, enabled)
+        let catalog = root.get("catalog").map(Entry::text).transpose()?;
+        let catalog = catalog.map(|path| folder.as_ref().join(path));
+        Ok(Self { catalog, ..Self::of(root, facts, enabled)? })
     }
 
     /// Keeps compiled plugins, and those pulled from registries, in this folder. That saves
@@ -102,8 +106,10 @@ impl Config {
         self.plugins.iter().any(|plugin| plugin.options.granted_facts.contains(fact))
     }
 
-    pub(crate) fn plugin_files(&self) -> Vec<PathBuf> {
-        self.plugins.iter().filter_map(|plugin| plugin.source.file()).collect()
+    /// Those that are read when it is loaded.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let plugins = self.plugins.iter().filter_map(|plugin| plugin.source.file());
+        plugins.chain(self.catalog.clone()).collect()
     }
 
     /// With that plugin alone and enforced, and where it comes from.

@@ -17,10 +17,10 @@ use super::interner::Interner;
 use super::kinds::{Meaning, TypeName};
 use super::merge::Skipped;
 use super::piece::{Format, Piece, Role};
-use super::raw::{Object, Parsed, RawOf, Str};
+use super::raw::{CatalogFault, Object, Parsed, RawOf, Str};
 use super::variables::quoted_in_brackets;
 use super::{Fault, Outline, fields, shutdown};
-use crate::cluster::{FactSource, Field, Kind, Record, SettingsFile};
+use crate::cluster::{Catalog, FactSource, Field, Kind, Record, SettingsFile};
 
 /// What a piece, or an item in it, turned out to be.
 #[derive(Debug)]
@@ -30,6 +30,8 @@ pub(super) enum Outcome {
     Record(Box<Record>),
     Frozen(Box<FrozenFact>),
     Note(Box<DumpNote>),
+    /// With the line on which it starts.
+    Catalog(Box<Catalog>, u64),
     /// Like the next, it comes beside the outcome of its object.
     Sighting(Box<Sighting>),
     Dumped(Box<super::left_out::Line>),
@@ -242,7 +244,8 @@ impl Decoder {
 
     fn needs_whole(&self, type_name: &TypeName, kind: Option<Kind>) -> bool {
         self.reads_fields_of(kind)
-            || self.is_for_dump && kind.is_some_and(|kind| kind != Kind::Fact)
+            || self.is_for_dump
+                && kind.is_some_and(|kind| !matches!(kind, Kind::Fact | Kind::Catalog))
             || self.facts.iter().any(|(fact, _)| type_name.query_of(fact).is_some())
     }
 
@@ -289,6 +292,11 @@ impl Decoder {
                 let fact = fact.checked().map_err(|cause| Fault::at(piece.start, cause))?;
                 return Ok(Outcome::Frozen(fact.into()));
             }
+            Parsed::Catalog(catalog) => {
+                let catalog = catalog.convert(&mut self.interner);
+                let catalog = catalog.map_err(|fault| locate(&fault, piece))?;
+                return Ok(Outcome::Catalog(catalog.into(), piece.start.line));
+            }
             Parsed::OtherKind => return Ok(Outcome::OtherKind),
             Parsed::Settings(document) => {
                 let declaration = shutdown::allowing_for_variables(
@@ -323,6 +331,10 @@ fn own_object(kind: Kind, object: Value) -> Result<Outcome, String> {
         }
         _ => Outcome::OtherKind,
     })
+}
+
+fn locate(CatalogFault { path, cause }: &CatalogFault, piece: &Piece) -> Fault {
+    Fault::at(piece.position_of(path), format!("Catalog: {path}: {cause}"))
 }
 
 /// Whether `lint` points at its fields.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+use super::catalog::Document;
 use super::dump_note::DumpNote;
 use super::facts::FrozenFact;
 use super::fields::cut_down;
@@ -34,7 +35,9 @@ pub(super) fn line(
             pointers!("/spec/containers/*/image"),
             Some(json!({"settings": karpenters_settings(whole)})),
         ),
-        Some(Body::NodeClass(class)) => (&[][..], Some(json!({"shutdown": class.declaration}))),
+        Some(Body::NodeClass(class)) => {
+            (&[][..], Some(json!({"shutdown": class.declaration, "sizing": class.sizing})))
+        }
         // Its digest is of annotations whose values may be left out.
         Some(Body::NodePool(pool)) if pool.template_annotations.iter().len() > 0 => {
             (&[][..], Some(json!({"templateDigest": pool.template_digest})))
@@ -123,6 +126,7 @@ impl Input {
         let (mut lines, mut is_kept) = (vec![to_json_line(&note)], kept_annotations(&cluster));
         lines.extend(dumped.into_iter().map(|line| line.finish(&mut is_kept)));
         lines.extend(cluster.facts().iter().map(|fact| to_json_line(&FrozenFact::of(fact, at))));
+        lines.extend(cluster.catalog().map(|catalog| to_json_line(&Document::of(catalog))));
         let failed = cluster.facts().iter().filter_map(|fact| fact.read().err());
         Ok(Dump { lines, warnings: cluster.omissions().iter().cloned().chain(failed).collect() })
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 /// The kubectl command that makes a whole dump. `mortise dump` makes a smaller one, with the facts.
 pub const DUMP_COMMAND: &str =
-    "kubectl get nodepools,nodeclaims,nodes,pods,pdb,events,pv,pvc -A -o json";
+    "kubectl get nodepools,nodeclaims,nodes,pods,pdb,events,pv,pvc,ds -A -o json";
 
 /// A cluster of 150,000 pods with one PDB for each has 150,000.
 pub(super) const MOST_SELECTOR_PAIRS: usize = 20_000_000;
@@ -31,6 +31,13 @@ pub enum InputError {
     #[non_exhaustive]
     Live {
         /// What failed, and where.
+        cause: String,
+    },
+    /// The files for a catalog do not make one together.
+    #[error("{cause}")]
+    #[non_exhaustive]
+    Import {
+        /// What is missing, or too much.
         cause: String,
     },
     /// Nothing that a plan is made of was found.
@@ -66,6 +73,18 @@ pub enum InputError {
         /// Its kind and name.
         object: String,
         /// The file and line of one copy.
+        first: String,
+        /// The file and line of the other.
+        second: String,
+    },
+    /// Two catalogs differ, and no `observedAt` says which is newer.
+    #[error(
+        "{second}: this Catalog differs from the one at {first}, and observedAt does not say \
+         which is newer; remove one of them, or name one with --catalog"
+    )]
+    #[non_exhaustive]
+    TwoCatalogs {
+        /// The file and line of one.
         first: String,
         /// The file and line of the other.
         second: String,

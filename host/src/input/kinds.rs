@@ -50,7 +50,7 @@ impl TypeName {
             "kubelet.config.k8s.io" => &["KubeletConfiguration"],
             "node.eks.aws" => &["NodeConfig"],
             Gate::GROUP => &["Gate"],
-            "mortise" => &["Fact", "Dump"],
+            "mortise" => &["Fact", "Dump", "Catalog"],
             _ => return None,
         };
         let stem = self.kind.trim_end_matches('s');
@@ -74,6 +74,7 @@ impl TypeName {
             ("", "ConfigMap") if version == "v1" => Kind::ConfigMap,
             ("mortise", "Fact") => Kind::Fact,
             ("mortise", "Dump") => Kind::Dump,
+            ("mortise", "Catalog") => Kind::Catalog,
             (Gate::GROUP, "Gate") => Kind::Gate,
             ("policy", "PodDisruptionBudget") => Kind::PodDisruptionBudget,
             ("" | "events.k8s.io", "Event") => Kind::Event,
@@ -81,11 +82,15 @@ impl TypeName {
             ("kubelet.config.k8s.io", "KubeletConfiguration") | ("node.eks.aws", "NodeConfig") => {
                 return Ok(Meaning::Ours(Kind::Settings));
             }
-            ("apps", "Deployment") if is_read => Kind::Deployment,
-            ("apps", "StatefulSet") if is_read => Kind::StatefulSet,
-            ("apps", "DaemonSet") if is_read => Kind::DaemonSet,
-            ("batch", "Job") if is_read => Kind::Job,
-            ("batch", "CronJob") if is_read => Kind::CronJob,
+            ("karpenter.sh", "NodeOverlay") if !reads_workloads => {
+                return Ok(Meaning::Ours(Kind::NodeOverlay));
+            }
+            ("apps", "Deployment") if is_read => Kind::Workload("Deployment"),
+            ("apps", "StatefulSet") if is_read => Kind::Workload("StatefulSet"),
+            ("apps", "DaemonSet") if is_read => Kind::Workload("DaemonSet"),
+            ("batch", "Job") if is_read => Kind::Workload("Job"),
+            ("batch", "CronJob") if is_read => Kind::Workload("CronJob"),
+            ("apps", "DaemonSet") if version == "v1" => Kind::DaemonSet,
             (_, kind) if kind.ends_with("List") => return Ok(Meaning::List),
             ("", "Status") => return Err(
                 "this is an API server's reply to a request that failed, so objects are missing"
@@ -116,14 +121,14 @@ impl TypeName {
 pub(crate) struct Resource {
     pub(crate) kind: Kind,
     pub(crate) plural: &'static str,
-    /// Empty for the core group. The version is always `v1`.
+    /// Empty for the core group.
     pub(crate) group: &'static str,
 }
 
 #[cfg(feature = "kubernetes")]
 impl Resource {
     /// Those that budgets need come first.
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self { kind: Kind::NodePool, plural: "nodepools", group: "karpenter.sh" },
         Self { kind: Kind::NodeClaim, plural: "nodeclaims", group: "karpenter.sh" },
         Self { kind: Kind::Node, plural: "nodes", group: "" },
@@ -134,6 +139,8 @@ impl Resource {
         Self { kind: Kind::PersistentVolumeClaim, plural: "persistentvolumeclaims", group: "" },
         Self { kind: Kind::PersistentVolume, plural: "persistentvolumes", group: "" },
         Self { kind: Kind::EC2NodeClass, plural: "ec2nodeclasses", group: "karpenter.k8s.aws" },
+        Self { kind: Kind::DaemonSet, plural: "daemonsets", group: "apps" },
+        Self { kind: Kind::NodeOverlay, plural: "nodeoverlays", group: "karpenter.sh" },
     ];
 
     /// Empty for a kind that no API server lists.
@@ -141,10 +148,14 @@ impl Resource {
         Self::ALL.iter().find(|each| each.kind == kind).map(Self::path).unwrap_or_default()
     }
 
+    pub(crate) fn version(&self) -> &'static str {
+        if self.kind == Kind::NodeOverlay { "v1alpha1" } else { "v1" }
+    }
+
     pub(crate) fn path(&self) -> String {
         match self.group {
             "" => format!("/api/v1/{}", self.plural),
-            group => format!("/apis/{group}/v1/{}", self.plural),
+            group => format!("/apis/{group}/{}/{}", self.version(), self.plural),
         }
     }
 }
@@ -154,6 +165,21 @@ impl Kind {
     /// The controller writes to these, and budgets need no others.
     pub(crate) fn is_written(self) -> bool {
         matches!(self, Self::NodePool | Self::NodeClaim | Self::Node | Self::Gate)
+    }
+
+    /// Without these a plan is still right, and only less sure. A missing permission is no error.
+    pub(crate) fn is_optional(self) -> bool {
+        self.is_volume() || self.is_for_launches()
+    }
+
+    /// They tell what a new node would be like.
+    pub(crate) fn is_for_launches(self) -> bool {
+        matches!(self, Self::DaemonSet | Self::NodeOverlay | Self::EC2NodeClass)
+    }
+
+    /// Not every cluster has their CRDs.
+    pub(crate) fn may_be_unserved(self) -> bool {
+        matches!(self, Self::Gate | Self::NodeOverlay | Self::EC2NodeClass)
     }
 
     /// Permission for these may be missing: a pod whose volumes are not known is not checked for a
@@ -215,6 +241,15 @@ pub(super) fn kept_of(kind: Kind) -> &'static [Pointer] {
         Kind::EC2NodeClass => pointers!(
             "/metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash /metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash-version"
         ),
+        Kind::DaemonSet => pointers!(
+            "/spec/template/spec/resources /spec/template/spec/overhead /spec/template/spec/tolerations /spec/template/spec/nodeSelector"
+            "/spec/template/spec/affinity/nodeAffinity /spec/template/spec/hostNetwork /spec/template/spec/resourceClaims/*/-"
+            "/spec/template/spec/containers/*/resources /spec/template/spec/containers/*/ports /spec/template/spec/initContainers/*/resources"
+            "/spec/template/spec/initContainers/*/ports /spec/template/spec/initContainers/*/restartPolicy"
+        ),
+        Kind::NodeOverlay => {
+            pointers!("/spec /status/conditions/*/type /status/conditions/*/status")
+        }
         Kind::Gate => pointers!("/spec"),
         Kind::ConfigMap => pointers!("/data/history.json /binaryData/older.json.gz"),
         _ => &[],

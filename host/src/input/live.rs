@@ -8,6 +8,7 @@ use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::Request;
 
+use super::catalog::{replicas_with_prices, scrape_leader};
 use super::facts::{Fetcher, ObjectList, discover};
 use super::installation::{find_installation, is_gate_served};
 use super::kinds::Resource;
@@ -32,6 +33,8 @@ pub struct Connection {
     pub only_machines: bool,
     /// Also read `EC2NodeClass`es, for the kubelet's shutdown settings.
     pub node_classes: bool,
+    /// Do not ask Karpenter for its prices, as a question that plans nothing can.
+    pub without_prices: bool,
     /// Look for no controller, and leave out its history.
     pub without_history: bool,
     /// Fetch no fact, as a question that runs no plugin can.
@@ -95,8 +98,10 @@ impl Input {
         self.given.push(server.clone());
         self.lacks_pods = connection.only_machines;
         let is_for_history = self.is_for_history;
+        let wants_prices = !connection.without_prices && !connection.only_machines;
+        let mut denied = Vec::new();
         let is_wanted = |resource: &&Resource| match resource.kind {
-            Kind::EC2NodeClass => connection.node_classes,
+            Kind::EC2NodeClass => connection.node_classes || wants_prices,
             Kind::Event if is_for_history => true,
             kind => !connection.only_machines || kind.is_written() || kind == Kind::Pod,
         };
@@ -134,16 +139,20 @@ impl Input {
                         }
                         break;
                     }
-                    // Other clouds have no such kind, and without it the settings are `unknown`, which is true.
                     Err(kube::Error::Api(status))
-                        if listed.kind == Kind::EC2NodeClass
-                            && count == 0
-                            && matches!(status.code, 403 | 404) =>
+                        if listed.kind.may_be_unserved() && count == 0 && status.code == 404 =>
                     {
-                        let warning = format!(
-                            "may not list {resource} at {server}, so the kubelet's shutdown settings are unknown"
-                        );
-                        self.warnings.extend((status.code == 403).then_some(warning));
+                        break;
+                    }
+                    Err(kube::Error::Api(status))
+                        if listed.kind.is_for_launches() && count == 0 && status.code == 403 =>
+                    {
+                        if listed.kind == Kind::EC2NodeClass && connection.node_classes {
+                            self.warnings.push(format!(
+                                "may not list {resource} at {server}, so the kubelet's shutdown settings are unknown"
+                            ));
+                        }
+                        denied.push(listed);
                         break;
                     }
                     Err(error) => return Err(failed(explain(&error, listed.group))),
@@ -159,6 +168,9 @@ impl Input {
                     break;
                 }
             }
+        }
+        if wants_prices {
+            self.read_prices(&client, &clock, &denied).await;
         }
         if !connection.without_history {
             let found = find_installation(&client, &clock, connection.namespace.as_deref()).await;
@@ -181,6 +193,40 @@ impl Input {
         self.facts.fetched.extend(fetched);
         self.read_at = Some(clock.now());
         Ok(())
+    }
+
+    /// A catalog with prices of its own comes before Karpenter's. `denied` could not be listed.
+    async fn read_prices(
+        &mut self,
+        client: &kube::Client,
+        clock: &ServerClock,
+        denied: &[&Resource],
+    ) {
+        if !self.catalog.as_ref().is_some_and(|catalog| catalog.has_prices()) {
+            let objects = self.object_set.machines();
+            let replicas = replicas_with_prices(&objects);
+            if !replicas.is_empty() {
+                let at = chrono::SubsecRound::trunc_subsecs(clock.now(), 0);
+                let gauges = scrape_leader(client, &replicas, at).await;
+                match gauges.and_then(|it| it.catalog(&objects, self.catalog.as_deref())) {
+                    Ok(catalog) => self.catalog = Some(catalog.into()),
+                    Err(cause) => self.warnings.push(cause),
+                }
+            }
+        }
+        let Some(catalog) = &self.catalog else { return };
+        for Resource { kind, plural, group } in denied {
+            let matters = match kind {
+                Kind::EC2NodeClass => catalog.has_aws_sizes,
+                Kind::NodeOverlay => !catalog.includes_overlays,
+                _ => true,
+            };
+            if matters {
+                self.warnings.push(format!(
+                    "may not list {plural}.{group}, so a new node's size or price may be off; grant `list` on them"
+                ));
+            }
+        }
     }
 
     /// Events tell the last hour without it, so a missing permission is only a warning.

@@ -3,7 +3,7 @@
 use super::kinds::TypeName;
 use super::raw::Object;
 use super::{Fault, InputError};
-use crate::cluster::{Objects, Pods, Record, SettingsFile};
+use crate::cluster::{Catalog, Objects, Pods, Record, SettingsFile};
 
 /// A piece that could not be read, and the line on which it starts.
 #[derive(Debug)]
@@ -19,6 +19,8 @@ pub(super) struct ObjectSet {
     objects: Vec<(Object, usize)>,
     pub(super) settings_files: Vec<SettingsFile>,
     pub(super) records: Vec<Record>,
+    /// Each with its place in the input.
+    pub(super) catalogs: Vec<(Catalog, String)>,
     pub(super) skipped: Vec<Skipped>,
     pub(super) others: usize,
     pub(super) is_paged: bool,
@@ -36,6 +38,21 @@ impl ObjectSet {
 
     pub(super) fn take_objects(&mut self) -> Vec<Object> {
         self.objects.drain(..).map(|(object, _)| object).collect()
+    }
+
+    /// A copy of the pools, the machines and their classes so far, with Karpenter's own pods.
+    #[cfg(feature = "kubernetes")]
+    pub(super) fn machines(&self) -> Objects {
+        use super::raw::Body;
+        let mut objects = Objects::default();
+        let bodies = self.objects.iter().map(|(object, _)| &object.body);
+        let wanted = bodies.filter(|body| match body {
+            Body::Pod(pod) => pod.replica.is_some(),
+            Body::NodePool(_) | Body::NodeClaim(_) | Body::Node(_) | Body::NodeClass(_) => true,
+            _ => false,
+        });
+        let pods = Vec::from_iter(wanted.filter_map(|body| body.clone().add_to(&mut objects)));
+        Objects { pods: Pods::of(pods), ..objects }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -63,6 +80,7 @@ impl ObjectSet {
             others: self.others,
             is_paged: self.is_paged,
             settings_files: self.settings_files,
+            catalog: super::catalog::newest(self.catalogs)?,
             record: self.records.into_iter().reduce(Record::merge),
             ..Objects::default()
         };

@@ -4,6 +4,7 @@
 // one piece for each object, `workers` hands the pieces to `decode`, and `merge` settles the
 // objects that were given twice.
 
+mod catalog;
 #[cfg(feature = "kubernetes")]
 mod clock;
 mod cut;
@@ -35,6 +36,8 @@ mod variables;
 mod watched;
 mod workers;
 
+pub(crate) use catalog::read_catalog;
+pub use catalog::{CatalogImport, ImportedCatalog};
 #[cfg(feature = "kubernetes")]
 pub(crate) use clock::ServerClock;
 pub use dump::Dump;
@@ -58,6 +61,9 @@ pub(crate) use source::{as_utf8, files_below};
 pub(crate) use variables::has_variable;
 #[cfg(feature = "cli")]
 pub(crate) use {
+    catalog::{
+        Document as CatalogDocument, Gauges, parse_catalog, replicas_with_prices, scrape_leader,
+    },
     facts::FetchError,
     facts::Fetcher,
     facts::FrozenFact,

@@ -86,6 +86,22 @@ impl Piece {
         serde_saphyr::from_str_with_options(&self.text, yaml_options()).ok()
     }
 
+    /// Of the value whose path ends so, or else of the nearest around it that is there.
+    pub(super) fn position_of(&self, path: &str) -> Position {
+        let (mut whole, mut parent) = (None, None);
+        let outer = path.rsplit_once('.').map_or(path, |(outer, _)| outer);
+        if let Some(outline) = self.outline() {
+            outline.walk("", &mut |each, position| {
+                if each.ends_with(path) {
+                    whole = Some(position);
+                } else if each.ends_with(outer) {
+                    parent = Some(position);
+                }
+            });
+        }
+        self.in_file(whole.or(parent))
+    }
+
     /// Where the piece is or, given its outline, an object in it.
     pub(super) fn origin(&self, object: Option<&Outline>, has_fields: bool) -> Origin {
         let line = |position| self.in_file(Some(position)).line;

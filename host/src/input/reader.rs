@@ -13,7 +13,8 @@ use super::{
     Fault, InputError, Progress, as_utf8, dump_note, facts, files_below, shutdown, workers,
 };
 use crate::cluster::{
-    Cluster, Fact, FactSource, Field, Installation, NodePool, Objects, Origin, SettingsFile, Text,
+    Catalog, Cluster, Fact, FactSource, Field, Installation, NodePool, Objects, Origin,
+    SettingsFile, Text,
 };
 use crate::text::some_of;
 use crate::time::Time;
@@ -34,6 +35,8 @@ pub struct Input {
     pub(super) installation: Option<Installation>,
     pub(super) read_at: Option<Time>,
     pub(super) object_set: ObjectSet,
+    /// It comes before any that the input has.
+    pub(super) catalog: Option<Arc<Catalog>>,
     pub(super) facts: facts::Gathered,
     /// Of the inputs that `mortise dump` made.
     notes: Vec<dump_note::DumpNote>,
@@ -74,6 +77,7 @@ impl Input {
             installation: None,
             read_at: None,
             object_set: ObjectSet::default(),
+            catalog: None,
             facts: facts::Gathered { sources: facts, ..Default::default() },
             notes: Vec::new(),
             dumped: Vec::new(),
@@ -98,6 +102,10 @@ impl Input {
     pub(crate) fn with_facts<'a>(mut self, facts: impl IntoIterator<Item = &'a Fact>) -> Self {
         self.facts.fetched.extend(facts.into_iter().cloned());
         self
+    }
+
+    pub(crate) fn with_catalog(self, catalog: Option<Arc<Catalog>>) -> Self {
+        Self { catalog, ..self }
     }
 
     pub(crate) fn for_history(self) -> Self {
@@ -183,7 +191,19 @@ impl Input {
     pub(super) fn into_objects(mut self) -> Result<Objects, InputError> {
         let is_for_lint = self.is_for_lint();
         drop(self.decoders);
+        if self.catalog.is_some() {
+            self.object_set.catalogs.clear();
+        }
         let mut objects = self.object_set.settle()?;
+        objects.catalog = self.catalog.or(objects.catalog).filter(|catalog| {
+            let has_prices = catalog.has_prices();
+            if !has_prices {
+                let source = &catalog.info.source;
+                self.warnings
+                    .push(format!("the catalog from {source} has no prices, and is left out"));
+            }
+            has_prices
+        });
         // An empty file is often what a failed `kubectl` left behind.
         if !self.without_objects.is_empty() {
             let sources = some_of(self.without_objects.iter(), 5);
@@ -276,6 +296,12 @@ impl Input {
                     self.object_set.settings_files.push(*settings);
                 }
                 Outcome::Record(record) => self.object_set.records.push(*record),
+                Outcome::Catalog(mut catalog, line) => {
+                    if catalog.info.source.is_empty() {
+                        catalog.info.source = name.into();
+                    }
+                    self.object_set.catalogs.push((*catalog, format!("{name}:{line}")));
+                }
                 Outcome::Frozen(fact) => self.facts.frozen.push(*fact),
                 Outcome::Sighting(sighting) => self.facts.sightings.push(*sighting),
                 Outcome::Note(note) => self.notes.push(*note),

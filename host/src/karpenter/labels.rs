@@ -5,6 +5,9 @@ pub(crate) const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub(crate) const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
+pub(crate) const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+pub(crate) const ARCH: &str = "kubernetes.io/arch";
+pub(crate) const OS: &str = "kubernetes.io/os";
 pub(super) const GPU_PRESENT: &str = "nvidia.com/gpu.present";
 
 /// Each provider's label for the CPUs of an instance type.
@@ -23,8 +26,8 @@ pub(crate) fn normalized(key: &str) -> &str {
         | "topology.ebs.csi.eks.amazonaws.com/zone"
         | "topology.disk.csi.azure.com/zone" => ZONE,
         "failure-domain.beta.kubernetes.io/region" => "topology.kubernetes.io/region",
-        "beta.kubernetes.io/arch" => "kubernetes.io/arch",
-        "beta.kubernetes.io/os" => "kubernetes.io/os",
+        "beta.kubernetes.io/arch" => ARCH,
+        "beta.kubernetes.io/os" => OS,
         "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
         other => other,
     }
@@ -36,8 +39,8 @@ pub(super) fn is_well_known(key: &str) -> bool {
         ZONE,
         INSTANCE_TYPE,
         "topology.kubernetes.io/region",
-        "kubernetes.io/arch",
-        "kubernetes.io/os",
+        ARCH,
+        OS,
         "node.kubernetes.io/windows-build",
     ];
     let domains = [
@@ -58,10 +61,15 @@ pub(super) fn is_well_known(key: &str) -> bool {
     }
 }
 
-/// They tell where and how a machine is bought, and not what kind of machine it is.
-pub(crate) const OFFERING: [&str; 3] = [ZONE, CAPACITY_TYPE, "topology.k8s.aws/zone-id"];
+/// Whether a well-known label is a trait of the instance type, and not of the pool, its node class,
+/// the region or the offering.
+pub(crate) fn is_of_instance_type(key: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key);
+    let is_of_provider = name.starts_with("instance-") || name.starts_with("sku-");
+    is_on_every_node(key) || is_of_provider && name != "instance-tenancy" && is_well_known(key)
+}
 
 /// Where a node lacks one of these, it was left out of the dump.
 pub(crate) fn is_on_every_node(key: &str) -> bool {
-    [INSTANCE_TYPE, "kubernetes.io/arch", "kubernetes.io/os"].contains(&key)
+    [INSTANCE_TYPE, ARCH, OS].contains(&key)
 }

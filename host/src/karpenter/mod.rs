@@ -143,9 +143,20 @@ impl Karpenter {
         self.options.gate(gate)
     }
 
-    /// Each of these gates is off by default.
+    /// For the gates that are off by default.
     pub(crate) fn is_on(&self, gate: FeatureGate) -> bool {
         self.gate(gate) == Some(true)
+    }
+
+    pub(crate) fn uses_reservations(&self) -> bool {
+        let default = self.does(Behaviour::ReservedCapacityByDefault);
+        self.does(Behaviour::ReservedCapacity)
+            && self.gate(FeatureGate::ReservedCapacity).unwrap_or(default)
+    }
+
+    /// Whether a new NodeClaim may have fewer values than `minValues` asks for.
+    pub(crate) fn relaxes_min_values(&self) -> bool {
+        self.does(Behaviour::MinValuesPolicy) && self.options.relaxes_min_values == Some(true)
     }
 
     /// Whether it repairs the nodes of a provider. EKS Auto Mode always does.

@@ -14,10 +14,12 @@ pub(crate) enum FeatureGate {
     TerminateFirstRepair,
     PodDeletionCostManagement,
     RebootForRepair,
+    NodeOverlay,
+    ReservedCapacity,
 }
 
 impl FeatureGate {
-    pub(crate) const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::NodeRepair,
         Self::StaticCapacity,
         Self::SpotToSpotConsolidation,
@@ -25,6 +27,8 @@ impl FeatureGate {
         Self::TerminateFirstRepair,
         Self::PodDeletionCostManagement,
         Self::RebootForRepair,
+        Self::NodeOverlay,
+        Self::ReservedCapacity,
     ];
 
     pub(crate) fn name(self) -> String {
@@ -40,6 +44,8 @@ pub(crate) struct Options {
     pub(crate) gates: [Option<bool>; FeatureGate::ALL.len()],
     /// `PREFERENCE_POLICY` is `Ignore`.
     pub(crate) ignores_preferences: Option<bool>,
+    /// `MIN_VALUES_POLICY` is `BestEffort`.
+    pub(crate) relaxes_min_values: Option<bool>,
     pub(crate) legacy_node_repair: Option<bool>,
     pub(crate) ignore_dra_requests: Option<bool>,
 }
@@ -55,6 +61,7 @@ impl Options {
             version: self.version.or(other.version),
             gates: std::array::from_fn(|gate| self.gates[gate].or(other.gates[gate])),
             ignores_preferences: self.ignores_preferences.or(other.ignores_preferences),
+            relaxes_min_values: self.relaxes_min_values.or(other.relaxes_min_values),
             legacy_node_repair: self.legacy_node_repair.or(other.legacy_node_repair),
             ignore_dra_requests: self.ignore_dra_requests.or(other.ignore_dra_requests),
         }
@@ -68,4 +75,7 @@ pub(crate) struct Replica {
     pub(crate) pod: Arc<str>,
     pub(crate) image: Arc<str>,
     pub(crate) options: Options,
+    pub(crate) metrics_port: u16,
+    /// `VM_MEMORY_OVERHEAD_PERCENT`, which is a share of 1.
+    pub(crate) memory_overhead: Option<f64>,
 }

@@ -67,6 +67,22 @@ behaviours! {
     RoomForPinnedPods: [patches(0, 0, 6), patches(1, 0, 2), patches(2, 0, 2), patches(3, 0, 2)],
     /// `PREFERENCE_POLICY` is read.
     PreferencePolicy: [since(4, 0)],
+    /// A pod gives up its soft constraints at once, and does not queue again after each.
+    RelaxesAtOnce: [since(4, 0)],
+    /// Pools take turns when single nodes are consolidated.
+    PoolsTakeTurns: [since(4, 0)],
+    /// Capacity reservations can be used, behind the gate `ReservedCapacity`.
+    ReservedCapacity: [since(3, 0)],
+    /// That gate is on by default.
+    ReservedCapacityByDefault: [since(6, 0)],
+    /// `MIN_VALUES_POLICY` is read.
+    MinValuesPolicy: [since(6, 0)],
+    /// A NodeClaim keeps its 600 cheapest instance types, and not 60.
+    LongTypeLists: [since(7, 0)],
+    /// NodeOverlays can be used, behind the gate `NodeOverlay`.
+    NodeOverlays: [since(7, 0)],
+    /// A DaemonSet takes room only on the instance types that it selects, and not on all of its pool.
+    DaemonsByType: [since(14, 0)],
     /// `limits.nodes` is read.
     NodeLimit: [since(4, 0)],
     /// A node's share of its pool's limits is freed before its replacement is held against them.

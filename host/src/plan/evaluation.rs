@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::Failure;
 use super::survey::AnnotationsRead;
 use crate::cluster::{Cluster, Fact, FactSource, FactValue, Node, Pod, Reason};
-use crate::rules::{Disruption, Drain, Rollout, Situation};
+use crate::rules::{Command, Disruption, Drain, Rollout, Situation};
 use crate::time::Time;
 
 /// One planning pass, as far as it has come. The nodes passed to it must be its cluster's.
@@ -31,6 +31,9 @@ struct State {
     /// Ready and not leaving. It spares a look at the node for each replica.
     is_serving: Vec<bool>,
     reasons: Vec<Vec<Reason>>,
+    /// For each node, the last command for it that a veto was asked about.
+    commands: Vec<Option<Arc<Command>>>,
+    has_missed_a_command: Arc<AtomicBool>,
     /// In config order.
     facts: Arc<[Fact]>,
     /// How many picks have been looked at, and their workloads.
@@ -62,6 +65,8 @@ impl Evaluation {
             picks: Vec::new(),
             is_picked: vec![false; nodes],
             reasons: vec![Vec::new(); nodes],
+            commands: vec![None; nodes],
+            has_missed_a_command: Arc::default(),
             facts,
             picked_workloads: Arc::default(),
             annotations_read: None,
@@ -114,6 +119,35 @@ impl Evaluation {
     pub fn is_picked(&self, node: &Node) -> bool {
         self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
         self.0.state.is_picked.get(node.index) == Some(&true)
+    }
+
+    pub(super) fn is_picked_unwatched(&self, node: &Node) -> bool {
+        self.0.state.is_picked[node.index]
+    }
+
+    /// What a node costs in an hour. `None` where no catalog has its type, zone and capacity type.
+    pub fn price(&self, node: &Node) -> Option<f64> {
+        self.0.state.situation.price(node)
+    }
+
+    /// In a veto: what Karpenter would do to take the node for the reason that is asked about.
+    /// `None` where no such move is known, which the controller also asks about.
+    pub fn command(&self, node: &Node, reason: &Reason) -> Option<&Command> {
+        let known = self.0.state.commands.get(node.index)?.as_deref();
+        let command = known.filter(|command| command.reason == *reason);
+        if command.is_none() && !matches!(reason, Reason::Empty | Reason::Underutilized) {
+            self.0.state.has_missed_a_command.store(true, Ordering::Relaxed);
+        }
+        command
+    }
+
+    /// By the node's place.
+    pub(crate) fn command_shown(&self, node: usize) -> Option<&Arc<Command>> {
+        self.0.state.commands.get(node)?.as_ref()
+    }
+
+    pub(super) fn has_missed_a_command(&self) -> bool {
+        self.0.state.has_missed_a_command.load(Ordering::Relaxed)
     }
 
     /// The graceful reasons that apply to a node, apart from `Underutilized`, which depends on
@@ -248,6 +282,21 @@ impl Evaluation {
 
     pub(super) fn add_reason(&mut self, node: &Node, reason: Reason) {
         self.state_mut().reasons[node.index].push(reason);
+    }
+
+    pub(super) fn set_command(&mut self, node: &Node, command: Arc<Command>) {
+        self.state_mut().commands[node.index] = Some(command);
+    }
+
+    /// Takes back all but the first picks. It is true if there were more.
+    pub(super) fn keep_picks(&mut self, count: usize) -> bool {
+        let state = self.state_mut();
+        let later = state.picks.split_off(count);
+        for node in later.iter().filter_map(|pick| pick.node) {
+            state.is_picked[node] = false;
+        }
+        state.picked_workloads = Arc::default();
+        !later.is_empty()
     }
 
     pub(super) fn add_pick(&mut self, node: &Node, reason: Reason) {

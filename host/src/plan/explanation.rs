@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::{Hook, NodePlan, Note, Plan, PlanError, PoolPlan, Said, Verdict};
 use crate::cluster::{Class, Cluster, Kind, Node, Reason};
-use crate::rules::{Absence, Blocker, BudgetUse, Cause, Situation, Startup, Wait, of_gone};
+use crate::rules::{
+    Absence, Blocker, BudgetUse, Cause, Command, Situation, Startup, Wait, of_gone,
+};
 use crate::spelling::Suggestion;
 use crate::time::Time;
 
@@ -59,6 +61,8 @@ pub enum Finding {
 pub struct Turn {
     /// Why the reason applies.
     pub cause: Cause,
+    /// What Karpenter would do, where that was worked out.
+    pub command: Option<Arc<Command>>,
     /// Its weighted score.
     pub score: i64,
     /// Forceful reasons have no queue.
@@ -121,10 +125,16 @@ impl Trace {
 
     /// Puts the steps in order. One that was never taken came after the node's pick.
     pub(super) fn finish(&mut self, situation: &Situation, graceful: impl FnOnce() -> Vec<Reason>) {
+        // A veto is asked again about a node that a merge could not take. Its last answer counts.
+        for answer in std::mem::take(&mut self.answers) {
+            let question = |it: &PluginAnswer| (it.plugin.clone(), it.hook, it.reason.clone());
+            self.answers.retain(|earlier| question(earlier) != question(&answer));
+            self.answers.push(answer);
+        }
         let Some(node) = self.node.filter(|_| !self.findings.is_empty()) else { return };
         let forceful = situation.forceful_reasons(&situation.cluster.nodes()[node]).cloned();
         let step_for = |reason: Reason| {
-            let found = self.findings.iter().find(|(each, _)| *each == reason);
+            let found = self.findings.iter().rfind(|(each, _)| *each == reason);
             let finding = found.map_or(Finding::NotReached, |(_, finding)| finding.clone());
             Step { class: situation.class(&reason), reason, finding }
         };

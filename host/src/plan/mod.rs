@@ -56,9 +56,10 @@ use crate::karpenter::Karpenter;
 use crate::rules::{ConfigBudget, Ledger, Settings, Situation};
 use crate::time::{self, Time};
 use explanation::Trace;
-use pass::Pass;
+pub(crate) use pass::Pass;
 use picking::Detail;
-use plugin_calls::Finished;
+pub(crate) use picking::{Inquiry, inquire};
+pub(crate) use running_plugin::Halt;
 
 pub(crate) fn plan(
     cluster: &Cluster,
@@ -101,14 +102,13 @@ pub(crate) fn explain(
     })
 }
 
-/// The nodes' verdicts alone, with every one of these plugins enforced.
+/// The nodes' verdicts and the commands alone, with every one of these plugins enforced.
 pub(crate) fn verdicts(
     situation: &Arc<Situation>,
     settings: &Settings,
     plugins: &[Plugin],
-) -> Result<(Vec<NodePlan>, Finished), PlanError> {
+) -> Result<Pass, PlanError> {
     Pass::run(situation, settings, &plugins.iter().collect::<Vec<_>>(), Detail::Verdicts)
-        .map(|pass| (pass.nodes, pass.plugins))
 }
 
 pub(crate) fn checked_situation(
@@ -148,11 +148,11 @@ fn plan_following(
             detail,
         )
     };
-    let Pass { mut nodes, plugins: finished, trace } = pass_with(&[])?;
+    let Pass { mut nodes, commands, plugins: finished, trace } = pass_with(&[])?;
     let mut outcomes = finished.into_outcomes();
     notes::add(situation, settings, &mut nodes);
     for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
-        let situation = Arc::new(situation.under(&other));
+        let situation = Arc::new(situation.with(cluster, &other));
         let pass =
             Pass::run(&situation, settings, &in_mode(plugins, Mode::Enforce), Detail::Verdicts)?;
         notes::add_upgrade_doubts(&mut nodes, &pass.nodes, other.version);
@@ -198,6 +198,8 @@ fn plan_following(
         at,
         karpenter: situation.karpenter.clone(),
         read: cluster.counts(),
+        catalog: cluster.catalog_info().cloned(),
+        commands,
         pools: pools(situation, &settings.budgets, &picking::graceful_reasons(situation, plugins)),
         nodes,
         plugins: outcomes,

@@ -58,7 +58,7 @@ pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodeP
             );
         } else {
             let is_crowded =
-                plan.verdict == Verdict::Keep && plan.notes.iter().any(Note::is_want_of_room);
+                plan.verdict == Verdict::Keep && plan.notes.iter().any(Note::needs_a_new_node);
             plan.notes.extend(
                 (is_crowded && may_be_swapped(situation, node)).then_some(Note::MayBeSwapped),
             );
@@ -89,6 +89,7 @@ fn price_rival<'a>(
 ) -> Option<&'a Node> {
     let hosts = match &plan.cause {
         _ if !situation.karpenter.does(Behaviour::ConsolidationByPrice) => return None,
+        _ if situation.has_prices() => return None,
         Some(Cause::Fits { on, .. }) => &on[..],
         Some(Cause::Empty { .. }) => &[],
         _ => return None,

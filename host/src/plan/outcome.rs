@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::{Hook, Mode, Usage, Warning};
-use crate::cluster::{Class, Constraint, Counts, Reason};
+use crate::cluster::{CatalogInfo, Class, Constraint, Counts, Reason};
 use crate::karpenter::Karpenter;
-use crate::rules::{Allowance, Blocker, Cause, Consumption, Doubt, Drain, Move, Wait};
+use crate::rules::{
+    Allowance, Blocker, Cause, Command, Consumption, Doubt, Drain, KeptOut, Unconsolidatable, Wait,
+};
 use crate::time::{Duration, Time};
 
 /// What may be disrupted at one time, for which reason, and what holds the rest.
@@ -20,6 +22,10 @@ pub struct Plan {
     pub karpenter: Karpenter,
     /// How many objects it was made from.
     pub read: Counts,
+    /// Where its prices are from. `None` if it has none.
+    pub catalog: Option<CatalogInfo>,
+    /// What Karpenter does for the graceful picks, in its order.
+    pub commands: Vec<Arc<Command>>,
     /// In name order.
     pub pools: Vec<PoolPlan>,
     /// Every Node, and every NodeClaim that has none, in name order.
@@ -94,8 +100,11 @@ pub struct NodePlan {
     pub notes: Vec<Note>,
     /// For a pick, its drain at the worst: every pod uses all of its grace, and no PDB gives way.
     pub drain: Option<Drain>,
-    /// For a pick whose pods need room on other nodes, where they go.
-    pub(crate) moves: Vec<Move>,
+    /// What it costs in an hour.
+    pub price: Option<f64>,
+    /// What Karpenter does for it or, if it is held, would do. For a node that is replaced, that is
+    /// only worked out once nothing holds it.
+    pub command: Option<Arc<Command>>,
     /// The soonest time at which the clock lifts a blocker of any reason, or makes a reason apply.
     pub(crate) next_change: Option<Time>,
     /// All graceful ones that apply, apart from `Underutilized`.
@@ -116,7 +125,8 @@ impl NodePlan {
             blockers: Vec::new(),
             notes: Vec::new(),
             drain: None,
-            moves: Vec::new(),
+            price: None,
+            command: None,
             next_change: None,
             reasons: Vec::new(),
         }
@@ -173,7 +183,12 @@ pub enum Note {
     /// that are as large as this one.
     #[non_exhaustive]
     TooManyPods { pod: String },
-    /// Its pool's policy is `Balanced`, under which Karpenter also weighs prices.
+    /// It is not `Underutilized`, although another node has room for this pod.
+    #[non_exhaustive]
+    KeptOut { pod: String, node: Arc<str>, why: KeptOut },
+    /// It is not `Underutilized`, because no cheaper node would do for the pods that fit on no other.
+    Unconsolidatable(Box<Unconsolidatable>),
+    /// Its pool's policy is `Balanced`, and its price is not known.
     BalancedMayDecline,
     /// mortise made it drift for this reason, which no plugin proposes now.
     #[non_exhaustive]
@@ -212,7 +227,8 @@ impl Note {
         match self {
             Self::PassesProtection { .. } => "passes-protection",
             Self::FitNotChecked { .. } => "fit-not-checked",
-            Self::NoRoom { .. } | Self::TooManyPods { .. } => "no-room",
+            Self::NoRoom { .. } | Self::TooManyPods { .. } | Self::KeptOut { .. } => "no-room",
+            Self::Unconsolidatable(_) => "no-saving",
             Self::BalancedMayDecline => "balanced-may-decline",
             Self::MarkLapsed { .. } => "mark-lapsed",
             Self::Ignored => "ignored",
@@ -233,8 +249,19 @@ impl Note {
         matches!(self, Self::Contradicted { .. })
     }
 
-    pub(crate) fn is_want_of_room(&self) -> bool {
-        matches!(self, Self::NoRoom { .. } | Self::TooManyPods { .. } | Self::SoftConstraint { .. })
+    /// Whether it says that the node's pods do not all go to other nodes.
+    pub(crate) fn needs_a_new_node(&self) -> bool {
+        matches!(
+            self,
+            Self::NoRoom { .. }
+                | Self::TooManyPods { .. }
+                | Self::KeptOut { .. }
+                | Self::SoftConstraint { .. }
+        )
+    }
+
+    pub(crate) fn is_against_consolidation(&self) -> bool {
+        self.needs_a_new_node() || matches!(self, Self::Unconsolidatable(_))
     }
 }
 

@@ -6,16 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rayon::prelude::*;
 
 use super::explanation::Trace;
-use super::picking::{Detail, Picker};
+use super::picking::{Detail, Picker, Picks};
 use super::plugin_calls::{Finished, MANY_NODES, PluginCalls};
 use super::running_plugin::Halt;
 use super::{NodePlan, PlanError, Plugin, Verdict};
-use crate::rules::{Settings, Situation};
+use crate::rules::{Command, Settings, Situation};
 
 /// The result of planning with some plugins enforced.
-pub(super) struct Pass {
-    pub(super) nodes: Vec<NodePlan>,
-    pub(super) plugins: Finished,
+pub(crate) struct Pass {
+    pub(crate) nodes: Vec<NodePlan>,
+    pub(crate) commands: Vec<Arc<Command>>,
+    pub(crate) plugins: Finished,
     pub(super) trace: Trace,
 }
 
@@ -37,7 +38,7 @@ impl Pass {
         let prepare = || {
             situation.prepare(!detail.is_only_verdicts(), || !has_picked.load(Ordering::Relaxed))
         };
-        let ((mut nodes, trace), finished) =
+        let (Picks { mut nodes, commands, trace }, finished) =
             if is_large { rayon::join(pick, prepare).0 } else { pick() }?;
         if !detail.is_only_verdicts() {
             let all = nodes.par_iter_mut().zip(situation.cluster.nodes()).with_min_len(MANY_NODES);
@@ -45,7 +46,7 @@ impl Pass {
                 plan.drain = Some(situation.drain_for(node, plan.reason.as_ref()));
             });
         }
-        Ok(Self { nodes, plugins: finished, trace })
+        Ok(Self { nodes, commands, plugins: finished, trace })
     }
 }
 
@@ -61,6 +62,10 @@ pub(super) fn with_picker<T>(
         match work(Picker::new(situation, settings, &mut plugin_calls)) {
             Ok(result) => return Ok((result, plugin_calls.finish())),
             Err(Halt::Crash) => plugin_calls.restart(),
+            Err(Halt::NeedsCommands) => {
+                plugin_calls.reads_commands = true;
+                plugin_calls.restart();
+            }
             Err(Halt::NoPlan(error)) => return Err(error),
         }
     }

@@ -17,6 +17,8 @@ pub(super) struct PluginCalls<'a> {
     pub(super) trace: Trace,
     /// Every candidate will be scored and judged, so a plugin can start before its first question.
     pub(super) starts_plugins_early: bool,
+    /// A veto reads the command that replaces a node, so each candidate is simulated before it is asked.
+    pub(super) reads_commands: bool,
     /// The place of the plugin that last held a node. It is the likeliest to hold the next.
     last_to_veto: Option<usize>,
 }
@@ -45,13 +47,27 @@ impl Finished {
 impl<'a> PluginCalls<'a> {
     pub(super) fn new(plugins: &[&'a Plugin]) -> Self {
         let plugins = plugins.iter().copied().map(RunningPlugin::new).collect();
-        Self { plugins, trace: Trace::default(), starts_plugins_early: false, last_to_veto: None }
+        Self {
+            plugins,
+            trace: Trace::default(),
+            starts_plugins_early: false,
+            reads_commands: false,
+            last_to_veto: None,
+        }
     }
 
     /// Gives each plugin that has not crashed a fresh start.
     pub(super) fn restart(&mut self) {
         self.last_to_veto = None;
         self.plugins.iter_mut().for_each(RunningPlugin::restart);
+    }
+
+    /// Picks have been taken back. A plugin that has read them may have kept notes, and starts anew.
+    pub(super) fn forget_picks(&mut self) {
+        self.plugins
+            .iter_mut()
+            .filter(|running| running.counts_picks)
+            .for_each(RunningPlugin::forget);
     }
 
     pub(super) fn finish(self) -> Finished {

@@ -34,9 +34,11 @@ struct Answered<T> {
 }
 
 /// Why a pass cannot go on.
-pub(super) enum Halt {
+pub(crate) enum Halt {
     /// A plugin's earlier answers are void, so the pass has to start again without it.
     Crash,
+    /// A veto has read a command that was not worked out, so the pass starts again and does that first.
+    NeedsCommands,
     NoPlan(PlanError),
 }
 
@@ -94,6 +96,13 @@ impl<'a> RunningPlugin<'a> {
         (self.ruled_on, self.vetoes, self.traced) = Default::default();
         if self.crash().is_none() {
             *self = Self::new(self.plugin);
+        }
+    }
+
+    /// Its next call starts it anew, without its notes.
+    pub(super) fn forget(&mut self) {
+        if self.policy.is_some() {
+            self.retire();
         }
     }
 
@@ -357,7 +366,10 @@ impl<'a> RunningPlugin<'a> {
 
     fn retire(&mut self) -> Box<dyn Policy + Send> {
         let mut policy = self.policy.take().unwrap_or_else(|| (self.plugin.fresh)(None));
-        self.outcome.usage = policy.finish();
+        let (usage, total) = (policy.finish(), &mut self.outcome.usage);
+        total.fuel = total.fuel.saturating_add(usage.fuel);
+        total.memory = total.memory.max(usage.memory);
+        total.log.extend(usage.log);
         policy
     }
 }

@@ -15,7 +15,7 @@ pub(super) use self::mortise::plugin::{answers, cluster, facts, log, setup, time
 pub(super) use exports::mortise::plugin::{self as hooks, plugin};
 
 /// The version of the package in `wit/`.
-pub(super) const VERSION: (u64, u64, u64) = (0, 1, 1);
+pub(super) const VERSION: (u64, u64, u64) = (0, 1, 2);
 
 #[test]
 fn the_version_is_that_of_the_wit_package() {

@@ -2,7 +2,7 @@
 
 use super::replacement::quantity;
 use crate::cluster::annotations::DO_NOT_DISRUPT;
-use crate::cluster::{Class, Reason};
+use crate::cluster::{Class, Cluster, Reason};
 use crate::karpenter::Behaviour;
 use crate::plan::{Explanation, Finding, Note, Verdict};
 use crate::rules::{
@@ -127,19 +127,45 @@ fn on_used_up_budget(Explanation { plan, node, situation, .. }: &Explanation) ->
 }
 
 fn against(explanation: &Explanation, blocker: &Blocker) -> String {
+    match blocker {
+        Blocker::NotInitialized { has_lost_its_node: false, .. } => on_startup(explanation),
+        Blocker::NodeDoNotDisrupt { .. } => release(explanation, DO_NOT_DISRUPT),
+        Blocker::NodeDoNotRepair { .. } => release(explanation, "karpenter.sh/do-not-repair"),
+        // mortise/ignore would take a plugin's reason away too.
+        Blocker::PluginVeto { plugin, until, .. }
+            if explanation.node.reason.as_ref().is_some_and(Reason::is_plugins) =>
+        {
+            format!(
+                "{} the settings of {plugin}.",
+                if until.is_some() { "Wait, or change" } else { "Change" }
+            )
+        }
+        Blocker::PluginVeto { .. } => format!(
+            "{} As a last resort, the annotation mortise/ignore=true on the node bypasses every plugin, also those that check a rollout's health.",
+            fix_for(&explanation.situation.cluster, blocker)
+        ),
+        Blocker::Budget { allowance, .. } if allowance.state == BudgetState::UsedUp => {
+            on_used_up_budget(explanation)
+        }
+        _ => fix_for(&explanation.situation.cluster, blocker),
+    }
+}
+
+/// What lifts a blocker, as far as that does not depend on the node that it holds.
+pub(super) fn fix_for(cluster: &Cluster, blocker: &Blocker) -> String {
     let in_namespace = |name: &str| {
         name.split_once('/')
             .map_or(name.into(), |(namespace, name)| format!("{name} -n {namespace}"))
     };
-    let pdbs = explanation.situation.cluster.pdbs().all();
+    let pdbs = cluster.pdbs().all();
     let never_allows =
         |name: &str| pdbs.iter().any(|pdb| pdb.never_allows && pdb.full_name() == name);
     match blocker {
         Blocker::NotInitialized { node, has_lost_its_node: true } => format!("If its Node is gone and the NodeClaim stays: kubectl delete nodeclaim {node}"),
-        Blocker::NotInitialized { .. } => on_startup(explanation),
+        Blocker::NotInitialized { node, .. } => format!("See why it has not started: mortise explain {node}"),
         Blocker::NoNodePool { .. } => "Put its NodePool into the input or, if that is gone, delete the NodeClaim.".into(),
-        Blocker::NodeDoNotDisrupt { .. } => release(explanation, DO_NOT_DISRUPT),
-        Blocker::NodeDoNotRepair { .. } => release(explanation, "karpenter.sh/do-not-repair"),
+        Blocker::NodeDoNotDisrupt { node } => format!("To release it: kubectl annotate node {node} {DO_NOT_DISRUPT}-"),
+        Blocker::NodeDoNotRepair { node } => format!("To release it: kubectl annotate node {node} karpenter.sh/do-not-repair-"),
         Blocker::Rebooting { .. } => "Wait for the reboot. Karpenter replaces the node if it fails.".into(),
         Blocker::DriftSkipsEmpty { .. } => "Upgrade Karpenter to the latest patch of its minor, or let consolidation take the node.".into(),
         Blocker::NoReplacement { obstacles, .. } if matches!(obstacles.first(), Some((_, Obstacle::Unusable { .. }))) => {
@@ -174,20 +200,15 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
         Blocker::NoController { is_stalled: true, .. } => "Mend what `mortise status` names first.".into(),
         Blocker::NoController { undone: Undone::Request, .. } => "Start the controller with --enforce, which is `enforce: true` in its chart.".into(),
         Blocker::NoController { .. } => "Start the controller again, or take back all that it wrote: mortise release".into(),
-        // mortise/ignore would take a plugin's reason away too.
-        Blocker::PluginVeto { plugin, until, .. } if explanation.node.reason.as_ref().is_some_and(Reason::is_plugins) => {
-            format!("{} the settings of {plugin}.", if until.is_some() { "Wait, or change" } else { "Change" })
-        }
         Blocker::PluginVeto { plugin, until, .. } => {
             let step = until.map_or(format!("Remove the cause that the plugin {plugin} names"), |time| format!("Wait until {}, when the veto of the plugin {plugin} ends", format_time(time)));
-            format!("{step}, or change its settings. As a last resort, the annotation mortise/ignore=true on the node bypasses every plugin, also those that check a rollout's health.")
+            format!("{step}, or change its settings.")
         }
         Blocker::PluginError { plugin, fact: Some(fact), .. } => format!("Restore the source of the fact {fact}, or set the onError of {plugin} to ignore."),
         Blocker::PluginError { plugin, .. } => format!("Repair {plugin}, or set its onError to ignore."),
         Blocker::Budget { allowance, .. } => match allowance.state {
             BudgetState::Invalid => "Fix the faulty budget; `mortise lint` shows how.".into(),
-            BudgetState::Zero => "Raise each budget that has no slot free, or change its hours; `mortise budgets` shows the week.".into(),
-            _ => on_used_up_budget(explanation),
+            _ => "Raise each budget that has no slot free, or change its hours; `mortise budgets` shows the week.".into(),
         },
     }
 }
@@ -276,6 +297,7 @@ pub(super) fn unknowns(explanation: &Explanation) -> Vec<&'static str> {
         ),
         (
             explanation.plan.karpenter.does(Behaviour::ConsolidationByPrice)
+                && explanation.plan.catalog.is_none()
                 && (applies(Reason::Empty) || applies(Reason::Underutilized)),
             "Prices: Karpenter orders consolidation by them, so it may take another node first.",
         ),

@@ -11,6 +11,7 @@ use super::columns::Page;
 use super::json::{self, Held};
 use super::karpenter::rules_of;
 use super::nodes::is_used_up;
+use super::prices::{CatalogEntry, catalog_entry, money, prices_from};
 use crate::cluster::Reason;
 use crate::karpenter::Karpenter;
 use crate::plan::{
@@ -26,6 +27,7 @@ struct Document<'a> {
     version: u32,
     at: String,
     karpenter: &'a Karpenter,
+    catalog: Option<CatalogEntry<'a>>,
     node: json::Node<'a>,
     details: Vec<String>,
     in_force: Vec<String>,
@@ -49,6 +51,7 @@ struct ReasonEntry<'a> {
     applies: Option<bool>,
     why: String,
     details: Vec<String>,
+    command: Option<json::CommandEntry<'a>>,
     score: i64,
     place: Option<usize>,
     queue_length: Option<usize>,
@@ -120,6 +123,7 @@ impl Serialize for Explanation {
             version: 1,
             at: format_time(self.plan.at),
             karpenter: &self.plan.karpenter,
+            catalog: self.plan.catalog.as_ref().map(catalog_entry),
             node: json::node(&self.node),
             details: causes::of_state(self),
             in_force: causes::in_force(self),
@@ -158,6 +162,7 @@ fn reason_entry<'a>(
         applies: (!is_open(finding)).then_some(turn.is_some()),
         why: why(finding),
         details: causes::of_step(explanation, step),
+        command: turn.and_then(|turn| turn.command.as_deref()).map(json::command),
         score: turn.map_or(0, |turn| turn.score),
         place: turn.and_then(|turn| Some(turn.place?.number)),
         queue_length: turn.and_then(|turn| Some(turn.place?.of)),
@@ -306,6 +311,17 @@ impl Explanation {
             Style::new().bold(),
         )?;
         details(f)?;
+        if let Some(command) = &turn.command {
+            page.paragraph(f, 6, &format!("move: {command}"), Style::new())?;
+            if command.nodes.len() > 1 {
+                page.paragraph(
+                    f,
+                    6,
+                    &format!("together: {}", some_of(command.nodes.iter(), 6)),
+                    Style::new(),
+                )?;
+            }
+        }
         if let Some(Place { number: place, of: length }) = turn.place {
             page.paragraph(
                 f,
@@ -453,6 +469,11 @@ impl Display for Explanation {
         };
         page.paragraph(f, 0, &identity, Style::new())?;
         page.paragraph(f, 0, &rules_of(&self.plan.karpenter), Style::new())?;
+        if self.plan.catalog.is_some() {
+            let price = node.price.map(|price| format!("It costs {} an hour. ", money(price)));
+            let source = prices_from(self.plan.catalog.as_ref(), self.plan.at);
+            page.paragraph(f, 0, &(price.unwrap_or_default() + &source), Style::new())?;
+        }
         if !self.steps.is_empty() {
             writeln!(f)?;
             page.paragraph(
@@ -471,7 +492,7 @@ impl Display for Explanation {
         let under_way =
             node.cause.iter().filter(|_| self.steps.is_empty()).map(ToString::to_string);
         let notes = node.notes.iter().filter(|note| {
-            !note.is_want_of_room()
+            !note.is_against_consolidation()
                 && !note.is_contradiction()
                 && !matches!(note, Note::FitNotChecked { .. } | Note::Waiting(_))
         });

@@ -4,11 +4,13 @@ use std::fmt::Display;
 
 use serde::{Serialize, Serializer};
 
-use crate::cluster::{Class, Counts, Reason};
+use super::prices::{CatalogEntry, catalog_entry, rounded};
+use crate::cluster::{CapacityType, Class, Counts, Reason};
 use crate::karpenter::Karpenter;
 use crate::plan::{Mode, NodePlan, Note, Plan, PluginFailure, PoolPlan, Verdict, Warning};
 use crate::rules::{
-    Allowance, Blocker, BudgetRef, BudgetState, Cause, Consumption, Drain, DrainedPod,
+    Allowance, Blocker, BudgetRef, BudgetState, Cause, Command, Consumption, Doubt, Drain,
+    DrainedPod,
 };
 use crate::text::to_json;
 use crate::time::{Time, format_time, round_up};
@@ -37,6 +39,8 @@ impl Serialize for Plan {
             at: format_time(self.at),
             karpenter: &self.karpenter,
             read: self.read,
+            catalog: self.catalog.as_ref().map(catalog_entry),
+            commands: self.commands.iter().map(|each| command(each)).collect(),
             warnings: self.warnings.iter().map(Words).collect(),
             node_pools: self.pools.iter().map(pool).collect(),
             nodes: self.nodes.iter().map(node).collect(),
@@ -64,6 +68,8 @@ struct Document<'a> {
     karpenter: &'a Karpenter,
     #[serde(with = "Read")]
     read: Counts,
+    catalog: Option<CatalogEntry<'a>>,
+    commands: Vec<CommandEntry<'a>>,
     warnings: Vec<Words<'a, Warning>>,
     node_pools: Vec<Pool<'a>>,
     nodes: Vec<Node<'a>>,
@@ -122,6 +128,9 @@ pub(super) struct Node<'a> {
     class: Option<String>,
     cause: Option<Words<'a, Cause>>,
     score: i64,
+    price: Option<f64>,
+    /// Of its command, which may take other nodes too.
+    saving: Option<f64>,
     blockers: Vec<Held<'a>>,
     notes: Vec<Remark<'a>>,
     drain: Option<Summary<'a>>,
@@ -153,6 +162,55 @@ struct Shadow<'a> {
     plugins: Vec<&'a str>,
     failed: Vec<&'a str>,
     changes: Vec<Node<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct CommandEntry<'a> {
+    reason: &'a str,
+    decision: String,
+    nodes: &'a [std::sync::Arc<str>],
+    price: Option<f64>,
+    saving: Option<f64>,
+    least_saving: Option<f64>,
+    pods: usize,
+    launches: Vec<LaunchEntry<'a>>,
+    ties: &'a [std::sync::Arc<str>],
+    doubt: Option<Words<'a, Doubt>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct LaunchEntry<'a> {
+    node_pool: &'a str,
+    capacity_type: Option<&'static str>,
+    instance_type: Option<&'a str>,
+    price: Option<f64>,
+    possible_types: Vec<&'a str>,
+    instance_types: Vec<&'a str>,
+}
+
+pub(super) fn command(command: &Command) -> CommandEntry<'_> {
+    let launches = command.launches.iter().map(|launch| LaunchEntry {
+        node_pool: &launch.pool,
+        capacity_type: launch.capacity_type.map(CapacityType::name),
+        instance_type: launch.instance_type.as_deref(),
+        price: launch.price.map(rounded),
+        possible_types: launch.possible_types().collect(),
+        instance_types: launch.instance_types().collect(),
+    });
+    CommandEntry {
+        reason: command.reason.name(),
+        decision: command.decision().to_string(),
+        nodes: &command.nodes,
+        price: command.price.map(rounded),
+        saving: command.saving().map(rounded),
+        least_saving: command.least_saving().map(rounded),
+        pods: command.moves.len(),
+        launches: launches.collect(),
+        ties: &command.ties,
+        doubt: command.doubt.as_ref().map(Words),
+    }
 }
 
 fn pool(pool: &PoolPlan) -> Pool<'_> {
@@ -201,6 +259,8 @@ pub(super) fn node(node: &NodePlan) -> Node<'_> {
         class: node.class.as_ref().map(Class::to_string),
         cause: node.cause.as_ref().map(Words),
         score: node.score,
+        price: node.price.map(rounded),
+        saving: node.command.as_ref().and_then(|command| command.saving()).map(rounded),
         drain: node.drain.as_ref().map(summary),
         blockers: node.blockers.iter().map(held).collect(),
         notes: node

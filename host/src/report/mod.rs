@@ -8,6 +8,7 @@ mod bars;
 mod calendar;
 mod causes;
 pub(crate) mod columns;
+mod cost;
 mod drain;
 mod explanation;
 mod json;
@@ -17,6 +18,7 @@ mod lint;
 mod lint_ci;
 mod nodes;
 mod page;
+mod prices;
 mod replacement;
 mod simulation;
 mod table;
@@ -25,6 +27,7 @@ mod waits;
 mod words;
 
 pub use calendar::CalendarTable;
+pub use cost::CostTable;
 pub use simulation::SimulationReport;
 pub use table::Table;
 

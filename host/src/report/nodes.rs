@@ -144,12 +144,16 @@ impl NodeRows {
     }
 
     fn why(self, node: &NodePlan) -> Vec<String> {
-        let mut prose = Vec::new();
+        let (mut prose, mut move_line) = (Vec::new(), None);
         if let Some(cause) =
             node.cause.as_ref().filter(|_| self.is_wide || node.blockers.is_empty())
         {
             let is_forceful = node.class == Some(Class::Forceful);
             prose.push(format!("{}{cause}", if is_forceful { "forceful: " } else { "" }));
+        }
+        if let Some(command) = node.command.as_ref().filter(|it| it.price.is_some()) {
+            let start = if node.verdict == Verdict::Disrupt { "" } else { "if nothing held it: " };
+            move_line = Some(format!("{start}{command}"));
         }
         let most = if self.is_wide { usize::MAX } else { MOST_BLOCKERS };
         prose.extend(node.blockers.iter().take(most).map(|blocker| match blocker.until() {
@@ -169,6 +173,7 @@ impl NodeRows {
                 count(node.blockers.len() - most, "more blocker")
             ));
         }
+        prose.extend(move_line);
         if let (Some(first), true) = (prose.first_mut(), node.score != 0) {
             *first += &format!(" (score {})", node.score);
         }
@@ -201,7 +206,11 @@ pub(super) fn is_used_up(blocker: &Blocker) -> bool {
 fn is_news(note: &Note) -> bool {
     !matches!(
         note,
-        Note::NoRoom { .. } | Note::TooManyPods { .. } | Note::FitNotChecked { .. } | Note::Ignored
+        Note::NoRoom { .. }
+            | Note::TooManyPods { .. }
+            | Note::KeptOut { .. }
+            | Note::FitNotChecked { .. }
+            | Note::Ignored
     )
 }
 

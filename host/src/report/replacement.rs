@@ -2,7 +2,24 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use std::sync::Arc;
+
 use crate::rules::{Doubt, Obstacle};
+use crate::text::count;
+
+pub(super) fn no_node_for(
+    f: &mut Formatter<'_>,
+    pod: &str,
+    obstacles: &[(Arc<str>, Obstacle)],
+) -> Result {
+    let first = obstacles.iter().take(3);
+    let mut pools =
+        Vec::from_iter(first.map(|(pool, obstacle)| format!("the NodePool {pool} {obstacle}")));
+    if obstacles.len() > 3 {
+        pools.push(format!("{} cannot take it either", count(obstacles.len() - 3, "more pool")));
+    }
+    write!(f, "pod {pod} fits on no other node, nor on a new one: {}", pools.join("; "))
+}
 
 impl Display for Obstacle {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -25,6 +42,17 @@ impl Display for Obstacle {
                     "uses {used} of its limits.{resource} of {limit}, and even its smallest replacement needs a limit of {needed}"
                 )
             }
+            Self::NoInstanceType => {
+                f.write_str("has no available instance type that suits the pod and has room for it")
+            }
+            Self::MinValues { label, needed, found } => write!(
+                f,
+                "has minValues: {needed} for {label}, and the types that would do have only {found}"
+            ),
+            Self::HostPort => f.write_str("would run another pod with one of its host ports there"),
+            Self::Topology => {
+                f.write_str("cannot meet its affinity, anti-affinity or spread there")
+            }
             Self::ZonalShift { zone } => {
                 write!(f, "can launch it only in {zone}, which AWS has shifted away from")
             }
@@ -41,6 +69,9 @@ impl Display for Obstacle {
 pub(super) fn quantity(resource: &str, amount: i64) -> String {
     match resource {
         "cpu" => (amount as f64 / 1000.0).to_string(),
+        "memory" | "ephemeral-storage" if amount < 1 << 30 => {
+            format!("{}Mi", (amount + (1 << 20) - 1) >> 20)
+        }
         "memory" | "ephemeral-storage" => {
             format!("{}Gi", (amount as f64 / f64::from(1 << 30) * 10.0).ceil() / 10.0)
         }
@@ -92,6 +123,26 @@ impl Display for Doubt {
             Self::AvoidedNode { pod, node } => write!(
                 f,
                 "{pod} would go to {node}, and Karpenter avoids its PreferNoSchedule taint if it can"
+            ),
+            Self::Estimate { instance_type } => write!(
+                f,
+                "the catalog only estimates the labels or the pod limit of {instance_type}; `mortise catalog` makes an exact one"
+            ),
+            Self::Unpriced { node } => write!(
+                f,
+                "the catalog has no price for {node}, which Karpenter may take first or in the same move"
+            ),
+            Self::UncheckedRival { pod, node } => write!(
+                f,
+                "the input does not tell where {pod} can go, and Karpenter may take its node {node} first or in the same move"
+            ),
+            Self::Tie { node } => write!(
+                f,
+                "{node} ties with another node in Karpenter's order, and the move differs by which comes first"
+            ),
+            Self::DrawnDomain { pod } => write!(
+                f,
+                "Karpenter draws the new node's zone for the spread of {pod}, and the move differs by the zone"
             ),
             Self::UnknownPlugin { plugin } => {
                 write!(f, "what the controller's plugin {plugin} says of it is unknown")

@@ -10,6 +10,7 @@ use super::columns::{Page, Row};
 use super::drain::{harm, protection};
 use super::json::{held, pod_entry};
 use super::karpenter::rules_of;
+use super::prices::{catalog_entry, money, prices_from, rounded};
 use crate::cluster::{Class, Reason};
 use crate::rules::{Blocker, POD_START};
 use crate::simulate::{SimulatedDisruption, Simulation};
@@ -110,6 +111,15 @@ impl<'a> SimulationReport<'a> {
                 },
             ));
         }
+        if self.runs.iter().any(|(_, run)| run.catalog.is_some()) {
+            let amount = |amount: Option<f64>| amount.map_or("-".into(), money);
+            rows.push(row("Cost an hour, at the start", &|run| {
+                amount(run.hourly().map(|it| it.0))
+            }));
+            rows.push(row("  at the end", &|run| amount(run.hourly().map(|it| it.1))));
+            rows.push(row("  over time", &sparkline));
+            rows.push(row("Cost in all", &|run| amount(run.total_cost())));
+        }
         rows.push(row("Forced expiries", &|run| run.forced_expiries().len().to_string()));
         rows.push(row("Pods cut short", &|run| run.cut_short().count().to_string()));
         rows.push(row("Drains that are stuck", &|run| run.stuck().count().to_string()));
@@ -132,7 +142,13 @@ impl<'a> SimulationReport<'a> {
         let mut assumptions = vec![
             length,
             format!("It plans at every event, and every {}. Karpenter starts each pick at once, as if the controller enforced the config.", format_duration(scenario.step)),
-            "A node with pods is replaced by one of the same type and zone, unless it is consolidated. No further launch fails, a node that Karpenter might skip goes, and swaps for cheaper nodes are left out.".into(),
+            match &self.first().catalog {
+                None => "With no prices, a node with pods is replaced by one of the same type and zone, unless it is consolidated. No further launch fails, a node that Karpenter might skip goes, and swaps for cheaper nodes are left out.".into(),
+                Some(catalog) => format!(
+                    "{}. They stay as they are. Each launch gets the cheapest type that the cloud may choose, and pods land where Karpenter plans them. A node that Karpenter might skip goes.",
+                    prices_from(Some(catalog), self.first().calendar.from)
+                ),
+            },
             "The workload stays as it is: no pod is added or finishes, and every evicted one comes back.".into(),
             format!("Evictions take turns at a PDB, and a new pod is ready in {}. A PDB that allows 0 for another cause than moving pods stays so.", format_duration(POD_START)),
             "No new drift, spot notice or change of health comes.".into(),
@@ -158,6 +174,14 @@ impl<'a> SimulationReport<'a> {
         }));
         assumptions
     }
+}
+
+/// The mean cost in each twentieth of the span, on a scale from 0 to the highest.
+fn sparkline(run: &Simulation) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let means = run.mean_costs(20);
+    let highest = means.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+    means.iter().map(|mean| BARS[(mean / highest * 7.0).round() as usize]).collect()
 }
 
 fn of_class(run: &Simulation, class: Class) -> usize {
@@ -262,7 +286,10 @@ pub(super) fn course_of(disruption: &SimulatedDisruption) -> String {
     let replacement = disruption
         .replacement
         .as_ref()
-        .map(|name| format!("; replaced by {name}"))
+        .map(|name| match &disruption.replacement_type {
+            Some(instance_type) => format!("; replaced by {name}, a {instance_type}"),
+            None => format!("; replaced by {name}"),
+        })
         .unwrap_or_default();
     format!("{}: {}; {length}{replacement}", reason_of(disruption), disruption.why)
 }
@@ -340,7 +367,7 @@ fn run_as_json((config, run): (&str, &Simulation)) -> Value {
         json!({
             "name": each.name, "nodePool": each.pool, "reason": each.reason.as_ref().map(Reason::name),
             "class": each.reason.as_ref().map(|reason| reason.class_in(&run.calendar.karpenter).to_string()), "cause": each.why,
-            "start": format_time(each.start), "end": each.end.map(format_time), "replacement": each.replacement,
+            "start": format_time(each.start), "end": each.end.map(format_time), "replacement": each.replacement, "replacementType": each.replacement_type,
             "cutShort": each.cut_short.iter().map(pod_entry).collect::<Vec<_>>(), "stuck": each.stuck.iter().map(pod_entry).collect::<Vec<_>>(),
         })
     };
@@ -356,6 +383,8 @@ fn run_as_json((config, run): (&str, &Simulation)) -> Value {
     json!({
         "config": config,
         "karpenter": run.calendar.karpenter,
+        "catalog": run.catalog.as_ref().map(catalog_entry),
+        "costs": run.costs.iter().map(|(time, hourly)| json!({"at": format_time(*time), "hourly": rounded(*hourly)})).collect::<Value>(),
         "disruptions": run.disruptions.iter().map(disruption).collect::<Value>(),
         "underWay": run.under_way.iter().map(disruption).collect::<Value>(),
         "pluginFailures": failures.collect::<Value>(),
@@ -367,6 +396,8 @@ fn run_as_json((config, run): (&str, &Simulation)) -> Value {
             "peak": {"nodes": run.peak().map_or(0, |(most, _)| most), "at": run.peak().map(|(_, time)| format_time(time))},
             "rollout": run.rollout.map(|each| json!({"nodes": each.nodes, "left": each.left, "end": each.end.map(format_time)})),
             "forcedExpiries": expiries.collect::<Value>(),
+            "hourly": run.hourly().map(|(start, end)| json!({"start": rounded(start), "end": rounded(end)})),
+            "cost": run.total_cost().map(rounded),
             "podsCutShort": run.cut_short().count(),
             "stuck": run.stuck().map(|each| &*each.name).collect::<Value>(),
             "held": still_held.collect::<Value>(),

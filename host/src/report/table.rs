@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 use super::columns::{Page, Row};
 use super::karpenter::rules_of;
 use super::nodes::NodeRows;
+use super::prices::{money, prices_from};
 use super::words::pool_heading;
 use crate::plan::{Note, Plan, PoolPlan, Shadow, Verdict};
 use crate::rules::BudgetState;
@@ -59,6 +60,7 @@ impl Table<'_> {
         );
         self.page.paragraph(f, 0, &heading, HEADING)?;
         self.page.paragraph(f, 0, &rules_of(&self.plan.karpenter), PLAIN)?;
+        self.page.paragraph(f, 0, &prices_from(self.plan.catalog.as_ref(), self.plan.at), PLAIN)?;
         self.page.paragraph(f, 0, &format!("Read {}", self.plan.read), PLAIN)
     }
 
@@ -119,7 +121,11 @@ impl Table<'_> {
         let unchecked = with_note(|note| matches!(note, Note::FitNotChecked { .. }));
         let crowded =
             with_note(|note| matches!(note, Note::NoRoom { .. } | Note::TooManyPods { .. }));
+        let kept_out = with_note(|note| matches!(note, Note::KeptOut { .. }));
+        let commands = self.plan.commands.iter().filter(|it| it.reason.is_consolidation());
+        let saving = commands.filter_map(|command| command.saving()).reduce(|sum, more| sum + more);
         let remarks = [
+            saving.map(|saving| format!("These consolidations save up to {} an hour. `mortise cost` shows what more could be saved.", money(saving))),
             is_grouped.then(|| "Nodes with the same verdict and cause share a row; -o wide lists each one.".into()),
             (!unchecked.is_empty() && !self.is_wide).then(|| {
                 format!(
@@ -131,6 +137,12 @@ impl Table<'_> {
                 format!(
                     "{} cannot be consolidated now, for want of room for the pods on other nodes.",
                     count(crowded.len(), "node")
+                )
+            }),
+            (!kept_out.is_empty() && !self.is_wide).then(|| {
+                format!(
+                    "{} cannot be consolidated now although other nodes have room; -o wide says what keeps the pods from them.",
+                    count(kept_out.len(), "node")
                 )
             }),
         ];

@@ -6,7 +6,8 @@ use crate::cluster::{Class, Constraint, Counts, Interruption, Limit, Pause, Reas
 use crate::input::DUMP_COMMAND;
 use crate::plan::{Hook, Mode, Note, PluginFailure, Verdict, Warning};
 use crate::rules::{
-    Absence, Allowance, Blocker, Breach, BudgetRef, BudgetState, Cause, Consumption, Scope, Undone,
+    Absence, Allowance, Blocker, Breach, BudgetRef, BudgetState, Cause, Consumption, KeptOut,
+    Scope, Undone,
 };
 use crate::spelling::Suggestion;
 use crate::text::{count, some_of};
@@ -112,18 +113,7 @@ impl Display for Blocker {
                 leaving.iter().try_for_each(|node| {
                     write!(f, "Karpenter moves no pod while {node} is leaving, because ")
                 })?;
-                let pools = obstacles
-                    .iter()
-                    .take(3)
-                    .map(|(pool, obstacle)| format!("the NodePool {pool} {obstacle}"));
-                let more = (obstacles.len() > 3).then(|| {
-                    format!("{} cannot take it either", count(obstacles.len() - 3, "more pool"))
-                });
-                write!(
-                    f,
-                    "pod {pod} fits on no other node, nor on a new one: {}",
-                    pools.chain(more).collect::<Vec<_>>().join("; ")
-                )
+                super::replacement::no_node_for(f, pod, obstacles)
             }
             Self::IgnoredResourceClaim { pod, leaving } => {
                 if let Some(node) = leaving {
@@ -385,6 +375,13 @@ impl Display for Cause {
             Self::Fits { pods, on } => {
                 write!(f, "its {pods} pods fit on {}", some_of(on.iter(), 3))
             }
+            Self::Cheaper { pods, more_nodes } => {
+                write!(f, "a cheaper node will do for its {}", count(*pods, "pod"))?;
+                match more_nodes {
+                    0 => Ok(()),
+                    more => write!(f, " and those of {}", count(*more, "more node")),
+                }
+            }
             Self::Gone { since: Some(time) } => {
                 write!(f, "its disruption began at {}", format_time(*time))
             }
@@ -425,6 +422,16 @@ impl Display for Note {
             Self::TooManyPods { pod } => {
                 write!(f, "not Underutilized: the other nodes lack the CPU for all its pods as large as {pod}")
             }
+            Self::KeptOut { pod, node, why } => {
+                write!(f, "not Underutilized: {node} has room for {pod}, but ")?;
+                f.write_str(match why {
+                    KeptOut::ConsolidateAfter => "takes no pod while it is within its consolidateAfter",
+                    KeptOut::Uninitialized => "is not initialized yet",
+                    KeptOut::HostPort => "one of the pod's host ports is taken there",
+                    KeptOut::Topology => "affinity, anti-affinity or spread keeps the pod away",
+                })
+            }
+            Self::Unconsolidatable(why) => write!(f, "not Underutilized: {why}"),
             Self::BalancedMayDecline => {
                 f.write_str("under Balanced, Karpenter may decline if the saving is small, and prices are not known")
             }

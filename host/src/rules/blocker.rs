@@ -182,6 +182,18 @@ impl Blocker {
         }
     }
 
+    /// The pod that it is about, as `namespace/name`.
+    pub(crate) fn pod(&self) -> Option<&str> {
+        match self {
+            Self::Pdb { pod, .. }
+            | Self::PodDoNotDisrupt { pod, .. }
+            | Self::MultiplePdbs { pod, .. }
+            | Self::NoReplacement { pod, .. }
+            | Self::IgnoredResourceClaim { pod, .. } => Some(pod),
+            _ => None,
+        }
+    }
+
     /// When the clock alone lifts it.
     pub fn until(&self) -> Option<Time> {
         match self {

@@ -39,10 +39,24 @@ pub enum Cause {
     /// Its pods fit on these nodes.
     #[non_exhaustive]
     Fits { pods: usize, on: Vec<Arc<str>> },
+    /// Those of its pods that fit on no other node fit on a cheaper one, with the pods of `more_nodes` others.
+    #[non_exhaustive]
+    Cheaper { pods: usize, more_nodes: usize },
     /// The disruption has begun, at this time if the objects tell.
     #[non_exhaustive]
     UnderWay { since: Option<Time> },
     /// The node no longer exists. Its disruption began at this time, if the input tells.
     #[non_exhaustive]
     Gone { since: Option<Time> },
+}
+
+impl Cause {
+    /// From the new node of each pod.
+    pub(crate) fn fits_on<'a>(hosts: impl Iterator<Item = &'a Arc<str>>) -> Self {
+        let mut on: Vec<_> = hosts.cloned().collect();
+        let pods = on.len();
+        on.sort();
+        on.dedup();
+        Self::Fits { pods, on }
+    }
 }

@@ -44,6 +44,21 @@ pub enum Doubt {
     /// The pod would go to a node whose `PreferNoSchedule` taint it does not tolerate.
     #[non_exhaustive]
     AvoidedNode { pod: String, node: Arc<str> },
+    /// The catalog has only an estimate of this instance type's labels, or of how many pods it takes.
+    #[non_exhaustive]
+    Estimate { instance_type: Arc<str> },
+    /// The catalog has no price for this node, which Karpenter may take first or together with these.
+    #[non_exhaustive]
+    Unpriced { node: Arc<str> },
+    /// This node has a pod whose constraints are not modelled, and Karpenter may take it first or together with these.
+    #[non_exhaustive]
+    UncheckedRival { pod: String, node: Arc<str> },
+    /// This node ties with another in Karpenter's order, and the move differs by which comes first.
+    #[non_exhaustive]
+    Tie { node: Arc<str> },
+    /// The pod's spread lets Karpenter draw the new node's zone, and the move differs by the zone.
+    #[non_exhaustive]
+    DrawnDomain { pod: String },
     /// The controller runs this plugin, whose answers could not be had.
     #[non_exhaustive]
     UnknownPlugin { plugin: Arc<str> },

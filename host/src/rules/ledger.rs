@@ -117,6 +117,30 @@ impl BudgetRef {
     }
 }
 
+/// A copy of what the budgets have left.
+#[derive(Clone)]
+pub(crate) struct Slots {
+    /// For each account.
+    left: Vec<u32>,
+    /// For each pool. `None` for one whose budgets are faulty.
+    accounts_of: Vec<Option<Vec<usize>>>,
+}
+
+impl Slots {
+    pub(crate) fn has_one_for(&self, node: &Node) -> bool {
+        let accounts = node.pool.and_then(|pool| self.accounts_of[pool].as_ref());
+        accounts.is_some_and(|accounts| accounts.iter().all(|account| self.left[*account] > 0))
+    }
+
+    pub(crate) fn take(&mut self, node: &Node) {
+        for account in
+            node.pool.and_then(|pool| self.accounts_of[pool].as_ref()).into_iter().flatten()
+        {
+            self.left[*account] = self.left[*account].saturating_sub(1);
+        }
+    }
+}
+
 /// The running count of every budget.
 pub(crate) struct Ledger<'a> {
     situation: &'a Situation,
@@ -247,6 +271,27 @@ impl<'a> Ledger<'a> {
         };
         let reopens = if remaining == Some(0) { self.reopens(pool, reason) } else { None };
         Allowance { allowed, remaining, state, tightest, reopens }
+    }
+
+    /// What the budgets have left for a reason, to be counted down without any pick.
+    pub(crate) fn slots(&self, reason: &Reason) -> Slots {
+        self.slots_by(reason, BudgetRef::remaining)
+    }
+
+    /// What they allow while no node uses them.
+    pub(crate) fn idle_slots(&self, reason: &Reason) -> Slots {
+        self.slots_by(reason, |count| count.limit)
+    }
+
+    fn slots_by(&self, reason: &Reason, left: fn(&BudgetRef) -> u32) -> Slots {
+        let of_pool = |pool: usize| {
+            let active = self.binding(pool, reason).filter(|(_, account)| account.is_active);
+            if self.is_faulty[pool] { None } else { Some(active.map(|(place, _)| place).collect()) }
+        };
+        Slots {
+            left: self.accounts.iter().map(|account| left(&account.count)).collect(),
+            accounts_of: (0..self.accounts_of.len()).map(of_pool).collect(),
+        }
     }
 
     pub(crate) fn blocker(&mut self, node: &Node, reason: &Reason) -> Option<Blocker> {

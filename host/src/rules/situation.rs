@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::prices::Tables;
 use super::repair::{self, Health};
 use super::stall::Stalls;
 use super::{
@@ -13,8 +14,9 @@ use super::{
     protection, static_pools, zonal_shifts,
 };
 use crate::cluster::annotations::DO_NOT_DISRUPT;
+use crate::cluster::catalog::TypeTable;
 use crate::cluster::{Class, Cluster, Condition, Node, Pause, Pod, Reason, Text};
-use crate::karpenter::labels::ZONE;
+use crate::karpenter::labels::{ZONE, ZONE_ID};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
 use crate::time::Time;
 
@@ -44,6 +46,8 @@ pub(crate) struct Situation {
     stalls: Stalls,
     rollouts: OnceLock<Vec<Option<Rollout>>>,
     moved_at: OnceLock<HashMap<Text, Time>>,
+    tables: OnceLock<Tables>,
+    zone_ids: OnceLock<BTreeMap<Text, Text>>,
     /// Whether a node needs a hash to go for a plugin's reason.
     pub(crate) needs_hashes: bool,
     /// Our holds and gates count, since nobody will lift them.
@@ -57,6 +61,7 @@ struct NodeSituation {
     pod_blockers: OnceLock<Vec<Blocker>>,
     drain: OnceLock<Box<Drain>>,
     cost: OnceLock<f64>,
+    price: OnceLock<Option<f64>>,
 }
 
 impl Situation {
@@ -72,6 +77,7 @@ impl Situation {
             pod_blockers: OnceLock::new(),
             drain: OnceLock::new(),
             cost: OnceLock::new(),
+            price: OnceLock::new(),
         });
         Self {
             cluster: cluster.clone(),
@@ -88,16 +94,18 @@ impl Situation {
             surplus: OnceLock::new(),
             rollouts: OnceLock::new(),
             moved_at: OnceLock::new(),
+            tables: OnceLock::new(),
+            zone_ids: OnceLock::new(),
             needs_hashes: cluster.has_hashes(),
             lacks_controller: false,
             stalls: Stalls::of(cluster, karpenter, now),
         }
     }
 
-    /// The same cluster at the same time, as another Karpenter would see it.
-    pub(crate) fn under(&self, karpenter: &Karpenter) -> Self {
+    /// At the same time, with the cluster changed or as another Karpenter would see it.
+    pub(crate) fn with(&self, cluster: &Cluster, karpenter: &Karpenter) -> Self {
         let Self { needs_hashes, lacks_controller, .. } = *self;
-        Self { needs_hashes, lacks_controller, ..Self::new(&self.cluster, karpenter, self.now) }
+        Self { needs_hashes, lacks_controller, ..Self::new(cluster, karpenter, self.now) }
     }
 
     /// Works out ahead of a plan what it will come to ask for, in about its order, for as long as
@@ -125,6 +133,56 @@ impl Situation {
             .for_each(|(_, step)| step());
     }
 
+    pub(crate) fn has_prices(&self) -> bool {
+        self.cluster.catalog().is_some()
+    }
+
+    fn tables(&self) -> Option<&Tables> {
+        let catalog = self.cluster.catalog()?;
+        Some(self.tables.get_or_init(|| Tables::of(self, catalog)))
+    }
+
+    /// The catalog's instance types, as a pool's node class and overlays make them.
+    pub(super) fn table_of(&self, pool: Option<usize>) -> Option<&Arc<TypeTable>> {
+        Some(self.tables()?.of_pool(pool))
+    }
+
+    /// For an hour. `None` where no catalog has the node's type, zone and capacity type.
+    pub(crate) fn price(&self, node: &Node) -> Option<f64> {
+        let tables = self.tables()?;
+        *self.nodes.get(node.index)?.price.get_or_init(|| tables.price(node))
+    }
+
+    /// Of all nodes that have a price. `None` with no catalog.
+    pub(crate) fn hourly_cost(&self) -> Option<f64> {
+        self.tables()?;
+        Some(
+            self.cluster
+                .nodes()
+                .iter()
+                .filter_map(|node| self.price(node))
+                .fold(0.0, |sum, it| sum + it),
+        )
+    }
+
+    /// `None` unless each has a price.
+    pub(crate) fn price_of_all(&self, nodes: &[&Node]) -> Option<f64> {
+        nodes.iter().map(|node| self.price(node)).sum()
+    }
+
+    /// AWS's id of each zone, as far as nodes show it.
+    pub(super) fn zone_ids(&self) -> &BTreeMap<Text, Text> {
+        let of_node = |node: &Node| {
+            Some((node.labels.text(ZONE)?.clone(), node.labels.text(ZONE_ID)?.clone()))
+        };
+        self.zone_ids.get_or_init(|| self.cluster.nodes().iter().filter_map(of_node).collect())
+    }
+
+    /// Karpenter consolidates the node with the lowest first.
+    pub(crate) fn consolidation_order(&self, node: &Node) -> f64 {
+        *self.nodes[node.index].cost.get_or_init(|| consolidation::order(self, node))
+    }
+
     /// Oldest first.
     pub(crate) fn history(&self) -> &[Disruption] {
         self.history.get_or_init(|| {
@@ -145,10 +203,6 @@ impl Situation {
     /// The nodes that a plan can pick, in name order.
     pub(crate) fn staying(&self) -> impl Iterator<Item = &Node> {
         self.cluster.nodes().iter().filter(|node| matches!(self.phase(node), NodePhase::Staying))
-    }
-
-    pub(super) fn staying_or_unmanaged(&self) -> impl Iterator<Item = &Node> {
-        self.cluster.nodes().iter().filter(|node| !node.is_leaving())
     }
 
     /// Events expire, so without the controller's record only the oldest one shows how far back the
@@ -279,6 +333,11 @@ impl Situation {
             Some(reason) => Err(Absence::MarkedFor { reason }),
             None => Ok(Cause::Drifted { condition: condition.clone() }),
         }
+    }
+
+    /// As [`Self::emptiness`], whatever its pool's policy.
+    pub(crate) fn has_no_pod_to_move(&self, node: &Node) -> bool {
+        consolidation::is_empty(&self.karpenter, node)
     }
 
     /// Whether it is `Underutilized` if its pods fit elsewhere.
@@ -462,12 +521,7 @@ impl Situation {
                 due(a).cmp(&due(b))
             }
             Reason::Plugin(_) => a.created_at().cmp(&b.created_at()),
-            _ => {
-                let cost = |node: &Node| {
-                    *self.nodes[node.index].cost.get_or_init(|| consolidation::cost(self, node))
-                };
-                cost(a).total_cmp(&cost(b))
-            }
+            _ => self.consolidation_order(a).total_cmp(&self.consolidation_order(b)),
         };
         by_reason.then(a.index.cmp(&b.index))
     }

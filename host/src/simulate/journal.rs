@@ -9,7 +9,7 @@ use crate::cluster::{Cluster, Node, Text};
 use crate::plan::{
     Calendar, LogLine, Mode, NodePlan, Plugin, PluginFailure, PluginOutcome, Verdict, Warning,
 };
-use crate::rules::Blocker;
+use crate::rules::{Blocker, Situation};
 use crate::time::Time;
 
 /// Beyond this many, a node's spells are told apart only by their reason.
@@ -25,6 +25,7 @@ pub(super) struct Journal {
     drifted: Vec<usize>,
     disruptions: Vec<SimulatedDisruption>,
     under_way: Vec<SimulatedDisruption>,
+    costs: Vec<(Time, f64)>,
     failures: Vec<Incident<PluginFailure>>,
     plugin_warnings: Vec<Incident<String>>,
 }
@@ -72,6 +73,14 @@ impl Journal {
             spells: Vec::new(),
             disruption: None,
         });
+    }
+
+    pub(super) fn note_cost(&mut self, situation: &Situation) {
+        if let Some(hourly) = situation.hourly_cost()
+            && self.costs.last().is_none_or(|(_, last)| (hourly - last).abs() > 1e-9)
+        {
+            self.costs.push((situation.now, hourly));
+        }
     }
 
     pub(super) fn note_start(&mut self, disruption: SimulatedDisruption) {
@@ -197,6 +206,8 @@ impl Journal {
             under_way: self.under_way,
             lives: self.lives,
             held,
+            catalog: None,
+            costs: self.costs,
             plugins: names_in(Mode::Enforce),
             shadowed: names_in(Mode::Shadow),
             facts: facts.into_iter().collect(),

@@ -1,9 +1,10 @@
 //! Plays a cluster forward with the real planner and plugins, from one event to the next.
 
 mod course;
+mod destinations;
 mod facts;
 mod journal;
-mod machines;
+pub(crate) mod machines;
 mod new_nodes;
 mod opening;
 mod outcome;
@@ -20,9 +21,12 @@ pub use outcome::{
 };
 pub use scenario::Scenario;
 
-use crate::cluster::Cluster;
-use crate::plan::{self, Mode, NodePlan, PlanError, Plugin, PluginOutcome, Verdict};
-use crate::rules::{Settings, Situation};
+pub(crate) use destinations::{Destinations, Target};
+pub(crate) use machines::launched;
+
+use crate::cluster::{Cluster, Node, Reason};
+use crate::plan::{self, Mode, NodePlan, Pass, PlanError, Plugin, PluginOutcome, Verdict};
+use crate::rules::{Command, Scheduler, Settings, Situation, provision};
 use crate::time::{Duration, Time, round_up};
 use facts::FollowedFacts;
 use journal::Journal;
@@ -68,9 +72,11 @@ pub(crate) fn simulate(
         facts.follow(&mut world.cluster, now);
         let situation = Arc::new(Situation::new(&world.cluster, &opening.karpenter, now));
         let plan = || plan::verdicts(&situation, settings, &enforced);
-        let (nodes, finished) = rayon::join(plan, || drop(spent)).0?;
+        let Pass { nodes, commands, plugins: finished, .. } = rayon::join(plan, || drop(spent)).0?;
         let by_clock = next_change(&situation, &nodes, &finished.outcomes);
         let memory = plan::remember(&situation, &enforced, &nodes, &finished.outcomes);
+        let provisioned = provision_forceful(&situation, &nodes);
+        journal.note_cost(&situation);
         // The world changes in place only once nothing else holds it.
         drop(situation);
         if let Some(record) = world.cluster.record_mut() {
@@ -79,6 +85,7 @@ pub(crate) fn simulate(
         journal.note_plan([&last, &nodes], &finished.outcomes, now);
         world.start(
             nodes.iter().filter(|node| node.verdict == Verdict::Disrupt),
+            provisioned.iter().chain(commands.iter().map(Arc::as_ref)),
             now,
             &mut journal,
         );
@@ -97,10 +104,27 @@ pub(crate) fn simulate(
         (spent, last) = (Some(finished), nodes);
     }
     world.advance_to(to, &mut journal);
+    journal.note_cost(&Situation::new(&world.cluster, &opening.karpenter, to));
     let warnings = plan::warnings(&opening, settings, plugins);
     let mut simulation = journal.finish(scenario, calendar, last, plugins, warnings);
     simulation.facts.retain(|name| !facts.follows(name));
+    simulation.catalog = cluster.catalog_info().cloned();
     Ok(simulation)
+}
+
+/// With a catalog, the pods of a node that goes by force take the room that there is, and the rest get nodes of their size.
+fn provision_forceful(situation: &Situation, plans: &[NodePlan]) -> Vec<Command> {
+    let is_unsimulated = |node: &Node| {
+        let plan = &plans[node.index];
+        plan.verdict == Verdict::Disrupt
+            && (plan.command.is_none() || plan.reason == Some(Reason::Empty))
+    };
+    let has_pods = |node: &&Node| is_unsimulated(node) && !node.load.reschedulable.is_empty();
+    let nodes = Vec::from_iter(situation.staying().filter(has_pods));
+    if !situation.has_prices() || nodes.is_empty() {
+        return Vec::new();
+    }
+    provision(&mut Scheduler::new(situation, is_unsimulated), &nodes)
 }
 
 /// The soonest time at which the clock alone may change a verdict.

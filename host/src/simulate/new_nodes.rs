@@ -79,7 +79,7 @@ impl Change {
 
     fn set_in(&self, map: &Labels, key: &str) -> Labels {
         let text = self.value.as_str().map_or_else(|| self.value.to_string(), String::from);
-        super::machines::with(map, key, (!self.value.is_null()).then_some(&text))
+        map.with(key, (!self.value.is_null()).then_some(&text))
     }
 
     fn apply_to(&self, machine: &mut Machine) {

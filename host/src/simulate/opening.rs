@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::cluster::{Cluster, Limit, Node, Pod, Reason};
-use crate::rules::{Move, NodePhase, Room, Situation};
+use crate::rules::{Command, NodePhase, Scheduler, Situation, provision};
 use crate::time::Time;
 
 /// A disruption that is under way.
@@ -11,25 +11,27 @@ pub(super) struct Leaving<'a> {
     pub(super) node: &'a Node,
     pub(super) reason: Option<&'a Reason>,
     pub(super) since: Time,
-    pub(super) moves: Vec<Move>,
 }
 
-/// A node that is no older than a disruption is most likely its replacement, so it gets the pods.
-/// Only a consolidation also fills older ones.
-pub(super) fn leaving(situation: &Situation) -> Vec<Leaving<'_>> {
-    let nodes = situation.cluster.nodes().iter().filter(|node| node.object.is_some());
-    let mut moves = Room::newest_first(situation).moves();
-    let leaving = nodes.filter_map(|node| {
-        let NodePhase::Leaving(known) = situation.phase(node) else { return None };
-        let (reason, since) = (known.reason(), known.started_at().min(situation.now));
-        let mut moves = moves.remove(node.name()).unwrap_or_default();
-        moves.retain(|each| {
-            let created = situation.cluster.node(&each.to).and_then(Node::created_at);
-            reason == Some(&Reason::Underutilized) || created >= Some(since)
-        });
-        Some(Leaving { node, reason, since, moves })
-    });
-    leaving.collect()
+/// With where their pods go. With no catalog, a node that is no older than a disruption is most
+/// likely its replacement, so it gets the pods. Only a consolidation then also fills older ones.
+pub(super) fn leaving(situation: &Situation) -> (Vec<Leaving<'_>>, Vec<Command>) {
+    let mut leaving = Vec::new();
+    for node in situation.cluster.nodes().iter().filter(|node| node.object.is_some()) {
+        if let NodePhase::Leaving(known) = situation.phase(node) {
+            let since = known.started_at().min(situation.now);
+            leaving.push(Leaving { node, reason: known.reason(), since });
+        }
+    }
+    let nodes = Vec::from_iter(leaving.iter().map(|each| each.node));
+    let mut commands = provision(&mut Scheduler::newest_first(situation), &nodes);
+    for (command, Leaving { reason, since, .. }) in commands.iter_mut().zip(&leaving) {
+        if !situation.has_prices() && *reason != Some(&Reason::Underutilized) {
+            let host = |name: &str| situation.cluster.node(name)?.created_at();
+            command.moves.retain(|each| each.host().and_then(|name| host(name)) >= Some(*since));
+        }
+    }
+    (leaving, commands)
 }
 
 /// For each PDB, by its place, how many of these pods it selects.

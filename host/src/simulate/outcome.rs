@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Scenario;
-use crate::cluster::Reason;
+use crate::cluster::{CatalogInfo, Reason};
 use crate::plan::{Calendar, NodePlan, PluginFailure, Verdict, Warning};
 use crate::rules::{Blocker, DrainedPod};
 use crate::time::Time;
@@ -27,6 +27,10 @@ pub struct Simulation {
     pub held: Vec<HeldNode>,
     /// `None` if no node was drifted at the start.
     pub rollout: Option<Rollout>,
+    /// Where its prices are from. `None` if it has none.
+    pub catalog: Option<CatalogInfo>,
+    /// What the nodes cost in an hour, from each of these times on. Empty with no catalog.
+    pub costs: Vec<(Time, f64)>,
     /// The enforced plugins.
     pub plugins: Vec<Arc<str>>,
     /// The plugins in shadow mode, which take no part.
@@ -72,6 +76,8 @@ pub struct SimulatedDisruption {
     pub end: Option<Time>,
     /// The name of the node that takes its pods, if one is launched.
     pub replacement: Option<Arc<str>>,
+    /// The instance type of that node, where a catalog tells.
+    pub replacement_type: Option<Arc<str>>,
     /// The pods that its drain cuts short.
     pub cut_short: Vec<DrainedPod>,
     /// The protected pods that its drain waits for without end.
@@ -156,6 +162,36 @@ impl<'a> ForcedExpiry<'a> {
 }
 
 impl Simulation {
+    /// What the nodes cost in an hour, at the start and at the end.
+    pub fn hourly(&self) -> Option<(f64, f64)> {
+        Some((self.costs.first()?.1, self.costs.last()?.1))
+    }
+
+    /// What they cost over the whole span.
+    pub fn total_cost(&self) -> Option<f64> {
+        let hours = (self.calendar.to - self.calendar.from).as_seconds_f64() / 3600.0;
+        Some(self.mean_costs(1).first()? * hours)
+    }
+
+    /// The mean hourly cost in each of so many equal parts of the span.
+    pub(crate) fn mean_costs(&self, parts: usize) -> Vec<f64> {
+        let Calendar { from, to, .. } = self.calendar;
+        let place = |time: Time| {
+            (time - from).as_seconds_f64() / (to - from).as_seconds_f64() * parts as f64
+        };
+        let mut means = vec![0.0; if self.costs.is_empty() { 0 } else { parts }];
+        let ends = self.costs.iter().skip(1).map(|(time, _)| *time).chain([to]);
+        for ((start, hourly), end) in self.costs.iter().zip(ends) {
+            let (start, end) = (place(*start), place(end));
+            for (part, mean) in
+                means.iter_mut().enumerate().take(end.ceil() as usize).skip(start as usize)
+            {
+                *mean += hourly * (end.min(part as f64 + 1.0) - start.max(part as f64));
+            }
+        }
+        means
+    }
+
     /// How many disruptions start for each reason, in picking order.
     pub fn by_reason(&self) -> BTreeMap<&Reason, usize> {
         let mut counts = BTreeMap::new();

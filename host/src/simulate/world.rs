@@ -2,16 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashSet};
+
 use super::course::{Course, DisruptionStart};
+use super::destinations::{Destinations, LaunchKey, Target};
 use super::journal::Journal;
 use super::new_nodes::Change;
 use super::opening::{self, Leaving, count_by_pdb};
-use super::starting::Starting;
+use super::starting::{PodKey, Starting, key_of};
 use super::{Scenario, SimulatedDisruption, machines};
 use crate::cluster::{Cluster, Node, Pod, Reason, Record, Recorded, Text};
 use crate::karpenter::Karpenter;
+use crate::karpenter::labels::INSTANCE_TYPE;
 use crate::plan::NodePlan;
-use crate::rules::{Fate, Move, Pacing, STUCK_TERMINATING, Situation, launch_deadline};
+use crate::rules::{Command, Fate, Launch, Pacing, STUCK_TERMINATING, Situation, launch_deadline};
 use crate::time::{Time, round_up};
 
 pub(super) struct World<'a> {
@@ -29,14 +33,16 @@ pub(super) struct World<'a> {
     events: BTreeMap<(Time, usize), Event>,
     foreseen: usize,
     launched: usize,
+    /// The new nodes that are not ready yet, by their names.
+    launching: HashMap<Text, Node>,
 }
 
 enum Event {
-    /// The replacement is ready, and has the room of all the pods that can leave.
+    /// A new node is ready, and has the room of these pods of an old one.
     Ready {
         old: Text,
-        new: Box<Node>,
-        stuck: Vec<String>,
+        new: Text,
+        pods: HashSet<PodKey>,
     },
     /// For each PDB, by its place, how many more disruptions it allows.
     Allow(Vec<(usize, i64)>),
@@ -53,7 +59,53 @@ struct Start<'a> {
     reason: Option<Reason>,
     why: String,
     since: Time,
-    moves: &'a [Move],
+}
+
+/// The disruptions that one plan sets off.
+struct Round<'c> {
+    destinations: Destinations<'c>,
+    /// The name of each launch so far. The nodes of a merge share one.
+    names: HashMap<LaunchKey, Text>,
+}
+
+/// Where the pods of one node go.
+#[derive(Default)]
+struct Exodus<'c, 'p> {
+    to_nodes: Vec<(PodKey, &'c Text)>,
+    /// `None` is a new node like the old one.
+    to_new_nodes: Vec<(Option<(LaunchKey, &'c Launch)>, Vec<&'p Pod>)>,
+}
+
+impl<'c> Round<'c> {
+    fn of(commands: impl IntoIterator<Item = &'c Command>) -> Self {
+        Self { destinations: Destinations::of(commands), names: HashMap::default() }
+    }
+
+    /// With no catalog, nothing tells which types Karpenter would launch. So a node is replaced by its
+    /// like wherever that would do, and the cluster keeps its shape.
+    fn exodus<'p>(&self, cluster: &Cluster, node: &'p Node) -> Exodus<'c, 'p> {
+        let command = self.destinations.command_of(node.name());
+        let keeps_shape =
+            cluster.catalog().is_none() && command.is_none_or(|it| it.may_be_like_for_like);
+        let mut exodus = Exodus::default();
+        for pod in node.reschedulable_pods() {
+            let launch = match self.destinations.of_pod(pod) {
+                _ if keeps_shape => None,
+                Some(Target::Node(name)) => {
+                    exodus.to_nodes.push((key_of(pod), name));
+                    continue;
+                }
+                Some(Target::Launch(key, launch)) => Some((key, launch)),
+                None => None,
+            };
+            let key = launch.map(|(key, _)| key);
+            match exodus.to_new_nodes.iter_mut().find(|(each, _)| each.map(|(key, _)| key) == key) {
+                Some((_, pods)) => pods.push(pod),
+                None => exodus.to_new_nodes.push((launch, vec![pod])),
+            }
+        }
+        exodus
+    }
 }
 
 impl<'a> World<'a> {
@@ -75,6 +127,7 @@ impl<'a> World<'a> {
             events: BTreeMap::new(),
             foreseen: 0,
             launched: 0,
+            launching: HashMap::default(),
         };
         let known_since = situation.history_known_since();
         world.cluster.record_mut().get_or_insert(Record::new(known_since));
@@ -109,11 +162,12 @@ impl<'a> World<'a> {
                 world.foresee(round_up(due).max(now), Event::PodsEnd(node.name.clone()));
             }
         }
-        for Leaving { node, reason, since, moves } in opening::leaving(situation) {
+        let (leaving, commands) = opening::leaving(situation);
+        let mut round = Round::of(&commands);
+        for Leaving { node, reason, since } in leaving {
             let why = "under way at the start".into();
-            let start =
-                Start { name: node.name(), reason: reason.cloned(), why, since, moves: &moves };
-            let disruption = world.set_off(&start, now);
+            let start = Start { name: node.name(), reason: reason.cloned(), why, since };
+            let disruption = world.set_off(&start, &mut round, now);
             world.under_way.extend(disruption);
         }
         world
@@ -133,36 +187,64 @@ impl<'a> World<'a> {
     pub(super) fn start<'p>(
         &mut self,
         picks: impl Iterator<Item = &'p NodePlan>,
+        commands: impl Iterator<Item = &'p Command>,
         now: Time,
         journal: &mut Journal,
     ) {
+        let mut round = Round::of(commands);
         for pick in picks {
             let why = pick.cause.as_ref().map(ToString::to_string).unwrap_or_default();
-            let start = Start {
-                name: &pick.name,
-                reason: pick.reason.clone(),
-                why,
-                since: now,
-                moves: &pick.moves,
-            };
-            self.set_off(&start, now)
-                .into_iter()
-                .for_each(|disruption| journal.note_start(disruption));
+            let start = Start { name: &pick.name, reason: pick.reason.clone(), why, since: now };
+            if let Some(disruption) = self.set_off(&start, &mut round, now) {
+                journal.note_start(disruption);
+            }
         }
     }
 
-    fn set_off(&mut self, start: &Start<'_>, now: Time) -> Option<SimulatedDisruption> {
-        let node = self.cluster.node(start.name)?;
+    /// Returns its name. `times` are when it is created and when it is ready.
+    fn launch(&mut self, old: &Node, launch: Option<&Launch>, times: [Time; 2]) -> Option<Text> {
+        let pool = self.cluster.pool_of(old)?;
+        let name = loop {
+            self.launched += 1;
+            let pool = launch.map_or(&pool.name, |launch| &launch.pool);
+            let name = Text::from(format!("{pool}-new{}", self.launched));
+            if self.rested.node(&name).is_none() {
+                break name;
+            }
+        };
+        let mut new = match launch {
+            Some(launch) => machines::launched(&self.cluster, old, launch, &name, times)?,
+            None => machines::replacement(old, pool, &name, times[0], times[1]),
+        };
+        self.changes.iter().for_each(|change| change.apply(&mut new));
+        self.launching.insert(name.clone(), new);
+        Some(name)
+    }
+
+    fn set_off(
+        &mut self,
+        start: &Start<'_>,
+        round: &mut Round<'_>,
+        now: Time,
+    ) -> Option<SimulatedDisruption> {
+        let node = &self.cluster.node(start.name)?.clone();
         let pool = self
             .cluster
             .pool_of(node)
             .filter(|_| !matches!(start.reason, Some(Reason::Empty | Reason::StaticScaleDown)));
         let always_replaced =
-            pool.is_some_and(|pool| pool.is_static()) || !self.cluster.knows_pods();
-        let homeless = || {
-            node.reschedulable_pods().filter(|pod| !start.moves.iter().any(|each| each.is_of(pod)))
-        };
-        let launches = pool.is_some() && (always_replaced || homeless().next().is_some());
+            pool.is_some_and(|pool| pool.is_static() || !self.cluster.knows_pods());
+        let Exodus { to_nodes, mut to_new_nodes } = round.exodus(&self.cluster, node);
+        if pool.is_none() {
+            to_new_nodes.clear();
+        } else if always_replaced {
+            let pods = to_new_nodes.into_iter().flat_map(|(_, pods)| pods).collect();
+            to_new_nodes = vec![(None, pods)];
+        }
+        // No node of a merge drains before the new one is ready.
+        let command = round.destinations.command_of(start.name);
+        let launches = !to_new_nodes.is_empty()
+            || command.is_some_and(|it| it.nodes.len() > 1 && !it.launches.is_empty());
         let beginning = DisruptionStart {
             karpenter: self.karpenter,
             node,
@@ -182,17 +264,20 @@ impl<'a> World<'a> {
         let stuck_names: Vec<_> = stuck.iter().map(|pod| pod.pod.clone()).collect();
         let can_leave =
             |pod: &&Pod| stuck_names.is_empty() || !stuck_names.contains(&pod.full_name());
-        let new =
-            pool.filter(|_| always_replaced || homeless().any(|pod| can_leave(&pod))).map(|pool| {
-                let mut names = (self.launched + 1..)
-                    .map(|number| (number, Text::from(format!("{}-new{number}", pool.name))));
-                let (number, name) =
-                    names.find(|(_, name)| self.rested.node(name).is_none()).unwrap_or_default();
-                self.launched = number;
-                let mut new = machines::replacement(node, pool, &name, start.since, ready);
-                self.changes.iter().for_each(|change| change.apply(&mut new));
-                Box::new(new)
-            });
+        let mut replacement = None;
+        for (launch, pods) in to_new_nodes {
+            let pods: HashSet<_> = pods.into_iter().filter(can_leave).map(key_of).collect();
+            if pods.is_empty() && !always_replaced {
+                continue;
+            }
+            let known = launch.and_then(|(key, _)| round.names.get(&key).cloned());
+            let new =
+                known.or_else(|| self.launch(node, launch.map(|it| it.1), [start.since, ready]));
+            let Some(new) = new else { continue };
+            round.names.extend(launch.map(|(key, _)| (key, new.clone())));
+            replacement.get_or_insert_with(|| new.clone());
+            self.foresee(ready, Event::Ready { old: node.name.clone(), new, pods });
+        }
         let evicted = count_by_pdb(
             &self.cluster,
             node.reschedulable_pods()
@@ -206,7 +291,11 @@ impl<'a> World<'a> {
             why: start.why.clone(),
             start: start.since,
             end,
-            replacement: new.as_ref().map(|new| new.name.clone()),
+            replacement_type: replacement
+                .as_ref()
+                .filter(|_| self.cluster.catalog().is_some())
+                .and_then(|name| self.launching.get(name)?.labels.text(INSTANCE_TYPE).cloned()),
+            replacement,
             awaits_volumes: drain.awaits_volumes,
             cut_short: drain.cut_short().cloned().collect(),
             stuck: stuck.into_iter().filter(|pod| pod.protection.is_some()).collect(),
@@ -214,12 +303,6 @@ impl<'a> World<'a> {
 
         let (index, is_leaving, entry) =
             (node.index, node.is_leaving(), Recorded::of(node, start.reason.as_ref(), start.since));
-        new.into_iter().for_each(|new| {
-            self.foresee(
-                ready,
-                Event::Ready { old: disruption.name.clone(), new, stuck: stuck_names.clone() },
-            )
-        });
         self.foresee(
             drain_starts,
             Event::Allow(evicted.iter().map(|&(pdb, pods)| (pdb, -pods)).collect()),
@@ -235,23 +318,24 @@ impl<'a> World<'a> {
             );
         }
         self.starting.expect(course.successors);
-        self.make_moves(index, start.moves, drain_starts);
+        self.make_moves(index, &to_nodes, drain_starts);
         Some(disruption)
     }
 
     /// At once, so that the room is not given away twice.
-    fn make_moves(&mut self, from: usize, moves: &[Move], now: Time) {
+    fn make_moves(&mut self, from: usize, moves: &[(PodKey, &Text)], now: Time) {
         if moves.is_empty() {
             return;
         }
         let hosts: Vec<_> = moves
             .iter()
-            .filter_map(|each| Some((each, self.cluster.node(&each.to)?.index)))
+            .filter_map(|(pod, to)| Some((pod, *to, self.cluster.node(to)?.index)))
             .collect();
         self.cluster.edit_nodes(|nodes| {
-            for (each, host) in hosts {
-                let pods = nodes[from].take_pods(|pod| each.is_of(pod));
-                let arrive = |pod| self.starting.arrive(pod, &each.to, now);
+            for ((namespace, name), to, host) in hosts {
+                let pods =
+                    nodes[from].take_pods(|pod| (&pod.name, &pod.namespace) == (name, namespace));
+                let arrive = |pod| self.starting.arrive(pod, to, now);
                 nodes[host].add_pods(pods.into_iter().map(arrive).collect());
                 nodes[host]
                     .claim_mut()
@@ -281,8 +365,8 @@ impl<'a> World<'a> {
         let (mut readied, mut gone, mut timed_out) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(due) = self.events.first_entry().filter(|next| next.key().0 <= now) {
             match due.remove_entry() {
-                ((time, _), Event::Ready { old, new, stuck }) => {
-                    readied.push((self.cluster.node(&old).map(|old| old.index), *new, stuck, time))
+                ((time, _), Event::Ready { old, new, pods }) => {
+                    readied.push((self.cluster.node(&old).map(|old| old.index), new, pods, time))
                 }
                 (_, Event::Allow(changes)) => changes
                     .into_iter()
@@ -296,16 +380,19 @@ impl<'a> World<'a> {
             return;
         }
         let evicted = self.cluster.edit_nodes(|nodes| {
-            for (old, mut new, stuck, time) in readied {
-                let Some(old) = old.map(|old| &mut nodes[old]) else { continue };
-                let pods = old.take_pods(|pod| {
-                    pod.is_reschedulable()
-                        && (stuck.is_empty() || !stuck.contains(&pod.full_name()))
-                });
-                let pods = pods.into_iter().map(|pod| self.starting.arrive(pod, &new.name, time));
-                new.add_pods(pods.collect());
-                journal.note_birth(&new, Some(old.name()), time);
-                nodes.push(new);
+            let mut places = HashMap::default();
+            for (old, name, pods, time) in readied {
+                let Some(old) = old else { continue };
+                if let Some(new) = self.launching.remove(&name) {
+                    journal.note_birth(&new, Some(nodes[old].name()), time);
+                    places.insert(name.clone(), nodes.len());
+                    nodes.push(new);
+                }
+                let Some(&new) = places.get(&name) else { continue };
+                let pods = nodes[old]
+                    .take_pods(|pod| pod.is_reschedulable() && pods.contains(&key_of(pod)));
+                let pods = pods.into_iter().map(|pod| self.starting.arrive(pod, &name, time));
+                nodes[new].add_pods(pods.collect());
             }
             nodes.retain(|node| !timed_out.contains(&node.name));
             let ended =

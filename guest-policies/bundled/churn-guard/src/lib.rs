@@ -1,7 +1,8 @@
-//! Holds nodes that are young or well used.
+//! Holds nodes that are young or well used, or whose consolidation saves too little.
 
 use mortise_sdk::{
-    Duration, Evaluation, Node, Percent, Policy, Reasons, Registration, Result, Ruling, warn,
+    Command, Duration, Evaluation, Node, Percent, Policy, Reasons, Registration, Result, Ruling,
+    warn,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,22 +15,60 @@ struct ChurnGuard {
     min_age: Option<Duration>,
     /// Holds a node whose pods request more than this share of its CPU or its memory.
     max_utilization: Option<Percent>,
+    /// Holds the nodes of a consolidation that saves less than this: a share of their price, or an amount an hour.
+    min_saving: Option<Saving>,
     /// The reasons to hold nodes for. The default is Underutilized.
     reasons: Option<Reasons>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "minSaving is a share such as 20%, or an amount such as 0.05")]
+enum Saving {
+    Share(Percent),
+    Amount(#[schemars(range(min = 0))] f64),
+}
+
+impl Saving {
+    /// Why a command falls short of it. A saving that is not known does.
+    fn shortfall(self, command: Option<Command>) -> Option<String> {
+        let Some(command) = command else {
+            return Some("no consolidation of it is known that saves enough".into());
+        };
+        // A sum of prices is off in its last digits.
+        let falls_short = |saving: f64, least: f64| saving < least - 1e-9;
+        match (self, command.saving().zip(command.price())) {
+            (Self::Share(_), _) if command.launches().is_empty() => None,
+            (_, None) => Some("its price is not known, so neither is the saving".into()),
+            (Self::Share(least), Some((saving, price))) => {
+                let percent = saving / price * 100.0;
+                falls_short(percent, least.0.into()).then(|| {
+                    format!("the move saves {}% of the price, less than {least}", percent.floor())
+                })
+            }
+            (Self::Amount(least), Some((saving, _))) => falls_short(saving, least)
+                .then(|| format!("the move saves {saving:.4} an hour, less than {least}")),
+        }
+    }
 }
 
 impl Policy for ChurnGuard {
     type Settings = Self;
 
     fn configure(mut settings: Self, registration: &Registration) -> Result<Self> {
-        if settings.min_age.is_none() && settings.max_utilization.is_none() {
-            warn("it holds nothing without minAge or maxUtilization");
+        if let Self { min_age: None, max_utilization: None, min_saving: None, .. } = settings {
+            warn("it holds nothing without minAge, maxUtilization or minSaving");
         }
         settings.reasons.take().unwrap_or(Reasons::of(&["Underutilized"])).register(registration);
         Ok(settings)
     }
 
-    fn veto(&mut self, evaluation: &Evaluation, node: &Node, _: &str, ruling: &Ruling) -> Result {
+    fn veto(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &str,
+        ruling: &Ruling,
+    ) -> Result {
         if let Some(min_age) = self.min_age {
             let created = node.created_at().ok_or("its NodeClaim has no creationTimestamp")?;
             if evaluation.now() < created + min_age.0 {
@@ -48,6 +87,12 @@ impl Policy for ChurnGuard {
                     );
                 }
             }
+        }
+        if let Some(least) = self.min_saving
+            && reason == "Underutilized"
+            && let Some(shortfall) = least.shortfall(evaluation.command(node, reason))
+        {
+            ruling.deny(&shortfall, None);
         }
         Ok(())
     }

@@ -38,6 +38,10 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["config", "files", "example"])]
     pub controller_config: bool,
 
+    /// Instance types and prices, as `mortise catalog` makes them [default: the config's, the dump's, or on AWS Karpenter's own]
+    #[arg(long, value_name = "FILE")]
+    pub catalog: Option<PathBuf>,
+
     /// The release whose rules to follow, such as 1.8 or 1.8.2 [default: the config's, or that of Karpenter's Pod]
     #[arg(long, value_name = "VERSION")]
     pub karpenter_version: Option<Version>,
@@ -98,10 +102,7 @@ impl Arguments {
                 cache_folder(),
                 false,
             )?;
-            return Ok(self
-                .karpenter_version
-                .into_iter()
-                .fold(planner.unwrap_or_default(), Planner::karpenter_version));
+            return self.with_flags(planner.unwrap_or_default());
         }
         let config = match &self.config {
             Some(path) => Config::read(path)?,
@@ -112,7 +113,11 @@ impl Arguments {
     }
 
     pub fn load(&self, config: Config) -> Result<Planner> {
-        let planner = Planner::new(&cache_folder().into_iter().fold(config, Config::with_cache))?;
+        self.with_flags(Planner::new(&cache_folder().into_iter().fold(config, Config::with_cache))?)
+    }
+
+    fn with_flags(&self, planner: Planner) -> Result<Planner> {
+        let planner = self.catalog.iter().try_fold(planner, Planner::catalog)?;
         Ok(self.karpenter_version.into_iter().fold(planner, Planner::karpenter_version))
     }
 
@@ -174,6 +179,7 @@ impl Arguments {
                 Reading::Plan | Reading::Explanation | Reading::Dump | Reading::History
             );
             connection.without_facts = connection.without_history;
+            connection.without_prices = connection.without_history;
             connection.only_machines =
                 matches!(reading, Reading::Budgets | Reading::Kubelets | Reading::History);
             connection.node_classes = matches!(

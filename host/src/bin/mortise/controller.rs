@@ -102,6 +102,7 @@ impl Command {
                 log_format.start();
                 let config = ConfigSource {
                     path: cluster_args.config.clone(),
+                    catalog: cluster_args.catalog.clone(),
                     cache: cache_folder(),
                     karpenter_version: cluster_args.karpenter_version,
                 };

@@ -1,5 +1,6 @@
 //! The `mortise` command.
 
+mod catalog;
 mod cluster_args;
 mod controller;
 mod dump;
@@ -7,6 +8,7 @@ mod kubelet;
 mod lint;
 mod on_call;
 mod output;
+mod page;
 mod plugin;
 mod read_only;
 mod simulate;
@@ -30,6 +32,7 @@ Examples:
   mortise plan --example               # needs no cluster
   mortise plan --config mortise.yaml   # kubectl's current cluster, read-only
   mortise explain ip-10-0-2-31 -f dump.json
+  mortise cost                         # what is wasted, and what to fix first
   mortise simulate --drift general --for 3d
   mortise status                       # what the controller is doing
   mortise pause --why 'incident 4711'
@@ -47,6 +50,9 @@ enum Command {
     /// Play the cluster forward, to see what a policy would do
     #[command(after_help = simulate::EXAMPLES)]
     Simulate(simulate::Arguments),
+    /// Make a catalog of instance types and prices from what a cloud's tools print
+    #[command(after_help = catalog::EXAMPLES)]
+    Catalog(catalog::Arguments),
     /// Print all that the other commands read of a cluster, and nothing else, for their -f
     #[command(after_help = dump::EXAMPLES)]
     Dump {
@@ -86,6 +92,7 @@ fn main() -> ExitCode {
         Command::OnCall(command) => command.run(),
         Command::Controller(command) => command.run(),
         Command::Simulate(arguments) => arguments.run(),
+        Command::Catalog(arguments) => arguments.run(),
         Command::Dump { arguments, all_facts } => dump::run(&arguments, all_facts),
         Command::Kubelet(command) => command.run(),
         Command::Tooling(command) => command.run(),

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use mortise::Plan;
-use mortise::plan::{LogLine, Warning};
+use mortise::plan::{LogLine, PluginOutcome, Warning};
 use serde::Serialize;
 
 use crate::{FAILED, terminal};
@@ -57,7 +57,12 @@ pub fn warn_of(warnings: &[Warning]) {
 /// Prints a plan's warnings and its plugins' logs, and returns the exit status that it calls for.
 pub fn report_on_the_side(plan: &Plan, verbose: bool) -> ExitCode {
     warn_of(&plan.warnings);
-    for plugin in &plan.plugins {
+    report_logs(&plan.plugins, verbose);
+    if plan.is_degraded() { ExitCode::from(FAILED) } else { ExitCode::SUCCESS }
+}
+
+pub fn report_logs(plugins: &[PluginOutcome], verbose: bool) {
+    for plugin in plugins {
         let of_plugin = |text: &dyn Display| format!("plugin {:?}: {text}", plugin.name);
         for line in &plugin.usage.log {
             match line {
@@ -68,5 +73,4 @@ pub fn report_on_the_side(plan: &Plan, verbose: bool) -> ExitCode {
         }
         plugin.failure.iter().for_each(|failure| terminal::warning(&of_plugin(failure)));
     }
-    if plan.is_degraded() { ExitCode::from(FAILED) } else { ExitCode::SUCCESS }
 }

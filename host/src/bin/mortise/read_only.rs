@@ -1,5 +1,6 @@
 //! The commands that answer a question about a cluster.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -7,8 +8,8 @@ use mortise::Duration;
 use mortise::plan::EndCause;
 
 use crate::cluster_args::{self, Reading};
-use crate::output::{Format, report_on_the_side, warn_of};
-use crate::terminal;
+use crate::output::{Format, report_logs, report_on_the_side, warn_of};
+use crate::{FAILED, page, terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Question {
@@ -37,6 +38,20 @@ Exit status: 0 for a plan, 1 for a plan made while an enforced plugin failed, 2 
         /// Also show the plugins' debug logs
         #[arg(short, long)]
         verbose: bool,
+    },
+    /// Show what the cluster costs, how much of that is waste, and what to fix first
+    #[command(after_help = "\
+Examples:
+  mortise cost --example
+  mortise cost -f dump.json --catalog catalog.yaml --html cost.html
+
+Exit status: 0 for an answer, 1 if an enforced plugin failed in it, 2 for no answer.")]
+    Cost {
+        #[command(flatten)]
+        common: Common,
+        /// Also write a page with all of it
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
     },
     /// Show what the budgets allow over time
     #[command(
@@ -106,6 +121,19 @@ impl Question {
                 let explanation = planner.explain(&cluster, at, node)?;
                 let status = report_on_the_side(&explanation.plan, *verbose);
                 output.print(&explanation, &explanation).map(|()| status)
+            }
+            Self::Cost { common: Common { cluster_args, output }, html } => {
+                html.as_deref().map_or(Ok(()), page::check_path)?;
+                let planner = cluster_args.planner()?;
+                let (cluster, at) = cluster_args.cluster(&planner, Reading::Plan)?;
+                let cost = planner.cost(&cluster, at)?;
+                warn_of(&cost.warnings);
+                report_logs(&cost.plugins, false);
+                output.print(&cost, cost.table().wide(*output == Format::Wide))?;
+                if let Some(path) = html {
+                    page::write(path, cost.to_html())?;
+                }
+                Ok(if cost.is_degraded() { ExitCode::from(FAILED) } else { ExitCode::SUCCESS })
             }
             Self::Budgets { common: Common { cluster_args, output }, length, nodes, time_zone } => {
                 let planner = cluster_args.planner()?;

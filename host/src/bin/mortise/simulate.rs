@@ -1,10 +1,10 @@
 //! `mortise simulate`.
 
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use mortise::plan::Warning;
 use mortise::simulate::{Incident, Scenario, Simulation};
 use mortise::time::parse_duration;
@@ -66,7 +66,7 @@ fn parse_assignment(text: &str) -> Result<(String, serde_json::Value)> {
 
 impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
-        self.html.as_deref().map_or(Ok(()), check_page_path)?;
+        self.html.as_deref().map_or(Ok(()), crate::page::check_path)?;
         let planner = self.cluster_args.planner()?;
         let other = match &self.against {
             Some(word) if word.as_os_str() == "none" => {
@@ -107,8 +107,7 @@ impl Arguments {
         // The result is printed first, so that a full disk does not lose a long run.
         self.output.print(&report, &report)?;
         if let Some(path) = &self.html {
-            std::fs::write(path, report.to_html())
-                .with_context(|| format!("cannot write {}", path.display()))?;
+            crate::page::write(path, report.to_html())?;
         }
         let is_degraded =
             simulation.is_degraded() || against.is_some_and(|(_, played)| played.is_degraded());
@@ -146,16 +145,4 @@ impl Arguments {
         }
         Ok(simulation)
     }
-}
-
-/// Before the run, which may be long.
-fn check_page_path(path: &Path) -> Result<()> {
-    let (shown, folder) = (path.display(), path.parent().filter(|folder| *folder != ""));
-    ensure!(path != "-", "--html needs a file, as standard output has the summary");
-    ensure!(!path.is_dir(), "cannot write {shown}: it is a folder");
-    ensure!(folder.is_none_or(Path::is_dir), "cannot write {shown}: its folder does not exist");
-    let is_page = path.extension().is_some_and(|end| end == "html" || end == "htm");
-    let has_content = path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
-    ensure!(is_page || !has_content, "--html would overwrite {shown}, which is no .html file");
-    Ok(())
 }

@@ -13,7 +13,8 @@ use crate::cluster::{FactSource, FactValue, Field, PoolEvent, Recorded, Text};
 use crate::controller::failure::ApiError;
 use crate::controller::probe::Probe;
 use crate::controller::write::Write;
-use crate::input::Watched;
+use crate::input::{Gauges, Watched};
+use crate::karpenter::Replica;
 use crate::planner::Planner;
 use crate::time::Time;
 
@@ -43,6 +44,7 @@ pub(in crate::controller) enum Input {
     Watched(WatchId, Observation),
     Replied(Reply),
     Fact(Arc<FactSource>, FactNews),
+    Scraped(Result<Box<Gauges>, String>),
     Planned(Box<Round>),
     /// The NodeClaims of the picks that may no longer go, or `None` if that cannot be told.
     Screened(Option<Vec<Text>>),
@@ -100,6 +102,8 @@ pub(in crate::controller) enum Output {
     /// Keep handing in news of these facts, and of no others.
     FollowFacts(Vec<Arc<FactSource>>),
     Send(Request),
+    /// Hand in the gauges of whichever of these leads.
+    Scrape(Vec<Replica>),
     /// Run this, which may take long, and hand in its round.
     Plan(Box<Job>),
     /// Run this, and hand in what it finds.

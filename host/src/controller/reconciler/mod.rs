@@ -13,6 +13,7 @@ mod history_size;
 mod messages;
 mod pacing;
 mod pool_events;
+mod prices;
 mod proof;
 mod queue;
 mod recording;
@@ -39,6 +40,7 @@ pub(super) use messages::{
     FactNews, Input, Now, Observation, Output, REQUEST_TIMEOUT, Reply, Report, Request,
 };
 use pacing::{LONGEST_REST, Pacing, Urgency};
+use prices::Prices;
 use proof::Proof;
 use queue::Queue;
 pub(super) use round::Round;
@@ -106,6 +108,7 @@ pub(super) struct Reconciler {
     term: Option<Instant>,
     store: Store,
     facts: Facts,
+    prices: Prices,
     history: History,
     note: ControllerNote,
     queue: Queue,
@@ -137,6 +140,7 @@ impl Reconciler {
             asks: Asks::default(),
             proof: Proof::default(),
             facts: Facts::default(),
+            prices: Prices::default(),
             state: if options.enforce { State::StandingBy } else { State::Syncing },
             election: options
                 .enforce
@@ -225,6 +229,14 @@ impl Reconciler {
                     self.warn(warning);
                 }
             }
+            Input::Scraped(gauges) => {
+                let (given, objects) = (self.planner.catalog.as_deref(), self.store.snapshot());
+                match self.prices.handle(at, gauges.map(|it| *it), given, &objects) {
+                    Ok(true) => self.pacing.want_plan(Urgency::Routine, at),
+                    Ok(false) => {}
+                    Err(warning) => self.warn(warning),
+                }
+            }
             Input::Planned(round) => self.adopt(now, round),
             Input::Screened(lost) => self.heed_screening(at, lost),
             Input::Reconfigured(Err(error)) => {
@@ -260,6 +272,7 @@ impl Reconciler {
         let times = [
             self.store.wake_at(),
             self.facts.wake_at(),
+            self.prices.wake_at(),
             self.election.as_ref().and_then(|election| election.wake_at(now)),
             self.history.wake_at(),
             self.queue.wake_at,
@@ -315,6 +328,9 @@ impl Reconciler {
             self.out.extend(self.history.poll(at, is_leader).map(Output::Send));
         }
         if matches!(self.state, State::Enforcing | State::Observing) {
+            let given = self.planner.catalog.as_deref();
+            self.out
+                .extend(self.prices.poll(at, given, || self.store.snapshot()).map(Output::Scrape));
             self.plan_if_due(now);
             self.screen_if_due(now);
         }
@@ -487,7 +503,11 @@ impl Reconciler {
         let now = now.in_whole_seconds();
         let facts = self.facts.snapshot(now);
         Snapshot {
-            objects: Objects { facts, ..self.store.snapshot() },
+            objects: Objects {
+                facts,
+                catalog: self.prices.catalog(self.planner.catalog.as_ref()),
+                ..self.store.snapshot()
+            },
             record: self.history.record.clone(),
             planner: self.planner.clone(),
             at: now.time,

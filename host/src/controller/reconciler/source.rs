@@ -22,11 +22,7 @@ pub(in crate::controller) struct Source {
 impl Source {
     pub(in crate::controller) fn all() -> impl Iterator<Item = Self> {
         Resource::ALL.iter().flat_map(|resource| {
-            let selectors = match resource.kind {
-                Kind::EC2NodeClass => &[][..],
-                Kind::Event => &EVENT_SELECTORS,
-                _ => &[""],
-            };
+            let selectors = if resource.kind == Kind::Event { &EVENT_SELECTORS[..] } else { &[""] };
             selectors.iter().map(move |selector| Self { resource, selector })
         })
     }

@@ -16,7 +16,7 @@ use crate::controller::failure::{ApiError, Backoff, SOUND_AFTER};
 use crate::controller::write::Target;
 use crate::input::Watched;
 
-const RETRY_VOLUMES_AFTER: Duration = Duration::from_secs(600);
+const RETRY_OPTIONAL_AFTER: Duration = Duration::from_secs(600);
 /// With its watches failing for this long, a leader lets another replica try.
 const LONGEST_BROKEN: Duration = Duration::from_secs(120);
 
@@ -53,9 +53,9 @@ impl Changes {
     }
 }
 
-/// Volumes come and go with their pods.
+/// Volumes come and go with their pods, and the other optional kinds only refine a plan.
 fn urgency_of(kind: Kind) -> Urgency {
-    if kind.is_volume() { Urgency::Routine } else { Urgency::Normal }
+    if kind.is_optional() { Urgency::Routine } else { Urgency::Normal }
 }
 
 /// The objects of one source, but for pods.
@@ -66,7 +66,7 @@ struct Cache {
     serial: u32,
     health: Health,
     was_ever_listed: bool,
-    /// The cluster lacks the CRD of the Gate, so there is none.
+    /// The cluster lacks the CRD of the kind, so there are none.
     is_not_served: bool,
     /// The first and the last failure since its last sound watch.
     failures: Option<(Instant, Instant)>,
@@ -116,7 +116,7 @@ impl Store {
     pub(super) fn keep_fields(&mut self, fields: Vec<Field>) {
         let before = std::mem::replace(&mut self.fields, fields);
         if before != self.fields {
-            self.list_again(|kind| kind != Kind::Event && !kind.is_volume());
+            self.list_again(|kind| kind != Kind::Event && !kind.is_optional());
         }
     }
 
@@ -321,12 +321,12 @@ impl Cache {
     }
 
     /// The server keeps no cache of Events, so a quiet watch of them expires every few minutes. They
-    /// and volumes only refine a plan, so the last list of them will do meanwhile.
+    /// and the optional kinds only refine a plan, so the last list of them will do meanwhile.
     fn will_do(&self) -> bool {
         let kind = self.source.resource.kind;
         self.is_current()
             || self.is_not_served
-            || self.was_ever_listed && (kind == Kind::Event || kind.is_volume())
+            || self.was_ever_listed && (kind == Kind::Event || kind.is_optional())
     }
 
     /// Returns how long it waits before the next list.
@@ -334,12 +334,13 @@ impl Cache {
         if matches!(self.health, Health::CurrentSince(since) if now - since > SOUND_AFTER) {
             (self.backoff, self.failures) = (Backoff::default(), None);
         }
-        self.is_not_served = error.code == Some(404) && self.source.resource.kind == Kind::Gate;
+        let kind = self.source.resource.kind;
+        self.is_not_served = error.code == Some(404) && kind.may_be_unserved();
         if self.is_not_served {
             self.objects.clear();
         }
-        let is_done_without = error.code == Some(403) && self.source.resource.kind.is_volume();
-        let delay = if is_done_without { RETRY_VOLUMES_AFTER } else { self.backoff.after(error) };
+        let is_done_without = kind.is_optional() && (error.code == Some(403) || self.is_not_served);
+        let delay = if is_done_without { RETRY_OPTIONAL_AFTER } else { self.backoff.after(error) };
         self.was_ever_listed |= is_done_without;
         self.failures =
             (!is_done_without).then_some((self.failures.map_or(now, |(first, _)| first), now));

@@ -14,7 +14,7 @@ use super::api::Api;
 use crate::cache::sha256;
 use crate::cluster::Fact;
 use crate::config::Config;
-use crate::input::FrozenFact;
+use crate::input::{CatalogDocument, FrozenFact};
 use crate::planner::Planner;
 use crate::time::Time;
 
@@ -22,6 +22,7 @@ pub(super) const SECRET: &str = "mortise-access";
 pub(super) const HEADER: &str = "x-mortise-access";
 pub(super) const PREFIX: &str = "/access/";
 pub(super) const STATE: &str = "state";
+pub(super) const CATALOG: &str = "catalog";
 /// A plugin's place in the config follows.
 pub(super) const PLUGINS: &str = "plugins/";
 
@@ -35,6 +36,9 @@ pub(super) struct State {
     pub(super) karpenter_version: Option<String>,
     /// `None` unless this replica has planned with that config.
     pub(super) facts: Option<Vec<FrozenFact>>,
+    /// Whether it has one from a file.
+    #[serde(default)]
+    pub(super) has_catalog: bool,
 }
 
 #[derive(Default)]
@@ -64,8 +68,12 @@ impl InForce {
                 config: planner.shareable_config().into(),
                 karpenter_version: planner.settings.karpenter.flag.map(|flag| flag.to_string()),
                 facts: is_whole.then(|| frozen.collect()),
+                has_catalog: planner.catalog.is_some(),
             };
             return serde_json::to_vec(&state).map_err(|error| error.to_string());
+        }
+        if let Some(catalog) = planner.catalog.as_ref().filter(|_| path == CATALOG) {
+            return serde_json::to_vec(&CatalogDocument::of(catalog)).map_err(|it| it.to_string());
         }
         let place = path.strip_prefix(PLUGINS).and_then(|place| place.parse().ok());
         let place = place.ok_or("there is no such path")?;

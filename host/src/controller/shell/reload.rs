@@ -29,6 +29,8 @@ const RETRY_AFTER: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(
 pub struct ConfigSource {
     /// `None` leaves Karpenter's own rules.
     pub path: Option<PathBuf>,
+    /// In place of the config's `catalog`.
+    pub catalog: Option<PathBuf>,
     /// For compiled and pulled plugins.
     pub cache: Option<PathBuf>,
     /// It comes before what the config and the cluster say.
@@ -40,17 +42,18 @@ type Fingerprint = Vec<Option<(PathBuf, u64, SystemTime)>>;
 
 impl ConfigSource {
     fn config(&self) -> Result<Config, ConfigError> {
-        let config = self.path.as_ref().map_or(Ok(Config::default()), Config::read)?;
+        let mut config = self.path.as_ref().map_or(Ok(Config::default()), Config::read)?;
+        config.catalog = self.catalog.clone().or(config.catalog);
         Ok(self.cache.iter().fold(config, Config::with_cache))
     }
 
     fn fingerprint(&self) -> Fingerprint {
-        let plugins = self.config().map(|config| config.plugin_files()).unwrap_or_default();
+        let named = self.config().map(|config| config.files()).unwrap_or_default();
         let of_file = |path: &PathBuf| {
             let metadata = std::fs::metadata(path).ok()?;
             Some((path.canonicalize().ok()?, metadata.len(), metadata.modified().ok()?))
         };
-        self.path.iter().chain(&plugins).map(of_file).collect()
+        self.path.iter().chain(&named).map(of_file).collect()
     }
 
     /// With `allows_stand_ins`, what cannot be loaded is replaced by what holds all that it could bind.

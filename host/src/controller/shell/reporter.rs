@@ -168,6 +168,9 @@ impl Reporter {
         if error.code == Some(403) && kind.is_volume() {
             return tracing::warn!(resource, %error, "going on without these, so the zones of volumes are not known");
         }
+        if error.code == Some(403) && kind.is_for_launches() {
+            return tracing::warn!(resource, %error, "going on without these, so a new node's size or price may be off");
+        }
         self.metrics.count_relist(kind);
         if error.code == Some(410) {
             tracing::info!(resource, "the watch is too far behind; listing again");

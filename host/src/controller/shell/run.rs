@@ -21,7 +21,7 @@ use crate::cluster::{FactSource, Field};
 use crate::controller::RunOptions;
 use crate::controller::failure::Backoff;
 use crate::controller::reconciler::{Input, Observation, Output, Reconciler, State};
-use crate::input::Connection;
+use crate::input::{Connection, scrape_leader};
 use crate::plugin::on_plugin_threads;
 
 /// A watch that is further ahead of the reconciler waits for it.
@@ -178,6 +178,13 @@ impl Shell {
                 let fields = self.fields.clone();
                 self.tasks.spawn(async move {
                     drop(inputs.send(Input::Replied(api.send(request, &fields).await)).await);
+                    Ok(())
+                });
+            }
+            Output::Scrape(replicas) => {
+                self.tasks.spawn(async move {
+                    let gauges = scrape_leader(&api.client, &replicas, api.now().time).await;
+                    drop(inputs.send(Input::Scraped(gauges.map(Box::new))).await);
                     Ok(())
                 });
             }

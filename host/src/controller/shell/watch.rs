@@ -83,8 +83,11 @@ pub(super) fn list_and_watch(
     source: Source,
     fields: &[Field],
 ) -> impl Stream<Item = Observation> + use<> {
-    let kind =
-        GroupVersionKind::gvk(source.resource.group, "v1", &format!("{:?}", source.resource.kind));
+    let kind = GroupVersionKind::gvk(
+        source.resource.group,
+        source.resource.version(),
+        &format!("{:?}", source.resource.kind),
+    );
     let resource = ApiResource::from_gvk_with_plural(&kind, source.resource.plural);
     let mut reader = WatchReader::new(source.resource.kind, fields);
     observe(api, resource, None, watcher::Config::default().fields(source.selector), move |json| {

@@ -210,7 +210,7 @@ fn a_plan_that_never_ends_fails_the_health_check() {
                 observer.handle(start, Input::Watched(id, Observation::ListEnded))
             }
             Output::Send(request) => observer.handle(start, Input::Replied(world.serve(request))),
-            Output::Report(_) | Output::FollowFacts(_) | Output::Screen(_) => {}
+            Output::Report(_) | Output::FollowFacts(_) | Output::Scrape(_) | Output::Screen(_) => {}
             Output::Plan(_) => break,
         }
     }

@@ -149,7 +149,7 @@ impl World {
     fn carry_out(&mut self, place: usize, output: Output) {
         match output {
             Output::Watch(id, source, _) => self.list(place, id, source.resource.kind),
-            Output::FollowFacts(_) => {}
+            Output::FollowFacts(_) | Output::Scrape(_) => {}
             Output::Send(request) => self.send(place, request),
             Output::Plan(job) => {
                 self.replicas[place].plans += 1;

@@ -3,6 +3,7 @@
 //! Every field is optional, because Kubernetes takes `null` wherever a field may be missing.
 
 mod admission;
+mod catalog;
 mod corrections;
 mod event;
 mod gate;
@@ -12,6 +13,7 @@ mod metadata;
 mod node;
 mod node_class;
 mod one_kind;
+mod overlay;
 mod pdb;
 mod placement;
 mod pod;
@@ -29,7 +31,9 @@ use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
+pub(super) use catalog::CatalogFault;
 pub(super) use metadata::LAST_APPLIED;
+pub(super) use quantity::amount;
 pub(crate) use quantity::parse_quantity;
 #[cfg(feature = "kubernetes")]
 pub(super) use replica::LABEL as KARPENTER_LABEL;
@@ -38,8 +42,8 @@ pub(super) use scalars::Str;
 
 use super::interner::Interner;
 use crate::cluster::{
-    Event, FieldValues, GateObject, Kind, NodeClaim, NodeClass, NodeObject, NodePool, Objects,
-    Origin, Pdb, Pod, Text, Volume, VolumeClaim, Workload,
+    DaemonSet, Event, FieldValues, GateObject, Kind, NodeClaim, NodeClass, NodeObject, NodeOverlay,
+    NodePool, Objects, Origin, Pdb, Pod, Text, Volume, VolumeClaim, Workload,
 };
 
 /// The key under which a dump keeps what was derived from the fields that it leaves out.
@@ -55,6 +59,7 @@ pub(super) enum Raw<'a> {
     Volume(Kind, volume::RawVolume<'a>),
     NodeClass(node_class::RawNodeClass<'a>),
     Gate(Box<gate::RawGate<'a>>),
+    Overlay(Box<overlay::RawOverlay<'a>>),
     Workload(Kind, Box<workload::RawWorkload<'a>>),
 }
 
@@ -62,6 +67,7 @@ pub(super) enum Raw<'a> {
 pub(super) enum Parsed<'a> {
     Object(Raw<'a>),
     Settings(serde_json::Value),
+    Catalog(Box<catalog::RawCatalog<'a>>),
     Fact(Box<super::facts::FrozenFact>),
     /// One of the other kinds that mortise itself writes.
     Own(Kind, serde_json::Value),
@@ -100,12 +106,16 @@ impl<'de> Visitor<'de> for RawOf {
             }
             Some(Kind::EC2NodeClass) => Raw::NodeClass(Deserialize::deserialize(parser)?),
             Some(Kind::Gate) => Raw::Gate(Deserialize::deserialize(parser)?),
+            Some(Kind::NodeOverlay) => Raw::Overlay(Deserialize::deserialize(parser)?),
+            Some(Kind::Catalog) => return Deserialize::deserialize(parser).map(Parsed::Catalog),
             Some(Kind::Fact) => return Deserialize::deserialize(parser).map(Parsed::Fact),
             Some(kind @ (Kind::ConfigMap | Kind::Dump)) => {
                 return Deserialize::deserialize(parser).map(|object| Parsed::Own(kind, object));
             }
             Some(Kind::Settings) => return Deserialize::deserialize(parser).map(Parsed::Settings),
-            Some(kind) => Raw::Workload(kind, Deserialize::deserialize(parser)?),
+            Some(kind @ (Kind::DaemonSet | Kind::Workload(_))) => {
+                Raw::Workload(kind, Deserialize::deserialize(parser)?)
+            }
             None => return IgnoredAny::deserialize(parser).map(|_| Parsed::OtherKind),
         }))
     }
@@ -133,7 +143,8 @@ impl Raw<'_> {
         interner: &mut Interner,
     ) -> Result<Object, String> {
         let (kind, metadata) = self.kind_and_metadata();
-        let name = metadata.name().ok_or_else(|| format!("this {kind:?} has no metadata.name"))?;
+        let name =
+            metadata.name().ok_or_else(|| format!("this {} has no metadata.name", kind.name()))?;
         let namespace = metadata.namespace(interner);
         let resource_version = metadata.resource_version();
         if kind != Kind::Pod {
@@ -156,8 +167,12 @@ impl Raw<'_> {
             Self::Volume(_, raw) => Body::VolumeClaim(raw.into_claim(own_name, interner).into()),
             Self::NodeClass(raw) => Body::NodeClass(raw.convert(own_name, interner).into()),
             Self::Gate(raw) => Body::Gate(raw.convert(&own_name)?.into()),
+            Self::Overlay(raw) => Body::Overlay(raw.convert(own_name)?.into()),
+            Self::Workload(Kind::DaemonSet, raw) => {
+                Body::DaemonSet(raw.into_daemon_set(own_name, interner)?.into())
+            }
             Self::Workload(_, raw) => {
-                Body::Workload(kind, raw.convert(&format!("{kind:?}"), own_name, interner).into())
+                Body::Workload(kind, raw.convert(&kind.name(), own_name, interner).into())
             }
         };
         let is_namespaced = !matches!(
@@ -167,6 +182,7 @@ impl Raw<'_> {
                 | Kind::Node
                 | Kind::EC2NodeClass
                 | Kind::Gate
+                | Kind::NodeOverlay
                 | Kind::PersistentVolume
         );
         Ok(Object {
@@ -189,6 +205,7 @@ impl Raw<'_> {
             Self::Volume(kind, raw) => (*kind, &raw.metadata),
             Self::NodeClass(raw) => (Kind::EC2NodeClass, &raw.metadata),
             Self::Gate(raw) => (Kind::Gate, &raw.metadata),
+            Self::Overlay(raw) => (Kind::NodeOverlay, &raw.metadata),
             Self::Workload(kind, raw) => (*kind, &raw.metadata),
         }
     }
@@ -218,6 +235,8 @@ pub(super) enum Body {
     Volume(Arc<Volume>),
     VolumeClaim(Box<VolumeClaim>),
     Workload(Kind, Box<Workload>),
+    DaemonSet(Arc<DaemonSet>),
+    Overlay(Box<NodeOverlay>),
 }
 
 impl Body {
@@ -234,6 +253,8 @@ impl Body {
             Self::VolumeClaim(claim) => objects.volume_claims.push(*claim),
             Self::Event(event) => objects.events.push(*event),
             Self::NodeClass(class) => objects.classes.push(*class),
+            Self::DaemonSet(daemon_set) => objects.daemon_sets.push(daemon_set),
+            Self::Overlay(overlay) => objects.overlays.push(*overlay),
             Self::Gate(gate) => objects.gate = Some(gate),
         }
         None
@@ -252,7 +273,11 @@ impl Object {
             Body::Workload(_, workload) => &mut workload.origin,
             Body::NodeClass(class) => &mut class.origin,
             Body::Gate(gate) => &mut Arc::make_mut(gate).origin,
-            Body::Volume(_) | Body::VolumeClaim(_) | Body::Event(_) => return,
+            Body::Volume(_)
+            | Body::VolumeClaim(_)
+            | Body::Event(_)
+            | Body::DaemonSet(_)
+            | Body::Overlay(_) => return,
         };
         *own = Origin { version: self.resource_version, ..self.origin.clone() };
     }
@@ -274,6 +299,7 @@ impl Object {
     /// A GitOps folder has a base and patches under one name, and `lint` looks at each.
     pub(super) fn is_workload(&self) -> bool {
         matches!(self.body, Body::Workload(..))
+            || matches!(self.body, Body::DaemonSet(_)) && !self.is_stored()
     }
 
     pub(super) fn key(&self) -> (Kind, Option<&str>, &str) {
@@ -289,6 +315,8 @@ impl Object {
             Body::NodeClass(_) => Kind::EC2NodeClass,
             Body::Gate(_) => Kind::Gate,
             Body::Workload(kind, _) => kind,
+            Body::DaemonSet(_) => Kind::DaemonSet,
+            Body::Overlay(_) => Kind::NodeOverlay,
         };
         (kind, self.namespace.as_deref(), &self.name)
     }

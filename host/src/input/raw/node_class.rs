@@ -4,9 +4,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::metadata::Metadata;
+use super::scalars::text;
+use super::template::{amounts, items};
+use crate::cluster::catalog::aws::{ClassSizing, Eviction, Family};
 use crate::cluster::{NodeClass, Origin, Text};
 use crate::input::interner::Interner;
 use crate::input::shutdown;
+use crate::karpenter::labels::ARCH;
 use crate::kubelet::Declaration;
 
 #[derive(Deserialize)]
@@ -16,6 +20,8 @@ pub(in crate::input) struct RawNodeClass<'a> {
     /// Of any shape, since an error about a type would quote the user data.
     #[serde(default)]
     spec: Value,
+    #[serde(default)]
+    status: Value,
     #[serde(rename = "mortise")]
     derived: Option<Derived>,
 }
@@ -24,11 +30,17 @@ pub(in crate::input) struct RawNodeClass<'a> {
 #[derive(Deserialize)]
 struct Derived {
     shutdown: Declaration,
+    #[serde(default)]
+    sizing: ClassSizing,
 }
 
 impl RawNodeClass<'_> {
     pub(super) fn convert(self, name: Text, interner: &mut Interner) -> NodeClass {
         let is_stored = self.metadata.resource_version().is_some();
+        let sizing = match &self.derived {
+            Some(derived) => derived.sizing.clone(),
+            None => sizing(&self.spec, &self.status),
+        };
         let declaration = match self.derived {
             Some(derived) => derived.shutdown,
             None if is_stored => shutdown::of_node_class(&self.spec),
@@ -43,7 +55,58 @@ impl RawNodeClass<'_> {
             annotations: self.metadata.annotations(interner),
             is_stored,
             declaration,
+            sizing: sizing.into(),
             origin: Origin::default(),
         }
     }
+}
+
+fn sizing(spec: &Value, status: &Value) -> ClassSizing {
+    let kubelet = &spec["kubelet"];
+    let number = |value: &Value| text(value)?.parse().ok();
+    let bytes = |value: &Value| (super::parse_quantity(&text(value)?)? / 1000).try_into().ok();
+    let eviction = |signal: &str| {
+        let threshold = &kubelet["evictionHard"][signal];
+        match text(threshold)?.strip_suffix('%') {
+            Some(percent) => {
+                Some(Eviction::Percent(percent.parse::<f64>().ok()?.clamp(0.0, 100.0)))
+            }
+            None => bytes(threshold).map(Eviction::Bytes),
+        }
+    };
+    let alias = items(&spec["amiSelectorTerms"]).find_map(|term| term["alias"].as_str());
+    let named = spec["amiFamily"].as_str().or(alias).unwrap_or_default().to_lowercase();
+    let (family, device) = if named.starts_with("bottlerocket") {
+        (Family::Bottlerocket, "/dev/xvdb")
+    } else if named.starts_with("windows") {
+        (Family::Windows, "/dev/sda1")
+    } else {
+        (Family::Linux, "/dev/xvda")
+    };
+    let devices = || items(&spec["blockDeviceMappings"]);
+    let root = devices().find(|each| each["rootVolume"] == true).or_else(|| match &*named {
+        "custom" => devices().last(),
+        _ => devices().find(|each| each["deviceName"] == device),
+    });
+    let of_images = items(&status["amis"]).flat_map(|image| items(&image["requirements"]));
+    let architectures =
+        of_images.filter(|it| it["key"] == ARCH).flat_map(|it| items(&it["values"]));
+    ClassSizing {
+        family,
+        max_pods: number(&kubelet["maxPods"]),
+        pods_per_core: number(&kubelet["podsPerCore"]),
+        kube_reserved: amounts(&kubelet["kubeReserved"]),
+        system_reserved: amounts(&kubelet["systemReserved"]),
+        memory_eviction: eviction("memory.available"),
+        disk_eviction: eviction("nodefs.available"),
+        disk: root.and_then(|root| bytes(&root["ebs"]["volumeSize"])),
+        uses_instance_store: spec["instanceStorePolicy"] == "RAID0",
+        zones: distinct(items(&status["subnets"]).map(|subnet| &subnet["zone"])),
+        architectures: distinct(architectures),
+    }
+}
+
+fn distinct<'a>(values: impl Iterator<Item = &'a Value>) -> Vec<Text> {
+    let texts: std::collections::BTreeSet<_> = values.filter_map(Value::as_str).collect();
+    texts.into_iter().map(Text::from).collect()
 }

@@ -163,6 +163,8 @@ impl RawPod<'_> {
             is_gated: each(&spec.scheduling_gates).len() > 0,
             ready,
             unready_since: (ready != Some(true)).then(unready_since).flatten(),
+            created_at: time(metadata.creation_timestamp)
+                .map_or(0, |created| created.timestamp().try_into().unwrap_or(0)),
             started_at: time(status.start_time),
             deleted_at: time(metadata.deletion_timestamp),
             priority: spec.priority.unwrap_or(0),
@@ -171,6 +173,17 @@ impl RawPod<'_> {
             fields,
         }
     }
+}
+
+/// What the pods of a template request, and where they may run.
+pub(super) fn of_template(
+    spec: &serde_json::Value,
+    namespace: &Text,
+    interner: &mut Interner,
+) -> Result<(Resources, Placement), serde_json::Error> {
+    let spec = Spec::deserialize(spec)?;
+    let requests = spec.requests(&PodStatus::default(), interner);
+    Ok((requests, spec.placement(namespace, &Labels::default(), interner)))
 }
 
 /// The API server turns a negative period into 1 s. One of over 136 years is as good as that.

@@ -79,8 +79,9 @@ impl RawNodePool<'_> {
             spelling,
             dropped: crate::input::shutdown::of_node_pool(&spec),
             origin: Origin::default(),
+            weight: text(&spec["weight"]).and_then(|it| it.parse().ok()).unwrap_or(0),
             replicas: text(&spec["replicas"]).map(|replicas| replicas.parse().unwrap_or(u32::MAX)),
-            limits: template::limits(&spec["limits"]),
+            limits: template::amounts(&spec["limits"]),
             template: launched,
             unusable: match self.metadata.deletion_timestamp {
                 Some(_) => Some("is being deleted".into()),

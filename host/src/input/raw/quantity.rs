@@ -23,7 +23,7 @@ pub(super) fn overlay(resources: &mut Resources, map: &ResourceMap<'_>, interner
 }
 
 /// In the unit that a resource is counted in.
-pub(super) fn amount(resource: &str, thousandths: u128) -> i64 {
+pub(in crate::input) fn amount(resource: &str, thousandths: u128) -> i64 {
     let amount = if resource == "cpu" { thousandths } else { thousandths.div_ceil(1000) };
     amount.try_into().unwrap_or(i64::MAX)
 }

@@ -12,12 +12,15 @@ pub(super) fn is_karpenters_image(image: &str) -> bool {
     image.contains("karpenter/controller")
 }
 
-const VARIABLES: [&str; 5] = [
+const VARIABLES: [&str; 8] = [
     "FEATURE_GATES",
     "AWS_FEATURE_GATES",
     "PREFERENCE_POLICY",
     "LEGACY_NODE_REPAIR",
     "IGNORE_DRA_REQUESTS",
+    "MIN_VALUES_POLICY",
+    "METRICS_PORT",
+    "VM_MEMORY_OVERHEAD_PERCENT",
 ];
 
 fn image_of(container: &Value) -> &str {
@@ -53,13 +56,19 @@ pub(super) fn of_pod(name: Text, pod: &Value) -> Option<Replica> {
         let list = settings[variable].as_str()?;
         let mut pairs = list.split(',').filter_map(|pair| pair.split_once('='));
         let given = pairs.rfind(|(name, _)| name.trim() == gate.name());
-        Some(given.is_some_and(|(_, value)| is_true(value)))
+        match given {
+            Some((_, value)) => Some(is_true(value)),
+            // Its default depends on the release.
+            None if gate == FeatureGate::ReservedCapacity => None,
+            None => Some(false),
+        }
     };
     let options = Options {
         version: tagged
             .and_then(|(_, tag)| Version::of_tag(tag).filter(|version| !version.is_placeholder())),
         gates: FeatureGate::ALL.map(gate),
         ignores_preferences: settings["PREFERENCE_POLICY"].as_str().map(|each| each == "Ignore"),
+        relaxes_min_values: settings["MIN_VALUES_POLICY"].as_str().map(|it| it == "BestEffort"),
         legacy_node_repair: settings["LEGACY_NODE_REPAIR"].as_str().map(is_true),
         // This one is on where it is not set.
         ignore_dra_requests: settings["IGNORE_DRA_REQUESTS"]
@@ -67,7 +76,14 @@ pub(super) fn of_pod(name: Text, pod: &Value) -> Option<Replica> {
             .filter(|text| !text.is_empty())
             .map(is_true),
     };
-    Some(Replica { pod: name, image: image.into(), options })
+    let text = |variable: &str| settings[variable].as_str().unwrap_or_default();
+    Some(Replica {
+        pod: name,
+        image: image.into(),
+        options,
+        metrics_port: text("METRICS_PORT").parse().unwrap_or(8080),
+        memory_overhead: text("VM_MEMORY_OVERHEAD_PERCENT").parse().ok(),
+    })
 }
 
 /// As Go reads a boolean.

@@ -10,7 +10,7 @@ use crate::cluster::{ClassRef, Effect, Operator, Requirement, Taint, Template, T
 use crate::input::interner::Interner;
 use crate::karpenter::{Provider, labels};
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
@@ -18,19 +18,30 @@ fn word(value: &Value) -> Text {
     text(value).unwrap_or_default().into()
 }
 
-/// `None` for a manifest that has none. An entry that cannot be read restricts nothing.
+/// An entry that cannot be read restricts nothing.
+pub(super) fn requirements(list: &Value) -> impl Iterator<Item = Requirement> {
+    items(list).filter_map(|each| {
+        Some(Requirement {
+            key: word(&each["key"]),
+            operator: Operator::deserialize(&each["operator"]).ok()?,
+            values: items(&each["values"]).map(word).collect(),
+        })
+    })
+}
+
+/// `None` for a manifest that has none.
 pub(super) fn template(pool: &Text, template: &Value, interner: &mut Interner) -> Option<Template> {
     let spec = template.get("spec").filter(|spec| spec.is_object())?;
     let labels = interner.labels_of(&template["metadata"]["labels"]);
     let fixed = labels.iter().chain([(labels::NODE_POOL, &**pool)]).map(|(key, value)| {
         Requirement { key: key.into(), operator: Operator::In, values: vec![value.into()] }
     });
-    let listed = items(&spec["requirements"]).filter_map(|each| {
-        Some(Requirement {
-            key: word(&each["key"]),
-            operator: Operator::deserialize(&each["operator"]).ok()?,
-            values: items(&each["values"]).map(word).collect(),
-        })
+    let listed = requirements(&spec["requirements"]);
+    let min_values = items(&spec["requirements"]).filter_map(|each| {
+        Some((
+            labels::normalized(&word(&each["key"])).into(),
+            text(&each["minValues"])?.parse().ok()?,
+        ))
     });
     let taints = items(&spec["taints"]).map(|each| Taint {
         key: word(&each["key"]),
@@ -45,11 +56,17 @@ pub(super) fn template(pool: &Text, template: &Value, interner: &mut Interner) -
         name: word(&class["name"]),
     });
     let requirements = listed.chain(fixed).collect();
-    Some(Template { requirements, labels, taints: taints.collect(), class })
+    Some(Template {
+        requirements,
+        min_values: min_values.collect(),
+        labels,
+        taints: taints.collect(),
+        class,
+    })
 }
 
 /// By the resource's name, in the units of [`Resources`](crate::cluster::Resources).
-pub(super) fn limits(limits: &Value) -> Vec<(Text, i64)> {
+pub(super) fn amounts(limits: &Value) -> Vec<(Text, i64)> {
     let limit = |(name, quantity): (&String, &Value)| {
         Some((name.as_str().into(), amount(name, super::parse_quantity(&text(quantity)?)?)))
     };

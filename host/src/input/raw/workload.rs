@@ -1,10 +1,11 @@
-//! Deployments and the like. Only `lint` reads them, for a GitOps folder that has no pods.
+//! Deployments and the like. `lint` reads them all, for a GitOps folder that has no pods. A plan
+//! reads the DaemonSets.
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::metadata::Metadata;
-use crate::cluster::{Origin, Text, Workload};
+use crate::cluster::{DaemonSet, Origin, Text, Workload};
 use crate::input::interner::Interner;
 
 #[derive(Deserialize)]
@@ -16,6 +17,22 @@ pub(in crate::input) struct RawWorkload<'a> {
 }
 
 impl RawWorkload<'_> {
+    pub(super) fn into_daemon_set(
+        self,
+        name: Text,
+        interner: &mut Interner,
+    ) -> Result<DaemonSet, String> {
+        let namespace = self.metadata.namespace(interner);
+        let (requests, placement) =
+            match super::pod::of_template(&self.spec["template"]["spec"], &namespace, interner) {
+                Ok(read) => read,
+                // A manifest may be a patch, or have variables that a deployment tool fills in.
+                Err(_) if !self.metadata.is_stored() => Default::default(),
+                Err(error) => return Err(format!("DaemonSet {namespace}/{name}: {error}")),
+            };
+        Ok(DaemonSet { namespace, name, requests, placement: interner.placement(placement) })
+    }
+
     pub(super) fn convert(self, kind: &str, name: Text, interner: &mut Interner) -> Workload {
         let spec = self.spec.pointer("/jobTemplate/spec").unwrap_or(&self.spec);
         let pods = &spec["template"]["metadata"];

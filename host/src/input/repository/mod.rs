@@ -316,7 +316,7 @@ fn tally<'a>(objects: impl Iterator<Item = &'a Object>) -> (Counts, usize) {
             Body::NodeClass(_) => &mut counts.node_classes,
             Body::Volume(_) | Body::VolumeClaim(_) => &mut counts.volumes,
             Body::Workload(..) => &mut workloads,
-            Body::Gate(_) => &mut counts.others,
+            Body::Gate(_) | Body::DaemonSet(_) | Body::Overlay(_) => &mut counts.others,
         } += 1;
     }
     (counts, workloads)

@@ -1,20 +1,26 @@
 //! One pass over the reasons, in order, picking each node that nothing holds.
 
+mod inquiry;
+mod ties;
+mod turns;
 mod underutilized;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::explanation::{Finding, Place, Trace, Turn};
+use super::explanation::{Finding, Place, Trace};
 use super::plugin_calls::{MANY_NODES, PluginCalls, Proposed};
 use super::running_plugin::Halt;
-use super::{Evaluation, NodePlan, Note, Plugin, Verdict, left_behind};
-use crate::cluster::{ConsolidationPolicy, Node, Reason};
+use super::{Evaluation, NodePlan, Note, Plugin, Verdict};
+use crate::cluster::{Node, Reason};
 use crate::karpenter::Behaviour;
 use crate::rules::{
-    Absence, Blocker, Cause, Ledger, NodePhase, Replacer, SafetyLimits, Settings, Situation,
+    Absence, Cause, Command, Ledger, NodePhase, Replacer, SafetyLimits, Scheduler, Settings,
+    Situation,
 };
-use underutilized::FitCheck;
+use crate::time::Time;
+pub(crate) use inquiry::{Inquiry, inquire};
+use underutilized::Prepared;
 
 /// The graceful reasons in picking order. Those that only a mark names follow the plugins' own.
 pub(super) fn graceful_reasons<'a>(
@@ -64,14 +70,16 @@ pub(super) struct Picker<'a, 'p> {
     pub(super) situation: &'a Situation,
     pub(super) evaluation: Evaluation,
     pub(super) ledger: Ledger<'a>,
-    /// On demand, like the next, since many passes replace nothing.
+    /// On demand, like the next two, since many passes replace nothing.
     safety: Option<SafetyLimits>,
+    scheduler: Option<Scheduler<'a>>,
     replacer: Option<Replacer<'a>>,
+    commands: Vec<Arc<Command>>,
     settings: &'a Settings,
     pub(super) plugin_calls: &'a mut PluginCalls<'p>,
     plans: Vec<NodePlan>,
-    /// Stops a fit check that runs ahead. Any pick does.
-    stops_fit_check: Arc<AtomicBool>,
+    /// Stops the consolidations that are simulated ahead. Any pick does.
+    stops_ahead: Arc<AtomicBool>,
 }
 
 /// A node, and a reason that applies to it.
@@ -86,6 +94,25 @@ pub(super) struct Candidate<'a> {
 pub(super) struct Rank {
     score: i64,
     place: Option<Place>,
+    tier: Tier,
+}
+
+/// What puts a candidate before another, whatever Karpenter's own order. The lowest goes first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Tier {
+    /// Karpenter may be taking a node that it was offered.
+    is_not_offered: bool,
+    /// It is likely to refuse a node again that it has passed over.
+    passed_over_until: Option<Time>,
+    is_not_requested: bool,
+    score: std::cmp::Reverse<i64>,
+}
+
+/// What a pass has picked, and what holds the rest.
+pub(super) struct Picks {
+    pub(super) nodes: Vec<NodePlan>,
+    pub(super) commands: Vec<Arc<Command>>,
+    pub(super) trace: Trace,
 }
 
 impl<'a, 'p> Picker<'a, 'p> {
@@ -99,10 +126,12 @@ impl<'a, 'p> Picker<'a, 'p> {
             evaluation: Evaluation::new(situation.clone(), &settings.facts),
             ledger: Ledger::new(situation, &settings.budgets),
             safety: None,
+            scheduler: None,
             replacer: None,
+            commands: Vec::new(),
             settings,
             plugin_calls,
-            stops_fit_check: Arc::default(),
+            stops_ahead: Arc::default(),
             plans: situation
                 .cluster
                 .nodes()
@@ -112,31 +141,33 @@ impl<'a, 'p> Picker<'a, 'p> {
         }
     }
 
-    pub(super) fn pick(
-        mut self,
-        plugins: &[&Plugin],
-        detail: Detail<'_>,
-    ) -> Result<(Vec<NodePlan>, Trace), Halt> {
+    pub(super) fn pick(mut self, plugins: &[&Plugin], detail: Detail<'_>) -> Result<Picks, Halt> {
         self.plugin_calls.trace = Trace::of(detail.followed());
         self.plugin_calls.starts_plugins_early = true;
         let candidates = self.find_candidates(plugins)?;
-        // Most plans of a quiet cluster pick nothing, so the fit check can run beside the vetoes.
-        let (situation, stop) = (self.situation, self.stops_fit_check.clone());
+        // Most plans of a quiet cluster pick nothing, so consolidations can be simulated beside the vetoes.
+        let (situation, stop) = (self.situation, self.stops_ahead.clone());
         let pick_others = || {
             let result = self.pick_all_but_underutilized(plugins, candidates);
             stop.store(true, Ordering::Relaxed);
             result
         };
         let (result, ahead) = match situation.cluster.nodes().len() >= MANY_NODES {
-            true => rayon::join(pick_others, || FitCheck::ahead(situation, &stop)),
+            true => rayon::join(pick_others, || Prepared::ahead(situation, &stop)),
             false => (pick_others(), None),
         };
         result?;
-        self.pick_underutilized(ahead.filter(|_| self.evaluation.picks().is_empty()), detail)?;
+        let mut prepared = None;
+        if let Some((scheduler, ahead)) = ahead
+            && self.evaluation.picks_unwatched().is_empty()
+        {
+            (self.scheduler, prepared) = (Some(scheduler), Some(ahead));
+        }
+        self.pick_underutilized(prepared, detail)?;
         self.explain_holds()?;
         let mut trace = std::mem::take(&mut self.plugin_calls.trace);
         trace.finish(self.situation, || graceful_reasons(self.situation, plugins.iter().copied()));
-        Ok((self.plans, trace))
+        Ok(Picks { nodes: self.plans, commands: self.commands, trace })
     }
 
     /// Picks those that no plugin has a say in, and returns the others.
@@ -187,12 +218,37 @@ impl<'a, 'p> Picker<'a, 'p> {
     }
 
     pub(super) fn count_as_picked(&mut self, node: &Node, reason: &Reason) {
-        self.stops_fit_check.store(true, Ordering::Relaxed);
+        self.stops_ahead.store(true, Ordering::Relaxed);
         self.ledger.record_pick(node, reason);
         if reason.is_plugins() {
             self.safety().record_pick(node);
         }
-        self.evaluation.add_pick(node, reason.clone());
+        // The nodes of a merge are shown to the vetoes as picked before it is taken.
+        if !self.evaluation.is_picked_unwatched(node) {
+            self.evaluation.add_pick(node, reason.clone());
+        }
+    }
+
+    pub(super) fn scheduler(&mut self) -> &mut Scheduler<'a> {
+        let is_picked = |node: &Node| self.evaluation.is_picked_unwatched(node);
+        self.scheduler.get_or_insert_with(|| Scheduler::new(self.situation, is_picked))
+    }
+
+    fn replacer(&mut self) -> (&mut Replacer<'a>, &mut Scheduler<'a>) {
+        let is_picked = |node: &Node| self.evaluation.is_picked_unwatched(node);
+        let scheduler =
+            self.scheduler.get_or_insert_with(|| Scheduler::new(self.situation, is_picked));
+        (self.replacer.get_or_insert_with(|| Replacer::new(scheduler)), scheduler)
+    }
+
+    /// Lets the vetoes see the commands of a plan that has been made.
+    pub(super) fn show_commands<'c>(
+        &mut self,
+        commands: impl Iterator<Item = (&'c Node, &'c Arc<Command>)>,
+    ) {
+        for (node, command) in commands {
+            self.evaluation.set_command(node, command.clone());
+        }
     }
 
     fn safety(&mut self) -> &mut SafetyLimits {
@@ -207,7 +263,7 @@ impl<'a, 'p> Picker<'a, 'p> {
                 let finding = self.situation.forceful_cause(node, reason);
                 let Some(candidate) = self.candidate(node, reason, finding) else { continue };
                 let blockers = self.situation.blockers(node, &candidate.reason);
-                if self.conclude(candidate, Rank::default(), blockers) {
+                if self.conclude(candidate, Rank::default(), blockers, None) {
                     break;
                 }
             }
@@ -337,159 +393,25 @@ impl<'a, 'p> Picker<'a, 'p> {
             true => self.plugin_calls.scores(&self.evaluation, &questions)?,
             false => vec![0; items.len()],
         };
-        // Karpenter may be taking a node that it was offered, and is likely to refuse one again.
-        let precedence = |item: &T| {
-            let node = node_of(item);
-            (!node.is_offered_for(reason), node.passed_over_until(reason), !node.is_requested())
+        let tier = |node: &Node, score| Tier {
+            is_not_offered: !node.is_offered_for(reason),
+            passed_over_until: node.passed_over_until(reason),
+            is_not_requested: !node.is_requested(),
+            score: std::cmp::Reverse(score),
         };
-        let mut queue: Vec<_> = items
-            .into_iter()
-            .zip(scores)
-            .map(|(item, score)| (precedence(&item), item, score))
-            .collect();
-        queue.sort_by(|(a_first, a, a_score), (b_first, b, b_score)| {
-            a_first
-                .cmp(b_first)
-                .then(b_score.cmp(a_score))
-                .then_with(|| self.situation.order(reason, node_of(a), node_of(b)))
+        let scored = items.into_iter().zip(scores);
+        let mut queue =
+            Vec::from_iter(scored.map(|(item, score)| (tier(node_of(&item), score), item)));
+        queue.sort_by(|(a_tier, a), (b_tier, b)| {
+            a_tier.cmp(b_tier).then_with(|| self.situation.order(reason, node_of(a), node_of(b)))
         });
-        let length = queue.len();
-        Ok((1..)
-            .zip(queue)
-            .map(|(place, (_, item, score))| {
-                (item, Rank { score, place: Some(Place { number: place, of: length }) })
-            })
-            .collect())
-    }
-
-    /// A candidate that is held changes nothing that a plugin sees. So the vetoes are asked about
-    /// those in one go, once there is one that may be picked.
-    fn take_turns(&mut self, queue: Vec<(Candidate<'a>, Rank)>) -> Result<(), Halt> {
-        let (mut questions, mut open) = (Vec::new(), Vec::new());
-        let mut queue = queue.into_iter().peekable();
-        while let Some((candidate, rank)) = queue.next() {
-            let blockers = self.blockers_before_vetoes(&candidate);
-            let budget = self.ledger.blocker(candidate.node, &candidate.reason);
-            let is_held = !blockers.is_empty() || budget.is_some();
-            questions.push((candidate.node, candidate.reason.clone()));
-            open.push((candidate, rank, blockers, budget));
-            if queue.peek().is_some()
-                && (is_held || self.plugin_calls.last_veto_holds_too(&self.evaluation, &questions))
-            {
-                continue;
-            }
-            let vetoes = self.plugin_calls.vetoes(&self.evaluation, &questions)?;
-            questions.clear();
-            for ((candidate, rank, mut blockers, budget), vetoes) in open.drain(..).zip(vetoes) {
-                blockers.extend(vetoes);
-                self.judge(candidate, rank, blockers, budget);
-            }
-        }
-        Ok(())
-    }
-
-    fn blockers_before_vetoes(&mut self, candidate: &Candidate<'a>) -> Vec<Blocker> {
-        let (situation, Candidate { node, reason, cause }) = (self.situation, candidate);
-        let mut blockers = situation.blockers(node, reason);
-        let stall = situation.stall_on(node).filter(|_| !self.settings.is_for_steering);
-        blockers.extend(stall.cloned());
-        // They are brakes on plugins, which might replace their own replacements for ever.
-        if reason.is_plugins() && !matches!(cause, Cause::Requested { .. }) {
-            blockers.extend(self.safety().blockers(node));
-        }
-        if reason.is_steerable() {
-            blockers.extend(left_behind::of_unknown_plugin(self.settings, node));
-        }
-        blockers
-    }
-
-    /// Karpenter does not see a veto or the config's budgets. So it asks for the node by the first of
-    /// its reasons, the gate refuses that, and it never gets to the next.
-    fn blockers_of_earlier_reason(&self, node: &Node) -> &[Blocker] {
-        let NodePlan { reason, blockers, .. } = &self.plans[node.index];
-        let Some(earlier @ (Reason::Empty | Reason::Drifted)) = reason else { return &[] };
-        let is_steered =
-            self.settings.is_for_steering || self.situation.cluster.is_gated(node, earlier);
-        let is_unseen = |each: &Blocker| each.is_policy() || each.is_passed_over();
-        if is_steered && blockers.iter().all(is_unseen) { blockers } else { &[] }
-    }
-
-    /// Adds what else holds a graceful candidate, and picks it if nothing does.
-    fn judge(
-        &mut self,
-        candidate: Candidate<'a>,
-        rank: Rank,
-        mut blockers: Vec<Blocker>,
-        budget: Option<Blocker>,
-    ) {
-        let (situation, node, reason) = (self.situation, candidate.node, candidate.reason.clone());
-        if blockers.is_empty() && reason.is_steerable() {
-            blockers.extend_from_slice(self.blockers_of_earlier_reason(node));
-        }
-        let is_stalled =
-            situation.cluster.has_stalled_controller() && !self.settings.is_for_steering;
-        if (situation.lacks_controller || is_stalled)
-            && reason.is_steerable()
-            && blockers.is_empty()
-        {
-            let counts = (&self.evaluation, &self.ledger);
-            blockers.extend(left_behind::without_controller(
-                counts,
-                node,
-                (&reason, &candidate.cause),
-            ));
-        }
-        let is_wanted = blockers.is_empty() && budget.is_none();
-        let replacer = self.replacer.get_or_insert_with(|| Replacer::new(situation));
-        let mut outlook =
-            replacer.check(node, &reason, is_wanted, |node| self.evaluation.is_picked(node));
-        blockers.extend(outlook.blocker.take().into_iter().chain(budget));
-        if blockers.is_empty() {
-            let plan = &mut self.plans[node.index];
-            plan.notes.extend(outlook.doubt.take().map(Note::InDoubt));
-            plan.notes.extend(outlook.terminates_first.then_some(Note::TerminatesFirst));
-            plan.moves = replacer.record_pick(node, &reason, outlook);
-        }
-        self.conclude(candidate, rank, blockers);
-    }
-
-    fn conclude(
-        &mut self,
-        Candidate { node, reason, cause }: Candidate<'_>,
-        Rank { score, place }: Rank,
-        blockers: Vec<Blocker>,
-    ) -> bool {
-        self.plugin_calls.trace.step(node, &reason, || {
-            let budgets =
-                if place.is_some() { self.ledger.uses(node, &reason) } else { Vec::new() };
-            Finding::Applies(Turn {
-                cause: cause.clone(),
-                score,
-                place,
-                budgets,
-                blockers: blockers.clone(),
-            })
-        });
-        let is_picked = blockers.is_empty();
-        if is_picked {
-            self.count_as_picked(node, &reason);
-        }
-        let plan = &mut self.plans[node.index];
-        blockers.iter().filter_map(Blocker::until).for_each(|until| plan.changes_at(until));
-        if is_picked {
-            plan.notes.extend(note_on_pick(self.situation, node, &reason));
-        }
-        if is_picked || plan.reason.is_none() {
-            plan.verdict = match blockers.iter().all(Blocker::is_a_wait) {
-                _ if is_picked => Verdict::Disrupt,
-                true => Verdict::Wait,
-                false => Verdict::Blocked,
-            };
-            plan.class = Some(self.situation.class(&reason));
-            (plan.reason, plan.cause, plan.score, plan.blockers) =
-                (Some(reason), Some(cause), score, blockers);
-        }
-        is_picked
+        let of = queue.len();
+        let rank = |number, tier: Tier| Rank {
+            score: tier.score.0,
+            place: Some(Place { number, of }),
+            tier,
+        };
+        Ok((1..).zip(queue).map(|(number, (tier, item))| (item, rank(number, tier))).collect())
     }
 }
 
@@ -498,6 +420,7 @@ fn without_a_reason(situation: &Situation, node: &Node) -> NodePlan {
     let mut plan = NodePlan {
         claim: node.claim_machine().map(|claim| claim.name.clone()),
         pool: node.pool_name.clone(),
+        price: situation.price(node),
         ..NodePlan::bare(node.name.clone(), Verdict::Unmanaged)
     };
     match situation.phase(node) {
@@ -515,28 +438,4 @@ fn without_a_reason(situation: &Situation, node: &Node) -> NodePlan {
         }
     }
     plan
-}
-
-fn note_on_pick(situation: &Situation, node: &Node, reason: &Reason) -> Option<Note> {
-    let blockers = situation.pod_blockers(node);
-    match reason {
-        Reason::Unhealthy => {
-            return situation.is_rebooted_first(node).then_some(Note::RebootsFirst);
-        }
-        // A spot reclaim does not wait for the grace period, so the note would be wrong.
-        Reason::Interrupted if situation.spot_notice(node).is_some() => return None,
-        _ if !blockers.is_empty() => {}
-        Reason::Underutilized
-            if situation.cluster.pool_of(node)?.consolidation_policy
-                == ConsolidationPolicy::Balanced =>
-        {
-            return Some(Note::BalancedMayDecline);
-        }
-        _ => return None,
-    }
-    Some(Note::PassesProtection {
-        blockers: blockers.to_vec(),
-        grace_period: node.termination_grace_period(),
-        holds_drain: !situation.drain_blockers(node).is_empty(),
-    })
 }

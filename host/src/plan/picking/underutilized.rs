@@ -1,62 +1,92 @@
-//! Picks the nodes whose pods fit on the others.
+//! Picks the nodes that Karpenter consolidates, in the order of its search.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
 
-use super::{Candidate, Detail, Picker};
+use super::{Candidate, Detail, Picker, Rank};
 use crate::cluster::{Node, Reason};
 use crate::plan::explanation::Finding;
 use crate::plan::running_plugin::Halt;
-use crate::plan::{Note, Verdict, left_behind};
-use crate::rules::{Blocker, Cause, Misfit, Room, Situation, fits_on};
+use crate::plan::{Note, Verdict};
+use crate::rules::{
+    Cause, Command, Consolidation, Declined, Judge, MOST_MERGED, Merge, Misfit, Obstacle, Proposal,
+    RuledOut, Scheduler, Situation, in_turns, search,
+};
 
-/// The fit check, as far as it goes before any candidate has its turn.
-pub(super) struct FitCheck<'a> {
-    room: Room<'a>,
-    /// The nodes whose pods plainly fit nowhere.
-    misfits: Vec<(&'a Node, Misfit<'a>)>,
+pub(super) const REASON: Reason = Reason::Underutilized;
+
+/// Consolidation, as far as it goes before any candidate has its turn.
+pub(super) struct Prepared<'a> {
     candidates: Vec<&'a Node>,
-    /// By their places, the candidates that do not fit for as long as no other is picked.
-    tried: HashMap<usize, Misfit<'a>>,
+    /// The nodes that fail without a simulation, and are in no list.
+    misfits: Vec<(&'a Node, Declined<'a>)>,
+    /// By their places, the candidates that fail for as long as nothing is picked.
+    tried: HashMap<usize, Declined<'a>>,
 }
 
-impl<'a> FitCheck<'a> {
-    /// `None` if no node can be consolidated.
-    pub(super) fn new(situation: &'a Situation, is_picked: impl Fn(&Node) -> bool) -> Option<Self> {
-        let may_go =
-            |node: &&Node| !is_picked(node) && situation.may_be_underutilized(node).is_ok();
-        let mut nodes = situation.staying().filter(may_go).peekable();
-        nodes.peek()?;
-        let mut room = Room::new(situation, &is_picked);
-        let (mut misfits, mut candidates) = (Vec::new(), Vec::new());
+impl<'a> Prepared<'a> {
+    fn new(scheduler: &mut Scheduler<'a>, situation: &'a Situation, nodes: Vec<&'a Node>) -> Self {
+        let consolidation = Consolidation::new(situation);
+        let mut prepared =
+            Self { candidates: Vec::new(), misfits: Vec::new(), tried: <_>::default() };
         for node in nodes {
-            match room.check_without_moving(node) {
-                Ok(()) => candidates.push(node),
-                Err(misfit) => misfits.push((node, misfit)),
+            match consolidation.check(scheduler, node) {
+                // With prices, its place in Karpenter's list matters to the merges of others.
+                Err(declined) if !situation.has_prices() => prepared.misfits.push((node, declined)),
+                _ => prepared.candidates.push(node),
             }
         }
-        Some(Self { room, misfits, candidates, tried: HashMap::default() })
+        prepared
     }
 
     /// For a plan that has no pick, while its other reasons are still being judged.
-    pub(super) fn ahead(situation: &'a Situation, stop: &AtomicBool) -> Option<Self> {
-        let is_wanted = || !stop.load(Ordering::Relaxed);
-        let mut check = is_wanted().then(|| Self::new(situation, |_| false))??;
-        for node in check.candidates.iter().take_while(|_| is_wanted()) {
-            check
-                .tried
-                .extend(check.room.try_emptying(node).err().map(|misfit| (node.index, misfit)));
+    pub(super) fn ahead(
+        situation: &'a Situation,
+        stop: &AtomicBool,
+    ) -> Option<(Scheduler<'a>, Self)> {
+        let nodes = Vec::from_iter(
+            situation.staying().filter(|it| situation.may_be_underutilized(it).is_ok()),
+        );
+        if nodes.is_empty() || stop.load(Ordering::Relaxed) {
+            return None;
         }
-        Some(check)
+        let mut scheduler = Scheduler::new(situation, |_| false);
+        let mut prepared = Self::new(&mut scheduler, situation, nodes);
+        let consolidation = Consolidation::new(situation);
+        for node in prepared.candidates.iter().take_while(|_| !stop.load(Ordering::Relaxed)) {
+            if let Err(declined) = consolidation.alone(&mut scheduler, node) {
+                prepared.tried.insert(node.index, declined);
+            }
+        }
+        Some((scheduler, prepared))
     }
+}
+
+/// Judges the consolidations of one plan.
+pub(super) struct Consolidator<'r, 'a, 'p> {
+    pub(super) picker: &'r mut Picker<'a, 'p>,
+    pub(super) consolidation: Consolidation<'a>,
+    /// In Karpenter's order, after the scores.
+    pub(super) ranked: Vec<&'a Node>,
+    /// For each node, like the next.
+    pub(super) ranks: Vec<Rank>,
+    /// Whether it may be in a merge, as far as that is known yet.
+    is_free: Vec<Option<bool>>,
+    tried: HashMap<usize, Declined<'a>>,
+    /// The nodes of the last search for a merge, if that found none.
+    fruitless: Option<Vec<usize>>,
+    /// For each pool, whether a consolidation has taken a node of it.
+    pub(super) has_moved: Vec<bool>,
+    wants_notes: bool,
 }
 
 impl<'a> Picker<'a, '_> {
     /// Whether the reason applies depends on the moves before it, so it is found out in turn.
     pub(super) fn pick_underutilized(
         &mut self,
-        ahead: Option<FitCheck<'a>>,
+        ahead: Option<Prepared<'a>>,
         detail: Detail<'_>,
     ) -> Result<(), Halt> {
         let situation = self.situation;
@@ -64,98 +94,228 @@ impl<'a> Picker<'a, '_> {
         if let Some(node) = followed
             && let Err(absence) = situation.may_be_underutilized(node)
         {
-            self.absent(node, &Reason::Underutilized, &absence);
+            self.absent(node, &REASON, &absence);
         }
-        let check =
-            ahead.or_else(|| FitCheck::new(situation, |node| self.evaluation.is_picked(node)));
-        let Some(FitCheck { mut room, misfits, candidates, mut tried }) = check else {
+        let nodes = Vec::from_iter(
+            self.not_picked().filter(|it| situation.may_be_underutilized(it).is_ok()),
+        );
+        if nodes.is_empty() {
             return Ok(());
+        }
+        let Prepared { candidates, misfits, tried } =
+            ahead.unwrap_or_else(|| Prepared::new(self.scheduler(), situation, nodes));
+        let mut ranks = vec![Rank::default(); self.plans.len()];
+        let mut ranked = Vec::new();
+        for (node, rank) in self.queue(&REASON, candidates, |node| node)? {
+            ranks[node.index] = rank;
+            ranked.push(node);
+        }
+        let turns = in_turns(situation, &ranked, |node| ranks[node.index].tier);
+        let mut consolidator = Consolidator {
+            consolidation: Consolidation::new(situation),
+            is_free: vec![None; ranks.len()],
+            ranked,
+            ranks,
+            tried,
+            fruitless: None,
+            has_moved: vec![false; situation.cluster.pools().len()],
+            wants_notes: !detail.is_only_verdicts(),
+            picker: self,
         };
-        misfits.into_iter().for_each(|(node, misfit)| self.note_misfit(node, misfit, detail));
-        for (node, rank) in self.queue(&Reason::Underutilized, candidates, |node| node)? {
-            match tried.remove(&node.index).map_or_else(|| room.try_emptying(node), Err) {
-                Ok(moves) => {
-                    let candidate = Candidate {
-                        node,
-                        reason: Reason::Underutilized,
-                        cause: room.cause(node, &moves),
-                    };
-                    self.take_turns(vec![(candidate, rank)])?;
-                    if self.evaluation.is_picked(node) {
-                        let notes = &mut self.plans[node.index].notes;
-                        if !notes.iter().any(|note| matches!(note, Note::InDoubt(_))) {
-                            notes.extend(room.doubt(&moves).map(Note::InDoubt));
-                        }
-                        room.empty(node, moves);
-                        tried.clear();
-                    }
+        for (node, declined) in misfits {
+            consolidator.note(node, &declined);
+        }
+        search(&mut consolidator, &turns)?;
+        self.name_last_hosts();
+        Ok(())
+    }
+
+    /// A pod may have moved on since its node's turn.
+    fn name_last_hosts(&mut self) {
+        let mut hosts: HashMap<&str, Vec<_>> = HashMap::default();
+        for (pod, host) in self.scheduler().incoming() {
+            hosts.entry(pod.node_name.as_deref().unwrap_or_default()).or_default().push(&host.name);
+        }
+        for plan in self.plans.iter_mut().filter(|plan| plan.verdict == Verdict::Disrupt) {
+            if let Some(Cause::Fits { pods, .. }) = plan.cause
+                && let Some(hosts) = hosts.get(&*plan.name).filter(|hosts| hosts.len() == pods)
+            {
+                plan.cause = Some(Cause::fits_on(hosts.iter().copied()));
+            }
+        }
+    }
+}
+
+impl<'a> Consolidator<'_, 'a, '_> {
+    pub(super) fn is_free(&mut self, node: &'a Node) -> bool {
+        let picker = &mut *self.picker;
+        !picker.evaluation.is_picked_unwatched(node)
+            && *self.is_free[node.index].get_or_insert_with(|| {
+                picker.blockers_before_vetoes(node, &REASON, None).is_empty()
+                    && picker.blockers_of_earlier_reason(node).is_empty()
+            })
+    }
+
+    /// Karpenter's list for a merge: the nodes of all pools, as far as each budget allows.
+    pub(super) fn list(&mut self, ranked: &[&'a Node]) -> Vec<&'a Node> {
+        let (mut list, mut slots) = (Vec::new(), self.picker.ledger.slots(&REASON));
+        for node in ranked {
+            if slots.has_one_for(node) && self.is_free(node) {
+                slots.take(node);
+                list.push(*node);
+                if list.len() == MOST_MERGED {
+                    break;
                 }
-                Err(misfit) => self.note_misfit(node, misfit, detail),
             }
         }
-        let mut moves = room.moves();
-        for plan in self.plans.iter_mut().filter(|plan| {
-            plan.verdict == Verdict::Disrupt && matches!(plan.cause, Some(Cause::Fits { .. }))
-        }) {
-            plan.moves = moves.remove(&*plan.name).unwrap_or_default();
-            plan.cause = Some(fits_on(plan.moves.iter().map(|each| &each.to)));
-        }
-        Ok(())
+        list
     }
 
-    /// Karpenter also swaps and merges nodes, which no plan shows. A node that the controller holds
-    /// against that, or that the gate has refused, gets the policies that are against it as blockers.
-    pub(super) fn explain_holds(&mut self) -> Result<(), Halt> {
-        let situation = self.situation;
-        let is_unexplained = |node: &&Node| {
-            (node.is_refused || node.why_held().is_some())
-                && self.plans[node.index].verdict == Verdict::Keep
-                && situation.may_be_underutilized(node).is_ok()
+    fn command(&mut self, proposal: &Proposal<'a>) -> Command {
+        let mut command = self.consolidation.command(self.picker.scheduler(), proposal);
+        command.doubt = command.doubt.or_else(|| self.picker.replacer().0.doubt_of_all());
+        command
+    }
+
+    fn commit(&mut self, proposal: &Proposal<'a>, command: Arc<Command>) {
+        self.picker.scheduler().commit(&proposal.results, &command.launches);
+        self.picker.commands.push(command);
+        self.tried.clear();
+        for pool in proposal.results.nodes.iter().filter_map(|node| node.pool) {
+            self.has_moved[pool] = true;
+        }
+    }
+
+    /// Each node's veto sees the nodes before it as picked, so that a rate counts them all.
+    fn take_merge(&mut self, proposal: &Proposal<'a>, command: Command) -> Result<Merge, Halt> {
+        let (picker, nodes, command) =
+            (&mut *self.picker, &proposal.results.nodes, Arc::new(command));
+        let candidate = |node: &&'a Node| Candidate {
+            node,
+            reason: REASON,
+            cause: proposal.cause(node, &command),
         };
-        let nodes = situation.staying().filter(is_unexplained);
-        let questions = Vec::from_iter(nodes.map(|node| (node, Reason::Underutilized)));
-        if questions.is_empty() {
-            return Ok(());
-        }
-        let vetoes = self.plugin_calls.vetoes(&self.evaluation, &questions)?;
-        for ((node, reason), vetoes) in questions.into_iter().zip(vetoes) {
-            let mut blockers = situation.blockers(node, &reason);
-            blockers.extend(vetoes);
-            blockers.extend(left_behind::of_unknown_plugin(self.settings, node));
-            blockers.extend(self.ledger.blocker(node, &reason));
-            blockers.retain(Blocker::is_policy);
+        let (picks_before, mut refused) = (picker.evaluation.picks_unwatched().len(), Vec::new());
+        for candidate in nodes.iter().map(candidate) {
+            let node = candidate.node;
+            picker.evaluation.set_command(node, command.clone());
+            let mut blockers = picker.plugin_calls.vetoes_of(&picker.evaluation, node, &REASON)?;
+            picker.add_blockers_of_controller(&candidate, &mut blockers);
+            blockers.extend(picker.replacer().0.blocker_of_all(node));
             if blockers.is_empty() {
-                continue;
+                picker.evaluation.add_pick(node, REASON);
+            } else {
+                refused.push((candidate, blockers));
             }
-            let plan = &mut self.plans[node.index];
-            blockers.iter().filter_map(Blocker::until).for_each(|until| plan.changes_at(until));
-            let is_waiting = blockers.iter().all(Blocker::is_a_wait);
-            plan.verdict = if is_waiting { Verdict::Wait } else { Verdict::Blocked };
-            plan.blockers = blockers;
         }
-        Ok(())
+        if !refused.is_empty() {
+            if picker.evaluation.keep_picks(picks_before) {
+                picker.plugin_calls.forget_picks();
+            }
+            for (candidate, blockers) in refused {
+                let (node, rank) = (candidate.node, self.ranks[candidate.node.index]);
+                self.is_free[node.index] = Some(false);
+                // With no prices it is only ever a deletion, for which the node has its own turn.
+                if picker.situation.has_prices() {
+                    picker.conclude(candidate, rank, blockers, Some(command.clone()));
+                }
+            }
+            return Ok(Merge::Refused);
+        }
+        for candidate in nodes.iter().map(candidate) {
+            let rank = self.ranks[candidate.node.index];
+            picker.conclude(candidate, rank, Vec::new(), Some(command.clone()));
+        }
+        self.commit(proposal, command);
+        Ok(Merge::Taken)
     }
 
-    fn note_misfit(&mut self, node: &Node, misfit: Misfit<'_>, detail: Detail<'_>) {
-        if detail.is_only_verdicts() && self.plans[node.index].reason.is_none() {
+    fn note(&mut self, node: &'a Node, declined: &Declined<'a>) {
+        if let Declined::Rule(_, RuledOut::Pool { obstacle: Obstacle::Limit { .. }, .. }) = declined
+            && self.is_free(node)
+        {
+            self.picker.replacer().0.note_refused_launch(node);
+        }
+        let plan = &self.picker.plans[node.index];
+        if plan.reason == Some(REASON) || !self.wants_notes && plan.reason.is_none() {
             return;
         }
-        let note = match misfit {
-            Misfit::NoRoom(pod) => Note::NoRoom {
-                pod: pod.full_name(),
-                is_incoming: pod.node_name.as_ref() != Some(&node.name),
-            },
-            Misfit::OneTooMany(pod) => Note::TooManyPods { pod: pod.full_name() },
-            Misfit::Prefers(pod, preference) => {
-                Note::SoftConstraint { pod: pod.full_name(), constraint: preference.to_string() }
-            }
-            Misfit::Unchecked(pod, constraint) => {
-                Note::FitNotChecked { pod: pod.full_name(), constraint }
+        let note = match self.consolidation.explain(self.picker.scheduler(), declined, node) {
+            Ok(unconsolidatable) => Note::Unconsolidatable(unconsolidatable.into()),
+            Err(misfit) => note_on_misfit(node, misfit),
+        };
+        self.picker.plugin_calls.trace.step(node, &REASON, || Finding::Misfit(note.clone()));
+        self.picker.plans[node.index].notes.push(note);
+    }
+}
+
+impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
+    type Error = Halt;
+
+    fn merge(&mut self) -> Result<Merge, Halt> {
+        let ranked = std::mem::take(&mut self.ranked);
+        let list = self.list(&ranked);
+        self.ranked = ranked;
+        let places = Some(Vec::from_iter(list.iter().map(|node| node.index)));
+        if list.len() < 2 || places == self.fruitless {
+            return Ok(Merge::Unchanged);
+        }
+        let found = self.consolidation.first_n(self.picker.scheduler(), &list);
+        let Some((proposal, ties)) = self.weigh_merge(found, &list) else {
+            self.fruitless = places;
+            return Ok(Merge::NotFound);
+        };
+        let command = Command { ties, ..self.command(&proposal) };
+        self.take_merge(&proposal, command)
+    }
+
+    fn take_turn(&mut self, node: &'a Node) -> Result<bool, Halt> {
+        if self.picker.evaluation.is_picked_unwatched(node) {
+            return Ok(false);
+        }
+        let found = match self.tried.remove(&node.index) {
+            Some(declined) => Err(declined),
+            None => self.consolidation.alone(self.picker.scheduler(), node),
+        };
+        let mut proposal = match found {
+            Ok(proposal) => proposal,
+            Err(declined) => {
+                self.note(node, &declined);
+                return Ok(false);
             }
         };
-        self.plugin_calls
-            .trace
-            .step(node, &Reason::Underutilized, || Finding::Misfit(note.clone()));
-        self.plans[node.index].notes.push(note);
+        let budget = self.picker.ledger.blocker(node, &REASON);
+        let mut blockers = self.picker.blockers_before_vetoes(node, &REASON, None);
+        let may_go = budget.is_none() && blockers.is_empty();
+        let ties = if may_go { self.weigh_single(&mut proposal) } else { Vec::new() };
+        let command = Arc::new(Command { ties, ..self.command(&proposal) });
+        let candidate = Candidate { node, reason: REASON, cause: proposal.cause(node, &command) };
+
+        let picker = &mut *self.picker;
+        picker.evaluation.set_command(node, command.clone());
+        blockers.extend(picker.plugin_calls.vetoes_of(&picker.evaluation, node, &REASON)?);
+        picker.add_blockers_of_controller(&candidate, &mut blockers);
+        blockers.extend(picker.replacer().0.blocker_of_all(node).into_iter().chain(budget));
+        let is_picked =
+            picker.conclude(candidate, self.ranks[node.index], blockers, Some(command.clone()));
+        if is_picked {
+            self.commit(&proposal, command);
+        }
+        Ok(is_picked)
+    }
+}
+
+fn note_on_misfit(node: &Node, misfit: Misfit<'_>) -> Note {
+    let pod = misfit.pod().full_name();
+    match misfit {
+        Misfit::NoRoom(_) | Misfit::Stranded(..) | Misfit::SecondNode(..) => {
+            Note::NoRoom { pod, is_incoming: misfit.pod().node_name.as_ref() != Some(&node.name) }
+        }
+        Misfit::OneTooMany(_) => Note::TooManyPods { pod },
+        Misfit::KeptOut(_, host, why) => Note::KeptOut { pod, node: host.name.clone(), why },
+        Misfit::Prefers(_, preference) => {
+            Note::SoftConstraint { pod, constraint: preference.to_string() }
+        }
+        Misfit::Unchecked(_, constraint) => Note::FitNotChecked { pod, constraint },
     }
 }

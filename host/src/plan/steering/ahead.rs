@@ -3,7 +3,7 @@
 use super::holds::NodeHolds;
 use crate::cluster::{Cluster, Node, Reason};
 use crate::plan::pass::with_picker;
-use crate::plan::{Mode, PlanError, Plugin, PluginOutcome, check_time, checked_situation, in_mode};
+use crate::plan::{Mode, Plan, PlanError, Plugin, PluginOutcome, checked_situation, in_mode};
 use crate::rules::Settings;
 use crate::time::{Duration, Time};
 
@@ -18,13 +18,14 @@ pub(super) fn look_ahead(
     cluster: &Cluster,
     settings: &Settings,
     plugins: &[Plugin],
-    at: Time,
+    plan: &Plan,
     lead: Duration,
 ) -> Result<Ahead, PlanError> {
     let enforced = in_mode(plugins, Mode::Enforce);
-    let later = checked_situation(cluster, settings, plugins, check_time(at)? + lead)?;
+    let later = checked_situation(cluster, settings, plugins, plan.at + lead)?;
     let (node_holds, finished) = with_picker(&later, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
+        picker.show_commands(super::commands_of(cluster, plan));
         NodeHolds::ask(&mut picker)
     })?;
     let plugins = finished.into_outcomes();

@@ -48,6 +48,9 @@ pub(crate) fn breaches(
         let then = checked_situation(&before, settings, plugins, at)?;
         let (found, _) = with_picker(&then, settings, &enforced, |mut picker| {
             picker.find_candidates(&enforced)?;
+            let nodes = picker.situation.cluster.nodes();
+            let started = together.iter().map(|start| (&nodes[start.place], &start.reason));
+            picker.show_likely_commands(&Vec::from_iter(started));
             let mut found = Vec::new();
             for Start { place, reason, .. } in together {
                 let node = &before.nodes()[*place];

@@ -1,5 +1,5 @@
-//! Steers `Underutilized`. Only Karpenter knows which nodes it can merge or swap, so most nodes get
-//! neither a permit nor a hold until it asks for them.
+//! Steers `Underutilized`. The nodes of the plan's commands get permits where there are prices.
+//! Karpenter may see other moves, so most nodes get neither a permit nor a hold until it asks for them.
 
 use super::screening::Pick;
 use super::{HoldCause, Intent, Steerer};
@@ -86,10 +86,12 @@ impl Steerer<'_, '_, '_> {
 
         // Where no limit is reached, Karpenter gets any of these as soon as it asks.
         for (precedence, node) in placed.into_iter().take(MOST_OFFERS) {
-            if must_answer_all || is_limited || precedence <= Precedence::AskedFor {
+            // With prices, the plan's commands are Karpenter's own, so they need not be asked for.
+            let is_predicted = precedence == Precedence::Picked && situation.has_prices();
+            if must_answer_all || is_limited || is_predicted || precedence <= Precedence::AskedFor {
                 self.intents[node.index] =
                     Intent::Offered(self.offer(node, &REASON, self.why(node)));
-                self.picks.push(Pick::allowed(node, &REASON));
+                self.picks.push(Pick::allowed(&self.picker, node, &REASON));
             }
         }
         Ok(())

@@ -35,7 +35,7 @@ use super::{
     plan_following,
 };
 use crate::cluster::{Cluster, Memory, Node, Reason, Text};
-use crate::rules::{Blocker, NodePhase, Settings, Situation};
+use crate::rules::{Blocker, Command, NodePhase, Settings, Situation};
 use crate::time::{Duration, Time};
 
 /// How far ahead a node that is held with no end counts as about to expire.
@@ -111,12 +111,13 @@ pub(crate) fn steer(
 ) -> Result<(Plan, Steering), PlanError> {
     let situation = checked_situation(cluster, settings, plugins, at)?;
     let (plan, _) = plan_following(&situation, settings, plugins, Detail::Plan)?;
-    let ahead = ahead::look_ahead(cluster, settings, plugins, at, options.lead)?;
+    let ahead = ahead::look_ahead(cluster, settings, plugins, &plan, options.lead)?;
     let enforced = in_mode(plugins, Mode::Enforce);
     let controls = PoolControls::of(&situation, settings, plugins);
 
     let (mut steering, finished) = with_picker(&situation, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
+        picker.show_commands(commands_of(cluster, &plan));
         let node_holds = NodeHolds::ask(&mut picker)?.and(&ahead.node_holds);
         let mut picks = Vec::new();
         for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
@@ -156,6 +157,15 @@ pub(crate) fn steer(
     steering.memory = super::remember(&situation, plugins, &plan.nodes, &plan.plugins);
     steering.rollouts = progress(&situation, settings, plugins)?;
     Ok((plan, steering))
+}
+
+/// What Karpenter does or would do for each node, as far as the plan has worked that out.
+fn commands_of<'a>(
+    cluster: &'a Cluster,
+    plan: &'a Plan,
+) -> impl Iterator<Item = (&'a Node, &'a Arc<Command>)> {
+    let nodes = cluster.nodes().iter().zip(&plan.nodes);
+    nodes.filter_map(|(node, planned)| Some((node, planned.command.as_ref()?)))
 }
 
 /// Karpenter makes its own choice of `Underutilized` nodes, which is steered apart.

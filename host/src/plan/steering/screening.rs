@@ -1,6 +1,8 @@
 //! A quick look at the last plan's picks, which finds those that may no longer go. It picks and
 //! opens nothing.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use crate::cluster::{Cluster, Node, Reason, Text};
@@ -8,7 +10,7 @@ use crate::plan::pass::with_picker;
 use crate::plan::picking::Picker;
 use crate::plan::running_plugin::Halt;
 use crate::plan::{Evaluation, Mode, PlanError, Plugin, checked_situation, in_mode};
-use crate::rules::Settings;
+use crate::rules::{Command, Settings};
 use crate::time::Time;
 
 /// What the last plan found.
@@ -25,6 +27,7 @@ pub(super) struct Pick {
     reason: Reason,
     /// These are in name order and not the plan's, so only a change of this tells anything.
     is_stopped: bool,
+    command: Option<Arc<Command>>,
 }
 
 impl Pick {
@@ -38,11 +41,12 @@ impl Pick {
         let is_stopped = reason.is_plugins() && !picker.situation.blockers(node, reason).is_empty()
             || !picker.plugin_calls.vetoes_of(&picker.evaluation, node, reason)?.is_empty();
         picker.count_as_picked(node, reason);
-        Ok(Self { is_stopped, ..Self::allowed(node, reason) })
+        Ok(Self { is_stopped, ..Self::allowed(picker, node, reason) })
     }
 
-    pub(super) fn allowed(node: &Node, reason: &Reason) -> Self {
-        Self { node: node.name.clone(), reason: reason.clone(), is_stopped: false }
+    pub(super) fn allowed(picker: &Picker<'_, '_>, node: &Node, reason: &Reason) -> Self {
+        let command = picker.evaluation.command_shown(node.index).cloned();
+        Self { node: node.name.clone(), reason: reason.clone(), is_stopped: false, command }
     }
 }
 
@@ -76,6 +80,7 @@ pub(crate) fn screen(
             if node.is_leaving() || picker.evaluation.is_picked(node) {
                 continue;
             }
+            picker.show_commands(pick.command.iter().map(|command| (node, command)));
             if Pick::count(&mut picker, node, &pick.reason)?.is_stopped && !pick.is_stopped {
                 lost.extend(node.claim_name().map(Text::from));
             }

@@ -66,6 +66,16 @@ impl wit::HostEvaluation for State {
             .map_err(|cause| self.copy(&cause)))
     }
 
+    fn command(
+        &mut self,
+        _: Evaluation,
+        node: Resource<wit::Node>,
+        reason: String,
+    ) -> Result<Option<Resource<wit::Command>>> {
+        let (node, reason) = (self.node_at(&node)?, Reason::named(self.paid(&reason)));
+        Ok(self.evaluation()?.command(node, &reason).map(|_| own(node.index)))
+    }
+
     fn drop(&mut self, _: Evaluation) -> Result<()> {
         Ok(())
     }

@@ -153,6 +153,10 @@ impl wit::HostNode for State {
         Ok(self.handles(pods.filter(|(_, pod)| pod.is_cut_short()).map(|(number, _)| number)))
     }
 
+    fn price(&mut self, node: Resource<wit::Node>) -> Result<Option<f64>> {
+        Ok(self.evaluation()?.price(self.node_at(&node)?))
+    }
+
     fn allocatable(&mut self, node: Node, name: String) -> Result<i64> {
         Ok(self.node_at(&node)?.allocatable(self.paid(&name)))
     }

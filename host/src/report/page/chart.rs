@@ -8,6 +8,7 @@ use crate::cluster::Reason;
 use crate::karpenter::Karpenter;
 use crate::plan::{PoolCalendar, Verdict};
 use crate::report::drain::harm;
+use crate::report::prices::money;
 use crate::report::simulation::{course_of, listed, reason_of, short};
 use crate::rules::Stretch;
 use crate::simulate::{Life, Simulation};
@@ -81,6 +82,7 @@ impl Display for Chart<'_> {
 
         f.write_str("<div class=\"chart\">")?;
         self.axis(f)?;
+        self.cost(f)?;
         for (name, mut lines) in pools {
             lines.sort_by_key(|line| {
                 line[0].disruption.as_ref().map_or(Time::MAX_UTC, |each| each.start)
@@ -107,6 +109,24 @@ impl Display for Chart<'_> {
 impl<'a> Chart<'a> {
     pub(super) fn new(run: &'a Simulation, reasons: &'a [&'a Reason]) -> Self {
         Self { run, reasons }
+    }
+
+    /// On a scale that starts at 0, so that a small change looks small.
+    fn cost(&self, f: &mut Formatter<'_>) -> Result {
+        let means = self.run.mean_costs(CELLS as usize);
+        let Some(highest) = means.iter().copied().reduce(f64::max).filter(|it| *it > 0.0) else {
+            return Ok(());
+        };
+        write!(
+            f,
+            "<div class=\"row cost\"><span>Cost an hour, up to {}</span><svg viewBox=\"0 0 {CELLS} 100\" \
+             preserveAspectRatio=\"none\" role=\"img\" aria-label=\"Cost over time\"><path d=\"M0 100",
+            money(highest)
+        )?;
+        for alike in means.chunk_by(|a, b| (a - b).abs() < 1e-9) {
+            write!(f, "V{:.1}h{}", 100.0 - alike[0] / highest * 96.0, alike.len())?;
+        }
+        f.write_str("V100Z\"/></svg></div>\n")
     }
 
     /// In percent of the span.

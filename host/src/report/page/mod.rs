@@ -1,6 +1,7 @@
-//! A simulation as one HTML page, which has no script and loads nothing.
+//! A simulation or a cost as one HTML page, which has no script and loads nothing.
 
 mod chart;
+mod cost;
 mod escaped;
 
 use std::fmt::{Display, Formatter, Result};
@@ -22,21 +23,29 @@ impl SimulationReport<'_> {
     }
 }
 
+fn head(f: &mut Formatter<'_>, title: &str) -> Result {
+    write!(
+        f,
+        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <title>mortise: {}</title>\n<style>\n{}</style></head><body>\n",
+        Escaped(title),
+        include_str!("style.css"),
+    )
+}
+
 struct Document<'a>(&'a SimulationReport<'a>);
 
 impl Display for Document<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let report = self.0;
         let headline = report.headline();
+        head(f, &headline)?;
         write!(
             f,
-            "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
-             <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-             <title>mortise: {0}</title>\n<style>\n{1}</style></head><body>\n\
-             <header><div><h1>Simulated {0}</h1>\n<p class=\"faint\">Times are in UTC. Open a row to see why its nodes go or stay.</p>",
+            "<header><div><h1>Simulated {}</h1>\n<p class=\"faint\">Times are in UTC. Open a row to see why its nodes go or stay.</p>",
             Escaped(&headline),
-            include_str!("style.css"),
         )?;
         let reasons = self.reasons();
         chart::legend(f, &reasons, &self.0.first().calendar.karpenter)?;

@@ -9,12 +9,12 @@ use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
 
 use super::{Session, config_map, note_of};
-use crate::cluster::{ControllerPod, Fact, FactSource, Installation};
+use crate::cluster::{Catalog, ControllerPod, Fact, FactSource, Installation};
 use crate::config::Config;
 use crate::controller::failure::ApiError;
 use crate::controller::shell::access::{self, State};
 use crate::controller::shell::api::{Api, within};
-use crate::input::{Connection, thaw};
+use crate::input::{Connection, parse_catalog, thaw};
 use crate::planner::Planner;
 
 /// The API server waits half a minute for a pod that a network policy shields.
@@ -37,9 +37,10 @@ pub fn controller_config(
         }
         fetch(&session.api, &found).await.map(Some)
     })?;
-    let Some((config, state)) = fetched else { return Ok(None) };
+    let Some((config, state, catalog)) = fetched else { return Ok(None) };
 
     let mut planner = Planner::new(&cache.into_iter().fold(config, Config::with_cache))?;
+    planner.catalog = catalog;
     planner.settings.karpenter.flag = state.karpenter_version.and_then(|text| text.parse().ok());
     // Every source gets a value or a failure, so none is ever asked.
     let supply = |source: &Arc<FactSource>| match state
@@ -55,7 +56,7 @@ pub fn controller_config(
     Ok(Some(planner))
 }
 
-async fn fetch(api: &Api, found: &Installation) -> Result<(Config, State)> {
+async fn fetch(api: &Api, found: &Installation) -> Result<(Config, State, Option<Arc<Catalog>>)> {
     if found.namespace.is_none() {
         bail!(
             "the cluster shows no controller of mortise, so there is no config to take from it\nif it runs, name its namespace with -n"
@@ -69,6 +70,16 @@ async fn fetch(api: &Api, found: &Installation) -> Result<(Config, State)> {
         }
     };
     let mut config = Config::parse("the controller's config", &state.config, "/config")?;
+    // The path is one of the controller's machine.
+    config.catalog = None;
+    let mut catalog = None;
+    if let Ok(route) = &route
+        && state.has_catalog
+    {
+        let bytes = route.get(access::CATALOG, PLUGIN_TIMEOUT).await.map_err(anyhow::Error::msg);
+        let bytes = bytes.context("the controller has not handed over its catalog")?;
+        catalog = Some(parse_catalog("the controller's catalog", &bytes)?);
+    }
     let mut plugins = HashMap::default();
     for place in config.plugins_from_outside() {
         let bytes = match &route {
@@ -80,7 +91,7 @@ async fn fetch(api: &Api, found: &Installation) -> Result<(Config, State)> {
     let has_facts =
         state.facts.as_ref().map(drop).ok_or("the controller has not read them yet".into());
     config.supply(|place| plugins.remove(&place).unwrap_or(Ok(Vec::new())), route.and(has_facts));
-    Ok((config, state))
+    Ok((config, state, catalog))
 }
 
 /// What a leader has left beside its history, or else what the chart has deployed.
@@ -89,7 +100,12 @@ async fn published(api: &Api, found: &Installation) -> Result<State> {
     if found.leader.is_some() || deployed.is_none() {
         let note = note_of(api, found).await?.unwrap_or_default();
         if let Some(config) = note.config {
-            return Ok(State { config, karpenter_version: note.karpenter_version, facts: None });
+            return Ok(State {
+                config,
+                karpenter_version: note.karpenter_version,
+                facts: None,
+                has_catalog: false,
+            });
         }
     }
     let name = deployed.with_context(|| {
@@ -99,7 +115,7 @@ async fn published(api: &Api, found: &Installation) -> Result<State> {
     let config = config_map["data"]["mortise.yaml"]
         .as_str()
         .with_context(|| format!("the ConfigMap {name} has no mortise.yaml"))?;
-    Ok(State { config: config.into(), karpenter_version: None, facts: None })
+    Ok(State { config: config.into(), karpenter_version: None, facts: None, has_catalog: false })
 }
 
 /// To a controller's pod, through the API server.

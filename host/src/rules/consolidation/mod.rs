@@ -1,5 +1,14 @@
 //! Which nodes Karpenter may remove to save money, and from when.
 
+mod balanced;
+mod decision;
+mod search;
+mod unconsolidatable;
+
+pub(crate) use decision::{Consolidation, Declined, Proposal};
+pub(crate) use search::{Judge, MOST_MERGED, Merge, in_turns, search};
+pub use unconsolidatable::{Alternative, RuledOut, Unconsolidatable};
+
 use super::{Absence, Blocker, Situation};
 use crate::cluster::{Cluster, ConsolidationPolicy, Node, NodePool};
 use crate::karpenter::{Behaviour, Karpenter};
@@ -22,7 +31,7 @@ pub(super) fn may_be_underutilized(situation: &Situation, node: &Node) -> Result
     }
 }
 
-fn is_empty(karpenter: &Karpenter, node: &Node) -> bool {
+pub(super) fn is_empty(karpenter: &Karpenter, node: &Node) -> bool {
     node.load.reschedulable.is_empty()
         || karpenter.does(Behaviour::EmptyByCost) && eviction_cost(karpenter, node) <= 0.0
 }
@@ -33,12 +42,18 @@ fn eviction_cost(karpenter: &Karpenter, node: &Node) -> f64 {
     })
 }
 
-/// The lowest goes first. Where Karpenter weighs it against the price, prices are taken to be equal.
-pub(super) fn cost(situation: &Situation, node: &Node) -> f64 {
-    match situation.karpenter.does(Behaviour::ConsolidationByPrice) {
-        true => eviction_cost(&situation.karpenter, node),
-        false => cost_over_life(situation, node),
+/// What it counts for to disrupt a node: 1, and the cost of evicting each pod.
+fn weight(situation: &Situation, node: &Node) -> f64 {
+    1.0 + eviction_cost(&situation.karpenter, node)
+}
+
+/// The lowest goes first. With no catalog, prices are taken to be equal.
+pub(super) fn order(situation: &Situation, node: &Node) -> f64 {
+    if !situation.karpenter.does(Behaviour::ConsolidationByPrice) {
+        return cost_over_life(situation, node);
     }
+    let price = if situation.has_prices() { situation.price(node).unwrap_or(0.0) } else { 1.0 };
+    -price / weight(situation, node)
 }
 
 /// Of all its pods, scaled by the share of its `expireAfter` that is left.

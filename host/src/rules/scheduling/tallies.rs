@@ -13,6 +13,14 @@ pub(super) struct Tally {
     pub(super) staying: i32,
 }
 
+impl Tally {
+    pub(super) fn add(&mut self, other: Self, times: i32) {
+        self.present += other.present * times;
+        self.active += other.active * times;
+        self.staying += other.staying * times;
+    }
+}
+
 pub(super) struct Tallies {
     dense: Vec<[Tally; DENSE_DOMAINS]>,
     sparse: HashMap<u64, Tally>,

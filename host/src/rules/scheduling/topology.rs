@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::pools::Pools;
 use super::tallies::{Tallies, Tally};
 use super::vacancies::CachedAnswers;
-use crate::cluster::{Cluster, Domains, Node, Pod, Rule, TopologyGroup, TopologyGroups};
-use crate::rules::launch::Launcher;
+use crate::cluster::{Cluster, Domains, Node, Pod, Rule, Text, TopologyGroup, TopologyGroups};
 
 /// From so many pods on, it pays to keep track of the nodes that have one.
 const LARGE_GROUP: i32 = 64;
@@ -32,7 +32,7 @@ pub(super) enum Certainty {
 }
 
 /// How many pods are in each domain, after the moves so far.
-pub(super) struct Neighbours<'a> {
+pub(super) struct Topology<'a> {
     topology_groups: &'a TopologyGroups,
     /// For each topology key.
     domains: &'a [Domains],
@@ -42,8 +42,10 @@ pub(super) struct Neighbours<'a> {
     nodes: &'a [Node],
     /// For a topology key, the nodes of each domain.
     nodes_by_domain: HashMap<usize, Vec<Vec<usize>>>,
-    /// For a scope and a topology key. `None` is a domain that a pool has, and no node.
-    domains_in_scope: HashMap<(usize, usize), Vec<Option<u32>>>,
+    /// For a topology key, the domains that only pools have. Their numbers follow those of the nodes'.
+    more_domains: HashMap<usize, Vec<Text>>,
+    /// For a scope and a topology key.
+    domains_in_scope: HashMap<(usize, usize), Vec<u32>>,
     tallies: Tallies,
     /// For each topology group, its pods on any node.
     totals: Vec<i32>,
@@ -53,16 +55,37 @@ pub(super) struct Neighbours<'a> {
     /// Before any move.
     was_going: Vec<bool>,
     is_going: Vec<bool>,
-    /// For each node, the place of its offer.
-    offer_of: Vec<Option<usize>>,
-    /// For large groups by hostname, a bit for each offer that has an active pod of theirs. Empty until asked for.
+    /// For each node, the place of its host.
+    host_of: Vec<Option<usize>>,
+    /// For large groups by hostname, a bit for each host that has an active pod of theirs. Empty until asked for.
     occupied: Vec<Vec<u64>>,
 }
 
 /// What each topology group asks of a node's domain, for one pod.
+#[derive(Default)]
 pub(super) struct Demands(Vec<(usize, Demand)>);
 
-enum Demand {
+impl Demands {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &Demand)> {
+        self.0.iter().map(|(group, demand)| (*group, demand))
+    }
+}
+
+/// What one pod on a new node adds to a topology group.
+#[derive(Clone, Copy)]
+pub(super) struct Counted {
+    group: usize,
+    /// `None` is the group's total.
+    in_domain: Option<(u32, Tally)>,
+}
+
+impl Counted {
+    pub(super) fn anywhere(group: usize) -> Self {
+        Self { group, in_domain: None }
+    }
+}
+
+pub(super) enum Demand {
     /// A node without the key passes.
     NonePresent,
     AnyDomain,
@@ -71,7 +94,7 @@ enum Demand {
 }
 
 impl Demand {
-    fn is_met_by(&self, tally: Tally) -> bool {
+    pub(super) fn is_met_by(&self, tally: Tally) -> bool {
         match self {
             Self::NonePresent => tally.present == 0,
             Self::AnyDomain => true,
@@ -94,11 +117,11 @@ fn set_bit(bits: &mut [u64], place: Option<usize>, is_set: bool) {
     }
 }
 
-impl<'a> Neighbours<'a> {
+impl<'a> Topology<'a> {
     pub(super) fn new(
         cluster: &'a Cluster,
         is_going: Vec<bool>,
-        offer_of: Vec<Option<usize>>,
+        host_of: Vec<Option<usize>>,
     ) -> Self {
         let (topology_groups, nodes) = (cluster.topology_groups(), cluster.nodes());
         let mut neighbours = Self {
@@ -108,13 +131,14 @@ impl<'a> Neighbours<'a> {
             nodes,
             scopes: vec![CachedAnswers::about(nodes.len()); topology_groups.scopes.len()],
             nodes_by_domain: HashMap::default(),
+            more_domains: HashMap::default(),
             domains_in_scope: HashMap::default(),
             tallies: Tallies::new(topology_groups.all.len()),
             totals: vec![0; topology_groups.all.len()],
             is_counted: vec![false; topology_groups.all.len()],
             was_going: is_going.clone(),
             is_going,
-            offer_of,
+            host_of,
             occupied: vec![Vec::new(); topology_groups.all.len()],
         };
         for node in nodes.iter().filter(|node| node.load.has_inactive_pod) {
@@ -184,11 +208,9 @@ impl<'a> Neighbours<'a> {
         let others = other.and_then(domain_of).filter(|other| Some(*other) != own);
         for (node, domain) in [Some(node).zip(own), other.zip(others)].into_iter().flatten() {
             let tally = self.tallies.get_mut(group, domain);
-            tally.present += present;
-            tally.active += active;
-            tally.staying += staying;
+            tally.add(Tally { present, active, staying }, 1);
             if !self.occupied[group].is_empty() {
-                set_bit(&mut self.occupied[group], self.offer_of[node], tally.active > 0);
+                set_bit(&mut self.occupied[group], self.host_of[node], tally.active > 0);
             }
         }
     }
@@ -197,9 +219,9 @@ impl<'a> Neighbours<'a> {
         self.scopes[scope].ask(node, || self.topology_groups.scopes[scope].has(&self.nodes[node]))
     }
 
-    /// A bit for some of the offers that refuse the pod as they have one of its like. With one replica on
+    /// A bit for some of the hosts that refuse the pod as they have one of its like. With one replica on
     /// each node, every search would otherwise ask every node.
-    pub(super) fn crowded_offers(&mut self, pod: &Pod, kept: Range<usize>) -> Vec<u64> {
+    pub(super) fn crowded_hosts(&mut self, pod: &Pod, kept: Range<usize>) -> Vec<u64> {
         let mut rules = self.rules(pod, kept);
         let allows_one_per_node = |&(group, rule): &(usize, Rule)| {
             matches!(rule, Rule::Avoid | Rule::Spread { max_skew: 1, counts_itself: true, .. })
@@ -219,10 +241,10 @@ impl<'a> Neighbours<'a> {
             && domains.iter().flatten().count() == self.domains[key].numbers.len()
         {
             self.occupied[group] = vec![0; domains.len().div_ceil(64)];
-            for (offer, domain) in self.offer_of.iter().zip(domains) {
+            for (host, domain) in self.host_of.iter().zip(domains) {
                 let is_occupied =
                     domain.is_some_and(|domain| self.tallies.get(group, domain).active > 0);
-                set_bit(&mut self.occupied[group], *offer, is_occupied);
+                set_bit(&mut self.occupied[group], *host, is_occupied);
             }
         }
         self.occupied[group].clone()
@@ -240,78 +262,63 @@ impl<'a> Neighbours<'a> {
     }
 
     /// The pod must be on no node.
-    pub(super) fn demands(
-        &mut self,
-        pod: &Pod,
-        kept: Range<usize>,
-        launcher: &Launcher<'a>,
-    ) -> Demands {
+    pub(super) fn demands(&mut self, pod: &Pod, kept: Range<usize>, pools: &Pools<'a>) -> Demands {
         Demands(
             self.rules(pod, kept)
-                .map(|(group, rule)| (group, self.demand(group, rule, launcher)))
+                .map(|(group, rule)| (group, self.demand(group, rule, pools)))
                 .collect(),
         )
     }
 
-    /// Whether a new node in the domains of its own would do. The pod must be on no node.
-    pub(super) fn allow_twin(
-        &mut self,
-        Resident { pod, node, .. }: Resident<'_>,
-        launcher: &Launcher<'a>,
-    ) -> bool {
-        let demands = self.demands(pod, 0..0, launcher);
-        demands.0.iter().all(|(group, demand)| match self.topology_groups.is_per_node(*group) {
-            true => !matches!(demand, Demand::SomeStaying),
-            false => self.is_met(*group, demand, node),
+    /// Of a domain that a new node may be in, and that perhaps no node has.
+    fn number_of(&mut self, key: usize, value: &str) -> u32 {
+        let numbers = &self.domains[key].numbers;
+        if let Some(number) = numbers.get(value) {
+            return *number;
+        }
+        let more = self.more_domains.entry(key).or_default();
+        let place = more.iter().position(|each| **each == *value).unwrap_or_else(|| {
+            more.push(value.into());
+            more.len() - 1
+        });
+        (numbers.len() + place) as u32
+    }
+
+    pub(super) fn tally_in(&mut self, group: usize, value: &str) -> Tally {
+        debug_assert!(self.is_counted[group]);
+        let domain = self.number_of(self.topology_groups.all[group].key, value);
+        self.tallies.get(group, domain)
+    }
+
+    pub(super) fn in_domain(&mut self, group: usize, value: &str, tally: Tally) -> Counted {
+        let domain = self.number_of(self.topology_groups.all[group].key, value);
+        Counted { group, in_domain: Some((domain, tally)) }
+    }
+
+    /// `step` is 1 to add these counts, and -1 to take them back.
+    pub(super) fn apply(&mut self, counts: &[Counted], step: i32) {
+        for &Counted { group, in_domain } in counts {
+            match in_domain {
+                Some((domain, tally)) => self.tallies.get_mut(group, domain).add(tally, step),
+                None => self.totals[group] += step,
+            }
+        }
+    }
+
+    /// Whether every pod of a group that is on some node is sure to stay there.
+    pub(super) fn is_settled(&self, group: usize) -> bool {
+        let domains = &self.domains[self.topology_groups.all[group].key];
+        domains.numbers.values().all(|domain| {
+            let tally = self.tallies.get(group, *domain);
+            tally.present == tally.staying
         })
     }
 
-    /// It is false only where no new node can meet the pod's rules.
-    pub(super) fn may_allow_new_node(
-        &mut self,
-        pod: &Pod,
-        kept: Range<usize>,
-        launcher: &Launcher<'a>,
-    ) -> bool {
-        let demands = self.demands(pod, kept, launcher);
-        demands.0.iter().all(|(group, demand)| self.may_meet_anew(pod, *group, demand, launcher))
+    pub(super) fn is_going(&self, node: &Node) -> bool {
+        self.is_going[node.index]
     }
 
-    fn may_meet_anew(
-        &self,
-        pod: &Pod,
-        group: usize,
-        demand: &Demand,
-        launcher: &Launcher<'a>,
-    ) -> bool {
-        debug_assert!(self.is_counted[group]);
-        let key = self.topology_groups.all[group].key;
-        let label = &self.topology_groups.topology_keys[key];
-        if !launcher.may_label(label) {
-            return matches!(demand, Demand::NonePresent);
-        }
-        if self.topology_groups.is_per_node(group) {
-            return !matches!(demand, Demand::SomeStaying);
-        }
-        let is_settled = |domain: &u32| {
-            let tally = self.tallies.get(group, *domain);
-            tally.present == tally.staying
-        };
-        let mut own =
-            launcher.domains(label).filter(|(pool, _)| pod.placement.tolerates_all(&pool.taints));
-        launcher.may_have_unseen(label)
-            || !self.domains[key].numbers.values().all(is_settled)
-            || own.any(|(_, value)| {
-                demand.is_met_by(
-                    self.domains[key]
-                        .numbers
-                        .get(value)
-                        .map_or_else(Tally::default, |domain| self.tallies.get(group, *domain)),
-                )
-            })
-    }
-
-    fn demand(&mut self, group: usize, rule: Rule, launcher: &Launcher<'a>) -> Demand {
+    fn demand(&mut self, group: usize, rule: Rule, pools: &Pools<'a>) -> Demand {
         self.complete_count(group);
         match rule {
             Rule::Avoid => Demand::NonePresent,
@@ -319,7 +326,7 @@ impl<'a> Neighbours<'a> {
             Rule::Join { counts_itself: true } if self.totals[group] == 0 => Demand::AnyDomain,
             Rule::Join { .. } => Demand::SomeStaying,
             Rule::Spread { max_skew, min_domains, counts_itself } => {
-                let least = i64::from(self.fewest_staying(group, min_domains, launcher));
+                let least = i64::from(self.fewest_staying(group, min_domains, pools));
                 Demand::ActiveAtMost(least.saturating_add(max_skew) - i64::from(counts_itself))
             }
         }
@@ -327,39 +334,45 @@ impl<'a> Neighbours<'a> {
 
     /// A node that is going still makes a domain, as it does for the scheduler while it drains.
     /// So does each that a pool could launch a node in.
-    fn fewest_staying(&mut self, group: usize, min_domains: usize, launcher: &Launcher<'a>) -> i32 {
+    fn fewest_staying(&mut self, group: usize, min_domains: usize, pools: &Pools<'a>) -> i32 {
         let TopologyGroup { key, scope } = self.topology_groups.all[group];
         // Karpenter could always launch an empty node.
         let Some(scope) = scope.filter(|_| !self.topology_groups.is_per_node(group)) else {
             return 0;
         };
-        let domains = self.domains_in_scope.entry((scope, key)).or_insert_with(|| {
-            let label = &self.topology_groups.topology_keys[key];
-            let by_domain = self.nodes_by_domain.entry(key).or_insert_with(|| {
-                let mut by_domain = vec![Vec::new(); self.domains[key].numbers.len()];
-                for (node, domain) in self.domains[key].of_node.iter().enumerate() {
-                    domain.iter().for_each(|domain| by_domain[*domain as usize].push(node));
-                }
-                by_domain
-            });
-            let is_in = |node: &usize| self.topology_groups.scopes[scope].has(&self.nodes[*node]);
-            let of_nodes = (0..)
-                .zip(&*by_domain)
-                .filter(|(_, nodes)| nodes.iter().any(is_in))
-                .map(|(domain, _)| Some(domain));
-            let of_pools = launcher.domains(label).filter(|(pool, value)| {
-                self.topology_groups.scopes[scope].counts(pool, label, value)
-            });
-            let of_pools = of_pools.map(|(_, value)| self.domains[key].numbers.get(value).copied());
-            let mut domains: Vec<_> = of_nodes.chain(of_pools).collect();
-            domains.sort_unstable();
-            domains.dedup();
-            domains
+        if !self.domains_in_scope.contains_key(&(scope, key)) {
+            let domains = self.find_domains(scope, key, pools);
+            self.domains_in_scope.insert((scope, key), domains);
+        }
+        let domains = &self.domains_in_scope[&(scope, key)];
+        let fewest = domains.iter().map(|domain| self.tallies.get(group, *domain).staying).min();
+        if domains.len() < min_domains { 0 } else { fewest.unwrap_or(0) }
+    }
+
+    fn find_domains(&mut self, scope: usize, key: usize, pools: &Pools<'a>) -> Vec<u32> {
+        let (label, scope) =
+            (&self.topology_groups.topology_keys[key], &self.topology_groups.scopes[scope]);
+        let by_domain = self.nodes_by_domain.entry(key).or_insert_with(|| {
+            let mut by_domain = vec![Vec::new(); self.domains[key].numbers.len()];
+            for (node, domain) in self.domains[key].of_node.iter().enumerate() {
+                domain.iter().for_each(|domain| by_domain[*domain as usize].push(node));
+            }
+            by_domain
         });
-        let staying = |domain: &Option<u32>| {
-            domain.map_or(0, |domain| self.tallies.get(group, domain).staying)
-        };
-        domains.iter().map(staying).min().filter(|_| domains.len() >= min_domains).unwrap_or(0)
+        let mut domains = Vec::new();
+        for (domain, nodes) in (0..).zip(&*by_domain) {
+            if nodes.iter().any(|node| scope.has(&self.nodes[*node])) {
+                domains.push(domain);
+            }
+        }
+        for (pool, value) in pools.domains(label) {
+            if scope.counts(pool, label, value) {
+                domains.push(self.number_of(key, value));
+            }
+        }
+        domains.sort_unstable();
+        domains.dedup();
+        domains
     }
 
     pub(super) fn are_met(&self, demands: &Demands, node: usize) -> bool {
@@ -375,16 +388,12 @@ impl<'a> Neighbours<'a> {
     }
 
     /// Whether its required affinity holds where it is.
-    pub(super) fn is_near_attractors(
-        &mut self,
-        resident: Resident<'_>,
-        launcher: &Launcher<'a>,
-    ) -> bool {
+    pub(super) fn is_near_attractors(&mut self, resident: Resident<'_>, pools: &Pools<'a>) -> bool {
         self.remove(resident);
         let mut rules = self.topology_groups.rules_of(resident.pod.pod_group).rules.iter();
         let is_near = rules.all(|&(group, rule)| {
             !matches!(rule, Rule::Join { .. }) || {
-                let demand = self.demand(group, rule, launcher);
+                let demand = self.demand(group, rule, pools);
                 self.is_met(group, &demand, resident.node)
             }
         });

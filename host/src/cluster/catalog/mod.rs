@@ -1,0 +1,157 @@
+//! The instance types that a cloud offers, and their prices.
+
+pub(crate) mod aws;
+mod offerings;
+mod overlay;
+mod table;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub(crate) use offerings::{OfferingId, OfferingSet};
+pub(crate) use overlay::{NodeOverlay, PriceChange};
+pub(crate) use table::{PricedType, TypeId, TypeRow, TypeSet, TypeTable};
+
+use super::{Labels, Resources, Text};
+use crate::time::Time;
+
+/// How a machine is bought. Karpenter prefers them in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum CapacityType {
+    /// From a capacity reservation.
+    Reserved,
+    /// The cloud may take it back.
+    Spot,
+    /// At the list price.
+    OnDemand,
+}
+
+impl CapacityType {
+    pub(crate) const ALL: [Self; 3] = [Self::Reserved, Self::Spot, Self::OnDemand];
+
+    /// As the label `karpenter.sh/capacity-type` has it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reserved => "reserved",
+            Self::Spot => "spot",
+            Self::OnDemand => "on-demand",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|each| each.name() == name)
+    }
+}
+
+/// Which catalog an answer's prices are from. It displays as a sentence for people.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct CatalogInfo {
+    /// Its `metadata.name`.
+    pub name: Arc<str>,
+    /// Where its prices were taken from, or else the file that it was read from.
+    pub source: Arc<str>,
+    /// When the prices were taken.
+    pub observed_at: Option<Time>,
+    /// Such as `USD`.
+    pub currency: Option<Arc<str>>,
+    /// How many instance types it has.
+    pub types: usize,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Catalog {
+    pub(crate) info: CatalogInfo,
+    pub(crate) zones: Vec<Text>,
+    /// In name order.
+    pub(crate) types: Vec<InstanceType>,
+    /// Sizes follow from each pool's `EC2NodeClass`, by the AWS provider's formula.
+    pub(crate) has_aws_sizes: bool,
+    /// The prices are Karpenter's own, to which it has applied the NodeOverlays already.
+    pub(crate) includes_overlays: bool,
+    pub(crate) tables: TableCache,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct InstanceType {
+    pub(crate) name: Text,
+    pub(crate) labels: Labels,
+    pub(crate) capacity: Resources,
+    pub(crate) overhead: Option<Resources>,
+    pub(crate) offerings: Vec<Offering>,
+    /// It may have more labels and extended resources than these.
+    pub(crate) has_estimated_labels: bool,
+    /// Its limit on pods is a rule of thumb.
+    pub(crate) has_estimated_pods: bool,
+}
+
+/// One way to buy an instance type.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Offering {
+    pub(crate) id: OfferingId,
+    /// For an hour. `None` for a type that only a node shows.
+    pub(crate) price: Option<f64>,
+    pub(crate) is_available: bool,
+    /// Of a reservation, how many machines are not in use.
+    pub(crate) free: Option<u32>,
+}
+
+impl Offering {
+    pub(crate) const PRICES: std::ops::Range<f64> = 0.0..1e12;
+}
+
+/// What makes one pool's instance types differ from the catalog's.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Adjustments {
+    /// The heaviest first, each without its requirements on the pool.
+    pub(crate) overlays: Vec<NodeOverlay>,
+    pub(crate) class: Option<Arc<aws::ClassSizing>>,
+}
+
+/// The tables of a catalog outlive a snapshot, since the simulation and the controller plan often.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct TableCache(Arc<Mutex<Vec<CachedTable>>>);
+
+type CachedTable = (Adjustments, Arc<TypeTable>);
+
+impl PartialEq for TableCache {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Catalog {
+    pub(crate) const MOST_TYPES: usize = 20_000;
+    pub(crate) const MOST_ZONES: usize = 40;
+
+    /// A controller would otherwise keep a table for every overlay that it has ever seen.
+    const MOST_TABLES: usize = 128;
+
+    pub(crate) fn has_prices(&self) -> bool {
+        self.types.iter().any(|each| !each.offerings.is_empty())
+    }
+
+    pub(crate) fn table(&self, adjustments: &Adjustments) -> Arc<TypeTable> {
+        let mut tables = self.tables.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, table)) = tables.iter().find(|(each, _)| each == adjustments) {
+            return table.clone();
+        }
+        if tables.len() == Self::MOST_TABLES {
+            tables.clear();
+        }
+        let rows = self.types.iter().map(|each| self.row(each, adjustments));
+        let table = Arc::new(TypeTable::new(self.zones.clone(), rows.collect()));
+        tables.push((adjustments.clone(), table.clone()));
+        table
+    }
+
+    fn row(&self, instance_type: &InstanceType, adjustments: &Adjustments) -> TypeRow {
+        let mut row = TypeRow::of(instance_type);
+        if self.has_aws_sizes {
+            let class = adjustments.class.clone().unwrap_or_default();
+            class.apply(instance_type, &self.zones, &mut row);
+        }
+        overlay::apply(&adjustments.overlays, &self.zones, &mut row);
+        row
+    }
+}

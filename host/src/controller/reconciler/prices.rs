@@ -1,0 +1,74 @@
+//! Keeps the catalog that is made from Karpenter's gauges up to date.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::cluster::{Catalog, Objects};
+use crate::input::{Gauges, replicas_with_prices};
+use crate::karpenter::Replica;
+
+/// Karpenter sets its gauges once a minute.
+const READ_EVERY: Duration = Duration::from_secs(60);
+
+/// Karpenter's own prices are up to this old, so the last ones outlast a change of its leader.
+const KEPT_FOR: Duration = Duration::from_secs(12 * 3600);
+
+#[derive(Default)]
+pub(super) struct Prices {
+    /// With the time at which it was last confirmed.
+    scraped: Option<(Arc<Catalog>, Instant)>,
+    next_read: Option<Instant>,
+    last_failure: Option<String>,
+}
+
+impl Prices {
+    /// `given` is the catalog of the config, which comes first if it has prices.
+    pub(super) fn catalog(&self, given: Option<&Arc<Catalog>>) -> Option<Arc<Catalog>> {
+        let scraped = self.scraped.as_ref().map(|(catalog, _)| catalog);
+        given.filter(|catalog| catalog.has_prices()).or(scraped).cloned()
+    }
+
+    pub(super) fn wake_at(&self) -> Option<Instant> {
+        self.next_read
+    }
+
+    /// The replicas to ask, if it is time to.
+    pub(super) fn poll(
+        &mut self,
+        now: Instant,
+        given: Option<&Catalog>,
+        objects: impl FnOnce() -> Objects,
+    ) -> Option<Vec<Replica>> {
+        if self.next_read > Some(now) || given.is_some_and(Catalog::has_prices) {
+            return None;
+        }
+        self.next_read = Some(now + READ_EVERY);
+        self.scraped.take_if(|(_, confirmed)| now - *confirmed > KEPT_FOR);
+        Some(replicas_with_prices(&objects())).filter(|replicas| !replicas.is_empty())
+    }
+
+    /// It is true if a plan could differ now. The error is a failure that has not been told yet.
+    pub(super) fn handle(
+        &mut self,
+        now: Instant,
+        gauges: Result<Gauges, String>,
+        given: Option<&Catalog>,
+        objects: &Objects,
+    ) -> Result<bool, String> {
+        let catalog = match gauges.and_then(|gauges| gauges.catalog(objects, given)) {
+            Ok(catalog) => catalog,
+            Err(cause) if self.last_failure.as_ref() == Some(&cause) => return Ok(false),
+            Err(cause) => return Err(self.last_failure.insert(cause).clone()),
+        };
+        self.last_failure = None;
+        // The old one has its tables already.
+        if let Some((old, confirmed)) = &mut self.scraped
+            && (&old.zones, &old.types) == (&catalog.zones, &catalog.types)
+        {
+            *confirmed = now;
+            return Ok(false);
+        }
+        self.scraped = Some((catalog.into(), now));
+        Ok(true)
+    }
+}

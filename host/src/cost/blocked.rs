@@ -1,0 +1,101 @@
+//! What each blocker costs: the search runs without it, and its moves are then taken back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::round::{Lifted, Round};
+use super::{Blocked, Hindrance, Waste};
+use crate::cluster::{Node, Text};
+use crate::plan::Halt;
+use crate::rules::Command;
+
+/// Also returns what would be saved with no blocker at all. The moves for that stay in the round.
+pub(super) fn blocked(round: &mut Round<'_, '_, '_>) -> Result<(Vec<Blocked>, Waste), Halt> {
+    let (situation, settling) = (round.situation, round.settling);
+    let mut blocked = Vec::new();
+    for (by, held) in held_nodes(round)? {
+        let waste = if situation.has_prices() {
+            let taken = round.search(Lifted::These(&by, &held))?;
+            let waste = settling.waste(saving(&taken.commands), nodes(&taken.commands));
+            round.take_back(taken);
+            waste
+        } else {
+            settling.waste(0.0, held.iter().map(|node| &node.name))
+        };
+        if !waste.nodes.is_empty() {
+            blocked.push(Blocked { by, waste });
+        }
+    }
+    let mut names = Vec::new();
+    let mut all = 0.0;
+    if situation.has_prices() && !blocked.is_empty() {
+        let commands = round.search(Lifted::All)?.commands;
+        (all, names) = (saving(&commands), nodes(&commands).cloned().collect());
+    } else {
+        names.extend(blocked.iter().flat_map(|each| each.waste.nodes.clone()));
+    }
+
+    // A node whose drain is stuck has been replaced already, so it costs all of its price.
+    for (by, stuck) in stuck_nodes(round) {
+        let price = stuck.iter().filter_map(|node| situation.price(node)).sum::<f64>();
+        let mut stuck = Vec::from_iter(stuck.iter().map(|node| node.name.clone()));
+        all += price;
+        names.extend(stuck.iter().cloned());
+        let same = blocked.iter().position(|each| keys(&each.by) == keys(&by));
+        let before = same.map(|place| blocked.remove(place).waste).unwrap_or_default();
+        stuck.extend(before.nodes);
+        let waste = settling.waste(price + before.saving.unwrap_or(0.0), &stuck);
+        blocked.push(Blocked { by, waste });
+    }
+    Ok((blocked, settling.waste(all, &names)))
+}
+
+fn saving(commands: &[Command]) -> f64 {
+    commands.iter().filter_map(Command::saving).fold(0.0, |sum, saving| sum + saving)
+}
+
+fn nodes(commands: &[Command]) -> impl Iterator<Item = &Text> {
+    commands.iter().flat_map(|command| &command.nodes)
+}
+
+fn keys(hindrances: &[Hindrance]) -> Vec<(&'static str, &str)> {
+    hindrances.iter().map(Hindrance::key).collect()
+}
+
+/// Some nodes, and all that holds each of them.
+type Held<'a> = (Vec<Hindrance>, Vec<&'a Node>);
+
+fn grouped<'a, 'h>(nodes: impl Iterator<Item = (&'a Node, &'h [Hindrance])>) -> Vec<Held<'a>> {
+    let mut groups = BTreeMap::new();
+    for (node, by) in nodes.filter(|(_, by)| !by.is_empty()) {
+        groups.entry(keys(by)).or_insert_with(|| (by.to_vec(), Vec::new())).1.push(node);
+    }
+    groups.into_values().collect()
+}
+
+/// The search has not asked the vetoes about a node that something else holds, so that comes first.
+fn held_nodes<'a>(round: &mut Round<'_, 'a, '_>) -> Result<Vec<Held<'a>>, Halt> {
+    let mut staying = round.ranked.clone();
+    staying.retain(|node| !round.is_gone[node.index]);
+    for &node in &staying {
+        if round.hindrances[node.index].is_empty() && round.situation.has_prices() {
+            continue;
+        }
+        let command = round.alone(node).map(|(_, command)| Arc::new(command));
+        if command.is_some() || !round.situation.has_prices() {
+            let objections = round.objections(node, command.as_ref())?;
+            round.note(node, objections);
+        }
+    }
+    Ok(grouped(staying.into_iter().map(|node| (node, &round.hindrances[node.index][..]))))
+}
+
+fn stuck_nodes<'a>(round: &mut Round<'_, 'a, '_>) -> Vec<Held<'a>> {
+    let situation = round.situation;
+    let is_stuck = |node: &&Node| node.is_leaving() && situation.drain(node).end.is_none();
+    let stuck = Vec::from_iter(situation.cluster.nodes().iter().filter(is_stuck));
+    for node in &stuck {
+        round.note(node, situation.drain_blockers(node));
+    }
+    grouped(stuck.into_iter().map(|node| (node, &round.hindrances[node.index][..])))
+}

@@ -1,0 +1,109 @@
+//! What a cluster costs, and what Karpenter will save, is kept from saving, and does not find.
+//!
+//! Karpenter's search runs until it finds nothing more, with no waiting for budgets or for
+//! `consolidateAfter`. On the cluster that this leaves, it runs once without each blocker, and once
+//! without any. A wider search then looks at what is left, so the three parts never overlap.
+
+mod blocked;
+mod missed;
+mod outcome;
+mod round;
+mod settling;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+pub use outcome::{Blocked, Cost, Hindrance, Miss, Missed, Waste};
+
+use crate::cluster::Cluster;
+use crate::plan::{self, PlanError, Plugin, PluginOutcome};
+use crate::rules::{Settings, Situation};
+use crate::time::Time;
+use round::{Lifted, Round};
+use settling::Settling;
+
+/// Each round after the first only adds the moves onto and off the nodes that the one before has launched.
+const MOST_ROUNDS: usize = 5;
+
+/// What is left once Karpenter has done all that it will.
+struct Rest {
+    blocked: Vec<Blocked>,
+    all_blocked: Waste,
+    missed: Vec<Missed>,
+}
+
+pub(crate) fn cost(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugins: &[Plugin],
+    at: Time,
+) -> Result<Cost, PlanError> {
+    let first = plan::checked_situation(cluster, settings, plugins, at)?;
+    let mut settling = Settling::new(&first);
+    let mut situation = first.clone();
+    let mut outcomes: Vec<PluginOutcome> = Vec::new();
+    let mut rounds = 0;
+    let rest = loop {
+        rounds += 1;
+        let ((commands, rest), fared) = plan::inquire(&situation, settings, plugins, |inquiry| {
+            let mut round = Round::new(inquiry, &settling);
+            let commands = round.search(Lifted::Nothing)?.commands;
+            let may_find_more = commands.iter().any(|each| !each.launches.is_empty());
+            if may_find_more && rounds < MOST_ROUNDS {
+                return Ok((commands, None));
+            }
+            let (blocked, all_blocked) = blocked::blocked(&mut round)?;
+            Ok((commands, Some(Rest { blocked, all_blocked, missed: missed::missed(&mut round) })))
+        })?;
+        if outcomes.iter().all(|plugin| plugin.failure.is_none()) {
+            outcomes = fared;
+        }
+        settling.count(&commands);
+        match rest {
+            Some(rest) => break rest,
+            None => {
+                let cluster = settling.apply(&situation, &commands);
+                situation = Arc::new(situation.with(&cluster, &first.karpenter));
+            }
+        }
+    };
+
+    let Rest { mut blocked, all_blocked, mut missed } = rest;
+    let size = settling.measure();
+    blocked.sort_by(|a, b| size(&b.waste).total_cmp(&size(&a.waste)));
+    missed.sort_by(|a, b| size(&b.waste).total_cmp(&size(&a.waste)));
+    Ok(Cost {
+        at: first.now,
+        catalog: cluster.catalog_info().cloned(),
+        hourly: first.hourly_cost(),
+        unpriced: unpriced(&first),
+        will_save: settling.saved(),
+        all_blocked,
+        workloads: workloads(cluster, &blocked),
+        blocked,
+        missed,
+        plugins: outcomes,
+        warnings: plan::warnings(&first, settings, plugins),
+        cluster: cluster.clone(),
+    })
+}
+
+fn workloads(cluster: &Cluster, blocked: &[Blocked]) -> BTreeMap<String, String> {
+    let mut wanted = HashSet::default();
+    for hindrance in blocked.iter().flat_map(|each| &each.by) {
+        if let Hindrance::Blocker(blocker) = hindrance {
+            wanted.extend(blocker.pod().and_then(|pod| pod.split_once('/')));
+        }
+    }
+    let pods = cluster.nodes().iter().flat_map(|node| node.pods());
+    let named = pods.filter(|pod| wanted.contains(&(&*pod.namespace, &*pod.name)));
+    named.map(|pod| (pod.full_name(), pod.workload())).collect()
+}
+
+fn unpriced(situation: &Situation) -> Vec<Arc<str>> {
+    let nodes = situation.cluster.nodes().iter();
+    let unpriced = nodes.filter(|node| situation.has_prices() && situation.price(node).is_none());
+    unpriced.map(|node| node.name.clone()).collect()
+}

@@ -1,0 +1,120 @@
+//! Follows the cluster through the moves that Karpenter will make, and keeps the books in its real nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
+
+use super::Waste;
+use crate::cluster::{Cluster, Node, Pod, Text};
+use crate::rules::{Command, Situation};
+use crate::simulate::{Destinations, Target, launched};
+
+pub(super) struct Settling<'s> {
+    /// The cluster as it is.
+    first: &'s Situation,
+    /// For each node that a move has launched, the real ones that it stands for.
+    origins: HashMap<Text, Vec<Text>>,
+    gone: Vec<Text>,
+    saving: f64,
+}
+
+impl<'s> Settling<'s> {
+    /// A node that is leaving is as good as saved, unless its drain is stuck.
+    pub(super) fn new(first: &'s Situation) -> Self {
+        let mut settling = Self { first, origins: <_>::default(), gone: Vec::new(), saving: 0.0 };
+        for node in first.cluster.nodes() {
+            if node.is_leaving() && first.drain(node).end.is_some() {
+                settling.gone.push(node.name.clone());
+                settling.saving += first.price(node).unwrap_or(0.0);
+            }
+        }
+        settling
+    }
+
+    pub(super) fn is_launched(&self, node: &Node) -> bool {
+        self.origins.contains_key(&node.name)
+    }
+
+    pub(super) fn count(&mut self, commands: &[Command]) {
+        self.gone.extend(commands.iter().flat_map(|each| each.nodes.clone()));
+        self.saving += commands.iter().filter_map(Command::saving).sum::<f64>();
+    }
+
+    pub(super) fn saved(&self) -> Waste {
+        self.waste(self.saving, &self.gone)
+    }
+
+    pub(super) fn real_names<'n>(&'n self, name: &'n Text) -> &'n [Text] {
+        self.origins.get(name).map_or(std::slice::from_ref(name), Vec::as_slice)
+    }
+
+    pub(super) fn waste<'n>(
+        &'n self,
+        saving: f64,
+        nodes: impl IntoIterator<Item = &'n Text>,
+    ) -> Waste {
+        let names = BTreeSet::from_iter(nodes.into_iter().flat_map(|name| self.real_names(name)));
+        let mut waste = Waste::default();
+        if self.first.has_prices() {
+            waste.saving = Some(saving);
+        }
+        for name in names {
+            if let Some(free) = self.first.cluster.node(name).and_then(Node::free) {
+                waste.idle_cpu = waste.idle_cpu.saturating_add(free.cpu);
+                waste.idle_memory = waste.idle_memory.saturating_add(free.memory);
+            }
+            waste.nodes.push(name.clone());
+        }
+        waste
+    }
+
+    /// What waste is ranked by: its saving, or with no prices its shares of the cluster's CPU and memory.
+    pub(super) fn measure(&self) -> impl Fn(&Waste) -> f64 + use<> {
+        let nodes = self.first.cluster.nodes();
+        let total = |resource| nodes.iter().map(|it| it.allocatable(resource) as f64).sum::<f64>();
+        let (cpu, memory) = (total("cpu").max(1.0), total("memory").max(1.0));
+        move |it| it.saving.unwrap_or(it.idle_cpu as f64 / cpu + it.idle_memory as f64 / memory)
+    }
+
+    /// The cluster once these commands are done, with each pod where Karpenter has found room for it.
+    pub(super) fn apply(&mut self, situation: &Situation, commands: &[Command]) -> Cluster {
+        let (cluster, now) = (&situation.cluster, situation.now);
+        let mut new_nodes = BTreeMap::new();
+        for (number, command) in commands.iter().enumerate() {
+            let Some(old) = command.nodes.first().and_then(|it| cluster.node(it)) else { continue };
+            for (index, launch) in command.launches.iter().enumerate() {
+                // No real node has a space in its name.
+                let name = Text::from(format!("{} {}", old.name, self.origins.len()));
+                let origins = command.nodes.iter().flat_map(|name| self.real_names(name));
+                self.origins.insert(name.clone(), origins.cloned().collect());
+                let new = launched(cluster, old, launch, &name, [now, now]);
+                new_nodes.extend(new.map(|new| ((number, index), new)));
+            }
+        }
+        let destinations = Destinations::of(commands);
+        let going = HashSet::from_iter(commands.iter().flat_map(|each| &each.nodes));
+        let mut arrivals: HashMap<Text, Vec<Pod>> = HashMap::default();
+        let old_nodes = cluster.nodes().iter().filter(|node| going.contains(&node.name));
+        for pod in old_nodes.flat_map(Node::reschedulable_pods) {
+            let host = match destinations.of_pod(pod) {
+                Some(Target::Node(name)) => Some(name),
+                Some(Target::Launch(key, _)) => new_nodes.get(&key).map(|new| &new.name),
+                None => None,
+            };
+            if let Some(host) = host {
+                arrivals.entry(host.clone()).or_default().push(pod.clone());
+            }
+        }
+        let mut after = cluster.clone();
+        after.edit_nodes(|nodes| {
+            nodes.retain(|node| !going.contains(&node.name));
+            nodes.extend(new_nodes.into_values());
+            for node in nodes {
+                if let Some(pods) = arrivals.remove(&node.name) {
+                    node.add_pods(pods);
+                }
+            }
+        });
+        after
+    }
+}

@@ -1,0 +1,72 @@
+//! Tells what holds a node without picking any, for a search that is not a plan's.
+
+use std::sync::Arc;
+
+use super::{Candidate, Picker};
+use crate::cluster::{Node, Reason};
+use crate::plan::pass::with_picker;
+use crate::plan::running_plugin::Halt;
+use crate::plan::{Mode, PlanError, Plugin, PluginOutcome, in_mode};
+use crate::rules::{Blocker, BudgetState, Cause, Command, Scheduler, Settings, Situation, Slots};
+
+pub(crate) struct Inquiry<'a, 'p>(Picker<'a, 'p>);
+
+/// The work starts again after a plugin has crashed. Shadowed plugins take no part.
+pub(crate) fn inquire<T>(
+    situation: &Arc<Situation>,
+    settings: &Settings,
+    plugins: &[Plugin],
+    mut work: impl FnMut(Inquiry<'_, '_>) -> Result<T, Halt>,
+) -> Result<(T, Vec<PluginOutcome>), PlanError> {
+    let plugins = in_mode(plugins, Mode::Enforce);
+    let (result, finished) = with_picker(situation, settings, &plugins, |mut picker| {
+        if !plugins.is_empty() {
+            // A veto may read the reasons of any node.
+            picker.graceful_candidates(&plugins, picker.situation.staying().collect())?;
+        }
+        work(Inquiry(picker))
+    })?;
+    Ok((result, finished.into_outcomes()))
+}
+
+impl<'a> Inquiry<'a, '_> {
+    pub(crate) fn situation(&self) -> &'a Situation {
+        self.0.situation
+    }
+
+    pub(crate) fn scheduler(&mut self) -> &mut Scheduler<'a> {
+        self.0.scheduler()
+    }
+
+    /// How many nodes the budgets let go at once, while no other is going.
+    pub(crate) fn slots(&self, reason: &Reason) -> Slots {
+        self.0.ledger.idle_slots(reason)
+    }
+
+    /// Those that hold it whatever the command. A budget counts only if it allows no node at all.
+    pub(crate) fn blockers(&mut self, node: &'a Node, reason: &Reason) -> Vec<Blocker> {
+        let mut blockers = self.0.blockers_before_vetoes(node, reason, None);
+        blockers.retain(|each| !each.is_a_wait());
+        blockers.extend(self.0.replacer().0.blocker_of_all(node));
+        blockers.extend(self.0.ledger.blocker(node, reason).filter(|budget| {
+            matches!(budget, Blocker::Budget { allowance, .. } if allowance.state != BudgetState::UsedUp)
+        }));
+        blockers
+    }
+
+    /// The vetoes, and else what a missing controller leaves undone.
+    pub(crate) fn objections(
+        &mut self,
+        node: &'a Node,
+        reason: &Reason,
+        command: Option<&Arc<Command>>,
+    ) -> Result<Vec<Blocker>, Halt> {
+        let picker = &mut self.0;
+        picker.show_commands(command.into_iter().map(|command| (node, command)));
+        let mut blockers = picker.plugin_calls.vetoes_of(&picker.evaluation, node, reason)?;
+        let cause = Cause::Cheaper { pods: node.load.reschedulable.len(), more_nodes: 0 };
+        let candidate = Candidate { node, reason: reason.clone(), cause };
+        picker.add_blockers_of_controller(&candidate, &mut blockers);
+        Ok(blockers)
+    }
+}

@@ -1,0 +1,283 @@
+//! Gives each candidate of one reason its turn, and writes down what comes of it.
+
+use std::sync::Arc;
+
+use super::underutilized::REASON as UNDERUTILIZED;
+use super::{Candidate, Picker, Rank};
+use crate::cluster::{ConsolidationPolicy, Node, Reason};
+use crate::plan::explanation::{Finding, Turn};
+use crate::plan::running_plugin::Halt;
+use crate::plan::{NodePlan, Note, Verdict, left_behind};
+use crate::rules::{Blocker, Cause, Command, Consolidation, Replacement, Situation};
+
+/// A candidate whose vetoes have yet to be asked.
+struct Open<'a> {
+    candidate: Candidate<'a>,
+    rank: Rank,
+    blockers: Vec<Blocker>,
+    budget: Option<Blocker>,
+    /// Only if a veto reads the command. Otherwise a node is simulated once nothing else holds it.
+    replacement: Option<Result<Replacement<'a>, Blocker>>,
+}
+
+impl<'a> Picker<'a, '_> {
+    /// A candidate that is held changes nothing that a plugin sees. So the vetoes are asked about
+    /// those in one go, once there is one that may be picked.
+    pub(super) fn take_turns(&mut self, queue: Vec<(Candidate<'a>, Rank)>) -> Result<(), Halt> {
+        let (mut questions, mut open) = (Vec::new(), Vec::new());
+        let mut queue = queue.into_iter().peekable();
+        while let Some((candidate, rank)) = queue.next() {
+            let Candidate { node, reason, cause } = &candidate;
+            let blockers = self.blockers_before_vetoes(node, reason, Some(cause));
+            let budget = self.ledger.blocker(node, reason);
+            let is_held = !blockers.is_empty() || budget.is_some();
+            let mut replacement = None;
+            if self.plugin_calls.reads_commands || *reason == Reason::Empty {
+                let found = replacement.insert(self.replacement(node, reason));
+                if let Ok(Replacement { command, .. }) = found {
+                    self.evaluation.set_command(node, command.clone());
+                }
+            }
+            questions.push((*node, reason.clone()));
+            open.push(Open { candidate, rank, blockers, budget, replacement });
+            if queue.peek().is_some()
+                && (is_held || self.plugin_calls.last_veto_holds_too(&self.evaluation, &questions))
+            {
+                continue;
+            }
+            let vetoes = self.plugin_calls.vetoes(&self.evaluation, &questions)?;
+            if self.evaluation.has_missed_a_command() && !self.plugin_calls.reads_commands {
+                return Err(Halt::NeedsCommands);
+            }
+            questions.clear();
+            for (mut open, vetoes) in open.drain(..).zip(vetoes) {
+                open.blockers.extend(vetoes);
+                self.judge(open);
+            }
+        }
+        Ok(())
+    }
+
+    /// For nodes that Karpenter has started on by itself. Those that it has consolidated are taken to be one merge, if that works.
+    pub(in crate::plan) fn show_likely_commands(&mut self, started: &[(&'a Node, &Reason)]) {
+        let consolidation = Consolidation::new(self.situation);
+        let merged = started.iter().filter(|(_, reason)| **reason == UNDERUTILIZED);
+        let merged = Vec::from_iter(merged.map(|(node, _)| *node));
+        for &(node, reason) in started {
+            let command = if *reason == UNDERUTILIZED {
+                let scheduler = self.scheduler();
+                let found = consolidation
+                    .compute(scheduler, &merged)
+                    .or_else(|_| consolidation.alone(scheduler, node));
+                found.ok().map(|proposal| consolidation.command(scheduler, &proposal).into())
+            } else {
+                self.replacement(node, reason).ok().map(|replacement| replacement.command)
+            };
+            self.show_commands(command.iter().map(|command| (node, command)));
+        }
+    }
+
+    fn replacement(&mut self, node: &'a Node, reason: &Reason) -> Result<Replacement<'a>, Blocker> {
+        if *reason == Reason::Empty {
+            let doubt = self.replacer.as_ref().and_then(|replacer| replacer.doubt_of_retries());
+            return Ok(Replacement::of_empty(self.situation, node, doubt));
+        }
+        let (replacer, scheduler) = self.replacer();
+        replacer.replacement(scheduler, node, reason)
+    }
+
+    pub(super) fn blockers_before_vetoes(
+        &mut self,
+        node: &Node,
+        reason: &Reason,
+        cause: Option<&Cause>,
+    ) -> Vec<Blocker> {
+        let mut blockers = self.situation.blockers(node, reason);
+        if !self.settings.is_for_steering {
+            blockers.extend(self.situation.stall_on(node).cloned());
+        }
+        // They are brakes on plugins, which might replace their own replacements for ever.
+        if reason.is_plugins() && !matches!(cause, Some(Cause::Requested { .. })) {
+            blockers.extend(self.safety().blockers(node));
+        }
+        if reason.is_steerable() {
+            blockers.extend(left_behind::of_unknown_plugin(self.settings, node));
+        }
+        blockers
+    }
+
+    /// Karpenter does not see a veto or the config's budgets. So it asks for the node by the first of
+    /// its reasons, the gate refuses that, and it never gets to the next.
+    pub(super) fn blockers_of_earlier_reason(&self, node: &Node) -> &[Blocker] {
+        let NodePlan { reason, blockers, .. } = &self.plans[node.index];
+        let Some(earlier @ (Reason::Empty | Reason::Drifted)) = reason else { return &[] };
+        let is_steered =
+            self.settings.is_for_steering || self.situation.cluster.is_gated(node, earlier);
+        let is_unseen = |each: &Blocker| each.is_policy() || each.is_passed_over();
+        if is_steered && blockers.iter().all(is_unseen) { blockers } else { &[] }
+    }
+
+    /// What the controller's own writes do to a candidate that nothing else holds.
+    pub(super) fn add_blockers_of_controller(
+        &self,
+        candidate: &Candidate<'a>,
+        blockers: &mut Vec<Blocker>,
+    ) {
+        let (situation, Candidate { node, reason, cause }) = (self.situation, candidate);
+        if !blockers.is_empty() || !reason.is_steerable() {
+            return;
+        }
+        blockers.extend_from_slice(self.blockers_of_earlier_reason(node));
+        let is_stalled =
+            situation.cluster.has_stalled_controller() && !self.settings.is_for_steering;
+        if blockers.is_empty() && (situation.lacks_controller || is_stalled) {
+            let counts = (&self.evaluation, &self.ledger);
+            blockers.extend(left_behind::without_controller(counts, node, (reason, cause)));
+        }
+    }
+
+    /// Adds what else holds a graceful candidate, and picks it if nothing does.
+    fn judge(&mut self, Open { candidate, rank, mut blockers, budget, replacement }: Open<'a>) {
+        let (node, reason) = (candidate.node, &candidate.reason);
+        self.add_blockers_of_controller(&candidate, &mut blockers);
+        let is_wanted = blockers.is_empty() && budget.is_none();
+        let replacement = match replacement {
+            Some(known) => known.map(Some),
+            None if is_wanted => self.replacement(node, reason).map(Some),
+            None => {
+                let (replacer, scheduler) = self.replacer();
+                replacer.blocker(scheduler, node, reason).map_or(Ok(None), Err)
+            }
+        };
+        if is_wanted && let Some(replacer) = &mut self.replacer {
+            replacer.note_turn(node);
+        }
+        let replacement = replacement.unwrap_or_else(|blocker| {
+            blockers.push(blocker);
+            None
+        });
+        blockers.extend(budget);
+        if let Some(replacement) = replacement.as_ref().filter(|_| blockers.is_empty()) {
+            if replacement.terminates_first {
+                self.plans[node.index].notes.push(Note::TerminatesFirst);
+            }
+            // Until something needs the scheduler, it is enough that it starts without the picks.
+            if let (Some(replacer), Some(scheduler)) = (&mut self.replacer, &mut self.scheduler) {
+                replacer.commit(scheduler, node, replacement);
+            }
+            self.add_command(&replacement.command);
+        }
+        self.conclude(candidate, rank, blockers, replacement.map(|each| each.command));
+    }
+
+    /// Karpenter deletes all empty nodes in one command.
+    fn add_command(&mut self, command: &Arc<Command>) {
+        match self.commands.last_mut() {
+            Some(last) if last.reason == Reason::Empty && command.reason == Reason::Empty => {
+                let last = Arc::make_mut(last);
+                last.nodes.extend(command.nodes.iter().cloned());
+                last.price = last.price.zip(command.price).map(|(before, more)| before + more);
+            }
+            _ => self.commands.push(command.clone()),
+        }
+    }
+
+    /// It is true if the candidate is picked.
+    pub(super) fn conclude(
+        &mut self,
+        Candidate { node, reason, cause }: Candidate<'_>,
+        Rank { score, place, .. }: Rank,
+        blockers: Vec<Blocker>,
+        command: Option<Arc<Command>>,
+    ) -> bool {
+        self.plugin_calls.trace.step(node, &reason, || {
+            let budgets =
+                if place.is_some() { self.ledger.uses(node, &reason) } else { Vec::new() };
+            let (cause, command, blockers) = (cause.clone(), command.clone(), blockers.clone());
+            Finding::Applies(Turn { cause, command, score, place, budgets, blockers })
+        });
+        let is_picked = blockers.is_empty();
+        if is_picked {
+            self.count_as_picked(node, &reason);
+        }
+        let plan = &mut self.plans[node.index];
+        blockers.iter().filter_map(Blocker::until).for_each(|until| plan.changes_at(until));
+        if reason == UNDERUTILIZED {
+            // It may have failed alone, before a merge took it.
+            plan.notes.retain(|note| !note.is_against_consolidation());
+        }
+        if is_picked {
+            plan.notes.extend(command.as_ref().and_then(|it| it.doubt.clone()).map(Note::InDoubt));
+            plan.notes.extend(note_on_pick(self.situation, node, &reason));
+        }
+        if is_picked || plan.reason.as_ref().is_none_or(|earlier| *earlier == reason) {
+            plan.verdict = match blockers.iter().all(Blocker::is_a_wait) {
+                _ if is_picked => Verdict::Disrupt,
+                true => Verdict::Wait,
+                false => Verdict::Blocked,
+            };
+            plan.class = Some(self.situation.class(&reason));
+            (plan.reason, plan.cause, plan.command) = (Some(reason), Some(cause), command);
+            (plan.score, plan.blockers) = (score, blockers);
+        }
+        is_picked
+    }
+
+    /// Karpenter may see a move that the plan does not. A node that the controller holds against
+    /// that, or that the gate has refused, gets the policies that are against it as blockers.
+    pub(super) fn explain_holds(&mut self) -> Result<(), Halt> {
+        let situation = self.situation;
+        let is_unexplained = |node: &&Node| {
+            (node.is_refused || node.why_held().is_some())
+                && self.plans[node.index].verdict == Verdict::Keep
+                && situation.may_be_underutilized(node).is_ok()
+        };
+        let nodes = situation.staying().filter(is_unexplained);
+        let questions = Vec::from_iter(nodes.map(|node| (node, UNDERUTILIZED)));
+        if questions.is_empty() {
+            return Ok(());
+        }
+        let vetoes = self.plugin_calls.vetoes(&self.evaluation, &questions)?;
+        for ((node, reason), vetoes) in questions.into_iter().zip(vetoes) {
+            let mut blockers = situation.blockers(node, &reason);
+            blockers.extend(vetoes);
+            blockers.extend(left_behind::of_unknown_plugin(self.settings, node));
+            blockers.extend(self.ledger.blocker(node, &reason));
+            blockers.retain(Blocker::is_policy);
+            if blockers.is_empty() {
+                continue;
+            }
+            let plan = &mut self.plans[node.index];
+            blockers.iter().filter_map(Blocker::until).for_each(|until| plan.changes_at(until));
+            let is_waiting = blockers.iter().all(Blocker::is_a_wait);
+            plan.verdict = if is_waiting { Verdict::Wait } else { Verdict::Blocked };
+            plan.blockers = blockers;
+        }
+        Ok(())
+    }
+}
+
+fn note_on_pick(situation: &Situation, node: &Node, reason: &Reason) -> Option<Note> {
+    let blockers = situation.pod_blockers(node);
+    match reason {
+        Reason::Unhealthy => {
+            return situation.is_rebooted_first(node).then_some(Note::RebootsFirst);
+        }
+        // A spot reclaim does not wait for the grace period, so the note would be wrong.
+        Reason::Interrupted if situation.spot_notice(node).is_some() => return None,
+        _ if !blockers.is_empty() => {}
+        Reason::Underutilized
+            if situation.cluster.pool_of(node)?.consolidation_policy
+                == ConsolidationPolicy::Balanced
+                && situation.price(node).is_none() =>
+        {
+            return Some(Note::BalancedMayDecline);
+        }
+        _ => return None,
+    }
+    Some(Note::PassesProtection {
+        blockers: blockers.to_vec(),
+        grace_period: node.termination_grace_period(),
+        holds_drain: !situation.drain_blockers(node).is_empty(),
+    })
+}

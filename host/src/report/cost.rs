@@ -1,0 +1,356 @@
+//! A cluster's cost and its waste, as text and as JSON.
+
+use std::fmt::{Display, Formatter, Result};
+
+use anstyle::Style;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::advice::fix_for;
+use super::columns::{Page, Row};
+use super::prices::{catalog_entry, money, prices_from, rounded};
+use crate::cost::{Blocked, Cost, Hindrance, Miss, Missed, Waste};
+use crate::rules::{Blocker, Obstacle, RuledOut};
+use crate::text::{count, some_of};
+use crate::time::format_time;
+
+/// So many blockers and missed moves fit on one screen.
+const MOST_ROWS: [usize; 2] = [5, 3];
+
+const BAR_CELLS: f64 = 12.0;
+
+/// The hours of a month, as the clouds count them.
+const MONTH: f64 = 730.0;
+
+/// A [`Cost`] as text.
+#[derive(Debug, Clone, Copy)]
+pub struct CostTable<'a> {
+    cost: &'a Cost,
+    is_wide: bool,
+}
+
+/// One bar, with what is said beside it.
+pub(super) struct Line<'a> {
+    pub(super) amount: String,
+    /// From 0 to 1.
+    pub(super) length: f64,
+    pub(super) title: String,
+    pub(super) details: Vec<String>,
+    pub(super) nodes: &'a [crate::cluster::Text],
+}
+
+pub(super) struct Section<'a> {
+    pub(super) title: &'static str,
+    pub(super) lines: Vec<Line<'a>>,
+}
+
+impl Cost {
+    /// As `mortise cost` prints it.
+    pub fn table(&self) -> CostTable<'_> {
+        CostTable { cost: self, is_wide: false }
+    }
+
+    pub(super) fn headline(&self) -> String {
+        let nodes = count(self.cluster.nodes().len() - self.unpriced.len(), "node");
+        let Some((hourly, waste)) = self.hourly.zip(self.waste()) else {
+            return format!(
+                "The cluster has {nodes}. With no prices, waste is ranked by idle CPU and memory."
+            );
+        };
+        let total = format!(
+            "The cluster costs {} an hour for {nodes}, or {:.0} a month.",
+            money(hourly),
+            hourly * MONTH
+        );
+        if rounded(waste) == 0.0 {
+            return format!("{total} No move was found that would save any of it.");
+        }
+        format!(
+            "{total} Of that, {} an hour is waste ({:.0}%).",
+            money(waste),
+            waste / hourly * 100.0
+        )
+    }
+
+    pub(super) fn footnotes(&self) -> Vec<String> {
+        let mut notes = vec![format!("{}.", prices_from(self.catalog.as_ref(), self.at))];
+        let separately = self.blocked.iter().filter_map(|each| each.waste.saving).sum::<f64>();
+        if self.all_blocked.saving.is_some_and(|together| money(together) != money(separately)) {
+            notes.push("Each blocker's saving is for lifting it alone. They share nodes and room, so they do not add up to the total.".into());
+        }
+        notes
+    }
+
+    /// The three parts, the blockers, and the missed moves.
+    pub(super) fn sections(&self) -> [Section<'_>; 3] {
+        let size = |waste: &Waste| waste.saving.unwrap_or(waste.idle_cpu as f64);
+        let missed = self.missed_saving().unwrap_or(0.0);
+        let all = [&self.will_save, &self.all_blocked]
+            .into_iter()
+            .chain(self.blocked.iter().map(|it| &it.waste));
+        let longest = all.map(size).fold(missed, f64::max).max(f64::MIN_POSITIVE);
+        let line = |waste: &Waste, title: String, details| Line {
+            amount: amount(waste),
+            length: size(waste) / longest,
+            title,
+            details,
+            nodes: &[],
+        };
+        let on = |waste: &Waste| count(waste.nodes.len(), "node");
+
+        let mut parts = vec![
+            Line {
+                nodes: &self.will_save.nodes,
+                ..line(
+                    &self.will_save,
+                    format!("Karpenter will save this by itself, on {}", on(&self.will_save)),
+                    Vec::new(),
+                )
+            },
+            line(
+                &self.all_blocked,
+                format!("Blockers keep this, on {}", on(&self.all_blocked)),
+                Vec::new(),
+            ),
+        ];
+        if self.hourly.is_some() {
+            let title =
+                format!("Karpenter's search misses this, in {}", count(self.missed.len(), "move"));
+            parts.push(line(
+                &Waste { saving: Some(missed), ..Waste::default() },
+                title,
+                Vec::new(),
+            ));
+        }
+        let blocked = self.blocked.iter().map(|Blocked { by, waste }| {
+            let title = by.iter().map(ToString::to_string).collect::<Vec<_>>().join(", and ");
+            let details =
+                by.iter().map(|each| format!("Owner: {}. {}", self.owner(each), self.fix(each)));
+            Line { nodes: &waste.nodes, ..line(waste, title, details.collect()) }
+        });
+        let missed = self.missed.iter().map(|each| {
+            let details = each.why.fix().map(String::from).into_iter().collect();
+            Line { nodes: &each.waste.nodes, ..line(&each.waste, each.to_string(), details) }
+        });
+        [
+            Section { title: "WASTE", lines: parts },
+            Section { title: "BLOCKED BY", lines: blocked.collect() },
+            Section { title: "MISSED", lines: missed.collect() },
+        ]
+    }
+
+    /// Whose it is: a workload, a NodePool, a plugin, or the person who has paused.
+    fn owner(&self, hindrance: &Hindrance) -> String {
+        let by = hindrance.by();
+        let Hindrance::Blocker(blocker) = hindrance else { return format!("NodePool {by}") };
+        if let Some(pod) = blocker.pod() {
+            return self.workloads.get(pod).map_or(pod, |workload| workload).into();
+        }
+        match blocker {
+            Blocker::PluginVeto { .. } | Blocker::PluginError { .. } => format!("plugin {by}"),
+            Blocker::Paused { pause, .. } => pause.request.by.to_string(),
+            Blocker::NoController { .. } => "mortise's controller".into(),
+            Blocker::ZonalShift { .. } => format!("zone {by}"),
+            Blocker::Budget { .. } if blocker.is_policy() => "mortise's config".into(),
+            _ => format!(
+                "NodePool {}",
+                self.cluster.node(by).and_then(|it| it.pool_name()).unwrap_or(by)
+            ),
+        }
+    }
+
+    fn fix(&self, hindrance: &Hindrance) -> String {
+        match hindrance {
+            Hindrance::Blocker(blocker) => fix_for(&self.cluster, blocker),
+            Hindrance::OnlyWhenEmpty(_) => {
+                "Set its consolidationPolicy to WhenEmptyOrUnderutilized.".into()
+            }
+            Hindrance::ConsolidationOff(_) => {
+                "Give its consolidateAfter a duration, such as 10m.".into()
+            }
+        }
+    }
+}
+
+fn amount(waste: &Waste) -> String {
+    let (cores, gib) =
+        (waste.idle_cpu as f64 / 1000.0, waste.idle_memory as f64 / f64::from(1 << 30));
+    waste
+        .saving
+        .map_or_else(|| format!("{cores:.1} CPU, {gib:.1}Gi"), |saving| money(rounded(saving)))
+}
+
+impl Display for Hindrance {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::Blocker(blocker) => match blocker.until() {
+                Some(until) => write!(f, "{blocker} until {}", format_time(until)),
+                None => blocker.fmt(f),
+            },
+            Self::OnlyWhenEmpty(pool) => {
+                write!(f, "the NodePool {pool} consolidates only empty nodes")
+            }
+            Self::ConsolidationOff(pool) => {
+                write!(f, "the NodePool {pool} has consolidateAfter: Never")
+            }
+        }
+    }
+}
+
+impl Miss {
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::Bisection | Self::NotFirst(_) => "search",
+            Self::Budget(_) => "budget",
+            Self::Rule(_) => "rule",
+        }
+    }
+
+    fn fix(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Budget(_) => "Raise its budgets for Underutilized.",
+            Self::Rule(RuledOut::SpotToSpotOff) => {
+                "Turn that gate on in Karpenter's FEATURE_GATES."
+            }
+            Self::Rule(RuledOut::FewSpotTypes { .. }) => {
+                "Allow more instance types in the NodePool."
+            }
+            Self::Rule(RuledOut::EarlierPool { .. }) => {
+                "Give the cheaper NodePool the higher weight."
+            }
+            Self::Rule(RuledOut::Balanced { .. }) => {
+                "The policy WhenEmptyOrUnderutilized takes any saving."
+            }
+            Self::Rule(RuledOut::Pool { obstacle: Obstacle::Limit { .. }, .. }) => {
+                "Raise the NodePool's limits."
+            }
+            Self::Rule(RuledOut::Pool { .. }) => {
+                "Lower its minValues, or allow more instance types."
+            }
+            Self::Bisection | Self::NotFirst(_) | Self::Rule(RuledOut::SameType) => {
+                "Delete their NodeClaims at once, and Karpenter packs their pods anew."
+            }
+            Self::Rule(_) => return None,
+        })
+    }
+}
+
+impl Display for Miss {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::Bisection => f.write_str(
+                "Karpenter finds that fewer of them save nothing, and so never tries them all",
+            ),
+            Self::NotFirst(node) => write!(
+                f,
+                "Karpenter merges only the nodes that lead its list, and {node} comes before them"
+            ),
+            Self::Budget(pool) => {
+                write!(f, "the budgets of the NodePool {pool} allow fewer nodes at once")
+            }
+            Self::Rule(rule) => rule.fmt(f),
+        }
+    }
+}
+
+impl Display for Missed {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let nodes = count(self.waste.nodes.len(), "node");
+        match &self.instance_type {
+            Some(instance_type) => {
+                write!(f, "one {instance_type} could replace {nodes}, but {}", self.why)
+            }
+            None => write!(f, "{nodes} could go, but {}", self.why),
+        }
+    }
+}
+
+impl CostTable<'_> {
+    /// Leaves out no blocker, move or node.
+    #[must_use]
+    pub fn wide(self, is_wide: bool) -> Self {
+        Self { is_wide, ..self }
+    }
+}
+
+impl Display for CostTable<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let (page, cost, plain) = (Page::of(f), self.cost, Style::new());
+        let at_most = |most| if self.is_wide { usize::MAX } else { most };
+        page.paragraph(f, 0, &cost.headline(), plain.bold())?;
+        let unit = if cost.hourly.is_some() { "AN HOUR" } else { "IDLE" };
+        let limits = [usize::MAX, at_most(MOST_ROWS[0]), at_most(MOST_ROWS[1])];
+        for (Section { title, lines }, most) in cost.sections().into_iter().zip(limits) {
+            if lines.is_empty() {
+                continue;
+            }
+            let row = |line: &Line<'_>| {
+                let bar = "█".repeat((line.length * BAR_CELLS).ceil() as usize);
+                let mut prose = vec![line.title.clone()];
+                if !line.nodes.is_empty() && (self.is_wide || title != "WASTE") {
+                    prose[0] += &format!(" ({})", some_of(line.nodes.iter(), at_most(1)));
+                }
+                prose.extend(line.details.iter().cloned());
+                let bar = format!("{bar:width$}", width = BAR_CELLS as usize);
+                Row { cells: vec![(line.amount.clone(), plain.bold()), (bar, plain)], prose }
+            };
+            writeln!(f)?;
+            page.table(
+                f,
+                0,
+                &[unit, "", title],
+                &Vec::from_iter(lines.iter().take(most).map(row)),
+            )?;
+            if lines.len() > most {
+                let hint = format!("-o wide shows {} more.", lines.len() - most);
+                page.paragraph(f, 0, &hint, plain.dimmed())?;
+            }
+        }
+        writeln!(f)?;
+        cost.footnotes().iter().try_for_each(|note| page.paragraph(f, 0, note, plain.dimmed()))
+    }
+}
+
+/// With the keys that all waste has.
+fn entry(waste: &Waste, mut more: Value) -> Value {
+    more["saving"] = json!(waste.saving.map(rounded));
+    more["nodes"] = json!(waste.nodes);
+    more["idleCpu"] = json!(waste.idle_cpu as f64 / 1000.0);
+    more["idleMemory"] = json!(waste.idle_memory);
+    more
+}
+
+impl Serialize for Cost {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let hindrance = |each: &Hindrance| {
+            json!({
+                "kind": each.kind(), "by": each.by(), "message": each.to_string(),
+                "until": each.until().map(format_time), "owner": self.owner(each), "fix": self.fix(each),
+            })
+        };
+        let blocked = self.blocked.iter().map(|Blocked { by, waste }| {
+            let mut first = by.first().map(hindrance).unwrap_or_default();
+            first["with"] = by.iter().skip(1).map(hindrance).collect();
+            entry(waste, first)
+        });
+        let missed = self.missed.iter().map(|Missed { waste, instance_type, why }| {
+            let why = json!({"kind": why.kind(), "why": why.to_string(), "fix": why.fix(), "instanceType": instance_type});
+            entry(waste, why)
+        });
+        let document = json!({
+            "version": 1,
+            "at": format_time(self.at),
+            "catalog": self.catalog.as_ref().map(catalog_entry),
+            "hourly": self.hourly.map(rounded),
+            "waste": self.waste().map(rounded),
+            "willSave": self.will_save.saving.map(rounded),
+            "willSaveOn": self.will_save.nodes,
+            "blockedTotal": self.all_blocked.saving.map(rounded),
+            "missedTotal": self.missed_saving().map(rounded),
+            "blocked": Vec::from_iter(blocked),
+            "missed": Vec::from_iter(missed),
+            "unpriced": self.unpriced,
+        });
+        document.serialize(serializer)
+    }
+}

@@ -1,0 +1,193 @@
+//! What Karpenter does in one go: the nodes that it removes, and those that it launches.
+
+use std::sync::Arc;
+
+use super::Doubt;
+use crate::cluster::catalog::{OfferingSet, TypeId, TypeRow, TypeTable};
+use crate::cluster::{CapacityType, Labels, Node, Pod, Reason, Text};
+
+/// One graceful disruption, of one node or of several together. It displays as words for people.
+///
+/// Prices are for an hour, in the catalog's currency, and `None` where the catalog does not tell.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Command {
+    /// Why the nodes go.
+    pub reason: Reason,
+    /// Their names, in Karpenter's order.
+    pub nodes: Vec<Arc<str>>,
+    /// What they cost together.
+    pub price: Option<f64>,
+    /// The nodes that are launched first.
+    pub launches: Vec<Launch>,
+    /// Where Karpenter has found room for each pod. kube-scheduler may choose otherwise.
+    pub moves: Vec<Move>,
+    /// Why Karpenter may do something else.
+    pub doubt: Option<Doubt>,
+    /// Nodes that tie with these in Karpenter's order, and may go in their place to the same effect.
+    pub ties: Vec<Arc<str>>,
+    /// A new node like the old one would do for all its pods.
+    pub(crate) may_be_like_for_like: bool,
+}
+
+/// Whether a command launches a node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decision {
+    /// The pods fit on the nodes that stay.
+    Delete,
+    /// Some need a new node.
+    Replace,
+}
+
+/// A node that a command launches.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Launch {
+    /// Its NodePool's name.
+    pub pool: Arc<str>,
+    /// How it is bought.
+    pub capacity_type: Option<CapacityType>,
+    /// The cheapest type that the cloud may launch.
+    pub instance_type: Option<Arc<str>>,
+    /// What that costs.
+    pub price: Option<f64>,
+    /// What the node costs at the most, where the cloud chooses its type or zone.
+    pub highest_price: Option<f64>,
+    pub(crate) options: TypeList,
+    pub(crate) choices: TypeList,
+    /// The one type that it is taken to be of. With no catalog that is a guess.
+    pub(crate) model: TypeList,
+    /// The offerings of `instance_type` that have its price.
+    pub(crate) offerings: OfferingSet,
+    /// The values that it gets of the labels for which its pool has several.
+    pub(crate) labels: Labels,
+    /// The namespace and the name of each DaemonSet that runs on it.
+    pub(crate) daemons: Vec<(Text, Text)>,
+}
+
+/// Instance types by their places in a table, since a plan may have thousands of such lists.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct TypeList {
+    table: Option<Arc<TypeTable>>,
+    ids: Vec<u16>,
+}
+
+/// A pod, and where there is room for it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Move {
+    /// Its namespace.
+    pub namespace: Arc<str>,
+    /// Its name.
+    pub pod: Arc<str>,
+    /// Its new node.
+    pub to: Destination,
+}
+
+/// The node that a pod moves to.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Destination {
+    /// One that exists, by its name.
+    Node(Arc<str>),
+    /// A new one, by its place in [`Command::launches`].
+    Launch(usize),
+}
+
+impl Command {
+    /// With no pod to move.
+    pub(crate) fn deleting(reason: Reason, nodes: &[&Node], price: Option<f64>) -> Self {
+        Self {
+            reason,
+            nodes: nodes.iter().map(|node| node.name.clone()).collect(),
+            price,
+            launches: Vec::new(),
+            moves: Vec::new(),
+            doubt: None,
+            ties: Vec::new(),
+            may_be_like_for_like: false,
+        }
+    }
+
+    /// Whether it launches a node.
+    pub fn decision(&self) -> Decision {
+        if self.launches.is_empty() { Decision::Delete } else { Decision::Replace }
+    }
+
+    /// With the cheapest launches. It is negative where they cost more than the old nodes.
+    pub fn saving(&self) -> Option<f64> {
+        Some(self.price? - self.launches.iter().map(|each| each.price).sum::<Option<f64>>()?)
+    }
+
+    /// With the dearest launches that the cloud may choose.
+    pub fn least_saving(&self) -> Option<f64> {
+        Some(self.price? - self.launches.iter().map(|it| it.highest_price).sum::<Option<f64>>()?)
+    }
+}
+
+impl Launch {
+    /// Nothing is known of it but its pool.
+    pub(crate) fn in_pool(pool: Text) -> Self {
+        Self {
+            pool,
+            capacity_type: None,
+            instance_type: None,
+            price: None,
+            highest_price: None,
+            options: TypeList::default(),
+            choices: TypeList::default(),
+            model: TypeList::default(),
+            offerings: OfferingSet::default(),
+            labels: Labels::default(),
+            daemons: Vec::new(),
+        }
+    }
+
+    /// The types that its NodeClaim allows, the cheapest first. With no catalog, those of running nodes that would do.
+    pub fn instance_types(&self) -> impl Iterator<Item = &str> {
+        self.options.names()
+    }
+
+    /// Those of them that the cloud may launch: the ones that tie in price, or on AWS up to 60 for spot.
+    pub fn possible_types(&self) -> impl Iterator<Item = &str> {
+        self.choices.names()
+    }
+
+    /// The row of its `model`, with its table.
+    pub(crate) fn machine(&self) -> Option<(&TypeTable, &TypeRow)> {
+        let table = self.model.table.as_deref()?;
+        Some((table, &table.rows[usize::from(*self.model.ids.first()?)]))
+    }
+}
+
+impl TypeList {
+    pub(crate) fn new(table: &Arc<TypeTable>, ids: impl Iterator<Item = TypeId>) -> Self {
+        Self { table: Some(table.clone()), ids: ids.filter_map(|id| id.try_into().ok()).collect() }
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let rows = self
+            .table
+            .iter()
+            .flat_map(|table| self.ids.iter().map(|id| &*table.rows[usize::from(*id)].name));
+        rows.filter(|name| !name.is_empty())
+    }
+}
+
+impl PartialEq for TypeList {
+    fn eq(&self, other: &Self) -> bool {
+        self.names().eq(other.names())
+    }
+}
+
+impl Move {
+    pub(crate) fn of(pod: &Pod, to: Destination) -> Self {
+        Self { namespace: pod.namespace.clone(), pod: pod.name.clone(), to }
+    }
+
+    /// The name of the existing node that it goes to.
+    pub(crate) fn host(&self) -> Option<&Text> {
+        if let Destination::Node(name) = &self.to { Some(name) } else { None }
+    }
+}

@@ -1,0 +1,57 @@
+//! Where the pods of the nodes that go end up, once all the commands of a plan have been followed.
+
+use foldhash::HashMap;
+
+use super::starting::{PodKey, key_of};
+use crate::cluster::{Pod, Text};
+use crate::rules::{Command, Destination, Launch};
+
+/// A launch, by the place of its command and its own place in that.
+pub(crate) type LaunchKey = (usize, usize);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Target<'c> {
+    Node(&'c Text),
+    Launch(LaunchKey, &'c Launch),
+}
+
+#[derive(Default)]
+pub(crate) struct Destinations<'c> {
+    of_pods: HashMap<PodKey, Target<'c>>,
+    /// By the names of their nodes.
+    commands: HashMap<&'c str, &'c Command>,
+}
+
+impl<'c> Destinations<'c> {
+    /// A later command may move a pod on from where an earlier one has put it.
+    pub(crate) fn of(commands: impl IntoIterator<Item = &'c Command>) -> Self {
+        let mut destinations = Self::default();
+        for (number, command) in commands.into_iter().enumerate() {
+            destinations.commands.extend(command.nodes.iter().map(|name| (&**name, command)));
+            for each in &command.moves {
+                let key = (each.namespace.clone(), each.pod.clone());
+                let target = match &each.to {
+                    Destination::Node(name) => Target::Node(name),
+                    Destination::Launch(index) => {
+                        Target::Launch((number, *index), &command.launches[*index])
+                    }
+                };
+                destinations.of_pods.insert(key, target);
+            }
+        }
+        destinations
+    }
+
+    pub(crate) fn command_of(&self, node: &str) -> Option<&'c Command> {
+        self.commands.get(node).copied()
+    }
+
+    /// `None` where no command has found it a place, or nothing tells the type of its new node.
+    pub(crate) fn of_pod(&self, pod: &Pod) -> Option<Target<'c>> {
+        let is_known = |target: &Target<'_>| match target {
+            Target::Node(_) => true,
+            Target::Launch(_, launch) => launch.instance_type.is_some(),
+        };
+        self.of_pods.get(&key_of(pod)).copied().filter(is_known)
+    }
+}

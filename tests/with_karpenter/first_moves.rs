@@ -1,0 +1,262 @@
+//! With prices: the first command of a plan held against Karpenter's, and a simulated hour against its end state.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use mortise::Planner;
+use mortise::rules::Command;
+
+use super::priced_pools::{CASE, PricedCase, priced_case};
+use crate::support::api::*;
+use crate::support::api_server::ApiServer;
+use crate::support::karpenter::*;
+use crate::support::*;
+
+/// Karpenter needs about half a minute for each case, and sleeps for most of that. So they run in several clusters.
+const CLUSTERS: u64 = 10;
+const CASES_IN_A_CLUSTER: u64 = 10;
+
+/// What Karpenter has done in one command.
+#[derive(Debug, Default)]
+struct Move {
+    nodes: BTreeSet<String>,
+    /// Each new node's pool, capacity type and instance type.
+    launches: Vec<[String; 3]>,
+}
+
+/// What one cluster has shown.
+struct Report {
+    verdicts: Vec<&'static str>,
+    /// What it costs at the start, at its real end, and at the end of a simulated hour.
+    hourly: [f64; 3],
+}
+
+fn label<'a>(object: &'a Value, key: &str) -> &'a str {
+    object["metadata"]["labels"][key].as_str().unwrap_or_default()
+}
+
+/// Of the cluster as it is, but with no limit on these pools.
+fn dump_as_if_free(karpenter: &Karpenter, catalog: &Value, pools: &[String]) -> String {
+    let daemon_sets = "/apis/apps/v1/daemonsets";
+    let mut lists = [POOLS, CLAIMS, NODES, PODS, daemon_sets].map(|path| karpenter.api.get(path));
+    for pool in lists[0]["items"].as_array_mut().unwrap() {
+        if pools.iter().any(|free| free == name(pool)) {
+            pool["spec"]["disruption"]["budgets"] = json!([{"nodes": "100%"}]);
+        }
+    }
+    lists.iter().chain([catalog]).map(|each| format!("{each}\n")).collect()
+}
+
+fn is_at_rest(karpenter: &Karpenter) -> bool {
+    let (claims, pods) = (karpenter.api.list(CLAIMS), karpenter.api.list(PODS));
+    let is_settled = |claim: &Value| {
+        has_condition(claim, "Consolidatable")
+            && !has_condition(claim, "DisruptionReason")
+            && !is_deleted(claim)
+    };
+    let runs = |pod: &Value| has_condition(pod, "Ready") && !is_deleted(pod);
+    claims.iter().all(is_settled)
+        && pods.iter().filter(|pod| pod["metadata"]["namespace"] == "shop").all(runs)
+}
+
+fn wait_for_rest(karpenter: &Karpenter) {
+    let mut in_a_row = 0;
+    eventually("the cluster is at rest", || {
+        std::thread::sleep(Duration::from_secs(2));
+        in_a_row = if is_at_rest(karpenter) { in_a_row + 1 } else { 0 };
+        in_a_row == 2
+    });
+}
+
+/// `None` once a whole round of Karpenter's has found nothing. The search for one node comes last in a round.
+fn first_move(karpenter: &Karpenter, case: &PricedCase) -> Option<Move> {
+    let before = karpenter.api.get(CLAIMS);
+    let old = BTreeSet::from_iter(before["items"].as_array().unwrap().iter().map(name));
+    let (sender, changes) = std::sync::mpsc::channel();
+    let version = before["metadata"]["resourceVersion"].as_str().unwrap().into();
+    let _watch =
+        karpenter.api.watch_after(version, CLAIMS, move |_, it| drop(sender.send(it.clone())));
+    case.pools.iter().for_each(|pool| karpenter.set_budget(pool, "100%"));
+    let close = || case.pools.iter().for_each(|pool| karpenter.set_budget(pool, "0"));
+    let (rounds, mut made, mut new) =
+        (karpenter.searches("single")[0], Move::default(), BTreeMap::new());
+    // A replacement is there before an old node is deleted, and a node for a pending pod only afterwards.
+    loop {
+        let Ok(claim) = changes.recv_timeout(Duration::from_secs(2)) else {
+            if made.nodes.is_empty() && karpenter.searches("single")[0] >= rounds + 2.0 {
+                close();
+                return None;
+            }
+            continue;
+        };
+        if label(&claim, CASE) != case.name {
+            continue;
+        }
+        if !old.contains(name(&claim)) {
+            let keys = [
+                "karpenter.sh/nodepool",
+                "karpenter.sh/capacity-type",
+                "node.kubernetes.io/instance-type",
+            ];
+            new.insert(name(&claim).to_owned(), keys.map(|key| label(&claim, key).to_owned()));
+        } else if has_condition(&claim, "DisruptionReason") || is_deleted(&claim) {
+            made.nodes.insert(node_of(&claim).into());
+            close();
+            if is_deleted(&claim) {
+                return Some(Move { launches: new.into_values().collect(), ..made });
+            }
+        }
+    }
+}
+
+fn agrees(ours: &Command, theirs: &Move) -> bool {
+    let may_go = |name: &String| ours.nodes.iter().chain(&ours.ties).any(|it| **it == **name);
+    let mut launches = ours.launches.iter().zip(&theirs.launches);
+    (ours.nodes.len(), ours.launches.len()) == (theirs.nodes.len(), theirs.launches.len())
+        && theirs.nodes.iter().all(may_go)
+        && launches.all(|(launch, [pool, capacity_type, instance_type])| {
+            *launch.pool == **pool
+                && launch.capacity_type.is_some_and(|it| it.name() == capacity_type)
+                && launch.possible_types().any(|it| it == instance_type)
+        })
+}
+
+fn judge(ours: Option<&Command>, theirs: Option<&Move>) -> &'static str {
+    match (ours, theirs) {
+        (None, None) => "right: nothing moves",
+        (None, Some(_)) => "WRONG: missed",
+        (Some(ours), _) if ours.doubt.is_some() => "in doubt",
+        (Some(ours), Some(theirs)) if agrees(ours, theirs) => {
+            match (ours.nodes.len(), ours.launches.len()) {
+                (1, 0) => "right: one is deleted",
+                (1, _) => "right: one is replaced",
+                (_, 0) => "right: several are deleted",
+                _ => "right: several are merged",
+            }
+        }
+        (Some(_), _) => "WRONG: sure of another",
+    }
+}
+
+fn hourly(dump: &str, command: &str, pointer: &str) -> f64 {
+    let folder = Folder::new();
+    folder.write("dump.json", dump);
+    folder
+        .run(&format!("{command} -f dump.json -o json"))
+        .json()
+        .pointer(pointer)
+        .unwrap()
+        .as_f64()
+        .unwrap()
+}
+
+fn start(number: u64, cases: &[PricedCase]) -> Karpenter {
+    // One at a time, so that no two take the same free port.
+    static STARTING: Mutex<()> = Mutex::new(());
+    let _turn = STARTING.lock().unwrap();
+    let mut server = ApiServer::start();
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}});
+    let objects = cases.iter().flat_map(|case| case.objects.clone());
+    server.load(&Vec::from_iter([namespace].into_iter().chain(objects)));
+    server.start_control_plane();
+    let kubelet = stand_ins::kubelet(&server.api());
+    let gates = format!("SpotToSpotConsolidation={}", number.is_multiple_of(2));
+    let karpenter = Karpenter::start_with(server, Some(kubelet), &gates, &[]);
+    eventually("its pools are ready", || {
+        karpenter.api.list(POOLS).iter().all(|it| has_condition(it, "Ready"))
+    });
+    karpenter
+}
+
+fn compare(number: u64, catalog: &Value) -> Report {
+    // Each release gets cases of its own.
+    let first = minor() * 1000 + number * CASES_IN_A_CLUSTER;
+    let cases =
+        Vec::from_iter((first..first + CASES_IN_A_CLUSTER).map(|seed| priced_case(seed, catalog)));
+    let all_pools = Vec::from_iter(cases.iter().flat_map(|case| case.pools.clone()));
+    let karpenter = &start(number, &cases);
+    wait_for_rest(karpenter);
+    let at_first = dump_as_if_free(karpenter, catalog, &all_pools);
+
+    let mut verdicts = Vec::new();
+    for case in &cases {
+        let (planner, dump) =
+            (Planner::default(), dump_as_if_free(karpenter, catalog, &case.pools));
+        let cluster = planner.input().stream("dump", dump.as_bytes()).unwrap().finish().unwrap();
+        let plan = planner.plan(&cluster, chrono::Utc::now()).unwrap();
+        assert_eq!(plan.karpenter.version.to_string(), version());
+        let (ours, theirs) = (plan.commands.first(), first_move(karpenter, case));
+        let verdict = judge(ours.map(|command| &**command), theirs.as_ref());
+        if !verdict.starts_with("right") {
+            let kept = format!("{}/{}.json", env!("CARGO_TARGET_TMPDIR"), case.name);
+            std::fs::write(&kept, dump).unwrap();
+            let ours = ours.map(|it| format!("{:?}: {it}; {:?}", it.nodes, it.doubt));
+            println!(
+                "{kept}: {verdict}\n  ours: {ours:?}\n  theirs: {theirs:?}\n  {}",
+                case.traits.join("\n  ")
+            );
+        }
+        verdicts.push(verdict);
+        if theirs.is_some() {
+            wait_for_rest(karpenter);
+        }
+    }
+
+    all_pools.iter().for_each(|pool| karpenter.set_budget(pool, "100%"));
+    let claims = || Vec::from_iter(karpenter.api.list(CLAIMS).iter().map(|it| name(it).to_owned()));
+    // A node that was just launched is spared for 20 s, which is two rounds.
+    for _ in 0..100 {
+        let (before, rounds) = (claims(), karpenter.searches("single")[0]);
+        eventually("a node has gone, or four rounds have ended", || {
+            std::thread::sleep(Duration::from_secs(3));
+            claims() != before || karpenter.searches("single")[0] >= rounds + 4.0
+        });
+        if claims() == before && is_at_rest(karpenter) {
+            break;
+        }
+    }
+    let at_last = dump_as_if_free(karpenter, catalog, &[]);
+    let simulated = hourly(&at_first, "simulate --for 1h", "/summary/hourly/end");
+    Report {
+        verdicts,
+        hourly: [
+            hourly(&at_first, "cost", "/hourly"),
+            hourly(&at_last, "cost", "/hourly"),
+            simulated,
+        ],
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs KARPENTER_BIN"]
+    fn with_prices_no_sure_command_is_wrong_no_move_is_missed_and_the_end_costs_the_same() {
+        ready_for_karpenter(|| {
+            let catalog = &kwok_catalog();
+            let reports: Vec<Report> = std::thread::scope(|scope| {
+                let runs = Vec::from_iter(
+                    (0..CLUSTERS).map(|it| scope.spawn(move || compare(it, catalog))),
+                );
+                runs.into_iter().map(|run| run.join().unwrap()).collect()
+            });
+            let mut tally = BTreeMap::<&str, u64>::new();
+            reports
+                .iter()
+                .flat_map(|it| &it.verdicts)
+                .for_each(|it| *tally.entry(it).or_default() += 1);
+            let [start, real, simulated] =
+                [0, 1, 2].map(|part| reports.iter().map(|it| it.hourly[part]).sum::<f64>());
+            println!("Karpenter {}: {tally:?}", version());
+            println!(
+                "From {start:.3} an hour to {real:.3}, and to {simulated:.3} in the simulation"
+            );
+            assert!(tally.keys().all(|verdict| !verdict.starts_with("WRONG")));
+            assert!(tally.get("in doubt").unwrap_or(&0) * 20 < CLUSTERS * CASES_IN_A_CLUSTER);
+            assert_eq!(tally.keys().filter(|verdict| verdict.starts_with("right")).count(), 5);
+            assert!((simulated / real - 1.0).abs() < 0.05);
+        });
+    }
+}
