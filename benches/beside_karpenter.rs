@@ -3,17 +3,19 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use mortise::{NodePlan, Planner};
 use serde_json::{Value, json};
 
 use crate::cluster::{Shape, pod};
 use crate::controller::{create, load, plugins, start};
 use crate::measure::{Table, cpu_share, peak_megabytes};
-use crate::support::api::{CLAIMS, annotation, has_condition, name};
+use crate::prices;
+use crate::support::api::{self, CLAIMS, PODS, POOLS, annotation, has_condition, name};
 use crate::support::api_server::ApiServer;
 use crate::support::karpenter::{
-    Karpenter, has_own_network, launched, this_program_in_own_network,
+    Karpenter, ZONE, has_own_network, launched, this_program_in_own_network,
 };
-use crate::support::{Object, Repeating, eventually, node};
+use crate::support::{self, Folder, Object, Repeating, eventually, node};
 
 const SHAPE: Shape = Shape { nodes: 1000, pods: 8000, namespaces: 40 };
 const PODS_A_SECOND: f64 = 10.0;
@@ -55,6 +57,95 @@ pub fn cost(table: &mut Table) -> Result<()> {
 
 pub fn stall(table: &mut Table) -> Result<()> {
     in_own_network(table, "stall", measure_stall)
+}
+
+pub fn search(table: &mut Table) -> Result<()> {
+    in_own_network(table, "search", measure_search)
+}
+
+/// As kwok's `instance_types.json`. The nodes' own type is the cheapest for each CPU, so no move saves anything.
+fn kwok_types() -> Value {
+    let own = ("c-4x-amd64-linux".into(), 4, 8, 0.04);
+    let entry = |(name, cpus, gib, price): (String, u32, u32, f64)| {
+        let one = |key: &str, value: &str| json!({"key": key, "operator": "In", "values": [value]});
+        let offering = |zone| {
+            let requirements = [one("karpenter.sh/capacity-type", "on-demand"), one(ZONE, zone)];
+            json!({"Price": price * f64::from(cpus), "Available": true, "Requirements": requirements})
+        };
+        json!({
+            "name": name, "architecture": "amd64", "operatingSystems": ["linux"],
+            "offerings": (["test-zone-a", "test-zone-b", "test-zone-c"].map(offering)),
+            "resources": {"cpu": cpus.to_string(), "memory": format!("{gib}Gi"), "pods": "64"},
+        })
+    };
+    prices::types().skip(1).chain([own]).map(entry).collect()
+}
+
+/// Both try every merge and every node of 500 full ones, and find nothing.
+fn measure_search(table: &mut Table) -> Result<()> {
+    const NODES: usize = 500;
+    let (server, folder) = (ApiServer::start(), Folder::new());
+    folder.write("types.json", kwok_types().to_string());
+    let on_demand =
+        json!([{"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]}]);
+    let pool = Karpenter::pool("general", &[], json!([{"nodes": "0"}]))
+        .consolidating()
+        .consolidate_after("0s")
+        .set("spec.template.spec.requirements", on_demand);
+    let pods = (0..NODES * 8).map(|number| {
+        let pod = support::pod(&format!("app-{}", number / 40)).cpu("480m");
+        pod.set("metadata.name", format!("p{number}"))
+            .set("metadata.namespace", SHAPE.namespace(0))
+            .set("metadata.ownerReferences", Value::Null)
+            .set("spec.nodeName", format!("n{}", number % NODES))
+            .0
+    });
+    let machines = (0..NODES).flat_map(|number| machine(number, "general"));
+    load(&server.api(), SHAPE, [pool.0].into_iter().chain(machines).chain(pods))?;
+    let types = folder.path().join("types.json").display().to_string();
+    let karpenter =
+        Karpenter::start_with(server, None, "", &[("INSTANCE_TYPES_FILE_PATH", &types)]);
+    eventually("every node can be consolidated", || {
+        std::thread::sleep(Duration::from_secs(5));
+        karpenter.api.list(CLAIMS).iter().all(|claim| has_condition(claim, "Consolidatable"))
+    });
+
+    // With the budget closed a search takes no time, so the first long one for single nodes is the whole.
+    let seconds = || ["multi", "single"].map(|kind| karpenter.searches(kind)[1]);
+    let before = seconds();
+    karpenter.set_budget("general", "100%");
+    eventually("a whole search has ended", || {
+        std::thread::sleep(Duration::from_secs(1));
+        seconds()[1] > before[1] + 1.0
+    });
+    let theirs = seconds().iter().sum::<f64>() - before.iter().sum::<f64>();
+    karpenter.process.signal("STOP");
+
+    folder.write("catalog.json", folder.run("catalog -o json types.json").ok());
+    let dump = [POOLS, CLAIMS, api::NODES, PODS]
+        .map(|path| karpenter.api.get(path).to_string())
+        .join("\n");
+    let planner = Planner::default().catalog(folder.path().join("catalog.json"))?;
+    let cluster = planner.input().stream("dump", dump.as_bytes())?.finish()?;
+    let began = Instant::now();
+    let plan = planner.plan(&cluster, chrono::Utc::now())?;
+    let ours = began.elapsed().as_secs_f64();
+    let is_tried = |node: &NodePlan| node.notes.iter().any(|note| note.kind() == "no-saving");
+    ensure!(
+        plan.nodes.iter().filter(|node| is_tried(node)).count() == NODES,
+        "not every node was tried"
+    );
+    table.row(
+        "The whole search of 500 nodes, with 1,300 instance types",
+        format!(
+            "{:.0} ms: {:.0} times as fast as Karpenter ({theirs:.0} s)",
+            ours * 1e3,
+            theirs / ours
+        ),
+        "At least 100 times",
+        theirs / ours >= 100.0,
+    );
+    Ok(())
 }
 
 fn machine(number: usize, pool: &str) -> Vec<Value> {

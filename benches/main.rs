@@ -13,6 +13,7 @@ mod evaluation;
 mod feed;
 mod growth;
 mod measure;
+mod prices;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -24,7 +25,7 @@ use measure::Table;
 
 type Group = (&'static str, fn(&mut Table) -> Result<()>);
 
-const GROUPS: [Group; 15] = [
+const GROUPS: [Group; 17] = [
     ("json", commands::json),
     ("dump", commands::dump),
     ("yaml", commands::yaml),
@@ -32,10 +33,12 @@ const GROUPS: [Group; 15] = [
     ("growth", growth::run),
     ("example", commands::example),
     ("simulate", commands::simulate),
+    ("prices", prices::run),
     ("live", controller::live_plan),
     ("controller", controller::run),
     ("churn", churn::run),
     ("karpenter", beside_karpenter::cost),
+    ("search", beside_karpenter::search),
     ("stall", beside_karpenter::stall),
     // Last, since they leave this process large, and a child's peak memory starts at its parent's.
     ("evaluation", evaluation::bundled),

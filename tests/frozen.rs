@@ -138,3 +138,15 @@ fn a_packed_history_is_read_whole_and_a_rate_counts_its_tallies() {
         |max| scenario.bundled("pace", &format!("{{max: {max}, per: 1h}}")).plan().picked().len();
     assert_eq!([5, 6].map(picks), [0, 1]);
 }
+
+#[test]
+fn a_catalog_and_a_plugin_that_reads_commands_give_the_same_verdict() {
+    let scenario = cluster![prices::priced_pool("general"), prices::priced("n", 8, &["1500m"])];
+    let config = format!("{ROOT}/tests/frozen/0.1.2/mortise.yaml");
+    let plan = scenario.ask(&format!("plan -o json --config {config}")).json();
+    assert_eq!(
+        json!([plan["catalog"]["currency"], plan["nodes"][0]["saving"]]),
+        json!(["EUR", 0.6])
+    );
+    assert_has(&plan["nodes"][0]["blockers"].to_string(), &["saves 75% of the price"]);
+}

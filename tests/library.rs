@@ -47,7 +47,7 @@ fn reading_tells_of_its_progress_and_of_yaml() {
 
 #[test]
 fn a_module_uses_only_those_below_it() {
-    let layers = "text spelling cache tls example time karpenter kubelet cluster input rules plan plugin lint simulate registry report config planner authoring controller";
+    let layers = "text spelling cache tls example time karpenter kubelet cluster input rules plan plugin lint simulate cost registry report config planner authoring controller";
     let layers: Vec<_> = layers.split(' ').collect();
     let (source, path) =
         (Path::new(ROOT).join("host/src"), regex::Regex::new(r"crate::(\w+|\{)").unwrap());

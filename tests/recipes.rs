@@ -112,29 +112,17 @@ fn replace_nodes_with_a_cve() {
 
 #[test]
 fn replace_the_dearest_first() {
-    let machine = |name, size, capacity| {
-        node(name)
-            .drifted()
-            .label("node.kubernetes.io/instance-type", size)
-            .label("karpenter.sh/capacity-type", capacity)
-    };
-    let price = |size, capacity, value| json!({"labels": {"instance_type": size, "capacity_type": capacity}, "value": value});
-    let prices = json!([
-        price("large", "on-demand", 3.2),
-        price("large", "spot", 0.9),
-        price("small", "spot", 0.1)
-    ]);
+    let machine = |name, cpus| prices::priced(name, cpus, &["1"]).drifted();
     let scenario = cluster![
+        prices::catalog(),
         pool("general").limit("1"),
-        machine("a", "large", "spot"),
-        machine("b", "large", "on-demand"),
-        machine("c", "rare", "spot"),
-        node("unlabelled").drifted(),
-        frozen_fact("prices", prices)
+        machine("a", 2),
+        machine("b", 8),
+        node("unlabelled").drifted()
     ];
     let plan = recipe("Replace the dearest", scenario);
     assert_eq!(plan.picked(), ["b"]);
-    assert_eq!(["a", "b", "c"].map(|name| plan.node(name)["score"].clone()), [9, 32, 0]);
+    assert_eq!(["a", "b", "unlabelled"].map(|name| plan.node(name)["score"].clone()), [2, 8, 0]);
 }
 
 #[test]

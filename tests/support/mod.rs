@@ -6,6 +6,7 @@ mod binary;
 mod guest;
 pub mod karpenter;
 mod objects;
+pub mod prices;
 pub mod proxy;
 pub mod random;
 pub mod registry;

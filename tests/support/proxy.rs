@@ -24,6 +24,8 @@ struct State {
     clock_offset: chrono::TimeDelta,
     /// The replies to requests whose first line has this text are lost.
     unanswered: Option<&'static str>,
+    /// What it answers by itself, by path.
+    pages: Vec<(String, String)>,
 }
 
 impl Proxy {
@@ -49,6 +51,11 @@ impl Proxy {
 
     pub fn fail(&self, text: &'static str, codes: impl IntoIterator<Item = u16>) {
         self.state.lock().unwrap().failures.extend(codes.into_iter().map(|code| (text, code)));
+    }
+
+    /// As the API server's proxy to a pod would, which refuses one on loopback.
+    pub fn serve(&self, path: &str, text: String) {
+        self.state.lock().unwrap().pages.insert(0, (path.into(), text));
     }
 
     pub fn lose_replies(&self, text: Option<&'static str>) {
@@ -100,6 +107,10 @@ fn relay(mut stream: TcpStream, api: &Api, state: &Mutex<State>) -> Option<()> {
             .position(|(text, _)| first_line.contains(text))
             .map(|place| state.failures.remove(place).1)
     };
+    let page = state.lock().unwrap().pages.iter().find(|(each, _)| *each == path).cloned();
+    if let Some((_, text)) = page.filter(|_| failure.is_none()) {
+        return write!(stream, "HTTP/1.0 200 OK\r\n\r\n{text}").ok();
+    }
     let status = |code: u16| json!({"kind": "Status", "status": "Failure", "code": code, "message": "refused"});
     let (code, reply) = match failure {
         Some(410) => (200, json!({"type": "ERROR", "object": status(410)})),

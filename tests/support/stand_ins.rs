@@ -129,6 +129,36 @@ fn code(error: &kube::Error) -> u16 {
     if let kube::Error::Api(status) = error { status.code } else { 0 }
 }
 
+/// What the AWS provider's leader publishes, for types with their CPUs, GiB and price on demand in two zones.
+///
+/// Its metrics controller also gives every zone a reserved offering that costs 0 and is not available.
+pub fn aws_metrics(types: &[(&str, u32, u32, f64)]) -> String {
+    let mut gauges = std::collections::BTreeMap::<&str, Vec<String>>::new();
+    for (name, cpus, gib, price) in types {
+        let mut set = |gauge, labels: String, value: f64| {
+            gauges.entry(gauge).or_default().push(format!("{{{labels}}} {value:e}"));
+        };
+        set("cpu_cores", format!("instance_type={name:?}"), f64::from(*cpus));
+        set("memory_bytes", format!("instance_type={name:?}"), f64::from(*gib) * 2f64.powi(30));
+        for (bought_as, price) in [("on-demand", *price), ("reserved", 0.0), ("spot", price / 2.0)]
+        {
+            for zone in ["a", "b"] {
+                let labels =
+                    format!("capacity_type={bought_as:?},instance_type={name:?},zone={zone:?}");
+                set("offering_available", labels.clone(), f64::from(u8::from(price > 0.0)));
+                set("offering_price_estimate", labels, price);
+            }
+        }
+    }
+    let mut page = String::from("# TYPE go_goroutines gauge\ngo_goroutines 412\n");
+    for (gauge, samples) in gauges {
+        let name = format!("karpenter_cloudprovider_instance_type_{gauge}");
+        page += &format!("# HELP {name} A gauge.\n# TYPE {name} gauge\n");
+        page.extend(samples.iter().map(|sample| format!("{name}{sample}\n")));
+    }
+    page + "karpenter_cluster_state_synced 1\n"
+}
+
 /// With no pod, and the hash of [`live_pool`].
 pub fn live_node(name: &str) -> Node {
     node(name).pods([]).hashed("1")

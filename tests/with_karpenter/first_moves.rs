@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use mortise::Planner;
 use mortise::rules::Command;
+use mortise::{Plan, Planner};
 
 use super::priced_pools::{CASE, PricedCase, priced_case};
 use crate::support::api::*;
@@ -110,6 +110,16 @@ fn first_move(karpenter: &Karpenter, case: &PricedCase) -> Option<Move> {
     }
 }
 
+/// For single nodes the pools take turns in a random order, so the first command of the pool that went counts.
+fn first_command<'a>(plan: &'a Plan, theirs: Option<&Move>) -> Option<&'a Command> {
+    let pool_of = |name: &str| plan.node(name).and_then(|node| node.pool.clone());
+    let went = theirs.filter(|it| it.nodes.len() == 1 && minor() >= 4);
+    let pool = went.and_then(|it| pool_of(it.nodes.first()?));
+    let mut single = plan.commands.iter().take_while(|command| command.nodes.len() == 1);
+    let of_pool = single.find(|command| pool_of(&command.nodes[0]) == pool);
+    of_pool.or(plan.commands.first()).map(|command| &**command)
+}
+
 fn agrees(ours: &Command, theirs: &Move) -> bool {
     let may_go = |name: &String| ours.nodes.iter().chain(&ours.ties).any(|it| **it == **name);
     let mut launches = ours.launches.iter().zip(&theirs.launches);
@@ -186,8 +196,9 @@ fn compare(number: u64, catalog: &Value) -> Report {
         let cluster = planner.input().stream("dump", dump.as_bytes()).unwrap().finish().unwrap();
         let plan = planner.plan(&cluster, chrono::Utc::now()).unwrap();
         assert_eq!(plan.karpenter.version.to_string(), version());
-        let (ours, theirs) = (plan.commands.first(), first_move(karpenter, case));
-        let verdict = judge(ours.map(|command| &**command), theirs.as_ref());
+        let theirs = first_move(karpenter, case);
+        let ours = first_command(&plan, theirs.as_ref());
+        let verdict = judge(ours, theirs.as_ref());
         if !verdict.starts_with("right") {
             let kept = format!("{}/{}.json", env!("CARGO_TARGET_TMPDIR"), case.name);
             std::fs::write(&kept, dump).unwrap();

@@ -163,7 +163,9 @@ pub fn priced_case(seed: u64, catalog: &Value) -> PricedCase {
     );
     let mut replicas = vec![0; apps.len()];
 
-    for number in 0..random.usize(1..6) {
+    let mut lives = [1, 2, 3, 4, 5];
+    Rng::with_seed(seed).shuffle(&mut lives);
+    for (number, life) in lives.into_iter().enumerate().take(random.usize(1..6)) {
         let which = random.usize(..offers.len());
         let (offer, node_name, zone) = (&offers[which], format!("{name}-n{number}"), zone(random));
         let (family, cpus) =
@@ -203,7 +205,10 @@ pub fn priced_case(seed: u64, catalog: &Value) -> PricedCase {
             it.label(CAPACITY_TYPE, bought_as).label(CASE, &name).set("spec.taints", taints.clone())
         };
         let machine = launched_as(plain, &node_name, &zone, catalog, &instance_type);
-        case.objects.extend(Vec::from(machine.with_node(labelled).with_claim(labelled)));
+        // Before 1.14 the share of its life that a node has left orders it. The server makes all of one age, so their lives differ.
+        let life = format!("{}h", 100 * life);
+        let machine = machine.with_claim(|claim| labelled(claim).set("spec.expireAfter", life));
+        case.objects.extend(Vec::from(machine.with_node(labelled)));
         case.traits.push(format!(
             "{node_name} of {}: {bought_as} {instance_type} in {zone}, with the apps {placed:?}",
             case.pools[which]

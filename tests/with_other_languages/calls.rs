@@ -53,6 +53,7 @@ fn samples(resource: &str, function: &str, parameter: &str) -> Vec<Argument> {
         (_, _, "time") => vec![Argument::Given("time")],
         (_, _, "horizon") => vec![Argument::Given("horizon")],
         (_, _, "duration") => vec![Argument::Given("duration")],
+        (_, _, "node") => vec![Argument::Handle("node")],
         (_, _, "query") => vec![Argument::Handle("query")],
         (_, _, "selector") => vec![Argument::Handle("selector")],
         _ => panic!("{function} needs samples for its parameter {parameter}"),
@@ -113,6 +114,8 @@ impl Call {
             (Argument::Texts(text), _) => format!("[{text:?}]"),
             (Argument::Number(number), _) => number.to_string(),
             (Argument::Given(name), _) => format!("given.{name}"),
+            // The policy in Rust has only borrowed the node.
+            (Argument::Handle("node"), _) => "given.node".into(),
             (Argument::Handle(name), _) => format!("{borrow}given.{name}"),
         });
         let (name, interface) = (named(&self.name), &self.interface);

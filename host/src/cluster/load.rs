@@ -27,7 +27,7 @@ pub(crate) struct Load {
     owner_kinds: Vec<Text>,
     /// Whether one of them runs Karpenter.
     pub(super) has_karpenter: bool,
-    /// Whether a pod has a claim, or a constraint that the fit check does not model.
+    /// Whether a pod has a claim, or a constraint that the scheduler does not model.
     pub(crate) may_be_unchecked: bool,
 }
 

@@ -23,7 +23,7 @@ pub(crate) struct Placement {
     pub(crate) host_ports: Vec<HostPort>,
     /// One of its containers names a resource claim.
     pub(crate) uses_resource_claim: bool,
-    /// The first of its hard constraints that the fit check does not model. A resource claim comes first.
+    /// The first of its hard constraints that the scheduler does not model. A resource claim comes first.
     pub(crate) unchecked: Option<Constraint>,
 }
 
@@ -55,7 +55,7 @@ impl std::fmt::Display for Preference {
     }
 }
 
-/// A hard scheduling constraint that the fit check does not model.
+/// A hard scheduling constraint that the scheduler does not model.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Constraint {

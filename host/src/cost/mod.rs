@@ -19,7 +19,7 @@ pub use outcome::{Blocked, Cost, Hindrance, Miss, Missed, Waste};
 
 use crate::cluster::Cluster;
 use crate::plan::{self, PlanError, Plugin, PluginOutcome};
-use crate::rules::{Settings, Situation};
+use crate::rules::Settings;
 use crate::time::Time;
 use round::{Lifted, Round};
 use settling::Settling;
@@ -76,9 +76,10 @@ pub(crate) fn cost(
     missed.sort_by(|a, b| size(&b.waste).total_cmp(&size(&a.waste)));
     Ok(Cost {
         at: first.now,
+        karpenter: first.karpenter.clone(),
         catalog: cluster.catalog_info().cloned(),
         hourly: first.hourly_cost(),
-        unpriced: unpriced(&first),
+        unpriced: first.unpriced().iter().map(|node| node.name.clone()).collect(),
         will_save: settling.saved(),
         all_blocked,
         workloads: workloads(cluster, &blocked),
@@ -100,10 +101,4 @@ fn workloads(cluster: &Cluster, blocked: &[Blocked]) -> BTreeMap<String, String>
     let pods = cluster.nodes().iter().flat_map(|node| node.pods());
     let named = pods.filter(|pod| wanted.contains(&(&*pod.namespace, &*pod.name)));
     named.map(|pod| (pod.full_name(), pod.workload())).collect()
-}
-
-fn unpriced(situation: &Situation) -> Vec<Arc<str>> {
-    let nodes = situation.cluster.nodes().iter();
-    let unpriced = nodes.filter(|node| situation.has_prices() && situation.price(node).is_none());
-    unpriced.map(|node| node.name.clone()).collect()
 }

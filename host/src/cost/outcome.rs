@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::cluster::{CatalogInfo, Cluster};
+use crate::karpenter::Karpenter;
 use crate::plan::{PluginOutcome, Warning};
 use crate::rules::{Blocker, Launch, RuledOut};
 use crate::time::Time;
@@ -16,6 +17,8 @@ use crate::time::Time;
 pub struct Cost {
     /// The time that it is for.
     pub at: Time,
+    /// Whose rules it follows.
+    pub karpenter: Karpenter,
     /// Where the prices are from.
     pub catalog: Option<CatalogInfo>,
     /// Of all nodes that have a price, also those that Karpenter does not manage.

@@ -95,6 +95,10 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
 
     pub(super) fn note(&mut self, node: &Node, blockers: Vec<Blocker>) {
         let known = &mut self.hindrances[node.index];
+        if blockers.iter().any(|each| matches!(each, Blocker::PodDoNotDisrupt { .. })) {
+            known
+                .extend(self.situation.pdbs_behind_holds(node).into_iter().map(Hindrance::Blocker));
+        }
         known.extend(blockers.into_iter().map(Hindrance::Blocker));
         known.sort_by(|a, b| a.key().cmp(&b.key()));
         known.dedup_by(|a, b| a.key() == b.key());

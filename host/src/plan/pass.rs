@@ -63,8 +63,9 @@ pub(super) fn with_picker<T>(
             Ok(result) => return Ok((result, plugin_calls.finish())),
             Err(Halt::Crash) => plugin_calls.restart(),
             Err(Halt::NeedsCommands) => {
+                // A plugin may have crashed only for want of the command.
+                plugin_calls = PluginCalls::new(plugins);
                 plugin_calls.reads_commands = true;
-                plugin_calls.restart();
             }
             Err(Halt::NoPlan(error)) => return Err(error),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Plugin;
 use crate::cluster::{Budget, Cluster, Node, NodePool, Pause};
-use crate::karpenter::labels::NODE_POOL;
+use crate::karpenter::labels::{INSTANCE_TYPE, NODE_POOL};
 use crate::karpenter::{NEWEST, Version};
 use crate::rules::{Settings, Situation};
 
@@ -56,6 +56,9 @@ pub enum Warning {
     /// One of [`Cluster::omissions`].
     #[non_exhaustive]
     Omission { cause: String },
+    /// The catalog lacks these instance types, or their nodes' zones or capacity types.
+    #[non_exhaustive]
+    Unpriced { nodes: usize, instance_types: Vec<Arc<str>> },
     /// A list in the input says that more of it follows.
     PagedList,
     /// The config names a pool that is not among these.
@@ -105,7 +108,17 @@ pub(crate) fn warnings(
 ) -> Vec<Warning> {
     let mut warnings = on_budgets(situation, settings, plugins);
     warnings.extend(signs_of_a_partial_dump(&situation.cluster));
+    warnings.extend(on_prices(situation));
     warnings
+}
+
+fn on_prices(situation: &Situation) -> Option<Warning> {
+    let mut unpriced = situation.unpriced();
+    // A NodeClaim has no type until it is launched.
+    unpriced.retain(|node| node.is_managed() && node.object.is_some());
+    let types = unpriced.iter().filter_map(|node| node.labels.text(INSTANCE_TYPE).cloned());
+    let instance_types = Vec::from_iter(BTreeSet::from_iter(types));
+    (!unpriced.is_empty()).then_some(Warning::Unpriced { nodes: unpriced.len(), instance_types })
 }
 
 pub(crate) fn on_version(

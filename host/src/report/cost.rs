@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::advice::fix_for;
 use super::columns::{Page, Row};
+use super::karpenter::rules_of;
 use super::prices::{catalog_entry, money, prices_from, rounded};
 use crate::cost::{Blocked, Cost, Hindrance, Miss, Missed, Waste};
 use crate::rules::{Blocker, Obstacle, RuledOut};
@@ -73,7 +74,11 @@ impl Cost {
     }
 
     pub(super) fn footnotes(&self) -> Vec<String> {
-        let mut notes = vec![format!("{}.", prices_from(self.catalog.as_ref(), self.at))];
+        let mut notes = vec![format!(
+            "{}. {}.",
+            rules_of(&self.karpenter),
+            prices_from(self.catalog.as_ref(), self.at)
+        )];
         let separately = self.blocked.iter().filter_map(|each| each.waste.saving).sum::<f64>();
         if self.all_blocked.saving.is_some_and(|together| money(together) != money(separately)) {
             notes.push("Each blocker's saving is for lifting it alone. They share nodes and room, so they do not add up to the total.".into());
@@ -340,6 +345,8 @@ impl Serialize for Cost {
         let document = json!({
             "version": 1,
             "at": format_time(self.at),
+            "karpenter": self.karpenter,
+            "warnings": Vec::from_iter(self.warnings.iter().map(ToString::to_string)),
             "catalog": self.catalog.as_ref().map(catalog_entry),
             "hourly": self.hourly.map(rounded),
             "waste": self.waste().map(rounded),

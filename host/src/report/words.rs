@@ -520,6 +520,12 @@ impl Display for Warning {
                 f,
                 "all pods are in the namespace {namespace}; if the dump was made without -A, nodes look emptier than they are"
             ),
+            Self::Unpriced { nodes, instance_types } => write!(
+                f,
+                "the catalog has no price for {} by type ({}), zone and capacity type; no swap is predicted for those, and no sum has them",
+                count(*nodes, "node"),
+                if instance_types.is_empty() { "none is labelled".into() } else { some_of(instance_types.iter(), 3) }
+            ),
             Self::NoPdbs => f.write_str("the input has no PodDisruptionBudgets; if the cluster has some, nodes look freer than they are"),
         }
     }

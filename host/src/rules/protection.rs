@@ -57,6 +57,17 @@ pub(super) fn pod_blockers<'a>(
     blockers
 }
 
+/// The PDBs that would hold a node once its pods' `do-not-disrupt` were gone.
+pub(super) fn pdbs_behind_holds(cluster: &Cluster, node: &Node) -> Vec<Blocker> {
+    let mut blockers = Vec::new();
+    for pod in node.pods() {
+        if pod.annotation(DO_NOT_DISRUPT).is_some() && pod.is_active() && is_drained(pod) {
+            add_pdb_blocker(cluster, pod, &mut blockers);
+        }
+    }
+    blockers
+}
+
 /// Whether a pod on a node that is going may never leave it. Karpenter keeps no room for such a pod.
 pub(super) fn is_pinned(cluster: &Cluster, karpenter: &Karpenter, pod: &Pod, now: Time) -> bool {
     let is_walled_in = || match cluster.guard_of(pod.pod_group) {

@@ -271,6 +271,12 @@ impl<'a> Replacer<'a> {
                     return Err(Blocker::PoolLimit { pool, obstacle });
                 }
             }
+            if !self.situation.has_prices()
+                && scheduler.may_choose_exceeded_pool(&results, options.claim)
+            {
+                self.refused.insert(node.index);
+                doubt = Some(Doubt::Jammed { node: node.name.clone() });
+            }
             let launch = scheduler.launch(&results, &options);
             doubt = doubt.or_else(|| scheduler.doubt_on_launch(&results, &options, &launch));
             launches.push(launch);

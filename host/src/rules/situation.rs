@@ -165,6 +165,12 @@ impl Situation {
         )
     }
 
+    /// The nodes that a catalog has no price for.
+    pub(crate) fn unpriced(&self) -> Vec<&Node> {
+        let nodes = self.cluster.nodes().iter();
+        nodes.filter(|node| self.has_prices() && self.price(node).is_none()).collect()
+    }
+
     /// `None` unless each has a price.
     pub(crate) fn price_of_all(&self, nodes: &[&Node]) -> Option<f64> {
         nodes.iter().map(|node| self.price(node)).sum()
@@ -470,6 +476,10 @@ impl Situation {
             let pods = pods.map(|(pod, _)| pod);
             protection::pod_blockers(&self.cluster, &self.karpenter, pods, self.now)
         })
+    }
+
+    pub(crate) fn pdbs_behind_holds(&self, node: &Node) -> Vec<Blocker> {
+        protection::pdbs_behind_holds(&self.cluster, node)
     }
 
     /// Those of the pod blockers that also hold a drain.

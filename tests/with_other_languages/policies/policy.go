@@ -25,6 +25,8 @@ type given struct {
 	pool          mortise.Pool
 	rollout       mortise.Rollout
 	trouble       mortise.Trouble
+	command       mortise.Command
+	launch        mortise.Launch
 	pod           mortise.Pod
 	disruption    mortise.Disruption
 	fact          mortise.Fact
@@ -96,6 +98,8 @@ func (c conformance) Veto(evaluation mortise.Evaluation, node mortise.Node, _ st
 	g.fact, _ = evaluation.Fact("prices")
 	g.window, _ = mortise.ParseWindow("0 1 * * *", time.Hour, "Europe/Berlin")
 	g.trouble, g.pod, g.disruption = g.rollout.Troubles()[0], node.Pods(g.query)[0], evaluation.History()[0]
+	g.command, _ = evaluation.Command(node, "Drifted")
+	g.launch = g.command.Launches()[0]
 	// Nothing that the host hands over may be the collector's to free.
 	runtime.GC()
 	all(g)

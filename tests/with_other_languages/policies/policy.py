@@ -103,7 +103,11 @@ class Veto(exports.Veto):
         assert pool
         rollout, price = pool.rollout(), fact.get("/price")
         assert rollout and isinstance(price, Value_Number)
+        command = evaluation.command(node, "Drifted")
+        assert command
         given = SimpleNamespace(
+            command=command,
+            launch=command.launches()[0],
             evaluation=evaluation,
             node=node,
             pool=pool,

@@ -3,8 +3,9 @@
 mod calls;
 
 use mortise_sdk::{
-    Condition, Disruption, Error, Evaluation, Fact, Node, Owner, Pod, PodQuery, Policy, Pool,
-    Proposals, Rating, Registration, Result, Rollout, Ruling, Selector, Trouble, Value, Window,
+    Command, Condition, Disruption, Error, Evaluation, Fact, Launch, Node, Owner, Pod, PodQuery,
+    Policy, Pool, Proposals, Rating, Registration, Result, Rollout, Ruling, Selector, Trouble,
+    Value, Window,
 };
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -19,6 +20,8 @@ struct Given<'a> {
     pool: Pool,
     rollout: Rollout,
     trouble: Trouble,
+    command: Command,
+    launch: Launch,
     pod: Pod,
     disruption: Disruption,
     fact: Fact,
@@ -78,7 +81,10 @@ impl Policy for Conformance {
         }
         let (pool, query) = (node.pool().unwrap(), PodQuery::new());
         let rollout = pool.rollout().unwrap();
+        let command = evaluation.command(node, "Drifted").unwrap();
         let given = Given {
+            launch: command.launches().remove(0),
+            command,
             evaluation,
             node,
             trouble: rollout.troubles().remove(0),
@@ -124,7 +130,7 @@ macro_rules! flat {
 flat! {
     String, &str, bool, u16, u32, u64, i32, i64, f64 => |value| vec![value.to_string()];
     Node, Pod, Pool => |named| named.name().flat();
-    Rollout, Trouble, Disruption, Fact, Window => |_| "handle".flat();
+    Rollout, Trouble, Command, Launch, Disruption, Fact, Window => |_| "handle".flat();
     Condition => |each| ((each.status, each.reason), each.since).flat();
     Owner => |each| ((each.api_version, each.kind), each.name).flat();
     Value => |value| match value {

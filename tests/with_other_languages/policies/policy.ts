@@ -52,6 +52,8 @@ export function gather(evaluation: Evaluation, node: Node) {
     pool,
     rollout: pool.rollout()!,
     trouble: pool.rollout()!.troubles()[0],
+    command: evaluation.command(node, "Drifted")!,
+    launch: evaluation.command(node, "Drifted")!.launches()[0],
     pod: node.pods(query)[0],
     disruption: evaluation.history()[0],
     fact: evaluation.fact("prices"),

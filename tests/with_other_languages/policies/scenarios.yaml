@@ -10,6 +10,13 @@ failedFacts: {broken: it is down}
 history: [{reason: Drifted, ago: 50m, pool: default}]
 pendingPods: [{name: waiting}]
 warning: it warns
+objects:
+  - apiVersion: mortise/v1
+    kind: Catalog
+    zones: [a]
+    types:
+      huge: {capacity: {cpu: 64, memory: 16Gi}, prices: {on-demand: 2.5}}
+      large: {capacity: {cpu: 16, memory: 16Gi}, prices: {on-demand: 0.75}}
 nodes:
   - {name: first, drifted: 2h, age: 9d, expect: disrupt Drifted}
   - {name: fresh, age: 40m, pods: [{name: crashing, ready: false, age: 10m}]}
@@ -17,14 +24,15 @@ nodes:
   - {name: stopped, drifted: true, expect: {verdict: blocked, message: it is stopped, until: never}}
   - name: probed
     drifted: true
-    labels: {team: ops}
+    zone: a
+    labels: {team: ops, node.kubernetes.io/instance-type: huge}
     annotations: {team: night}
     terminationGracePeriod: 1h
     allocatable: {cpu: 64}
     nodeClaim: {metadata: {annotations: {team: day}}}
     pods:
       - {name: web, owner: ReplicaSet/web, labels: {team: ops}, annotations: {team: front}, cpu: 250m, priority: -3}
-      - {name: worker, ready: false, spec: {terminationGracePeriodSeconds: 7200}}
+      - {name: worker, cpu: 10, ready: false, spec: {terminationGracePeriodSeconds: 7200}}
     expect: {verdict: blocked, score: -7, message: it costs 0.25, until: 2027-03-10T12:01:00Z}
 ---
 name: refused settings

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use interpreter::common::types::CelDouble;
 use mortise_sdk::{Condition, Evaluation, Node, Pod, PodQuery, Selector};
 
 use crate::facts::{Facts, locked};
@@ -78,6 +79,7 @@ impl<'a> World<'a> {
             "labels" => self.lazy(Object::NodeLabels(node)),
             "annotations" => self.lazy(Object::NodeAnnotations(node)),
             "conditions" => self.lazy(Object::Conditions(node)),
+            "price" => Box::new(CelDouble::from(node.price()?)),
             "allocatable" => self.lazy(Object::Allocatable(node)),
             "requested" => self.lazy(Object::Requested(node)),
             "createdAt" => time(node.created_at()?),

@@ -50,6 +50,7 @@ pub const NODE: Fields = &[
     ("createdAt", TIME),
     ("expiresAt", TIME),
     ("age", DURATION),
+    ("price", Shape::Double),
     ("allocatable", AMOUNTS),
     ("requested", AMOUNTS),
     ("reasons", Shape::ListOf(&Shape::Text)),

@@ -21,3 +21,17 @@ error: did you mean "Drifted"
 name: a share needs its percent sign
 settings: {maxUtilization: 70}
 error: such as 70%
+---
+name: a deletion saves all of a node's price, whatever that is
+settings: {minSaving: 100%}
+nodes:
+  - {name: light, underutilized: true, expect: disrupt Underutilized}
+---
+name: an amount cannot be shown to be saved with no prices
+settings: {minSaving: 0.05}
+nodes:
+  - {name: light, underutilized: true, expect: {verdict: blocked, message: its price is not known}}
+---
+name: a saving is a share or an amount
+settings: {minSaving: much}
+error: such as 20%

@@ -12,22 +12,27 @@ use crate::cluster_args::{parse_time, standard_input};
 use crate::terminal;
 
 pub const EXAMPLES: &str = "\
-On AWS, with --region and --output json on each:
+Examples:
+  mortise catalog types.json zones.json spot.json prices.json > aws.yaml
+  mortise catalog skus.json prices-*.json > azure.yaml
+  mortise catalog instance_types.json > kwok.yaml
+
+On AWS, with AWS_REGION set and AWS_DEFAULT_OUTPUT=json:
   aws ec2 describe-instance-types > types.json
-  aws ec2 describe-instance-type-offerings --location-type availability-zone > zones.json
-  aws ec2 describe-spot-price-history --start-time \"$(date -u +%FT%TZ)\" > spot.json
-  aws pricing get-products --region us-east-1 --service-code AmazonEC2 --filters \\
-    Type=TERM_MATCH,Field=regionCode,Value=eu-west-1 \\
+  aws ec2 describe-instance-type-offerings \\
+    --location-type availability-zone > zones.json
+  aws ec2 describe-spot-price-history \\
+    --start-time $(date -u +%FT%TZ) > spot.json
+  aws pricing get-products --region us-east-1 --service-code AmazonEC2 \\
+    --filters Type=TERM_MATCH,Field=regionCode,Value=$AWS_REGION \\
     Type=TERM_MATCH,Field=operatingSystem,Value=Linux > prices.json
-  mortise catalog types.json zones.json spot.json prices.json > catalog.yaml
 A region's index.json of the AWS Price List will do for prices.json.
 
-On Azure, with every page of the Retail Prices API for the region's virtual machines:
+On Azure:
   az vm list-skus --location westeurope --all --output json > skus.json
-  mortise catalog skus.json prices-*.json > catalog.yaml
-
-For Karpenter's test provider, kwok:
-  mortise catalog instance_types.json > catalog.yaml";
+Save every page of the Retail Prices API as prices-N.json, with the filter
+  serviceName eq 'Virtual Machines' and armRegionName eq 'westeurope'
+Each page names the next in NextPageLink.";
 
 #[derive(clap::Args)]
 #[group(skip)]

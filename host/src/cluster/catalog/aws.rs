@@ -9,7 +9,8 @@ use crate::karpenter::labels::{ARCH, OS};
 const MIB: i64 = 1 << 20;
 const GIB: i64 = 1 << 30;
 const DISK: &str = "ephemeral-storage";
-pub(crate) const LOCAL_NVME: &str = "karpenter.k8s.aws/instance-local-nvme";
+pub(crate) const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
+const LOCAL_NVME: &str = "karpenter.k8s.aws/instance-local-nvme";
 
 /// The resources for which the provider launches a type only if no plain one would do.
 pub(crate) const ACCELERATORS: [&str; 5] = [
@@ -88,10 +89,11 @@ impl ClassSizing {
         let overhead = self.overhead(&row.capacity, network_pods);
         row.allocatable.subtract(instance_type.overhead.as_ref().unwrap_or(&overhead));
         if instance_type.has_estimated_pods {
-            // The rule of thumb is seldom off by more than a factor of two.
+            // For the common categories, the rule of thumb is seldom off by more than a factor of three.
+            let is_common = matches!(row.label(CATEGORY), Some("c" | "m" | "r" | "t"));
             let mut least = row.capacity.clone();
-            least.subtract(&self.overhead(&row.capacity, network_pods * 2));
-            least.pods = self.pods(network_pods / 2, row.capacity.cpu);
+            least.subtract(&self.overhead(&row.capacity, network_pods.saturating_mul(3)));
+            least.pods = self.pods(if is_common { network_pods / 3 } else { 8 }, row.capacity.cpu);
             row.least_allocatable = Some(least);
         }
         let arch = row.label(ARCH).unwrap_or("amd64");

@@ -50,7 +50,7 @@ impl<'a> Ec2Type<'a> {
     /// The architecture follows from AWS's naming scheme, and the pods from a rule of thumb.
     #[cfg(feature = "kubernetes")]
     pub(super) fn estimated(name: &'a str, cpus: i64, memory_mib: i64) -> Self {
-        let Family { category, options, .. } = Family::of(name);
+        let Family { category, generation, options } = Family::of(name);
         let pods = match (category, cpus, memory_mib) {
             ("t", _, ..=1024) => 4,
             ("t", _, ..=2048) => 11,
@@ -63,6 +63,9 @@ impl<'a> Ec2Type<'a> {
             _ => 737,
         };
         let is_arm = category == "a" || options.starts_with('g');
+        // The newest generations have twice as many addresses for each interface.
+        let is_newest = generation.parse::<u32>().is_ok_and(|it| it >= if is_arm { 9 } else { 8 });
+        let pods = if is_newest { 2 * pods } else { pods };
         Self { name, cpus, memory_mib, is_arm, pods, more_labels: Vec::new() }
     }
 

@@ -45,12 +45,12 @@ impl<'a> Picker<'a, '_> {
             {
                 continue;
             }
-            let vetoes = self.plugin_calls.vetoes(&self.evaluation, &questions)?;
+            let vetoes = self.plugin_calls.vetoes(&self.evaluation, &questions);
             if self.evaluation.has_missed_a_command() && !self.plugin_calls.reads_commands {
                 return Err(Halt::NeedsCommands);
             }
             questions.clear();
-            for (mut open, vetoes) in open.drain(..).zip(vetoes) {
+            for (mut open, vetoes) in open.drain(..).zip(vetoes?) {
                 open.blockers.extend(vetoes);
                 self.judge(open);
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::claim::{Claim, types_for_min_values};
 use super::pools::PoolTemplate;
 use super::{Obstacle, Results, Scheduler};
-use crate::cluster::catalog::aws::ACCELERATORS;
+use crate::cluster::catalog::aws::{ACCELERATORS, CATEGORY};
 use crate::cluster::catalog::{Offering, OfferingSet, PricedType, TypeId, TypeRow, TypeTable};
 use crate::cluster::{CapacityType, Labels, Text, listed_values, on_key};
 use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE, is_of_instance_type};
@@ -20,7 +20,7 @@ const FLEET_TYPES: usize = 60;
 #[derive(Clone)]
 pub(in crate::rules) struct Options {
     /// The place of the new node in the results.
-    claim: usize,
+    pub(in crate::rules) claim: usize,
     pub(in crate::rules) pool: usize,
     pub(in crate::rules) table: Arc<TypeTable>,
     /// The cheapest first.
@@ -244,7 +244,12 @@ fn choose(pool: &PoolTemplate<'_>, options: &Options) -> Vec<(TypeId, Offering)>
 }
 
 fn is_exotic(row: &TypeRow) -> bool {
-    row.name.contains(".metal") || ACCELERATORS.iter().any(|name| row.capacity.get(name) > 0)
+    // Where the catalog has only the type's name, that tells whether it has accelerators.
+    let category = row.label(CATEGORY).unwrap_or_default();
+    let is_named_so = ["g", "gr", "p", "inf", "trn", "dl"].contains(&category);
+    row.has_estimated_labels && is_named_so
+        || row.name.contains(".metal")
+        || ACCELERATORS.iter().any(|name| row.capacity.get(name) > 0)
 }
 
 /// For each label that the pool lists values for, the first that the pods allow.

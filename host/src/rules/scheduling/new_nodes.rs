@@ -62,6 +62,34 @@ impl<'a> Scheduler<'a> {
         found
     }
 
+    /// With no catalog: whether a pool that is over its limit comes before that of a new node, and may
+    /// have a type for its first pod that no node shows. Karpenter would choose that, and fail to launch it.
+    pub(in crate::rules) fn may_choose_exceeded_pool(
+        &mut self,
+        results: &Results<'a>,
+        claim: usize,
+    ) -> bool {
+        let claim = &results.claims[claim];
+        let Some(pod) = claim.pods.first().map(|each| each.pod) else { return false };
+        let mut earlier = Vec::from_iter(
+            self.pools.order_for(pod).into_iter().take_while(|it| *it != claim.pool),
+        );
+        earlier.retain(|pool| self.limits.exceeded(*pool, &results.nodes).is_some());
+        if earlier.is_empty() {
+            return false;
+        }
+        let given_up = self.preferences(pod).len();
+        let query = Query { pod, kept: given_up..given_up, zone: None };
+        let demands = self.topology.demands(pod, query.kept.clone(), &self.pools);
+        let mut search = Search {
+            query: &query,
+            demands: &demands,
+            reach: Reach::Unseen,
+            tie_break: results.tie_break,
+        };
+        earlier.into_iter().any(|pool| self.try_opening(&mut search, pool, results).is_ok())
+    }
+
     fn search(
         &mut self,
         search: &mut Search<'_, 'a>,

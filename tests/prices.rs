@@ -1,0 +1,219 @@
+//! The moves that prices decide, and what is said where there is none.
+
+use crate::support::prices::*;
+use crate::support::*;
+
+/// Each command as `nodes > type`, with its saving.
+fn moves(scenario: &Scenario) -> Vec<String> {
+    let answer = scenario.plan();
+    let words = |command: &Value| {
+        let nodes = command["nodes"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
+        let new = command["launches"][0]["instanceType"].as_str().unwrap_or("none");
+        format!("{} > {new}: {}", Vec::from_iter(nodes).join(" "), command["saving"])
+    };
+    answer.json["commands"].as_array().unwrap().iter().map(words).collect()
+}
+
+fn general() -> Scenario {
+    cluster![catalog(), priced_pool("general")]
+}
+
+fn oversized() -> Node {
+    priced("n", 8, &["1500m"])
+}
+
+#[track_caller]
+fn assert_stays(scenario: &Scenario, parts: &[&str]) {
+    assert_eq!(moves(scenario), [""; 0]);
+    assert_has(scenario.plan().note("n", "no-saving"), parts);
+}
+
+#[test]
+fn a_node_is_swapped_for_the_cheapest_type_that_holds_its_pods() {
+    let scenario = general().with(oversized());
+    assert_eq!(moves(&scenario), ["n > c2: 0.6"]);
+    assert_eq!(
+        scenario.plan().json["commands"][0]["launches"][0]["instanceTypes"],
+        json!(["c2", "c4"])
+    );
+    assert_has(
+        &scenario.ask("plan").ok(),
+        &["replace with c2", "saving 0.600 an hour", "3 hours old"],
+    );
+}
+
+#[test]
+fn with_no_catalog_no_swap_is_predicted_and_the_plan_says_so() {
+    let scenario = cluster![priced_pool("general"), oversized()];
+    assert_eq!(moves(&scenario), [""; 0]);
+    assert_has(&scenario.ask("plan").ok(), &["No prices are known"]);
+}
+
+#[test]
+fn a_node_that_would_be_swapped_but_for_a_pdb_is_blocked_by_it() {
+    let plan = general().with(oversized()).with(pdb("web", 0)).plan();
+    assert_eq!(plan.of("n"), "blocked Underutilized: pdb shop/web");
+    assert_eq!(plan.node("n")["saving"], 0.6);
+}
+
+#[test]
+fn nodes_are_merged_only_where_the_first_two_of_them_already_save() {
+    let pair = general().with(priced("a", 4, &["2500m"])).with(priced("b", 2, &["1500m"]));
+    assert_eq!(moves(&pair.clone().with(priced("c", 8, &["7"]))), ["b > none: 0.2"]);
+    let three = general().with_all(["a", "b", "c"].map(|name| priced(name, 4, &["2500m"])));
+    assert_eq!(moves(&three), [""; 0]);
+    let halves = general().with_all(["a", "b"].map(|name| priced(name, 8, &["1500m"])));
+    assert_eq!(moves(&halves), ["a b > c4: 1.2"]);
+}
+
+#[test]
+fn a_daemon_set_that_leaves_the_cheaper_type_short_is_named_with_its_numbers() {
+    let container = json!({"name": "main", "resources": {"requests": {"cpu": "600m"}}});
+    let agent = Object(json!({
+        "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "agent", "namespace": "logs"},
+        "spec": {"template": {"spec": {"containers": [container]}}},
+    }));
+    let scenario = general().with(priced("n", 4, &["1500m"]));
+    assert_eq!(moves(&scenario), ["n > c2: 0.2"]);
+    assert_stays(
+        &scenario.with(agent),
+        &["c2 would save 0.200", "logs/agent takes 600m", "100m of cpu short"],
+    );
+}
+
+#[test]
+fn the_heaviest_pool_launches_although_a_lighter_one_is_cheaper() {
+    let dear = priced_pool("general").requiring(INSTANCE_TYPE, &["c8"]);
+    let with_weight = |weight: u32| {
+        cluster![
+            catalog(),
+            dear.clone().set("spec.weight", weight),
+            priced_pool("cheap").set("spec.weight", 5),
+            oversized()
+        ]
+    };
+    assert_eq!(moves(&with_weight(1)), ["n > c2: 0.6"]);
+    assert_stays(&with_weight(9), &["NodePool cheap", "no further than general"]);
+}
+
+#[test]
+fn spot_is_swapped_for_spot_only_with_the_gate_and_fifteen_cheaper_types() {
+    let pool = pool("general").consolidating().requiring(CAPACITY_TYPE, &["spot"]);
+    let spot = cluster![pool, oversized().label(CAPACITY_TYPE, "spot")];
+    let gate = "karpenter: {featureGates: {SpotToSpotConsolidation: true}}";
+    assert_stays(&spot.clone().with(catalog()), &["SpotToSpotConsolidation"]);
+    assert_stays(&spot.clone().with(catalog()).config(gate), &["15 cheaper types", "there are 2"]);
+    let like_c4 = catalog().0["types"]["c4"].clone();
+    let wide = (0..13).fold(catalog(), |all, it| all.set(&format!("types.d{it}"), like_c4.clone()));
+    assert_eq!(moves(&spot.with(wide).config(gate)), ["n > c2: 0.24"]);
+}
+
+#[test]
+fn a_type_is_priced_by_its_dearest_zone_that_is_available() {
+    let uneven = catalog().set("types.c2.prices.on-demand", json!({"a": 0.2, "b": 0.5}));
+    let scenario = cluster![priced_pool("general"), priced("n", 4, &["1500m"])];
+    assert_stays(&scenario.clone().with(uneven.clone()), &["dearest zone", "0.500"]);
+    let closed = uneven.set("types.c2.unavailable", json!({"on-demand": ["b"]}));
+    assert_eq!(moves(&scenario.with(closed)), ["n > c2: 0.2"]);
+}
+
+#[test]
+fn min_values_must_still_hold_among_the_cheaper_types() {
+    let with = |least: u32| {
+        let types = json!({"key": INSTANCE_TYPE, "operator": "Exists", "minValues": least});
+        let bought = json!({"key": CAPACITY_TYPE, "operator": "In", "values": ["on-demand"]});
+        let pool =
+            priced_pool("general").set("spec.template.spec.requirements", json!([types, bought]));
+        cluster![catalog(), pool, oversized()]
+    };
+    assert_eq!(moves(&with(2)), ["n > c2: 0.6"]);
+    assert_stays(&with(3), &["minValues"]);
+}
+
+#[test]
+fn an_overlay_reprices_types_where_its_gate_is_on() {
+    let overlay = Object(json!({
+        "apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "discount"},
+        "spec": {"requirements": [{"key": INSTANCE_TYPE, "operator": "In", "values": ["c8"]}], "priceAdjustment": "-80%"},
+    }));
+    let scenario = general().with(oversized()).with(overlay);
+    let gate =
+        |is_on| scenario.config(&format!("karpenter: {{featureGates: {{NodeOverlay: {is_on}}}}}"));
+    assert_eq!(moves(&gate(false)), ["n > c2: 0.6"]);
+    assert_eq!(moves(&gate(true)), [""; 0]);
+    assert_eq!(gate(true).plan().node("n")["price"], 0.16);
+}
+
+#[test]
+fn a_free_reservation_attracts_one_node_and_no_more() {
+    let reserved = catalog()
+        .set("types.c4.prices.reserved", json!({"a": 0.0}))
+        .set("types.c4.freeReservations", json!({"a": 1}));
+    let pool = pool("general").consolidating().requiring(CAPACITY_TYPE, &["reserved", "on-demand"]);
+    let scenario =
+        cluster![reserved, pool].with_all(["a", "b"].map(|name| priced(name, 4, &["4"])));
+    assert_eq!(moves(&scenario), ["a > c4: 0.4"]);
+    assert_eq!(scenario.plan().json["commands"][0]["launches"][0]["capacityType"], "reserved");
+}
+
+#[test]
+fn balanced_declines_a_swap_that_does_not_halve_the_price_among_equal_nodes() {
+    let pool = priced_pool("general").set("spec.disruption.consolidationPolicy", "Balanced");
+    let with = |price: f64| {
+        cluster![
+            catalog().set("types.c2.prices.on-demand", price),
+            pool.clone(),
+            priced("n", 4, &["1500m"])
+        ]
+    };
+    assert_eq!(moves(&with(0.15)), ["n > c2: 0.25"]);
+    assert_stays(&with(0.25), &["Balanced", "0.200 an hour or more"]);
+}
+
+#[test]
+fn drift_launches_the_cheapest_type_whatever_that_costs() {
+    let dearer = priced_pool("general").requiring(INSTANCE_TYPE, &["c8"]);
+    assert_eq!(
+        moves(&cluster![catalog(), dearer, priced("n", 4, &["3"]).drifted()]),
+        ["n > c8: -0.4"]
+    );
+}
+
+#[test]
+fn a_node_whose_type_the_catalog_lacks_puts_the_moves_of_others_in_doubt() {
+    let stranger = priced("x", 4, &["4"]).label(INSTANCE_TYPE, "unlisted");
+    let plan = general().with(oversized()).with(stranger).plan();
+    assert_has(plan.note("n", "in-doubt"), &["x"]);
+    assert_has(&plan.warnings(), &["unlisted"]);
+}
+
+#[test]
+fn min_saving_holds_a_move_that_saves_less_than_its_share_or_amount() {
+    let scenario = general().with(oversized());
+    let under =
+        |least: &str| scenario.bundled("churn-guard", &format!("{{minSaving: {least}}}")).plan();
+    for enough in ["75%", "0.6"] {
+        assert_eq!(under(enough).of("n"), "disrupt Underutilized");
+    }
+    assert_has(under("76%").why("n"), &["saves 75% of the price, less than 76%"]);
+    assert_has(under("0.7").why("n"), &["saves 0.6000 an hour, less than 0.7"]);
+}
+
+#[test]
+fn min_saving_judges_a_merge_as_a_whole_and_leaves_drift_alone() {
+    let halves = general().with_all(["a", "b"].map(|name| priced(name, 8, &["1500m"])));
+    assert_eq!(moves(&halves.bundled("churn-guard", "{minSaving: 1}")), ["a b > c4: 1.2"]);
+    let drifted = general().with(priced("n", 4, &["3"]).drifted());
+    let settings = "{minSaving: 1, reasons: [Drifted, Underutilized]}";
+    assert_eq!(moves(&drifted.bundled("churn-guard", settings)), ["n > c4: 0.0"]);
+}
+
+#[test]
+fn a_simulation_launches_the_cheaper_type_and_prices_a_policy() {
+    let scenario = general().with(oversized()).bundled("churn-guard", "{minSaving: 90%}");
+    let played =
+        scenario.ask("simulate --for 1h --config mortise.yaml --against none -o json").json();
+    assert_eq!(played["summary"]["hourly"], json!({"start": 0.8, "end": 0.8}));
+    assert_eq!(played["against"]["summary"]["hourly"], json!({"start": 0.8, "end": 0.2}));
+    assert_eq!(played["against"]["disruptions"][0]["replacementType"], "c2");
+}
