@@ -82,6 +82,12 @@ fn a_pools_own_settings_and_a_veto_are_blockers() {
             of(pool().set("spec.disruption.consolidationPolicy", "WhenEmpty")),
             "consolidation-policy general",
         ),
+        (
+            of(crate::support::pool("general")
+                .consolidate_after("Never")
+                .requiring(CAPACITY_TYPE, &["on-demand"])),
+            "consolidate-after general and consolidation-policy general",
+        ),
         (of(pool()).bundled("churn-guard", "{minSaving: 90%}"), "plugin-veto churn-guard"),
     ] {
         assert_eq!(blocked(&cost(&scenario)), [format!("{expected}: 0.6")]);
@@ -89,11 +95,23 @@ fn a_pools_own_settings_and_a_veto_are_blockers() {
 }
 
 #[test]
-fn a_node_whose_drain_is_stuck_costs_all_of_its_price() {
-    let leaving = priced("n", 4, &["3"]).leaving("Drifted");
-    let scenario = general().with(leaving).with(priced("new", 4, &["4"]));
-    assert_eq!(cost(&scenario)["willSave"], 0.4);
-    assert_eq!(blocked(&cost(&scenario.with(pdb("web", 0)))), ["pdb shop/web: 0.4"]);
+fn a_leaving_node_saves_its_price_less_what_its_pods_still_need_unless_its_drain_is_stuck() {
+    let alone = general().with(priced("n", 8, &["3"]).leaving("Drifted"));
+    let replaced = alone.clone().with(priced("new", 4, &["1"]));
+    assert_eq!([&alone, &replaced].map(|it| cost(it)["willSave"].clone()), [0.4, 0.8]);
+    assert_eq!(blocked(&cost(&replaced.with(pdb("web", 0)))), ["pdb shop/web: 0.8"]);
+}
+
+#[test]
+fn a_merge_that_two_blockers_hold_is_charged_to_both() {
+    let cheap_large = catalog().set("types.c8.prices.on-demand", 0.5);
+    let scenario = cluster![
+        cheap_large,
+        priced_pool("general"),
+        guarded("a", 4, "api", "3"),
+        guarded("b", 4, "db", "3")
+    ];
+    assert_eq!(blocked(&cost(&scenario)), ["pdb shop/api and pdb shop/db: 0.3"]);
 }
 
 #[test]

@@ -217,3 +217,90 @@ fn a_simulation_launches_the_cheaper_type_and_prices_a_policy() {
     assert_eq!(played["against"]["summary"]["hourly"], json!({"start": 0.8, "end": 0.2}));
     assert_eq!(played["against"]["disruptions"][0]["replacementType"], "c2");
 }
+
+#[test]
+fn against_none_is_the_same_karpenter() {
+    let pool = pool("general").consolidating().requiring(CAPACITY_TYPE, &["spot"]);
+    let halves = ["a", "b"].map(|name| priced(name, 8, &["1500m"]).label(CAPACITY_TYPE, "spot"));
+    let scenario = cluster![catalog(), pool]
+        .with_all(halves)
+        .config("karpenter: {featureGates: {SpotToSpotConsolidation: true}}");
+    let played = scenario.ask("simulate --for 1h --config mortise.yaml --against none --karpenter-version 1.8 -o json").json();
+    for run in [&played, &played["against"]] {
+        assert_eq!(
+            json!([run["karpenter"]["version"], run["summary"]["hourly"]["end"]]),
+            json!(["1.8", 0.16])
+        );
+    }
+}
+
+#[test]
+fn a_pool_that_allows_spot_launches_nothing_else() {
+    let scenario = cluster![pool("general").consolidating(), priced("n", 4, &["1500m"])];
+    let closed = json!({"spot": ["a", "b"]});
+    let no_small_spot =
+        catalog().set("types.c2.unavailable", closed.clone()).set("types.c4.unavailable", closed);
+    assert_stays(
+        &scenario.clone().with(no_small_spot.set("types.c8.prices.spot", 0.5)),
+        &["no cheaper type is available as spot"],
+    );
+    let only_on_demand = [1, 2, 4, 8].into_iter().fold(catalog(), |all, cpus| {
+        all.set(&format!("types.c{cpus}.prices"), json!({"on-demand": f64::from(cpus) / 10.0}))
+    });
+    assert_has(scenario.with(only_on_demand).plan().note("n", "in-doubt"), &["no spot prices"]);
+}
+
+#[test]
+fn a_pending_pod_that_waits_for_a_limit_puts_a_move_in_doubt() {
+    let pending = pod("big").cpu("7").set("status", json!({"phase": "Pending"}));
+    let with_limit = |cpus: u32| {
+        cluster![
+            catalog(),
+            priced_pool("general").set("spec.limits.cpu", cpus),
+            oversized(),
+            pending.clone()
+        ]
+        .plan()
+    };
+    assert_has(with_limit(8).note("n", "in-doubt"), &["pending pod shop/big"]);
+    assert_eq!(with_limit(64).note("n", "in-doubt"), "");
+}
+
+#[test]
+fn a_reservation_that_is_used_up_stays_so_in_a_plan_a_cost_and_a_simulation() {
+    let reserved = catalog().set("types.c4.prices.reserved", json!({"a": 0.0}));
+    let on = |bought_as: &[&str]| {
+        cluster![
+            reserved.clone(),
+            pool("general").consolidating().requiring(CAPACITY_TYPE, bought_as)
+        ]
+    };
+    let full = ["a", "b", "c"].map(|name| priced(name, 4, &["4"]));
+    let scenario = on(&["reserved", "on-demand"]).with_all(full.clone());
+    assert_eq!(scenario.ask("cost -o json").json()["willSave"], 0.4);
+    assert_eq!(scenario.ask("simulate --for 1h -o json").json()["summary"]["hourly"]["end"], 0.8);
+    assert_eq!(on(&["reserved"]).with_all(full.map(Node::drifted)).plan().picked(), ["a"]);
+}
+
+#[test]
+fn only_one_node_of_a_refused_merge_goes_alone_at_a_time() {
+    let dear = catalog().set("types.c4.prices.on-demand", 0.7);
+    let scenario = cluster![dear, priced_pool("general")]
+        .with_all(["a", "b"].map(|name| priced(name, 8, &["1500m"])));
+    let guarded = scenario.bundled("churn-guard", "{minSaving: 60%}");
+    assert_eq!(moves(&scenario), ["a b > c4: 0.9"]);
+    assert_eq!(guarded.plan().picked().len(), 1);
+}
+
+#[test]
+fn the_first_moves_of_two_pools_that_want_the_same_room_are_in_doubt() {
+    let limited = |name| priced_pool(name).limit("1").requiring(INSTANCE_TYPE, &["c1"]);
+    let pools = cluster![catalog(), limited("general"), limited("other")];
+    let guest = |name: &str, pool: &str| priced(name, 2, &["1500m"]).in_pool(pool);
+    let with_room = |used: &str| {
+        let host = priced("host", 8, &[used]).unmanaged();
+        pools.clone().with(guest("a", "general")).with(guest("b", "other")).with(host).plan()
+    };
+    assert_has(with_room("6").note("a", "in-doubt"), &["b ties with"]);
+    assert_eq!(with_room("5").note("a", "in-doubt"), "");
+}

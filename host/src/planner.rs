@@ -83,6 +83,13 @@ impl Planner {
         self
     }
 
+    /// For the same Karpenter and catalog, with no plugin and none of the config's budgets.
+    #[must_use]
+    pub fn karpenter_alone(&self) -> Self {
+        let settings = Settings { karpenter: self.settings.karpenter, ..Settings::default() };
+        Self { settings, catalog: self.catalog.clone(), ..Self::default() }
+    }
+
     /// Takes instance types and prices from this file, whatever the config and the cluster have.
     ///
     /// # Errors

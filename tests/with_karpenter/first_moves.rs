@@ -17,8 +17,10 @@ use crate::support::*;
 const CLUSTERS: u64 = 10;
 const CASES_IN_A_CLUSTER: u64 = 10;
 
+const OF_DISRUPTION: &str = r#""controller":"disruption""#;
+
 /// What Karpenter has done in one command.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Move {
     nodes: BTreeSet<String>,
     /// Each new node's pool, capacity type and instance type.
@@ -49,15 +51,13 @@ fn dump_as_if_free(karpenter: &Karpenter, catalog: &Value, pools: &[String]) -> 
 }
 
 fn is_at_rest(karpenter: &Karpenter) -> bool {
-    let (claims, pods) = (karpenter.api.list(CLAIMS), karpenter.api.list(PODS));
     let is_settled = |claim: &Value| {
         has_condition(claim, "Consolidatable")
             && !has_condition(claim, "DisruptionReason")
             && !is_deleted(claim)
     };
-    let runs = |pod: &Value| has_condition(pod, "Ready") && !is_deleted(pod);
-    claims.iter().all(is_settled)
-        && pods.iter().filter(|pod| pod["metadata"]["namespace"] == "shop").all(runs)
+    let waiting = "/api/v1/namespaces/shop/pods?fieldSelector=status.phase%21%3DRunning";
+    karpenter.api.list(CLAIMS).iter().all(is_settled) && karpenter.api.list(waiting).is_empty()
 }
 
 fn wait_for_rest(karpenter: &Karpenter) {
@@ -70,44 +70,43 @@ fn wait_for_rest(karpenter: &Karpenter) {
 }
 
 /// `None` once a whole round of Karpenter's has found nothing. The search for one node comes last in a round.
+///
+/// Only its log tells in every release which nodes are of one command.
 fn first_move(karpenter: &Karpenter, case: &PricedCase) -> Option<Move> {
-    let before = karpenter.api.get(CLAIMS);
-    let old = BTreeSet::from_iter(before["items"].as_array().unwrap().iter().map(name));
-    let (sender, changes) = std::sync::mpsc::channel();
-    let version = before["metadata"]["resourceVersion"].as_str().unwrap().into();
-    let _watch =
-        karpenter.api.watch_after(version, CLAIMS, move |_, it| drop(sender.send(it.clone())));
+    let claims = || karpenter.api.list(&format!("{CLAIMS}?labelSelector={CASE}%3D{}", case.name));
+    let (old, logged) = (claims(), karpenter.log().len());
+    let of_disruption = |words: &str| {
+        let log = karpenter.log();
+        let lines =
+            log[logged..].lines().filter(|it| it.contains(OF_DISRUPTION) && it.contains(words));
+        Vec::from_iter(lines.map(String::from))
+    };
     case.pools.iter().for_each(|pool| karpenter.set_budget(pool, "100%"));
-    let close = || case.pools.iter().for_each(|pool| karpenter.set_budget(pool, "0"));
-    let (rounds, mut made, mut new) =
-        (karpenter.searches("single")[0], Move::default(), BTreeMap::new());
-    // A replacement is there before an old node is deleted, and a node for a pending pod only afterwards.
-    loop {
-        let Ok(claim) = changes.recv_timeout(Duration::from_secs(2)) else {
-            if made.nodes.is_empty() && karpenter.searches("single")[0] >= rounds + 2.0 {
-                close();
-                return None;
-            }
-            continue;
-        };
-        if label(&claim, CASE) != case.name {
-            continue;
-        }
-        if !old.contains(name(&claim)) {
-            let keys = [
-                "karpenter.sh/nodepool",
-                "karpenter.sh/capacity-type",
-                "node.kubernetes.io/instance-type",
-            ];
-            new.insert(name(&claim).to_owned(), keys.map(|key| label(&claim, key).to_owned()));
-        } else if has_condition(&claim, "DisruptionReason") || is_deleted(&claim) {
-            made.nodes.insert(node_of(&claim).into());
-            close();
-            if is_deleted(&claim) {
-                return Some(Move { launches: new.into_values().collect(), ..made });
-            }
-        }
-    }
+    let (rounds, mut command) = (karpenter.searches("single")[0], None);
+    eventually("Karpenter has made a command, or found none", || {
+        std::thread::sleep(Duration::from_secs(3));
+        let has_searched = karpenter.searches("single")[0] >= rounds + 2.0;
+        command = of_disruption("disrupting node").into_iter().next();
+        command.is_some() || has_searched
+    });
+    case.pools.iter().for_each(|pool| karpenter.set_budget(pool, "0"));
+    let command = command?;
+    let nodes = BTreeSet::from_iter(
+        old.iter().map(node_of).filter(|it| command.contains(it)).map(String::from),
+    );
+    let mut left = Vec::new();
+    eventually("its nodes are gone", || {
+        std::thread::sleep(Duration::from_secs(2));
+        left = claims();
+        left.iter().all(|claim| !nodes.iter().any(|it| claim["status"]["nodeName"] == **it))
+    });
+    // Before 1.6, its provisioner may race the command, and launch a node of its own for the same pods.
+    let created = of_disruption("created nodeclaim").concat();
+    left.retain(|claim| created.contains(&format!("{:?}", name(claim))));
+    let keys =
+        ["karpenter.sh/nodepool", "karpenter.sh/capacity-type", "node.kubernetes.io/instance-type"];
+    let launches = left.iter().map(|claim| keys.map(|key| label(claim, key).to_owned()));
+    Some(Move { nodes, launches: launches.collect() })
 }
 
 /// For single nodes the pools take turns in a random order, so the first command of the pool that went counts.
@@ -202,6 +201,7 @@ fn compare(number: u64, catalog: &Value) -> Report {
         if !verdict.starts_with("right") {
             let kept = format!("{}/{}.json", env!("CARGO_TARGET_TMPDIR"), case.name);
             std::fs::write(&kept, dump).unwrap();
+            std::fs::write(format!("{kept}.log"), karpenter.log()).unwrap();
             let ours = ours.map(|it| format!("{:?}: {it}; {:?}", it.nodes, it.doubt));
             println!(
                 "{kept}: {verdict}\n  ours: {ours:?}\n  theirs: {theirs:?}\n  {}",

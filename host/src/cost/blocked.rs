@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use super::round::{Lifted, Round};
 use super::{Blocked, Hindrance, Waste};
 use crate::cluster::{Node, Text};
@@ -13,7 +15,9 @@ use crate::rules::Command;
 pub(super) fn blocked(round: &mut Round<'_, '_, '_>) -> Result<(Vec<Blocked>, Waste), Halt> {
     let (situation, settling) = (round.situation, round.settling);
     let mut blocked = Vec::new();
-    for (by, held) in held_nodes(round)? {
+    let groups = held_nodes(round)?;
+    let is_any_held = !groups.is_empty();
+    for (by, held) in groups {
         let waste = if situation.has_prices() {
             let taken = round.search(Lifted::These(&by, &held))?;
             let waste = settling.waste(saving(&taken.commands), nodes(&taken.commands));
@@ -26,18 +30,20 @@ pub(super) fn blocked(round: &mut Round<'_, '_, '_>) -> Result<(Vec<Blocked>, Wa
             blocked.push(Blocked { by, waste });
         }
     }
-    let mut names = Vec::new();
-    let mut all = 0.0;
-    if situation.has_prices() && !blocked.is_empty() {
+    let (mut all, mut names) = (0.0, Vec::new());
+    if !situation.has_prices() {
+        names.extend(blocked.iter().flat_map(|each| each.waste.nodes.clone()));
+    } else if is_any_held {
         let commands = round.search(Lifted::All)?.commands;
         (all, names) = (saving(&commands), nodes(&commands).cloned().collect());
-    } else {
-        names.extend(blocked.iter().flat_map(|each| each.waste.nodes.clone()));
+        blocked.extend(only_together(round, &commands, &blocked));
     }
 
-    // A node whose drain is stuck has been replaced already, so it costs all of its price.
     for (by, stuck) in stuck_nodes(round) {
-        let price = stuck.iter().filter_map(|node| situation.price(node)).sum::<f64>();
+        let price = stuck.iter().filter_map(|node| settling.stuck_saving(node)).sum::<f64>();
+        if situation.has_prices() && price == 0.0 {
+            continue;
+        }
         let mut stuck = Vec::from_iter(stuck.iter().map(|node| node.name.clone()));
         all += price;
         names.extend(stuck.iter().cloned());
@@ -48,6 +54,28 @@ pub(super) fn blocked(round: &mut Round<'_, '_, '_>) -> Result<(Vec<Blocked>, Wa
         blocked.push(Blocked { by, waste });
     }
     Ok((blocked, settling.waste(all, &names)))
+}
+
+/// The merges of nodes that different blockers hold, none of which costs anything by itself.
+fn only_together(
+    round: &Round<'_, '_, '_>,
+    commands: &[Command],
+    known: &[Blocked],
+) -> Vec<Blocked> {
+    let known = HashSet::from_iter(known.iter().map(|each| keys(&each.by)));
+    let mut together = Vec::new();
+    for command in commands {
+        let members = command.nodes.iter().filter_map(|name| round.situation.cluster.node(name));
+        let held = Vec::from_iter(members.map(|node| &round.hindrances[node.index]));
+        let mut by = Vec::from_iter(held.iter().copied().flatten().cloned());
+        by.sort_by(|a, b| a.key().cmp(&b.key()));
+        by.dedup_by(|a, b| a.key() == b.key());
+        if by.len() > 1 && held.iter().all(|each| !known.contains(&keys(each))) {
+            let waste = round.settling.waste(command.saving().unwrap_or(0.0), &command.nodes);
+            together.push(Blocked { by, waste });
+        }
+    }
+    together
 }
 
 fn saving(commands: &[Command]) -> f64 {
@@ -92,7 +120,7 @@ fn held_nodes<'a>(round: &mut Round<'_, 'a, '_>) -> Result<Vec<Held<'a>>, Halt> 
 
 fn stuck_nodes<'a>(round: &mut Round<'_, 'a, '_>) -> Vec<Held<'a>> {
     let situation = round.situation;
-    let is_stuck = |node: &&Node| node.is_leaving() && situation.drain(node).end.is_none();
+    let is_stuck = |node: &&Node| round.settling.stuck_saving(node).is_some();
     let stuck = Vec::from_iter(situation.cluster.nodes().iter().filter(is_stuck));
     for node in &stuck {
         round.note(node, situation.drain_blockers(node));

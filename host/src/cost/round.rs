@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Hindrance, Settling};
-use crate::cluster::{Node, Reason};
+use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::plan::{Halt, Inquiry};
 use crate::rules::{
-    Absence, Blocker, Command, Consolidation, Goal, Judge, MOST_MERGED, Merge, Proposal, Results,
-    Situation, Slots, Undo, in_turns, search,
+    Absence, Blocker, Command, Consolidation, Goal, Judge, Merge, Proposal, Results, Situation,
+    Slots, Undo, in_turns, merge_list, search,
 };
 
 pub(super) struct Round<'r, 'a, 'p> {
@@ -70,17 +70,23 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
             fruitless: Vec::new(),
         };
         for node in situation.staying() {
-            let Some(pool) = node.pool_name.clone() else { continue };
-            let of_pool = match situation.may_be_underutilized(node) {
-                Ok(()) | Err(Absence::IsEmpty) => None,
-                Err(Absence::OnlyWhenEmpty) => Some(Hindrance::OnlyWhenEmpty(pool)),
-                Err(Absence::ConsolidationOff) if situation.cluster.knows_pods() => {
-                    Some(Hindrance::ConsolidationOff(pool))
-                }
-                Err(_) => continue,
+            let may_go = matches!(
+                situation.may_be_underutilized(node),
+                Ok(()) | Err(Absence::IsEmpty | Absence::OnlyWhenEmpty | Absence::ConsolidationOff)
+            );
+            let pool = situation.cluster.pool_of(node);
+            let Some(pool) = pool.filter(|_| may_go && situation.cluster.knows_pods()) else {
+                continue;
             };
-            round.is_empty[node.index] = situation.has_no_pod_to_move(node);
-            round.hindrances[node.index].extend(of_pool);
+            let (is_empty, of_pool) =
+                (situation.has_no_pod_to_move(node), &mut round.hindrances[node.index]);
+            if pool.consolidate_after.is_none() {
+                of_pool.push(Hindrance::ConsolidationOff(pool.name.clone()));
+            }
+            if pool.consolidation_policy == ConsolidationPolicy::WhenEmpty && !is_empty {
+                of_pool.push(Hindrance::OnlyWhenEmpty(pool.name.clone()));
+            }
+            round.is_empty[node.index] = is_empty;
             let blockers = round.inquiry.blockers(node, &round.reason(node));
             round.note(node, blockers);
             round.ranked.push(node);
@@ -224,18 +230,11 @@ impl<'a> Judge<'a> for Search<'_, '_, 'a, '_> {
     type Error = Halt;
 
     fn merge(&mut self) -> Result<Merge, Halt> {
-        let (mut list, mut slots) = (Vec::new(), self.round.slots.clone());
-        for &node in &self.round.ranked {
-            // A budget that allows no node at all is among the hindrances, and so lifted.
-            let has_slot = slots.has_one_for(node) || !self.round.slots.has_one_for(node);
-            if has_slot && !self.round.is_empty[node.index] && self.is_free(node) {
-                slots.take(node);
-                list.push(node);
-                if list.len() == MOST_MERGED {
-                    break;
-                }
-            }
-        }
+        // A budget that allows no node at all is among the hindrances, and so binds no node that is free.
+        let slots = self.round.slots.without_closed();
+        let list = merge_list(&self.round.ranked, slots, |node| {
+            !self.round.is_empty[node.index] && self.is_free(node)
+        });
         let places = Vec::from_iter(list.iter().map(|node| node.index));
         if list.len() < 2 || places == self.fruitless {
             return Ok(Merge::Unchanged);

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Waste;
 use crate::cluster::{Cluster, Node, Pod, Text};
-use crate::rules::{Command, Situation};
+use crate::rules::{Command, Scheduler, Situation, provision};
 use crate::simulate::{Destinations, Target, launched};
 
 pub(super) struct Settling<'s> {
@@ -14,21 +14,41 @@ pub(super) struct Settling<'s> {
     first: &'s Situation,
     /// For each node that a move has launched, the real ones that it stands for.
     origins: HashMap<Text, Vec<Text>>,
+    stuck: HashMap<Text, f64>,
     gone: Vec<Text>,
     saving: f64,
 }
 
 impl<'s> Settling<'s> {
-    /// A node that is leaving is as good as saved, unless its drain is stuck.
+    /// A node that is leaving is as good as gone, unless its drain is stuck.
     pub(super) fn new(first: &'s Situation) -> Self {
-        let mut settling = Self { first, origins: <_>::default(), gone: Vec::new(), saving: 0.0 };
-        for node in first.cluster.nodes() {
-            if node.is_leaving() && first.drain(node).end.is_some() {
+        let mut settling = Self {
+            first,
+            origins: <_>::default(),
+            stuck: <_>::default(),
+            gone: Vec::new(),
+            saving: 0.0,
+        };
+        let leaving = Vec::from_iter(first.cluster.nodes().iter().filter(|it| it.is_leaving()));
+        if leaving.is_empty() {
+            return settling;
+        }
+        let commands = provision(&mut Scheduler::newest_first(first), &leaving);
+        for (node, command) in leaving.into_iter().zip(commands) {
+            let saving = Command { price: first.price(node), ..command }.saving().unwrap_or(0.0);
+            if first.drain(node).end.is_none() {
+                settling.stuck.insert(node.name.clone(), saving.max(0.0));
+            } else if saving > 0.0 {
                 settling.gone.push(node.name.clone());
-                settling.saving += first.price(node).unwrap_or(0.0);
+                settling.saving += saving;
             }
         }
         settling
+    }
+
+    /// What it would save if its drain ended: its price, less the nodes that its pods still need. `None` unless it is stuck.
+    pub(super) fn stuck_saving(&self, node: &Node) -> Option<f64> {
+        self.stuck.get(&node.name).copied()
     }
 
     pub(super) fn is_launched(&self, node: &Node) -> bool {

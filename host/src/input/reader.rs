@@ -191,19 +191,18 @@ impl Input {
     pub(super) fn into_objects(mut self) -> Result<Objects, InputError> {
         let is_for_lint = self.is_for_lint();
         drop(self.decoders);
-        if self.catalog.is_some() {
+        let has_prices = |catalog: &Arc<Catalog>| catalog.has_prices();
+        if self.catalog.as_ref().is_some_and(has_prices) {
             self.object_set.catalogs.clear();
         }
         let mut objects = self.object_set.settle()?;
-        objects.catalog = self.catalog.or(objects.catalog).filter(|catalog| {
-            let has_prices = catalog.has_prices();
-            if !has_prices {
-                let source = &catalog.info.source;
-                self.warnings
-                    .push(format!("the catalog from {source} has no prices, and is left out"));
-            }
-            has_prices
-        });
+        let given = self.catalog.into_iter().chain(objects.catalog.take());
+        let (priced, unpriced): (Vec<_>, Vec<_>) = given.partition(has_prices);
+        objects.catalog = priced.into_iter().next();
+        for catalog in unpriced {
+            let source = &catalog.info.source;
+            self.warnings.push(format!("the catalog from {source} has no prices, and is left out"));
+        }
         // An empty file is often what a failed `kubectl` left behind.
         if !self.without_objects.is_empty() {
             let sources = some_of(self.without_objects.iter(), 5);

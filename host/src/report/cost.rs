@@ -52,16 +52,27 @@ impl Cost {
     }
 
     pub(super) fn headline(&self) -> String {
-        let nodes = count(self.cluster.nodes().len() - self.unpriced.len(), "node");
+        let all = self.cluster.nodes().len();
+        let (nodes, priced) = (count(all, "node"), all - self.unpriced.len());
         let Some((hourly, waste)) = self.hourly.zip(self.waste()) else {
             return format!(
                 "The cluster has {nodes}. With no prices, waste is ranked by idle CPU and memory."
             );
         };
+        if priced == 0 && all > 0 {
+            return format!(
+                "The cluster has {nodes}, and the catalog has a price for none of them."
+            );
+        }
+        let nodes = if priced == all {
+            nodes
+        } else {
+            format!("the {priced} of {nodes} that have a price")
+        };
         let total = format!(
-            "The cluster costs {} an hour for {nodes}, or {:.0} a month.",
+            "The cluster costs {} an hour for {nodes}, or {} a month.",
             money(hourly),
-            hourly * MONTH
+            money(hourly * MONTH)
         );
         if rounded(waste) == 0.0 {
             return format!("{total} No move was found that would save any of it.");

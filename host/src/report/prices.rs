@@ -199,6 +199,7 @@ impl Display for RuledOut {
                 "Karpenter goes by its price in its dearest zone, which is {}",
                 money(*price)
             ),
+            Self::NoSpot => f.write_str("its NodePool allows spot, so Karpenter launches only that, and no cheaper type is available as spot"),
             Self::SpotToSpotOff => f.write_str(
                 "Karpenter swaps spot for spot only with the feature gate SpotToSpotConsolidation",
             ),

@@ -140,6 +140,14 @@ impl Display for Doubt {
                 f,
                 "{node} ties with another node in Karpenter's order, and the move differs by which comes first"
             ),
+            Self::NoSpotPrices { pool } => write!(
+                f,
+                "the NodePool {pool} allows spot, which Karpenter would launch, and the catalog has no spot prices"
+            ),
+            Self::Pending { pod, pool } => write!(
+                f,
+                "the pending pod {pod} waits for the limits of the NodePool {pool}, and Karpenter may give it the share that this move frees"
+            ),
             Self::DrawnDomain { pod } => write!(
                 f,
                 "Karpenter draws the new node's zone for the spread of {pod}, and the move differs by the zone"

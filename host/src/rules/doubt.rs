@@ -47,6 +47,12 @@ pub enum Doubt {
     /// The catalog has only an estimate of this instance type's labels, or of how many pods it takes.
     #[non_exhaustive]
     Estimate { instance_type: Arc<str> },
+    /// The pool allows spot, which Karpenter would launch, and the catalog has no spot price at all.
+    #[non_exhaustive]
+    NoSpotPrices { pool: Arc<str> },
+    /// This pending pod waits for the pool's limits, and Karpenter may count the nodes' share as its.
+    #[non_exhaustive]
+    Pending { pod: String, pool: Arc<str> },
     /// The catalog has no price for this node, which Karpenter may take first or together with these.
     #[non_exhaustive]
     Unpriced { node: Arc<str> },

@@ -132,6 +132,18 @@ impl Slots {
         accounts.is_some_and(|accounts| accounts.iter().all(|account| self.left[*account] > 0))
     }
 
+    /// With no limit where no node may go at all.
+    pub(crate) fn without_closed(&self) -> Self {
+        Self {
+            left: self.left.iter().map(|left| if *left == 0 { u32::MAX } else { *left }).collect(),
+            accounts_of: self
+                .accounts_of
+                .iter()
+                .map(|it| it.clone().or(Some(Vec::new())))
+                .collect(),
+        }
+    }
+
     pub(crate) fn take(&mut self, node: &Node) {
         for account in
             node.pool.and_then(|pool| self.accounts_of[pool].as_ref()).into_iter().flatten()

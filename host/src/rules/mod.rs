@@ -42,7 +42,7 @@ pub use cause::Cause;
 pub use command::{Command, Decision, Destination, Launch, Move};
 pub use consolidation::{Alternative, RuledOut, Unconsolidatable};
 pub(crate) use consolidation::{
-    Consolidation, Declined, Judge, MOST_MERGED, Merge, Proposal, in_turns, search,
+    Consolidation, Declined, Judge, MOST_MERGED, Merge, Proposal, in_turns, merge_list, search,
 };
 pub use doubt::Doubt;
 pub use drain::{Drain, DrainedPod, Fate, Skip, Tier};

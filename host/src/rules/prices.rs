@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Situation;
 use crate::cluster::catalog::{Adjustments, OfferingId, TypeTable};
-use crate::cluster::{CapacityType, Catalog, Node, NodeOverlay, NodePool};
+use crate::cluster::{CapacityType, Catalog, Node, NodeOverlay, NodePool, Text};
 use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
 use crate::karpenter::{Behaviour, FeatureGate};
 
@@ -32,11 +32,16 @@ impl Tables {
         pool.map_or(&self.without_pool, |pool| &self.of_pools[pool])
     }
 
+    /// With its instance type.
+    pub(super) fn offering_of(&self, node: &Node) -> Option<(Text, OfferingId)> {
+        let zone = self.of_pool(node.pool).zone(node.label(ZONE)?)?;
+        Some((node.labels.text(INSTANCE_TYPE)?.clone(), OfferingId::new(zone, capacity_type(node))))
+    }
+
     /// Karpenter goes by today's price, also for a node that was launched at another.
     pub(super) fn price(&self, node: &Node) -> Option<f64> {
-        let table = self.of_pool(node.pool);
-        let row = &table.rows[table.find(node.label(INSTANCE_TYPE)?)?];
-        row.offering(OfferingId::new(table.zone(node.label(ZONE)?)?, capacity_type(node)))?.price
+        let (table, (instance_type, offering)) = (self.of_pool(node.pool), self.offering_of(node)?);
+        table.rows[table.find(&instance_type)?].offering(offering)?.price
     }
 }
 

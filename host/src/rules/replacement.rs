@@ -271,6 +271,16 @@ impl<'a> Replacer<'a> {
                     return Err(Blocker::PoolLimit { pool, obstacle });
                 }
             }
+            if let Err(obstacle) = scheduler.types_for_min_values(&results, &options) {
+                let pool = self.situation.cluster.pools()[options.pool].name.clone();
+                let pod =
+                    results.first_pod_on(options.claim).map(Pod::full_name).unwrap_or_default();
+                return Err(Blocker::NoReplacement {
+                    pod,
+                    obstacles: vec![(pool, obstacle)],
+                    leaving: None,
+                });
+            }
             if !self.situation.has_prices()
                 && scheduler.may_choose_exceeded_pool(&results, options.claim)
             {

@@ -165,6 +165,13 @@ impl Situation {
         )
     }
 
+    pub(super) fn offering_of(
+        &self,
+        node: &Node,
+    ) -> Option<(Text, crate::cluster::catalog::OfferingId)> {
+        self.tables()?.offering_of(node)
+    }
+
     /// The nodes that a catalog has no price for.
     pub(crate) fn unpriced(&self) -> Vec<&Node> {
         let nodes = self.cluster.nodes().iter();

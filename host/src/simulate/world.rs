@@ -68,12 +68,15 @@ struct Round<'c> {
     names: HashMap<LaunchKey, Text>,
 }
 
+/// `None` is one like the old node.
+type NewNode<'c> = Option<(LaunchKey, &'c Launch)>;
+
 /// Where the pods of one node go.
 #[derive(Default)]
 struct Exodus<'c, 'p> {
     to_nodes: Vec<(PodKey, &'c Text)>,
     /// `None` is a new node like the old one.
-    to_new_nodes: Vec<(Option<(LaunchKey, &'c Launch)>, Vec<&'p Pod>)>,
+    to_new_nodes: Vec<(NewNode<'c>, Vec<&'p Pod>)>,
 }
 
 impl<'c> Round<'c> {

@@ -1,8 +1,8 @@
 //! Holds nodes that are young or well used, or whose consolidation saves too little.
 
 use mortise_sdk::{
-    Command, Duration, Evaluation, Node, Percent, Policy, Reasons, Registration, Result, Ruling,
-    warn,
+    Command, Duration, Error, Evaluation, Node, Percent, Policy, Reasons, Registration, Result,
+    Ruling, warn,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -25,7 +25,7 @@ struct ChurnGuard {
 #[serde(untagged, expecting = "minSaving is a share such as 20%, or an amount such as 0.05")]
 enum Saving {
     Share(Percent),
-    Amount(#[schemars(range(min = 0))] f64),
+    Amount(f64),
 }
 
 impl Saving {
@@ -57,6 +57,9 @@ impl Policy for ChurnGuard {
     fn configure(mut settings: Self, registration: &Registration) -> Result<Self> {
         if let Self { min_age: None, max_utilization: None, min_saving: None, .. } = settings {
             warn("it holds nothing without minAge, maxUtilization or minSaving");
+        }
+        if matches!(settings.min_saving, Some(Saving::Amount(..0.0))) {
+            return Err(Error::setting("/minSaving", "a saving is not negative"));
         }
         settings.reasons.take().unwrap_or(Reasons::of(&["Underutilized"])).register(registration);
         Ok(settings)

@@ -70,7 +70,7 @@ impl Arguments {
         let planner = self.cluster_args.planner()?;
         let other = match &self.against {
             Some(word) if word.as_os_str() == "none" => {
-                Some((NO_CONFIG.into(), Planner::default()))
+                Some((NO_CONFIG.into(), planner.karpenter_alone()))
             }
             Some(path) => {
                 Some((path.display().to_string(), self.cluster_args.load(Config::read(path)?)?))

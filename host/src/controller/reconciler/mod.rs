@@ -331,8 +331,10 @@ impl Reconciler {
             let given = self.planner.catalog.as_deref();
             self.out
                 .extend(self.prices.poll(at, given, || self.store.snapshot()).map(Output::Scrape));
-            self.plan_if_due(now);
-            self.screen_if_due(now);
+            if !self.prices.is_awaited() {
+                self.plan_if_due(now);
+                self.screen_if_due(now);
+            }
         }
         // While it syncs or stops, the queue has only writes that close something.
         if is_leader {

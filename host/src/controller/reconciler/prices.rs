@@ -19,6 +19,7 @@ pub(super) struct Prices {
     scraped: Option<(Arc<Catalog>, Instant)>,
     next_read: Option<Instant>,
     last_failure: Option<String>,
+    is_first_read_pending: bool,
 }
 
 impl Prices {
@@ -26,6 +27,11 @@ impl Prices {
     pub(super) fn catalog(&self, given: Option<&Arc<Catalog>>) -> Option<Arc<Catalog>> {
         let scraped = self.scraped.as_ref().map(|(catalog, _)| catalog);
         given.filter(|catalog| catalog.has_prices()).or(scraped).cloned()
+    }
+
+    /// A plan with no prices would take back the permits that an earlier leader has given with them.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.is_first_read_pending
     }
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
@@ -42,9 +48,14 @@ impl Prices {
         if self.next_read > Some(now) || given.is_some_and(Catalog::has_prices) {
             return None;
         }
-        self.next_read = Some(now + READ_EVERY);
+        let is_first = self.next_read.replace(now + READ_EVERY).is_none();
         self.scraped.take_if(|(_, confirmed)| now - *confirmed > KEPT_FOR);
-        Some(replicas_with_prices(&objects())).filter(|replicas| !replicas.is_empty())
+        let replicas = replicas_with_prices(&objects());
+        if replicas.is_empty() {
+            return None;
+        }
+        self.is_first_read_pending = is_first;
+        Some(replicas)
     }
 
     /// It is true if a plan could differ now. The error is a failure that has not been told yet.
@@ -55,20 +66,19 @@ impl Prices {
         given: Option<&Catalog>,
         objects: &Objects,
     ) -> Result<bool, String> {
-        let catalog = match gauges.and_then(|gauges| gauges.catalog(objects, given)) {
+        self.is_first_read_pending = false;
+        let mut catalog = match gauges.and_then(|gauges| gauges.catalog(objects, given)) {
             Ok(catalog) => catalog,
             Err(cause) if self.last_failure.as_ref() == Some(&cause) => return Ok(false),
             Err(cause) => return Err(self.last_failure.insert(cause).clone()),
         };
         self.last_failure = None;
-        // The old one has its tables already.
-        if let Some((old, confirmed)) = &mut self.scraped
-            && (&old.zones, &old.types) == (&catalog.zones, &catalog.types)
-        {
-            *confirmed = now;
-            return Ok(false);
+        let old = self.scraped.take().map(|(old, _)| old);
+        let same = old.filter(|old| (&old.zones, &old.types) == (&catalog.zones, &catalog.types));
+        if let Some(old) = &same {
+            catalog.tables = old.tables.clone();
         }
         self.scraped = Some((catalog.into(), now));
-        Ok(true)
+        Ok(same.is_none())
     }
 }

@@ -55,7 +55,7 @@ impl Draft {
             }
             for ((zone, capacity_type), Quote { price, is_available, free }) in quotes {
                 if !Offering::PRICES.contains(&price) {
-                    return Err(format!("{name} costs {price}, which is not a price"));
+                    return Err(format!("{name} costs {price:?}, which is not a price"));
                 }
                 let id = OfferingId::new(zones.partition_point(|it| *it < zone), capacity_type);
                 instance_type.offerings.push(Offering {

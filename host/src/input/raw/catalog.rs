@@ -207,7 +207,7 @@ impl RawType<'_> {
             };
             for (zone, price) in by_zone {
                 if !Offering::PRICES.contains(&price) {
-                    return Err(fault(".prices", format!("{price} is not a price")));
+                    return Err(fault(".prices", format!("{price:?} is not a price")));
                 }
                 let id = OfferingId::new(zone, bought_as);
                 offerings.insert(

@@ -4,6 +4,7 @@
 
 use super::underutilized::Consolidator;
 use crate::cluster::{Node, Text};
+use crate::karpenter::Behaviour;
 use crate::rules::{Doubt, MOST_MERGED, Proposal};
 
 /// How many of the nodes that tie with one are simulated too.
@@ -50,7 +51,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
     /// Returns the nodes that may go in place of its own.
     pub(super) fn weigh_single(&mut self, proposal: &mut Proposal<'a>) -> Vec<Text> {
         let (situation, node) = (self.picker.situation, proposal.results.nodes[0]);
-        if !situation.has_prices() || node.pool.is_some_and(|pool| self.has_moved[pool]) {
+        if node.pool.is_some_and(|pool| self.has_moved[pool]) {
             return Vec::new();
         }
         let rank = self.ranks[node.index];
@@ -69,8 +70,46 @@ impl<'a> Consolidator<'_, 'a, '_> {
                 ties.extend(self.consolidation.weigh_tie(proposal, Some(&other), rival));
             }
         }
+        self.weigh_other_pools(proposal);
         self.weigh_unknown_nodes(proposal);
         names(ties)
+    }
+
+    /// The pools take their turns in a random order. That matters where this move would change another pool's first.
+    fn weigh_other_pools(&mut self, proposal: &mut Proposal<'a>) {
+        let (situation, own) = (self.picker.situation, proposal.results.nodes[0].pool);
+        if let Some(rival) = own.and_then(|pool| self.contested_by[pool]) {
+            return proposal.cast_doubt(Doubt::Tie { node: rival.name.clone() });
+        }
+        if self.has_moved.contains(&true) || !situation.karpenter.does(Behaviour::PoolsTakeTurns) {
+            return;
+        }
+        let tier = self.ranks[proposal.results.nodes[0].index].tier;
+        let (mut tries_left, mut firsts) = (vec![MOST_RIVALS; self.has_moved.len()], Vec::new());
+        for node in self.ranked.clone() {
+            let Some(pool) = node.pool.filter(|it| Some(*it) != own && tries_left[*it] > 0) else {
+                continue;
+            };
+            if self.ranks[node.index].tier != tier || self.list(&[node]).is_empty() {
+                continue;
+            }
+            tries_left[pool] -= 1;
+            if let Ok(first) = self.consolidation.alone(self.picker.scheduler(), node) {
+                firsts.push((pool, node, first.outcome(situation)));
+                tries_left[pool] = 0;
+            }
+        }
+        let scheduler = self.picker.scheduler();
+        let launches = self.consolidation.command(scheduler, proposal).launches;
+        let undo = scheduler.commit(&proposal.results, &launches);
+        for (pool, node, before) in firsts {
+            let after = self.consolidation.alone(scheduler, node).ok();
+            if after.map(|it| it.outcome(situation)) != Some(before) {
+                self.contested_by[pool] = Some(proposal.results.nodes[0]);
+                proposal.cast_doubt(Doubt::Tie { node: node.name.clone() });
+            }
+        }
+        scheduler.roll_back(undo);
     }
 
     /// Karpenter may first take a node of the same pool whose move cannot be worked out.

@@ -11,8 +11,8 @@ use crate::plan::explanation::Finding;
 use crate::plan::running_plugin::Halt;
 use crate::plan::{Note, Verdict};
 use crate::rules::{
-    Cause, Command, Consolidation, Declined, Judge, MOST_MERGED, Merge, Misfit, Obstacle, Proposal,
-    RuledOut, Scheduler, Situation, in_turns, search,
+    Cause, Command, Consolidation, Declined, Judge, Merge, Misfit, Obstacle, Proposal, RuledOut,
+    Scheduler, Situation, in_turns, merge_list, search,
 };
 
 pub(super) const REASON: Reason = Reason::Underutilized;
@@ -75,10 +75,14 @@ pub(super) struct Consolidator<'r, 'a, 'p> {
     /// Whether it may be in a merge, as far as that is known yet.
     is_free: Vec<Option<bool>>,
     tried: HashMap<usize, Declined<'a>>,
+    /// For each node that a veto has kept out of a merge, the nodes of that merge.
+    refused_in: HashMap<usize, Arc<[&'a Node]>>,
     /// The nodes of the last search for a merge, if that found none.
     fruitless: Option<Vec<usize>>,
     /// For each pool, whether a consolidation has taken a node of it.
     pub(super) has_moved: Vec<bool>,
+    /// For each pool, the node of another whose move has changed its first.
+    pub(super) contested_by: Vec<Option<&'a Node>>,
     wants_notes: bool,
 }
 
@@ -117,8 +121,10 @@ impl<'a> Picker<'a, '_> {
             ranked,
             ranks,
             tried,
+            refused_in: <_>::default(),
             fruitless: None,
             has_moved: vec![false; situation.cluster.pools().len()],
+            contested_by: vec![None; situation.cluster.pools().len()],
             wants_notes: !detail.is_only_verdicts(),
             picker: self,
         };
@@ -156,19 +162,8 @@ impl<'a> Consolidator<'_, 'a, '_> {
             })
     }
 
-    /// Karpenter's list for a merge: the nodes of all pools, as far as each budget allows.
     pub(super) fn list(&mut self, ranked: &[&'a Node]) -> Vec<&'a Node> {
-        let (mut list, mut slots) = (Vec::new(), self.picker.ledger.slots(&REASON));
-        for node in ranked {
-            if slots.has_one_for(node) && self.is_free(node) {
-                slots.take(node);
-                list.push(*node);
-                if list.len() == MOST_MERGED {
-                    break;
-                }
-            }
-        }
-        list
+        merge_list(ranked, self.picker.ledger.slots(&REASON), |node| self.is_free(node))
     }
 
     fn command(&mut self, proposal: &Proposal<'a>) -> Command {
@@ -212,11 +207,13 @@ impl<'a> Consolidator<'_, 'a, '_> {
             if picker.evaluation.keep_picks(picks_before) {
                 picker.plugin_calls.forget_picks();
             }
+            let merge = Arc::from(&nodes[..]);
             for (candidate, blockers) in refused {
                 let (node, rank) = (candidate.node, self.ranks[candidate.node.index]);
                 self.is_free[node.index] = Some(false);
                 // With no prices it is only ever a deletion, for which the node has its own turn.
                 if picker.situation.has_prices() {
+                    self.refused_in.insert(node.index, Arc::clone(&merge));
                     picker.conclude(candidate, rank, blockers, Some(command.clone()));
                 }
             }
@@ -270,7 +267,10 @@ impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
     }
 
     fn take_turn(&mut self, node: &'a Node) -> Result<bool, Halt> {
-        if self.picker.evaluation.is_picked_unwatched(node) {
+        // Karpenter looks for a merge first. With two of its nodes free, it could make the very one that was refused.
+        let is_picked = |node: &&Node| self.picker.evaluation.is_picked_unwatched(node);
+        let others = self.refused_in.get(&node.index);
+        if is_picked(&node) || others.is_some_and(|merge| merge.iter().any(is_picked)) {
             return Ok(false);
         }
         let found = match self.tried.remove(&node.index) {
@@ -286,9 +286,7 @@ impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
         };
         let budget = self.picker.ledger.blocker(node, &REASON);
         let mut blockers = self.picker.blockers_before_vetoes(node, &REASON, None);
-        let may_go = budget.is_none() && blockers.is_empty();
-        let ties = if may_go { self.weigh_single(&mut proposal) } else { Vec::new() };
-        let command = Arc::new(Command { ties, ..self.command(&proposal) });
+        let mut command = Arc::new(self.command(&proposal));
         let candidate = Candidate { node, reason: REASON, cause: proposal.cause(node, &command) };
 
         let picker = &mut *self.picker;
@@ -296,8 +294,16 @@ impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
         blockers.extend(picker.plugin_calls.vetoes_of(&picker.evaluation, node, &REASON)?);
         picker.add_blockers_of_controller(&candidate, &mut blockers);
         blockers.extend(picker.replacer().0.blocker_of_all(node).into_iter().chain(budget));
-        let is_picked =
-            picker.conclude(candidate, self.ranks[node.index], blockers, Some(command.clone()));
+        if blockers.is_empty() && picker.situation.has_prices() {
+            let ties = self.weigh_single(&mut proposal);
+            command = Arc::new(Command { ties, ..self.command(&proposal) });
+        }
+        let is_picked = self.picker.conclude(
+            candidate,
+            self.ranks[node.index],
+            blockers,
+            Some(command.clone()),
+        );
         if is_picked {
             self.commit(&proposal, command);
         }

@@ -89,8 +89,14 @@ impl Steerer<'_, '_, '_> {
             // With prices, the plan's commands are Karpenter's own, so they need not be asked for.
             let is_predicted = precedence == Precedence::Picked && situation.has_prices();
             if must_answer_all || is_limited || is_predicted || precedence <= Precedence::AskedFor {
-                self.intents[node.index] =
-                    Intent::Offered(self.offer(node, &REASON, self.why(node)));
+                let mut offer = self.offer(node, &REASON, self.why(node));
+                // Karpenter makes few commands in a turn. A node that it has not got to, and that
+                // takes nobody's place, has not been passed over.
+                offer.is_picked &= must_answer_all
+                    || is_limited
+                    || self.is_asked_for(node)
+                    || !situation.has_prices();
+                self.intents[node.index] = Intent::Offered(offer);
                 self.picks.push(Pick::allowed(&self.picker, node, &REASON));
             }
         }

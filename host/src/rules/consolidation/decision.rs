@@ -60,7 +60,7 @@ impl Proposal<'_> {
     }
 
     /// What it does, apart from which nodes it takes.
-    pub(super) fn outcome(&self, situation: &Situation) -> (usize, Option<usize>, Option<u64>) {
+    pub(crate) fn outcome(&self, situation: &Situation) -> (usize, Option<usize>, Option<u64>) {
         let first_type = self.options.as_ref().and_then(|it| Some(it.types.first()?.id));
         let saving = self.saving(situation).map(|saving| (saving * 1e9).round() as u64);
         (self.results.nodes.len(), first_type, saving)
@@ -206,6 +206,8 @@ impl<'a> Consolidation<'a> {
         };
         if may_be_spot && has_spot(options) {
             options.keep_capacity_type(CapacityType::Spot);
+        } else if may_be_spot && options.table.available.has_capacity_type(CapacityType::Spot) {
+            return Err(RuledOut::NoSpot);
         }
         match scheduler.exceeded_limit(results, options.pool) {
             Some(obstacle) if !karpenter.does(Behaviour::ShareFreedBeforeLaunch) => {
@@ -237,6 +239,12 @@ impl<'a> Consolidation<'a> {
         let on_launch = options.as_ref().zip(launch.as_ref());
         let doubt = (doubt.clone()).or_else(|| scheduler.doubt_on_moves(results)).or_else(|| {
             on_launch.and_then(|(it, launch)| scheduler.doubt_on_launch(results, it, launch))
+        });
+        let doubt = doubt.or_else(|| {
+            let (options, launch) = on_launch?;
+            let is_pinned = options.offerings.has_capacity_type(CapacityType::Spot);
+            let lacks_spot = launch.capacity_type == Some(CapacityType::OnDemand);
+            (is_pinned && lacks_spot).then(|| Doubt::NoSpotPrices { pool: launch.pool.clone() })
         });
         Command {
             doubt,

@@ -6,7 +6,7 @@
 use super::decision::{Consolidation, Proposal};
 use crate::cluster::Node;
 use crate::karpenter::Behaviour;
-use crate::rules::{Doubt, Scheduler, Situation};
+use crate::rules::{Doubt, Scheduler, Situation, Slots};
 
 /// As many nodes as Karpenter's search looks at.
 pub(crate) const MOST_MERGED: usize = 101;
@@ -66,6 +66,25 @@ pub(crate) fn search<'a, J: Judge<'a>>(judge: &mut J, turns: &[&'a Node]) -> Res
         }
     }
     Ok(())
+}
+
+/// Karpenter's list for a merge: the nodes of all pools that are free to go, as far as each budget allows.
+pub(crate) fn merge_list<'a>(
+    ranked: &[&'a Node],
+    mut slots: Slots,
+    mut is_free: impl FnMut(&'a Node) -> bool,
+) -> Vec<&'a Node> {
+    let mut list = Vec::new();
+    for &node in ranked {
+        if slots.has_one_for(node) && is_free(node) {
+            slots.take(node);
+            list.push(node);
+            if list.len() == MOST_MERGED {
+                break;
+            }
+        }
+    }
+    list
 }
 
 /// Each pool offers its best node that is left, in turn. `tier` keeps nodes apart that a score or

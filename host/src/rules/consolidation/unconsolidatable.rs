@@ -53,6 +53,8 @@ pub enum RuledOut {
     /// Karpenter goes by the type's price in its dearest zone, which is this.
     #[non_exhaustive]
     DearestZone { price: f64 },
+    /// The pool allows spot, so Karpenter launches only that, and no cheaper type is available as spot.
+    NoSpot,
     /// The feature gate `SpotToSpotConsolidation` is off.
     SpotToSpotOff,
     /// There are only so many cheaper spot types, and Karpenter needs 15.

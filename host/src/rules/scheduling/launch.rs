@@ -6,7 +6,9 @@ use super::claim::{Claim, types_for_min_values};
 use super::pools::PoolTemplate;
 use super::{Obstacle, Results, Scheduler};
 use crate::cluster::catalog::aws::{ACCELERATORS, CATEGORY};
-use crate::cluster::catalog::{Offering, OfferingSet, PricedType, TypeId, TypeRow, TypeTable};
+use crate::cluster::catalog::{
+    Offering, OfferingSet, PricedType, TypeId, TypeRow, TypeSet, TypeTable,
+};
 use crate::cluster::{CapacityType, Labels, Text, listed_values, on_key};
 use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE, is_of_instance_type};
 use crate::karpenter::{Behaviour, Provider};
@@ -47,13 +49,15 @@ impl<'a> Scheduler<'a> {
         let (mut all, mut taken) = (Vec::new(), Vec::new());
         for (index, claim) in results.claims.iter().enumerate() {
             let table = self.pools.get(claim.pool).table.clone();
-            let (offerings, reserved_type) = self.with_reservation(&table, claim, &mut taken);
+            let (offerings, reserved_types) = self.with_reservation(&table, claim, &mut taken);
             let mut prices = table.price_list(offerings);
             if !self.situation.has_prices() && prices.by_price.is_empty() {
                 prices = table.price_list(OfferingSet::ALL);
             }
             let left = prices.by_price.iter().filter(|each| claim.terms.types.contains(each.id));
-            let types = left.filter(|it| reserved_type.is_none_or(|id| id == it.id)).take(most);
+            let types = left
+                .filter(|it| reserved_types.as_ref().is_none_or(|all| all.contains(it.id)))
+                .take(most);
             all.push(Options {
                 claim: index,
                 pool: claim.pool,
@@ -65,32 +69,51 @@ impl<'a> Scheduler<'a> {
         all
     }
 
-    /// A new node that can have a free reservation is pinned to it. `taken` has those of the new nodes before it.
+    /// A new node that can have a free reservation is pinned to those that it can have, and takes the cheapest. `taken` has those of the new nodes before it.
     fn with_reservation(
         &self,
         table: &TypeTable,
         claim: &Claim<'a>,
         taken: &mut Vec<(TypeId, Offering)>,
-    ) -> (OfferingSet, Option<TypeId>) {
+    ) -> (OfferingSet, Option<TypeSet>) {
         let reserved =
             claim.terms.offerings & OfferingSet::of_capacity_type(CapacityType::Reserved);
         if !self.situation.has_prices() || (reserved & table.available).is_empty() {
             return (claim.terms.offerings, None);
         }
+        let mut free = Vec::new();
         for PricedType { id, .. } in &table.price_list(reserved).by_price {
             let row = &table.rows[*id];
             for offering in row.available(reserved).filter(|_| claim.terms.types.contains(*id)) {
-                let earlier =
-                    self.reserved.get(&(row.name.clone(), offering.id)).copied().unwrap_or(0);
                 let here = taken.iter().filter(|each| **each == (*id, *offering)).count() as u32;
-                // One that is available has a machine at the least.
-                if earlier + here < offering.free.unwrap_or(1) {
-                    taken.push((*id, *offering));
-                    return (OfferingSet::from_iter([offering.id]), Some(*id));
+                if here < self.free_machines(row, offering) {
+                    free.push((*id, *offering));
                 }
             }
         }
-        (claim.terms.offerings & !reserved, None)
+        let Some(cheapest) = free.first() else { return (claim.terms.offerings & !reserved, None) };
+        taken.push(*cheapest);
+        let mut types = table.none();
+        types.extend(free.iter().map(|(id, _)| *id));
+        (free.iter().map(|(_, offering)| offering.id).collect(), Some(types))
+    }
+
+    /// Of a reservation that is available, which has one at the least.
+    fn free_machines(&self, row: &TypeRow, offering: &Offering) -> u32 {
+        let taken = self.reserved.get(&(row.name.clone(), offering.id)).copied().unwrap_or(0);
+        offering.free.unwrap_or(1).saturating_sub(taken)
+    }
+
+    /// All but the reserved offerings that earlier commands have used up.
+    pub(super) fn offerings_left(&self, table: &TypeTable) -> OfferingSet {
+        let reserved = OfferingSet::of_capacity_type(CapacityType::Reserved);
+        let mut left = !reserved;
+        for PricedType { id, .. } in &table.price_list(reserved).by_price {
+            let row = &table.rows[*id];
+            let free = row.available(reserved).filter(|it| self.free_machines(row, it) > 0);
+            left = left | free.map(|offering| offering.id).collect();
+        }
+        left
     }
 
     /// How many of its types, from the cheapest on, it takes to meet the pool's `minValues`.

@@ -30,7 +30,7 @@ use foldhash::HashMap;
 
 use super::{Situation, protection};
 use crate::cluster::catalog::OfferingId;
-use crate::cluster::{Constraint, Node, Pod, Preference, Text};
+use crate::cluster::{CapacityType, Constraint, Node, Pod, Preference, Text};
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::ZONE;
 pub(crate) use commit::Undo;
@@ -121,7 +121,7 @@ impl<'a> Scheduler<'a> {
             pools: Pools::new(situation),
             limits: Limits::new(situation),
             attracted: HashMap::default(),
-            reserved: HashMap::default(),
+            reserved: simulated_reservations(situation),
             unplaced: Vec::new(),
         };
         for (pod, home) in homeless {
@@ -383,6 +383,19 @@ impl<'a> Scheduler<'a> {
     pub(crate) fn plain_misfit(&mut self, node: &'a Node) -> Option<Misfit<'a>> {
         self.existing.plain_misfit(node)
     }
+}
+
+/// The catalog counts a reservation's free machines as they were before a simulation launched any.
+fn simulated_reservations(situation: &Situation) -> HashMap<(Text, OfferingId), u32> {
+    let mut taken = HashMap::default();
+    for node in situation.cluster.nodes().iter().filter(|node| node.replaces.is_some()) {
+        if let Some(key) = situation.offering_of(node)
+            && key.1.capacity_type() == CapacityType::Reserved
+        {
+            *taken.entry(key).or_default() += 1;
+        }
+    }
+    taken
 }
 
 fn is_pinned(situation: &Situation, pod: &Pod) -> bool {

@@ -69,8 +69,8 @@ impl<'a> Scheduler<'a> {
         results: &Results<'a>,
         claim: usize,
     ) -> bool {
+        let Some(pod) = results.first_pod_on(claim) else { return false };
         let claim = &results.claims[claim];
-        let Some(pod) = claim.pods.first().map(|each| each.pod) else { return false };
         let mut earlier = Vec::from_iter(
             self.pools.order_for(pod).into_iter().take_while(|it| *it != claim.pool),
         );
@@ -133,6 +133,9 @@ impl<'a> Scheduler<'a> {
             return Err(None);
         }
         let mut terms = Terms::of(pool, search.reach == Reach::Unseen);
+        if !self.reserved.is_empty() {
+            terms.keep_offerings(pool, self.offerings_left(&pool.table));
+        }
         // With no catalog, nothing tells how many types the pool has.
         if self.situation.has_prices() && !pool.template.min_values.is_empty() {
             terms.min_values = pool.template.min_values[..].into();

@@ -2,6 +2,7 @@
 
 use super::claim::Claim;
 use super::domains::TieBreak;
+use super::limits::{Headroom, size_of};
 use super::topology::Resident;
 use super::{Goal, Obstacle, Scheduler};
 use crate::cluster::{Constraint, Effect, Node, Pod, Preference, Reason};
@@ -83,6 +84,10 @@ impl<'a> Results<'a> {
         }
     }
 
+    pub(in crate::rules) fn first_pod_on(&self, claim: usize) -> Option<&'a Pod> {
+        Some(self.claims[claim].pods.first()?.pod)
+    }
+
     /// Those that go to existing nodes, in the order of a command's moves.
     pub(crate) fn moved_pods(&self) -> impl Iterator<Item = &'a Pod> {
         self.moves.iter().map(|(resident, _)| resident.pod)
@@ -153,8 +158,46 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// Karpenter places pending pods in every simulation. One that it can launch a node for soon has
+    /// that, but one that only a limit keeps waiting competes for the share of each node that goes.
+    fn doubt_on_pending(&self, results: &Results<'a>) -> Option<Doubt> {
+        let pools =
+            std::collections::BTreeSet::from_iter(results.nodes.iter().filter_map(|it| it.pool));
+        let pending = self.unplaced.iter().filter(|(_, home)| home.is_none());
+        for pool in
+            pools.into_iter().filter(|_| self.situation.has_prices()).map(|it| self.pools.get(it))
+        {
+            if pool.pool.limits.is_empty() {
+                continue;
+            }
+            let [before, after] =
+                [&[][..], &results.nodes].map(|going| self.limits.headroom(pool.index, going));
+            for (pod, _) in pending.clone() {
+                if self.pools.filters(pool.index, pod, &[]).is_empty() {
+                    continue;
+                }
+                let mut types = pool.types.clone();
+                pool.table.keep_fitting(&pod.requests, &mut types);
+                let has_room = |all: &[Headroom<'_>]| {
+                    let mut rows = types.ones().map(|id| &pool.table.rows[id]);
+                    rows.any(|row| all.iter().all(|it| size_of(row, it.resource) <= it.left))
+                };
+                if has_room(&after) && !has_room(&before) {
+                    return Some(Doubt::Pending {
+                        pod: pod.full_name(),
+                        pool: pool.pool.name.clone(),
+                    });
+                }
+            }
+        }
+        None
+    }
+
     /// What Karpenter may judge otherwise about the moves to existing nodes.
     pub(crate) fn doubt_on_moves(&self, results: &Results<'a>) -> Option<Doubt> {
+        if let Some(doubt) = self.doubt_on_pending(results) {
+            return Some(doubt);
+        }
         let may_lack_zones = std::cell::LazyCell::new(|| self.pools.may_have_unseen_value(ZONE));
         for (Resident { pod, .. }, place) in &results.moves {
             let host = self.existing.hosts[*place].node;

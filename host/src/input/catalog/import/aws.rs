@@ -324,7 +324,8 @@ impl Gathered {
             }
             draft.add(instance_type, quotes);
         }
-        Ok(Origin { name: region.unwrap_or("aws").into(), source: "AWS's price list", currency })
+        let source = if zones.is_empty() { "EC2's instance types" } else { "AWS's price list" };
+        Ok(Origin { name: region.unwrap_or("aws").into(), source, currency })
     }
 }
 
