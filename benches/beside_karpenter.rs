@@ -114,10 +114,11 @@ fn measure_search(table: &mut Table) -> Result<()> {
     let seconds = || ["multi", "single"].map(|kind| karpenter.searches(kind)[1]);
     let before = seconds();
     karpenter.set_budget("general", "100%");
-    eventually("a whole search has ended", || {
-        std::thread::sleep(Duration::from_secs(1));
-        seconds()[1] > before[1] + 1.0
-    });
+    let opened = Instant::now();
+    while seconds()[1] < before[1] + 1.0 {
+        ensure!(opened.elapsed() < Duration::from_mins(10), "Karpenter's search has not ended");
+        std::thread::sleep(Duration::from_secs(5));
+    }
     let theirs = seconds().iter().sum::<f64>() - before.iter().sum::<f64>();
     karpenter.process.signal("STOP");
 

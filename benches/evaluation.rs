@@ -4,7 +4,6 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use mortise::plan::Note;
 use mortise::{Cluster, Config, Plan, Planner, Verdict};
 use serde_json::{Value, json};
 
@@ -186,11 +185,7 @@ pub fn fit(table: &mut Table) -> Result<()> {
         let nodes = plan(&planner, &cluster)?.nodes;
         let misfits = nodes
             .iter()
-            .filter(|node| {
-                node.notes
-                    .iter()
-                    .any(|note| matches!(note, Note::NoRoom { .. } | Note::TooManyPods { .. }))
-            })
+            .filter(|node| node.notes.iter().any(|note| note.kind() == "no-room"))
             .count();
         ensure!(
             misfits == nodes.iter().filter(|node| node.verdict == Verdict::Keep).count(),
