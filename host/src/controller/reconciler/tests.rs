@@ -501,8 +501,15 @@ fn a_leader_is_not_settled_while_a_write_is_in_doubt() {
 }
 
 #[test]
-fn node_classes_are_not_watched() {
-    assert!(!Watching::new().watches.iter().any(|(kind, _)| *kind == Kind::EC2NodeClass));
+fn a_kind_that_only_refines_launches_may_be_missing_or_forbidden() {
+    for (kind, code) in
+        [(Kind::EC2NodeClass, 404), (Kind::NodeOverlay, 404), (Kind::DaemonSet, 403)]
+    {
+        let mut watching = Watching::new();
+        let error = ApiError { code: Some(code), ..ApiError::other("refused") };
+        watching.tell(kind, Observation::Failed(error));
+        assert!(watching.store.is_current(), "{kind:?}");
+    }
 }
 
 #[test]
