@@ -81,6 +81,12 @@ fn first_move(karpenter: &Karpenter, case: &PricedCase) -> Option<Move> {
             log[logged..].lines().filter(|it| it.contains(OF_DISRUPTION) && it.contains(words));
         Vec::from_iter(lines.map(String::from))
     };
+    // A budget that opens within a round would be seen by the search for one node, and not by that for a merge.
+    let before = karpenter.searches("single")[0];
+    eventually("a round has ended", || {
+        std::thread::sleep(Duration::from_secs(1));
+        karpenter.searches("single")[0] > before
+    });
     case.pools.iter().for_each(|pool| karpenter.set_budget(pool, "100%"));
     let (rounds, mut command) = (karpenter.searches("single")[0], None);
     eventually("Karpenter has made a command, or found none", || {
