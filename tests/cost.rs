@@ -103,6 +103,19 @@ fn a_leaving_node_saves_its_price_less_what_its_pods_still_need_unless_its_drain
 }
 
 #[test]
+fn a_drain_that_is_stuck_with_no_pod_to_blame_is_charged_to_its_node() {
+    let deleted = || priced("n", 8, &[]).leaving("Empty").with_claim(|claim| claim.deleted(40));
+    let attached = deleted().with_claim(|claim| claim.condition("VolumesDetached", "Unknown", 30));
+    let unreadable = deleted()
+        .with_claim(|claim| claim.annotate("karpenter.sh/nodeclaim-termination-timestamp", "soon"));
+    for node in [attached, unreadable] {
+        let cost = cost(&general().with(node));
+        assert_eq!(blocked(&cost), ["stuck-drain n: 0.8"]);
+        assert_eq!(cost["blocked"][0]["owner"], "NodePool general");
+    }
+}
+
+#[test]
 fn a_merge_that_two_blockers_hold_is_charged_to_both() {
     let cheap_large = catalog().set("types.c8.prices.on-demand", 0.5);
     let scenario = cluster![

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::outcome::sort_and_dedup;
 use super::round::{Lifted, Round};
 use super::{Blocked, Hindrance, Waste};
 use crate::cluster::{Node, Text};
@@ -68,8 +69,7 @@ fn only_together(
         let members = command.nodes.iter().filter_map(|name| round.situation.cluster.node(name));
         let held = Vec::from_iter(members.map(|node| &round.hindrances[node.index]));
         let mut by = Vec::from_iter(held.iter().copied().flatten().cloned());
-        by.sort_by(|a, b| a.key().cmp(&b.key()));
-        by.dedup_by(|a, b| a.key() == b.key());
+        sort_and_dedup(&mut by);
         if by.len() > 1 && held.iter().all(|each| !known.contains(&keys(each))) {
             let waste = round.settling.waste(command.saving().unwrap_or(0.0), &command.nodes);
             together.push(Blocked { by, waste });
@@ -123,6 +123,13 @@ fn stuck_nodes<'a>(round: &mut Round<'_, 'a, '_>) -> Vec<Held<'a>> {
     let is_stuck = |node: &&Node| round.settling.stuck_saving(node).is_some();
     let stuck = Vec::from_iter(situation.cluster.nodes().iter().filter(is_stuck));
     for node in &stuck {
+        let (drain, known) = (situation.drain(node), &mut round.hindrances[node.index]);
+        if drain.is_jammed {
+            known.push(Hindrance::UnreadableDeadline(node.name.clone()));
+        }
+        if drain.awaits_volumes {
+            known.push(Hindrance::AttachedVolumes(node.name.clone()));
+        }
         round.note(node, situation.drain_blockers(node));
     }
     grouped(stuck.into_iter().map(|node| (node, &round.hindrances[node.index][..])))

@@ -77,6 +77,10 @@ pub enum Hindrance {
     OnlyWhenEmpty(Arc<str>),
     /// This NodePool's `consolidateAfter` is `Never`.
     ConsolidationOff(Arc<str>),
+    /// This node is drained, and Karpenter keeps it until its volumes detach.
+    AttachedVolumes(Arc<str>),
+    /// Karpenter cannot read the deadline on this node's NodeClaim, and so does not drain it.
+    UnreadableDeadline(Arc<str>),
 }
 
 /// A move that Karpenter does not make, although nothing holds its nodes.
@@ -130,6 +134,7 @@ impl Hindrance {
             Self::Blocker(blocker) => blocker.kind(),
             Self::OnlyWhenEmpty(_) => "consolidation-policy",
             Self::ConsolidationOff(_) => "consolidate-after",
+            Self::AttachedVolumes(_) | Self::UnreadableDeadline(_) => "stuck-drain",
         }
     }
 
@@ -138,6 +143,7 @@ impl Hindrance {
         match self {
             Self::Blocker(blocker) => blocker.by(),
             Self::OnlyWhenEmpty(pool) | Self::ConsolidationOff(pool) => pool,
+            Self::AttachedVolumes(node) | Self::UnreadableDeadline(node) => node,
         }
     }
 
@@ -150,6 +156,12 @@ impl Hindrance {
     pub(super) fn key(&self) -> (&'static str, &str) {
         (self.kind(), self.by())
     }
+}
+
+/// Sorts hindrances by their keys, and keeps one of each.
+pub(super) fn sort_and_dedup(hindrances: &mut Vec<Hindrance>) {
+    hindrances.sort_by(|a, b| a.key().cmp(&b.key()));
+    hindrances.dedup_by(|a, b| a.key() == b.key());
 }
 
 impl Missed {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::outcome::sort_and_dedup;
 use super::{Hindrance, Settling};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::plan::{Halt, Inquiry};
@@ -106,8 +107,7 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
                 .extend(self.situation.pdbs_behind_holds(node).into_iter().map(Hindrance::Blocker));
         }
         known.extend(blockers.into_iter().map(Hindrance::Blocker));
-        known.sort_by(|a, b| a.key().cmp(&b.key()));
-        known.dedup_by(|a, b| a.key() == b.key());
+        sort_and_dedup(known);
     }
 
     /// A veto that ends by itself is only a wait for a node that is yet to be launched.

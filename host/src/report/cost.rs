@@ -158,7 +158,13 @@ impl Cost {
     /// Whose it is: a workload, a NodePool, a plugin, or the person who has paused.
     fn owner(&self, hindrance: &Hindrance) -> String {
         let by = hindrance.by();
-        let Hindrance::Blocker(blocker) = hindrance else { return format!("NodePool {by}") };
+        let pool_of_node = || {
+            format!(
+                "NodePool {}",
+                self.cluster.node(by).and_then(|it| it.pool_name()).unwrap_or(by)
+            )
+        };
+        let Hindrance::Blocker(blocker) = hindrance else { return pool_of_node() };
         if let Some(pod) = blocker.pod() {
             return self.workloads.get(pod).map_or(pod, |workload| workload).into();
         }
@@ -168,10 +174,7 @@ impl Cost {
             Blocker::NoController { .. } => "mortise's controller".into(),
             Blocker::ZonalShift { .. } => format!("zone {by}"),
             Blocker::Budget { .. } if blocker.is_policy() => "mortise's config".into(),
-            _ => format!(
-                "NodePool {}",
-                self.cluster.node(by).and_then(|it| it.pool_name()).unwrap_or(by)
-            ),
+            _ => pool_of_node(),
         }
     }
 
@@ -183,6 +186,12 @@ impl Cost {
             }
             Hindrance::ConsolidationOff(_) => {
                 "Give its consolidateAfter a duration, such as 10m.".into()
+            }
+            Hindrance::AttachedVolumes(node) => {
+                format!("See which volumes are still attached: mortise explain {node}")
+            }
+            Hindrance::UnreadableDeadline(_) => {
+                "Set its annotation karpenter.sh/nodeclaim-termination-timestamp to an RFC 3339 time.".into()
             }
         }
     }
@@ -208,6 +217,15 @@ impl Display for Hindrance {
             }
             Self::ConsolidationOff(pool) => {
                 write!(f, "the NodePool {pool} has consolidateAfter: Never")
+            }
+            Self::AttachedVolumes(node) => {
+                write!(f, "{node} is drained, and stays until its volumes detach")
+            }
+            Self::UnreadableDeadline(node) => {
+                write!(
+                    f,
+                    "Karpenter cannot read the deadline on the NodeClaim of {node}, and drains nothing"
+                )
             }
         }
     }
