@@ -104,6 +104,8 @@ impl Planner {
     }
 
     /// As [`Self::input`], for a cluster that several planners are to be compared on.
+    ///
+    /// They all get the catalog that any of them has. Two different catalogs make [`Input::finish`] fail.
     pub fn input_for_all(planners: &[&Self]) -> Input {
         let fields: BTreeSet<_> = planners.iter().flat_map(|planner| planner.fields()).collect();
         let mut facts = Vec::new();
@@ -116,14 +118,14 @@ impl Planner {
             planners.iter().any(|planner| !planner.plugins.is_empty()),
         )
         .with_facts(planners.iter().flat_map(|planner| &planner.supplied_facts))
-        .with_catalog(planners.iter().find_map(|planner| planner.catalog.clone()))
+        .with_catalogs(planners.iter().flat_map(|planner| &planner.catalog))
     }
 
     /// As [`Self::input`], for [`Self::dump`].
     pub fn input_for_dump(&self) -> Input {
         Input::new(self.fields(), self.facts.clone(), true)
             .with_facts(&self.supplied_facts)
-            .with_catalog(self.catalog.clone())
+            .with_catalogs(&self.catalog)
             .for_dump()
     }
 

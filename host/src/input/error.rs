@@ -89,6 +89,18 @@ pub enum InputError {
         /// The file and line of the other.
         second: String,
     },
+    /// The planners that are to be compared name different catalogs.
+    #[error(
+        "the configs name two different catalogs, from {first} and from {second}, and a comparison \
+         needs the same prices on both sides; name one with --catalog"
+    )]
+    #[non_exhaustive]
+    CatalogsOfPlanners {
+        /// The source of one.
+        first: String,
+        /// The source of the other.
+        second: String,
+    },
 }
 
 crate::text::debug_as_display!(InputError);

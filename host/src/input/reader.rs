@@ -37,6 +37,8 @@ pub struct Input {
     pub(super) object_set: ObjectSet,
     /// It comes before any that the input has.
     pub(super) catalog: Option<Arc<Catalog>>,
+    /// Another planner's catalog that differs from that one, for which the input is refused.
+    other_catalog: Option<Arc<Catalog>>,
     pub(super) facts: facts::Gathered,
     /// Of the inputs that `mortise dump` made.
     notes: Vec<dump_note::DumpNote>,
@@ -78,6 +80,7 @@ impl Input {
             read_at: None,
             object_set: ObjectSet::default(),
             catalog: None,
+            other_catalog: None,
             facts: facts::Gathered { sources: facts, ..Default::default() },
             notes: Vec::new(),
             dumped: Vec::new(),
@@ -104,8 +107,17 @@ impl Input {
         self
     }
 
-    pub(crate) fn with_catalog(self, catalog: Option<Arc<Catalog>>) -> Self {
-        Self { catalog, ..self }
+    /// Takes the catalog of each planner that has one. They must agree.
+    pub(crate) fn with_catalogs<'a>(
+        mut self,
+        catalogs: impl IntoIterator<Item = &'a Arc<Catalog>>,
+    ) -> Self {
+        for catalog in catalogs {
+            if !self.catalog.get_or_insert_with(|| catalog.clone()).has_same_types_as(catalog) {
+                self.other_catalog = Some(catalog.clone());
+            }
+        }
+        self
     }
 
     pub(crate) fn for_history(self) -> Self {
@@ -191,6 +203,10 @@ impl Input {
     pub(super) fn into_objects(mut self) -> Result<Objects, InputError> {
         let is_for_lint = self.is_for_lint();
         drop(self.decoders);
+        if let (Some(first), Some(second)) = (&self.catalog, &self.other_catalog) {
+            let [first, second] = [first, second].map(|catalog| catalog.info.source.to_string());
+            return Err(InputError::CatalogsOfPlanners { first, second });
+        }
         let has_prices = |catalog: &Arc<Catalog>| catalog.has_prices();
         if self.catalog.as_ref().is_some_and(has_prices) {
             self.object_set.catalogs.clear();

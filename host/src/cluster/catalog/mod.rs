@@ -59,6 +59,9 @@ pub struct CatalogInfo {
     pub types: usize,
 }
 
+/// The kubelet's own limit, which holds for an instance type that states none.
+pub(crate) const DEFAULT_PODS: i64 = 110;
+
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Catalog {
     pub(crate) info: CatalogInfo,
@@ -121,6 +124,11 @@ impl PartialEq for TableCache {
 }
 
 impl Catalog {
+    /// Whether both have the same instance types at the same prices, wherever they are from.
+    pub(crate) fn has_same_types_as(&self, other: &Self) -> bool {
+        self.zones == other.zones && self.types == other.types
+    }
+
     pub(crate) const MOST_TYPES: usize = 20_000;
     pub(crate) const MOST_ZONES: usize = 40;
 

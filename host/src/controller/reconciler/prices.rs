@@ -19,7 +19,8 @@ pub(super) struct Prices {
     scraped: Option<(Arc<Catalog>, Instant)>,
     next_read: Option<Instant>,
     last_failure: Option<String>,
-    is_first_read_pending: bool,
+    /// A read is under way after a time with none, as at the start or after standing by.
+    is_catching_up: bool,
 }
 
 impl Prices {
@@ -29,9 +30,9 @@ impl Prices {
         given.filter(|catalog| catalog.has_prices()).or(scraped).cloned()
     }
 
-    /// A plan with no prices would take back the permits that an earlier leader has given with them.
+    /// A plan with no prices or with old ones would take back the permits that an earlier leader has given with them.
     pub(super) fn is_awaited(&self) -> bool {
-        self.is_first_read_pending
+        self.is_catching_up
     }
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
@@ -48,13 +49,13 @@ impl Prices {
         if self.next_read > Some(now) || given.is_some_and(Catalog::has_prices) {
             return None;
         }
-        let is_first = self.next_read.replace(now + READ_EVERY).is_none();
+        let was_due = self.next_read.replace(now + READ_EVERY);
         self.scraped.take_if(|(_, confirmed)| now - *confirmed > KEPT_FOR);
         let replicas = replicas_with_prices(&objects());
         if replicas.is_empty() {
             return None;
         }
-        self.is_first_read_pending = is_first;
+        self.is_catching_up = was_due.is_none_or(|due| now - due > READ_EVERY);
         Some(replicas)
     }
 
@@ -66,7 +67,7 @@ impl Prices {
         given: Option<&Catalog>,
         objects: &Objects,
     ) -> Result<bool, String> {
-        self.is_first_read_pending = false;
+        self.is_catching_up = false;
         let mut catalog = match gauges.and_then(|gauges| gauges.catalog(objects, given)) {
             Ok(catalog) => catalog,
             Err(cause) if self.last_failure.as_ref() == Some(&cause) => return Ok(false),
@@ -74,7 +75,7 @@ impl Prices {
         };
         self.last_failure = None;
         let old = self.scraped.take().map(|(old, _)| old);
-        let same = old.filter(|old| (&old.zones, &old.types) == (&catalog.zones, &catalog.types));
+        let same = old.filter(|old| old.has_same_types_as(&catalog));
         if let Some(old) = &same {
             catalog.tables = old.tables.clone();
         }

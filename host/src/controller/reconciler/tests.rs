@@ -551,3 +551,28 @@ fn conflicts_add_up_to_a_refusal_only_if_they_are_over_one_version() {
     };
     assert_eq!([1, 2].map(second_failure), [Failure::Last, Failure::Further]);
 }
+
+#[test]
+fn a_plan_waits_for_prices_at_the_start_and_after_standing_by() {
+    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+    let mut watching = Watching::new();
+    watching.apply(
+        Kind::NodePool,
+        1,
+        json!({"spec": {"template": {"spec": {"nodeClassRef": class}}}}),
+    );
+    let labels = json!({"app.kubernetes.io/name": "karpenter"});
+    let container =
+        json!({"name": "controller", "image": "public.ecr.aws/karpenter/controller:1.14.1"});
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}, "status": {"phase": "Running"}});
+    watching.apply(Kind::Pod, 1, pod);
+    let (mut prices, begin) = (Prices::default(), Instant::now());
+    let is_awaited = [0, 61, 3600].map(|seconds| {
+        let now = begin + Duration::from_secs(seconds);
+        assert!(prices.poll(now, None, || watching.store.snapshot()).is_some());
+        let is_awaited = prices.is_awaited();
+        let _ = prices.handle(now, Err("no answer".into()), None, &watching.store.snapshot());
+        is_awaited
+    });
+    assert_eq!(is_awaited, [true, false, true]);
+}

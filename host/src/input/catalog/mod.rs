@@ -48,8 +48,7 @@ pub(super) fn newest(
     });
     let Some((newest, second)) = catalogs.pop() else { return Ok(None) };
     let is_rival = |(other, _): &(Catalog, String)| {
-        other.info.observed_at == newest.info.observed_at
-            && (&other.zones, &other.types) != (&newest.zones, &newest.types)
+        other.info.observed_at == newest.info.observed_at && !other.has_same_types_as(&newest)
     };
     match catalogs.into_iter().find(is_rival) {
         Some((_, first)) => Err(InputError::TwoCatalogs { first, second }),

@@ -9,13 +9,10 @@ use serde::de::{self, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::quantity::{ResourceMap, resources};
 use super::scalars::{Map, Str, StringMap, Timestamp, non_empty, pairs, time};
-use crate::cluster::catalog::{InstanceType, Offering, OfferingId};
+use crate::cluster::catalog::{DEFAULT_PODS, InstanceType, Offering, OfferingId};
 use crate::cluster::{CapacityType, Catalog, CatalogInfo, Text};
 use crate::input::interner::Interner;
 use crate::spelling::unknown;
-
-/// The kubelet's own limit.
-const DEFAULT_PODS: i64 = 110;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, bound(deserialize = "'de: 'a"))]

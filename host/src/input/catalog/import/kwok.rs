@@ -5,13 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::Origin;
-use crate::cluster::catalog::InstanceType;
+use crate::cluster::catalog::{DEFAULT_PODS, InstanceType};
 use crate::cluster::{CapacityType, Resources};
 use crate::input::catalog::draft::{Draft, Quote, Quotes, labels_of};
 use crate::input::raw::{amount, parse_quantity};
 use crate::karpenter::labels::{ARCH, CAPACITY_TYPE, OS, ZONE};
-
-const DEFAULT_PODS: i64 = 110;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
