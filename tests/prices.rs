@@ -301,6 +301,22 @@ fn the_first_moves_of_two_pools_that_want_the_same_room_are_in_doubt() {
         let host = priced("host", 8, &[used]).unmanaged();
         pools.clone().with(guest("a", "general")).with(guest("b", "other")).with(host).plan()
     };
-    assert_has(with_room("6").note("a", "in-doubt"), &["b ties with"]);
+    assert_has(with_room("6").note("a", "in-doubt"), &["random order", "may first consolidate b"]);
     assert_eq!(with_room("5").note("a", "in-doubt"), "");
+}
+
+#[test]
+fn two_configs_with_different_catalogs_are_not_compared() {
+    let folder = Folder::new();
+    folder.write("dump.json", cluster![priced_pool("general"), priced("n", 8, &["1"])].json());
+    for (name, price) in [("a", 0.2), ("b", 0.3), ("c", 0.2)] {
+        let catalog = catalog().set("types.c2.prices.on-demand", price);
+        folder.write(&format!("{name}.json"), catalog.0.to_string());
+        folder.write(&format!("{name}.yaml"), format!("{{version: 1, catalog: {name}.json}}"));
+    }
+    let compare =
+        |more| folder.run(&format!("simulate -f dump.json --for 1h --config a.yaml {more}"));
+    assert_has(&compare("--against b.yaml").stderr, &["two different catalogs", "--catalog"]);
+    let statuses = ["--against b.yaml", "--against b.yaml --catalog b.json", "--against c.yaml"];
+    assert_eq!(statuses.map(|more| compare(more).status), [2, 0, 0]);
 }

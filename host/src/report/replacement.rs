@@ -140,6 +140,10 @@ impl Display for Doubt {
                 f,
                 "{node} ties with another node in Karpenter's order, and the move differs by which comes first"
             ),
+            Self::PoolOrder { node } => write!(
+                f,
+                "Karpenter takes the NodePools in a random order, and may first consolidate {node}, which competes with this move"
+            ),
             Self::NoSpotPrices { pool } => write!(
                 f,
                 "the NodePool {pool} allows spot, which Karpenter would launch, and the catalog has no spot prices"

@@ -62,6 +62,9 @@ pub enum Doubt {
     /// This node ties with another in Karpenter's order, and the move differs by which comes first.
     #[non_exhaustive]
     Tie { node: Arc<str> },
+    /// Karpenter takes the pools in a random order, and this node of another pool competes for the same room.
+    #[non_exhaustive]
+    PoolOrder { node: Arc<str> },
     /// The pod's spread lets Karpenter draw the new node's zone, and the move differs by the zone.
     #[non_exhaustive]
     DrawnDomain { pod: String },

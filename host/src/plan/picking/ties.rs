@@ -2,7 +2,7 @@
 //!
 //! Only first moves are weighed so. Later ones also depend on where kube-scheduler has put the pods.
 
-use super::underutilized::Consolidator;
+use super::underutilized::{Consolidator, REASON};
 use crate::cluster::{Node, Text};
 use crate::karpenter::Behaviour;
 use crate::rules::{Doubt, MOST_MERGED, Proposal};
@@ -79,18 +79,22 @@ impl<'a> Consolidator<'_, 'a, '_> {
     fn weigh_other_pools(&mut self, proposal: &mut Proposal<'a>) {
         let (situation, own) = (self.picker.situation, proposal.results.nodes[0].pool);
         if let Some(rival) = own.and_then(|pool| self.contested_by[pool]) {
-            return proposal.cast_doubt(Doubt::Tie { node: rival.name.clone() });
+            return proposal.cast_doubt(Doubt::PoolOrder { node: rival.name.clone() });
         }
         if self.has_moved.contains(&true) || !situation.karpenter.does(Behaviour::PoolsTakeTurns) {
             return;
         }
         let tier = self.ranks[proposal.results.nodes[0].index].tier;
         let (mut tries_left, mut firsts) = (vec![MOST_RIVALS; self.has_moved.len()], Vec::new());
+        let slots = self.picker.ledger.slots(&REASON);
         for node in self.ranked.clone() {
             let Some(pool) = node.pool.filter(|it| Some(*it) != own && tries_left[*it] > 0) else {
                 continue;
             };
-            if self.ranks[node.index].tier != tier || self.list(&[node]).is_empty() {
+            if self.ranks[node.index].tier != tier
+                || !slots.has_one_for(node)
+                || !self.is_free(node)
+            {
                 continue;
             }
             tries_left[pool] -= 1;
@@ -106,7 +110,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
             let after = self.consolidation.alone(scheduler, node).ok();
             if after.map(|it| it.outcome(situation)) != Some(before) {
                 self.contested_by[pool] = Some(proposal.results.nodes[0]);
-                proposal.cast_doubt(Doubt::Tie { node: node.name.clone() });
+                proposal.cast_doubt(Doubt::PoolOrder { node: node.name.clone() });
             }
         }
         scheduler.roll_back(undo);
