@@ -306,6 +306,17 @@ fn the_first_moves_of_two_pools_that_want_the_same_room_are_in_doubt() {
 }
 
 #[test]
+fn another_pools_first_move_that_the_plan_does_not_come_to_is_noted() {
+    // The pod of `b` fits on `a` as it is, and not on its replacement, which has no room to spare.
+    let pool = |name, types| priced_pool(name).limit("1").requiring(INSTANCE_TYPE, types);
+    let a = priced("a", 8, &["1950m"]);
+    let b = priced("b", 1, &["10m", "900m"]).in_pool("other");
+    let plan = cluster![catalog(), pool("general", &["c2"]), pool("other", &["c1"]), a, b].plan();
+    assert_eq!(plan.picked(), ["a"]);
+    assert_has(plan.note("b", "may-go-first"), &["random order", "delete with no replacement"]);
+}
+
+#[test]
 fn two_configs_with_different_catalogs_are_not_compared() {
     let folder = Folder::new();
     folder.write("dump.json", cluster![priced_pool("general"), priced("n", 8, &["1"])].json());

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
+use mortise::plan::Note;
 use mortise::rules::Command;
 use mortise::{Plan, Planner};
 
@@ -118,14 +119,22 @@ fn first_move(karpenter: &Karpenter, case: &PricedCase) -> Option<Move> {
     Some(Move { nodes, launches: launches.collect() })
 }
 
-/// For single nodes the pools take turns in a random order, so the first command of the pool that went counts.
-fn first_command<'a>(plan: &'a Plan, theirs: Option<&Move>) -> Option<&'a Command> {
+/// For single nodes the pools take turns in a random order, so the first move of the pool that went counts.
+/// It comes with whether the plan is sure of it, which it is not of one that it only tells in a note.
+fn first_command<'a>(plan: &'a Plan, theirs: Option<&Move>) -> Option<(&'a Command, bool)> {
+    let first = plan.commands.first()?;
     let pool_of = |name: &str| plan.node(name).and_then(|node| node.pool.clone());
-    let went = theirs.filter(|it| it.nodes.len() == 1 && minor() >= 4);
+    let went = theirs.filter(|it| it.nodes.len() == 1 && first.nodes.len() == 1 && minor() >= 4);
     let pool = went.and_then(|it| pool_of(it.nodes.first()?));
-    let mut single = plan.commands.iter().take_while(|command| command.nodes.len() == 1);
-    let of_pool = single.find(|command| pool_of(&command.nodes[0]) == pool);
-    of_pool.or(plan.commands.first()).map(|command| &**command)
+    let in_pool = plan.nodes.iter().filter(|node| pool.is_some() && node.pool == pool);
+    for note in in_pool.flat_map(|node| &node.notes) {
+        if let Note::MayGoFirst(command) = note {
+            return Some((command, false));
+        }
+    }
+    let mut single = plan.commands.iter().filter(|command| command.nodes.len() == 1);
+    let command = single.find(|command| pool_of(&command.nodes[0]) == pool).unwrap_or(first);
+    Some((command, command.doubt.is_none()))
 }
 
 fn agrees(ours: &Command, theirs: &Move) -> bool {
@@ -140,12 +149,12 @@ fn agrees(ours: &Command, theirs: &Move) -> bool {
         })
 }
 
-fn judge(ours: Option<&Command>, theirs: Option<&Move>) -> &'static str {
+fn judge(ours: Option<(&Command, bool)>, theirs: Option<&Move>) -> &'static str {
     match (ours, theirs) {
         (None, None) => "right: nothing moves",
         (None, Some(_)) => "WRONG: missed",
-        (Some(ours), _) if ours.doubt.is_some() => "in doubt",
-        (Some(ours), Some(theirs)) if agrees(ours, theirs) => {
+        (Some((_, false)), _) => "in doubt",
+        (Some((ours, _)), Some(theirs)) if agrees(ours, theirs) => {
             match (ours.nodes.len(), ours.launches.len()) {
                 (1, 0) => "right: one is deleted",
                 (1, _) => "right: one is replaced",
@@ -211,7 +220,7 @@ fn compare(number: u64, catalog: &Value) -> Report {
             let kept = format!("{}/{}.json", env!("CARGO_TARGET_TMPDIR"), case.name);
             std::fs::write(&kept, dump).unwrap();
             std::fs::write(format!("{kept}.log"), karpenter.log()).unwrap();
-            let ours = ours.map(|it| format!("{:?}: {it}; {:?}", it.nodes, it.doubt));
+            let ours = ours.map(|(it, _)| format!("{:?}: {it}; {:?}", it.nodes, it.doubt));
             println!(
                 "{kept}: {verdict}\n  ours: {ours:?}\n  theirs: {theirs:?}\n  {}",
                 case.traits.join("\n  ")

@@ -208,6 +208,8 @@ pub enum Note {
     /// Karpenter orders consolidation by price, so it may take this node of another type instead.
     #[non_exhaustive]
     PriceOrder { rival: Arc<str> },
+    /// Karpenter takes the pools in a random order. If this one comes first, it makes this move, which the plan lacks.
+    MayGoFirst(Arc<Command>),
     /// These pods' workloads have no ready pod elsewhere. `is_steerable` says that a plugin could hold it.
     #[non_exhaustive]
     OnlyReplica { pods: Vec<String>, is_steerable: bool },
@@ -237,6 +239,7 @@ impl Note {
             Self::SoftConstraint { .. } => "soft-constraint",
             Self::MayBeSwapped => "may-be-swapped",
             Self::PriceOrder { .. } => "price-order",
+            Self::MayGoFirst(_) => "may-go-first",
             Self::OnlyReplica { .. } => "only-replica",
             Self::Waiting(_) => "waiting",
             Self::RebootsFirst => "reboots-first",

@@ -445,6 +445,7 @@ impl Display for Note {
             }
             Self::MayBeSwapped => f.write_str("it stays unless Karpenter finds a cheaper instance type"),
             Self::PriceOrder { rival } => write!(f, "Karpenter goes by prices, which are not known, and may take {rival} instead"),
+            Self::MayGoFirst(command) => write!(f, "Karpenter takes the NodePools in a random order, and if this one comes first, its move is: {command}"),
             Self::OnlyReplica { pods, is_steerable } => {
                 write!(f, "it takes down a workload that has no ready pod elsewhere: {}", some_of(pods.iter(), 3))?;
                 f.write_str(if *is_steerable { "; to prevent that, enable the plugin workload-guard with lastReadyReplica" } else { "" })

@@ -2,10 +2,13 @@
 //!
 //! Only first moves are weighed so. Later ones also depend on where kube-scheduler has put the pods.
 
+use std::sync::Arc;
+
 use super::underutilized::{Consolidator, REASON};
 use crate::cluster::{Node, Text};
 use crate::karpenter::Behaviour;
-use crate::rules::{Doubt, MOST_MERGED, Proposal};
+use crate::plan::Note;
+use crate::rules::{Blocker, Command, Doubt, MOST_MERGED, Proposal};
 
 /// How many of the nodes that tie with one are simulated too.
 const MOST_RIVALS: usize = 5;
@@ -50,10 +53,16 @@ impl<'a> Consolidator<'_, 'a, '_> {
 
     /// Returns the nodes that may go in place of its own.
     pub(super) fn weigh_single(&mut self, proposal: &mut Proposal<'a>) -> Vec<Text> {
-        let (situation, node) = (self.picker.situation, proposal.results.nodes[0]);
-        if node.pool.is_some_and(|pool| self.has_moved[pool]) {
+        if proposal.results.nodes[0].pool.is_some_and(|pool| self.has_moved[pool]) {
             return Vec::new();
         }
+        let ties = self.weigh_own_pool(proposal);
+        self.weigh_other_pools(proposal);
+        ties
+    }
+
+    fn weigh_own_pool(&mut self, proposal: &mut Proposal<'a>) -> Vec<Text> {
+        let (situation, node) = (self.picker.situation, proposal.results.nodes[0]);
         let rank = self.ranks[node.index];
         let later = self.ranked.iter().skip(rank.place.map_or(0, |place| place.number));
         let tied = later.take_while(|other| {
@@ -70,25 +79,44 @@ impl<'a> Consolidator<'_, 'a, '_> {
                 ties.extend(self.consolidation.weigh_tie(proposal, Some(&other), rival));
             }
         }
-        self.weigh_other_pools(proposal);
         self.weigh_unknown_nodes(proposal);
         names(ties)
     }
 
-    /// The pools take their turns in a random order. That matters where this move would change another pool's first.
+    /// The pools take their turns in a random order, so each other pool's first move may come before this one.
+    ///
+    /// This move is in doubt if one of those would change it. Where it changes one of those, that pool's move is.
     fn weigh_other_pools(&mut self, proposal: &mut Proposal<'a>) {
-        let (situation, own) = (self.picker.situation, proposal.results.nodes[0].pool);
-        if let Some(rival) = own.and_then(|pool| self.contested_by[pool]) {
+        let (situation, node) = (self.picker.situation, proposal.results.nodes[0]);
+        if let Some(rival) = node.pool.and_then(|pool| self.contested_by[pool]) {
             return proposal.cast_doubt(Doubt::PoolOrder { node: rival.name.clone() });
         }
         if self.has_moved.contains(&true) || !situation.karpenter.does(Behaviour::PoolsTakeTurns) {
             return;
         }
-        let tier = self.ranks[proposal.results.nodes[0].index].tier;
-        let (mut tries_left, mut firsts) = (vec![MOST_RIVALS; self.has_moved.len()], Vec::new());
+        for (pool, mut first) in self.first_moves_of_other_pools(node) {
+            let rival = first.results.nodes[0];
+            if self.changes(&first, proposal) {
+                proposal.cast_doubt(Doubt::PoolOrder { node: rival.name.clone() });
+            }
+            if self.changes(proposal, &first) {
+                self.contested_by[pool] = Some(node);
+            }
+            let ties = self.weigh_own_pool(&mut first);
+            let command = Command { ties, ..self.command(&first) };
+            self.other_first_moves.push((rival, Arc::new(command)));
+        }
+    }
+
+    /// Each comes with the index of its pool.
+    fn first_moves_of_other_pools(&mut self, own: &Node) -> Vec<(usize, Proposal<'a>)> {
+        let tier = self.ranks[own.index].tier;
         let slots = self.picker.ledger.slots(&REASON);
+        let mut tries_left = vec![MOST_RIVALS; self.has_moved.len()];
+        let mut firsts = Vec::new();
         for node in self.ranked.clone() {
-            let Some(pool) = node.pool.filter(|it| Some(*it) != own && tries_left[*it] > 0) else {
+            let Some(pool) = node.pool.filter(|it| Some(*it) != own.pool && tries_left[*it] > 0)
+            else {
                 continue;
             };
             if self.ranks[node.index].tier != tier
@@ -99,21 +127,36 @@ impl<'a> Consolidator<'_, 'a, '_> {
             }
             tries_left[pool] -= 1;
             if let Ok(first) = self.consolidation.alone(self.picker.scheduler(), node) {
-                firsts.push((pool, node, first.outcome(situation)));
+                firsts.push((pool, first));
                 tries_left[pool] = 0;
             }
         }
+        firsts
+    }
+
+    /// Whether Karpenter would do something else with the node of `second` once it has made `first`.
+    fn changes(&mut self, first: &Proposal<'a>, second: &Proposal<'a>) -> bool {
+        let situation = self.picker.situation;
         let scheduler = self.picker.scheduler();
-        let launches = self.consolidation.command(scheduler, proposal).launches;
-        let undo = scheduler.commit(&proposal.results, &launches);
-        for (pool, node, before) in firsts {
-            let after = self.consolidation.alone(scheduler, node).ok();
-            if after.map(|it| it.outcome(situation)) != Some(before) {
-                self.contested_by[pool] = Some(proposal.results.nodes[0]);
-                proposal.cast_doubt(Doubt::PoolOrder { node: node.name.clone() });
+        let launches = self.consolidation.command(scheduler, first).launches;
+        let undo = scheduler.commit(&first.results, &launches);
+        let after = self.consolidation.alone(scheduler, second.results.nodes[0]).ok();
+        scheduler.roll_back(undo);
+        after.map(|it| it.outcome(situation)) != Some(second.outcome(situation))
+    }
+
+    /// Tells of each other pool's first move that the plan, in its own order of the pools, has not come to.
+    pub(super) fn note_other_first_moves(&mut self) {
+        for (node, first) in std::mem::take(&mut self.other_first_moves) {
+            let plan = &mut self.picker.plans[node.index];
+            let is_same =
+                |own: &Arc<Command>| own.nodes == first.nodes && own.saving() == first.saving();
+            if !plan.command.as_ref().is_some_and(is_same)
+                && plan.blockers.iter().all(Blocker::is_a_wait)
+            {
+                plan.notes.push(Note::MayGoFirst(first));
             }
         }
-        scheduler.roll_back(undo);
     }
 
     /// Karpenter may first take a node of the same pool whose move cannot be worked out.

@@ -83,6 +83,8 @@ pub(super) struct Consolidator<'r, 'a, 'p> {
     pub(super) has_moved: Vec<bool>,
     /// For each pool, the node of another whose move has changed its first.
     pub(super) contested_by: Vec<Option<&'a Node>>,
+    /// The moves that Karpenter may make before the plan's first, since it takes the pools in a random order.
+    pub(super) other_first_moves: Vec<(&'a Node, Arc<Command>)>,
     wants_notes: bool,
 }
 
@@ -125,6 +127,7 @@ impl<'a> Picker<'a, '_> {
             fruitless: None,
             has_moved: vec![false; situation.cluster.pools().len()],
             contested_by: vec![None; situation.cluster.pools().len()],
+            other_first_moves: Vec::new(),
             wants_notes: !detail.is_only_verdicts(),
             picker: self,
         };
@@ -132,6 +135,7 @@ impl<'a> Picker<'a, '_> {
             consolidator.note(node, &declined);
         }
         search(&mut consolidator, &turns)?;
+        consolidator.note_other_first_moves();
         self.name_last_hosts();
         Ok(())
     }
@@ -166,7 +170,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
         merge_list(ranked, self.picker.ledger.slots(&REASON), |node| self.is_free(node))
     }
 
-    fn command(&mut self, proposal: &Proposal<'a>) -> Command {
+    pub(super) fn command(&mut self, proposal: &Proposal<'a>) -> Command {
         let mut command = self.consolidation.command(self.picker.scheduler(), proposal);
         command.doubt = command.doubt.or_else(|| self.picker.replacer().0.doubt_of_all());
         command
