@@ -111,13 +111,17 @@ impl Karpenter {
     /// How many of its searches for a consolidation have ended, and the seconds that they have taken.
     /// The kind is `single` or `multi`.
     pub fn searches(&self, kind: &str) -> [f64; 2] {
-        let metrics = http_get(self.metrics_port, "/metrics");
+        let metrics = self.metrics();
         ["count", "sum"].map(|part| {
             let start = format!(
                 "karpenter_voluntary_disruption_decision_evaluation_duration_seconds_{part}{{consolidation_type=\"{kind}\""
             );
             metric_in(&metrics, &start).unwrap_or(0.0)
         })
+    }
+
+    pub fn metrics(&self) -> String {
+        http_get(self.metrics_port, "/metrics")
     }
 
     pub fn log(&self) -> String {

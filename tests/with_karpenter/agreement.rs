@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use crate::support::api::*;
 use crate::support::karpenter::*;
-use crate::support::site::{HOLD, http_get, metric_in};
+use crate::support::site::{HOLD, metric_in};
 use crate::support::*;
 
 const CLUSTERS: u64 = 60;
@@ -145,7 +145,7 @@ fn budgets_and_blockers_agree_with_karpenters_metrics_and_events() {
             )
         };
         eventually("Karpenter has worked out every budget", || {
-            let text = http_get(8080, "/metrics");
+            let text = karpenter.metrics();
             REASONS
                 .iter()
                 .all(|reason| metric(&text, "allowed_disruptions", "bait", reason).is_some())
@@ -156,7 +156,7 @@ fn budgets_and_blockers_agree_with_karpenters_metrics_and_events() {
             std::thread::sleep(std::time::Duration::from_secs(25));
             std::mem::replace(&mut count, karpenter.api.list(EVENTS).len()) == count
         });
-        let (metrics, events) = (http_get(8080, "/metrics"), karpenter.api.list(EVENTS));
+        let (metrics, events) = (karpenter.metrics(), karpenter.api.list(EVENTS));
 
         // This plugin gives each node a reason that every blocker holds, and changes no budget.
         let folder = Folder::new();
