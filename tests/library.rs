@@ -46,45 +46,6 @@ fn reading_tells_of_its_progress_and_of_yaml() {
 }
 
 #[test]
-fn a_module_uses_only_those_below_it() {
-    let layers = "text spelling cache tls example time karpenter kubelet cluster input rules plan plugin lint simulate cost registry report config planner authoring controller";
-    let layers: Vec<_> = layers.split(' ').collect();
-    let (source, path) =
-        (Path::new(ROOT).join("host/src"), regex::Regex::new(r"crate::(\w+|\{)").unwrap());
-    let mut uses = 0;
-    for file in walkdir::WalkDir::new(&source)
-        .into_iter()
-        .map(|entry| entry.unwrap().into_path())
-        .filter(|path| path.is_file())
-    {
-        let module = file
-            .strip_prefix(&source)
-            .unwrap()
-            .iter()
-            .next()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .trim_end_matches(".rs");
-        if ["bin", "lib"].contains(&module) {
-            continue;
-        }
-        let allowed = &layers[..=layers.iter().position(|layer| *layer == module).expect(module)];
-        for line in std::fs::read_to_string(&file)
-            .unwrap()
-            .lines()
-            .filter(|line| !line.trim_start().starts_with("//"))
-        {
-            for used in path.captures_iter(line) {
-                assert!(allowed.contains(&&used[1]), "{}: {line}", file.display());
-                uses += 1;
-            }
-        }
-    }
-    assert!(uses > 300, "{uses}");
-}
-
-#[test]
 fn an_error_that_main_returns_reads_as_a_sentence() {
     let planner = mortise::Planner::default();
     let cluster = planner

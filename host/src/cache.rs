@@ -10,6 +10,8 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 
+use crate::text::sha256;
+
 /// Each rebuild of a plugin leaves an entry behind, of 30 MB and more in Python.
 const UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -26,11 +28,6 @@ pub(crate) enum CacheKind {
     Compiled,
     /// Never thinned out, since offline there is no other copy.
     Pulled,
-}
-
-/// In hexadecimal.
-pub(crate) fn sha256(bytes: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(bytes))
 }
 
 impl Cache {

@@ -55,6 +55,9 @@ pub mod input;
 pub mod karpenter;
 pub mod kubelet;
 pub mod lint;
+#[cfg(feature = "kubernetes")]
+mod live;
+mod loaded_config;
 pub mod plan;
 mod planner;
 mod plugin;
@@ -65,6 +68,7 @@ pub mod rules;
 pub mod simulate;
 mod spelling;
 mod text;
+mod threads;
 pub mod time;
 #[cfg(any(feature = "kubernetes", feature = "oci"))]
 mod tls;

@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::cluster::{Catalog, Cluster, Fact, FactSource, Field};
+use crate::cluster::{Cluster, Fact, FactSource};
 use crate::config::{Config, ConfigError, load_plugins};
 use crate::cost::{Cost, cost};
 use crate::input::{Dump, Input, InputError, Repository, read_catalog};
 use crate::karpenter::Version;
 use crate::kubelet::KubeletVersion;
 use crate::lint::{self, Lint};
+use crate::loaded_config::LoadedConfig;
 use crate::plan::{
     self, Calendar, EndCause, Explanation, Kubelets, Plan, PlanError, Plugin, Timeline,
 };
-use crate::plugin::{Runtime, on_plugin_threads};
+use crate::plugin::Runtime;
 use crate::rules::Settings;
 use crate::simulate::{Scenario, Simulation, simulate};
+use crate::threads::on_plugin_threads;
 use crate::time::{Duration, Time};
 
 /// A config with its plugins loaded, ready to plan any number of times and from any thread.
@@ -24,14 +26,9 @@ use crate::time::{Duration, Time};
 /// The default has no plugins, and follows Karpenter's own rules.
 #[derive(Debug, Clone, Default)]
 pub struct Planner {
-    pub(crate) settings: Settings,
-    pub(crate) plugins: Vec<Plugin>,
-    /// Those of the config that a plugin may read. No other is fetched.
-    pub(crate) facts: Vec<Arc<FactSource>>,
+    pub(crate) loaded: LoadedConfig,
     /// The values that a controller has handed over. Those are never fetched.
     pub(crate) supplied_facts: Vec<Fact>,
-    /// It comes before one that the input has.
-    pub(crate) catalog: Option<Arc<Catalog>>,
     /// The annotations whose values a dump keeps, whether or not anything reads them.
     kept_annotations: Vec<String>,
 }
@@ -73,29 +70,36 @@ impl Planner {
         let facts = config.settings.facts.iter().filter(is_used).cloned().collect();
         let catalog = config.catalog.as_deref().map(read_catalog).transpose();
         let catalog = catalog.map_err(|error| ConfigError::nowhere(error.to_string()))?;
-        Ok(Self { settings: config.settings.clone(), plugins, facts, catalog, ..Self::default() })
+        let loaded = LoadedConfig { settings: config.settings.clone(), plugins, facts, catalog };
+        Ok(Self { loaded, ..Self::default() })
     }
 
     /// Follows this release of Karpenter, whatever the config and the cluster say.
     #[must_use]
     pub fn karpenter_version(mut self, version: Version) -> Self {
-        self.settings.karpenter.flag = Some(version);
+        self.loaded.settings.karpenter.flag = Some(version);
         self
     }
 
     /// For the same Karpenter and catalog, with no plugin and none of the config's budgets.
     #[must_use]
     pub fn karpenter_alone(&self) -> Self {
-        let settings = Settings { karpenter: self.settings.karpenter, ..Settings::default() };
-        Self { settings, catalog: self.catalog.clone(), ..Self::default() }
+        let settings =
+            Settings { karpenter: self.loaded.settings.karpenter, ..Settings::default() };
+        let catalog = self.loaded.catalog.clone();
+        Self {
+            loaded: LoadedConfig { settings, catalog, ..LoadedConfig::default() },
+            ..Self::default()
+        }
     }
 
     /// Takes instance types and prices from this file, whatever the config and the cluster have.
     ///
     /// # Errors
     /// If the file cannot be read, or has no sound `Catalog`.
-    pub fn catalog(self, path: impl AsRef<std::path::Path>) -> Result<Self, InputError> {
-        Ok(Self { catalog: Some(read_catalog(path.as_ref())?), ..self })
+    pub fn catalog(mut self, path: impl AsRef<std::path::Path>) -> Result<Self, InputError> {
+        self.loaded.catalog = Some(read_catalog(path.as_ref())?);
+        Ok(self)
     }
 
     /// An empty input, which keeps the extra fields and the facts that these plugins read.
@@ -107,32 +111,34 @@ impl Planner {
     ///
     /// They all get the catalog that any of them has. Two different catalogs make [`Input::finish`] fail.
     pub fn input_for_all(planners: &[&Self]) -> Input {
-        let fields: BTreeSet<_> = planners.iter().flat_map(|planner| planner.fields()).collect();
+        let fields: BTreeSet<_> =
+            planners.iter().flat_map(|planner| planner.loaded.fields()).collect();
         let mut facts = Vec::new();
-        for fact in planners.iter().flat_map(|planner| &planner.facts) {
+        for fact in planners.iter().flat_map(|planner| &planner.loaded.facts) {
             facts.extend((!facts.contains(fact)).then(|| fact.clone()));
         }
         Input::new(
             fields.into_iter().collect(),
             facts,
-            planners.iter().any(|planner| !planner.plugins.is_empty()),
+            planners.iter().any(|planner| !planner.loaded.plugins.is_empty()),
         )
         .with_facts(planners.iter().flat_map(|planner| &planner.supplied_facts))
-        .with_catalogs(planners.iter().flat_map(|planner| &planner.catalog))
+        .with_catalogs(planners.iter().flat_map(|planner| &planner.loaded.catalog))
     }
 
     /// As [`Self::input`], for [`Self::dump`].
     pub fn input_for_dump(&self) -> Input {
-        Input::new(self.fields(), self.facts.clone(), true)
+        Input::new(self.loaded.fields(), self.loaded.facts.clone(), true)
             .with_facts(&self.supplied_facts)
-            .with_catalogs(&self.catalog)
+            .with_catalogs(&self.loaded.catalog)
             .for_dump()
     }
 
     /// Also reads the config's facts that no plugin is granted, so that one can be written against a dump.
     #[must_use]
-    pub fn with_all_facts(self) -> Self {
-        Self { facts: self.settings.facts.clone(), ..self }
+    pub fn with_all_facts(mut self) -> Self {
+        self.loaded.facts = self.loaded.settings.facts.clone();
+        self
     }
 
     /// A dump also keeps the values of these annotations. A key that ends in `*` stands for all that begin so.
@@ -151,7 +157,7 @@ impl Planner {
     /// As for [`Input::finish`], or if the input is not from [`Self::input_for_dump`].
     pub fn dump(&self, input: Input, at: Time) -> Result<Dump, InputError> {
         let mut warnings = Vec::new();
-        let dump = input.finish_dump(&self.settings.karpenter, at, |cluster| {
+        let dump = input.finish_dump(&self.loaded.settings.karpenter, at, |cluster| {
             let read = self.annotations_read(cluster, at, &mut warnings);
             move |key: &str| {
                 let matches = |pattern: &String| {
@@ -171,14 +177,16 @@ impl Planner {
         warnings: &mut Vec<String>,
     ) -> BTreeSet<String> {
         let mut keys = BTreeSet::new();
-        let Ok(situation) = plan::checked_situation(cluster, &self.settings, &self.plugins, at)
+        let Ok(situation) =
+            plan::checked_situation(cluster, &self.loaded.settings, &self.loaded.plugins, at)
         else {
             return keys;
         };
-        for plugin in &self.plugins {
-            let read =
-                on_plugin_threads(|| plan::annotations_read(&situation, &self.settings, plugin))
-                    .unwrap_or_default();
+        for plugin in &self.loaded.plugins {
+            let read = on_plugin_threads(|| {
+                plan::annotations_read(&situation, &self.loaded.settings, plugin)
+            })
+            .unwrap_or_default();
             if read.has_listed && !self.kept_annotations.iter().any(|pattern| pattern == "*") {
                 warnings.push(format!(
                     "the plugin {} lists all of an object's annotations, so it fails on this dump where a value is left out; --keep-annotations '*' keeps them all, with any secret that they hold",
@@ -191,18 +199,6 @@ impl Planner {
         keys
     }
 
-    pub(crate) fn shareable_config(&self) -> &str {
-        self.settings.shareable_config.as_deref().unwrap_or(r#"{"version":1}"#)
-    }
-
-    pub(crate) fn fields(&self) -> Vec<Field> {
-        let mut fields: Vec<_> =
-            self.plugins.iter().flat_map(|plugin| plugin.registration.fields.clone()).collect();
-        fields.sort();
-        fields.dedup();
-        fields
-    }
-
     /// What may be disrupted at a time. The same cluster and time always give the same plan.
     ///
     /// A plugin that fails is no error: the plan tells of it, and [`Plan::is_degraded`] says so.
@@ -212,63 +208,7 @@ impl Planner {
     /// read for lint or without a field that a plugin needs.
     pub fn plan(&self, cluster: &Cluster, at: Time) -> Result<Plan, PlanError> {
         refuse_lint_input(cluster)?;
-        on_plugin_threads(|| plan::plan(cluster, &self.settings, &self.plugins, at))
-            .map_err(PlanError::NoThread)?
-    }
-
-    fn settings_for_steering(&self) -> Settings {
-        Settings { is_for_steering: true, ..self.settings.clone() }
-    }
-
-    /// While Karpenter is stalled, the plan shows that, and the steering is for when it is over.
-    #[cfg(feature = "cli")]
-    pub(crate) fn steer(
-        &self,
-        cluster: &Cluster,
-        at: Time,
-        options: &plan::SteeringOptions,
-    ) -> Result<(Plan, plan::Steering), PlanError> {
-        let settings = self.settings_for_steering();
-        let (plan, steering) =
-            on_plugin_threads(|| plan::steer(cluster, &settings, &self.plugins, at, options))
-                .map_err(PlanError::NoThread)??;
-        let mut plan =
-            if steering.situation.stall().is_some() { self.plan(cluster, at)? } else { plan };
-        // A failure in any pass holds nodes, so it is the plan's.
-        for later in &steering.plugins {
-            for own in plan.plugins.iter_mut().filter(|own| own.name == later.name) {
-                own.failure = own.failure.take().or_else(|| later.failure.clone());
-            }
-        }
-        Ok((plan, steering))
-    }
-
-    #[cfg(feature = "cli")]
-    pub(crate) fn bound(&self) -> crate::cluster::Bound {
-        plan::bound_by(&self.settings, &self.plugins)
-    }
-
-    /// By the names of their nodes.
-    #[cfg(feature = "cli")]
-    pub(crate) fn breaches(
-        &self,
-        situation: &crate::rules::Situation,
-    ) -> Result<foldhash::HashMap<crate::cluster::Text, crate::rules::Breach>, PlanError> {
-        let settings = self.settings_for_steering();
-        on_plugin_threads(|| plan::breaches(situation, &settings, &self.plugins))
-            .map_err(PlanError::NoThread)?
-    }
-
-    #[cfg(feature = "cli")]
-    pub(crate) fn screen(
-        &self,
-        cluster: &Cluster,
-        at: Time,
-        baseline: &plan::Baseline,
-    ) -> Result<Vec<crate::cluster::Text>, PlanError> {
-        let settings = self.settings_for_steering();
-        on_plugin_threads(|| plan::screen(cluster, &settings, &self.plugins, at, baseline))
-            .map_err(PlanError::NoThread)?
+        self.loaded.plan(cluster, at)
     }
 
     /// Makes the plan, and records every rule's finding on one node. `name` is its Node's or its
@@ -283,8 +223,10 @@ impl Planner {
         name: &str,
     ) -> Result<Explanation, PlanError> {
         refuse_lint_input(cluster)?;
-        on_plugin_threads(|| plan::explain(cluster, &self.settings, &self.plugins, at, name))
-            .map_err(PlanError::NoThread)?
+        on_plugin_threads(|| {
+            plan::explain(cluster, &self.loaded.settings, &self.loaded.plugins, at, name)
+        })
+        .map_err(PlanError::NoThread)?
     }
 
     /// What the cluster costs in an hour, and how much of that Karpenter will save, is kept from
@@ -294,7 +236,7 @@ impl Planner {
     /// As for [`Self::plan`].
     pub fn cost(&self, cluster: &Cluster, at: Time) -> Result<Cost, PlanError> {
         refuse_lint_input(cluster)?;
-        on_plugin_threads(|| cost(cluster, &self.settings, &self.plugins, at))
+        on_plugin_threads(|| cost(cluster, &self.loaded.settings, &self.loaded.plugins, at))
             .map_err(PlanError::NoThread)?
     }
 
@@ -311,7 +253,7 @@ impl Planner {
         nodes: Option<u32>,
     ) -> Result<Calendar, PlanError> {
         refuse_lint_input(cluster)?;
-        plan::calendar(cluster, &self.settings, &self.plugins, (from, length), nodes)
+        plan::calendar(cluster, &self.loaded.settings, &self.loaded.plugins, (from, length), nodes)
     }
 
     /// Plays the cluster forward from a time. The same input always gives the same result.
@@ -328,7 +270,13 @@ impl Planner {
     ) -> Result<Simulation, PlanError> {
         refuse_lint_input(cluster)?;
         on_plugin_threads(|| {
-            simulate(cluster, &self.settings, &self.plugins, (from, scenario), progress)
+            simulate(
+                cluster,
+                &self.loaded.settings,
+                &self.loaded.plugins,
+                (from, scenario),
+                progress,
+            )
         })
         .map_err(PlanError::NoThread)?
     }
@@ -346,7 +294,7 @@ impl Planner {
         cause: Option<EndCause>,
     ) -> Result<Timeline, PlanError> {
         refuse_lint_input(cluster)?;
-        plan::timeline(cluster, &self.settings, at, name, cause)
+        plan::timeline(cluster, &self.loaded.settings, at, name, cause)
     }
 
     /// The graceful-shutdown settings of one node, or of all nodes and node classes. `version`
@@ -372,8 +320,8 @@ impl Planner {
         if !cluster.is_for_lint() {
             return Err(PlanError::WrongInput);
         }
-        let situation = plan::checked_situation(cluster, &self.settings, &[], at)?;
-        Ok(lint::lint(&situation, &self.settings))
+        let situation = plan::checked_situation(cluster, &self.loaded.settings, &[], at)?;
+        Ok(lint::lint(&situation, &self.loaded.settings))
     }
 
     /// As [`Self::lint`], for what was read with [`Input::for_repository`]. It also tells what

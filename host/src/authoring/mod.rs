@@ -3,6 +3,7 @@
 
 mod assets;
 mod build;
+mod config_schema;
 mod go_bindings;
 mod interface;
 mod language;
@@ -17,16 +18,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Error, Result};
 
 pub use build::{PLUGIN_FILE, build, needs_build};
+pub use config_schema::config_schema;
 pub use language::Language;
 pub use profile::{Catalogue, Profile};
 pub use scaffold::scaffold;
 pub use scenario::{Recording, Size, TestReport, record, scenario_schema};
 pub use sdk::upgrade;
 
-use crate::cache::{Cache, sha256};
+use crate::cache::Cache;
 use crate::config::Source;
-use crate::plugin::{Inspection, Runtime, as_component, bundled, on_plugin_threads};
+use crate::plugin::{Inspection, Runtime, as_component, bundled};
 use crate::registry::Reference;
+use crate::text::sha256;
+use crate::threads::on_plugin_threads;
 
 /// The commands that load plugins, with the cache that they share.
 pub struct PluginCommands {

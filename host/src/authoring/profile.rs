@@ -6,11 +6,11 @@ use anstyle::Style;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::cache::sha256;
 use crate::cluster::Reason;
 use crate::plan::Hook;
 use crate::plugin::Inspection;
 use crate::report::columns::{Page, Row};
+use crate::text::sha256;
 
 /// How deep nested settings are listed.
 const MOST_DEPTH: usize = 4;

@@ -24,7 +24,6 @@ pub(crate) enum FactOrigin {
     },
     Http(Endpoint),
     /// A scenario gives its value.
-    #[cfg(feature = "cli")]
     Given,
 }
 

@@ -136,7 +136,6 @@ impl Gate {
     pub(crate) const GROUP: &str = "policy.mortise";
 
     /// Whether it has nothing to refuse.
-    #[cfg(feature = "cli")]
     pub(crate) fn is_idle(&self) -> bool {
         self.bound.is_empty() && self.pauses.is_empty()
     }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::plugins::find_fact;
 use super::{Config, ConfigError, Entry, PluginConfig, stand_in};
-use crate::cache::{Cache, sha256};
+use crate::cache::Cache;
 use crate::cluster::{FactSource, Reason};
 use crate::plan::Plugin;
 use crate::plugin::{LoadError, Runtime};
 use crate::spelling::unknown;
+use crate::text::sha256;
 
 /// The config's plugins, and then the `added` ones.
 pub(crate) fn load_plugins(

@@ -21,5 +21,14 @@ pub use options::{PauseOptions, ReleaseOptions, RequestOptions, ResumeOptions, R
 pub use shell::{
     ConfigSource, MANIFESTS, Outcome, controller_config, pause, release, request, resume, run,
 };
-pub use steps::preview;
 pub use write::Write;
+
+/// Returns the plan for a dump, the first writes that the controller would make for it, and any warnings on the flags.
+pub fn preview(
+    planner: &crate::Planner,
+    cluster: &crate::Cluster,
+    at: crate::Time,
+    options: &RunOptions,
+) -> Result<(crate::Plan, Vec<Write>, Vec<String>), crate::PlanError> {
+    steps::preview(&planner.loaded, cluster, at, options)
+}

@@ -124,7 +124,7 @@ fn stuck_nodes<'a>(round: &mut Round<'_, 'a, '_>) -> Vec<Held<'a>> {
     let stuck = Vec::from_iter(situation.cluster.nodes().iter().filter(is_stuck));
     for node in &stuck {
         let (drain, known) = (situation.drain(node), &mut round.hindrances[node.index]);
-        if drain.is_jammed {
+        if drain.has_unreadable_deadline {
             known.push(Hindrance::UnreadableDeadline(node.name.clone()));
         }
         if drain.awaits_volumes {

@@ -156,7 +156,6 @@ impl From<std::io::Error> for Fault {
 }
 
 /// The outermost error and the innermost. Those between repeat them.
-#[cfg(feature = "kubernetes")]
 pub(crate) fn causes(error: &dyn std::error::Error) -> String {
     let outer = error.to_string();
     let inner =

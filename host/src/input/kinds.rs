@@ -116,7 +116,6 @@ impl TypeName {
 }
 
 /// A kind that is read of a live cluster, by a command and by the controller alike.
-#[cfg(feature = "kubernetes")]
 #[derive(Debug, PartialEq)]
 pub(crate) struct Resource {
     pub(crate) kind: Kind,
@@ -125,7 +124,6 @@ pub(crate) struct Resource {
     pub(crate) group: &'static str,
 }
 
-#[cfg(feature = "kubernetes")]
 impl Resource {
     /// Those that budgets need come first.
     pub(crate) const ALL: [Self; 12] = [
@@ -160,7 +158,6 @@ impl Resource {
     }
 }
 
-#[cfg(feature = "kubernetes")]
 impl Kind {
     /// The controller writes to these, and budgets need no others.
     pub(crate) fn is_written(self) -> bool {

@@ -14,7 +14,7 @@ pub(super) enum Skipped {
 
 /// Every object so far, with the number of its source.
 #[derive(Debug, Default)]
-pub(super) struct ObjectSet {
+pub(crate) struct ObjectSet {
     sources: Vec<String>,
     objects: Vec<(Object, usize)>,
     pub(super) settings_files: Vec<SettingsFile>,
@@ -41,8 +41,7 @@ impl ObjectSet {
     }
 
     /// A copy of the pools, the machines and their classes so far, with Karpenter's own pods.
-    #[cfg(feature = "kubernetes")]
-    pub(super) fn machines(&self) -> Objects {
+    pub(crate) fn machines(&self) -> Objects {
         use super::raw::Body;
         let mut objects = Objects::default();
         let bodies = self.objects.iter().map(|(object, _)| &object.body);

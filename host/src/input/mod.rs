@@ -5,8 +5,6 @@
 // objects that were given twice.
 
 mod catalog;
-#[cfg(feature = "kubernetes")]
-mod clock;
 mod cut;
 mod decode;
 mod dump;
@@ -15,13 +13,9 @@ mod error;
 mod facts;
 mod fields;
 mod header;
-#[cfg(feature = "kubernetes")]
-mod installation;
 mod interner;
 mod kinds;
 mod left_out;
-#[cfg(feature = "kubernetes")]
-mod live;
 mod merge;
 mod outline;
 mod piece;
@@ -32,45 +26,36 @@ mod repository;
 mod shutdown;
 mod source;
 mod variables;
-#[cfg(feature = "cli")]
 mod watched;
 mod workers;
 
 pub(crate) use catalog::read_catalog;
 pub use catalog::{CatalogImport, ImportedCatalog};
-#[cfg(feature = "kubernetes")]
-pub(crate) use clock::ServerClock;
+pub(crate) use catalog::{
+    Document as CatalogDocument, Gauges, PREFIX, parse_catalog, replicas_with_prices,
+};
 pub use dump::Dump;
-#[cfg(feature = "kubernetes")]
 pub(crate) use error::causes;
 pub use error::{DUMP_COMMAND, InputError};
 pub(crate) use error::{Fault, Place, Position};
+pub(crate) use facts::{FrozenFact, thaw};
 pub(crate) use facts::{Item, ObjectList};
 pub(crate) use fields::values_at;
-#[cfg(feature = "kubernetes")]
-pub use live::Connection;
+pub(crate) use kinds::Resource;
 pub(crate) use outline::{Content, Outline};
 pub(crate) use piece::{yaml_fault, yaml_options};
 pub use progress::Progress;
+pub(crate) use raw::KARPENTER_LABEL;
 pub(crate) use raw::parse_quantity;
 pub use reader::Input;
+pub(crate) use reader::Source;
 pub(crate) use reader::unreadable;
 pub(crate) use repository::{Comment, KARPENTERS, Obstacle, Part, Unread};
 pub use repository::{Repository, RepositoryInput};
 pub(crate) use source::{as_utf8, files_below};
 pub(crate) use variables::has_variable;
-#[cfg(feature = "cli")]
-pub(crate) use {
-    catalog::{
-        Document as CatalogDocument, Gauges, parse_catalog, replicas_with_prices, scrape_leader,
-    },
-    facts::FetchError,
-    facts::Fetcher,
-    facts::FrozenFact,
-    facts::discover,
-    facts::thaw,
-    installation::{find_installation, is_gate_served},
-    kinds::Resource,
-    watched::WatchReader,
-    watched::Watched,
-};
+pub(crate) use watched::{WatchReader, Watched};
+
+#[cfg(feature = "kubernetes")]
+pub use crate::live::Connection;
+pub use reader::LiveCluster;

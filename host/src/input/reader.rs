@@ -27,41 +27,52 @@ use crate::time::Time;
 #[derive(Debug)]
 pub struct Input {
     decoders: Vec<Decoder>,
-    pub(super) fields: Vec<Field>,
+    pub(crate) fields: Vec<Field>,
     /// Plugins and their safety limits count the controller's history.
-    pub(super) needs_history: bool,
+    pub(crate) needs_history: bool,
     /// The history alone will do as input, and may not be missed.
-    pub(super) is_for_history: bool,
-    pub(super) installation: Option<Installation>,
-    pub(super) read_at: Option<Time>,
-    pub(super) object_set: ObjectSet,
+    pub(crate) is_for_history: bool,
+    pub(crate) installation: Option<Installation>,
+    pub(crate) read_at: Option<Time>,
+    pub(crate) object_set: ObjectSet,
     /// It comes before any that the input has.
-    pub(super) catalog: Option<Arc<Catalog>>,
+    pub(crate) catalog: Option<Arc<Catalog>>,
     /// Another planner's catalog that differs from that one, for which the input is refused.
     other_catalog: Option<Arc<Catalog>>,
-    pub(super) facts: facts::Gathered,
+    pub(crate) facts: facts::Gathered,
     /// Of the inputs that `mortise dump` made.
     notes: Vec<dump_note::DumpNote>,
     pub(super) dumped: Vec<super::left_out::Line>,
     /// Only Karpenter's own were asked for.
-    pub(super) lacks_pods: bool,
+    pub(crate) lacks_pods: bool,
     /// Whether anything came from a file or a stream, and so may be a part of the whole.
     has_dump: bool,
     /// What the caller named, for the error on finding nothing.
-    pub(super) given: Vec<String>,
-    pub(super) without_objects: Vec<String>,
-    pub(super) warnings: Vec<String>,
+    pub(crate) given: Vec<String>,
+    pub(crate) without_objects: Vec<String>,
+    pub(crate) warnings: Vec<String>,
     listener: Listener,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Named,
     InFolder,
     /// In a folder that `lint` reads, where no file may stop it.
     InRepository,
     /// One page of a list, of which the others follow.
     Live,
+}
+
+/// A cluster that [`Input::live`] can read. `Connection` is one, with the feature `kubernetes`.
+pub trait LiveCluster {
+    /// Adds the cluster's objects and facts to the input.
+    #[doc(hidden)]
+    fn read_into(
+        &self,
+        input: &mut Input,
+        progress: impl FnMut(&str, usize) + Send,
+    ) -> Result<(), InputError>;
 }
 
 impl Input {
@@ -166,6 +177,23 @@ impl Input {
         Ok(self)
     }
 
+    /// Reads a live cluster. `progress` gets each resource's name and the count so far.
+    ///
+    /// It blocks, on a thread of its own, so async code should call it through `spawn_blocking`.
+    ///
+    /// # Errors
+    /// If no cluster is configured, or any list fails. A missing permission or CRD is never taken
+    /// to mean that there are no such objects. A fact that fails is no error here: it fails the hooks
+    /// that read it.
+    pub fn live(
+        mut self,
+        connection: &impl LiveCluster,
+        progress: impl FnMut(&str, usize) + Send,
+    ) -> Result<Self, InputError> {
+        connection.read_into(&mut self, progress)?;
+        Ok(self)
+    }
+
     /// Joins what was read.
     ///
     /// # Errors
@@ -190,7 +218,7 @@ impl Input {
         self.decoders.iter().all(|decoder| decoder.is_for_lint)
     }
 
-    pub(super) fn settle(self) -> Result<Objects, InputError> {
+    pub(crate) fn settle(self) -> Result<Objects, InputError> {
         // A chart that has only a Service passes a lint.
         let has_enough = self.is_for_lint() && self.object_set.others > 0
             || self.is_for_history && !self.object_set.records.is_empty();
@@ -200,7 +228,7 @@ impl Input {
         self.into_objects()
     }
 
-    pub(super) fn into_objects(mut self) -> Result<Objects, InputError> {
+    pub(crate) fn into_objects(mut self) -> Result<Objects, InputError> {
         let is_for_lint = self.is_for_lint();
         drop(self.decoders);
         if let (Some(first), Some(second)) = (&self.catalog, &self.other_catalog) {
@@ -270,7 +298,7 @@ impl Input {
         Ok(true)
     }
 
-    pub(super) fn read(
+    pub(crate) fn read(
         &mut self,
         name: &str,
         stream: impl Read,
@@ -359,7 +387,7 @@ pub(crate) fn unreadable(pool: &NodePool) -> Option<InputError> {
     })
 }
 
-pub(super) fn assemble_within_limits(objects: Objects) -> Result<Cluster, InputError> {
+pub(crate) fn assemble_within_limits(objects: Objects) -> Result<Cluster, InputError> {
     let cluster = objects.assemble();
     let too_broad = |selectors| move |pairs| InputError::BroadSelectors { selectors, pairs };
     cluster.match_pdbs(MOST_SELECTOR_PAIRS).map_err(too_broad("PodDisruptionBudgets"))?;

@@ -14,7 +14,6 @@ mod picking;
 mod plugin_calls;
 mod policy;
 mod running_plugin;
-#[cfg(feature = "cli")]
 mod steering;
 mod survey;
 mod timeline;
@@ -40,9 +39,8 @@ pub use policy::{
     Failure, Hook, LogLine, Mode, OnError, Plugin, Policy, Proposals, Rating, Registration, Ruling,
     Said, Usage,
 };
-#[cfg(feature = "cli")]
 pub(crate) use steering::{
-    Ask, Baseline, HoldCause, Intent, Offer, Progress, Steering, SteeringOptions, bound_by,
+    Ask, Baseline, HoldCause, Intent, NodeTurn, Progress, Steering, SteeringOptions, bound_by,
     breaches, progress, screen, steer,
 };
 pub(crate) use survey::annotations_read;

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use wasmtime::{Config, Engine, WasmFeatures};
 
-use super::threads::outside_any_pool;
+use crate::threads::outside_any_pool;
 
 const GUEST_STACK_BYTES: usize = 1 << 20;
 const CHILDS_ARGUMENT: &str = "--compile-mortise-plugin";

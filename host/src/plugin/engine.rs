@@ -13,7 +13,8 @@ use super::compiler::{compile, engine_config};
 use super::component::{Compiled, as_component, check_exports};
 use super::imports::wasi;
 use super::state::State;
-use crate::cache::{Cache, CacheKind, sha256};
+use crate::cache::{Cache, CacheKind};
+use crate::text::sha256;
 
 /// How often a running plugin stops to look at its wall-clock limit.
 const TICK: Duration = Duration::from_millis(50);

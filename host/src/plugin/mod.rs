@@ -19,7 +19,6 @@ mod options;
 mod resources;
 mod schema;
 mod state;
-mod threads;
 mod wasi;
 
 pub use compiler::compile_plugins_apart;
@@ -30,4 +29,3 @@ pub(crate) use error::LoadError;
 pub(crate) use inspection::Inspection;
 pub(crate) use limits::Limits;
 pub(crate) use options::PluginOptions;
-pub(crate) use threads::on_plugin_threads;

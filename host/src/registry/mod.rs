@@ -7,7 +7,8 @@ use std::fmt;
 
 use client::{Client, Fault};
 
-use crate::cache::{Cache, CacheKind, sha256};
+use crate::cache::{Cache, CacheKind};
+use crate::text::sha256;
 
 /// `oci://HOST/REPOSITORY`, with a tag (`latest` by default), a digest or both.
 #[derive(Debug, Clone)]

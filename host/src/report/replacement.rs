@@ -108,7 +108,7 @@ impl Display for Doubt {
                 f,
                 "Karpenter waits if it plans one of its pods onto {node}, which has not initialized"
             ),
-            Self::Jammed { node } => write!(
+            Self::RetriedOverLimit { node } => write!(
                 f,
                 "Karpenter may keep retrying {node}, whose replacement its NodePool's limits refuse, and get to no other node"
             ),

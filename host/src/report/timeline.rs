@@ -150,7 +150,7 @@ impl Chart {
         };
         self.heading(f, &format!("Karpenter's drain, from {}", format_time(drain.start)))?;
         let deadline = match drain.deadline {
-            _ if drain.is_jammed => "none, and nothing is drained: the NodeClaim's annotation karpenter.sh/nodeclaim-termination-timestamp is no time".into(),
+            _ if drain.has_unreadable_deadline => "none, and nothing is drained: the NodeClaim's annotation karpenter.sh/nodeclaim-termination-timestamp is no time".into(),
             Some(deadline) => moment(deadline),
             None => "none, as the NodeClaim has no terminationGracePeriod".into(),
         };
@@ -196,7 +196,9 @@ impl Chart {
                     (Fate::Stuck, Some(blocker)) if !pod.is_cut_short() => {
                         Some(format!("held by {}", protection(blocker)))
                     }
-                    (Fate::Stuck, None) if !pod.is_cut_short() && !drain.is_jammed => {
+                    (Fate::Stuck, None)
+                        if !pod.is_cut_short() && !drain.has_unreadable_deadline =>
+                    {
                         Some("waits for an earlier tier".into())
                     }
                     _ => harm(pod),

@@ -34,7 +34,7 @@ pub enum Doubt {
     Uninitialized { node: Arc<str> },
     /// Karpenter may keep trying to replace this node first, which its pool's limits refuse.
     #[non_exhaustive]
-    Jammed { node: Arc<str> },
+    RetriedOverLimit { node: Arc<str> },
     /// This pod of a leaving node may have nowhere to go, which stops every other move.
     #[non_exhaustive]
     Stranded { pod: String, node: Arc<str> },

@@ -30,7 +30,7 @@ pub struct Drain {
     /// In the order of the node's pods.
     pub pods: Vec<DrainedPod>,
     /// The NodeClaim's deadline annotation cannot be read, so Karpenter drains nothing.
-    pub is_jammed: bool,
+    pub has_unreadable_deadline: bool,
     /// Its pods are drained, and the machine is kept until its volumes detach or the deadline comes.
     pub awaits_volumes: bool,
     /// When the cloud takes a spot machine, whatever still runs on it.
@@ -168,10 +168,11 @@ impl Drain {
         let stated =
             node.claim_annotation(DEADLINE_ANNOTATION).map(chrono::DateTime::parse_from_rfc3339);
         // Repair writes the annotation anew.
-        let is_jammed = ending != Ending::Repair && stated.is_some_and(|stated| stated.is_err());
+        let has_unreadable_deadline =
+            ending != Ending::Repair && stated.is_some_and(|stated| stated.is_err());
         let stated = stated.and_then(|stated| Some(stated.ok()?.to_utc()));
         let deadline = match ending {
-            _ if is_jammed => None,
+            _ if has_unreadable_deadline => None,
             Ending::Repair => Some(stated.map_or(now, |stated| stated.min(now))),
             Ending::Within(limit) => stated.or(Some(
                 start + node.termination_grace_period().map_or(limit, |period| period.min(limit)),
@@ -189,7 +190,7 @@ impl Drain {
             .iter()
             .map(|pod| PodInDrain::new(cluster, karpenter, pod, now, pacing.is_some()))
             .collect();
-        let mut time = Some(now).filter(|_| !is_jammed);
+        let mut time = Some(now).filter(|_| !has_unreadable_deadline);
         while let Some(now) = time.filter(|time| power_off.is_none_or(|off| *time < off)) {
             time = pass(karpenter, &mut pods, deadline, now, &mut pacing);
         }
@@ -202,10 +203,18 @@ impl Drain {
         });
         let emptied =
             if awaits_volumes { emptied.zip(deadline).map(|(a, b)| a.max(b)) } else { emptied };
-        let end = emptied.filter(|_| !is_jammed).into_iter().chain(power_off).min();
+        let end = emptied.filter(|_| !has_unreadable_deadline).into_iter().chain(power_off).min();
         let pods =
             pods.into_iter().zip(node.pods()).map(|(each, pod)| each.finish(pod, end)).collect();
-        Self { start, deadline, end, pods, is_jammed, awaits_volumes, reclaimed_at: power_off }
+        Self {
+            start,
+            deadline,
+            end,
+            pods,
+            has_unreadable_deadline,
+            awaits_volumes,
+            reclaimed_at: power_off,
+        }
     }
 
     /// From the start to the end. `None` where nothing bounds it.

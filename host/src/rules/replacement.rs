@@ -154,7 +154,7 @@ impl<'a> Replacer<'a> {
 
     /// Karpenter may never get past an earlier node.
     pub(crate) fn doubt_of_retries(&self) -> Option<Doubt> {
-        Some(Doubt::Jammed { node: self.retried?.name.clone() })
+        Some(Doubt::RetriedOverLimit { node: self.retried?.name.clone() })
     }
 
     /// What hangs over every simulation.
@@ -264,7 +264,7 @@ impl<'a> Replacer<'a> {
                 let is_freed_first = karpenter.does(Behaviour::ShareFreedBeforeLaunch);
                 if !is_freed_first || karpenter.does(Behaviour::LimitsUseStatus) {
                     self.refused.insert(node.index);
-                    doubt = Some(Doubt::Jammed { node: node.name.clone() });
+                    doubt = Some(Doubt::RetriedOverLimit { node: node.name.clone() });
                 }
                 if !is_freed_first {
                     let pool = self.situation.cluster.pools()[options.pool].name.clone();
@@ -285,7 +285,7 @@ impl<'a> Replacer<'a> {
                 && scheduler.may_choose_exceeded_pool(&results, options.claim)
             {
                 self.refused.insert(node.index);
-                doubt = Some(Doubt::Jammed { node: node.name.clone() });
+                doubt = Some(Doubt::RetriedOverLimit { node: node.name.clone() });
             }
             let launch = scheduler.launch(&results, &options);
             doubt = doubt.or_else(|| scheduler.doubt_on_launch(&results, &options, &launch));

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Situation;
-use crate::cache::sha256;
 use crate::cluster::annotations::HASH;
 use crate::cluster::{Node, NodePool, Pod, RememberedRollout, Text, Trouble};
+use crate::text::sha256;
 use crate::time::{Duration, Time};
 
 /// The replacement of a pool's drifted nodes. It lasts while any of them exists.

@@ -68,3 +68,8 @@ macro_rules! debug_as_display {
 }
 
 pub(crate) use debug_as_display;
+
+/// Returns the SHA-256 digest of the bytes, in hexadecimal.
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    format!("{:x}", <sha2::Sha256 as sha2::Digest>::digest(bytes))
+}

@@ -61,7 +61,6 @@ impl Window {
     }
 
     /// When it is open within a span, with overlapping openings joined.
-    #[cfg(any(test, feature = "cli"))]
     pub(crate) fn openings(&self, span: &Range<Time>) -> Vec<Range<Time>> {
         std::iter::successors(self.first_opening(span), |last| {
             self.first_opening(&(last.end..span.end))

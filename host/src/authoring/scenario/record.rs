@@ -84,7 +84,8 @@ pub fn record(
     if !real.karpenter.is_assumed() {
         head["karpenter"]["version"] = real.karpenter.version.to_string().into();
     }
-    let own_reasons = planner.plugins.iter().flat_map(|plugin| &plugin.registration.proposes);
+    let own_reasons =
+        planner.loaded.plugins.iter().flat_map(|plugin| &plugin.registration.proposes);
     drop_other_reasons(&mut head, &own_reasons.map(|reason| reason.name()).collect::<Vec<_>>());
     let objects = Objects::of(dump, &real)?;
     let facts = objects.lines.iter().filter(|each| each.kind == "Fact");

@@ -82,7 +82,7 @@ Examples:
         common: Common,
         /// What ends it [default: drain, or spot for a node that has a notice]
         #[arg(long, value_enum)]
-        cause: Option<EndCause>,
+        cause: Option<Cause>,
     },
     /// Find what in a repository or a cluster does not do what it seems to
     #[command(after_help = "\
@@ -152,11 +152,32 @@ impl Question {
             Self::Timeline { node, common: Common { cluster_args, output }, cause } => {
                 let planner = cluster_args.planner()?;
                 let (cluster, at) = cluster_args.cluster(&planner, Reading::Timeline)?;
-                let timeline = planner.timeline(&cluster, at, node, *cause)?;
+                let timeline = planner.timeline(&cluster, at, node, cause.map(EndCause::from))?;
                 warn_of(&timeline.warnings);
                 output.print(&timeline, &timeline).map(|()| ExitCode::SUCCESS)
             }
             Self::Lint(arguments) => arguments.run(),
+        }
+    }
+}
+
+/// The values of `timeline --cause`.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Cause {
+    /// Karpenter drains it, and then ends the machine
+    Drain,
+    /// The same, but the machine goes two minutes after the notice
+    Spot,
+    /// The machine shuts down with no drain
+    PowerOff,
+}
+
+impl From<Cause> for EndCause {
+    fn from(cause: Cause) -> Self {
+        match cause {
+            Cause::Drain => Self::Drain,
+            Cause::Spot => Self::Spot,
+            Cause::PowerOff => Self::PowerOff,
         }
     }
 }

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, ValueHint};
 use mortise::authoring::PluginCommands;
-use serde_json::{Value, json};
 
 use crate::{Arguments, cache_folder, terminal};
 
@@ -56,7 +55,10 @@ impl Command {
                 String::from_utf8(script)?
             }
             Self::Schema { document: Document::Config } => {
-                mortise::report::to_json(&config_schema()?) + "\n"
+                mortise::report::to_json(&mortise::authoring::config_schema(&PluginCommands::new(
+                    cache_folder(),
+                    terminal::warning,
+                ))?) + "\n"
             }
             Self::Schema { document: Document::Scenario } => {
                 mortise::report::to_json(&mortise::authoring::scenario_schema()?) + "\n"
@@ -81,37 +83,4 @@ fn without_files(command: clap::Command) -> clap::Command {
     command
         .mut_args(|flag| if is_text(&flag) { flag.value_hint(ValueHint::Other) } else { flag })
         .mut_subcommands(without_files)
-}
-
-/// Each bundled plugin has the schema of its own settings.
-fn config_schema() -> Result<Value> {
-    let mut schema: Value =
-        serde_json::from_str(include_str!("../../../assets/schemas/config.json"))?;
-    let bundled =
-        serde_json::to_value(PluginCommands::new(cache_folder(), terminal::warning).list()?)?;
-    let (mut sources, mut cases) = (Vec::new(), Vec::new());
-    for plugin in bundled["plugins"].as_array().into_iter().flatten() {
-        let name = plugin["name"].as_str().unwrap_or_default();
-        let (source, place) = (format!("builtin:{name}"), format!("#/$defs/{name}"));
-        let rebased = plugin["settingsSchema"]
-            .to_string()
-            .replace("\"$ref\":\"#", &format!("\"$ref\":\"{place}"));
-        let mut settings: serde_json::Map<_, _> = serde_json::from_str(&rebased)?;
-        settings.remove("$schema");
-        let required = settings.contains_key("required").then_some("settings");
-        if required.is_none() {
-            settings.insert("type".into(), json!(["object", "null"]));
-        }
-        cases.push(json!({
-            "if": {"required": ["use"], "properties": {"use": {"const": source}}},
-            "then": {"required": required.as_slice(), "properties": {"settings": {"$ref": place}}},
-        }));
-        schema["$defs"][name] = settings.into();
-        sources.push(source);
-    }
-    let plugin = &mut schema["$defs"]["plugin"];
-    plugin["properties"]["use"]["anyOf"] =
-        json!([{"enum": sources}, {"not": {"pattern": "^builtin:"}}]);
-    plugin["allOf"] = cases.into();
-    Ok(schema)
 }

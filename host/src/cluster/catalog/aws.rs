@@ -110,7 +110,6 @@ impl ClassSizing {
         }
     }
 
-    #[cfg(feature = "kubernetes")]
     pub(crate) fn leaves_pods_to_the_network(&self) -> bool {
         self.max_pods.or(self.pods_per_core).is_none() && self.family != Family::Windows
     }

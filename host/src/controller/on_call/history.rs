@@ -167,7 +167,7 @@ impl History {
         let planner = Planner::default();
         let (plan, situation) = (
             planner.plan(cluster, at)?,
-            plan::checked_situation(cluster, &planner.settings, &[], at)?,
+            plan::checked_situation(cluster, &planner.loaded.settings, &[], at)?,
         );
         let none = Record::new(at);
         let record = cluster.record().unwrap_or(&none);

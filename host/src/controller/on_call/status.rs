@@ -8,14 +8,14 @@ use serde::Serialize;
 use super::expected_end::expected_ends;
 use super::history::{Breached, breaches_since};
 use super::problems;
-use crate::cache::sha256;
 use crate::cluster::{
     Cluster, ControllerNote, ControllerState, GateReason, Installation, Pause, Text,
 };
 use crate::plan::{self, NodePlan, Plan, Progress, Verdict, Warning};
 use crate::planner::Planner;
-use crate::plugin::on_plugin_threads;
 use crate::rules::{Blocker, Situation};
+use crate::text::sha256;
+use crate::threads::on_plugin_threads;
 use crate::time::{Duration, Time, round_up};
 
 /// For so long, a breach needs attention.
@@ -131,9 +131,15 @@ impl Status {
         let without_config = Planner::default();
         let planner = enforced.as_ref().copied().unwrap_or(&without_config);
         let plan = planner.plan(cluster, at)?;
-        let situation = plan::checked_situation(cluster, &planner.settings, &planner.plugins, at)?;
-        let rollouts =
-            on_plugin_threads(|| plan::progress(&situation, &planner.settings, &planner.plugins))??;
+        let situation = plan::checked_situation(
+            cluster,
+            &planner.loaded.settings,
+            &planner.loaded.plugins,
+            at,
+        )?;
+        let rollouts = on_plugin_threads(|| {
+            plan::progress(&situation, &planner.loaded.settings, &planner.loaded.plugins)
+        })??;
 
         let note = cluster.record().and_then(|record| record.controller.as_ref());
         let note = note.filter(|note| found.leader.as_deref() == Some(&note.identity));
@@ -310,7 +316,7 @@ fn add_rollouts(
                 "no controller is enforcing"
             }
             () if lacks_config
-                || planner.settings.unknown_plugin_in(Some(&pool.name)).is_some() =>
+                || planner.loaded.settings.unknown_plugin_in(Some(&pool.name)).is_some() =>
             {
                 "what a plugin will say is unknown"
             }

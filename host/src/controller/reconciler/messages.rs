@@ -15,7 +15,7 @@ use crate::controller::probe::Probe;
 use crate::controller::write::Write;
 use crate::input::{Gauges, Watched};
 use crate::karpenter::Replica;
-use crate::planner::Planner;
+use crate::loaded_config::LoadedConfig;
 use crate::time::Time;
 
 /// Each request gets a reply within this time, if only that there is no answer.
@@ -49,7 +49,7 @@ pub(in crate::controller) enum Input {
     /// The NodeClaims of the picks that may no longer go, or `None` if that cannot be told.
     Screened(Option<Vec<Text>>),
     /// Or why the latest config cannot be loaded.
-    Reconfigured(Result<Planner, String>),
+    Reconfigured(Result<LoadedConfig, String>),
     Stop,
 }
 

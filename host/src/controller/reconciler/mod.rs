@@ -59,8 +59,8 @@ use super::steps::Outcomes;
 use super::write::{Order, Target, Write};
 use crate::cluster::annotations::{MARKED_FOR, TURN};
 use crate::cluster::{ControllerNote, Kind, Objects, Permit, Text};
+use crate::loaded_config::LoadedConfig;
 use crate::plan::Baseline;
-use crate::planner::Planner;
 
 /// A stop has several times to keep, and is short.
 const STOP_TICK: Duration = Duration::from_millis(100);
@@ -100,7 +100,7 @@ pub(super) struct Reconciler {
     options: RunOptions,
     /// Of its Lease and its history.
     namespace: Text,
-    planner: Planner,
+    planner: LoadedConfig,
     state: State,
     /// `None` only observes.
     election: Option<Election>,
@@ -128,7 +128,7 @@ impl Reconciler {
     pub(super) fn new(
         options: RunOptions,
         (namespace, identity): (&str, String),
-        planner: Planner,
+        planner: LoadedConfig,
         now: Now,
     ) -> Self {
         let at = now.instant;

@@ -11,8 +11,8 @@ use crate::controller::standstills::Standstills;
 use crate::controller::steps::{Context, Outcomes, Steps};
 use crate::controller::write::Target;
 use crate::input::unreadable;
+use crate::loaded_config::LoadedConfig;
 use crate::plan::{Ask, Baseline, Plan, Steering, SteeringOptions};
-use crate::planner::Planner;
 use crate::rules::Breach;
 use crate::time::Time;
 
@@ -20,7 +20,7 @@ use crate::time::Time;
 pub(super) struct Snapshot {
     pub(super) objects: Objects,
     pub(super) record: Arc<Record>,
-    pub(super) planner: Planner,
+    pub(super) planner: LoadedConfig,
     pub(super) at: Time,
 }
 

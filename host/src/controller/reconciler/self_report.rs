@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use crate::cluster::{ControllerNote, Text};
 use crate::controller::probe::Unproven;
 use crate::controller::write::Target;
+use crate::loaded_config::LoadedConfig;
 use crate::plan::{Mode, Plugin};
-use crate::planner::Planner;
 use crate::text::{clipped, some_of};
 use crate::time::Time;
 
@@ -35,7 +35,7 @@ impl ControllerNote {
         Self { identity, version, ..Self::default() }
     }
 
-    pub(super) fn note_config(&mut self, loaded: Result<&Planner, &str>, now: Time) {
+    pub(super) fn note_config(&mut self, loaded: Result<&LoadedConfig, &str>, now: Time) {
         self.config_error = loaded.err().map(|error| clipped(error, 1000));
         if let Ok(planner) = loaded {
             let config = planner.shareable_config();

@@ -206,9 +206,10 @@ fn the_note_has_a_config_unless_that_is_too_large() {
             "{{version: 1, budgets: [{{nodes: '1', nodePools: [{}]}}]}}",
             "pool,".repeat(length)
         );
-        let planner = Planner::new(&crate::config::Config::parse("config", &text, ".").unwrap());
+        let planner =
+            crate::Planner::new(&crate::config::Config::parse("config", &text, ".").unwrap());
         let mut note = ControllerNote::new("ours");
-        note.note_config(Ok(&planner.unwrap()), start().time);
+        note.note_config(Ok(&planner.unwrap().loaded), start().time);
         note.config.is_some()
     };
     assert_eq!([1, 20_000].map(noted), [true, false]);
@@ -334,10 +335,11 @@ fn only_a_revocation_outlasts_its_plan() {
 }
 
 fn observer(config: &str, now: Now) -> Reconciler {
-    let planner = Planner::new(&crate::config::Config::parse("config", config, ".").unwrap());
+    let planner =
+        crate::Planner::new(&crate::config::Config::parse("config", config, ".").unwrap());
     let mut options = options(true);
     options.enforce = false;
-    Reconciler::new(options, ("mortise", String::new()), planner.unwrap(), now)
+    Reconciler::new(options, ("mortise", String::new()), planner.unwrap().loaded, now)
 }
 
 #[test]

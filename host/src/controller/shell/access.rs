@@ -11,11 +11,11 @@ use hyper::StatusCode;
 use serde::{Deserialize, Serialize};
 
 use super::api::Api;
-use crate::cache::sha256;
 use crate::cluster::Fact;
 use crate::config::Config;
 use crate::input::{CatalogDocument, FrozenFact};
 use crate::planner::Planner;
+use crate::text::sha256;
 use crate::time::Time;
 
 pub(super) const SECRET: &str = "mortise-access";
@@ -62,23 +62,28 @@ impl InForce {
     fn read(&self, path: &str, now: Time) -> Result<Vec<u8>, String> {
         let (config, planner, facts) = self.lock().clone();
         if path == STATE {
-            let is_whole = facts.iter().map(|fact| &fact.source).eq(&planner.facts);
+            let is_whole = facts.iter().map(|fact| &fact.source).eq(&planner.loaded.facts);
             let frozen = facts.iter().map(|fact| FrozenFact::of(fact, now));
             let state = State {
-                config: planner.shareable_config().into(),
-                karpenter_version: planner.settings.karpenter.flag.map(|flag| flag.to_string()),
+                config: planner.loaded.shareable_config().into(),
+                karpenter_version: planner
+                    .loaded
+                    .settings
+                    .karpenter
+                    .flag
+                    .map(|flag| flag.to_string()),
                 facts: is_whole.then(|| frozen.collect()),
-                has_catalog: planner.catalog.is_some(),
+                has_catalog: planner.loaded.catalog.is_some(),
             };
             return serde_json::to_vec(&state).map_err(|error| error.to_string());
         }
-        if let Some(catalog) = planner.catalog.as_ref().filter(|_| path == CATALOG) {
+        if let Some(catalog) = planner.loaded.catalog.as_ref().filter(|_| path == CATALOG) {
             return serde_json::to_vec(&CatalogDocument::of(catalog)).map_err(|it| it.to_string());
         }
         let place = path.strip_prefix(PLUGINS).and_then(|place| place.parse().ok());
         let place = place.ok_or("there is no such path")?;
         let bytes = config.plugin_bytes(place)?;
-        let digest = planner.plugins.get(place).and_then(|plugin| plugin.digest.as_ref());
+        let digest = planner.loaded.plugins.get(place).and_then(|plugin| plugin.digest.as_ref());
         match digest == Some(&sha256(&bytes)) {
             true => Ok(bytes),
             false => Err("its source no longer has the plugin that is in force".into()),

@@ -16,7 +16,8 @@ use crate::controller::Write;
 use crate::controller::failure::ApiError;
 use crate::controller::probe::Probe;
 use crate::controller::reconciler::{Now, REQUEST_TIMEOUT, Reply, Request};
-use crate::input::{Connection, Resource, ServerClock, WatchReader, causes};
+use crate::input::{Resource, WatchReader, causes};
+use crate::live::{Connection, ServerClock};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 

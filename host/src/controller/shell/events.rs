@@ -34,7 +34,7 @@ pub(super) struct Events {
     /// Each pool with its UID, and the gated reasons that were last told of.
     pools: HashMap<Text, (Option<Text>, String)>,
     metrics: Arc<Metrics>,
-    clock: crate::input::ServerClock,
+    clock: crate::live::ServerClock,
 }
 
 impl Events {

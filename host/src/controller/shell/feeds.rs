@@ -16,7 +16,8 @@ use crate::cluster::{FactSource, FactValue, ObjectQuery};
 use crate::controller::failure::{ApiError, Backoff, SOUND_AFTER};
 use crate::controller::options::real;
 use crate::controller::reconciler::{FactNews, Input, Observation};
-use crate::input::{FetchError, Fetcher, ObjectList, discover};
+use crate::input::ObjectList;
+use crate::live::{FetchError, Fetcher, discover};
 
 /// Each new value is a copy of the whole list.
 const GATHER_FOR: Duration = Duration::from_millis(500);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use crate::controller::failure::ApiError;
-use crate::input::is_gate_served;
+use crate::live::is_gate_served;
 
 /// The chart's own files, as one stream of YAML. The CRD comes first.
 pub const MANIFESTS: &str = concat!(

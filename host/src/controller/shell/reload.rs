@@ -76,7 +76,7 @@ impl ConfigSource {
         };
         let mut planner =
             self.karpenter_version.into_iter().fold(planner, Planner::karpenter_version);
-        for plugin in &mut planner.plugins {
+        for plugin in &mut planner.loaded.plugins {
             let (fresh, name, metrics) =
                 (plugin.fresh.clone(), plugin.name.clone(), metrics.clone());
             plugin.fresh = Arc::new(move |evaluation| {
@@ -132,7 +132,7 @@ struct Reloader {
 
 fn stand_ins(planner: &Planner) -> BTreeMap<Arc<str>, String> {
     let missing = |plugin: &Plugin| Some((plugin.name.clone(), plugin.load_error.clone()?));
-    planner.plugins.iter().filter_map(missing).collect()
+    planner.loaded.plugins.iter().filter_map(missing).collect()
 }
 
 impl Reloader {
@@ -162,9 +162,9 @@ impl Reloader {
                     continue;
                 }
                 Ok((config, planner)) => {
-                    tracing::info!(plugins = planner.plugins.len(), "reloaded the config");
+                    tracing::info!(plugins = planner.loaded.plugins.len(), "reloaded the config");
                     self.adopt(config, &planner);
-                    Ok(planner)
+                    Ok(planner.loaded)
                 }
                 Err(error) => {
                     tracing::error!(error = %printable(&error), "the config cannot be loaded, so the last good one stays in force");
@@ -191,7 +191,7 @@ impl Reloader {
     }
 
     fn adopt(&mut self, config: Config, planner: &Planner) {
-        for error in planner.plugins.iter().filter_map(|plugin| plugin.load_error.as_ref()) {
+        for error in planner.loaded.plugins.iter().filter_map(|plugin| plugin.load_error.as_ref()) {
             tracing::error!(error = %printable(error), "this cannot be loaded, so all that it could bind stays closed until it can");
         }
         self.missing = stand_ins(planner);

@@ -21,8 +21,8 @@ use crate::cluster::{FactSource, Field};
 use crate::controller::RunOptions;
 use crate::controller::failure::Backoff;
 use crate::controller::reconciler::{Input, Observation, Output, Reconciler, State};
-use crate::input::{Connection, scrape_leader};
-use crate::plugin::on_plugin_threads;
+use crate::live::{Connection, scrape_leader};
+use crate::threads::on_plugin_threads;
 
 /// A watch that is further ahead of the reconciler waits for it.
 const MOST_WAITING: usize = 1024;
@@ -83,7 +83,7 @@ pub fn run(
         let mut tasks = JoinSet::new();
         let jobs = start_planning_threads(&mut tasks, inputs.clone());
         let mut shell = Shell { api, inputs, tasks, jobs, watches: HashMap::default(), feeds: Vec::new(), fields: Arc::default(), reporter };
-        let mut reconciler = Reconciler::new(options, (&namespace, identity("run")), planner, shell.api.now());
+        let mut reconciler = Reconciler::new(options, (&namespace, identity("run")), planner.loaded, shell.api.now());
         let mut batch = Vec::new();
         loop {
             let mut polled_at = shell.api.now();

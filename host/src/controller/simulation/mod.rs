@@ -188,7 +188,7 @@ fn the_controller_is_safe_and_makes_progress_whatever_goes_wrong() {
     let failures: Vec<_> = std::thread::scope(|scope| {
         // On such a thread, a plan starts none of its own.
         let workers =
-            (0..threads).map(|_| scope.spawn(|| crate::plugin::on_plugin_threads(work).unwrap()));
+            (0..threads).map(|_| scope.spawn(|| crate::threads::on_plugin_threads(work).unwrap()));
         workers.collect::<Vec<_>>().into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -7,6 +7,7 @@ use std::sync::{LazyLock, Mutex};
 use super::{SECOND, START};
 use crate::cluster::{Node, Reason};
 use crate::config::Config;
+use crate::loaded_config::LoadedConfig;
 use crate::plan::{Evaluation, Failure, Plugin, Policy, Proposals, Registration, Ruling};
 use crate::planner::Planner;
 use crate::rules::Disruption;
@@ -86,12 +87,13 @@ impl Policy for Policies {
 }
 
 impl Policies {
-    pub(super) fn planner(self) -> Planner {
-        static LOADED: LazyLock<Mutex<BTreeMap<Policies, Planner>>> = LazyLock::new(Mutex::default);
+    pub(super) fn planner(self) -> LoadedConfig {
+        static LOADED: LazyLock<Mutex<BTreeMap<Policies, LoadedConfig>>> =
+            LazyLock::new(Mutex::default);
         LOADED.lock().unwrap().entry(self).or_insert_with(|| self.load()).clone()
     }
 
-    fn load(self) -> Planner {
+    fn load(self) -> LoadedConfig {
         let scope = if self.is_shared { "cluster" } else { "nodePool" };
         let budgets = ["Drifted", "Underutilized"].map(|reason| {
             format!("{{nodes: '{}', reasons: [{reason}], scope: {scope}}}", self.nodes)
@@ -101,6 +103,6 @@ impl Policies {
             budgets.join(", ")
         );
         let config = Config::parse("config", &text, ".").unwrap();
-        Planner::with_plugins(&config, [Plugin::new("labels", self)]).unwrap()
+        Planner::with_plugins(&config, [Plugin::new("labels", self)]).unwrap().loaded
     }
 }

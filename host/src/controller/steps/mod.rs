@@ -17,8 +17,8 @@ use super::probe::Probe;
 use super::standstills::Standstills;
 use super::write::{Action, Change, Order, Target, Write};
 use crate::cluster::{Bound, Cluster, Gate, Node, Permit, Text};
+use crate::loaded_config::LoadedConfig;
 use crate::plan::{Ask, HoldCause, Intent, Plan, PlanError, Steering, SteeringOptions};
-use crate::planner::Planner;
 use crate::rules::Blocker;
 use crate::time::Time;
 
@@ -53,8 +53,8 @@ pub(super) struct Steps {
 ///
 /// # Errors
 /// If there is no plan.
-pub fn preview(
-    planner: &Planner,
+pub(crate) fn preview(
+    planner: &LoadedConfig,
     cluster: &Cluster,
     at: Time,
     options: &RunOptions,

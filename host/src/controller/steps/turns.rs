@@ -11,7 +11,7 @@ use crate::cluster::annotations::TURN;
 use crate::cluster::{Gate, GateReason, Node, Permit, Reason, Text};
 use crate::controller::levers::{Attempt, Mark, Turn};
 use crate::controller::write::{Action, Annotations, Target, Write};
-use crate::plan::{Offer, Steering, SteeringOptions};
+use crate::plan::{NodeTurn, Steering, SteeringOptions};
 use crate::time::{Duration, Time, format_duration, format_time};
 
 /// From a plan to its permit in the API server's cache, at the most.
@@ -124,7 +124,7 @@ impl<'a> Turns<'a> {
     }
 
     /// The action, the words and the attempt with which an offered node's turn ends, if it does.
-    fn end_of(&mut self, node: &Node, offer: &Offer) -> Option<(Action, String, Annotations)> {
+    fn end_of(&mut self, node: &Node, offer: &NodeTurn) -> Option<(Action, String, Annotations)> {
         let Context { options, now, .. } = *self.context;
         let (reason, retry_at) = (&offer.reason, now + options.retry_after);
         // One with no time was written by hand, and is over.
@@ -160,9 +160,9 @@ impl<'a> Turns<'a> {
     }
 
     /// Takes an offered node one step on: first its turn, and in the next plan its permit.
-    pub(super) fn advance(&mut self, node: &Node, offer: &Offer, may_begin: bool) -> Stage {
+    pub(super) fn advance(&mut self, node: &Node, offer: &NodeTurn, may_begin: bool) -> Stage {
         let Context { cluster, now, .. } = *self.context;
-        let Offer { reason, why, .. } = offer;
+        let NodeTurn { reason, why, .. } = offer;
         let Some((place, pool)) = node.pool.zip(cluster.pool_of(node)) else {
             return Stage::Waiting;
         };

@@ -48,7 +48,6 @@ impl<'a> Family<'a> {
 
 impl<'a> Ec2Type<'a> {
     /// The architecture follows from AWS's naming scheme, and the pods from a rule of thumb.
-    #[cfg(feature = "kubernetes")]
     pub(super) fn estimated(name: &'a str, cpus: i64, memory_mib: i64) -> Self {
         let Family { category, generation, options } = Family::of(name);
         let pods = match (category, cpus, memory_mib) {

@@ -12,7 +12,7 @@ use crate::karpenter::Replica;
 use crate::karpenter::labels::{INSTANCE_TYPE, OS, is_of_instance_type};
 use crate::time::Time;
 
-pub(super) const PREFIX: &str = "karpenter_cloudprovider_instance_type_";
+pub(crate) const PREFIX: &str = "karpenter_cloudprovider_instance_type_";
 
 /// All sizes of a family agree in these labels.
 const OF_FAMILY: [&str; 3] = ["cpu-manufacturer", "gpu-name", "gpu-manufacturer"];
@@ -33,12 +33,12 @@ struct Published {
 }
 
 impl Gauges {
-    pub(super) fn new(replica: &Replica, at: Time) -> Self {
+    pub(crate) fn new(replica: &Replica, at: Time) -> Self {
         Self { replica: replica.clone(), at, types: BTreeMap::new() }
     }
 
     /// Takes one line of Prometheus's text format, after [`PREFIX`]. No label here has a comma or a quote in it.
-    pub(super) fn read(&mut self, line: &str) -> Result<(), String> {
+    pub(crate) fn read(&mut self, line: &str) -> Result<(), String> {
         let fault = || format!("the line {PREFIX}{line:.200} cannot be read");
         let (name, rest) = line.split_once('{').ok_or_else(fault)?;
         let (labels, rest) = rest.rsplit_once('}').ok_or_else(fault)?;
@@ -70,7 +70,7 @@ impl Gauges {
     }
 
     /// Only the leader has them.
-    pub(super) fn has_prices(&self) -> bool {
+    pub(crate) fn has_prices(&self) -> bool {
         self.types.values().any(|each| each.quotes.values().any(|quote| quote.price > 0.0))
     }
 
@@ -165,5 +165,15 @@ fn learn_from(claim: &NodeClaim, objects: &Objects, instance_type: &mut Instance
         && class.is_none_or(|class| class.sizing.leaves_pods_to_the_network())
     {
         (instance_type.capacity.pods, instance_type.has_estimated_pods) = (capacity.pods, false);
+    }
+}
+
+/// Those that may have the gauges, which only the AWS provider publishes.
+pub(crate) fn replicas_with_prices(objects: &Objects) -> Vec<crate::karpenter::Replica> {
+    let mut classes = objects.pools.iter().filter_map(|it| it.template.as_ref()?.class.as_ref());
+    if classes.any(|class| &*class.kind == "EC2NodeClass") {
+        objects.replicas()
+    } else {
+        Vec::new()
     }
 }

@@ -3,19 +3,15 @@
 mod document;
 mod draft;
 mod ec2;
-#[cfg(feature = "kubernetes")]
 mod gauges;
 mod import;
-#[cfg(feature = "kubernetes")]
-mod scrape;
 
 use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use document::Document;
+pub(crate) use gauges::{Gauges, PREFIX, replicas_with_prices};
 pub use import::{CatalogImport, ImportedCatalog};
-#[cfg(feature = "kubernetes")]
-pub(crate) use {gauges::Gauges, scrape::replicas_with_prices, scrape::scrape_leader};
 
 use super::{Input, InputError};
 use crate::cluster::Catalog;
@@ -25,7 +21,6 @@ pub(crate) fn read_catalog(path: &Path) -> Result<Arc<Catalog>, InputError> {
     only_catalog(Input::new(Vec::new(), Vec::new(), false).path(path)?)
 }
 
-#[cfg(feature = "cli")]
 pub(crate) fn parse_catalog(name: &str, bytes: &[u8]) -> Result<Arc<Catalog>, InputError> {
     only_catalog(Input::new(Vec::new(), Vec::new(), false).stream(name, bytes)?)
 }

@@ -1,22 +1,12 @@
 //! Facts: from their sources for a live cluster, and else from the input alone.
 
-#[cfg(feature = "kubernetes")]
-mod fetch;
 mod frozen;
 mod objects;
-#[cfg(feature = "kubernetes")]
-mod prometheus;
 
 use std::sync::Arc;
 
-#[cfg(feature = "cli")]
-pub(crate) use fetch::FetchError;
-#[cfg(feature = "kubernetes")]
-pub(crate) use fetch::Fetcher;
 pub(crate) use frozen::{FrozenFact, thaw};
 pub(super) use objects::Sighting;
-#[cfg(feature = "kubernetes")]
-pub(crate) use objects::discover;
 pub(crate) use objects::{Item, ObjectList};
 
 use super::dump_note::DumpNote;
@@ -25,10 +15,10 @@ use crate::cluster::{Fact, FactSource};
 
 /// All that has been found of the facts so far.
 #[derive(Debug, Default)]
-pub(super) struct Gathered {
-    pub(super) sources: Vec<Arc<FactSource>>,
-    pub(super) fetched: Vec<Fact>,
-    pub(super) frozen: Vec<FrozenFact>,
+pub(crate) struct Gathered {
+    pub(crate) sources: Vec<Arc<FactSource>>,
+    pub(crate) fetched: Vec<Fact>,
+    pub(crate) frozen: Vec<FrozenFact>,
     pub(super) sightings: Vec<Sighting>,
 }
 

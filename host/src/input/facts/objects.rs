@@ -128,29 +128,3 @@ fn key_of_object(object: &Value) -> (String, String) {
     let text = |key| object["metadata"][key].as_str().unwrap_or_default().into();
     (text("namespace"), text("name"))
 }
-
-/// Asks the API server what the kind's collection is called.
-#[cfg(feature = "kubernetes")]
-pub(crate) async fn discover(
-    client: &kube::Client,
-    query: &ObjectQuery,
-) -> Result<kube::core::ApiResource, String> {
-    let (group, version) = query.api_version.split_once('/').unwrap_or(("", &query.api_version));
-    let kind = kube::core::GroupVersionKind::gvk(group, version, &query.kind);
-    let unserved = || format!("the cluster has no kind {} in {}", query.kind, query.api_version);
-    match kube::discovery::pinned_kind(client, &kind).await {
-        Ok((_, traits))
-            if traits.scope == kube::discovery::Scope::Cluster && query.namespace.is_some() =>
-        {
-            Err(format!("a {} is in no namespace, so remove the fact's namespace", query.kind))
-        }
-        Ok((resource, _)) => Ok(resource),
-        Err(kube::Error::Discovery(_)) => Err(unserved()),
-        Err(kube::Error::Api(status)) if status.code == 404 => Err(unserved()),
-        Err(error) => Err(format!(
-            "the API server does not say where {} is: {}",
-            query.kind,
-            crate::input::causes(&error)
-        )),
-    }
-}

@@ -35,8 +35,7 @@ pub(super) use catalog::CatalogFault;
 pub(super) use metadata::LAST_APPLIED;
 pub(super) use quantity::amount;
 pub(crate) use quantity::parse_quantity;
-#[cfg(feature = "kubernetes")]
-pub(super) use replica::LABEL as KARPENTER_LABEL;
+pub(crate) use replica::LABEL as KARPENTER_LABEL;
 pub(super) use replica::karpenters_settings;
 pub(super) use scalars::Str;
 

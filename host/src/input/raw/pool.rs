@@ -170,7 +170,7 @@ fn digest(template: &Value) -> String {
         spec.remove("requirements");
     }
     template.sort_all_objects();
-    crate::cache::sha256(template.to_string().as_bytes())[..16].into()
+    crate::text::sha256(template.to_string().as_bytes())[..16].into()
 }
 
 fn budget(budget: &Value) -> Result<Budget, String> {

@@ -6,7 +6,7 @@ use crate::cluster::Text;
 use crate::karpenter::{FeatureGate, Options, Replica, Version};
 
 /// The chart's label. Its value can be overridden, so the image is looked at too.
-pub(in crate::input) const LABEL: (&str, &str) = ("app.kubernetes.io/name", "karpenter");
+pub(crate) const LABEL: (&str, &str) = ("app.kubernetes.io/name", "karpenter");
 
 pub(super) fn is_karpenters_image(image: &str) -> bool {
     image.contains("karpenter/controller")

@@ -13,11 +13,11 @@ pub(crate) enum Intent {
     /// Karpenter would ask for it and be refused, and would then get no further.
     Held(HoldCause),
     /// Karpenter may take it now.
-    Offered(Offer),
+    Offered(NodeTurn),
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Offer {
+pub(crate) struct NodeTurn {
     pub(crate) reason: Reason,
     pub(crate) why: String,
     /// The plan has picked it, and would again if its turn merely ended.
@@ -27,7 +27,7 @@ pub(crate) struct Offer {
 }
 
 impl Intent {
-    pub(crate) fn offer(&self) -> Option<&Offer> {
+    pub(crate) fn offer(&self) -> Option<&NodeTurn> {
         if let Self::Offered(offer) = self { Some(offer) } else { None }
     }
 }

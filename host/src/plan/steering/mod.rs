@@ -23,7 +23,7 @@ pub(crate) use controls::bound_by;
 use controls::{PoolControls, sharing_budgets};
 pub(crate) use hold_cause::HoldCause;
 use holds::NodeHolds;
-pub(crate) use intent::{Intent, Offer};
+pub(crate) use intent::{Intent, NodeTurn};
 pub(crate) use rollouts::{Progress, progress};
 use screening::Pick;
 pub(crate) use screening::{Baseline, screen};
@@ -242,13 +242,13 @@ impl Steerer<'_, '_, '_> {
             .unwrap_or_else(|| HoldCause::queue(format!("it is not picked for {reason}")))
     }
 
-    fn offer(&self, node: &Node, reason: &Reason, why: String) -> Offer {
+    fn offer(&self, node: &Node, reason: &Reason, why: String) -> NodeTurn {
         let (now, lead, planned) = (self.plan.at, self.options.lead, &self.plan.nodes[node.index]);
         let ends = [
             self.picker.plugin_calls.allowed_until(node),
             ahead::next_budget(self.settings, (node, reason), now, lead),
         ];
-        Offer {
+        NodeTurn {
             reason: reason.clone(),
             why,
             is_picked: planned.verdict == Verdict::Disrupt,
@@ -267,7 +267,7 @@ impl Steerer<'_, '_, '_> {
                 }
                 Intent::Free | Intent::Going => node.is_refused,
                 // A turn for a reason that nothing binds comes with no permit.
-                Intent::Offered(Offer { reason, .. }) => {
+                Intent::Offered(NodeTurn { reason, .. }) => {
                     node.is_refused && !controls.binds(reason) && !reason.is_plugins()
                 }
                 Intent::Held(_) => false,

@@ -14,7 +14,8 @@ use crate::config::Config;
 use crate::controller::failure::ApiError;
 use crate::controller::shell::access::{self, State};
 use crate::controller::shell::api::{Api, within};
-use crate::input::{Connection, parse_catalog, thaw};
+use crate::input::{parse_catalog, thaw};
+use crate::live::Connection;
 use crate::planner::Planner;
 
 /// The API server waits half a minute for a pod that a network policy shields.
@@ -40,8 +41,9 @@ pub fn controller_config(
     let Some((config, state, catalog)) = fetched else { return Ok(None) };
 
     let mut planner = Planner::new(&cache.into_iter().fold(config, Config::with_cache))?;
-    planner.catalog = catalog;
-    planner.settings.karpenter.flag = state.karpenter_version.and_then(|text| text.parse().ok());
+    planner.loaded.catalog = catalog;
+    planner.loaded.settings.karpenter.flag =
+        state.karpenter_version.and_then(|text| text.parse().ok());
     // Every source gets a value or a failure, so none is ever asked.
     let supply = |source: &Arc<FactSource>| match state
         .facts
@@ -52,7 +54,7 @@ pub fn controller_config(
         Some(frozen) => thaw(source, &[frozen]),
         None => Fact::failed(source, "only the controller may fetch it"),
     };
-    planner.supplied_facts = planner.settings.facts.iter().map(supply).collect();
+    planner.supplied_facts = planner.loaded.settings.facts.iter().map(supply).collect();
     Ok(Some(planner))
 }
 

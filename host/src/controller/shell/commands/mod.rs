@@ -25,7 +25,8 @@ use crate::cluster::{Cluster, ControllerNote, Installation, Kind, Record, Reques
 use crate::controller::Write;
 use crate::controller::failure::ApiError;
 use crate::controller::reconciler::{Observation, Source};
-use crate::input::{Connection, Watched, find_installation};
+use crate::input::Watched;
+use crate::live::{Connection, find_installation};
 use crate::spelling::unknown;
 
 /// What a command has written, or would write, and what it has told the user.

@@ -15,7 +15,7 @@ use crate::controller::shell::api::Api;
 use crate::controller::shell::identity;
 use crate::controller::write::Action;
 use crate::controller::{ReleaseOptions, Write};
-use crate::input::Connection;
+use crate::live::Connection;
 
 const LEASE_DURATION: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(500);

@@ -7,7 +7,7 @@ use super::{Outcome, Session, list};
 use crate::cluster::{Cluster, Kind, Reason};
 use crate::controller::RequestOptions;
 use crate::controller::levers::{Lever, Mark, Replacement};
-use crate::input::Connection;
+use crate::live::Connection;
 use crate::plan::find_node;
 
 const WITHDRAWN: &str = "the request is withdrawn";

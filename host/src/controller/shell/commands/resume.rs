@@ -12,7 +12,7 @@ use crate::controller::levers::{BudgetEntries, GateLever, Hold, Lever, PauseNote
 use crate::controller::shell::install::install;
 use crate::controller::write::Action;
 use crate::controller::{ResumeOptions, Write};
-use crate::input::Connection;
+use crate::live::Connection;
 use crate::spelling::unknown;
 use crate::text::some_of;
 use crate::time::{Time, round_up};

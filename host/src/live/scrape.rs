@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use futures_util::{AsyncBufReadExt, AsyncReadExt};
 
-use super::gauges::{Gauges, PREFIX};
-use crate::cluster::Objects;
-use crate::input::causes;
+use crate::input::{Gauges, PREFIX, causes};
 use crate::karpenter::Replica;
 use crate::time::Time;
 
@@ -16,16 +14,6 @@ const TIMEOUT: Duration = Duration::from_secs(8);
 
 /// The gauges of 1,300 types in six zones take 8 MB.
 const MOST_BYTES: u64 = 128 << 20;
-
-/// Those that may have the gauges, which only the AWS provider publishes.
-pub(crate) fn replicas_with_prices(objects: &Objects) -> Vec<Replica> {
-    let mut classes = objects.pools.iter().filter_map(|it| it.template.as_ref()?.class.as_ref());
-    if classes.any(|class| &*class.kind == "EC2NodeClass") {
-        objects.replicas()
-    } else {
-        Vec::new()
-    }
-}
 
 /// The error is a sentence that says why no prices are known, and what to do.
 pub(crate) async fn scrape_leader(

@@ -6,7 +6,7 @@ use kube::api::{ListParams, ObjectList};
 use kube::core::{DynamicObject, Request};
 use kube::{Client, Resource, ResourceExt};
 
-use super::{ServerClock, kinds};
+use super::ServerClock;
 use crate::cluster::{ControllerPod, Gate, Installation, Kind, Text};
 use crate::time::{Duration, Time};
 
@@ -19,7 +19,7 @@ pub(crate) async fn find_installation(
     clock: &ServerClock,
     named: Option<&str>,
 ) -> kube::Result<(Option<Text>, Option<Installation>)> {
-    let path = kinds::Resource::path_of(Kind::Gate);
+    let path = crate::input::Resource::path_of(Kind::Gate);
     let gates = list::<DynamicObject>(client, path, &ListParams::default()).await?;
     if gates.is_none() && named.is_none() && is_gate_served(client).await {
         return Ok((None, None));

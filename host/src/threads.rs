@@ -26,7 +26,7 @@ pub(crate) fn on_plugin_threads<T: Send>(work: impl FnOnce() -> T + Send) -> std
     }
 }
 
-pub(super) fn outside_any_pool<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
+pub(crate) fn outside_any_pool<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(THREAD_STACK_BYTES);
         let result = thread.spawn_scoped(scope, work)?.join();
