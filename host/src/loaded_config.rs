@@ -37,9 +37,7 @@ impl LoadedConfig {
             .map_err(PlanError::NoThread)?
     }
 
-    fn settings_for_steering(&self) -> Settings {
-        Settings { is_for_steering: true, ..self.settings.clone() }
-    }
+    
 
     /// While Karpenter is stalled, the plan shows that, and the steering is for when it is over.
     pub(crate) fn steer(
@@ -48,9 +46,8 @@ impl LoadedConfig {
         at: Time,
         options: &plan::SteeringOptions,
     ) -> Result<(Plan, plan::Steering), PlanError> {
-        let settings = self.settings_for_steering();
         let (plan, steering) =
-            on_plugin_threads(|| plan::steer(cluster, &settings, &self.plugins, at, options))
+            on_plugin_threads(|| plan::steer(cluster, &self.settings, &self.plugins, at, options))
                 .map_err(PlanError::NoThread)??;
         let mut plan =
             if steering.situation.stall().is_some() { self.plan(cluster, at)? } else { plan };
@@ -72,8 +69,7 @@ impl LoadedConfig {
         &self,
         situation: &crate::rules::Situation,
     ) -> Result<foldhash::HashMap<crate::cluster::Text, crate::rules::Breach>, PlanError> {
-        let settings = self.settings_for_steering();
-        on_plugin_threads(|| plan::breaches(situation, &settings, &self.plugins))
+        on_plugin_threads(|| plan::breaches(situation, &self.settings, &self.plugins))
             .map_err(PlanError::NoThread)?
     }
 
@@ -83,8 +79,7 @@ impl LoadedConfig {
         at: Time,
         baseline: &plan::Baseline,
     ) -> Result<Vec<crate::cluster::Text>, PlanError> {
-        let settings = self.settings_for_steering();
-        on_plugin_threads(|| plan::screen(cluster, &settings, &self.plugins, at, baseline))
+        on_plugin_threads(|| plan::screen(cluster, &self.settings, &self.plugins, at, baseline))
             .map_err(PlanError::NoThread)?
     }
 }

@@ -51,7 +51,7 @@ pub(crate) use warning::{on_version, warnings};
 
 use crate::cluster::{Cluster, Reason};
 use crate::karpenter::Karpenter;
-use crate::rules::{ConfigBudget, Ledger, Settings, Situation};
+use crate::rules::{ConfigBudget, Ledger, Premises, Settings, Situation};
 use crate::time::{self, Time};
 use explanation::Trace;
 pub(crate) use pass::Pass;
@@ -109,7 +109,19 @@ pub(crate) fn verdicts(
     Pass::run(situation, settings, &plugins.iter().collect::<Vec<_>>(), Detail::Verdicts)
 }
 
+/// Checks the time and the plugins' fields, and returns the situation as the cluster shows it.
 pub(crate) fn checked_situation(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugins: &[Plugin],
+    at: Time,
+) -> Result<Arc<Situation>, PlanError> {
+    situation_given(Premises::observed(cluster, settings), cluster, settings, plugins, at)
+}
+
+/// Does the same as [`checked_situation`], under premises that the caller knows.
+fn situation_given(
+    premises: Premises,
     cluster: &Cluster,
     settings: &Settings,
     plugins: &[Plugin],
@@ -117,11 +129,8 @@ pub(crate) fn checked_situation(
 ) -> Result<Arc<Situation>, PlanError> {
     let at = check_time(at)?;
     check_fields(cluster, plugins)?;
-    let mut situation =
-        Situation::new(cluster, &Karpenter::of(&settings.karpenter, cluster.evidence())?, at);
-    situation.needs_hashes |= settings.is_for_steering;
-    situation.lacks_controller = cluster.lacks_controller() && !settings.is_for_steering;
-    Ok(situation.into())
+    let karpenter = Karpenter::of(&settings.karpenter, cluster.evidence())?;
+    Ok(Situation::new(cluster, &karpenter, at, premises).into())
 }
 
 pub(crate) fn in_mode(plugins: &[Plugin], mode: Mode) -> Vec<&Plugin> {

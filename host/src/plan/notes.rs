@@ -8,14 +8,15 @@ use super::{NodePlan, Note, Verdict};
 use crate::cluster::{Class, Guard, Kind, Node, Pod, Reason, Report, Topic, listed_values};
 use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE};
 use crate::karpenter::{Behaviour, FeatureGate, Provider, Version};
-use crate::rules::{Cause, Doubt, Settings, Situation, Wait};
+use crate::rules::{Blocker, Cause, Doubt, Settings, Situation, Wait};
 use crate::time::Duration;
 
 pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodePlan]) {
     let deployments = LazyCell::new(|| ready_pods_by_deployment(situation));
     let mut waiting: HashMap<_, Vec<&Node>> = HashMap::default();
     for (node, plan) in situation.cluster.nodes().iter().zip(&*plans) {
-        if plan.verdict == Verdict::Wait && plan.blockers.iter().all(|each| each.kind() == "budget")
+        let is_budget = |blocker: &Blocker| matches!(blocker, Blocker::Budget { .. });
+if plan.verdict == Verdict::Wait && plan.blockers.iter().all(is_budget)
         {
             waiting.entry((node.pool, plan.reason.clone())).or_default().push(node);
         }

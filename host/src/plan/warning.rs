@@ -152,7 +152,7 @@ pub(super) fn on_budgets(
             cause: flaw.cause.clone(),
         }));
         let is_left_out =
-            !pool.entries.is_empty() && pause.is_none() && !situation.lacks_controller;
+            !pool.entries.is_empty() && pause.is_none() && !situation.premises.lacks_controller;
         warnings.extend(is_left_out.then(|| Warning::Gated { pool: pool.name.clone() }));
         let unknown = pool.unknown_values.iter().cloned();
         warnings
@@ -211,9 +211,9 @@ fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin])
         }
     }
     let has_config =
-        settings.shareable_config.is_some() || !plugins.is_empty() || settings.is_for_steering;
+        situation.premises.has_config || !plugins.is_empty();
     warnings.extend((!has_config && cluster.shows_controller()).then_some(Warning::NoConfig));
-    if situation.lacks_controller {
+    if situation.premises.lacks_controller {
         let is_paused =
             |pool: Option<usize>| pool.is_some_and(|pool| situation.pauses[pool].is_some());
         let holds = situation

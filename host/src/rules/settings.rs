@@ -15,9 +15,7 @@ pub(crate) struct Settings {
     /// The config as others may see it. `None` where there is none.
     pub(crate) shareable_config: Option<Text>,
     pub(crate) unknown_plugins: Vec<UnknownPlugin>,
-    /// The plan is to be carried out. So it needs hashes even where the input has none, and it is as
-    /// if no NodeClaim lacked its machine, so that the controller keeps its writes meanwhile.
-    pub(crate) is_for_steering: bool,
+    
 }
 
 /// One that the controller enforces, and that cannot be run here.
@@ -29,10 +27,7 @@ pub(crate) struct UnknownPlugin {
 }
 
 impl Settings {
-    /// Whether these are of a config, and every plugin in it can be asked.
-    pub(crate) fn is_whole_config(&self) -> bool {
-        (self.is_for_steering || self.shareable_config.is_some()) && self.unknown_plugins.is_empty()
-    }
+    
 
     pub(crate) fn unknown_plugin_in(&self, pool: Option<&str>) -> Option<&UnknownPlugin> {
         self.unknown_plugins.iter().find(|plugin| plugin.pools.contains(pool))

@@ -48,10 +48,7 @@ pub(crate) struct Situation {
     moved_at: OnceLock<HashMap<Text, Time>>,
     tables: OnceLock<Tables>,
     zone_ids: OnceLock<BTreeMap<Text, Text>>,
-    /// Whether a node needs a hash to go for a plugin's reason.
-    pub(crate) needs_hashes: bool,
-    /// Our holds and gates count, since nobody will lift them.
-    pub(crate) lacks_controller: bool,
+    pub(crate) premises: super::Premises,
 }
 
 #[derive(Debug)]
@@ -65,7 +62,7 @@ struct NodeSituation {
 }
 
 impl Situation {
-    pub(crate) fn new(cluster: &Cluster, karpenter: &Karpenter, now: Time) -> Self {
+    pub(crate) fn new(cluster: &Cluster, karpenter: &Karpenter, now: Time, premises: super::Premises) -> Self {
         let nodes = cluster.nodes().iter().map(|node| NodeSituation {
             phase: if !node.is_managed() {
                 NodePhase::Unmanaged
@@ -96,16 +93,14 @@ impl Situation {
             moved_at: OnceLock::new(),
             tables: OnceLock::new(),
             zone_ids: OnceLock::new(),
-            needs_hashes: cluster.has_hashes(),
-            lacks_controller: false,
+            premises,
             stalls: Stalls::of(cluster, karpenter, now),
         }
     }
 
     /// At the same time, with the cluster changed or as another Karpenter would see it.
     pub(crate) fn with(&self, cluster: &Cluster, karpenter: &Karpenter) -> Self {
-        let Self { needs_hashes, lacks_controller, .. } = *self;
-        Self { needs_hashes, lacks_controller, ..Self::new(cluster, karpenter, self.now) }
+        Self::new(cluster, karpenter, self.now, self.premises)
     }
 
     /// Works out ahead of a plan what it will come to ask for, in about its order, for as long as
@@ -434,7 +429,7 @@ impl Situation {
 
     fn unmarkable(&self, node: &Node, reason: &Reason) -> Option<Blocker> {
         let needs_mark = reason.is_plugins() && node.mark().is_none() && node.is_initialized();
-        let pool = self.cluster.pool_of(node).filter(|_| needs_mark && self.needs_hashes)?;
+        let pool = self.cluster.pool_of(node).filter(|_| needs_mark && self.premises.needs_hashes)?;
         Some(Blocker::Unmarkable {
             node: node.name.clone(),
             cause: node.hash_to_replace(pool).err()?,

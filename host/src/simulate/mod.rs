@@ -26,7 +26,7 @@ pub(crate) use machines::launched;
 
 use crate::cluster::{Cluster, Node, Reason};
 use crate::plan::{self, Mode, NodePlan, Pass, PlanError, Plugin, PluginOutcome, Verdict};
-use crate::rules::{Command, Scheduler, Settings, Situation, provision};
+use crate::rules::{Command, Premises, Scheduler, Settings, Situation, provision};
 use crate::time::{Duration, Time, round_up};
 use facts::FollowedFacts;
 use journal::Journal;
@@ -61,7 +61,13 @@ pub(crate) fn simulate(
         calendar.pools.iter().flat_map(|pool| &pool.reasons).flat_map(|(_, stretches)| stretches);
     let windows: BTreeSet<Time> = stretches.map(|stretch| stretch.to).collect();
 
-    let (mut now, mut last) = (from, Vec::new());
+    let situation_at = |cluster: &Cluster, now| {
+// A simulation shows what the config would do, whether or not a controller runs today.
+let premises = Premises { lacks_controller: false, ..Premises::observed(cluster, settings) };
+Situation::new(cluster, &opening.karpenter, now, premises)
+};
+
+let (mut now, mut last) = (from, Vec::new());
     // One plan's plugins are freed on another thread, during the next.
     let mut spent = None;
     while now < to {
@@ -70,7 +76,7 @@ pub(crate) fn simulate(
         }
         world.advance_to(now, &mut journal);
         facts.follow(&mut world.cluster, now);
-        let situation = Arc::new(Situation::new(&world.cluster, &opening.karpenter, now));
+        let situation = Arc::new(situation_at(&world.cluster, now));
         let plan = || plan::verdicts(&situation, settings, &enforced);
         let Pass { nodes, commands, plugins: finished, .. } = rayon::join(plan, || drop(spent)).0?;
         let by_clock = next_change(&situation, &nodes, &finished.outcomes);
@@ -104,7 +110,7 @@ pub(crate) fn simulate(
         (spent, last) = (Some(finished), nodes);
     }
     world.advance_to(to, &mut journal);
-    journal.note_cost(&Situation::new(&world.cluster, &opening.karpenter, to));
+    journal.note_cost(&situation_at(&world.cluster, to));
     let warnings = plan::warnings(&opening, settings, plugins);
     let mut simulation = journal.finish(scenario, calendar, last, plugins, warnings);
     simulation.facts.retain(|name| !facts.follows(name));

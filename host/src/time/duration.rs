@@ -20,13 +20,20 @@ pub enum DurationError {
 
 crate::text::debug_as_display!(DurationError);
 
+/// Why a text is no duration in Go's syntax, which has no days.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum GoDurationError {
+    #[error("{0:?} is not a duration such as 90s or 1h30m; the largest unit is h")]
+    Malformed(String),
+    #[error(transparent)]
+    OutOfRange(DurationError),
+}
+
 /// Reads a duration as Go's `time.ParseDuration` does, for what Karpenter reads.
-pub(crate) fn parse_go_duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn parse_go_duration(text: &str) -> Result<Duration, GoDurationError> {
     parse(text, go_unit).map_err(|error| match error {
-        DurationError::Malformed(_) => {
-            format!("{text:?} is not a duration such as 90s or 1h30m; the largest unit is h")
-        }
-        other => other.to_string(),
+        DurationError::Malformed(text) => GoDurationError::Malformed(text),
+        other => GoDurationError::OutOfRange(other),
     })
 }
 
@@ -137,21 +144,33 @@ mod tests {
         {
             let message =
                 format!("{text:?} is not a duration such as 90s or 1h30m; the largest unit is h");
-            assert_eq!(parse_go_duration(text), Err(message));
-        }
+            assert_eq!(parse_go_duration(text).unwrap_err().to_string(), message);
+}
+}
+
+#[test]
+fn a_duration_over_292_years_is_too_long() {
         for text in ["2562048h", "99999999999999999999s", "2562047h2562047h"] {
             assert_eq!(
                 parse_go_duration(text),
-                Err(DurationError::TooLong(text.into()).to_string())
+                Err(GoDurationError::OutOfRange(DurationError::TooLong(text.into())))
             );
         }
     }
 
     #[test]
-    fn our_own_durations_have_days_and_no_sign() {
-        assert_eq!(parse_duration("1.5d1h"), Ok(Duration::hours(37)));
-        assert_eq!(parse_duration("-1h"), Err(DurationError::Negative("-1h".into())));
-        assert!(parse_duration("1w").unwrap_err().to_string().ends_with("or 7d"));
+    fn our_own_durations_have_days() {
+assert_eq!(parse_duration("1.5d1h"), Ok(Duration::hours(37)));
+}
+
+#[test]
+fn our_own_durations_are_never_negative() {
+assert_eq!(parse_duration("-1h"), Err(DurationError::Negative("-1h".into())));
+}
+
+#[test]
+fn an_unknown_unit_is_told_that_there_are_days() {
+assert!(parse_duration("1w").unwrap_err().to_string().ends_with("or 7d"));
     }
 
     #[test]

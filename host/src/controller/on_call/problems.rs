@@ -112,7 +112,7 @@ pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]
     }
     let is_left_by_pause =
         |node: &Node| node.held_by() == Some(HeldBy::Pause) && situation.paused(node).is_none();
-    if situation.lacks_controller && situation.staying().any(is_left_by_pause) {
+    if situation.premises.lacks_controller && situation.staying().any(is_left_by_pause) {
         problems.push(
             "A pause is over, and no controller is there to lift its holds. Run `mortise resume`."
                 .into(),

@@ -170,7 +170,7 @@ impl Inspector {
             "a duration in s, m and h, or Never",
             correct_wait,
         );
-        let overflow = |text: &str| parse_go_duration(text).err().filter(|_| text != "Never");
+        let overflow = |text: &str| parse_go_duration(text).err().map(|error| error.to_string()).filter(|_| text != "Never");
         self.unparsable(members, path, "consolidateAfter", overflow, |_| "Never".into());
         let is_stored = self.is_stored;
         let is_policy =
@@ -269,7 +269,7 @@ impl Inspector {
             members,
             path,
             "duration",
-            |text| parse_go_duration(text).err(),
+            |text| parse_go_duration(text).err().map(|error| error.to_string()),
             correct_duration,
         );
         if members.get("schedule").is_some_and(|corrected| corrected == PLACEHOLDER_SCHEDULE)

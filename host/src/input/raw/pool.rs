@@ -143,7 +143,7 @@ fn consolidation(disruption: &Value) -> Result<(Option<Duration>, ConsolidationP
         None => Some(Duration::zero()),
         Some("Never") => None,
         Some(wait) => {
-            Some(parse_go_duration(wait).map_err(|error| flaw(".consolidateAfter", error))?)
+            Some(parse_go_duration(wait).map_err(|error| flaw(".consolidateAfter", error.to_string()))?)
         }
     };
     let policy = Option::deserialize(&disruption["consolidationPolicy"])
@@ -211,7 +211,7 @@ fn window_length(text: &str) -> Result<Duration, String> {
         Ok(duration) if duration < Duration::zero() => {
             Err(format!("the duration {text:?} is negative"))
         }
-        result => result,
+        result => result.map_err(|error| error.to_string()),
     }
 }
 

@@ -105,7 +105,7 @@ impl<'de> Deserialize<'de> for DurationOrNever {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
         parsed(parser, |text| match text {
             "Never" => Ok(Self(None)),
-            _ => parse_go_duration(text).map(|each| Self(Some(each))),
+            _ => parse_go_duration(text).map(|each| Self(Some(each))).map_err(|it| it.to_string()),
         })
     }
 }

@@ -93,7 +93,7 @@ impl<'a> Picker<'a, '_> {
         cause: Option<&Cause>,
     ) -> Vec<Blocker> {
         let mut blockers = self.situation.blockers(node, reason);
-        if !self.settings.is_for_steering {
+        if self.situation.premises.are_stalls_blockers {
             blockers.extend(self.situation.stall_on(node).cloned());
         }
         // They are brakes on plugins, which might replace their own replacements for ever.
@@ -112,7 +112,7 @@ impl<'a> Picker<'a, '_> {
         let NodePlan { reason, blockers, .. } = &self.plans[node.index];
         let Some(earlier @ (Reason::Empty | Reason::Drifted)) = reason else { return &[] };
         let is_steered =
-            self.settings.is_for_steering || self.situation.cluster.is_gated(node, earlier);
+            self.situation.premises.is_gate_assumed || self.situation.cluster.is_gated(node, earlier);
         let is_unseen = |each: &Blocker| each.is_policy() || each.is_passed_over();
         if is_steered && blockers.iter().all(is_unseen) { blockers } else { &[] }
     }
@@ -128,9 +128,8 @@ impl<'a> Picker<'a, '_> {
             return;
         }
         blockers.extend_from_slice(self.blockers_of_earlier_reason(node));
-        let is_stalled =
-            situation.cluster.has_stalled_controller() && !self.settings.is_for_steering;
-        if blockers.is_empty() && (situation.lacks_controller || is_stalled) {
+        let premises = situation.premises;
+if blockers.is_empty() && (premises.lacks_controller || premises.has_stalled_controller) {
             let counts = (&self.evaluation, &self.ledger);
             blockers.extend(left_behind::without_controller(counts, node, (reason, cause)));
         }

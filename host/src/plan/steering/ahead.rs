@@ -1,9 +1,10 @@
 //! What the policies will say a little later, since a permit outlasts the plan that gave it.
 
+use super::controllers_situation;
 use super::holds::NodeHolds;
 use crate::cluster::{Cluster, Node, Reason};
 use crate::plan::pass::with_picker;
-use crate::plan::{Mode, Plan, PlanError, Plugin, PluginOutcome, checked_situation, in_mode};
+use crate::plan::{Mode, Plan, PlanError, Plugin, PluginOutcome, in_mode};
 use crate::rules::Settings;
 use crate::time::{Duration, Time};
 
@@ -22,7 +23,7 @@ pub(super) fn look_ahead(
     lead: Duration,
 ) -> Result<Ahead, PlanError> {
     let enforced = in_mode(plugins, Mode::Enforce);
-    let later = checked_situation(cluster, settings, plugins, plan.at + lead)?;
+    let later = controllers_situation(cluster, settings, plugins, plan.at + lead)?;
     let (node_holds, finished) = with_picker(&later, settings, &enforced, |mut picker| {
         picker.find_candidates(&enforced)?;
         picker.show_commands(super::commands_of(cluster, plan));

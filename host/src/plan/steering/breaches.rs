@@ -2,9 +2,10 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::controllers_situation;
 use crate::cluster::{Reason, Text};
 use crate::plan::pass::with_picker;
-use crate::plan::{Mode, PlanError, Plugin, checked_situation, in_mode};
+use crate::plan::{Mode, PlanError, Plugin, in_mode};
 use crate::rules::{Blocker, Breach, Disruption, Settings, Situation};
 use crate::time::Duration;
 
@@ -45,7 +46,7 @@ pub(crate) fn breaches(
             start.disruption.started_at - first.disruption.started_at <= TOGETHER
         });
         let (together, later) = left.split_at(count);
-        let then = checked_situation(&before, settings, plugins, at)?;
+        let then = controllers_situation(&before, settings, plugins, at)?;
         let (found, _) = with_picker(&then, settings, &enforced, |mut picker| {
             picker.find_candidates(&enforced)?;
             let nodes = picker.situation.cluster.nodes();

@@ -31,11 +31,11 @@ pub(crate) use screening::{Baseline, screen};
 use super::pass::with_picker;
 use super::picking::{Detail, Picker};
 use super::{
-    Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, checked_situation, in_mode,
+    Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, in_mode,
     plan_following,
 };
 use crate::cluster::{Cluster, Memory, Node, Reason, Text};
-use crate::rules::{Blocker, Command, NodePhase, Settings, Situation};
+use crate::rules::{Blocker, Command, NodePhase, Premises, Settings, Situation};
 use crate::time::{Duration, Time};
 
 /// How far ahead a node that is held with no end counts as about to expire.
@@ -101,6 +101,16 @@ pub(crate) struct Steering {
     pub(crate) situation: Arc<Situation>,
 }
 
+/// Returns the situation as the controller plans in it.
+fn controllers_situation(
+    cluster: &Cluster,
+    settings: &Settings,
+    plugins: &[Plugin],
+    at: Time,
+) -> Result<Arc<Situation>, PlanError> {
+    super::situation_given(Premises::OF_CONTROLLER, cluster, settings, plugins, at)
+}
+
 /// The picks are the plan's. Steering adds the nodes that Karpenter may consolidate, and the holds.
 pub(crate) fn steer(
     cluster: &Cluster,
@@ -109,7 +119,7 @@ pub(crate) fn steer(
     at: Time,
     options: &SteeringOptions,
 ) -> Result<(Plan, Steering), PlanError> {
-    let situation = checked_situation(cluster, settings, plugins, at)?;
+    let situation = controllers_situation(cluster, settings, plugins, at)?;
     let (plan, _) = plan_following(&situation, settings, plugins, Detail::Plan)?;
     let ahead = ahead::look_ahead(cluster, settings, plugins, &plan, options.lead)?;
     let enforced = in_mode(plugins, Mode::Enforce);

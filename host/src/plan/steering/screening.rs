@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::controllers_situation;
 use crate::cluster::{Cluster, Node, Reason, Text};
 use crate::plan::pass::with_picker;
 use crate::plan::picking::Picker;
 use crate::plan::running_plugin::Halt;
-use crate::plan::{Evaluation, Mode, PlanError, Plugin, checked_situation, in_mode};
+use crate::plan::{Evaluation, Mode, PlanError, Plugin, in_mode};
 use crate::rules::{Command, Settings};
 use crate::time::Time;
 
@@ -68,7 +69,7 @@ pub(crate) fn screen(
     at: Time,
     baseline: &Baseline,
 ) -> Result<Vec<Text>, PlanError> {
-    let situation = checked_situation(cluster, settings, plugins, at)?;
+    let situation = controllers_situation(cluster, settings, plugins, at)?;
     let enforced = in_mode(plugins, Mode::Enforce);
     let (lost, _) = with_picker(&situation, settings, &enforced, |mut picker| {
         picker.find_candidates_knowing(&enforced, |node| {
