@@ -37,8 +37,6 @@ impl LoadedConfig {
             .map_err(PlanError::NoThread)?
     }
 
-    
-
     /// While Karpenter is stalled, the plan shows that, and the steering is for when it is over.
     pub(crate) fn steer(
         &self,

@@ -16,8 +16,7 @@ pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodeP
     let mut waiting: HashMap<_, Vec<&Node>> = HashMap::default();
     for (node, plan) in situation.cluster.nodes().iter().zip(&*plans) {
         let is_budget = |blocker: &Blocker| matches!(blocker, Blocker::Budget { .. });
-if plan.verdict == Verdict::Wait && plan.blockers.iter().all(is_budget)
-        {
+        if plan.verdict == Verdict::Wait && plan.blockers.iter().all(is_budget) {
             waiting.entry((node.pool, plan.reason.clone())).or_default().push(node);
         }
     }

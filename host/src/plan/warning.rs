@@ -210,8 +210,7 @@ fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin])
                 .push(Warning::Paused { pools: vec![pool.name.clone()], pause: pause.into() }),
         }
     }
-    let has_config =
-        situation.premises.has_config || !plugins.is_empty();
+    let has_config = situation.premises.has_config || !plugins.is_empty();
     warnings.extend((!has_config && cluster.shows_controller()).then_some(Warning::NoConfig));
     if situation.premises.lacks_controller {
         let is_paused =

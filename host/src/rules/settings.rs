@@ -15,7 +15,6 @@ pub(crate) struct Settings {
     /// The config as others may see it. `None` where there is none.
     pub(crate) shareable_config: Option<Text>,
     pub(crate) unknown_plugins: Vec<UnknownPlugin>,
-    
 }
 
 /// One that the controller enforces, and that cannot be run here.
@@ -27,8 +26,6 @@ pub(crate) struct UnknownPlugin {
 }
 
 impl Settings {
-    
-
     pub(crate) fn unknown_plugin_in(&self, pool: Option<&str>) -> Option<&UnknownPlugin> {
         self.unknown_plugins.iter().find(|plugin| plugin.pools.contains(pool))
     }

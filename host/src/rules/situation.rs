@@ -62,7 +62,12 @@ struct NodeSituation {
 }
 
 impl Situation {
-    pub(crate) fn new(cluster: &Cluster, karpenter: &Karpenter, now: Time, premises: super::Premises) -> Self {
+    pub(crate) fn new(
+        cluster: &Cluster,
+        karpenter: &Karpenter,
+        now: Time,
+        premises: super::Premises,
+    ) -> Self {
         let nodes = cluster.nodes().iter().map(|node| NodeSituation {
             phase: if !node.is_managed() {
                 NodePhase::Unmanaged
@@ -429,7 +434,8 @@ impl Situation {
 
     fn unmarkable(&self, node: &Node, reason: &Reason) -> Option<Blocker> {
         let needs_mark = reason.is_plugins() && node.mark().is_none() && node.is_initialized();
-        let pool = self.cluster.pool_of(node).filter(|_| needs_mark && self.premises.needs_hashes)?;
+        let pool =
+            self.cluster.pool_of(node).filter(|_| needs_mark && self.premises.needs_hashes)?;
         Some(Blocker::Unmarkable {
             node: node.name.clone(),
             cause: node.hash_to_replace(pool).err()?,

@@ -62,12 +62,13 @@ pub(crate) fn simulate(
     let windows: BTreeSet<Time> = stretches.map(|stretch| stretch.to).collect();
 
     let situation_at = |cluster: &Cluster, now| {
-// A simulation shows what the config would do, whether or not a controller runs today.
-let premises = Premises { lacks_controller: false, ..Premises::observed(cluster, settings) };
-Situation::new(cluster, &opening.karpenter, now, premises)
-};
+        // A simulation shows what the config would do, whether or not a controller runs today.
+        let premises =
+            Premises { lacks_controller: false, ..Premises::observed(cluster, settings) };
+        Situation::new(cluster, &opening.karpenter, now, premises)
+    };
 
-let (mut now, mut last) = (from, Vec::new());
+    let (mut now, mut last) = (from, Vec::new());
     // One plan's plugins are freed on another thread, during the next.
     let mut spent = None;
     while now < to {

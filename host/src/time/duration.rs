@@ -145,11 +145,11 @@ mod tests {
             let message =
                 format!("{text:?} is not a duration such as 90s or 1h30m; the largest unit is h");
             assert_eq!(parse_go_duration(text).unwrap_err().to_string(), message);
-}
-}
+        }
+    }
 
-#[test]
-fn a_duration_over_292_years_is_too_long() {
+    #[test]
+    fn a_duration_over_292_years_is_too_long() {
         for text in ["2562048h", "99999999999999999999s", "2562047h2562047h"] {
             assert_eq!(
                 parse_go_duration(text),
@@ -160,17 +160,17 @@ fn a_duration_over_292_years_is_too_long() {
 
     #[test]
     fn our_own_durations_have_days() {
-assert_eq!(parse_duration("1.5d1h"), Ok(Duration::hours(37)));
-}
+        assert_eq!(parse_duration("1.5d1h"), Ok(Duration::hours(37)));
+    }
 
-#[test]
-fn our_own_durations_are_never_negative() {
-assert_eq!(parse_duration("-1h"), Err(DurationError::Negative("-1h".into())));
-}
+    #[test]
+    fn our_own_durations_are_never_negative() {
+        assert_eq!(parse_duration("-1h"), Err(DurationError::Negative("-1h".into())));
+    }
 
-#[test]
-fn an_unknown_unit_is_told_that_there_are_days() {
-assert!(parse_duration("1w").unwrap_err().to_string().ends_with("or 7d"));
+    #[test]
+    fn an_unknown_unit_is_told_that_there_are_days() {
+        assert!(parse_duration("1w").unwrap_err().to_string().ends_with("or 7d"));
     }
 
     #[test]

@@ -170,7 +170,9 @@ impl Inspector {
             "a duration in s, m and h, or Never",
             correct_wait,
         );
-        let overflow = |text: &str| parse_go_duration(text).err().map(|error| error.to_string()).filter(|_| text != "Never");
+        let overflow = |text: &str| {
+            parse_go_duration(text).err().map(|error| error.to_string()).filter(|_| text != "Never")
+        };
         self.unparsable(members, path, "consolidateAfter", overflow, |_| "Never".into());
         let is_stored = self.is_stored;
         let is_policy =

@@ -142,9 +142,10 @@ fn consolidation(disruption: &Value) -> Result<(Option<Duration>, ConsolidationP
     let wait = match text(&disruption["consolidateAfter"]).as_deref() {
         None => Some(Duration::zero()),
         Some("Never") => None,
-        Some(wait) => {
-            Some(parse_go_duration(wait).map_err(|error| flaw(".consolidateAfter", error.to_string()))?)
-        }
+        Some(wait) => Some(
+            parse_go_duration(wait)
+                .map_err(|error| flaw(".consolidateAfter", error.to_string()))?,
+        ),
     };
     let policy = Option::deserialize(&disruption["consolidationPolicy"])
         .map_err(|error| flaw(".consolidationPolicy", error.to_string()))?;

@@ -321,7 +321,9 @@ impl<'a, 'p> Picker<'a, 'p> {
                     plugins.iter().any(|plugin| plugin.registration.proposes.contains(&reason));
                 // A controller undoes a mark that no plugin of its config stands behind. With no
                 // config there is nobody to ask, and with no controller Karpenter acts on the mark.
-                let is_undone = situation.premises.has_config && self.settings.unknown_plugins.is_empty() && !situation.premises.lacks_controller;
+                let is_undone = situation.premises.has_config
+                    && self.settings.unknown_plugins.is_empty()
+                    && !situation.premises.lacks_controller;
                 if is_registered || is_undone || reason == requested || node.is_ignored() {
                     // A plugin that failed has not changed its mind.
                     self.plans[node.index]

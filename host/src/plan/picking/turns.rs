@@ -111,8 +111,8 @@ impl<'a> Picker<'a, '_> {
     pub(super) fn blockers_of_earlier_reason(&self, node: &Node) -> &[Blocker] {
         let NodePlan { reason, blockers, .. } = &self.plans[node.index];
         let Some(earlier @ (Reason::Empty | Reason::Drifted)) = reason else { return &[] };
-        let is_steered =
-            self.situation.premises.is_gate_assumed || self.situation.cluster.is_gated(node, earlier);
+        let is_steered = self.situation.premises.is_gate_assumed
+            || self.situation.cluster.is_gated(node, earlier);
         let is_unseen = |each: &Blocker| each.is_policy() || each.is_passed_over();
         if is_steered && blockers.iter().all(is_unseen) { blockers } else { &[] }
     }
@@ -129,7 +129,7 @@ impl<'a> Picker<'a, '_> {
         }
         blockers.extend_from_slice(self.blockers_of_earlier_reason(node));
         let premises = situation.premises;
-if blockers.is_empty() && (premises.lacks_controller || premises.has_stalled_controller) {
+        if blockers.is_empty() && (premises.lacks_controller || premises.has_stalled_controller) {
             let counts = (&self.evaluation, &self.ledger);
             blockers.extend(left_behind::without_controller(counts, node, (reason, cause)));
         }

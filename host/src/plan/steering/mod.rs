@@ -31,8 +31,7 @@ pub(crate) use screening::{Baseline, screen};
 use super::pass::with_picker;
 use super::picking::{Detail, Picker};
 use super::{
-    Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, in_mode,
-    plan_following,
+    Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, in_mode, plan_following,
 };
 use crate::cluster::{Cluster, Memory, Node, Reason, Text};
 use crate::rules::{Blocker, Command, NodePhase, Premises, Settings, Situation};
