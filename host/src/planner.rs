@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::cluster::{Cluster, Fact, FactSource};
+use crate::cluster::{Purpose, Cluster, Fact, FactSource};
 use crate::config::{Config, ConfigError, load_plugins};
 use crate::cost::{Cost, cost};
 use crate::input::{Dump, Input, InputError, Repository, read_catalog};
@@ -317,7 +317,7 @@ impl Planner {
     /// # Errors
     /// If it was read otherwise, or the year is out of range.
     pub fn lint(&self, cluster: &Cluster, at: Time) -> Result<Lint, PlanError> {
-        if !cluster.is_for_lint() {
+        if cluster.purpose() != Purpose::Lint {
             return Err(PlanError::WrongInput);
         }
         let situation = plan::checked_situation(cluster, &self.loaded.settings, &[], at)?;
@@ -336,5 +336,5 @@ impl Planner {
 
 /// Lint keeps a NodePool that cannot be read, whose budgets and times would be guesses.
 fn refuse_lint_input(cluster: &Cluster) -> Result<(), PlanError> {
-    if cluster.is_for_lint() { Err(PlanError::WrongInput) } else { Ok(()) }
+    if cluster.purpose() == Purpose::Lint { Err(PlanError::WrongInput) } else { Ok(()) }
 }

@@ -1,6 +1,6 @@
-//! The one choice that every HTTPS client needs.
+//! Chooses the cryptography provider of rustls, which every HTTPS client needs.
 
-/// It fails only if the embedding program has chosen a provider, which then stands.
+/// Installs ring as the provider, unless the process already has one.
 pub(crate) fn choose_provider() {
     #[allow(deprecated, reason = "the other provider, aws-lc, takes minutes longer to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();

@@ -14,6 +14,20 @@ use crate::karpenter::labels::NODE_POOL;
 use crate::karpenter::{Replica, Source, Version};
 use crate::time::Time;
 
+/// What an input is read for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    #[default]
+    Plan,
+    /// The pod templates of workloads are read too, and a NodePool that no plan could be made for
+    /// is kept. NodeOverlays are passed over.
+    Lint,
+    /// Each object is also kept as JSON, cut down to the fields that are read.
+    Dump,
+    /// The controller's history alone will do as input, and it is an error if it may not be read.
+    History,
+}
+
 /// Distinct objects, each list sorted by namespace and name.
 #[derive(Debug, Default)]
 pub(crate) struct Objects {
@@ -36,12 +50,12 @@ pub(crate) struct Objects {
     pub(crate) installation: Option<Installation>,
     pub(crate) others: usize,
     pub(crate) is_paged: bool,
-    pub(crate) is_for_lint: bool,
+    pub(crate) purpose: Purpose,
     pub(crate) is_live: bool,
-    /// Only Karpenter's own were asked for.
+    /// Whether only Karpenter's own pods were asked for.
     pub(crate) lacks_pods: bool,
     pub(crate) omissions: Vec<String>,
-    /// The extra fields that were kept of them.
+    /// The extra fields that were kept of the objects.
     pub(crate) fields: Vec<Field>,
     pub(crate) facts: Vec<Fact>,
     pub(crate) named_version: Option<(Version, Source)>,
@@ -75,7 +89,9 @@ impl Objects {
                 pool.resumed_at = pool.resumed_at.max(gate.resumed.get(&pool.name).copied());
             }
             if !gate.by_taint {
-                nodes.iter_mut().for_each(Node::note_refusal);
+                for node in &mut nodes {
+                    node.note_refusal();
+                }
             }
         }
         let Unbound { pods: unbound, strays: stray_pods, pod_groups } = self.pods.bind(&mut nodes);
@@ -98,7 +114,7 @@ impl Objects {
             unbound,
             stray_pods,
             is_paged: self.is_paged,
-            is_for_lint: self.is_for_lint,
+            purpose: self.purpose,
             is_live: self.is_live,
             knows_pods: !self.lacks_pods && (self.is_live || counts.pods > 0),
             replicas,
@@ -135,27 +151,31 @@ impl Objects {
     }
 }
 
-/// Pairs by `providerID`, as Karpenter does. The result is in name order.
+/// Pairs Nodes with NodeClaims by `providerID`, as Karpenter does. Each object is in exactly one
+/// node of the result, which is in name order.
 fn pair(
     objects: Vec<Arc<NodeObject>>,
     claims: Vec<Arc<NodeClaim>>,
     pools: &[NodePool],
 ) -> Vec<Node> {
-    // A machine that registered twice leaves two Nodes with one ID, so each leads to the next.
+    // A machine that registered twice leaves two Nodes with one ID, so the Nodes of an ID form a
+    // linked list: `first` has its head, and `next` the link from each Node.
     let mut first = HashMap::with_capacity_and_hasher(objects.len(), Default::default());
     let mut next = vec![None; objects.len()];
-    for (place, object) in objects.iter().enumerate().rev() {
-        next[place] = object.machine.provider_id.as_deref().and_then(|id| first.insert(id, place));
+    for (index, object) in objects.iter().enumerate().rev() {
+        next[index] = object.machine.provider_id.as_deref().and_then(|id| first.insert(id, index));
     }
-    let (mut claim_of, mut alone) = (vec![None; objects.len()], Vec::new());
+    let mut claim_of = vec![None; objects.len()];
+    let mut alone = Vec::new();
     for claim in claims {
         let start = claim.machine.provider_id.as_deref().and_then(|id| first.get(id).copied());
-        let sharing = std::iter::successors(start, |place| next[*place]);
-        let free = sharing.filter(|place| claim_of[*place].is_none());
+        let sharing = std::iter::successors(start, |index| next[*index]);
+        let free = sharing.filter(|index| claim_of[*index].is_none());
         let is_named =
-            |place: &usize| Some(&objects[*place].machine.name) == claim.node_name.as_ref();
+            |index: &usize| Some(&objects[*index].machine.name) == claim.node_name.as_ref();
+        // The NodeClaim takes the Node that its status names, or else the first that is free.
         match free.reduce(|earlier, later| if is_named(&later) { later } else { earlier }) {
-            Some(place) => claim_of[place] = Some(claim),
+            Some(index) => claim_of[index] = Some(claim),
             None => alone.push((None, Some(claim))),
         }
     }
@@ -181,7 +201,7 @@ fn join(
         name: shown.name.clone(),
         labels: shown.labels.clone(),
         pool_name: pool
-            .map(|place| pools[place].name.clone())
+            .map(|index| pools[index].name.clone())
             .or_else(|| pool_name.map(Text::from)),
         pool,
         object,

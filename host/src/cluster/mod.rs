@@ -42,7 +42,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-pub(crate) use assembly::Objects;
+pub(crate) use assembly::{Objects, Purpose};
 pub(crate) use canonical::Canonical;
 pub use catalog::{CapacityType, CatalogInfo};
 pub(crate) use catalog::{Catalog, NodeOverlay};
@@ -175,8 +175,8 @@ struct Snapshot {
     /// Unfinished pods whose node is not in the snapshot.
     stray_pods: usize,
     is_paged: bool,
-    is_for_lint: bool,
-    /// It was listed from an API server, so nothing that was asked for is missing.
+    purpose: Purpose,
+    /// Whether it was listed from an API server, so that nothing that was asked for is missing.
     is_live: bool,
     knows_pods: bool,
     replicas: Vec<Replica>,
@@ -185,9 +185,9 @@ struct Snapshot {
     pod_groups: Arc<pod_group::PodGroups>,
     volumes: Volumes,
     notices: HashMap<Text, Vec<Notice>>,
-    /// By the name of their object.
+    /// What Karpenter's Events say, by the name of the object that they are about.
     reports: HashMap<Text, Vec<Report>>,
-    /// Oldest first.
+    /// The starts and ends of zonal shifts, the oldest first.
     shift_changes: Vec<ShiftChange>,
     workloads: Vec<Workload>,
     record: Option<Record>,
@@ -197,7 +197,7 @@ struct Snapshot {
     daemon_sets: Vec<Arc<DaemonSet>>,
     overlays: Vec<NodeOverlay>,
     catalog: Option<Arc<Catalog>>,
-    /// In the order in which they were given.
+    /// The settings files, in the order in which they were given.
     settings_files: Vec<SettingsFile>,
     events_since: Option<Time>,
     counts: Counts,
@@ -208,13 +208,13 @@ struct Snapshot {
     dumped_at: Option<Time>,
     read_at: Option<Time>,
     evidence: OnceLock<Evidence>,
-    /// For the number of each bound pod, its node.
+    /// The index of each bound pod's node, by the pod's number.
     node_of_pod: Vec<u32>,
     /// The node of each active and ready pod, by the first pod group that has its owner.
     ready_by_owner: OnceLock<NodeLists>,
     /// The node of each pod, by its pod group.
     by_pod_group: OnceLock<NodeLists>,
-    /// For each topology key.
+    /// The domains of each topology key.
     domains: OnceLock<Vec<Domains>>,
 }
 
@@ -225,7 +225,7 @@ impl Cluster {
         &self.0.omissions
     }
 
-    /// When `mortise dump` made the input. Public for the binary alone.
+    /// When `mortise dump` made the input. It is public for the binary alone.
     #[doc(hidden)]
     pub fn dumped_at(&self) -> Option<Time> {
         self.0.dumped_at
@@ -237,15 +237,15 @@ impl Cluster {
         self.0.read_at
     }
 
-    pub(crate) fn is_for_lint(&self) -> bool {
-        self.0.is_for_lint
+    pub(crate) fn purpose(&self) -> Purpose {
+        self.0.purpose
     }
 
     pub(crate) fn is_live(&self) -> bool {
         self.0.is_live
     }
 
-    /// A dump with no pod at all has left them out, and would make every node look empty.
+    /// Whether the pods were read. A dump with no pod at all has left them out, and would make every node look empty.
     pub(crate) fn knows_pods(&self) -> bool {
         self.0.knows_pods
     }
@@ -262,8 +262,8 @@ impl Cluster {
 
     /// The node that has this name.
     pub fn node(&self, name: &str) -> Option<&Node> {
-        let place = self.nodes().partition_point(|node| node.name() < name);
-        self.nodes().get(place).filter(|node| node.name() == name)
+        let index = self.nodes().partition_point(|node| node.name() < name);
+        self.nodes().get(index).filter(|node| node.name() == name)
     }
 
     /// How many objects it was made of.
@@ -327,8 +327,7 @@ impl Cluster {
     /// What Karpenter's Events say of a node or its NodeClaim.
     pub(crate) fn notices_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Notice> {
         let objects = [(Kind::Node, node.node_machine()), (Kind::NodeClaim, node.claim_machine())];
-        let objects = objects.into_iter().filter(|_| !self.0.notices.is_empty());
-        let objects = objects.filter_map(|(kind, machine)| Some((kind, machine?)));
+        let objects = objects.into_iter().filter_map(|(kind, machine)| Some((kind, machine?)));
         objects.flat_map(|(kind, machine)| {
             let named = self.0.notices.get(&machine.name).into_iter().flatten();
             named.filter(move |notice| notice.about.kind == kind && notice.about.is_about(machine))
@@ -340,22 +339,24 @@ impl Cluster {
         self.0.reports.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// What they say of a node, its NodeClaim or its pool, the newest first.
+    /// What Karpenter's Events say of a node, its NodeClaim or its pool, the newest first.
     pub(crate) fn reports_of(&self, node: &Node) -> Vec<&Report> {
         let objects = [(Kind::Node, node.node_machine()), (Kind::NodeClaim, node.claim_machine())];
         let mut reports = Vec::new();
         if self.0.reports.is_empty() {
             return reports;
         }
-        for (kind, machine) in objects.into_iter().filter_map(|(kind, each)| Some((kind, each?))) {
+        for (kind, machine) in
+            objects.into_iter().filter_map(|(kind, machine)| Some((kind, machine?)))
+        {
             let named = self.reports_on(&machine.name).iter();
             reports.extend(
-                named.filter(|each| each.about.kind == kind && each.about.is_about(machine)),
+                named.filter(|report| report.about.kind == kind && report.about.is_about(machine)),
             );
         }
         let of_pool = node.pool_name.iter().flat_map(|pool| self.reports_on(pool));
-        reports.extend(of_pool.filter(|each| each.about.kind == Kind::NodePool));
-        reports.sort_by_key(|each| std::cmp::Reverse(each.about.last_seen));
+        reports.extend(of_pool.filter(|report| report.about.kind == Kind::NodePool));
+        reports.sort_by_key(|report| std::cmp::Reverse(report.about.last_seen));
         reports
     }
 
@@ -367,12 +368,12 @@ impl Cluster {
         &self.0.workloads
     }
 
-    /// In name order.
+    /// The node classes, in name order.
     pub(crate) fn classes(&self) -> &[NodeClass] {
         &self.0.classes
     }
 
-    /// By namespace and name. Empty where the input has none, and only their pods tell of them.
+    /// The DaemonSets, by namespace and name. Where the input has none, only their pods tell of them.
     pub(crate) fn daemon_sets(&self) -> &[Arc<DaemonSet>] {
         &self.0.daemon_sets
     }
@@ -406,10 +407,10 @@ impl Cluster {
 
     /// A pod by its number, which counts through the nodes in order, and then the unbound pods.
     pub(crate) fn pod(&self, number: usize) -> Option<(Option<&Node>, &Pod)> {
-        let Some(place) = self.0.node_of_pod.get(number) else {
+        let Some(node_index) = self.0.node_of_pod.get(number) else {
             return Some((None, self.0.unbound.get(number - self.0.node_of_pod.len())?));
         };
-        let node = &self.nodes()[*place as usize];
+        let node = &self.nodes()[*node_index as usize];
         Some((Some(node), &node.pods[number - node.first_pod]))
     }
 }

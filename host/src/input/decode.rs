@@ -1,17 +1,22 @@
 //! Turns one piece into objects of the snapshot.
+//!
+//! A piece is parsed twice: `header` reads as far as its type, and `raw` then reads the fields that
+//! matter for that type. Only a few objects are also parsed into a JSON tree, here called `whole`,
+//! because that is far slower. For all others `whole` is `null`.
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use index_vec::IndexVec;
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess};
 use serde_json::Value;
 
+use super::diagnosis::{explain, no_list_kind, untyped};
 use super::dump;
 use super::dump_note::DumpNote;
-use super::error::DUMP_COMMAND;
-use super::facts::{FrozenFact, Sighting};
+use super::facts::{FactIndex, FactObject, FrozenFact};
 use super::header::{Header, Shape};
 use super::interner::Interner;
 use super::kinds::{Meaning, TypeName};
@@ -20,7 +25,7 @@ use super::piece::{Format, Piece, Role};
 use super::raw::{CatalogFault, Object, Parsed, RawOf, Str};
 use super::variables::quoted_in_brackets;
 use super::{Fault, Outline, fields, shutdown};
-use crate::cluster::{Catalog, FactSource, Field, Kind, Record, SettingsFile};
+use crate::cluster::{Catalog, FactSource, Field, Kind, Purpose, Record, SettingsFile};
 
 /// What a piece, or an item in it, turned out to be.
 #[derive(Debug)]
@@ -30,10 +35,11 @@ pub(super) enum Outcome {
     Record(Box<Record>),
     Frozen(Box<FrozenFact>),
     Note(Box<DumpNote>),
-    /// With the line on which it starts.
+    /// A catalog, and the line on which it starts.
     Catalog(Box<Catalog>, u64),
-    /// Like the next, it comes beside the outcome of its object.
-    Sighting(Box<Sighting>),
+    /// What a fact keeps of an object. The object has an outcome of its own too.
+    FactObject(Box<FactObject>),
+    /// What a dump keeps of an object. The object has an outcome of its own too.
     Dumped(Box<super::left_out::Line>),
     OtherKind,
     /// The end of a list, and the type that it gives its items.
@@ -44,20 +50,34 @@ pub(super) enum Outcome {
     Untyped(Option<Box<Piece>>),
     /// Sound YAML or JSON that is not meant for Kubernetes.
     Foreign(Fault),
-    /// In place of an error, from a lenient decoder.
+    /// A piece that could not be read, under [`OnFault::Skip`].
     Skipped(Box<Skipped>),
 }
 
+/// One thread's state for decoding. It lasts from stream to stream, so that their objects share strings.
 #[derive(Debug)]
 pub(super) struct Decoder {
     interner: Interner,
     fields: Vec<Field>,
-    pub(super) is_for_lint: bool,
-    /// It goes on after a piece that it cannot read.
-    pub(super) is_lenient: bool,
-    pub(super) is_for_dump: bool,
-    /// Those whose objects it looks for, each with the bytes that it has kept.
-    pub(super) facts: Vec<(Arc<FactSource>, usize)>,
+    purpose: Purpose,
+    on_fault: OnFault,
+    /// The facts whose objects are looked for in this stream.
+    facts: IndexVec<FactIndex, WantedFact>,
+}
+
+/// What a decoder does with a piece that it cannot read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnFault {
+    Fail,
+    /// It reports the piece as [`Outcome::Skipped`], and goes on.
+    Skip,
+}
+
+#[derive(Debug)]
+struct WantedFact {
+    source: Arc<FactSource>,
+    /// How much this decoder has kept for the fact, of this stream.
+    kept_bytes: usize,
 }
 
 #[derive(Deserialize)]
@@ -72,34 +92,58 @@ impl Decoder {
         Self {
             interner: Interner::default(),
             fields,
-            is_for_lint: false,
-            is_lenient: false,
-            is_for_dump: false,
-            facts: Vec::new(),
+            purpose: Purpose::Plan,
+            on_fault: OnFault::Fail,
+            facts: IndexVec::new(),
         }
     }
 
+    pub(super) fn begin_stream(
+        &mut self,
+        purpose: Purpose,
+        on_fault: OnFault,
+        facts: &[Arc<FactSource>],
+    ) {
+        self.purpose = purpose;
+        self.on_fault = on_fault;
+        self.facts = facts
+            .iter()
+            .map(|source| WantedFact { source: source.clone(), kept_bytes: 0 })
+            .collect();
+    }
+
+    /// Appends what the piece holds to `outcomes`.
     pub(super) fn decode(
         &mut self,
         piece: Piece,
         outcomes: &mut Vec<Outcome>,
     ) -> Result<(), Fault> {
-        let (line, before) = (piece.start.line, outcomes.len());
-        let has_variables =
-            self.is_for_lint && piece.format == Format::Yaml && piece.text.contains("${");
-        let quoted =
-            has_variables.then(|| Piece { text: quoted_in_brackets(&piece.text), ..piece.clone() });
-        let result = self.decode_as_written(piece, outcomes).or_else(|fault| {
-            outcomes.truncate(before);
-            quoted.and_then(|piece| self.decode_as_written(piece, outcomes).ok()).ok_or(fault)
-        });
-        match result {
-            Err(fault) if self.is_lenient => {
-                outcomes.truncate(before);
+        let line = piece.start.line;
+        let length_before = outcomes.len();
+        // A manifest may be invalid YAML only because of its variables. `lint` then tries once more
+        // with those in quotes, but reports the fault of the text as it was written.
+        let has_variables = self.purpose == Purpose::Lint
+            && piece.format == Format::Yaml
+            && piece.text.contains("${");
+        let quoted = if has_variables {
+            Some(Piece { text: quoted_in_brackets(&piece.text), ..piece.clone() })
+        } else {
+            None
+        };
+        let Err(fault) = self.decode_as_written(piece, outcomes) else { return Ok(()) };
+        if let Some(quoted) = quoted {
+            outcomes.truncate(length_before);
+            if self.decode_as_written(quoted, outcomes).is_ok() {
+                return Ok(());
+            }
+        }
+        outcomes.truncate(length_before);
+        match self.on_fault {
+            OnFault::Fail => Err(fault),
+            OnFault::Skip => {
                 outcomes.push(Outcome::Skipped(Skipped::Faulty(line, fault).into()));
                 Ok(())
             }
-            result => result,
         }
     }
 
@@ -110,7 +154,9 @@ impl Decoder {
     ) -> Result<(), Fault> {
         let header = Header::of(&piece).map_err(|fault| explain(fault, &piece))?;
         let type_name = match (header.type_name(), &piece.role) {
-            (Some(type_name), _) if self.is_lenient && type_name.is_old_karpenter() => {
+            (Some(type_name), _)
+                if self.on_fault == OnFault::Skip && type_name.is_old_karpenter() =>
+            {
                 let object = piece.parse(PhantomData::<Value>).unwrap_or_default();
                 let name = object["metadata"]["name"].as_str().map(String::from);
                 let skipped = Skipped::OldApi { line: piece.start.line, type_name, name };
@@ -138,7 +184,7 @@ impl Decoder {
         self.typed(&type_name, &piece, outcomes).map_err(|fault| explain(fault, &piece))
     }
 
-    /// One object whose kind is known.
+    /// Decodes one object whose kind is known.
     pub(super) fn object(&mut self, kind: Kind, piece: &Piece) -> Result<Object, Fault> {
         let parsed = piece
             .parse(RawOf(Some(kind)))
@@ -161,8 +207,8 @@ impl Decoder {
         outcomes: &mut Vec<Outcome>,
     ) -> Result<(), Fault> {
         let kind = match type_name
-            .meaning(self.is_for_lint)
-            .map_err(|cause| Fault::at(piece.start, cause))?
+            .meaning(self.purpose)
+            .map_err(|error| Fault::at(piece.start, error.to_string()))?
         {
             Meaning::List => return self.list(type_name, piece, outcomes),
             _ if matches!(piece.role, Role::Rest(_)) => return Err(no_list_kind(piece)),
@@ -175,13 +221,13 @@ impl Decoder {
         } else {
             Value::Null
         };
-        let outline = kind.is_some_and(has_field_lines).then(|| piece.outline()).flatten();
+        let outline = if kind.is_some_and(has_field_lines) { piece.outline() } else { None };
         let outcome = self.convert(raw, &whole, outline.as_ref(), piece)?;
-        self.deliver(outcome, (type_name, kind), &whole, outcomes);
+        self.deliver(outcome, type_name, kind, &whole, outcomes);
         Ok(())
     }
 
-    /// Reads the items that the cutter left in a list: one pass for their kinds, and one for them.
+    /// Reads the items that the cutter left in a list: one pass for their kinds, and one for their fields.
     fn list(
         &mut self,
         type_name: &TypeName,
@@ -199,7 +245,7 @@ impl Decoder {
             let type_name = header.type_name().or_else(|| item_type.clone());
             let type_name =
                 type_name.ok_or_else(|| fault("this item has no apiVersion and kind"))?;
-            match type_name.meaning(self.is_for_lint).map_err(|cause| fault(&cause))? {
+            match type_name.meaning(self.purpose).map_err(|error| fault(&error.to_string()))? {
                 Meaning::Ours(kind) => Ok((type_name, Some(kind))),
                 Meaning::Other => Ok((type_name, None)),
                 Meaning::List => Err(fault("lists are nested too deeply; pass the inner one")),
@@ -208,7 +254,8 @@ impl Decoder {
         let (type_names, kinds): (Vec<_>, Vec<_>) =
             headers.iter().enumerate().map(kind_of).collect::<Result<_, _>>()?;
         if !kinds.is_empty() {
-            let (raws, mut wholes) = (piece.parse(ItemsOf(&kinds))?, Vec::new());
+            let raws = piece.parse(ItemsOf(&kinds))?;
+            let mut wholes = Vec::new();
             if type_names
                 .iter()
                 .zip(&kinds)
@@ -217,10 +264,9 @@ impl Decoder {
             {
                 wholes = piece.parse(PhantomData::<List<Value>>)?.items.unwrap_or_default();
             }
-            let outline = (self.is_for_lint
-                || kinds.iter().flatten().copied().any(has_field_lines))
-            .then(|| piece.outline())
-            .flatten();
+            let needs_outline = self.purpose == Purpose::Lint
+                || kinds.iter().flatten().copied().any(has_field_lines);
+            let outline = if needs_outline { piece.outline() } else { None };
             let outlines = outline
                 .as_ref()
                 .and_then(|list| list.member("items"))
@@ -228,7 +274,7 @@ impl Decoder {
             for (index, raw) in raws.into_iter().enumerate() {
                 let whole = wholes.get(index).unwrap_or(&Value::Null);
                 let outcome = self.convert(raw, whole, outlines.get(index), piece)?;
-                self.deliver(outcome, (&type_names[index], kinds[index]), whole, outcomes);
+                self.deliver(outcome, &type_names[index], kinds[index], whole, outcomes);
             }
         }
         // A list within a list says nothing of the outer one's items.
@@ -242,28 +288,33 @@ impl Decoder {
         self.fields.iter().any(|field| Some(field.kind) == kind)
     }
 
+    /// Whether the object must also be parsed into a tree, which is far slower than reading its
+    /// known fields.
     fn needs_whole(&self, type_name: &TypeName, kind: Option<Kind>) -> bool {
         self.reads_fields_of(kind)
-            || self.is_for_dump
+            || self.purpose == Purpose::Dump
                 && kind.is_some_and(|kind| !matches!(kind, Kind::Fact | Kind::Catalog))
-            || self.facts.iter().any(|(fact, _)| type_name.query_of(fact).is_some())
+            || self.facts.iter().any(|fact| type_name.query_of(&fact.source).is_some())
     }
 
-    /// With what facts and a dump keep of the object.
+    /// Appends the object's outcome, after what facts and a dump keep of the object.
     fn deliver(
         &mut self,
         outcome: Outcome,
-        (type_name, kind): (&TypeName, Option<Kind>),
+        type_name: &TypeName,
+        kind: Option<Kind>,
         whole: &Value,
         outcomes: &mut Vec<Outcome>,
     ) {
-        for (place, (fact, kept_bytes)) in self.facts.iter_mut().enumerate() {
-            let sighting = type_name
-                .query_of(fact)
-                .map(|query| Sighting::new(place, query, whole, kept_bytes));
-            outcomes.extend(sighting.map(|each| Outcome::Sighting(each.into())));
+        for (fact_index, fact) in self.facts.iter_mut_enumerated() {
+            if let Some(query) = type_name.query_of(&fact.source) {
+                let object = FactObject::new(fact_index, query, whole, &mut fact.kept_bytes);
+                outcomes.push(Outcome::FactObject(object.into()));
+            }
         }
-        if let Some(kind) = kind.filter(|_| self.is_for_dump) {
+        if self.purpose == Purpose::Dump
+            && let Some(kind) = kind
+        {
             let line = |body| {
                 Outcome::Dumped(dump::line(type_name, kind, whole, body, &self.fields).into())
             };
@@ -285,11 +336,10 @@ impl Decoder {
     ) -> Result<Outcome, Fault> {
         let raw = match parsed {
             Parsed::Object(raw) => raw,
-            Parsed::Own(kind, object) => {
-                return own_object(kind, object).map_err(|cause| Fault::at(piece.start, cause));
-            }
+            Parsed::Own(kind, object) => return own_object(kind, object, piece),
             Parsed::Fact(fact) => {
-                let fact = fact.checked().map_err(|cause| Fault::at(piece.start, cause))?;
+                let fact =
+                    fact.checked().map_err(|error| Fault::at(piece.start, error.to_string()))?;
                 return Ok(Outcome::Frozen(fact.into()));
             }
             Parsed::Catalog(catalog) => {
@@ -303,7 +353,7 @@ impl Decoder {
                     shutdown::of_document(&document),
                     &document.to_string(),
                 );
-                let origin = piece.origin(outline, false);
+                let origin = piece.origin(outline);
                 return Ok(Outcome::Settings(Box::new(SettingsFile {
                     is_named: false,
                     declaration,
@@ -312,114 +362,37 @@ impl Decoder {
             }
         };
         let fields = fields::extract(whole, raw.kind(), &self.fields, &mut self.interner);
-        let origin = piece.origin(outline, has_field_lines(raw.kind()));
+        let mut origin = piece.origin(outline);
+        if has_field_lines(raw.kind()) {
+            origin.fields = outline.map(|outline| piece.field_lines(outline).into());
+        }
         match raw.convert(whole, fields, origin, &mut self.interner) {
             Ok(object) => Ok(Outcome::Object(object)),
-            Err(cause) => Err(Fault::at(piece.start, cause)),
+            Err(error) => Err(Fault::at(piece.start, error.to_string())),
         }
     }
 }
 
-fn own_object(kind: Kind, object: Value) -> Result<Outcome, String> {
-    Ok(match kind {
-        Kind::Dump => Outcome::Note(
-            serde_json::from_value(object)
-                .map_err(|error| format!("this Dump cannot be read: {error}"))?,
-        ),
-        _ if object["metadata"]["name"] == Record::CONFIG_MAP => {
-            Outcome::Record(Record::of_any_config_map(&object).into())
-        }
-        _ => Outcome::OtherKind,
-    })
+/// Reads a dump's note or a ConfigMap, of which only the controller's history matters.
+fn own_object(kind: Kind, object: Value, piece: &Piece) -> Result<Outcome, Fault> {
+    if kind == Kind::Dump {
+        serde_json::from_value(object)
+            .map(Outcome::Note)
+            .map_err(|error| Fault::at(piece.start, format!("this Dump cannot be read: {error}")))
+    } else if object["metadata"]["name"] == Record::CONFIG_MAP {
+        Ok(Outcome::Record(Record::of_any_config_map(&object).into()))
+    } else {
+        Ok(Outcome::OtherKind)
+    }
 }
 
 fn locate(CatalogFault { path, cause }: &CatalogFault, piece: &Piece) -> Fault {
     Fault::at(piece.position_of(path), format!("Catalog: {path}: {cause}"))
 }
 
-/// Whether `lint` points at its fields.
+/// Whether `lint` points at the lines of single fields in objects of this kind.
 fn has_field_lines(kind: Kind) -> bool {
     matches!(kind, Kind::NodePool | Kind::EC2NodeClass)
-}
-
-impl Fault {
-    /// A line number is of little use in a pipe.
-    fn naming(mut self, kind: &str, piece: &Piece) -> Self {
-        if let Ok(object) = piece.parse(PhantomData::<Value>)
-            && let Some(name) = object["metadata"]["name"].as_str()
-        {
-            let namespace = object["metadata"]["namespace"].as_str().map(|each| format!("{each}/"));
-            self.cause = format!("{kind} {}{name}: {}", namespace.unwrap_or_default(), self.cause);
-        }
-        self
-    }
-}
-
-/// Judges a piece that does not name its type.
-fn untyped(header: &Header, piece: &Piece) -> Result<Option<Outcome>, Fault> {
-    let not_an_object = Fault::at(
-        piece.start,
-        match (&header.api_version, &header.kind) {
-            (None, Some(kind)) => format!("this {kind} has no apiVersion"),
-            (Some(_), None) => "this is not a Kubernetes object: it has no kind".into(),
-            _ => "this is not a Kubernetes object with an apiVersion and a kind".into(),
-        },
-    )
-    .with_hint(&format!(
-        "make a dump with `mortise dump`, or with -o yaml or -o json, as in: {DUMP_COMMAND}"
-    ));
-    match (header.shape, &piece.role) {
-        (_, Role::Rest(_)) => Err(no_list_kind(piece)),
-        _ if header.has_items => Err(no_list_kind(piece)),
-        (_, Role::Item(_)) => Err(not_an_object),
-        _ if header.has_metadata => Err(not_an_object),
-        (Shape::Null, _) => Ok(None),
-        _ => Ok(Some(Outcome::Foreign(
-            not_an_object.with_hint("if it is a config of mortise, give it to --config"),
-        ))),
-    }
-}
-
-/// kubectl prints `kind` after `items`, so this is the only sign that YAML ends too soon.
-fn no_list_kind(piece: &Piece) -> Fault {
-    Fault::at(
-        piece.start,
-        "the list that starts here has no apiVersion or no `kind: List`, which kubectl prints \
-         after the items; was the file cut off?",
-    )
-}
-
-/// Adds the likely cause to a parser's complaint.
-fn explain(fault: Fault, piece: &Piece) -> Fault {
-    let first_line = piece.text.lines().next().unwrap_or_default();
-    let mut words = first_line.split_whitespace();
-    if piece.format == Format::Json {
-        fault
-    } else if matches!(words.next(), Some("NAME" | "NAMESPACE" | "Name:")) {
-        Fault::at(
-            piece.start,
-            "this is kubectl's output for people, which leaves out what a plan needs",
-        )
-        .with_hint(&format!(
-            "make a dump with `mortise dump`, or with -o yaml or -o json, as in: {DUMP_COMMAND}"
-        ))
-    } else if matches!(
-        first_line.split(':').next(),
-        Some("Warning" | "error" | "Error from server (Forbidden)")
-    ) {
-        Fault::at(
-            piece.start,
-            "this line is a message of kubectl's; make the dump again without 2>&1",
-        )
-    } else if piece.ends_stream && matches!(piece.role, Role::Item(_)) {
-        fault.with_hint("the input ends in this item; was it cut off?")
-    } else if piece.text.contains("{{") && matches!(piece.role, Role::Document) {
-        fault.with_hint("if this is a template, render it first, for example with `helm template`")
-    } else if piece.text.lines().filter(|line| line.starts_with("apiVersion:")).count() > 1 {
-        fault.with_hint("put a line of `---` between documents")
-    } else {
-        fault
-    }
 }
 
 /// Reads a list whose items are of known kinds.

@@ -1,4 +1,5 @@
-//! `mortise dump`: of each object only what `raw` reads, with the facts and a note on what is there.
+//! Makes the output of `mortise dump`: a note on the dump, the objects with only the fields that
+//! `raw` reads, the facts and the catalog.
 
 use std::fmt;
 
@@ -17,7 +18,8 @@ use crate::karpenter::Stated;
 use crate::text::to_json_line;
 use crate::time::Time;
 
-/// `body` is `None` for the history. `fields` are those that plugins read.
+/// Cuts one object down for a dump. `body` is `None` for the history, and `fields` are those that
+/// plugins read.
 pub(super) fn line(
     type_name: &TypeName,
     kind: Kind,
@@ -25,6 +27,8 @@ pub(super) fn line(
     body: Option<&Body>,
     fields: &[Field],
 ) -> Line {
+    // Some objects keep more fields than their kind does. Where the rules read a field that may hold
+    // secrets, the dump has only what was derived from it.
     let (more, derived) = match body {
         Some(Body::Event(event))
             if event.notice.is_some() || event.report.is_some() || event.shift_change.is_some() =>
@@ -38,7 +42,7 @@ pub(super) fn line(
         Some(Body::NodeClass(class)) => {
             (&[][..], Some(json!({"shutdown": class.declaration, "sizing": class.sizing})))
         }
-        // Its digest is of annotations whose values may be left out.
+        // The template's digest covers annotations whose values the dump may leave out.
         Some(Body::NodePool(pool)) if pool.template_annotations.iter().len() > 0 => {
             (&[][..], Some(json!({"templateDigest": pool.template_digest})))
         }
@@ -55,7 +59,9 @@ pub(super) fn line(
         [identity, kept_of(kind), more].into_iter().flatten().chain(granted.iter().copied()),
     );
     if let Some(members) = object.as_object_mut() {
-        members.extend(derived.map(|derived| (DERIVED.into(), derived)));
+        if let Some(derived) = derived {
+            members.insert(DERIVED.into(), derived);
+        }
         members.extend([
             ("apiVersion".into(), json!(type_name.api_version)),
             ("kind".into(), json!(type_name.kind)),
@@ -82,7 +88,7 @@ impl Dump {
         &self.warnings
     }
 
-    /// Each is one object.
+    /// The objects, each as one line of JSON.
     pub(crate) fn lines(&self) -> &[String] {
         &self.lines
     }
@@ -91,11 +97,11 @@ impl Dump {
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(r#"{"apiVersion":"v1","kind":"List","items":["#)?;
-        let mut separators = std::iter::once("\n").chain(std::iter::repeat(",\n"));
-        self.lines
-            .iter()
-            .zip(&mut separators)
-            .try_for_each(|(line, separator)| write!(f, "{separator}{line}"))?;
+        let mut separator = "\n";
+        for line in &self.lines {
+            write!(f, "{separator}{line}")?;
+            separator = ",\n";
+        }
         f.write_str("\n]}\n")
     }
 }
@@ -121,12 +127,16 @@ impl Input {
         let fields = objects.fields.iter().map(Field::to_string).collect();
         let cluster: Cluster = objects.assemble();
         let mut note = json!(DumpNote::of(&cluster, fields, stated, at));
-        (note["apiVersion"], note["kind"], note["metadata"]) =
-            (json!(API_VERSION), json!("Dump"), json!({"name": "dump"}));
-        let (mut lines, mut is_kept) = (vec![to_json_line(&note)], kept_annotations(&cluster));
+        note["apiVersion"] = json!(API_VERSION);
+        note["kind"] = json!("Dump");
+        note["metadata"] = json!({"name": "dump"});
+        let mut is_kept = kept_annotations(&cluster);
+        let mut lines = vec![to_json_line(&note)];
         lines.extend(dumped.into_iter().map(|line| line.finish(&mut is_kept)));
         lines.extend(cluster.facts().iter().map(|fact| to_json_line(&FrozenFact::of(fact, at))));
-        lines.extend(cluster.catalog().map(|catalog| to_json_line(&Document::of(catalog))));
+        if let Some(catalog) = cluster.catalog() {
+            lines.push(to_json_line(&Document::of(catalog)));
+        }
         let failed = cluster.facts().iter().filter_map(|fact| fact.read().err());
         Ok(Dump { lines, warnings: cluster.omissions().iter().cloned().chain(failed).collect() })
     }

@@ -12,9 +12,9 @@ pub(super) struct DumpNote {
     pub(super) made_at: Option<Time>,
     made_by: String,
     karpenter: Option<NamedKarpenter>,
-    /// Every kind was listed from an API server, so one with no object has none.
+    /// Whether every kind was listed from an API server, so that a missing kind has no objects.
     pub(super) is_whole: bool,
-    /// The extra fields that its objects have.
+    /// The extra fields that the dump's objects have.
     fields: Vec<String>,
     pub(super) omissions: Vec<String>,
 }
@@ -57,9 +57,13 @@ impl DumpNote {
         self.fields.iter().any(|kept| Field::parse(kept).is_ok_and(|kept| kept.covers(field)))
     }
 
-    /// The objects show the others again.
+    /// The version, if a flag or a config named it. Any other is found again from the objects.
     pub(super) fn named_version(&self) -> Option<(Version, Source)> {
         let NamedKarpenter { version, source } = self.karpenter.as_ref()?;
-        Some((version.parse().ok()?, SOURCES[..2].iter().find(|(name, _)| name == source)?.1))
+        let (_, source) = SOURCES.into_iter().find(|(name, _)| name == source)?;
+        match source {
+            Source::Flag | Source::Config => Some((version.parse().ok()?, source)),
+            _ => None,
+        }
     }
 }

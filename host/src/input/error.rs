@@ -6,7 +6,8 @@ use std::fmt;
 pub const DUMP_COMMAND: &str =
     "kubectl get nodepools,nodeclaims,nodes,pods,pdb,events,pv,pvc,ds -A -o json";
 
-/// A cluster of 150,000 pods with one PDB for each has 150,000.
+/// The limit on pairs of a selector and a pod that it may match. A cluster of 150,000 pods with one
+/// PDB for each has 150,000.
 pub(super) const MOST_SELECTOR_PAIRS: usize = 20_000_000;
 
 /// Why input was refused.
@@ -14,7 +15,7 @@ pub(super) const MOST_SELECTOR_PAIRS: usize = 20_000_000;
 #[non_exhaustive]
 pub enum InputError {
     /// A file or stream cannot be read to its end.
-    #[error("{}: {cause}", Place(file, *.line, *.column))]
+    #[error("{}: {cause}", Location { file, line: *.line, column: *.column })]
     #[non_exhaustive]
     Unreadable {
         /// The path, or the name of the stream.
@@ -32,6 +33,11 @@ pub enum InputError {
     Live {
         /// What failed, and where.
         cause: String,
+        /// The kind of failure, for a caller that reacts to some.
+        failure: LiveFailure,
+        /// The error of the Kubernetes client or the system, if there is one. `cause` already tells
+        /// of it, so it is not the error's `source`, which a report would print again.
+        underlying: Option<Box<dyn std::error::Error + Send + Sync>>,
     },
     /// The files for a catalog do not make one together.
     #[error("{cause}")]
@@ -105,17 +111,40 @@ pub enum InputError {
 
 crate::text::debug_as_display!(InputError);
 
-/// Displays as `file:line:column`.
-pub(crate) struct Place<'a>(pub(crate) &'a str, pub(crate) Option<u64>, pub(crate) Option<u64>);
+/// How reading a live cluster failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LiveFailure {
+    /// No cluster is configured, or its configuration cannot be used.
+    Kubeconfig,
+    /// The API server answered with this HTTP status, such as 403 for a missing permission.
+    Status(u16),
+    /// The API server did not answer in time.
+    Timeout,
+    /// The request could not be sent, or its connection broke.
+    Unreachable,
+    /// The reply is no list, or has an object that cannot be read.
+    InvalidReply,
+}
 
-impl fmt::Display for Place<'_> {
+/// A position in a file, which displays as `file:line:column`.
+pub(crate) struct Location<'a> {
+    pub(crate) file: &'a str,
+    pub(crate) line: Option<u64>,
+    pub(crate) column: Option<u64>,
+}
+
+impl fmt::Display for Location<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)?;
-        self.1.into_iter().chain(self.2).try_for_each(|number| write!(f, ":{number}"))
+        f.write_str(self.file)?;
+        for number in [self.line, self.column].into_iter().flatten() {
+            write!(f, ":{number}")?;
+        }
+        Ok(())
     }
 }
 
-/// A place in a text, counted from 1.
+/// A position in a text, counted from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Position {
     pub(crate) line: u64,
@@ -155,12 +184,14 @@ impl From<std::io::Error> for Fault {
     }
 }
 
-/// The outermost error and the innermost. Those between repeat them.
+/// Joins the messages of the outermost error and the innermost. Those between only repeat them.
 pub(crate) fn causes(error: &dyn std::error::Error) -> String {
     let outer = error.to_string();
-    let inner =
-        std::iter::successors(error.source(), |each| each.source()).last().map(ToString::to_string);
-    inner
-        .filter(|inner| !outer.contains(inner))
-        .map_or_else(|| outer.clone(), |inner| format!("{outer}: {inner}"))
+    let inner = std::iter::successors(error.source(), |error| error.source())
+        .last()
+        .map(ToString::to_string);
+    match inner {
+        Some(inner) if !outer.contains(&inner) => format!("{outer}: {inner}"),
+        _ => outer,
+    }
 }

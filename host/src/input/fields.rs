@@ -6,6 +6,7 @@ use super::interner::Interner;
 use super::raw::LAST_APPLIED;
 use crate::cluster::{Field, FieldValues, Kind, Pointer, Step};
 
+/// Collects the values of the extra fields that plugins read of this kind, each as JSON.
 pub(super) fn extract(
     object: &Value,
     kind: Kind,
@@ -21,17 +22,25 @@ pub(super) fn extract(
     interner.field_values(values)
 }
 
-/// `*` stands for every key or index.
+/// Calls `found` with each value that the steps lead to. The step `*` matches every key or index.
 pub(crate) fn values_at(value: &Value, steps: &[Step], found: &mut impl FnMut(&Value)) {
     match (value, steps) {
         (Value::Null, _) => {}
         (_, []) => found(value),
-        (Value::Object(members), [step, rest @ ..]) => (members.iter())
-            .filter(|(key, _)| step.matches(key) && *key != LAST_APPLIED)
-            .for_each(|(_, member)| values_at(member, rest, found)),
-        (Value::Array(items), [step, rest @ ..]) => (items.iter().enumerate())
-            .filter(|(index, _)| step.matches(&index.to_string()))
-            .for_each(|(_, item)| values_at(item, rest, found)),
+        (Value::Object(members), [step, rest @ ..]) => {
+            for (key, member) in members {
+                if step.matches(key) && key != LAST_APPLIED {
+                    values_at(member, rest, found);
+                }
+            }
+        }
+        (Value::Array(items), [step, rest @ ..]) => {
+            for (index, item) in items.iter().enumerate() {
+                if step.matches(&index.to_string()) {
+                    values_at(item, rest, found);
+                }
+            }
+        }
         _ => {}
     }
 }
@@ -57,10 +66,9 @@ fn keep(value: &Value, paths: &[&[Step]]) -> Value {
         _ if paths.is_empty() => Value::Null,
         Value::Object(members) => (members.iter())
             .filter(|(key, _)| *key != LAST_APPLIED)
-            .filter_map(|(key, member)| {
-                Some((Some(below(key, member)).filter(|kept| !kept.is_null())?, key))
-            })
-            .map(|(kept, key)| (key.clone(), kept))
+            .map(|(key, member)| (key, below(key, member)))
+            .filter(|(_, kept)| !kept.is_null())
+            .map(|(key, kept)| (key.clone(), kept))
             .collect(),
         Value::Array(items) => {
             items.iter().enumerate().map(|(index, item)| below(&index.to_string(), item)).collect()
@@ -69,7 +77,8 @@ fn keep(value: &Value, paths: &[&[Step]]) -> Value {
     }
 }
 
-/// The annotation holds the whole spec, so it would carry secrets past any narrower grant.
+/// Copies a value without kubectl's last-applied annotation, which holds the whole spec and so would
+/// carry secrets past any narrower grant.
 fn redacted(value: &Value) -> Value {
     match value {
         Value::Object(members) => (members.iter())

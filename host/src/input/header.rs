@@ -20,7 +20,7 @@ pub(super) struct Header {
     pub(super) kind: Option<String>,
     pub(super) has_items: bool,
     pub(super) has_metadata: bool,
-    /// It is what a node's `configz` replies.
+    /// Whether it is the reply of a kubelet's `configz` endpoint.
     pub(super) is_configz: bool,
 }
 
@@ -36,7 +36,7 @@ impl Header {
     /// Stops as soon as the type is known, which in kubectl's output is after two lines.
     pub(super) fn of(piece: &Piece) -> Result<Self, Fault> {
         let header = RefCell::default();
-        let result = piece.parse(Reader { header: &header, stop_early: true });
+        let result = piece.parse(Reader { header: &header, until: Until::Typed });
         let header: Self = header.into_inner();
         if header.is_typed() { Ok(header) } else { result.map(|()| header) }
     }
@@ -53,14 +53,22 @@ impl Header {
 impl<'de> Deserialize<'de> for Header {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let header = RefCell::default();
-        Reader { header: &header, stop_early: false }.deserialize(deserializer)?;
+        Reader { header: &header, until: Until::End }.deserialize(deserializer)?;
         Ok(header.into_inner())
     }
 }
 
 struct Reader<'a> {
+    /// The header is filled in from outside, so that it survives the error that ends the parse early.
     header: &'a RefCell<Header>,
-    stop_early: bool,
+    until: Until,
+}
+
+/// How far a [`Reader`] reads.
+#[derive(PartialEq, Eq)]
+enum Until {
+    Typed,
+    End,
 }
 
 impl Reader<'_> {
@@ -103,7 +111,7 @@ impl<'de> de::Visitor<'de> for Reader<'_> {
                     map.next_value::<IgnoredAny>()?;
                 }
             }
-            if self.stop_early && header.is_typed() {
+            if self.until == Until::Typed && header.is_typed() {
                 // An error is the only way out of a parser before its end.
                 return Err(de::Error::custom(""));
             }

@@ -1,7 +1,7 @@
 //! The kinds that are read: their names, where an API server lists them, and what a dump keeps of each.
 
 use super::error::DUMP_COMMAND;
-use crate::cluster::{FactSource, Gate, Kind, ObjectQuery, Pointer};
+use crate::cluster::{FactSource, Gate, Kind, ObjectQuery, Pointer, Purpose};
 
 /// An `apiVersion` and a `kind`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,14 +17,34 @@ pub(super) enum Meaning {
     Other,
 }
 
+/// Why an object can neither be read nor passed over.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum TypeError {
+    #[error("this is an API server's reply to a request that failed, so objects are missing")]
+    FailedRequest,
+    #[error("{}", crate::spelling::unknown("kind", kind, known))]
+    Misspelt { kind: String, known: &'static [&'static str] },
+    #[error(
+        "a {} of {} cannot be read by this mortise, which reads {group}/v1",
+        found.kind, found.api_version
+    )]
+    OtherMortise { found: TypeName, group: String },
+    #[error(
+        "a {} of {} cannot be read: only v1 can, as Karpenter 1.0 and later serve it\n\
+         make a dump with `mortise dump`, or with: {DUMP_COMMAND}",
+        .0.kind, .0.api_version
+    )]
+    UnsupportedVersion(TypeName),
+}
+
 impl TypeName {
-    /// `Pod` for a `PodList`, and nothing for a plain `List`.
+    /// Returns `Pod` for a `PodList`, and nothing for a plain `List`.
     pub(super) fn of_items(&self) -> Option<Self> {
         let kind = self.kind.strip_suffix("List").filter(|kind| !kind.is_empty())?;
         Some(Self { api_version: self.api_version.clone(), kind: kind.into() })
     }
 
-    /// If the fact is of objects of this type.
+    /// Returns the fact's query, if it asks for objects of this type.
     pub(super) fn query_of<'a>(&self, fact: &'a FactSource) -> Option<&'a ObjectQuery> {
         fact.objects()
             .filter(|query| query.kind == self.kind && query.api_version == self.api_version)
@@ -40,9 +60,9 @@ impl TypeName {
             && kinds.contains(&&*self.kind)
     }
 
-    /// In the groups that are read, `nodepool` or `Pod.` is a slip and not another kind.
-    fn misspelling(&self, group: &str) -> Option<String> {
-        let ours: &[&str] = match group {
+    /// In the groups that are read, `nodepool` or `Pod.` is a typo and not another kind.
+    fn misspelling(&self, group: &str) -> Option<TypeError> {
+        let ours: &'static [&str] = match group {
             "karpenter.sh" => &["NodePool", "NodeClaim"],
             "" => &["Node", "Pod", "Event"],
             "policy" => &["PodDisruptionBudget"],
@@ -54,16 +74,20 @@ impl TypeName {
             _ => return None,
         };
         let stem = self.kind.trim_end_matches('s');
-        let is_slip = ours.iter().any(|kind| kind.trim_end_matches('s').eq_ignore_ascii_case(stem))
+        let is_typo = ours.iter().any(|kind| kind.trim_end_matches('s').eq_ignore_ascii_case(stem))
             || !stem.chars().all(|c| c.is_ascii_alphanumeric());
-        is_slip.then(|| crate::spelling::unknown("kind", &self.kind, ours))
+        if is_typo {
+            Some(TypeError::Misspelt { kind: self.kind.clone(), known: ours })
+        } else {
+            None
+        }
     }
 
     /// An old version of one of our kinds is an error: its fields mean other things, and to
     /// pass it over would leave a hole in the plan.
-    pub(super) fn meaning(&self, reads_workloads: bool) -> Result<Meaning, String> {
+    pub(super) fn meaning(&self, purpose: Purpose) -> Result<Meaning, TypeError> {
         let (group, version) = self.api_version.split_once('/').unwrap_or(("", &self.api_version));
-        let is_read = reads_workloads && version == "v1";
+        let reads_workloads = purpose == Purpose::Lint && version == "v1";
         let kind = match (group, &*self.kind) {
             ("karpenter.sh", "NodePool" | "Provisioner") => Kind::NodePool,
             ("karpenter.sh", "NodeClaim" | "Machine") => Kind::NodeClaim,
@@ -82,36 +106,26 @@ impl TypeName {
             ("kubelet.config.k8s.io", "KubeletConfiguration") | ("node.eks.aws", "NodeConfig") => {
                 return Ok(Meaning::Ours(Kind::Settings));
             }
-            ("karpenter.sh", "NodeOverlay") if !reads_workloads => {
+            ("karpenter.sh", "NodeOverlay") if purpose != Purpose::Lint => {
                 return Ok(Meaning::Ours(Kind::NodeOverlay));
             }
-            ("apps", "Deployment") if is_read => Kind::Workload("Deployment"),
-            ("apps", "StatefulSet") if is_read => Kind::Workload("StatefulSet"),
-            ("apps", "DaemonSet") if is_read => Kind::Workload("DaemonSet"),
-            ("batch", "Job") if is_read => Kind::Workload("Job"),
-            ("batch", "CronJob") if is_read => Kind::Workload("CronJob"),
+            ("apps", "Deployment") if reads_workloads => Kind::Workload("Deployment"),
+            ("apps", "StatefulSet") if reads_workloads => Kind::Workload("StatefulSet"),
+            ("apps", "DaemonSet") if reads_workloads => Kind::Workload("DaemonSet"),
+            ("batch", "Job") if reads_workloads => Kind::Workload("Job"),
+            ("batch", "CronJob") if reads_workloads => Kind::Workload("CronJob"),
             ("apps", "DaemonSet") if version == "v1" => Kind::DaemonSet,
             (_, kind) if kind.ends_with("List") => return Ok(Meaning::List),
-            ("", "Status") => return Err(
-                "this is an API server's reply to a request that failed, so objects are missing"
-                    .into(),
-            ),
+            ("", "Status") => return Err(TypeError::FailedRequest),
             _ => return self.misspelling(group).map_or(Ok(Meaning::Other), Err),
         };
         if version == "v1" {
-            return Ok(Meaning::Ours(kind));
+            Ok(Meaning::Ours(kind))
+        } else if group == "mortise" || group == Gate::GROUP {
+            Err(TypeError::OtherMortise { found: self.clone(), group: group.into() })
+        } else {
+            Err(TypeError::UnsupportedVersion(self.clone()))
         }
-        if group == "mortise" || group == Gate::GROUP {
-            return Err(format!(
-                "a {} of {} cannot be read by this mortise, which reads {group}/v1",
-                self.kind, self.api_version
-            ));
-        }
-        Err(format!(
-            "a {} of {} cannot be read: only v1 can, as Karpenter 1.0 and later serve it\n\
-             make a dump with `mortise dump`, or with: {DUMP_COMMAND}",
-            self.kind, self.api_version
-        ))
     }
 }
 
@@ -120,12 +134,12 @@ impl TypeName {
 pub(crate) struct Resource {
     pub(crate) kind: Kind,
     pub(crate) plural: &'static str,
-    /// Empty for the core group.
+    /// The API group, which is empty for the core group.
     pub(crate) group: &'static str,
 }
 
 impl Resource {
-    /// Those that budgets need come first.
+    /// The resources that budgets need come first.
     pub(crate) const ALL: [Self; 12] = [
         Self { kind: Kind::NodePool, plural: "nodepools", group: "karpenter.sh" },
         Self { kind: Kind::NodeClaim, plural: "nodeclaims", group: "karpenter.sh" },
@@ -141,9 +155,9 @@ impl Resource {
         Self { kind: Kind::NodeOverlay, plural: "nodeoverlays", group: "karpenter.sh" },
     ];
 
-    /// Empty for a kind that no API server lists.
+    /// The path is empty for a kind that no API server lists.
     pub(crate) fn path_of(kind: Kind) -> String {
-        Self::ALL.iter().find(|each| each.kind == kind).map(Self::path).unwrap_or_default()
+        Self::ALL.iter().find(|resource| resource.kind == kind).map(Self::path).unwrap_or_default()
     }
 
     pub(crate) fn version(&self) -> &'static str {
@@ -159,27 +173,28 @@ impl Resource {
 }
 
 impl Kind {
-    /// The controller writes to these, and budgets need no others.
+    /// Whether the controller writes to this kind. Budgets need no other kinds.
     pub(crate) fn is_written(self) -> bool {
         matches!(self, Self::NodePool | Self::NodeClaim | Self::Node | Self::Gate)
     }
 
-    /// Without these a plan is still right, and only less sure. A missing permission is no error.
+    /// Whether a plan is still right without this kind, and only less sure. A missing permission
+    /// for it is no error.
     pub(crate) fn is_optional(self) -> bool {
         self.is_volume() || self.is_for_launches()
     }
 
-    /// They tell what a new node would be like.
+    /// Whether this kind tells what a new node would be like.
     pub(crate) fn is_for_launches(self) -> bool {
         matches!(self, Self::DaemonSet | Self::NodeOverlay | Self::EC2NodeClass)
     }
 
-    /// Not every cluster has their CRDs.
+    /// Whether a cluster may lack this kind's CRD.
     pub(crate) fn may_be_unserved(self) -> bool {
         matches!(self, Self::Gate | Self::NodeOverlay | Self::EC2NodeClass)
     }
 
-    /// Permission for these may be missing: a pod whose volumes are not known is not checked for a
+    /// Permission for volumes may be missing: a pod whose volumes are not known is not checked for a
     /// fit, and the plan says so.
     pub(crate) fn is_volume(self) -> bool {
         matches!(self, Self::PersistentVolume | Self::PersistentVolumeClaim)
@@ -188,11 +203,13 @@ impl Kind {
 
 pub(super) const API_VERSION: &str = "mortise/v1";
 
+/// Parses pointers, separated by spaces, on first use.
+///
 /// A pointer that ends in `/-` keeps that the field is there, and nothing of it.
 macro_rules! pointers {
     ($($pointers:literal)*) => {{
         static PARSED: std::sync::LazyLock<Vec<Pointer>> = std::sync::LazyLock::new(|| {
-            [$($pointers),*].iter().flat_map(|each| each.split(' ')).filter_map(Pointer::parse).collect()
+            [$($pointers),*].iter().flat_map(|line| line.split(' ')).filter_map(Pointer::parse).collect()
         });
         &PARSED[..]
     }};
@@ -256,5 +273,5 @@ pub(super) fn kept_of(kind: Kind) -> &'static [Pointer] {
 /// Whether a dump has objects of this kind that lack fields.
 pub(super) fn cuts_down(query: &ObjectQuery) -> bool {
     let type_name = TypeName { api_version: query.api_version.clone(), kind: query.kind.clone() };
-    matches!(type_name.meaning(false), Ok(Meaning::Ours(_)))
+    matches!(type_name.meaning(Purpose::Plan), Ok(Meaning::Ours(_)))
 }

@@ -17,7 +17,7 @@ pub(super) struct Line {
 
 #[derive(Debug)]
 struct LeftOut {
-    /// The pointer of the map that it is in.
+    /// The JSON pointer of the map that has the annotation.
     map: &'static str,
     key: String,
     value: Value,
@@ -45,7 +45,7 @@ impl Line {
 
     /// Puts back the values of the keys that are to be kept.
     pub(super) fn finish(mut self, is_kept: &mut impl FnMut(&str) -> bool) -> String {
-        self.left_out.retain(|each| is_kept(&each.key));
+        self.left_out.retain(|annotation| is_kept(&annotation.key));
         if self.left_out.is_empty() {
             return self.text;
         }

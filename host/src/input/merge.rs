@@ -1,7 +1,9 @@
 //! Keeps one copy of each object, whatever the order of the input.
 
+use index_vec::IndexVec;
+
 use super::kinds::TypeName;
-use super::raw::Object;
+use super::raw::{Body, Object};
 use super::{Fault, InputError};
 use crate::cluster::{Catalog, Objects, Pods, Record, SettingsFile};
 
@@ -12,14 +14,26 @@ pub(super) enum Skipped {
     OldApi { line: u64, type_name: TypeName, name: Option<String> },
 }
 
-/// Every object so far, with the number of its source.
+index_vec::define_index_type! {
+    /// The index of a file or a stream among those that were read.
+    pub(super) struct SourceIndex = usize;
+}
+
+/// One copy of an object.
+#[derive(Debug)]
+struct Found {
+    object: Object,
+    source_index: SourceIndex,
+}
+
+/// All that has been read so far, with every copy of each object.
 #[derive(Debug, Default)]
-pub(crate) struct ObjectSet {
-    sources: Vec<String>,
-    objects: Vec<(Object, usize)>,
+pub(super) struct ObjectSet {
+    sources: IndexVec<SourceIndex, String>,
+    objects: Vec<Found>,
     pub(super) settings_files: Vec<SettingsFile>,
     pub(super) records: Vec<Record>,
-    /// Each with its place in the input.
+    /// Each catalog, with its file and line.
     pub(super) catalogs: Vec<(Catalog, String)>,
     pub(super) skipped: Vec<Skipped>,
     pub(super) others: usize,
@@ -27,24 +41,22 @@ pub(crate) struct ObjectSet {
 }
 
 impl ObjectSet {
-    pub(super) fn add_source(&mut self, name: &str) -> usize {
-        self.sources.push(name.into());
-        self.sources.len() - 1
+    pub(super) fn add_source(&mut self, name: &str) -> SourceIndex {
+        self.sources.push(name.into())
     }
 
-    pub(super) fn add(&mut self, object: Object, source: usize) {
-        self.objects.push((object, source));
+    pub(super) fn add(&mut self, object: Object, source_index: SourceIndex) {
+        self.objects.push(Found { object, source_index });
     }
 
     pub(super) fn take_objects(&mut self) -> Vec<Object> {
-        self.objects.drain(..).map(|(object, _)| object).collect()
+        self.objects.drain(..).map(|found| found.object).collect()
     }
 
     /// A copy of the pools, the machines and their classes so far, with Karpenter's own pods.
-    pub(crate) fn machines(&self) -> Objects {
-        use super::raw::Body;
+    pub(super) fn machines(&self) -> Objects {
         let mut objects = Objects::default();
-        let bodies = self.objects.iter().map(|(object, _)| &object.body);
+        let bodies = self.objects.iter().map(|found| &found.object.body);
         let wanted = bodies.filter(|body| match body {
             Body::Pod(pod) => pod.replica.is_some(),
             Body::NodePool(_) | Body::NodeClaim(_) | Body::Node(_) | Body::NodeClass(_) => true,
@@ -58,20 +70,24 @@ impl ObjectSet {
         self.objects.is_empty() && self.settings_files.is_empty()
     }
 
+    /// Keeps the newest copy of each object, and every distinct copy of a workload.
+    ///
+    /// The result never depends on the order of the input: two copies that differ are an error,
+    /// unless their `resourceVersion`s say which is newer.
     pub(super) fn settle(mut self) -> Result<Objects, InputError> {
-        // The newest copy first. The sort is stable, and quick on kubectl's sorted runs.
-        self.objects.sort_by(|(a, _), (b, _)| {
-            a.key().cmp(&b.key()).then(b.resource_version.cmp(&a.resource_version))
+        // The newest copy comes first. The sort is stable, and quick on kubectl's sorted runs.
+        self.objects.sort_by(|Found { object: a, .. }, Found { object: b, .. }| {
+            a.key().cmp(&b.key()).then_with(|| b.resource_version.cmp(&a.resource_version))
         });
-        for copies in self.objects.chunk_by(|(a, _), (b, _)| a.key() == b.key()) {
+        for copies in self.objects.chunk_by(|a, b| a.object.key() == b.object.key()) {
             let newest = &copies[0];
-            let is_rival =
-                |(copy, _): &&(Object, usize)| copy.is_rival_of(&newest.0) && !copy.is_workload();
-            if let Some(rival) = copies[1..].iter().find(is_rival) {
-                return Err(self.conflict(newest, rival));
+            for copy in &copies[1..] {
+                if copy.object.conflicts_with(&newest.object) && !copy.object.is_workload() {
+                    return Err(self.conflict(newest, copy));
+                }
             }
         }
-        self.objects.dedup_by(|(later, _), (earlier, _)| {
+        self.objects.dedup_by(|Found { object: later, .. }, Found { object: earlier, .. }| {
             later.key() == earlier.key() && (!later.is_workload() || later.body == earlier.body)
         });
 
@@ -83,7 +99,7 @@ impl ObjectSet {
             record: self.records.into_iter().reduce(Record::merge),
             ..Objects::default()
         };
-        let pods = self.objects.into_iter().filter_map(|(mut object, _)| {
+        let pods = self.objects.into_iter().filter_map(|Found { mut object, .. }| {
             object.note_origin();
             object.body.add_to(&mut objects)
         });
@@ -91,14 +107,14 @@ impl ObjectSet {
         Ok(objects)
     }
 
-    fn conflict(&self, first: &(Object, usize), second: &(Object, usize)) -> InputError {
-        let place = |(object, source): &(Object, usize)| {
-            format!("{}:{}", self.sources[*source], object.origin.line)
+    fn conflict(&self, first: &Found, second: &Found) -> InputError {
+        let location = |found: &Found| {
+            format!("{}:{}", self.sources[found.source_index], found.object.origin.line)
         };
-        let object = match first.0.key() {
+        let object = match first.object.key() {
             (kind, Some(namespace), name) => format!("{kind:?} {namespace}/{name}"),
             (kind, None, name) => format!("{kind:?} {name}"),
         };
-        InputError::Conflict { object, first: place(first), second: place(second) }
+        InputError::Conflict { object, first: location(first), second: location(second) }
     }
 }

@@ -7,6 +7,7 @@
 mod catalog;
 mod cut;
 mod decode;
+mod diagnosis;
 mod dump;
 mod dump_note;
 mod error;
@@ -16,6 +17,7 @@ mod header;
 mod interner;
 mod kinds;
 mod left_out;
+mod live_cluster;
 mod merge;
 mod outline;
 mod piece;
@@ -36,26 +38,25 @@ pub(crate) use catalog::{
 };
 pub use dump::Dump;
 pub(crate) use error::causes;
-pub use error::{DUMP_COMMAND, InputError};
-pub(crate) use error::{Fault, Place, Position};
+pub use error::{DUMP_COMMAND, InputError, LiveFailure};
+pub(crate) use error::{Fault, Location, Position};
+pub(crate) use facts::{FactTooBig, Item, ObjectList};
 pub(crate) use facts::{FrozenFact, thaw};
-pub(crate) use facts::{Item, ObjectList};
 pub(crate) use fields::values_at;
 pub(crate) use kinds::Resource;
+pub use live_cluster::LiveCluster;
 pub(crate) use outline::{Content, Outline};
 pub(crate) use piece::{yaml_fault, yaml_options};
 pub use progress::Progress;
 pub(crate) use raw::KARPENTER_LABEL;
 pub(crate) use raw::parse_quantity;
 pub use reader::Input;
-pub(crate) use reader::Source;
 pub(crate) use reader::unreadable;
 pub(crate) use repository::{Comment, KARPENTERS, Obstacle, Part, Unread};
 pub use repository::{Repository, RepositoryInput};
 pub(crate) use source::{as_utf8, files_below};
 pub(crate) use variables::has_variable;
-pub(crate) use watched::{WatchReader, Watched};
+pub(crate) use watched::{WatchError, WatchReader, Watched};
 
 #[cfg(feature = "kubernetes")]
 pub use crate::live::Connection;
-pub use reader::LiveCluster;

@@ -26,6 +26,7 @@ pub(super) struct Piece {
     pub(super) format: Format,
     pub(super) start: Position,
     pub(super) role: Role,
+    /// Whether nothing follows the piece, so that a fault in it may mean that the input was cut off.
     pub(super) ends_stream: bool,
 }
 
@@ -81,46 +82,50 @@ impl Piece {
         result.map_err(|fault| Fault::at(self.in_file(fault.position), fault.cause))
     }
 
-    /// JSON is YAML too, and only that parser tells where values are.
+    /// Finds where each value is. Only the YAML parser tells that, and it reads JSON too.
     pub(super) fn outline(&self) -> Option<Outline> {
         serde_saphyr::from_str_with_options(&self.text, yaml_options()).ok()
     }
 
-    /// Of the value whose path ends so, or else of the nearest around it that is there.
+    /// The position of the value whose path ends in `path`. If that is missing, it is the position
+    /// of its parent, or else the start of the piece.
     pub(super) fn position_of(&self, path: &str) -> Position {
-        let (mut whole, mut parent) = (None, None);
-        let outer = path.rsplit_once('.').map_or(path, |(outer, _)| outer);
+        let mut exact = None;
+        let mut parent = None;
+        let parent_path = path.rsplit_once('.').map_or(path, |(outer, _)| outer);
         if let Some(outline) = self.outline() {
-            outline.walk("", &mut |each, position| {
-                if each.ends_with(path) {
-                    whole = Some(position);
-                } else if each.ends_with(outer) {
+            outline.walk("", &mut |visited, position| {
+                if visited.ends_with(path) {
+                    exact = Some(position);
+                } else if visited.ends_with(parent_path) {
                     parent = Some(position);
                 }
             });
         }
-        self.in_file(whole.or(parent))
+        self.in_file(exact.or(parent))
     }
 
-    /// Where the piece is or, given its outline, an object in it.
-    pub(super) fn origin(&self, object: Option<&Outline>, has_fields: bool) -> Origin {
-        let line = |position| self.in_file(Some(position)).line;
-        let fields = object.filter(|_| has_fields).map(|object| {
-            let mut fields = Vec::new();
-            // What an API server adds is long, and no finding is about it.
-            for (key, member) in object.members().iter().filter(|(key, _)| key != "status") {
-                member.walk(key, &mut |path, position| {
-                    if !path.starts_with("metadata.managedFields") {
-                        fields.push((path.to_owned(), line(position)));
-                    }
-                });
-            }
-            fields.into()
-        });
-        let line = object.map_or(self.start.line, |object| line(object.0));
-        Origin { line, fields, ..Origin::default() }
+    /// Where the piece starts or, given its outline, an object in the piece.
+    pub(super) fn origin(&self, object: Option<&Outline>) -> Origin {
+        let line = self.in_file(object.map(|object| object.0)).line;
+        Origin { line, ..Origin::default() }
     }
 
+    /// The path and the line of each field of an object in the piece.
+    pub(super) fn field_lines(&self, object: &Outline) -> Vec<(String, u64)> {
+        let mut fields = Vec::new();
+        // What an API server adds is long, and no finding is about it.
+        for (key, member) in object.members().iter().filter(|(key, _)| key != "status") {
+            member.walk(key, &mut |path, position| {
+                if !path.starts_with("metadata.managedFields") {
+                    fields.push((path.to_owned(), self.in_file(Some(position)).line));
+                }
+            });
+        }
+        fields
+    }
+
+    /// Converts a position in the piece to one in its file. `None` stands for the piece's start.
     fn in_file(&self, position: Option<Position>) -> Position {
         let Some(Position { line, column }) = position else { return self.start };
         let column = if line <= 1 { self.start.column - 1 + column } else { column };
@@ -148,6 +153,7 @@ pub(crate) fn yaml_options() -> serde_saphyr::Options {
     options
 }
 
+/// Rewords the parser's complaints that a user could not act on.
 pub(crate) fn yaml_fault(error: &serde_saphyr::Error) -> Fault {
     let position = (error.location())
         .map(|location| Position { line: location.line(), column: location.column() });
@@ -179,7 +185,8 @@ fn json_fault(error: &serde_json::Error) -> Fault {
     if error.is_eof() {
         return Fault::at(position, "the JSON stops in the middle; was the file cut off?");
     }
-    without_position(&error.to_string(), (position.line > 0).then_some(position))
+    // serde_json gives line 0 to an error that has no position.
+    without_position(&error.to_string(), if position.line > 0 { Some(position) } else { None })
 }
 
 /// Both parsers end their messages with a position, which counts from the start of the piece.

@@ -6,11 +6,11 @@ use std::fmt;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress<'a> {
-    /// What errors call it.
+    /// The name by which errors call the file or stream.
     pub name: &'a str,
-    /// Its objects' bytes so far, after any unpacking.
+    /// How many bytes of objects have been read, after any unpacking.
     pub bytes: u64,
-    /// Whether it is YAML at this place, which takes many times as long as JSON.
+    /// Whether the latest object was YAML, which takes many times as long as JSON.
     pub is_yaml: bool,
 }
 

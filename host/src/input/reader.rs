@@ -5,15 +5,17 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::decode::{Decoder, Outcome};
+use super::decode::{Decoder, OnFault, Outcome};
 use super::error::MOST_SELECTOR_PAIRS;
 use super::merge::ObjectSet;
+use super::piece::Format;
 use super::progress::Listener;
 use super::{
-    Fault, InputError, Progress, as_utf8, dump_note, facts, files_below, shutdown, workers,
+    Fault, InputError, LiveCluster, LiveFailure, Progress, as_utf8, dump_note, facts, files_below,
+    shutdown, workers,
 };
 use crate::cluster::{
-    Catalog, Cluster, Fact, FactSource, Field, Installation, NodePool, Objects, Origin,
+    Catalog, Cluster, Fact, FactSource, Field, Installation, NodePool, Objects, Origin, Purpose,
     SettingsFile, Text,
 };
 use crate::text::some_of;
@@ -27,52 +29,45 @@ use crate::time::Time;
 #[derive(Debug)]
 pub struct Input {
     decoders: Vec<Decoder>,
-    pub(crate) fields: Vec<Field>,
-    /// Plugins and their safety limits count the controller's history.
-    pub(crate) needs_history: bool,
-    /// The history alone will do as input, and may not be missed.
-    pub(crate) is_for_history: bool,
-    pub(crate) installation: Option<Installation>,
-    pub(crate) read_at: Option<Time>,
-    pub(crate) object_set: ObjectSet,
-    /// It comes before any that the input has.
-    pub(crate) catalog: Option<Arc<Catalog>>,
-    /// Another planner's catalog that differs from that one, for which the input is refused.
+    pub(super) purpose: Purpose,
+    /// The extra fields that plugins read.
+    fields: Vec<Field>,
+    pub(super) needs_history: bool,
+    pub(super) installation: Option<Installation>,
+    pub(super) read_at: Option<Time>,
+    pub(super) object_set: ObjectSet,
+    /// If this catalog has prices, it takes precedence over any among the objects.
+    pub(super) catalog: Option<Arc<Catalog>>,
+    /// Another planner's catalog that differs from `catalog`, for which the input is refused.
     other_catalog: Option<Arc<Catalog>>,
-    pub(crate) facts: facts::Gathered,
-    /// Of the inputs that `mortise dump` made.
+    pub(super) facts: facts::Gathered,
+    /// The note of each file that `mortise dump` made.
     notes: Vec<dump_note::DumpNote>,
+    /// The objects as a dump writes them. It is empty for any other purpose.
     pub(super) dumped: Vec<super::left_out::Line>,
-    /// Only Karpenter's own were asked for.
-    pub(crate) lacks_pods: bool,
+    /// Whether only Karpenter's own pods were asked for.
+    pub(super) lacks_pods: bool,
     /// Whether anything came from a file or a stream, and so may be a part of the whole.
     has_dump: bool,
     /// What the caller named, for the error on finding nothing.
-    pub(crate) given: Vec<String>,
-    pub(crate) without_objects: Vec<String>,
-    pub(crate) warnings: Vec<String>,
+    pub(super) given: Vec<String>,
+    /// The files, folders and streams in which no object was found.
+    pub(super) without_objects: Vec<String>,
+    pub(super) warnings: Vec<String>,
     listener: Listener,
 }
 
+/// Where a stream comes from, which decides what counts as an error in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Source {
+pub(super) enum Source {
+    /// The user named it, so all that is in it must be meant for mortise.
     Named,
+    /// It is in a folder that the user named, and may be a file of another tool.
     InFolder,
-    /// In a folder that `lint` reads, where no file may stop it.
+    /// It is in a folder that `lint` reads, where no file may stop the reading.
     InRepository,
-    /// One page of a list, of which the others follow.
+    /// It is one page of a list from the API server, and the other pages follow.
     Live,
-}
-
-/// A cluster that [`Input::live`] can read. `Connection` is one, with the feature `kubernetes`.
-pub trait LiveCluster {
-    /// Adds the cluster's objects and facts to the input.
-    #[doc(hidden)]
-    fn read_into(
-        &self,
-        input: &mut Input,
-        progress: impl FnMut(&str, usize) + Send,
-    ) -> Result<(), InputError>;
 }
 
 impl Input {
@@ -86,7 +81,7 @@ impl Input {
             decoders: (0..threads).map(|_| Decoder::new(fields.clone())).collect(),
             fields,
             needs_history,
-            is_for_history: false,
+            purpose: Purpose::Plan,
             installation: None,
             read_at: None,
             object_set: ObjectSet::default(),
@@ -107,12 +102,11 @@ impl Input {
     /// For [`Planner::lint`](crate::Planner::lint): also reads the pod templates of workloads, and
     /// keeps a NodePool that no plan could be made for.
     #[must_use]
-    pub fn for_lint(mut self) -> Self {
-        self.decoders.iter_mut().for_each(|decoder| decoder.is_for_lint = true);
-        self
+    pub fn for_lint(self) -> Self {
+        Self { purpose: Purpose::Lint, ..self }
     }
 
-    /// These are not fetched.
+    /// Takes facts that are known already, and so are not fetched.
     pub(crate) fn with_facts<'a>(mut self, facts: impl IntoIterator<Item = &'a Fact>) -> Self {
         self.facts.fetched.extend(facts.into_iter().cloned());
         self
@@ -132,12 +126,11 @@ impl Input {
     }
 
     pub(crate) fn for_history(self) -> Self {
-        Self { is_for_history: true, ..self }
+        Self { purpose: Purpose::History, ..self }
     }
 
-    pub(crate) fn for_dump(mut self) -> Self {
-        self.decoders.iter_mut().for_each(|decoder| decoder.is_for_dump = true);
-        self
+    pub(crate) fn for_dump(self) -> Self {
+        Self { purpose: Purpose::Dump, ..self }
     }
 
     /// Calls back after about every 256 kB of a file or a stream.
@@ -201,8 +194,8 @@ impl Input {
     /// or thousands of selectors each match thousands of pods.
     pub fn finish(self) -> Result<Cluster, InputError> {
         let objects = self.settle()?;
-        if let Some(error) =
-            objects.pools.iter().find_map(unreadable).filter(|_| !objects.is_for_lint)
+        if objects.purpose != Purpose::Lint
+            && let Some(error) = objects.pools.iter().find_map(unreadable)
         {
             return Err(error);
         }
@@ -214,22 +207,22 @@ impl Input {
         self.read_at
     }
 
-    fn is_for_lint(&self) -> bool {
-        self.decoders.iter().all(|decoder| decoder.is_for_lint)
-    }
-
-    pub(crate) fn settle(self) -> Result<Objects, InputError> {
-        // A chart that has only a Service passes a lint.
-        let has_enough = self.is_for_lint() && self.object_set.others > 0
-            || self.is_for_history && !self.object_set.records.is_empty();
+    /// As [`Self::into_objects`], but it is an error if nothing was found.
+    pub(super) fn settle(self) -> Result<Objects, InputError> {
+        let has_enough = match self.purpose {
+            // A chart that has only a Service passes a lint.
+            Purpose::Lint => self.object_set.others > 0,
+            Purpose::History => !self.object_set.records.is_empty(),
+            Purpose::Plan | Purpose::Dump => false,
+        };
         if self.object_set.is_empty() && !has_enough {
             return Err(InputError::NoObjects { sources: self.given });
         }
         self.into_objects()
     }
 
-    pub(crate) fn into_objects(mut self) -> Result<Objects, InputError> {
-        let is_for_lint = self.is_for_lint();
+    /// Keeps one copy of each object, and adds what belongs to the input as a whole.
+    pub(super) fn into_objects(mut self) -> Result<Objects, InputError> {
         drop(self.decoders);
         if let (Some(first), Some(second)) = (&self.catalog, &self.other_catalog) {
             let [first, second] = [first, second].map(|catalog| catalog.info.source.to_string());
@@ -252,25 +245,30 @@ impl Input {
             let sources = some_of(self.without_objects.iter(), 5);
             self.warnings.push(format!("found no Kubernetes object in {sources}"));
         }
+        // A plugin may rely on an extra field only if every dump has kept it.
         self.fields.retain(|field| self.notes.iter().all(|note| note.has_field(field)));
         self.warnings.extend(self.notes.iter().flat_map(|note| note.omissions.clone()));
         let damage = objects.record.as_ref().and_then(|record| record.damage.clone());
         if let Some(damage) = damage.filter(|damage| !self.warnings.contains(damage)) {
             self.warnings.push(damage);
         }
-        (objects.fields, objects.omissions) = (self.fields, self.warnings);
+        objects.fields = self.fields;
+        objects.omissions = self.warnings;
         objects.facts = self.facts.settle(&self.notes);
         objects.named_version = self.notes.iter().find_map(dump_note::DumpNote::named_version);
         objects.dumped_at = self.notes.iter().find_map(|note| note.made_at);
         objects.is_live = !self.has_dump || self.notes.iter().any(|note| note.is_whole);
-        objects.is_for_lint = is_for_lint;
+        objects.purpose = self.purpose;
         objects.read_at = self.read_at;
         objects.lacks_pods = self.lacks_pods;
-        objects.installation = self.installation.filter(|_| !self.has_dump);
+        if !self.has_dump {
+            objects.installation = self.installation;
+        }
         Ok(objects)
     }
 
-    /// Whether the file that starts so is user data or TOML, and so holds no objects.
+    /// Reads a file's start as a node's user data. Returns whether the file is user data or TOML, and
+    /// so holds no objects.
     fn read_user_data(&mut self, name: &str, start: &[u8], from: Source) -> Result<bool, Fault> {
         let text = String::from_utf8_lossy(start);
         // A folder also holds templates, and the TOML of other tools.
@@ -298,14 +296,16 @@ impl Input {
         Ok(true)
     }
 
-    pub(crate) fn read(
+    /// Adds all that is in one stream.
+    pub(super) fn read(
         &mut self,
         name: &str,
         stream: impl Read,
         from: Source,
     ) -> Result<(), Fault> {
-        let file = (from != Source::Live).then(|| Text::from(name));
-        let (mut stream, mut start) = (as_utf8(stream)?, Vec::new());
+        let file = if from == Source::Live { None } else { Some(Text::from(name)) };
+        let mut stream = as_utf8(stream)?;
+        let mut start = Vec::new();
         if from != Source::Live {
             self.has_dump = true;
             stream.by_ref().take(shutdown::MOST_FILE_BYTES).read_to_end(&mut start)?;
@@ -313,29 +313,30 @@ impl Input {
                 return Ok(());
             }
         }
-        let mut tell = |bytes, is_yaml| {
+        let mut report_progress = |bytes, format| {
             if from != Source::Live {
-                self.listener.0(Progress { name, bytes, is_yaml });
+                self.listener.0(Progress { name, bytes, is_yaml: format == Format::Yaml });
             }
         };
-        // A live cluster is asked for the objects of each fact apart.
-        let facts = self.facts.sources.iter().filter(|_| from != Source::Live);
+        // A live cluster is asked for the objects of each fact separately.
+        let facts = if from == Source::Live { &[][..] } else { &self.facts.sources };
+        let on_fault = if from == Source::InRepository { OnFault::Skip } else { OnFault::Fail };
         for decoder in &mut self.decoders {
-            decoder.is_lenient = from == Source::InRepository;
-            decoder.facts = facts.clone().map(|fact| (fact.clone(), 0)).collect();
+            decoder.begin_stream(self.purpose, on_fault, facts);
         }
-        let outcomes = workers::decode(&mut start.chain(stream), &mut self.decoders, &mut tell)?;
-        let source = self.object_set.add_source(name);
+        let outcomes =
+            workers::decode(&mut start.chain(stream), &mut self.decoders, &mut report_progress)?;
+        let source_index = self.object_set.add_source(name);
         let mut found = false;
         for outcome in outcomes {
             match outcome {
                 Outcome::Object(mut object) => {
                     object.origin.file.clone_from(&file);
-                    self.object_set.add(object, source);
+                    self.object_set.add(object, source_index);
                 }
                 Outcome::Settings(mut settings) => {
-                    (settings.origin.file, settings.is_named) =
-                        (file.clone(), from == Source::Named);
+                    settings.origin.file.clone_from(&file);
+                    settings.is_named = from == Source::Named;
                     self.object_set.settings_files.push(*settings);
                 }
                 Outcome::Record(record) => self.object_set.records.push(*record),
@@ -346,7 +347,7 @@ impl Input {
                     self.object_set.catalogs.push((*catalog, format!("{name}:{line}")));
                 }
                 Outcome::Frozen(fact) => self.facts.frozen.push(*fact),
-                Outcome::Sighting(sighting) => self.facts.sightings.push(*sighting),
+                Outcome::FactObject(object) => self.facts.objects.push(*object),
                 Outcome::Note(note) => self.notes.push(*note),
                 Outcome::Dumped(line) => self.dumped.push(*line),
                 Outcome::OtherKind => self.object_set.others += 1,
@@ -383,11 +384,12 @@ pub(crate) fn unreadable(pool: &NodePool) -> Option<InputError> {
             column: None,
             cause,
         },
-        None => InputError::Live { cause },
+        None => InputError::Live { cause, failure: LiveFailure::InvalidReply, underlying: None },
     })
 }
 
-pub(crate) fn assemble_within_limits(objects: Objects) -> Result<Cluster, InputError> {
+/// Makes the snapshot, unless matching its selectors would take minutes and gigabytes.
+pub(super) fn assemble_within_limits(objects: Objects) -> Result<Cluster, InputError> {
     let cluster = objects.assemble();
     let too_broad = |selectors| move |pairs| InputError::BroadSelectors { selectors, pairs };
     cluster.match_pdbs(MOST_SELECTOR_PAIRS).map_err(too_broad("PodDisruptionBudgets"))?;

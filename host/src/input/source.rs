@@ -1,4 +1,4 @@
-//! Finds files, and undoes the ways in which they are saved.
+//! Finds files, and reads them as UTF-8 even if they are compressed or in UTF-16.
 
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
@@ -31,14 +31,17 @@ pub(super) fn walk(
     entries.filter_map(move |entry| match entry {
         Ok(entry) => {
             let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
-            (is_file && is_wanted(entry.path())).then(|| Ok(entry.into_path()))
+            if is_file && is_wanted(entry.path()) { Some(Ok(entry.into_path())) } else { None }
         }
         Err(error) => {
             let path = path_of(&error).unwrap_or(&folder).to_owned();
             // The errors that are not of I/O are loops of links, and bad lines of a .gitignore.
             let cause = error.into_io_error()?;
-            let matters = cause.kind() != io::ErrorKind::NotFound || is_wanted(&path);
-            matters.then(|| Err((path, io::Error::from(cause.kind()).into())))
+            // A broken link matters only if it has the name of a wanted file.
+            if cause.kind() == io::ErrorKind::NotFound && !is_wanted(&path) {
+                return None;
+            }
+            Some(Err((path, io::Error::from(cause.kind()).into())))
         }
     })
 }
@@ -87,6 +90,7 @@ fn peek<'a>(mut stream: impl Read + 'a) -> io::Result<(Vec<u8>, Box<dyn Read + '
 const MOST_INFLATION: u64 = 500;
 const ALWAYS_INFLATED: u64 = 64 << 20;
 
+/// Unpacks gzip, and fails on a small file that would unpack without end.
 struct Inflating<R> {
     /// `Take` counts the bytes that go in.
     gzip: MultiGzDecoder<io::Take<R>>,

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// `${NAME}`, `$NAME`, `$(NAME)` or `{{ name }}`. No value that Karpenter reads has such signs.
+/// Whether the text has `${NAME}`, `$NAME`, `$(NAME)` or `{{ name }}`. No value that Karpenter reads
+/// has such signs.
 pub(crate) fn has_variable(text: &str) -> bool {
     let starts_name = |c: char| c.is_alphabetic() || "_{(".contains(c);
     text.split('$').skip(1).any(|rest| rest.starts_with(starts_name)) || text.contains("{{")
@@ -16,18 +17,21 @@ pub(super) fn has_template_tags(text: &str) -> bool {
     code.any(|line| ["{{", "{%", "%{"].iter().any(|tag| line.contains(tag)))
 }
 
+/// Puts quotes around the variables in flow lists and maps.
+///
 /// `[${ZONE}]` is no YAML until the variable is replaced, and `["${ZONE}"]` is.
 pub(super) fn quoted_in_brackets(text: &str) -> String {
     static BARE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"([\[{,] *|: +)((?:[\w./%-]*\$\{[^}"\n]*\})+[\w./%-]*)"#)
             .expect("it is a valid pattern")
     });
-    let quote = |found: &Captures<'_>| match text[found.get_match().end()..]
-        .trim_start_matches(' ')
-        .starts_with([',', ']', '}'])
-    {
-        true => format!("{}\"{}\"", &found[1], &found[2]),
-        false => found[0].into(),
+    let quote = |found: &Captures<'_>| {
+        let after = text[found.get_match().end()..].trim_start_matches(' ');
+        if after.starts_with([',', ']', '}']) {
+            format!("{}\"{}\"", &found[1], &found[2])
+        } else {
+            found[0].into()
+        }
     };
     BARE.replace_all(text, quote).into()
 }

@@ -1,9 +1,9 @@
 //! Objects that arrive one at a time and are kept, for the controller.
 
-use super::Position;
 use super::decode::Decoder;
 use super::piece::{Format, Piece, Role};
 use super::raw::{Body, Object};
+use super::{Fault, Position};
 use crate::cluster::{DISRUPTED_TAINT, Field, Gate, Kind, NodeClaim, Objects, Pdb, Pod, Text};
 
 /// After this many objects the decoder starts anew, or it would keep every name it ever saw.
@@ -13,6 +13,16 @@ const MOST_OBJECTS: usize = 50_000;
 #[derive(Debug, Clone)]
 pub(crate) struct Watched(Object);
 
+/// Why an object from the API server cannot be kept.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WatchError {
+    #[error("{}", .0.cause)]
+    Unreadable(Fault),
+    #[error("{kind:?} {name} has no numeric resourceVersion")]
+    NoVersion { kind: Kind, name: Text },
+}
+
+/// Decodes the objects of one kind, one at a time.
 pub(crate) struct WatchReader {
     kind: Kind,
     fields: Vec<Field>,
@@ -25,16 +35,16 @@ impl WatchReader {
         Self { kind, fields: fields.to_vec(), decoder: Decoder::new(fields.to_vec()), count: 0 }
     }
 
-    pub(crate) fn read(&mut self, json: &str) -> Result<Watched, String> {
+    pub(crate) fn read(&mut self, json: &str) -> Result<Watched, WatchError> {
         self.count += 1;
         if self.count.is_multiple_of(MOST_OBJECTS) {
             self.decoder = Decoder::new(self.fields.clone());
         }
         let piece =
             Piece::new(json.into(), Format::Json, Position { line: 1, column: 1 }, Role::Document);
-        let mut object = self.decoder.object(self.kind, &piece).map_err(|fault| fault.cause)?;
+        let mut object = self.decoder.object(self.kind, &piece).map_err(WatchError::Unreadable)?;
         if object.resource_version.is_none() {
-            return Err(format!("{:?} {} has no numeric resourceVersion", self.kind, object.name));
+            return Err(WatchError::NoVersion { kind: self.kind, name: object.name });
         }
         object.note_origin();
         Ok(Watched(object))
@@ -50,22 +60,22 @@ impl Watched {
         self.0.resource_version.unwrap_or_default()
     }
 
-    /// Most updates, such as heartbeats, change nothing that a plan reads.
+    /// Whether a plan reads the same in both. That holds for most updates, such as heartbeats.
     pub(crate) fn means_the_same(&self, other: &Self) -> bool {
         self.0.body == other.0.body
     }
 
     /// Whether the two differ only in what follows the coming and going of pods.
     pub(crate) fn differs_by_routine(&self, other: &Self) -> bool {
-        let at_rest = |claim: &NodeClaim| {
+        let without_pod_activity = |claim: &NodeClaim| {
             let mut claim = NodeClaim { last_pod_event: None, ..claim.clone() };
             let conditions = claim.machine.conditions.iter().cloned();
             claim.machine.conditions =
-                conditions.filter(|each| &*each.name != "Consolidatable").collect();
+                conditions.filter(|condition| &*condition.name != "Consolidatable").collect();
             claim
         };
         match (&self.0.body, &other.0.body) {
-            (Body::NodeClaim(one), Body::NodeClaim(other)) => at_rest(one) == at_rest(other),
+            (Body::NodeClaim(one), Body::NodeClaim(other)) => without_pod_activity(one) == without_pod_activity(other),
             (Body::Pdb(one), Body::Pdb(other)) => one.selector == other.selector,
             _ => false,
         }
@@ -90,7 +100,7 @@ impl Watched {
         if let Body::Pdb(pdb) = &self.0.body { Some(pdb) } else { None }
     }
 
-    /// Of a kind that we write.
+    /// An annotation of a Node, a NodeClaim or a NodePool. Other kinds give `None`.
     pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         match &self.0.body {
             Body::Node(node) => node.machine.annotations.get(key),
@@ -100,7 +110,7 @@ impl Watched {
         }
     }
 
-    /// Those of one kind must be in order, and none may be a pod.
+    /// Joins objects for a snapshot. Those of each kind must be sorted by [`Self::key`].
     pub(crate) fn gather<'a>(watched: impl IntoIterator<Item = &'a Self>) -> Objects {
         let mut objects = Objects { is_live: true, ..Objects::default() };
         let pods =

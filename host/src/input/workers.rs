@@ -1,4 +1,8 @@
 //! Decodes pieces on several threads, with the result that one thread would give.
+//!
+//! The calling thread cuts the stream and numbers the batches. Every batch that is sent is decoded,
+//! even after a fault, and the results are sorted by number. So the fault that is reported is the
+//! first in the stream, whichever thread was faster.
 
 use std::io::Read;
 use std::ops::ControlFlow;
@@ -18,15 +22,23 @@ const BATCH_BYTES: usize = 256 << 10;
 /// The parsers recurse, and an unoptimised build needs this much at the deepest nesting allowed.
 const STACK_BYTES: usize = 32 << 20;
 
-type Batch = (usize, Vec<Piece>);
-type Decoded = (usize, Result<Vec<Outcome>, Fault>);
+struct Batch {
+    number: usize,
+    pieces: Vec<Piece>,
+}
 
-/// The outcomes in the order of the stream, or the first fault in it. `tell` gets the bytes so far,
-/// and whether the last were YAML.
+struct DecodedBatch {
+    number: usize,
+    outcomes: Result<Vec<Outcome>, Fault>,
+}
+
+/// Returns the outcomes in the order of the stream, or the first fault in it.
+///
+/// `report_progress` gets the bytes so far, and the format of the latest piece.
 pub(super) fn decode(
     stream: &mut dyn Read,
     decoders: &mut [Decoder],
-    tell: &mut dyn FnMut(u64, bool),
+    report_progress: &mut dyn FnMut(u64, Format),
 ) -> Result<impl Iterator<Item = Outcome> + use<>, Fault> {
     let failed = AtomicBool::new(false);
     let (sender, receiver) = sync_channel::<Batch>(decoders.len() * 2);
@@ -38,18 +50,22 @@ pub(super) fn decode(
             let builder = thread::Builder::new().stack_size(STACK_BYTES);
             workers.push(builder.spawn_scoped(scope, move || work(&receiver, decoder, failed)));
         }
+        // Only the workers may hold the receiver, or a send would wait for ever once they have died.
         drop(receiver);
 
-        let (mut batch, mut bytes, mut number, mut total) = (Vec::new(), 0, 0, 0);
+        let mut batch = Batch { number: 0, pieces: Vec::new() };
+        let mut batch_bytes = 0;
+        let mut total_bytes = 0;
         let cutting = cut(stream, &mut |piece| {
-            bytes += piece.text.len();
-            let is_yaml = piece.format == Format::Yaml;
-            batch.push(piece);
-            if bytes >= BATCH_BYTES {
-                total += bytes as u64;
-                tell(total, is_yaml);
-                (bytes, number) = (0, number + 1);
-                let sent = sender.send((number, std::mem::take(&mut batch)));
+            batch_bytes += piece.text.len();
+            let format = piece.format;
+            batch.pieces.push(piece);
+            if batch_bytes >= BATCH_BYTES {
+                total_bytes += batch_bytes as u64;
+                batch_bytes = 0;
+                report_progress(total_bytes, format);
+                let next = Batch { number: batch.number + 1, pieces: Vec::new() };
+                let sent = sender.send(std::mem::replace(&mut batch, next));
                 if sent.is_err() || failed.load(Ordering::Relaxed) {
                     return ControlFlow::Break(());
                 }
@@ -57,7 +73,7 @@ pub(super) fn decode(
             ControlFlow::Continue(())
         });
         // Sending fails only when every worker has, which joining them reports.
-        let _ = sender.send((number + 1, batch));
+        let _ = sender.send(batch);
         drop(sender);
 
         let mut batches = Vec::new();
@@ -66,9 +82,10 @@ pub(super) fn decode(
         }
         Ok::<_, Fault>((batches, cutting))
     })?;
-    batches.sort_by_key(|(number, _)| *number);
+    batches.sort_by_key(|batch| batch.number);
     let mut batches: Vec<Vec<Outcome>> =
-        batches.into_iter().map(|(_, outcomes)| outcomes).collect::<Result<_, _>>()?;
+        batches.into_iter().map(|batch| batch.outcomes).collect::<Result<_, _>>()?;
+    // A fault of the cutter lies after every piece that it has handed out.
     cutting?;
     let late = decode_untyped(&mut batches, &mut decoders[0])?;
     Ok(batches.into_iter().flatten().chain(late))
@@ -78,23 +95,36 @@ fn work(
     receiver: &Mutex<Receiver<Batch>>,
     decoder: &mut Decoder,
     failed: &AtomicBool,
-) -> Vec<Decoded> {
-    let next = || receiver.lock().ok()?.recv().ok();
-    let decode = |(number, pieces): Batch| {
-        let mut outcomes = Vec::with_capacity(pieces.len());
-        let result = pieces.into_iter().try_for_each(|piece| decoder.decode(piece, &mut outcomes));
-        failed.fetch_or(result.is_err(), Ordering::Relaxed);
-        (number, result.map(|()| outcomes))
-    };
-    std::iter::from_fn(next).map(decode).collect()
+) -> Vec<DecodedBatch> {
+    // The lock is released when this returns, and so is not held while decoding.
+    let next_batch = || receiver.lock().ok()?.recv().ok();
+    let mut decoded = Vec::new();
+    while let Some(Batch { number, pieces }) = next_batch() {
+        let outcomes = decode_batch(pieces, decoder);
+        if outcomes.is_err() {
+            failed.store(true, Ordering::Relaxed);
+        }
+        decoded.push(DecodedBatch { number, outcomes });
+    }
+    decoded
 }
 
-/// A typed list that was saved with sorted keys names its type only after its items.
+fn decode_batch(pieces: Vec<Piece>, decoder: &mut Decoder) -> Result<Vec<Outcome>, Fault> {
+    let mut outcomes = Vec::with_capacity(pieces.len());
+    for piece in pieces {
+        decoder.decode(piece, &mut outcomes)?;
+    }
+    Ok(outcomes)
+}
+
+/// Decodes the items that had to wait for their type. A typed list that was saved with sorted keys
+/// names its type only after its items.
 fn decode_untyped(
     batches: &mut [Vec<Outcome>],
     decoder: &mut Decoder,
 ) -> Result<Vec<Outcome>, Fault> {
-    let (mut waiting, mut late) = (Vec::new(), Vec::new());
+    let mut waiting = Vec::new();
+    let mut late = Vec::new();
     for outcome in batches.iter_mut().flatten() {
         match outcome {
             Outcome::Untyped(piece) => waiting.extend(piece.take()),

@@ -14,18 +14,19 @@ use tower::util::MapFutureLayer;
 
 use crate::time::{Duration, Time};
 
-/// It holds the server's time at one instant.
+/// The server's time at one of our instants, from which any other is reckoned.
 #[derive(Debug, Clone)]
 pub(crate) struct ServerClock(Arc<Mutex<(Instant, Time)>>);
 
 impl ServerClock {
-    /// A client, and the clock that its replies set.
-    pub(crate) fn connect(config: kube::Config) -> kube::Result<(kube::Client, Self)> {
+    /// Returns a client, and the clock that its replies set.
+    pub(super) fn with_client(config: kube::Config) -> kube::Result<(kube::Client, Self)> {
         let clock = Self::starting_at(chrono::Utc::now());
         let own = clock.clone();
         let noting =
             MapFutureLayer::new(move |reply: BoxFuture<'static, Result<http::Response<_>, _>>| {
-                let (clock, sent) = (own.clone(), Instant::now());
+                let clock = own.clone();
+                let sent = Instant::now();
                 reply.inspect_ok(move |response| clock.note_response(sent, response)).boxed()
             });
         Ok((ClientBuilder::try_from(config)?.with_layer(&noting).build(), clock))
@@ -49,9 +50,8 @@ impl ServerClock {
         if response.status().is_server_error() {
             return;
         }
-        let date = response.headers().get(http::header::DATE).and_then(|date| date.to_str().ok());
-        if let Some(date) = date.and_then(|date| chrono::DateTime::parse_from_rfc2822(date).ok()) {
-            self.note_date(sent, Instant::now(), date.to_utc());
+        if let Some(date) = date_of(response.headers()) {
+            self.note_date(sent, Instant::now(), date);
         }
     }
 
@@ -69,15 +69,36 @@ impl ServerClock {
     }
 }
 
-#[test]
-fn a_clock_that_is_right_stays_and_any_other_comes_within_a_second() {
-    let date = crate::time::at("2027-03-10T12:00:00Z");
-    let after_reply = |off_by| {
-        let clock = ServerClock::starting_at(date + Duration::milliseconds(off_by));
+/// The time in a reply's `Date` header.
+pub(super) fn date_of(headers: &http::HeaderMap) -> Option<Time> {
+    parse_http_date(headers.get(http::header::DATE)?.to_str().ok()?)
+}
+
+pub(super) fn parse_http_date(text: &str) -> Option<Time> {
+    Some(chrono::DateTime::parse_from_rfc2822(text).ok()?.to_utc())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many milliseconds a clock is ahead of a reply's `Date`, when the reply arrives after 20 ms.
+    fn lead_after_reply(lead_before: i64) -> i64 {
+        let date = crate::time::at("2027-03-10T12:00:00Z");
+        let clock = ServerClock::starting_at(date + Duration::milliseconds(lead_before));
         let sent = clock.0.lock().unwrap().0;
         let received = sent + std::time::Duration::from_millis(20);
         clock.note_date(sent, received, date);
         (clock.time_at(received) - date).num_milliseconds()
-    };
-    assert_eq!([400, -10, -600_000, 600_000].map(after_reply), [420, 10, 0, 1019]);
+    }
+
+    #[test]
+    fn a_clock_that_may_be_right_is_left_alone() {
+        assert_eq!([400, -10].map(lead_after_reply), [420, 10]);
+    }
+
+    #[test]
+    fn a_clock_that_is_wrong_comes_within_a_second() {
+        assert_eq!([-600_000, 600_000].map(lead_after_reply), [0, 1019]);
+    }
 }

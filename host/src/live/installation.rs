@@ -2,25 +2,28 @@
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ListParams, ObjectList};
-use kube::core::{DynamicObject, Request};
+use kube::api::ListParams;
+use kube::core::DynamicObject;
 use kube::{Client, Resource, ResourceExt};
 
 use super::ServerClock;
+use super::pager::Pager;
 use crate::cluster::{ControllerPod, Gate, Installation, Kind, Text};
 use crate::time::{Duration, Time};
 
 const CHART_LABELS: &str = "app.kubernetes.io/name=mortise,app.kubernetes.io/component=controller";
 
-/// Returns the namespace whose Lease and history count, and what is there. `named` is the user's,
-/// which counts only if the Gate names none. The second is `None` where that may not be looked at.
+/// Returns the namespace whose Lease and history count, and the installation in it.
+///
+/// `named` is the namespace that the user gave, which counts only if the Gate names none. The
+/// installation is `None` where the user may not list the Gate or the Lease.
 pub(crate) async fn find_installation(
     client: &Client,
     clock: &ServerClock,
     named: Option<&str>,
 ) -> kube::Result<(Option<Text>, Option<Installation>)> {
     let path = crate::input::Resource::path_of(Kind::Gate);
-    let gates = list::<DynamicObject>(client, path, &ListParams::default()).await?;
+    let gates = list_if_allowed::<DynamicObject>(client, path, ListParams::default()).await?;
     if gates.is_none() && named.is_none() && is_gate_served(client).await {
         return Ok((None, None));
     }
@@ -35,7 +38,8 @@ pub(crate) async fn find_installation(
     Ok((namespace.map(Text::from), found))
 }
 
-/// A server checks permissions before it looks for a resource, but anyone may ask for its groups.
+/// Whether the Gate's CRD is installed. A 403 on a list does not tell, since the server checks
+/// permissions first, but anyone may ask which resources a group has.
 pub(crate) async fn is_gate_served(client: &Client) -> bool {
     let resources = client.list_api_group_resources(&format!("{}/v1", Gate::GROUP)).await;
     !matches!(resources, Err(kube::Error::Api(status)) if status.code == 404)
@@ -50,12 +54,13 @@ async fn look_in(
     let mut lease = None;
     if namespace.is_some() {
         let named = ListParams::default().fields(&format!("metadata.name={}", Installation::LEASE));
-        let leases = list::<Lease>(client, Lease::url_path(&(), namespace), &named).await?;
+        let leases =
+            list_if_allowed::<Lease>(client, Lease::url_path(&(), namespace), named).await?;
         let Some(mut leases) = leases else { return Ok(None) };
         lease = leases.pop();
     }
     let labelled = ListParams::default().labels(CHART_LABELS);
-    let pods = list::<Pod>(client, Pod::url_path(&(), namespace), &labelled).await?;
+    let pods = list_if_allowed::<Pod>(client, Pod::url_path(&(), namespace), labelled).await?;
     let staying =
         pods.into_iter().flatten().filter(|pod| pod.metadata.deletion_timestamp.is_none());
     let (mut pods, unready): (Vec<_>, Vec<_>) = staying.partition(is_ready);
@@ -64,6 +69,7 @@ async fn look_in(
     let of_lease = lease.as_ref().and_then(ResourceExt::namespace);
     let namespace = of_lease.or(pods.first().and_then(ResourceExt::namespace));
     pods.retain(|pod| pod.namespace() == namespace);
+    // The leader's Pod comes first. A holder's identity starts with the name of its Pod.
     pods.sort_by_key(|pod| {
         leader.is_none_or(|name| !name.starts_with(&format!("{}_", pod.name_any())))
     });
@@ -74,7 +80,7 @@ async fn look_in(
         leader: leader.map(Into::into),
         renewed_at: lease.as_ref().and_then(renewed_at),
         watched_until: annotation(Installation::WATCHED_UNTIL).and_then(|time| time.parse().ok()),
-        problem: annotation(Installation::PROBLEM).filter(|_| leader.is_some()).cloned(),
+        problem: if leader.is_some() { annotation(Installation::PROBLEM).cloned() } else { None },
         was_released: leader.is_none() && lease.as_ref().is_some_and(is_released),
         pods: pods.iter().map(compact).collect(),
         unready_pods: unready.len(),
@@ -82,16 +88,15 @@ async fn look_in(
     }))
 }
 
-/// `None` if that is not allowed, or there is no such resource.
-async fn list<K: Clone + serde::de::DeserializeOwned>(
+/// Returns `None` if listing is forbidden, or the server has no such resource.
+async fn list_if_allowed<K: serde::de::DeserializeOwned>(
     client: &Client,
     path: String,
-    parameters: &ListParams,
+    parameters: ListParams,
 ) -> kube::Result<Option<Vec<K>>> {
-    let request = Request::new(path).list(parameters);
-    match client.request::<ObjectList<K>>(request.map_err(kube::Error::BuildRequest)?).await {
+    match Pager::new(client, path, parameters).all_items().await {
         Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(None),
-        list => Ok(Some(list?.items)),
+        items => items.map(Some),
     }
 }
 
@@ -99,26 +104,30 @@ fn renewed_at(lease: &Lease) -> Option<Time> {
     Time::from_timestamp(lease.spec.as_ref()?.renew_time.as_ref()?.0.as_second(), 0)
 }
 
-/// Its holder, if that is a controller and keeps renewing it.
+/// The Lease's holder, if that is a controller and keeps renewing the Lease.
 fn leader_of(lease: &Lease, now: Time) -> Option<&str> {
     let spec = lease.spec.as_ref()?;
     let holder = spec.holder_identity.as_ref().filter(|holder| !holder.is_empty())?;
     let is_current =
         now - renewed_at(lease)? <= Duration::seconds(spec.lease_duration_seconds?.into());
-    (is_current && Some(holder) != lease.annotations().get(Installation::RELEASED_BY))
-        .then_some(holder)
+    let has_released = Some(holder) == lease.annotations().get(Installation::RELEASED_BY);
+    if is_current && !has_released { Some(holder) } else { None }
 }
 
 fn is_ready(pod: &Pod) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|each| each.type_ == "Ready" && each.status == "True")
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
 fn compact(pod: &Pod) -> ControllerPod {
-    let containers =
-        || pod.spec.iter().flat_map(|spec| &spec.containers).filter(|each| each.name == "mortise");
-    let mut arguments = containers().flat_map(|each| each.args.iter().flatten());
-    let mut ports = containers().flat_map(|each| each.ports.iter().flatten());
+    let containers = || {
+        pod.spec
+            .iter()
+            .flat_map(|spec| &spec.containers)
+            .filter(|container| container.name == "mortise")
+    };
+    let mut arguments = containers().flat_map(|container| container.args.iter().flatten());
+    let mut ports = containers().flat_map(|container| container.ports.iter().flatten());
     let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     ControllerPod {
         name: pod.name_any().into(),

@@ -6,7 +6,22 @@ use serde_json::value::RawValue;
 
 use crate::cluster::canonical::UnsortedList;
 
-pub(super) const NOT_PROMETHEUS: &str = "does not answer as Prometheus does";
+/// Why a reply has no samples. Each message follows the server's name, and has no secret in it.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum QueryError {
+    #[error("does not answer as Prometheus does")]
+    NotPrometheus,
+    #[error("refuses the query: {message}")]
+    Refused { message: String },
+    #[error("warns that its answer may be partial: {warning}")]
+    MayBePartial { warning: String },
+    #[error("says that its answer is partial")]
+    Partial,
+    #[error(
+        "answers with a range or a string, where the query must give an instant vector or a number"
+    )]
+    NotInstant,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,7 +38,7 @@ pub(super) struct Reply<'a> {
 #[serde(rename_all = "camelCase")]
 struct Data<'a> {
     result_type: String,
-    /// It is read one sample at a time, since a tree of all would take far more room than its text.
+    /// The samples are read one at a time, since a tree of all takes far more memory than their text.
     #[serde(borrow)]
     result: &'a RawValue,
 }
@@ -32,30 +47,30 @@ struct Data<'a> {
 struct Sample<'a> {
     #[serde(borrow)]
     metric: &'a RawValue,
-    /// Its time, and the number. A histogram has none.
+    /// The sample's time and its number. A histogram has none.
     value: Option<(f64, String)>,
 }
 
 impl Reply<'_> {
-    /// The error follows the server's name. It never has one of the `secrets`.
-    pub(super) fn samples(self, secrets: &[String]) -> Result<UnsortedList, String> {
+    /// `secrets` are hidden wherever an error quotes the server.
+    pub(super) fn samples(self, secrets: &[String]) -> Result<UnsortedList, QueryError> {
         let quoted = |text: &str| {
             let hide = |text: String, secret: &String| text.replace(secret, "(a secret)");
             secrets.iter().fold(text.to_owned(), hide).chars().take(300).collect::<String>()
         };
         if let Some(error) = self.error {
-            return Err(format!("refuses the query: {}", quoted(&error)));
+            return Err(QueryError::Refused { message: quoted(&error) });
         }
-        // That is how a store that is down shows. Remarks on the query itself start with "PromQL".
+        // A store that is down shows as a warning. Remarks on the query itself start with "PromQL".
         if let Some(warning) =
-            self.warnings.iter().flatten().find(|each| !each.starts_with("PromQL "))
+            self.warnings.iter().flatten().find(|warning| !warning.starts_with("PromQL "))
         {
-            return Err(format!("warns that its answer may be partial: {}", quoted(warning)));
+            return Err(QueryError::MayBePartial { warning: quoted(warning) });
         }
         if self.is_partial == Some(true) {
-            return Err("says that its answer is partial".into());
+            return Err(QueryError::Partial);
         }
-        let Data { result_type, result } = self.data.ok_or(NOT_PROMETHEUS)?;
+        let Data { result_type, result } = self.data.ok_or(QueryError::NotPrometheus)?;
         let mut samples = UnsortedList::default();
         match &*result_type {
             "vector" => {
@@ -65,27 +80,25 @@ impl Reply<'_> {
                 }
             }
             "scalar" => add(&mut samples, "{}", parse(result)?)?,
-            "matrix" | "string" => {
-                return Err("answers with a range or a string, where the query must give an instant vector or a number".into());
-            }
-            _ => return Err(NOT_PROMETHEUS.into()),
+            "matrix" | "string" => return Err(QueryError::NotInstant),
+            _ => return Err(QueryError::NotPrometheus),
         }
         Ok(samples)
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, &'static str> {
-    serde_json::from_str(json.get()).map_err(|_| NOT_PROMETHEUS)
+fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, QueryError> {
+    serde_json::from_str(json.get()).map_err(|_| QueryError::NotPrometheus)
 }
 
 fn add(
     samples: &mut UnsortedList,
     labels: &str,
     value: Option<(f64, String)>,
-) -> Result<(), &'static str> {
+) -> Result<(), QueryError> {
     if !labels.starts_with('{') {
-        return Err(NOT_PROMETHEUS);
+        return Err(QueryError::NotPrometheus);
     }
     let number = json!(value.and_then(|(_, number)| number.parse::<f64>().ok())).to_string();
-    samples.push(&[("labels", labels), ("value", &number)]).map_err(|_| NOT_PROMETHEUS)
+    samples.push(&[("labels", labels), ("value", &number)]).map_err(|_| QueryError::NotPrometheus)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::{AsyncBufReadExt, AsyncReadExt};
 
+use crate::cluster::Text;
 use crate::input::{Gauges, PREFIX, causes};
 use crate::karpenter::Replica;
 use crate::time::Time;
@@ -15,54 +16,95 @@ const TIMEOUT: Duration = Duration::from_secs(8);
 /// The gauges of 1,300 types in six zones take 8 MB.
 const MOST_BYTES: u64 = 128 << 20;
 
-/// The error is a sentence that says why no prices are known, and what to do.
+/// No replica gave prices. The message is a warning for the user.
+#[derive(Debug, thiserror::Error)]
+#[error("Karpenter's prices cannot be read: {0}; or else give a file with --catalog")]
+pub(crate) struct NoPrices(ScrapeError);
+
+/// Why one replica gave no prices.
+#[derive(Debug, thiserror::Error)]
+enum ScrapeError {
+    #[error("no Pod of Karpenter publishes any yet")]
+    NotPublished,
+    #[error("{pod} gave no metrics in {}s", TIMEOUT.as_secs())]
+    Timeout { pod: Text },
+    #[error("grant `get` on pods/proxy in the namespace {namespace}")]
+    Forbidden { namespace: String },
+    #[error("asking {pod} for its metrics: {error}")]
+    Metrics { pod: Text, error: MetricsError },
+}
+
+impl ScrapeError {
+    /// The error that ranks highest is reported, so the order of the answers never shows.
+    fn rank(&self) -> (u8, &str) {
+        match self {
+            Self::NotPublished => (0, ""),
+            Self::Metrics { pod, .. } => (1, pod),
+            Self::Forbidden { namespace } => (2, namespace),
+            Self::Timeout { pod } => (3, pod),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum MetricsError {
+    #[error("status {}: {}", .0.code, .0.message)]
+    Status(Box<kube::core::Status>),
+    #[error("{}", causes(&**.0))]
+    Transport(Box<dyn std::error::Error + Send + Sync>),
+    #[error("{cause}")]
+    InvalidLine { cause: String },
+    #[error("they take over {} MB", MOST_BYTES >> 20)]
+    TooBig,
+}
+
+/// Asks all replicas at once, since only the leader publishes prices.
 pub(crate) async fn scrape_leader(
     client: &kube::Client,
     replicas: &[Replica],
     at: Time,
-) -> Result<Gauges, String> {
+) -> Result<Gauges, NoPrices> {
     let attempts = replicas.iter().map(|replica| async move {
-        let late = |_| Some(format!("{} gave no metrics in {}s", replica.pod, TIMEOUT.as_secs()));
+        let late = |_| ScrapeError::Timeout { pod: replica.pod.clone() };
         tokio::time::timeout(TIMEOUT, scrape(client, replica, at)).await.map_err(late)?
     });
     let mut attempts = futures_util::stream::FuturesUnordered::from_iter(attempts);
-    let mut failure = None;
+    let mut failure = ScrapeError::NotPublished;
     while let Some(attempt) = futures_util::StreamExt::next(&mut attempts).await {
         match attempt {
-            Ok(gauges) => return Ok(gauges),
-            Err(cause) => failure = failure.max(cause),
+            Ok(gauges) if gauges.has_prices() => return Ok(gauges),
+            Err(error) if error.rank() > failure.rank() => failure = error,
+            Ok(_) | Err(_) => {}
         }
     }
-    let cause = failure.unwrap_or_else(|| "no Pod of Karpenter publishes any yet".into());
-    Err(format!("Karpenter's prices cannot be read: {cause}; or else give a file with --catalog"))
+    Err(NoPrices(failure))
 }
 
-/// The error is `None` for a replica that does not lead.
-async fn scrape(
-    client: &kube::Client,
-    replica: &Replica,
-    at: Time,
-) -> Result<Gauges, Option<String>> {
-    let failed = |cause: String| Some(format!("asking {} for its metrics: {cause}", replica.pod));
+async fn scrape(client: &kube::Client, replica: &Replica, at: Time) -> Result<Gauges, ScrapeError> {
+    let failed = |error| ScrapeError::Metrics { pod: replica.pod.clone(), error };
+    let broken = |error| failed(MetricsError::Transport(error));
     let (namespace, name) = replica.pod.split_once('/').unwrap_or_default();
     let path = format!(
         "/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/metrics",
         replica.metrics_port
     );
-    let request = http::Request::get(path).body(Vec::new()).map_err(|it| failed(causes(&it)))?;
+    let request =
+        http::Request::get(path).body(Vec::new()).map_err(|error| broken(error.into()))?;
     let body = client.request_stream(request).await.map_err(|error| match error {
         kube::Error::Api(status) if status.code == 403 => {
-            Some(format!("grant `get` on pods/proxy in the namespace {namespace}"))
+            ScrapeError::Forbidden { namespace: namespace.into() }
         }
-        kube::Error::Api(status) => failed(format!("status {}: {}", status.code, status.message)),
-        other => failed(causes(&other)),
+        kube::Error::Api(status) => failed(MetricsError::Status(status)),
+        other => broken(other.into()),
     })?;
-    let (mut body, mut line) = (pin!(body.take(MOST_BYTES)), String::new());
-    let (mut gauges, mut has_begun) = (Gauges::new(replica, at), false);
-    while body.read_line(&mut line).await.map_err(|error| failed(causes(&error)))? > 0 {
+    let mut body = pin!(body.take(MOST_BYTES));
+    let mut line = String::new();
+    let mut gauges = Gauges::new(replica, at);
+    let mut has_begun = false;
+    while body.read_line(&mut line).await.map_err(|error| broken(error.into()))? > 0 {
         match line.trim_end().strip_prefix(PREFIX) {
             Some(rest) => {
-                gauges.read(rest).map_err(failed)?;
+                gauges.read(rest).map_err(|cause| failed(MetricsError::InvalidLine { cause }))?;
                 has_begun = true;
             }
             // The metrics come in the order of their names, and those of pods can take gigabytes.
@@ -72,7 +114,7 @@ async fn scrape(
         line.clear();
     }
     if body.limit() == 0 {
-        return Err(failed(format!("they take over {} MB", MOST_BYTES >> 20)));
+        return Err(failed(MetricsError::TooBig));
     }
-    if gauges.has_prices() { Ok(gauges) } else { Err(None) }
+    Ok(gauges)
 }

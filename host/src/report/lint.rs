@@ -9,7 +9,7 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 use super::columns::Page;
 use super::karpenter::rules_of;
 use crate::cluster::Counts;
-use crate::input::Place;
+use crate::input::Location;
 use crate::lint::{Lint, Severity, SilencedFinding};
 use crate::text::{count, some_of};
 
@@ -48,7 +48,7 @@ impl Lint {
     /// A sentence for each thing that was silenced or not checked, and last the tally.
     pub(super) fn coverage(&self, most_places: usize) -> Vec<String> {
         let place =
-            |file: Option<&str>, line| Place(file.unwrap_or("the cluster"), line, None).to_string();
+            |file: Option<&str>, line| Location { file: file.unwrap_or("the cluster"), line, column: None }.to_string();
         let mut sentences = Vec::new();
         for SilencedFinding { finding, reason } in &self.silenced {
             let (code, object) = (finding.code, &finding.object);

@@ -5,8 +5,8 @@ mod schedule;
 mod window;
 
 pub use duration::{DurationError, parse_duration};
-pub(crate) use duration::{format_duration, format_minutes, parse_go_duration};
-pub(crate) use schedule::Schedule;
+pub(crate) use duration::{GoDurationError, format_duration, format_minutes, parse_go_duration};
+pub(crate) use schedule::{Schedule, ScheduleError};
 pub use window::UnknownTimeZone;
 pub(crate) use window::{Window, first_instant, parse_time_zone};
 

@@ -16,8 +16,8 @@ use crate::controller::Write;
 use crate::controller::failure::ApiError;
 use crate::controller::probe::Probe;
 use crate::controller::reconciler::{Now, REQUEST_TIMEOUT, Reply, Request};
-use crate::input::{Resource, WatchReader, causes};
-use crate::live::{Connection, ServerClock};
+use crate::input::{Resource, WatchError, WatchReader, causes};
+use crate::live::{Connection, Server, ServerClock};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -61,6 +61,12 @@ impl From<kube::Error> for ApiError {
     }
 }
 
+impl From<WatchError> for ApiError {
+    fn from(error: WatchError) -> Self {
+        Self::other(error.to_string())
+    }
+}
+
 impl From<request::Error> for ApiError {
     fn from(error: request::Error) -> Self {
         Self::other(causes(&error))
@@ -69,7 +75,7 @@ impl From<request::Error> for ApiError {
 
 impl Api {
     pub(super) async fn connect(connection: &Connection) -> anyhow::Result<Self> {
-        let mut config = connection.config().await.map_err(anyhow::Error::msg)?;
+        let mut config = connection.config().await?;
         // A write that is sent again later may no longer be right.
         config.default_retry = false;
         config.headers.push((
@@ -79,8 +85,7 @@ impl Api {
         let namespace =
             connection.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let server = config.cluster_url.to_string();
-        let (client, clock) = ServerClock::connect(config)
-            .map_err(|error| anyhow::anyhow!("cannot connect to {server}: {}", causes(&error)))?;
+        let Server { client, clock, .. } = Server::connect(config)?;
         let heeding = tower::service_fn(move |request| with_retry_after(client.clone(), request));
         Ok(Self { client: kube::Client::new(heeding, ""), namespace, server, clock })
     }
@@ -138,7 +143,7 @@ impl Api {
             }
             Request::Patch(write) => {
                 let read = |json: String| {
-                    WatchReader::new(write.target.kind, fields).read(&json).map_err(ApiError::other)
+                    Ok(WatchReader::new(write.target.kind, fields).read(&json)?)
                 };
                 let object = self.patch(&write).await.and_then(read);
                 Reply::Patch(write, object)

@@ -75,7 +75,7 @@ impl Feed {
     async fn watch(&self, query: &ObjectQuery, backoff: &mut Backoff) -> Option<ApiError> {
         let resource = match discover(&self.api.client_with(|_| Ok(())), query).await {
             Ok(resource) => resource,
-            Err(cause) => return Some(ApiError::other(cause)),
+            Err(error) => return Some(ApiError::other(error.to_string())),
         };
         let cut = |json: &str| {
             serde_json::from_str(json)

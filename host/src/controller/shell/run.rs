@@ -184,7 +184,8 @@ impl Shell {
             Output::Scrape(replicas) => {
                 self.tasks.spawn(async move {
                     let gauges = scrape_leader(&api.client, &replicas, api.now().time).await;
-                    drop(inputs.send(Input::Scraped(gauges.map(Box::new))).await);
+                    let gauges = gauges.map(Box::new).map_err(|error| error.to_string());
+                    drop(inputs.send(Input::Scraped(gauges)).await);
                     Ok(())
                 });
             }

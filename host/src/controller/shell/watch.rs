@@ -91,7 +91,7 @@ pub(super) fn list_and_watch(
     let resource = ApiResource::from_gvk_with_plural(&kind, source.resource.plural);
     let mut reader = WatchReader::new(source.resource.kind, fields);
     observe(api, resource, None, watcher::Config::default().fields(source.selector), move |json| {
-        reader.read(json)
+        reader.read(json).map_err(|error| error.to_string())
     })
 }
 

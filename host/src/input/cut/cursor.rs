@@ -14,7 +14,7 @@ pub(super) struct Cursor<'a> {
     stream: &'a mut dyn Read,
     buffer: Vec<u8>,
     start: usize,
-    /// Beyond it is room, which is zeroed only once.
+    /// The end of what has been read. The buffer beyond it is kept, so that it is zeroed only once.
     end: usize,
     position: Position,
 }
@@ -40,7 +40,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads on until `find` succeeds on the rest. `None` means that the stream ended first.
-    pub(super) fn measure<T>(
+    pub(super) fn read_until<T>(
         &mut self,
         find: impl Fn(&[u8]) -> Option<T>,
     ) -> Result<Option<T>, Fault> {
@@ -56,17 +56,18 @@ impl<'a> Cursor<'a> {
 
     /// The rest, which is shorter than `length` only at the end of the stream.
     pub(super) fn at_least(&mut self, length: usize) -> Result<&[u8], Fault> {
-        self.measure(|bytes| (bytes.len() >= length).then_some(()))?;
+        while self.rest().len() < length && self.read_more()? {}
         Ok(self.rest())
     }
 
-    /// The length of the line at `offset`, with its line break. 0 at the end of the stream.
+    /// The length of the line at `offset`, with its line break. It is 0 at the end of the stream.
     pub(super) fn line_length(&mut self, offset: usize) -> Result<usize, Fault> {
-        let length = self.measure(|bytes| {
+        let length = self.read_until(|bytes| {
             let line = &bytes[offset..];
             let end = memchr::memchr2(b'\n', b'\r', line)?;
-            let is_pair = line[end] == b'\r' && *line.get(end + 1)? == b'\n';
-            Some(end + 1 + usize::from(is_pair))
+            // After a CR, only the next byte tells whether the line break is over.
+            let is_crlf = line[end] == b'\r' && *line.get(end + 1)? == b'\n';
+            Some(if is_crlf { end + 2 } else { end + 1 })
         })?;
         Ok(length.unwrap_or(self.rest().len() - offset))
     }
@@ -104,21 +105,23 @@ impl<'a> Cursor<'a> {
         self.discard(length);
     }
 
-    /// Passes bytes that take up no room in an editor.
+    /// Passes bytes without counting them as columns, as an editor does a byte-order mark.
     pub(super) fn discard(&mut self, length: usize) {
         self.start += length;
     }
 
     fn blank_length(&mut self) -> Result<Option<usize>, Fault> {
-        self.measure(|bytes| bytes.iter().position(|byte| !byte.is_ascii_whitespace()))
+        self.read_until(|bytes| bytes.iter().position(|byte| !byte.is_ascii_whitespace()))
     }
 
+    /// Returns false at the end of the stream.
     fn read_more(&mut self) -> Result<bool, Fault> {
         check_size(self.rest().len(), self.position)?;
         self.buffer.copy_within(self.start..self.end, 0);
         let kept = self.end - self.start;
-        (self.start, self.end) = (0, kept);
-        // Doubling keeps it linear to measure a large object anew after each read.
+        self.start = 0;
+        self.end = kept;
+        // `read_until` searches from the start after each read. Doubling keeps that linear in time.
         let wanted = kept + READ_SIZE.max(kept);
         self.buffer.resize(wanted.max(self.buffer.len()), 0);
         while self.end < wanted {

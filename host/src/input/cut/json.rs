@@ -16,6 +16,17 @@ enum Scanned {
     OpensItems(usize),
 }
 
+/// What a scan starts at, which decides where it stops.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scan {
+    /// The scan stops at the document's end, or where its `items` open.
+    Document,
+    /// The scan stops at the item's end.
+    Item,
+    /// The scan starts inside a list, after its items, and stops at the list's end.
+    RestOfList,
+}
+
 struct TooDeep;
 
 impl Cutter<'_> {
@@ -23,13 +34,12 @@ impl Cutter<'_> {
         let start = self.cursor.position();
         if self.cursor.rest().starts_with(b"[") {
             self.cursor.skip(1);
-            return self.json_items(&Role::Item(None)).and_then(|()| {
-                // A bare array, as `jq .items` prints it, ends like a list with no type.
-                let rest = br#"{"apiVersion":"v1","kind":"List"}"#.to_vec();
-                self.emit(rest, Format::Json, start, Role::Document)
-            });
+            self.json_items(&Role::Item(None))?;
+            // A bare array, as `jq .items` prints it, ends like a list with no type.
+            let rest = br#"{"apiVersion":"v1","kind":"List"}"#.to_vec();
+            return self.emit(rest, Format::Json, start, Role::Document);
         }
-        let mut rest = match self.scan(0, true)? {
+        let mut rest = match self.scan(Scan::Document)? {
             Some(Scanned::OpensItems(length)) => self.cursor.take(length),
             Some(Scanned::Closed(length)) => {
                 let document = self.cursor.take(length);
@@ -38,10 +48,11 @@ impl Cutter<'_> {
             None => return Err(self.unclosed().into()),
         };
         let after_line = self.cursor.position().line;
+        // The part before the items is closed off, so that it parses as a list with none.
         let item_type = item_type([&rest, &b"]}"[..]].concat(), Format::Json, start);
         self.json_items(&Role::Item(item_type))?;
         let gap = Gap { after_line, lines: self.cursor.position().line - after_line };
-        let Some(Scanned::Closed(length)) = self.scan(1, false)? else {
+        let Some(Scanned::Closed(length)) = self.scan(Scan::RestOfList)? else {
             return Err(cut_off(self.cursor.position()).into());
         };
         rest.push(b']');
@@ -50,26 +61,28 @@ impl Cutter<'_> {
         self.emit(rest, Format::Json, start, Role::Rest(gap))
     }
 
-    /// From after an array's opening bracket to after its closing one.
+    /// Emits an array's items. The cursor moves from after its opening bracket to after its closing one.
     fn json_items(&mut self, role: &Role) -> Result<(), Stop> {
         let mut more = self.cursor.skip_blanks()? != Some(b']');
         while more {
             self.expect(b"{", "an object as the list's next item")?;
             let start = self.cursor.position();
-            let Some(Scanned::Closed(length)) = self.scan(0, false)? else {
+            let Some(Scanned::Closed(length)) = self.scan(Scan::Item)? else {
                 return Err(self.unclosed().into());
             };
             let item = self.cursor.take(length);
             self.emit(item, Format::Json, start, role.clone())?;
             more = self.expect(b",]", "`,` or `]` after an item")? == b',';
-            self.cursor.skip(usize::from(more));
+            if more {
+ self.cursor.skip(1);
+ }
         }
         self.cursor.skip(1);
         Ok(())
     }
 
-    fn scan(&mut self, depth: usize, stop_at_items: bool) -> Result<Option<Scanned>, Fault> {
-        let scanned = self.cursor.measure(|bytes| scan(bytes, depth, stop_at_items))?;
+    fn scan(&mut self, what: Scan) -> Result<Option<Scanned>, Fault> {
+        let scanned = self.cursor.read_until(|bytes| scan(bytes, what))?;
         scanned.transpose().map_err(|TooDeep| Fault::at(self.cursor.position(), too_deep()))
     }
 
@@ -93,11 +106,12 @@ fn cut_off(position: Position) -> Fault {
     Fault::at(position, "the JSON stops in the middle of a list; was the file cut off?")
 }
 
-/// Runs until `depth` is back at 0 or, if asked to, until the outermost object opens `items`.
-fn scan(bytes: &[u8], mut depth: usize, stop_at_items: bool) -> Option<Result<Scanned, TooDeep>> {
+/// Returns `None` if the bytes end before the scan does.
+fn scan(bytes: &[u8], what: Scan) -> Option<Result<Scanned, TooDeep>> {
+    let mut depth = if what == Scan::RestOfList { 1 } else { 0 };
     for offset in Brackets::of(bytes) {
         match bytes[offset] {
-            b'[' if stop_at_items && depth == 1 && ends_in_items_key(&bytes[..offset]) => {
+            b'[' if what == Scan::Document && depth == 1 && ends_in_items_key(&bytes[..offset]) => {
                 return Some(Ok(Scanned::OpensItems(offset + 1)));
             }
             b'{' | b'[' if depth >= MOST_DEPTH => return Some(Err(TooDeep)),

@@ -1,4 +1,8 @@
 //! Slices a stream into documents, and a list into its items, without parsing them.
+//!
+//! Only one piece is held at a time, so a list may be larger than memory. A list's items come first,
+//! and then the rest of the list, which is still a valid document. Each piece knows where it
+//! started, so that a parser's error can point into the file.
 
 mod brackets;
 mod cursor;
@@ -20,6 +24,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Why cutting ended before the stream did.
 enum Stop {
     Fault(Fault),
+    /// The receiver wants no more pieces.
     Unwanted,
 }
 
@@ -46,7 +51,7 @@ pub(super) fn cut(
 }
 
 impl Cutter<'_> {
-    /// The format is told for each document, since `cat` joins files of both.
+    /// The format is detected for each document, since `cat` joins files of both.
     fn documents(&mut self) -> Result<(), Stop> {
         while let Some(indent) = self.cursor.skip_blank_lines()? {
             let start = &self.cursor.at_least(indent + 4)?[indent..];
@@ -73,7 +78,7 @@ impl Cutter<'_> {
         if !matches!(first, b'{' | b'[') {
             return Ok(false);
         }
-        let second = self.cursor.measure(|bytes| {
+        let second = self.cursor.read_until(|bytes| {
             bytes[indent + 1..].iter().copied().find(|byte| !byte.is_ascii_whitespace())
         })?;
         Ok(matches!(

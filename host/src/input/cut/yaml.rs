@@ -46,7 +46,9 @@ impl Cutter<'_> {
         self.emit(text, Format::Yaml, start, role)
     }
 
-    /// Stops at an item that defines an anchor, which later items may use: from there on the
+    /// Emits the items of a block list, and returns the gap that they leave in the document.
+    ///
+    /// It stops at an item that defines an anchor, which later items may use: from there on the
     /// list has to be parsed as a whole. kubectl prints no anchors.
     fn yaml_items(&mut self, indent: usize, head: &[u8], start: Position) -> Result<Gap, Stop> {
         let role = Role::Item(item_type(head.to_vec(), Format::Yaml, start));

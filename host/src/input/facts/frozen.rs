@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{FactError, FactTooBig};
 use crate::cluster::{Canonical, Fact, FactOrigin, FactSource, FactValue};
 use crate::input::kinds::API_VERSION;
 use crate::time::Time;
@@ -17,7 +18,7 @@ pub(crate) struct FrozenFact {
     #[serde(default)]
     kind: String,
     metadata: Metadata,
-    /// Its source's question, where `mortise dump` froze it.
+    /// What the source was asked, if `mortise dump` froze the fact.
     #[serde(skip_serializing_if = "Option::is_none")]
     query: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,15 +37,21 @@ struct Metadata {
     name: String,
 }
 
-/// A document may be just `null`.
+#[derive(Debug, thiserror::Error)]
+#[error("the Fact {name} has neither a value nor an error")]
+pub(in crate::input) struct EmptyFact {
+    name: String,
+}
+
+/// Keeps a value of `null` apart from a missing one, since a JSON document may be just `null`.
 fn even_null<'de, D: serde::Deserializer<'de>>(parser: D) -> Result<Option<Canonical>, D::Error> {
     Canonical::deserialize(parser).map(Some)
 }
 
 impl FrozenFact {
-    pub(in crate::input) fn checked(self) -> Result<Self, String> {
+    pub(in crate::input) fn checked(self) -> Result<Self, EmptyFact> {
         if self.value.is_none() && self.error.is_none() {
-            return Err(format!("the Fact {} has neither a value nor an error", self.name()));
+            return Err(EmptyFact { name: self.metadata.name });
         }
         Ok(self)
     }
@@ -66,20 +73,18 @@ impl FrozenFact {
         &self.metadata.name
     }
 
-    fn value_for(&self, source: &FactSource) -> Result<Canonical, String> {
-        if let Some(query) =
-            self.query.as_ref().filter(|query| Some(*query) != source.question().as_ref())
+    fn value_for(&self, source: &FactSource) -> Result<Canonical, FactError> {
+        if let Some(query) = &self.query
+            && Some(query) != source.question().as_ref()
         {
-            return Err(format!(
-                "it was frozen for another query than the config's ({query}); make the dump again"
-            ));
+            return Err(FactError::OtherQuery { query: query.clone() });
         }
-        let value = match (&self.error, &self.value) {
-            (None, Some(value)) => value.clone(),
-            (error, _) => return Err(error.clone().unwrap_or_default()),
+        let (None, Some(value)) = (&self.error, &self.value) else {
+            return Err(FactError::FrozenError { message: self.error.clone().unwrap_or_default() });
         };
+        let value = value.clone();
         if value.as_str().len() > Fact::MOST_BYTES {
-            return Err(Fact::too_big());
+            return Err(FactTooBig.into());
         }
         match source.origin {
             FactOrigin::Prometheus { .. } => with_numbers(value),
@@ -89,9 +94,9 @@ impl FrozenFact {
 }
 
 /// Someone who writes samples by hand writes 1 for 1.0, or copies Prometheus' "1".
-fn with_numbers(samples: Canonical) -> Result<Canonical, String> {
+fn with_numbers(samples: Canonical) -> Result<Canonical, FactError> {
     if !samples.as_str().starts_with('[') {
-        return Err("its frozen value is not a list of labels and values".into());
+        return Err(FactError::NotSamples);
     }
     let mut corrected = Vec::new();
     for sample in FactValue::new(samples).root().values() {
@@ -105,7 +110,7 @@ fn with_numbers(samples: Canonical) -> Result<Canonical, String> {
     Ok(Canonical::list(corrected.iter()))
 }
 
-/// Of several copies, the one that was observed last counts.
+/// Makes a fact from its frozen copies. Of several, the one that was observed last counts.
 pub(crate) fn thaw(source: &Arc<FactSource>, copies: &[&FrozenFact]) -> Fact {
     let observed_at = copies.iter().map(|copy| copy.observed_at).max().flatten();
     let latest: Vec<_> = copies
@@ -113,9 +118,11 @@ pub(crate) fn thaw(source: &Arc<FactSource>, copies: &[&FrozenFact]) -> Fact {
         .filter(|copy| copy.observed_at.is_none() || copy.observed_at == observed_at)
         .collect();
     let value = match &latest[..] {
-        [first, others @ ..] if others.iter().all(|other| other == first) => first.value_for(source),
-        _ => Err("the input has two copies of it that differ, and observedAt does not say which is newer".into()),
+        [first, others @ ..] if others.iter().all(|other| other == first) => {
+            first.value_for(source)
+        }
+        _ => Err(FactError::FrozenConflict),
     };
     let stale = latest.first().and_then(|copy| copy.stale.clone());
-    Fact { stale, ..Fact::of(source, observed_at, value) }
+    Fact { stale, ..Fact::of(source, observed_at, value.map_err(|error| error.to_string())) }
 }

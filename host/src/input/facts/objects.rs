@@ -4,32 +4,33 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::{FactError, FactIndex, FactTooBig};
 use crate::cluster::{Canonical, Fact, ObjectQuery};
 use crate::input::fields::cut_down;
 
 /// An object of a fact's kind, in a file.
 #[derive(Debug)]
-pub(in crate::input) struct Sighting {
-    /// The fact's place.
-    pub(super) source: usize,
+pub(in crate::input) struct FactObject {
+    pub(super) fact_index: FactIndex,
     version: Option<u64>,
-    /// `None` if the fact does not select it, or is too big already.
+    /// This is `None` if the fact does not select the object, or is too big already.
     item: Option<Item>,
 }
 
 /// An object, cut down to the fact's fields.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Item {
-    /// Its namespace and name.
+    /// The object's namespace and name.
     pub(crate) key: (String, String),
     json: Canonical,
 }
 
+/// The value of a fact that lists objects.
 #[derive(Default)]
 pub(crate) struct ObjectList {
-    /// By namespace and name.
+    /// The objects, by namespace and name.
     items: BTreeMap<(String, String), Canonical>,
-    /// Each with its comma.
+    /// The length of all items, each with its comma.
     bytes: usize,
 }
 
@@ -53,62 +54,64 @@ impl ObjectQuery {
         self.namespace
             .as_ref()
             .is_none_or(|name| name == metadata["namespace"].as_str().unwrap_or("default"))
-            && self
-                .selector
-                .0
-                .iter()
-                .all(|each| each.accepts(metadata["labels"][&*each.key].as_str()))
+            && self.selector.0.iter().all(|requirement| {
+                requirement.accepts(metadata["labels"][&*requirement.key].as_str())
+            })
     }
 }
 
-impl Sighting {
-    /// `kept_bytes` counts what its decoder has kept for this fact.
+impl FactObject {
+    /// `kept_bytes` counts what the decoder has kept for this fact.
     pub(in crate::input) fn new(
-        source: usize,
+        fact_index: FactIndex,
         query: &ObjectQuery,
         object: &Value,
         kept_bytes: &mut usize,
     ) -> Self {
-        let item = (*kept_bytes <= Fact::MOST_BYTES && query.selects(object))
-            .then(|| query.cut_down(object));
-        *kept_bytes += item.as_ref().map_or(0, |item| item.json.as_str().len());
         let version =
             object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok());
-        Self { source, version, item }
+        // Past the limit the fact fails anyway, so to keep more would only take memory.
+        if *kept_bytes > Fact::MOST_BYTES || !query.selects(object) {
+            return Self { fact_index, version, item: None };
+        }
+        let item = query.cut_down(object);
+        *kept_bytes += item.json.as_str().len();
+        Self { fact_index, version, item: Some(item) }
     }
 }
 
-/// Of two copies, the one with the higher `resourceVersion` counts.
-pub(super) fn settle(sightings: Vec<Sighting>) -> Result<Canonical, String> {
-    let mut items =
-        Vec::from_iter(sightings.into_iter().filter_map(|each| Some((each.version, each.item?))));
+/// Joins the objects of one fact. Of two copies, the one with the higher `resourceVersion` counts.
+pub(super) fn settle(objects: Vec<FactObject>) -> Result<Canonical, FactError> {
+    let mut items = Vec::from_iter(
+        objects.into_iter().filter_map(|object| Some((object.version, object.item?))),
+    );
     if items.iter().map(|(_, item)| item.json.as_str().len()).sum::<usize>() > Fact::MOST_BYTES {
-        return Err(Fact::too_big());
+        return Err(FactTooBig.into());
     }
-    items.sort_by(|a, b| (&a.1.key, a.0).cmp(&(&b.1.key, b.0)));
+    // The newest copy comes last, so that it replaces the others in the list.
+    items.sort_by(|(a_version, a), (b_version, b)| (&a.key, a_version).cmp(&(&b.key, b_version)));
     for [(version, item), (next_version, next)] in items.array_windows() {
         if item.key == next.key && item != next && (version.is_none() || version == next_version) {
-            return Err(format!(
-                "the input has two copies of {} that differ, and no resourceVersion says which is newer",
-                item.key.1
-            ));
+            return Err(FactError::ObjectConflict { name: item.key.1.clone() });
         }
     }
     let mut list = ObjectList::default();
-    items.into_iter().try_for_each(|(_, item)| list.put(item).map(drop))?;
+    for (_, item) in items {
+        list.put(item)?;
+    }
     Ok(list.to_json())
 }
 
 impl ObjectList {
-    /// Says whether that is a change. The error is that the list has grown too big.
-    pub(crate) fn put(&mut self, Item { key, json }: Item) -> Result<bool, String> {
+    /// Adds or replaces an item, and returns whether the list has changed.
+    pub(crate) fn put(&mut self, Item { key, json }: Item) -> Result<bool, FactTooBig> {
         if self.items.get(&key) == Some(&json) {
             return Ok(false);
         }
         self.remove(&key);
         self.bytes += json.as_str().len() + 1;
         self.items.insert(key, json);
-        if self.bytes < Fact::MOST_BYTES { Ok(true) } else { Err(Fact::too_big()) }
+        if self.bytes < Fact::MOST_BYTES { Ok(true) } else { Err(FactTooBig) }
     }
 
     pub(crate) fn get(&self, key: &(String, String)) -> Option<&Canonical> {

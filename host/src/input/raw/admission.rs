@@ -1,5 +1,8 @@
-//! Holds a NodePool's `spec.disruption` against what the API server admits under Karpenter's CRD,
-//! and against what Karpenter can then parse, and mends a copy of it.
+//! Checks a NodePool's `spec.disruption` against what the API server admits under Karpenter's CRD,
+//! and against what Karpenter can then parse.
+//!
+//! Every check that records a flaw also corrects a copy of the block. So a later check sees the
+//! corrected value, no mistake is reported twice, and the copy is the fix that `lint` offers.
 
 use std::sync::LazyLock;
 
@@ -37,7 +40,7 @@ pattern!(
 );
 pattern!(BARE_VARIABLE = r#"(?m)^([ -]*(?:nodes|schedule): )([^"'\n]*\$[^"'\n]*)$"#);
 
-/// The flaws of a NodePool, and as YAML its `disruption` with all of them corrected.
+/// Returns the flaws of a NodePool, and as YAML its `disruption` with all of them corrected.
 pub(super) fn inspect(pool: &Value, is_stored: bool) -> Spelling {
     let mut inspector = Inspector { is_stored, ..Inspector::default() };
     let mut disruption = inspector.gather(pool);
@@ -62,9 +65,13 @@ pub(super) fn may_be_a_later_policy(policy: &str) -> bool {
     Suggestion::near(policy, POLICIES).or("").is_empty()
 }
 
+fn duration_fault(text: &str) -> Option<String> {
+    parse_go_duration(text).err().map(|error| error.to_string())
+}
+
 #[derive(Default)]
 struct Inspector {
-    /// An API server took it once, so only what looks like a later edit's slip is a flaw.
+    /// Whether the pool comes from an API server. That admitted it once, so only what looks like a later edit's slip is a flaw.
     is_stored: bool,
     flaws: Vec<Flaw>,
     strays: Vec<StrayField>,
@@ -75,25 +82,28 @@ struct Inspector {
 
 impl Inspector {
     fn reject(&mut self, path: &str, cause: String) {
-        self.flaws.push(Flaw { kind: FlawKind::Rejected, path: path.into(), cause });
+        self.flaw(FlawKind::Rejected, path, cause);
     }
 
-    fn unknown_key(&mut self, path: &str, cause: String, is_meant_for_disruption: bool) {
-        let kind = if is_meant_for_disruption { FlawKind::Misspelt } else { FlawKind::UnknownKey };
+    fn flaw(&mut self, kind: FlawKind, path: &str, cause: String) {
         self.flaws.push(Flaw { kind, path: path.into(), cause });
     }
 
-    /// Nothing is known of its value, so it is neither judged nor corrected.
-    fn is_variable(&mut self, value: &Value, path: &str) -> bool {
+    /// Whether the value has a variable, whose path is then recorded. Nothing is known of such a
+    /// value, so it is neither judged nor corrected.
+    fn note_variable(&mut self, value: &Value, path: &str) -> bool {
         let is_variable = !self.is_stored && value.as_str().is_some_and(has_variable);
-        self.variables.extend(is_variable.then(|| path.into()));
+        if is_variable {
+            self.variables.push(path.into());
+        }
         is_variable
     }
 
+    /// Records what only some releases admit. The release of a stored pool has admitted it already.
     fn needs(&mut self, behaviour: Behaviour, path: &str, cause: &str) {
-        let flaw =
-            Flaw { kind: FlawKind::Needs(behaviour), path: path.into(), cause: cause.into() };
-        self.flaws.extend((!self.is_stored).then_some(flaw));
+        if !self.is_stored {
+            self.flaw(FlawKind::Needs(behaviour), path, cause.into());
+        }
     }
 
     fn newer_fields(&mut self, spec: &Value) {
@@ -109,7 +119,8 @@ impl Inspector {
         }
     }
 
-    /// `spec.disruption`, with what was meant for it and is misspelt or at the wrong depth.
+    /// Copies `spec.disruption`, and moves into the copy what was meant for it but is misspelt or at
+    /// the wrong depth.
     fn gather(&mut self, pool: &Value) -> Value {
         let mut disruption = pool["spec"]["disruption"].clone();
         for stray in layout::strays(pool) {
@@ -117,27 +128,28 @@ impl Inspector {
             let is_block = strsim::osa_distance(&key.to_lowercase(), "disruption") <= 2;
             if !is_block && !DISRUPTION.contains(&key) {
                 // What an API server has stored is a field of a later release.
-                let (cause, advice) = stray.cause_and_advice();
-                let field = StrayField { path: path.clone(), cause, advice };
-                self.strays.extend((!self.is_stored).then_some(field));
+                if !self.is_stored {
+                    let (cause, advice) = stray.cause_and_advice();
+                    self.strays.push(StrayField { path: path.clone(), cause, advice });
+                }
                 continue;
             }
-            let has_room =
+            let is_key_free =
                 disruption.is_null() || disruption.is_object() && disruption[key].is_null();
             let mut remark = format!("Remove {path}.");
-            match is_block {
-                true if disruption.is_null() => disruption = stray.value.clone(),
-                false if has_room => disruption[key] = stray.value.clone(),
-                _ => {
-                    remark += &format!(
-                        " It is not merged in below, so keep what you need of it: {}",
-                        stray.value
-                    )
-                }
+            if is_block && disruption.is_null() {
+                disruption = stray.value.clone();
+            } else if !is_block && is_key_free {
+                disruption[key] = stray.value.clone();
+            } else {
+                remark += &format!(
+                    " It is not merged in below, so keep what you need of it: {}",
+                    stray.value
+                );
             }
-            let place = if is_block { "at" } else { "in" };
-            let cause = format!("unknown field {key:?}; it belongs {place} spec.disruption");
-            self.unknown_key(path, cause, true);
+            let preposition = if is_block { "at" } else { "in" };
+            let cause = format!("unknown field {key:?}; it belongs {preposition} spec.disruption");
+            self.flaw(FlawKind::Misspelt, path, cause);
             self.remarks.push(remark);
         }
         disruption
@@ -162,7 +174,7 @@ impl Inspector {
                 "the policy Balanced",
             );
         }
-        self.text(
+        self.check_admitted(
             members,
             path,
             "consolidateAfter",
@@ -170,15 +182,13 @@ impl Inspector {
             "a duration in s, m and h, or Never",
             correct_wait,
         );
-        let overflow = |text: &str| {
-            parse_go_duration(text).err().map(|error| error.to_string()).filter(|_| text != "Never")
-        };
-        self.unparsable(members, path, "consolidateAfter", overflow, |_| "Never".into());
+        let overflow = |text: &str| if text == "Never" { None } else { duration_fault(text) };
+        self.check_parsable(members, path, "consolidateAfter", overflow, |_| "Never".into());
         let is_stored = self.is_stored;
         let is_policy =
             |text: &str| POLICIES.contains(&text) || is_stored && may_be_a_later_policy(text);
         let nearest = |text: &str| Suggestion::near(text, POLICIES).or(POLICIES[0]);
-        self.text(
+        self.check_admitted(
             members,
             path,
             "consolidationPolicy",
@@ -186,11 +196,14 @@ impl Inspector {
             &format!("one of {}", POLICIES.join(", ")),
             nearest,
         );
+        if let Some(budgets) = members.get_mut("budgets") {
+            self.budgets(budgets);
+        }
+    }
+
+    fn budgets(&mut self, value: &mut Value) {
         let path = "spec.disruption.budgets";
-        let Some(budgets) = members.get_mut("budgets").and_then(|each| self.list(each, path))
-        else {
-            return;
-        };
+        let Some(budgets) = self.list(value, path) else { return };
         if budgets.len() > Budget::MOST {
             self.reject(
                 path,
@@ -198,17 +211,19 @@ impl Inspector {
             );
             budgets.truncate(Budget::MOST);
         }
-        let (given, mut places) = (budgets.len(), 0..);
-        for mut budget in std::mem::take(budgets) {
-            let named_reasons = budget["reasons"] != Value::Array(Vec::new());
+        let given = budgets.len();
+        let lists_no_reason = |budget: &Value| budget["reasons"].as_array().is_some_and(Vec::is_empty);
+        for (index, mut budget) in std::mem::take(budgets).into_iter().enumerate() {
+            let listed_no_reason = lists_no_reason(&budget);
             let mut written = budget["schedule"].as_str().unwrap_or_default().to_owned();
             // A CronJob has such a key, and so has a budget in mortise's config.
             let zone = ["timeZone", "timezone"].iter().find_map(|key| budget[key].as_str());
-            if let Some(zone) = zone.filter(|_| !written.is_empty()) {
+            if let Some(zone) = zone && !written.is_empty() {
                 written = format!("TZ={zone} {written}");
             }
-            self.budget(&mut budget, &format!("{path}[{}]", places.next().unwrap_or_default()));
-            if !named_reasons || budget["reasons"] != Value::Array(Vec::new()) {
+            self.budget(&mut budget, &format!("{path}[{index}]"));
+            // A budget is dropped if the corrections have taken out all of its reasons.
+            if listed_no_reason || !lists_no_reason(&budget) {
                 budgets.extend(self.without_time_zone(budget, &written));
             }
         }
@@ -218,9 +233,12 @@ impl Inspector {
         }
     }
 
-    /// Hours that fall on two days in UTC need a budget for each.
+    /// Converts a budget's schedule to UTC. Hours that fall on two days there need a budget for each.
     fn without_time_zone(&mut self, budget: Value, written: &str) -> Vec<Value> {
-        let Some((schedules, remark)) = in_utc(written).filter(|_| !has_variable(written)) else {
+        if has_variable(written) {
+            return vec![budget];
+        }
+        let Some((schedules, remark)) = in_utc(written) else {
             return vec![budget];
         };
         self.remarks.push(remark);
@@ -236,7 +254,7 @@ impl Inspector {
         let Some(members) = self.map(value, path, BUDGET) else { return };
         let schedule =
             members.get("schedule").and_then(Value::as_str).unwrap_or_default().to_owned();
-        self.text(
+        self.check_admitted(
             members,
             path,
             "nodes",
@@ -244,7 +262,7 @@ impl Inspector {
             "a number or a whole percentage up to 100%",
             correct_limit,
         );
-        self.text(
+        self.check_admitted(
             members,
             path,
             "duration",
@@ -252,7 +270,7 @@ impl Inspector {
             "whole hours and minutes, such as 1h30m",
             correct_duration,
         );
-        self.text(
+        self.check_admitted(
             members,
             path,
             "schedule",
@@ -260,18 +278,18 @@ impl Inspector {
             "five cron fields, or a macro such as @daily",
             correct_schedule,
         );
-        self.unparsable(
+        self.check_parsable(
             members,
             path,
             "schedule",
-            |text| Schedule::parse(text).err().map(|each| each.to_string()),
+            |text| Schedule::parse(text).err().map(|error| error.to_string()),
             correct_schedule,
         );
-        self.unparsable(
+        self.check_parsable(
             members,
             path,
             "duration",
-            |text| parse_go_duration(text).err().map(|error| error.to_string()),
+            duration_fault,
             correct_duration,
         );
         if members.get("schedule").is_some_and(|corrected| corrected == PLACEHOLDER_SCHEDULE)
@@ -281,11 +299,11 @@ impl Inspector {
                 .push(format!("{PLACEHOLDER_SCHEDULE:?} is a placeholder for {schedule:?}."));
         }
         let overflows = |text: &str| !text.ends_with('%') && text.parse::<i64>().is_err();
-        self.unparsable(
+        self.check_parsable(
             members,
             path,
             "nodes",
-            |text| overflows(text).then(|| format!("{text:?} is too large")),
+            |text| if overflows(text) { Some(format!("{text:?} is too large")) } else { None },
             |_| "100%".into(),
         );
         for (given, missing, filler) in
@@ -301,18 +319,19 @@ impl Inspector {
             }
         }
         let path = format!("{path}.reasons");
-        if let Some(reasons) = members.get_mut("reasons").and_then(|each| self.list(each, &path)) {
+        if let Some(reasons) = members.get_mut("reasons").and_then(|value| self.list(value, &path)) {
             *reasons = self.reasons(reasons, &path);
         }
     }
 
+    /// Returns the reasons that the corrected budget keeps.
     fn reasons(&mut self, given: &[Value], path: &str) -> Vec<Value> {
         let mut kept: Vec<Value> = Vec::new();
         for (index, reason) in given.iter().enumerate() {
             let name = reason.as_str().map_or_else(|| reason.to_string(), String::from);
             let path = format!("{path}[{index}]");
             let mut meant = Suggestion::near(&name, REASONS).or("");
-            if self.is_variable(reason, &path) {
+            if self.note_variable(reason, &path) {
                 meant = name;
             } else if given[..index].contains(reason) {
                 let kind = FlawKind::RejectedWith(Behaviour::UniqueBudgetReasons);
@@ -327,13 +346,15 @@ impl Inspector {
             } else if !REASONS.contains(&&*name) {
                 self.reject(&path, unknown("reason", &name, &REASONS));
             }
-            if !meant.is_empty() && !kept.iter().any(|each| *each == meant) {
+            if !meant.is_empty() && !kept.iter().any(|reason| *reason == meant) {
                 kept.push(meant.into());
             }
         }
         kept
     }
 
+    /// Checks that the value is a map with only these keys, and returns its members.
+    ///
     /// The server drops nulls. An unknown key is refused under kubectl's default, strict validation.
     fn map<'a>(
         &mut self,
@@ -341,7 +362,7 @@ impl Inspector {
         path: &str,
         keys: &[&str],
     ) -> Option<&'a mut Map<String, Value>> {
-        if self.is_variable(value, path) {
+        if self.note_variable(value, path) {
             return None;
         }
         if !value.is_object() {
@@ -350,20 +371,25 @@ impl Inspector {
         }
         let members = value.as_object_mut()?;
         members.retain(|_, member| !member.is_null());
-        let is_stranger = |key: &&String| !keys.contains(&key.as_str()) && !has_variable(key);
-        for key in members.keys().filter(is_stranger).cloned().collect::<Vec<_>>() {
-            let (meant, member) = (Suggestion::near(&key, keys).or(""), members.remove(&key)?);
+        let is_unknown = |key: &&String| !keys.contains(&key.as_str()) && !has_variable(key);
+        for key in members.keys().filter(is_unknown).cloned().collect::<Vec<_>>() {
+            let meant = Suggestion::near(&key, keys).or("");
+            let member = members.remove(&key)?;
             let own_path = format!("{path}.{key}");
             if let Some(home) = layout::home_of(&key, path).filter(|home| home.starts_with("spec"))
             {
                 let home = home.replace("[]", "[…]");
                 let cause = format!("unknown field {key:?}; it belongs in {home}");
-                self.unknown_key(&own_path, cause, home.starts_with("spec.disruption"));
+                let kind = if home.starts_with("spec.disruption") { FlawKind::Misspelt } else { FlawKind::UnknownKey };
+ self.flaw(kind, &own_path, cause);
                 self.remarks.push(format!("Also set {home}.{key} to {member}."));
                 continue;
             }
-            self.unknown_key(&own_path, unknown("field", &key, keys), !meant.is_empty());
-            if !meant.is_empty() {
+            let cause = unknown("field", &key, keys);
+            if meant.is_empty() {
+                self.flaw(FlawKind::UnknownKey, &own_path, cause);
+            } else {
+                self.flaw(FlawKind::Misspelt, &own_path, cause);
                 members.entry(meant).or_insert(member);
             }
         }
@@ -371,7 +397,7 @@ impl Inspector {
     }
 
     fn list<'a>(&mut self, value: &'a mut Value, path: &str) -> Option<&'a mut Vec<Value>> {
-        if self.is_variable(value, path) {
+        if self.note_variable(value, path) {
             return None;
         }
         if !value.is_array() {
@@ -381,7 +407,8 @@ impl Inspector {
         value.as_array_mut()
     }
 
-    fn text(
+    /// Checks a string against the CRD. `wanted` describes a valid one, for the message.
+    fn check_admitted(
         &mut self,
         members: &mut Map<String, Value>,
         path: &str,
@@ -395,7 +422,7 @@ impl Inspector {
         else {
             return;
         };
-        if self.is_variable(value, &format!("{path}.{key}")) {
+        if self.note_variable(value, &format!("{path}.{key}")) {
             return;
         }
         let text = value.as_str().map_or_else(|| value.to_string(), String::from);
@@ -408,7 +435,8 @@ impl Inspector {
         *value = correct(&text).into();
     }
 
-    fn unparsable(
+    /// Checks that Karpenter can parse a string that the CRD admits.
+    fn check_parsable(
         &mut self,
         members: &mut Map<String, Value>,
         path: &str,
@@ -418,14 +446,10 @@ impl Inspector {
     ) {
         let Some(Value::String(text)) = members.get_mut(key) else { return };
         if let Some(cause) = fault_in(text) {
-            if self.is_variable(&text.as_str().into(), &format!("{path}.{key}")) {
+            if self.note_variable(&text.as_str().into(), &format!("{path}.{key}")) {
                 return;
             }
-            self.flaws.push(Flaw {
-                kind: FlawKind::Unparsable,
-                path: format!("{path}.{key}"),
-                cause,
-            });
+            self.flaw(FlawKind::Unparsable, &format!("{path}.{key}"), cause);
             *text = correct(text);
         }
     }

@@ -94,7 +94,7 @@ impl<'de> Deserialize<'de> for Prices {
 
 /// What is wrong in a catalog that is well-formed.
 pub(in crate::input) struct CatalogFault {
-    /// Such as `types.m5.large.prices`.
+    /// The path of the faulty field, such as `types.m5.large.prices`.
     pub(in crate::input) path: String,
     pub(in crate::input) cause: String,
 }
@@ -104,7 +104,7 @@ fn fault(path: &str, cause: impl Into<String>) -> CatalogFault {
 }
 
 impl RawCatalog<'_> {
-    /// Its `source` is left empty where it names none.
+    /// The catalog's `source` is left empty if the file names none.
     pub(in crate::input) fn convert(
         self,
         interner: &mut Interner,
@@ -130,7 +130,7 @@ impl RawCatalog<'_> {
             return Err(fault(&format!("types.{}", twice[0].name), "it is given twice"));
         }
         let info = CatalogInfo {
-            name: self.metadata.and_then(|it| it.name()).unwrap_or_else(|| "catalog".into()),
+            name: self.metadata.and_then(|metadata| metadata.name()).unwrap_or_else(|| "catalog".into()),
             source: non_empty(&self.source).unwrap_or_default().into(),
             observed_at: time(self.observed_at),
             currency: non_empty(&self.currency).map(Text::from),
@@ -162,11 +162,11 @@ impl RawType<'_> {
             capacity.pods = DEFAULT_PODS;
         }
         let overhead = self.overhead.as_ref().map(|_| resources(&self.overhead, interner));
-        if overhead.as_ref().is_some_and(|it| it.cpu > capacity.cpu || it.memory > capacity.memory)
+        if overhead.as_ref().is_some_and(|overhead| overhead.cpu > capacity.cpu || overhead.memory > capacity.memory)
         {
             return Err(fault(".overhead", "it is more than the capacity"));
         }
-        let is_estimated = |what| self.estimated.iter().flatten().any(|each| *each == what);
+        let is_estimated = |what| self.estimated.iter().flatten().any(|listed| *listed == what);
         Ok(InstanceType {
             name: name.into(),
             labels: interner.labels(pairs(&self.labels)),
@@ -185,8 +185,8 @@ impl RawType<'_> {
                 .ok_or_else(|| fault(path, unknown("capacity type", name, &known)))
         };
         let zone = |path: &str, name: &str| {
-            let place = zones.iter().position(|zone| **zone == *name);
-            place.ok_or_else(|| fault(path, unknown("zone", name, zones)))
+            let zone_index = zones.iter().position(|zone| **zone == *name);
+            zone_index.ok_or_else(|| fault(path, unknown("zone", name, zones)))
         };
         let mut offerings = BTreeMap::new();
         for (name, prices) in self.prices.iter().flat_map(|map| &map.0) {
@@ -196,17 +196,17 @@ impl RawType<'_> {
                     return Err(fault(".prices", "the catalog has no zones for it"));
                 }
                 Prices::InEveryZone(price) => {
-                    Vec::from_iter((0..zones.len()).map(|it| (it, *price)))
+                    Vec::from_iter((0..zones.len()).map(|zone_index| (zone_index, *price)))
                 }
                 Prices::ByZone(prices) => (prices.iter())
                     .map(|(name, price)| Ok((zone(".prices", name)?, *price)))
                     .collect::<Result<_, _>>()?,
             };
-            for (zone, price) in by_zone {
+            for (zone_index, price) in by_zone {
                 if !Offering::PRICES.contains(&price) {
                     return Err(fault(".prices", format!("{price:?} is not a price")));
                 }
-                let id = OfferingId::new(zone, bought_as);
+                let id = OfferingId::new(zone_index, bought_as);
                 offerings.insert(
                     id,
                     Offering { id, price: Some(price), is_available: true, free: None },

@@ -1,12 +1,28 @@
-//! The valid value that comes closest to a refused one, or else a common one.
+//! Finds the valid value that comes closest to a refused one, or else a common one.
 
 use chrono::{NaiveDate, Offset, TimeZone};
 
 use crate::spelling::Suggestion;
 use crate::time::{Schedule, format_minutes, parse_duration, parse_time_zone, whole_seconds};
 
-/// For a schedule that comes close to none.
+/// This stands in for a schedule that comes close to no valid one.
 pub(super) const PLACEHOLDER_SCHEDULE: &str = "0 9 * * mon-fri";
+
+/// One of the five fields of a schedule.
+struct CronField {
+    index: usize,
+    lowest: u8,
+    highest: u8,
+}
+
+const WEEKDAY: CronField = CronField { index: 4, lowest: 0, highest: 6 };
+const CRON_FIELDS: [CronField; 5] = [
+    CronField { index: 0, lowest: 0, highest: 59 },
+    CronField { index: 1, lowest: 0, highest: 23 },
+    CronField { index: 2, lowest: 1, highest: 31 },
+    CronField { index: 3, lowest: 1, highest: 12 },
+    WEEKDAY,
+];
 
 pub(super) fn correct_limit(text: &str) -> String {
     let text = text.replace(' ', "");
@@ -23,7 +39,7 @@ pub(super) fn correct_limit(text: &str) -> String {
 pub(super) fn correct_duration(text: &str) -> String {
     let duration =
         parse_duration(&text.to_lowercase()).or_else(|_| parse_duration(&format!("{text}h")));
-    duration.ok().filter(|each| each.num_days() < 100_000).map_or("1h".into(), format_minutes)
+    duration.ok().filter(|duration| duration.num_days() < 100_000).map_or("1h".into(), format_minutes)
 }
 
 pub(super) fn correct_wait(text: &str) -> String {
@@ -46,8 +62,9 @@ pub(super) fn nearest_schedule(text: &str) -> Option<String> {
         let macros =
             ["@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually"];
         let nearest = Suggestion::near(name, macros).or("");
-        return (!nearest.is_empty()).then_some(nearest);
+        return if nearest.is_empty() { None } else { Some(nearest) };
     }
+    // Other dialects of cron have a year at the end, or seconds at the start.
     match fields[..] {
         [.., year] if fields.len() == 6 && year.len() == 4 && year.starts_with("20") => {
             fields.truncate(5)
@@ -56,15 +73,15 @@ pub(super) fn nearest_schedule(text: &str) -> Option<String> {
         _ => {}
     }
     fields.resize(5, "*");
-    let bounds = [("0", "59"), ("0", "23"), ("1", "31"), ("1", "12"), ("0", "6")];
-    let fields = fields.iter().zip(bounds).enumerate().map(|(place, (field, bounds))| {
-        field.split(',').map(|part| correct_part(part, place, bounds)).collect::<Vec<_>>().join(",")
+    let fields = fields.iter().zip(&CRON_FIELDS).map(|(text, field)| {
+        text.split(',').map(|part| correct_part(part, field)).collect::<Vec<_>>().join(",")
     });
     let corrected = fields.collect::<Vec<_>>().join(" ");
-    Schedule::parse(&corrected).is_ok().then_some(corrected)
+    if Schedule::parse(&corrected).is_ok() { Some(corrected) } else { None }
 }
 
-/// For a schedule with a time zone: those that fire at the same instants in UTC, and a remark.
+/// Returns the schedules that fire at the same instants in UTC, and a remark for the user. It returns
+/// `None` for a schedule that has no time zone.
 pub(super) fn in_utc(text: &str) -> Option<(Vec<String>, String)> {
     /// Any year with today's rules will do, and reading has no clock.
     const YEAR: i32 = 2027;
@@ -97,15 +114,16 @@ pub(super) fn in_utc(text: &str) -> Option<(Vec<String>, String)> {
     })
 }
 
-/// Knows long names, Sunday as 7, and ranges that wrap round.
-fn correct_part(part: &str, place: usize, (lowest, highest): (&str, &str)) -> String {
+/// Corrects one item of a field's list: long names, Sunday as 7, and ranges that wrap round.
+fn correct_part(part: &str, field: &CronField) -> String {
+    let CronField { index, lowest, highest } = *field;
     let is_valid = |part: &str| {
         let mut fields = ["*"; 5];
-        fields[place] = part;
+        fields[index] = part;
         Schedule::parse(&fields.join(" ")).is_ok()
     };
     let end = |text: &str| match text {
-        "7" if place == 4 => "0".to_owned(),
+        "7" if index == WEEKDAY.index => "0".to_owned(),
         _ => text.chars().take(3).collect(),
     };
     match part.split_once('-').map(|(from, to)| (end(from), end(to))) {
@@ -157,6 +175,10 @@ mod tests {
             assert_eq!(schedules, converted, "{given}");
             assert!(remark.contains("are converted"), "{remark}");
         }
+    }
+
+    #[test]
+    fn a_schedule_that_cannot_be_converted_says_so() {
         // Cron has no word for the last day of a month.
         for given in ["CRON_TZ=Asia/Tokyo 0 0 1 * *", "CRON_TZ=Mars/Olympus 0 0 * * *"] {
             assert!(in_utc(given).unwrap().1.contains("not converted"));

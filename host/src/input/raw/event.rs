@@ -47,10 +47,8 @@ impl RawEvent<'_> {
             time(self.first_timestamp.or(self.event_time).or(self.metadata.creation_timestamp));
         let observed = self.series.as_ref().and_then(|series| series.last_observed_time);
         let last_seen = time(observed.or(self.last_timestamp)).or(first_seen);
-        let (reason, message) = (
-            self.reason.as_deref().unwrap_or_default(),
-            self.message.as_deref().unwrap_or_default(),
-        );
+        let reason = self.reason.as_deref().unwrap_or_default();
+        let message = self.message.as_deref().unwrap_or_default();
         let mut about = |kinds: &[Kind]| self.mention(kinds, last_seen, interner);
         let interruption = interruption(reason);
         let disrupted_for = match reason {
@@ -75,6 +73,7 @@ impl RawEvent<'_> {
         Event { time: last_seen, notice, report, shift_change }
     }
 
+    /// The object that the Event is about, if that is of one of these kinds.
     fn mention(
         &self,
         kinds: &[Kind],
@@ -84,8 +83,8 @@ impl RawEvent<'_> {
         let object = self.involved_object.as_ref()?;
         let kind =
             *kinds.iter().find(|kind| object.kind.as_deref() == Some(&format!("{kind:?}")))?;
-        let (name, uid) =
-            (interner.text(non_empty(&object.name)?), non_empty(&object.uid).map(Text::from));
+        let name = interner.text(non_empty(&object.name)?);
+        let uid = non_empty(&object.uid).map(Text::from);
         Some(Mention { kind, name, uid, last_seen })
     }
 }
@@ -102,7 +101,7 @@ fn interruption(reason: &str) -> Option<Interruption> {
     })
 }
 
-/// From "Zonal shift detected: offerings in zone eu-west-1a (euw1-az1) are unavailable".
+/// Reads "Zonal shift detected: offerings in zone eu-west-1a (euw1-az1) are unavailable".
 fn shift_change(reason: &str, message: &str, at: Time) -> Option<ShiftChange> {
     let is_active = match reason {
         "ZonalShiftActive" => true,
@@ -113,14 +112,14 @@ fn shift_change(reason: &str, message: &str, at: Time) -> Option<ShiftChange> {
     Some(ShiftChange { zone: zone.into(), is_active, at })
 }
 
-/// From "Disrupting Node: Underutilized". Older releases add "/Delete".
+/// Reads "Disrupting Node: Underutilized". Older releases add "/Delete".
 fn reason_in(message: &str) -> Option<Reason> {
     let said = message.split_once(": ")?.1.to_lowercase();
     let mut known = Reason::BUDGETED.into_iter().chain([Reason::Unhealthy]);
     known.find(|reason| said.starts_with(&reason.name().to_lowercase()))
 }
 
-/// `None` for an Event that is not Karpenter's.
+/// Returns `None` for an Event that is not Karpenter's.
 fn topic(reason: &str, message: &str) -> Option<Topic> {
     let topic = match reason {
         "DisruptionBlocked" => Topic::Blocked,
@@ -137,6 +136,7 @@ fn topic(reason: &str, message: &str) -> Option<Topic> {
         | "FailedConsistencyCheck" => Topic::Lifecycle,
         _ => interruption(reason).map(|_| Topic::Lifecycle)?,
     };
+    // Karpenter gives these the same reasons as real blockers, so only the message tells them apart.
     let routine = [
         "deleting or marked for deletion",
         "is marked for deletion",

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::ObjectError;
 use super::metadata::Metadata;
 use crate::cluster::{Gate, GateObject, Origin};
 use crate::time::is_supported;
@@ -14,12 +15,9 @@ pub(in crate::input) struct RawGate<'a> {
 }
 
 impl RawGate<'_> {
-    pub(super) fn convert(self, name: &str) -> Result<GateObject, String> {
+    pub(super) fn convert(self, name: &str) -> Result<GateObject, ObjectError> {
         if name != Gate::NAME {
-            return Err(format!(
-                "a cluster has one Gate, named {}, and this is {name:?}",
-                Gate::NAME
-            ));
+            return Err(ObjectError::OtherGate { name: name.into() });
         }
         let mut spec = self.spec.unwrap_or_default();
         // A time that no plan can be made for must not open anything.

@@ -9,7 +9,7 @@ pub(super) const DISRUPTION: &[&str] = &["budgets", "consolidateAfter", "consoli
 pub(super) const BUDGET: &[&str] = &["nodes", "reasons", "schedule", "duration"];
 const TAINT: &[&str] = &["effect", "key", "timeAdded", "value"];
 
-/// `[]` stands for any item of a list.
+/// The path of each map in a NodePool, and its keys. `[]` stands for any item of a list.
 const MAPS: [(&str, &[&str]); 12] = [
     ("", &["apiVersion", "kind", "metadata", "spec", "status"]),
     (
@@ -54,7 +54,7 @@ const MAPS: [(&str, &[&str]); 12] = [
     ("spec.template.spec.startupTaints[]", TAINT),
 ];
 
-/// These take any key, but no block: that is one which was indented too far.
+/// These maps take any key, but only scalars. A map or a list in one was indented too far.
 const FLAT_MAPS: [&str; 5] = [
     "metadata.annotations",
     "metadata.labels",
@@ -63,7 +63,7 @@ const FLAT_MAPS: [&str; 5] = [
     "spec.template.metadata.labels",
 ];
 
-/// These end up in `spec.limits` when the line above them is lost.
+/// These keys end up in `spec.limits` when the line above them is lost.
 const NO_RESOURCES: [&str; 5] =
     ["consolidateAfter", "consolidationPolicy", "expireAfter", "terminationGracePeriod", "weight"];
 
@@ -81,7 +81,7 @@ const OF_NODE_CLASS: [&str; 11] = [
     "userData",
 ];
 
-/// The keys of earlier APIs, with what took their place.
+/// The keys of earlier APIs, with what replaced them.
 const RETIRED: [(&str, &str); 6] = [
     ("apiVersion", "the key group, without a version"),
     ("consolidation", "spec.disruption.consolidationPolicy"),
@@ -94,29 +94,31 @@ const RETIRED: [(&str, &str); 6] = [
 /// A key that the map around it does not have.
 pub(super) struct Stray<'a> {
     pub(super) path: String,
-    /// That map, as [`MAPS`] names it.
+    /// The map around the key, as [`MAPS`] names it.
     around: String,
     pub(super) key: &'a str,
     pub(super) value: &'a Value,
 }
 
 impl Stray<'_> {
-    /// What is wrong with it, and what to do.
+    /// Says what is wrong with the key, and what to do.
     pub(super) fn cause_and_advice(&self) -> (String, String) {
         let Self { path, key, .. } = self;
         let field = format!("unknown field {key:?}");
-        let is_in_place = |key: &str| key != "apiVersion" || self.around.ends_with("nodeClassRef");
-        if let Some((_, successor)) = RETIRED.iter().find(|(old, _)| old == key && is_in_place(old))
+        // `apiVersion` was retired only from `nodeClassRef`.
+        let is_retired_here = |key: &str| key != "apiVersion" || self.around.ends_with("nodeClassRef");
+        if let Some((_, successor)) = RETIRED.iter().find(|(old, _)| old == key && is_retired_here(old))
         {
             let cause = format!("{field}; since Karpenter 1.0, {successor} takes its place");
             return (cause, format!("Remove {path}, and set {successor}."));
         }
-        let home = match OF_NODE_CLASS.contains(key) {
-            true => Some("the spec of the node class, such as an EC2NodeClass".into()),
-            false => home_of(key, &self.around).map(|home| match home {
+        let home = if OF_NODE_CLASS.contains(key) {
+            Some("the spec of the node class, such as an EC2NodeClass".into())
+        } else {
+            home_of(key, &self.around).map(|home| match home {
                 "" => "the top level of the NodePool".into(),
                 _ => home.replace("[]", "[…]"),
-            }),
+            })
         };
         match home {
             Some(home) => {
@@ -130,14 +132,14 @@ impl Stray<'_> {
     }
 }
 
-/// Those outside `spec.disruption`, which has an inspection of its own.
+/// Finds the stray keys outside `spec.disruption`, which `admission` inspects by itself.
 pub(super) fn strays(pool: &Value) -> Vec<Stray<'_>> {
     let mut strays = Vec::new();
     visit(pool, "", "", &mut strays);
     strays
 }
 
-/// Of the maps that have the key, the one nearest to where it was found.
+/// Returns the map that has the key and is nearest to where the key was found.
 pub(super) fn home_of(key: &str, found_in: &str) -> Option<&'static str> {
     let homes = MAPS.iter().rev().filter(|(_, keys)| keys.contains(&key)).map(|(home, _)| *home);
     // A taint's `operator` was never meant for a requirement.
@@ -150,11 +152,11 @@ pub(super) fn home_of(key: &str, found_in: &str) -> Option<&'static str> {
 }
 
 fn keys_of(map: &str) -> Option<&'static [&'static str]> {
-    MAPS.iter().find(|(each, _)| *each == map).map(|(_, keys)| *keys)
+    MAPS.iter().find(|(path, _)| *path == map).map(|(_, keys)| *keys)
 }
 
 fn visit<'a>(value: &'a Value, path: &str, map: &str, strays: &mut Vec<Stray<'a>>) {
-    if let Some(items) = value.as_array().filter(|_| keys_of(&format!("{map}[]")).is_some()) {
+    if let Some(items) = value.as_array() && keys_of(&format!("{map}[]")).is_some() {
         for (index, item) in items.iter().enumerate() {
             visit(item, &format!("{path}[{index}]"), &format!("{map}[]"), strays);
         }
@@ -163,15 +165,17 @@ fn visit<'a>(value: &'a Value, path: &str, map: &str, strays: &mut Vec<Stray<'a>
     if map == "spec.disruption" || keys.is_none() && !FLAT_MAPS.contains(&map) {
         return;
     }
-    // That also leaves out kustomize's directives, such as `$patch`.
+    // Passing over keys with variables also leaves out kustomize's directives, such as `$patch`.
     for (key, value) in value.as_object().into_iter().flatten().filter(|(k, _)| !has_variable(k)) {
         let below = |above: &str| format!("{above}.{key}").trim_start_matches('.').to_owned();
         let is_block = value.is_object() || value.is_array();
         let is_no_resource = map == "spec.limits" && NO_RESOURCES.contains(&key.as_str());
+        let belongs_here = match keys {
+            Some(keys) => keys.contains(&key.as_str()),
+            None => !is_block && !is_no_resource,
+        };
         // A patch deletes a key with null.
-        if value.is_null()
-            || keys.map_or(!is_block && !is_no_resource, |keys| keys.contains(&key.as_str()))
-        {
+        if belongs_here || value.is_null() {
             visit(value, &below(path), &below(map), strays);
         } else {
             strays.push(Stray { path: below(path), around: map.into(), key, value });

@@ -5,8 +5,11 @@ use serde_json::{Value, json};
 use super::LAST_APPLIED;
 use crate::cluster::annotations::{BudgetsOwner, DO_NOT_DISRUPT, HOLD, MANAGER, MANAGER_FOR};
 
-const PATH: [&str; 4] = ["fieldsV1", "f:spec", "f:disruption", "f:budgets"];
+/// Where an entry of `managedFields` says that its manager owns the budgets.
+const BUDGETS_PATH: [&str; 4] = ["fieldsV1", "f:spec", "f:disruption", "f:budgets"];
 
+/// Whether someone else has also set `do-not-disrupt` on a Node that mortise holds.
+///
 /// An apply of the value that is there already leaves a trace: a second owner, or else the manifest
 /// that kubectl keeps. One that has our marker too is a copy of our own hold, such as a restored backup.
 pub(super) fn is_hold_taken_over(metadata: &Value) -> bool {
@@ -26,31 +29,54 @@ pub(super) fn is_hold_taken_over(metadata: &Value) -> bool {
         || is_theirs(applied, "") && applied[DO_NOT_DISRUPT] == "true"
 }
 
+/// Finds who applies the budgets, and what `managedFields` would be had mortise never written them.
 pub(super) fn budgets_owner(managed_fields: &Value) -> BudgetsOwner {
     let entries = managed_fields.as_array().map_or(&[][..], Vec::as_slice);
-    let name = |entry: &Value| entry["manager"].as_str().unwrap_or_default().to_owned();
-    let owns = |entry: &&Value| !PATH.iter().fold(*entry, |value, key| &value[key]).is_null();
-    let is_ours = |entry: &&Value| {
-        owns(entry) && (name(entry) == MANAGER || name(entry).starts_with(MANAGER_FOR))
-    };
-    let is_applier =
-        |entry: &Value| entry["operation"] == "Apply" && entry["subresource"].is_null();
-    let applier = match entries.iter().filter(owns).collect::<Vec<_>>()[..] {
-        [only] if is_applier(only) => Some(name(only)),
-        [only] => name(only).strip_prefix(MANAGER_FOR).map(String::from),
+    let owners = Vec::from_iter(entries.iter().filter(|entry| owns_budgets(entry)));
+    let applier = match owners[..] {
+        [only] if is_apply(only) => Some(manager(only)),
+        // When mortise takes the list from an applier, it keeps that one's name in its own.
+        [only] => manager(only).strip_prefix(MANAGER_FOR),
         _ => None,
     };
-    let give_back = |entry: &Value| {
-        let mut entry = entry.clone();
-        if is_applier(&entry) && Some(name(&entry)) == applier {
-            let is_open = |value: &&mut Value| value.is_object() || value.is_null();
-            let place = PATH
-                .iter()
-                .try_fold(&mut entry, |value, key| Some(&mut Some(value).filter(is_open)?[key]));
-            place.into_iter().for_each(|place| *place = json!({}));
+    let mut without_us = None;
+    if entries.iter().any(is_our_ownership) {
+        let mut others =
+            Vec::from_iter(entries.iter().filter(|entry| !is_our_ownership(entry)).cloned());
+        for entry in &mut others {
+            if is_apply(entry) && Some(manager(entry)) == applier {
+                give_budgets_to(entry);
+            }
         }
-        entry
-    };
-    let others = || entries.iter().filter(|entry| !is_ours(entry)).map(give_back).collect();
-    BudgetsOwner { without_us: entries.iter().any(|entry| is_ours(&entry)).then(others), applier }
+        without_us = Some(Value::Array(others));
+    }
+    BudgetsOwner { without_us, applier: applier.map(String::from) }
+}
+
+fn manager(entry: &Value) -> &str {
+    entry["manager"].as_str().unwrap_or_default()
+}
+
+fn is_apply(entry: &Value) -> bool {
+    entry["operation"] == "Apply" && entry["subresource"].is_null()
+}
+
+fn owns_budgets(entry: &Value) -> bool {
+    !BUDGETS_PATH.iter().fold(entry, |value, key| &value[key]).is_null()
+}
+
+fn is_our_ownership(entry: &Value) -> bool {
+    owns_budgets(entry) && (manager(entry) == MANAGER || manager(entry).starts_with(MANAGER_FOR))
+}
+
+fn give_budgets_to(entry: &mut Value) {
+    let mut value = entry;
+    for key in BUDGETS_PATH {
+        // Indexing turns `null` into a map, and panics on any other value that is none.
+        if !value.is_object() && !value.is_null() {
+            return;
+        }
+        value = &mut value[key];
+    }
+    *value = json!({});
 }

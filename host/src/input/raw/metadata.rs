@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::scalars::{Str, StringMap, Timestamp, each, non_empty, pairs};
+use super::scalars::{Str, StringMap, Timestamp, elements, non_empty, pairs};
 use crate::cluster::{Labels, Owner, Text};
 use crate::input::interner::Interner;
 
-/// It repeats the whole spec, secrets included, and is dropped on input.
+/// This annotation repeats the whole spec, secrets included, and is dropped on input.
 pub(in crate::input) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Deserialize)]
@@ -53,11 +53,11 @@ impl Metadata<'_> {
     }
 
     pub(super) fn has_label(&self, label: (&str, &str)) -> bool {
-        pairs(&self.labels).any(|each| each == label)
+        pairs(&self.labels).any(|pair| pair == label)
     }
 
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {
-        pairs(&self.annotations).find(|(each, _)| *each == key).map(|(_, value)| value)
+        pairs(&self.annotations).find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
     pub(super) fn labels(&self, interner: &mut Interner) -> Labels {
@@ -68,9 +68,9 @@ impl Metadata<'_> {
         interner.labels(pairs(&self.annotations).filter(|(key, _)| *key != LAST_APPLIED))
     }
 
-    /// The controller first.
+    /// Returns the owners, with the controlling one first.
     pub(super) fn owners(&self, interner: &mut Interner) -> Arc<[Owner]> {
-        let mut references: Vec<_> = each(&self.owner_references).collect();
+        let mut references: Vec<_> = elements(&self.owner_references).collect();
         references.sort_by_key(|reference| reference.controller != Some(true));
         let owners = references.into_iter().map(|reference| Owner {
             api_version: interner.or_empty(&reference.api_version),

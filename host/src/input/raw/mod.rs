@@ -41,13 +41,27 @@ pub(super) use scalars::Str;
 
 use super::interner::Interner;
 use crate::cluster::{
-    DaemonSet, Event, FieldValues, GateObject, Kind, NodeClaim, NodeClass, NodeObject, NodeOverlay,
+    DaemonSet, Event, FieldValues, Gate, GateObject, Kind, NodeClaim, NodeClass, NodeObject, NodeOverlay,
     NodePool, Objects, Origin, Pdb, Pod, Text, Volume, VolumeClaim, Workload,
 };
 
 /// The key under which a dump keeps what was derived from the fields that it leaves out.
 pub(super) const DERIVED: &str = "mortise";
 
+/// Why an object that is well-formed cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ObjectError {
+    #[error("this {} has no metadata.name", .0.name())]
+    NoName(Kind),
+    #[error("a cluster has one Gate, named {}, and this is {name:?}", Gate::NAME)]
+    OtherGate { name: String },
+    #[error("NodeOverlay {name}: spec.{field} {given:?} is no amount")]
+    OverlayPrice { name: Text, field: &'static str, given: String },
+    #[error("DaemonSet {namespace}/{name}: {error}")]
+    PodTemplate { namespace: Text, name: Text, error: serde_json::Error },
+}
+
+/// An object of a cluster, with its strings still borrowed from the piece.
 pub(super) enum Raw<'a> {
     NodePool(pool::RawNodePool<'a>),
     NodeClaim(node::RawNodeClaim<'a>),
@@ -121,7 +135,8 @@ impl<'de> Visitor<'de> for RawOf {
 }
 
 impl Parsed<'_> {
-    /// More is read of a NodePool, of a Node that we hold, and of what may be Karpenter's own Pod, than of the many others.
+    /// Whether converting the object needs its JSON tree too. That is so for a NodePool, a Node that
+    /// mortise holds, and what may be Karpenter's own Pod, of which there are few.
     pub(super) fn needs_whole(&self) -> bool {
         matches!(self, Self::Object(Raw::NodePool(_)))
             || matches!(self, Self::Object(Raw::Node(node)) if node.is_held())
@@ -140,10 +155,10 @@ impl Raw<'_> {
         fields: FieldValues,
         mut origin: Origin,
         interner: &mut Interner,
-    ) -> Result<Object, String> {
+    ) -> Result<Object, ObjectError> {
         let (kind, metadata) = self.kind_and_metadata();
         let name =
-            metadata.name().ok_or_else(|| format!("this {} has no metadata.name", kind.name()))?;
+            metadata.name().ok_or(ObjectError::NoName(kind))?;
         let namespace = metadata.namespace(interner);
         let resource_version = metadata.resource_version();
         if kind != Kind::Pod {
@@ -185,7 +200,7 @@ impl Raw<'_> {
                 | Kind::PersistentVolume
         );
         Ok(Object {
-            namespace: is_namespaced.then_some(namespace),
+            namespace: if is_namespaced { Some(namespace) } else { None },
             name,
             resource_version,
             origin,
@@ -220,6 +235,8 @@ pub(super) struct Object {
     pub(super) body: Body,
 }
 
+/// An object's compact form.
+///
 /// The kinds of which there are thousands are shared between the controller's store and its snapshots.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Body {
@@ -239,7 +256,7 @@ pub(super) enum Body {
 }
 
 impl Body {
-    /// A pod is given back instead.
+    /// Adds the object to its list. A pod is returned instead, since `Pods` is built from all at once.
     pub(super) fn add_to(self, objects: &mut Objects) -> Option<Pod> {
         match self {
             Self::NodePool(pool) => objects.pools.push(*pool),
@@ -261,7 +278,7 @@ impl Body {
 }
 
 impl Object {
-    /// Tells the body where it was found.
+    /// Copies the origin into the body. This comes last, so that copies from two files compare equal.
     pub(super) fn note_origin(&mut self) {
         let own = match &mut self.body {
             Body::NodePool(pool) => &mut pool.origin,
@@ -281,12 +298,13 @@ impl Object {
         *own = Origin { version: self.resource_version, ..self.origin.clone() };
     }
 
+    /// Whether it comes from an API server, and not from a manifest.
     pub(super) fn is_stored(&self) -> bool {
         self.resource_version.is_some()
     }
 
     /// Whether it differs from a copy whose `resourceVersion` is no lower, and is not known to be older.
-    pub(super) fn is_rival_of(&self, newest: &Self) -> bool {
+    pub(super) fn conflicts_with(&self, newest: &Self) -> bool {
         let is_older = self.is_stored() && self.resource_version < newest.resource_version;
         !is_older && self.body != newest.body
     }
@@ -295,6 +313,8 @@ impl Object {
         matches!(self.body, Body::NodePool(_))
     }
 
+    /// Whether it is a workload, of which differing copies are no conflict.
+    ///
     /// A GitOps folder has a base and patches under one name, and `lint` looks at each.
     pub(super) fn is_workload(&self) -> bool {
         matches!(self.body, Body::Workload(..))

@@ -6,7 +6,7 @@ use super::managed_fields;
 use super::metadata::Metadata;
 use super::placement::RawEffect;
 use super::quantity::{ResourceMap, resources};
-use super::scalars::{DurationOrNever, Status, Str, Timestamp, each, non_empty, time};
+use super::scalars::{DurationOrNever, Status, Str, Timestamp, elements, non_empty, time};
 use crate::cluster::annotations::HOLD;
 use crate::cluster::{
     ClassRef, Condition, Effect, FieldValues, Machine, NodeClaim, NodeObject, Taint, Text,
@@ -116,25 +116,26 @@ impl RawNode<'_> {
         fields: FieldValues,
         interner: &mut Interner,
     ) -> NodeObject {
-        let (spec, status) = (self.spec.unwrap_or_default(), self.status.unwrap_or_default());
+        let spec = self.spec.unwrap_or_default();
+        let status = self.status.unwrap_or_default();
         let machine = Machine {
             provider_id: non_empty(&spec.provider_id).map(Text::from),
             ..machine(&self.metadata, &status, name, fields, interner)
         };
         let mut taints = taints(&spec.taints, interner);
         // A controller adds these taints a moment after the fact, and a dump can fall in between.
-        let cordoned =
-            (spec.unschedulable == Some(true)).then_some("node.kubernetes.io/unschedulable");
-        let unready = match machine.condition("Ready").map(|ready| ready.status) {
-            Some(Some(true)) => None,
-            Some(None) => Some("node.kubernetes.io/unreachable"),
-            Some(Some(false)) | None => Some("node.kubernetes.io/not-ready"),
+        let mut add_taint = |key| {
+            let key = interner.text(key);
+            taints.push(Taint { key, value: interner.text(""), effect: Effect::NoSchedule });
         };
-        taints.extend(cordoned.into_iter().chain(unready).map(|key| Taint {
-            key: interner.text(key),
-            value: interner.text(""),
-            effect: Effect::NoSchedule,
-        }));
+        if spec.unschedulable == Some(true) {
+            add_taint("node.kubernetes.io/unschedulable");
+        }
+        match machine.condition("Ready").map(|ready| ready.status) {
+            Some(Some(true)) => {}
+            Some(None) => add_taint("node.kubernetes.io/unreachable"),
+            Some(Some(false)) | None => add_taint("node.kubernetes.io/not-ready"),
+        }
         let kubelet_version = status.node_info.and_then(|info| info.kubelet_version?.parse().ok());
         let is_hold_taken_over = managed_fields::is_hold_taken_over(&whole["metadata"])
             || whole[super::DERIVED]["isHoldTakenOver"] == true;
@@ -149,7 +150,8 @@ impl RawNodeClaim<'_> {
         fields: FieldValues,
         interner: &mut Interner,
     ) -> NodeClaim {
-        let (spec, status) = (self.spec.unwrap_or_default(), self.status.unwrap_or_default());
+        let spec = self.spec.unwrap_or_default();
+        let status = self.status.unwrap_or_default();
         let class = spec.node_class_ref.map(|class| ClassRef {
             provider: Provider::of_group(class.group.as_deref().unwrap_or_default()),
             kind: interner.or_empty(&class.kind),
@@ -172,7 +174,7 @@ impl RawNodeClaim<'_> {
 }
 
 fn taints(given: &Option<Vec<RawTaint<'_>>>, interner: &mut Interner) -> Vec<Taint> {
-    let taints = each(given).map(|taint| Taint {
+    let taints = elements(given).map(|taint| Taint {
         key: interner.text(&taint.key),
         value: interner.or_empty(&taint.value),
         effect: taint.effect.0.unwrap_or(Effect::NoSchedule),
@@ -187,7 +189,7 @@ fn machine(
     fields: FieldValues,
     interner: &mut Interner,
 ) -> Machine {
-    let conditions = each(&status.conditions).map(|condition| Condition {
+    let conditions = elements(&status.conditions).map(|condition| Condition {
         name: interner.text(&condition.r#type),
         status: condition.status.unwrap_or_default().0,
         reason: interner.or_empty(&condition.reason),

@@ -17,7 +17,7 @@ use crate::kubelet::Declaration;
 #[serde(bound(deserialize = "'de: 'a"))]
 pub(in crate::input) struct RawNodeClass<'a> {
     pub(super) metadata: Metadata<'a>,
-    /// Of any shape, since an error about a type would quote the user data.
+    /// The spec may have any shape, since an error about a type would quote the user data.
     #[serde(default)]
     spec: Value,
     #[serde(default)]
@@ -84,13 +84,13 @@ fn sizing(spec: &Value, status: &Value) -> ClassSizing {
         (Family::Linux, "/dev/xvda")
     };
     let devices = || items(&spec["blockDeviceMappings"]);
-    let root = devices().find(|each| each["rootVolume"] == true).or_else(|| match &*named {
+    let root = devices().find(|mapping| mapping["rootVolume"] == true).or_else(|| match &*named {
         "custom" => devices().last(),
-        _ => devices().find(|each| each["deviceName"] == device),
+        _ => devices().find(|mapping| mapping["deviceName"] == device),
     });
     let of_images = items(&status["amis"]).flat_map(|image| items(&image["requirements"]));
     let architectures =
-        of_images.filter(|it| it["key"] == ARCH).flat_map(|it| items(&it["values"]));
+        of_images.filter(|requirement| requirement["key"] == ARCH).flat_map(|requirement| items(&requirement["values"]));
     ClassSizing {
         family,
         max_pods: number(&kubelet["maxPods"]),

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::ObjectError;
 use super::metadata::Metadata;
 use super::scalars::text;
 use super::template::{amounts, items, requirements};
@@ -20,34 +21,39 @@ pub(in crate::input) struct RawOverlay<'a> {
 }
 
 impl RawOverlay<'_> {
-    pub(super) fn convert(self, name: Text) -> Result<NodeOverlay, String> {
-        let mut price = None;
-        for (field, is_adjustment) in [("priceAdjustment", true), ("price", false)] {
-            if let Some(given) = text(&self.spec[field]) {
-                let fault = || format!("NodeOverlay {name}: spec.{field} {given:?} is no amount");
-                price = Some(price_change(&given, is_adjustment).ok_or_else(fault)?);
+    pub(super) fn convert(self, name: Text) -> Result<NodeOverlay, ObjectError> {
+        let read = |field: &'static str, parse: fn(&str) -> Option<PriceChange>| {
+            let Some(given) = text(&self.spec[field]) else { return Ok(None) };
+            match parse(&given) {
+                Some(change) => Ok(Some(change)),
+                None => Err(ObjectError::OverlayPrice { name: name.clone(), field, given }),
             }
-        }
+        };
+        let adjustment = read("priceAdjustment", parse_adjustment)?;
+        let price = read("price", parse_price)?.or(adjustment);
         let validation =
-            items(&self.status["conditions"]).find(|each| each["type"] == "ValidationSucceeded");
+            items(&self.status["conditions"]).find(|condition| condition["type"] == "ValidationSucceeded");
         Ok(NodeOverlay {
-            weight: text(&self.spec["weight"]).and_then(|it| it.parse().ok()).unwrap_or(0),
+            weight: text(&self.spec["weight"]).and_then(|weight| weight.parse().ok()).unwrap_or(0),
             requirements: requirements(&self.spec["requirements"]).collect(),
             price,
             capacity: amounts(&self.spec["capacity"]),
             is_valid: validation
-                .and_then(|each| text(&each["status"])?.to_lowercase().parse().ok()),
+                .and_then(|condition| text(&condition["status"])?.to_lowercase().parse().ok()),
             name,
         })
     }
 }
 
-fn price_change(text: &str, is_adjustment: bool) -> Option<PriceChange> {
-    let number = text.trim_end_matches('%').parse::<f64>().ok().filter(|it| it.is_finite())?;
-    match (is_adjustment, text.ends_with('%')) {
-        (true, true) => Some(PriceChange::Percent(number)),
-        (true, false) => Some(PriceChange::Add(number)),
-        (false, false) if number >= 0.0 => Some(PriceChange::Set(number)),
-        (false, _) => None,
-    }
+fn parse_adjustment(text: &str) -> Option<PriceChange> {
+    let number = parse_finite(text.trim_end_matches('%'))?;
+    Some(if text.ends_with('%') { PriceChange::Percent(number) } else { PriceChange::Add(number) })
+}
+
+fn parse_price(text: &str) -> Option<PriceChange> {
+    parse_finite(text).filter(|price| *price >= 0.0).map(PriceChange::Set)
+}
+
+fn parse_finite(text: &str) -> Option<f64> {
+    text.parse::<f64>().ok().filter(|number| number.is_finite())
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-use super::scalars::{Str, StringMap, each, pairs, parsed};
+use super::scalars::{Str, StringMap, elements, pairs, parsed};
 use crate::cluster::{
     Effect, Labels, NodeTerm, Operator, PodTerm, Preference, Requirement, Selector, Spread, Text,
     Toleration, TolerationOperator,
@@ -33,7 +33,7 @@ impl LabelSelector<'_> {
     }
 }
 
-/// In key order, so that two copies of an object are equal however they were saved.
+/// Makes a selector from labels. It is in key order, so that two copies of an object are equal however they were saved.
 pub(super) fn equalities(labels: &StringMap<'_>, interner: &mut Interner) -> Selector {
     let mut requirements: Vec<_> = pairs(labels)
         .map(|(key, value)| Requirement {
@@ -53,9 +53,9 @@ fn requirements(
     let convert = |expression: &Expression<'_>| Requirement {
         key: interner.text(&expression.key),
         operator: expression.operator,
-        values: each(&expression.values).map(|value| interner.text(value)).collect(),
+        values: elements(&expression.values).map(|value| interner.text(value)).collect(),
     };
-    each(expressions).map(convert).collect()
+    elements(expressions).map(convert).collect()
 }
 
 /// A taint's effect. `None` is the empty string.
@@ -100,9 +100,9 @@ pub(super) struct Affinity<'a> {
     #[serde(rename = "nodeAffinity")]
     node: Option<Terms<NodeSelector<'a>, RawNodeTerm<'a>>>,
     #[serde(rename = "podAffinity")]
-    attracted_by: Option<Terms<Vec<RawPodTerm<'a>>, RawPodTerm<'a>>>,
+    pod: Option<Terms<Vec<RawPodTerm<'a>>, RawPodTerm<'a>>>,
     #[serde(rename = "podAntiAffinity")]
-    repelled_by: Option<Terms<Vec<RawPodTerm<'a>>, RawPodTerm<'a>>>,
+    pod_anti: Option<Terms<Vec<RawPodTerm<'a>>, RawPodTerm<'a>>>,
 }
 
 #[derive(Deserialize)]
@@ -126,11 +126,11 @@ fn required<R, P>(affinity: &Option<Terms<R, P>>) -> Option<&R> {
     affinity.as_ref()?.required.as_ref()
 }
 
-/// The heaviest first.
+/// Returns the preferred terms, with the heaviest first.
 fn preferred<R, P>(affinity: &Option<Terms<R, P>>) -> impl Iterator<Item = &P> {
-    let mut terms: Vec<_> = affinity.iter().flat_map(|terms| each(&terms.preferred)).collect();
-    terms.sort_by_key(|each| std::cmp::Reverse(each.weight));
-    terms.into_iter().filter_map(|each| each.term.as_ref())
+    let mut terms: Vec<_> = affinity.iter().flat_map(|terms| elements(&terms.preferred)).collect();
+    terms.sort_by_key(|weighted| std::cmp::Reverse(weighted.weight));
+    terms.into_iter().filter_map(|weighted| weighted.term.as_ref())
 }
 
 #[derive(Deserialize)]
@@ -168,8 +168,8 @@ pub(super) struct RawSpread<'a> {
     node_taints_policy: Option<Str<'a>>,
 }
 
-/// What a missing label selector stands for.
-fn nothing() -> Selector {
+/// A missing label selector matches no pod, and neither does this one, as no label has an empty key.
+fn matching_nothing() -> Selector {
     Selector(vec![Requirement { key: "".into(), operator: Operator::In, values: vec!["".into()] }])
 }
 
@@ -184,7 +184,7 @@ impl RawNodeTerm<'_> {
 
 impl NodeSelector<'_> {
     pub(super) fn terms(&self, interner: &mut Interner) -> Vec<NodeTerm> {
-        each(&self.node_selector_terms).map(|term| term.convert(interner)).collect()
+        elements(&self.node_selector_terms).map(|term| term.convert(interner)).collect()
     }
 }
 
@@ -192,7 +192,7 @@ impl RawPodTerm<'_> {
     /// The API server has merged its `matchLabelKeys` into the selector.
     fn convert(&self, own_namespace: &Text, interner: &mut Interner) -> PodTerm {
         let mut namespaces: Vec<_> =
-            each(&self.namespaces).map(|name| interner.text(name)).collect();
+            elements(&self.namespaces).map(|name| interner.text(name)).collect();
         if namespaces.is_empty() {
             namespaces.push(own_namespace.clone());
         }
@@ -200,8 +200,8 @@ impl RawPodTerm<'_> {
             selector: self
                 .label_selector
                 .as_ref()
-                .map_or_else(nothing, |selector| selector.convert(interner)),
-            namespaces: self.namespace_selector.is_none().then_some(namespaces),
+                .map_or_else(matching_nothing, |selector| selector.convert(interner)),
+            namespaces: if self.namespace_selector.is_none() { Some(namespaces) } else { None },
             topology_key: interner.or_empty(&self.topology_key),
         }
     }
@@ -221,9 +221,9 @@ impl RawSpread<'_> {
         let mut selector = self
             .label_selector
             .as_ref()
-            .map_or_else(nothing, |selector| selector.convert(interner));
+            .map_or_else(matching_nothing, |selector| selector.convert(interner));
         for (key, value) in
-            each(&self.match_label_keys).filter_map(|key| Some((key, labels.get(key)?)))
+            elements(&self.match_label_keys).filter_map(|key| Some((key, labels.get(key)?)))
         {
             selector.0.push(Requirement {
                 key: interner.text(key),
@@ -248,7 +248,7 @@ impl RawSpread<'_> {
 impl Affinity<'_> {
     /// A dump has no Namespaces, so only a selector that picks all of them can be followed.
     pub(super) fn selects_namespaces(&self, interner: &mut Interner) -> bool {
-        let mut selectors = required(&self.attracted_by)
+        let mut selectors = required(&self.pod)
             .into_iter()
             .flatten()
             .filter_map(|term| term.namespace_selector.as_ref());
@@ -259,33 +259,33 @@ impl Affinity<'_> {
         Some(required(&self.node)?.terms(interner))
     }
 
-    /// In the order in which Karpenter gives them up.
+    /// Returns the preferences in the order in which Karpenter gives them up.
     pub(super) fn preferences(&self, namespace: &Text, interner: &mut Interner) -> Vec<Preference> {
         let terms = required(&self.node)
-            .map_or(&[][..], |each| self::each(&each.node_selector_terms).as_slice());
+            .map_or(&[][..], |selector| elements(&selector.node_selector_terms).as_slice());
+        // Karpenter tries the required terms one by one, so it can give up all but the last.
         let earlier = terms.iter().take(terms.len().saturating_sub(1));
         let mut all: Vec<_> =
             earlier.map(|term| Preference::RequiredTerm(term.convert(interner))).collect();
         all.extend(
-            preferred(&self.attracted_by)
+            preferred(&self.pod)
                 .map(|term| Preference::Affinity(term.convert(namespace, interner))),
         );
         all.extend(
-            preferred(&self.repelled_by)
+            preferred(&self.pod_anti)
                 .map(|term| Preference::AntiAffinity(term.convert(namespace, interner))),
         );
         all.extend(preferred(&self.node).map(|term| Preference::Node(term.convert(interner))));
         all
     }
 
-    /// Its affinity and its anti-affinity.
-    pub(super) fn pod_terms(&self, namespace: &Text, interner: &mut Interner) -> [Vec<PodTerm>; 2] {
-        [&self.attracted_by, &self.repelled_by].map(|terms| {
-            required(terms)
-                .into_iter()
-                .flatten()
-                .map(|term| term.convert(namespace, interner))
-                .collect()
-        })
+    pub(super) fn pod_affinity(&self, namespace: &Text, interner: &mut Interner) -> Vec<PodTerm> {
+        let terms = required(&self.pod).into_iter().flatten();
+        terms.map(|term| term.convert(namespace, interner)).collect()
+    }
+
+    pub(super) fn pod_anti_affinity(&self, namespace: &Text, interner: &mut Interner) -> Vec<PodTerm> {
+        let terms = required(&self.pod_anti).into_iter().flatten();
+        terms.map(|term| term.convert(namespace, interner)).collect()
     }
 }

@@ -7,7 +7,7 @@ use super::metadata::Metadata;
 use super::placement::{Affinity, RawSpread, RawToleration, equalities};
 use super::quantity::{ResourceMap, overlay, resources};
 use super::replica;
-use super::scalars::{Status, Str, StringMap, Timestamp, each, non_empty, time};
+use super::scalars::{Status, Str, StringMap, Timestamp, elements, non_empty, time};
 use crate::cluster::{
     Constraint, FieldValues, HostPort, Labels, Ownership, Placement, Pod, Preference, Resources,
     Text,
@@ -100,14 +100,14 @@ struct PodStatus<'a> {
 struct PodCondition<'a> {
     r#type: Str<'a>,
     status: Option<Status>,
-    /// As text, since few of them are needed.
+    /// The time stays text, since only that of an unready pod is ever parsed.
     #[serde(rename = "lastTransitionTime")]
     since: Option<Str<'a>>,
 }
 
 impl RawPod<'_> {
     pub(super) fn may_be_karpenter(&self) -> bool {
-        let mut images = each(&self.spec.containers).filter_map(|each| each.image.as_deref());
+        let mut images = elements(&self.spec.containers).filter_map(|container| container.image.as_deref());
         self.metadata.has_label(replica::LABEL) || images.any(replica::is_karpenters_image)
     }
 
@@ -120,25 +120,27 @@ impl RawPod<'_> {
         interner: &mut Interner,
     ) -> Pod {
         let may_be_karpenter = self.may_be_karpenter();
-        let (metadata, spec, status) = (self.metadata, self.spec, self.status.unwrap_or_default());
+        let Self { metadata, spec, status } = self;
+        let status = status.unwrap_or_default();
         let namespace = metadata.namespace(interner);
         let labels = metadata.labels(interner);
         let placement = spec.placement(&namespace, &labels, interner);
         let owners = metadata.owners(interner);
         let claims =
-            each(&spec.volumes).filter_map(|volume| volume.persistent_volume_claim.as_ref());
-        let ready = each(&status.conditions).find(|condition| &*condition.r#type == "Ready");
+            elements(&spec.volumes).filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        let ready = elements(&status.conditions).find(|condition| &*condition.r#type == "Ready");
         let unready_since = || {
             let changed = ready.and_then(|ready| ready.since.as_ref()?.parse().ok());
             changed.or(time(status.start_time.or(metadata.creation_timestamp)))
         };
         let ready = ready.and_then(|ready| ready.status?.0);
+        let replica = if may_be_karpenter {
+            replica::of_pod(format!("{namespace}/{name}").into(), whole)
+        } else {
+            None
+        };
         Pod {
-            replica: may_be_karpenter
-                .then(|| {
-                    replica::of_pod(format!("{namespace}/{name}").into(), whole).map(Into::into)
-                })
-                .flatten(),
+            replica: replica.map(Into::into),
             namespace,
             name,
             origin: crate::cluster::Origin::default(),
@@ -160,9 +162,9 @@ impl RawPod<'_> {
             ),
             grace: spec.termination_grace_period_seconds.map(grace_seconds),
             deletion_grace: metadata.deletion_grace_period_seconds.map(grace_seconds),
-            is_gated: each(&spec.scheduling_gates).len() > 0,
+            is_gated: elements(&spec.scheduling_gates).len() > 0,
             ready,
-            unready_since: (ready != Some(true)).then(unready_since).flatten(),
+            unready_since: if ready == Some(true) { None } else { unready_since() },
             created_at: time(metadata.creation_timestamp)
                 .map_or(0, |created| created.timestamp().try_into().unwrap_or(0)),
             started_at: time(status.start_time),
@@ -186,17 +188,21 @@ pub(super) fn of_template(
     Ok((requests, spec.placement(namespace, &Labels::default(), interner)))
 }
 
-/// The API server turns a negative period into 1 s. One of over 136 years is as good as that.
+/// The API server turns a negative period into 1 s. A period of over 136 years is cut to that.
 fn grace_seconds(given: i64) -> u32 {
     if given < 0 { 1 } else { given.try_into().unwrap_or(u32::MAX) }
 }
 
 impl Spec<'_> {
-    /// As the scheduler counts: the containers and sidecars, or more if an init container needs
-    /// more beside the sidecars before it; the pod's own requests in place of those; the overhead.
+    /// Adds up the requests as kube-scheduler does.
+    ///
+    /// A pod needs the sum of its containers and sidecars, or more if an init container needs more
+    /// together with the sidecars that start before it. The pod's own requests replace that amount,
+    /// and the overhead is added last.
     fn requests(&self, status: &PodStatus<'_>, interner: &mut Interner) -> Resources {
-        let (mut total, mut starting) = (Resources::default(), Resources::default());
-        for container in each(&self.init_containers) {
+        let mut total = Resources::default();
+        let mut starting = Resources::default();
+        for container in elements(&self.init_containers) {
             if container.restart_policy.as_deref() == Some("Always") {
                 total.add(&container.requests_in_force(&status.init_container_statuses, interner));
             } else {
@@ -205,7 +211,7 @@ impl Spec<'_> {
                 starting.raise_to(&needed);
             }
         }
-        for container in each(&self.containers) {
+        for container in elements(&self.containers) {
             total.add(&container.requests_in_force(&status.container_statuses, interner));
         }
         total.raise_to(&starting);
@@ -220,50 +226,49 @@ impl Spec<'_> {
     fn placement(&self, namespace: &Text, labels: &Labels, interner: &mut Interner) -> Placement {
         let no_affinity = Affinity::default();
         let given = self.affinity.as_ref().unwrap_or(&no_affinity);
-        let [affinity, anti_affinity] = given.pod_terms(namespace, interner);
-        let containers = each(&self.containers).chain(each(&self.init_containers));
+        let containers = elements(&self.containers).chain(elements(&self.init_containers));
         let uses_resource_claim = (containers.filter_map(|container| container.resources.as_ref()))
-            .any(|resources| each(&resources.claims).len() > 0);
-        let unchecked = [
-            (
-                uses_resource_claim || each(&self.resource_claims).len() > 0,
-                Constraint::ResourceClaim,
-            ),
-            (given.selects_namespaces(interner), Constraint::PodAffinity),
-            (each(&self.volumes).any(|volume| volume.ephemeral.is_some()), Constraint::VolumeClaim),
-        ];
+            .any(|resources| elements(&resources.claims).len() > 0);
+        let unchecked = if uses_resource_claim || elements(&self.resource_claims).len() > 0 {
+            Some(Constraint::ResourceClaim)
+        } else if given.selects_namespaces(interner) {
+            Some(Constraint::PodAffinity)
+        } else if elements(&self.volumes).any(|volume| volume.ephemeral.is_some()) {
+            Some(Constraint::VolumeClaim)
+        } else {
+            None
+        };
         let (soft, hard): (Vec<_>, Vec<_>) =
-            each(&self.topology_spread_constraints).partition(|each| each.is_soft());
+            elements(&self.topology_spread_constraints).partition(|spread| spread.is_soft());
         let mut preferences = given.preferences(namespace, interner);
         preferences.extend(
-            soft.iter().map(|each| Preference::Spread(each.convert(namespace, labels, interner))),
+            soft.iter().map(|spread| Preference::Spread(spread.convert(namespace, labels, interner))),
         );
         Placement {
             preferences,
-            tolerations: each(&self.tolerations).map(|each| each.convert(interner)).collect(),
+            tolerations: elements(&self.tolerations).map(|toleration| toleration.convert(interner)).collect(),
             node_selector: equalities(&self.node_selector, interner),
             node_affinity: given.node_terms(interner),
-            affinity,
-            anti_affinity,
-            spread: hard.iter().map(|each| each.convert(namespace, labels, interner)).collect(),
+            affinity: given.pod_affinity(namespace, interner),
+            anti_affinity: given.pod_anti_affinity(namespace, interner),
+            spread: hard.iter().map(|spread| spread.convert(namespace, labels, interner)).collect(),
             host_ports: self.host_ports(interner),
             uses_resource_claim,
-            unchecked: unchecked
-                .into_iter()
-                .find_map(|(has, constraint)| has.then_some(constraint)),
+            unchecked,
         }
     }
 
-    /// On the host's network, every port of a container is one.
+    /// On the host's network, every port of a container is a host port.
     fn host_ports(&self, interner: &mut Interner) -> Vec<HostPort> {
-        let ports = each(&self.containers)
-            .chain(each(&self.init_containers))
-            .flat_map(|container| each(&container.ports));
+        let ports = elements(&self.containers)
+            .chain(elements(&self.init_containers))
+            .flat_map(|container| elements(&container.ports));
         let bound = ports.filter_map(|given| {
-            let port = given
-                .host_port
-                .filter(|port| *port > 0)
-                .or(given.container_port.filter(|_| self.host_network == Some(true)))?;
+            let port = match given.host_port {
+                Some(port) if port > 0 => port,
+                _ if self.host_network == Some(true) => given.container_port?,
+                _ => return None,
+            };
             let address = non_empty(&given.host_ip)
                 .filter(|address| !["0.0.0.0", "::"].contains(address))
                 .map(|address| interner.text(address));
@@ -295,7 +300,7 @@ impl Container<'_> {
         interner: &mut Interner,
     ) -> Resources {
         let mut requests = self.requests(interner);
-        let status = each(statuses).find(|status| status.name.as_deref() == self.name.as_deref());
+        let status = elements(statuses).find(|status| status.name.as_deref() == self.name.as_deref());
         if let Some(running) = status.and_then(|status| status.resources.as_ref()) {
             requests.raise_to(&resources(&running.requests, interner));
         }

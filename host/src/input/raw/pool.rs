@@ -14,7 +14,7 @@ use crate::cluster::{
 };
 use crate::input::interner::Interner;
 use crate::spelling::unknown;
-use crate::time::{Duration, Schedule, Window, parse_go_duration};
+use crate::time::{Duration, GoDurationError, Schedule, ScheduleError, Window, parse_go_duration};
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
@@ -33,27 +33,31 @@ impl RawNodePool<'_> {
         fields: FieldValues,
         interner: &mut Interner,
     ) -> NodePool {
-        let (mut spec, is_stored) = (Value::Object(self.spec), self.metadata.is_stored());
+        let mut spec = Value::Object(self.spec);
+        let is_stored = self.metadata.is_stored();
         let spelling = admission::inspect(whole, is_stored);
         let unknown_values = if is_stored { take_unknown_values(&mut spec) } else { Vec::new() };
-        let (disruption, template) = (&spec["disruption"], &spec["template"]);
+        let disruption = &spec["disruption"];
+        let template = &spec["template"];
         let launched = template::template(&name, template, interner);
         let (expire_after, grace_period) =
-            default_times(launched.as_ref().and_then(|each| each.class.as_ref()));
+            default_times(launched.as_ref().and_then(|template| template.class.as_ref()));
         let consolidation = consolidation(disruption);
         let spelling = Spelling { unreadable: consolidation.clone().err(), ..spelling };
         let (consolidate_after, consolidation_policy) = consolidation.unwrap_or_default();
         let budgets = match disruption.get("budgets") {
             None | Some(Value::Null) => Ok(vec![Budget::DEFAULT]),
             Some(Value::Array(budgets)) => (budgets.iter().enumerate())
-                .filter(|entry| our_entry(*entry).is_none())
-                .map(|(index, each)| budget(each).map_err(|cause| FaultyBudget { index, cause }))
+                .filter(|(index, entry)| our_entry(*index, entry).is_none())
+                .map(|(index, entry)| {
+                    budget(entry).map_err(|error| FaultyBudget { index, cause: error.to_string() })
+                })
                 .collect(),
             Some(other) => Err(FaultyBudget { index: 0, cause: format!("{other} is not a list") }),
         };
         let listed = disruption["budgets"].as_array();
         NodePool {
-            entries: listed.into_iter().flatten().enumerate().filter_map(our_entry).collect(),
+            entries: listed.into_iter().flatten().enumerate().filter_map(|(index, entry)| our_entry(index, entry)).collect(),
             resumed_at: self.metadata.annotation(RESUMED).and_then(|time| time.parse().ok()),
             budgets_owner: managed_fields::budgets_owner(&whole["metadata"]["managedFields"]),
             uid: self.metadata.uid.as_deref().map(Text::from),
@@ -79,7 +83,7 @@ impl RawNodePool<'_> {
             spelling,
             dropped: crate::input::shutdown::of_node_pool(&spec),
             origin: Origin::default(),
-            weight: text(&spec["weight"]).and_then(|it| it.parse().ok()).unwrap_or(0),
+            weight: text(&spec["weight"]).and_then(|weight| weight.parse().ok()).unwrap_or(0),
             replicas: text(&spec["replicas"]).map(|replicas| replicas.parse().unwrap_or(u32::MAX)),
             limits: template::amounts(&spec["limits"]),
             template: launched,
@@ -94,20 +98,24 @@ impl RawNodePool<'_> {
     }
 }
 
-/// A pool with no conditions is a manifest, and is taken to become ready.
+/// Says why a pool is not ready. One with no conditions is a manifest, and is taken to become ready.
 fn unready(status: &Value) -> Option<Text> {
     let conditions = status["conditions"].as_array()?;
-    let ready = conditions.iter().find(|each| each["type"] == "Ready")?;
+    let ready = conditions.iter().find(|condition| condition["type"] == "Ready")?;
+    if text(&ready["status"])?.eq_ignore_ascii_case("true") {
+        return None;
+    }
     // Ready's own message only names the condition that has the cause.
-    let failing =
-        conditions.iter().filter(|each| each["status"] == "False" && each["type"] != "Ready");
-    let cause = failing
+    let cause = conditions
+        .iter()
+        .filter(|condition| condition["status"] == "False" && condition["type"] != "Ready")
         .chain([ready])
-        .filter_map(|each| each["message"].as_str())
+        .filter_map(|condition| condition["message"].as_str())
         .find(|message| !message.is_empty());
-    let cause = cause.map(|message| format!(" ({message})")).unwrap_or_default();
-    (!text(&ready["status"])?.eq_ignore_ascii_case("true"))
-        .then(|| format!("is not ready{cause}").into())
+    Some(match cause {
+        Some(message) => format!("is not ready ({message})").into(),
+        None => "is not ready".into(),
+    })
 }
 
 /// Takes out what only a later Karpenter knows, so that the rest of the pool can be planned.
@@ -116,8 +124,8 @@ fn take_unknown_values(spec: &mut Value) -> Vec<Text> {
     let budgets = spec.pointer_mut("/disruption/budgets").and_then(Value::as_array_mut);
     for budget in budgets.into_iter().flatten() {
         if let Some(reasons) = budget.get_mut("reasons").and_then(Value::as_array_mut) {
-            let taken = reasons.extract_if(.., |each| each.is_string() && reason(each).is_err());
-            unknown.extend(taken.map(|each| format!("the budget reason {each}").into()));
+            let taken = reasons.extract_if(.., |value| value.is_string() && reason(value).is_err());
+            unknown.extend(taken.map(|value| format!("the budget reason {value}").into()));
         }
     }
     if let Some(policy) = spec.pointer_mut("/disruption/consolidationPolicy")
@@ -129,7 +137,7 @@ fn take_unknown_values(spec: &mut Value) -> Vec<Text> {
     unknown
 }
 
-/// `consolidateAfter`, where `None` is `Never`, and the policy.
+/// Returns `consolidateAfter`, where `None` is `Never`, and the policy.
 fn consolidation(disruption: &Value) -> Result<(Option<Duration>, ConsolidationPolicy), Flaw> {
     let flaw = |field: &str, cause: String| Flaw {
         kind: FlawKind::Rejected,
@@ -142,17 +150,17 @@ fn consolidation(disruption: &Value) -> Result<(Option<Duration>, ConsolidationP
     let wait = match text(&disruption["consolidateAfter"]).as_deref() {
         None => Some(Duration::zero()),
         Some("Never") => None,
-        Some(wait) => Some(
-            parse_go_duration(wait)
-                .map_err(|error| flaw(".consolidateAfter", error.to_string()))?,
-        ),
+        Some(wait) => {
+            Some(parse_go_duration(wait).map_err(|error| flaw(".consolidateAfter", error.to_string()))?)
+        }
     };
     let policy = Option::deserialize(&disruption["consolidationPolicy"])
         .map_err(|error| flaw(".consolidationPolicy", error.to_string()))?;
     Ok((wait, policy.unwrap_or_default()))
 }
 
-fn our_entry((index, entry): (usize, &Value)) -> Option<BudgetEntry> {
+/// Returns the budget as an entry of mortise's own, if it is one.
+fn our_entry(index: usize, entry: &Value) -> Option<BudgetEntry> {
     let nodes = entry["nodes"].as_str()?.strip_prefix(ENTRY_PREFIX)?.parse().ok()?;
     match budget(entry).ok()? {
         Budget { reasons: Some(reasons), window: None, .. }
@@ -164,7 +172,7 @@ fn our_entry((index, entry): (usize, &Value)) -> Option<BudgetEntry> {
     }
 }
 
-/// Karpenter leaves the requirements out of its hash.
+/// Hashes a template without its requirements, which Karpenter leaves out of its own hash too.
 fn digest(template: &Value) -> String {
     let mut template = template.clone();
     if let Some(spec) = template.get_mut("spec").and_then(Value::as_object_mut) {
@@ -174,27 +182,53 @@ fn digest(template: &Value) -> String {
     crate::text::sha256(template.to_string().as_bytes())[..16].into()
 }
 
-fn budget(budget: &Value) -> Result<Budget, String> {
+/// Why Karpenter cannot use a budget.
+#[derive(Debug, thiserror::Error)]
+enum BudgetError {
+    #[error("{0} is not a budget")]
+    NotAMap(Value),
+    #[error(transparent)]
+    Schedule(#[from] ScheduleError),
+    #[error(transparent)]
+    Duration(#[from] GoDurationError),
+    #[error("the duration {0:?} is negative")]
+    NegativeDuration(String),
+    #[error("the schedule {0:?} has no duration")]
+    ScheduleAlone(String),
+    #[error("the duration {0:?} has no schedule")]
+    DurationAlone(String),
+    #[error("reasons must be a list, not {0}")]
+    ReasonsNotAList(Value),
+    #[error("{}", unknown("reason", .0, &admission::REASONS))]
+    UnknownReason(String),
+    #[error(transparent)]
+    Limit(#[from] LimitError),
+}
+
+fn budget(budget: &Value) -> Result<Budget, BudgetError> {
     if !budget.is_object() {
-        return Err(format!("{budget} is not a budget"));
+        return Err(BudgetError::NotAMap(budget.clone()));
     }
     let window = match (text(&budget["schedule"]), text(&budget["duration"])) {
         (None, None) => None,
         (Some(schedule), Some(duration)) => Some(Window {
-            schedule: Schedule::parse(&schedule).map_err(|error| error.to_string())?,
+            schedule: Schedule::parse(&schedule)?,
             duration: window_length(&duration)?,
             zone: chrono_tz::UTC,
         }),
-        (Some(schedule), None) => return Err(format!("the schedule {schedule:?} has no duration")),
-        (None, Some(duration)) => return Err(format!("the duration {duration:?} has no schedule")),
+        (Some(schedule), None) => return Err(BudgetError::ScheduleAlone(schedule)),
+        (None, Some(duration)) => return Err(BudgetError::DurationAlone(duration)),
     };
     let reasons = match &budget["reasons"] {
         Value::Null => None,
         Value::Array(reasons) => Some(reasons.iter().map(reason).collect::<Result<_, _>>()?),
-        other => return Err(format!("reasons must be a list, not {other}")),
+        other => return Err(BudgetError::ReasonsNotAList(other.clone())),
     };
-    let limit = text(&budget["nodes"]).map_or(Ok(Budget::DEFAULT.limit), |nodes| limit(&nodes));
-    Ok(Budget { limit: limit.map_err(|error| error.to_string())?, reasons, window })
+    let limit = match text(&budget["nodes"]) {
+        Some(nodes) => limit(&nodes)?,
+        None => Budget::DEFAULT.limit,
+    };
+    Ok(Budget { limit, reasons, window })
 }
 
 /// The API server takes any number of digits, and Karpenter keeps the lowest 32 bits of them.
@@ -207,19 +241,18 @@ fn limit(text: &str) -> Result<Limit, LimitError> {
     }
 }
 
-fn window_length(text: &str) -> Result<Duration, String> {
-    match parse_go_duration(text) {
-        Ok(duration) if duration < Duration::zero() => {
-            Err(format!("the duration {text:?} is negative"))
-        }
-        result => result.map_err(|error| error.to_string()),
+fn window_length(text: &str) -> Result<Duration, BudgetError> {
+    let duration = parse_go_duration(text)?;
+    if duration < Duration::zero() {
+        return Err(BudgetError::NegativeDuration(text.into()));
     }
+    Ok(duration)
 }
 
-fn reason(value: &Value) -> Result<Reason, String> {
+fn reason(value: &Value) -> Result<Reason, BudgetError> {
     let name = text(value).unwrap_or_default();
-    match admission::REASONS.contains(&&*name) {
-        true => Ok(Reason::named(&name)),
-        false => Err(unknown("reason", &name, &admission::REASONS)),
+    if !admission::REASONS.contains(&&*name) {
+        return Err(BudgetError::UnknownReason(name));
     }
+    Ok(Reason::named(&name))
 }

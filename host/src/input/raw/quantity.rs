@@ -8,7 +8,7 @@ use super::scalars::Map;
 use crate::cluster::Resources;
 use crate::input::interner::Interner;
 
-/// In thousandths, rounded up.
+/// A quantity in thousandths, rounded up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Quantity(u128);
 
@@ -22,7 +22,7 @@ pub(super) fn overlay(resources: &mut Resources, map: &ResourceMap<'_>, interner
     }
 }
 
-/// In the unit that a resource is counted in.
+/// Converts to the unit that a resource is counted in: millicores for CPU, and else whole units.
 pub(in crate::input) fn amount(resource: &str, thousandths: u128) -> i64 {
     let amount = if resource == "cpu" { thousandths } else { thousandths.div_ceil(1000) };
     amount.try_into().unwrap_or(i64::MAX)
@@ -34,13 +34,13 @@ pub(super) fn resources(map: &ResourceMap<'_>, interner: &mut Interner) -> Resou
     resources
 }
 
-/// In thousandths, rounded up.
+/// Returns the quantity in thousandths, rounded up.
 pub(crate) fn parse_quantity(text: &str) -> Option<u128> {
     Quantity::parse(text).map(|quantity| quantity.0)
 }
 
 impl Quantity {
-    /// Exact, where a float would make `0.1` CPU a little more than `100m`.
+    /// This uses integers alone, since a float would make `0.1` CPU a little more than `100m`.
     fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let text = text.strip_prefix('+').unwrap_or(text);
@@ -65,12 +65,13 @@ impl Quantity {
 fn scale(suffix: &str) -> Option<(u32, i32)> {
     const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
     const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-    let binary =
-        (1..).zip(BINARY).find(|(_, each)| *each == suffix).map(|(step, _)| (step * 10, 0));
-    let decimal =
-        || (-3..).zip(DECIMAL).find(|(_, each)| *each == suffix).map(|(step, _)| (0, step * 3));
-    let exponent = || Some((0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?));
-    binary.or_else(decimal).or_else(exponent)
+    if let Some((step, _)) = (1..).zip(BINARY).find(|(_, name)| *name == suffix) {
+        return Some((step * 10, 0));
+    }
+    if let Some((step, _)) = (-3..).zip(DECIMAL).find(|(_, name)| *name == suffix) {
+        return Some((0, step * 3));
+    }
+    Some((0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?))
 }
 
 impl<'de> Deserialize<'de> for Quantity {

@@ -30,12 +30,13 @@ fn image_of(container: &Value) -> &str {
 fn controller(pod: &Value) -> Option<&Value> {
     let containers = || pod["spec"]["containers"].as_array().into_iter().flatten();
     containers()
-        .find(|each| is_karpenters_image(image_of(each)))
-        .or_else(|| containers().find(|each| each["name"] == "controller"))
-        .or_else(|| containers().find(|each| image_of(each).contains("karpenter")))
+        .find(|container| is_karpenters_image(image_of(container)))
+        .or_else(|| containers().find(|container| container["name"] == "controller"))
+        .or_else(|| containers().find(|container| image_of(container).contains("karpenter")))
 }
 
-/// By their variables, and as [`setting`] gives them. A dump has these in place of flags and variables.
+/// Returns a map from each of [`VARIABLES`] to its [`setting`]. A dump has this map instead of the
+/// container's flags and variables.
 pub(in crate::input) fn karpenters_settings(pod: &Value) -> Value {
     let container = controller(pod).unwrap_or(&Value::Null);
     let read =
@@ -43,9 +44,10 @@ pub(in crate::input) fn karpenters_settings(pod: &Value) -> Value {
     pod[super::DERIVED].get("settings").cloned().unwrap_or_else(read)
 }
 
-/// `None` for a Pod that only has the label, such as one of the chart's hooks.
+/// Returns `None` for a Pod that only has the label, such as one of the chart's hooks.
 pub(super) fn of_pod(name: Text, pod: &Value) -> Option<Replica> {
-    let (image, settings) = (image_of(controller(pod)?), karpenters_settings(pod));
+    let image = image_of(controller(pod)?);
+    let settings = karpenters_settings(pod);
     let tagged =
         image.split('@').next().and_then(|named| named.rsplit('/').next()?.split_once(':'));
     let gate = |gate: FeatureGate| {
@@ -67,8 +69,8 @@ pub(super) fn of_pod(name: Text, pod: &Value) -> Option<Replica> {
         version: tagged
             .and_then(|(_, tag)| Version::of_tag(tag).filter(|version| !version.is_placeholder())),
         gates: FeatureGate::ALL.map(gate),
-        ignores_preferences: settings["PREFERENCE_POLICY"].as_str().map(|each| each == "Ignore"),
-        relaxes_min_values: settings["MIN_VALUES_POLICY"].as_str().map(|it| it == "BestEffort"),
+        ignores_preferences: settings["PREFERENCE_POLICY"].as_str().map(|policy| policy == "Ignore"),
+        relaxes_min_values: settings["MIN_VALUES_POLICY"].as_str().map(|policy| policy == "BestEffort"),
         legacy_node_repair: settings["LEGACY_NODE_REPAIR"].as_str().map(is_true),
         // This one is on where it is not set.
         ignore_dra_requests: settings["IGNORE_DRA_REQUESTS"]
@@ -86,22 +88,22 @@ pub(super) fn of_pod(name: Text, pod: &Value) -> Option<Replica> {
     })
 }
 
-/// As Go reads a boolean.
+/// Reads a boolean as Go does.
 fn is_true(text: &str) -> bool {
     ["1", "t", "true"].contains(&&*text.trim().to_lowercase())
 }
 
-/// From its flag, or else its variable. Empty where it is not set, and `None` where a ConfigMap or
-/// a Secret may set it.
+/// Reads a setting from its flag, or else from its variable. It is empty if it is not set, and `None`
+/// if a ConfigMap or a Secret may set it.
 fn setting(container: &Value, variable: &str) -> Option<String> {
     let list = |key: &str| container[key].as_array().into_iter().flatten();
     let flag = variable.to_lowercase().replace('_', "-");
     let words: Vec<_> = list("command").chain(list("args")).filter_map(Value::as_str).collect();
-    let of_flag = words.iter().enumerate().rev().find_map(|(place, word)| {
+    let of_flag = words.iter().enumerate().rev().find_map(|(index, word)| {
         match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(&flag)? {
             "" => Some(
                 words
-                    .get(place + 1)
+                    .get(index + 1)
                     .filter(|next| !next.starts_with('-'))
                     .map_or("true", |next| next),
             ),
@@ -112,6 +114,7 @@ fn setting(container: &Value, variable: &str) -> Option<String> {
         (Some(value), _) => Some(value.into()),
         (None, Some(entry)) if entry["valueFrom"].is_object() => None,
         (None, Some(entry)) => Some(super::scalars::text(&entry["value"]).unwrap_or_default()),
-        (None, None) => list("envFrom").next().is_none().then(String::new),
+        (None, None) if list("envFrom").next().is_some() => None,
+        (None, None) => Some(String::new()),
     }
 }

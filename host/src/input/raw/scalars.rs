@@ -1,6 +1,7 @@
 //! Strings, maps, times and durations as Kubernetes writes them.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -61,12 +62,12 @@ pub(super) fn pairs<'a>(map: &'a StringMap<'_>) -> impl Iterator<Item = (&'a str
 }
 
 /// Reads a string through `parse`, inside the parser's call so that an error has its position.
-pub(super) fn parsed<'de, D: Deserializer<'de>, T>(
+pub(super) fn parsed<'de, D: Deserializer<'de>, T, Invalid: fmt::Display>(
     parser: D,
-    parse: fn(&str) -> Result<T, String>,
+    parse: fn(&str) -> Result<T, Invalid>,
 ) -> Result<T, D::Error> {
-    struct Reader<T>(fn(&str) -> Result<T, String>);
-    impl<T> Visitor<'_> for Reader<T> {
+    struct Reader<T, Invalid>(fn(&str) -> Result<T, Invalid>);
+    impl<T, Invalid: fmt::Display> Visitor<'_> for Reader<T, Invalid> {
         type Value = T;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -105,7 +106,7 @@ impl<'de> Deserialize<'de> for DurationOrNever {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
         parsed(parser, |text| match text {
             "Never" => Ok(Self(None)),
-            _ => parse_go_duration(text).map(|each| Self(Some(each))).map_err(|it| it.to_string()),
+            _ => parse_go_duration(text).map(|duration| Self(Some(duration))),
         })
     }
 }
@@ -117,11 +118,11 @@ pub(super) struct Status(pub(super) Option<bool>);
 impl<'de> Deserialize<'de> for Status {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
         // YAML tools write an unquoted `True` back as `true`.
-        parsed(parser, |text| Ok(Self(text.to_ascii_lowercase().parse().ok())))
+        parsed(parser, |text| Ok::<_, Infallible>(Self(text.to_ascii_lowercase().parse().ok())))
     }
 }
 
-/// `nodes: 5` without quotes means what it says.
+/// Returns any value but `null` as text, so that `nodes: 5` reads like `nodes: "5"`.
 pub(super) fn text(value: &Value) -> Option<String> {
     match value {
         Value::Null => None,
@@ -131,6 +132,6 @@ pub(super) fn text(value: &Value) -> Option<String> {
 }
 
 /// The items of a list that may be missing.
-pub(super) fn each<T>(list: &Option<Vec<T>>) -> std::slice::Iter<'_, T> {
+pub(super) fn elements<T>(list: &Option<Vec<T>>) -> std::slice::Iter<'_, T> {
     list.as_deref().unwrap_or_default().iter()
 }

@@ -15,7 +15,7 @@ pub(in crate::input) struct RawVolume<'a> {
     spec: Option<Spec<'a>>,
 }
 
-/// Of either kind.
+/// The spec of either kind. Only `volume_name` is a claim's.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
 struct Spec<'a> {
@@ -33,28 +33,31 @@ struct NodeAffinity<'a> {
 
 impl RawVolume<'_> {
     pub(super) fn into_claim(self, name: Text, interner: &mut Interner) -> VolumeClaim {
-        let volume =
-            self.spec.as_ref().and_then(|spec| non_empty(&spec.volume_name)).map(Text::from);
-        VolumeClaim {
-            namespace: self.metadata.namespace(interner),
-            name,
-            volume: volume.filter(|_| self.metadata.deletion_timestamp.is_none()),
-        }
+        let volume = match &self.spec {
+            Some(spec) if self.metadata.deletion_timestamp.is_none() => {
+                non_empty(&spec.volume_name).map(Text::from)
+            }
+            _ => None,
+        };
+        VolumeClaim { namespace: self.metadata.namespace(interner), name, volume }
     }
 
     pub(super) fn into_volume(self, name: Text, interner: &mut Interner) -> Volume {
         let labels = self.metadata.labels(interner);
-        let zones = labels.iter().filter_map(|(key, value)| {
+        let mut zones = Selector(Vec::new());
+        for (key, value) in labels.iter() {
             let level = key
                 .strip_prefix("topology.kubernetes.io/")
-                .or(key.strip_prefix("failure-domain.beta.kubernetes.io/"))?;
-            ["zone", "region"].contains(&level).then(|| Requirement {
-                key: interner.text(&format!("topology.kubernetes.io/{level}")),
-                operator: Operator::In,
-                values: value.split("__").map(|each| interner.text(each)).collect(),
-            })
-        });
-        let zones = Selector(zones.collect());
+                .or(key.strip_prefix("failure-domain.beta.kubernetes.io/"));
+            if let Some(level @ ("zone" | "region")) = level {
+                zones.0.push(Requirement {
+                    key: interner.text(&format!("topology.kubernetes.io/{level}")),
+                    operator: Operator::In,
+                    // A volume that spans zones joins their names with two underscores.
+                    values: value.split("__").map(|zone| interner.text(zone)).collect(),
+                });
+            }
+        }
         let is_local =
             self.spec.as_ref().is_some_and(|spec| spec.local.or(spec.host_path).is_some());
         let required = self.spec.and_then(|spec| spec.node_affinity?.required);

@@ -4,6 +4,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::ObjectError;
 use super::metadata::Metadata;
 use crate::cluster::{DaemonSet, Origin, Text, Workload};
 use crate::input::interner::Interner;
@@ -21,14 +22,14 @@ impl RawWorkload<'_> {
         self,
         name: Text,
         interner: &mut Interner,
-    ) -> Result<DaemonSet, String> {
+    ) -> Result<DaemonSet, ObjectError> {
         let namespace = self.metadata.namespace(interner);
         let (requests, placement) =
             match super::pod::of_template(&self.spec["template"]["spec"], &namespace, interner) {
                 Ok(read) => read,
                 // A manifest may be a patch, or have variables that a deployment tool fills in.
                 Err(_) if !self.metadata.is_stored() => Default::default(),
-                Err(error) => return Err(format!("DaemonSet {namespace}/{name}: {error}")),
+                Err(error) => return Err(ObjectError::PodTemplate { namespace, name, error }),
             };
         Ok(DaemonSet { namespace, name, requests, placement: interner.placement(placement) })
     }
@@ -41,7 +42,7 @@ impl RawWorkload<'_> {
             kind: interner.text(kind),
             namespace: self.metadata.namespace(interner),
             name,
-            // Text where a deployment tool has yet to fill it in.
+            // The number is text where a deployment tool has yet to fill it in.
             replicas: spec["replicas"].as_u64().and_then(|replicas| replicas.try_into().ok()),
             labels: interner.labels_of(&pods["labels"]),
             annotations: interner.labels_of(&pods["annotations"]),

@@ -27,7 +27,7 @@ use super::merge::{ObjectSet, Skipped};
 use super::raw::{Body, Object};
 use super::reader::{Source, assemble_within_limits};
 use super::{Fault, Input, InputError, as_utf8};
-use crate::cluster::{Cluster, Counts, Objects};
+use crate::cluster::{Cluster, Counts, Objects, Purpose};
 
 /// Gathers folders, files and streams into a [`Repository`]. Get one from
 /// [`Input::for_repository`].
@@ -36,8 +36,9 @@ pub struct RepositoryInput {
     input: Input,
     excluded: Vec<String>,
     renders: bool,
-    /// The folders that were named, and each file so far, with their links resolved.
+    /// The folders that were named, with their links resolved.
     folders: Vec<PathBuf>,
+    /// The files that have been read, with their links resolved.
     seen: HashSet<PathBuf>,
     manifests: Vec<Manifest>,
     kustomizations: Kustomizations,
@@ -54,12 +55,12 @@ pub struct RepositoryInput {
 /// repository, in groups that belong together, and what could not be read.
 #[derive(Debug)]
 pub struct Repository {
-    /// There is at least one.
+    /// There is always at least one part.
     pub(crate) parts: Vec<Part>,
     pub(crate) unread: Vec<Unread>,
     pub(crate) comments: Vec<Comment>,
     pub(crate) files: usize,
-    /// Those of an object that is in several parts count once.
+    /// An object that is in several parts counts once.
     pub(crate) counts: Counts,
     pub(crate) workloads: usize,
 }
@@ -136,46 +137,48 @@ impl RepositoryInput {
         }
         self.input.given.push(name.clone());
         self.folders.push(path.canonicalize().map_err(unreadable)?);
-        let (manifests, mut own_files) = (self.manifests.len(), Vec::new());
+        let first_manifest = self.manifests.len();
+        // These lie directly in the folder, and are broken or have no objects.
+        let mut suspects = Vec::new();
         for found in files::below(path, &self.excluded).map_err(|fault| fault.within(&name))? {
-            let (unread, objects) = (self.unread.len(), self.manifests.len());
-            let file = match &found {
-                Ok(file) | Err((file, _)) => file.clone(),
+            let unread_before = self.unread.len();
+            let manifests_before = self.manifests.len();
+            let (file, result) = match found {
+                Ok(file) => {
+                    let result = self.in_folder(Manifest::new(&file, path));
+                    (file, result)
+                }
+                Err((file, fault)) => (file, Err(fault)),
             };
-            let read = |file: PathBuf| self.in_folder(Manifest::new(&file, path));
-            if let Err(fault) = found.map_err(|(_, fault)| fault).and_then(read) {
+            if let Err(fault) = result {
                 let line = fault.position.map_or(1, |position| position.line);
-                self.unread.push(Unread::at(
-                    files::name_of(&file),
-                    line,
-                    Obstacle::Broken(fault.cause),
-                ));
+                let obstacle = Obstacle::Broken(fault.cause);
+                self.unread.push(Unread::at(files::name_of(&file), line, obstacle));
             }
-            let is_broken = self.unread[unread..]
+            let is_broken = self.unread[unread_before..]
                 .iter()
-                .any(|each| matches!(each.obstacle, Obstacle::Broken(_)));
-            if file.parent() == Some(path) && (is_broken || self.manifests.len() == objects) {
-                own_files.push((file, is_broken));
+                .any(|unread| matches!(unread.obstacle, Obstacle::Broken(_)));
+            let has_objects = self.manifests.len() > manifests_before;
+            if file.parent() == Some(path) && (is_broken || !has_objects) {
+                suspects.push((file, is_broken));
             }
         }
-        let is_own =
-            |file: &&Manifest| Some(file.folder()) == self.folders.last().map(PathBuf::as_path);
-        if self.manifests[manifests..].iter().filter(is_own).any(Manifest::has_machines) {
-            own_files
-                .iter()
-                .try_for_each(|(file, is_broken)| self.check_part_of_dump(file, *is_broken))?;
+        let folder = self.folders.last().map(PathBuf::as_path);
+        let is_dump = self.manifests[first_manifest..]
+            .iter()
+            .any(|manifest| Some(manifest.folder()) == folder && manifest.has_machines());
+        // A file beside Nodes or NodeClaims is a part of their dump, and must be whole.
+        if is_dump {
+            for (file, is_broken) in suspects {
+                if is_broken {
+                    // Reading it again as a named file gives the error that a plan would give.
+                    Input::new(Vec::new(), Vec::new(), false).for_lint().path(file)?;
+                } else if file.metadata().is_ok_and(|metadata| metadata.len() == 0) {
+                    self.input.without_objects.push(file.display().to_string());
+                }
+            }
         }
         Ok(self)
-    }
-
-    /// A file beside Nodes or NodeClaims is a part of their dump, and must be whole.
-    fn check_part_of_dump(&mut self, file: &Path, is_broken: bool) -> Result<(), InputError> {
-        if is_broken {
-            Input::new(Vec::new(), Vec::new(), false).for_lint().path(file)?;
-        } else if file.metadata().is_ok_and(|metadata| metadata.len() == 0) {
-            self.input.without_objects.push(file.display().to_string());
-        }
-        Ok(())
     }
 
     /// Reads a stream, which findings and errors call `name`.
@@ -210,14 +213,21 @@ impl RepositoryInput {
     }
 
     fn keep(&mut self, manifest: Manifest) {
-        let is_new =
-            manifest.path.as_os_str().is_empty() || self.seen.insert(manifest.path.clone());
-        self.files += usize::from(is_new);
-        self.manifests.extend((is_new && !manifest.objects.is_empty()).then_some(manifest));
+        // A stream has no path, and so cannot have been read before.
+        let is_stream = manifest.path.as_os_str().is_empty();
+        if !is_stream && !self.seen.insert(manifest.path.clone()) {
+            return;
+        }
+        self.files += 1;
+        if !manifest.objects.is_empty() {
+            self.manifests.push(manifest);
+        }
     }
 
+    /// Reads a file's objects into its manifest, and notes what could not be read of it.
     fn read(&mut self, file: &mut Manifest, stream: impl Read, from: Source) -> Result<(), Fault> {
-        let (mut stream, mut start) = (as_utf8(stream)?, Vec::new());
+        let mut stream = as_utf8(stream)?;
+        let mut start = Vec::new();
         stream.by_ref().take(MOST_SEARCHED).read_to_end(&mut start)?;
         let text = String::from_utf8_lossy(&start);
         if from != Source::Named && file.form == Form::Data && text.contains('\0') {
@@ -226,8 +236,8 @@ impl RepositoryInput {
                 cause: "it is not text in UTF-8 or UTF-16".into(),
             });
         }
-        let (settings, others) =
-            (self.input.object_set.settings_files.len(), self.input.object_set.others);
+        let settings_before = self.input.object_set.settings_files.len();
+        let others_before = self.input.object_set.others;
         let mut skipped = Vec::new();
         if from == Source::Named || file.form.may_be_read(&text) {
             match self.input.read(&file.name, start.as_slice().chain(stream), from) {
@@ -238,12 +248,14 @@ impl RepositoryInput {
         }
         file.objects = self.input.object_set.take_objects();
         file.may_be_patch |= text.contains("$patch:");
-        let settings =
-            self.input.object_set.settings_files[settings..].iter().map(|each| each.origin.line);
-        let is_user_data = settings.len() > 0
-            && (file.objects.len(), skipped.len(), self.input.object_set.others) == (0, 0, others);
+        let settings = &self.input.object_set.settings_files[settings_before..];
+        let is_user_data = !settings.is_empty()
+            && file.objects.is_empty()
+            && skipped.is_empty()
+            && self.input.object_set.others == others_before;
         if !is_user_data {
-            self.unread.extend(unread::of_file(file, &text, skipped, settings));
+            let settings_lines = settings.iter().map(|settings| settings.origin.line);
+            self.unread.extend(unread::of_file(file, &text, skipped, settings_lines));
         }
         self.autoscaled.extend(kinds::autoscaled(&text).map(String::from));
         self.comments.extend(documents::comments(&file.name, &text));
@@ -259,13 +271,16 @@ impl RepositoryInput {
         self.unread.extend(self.kustomizations.beyond(&self.folders));
         let mut rendered = if self.renders { self.render_all()? } else { Vec::new() };
         for object in
-            self.manifests.iter_mut().chain(&mut rendered).flat_map(|each| &mut each.objects)
+            self.manifests.iter_mut().chain(&mut rendered).flat_map(|file| &mut file.objects)
         {
-            if let Body::Workload(_, workload) = &mut object.body {
-                workload.replicas.take_if(|_| self.autoscaled.contains(&*workload.name));
+            // An autoscaler overrides the number in the manifest.
+            if let Body::Workload(_, workload) = &mut object.body
+                && self.autoscaled.contains(&*workload.name)
+            {
+                workload.replicas = None;
             }
         }
-        let objects = || self.manifests.iter().chain(&rendered).flat_map(|each| &each.objects);
+        let objects = || self.manifests.iter().chain(&rendered).flat_map(|file| &file.objects);
         let has_nothing = objects().next().is_none()
             && self.unread.is_empty()
             && self.input.object_set.is_empty()
@@ -273,28 +288,33 @@ impl RepositoryInput {
         if has_nothing {
             return Err(InputError::NoObjects { sources: self.input.given });
         }
-        let (mut counts, mut workloads) = tally(objects());
+        let (mut counts, mut workloads) = count_objects(objects());
         let mut groups = parts::split(self.manifests, rendered, &self.kustomizations).into_iter();
 
-        // The first also gets what belongs to no object: the settings files, and a dump's notes.
+        // The first part also gets what belongs to no object: the settings files, and a dump's notes.
         let first = groups.next().unwrap_or_default();
-        let source = self.input.object_set.add_source("");
-        first.objects.into_iter().for_each(|object| self.input.object_set.add(object, source));
+        let source_index = self.input.object_set.add_source("");
+        for object in first.objects {
+ self.input.object_set.add(object, source_index);
+}
         let objects = self.input.into_objects()?;
         let named_version = objects.named_version;
         let cluster = assemble_within_limits(objects)?;
         let Counts { settings_files, others, .. } = cluster.counts();
         counts = Counts { settings_files, others, ..counts };
         if groups.len() == 0 {
-            (counts, workloads) = (cluster.counts(), cluster.workloads().len());
+            counts = cluster.counts();
+            workloads = cluster.workloads().len();
         }
         let mut parts =
             vec![Part { cluster, is_patch: first.is_patch, rendering: first.rendering }];
         for group in groups {
             let mut object_set = ObjectSet::default();
-            let source = object_set.add_source("");
-            group.objects.into_iter().for_each(|object| object_set.add(object, source));
-            let objects = Objects { is_for_lint: true, named_version, ..object_set.settle()? };
+            let source_index = object_set.add_source("");
+            for object in group.objects {
+ object_set.add(object, source_index);
+}
+            let objects = Objects { purpose: Purpose::Lint, named_version, ..object_set.settle()? };
             let cluster = assemble_within_limits(objects)?;
             parts.push(Part { cluster, is_patch: group.is_patch, rendering: group.rendering });
         }
@@ -303,10 +323,12 @@ impl RepositoryInput {
     }
 }
 
-fn tally<'a>(objects: impl Iterator<Item = &'a Object>) -> (Counts, usize) {
-    let (mut counts, mut workloads) = (Counts::default(), 0);
+/// Returns the counts of the objects, and the number of workloads among them.
+fn count_objects<'a>(objects: impl Iterator<Item = &'a Object>) -> (Counts, usize) {
+    let mut counts = Counts::default();
+    let mut workloads = 0;
     for object in objects {
-        *match object.body {
+        let count = match object.body {
             Body::NodePool(_) => &mut counts.node_pools,
             Body::NodeClaim(_) => &mut counts.node_claims,
             Body::Node(_) => &mut counts.nodes,
@@ -317,7 +339,8 @@ fn tally<'a>(objects: impl Iterator<Item = &'a Object>) -> (Counts, usize) {
             Body::Volume(_) | Body::VolumeClaim(_) => &mut counts.volumes,
             Body::Workload(..) => &mut workloads,
             Body::Gate(_) | Body::DaemonSet(_) | Body::Overlay(_) => &mut counts.others,
-        } += 1;
+        };
+        *count += 1;
     }
     (counts, workloads)
 }

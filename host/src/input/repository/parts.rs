@@ -141,7 +141,7 @@ fn rivalries(files: &[Manifest]) -> BTreeSet<usize> {
         copies.sort_by_key(|(_, copy)| copy.resource_version);
         copies.windows(2).any(|pair| {
             let (a, b) = (pair[0].1, pair[1].1);
-            !a.is_stored() && !is_dump || a.is_rival_of(b)
+            !a.is_stored() && !is_dump || a.conflicts_with(b)
         })
     });
     copies.into_values().flatten().map(|(place, _)| place).collect()

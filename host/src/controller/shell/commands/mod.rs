@@ -8,25 +8,22 @@ mod request;
 mod resume;
 mod writing;
 
-use std::pin::pin;
-
 use anyhow::{Context, Result, anyhow, ensure};
 pub use controller_config::controller_config;
-use futures_util::StreamExt;
+use kube::api::ListParams;
 pub use pause::pause;
 pub use release::release;
 pub use request::request;
 pub use resume::resume;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::watch::list_and_watch;
 use crate::cluster::{Cluster, ControllerNote, Installation, Kind, Record, Request, Text};
 use crate::controller::Write;
 use crate::controller::failure::ApiError;
-use crate::controller::reconciler::{Observation, Source};
-use crate::input::Watched;
-use crate::live::{Connection, find_installation};
+use crate::input::{Resource, WatchReader, Watched};
+use crate::live::{Connection, PAGE_SIZE, Pager, find_installation};
 use crate::spelling::unknown;
 
 /// What a command has written, or would write, and what it has told the user.
@@ -121,27 +118,33 @@ fn has_pauses(kind: Kind) -> bool {
 /// Once, and with no watch. A kind whose CRD is gone has no objects.
 async fn list(api: &Api, is_wanted: impl Fn(Kind) -> bool) -> Result<Cluster> {
     let mut objects = Vec::new();
-    for source in Source::all().filter(|source| is_wanted(source.resource.kind)) {
-        let mut observations = pin!(list_and_watch(api, source, &[]));
-        loop {
-            match observations.next().await {
-                Some(Observation::Listed(object)) => objects.push(object),
-                Some(Observation::Failed(error))
-                    if error.code != Some(404) || source.resource.kind == Kind::Node =>
-                {
-                    let hint = writing::lacking("list", source.resource.kind, &error);
-                    return Err(anyhow!(
-                        "cannot list {} at {}: {error}{hint}",
-                        source.resource.path(),
-                        api.server
-                    ));
-                }
-                _ => break,
+    for resource in Resource::ALL.iter().filter(|resource| is_wanted(resource.kind)) {
+        match list_resource(api, resource).await {
+            Ok(listed) => objects.extend(listed),
+            Err(error) if error.code == Some(404) && resource.kind != Kind::Node => {}
+            Err(error) => {
+                let hint = writing::lacking("list", resource.kind, &error);
+                let path = resource.path();
+                return Err(anyhow!("cannot list {path} at {}: {error}{hint}", api.server));
             }
         }
     }
     objects.sort_by_key(Watched::key);
     Ok(Watched::gather(&objects).assemble())
+}
+
+async fn list_resource(api: &Api, resource: &Resource) -> Result<Vec<Watched>, ApiError> {
+    // This client gives each request a timeout.
+    let client = api.client_with(|_| Ok(()));
+    let mut pager = Pager::new(&client, resource.path(), ListParams::default().limit(PAGE_SIZE));
+    let mut reader = WatchReader::new(resource.kind, &[]);
+    let mut objects = Vec::new();
+    while let Some(page) = pager.next_page::<Box<RawValue>>().await? {
+        for json in &page.items {
+            objects.push(reader.read(json.get())?);
+        }
+    }
+    Ok(objects)
 }
 
 /// The NodePools that were named, or all if none was.

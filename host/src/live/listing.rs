@@ -1,0 +1,89 @@
+//! Lists the objects that a snapshot is made of.
+//!
+//! A list that fails is an error, because a plan from a part of the objects would be wrong. The
+//! exceptions are in `read_objects`.
+
+use kube::api::ListParams;
+use serde::de::IgnoredAny;
+
+use super::pager::{PAGE_SIZE, Pager};
+use super::{Connection, ListError, LiveError, Server, Step, is_gate_served};
+use crate::cluster::{Kind, Purpose};
+use crate::input::{Input, KARPENTER_LABEL, Resource};
+
+/// Returns the resources that describe new nodes and that may not be listed.
+pub(super) async fn read_objects(
+    input: &mut Input,
+    server: &Server,
+    connection: &Connection,
+    mut progress: impl FnMut(&str, usize),
+) -> Result<Vec<&'static Resource>, LiveError> {
+    if connection.only_machines {
+        input.note_pods_left_out();
+    }
+    let url = &server.url;
+    let mut forbidden = Vec::new();
+    for resource in &Resource::ALL {
+        let Resource { kind, plural, group } = *resource;
+        if !is_wanted(kind, connection, input.purpose()) {
+            continue;
+        }
+        let mut parameters = ListParams::default().limit(PAGE_SIZE);
+        // Karpenter's own pods are still listed, since they tell its version.
+        let only_karpenter = connection.only_machines && kind == Kind::Pod;
+        if only_karpenter {
+            let (key, value) = KARPENTER_LABEL;
+            parameters = parameters.labels(&format!("{key}={value}"));
+        }
+        let step = Step::Objects { plural };
+        let mut pager = Pager::new(&server.client, resource.path(), parameters);
+        let mut count = 0;
+        let listed = loop {
+            match pager.next_page::<IgnoredAny>().await {
+                Ok(Some(page)) => {
+                    let added = input.add_page(url, &page.text);
+                    added.map_err(|fault| server.error(step, ListError::Object(fault)))?;
+                    count += page.items.len();
+                    progress(plural, count);
+                }
+                Ok(None) => break Ok(()),
+                Err(error) => break Err(error),
+            }
+        };
+        let Err(error) = listed else { continue };
+        let code = if let kube::Error::Api(status) = &error { Some(status.code) } else { None };
+        // A plan can allow for a kind that is missing as a whole, but not for a part of one.
+        let has_none = count == 0;
+        match code {
+            Some(403) if has_none && (kind.is_volume() || only_karpenter) => {}
+            Some(403) if kind == Kind::Gate => {
+                if is_gate_served(&server.client).await {
+                    input.warn(format!(
+                        "may not list {plural}.{group} at {url}, so pauses are missing from this \
+                         answer; grant `list` on them"
+                    ));
+                }
+            }
+            Some(404) if kind == Kind::Gate || has_none && kind.may_be_unserved() => {}
+            Some(403) if has_none && kind.is_for_launches() => {
+                if kind == Kind::EC2NodeClass && connection.node_classes {
+                    input.warn(format!(
+                        "may not list {plural} at {url}, so the kubelet's shutdown settings are \
+                         unknown"
+                    ));
+                }
+                forbidden.push(resource);
+            }
+            _ => return Err(server.error(step, ListError::Request { error: error.into(), group })),
+        }
+    }
+    Ok(forbidden)
+}
+
+fn is_wanted(kind: Kind, connection: &Connection, purpose: Purpose) -> bool {
+    match kind {
+        Kind::EC2NodeClass => connection.node_classes || connection.wants_prices(),
+        Kind::Event if purpose == Purpose::History => true,
+        _ => !connection.only_machines || kind.is_written() || kind == Kind::Pod,
+    }
+}
