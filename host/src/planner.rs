@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::cluster::{Purpose, Cluster, Fact, FactSource};
+use crate::cluster::{Cluster, Fact, FactSource, Purpose};
 use crate::config::{Config, ConfigError, load_plugins};
 use crate::cost::{Cost, cost};
 use crate::input::{Dump, Input, InputError, Repository, read_catalog};

@@ -55,7 +55,11 @@ fn without_url_paths(cause: &str) -> String {
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(file) = &self.file {
-            write!(f, "{}: ", crate::input::Location { file, line: self.line, column: self.column })?;
+            write!(
+                f,
+                "{}: ",
+                crate::input::Location { file, line: self.line, column: self.column }
+            )?;
         }
         f.write_str(&self.cause)
     }

@@ -91,4 +91,3 @@ pub(super) fn explain(fault: Fault, piece: &Piece) -> Fault {
         fault
     }
 }
-

@@ -75,7 +75,9 @@ impl Watched {
             claim
         };
         match (&self.0.body, &other.0.body) {
-            (Body::NodeClaim(one), Body::NodeClaim(other)) => without_pod_activity(one) == without_pod_activity(other),
+            (Body::NodeClaim(one), Body::NodeClaim(other)) => {
+                without_pod_activity(one) == without_pod_activity(other)
+            }
             (Body::Pdb(one), Body::Pdb(other)) => one.selector == other.selector,
             _ => false,
         }

@@ -2,9 +2,7 @@
 
 use base64::Engine;
 use reqwest::StatusCode;
-use reqwest::header::{
-    ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER,
-};
+use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 
 use super::clock::{date_of, parse_http_date};
 use super::prometheus::{QueryError, Reply};

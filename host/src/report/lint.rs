@@ -47,8 +47,9 @@ impl Lint {
 
     /// A sentence for each thing that was silenced or not checked, and last the tally.
     pub(super) fn coverage(&self, most_places: usize) -> Vec<String> {
-        let place =
-            |file: Option<&str>, line| Location { file: file.unwrap_or("the cluster"), line, column: None }.to_string();
+        let place = |file: Option<&str>, line| {
+            Location { file: file.unwrap_or("the cluster"), line, column: None }.to_string()
+        };
         let mut sentences = Vec::new();
         for SilencedFinding { finding, reason } in &self.silenced {
             let (code, object) = (finding.code, &finding.object);

@@ -142,9 +142,8 @@ impl Api {
                 Reply::History(self.save(&config_maps, &config_map).await.map(Some))
             }
             Request::Patch(write) => {
-                let read = |json: String| {
-                    Ok(WatchReader::new(write.target.kind, fields).read(&json)?)
-                };
+                let read =
+                    |json: String| Ok(WatchReader::new(write.target.kind, fields).read(&json)?);
                 let object = self.patch(&write).await.and_then(read);
                 Reply::Patch(write, object)
             }

@@ -74,8 +74,8 @@ impl Cutter<'_> {
             self.emit(item, Format::Json, start, role.clone())?;
             more = self.expect(b",]", "`,` or `]` after an item")? == b',';
             if more {
- self.cursor.skip(1);
- }
+                self.cursor.skip(1);
+            }
         }
         self.cursor.skip(1);
         Ok(())

@@ -212,13 +212,16 @@ impl Inspector {
             budgets.truncate(Budget::MOST);
         }
         let given = budgets.len();
-        let lists_no_reason = |budget: &Value| budget["reasons"].as_array().is_some_and(Vec::is_empty);
+        let lists_no_reason =
+            |budget: &Value| budget["reasons"].as_array().is_some_and(Vec::is_empty);
         for (index, mut budget) in std::mem::take(budgets).into_iter().enumerate() {
             let listed_no_reason = lists_no_reason(&budget);
             let mut written = budget["schedule"].as_str().unwrap_or_default().to_owned();
             // A CronJob has such a key, and so has a budget in mortise's config.
             let zone = ["timeZone", "timezone"].iter().find_map(|key| budget[key].as_str());
-            if let Some(zone) = zone && !written.is_empty() {
+            if let Some(zone) = zone
+                && !written.is_empty()
+            {
                 written = format!("TZ={zone} {written}");
             }
             self.budget(&mut budget, &format!("{path}[{index}]"));
@@ -285,13 +288,7 @@ impl Inspector {
             |text| Schedule::parse(text).err().map(|error| error.to_string()),
             correct_schedule,
         );
-        self.check_parsable(
-            members,
-            path,
-            "duration",
-            duration_fault,
-            correct_duration,
-        );
+        self.check_parsable(members, path, "duration", duration_fault, correct_duration);
         if members.get("schedule").is_some_and(|corrected| corrected == PLACEHOLDER_SCHEDULE)
             && nearest_schedule(&schedule).is_none()
         {
@@ -319,7 +316,8 @@ impl Inspector {
             }
         }
         let path = format!("{path}.reasons");
-        if let Some(reasons) = members.get_mut("reasons").and_then(|value| self.list(value, &path)) {
+        if let Some(reasons) = members.get_mut("reasons").and_then(|value| self.list(value, &path))
+        {
             *reasons = self.reasons(reasons, &path);
         }
     }
@@ -380,8 +378,12 @@ impl Inspector {
             {
                 let home = home.replace("[]", "[…]");
                 let cause = format!("unknown field {key:?}; it belongs in {home}");
-                let kind = if home.starts_with("spec.disruption") { FlawKind::Misspelt } else { FlawKind::UnknownKey };
- self.flaw(kind, &own_path, cause);
+                let kind = if home.starts_with("spec.disruption") {
+                    FlawKind::Misspelt
+                } else {
+                    FlawKind::UnknownKey
+                };
+                self.flaw(kind, &own_path, cause);
                 self.remarks.push(format!("Also set {home}.{key} to {member}."));
                 continue;
             }

@@ -130,7 +130,10 @@ impl RawCatalog<'_> {
             return Err(fault(&format!("types.{}", twice[0].name), "it is given twice"));
         }
         let info = CatalogInfo {
-            name: self.metadata.and_then(|metadata| metadata.name()).unwrap_or_else(|| "catalog".into()),
+            name: self
+                .metadata
+                .and_then(|metadata| metadata.name())
+                .unwrap_or_else(|| "catalog".into()),
             source: non_empty(&self.source).unwrap_or_default().into(),
             observed_at: time(self.observed_at),
             currency: non_empty(&self.currency).map(Text::from),
@@ -162,8 +165,9 @@ impl RawType<'_> {
             capacity.pods = DEFAULT_PODS;
         }
         let overhead = self.overhead.as_ref().map(|_| resources(&self.overhead, interner));
-        if overhead.as_ref().is_some_and(|overhead| overhead.cpu > capacity.cpu || overhead.memory > capacity.memory)
-        {
+        if overhead.as_ref().is_some_and(|overhead| {
+            overhead.cpu > capacity.cpu || overhead.memory > capacity.memory
+        }) {
             return Err(fault(".overhead", "it is more than the capacity"));
         }
         let is_estimated = |what| self.estimated.iter().flatten().any(|listed| *listed == what);

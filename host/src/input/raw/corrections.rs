@@ -39,7 +39,10 @@ pub(super) fn correct_limit(text: &str) -> String {
 pub(super) fn correct_duration(text: &str) -> String {
     let duration =
         parse_duration(&text.to_lowercase()).or_else(|_| parse_duration(&format!("{text}h")));
-    duration.ok().filter(|duration| duration.num_days() < 100_000).map_or("1h".into(), format_minutes)
+    duration
+        .ok()
+        .filter(|duration| duration.num_days() < 100_000)
+        .map_or("1h".into(), format_minutes)
 }
 
 pub(super) fn correct_wait(text: &str) -> String {

@@ -106,8 +106,10 @@ impl Stray<'_> {
         let Self { path, key, .. } = self;
         let field = format!("unknown field {key:?}");
         // `apiVersion` was retired only from `nodeClassRef`.
-        let is_retired_here = |key: &str| key != "apiVersion" || self.around.ends_with("nodeClassRef");
-        if let Some((_, successor)) = RETIRED.iter().find(|(old, _)| old == key && is_retired_here(old))
+        let is_retired_here =
+            |key: &str| key != "apiVersion" || self.around.ends_with("nodeClassRef");
+        if let Some((_, successor)) =
+            RETIRED.iter().find(|(old, _)| old == key && is_retired_here(old))
         {
             let cause = format!("{field}; since Karpenter 1.0, {successor} takes its place");
             return (cause, format!("Remove {path}, and set {successor}."));
@@ -156,7 +158,9 @@ fn keys_of(map: &str) -> Option<&'static [&'static str]> {
 }
 
 fn visit<'a>(value: &'a Value, path: &str, map: &str, strays: &mut Vec<Stray<'a>>) {
-    if let Some(items) = value.as_array() && keys_of(&format!("{map}[]")).is_some() {
+    if let Some(items) = value.as_array()
+        && keys_of(&format!("{map}[]")).is_some()
+    {
         for (index, item) in items.iter().enumerate() {
             visit(item, &format!("{path}[{index}]"), &format!("{map}[]"), strays);
         }

@@ -41,8 +41,8 @@ pub(super) use scalars::Str;
 
 use super::interner::Interner;
 use crate::cluster::{
-    DaemonSet, Event, FieldValues, Gate, GateObject, Kind, NodeClaim, NodeClass, NodeObject, NodeOverlay,
-    NodePool, Objects, Origin, Pdb, Pod, Text, Volume, VolumeClaim, Workload,
+    DaemonSet, Event, FieldValues, Gate, GateObject, Kind, NodeClaim, NodeClass, NodeObject,
+    NodeOverlay, NodePool, Objects, Origin, Pdb, Pod, Text, Volume, VolumeClaim, Workload,
 };
 
 /// The key under which a dump keeps what was derived from the fields that it leaves out.
@@ -157,8 +157,7 @@ impl Raw<'_> {
         interner: &mut Interner,
     ) -> Result<Object, ObjectError> {
         let (kind, metadata) = self.kind_and_metadata();
-        let name =
-            metadata.name().ok_or(ObjectError::NoName(kind))?;
+        let name = metadata.name().ok_or(ObjectError::NoName(kind))?;
         let namespace = metadata.namespace(interner);
         let resource_version = metadata.resource_version();
         if kind != Kind::Pod {

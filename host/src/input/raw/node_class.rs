@@ -89,8 +89,9 @@ fn sizing(spec: &Value, status: &Value) -> ClassSizing {
         _ => devices().find(|mapping| mapping["deviceName"] == device),
     });
     let of_images = items(&status["amis"]).flat_map(|image| items(&image["requirements"]));
-    let architectures =
-        of_images.filter(|requirement| requirement["key"] == ARCH).flat_map(|requirement| items(&requirement["values"]));
+    let architectures = of_images
+        .filter(|requirement| requirement["key"] == ARCH)
+        .flat_map(|requirement| items(&requirement["values"]));
     ClassSizing {
         family,
         max_pods: number(&kubelet["maxPods"]),

@@ -31,8 +31,8 @@ impl RawOverlay<'_> {
         };
         let adjustment = read("priceAdjustment", parse_adjustment)?;
         let price = read("price", parse_price)?.or(adjustment);
-        let validation =
-            items(&self.status["conditions"]).find(|condition| condition["type"] == "ValidationSucceeded");
+        let validation = items(&self.status["conditions"])
+            .find(|condition| condition["type"] == "ValidationSucceeded");
         Ok(NodeOverlay {
             weight: text(&self.spec["weight"]).and_then(|weight| weight.parse().ok()).unwrap_or(0),
             requirements: requirements(&self.spec["requirements"]).collect(),

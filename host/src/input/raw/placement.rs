@@ -284,7 +284,11 @@ impl Affinity<'_> {
         terms.map(|term| term.convert(namespace, interner)).collect()
     }
 
-    pub(super) fn pod_anti_affinity(&self, namespace: &Text, interner: &mut Interner) -> Vec<PodTerm> {
+    pub(super) fn pod_anti_affinity(
+        &self,
+        namespace: &Text,
+        interner: &mut Interner,
+    ) -> Vec<PodTerm> {
         let terms = required(&self.pod_anti).into_iter().flatten();
         terms.map(|term| term.convert(namespace, interner)).collect()
     }

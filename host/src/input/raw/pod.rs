@@ -107,7 +107,8 @@ struct PodCondition<'a> {
 
 impl RawPod<'_> {
     pub(super) fn may_be_karpenter(&self) -> bool {
-        let mut images = elements(&self.spec.containers).filter_map(|container| container.image.as_deref());
+        let mut images =
+            elements(&self.spec.containers).filter_map(|container| container.image.as_deref());
         self.metadata.has_label(replica::LABEL) || images.any(replica::is_karpenters_image)
     }
 
@@ -242,11 +243,14 @@ impl Spec<'_> {
             elements(&self.topology_spread_constraints).partition(|spread| spread.is_soft());
         let mut preferences = given.preferences(namespace, interner);
         preferences.extend(
-            soft.iter().map(|spread| Preference::Spread(spread.convert(namespace, labels, interner))),
+            soft.iter()
+                .map(|spread| Preference::Spread(spread.convert(namespace, labels, interner))),
         );
         Placement {
             preferences,
-            tolerations: elements(&self.tolerations).map(|toleration| toleration.convert(interner)).collect(),
+            tolerations: elements(&self.tolerations)
+                .map(|toleration| toleration.convert(interner))
+                .collect(),
             node_selector: equalities(&self.node_selector, interner),
             node_affinity: given.node_terms(interner),
             affinity: given.pod_affinity(namespace, interner),
@@ -300,7 +304,8 @@ impl Container<'_> {
         interner: &mut Interner,
     ) -> Resources {
         let mut requests = self.requests(interner);
-        let status = elements(statuses).find(|status| status.name.as_deref() == self.name.as_deref());
+        let status =
+            elements(statuses).find(|status| status.name.as_deref() == self.name.as_deref());
         if let Some(running) = status.and_then(|status| status.resources.as_ref()) {
             requests.raise_to(&resources(&running.requests, interner));
         }

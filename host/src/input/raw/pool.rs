@@ -57,7 +57,12 @@ impl RawNodePool<'_> {
         };
         let listed = disruption["budgets"].as_array();
         NodePool {
-            entries: listed.into_iter().flatten().enumerate().filter_map(|(index, entry)| our_entry(index, entry)).collect(),
+            entries: listed
+                .into_iter()
+                .flatten()
+                .enumerate()
+                .filter_map(|(index, entry)| our_entry(index, entry))
+                .collect(),
             resumed_at: self.metadata.annotation(RESUMED).and_then(|time| time.parse().ok()),
             budgets_owner: managed_fields::budgets_owner(&whole["metadata"]["managedFields"]),
             uid: self.metadata.uid.as_deref().map(Text::from),
@@ -150,9 +155,10 @@ fn consolidation(disruption: &Value) -> Result<(Option<Duration>, ConsolidationP
     let wait = match text(&disruption["consolidateAfter"]).as_deref() {
         None => Some(Duration::zero()),
         Some("Never") => None,
-        Some(wait) => {
-            Some(parse_go_duration(wait).map_err(|error| flaw(".consolidateAfter", error.to_string()))?)
-        }
+        Some(wait) => Some(
+            parse_go_duration(wait)
+                .map_err(|error| flaw(".consolidateAfter", error.to_string()))?,
+        ),
     };
     let policy = Option::deserialize(&disruption["consolidationPolicy"])
         .map_err(|error| flaw(".consolidationPolicy", error.to_string()))?;

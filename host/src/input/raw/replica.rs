@@ -69,8 +69,12 @@ pub(super) fn of_pod(name: Text, pod: &Value) -> Option<Replica> {
         version: tagged
             .and_then(|(_, tag)| Version::of_tag(tag).filter(|version| !version.is_placeholder())),
         gates: FeatureGate::ALL.map(gate),
-        ignores_preferences: settings["PREFERENCE_POLICY"].as_str().map(|policy| policy == "Ignore"),
-        relaxes_min_values: settings["MIN_VALUES_POLICY"].as_str().map(|policy| policy == "BestEffort"),
+        ignores_preferences: settings["PREFERENCE_POLICY"]
+            .as_str()
+            .map(|policy| policy == "Ignore"),
+        relaxes_min_values: settings["MIN_VALUES_POLICY"]
+            .as_str()
+            .map(|policy| policy == "BestEffort"),
         legacy_node_repair: settings["LEGACY_NODE_REPAIR"].as_str().map(is_true),
         // This one is on where it is not set.
         ignore_dra_requests: settings["IGNORE_DRA_REQUESTS"]

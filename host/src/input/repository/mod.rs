@@ -295,8 +295,8 @@ impl RepositoryInput {
         let first = groups.next().unwrap_or_default();
         let source_index = self.input.object_set.add_source("");
         for object in first.objects {
- self.input.object_set.add(object, source_index);
-}
+            self.input.object_set.add(object, source_index);
+        }
         let objects = self.input.into_objects()?;
         let named_version = objects.named_version;
         let cluster = assemble_within_limits(objects)?;
@@ -312,8 +312,8 @@ impl RepositoryInput {
             let mut object_set = ObjectSet::default();
             let source_index = object_set.add_source("");
             for object in group.objects {
- object_set.add(object, source_index);
-}
+                object_set.add(object, source_index);
+            }
             let objects = Objects { purpose: Purpose::Lint, named_version, ..object_set.settle()? };
             let cluster = assemble_within_limits(objects)?;
             parts.push(Part { cluster, is_patch: group.is_patch, rendering: group.rendering });
