@@ -37,7 +37,8 @@ impl LoadedConfig {
             .map_err(PlanError::NoThread)?
     }
 
-    /// While Karpenter is stalled, the plan shows that, and the steering is for when it is over.
+    /// Returns a plan and its steering. While Karpenter is stalled, the plan shows that, and the
+    /// steering is for when the stall is over.
     pub(crate) fn steer(
         &self,
         cluster: &Cluster,
@@ -62,7 +63,7 @@ impl LoadedConfig {
         plan::bound_by(&self.settings, &self.plugins)
     }
 
-    /// By the names of their nodes.
+    /// Returns the disruptions that have begun against a policy, by the names of their nodes.
     pub(crate) fn breaches(
         &self,
         situation: &crate::rules::Situation,

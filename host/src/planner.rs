@@ -1,4 +1,4 @@
-//! The library's front door.
+//! [`Planner`], through which a program asks every question of the library.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -55,7 +55,8 @@ impl Planner {
         Self::load(config, plugins.into_iter().collect(), &mut None)
     }
 
-    /// The runtime is started if it is needed, and keeps what it compiles for the next call.
+    /// Loads a config. The runtime is started if it is needed, and keeps what it compiles for the
+    /// next call.
     pub(crate) fn load(
         config: &Config,
         added: Vec<Plugin>,
@@ -81,7 +82,8 @@ impl Planner {
         self
     }
 
-    /// For the same Karpenter and catalog, with no plugin and none of the config's budgets.
+    /// A planner for the same Karpenter and catalog, with no plugin and none of the config's
+    /// budgets.
     #[must_use]
     pub fn karpenter_alone(&self) -> Self {
         let settings =
@@ -115,7 +117,7 @@ impl Planner {
             planners.iter().flat_map(|planner| planner.loaded.fields()).collect();
         let mut facts = Vec::new();
         for fact in planners.iter().flat_map(|planner| &planner.loaded.facts) {
-            facts.extend((!facts.contains(fact)).then(|| fact.clone()));
+            if !facts.contains(fact) { facts.push(fact.clone()); }
         }
         Input::new(
             fields.into_iter().collect(),
@@ -169,7 +171,8 @@ impl Planner {
         Ok(dump?.with_warnings(warnings))
     }
 
-    /// The keys that plugins read now, and those that their settings name, which they may read at another time.
+    /// Returns the annotation keys that plugins read now, and those that their settings name, which
+    /// they may read at another time.
     fn annotations_read(
         &self,
         cluster: &Cluster,
@@ -253,7 +256,7 @@ impl Planner {
         nodes: Option<u32>,
     ) -> Result<Calendar, PlanError> {
         refuse_lint_input(cluster)?;
-        plan::calendar(cluster, &self.loaded.settings, &self.loaded.plugins, (from, length), nodes)
+        plan::calendar(cluster, &self.loaded.settings, &self.loaded.plugins, from, length, nodes)
     }
 
     /// Plays the cluster forward from a time. The same input always gives the same result.
@@ -274,7 +277,7 @@ impl Planner {
                 cluster,
                 &self.loaded.settings,
                 &self.loaded.plugins,
-                (from, scenario),
+                from, scenario,
                 progress,
             )
         })

@@ -7,7 +7,8 @@ use std::fmt;
 pub(crate) struct Suggestion(Option<String>);
 
 impl Suggestion {
-    pub(crate) fn near(word: &str, valid: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    /// Finds the valid word that is most like `word`, if any is close. Case does not count.
+pub(crate) fn near(word: &str, valid: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let word = word.to_lowercase();
         let likeness = |other: &str| {
             // Jaro-Winkler does not see a swap in a short word, such as `aeg`.
@@ -20,20 +21,22 @@ impl Suggestion {
                 || strsim::normalized_damerau_levenshtein(&word, other) > 0.5
         };
         let nearest = (valid.into_iter())
-            .map(|each| (likeness(&each.as_ref().to_lowercase()), each))
-            .filter(|(likeness, each)| *likeness > 0.8 && is_alike(&each.as_ref().to_lowercase()))
+            .map(|candidate| (likeness(&candidate.as_ref().to_lowercase()), candidate))
+            .filter(|(likeness, candidate)| *likeness > 0.8 && is_alike(&candidate.as_ref().to_lowercase()))
             .max_by(|a, b| a.0.total_cmp(&b.0));
-        Self(nearest.map(|(_, each)| each.as_ref().to_owned()))
+        Self(nearest.map(|(_, candidate)| candidate.as_ref().to_owned()))
     }
 
-    pub(crate) fn or(self, default: &str) -> String {
+    pub(crate) fn into_word(self) -> Option<String> { self.0 }
+
+pub(crate) fn or(self, default: &str) -> String {
         self.0.unwrap_or_else(|| default.into())
     }
 }
 
 impl fmt::Display for Suggestion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.as_ref().map_or(Ok(()), |nearest| write!(f, "; did you mean {nearest:?}?"))
+        match &self.0 { Some(nearest) => write!(f, "; did you mean {nearest:?}?"), None => Ok(()) }
     }
 }
 
@@ -51,19 +54,26 @@ pub(crate) fn unknown(what: &str, word: &str, valid: &[impl AsRef<str>]) -> Stri
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_near_miss_gets_one_spelling_and_a_far_one_gets_all() {
-        let valid = ["Empty", "MaxAge"];
+    const REASONS: [&str; 2] = ["Empty", "MaxAge"];
+
+#[test]
+fn a_near_miss_gets_one_spelling() {
         assert_eq!(
-            unknown("reason", "maxaeg", &valid),
+            unknown("reason", "maxaeg", &REASONS),
             "unknown reason \"maxaeg\"; did you mean \"MaxAge\"?"
         );
-        assert_eq!(
-            unknown("key", "paused", &["use"]),
+        }
+
+#[test]
+fn a_short_word_inside_a_longer_one_is_no_near_miss() {
+assert_eq!(unknown("key", "paused", &["use"]),
             "unknown key \"paused\"; the valid ones are use"
         );
-        assert_eq!(
-            unknown("reason", "Old", &valid),
+        }
+
+#[test]
+fn a_far_miss_gets_every_spelling() {
+assert_eq!(unknown("reason", "Old", &REASONS),
             "unknown reason \"Old\"; the valid ones are Empty, MaxAge"
         );
     }

@@ -5,9 +5,10 @@ const THREAD_STACK_BYTES: usize = 32 << 20;
 /// A plan has no work for more.
 const MOST_THREADS: usize = 4;
 
-/// A guest that overflows the caller's stack would abort the process, and WASI calls panic on a
-/// thread of an async runtime. Threads of our own have neither problem. The work starts on one of
-/// them, and `rayon` spreads it over the others.
+/// Runs `work` on a pool of mortise's own threads, over which `rayon` can spread it.
+///
+/// A plugin that overflows the caller's stack would abort the process, and WASI calls panic on a
+/// thread of an async runtime. Threads of our own have neither problem.
 pub(crate) fn on_plugin_threads<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     thread_local!(static IS_OURS: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
     if IS_OURS.get() {
@@ -26,6 +27,7 @@ pub(crate) fn on_plugin_threads<T: Send>(work: impl FnOnce() -> T + Send) -> std
     }
 }
 
+/// Runs `work` on a new thread with a large stack, and waits for it.
 pub(crate) fn outside_any_pool<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(THREAD_STACK_BYTES);

@@ -54,7 +54,7 @@ pub(crate) use fact_source::{
     Authorization, Credential, Endpoint, FactOrigin, FactSource, ObjectQuery,
 };
 pub(crate) use fact_value::{FactValue, Part, Shape};
-pub(crate) use fields::{Field, FieldValues, Pointer, Step};
+pub(crate) use fields::{Field, FieldError, FieldValues, Pointer, Step};
 pub(crate) use gate::{Bound, Gate, GateObject, GateReason, Permit};
 pub(crate) use indexes::Domains;
 use indexes::NodeLists;

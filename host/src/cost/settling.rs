@@ -107,7 +107,7 @@ impl<'s> Settling<'s> {
                 let name = Text::from(format!("{} {}", old.name, self.origins.len()));
                 let origins = command.nodes.iter().flat_map(|name| self.real_names(name));
                 self.origins.insert(name.clone(), origins.cloned().collect());
-                let new = launched(cluster, old, launch, &name, [now, now]);
+                let new = launched(cluster, old, launch, &name, now, now);
                 new_nodes.extend(new.map(|new| ((number, index), new)));
             }
         }

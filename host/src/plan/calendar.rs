@@ -17,15 +17,15 @@ const ASSUMED_NODES: u32 = 100;
 pub struct Calendar {
     /// The start of the span.
     pub from: Time,
-    /// Its end.
+    /// The end of the span.
     pub to: Time,
-    /// Whose rules it follows.
+    /// The Karpenter whose rules the calendar follows.
     pub karpenter: Karpenter,
-    /// In name order.
+    /// The pools, in name order.
     pub pools: Vec<PoolCalendar>,
     /// Whether the input had no nodes, so that percentages are of 100.
     pub assumes_size: bool,
-    /// On the budgets.
+    /// The warnings about the budgets.
     pub warnings: Vec<Warning>,
 }
 
@@ -45,7 +45,7 @@ pub(crate) fn calendar(
     cluster: &Cluster,
     settings: &Settings,
     plugins: &[Plugin],
-    (from, length): (Time, Duration),
+    from: Time, length: Duration,
     nodes: Option<u32>,
 ) -> Result<Calendar, PlanError> {
     let from = check_time(from)?;
@@ -54,16 +54,16 @@ pub(crate) fn calendar(
     }
     let to = chrono::SubsecRound::trunc_subsecs(from + length, 0);
     let situation = checked_situation(cluster, settings, &[], from)?;
-    let is_bare = cluster.nodes().is_empty();
-    let size = nodes.or(is_bare.then_some(ASSUMED_NODES));
+    let assumes_size = nodes.is_none() && cluster.nodes().is_empty();
+let size = if assumes_size { Some(ASSUMED_NODES) } else { nodes };
     let ledger = Ledger::sized(&situation, &settings.budgets, |counted| size.unwrap_or(counted));
     let reasons = picking::graceful_reasons(&situation, plugins);
-    let pools = cluster.pools().iter().enumerate().map(|(place, pool)| PoolCalendar {
+    let pools = cluster.pools().iter().enumerate().map(|(pool_index, pool)| PoolCalendar {
         name: pool.name.clone(),
-        nodes: ledger.totals()[place],
+        nodes: ledger.totals()[pool_index],
         reasons: reasons
             .iter()
-            .map(|reason| (reason.clone(), ledger.stretches(place, reason, &(from..to))))
+            .map(|reason| (reason.clone(), ledger.stretches(pool_index, reason, &(from..to))))
             .collect(),
     });
     Ok(Calendar {
@@ -71,7 +71,7 @@ pub(crate) fn calendar(
         to,
         karpenter: situation.karpenter.clone(),
         pools: pools.collect(),
-        assumes_size: is_bare && nodes.is_none(),
+        assumes_size,
         warnings: warning::on_budgets(&situation, settings, plugins),
     })
 }

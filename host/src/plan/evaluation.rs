@@ -15,8 +15,8 @@ use crate::time::Time;
 #[derive(Debug, Clone)]
 pub struct Evaluation(Arc<View>);
 
-/// One thread's. It is behind an `Arc` so that a wasmtime store, which cannot borrow, can hold it
-/// during a call.
+/// One thread's view of the pass. It is behind an `Arc` so that a wasmtime store, which cannot
+/// borrow, can hold it during a call.
 #[derive(Debug, Clone)]
 struct View {
     state: Arc<State>,
@@ -28,25 +28,33 @@ struct State {
     situation: Arc<Situation>,
     picks: Vec<Disruption>,
     is_picked: Vec<bool>,
-    /// Ready and not leaving. It spares a look at the node for each replica.
+    /// For each node, whether it is ready and not leaving. This spares a look at the node for each
+    /// replica.
     is_serving: Vec<bool>,
     reasons: Vec<Vec<Reason>>,
     /// For each node, the last command for it that a veto was asked about.
     commands: Vec<Option<Arc<Command>>>,
     has_missed_a_command: Arc<AtomicBool>,
-    /// In config order.
+    /// The facts, in config order.
     facts: Arc<[Fact]>,
-    /// How many picks have been looked at, and their workloads.
-    picked_workloads: Arc<Mutex<(usize, HashSet<String>)>>,
-    /// Only for a dump.
+    picked_workloads: Arc<Mutex<PickedWorkloads>>,
+    /// Collects the annotations that plugins read. Only the survey for a dump sets it.
     annotations_read: Option<Arc<Mutex<AnnotationsRead>>>,
 }
 
-/// What reading leaves behind.
+/// The workloads that have a pod on a picked node. They are collected only when a policy asks.
+#[derive(Debug, Default)]
+struct PickedWorkloads {
+    /// How many of the picks are covered by `workloads`.
+    picks_seen: usize,
+    workloads: HashSet<String>,
+}
+
+/// What a policy has read, which the planner looks at after each call.
 #[derive(Debug, Default)]
 struct Reads {
     were_picks_read: AtomicBool,
-    /// A bit for each fact.
+    /// Bit `n` is set once the fact at index `n` has been read.
     facts_read: AtomicU64,
 }
 
@@ -79,7 +87,7 @@ impl Evaluation {
         self
     }
 
-    /// `None` stands for a list of all that an object has.
+    /// Notes that a plugin read an annotation. `None` means that it listed all of an object's.
     pub(crate) fn note_annotation_read(&self, key: Option<&str>) {
         let Some(read) = &self.0.state.annotations_read else { return };
         let mut read = read.lock().unwrap_or_else(PoisonError::into_inner);
@@ -89,7 +97,7 @@ impl Evaluation {
         }
     }
 
-    /// For a reader on another thread.
+    /// Returns the same state with its own record of reads, for a policy on another thread.
     pub(super) fn with_own_reads(&self) -> Self {
         Self(Arc::new(View { state: self.0.state.clone(), reads: Arc::default() }))
     }
@@ -110,7 +118,8 @@ impl Evaluation {
         &self.0.state.picks
     }
 
-    /// For a reader that does not count them across pools.
+    /// Returns the picks without noting the read, so the reader is not taken for a rate limit that
+    /// spans pools.
     pub(crate) fn picks_unwatched(&self) -> &[Disruption] {
         &self.0.state.picks
     }
@@ -135,13 +144,15 @@ impl Evaluation {
     pub fn command(&self, node: &Node, reason: &Reason) -> Option<&Command> {
         let known = self.0.state.commands.get(node.index)?.as_deref();
         let command = known.filter(|command| command.reason == *reason);
-        if command.is_none() && !matches!(reason, Reason::Empty | Reason::Underutilized) {
+        // The commands that replace a node are worked out only on demand. The picker sees this flag,
+// and starts again with them.
+if command.is_none() && !matches!(reason, Reason::Empty | Reason::Underutilized) {
             self.0.state.has_missed_a_command.store(true, Ordering::Relaxed);
         }
         command
     }
 
-    /// By the node's place.
+    /// Returns the command that the vetoes were last shown for a node, whatever its reason.
     pub(crate) fn command_shown(&self, node: usize) -> Option<&Arc<Command>> {
         self.0.state.commands.get(node)?.as_ref()
     }
@@ -181,7 +192,7 @@ impl Evaluation {
             .situation
             .blockers(node, reason)
             .iter()
-            .any(|each| !each.is_a_wait() && !each.is_ours())
+            .any(|blocker| !blocker.is_a_wait() && !blocker.is_ours())
     }
 
     /// The drain of a graceful disruption that starts now, at the worst: every pod uses all of its
@@ -193,22 +204,20 @@ impl Evaluation {
     /// Since when one of [`Self::reasons`] has applied to a node. Without the controller's history,
     /// that is known only of `Drifted`.
     pub fn reason_since(&self, node: &Node, reason: &Reason) -> Option<Time> {
-        self.0
-            .state
-            .situation
-            .reason_since(node, reason)
-            .filter(|_| self.reasons(node).contains(reason))
+        if !self.reasons(node).contains(reason) { return None; }
+self.0.state.situation.reason_since(node, reason)
     }
 
     /// The rollout of the pool of this name, while any of its nodes has drifted.
     pub fn rollout(&self, pool: &str) -> Option<&Rollout> {
-        let place = self.cluster().pools().binary_search_by(|each| each.name().cmp(pool)).ok()?;
-        self.rollouts()[place].as_ref()
+        let pools = self.cluster().pools();
+let pool_index = pools.binary_search_by(|other| other.name().cmp(pool)).ok()?;
+self.rollouts()[pool_index].as_ref()
     }
 
     /// The nodes that were created since a rollout began, and have not drifted.
     pub fn new_nodes<'a>(&'a self, rollout: &'a Rollout) -> impl Iterator<Item = &'a Node> {
-        rollout.new_nodes.iter().filter_map(|place| self.cluster().nodes().get(*place))
+        rollout.new_nodes.iter().filter_map(|node_index| self.cluster().nodes().get(*node_index))
     }
 
     /// When the latest disruption began that moved a pod of this one's workload, as far as the
@@ -217,14 +226,11 @@ impl Evaluation {
         let (workload, picks) = (pod.workload(), self.picks());
         let mut picked =
             self.0.state.picked_workloads.lock().unwrap_or_else(PoisonError::into_inner);
-        let unseen = picks.iter().skip(std::mem::replace(&mut picked.0, picks.len()));
+        let unseen = picks.iter().skip(std::mem::replace(&mut picked.picks_seen, picks.len()));
         let nodes = unseen.filter_map(|pick| self.cluster().nodes().get(pick.node?));
-        picked.1.extend(nodes.flat_map(Node::reschedulable_pods).map(Pod::workload));
-        picked
-            .1
-            .contains(&workload)
-            .then(|| self.now())
-            .or_else(|| self.0.state.situation.moved_at(&workload))
+        picked.workloads.extend(nodes.flat_map(Node::reschedulable_pods).map(Pod::workload));
+if picked.workloads.contains(&workload) { return Some(self.now()); }
+self.0.state.situation.moved_at(&workload)
     }
 
     /// A fact that the policy has registered. The tree is built once for each value of the fact.
@@ -259,18 +265,18 @@ impl Evaluation {
             .map(|(_, fact)| fact)
     }
 
-    /// For each pool.
+    /// Returns each pool's rollout, by the pool's index.
     pub(crate) fn rollouts(&self) -> &[Option<Rollout>] {
         self.0.state.situation.rollouts()
     }
 
-    /// Whether the node at this place is ready, and neither leaving nor picked.
+    /// Whether the node at this index is ready, and neither leaving nor picked.
     pub(crate) fn keeps_serving(&self, node: usize) -> bool {
         self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
         self.0.state.is_serving[node] && !self.0.state.is_picked[node]
     }
 
-    /// Also says whether the answer may rest on the picks so far.
+    /// Runs `answer`, and also returns whether it read the picks so far.
     pub(super) fn watching_picks<T>(&self, answer: impl FnOnce() -> T) -> (T, bool) {
         self.0.reads.were_picks_read.store(false, Ordering::Relaxed);
         (answer(), self.0.reads.were_picks_read.load(Ordering::Relaxed))
@@ -288,7 +294,7 @@ impl Evaluation {
         self.state_mut().commands[node.index] = Some(command);
     }
 
-    /// Takes back all but the first picks. It is true if there were more.
+    /// Takes back all but the first `count` picks, and returns whether any was taken back.
     pub(super) fn keep_picks(&mut self, count: usize) -> bool {
         let state = self.state_mut();
         let later = state.picks.split_off(count);

@@ -23,9 +23,9 @@ pub struct Explanation {
     /// Each answer of an enforced plugin on the node, in the order in which it was asked.
     pub answers: Vec<PluginAnswer>,
     pub(crate) situation: Arc<Situation>,
-    /// Of the node in the cluster, unless it is gone.
-    pub(super) place: Option<usize>,
-    /// Its pool without the config's budgets, which have no part in Karpenter's Events.
+    /// The node's index in the cluster. `None` if the node is gone.
+    pub(super) node_index: Option<usize>,
+    /// The node's pool as Karpenter's Events describe it, which is without the config's budgets.
     pub(crate) karpenters_view: Option<PoolPlan>,
 }
 
@@ -35,7 +35,7 @@ pub struct Explanation {
 pub struct Step {
     /// The reason.
     pub reason: Reason,
-    /// Its class under this Karpenter.
+    /// The reason's class under this Karpenter.
     pub class: Class,
     /// What the planner found.
     pub finding: Finding,
@@ -63,21 +63,21 @@ pub struct Turn {
     pub cause: Cause,
     /// What Karpenter would do, where that was worked out.
     pub command: Option<Arc<Command>>,
-    /// Its weighted score.
+    /// The candidate's weighted score.
     pub score: i64,
-    /// Forceful reasons have no queue.
+    /// The candidate's position in its queue. `None` for a forceful reason, which has no queue.
     pub place: Option<Place>,
     /// Every budget that binds the reason, as it stood at this turn.
     pub budgets: Vec<BudgetUse>,
-    /// What held it. Empty if it was picked.
+    /// What held the candidate. The list is empty if it was picked.
     pub blockers: Vec<Blocker>,
 }
 
-/// A place in a reason's queue.
+/// A position in a reason's queue.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Place {
-    /// Counted from 1.
+    /// The position, counted from 1.
     pub number: usize,
     /// The queue's length.
     pub of: usize,
@@ -123,7 +123,8 @@ impl Trace {
         }
     }
 
-    /// Puts the steps in order. One that was never taken came after the node's pick.
+    /// Puts the steps in picking order. A reason with no finding came after the node's pick, and is
+    /// `NotReached`.
     pub(super) fn finish(&mut self, situation: &Situation, graceful: impl FnOnce() -> Vec<Reason>) {
         // A veto is asked again about a node that a merge could not take. Its last answer counts.
         for answer in std::mem::take(&mut self.answers) {
@@ -131,10 +132,11 @@ impl Trace {
             self.answers.retain(|earlier| question(earlier) != question(&answer));
             self.answers.push(answer);
         }
-        let Some(node) = self.node.filter(|_| !self.findings.is_empty()) else { return };
+        let Some(node) = self.node else { return };
+if self.findings.is_empty() { return; }
         let forceful = situation.forceful_reasons(&situation.cluster.nodes()[node]).cloned();
         let step_for = |reason: Reason| {
-            let found = self.findings.iter().rfind(|(each, _)| *each == reason);
+            let found = self.findings.iter().rfind(|(tried, _)| *tried == reason);
             let finding = found.map_or(Finding::NotReached, |(_, finding)| finding.clone());
             Step { class: situation.class(&reason), reason, finding }
         };
@@ -142,7 +144,8 @@ impl Trace {
     }
 }
 
-/// By the name of its Node or of its NodeClaim, with or without `node/` or `nodeclaim/` in front.
+/// Finds a node by the name of its Node or of its NodeClaim, with or without `node/` or
+/// `nodeclaim/` in front.
 pub(crate) fn find<'a>(cluster: &'a Cluster, given: &str) -> Result<&'a Node, PlanError> {
     let name = without_kind(given);
     let nodes = || cluster.nodes().iter();
@@ -151,13 +154,14 @@ pub(crate) fn find<'a>(cluster: &'a Cluster, given: &str) -> Result<&'a Node, Pl
         .or_else(|| nodes().find(|node| node.claim_name() == Some(name)));
     found.ok_or_else(|| {
         let names = || nodes().flat_map(|node| [Some(node.name()), node.claim_name()]).flatten();
-        let longer =
-            names().find(|each| each.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')));
-        let nearest = longer.map_or_else(|| Suggestion::near(name, names()).or(""), String::from);
-        PlanError::NoSuchNode {
-            name: name.into(),
-            nearest: (!nearest.is_empty()).then_some(nearest),
-        }
+        // People often leave out the domain, as in `ip-10-0-1-14` for `ip-10-0-1-14.ec2.internal`.
+let with_domain =
+    names().find(|full| full.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')));
+let nearest = match with_domain {
+    Some(full) => Some(full.into()),
+    None => Suggestion::near(name, names()).into_word(),
+};
+PlanError::NoSuchNode { name: name.into(), nearest }
     })
 }
 
@@ -165,28 +169,28 @@ fn without_kind(given: &str) -> &str {
     given.rsplit('/').next().unwrap_or(given)
 }
 
-/// For a name that only Events or the history still know.
+/// Returns the plan of a node that no longer exists, if Events or the history still know its name.
 pub(super) fn gone(situation: &Situation, given: &str) -> Option<NodePlan> {
     let name = without_kind(given);
     let disruption = of_gone(&situation.cluster, name);
-    let is_known = disruption.is_some()
-        || situation.cluster.reports_on(name).iter().any(|each| each.about.kind != Kind::NodePool);
-    let reason = disruption.as_ref().and_then(|each| each.reason.clone());
-    is_known.then(|| NodePlan {
-        pool: disruption.as_ref().and_then(|each| each.pool_name.clone()),
-        class: reason.as_ref().map(|reason| situation.class(reason)),
-        reason,
-        cause: Some(Cause::Gone { since: disruption.as_ref().map(|each| each.started_at) }),
-        ..NodePlan::bare(name.into(), Verdict::Gone)
-    })
+    let has_events = || situation.cluster.reports_on(name).iter().any(|event| event.about.kind != Kind::NodePool);
+if disruption.is_none() && !has_events() { return None; }
+let reason = disruption.as_ref().and_then(|known| known.reason.clone());
+Some(NodePlan {
+    pool: disruption.as_ref().and_then(|known| known.pool_name.clone()),
+    class: reason.as_ref().map(|reason| situation.class(reason)),
+    reason,
+    cause: Some(Cause::Gone { since: disruption.as_ref().map(|known| known.started_at) }),
+    ..NodePlan::bare(name.into(), Verdict::Gone)
+})
 }
 
 impl Explanation {
     pub(crate) fn subject(&self) -> Option<&Node> {
-        self.situation.cluster.nodes().get(self.place?)
+        self.situation.cluster.nodes().get(self.node_index?)
     }
 
-    /// For a node that is leaving.
+    /// What the node waits for, if it is leaving.
     pub fn waits_for(&self) -> Option<Wait> {
         let node = self.subject().filter(|node| node.is_leaving())?;
         self.situation.wait(node, &self.situation.drain_for(node, self.node.reason.as_ref()))
@@ -196,7 +200,8 @@ impl Explanation {
     pub fn next_change(&self) -> Option<(Time, Option<&Reason>)> {
         // A NodeClaim that has no Node times out long before anything else.
         let has_node = self.subject().is_some_and(|node| node.object.is_some());
-        let of_steps = self.steps.iter().filter(|_| has_node).flat_map(|step| {
+        let steps = if has_node { &self.steps[..] } else { &[] };
+let of_steps = steps.iter().flat_map(|step| {
             let times: Vec<Time> = match &step.finding {
                 Finding::Absent(absence) => absence.ends().into_iter().collect(),
                 Finding::Applies(turn) => {

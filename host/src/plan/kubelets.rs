@@ -8,12 +8,14 @@ use crate::cluster::{Cluster, Node};
 use crate::kubelet::{Defaults, KubeletVersion, ShutdownSettings};
 use crate::rules::SettingsSource;
 
+/// The shutdown settings of a cluster's kubelets.
+///
 /// It serializes as the JSON of `mortise kubelet show`, and displays as its text, at the
 /// formatter's width if that has one and with `{:#}` in colour.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Kubelets {
-    /// Those with a source first.
+    /// The groups. Those whose source is known come first.
     pub groups: Vec<KubeletGroup>,
 }
 
@@ -25,9 +27,9 @@ pub struct KubeletGroup {
     pub source: Option<String>,
     /// The kubelet versions that it holds for, where that matters.
     pub versions: Option<&'static str>,
-    /// In name order.
+    /// The names of the nodes, in order.
     pub nodes: Vec<Arc<str>>,
-    /// What they run with.
+    /// The settings that these kubelets run with.
     pub settings: ShutdownSettings,
 }
 
@@ -55,10 +57,11 @@ pub(crate) fn kubelets(
     // A NodeClaim that has no Node has no kubelet yet.
     for node in nodes.iter().filter(|node| only.is_some() || node.object.is_some()) {
         match SettingsSource::of_node(cluster, node).map(|source| source.name()) {
-            Ok(name) => sources
-                .iter_mut()
-                .filter(|(source, _)| source.name() == name)
-                .for_each(|(_, nodes)| nodes.push(node)),
+            Ok(name) => {
+    for (source, nodes) in &mut sources {
+        if source.name() == name { nodes.push(node); }
+    }
+}
             Err(cause) => unknown.entry(cause).or_default().push(node.name.clone()),
         }
     }

@@ -4,7 +4,8 @@ use super::{NodePlan, Plugin, PluginOutcome};
 use crate::cluster::{Memory, NodePool, Reason, RememberedRollout, Trouble};
 use crate::rules::{Rollout, Situation};
 
-/// It shares a ConfigMap with the history. One trouble is enough for a halt.
+/// The memory is kept small, because it shares a ConfigMap with the history. One trouble is enough
+/// to halt a rollout.
 const MOST_TROUBLES: usize = 5;
 const MOST_REASONS: usize = 6000;
 
@@ -16,14 +17,14 @@ pub(crate) fn remember(
 ) -> Memory {
     let mut memory = Memory { zonal_shifts: situation.zonal_shifts.clone(), ..Memory::default() };
     for (pool, rollout) in situation.cluster.pools().iter().zip(situation.rollouts()) {
-        let remembered =
-            rollout.as_ref().map(|rollout| of_rollout(situation, pool, rollout, plugins));
-        memory.rollouts.extend(remembered.map(|rollout| (pool.name.clone(), rollout)));
+        if let Some(rollout) = rollout {
+    memory.rollouts.insert(pool.name.clone(), of_rollout(situation, pool, rollout, plugins));
+}
     }
 
-    // A plugin that failed has not changed its mind.
+    // A plugin that failed has not withdrawn its reasons, so their times are kept.
     let has_failed = |plugin: &&Plugin| {
-        outcomes.iter().any(|each| each.name == plugin.name && each.failure.is_some())
+        outcomes.iter().any(|outcome| outcome.name == plugin.name && outcome.failure.is_some())
     };
     let in_doubt: Vec<_> = plugins
         .iter()
@@ -47,7 +48,8 @@ pub(crate) fn remember(
     memory
 }
 
-/// A trouble is kept as having lasted just as long as a plugin cares about, so that it is written once.
+/// Returns what to remember of a rollout. A trouble is stored as having lasted just as long as a
+/// plugin cares about, so the ConfigMap is not written again while the trouble goes on.
 fn of_rollout(
     situation: &Situation,
     pool: &NodePool,
@@ -64,16 +66,18 @@ fn of_rollout(
             .iter()
             .filter(|length| **length <= trouble.until.unwrap_or(now) - trouble.since)
             .max();
-        // One that is on record already outlives a slip in the config.
-        let is_kept =
-            earlier.iter().flat_map(|each| &each.troubles).any(|each| each.is_same_as(trouble));
-        let until =
-            reached.map(|length| trouble.since + *length).or(trouble.until.filter(|_| is_kept))?;
+        // A trouble that is on record stays, even if a mistake in the config drops its plugin.
+        let mut on_record = earlier.iter().flat_map(|rollout| &rollout.troubles);
+let until = match reached {
+    Some(length) => trouble.since + *length,
+    None if on_record.any(|known| known.is_same_as(trouble)) => trouble.until?,
+    None => return None,
+};
         Some(Trouble { until: Some(until), ..trouble.clone() })
     };
-    // What has gone cannot be seen again, nor recover.
+    // The troubles of nodes that are gone come first, since no later plan can see them again.
     let mut troubles =
-        Vec::from_iter(rollout.troubles.iter().filter(|each| lasting(each).is_some()));
+        Vec::from_iter(rollout.troubles.iter().filter(|trouble| lasting(trouble).is_some()));
     troubles.sort_by_cached_key(|trouble| {
         let stays = situation.staying().any(|node| node.claim_name() == Some(&trouble.claim));
         (stays, trouble.until.is_none())

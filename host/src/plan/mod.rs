@@ -1,4 +1,11 @@
 //! The planner: a cluster, settings, policies and a time go in, and a [`Plan`] comes out.
+//!
+//! The same input gives the same plan, on any number of threads. No plugin gets a node past a
+//! budget or one of Karpenter's blockers.
+//!
+//! `picking` decides each node's verdict, asking the plugins through `plugin_calls`. `pass` runs it
+//! again when a plugin crashes, and `notes` and `warning` add what changes no verdict. `steering`
+//! turns a plan into permits and holds for the controller.
 
 mod calendar;
 mod error;
@@ -14,6 +21,7 @@ mod picking;
 mod plugin_calls;
 mod policy;
 mod running_plugin;
+mod shadows;
 mod steering;
 mod survey;
 mod timeline;
@@ -76,31 +84,39 @@ pub(crate) fn explain(
     at: Time,
     name: &str,
 ) -> Result<Explanation, PlanError> {
-    let node = explanation::find(cluster, name);
     let situation = checked_situation(cluster, settings, plugins, at)?;
-    let gone = node.is_err().then(|| explanation::gone(&situation, name)).flatten();
-    let node = if gone.is_some() { None } else { Some(node?) };
-    let (plan, Trace { steps, answers, .. }) = plan_following(
-        &situation,
-        settings,
-        plugins,
-        node.map_or(Detail::Plan, Detail::Explanation),
-    )?;
-    let pool = node.and_then(|node| node.pool);
-    Ok(Explanation {
-        karpenters_view: pool.map(|pool| {
-            pools(&situation, &[], &picking::graceful_reasons(&situation, [])).swap_remove(pool)
-        }),
-        node: gone.unwrap_or_else(|| plan.nodes[node.map_or(0, |node| node.index)].clone()),
-        place: node.map(|node| node.index),
-        plan,
-        steps,
-        answers,
-        situation,
-    })
+let node = match explanation::find(cluster, name) {
+    Ok(node) => node,
+    Err(error) => {
+        let gone = explanation::gone(&situation, name).ok_or(error)?;
+        let (plan, _) = plan_following(&situation, settings, plugins, Detail::Plan)?;
+        return Ok(Explanation {
+            plan,
+            node: gone,
+            steps: Vec::new(),
+            answers: Vec::new(),
+            situation,
+            node_index: None,
+            karpenters_view: None,
+        });
+    }
+};
+let (plan, Trace { steps, answers, .. }) =
+    plan_following(&situation, settings, plugins, Detail::Explanation(node))?;
+Ok(Explanation {
+    karpenters_view: node.pool.map(|pool_index| {
+        pools(&situation, &[], &picking::graceful_reasons(&situation, [])).swap_remove(pool_index)
+    }),
+    node: plan.nodes[node.index].clone(),
+    node_index: Some(node.index),
+    plan,
+    steps,
+    answers,
+    situation,
+})
 }
 
-/// The nodes' verdicts and the commands alone, with every one of these plugins enforced.
+/// Plans only the nodes' verdicts and the commands, with every one of these plugins enforced.
 pub(crate) fn verdicts(
     situation: &Arc<Situation>,
     settings: &Settings,
@@ -137,6 +153,7 @@ pub(crate) fn in_mode(plugins: &[Plugin], mode: Mode) -> Vec<&Plugin> {
     plugins.iter().filter(|plugin| plugin.mode == mode).collect()
 }
 
+/// Makes a whole plan. The trace is empty unless `detail` names a node.
 fn plan_following(
     situation: &Arc<Situation>,
     settings: &Settings,
@@ -144,62 +161,20 @@ fn plan_following(
     detail: Detail<'_>,
 ) -> Result<(Plan, Trace), PlanError> {
     let (cluster, at) = (&situation.cluster, situation.now);
-    let pass_with = |shadowed: &[&Plugin]| {
-        let takes_part = |plugin: &&Plugin| {
-            plugin.mode == Mode::Enforce || shadowed.iter().any(|each| each.name == plugin.name)
-        };
-        Pass::run(
-            situation,
-            settings,
-            &plugins.iter().filter(takes_part).collect::<Vec<_>>(),
-            detail,
-        )
-    };
-    let Pass { mut nodes, commands, plugins: finished, trace } = pass_with(&[])?;
+    let enforced = in_mode(plugins, Mode::Enforce);
+let Pass { mut nodes, commands, plugins: finished, trace } = Pass::run(situation, settings, &enforced, detail)?;
     let mut outcomes = finished.into_outcomes();
     notes::add(situation, settings, &mut nodes);
-    for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
+    // During an upgrade two versions of Karpenter run, and either may come to lead.
+for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
         let situation = Arc::new(situation.with(cluster, &other));
         let pass =
-            Pass::run(&situation, settings, &in_mode(plugins, Mode::Enforce), Detail::Verdicts)?;
+            Pass::run(&situation, settings, &enforced, Detail::Verdicts)?;
         notes::add_upgrade_doubts(&mut nodes, &pass.nodes, other.version);
     }
 
-    // Each shadowed plugin alone, to show what it does, and then all, since they interact.
-    let shadowed = in_mode(plugins, Mode::Shadow);
-    let mut shadows = Vec::new();
-    for trial in shadowed.chunks(1).chain((shadowed.len() > 1).then_some(&shadowed[..])) {
-        let pass = pass_with(trial)?;
-        let failed_anyway = |name| {
-            outcomes.iter().any(|each| {
-                each.mode == Mode::Enforce && each.name == name && each.failure.is_some()
-            })
-        };
-        let failed = pass
-            .plugins
-            .outcomes
-            .iter()
-            .filter(|each| each.failure.is_some())
-            .map(|each| each.name.clone());
-        let failed = failed.filter(|name| !failed_anyway(name.clone())).collect();
-        if let [plugin] = trial {
-            outcomes.extend(
-                pass.plugins.outcomes.into_iter().filter(|outcome| outcome.name == plugin.name),
-            );
-        }
-        let differs = |(actual, would_be): &(&NodePlan, NodePlan)| {
-            (actual.verdict, &actual.reason) != (would_be.verdict, &would_be.reason)
-        };
-        let changes = nodes.iter().zip(pass.nodes).filter(differs);
-        shadows.push(Shadow {
-            plugins: trial.iter().map(|plugin| plugin.name.clone()).collect(),
-            failed,
-            changes: changes
-                .map(|(actual, would_be)| Change { actual: actual.clone(), would_be })
-                .collect(),
-        });
-    }
-    outcomes.sort_by_key(|outcome| plugins.iter().position(|plugin| plugin.name == outcome.name));
+    let shadows = shadows::try_all(situation, settings, plugins, detail, &nodes, &mut outcomes)?;
+outcomes.sort_by_key(|outcome| plugins.iter().position(|plugin| plugin.name == outcome.name));
 
     let plan = Plan {
         at,
@@ -216,7 +191,7 @@ fn plan_following(
     Ok((plan, trace))
 }
 
-/// Answers are for whole seconds.
+/// Cuts a time to the whole second, and checks that its year is supported.
 pub(crate) fn check_time(at: Time) -> Result<Time, PlanError> {
     let at = chrono::SubsecRound::trunc_subsecs(at, 0);
     if time::is_supported(at) { Ok(at) } else { Err(PlanError::UnsupportedTime { at }) }
@@ -236,20 +211,20 @@ fn check_fields(cluster: &Cluster, plugins: &[Plugin]) -> Result<(), PlanError> 
     Ok(())
 }
 
-/// The budgets as they stand before any pick.
+/// Returns each pool's budgets as they stand before any pick.
 fn pools(
     situation: &Situation,
     config_budgets: &[ConfigBudget],
     reasons: &[Reason],
 ) -> Vec<PoolPlan> {
     let mut ledger = Ledger::new(situation, config_budgets);
-    let pools = situation.cluster.pools().iter().enumerate().map(|(place, pool)| PoolPlan {
+    let pools = situation.cluster.pools().iter().enumerate().map(|(pool_index, pool)| PoolPlan {
         name: pool.name.clone(),
-        nodes: ledger.totals()[place],
+        nodes: ledger.totals()[pool_index],
         consumers: Vec::new(),
         budgets: reasons
             .iter()
-            .map(|reason| (reason.clone(), ledger.allowance(place, reason)))
+            .map(|reason| (reason.clone(), ledger.allowance(pool_index, reason)))
             .collect(),
     });
     let mut pools: Vec<_> = pools.collect();

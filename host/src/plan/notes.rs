@@ -11,66 +11,69 @@ use crate::karpenter::{Behaviour, FeatureGate, Provider, Version};
 use crate::rules::{Blocker, Cause, Doubt, Settings, Situation, Wait};
 use crate::time::Duration;
 
+/// Adds the notes to each node's plan.
 pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodePlan]) {
     let deployments = LazyCell::new(|| ready_pods_by_deployment(situation));
+    // These nodes wait for nothing but a budget. They are kept by their pool and their reason.
     let mut waiting: HashMap<_, Vec<&Node>> = HashMap::default();
-    for (node, plan) in situation.cluster.nodes().iter().zip(&*plans) {
+    for (node, plan) in situation.cluster.nodes().iter().zip(&mut *plans) {
         let is_budget = |blocker: &Blocker| matches!(blocker, Blocker::Budget { .. });
         if plan.verdict == Verdict::Wait && plan.blockers.iter().all(is_budget) {
             waiting.entry((node.pool, plan.reason.clone())).or_default().push(node);
         }
-    }
-    for (node, plan) in
-        situation.cluster.nodes().iter().zip(&mut *plans).filter(|(node, _)| node.is_leaving())
-    {
-        let wait = situation.wait(node, &situation.drain_for(node, plan.reason.as_ref()));
-        let is_news = |wait: &Wait| {
-            matches!(
-                wait,
-                Wait::Replacements { .. }
-                    | Wait::Pods { until: None, .. }
-                    | Wait::Volumes { until: None, .. }
-            )
-        };
-        plan.notes.extend(wait.filter(is_news).map(Note::Waiting));
+        if node.is_leaving() {
+            note_wait(situation, node, plan);
+        }
     }
     for node in situation.staying() {
         let plan = &mut plans[node.index];
-        if let Some(reason) = plan.reason.as_ref().filter(|_| plan.verdict == Verdict::Disrupt) {
+        if plan.verdict == Verdict::Disrupt && let Some(reason) = &plan.reason {
             let queue =
                 waiting.get(&(node.pool, Some(reason.clone()))).map_or(&[][..], Vec::as_slice);
-            let rival = price_rival(situation, node, plan, queue);
-            plan.notes.extend(rival.map(|rival| Note::PriceOrder { rival: rival.name.clone() }));
-            let unknown = settings
-                .unknown_plugin_in(node.pool_name())
-                .filter(|_| reason.is_steerable() && !node.is_ignored());
-            plan.notes.extend(
-                unknown
-                    .map(|each| Note::InDoubt(Doubt::UnknownPlugin { plugin: each.name.clone() })),
-            );
-            let lone = node
+            if let Some(rival) = price_rival(situation, node, plan, queue) {
+                plan.notes.push(Note::PriceOrder { rival: rival.name.clone() });
+            }
+            let is_steerable = reason.is_steerable();
+            if is_steerable && !node.is_ignored()
+                && let Some(plugin) = settings.unknown_plugin_in(node.pool_name())
+            {
+                plan.notes.push(Note::InDoubt(Doubt::UnknownPlugin { plugin: plugin.name.clone() }));
+            }
+            let only_replicas = node
                 .reschedulable_pods()
                 .filter(|pod| is_only_replica(situation, pod, node, &deployments));
-            let pods: Vec<_> = lone.map(Pod::full_name).collect();
-            plan.notes.extend(
-                (!pods.is_empty())
-                    .then(|| Note::OnlyReplica { pods, is_steerable: reason.is_steerable() }),
-            );
+            let pods: Vec<_> = only_replicas.map(Pod::full_name).collect();
+            if !pods.is_empty() {
+                plan.notes.push(Note::OnlyReplica { pods, is_steerable });
+            }
         } else {
-            let is_crowded =
-                plan.verdict == Verdict::Keep && plan.notes.iter().any(Note::needs_a_new_node);
-            plan.notes.extend(
-                (is_crowded && may_be_swapped(situation, node)).then_some(Note::MayBeSwapped),
-            );
-            let is_preempted = node.provider() == Provider::Azure && node.is_preempted();
-            plan.notes.extend(is_preempted.then_some(Note::Preempted));
+            if plan.verdict == Verdict::Keep && plan.notes.iter().any(Note::needs_a_new_node)
+                && may_be_swapped(situation, node)
+            {
+                plan.notes.push(Note::MayBeSwapped);
+            }
+            if node.provider() == Provider::Azure && node.is_preempted() {
+                plan.notes.push(Note::Preempted);
+            }
         }
-        let contradiction = contradiction(situation, node, plan);
-        plan.notes.splice(..0, contradiction);
+        if let Some(note) = contradiction(situation, node, plan) {
+            plan.notes.insert(0, note);
+        }
     }
 }
 
-/// `others` are the plans under the version that does not lead.
+/// Notes what a leaving node waits for, unless that wait has a known end.
+fn note_wait(situation: &Situation, node: &Node, plan: &mut NodePlan) {
+    let drain = situation.drain_for(node, plan.reason.as_ref());
+    if let Some(wait) = situation.wait(node, &drain)
+        && matches!(wait, Wait::Replacements { .. } | Wait::Pods { until: None, .. } | Wait::Volumes { until: None, .. })
+    {
+        plan.notes.push(Note::Waiting(wait));
+    }
+}
+
+/// Casts doubt on each pick that differs under a second version of Karpenter, which runs but does
+/// not lead. `others` are the plans under that version.
 pub(super) fn add_upgrade_doubts(plans: &mut [NodePlan], others: &[NodePlan], version: Version) {
     for (plan, other) in plans.iter_mut().zip(others) {
         let differs = (plan.verdict, &plan.reason) != (other.verdict, &other.reason);
@@ -80,16 +83,17 @@ pub(super) fn add_upgrade_doubts(plans: &mut [NodePlan], others: &[NodePlan], ve
     }
 }
 
-/// A node with another price that could go in its place: for the same slot, or by the same room.
+/// Finds a node of another price that Karpenter could take instead of this one. It either waits for
+/// the same slot of a budget, or is where this node's pods would go.
 fn price_rival<'a>(
     situation: &'a Situation,
     node: &Node,
     plan: &NodePlan,
     queue: &[&'a Node],
 ) -> Option<&'a Node> {
-    let hosts = match &plan.cause {
-        _ if !situation.karpenter.does(Behaviour::ConsolidationByPrice) => return None,
-        _ if situation.has_prices() => return None,
+    // With prices, the plan has used Karpenter's own order.
+if !situation.karpenter.does(Behaviour::ConsolidationByPrice) || situation.has_prices() { return None; }
+let hosts = match &plan.cause {
         Some(Cause::Fits { on, .. }) => &on[..],
         Some(Cause::Empty { .. }) => &[],
         _ => return None,
@@ -104,6 +108,7 @@ fn price_rival<'a>(
     queue.iter().copied().chain(hosts).find(differs)
 }
 
+/// Whether Karpenter might replace the node with one of another type, as far as the pools tell.
 fn may_be_swapped(situation: &Situation, node: &Node) -> bool {
     let offers_another = |pool: &crate::cluster::NodePool| {
         pool.template.as_ref().is_none_or(|template| {
@@ -127,7 +132,8 @@ fn may_be_swapped(situation: &Situation, node: &Node) -> bool {
             .all(|blocker| blocker.is_a_wait())
 }
 
-/// The ReplicaSets of one Deployment differ in this suffix.
+/// Returns a key for the pod's Deployment. The names of its ReplicaSets differ only in the hash of
+/// their template.
 fn deployment_of(pod: &Pod) -> Option<(&str, &str)> {
     let name = pod.owner()?.name.strip_suffix(pod.label("pod-template-hash")?)?;
     Some((pod.namespace(), name))
@@ -143,7 +149,8 @@ fn ready_pods_by_deployment(situation: &Situation) -> HashMap<(&str, &str), usiz
     counts
 }
 
-/// Several replicas on one node go down together too, unless a PDB makes them take turns.
+/// Whether the pod's workload has no ready pod on another node. Several replicas on one node go
+/// down together too, unless a PDB makes them take turns.
 fn is_only_replica<'a>(
     situation: &Situation,
     pod: &'a Pod,
@@ -163,9 +170,10 @@ fn is_only_replica<'a>(
         && deployment_of(pod).is_none_or(|key| deployments.get(&key) == Some(&replicas().count()))
 }
 
-/// Karpenter repeats an Event for as long as it holds, so one that was not repeated in time is over.
+/// Finds a recent Event of Karpenter's that goes against the verdict. Karpenter repeats an Event
+/// for as long as it is true, so one that was not repeated in time is over.
 fn contradiction(situation: &Situation, node: &Node, plan: &NodePlan) -> Option<Note> {
-    let picked_for = plan.reason.as_ref().filter(|_| plan.verdict == Verdict::Disrupt);
+    let picked_for = plan.picked_for();
     let is_graceful_pick = picked_for.is_some() && plan.class == Some(Class::Graceful);
     let lasts = |report: &Report| {
         let says = |words: &str| report.message.to_lowercase().contains(&words.to_lowercase());
@@ -179,7 +187,8 @@ fn contradiction(situation: &Situation, node: &Node, plan: &NodePlan) -> Option<
                 let is_our_entry =
                     situation.cluster.pool_of(node).is_some_and(|pool| !pool.entries.is_empty());
                 let seen_as = if reason.is_plugins() { &Reason::Drifted } else { reason };
-                (!is_our_entry && says(seen_as.name())).then_some(2)?
+                if is_our_entry || !says(seen_as.name()) { return None; }
+2
             }
             (Topic::Blocked, Some(reason)) if is_graceful_pick => {
                 let is_our_hold =
@@ -187,16 +196,20 @@ fn contradiction(situation: &Situation, node: &Node, plan: &NodePlan) -> Option<
                 // Consolidation reports these also of a node that drift or repair will take.
                 let passes =
                     *reason == Reason::Unhealthy || Situation::passes_pod_blockers(node, reason);
-                (!(is_our_hold || passes && (says("do-not-disrupt") || says("pdb"))))
-                    .then_some(5)?
+                if is_our_hold || passes && (says("do-not-disrupt") || says("pdb")) { return None; }
+5
             }
             _ => return None,
         };
         Some(Duration::minutes(minutes))
     };
-    situation.cluster.reports_of(node).into_iter().find_map(|report| {
-        let at = report.about.last_seen.filter(|at| *at <= situation.now + Duration::minutes(1))?;
-        (situation.now - at <= lasts(report)?)
-            .then(|| Note::Contradicted { message: report.message.clone(), at })
-    })
+    for report in situation.cluster.reports_of(node) {
+    // The API server's clock may be a little ahead of ours.
+    if let Some(at) = report.about.last_seen && at <= situation.now + Duration::minutes(1)
+        && lasts(report).is_some_and(|length| situation.now - at <= length)
+    {
+        return Some(Note::Contradicted { message: report.message.clone(), at });
+    }
+}
+None
 }

@@ -18,7 +18,7 @@ use crate::time::{Duration, Time};
 pub struct Plan {
     /// The time that it is for, to the second.
     pub at: Time,
-    /// Whose rules it follows.
+    /// The Karpenter whose rules the plan follows.
     pub karpenter: Karpenter,
     /// How many objects it was made from.
     pub read: Counts,
@@ -26,11 +26,11 @@ pub struct Plan {
     pub catalog: Option<CatalogInfo>,
     /// What Karpenter does for the graceful picks, in its order.
     pub commands: Vec<Arc<Command>>,
-    /// In name order.
+    /// The NodePools, in name order.
     pub pools: Vec<PoolPlan>,
     /// Every Node, and every NodeClaim that has none, in name order.
     pub nodes: Vec<NodePlan>,
-    /// In config order.
+    /// How each plugin fared, in config order.
     pub plugins: Vec<PluginOutcome>,
     /// What each shadowed plugin would change and, where there are several, all of them together.
     pub shadows: Vec<Shadow>,
@@ -107,7 +107,7 @@ pub struct NodePlan {
     pub command: Option<Arc<Command>>,
     /// The soonest time at which the clock lifts a blocker of any reason, or makes a reason apply.
     pub(crate) next_change: Option<Time>,
-    /// All graceful ones that apply, apart from `Underutilized`.
+    /// All the graceful reasons that apply, apart from `Underutilized`.
     pub(crate) reasons: Vec<Reason>,
 }
 
@@ -132,7 +132,18 @@ impl NodePlan {
         }
     }
 
-    pub(super) fn changes_at(&mut self, time: Time) {
+    /// Returns the reason that the node is picked for, if it is picked.
+pub(super) fn picked_for(&self) -> Option<&Reason> {
+    if self.verdict == Verdict::Disrupt { self.reason.as_ref() } else { None }
+}
+
+/// Brings the next change forward to the soonest end of these blockers.
+pub(super) fn note_ends_of(&mut self, blockers: &[Blocker]) {
+    for until in blockers.iter().filter_map(Blocker::until) { self.changes_at(until); }
+}
+
+/// Brings the next change forward to this time.
+pub(super) fn changes_at(&mut self, time: Time) {
         self.next_change = Some(self.next_change.map_or(time, |earlier| earlier.min(time)));
     }
 }
@@ -252,7 +263,7 @@ impl Note {
         matches!(self, Self::Contradicted { .. })
     }
 
-    /// Whether it says that the node's pods do not all go to other nodes.
+    /// Whether the note says that some of the node's pods fit on no other node.
     pub(crate) fn needs_a_new_node(&self) -> bool {
         matches!(
             self,
@@ -318,7 +329,7 @@ pub struct PluginFailure {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Shadow {
-    /// Their names.
+    /// The names of the plugins that were tried.
     pub plugins: Vec<Arc<str>>,
     /// The plugins that failed in this trial, and not in the plan itself. The changes are then
     /// those of the failure.
@@ -331,8 +342,8 @@ pub struct Shadow {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Change {
-    /// As the plan has it.
+    /// The node as the plan has it.
     pub actual: NodePlan,
-    /// If the plugin were enforced.
+    /// The node as it would be if the plugin were enforced.
     pub would_be: NodePlan,
 }

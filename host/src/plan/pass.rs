@@ -38,7 +38,8 @@ impl Pass {
         let prepare = || {
             situation.prepare(!detail.is_only_verdicts(), || !has_picked.load(Ordering::Relaxed))
         };
-        let (Picks { mut nodes, commands, trace }, finished) =
+        // In a large cluster, a spare thread fills the situation's lookups while the picker runs.
+let (Picks { mut nodes, commands, trace }, finished) =
             if is_large { rayon::join(pick, prepare).0 } else { pick() }?;
         if !detail.is_only_verdicts() {
             let all = nodes.par_iter_mut().zip(situation.cluster.nodes()).with_min_len(MANY_NODES);
@@ -50,7 +51,10 @@ impl Pass {
     }
 }
 
-/// Each crash takes one plugin out, and the work starts again.
+/// Runs `work` with a fresh picker, again and again, until it gets through.
+///
+/// No result rests on an answer of a plugin that later crashed. The loop ends, because each crash
+/// takes one plugin out, and `NeedsCommands` is raised at most once.
 pub(super) fn with_picker<T>(
     situation: &Arc<Situation>,
     settings: &Settings,

@@ -1,26 +1,35 @@
 //! Asks the plugins, and puts their answers together in config order.
+//!
+//! Between two picks, no plugin sees anything of another's answers. So each goes through a batch of
+//! questions by itself, and which one is faster never shows in a plan.
 
+use index_vec::{IndexVec, index_vec};
 use rayon::prelude::*;
 
 use super::explanation::Trace;
-use super::running_plugin::{Halt, Question, RunningPlugin};
+use super::running_plugin::{Halt, Question, QuestionIndex, RunningPlugin};
 use super::{Evaluation, Plugin, PluginOutcome, Policy};
 use crate::cluster::{Node, Reason};
 use crate::rules::{Blocker, Cause};
 use crate::time::Time;
 
-/// From so many on, it pays to wake another thread.
+/// With this many nodes or questions, it pays to wake another thread.
 pub(super) const MANY_NODES: usize = 200;
 
-pub(super) struct PluginCalls<'a> {
-    plugins: Vec<RunningPlugin<'a>>,
+index_vec::define_index_type! {
+    /// The index of a plugin among those that take part in a pass.
+    struct PluginIndex = usize;
+}
+
+/// The plugins that take part in one pass, in config order.
+pub(super) struct PluginCalls<'a> { plugins: IndexVec<PluginIndex, RunningPlugin<'a>>,
     pub(super) trace: Trace,
     /// Every candidate will be scored and judged, so a plugin can start before its first question.
     pub(super) starts_plugins_early: bool,
     /// A veto reads the command that replaces a node, so each candidate is simulated before it is asked.
     pub(super) reads_commands: bool,
-    /// The place of the plugin that last held a node. It is the likeliest to hold the next.
-    last_to_veto: Option<usize>,
+    /// The plugin that last held a node. It is the likeliest to hold the next.
+    last_to_veto: Option<PluginIndex>,
 }
 
 /// What the plugins propose for one node.
@@ -31,10 +40,16 @@ pub(super) struct Proposed {
     pub(super) is_partial: bool,
 }
 
+impl Proposed {
+    pub(super) fn has(&self, reason: &Reason) -> bool {
+        self.reasons.iter().any(|(proposed, _)| proposed == reason)
+    }
+}
+
 /// How the plugins fared in a pass.
 pub(crate) struct Finished {
     pub(crate) outcomes: Vec<PluginOutcome>,
-    /// Freeing their memory takes a while, so the caller chooses when.
+    /// Freeing the policies' memory takes a while, so the caller chooses when to drop them.
     _policies: Vec<Box<dyn Policy + Send>>,
 }
 
@@ -59,15 +74,13 @@ impl<'a> PluginCalls<'a> {
     /// Gives each plugin that has not crashed a fresh start.
     pub(super) fn restart(&mut self) {
         self.last_to_veto = None;
-        self.plugins.iter_mut().for_each(RunningPlugin::restart);
+        for running in &mut self.plugins { running.restart(); }
     }
 
-    /// Picks have been taken back. A plugin that has read them may have kept notes, and starts anew.
+    /// Call this after picks were taken back. A plugin that has read them may have kept notes, so
+    /// it starts anew.
     pub(super) fn forget_picks(&mut self) {
-        self.plugins
-            .iter_mut()
-            .filter(|running| running.counts_picks)
-            .for_each(RunningPlugin::forget);
+        for running in &mut self.plugins { if running.counts_picks { running.forget(); } }
     }
 
     pub(super) fn finish(self) -> Finished {
@@ -76,17 +89,18 @@ impl<'a> PluginCalls<'a> {
         Finished { outcomes, _policies: policies.into_iter().flatten().collect() }
     }
 
-    /// Those whose vetoes are a budget of their own.
+    /// Returns the plugins whose vetoes read the picks, and so act as a budget of their own.
     pub(super) fn counting_picks(&self) -> impl Iterator<Item = &'a Plugin> {
         self.plugins.iter().filter(|running| running.counts_picks).map(|running| running.plugin)
     }
 
     /// The first time at which a veto that has allowed the node says that its answer may change.
     pub(super) fn allowed_until(&self, node: &Node) -> Option<Time> {
-        self.plugins.iter().filter_map(|each| each.allows_until.get(&node.index).copied()).min()
+        self.plugins.iter().filter_map(|running| running.allows_until.get(&node.index).copied()).min()
     }
 
-    /// For each of these nodes. Of two plugins that propose the same reason, the first gives the cause.
+    /// Returns what is proposed for each of these nodes. Of two plugins that propose the same
+    /// reason, the first gives the cause.
     pub(super) fn proposals(
         &mut self,
         evaluation: &Evaluation,
@@ -94,64 +108,58 @@ impl<'a> PluginCalls<'a> {
     ) -> Result<Vec<Proposed>, Halt> {
         let starts_early = self.starts_plugins_early;
         let answers =
-            self.side_by_side(evaluation, nodes.len(), |running, evaluation, trace| {
+            self.ask_all(evaluation, nodes.len(), |running, evaluation, trace| {
                 if starts_early {
                     running.start_for_candidates(evaluation, nodes);
                 }
                 running.proposals(evaluation, nodes, trace)
             })?;
-        let mut all: Vec<_> = nodes.iter().map(|_| Proposed::default()).collect();
+        let mut all: IndexVec<QuestionIndex, _> = nodes.iter().map(|_| Proposed::default()).collect();
         for (running, answers) in self.plugins.iter().zip(answers) {
-            for (place, answer) in answers {
-                let Proposed { reasons, is_partial } = &mut all[place];
-                *is_partial |= answer.is_err();
-                for (reason, message) in answer.unwrap_or_default() {
-                    if reasons.iter().all(|(earlier, _)| *earlier != reason) {
-                        let plugin = running.plugin.name.clone();
-                        reasons.push((reason, Cause::Proposed { plugin, message }));
-                    }
-                }
-            }
-        }
-        Ok(all)
+            for (question_index, answer) in answers {
+                let proposed = &mut all[question_index];
+proposed.is_partial |= answer.is_err();
+for (reason, message) in answer.unwrap_or_default() {
+    if !proposed.has(&reason) {
+        let plugin = running.plugin.name.clone();
+        proposed.reasons.push((reason, Cause::Proposed { plugin, message }));
+    } } } } Ok(all.raw)
     }
 
-    /// For each question, the sum of the weighted scores.
+    /// Returns the sum of the weighted scores for each question.
     pub(super) fn scores(
         &mut self,
         evaluation: &Evaluation,
         questions: &[Question<'_>],
     ) -> Result<Vec<i64>, Halt> {
         let scores =
-            self.side_by_side(evaluation, questions.len(), |running, evaluation, trace| {
+            self.ask_all(evaluation, questions.len(), |running, evaluation, trace| {
                 running.scores(evaluation, questions, trace)
             })?;
-        let mut sums = vec![0; questions.len()];
-        scores.into_iter().flatten().for_each(|(place, score)| sums[place] += score);
-        Ok(sums)
+        let mut sums: IndexVec<QuestionIndex, i64> = index_vec![0; questions.len()];
+for (question_index, score) in scores.into_iter().flatten() { sums[question_index] += score; }
+Ok(sums.raw)
     }
 
-    /// For each question, all that holds its node.
+    /// Returns the vetoes that hold the node of each question, in config order.
     pub(super) fn vetoes(
         &mut self,
         evaluation: &Evaluation,
         questions: &[Question<'_>],
     ) -> Result<Vec<Vec<Blocker>>, Halt> {
         let vetoes =
-            self.side_by_side(evaluation, questions.len(), |running, evaluation, trace| {
+            self.ask_all(evaluation, questions.len(), |running, evaluation, trace| {
                 running.rule_on(evaluation, questions, trace);
                 running.take_vetoes()
             })?;
-        let mut all = vec![Vec::new(); questions.len()];
-        for (plugin, vetoes) in vetoes.into_iter().enumerate() {
-            for (place, veto) in vetoes {
-                all[place].push(veto);
-                if place + 1 == questions.len() {
-                    self.last_to_veto = Some(plugin);
-                }
-            }
-        }
-        Ok(all)
+        let mut all: IndexVec<QuestionIndex, _> = index_vec![Vec::new(); questions.len()];
+for (plugin_index, vetoes) in self.plugins.indices().zip(vetoes) {
+    for (question_index, veto) in vetoes {
+        all[question_index].push(veto);
+        if question_index == all.last_idx() { self.last_to_veto = Some(plugin_index); }
+    }
+}
+Ok(all.raw)
     }
 
     pub(super) fn vetoes_of(
@@ -170,13 +178,12 @@ impl<'a> PluginCalls<'a> {
         evaluation: &Evaluation,
         questions: &[Question<'_>],
     ) -> bool {
-        self.last_to_veto
-            .is_some_and(|place| self.plugins[place].rule_on(evaluation, questions, &self.trace))
+        let Some(plugin_index) = self.last_to_veto else { return false };
+self.plugins[plugin_index].rule_on(evaluation, questions, &self.trace)
     }
 
-    /// Between two picks, no plugin sees anything of another's answers. So each can go through all
-    /// its questions by itself, and on a thread of its own where they are many.
-    fn side_by_side<T: Send>(
+    /// Runs `ask` for each plugin, on a thread of its own where the questions are many.
+    fn ask_all<T: Send>(
         &mut self,
         evaluation: &Evaluation,
         questions: usize,
@@ -184,26 +191,28 @@ impl<'a> PluginCalls<'a> {
     ) -> Result<Vec<T>, Halt> {
         let Self { plugins, trace, .. } = self;
         // Every plugin is asked to the end, so that a crash does not depend on another's speed.
-        let answers: Vec<_> = match questions >= MANY_NODES {
-            true => (plugins.par_iter_mut().with_max_len(1))
-                .map(|running| ask(running, &evaluation.with_own_reads(), trace))
-                .collect(),
-            false => plugins.iter_mut().map(|running| ask(running, evaluation, trace)).collect(),
-        };
-        plugins.iter_mut().for_each(|running| trace.answers.append(&mut running.traced));
-        self.first_halt().map_or(Ok(answers), Err)
+        let answers: Vec<_> = if questions >= MANY_NODES {
+    (plugins.raw.par_iter_mut().with_max_len(1))
+        .map(|running| ask(running, &evaluation.with_own_reads(), trace))
+        .collect()
+} else {
+    plugins.iter_mut().map(|running| ask(running, evaluation, trace)).collect()
+};
+for running in plugins { trace.answers.append(&mut running.traced); }
+match self.first_halt() { Some(halt) => Err(halt), None => Ok(answers) }
     }
 
-    /// By question, and then in config order. A later halt is forgotten, since the question that
-    /// led to it may not come up once the pass has started again.
+    /// Returns the halt at the earliest question, and of those the first in config order. A later
+/// halt is forgotten, since the question that led to it may not come up once the pass has started
+/// again.
     fn first_halt(&mut self) -> Option<Halt> {
         let halted =
             self.plugins.iter_mut().filter_map(|running| Some((running.halt.take()?, running)));
         let mut halted = Vec::from_iter(halted);
-        halted.sort_by_key(|((place, _), _)| *place);
+        halted.sort_by_key(|((question_index, _), _)| *question_index);
         let mut halted = halted.into_iter();
         let ((_, first), _) = halted.next()?;
-        halted.for_each(|(_, running)| *running = RunningPlugin::new(running.plugin));
+        for (_, running) in halted { *running = RunningPlugin::new(running.plugin); }
         Some(first)
     }
 }

@@ -83,7 +83,7 @@ pub enum Hook {
 impl Hook {
     pub(crate) const ALL: [Self; 3] = [Self::Reasons, Self::Veto, Self::Score];
 
-    /// That of its interface, and of its function in every SDK.
+    /// Returns the name of the hook's interface, which is also that of its function in every SDK.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Reasons => "reasons",
@@ -119,7 +119,7 @@ pub struct Registration {
     pub(crate) fields: Vec<Field>,
     pub(crate) facts: Vec<Text>,
     pub(crate) troubles_after: Option<Duration>,
-    /// Why the first of its fields that is malformed is so.
+    /// The error of the first malformed field, which the loader reports.
     pub(crate) fault: Option<String>,
 }
 
@@ -240,7 +240,7 @@ impl Rating {
     }
 }
 
-/// A place for each hook's answer, for a guest that gives it in several calls.
+/// Collects each hook's answer, which a WebAssembly plugin gives in several calls.
 #[derive(Debug, Default)]
 pub(crate) struct Answers {
     pub(crate) proposals: Proposals,
@@ -316,9 +316,9 @@ pub struct Usage {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LogLine {
-    /// For following what it did.
+    /// A line that helps to follow what the plugin did.
     Debug(String),
-    /// For the operator.
+    /// A warning for the operator.
     Warning(String),
 }
 
@@ -326,10 +326,10 @@ pub enum LogLine {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// They do.
+    /// The plugin's answers count.
     #[default]
     Enforce,
-    /// They change no verdict, and the plan shows what they would have changed.
+    /// The plugin's answers change no verdict, and the plan shows what they would have changed.
     Shadow,
 }
 
@@ -337,10 +337,10 @@ pub enum Mode {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnError {
-    /// It holds the node.
+    /// A failed veto holds the node.
     #[default]
     Block,
-    /// It holds nothing.
+    /// A failed veto holds nothing.
     Ignore,
 }
 
@@ -358,11 +358,11 @@ pub struct Plugin {
     pub(crate) max_hold: Option<Duration>,
     pub(crate) pools: PoolSet,
     pub(crate) registration: Registration,
-    /// About where it came from, for every plan to repeat.
+    /// A warning about where the plugin came from, which every plan repeats.
     pub(crate) warning: Option<String>,
-    /// Of its bytes, if those came from a file or a registry.
+    /// The digest of the plugin's bytes, if those came from a file or a registry.
     pub(crate) digest: Option<String>,
-    /// If it only stands in for one that cannot be loaded: why that is.
+    /// Why the real plugin cannot be loaded, if this one only stands in for it.
     pub(crate) load_error: Option<String>,
     /// The words in its settings that could be the keys of annotations.
     pub(crate) named_in_settings: Vec<String>,
@@ -396,27 +396,27 @@ impl Plugin {
         }
     }
 
-    /// As the config's `mode`.
+    /// Sets what the config calls `mode`.
     pub fn mode(self, mode: Mode) -> Self {
         Self { mode, ..self }
     }
 
-    /// As the config's `onError`.
+    /// Sets what the config calls `onError`.
     pub fn on_error(self, on_error: OnError) -> Self {
         Self { on_error, ..self }
     }
 
-    /// As the config's `weight`.
+    /// Sets what the config calls `weight`.
     pub fn weight(self, weight: i32) -> Self {
         Self { weight, ..self }
     }
 
-    /// As the config's `maxHold`.
+    /// Sets what the config calls `maxHold`.
     pub fn max_hold(self, max_hold: Duration) -> Self {
         Self { max_hold: Some(max_hold), ..self }
     }
 
-    /// As the config's `nodePools`. With no names, it is asked about no node.
+    /// Sets what the config calls `nodePools`. With no names, the plugin is asked about no node.
     pub fn node_pools(self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self {
             pools: PoolSet::Only(names.into_iter().map(|name| name.as_ref().into()).collect()),

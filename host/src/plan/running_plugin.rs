@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
+use index_vec::IndexSlice;
 
 use super::explanation::{PluginAnswer, Trace};
 use super::policy::AskAgain;
@@ -19,17 +20,31 @@ const SCORES: RangeInclusive<i32> = -100..=100;
 /// A node, and the reason that it is asked about.
 pub(super) type Question<'a> = (&'a Node, Reason);
 
-/// Each with the place of its question. Those that say nothing are left out.
-type Answers<T> = Vec<(usize, T)>;
+index_vec::define_index_type! {
+    /// The index of a question in the batch that the plugins are asked.
+    pub(super) struct QuestionIndex = usize;
+}
 
-/// Or the message of a failure.
-type Proposal = Result<Vec<(Reason, String)>, String>;
+/// One plugin's answers, each with the index of its question. Answers that say nothing are left
+/// out.
+type Answers<T> = Vec<(QuestionIndex, T)>;
+
+/// The reasons that one plugin proposes for a node, each with its message.
+type Proposal = Result<Vec<(Reason, String)>, HookFailed>;
+
+/// A call of a hook gave no answer, and the pass goes on without one.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub(super) struct HookFailed {
+    /// The cause, which may be the plugin's own words.
+    message: String,
+}
 
 /// What one call of a hook came to.
 struct Answered<T> {
     answer: T,
     ask_again: AskAgain,
-    /// It would let a node go that is not under way yet.
+    /// The answer would let a node go that is not under way yet.
     opens: bool,
 }
 
@@ -39,29 +54,31 @@ pub(crate) enum Halt {
     Crash,
     /// A veto has read a command that was not worked out, so the pass starts again and does that first.
     NeedsCommands,
-    NoPlan(PlanError),
+    /// The whole plan fails.
+NoPlan(PlanError),
 }
 
+/// One plugin during one pass. Once it has crashed, every later call fails with the same message.
 pub(super) struct RunningPlugin<'a> {
     pub(super) plugin: &'a Plugin,
-    /// `None` until it is needed, and once it has crashed.
+    /// The policy's instance. It is `None` until it is needed, and once it has crashed.
     policy: Option<Box<dyn Policy + Send>>,
     outcome: PluginOutcome,
-    /// What its latest answer said of asking again.
+    /// When the latest answer says that it may change.
     answer_lasts_until: Option<Time>,
-    /// For the nodes that its veto allows only for now: by their places, until when.
+    /// Until when the veto allows each node that it allows only for now, by the node's index.
     pub(super) allows_until: HashMap<usize, Time>,
-    /// A veto of its has looked at the picks, as a rate limit does.
+    /// The plugin's veto has looked at the picks, as a rate limit does.
     pub(super) counts_picks: bool,
-    /// The fact for want of which its latest answer failed, or it crashed.
+    /// The fact whose lack made the latest answer fail.
     lacked_fact: Option<Text>,
     /// A stale fact that it has read. It may keep what it reads, so each later answer may rest on that.
     stale_fact: Option<Fact>,
     /// How many of the open questions its veto has been asked.
     ruled_on: usize,
     vetoes: Answers<Blocker>,
-    /// With the place of the question that it got no further than.
-    pub(super) halt: Option<(usize, Halt)>,
+    /// Why the plugin cannot go on, with the index of the question at which it stopped.
+    pub(super) halt: Option<(QuestionIndex, Halt)>,
     /// Its latest answers on the node that is being explained.
     pub(super) traced: Vec<PluginAnswer>,
 }
@@ -92,14 +109,15 @@ impl<'a> RunningPlugin<'a> {
         }
     }
 
-    pub(super) fn restart(&mut self) {
+    /// Prepares for the pass to start again. A crash is remembered, and all else is forgotten.
+pub(super) fn restart(&mut self) {
         (self.ruled_on, self.vetoes, self.traced) = Default::default();
         if self.crash().is_none() {
             *self = Self::new(self.plugin);
         }
     }
 
-    /// Its next call starts it anew, without its notes.
+    /// Drops the policy's instance, so that the next call starts it anew, without its notes.
     pub(super) fn forget(&mut self) {
         if self.policy.is_some() {
             self.retire();
@@ -107,19 +125,20 @@ impl<'a> RunningPlugin<'a> {
     }
 
     pub(super) fn finish(mut self) -> (PluginOutcome, Option<Box<dyn Policy + Send>>) {
-        let policy = self.crash().is_none().then(|| self.retire());
+        let policy = if self.crash().is_none() { Some(self.retire()) } else { None };
         self.outcome.usage.log.splice(..0, self.plugin.warning.clone().map(LogLine::Warning));
         (self.outcome, policy)
     }
 
-    /// Starts it if Karpenter's own reasons already make one of these nodes its business.
+    /// Starts the policy now if it is sure to be asked about one of these nodes for one of
+    /// Karpenter's own reasons.
     pub(super) fn start_for_candidates(&mut self, evaluation: &Evaluation, nodes: &[&Node]) {
         let Registration { scores, vetoes, .. } = &self.plugin.registration;
-        let is_its_business = |node: &&Node| {
+        let will_be_asked_about = |node: &&Node| {
             evaluation.reasons(node).iter().any(|reason| *scores || reason.is_bound_by(vetoes))
                 && self.plugin.applies_to(node)
         };
-        if self.crash().is_none() && nodes.iter().any(is_its_business) {
+        if self.crash().is_none() && nodes.iter().any(will_be_asked_about) {
             self.started(evaluation);
         }
     }
@@ -132,38 +151,34 @@ impl<'a> RunningPlugin<'a> {
     ) -> Answers<Proposal> {
         let (plugin, mut answers) = (self.plugin, Vec::new());
         let is_foreign = |reason: &&Reason| !plugin.registration.proposes.contains(reason);
-        let nodes = if plugin.registration.proposes.is_empty() { &[] } else { nodes };
-        for (place, node) in nodes.iter().enumerate().filter(|(_, node)| plugin.applies_to(node)) {
-            let answer = self.ask(Hook::Reasons, evaluation, (place, node), |policy| {
-                let mut answer = Proposals::default();
-                policy.reasons(evaluation, node, &mut answer)?;
-                match answer.proposed.iter().map(|(reason, _)| reason).find(is_foreign) {
-                    Some(reason) => Err(Failure::Crash(format!(
-                        "it proposed {:?}, which it did not register",
-                        reason.name()
-                    ))),
-                    None => {
-                        let is_its_mark =
-                            |(reason, _): &(Reason, String)| node.mark().as_ref() == Some(reason);
-                        let opens =
-                            !answer.proposed.is_empty() && !answer.proposed.iter().any(is_its_mark);
-                        Ok(Answered { answer: answer.proposed, ask_again: answer.ask_again, opens })
-                    }
-                }
-            });
-            let Some(answer) = answer else { break };
+        if plugin.registration.proposes.is_empty() { return answers; }
+for (question_index, node) in numbered(nodes) {
+    if !plugin.applies_to(node) { continue; }
+    let answer = self.ask(Hook::Reasons, evaluation, question_index, node, |policy| {
+        let mut answer = Proposals::default();
+        policy.reasons(evaluation, node, &mut answer)?;
+        let Proposals { proposed, ask_again } = answer;
+        if let Some(reason) = proposed.iter().map(|(reason, _)| reason).find(is_foreign) {
+            return Err(Failure::Crash(format!("it proposed {:?}, which it did not register", reason.name())));
+        }
+        // A node that is marked for one of these reasons is under way already.
+        let is_its_mark = |(reason, _): &(Reason, String)| node.mark().as_ref() == Some(reason);
+        let opens = !proposed.is_empty() && !proposed.iter().any(is_its_mark);
+        Ok(Answered { answer: proposed, ask_again, opens })
+    });
+    let Some(answer) = answer else { break };
             if trace.follows(node) {
                 let said = answer.clone().map(|reasons| Said::Proposes { reasons });
                 self.record(Hook::Reasons, None, said);
             }
             if !answer.as_ref().is_ok_and(Vec::is_empty) {
-                answers.push((place, answer));
+                answers.push((question_index, answer));
             }
         }
         answers
     }
 
-    /// Times its weight.
+    /// Returns the plugin's scores, multiplied by its weight.
     pub(super) fn scores(
         &mut self,
         evaluation: &Evaluation,
@@ -171,10 +186,10 @@ impl<'a> RunningPlugin<'a> {
         trace: &Trace,
     ) -> Answers<i64> {
         let (plugin, mut answers) = (self.plugin, Vec::new());
-        let questions = if plugin.registration.scores { questions } else { &[] };
-        let questions = questions.iter().enumerate();
-        for (place, (node, reason)) in questions.filter(|(_, (node, _))| plugin.applies_to(node)) {
-            let score = self.ask(Hook::Score, evaluation, (place, node), |policy| {
+        if !plugin.registration.scores { return answers; }
+for (question_index, (node, reason)) in numbered(questions) {
+    if !plugin.applies_to(node) { continue; }
+    let score = self.ask(Hook::Score, evaluation, question_index, node, |policy| {
                 let mut answer = Rating::default();
                 policy.score(evaluation, node, reason, &mut answer)?;
                 if !SCORES.contains(&answer.score) {
@@ -190,7 +205,7 @@ impl<'a> RunningPlugin<'a> {
                 let said = |score| Said::Scores { score, weight: plugin.weight };
                 self.record(Hook::Score, Some(reason), score.clone().map(said));
             }
-            answers.push((place, i64::from(score.unwrap_or(0)) * i64::from(plugin.weight)));
+            answers.push((question_index, i64::from(score.unwrap_or(0)) * i64::from(plugin.weight)));
         }
         answers
     }
@@ -204,16 +219,16 @@ impl<'a> RunningPlugin<'a> {
     ) -> bool {
         let plugin = self.plugin;
         let asked_before = std::mem::replace(&mut self.ruled_on, questions.len());
-        for (place, (node, reason)) in questions.iter().enumerate().skip(asked_before) {
+        for (question_index, (node, reason)) in numbered(questions).skip(asked_before) {
             if !reason.is_bound_by(&plugin.registration.vetoes) || !plugin.applies_to(node) {
                 continue;
             }
             let (answer, has_read_picks) = evaluation.watching_picks(|| {
-                self.ask(Hook::Veto, evaluation, (place, node), |policy| {
+                self.ask(Hook::Veto, evaluation, question_index, node, |policy| {
                     let mut answer = Ruling::default();
                     policy.veto(evaluation, node, reason, &mut answer)?;
                     let ask_again = answer.ask_again;
-                    let answer = weigh(answer, plugin, evaluation, node, reason);
+                    let answer = apply_max_hold(answer, plugin, evaluation, node, reason);
                     let is_under_way = node.is_offered_for(reason) || node.is_leaving();
                     let opens = !matches!(answer, Said::Denies { .. }) && !is_under_way;
                     Ok(Answered { answer, ask_again, opens })
@@ -228,7 +243,7 @@ impl<'a> RunningPlugin<'a> {
                 (Ok(Said::Denies { message, until }), _) => {
                     Blocker::PluginVeto { plugin: plugin.name.clone(), message, until }
                 }
-                (Err(message), OnError::Block) => Blocker::PluginError {
+                (Err(HookFailed { message }), OnError::Block) => Blocker::PluginError {
                     plugin: plugin.name.clone(),
                     message,
                     fact: self.lacked_fact.clone(),
@@ -241,12 +256,12 @@ impl<'a> RunningPlugin<'a> {
                     continue;
                 }
             };
-            self.vetoes.push((place, veto));
+            self.vetoes.push((question_index, veto));
         }
-        self.vetoes.last().is_some_and(|(place, _)| place + 1 == questions.len())
+        self.vetoes.last().is_some_and(|(last, _)| last.index() + 1 == questions.len())
     }
 
-    /// It closes the open questions.
+    /// Returns the vetoes on the open questions, and closes those questions.
     pub(super) fn take_vetoes(&mut self) -> Answers<Blocker> {
         self.ruled_on = 0;
         std::mem::take(&mut self.vetoes)
@@ -260,17 +275,17 @@ impl<'a> RunningPlugin<'a> {
         self.policy.get_or_insert_with(|| (self.plugin.fresh)(Some(evaluation))).as_mut()
     }
 
-    /// `None` for a halt. The error is the message of a failure that leaves this call without an answer.
+    /// Calls one hook, and applies the rules for failures. Returns `None` if the pass has to halt.
     fn ask<T>(
         &mut self,
         hook: Hook,
         evaluation: &Evaluation,
-        (place, node): (usize, &Node),
+        question_index: QuestionIndex, node: &Node,
         call: impl FnOnce(&mut dyn Policy) -> Result<Answered<T>, Failure>,
-    ) -> Option<Result<T, String>> {
+    ) -> Option<Result<T, HookFailed>> {
         self.answer_lasts_until = None;
         if let Some(crash) = self.crash() {
-            return Some(Err(crash.message.clone()));
+            return Some(Err(HookFailed { message: crash.message.clone() }));
         }
         let failure = |message, is_crash| PluginFailure {
             hook,
@@ -280,7 +295,7 @@ impl<'a> RunningPlugin<'a> {
             more: 0,
         };
         let answer = call(self.started(evaluation));
-        let halt = match self.heed_facts(evaluation, answer) {
+        let halt = match self.check_facts_read(evaluation, answer) {
             Ok(Answered { answer, ask_again, .. }) => {
                 self.answer_lasts_until = ask_again.0.filter(|time| *time > evaluation.now());
                 let times = self.outcome.ask_again_at.into_iter().chain(self.answer_lasts_until);
@@ -292,7 +307,7 @@ impl<'a> RunningPlugin<'a> {
                     Some(first) => first.more += 1,
                     None => self.outcome.failure = Some(failure(message.clone(), false)),
                 }
-                return Some(Err(message));
+                return Some(Err(HookFailed { message }));
             }
             Err(Failure::Crash(message)) => {
                 self.outcome.failure = Some(failure(message, true));
@@ -304,13 +319,13 @@ impl<'a> RunningPlugin<'a> {
                 Halt::NoPlan(PlanError::OutOfTime { plugin: self.plugin.name.clone(), limit })
             }
         };
-        self.halt = Some((place, halt));
+        self.halt = Some((question_index, halt));
         None
     }
 
     /// A hook that read a failed fact has failed, even if it swallowed the error. So has one that
     /// would open something on a stale fact.
-    fn heed_facts<T>(
+    fn check_facts_read<T>(
         &mut self,
         evaluation: &Evaluation,
         mut answer: Result<Answered<T>, Failure>,
@@ -354,17 +369,18 @@ impl<'a> RunningPlugin<'a> {
         answer
     }
 
-    fn record(&mut self, hook: Hook, reason: Option<&Reason>, said: Result<Said, String>) {
+    fn record(&mut self, hook: Hook, reason: Option<&Reason>, said: Result<Said, HookFailed>) {
         self.traced.push(PluginAnswer {
             plugin: self.plugin.name.clone(),
             hook,
             reason: reason.cloned(),
-            said: said.unwrap_or_else(|message| Said::Failed { message }),
+            said: said.unwrap_or_else(|HookFailed { message }| Said::Failed { message }),
             ask_again_at: self.answer_lasts_until,
         });
     }
 
-    fn retire(&mut self) -> Box<dyn Policy + Send> {
+    /// Finishes the policy's instance, and adds what it used to the outcome.
+fn retire(&mut self) -> Box<dyn Policy + Send> {
         let mut policy = self.policy.take().unwrap_or_else(|| (self.plugin.fresh)(None));
         let (usage, total) = (policy.finish(), &mut self.outcome.usage);
         total.fuel = total.fuel.saturating_add(usage.fuel);
@@ -374,8 +390,13 @@ impl<'a> RunningPlugin<'a> {
     }
 }
 
-/// A stop, and a hold whose reason has no known start, are past `maxHold`.
-fn weigh(
+fn numbered<T>(questions: &[T]) -> impl Iterator<Item = (QuestionIndex, &T)> {
+    IndexSlice::new(questions).iter_enumerated()
+}
+
+/// Applies the config's `maxHold` to a ruling. It does not limit a stop, nor a hold whose reason
+/// has no known start.
+fn apply_max_hold(
     ruling: Ruling,
     plugin: &Plugin,
     evaluation: &Evaluation,
@@ -388,11 +409,8 @@ fn weigh(
     let Some((message, until)) = ruling.denial else { return Said::Allows };
     // A time that has passed did not lift the hold, so it says nothing.
     let until = until.filter(|until| *until > evaluation.now());
-    match plugin
-        .max_hold
-        .and_then(|most| evaluation.reason_since(node, reason)?.checked_add_signed(most))
-    {
-        Some(at) if at <= evaluation.now() => Said::Lapsed { message, at },
-        lapses => Said::Denies { message, until: until.into_iter().chain(lapses).min() },
+    let lapses_at = plugin.max_hold.and_then(|most| evaluation.reason_since(node, reason)?.checked_add_signed(most));
+match lapses_at { Some(at) if at <= evaluation.now() => Said::Lapsed { message, at },
+        _ => Said::Denies { message, until: until.into_iter().chain(lapses_at).min() },
     }
 }

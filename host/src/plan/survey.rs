@@ -10,7 +10,8 @@ use crate::rules::{Settings, Situation};
 #[derive(Debug, Default)]
 pub(crate) struct AnnotationsRead {
     pub(crate) keys: BTreeSet<String>,
-    /// It has listed all that an object has, which does not tell whose values it needs.
+    /// The plugin has listed all of an object's annotations, which does not tell whose values it
+    /// needs.
     pub(crate) has_listed: bool,
 }
 

@@ -31,17 +31,17 @@ pub struct Timeline {
     pub node: Arc<str>,
     /// The time that it is for.
     pub at: Time,
-    /// Whose rules it follows.
+    /// The Karpenter whose rules the timeline follows.
     pub karpenter: Karpenter,
     /// What ends the node.
     pub cause: EndCause,
     /// Whether the node is deleted already, so that the drain's start is a real one.
     pub is_under_way: bool,
-    /// `None` for [`EndCause::PowerOff`].
+    /// The drain. It is `None` for [`EndCause::PowerOff`].
     pub drain: Option<Drain>,
-    /// For a node that is leaving.
+    /// What the node waits for, if it is leaving.
     pub waits_for: Option<Wait>,
-    /// What follows it.
+    /// The kubelet's shutdown, which follows the drain.
     pub shutdown: Shutdown,
     /// Signs that the input is partial.
     pub warnings: Vec<Warning>,
@@ -70,7 +70,8 @@ pub(crate) fn timeline(
     let is_preempted = node.provider() == Provider::Azure && node.is_preempted();
     let reason = match situation.phase(node) {
         NodePhase::Leaving(disruption) => disruption.reason(),
-        _ => (is_preempted && situation.repair(node).is_ok()).then_some(&Reason::Unhealthy),
+        _ if is_preempted && situation.repair(node).is_ok() => Some(&Reason::Unhealthy),
+_ => None,
     };
     let cause = cause.unwrap_or(match noticed {
         Some(_) => EndCause::Spot,

@@ -85,7 +85,8 @@ pub enum Warning {
 }
 
 impl Warning {
-    /// The others are about dumps, or about the controller itself.
+    /// Whether the warning is about the budgets or Karpenter's version. The others are about dumps,
+    /// or about the controller itself.
     pub(crate) fn is_about_rules(&self) -> bool {
         matches!(
             self,
@@ -116,26 +117,25 @@ fn on_prices(situation: &Situation) -> Option<Warning> {
     let mut unpriced = situation.unpriced();
     // A NodeClaim has no type until it is launched.
     unpriced.retain(|node| node.is_managed() && node.object.is_some());
-    let types = unpriced.iter().filter_map(|node| node.labels.text(INSTANCE_TYPE).cloned());
+    if unpriced.is_empty() { return None; }
+let types = unpriced.iter().filter_map(|node| node.labels.text(INSTANCE_TYPE).cloned());
     let instance_types = Vec::from_iter(BTreeSet::from_iter(types));
-    (!unpriced.is_empty()).then_some(Warning::Unpriced { nodes: unpriced.len(), instance_types })
+    Some(Warning::Unpriced { nodes: unpriced.len(), instance_types })
 }
 
-pub(crate) fn on_version(
-    Situation { cluster, karpenter, .. }: &Situation,
-    settings: &Settings,
-) -> Vec<Warning> {
-    let version = karpenter.version;
-    let newer =
-        karpenter.is_past_newest().then_some(Warning::NewerKarpenter { version, newest: NEWEST });
-    let named = karpenter
-        .contradicted_by_pod()
-        .map(|running| Warning::OtherKarpenter { named: version, running });
-    let others = karpenter.others(&settings.karpenter, cluster.evidence());
-    let two = others
-        .into_iter()
-        .map(|other| Warning::TwoKarpenters { leading: version, other: other.version });
-    newer.into_iter().chain(named).chain(two).collect()
+pub(crate) fn on_version(situation: &Situation, settings: &Settings) -> Vec<Warning> {
+    let Situation { cluster, karpenter, .. } = situation;
+    let (version, mut warnings) = (karpenter.version, Vec::new());
+    if karpenter.is_past_newest() {
+        warnings.push(Warning::NewerKarpenter { version, newest: NEWEST });
+    }
+    if let Some(running) = karpenter.contradicted_by_pod() {
+        warnings.push(Warning::OtherKarpenter { named: version, running });
+    }
+    for other in karpenter.others(&settings.karpenter, cluster.evidence()) {
+        warnings.push(Warning::TwoKarpenters { leading: version, other: other.version });
+    }
+    warnings
 }
 
 pub(super) fn on_budgets(
@@ -153,7 +153,7 @@ pub(super) fn on_budgets(
         }));
         let is_left_out =
             !pool.entries.is_empty() && pause.is_none() && !situation.premises.lacks_controller;
-        warnings.extend(is_left_out.then(|| Warning::Gated { pool: pool.name.clone() }));
+        if is_left_out { warnings.push(Warning::Gated { pool: pool.name.clone() }); }
         let unknown = pool.unknown_values.iter().cloned();
         warnings
             .extend(unknown.map(|value| Warning::UnknownValue { pool: pool.name.clone(), value }));
@@ -166,20 +166,21 @@ pub(super) fn on_budgets(
             }),
         }
     }
-    warnings.extend(never_firing(None, settings.budgets.iter().map(|each| &each.budget)));
+    warnings.extend(never_firing(None, settings.budgets.iter().map(|entry| &entry.budget)));
 
     let is_idle = |budget: &Budget| {
         budget.reasons.as_ref().is_some_and(Vec::is_empty)
             || budget.window.as_ref().is_some_and(|window| window.duration.is_zero())
     };
-    let idle = settings.budgets.iter().enumerate().filter(|(_, each)| is_idle(&each.budget));
-    warnings.extend(idle.map(|(index, _)| Warning::IdleBudget { index }));
+    for (index, entry) in settings.budgets.iter().enumerate() {
+    if is_idle(&entry.budget) { warnings.push(Warning::IdleBudget { index }); }
+}
 
     let known: Vec<_> = cluster.pools().iter().map(|pool| pool.name.clone()).collect();
     let sets = plugins
         .iter()
         .map(|plugin| &plugin.pools)
-        .chain(settings.budgets.iter().map(|each| &each.pools));
+        .chain(settings.budgets.iter().map(|entry| &entry.pools));
     let unknown: BTreeSet<_> =
         sets.flat_map(|set| set.names()).filter(|name| !known.contains(name)).collect();
     warnings.extend(
@@ -190,28 +191,29 @@ pub(super) fn on_budgets(
     warnings
 }
 
-fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
+/// Returns one warning for each pause, which names all the pools that it covers.
+fn on_pauses(situation: &Situation) -> Vec<Warning> {
     let (cluster, mut warnings) = (&situation.cluster, Vec::new());
-    let pauses = cluster.pools().iter().zip(cluster.pauses(situation.now));
-    for (pool, pause) in
-        pauses.flat_map(|(pool, all)| all.into_iter().map(move |each| (pool, each)))
-    {
-        let same = warnings.iter_mut().find_map(|warning| match warning {
-            Warning::Paused { pools, pause: known }
-                if (&known.request, known.until) == (&pause.request, pause.until) =>
-            {
-                Some(pools)
+    for (pool, pauses) in cluster.pools().iter().zip(cluster.pauses(situation.now)) {
+        for pause in pauses {
+            let same = warnings.iter_mut().find_map(|warning| match warning {
+                Warning::Paused { pools, pause: known }
+                    if (&known.request, known.until) == (&pause.request, pause.until) => Some(pools),
+                _ => None,
+            });
+            match same {
+                Some(pools) => pools.push(pool.name.clone()),
+                None => warnings.push(Warning::Paused { pools: vec![pool.name.clone()], pause: pause.into() }),
             }
-            _ => None,
-        });
-        match same {
-            Some(pools) => pools.push(pool.name.clone()),
-            None => warnings
-                .push(Warning::Paused { pools: vec![pool.name.clone()], pause: pause.into() }),
         }
     }
+    warnings
+}
+
+fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
+    let (cluster, mut warnings) = (&situation.cluster, on_pauses(situation));
     let has_config = situation.premises.has_config || !plugins.is_empty();
-    warnings.extend((!has_config && cluster.shows_controller()).then_some(Warning::NoConfig));
+    if !has_config && cluster.shows_controller() { warnings.push(Warning::NoConfig); }
     if situation.premises.lacks_controller {
         let is_paused =
             |pool: Option<usize>| pool.is_some_and(|pool| situation.pauses[pool].is_some());
@@ -223,8 +225,8 @@ fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin])
         let gated = Vec::from_iter(cluster.gated_pools());
         let is_gated = |pool: &NodePool| !pool.entries.is_empty() || gated.contains(&&pool.name);
         let gates =
-            pools.filter(|(place, pool)| is_gated(pool) && !is_paused(Some(*place))).count();
-        warnings.extend((holds + gates > 0).then_some(Warning::NoController { holds, gates }));
+            pools.filter(|(pool_index, pool)| is_gated(pool) && !is_paused(Some(*pool_index))).count();
+        if holds + gates > 0 { warnings.push(Warning::NoController { holds, gates }); }
     }
     warnings.extend(settings.unknown_plugins.iter().map(|plugin| Warning::UnknownPlugin {
         plugin: plugin.name.clone(),
@@ -239,13 +241,16 @@ fn never_firing<'a>(
 ) -> impl Iterator<Item = Warning> {
     budgets.enumerate().filter_map(move |(index, budget)| {
         let schedule = &budget.window.as_ref()?.schedule;
-        let warning =
-            || Warning::NeverFires { pool: pool.cloned(), index, schedule: schedule.text().into() };
-        schedule.never_fires().then(warning)
+        if !schedule.never_fires() { return None; }
+Some(Warning::NeverFires { pool: pool.cloned(), index, schedule: schedule.text().into() })
     })
 }
 
-pub(super) fn signs_of_a_partial_dump(cluster: &Cluster) -> impl Iterator<Item = Warning> {
+pub(super) fn signs_of_a_partial_dump(cluster: &Cluster) -> Vec<Warning> {
+    let omissions = cluster.omissions().iter();
+    let mut warnings = Vec::from_iter(omissions.map(|cause| Warning::Omission { cause: cause.clone() }));
+    // A live cluster is listed whole, so what it lacks is really not there.
+    if cluster.is_live() { return warnings; }
     let counts = cluster.counts();
     let count = |test: fn(&&Node) -> bool| {
         cluster.nodes().iter().filter(|node| !node.is_leaving()).filter(test).count()
@@ -258,18 +263,13 @@ pub(super) fn signs_of_a_partial_dump(cluster: &Cluster) -> impl Iterator<Item =
     let bound = cluster.nodes().iter().flat_map(Node::pods);
     let mut namespaces = bound.chain(cluster.unbound_pods()).map(|pod| &pod.namespace);
     let only_namespace = namespaces.next().filter(|first| namespaces.all(|other| other == *first));
-    let is_dump = !cluster.is_live();
-    let signs = [
-        cluster.is_paged().then_some(Warning::PagedList),
-        (counts.node_claims > 0 && counts.node_pools == 0).then_some(Warning::NoNodePools),
-        (nodes > 0).then_some(Warning::MissingNodeClaims { nodes }),
-        (claims > 0).then_some(Warning::MissingNodes { claims }),
-        (pods > 0).then_some(Warning::StrayPods { pods }),
-        (counts.nodes > 0 && counts.pods == 0).then_some(Warning::NoPods),
-        only_namespace.map(|namespace| Warning::OneNamespace { namespace: namespace.clone() }),
-        (counts.nodes > 0 && counts.pdbs == 0).then_some(Warning::NoPdbs),
-    ];
-    let omissions =
-        cluster.omissions().iter().map(|cause| Warning::Omission { cause: cause.clone() });
-    omissions.chain(signs.into_iter().flatten().filter(move |_| is_dump))
+    if cluster.is_paged() { warnings.push(Warning::PagedList); }
+if counts.node_claims > 0 && counts.node_pools == 0 { warnings.push(Warning::NoNodePools); }
+if nodes > 0 { warnings.push(Warning::MissingNodeClaims { nodes }); }
+if claims > 0 { warnings.push(Warning::MissingNodes { claims }); }
+if pods > 0 { warnings.push(Warning::StrayPods { pods }); }
+if counts.nodes > 0 && counts.pods == 0 { warnings.push(Warning::NoPods); }
+if let Some(namespace) = only_namespace { warnings.push(Warning::OneNamespace { namespace: namespace.clone() }); }
+if counts.nodes > 0 && counts.pdbs == 0 { warnings.push(Warning::NoPdbs); }
+warnings
 }

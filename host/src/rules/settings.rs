@@ -6,6 +6,7 @@ use crate::cluster::{Budget, FactSource, Limit, Text};
 use crate::karpenter::Stated;
 use crate::time::Duration;
 
+/// The config's settings that the rules read. The default is Karpenter's own behaviour.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Settings {
     pub(crate) budgets: Vec<ConfigBudget>,
@@ -17,7 +18,7 @@ pub(crate) struct Settings {
     pub(crate) unknown_plugins: Vec<UnknownPlugin>,
 }
 
-/// One that the controller enforces, and that cannot be run here.
+/// A plugin that the controller enforces, and that cannot be run here.
 #[derive(Debug, Clone)]
 pub(crate) struct UnknownPlugin {
     pub(crate) name: Text,
@@ -31,6 +32,7 @@ impl Settings {
     }
 }
 
+/// A budget of the config's, with the pools that it binds.
 #[derive(Debug, Clone)]
 pub(crate) struct ConfigBudget {
     pub(crate) budget: Budget,
@@ -40,13 +42,14 @@ pub(crate) struct ConfigBudget {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Scope {
-    /// A count for each pool.
+    /// Each pool has its own count.
     #[default]
     NodePool,
-    /// One count across the pools.
+    /// The pools share one count.
     Cluster,
 }
 
+/// The NodePools that a budget or a plugin applies to.
 #[derive(Debug, Clone, Default)]
 pub(crate) enum PoolSet {
     #[default]

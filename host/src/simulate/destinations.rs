@@ -18,19 +18,20 @@ pub(crate) enum Target<'c> {
 #[derive(Default)]
 pub(crate) struct Destinations<'c> {
     of_pods: HashMap<PodKey, Target<'c>>,
-    /// By the names of their nodes.
+    /// The command that takes each node, by the node's name.
     commands: HashMap<&'c str, &'c Command>,
 }
 
 impl<'c> Destinations<'c> {
-    /// A later command may move a pod on from where an earlier one has put it.
+    /// Follows the commands in order. A later one may move a pod on from where an earlier one has
+    /// put it.
     pub(crate) fn of(commands: impl IntoIterator<Item = &'c Command>) -> Self {
         let mut destinations = Self::default();
         for (number, command) in commands.into_iter().enumerate() {
             destinations.commands.extend(command.nodes.iter().map(|name| (&**name, command)));
-            for each in &command.moves {
-                let key = (each.namespace.clone(), each.pod.clone());
-                let target = match &each.to {
+            for pod_move in &command.moves {
+                let key = (pod_move.namespace.clone(), pod_move.pod.clone());
+                let target = match &pod_move.to {
                     Destination::Node(name) => Target::Node(name),
                     Destination::Launch(index) => {
                         Target::Launch((number, *index), &command.launches[*index])
@@ -46,7 +47,8 @@ impl<'c> Destinations<'c> {
         self.commands.get(node).copied()
     }
 
-    /// `None` where no command has found it a place, or nothing tells the type of its new node.
+    /// Returns where a pod ends up. `None` if no command moves it, or nothing tells the type of its
+    /// new node.
     pub(crate) fn of_pod(&self, pod: &Pod) -> Option<Target<'c>> {
         let is_known = |target: &Target<'_>| match target {
             Target::Node(_) => true,

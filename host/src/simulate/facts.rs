@@ -32,7 +32,7 @@ struct Followed {
     query: ObjectQuery,
     kind: Kind,
     items: ObjectList,
-    /// Where the pods are that have changed. `None` is for one that waits for a node.
+    /// The node of each pod that has changed. `None` is for a pod that waits for a node.
     nodes_of_pods: HashMap<PodKey, Option<Text>>,
     has_changed: bool,
 }
@@ -49,7 +49,7 @@ pub(super) fn kind_of(query: &ObjectQuery) -> Option<Kind> {
 }
 
 impl<'a> FollowedFacts<'a> {
-    /// `cluster` is as it was read, with the facts of that moment.
+    /// Starts from the cluster as it was read, with the facts of that moment.
     pub(super) fn new(cluster: &Cluster, plugins: &[Plugin], changes: &'a [Change]) -> Self {
         let is_read = |fact: &&Fact| {
             plugins.iter().any(|plugin| plugin.registration.facts.contains(&fact.source.name))
@@ -64,7 +64,8 @@ impl<'a> FollowedFacts<'a> {
         self.facts.iter().any(|fact| &*fact.source.name == name)
     }
 
-    pub(super) fn follow(&mut self, cluster: &mut Cluster, now: Time) {
+    /// Writes what has changed in the cluster since the last call into its facts.
+pub(super) fn follow(&mut self, cluster: &mut Cluster, now: Time) {
         if self.facts.is_empty() {
             return;
         }
@@ -81,7 +82,8 @@ impl<'a> FollowedFacts<'a> {
             }
             self.known.insert(node.name.clone(), node.clone());
         }
-        let pending = &cluster.unbound_pods()[self.unbound_pods..];
+        // A simulation only ever appends to the unbound pods.
+let pending = &cluster.unbound_pods()[self.unbound_pods..];
         self.unbound_pods += pending.len();
         for fact in self.facts.iter_mut().filter(|fact| fact.kind == Kind::Pod) {
             for pod in pending {
@@ -109,7 +111,8 @@ impl<'a> FollowedFacts<'a> {
     }
 }
 
-/// Each change copies the part that it is made to, since the known node shares it.
+/// Whether a node is unchanged. Comparing pointers is enough: the known node shares its parts with
+/// the cluster's, so each change has to copy the part that it is made to.
 fn is_same(a: &Node, b: &Node) -> bool {
     a.object.as_ref().map(Arc::as_ptr) == b.object.as_ref().map(Arc::as_ptr)
         && a.claim.as_ref().map(Arc::as_ptr) == b.claim.as_ref().map(Arc::as_ptr)
@@ -141,7 +144,7 @@ impl Followed {
         }
     }
 
-    /// An empty object if the fact has none of that name.
+    /// Returns the fact's item of this name, or an empty object if there is none.
     fn item(&self, namespace: &str, name: &str) -> Value {
         let item = self.items.get(&(namespace.into(), name.into())).map(|item| item.to_tree());
         item.filter(Value::is_object).unwrap_or(json!({}))
@@ -149,7 +152,7 @@ impl Followed {
 
     fn put(&mut self, object: &Value) {
         if self.query.selects(object) {
-            // The limit on its size is for what comes from outside.
+            // The limit on a fact's size is for what comes from outside, so it is no error here.
             self.has_changed |= self.items.put(self.query.cut_down(object)).unwrap_or(true);
         }
     }
@@ -169,7 +172,7 @@ impl Followed {
             }
         }
         let Some(machine) = self.machine_of(node) else { return };
-        let earlier = before.or(replaced).and_then(|each| self.machine_of(each));
+        let earlier = before.or(replaced).and_then(|node| self.machine_of(node));
         let mut object = self.item("", &earlier.unwrap_or(machine).name);
         // A frozen fact has the values that its dump leaves out of the objects.
         let annotations = Map::from_iter(machine.annotations.iter().map(|(key, value)| {
@@ -209,7 +212,7 @@ impl Followed {
             set(
                 &mut object,
                 "status",
-                json!({"nodeName": node.node_machine().map(|each| &each.name)}),
+                json!({"nodeName": node.node_machine().map(|machine| &machine.name)}),
             );
         }
         if before.is_none() {
@@ -239,7 +242,7 @@ impl Followed {
         }
     }
 
-    /// A successor keeps its pod's name.
+    /// Updates a pod's item. In a simulation, a pod's successor keeps its name.
     fn note_pod(&mut self, pod: &Pod) {
         self.nodes_of_pods.insert(key_of(pod), pod.node_name.clone());
         let mut object = self.item(&pod.namespace, &pod.name);
@@ -273,9 +276,9 @@ impl Followed {
     fn note_pools(&mut self, cluster: &Cluster) {
         let mut totals = vec![(0, crate::cluster::Resources::default()); cluster.pools().len()];
         for node in cluster.nodes() {
-            if let Some((place, machine)) = node.pool.zip(node.machines().next()) {
-                totals[place].0 += 1;
-                totals[place].1.add(&machine.capacity);
+            if let Some((pool_index, machine)) = node.pool.zip(node.machines().next()) {
+                totals[pool_index].0 += 1;
+                totals[pool_index].1.add(&machine.capacity);
             }
         }
         for (pool, (nodes, capacity)) in cluster.pools().iter().zip(totals) {
@@ -317,17 +320,17 @@ fn set(object: &mut Value, key: &str, members: Value) {
     object[key] = map.into();
 }
 
-/// Of two of one type, the first counts.
+/// Writes conditions as the API has them. Of two of one type, the first counts.
 fn conditions(all: &[Condition]) -> Value {
     let mut written: Vec<Value> = Vec::new();
-    for each in all {
-        if written.iter().all(|known| known["type"] != *each.name) {
+    for condition in all {
+        if written.iter().all(|known| known["type"] != *condition.name) {
             written.push(json!({
-                "type": each.name,
-                "status": each.status_name(),
-                "reason": each.reason,
-                "message": each.message,
-                "lastTransitionTime": each.since,
+                "type": condition.name,
+                "status": condition.status_name(),
+                "reason": condition.reason,
+                "message": condition.message,
+                "lastTransitionTime": condition.since,
             }));
         }
     }

@@ -1,8 +1,9 @@
-//! Keeps each node's story while a simulation runs.
+//! Records what happens to each node while a simulation runs.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::HashMap;
+use index_vec::IndexVec;
 
 use super::{HeldNode, Incident, Life, Rollout, Scenario, SimulatedDisruption, Simulation, Spell};
 use crate::cluster::{Cluster, Node, Text};
@@ -16,13 +17,19 @@ use crate::time::Time;
 const MOST_DETAILED_SPELLS: usize = 24;
 const MOST_WARNINGS: usize = 3;
 
+index_vec::define_index_type! {
+    /// The index of a node's [`Life`]. Unlike the node's own index, it stays the same as nodes come and go.
+    struct LifeIndex = usize;
+}
+
 #[derive(Default)]
 pub(super) struct Journal {
-    lives: Vec<Life>,
-    /// The place of each node's life.
-    life_of: HashMap<Text, usize>,
-    held: HashMap<Text, Hold>,
-    drifted: Vec<usize>,
+lives: IndexVec<LifeIndex, Life>,
+/// The life of each node, by the node's name.
+life_of: HashMap<Text, LifeIndex>,
+held: HashMap<Text, Hold>,
+/// The nodes that were drifted at the start.
+drifted: Vec<LifeIndex>,
     disruptions: Vec<SimulatedDisruption>,
     under_way: Vec<SimulatedDisruption>,
     costs: Vec<(Time, f64)>,
@@ -30,14 +37,14 @@ pub(super) struct Journal {
     plugin_warnings: Vec<Incident<String>>,
 }
 
-/// Of a node that has a reason, and has not been picked.
+/// The state of a node that has a reason, and has not been picked.
 struct Hold {
-    life: usize,
+    life_index: LifeIndex,
     since: Time,
-    /// Of what holds it in its last spell.
+    /// A hash of what holds the node in its last spell.
     digest: u64,
-    /// Its place in the last plan.
-    place: usize,
+    /// The node's index in the last plan.
+    node_index: usize,
 }
 
 impl Journal {
@@ -45,9 +52,8 @@ impl Journal {
         let mut journal = Self::default();
         for node in cluster.nodes().iter().filter(|node| node.is_managed() && node.object.is_some())
         {
-            let is_drifted = node.has_drifted() && node.mark().is_none();
-            journal.drifted.extend(is_drifted.then_some(journal.lives.len()));
-            journal.note_birth(node, None, from);
+            if node.has_drifted() && node.mark().is_none() { journal.drifted.push(journal.lives.next_idx()); }
+            journal.note_new_node(node, None, from);
         }
         for disruption in under_way {
             journal.attach(disruption);
@@ -59,12 +65,12 @@ impl Journal {
         self.disruptions.len()
     }
 
-    pub(super) fn note_birth(&mut self, node: &Node, replaced: Option<&str>, from: Time) {
-        let life = self.lives.len();
+    pub(super) fn note_new_node(&mut self, node: &Node, replaced: Option<&str>, from: Time) {
+        let life_index = self.lives.next_idx();
         let ancestor = replaced
             .and_then(|name| self.life_of.get(name))
-            .map_or(life, |earlier| self.lives[*earlier].ancestor);
-        self.life_of.insert(node.name.clone(), life);
+            .map_or(life_index.index(), |earlier| self.lives[*earlier].ancestor);
+        self.life_of.insert(node.name.clone(), life_index);
         self.lives.push(Life {
             name: node.name.clone(),
             pool: node.pool_name.clone(),
@@ -89,36 +95,30 @@ impl Journal {
     }
 
     fn attach(&mut self, disruption: &SimulatedDisruption) {
-        if let Some(life) = self.life_of.get(&disruption.name) {
-            self.lives[*life].disruption = Some(disruption.clone());
+        if let Some(life_index) = self.life_of.get(&disruption.name) {
+            self.lives[*life_index].disruption = Some(disruption.clone());
         }
     }
 
-    /// `before` is the plan before. A spell gets its end and its blockers when it is over.
-    pub(super) fn note_plan(
-        &mut self,
-        [before, nodes]: [&[NodePlan]; 2],
-        plugins: &[PluginOutcome],
-        now: Time,
-    ) {
-        let mut earlier = std::mem::take(&mut self.held);
+    /// Starts and ends the spells by what has changed since the plan `before`. A spell gets its end
+/// and its blockers when it is over.
+pub(super) fn note_plan(&mut self, before: &[NodePlan], nodes: &[NodePlan], now: Time) {
+let mut earlier = std::mem::take(&mut self.held);
         let end = |spell: &mut Spell, hold: &Hold| {
             spell.to = now;
-            spell.blockers = telling(&before[hold.place].blockers).cloned().collect();
+            spell.blockers = notable_blockers(&before[hold.node_index].blockers).cloned().collect();
         };
-        let held = nodes.iter().enumerate();
-        for (place, node) in
-            held.filter(|(_, it)| matches!(it.verdict, Verdict::Wait | Verdict::Blocked))
-        {
+        for (node_index, node) in nodes.iter().enumerate() {
+if !matches!(node.verdict, Verdict::Wait | Verdict::Blocked) { continue; }
             let Some(reason) = &node.reason else { continue };
-            let Some(&life) = self.life_of.get(&node.name) else { continue };
-            let (spells, hold) = (&mut self.lives[life].spells, earlier.remove(&node.name));
+            let Some(&life_index) = self.life_of.get(&node.name) else { continue };
+            let (spells, hold) = (&mut self.lives[life_index].spells, earlier.remove(&node.name));
             let (digest, is_full) = (digest(&node.blockers), spells.len() >= MOST_DETAILED_SPELLS);
             match spells.last_mut().zip(hold.as_ref()) {
                 Some((spell, hold))
                     if spell.reason == *reason && (hold.digest == digest || is_full) => {}
                 last => {
-                    last.into_iter().for_each(|(spell, hold)| end(spell, hold));
+                    if let Some((spell, hold)) = last { end(spell, hold); }
                     let (reason, blockers) = (reason.clone(), Vec::new());
                     spells.push(Spell {
                         from: now,
@@ -130,26 +130,29 @@ impl Journal {
                 }
             }
             let since = hold.map_or(now, |hold| hold.since);
-            self.held.insert(node.name.clone(), Hold { life, since, digest, place });
+            self.held.insert(node.name.clone(), Hold { life_index, since, digest, node_index });
         }
-        for hold in earlier.values() {
-            self.lives[hold.life].spells.last_mut().into_iter().for_each(|spell| end(spell, hold));
-        }
-        for PluginOutcome { name, failure, usage, .. } in plugins {
-            if let Some(failure) =
-                failure.as_ref().filter(|_| self.failures.iter().all(|each| each.plugin != *name))
-            {
-                self.failures.push(Incident {
+        // The nodes that are left over are no longer held.
+for hold in earlier.values() {
+    if let Some(spell) = self.lives[hold.life_index].spells.last_mut() { end(spell, hold); }
+}
+}
+
+/// Keeps each plugin's first failure, and its first few warnings.
+pub(super) fn note_plugins(&mut self, plugins: &[PluginOutcome], now: Time) {
+for PluginOutcome { name, failure, usage, .. } in plugins {
+if let Some(failure) = failure && self.failures.iter().all(|incident| incident.plugin != *name) {
+self.failures.push(Incident {
                     plugin: name.clone(),
                     at: now,
                     what: failure.clone(),
                 });
             }
             for line in &usage.log {
-                let known = || self.plugin_warnings.iter().filter(|each| each.plugin == *name);
+                let known = || self.plugin_warnings.iter().filter(|incident| incident.plugin == *name);
                 if let LogLine::Warning(text) = line
                     && known().count() < MOST_WARNINGS
-                    && known().all(|each| each.what != *text)
+                    && known().all(|incident| incident.what != *text)
                 {
                     self.plugin_warnings.push(Incident {
                         plugin: name.clone(),
@@ -161,7 +164,7 @@ impl Journal {
         }
     }
 
-    /// `last` is the last plan.
+    /// Ends the spells that are still open, and returns the result. `last` is the last plan.
     pub(super) fn finish(
         mut self,
         scenario: &Scenario,
@@ -172,25 +175,25 @@ impl Journal {
     ) -> Simulation {
         let mut held = Vec::new();
         for plan in last {
-            if let Some(&Hold { life, since, .. }) = self.held.get(&plan.name) {
-                if let Some(spell) = self.lives[life].spells.last_mut() {
+            if let Some(&Hold { life_index, since, .. }) = self.held.get(&plan.name) {
+                if let Some(spell) = self.lives[life_index].spells.last_mut() {
                     (spell.to, spell.blockers) =
-                        (calendar.to, telling(&plan.blockers).cloned().collect());
+                        (calendar.to, notable_blockers(&plan.blockers).cloned().collect());
                 }
                 held.push(HeldNode { since, plan });
             }
         }
         held.sort_by_key(|node| node.since);
         let ends = || {
-            self.drifted.iter().map(|&life| {
-                self.lives[life].disruption.as_ref()?.end.filter(|end| *end <= calendar.to)
+            self.drifted.iter().map(|&life_index| {
+                self.lives[life_index].disruption.as_ref()?.end.filter(|end| *end <= calendar.to)
             })
         };
         let left = ends().filter(Option::is_none).count();
         let rollout = Rollout {
             nodes: self.drifted.len(),
             left,
-            end: ends().flatten().max().filter(|_| left == 0),
+            end: if left == 0 { ends().flatten().max() } else { None },
         };
         let names_in = |mode| {
             crate::plan::in_mode(plugins, mode).iter().map(|plugin| plugin.name.clone()).collect()
@@ -200,11 +203,11 @@ impl Journal {
             enforced.flat_map(|plugin| plugin.registration.facts.clone()).collect();
         Simulation {
             scenario: scenario.clone(),
-            rollout: (rollout.nodes > 0).then_some(rollout),
+            rollout: if rollout.nodes > 0 { Some(rollout) } else { None },
             calendar,
             disruptions: self.disruptions,
             under_way: self.under_way,
-            lives: self.lives,
+            lives: self.lives.raw,
             held,
             catalog: None,
             costs: self.costs,
@@ -218,8 +221,9 @@ impl Journal {
     }
 }
 
-/// Beside another blocker, a budget comes and goes with every other node's turn, and says little.
-fn telling(blockers: &[Blocker]) -> impl Iterator<Item = &Blocker> {
+/// Returns the blockers that are worth showing. Beside another blocker, a budget comes and goes
+/// with every other node's turn, and says little.
+fn notable_blockers(blockers: &[Blocker]) -> impl Iterator<Item = &Blocker> {
     blockers
         .iter()
         .filter(|blocker| blockers.len() == 1 || !matches!(blocker, Blocker::Budget { .. }))
@@ -227,7 +231,7 @@ fn telling(blockers: &[Blocker]) -> impl Iterator<Item = &Blocker> {
 
 fn digest(blockers: &[Blocker]) -> u64 {
     let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-    for blocker in telling(blockers) {
+    for blocker in notable_blockers(blockers) {
         match blocker {
             Blocker::Budget { allowance, .. } => (allowance.allowed == Some(0)).hash(&mut hasher),
             other => (other.kind(), other.by()).hash(&mut hasher),

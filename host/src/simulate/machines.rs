@@ -25,7 +25,8 @@ fn condition(name: &str, reason: &str, since: Time) -> Condition {
     }
 }
 
-/// A node that has drifted already keeps its place in the queue.
+/// Makes a node drift. One that has drifted already keeps its time, and so its position in the
+/// queue.
 pub(super) fn drift(node: &mut Node, now: Time) {
     let has_drifted = node.has_drifted();
     let Some(claim) = node.claim_mut().map(|claim| &mut claim.machine) else {
@@ -37,7 +38,8 @@ pub(super) fn drift(node: &mut Node, now: Time) {
     }
 }
 
-/// A forceful disruption is a plain delete, and a plugin's is drift under a mark.
+/// Starts a node's disruption. A forceful one is a plain delete, and a plugin's is drift under a
+/// mark.
 pub(super) fn begin_leaving(node: &mut Node, reason: &Reason, class: Class, now: Time) {
     let Some(claim) = node.claim_mut().map(|claim| &mut claim.machine) else {
         return;
@@ -46,19 +48,12 @@ pub(super) fn begin_leaving(node: &mut Node, reason: &Reason, class: Class, now:
         claim.deleted_at = Some(now);
         return;
     }
-    claim.annotations =
-        claim.annotations.with(MARKED_FOR, reason.is_plugins().then(|| reason.name()));
-    claim.conditions.insert(
-        0,
-        condition(
-            "DisruptionReason",
-            if reason.is_plugins() { "Drifted" } else { reason.name() },
-            now,
-        ),
-    );
+    let (mark, seen_as) = if reason.is_plugins() { (Some(reason.name()), "Drifted") } else { (None, reason.name()) };
+claim.annotations = claim.annotations.with(MARKED_FOR, mark);
+claim.conditions.insert(0, condition("DisruptionReason", seen_as, now));
 }
 
-/// A machine of the same type in the same zone, with what the pool's template gives it today and
+/// Returns a node of the same type in the same zone, with what the pool's template gives it today and
 /// the DaemonSets' pods.
 pub(crate) fn replacement(
     old: &Node,
@@ -87,7 +82,7 @@ pub(crate) fn replacement(
             (pool.expire_after, pool.termination_grace_period);
         (claim.node_name, claim.last_pod_event) = (Some(name.clone()), Some(ready));
         claim.machine.conditions = ["Launched", "Registered", "Initialized", "Ready"]
-            .map(|each| condition(each, each, ready))
+            .map(|name| condition(name, name, ready))
             .to_vec();
         let hashes = [HASH, HASH_VERSION].into_iter();
         claim.machine.annotations = hashes.fold(pool.template_annotations.clone(), |all, key| {
@@ -100,22 +95,22 @@ pub(crate) fn replacement(
         (machine.created_at, machine.deleted_at, machine.uid, machine.provider_id) =
             (Some(created), None, None, Some(name.clone()));
     };
-    new.object_mut().into_iter().for_each(|object| renew(&mut object.machine));
-    new.claim_mut().into_iter().for_each(|claim| renew(&mut claim.machine));
+    if let Some(object) = new.object_mut() { renew(&mut object.machine); }
+if let Some(claim) = new.claim_mut() { renew(&mut claim.machine); }
     new
 }
 
-/// The machine of a launch. `old` lends it what no catalog tells, such as its kubelet, and its zone if that ties in price.
+/// Returns the node that a launch brings up. What no catalog tells, such as the kubelet, is copied
+/// from `old`. So is the zone, if that ties in price.
 pub(crate) fn launched(
     cluster: &Cluster,
     old: &Node,
     launch: &Launch,
     name: &Text,
-    times: [Time; 2],
+    created: Time, ready: Time,
 ) -> Option<Node> {
-    let index = cluster.pools().binary_search_by(|pool| pool.name.cmp(&launch.pool)).ok()?;
-    let (pool, (table, row), [created, ready]) =
-        (&cluster.pools()[index], launch.machine()?, times);
+    let pool_index = cluster.pools().binary_search_by(|pool| pool.name.cmp(&launch.pool)).ok()?;
+    let (pool, (table, row)) = (&cluster.pools()[pool_index], launch.machine()?);
     let mut new = replacement(old, pool, name, created, ready);
     let zones = row.available(launch.offerings).map(|offering| &table.zones[offering.id.zone()]);
     let zone = zones.min_by_key(|zone| old.label(ZONE) != Some(zone))?;
@@ -124,12 +119,13 @@ pub(crate) fn launched(
         Some(_) => cluster
             .nodes()
             .iter()
-            .find(|it| it.label(ZONE) == Some(zone))
-            .and_then(|it| it.label(ZONE_ID)),
+            .find(|node| node.label(ZONE) == Some(zone))
+            .and_then(|node| node.label(ZONE_ID)),
     };
 
     let old_template = cluster.pool_of(old).and_then(|pool| pool.template.as_ref());
-    let is_kept = |key: &str| {
+    // The labels that came from the old type or the old pool's template are left behind.
+let is_kept = |key: &str| {
         !is_of_instance_type(key)
             && old_template.is_none_or(|template| template.on(key).next().is_none())
     };
@@ -150,7 +146,8 @@ pub(crate) fn launched(
         (machine.capacity, machine.allocatable) = (row.capacity.clone(), row.allocatable.clone());
         machine.labels = labels.clone();
     };
-    let template = pool.template.as_ref().filter(|_| old.pool != Some(index));
+    // Within one pool, the old node's taints and class are right already.
+let template = if old.pool == Some(pool_index) { None } else { pool.template.as_ref() };
     if let Some(object) = new.object_mut() {
         resize(&mut object.machine);
         if let Some(template) = template {
@@ -163,13 +160,13 @@ pub(crate) fn launched(
             (claim.taints, claim.class) = (template.taints.clone(), template.class.clone());
         }
     }
-    (new.labels, new.pool, new.pool_name) = (labels, Some(index), Some(pool.name.clone()));
+    (new.labels, new.pool, new.pool_name) = (labels, Some(pool_index), Some(pool.name.clone()));
 
     new.take_pods(|pod| pod.is_daemon());
     let daemon = |(namespace, name): &(Text, Text)| {
         let nodes = std::iter::once(old).chain(cluster.nodes());
         let mut pods =
-            nodes.flat_map(|node| node.load.daemons.iter().map(|place| &node.pods[*place]));
+            nodes.flat_map(|node| node.load.daemons.iter().map(|pod_index| &node.pods[*pod_index]));
         let like = pods.find(|pod| DaemonSet::key_of(pod) == Some((namespace, name)))?;
         Some(restarted(like.clone(), ready))
     };
@@ -177,10 +174,10 @@ pub(crate) fn launched(
     Some(new)
 }
 
-/// Its successor, which keeps its name. A pod that was running and not ready stays so.
+/// Returns a pod's successor, which keeps its name. A pod that was running and not ready stays so.
 pub(super) fn restarted(pod: Pod, now: Time) -> Pod {
     let ready = if pod.deleted_at.is_some() { Some(true) } else { pod.ready };
-    let unready_since = (ready != Some(true)).then_some(now);
+    let unready_since = if ready == Some(true) { None } else { Some(now) };
     Pod {
         unready_since,
         started_at: Some(now),

@@ -1,7 +1,13 @@
 //! Plays a cluster forward with the real planner and plugins, from one event to the next.
+//!
+//! Each step applies the events that are due, makes a plan, and starts its picks. The clock then
+//! jumps to the first time at which anything may change, so no verdict that the planner can foresee
+//! changes between two plans. `world` has the cluster and the events, and `journal` records the
+//! result.
 
-mod course;
 mod destinations;
+mod disruption_times;
+mod error;
 mod facts;
 mod journal;
 pub(crate) mod machines;
@@ -28,6 +34,7 @@ use crate::cluster::{Cluster, Node, Reason};
 use crate::plan::{self, Mode, NodePlan, Pass, PlanError, Plugin, PluginOutcome, Verdict};
 use crate::rules::{Command, Premises, Scheduler, Settings, Situation, provision};
 use crate::time::{Duration, Time, round_up};
+use error::SimulationError;
 use facts::FollowedFacts;
 use journal::Journal;
 use new_nodes::Change;
@@ -36,23 +43,23 @@ use world::World;
 /// A policy that replaces nodes as fast as they come would otherwise run for hours.
 const MOST_DISRUPTIONS: usize = 200_000;
 
-/// `progress` gets the simulated time at each plan.
+/// Runs a simulation. `progress` gets the simulated time at each plan, and can stop it.
 pub(crate) fn simulate(
     cluster: &Cluster,
     settings: &Settings,
     plugins: &[Plugin],
-    (from, scenario): (Time, &Scenario),
+    from: Time, scenario: &Scenario,
     mut progress: impl FnMut(Time) -> ControlFlow<()>,
 ) -> Result<Simulation, PlanError> {
     let enforced: Vec<_> = plan::in_mode(plugins, Mode::Enforce).into_iter().cloned().collect();
-    let calendar = plan::calendar(cluster, settings, &enforced, (from, scenario.length), None)?;
+    let calendar = plan::calendar(cluster, settings, &enforced, from, scenario.length, None)?;
     let (from, to) = (calendar.from, plan::check_time(calendar.to)?);
     scenario.check(cluster)?;
     let opening = plan::checked_situation(cluster, settings, &enforced, from)?;
     let changes =
         scenario.new_nodes.iter().map(|(field, value)| Change::new(cluster, field, value));
     let changes: Vec<Change> =
-        changes.collect::<Result<_, _>>().map_err(|cause| PlanError::CannotSimulate { cause })?;
+        changes.collect::<Result<_, _>>()?;
     let mut world = World::new(&opening, scenario, &changes);
     let mut facts = FollowedFacts::new(cluster, &enforced, &changes);
     let mut journal = Journal::new(&world.cluster, &world.under_way, from);
@@ -89,7 +96,8 @@ pub(crate) fn simulate(
         if let Some(record) = world.cluster.record_mut() {
             record.memory = memory;
         }
-        journal.note_plan([&last, &nodes], &finished.outcomes, now);
+        journal.note_plan(&last, &nodes, now);
+journal.note_plugins(&finished.outcomes, now);
         world.start(
             nodes.iter().filter(|node| node.verdict == Verdict::Disrupt),
             provisioned.iter().chain(commands.iter().map(Arc::as_ref)),
@@ -97,15 +105,13 @@ pub(crate) fn simulate(
             &mut journal,
         );
         if journal.disruptions() > MOST_DISRUPTIONS {
-            return Err(PlanError::CannotSimulate {
-                cause: format!("there are over {MOST_DISRUPTIONS} disruptions; try a shorter span"),
-            });
+            return Err(SimulationError::TooManyDisruptions.into());
         }
         let steps = (now - from).num_seconds() / scenario.step.num_seconds() + 1;
         let next_step = from + Duration::seconds(steps * scenario.step.num_seconds());
         let window = windows.range(now..).find(|edge| **edge > now).copied();
         // Only a plugin can tell that a pod has become ready. PDBs have events of their own.
-        let pod_ready = world.starting.next_ready().filter(|_| !enforced.is_empty());
+        let pod_ready = if enforced.is_empty() { None } else { world.starting.next_ready() };
         let times = [by_clock, window, world.next_event(), pod_ready];
         now = times.into_iter().flatten().fold(next_step, Time::min);
         (spent, last) = (Some(finished), nodes);
@@ -119,7 +125,8 @@ pub(crate) fn simulate(
     Ok(simulation)
 }
 
-/// With a catalog, the pods of a node that goes by force take the room that there is, and the rest get nodes of their size.
+/// Returns commands for the picks that the plan has not simulated, such as forceful ones. Their
+/// pods take the spare capacity, and the rest get nodes of their size. This needs a catalog.
 fn provision_forceful(situation: &Situation, plans: &[NodePlan]) -> Vec<Command> {
     let is_unsimulated = |node: &Node| {
         let plan = &plans[node.index];

@@ -13,8 +13,10 @@ pub(super) struct Leaving<'a> {
     pub(super) since: Time,
 }
 
-/// With where their pods go. With no catalog, a node that is no older than a disruption is most
-/// likely its replacement, so it gets the pods. Only a consolidation then also fills older ones.
+/// Returns the disruptions that are under way, and commands that say where their pods go.
+///
+/// With no catalog, a node that is no older than a disruption is most likely its replacement, so it
+/// gets the pods. Only a consolidation then also fills older nodes.
 pub(super) fn leaving(situation: &Situation) -> (Vec<Leaving<'_>>, Vec<Command>) {
     let mut leaving = Vec::new();
     for node in situation.cluster.nodes().iter().filter(|node| node.object.is_some()) {
@@ -23,30 +25,31 @@ pub(super) fn leaving(situation: &Situation) -> (Vec<Leaving<'_>>, Vec<Command>)
             leaving.push(Leaving { node, reason: known.reason(), since });
         }
     }
-    let nodes = Vec::from_iter(leaving.iter().map(|each| each.node));
+    let nodes = Vec::from_iter(leaving.iter().map(|disruption| disruption.node));
     let mut commands = provision(&mut Scheduler::newest_first(situation), &nodes);
     for (command, Leaving { reason, since, .. }) in commands.iter_mut().zip(&leaving) {
         if !situation.has_prices() && *reason != Some(&Reason::Underutilized) {
             let host = |name: &str| situation.cluster.node(name)?.created_at();
-            command.moves.retain(|each| each.host().and_then(|name| host(name)) >= Some(*since));
+            command.moves.retain(|pod_move| pod_move.host().and_then(|name| host(name)) >= Some(*since));
         }
     }
     (leaving, commands)
 }
 
-/// For each PDB, by its place, how many of these pods it selects.
+/// Returns the index of each PDB that selects some of these pods, with how many it selects.
 pub(super) fn count_by_pdb<'a>(
     cluster: &Cluster,
     pods: impl Iterator<Item = &'a Pod>,
 ) -> Vec<(usize, i64)> {
     let mut counts: HashMap<usize, i64> = HashMap::default();
-    for &place in pods.flat_map(|pod| cluster.pdbs_of(pod.pod_group)) {
-        *counts.entry(place).or_default() += 1;
+    for &pdb_index in pods.flat_map(|pod| cluster.pdbs_of(pod.pod_group)) {
+        *counts.entry(pdb_index).or_default() += 1;
     }
     counts.into_iter().collect()
 }
 
-/// What the PDBs gain once the pods that are on the move at the start are back.
+/// Returns how many more disruptions each PDB allows once the pods that are on the move at the
+/// start are back.
 pub(super) fn recovering_pdbs(cluster: &Cluster) -> Vec<(usize, i64)> {
     let pods = || {
         cluster
@@ -63,16 +66,16 @@ pub(super) fn recovering_pdbs(cluster: &Cluster) -> Vec<(usize, i64)> {
     } else {
         count_by_pdb(cluster, pods().filter(|pod| pod.is_active())).into_iter().collect()
     };
-    let gains = moving.into_iter().map(|(place, pods)| {
-        let pdb = &cluster.pdbs().all()[place];
+    let gains = moving.into_iter().map(|(pdb_index, pods)| {
+        let pdb = &cluster.pdbs().all()[pdb_index];
         let expected =
-            pdb.expected_pods.unwrap_or(present.get(&place).map_or(0, |count| *count as u32));
+            pdb.expected_pods.unwrap_or(present.get(&pdb_index).map_or(0, |count| *count as u32));
         let of_expected = |limit: Limit| i64::from(limit.of(expected));
         let at_rest = pdb
             .max_unavailable
             .map(of_expected)
             .or(pdb.min_available.map(|least| i64::from(expected) - of_expected(least)));
-        (place, pods.min(at_rest.unwrap_or(0).saturating_sub(pdb.disruptions_allowed)))
+        (pdb_index, pods.min(at_rest.unwrap_or(0).saturating_sub(pdb.disruptions_allowed)))
     });
     gains.filter(|(_, more)| *more > 0).collect()
 }

@@ -17,15 +17,15 @@ pub struct Simulation {
     pub scenario: Scenario,
     /// Its span, and the budgets over it at the pools' first sizes.
     pub calendar: Calendar,
-    /// Those that start in the span, in that order.
+    /// The disruptions that start in the span, in that order.
     pub disruptions: Vec<SimulatedDisruption>,
-    /// Those that were under way at its start.
+    /// The disruptions that were under way at the start.
     pub under_way: Vec<SimulatedDisruption>,
     /// Every managed node, the first ones in name order and then the replacements as they came.
     pub lives: Vec<Life>,
     /// The nodes that still have a reason at the end, and have not gone.
     pub held: Vec<HeldNode>,
-    /// `None` if no node was drifted at the start.
+    /// What becomes of the drifted nodes. `None` if no node was drifted at the start.
     pub rollout: Option<Rollout>,
     /// Where its prices are from. `None` if it has none.
     pub catalog: Option<CatalogInfo>,
@@ -42,7 +42,7 @@ pub struct Simulation {
     pub failures: Vec<Incident<PluginFailure>>,
     /// The first few warnings of each plugin.
     pub plugin_warnings: Vec<Incident<String>>,
-    /// On the input and the budgets.
+    /// The warnings about the input and the budgets.
     pub warnings: Vec<Warning>,
 }
 
@@ -66,7 +66,8 @@ pub struct SimulatedDisruption {
     pub name: Arc<str>,
     /// Its NodePool's.
     pub pool: Option<Arc<str>>,
-    /// `None` only for one that was under way, where the objects do not tell.
+    /// The reason. It is `None` only for a disruption that was under way, where the objects do not
+    /// tell.
     pub reason: Option<Reason>,
     /// Why that reason applied, for people.
     pub why: String,
@@ -94,7 +95,7 @@ pub struct Life {
     pub name: Arc<str>,
     /// Its NodePool's.
     pub pool: Option<Arc<str>>,
-    /// The place among the lives of the first node in its line of replacements.
+    /// The index, in [`Simulation::lives`], of the first node in its line of replacements.
     pub ancestor: usize,
     /// The start of the span, or when it became ready.
     pub from: Time,
@@ -176,13 +177,13 @@ impl Simulation {
     /// The mean hourly cost in each of so many equal parts of the span.
     pub(crate) fn mean_costs(&self, parts: usize) -> Vec<f64> {
         let Calendar { from, to, .. } = self.calendar;
-        let place = |time: Time| {
+        let position = |time: Time| {
             (time - from).as_seconds_f64() / (to - from).as_seconds_f64() * parts as f64
         };
         let mut means = vec![0.0; if self.costs.is_empty() { 0 } else { parts }];
         let ends = self.costs.iter().skip(1).map(|(time, _)| *time).chain([to]);
         for ((start, hourly), end) in self.costs.iter().zip(ends) {
-            let (start, end) = (place(*start), place(end));
+            let (start, end) = (position(*start), position(end));
             for (part, mean) in
                 means.iter_mut().enumerate().take(end.ceil() as usize).skip(start as usize)
             {
@@ -195,7 +196,7 @@ impl Simulation {
     /// How many disruptions start for each reason, in picking order.
     pub fn by_reason(&self) -> BTreeMap<&Reason, usize> {
         let mut counts = BTreeMap::new();
-        for reason in self.disruptions.iter().filter_map(|each| each.reason.as_ref()) {
+        for reason in self.disruptions.iter().filter_map(|disruption| disruption.reason.as_ref()) {
             *counts.entry(reason).or_default() += 1;
         }
         counts
@@ -204,26 +205,25 @@ impl Simulation {
     /// The most disruptions that are under way at once, and the first time at which they are.
     pub fn peak(&self) -> Option<(usize, Time)> {
         let all = self.under_way.iter().chain(&self.disruptions);
-        let edges = all.flat_map(|each| {
-            [Some((each.start.max(self.calendar.from), 1)), each.end.map(|end| (end, -1))]
+        let edges = all.flat_map(|disruption| {
+            [Some((disruption.start.max(self.calendar.from), 1)), disruption.end.map(|end| (end, -1))]
         });
         let mut edges: Vec<(Time, isize)> = edges.flatten().collect();
-        edges.sort_unstable();
-        let mut count = 0;
-        let counts = edges.into_iter().map(|(time, change)| {
-            count += change;
-            (count.max(0).unsigned_abs(), time)
-        });
-        counts
-            .reduce(|most, next| if next.0 > most.0 { next } else { most })
-            .filter(|(most, _)| *most > 0)
+        // An end sorts before a start at the same time, so the two do not count as overlapping.
+edges.sort_unstable();
+        let (mut count, mut peak) = (0, None);
+for (time, change) in edges {
+    count += change;
+    if count > peak.map_or(0, |(most, _)| most) { peak = Some((count, time)); }
+}
+peak.map(|(most, time)| (most.unsigned_abs(), time))
     }
 
-    /// In the order of their times.
+    /// The nodes that reached their `expireAfter`, in the order of their times.
     pub fn forced_expiries(&self) -> Vec<ForcedExpiry<'_>> {
         let expired = self.lives.iter().filter_map(|life| {
-            let disruption = life.disruption.as_ref().filter(|each| {
-                each.reason == Some(Reason::Expired) && !self.under_way.contains(each)
+            let disruption = life.disruption.as_ref().filter(|disruption| {
+                disruption.reason == Some(Reason::Expired) && !self.under_way.contains(disruption)
             })?;
             let unbroken = life.spells.chunk_by(|a, b| a.to == b.from).next_back();
             let lasts =
@@ -231,21 +231,21 @@ impl Simulation {
             Some(ForcedExpiry { disruption, held: unbroken.filter(lasts).unwrap_or_default() })
         });
         let mut expired: Vec<_> = expired.collect();
-        expired.sort_by_key(|each| each.disruption.start);
+        expired.sort_by_key(|disruption| disruption.disruption.start);
         expired
     }
 
-    /// Each with the disruption that cuts it short.
+    /// The pods that a drain cuts short, each with its disruption.
     pub fn cut_short(&self) -> impl Iterator<Item = (&SimulatedDisruption, &DrainedPod)> {
         self.under_way
             .iter()
             .chain(&self.disruptions)
-            .flat_map(|each| each.cut_short.iter().map(move |pod| (each, pod)))
+            .flat_map(|disruption| disruption.cut_short.iter().map(move |pod| (disruption, pod)))
     }
 
     /// The disruptions that never end, and so keep their slots.
     pub fn stuck(&self) -> impl Iterator<Item = &SimulatedDisruption> {
-        self.under_way.iter().chain(&self.disruptions).filter(|each| each.end.is_none())
+        self.under_way.iter().chain(&self.disruptions).filter(|disruption| disruption.end.is_none())
     }
 
     /// Whether an enforced plugin failed at any time.

@@ -1,19 +1,18 @@
 //! What is simulated.
 
+use super::error::SimulationError;
 use crate::cluster::Cluster;
-use crate::plan::PlanError;
-use crate::spelling;
 use crate::time::Duration;
 
-const MOST_STEPS: i64 = 1_000_000;
+pub(super) const MOST_STEPS: i64 = 1_000_000;
 
 /// What to simulate, beside the cluster and the config.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Scenario {
-    /// From 1 s to 366 days.
+    /// How long a span to simulate, from 1 s to 366 days.
     pub length: Duration,
-    /// Plugins can change their answer with time alone, so it also plans this often.
+    /// The longest time between two plans, since plugins can change their answer with time alone.
     pub step: Duration,
     /// From the start of a disruption until its replacement is ready.
     pub launch_time: Duration,
@@ -27,7 +26,7 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// With a step of 15 minutes and a launch time of 2.
+    /// A scenario of this length, with a step of 15 minutes and a launch time of 2 minutes.
     pub fn lasting(length: Duration) -> Self {
         Self {
             length,
@@ -39,7 +38,7 @@ impl Scenario {
         }
     }
 
-    pub(super) fn check(&self, cluster: &Cluster) -> Result<(), PlanError> {
+    pub(super) fn check(&self, cluster: &Cluster) -> Result<(), SimulationError> {
         let times = [
             ("step", Some(self.step)),
             ("launch time", Some(self.launch_time)),
@@ -48,24 +47,17 @@ impl Scenario {
         let is_sound = |time: Duration| {
             (Duration::seconds(1)..=Duration::days(366)).contains(&time) && time.subsec_nanos() == 0
         };
-        if let Some((what, _)) =
-            times.into_iter().find(|(_, time)| time.is_some_and(|time| !is_sound(time)))
-        {
-            return Err(PlanError::CannotSimulate {
-                cause: format!("the {what} must be whole seconds, from 1s to 366d"),
-            });
-        }
-        if self.length.num_seconds() / self.step.num_seconds() > MOST_STEPS {
-            return Err(PlanError::CannotSimulate {
-                cause: format!("that is over {MOST_STEPS} steps; try a longer step"),
-            });
-        }
-        let pools = || cluster.pools().iter().map(|pool| pool.name());
-        match self.drifting_pools.iter().find(|name| pools().all(|pool| pool != *name)) {
-            Some(name) => Err(PlanError::CannotSimulate {
-                cause: spelling::unknown("NodePool", name, &Vec::from_iter(pools())),
-            }),
-            None => Ok(()),
-        }
+        for (what, time) in times {
+    if time.is_some_and(|time| !is_sound(time)) { return Err(SimulationError::UnsupportedTime { what }); }
+}
+if self.length.num_seconds() / self.step.num_seconds() > MOST_STEPS { return Err(SimulationError::TooManySteps); }
+let pools = || cluster.pools().iter().map(|pool| pool.name());
+for name in &self.drifting_pools {
+    if pools().all(|pool| pool != name) {
+        let known = pools().map(String::from).collect();
+        return Err(SimulationError::UnknownPool { name: name.clone(), known });
+    }
+}
+Ok(())
     }
 }

@@ -1,10 +1,13 @@
 //! The cluster as it changes, and the events that are to come.
+//!
+//! All the events of a disruption are scheduled when it starts, and none is ever taken back. Events
+//! of the same time happen in the order in which they were scheduled, which makes a run repeatable.
 
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::course::{Course, DisruptionStart};
+use super::disruption_times::{DisruptionTimes, DisruptionStart};
 use super::destinations::{Destinations, LaunchKey, Target};
 use super::journal::Journal;
 use super::new_nodes::Change;
@@ -22,29 +25,30 @@ pub(super) struct World<'a> {
     pub(super) cluster: Cluster,
     /// The disruptions that had begun before the start.
     pub(super) under_way: Vec<SimulatedDisruption>,
-    /// With every PDB as it is while no pod is on the move. A drain waits for the rest to recover.
-    rested: Cluster,
+    /// The first cluster, with every PDB as it is while no pod is on the move. Drains are timed
+    /// against it.
+    at_rest: Cluster,
     pacing: Pacing,
     pub(super) starting: Starting,
     scenario: &'a Scenario,
     changes: &'a [Change],
     karpenter: &'a Karpenter,
-    /// By their time, and then the order in which they were foreseen.
+    /// The events to come, by their time and then the order in which they were scheduled.
     events: BTreeMap<(Time, usize), Event>,
-    foreseen: usize,
+    scheduled: usize,
     launched: usize,
     /// The new nodes that are not ready yet, by their names.
     launching: HashMap<Text, Node>,
 }
 
 enum Event {
-    /// A new node is ready, and has the room of these pods of an old one.
+    /// A new node is ready, and takes these pods of an old one.
     Ready {
         old: Text,
         new: Text,
         pods: HashSet<PodKey>,
     },
-    /// For each PDB, by its place, how many more disruptions it allows.
+    /// Each PDB at these indexes allows so many more disruptions, or fewer.
     Allow(Vec<(usize, i64)>),
     /// The pods of this node that were terminating at the start, and are due, end.
     PodsEnd(Text),
@@ -53,7 +57,7 @@ enum Event {
     TimeOut(Text),
 }
 
-/// A disruption to set off.
+/// A disruption that is to start.
 struct Start<'a> {
     name: &'a str,
     reason: Option<Reason>,
@@ -61,21 +65,21 @@ struct Start<'a> {
     since: Time,
 }
 
-/// The disruptions that one plan sets off.
+/// What the disruptions that one plan starts have in common.
 struct Round<'c> {
     destinations: Destinations<'c>,
     /// The name of each launch so far. The nodes of a merge share one.
     names: HashMap<LaunchKey, Text>,
 }
 
-/// `None` is one like the old node.
+/// The launch that brings up a new node. `None` is for a node like the old one.
 type NewNode<'c> = Option<(LaunchKey, &'c Launch)>;
 
 /// Where the pods of one node go.
 #[derive(Default)]
-struct Exodus<'c, 'p> {
+struct PodMoves<'c, 'p> {
     to_nodes: Vec<(PodKey, &'c Text)>,
-    /// `None` is a new node like the old one.
+    
     to_new_nodes: Vec<(NewNode<'c>, Vec<&'p Pod>)>,
 }
 
@@ -84,30 +88,32 @@ impl<'c> Round<'c> {
         Self { destinations: Destinations::of(commands), names: HashMap::default() }
     }
 
-    /// With no catalog, nothing tells which types Karpenter would launch. So a node is replaced by its
-    /// like wherever that would do, and the cluster keeps its shape.
-    fn exodus<'p>(&self, cluster: &Cluster, node: &'p Node) -> Exodus<'c, 'p> {
+    /// Sorts a node's pods by where they go.
+///
+/// With no catalog, nothing tells which types Karpenter would launch. So a node is replaced by its
+/// like wherever that would do, and the cluster keeps its shape.
+    fn pod_moves<'p>(&self, cluster: &Cluster, node: &'p Node) -> PodMoves<'c, 'p> {
         let command = self.destinations.command_of(node.name());
         let keeps_shape =
-            cluster.catalog().is_none() && command.is_none_or(|it| it.may_be_like_for_like);
-        let mut exodus = Exodus::default();
+            cluster.catalog().is_none() && command.is_none_or(|command| command.may_be_like_for_like);
+        let mut moves = PodMoves::default();
         for pod in node.reschedulable_pods() {
             let launch = match self.destinations.of_pod(pod) {
                 _ if keeps_shape => None,
                 Some(Target::Node(name)) => {
-                    exodus.to_nodes.push((key_of(pod), name));
+                    moves.to_nodes.push((key_of(pod), name));
                     continue;
                 }
                 Some(Target::Launch(key, launch)) => Some((key, launch)),
                 None => None,
             };
             let key = launch.map(|(key, _)| key);
-            match exodus.to_new_nodes.iter_mut().find(|(each, _)| each.map(|(key, _)| key) == key) {
+            match moves.to_new_nodes.iter_mut().find(|(other, _)| other.map(|(key, _)| key) == key) {
                 Some((_, pods)) => pods.push(pod),
-                None => exodus.to_new_nodes.push((launch, vec![pod])),
+                None => moves.to_new_nodes.push((launch, vec![pod])),
             }
         }
-        exodus
+        moves
     }
 }
 
@@ -121,14 +127,14 @@ impl<'a> World<'a> {
         let mut world = Self {
             cluster: cluster.clone(),
             under_way: Vec::new(),
-            rested: cluster.clone(),
+            at_rest: cluster.clone(),
             pacing: Pacing::default(),
             starting: Starting::default(),
             scenario,
             changes,
             karpenter,
             events: BTreeMap::new(),
-            foreseen: 0,
+            scheduled: 0,
             launched: 0,
             launching: HashMap::default(),
         };
@@ -137,7 +143,7 @@ impl<'a> World<'a> {
         let is_stalling = |node: &Node| node.is_unlaunched() && situation.stall_on(node).is_some();
         for claim in cluster.nodes().iter().filter(|node| is_stalling(node)) {
             let deadline = launch_deadline(karpenter, claim).map_or(now, round_up);
-            world.foresee(deadline.max(now), Event::TimeOut(claim.name.clone()));
+            world.schedule(deadline.max(now), Event::TimeOut(claim.name.clone()));
         }
         world.cluster.edit_nodes(|nodes| {
             // A machine that is still launching is most likely one of the replacements made below.
@@ -145,16 +151,12 @@ impl<'a> World<'a> {
             let is_drifting = |node: &&mut Node| {
                 scenario.drifting_pools.iter().any(|pool| node.pool_name() == Some(pool))
             };
-            nodes
-                .iter_mut()
-                .filter(is_drifting)
-                .filter(|node| !node.is_leaving())
-                .for_each(|node| machines::drift(node, now));
+            for node in nodes.iter_mut().filter(is_drifting) { if !node.is_leaving() { machines::drift(node, now); } }
         });
 
         let recovering = opening::recovering_pdbs(cluster);
-        recovering.iter().for_each(|&(pdb, more)| world.rested.add_allowed_disruptions(pdb, more));
-        world.foresee(
+        for &(pdb, more) in &recovering { world.at_rest.add_allowed_disruptions(pdb, more); }
+        world.schedule(
             now + scenario.disruption_time.unwrap_or(scenario.launch_time),
             Event::Allow(recovering),
         );
@@ -162,7 +164,7 @@ impl<'a> World<'a> {
         for node in cluster.nodes().iter().filter(|node| !node.is_leaving()) {
             let due = node.pods().iter().filter_map(|pod| pod.deleted_at);
             for due in due.filter(|due| now - *due <= STUCK_TERMINATING) {
-                world.foresee(round_up(due).max(now), Event::PodsEnd(node.name.clone()));
+                world.schedule(round_up(due).max(now), Event::PodsEnd(node.name.clone()));
             }
         }
         let (leaving, commands) = opening::leaving(situation);
@@ -170,7 +172,7 @@ impl<'a> World<'a> {
         for Leaving { node, reason, since } in leaving {
             let why = "under way at the start".into();
             let start = Start { name: node.name(), reason: reason.cloned(), why, since };
-            let disruption = world.set_off(&start, &mut round, now);
+            let disruption = world.start_disruption(&start, &mut round, now);
             world.under_way.extend(disruption);
         }
         world
@@ -180,10 +182,10 @@ impl<'a> World<'a> {
         Some(self.events.first_key_value()?.0.0)
     }
 
-    fn foresee(&mut self, time: Time, event: Event) {
+    fn schedule(&mut self, time: Time, event: Event) {
         if !matches!(&event, Event::Allow(changes) if changes.is_empty()) {
-            self.foreseen += 1;
-            self.events.insert((time, self.foreseen), event);
+            self.scheduled += 1;
+            self.events.insert((time, self.scheduled), event);
         }
     }
 
@@ -198,46 +200,48 @@ impl<'a> World<'a> {
         for pick in picks {
             let why = pick.cause.as_ref().map(ToString::to_string).unwrap_or_default();
             let start = Start { name: &pick.name, reason: pick.reason.clone(), why, since: now };
-            if let Some(disruption) = self.set_off(&start, &mut round, now) {
+            if let Some(disruption) = self.start_disruption(&start, &mut round, now) {
                 journal.note_start(disruption);
             }
         }
     }
 
-    /// Returns its name. `times` are when it is created and when it is ready.
-    fn launch(&mut self, old: &Node, launch: Option<&Launch>, times: [Time; 2]) -> Option<Text> {
+    /// Makes a new node that is not ready yet, and returns its name.
+    fn launch(&mut self, old: &Node, launch: Option<&Launch>, created: Time, ready: Time) -> Option<Text> {
         let pool = self.cluster.pool_of(old)?;
         let name = loop {
             self.launched += 1;
             let pool = launch.map_or(&pool.name, |launch| &launch.pool);
             let name = Text::from(format!("{pool}-new{}", self.launched));
-            if self.rested.node(&name).is_none() {
+            if self.at_rest.node(&name).is_none() {
                 break name;
             }
         };
         let mut new = match launch {
-            Some(launch) => machines::launched(&self.cluster, old, launch, &name, times)?,
-            None => machines::replacement(old, pool, &name, times[0], times[1]),
+            Some(launch) => machines::launched(&self.cluster, old, launch, &name, created, ready)?,
+            None => machines::replacement(old, pool, &name, created, ready),
         };
-        self.changes.iter().for_each(|change| change.apply(&mut new));
+        for change in self.changes { change.apply(&mut new); }
         self.launching.insert(name.clone(), new);
         Some(name)
     }
 
-    fn set_off(
+    /// Starts a disruption, and schedules all its events. Returns `None` if the node is gone.
+fn start_disruption(
         &mut self,
         start: &Start<'_>,
         round: &mut Round<'_>,
         now: Time,
     ) -> Option<SimulatedDisruption> {
         let node = &self.cluster.node(start.name)?.clone();
-        let pool = self
-            .cluster
-            .pool_of(node)
-            .filter(|_| !matches!(start.reason, Some(Reason::Empty | Reason::StaticScaleDown)));
+        // This is the pool that may launch a replacement.
+let pool = match start.reason {
+    Some(Reason::Empty | Reason::StaticScaleDown) => None,
+    _ => self.cluster.pool_of(node),
+};
         let always_replaced =
             pool.is_some_and(|pool| pool.is_static() || !self.cluster.knows_pods());
-        let Exodus { to_nodes, mut to_new_nodes } = round.exodus(&self.cluster, node);
+        let PodMoves { to_nodes, mut to_new_nodes } = round.pod_moves(&self.cluster, node);
         if pool.is_none() {
             to_new_nodes.clear();
         } else if always_replaced {
@@ -247,7 +251,7 @@ impl<'a> World<'a> {
         // No node of a merge drains before the new one is ready.
         let command = round.destinations.command_of(start.name);
         let launches = !to_new_nodes.is_empty()
-            || command.is_some_and(|it| it.nodes.len() > 1 && !it.launches.is_empty());
+            || command.is_some_and(|command| command.nodes.len() > 1 && !command.launches.is_empty());
         let beginning = DisruptionStart {
             karpenter: self.karpenter,
             node,
@@ -255,8 +259,8 @@ impl<'a> World<'a> {
             since: start.since,
             launches,
         };
-        let course = Course::of(beginning, self.scenario, (&self.rested, &mut self.pacing), now);
-        let Course { ready, drain_starts, ref drain, end, .. } = course;
+        let times = DisruptionTimes::of(beginning, self.scenario, &self.at_rest, &mut self.pacing, now);
+        let DisruptionTimes { ready, drain_starts, ref drain, end, .. } = times;
 
         let stuck: Vec<_> = drain
             .pods
@@ -275,11 +279,11 @@ impl<'a> World<'a> {
             }
             let known = launch.and_then(|(key, _)| round.names.get(&key).cloned());
             let new =
-                known.or_else(|| self.launch(node, launch.map(|it| it.1), [start.since, ready]));
+                known.or_else(|| self.launch(node, launch.map(|(_, launch)| launch), start.since, ready));
             let Some(new) = new else { continue };
             round.names.extend(launch.map(|(key, _)| (key, new.clone())));
             replacement.get_or_insert_with(|| new.clone());
-            self.foresee(ready, Event::Ready { old: node.name.clone(), new, pods });
+            self.schedule(ready, Event::Ready { old: node.name.clone(), new, pods });
         }
         let evicted = count_by_pdb(
             &self.cluster,
@@ -287,17 +291,17 @@ impl<'a> World<'a> {
                 .filter(can_leave)
                 .filter(|pod| pod.is_active() && pod.is_ready()),
         );
-        let disruption = SimulatedDisruption {
-            name: node.name.clone(),
+        let replacement_type = match &replacement {
+    Some(name) if self.cluster.catalog().is_some() => self.launching.get(name).and_then(|new| new.labels.text(INSTANCE_TYPE).cloned()),
+    _ => None,
+};
+let disruption = SimulatedDisruption { name: node.name.clone(),
             pool: node.pool_name.clone(),
             reason: start.reason.clone(),
             why: start.why.clone(),
             start: start.since,
             end,
-            replacement_type: replacement
-                .as_ref()
-                .filter(|_| self.cluster.catalog().is_some())
-                .and_then(|name| self.launching.get(name)?.labels.text(INSTANCE_TYPE).cloned()),
+            replacement_type,
             replacement,
             awaits_volumes: drain.awaits_volumes,
             cut_short: drain.cut_short().cloned().collect(),
@@ -306,13 +310,13 @@ impl<'a> World<'a> {
 
         let (index, is_leaving, entry) =
             (node.index, node.is_leaving(), Recorded::of(node, start.reason.as_ref(), start.since));
-        self.foresee(
-            drain_starts,
+        // The evicted pods use up their PDBs from the start of the drain until they are back.
+self.schedule(drain_starts,
             Event::Allow(evicted.iter().map(|&(pdb, pods)| (pdb, -pods)).collect()),
         );
-        self.foresee(course.pods_back(), Event::Allow(evicted));
-        end.into_iter().for_each(|end| self.foresee(end, Event::Gone(Box::new(entry.clone()))));
-        if let Some(reason) = start.reason.as_ref().filter(|_| !is_leaving) {
+        self.schedule(times.pods_back(), Event::Allow(evicted));
+        if let Some(end) = end { self.schedule(end, Event::Gone(Box::new(entry))); }
+if !is_leaving && let Some(reason) = &start.reason {
             machines::begin_leaving(
                 self.cluster.node_mut(index),
                 reason,
@@ -320,12 +324,13 @@ impl<'a> World<'a> {
                 now,
             );
         }
-        self.starting.expect(course.successors);
+        self.starting.expect(times.successors);
         self.make_moves(index, &to_nodes, drain_starts);
         Some(disruption)
     }
 
-    /// At once, so that the room is not given away twice.
+    /// Moves pods to existing nodes. That happens at once, so the same capacity is not given away
+    /// twice.
     fn make_moves(&mut self, from: usize, moves: &[(PodKey, &Text)], now: Time) {
         if moves.is_empty() {
             return;
@@ -340,15 +345,13 @@ impl<'a> World<'a> {
                     nodes[from].take_pods(|pod| (&pod.name, &pod.namespace) == (name, namespace));
                 let arrive = |pod| self.starting.arrive(pod, to, now);
                 nodes[host].add_pods(pods.into_iter().map(arrive).collect());
-                nodes[host]
-                    .claim_mut()
-                    .into_iter()
-                    .for_each(|claim| claim.last_pod_event = Some(now));
+                if let Some(claim) = nodes[host].claim_mut() { claim.last_pod_event = Some(now); }
             }
         });
     }
 
-    /// It leaves every node in its place.
+    /// Ends a node's terminating pods that are due. No node's index changes, which `play_events`
+    /// relies on.
     fn end_pods(&mut self, name: &str, now: Time) {
         let Some(index) = self.cluster.node(name).map(|node| node.index) else { return };
         self.cluster.edit_nodes(|nodes| {
@@ -365,15 +368,14 @@ impl<'a> World<'a> {
     }
 
     fn play_events(&mut self, now: Time, journal: &mut Journal) {
-        let (mut readied, mut gone, mut timed_out) = (Vec::new(), Vec::new(), Vec::new());
+        // Nodes are added and removed in one edit at the end, since that changes their indexes.
+let (mut readied, mut gone, mut timed_out) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(due) = self.events.first_entry().filter(|next| next.key().0 <= now) {
             match due.remove_entry() {
                 ((time, _), Event::Ready { old, new, pods }) => {
                     readied.push((self.cluster.node(&old).map(|old| old.index), new, pods, time))
                 }
-                (_, Event::Allow(changes)) => changes
-                    .into_iter()
-                    .for_each(|(pdb, more)| self.cluster.add_allowed_disruptions(pdb, more)),
+                (_, Event::Allow(changes)) => { for (pdb, more) in changes { self.cluster.add_allowed_disruptions(pdb, more); } }
                 ((time, _), Event::PodsEnd(name)) => self.end_pods(&name, time),
                 (_, Event::Gone(entry)) => gone.push(*entry),
                 (_, Event::TimeOut(name)) => timed_out.push(name),
@@ -383,15 +385,15 @@ impl<'a> World<'a> {
             return;
         }
         let evicted = self.cluster.edit_nodes(|nodes| {
-            let mut places = HashMap::default();
+            let mut new_indexes = HashMap::default();
             for (old, name, pods, time) in readied {
                 let Some(old) = old else { continue };
                 if let Some(new) = self.launching.remove(&name) {
-                    journal.note_birth(&new, Some(nodes[old].name()), time);
-                    places.insert(name.clone(), nodes.len());
+                    journal.note_new_node(&new, Some(nodes[old].name()), time);
+                    new_indexes.insert(name.clone(), nodes.len());
                     nodes.push(new);
                 }
-                let Some(&new) = places.get(&name) else { continue };
+                let Some(&new) = new_indexes.get(&name) else { continue };
                 let pods = nodes[old]
                     .take_pods(|pod| pod.is_reschedulable() && pods.contains(&key_of(pod)));
                 let pods = pods.into_iter().map(|pod| self.starting.arrive(pod, &name, time));

@@ -28,13 +28,13 @@ fn acts_on_terminals(c: char) -> bool {
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Printable, and cut to so many characters.
+/// Makes a text printable, and cuts it to `most` characters.
 pub(crate) fn clipped(text: &str, most: usize) -> String {
     let text = printable(text);
     text.char_indices().nth(most).map_or(text.to_string(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-/// `1 node`, `2 nodes`.
+/// Writes a number with its noun, as in `1 node` and `2 nodes`.
 pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
@@ -42,7 +42,7 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-/// `a, b, c and 5 more`.
+/// Lists the first `most` items, as in `a, b, c and 5 more`.
 pub(crate) fn some_of(
     items: impl ExactSizeIterator<Item = impl AsRef<str>>,
     most: usize,
@@ -53,7 +53,8 @@ pub(crate) fn some_of(
     if hidden == 0 { shown } else { format!("{shown} and {hidden} more") }
 }
 
-/// `main` prints the `Debug` of an error that it returns.
+/// Makes an error's `Debug` its printable message, because `main` prints the `Debug` of an error
+/// that it returns.
 macro_rules! debug_as_display {
     ($error:ty) => {
         impl std::fmt::Debug for $error {

@@ -49,7 +49,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
     Ok(duration)
 }
 
-/// The two largest units, as in `7d3h`. Hours run up to 47, since `36h` reads better than `1d12h`.
+/// Writes the two largest units, as in `7d3h`. Hours run up to 47, since `36h` reads better than
+/// `1d12h`.
 pub(crate) fn format_duration(duration: Duration) -> String {
     let seconds = duration.num_seconds().unsigned_abs();
     let sign = if duration.num_seconds() < 0 { "-" } else { "" };
@@ -65,7 +66,7 @@ pub(crate) fn format_duration(duration: Duration) -> String {
     }
 }
 
-/// In hours and minutes, rounded up, as a NodePool's budget takes it.
+/// Writes a duration in hours and minutes, rounded up, as a NodePool's budget takes it.
 pub(crate) fn format_minutes(duration: Duration) -> String {
     let minutes = super::whole_seconds(duration).max(0).unsigned_abs().div_ceil(60);
     match (minutes / 60, minutes % 60) {

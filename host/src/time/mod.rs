@@ -24,12 +24,12 @@ pub(crate) fn is_supported(time: Time) -> bool {
     SUPPORTED_YEARS.contains(&chrono::Datelike::year(&time))
 }
 
-/// RFC 3339 in UTC, to the second.
+/// Writes a time as RFC 3339 in UTC, to the second.
 pub(crate) fn format_time(time: Time) -> String {
     time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
 }
 
-/// To the next whole second, so that a wait never ends early.
+/// Rounds up to a whole second, so that a wait never ends early.
 pub(crate) fn round_up(time: Time) -> Time {
     chrono::SubsecRound::trunc_subsecs(
         time.checked_add_signed(Duration::nanoseconds(999_999_999)).unwrap_or(time),
@@ -37,9 +37,9 @@ pub(crate) fn round_up(time: Time) -> Time {
     )
 }
 
-/// Whole seconds, rounded up so that a wait never ends early.
+/// Returns the whole seconds, rounded up so that a wait never ends early.
 pub(crate) fn whole_seconds(duration: Duration) -> i64 {
-    duration.num_seconds() + i64::from(duration.subsec_nanos() > 0)
+    if duration.subsec_nanos() > 0 { duration.num_seconds() + 1 } else { duration.num_seconds() }
 }
 
 #[cfg(test)]

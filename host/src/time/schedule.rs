@@ -19,7 +19,7 @@ pub(crate) struct Schedule {
     alternatives: Vec<cron::Schedule>,
     /// The firings of a day on which it fires, in order.
     times: Arc<[NaiveTime]>,
-    /// Between two firings of one day.
+    /// The longest time between two firings of one day.
     longest_gap: Duration,
 }
 
@@ -94,7 +94,7 @@ impl Schedule {
             hours
                 .values
                 .iter()
-                .flat_map(|hour| minutes.values.iter().map(move |each| hour * 60 + each))
+                .flat_map(|hour| minutes.values.iter().map(move |minute| hour * 60 + minute))
         };
         let longest_gap = times().zip(times().skip(1)).map(|(first, next)| next - first).max();
         let times = times().filter_map(|minute| {
@@ -102,7 +102,7 @@ impl Schedule {
         });
         Ok(Self {
             text: text.into(),
-            alternatives: alternatives([&minutes, &hours, &days, &months, &weekdays])?,
+            alternatives: alternatives(&minutes, &hours, &days, &months, &weekdays)?,
             times: times.collect(),
             longest_gap: Duration::minutes(longest_gap.unwrap_or(0).cast_signed()),
         })
@@ -119,9 +119,9 @@ impl Schedule {
         let [minutes, hours, days, months, weekdays] = fields[..] else { return None };
         let (minutes, hours) = (MINUTE.parse(minutes).ok()?.values, HOUR.parse(hours).ok()?.values);
         let mut minutes_by_hour: BTreeMap<_, BTreeSet<u64>> = BTreeMap::new();
-        for time in hours.iter().flat_map(|hour| minutes.iter().map(move |each| hour * 60 + each)) {
+        for time in hours.iter().flat_map(|hour| minutes.iter().map(move |minute| hour * 60 + minute)) {
             let time = time.cast_signed() + by_minutes;
-            let dates = shift_dates([days, months, weekdays], time.div_euclid(24 * 60))?;
+            let dates = shift_dates(days, months, weekdays, time.div_euclid(24 * 60))?;
             let time = time.rem_euclid(24 * 60).cast_unsigned();
             minutes_by_hour.entry((dates, time / 60)).or_default().insert(time % 60);
         }
@@ -133,22 +133,23 @@ impl Schedule {
         Some(hours_by_rest.into_iter().map(write).collect())
     }
 
-    /// True of 30 February, for one.
+    /// Whether no date matches, as for 30 February.
     pub(crate) fn never_fires(&self) -> bool {
         self.alternatives.is_empty()
     }
 
     /// The first firing strictly after a wall-clock time.
     pub(crate) fn next_after(&self, time: NaiveDateTime) -> Option<NaiveDateTime> {
-        // The crate's search takes far longer than its check, which tells on a dense schedule.
-        let later_today = self.times.get(self.times.partition_point(|each| *each <= time.time()));
+        // The `cron` crate's search is far slower than its check, so today's next firing is tried
+        // first.
+        let later_today = self.times.get(self.times.partition_point(|firing| *firing <= time.time()));
         if let Some(later) = later_today.map(|later| time.date().and_time(*later))
-            && self.alternatives.iter().any(|each| each.includes(later.and_utc()))
+            && self.alternatives.iter().any(|schedule| schedule.includes(later.and_utc()))
         {
             return Some(later);
         }
         let firings =
-            self.alternatives.iter().filter_map(|each| each.after(&time.and_utc()).next());
+            self.alternatives.iter().filter_map(|schedule| schedule.after(&time.and_utc()).next());
         firings.min().map(|firing| firing.naive_utc())
     }
 
@@ -161,9 +162,10 @@ impl Schedule {
     }
 }
 
-/// The schedules of the `cron` crate that together fire as these fields do. None of them is idle.
+/// Returns the schedules of the `cron` crate that together fire as these fields do. Any that never
+/// fires is left out.
 fn alternatives(
-    [minutes, hours, days, months, weekdays]: [&Field; 5],
+    minutes: &Field, hours: &Field, days: &Field, months: &Field, weekdays: &Field,
 ) -> Result<Vec<cron::Schedule>, Fault> {
     let needs_both_days = days.unrestricted || weekdays.unrestricted;
     // The `cron` crate counts Sunday as 1.
@@ -186,8 +188,8 @@ fn alternatives(
     Ok(alternatives)
 }
 
-/// The last three fields, a day earlier or later.
-fn shift_dates([days, months, weekdays]: [&str; 3], by_days: i64) -> Option<String> {
+/// Returns the last three fields for a day earlier or later, if cron can express that.
+fn shift_dates(days: &str, months: &str, weekdays: &str, by_days: i64) -> Option<String> {
     let (of_month, of_week) = (DAY.parse(days).ok()?, WEEKDAY.parse(weekdays).ok()?);
     let moved = |day: &u64| (day + 7).saturating_add_signed(by_days);
     if by_days == 0 {
@@ -198,8 +200,8 @@ fn shift_dates([days, months, weekdays]: [&str; 3], by_days: i64) -> Option<Stri
     } else {
         let shifted: BTreeSet<u64> = of_month.values.iter().map(|day| moved(day) - 7).collect();
         let is_in_every_month = shifted.union(&of_month.values).all(|day| (1..=28).contains(day));
-        (of_week.unrestricted && is_in_every_month)
-            .then(|| format!("{} {months} {weekdays}", DAY.write(&shifted)))
+        if !of_week.unrestricted || !is_in_every_month { return None; }
+Some(format!("{} {months} {weekdays}", DAY.write(&shifted)))
     }
 }
 
@@ -320,11 +322,11 @@ mod tests {
             let text = format!("{minute}/20 {hour} {day} {month}/5 {weekday}");
             let start = at("2027-01-01T00:00:00Z") + Duration::seconds(random.i64(0..63_000_000));
             let days = start.date_naive().iter_days().filter(|date| {
-                (month..=12).step_by(5).any(|each| each == date.month())
+                (month..=12).step_by(5).any(|listed| listed == date.month())
                     && (date.day() == day || date.weekday().num_days_from_sunday() == weekday)
             });
             let expected = days
-                .flat_map(|date| (0..60).filter_map(move |each| date.and_hms_opt(hour, each, 0)))
+                .flat_map(|date| (0..60).filter_map(move |minute| date.and_hms_opt(hour, minute, 0)))
                 .filter(|time| time.minute() >= minute && (time.minute() - minute) % 20 == 0)
                 .find(|time| *time > start.naive_utc());
             let found = Schedule::parse(&text).unwrap().next_after(start.naive_utc());

@@ -8,7 +8,7 @@ use chrono_tz::{GapInfo, Tz};
 use super::{Duration, Schedule, Time};
 use crate::spelling::Suggestion;
 
-/// Open from each firing until `duration` later, the end excluded.
+/// A window is open from each firing of its schedule until `duration` later, the end excluded.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Window {
     pub(crate) schedule: Schedule,
@@ -17,7 +17,9 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    /// A schedule that never fires is always open: Karpenter takes the zero time that its cron
+    /// Whether the window is open at a time.
+///
+/// A schedule that never fires is always open: Karpenter takes the zero time that its cron
     /// library then returns for a firing in the past.
     pub(crate) fn is_open(&self, time: Time) -> bool {
         self.schedule.never_fires() || self.firing_that_covers(time).is_some()
@@ -28,7 +30,8 @@ impl Window {
         if self.is_open(time) {
             return Some(time);
         }
-        self.firing_after(time).filter(|_| self.duration > Duration::zero())
+        if self.duration <= Duration::zero() { return None; }
+self.firing_after(time)
     }
 
     /// If it is open at `time`, a later instant up to which it stays open. Overlapping openings
@@ -37,18 +40,19 @@ impl Window {
         if self.schedule.never_fires() {
             return Some(time + Duration::days(366));
         }
-        // Any firing that covers it will do, and on a dense schedule this one gets furthest.
+        // Any firing that covers the time will do, and on a dense schedule the latest gets
+        // furthest.
         let latest =
             self.firing_after(time - Duration::minutes(1)).filter(|firing| *firing <= time);
         let latest = latest.filter(|firing| *firing + self.duration > time);
         let firing = latest.or_else(|| self.firing_that_covers(time))?;
-        // Elsewhere a change of the clocks can open a gap.
-        let run = self
-            .schedule
-            .last_of_run(firing.date_naive(), self.duration)
-            .filter(|_| self.zone == Tz::UTC);
-        Some(run.map_or(firing, |last| last.and_utc()) + self.duration)
-    }
+        // In UTC a day's overlapping firings are skipped in one go. In other zones a change of the
+        // clocks can open a gap between them.
+        if self.zone == Tz::UTC && let Some(last) = self.schedule.last_of_run(firing.date_naive(), self.duration) {
+    return Some(last.and_utc() + self.duration);
+}
+Some(firing + self.duration)
+}
 
     /// Whether every week is sure to be like every other.
     pub(crate) fn repeats_weekly(&self) -> bool {
@@ -166,8 +170,8 @@ mod tests {
                 let span = start..start + Duration::days(3);
                 let openings = window.openings(&span);
                 for time in (0..3 * 24 * 60).map(|minute| start + Duration::minutes(minute)) {
-                    let place = openings.partition_point(|open| open.end <= time);
-                    let is_within = openings.get(place).is_some_and(|open| open.contains(&time));
+                    let next = openings.partition_point(|open| open.end <= time);
+                    let is_within = openings.get(next).is_some_and(|open| open.contains(&time));
                     assert_eq!(
                         is_within,
                         window.is_open(time),

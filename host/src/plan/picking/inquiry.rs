@@ -9,9 +9,11 @@ use crate::plan::running_plugin::Halt;
 use crate::plan::{Mode, PlanError, Plugin, PluginOutcome, in_mode};
 use crate::rules::{Blocker, BudgetState, Cause, Command, Scheduler, Settings, Situation, Slots};
 
+/// Gives access to the blockers, vetoes and scheduler of a picker that picks nothing.
 pub(crate) struct Inquiry<'a, 'p>(Picker<'a, 'p>);
 
-/// The work starts again after a plugin has crashed. Shadowed plugins take no part.
+/// Runs `work` with an inquiry, and again from its start after a plugin has crashed. Shadowed
+/// plugins take no part.
 pub(crate) fn inquire<T>(
     situation: &Arc<Situation>,
     settings: &Settings,
@@ -43,18 +45,20 @@ impl<'a> Inquiry<'a, '_> {
         self.0.ledger.idle_slots(reason)
     }
 
-    /// Those that hold it whatever the command. A budget counts only if it allows no node at all.
+    /// Returns the blockers that hold a node whatever the command is. A budget counts only if it
+    /// allows no node at all.
     pub(crate) fn blockers(&mut self, node: &'a Node, reason: &Reason) -> Vec<Blocker> {
         let mut blockers = self.0.blockers_before_vetoes(node, reason, None);
-        blockers.retain(|each| !each.is_a_wait());
-        blockers.extend(self.0.replacer().0.blocker_of_all(node));
+        blockers.retain(|blocker| !blocker.is_a_wait());
+        blockers.extend(self.0.replacer().blocker_of_all(node));
         blockers.extend(self.0.ledger.blocker(node, reason).filter(|budget| {
             matches!(budget, Blocker::Budget { allowance, .. } if allowance.state != BudgetState::UsedUp)
         }));
         blockers
     }
 
-    /// The vetoes, and else what a missing controller leaves undone.
+    /// Returns the vetoes against a command or, if there are none, what a missing controller leaves
+    /// undone.
     pub(crate) fn objections(
         &mut self,
         node: &'a Node,

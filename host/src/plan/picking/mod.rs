@@ -1,4 +1,12 @@
 //! One pass over the reasons, in order, picking each node that nothing holds.
+//!
+//! A node is picked at most once, and only if it has no blocker at its turn. Each pick is counted
+//! at once in the budgets, the safety limits and what the plugins see. So all the picks together
+//! fit every budget, and each veto has seen every pick before it.
+//!
+//! Forceful reasons come first, since nothing can stop them. Then `turns` works through a queue for
+//! each graceful reason. `underutilized` comes last, because whether that reason applies depends on
+//! the picks before it, and `ties` finds out how sure its first moves are.
 
 mod inquiry;
 mod ties;
@@ -9,7 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::explanation::{Finding, Place, Trace};
-use super::plugin_calls::{MANY_NODES, PluginCalls, Proposed};
+use super::plugin_calls::{MANY_NODES, PluginCalls};
 use super::running_plugin::Halt;
 use super::{Evaluation, NodePlan, Note, Plugin, Verdict};
 use crate::cluster::{Node, Reason};
@@ -22,7 +30,8 @@ use crate::time::Time;
 pub(crate) use inquiry::{Inquiry, inquire};
 use underutilized::Prepared;
 
-/// The graceful reasons in picking order. Those that only a mark names follow the plugins' own.
+/// Returns the graceful reasons in picking order. Those that only a mark names follow the plugins'
+/// own.
 pub(super) fn graceful_reasons<'a>(
     situation: &Situation,
     plugins: impl IntoIterator<Item = &'a Plugin>,
@@ -31,12 +40,11 @@ pub(super) fn graceful_reasons<'a>(
         plugins.into_iter().flat_map(|plugin| plugin.registration.proposes.iter().cloned());
     let marked: std::collections::BTreeSet<_> =
         situation.staying().filter_map(Node::mark).collect();
-    let mut reasons =
-        Vec::from_iter(situation.karpenter.repairs_gracefully().then_some(Reason::Unhealthy));
-    reasons
-        .extend((!situation.karpenter.does(Behaviour::DriftComesFirst)).then_some(Reason::Empty));
-    // A person does not wait for a whole rollout.
-    reasons.extend(situation.staying().any(Node::is_requested).then(Reason::requested));
+    let mut reasons = Vec::new();
+if situation.karpenter.repairs_gracefully() { reasons.push(Reason::Unhealthy); }
+if !situation.karpenter.does(Behaviour::DriftComesFirst) { reasons.push(Reason::Empty); }
+// A request comes before drift, so that a person does not wait for a whole rollout.
+if situation.staying().any(Node::is_requested) { reasons.push(Reason::requested()); }
     reasons.push(Reason::Drifted);
     for reason in registered.chain(marked).chain([Reason::Empty, Reason::Underutilized]) {
         if !reasons.contains(&reason) {
@@ -49,10 +57,10 @@ pub(super) fn graceful_reasons<'a>(
 /// How much a pass tells.
 #[derive(Clone, Copy)]
 pub(super) enum Detail<'a> {
-    /// No drains, and no notes on why a node has no reason.
+    /// The pass leaves out the drains, and the notes on why a node has no reason.
     Verdicts,
     Plan,
-    /// Also each step for this node.
+    /// The pass also records each step for this node.
     Explanation(&'a Node),
 }
 
@@ -66,11 +74,12 @@ impl<'a> Detail<'a> {
     }
 }
 
+/// The state of one pass: the picks so far, what they have used up, and each node's plan.
 pub(super) struct Picker<'a, 'p> {
     pub(super) situation: &'a Situation,
     pub(super) evaluation: Evaluation,
     pub(super) ledger: Ledger<'a>,
-    /// On demand, like the next two, since many passes replace nothing.
+    /// This and the next two are made on demand, since many passes replace nothing.
     safety: Option<SafetyLimits>,
     scheduler: Option<Scheduler<'a>>,
     replacer: Option<Replacer<'a>>,
@@ -78,7 +87,8 @@ pub(super) struct Picker<'a, 'p> {
     settings: &'a Settings,
     pub(super) plugin_calls: &'a mut PluginCalls<'p>,
     plans: Vec<NodePlan>,
-    /// Stops the consolidations that are simulated ahead. Any pick does.
+    /// Tells the thread that simulates consolidations ahead to stop. Any pick sets it, since a pick
+    /// makes those results void.
     stops_ahead: Arc<AtomicBool>,
 }
 
@@ -89,7 +99,7 @@ pub(super) struct Candidate<'a> {
     cause: Cause,
 }
 
-/// A candidate's score and, where there is a queue, its place in it.
+/// A candidate's score and, where there is a queue, its position in it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Rank {
     score: i64,
@@ -100,9 +110,9 @@ pub(super) struct Rank {
 /// What puts a candidate before another, whatever Karpenter's own order. The lowest goes first.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Tier {
-    /// Karpenter may be taking a node that it was offered.
-    is_not_offered: bool,
-    /// It is likely to refuse a node again that it has passed over.
+    /// A node that has its turn stays in front, because Karpenter may be taking it already.
+    lacks_turn: bool,
+    /// A node that Karpenter has passed over goes to the back, because it is likely to do so again.
     passed_over_until: Option<Time>,
     is_not_requested: bool,
     score: std::cmp::Reverse<i64>,
@@ -141,7 +151,8 @@ impl<'a, 'p> Picker<'a, 'p> {
         }
     }
 
-    pub(super) fn pick(mut self, plugins: &[&Plugin], detail: Detail<'_>) -> Result<Picks, Halt> {
+    /// Runs the whole pass.
+pub(super) fn pick(mut self, plugins: &[&Plugin], detail: Detail<'_>) -> Result<Picks, Halt> {
         self.plugin_calls.trace = Trace::of(detail.followed());
         self.plugin_calls.starts_plugins_early = true;
         let candidates = self.find_candidates(plugins)?;
@@ -152,10 +163,9 @@ impl<'a, 'p> Picker<'a, 'p> {
             stop.store(true, Ordering::Relaxed);
             result
         };
-        let (result, ahead) = match situation.cluster.nodes().len() >= MANY_NODES {
-            true => rayon::join(pick_others, || Prepared::ahead(situation, &stop)),
-            false => (pick_others(), None),
-        };
+        let (result, ahead) = if situation.cluster.nodes().len() >= MANY_NODES {
+    rayon::join(pick_others, || Prepared::ahead(situation, &stop))
+} else { (pick_others(), None) };
         result?;
         let mut prepared = None;
         if let Some((scheduler, ahead)) = ahead
@@ -170,7 +180,8 @@ impl<'a, 'p> Picker<'a, 'p> {
         Ok(Picks { nodes: self.plans, commands: self.commands, trace })
     }
 
-    /// Picks those that no plugin has a say in, and returns the others.
+    /// Picks the forceful disruptions and the repairs, in which no plugin has a say. Returns the
+    /// candidates for the other reasons, apart from `Underutilized`.
     pub(super) fn find_candidates(
         &mut self,
         plugins: &[&Plugin],
@@ -178,7 +189,8 @@ impl<'a, 'p> Picker<'a, 'p> {
         self.find_candidates_knowing(plugins, |_| None)
     }
 
-    /// A node whose reasons are `known` is not looked at again, and is not returned.
+    /// Does the same as [`Self::find_candidates`], but a node whose reasons are `known` is not
+    /// looked at again, and is not returned.
     pub(super) fn find_candidates_knowing<'k>(
         &mut self,
         plugins: &[&Plugin],
@@ -193,14 +205,12 @@ impl<'a, 'p> Picker<'a, 'p> {
                 continue;
             };
             for reason in reasons {
-                match reason.is_plugins() {
-                    true => of_plugins.push((node, reason.clone())),
-                    false => self.evaluation.add_reason(node, reason.clone()),
-                }
+                // No plugin may see a plugin's reason until all have proposed their own.
+if reason.is_plugins() { of_plugins.push((node, reason.clone())); } else { self.evaluation.add_reason(node, reason.clone()); }
             }
         }
         let candidates = self.graceful_candidates(plugins, unknown)?;
-        of_plugins.into_iter().for_each(|(node, reason)| self.evaluation.add_reason(node, reason));
+        for (node, reason) in of_plugins { self.evaluation.add_reason(node, reason); }
         Ok(candidates)
     }
 
@@ -217,7 +227,8 @@ impl<'a, 'p> Picker<'a, 'p> {
         Ok(())
     }
 
-    pub(super) fn count_as_picked(&mut self, node: &Node, reason: &Reason) {
+    /// Counts a node in the budgets, the safety limits and the picks that the plugins see.
+pub(super) fn count_as_picked(&mut self, node: &Node, reason: &Reason) {
         self.stops_ahead.store(true, Ordering::Relaxed);
         self.ledger.record_pick(node, reason);
         if reason.is_plugins() {
@@ -234,7 +245,9 @@ impl<'a, 'p> Picker<'a, 'p> {
         self.scheduler.get_or_insert_with(|| Scheduler::new(self.situation, is_picked))
     }
 
-    fn replacer(&mut self) -> (&mut Replacer<'a>, &mut Scheduler<'a>) {
+    fn replacer(&mut self) -> &mut Replacer<'a> { self.replacer_and_scheduler().0 }
+
+fn replacer_and_scheduler(&mut self) -> (&mut Replacer<'a>, &mut Scheduler<'a>) {
         let is_picked = |node: &Node| self.evaluation.is_picked_unwatched(node);
         let scheduler =
             self.scheduler.get_or_insert_with(|| Scheduler::new(self.situation, is_picked));
@@ -274,21 +287,21 @@ impl<'a, 'p> Picker<'a, 'p> {
         if !self.situation.karpenter.repairs_gracefully() {
             return Ok(());
         }
-        let (situation, nodes) = (self.situation, Vec::from_iter(self.not_picked()));
-        let sick = nodes
-            .into_iter()
-            .filter_map(|node| self.candidate(node, &Reason::Unhealthy, situation.repair(node)));
-        let sick = sick.collect();
-        let queue = self.queue(&Reason::Unhealthy, sick, |candidate| candidate.node)?;
+        let (situation, mut unhealthy) = (self.situation, Vec::new());
+for node in Vec::from_iter(self.not_picked()) {
+    unhealthy.extend(self.candidate(node, &Reason::Unhealthy, situation.repair(node)));
+}
+let queue = self.queue(&Reason::Unhealthy, unhealthy, |candidate| candidate.node)?;
         self.take_turns(queue)
     }
 
-    fn graceful_candidates(
+    /// Finds the reasons of these nodes. Karpenter's own come first, so that the plugins see those.
+fn graceful_candidates(
         &mut self,
         plugins: &[&Plugin],
         nodes: Vec<&'a Node>,
     ) -> Result<Vec<Candidate<'a>>, Halt> {
-        let of = |node| move |(reason, cause)| Candidate { node, reason, cause };
+        
         let (situation, mut candidates) = (self.situation, Vec::new());
         for &node in &nodes {
             if let Some(empty) = self.candidate(node, &Reason::Empty, situation.emptiness(node)) {
@@ -303,51 +316,47 @@ impl<'a, 'p> Picker<'a, 'p> {
         let mut of_plugins = graceful_reasons(self.situation, plugins.iter().copied());
         of_plugins.retain(|reason| matches!(reason, Reason::Plugin(_)));
         let (mut proposed, requested) = (Vec::new(), Reason::requested());
-        let answers = self.plugin_calls.proposals(&self.evaluation, &nodes)?;
-        for (node, Proposed { reasons: mut proposals, is_partial }) in
-            nodes.into_iter().zip(answers)
-        {
-            // One that has drifted cannot be marked. It goes as that, first in its queue.
-            let can_be_marked = || node.mark().is_some() || !node.has_drifted();
-            if let Some(request) = node.request().filter(|_| !node.is_ignored() && can_be_marked())
-            {
-                proposals.retain(|(reason, _)| *reason != requested);
-                proposals.push((requested.clone(), Cause::Requested { request }));
-            }
-            if let Some(reason) =
-                node.mark().filter(|mark| proposals.iter().all(|(each, _)| each != mark))
-            {
-                let is_registered =
-                    plugins.iter().any(|plugin| plugin.registration.proposes.contains(&reason));
-                // A controller undoes a mark that no plugin of its config stands behind. With no
-                // config there is nobody to ask, and with no controller Karpenter acts on the mark.
-                let is_undone = situation.premises.has_config
-                    && self.settings.unknown_plugins.is_empty()
-                    && !situation.premises.lacks_controller;
-                if is_registered || is_undone || reason == requested || node.is_ignored() {
-                    // A plugin that failed has not changed its mind.
-                    self.plans[node.index]
-                        .notes
-                        .extend((!is_partial).then_some(Note::MarkLapsed { reason }));
-                } else {
-                    proposals.push((reason, Cause::Marked));
-                }
-            }
-            for reason in
-                of_plugins.iter().filter(|reason| proposals.iter().all(|(each, _)| each != *reason))
-            {
-                let absence =
-                    if *reason == requested { Absence::NotRequested } else { Absence::NotProposed };
-                self.absent(node, reason, &absence);
-            }
-            proposed.extend(proposals.into_iter().map(of(node)));
-        }
-        self.publish(&proposed);
-        candidates.extend(proposed);
-        Ok(candidates)
+let answers = self.plugin_calls.proposals(&self.evaluation, &nodes)?;
+for (node, mut answer) in nodes.into_iter().zip(answers) {
+    // A node that has drifted cannot be marked. It goes for drift, first in that queue.
+    if let Some(request) = node.request() && !node.is_ignored() && (node.mark().is_some() || !node.has_drifted()) {
+        answer.reasons.retain(|(reason, _)| *reason != requested);
+        answer.reasons.push((requested.clone(), Cause::Requested { request }));
     }
+    if let Some(mark) = node.mark() && !answer.has(&mark) {
+        if node.is_ignored() || mark == requested || self.can_tell_a_lapse(plugins, &mark) {
+            // A plugin that failed has not withdrawn its reason.
+            if !answer.is_partial {
+                self.plans[node.index].notes.push(Note::MarkLapsed { reason: mark });
+            }
+        } else {
+            answer.reasons.push((mark, Cause::Marked));
+        }
+    }
+    for reason in of_plugins.iter().filter(|reason| !answer.has(reason)) {
+        let absence = if *reason == requested { Absence::NotRequested } else { Absence::NotProposed };
+        self.absent(node, reason, &absence);
+    }
+    for (reason, cause) in answer.reasons { proposed.push(Candidate { node, reason, cause }); }
+}
+self.publish(&proposed);
+candidates.extend(proposed);
+Ok(candidates)
+}
 
-    #[inline]
+/// Whether a mark that no plugin proposes now is known to have lapsed.
+///
+/// A controller undoes a mark that no plugin of its config stands behind. With no config there is
+/// nobody to ask, and with no controller Karpenter acts on the mark.
+fn can_tell_a_lapse(&self, plugins: &[&Plugin], mark: &Reason) -> bool {
+    let premises = self.situation.premises;
+    let knows_every_plugin = premises.has_config && self.settings.unknown_plugins.is_empty();
+    plugins.iter().any(|plugin| plugin.registration.proposes.contains(mark))
+        || knows_every_plugin && !premises.lacks_controller
+}
+
+/// Makes a candidate if the reason applies, and else records why it does not.
+#[inline]
     fn candidate(
         &mut self,
         node: &'a Node,
@@ -371,7 +380,8 @@ impl<'a, 'p> Picker<'a, 'p> {
         self.plugin_calls.trace.step(node, reason, || Finding::Absent(absence.clone()));
     }
 
-    fn publish(&mut self, candidates: &[Candidate<'_>]) {
+    /// Shows the candidates' reasons to the plugins, and keeps them in the nodes' plans.
+fn publish(&mut self, candidates: &[Candidate<'_>]) {
         for candidate in candidates {
             self.evaluation.add_reason(candidate.node, candidate.reason.clone());
             self.plans[candidate.node.index].reasons.push(candidate.reason.clone());
@@ -382,7 +392,8 @@ impl<'a, 'p> Picker<'a, 'p> {
         self.situation.staying().filter(|node| !self.evaluation.is_picked(node))
     }
 
-    /// Those not yet picked, with their scores, in the order in which they get their turn.
+    /// Returns the items whose nodes are not yet picked, with their ranks, in the order in which
+    /// they get their turn.
     pub(super) fn queue<T>(
         &mut self,
         reason: &Reason,
@@ -391,12 +402,9 @@ impl<'a, 'p> Picker<'a, 'p> {
     ) -> Result<Vec<(T, Rank)>, Halt> {
         items.retain(|item| !self.evaluation.is_picked(node_of(item)));
         let questions: Vec<_> = items.iter().map(|item| (node_of(item), reason.clone())).collect();
-        let scores = match reason.is_steerable() {
-            true => self.plugin_calls.scores(&self.evaluation, &questions)?,
-            false => vec![0; items.len()],
-        };
+        let scores = if reason.is_steerable() { self.plugin_calls.scores(&self.evaluation, &questions)? } else { vec![0; items.len()] };
         let tier = |node: &Node, score| Tier {
-            is_not_offered: !node.is_offered_for(reason),
+            lacks_turn: !node.is_offered_for(reason),
             passed_over_until: node.passed_over_until(reason),
             is_not_requested: !node.is_requested(),
             score: std::cmp::Reverse(score),
@@ -436,7 +444,7 @@ fn without_a_reason(situation: &Situation, node: &Node) -> NodePlan {
         NodePhase::Staying => {
             plan.blockers = Situation::blockers_for_any_reason(node);
             plan.verdict = if plan.blockers.is_empty() { Verdict::Keep } else { Verdict::Blocked };
-            plan.notes.extend(node.is_ignored().then_some(Note::Ignored));
+            if node.is_ignored() { plan.notes.push(Note::Ignored); }
         }
     }
     plan

@@ -1,6 +1,12 @@
-//! What else Karpenter may do in place of a consolidation, where its order of the nodes is not known.
+//! What else Karpenter may do instead of a consolidation, where its order of the nodes is not
+//! known.
 //!
-//! Only first moves are weighed so. Later ones also depend on where kube-scheduler has put the pods.
+//! Karpenter's sort leaves ties in any order, and it takes the pools in a random order. So the
+//! other orders are simulated too, and a move that they change is in doubt. Every simulation here
+//! leaves the scheduler as it found it.
+//!
+//! Only first moves are checked, because later ones also depend on where kube-scheduler has put the
+//! pods.
 
 use std::sync::Arc;
 
@@ -14,7 +20,9 @@ use crate::rules::{Blocker, Command, Doubt, MOST_MERGED, Proposal};
 const MOST_RIVALS: usize = 5;
 
 impl<'a> Consolidator<'_, 'a, '_> {
-    /// With the nodes that may go in place of its own. A merge that only another order finds is in doubt.
+    /// Searches for a merge in the other orders of tied nodes. Returns the merge to make, with the
+    /// names of the nodes that may go instead of its own. A merge that only another order finds is
+    /// in doubt.
     pub(super) fn weigh_merge(
         &mut self,
         mut found: Option<Proposal<'a>>,
@@ -51,7 +59,8 @@ impl<'a> Consolidator<'_, 'a, '_> {
         Some((proposal, names(ties)))
     }
 
-    /// Returns the nodes that may go in place of its own.
+    /// Checks the move of a single node against other orders. Returns the names of the nodes that
+    /// may go instead of it.
     pub(super) fn weigh_single(&mut self, proposal: &mut Proposal<'a>) -> Vec<Text> {
         if proposal.results.nodes[0].pool.is_some_and(|pool| self.has_moved[pool]) {
             return Vec::new();
@@ -61,7 +70,8 @@ impl<'a> Consolidator<'_, 'a, '_> {
         ties
     }
 
-    fn weigh_own_pool(&mut self, proposal: &mut Proposal<'a>) -> Vec<Text> {
+    /// Simulates the nodes of the same pool that tie with the proposal's node in Karpenter's order.
+fn weigh_own_pool(&mut self, proposal: &mut Proposal<'a>) -> Vec<Text> {
         let (situation, node) = (self.picker.situation, proposal.results.nodes[0]);
         let rank = self.ranks[node.index];
         let later = self.ranked.iter().skip(rank.place.map_or(0, |place| place.number));
@@ -70,7 +80,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
                 && self.ranks[other.index].tier == rank.tier
         });
         let rivals =
-            Vec::from_iter(tied.filter(|it| it.pool == node.pool).take(MOST_RIVALS).copied());
+            Vec::from_iter(tied.filter(|other| other.pool == node.pool).take(MOST_RIVALS).copied());
         let mut ties = Vec::new();
         for rival in rivals {
             if self.is_free(rival)
@@ -108,17 +118,16 @@ impl<'a> Consolidator<'_, 'a, '_> {
         }
     }
 
-    /// Each comes with the index of its pool.
+    /// Returns the first move in each of the other pools, with the index of its pool.
     fn first_moves_of_other_pools(&mut self, own: &Node) -> Vec<(usize, Proposal<'a>)> {
         let tier = self.ranks[own.index].tier;
         let slots = self.picker.ledger.slots(&REASON);
-        let mut tries_left = vec![MOST_RIVALS; self.has_moved.len()];
+        // A pool is given up after a few failures, to bound the number of simulations.
+let mut tries_left = vec![MOST_RIVALS; self.has_moved.len()];
         let mut firsts = Vec::new();
         for node in self.ranked.clone() {
-            let Some(pool) = node.pool.filter(|it| Some(*it) != own.pool && tries_left[*it] > 0)
-            else {
-                continue;
-            };
+            let Some(pool) = node.pool else { continue };
+if node.pool == own.pool || tries_left[pool] == 0 { continue; }
             if self.ranks[node.index].tier != tier
                 || !slots.has_one_for(node)
                 || !self.is_free(node)
@@ -142,10 +151,11 @@ impl<'a> Consolidator<'_, 'a, '_> {
         let undo = scheduler.commit(&first.results, &launches);
         let after = self.consolidation.alone(scheduler, second.results.nodes[0]).ok();
         scheduler.roll_back(undo);
-        after.map(|it| it.outcome(situation)) != Some(second.outcome(situation))
+        after.map(|proposal| proposal.outcome(situation)) != Some(second.outcome(situation))
     }
 
-    /// Tells of each other pool's first move that the plan, in its own order of the pools, has not come to.
+    /// Adds a note for each other pool's first move that the plan, in its own order of the pools,
+    /// does not make.
     pub(super) fn note_other_first_moves(&mut self) {
         for (node, first) in std::mem::take(&mut self.other_first_moves) {
             let plan = &mut self.picker.plans[node.index];
@@ -159,7 +169,8 @@ impl<'a> Consolidator<'_, 'a, '_> {
         }
     }
 
-    /// Karpenter may first take a node of the same pool whose move cannot be worked out.
+    /// Casts doubt on a move if its pool has a free node whose own move cannot be worked out, since
+    /// Karpenter may take that one first.
     fn weigh_unknown_nodes(&mut self, proposal: &mut Proposal<'a>) {
         let situation = self.picker.situation;
         let pool = proposal.results.nodes[0].pool;

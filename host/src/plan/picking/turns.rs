@@ -10,21 +10,25 @@ use crate::plan::running_plugin::Halt;
 use crate::plan::{NodePlan, Note, Verdict, left_behind};
 use crate::rules::{Blocker, Cause, Command, Consolidation, Replacement, Situation};
 
-/// A candidate whose vetoes have yet to be asked.
-struct Open<'a> {
+/// A candidate whose vetoes have yet to be asked, with all that is known to hold it so far.
+struct PendingCandidate<'a> {
     candidate: Candidate<'a>,
     rank: Rank,
     blockers: Vec<Blocker>,
     budget: Option<Blocker>,
-    /// Only if a veto reads the command. Otherwise a node is simulated once nothing else holds it.
+    /// This is worked out early only for an empty node, or if a veto reads the command. Any other
+    /// node is simulated once nothing else holds it.
     replacement: Option<Result<Replacement<'a>, Blocker>>,
 }
 
 impl<'a> Picker<'a, '_> {
-    /// A candidate that is held changes nothing that a plugin sees. So the vetoes are asked about
-    /// those in one go, once there is one that may be picked.
+    /// Gives each candidate of a queue its turn.
+///
+/// Every veto sees exactly the picks before its candidate. A candidate that is held changes nothing
+/// that a plugin sees, so the questions are collected until one comes that may be picked. That one
+/// ends the batch, which the plugins can answer in parallel.
     pub(super) fn take_turns(&mut self, queue: Vec<(Candidate<'a>, Rank)>) -> Result<(), Halt> {
-        let (mut questions, mut open) = (Vec::new(), Vec::new());
+        let (mut questions, mut pending) = (Vec::new(), Vec::new());
         let mut queue = queue.into_iter().peekable();
         while let Some((candidate, rank)) = queue.next() {
             let Candidate { node, reason, cause } = &candidate;
@@ -39,26 +43,29 @@ impl<'a> Picker<'a, '_> {
                 }
             }
             questions.push((*node, reason.clone()));
-            open.push(Open { candidate, rank, blockers, budget, replacement });
-            if queue.peek().is_some()
+            pending.push(PendingCandidate { candidate, rank, blockers, budget, replacement });
+            // The batch goes on for as long as its last candidate is sure not to be picked.
+if queue.peek().is_some()
                 && (is_held || self.plugin_calls.last_veto_holds_too(&self.evaluation, &questions))
             {
                 continue;
             }
             let vetoes = self.plugin_calls.vetoes(&self.evaluation, &questions);
-            if self.evaluation.has_missed_a_command() && !self.plugin_calls.reads_commands {
+            // This comes before a crash is passed on, as a plugin may have crashed for want of the command.
+if self.evaluation.has_missed_a_command() && !self.plugin_calls.reads_commands {
                 return Err(Halt::NeedsCommands);
             }
             questions.clear();
-            for (mut open, vetoes) in open.drain(..).zip(vetoes?) {
-                open.blockers.extend(vetoes);
-                self.judge(open);
+            for (mut pending, vetoes) in pending.drain(..).zip(vetoes?) {
+                pending.blockers.extend(vetoes);
+                self.judge(pending);
             }
         }
         Ok(())
     }
 
-    /// For nodes that Karpenter has started on by itself. Those that it has consolidated are taken to be one merge, if that works.
+    /// Shows the vetoes the likely commands for nodes that Karpenter has started on by itself. The
+    /// nodes that it has consolidated are taken to be one merge, if that works.
     pub(in crate::plan) fn show_likely_commands(&mut self, started: &[(&'a Node, &Reason)]) {
         let consolidation = Consolidation::new(self.situation);
         let merged = started.iter().filter(|(_, reason)| **reason == UNDERUTILIZED);
@@ -82,11 +89,12 @@ impl<'a> Picker<'a, '_> {
             let doubt = self.replacer.as_ref().and_then(|replacer| replacer.doubt_of_retries());
             return Ok(Replacement::of_empty(self.situation, node, doubt));
         }
-        let (replacer, scheduler) = self.replacer();
+        let (replacer, scheduler) = self.replacer_and_scheduler();
         replacer.replacement(scheduler, node, reason)
     }
 
-    pub(super) fn blockers_before_vetoes(
+    /// Returns the blockers that are known without asking a plugin or looking at a budget.
+pub(super) fn blockers_before_vetoes(
         &mut self,
         node: &Node,
         reason: &Reason,
@@ -96,7 +104,8 @@ impl<'a> Picker<'a, '_> {
         if self.situation.premises.are_stalls_blockers {
             blockers.extend(self.situation.stall_on(node).cloned());
         }
-        // They are brakes on plugins, which might replace their own replacements for ever.
+        // The safety limits are for plugins, which might replace their own replacements for ever. A
+        // person's request is exempt.
         if reason.is_plugins() && !matches!(cause, Some(Cause::Requested { .. })) {
             blockers.extend(self.safety().blockers(node));
         }
@@ -106,18 +115,21 @@ impl<'a> Picker<'a, '_> {
         blockers
     }
 
-    /// Karpenter does not see a veto or the config's budgets. So it asks for the node by the first of
-    /// its reasons, the gate refuses that, and it never gets to the next.
+    /// Returns the blockers of the node's earlier reason, if they also keep it from every later one.
+///
+/// Karpenter does not see a veto or the config's budgets. So it asks for the node by the first of
+/// its reasons, the gate refuses that, and it never gets to the next.
     pub(super) fn blockers_of_earlier_reason(&self, node: &Node) -> &[Blocker] {
         let NodePlan { reason, blockers, .. } = &self.plans[node.index];
         let Some(earlier @ (Reason::Empty | Reason::Drifted)) = reason else { return &[] };
         let is_steered = self.situation.premises.is_gate_assumed
             || self.situation.cluster.is_gated(node, earlier);
-        let is_unseen = |each: &Blocker| each.is_policy() || each.is_passed_over();
+        let is_unseen = |blocker: &Blocker| blocker.is_policy() || blocker.is_passed_over();
         if is_steered && blockers.iter().all(is_unseen) { blockers } else { &[] }
     }
 
-    /// What the controller's own writes do to a candidate that nothing else holds.
+    /// Adds the blockers that the controller's own writes put on a candidate that nothing else
+    /// holds.
     pub(super) fn add_blockers_of_controller(
         &self,
         candidate: &Candidate<'a>,
@@ -130,21 +142,21 @@ impl<'a> Picker<'a, '_> {
         blockers.extend_from_slice(self.blockers_of_earlier_reason(node));
         let premises = situation.premises;
         if blockers.is_empty() && (premises.lacks_controller || premises.has_stalled_controller) {
-            let counts = (&self.evaluation, &self.ledger);
-            blockers.extend(left_behind::without_controller(counts, node, (reason, cause)));
+            blockers.extend(left_behind::without_controller(&self.evaluation, &self.ledger, node, reason, cause));
         }
     }
 
     /// Adds what else holds a graceful candidate, and picks it if nothing does.
-    fn judge(&mut self, Open { candidate, rank, mut blockers, budget, replacement }: Open<'a>) {
+    fn judge(&mut self, pending: PendingCandidate<'a>) {
+let PendingCandidate { candidate, rank, mut blockers, budget, replacement } = pending;
         let (node, reason) = (candidate.node, &candidate.reason);
         self.add_blockers_of_controller(&candidate, &mut blockers);
         let is_wanted = blockers.is_empty() && budget.is_none();
         let replacement = match replacement {
             Some(known) => known.map(Some),
             None if is_wanted => self.replacement(node, reason).map(Some),
-            None => {
-                let (replacer, scheduler) = self.replacer();
+            // A node that is held anyway gets only the quick check, and no command.
+None => { let (replacer, scheduler) = self.replacer_and_scheduler();
                 replacer.blocker(scheduler, node, reason).map_or(Ok(None), Err)
             }
         };
@@ -156,7 +168,7 @@ impl<'a> Picker<'a, '_> {
             None
         });
         blockers.extend(budget);
-        if let Some(replacement) = replacement.as_ref().filter(|_| blockers.is_empty()) {
+        if blockers.is_empty() && let Some(replacement) = &replacement {
             if replacement.terminates_first {
                 self.plans[node.index].notes.push(Note::TerminatesFirst);
             }
@@ -166,10 +178,11 @@ impl<'a> Picker<'a, '_> {
             }
             self.add_command(&replacement.command);
         }
-        self.conclude(candidate, rank, blockers, replacement.map(|each| each.command));
+        self.conclude(candidate, rank, blockers, replacement.map(|replacement| replacement.command));
     }
 
-    /// Karpenter deletes all empty nodes in one command.
+    /// Adds a command to the plan. Empty nodes are joined, since Karpenter deletes them all in one
+    /// command.
     fn add_command(&mut self, command: &Arc<Command>) {
         match self.commands.last_mut() {
             Some(last) if last.reason == Reason::Empty && command.reason == Reason::Empty => {
@@ -181,14 +194,14 @@ impl<'a> Picker<'a, '_> {
         }
     }
 
-    /// It is true if the candidate is picked.
+    /// Picks the candidate if it has no blockers, and writes the result into its plan. Returns
+    /// whether it is picked.
     pub(super) fn conclude(
         &mut self,
-        Candidate { node, reason, cause }: Candidate<'_>,
-        Rank { score, place, .. }: Rank,
-        blockers: Vec<Blocker>,
-        command: Option<Arc<Command>>,
-    ) -> bool {
+        candidate: Candidate<'_>, rank: Rank, blockers: Vec<Blocker>, command: Option<Arc<Command>>,
+) -> bool {
+let Candidate { node, reason, cause } = candidate;
+let Rank { score, place, .. } = rank;
         self.plugin_calls.trace.step(node, &reason, || {
             let budgets =
                 if place.is_some() { self.ledger.uses(node, &reason) } else { Vec::new() };
@@ -200,21 +213,18 @@ impl<'a> Picker<'a, '_> {
             self.count_as_picked(node, &reason);
         }
         let plan = &mut self.plans[node.index];
-        blockers.iter().filter_map(Blocker::until).for_each(|until| plan.changes_at(until));
-        if reason == UNDERUTILIZED {
-            // It may have failed alone, before a merge took it.
+        plan.note_ends_of(&blockers);
+if reason == UNDERUTILIZED {
+            // The node may have failed alone, before a merge took it.
             plan.notes.retain(|note| !note.is_against_consolidation());
         }
         if is_picked {
-            plan.notes.extend(command.as_ref().and_then(|it| it.doubt.clone()).map(Note::InDoubt));
+            plan.notes.extend(command.as_ref().and_then(|command| command.doubt.clone()).map(Note::InDoubt));
             plan.notes.extend(note_on_pick(self.situation, node, &reason));
         }
-        if is_picked || plan.reason.as_ref().is_none_or(|earlier| *earlier == reason) {
-            plan.verdict = match blockers.iter().all(Blocker::is_a_wait) {
-                _ if is_picked => Verdict::Disrupt,
-                true => Verdict::Wait,
-                false => Verdict::Blocked,
-            };
+        // A node that is not picked keeps the first reason that applied to it.
+if is_picked || plan.reason.as_ref().is_none_or(|earlier| *earlier == reason) {
+plan.verdict = verdict_for(&blockers);
             plan.class = Some(self.situation.class(&reason));
             (plan.reason, plan.cause, plan.command) = (Some(reason), Some(cause), command);
             (plan.score, plan.blockers) = (score, blockers);
@@ -222,8 +232,9 @@ impl<'a> Picker<'a, '_> {
         is_picked
     }
 
-    /// Karpenter may see a move that the plan does not. A node that the controller holds against
-    /// that, or that the gate has refused, gets the policies that are against it as blockers.
+    /// Gives blockers to the nodes that have no reason, but that the controller holds or the gate has
+/// refused. Karpenter may see a consolidation that the plan does not, so the blockers are the
+/// policies against `Underutilized`.
     pub(super) fn explain_holds(&mut self) -> Result<(), Halt> {
         let situation = self.situation;
         let is_unexplained = |node: &&Node| {
@@ -247,21 +258,24 @@ impl<'a> Picker<'a, '_> {
                 continue;
             }
             let plan = &mut self.plans[node.index];
-            blockers.iter().filter_map(Blocker::until).for_each(|until| plan.changes_at(until));
-            let is_waiting = blockers.iter().all(Blocker::is_a_wait);
-            plan.verdict = if is_waiting { Verdict::Wait } else { Verdict::Blocked };
+            plan.note_ends_of(&blockers);
+plan.verdict = verdict_for(&blockers);
             plan.blockers = blockers;
         }
         Ok(())
     }
 }
 
+fn verdict_for(blockers: &[Blocker]) -> Verdict {
+    if blockers.is_empty() { Verdict::Disrupt } else if blockers.iter().all(Blocker::is_a_wait) { Verdict::Wait } else { Verdict::Blocked }
+}
+
+/// Returns what a person should know of a pick, such as that it passes a PDB.
 fn note_on_pick(situation: &Situation, node: &Node, reason: &Reason) -> Option<Note> {
     let blockers = situation.pod_blockers(node);
     match reason {
-        Reason::Unhealthy => {
-            return situation.is_rebooted_first(node).then_some(Note::RebootsFirst);
-        }
+        Reason::Unhealthy if situation.is_rebooted_first(node) => return Some(Note::RebootsFirst),
+Reason::Unhealthy => return None,
         // A spot reclaim does not wait for the grace period, so the note would be wrong.
         Reason::Interrupted if situation.spot_notice(node).is_some() => return None,
         _ if !blockers.is_empty() => {}

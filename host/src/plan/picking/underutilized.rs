@@ -1,4 +1,8 @@
 //! Picks the nodes that Karpenter consolidates, in the order of its search.
+//!
+//! `rules::search` decides what to try next, and the [`Consolidator`] says whether it may be done.
+//! A merge is taken whole or not at all. Each move that is taken is committed to the scheduler at
+//! once, so no later move counts on the same capacity.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,7 +26,7 @@ pub(super) struct Prepared<'a> {
     candidates: Vec<&'a Node>,
     /// The nodes that fail without a simulation, and are in no list.
     misfits: Vec<(&'a Node, Declined<'a>)>,
-    /// By their places, the candidates that fail for as long as nothing is picked.
+    /// The candidates that fail for as long as nothing is picked, by their node indexes.
     tried: HashMap<usize, Declined<'a>>,
 }
 
@@ -33,7 +37,8 @@ impl<'a> Prepared<'a> {
             Self { candidates: Vec::new(), misfits: Vec::new(), tried: <_>::default() };
         for node in nodes {
             match consolidation.check(scheduler, node) {
-                // With prices, its place in Karpenter's list matters to the merges of others.
+                // With prices the node stays a candidate, since its position in Karpenter's list
+                // matters to the merges of others.
                 Err(declined) if !situation.has_prices() => prepared.misfits.push((node, declined)),
                 _ => prepared.candidates.push(node),
             }
@@ -41,13 +46,14 @@ impl<'a> Prepared<'a> {
         prepared
     }
 
-    /// For a plan that has no pick, while its other reasons are still being judged.
+    /// Simulates each candidate alone, while another thread still judges the other reasons. The
+    /// result is valid only if those pick nothing.
     pub(super) fn ahead(
         situation: &'a Situation,
         stop: &AtomicBool,
     ) -> Option<(Scheduler<'a>, Self)> {
         let nodes = Vec::from_iter(
-            situation.staying().filter(|it| situation.may_be_underutilized(it).is_ok()),
+            situation.staying().filter(|node| situation.may_be_underutilized(node).is_ok()),
         );
         if nodes.is_empty() || stop.load(Ordering::Relaxed) {
             return None;
@@ -68,11 +74,11 @@ impl<'a> Prepared<'a> {
 pub(super) struct Consolidator<'r, 'a, 'p> {
     pub(super) picker: &'r mut Picker<'a, 'p>,
     pub(super) consolidation: Consolidation<'a>,
-    /// In Karpenter's order, after the scores.
+    /// The candidates, sorted by their tiers and then in Karpenter's order.
     pub(super) ranked: Vec<&'a Node>,
-    /// For each node, like the next.
+    /// The rank of each node, by its index.
     pub(super) ranks: Vec<Rank>,
-    /// Whether it may be in a merge, as far as that is known yet.
+    /// For each node, whether it may be in a merge. `None` until that is first asked.
     is_free: Vec<Option<bool>>,
     tried: HashMap<usize, Declined<'a>>,
     /// For each node that a veto has kept out of a merge, the nodes of that merge.
@@ -85,11 +91,12 @@ pub(super) struct Consolidator<'r, 'a, 'p> {
     pub(super) contested_by: Vec<Option<&'a Node>>,
     /// The moves that Karpenter may make before the plan's first, since it takes the pools in a random order.
     pub(super) other_first_moves: Vec<(&'a Node, Arc<Command>)>,
-    wants_notes: bool,
+    detail: Detail<'r>,
 }
 
 impl<'a> Picker<'a, '_> {
-    /// Whether the reason applies depends on the moves before it, so it is found out in turn.
+    /// Picks for `Underutilized`. Whether that applies to a node depends on the moves before it, so
+    /// it is found out at the node's turn.
     pub(super) fn pick_underutilized(
         &mut self,
         ahead: Option<Prepared<'a>>,
@@ -103,7 +110,7 @@ impl<'a> Picker<'a, '_> {
             self.absent(node, &REASON, &absence);
         }
         let nodes = Vec::from_iter(
-            self.not_picked().filter(|it| situation.may_be_underutilized(it).is_ok()),
+            self.not_picked().filter(|node| situation.may_be_underutilized(node).is_ok()),
         );
         if nodes.is_empty() {
             return Ok(());
@@ -128,7 +135,7 @@ impl<'a> Picker<'a, '_> {
             has_moved: vec![false; situation.cluster.pools().len()],
             contested_by: vec![None; situation.cluster.pools().len()],
             other_first_moves: Vec::new(),
-            wants_notes: !detail.is_only_verdicts(),
+            detail,
             picker: self,
         };
         for (node, declined) in misfits {
@@ -140,7 +147,8 @@ impl<'a> Picker<'a, '_> {
         Ok(())
     }
 
-    /// A pod may have moved on since its node's turn.
+    /// Updates each cause with the nodes that the pods end up on, since a later move may have moved
+    /// a pod again.
     fn name_last_hosts(&mut self) {
         let mut hosts: HashMap<&str, Vec<_>> = HashMap::default();
         for (pod, host) in self.scheduler().incoming() {
@@ -157,7 +165,8 @@ impl<'a> Picker<'a, '_> {
 }
 
 impl<'a> Consolidator<'_, 'a, '_> {
-    pub(super) fn is_free(&mut self, node: &'a Node) -> bool {
+    /// Whether a node is not picked, and nothing is known to hold it. Vetoes are asked later.
+pub(super) fn is_free(&mut self, node: &'a Node) -> bool {
         let picker = &mut *self.picker;
         !picker.evaluation.is_picked_unwatched(node)
             && *self.is_free[node.index].get_or_insert_with(|| {
@@ -166,26 +175,30 @@ impl<'a> Consolidator<'_, 'a, '_> {
             })
     }
 
-    pub(super) fn list(&mut self, ranked: &[&'a Node]) -> Vec<&'a Node> {
+    /// Returns the nodes among which Karpenter searches for a merge.
+pub(super) fn list(&mut self, ranked: &[&'a Node]) -> Vec<&'a Node> {
         merge_list(ranked, self.picker.ledger.slots(&REASON), |node| self.is_free(node))
     }
 
     pub(super) fn command(&mut self, proposal: &Proposal<'a>) -> Command {
         let mut command = self.consolidation.command(self.picker.scheduler(), proposal);
-        command.doubt = command.doubt.or_else(|| self.picker.replacer().0.doubt_of_all());
+        command.doubt = command.doubt.or_else(|| self.picker.replacer().doubt_of_all());
         command
     }
 
     fn commit(&mut self, proposal: &Proposal<'a>, command: Arc<Command>) {
         self.picker.scheduler().commit(&proposal.results, &command.launches);
         self.picker.commands.push(command);
-        self.tried.clear();
+        // The move has changed the cluster, so what was simulated ahead no longer holds.
+self.tried.clear();
         for pool in proposal.results.nodes.iter().filter_map(|node| node.pool) {
             self.has_moved[pool] = true;
         }
     }
 
-    /// Each node's veto sees the nodes before it as picked, so that a rate counts them all.
+    /// Takes a merge if nothing holds any of its nodes. Each node's veto sees the nodes before it
+    /// as picked, so that a rate limit counts them all. If any is refused, those picks are taken
+    /// back.
     fn take_merge(&mut self, proposal: &Proposal<'a>, command: Command) -> Result<Merge, Halt> {
         let (picker, nodes, command) =
             (&mut *self.picker, &proposal.results.nodes, Arc::new(command));
@@ -200,7 +213,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
             picker.evaluation.set_command(node, command.clone());
             let mut blockers = picker.plugin_calls.vetoes_of(&picker.evaluation, node, &REASON)?;
             picker.add_blockers_of_controller(&candidate, &mut blockers);
-            blockers.extend(picker.replacer().0.blocker_of_all(node));
+            blockers.extend(picker.replacer().blocker_of_all(node));
             if blockers.is_empty() {
                 picker.evaluation.add_pick(node, REASON);
             } else {
@@ -215,7 +228,8 @@ impl<'a> Consolidator<'_, 'a, '_> {
             for (candidate, blockers) in refused {
                 let (node, rank) = (candidate.node, self.ranks[candidate.node.index]);
                 self.is_free[node.index] = Some(false);
-                // With no prices it is only ever a deletion, for which the node has its own turn.
+                // With no prices a merge is only ever a deletion, for which the node gets its own
+                // turn.
                 if picker.situation.has_prices() {
                     self.refused_in.insert(node.index, Arc::clone(&merge));
                     picker.conclude(candidate, rank, blockers, Some(command.clone()));
@@ -231,14 +245,15 @@ impl<'a> Consolidator<'_, 'a, '_> {
         Ok(Merge::Taken)
     }
 
-    fn note(&mut self, node: &'a Node, declined: &Declined<'a>) {
+    /// Records why a node cannot be consolidated.
+fn note(&mut self, node: &'a Node, declined: &Declined<'a>) {
         if let Declined::Rule(_, RuledOut::Pool { obstacle: Obstacle::Limit { .. }, .. }) = declined
             && self.is_free(node)
         {
-            self.picker.replacer().0.note_refused_launch(node);
+            self.picker.replacer().note_refused_launch(node);
         }
         let plan = &self.picker.plans[node.index];
-        if plan.reason == Some(REASON) || !self.wants_notes && plan.reason.is_none() {
+        if plan.reason == Some(REASON) || self.detail.is_only_verdicts() && plan.reason.is_none() {
             return;
         }
         let note = match self.consolidation.explain(self.picker.scheduler(), declined, node) {
@@ -257,13 +272,13 @@ impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
         let ranked = std::mem::take(&mut self.ranked);
         let list = self.list(&ranked);
         self.ranked = ranked;
-        let places = Some(Vec::from_iter(list.iter().map(|node| node.index)));
-        if list.len() < 2 || places == self.fruitless {
+        let node_indexes = Some(Vec::from_iter(list.iter().map(|node| node.index)));
+        if list.len() < 2 || node_indexes == self.fruitless {
             return Ok(Merge::Unchanged);
         }
         let found = self.consolidation.first_n(self.picker.scheduler(), &list);
         let Some((proposal, ties)) = self.weigh_merge(found, &list) else {
-            self.fruitless = places;
+            self.fruitless = node_indexes;
             return Ok(Merge::NotFound);
         };
         let command = Command { ties, ..self.command(&proposal) };
@@ -297,7 +312,7 @@ impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
         picker.evaluation.set_command(node, command.clone());
         blockers.extend(picker.plugin_calls.vetoes_of(&picker.evaluation, node, &REASON)?);
         picker.add_blockers_of_controller(&candidate, &mut blockers);
-        blockers.extend(picker.replacer().0.blocker_of_all(node).into_iter().chain(budget));
+        blockers.extend(picker.replacer().blocker_of_all(node).into_iter().chain(budget));
         if blockers.is_empty() && picker.situation.has_prices() {
             let ties = self.weigh_single(&mut proposal);
             command = Arc::new(Command { ties, ..self.command(&proposal) });

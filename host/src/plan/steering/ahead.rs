@@ -30,26 +30,28 @@ pub(super) fn look_ahead(
         NodeHolds::ask(&mut picker)
     })?;
     let plugins = finished.into_outcomes();
-    let asked = plugins.iter().filter_map(|each| each.ask_again_at).min();
+    let asked = plugins.iter().filter_map(|outcome| outcome.ask_again_at).min();
     Ok(Ahead { node_holds, changes_at: asked.map(|time| time - lead), plugins })
 }
 
-/// The first time within the lead at which another budget of the config begins to bind the node.
+/// Returns the first time within the lead at which another budget of the config begins to bind the
+/// node.
 pub(super) fn next_budget(
     settings: &Settings,
-    (node, reason): (&Node, &Reason),
+    node: &Node, reason: &Reason,
     now: Time,
     lead: Duration,
 ) -> Option<Time> {
-    let budgets = settings.budgets.iter().filter(|each| each.pools.contains(node.pool_name()));
-    let binding = budgets.map(|each| &each.budget).filter(|budget| budget.binds(reason));
+    let budgets = settings.budgets.iter().filter(|entry| entry.pools.contains(node.pool_name()));
+    let binding = budgets.map(|entry| &entry.budget).filter(|budget| budget.binds(reason));
     let openings = binding
         .flat_map(|budget| &budget.window)
         .flat_map(|window| window.openings(&(now..now + lead)));
     openings.map(|open| open.start).filter(|start| *start > now).min()
 }
 
-/// Within the next minutes, each as it is and as seen ahead of time.
+/// Returns the times in the next minutes at which a budget's window opens or closes. Each start is
+/// also given one lead earlier, when steering begins to heed it.
 pub(super) fn edges_of_windows(
     cluster: &Cluster,
     settings: &Settings,
@@ -58,7 +60,7 @@ pub(super) fn edges_of_windows(
 ) -> Vec<Time> {
     let span = now..now + lead + Duration::minutes(2);
     let of_pools = cluster.pools().iter().flat_map(|pool| pool.budgets.iter().flatten());
-    let budgets = of_pools.chain(settings.budgets.iter().map(|each| &each.budget));
+    let budgets = of_pools.chain(settings.budgets.iter().map(|entry| &entry.budget));
     let openings = budgets
         .filter_map(|budget| budget.window.as_ref())
         .flat_map(move |window| window.openings(&span));

@@ -12,7 +12,11 @@ use crate::time::Duration;
 /// Starts that are this close are judged in one pass, as of the first.
 const TOGETHER: Duration = Duration::seconds(30);
 
-/// By the names of their nodes, for the disruptions that are under way and not yet on record.
+/// Returns the breaches among the disruptions that are under way and not yet on record, by the
+/// names of their nodes.
+///
+/// Each start is judged in a cluster in which it and all later unjudged starts are called off. So
+/// it is charged only for what began before it.
 pub(crate) fn breaches(
     situation: &Situation,
     settings: &Settings,
@@ -25,12 +29,12 @@ pub(crate) fn breaches(
 
     let (mut breaches, mut unjudged) = (HashMap::default(), Vec::new());
     for disruption in situation.history() {
-        let Some(place) = disruption.node else { continue };
-        if cluster.nodes()[place].claim_name().is_some_and(|claim| begun.contains(claim)) {
+        let Some(node_index) = disruption.node else { continue };
+        if cluster.nodes()[node_index].claim_name().is_some_and(|claim| begun.contains(claim)) {
             continue;
         }
         match Breach::by_gate(cluster, disruption) {
-            Some(Breach::NoPermit(reason)) => unjudged.push(Start { disruption, place, reason }),
+            Some(Breach::NoPermit(reason)) => unjudged.push(Start { disruption, node_index, reason }),
             Some(breach) => drop(breaches.insert(disruption.node_name.clone(), breach)),
             None => {}
         }
@@ -41,7 +45,7 @@ pub(crate) fn breaches(
     while let Some(first) = left.first() {
         let at = first.disruption.started_at.min(situation.now);
         let mut before = cluster.clone();
-        left.iter().for_each(|start| before.node_mut(start.place).call_off());
+        for start in left { before.node_mut(start.node_index).call_off(); }
         let count = left.partition_point(|start| {
             start.disruption.started_at - first.disruption.started_at <= TOGETHER
         });
@@ -50,11 +54,11 @@ pub(crate) fn breaches(
         let (found, _) = with_picker(&then, settings, &enforced, |mut picker| {
             picker.find_candidates(&enforced)?;
             let nodes = picker.situation.cluster.nodes();
-            let started = together.iter().map(|start| (&nodes[start.place], &start.reason));
+            let started = together.iter().map(|start| (&nodes[start.node_index], &start.reason));
             picker.show_likely_commands(&Vec::from_iter(started));
             let mut found = Vec::new();
-            for Start { place, reason, .. } in together {
-                let node = &before.nodes()[*place];
+            for Start { node_index, reason, .. } in together {
+                let node = &before.nodes()[*node_index];
                 let mut against =
                     picker.plugin_calls.vetoes_of(&picker.evaluation, node, reason)?;
                 against.extend(picker.ledger.blocker(node, reason));
@@ -75,7 +79,7 @@ pub(crate) fn breaches(
 
 struct Start<'a> {
     disruption: &'a Disruption,
-    /// Of its node.
-    place: usize,
+    /// The index of the disruption's node.
+    node_index: usize,
     reason: Reason,
 }

@@ -7,13 +7,13 @@ use crate::plan::plugin_calls::PluginCalls;
 use crate::plan::{Mode, Plugin, in_mode};
 use crate::rules::{PoolSet, Scope, Settings, Situation};
 
-/// The reasons that an enforced veto or a budget of the config binds.
+/// Returns the reasons that an enforced veto or a budget of the config binds.
 pub(crate) fn bound_by(settings: &Settings, plugins: &[Plugin]) -> Bound {
     let enforced = in_mode(plugins, Mode::Enforce).into_iter();
     let of_vetoes = enforced.map(|plugin| (&plugin.pools, &plugin.registration.vetoes[..]));
     let every_reason = Reason::BUDGETED;
     let of_budgets = (settings.budgets.iter())
-        .map(|each| (&each.pools, each.budget.reasons.as_deref().unwrap_or(&every_reason)));
+        .map(|entry| (&entry.pools, entry.budget.reasons.as_deref().unwrap_or(&every_reason)));
     let mut bound = Bound::default();
     for (pools, reasons) in of_vetoes.chain(of_budgets) {
         for reason in reasons.iter().filter_map(GateReason::of) {
@@ -28,15 +28,17 @@ pub(crate) fn bound_by(settings: &Settings, plugins: &[Plugin]) -> Bound {
     bound
 }
 
+/// What mortise has a say in, in one pool.
 pub(super) struct PoolControls {
-    /// Those that need a permit.
+    /// The reasons that need a permit in this pool.
     bound: BTreeSet<GateReason>,
-    /// A plugin scores its nodes, or a person has asked for one, which is to go before the others.
+    /// The order of the pool's nodes is mortise's to set, because a plugin scores them or a person
+    /// has asked for one.
     pub(super) sets_order: bool,
 }
 
 impl PoolControls {
-    /// For each pool.
+    /// Returns the controls of each pool, by its index.
     pub(super) fn of(situation: &Situation, settings: &Settings, plugins: &[Plugin]) -> Vec<Self> {
         let bound = bound_by(settings, plugins);
         let mut scoring = in_mode(plugins, Mode::Enforce);
@@ -59,7 +61,7 @@ impl PoolControls {
         all
     }
 
-    /// For one of Karpenter's own reasons.
+    /// Whether a node needs a permit to go for this reason, which is one of Karpenter's own.
     pub(super) fn binds(&self, reason: &Reason) -> bool {
         GateReason::of(reason).is_some_and(|reason| self.bound.contains(&reason))
     }
@@ -69,7 +71,8 @@ impl PoolControls {
     }
 }
 
-/// For each pool, a number that it has in common with those that it shares a budget with.
+/// Returns each pool's group, by the pool's index. Two pools are in one group if a chain of shared
+/// budgets or rate limits joins them.
 pub(super) fn sharing_budgets(
     cluster: &Cluster,
     settings: &Settings,
@@ -79,16 +82,13 @@ pub(super) fn sharing_budgets(
     let budgets = settings
         .budgets
         .iter()
-        .filter(|each| each.scope == Scope::Cluster)
+        .filter(|entry| entry.scope == Scope::Cluster)
         .map(|budget| &budget.pools);
     for counted in budgets.chain(plugin_calls.counting_picks().map(|plugin| &plugin.pools)) {
         let pools = cluster.pools().iter().zip(&groups);
         let sharing = pools.filter(|(pool, _)| counted.contains(Some(pool.name())));
         let joined: Vec<_> = sharing.map(|(_, group)| *group).collect();
-        groups
-            .iter_mut()
-            .filter(|group| joined.contains(group))
-            .for_each(|group| *group = joined[0]);
+        for group in &mut groups { if joined.contains(group) { *group = joined[0]; } }
     }
     groups
 }

@@ -6,6 +6,7 @@ use crate::cluster::annotations::HeldBy;
 use crate::rules::{Allowance, Blocker};
 use crate::time::{Time, format_time};
 
+/// Who holds a node, why, and until when. The controller writes it on the node.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct HoldCause {
     pub(crate) by: HeldBy,
@@ -27,7 +28,8 @@ impl HoldCause {
             Blocker::Paused { .. } => HeldBy::Pause,
             _ => HeldBy::Queue,
         };
-        // Its count changes with every node, and a hold's cause should not.
+        // A budget's count is left out. It changes with every node, and each change would be a
+        // write.
         let why = match blocker {
             Blocker::Budget { allowance: Allowance { tightest: Some(budget), .. }, .. }
                 if budget.limit > 0 =>
@@ -43,6 +45,7 @@ impl HoldCause {
 impl fmt::Display for HoldCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.why)?;
-        self.until.iter().try_for_each(|until| write!(f, ", until {}", format_time(*until)))
+        if let Some(until) = self.until { write!(f, ", until {}", format_time(until))?; }
+Ok(())
     }
 }

@@ -24,18 +24,19 @@ impl NodeHolds {
         let vetoes = picker.plugin_calls.vetoes(&picker.evaluation, &questions)?;
         let mut closed = vec![Vec::new(); situation.cluster.nodes().len()];
         for ((node, reason), vetoes) in questions.into_iter().zip(vetoes) {
-            let shut = (node.pool)
+            let zero_budget = (node.pool)
                 .and_then(|pool| picker.ledger.tightest_in_config(pool, &reason))
-                .filter(|each| each.limit == 0);
-            let shut = shut.map(|budget| HoldCause {
+                .filter(|budget| budget.limit == 0);
+            let zero_budget = zero_budget.map(|budget| HoldCause {
                 by: HeldBy::Budget,
                 why: budget.to_string(),
                 until: (budget.budget.window.as_ref())
                     .and_then(|window| window.stays_open_until(situation.now)),
             });
-            let causes = vetoes.iter().map(HoldCause::of).chain(shut);
-            let longest = causes.max_by_key(|each| each.until.unwrap_or(Time::MAX_UTC));
-            // A node that would be held without the pause keeps that cause, so a resume leaves it held.
+            let causes = vetoes.iter().map(HoldCause::of).chain(zero_budget);
+            let longest = causes.max_by_key(|cause| cause.until.unwrap_or(Time::MAX_UTC));
+            // A node that would be held without the pause keeps its own cause, so a resume leaves
+            // it held.
             let cause = longest.or_else(|| situation.paused(node).as_ref().map(HoldCause::of));
             closed[node.index].extend(cause.map(|cause| (reason, cause)));
         }
@@ -46,7 +47,7 @@ impl NodeHolds {
     pub(super) fn and(mut self, ahead: &Self) -> Self {
         for (now, later) in self.0.iter_mut().zip(&ahead.0) {
             for (reason, cause) in later {
-                if now.iter().all(|(each, _)| each != reason) {
+                if now.iter().all(|(closed_for, _)| closed_for != reason) {
                     let why = format!("about to close: {}", cause.why);
                     now.push((reason.clone(), HoldCause { why, ..cause.clone() }));
                 }
@@ -56,10 +57,10 @@ impl NodeHolds {
     }
 
     pub(super) fn hold_cause(&self, node: &Node, reason: &Reason) -> Option<&HoldCause> {
-        self.0[node.index].iter().find(|(each, _)| each == reason).map(|(_, cause)| cause)
+        self.0[node.index].iter().find(|(closed_for, _)| closed_for == reason).map(|(_, cause)| cause)
     }
 
-    /// What keeps it from being replaced gracefully.
+    /// Returns what keeps a node from being replaced gracefully.
     pub(super) fn on_replacement(&self, node: &Node) -> impl Iterator<Item = &HoldCause> {
         let closed = self.0[node.index].iter();
         closed.filter(|(reason, _)| reason.is_bound_by(&[Reason::Drifted])).map(|(_, cause)| cause)

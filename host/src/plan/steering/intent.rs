@@ -6,23 +6,24 @@ use crate::time::Time;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Intent {
-    /// It is going, and what we wrote still tells why.
+    /// The node is going. What the controller wrote on it stays, since that tells why.
     Going,
-    /// Nothing of ours belongs on it.
+    /// The node needs no hold, permit or mark.
     Free,
-    /// Karpenter would ask for it and be refused, and would then get no further.
+    /// The node needs a hold. Karpenter would otherwise ask for it, be refused, and get no further.
     Held(HoldCause),
-    /// Karpenter may take it now.
+    /// The node has its turn, so Karpenter may take it now.
     Offered(NodeTurn),
 }
 
+/// The time in which Karpenter may take a node for one reason.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct NodeTurn {
     pub(crate) reason: Reason,
     pub(crate) why: String,
-    /// The plan has picked it, and would again if its turn merely ended.
+    /// The plan has picked the node, and would again if its turn merely ended.
     pub(crate) is_picked: bool,
-    /// How far ahead the policies are known to allow it.
+    /// Until when the policies are known to allow the node to go.
     pub(crate) until: Time,
 }
 

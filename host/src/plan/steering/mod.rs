@@ -46,7 +46,8 @@ pub(crate) struct SteeringOptions {
     pub(crate) lead: Duration,
     /// How long Karpenter gets to take a node.
     pub(crate) turn: Duration,
-    /// When Karpenter could take no node, in order and apart. No turn runs meanwhile.
+    /// The spans in which Karpenter could take no node. They are in order and do not overlap, and
+    /// they do not count towards a turn.
     pub(crate) standstills: Vec<Range<Time>>,
     /// The nodes that Karpenter has asked for of late, by their names.
     pub(crate) asks: BTreeMap<Text, Ask>,
@@ -68,18 +69,21 @@ impl Ask {
 }
 
 impl SteeringOptions {
-    pub(crate) fn end_of_turn(&self, since: Time) -> Time {
-        let standstills = self.standstills.iter().filter(|standstill| standstill.end > since);
-        standstills.fold(since + self.turn, |end, standstill| match standstill.start < end {
-            true => end + (standstill.end - standstill.start.max(since)),
-            false => end,
-        })
+    /// Returns when a turn ends that began at `since`. Each standstill within it makes it longer.
+pub(crate) fn end_of_turn(&self, since: Time) -> Time {
+    let mut end = since + self.turn;
+    for standstill in &self.standstills {
+        if standstill.end > since && standstill.start < end {
+            end += standstill.end - standstill.start.max(since);
+        }
+    }
+    end
     }
 }
 
 #[derive(Debug)]
 pub(crate) struct Steering {
-    /// For each node.
+    /// The intent for each node, by its index.
     pub(crate) intents: Vec<Intent>,
     /// The nodes that Karpenter will expire by force before they may go gracefully.
     pub(crate) expiring: Vec<Text>,
@@ -87,16 +91,16 @@ pub(crate) struct Steering {
     pub(crate) changes_at: Option<Time>,
     /// The soonest end of a `consolidateAfter`, which is as routine as the pod that began it.
     pub(crate) wait_ends_at: Option<Time>,
-    /// `None` if no node is offered.
+    /// What [`screen`] compares with until the next plan. `None` if no node has a turn.
     pub(crate) baseline: Option<Arc<Baseline>>,
-    /// How they fared in the passes after the plan's own.
+    /// How the plugins fared in the passes after the plan's own.
     pub(crate) plugins: Vec<PluginOutcome>,
-    /// For each pool. Pools that share a budget have the same number.
+    /// The group of each pool, by its index. Pools that share a budget are in one group.
     pub(crate) groups: Vec<usize>,
     pub(crate) memory: Memory,
     pub(crate) rollouts: Vec<Progress>,
-    /// The one that the plan was made in. If Karpenter is stalled in it, the intents are those for
-    /// when that is over.
+    /// The situation that the plan was made in. If Karpenter is stalled in it, the intents are those
+/// for when that is over.
     pub(crate) situation: Arc<Situation>,
 }
 
@@ -110,7 +114,11 @@ fn controllers_situation(
     super::situation_given(Premises::OF_CONTROLLER, cluster, settings, plugins, at)
 }
 
+/// Makes a plan, and the intents that get Karpenter to follow it.
+///
 /// The picks are the plan's. Steering adds the nodes that Karpenter may consolidate, and the holds.
+/// All the nodes that have a turn could go at once without passing a veto or a budget of the
+/// config, since Karpenter chooses freely among them.
 pub(crate) fn steer(
     cluster: &Cluster,
     settings: &Settings,
@@ -155,11 +163,11 @@ pub(crate) fn steer(
     let blockers = (plan.nodes.iter().flat_map(|node| &node.blockers))
         .filter(|blocker| !matches!(blocker, Blocker::ConsolidateAfter { .. }))
         .filter_map(Blocker::until);
-    let asked = steering.plugins.iter().chain(&plan.plugins).filter_map(|each| each.ask_again_at);
+    let asked = steering.plugins.iter().chain(&plan.plugins).filter_map(|outcome| outcome.ask_again_at);
     let changes =
         (steering.changes_at.into_iter().chain(ahead.changes_at).chain(blockers).chain(asked))
             .chain(cluster.nodes().iter().filter_map(Node::expires_at))
-            .chain(cluster.pause_records().into_values().filter_map(|each| each.pause.until))
+            .chain(cluster.pause_records().into_values().filter_map(|record| record.pause.until))
             .chain(ahead::edges_of_windows(cluster, settings, plan.at, options.lead));
     steering.changes_at = changes.filter(|time| *time > plan.at).min();
     steering.plugins.extend(ahead.plugins);
@@ -168,7 +176,7 @@ pub(crate) fn steer(
     Ok((plan, steering))
 }
 
-/// What Karpenter does or would do for each node, as far as the plan has worked that out.
+/// Returns what Karpenter does or would do for each node, as far as the plan has worked that out.
 fn commands_of<'a>(
     cluster: &'a Cluster,
     plan: &'a Plan,
@@ -177,11 +185,10 @@ fn commands_of<'a>(
     nodes.filter_map(|(node, planned)| Some((node, planned.command.as_ref()?)))
 }
 
-/// Karpenter makes its own choice of `Underutilized` nodes, which is steered apart.
+/// Returns the reason that a node is picked for, unless that is `Underutilized`. Karpenter makes
+/// its own choice of those nodes, which `consolidation` steers.
 fn picked_for(plan: &NodePlan) -> Option<&Reason> {
-    plan.reason
-        .as_ref()
-        .filter(|reason| plan.verdict == Verdict::Disrupt && **reason != Reason::Underutilized)
+    plan.picked_for().filter(|reason| **reason != Reason::Underutilized)
 }
 
 /// Turns a plan into intents.
@@ -189,18 +196,18 @@ struct Steerer<'a, 's, 'p> {
     situation: &'a Arc<Situation>,
     settings: &'a Settings,
     options: &'a SteeringOptions,
-    /// For each pool.
+    /// The controls of each pool, by its index.
     controls: &'a [PoolControls],
     plan: &'a Plan,
     node_holds: NodeHolds,
-    /// It has counted the `picks`.
+    /// The picker has counted all of `picks`.
     picker: Picker<'s, 'p>,
     picks: Vec<Pick>,
     intents: Vec<Intent>,
 }
 
 impl Steerer<'_, '_, '_> {
-    /// For every reason but `Underutilized`.
+    /// Returns a node's intent for every reason but `Underutilized`.
     fn intent(&self, node: &Node) -> Intent {
         let planned = &self.plan.nodes[node.index];
         let picked_for = picked_for(planned);
@@ -216,12 +223,12 @@ impl Steerer<'_, '_, '_> {
             }
             if self.node_holds.hold_cause(node, reason).is_none() {
                 let why = format!("it is picked for {reason}: {cause}");
-                return Intent::Offered(self.offer(node, reason, why));
+                return Intent::Offered(self.turn(node, reason, why));
             }
         }
 
         let waits_for_budget =
-            planned.blockers.iter().any(|each| matches!(each, Blocker::Budget { .. }));
+            planned.blockers.iter().any(|blocker| matches!(blocker, Blocker::Budget { .. }));
         for reason in self.picker.evaluation.reasons(node) {
             let needs_hold = match reason {
                 Reason::Drifted => controls.binds(reason) || sets_order,
@@ -237,25 +244,26 @@ impl Steerer<'_, '_, '_> {
         Intent::Free
     }
 
-    /// `None` for a node that Karpenter cannot pick.
+    /// Returns the controls of a node's pool, or `None` for a node that Karpenter cannot pick.
     fn controls_of(&self, node: &Node) -> Option<&PoolControls> {
         node.object.as_ref().and(Some(&self.controls[node.pool?]))
     }
 
     fn hold_cause(&self, node: &Node, reason: &Reason) -> HoldCause {
         let planned = &self.plan.nodes[node.index];
-        let blocker = planned.blockers.first().filter(|_| planned.reason.as_ref() == Some(reason));
-        let closed = self.node_holds.hold_cause(node, reason).cloned();
-        closed
-            .or_else(|| blocker.map(HoldCause::of))
-            .unwrap_or_else(|| HoldCause::queue(format!("it is not picked for {reason}")))
+        if let Some(cause) = self.node_holds.hold_cause(node, reason) { return cause.clone(); }
+match planned.blockers.first() {
+    Some(blocker) if planned.reason.as_ref() == Some(reason) => HoldCause::of(blocker),
+    _ => HoldCause::queue(format!("it is not picked for {reason}")),
+}
     }
 
-    fn offer(&self, node: &Node, reason: &Reason, why: String) -> NodeTurn {
+    /// Returns a turn that lasts for the lead, or until a veto or a budget may change if that is sooner.
+fn turn(&self, node: &Node, reason: &Reason, why: String) -> NodeTurn {
         let (now, lead, planned) = (self.plan.at, self.options.lead, &self.plan.nodes[node.index]);
         let ends = [
             self.picker.plugin_calls.allowed_until(node),
-            ahead::next_budget(self.settings, (node, reason), now, lead),
+            ahead::next_budget(self.settings, node, reason, now, lead),
         ];
         NodeTurn {
             reason: reason.clone(),
@@ -265,7 +273,8 @@ impl Steerer<'_, '_, '_> {
         }
     }
 
-    /// Karpenter may see a reason that the plan does not, and would ask for that node for ever.
+    /// Holds each node that Karpenter keeps asking for and that gets no permit. Karpenter may see a
+    /// reason that the plan does not, and would ask for that node for ever.
     fn hold_what_is_still_asked_for(&mut self) {
         for (name, ask) in self.options.asks.iter().filter(|(_, ask)| ask.has_lasted) {
             let Some(node) = self.situation.cluster.node(name) else { continue };
@@ -299,13 +308,13 @@ impl Steerer<'_, '_, '_> {
         };
         let expiring = situation.staying().filter(expires_first).map(|node| node.name.clone());
         let waits = situation.staying().filter_map(|node| situation.waiting_time(node)?.until());
-        let has_offer = self.intents.iter().any(|intent| intent.offer().is_some());
+        let has_turn = self.intents.iter().any(|intent| intent.offer().is_some());
         Steering {
             expiring: expiring.collect(),
             changes_at: self.node_holds.ends().filter(|time| *time > now).min(),
             wait_ends_at: waits.min(),
             groups: sharing_budgets(&situation.cluster, self.settings, self.picker.plugin_calls),
-            baseline: has_offer.then(|| Baseline::new(&self.picker.evaluation, self.picks).into()),
+            baseline: if has_turn { Some(Baseline::new(&self.picker.evaluation, self.picks).into()) } else { None },
             intents: self.intents,
             plugins: Vec::new(),
             memory: Memory::default(),

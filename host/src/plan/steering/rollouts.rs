@@ -12,9 +12,9 @@ use crate::time::Time;
 pub(crate) struct Progress {
     pub(crate) pool: Text,
     pub(crate) began_at: Time,
-    /// The places of its drifted nodes, those that are leaving included.
+    /// The indexes of the pool's drifted nodes, those that are leaving included.
     pub(crate) left: Vec<usize>,
-    /// How many have gone for drift since it began, as far as the history tells.
+    /// How many nodes have gone for drift since the rollout began, as far as the history tells.
     pub(crate) done: usize,
     /// What a plugin that follows rollouts says of the step that it is in, or of its halt.
     pub(crate) step: Option<String>,
@@ -27,7 +27,7 @@ impl Progress {
     }
 }
 
-/// For the pools that have one.
+/// Returns the progress of each pool that has a rollout.
 pub(crate) fn progress(
     situation: &Arc<Situation>,
     settings: &Settings,
@@ -36,16 +36,16 @@ pub(crate) fn progress(
     let (cluster, rollouts) = (&situation.cluster, situation.rollouts());
     let mut drifted = vec![Vec::new(); rollouts.len()];
     for node in cluster.nodes().iter().filter(|node| is_in_rollout(situation, node)) {
-        node.pool.into_iter().for_each(|pool| drifted[pool].push(node.index));
+        if let Some(pool_index) = node.pool { drifted[pool_index].push(node.index); }
     }
-    let pools = cluster.pools().iter().zip(rollouts).zip(drifted);
-    let all = pools.filter(|(_, left)| !left.is_empty()).filter_map(|((pool, rollout), left)| {
-        let rollout = rollout.as_ref()?;
+    let mut all = Vec::new();
+for ((pool, rollout), left) in cluster.pools().iter().zip(rollouts).zip(drifted) {
+    if let Some(rollout) = rollout && !left.is_empty() {
         let done = situation.replaced_since(pool.name(), rollout.began_at);
         let (pool, began_at) = (pool.name.clone(), rollout.began_at);
-        Some((Progress { pool, began_at, left, done, step: None, is_halted: false }, rollout))
-    });
-    let mut all: Vec<_> = all.collect();
+        all.push((Progress { pool, began_at, left, done, step: None, is_halted: false }, rollout));
+    }
+}
 
     let mut following = in_mode(plugins, Mode::Enforce);
     following.retain(|plugin| plugin.registration.troubles_after.is_some());
@@ -53,8 +53,9 @@ pub(crate) fn progress(
         with_picker(situation, settings, &following, |mut picker| {
             picker.find_candidates(&following)?;
             for (progress, rollout) in &mut all {
-                // A step says nothing until it is used up, so it is asked as if all were picked.
-                let nodes = progress.left.iter().map(|place| &cluster.nodes()[*place]);
+                // A plugin names its step only once the step is used up, so it is asked as if all
+                // the nodes were picked.
+                let nodes = progress.left.iter().map(|node_index| &cluster.nodes()[*node_index]);
                 let staying: Vec<_> = nodes.filter(|node| !node.is_leaving()).collect();
                 for node in &staying {
                     if !picker.evaluation.is_picked(node) {
@@ -81,10 +82,11 @@ fn is_in_rollout(situation: &Situation, node: &Node) -> bool {
     node.has_drifted() && node.mark().is_none() && !situation.cluster.has_stale_drift(node)
 }
 
-/// A veto with no end, by a plugin for which a trouble has lasted too long.
+/// Whether a veto halts the rollout. It does if it has no end, and a trouble has lasted longer than
+/// its plugin allows.
 fn is_halt(veto: &Blocker, following: &[&Plugin], rollout: &Rollout, now: Time) -> bool {
     let Blocker::PluginVeto { plugin, until: None, .. } = veto else { return false };
-    let patience = following.iter().find(|each| each.name == *plugin);
+    let patience = following.iter().find(|other| other.name == *plugin);
     let patience = patience.and_then(|plugin| plugin.registration.troubles_after);
     let is_too_long =
         |trouble: &Trouble| Some(trouble.until.unwrap_or(now) - trouble.since) >= patience;

@@ -17,7 +17,7 @@ use crate::time::Time;
 /// What the last plan found.
 #[derive(Debug)]
 pub(crate) struct Baseline {
-    /// By the names of the nodes that have any.
+    /// The reasons of each node that has any, by its name.
     reasons: HashMap<Text, Vec<Reason>>,
     picks: Vec<Pick>,
 }
@@ -26,13 +26,14 @@ pub(crate) struct Baseline {
 pub(super) struct Pick {
     node: Text,
     reason: Reason,
-    /// These are in name order and not the plan's, so only a change of this tells anything.
+    /// Whether something held the pick when it was counted. The picks are counted in name order and
+    /// not in the plan's, so only a change of this value tells anything.
     is_stopped: bool,
     command: Option<Arc<Command>>,
 }
 
 impl Pick {
-    /// Asks the vetoes about it, and counts it as picked.
+    /// Asks the vetoes about a node, and counts it as picked.
     pub(super) fn count(
         picker: &mut Picker<'_, '_>,
         node: &Node,

@@ -1,4 +1,4 @@
-//! The times of one disruption.
+//! When each stage of one disruption happens.
 
 use super::Scenario;
 use super::starting::{PodKey, key_of};
@@ -7,10 +7,11 @@ use crate::karpenter::Karpenter;
 use crate::rules::{Drain, DrainedPod, Ending, Pacing, successor_ready};
 use crate::time::{Duration, Time};
 
-/// Karpenter ends no drain sooner.
+/// Karpenter ends no drain sooner than this.
 const LEAST_DRAIN: Duration = Duration::seconds(5);
 
-pub(super) struct Course {
+/// The times of one disruption.
+pub(super) struct DisruptionTimes {
     /// When a replacement is ready, if there is one.
     pub(super) ready: Time,
     pub(super) drain_starts: Time,
@@ -21,7 +22,7 @@ pub(super) struct Course {
     pub(super) successors: Vec<(PodKey, Time)>,
 }
 
-/// What sets the times.
+/// What is known of a disruption when it starts.
 pub(super) struct DisruptionStart<'a> {
     pub(super) karpenter: &'a Karpenter,
     pub(super) node: &'a Node,
@@ -30,35 +31,34 @@ pub(super) struct DisruptionStart<'a> {
     pub(super) launches: bool,
 }
 
-impl Course {
-    /// `rested` has every PDB as it is while no pod is on the move.
+impl DisruptionTimes {
+    /// Works out the times. `at_rest` has every PDB as it is while no pod is on the move.
     pub(super) fn of(
-        DisruptionStart { karpenter, node, reason, since, launches }: DisruptionStart<'_>,
-        scenario: &Scenario,
-        (rested, pacing): (&Cluster, &mut Pacing),
-        now: Time,
-    ) -> Self {
+        start: DisruptionStart<'_>, scenario: &Scenario, at_rest: &Cluster, pacing: &mut Pacing, now: Time,
+) -> Self {
+let DisruptionStart { karpenter, node, reason, since, launches } = start;
         let exact_end = scenario.disruption_time.map(|length| (since + length).max(now));
         let ready = exact_end.unwrap_or((since + scenario.launch_time).max(now));
-        let room_from = if launches && exact_end.is_none() { ready } else { now };
-        let launches_first = reason
+        let capacity_from = if launches && exact_end.is_none() { ready } else { now };
+        // Karpenter waits for the replacement only in a graceful disruption.
+let launches_first = reason
             .is_some_and(|reason| reason.class_in(karpenter) == Class::Graceful)
             && node.deleted_at().is_none();
-        let drain_starts = if launches_first { room_from } else { now };
-        let ending = Ending::of(rested, karpenter, node, reason, now);
+        let drain_starts = if launches_first { capacity_from } else { now };
+        let ending = Ending::of(at_rest, karpenter, node, reason, now);
         let drain =
-            Drain::paced(rested, karpenter, node, ending, drain_starts, Some((pacing, room_from)));
-        let drained = drain.end.map(|end| end.max(drain.start + LEAST_DRAIN).max(room_from));
+            Drain::paced(at_rest, karpenter, node, ending, drain_starts, Some((pacing, capacity_from)));
+        let drained = drain.end.map(|end| end.max(drain.start + LEAST_DRAIN).max(capacity_from));
         let end = exact_end.or(drained);
         let mut successors = Vec::new();
         for (pod, drained) in node.pods().iter().zip(&drain.pods) {
-            // One that the drain passes over runs until its machine ends.
+            // A pod that the drain passes over runs until its machine ends.
             let times = drained.at.zip(drained.gone_at()).or(end.zip(end));
             let back = times.map(|(stopped, gone)| {
                 let gone = end.map_or(gone, |end| gone.min(end));
-                successor_ready(pod.is_stateful(), [stopped, gone], room_from)
+                successor_ready(pod.is_stateful(), [stopped, gone], capacity_from)
             });
-            if let Some(back) = exact_end.or(back).filter(|_| pod.is_reschedulable()) {
+            if pod.is_reschedulable() && let Some(back) = exact_end.or(back) {
                 successors.push((key_of(pod), back));
             }
         }
