@@ -117,7 +117,9 @@ impl Planner {
             planners.iter().flat_map(|planner| planner.loaded.fields()).collect();
         let mut facts = Vec::new();
         for fact in planners.iter().flat_map(|planner| &planner.loaded.facts) {
-            if !facts.contains(fact) { facts.push(fact.clone()); }
+            if !facts.contains(fact) {
+                facts.push(fact.clone());
+            }
         }
         Input::new(
             fields.into_iter().collect(),
@@ -273,13 +275,7 @@ impl Planner {
     ) -> Result<Simulation, PlanError> {
         refuse_lint_input(cluster)?;
         on_plugin_threads(|| {
-            simulate(
-                cluster,
-                &self.loaded.settings,
-                &self.loaded.plugins,
-                from, scenario,
-                progress,
-            )
+            simulate(cluster, &self.loaded.settings, &self.loaded.plugins, from, scenario, progress)
         })
         .map_err(PlanError::NoThread)?
     }

@@ -8,7 +8,7 @@ pub(crate) struct Suggestion(Option<String>);
 
 impl Suggestion {
     /// Finds the valid word that is most like `word`, if any is close. Case does not count.
-pub(crate) fn near(word: &str, valid: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub(crate) fn near(word: &str, valid: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let word = word.to_lowercase();
         let likeness = |other: &str| {
             // Jaro-Winkler does not see a swap in a short word, such as `aeg`.
@@ -22,21 +22,28 @@ pub(crate) fn near(word: &str, valid: impl IntoIterator<Item = impl AsRef<str>>)
         };
         let nearest = (valid.into_iter())
             .map(|candidate| (likeness(&candidate.as_ref().to_lowercase()), candidate))
-            .filter(|(likeness, candidate)| *likeness > 0.8 && is_alike(&candidate.as_ref().to_lowercase()))
+            .filter(|(likeness, candidate)| {
+                *likeness > 0.8 && is_alike(&candidate.as_ref().to_lowercase())
+            })
             .max_by(|a, b| a.0.total_cmp(&b.0));
         Self(nearest.map(|(_, candidate)| candidate.as_ref().to_owned()))
     }
 
-    pub(crate) fn into_word(self) -> Option<String> { self.0 }
+    pub(crate) fn into_word(self) -> Option<String> {
+        self.0
+    }
 
-pub(crate) fn or(self, default: &str) -> String {
+    pub(crate) fn or(self, default: &str) -> String {
         self.0.unwrap_or_else(|| default.into())
     }
 }
 
 impl fmt::Display for Suggestion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 { Some(nearest) => write!(f, "; did you mean {nearest:?}?"), None => Ok(()) }
+        match &self.0 {
+            Some(nearest) => write!(f, "; did you mean {nearest:?}?"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -56,24 +63,26 @@ mod tests {
 
     const REASONS: [&str; 2] = ["Empty", "MaxAge"];
 
-#[test]
-fn a_near_miss_gets_one_spelling() {
+    #[test]
+    fn a_near_miss_gets_one_spelling() {
         assert_eq!(
             unknown("reason", "maxaeg", &REASONS),
             "unknown reason \"maxaeg\"; did you mean \"MaxAge\"?"
         );
-        }
+    }
 
-#[test]
-fn a_short_word_inside_a_longer_one_is_no_near_miss() {
-assert_eq!(unknown("key", "paused", &["use"]),
+    #[test]
+    fn a_short_word_inside_a_longer_one_is_no_near_miss() {
+        assert_eq!(
+            unknown("key", "paused", &["use"]),
             "unknown key \"paused\"; the valid ones are use"
         );
-        }
+    }
 
-#[test]
-fn a_far_miss_gets_every_spelling() {
-assert_eq!(unknown("reason", "Old", &REASONS),
+    #[test]
+    fn a_far_miss_gets_every_spelling() {
+        assert_eq!(
+            unknown("reason", "Old", &REASONS),
             "unknown reason \"Old\"; the valid ones are Empty, MaxAge"
         );
     }

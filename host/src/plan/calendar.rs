@@ -45,7 +45,8 @@ pub(crate) fn calendar(
     cluster: &Cluster,
     settings: &Settings,
     plugins: &[Plugin],
-    from: Time, length: Duration,
+    from: Time,
+    length: Duration,
     nodes: Option<u32>,
 ) -> Result<Calendar, PlanError> {
     let from = check_time(from)?;
@@ -55,7 +56,7 @@ pub(crate) fn calendar(
     let to = chrono::SubsecRound::trunc_subsecs(from + length, 0);
     let situation = checked_situation(cluster, settings, &[], from)?;
     let assumes_size = nodes.is_none() && cluster.nodes().is_empty();
-let size = if assumes_size { Some(ASSUMED_NODES) } else { nodes };
+    let size = if assumes_size { Some(ASSUMED_NODES) } else { nodes };
     let ledger = Ledger::sized(&situation, &settings.budgets, |counted| size.unwrap_or(counted));
     let reasons = picking::graceful_reasons(&situation, plugins);
     let pools = cluster.pools().iter().enumerate().map(|(pool_index, pool)| PoolCalendar {

@@ -145,8 +145,8 @@ impl Evaluation {
         let known = self.0.state.commands.get(node.index)?.as_deref();
         let command = known.filter(|command| command.reason == *reason);
         // The commands that replace a node are worked out only on demand. The picker sees this flag,
-// and starts again with them.
-if command.is_none() && !matches!(reason, Reason::Empty | Reason::Underutilized) {
+        // and starts again with them.
+        if command.is_none() && !matches!(reason, Reason::Empty | Reason::Underutilized) {
             self.0.state.has_missed_a_command.store(true, Ordering::Relaxed);
         }
         command
@@ -204,15 +204,17 @@ if command.is_none() && !matches!(reason, Reason::Empty | Reason::Underutilized)
     /// Since when one of [`Self::reasons`] has applied to a node. Without the controller's history,
     /// that is known only of `Drifted`.
     pub fn reason_since(&self, node: &Node, reason: &Reason) -> Option<Time> {
-        if !self.reasons(node).contains(reason) { return None; }
-self.0.state.situation.reason_since(node, reason)
+        if !self.reasons(node).contains(reason) {
+            return None;
+        }
+        self.0.state.situation.reason_since(node, reason)
     }
 
     /// The rollout of the pool of this name, while any of its nodes has drifted.
     pub fn rollout(&self, pool: &str) -> Option<&Rollout> {
         let pools = self.cluster().pools();
-let pool_index = pools.binary_search_by(|other| other.name().cmp(pool)).ok()?;
-self.rollouts()[pool_index].as_ref()
+        let pool_index = pools.binary_search_by(|other| other.name().cmp(pool)).ok()?;
+        self.rollouts()[pool_index].as_ref()
     }
 
     /// The nodes that were created since a rollout began, and have not drifted.
@@ -229,8 +231,10 @@ self.rollouts()[pool_index].as_ref()
         let unseen = picks.iter().skip(std::mem::replace(&mut picked.picks_seen, picks.len()));
         let nodes = unseen.filter_map(|pick| self.cluster().nodes().get(pick.node?));
         picked.workloads.extend(nodes.flat_map(Node::reschedulable_pods).map(Pod::workload));
-if picked.workloads.contains(&workload) { return Some(self.now()); }
-self.0.state.situation.moved_at(&workload)
+        if picked.workloads.contains(&workload) {
+            return Some(self.now());
+        }
+        self.0.state.situation.moved_at(&workload)
     }
 
     /// A fact that the policy has registered. The tree is built once for each value of the fact.

@@ -133,7 +133,9 @@ impl Trace {
             self.answers.push(answer);
         }
         let Some(node) = self.node else { return };
-if self.findings.is_empty() { return; }
+        if self.findings.is_empty() {
+            return;
+        }
         let forceful = situation.forceful_reasons(&situation.cluster.nodes()[node]).cloned();
         let step_for = |reason: Reason| {
             let found = self.findings.iter().rfind(|(tried, _)| *tried == reason);
@@ -155,13 +157,13 @@ pub(crate) fn find<'a>(cluster: &'a Cluster, given: &str) -> Result<&'a Node, Pl
     found.ok_or_else(|| {
         let names = || nodes().flat_map(|node| [Some(node.name()), node.claim_name()]).flatten();
         // People often leave out the domain, as in `ip-10-0-1-14` for `ip-10-0-1-14.ec2.internal`.
-let with_domain =
-    names().find(|full| full.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')));
-let nearest = match with_domain {
-    Some(full) => Some(full.into()),
-    None => Suggestion::near(name, names()).into_word(),
-};
-PlanError::NoSuchNode { name: name.into(), nearest }
+        let with_domain =
+            names().find(|full| full.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')));
+        let nearest = match with_domain {
+            Some(full) => Some(full.into()),
+            None => Suggestion::near(name, names()).into_word(),
+        };
+        PlanError::NoSuchNode { name: name.into(), nearest }
     })
 }
 
@@ -173,16 +175,20 @@ fn without_kind(given: &str) -> &str {
 pub(super) fn gone(situation: &Situation, given: &str) -> Option<NodePlan> {
     let name = without_kind(given);
     let disruption = of_gone(&situation.cluster, name);
-    let has_events = || situation.cluster.reports_on(name).iter().any(|event| event.about.kind != Kind::NodePool);
-if disruption.is_none() && !has_events() { return None; }
-let reason = disruption.as_ref().and_then(|known| known.reason.clone());
-Some(NodePlan {
-    pool: disruption.as_ref().and_then(|known| known.pool_name.clone()),
-    class: reason.as_ref().map(|reason| situation.class(reason)),
-    reason,
-    cause: Some(Cause::Gone { since: disruption.as_ref().map(|known| known.started_at) }),
-    ..NodePlan::bare(name.into(), Verdict::Gone)
-})
+    let has_events = || {
+        situation.cluster.reports_on(name).iter().any(|event| event.about.kind != Kind::NodePool)
+    };
+    if disruption.is_none() && !has_events() {
+        return None;
+    }
+    let reason = disruption.as_ref().and_then(|known| known.reason.clone());
+    Some(NodePlan {
+        pool: disruption.as_ref().and_then(|known| known.pool_name.clone()),
+        class: reason.as_ref().map(|reason| situation.class(reason)),
+        reason,
+        cause: Some(Cause::Gone { since: disruption.as_ref().map(|known| known.started_at) }),
+        ..NodePlan::bare(name.into(), Verdict::Gone)
+    })
 }
 
 impl Explanation {
@@ -201,7 +207,7 @@ impl Explanation {
         // A NodeClaim that has no Node times out long before anything else.
         let has_node = self.subject().is_some_and(|node| node.object.is_some());
         let steps = if has_node { &self.steps[..] } else { &[] };
-let of_steps = steps.iter().flat_map(|step| {
+        let of_steps = steps.iter().flat_map(|step| {
             let times: Vec<Time> = match &step.finding {
                 Finding::Absent(absence) => absence.ends().into_iter().collect(),
                 Finding::Applies(turn) => {

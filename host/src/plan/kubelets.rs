@@ -58,10 +58,12 @@ pub(crate) fn kubelets(
     for node in nodes.iter().filter(|node| only.is_some() || node.object.is_some()) {
         match SettingsSource::of_node(cluster, node).map(|source| source.name()) {
             Ok(name) => {
-    for (source, nodes) in &mut sources {
-        if source.name() == name { nodes.push(node); }
-    }
-}
+                for (source, nodes) in &mut sources {
+                    if source.name() == name {
+                        nodes.push(node);
+                    }
+                }
+            }
             Err(cause) => unknown.entry(cause).or_default().push(node.name.clone()),
         }
     }

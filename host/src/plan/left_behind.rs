@@ -26,14 +26,14 @@ pub(super) fn without_controller(
         gate.gates(pool.name(), reason) && !gate.permits(node, reason, evaluation.now())
     });
     let (by, undone) = if matches!(cause, Cause::Requested { .. }) && node.mark().is_none() {
-    (&node.name, Undone::Request)
-} else if lacks_permit || pool.entry_for(reason).is_some_and(is_used_up) {
-    (&pool.name, Undone::Gate)
-} else if node.why_held().is_some() {
-    (&node.name, Undone::Hold)
-} else {
-    return None;
-};
+        (&node.name, Undone::Request)
+    } else if lacks_permit || pool.entry_for(reason).is_some_and(is_used_up) {
+        (&pool.name, Undone::Gate)
+    } else if node.why_held().is_some() {
+        (&node.name, Undone::Hold)
+    } else {
+        return None;
+    };
     let is_stalled = evaluation.cluster().has_stalled_controller();
     Some(Blocker::NoController { by: by.clone(), undone, is_stalled })
 }

@@ -18,8 +18,10 @@ pub(crate) fn remember(
     let mut memory = Memory { zonal_shifts: situation.zonal_shifts.clone(), ..Memory::default() };
     for (pool, rollout) in situation.cluster.pools().iter().zip(situation.rollouts()) {
         if let Some(rollout) = rollout {
-    memory.rollouts.insert(pool.name.clone(), of_rollout(situation, pool, rollout, plugins));
-}
+            memory
+                .rollouts
+                .insert(pool.name.clone(), of_rollout(situation, pool, rollout, plugins));
+        }
     }
 
     // A plugin that failed has not withdrawn its reasons, so their times are kept.
@@ -68,11 +70,11 @@ fn of_rollout(
             .max();
         // A trouble that is on record stays, even if a mistake in the config drops its plugin.
         let mut on_record = earlier.iter().flat_map(|rollout| &rollout.troubles);
-let until = match reached {
-    Some(length) => trouble.since + *length,
-    None if on_record.any(|known| known.is_same_as(trouble)) => trouble.until?,
-    None => return None,
-};
+        let until = match reached {
+            Some(length) => trouble.since + *length,
+            None if on_record.any(|known| known.is_same_as(trouble)) => trouble.until?,
+            None => return None,
+        };
         Some(Trouble { until: Some(until), ..trouble.clone() })
     };
     // The troubles of nodes that are gone come first, since no later plan can see them again.

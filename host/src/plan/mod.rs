@@ -85,35 +85,36 @@ pub(crate) fn explain(
     name: &str,
 ) -> Result<Explanation, PlanError> {
     let situation = checked_situation(cluster, settings, plugins, at)?;
-let node = match explanation::find(cluster, name) {
-    Ok(node) => node,
-    Err(error) => {
-        let gone = explanation::gone(&situation, name).ok_or(error)?;
-        let (plan, _) = plan_following(&situation, settings, plugins, Detail::Plan)?;
-        return Ok(Explanation {
-            plan,
-            node: gone,
-            steps: Vec::new(),
-            answers: Vec::new(),
-            situation,
-            node_index: None,
-            karpenters_view: None,
-        });
-    }
-};
-let (plan, Trace { steps, answers, .. }) =
-    plan_following(&situation, settings, plugins, Detail::Explanation(node))?;
-Ok(Explanation {
-    karpenters_view: node.pool.map(|pool_index| {
-        pools(&situation, &[], &picking::graceful_reasons(&situation, [])).swap_remove(pool_index)
-    }),
-    node: plan.nodes[node.index].clone(),
-    node_index: Some(node.index),
-    plan,
-    steps,
-    answers,
-    situation,
-})
+    let node = match explanation::find(cluster, name) {
+        Ok(node) => node,
+        Err(error) => {
+            let gone = explanation::gone(&situation, name).ok_or(error)?;
+            let (plan, _) = plan_following(&situation, settings, plugins, Detail::Plan)?;
+            return Ok(Explanation {
+                plan,
+                node: gone,
+                steps: Vec::new(),
+                answers: Vec::new(),
+                situation,
+                node_index: None,
+                karpenters_view: None,
+            });
+        }
+    };
+    let (plan, Trace { steps, answers, .. }) =
+        plan_following(&situation, settings, plugins, Detail::Explanation(node))?;
+    Ok(Explanation {
+        karpenters_view: node.pool.map(|pool_index| {
+            pools(&situation, &[], &picking::graceful_reasons(&situation, []))
+                .swap_remove(pool_index)
+        }),
+        node: plan.nodes[node.index].clone(),
+        node_index: Some(node.index),
+        plan,
+        steps,
+        answers,
+        situation,
+    })
 }
 
 /// Plans only the nodes' verdicts and the commands, with every one of these plugins enforced.
@@ -162,19 +163,19 @@ fn plan_following(
 ) -> Result<(Plan, Trace), PlanError> {
     let (cluster, at) = (&situation.cluster, situation.now);
     let enforced = in_mode(plugins, Mode::Enforce);
-let Pass { mut nodes, commands, plugins: finished, trace } = Pass::run(situation, settings, &enforced, detail)?;
+    let Pass { mut nodes, commands, plugins: finished, trace } =
+        Pass::run(situation, settings, &enforced, detail)?;
     let mut outcomes = finished.into_outcomes();
     notes::add(situation, settings, &mut nodes);
     // During an upgrade two versions of Karpenter run, and either may come to lead.
-for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
+    for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
         let situation = Arc::new(situation.with(cluster, &other));
-        let pass =
-            Pass::run(&situation, settings, &enforced, Detail::Verdicts)?;
+        let pass = Pass::run(&situation, settings, &enforced, Detail::Verdicts)?;
         notes::add_upgrade_doubts(&mut nodes, &pass.nodes, other.version);
     }
 
     let shadows = shadows::try_all(situation, settings, plugins, detail, &nodes, &mut outcomes)?;
-outcomes.sort_by_key(|outcome| plugins.iter().position(|plugin| plugin.name == outcome.name));
+    outcomes.sort_by_key(|outcome| plugins.iter().position(|plugin| plugin.name == outcome.name));
 
     let plan = Plan {
         at,

@@ -27,17 +27,21 @@ pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodeP
     }
     for node in situation.staying() {
         let plan = &mut plans[node.index];
-        if plan.verdict == Verdict::Disrupt && let Some(reason) = &plan.reason {
+        if plan.verdict == Verdict::Disrupt
+            && let Some(reason) = &plan.reason
+        {
             let queue =
                 waiting.get(&(node.pool, Some(reason.clone()))).map_or(&[][..], Vec::as_slice);
             if let Some(rival) = price_rival(situation, node, plan, queue) {
                 plan.notes.push(Note::PriceOrder { rival: rival.name.clone() });
             }
             let is_steerable = reason.is_steerable();
-            if is_steerable && !node.is_ignored()
+            if is_steerable
+                && !node.is_ignored()
                 && let Some(plugin) = settings.unknown_plugin_in(node.pool_name())
             {
-                plan.notes.push(Note::InDoubt(Doubt::UnknownPlugin { plugin: plugin.name.clone() }));
+                plan.notes
+                    .push(Note::InDoubt(Doubt::UnknownPlugin { plugin: plugin.name.clone() }));
             }
             let only_replicas = node
                 .reschedulable_pods()
@@ -47,7 +51,8 @@ pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodeP
                 plan.notes.push(Note::OnlyReplica { pods, is_steerable });
             }
         } else {
-            if plan.verdict == Verdict::Keep && plan.notes.iter().any(Note::needs_a_new_node)
+            if plan.verdict == Verdict::Keep
+                && plan.notes.iter().any(Note::needs_a_new_node)
                 && may_be_swapped(situation, node)
             {
                 plan.notes.push(Note::MayBeSwapped);
@@ -66,7 +71,12 @@ pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodeP
 fn note_wait(situation: &Situation, node: &Node, plan: &mut NodePlan) {
     let drain = situation.drain_for(node, plan.reason.as_ref());
     if let Some(wait) = situation.wait(node, &drain)
-        && matches!(wait, Wait::Replacements { .. } | Wait::Pods { until: None, .. } | Wait::Volumes { until: None, .. })
+        && matches!(
+            wait,
+            Wait::Replacements { .. }
+                | Wait::Pods { until: None, .. }
+                | Wait::Volumes { until: None, .. }
+        )
     {
         plan.notes.push(Note::Waiting(wait));
     }
@@ -92,8 +102,10 @@ fn price_rival<'a>(
     queue: &[&'a Node],
 ) -> Option<&'a Node> {
     // With prices, the plan has used Karpenter's own order.
-if !situation.karpenter.does(Behaviour::ConsolidationByPrice) || situation.has_prices() { return None; }
-let hosts = match &plan.cause {
+    if !situation.karpenter.does(Behaviour::ConsolidationByPrice) || situation.has_prices() {
+        return None;
+    }
+    let hosts = match &plan.cause {
         Some(Cause::Fits { on, .. }) => &on[..],
         Some(Cause::Empty { .. }) => &[],
         _ => return None,
@@ -187,8 +199,10 @@ fn contradiction(situation: &Situation, node: &Node, plan: &NodePlan) -> Option<
                 let is_our_entry =
                     situation.cluster.pool_of(node).is_some_and(|pool| !pool.entries.is_empty());
                 let seen_as = if reason.is_plugins() { &Reason::Drifted } else { reason };
-                if is_our_entry || !says(seen_as.name()) { return None; }
-2
+                if is_our_entry || !says(seen_as.name()) {
+                    return None;
+                }
+                2
             }
             (Topic::Blocked, Some(reason)) if is_graceful_pick => {
                 let is_our_hold =
@@ -196,20 +210,23 @@ fn contradiction(situation: &Situation, node: &Node, plan: &NodePlan) -> Option<
                 // Consolidation reports these also of a node that drift or repair will take.
                 let passes =
                     *reason == Reason::Unhealthy || Situation::passes_pod_blockers(node, reason);
-                if is_our_hold || passes && (says("do-not-disrupt") || says("pdb")) { return None; }
-5
+                if is_our_hold || passes && (says("do-not-disrupt") || says("pdb")) {
+                    return None;
+                }
+                5
             }
             _ => return None,
         };
         Some(Duration::minutes(minutes))
     };
     for report in situation.cluster.reports_of(node) {
-    // The API server's clock may be a little ahead of ours.
-    if let Some(at) = report.about.last_seen && at <= situation.now + Duration::minutes(1)
-        && lasts(report).is_some_and(|length| situation.now - at <= length)
-    {
-        return Some(Note::Contradicted { message: report.message.clone(), at });
+        // The API server's clock may be a little ahead of ours.
+        if let Some(at) = report.about.last_seen
+            && at <= situation.now + Duration::minutes(1)
+            && lasts(report).is_some_and(|length| situation.now - at <= length)
+        {
+            return Some(Note::Contradicted { message: report.message.clone(), at });
+        }
     }
-}
-None
+    None
 }

@@ -133,17 +133,19 @@ impl NodePlan {
     }
 
     /// Returns the reason that the node is picked for, if it is picked.
-pub(super) fn picked_for(&self) -> Option<&Reason> {
-    if self.verdict == Verdict::Disrupt { self.reason.as_ref() } else { None }
-}
+    pub(super) fn picked_for(&self) -> Option<&Reason> {
+        if self.verdict == Verdict::Disrupt { self.reason.as_ref() } else { None }
+    }
 
-/// Brings the next change forward to the soonest end of these blockers.
-pub(super) fn note_ends_of(&mut self, blockers: &[Blocker]) {
-    for until in blockers.iter().filter_map(Blocker::until) { self.changes_at(until); }
-}
+    /// Brings the next change forward to the soonest end of these blockers.
+    pub(super) fn note_ends_of(&mut self, blockers: &[Blocker]) {
+        for until in blockers.iter().filter_map(Blocker::until) {
+            self.changes_at(until);
+        }
+    }
 
-/// Brings the next change forward to this time.
-pub(super) fn changes_at(&mut self, time: Time) {
+    /// Brings the next change forward to this time.
+    pub(super) fn changes_at(&mut self, time: Time) {
         self.next_change = Some(self.next_change.map_or(time, |earlier| earlier.min(time)));
     }
 }

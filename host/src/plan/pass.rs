@@ -39,7 +39,7 @@ impl Pass {
             situation.prepare(!detail.is_only_verdicts(), || !has_picked.load(Ordering::Relaxed))
         };
         // In a large cluster, a spare thread fills the situation's lookups while the picker runs.
-let (Picks { mut nodes, commands, trace }, finished) =
+        let (Picks { mut nodes, commands, trace }, finished) =
             if is_large { rayon::join(pick, prepare).0 } else { pick() }?;
         if !detail.is_only_verdicts() {
             let all = nodes.par_iter_mut().zip(situation.cluster.nodes()).with_min_len(MANY_NODES);

@@ -22,7 +22,8 @@ index_vec::define_index_type! {
 }
 
 /// The plugins that take part in one pass, in config order.
-pub(super) struct PluginCalls<'a> { plugins: IndexVec<PluginIndex, RunningPlugin<'a>>,
+pub(super) struct PluginCalls<'a> {
+    plugins: IndexVec<PluginIndex, RunningPlugin<'a>>,
     pub(super) trace: Trace,
     /// Every candidate will be scored and judged, so a plugin can start before its first question.
     pub(super) starts_plugins_early: bool,
@@ -74,13 +75,19 @@ impl<'a> PluginCalls<'a> {
     /// Gives each plugin that has not crashed a fresh start.
     pub(super) fn restart(&mut self) {
         self.last_to_veto = None;
-        for running in &mut self.plugins { running.restart(); }
+        for running in &mut self.plugins {
+            running.restart();
+        }
     }
 
     /// Call this after picks were taken back. A plugin that has read them may have kept notes, so
     /// it starts anew.
     pub(super) fn forget_picks(&mut self) {
-        for running in &mut self.plugins { if running.counts_picks { running.forget(); } }
+        for running in &mut self.plugins {
+            if running.counts_picks {
+                running.forget();
+            }
+        }
     }
 
     pub(super) fn finish(self) -> Finished {
@@ -96,7 +103,10 @@ impl<'a> PluginCalls<'a> {
 
     /// The first time at which a veto that has allowed the node says that its answer may change.
     pub(super) fn allowed_until(&self, node: &Node) -> Option<Time> {
-        self.plugins.iter().filter_map(|running| running.allows_until.get(&node.index).copied()).min()
+        self.plugins
+            .iter()
+            .filter_map(|running| running.allows_until.get(&node.index).copied())
+            .min()
     }
 
     /// Returns what is proposed for each of these nodes. Of two plugins that propose the same
@@ -107,23 +117,27 @@ impl<'a> PluginCalls<'a> {
         nodes: &[&Node],
     ) -> Result<Vec<Proposed>, Halt> {
         let starts_early = self.starts_plugins_early;
-        let answers =
-            self.ask_all(evaluation, nodes.len(), |running, evaluation, trace| {
-                if starts_early {
-                    running.start_for_candidates(evaluation, nodes);
-                }
-                running.proposals(evaluation, nodes, trace)
-            })?;
-        let mut all: IndexVec<QuestionIndex, _> = nodes.iter().map(|_| Proposed::default()).collect();
+        let answers = self.ask_all(evaluation, nodes.len(), |running, evaluation, trace| {
+            if starts_early {
+                running.start_for_candidates(evaluation, nodes);
+            }
+            running.proposals(evaluation, nodes, trace)
+        })?;
+        let mut all: IndexVec<QuestionIndex, _> =
+            nodes.iter().map(|_| Proposed::default()).collect();
         for (running, answers) in self.plugins.iter().zip(answers) {
             for (question_index, answer) in answers {
                 let proposed = &mut all[question_index];
-proposed.is_partial |= answer.is_err();
-for (reason, message) in answer.unwrap_or_default() {
-    if !proposed.has(&reason) {
-        let plugin = running.plugin.name.clone();
-        proposed.reasons.push((reason, Cause::Proposed { plugin, message }));
-    } } } } Ok(all.raw)
+                proposed.is_partial |= answer.is_err();
+                for (reason, message) in answer.unwrap_or_default() {
+                    if !proposed.has(&reason) {
+                        let plugin = running.plugin.name.clone();
+                        proposed.reasons.push((reason, Cause::Proposed { plugin, message }));
+                    }
+                }
+            }
+        }
+        Ok(all.raw)
     }
 
     /// Returns the sum of the weighted scores for each question.
@@ -132,13 +146,14 @@ for (reason, message) in answer.unwrap_or_default() {
         evaluation: &Evaluation,
         questions: &[Question<'_>],
     ) -> Result<Vec<i64>, Halt> {
-        let scores =
-            self.ask_all(evaluation, questions.len(), |running, evaluation, trace| {
-                running.scores(evaluation, questions, trace)
-            })?;
+        let scores = self.ask_all(evaluation, questions.len(), |running, evaluation, trace| {
+            running.scores(evaluation, questions, trace)
+        })?;
         let mut sums: IndexVec<QuestionIndex, i64> = index_vec![0; questions.len()];
-for (question_index, score) in scores.into_iter().flatten() { sums[question_index] += score; }
-Ok(sums.raw)
+        for (question_index, score) in scores.into_iter().flatten() {
+            sums[question_index] += score;
+        }
+        Ok(sums.raw)
     }
 
     /// Returns the vetoes that hold the node of each question, in config order.
@@ -147,19 +162,20 @@ Ok(sums.raw)
         evaluation: &Evaluation,
         questions: &[Question<'_>],
     ) -> Result<Vec<Vec<Blocker>>, Halt> {
-        let vetoes =
-            self.ask_all(evaluation, questions.len(), |running, evaluation, trace| {
-                running.rule_on(evaluation, questions, trace);
-                running.take_vetoes()
-            })?;
+        let vetoes = self.ask_all(evaluation, questions.len(), |running, evaluation, trace| {
+            running.rule_on(evaluation, questions, trace);
+            running.take_vetoes()
+        })?;
         let mut all: IndexVec<QuestionIndex, _> = index_vec![Vec::new(); questions.len()];
-for (plugin_index, vetoes) in self.plugins.indices().zip(vetoes) {
-    for (question_index, veto) in vetoes {
-        all[question_index].push(veto);
-        if question_index == all.last_idx() { self.last_to_veto = Some(plugin_index); }
-    }
-}
-Ok(all.raw)
+        for (plugin_index, vetoes) in self.plugins.indices().zip(vetoes) {
+            for (question_index, veto) in vetoes {
+                all[question_index].push(veto);
+                if question_index == all.last_idx() {
+                    self.last_to_veto = Some(plugin_index);
+                }
+            }
+        }
+        Ok(all.raw)
     }
 
     pub(super) fn vetoes_of(
@@ -179,7 +195,7 @@ Ok(all.raw)
         questions: &[Question<'_>],
     ) -> bool {
         let Some(plugin_index) = self.last_to_veto else { return false };
-self.plugins[plugin_index].rule_on(evaluation, questions, &self.trace)
+        self.plugins[plugin_index].rule_on(evaluation, questions, &self.trace)
     }
 
     /// Runs `ask` for each plugin, on a thread of its own where the questions are many.
@@ -192,19 +208,24 @@ self.plugins[plugin_index].rule_on(evaluation, questions, &self.trace)
         let Self { plugins, trace, .. } = self;
         // Every plugin is asked to the end, so that a crash does not depend on another's speed.
         let answers: Vec<_> = if questions >= MANY_NODES {
-    (plugins.raw.par_iter_mut().with_max_len(1))
-        .map(|running| ask(running, &evaluation.with_own_reads(), trace))
-        .collect()
-} else {
-    plugins.iter_mut().map(|running| ask(running, evaluation, trace)).collect()
-};
-for running in plugins { trace.answers.append(&mut running.traced); }
-match self.first_halt() { Some(halt) => Err(halt), None => Ok(answers) }
+            (plugins.raw.par_iter_mut().with_max_len(1))
+                .map(|running| ask(running, &evaluation.with_own_reads(), trace))
+                .collect()
+        } else {
+            plugins.iter_mut().map(|running| ask(running, evaluation, trace)).collect()
+        };
+        for running in plugins {
+            trace.answers.append(&mut running.traced);
+        }
+        match self.first_halt() {
+            Some(halt) => Err(halt),
+            None => Ok(answers),
+        }
     }
 
     /// Returns the halt at the earliest question, and of those the first in config order. A later
-/// halt is forgotten, since the question that led to it may not come up once the pass has started
-/// again.
+    /// halt is forgotten, since the question that led to it may not come up once the pass has started
+    /// again.
     fn first_halt(&mut self) -> Option<Halt> {
         let halted =
             self.plugins.iter_mut().filter_map(|running| Some((running.halt.take()?, running)));
@@ -212,7 +233,9 @@ match self.first_halt() { Some(halt) => Err(halt), None => Ok(answers) }
         halted.sort_by_key(|((question_index, _), _)| *question_index);
         let mut halted = halted.into_iter();
         let ((_, first), _) = halted.next()?;
-        for (_, running) in halted { *running = RunningPlugin::new(running.plugin); }
+        for (_, running) in halted {
+            *running = RunningPlugin::new(running.plugin);
+        }
         Some(first)
     }
 }

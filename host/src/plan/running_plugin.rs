@@ -55,7 +55,7 @@ pub(crate) enum Halt {
     /// A veto has read a command that was not worked out, so the pass starts again and does that first.
     NeedsCommands,
     /// The whole plan fails.
-NoPlan(PlanError),
+    NoPlan(PlanError),
 }
 
 /// One plugin during one pass. Once it has crashed, every later call fails with the same message.
@@ -110,7 +110,7 @@ impl<'a> RunningPlugin<'a> {
     }
 
     /// Prepares for the pass to start again. A crash is remembered, and all else is forgotten.
-pub(super) fn restart(&mut self) {
+    pub(super) fn restart(&mut self) {
         (self.ruled_on, self.vetoes, self.traced) = Default::default();
         if self.crash().is_none() {
             *self = Self::new(self.plugin);
@@ -151,22 +151,30 @@ pub(super) fn restart(&mut self) {
     ) -> Answers<Proposal> {
         let (plugin, mut answers) = (self.plugin, Vec::new());
         let is_foreign = |reason: &&Reason| !plugin.registration.proposes.contains(reason);
-        if plugin.registration.proposes.is_empty() { return answers; }
-for (question_index, node) in numbered(nodes) {
-    if !plugin.applies_to(node) { continue; }
-    let answer = self.ask(Hook::Reasons, evaluation, question_index, node, |policy| {
-        let mut answer = Proposals::default();
-        policy.reasons(evaluation, node, &mut answer)?;
-        let Proposals { proposed, ask_again } = answer;
-        if let Some(reason) = proposed.iter().map(|(reason, _)| reason).find(is_foreign) {
-            return Err(Failure::Crash(format!("it proposed {:?}, which it did not register", reason.name())));
+        if plugin.registration.proposes.is_empty() {
+            return answers;
         }
-        // A node that is marked for one of these reasons is under way already.
-        let is_its_mark = |(reason, _): &(Reason, String)| node.mark().as_ref() == Some(reason);
-        let opens = !proposed.is_empty() && !proposed.iter().any(is_its_mark);
-        Ok(Answered { answer: proposed, ask_again, opens })
-    });
-    let Some(answer) = answer else { break };
+        for (question_index, node) in numbered(nodes) {
+            if !plugin.applies_to(node) {
+                continue;
+            }
+            let answer = self.ask(Hook::Reasons, evaluation, question_index, node, |policy| {
+                let mut answer = Proposals::default();
+                policy.reasons(evaluation, node, &mut answer)?;
+                let Proposals { proposed, ask_again } = answer;
+                if let Some(reason) = proposed.iter().map(|(reason, _)| reason).find(is_foreign) {
+                    return Err(Failure::Crash(format!(
+                        "it proposed {:?}, which it did not register",
+                        reason.name()
+                    )));
+                }
+                // A node that is marked for one of these reasons is under way already.
+                let is_its_mark =
+                    |(reason, _): &(Reason, String)| node.mark().as_ref() == Some(reason);
+                let opens = !proposed.is_empty() && !proposed.iter().any(is_its_mark);
+                Ok(Answered { answer: proposed, ask_again, opens })
+            });
+            let Some(answer) = answer else { break };
             if trace.follows(node) {
                 let said = answer.clone().map(|reasons| Said::Proposes { reasons });
                 self.record(Hook::Reasons, None, said);
@@ -186,10 +194,14 @@ for (question_index, node) in numbered(nodes) {
         trace: &Trace,
     ) -> Answers<i64> {
         let (plugin, mut answers) = (self.plugin, Vec::new());
-        if !plugin.registration.scores { return answers; }
-for (question_index, (node, reason)) in numbered(questions) {
-    if !plugin.applies_to(node) { continue; }
-    let score = self.ask(Hook::Score, evaluation, question_index, node, |policy| {
+        if !plugin.registration.scores {
+            return answers;
+        }
+        for (question_index, (node, reason)) in numbered(questions) {
+            if !plugin.applies_to(node) {
+                continue;
+            }
+            let score = self.ask(Hook::Score, evaluation, question_index, node, |policy| {
                 let mut answer = Rating::default();
                 policy.score(evaluation, node, reason, &mut answer)?;
                 if !SCORES.contains(&answer.score) {
@@ -205,7 +217,8 @@ for (question_index, (node, reason)) in numbered(questions) {
                 let said = |score| Said::Scores { score, weight: plugin.weight };
                 self.record(Hook::Score, Some(reason), score.clone().map(said));
             }
-            answers.push((question_index, i64::from(score.unwrap_or(0)) * i64::from(plugin.weight)));
+            answers
+                .push((question_index, i64::from(score.unwrap_or(0)) * i64::from(plugin.weight)));
         }
         answers
     }
@@ -280,7 +293,8 @@ for (question_index, (node, reason)) in numbered(questions) {
         &mut self,
         hook: Hook,
         evaluation: &Evaluation,
-        question_index: QuestionIndex, node: &Node,
+        question_index: QuestionIndex,
+        node: &Node,
         call: impl FnOnce(&mut dyn Policy) -> Result<Answered<T>, Failure>,
     ) -> Option<Result<T, HookFailed>> {
         self.answer_lasts_until = None;
@@ -380,7 +394,7 @@ for (question_index, (node, reason)) in numbered(questions) {
     }
 
     /// Finishes the policy's instance, and adds what it used to the outcome.
-fn retire(&mut self) -> Box<dyn Policy + Send> {
+    fn retire(&mut self) -> Box<dyn Policy + Send> {
         let mut policy = self.policy.take().unwrap_or_else(|| (self.plugin.fresh)(None));
         let (usage, total) = (policy.finish(), &mut self.outcome.usage);
         total.fuel = total.fuel.saturating_add(usage.fuel);
@@ -409,8 +423,11 @@ fn apply_max_hold(
     let Some((message, until)) = ruling.denial else { return Said::Allows };
     // A time that has passed did not lift the hold, so it says nothing.
     let until = until.filter(|until| *until > evaluation.now());
-    let lapses_at = plugin.max_hold.and_then(|most| evaluation.reason_since(node, reason)?.checked_add_signed(most));
-match lapses_at { Some(at) if at <= evaluation.now() => Said::Lapsed { message, at },
+    let lapses_at = plugin
+        .max_hold
+        .and_then(|most| evaluation.reason_since(node, reason)?.checked_add_signed(most));
+    match lapses_at {
+        Some(at) if at <= evaluation.now() => Said::Lapsed { message, at },
         _ => Said::Denies { message, until: until.into_iter().chain(lapses_at).min() },
     }
 }

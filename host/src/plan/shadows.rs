@@ -35,7 +35,9 @@ pub(super) fn try_all(
             if outcome.failure.is_some() && !fails_in_the_plan(outcomes, &outcome.name) {
                 failed.push(outcome.name.clone());
             }
-            if let [plugin] = trial && outcome.name == plugin.name {
+            if let [plugin] = trial
+                && outcome.name == plugin.name
+            {
                 outcomes.push(outcome);
             }
         }

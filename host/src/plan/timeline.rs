@@ -71,7 +71,7 @@ pub(crate) fn timeline(
     let reason = match situation.phase(node) {
         NodePhase::Leaving(disruption) => disruption.reason(),
         _ if is_preempted && situation.repair(node).is_ok() => Some(&Reason::Unhealthy),
-_ => None,
+        _ => None,
     };
     let cause = cause.unwrap_or(match noticed {
         Some(_) => EndCause::Spot,

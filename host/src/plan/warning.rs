@@ -117,8 +117,10 @@ fn on_prices(situation: &Situation) -> Option<Warning> {
     let mut unpriced = situation.unpriced();
     // A NodeClaim has no type until it is launched.
     unpriced.retain(|node| node.is_managed() && node.object.is_some());
-    if unpriced.is_empty() { return None; }
-let types = unpriced.iter().filter_map(|node| node.labels.text(INSTANCE_TYPE).cloned());
+    if unpriced.is_empty() {
+        return None;
+    }
+    let types = unpriced.iter().filter_map(|node| node.labels.text(INSTANCE_TYPE).cloned());
     let instance_types = Vec::from_iter(BTreeSet::from_iter(types));
     Some(Warning::Unpriced { nodes: unpriced.len(), instance_types })
 }
@@ -153,7 +155,9 @@ pub(super) fn on_budgets(
         }));
         let is_left_out =
             !pool.entries.is_empty() && pause.is_none() && !situation.premises.lacks_controller;
-        if is_left_out { warnings.push(Warning::Gated { pool: pool.name.clone() }); }
+        if is_left_out {
+            warnings.push(Warning::Gated { pool: pool.name.clone() });
+        }
         let unknown = pool.unknown_values.iter().cloned();
         warnings
             .extend(unknown.map(|value| Warning::UnknownValue { pool: pool.name.clone(), value }));
@@ -173,8 +177,10 @@ pub(super) fn on_budgets(
             || budget.window.as_ref().is_some_and(|window| window.duration.is_zero())
     };
     for (index, entry) in settings.budgets.iter().enumerate() {
-    if is_idle(&entry.budget) { warnings.push(Warning::IdleBudget { index }); }
-}
+        if is_idle(&entry.budget) {
+            warnings.push(Warning::IdleBudget { index });
+        }
+    }
 
     let known: Vec<_> = cluster.pools().iter().map(|pool| pool.name.clone()).collect();
     let sets = plugins
@@ -198,12 +204,16 @@ fn on_pauses(situation: &Situation) -> Vec<Warning> {
         for pause in pauses {
             let same = warnings.iter_mut().find_map(|warning| match warning {
                 Warning::Paused { pools, pause: known }
-                    if (&known.request, known.until) == (&pause.request, pause.until) => Some(pools),
+                    if (&known.request, known.until) == (&pause.request, pause.until) =>
+                {
+                    Some(pools)
+                }
                 _ => None,
             });
             match same {
                 Some(pools) => pools.push(pool.name.clone()),
-                None => warnings.push(Warning::Paused { pools: vec![pool.name.clone()], pause: pause.into() }),
+                None => warnings
+                    .push(Warning::Paused { pools: vec![pool.name.clone()], pause: pause.into() }),
             }
         }
     }
@@ -213,7 +223,9 @@ fn on_pauses(situation: &Situation) -> Vec<Warning> {
 fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
     let (cluster, mut warnings) = (&situation.cluster, on_pauses(situation));
     let has_config = situation.premises.has_config || !plugins.is_empty();
-    if !has_config && cluster.shows_controller() { warnings.push(Warning::NoConfig); }
+    if !has_config && cluster.shows_controller() {
+        warnings.push(Warning::NoConfig);
+    }
     if situation.premises.lacks_controller {
         let is_paused =
             |pool: Option<usize>| pool.is_some_and(|pool| situation.pauses[pool].is_some());
@@ -224,9 +236,12 @@ fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin])
         let pools = cluster.pools().iter().enumerate();
         let gated = Vec::from_iter(cluster.gated_pools());
         let is_gated = |pool: &NodePool| !pool.entries.is_empty() || gated.contains(&&pool.name);
-        let gates =
-            pools.filter(|(pool_index, pool)| is_gated(pool) && !is_paused(Some(*pool_index))).count();
-        if holds + gates > 0 { warnings.push(Warning::NoController { holds, gates }); }
+        let gates = pools
+            .filter(|(pool_index, pool)| is_gated(pool) && !is_paused(Some(*pool_index)))
+            .count();
+        if holds + gates > 0 {
+            warnings.push(Warning::NoController { holds, gates });
+        }
     }
     warnings.extend(settings.unknown_plugins.iter().map(|plugin| Warning::UnknownPlugin {
         plugin: plugin.name.clone(),
@@ -241,16 +256,21 @@ fn never_firing<'a>(
 ) -> impl Iterator<Item = Warning> {
     budgets.enumerate().filter_map(move |(index, budget)| {
         let schedule = &budget.window.as_ref()?.schedule;
-        if !schedule.never_fires() { return None; }
-Some(Warning::NeverFires { pool: pool.cloned(), index, schedule: schedule.text().into() })
+        if !schedule.never_fires() {
+            return None;
+        }
+        Some(Warning::NeverFires { pool: pool.cloned(), index, schedule: schedule.text().into() })
     })
 }
 
 pub(super) fn signs_of_a_partial_dump(cluster: &Cluster) -> Vec<Warning> {
     let omissions = cluster.omissions().iter();
-    let mut warnings = Vec::from_iter(omissions.map(|cause| Warning::Omission { cause: cause.clone() }));
+    let mut warnings =
+        Vec::from_iter(omissions.map(|cause| Warning::Omission { cause: cause.clone() }));
     // A live cluster is listed whole, so what it lacks is really not there.
-    if cluster.is_live() { return warnings; }
+    if cluster.is_live() {
+        return warnings;
+    }
     let counts = cluster.counts();
     let count = |test: fn(&&Node) -> bool| {
         cluster.nodes().iter().filter(|node| !node.is_leaving()).filter(test).count()
@@ -263,13 +283,29 @@ pub(super) fn signs_of_a_partial_dump(cluster: &Cluster) -> Vec<Warning> {
     let bound = cluster.nodes().iter().flat_map(Node::pods);
     let mut namespaces = bound.chain(cluster.unbound_pods()).map(|pod| &pod.namespace);
     let only_namespace = namespaces.next().filter(|first| namespaces.all(|other| other == *first));
-    if cluster.is_paged() { warnings.push(Warning::PagedList); }
-if counts.node_claims > 0 && counts.node_pools == 0 { warnings.push(Warning::NoNodePools); }
-if nodes > 0 { warnings.push(Warning::MissingNodeClaims { nodes }); }
-if claims > 0 { warnings.push(Warning::MissingNodes { claims }); }
-if pods > 0 { warnings.push(Warning::StrayPods { pods }); }
-if counts.nodes > 0 && counts.pods == 0 { warnings.push(Warning::NoPods); }
-if let Some(namespace) = only_namespace { warnings.push(Warning::OneNamespace { namespace: namespace.clone() }); }
-if counts.nodes > 0 && counts.pdbs == 0 { warnings.push(Warning::NoPdbs); }
-warnings
+    if cluster.is_paged() {
+        warnings.push(Warning::PagedList);
+    }
+    if counts.node_claims > 0 && counts.node_pools == 0 {
+        warnings.push(Warning::NoNodePools);
+    }
+    if nodes > 0 {
+        warnings.push(Warning::MissingNodeClaims { nodes });
+    }
+    if claims > 0 {
+        warnings.push(Warning::MissingNodes { claims });
+    }
+    if pods > 0 {
+        warnings.push(Warning::StrayPods { pods });
+    }
+    if counts.nodes > 0 && counts.pods == 0 {
+        warnings.push(Warning::NoPods);
+    }
+    if let Some(namespace) = only_namespace {
+        warnings.push(Warning::OneNamespace { namespace: namespace.clone() });
+    }
+    if counts.nodes > 0 && counts.pdbs == 0 {
+        warnings.push(Warning::NoPdbs);
+    }
+    warnings
 }

@@ -34,20 +34,30 @@ pub(super) struct DisruptionStart<'a> {
 impl DisruptionTimes {
     /// Works out the times. `at_rest` has every PDB as it is while no pod is on the move.
     pub(super) fn of(
-        start: DisruptionStart<'_>, scenario: &Scenario, at_rest: &Cluster, pacing: &mut Pacing, now: Time,
-) -> Self {
-let DisruptionStart { karpenter, node, reason, since, launches } = start;
+        start: DisruptionStart<'_>,
+        scenario: &Scenario,
+        at_rest: &Cluster,
+        pacing: &mut Pacing,
+        now: Time,
+    ) -> Self {
+        let DisruptionStart { karpenter, node, reason, since, launches } = start;
         let exact_end = scenario.disruption_time.map(|length| (since + length).max(now));
         let ready = exact_end.unwrap_or((since + scenario.launch_time).max(now));
         let capacity_from = if launches && exact_end.is_none() { ready } else { now };
         // Karpenter waits for the replacement only in a graceful disruption.
-let launches_first = reason
+        let launches_first = reason
             .is_some_and(|reason| reason.class_in(karpenter) == Class::Graceful)
             && node.deleted_at().is_none();
         let drain_starts = if launches_first { capacity_from } else { now };
         let ending = Ending::of(at_rest, karpenter, node, reason, now);
-        let drain =
-            Drain::paced(at_rest, karpenter, node, ending, drain_starts, Some((pacing, capacity_from)));
+        let drain = Drain::paced(
+            at_rest,
+            karpenter,
+            node,
+            ending,
+            drain_starts,
+            Some((pacing, capacity_from)),
+        );
         let drained = drain.end.map(|end| end.max(drain.start + LEAST_DRAIN).max(capacity_from));
         let end = exact_end.or(drained);
         let mut successors = Vec::new();
@@ -58,7 +68,9 @@ let launches_first = reason
                 let gone = end.map_or(gone, |end| gone.min(end));
                 successor_ready(pod.is_stateful(), [stopped, gone], capacity_from)
             });
-            if pod.is_reschedulable() && let Some(back) = exact_end.or(back) {
+            if pod.is_reschedulable()
+                && let Some(back) = exact_end.or(back)
+            {
                 successors.push((key_of(pod), back));
             }
         }

@@ -65,7 +65,7 @@ impl<'a> FollowedFacts<'a> {
     }
 
     /// Writes what has changed in the cluster since the last call into its facts.
-pub(super) fn follow(&mut self, cluster: &mut Cluster, now: Time) {
+    pub(super) fn follow(&mut self, cluster: &mut Cluster, now: Time) {
         if self.facts.is_empty() {
             return;
         }
@@ -83,7 +83,7 @@ pub(super) fn follow(&mut self, cluster: &mut Cluster, now: Time) {
             self.known.insert(node.name.clone(), node.clone());
         }
         // A simulation only ever appends to the unbound pods.
-let pending = &cluster.unbound_pods()[self.unbound_pods..];
+        let pending = &cluster.unbound_pods()[self.unbound_pods..];
         self.unbound_pods += pending.len();
         for fact in self.facts.iter_mut().filter(|fact| fact.kind == Kind::Pod) {
             for pod in pending {

@@ -24,12 +24,12 @@ index_vec::define_index_type! {
 
 #[derive(Default)]
 pub(super) struct Journal {
-lives: IndexVec<LifeIndex, Life>,
-/// The life of each node, by the node's name.
-life_of: HashMap<Text, LifeIndex>,
-held: HashMap<Text, Hold>,
-/// The nodes that were drifted at the start.
-drifted: Vec<LifeIndex>,
+    lives: IndexVec<LifeIndex, Life>,
+    /// The life of each node, by the node's name.
+    life_of: HashMap<Text, LifeIndex>,
+    held: HashMap<Text, Hold>,
+    /// The nodes that were drifted at the start.
+    drifted: Vec<LifeIndex>,
     disruptions: Vec<SimulatedDisruption>,
     under_way: Vec<SimulatedDisruption>,
     costs: Vec<(Time, f64)>,
@@ -52,7 +52,9 @@ impl Journal {
         let mut journal = Self::default();
         for node in cluster.nodes().iter().filter(|node| node.is_managed() && node.object.is_some())
         {
-            if node.has_drifted() && node.mark().is_none() { journal.drifted.push(journal.lives.next_idx()); }
+            if node.has_drifted() && node.mark().is_none() {
+                journal.drifted.push(journal.lives.next_idx());
+            }
             journal.note_new_node(node, None, from);
         }
         for disruption in under_way {
@@ -101,15 +103,17 @@ impl Journal {
     }
 
     /// Starts and ends the spells by what has changed since the plan `before`. A spell gets its end
-/// and its blockers when it is over.
-pub(super) fn note_plan(&mut self, before: &[NodePlan], nodes: &[NodePlan], now: Time) {
-let mut earlier = std::mem::take(&mut self.held);
+    /// and its blockers when it is over.
+    pub(super) fn note_plan(&mut self, before: &[NodePlan], nodes: &[NodePlan], now: Time) {
+        let mut earlier = std::mem::take(&mut self.held);
         let end = |spell: &mut Spell, hold: &Hold| {
             spell.to = now;
             spell.blockers = notable_blockers(&before[hold.node_index].blockers).cloned().collect();
         };
         for (node_index, node) in nodes.iter().enumerate() {
-if !matches!(node.verdict, Verdict::Wait | Verdict::Blocked) { continue; }
+            if !matches!(node.verdict, Verdict::Wait | Verdict::Blocked) {
+                continue;
+            }
             let Some(reason) = &node.reason else { continue };
             let Some(&life_index) = self.life_of.get(&node.name) else { continue };
             let (spells, hold) = (&mut self.lives[life_index].spells, earlier.remove(&node.name));
@@ -118,7 +122,9 @@ if !matches!(node.verdict, Verdict::Wait | Verdict::Blocked) { continue; }
                 Some((spell, hold))
                     if spell.reason == *reason && (hold.digest == digest || is_full) => {}
                 last => {
-                    if let Some((spell, hold)) = last { end(spell, hold); }
+                    if let Some((spell, hold)) = last {
+                        end(spell, hold);
+                    }
                     let (reason, blockers) = (reason.clone(), Vec::new());
                     spells.push(Spell {
                         from: now,
@@ -133,23 +139,28 @@ if !matches!(node.verdict, Verdict::Wait | Verdict::Blocked) { continue; }
             self.held.insert(node.name.clone(), Hold { life_index, since, digest, node_index });
         }
         // The nodes that are left over are no longer held.
-for hold in earlier.values() {
-    if let Some(spell) = self.lives[hold.life_index].spells.last_mut() { end(spell, hold); }
-}
-}
+        for hold in earlier.values() {
+            if let Some(spell) = self.lives[hold.life_index].spells.last_mut() {
+                end(spell, hold);
+            }
+        }
+    }
 
-/// Keeps each plugin's first failure, and its first few warnings.
-pub(super) fn note_plugins(&mut self, plugins: &[PluginOutcome], now: Time) {
-for PluginOutcome { name, failure, usage, .. } in plugins {
-if let Some(failure) = failure && self.failures.iter().all(|incident| incident.plugin != *name) {
-self.failures.push(Incident {
+    /// Keeps each plugin's first failure, and its first few warnings.
+    pub(super) fn note_plugins(&mut self, plugins: &[PluginOutcome], now: Time) {
+        for PluginOutcome { name, failure, usage, .. } in plugins {
+            if let Some(failure) = failure
+                && self.failures.iter().all(|incident| incident.plugin != *name)
+            {
+                self.failures.push(Incident {
                     plugin: name.clone(),
                     at: now,
                     what: failure.clone(),
                 });
             }
             for line in &usage.log {
-                let known = || self.plugin_warnings.iter().filter(|incident| incident.plugin == *name);
+                let known =
+                    || self.plugin_warnings.iter().filter(|incident| incident.plugin == *name);
                 if let LogLine::Warning(text) = line
                     && known().count() < MOST_WARNINGS
                     && known().all(|incident| incident.what != *text)

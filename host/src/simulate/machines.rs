@@ -48,9 +48,10 @@ pub(super) fn begin_leaving(node: &mut Node, reason: &Reason, class: Class, now:
         claim.deleted_at = Some(now);
         return;
     }
-    let (mark, seen_as) = if reason.is_plugins() { (Some(reason.name()), "Drifted") } else { (None, reason.name()) };
-claim.annotations = claim.annotations.with(MARKED_FOR, mark);
-claim.conditions.insert(0, condition("DisruptionReason", seen_as, now));
+    let (mark, seen_as) =
+        if reason.is_plugins() { (Some(reason.name()), "Drifted") } else { (None, reason.name()) };
+    claim.annotations = claim.annotations.with(MARKED_FOR, mark);
+    claim.conditions.insert(0, condition("DisruptionReason", seen_as, now));
 }
 
 /// Returns a node of the same type in the same zone, with what the pool's template gives it today and
@@ -95,8 +96,12 @@ pub(crate) fn replacement(
         (machine.created_at, machine.deleted_at, machine.uid, machine.provider_id) =
             (Some(created), None, None, Some(name.clone()));
     };
-    if let Some(object) = new.object_mut() { renew(&mut object.machine); }
-if let Some(claim) = new.claim_mut() { renew(&mut claim.machine); }
+    if let Some(object) = new.object_mut() {
+        renew(&mut object.machine);
+    }
+    if let Some(claim) = new.claim_mut() {
+        renew(&mut claim.machine);
+    }
     new
 }
 
@@ -107,7 +112,8 @@ pub(crate) fn launched(
     old: &Node,
     launch: &Launch,
     name: &Text,
-    created: Time, ready: Time,
+    created: Time,
+    ready: Time,
 ) -> Option<Node> {
     let pool_index = cluster.pools().binary_search_by(|pool| pool.name.cmp(&launch.pool)).ok()?;
     let (pool, (table, row)) = (&cluster.pools()[pool_index], launch.machine()?);
@@ -125,7 +131,7 @@ pub(crate) fn launched(
 
     let old_template = cluster.pool_of(old).and_then(|pool| pool.template.as_ref());
     // The labels that came from the old type or the old pool's template are left behind.
-let is_kept = |key: &str| {
+    let is_kept = |key: &str| {
         !is_of_instance_type(key)
             && old_template.is_none_or(|template| template.on(key).next().is_none())
     };
@@ -147,7 +153,7 @@ let is_kept = |key: &str| {
         machine.labels = labels.clone();
     };
     // Within one pool, the old node's taints and class are right already.
-let template = if old.pool == Some(pool_index) { None } else { pool.template.as_ref() };
+    let template = if old.pool == Some(pool_index) { None } else { pool.template.as_ref() };
     if let Some(object) = new.object_mut() {
         resize(&mut object.machine);
         if let Some(template) = template {

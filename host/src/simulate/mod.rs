@@ -48,7 +48,8 @@ pub(crate) fn simulate(
     cluster: &Cluster,
     settings: &Settings,
     plugins: &[Plugin],
-    from: Time, scenario: &Scenario,
+    from: Time,
+    scenario: &Scenario,
     mut progress: impl FnMut(Time) -> ControlFlow<()>,
 ) -> Result<Simulation, PlanError> {
     let enforced: Vec<_> = plan::in_mode(plugins, Mode::Enforce).into_iter().cloned().collect();
@@ -58,8 +59,7 @@ pub(crate) fn simulate(
     let opening = plan::checked_situation(cluster, settings, &enforced, from)?;
     let changes =
         scenario.new_nodes.iter().map(|(field, value)| Change::new(cluster, field, value));
-    let changes: Vec<Change> =
-        changes.collect::<Result<_, _>>()?;
+    let changes: Vec<Change> = changes.collect::<Result<_, _>>()?;
     let mut world = World::new(&opening, scenario, &changes);
     let mut facts = FollowedFacts::new(cluster, &enforced, &changes);
     let mut journal = Journal::new(&world.cluster, &world.under_way, from);
@@ -97,7 +97,7 @@ pub(crate) fn simulate(
             record.memory = memory;
         }
         journal.note_plan(&last, &nodes, now);
-journal.note_plugins(&finished.outcomes, now);
+        journal.note_plugins(&finished.outcomes, now);
         world.start(
             nodes.iter().filter(|node| node.verdict == Verdict::Disrupt),
             provisioned.iter().chain(commands.iter().map(Arc::as_ref)),

@@ -14,11 +14,18 @@ pub(super) struct Change {
     read: Vec<Field>,
 }
 
-enum MetadataKey<'a> { Label(&'a str), Annotation(&'a str) }
+enum MetadataKey<'a> {
+    Label(&'a str),
+    Annotation(&'a str),
+}
 
 impl Change {
-    pub(super) fn new(cluster: &Cluster, field: &str, value: &Value) -> Result<Self, SimulationError> {
-let field = Field::parse(field)?;
+    pub(super) fn new(
+        cluster: &Cluster,
+        field: &str,
+        value: &Value,
+    ) -> Result<Self, SimulationError> {
+        let field = Field::parse(field)?;
         if !matches!(field.kind, Kind::Node | Kind::NodeClaim)
             || field.pointer.0.contains(&Step::Any)
         {
@@ -49,15 +56,15 @@ let field = Field::parse(field)?;
     }
 
     /// Returns the label or the annotation that the field is, if it is either.
-fn metadata(&self) -> Option<MetadataKey<'_>> {
+    fn metadata(&self) -> Option<MetadataKey<'_>> {
         let [Step::Key(top), Step::Key(map), Step::Key(key)] = &self.field.pointer.0[..] else {
             return None;
         };
         match (top.as_str(), map.as_str()) {
-    ("metadata", "labels") => Some(MetadataKey::Label(key)),
-    ("metadata", "annotations") => Some(MetadataKey::Annotation(key)),
-    _ => None,
-}
+            ("metadata", "labels") => Some(MetadataKey::Label(key)),
+            ("metadata", "annotations") => Some(MetadataKey::Annotation(key)),
+            _ => None,
+        }
     }
 
     pub(super) fn apply(&self, node: &mut Node) {
@@ -68,7 +75,9 @@ fn metadata(&self) -> Option<MetadataKey<'_>> {
             Kind::Node => node.object_mut().map(|object| &mut object.machine),
             _ => node.claim_mut().map(|claim| &mut claim.machine),
         };
-        if let Some(machine) = machine { self.apply_to(machine); }
+        if let Some(machine) = machine {
+            self.apply_to(machine);
+        }
     }
 
     /// Applies the change to an object as a fact has it.
@@ -80,21 +89,23 @@ fn metadata(&self) -> Option<MetadataKey<'_>> {
 
     fn set_in(&self, map: &Labels, key: &str) -> Labels {
         match &self.value {
-    Value::Null => map.with(key, None),
-    Value::String(text) => map.with(key, Some(text)),
-    other => map.with(key, Some(&other.to_string())),
-}
+            Value::Null => map.with(key, None),
+            Value::String(text) => map.with(key, Some(text)),
+            other => map.with(key, Some(&other.to_string())),
+        }
     }
 
     fn apply_to(&self, machine: &mut Machine) {
         match self.metadata() {
             Some(MetadataKey::Label(key)) => machine.labels = self.set_in(&machine.labels, key),
-            Some(MetadataKey::Annotation(key)) => machine.annotations = self.set_in(&machine.annotations, key),
+            Some(MetadataKey::Annotation(key)) => {
+                machine.annotations = self.set_in(&machine.annotations, key)
+            }
             None => {}
         }
         let (own, mut values) = (&self.field.pointer.0, machine.fields.0.to_vec());
         // A plugin's field lies around the changed one or within it, so `below` or `within` is empty.
-for Field { text, pointer, .. } in &self.read {
+        for Field { text, pointer, .. } in &self.read {
             let old = values.extract_if(.., |(field, _)| field == text).last();
             let mut whole =
                 old.and_then(|(_, json)| serde_json::from_str(&json).ok()).unwrap_or_default();

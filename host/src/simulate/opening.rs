@@ -30,7 +30,9 @@ pub(super) fn leaving(situation: &Situation) -> (Vec<Leaving<'_>>, Vec<Command>)
     for (command, Leaving { reason, since, .. }) in commands.iter_mut().zip(&leaving) {
         if !situation.has_prices() && *reason != Some(&Reason::Underutilized) {
             let host = |name: &str| situation.cluster.node(name)?.created_at();
-            command.moves.retain(|pod_move| pod_move.host().and_then(|name| host(name)) >= Some(*since));
+            command
+                .moves
+                .retain(|pod_move| pod_move.host().and_then(|name| host(name)) >= Some(*since));
         }
     }
     (leaving, commands)

@@ -206,17 +206,22 @@ impl Simulation {
     pub fn peak(&self) -> Option<(usize, Time)> {
         let all = self.under_way.iter().chain(&self.disruptions);
         let edges = all.flat_map(|disruption| {
-            [Some((disruption.start.max(self.calendar.from), 1)), disruption.end.map(|end| (end, -1))]
+            [
+                Some((disruption.start.max(self.calendar.from), 1)),
+                disruption.end.map(|end| (end, -1)),
+            ]
         });
         let mut edges: Vec<(Time, isize)> = edges.flatten().collect();
         // An end sorts before a start at the same time, so the two do not count as overlapping.
-edges.sort_unstable();
+        edges.sort_unstable();
         let (mut count, mut peak) = (0, None);
-for (time, change) in edges {
-    count += change;
-    if count > peak.map_or(0, |(most, _)| most) { peak = Some((count, time)); }
-}
-peak.map(|(most, time)| (most.unsigned_abs(), time))
+        for (time, change) in edges {
+            count += change;
+            if count > peak.map_or(0, |(most, _)| most) {
+                peak = Some((count, time));
+            }
+        }
+        peak.map(|(most, time)| (most.unsigned_abs(), time))
     }
 
     /// The nodes that reached their `expireAfter`, in the order of their times.

@@ -48,16 +48,20 @@ impl Scenario {
             (Duration::seconds(1)..=Duration::days(366)).contains(&time) && time.subsec_nanos() == 0
         };
         for (what, time) in times {
-    if time.is_some_and(|time| !is_sound(time)) { return Err(SimulationError::UnsupportedTime { what }); }
-}
-if self.length.num_seconds() / self.step.num_seconds() > MOST_STEPS { return Err(SimulationError::TooManySteps); }
-let pools = || cluster.pools().iter().map(|pool| pool.name());
-for name in &self.drifting_pools {
-    if pools().all(|pool| pool != name) {
-        let known = pools().map(String::from).collect();
-        return Err(SimulationError::UnknownPool { name: name.clone(), known });
-    }
-}
-Ok(())
+            if time.is_some_and(|time| !is_sound(time)) {
+                return Err(SimulationError::UnsupportedTime { what });
+            }
+        }
+        if self.length.num_seconds() / self.step.num_seconds() > MOST_STEPS {
+            return Err(SimulationError::TooManySteps);
+        }
+        let pools = || cluster.pools().iter().map(|pool| pool.name());
+        for name in &self.drifting_pools {
+            if pools().all(|pool| pool != name) {
+                let known = pools().map(String::from).collect();
+                return Err(SimulationError::UnknownPool { name: name.clone(), known });
+            }
+        }
+        Ok(())
     }
 }

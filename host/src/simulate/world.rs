@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::disruption_times::{DisruptionTimes, DisruptionStart};
 use super::destinations::{Destinations, LaunchKey, Target};
+use super::disruption_times::{DisruptionStart, DisruptionTimes};
 use super::journal::Journal;
 use super::new_nodes::Change;
 use super::opening::{self, Leaving, count_by_pdb};
@@ -79,7 +79,7 @@ type NewNode<'c> = Option<(LaunchKey, &'c Launch)>;
 #[derive(Default)]
 struct PodMoves<'c, 'p> {
     to_nodes: Vec<(PodKey, &'c Text)>,
-    
+
     to_new_nodes: Vec<(NewNode<'c>, Vec<&'p Pod>)>,
 }
 
@@ -89,13 +89,13 @@ impl<'c> Round<'c> {
     }
 
     /// Sorts a node's pods by where they go.
-///
-/// With no catalog, nothing tells which types Karpenter would launch. So a node is replaced by its
-/// like wherever that would do, and the cluster keeps its shape.
+    ///
+    /// With no catalog, nothing tells which types Karpenter would launch. So a node is replaced by its
+    /// like wherever that would do, and the cluster keeps its shape.
     fn pod_moves<'p>(&self, cluster: &Cluster, node: &'p Node) -> PodMoves<'c, 'p> {
         let command = self.destinations.command_of(node.name());
-        let keeps_shape =
-            cluster.catalog().is_none() && command.is_none_or(|command| command.may_be_like_for_like);
+        let keeps_shape = cluster.catalog().is_none()
+            && command.is_none_or(|command| command.may_be_like_for_like);
         let mut moves = PodMoves::default();
         for pod in node.reschedulable_pods() {
             let launch = match self.destinations.of_pod(pod) {
@@ -108,7 +108,8 @@ impl<'c> Round<'c> {
                 None => None,
             };
             let key = launch.map(|(key, _)| key);
-            match moves.to_new_nodes.iter_mut().find(|(other, _)| other.map(|(key, _)| key) == key) {
+            match moves.to_new_nodes.iter_mut().find(|(other, _)| other.map(|(key, _)| key) == key)
+            {
                 Some((_, pods)) => pods.push(pod),
                 None => moves.to_new_nodes.push((launch, vec![pod])),
             }
@@ -151,11 +152,17 @@ impl<'a> World<'a> {
             let is_drifting = |node: &&mut Node| {
                 scenario.drifting_pools.iter().any(|pool| node.pool_name() == Some(pool))
             };
-            for node in nodes.iter_mut().filter(is_drifting) { if !node.is_leaving() { machines::drift(node, now); } }
+            for node in nodes.iter_mut().filter(is_drifting) {
+                if !node.is_leaving() {
+                    machines::drift(node, now);
+                }
+            }
         });
 
         let recovering = opening::recovering_pdbs(cluster);
-        for &(pdb, more) in &recovering { world.at_rest.add_allowed_disruptions(pdb, more); }
+        for &(pdb, more) in &recovering {
+            world.at_rest.add_allowed_disruptions(pdb, more);
+        }
         world.schedule(
             now + scenario.disruption_time.unwrap_or(scenario.launch_time),
             Event::Allow(recovering),
@@ -207,7 +214,13 @@ impl<'a> World<'a> {
     }
 
     /// Makes a new node that is not ready yet, and returns its name.
-    fn launch(&mut self, old: &Node, launch: Option<&Launch>, created: Time, ready: Time) -> Option<Text> {
+    fn launch(
+        &mut self,
+        old: &Node,
+        launch: Option<&Launch>,
+        created: Time,
+        ready: Time,
+    ) -> Option<Text> {
         let pool = self.cluster.pool_of(old)?;
         let name = loop {
             self.launched += 1;
@@ -221,13 +234,15 @@ impl<'a> World<'a> {
             Some(launch) => machines::launched(&self.cluster, old, launch, &name, created, ready)?,
             None => machines::replacement(old, pool, &name, created, ready),
         };
-        for change in self.changes { change.apply(&mut new); }
+        for change in self.changes {
+            change.apply(&mut new);
+        }
         self.launching.insert(name.clone(), new);
         Some(name)
     }
 
     /// Starts a disruption, and schedules all its events. Returns `None` if the node is gone.
-fn start_disruption(
+    fn start_disruption(
         &mut self,
         start: &Start<'_>,
         round: &mut Round<'_>,
@@ -235,10 +250,10 @@ fn start_disruption(
     ) -> Option<SimulatedDisruption> {
         let node = &self.cluster.node(start.name)?.clone();
         // This is the pool that may launch a replacement.
-let pool = match start.reason {
-    Some(Reason::Empty | Reason::StaticScaleDown) => None,
-    _ => self.cluster.pool_of(node),
-};
+        let pool = match start.reason {
+            Some(Reason::Empty | Reason::StaticScaleDown) => None,
+            _ => self.cluster.pool_of(node),
+        };
         let always_replaced =
             pool.is_some_and(|pool| pool.is_static() || !self.cluster.knows_pods());
         let PodMoves { to_nodes, mut to_new_nodes } = round.pod_moves(&self.cluster, node);
@@ -251,7 +266,8 @@ let pool = match start.reason {
         // No node of a merge drains before the new one is ready.
         let command = round.destinations.command_of(start.name);
         let launches = !to_new_nodes.is_empty()
-            || command.is_some_and(|command| command.nodes.len() > 1 && !command.launches.is_empty());
+            || command
+                .is_some_and(|command| command.nodes.len() > 1 && !command.launches.is_empty());
         let beginning = DisruptionStart {
             karpenter: self.karpenter,
             node,
@@ -259,7 +275,8 @@ let pool = match start.reason {
             since: start.since,
             launches,
         };
-        let times = DisruptionTimes::of(beginning, self.scenario, &self.at_rest, &mut self.pacing, now);
+        let times =
+            DisruptionTimes::of(beginning, self.scenario, &self.at_rest, &mut self.pacing, now);
         let DisruptionTimes { ready, drain_starts, ref drain, end, .. } = times;
 
         let stuck: Vec<_> = drain
@@ -278,8 +295,9 @@ let pool = match start.reason {
                 continue;
             }
             let known = launch.and_then(|(key, _)| round.names.get(&key).cloned());
-            let new =
-                known.or_else(|| self.launch(node, launch.map(|(_, launch)| launch), start.since, ready));
+            let new = known.or_else(|| {
+                self.launch(node, launch.map(|(_, launch)| launch), start.since, ready)
+            });
             let Some(new) = new else { continue };
             round.names.extend(launch.map(|(key, _)| (key, new.clone())));
             replacement.get_or_insert_with(|| new.clone());
@@ -292,10 +310,13 @@ let pool = match start.reason {
                 .filter(|pod| pod.is_active() && pod.is_ready()),
         );
         let replacement_type = match &replacement {
-    Some(name) if self.cluster.catalog().is_some() => self.launching.get(name).and_then(|new| new.labels.text(INSTANCE_TYPE).cloned()),
-    _ => None,
-};
-let disruption = SimulatedDisruption { name: node.name.clone(),
+            Some(name) if self.cluster.catalog().is_some() => {
+                self.launching.get(name).and_then(|new| new.labels.text(INSTANCE_TYPE).cloned())
+            }
+            _ => None,
+        };
+        let disruption = SimulatedDisruption {
+            name: node.name.clone(),
             pool: node.pool_name.clone(),
             reason: start.reason.clone(),
             why: start.why.clone(),
@@ -311,12 +332,15 @@ let disruption = SimulatedDisruption { name: node.name.clone(),
         let (index, is_leaving, entry) =
             (node.index, node.is_leaving(), Recorded::of(node, start.reason.as_ref(), start.since));
         // The evicted pods use up their PDBs from the start of the drain until they are back.
-self.schedule(drain_starts,
+        self.schedule(
+            drain_starts,
             Event::Allow(evicted.iter().map(|&(pdb, pods)| (pdb, -pods)).collect()),
         );
         self.schedule(times.pods_back(), Event::Allow(evicted));
-        if let Some(end) = end { self.schedule(end, Event::Gone(Box::new(entry))); }
-if !is_leaving && let Some(reason) = &start.reason {
+        if let Some(end) = end {
+            self.schedule(end, Event::Gone(Box::new(entry)));
+        }
+        if !is_leaving && let Some(reason) = &start.reason {
             machines::begin_leaving(
                 self.cluster.node_mut(index),
                 reason,
@@ -345,7 +369,9 @@ if !is_leaving && let Some(reason) = &start.reason {
                     nodes[from].take_pods(|pod| (&pod.name, &pod.namespace) == (name, namespace));
                 let arrive = |pod| self.starting.arrive(pod, to, now);
                 nodes[host].add_pods(pods.into_iter().map(arrive).collect());
-                if let Some(claim) = nodes[host].claim_mut() { claim.last_pod_event = Some(now); }
+                if let Some(claim) = nodes[host].claim_mut() {
+                    claim.last_pod_event = Some(now);
+                }
             }
         });
     }
@@ -369,13 +395,17 @@ if !is_leaving && let Some(reason) = &start.reason {
 
     fn play_events(&mut self, now: Time, journal: &mut Journal) {
         // Nodes are added and removed in one edit at the end, since that changes their indexes.
-let (mut readied, mut gone, mut timed_out) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut readied, mut gone, mut timed_out) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(due) = self.events.first_entry().filter(|next| next.key().0 <= now) {
             match due.remove_entry() {
                 ((time, _), Event::Ready { old, new, pods }) => {
                     readied.push((self.cluster.node(&old).map(|old| old.index), new, pods, time))
                 }
-                (_, Event::Allow(changes)) => { for (pdb, more) in changes { self.cluster.add_allowed_disruptions(pdb, more); } }
+                (_, Event::Allow(changes)) => {
+                    for (pdb, more) in changes {
+                        self.cluster.add_allowed_disruptions(pdb, more);
+                    }
+                }
                 ((time, _), Event::PodsEnd(name)) => self.end_pods(&name, time),
                 (_, Event::Gone(entry)) => gone.push(*entry),
                 (_, Event::TimeOut(name)) => timed_out.push(name),

@@ -119,7 +119,9 @@ impl Schedule {
         let [minutes, hours, days, months, weekdays] = fields[..] else { return None };
         let (minutes, hours) = (MINUTE.parse(minutes).ok()?.values, HOUR.parse(hours).ok()?.values);
         let mut minutes_by_hour: BTreeMap<_, BTreeSet<u64>> = BTreeMap::new();
-        for time in hours.iter().flat_map(|hour| minutes.iter().map(move |minute| hour * 60 + minute)) {
+        for time in
+            hours.iter().flat_map(|hour| minutes.iter().map(move |minute| hour * 60 + minute))
+        {
             let time = time.cast_signed() + by_minutes;
             let dates = shift_dates(days, months, weekdays, time.div_euclid(24 * 60))?;
             let time = time.rem_euclid(24 * 60).cast_unsigned();
@@ -142,7 +144,8 @@ impl Schedule {
     pub(crate) fn next_after(&self, time: NaiveDateTime) -> Option<NaiveDateTime> {
         // The `cron` crate's search is far slower than its check, so today's next firing is tried
         // first.
-        let later_today = self.times.get(self.times.partition_point(|firing| *firing <= time.time()));
+        let later_today =
+            self.times.get(self.times.partition_point(|firing| *firing <= time.time()));
         if let Some(later) = later_today.map(|later| time.date().and_time(*later))
             && self.alternatives.iter().any(|schedule| schedule.includes(later.and_utc()))
         {
@@ -165,7 +168,11 @@ impl Schedule {
 /// Returns the schedules of the `cron` crate that together fire as these fields do. Any that never
 /// fires is left out.
 fn alternatives(
-    minutes: &Field, hours: &Field, days: &Field, months: &Field, weekdays: &Field,
+    minutes: &Field,
+    hours: &Field,
+    days: &Field,
+    months: &Field,
+    weekdays: &Field,
 ) -> Result<Vec<cron::Schedule>, Fault> {
     let needs_both_days = days.unrestricted || weekdays.unrestricted;
     // The `cron` crate counts Sunday as 1.
@@ -200,8 +207,10 @@ fn shift_dates(days: &str, months: &str, weekdays: &str, by_days: i64) -> Option
     } else {
         let shifted: BTreeSet<u64> = of_month.values.iter().map(|day| moved(day) - 7).collect();
         let is_in_every_month = shifted.union(&of_month.values).all(|day| (1..=28).contains(day));
-        if !of_week.unrestricted || !is_in_every_month { return None; }
-Some(format!("{} {months} {weekdays}", DAY.write(&shifted)))
+        if !of_week.unrestricted || !is_in_every_month {
+            return None;
+        }
+        Some(format!("{} {months} {weekdays}", DAY.write(&shifted)))
     }
 }
 
@@ -326,7 +335,9 @@ mod tests {
                     && (date.day() == day || date.weekday().num_days_from_sunday() == weekday)
             });
             let expected = days
-                .flat_map(|date| (0..60).filter_map(move |minute| date.and_hms_opt(hour, minute, 0)))
+                .flat_map(|date| {
+                    (0..60).filter_map(move |minute| date.and_hms_opt(hour, minute, 0))
+                })
                 .filter(|time| time.minute() >= minute && (time.minute() - minute) % 20 == 0)
                 .find(|time| *time > start.naive_utc());
             let found = Schedule::parse(&text).unwrap().next_after(start.naive_utc());

@@ -18,8 +18,8 @@ pub(crate) struct Window {
 
 impl Window {
     /// Whether the window is open at a time.
-///
-/// A schedule that never fires is always open: Karpenter takes the zero time that its cron
+    ///
+    /// A schedule that never fires is always open: Karpenter takes the zero time that its cron
     /// library then returns for a firing in the past.
     pub(crate) fn is_open(&self, time: Time) -> bool {
         self.schedule.never_fires() || self.firing_that_covers(time).is_some()
@@ -30,8 +30,10 @@ impl Window {
         if self.is_open(time) {
             return Some(time);
         }
-        if self.duration <= Duration::zero() { return None; }
-self.firing_after(time)
+        if self.duration <= Duration::zero() {
+            return None;
+        }
+        self.firing_after(time)
     }
 
     /// If it is open at `time`, a later instant up to which it stays open. Overlapping openings
@@ -48,11 +50,13 @@ self.firing_after(time)
         let firing = latest.or_else(|| self.firing_that_covers(time))?;
         // In UTC a day's overlapping firings are skipped in one go. In other zones a change of the
         // clocks can open a gap between them.
-        if self.zone == Tz::UTC && let Some(last) = self.schedule.last_of_run(firing.date_naive(), self.duration) {
-    return Some(last.and_utc() + self.duration);
-}
-Some(firing + self.duration)
-}
+        if self.zone == Tz::UTC
+            && let Some(last) = self.schedule.last_of_run(firing.date_naive(), self.duration)
+        {
+            return Some(last.and_utc() + self.duration);
+        }
+        Some(firing + self.duration)
+    }
 
     /// Whether every week is sure to be like every other.
     pub(crate) fn repeats_weekly(&self) -> bool {

@@ -41,10 +41,16 @@ pub(super) fn graceful_reasons<'a>(
     let marked: std::collections::BTreeSet<_> =
         situation.staying().filter_map(Node::mark).collect();
     let mut reasons = Vec::new();
-if situation.karpenter.repairs_gracefully() { reasons.push(Reason::Unhealthy); }
-if !situation.karpenter.does(Behaviour::DriftComesFirst) { reasons.push(Reason::Empty); }
-// A request comes before drift, so that a person does not wait for a whole rollout.
-if situation.staying().any(Node::is_requested) { reasons.push(Reason::requested()); }
+    if situation.karpenter.repairs_gracefully() {
+        reasons.push(Reason::Unhealthy);
+    }
+    if !situation.karpenter.does(Behaviour::DriftComesFirst) {
+        reasons.push(Reason::Empty);
+    }
+    // A request comes before drift, so that a person does not wait for a whole rollout.
+    if situation.staying().any(Node::is_requested) {
+        reasons.push(Reason::requested());
+    }
     reasons.push(Reason::Drifted);
     for reason in registered.chain(marked).chain([Reason::Empty, Reason::Underutilized]) {
         if !reasons.contains(&reason) {
@@ -152,7 +158,7 @@ impl<'a, 'p> Picker<'a, 'p> {
     }
 
     /// Runs the whole pass.
-pub(super) fn pick(mut self, plugins: &[&Plugin], detail: Detail<'_>) -> Result<Picks, Halt> {
+    pub(super) fn pick(mut self, plugins: &[&Plugin], detail: Detail<'_>) -> Result<Picks, Halt> {
         self.plugin_calls.trace = Trace::of(detail.followed());
         self.plugin_calls.starts_plugins_early = true;
         let candidates = self.find_candidates(plugins)?;
@@ -164,8 +170,10 @@ pub(super) fn pick(mut self, plugins: &[&Plugin], detail: Detail<'_>) -> Result<
             result
         };
         let (result, ahead) = if situation.cluster.nodes().len() >= MANY_NODES {
-    rayon::join(pick_others, || Prepared::ahead(situation, &stop))
-} else { (pick_others(), None) };
+            rayon::join(pick_others, || Prepared::ahead(situation, &stop))
+        } else {
+            (pick_others(), None)
+        };
         result?;
         let mut prepared = None;
         if let Some((scheduler, ahead)) = ahead
@@ -206,11 +214,17 @@ pub(super) fn pick(mut self, plugins: &[&Plugin], detail: Detail<'_>) -> Result<
             };
             for reason in reasons {
                 // No plugin may see a plugin's reason until all have proposed their own.
-if reason.is_plugins() { of_plugins.push((node, reason.clone())); } else { self.evaluation.add_reason(node, reason.clone()); }
+                if reason.is_plugins() {
+                    of_plugins.push((node, reason.clone()));
+                } else {
+                    self.evaluation.add_reason(node, reason.clone());
+                }
             }
         }
         let candidates = self.graceful_candidates(plugins, unknown)?;
-        for (node, reason) in of_plugins { self.evaluation.add_reason(node, reason); }
+        for (node, reason) in of_plugins {
+            self.evaluation.add_reason(node, reason);
+        }
         Ok(candidates)
     }
 
@@ -228,7 +242,7 @@ if reason.is_plugins() { of_plugins.push((node, reason.clone())); } else { self.
     }
 
     /// Counts a node in the budgets, the safety limits and the picks that the plugins see.
-pub(super) fn count_as_picked(&mut self, node: &Node, reason: &Reason) {
+    pub(super) fn count_as_picked(&mut self, node: &Node, reason: &Reason) {
         self.stops_ahead.store(true, Ordering::Relaxed);
         self.ledger.record_pick(node, reason);
         if reason.is_plugins() {
@@ -245,9 +259,11 @@ pub(super) fn count_as_picked(&mut self, node: &Node, reason: &Reason) {
         self.scheduler.get_or_insert_with(|| Scheduler::new(self.situation, is_picked))
     }
 
-    fn replacer(&mut self) -> &mut Replacer<'a> { self.replacer_and_scheduler().0 }
+    fn replacer(&mut self) -> &mut Replacer<'a> {
+        self.replacer_and_scheduler().0
+    }
 
-fn replacer_and_scheduler(&mut self) -> (&mut Replacer<'a>, &mut Scheduler<'a>) {
+    fn replacer_and_scheduler(&mut self) -> (&mut Replacer<'a>, &mut Scheduler<'a>) {
         let is_picked = |node: &Node| self.evaluation.is_picked_unwatched(node);
         let scheduler =
             self.scheduler.get_or_insert_with(|| Scheduler::new(self.situation, is_picked));
@@ -288,20 +304,19 @@ fn replacer_and_scheduler(&mut self) -> (&mut Replacer<'a>, &mut Scheduler<'a>) 
             return Ok(());
         }
         let (situation, mut unhealthy) = (self.situation, Vec::new());
-for node in Vec::from_iter(self.not_picked()) {
-    unhealthy.extend(self.candidate(node, &Reason::Unhealthy, situation.repair(node)));
-}
-let queue = self.queue(&Reason::Unhealthy, unhealthy, |candidate| candidate.node)?;
+        for node in Vec::from_iter(self.not_picked()) {
+            unhealthy.extend(self.candidate(node, &Reason::Unhealthy, situation.repair(node)));
+        }
+        let queue = self.queue(&Reason::Unhealthy, unhealthy, |candidate| candidate.node)?;
         self.take_turns(queue)
     }
 
     /// Finds the reasons of these nodes. Karpenter's own come first, so that the plugins see those.
-fn graceful_candidates(
+    fn graceful_candidates(
         &mut self,
         plugins: &[&Plugin],
         nodes: Vec<&'a Node>,
     ) -> Result<Vec<Candidate<'a>>, Halt> {
-        
         let (situation, mut candidates) = (self.situation, Vec::new());
         for &node in &nodes {
             if let Some(empty) = self.candidate(node, &Reason::Empty, situation.emptiness(node)) {
@@ -316,47 +331,55 @@ fn graceful_candidates(
         let mut of_plugins = graceful_reasons(self.situation, plugins.iter().copied());
         of_plugins.retain(|reason| matches!(reason, Reason::Plugin(_)));
         let (mut proposed, requested) = (Vec::new(), Reason::requested());
-let answers = self.plugin_calls.proposals(&self.evaluation, &nodes)?;
-for (node, mut answer) in nodes.into_iter().zip(answers) {
-    // A node that has drifted cannot be marked. It goes for drift, first in that queue.
-    if let Some(request) = node.request() && !node.is_ignored() && (node.mark().is_some() || !node.has_drifted()) {
-        answer.reasons.retain(|(reason, _)| *reason != requested);
-        answer.reasons.push((requested.clone(), Cause::Requested { request }));
-    }
-    if let Some(mark) = node.mark() && !answer.has(&mark) {
-        if node.is_ignored() || mark == requested || self.can_tell_a_lapse(plugins, &mark) {
-            // A plugin that failed has not withdrawn its reason.
-            if !answer.is_partial {
-                self.plans[node.index].notes.push(Note::MarkLapsed { reason: mark });
+        let answers = self.plugin_calls.proposals(&self.evaluation, &nodes)?;
+        for (node, mut answer) in nodes.into_iter().zip(answers) {
+            // A node that has drifted cannot be marked. It goes for drift, first in that queue.
+            if let Some(request) = node.request()
+                && !node.is_ignored()
+                && (node.mark().is_some() || !node.has_drifted())
+            {
+                answer.reasons.retain(|(reason, _)| *reason != requested);
+                answer.reasons.push((requested.clone(), Cause::Requested { request }));
             }
-        } else {
-            answer.reasons.push((mark, Cause::Marked));
+            if let Some(mark) = node.mark()
+                && !answer.has(&mark)
+            {
+                if node.is_ignored() || mark == requested || self.can_tell_a_lapse(plugins, &mark) {
+                    // A plugin that failed has not withdrawn its reason.
+                    if !answer.is_partial {
+                        self.plans[node.index].notes.push(Note::MarkLapsed { reason: mark });
+                    }
+                } else {
+                    answer.reasons.push((mark, Cause::Marked));
+                }
+            }
+            for reason in of_plugins.iter().filter(|reason| !answer.has(reason)) {
+                let absence =
+                    if *reason == requested { Absence::NotRequested } else { Absence::NotProposed };
+                self.absent(node, reason, &absence);
+            }
+            for (reason, cause) in answer.reasons {
+                proposed.push(Candidate { node, reason, cause });
+            }
         }
+        self.publish(&proposed);
+        candidates.extend(proposed);
+        Ok(candidates)
     }
-    for reason in of_plugins.iter().filter(|reason| !answer.has(reason)) {
-        let absence = if *reason == requested { Absence::NotRequested } else { Absence::NotProposed };
-        self.absent(node, reason, &absence);
+
+    /// Whether a mark that no plugin proposes now is known to have lapsed.
+    ///
+    /// A controller undoes a mark that no plugin of its config stands behind. With no config there is
+    /// nobody to ask, and with no controller Karpenter acts on the mark.
+    fn can_tell_a_lapse(&self, plugins: &[&Plugin], mark: &Reason) -> bool {
+        let premises = self.situation.premises;
+        let knows_every_plugin = premises.has_config && self.settings.unknown_plugins.is_empty();
+        plugins.iter().any(|plugin| plugin.registration.proposes.contains(mark))
+            || knows_every_plugin && !premises.lacks_controller
     }
-    for (reason, cause) in answer.reasons { proposed.push(Candidate { node, reason, cause }); }
-}
-self.publish(&proposed);
-candidates.extend(proposed);
-Ok(candidates)
-}
 
-/// Whether a mark that no plugin proposes now is known to have lapsed.
-///
-/// A controller undoes a mark that no plugin of its config stands behind. With no config there is
-/// nobody to ask, and with no controller Karpenter acts on the mark.
-fn can_tell_a_lapse(&self, plugins: &[&Plugin], mark: &Reason) -> bool {
-    let premises = self.situation.premises;
-    let knows_every_plugin = premises.has_config && self.settings.unknown_plugins.is_empty();
-    plugins.iter().any(|plugin| plugin.registration.proposes.contains(mark))
-        || knows_every_plugin && !premises.lacks_controller
-}
-
-/// Makes a candidate if the reason applies, and else records why it does not.
-#[inline]
+    /// Makes a candidate if the reason applies, and else records why it does not.
+    #[inline]
     fn candidate(
         &mut self,
         node: &'a Node,
@@ -381,7 +404,7 @@ fn can_tell_a_lapse(&self, plugins: &[&Plugin], mark: &Reason) -> bool {
     }
 
     /// Shows the candidates' reasons to the plugins, and keeps them in the nodes' plans.
-fn publish(&mut self, candidates: &[Candidate<'_>]) {
+    fn publish(&mut self, candidates: &[Candidate<'_>]) {
         for candidate in candidates {
             self.evaluation.add_reason(candidate.node, candidate.reason.clone());
             self.plans[candidate.node.index].reasons.push(candidate.reason.clone());
@@ -402,7 +425,11 @@ fn publish(&mut self, candidates: &[Candidate<'_>]) {
     ) -> Result<Vec<(T, Rank)>, Halt> {
         items.retain(|item| !self.evaluation.is_picked(node_of(item)));
         let questions: Vec<_> = items.iter().map(|item| (node_of(item), reason.clone())).collect();
-        let scores = if reason.is_steerable() { self.plugin_calls.scores(&self.evaluation, &questions)? } else { vec![0; items.len()] };
+        let scores = if reason.is_steerable() {
+            self.plugin_calls.scores(&self.evaluation, &questions)?
+        } else {
+            vec![0; items.len()]
+        };
         let tier = |node: &Node, score| Tier {
             lacks_turn: !node.is_offered_for(reason),
             passed_over_until: node.passed_over_until(reason),
@@ -444,7 +471,9 @@ fn without_a_reason(situation: &Situation, node: &Node) -> NodePlan {
         NodePhase::Staying => {
             plan.blockers = Situation::blockers_for_any_reason(node);
             plan.verdict = if plan.blockers.is_empty() { Verdict::Keep } else { Verdict::Blocked };
-            if node.is_ignored() { plan.notes.push(Note::Ignored); }
+            if node.is_ignored() {
+                plan.notes.push(Note::Ignored);
+            }
         }
     }
     plan

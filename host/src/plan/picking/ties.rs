@@ -71,7 +71,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
     }
 
     /// Simulates the nodes of the same pool that tie with the proposal's node in Karpenter's order.
-fn weigh_own_pool(&mut self, proposal: &mut Proposal<'a>) -> Vec<Text> {
+    fn weigh_own_pool(&mut self, proposal: &mut Proposal<'a>) -> Vec<Text> {
         let (situation, node) = (self.picker.situation, proposal.results.nodes[0]);
         let rank = self.ranks[node.index];
         let later = self.ranked.iter().skip(rank.place.map_or(0, |place| place.number));
@@ -123,11 +123,13 @@ fn weigh_own_pool(&mut self, proposal: &mut Proposal<'a>) -> Vec<Text> {
         let tier = self.ranks[own.index].tier;
         let slots = self.picker.ledger.slots(&REASON);
         // A pool is given up after a few failures, to bound the number of simulations.
-let mut tries_left = vec![MOST_RIVALS; self.has_moved.len()];
+        let mut tries_left = vec![MOST_RIVALS; self.has_moved.len()];
         let mut firsts = Vec::new();
         for node in self.ranked.clone() {
             let Some(pool) = node.pool else { continue };
-if node.pool == own.pool || tries_left[pool] == 0 { continue; }
+            if node.pool == own.pool || tries_left[pool] == 0 {
+                continue;
+            }
             if self.ranks[node.index].tier != tier
                 || !slots.has_one_for(node)
                 || !self.is_free(node)

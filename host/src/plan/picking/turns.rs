@@ -23,10 +23,10 @@ struct PendingCandidate<'a> {
 
 impl<'a> Picker<'a, '_> {
     /// Gives each candidate of a queue its turn.
-///
-/// Every veto sees exactly the picks before its candidate. A candidate that is held changes nothing
-/// that a plugin sees, so the questions are collected until one comes that may be picked. That one
-/// ends the batch, which the plugins can answer in parallel.
+    ///
+    /// Every veto sees exactly the picks before its candidate. A candidate that is held changes nothing
+    /// that a plugin sees, so the questions are collected until one comes that may be picked. That one
+    /// ends the batch, which the plugins can answer in parallel.
     pub(super) fn take_turns(&mut self, queue: Vec<(Candidate<'a>, Rank)>) -> Result<(), Halt> {
         let (mut questions, mut pending) = (Vec::new(), Vec::new());
         let mut queue = queue.into_iter().peekable();
@@ -45,14 +45,14 @@ impl<'a> Picker<'a, '_> {
             questions.push((*node, reason.clone()));
             pending.push(PendingCandidate { candidate, rank, blockers, budget, replacement });
             // The batch goes on for as long as its last candidate is sure not to be picked.
-if queue.peek().is_some()
+            if queue.peek().is_some()
                 && (is_held || self.plugin_calls.last_veto_holds_too(&self.evaluation, &questions))
             {
                 continue;
             }
             let vetoes = self.plugin_calls.vetoes(&self.evaluation, &questions);
             // This comes before a crash is passed on, as a plugin may have crashed for want of the command.
-if self.evaluation.has_missed_a_command() && !self.plugin_calls.reads_commands {
+            if self.evaluation.has_missed_a_command() && !self.plugin_calls.reads_commands {
                 return Err(Halt::NeedsCommands);
             }
             questions.clear();
@@ -94,7 +94,7 @@ if self.evaluation.has_missed_a_command() && !self.plugin_calls.reads_commands {
     }
 
     /// Returns the blockers that are known without asking a plugin or looking at a budget.
-pub(super) fn blockers_before_vetoes(
+    pub(super) fn blockers_before_vetoes(
         &mut self,
         node: &Node,
         reason: &Reason,
@@ -116,9 +116,9 @@ pub(super) fn blockers_before_vetoes(
     }
 
     /// Returns the blockers of the node's earlier reason, if they also keep it from every later one.
-///
-/// Karpenter does not see a veto or the config's budgets. So it asks for the node by the first of
-/// its reasons, the gate refuses that, and it never gets to the next.
+    ///
+    /// Karpenter does not see a veto or the config's budgets. So it asks for the node by the first of
+    /// its reasons, the gate refuses that, and it never gets to the next.
     pub(super) fn blockers_of_earlier_reason(&self, node: &Node) -> &[Blocker] {
         let NodePlan { reason, blockers, .. } = &self.plans[node.index];
         let Some(earlier @ (Reason::Empty | Reason::Drifted)) = reason else { return &[] };
@@ -142,13 +142,19 @@ pub(super) fn blockers_before_vetoes(
         blockers.extend_from_slice(self.blockers_of_earlier_reason(node));
         let premises = situation.premises;
         if blockers.is_empty() && (premises.lacks_controller || premises.has_stalled_controller) {
-            blockers.extend(left_behind::without_controller(&self.evaluation, &self.ledger, node, reason, cause));
+            blockers.extend(left_behind::without_controller(
+                &self.evaluation,
+                &self.ledger,
+                node,
+                reason,
+                cause,
+            ));
         }
     }
 
     /// Adds what else holds a graceful candidate, and picks it if nothing does.
     fn judge(&mut self, pending: PendingCandidate<'a>) {
-let PendingCandidate { candidate, rank, mut blockers, budget, replacement } = pending;
+        let PendingCandidate { candidate, rank, mut blockers, budget, replacement } = pending;
         let (node, reason) = (candidate.node, &candidate.reason);
         self.add_blockers_of_controller(&candidate, &mut blockers);
         let is_wanted = blockers.is_empty() && budget.is_none();
@@ -156,7 +162,8 @@ let PendingCandidate { candidate, rank, mut blockers, budget, replacement } = pe
             Some(known) => known.map(Some),
             None if is_wanted => self.replacement(node, reason).map(Some),
             // A node that is held anyway gets only the quick check, and no command.
-None => { let (replacer, scheduler) = self.replacer_and_scheduler();
+            None => {
+                let (replacer, scheduler) = self.replacer_and_scheduler();
                 replacer.blocker(scheduler, node, reason).map_or(Ok(None), Err)
             }
         };
@@ -168,7 +175,9 @@ None => { let (replacer, scheduler) = self.replacer_and_scheduler();
             None
         });
         blockers.extend(budget);
-        if blockers.is_empty() && let Some(replacement) = &replacement {
+        if blockers.is_empty()
+            && let Some(replacement) = &replacement
+        {
             if replacement.terminates_first {
                 self.plans[node.index].notes.push(Note::TerminatesFirst);
             }
@@ -178,7 +187,12 @@ None => { let (replacer, scheduler) = self.replacer_and_scheduler();
             }
             self.add_command(&replacement.command);
         }
-        self.conclude(candidate, rank, blockers, replacement.map(|replacement| replacement.command));
+        self.conclude(
+            candidate,
+            rank,
+            blockers,
+            replacement.map(|replacement| replacement.command),
+        );
     }
 
     /// Adds a command to the plan. Empty nodes are joined, since Karpenter deletes them all in one
@@ -198,10 +212,13 @@ None => { let (replacer, scheduler) = self.replacer_and_scheduler();
     /// whether it is picked.
     pub(super) fn conclude(
         &mut self,
-        candidate: Candidate<'_>, rank: Rank, blockers: Vec<Blocker>, command: Option<Arc<Command>>,
-) -> bool {
-let Candidate { node, reason, cause } = candidate;
-let Rank { score, place, .. } = rank;
+        candidate: Candidate<'_>,
+        rank: Rank,
+        blockers: Vec<Blocker>,
+        command: Option<Arc<Command>>,
+    ) -> bool {
+        let Candidate { node, reason, cause } = candidate;
+        let Rank { score, place, .. } = rank;
         self.plugin_calls.trace.step(node, &reason, || {
             let budgets =
                 if place.is_some() { self.ledger.uses(node, &reason) } else { Vec::new() };
@@ -214,17 +231,19 @@ let Rank { score, place, .. } = rank;
         }
         let plan = &mut self.plans[node.index];
         plan.note_ends_of(&blockers);
-if reason == UNDERUTILIZED {
+        if reason == UNDERUTILIZED {
             // The node may have failed alone, before a merge took it.
             plan.notes.retain(|note| !note.is_against_consolidation());
         }
         if is_picked {
-            plan.notes.extend(command.as_ref().and_then(|command| command.doubt.clone()).map(Note::InDoubt));
+            plan.notes.extend(
+                command.as_ref().and_then(|command| command.doubt.clone()).map(Note::InDoubt),
+            );
             plan.notes.extend(note_on_pick(self.situation, node, &reason));
         }
         // A node that is not picked keeps the first reason that applied to it.
-if is_picked || plan.reason.as_ref().is_none_or(|earlier| *earlier == reason) {
-plan.verdict = verdict_for(&blockers);
+        if is_picked || plan.reason.as_ref().is_none_or(|earlier| *earlier == reason) {
+            plan.verdict = verdict_for(&blockers);
             plan.class = Some(self.situation.class(&reason));
             (plan.reason, plan.cause, plan.command) = (Some(reason), Some(cause), command);
             (plan.score, plan.blockers) = (score, blockers);
@@ -233,8 +252,8 @@ plan.verdict = verdict_for(&blockers);
     }
 
     /// Gives blockers to the nodes that have no reason, but that the controller holds or the gate has
-/// refused. Karpenter may see a consolidation that the plan does not, so the blockers are the
-/// policies against `Underutilized`.
+    /// refused. Karpenter may see a consolidation that the plan does not, so the blockers are the
+    /// policies against `Underutilized`.
     pub(super) fn explain_holds(&mut self) -> Result<(), Halt> {
         let situation = self.situation;
         let is_unexplained = |node: &&Node| {
@@ -259,7 +278,7 @@ plan.verdict = verdict_for(&blockers);
             }
             let plan = &mut self.plans[node.index];
             plan.note_ends_of(&blockers);
-plan.verdict = verdict_for(&blockers);
+            plan.verdict = verdict_for(&blockers);
             plan.blockers = blockers;
         }
         Ok(())
@@ -267,7 +286,13 @@ plan.verdict = verdict_for(&blockers);
 }
 
 fn verdict_for(blockers: &[Blocker]) -> Verdict {
-    if blockers.is_empty() { Verdict::Disrupt } else if blockers.iter().all(Blocker::is_a_wait) { Verdict::Wait } else { Verdict::Blocked }
+    if blockers.is_empty() {
+        Verdict::Disrupt
+    } else if blockers.iter().all(Blocker::is_a_wait) {
+        Verdict::Wait
+    } else {
+        Verdict::Blocked
+    }
 }
 
 /// Returns what a person should know of a pick, such as that it passes a PDB.
@@ -275,7 +300,7 @@ fn note_on_pick(situation: &Situation, node: &Node, reason: &Reason) -> Option<N
     let blockers = situation.pod_blockers(node);
     match reason {
         Reason::Unhealthy if situation.is_rebooted_first(node) => return Some(Note::RebootsFirst),
-Reason::Unhealthy => return None,
+        Reason::Unhealthy => return None,
         // A spot reclaim does not wait for the grace period, so the note would be wrong.
         Reason::Interrupted if situation.spot_notice(node).is_some() => return None,
         _ if !blockers.is_empty() => {}

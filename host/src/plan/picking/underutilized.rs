@@ -166,7 +166,7 @@ impl<'a> Picker<'a, '_> {
 
 impl<'a> Consolidator<'_, 'a, '_> {
     /// Whether a node is not picked, and nothing is known to hold it. Vetoes are asked later.
-pub(super) fn is_free(&mut self, node: &'a Node) -> bool {
+    pub(super) fn is_free(&mut self, node: &'a Node) -> bool {
         let picker = &mut *self.picker;
         !picker.evaluation.is_picked_unwatched(node)
             && *self.is_free[node.index].get_or_insert_with(|| {
@@ -176,7 +176,7 @@ pub(super) fn is_free(&mut self, node: &'a Node) -> bool {
     }
 
     /// Returns the nodes among which Karpenter searches for a merge.
-pub(super) fn list(&mut self, ranked: &[&'a Node]) -> Vec<&'a Node> {
+    pub(super) fn list(&mut self, ranked: &[&'a Node]) -> Vec<&'a Node> {
         merge_list(ranked, self.picker.ledger.slots(&REASON), |node| self.is_free(node))
     }
 
@@ -190,7 +190,7 @@ pub(super) fn list(&mut self, ranked: &[&'a Node]) -> Vec<&'a Node> {
         self.picker.scheduler().commit(&proposal.results, &command.launches);
         self.picker.commands.push(command);
         // The move has changed the cluster, so what was simulated ahead no longer holds.
-self.tried.clear();
+        self.tried.clear();
         for pool in proposal.results.nodes.iter().filter_map(|node| node.pool) {
             self.has_moved[pool] = true;
         }
@@ -246,7 +246,7 @@ self.tried.clear();
     }
 
     /// Records why a node cannot be consolidated.
-fn note(&mut self, node: &'a Node, declined: &Declined<'a>) {
+    fn note(&mut self, node: &'a Node, declined: &Declined<'a>) {
         if let Declined::Rule(_, RuledOut::Pool { obstacle: Obstacle::Limit { .. }, .. }) = declined
             && self.is_free(node)
         {

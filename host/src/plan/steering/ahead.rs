@@ -38,7 +38,8 @@ pub(super) fn look_ahead(
 /// node.
 pub(super) fn next_budget(
     settings: &Settings,
-    node: &Node, reason: &Reason,
+    node: &Node,
+    reason: &Reason,
     now: Time,
     lead: Duration,
 ) -> Option<Time> {

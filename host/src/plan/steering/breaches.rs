@@ -34,7 +34,9 @@ pub(crate) fn breaches(
             continue;
         }
         match Breach::by_gate(cluster, disruption) {
-            Some(Breach::NoPermit(reason)) => unjudged.push(Start { disruption, node_index, reason }),
+            Some(Breach::NoPermit(reason)) => {
+                unjudged.push(Start { disruption, node_index, reason })
+            }
             Some(breach) => drop(breaches.insert(disruption.node_name.clone(), breach)),
             None => {}
         }
@@ -45,7 +47,9 @@ pub(crate) fn breaches(
     while let Some(first) = left.first() {
         let at = first.disruption.started_at.min(situation.now);
         let mut before = cluster.clone();
-        for start in left { before.node_mut(start.node_index).call_off(); }
+        for start in left {
+            before.node_mut(start.node_index).call_off();
+        }
         let count = left.partition_point(|start| {
             start.disruption.started_at - first.disruption.started_at <= TOGETHER
         });

@@ -36,67 +36,69 @@ struct Contenders<'a> {
 
 impl<'a> Steerer<'a, '_, '_> {
     /// Sets the intents of the nodes that Karpenter may consolidate.
-///
-/// A node is counted as picked before it gets a turn, so any number of those with a turn can go
-/// together. Once a limit is reached, the nodes after it are held.
-pub(super) fn steer_consolidation(&mut self) -> Result<(), Halt> {
-    let must_answer_all = self.must_answer_all();
-    let Contenders { open, blocked } = self.hold_closed_nodes();
+    ///
+    /// A node is counted as picked before it gets a turn, so any number of those with a turn can go
+    /// together. Once a limit is reached, the nodes after it are held.
+    pub(super) fn steer_consolidation(&mut self) -> Result<(), Halt> {
+        let must_answer_all = self.must_answer_all();
+        let Contenders { open, blocked } = self.hold_closed_nodes();
 
-    let queue = self.picker.queue(&REASON, open, |node| node)?;
-    let mut queue = Vec::from_iter(queue.into_iter().map(|(node, _)| (self.precedence(node), node)));
-    queue.sort_by_key(|(precedence, _)| *precedence);
-    let (mut within_limits, mut is_limited) = (Vec::new(), false);
-    for (precedence, node) in queue {
-        let mut limit = self.limit_on(node)?;
-        if limit.is_none() && must_answer_all && within_limits.len() >= MOST_TURNS {
-            limit = Some(HoldCause::queue("other nodes have their turn"));
+        let queue = self.picker.queue(&REASON, open, |node| node)?;
+        let mut queue =
+            Vec::from_iter(queue.into_iter().map(|(node, _)| (self.precedence(node), node)));
+        queue.sort_by_key(|(precedence, _)| *precedence);
+        let (mut within_limits, mut is_limited) = (Vec::new(), false);
+        for (precedence, node) in queue {
+            let mut limit = self.limit_on(node)?;
+            if limit.is_none() && must_answer_all && within_limits.len() >= MOST_TURNS {
+                limit = Some(HoldCause::queue("other nodes have their turn"));
+            }
+            if let Some(cause) = limit {
+                self.intents[node.index] = Intent::Held(cause);
+                is_limited = true;
+            } else {
+                self.picker.count_as_picked(node, &REASON);
+                within_limits.push((precedence, node));
+            }
         }
-        if let Some(cause) = limit {
-            self.intents[node.index] = Intent::Held(cause);
-            is_limited = true;
-        } else {
-            self.picker.count_as_picked(node, &REASON);
-            within_limits.push((precedence, node));
+        // A node that Karpenter's own rules block keeps its hold while a limit is reached. Otherwise
+        // each pod that comes or goes would lift a hold that is soon needed again.
+        for node in blocked {
+            if let Some(cause) = self.limit_on(node)? {
+                self.intents[node.index] = Intent::Held(cause);
+            }
         }
+
+        // Where no limit is reached, Karpenter gets any of these as soon as it asks.
+        let has_prices = self.situation.has_prices();
+        for (precedence, node) in within_limits.into_iter().take(MOST_TURNS) {
+            // With prices, the plan's commands are Karpenter's own, so they need not be asked for.
+            let is_predicted = precedence == Precedence::Picked && has_prices;
+            if must_answer_all || is_limited || is_predicted || precedence <= Precedence::AskedFor {
+                let mut turn = self.turn(node, &REASON, self.why(node));
+                // Karpenter makes few commands in a turn. A node that it has not got to, and that
+                // takes no other node's slot, has not been passed over.
+                turn.is_picked &=
+                    must_answer_all || is_limited || self.is_asked_for(node) || !has_prices;
+                self.intents[node.index] = Intent::Offered(turn);
+                self.picks.push(Pick::allowed(&self.picker, node, &REASON));
+            }
+        }
+        Ok(())
     }
-    // A node that Karpenter's own rules block keeps its hold while a limit is reached. Otherwise
-    // each pod that comes or goes would lift a hold that is soon needed again.
-    for node in blocked {
-        if let Some(cause) = self.limit_on(node)? {
-            self.intents[node.index] = Intent::Held(cause);
-        }
+
+    /// Whether every node needs a permit or a hold before Karpenter asks for it.
+    ///
+    /// A Karpenter that backs off must get through its next round, whichever node it picks. And one
+    /// whose taint is refused leaves no sign that it has asked.
+    fn must_answer_all(&self) -> bool {
+        self.options.is_backing_off || self.situation.karpenter.is_gated_by_taint()
     }
 
-    // Where no limit is reached, Karpenter gets any of these as soon as it asks.
-    let has_prices = self.situation.has_prices();
-    for (precedence, node) in within_limits.into_iter().take(MOST_TURNS) {
-        // With prices, the plan's commands are Karpenter's own, so they need not be asked for.
-        let is_predicted = precedence == Precedence::Picked && has_prices;
-        if must_answer_all || is_limited || is_predicted || precedence <= Precedence::AskedFor {
-            let mut turn = self.turn(node, &REASON, self.why(node));
-            // Karpenter makes few commands in a turn. A node that it has not got to, and that
-            // takes no other node's slot, has not been passed over.
-            turn.is_picked &= must_answer_all || is_limited || self.is_asked_for(node) || !has_prices;
-            self.intents[node.index] = Intent::Offered(turn);
-            self.picks.push(Pick::allowed(&self.picker, node, &REASON));
-        }
-    }
-    Ok(())
-}
-
-/// Whether every node needs a permit or a hold before Karpenter asks for it.
-///
-/// A Karpenter that backs off must get through its next round, whichever node it picks. And one
-/// whose taint is refused leaves no sign that it has asked.
-fn must_answer_all(&self) -> bool {
-    self.options.is_backing_off || self.situation.karpenter.is_gated_by_taint()
-}
-
-/// Holds the nodes that are closed whatever else goes, and returns those that the limits decide.
-fn hold_closed_nodes(&mut self) -> Contenders<'a> {
-    let (situation, must_answer_all) = (self.situation, self.must_answer_all());
-    let (mut open, mut blocked) = (Vec::new(), Vec::new());
+    /// Holds the nodes that are closed whatever else goes, and returns those that the limits decide.
+    fn hold_closed_nodes(&mut self) -> Contenders<'a> {
+        let (situation, must_answer_all) = (self.situation, self.must_answer_all());
+        let (mut open, mut blocked) = (Vec::new(), Vec::new());
         for node in situation.staying() {
             if !self.is_steered(node) {
                 continue;
@@ -119,13 +121,13 @@ fn hold_closed_nodes(&mut self) -> Contenders<'a> {
                     self.intents[node.index] = Intent::Held(HoldCause::of(blocker));
                 }
                 _ if is_held => blocked.push(node),
-_ => {}
-}
-}
-Contenders { open, blocked }
-}
+                _ => {}
+            }
+        }
+        Contenders { open, blocked }
+    }
 
-fn is_steered(&self, node: &Node) -> bool {
+    fn is_steered(&self, node: &Node) -> bool {
         self.intents[node.index] == Intent::Free
             && self.controls_of(node).is_some_and(|controls| controls.binds(&REASON))
             && self.situation.may_be_underutilized(node).is_ok()

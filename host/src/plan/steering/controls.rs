@@ -88,7 +88,11 @@ pub(super) fn sharing_budgets(
         let pools = cluster.pools().iter().zip(&groups);
         let sharing = pools.filter(|(pool, _)| counted.contains(Some(pool.name())));
         let joined: Vec<_> = sharing.map(|(_, group)| *group).collect();
-        for group in &mut groups { if joined.contains(group) { *group = joined[0]; } }
+        for group in &mut groups {
+            if joined.contains(group) {
+                *group = joined[0];
+            }
+        }
     }
     groups
 }

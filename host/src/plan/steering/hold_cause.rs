@@ -45,7 +45,9 @@ impl HoldCause {
 impl fmt::Display for HoldCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.why)?;
-        if let Some(until) = self.until { write!(f, ", until {}", format_time(until))?; }
-Ok(())
+        if let Some(until) = self.until {
+            write!(f, ", until {}", format_time(until))?;
+        }
+        Ok(())
     }
 }

@@ -57,7 +57,10 @@ impl NodeHolds {
     }
 
     pub(super) fn hold_cause(&self, node: &Node, reason: &Reason) -> Option<&HoldCause> {
-        self.0[node.index].iter().find(|(closed_for, _)| closed_for == reason).map(|(_, cause)| cause)
+        self.0[node.index]
+            .iter()
+            .find(|(closed_for, _)| closed_for == reason)
+            .map(|(_, cause)| cause)
     }
 
     /// Returns what keeps a node from being replaced gracefully.

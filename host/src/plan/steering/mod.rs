@@ -70,14 +70,14 @@ impl Ask {
 
 impl SteeringOptions {
     /// Returns when a turn ends that began at `since`. Each standstill within it makes it longer.
-pub(crate) fn end_of_turn(&self, since: Time) -> Time {
-    let mut end = since + self.turn;
-    for standstill in &self.standstills {
-        if standstill.end > since && standstill.start < end {
-            end += standstill.end - standstill.start.max(since);
+    pub(crate) fn end_of_turn(&self, since: Time) -> Time {
+        let mut end = since + self.turn;
+        for standstill in &self.standstills {
+            if standstill.end > since && standstill.start < end {
+                end += standstill.end - standstill.start.max(since);
+            }
         }
-    }
-    end
+        end
     }
 }
 
@@ -100,7 +100,7 @@ pub(crate) struct Steering {
     pub(crate) memory: Memory,
     pub(crate) rollouts: Vec<Progress>,
     /// The situation that the plan was made in. If Karpenter is stalled in it, the intents are those
-/// for when that is over.
+    /// for when that is over.
     pub(crate) situation: Arc<Situation>,
 }
 
@@ -163,7 +163,8 @@ pub(crate) fn steer(
     let blockers = (plan.nodes.iter().flat_map(|node| &node.blockers))
         .filter(|blocker| !matches!(blocker, Blocker::ConsolidateAfter { .. }))
         .filter_map(Blocker::until);
-    let asked = steering.plugins.iter().chain(&plan.plugins).filter_map(|outcome| outcome.ask_again_at);
+    let asked =
+        steering.plugins.iter().chain(&plan.plugins).filter_map(|outcome| outcome.ask_again_at);
     let changes =
         (steering.changes_at.into_iter().chain(ahead.changes_at).chain(blockers).chain(asked))
             .chain(cluster.nodes().iter().filter_map(Node::expires_at))
@@ -251,15 +252,17 @@ impl Steerer<'_, '_, '_> {
 
     fn hold_cause(&self, node: &Node, reason: &Reason) -> HoldCause {
         let planned = &self.plan.nodes[node.index];
-        if let Some(cause) = self.node_holds.hold_cause(node, reason) { return cause.clone(); }
-match planned.blockers.first() {
-    Some(blocker) if planned.reason.as_ref() == Some(reason) => HoldCause::of(blocker),
-    _ => HoldCause::queue(format!("it is not picked for {reason}")),
-}
+        if let Some(cause) = self.node_holds.hold_cause(node, reason) {
+            return cause.clone();
+        }
+        match planned.blockers.first() {
+            Some(blocker) if planned.reason.as_ref() == Some(reason) => HoldCause::of(blocker),
+            _ => HoldCause::queue(format!("it is not picked for {reason}")),
+        }
     }
 
     /// Returns a turn that lasts for the lead, or until a veto or a budget may change if that is sooner.
-fn turn(&self, node: &Node, reason: &Reason, why: String) -> NodeTurn {
+    fn turn(&self, node: &Node, reason: &Reason, why: String) -> NodeTurn {
         let (now, lead, planned) = (self.plan.at, self.options.lead, &self.plan.nodes[node.index]);
         let ends = [
             self.picker.plugin_calls.allowed_until(node),
@@ -314,7 +317,11 @@ fn turn(&self, node: &Node, reason: &Reason, why: String) -> NodeTurn {
             changes_at: self.node_holds.ends().filter(|time| *time > now).min(),
             wait_ends_at: waits.min(),
             groups: sharing_budgets(&situation.cluster, self.settings, self.picker.plugin_calls),
-            baseline: if has_turn { Some(Baseline::new(&self.picker.evaluation, self.picks).into()) } else { None },
+            baseline: if has_turn {
+                Some(Baseline::new(&self.picker.evaluation, self.picks).into())
+            } else {
+                None
+            },
             intents: self.intents,
             plugins: Vec::new(),
             memory: Memory::default(),

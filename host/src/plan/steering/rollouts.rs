@@ -36,16 +36,23 @@ pub(crate) fn progress(
     let (cluster, rollouts) = (&situation.cluster, situation.rollouts());
     let mut drifted = vec![Vec::new(); rollouts.len()];
     for node in cluster.nodes().iter().filter(|node| is_in_rollout(situation, node)) {
-        if let Some(pool_index) = node.pool { drifted[pool_index].push(node.index); }
+        if let Some(pool_index) = node.pool {
+            drifted[pool_index].push(node.index);
+        }
     }
     let mut all = Vec::new();
-for ((pool, rollout), left) in cluster.pools().iter().zip(rollouts).zip(drifted) {
-    if let Some(rollout) = rollout && !left.is_empty() {
-        let done = situation.replaced_since(pool.name(), rollout.began_at);
-        let (pool, began_at) = (pool.name.clone(), rollout.began_at);
-        all.push((Progress { pool, began_at, left, done, step: None, is_halted: false }, rollout));
+    for ((pool, rollout), left) in cluster.pools().iter().zip(rollouts).zip(drifted) {
+        if let Some(rollout) = rollout
+            && !left.is_empty()
+        {
+            let done = situation.replaced_since(pool.name(), rollout.began_at);
+            let (pool, began_at) = (pool.name.clone(), rollout.began_at);
+            all.push((
+                Progress { pool, began_at, left, done, step: None, is_halted: false },
+                rollout,
+            ));
+        }
     }
-}
 
     let mut following = in_mode(plugins, Mode::Enforce);
     following.retain(|plugin| plugin.registration.troubles_after.is_some());
