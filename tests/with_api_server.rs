@@ -165,6 +165,19 @@ fn the_live_cluster_gives_the_dumps_answers_or_an_error() {
 
 #[test]
 #[ignore = "needs etcd, kube-apiserver and kubectl"]
+fn a_missing_permission_reaches_a_program_as_its_status() {
+    use mortise::input::{Connection, InputError, LiveFailure};
+    let server = ApiServer::start();
+    let folder = Folder::new();
+    folder.write("nobody", server.kubeconfig(|user| user["as"] = json!("nobody")));
+    let mut connection = Connection::default();
+    connection.kubeconfig = Some(folder.path().join("nobody"));
+    let error = mortise::Planner::default().input().live(&connection, |_, _| ()).unwrap_err();
+    assert!(matches!(error, InputError::Live { failure: LiveFailure::Status(403), .. }), "{error}");
+}
+
+#[test]
+#[ignore = "needs etcd, kube-apiserver and kubectl"]
 fn a_live_nodes_settings_come_from_its_class_or_are_unknown() {
     let server = ApiServer::start();
     server.load(&cluster![pool("general"), node("n").pods([]).on_aws("v1.34.1")].objects);

@@ -245,7 +245,8 @@ impl Cluster {
         self.0.is_live
     }
 
-    /// Whether the pods were read. A dump with no pod at all has left them out, and would make every node look empty.
+    /// Whether the pods were read. A dump with no pod at all has left them out, and would make
+    /// every node look empty.
     pub(crate) fn knows_pods(&self) -> bool {
         self.0.knows_pods
     }
@@ -326,9 +327,7 @@ impl Cluster {
 
     /// What Karpenter's Events say of a node or its NodeClaim.
     pub(crate) fn notices_of<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Notice> {
-        let objects = [(Kind::Node, node.node_machine()), (Kind::NodeClaim, node.claim_machine())];
-        let objects = objects.into_iter().filter_map(|(kind, machine)| Some((kind, machine?)));
-        objects.flat_map(|(kind, machine)| {
+        machines_by_kind(node).flat_map(|(kind, machine)| {
             let named = self.0.notices.get(&machine.name).into_iter().flatten();
             named.filter(move |notice| notice.about.kind == kind && notice.about.is_about(machine))
         })
@@ -341,14 +340,11 @@ impl Cluster {
 
     /// What Karpenter's Events say of a node, its NodeClaim or its pool, the newest first.
     pub(crate) fn reports_of(&self, node: &Node) -> Vec<&Report> {
-        let objects = [(Kind::Node, node.node_machine()), (Kind::NodeClaim, node.claim_machine())];
         let mut reports = Vec::new();
         if self.0.reports.is_empty() {
             return reports;
         }
-        for (kind, machine) in
-            objects.into_iter().filter_map(|(kind, machine)| Some((kind, machine?)))
-        {
+        for (kind, machine) in machines_by_kind(node) {
             let named = self.reports_on(&machine.name).iter();
             reports.extend(
                 named.filter(|report| report.about.kind == kind && report.about.is_about(machine)),
@@ -413,4 +409,10 @@ impl Cluster {
         let node = &self.nodes()[*node_index as usize];
         Some((Some(node), &node.pods[number - node.first_pod]))
     }
+}
+
+/// A node's Node and its NodeClaim, where it has them.
+fn machines_by_kind(node: &Node) -> impl Iterator<Item = (Kind, &Machine)> {
+    let machines = [(Kind::Node, node.node_machine()), (Kind::NodeClaim, node.claim_machine())];
+    machines.into_iter().filter_map(|(kind, machine)| Some((kind, machine?)))
 }

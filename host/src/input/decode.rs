@@ -54,7 +54,8 @@ pub(super) enum Outcome {
     Skipped(Box<Skipped>),
 }
 
-/// One thread's state for decoding. It lasts from stream to stream, so that their objects share strings.
+/// One thread's state for decoding. It lasts from stream to stream, so that their objects share
+/// strings.
 #[derive(Debug)]
 pub(super) struct Decoder {
     interner: Interner,
@@ -227,7 +228,8 @@ impl Decoder {
         Ok(())
     }
 
-    /// Reads the items that the cutter left in a list: one pass for their kinds, and one for their fields.
+    /// Reads the items that the cutter left in a list: one pass for their kinds, and one for their
+    /// fields.
     fn list(
         &mut self,
         type_name: &TypeName,

@@ -109,7 +109,8 @@ impl fmt::Display for Dump {
 impl Input {
     /// A NodePool that no plan can be made for is kept, since a bug report may be about just that.
     ///
-    /// `kept_annotations` tells from the cluster which annotations' values to keep, beyond those of the rules.
+    /// `kept_annotations` tells from the cluster which annotations' values to keep, beyond those of
+    /// the rules.
     pub(crate) fn finish_dump<F: FnMut(&str) -> bool>(
         mut self,
         stated: &Stated,

@@ -108,18 +108,21 @@ pub(super) fn explain(error: &kube::Error, group: &str) -> String {
     }
 }
 
-#[test]
-fn a_refusal_is_told_from_a_timeout() {
-    let failure = |error: kube::Error| {
-        let step = Step::Objects { plural: "pods" };
-        match InputError::from(LiveError::List { step, server: "s".into(), error: error.into() }) {
-            InputError::Live { failure, .. } => failure,
-            other => panic!("{other}"),
-        }
-    };
-    let of_io = |kind| failure(kube::Error::Service(io::Error::from(kind).into()));
-    let forbidden = kube::core::Status { code: 403, ..Default::default() };
-    assert_eq!(failure(kube::Error::Api(forbidden.into())), LiveFailure::Status(403));
-    assert_eq!(of_io(io::ErrorKind::TimedOut), LiveFailure::Timeout);
-    assert_eq!(of_io(io::ErrorKind::ConnectionRefused), LiveFailure::Unreachable);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failure_of_io(kind: io::ErrorKind) -> LiveFailure {
+        failure_of(&kube::Error::Service(io::Error::from(kind).into()))
+    }
+
+    #[test]
+    fn a_request_that_times_out_is_a_timeout() {
+        assert_eq!(failure_of_io(io::ErrorKind::TimedOut), LiveFailure::Timeout);
+    }
+
+    #[test]
+    fn a_refused_connection_is_no_timeout() {
+        assert_eq!(failure_of_io(io::ErrorKind::ConnectionRefused), LiveFailure::Unreachable);
+    }
 }

@@ -61,7 +61,8 @@ impl Cutter<'_> {
         self.emit(rest, Format::Json, start, Role::Rest(gap))
     }
 
-    /// Emits an array's items. The cursor moves from after its opening bracket to after its closing one.
+    /// Emits an array's items. The cursor moves from after its opening bracket to after its closing
+    /// one.
     fn json_items(&mut self, role: &Role) -> Result<(), Stop> {
         let mut more = self.cursor.skip_blanks()? != Some(b']');
         while more {

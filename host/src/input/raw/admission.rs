@@ -71,7 +71,8 @@ fn duration_fault(text: &str) -> Option<String> {
 
 #[derive(Default)]
 struct Inspector {
-    /// Whether the pool comes from an API server. That admitted it once, so only what looks like a later edit's slip is a flaw.
+    /// Whether the pool comes from an API server. That admitted it once, so only what looks like a
+    /// later edit's slip is a flaw.
     is_stored: bool,
     flaws: Vec<Flaw>,
     strays: Vec<StrayField>,

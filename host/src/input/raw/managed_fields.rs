@@ -11,7 +11,8 @@ const BUDGETS_PATH: [&str; 4] = ["fieldsV1", "f:spec", "f:disruption", "f:budget
 /// Whether someone else has also set `do-not-disrupt` on a Node that mortise holds.
 ///
 /// An apply of the value that is there already leaves a trace: a second owner, or else the manifest
-/// that kubectl keeps. One that has our marker too is a copy of our own hold, such as a restored backup.
+/// that kubectl keeps. One that has our marker too is a copy of our own hold, such as a restored
+/// backup.
 pub(super) fn is_hold_taken_over(metadata: &Value) -> bool {
     if metadata["annotations"][HOLD].is_null() {
         return false;

@@ -302,7 +302,8 @@ impl Object {
         self.resource_version.is_some()
     }
 
-    /// Whether it differs from a copy whose `resourceVersion` is no lower, and is not known to be older.
+    /// Whether it differs from a copy whose `resourceVersion` is no lower, and is not known to be
+    /// older.
     pub(super) fn conflicts_with(&self, newest: &Self) -> bool {
         let is_older = self.is_stored() && self.resource_version < newest.resource_version;
         !is_older && self.body != newest.body

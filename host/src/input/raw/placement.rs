@@ -33,7 +33,8 @@ impl LabelSelector<'_> {
     }
 }
 
-/// Makes a selector from labels. It is in key order, so that two copies of an object are equal however they were saved.
+/// Makes a selector from labels. It is in key order, so that two copies of an object are equal
+/// however they were saved.
 pub(super) fn equalities(labels: &StringMap<'_>, interner: &mut Interner) -> Selector {
     let mut requirements: Vec<_> = pairs(labels)
         .map(|(key, value)| Requirement {

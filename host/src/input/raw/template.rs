@@ -65,7 +65,8 @@ pub(super) fn template(pool: &Text, template: &Value, interner: &mut Interner) -
     })
 }
 
-/// Reads a map of quantities, sorted by the resource's name and in the units of [`Resources`](crate::cluster::Resources).
+/// Reads a map of quantities, sorted by the resource's name and in the units of
+/// [`Resources`](crate::cluster::Resources).
 pub(super) fn amounts(limits: &Value) -> Vec<(Text, i64)> {
     let limit = |(name, quantity): (&String, &Value)| {
         Some((name.as_str().into(), amount(name, super::parse_quantity(&text(quantity)?)?)))
