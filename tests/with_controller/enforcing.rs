@@ -28,7 +28,7 @@ fn a_plugin_that_proposes_every_node_keeps_to_its_budget_and_is_stopped_across_a
             .as_array()
             .unwrap()
             .iter()
-            .filter(|each| each["reason"] == "MaxAge")
+            .filter(|entry| entry["reason"] == "MaxAge")
             .count(),
         6
     );
@@ -188,9 +188,7 @@ fn the_clock_alone_ends_a_turn_and_writes_keep_to_their_rate_and_then_cease() {
 
     stage.site.reconfigure(PAUSED);
     eventually("drift is gated", || stage.site.gate()["bound"].to_string().contains("Drifted"));
-    (0..6).for_each(|index| {
-        assert!(stand_ins::create(&stage.site.api, outdated_node(&format!("m{index}"))))
-    });
+for index in 0..6 { assert!(stand_ins::create(&stage.site.api, outdated_node(&format!("m{index}")))); }
     let holds = || {
         controller
             .logged("wrote")

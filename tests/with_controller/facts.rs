@@ -132,7 +132,7 @@ fn a_dump_freezes_each_source_or_its_failure_and_never_a_token() {
     folder.write("dump.json", &dumped.stdout);
     let dump = dumped.json();
     let frozen = Vec::from_iter(
-        dump["items"].as_array().unwrap().iter().filter(|each| each["kind"] == "Fact"),
+        dump["items"].as_array().unwrap().iter().filter(|object| object["kind"] == "Fact"),
     );
     assert_eq!(frozen.len(), cases.len());
     for (fact, (_, expected)) in frozen.into_iter().zip(cases) {
@@ -280,7 +280,7 @@ fn the_chart_grants_exactly_the_kinds_of_the_facts_and_mounts_their_credentials(
         &json!({"config": {"facts": facts}, "factPlurals": {"Cactus": "cacti"}, "factSecrets": ["changes"], "env": [env]}),
     );
     let roles =
-        objects.iter().filter(|each| name(each) == "mortise-facts" && each["rules"].is_array());
+        objects.iter().filter(|object| name(object) == "mortise-facts" && object["rules"].is_array());
     let rule = |group: &str, resource: &str| json!({"apiGroups": [group], "resources": [resource], "verbs": ["list", "watch"]});
     assert_eq!(
         Value::from_iter(roles.map(|role| json!([

@@ -77,7 +77,7 @@ fn a_stop_undoes_a_mark_whose_reply_is_lost_and_waits_out_a_silent_server() {
     let mut controller = site.start(&[THROUGH_PROXY]);
     eventually("one is marked", || site.marked().len() == 1);
     controller.process.signal("TERM");
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    controller.wait_for_log("stopping");
     proxy.lose_replies(None);
     assert_eq!((controller.exit_status(), site.marked().len()), (0, 0));
 
@@ -85,7 +85,7 @@ fn a_stop_undoes_a_mark_whose_reply_is_lost_and_waits_out_a_silent_server() {
     eventually("one is marked", || controller.metric("marks") == Some(1.0));
     stage.server.signal("STOP");
     controller.process.signal("TERM");
-    std::thread::sleep(std::time::Duration::from_secs(6));
+    controller.wait_for_log("no answer in 5s");
     stage.server.signal("CONT");
     assert_eq!((controller.exit_status(), site.marked().len()), (0, 0));
 }

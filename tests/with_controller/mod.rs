@@ -52,7 +52,7 @@ impl Stage {
     ) -> Self {
         let (site, is_taking) = (Site::install(&server, values, config), Arc::default());
         server.load(&[live_pool().0]);
-        nodes.into_iter().for_each(|node| assert!(stand_ins::create(&site.api, node)));
+        for node in nodes { assert!(stand_ins::create(&site.api, node)); }
         Self {
             _karpenter: stand_ins::karpenter(&site.api, &is_taking),
             is_taking,
@@ -95,13 +95,13 @@ impl Stage {
     fn state(&self) -> Vec<Value> {
         let objects = [POOLS, CLAIMS, NODES].into_iter().flat_map(|path| self.site.api.list(path));
         objects
-            .map(|each| {
+            .map(|object| {
                 json!([
-                    name(&each),
-                    each["metadata"]["labels"],
-                    each["metadata"]["annotations"],
-                    each["spec"],
-                    each["status"]
+                    name(&object),
+                    object["metadata"]["labels"],
+                    object["metadata"]["annotations"],
+                    object["spec"],
+                    object["status"]
                 ])
             })
             .collect()

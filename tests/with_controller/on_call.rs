@@ -9,6 +9,10 @@ fn status(site: &Site) -> Value {
     site.on_call("status -o json").json()
 }
 
+fn seconds_since(time: &str) -> i64 {
+    (chrono::Utc::now() - time.parse::<mortise::Time>().unwrap()).num_seconds()
+}
+
 fn drift(stage: &Stage) {
     stage.site.api.annotate(POOLS, "general", "karpenter.sh/nodepool-hash", Some("2"));
     stage.wait_for_drift();
@@ -157,7 +161,7 @@ fn a_pause_outlives_a_restart_covers_what_is_added_and_ends_by_itself() {
     );
     throughout(3, "nothing goes", || stage.witness.seen().taken.is_empty());
     assert_eq!(
-        site.events_on("general").iter().filter(|each| each.starts_with("MortisePaused")).count(),
+        site.events_on("general").iter().filter(|event| event.starts_with("MortisePaused")).count(),
         1
     );
 
@@ -224,7 +228,10 @@ fn status_tells_of_the_leader_its_config_a_rollout_and_what_is_left_when_it_is_d
     let (site, mut controller) = (&stage.site, stage.site.start(&[]));
     controller.wait_for_gate();
     // A node is new only if it is younger than the rollout.
-    std::thread::sleep(std::time::Duration::from_secs(2));
+    eventually("every node is older than a rollout that begins now", || {
+        let mut objects = [NODES, CLAIMS].into_iter().flat_map(|path| site.api.list(path));
+        objects.all(|object| seconds_since(object["metadata"]["creationTimestamp"].as_str().unwrap()) >= 2)
+    });
     drift(&stage);
     stage.let_karpenter_take();
     eventually("one is done", || status(site)["nodePools"][0]["rollout"]["done"] == 1);
@@ -448,7 +455,9 @@ fn a_controller_that_has_just_crashed_is_not_left_to_resume_or_to_undo_a_mark() 
     assert!(!slips.contains("reason"), "{slips}");
 
     // A shorter downtime counts as a change of leader.
-    std::thread::sleep(std::time::Duration::from_secs(4));
+    eventually("no controller has watched for over ten seconds", || {
+        seconds_since(annotation(&site.api.get(LEASE), "mortise/watched-until").unwrap()) > 10
+    });
     let _controller = site.start(&[]);
     eventually("the history says that it did not see the end", || {
         site.on_call("history --reason Resumed").ok().contains("The pause ended before this")

@@ -17,7 +17,7 @@ fn keeps_its_promises(mut trouble: impl FnMut(&mut Stage, &mut Vec<Controller>))
         stage
             .state()
             .into_iter()
-            .filter(|each| ["held", "claim-held", "general"].contains(&each[0].as_str().unwrap()))
+            .filter(|object| ["held", "claim-held", "general"].contains(&object[0].as_str().unwrap()))
             .collect::<Vec<_>>()
     };
     let before = of_held(&stage);
@@ -59,12 +59,12 @@ fn configure(stage: &Stage, veto: &'static str) {
 }
 
 fn leader(controllers: &[Controller]) -> usize {
-    let mut place = None;
+    let mut leader_index = None;
     eventually("one leads", || {
-        place = controllers.iter().position(Controller::is_leader);
-        place.is_some()
+        leader_index = controllers.iter().position(Controller::is_leader);
+        leader_index.is_some()
     });
-    place.unwrap()
+    leader_index.unwrap()
 }
 
 #[test]
@@ -72,10 +72,11 @@ fn leader(controllers: &[Controller]) -> usize {
 fn through_kill_9_at_random_moments() {
     let mut rng = fastrand::Rng::with_seed(9);
     keeps_its_promises(|stage, controllers| {
-        let place = leader(controllers);
+        let leader_index = leader(controllers);
+        // This orders nothing: the promises must hold whenever the kill comes.
         std::thread::sleep(Duration::from_millis(rng.u64(0..700)));
-        controllers[place].process.signal("KILL");
-        controllers[place] = stage.site.start(&[]);
+        controllers[leader_index].process.signal("KILL");
+        controllers[leader_index] = stage.site.start(&[]);
     });
 }
 
@@ -84,19 +85,19 @@ fn through_kill_9_at_random_moments() {
 fn through_changes_of_leader_also_from_one_that_was_only_frozen() {
     let mut is_clean = false;
     keeps_its_promises(|stage, controllers| {
-        let place = leader(controllers);
+        let leader_index = leader(controllers);
         is_clean = !is_clean;
         if is_clean {
-            controllers[place].stop();
-            controllers[place] = stage.site.start(&[]);
+            controllers[leader_index].stop();
+            controllers[leader_index] = stage.site.start(&[]);
         } else {
-            controllers[place].process.signal("STOP");
-            eventually("the other leads", || controllers[1 - place].is_leader());
-            let writes = controllers[place].logged("wrote").len();
-            controllers[place].process.signal("CONT");
-            eventually("it knows", || !controllers[place].is_leader());
+            controllers[leader_index].process.signal("STOP");
+            eventually("the other leads", || controllers[1 - leader_index].is_leader());
+            let writes = controllers[leader_index].logged("wrote").len();
+            controllers[leader_index].process.signal("CONT");
+            eventually("it knows", || !controllers[leader_index].is_leader());
             // The one write that was on its way may still be logged.
-            assert!(controllers[place].logged("wrote").len() <= writes + 1);
+            assert!(controllers[leader_index].logged("wrote").len() <= writes + 1);
         }
     });
 }
@@ -107,7 +108,7 @@ fn through_restarts_of_the_api_server() {
     keeps_its_promises(|stage, controllers| {
         stage.server.interrupt();
         eventually("none is ready", || {
-            controllers.iter().all(|each| each.get("/readyz").contains("503"))
+            controllers.iter().all(|controller| controller.get("/readyz").contains("503"))
         });
         stage.server.resume();
     });

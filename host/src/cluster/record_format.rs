@@ -90,8 +90,9 @@ impl Packed {
         serde_json::to_string(&Versioned { version, record: rest }).unwrap_or_default()
     }
 
-    pub(crate) fn write(&self, record: &Record, config_map: &mut Value) {
-        config_map["data"][KEY] = self.rest_of(record).into();
+    /// Writes the record into the ConfigMap. `rest` is what [`Self::rest_of`] returned for it.
+    pub(crate) fn write(&self, record: &Record, rest: String, config_map: &mut Value) {
+        config_map["data"][KEY] = rest.into();
         if let Some(note) = &record.controller {
             config_map["data"][CONTROLLER_KEY] = json!(note).to_string().into();
         }
@@ -179,7 +180,8 @@ fn a_stored_history_is_written_back_with_all_its_keys() {
         let text = std::fs::read_to_string(path).unwrap();
         let stored: Value = serde_saphyr::from_str(text.rsplit("\n---\n").next().unwrap()).unwrap();
         let mut written = json!({});
-        Packed::default().write(&Record::of_config_map(&stored).unwrap(), &mut written);
+        let (record, packed) = (Record::of_config_map(&stored).unwrap(), Packed::default());
+        packed.write(&record, packed.rest_of(&record), &mut written);
         for key in [KEY, CONTROLLER_KEY] {
             let [stored, written] = [&stored, &written].map(|config_map| {
                 config_map["data"][key].as_str().unwrap_or("null").parse::<Value>().unwrap()

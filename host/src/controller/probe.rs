@@ -11,14 +11,15 @@ use crate::time::{Time, format_time};
 pub(super) const NO_PERMIT: &str = "(mortise/no-permit)";
 pub(super) const PAUSED: &str = "(mortise/paused)";
 
-/// Every permit has lapsed by then.
+/// A time by which every permit has lapsed.
 const FAR_AHEAD: &str = "2999-01-01T00:00:00Z";
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Probe {
-    /// A Node is tainted, and a NodeClaim gets the condition in its status.
+    /// The Node that the patch taints, or the NodeClaim whose status gets the condition.
     pub(super) target: Target,
     pub(super) patch: Value,
+    /// The code that the expected refusal has in its message.
     code: &'static str,
 }
 
@@ -35,11 +36,11 @@ pub(super) enum Unproven {
 
 impl Probe {
     pub(super) fn of_any_pause(cluster: &Cluster, now: Time) -> Option<Self> {
-        let mut pauses = cluster.gate()?.pauses.values().filter(|each| !each.pause.is_over(now));
-        pauses.find_map(|each| Self::of_pause(cluster, each, now))
+        let mut pauses = cluster.gate()?.pauses.values().filter(|record| !record.pause.is_over(now));
+        pauses.find_map(|record| Self::of_pause(cluster, record, now))
     }
 
-    /// Of a node that has no permit. `None` if there is no node that the gate should refuse.
+    /// Probes a node that has no permit. Returns `None` if the gate should refuse no node.
     pub(super) fn of_permits(cluster: &Cluster) -> Option<Self> {
         let gate = cluster.gate()?;
         candidates(cluster).find_map(|node| {
@@ -47,20 +48,22 @@ impl Probe {
             // The policy takes a claim that shows no drift for one whose mark was just undone.
             let passes = reason == GateReason::Marked && node.has_drifted() && !gate.by_taint
                 || gate.by_taint && gate.permits.contains_key(node.claim_name()?);
-            (!passes).then(|| Self::of(gate, node, (reason, FAR_AHEAD), NO_PERMIT))?
+            if passes { return None; }
+Self::of(gate, node, reason, FAR_AHEAD, NO_PERMIT)
         })
     }
 
+    /// Probes a node that the pause covers, if there is one.
     pub(super) fn of_pause(cluster: &Cluster, record: &PauseRecord, now: Time) -> Option<Self> {
         let is_paused = |node: &&Node| node.pool_name().is_some_and(|pool| record.covers(pool));
         let node = candidates(cluster).find(is_paused)?;
-        Self::of(cluster.gate()?, node, (GateReason::Drifted, &format_time(now)), PAUSED)
+        Self::of(cluster.gate()?, node, GateReason::Drifted, &format_time(now), PAUSED)
     }
 
     fn of(
         gate: &Gate,
         node: &Node,
-        (reason, time): (GateReason, &str),
+        reason: GateReason, time: &str,
         code: &'static str,
     ) -> Option<Self> {
         if gate.by_taint {
@@ -78,6 +81,7 @@ impl Probe {
         Some(Self { target: Target::of_claim(node)?, patch, code })
     }
 
+    /// Succeeds only if the server refused the dry run with the expected code.
     pub(super) fn judge(&self, reply: Result<(), ApiError>) -> Result<(), Unproven> {
         match reply {
             Err(error) if error.message.contains(self.code) => Ok(()),

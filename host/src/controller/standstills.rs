@@ -1,5 +1,13 @@
-//! Remembers when Karpenter could not take its turn: it waited for a NodeClaim's machine, it backed
-//! off after refusals, or no controller gave it a permit.
+//! Remembers the times in which Karpenter could not use a turn: it waited for a NodeClaim's
+//! machine, it backed off after refusals, or no controller gave it a permit. No turn runs out in
+//! such a time.
+//!
+//! Karpenter counts as backing off once a refused taint has stood for [`Ask::LASTS_AFTER`].
+//! Steering then gives every candidate for consolidation a hold or one of a limited number of
+//! permits, so that Karpenter's next round gets through.
+//!
+//! This memory is not stored, so a new leader knows only of the standstill that is going on, and of
+//! the time in which there was no leader.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,21 +16,22 @@ use crate::cluster::{Cluster, Text};
 use crate::plan::Ask;
 use crate::time::{Duration, Time};
 
-/// No turn is longer.
+/// No turn is longer than this, so older standstills do not matter.
 const KEPT_FOR: Duration = Duration::days(1);
 /// Karpenter removes its taint for each new round, and a round can take minutes.
 const BACKOFF_LASTS: Duration = Duration::minutes(2);
 
 #[derive(Clone, Default)]
 pub(super) struct Standstills {
-    /// In order, and apart.
+    /// The standstills are sorted, and do not overlap.
     pub(super) all: Vec<Range<Time>>,
     /// When a refused taint was last seen to stay.
     backed_off_at: Option<Time>,
 }
 
 impl Standstills {
-    /// A claim's age tells when its standstill began, also to a controller that has just started.
+    /// Adds the standstills that are going on. A NodeClaim's age tells when its standstill began,
+    /// also to a controller that has just started.
     pub(super) fn note(&mut self, cluster: &Cluster, asks: &BTreeMap<Text, Ask>, now: Time) {
         self.all.retain(|standstill| now - standstill.end < KEPT_FOR);
         let unlaunched = cluster.nodes().iter().filter(|node| node.is_unlaunched());
@@ -37,6 +46,7 @@ impl Standstills {
         }
     }
 
+    /// Adds a standstill that lasts until now, and merges those that it overlaps.
     pub(super) fn add(&mut self, mut start: Time, now: Time) {
         while let Some(earlier) = self.all.pop_if(|standstill| standstill.end >= start) {
             start = start.min(earlier.start);

@@ -18,9 +18,10 @@ pub struct Write {
     pub(super) why: String,
     pub(super) change: Change,
     pub(super) order: Order,
-    /// It ends a turn that no gate stands behind, so Karpenter may take the node all the same.
+    /// Whether it ends a turn that no gate stands behind. Karpenter may then take the node all the
+    /// same, so nothing opens for `--settle`.
     pub(super) needs_settling: bool,
-    /// Empty for the Gate, and for a node of no pool.
+    /// The pool's name. It is empty for the Gate, and for a node of no pool.
     pub(super) pool: Text,
     /// The Node or the NodePool that gets the Event, and its UID.
     pub(super) subject: Option<(Target, Option<Text>)>,
@@ -40,27 +41,28 @@ pub(super) enum Change {
         operations: Vec<Value>,
         manager: String,
     },
-    /// All of it. With no version, it is created.
+    /// The Gate's whole spec. A write with no version creates the Gate.
     Gate(Box<Gate>),
     /// Removes the permits of these NodeClaims. That is safe whatever the Gate holds, so it needs no version.
     Revocation(Vec<Text>),
 }
 
-/// The order of the writes.
+/// The classes of writes, in the order in which they are sent. What restricts Karpenter comes
+/// before what lets it go on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Order {
-    /// It narrows the gate.
+    /// The write narrows the gate.
     Gate,
-    /// It ends a turn or a mark.
+    /// The write ends a turn or a mark.
     Withdrawal,
-    /// Karpenter wants the node now.
+    /// The write holds a node that Karpenter wants now.
     Hold,
-    /// It lets Karpenter do something.
+    /// The write lets Karpenter do something.
     Opening,
-    /// Karpenter may want to consolidate the node.
+    /// The write holds a node that Karpenter may want to consolidate later.
     HoldAhead,
-    /// The new cause of a hold.
-    AtLeisure,
+    /// The write only updates the cause of a hold.
+    Deferred,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -90,7 +92,7 @@ pub(super) enum Action {
     Tidy,
 }
 
-/// `None` removes the annotation.
+/// The annotations to set. A value of `None` removes the annotation.
 pub(super) type Annotations = Vec<(&'static str, Option<String>)>;
 
 impl Action {
@@ -116,7 +118,8 @@ impl Action {
 }
 
 impl Write {
-    /// `None` if the object does not exist, or is so already.
+    /// Annotates a Node or its NodeClaim. Returns `None` if that object does not exist, or has
+    /// those values already.
     pub(super) fn annotating(
         kind: Kind,
         node: &Node,
@@ -126,11 +129,12 @@ impl Write {
     ) -> Option<Self> {
         let machine = if kind == Kind::Node { node.node_machine() } else { node.claim_machine() }?;
         changes.retain(|(key, value)| machine.annotations.get(key) != value.as_deref());
-        (!changes.is_empty()).then(|| Self {
+if changes.is_empty() { return None; }
+Some(Self {
             action,
             target: Target { kind, name: machine.name.clone() },
             version: machine.origin.version,
-            why,
+            why: explain(action, why, &changes),
             change: Change::Annotations(changes),
             order: Order::Opening,
             needs_settling: false,
@@ -141,7 +145,7 @@ impl Write {
         })
     }
 
-    /// `None` if it is so already.
+    /// Annotates a NodePool. Returns `None` if the pool has those values already.
     pub(super) fn annotating_pool(
         pool: &NodePool,
         action: Action,
@@ -149,8 +153,9 @@ impl Write {
         mut changes: Annotations,
     ) -> Option<Self> {
         changes.retain(|(key, value)| pool.annotation(key) != value.as_deref());
-        (!changes.is_empty())
-            .then(|| Self::to_pool(pool, action, why, Change::Annotations(changes)))
+if changes.is_empty() { return None; }
+let why = explain(action, why, &changes);
+Some(Self::to_pool(pool, action, why, Change::Annotations(changes)))
     }
 
     pub(super) fn to_pool(pool: &NodePool, action: Action, why: String, change: Change) -> Self {
@@ -198,7 +203,7 @@ impl Write {
         if let Change::Pool { manager, .. } = &self.change { manager } else { MANAGER }
     }
 
-    /// A JSON merge patch or a JSON patch, or else the object that it creates.
+    /// Returns the request's body: a JSON merge patch, a JSON patch, or the object to create.
     pub(super) fn patch(&self) -> Value {
         let version = self.version.map(|version| version.to_string());
         let precondition =
@@ -232,6 +237,14 @@ impl Write {
     }
 }
 
+/// Puts the annotations that a `tidy` removes before its cause, since that action's name does not
+/// tell what it does.
+fn explain(action: Action, why: String, changes: &Annotations) -> String {
+    if action != Action::Tidy { return why; }
+    let keys = Vec::from_iter(changes.iter().map(|(key, _)| *key));
+    format!("removes {}, as {why}", keys.join(", "))
+}
+
 impl Target {
     pub(super) fn of_gate() -> Self {
         Self { kind: Kind::Gate, name: Gate::NAME.into() }
@@ -245,7 +258,7 @@ impl Target {
         Some(Self { kind: Kind::NodeClaim, name: node.claim_machine()?.name.clone() })
     }
 
-    /// Its Node and its NodeClaim.
+    /// Returns the node's Node and NodeClaim, as far as they exist.
     pub(super) fn all_of(node: &Node) -> impl Iterator<Item = Self> + use<> {
         let own = node.node_machine().map(|own| Self { kind: Kind::Node, name: own.name.clone() });
         own.into_iter().chain(Self::of_claim(node))
@@ -254,7 +267,7 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}/{}", self.kind, self.name)
+        write!(f, "{}/{}", self.kind.name(), self.name)
     }
 }
 

@@ -8,15 +8,16 @@ use crate::cluster::pauses::PAUSED;
 use crate::cluster::{Cluster, NodePool};
 use crate::controller::write::{Action, Change, Write};
 
-/// It states the entries. Those releases' MutatingAdmissionPolicy derives them from it on every write.
+/// The annotation that states the entries. Those releases' MutatingAdmissionPolicy derives the
+/// entries from it on every write.
 const STATED: &str = "mortise/gate";
-/// That policy sets this whenever it has acted.
+/// The annotation that the MutatingAdmissionPolicy sets whenever it has acted.
 const KEPT: &str = "mortise/gate-kept";
 
 pub(in crate::controller) struct BudgetEntries<'a>(pub(in crate::controller) &'a NodePool);
 
 impl BudgetEntries<'_> {
-    /// Whether the pool has them only because of the pause in its annotation.
+    /// Whether the pool has the entries only because of the pause in its annotation.
     pub(in crate::controller) fn are_of_pause(&self) -> bool {
         let pause = self.0.annotation(PAUSED).and_then(|text| text.parse::<Value>().ok());
         pause.is_some_and(|pause| pause.is_object() && pause["gatesBefore"].is_null())
@@ -37,7 +38,8 @@ impl<'a> Lever<'a> for BudgetEntries<'a> {
         cluster.pools().iter().filter(has_any).map(Self)
     }
 
-    /// It takes up to three writes, each of which is worked out from what the last has left.
+    /// Removing the entries takes up to three writes. Each is worked out from what the last has
+    /// left.
     fn undo(&self, why: &str) -> Option<Write> {
         let pool = self.0;
         let removal = |path: String| json!({"op": "remove", "path": path});
@@ -45,9 +47,11 @@ impl<'a> Lever<'a> for BudgetEntries<'a> {
             |key: &str| removal(format!("/metadata/annotations/{}", key.replace('/', "~1")));
         let keys =
             Vec::from_iter([STATED, KEPT].into_iter().filter(|key| pool.annotation(key).is_some()));
-        // If that policy is still there, it takes a write that drops both for a replaced pool, and puts all back.
+        // If the policy is still there, it takes a write that drops both annotations for a replaced
+        // pool, and puts everything back.
         if keys.len() == 2 {
-            return Some(self.write(vec![of_annotation(STATED)], MANAGER.into(), why));
+            let why = format!("removes {STATED}, as {why}");
+return Some(self.write(vec![of_annotation(STATED)], MANAGER.into(), &why));
         }
         let entries = pool.entries.iter().rev();
         let mut operations = Vec::from_iter(
@@ -55,10 +59,12 @@ impl<'a> Lever<'a> for BudgetEntries<'a> {
         );
         operations.extend(keys.into_iter().map(of_annotation));
         if !operations.is_empty() {
-            // The name tells the last write whom to give the list back to. The server allows 128 bytes.
+            // The manager's name tells the last write whom to give the list back to. The server
+            // allows 128 bytes for it.
             let applier = pool.budgets_owner.applier.as_ref().filter(|name| name.len() < 100);
             let manager = applier.map_or(MANAGER.into(), |name| format!("{MANAGER_FOR}{name}"));
-            return Some(self.write(operations, manager, why));
+            let why = format!("removes what an earlier mortise added to the budgets, as {why}");
+return Some(self.write(operations, manager, &why));
         }
         // Whoever changes the list owns it, and then another's server-side apply fails.
         let others = pool.budgets_owner.without_us.as_ref()?;

@@ -8,7 +8,7 @@ use crate::text::some_of;
 pub(in crate::controller) struct GateLever<'a>(&'a GateObject);
 
 impl GateLever<'_> {
-    /// Creates the Gate, or replaces the one that was read. `None` if it is so already.
+    /// Creates the Gate, or replaces the one that was read. Returns `None` if nothing would change.
     pub(in crate::controller) fn apply(
         cluster: &Cluster,
         wanted: Gate,
@@ -47,7 +47,7 @@ impl GateLever<'_> {
         if known.is_some_and(|known| known.spec == wanted) {
             return None;
         }
-        // One that was written by hand has no version, and exists all the same.
+        // A Gate in a file that was written by hand has no version, and exists all the same.
         let version = known.map(|known| known.origin.version.unwrap_or_default());
         Some(Write::to_gate(version, action, why, Change::Gate(wanted.into())))
     }

@@ -17,15 +17,15 @@ pub(in crate::controller) struct Hold<'a>(pub(in crate::controller) &'a Node);
 
 impl<'a> Hold<'a> {
     pub(in crate::controller) fn on(node: &'a Node) -> Option<Self> {
-        OUR_KEYS.iter().any(|key| node.annotation(key).is_some()).then_some(Self(node))
+        let has_our_key = OUR_KEYS.iter().any(|key| node.annotation(key).is_some()); if has_our_key { Some(Self(node)) } else { None }
     }
 
-    /// Whether it keeps Karpenter off, and is ours to lift.
+    /// Whether the hold keeps Karpenter off, and is ours to lift.
     pub(in crate::controller) fn is_ours(&self) -> bool {
         self.0.why_held().is_some()
     }
 
-    /// `None` if the node is held already, or is about to be by someone else.
+    /// Holds the node. Returns `None` if it is held already, or is about to be by someone else.
     pub(in crate::controller) fn apply(node: &Node, cause: &HoldCause, now: Time) -> Option<Write> {
         // Karpenter copies a hold from the NodePool's template when the Node registers. Under our
         // marker it would pass for ours.
@@ -41,6 +41,7 @@ impl<'a> Hold<'a> {
         Write::annotating(Kind::Node, node, Action::Hold, cause.to_string(), changes)
     }
 
+    /// Writes this cause on the hold, and keeps the time at which the hold began.
     pub(in crate::controller) fn describe(&self, cause: &HoldCause, now: Time) -> Option<Write> {
         let changes = description(cause, self.0.hold()?.time.unwrap_or(now), now);
         Write::annotating(Kind::Node, self.0, Action::UpdateHold, cause.to_string(), changes)
@@ -52,7 +53,7 @@ impl<'a> Lever<'a> for Hold<'a> {
         cluster.nodes().iter().filter_map(Self::on)
     }
 
-    /// It leaves alone a `do-not-disrupt` that someone has made theirs.
+    /// Lifts the hold, but leaves alone a `do-not-disrupt` that someone has made theirs.
     fn undo(&self, why: &str) -> Option<Write> {
         let mut changes = Annotations::from(OUR_KEYS.map(|key| (key, None)));
         if !self.is_ours() {
@@ -63,7 +64,7 @@ impl<'a> Lever<'a> for Hold<'a> {
     }
 }
 
-/// Who holds it since when, why, and until when.
+/// Returns the annotations that say who holds the node since when, why, and until when.
 fn description(cause: &HoldCause, since: Time, now: Time) -> Annotations {
     vec![
         (HOLD, Some(Stamp::new(&cause.by.to_string(), "since", since).to_string())),

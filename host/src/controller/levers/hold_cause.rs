@@ -1,4 +1,11 @@
 //! Keeps the cause on a held node up to date, with few writes.
+//!
+//! The cause is only for people, so the queue sends an update after `--min-hold`, and after all
+//! other writes. The cause that a node shows also stays for a least time:
+//!
+//! - It stays one `--min-hold` for every [`MOST_UPDATES`] held nodes.
+//! - It stays [`DETAILS_REST`] times `--min-hold` if the holder and the end are the same, and only
+//!   the wording differs. A pause is exempt, since its words say who has paused and why.
 
 use super::Hold;
 use super::hold::words_of;
@@ -7,27 +14,29 @@ use crate::controller::write::{Order, Write};
 use crate::plan::HoldCause;
 use crate::time::{Duration, Time, round_up};
 
-/// In one `--min-hold`, about so many causes are written at most.
+/// About this many causes are written in one `--min-hold`, at most.
 const MOST_UPDATES: usize = 60;
-/// A message may name the node that goes now, and an end may slide with the clock. So many times
-/// `--min-hold` pass before a write for the one, and make a difference in the other.
+/// New details wait this many times `--min-hold`, since a message may name the node that goes now.
 const DETAILS_REST: i32 = 30;
+/// An end counts as changed once it differs by more than this many times `--min-hold`, since it may
+/// slide with the clock.
 const OTHER_END: i32 = 5;
 
 impl Hold<'_> {
-    /// The write, if the node does not show this cause, and from when on it is due.
+    /// Returns the write and the time from which it is due, unless the node shows this cause
+    /// already.
     pub(in crate::controller) fn update(
         &self,
         cause: &HoldCause,
-        (min_hold, held_nodes): (Duration, usize),
+        min_hold: Duration, held_nodes: usize,
         now: Time,
     ) -> Option<(Write, Option<Time>)> {
         let node = self.0;
-        let (noted, wanted, until) =
-            (node.hold_cause(), words_of(cause), cause.until.map(round_up));
-        let is_by_the_same = node.held_by()? == cause.by;
-        let words = noted.filter(|_| is_by_the_same).map_or("", |noted| noted.subject);
-        if words == wanted && node.hold_until() == until {
+let noted = node.hold_cause();
+let until = cause.until.map(round_up);
+let has_same_holder = node.held_by()? == cause.by;
+let is_shown = has_same_holder && noted.is_some_and(|noted| noted.subject == words_of(cause));
+if is_shown && node.hold_until() == until {
             return None;
         }
         let has_same_end = match (node.hold_until(), until) {
@@ -36,44 +45,57 @@ impl Hold<'_> {
             }
             (noted, until) => noted == until,
         };
-        let begins_alike = words.split(' ').take(4).eq(wanted.split(' ').take(4));
-        let is_detail = has_same_end && begins_alike && cause.by != HeldBy::Pause;
-        let of_details = if is_detail { DETAILS_REST } else { 0 };
-        let rest = min_hold * of_details.max((held_nodes / MOST_UPDATES) as i32);
+let is_detail = has_same_holder && has_same_end && cause.by != HeldBy::Pause;
+let rest_for_details = if is_detail { DETAILS_REST } else { 0 };
+let rest = min_hold * rest_for_details.max((held_nodes / MOST_UPDATES) as i32);
         let due = noted.and_then(|noted| noted.time?.checked_add_signed(rest));
-        Some((self.describe(cause, now)?.in_order(Order::AtLeisure), due))
+        Some((self.describe(cause, now)?.in_order(Order::Deferred), due))
     }
 }
 
-#[test]
-fn a_new_cause_is_noted_soon_and_new_details_or_those_of_many_nodes_seldom() {
-    let now = crate::time::at("2027-03-10T12:00:00Z");
-    let annotations = serde_json::json!({
-        "mortise/hold": "zones since 2027-03-09T00:00:00Z",
-        "mortise/hold-cause": "zones: the rollout stays in a as-of 2027-03-10T12:00:00Z",
-        "mortise/hold-until": "2027-03-10T13:00:00Z",
-    });
-    let object = serde_json::json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a", "annotations": annotations}});
-    let input =
-        crate::planner::Planner::default().input().stream("", object.to_string().as_bytes());
-    let cluster = input.unwrap().finish().unwrap();
-    let wait = |why: &str, ends_in, held_nodes| {
-        let (by, until) = (
-            HeldBy::Plugin(why.split(':').next().unwrap().into()),
-            Some(now + Duration::minutes(ends_in)),
-        );
-        let hold_cause = HoldCause { by, why: why.into(), until };
-        let (_, due) = Hold(&cluster.nodes()[0]).update(
-            &hold_cause,
-            (Duration::minutes(1), held_nodes),
-            now,
-        )?;
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Kind;
+    use crate::input::{WatchReader, Watched};
+
+    const SHOWN: &str = "zones: the rollout stays in a";
+
+    /// Returns the minutes until a node that shows [`SHOWN`], for 60 more minutes, gets this cause.
+    fn wait(why: &str, ends_in_minutes: i64, held_nodes: usize) -> Option<i64> {
+        let now = crate::time::at("2027-03-10T12:00:00Z");
+        let annotations = serde_json::json!({
+            "mortise/hold": "zones since 2027-03-09T00:00:00Z",
+            "mortise/hold-cause": format!("{SHOWN} as-of 2027-03-10T12:00:00Z"),
+            "mortise/hold-until": "2027-03-10T13:00:00Z",
+        });
+        let node = serde_json::json!({"metadata": {"name": "a", "resourceVersion": "1", "annotations": annotations}});
+        let node = WatchReader::new(Kind::Node, &[]).read(&node.to_string()).unwrap();
+        let cluster = Watched::gather(&[node]).assemble();
+        let cause = HoldCause {
+            by: HeldBy::Plugin(why.split(':').next().unwrap().into()),
+            why: why.into(),
+            until: Some(now + Duration::minutes(ends_in_minutes)),
+        };
+        let (_, due) = Hold(&cluster.nodes()[0]).update(&cause, Duration::minutes(1), held_nodes, now)?;
         Some((due? - now).num_minutes())
-    };
-    assert_eq!(wait("zones: the rollout stays in a", 60, 1), None);
-    assert_eq!(wait("zones: the rollout stays in b", 60, 1), Some(30));
-    assert_eq!(wait("zones: the rollout stays in a", 61, 1), Some(30));
-    assert_eq!(wait("zones: the rollout stays in a", 120, 1), Some(0));
-    assert_eq!(wait("calendar: it is closed", 60, 1), Some(0));
-    assert_eq!(wait("calendar: it is closed", 60, 600), Some(10));
+    }
+
+    #[test]
+    fn a_cause_that_is_shown_is_not_written_again() { assert_eq!(wait(SHOWN, 60, 1), None); }
+
+    #[test]
+    fn new_wording_waits_half_an_hour() { assert_eq!(wait("zones: another zone goes first", 60, 1), Some(30)); }
+
+    #[test]
+    fn an_end_that_slides_waits_half_an_hour() { assert_eq!(wait(SHOWN, 61, 1), Some(30)); }
+
+    #[test]
+    fn another_end_is_due_at_once() { assert_eq!(wait(SHOWN, 120, 1), Some(0)); }
+
+    #[test]
+    fn another_holder_is_due_at_once() { assert_eq!(wait("calendar: it is closed", 60, 1), Some(0)); }
+
+    #[test]
+    fn a_cause_waits_longer_where_many_nodes_are_held() { assert_eq!(wait("calendar: it is closed", 60, 600), Some(10)); }
 }

@@ -13,12 +13,14 @@ use crate::time::Time;
 /// Everything of ours in a cluster, in the order in which it is safe to take back.
 pub(in crate::controller) struct Leftovers {
     pub(in crate::controller) marks: Vec<Write>,
-    /// Those that cannot be undone just now.
+    /// The number of marks that cannot be undone just now.
     pub(in crate::controller) stuck_marks: usize,
-    /// For the marks whose drift Karpenter has yet to clear: the writes that go on without that.
+    /// The writes that forget the marks whose drift Karpenter has yet to clear, for when the wait
+    /// for that is over.
     pub(in crate::controller) drifting_marks: Vec<Write>,
-    /// Two of these may be to one object, so each is worked out anew once the one before is done. The
-    /// gate opens before the holds go, or Karpenter would be refused each node that is lifted.
+    /// The other writes, in stages. Two stages may write to one object, so each is worked out anew
+    /// once the one before is done. The gate opens before the holds go, or Karpenter would be
+    /// refused each node that is lifted.
     pub(in crate::controller) stages: Vec<Vec<Write>>,
 }
 
@@ -34,22 +36,24 @@ impl Leftovers {
         Self::with(cluster, why, stages)
     }
 
-    /// Paused pools stay closed, but for the pause alone, so that a resume opens all of them.
+    /// Keeps paused pools closed. Their holds become the pause's, so that a resume lifts all of
+    /// them.
     pub(in crate::controller) fn but_for_pauses(cluster: &Cluster, why: &str, now: Time) -> Self {
         let pauses = cluster.pauses(now);
         let mut holds = Vec::new();
         for hold in Hold::observe(cluster) {
-            let pause = hold.0.pool.and_then(|pool| pauses[pool].first());
-            holds.extend(match pause.filter(|_| hold.is_ours()) {
-                Some(_) if hold.0.held_by() == Some(HeldBy::Pause) => None,
-                Some(pause) => {
-                    let (pool, pause) = (Text::default(), pause.clone().into());
-                    hold.describe(&HoldCause::of(&Blocker::Paused { pool, pause }), now)
-                }
-                None => hold.undo(why),
-            });
+let Hold(node) = hold;
+match node.pool.and_then(|pool| pauses[pool].first()) {
+    Some(pause) if hold.is_ours() => {
+        if node.held_by() != Some(HeldBy::Pause) {
+            let paused = Blocker::Paused { pool: Text::default(), pause: pause.clone().into() };
+            holds.extend(hold.describe(&HoldCause::of(&paused), now));
         }
-        let entries = BudgetEntries::observe(cluster).filter(|each| each.0.own_pause().is_none());
+    }
+    _ => holds.extend(hold.undo(why)),
+}
+        }
+        let entries = BudgetEntries::observe(cluster).filter(|BudgetEntries(pool)| pool.own_pause().is_none());
         let stages = vec![
             Turn::undo_all(cluster, why),
             GateLever::observe(cluster).filter_map(|gate| gate.undo_but_pauses(why)).collect(),

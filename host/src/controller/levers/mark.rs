@@ -1,4 +1,8 @@
 //! The mark: a changed hash on a NodeClaim, which Karpenter takes for drift.
+//!
+//! Undoing a mark restores the hash that was there, so drift that arrived meanwhile stays. After an
+//! upgrade of the hash's version the claim gets the pool's new hash instead, unless the pool's
+//! template has changed. `mortise/reason` stays until Karpenter has cleared the drift.
 
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +26,7 @@ pub(in crate::controller) struct Mark<'a> {
 struct Undo {
     since: Time,
     hash_version: String,
-    /// Of the pool's template, since Karpenter's own hash means nothing across its versions.
+    /// A digest of the pool's template. Karpenter's own hashes cannot be compared across versions.
     template: String,
 }
 
@@ -30,12 +34,12 @@ impl<'a> Mark<'a> {
     pub(in crate::controller) fn on(cluster: &'a Cluster, node: &'a Node) -> Option<Self> {
         let mark = Self { node, pool: cluster.pool_of(node) };
         let has_note = [MARKED_FOR, UNDO].iter().any(|key| node.claim_annotation(key).is_some());
-        (has_note || mark.has_our_hash()).then_some(mark)
+        if has_note || mark.has_our_hash() { Some(mark) } else { None }
     }
 
-    /// The node gets its turn in the same write.
+    /// Marks the node's NodeClaim, and gives it its turn in the same write.
     pub(in crate::controller) fn apply(
-        (node, pool): (&Node, &NodePool),
+        node: &Node, pool: &NodePool,
         reason: &Reason,
         why: &str,
         now: Time,
@@ -52,19 +56,20 @@ impl<'a> Mark<'a> {
         Write::annotating(Kind::NodeClaim, node, Action::Mark, why.into(), changes)
     }
 
-    /// Otherwise all that is left of it is the note that its drift is ours.
+    /// Whether the hash is still ours. If not, only the note that the drift is ours is left.
     pub(in crate::controller) fn has_our_hash(&self) -> bool {
         self.original_hash().is_some()
     }
 
-    /// Whether it is whole, and is all that makes the node differ from its pool.
+    /// Whether the mark is complete, and is all that makes the node differ from its pool.
     pub(in crate::controller) fn is_sound(&self) -> bool {
-        let versions = [self.node.claim_annotation(HASH_VERSION), self.of_pool(HASH_VERSION)];
+        let versions = [self.node.claim_annotation(HASH_VERSION), self.pool_annotation(HASH_VERSION)];
         self.record().is_some_and(|undo| versions == [Some(&*undo.hash_version); 2])
-            && self.original_hash().is_some_and(|hash| Some(hash) == self.of_pool(HASH))
+            && self.original_hash().is_some_and(|hash| Some(hash) == self.pool_annotation(HASH))
     }
 
-    /// In the middle of an upgrade of the hash version, the right hash cannot be known.
+    /// Whether the mark cannot be undone now. In the middle of an upgrade of the hash's version,
+    /// the right hash cannot be known.
     pub(in crate::controller) fn is_stuck(&self) -> bool {
         self.has_our_hash() && self.hash_to_restore().is_none()
     }
@@ -79,7 +84,7 @@ impl<'a> Mark<'a> {
         why: &str,
         mut more: Annotations,
     ) -> Option<Write> {
-        more.extend(self.hash_to_restore().map(|hash| (HASH, Some(hash.into()))));
+        if let Some(hash) = self.hash_to_restore() { more.push((HASH, Some(hash.into()))); }
         if !self.is_stuck() && !self.leaves_false_drift() {
             more.extend([(MARKED_FOR, None), (UNDO, None)]);
         }
@@ -93,20 +98,21 @@ impl<'a> Mark<'a> {
         Write::annotating(Kind::NodeClaim, self.node, Action::Tidy, why.into(), changes)
     }
 
+    /// Whether the claim would still show drift although its hash is the pool's again.
     fn leaves_false_drift(&self) -> bool {
         let hash = self.hash_to_restore().or(self.node.claim_annotation(HASH));
-        self.node.has_drift_by_hash() && hash.is_some() && hash == self.of_pool(HASH)
+        self.node.has_drift_by_hash() && hash.is_some() && hash == self.pool_annotation(HASH)
     }
 
     fn hash_to_restore(&self) -> Option<&'a str> {
-        let (original, version) = (self.original_hash()?, self.node.claim_annotation(HASH_VERSION));
+        let original = self.original_hash()?; let version = self.node.claim_annotation(HASH_VERSION);
         match self.record().zip(self.pool) {
             // Karpenter gives a drifted claim the new version and leaves its hash, so the old one would be false drift.
             Some((undo, pool))
                 if version != Some(&undo.hash_version)
                     && undo.template == *pool.template_digest =>
             {
-                pool.annotation(HASH).filter(|_| pool.annotation(HASH_VERSION) == version)
+                if pool.annotation(HASH_VERSION) == version { pool.annotation(HASH) } else { None }
             }
             _ => Some(original),
         }
@@ -120,7 +126,7 @@ impl<'a> Mark<'a> {
         serde_json::from_str(self.node.claim_annotation(UNDO)?).ok()
     }
 
-    fn of_pool(&self, key: &str) -> Option<&'a str> {
+    fn pool_annotation(&self, key: &str) -> Option<&'a str> {
         self.pool?.annotation(key)
     }
 }

@@ -1,5 +1,8 @@
 //! Everything that mortise writes to a cluster. Each thing has one type, which observes it, applies
-//! it and undoes it. A new one also needs its place in [`Leftovers`].
+//! it and undoes it.
+//!
+//! A lever can be undone from what the objects show, with no memory of having applied it. A new
+//! lever also needs a line in [`Leftovers`], which is all that `mortise release` knows.
 
 mod entries;
 mod gate;
@@ -22,10 +25,10 @@ use super::Write;
 use crate::cluster::Cluster;
 
 pub(super) trait Lever<'a>: Sized {
-    /// Each one that the cluster shows.
+    /// Returns each lever of this type that the cluster shows.
     fn observe(cluster: &'a Cluster) -> impl Iterator<Item = Self>;
 
-    /// The next write that takes it back. `None` while that has to wait.
+    /// Returns the next write that undoes the lever, or `None` while that has to wait.
     fn undo(&self, why: &str) -> Option<Write>;
 
     fn undo_all(cluster: &'a Cluster, why: &str) -> Vec<Write> {

@@ -9,7 +9,8 @@ use crate::controller::write::{Action, Write};
 
 pub(in crate::controller) struct Replacement<'a>(pub(in crate::controller) &'a Node);
 
-/// Set by hand, or by a release without the Gate. mortise only undoes it.
+/// A pause in a NodePool's annotation, set by hand or by a release without the Gate. mortise only
+/// undoes it.
 pub(in crate::controller) struct PauseNote<'a>(pub(in crate::controller) &'a NodePool);
 
 impl Replacement<'_> {
@@ -18,7 +19,8 @@ impl Replacement<'_> {
         Self::writing(node, Action::Request, why, serde_json::to_string(request).ok())
     }
 
-    /// It names no version, since Karpenter writes to the claim with every pod that comes or goes.
+    /// The write names no version, since Karpenter writes to the claim with every pod that comes or
+    /// goes.
     fn writing(node: &Node, action: Action, why: String, value: Option<String>) -> Option<Write> {
         let write = Write::annotating(Kind::NodeClaim, node, action, why, vec![(REQUESTED, value)]);
         Some(Write { version: None, ..write? })
@@ -36,7 +38,8 @@ impl<'a> Lever<'a> for Replacement<'a> {
 }
 
 impl PauseNote<'_> {
-    /// It leaves the time of the pool's last resume, which another pool's pause and a canary go by.
+    /// Removes the pause. The time of the pool's last resume stays, since another pool's pause and
+    /// a canary go by it.
     pub(in crate::controller) fn end(&self, action: Action, why: &str) -> Option<Write> {
         Write::annotating_pool(self.0, action, why.into(), vec![(PAUSED, None)])
     }

@@ -6,11 +6,13 @@ use crate::cluster::{Cluster, Kind, Node, Reason};
 use crate::controller::write::{Action, Annotations, Order, Write};
 use crate::time::Time;
 
+/// A NodeClaim's turn.
+///
 /// Karpenter's start and the end of a turn are writes to the same NodeClaim. So once the end is
 /// written, the node has either begun to leave, which the reply shows, or can no longer begin.
 pub(in crate::controller) struct Turn<'a>(pub(super) &'a Node);
 
-/// Releases without the Gate put the turn on the Node.
+/// A turn that a release without the Gate has put on the Node. It is only undone.
 pub(in crate::controller) struct TurnOnNode<'a>(pub(in crate::controller) &'a Node);
 
 /// The annotation that passes a node over for a while, on its Node or its NodeClaim.
@@ -38,7 +40,7 @@ impl<'a> Turn<'a> {
         (TURN, Some(Stamp::new(reason.name(), "since", since).to_string()))
     }
 
-    /// Undoes it, and makes the `more` changes in the same write.
+    /// Ends the turn, and makes the `more` changes in the same write.
     pub(in crate::controller) fn end(
         &self,
         action: Action,
@@ -83,12 +85,13 @@ impl<'a> Attempt<'a> {
             .map(move |(kind, _)| Self { node, kind })
     }
 
-    /// For a turn that Karpenter did not use. It is written as the turn ends.
+    /// Returns the attempt that is written as a turn ends which Karpenter did not use.
     pub(in crate::controller) fn passed_over(reason: &Reason, until: Time) -> Annotations {
         vec![(ATTEMPT, Some(Stamp::new(reason.name(), PASSED_OVER, until).to_string()))]
     }
 
-    /// For a mark that is undone, so that a blocker that flaps does not make the mark flap.
+    /// Returns the attempt that is written as a mark is undone, so that a blocker that flaps does
+    /// not make the mark flap.
     pub(in crate::controller) fn withdrawn(reason: &Reason, until: Time) -> Annotations {
         vec![(ATTEMPT, Some(Stamp::new(reason.name(), WITHDRAWN, until).to_string()))]
     }

@@ -7,7 +7,7 @@ use crate::cluster::Text;
 use crate::plan::Ask;
 use crate::time::{Duration, Time};
 
-/// By the names of their Nodes.
+/// The latest taint of each node, by the Node's name.
 #[derive(Default)]
 pub(super) struct Asks(BTreeMap<Text, Taint>);
 
@@ -17,7 +17,7 @@ struct Taint {
 }
 
 impl Asks {
-    /// Says whether Karpenter has just asked.
+    /// Notes whether the node has Karpenter's taint, and returns whether that taint is new.
     pub(super) fn note(&mut self, node: &Text, is_tainted: bool, now: Time) -> bool {
         let standing = self.0.get_mut(node).filter(|taint| taint.removed_at.is_none());
         match standing {
@@ -31,14 +31,16 @@ impl Asks {
         false
     }
 
-    /// For when the node's turn has ended, which was the answer.
+    /// Forgets a taint that is gone. It is called when the node's turn has ended, which was the
+    /// answer.
     pub(super) fn forget(&mut self, node: &Text) {
         if self.0.get(node).is_some_and(|taint| taint.removed_at.is_some()) {
             self.0.remove(node);
         }
     }
 
-    /// It forgets those that are older than `kept_for`, and those whose Nodes are gone.
+    /// Returns the asks for a plan. It first forgets the taints that were removed `kept_for` ago,
+    /// and those whose Nodes are gone.
     pub(super) fn snapshot(
         &mut self,
         now: Time,

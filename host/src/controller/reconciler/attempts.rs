@@ -1,4 +1,8 @@
-//! How writing to each object has gone: what was refused, and what someone else has undone.
+//! Tracks how writing to each object has gone: what was refused, and what someone else has undone.
+//!
+//! Each failure in a row, and each revert, makes the next write to that object wait longer. After a
+//! whole `--turn` of failures the object is given up, and its node is passed over for
+//! `--retry-after`.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -6,10 +10,9 @@ use std::time::{Duration, Instant};
 use super::messages::Now;
 use crate::cluster::annotations::{DO_NOT_DISRUPT, HASH, HOLD, HOLD_CAUSE, HOLD_UNTIL};
 use crate::cluster::pauses::PAUSED;
-use crate::controller::RunOptions;
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::levers::{OUR_HASH_PREFIX, REPLACED};
-use crate::controller::options::real;
+use crate::controller::options::{Options, std_duration};
 use crate::controller::steps::Outcomes;
 use crate::controller::write::{Change, Target, Write};
 use crate::input::Watched;
@@ -17,7 +20,7 @@ use crate::time::Time;
 
 /// Failures that are further apart are not in a row.
 const FAILURES_LAST: Duration = Duration::from_secs(120);
-/// And reverts.
+/// Reverts that are further apart are not in a row.
 pub(super) const REVERTS_LAST: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
@@ -26,11 +29,11 @@ pub(super) struct Attempts(BTreeMap<Target, Attempt>);
 #[derive(Default)]
 struct Attempt {
     failures: Option<Failures>,
-    /// Once writes have failed for a whole turn.
+    /// Until when the node is passed over, once writes have failed for a whole turn.
     passed_over_until: Option<Time>,
     /// Our last write and its time, for as long as the object shows it.
     made: Option<(Write, Instant)>,
-    /// Grows with each revert, with the time before which nothing is written again.
+    /// The wait that grows with each revert, and the time before which nothing is written again.
     reverts: Option<(Backoff, Instant)>,
 }
 
@@ -39,17 +42,18 @@ struct Failures {
     last: Instant,
     backoff: Backoff,
     retry_at: Instant,
-    /// If the last was a conflict: the version that it named. Another may be tried at once.
+    /// The version that the last write named, if it met a conflict. A write with a newer version
+    /// may be tried at once.
     outdated: Option<Option<u64>>,
     is_given_up: bool,
 }
 
-/// Which of a row of failures.
+/// Where a failure stands in a row of failures.
 #[derive(Debug, PartialEq)]
 pub(super) enum Failure {
     First,
     Further,
-    /// It ends a whole turn of them.
+    /// The failure ends a whole turn of failures.
     Last,
 }
 
@@ -57,10 +61,8 @@ impl Attempts {
     pub(super) fn retry_at(&self, write: &Write) -> Option<Instant> {
         let attempt = self.0.get(&write.target)?;
         let failures = attempt
-            .failures
-            .as_ref()
-            .filter(|each| each.outdated.is_none_or(|version| version >= write.version));
-        failures.map(|each| each.retry_at).max(attempt.reverts.as_ref().map(|(_, until)| *until))
+.failures.as_ref().filter(|failures| failures.outdated.is_none_or(|version| version >= write.version));
+        failures.map(|failures| failures.retry_at).max(attempt.reverts.as_ref().map(|(_, until)| *until))
     }
 
     pub(super) fn note_sent(&mut self, write: &Write) {
@@ -80,10 +82,10 @@ impl Attempts {
         now: Now,
         write: &Write,
         error: &ApiError,
-        options: &RunOptions,
+        options: &Options,
     ) -> Failure {
-        let (attempt, at) = (self.0.entry(write.target.clone()).or_default(), now.instant);
-        let known = attempt.failures.take().filter(|each| at - each.last < FAILURES_LAST);
+        let at = now.instant; let attempt = self.0.entry(write.target.clone()).or_default();
+        let known = attempt.failures.take().filter(|failures| at - failures.last < FAILURES_LAST);
         let mut which = if known.is_some() { Failure::Further } else { Failure::First };
         let failures = attempt.failures.insert(known.unwrap_or(Failures {
             first: at,
@@ -95,11 +97,11 @@ impl Attempts {
         }));
         (failures.last, failures.retry_at) = (at, at + failures.backoff.after(error));
         // A conflict that a newer version has ended was no refusal, so the wait for a turn begins anew.
-        let outdated = error.is_outdated().then_some(write.version);
+        let outdated = if error.is_outdated() { Some(write.version) } else { None };
         if std::mem::replace(&mut failures.outdated, outdated) != outdated {
             failures.first = at;
         }
-        let turn_ends = failures.first + real(options.turn);
+        let turn_ends = failures.first + std_duration(options.turn);
         if at < turn_ends {
             failures.retry_at = failures.retry_at.min(turn_ends);
             return which;
@@ -126,35 +128,33 @@ impl Attempts {
         let (write, made_at) = attempt.made.take_if(|(write, _)| !shows(object, &write.change))?;
         let known = attempt.reverts.take().filter(|(_, until)| now < *until + REVERTS_LAST);
         let mut backoff = known.map(|(backoff, _)| backoff).unwrap_or_default();
-        // From our write, so that what is reverted only now and then is corrected at once.
+        // The wait counts from our write, so that what is reverted only now and then is corrected at once.
         let until = now.max(made_at + backoff.next());
         attempt.reverts = Some((backoff, until));
         Some(write)
     }
 
-    /// For when the watches start anew, and so may miss deletions and another leader's writes.
+    /// Forgets our last writes and the objects that are gone. Watches that start anew may miss
+    /// deletions and another leader's writes.
     pub(super) fn forget_writes(&mut self, exists: impl Fn(&Target) -> bool) {
         self.0.retain(|target, _| exists(target));
-        self.0.values_mut().for_each(|attempt| attempt.made = None);
+        for attempt in self.0.values_mut() { attempt.made = None; }
     }
 
-    /// A stop has no time to wait.
+    /// Ends every wait, since a stop has no time for them.
     pub(super) fn forget_waits(&mut self, now: Instant) {
         for attempt in self.0.values_mut() {
             attempt.reverts = None;
-            attempt
-                .failures
-                .iter_mut()
-                .for_each(|each| (each.backoff, each.retry_at) = (Backoff::default(), now));
+            if let Some(failures) = &mut attempt.failures { failures.backoff = Backoff::default(); failures.retry_at = now; }
         }
     }
 
     pub(super) fn outcomes(&self, now: Instant) -> Outcomes {
         let mut outcomes = Outcomes::default();
         for (target, attempt) in &self.0 {
-            let failures = attempt.failures.as_ref().filter(|each| now - each.last < FAILURES_LAST);
-            let is_given_up = failures.is_some_and(|each| each.is_given_up);
-            let is_refused = is_given_up || failures.is_some_and(|each| each.outdated.is_none());
+            let failures = attempt.failures.as_ref().filter(|failures| now - failures.last < FAILURES_LAST);
+            let is_given_up = failures.is_some_and(|failures| failures.is_given_up);
+            let is_refused = is_given_up || failures.is_some_and(|failures| failures.outdated.is_none());
             if is_refused {
                 outcomes.refused.insert(target.clone());
             }
@@ -174,7 +174,8 @@ impl Attempts {
     }
 }
 
-/// A person may take a hold over or set their own, and Karpenter may give an unmarked claim a new hash.
+/// Whether the object still shows the part of a change that only we may alter. A person may take a
+/// hold over or set their own, and Karpenter may give an unmarked claim a new hash.
 fn shows(object: &Watched, change: &Change) -> bool {
     match change {
         Change::Pool { .. } | Change::Gate(_) | Change::Revocation(_) => true,

@@ -10,26 +10,27 @@ use crate::time::{Duration, Time};
 
 /// Plans come at least every 30 s. After a longer absence, the time of a node's end is not known.
 const LONGEST_UNSEEN: Duration = Duration::minutes(2);
-/// No object links a replacement to its node, but Karpenter taints the one and makes the other in one go.
+/// The seconds from a disruption's start to the creation of its replacement. No object links the
+/// two, but Karpenter taints the one and makes the other in one go.
 const LAUNCHED_WITHIN: std::ops::RangeInclusive<i64> = -2..=30;
 
-/// `watched_until` is the time of the plan before.
+/// Updates the details of every entry. `watched_until` is the time of the previous plan.
 pub(super) fn note(
     entries: &mut [Recorded],
-    (situation, plans): (&Situation, &[NodePlan]),
+    situation: &Situation, plans: &[NodePlan],
     watched_until: Option<Time>,
 ) {
-    let (now, nodes) = (situation.now, situation.cluster.nodes().iter());
+    let now = situation.now; let nodes = situation.cluster.nodes().iter();
     let by_claim: HashMap<_, _> =
         nodes.filter_map(|node| Some((node.claim_name()?, node))).collect();
     let was_watching = watched_until.is_some_and(|time| now - time <= LONGEST_UNSEEN);
     for entry in entries.iter_mut() {
-        let (details, node) = (&mut entry.details, by_claim.get(&*entry.claim));
+        let node = by_claim.get(&*entry.claim); let details = &mut entry.details;
         match node {
             Some(node) if details.cause.is_none() => {
                 (details.plugin, details.cause) = cause(situation, node, &plans[node.index]);
             }
-            None if details.under_way => details.ended_at = was_watching.then_some(now),
+            None if details.under_way => details.ended_at = if was_watching { Some(now) } else { None },
             _ => {}
         }
         details.under_way = node.is_some();
@@ -41,17 +42,14 @@ pub(super) fn note(
     find_replacements(entries, situation);
 }
 
-/// With the plugin that proposed it.
+/// Returns the plugin that proposed the node's disruption, if one did, and the cause in words.
 pub(in crate::controller) fn cause(
     situation: &Situation,
     node: &Node,
     plan: &NodePlan,
 ) -> (Option<Text>, Option<Text>) {
     let Some(reason) = &plan.reason else { return (None, None) };
-    let cause = match node.is_leaving() {
-        true => situation.cause_of_leaving(node, reason),
-        false => plan.cause.clone().filter(|_| reason.is_plugins()),
-    };
+    let cause = if node.is_leaving() { situation.cause_of_leaving(node, reason) } else if reason.is_plugins() { plan.cause.clone() } else { None };
     let (plugin, words) = match (cause, reason, node.request()) {
         (Some(Cause::Proposed { plugin, message }), ..) => (Some(plugin), message),
         (Some(cause), Reason::Drifted, Some(request)) => {
@@ -70,7 +68,9 @@ pub(in crate::controller) fn cause(
     (plugin, Some(clipped(&words, 250).into()))
 }
 
-/// The closest pairs in time come first, and among those the ones of one pool.
+/// Pairs each disruption with at most one new node, and each new node with at most one disruption.
+/// A node that was launched after the start comes first, then the closest in time, and then one of
+/// the same pool.
 fn find_replacements(entries: &mut [Recorded], situation: &Situation) {
     let needs_one = |Recorded { pending, reason, details, .. }: &Recorded| {
         let Details { under_way, replacement, .. } = details;
@@ -81,9 +81,9 @@ fn find_replacements(entries: &mut [Recorded], situation: &Situation) {
             && !matches!(reason, Some(Reason::Empty | Reason::StaticScaleDown))
     };
     let taken: HashSet<_> =
-        entries.iter().filter_map(|each| each.details.replacement.as_deref()).collect();
+        entries.iter().filter_map(|entry| entry.details.replacement.as_deref()).collect();
     let mut pairs = Vec::new();
-    for (place, entry) in entries.iter().enumerate().filter(|(_, entry)| needs_one(entry)) {
+    for (entry_index, entry) in entries.iter().enumerate().filter(|(_, entry)| needs_one(entry)) {
         for node in situation.staying() {
             let gap = node.created_at().map(|created| (created - entry.started_at).num_seconds());
             let is_free = || {
@@ -93,14 +93,14 @@ fn find_replacements(entries: &mut [Recorded], situation: &Situation) {
                     .all(|name| !taken.contains(name))
             };
             if let Some(gap) = gap.filter(|gap| LAUNCHED_WITHIN.contains(gap) && is_free()) {
-                pairs.push((gap < 0, gap.abs(), node.pool_name != entry.pool, place, node.index));
+                pairs.push((gap < 0, gap.abs(), node.pool_name != entry.pool, entry_index, node.index));
             }
         }
     }
     pairs.sort_unstable();
     let mut used = HashSet::default();
-    for (.., place, node) in pairs {
-        let replacement = &mut entries[place].details.replacement;
+    for (.., entry_index, node) in pairs {
+        let replacement = &mut entries[entry_index].details.replacement;
         if replacement.is_none() && used.insert(node) {
             *replacement = Some(situation.cluster.nodes()[node].name.clone());
         }

@@ -1,4 +1,4 @@
-//! The latest value of each fact, and how long it may stand in.
+//! Keeps the latest value of each fact, for as long as its `maxAge` lets it be used.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,28 +7,28 @@ use std::time::Instant;
 use super::messages::{FactNews, Now, Output};
 use super::pacing::Urgency;
 use crate::cluster::{Fact, FactSource, FactValue};
-use crate::controller::options::real;
+use crate::controller::options::std_duration;
 use crate::time::format_duration;
 
 #[derive(Default)]
 pub(super) struct Facts {
     entries: Vec<Entry>,
-    /// When the first of those in the last snapshot grows too old, unless news comes.
+    /// When the first value grows too old, unless news comes.
     expiry: Option<Instant>,
     urgency: Option<Urgency>,
 }
 
 struct Entry {
     source: Arc<FactSource>,
-    /// With the time at which it was last known to be true.
+    /// The value, with the time at which it was last known to be true.
     value: Option<(Arc<FactValue>, Now)>,
-    /// A watch would tell of any change, so it does not age.
+    /// Whether a watch would tell of any change, so that the value does not age.
     is_watched: bool,
     failure: Option<String>,
 }
 
 impl Facts {
-    /// A source that is as it was keeps its value.
+    /// Follows these sources from now on. A source that has not changed keeps its value.
     pub(super) fn follow(&mut self, sources: &[Arc<FactSource>], out: &mut VecDeque<Output>) {
         if self.entries.iter().map(|entry| &entry.source).eq(sources) {
             return;
@@ -54,7 +54,7 @@ impl Facts {
         news: FactNews,
     ) -> Option<String> {
         let entry = self.entries.iter_mut().find(|entry| *entry.source == *source)?;
-        let (before, was_failing) = (entry.at(now).value, entry.failure.is_some());
+        let before = entry.at(now).value; let was_failing = entry.failure.is_some();
         match news {
             FactNews::Value(value) => {
                 (entry.value, entry.is_watched, entry.failure) =
@@ -62,7 +62,8 @@ impl Facts {
             }
             FactNews::Failed(cause) => {
                 let was_watched = std::mem::take(&mut entry.is_watched);
-                entry.value.iter_mut().filter(|_| was_watched).for_each(|(_, seen)| *seen = now);
+                // A watched value was true until now, and ages from here.
+if was_watched && let Some((_, seen)) = &mut entry.value { *seen = now; }
                 entry.failure = Some(cause);
             }
             FactNews::TooBig => {
@@ -71,7 +72,7 @@ impl Facts {
             }
         }
         let after = entry.at(now).value;
-        // Of the changes of watched objects there may be no end.
+        // Watched objects may never stop changing, so their changes are not urgent.
         let urgency =
             if entry.is_watched && before.is_ok() { Urgency::Normal } else { Urgency::Urgent };
         let differs = match (before, after) {
@@ -94,16 +95,16 @@ impl Facts {
         warning
     }
 
-    /// `None` if no plan could differ from the last.
+    /// Returns how soon the facts call for a plan, or `None` if no plan could differ from the last.
     pub(super) fn urgency(&self, now: Instant) -> Option<Urgency> {
-        self.urgency.max(self.expiry.filter(|expiry| *expiry <= now).map(|_| Urgency::Urgent))
+        let has_expired = self.expiry.is_some_and(|expiry| expiry <= now); if has_expired { Some(Urgency::Urgent) } else { self.urgency }
     }
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
         self.expiry
     }
 
-    /// For when a plan is about to see them.
+    /// Forgets the changes, since a plan is about to see them.
     pub(super) fn forget_changes(&mut self, now: Instant) {
         (self.urgency, self.expiry) = (None, self.next_expiry(now));
     }
@@ -119,8 +120,8 @@ impl Facts {
 
 impl Entry {
     fn expiry(&self) -> Option<Instant> {
-        let (_, seen) = self.value.as_ref().filter(|_| !self.is_watched)?;
-        Some(seen.instant + real(self.source.max_age))
+        if self.is_watched { return None; } let (_, seen) = self.value.as_ref()?;
+        Some(seen.instant + std_duration(self.source.max_age))
     }
 
     fn at(&self, now: Now) -> Fact {
@@ -138,57 +139,111 @@ impl Entry {
         };
         let observed_at =
             self.value.as_ref().map(|(_, seen)| if self.is_watched { now.time } else { seen.time });
-        let stale = self.failure.clone().filter(|_| value.is_ok());
+        let stale = if value.is_ok() { self.failure.clone() } else { None };
         Fact { source: self.source.clone(), observed_at, value, stale }
     }
 }
 
-#[test]
-fn a_value_stands_in_until_its_max_age_and_one_that_is_watched_ages_only_once_the_watch_fails() {
-    let config = "{version: 1, facts: [{name: a, http: {url: 'http://127.0.0.1:9'}}, {name: b, kubernetes: {apiVersion: v1, kind: Service}}]}";
-    let sources = crate::config::Config::parse("", config, "").unwrap().settings.facts;
-    let (mut facts, start) = (Facts::default(), Instant::now());
-    let after = |seconds| Now {
-        instant: start + std::time::Duration::from_secs(seconds),
-        time: crate::time::Time::UNIX_EPOCH,
-    };
-    let usable = |facts: &mut Facts, seconds| {
-        facts.forget_changes(after(seconds).instant);
-        Vec::from_iter(facts.snapshot(after(seconds)).iter().map(|fact| fact.value.is_ok()))
-    };
-    facts.follow(&sources, &mut VecDeque::new());
-    assert_eq!(usable(&mut facts, 0), [false, false]);
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Canonical;
 
-    let value = FactValue::new(crate::cluster::Canonical::of(&1.into()));
-    sources
-        .iter()
-        .for_each(|source| drop(facts.handle(after(0), source, FactNews::Value(value.clone()))));
-    facts.follow(&sources[..1], &mut VecDeque::new());
-    assert_eq!(usable(&mut facts, 0), [true]);
-    assert_eq!(facts.wake_at(), Some(after(120).instant));
-    facts.follow(&sources, &mut VecDeque::new());
-    facts.handle(after(0), &sources[1], FactNews::Value(value.clone()));
-    assert_eq!(usable(&mut facts, 0), [true, true]);
-    facts.handle(after(30), &sources[0], FactNews::Value(value.clone()));
-    assert!(facts.handle(after(60), &sources[0], FactNews::Failed("refused".into())).is_some());
-    assert_eq!(facts.urgency(after(60).instant), Some(Urgency::Urgent));
-    assert_eq!(facts.snapshot(after(60))[0].stale.as_deref(), Some("refused"));
-    facts.forget_changes(after(60).instant);
-    assert!(facts.handle(after(61), &sources[0], FactNews::Failed("refused".into())).is_none());
-    assert_eq!(
-        [149, 150].map(|seconds| facts.urgency(after(seconds).instant)),
-        [None, Some(Urgency::Urgent)]
-    );
-    assert_eq!(usable(&mut facts, 150), [false, true]);
+    const POLLED: usize = 0;
+    const WATCHED: usize = 1;
 
-    facts.handle(after(1000), &sources[1], FactNews::Failed("gone".into()));
-    facts.handle(after(1100), &sources[0], FactNews::Value(value));
-    assert_eq!(
-        [1119, 1120].map(|seconds| usable(&mut facts, seconds)),
-        [[true, true], [true, false]]
-    );
-    assert_eq!(facts.urgency(after(1121).instant), None);
-    facts.handle(after(1121), &sources[0], FactNews::TooBig);
-    assert_eq!(facts.urgency(after(1121).instant), Some(Urgency::Urgent));
-    assert_eq!(usable(&mut facts, 1121), [false, false]);
+    /// One polled and one watched fact, both with a `maxAge` of 120 s. Times are in seconds.
+    struct Following { facts: Facts, sources: Vec<Arc<FactSource>>, start: Instant }
+
+    impl Following {
+        fn new() -> Self {
+            let config = "{version: 1, facts: [{name: a, http: {url: 'http://127.0.0.1:9'}}, {name: b, kubernetes: {apiVersion: v1, kind: Service}}]}";
+            let sources = crate::config::Config::parse("", config, "").unwrap().settings.facts;
+            let mut facts = Facts::default();
+            facts.follow(&sources, &mut VecDeque::new());
+            Self { facts, sources, start: Instant::now() }
+        }
+
+        fn with_values() -> Self {
+            let mut following = Self::new();
+            for source in [POLLED, WATCHED] {
+                following.tell(0, source, FactNews::Value(FactValue::new(Canonical::of(&1.into()))));
+            }
+            following.facts.forget_changes(following.start);
+            following
+        }
+
+        fn at(&self, seconds: u64) -> Now {
+            Now { instant: self.start + std::time::Duration::from_secs(seconds), time: crate::time::Time::UNIX_EPOCH }
+        }
+
+        fn tell(&mut self, seconds: u64, source: usize, news: FactNews) -> Option<String> {
+            self.facts.handle(self.at(seconds), &self.sources[source], news)
+        }
+
+        fn fail(&mut self, seconds: u64, source: usize) -> Option<String> {
+            self.tell(seconds, source, FactNews::Failed("refused".into()))
+        }
+
+        fn is_usable(&self, seconds: u64, source: usize) -> bool {
+            self.facts.snapshot(self.at(seconds))[source].value.is_ok()
+        }
+
+        fn urgency(&self, seconds: u64) -> Option<Urgency> { self.facts.urgency(self.at(seconds).instant) }
+    }
+
+    #[test]
+    fn a_fact_is_unusable_until_its_source_answers() { assert!(!Following::new().is_usable(0, POLLED)); }
+
+    #[test]
+    fn a_source_that_stays_in_the_config_keeps_its_value() {
+        let mut following = Following::with_values();
+        following.facts.follow(&following.sources[..1], &mut VecDeque::new());
+        following.facts.follow(&following.sources, &mut VecDeque::new());
+        assert_eq!([POLLED, WATCHED].map(|source| following.is_usable(0, source)), [true, false]);
+    }
+
+    #[test]
+    fn a_value_stands_in_for_a_failing_source_until_its_max_age() {
+        let mut following = Following::with_values();
+        following.fail(60, POLLED);
+        assert_eq!(following.facts.snapshot(following.at(60))[POLLED].stale.as_deref(), Some("refused"));
+        assert_eq!([119, 120].map(|seconds| following.is_usable(seconds, POLLED)), [true, false]);
+    }
+
+    #[test]
+    fn a_watched_value_ages_only_once_the_watch_fails() {
+        let mut following = Following::with_values();
+        following.fail(1000, WATCHED);
+        assert_eq!([1119, 1120].map(|seconds| following.is_usable(seconds, WATCHED)), [true, false]);
+    }
+
+    #[test]
+    fn only_the_first_failure_in_a_row_is_logged() {
+        let mut following = Following::with_values();
+        assert_eq!([60, 61].map(|seconds| following.fail(seconds, POLLED).is_some()), [true, false]);
+    }
+
+    #[test]
+    fn a_failure_calls_for_an_urgent_plan() {
+        let mut following = Following::with_values();
+        following.fail(60, POLLED);
+        assert_eq!(following.urgency(60), Some(Urgency::Urgent));
+    }
+
+    #[test]
+    fn an_expiry_calls_for_one_urgent_plan() {
+        let mut following = Following::with_values();
+        assert_eq!(following.facts.wake_at(), Some(following.at(120).instant));
+        assert_eq!([119, 120].map(|seconds| following.urgency(seconds)), [None, Some(Urgency::Urgent)]);
+        following.facts.forget_changes(following.at(120).instant);
+        assert_eq!(following.urgency(121), None);
+    }
+
+    #[test]
+    fn a_value_that_has_grown_too_big_is_dropped_at_once() {
+        let mut following = Following::with_values();
+        following.tell(1, POLLED, FactNews::TooBig);
+        assert_eq!((following.is_usable(1, POLLED), following.urgency(1)), (false, Some(Urgency::Urgent)));
+    }
 }

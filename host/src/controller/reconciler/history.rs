@@ -1,4 +1,9 @@
 //! Keeps the record of disruptions, and its ConfigMap in step with it.
+//!
+//! The invariant: a pick is in the stored history before its mark or its permit is written, so no
+//! crash can lose a disruption of ours. While the history cannot be read or saved, nothing opens. A
+//! read is merged with what is in memory, and a ConfigMap that cannot be decoded is never
+//! overwritten.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -21,43 +26,45 @@ use crate::time::{Duration, Time};
 
 const KEPT_FOR: Duration = Duration::days(31);
 
-/// They take far more room than the rest of an entry.
+/// Workloads go sooner, since they take far more room than the rest of an entry.
 const WORKLOADS_KEPT_FOR: Duration = Duration::days(7);
 
-/// Karpenter's Events last an hour by default, and tell what happened in a shorter absence.
+/// An absence up to this long is no gap. Karpenter's Events last an hour by default, and tell what
+/// happened in it.
 const LONGEST_BRIDGED: Duration = Duration::minutes(15);
 
-/// A shorter one is a change of leader.
+/// A shorter time with no leader is only a change of leader.
 const SHORTEST_DOWNTIME: Duration = Duration::seconds(10);
 const MOST_DOWNTIMES: usize = 50;
 
-/// It is read this often, to notice that it was deleted or changed.
+/// The ConfigMap is read this often, to notice that it was deleted or changed.
 const CHECK_EVERY: std::time::Duration = std::time::Duration::from_secs(10);
 
 pub(super) struct History {
-    /// Shared with what is stored while the two are the same, since comparing them takes long.
+    /// The record shares its `Arc` with what is stored while the two are equal, since comparing
+    /// them takes long.
     pub(super) record: Arc<Record>,
     /// When this or an earlier leader last saw the cluster.
     pub(super) watched_until: Option<Time>,
-    /// Until the first plan of a term: when an earlier leader last saw the cluster.
+    /// When an earlier leader last saw the cluster. The first plan of a term takes this.
     unled_since: Option<Time>,
     /// A long absence was no gap, provided that the gate proves to be in force.
     relies_on_gate: bool,
-    /// Whether an earlier leader has saved one.
+    /// Whether an earlier leader has saved a history.
     pub(super) should_exist: bool,
     stored: Stored,
     packed: Packed,
-    /// The last plan of this term is on record.
+    /// Whether the last plan of this term is on record.
     pub(super) has_last_plan: bool,
-    /// Why it could not be read or saved, as a sentence for `status`.
+    /// Why the history could not be read or saved, as a sentence for `status`.
     pub(super) problem: Option<String>,
-    /// It existed when it was last read or saved.
+    /// Whether the ConfigMap existed when it was last read or saved.
     has_existed: bool,
     /// Whether any read has succeeded.
     pub(super) is_loaded: bool,
     pub(super) has_failed: bool,
     call: Option<Call>,
-    /// `None` is at once.
+    /// When the next read is due. `None` means at once.
     read_at: Option<Instant>,
     /// Until then, a save that got no answer may yet replace what a read shows.
     doubt_until: Option<Instant>,
@@ -74,7 +81,7 @@ enum Stored {
 enum Call {
     Read,
     Save(Arc<Record>),
-    /// It was made for an earlier term.
+    /// The request was made for an earlier term, so its reply is ignored.
     Void,
 }
 
@@ -100,23 +107,16 @@ impl History {
         }
     }
 
-    /// Another leader may have written it since. What we had not saved is kept.
+    /// Starts over for a new term, since another leader may have written the ConfigMap. The record
+    /// in memory is kept unless another leader has watched the cluster since.
     pub(super) fn begin_term(&mut self, now: Time, watched_until: Option<Time>) {
-        let (call, new) = (self.call.take().map(|_| Call::Void), Self::new(now));
-        let is_unbroken = self.is_loaded && watched_until <= self.watched_until;
-        let (record, watched_until) = match is_unbroken {
-            true => (self.record.clone(), self.watched_until),
-            false => (new.record.clone(), watched_until),
-        };
-        *self = Self {
-            record,
-            watched_until,
-            unled_since: watched_until.filter(|_| !is_unbroken),
-            should_exist: watched_until.is_some() && !is_unbroken,
-            call,
-            doubt_until: self.doubt_until,
-            ..new
-        };
+let call = self.call.take().map(|_| Call::Void);
+let new = Self { call, doubt_until: self.doubt_until, ..Self::new(now) };
+let is_unbroken = self.is_loaded && watched_until <= self.watched_until;
+*self = if is_unbroken {
+    Self { record: self.record.clone(), watched_until: self.watched_until, ..new }
+} else {
+    Self { watched_until, unled_since: watched_until, should_exist: watched_until.is_some(), ..new };
     }
 
     pub(super) fn check_now(&mut self) {
@@ -131,7 +131,7 @@ impl History {
         Arc::make_mut(&mut self.record)
     }
 
-    /// Whether all that can be done for it is done.
+    /// Whether the history is saved or has failed, with no request in flight or due at once.
     pub(super) fn is_at_rest(&self) -> bool {
         self.call.is_none() && self.read_at.is_some() && (self.has_failed || self.is_saved())
     }
@@ -152,9 +152,11 @@ impl History {
         self.is_loaded && !self.has_failed && self.has_stored_rollouts() && is_on_record
     }
 
+    /// Whether the ConfigMap has the claim's entry with this reason, and no save in flight drops
+    /// it.
     fn has_stored(&self, claim: &str, stated: GateReason) -> bool {
         let has = |record: &Record| {
-            let entry = record.disruptions.iter().rfind(|each| *each.claim == *claim);
+            let entry = record.disruptions.iter().rfind(|entry| *entry.claim == *claim);
             let reason = entry.and_then(|entry| entry.reason.as_deref()).map(Reason::named);
             reason.as_ref().and_then(GateReason::of).map(GateReason::as_stated) == Some(stated)
         };
@@ -162,7 +164,8 @@ impl History {
         matches!(&self.stored, Stored::As(_, stored) if has(stored)) && !is_being_dropped
     }
 
-    /// A leader that did not know when a rollout began would take its new nodes for old ones.
+    /// Whether the rollouts are stored. A leader that did not know when a rollout began would take
+    /// its new nodes for old ones.
     fn has_stored_rollouts(&self) -> bool {
         let own = &self.record.memory.rollouts;
         own.is_empty()
@@ -170,7 +173,7 @@ impl History {
             || matches!(&self.stored, Stored::As(_, stored) if stored.memory.rollouts == *own)
     }
 
-    /// An observer reads it once, and writes nothing.
+    /// Returns the read or the save that is due. An observer reads once, and writes nothing.
     pub(super) fn poll(&mut self, now: Instant, may_write: bool) -> Option<Request> {
         if self.call.is_some()
             || self.doubt_until > Some(now)
@@ -194,17 +197,16 @@ impl History {
             }
             Stored::Unknown => return None,
         };
-        history_size::fit(Arc::make_mut(&mut self.record), &mut self.packed);
-        self.packed.write(&self.record, &mut config_map);
+history_size::write(Arc::make_mut(&mut self.record), &mut self.packed, &mut config_map);
         self.call = Some(Call::Save(self.record.clone()));
         Some(Request::SaveHistory(config_map))
     }
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
-        self.read_at.max(self.doubt_until).filter(|_| self.call.is_none())
+        if self.call.is_some() { return None; } self.read_at.max(self.doubt_until)
     }
 
-    /// Returns what is worth a warning.
+    /// Takes the reply to a read or a save, and returns a warning if there is cause for one.
     pub(super) fn handle(
         &mut self,
         now: super::Now,
@@ -214,21 +216,16 @@ impl History {
         if !matches!(call, Call::Read) && reply.as_ref().is_err_and(ApiError::leaves_doubt) {
             self.doubt_until = Some(now.instant + DOUBT_LASTS);
         }
-        let (verb, outcome) = match call {
-            Call::Void => return None,
-            Call::Read => ("read", reply.and_then(|config_map| self.load(config_map, now.time))),
-            Call::Save(record) => (
-                "save",
-                reply.map(|config_map| {
-                    self.stored = Stored::As(config_map.unwrap_or_default(), record);
-                    None
-                }),
-            ),
-        };
+let is_save = matches!(call, Call::Save(_));
+let outcome = match call {
+    Call::Void => return None,
+    Call::Read => reply.and_then(|config_map| self.load(config_map, now.time)),
+    Call::Save(record) => reply.map(|config_map| { self.stored = Stored::As(config_map.unwrap_or_default(), record); None }),
+};
         match outcome {
             Ok(warning) => {
                 self.has_existed = matches!(self.stored, Stored::As(..));
-                if verb == "save" || self.is_saved() {
+                if is_save || self.is_saved() {
                     (self.has_failed, self.problem, self.backoff) =
                         (false, None, Backoff::default());
                 }
@@ -236,6 +233,7 @@ impl History {
             }
             Err(error) => {
                 (self.stored, self.has_failed) = (Stored::Unknown, true);
+let verb = if is_save { "save" } else { "read" };
                 // A conflict only shows that someone else has written it.
                 if error.code != Some(409) {
                     let problem = format!(
@@ -251,7 +249,7 @@ impl History {
         }
     }
 
-    /// What is in memory and not in it is kept.
+    /// Merges the ConfigMap that was read with the record in memory, and returns any warning.
     fn load(&mut self, config_map: Option<Value>, now: Time) -> Result<Option<String>, ApiError> {
         let mut warning = None;
         match (config_map, &self.stored) {
@@ -277,27 +275,30 @@ impl History {
         Ok(warning)
     }
 
-    /// Before each plan. Returns a warning if no controller has watched for too long. No gated node
-    /// can go without being on record, so that leaves a gap only if something was not gated.
+    /// Returns a warning if no controller has watched for too long. It is called before each plan.
+    /// No gated node can go without being on record, so an absence leaves a gap only if something
+    /// was not gated.
     pub(super) fn note_absence(
         &mut self,
         now: Time,
         was_gated: impl FnOnce() -> bool,
     ) -> Option<String> {
-        self.watched_until.filter(|since| now - *since > LONGEST_BRIDGED)?;
+        if self.watched_until.is_none_or(|since| now - since <= LONGEST_BRIDGED) { return None; }
         // A reason may have ended and begun again meanwhile.
         self.record_mut().memory.reasons_since.clear();
         self.relies_on_gate = was_gated();
         if self.relies_on_gate { None } else { self.note_gap(now) }
     }
 
+    /// Turns an absence that relied on the gate into a gap, if the gate proves not to be in force.
     pub(super) fn note_proof(&mut self, is_in_force: bool, now: Time) -> Option<String> {
         let has_gap = std::mem::take(&mut self.relies_on_gate) && !is_in_force;
         if has_gap { self.note_gap(now) } else { None }
     }
 
-    /// Before each plan. A node that had its turn and is gone counts as having begun as late as it
-    /// can have, so that no rate is exceeded. Returns those.
+    /// Settles the entries of nodes that had their turn and are gone, and returns them. It is
+    /// called before each plan. Such a node counts as having begun as late as it can have, so that
+    /// no rate is exceeded.
     pub(super) fn note_gone(
         &mut self,
         now: Time,
@@ -324,16 +325,15 @@ impl History {
             .gap_until
             .replace(now)
             .is_none_or(|known| now - known > LONGEST_BRIDGED);
-        is_new.then(|| {
-            "the history has a gap up to now, as no controller was recording; rate limits assume that as many nodes went in that time as they allow".into()
-        })
+        if !is_new { return None; } Some(
+            "the history has a gap up to now, as no controller was recording; rate limits assume that as many nodes went in that time as they allow".into())
     }
 
     pub(super) fn note_controller(&mut self, note: ControllerNote) {
         self.record_mut().controller = Some(note);
     }
 
-    /// Returns those that are new.
+    /// Adds the pools' new events, and returns them.
     pub(super) fn note_pool_events(&mut self, steering: &Steering) -> Vec<PoolEvent> {
         let oldest = steering.situation.now - KEPT_FOR;
         let is_back = self.is_back_at(steering.situation.now);
@@ -345,8 +345,8 @@ impl History {
         self.record.downtimes.last().is_some_and(|downtime| downtime.until == Some(now))
     }
 
-    /// An entry that was written ahead stays for as long as its NodeClaim `may_yet_go`. Returns the
-    /// disruptions that are seen to have begun.
+    /// Brings the record up to date with a plan, and returns the disruptions that are seen to have
+    /// begun. A pending entry stays for as long as its NodeClaim `may_yet_go`.
     pub(super) fn note_plan(
         &mut self,
         round: &Round,
@@ -355,26 +355,23 @@ impl History {
     ) -> Vec<Recorded> {
         let Ok((plan, steering)) = &round.planned else { return Vec::new() };
         self.note_downtime(steering.situation.now);
-        let watched_until = self.watched_until.filter(|_| !self.is_back_at(steering.situation.now));
+        let watched_until = if self.is_back_at(steering.situation.now) { None } else { self.watched_until };
         self.record_mut().memory.clone_from(&steering.memory);
-        // A day at a time, so that it is seldom a write of its own.
+        // Workloads expire a day at a time, so that their expiry is seldom a write of its own.
         let expiry = plan.at.date_naive() - WORKLOADS_KEPT_FOR;
         self.record_mut().moved_at.retain(|_, time| time.date_naive() >= expiry);
         let entries = &mut self.record_mut().disruptions;
         let mut begun = recording::note_nodes(
             entries,
-            (plan, steering),
+            plan, steering,
             &round.breaches,
             is_enforcing,
             may_yet_go,
         );
         begun.extend(recording::note_events(entries, &round.cluster, plan.at));
         entries.sort_by(|a, b| (a.started_at, &a.claim).cmp(&(b.started_at, &b.claim)));
-        details::note(entries, (&steering.situation, &plan.nodes), watched_until);
-        entries
-            .iter_mut()
-            .take_while(|each| each.started_at.date_naive() < expiry)
-            .for_each(|each| each.workloads = None);
+        details::note(entries, &steering.situation, &plan.nodes, watched_until);
+for entry in entries.iter_mut().take_while(|entry| entry.started_at.date_naive() < expiry) { entry.workloads = None; }
         let oldest_entry = entries.first().map(|entry| entry.started_at);
         let oldest = self.record.tallies.iter().map(|tally| tally.until).chain(oldest_entry).min();
         if oldest.is_some_and(|oldest| plan.at - oldest > KEPT_FOR + Duration::days(1)) {
@@ -384,14 +381,15 @@ impl History {
         begun
     }
 
-    /// Nothing has changed since the last plan, so what that has put on record still holds.
+    /// Notes that nothing has changed since the last plan, so that what it put on record still
+    /// holds.
     pub(super) fn note_no_change(&mut self, now: Time) {
         if self.has_last_plan {
             self.watched_until = self.watched_until.max(Some(now));
         }
     }
 
-    /// For the first plan of a term.
+    /// Records the time with no leader, if this is the first plan of a term.
     pub(super) fn note_downtime(&mut self, now: Time) {
         if let Some(from) = self.unled_since.take().filter(|at| now - *at > SHORTEST_DOWNTIME) {
             let downtimes = &mut self.record_mut().downtimes;
@@ -400,18 +398,19 @@ impl History {
         }
     }
 
-    /// Whatever takes those nodes later does not take them for our reason.
+    /// Drops the entries of nodes that have no mark or turn and are not leaving. Whatever takes
+    /// those nodes later does not take them for our reason.
     pub(super) fn forget_undone_marks(&mut self, cluster: &Cluster) {
         let unmarked = cluster
             .nodes()
             .iter()
             .filter(|node| node.mark().is_none() && node.turn().is_none() && !node.is_leaving());
         let claims: HashSet<_> = unmarked.filter_map(Node::claim_name).collect();
-        self.record_mut().disruptions.retain(|each| !claims.contains(&*each.claim));
+        self.record_mut().disruptions.retain(|entry| !claims.contains(&*entry.claim));
     }
 
     fn forget_before(&mut self, time: Time) {
-        self.record_mut().disruptions.retain(|each| each.started_at >= time);
+        self.record_mut().disruptions.retain(|entry| entry.started_at >= time);
         self.record_mut().tallies.retain(|tally| tally.until >= time);
         self.record_mut().known_since = self.record.known_since.max(time);
     }

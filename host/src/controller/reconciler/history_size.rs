@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use crate::cluster::{Details, Packed, Record, Recorded, Tally};
 use crate::karpenter::labels::ZONE;
 
@@ -20,45 +22,52 @@ const HEADROOM_BYTES: usize = 100_000;
 /// Beyond so many tallies, each is of a day and no longer of an hour.
 const MOST_HOURLY_TALLIES: usize = 5000;
 
-/// Afterwards `packed` is the start of the record, and the two fit.
-pub(super) fn fit(record: &mut Record, packed: &mut Packed) {
-    let fits = |record: &Record, packed: &Packed| {
-        packed.len() + packed.rest_of(record).len() <= MOST_BYTES
-    };
-    if packed.is_start_of(record)
-        && record.disruptions.len() - packed.entries() <= MOST_UNPACKED
-        && fits(record, packed)
-    {
-        return;
+/// Packs and cuts the record until it fits, and writes it into the ConfigMap. Afterwards `packed`
+/// holds the start of the record, for the next save.
+pub(super) fn write(record: &mut Record, packed: &mut Packed, config_map: &mut Value) {
+    let rest = fit(record, packed);
+    packed.write(record, rest, config_map);
+}
+
+/// Returns the JSON of the part that is not packed. Measuring it takes serialising it, so the save
+/// uses that very text.
+fn fit(record: &mut Record, packed: &mut Packed) -> String {
+    if packed.is_start_of(record) && let Some(rest) = rest_if_it_fits(record, packed) {
+        return rest;
     }
     *packed = Packed::default();
-    if record.tallies.is_empty()
-        && record.moved_at.is_empty()
-        && record.disruptions.len() <= MOST_UNPACKED
-        && fits(record, packed)
-    {
-        return;
+    // Tallies and moves are only ever stored packed.
+    if packed.is_start_of(record) && let Some(rest) = rest_if_it_fits(record, packed) {
+        return rest;
     }
     loop {
         // Packing is slow, so it leaves room for the entries that are to come.
         *packed = Packed::of(record, settled(&record.disruptions));
-        let size = packed.len() + packed.rest_of(record).len() + HEADROOM_BYTES;
+        let rest = packed.rest_of(record);
+        let size = packed.len() + rest.len() + HEADROOM_BYTES;
         if size <= MOST_BYTES || !cut(record, size as f64 / MOST_BYTES as f64) {
-            return;
+            return rest;
         }
     }
 }
 
-/// How many of the first entries are unlikely to change.
+fn rest_if_it_fits(record: &Record, packed: &Packed) -> Option<String> {
+    if record.disruptions.len() - packed.entries() > MOST_UNPACKED { return None; }
+    let rest = packed.rest_of(record);
+    if packed.len() + rest.len() <= MOST_BYTES { Some(rest) } else { None }
+}
+
+/// Returns how many of the first entries are unlikely to change.
 fn settled(entries: &[Recorded]) -> usize {
     let latest = entries.len().saturating_sub(MOST_UNPACKED / 2);
     entries[latest..]
         .iter()
         .position(Recorded::may_change)
-        .map_or(entries.len(), |place| latest + place)
+        .map_or(entries.len(), |entry_index| latest + entry_index)
 }
 
-/// `excess` is its size as a multiple of what fits. Says whether anything was left to cut.
+/// Drops the least valuable part of the record, and returns whether there was any. `excess` is the
+/// record's size as a multiple of what fits.
 fn cut(record: &mut Record, excess: f64) -> bool {
     let mut moves = Vec::new();
     for entry in older_half(&mut record.disruptions, |entry| entry.workloads.is_some()) {
@@ -103,7 +112,8 @@ fn cut(record: &mut Record, excess: f64) -> bool {
     !std::mem::take(&mut record.memory.reasons_since).is_empty() || forget_older_moves(record)
 }
 
-/// Of the finished entries that have something. A few are not halved, since each cut is packed anew.
+/// Returns the older half of the finished entries for which `has` holds. If they are few it returns
+/// them all, since each cut is packed anew.
 fn older_half(entries: &mut [Recorded], has: fn(&Recorded) -> bool) -> Vec<&mut Recorded> {
     let mut having =
         Vec::from_iter(entries.iter_mut().filter(|entry| !entry.may_change() && has(entry)));
@@ -113,7 +123,7 @@ fn older_half(entries: &mut [Recorded], has: fn(&Recorded) -> bool) -> Vec<&mut 
     having
 }
 
-/// Says whether there were any.
+/// Forgets the older half of the workloads' moves, and returns whether there were any.
 fn forget_older_moves(record: &mut Record) -> bool {
     let mut times = Vec::from_iter(record.moved_at.values().copied());
     times.sort_unstable();
@@ -145,7 +155,7 @@ mod tests {
     use super::*;
     use crate::time::{Duration, at};
 
-    /// Names and labels as on AWS, where nodes are named after their instances.
+    /// Returns a history with names and labels as on AWS, where nodes are named after their instances.
     fn history(length: i64) -> Record {
         let (mut random, start) = (fastrand::Rng::with_seed(1), at("2027-03-01T00:00:00Z"));
         let entry = |number: i64| {
@@ -173,12 +183,11 @@ mod tests {
         Record { disruptions: (0..length).map(entry).collect(), ..Record::new(start) }
     }
 
-    /// As it is read back.
+    /// Saves the record, and returns it as it is read back.
     fn stored(record: &mut Record) -> Record {
         let (mut packed, mut config_map) = (Packed::default(), json!({}));
-        fit(record, &mut packed);
+        write(record, &mut packed, &mut config_map);
         assert!(packed.len() + packed.rest_of(record).len() <= MOST_BYTES);
-        packed.write(record, &mut config_map);
         Record::of_config_map(&config_map).unwrap()
     }
 

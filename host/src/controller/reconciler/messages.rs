@@ -8,7 +8,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::Value;
 
 use super::round::{Job, Round, Screening};
-use super::source::Source;
+use super::source::{Source, SourceIndex};
 use crate::cluster::{FactSource, FactValue, Field, PoolEvent, Recorded, Text};
 use crate::controller::failure::ApiError;
 use crate::controller::probe::Probe;
@@ -20,16 +20,17 @@ use crate::time::Time;
 
 /// Each request gets a reply within this time, if only that there is no answer.
 pub(in crate::controller) const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
-/// From when a write is sent, it may yet be made for so long, although it got no answer.
+/// A write that gets no answer may still be made for this long after it was sent.
 pub(super) const LONGEST_WRITE: Duration = REQUEST_TIMEOUT.saturating_mul(2);
-/// The same, from when the request is given up.
+/// A write that got no answer may still be made for this long after its request was given up.
 pub(super) const DOUBT_LASTS: Duration = LONGEST_WRITE.saturating_sub(REQUEST_TIMEOUT);
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::controller) struct Now {
-    /// For waits and the Lease, which no change of the system's clock may cut short.
+    /// The monotonic time, for waits and the Lease. No change of the system's clock may cut those
+    /// short.
     pub(in crate::controller) instant: Instant,
-    /// For plans, and for what is written.
+    /// The API server's time, for plans and for what is written.
     pub(in crate::controller) time: Time,
 }
 
@@ -48,23 +49,23 @@ pub(in crate::controller) enum Input {
     Planned(Box<Round>),
     /// The NodeClaims of the picks that may no longer go, or `None` if that cannot be told.
     Screened(Option<Vec<Text>>),
-    /// Or why the latest config cannot be loaded.
+    /// A new config, or the text that tells `status` why the latest one cannot be loaded.
     Reconfigured(Result<LoadedConfig, String>),
     Stop,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::controller) struct WatchId {
-    /// Its source's place.
-    pub(in crate::controller) source: usize,
+    pub(in crate::controller) source: SourceIndex,
+    /// Counts the source's watches, so that news from an earlier one is ignored.
     pub(super) serial: u32,
 }
 
 pub(in crate::controller) enum FactNews {
-    /// The very same one as before, if it has not changed.
+    /// The fact's value. If it has not changed, this is the same `Arc` as before.
     Value(Arc<FactValue>),
     Failed(String),
-    /// So the last value is known to be outdated.
+    /// The value is too big to keep, so the last one is known to be outdated.
     TooBig,
 }
 
@@ -80,8 +81,9 @@ pub(in crate::controller) enum Observation<T = Watched> {
 #[derive(Debug)]
 pub(in crate::controller) enum Request {
     ReadLease,
-    /// Like the next, it is created if it has no `resourceVersion`, and else replaces that version.
+    /// Creates the Lease if it has no `resourceVersion`, and else replaces that version.
     SaveLease(Box<Lease>),
+    /// Creates the ConfigMap if it has no `resourceVersion`, and else replaces that version.
     SaveHistory(Value),
     ReadHistory,
     Patch(Box<Write>),
@@ -102,7 +104,7 @@ pub(in crate::controller) enum Output {
     /// Keep handing in news of these facts, and of no others.
     FollowFacts(Vec<Arc<FactSource>>),
     Send(Request),
-    /// Hand in the gauges of whichever of these leads.
+    /// Hand in the gauges of whichever of these replicas of Karpenter leads.
     Scrape(Vec<Replica>),
     /// Run this, which may take long, and hand in its round.
     Plan(Box<Job>),
@@ -111,26 +113,27 @@ pub(in crate::controller) enum Output {
     Report(Report),
 }
 
-/// For the log, the metrics and Events.
+/// What the shell turns into log lines, metrics and Events.
 pub(in crate::controller) enum Report {
     Planned {
         round: Box<Round>,
         took: Duration,
         /// The pools in which someone keeps undoing our writes.
         contested: Vec<Text>,
-        /// `None` while it is not known, or the gate has nothing to refuse.
+        /// This is `None` while it is not known, or the gate has nothing to refuse.
         is_gate_proven: Option<bool>,
     },
-    /// With its pool's UID. Like the next, it is told once, whichever replica leads.
+    /// A pool's event, with the pool's UID. It is reported once, whichever replica leads.
     PoolEvent(PoolEvent, Option<Text>),
-    /// A node has begun to leave.
+    /// A node has begun to leave. That is reported once, whichever replica leads.
     Disruption(Box<Recorded>),
     Wrote(Write),
     WriteFailed(Write, ApiError),
-    /// It has been refused for a whole turn.
+    /// The write has been refused for a whole turn.
     GaveUp(Write, ApiError),
-    /// Someone else has undone it. The flag says that this keeps happening in its pool.
+    /// Someone else has undone the write. The flag says that this keeps happening in its pool.
     Reverted(Write, bool),
+    /// A watch has failed, and its source is listed again after this time.
     WatchFailed(Source, ApiError, Duration),
     Warning(String),
     Progress(&'static str),

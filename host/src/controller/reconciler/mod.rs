@@ -1,7 +1,24 @@
 //! The controller as a state machine, with no I/O and no clock.
 //!
-//! Its driver hands in what happens with [`Reconciler::handle`], carries out what
-//! [`Reconciler::poll`] returns until that is `None`, and polls again by [`Reconciler::wake_at`].
+//! Observations, replies, finished plans and the time go in. Requests, plans to make, reports and
+//! the next wake-up come out; `messages` lists them all. The driver hands in what happens with
+//! [`Reconciler::handle`], carries out what [`Reconciler::poll`] returns until that is `None`, and
+//! polls again by [`Reconciler::wake_at`].
+//!
+//! The invariant: a write is sent only during a term of the Lease, and an opening only from a plan
+//! that was begun in the present state with the present config. Any change of state voids the last
+//! plan. A change of the config also revokes every permit, before any plan.
+//!
+//! | From | To | When |
+//! |---|---|---|
+//! | The start | `StandingBy` | With `--enforce` |
+//! | The start | `Syncing` | Without `--enforce` |
+//! | `StandingBy` | `Syncing` | It takes the Lease |
+//! | `Syncing` | `Enforcing`, or `Observing` without `--enforce` | The lists are current, and the history has been read or has failed |
+//! | `Enforcing`, `Observing` | `Syncing` | A watch fails |
+//! | `Enforcing`, `Syncing` | `StandingBy` | It loses the Lease, or gives it up |
+//! | `StandingBy`, `Syncing`, `Enforcing` | `Released` | `mortise release` has run |
+//! | Any state | `Stopping`, and then `Stopped` | SIGTERM or Ctrl-C |
 
 mod asks;
 mod attempts;
@@ -12,6 +29,7 @@ mod history;
 mod history_size;
 mod messages;
 mod pacing;
+mod planning;
 mod pool_events;
 mod prices;
 mod proof;
@@ -31,7 +49,7 @@ use std::time::{Duration, Instant};
 
 use asks::Asks;
 pub(super) use details::cause as cause_for_history;
-pub(super) use election::{Election, Holder, Wish};
+pub(super) use election::{Election, Holder, LeaseGoal};
 use facts::Facts;
 use history::History;
 #[cfg(test)]
@@ -40,29 +58,26 @@ pub(super) use messages::{
     FactNews, Input, Now, Observation, Output, REQUEST_TIMEOUT, Reply, Report, Request,
 };
 use pacing::{LONGEST_REST, Pacing, Urgency};
-use prices::Prices;
+use prices::{PriceNews, Prices};
 use proof::Proof;
 use queue::Queue;
 pub(super) use round::Round;
-use round::{Job, Screening, Snapshot};
-pub(super) use source::Source;
+use self_report::SelfReport;
+pub(super) use source::{Source, SourceIndex};
 use stopping::Stopping;
 use store::{Changes, Store};
 
-use super::RunOptions;
 use super::failure::ApiError;
 use super::levers::GateLever;
-use super::options::real;
-use super::probe::{Probe, Unproven};
+use super::options::{Options, std_duration};
+use super::probe::Probe;
 use super::standstills::Standstills;
-use super::steps::Outcomes;
 use super::write::{Order, Target, Write};
-use crate::cluster::annotations::{MARKED_FOR, TURN};
-use crate::cluster::{ControllerNote, Kind, Objects, Permit, Text};
+use crate::cluster::{Kind, Permit, Text};
 use crate::loaded_config::LoadedConfig;
 use crate::plan::Baseline;
 
-/// A stop has several times to keep, and is short.
+/// A stop is short and has several deadlines, so it is simply polled this often.
 const STOP_TICK: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -74,10 +89,10 @@ pub(super) enum State {
     Enforcing,
     /// Plans, without `--enforce`.
     Observing,
-    /// `release` has run, so it does nothing until it is restarted.
+    /// `release` has run, so the controller does nothing until it is restarted.
     Released,
     Stopping(Stopping),
-    /// It is not clean if something may be left open.
+    /// A stop is not clean if something may be left open.
     Stopped {
         is_clean: bool,
     },
@@ -97,12 +112,12 @@ impl State {
 }
 
 pub(super) struct Reconciler {
-    options: RunOptions,
-    /// Of its Lease and its history.
+    options: Options,
+    /// The namespace of the Lease and the history.
     namespace: Text,
-    planner: LoadedConfig,
+    config: LoadedConfig,
     state: State,
-    /// `None` only observes.
+    /// An observer has no election.
     election: Option<Election>,
     /// When the term began that the history was read for.
     term: Option<Instant>,
@@ -110,43 +125,42 @@ pub(super) struct Reconciler {
     facts: Facts,
     prices: Prices,
     history: History,
-    note: ControllerNote,
+    self_report: SelfReport,
     queue: Queue,
     asks: Asks,
     proof: Proof,
     standstills: Standstills,
     pacing: Pacing,
-    /// Of the last plan, if that is being carried out.
+    /// What screenings compare with. It is from the last plan, if that is being carried out.
     baseline: Option<Arc<Baseline>>,
-    /// As the last look of a stop found.
+    /// Whether a stop found anything left to undo when it last looked.
     has_leftovers: bool,
     out: VecDeque<Output>,
 }
 
 impl Reconciler {
-    /// `identity` is its name in the Lease.
+    /// `identity` is this replica's name in the Lease.
     pub(super) fn new(
-        options: RunOptions,
-        (namespace, identity): (&str, String),
-        planner: LoadedConfig,
+        options: Options,
+namespace: &str, identity: String,
+        config: LoadedConfig,
         now: Now,
     ) -> Self {
         let at = now.instant;
-        let mut note = ControllerNote::new(&identity);
-        note.note_config(Ok(&planner), now.in_whole_seconds().time);
+let mut self_report = SelfReport::new(&identity);
+self_report.note_config(&config, now.in_whole_seconds().time);
+let election = if options.enforce { Some(Election::new(identity, std_duration(options.lease_duration))) } else { None };
         let mut reconciler = Self {
-            note,
+            self_report,
             namespace: namespace.into(),
             asks: Asks::default(),
             proof: Proof::default(),
             facts: Facts::default(),
             prices: Prices::default(),
             state: if options.enforce { State::StandingBy } else { State::Syncing },
-            election: options
-                .enforce
-                .then(|| Election::new(identity, real(options.lease_duration))),
+election,
             term: None,
-            store: Store::new(planner.fields()),
+            store: Store::new(config.fields()),
             history: History::new(now.in_whole_seconds().time),
             queue: Queue::new(&options, at),
             standstills: Standstills::default(),
@@ -155,15 +169,16 @@ impl Reconciler {
             has_leftovers: false,
             out: VecDeque::new(),
             options,
-            planner,
+            config,
         };
-        reconciler.heed_planner();
+        reconciler.follow_config();
         reconciler
     }
 
-    fn heed_planner(&mut self) {
-        self.facts.follow(&self.planner.facts, &mut self.out);
-        if let Some(warning) = self.options.lacking_gate(&self.planner.bound()) {
+    /// Follows the facts of a new config, and warns if the flags leave some of it ungated.
+    fn follow_config(&mut self) {
+        self.facts.follow(&self.config.facts, &mut self.out);
+        if let Some(warning) = self.options.lacking_gate(&self.config.bound()) {
             self.warn(warning);
         }
     }
@@ -182,7 +197,7 @@ impl Reconciler {
     }
 
     pub(super) fn handle(&mut self, now: Now, input: Input) {
-        let (at, whole) = (now.instant, now.in_whole_seconds());
+        let at = now.instant; let whole = now.in_whole_seconds();
         match input {
             Input::Watched(id, observation) => {
                 let target = self.store.observe(at, id, observation, &mut self.out);
@@ -193,13 +208,11 @@ impl Reconciler {
                 }
             }
             Input::Replied(Reply::Lease(reply)) => {
-                match self.election.as_mut().map(|election| election.handle(now, reply)) {
-                    Some(Ok(request)) => self.out.extend(request.map(Output::Send)),
-                    Some(Err(error)) => {
-                        self.warn(format!("cannot take or renew the Lease: {error}"))
-                    }
-                    None => {}
-                }
+let Some(election) = &mut self.election else { return };
+match election.handle(now, reply) {
+    Ok(request) => self.out.extend(request.map(Output::Send)),
+    Err(error) => self.warn(format!("cannot take or renew the Lease: {error}")),
+}
             }
             Input::Replied(Reply::History(reply)) => {
                 let was_loaded = self.history.is_loaded;
@@ -223,34 +236,33 @@ impl Reconciler {
                 }
                 self.queue.handle(whole, *write, reply, &self.store, &mut self.out);
             }
-            Input::Replied(Reply::Probe(probe, reply)) => self.heed_probe(whole, &probe, reply),
+            Input::Replied(Reply::Probe(probe, reply)) => self.handle_probe(whole, &probe, reply),
             Input::Fact(source, news) => {
                 if let Some(warning) = self.facts.handle(whole, &source, news) {
                     self.warn(warning);
                 }
             }
             Input::Scraped(gauges) => {
-                let (given, objects) = (self.planner.catalog.as_deref(), self.store.snapshot());
-                match self.prices.handle(at, gauges.map(|it| *it), given, &objects) {
-                    Ok(true) => self.pacing.want_plan(Urgency::Routine, at),
-                    Ok(false) => {}
-                    Err(warning) => self.warn(warning),
+let given = self.config.catalog.as_deref();
+match self.prices.handle(at, gauges.map(|gauges| *gauges), given, &self.store.snapshot()) {
+    PriceNews::Changed => self.pacing.want_plan(Urgency::Routine, at),
+    PriceNews::Nothing => {}
+    PriceNews::Warning(warning) => self.warn(warning),
                 }
             }
             Input::Planned(round) => self.adopt(now, round),
-            Input::Screened(lost) => self.heed_screening(at, lost),
+            Input::Screened(lost) => self.handle_screening(at, lost),
             Input::Reconfigured(Err(error)) => {
-                self.note.note_config(Err(&error), whole.time);
+                self.self_report.note_config_error(&error);
                 self.pacing.want_plan(Urgency::Normal, at);
             }
-            Input::Reconfigured(Ok(planner)) => {
-                self.note.note_config(Ok(&planner), whole.time);
-                self.store.keep_fields(planner.fields());
-                self.planner = planner;
-                self.heed_planner();
-                let permitted =
-                    self.store.gate().map(|gate| gate.permits.keys().cloned().collect());
-                self.revoke(at, permitted.unwrap_or_default(), "the config has changed");
+            Input::Reconfigured(Ok(config)) => {
+                self.self_report.note_config(&config, whole.time);
+                self.store.keep_fields(config.fields());
+                self.config = config;
+                self.follow_config();
+let permitted = self.store.gate().map(|gate| gate.permits.keys().cloned().collect());
+self.revoke(at, permitted.unwrap_or_default(), "the config has changed");
             }
             Input::Stop if matches!(self.state, State::Stopping(_) | State::Stopped { .. }) => {}
             Input::Stop => {
@@ -269,7 +281,8 @@ impl Reconciler {
 
     pub(super) fn wake_at(&self, now: Instant) -> Instant {
         let is_planning = matches!(self.state, State::Enforcing | State::Observing);
-        let times = [
+let is_stopping = matches!(self.state, State::Stopping(_));
+let times = [
             self.store.wake_at(),
             self.facts.wake_at(),
             self.prices.wake_at(),
@@ -277,8 +290,8 @@ impl Reconciler {
             self.history.wake_at(),
             self.queue.wake_at,
             self.proof.wake_at(),
-            self.pacing.wake_at().filter(|_| is_planning),
-            matches!(self.state, State::Stopping(_)).then_some(now + STOP_TICK),
+if is_planning { self.pacing.wake_at() } else { None },
+if is_stopping { Some(now + STOP_TICK) } else { None },
         ];
         times
             .into_iter()
@@ -291,6 +304,7 @@ impl Reconciler {
         self.out.push_back(Report::Warning(warning).into());
     }
 
+    /// Moves to the next state, and lets each part add what it has to send.
     fn advance(&mut self, now: Now) {
         let at = now.instant;
         let state = self.next_state(now);
@@ -299,13 +313,31 @@ impl Reconciler {
         if matches!(self.state, State::StandingBy | State::Syncing | State::Released) {
             self.store.forget_changes();
         }
-        let wish = match self.state {
+        let goal = match self.state {
             State::Stopped { .. } | State::Released => return,
-            State::Stopping(stopping) => stopping.wish(),
-            State::StandingBy if !self.store.is_current() => Wish::Follow,
-            _ if self.store.is_broken() => Wish::Follow,
-            _ => Wish::Lead,
+            State::Stopping(stopping) => stopping.lease_goal(),
+            // A replica that cannot see the cluster leaves the Lease to one that can.
+            State::StandingBy if !self.store.is_current() => LeaseGoal::Follow,
+            _ if self.store.is_broken() => LeaseGoal::Follow,
+            _ => LeaseGoal::Lead,
         };
+        let is_leader = self.poll_election_and_history(now, goal);
+        if matches!(self.state, State::Enforcing | State::Observing) {
+            self.poll_plans(now);
+        }
+        // While the controller syncs or stops, the queue has only writes that close something.
+        if is_leader {
+            self.poll_queue(now);
+        }
+        if self.state == State::Enforcing && let Some(probe) = self.proof.poll(at) {
+            self.out.push_back(Output::Send(Request::Probe(probe.into())));
+        }
+        self.pace_changes(at);
+    }
+
+    /// Sends what is due for the Lease and the history, and returns whether this replica leads.
+    fn poll_election_and_history(&mut self, now: Now, goal: LeaseGoal) -> bool {
+        let at = now.instant;
         let mut is_leader = false;
         let is_settled = self.queue.is_idle() && !self.is_in_doubt(at, Duration::ZERO);
         let has_changes = self.store.changes.urgency.is_some()
@@ -317,7 +349,8 @@ impl Reconciler {
         if let Some(election) = &mut self.election {
             election.is_settled = is_settled;
             election.problem.clone_from(&self.history.problem);
-            election.wish(wish);
+            election.set_goal(goal);
+            // The Lease may only claim to have watched what the stored history tells of.
             if self.history.is_saved() {
                 election.watched_until = election.watched_until.max(self.history.watched_until);
             }
@@ -327,33 +360,36 @@ impl Reconciler {
         if is_leader && self.term.is_some() || self.election.is_none() {
             self.out.extend(self.history.poll(at, is_leader).map(Output::Send));
         }
-        if matches!(self.state, State::Enforcing | State::Observing) {
-            let given = self.planner.catalog.as_deref();
-            self.out
-                .extend(self.prices.poll(at, given, || self.store.snapshot()).map(Output::Scrape));
-            if !self.prices.is_awaited() {
-                self.plan_if_due(now);
-                self.screen_if_due(now);
-            }
+        is_leader
+    }
+
+    fn poll_plans(&mut self, now: Now) {
+        let given = self.config.catalog.as_deref();
+        if let Some(replicas) = self.prices.poll(now.instant, given, || self.store.snapshot()) {
+            self.out.push_back(Output::Scrape(replicas));
         }
-        // While it syncs or stops, the queue has only writes that close something.
-        if is_leader {
-            let may_open = |write: &Write| {
-                // A plan that is being made would not know of an opening.
-                !self.pacing.is_planning() && self.history.allows(write, self.store.gate())
-            };
-            let write =
-                self.queue.next(now.in_whole_seconds(), &self.store, may_open, &mut self.out);
-            self.out.extend(write.map(|write| Output::Send(Request::Patch(write.into()))));
+        if !self.prices.is_awaited() {
+            self.plan_if_due(now);
+            self.screen_if_due(now);
         }
-        if self.state == State::Enforcing {
-            self.out.extend(
-                self.proof.poll(at).map(|probe| Output::Send(Request::Probe(probe.into()))),
-            );
+    }
+
+    fn poll_queue(&mut self, now: Now) {
+        let may_open = |write: &Write| {
+            // A plan that is being made would not know of an opening.
+            !self.pacing.is_planning() && self.history.allows(write, self.store.gate())
+        };
+        if let Some(write) = self.queue.next(now.in_whole_seconds(), &self.store, may_open, &mut self.out) {
+            self.out.push_back(Output::Send(Request::Patch(write.into())));
         }
+    }
+
+    /// Calls for a plan if the objects or the facts have changed, or a write has had its reply.
+    fn pace_changes(&mut self, at: Instant) {
         let Changes { urgency, is_unscreened } = &self.store.changes;
-        let of_writes = self.queue.needs_plan.then_some(Urgency::Normal);
-        if let Some(urgency) = self.facts.urgency(at).max(*urgency).max(of_writes) {
+let mut urgency = self.facts.urgency(at).max(*urgency);
+if self.queue.needs_plan { urgency = urgency.max(Some(Urgency::Normal)); }
+if let Some(urgency) = urgency {
             self.pacing.note_change(urgency, at, *is_unscreened && self.baseline.is_some());
         }
     }
@@ -383,15 +419,8 @@ impl Reconciler {
             }
             _ => {}
         }
-        match () {
-            () if !self.store.is_current()
-                || !self.history.is_loaded && !self.history.has_failed =>
-            {
-                State::Syncing
-            }
-            () if self.options.enforce => State::Enforcing,
-            () => State::Observing,
-        }
+let awaits_history = !self.history.is_loaded && !self.history.has_failed;
+if !self.store.is_current() || awaits_history { State::Syncing } else if self.options.enforce { State::Enforcing } else { State::Observing }
     }
 
     fn enter(&mut self, now: Instant, state: State) {
@@ -400,7 +429,7 @@ impl Reconciler {
         }
     }
 
-    /// No plan so far may be acted on.
+    /// Voids every plan so far, with the writes that wait, and calls for a new one.
     fn plan_anew(&mut self, now: Instant) {
         self.queue.keep_revocations();
         self.queue.needs_plan = true;
@@ -408,24 +437,24 @@ impl Reconciler {
         self.pacing.start_over(now);
     }
 
+    /// Plans urgently if Karpenter has just tainted a node that the gate may refuse, since
     /// Karpenter gets no further until it has its answer.
     fn note_taint(&mut self, now: Now, target: &Target) {
-        let Some(node) = self.store.get(target).filter(|_| target.kind == Kind::Node) else {
-            return;
-        };
+if target.kind != Kind::Node { return; }
+let Some(node) = self.store.get(target) else { return };
         if !self.asks.note(&target.name, node.is_asked_for(), now.time) {
             return;
         }
         let may_be_refused = self.store.gate().is_some_and(|gate| {
-            let is_its = |permit: &Permit| permit.node == target.name && permit.lasts_at(now.time);
-            !(gate.is_idle() || gate.permits.values().any(is_its))
+            let is_for_node = |permit: &Permit| permit.node == target.name && permit.lasts_at(now.time);
+            !(gate.is_idle() || gate.permits.values().any(is_for_node))
         });
         if may_be_refused {
             self.pacing.want_plan(Urgency::Urgent, now.instant);
         }
     }
 
-    fn heed_probe(&mut self, now: Now, probe: &Probe, reply: Result<(), ApiError>) {
+    fn handle_probe(&mut self, now: Now, probe: &Probe, reply: Result<(), ApiError>) {
         if !self.proof.handle(now.instant, probe, reply) {
             return;
         }
@@ -437,10 +466,10 @@ impl Reconciler {
             self.out
                 .push_back(Report::Progress("a dry run shows that the gate is in force").into());
         }
-        unproven.into_iter().chain(gap).for_each(|warning| self.warn(warning));
+        for warning in unproven.into_iter().chain(gap) { self.warn(warning); }
     }
 
-    /// It needs no plan, and one follows at once.
+    /// Revokes the permits of these NodeClaims without waiting for a plan. A plan follows at once.
     fn revoke(&mut self, now: Instant, claims: Vec<Text>, why: &str) {
         self.plan_anew(now);
         self.pacing.want_plan(Urgency::Urgent, now);
@@ -448,146 +477,10 @@ impl Reconciler {
         let is_ours = self.options.enforce
             && matches!(self.state, State::Enforcing | State::Syncing)
             && gate.namespace.as_ref() == Some(&self.namespace);
-        let permitted =
-            claims.into_iter().filter(|claim| is_ours && gate.permits.contains_key(claim));
+if !is_ours { return; }
+let permitted = claims.into_iter().filter(|claim| gate.permits.contains_key(claim));
         if let Some(write) = GateLever::revoke(permitted.collect(), why) {
             self.queue.push_first(now, write);
-        }
-    }
-
-    fn plan_if_due(&mut self, now: Now) {
-        if !self.pacing.start_plan(now.instant) {
-            return;
-        }
-        let (at, store) = (now.in_whole_seconds().time, &self.store);
-        let exists = |kind, name: &Text| store.get(&Target { kind, name: name.clone() }).is_some();
-        let gone = self.history.note_gone(at, store.gate(), |claim| exists(Kind::NodeClaim, claim));
-        self.out.extend(gone.into_iter().map(|each| Report::Disruption(each.into()).into()));
-        let asks =
-            self.asks.snapshot(at, self.options.retry_after, |node| exists(Kind::Node, node));
-        let was_gated =
-            || store.gate().cloned().unwrap_or_default().gates_all_of(&self.planner.bound());
-        if let Some(warning) = self.history.note_absence(at, was_gated) {
-            self.warn(warning);
-        }
-        self.queue.needs_plan = false;
-        self.store.forget_changes();
-        self.facts.forget_changes(now.instant);
-        let outcomes = self.queue.attempts.outcomes(now.instant);
-        let job = Job {
-            snapshot: self.snapshot(now),
-            options: self.options.clone(),
-            namespace: self.options.enforce.then(|| self.namespace.clone()),
-            outcomes: Outcomes {
-                is_gate_proven: self.proof.is_proven(),
-                has_history_failed: self.history.has_failed,
-                ..outcomes
-            },
-            asks,
-            standstills: self.standstills.clone(),
-            unwritable: self.queue.attempts.unwritable(),
-        };
-        self.out.push_back(Output::Plan(job.into()));
-    }
-
-    fn screen_if_due(&mut self, now: Now) {
-        let Some(baseline) =
-            self.baseline.clone().filter(|_| self.pacing.start_screening(now.instant))
-        else {
-            return;
-        };
-        self.store.changes.is_unscreened = false;
-        let screening = Screening { snapshot: self.snapshot(now), baseline };
-        self.out.push_back(Output::Screen(screening.into()));
-    }
-
-    fn snapshot(&self, now: Now) -> Snapshot {
-        let now = now.in_whole_seconds();
-        let facts = self.facts.snapshot(now);
-        Snapshot {
-            objects: Objects {
-                facts,
-                catalog: self.prices.catalog(self.planner.catalog.as_ref()),
-                ..self.store.snapshot()
-            },
-            record: self.history.record.clone(),
-            planner: self.planner.clone(),
-            at: now.time,
-        }
-    }
-
-    fn heed_screening(&mut self, now: Instant, lost: Option<Vec<Text>>) {
-        if !self.pacing.end_screening(now) {
-            return;
-        }
-        match lost {
-            None => self.pacing.want_plan(Urgency::Normal, now),
-            Some(lost) if lost.is_empty() => {}
-            Some(lost) => self.revoke(now, lost, "something is against it now"),
-        }
-    }
-
-    fn adopt(&mut self, now: Now, round: Box<Round>) {
-        let at = now.instant;
-        let Some(took) = self.pacing.end_plan(at) else { return };
-        let steering = round.planned.as_ref().ok().map(|(_, steering)| steering);
-        let wait_ends_at = steering.and_then(|steering| steering.wait_ends_at);
-        for (urgency, time) in
-            [(Urgency::Normal, round.steps.changes_at), (Urgency::Routine, wait_ends_at)]
-        {
-            time.inspect(|time| self.pacing.want_plan(urgency, at + real(*time - now.time)));
-        }
-        self.standstills = round.standstills.clone();
-        if self.state == State::Enforcing {
-            self.baseline = steering.and_then(|steering| steering.baseline.clone());
-            self.queue.adopt(at, &round.steps);
-            self.proof.adopt(round.steps.probe.clone());
-        }
-        let contested: Vec<_> = self.queue.contested().cloned().collect();
-        let refused = self.queue.attempts.outcomes(at).refused;
-        let is_unwritten = round.steps.is_gate_behind && refused.contains(&Target::of_gate());
-        let verdict =
-            if is_unwritten { Some(Err(Unproven::Unwritten)) } else { self.proof.verdict.clone() };
-        self.history.note_controller(self.note.with_problems(
-            round.planned.as_ref().err(),
-            verdict.as_ref().and_then(|verdict| verdict.as_ref().err()),
-            &refused,
-            &contested,
-            &self.options.unknown_gated_pools(&round.cluster),
-        ));
-        self.record(at, &round);
-        let is_gate_proven = verdict.map(|verdict| verdict.is_ok());
-        self.out.push_back(Report::Planned { round, took, contested, is_gate_proven }.into());
-    }
-
-    fn record(&mut self, now: Instant, round: &Round) {
-        self.history.has_last_plan = round.planned.is_ok();
-        let Ok((_, steering)) = &round.planned else { return };
-        // The store knows of writes that the plan's snapshot does not. A claim that it no longer has
-        // may have gone on its permit.
-        let may_yet_go = |claim: &Text| {
-            let target = Target { kind: Kind::NodeClaim, name: claim.clone() };
-            let has =
-                |key| self.store.get(&target).is_none_or(|claim| claim.annotation(key).is_some());
-            has(TURN) || has(MARKED_FOR) || self.queue.is_writing(&target)
-        };
-        let is_in_doubt = self.is_in_doubt(now, Duration::ZERO);
-        let begun = self
-            .history
-            .note_plan(round, self.options.enforce, |claim| is_in_doubt || may_yet_go(claim));
-        // Without the stored history, all would seem new.
-        if !self.options.enforce || !self.history.is_loaded {
-            return;
-        }
-        // The next plan's metrics have it.
-        if begun.iter().any(|each| each.breach.is_some()) {
-            self.pacing.want_plan(Urgency::Normal, now);
-        }
-        self.out.extend(begun.into_iter().map(|each| Report::Disruption(each.into()).into()));
-        for event in self.history.note_pool_events(steering) {
-            let pool = round.cluster.pools().iter().find(|pool| pool.name == event.pool);
-            self.out
-                .push_back(Report::PoolEvent(event, pool.and_then(|pool| pool.uid.clone())).into());
         }
     }
 }

@@ -1,5 +1,8 @@
-//! Notes when a pool is paused or resumed, and when its rollout starts, halts or ends. The record
-//! itself says what has been noted, so a new leader repeats nothing.
+//! Notes when a pool is paused or resumed, and when its rollout starts, halts or ends.
+//!
+//! The record itself says what has been noted, so a new leader repeats nothing. A stored event has
+//! only its kind, its time and its message. So the message is all that tells which pauses or which
+//! rollout it was about.
 
 use foldhash::HashSet;
 
@@ -11,29 +14,33 @@ use crate::time::{Time, format_time};
 
 const MOST_EVENTS: usize = 300;
 
-const OF_PAUSE: &[Kind] = &[Kind::Paused, Kind::Resumed];
-const OF_ROLLOUT: &[Kind] = &[Kind::RolloutStarted, Kind::RolloutEnded];
-const OF_HALT: &[Kind] = &[Kind::RolloutHalted, Kind::RolloutContinued, Kind::RolloutStarted];
+/// A state of a pool, by the kinds of events that begin and end it.
+struct Phase { begins: Kind, ends: &'static [Kind] }
 
-/// Returns those that are new. Older ones than `oldest` are dropped. `is_back` is after a downtime.
+const PAUSE: Phase = Phase { begins: Kind::Paused, ends: &[Kind::Resumed] };
+const ROLLOUT: Phase = Phase { begins: Kind::RolloutStarted, ends: &[Kind::RolloutEnded] };
+const HALT: Phase = Phase { begins: Kind::RolloutHalted, ends: &[Kind::RolloutContinued, Kind::RolloutStarted] };
+
+/// Adds the new events, and returns them. Events from before `oldest` are dropped. `is_back` says
+/// that this is the first plan after a downtime.
 pub(super) fn note(
     events: &mut Vec<PoolEvent>,
     steering: &Steering,
     oldest: Time,
     is_back: bool,
 ) -> Vec<PoolEvent> {
-    let (situation, known) = (&*steering.situation, events.len());
+    let situation = &*steering.situation; let known = events.len();
     for (pool, pauses) in
         situation.cluster.pools().iter().zip(situation.cluster.pauses(situation.now))
     {
         let mut log = PoolLog { events, pool, situation };
         log.note_pauses(&pauses, is_back);
-        log.note_rollout(steering.rollouts.iter().find(|each| each.pool == pool.name));
+        log.note_rollout(steering.rollouts.iter().find(|rollout| rollout.pool == pool.name));
     }
     let new = events[known..].to_vec();
 
     // The latest of each kind stays for as long as its pool does, since it tells the pool's state.
-    let (mut seen, mut later) = (HashSet::default(), 0);
+    let mut seen = HashSet::default(); let mut later = 0;
     events.reverse();
     events.retain(|event| {
         later += 1;
@@ -52,14 +59,13 @@ struct PoolLog<'a> {
 }
 
 impl PoolLog<'_> {
-    /// The latest of these kinds, if it is of the first.
-    fn open(&self, kinds: &[Kind]) -> Option<&PoolEvent> {
-        let is_among =
-            |event: &&PoolEvent| event.pool == self.pool.name && kinds.contains(&event.kind);
-        self.events.iter().rfind(is_among).filter(|event| event.kind == kinds[0])
-    }
+    /// Returns the event that began this state, if the pool is still in it.
+fn open(&self, phase: &Phase) -> Option<&PoolEvent> {
+    let is_of_phase = |event: &&PoolEvent| event.pool == self.pool.name && (event.kind == phase.begins || phase.ends.contains(&event.kind));
+    self.events.iter().rfind(is_of_phase).filter(|event| event.kind == phase.begins)
+}
 
-    /// A pool's events stay in their order, also once they are sorted by time.
+    /// Adds an event no earlier than the pool's last, so that sorting by time keeps their order.
     fn add(&mut self, kind: Kind, at: Time, message: String) {
         let last = self.events.iter().rfind(|event| event.pool == self.pool.name);
         let at = last.map_or(at, |last| last.at.max(at));
@@ -69,21 +75,14 @@ impl PoolLog<'_> {
     fn note_pauses(&mut self, pauses: &[Pause], is_back: bool) {
         let now = self.situation.now;
         let all = Vec::from_iter(pauses.iter().map(Pause::in_full)).join(", and also ");
-        let words = (!pauses.is_empty()).then(|| clipped(&format!("The pool is {all}."), 700));
-        match (words, self.open(OF_PAUSE)) {
+        let words = if pauses.is_empty() { None } else { Some(clipped(&format!("The pool is {all}."), 700)) };
+        match (words, self.open(&PAUSE)) {
             (Some(words), known) if known.is_none_or(|known| !known.message.ends_with(&words)) => {
                 let since = pauses.iter().filter_map(|pause| pause.request.since).max();
                 let is_told = |known: &PoolEvent| {
                     pauses.iter().all(|pause| known.message.contains(&pause.in_full()))
                 };
-                match known.is_some_and(is_told) {
-                    true => {
-                        self.add(Kind::Paused, now, format!("One of its pauses has ended. {words}"))
-                    }
-                    false => {
-                        self.add(Kind::Paused, since.map_or(now, |since| since.min(now)), words)
-                    }
-                }
+if known.is_some_and(is_told) { self.add(Kind::Paused, now, format!("One of its pauses has ended. {words}")); } else { self.add(Kind::Paused, since.map_or(now, |since| since.min(now)), words); }
             }
             (None, Some(_)) if is_back => {
                 let words = "The pause ended before this, while no controller was enforcing.";
@@ -97,7 +96,7 @@ impl PoolLog<'_> {
     fn note_rollout(&mut self, progress: Option<&Progress>) {
         let now = self.situation.now;
         let Some(progress) = progress else {
-            if let Some(start) = self.open(OF_ROLLOUT) {
+            if let Some(start) = self.open(&ROLLOUT) {
                 let done = count(self.situation.replaced_since(self.pool.name(), start.at), "node");
                 self.add(
                     Kind::RolloutEnded,
@@ -109,9 +108,9 @@ impl PoolLog<'_> {
         };
         let start =
             format!("The pool's nodes began to drift at {}", format_time(progress.began_at));
-        if self.open(OF_ROLLOUT).is_none_or(|known| !known.message.starts_with(&start)) {
+        if self.open(&ROLLOUT).is_none_or(|known| !known.message.starts_with(&start)) {
             let mut nodes =
-                progress.left.iter().map(|place| &self.situation.cluster.nodes()[*place]);
+                progress.left.iter().map(|node_index| &self.situation.cluster.nodes()[*node_index]);
             let drift = nodes.find_map(|node| node.claim_condition("Drifted"));
             let cause = drift.map(|drift| format!(" ({})", clipped(&drift.reason, 100)));
             self.add(
@@ -121,7 +120,7 @@ impl PoolLog<'_> {
             );
         }
         let so_far = format!("{} of {} done", progress.done, count(progress.total(), "node"));
-        match (progress.is_halted, self.open(OF_HALT).is_some()) {
+        match (progress.is_halted, self.open(&HALT).is_some()) {
             (true, false) => {
                 let why = clipped(progress.step.as_deref().unwrap_or_default(), 500);
                 self.add(

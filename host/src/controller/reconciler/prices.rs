@@ -15,22 +15,32 @@ const KEPT_FOR: Duration = Duration::from_secs(12 * 3600);
 
 #[derive(Default)]
 pub(super) struct Prices {
-    /// With the time at which it was last confirmed.
+    /// The catalog, with the time at which it was last confirmed.
     scraped: Option<(Arc<Catalog>, Instant)>,
     next_read: Option<Instant>,
     last_failure: Option<String>,
-    /// A read is under way after a time with none, as at the start or after standing by.
+    /// Whether a read is under way after a time with none, as at the start or after standing by.
     is_catching_up: bool,
 }
 
+/// What a read of the gauges means to the reconciler.
+pub(super) enum PriceNews {
+/// A plan could differ now.
+Changed,
+/// The read has failed, and the log does not have that cause yet.
+Warning(String),
+Nothing }
+
 impl Prices {
-    /// `given` is the catalog of the config, which comes first if it has prices.
+    /// Returns the catalog to plan with. `given` is the config's, which comes first if it has
+    /// prices.
     pub(super) fn catalog(&self, given: Option<&Arc<Catalog>>) -> Option<Arc<Catalog>> {
         let scraped = self.scraped.as_ref().map(|(catalog, _)| catalog);
         given.filter(|catalog| catalog.has_prices()).or(scraped).cloned()
     }
 
-    /// A plan with no prices or with old ones would take back the permits that an earlier leader has given with them.
+    /// Whether plans have to wait for prices. A plan with none or with old ones would revoke the
+    /// permits that an earlier leader has given with them.
     pub(super) fn is_awaited(&self) -> bool {
         self.is_catching_up
     }
@@ -39,7 +49,7 @@ impl Prices {
         self.next_read
     }
 
-    /// The replicas to ask, if it is time to.
+    /// Returns the replicas of Karpenter to ask, if it is time to.
     pub(super) fn poll(
         &mut self,
         now: Instant,
@@ -59,19 +69,19 @@ impl Prices {
         Some(replicas)
     }
 
-    /// It is true if a plan could differ now. The error is a failure that has not been told yet.
+    /// Makes the catalog from the gauges that were read. After a failure, the last catalog stays.
     pub(super) fn handle(
         &mut self,
         now: Instant,
         gauges: Result<Gauges, String>,
         given: Option<&Catalog>,
         objects: &Objects,
-    ) -> Result<bool, String> {
+    ) -> PriceNews {
         self.is_catching_up = false;
         let mut catalog = match gauges.and_then(|gauges| gauges.catalog(objects, given)) {
             Ok(catalog) => catalog,
-            Err(cause) if self.last_failure.as_ref() == Some(&cause) => return Ok(false),
-            Err(cause) => return Err(self.last_failure.insert(cause).clone()),
+            Err(cause) if self.last_failure.as_ref() == Some(&cause) => return PriceNews::Nothing,
+            Err(cause) => return PriceNews::Warning(self.last_failure.insert(cause).clone()),
         };
         self.last_failure = None;
         let old = self.scraped.take().map(|(old, _)| old);
@@ -80,6 +90,6 @@ impl Prices {
             catalog.tables = old.tables.clone();
         }
         self.scraped = Some((catalog.into(), now));
-        Ok(same.is_none())
+        if same.is_some() { PriceNews::Nothing } else { PriceNews::Changed }
     }
 }

@@ -6,20 +6,20 @@ use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::probe::{Probe, Unproven};
 
 const EVERY: Duration = Duration::from_secs(30);
-/// A new policy or Gate takes a moment to reach the API server's cache, and the probed node may
-/// just have begun to leave.
+/// The gate counts as open only after this many failed probes. A new policy or Gate takes a moment
+/// to reach the API server's cache, and the probed node may just have begun to leave.
 const MOST_FAILURES: u32 = 5;
 
 #[derive(Default)]
 pub(super) struct Proof {
-    /// Of the last plan.
+    /// The probe that the last plan has chosen.
     probe: Option<Probe>,
     is_in_flight: bool,
-    /// `None` is at once.
+    /// When the next probe is due. `None` means at once.
     due: Option<Instant>,
     backoff: Backoff,
     failures: u32,
-    /// `None` while it is not known, or there is nothing to prove.
+    /// The verdict is `None` while it is not known, or there is nothing to prove.
     pub(super) verdict: Option<Result<(), Unproven>>,
 }
 
@@ -47,7 +47,7 @@ impl Proof {
         self.due
     }
 
-    /// Says whether the verdict has changed.
+    /// Judges the reply to a probe, and returns whether the verdict has changed.
     pub(super) fn handle(
         &mut self,
         now: Instant,
@@ -61,7 +61,7 @@ impl Proof {
                 (self.verdict, self.failures, self.backoff) = (Some(Ok(())), 0, Backoff::default());
                 self.due = Some(now + EVERY);
             }
-            // That says nothing of the gate.
+            // Such a failure says nothing of the gate.
             Err(Unproven::Failed(_, error))
                 if error.leaves_doubt() || error.is_throttled() || error.is_outdated() =>
             {

@@ -1,6 +1,27 @@
 //! Decides which write to send next. The Gate comes first, and each pool makes its own progress.
 //!
-//! No order of writes and no wait here is needed for safety under the gate; `steps/turns.rs` says why.
+//! The invariant: each pool has at most one write in flight, and every write that waits is from the
+//! latest plan or is a revocation. Every write but a revocation names the `resourceVersion` that
+//! was read, so the API server refuses it if the object has changed since. Its reply counts at
+//! once, before the watch shows it.
+//!
+//! Under the gate, safety rests on no order and no delay here; `steps/turns.rs` says why. The order
+//! keeps Karpenter from being refused, and makes restrictions take effect soon:
+//!
+//! 1. What narrows the gate is sent first.
+//! 2. Then come the ends of turns and marks, the holds that Karpenter needs now, and the openings.
+//!    A pool sends them in that order, and the pools take turns.
+//! 3. Holds that Karpenter may need later follow, and updates of a hold's cause come last.
+//!
+//! An opening also waits in these cases:
+//!
+//! - The Gate is behind the config, or has a write waiting or in flight.
+//! - A plan is being made, or the history does not have the pick yet. The caller checks these two.
+//! - A turn has ended with no proven gate behind it, less than `--settle` ago. Without the gate,
+//!   this wait is all that keeps two nodes from going on one slot.
+//!
+//! A write that has to wait does not block those behind it. A write that fails is dropped, and the
+//! next plan calls for it again. [`Attempts`] says how long its object then has to wait.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -9,27 +30,28 @@ use super::attempts::{Attempts, Failure, REVERTS_LAST};
 use super::messages::{DOUBT_LASTS, Now, Output, Report};
 use super::store::Store;
 use crate::cluster::{Kind, Text};
-use crate::controller::RunOptions;
 use crate::controller::failure::{ApiError, Backoff};
-use crate::controller::options::real;
+use crate::controller::options::{Options, std_duration};
 use crate::controller::steps::Steps;
 use crate::controller::write::{Action, Order, Target, Write};
 
-/// Writes at leisure use one part in so many of the rate.
-const LEISURE: u32 = 4;
-/// So many reverts are no accident.
+/// Deferred writes use at most one part in this many of `--write-rate`.
+const DEFERRED_SHARE: u32 = 4;
+/// A pool is contested once this many of our writes in it were reverted within [`REVERTS_LAST`].
 const CONTESTED_FROM: usize = 3;
 
 pub(super) struct Queue {
-    options: RunOptions,
-    /// By the names of their pools. The Gate's writes are under the empty one.
-    lanes: BTreeMap<Text, Lane>,
+    options: Options,
+    /// The queue of each pool, by its name. The Gate's writes are under the empty name.
+    pools: BTreeMap<Text, PoolQueue>,
     pub(super) attempts: Attempts,
     /// The time between two writes.
     interval: Duration,
+    /// No write is sent before this time.
     next_write: Instant,
-    next_at_leisure: Instant,
-    /// For when the server asks for fewer requests.
+    /// No deferred write is sent before this time.
+    next_deferred: Instant,
+    /// Grows while the server asks for fewer requests.
     backoff: Backoff,
     /// Until then, a write that got no answer may yet be made.
     pub(super) doubt_until: Option<Instant>,
@@ -37,28 +59,29 @@ pub(super) struct Queue {
     settled_at: Option<Instant>,
     /// When it is next worth looking for a write.
     pub(super) wake_at: Option<Instant>,
-    /// A write has been made or has failed, so the plan has to be made again.
+    /// Whether a write has been made or has failed, so that the plan has to be made again.
     pub(super) needs_plan: bool,
 }
 
 #[derive(Default)]
-struct Lane {
-    /// In their order.
+struct PoolQueue {
+    /// The writes that wait, sorted by their [`Order`].
     writes: VecDeque<Write>,
-    /// A lane has one write on its way at a time.
+    /// The object of the one write that has no reply yet.
     in_flight: Option<Target>,
-    /// Since when each write at leisure has been called for.
+    /// Since when plans have called for each deferred write.
     wanted_since: BTreeMap<Target, Instant>,
-    /// For when one object after another fails.
+    /// Grows while one object after another gets no answer or a server error.
     backoff: Backoff,
-    /// For the writes to objects of that kind.
+    /// The pool's writes to objects of this kind wait until this time.
     resumes_at: Option<(Kind, Instant)>,
+    /// When the pool last sent a write.
     served_at: Option<Instant>,
     /// When writes of ours were undone.
     reverts: VecDeque<Instant>,
 }
 
-impl Lane {
+impl PoolQueue {
     fn is_contested(&self) -> bool {
         self.reverts.len() >= CONTESTED_FROM
     }
@@ -69,14 +92,14 @@ impl Lane {
 }
 
 impl Queue {
-    pub(super) fn new(options: &RunOptions, now: Instant) -> Self {
+    pub(super) fn new(options: &Options, now: Instant) -> Self {
         Self {
             options: options.clone(),
-            lanes: BTreeMap::new(),
+            pools: BTreeMap::new(),
             attempts: Attempts::default(),
             interval: Duration::from_secs_f64(1.0 / options.write_rate),
             next_write: now,
-            next_at_leisure: now,
+            next_deferred: now,
             backoff: Backoff::default(),
             doubt_until: None,
             settled_at: None,
@@ -86,66 +109,67 @@ impl Queue {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.lanes.values().all(|lane| lane.in_flight.is_none())
+        self.pools.values().all(|pool| pool.in_flight.is_none())
     }
 
     pub(super) fn is_writing(&self, target: &Target) -> bool {
-        self.lanes.values().any(|lane| lane.in_flight.as_ref() == Some(target))
+        self.pools.values().any(|pool| pool.in_flight.as_ref() == Some(target))
     }
 
     pub(super) fn contested(&self) -> impl Iterator<Item = &Text> {
-        self.lanes.iter().filter(|(_, lane)| lane.is_contested()).map(|(name, _)| name)
+        self.pools.iter().filter(|(_, pool)| pool.is_contested()).map(|(name, _)| name)
     }
 
-    /// Drops the other writes that have not been sent. A revocation is right whatever has changed.
+    /// Drops the writes that wait, except revocations. A revocation is right whatever has changed.
     pub(super) fn keep_revocations(&mut self) {
-        for lane in self.lanes.values_mut() {
-            lane.writes.retain(|write| write.action == Action::Revoke);
+        for pool in self.pools.values_mut() {
+            pool.writes.retain(|write| write.action == Action::Revoke);
         }
     }
 
     fn clear(&mut self) {
-        self.lanes.values_mut().for_each(|lane| lane.writes.clear());
+        for pool in self.pools.values_mut() { pool.writes.clear(); }
     }
 
-    /// For a stop. Only the server's own wish for a pause still counts.
+    /// Drops the writes that wait and lifts the rate limit, for a stop. Only a pause that the
+    /// server has asked for still counts.
     pub(super) fn hurry(&mut self, now: Instant) {
         self.clear();
-        (self.interval, self.needs_plan) = (Duration::ZERO, true);
+        self.interval = Duration::ZERO; self.needs_plan = true;
         self.attempts.forget_waits(now);
-        for lane in self.lanes.values_mut() {
-            (lane.backoff, lane.resumes_at) = (Backoff::default(), None);
+        for pool in self.pools.values_mut() {
+            (pool.backoff, pool.resumes_at) = (Backoff::default(), None);
         }
     }
 
-    /// In place of the writes of the last plan.
+    /// Replaces the writes of the last plan with those of a new one.
     pub(super) fn adopt(&mut self, now: Instant, steps: &Steps) {
         self.clear();
         for write in &steps.writes {
             if !(steps.is_gate_behind && write.order == Order::Opening) {
-                self.lanes.entry(write.pool.clone()).or_default().writes.push_back(write.clone());
+                self.pools.entry(write.pool.clone()).or_default().writes.push_back(write.clone());
             }
         }
-        self.lanes.retain(|_, lane| {
-            lane.forget_old_reverts(now);
-            !lane.writes.is_empty() || lane.in_flight.is_some() || !lane.reverts.is_empty()
+        self.pools.retain(|_, pool| {
+            pool.forget_old_reverts(now);
+            !pool.writes.is_empty() || pool.in_flight.is_some() || !pool.reverts.is_empty()
         });
-        for lane in self.lanes.values_mut() {
-            let waiting = lane.writes.iter().filter(|write| write.order == Order::AtLeisure);
+        for pool in self.pools.values_mut() {
+            let waiting = pool.writes.iter().filter(|write| write.order == Order::Deferred);
             let since =
-                |write: &Write| lane.wanted_since.get(&write.target).copied().unwrap_or(now);
-            lane.wanted_since = waiting.map(|write| (write.target.clone(), since(write))).collect();
+                |write: &Write| pool.wanted_since.get(&write.target).copied().unwrap_or(now);
+            pool.wanted_since = waiting.map(|write| (write.target.clone(), since(write))).collect();
         }
         self.wake_at = Some(now);
     }
 
-    /// For a write that needs no plan.
+    /// Puts a write that needs no plan at the head of its queue.
     pub(super) fn push_first(&mut self, now: Instant, write: Write) {
-        self.lanes.entry(write.pool.clone()).or_default().writes.push_front(write);
+        self.pools.entry(write.pool.clone()).or_default().writes.push_front(write);
         self.wake_at = Some(now);
     }
 
-    /// `may_open` is asked of each opening that is otherwise due.
+    /// Returns the write to send now, if any. `may_open` is asked about each opening.
     pub(super) fn next(
         &mut self,
         now: Now,
@@ -154,16 +178,18 @@ impl Queue {
         out: &mut VecDeque<Output>,
     ) -> Option<Write> {
         loop {
-            self.wake_at.filter(|time| *time <= now.instant)?;
+            if self.wake_at.is_none_or(|time| time > now.instant) { return None; }
             if now.instant < self.next_write {
                 self.wake_at = Some(self.next_write);
                 return None;
             }
-            let (name, place) = self.choose(now.instant, &may_open)?;
-            let lane = self.lanes.get_mut(&name)?;
-            let mut write = lane.writes.remove(place)?;
+            let (name, write_index) = self.choose(now.instant, &may_open)?;
+            let pool = self.pools.get_mut(&name)?;
+            let mut write = pool.writes.remove(write_index)?;
             self.wake_at = Some(now.instant);
             if write.version.is_some() {
+                // A heartbeat changes the version and nothing that a plan reads, so the write
+                // follows it. Any other change is a conflict, and needs no request to show that.
                 let Some(version) = store.version_after(&write.target, write.version) else {
                     let error =
                         ApiError { code: Some(409), ..ApiError::other("it keeps changing") };
@@ -172,26 +198,27 @@ impl Queue {
                 };
                 write.version = Some(version);
             }
-            (lane.in_flight, lane.served_at) = (Some(write.target.clone()), Some(now.instant));
+            (pool.in_flight, pool.served_at) = (Some(write.target.clone()), Some(now.instant));
             self.next_write = now.instant + self.interval;
-            if write.order == Order::AtLeisure {
-                self.next_at_leisure = now.instant + self.interval * LEISURE;
+            if write.order == Order::Deferred {
+                self.next_deferred = now.instant + self.interval * DEFERRED_SHARE;
             }
             self.attempts.note_sent(&write);
             return Some(write);
         }
     }
 
-    /// The lane that has waited longest among those with the most urgent write, and that write's place.
+    /// Returns the pool with the most urgent write, and that write's index. Among equals, the pool
+    /// that has waited longest wins. It also notes when the first write that it passed over is due.
     fn choose(&mut self, now: Instant, may_open: impl Fn(&Write) -> bool) -> Option<(Text, usize)> {
         let gate = Target::of_gate();
-        let mut for_gate = self.lanes.get("").into_iter().flat_map(|lane| &lane.writes);
+        let mut for_gate = self.pools.get("").into_iter().flat_map(|pool| &pool.writes);
         // A hold is lifted after its permit is there, so that Karpenter is not refused in between.
         let awaits_gate = self.is_writing(&gate) || for_gate.any(|write| write.target == gate);
-        let (mut best, mut wake_at) = (None, None);
-        for (name, lane) in self.lanes.iter().filter(|(_, lane)| lane.in_flight.is_none()) {
-            for (place, write) in lane.writes.iter().enumerate() {
-                let due = self.due(lane, write).filter(|due| *due > now);
+        let mut best = None; let mut wake_at = None;
+        for (name, pool) in self.pools.iter().filter(|(_, pool)| pool.in_flight.is_none()) {
+            for (write_index, write) in pool.writes.iter().enumerate() {
+                let due = self.due(pool, write).filter(|due| *due > now);
                 let is_held_back = write.order == Order::Opening
                     && (awaits_gate && write.target != gate || !may_open(write));
                 if due.is_none() && !is_held_back {
@@ -200,32 +227,33 @@ impl Queue {
                         Order::Hold | Order::Opening => Order::Withdrawal,
                         order => order,
                     };
-                    best = best.into_iter().chain([(urgency, lane.served_at, name, place)]).min();
+                    let candidate = (urgency, pool.served_at, name, write_index); if best.is_none_or(|best| candidate < best) { best = Some(candidate); }
                     break;
                 }
                 wake_at = wake_at.into_iter().chain(due).min();
             }
         }
         self.wake_at = wake_at;
-        best.map(|(.., name, place)| (name.clone(), place))
+        best.map(|(.., name, write_index)| (name.clone(), write_index))
     }
 
-    fn due(&self, lane: &Lane, write: &Write) -> Option<Instant> {
+    /// Returns the time before which the write must not be sent.
+    fn due(&self, pool: &PoolQueue, write: &Write) -> Option<Instant> {
         let by_order = match write.order {
             Order::Opening => self.settled_at,
-            Order::AtLeisure => {
-                let wanted_since = lane.wanted_since.get(&write.target);
-                let rested_at = wanted_since.map(|since| *since + real(self.options.min_hold));
-                rested_at.max(Some(self.next_at_leisure))
+            Order::Deferred => {
+                let wanted_since = pool.wanted_since.get(&write.target);
+                let rested_at = wanted_since.map(|since| *since + std_duration(self.options.min_hold));
+                rested_at.max(Some(self.next_deferred))
             }
             _ => None,
         };
         let resumes_at =
-            lane.resumes_at.filter(|(kind, _)| *kind == write.target.kind).map(|(_, time)| time);
+            pool.resumes_at.filter(|(kind, _)| *kind == write.target.kind).map(|(_, time)| time);
         by_order.max(resumes_at).max(self.attempts.retry_at(write))
     }
 
-    /// The store has the object of a reply that is `Ok`.
+    /// Takes the reply to a write. If that is `Ok`, the store already has the written object.
     pub(super) fn handle(
         &mut self,
         now: Now,
@@ -234,16 +262,17 @@ impl Queue {
         store: &Store,
         out: &mut VecDeque<Output>,
     ) {
-        let lane = self.lanes.entry(write.pool.clone()).or_default();
-        (lane.in_flight, self.wake_at, self.needs_plan) = (None, Some(now.instant), true);
+        let pool = self.pools.entry(write.pool.clone()).or_default();
+        (pool.in_flight, self.wake_at, self.needs_plan) = (None, Some(now.instant), true);
+        // A write that got no answer may have ended the turn too.
         if write.needs_settling && reply.as_ref().err().is_none_or(ApiError::leaves_doubt) {
-            self.settled_at = Some(now.instant + real(self.options.settle));
+            self.settled_at = Some(now.instant + std_duration(self.options.settle));
         }
         if let Err(error) = reply {
             out.push_back(Report::WriteFailed(write.clone(), error.clone()).into());
             return self.fail(now, write, error, out);
         }
-        (lane.backoff, self.backoff) = (Backoff::default(), Backoff::default());
+        (pool.backoff, self.backoff) = (Backoff::default(), Backoff::default());
         self.attempts.note_made(now.instant, &write);
         let target = write.target.clone();
         out.push_back(Report::Wrote(write).into());
@@ -251,7 +280,7 @@ impl Queue {
     }
 
     fn fail(&mut self, now: Now, write: Write, error: ApiError, out: &mut VecDeque<Output>) {
-        let (at, lane) = (now.instant, self.lanes.entry(write.pool.clone()).or_default());
+        let at = now.instant; let pool = self.pools.entry(write.pool.clone()).or_default();
         self.needs_plan = true;
         if error.leaves_doubt() {
             self.doubt_until = Some(at + DOUBT_LASTS);
@@ -261,7 +290,7 @@ impl Queue {
         }
         match self.attempts.note_failure(now, &write, &error, &self.options) {
             Failure::First if error.leaves_doubt() => {
-                lane.resumes_at = Some((write.target.kind, at + lane.backoff.after(&error)))
+                pool.resumes_at = Some((write.target.kind, at + pool.backoff.after(&error)))
             }
             Failure::Last => out.push_back(Report::GaveUp(write, error).into()),
             _ => {}
@@ -277,9 +306,9 @@ impl Queue {
         out: &mut VecDeque<Output>,
     ) {
         let Some(write) = self.attempts.note_object(now, target, store.get(target)) else { return };
-        let lane = self.lanes.entry(write.pool.clone()).or_default();
-        lane.forget_old_reverts(now);
-        lane.reverts.push_back(now);
-        out.push_back(Report::Reverted(write, lane.is_contested()).into());
+        let pool = self.pools.entry(write.pool.clone()).or_default();
+        pool.forget_old_reverts(now);
+        pool.reverts.push_back(now);
+        out.push_back(Report::Reverted(write, pool.is_contested()).into());
     }
 }

@@ -8,26 +8,27 @@ use crate::rules::{Breach, unrecorded};
 use crate::text::clipped;
 use crate::time::{Duration, Time};
 
-/// Events last an hour by default. An older one may be of an entry that was cut for size.
+/// Older Events are ignored, since their entries may have been cut for size. Events last an hour by
+/// default.
 const OLDEST_EVENT: Duration = Duration::hours(2);
 
-/// Every node that is leaving gets an entry, and one that is offered gets it ahead. Returns those
-/// that are newly seen leaving.
+/// Gives an entry to every node that is leaving, and a pending one to every node that is to get its
+/// turn. Returns the entries of the nodes that are newly seen leaving.
 pub(super) fn note_nodes(
     entries: &mut Vec<Recorded>,
-    (plan, steering): (&Plan, &Steering),
+    plan: &Plan, steering: &Steering,
     breaches: &HashMap<Text, Breach>,
     is_enforcing: bool,
     may_yet_go: impl Fn(&Text) -> bool,
 ) -> Vec<Recorded> {
-    let places: HashMap<_, _> =
-        entries.iter().enumerate().map(|(place, each)| (each.claim.clone(), place)).collect();
-    let (mut begun, mut called_off) = (Vec::new(), HashSet::default());
+    let indexes: HashMap<_, _> =
+        entries.iter().enumerate().map(|(entry_index, entry)| (entry.claim.clone(), entry_index)).collect();
+    let mut begun = Vec::new(); let mut called_off = HashSet::default();
     for (node, planned) in steering.situation.cluster.nodes().iter().zip(&plan.nodes) {
         let Some(claim) = node.claim_machine().map(|claim| &claim.name) else { continue };
-        let known = places.get(claim).map(|&place| &mut entries[place]);
-        let offer = steering.intents[node.index].offer().filter(|_| is_enforcing);
-        let mut entry = match (&known, offer) {
+        let known = indexes.get(claim).map(|&entry_index| &mut entries[entry_index]);
+        let wanted = if is_enforcing { steering.intents[node.index].offer() } else { None };
+        let mut entry = match (&known, wanted) {
             _ if planned.verdict == Verdict::Leaving => {
                 let is_news = match &known {
                     Some(known) => {
@@ -41,7 +42,7 @@ pub(super) fn note_nodes(
                 }
                 let start = node.leaving_since().unwrap_or(plan.at);
                 let mut entry = Recorded::of(node, planned.reason.as_ref(), start);
-                // Its drain may have begun.
+                // The drain may have begun, so the pending entry may know of more workloads.
                 let earlier = known.as_ref().and_then(|known| known.workloads.as_deref());
                 entry.workloads = Some(node.workloads_and(earlier.unwrap_or_default()).into());
                 entry.breach = breaches.get(&node.name).map(words_for);
@@ -50,15 +51,15 @@ pub(super) fn note_nodes(
                 }
                 entry
             }
-            // It may still go for the reason of the turn that it has.
-            (Some(_), Some(offer))
-                if node.turn().is_some() && !node.is_offered_for(&offer.reason) =>
+            // The node may still go for the reason of the turn that it has.
+            (Some(_), Some(wanted))
+                if node.turn().is_some() && !node.is_offered_for(&wanted.reason) =>
             {
                 continue;
             }
-            (_, Some(offer)) => {
+            (_, Some(wanted)) => {
                 let start = known.as_ref().map_or(plan.at, |known| known.started_at);
-                Recorded { pending: true, ..Recorded::of(node, Some(&offer.reason), start) }
+                Recorded { pending: true, ..Recorded::of(node, Some(&wanted.reason), start) }
             }
             (Some(_), None) if !may_yet_go(claim) => {
                 called_off.insert(claim);
@@ -76,7 +77,7 @@ pub(super) fn note_nodes(
         }
         *known = entry;
     }
-    entries.retain(|each| !called_off.contains(&each.claim));
+    entries.retain(|entry| !called_off.contains(&entry.claim));
     begun
 }
 
@@ -89,7 +90,7 @@ pub(super) fn note_events(
     let mut breaches = Vec::new();
     for told in unrecorded(cluster) {
         if now - told.started_at >= OLDEST_EVENT
-            || entries.iter().any(|each| each.claim == told.node_name)
+            || entries.iter().any(|entry| entry.claim == told.node_name)
         {
             continue;
         }

@@ -1,4 +1,5 @@
-//! One plan and its writes. It is pure, and runs apart so that the Lease never waits for a plugin.
+//! Makes one plan and its writes, or one screening. Both are pure, and the shell runs them on
+//! another thread, so that the Lease never waits for a plugin.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,13 +7,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::cluster::{Cluster, Objects, Record, Text};
-use crate::controller::RunOptions;
+use crate::controller::options::Options;
 use crate::controller::standstills::Standstills;
 use crate::controller::steps::{Context, Outcomes, Steps};
 use crate::controller::write::Target;
-use crate::input::unreadable;
+use crate::input::{InputError, unreadable};
 use crate::loaded_config::LoadedConfig;
-use crate::plan::{Ask, Baseline, Plan, Steering, SteeringOptions};
+use crate::plan::{Ask, Baseline, Plan, PlanError, Steering, SteeringOptions};
 use crate::rules::Breach;
 use crate::time::Time;
 
@@ -20,31 +21,43 @@ use crate::time::Time;
 pub(super) struct Snapshot {
     pub(super) objects: Objects,
     pub(super) record: Arc<Record>,
-    pub(super) planner: LoadedConfig,
+    pub(super) config: LoadedConfig,
     pub(super) at: Time,
 }
 
+/// All that one plan is made from.
 pub(in crate::controller) struct Job {
     pub(super) snapshot: Snapshot,
-    pub(super) options: RunOptions,
-    /// `None` for an observer.
+    pub(super) options: Options,
+    /// The installation's namespace, or `None` for an observer.
     pub(super) namespace: Option<Text>,
     pub(super) outcomes: Outcomes,
     pub(super) asks: BTreeMap<Text, Ask>,
     pub(super) standstills: Standstills,
-    /// Each with the time until which its node is passed over.
+    /// The objects that refuse our writes, each with the time until which its node is passed over.
     pub(super) unwritable: BTreeMap<Target, Time>,
 }
 
+/// What a [`Job`] has come to.
 pub(in crate::controller) struct Round {
     pub(in crate::controller) cluster: Cluster,
-    /// The error says why there is none.
-    pub(in crate::controller) planned: Result<(Plan, Steering), String>,
+    pub(in crate::controller) planned: Result<(Plan, Steering), NoPlan>,
     pub(in crate::controller) steps: Steps,
     pub(in crate::controller) is_backing_off: bool,
-    /// Among the nodes that are newly seen leaving, by their names.
+    /// The nodes that are newly seen leaving against a policy, by their names.
     pub(super) breaches: HashMap<Text, Breach>,
     pub(super) standstills: Standstills,
+}
+
+/// Why a round has no plan.
+#[derive(Debug, thiserror::Error)]
+pub(in crate::controller) enum NoPlan {
+#[error("the Gate belongs to the installation in the namespace {0}, and a cluster takes only one; stop this one, or run `mortise release` to end that")]
+OtherInstallation(Text),
+#[error(transparent)]
+UnreadablePool(Box<InputError>),
+#[error(transparent)]
+Plan(#[from] PlanError),
 }
 
 /// Finds the picks of the last plan that a change has stopped since.
@@ -54,10 +67,11 @@ pub(in crate::controller) struct Screening {
 }
 
 impl Screening {
-    /// Returns their NodeClaims. An error is left for the plan to report.
+    /// Returns the NodeClaims of those picks, or `None` after an error, which the next plan
+    /// reports.
     pub(in crate::controller) fn run(self) -> Option<Vec<Text>> {
-        let Snapshot { objects, record, planner, at } = self.snapshot;
-        planner.screen(&assemble(objects, record), at, &self.baseline).ok()
+        let Snapshot { objects, record, config, at } = self.snapshot;
+        config.screen(&assemble(objects, record), at, &self.baseline).ok()
     }
 }
 
@@ -65,13 +79,13 @@ impl Job {
     pub(in crate::controller) fn run(self) -> Round {
         let Self { snapshot, options, namespace, outcomes, asks, mut standstills, unwritable } =
             self;
-        let Snapshot { objects, record, planner, at } = snapshot;
+        let Snapshot { objects, record, config, at } = snapshot;
         let mut cluster = assemble(objects, record);
         if !unwritable.is_empty() {
             for index in 0..cluster.nodes().len() {
                 let node = cluster.node_mut(index);
                 node.unwritable_until =
-                    Target::all_of(node).filter_map(|each| unwritable.get(&each).copied()).max();
+                    Target::all_of(node).filter_map(|target| unwritable.get(&target).copied()).max();
             }
         }
         standstills.note(&cluster, &asks, at);
@@ -85,34 +99,23 @@ impl Job {
         let context = Context {
             cluster: &cluster,
             options: &options,
-            bound: &planner.bound(),
+            bound: &config.bound(),
             namespace: namespace.as_ref(),
             outcomes: &outcomes,
             now: at,
         };
         let mut breaches = HashMap::default();
-        let mut plan = || {
-            if let Some(rival) = context.rival() {
-                return Err(format!(
-                    "the Gate belongs to the installation in the namespace {rival}, and a cluster takes only one; stop this one, or run `mortise release` to end that"
-                ));
-            }
-            if let Some(error) = cluster.pools().iter().find_map(unreadable) {
-                return Err(error.to_string());
-            }
-            let planned = planner
-                .steer(&cluster, at, &steering_options)
-                .map_err(|error| error.to_string())?;
-            if options.enforce {
-                breaches =
-                    planner.breaches(&planned.1.situation).map_err(|error| error.to_string())?;
-            }
-            Ok(planned)
+let mut plan = || {
+    if let Some(namespace) = context.other_installation() { return Err(NoPlan::OtherInstallation(namespace.clone())); }
+    if let Some(error) = cluster.pools().iter().find_map(unreadable) { return Err(NoPlan::UnreadablePool(error.into())); }
+    let (plan, steering) = config.steer(&cluster, at, &steering_options)?;
+    if options.enforce { breaches = config.breaches(&steering.situation)?; }
+    Ok((plan, steering))
         };
         let planned = plan();
         let steps = match &planned {
             Ok((plan, steering)) => context.steps(plan, steering, &steering_options),
-            Err(_) if context.rival().is_some() => Steps::default(),
+            Err(NoPlan::OtherInstallation(_)) => Steps::default(),
             Err(_) => context.without_plan(),
         };
         Round { cluster, planned, steps, is_backing_off, breaches, standstills }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::round::NoPlan;
 use crate::cluster::{ControllerNote, Text};
 use crate::controller::probe::Unproven;
 use crate::controller::write::Target;
@@ -10,7 +11,8 @@ use crate::plan::{Mode, Plugin};
 use crate::text::{clipped, some_of};
 use crate::time::Time;
 
-/// It shares a ConfigMap with the history, and is a string in JSON, which may double it.
+/// A larger config is left out. It shares a ConfigMap with the history, and escaping it as a JSON
+/// string may double its size.
 const MOST_CONFIG_BYTES: usize = 60_000;
 
 pub(super) fn gate_is_open(cause: &Unproven) -> String {
@@ -29,50 +31,55 @@ fn not_loaded(plugin: &Plugin) -> Option<String> {
     Some(format!("The controller cannot load {}, and keeps trying. {effect}: {error}", plugin.name))
 }
 
-impl ControllerNote {
+/// The note on the controller, without the problems that each plan finds anew.
+pub(super) struct SelfReport { pub(super) note: ControllerNote }
+
+/// What is in the controller's way, as of one plan.
+pub(super) struct Problems<'a> {
+    pub(super) no_plan: Option<&'a NoPlan>,
+    pub(super) unproven: Option<&'a Unproven>,
+    pub(super) refused: &'a BTreeSet<Target>,
+    /// The pools in which someone keeps undoing our writes.
+    pub(super) contested: &'a [Text],
+    pub(super) flag_warnings: &'a [String],
+}
+
+impl SelfReport {
     pub(super) fn new(identity: &str) -> Self {
-        let (identity, version) = (identity.into(), env!("CARGO_PKG_VERSION").into());
-        Self { identity, version, ..Self::default() }
+        let note = ControllerNote { identity: identity.into(), version: env!("CARGO_PKG_VERSION").into(), ..ControllerNote::default() };
+        Self { note }
     }
 
-    pub(super) fn note_config(&mut self, loaded: Result<&LoadedConfig, &str>, now: Time) {
-        self.config_error = loaded.err().map(|error| clipped(error, 1000));
-        if let Ok(planner) = loaded {
-            let config = planner.shareable_config();
-            self.config = (config.len() <= MOST_CONFIG_BYTES).then(|| config.into());
-            self.problems = planner.plugins.iter().filter_map(not_loaded).collect();
-            self.config_loaded_at = Some(now);
-            self.karpenter_version = planner.settings.karpenter.flag.map(|flag| flag.to_string());
-        }
+    pub(super) fn note_config(&mut self, config: &LoadedConfig, now: Time) {
+        let text = config.shareable_config();
+        let note = &mut self.note;
+        note.config_error = None;
+        note.config = if text.len() <= MOST_CONFIG_BYTES { Some(text.into()) } else { None };
+        note.problems = config.plugins.iter().filter_map(not_loaded).collect();
+        note.config_loaded_at = Some(now);
+        note.karpenter_version = config.settings.karpenter.flag.map(|flag| flag.to_string());
     }
 
-    pub(super) fn with_problems(
-        &self,
-        no_plan: Option<&String>,
-        unproven: Option<&Unproven>,
-        refused: &BTreeSet<Target>,
-        contested: &[Text],
-        of_flags: &[String],
-    ) -> Self {
-        let refused =
-            (!refused.is_empty()).then(|| some_of(refused.iter().map(Target::to_string), 5));
-        let contested = (!contested.is_empty()).then(|| some_of(contested.iter(), 5));
-        let problems = [
-            unproven.map(gate_is_open),
-            no_plan.map(|cause| format!("The controller cannot plan, so it lets no further node go: {cause}")),
-            refused.map(|names| format!("The controller's writes to {names} are refused or undone. Its log has the cause.")),
-            contested.map(|names| format!("Something keeps reverting the controller's writes in {names}. Their managedFields name it.")),
-            of_flags.first().map(|slip| format!("The controller's flag {slip}.")),
-        ];
-        Self {
-            problems: self
-                .problems
-                .iter()
-                .take(5)
-                .chain(problems.iter().flatten())
-                .map(|each| clipped(each, 1000))
-                .collect(),
-            ..self.clone()
+    pub(super) fn note_config_error(&mut self, error: &str) {
+        self.note.config_error = Some(clipped(error, 1000));
+    }
+
+    pub(super) fn with_problems(&self, found: &Problems) -> ControllerNote {
+        let mut problems = Vec::from_iter(self.note.problems.iter().take(5).cloned());
+        if let Some(cause) = found.unproven { problems.push(gate_is_open(cause)); }
+        if let Some(cause) = found.no_plan {
+            problems.push(format!("The controller cannot plan, so it lets no further node go: {cause}"));
         }
+        if !found.refused.is_empty() {
+            let names = some_of(found.refused.iter().map(Target::to_string), 5);
+            problems.push(format!("The controller's writes to {names} are refused or undone. Its log has the cause."));
+        }
+        if !found.contested.is_empty() {
+            let names = some_of(found.contested.iter(), 5);
+            problems.push(format!("Something keeps reverting the controller's writes in {names}. Their managedFields name it."));
+        }
+        if let Some(warning) = found.flag_warnings.first() { problems.push(format!("The controller's flag {warning}.")); }
+        let problems = problems.iter().map(|problem| clipped(problem, 1000)).collect();
+        ControllerNote { problems, ..self.note.clone() }
     }
 }

@@ -1,4 +1,4 @@
-//! What the controller watches.
+//! The lists that the controller watches: one for each kind, and one for each reason of Events.
 
 use crate::cluster::Kind;
 use crate::input::Resource;
@@ -11,6 +11,11 @@ const EVENT_SELECTORS: [&str; 5] = [
     "reason=ZonalShiftActive",
     "reason=ZonalShiftCleared",
 ];
+
+index_vec::define_index_type! {
+    /// The position of a source in [`Source::all`].
+    pub(in crate::controller) struct SourceIndex = usize;
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::controller) struct Source {

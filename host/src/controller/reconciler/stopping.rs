@@ -1,12 +1,16 @@
-//! A stop: what is open is left to a successor, and closed if none comes.
+//! Stops the controller. Permits and marks are left to a successor, and are undone if none comes.
+//!
+//! A leader's stop is clean only if a successor has the Lease, or the store shows that nothing is
+//! left open and no write without an answer can still arrive. The steps share `--stop-timeout` in
+//! tenths, and the last tenth is for giving the Lease up.
 
 use std::time::{Duration, Instant};
 
-use super::election::{Holder, Wish};
+use super::election::{Holder, LeaseGoal};
 use super::messages::{Now, Report};
 use super::{Reconciler, State};
 use crate::cluster::Kind;
-use crate::controller::options::real;
+use crate::controller::options::std_duration;
 use crate::controller::steps::{Context, Outcomes, Steps};
 
 /// A watch that has gone silent is noticed within this time.
@@ -14,11 +18,12 @@ const LONGEST_LAG: Duration = Duration::from_secs(35);
 /// The kinds that tell what is left to undo.
 const UNDONE: [Kind; 3] = [Kind::NodePool, Kind::NodeClaim, Kind::Gate];
 const WHY: &str = "mortise is stopping, with no successor";
+const HANDING_OVER: &str = "waiting for a successor; with none, the permits and the marks are taken back";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(in crate::controller) struct Stopping {
     began: Instant,
-    /// It was enforcing, so the store had all that is open.
+    /// Whether the controller was enforcing, so that the store had all that is open.
     was_current: bool,
     step: Step,
 }
@@ -44,26 +49,26 @@ impl Stopping {
         Self { began: now, was_current, step: Step::Finishing }
     }
 
-    pub(super) fn wish(&self) -> Wish {
+    pub(super) fn lease_goal(&self) -> LeaseGoal {
         match self.step {
-            Step::HandingOver(_) | Step::Resigning { .. } => Wish::Follow,
-            _ => Wish::Lead,
+            Step::HandingOver(_) | Step::Resigning { .. } => LeaseGoal::Follow,
+            _ => LeaseGoal::Lead,
         }
     }
 }
 
 impl Reconciler {
-    /// The state that follows.
+    /// Takes the stop as far as it can go now, and returns the state that follows.
     pub(super) fn go_on_stopping(&mut self, now: Now, stopping: Stopping) -> State {
-        let (at, timeout) = (now.instant, real(self.options.stop_timeout));
+        let at = now.instant; let timeout = std_duration(self.options.stop_timeout);
         let Some(election) = self.election.as_ref().filter(|election| election.was_last_leader)
         else {
             let has_led = matches!(stopping.step, Step::HandingOver(_) | Step::Undoing(_));
-            self.out.extend(has_led.then(|| Report::Progress("a successor has taken over").into()));
+            if has_led { self.out.push_back(Report::Progress("a successor has taken over").into()); }
             let is_clean = !matches!(stopping.step, Step::Resigning { is_clean: false, .. });
             return State::Stopped { is_clean };
         };
-        let (holder, is_leader) = (election.holder, election.term(at).is_some());
+        let holder = election.holder; let is_leader = election.term(at).is_some();
         let patience = election.period() * 2;
         let has_used = |tenths: u32| at >= stopping.began + timeout * tenths / 10;
         let resigning = |is_clean| Step::Resigning { since: at, is_clean };
@@ -81,26 +86,16 @@ impl Reconciler {
             }
             Step::Finishing if self.queue.is_idle() && (is_recorded || has_used(2)) => {
                 let has_doubt = self.is_in_doubt(at, LONGEST_LAG);
-                let left = self.retreat(now);
-                match () {
-                    () if stopping.was_current
-                        && !has_doubt
-                        && left.writes.is_empty()
-                        && left.stuck_marks == 0 =>
-                    {
-                        Step::Recording
-                    }
-                    () if is_leader && !has_used(3) => {
-                        self.out.push_back(
-                            Report::Progress(
-                                "waiting for a successor; with none, the permits and the marks are taken back",
-                            )
-                            .into(),
-                        );
-                        Step::HandingOver(None)
-                    }
-                    () => Step::Undoing(None),
-                }
+                let left = self.undo_permits_and_marks(now);
+let has_leftovers = !left.writes.is_empty() || left.stuck_marks > 0;
+if stopping.was_current && !has_doubt && !has_leftovers {
+    Step::Recording
+} else if is_leader && !has_used(3) {
+    self.out.push_back(Report::Progress(HANDING_OVER).into());
+    Step::HandingOver(None)
+} else {
+    Step::Undoing(None)
+}
             }
             Step::HandingOver(since)
                 if has_used(4) || since.is_some_and(|since| at >= since + patience) =>
@@ -122,7 +117,7 @@ impl Reconciler {
         // What is known is undone without waiting for the lists, which may fail.
         if self.store.changes.urgency.is_some() || self.queue.needs_plan {
             self.queue.needs_plan = false;
-            let left = self.retreat(now);
+            let left = self.undo_permits_and_marks(now);
             self.queue.adopt(now.instant, &left);
             self.has_leftovers = !left.writes.is_empty() || left.stuck_marks > 0;
         }
@@ -145,28 +140,28 @@ impl Reconciler {
         Step::Undoing(Some(now))
     }
 
-    /// Whether a write that got no answer, of ours or of the leader before, may be missing from
-    /// what is seen at that time with that lag.
+    /// Whether a write that got no answer, ours or the last leader's, may be missing from a view of
+    /// the cluster that was taken `at` that time and is up to `lag` behind.
     pub(super) fn is_in_doubt(&self, at: Instant, lag: Duration) -> bool {
         let of_election = self.election.as_ref().and_then(|election| election.doubt_until);
         self.queue.doubt_until.max(of_election).is_some_and(|until| at < until + lag)
     }
 
-    fn retreat(&mut self, now: Now) -> Steps {
+    fn undo_permits_and_marks(&mut self, now: Now) -> Steps {
         self.store.forget_changes();
         let context = Context {
             cluster: &self.store.snapshot().assemble(),
             options: &self.options,
-            bound: &self.planner.bound(),
+            bound: &self.config.bound(),
             namespace: Some(&self.namespace),
             outcomes: &Outcomes::default(),
             now: now.time,
         };
-        context.retreat(WHY)
+        context.undo_permits_and_marks(WHY)
     }
 
     fn warn_of_leftovers(&mut self, now: Now) {
-        let left = self.retreat(now);
+        let left = self.undo_permits_and_marks(now);
         let names =
             crate::text::some_of(left.writes.iter().map(|write| write.target.to_string()), 5);
         let what = match (left.writes.len(), left.stuck_marks) {

@@ -6,13 +6,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use index_vec::IndexVec;
 
 use super::messages::{Observation, Output, Report, WatchId};
 use super::pacing::Urgency;
-use super::source::Source;
+use super::source::{Source, SourceIndex};
 use crate::cluster::pauses::PAUSED;
 use crate::cluster::{Field, Gate, Kind, Objects, Pods, Text};
-use crate::controller::failure::{ApiError, Backoff, SOUND_AFTER};
+use crate::controller::failure::{ApiError, Backoff, HEALTHY_AFTER};
 use crate::controller::write::Target;
 use crate::input::Watched;
 
@@ -24,10 +25,10 @@ type Key = (Option<Text>, Text);
 
 pub(super) struct Store {
     fields: Vec<Field>,
-    caches: Vec<Cache>,
+    caches: IndexVec<SourceIndex, Cache>,
     pods: Pods,
-    /// The node of each pod, and the serial of the last watch that showed it.
-    pod_places: HashMap<Key, (Option<Text>, u32)>,
+    /// The node of each pod, and the serial of the last watch that showed the pod.
+    pod_nodes: HashMap<Key, (Option<Text>, u32)>,
     /// Beyond this many pod groups, those with no pod are dropped.
     most_pod_groups: usize,
     pub(super) changes: Changes,
@@ -35,9 +36,9 @@ pub(super) struct Store {
 
 #[derive(Default)]
 pub(super) struct Changes {
-    /// `None` if no plan could differ from the last.
+    /// How soon the changes call for a plan, or `None` if no plan could differ from the last.
     pub(super) urgency: Option<Urgency>,
-    /// Something has changed since the last plan or screening.
+    /// Whether something has changed since the last plan or screening.
     pub(super) is_unscreened: bool,
 }
 
@@ -58,24 +59,24 @@ fn urgency_of(kind: Kind) -> Urgency {
     if kind.is_optional() { Urgency::Routine } else { Urgency::Normal }
 }
 
-/// The objects of one source, but for pods.
+/// The objects of one source. Pods are kept in [`Store::pods`] instead.
 struct Cache {
     source: Source,
     objects: BTreeMap<Key, Entry>,
-    /// Of its latest watch.
+    /// The serial of the source's latest watch.
     serial: u32,
     health: Health,
     was_ever_listed: bool,
-    /// The cluster lacks the CRD of the kind, so there are none.
+    /// Whether the cluster lacks the kind's CRD, and so has no such objects.
     is_not_served: bool,
-    /// The first and the last failure since its last sound watch.
+    /// The first and the last failure since its last healthy watch.
     failures: Option<(Instant, Instant)>,
     backoff: Backoff,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Health {
-    /// `None` lists at once.
+    /// The source is listed at this time, or at once if that is `None`.
     Waiting(Option<Instant>),
     Listing,
     CurrentSince(Instant),
@@ -83,7 +84,7 @@ enum Health {
 
 struct Entry {
     object: Watched,
-    /// The version from which on it has meant the same.
+    /// The version since which nothing that a plan reads has changed in the object.
     unchanged_since: u64,
     /// The serial of the last watch that showed it.
     seen_in: u32,
@@ -107,7 +108,7 @@ impl Store {
             fields,
             caches: Source::all().map(cache).collect(),
             pods: Pods::default(),
-            pod_places: HashMap::default(),
+            pod_nodes: HashMap::default(),
             most_pod_groups: 0,
             changes: Changes::default(),
         }
@@ -123,28 +124,29 @@ impl Store {
     pub(super) fn list_again(&mut self, is_wanted: impl Fn(Kind) -> bool) {
         let caches = self.caches.iter_mut().filter(|cache| is_wanted(cache.source.resource.kind));
         for cache in caches {
-            cache.failures.take_if(|_| matches!(cache.health, Health::CurrentSince(_)));
+            if cache.is_current() { cache.failures = None; }
             cache.health = Health::Waiting(None);
         }
     }
 
     pub(super) fn is_current(&self) -> bool {
-        self.caches.iter().all(Cache::will_do)
+        self.caches.iter().all(Cache::is_usable)
     }
 
     pub(super) fn has_current(&self, kind: Kind) -> bool {
         self.cache(kind).is_some_and(|cache| cache.is_current() || cache.is_not_served)
     }
 
-    /// A list that merely takes long is no failure.
+    /// Whether a list that plans need has been failing for [`LONGEST_BROKEN`]. A list that merely
+    /// takes long is no failure.
     pub(super) fn is_broken(&self) -> bool {
         let mut failures =
-            self.caches.iter().filter(|cache| !cache.will_do()).filter_map(|cache| cache.failures);
+            self.caches.iter().filter(|cache| !cache.is_usable()).filter_map(|cache| cache.failures);
         failures.any(|(first, last)| last - first > LONGEST_BROKEN)
     }
 
     pub(super) fn start_watches(&mut self, now: Instant, out: &mut VecDeque<Output>) {
-        for (source, cache) in self.caches.iter_mut().enumerate() {
+        for (source, cache) in self.caches.iter_mut_enumerated() {
             if matches!(cache.health, Health::Waiting(until) if until <= Some(now)) {
                 (cache.health, cache.serial) = (Health::Listing, cache.serial.wrapping_add(1));
                 let id = WatchId { source, serial: cache.serial };
@@ -159,7 +161,7 @@ impl Store {
         self.caches.iter().filter_map(waiting).min()
     }
 
-    /// Returns the object, if it is of a kind that we write.
+    /// Applies news from a watch. Returns the object that it is about, if we write that kind.
     pub(super) fn observe(
         &mut self,
         now: Instant,
@@ -195,15 +197,15 @@ impl Store {
                 return None;
             }
         };
-        kind.is_written().then_some(Target { kind, name })
+        if kind.is_written() { Some(Target { kind, name }) } else { None }
     }
 
-    fn put(&mut self, source: usize, object: Watched) {
-        let (cache, key) = (&mut self.caches[source], object.key());
+    fn put(&mut self, source: SourceIndex, object: Watched) {
+        let cache = &mut self.caches[source]; let key = object.key();
         let kind = cache.source.resource.kind;
         if kind == Kind::Pod {
             let Some(pod) = object.into_pod() else { return };
-            let before = self.pod_places.insert(key, (pod.node_name.clone(), cache.serial));
+            let before = self.pod_nodes.insert(key, (pod.node_name.clone(), cache.serial));
             if let Some((node, _)) = before.filter(|(node, _)| *node != pod.node_name) {
                 self.changes.note_pod(self.pods.remove(&node, &pod.namespace, &pod.name));
             }
@@ -232,7 +234,7 @@ impl Store {
         }
     }
 
-    fn remove(&mut self, source: usize, key: &Key) {
+    fn remove(&mut self, source: SourceIndex, key: &Key) {
         let cache = &mut self.caches[source];
         let kind = cache.source.resource.kind;
         if kind == Kind::PodDisruptionBudget {
@@ -241,20 +243,20 @@ impl Store {
         if kind != Kind::Pod {
             cache.objects.remove(key);
             self.changes.note(urgency_of(kind));
-        } else if let Some((node, _)) = self.pod_places.remove(key) {
+        } else if let Some((node, _)) = self.pod_nodes.remove(key) {
             let namespace = key.0.as_deref().unwrap_or_default();
             self.changes.note_pod(self.pods.remove(&node, namespace, &key.1));
         }
     }
 
-    fn remove_unseen(&mut self, source: usize) {
+    fn remove_unseen(&mut self, source: SourceIndex) {
         let cache = &self.caches[source];
-        let pods = self.pod_places.iter().filter(|_| cache.source.resource.kind == Kind::Pod);
-        let all = cache.objects.iter().map(|(key, entry)| (key, entry.seen_in));
-        let all = all.chain(pods.map(|(key, (_, seen_in))| (key, *seen_in)));
-        let unseen =
-            all.filter(|(_, seen_in)| *seen_in != cache.serial).map(|(key, _)| key.clone());
-        for key in Vec::from_iter(unseen) {
+let mut unseen = Vec::new();
+for (key, entry) in &cache.objects { if entry.seen_in != cache.serial { unseen.push(key.clone()); } }
+if cache.source.resource.kind == Kind::Pod {
+    for (key, (_, seen_in)) in &self.pod_nodes { if *seen_in != cache.serial { unseen.push(key.clone()); } }
+}
+for key in unseen {
             self.remove(source, &key);
         }
     }
@@ -265,7 +267,7 @@ impl Store {
         else {
             return;
         };
-        // If it is missing, the watch has seen it go since.
+        // If the object is missing, the watch has seen it go since.
         if let Some(known) = cache
             .objects
             .get_mut(&object.key())
@@ -292,13 +294,13 @@ impl Store {
         self.get(&Target::of_gate())?.gate()
     }
 
-    /// Its latest version, if only heartbeats and the like have come since this one.
+    /// Returns the object's latest version, if only heartbeats and the like have come since `read`.
     pub(super) fn version_after(&self, target: &Target, read: Option<u64>) -> Option<u64> {
         let entry = self.entry(target).filter(|entry| Some(entry.unchanged_since) <= read)?;
         Some(entry.object.version())
     }
 
-    /// For when a plan is about to see all changes, or none will be made.
+    /// Forgets the changes, since a plan is about to see them or none will be made.
     pub(super) fn forget_changes(&mut self) {
         self.changes = Changes::default();
         if self.pods.pod_group_count() > self.most_pod_groups {
@@ -307,7 +309,7 @@ impl Store {
         }
     }
 
-    /// It shares the store's objects, so it is quick to take.
+    /// Returns the objects for a plan. They are shared with the store, so this is quick.
     pub(super) fn snapshot(&self) -> Objects {
         let entries = self.caches.iter().flat_map(|cache| cache.objects.values());
         let objects = Watched::gather(entries.map(|entry| &entry.object));
@@ -320,18 +322,20 @@ impl Cache {
         matches!(self.health, Health::CurrentSince(_))
     }
 
-    /// The server keeps no cache of Events, so a quiet watch of them expires every few minutes. They
-    /// and the optional kinds only refine a plan, so the last list of them will do meanwhile.
-    fn will_do(&self) -> bool {
+    /// Whether a plan may use these objects.
+    ///
+    /// The server keeps no cache of Events, so a quiet watch of them expires every few minutes.
+    /// They and the optional kinds only refine a plan, so their last list is good enough meanwhile.
+    fn is_usable(&self) -> bool {
         let kind = self.source.resource.kind;
         self.is_current()
             || self.is_not_served
             || self.was_ever_listed && (kind == Kind::Event || kind.is_optional())
     }
 
-    /// Returns how long it waits before the next list.
+    /// Notes that the watch has failed, and returns the wait before the next list.
     fn fail(&mut self, now: Instant, error: &ApiError) -> Duration {
-        if matches!(self.health, Health::CurrentSince(since) if now - since > SOUND_AFTER) {
+        if matches!(self.health, Health::CurrentSince(since) if now - since > HEALTHY_AFTER) {
             (self.backoff, self.failures) = (Backoff::default(), None);
         }
         let kind = self.source.resource.kind;
@@ -343,7 +347,7 @@ impl Cache {
         let delay = if is_done_without { RETRY_OPTIONAL_AFTER } else { self.backoff.after(error) };
         self.was_ever_listed |= is_done_without;
         self.failures =
-            (!is_done_without).then_some((self.failures.map_or(now, |(first, _)| first), now));
+            if is_done_without { None } else { Some((self.failures.map_or(now, |(first, _)| first), now)) };
         self.health = Health::Waiting(Some(now + delay));
         delay
     }
@@ -353,18 +357,8 @@ impl Entry {
     fn replace(&mut self, kind: Kind, object: Watched, changes: &mut Changes) {
         let differs = !self.object.means_the_same(&object);
         if differs {
-            let urgency = match () {
-                () if self.object.differs_by_routine(&object) => Urgency::Routine,
-                () if self.object.annotation(PAUSED) != object.annotation(PAUSED) => {
-                    Urgency::Urgent
-                }
-                () if self.object.gate().map(|gate| &gate.pauses)
-                    != object.gate().map(|gate| &gate.pauses) =>
-                {
-                    Urgency::Urgent
-                }
-                () => urgency_of(kind),
-            };
+let changes_pauses = || self.object.annotation(PAUSED) != object.annotation(PAUSED) || self.object.gate().map(|gate| &gate.pauses) != object.gate().map(|gate| &gate.pauses);
+let urgency = if self.object.differs_by_routine(&object) { Urgency::Routine } else if changes_pauses() { Urgency::Urgent } else { urgency_of(kind) };
             changes.note(urgency);
         }
         // After a restore of etcd, versions go back.

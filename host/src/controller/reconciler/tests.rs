@@ -1,10 +1,10 @@
-//! What the simulation's worlds never bring about.
+//! Tests of what the simulation's worlds never bring about.
 
 use serde_json::{Value, json};
 
 use super::attempts::{Attempts, Failure};
 use super::*;
-use crate::cluster::annotations::HOLD_CAUSE;
+use crate::cluster::annotations::{HOLD_CAUSE, TURN};
 use crate::cluster::requests::REQUESTED;
 use crate::cluster::{Field, Gate, PoolEvent, PoolEventKind};
 use crate::controller::simulation::{World, options};
@@ -51,7 +51,7 @@ impl Watching {
     }
 
     fn tell(&mut self, kind: Kind, observation: Observation) -> Option<Urgency> {
-        let (_, id) = self.watches.iter().find(|(each, _)| *each == kind).unwrap();
+        let (_, id) = self.watches.iter().find(|(watched, _)| *watched == kind).unwrap();
         self.store.forget_changes();
         self.store.observe(Instant::now(), *id, observation, &mut VecDeque::new());
         self.store.changes.urgency
@@ -208,9 +208,9 @@ fn the_note_has_a_config_unless_that_is_too_large() {
         );
         let planner =
             crate::Planner::new(&crate::config::Config::parse("config", &text, ".").unwrap());
-        let mut note = ControllerNote::new("ours");
-        note.note_config(Ok(&planner.unwrap().loaded), start().time);
-        note.config.is_some()
+        let mut report = SelfReport::new("ours");
+        report.note_config(&planner.unwrap().loaded, start().time);
+        report.note.config.is_some()
     };
     assert_eq!([1, 20_000].map(noted), [true, false]);
 }
@@ -339,7 +339,7 @@ fn observer(config: &str, now: Now) -> Reconciler {
         crate::Planner::new(&crate::config::Config::parse("config", config, ".").unwrap());
     let mut options = options(true);
     options.enforce = false;
-    Reconciler::new(options, ("mortise", String::new()), planner.unwrap().loaded, now)
+    Reconciler::new(options, "mortise", String::new(), planner.unwrap().loaded, now)
 }
 
 #[test]
@@ -378,7 +378,7 @@ fn a_probe_is_not_sent_twice_at_once_and_a_failed_one_waits() {
 fn a_rollouts_halts_are_noted_and_a_pools_last_events_stay_as_long_as_the_pool() {
     let mut world = World::enforcing(2);
     let (cluster, now) = (world.drifts(&["a001"]).cluster(), start().time);
-    let planner = observer("version: 1", start()).planner;
+    let planner = observer("version: 1", start()).config;
     let (_, mut steering) =
         planner.steer(&cluster, now, &options(true).steering_options()).unwrap();
     let event = |pool: &str, at| PoolEvent {
@@ -455,7 +455,7 @@ fn a_downtime_is_over_ten_seconds_and_a_gap_over_fifteen_minutes() {
 #[test]
 fn a_failure_ends_with_a_save_or_with_a_read_that_shows_nothing_unsaved() {
     let (now, mut history) = (start(), loaded(start()));
-    let note = |history: &mut History| history.note_controller(ControllerNote::new("ours"));
+    let note = |history: &mut History| history.note_controller(SelfReport::new("ours").note);
     history.has_failed = true;
     save(&mut history, now, note);
     assert!(!history.has_failed && !history.is_saved());
@@ -491,8 +491,8 @@ fn a_save_that_got_no_answer_keeps_the_history_unread_for_five_seconds_also_in_a
 
 #[test]
 fn a_leader_is_not_settled_while_a_write_is_in_doubt() {
-    let (now, planner) = (start(), observer("version: 1", start()).planner);
-    let mut reconciler = Reconciler::new(options(true), ("mortise", String::new()), planner, now);
+    let (now, planner) = (start(), observer("version: 1", start()).config);
+    let mut reconciler = Reconciler::new(options(true), "mortise", String::new(), planner, now);
     let reply = Reply::Patch(annotating(TURN).into(), Err(ApiError::other("no answer")));
     reconciler.handle(now, Input::Replied(reply));
     let is_settled = |seconds| {
@@ -517,7 +517,7 @@ fn a_kind_that_only_refines_launches_may_be_missing_or_forbidden() {
 #[test]
 fn a_preview_has_no_gate_that_would_gate_nothing() {
     let world = World::story(1, "Never");
-    let planner = observer("version: 1", start()).planner;
+    let planner = observer("version: 1", start()).config;
     let (_, writes, _) = preview(&planner, &world.cluster(), start().time, &options(true)).unwrap();
     assert_eq!(writes.len(), 0);
 }
@@ -530,7 +530,7 @@ fn a_node_whose_reason_is_not_bound_gets_its_turn_and_no_permit() {
     let cluster = world.note(Kind::NodeClaim, "a001", json!({REQUESTED: "now"})).cluster();
     let permits = |reason: &str| {
         let config = format!("{{version: 1, budgets: [{{nodes: '1', reasons: [{reason}]}}]}}");
-        let planner = observer(&config, start()).planner;
+        let planner = observer(&config, start()).config;
         let (_, writes, _) =
             preview(&planner, &cluster, after(start(), 3).time, &options(true)).unwrap();
         let written = writes.iter().find_map(|write| match &write.change {

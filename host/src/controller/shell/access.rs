@@ -23,71 +23,87 @@ pub(super) const HEADER: &str = "x-mortise-access";
 pub(super) const PREFIX: &str = "/access/";
 pub(super) const STATE: &str = "state";
 pub(super) const CATALOG: &str = "catalog";
-/// A plugin's place in the config follows.
+/// The plugin's index in the config follows this prefix.
 pub(super) const PLUGINS: &str = "plugins/";
 
-/// So that strangers cannot make us flood the API server.
+/// The Secret is read at most this often, so that strangers cannot make us flood the API server.
 const SECRET_KEPT_FOR: Duration = Duration::from_secs(10);
 
+/// The body of the path [`STATE`].
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct State {
     pub(super) config: String,
     pub(super) karpenter_version: Option<String>,
-    /// `None` unless this replica has planned with that config.
+    /// The facts are `None` unless this replica has planned with that config.
     pub(super) facts: Option<Vec<FrozenFact>>,
-    /// Whether it has one from a file.
+    /// Whether the controller has a catalog from a file.
     #[serde(default)]
     pub(super) has_catalog: bool,
 }
 
+/// The config that the controller runs with, and the facts of its last plan.
 #[derive(Default)]
-pub(super) struct InForce(Mutex<(Config, Planner, Vec<Fact>)>);
+pub(super) struct InForce(Mutex<Shared>);
+
+#[derive(Default, Clone)]
+struct Shared { config: Config, planner: Planner, facts: Vec<Fact> }
+
+/// Why a request that showed the right key gets nothing.
+#[derive(Debug, thiserror::Error)]
+enum ReadError {
+    #[error("there is no such path")]
+    NoSuchPath,
+    #[error(transparent)]
+    Encode(#[from] serde_json::Error),
+    #[error(transparent)]
+    FetchPlugin(Box<dyn std::error::Error + Send + Sync>),
+    #[error("its source no longer has the plugin that is in force")]
+    PluginChanged,
+    #[error(transparent)]
+    Panicked(#[from] tokio::task::JoinError),
+}
 
 impl InForce {
-    fn lock(&self) -> MutexGuard<'_, (Config, Planner, Vec<Fact>)> {
+    fn lock(&self) -> MutexGuard<'_, Shared> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn note_config(&self, config: Config, planner: Planner) {
-        let (own_config, own_planner, _) = &mut *self.lock();
-        (*own_config, *own_planner) = (config, planner);
+        let mut shared = self.lock();
+        shared.config = config;
+        shared.planner = planner;
     }
 
     pub(super) fn note_facts(&self, facts: &[Fact]) {
-        self.lock().2 = facts.into();
+        self.lock().facts = facts.into();
     }
 
-    /// It blocks.
-    fn read(&self, path: &str, now: Time) -> Result<Vec<u8>, String> {
-        let (config, planner, facts) = self.lock().clone();
+    /// Returns the body for a path. This blocks, since a plugin is read from its source again.
+    fn read(&self, path: &str, now: Time) -> Result<Vec<u8>, ReadError> {
+        let Shared { config, planner, facts } = self.lock().clone();
+        let loaded = &planner.loaded;
         if path == STATE {
-            let is_whole = facts.iter().map(|fact| &fact.source).eq(&planner.loaded.facts);
+            // After a reload, the facts are those of the old config until the next plan.
+            let is_current = facts.iter().map(|fact| &fact.source).eq(&loaded.facts);
             let frozen = facts.iter().map(|fact| FrozenFact::of(fact, now));
             let state = State {
-                config: planner.loaded.shareable_config().into(),
-                karpenter_version: planner
-                    .loaded
-                    .settings
-                    .karpenter
-                    .flag
-                    .map(|flag| flag.to_string()),
-                facts: is_whole.then(|| frozen.collect()),
-                has_catalog: planner.loaded.catalog.is_some(),
+                config: loaded.shareable_config().into(),
+                karpenter_version: loaded.settings.karpenter.flag.map(|flag| flag.to_string()),
+                facts: if is_current { Some(frozen.collect()) } else { None },
+                has_catalog: loaded.catalog.is_some(),
             };
-            return serde_json::to_vec(&state).map_err(|error| error.to_string());
+            return Ok(serde_json::to_vec(&state)?);
         }
-        if let Some(catalog) = planner.loaded.catalog.as_ref().filter(|_| path == CATALOG) {
-            return serde_json::to_vec(&CatalogDocument::of(catalog)).map_err(|it| it.to_string());
+        if path == CATALOG && let Some(catalog) = &loaded.catalog {
+            return Ok(serde_json::to_vec(&CatalogDocument::of(catalog))?);
         }
-        let place = path.strip_prefix(PLUGINS).and_then(|place| place.parse().ok());
-        let place = place.ok_or("there is no such path")?;
-        let bytes = config.plugin_bytes(place)?;
-        let digest = planner.loaded.plugins.get(place).and_then(|plugin| plugin.digest.as_ref());
-        match digest == Some(&sha256(&bytes)) {
-            true => Ok(bytes),
-            false => Err("its source no longer has the plugin that is in force".into()),
-        }
+        let plugin_index = path.strip_prefix(PLUGINS).and_then(|number| number.parse().ok());
+        let plugin_index = plugin_index.ok_or(ReadError::NoSuchPath)?;
+        let bytes = config.plugin_bytes(plugin_index).map_err(|error| ReadError::FetchPlugin(error.into()))?;
+        let digest = loaded.plugins.get(plugin_index).and_then(|plugin| plugin.digest.as_ref());
+        if digest != Some(&sha256(&bytes)) { return Err(ReadError::PluginChanged); }
+        Ok(bytes)
     }
 }
 
@@ -103,7 +119,7 @@ impl Access {
         Self { api, in_force, key: None.into() }
     }
 
-    /// `path` is what follows [`PREFIX`].
+    /// Answers a request. `path` is what follows [`PREFIX`], and `shown` is the value of [`HEADER`].
     pub(super) async fn answer(&self, path: &str, shown: Option<&[u8]>) -> (StatusCode, Vec<u8>) {
         // The time that it takes to compare digests tells nothing of the key.
         if shown.is_none() || shown.map(sha256) != self.key().await {
@@ -114,9 +130,9 @@ impl Access {
         }
         let (in_force, path, now) = (self.in_force.clone(), path.to_owned(), self.api.now().time);
         let read = tokio::task::spawn_blocking(move || in_force.read(&path, now)).await;
-        match read.unwrap_or_else(|error| Err(error.to_string())) {
+        match read.unwrap_or_else(|error| Err(error.into())) {
             Ok(bytes) => (StatusCode::OK, bytes),
-            Err(cause) => (StatusCode::NOT_FOUND, cause.into()),
+            Err(cause) => (StatusCode::NOT_FOUND, cause.to_string().into()),
         }
     }
 

@@ -16,7 +16,7 @@ use crate::controller::Write;
 use crate::controller::failure::ApiError;
 use crate::controller::probe::Probe;
 use crate::controller::reconciler::{Now, REQUEST_TIMEOUT, Reply, Request};
-use crate::input::{Resource, WatchError, WatchReader, causes};
+use crate::input::{Resource, WatchReader, causes};
 use crate::live::{Connection, Server, ServerClock};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -24,54 +24,39 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub(super) struct Api {
     pub(super) client: kube::Client,
-    /// Of the Lease and the history.
+    /// The namespace of the Lease and the history.
     pub(super) namespace: String,
     pub(super) server: String,
     pub(super) clock: ServerClock,
 }
 
-impl From<&Status> for ApiError {
-    fn from(status: &Status) -> Self {
-        let seconds = status.details.as_ref().map(|details| details.retry_after_seconds.into());
-        Self {
-            code: Some(status.code),
-            message: status.message.clone(),
-            retry_after: seconds.map(Duration::from_secs),
-        }
+/// Whether the API server stores a write, or only authorises and checks it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum WriteMode { Store, DryRun }
+
+pub(super) fn error_of_status(status: &Status) -> ApiError {
+    let seconds = status.details.as_ref().map(|details| details.retry_after_seconds.into());
+    ApiError { code: Some(status.code), message: status.message.clone(), retry_after: seconds.map(Duration::from_secs) }
+}
+
+pub(super) fn error_of_reply(code: u16, body: &[u8]) -> ApiError {
+    let message = match serde_json::from_slice::<Status>(body) {
+        Ok(status) => status.message,
+        Err(_) => String::from_utf8_lossy(body).into(),
+    };
+    ApiError { code: Some(code), message, retry_after: None }
+}
+
+pub(super) fn error_of_client(error: kube::Error) -> ApiError {
+    match &error {
+        kube::Error::Api(status) => error_of_status(status),
+        // An error of one of our own layers comes back wrapped like this.
+        kube::Error::Service(cause) => cause.downcast_ref().cloned().unwrap_or_else(|| ApiError::other(causes(&**cause))),
+        other => ApiError::other(causes(other)),
     }
 }
 
-impl ApiError {
-    pub(super) fn of_reply(code: u16, body: &[u8]) -> Self {
-        let message = serde_json::from_slice(body)
-            .map_or_else(|_| String::from_utf8_lossy(body).into(), |status: Status| status.message);
-        Self { code: Some(code), message, retry_after: None }
-    }
-}
-
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        match &error {
-            kube::Error::Api(status) => Self::from(&**status),
-            kube::Error::Service(cause) => {
-                cause.downcast_ref().cloned().unwrap_or_else(|| Self::other(causes(&**cause)))
-            }
-            other => Self::other(causes(other)),
-        }
-    }
-}
-
-impl From<WatchError> for ApiError {
-    fn from(error: WatchError) -> Self {
-        Self::other(error.to_string())
-    }
-}
-
-impl From<request::Error> for ApiError {
-    fn from(error: request::Error) -> Self {
-        Self::other(causes(&error))
-    }
-}
+fn error_of_request(error: request::Error) -> ApiError { ApiError::other(causes(&error)) }
 
 impl Api {
     pub(super) async fn connect(connection: &Connection) -> anyhow::Result<Self> {
@@ -86,17 +71,17 @@ impl Api {
             connection.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let server = config.cluster_url.to_string();
         let Server { client, clock, .. } = Server::connect(config)?;
-        let heeding = tower::service_fn(move |request| with_retry_after(client.clone(), request));
-        Ok(Self { client: kube::Client::new(heeding, ""), namespace, server, clock })
+        let service = tower::service_fn(move |request| with_retry_after(client.clone(), request));
+        Ok(Self { client: kube::Client::new(service, ""), namespace, server, clock })
     }
 
-    /// Its time is the API server's, from the first reply on.
+    /// Returns the present. From the first reply on, its `time` is the API server's.
     pub(super) fn now(&self) -> Now {
         let instant = std::time::Instant::now();
         Now { instant, time: self.clock.time_at(instant) }
     }
 
-    /// A client that asks `check` before each request.
+    /// Returns a client for lists and watches, which asks `check` before each request.
     pub(super) fn client_with(
         &self,
         mut check: impl FnMut(&hyper::Uri) -> Result<(), ApiError> + Send + 'static,
@@ -113,7 +98,7 @@ impl Api {
         kube::Client::new(checking, "")
     }
 
-    /// `fields` are those that are kept of the objects.
+    /// Carries out a request of the reconciler. A written object is decoded with these `fields`.
     pub(super) async fn send(&self, request: Request, fields: &[Field]) -> Reply {
         let leases = || kube::Api::<Lease>::namespaced(self.client.clone(), &self.namespace);
         let config_maps = format!("/api/v1/namespaces/{}/configmaps", self.namespace);
@@ -155,45 +140,37 @@ impl Api {
     }
 
     pub(super) async fn patch(&self, write: &Write) -> Result<String, ApiError> {
-        self.write(write, false).await
-    }
-
-    /// The server authorises and checks it, and stores nothing.
-    pub(super) async fn try_patch(&self, write: &Write) -> Result<String, ApiError> {
-        self.write(write, true).await
+        self.write(write, WriteMode::Store).await
     }
 
     pub(super) async fn probe(&self, Probe { target, patch, .. }: &Probe) -> Result<(), ApiError> {
         let part = if target.kind == Kind::NodeClaim { "/status" } else { "" };
         let path = format!("{}/{}{part}", Resource::path_of(target.kind), target.name);
-        self.submit((Method::PATCH, &path), patch, MANAGER, true).await.map(drop)
+        self.submit(Method::PATCH, &path, patch, MANAGER, WriteMode::DryRun).await.map(drop)
     }
 
     pub(super) async fn create(
         &self,
         collection: &str,
         object: &Value,
-        is_dry: bool,
+        mode: WriteMode,
     ) -> Result<Value, ApiError> {
-        let stored = self.submit((Method::POST, collection), object, MANAGER, is_dry).await?;
+        let stored = self.submit(Method::POST, collection, object, MANAGER, mode).await?;
         stored.parse().map_err(|error| ApiError::other(causes(&error)))
     }
 
-    async fn write(&self, write: &Write, is_dry: bool) -> Result<String, ApiError> {
+    pub(super) async fn write(&self, write: &Write, mode: WriteMode) -> Result<String, ApiError> {
         let collection = Resource::path_of(write.target.kind);
-        let (method, path) = match write.creates() {
-            true => (Method::POST, collection),
-            false => (Method::PATCH, format!("{collection}/{}", write.target.name)),
-        };
-        self.submit((method, &path), &write.patch(), write.manager(), is_dry).await
+        let (method, path) = if write.creates() { (Method::POST, collection) } else { (Method::PATCH, format!("{collection}/{}", write.target.name)) };
+        self.submit(method, &path, &write.patch(), write.manager(), mode).await
     }
 
     async fn submit(
         &self,
-        (method, path): (Method, &str),
+        method: Method, path: &str,
         body: &Value,
         manager: &str,
-        is_dry: bool,
+        mode: WriteMode,
     ) -> Result<String, ApiError> {
         let media_type = match body {
             _ if method == Method::POST => "application/json",
@@ -201,21 +178,21 @@ impl Api {
             _ => "application/merge-patch+json",
         };
         // With the timeout, the server gives up a write that we no longer wait for.
-        let query = form_urlencoded::Serializer::new(String::new())
+let mut query = form_urlencoded::Serializer::new(String::new())
             .append_pair("fieldManager", manager)
             .append_pair("timeout", &format!("{}s", REQUEST_TIMEOUT.as_secs()))
-            .extend_pairs(is_dry.then_some(("dryRun", "All")))
             .finish();
+if mode == WriteMode::DryRun { query.push_str("&dryRun=All"); }
         let request = hyper::Request::builder()
             .method(method)
             .uri(format!("{path}?{query}"))
             .header("content-type", media_type)
             .body(body.to_string().into_bytes())
-            .map_err(request::Error::BuildRequest)?;
+            .map_err(|error| error_of_request(request::Error::BuildRequest(error)))?;
         within(REQUEST_TIMEOUT, self.client.request_text(request)).await
     }
 
-    /// An object of the core group, in our namespace.
+    /// Gets an object of the core group from our namespace.
     pub(super) async fn get(&self, plural: &str, name: &str) -> Result<Option<Value>, ApiError> {
         let collection =
             request::Request::new(format!("/api/v1/namespaces/{}/{plural}", self.namespace));
@@ -229,23 +206,20 @@ impl Api {
 
     /// Creates an object that has no `resourceVersion`, and else replaces that very version.
     pub(super) async fn save(&self, collection: &str, object: &Value) -> Result<Value, ApiError> {
-        let (collection, parameters, body) =
-            (request::Request::new(collection), PostParams::default(), object.to_string().into());
-        let name = object["metadata"]["name"]
-            .as_str()
-            .filter(|_| object["metadata"]["resourceVersion"].is_string());
-        self.call(match name {
-            Some(name) => collection.replace(name, &parameters, body),
-            None => collection.create(&parameters, body),
-        })
-        .await
-    }
+let collection = request::Request::new(collection);
+let body = object.to_string().into();
+let metadata = &object["metadata"];
+let request = match metadata["name"].as_str() {
+Some(name) if metadata["resourceVersion"].is_string() => collection.replace(name, &PostParams::default(), body),
+_ => collection.create(&PostParams::default(), body), };
+self.call(request).await
+}
 
     async fn call(
         &self,
         request: Result<hyper::Request<Vec<u8>>, request::Error>,
     ) -> Result<Value, ApiError> {
-        within(REQUEST_TIMEOUT, self.client.request(request?)).await
+        within(REQUEST_TIMEOUT, self.client.request(request.map_err(error_of_request)?)).await
     }
 }
 
@@ -253,21 +227,21 @@ pub(super) fn is_watch(uri: &hyper::Uri) -> bool {
     uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"))
 }
 
+/// Sends a request, and turns a refusal with `Retry-After` into an error that has that wait.
 /// Priority and fairness says how long to wait only in a header, which kube-rs drops.
 async fn with_retry_after(
     client: kube::Client,
     request: hyper::Request<Body>,
 ) -> Result<hyper::Response<Body>, ApiError> {
-    let response = client.send(request).await?;
+    let response = client.send(request).await.map_err(error_of_client)?;
     let seconds =
         response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    let Some(seconds) = seconds.filter(|_| !response.status().is_success()) else {
-        return Ok(response);
-    };
-    let (code, body) = (response.status().as_u16(), response.into_body().collect_bytes().await?);
+    let seconds = match seconds { Some(seconds) if !response.status().is_success() => seconds, _ => return Ok(response) };
+    let code = response.status().as_u16();
+let body = response.into_body().collect_bytes().await.map_err(error_of_client)?;
     Err(ApiError {
         retry_after: Some(Duration::from_secs(seconds)),
-        ..ApiError::of_reply(code, &body)
+        ..error_of_reply(code, &body)
     })
 }
 
@@ -282,6 +256,7 @@ pub(super) async fn within<T>(
     limit: Duration,
     call: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, ApiError> {
-    let answer = tokio::time::timeout(limit, call).await;
-    Ok(answer.map_err(|_| ApiError::other(format!("no answer in {}s", limit.as_secs())))??)
+    match tokio::time::timeout(limit, call).await {
+Ok(answer) => answer.map_err(error_of_client),
+Err(_) => Err(ApiError::other(format!("no answer in {}s", limit.as_secs()))), }
 }

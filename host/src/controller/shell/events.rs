@@ -1,4 +1,7 @@
-//! Events on Nodes and NodePools, in the background and without floods.
+//! Creates Events on Nodes and NodePools, in the background and without floods.
+//!
+//! An Event that would repeat its object's last one is left out. When many wait, a Node's Event is
+//! dropped, unless that would leave an earlier Event as the last word on the Node.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,14 +13,16 @@ use tokio::sync::mpsc;
 use super::api::Api;
 use super::metrics::Metrics;
 use crate::cluster::{Cluster, Kind, PoolEvent, PoolEventKind, Text};
+use crate::controller::steps::gated_reasons_in_words;
 use crate::controller::write::{Action, Target, Write};
 use crate::text::clipped;
 use crate::time::format_time;
 
-/// More than this many at once are dropped, and counted.
+/// Once this many Events wait, those that are not important are dropped and counted.
 const MOST_WAITING: usize = 200;
-/// The same for those on a pool, and those without which an object's last Event would be false.
+/// Once this many wait, important Events are dropped too.
 const MOST_IMPORTANT: usize = 5000;
+/// The wait between two Events.
 const PAUSE: Duration = Duration::from_millis(200);
 /// One warning on one object is given once in this time.
 const QUIET_FOR: Duration = Duration::from_secs(300);
@@ -26,6 +31,16 @@ const KEPT_FOR: Duration = Duration::from_secs(3600);
 
 /// An object, and its UID.
 type Subject = (Target, Option<Text>);
+
+struct Event<'a> {
+    subject: &'a Subject,
+    /// The Event's type, which is `Normal` or `Warning`.
+    kind: &'static str,
+    reason: &'a str,
+    message: &'a str,
+    /// Whether the subject's last Event would be false without this one.
+    corrects_last: bool,
+}
 
 pub(super) struct Events {
     queue: mpsc::Sender<Value>,
@@ -43,7 +58,7 @@ impl Events {
         let (clock, api, counting) = (api.clock.clone(), api.clone(), metrics.clone());
         tokio::spawn(async move {
             while let Some(event) = waiting.recv().await {
-                // Events about objects that have no namespace belong in this one.
+                // Events about objects that have no namespace belong in `default`.
                 if let Err(error) = api.save("/api/v1/namespaces/default/events", &event).await {
                     counting.count_dropped_event();
                     tracing::debug!(%error, "cannot create an Event");
@@ -73,9 +88,8 @@ impl Events {
         let Some(subject) = &write.subject else { return };
         let (key, words) = ((subject.0.clone(), None), format!("{reason} {}", write.why));
         let last = self.last.get(&key).filter(|(time, _)| time.elapsed() < KEPT_FOR);
-        if last.is_none_or(|(_, last)| *last != words)
-            && self.add(subject, (kind, reason), &write.why, last.is_some())
-        {
+if last.is_some_and(|(_, last)| *last == words) { return; }
+if self.add(Event { subject, kind, reason, message: &write.why, corrects_last: last.is_some() }) {
             self.remember(key, words);
         }
     }
@@ -83,8 +97,8 @@ impl Events {
     pub(super) fn warn(&mut self, write: &Write, reason: &'static str, message: &str) {
         let key = (write.target.clone(), Some(reason));
         let is_quiet = self.last.get(&key).is_some_and(|(time, _)| time.elapsed() < QUIET_FOR);
-        if let Some(subject) = write.subject.as_ref().filter(|_| !is_quiet) {
-            self.add(subject, ("Warning", reason), message, false);
+if !is_quiet && let Some(subject) = &write.subject {
+self.add(Event { subject, kind: "Warning", reason, message, corrects_last: false });
             self.remember(key, String::new());
         }
     }
@@ -92,7 +106,8 @@ impl Events {
     pub(super) fn tell_of_pool(&mut self, event: &PoolEvent, uid: Option<Text>) {
         let subject = (Target { kind: Kind::NodePool, name: event.pool.clone() }, uid);
         let kind = if event.kind == PoolEventKind::RolloutHalted { "Warning" } else { "Normal" };
-        self.add(&subject, (kind, &format!("Mortise{:?}", event.kind)), &event.message, true);
+        let reason = &format!("Mortise{:?}", event.kind);
+self.add(Event { subject: &subject, kind, reason, message: &event.message, corrects_last: true });
     }
 
     /// Tells of each pool whose gated reasons have changed.
@@ -100,18 +115,11 @@ impl Events {
         let before = std::mem::take(&mut self.pools);
         for pool in cluster.pools() {
             let gated = cluster.gate().map(|gate| gate.gated_in(pool.name())).unwrap_or_default();
-            let reasons = Vec::from_iter(gated.iter().map(|reason| reason.name())).join(", ");
+            let reasons = gated_reasons_in_words(&gated);
             if before.get(&pool.name).map_or("", |(_, told)| told) != reasons {
-                let words = match &*reasons {
-                    "" => "Its nodes no longer need a permit of mortise's.".into(),
-                    _ => format!("Its nodes need a permit of mortise's to go as {reasons}."),
-                };
-                self.add(
-                    &(Target::of_pool(pool), pool.uid.clone()),
-                    ("Normal", "MortiseGated"),
-                    &words,
-                    true,
-                );
+let message = &if reasons.is_empty() { "Karpenter no longer needs a permit from mortise in this pool.".into() } else { format!("Karpenter needs a permit from mortise to disrupt a node for {reasons}.") };
+let subject = &(Target::of_pool(pool), pool.uid.clone());
+self.add(Event { subject, kind: "Normal", reason: "MortiseGated", message, corrects_last: true });
             }
             self.pools.insert(pool.name.clone(), (pool.uid.clone(), reasons));
         }
@@ -120,7 +128,7 @@ impl Events {
     pub(super) fn tell_of_breach(&mut self, pool: &Text, words: &str) {
         let uid = self.pools.get(pool).and_then(|(uid, _)| uid.clone());
         let subject = (Target { kind: Kind::NodePool, name: pool.clone() }, uid);
-        self.add(&subject, ("Warning", "MortiseBreach"), words, true);
+        self.add(Event { subject: &subject, kind: "Warning", reason: "MortiseBreach", message: words, corrects_last: false });
     }
 
     fn remember(&mut self, key: (Target, Option<&'static str>), words: String) {
@@ -130,17 +138,12 @@ impl Events {
         self.last.insert(key, (Instant::now(), words));
     }
 
-    /// Says whether there was room for it.
-    fn add(
-        &self,
-        (subject, uid): &Subject,
-        (kind, reason): (&str, &str),
-        message: &str,
-        is_important: bool,
-    ) -> bool {
+    /// Queues an Event, and returns whether there was room for it.
+    fn add(&self, event: Event) -> bool {
+        let Event { subject: (subject, uid), kind, reason, message, corrects_last } = event;
         let version = if subject.kind == Kind::Node { "v1" } else { "karpenter.sh/v1" };
         // `kubectl describe` looks for the UID too.
-        let about = json!({"apiVersion": version, "kind": format!("{:?}", subject.kind), "name": subject.name, "uid": uid});
+        let about = json!({"apiVersion": version, "kind": subject.kind.name(), "name": subject.name, "uid": uid});
         let now = self.clock.now();
         // kubectl sorts by the second, and then by the name.
         let name = format!("mortise-{:x}-", now.timestamp_micros());
@@ -149,9 +152,8 @@ impl Events {
             "type": kind, "reason": reason, "message": clipped(message, 700), "source": {"component": "mortise"},
             "count": 1, "firstTimestamp": format_time(now), "lastTimestamp": format_time(now),
         });
-        let has_room = is_important
-            || subject.kind == Kind::NodePool
-            || MOST_IMPORTANT - self.queue.capacity() < MOST_WAITING;
+        let is_important = corrects_last || subject.kind == Kind::NodePool;
+let has_room = is_important || MOST_IMPORTANT - self.queue.capacity() < MOST_WAITING;
         let is_queued = has_room && self.queue.try_send(event).is_ok();
         if !is_queued {
             self.metrics.count_dropped_event();

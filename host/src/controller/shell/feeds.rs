@@ -13,17 +13,21 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::api::Api;
 use super::watch::observe;
 use crate::cluster::{FactSource, FactValue, ObjectQuery};
-use crate::controller::failure::{ApiError, Backoff, SOUND_AFTER};
-use crate::controller::options::real;
+use crate::controller::failure::{ApiError, Backoff, HEALTHY_AFTER};
+use crate::controller::options::std_duration;
 use crate::controller::reconciler::{FactNews, Input, Observation};
 use crate::input::ObjectList;
 use crate::live::{FetchError, Fetcher, discover};
 
-/// Each new value is a copy of the whole list.
+/// Changes are gathered for this long, since each new value is a copy of the whole list.
 const GATHER_FOR: Duration = Duration::from_millis(500);
-/// It has to be listed anew, up to the limit, to find out whether it fits by now.
+/// A list that is too big is tried seldom, since each try has to read it up to the limit.
 const RETRY_TOO_BIG_AFTER: Duration = Duration::from_secs(60);
 
+/// Why the watch of a fact's objects has ended.
+enum WatchEnd { Failed(ApiError), TooBig }
+
+/// Tells the reconciler of one fact's values and failures.
 pub(super) struct Feed {
     pub(super) source: Arc<FactSource>,
     pub(super) api: Api,
@@ -36,8 +40,8 @@ impl Feed {
         let mut backoff = Backoff::default();
         loop {
             let (news, delay) = match self.watch(query, &mut backoff).await {
-                Some(error) => (FactNews::Failed(error.to_string()), backoff.after(&error)),
-                None => (FactNews::TooBig, RETRY_TOO_BIG_AFTER),
+                WatchEnd::Failed(error) => (FactNews::Failed(error.to_string()), backoff.after(&error)),
+                WatchEnd::TooBig => (FactNews::TooBig, RETRY_TOO_BIG_AFTER),
             };
             self.tell(news).await;
             sleep(delay).await;
@@ -52,16 +56,17 @@ impl Feed {
         let (mut fetcher, mut last, mut backoff) =
             (Fetcher::default(), None::<Arc<FactValue>>, Backoff::default());
         loop {
-            let mut next = Instant::now() + real(self.source.every);
+            let mut next = Instant::now() + std_duration(self.source.every);
             let news = match fetcher.fetch(&self.source).await {
                 Ok(json) => {
                     backoff = Backoff::default();
+                    // An unchanged value keeps its `Arc`, which tells the reconciler that no plan is needed.
                     last.take_if(|last| *last.json() != json);
                     FactNews::Value(last.get_or_insert_with(|| FactValue::new(json)).clone())
                 }
                 Err(FetchError::Failed { cause, retry_after }) => {
                     next = next.min(Instant::now() + backoff.next());
-                    next = next.max(Instant::now() + real(retry_after.unwrap_or_default()));
+                    next = next.max(Instant::now() + std_duration(retry_after.unwrap_or_default()));
                     FactNews::Failed(cause)
                 }
                 Err(FetchError::TooBig) => FactNews::TooBig,
@@ -71,16 +76,15 @@ impl Feed {
         }
     }
 
-    /// Until it fails. `None` is that the list has grown too big.
-    async fn watch(&self, query: &ObjectQuery, backoff: &mut Backoff) -> Option<ApiError> {
+    /// Watches the objects for as long as it can.
+    async fn watch(&self, query: &ObjectQuery, backoff: &mut Backoff) -> WatchEnd {
         let resource = match discover(&self.api.client_with(|_| Ok(())), query).await {
             Ok(resource) => resource,
-            Err(error) => return Some(ApiError::other(error.to_string())),
+            Err(cause) => return WatchEnd::Failed(ApiError::other(cause)),
         };
         let cut = |json: &str| {
             serde_json::from_str(json)
                 .map(|object: Value| query.cut_down(&object))
-                .map_err(|error| error.to_string())
         };
         let selection = watcher::Config::default().labels(&query.selector.to_query());
         let mut observations =
@@ -90,26 +94,24 @@ impl Feed {
             if due.take_if(|due| *due <= Instant::now()).is_some() {
                 self.tell(FactNews::Value(FactValue::new(list.to_json()))).await;
             }
-            let wake = due.unwrap_or(Instant::now() + SOUND_AFTER);
+            let wake = due.unwrap_or(Instant::now() + HEALTHY_AFTER);
             let Ok(observation) = timeout_at(wake, observations.next()).await else { continue };
             let soon = due.or(Some(Instant::now() + GATHER_FOR));
             match observation {
-                Some(Observation::Listed(item)) => _ = list.put(item).ok()?,
+                Some(Observation::Listed(item)) => { if list.put(item).is_err() { return WatchEnd::TooBig; } }
                 Some(Observation::ListEnded) => due = Some(Instant::now()),
-                Some(Observation::Applied(item)) => {
-                    due = if list.put(item).ok()? { soon } else { due }
-                }
+                Some(Observation::Applied(item)) => match list.put(item) { Ok(true) => due = soon, Ok(false) => {}, Err(_) => return WatchEnd::TooBig },
                 Some(Observation::Deleted(item)) => {
                     list.remove(&item.key);
                     due = soon;
                 }
                 Some(Observation::Failed(error)) => {
-                    if started.elapsed() > SOUND_AFTER {
+                    if started.elapsed() > HEALTHY_AFTER {
                         *backoff = Backoff::default();
                     }
-                    return Some(error);
+                    return WatchEnd::Failed(error);
                 }
-                None => return Some(ApiError::other("the watch has ended")),
+                None => return WatchEnd::Failed(ApiError::other("the watch has ended")),
             }
         }
     }

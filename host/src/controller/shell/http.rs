@@ -24,7 +24,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub(super) async fn serve(listener: TcpListener, metrics: Arc<Metrics>, access: Arc<Access>) {
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely.
+            // The process is most likely out of file descriptors, which may pass.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
@@ -67,7 +67,7 @@ async fn answer(
     Ok(response)
 }
 
-/// `[::]` means every address, also on a kernel that has no IPv6.
+/// Binds the address. `[::]` means every address, also on a kernel that has no IPv6.
 pub(super) async fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     match TcpListener::bind(address).await {
         Err(error)

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::api::Api;
+use super::api::{Api, WriteMode};
 use crate::controller::failure::ApiError;
 use crate::live::is_gate_served;
 
-/// The chart's own files, as one stream of YAML. The CRD comes first.
+/// The gate's manifests, which are the chart's own files, as one stream of YAML. The CRD comes first.
 pub const MANIFESTS: &str = concat!(
     include_str!("../../../assets/gate/resource.yaml"),
     "---\n",
@@ -22,7 +22,7 @@ const MOST_POLLS: u32 = 100;
 #[derive(Debug, thiserror::Error)]
 #[error("{}", self.in_words())]
 pub(super) struct InstallError {
-    /// Its kind and its name.
+    /// The object's kind and name.
     object: String,
     pub(super) cause: ApiError,
 }
@@ -43,11 +43,15 @@ impl InstallError {
     }
 }
 
-/// Returns the kinds and names of what it has created. With `is_dry`, the server only checks that.
+/// Which of the manifests are installed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Parts { OnlyCrd, CrdAndPolicies }
+
+/// Creates the manifests that are missing, and returns their kinds and names.
 pub(super) async fn install(
     api: &Api,
-    with_policies: bool,
-    is_dry: bool,
+    parts: Parts,
+    mode: WriteMode,
 ) -> Result<Vec<String>, InstallError> {
     let objects: Vec<Value> =
         serde_saphyr::from_multiple(MANIFESTS).map_err(|error| InstallError {
@@ -55,9 +59,9 @@ pub(super) async fn install(
             cause: ApiError { code: Some(400), ..ApiError::other(error.to_string()) },
         })?;
     let objects =
-        Vec::from_iter(objects.into_iter().filter(|each| with_policies || each["kind"] == CRD));
+        Vec::from_iter(objects.into_iter().filter(|object| parts == Parts::CrdAndPolicies || object["kind"] == CRD));
     let paths = Vec::from_iter(
-        objects.iter().map(|each| format!("{}/{}", collection_of(each), name_of(each))),
+        objects.iter().map(|object| format!("{}/{}", collection_of(object), name_of(object))),
     );
     let found = futures_util::future::join_all(paths.iter().map(|path| api.get_at(path))).await;
 
@@ -77,11 +81,11 @@ pub(super) async fn install(
             Err(error) if error.code != Some(403) => return Err(failed(error)),
             _ => {
                 // A policy whose CRD is gone would refuse every write to a NodeClaim's status.
-                if !crd.is_null() && !is_dry {
+                if !crd.is_null() && mode == WriteMode::Store {
                     let owner = json!({"apiVersion": crd["apiVersion"], "kind": CRD, "name": name_of(&crd), "uid": crd["metadata"]["uid"]});
                     object["metadata"]["ownerReferences"] = json!([owner]);
                 }
-                match api.create(&collection, &object, is_dry).await {
+                match api.create(&collection, &object, mode).await {
                     Ok(stored) => {
                         created.push(named.clone());
                         stored
@@ -94,7 +98,7 @@ pub(super) async fn install(
         };
         if is_crd {
             crd = stored;
-            if !is_dry {
+            if mode == WriteMode::Store {
                 wait_until_served(api).await;
             }
         }
@@ -102,7 +106,8 @@ pub(super) async fn install(
     Ok(created)
 }
 
-/// If that takes too long, the first write to the Gate says so.
+/// Waits until the API server serves Gates. If that takes too long, the first write to the Gate
+/// fails and says so.
 async fn wait_until_served(api: &Api) {
     for _ in 0..MOST_POLLS {
         if is_gate_served(&api.client).await {

@@ -1,4 +1,4 @@
-//! What Prometheus is told, and what the probes are.
+//! Keeps the metrics, and the answers to the liveness and readiness probes.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -50,19 +50,19 @@ families!(OfPlan of Gauges {
     shadow_changes: "Verdicts that shadowed plugins would change",
     plugin_failing: "Whether a plugin failed in the last plan",
     fact_available: "Whether a fact had a value that was recent enough in the last plan",
-    fact_age_seconds: "The age of its latest value then",
+    fact_age_seconds: "The age of a fact's latest value at the last plan",
     history_gap_timestamp_seconds: "The end of the latest gap in the history",
     plan_timestamp_seconds: "When the last plan was made",
-    plan_duration_seconds: "How long it took",
+    plan_duration_seconds: "How long the last plan took",
     writes_pending: "Writes that the last plan called for",
     writes_given_up: "Objects that have refused our writes for a whole turn",
     paused: "Whether a person has paused a pool",
-    pause_start_timestamp_seconds: "Since when",
+    pause_start_timestamp_seconds: "When a pool's pause began",
     replacements_requested: "Nodes whose replacement a person has asked for, and that have not gone",
     rollout_nodes: "The nodes of a pool's rollout, while it has one",
-    rollout_nodes_done: "Those of them that have gone",
-    rollout_halted: "Whether a canary has halted it",
-    rollout_start_timestamp_seconds: "When it began",
+    rollout_nodes_done: "The nodes of a pool's rollout that have gone",
+    rollout_halted: "Whether a canary has halted a pool's rollout",
+    rollout_start_timestamp_seconds: "When a pool's rollout began",
     contested: "Whether someone keeps reverting our writes in a pool",
 });
 
@@ -77,7 +77,7 @@ families!(OfProcess of Gauges {
 families!(Totals of Counters {
     writes: "Writes, by their result",
     disruptions: "Nodes that began to leave while this replica led",
-    breaches: "Those of them that a veto, a budget of the config or a pause was against",
+    breaches: "Nodes that began to leave against a veto, a budget of the config or a pause",
     pool_events: "Pauses and resumes, and the starts, halts and ends of rollouts, while this replica led",
     reverts: "Writes that someone else has undone",
     relists: "Watches that had to start again from a list",
@@ -89,7 +89,7 @@ families!(Totals of Counters {
 });
 
 pub(super) struct Metrics {
-    /// Locked while the gauges are filled anew, so that no scrape sees them empty.
+    /// The registry is locked while the gauges are filled anew, so that no scrape sees them empty.
     registry: Mutex<Registry>,
     of_plan: OfPlan,
     of_process: OfProcess,
@@ -98,7 +98,7 @@ pub(super) struct Metrics {
     last_round: Mutex<Instant>,
 }
 
-/// The encoder does not escape, and some values come from the cluster.
+/// Replaces odd characters, since the encoder does not escape and some values come from the cluster.
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
     let plain = |c: char| if c.is_alphanumeric() || "-_.,:/ ".contains(c) { c } else { '_' };
     pairs
@@ -120,16 +120,12 @@ impl Metrics {
         let (of_plan, of_process, totals) =
             (OfPlan::default(), OfProcess::default(), Totals::default());
         let mut registry = Registry::with_prefix("mortise");
-        of_plan
-            .all()
-            .chain(of_process.all())
-            .for_each(|(name, help, family)| registry.register(name, help, family.clone()));
-        totals.all().for_each(|(name, help, family)| registry.register(name, help, family.clone()));
+for (name, help, family) in of_plan.all().chain(of_process.all()) { registry.register(name, help, family.clone()); }
+for (name, help, family) in totals.all() { registry.register(name, help, family.clone()); }
         set(&of_process.enforcing, [], is_enforcing);
         set(&of_process.config_valid, [], true);
-        [&totals.events_dropped, &totals.plan_errors]
-            .into_iter()
-            .for_each(|total| add(total, [], 0.0));
+add(&totals.events_dropped, [], 0.0);
+add(&totals.plan_errors, [], 0.0);
         Self {
             registry: registry.into(),
             of_plan,
@@ -172,16 +168,16 @@ impl Metrics {
             set(&self.of_process.enforcing, [], false);
         }
         if !is_leader {
-            self.of_plan.all().for_each(|(_, _, family)| family.clear());
+            self.clear_plan();
         }
     }
 
     pub(super) fn note_contested(&self, pools: &[Text]) {
-        pools.iter().for_each(|pool| set(&self.of_plan.contested, [("pool", pool)], true));
+        for pool in pools { set(&self.of_plan.contested, [("pool", pool)], true); }
     }
 
     pub(super) fn note_gate(&self, is_proven: Option<bool>, is_backing_off: bool) {
-        is_proven.into_iter().for_each(|is_proven| set(&self.of_plan.gate_in_force, [], is_proven));
+        if let Some(is_proven) = is_proven { set(&self.of_plan.gate_in_force, [], is_proven); }
         set(&self.of_plan.karpenter_backing_off, [], is_backing_off);
     }
 
@@ -213,7 +209,7 @@ impl Metrics {
     }
 
     pub(super) fn count_relist(&self, kind: Kind) {
-        add(&self.totals.relists, [("kind", &format!("{kind:?}"))], 1.0);
+        add(&self.totals.relists, [("kind", &kind.name())], 1.0);
     }
 
     pub(super) fn count_dropped_event(&self) {
@@ -239,7 +235,7 @@ impl Metrics {
                 let mut events = situation.cluster.record()?.pool_events.iter();
                 Some(
                     events
-                        .rfind(|each| each.pool == pool.name && each.kind == PoolEventKind::Paused)?
+                        .rfind(|event| event.pool == pool.name && event.kind == PoolEventKind::Paused)?
                         .at,
                 )
             };
@@ -271,21 +267,32 @@ impl Metrics {
     ) {
         let _scrapes_wait = self.registry.lock();
         let gauges = &self.of_plan;
-        gauges.all().for_each(|(_, _, family)| family.clear());
+self.clear_plan();
+self.note_budgets(cluster, plan);
+self.note_pools(steering);
+self.note_nodes(cluster, plan);
+self.note_plugins(plan, steering);
+self.note_facts(cluster, plan);
+self.note_history(cluster);
+        set(&gauges.nodes_expiring_while_held, [], steering.expiring.len() as f64);
+        set(&gauges.plan_timestamp_seconds, [], plan.at.timestamp() as f64);
+        set(&gauges.plan_duration_seconds, [], took.as_secs_f64());
+        set(&gauges.writes_pending, [], steps.writes.len() as f64);
+        set(&gauges.writes_given_up, [], steps.given_up as f64);
+    }
+
+fn clear_plan(&self) { for (_, _, family) in self.of_plan.all() { family.clear(); } }
+
+fn note_budgets(&self, cluster: &Cluster, plan: &Plan) {
+let gauges = &self.of_plan;
         for (pool, planned) in cluster.pools().iter().zip(&plan.pools) {
             set(&gauges.contested, [("pool", pool.name())], false);
             for (reason, allowance) in &planned.budgets {
                 let pairs = [("pool", pool.name()), ("reason", reason.name())];
                 // Prometheus sees no increase in a counter that begins at 1.
                 add(&self.totals.disruptions, pairs, 0.0);
-                allowance
-                    .allowed
-                    .iter()
-                    .for_each(|allowed| set(&gauges.budget_allowed, pairs, *allowed));
-                allowance
-                    .remaining
-                    .iter()
-                    .for_each(|remaining| set(&gauges.budget_remaining, pairs, *remaining));
+if let Some(allowed) = allowance.allowed { set(&gauges.budget_allowed, pairs, allowed); }
+if let Some(remaining) = allowance.remaining { set(&gauges.budget_remaining, pairs, remaining); }
             }
             add(&self.totals.breaches, [("pool", pool.name())], 0.0);
             for reason in cluster.gate().into_iter().flat_map(|gate| gate.gated_in(pool.name())) {
@@ -296,8 +303,11 @@ impl Metrics {
                 );
             }
         }
-        self.note_pools(steering);
-        for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
+}
+
+fn note_nodes(&self, cluster: &Cluster, plan: &Plan) {
+let gauges = &self.of_plan;
+for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
             let pool = ("pool", node.pool_name().unwrap_or_default());
             let count = |gauges: &Gauges, labels: Labels| {
                 gauges.get_or_create(&labels).inc();
@@ -319,10 +329,8 @@ impl Metrics {
             if node.is_requested() {
                 count(&gauges.replacements_requested, labels([pool]));
             }
-            node.mark()
-                .iter()
-                .for_each(|reason| count(&gauges.marks, labels([pool, ("reason", reason.name())])));
-            if let Some(hold) = node.hold().filter(|_| node.has_do_not_disrupt()) {
+if let Some(reason) = node.mark() { count(&gauges.marks, labels([pool, ("reason", reason.name())])); }
+if node.has_do_not_disrupt() && let Some(hold) = node.hold() {
                 count(&gauges.holds, labels([pool, ("by", hold.subject)]));
                 let oldest = gauges.hold_oldest_age_seconds.get_or_create(&labels([pool]));
                 oldest.set(
@@ -332,7 +340,11 @@ impl Metrics {
                 );
             }
         }
-        for shadow in &plan.shadows {
+}
+
+fn note_plugins(&self, plan: &Plan, steering: &Steering) {
+let gauges = &self.of_plan;
+for shadow in &plan.shadows {
             set(
                 &gauges.shadow_changes,
                 [("plugins", &shadow.plugins.join(","))],
@@ -341,35 +353,28 @@ impl Metrics {
         }
         for plugin in &plan.plugins {
             let passes =
-                || steering.plugins.iter().filter(|each| each.name == plugin.name).chain([plugin]);
+                || steering.plugins.iter().filter(|pass| pass.name == plugin.name).chain([plugin]);
             let (name, has_failed) = ([("plugin", &*plugin.name)], plugin.failure.is_some());
             set(&gauges.plugin_failing, name, has_failed);
             add(&self.totals.plugin_errors, name, has_failed.into());
             add(&self.totals.plugin_fuel, name, passes().map(|pass| pass.usage.fuel as f64).sum());
         }
-        for fact in cluster.facts() {
+}
+
+fn note_facts(&self, cluster: &Cluster, plan: &Plan) {
+let gauges = &self.of_plan;
+for fact in cluster.facts() {
             let name = [("fact", &*fact.source.name)];
             set(&gauges.fact_available, name, fact.value.is_ok());
-            fact.observed_at.iter().for_each(|time| {
-                set(&gauges.fact_age_seconds, name, (plan.at - *time).as_seconds_f64())
-            });
+if let Some(time) = fact.observed_at { set(&gauges.fact_age_seconds, name, (plan.at - time).as_seconds_f64()); }
         }
+    }
+
+    fn note_history(&self, cluster: &Cluster) {
+        let gauges = &self.of_plan;
         let entries = cluster.record().into_iter().flat_map(|record| &record.disruptions);
-        let last_breach =
-            entries.filter(|each| each.breach.is_some()).map(|each| each.started_at).max();
-        set(
-            &gauges.last_breach_timestamp_seconds,
-            [],
-            last_breach.map_or(0.0, |time| time.timestamp() as f64),
-        );
-        let gap = cluster.record().and_then(|record| record.gap_until);
-        gap.iter().for_each(|time| {
-            set(&gauges.history_gap_timestamp_seconds, [], time.timestamp() as f64)
-        });
-        set(&gauges.nodes_expiring_while_held, [], steering.expiring.len() as f64);
-        set(&gauges.plan_timestamp_seconds, [], plan.at.timestamp() as f64);
-        set(&gauges.plan_duration_seconds, [], took.as_secs_f64());
-        set(&gauges.writes_pending, [], steps.writes.len() as f64);
-        set(&gauges.writes_given_up, [], steps.given_up as f64);
+        let last_breach = entries.filter(|entry| entry.breach.is_some()).map(|entry| entry.started_at).max();
+        set(&gauges.last_breach_timestamp_seconds, [], last_breach.map_or(0.0, |time| time.timestamp() as f64));
+        if let Some(time) = cluster.record().and_then(|record| record.gap_until) { set(&gauges.history_gap_timestamp_seconds, [], time.timestamp() as f64); }
     }
 }

@@ -5,6 +5,7 @@ mod api;
 mod commands;
 mod events;
 mod feeds;
+mod flags;
 mod http;
 mod install;
 mod metrics;
@@ -12,14 +13,16 @@ mod plan_log;
 mod reload;
 mod reporter;
 mod run;
+mod timing;
 mod watch;
 
 pub use commands::{Outcome, controller_config, pause, release, request, resume};
+pub use flags::{PauseOptions, ReleaseOptions, RequestOptions, ResumeOptions, RunOptions};
 pub use install::MANIFESTS;
 pub use reload::ConfigSource;
 pub use run::run;
 
-/// Its name in the Lease.
+/// Returns a name for this process in the Lease, which no other process has.
 fn identity(command: &str) -> String {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "mortise".into());
     format!("{host}_{command}_{:08x}", fastrand::u32(..))

@@ -10,14 +10,14 @@ use crate::plan::{Change, LogLine, Plan, PluginFailure, Steering, Verdict};
 use crate::text::printable;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(3600);
-/// A plugin may word its warning anew on each pass.
+/// At most this many warnings are remembered, since a plugin may word its warning anew on each pass.
 const MOST_REMEMBERED: usize = 1000;
 
 #[derive(Default)]
 pub(super) struct PlanLog {
     warned: HashMap<String, Instant>,
     /// The writes of the last pass that only observed, without their times.
-    foreseen: HashSet<String>,
+    would_write: HashSet<String>,
     shadowed: HashSet<String>,
     has_planned: bool,
     karpenter: String,
@@ -35,7 +35,8 @@ impl PlanLog {
         }
     }
 
-    /// The node and the count in its words change from pass to pass, and the cause does not.
+    /// Whether a plugin's failure is new. Only its cause counts, since the node and the count change
+    /// from pass to pass.
     fn is_new_failure(&mut self, plugin: &str, failure: &PluginFailure) -> bool {
         self.is_news(&format!("{plugin} {} {}", failure.is_crash, failure.message))
     }
@@ -71,10 +72,7 @@ impl PlanLog {
                 "made the first plan; `mortise plan` with the same config shows why"
             );
         }
-        plan.warnings
-            .iter()
-            .filter(|warning| warning.is_about_rules())
-            .for_each(|warning| self.warn(&warning.to_string()));
+for warning in plan.warnings.iter().filter(|warning| warning.is_about_rules()) { self.warn(&warning.to_string()); }
         for plugin in plan.plugins.iter().chain(&steering.plugins) {
             for line in &plugin.usage.log {
                 if let LogLine::Warning(text) = line {
@@ -87,6 +85,11 @@ impl PlanLog {
                 tracing::warn!("{}", printable(&format!("plugin {:?}: {failure}", plugin.name)));
             }
         }
+        self.note_shadows(plan);
+    }
+
+    /// Logs each verdict that a shadowed plugin would change, unless the last plan had it too.
+    fn note_shadows(&mut self, plan: &Plan) {
         let known = std::mem::take(&mut self.shadowed);
         for (shadow, Change { actual, would_be }) in plan
             .shadows
@@ -107,8 +110,9 @@ impl PlanLog {
         }
     }
 
-    pub(super) fn foresee<'a>(&mut self, writes: impl Iterator<Item = &'a Write>) {
-        let known = std::mem::take(&mut self.foreseen);
+    /// Logs the writes that an observer would make, unless the last plan called for them too.
+    pub(super) fn log_would_write<'a>(&mut self, writes: impl Iterator<Item = &'a Write>) {
+        let known = std::mem::take(&mut self.would_write);
         for write in writes {
             let key = format!(
                 "{} {} {}",
@@ -119,7 +123,7 @@ impl PlanLog {
             if !known.contains(&key) {
                 log_write(write, "would write");
             }
-            self.foreseen.insert(key);
+            self.would_write.insert(key);
         }
     }
 }

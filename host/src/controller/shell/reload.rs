@@ -1,4 +1,7 @@
-//! Loads the config and its plugins again when their files change, and times the plugins.
+//! Loads the config and its plugins again when their files change.
+//!
+//! Until everything has loaded once, a stand-in takes the part of what has not, and holds every node
+//! that it could bind. After that, the last good config stays in force.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,42 +12,43 @@ use tokio::sync::mpsc;
 
 use super::access::InForce;
 use super::metrics::Metrics;
-use crate::cluster::{Node, Reason};
+use super::timing;
 use crate::config::{Config, ConfigError, stand_in};
 use crate::controller::reconciler::Input;
 use crate::karpenter::Version;
-use crate::plan::{
-    Evaluation, Failure, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage,
-};
+use crate::plan::Plugin;
 use crate::planner::Planner;
 use crate::text::printable;
 
-/// A freeze is a change of the config, and takes two of these to be noticed.
+/// The files are looked at this often. A change takes two looks, and may be a freeze that is urgent.
 const POLL: Duration = Duration::from_millis(250);
-/// A registry may have been away. The wait doubles from the first of these to the second.
-const RETRY_AFTER: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
+/// A load that failed is tried again, since a registry may have been away. The wait doubles.
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 /// Where the config is.
 #[derive(Debug, Clone)]
 pub struct ConfigSource {
-    /// `None` leaves Karpenter's own rules.
+    /// The config file. With `None`, only Karpenter's own rules apply.
     pub path: Option<PathBuf>,
-    /// In place of the config's `catalog`.
+    /// A catalog that replaces the config's.
     pub catalog: Option<PathBuf>,
-    /// For compiled and pulled plugins.
+    /// The folder that keeps compiled and pulled plugins.
     pub cache: Option<PathBuf>,
-    /// It comes before what the config and the cluster say.
+    /// Karpenter's version, which overrides what the config and the cluster say.
     pub karpenter_version: Option<Version>,
 }
 
-/// For each file, where its links lead, its length and its time. A ConfigMap's update swaps a link.
+/// For each file, where its links lead, its length and its time of change. The links matter since
+/// the update of a ConfigMap swaps one.
 type Fingerprint = Vec<Option<(PathBuf, u64, SystemTime)>>;
 
 impl ConfigSource {
     fn config(&self) -> Result<Config, ConfigError> {
         let mut config = self.path.as_ref().map_or(Ok(Config::default()), Config::read)?;
         config.catalog = self.catalog.clone().or(config.catalog);
-        Ok(self.cache.iter().fold(config, Config::with_cache))
+        if let Some(cache) = &self.cache { config = config.with_cache(cache); }
+Ok(config)
     }
 
     fn fingerprint(&self) -> Fingerprint {
@@ -56,7 +60,7 @@ impl ConfigSource {
         self.path.iter().chain(&named).map(of_file).collect()
     }
 
-    /// With `allows_stand_ins`, what cannot be loaded is replaced by what holds all that it could bind.
+    /// Loads the config and its plugins. With `allows_stand_ins`, a stand-in replaces what fails.
     fn load(
         &self,
         metrics: &Arc<Metrics>,
@@ -66,7 +70,7 @@ impl ConfigSource {
             config.allows_stand_ins = allows_stand_ins;
             Planner::new(&config).map(|planner| (config, planner))
         });
-        let (config, planner) = match loaded {
+        let (config, mut planner) = match loaded {
             Err(error) if allows_stand_ins => {
                 let (config, plugin) = stand_in::for_config(&error);
                 let planner = Planner::with_plugins(&config, [plugin])?;
@@ -74,26 +78,14 @@ impl ConfigSource {
             }
             loaded => loaded?,
         };
-        let mut planner =
-            self.karpenter_version.into_iter().fold(planner, Planner::karpenter_version);
+        if let Some(version) = self.karpenter_version { planner = planner.karpenter_version(version); }
         for plugin in &mut planner.loaded.plugins {
-            let (fresh, name, metrics) =
-                (plugin.fresh.clone(), plugin.name.clone(), metrics.clone());
-            plugin.fresh = Arc::new(move |evaluation| {
-                let started = Instant::now();
-                Box::new(Timed {
-                    policy: fresh(evaluation),
-                    name: name.clone(),
-                    metrics: metrics.clone(),
-                    spent: started.elapsed(),
-                })
-            });
+timing::measure(plugin, metrics.clone());
         }
         Ok((config, planner))
     }
 
-    /// Until all has loaded once, stand-ins take the place of what has not. After that, the last good
-    /// planner stays in force.
+    /// Loads the config, and starts a thread that sends each later one to the reconciler.
     pub(super) fn follow(
         self,
         sender: mpsc::Sender<Input>,
@@ -117,6 +109,15 @@ impl ConfigSource {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum ReloadError {
+    #[error(transparent)]
+    Config(Box<ConfigError>),
+    /// A plugin that is in force would need a stand-in.
+    #[error("{cause}")]
+    Plugin { cause: String },
+}
+
 struct Reloader {
     source: ConfigSource,
     sender: mpsc::Sender<Input>,
@@ -126,7 +127,7 @@ struct Reloader {
     tried: Fingerprint,
     /// The stand-ins that are in force, by name, each with why it is needed.
     missing: BTreeMap<Arc<str>, String>,
-    /// After a failure: since when it waits, and for how long.
+    /// When the last load failed, and how long the next one waits.
     retry: Option<(Instant, Duration)>,
 }
 
@@ -167,32 +168,32 @@ impl Reloader {
                     Ok(planner.loaded)
                 }
                 Err(error) => {
-                    tracing::error!(error = %printable(&error), "the config cannot be loaded, so the last good one stays in force");
+                    tracing::error!(error = %printable(&error.to_string()), "the config cannot be loaded, so the last good one stays in force");
                     self.note_outcome(false);
-                    Err(error)
+                    Err(error.to_string())
                 }
             };
             drop(self.sender.blocking_send(Input::Reconfigured(news)));
         }
     }
 
-    /// What has loaded once is never given up for a stand-in.
-    fn load(&self) -> Result<(Config, Planner), String> {
+    /// Loads the config again. What has loaded once is never given up for a stand-in.
+    fn load(&self) -> Result<(Config, Planner), ReloadError> {
         let loaded = self.source.load(&self.metrics, !self.missing.is_empty());
-        let (config, planner) = loaded.map_err(|error| error.to_string())?;
+        let (config, planner) = loaded.map_err(|error| ReloadError::Config(error.into()))?;
         let has_no_config = self.missing.contains_key(stand_in::OF_CONFIG);
         match stand_ins(&planner)
             .into_iter()
             .find(|(name, _)| !has_no_config && !self.missing.contains_key(name))
         {
-            Some((_, error)) => Err(error),
+            Some((_, cause)) => Err(ReloadError::Plugin { cause }),
             None => Ok((config, planner)),
         }
     }
 
     fn adopt(&mut self, config: Config, planner: &Planner) {
         for error in planner.loaded.plugins.iter().filter_map(|plugin| plugin.load_error.as_ref()) {
-            tracing::error!(error = %printable(error), "this cannot be loaded, so all that it could bind stays closed until it can");
+            tracing::error!(error = %printable(error), "the config or a plugin cannot be loaded, so no node that it could hold goes until it loads");
         }
         self.missing = stand_ins(planner);
         self.note_outcome(self.missing.is_empty());
@@ -201,74 +202,7 @@ impl Reloader {
 
     fn note_outcome(&mut self, is_whole: bool) {
         self.metrics.note_config(is_whole);
-        let [first, longest] = RETRY_AFTER;
-        let wait = self.retry.map_or(first, |(_, wait)| longest.min(wait * 2));
+        let wait = self.retry.map_or(FIRST_RETRY, |(_, wait)| LONGEST_RETRY.min(wait * 2));
         self.retry = if is_whole { None } else { Some((Instant::now(), wait)) };
-    }
-}
-
-/// A plan may not depend on time, so the time is taken from outside.
-struct Timed {
-    policy: Box<dyn Policy + Send>,
-    name: Arc<str>,
-    metrics: Arc<Metrics>,
-    spent: Duration,
-}
-
-impl Timed {
-    fn time<T>(&mut self, call: impl FnOnce(&mut dyn Policy) -> T) -> T {
-        let started = Instant::now();
-        let answer = call(self.policy.as_mut());
-        self.spent += started.elapsed();
-        answer
-    }
-}
-
-#[deny(
-    clippy::missing_trait_methods,
-    reason = "the controller would skip a hook that is not passed on"
-)]
-impl Policy for Timed {
-    fn registration(&self) -> Registration {
-        self.policy.registration()
-    }
-
-    fn reasons(
-        &mut self,
-        evaluation: &Evaluation,
-        node: &Node,
-        answer: &mut Proposals,
-    ) -> Result<(), Failure> {
-        self.time(|policy| policy.reasons(evaluation, node, answer))
-    }
-
-    fn veto(
-        &mut self,
-        evaluation: &Evaluation,
-        node: &Node,
-        reason: &Reason,
-        answer: &mut Ruling,
-    ) -> Result<(), Failure> {
-        self.time(|policy| policy.veto(evaluation, node, reason, answer))
-    }
-
-    fn score(
-        &mut self,
-        evaluation: &Evaluation,
-        node: &Node,
-        reason: &Reason,
-        answer: &mut Rating,
-    ) -> Result<(), Failure> {
-        self.time(|policy| policy.score(evaluation, node, reason, answer))
-    }
-
-    fn finish(&mut self) -> Usage {
-        self.policy.finish()
-    }
-}
-
-impl Drop for Timed {
-    fn drop(&mut self) {
-        self.metrics.count_plugin_time(&self.name, self.spent);
     }
 }

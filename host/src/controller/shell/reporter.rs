@@ -44,6 +44,7 @@ impl Reporter {
     pub(super) fn note_state(&mut self, reconciler: &Reconciler) {
         let state = reconciler.state();
         let before = std::mem::replace(&mut self.state, state.name());
+        // While a plan hangs the loop gives no sign of life, so that /healthz fails.
         if !reconciler.is_hung(std::time::Instant::now()) {
             self.metrics.note_loop(reconciler.is_current());
         }
@@ -62,7 +63,7 @@ impl Reporter {
             State::Syncing if before == State::StandingBy.name() => {
                 tracing::info!(state = self.state, "leading")
             }
-            _ => tracing::info!(state = self.state, "changed its state"),
+            _ => tracing::info!(state = self.state, "the controller is now {}", self.state),
         }
     }
 
@@ -100,27 +101,24 @@ impl Reporter {
         }
     }
 
-    fn note_round(&mut self, Round { cluster, planned, steps, .. }: &Round, took: Duration) {
+    fn note_round(&mut self, round: &Round, took: Duration) {
+let Round { cluster, planned, steps, .. } = round;
         self.in_force.note_facts(cluster.facts());
         let (plan, steering) = match planned {
             Ok(planned) => planned,
             Err(cause) => {
                 self.metrics.count_plan_error();
-                return self.plan_log.warn(&format!("there is no plan: {cause}"));
+                return self.plan_log.warn(&format!("there is no plan, so no further node is let go: {cause}"));
             }
         };
         self.metrics.note_plan(cluster, plan, steering, steps, took);
         self.plan_log.note_plan(plan, steering);
-        cluster
-            .facts()
-            .iter()
-            .filter_map(|fact| fact.read().err())
-            .for_each(|warning| self.plan_log.warn(&warning));
-        steps.warnings.iter().for_each(|warning| self.plan_log.warn(warning));
+for warning in cluster.facts().iter().filter_map(|fact| fact.read().err()) { self.plan_log.warn(&warning); }
+for warning in &steps.warnings { self.plan_log.warn(warning); }
         if self.is_enforcing {
             return self.events.tell_of_gate(cluster);
         }
-        self.plan_log.foresee(steps.first_writes());
+        self.plan_log.log_would_write(steps.first_writes());
         let has_leftovers = Hold::observe(cluster).any(|hold| hold.is_ours())
             || Mark::observe(cluster).next().is_some()
             || BudgetEntries::observe(cluster).next().is_some()
@@ -135,7 +133,7 @@ impl Reporter {
         let Some(against) = &disruption.breach else { return };
         let words = format!("{} went although a policy was against it: {against}", disruption.node);
         self.plan_log.warn(&words);
-        disruption.pool.iter().for_each(|pool| self.events.tell_of_breach(pool, &words));
+        if let Some(pool) = &disruption.pool { self.events.tell_of_breach(pool, &words); }
     }
 
     fn note_failure(&mut self, write: &Write, error: &ApiError) {
@@ -153,7 +151,7 @@ impl Reporter {
     fn note_revert(&mut self, write: &Write, is_contested: bool) {
         self.metrics.count_revert(&write.pool);
         if !is_contested {
-            return tracing::info!(action = write.action.name(), object = %printable(&write.target.to_string()), "someone else has undone a write");
+            return tracing::info!(action = write.action.name(), object = %printable(&write.target.to_string()), "someone else has undone a write of mortise's");
         }
         let words = format!(
             "something keeps reverting mortise's writes in NodePool {}, so it writes more slowly there; look for another tool among the managedFields of {}",
@@ -166,16 +164,16 @@ impl Reporter {
     fn note_relist(&mut self, source: Source, error: &ApiError, delay: Duration) {
         let (kind, resource) = (source.resource.kind, source.resource.path());
         if error.code == Some(403) && kind.is_volume() {
-            return tracing::warn!(resource, %error, "going on without these, so the zones of volumes are not known");
+            return tracing::warn!(resource, %error, "mortise may not list this resource, so the zones of volumes are not known");
         }
         if error.code == Some(403) && kind.is_for_launches() {
-            return tracing::warn!(resource, %error, "going on without these, so a new node's size or price may be off");
+            return tracing::warn!(resource, %error, "mortise may not list this resource, so a new node's size or price may be off");
         }
         self.metrics.count_relist(kind);
         if error.code == Some(410) {
-            tracing::info!(resource, "the watch is too far behind; listing again");
+            tracing::info!(resource, "the watch is too far behind, so this resource is listed again");
         } else {
-            tracing::warn!(resource, %error, retry_seconds = delay.as_secs_f32(), "cannot follow the cluster, and will list these again");
+            tracing::warn!(resource, %error, retry_seconds = delay.as_secs_f32(), "cannot follow the cluster; this resource will be listed again");
         }
     }
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
+use futures_util::future::FusedFuture;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::access::{Access, InForce};
-use super::api::Api;
+use super::api::{Api, WriteMode};
 use super::feeds::Feed;
-use super::install::install;
+use super::install::{Parts, install};
 use super::metrics::Metrics;
 use super::reporter::Reporter;
 use super::watch::list_and_watch;
@@ -20,11 +21,11 @@ use super::{ConfigSource, http, identity};
 use crate::cluster::{FactSource, Field};
 use crate::controller::RunOptions;
 use crate::controller::failure::Backoff;
-use crate::controller::reconciler::{Input, Observation, Output, Reconciler, State};
+use crate::controller::reconciler::{Input, Observation, Output, Reconciler, SourceIndex, State};
 use crate::live::{Connection, scrape_leader};
 use crate::threads::on_plugin_threads;
 
-/// A watch that is further ahead of the reconciler waits for it.
+/// Once this many inputs wait for the reconciler, the watches wait too.
 const MOST_WAITING: usize = 1024;
 
 type Job = Box<dyn FnOnce() -> Input + Send>;
@@ -34,10 +35,9 @@ struct Shell {
     inputs: mpsc::Sender<Input>,
     tasks: JoinSet<std::io::Result<()>>,
     jobs: std::sync::mpsc::Sender<Job>,
-    /// By their sources.
-    watches: HashMap<usize, AbortHandle>,
+    watches: HashMap<SourceIndex, AbortHandle>,
     feeds: Vec<(Arc<FactSource>, AbortHandle)>,
-    /// Those that the watches keep, and so replies too.
+    /// The fields that the watches keep. Replies to writes must keep the same.
     fields: Arc<[Field]>,
     reporter: Reporter,
 }
@@ -54,8 +54,8 @@ pub fn run(
     config: ConfigSource,
     stop: impl AsyncFnOnce(),
 ) -> Result<bool> {
-    let (metrics, (inputs, mut received)) =
-        (Arc::new(Metrics::new(options.enforce)), mpsc::channel(MOST_WAITING));
+let metrics = Arc::new(Metrics::new(options.enforce));
+let (inputs, received) = mpsc::channel(MOST_WAITING);
     let in_force = Arc::<InForce>::default();
     let planner = config.follow(inputs.clone(), metrics.clone(), in_force.clone())?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -65,58 +65,51 @@ pub fn run(
         .build()?;
     let outcome = runtime.block_on(async {
         let api = Api::connect(connection).await?;
-        let listener = http::listen(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
-        let mode = if options.enforce { "enforcing" } else { "observing" };
-        tracing::info!(version = env!("CARGO_PKG_VERSION"), server = api.server, namespace = api.namespace, listen = %listener.local_addr()?, "{mode}");
-        tokio::spawn(http::serve(listener, metrics.clone(), Access::new(api.clone(), in_force.clone()).into()));
-
+        start_serving(&api, &options, metrics.clone(), in_force.clone()).await?;
         let mut stop = pin!(stop().fuse());
         if options.enforce {
+            let parts = if options.no_gate { Parts::OnlyCrd } else { Parts::CrdAndPolicies };
             tokio::select! {
-                installed = install_patiently(&api, !options.no_gate) => installed?,
+                installed = install_patiently(&api, parts) => installed?,
                 () = &mut stop => return Ok(true),
             }
         }
 
-        let namespace = api.namespace.clone();
         let reporter = Reporter::new(&api, metrics, in_force, options.enforce);
         let mut tasks = JoinSet::new();
         let jobs = start_planning_threads(&mut tasks, inputs.clone());
+        let reconciler = Reconciler::new(options.for_reconciler(), &api.namespace, identity("run"), planner.loaded, api.now());
         let mut shell = Shell { api, inputs, tasks, jobs, watches: HashMap::default(), feeds: Vec::new(), fields: Arc::default(), reporter };
-        let mut reconciler = Reconciler::new(options, (&namespace, identity("run")), planner.loaded, shell.api.now());
-        let mut batch = Vec::new();
-        loop {
-            let mut polled_at = shell.api.now();
-            while let Some(output) = reconciler.poll(polled_at) {
-                shell.carry_out(output);
-                polled_at = shell.api.now();
-            }
-            shell.reporter.note_state(&reconciler);
-            if let State::Stopped { is_clean } = reconciler.state() {
-                return Ok(is_clean);
-            }
-            tokio::select! {
-                biased;
-                () = &mut stop => batch.push(Input::Stop),
-                Some(ended) = shell.tasks.join_next() => ended.or_else(|error| if error.is_cancelled() { Ok(Ok(())) } else { Err(error) })?.context("cannot start a thread for the plans")?,
-                _ = received.recv_many(&mut batch, MOST_WAITING) => {}
-                () = tokio::time::sleep_until(reconciler.wake_at(polled_at.instant).into()) => {}
-            }
-            batch.drain(..).for_each(|input| reconciler.handle(shell.api.now(), input));
-        }
+        shell.drive(reconciler, received, stop).await
     });
-    // A plugin may run for a minute yet.
+    // A plugin may run for a minute yet, so the exit does not wait for the plan that is being made.
     runtime.shutdown_background();
     outcome
 }
 
-/// It waits out a server that does not answer.
-async fn install_patiently(api: &Api, with_policies: bool) -> Result<()> {
+/// Serves the metrics and the health checks in the background, and logs the start.
+async fn start_serving(api: &Api, options: &RunOptions, metrics: Arc<Metrics>, in_force: Arc<InForce>) -> Result<()> {
+    let listener = http::listen(options.listen).await;
+    let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
+    let mode = if options.enforce { "enforcing" } else { "observing" };
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        server = api.server,
+        namespace = api.namespace,
+        listen = %listener.local_addr()?,
+        "{mode}"
+    );
+    tokio::spawn(http::serve(listener, metrics, Access::new(api.clone(), in_force).into()));
+    Ok(())
+}
+
+/// Installs the gate's manifests, and keeps trying while the server does not answer.
+async fn install_patiently(api: &Api, parts: Parts) -> Result<()> {
     let mut backoff = Backoff::default();
     loop {
-        match install(api, with_policies, false).await {
+        match install(api, parts, WriteMode::Store).await {
             Ok(created) => {
-                created.iter().for_each(|object| tracing::info!(object, "installed"));
+                for object in created { tracing::info!(object, "installed"); }
                 return Ok(());
             }
             Err(error) if error.cause.leaves_doubt() || error.cause.is_throttled() => {
@@ -128,18 +121,49 @@ async fn install_patiently(api: &Api, with_policies: bool) -> Result<()> {
     }
 }
 
-/// The same threads make all plans, since the allocator keeps what each thread has freed for that thread.
+/// Starts the threads that make all plans. New threads for each plan would take more memory, since
+/// the allocator keeps what a thread has freed for that thread.
 fn start_planning_threads(
     tasks: &mut JoinSet<std::io::Result<()>>,
     inputs: mpsc::Sender<Input>,
 ) -> std::sync::mpsc::Sender<Job> {
     let (sender, jobs) = std::sync::mpsc::channel::<Job>();
-    let work = move || jobs.into_iter().for_each(|job| drop(inputs.blocking_send(job())));
+    let work = move || { for job in jobs { drop(inputs.blocking_send(job())); } };
     tasks.spawn_blocking(|| on_plugin_threads(work));
     sender
 }
 
 impl Shell {
+    /// Runs the reconciler until it has stopped, and returns whether the stop was clean. `stop` is
+    /// polled again after it was ready, so it must be fused.
+    async fn drive(&mut self, mut reconciler: Reconciler, mut received: mpsc::Receiver<Input>, mut stop: impl FusedFuture<Output = ()> + Unpin) -> Result<bool> {
+        let mut batch = Vec::new();
+        loop {
+            let mut polled_at = self.api.now();
+            while let Some(output) = reconciler.poll(polled_at) {
+                self.carry_out(output);
+                polled_at = self.api.now();
+            }
+            self.reporter.note_state(&reconciler);
+            if let State::Stopped { is_clean } = reconciler.state() {
+                return Ok(is_clean);
+            }
+            tokio::select! {
+                biased;
+                () = &mut stop => batch.push(Input::Stop),
+                Some(ended) = self.tasks.join_next() => match ended {
+                    Ok(outcome) => outcome.context("cannot start a thread for the plans")?,
+                    Err(error) if error.is_cancelled() => {}
+                    // A task has panicked, and the reconciler would wait for it for ever.
+                    Err(error) => return Err(error.into()),
+                },
+                _ = received.recv_many(&mut batch, MOST_WAITING) => {}
+                () = tokio::time::sleep_until(reconciler.wake_at(polled_at.instant).into()) => {}
+            }
+            for input in batch.drain(..) { reconciler.handle(self.api.now(), input); }
+        }
+    }
+
     fn carry_out(&mut self, output: Output) {
         let (api, inputs) = (self.api.clone(), self.inputs.clone());
         match output {
@@ -156,13 +180,11 @@ impl Shell {
                     }
                     Ok(())
                 });
-                self.watches.insert(id.source, watch).inspect(|earlier| earlier.abort());
+                if let Some(earlier) = self.watches.insert(id.source, watch) { earlier.abort(); }
                 self.fields = fields.into();
             }
             Output::FollowFacts(sources) => {
-                self.feeds
-                    .extract_if(.., |(source, _)| !sources.contains(source))
-                    .for_each(|(_, task)| task.abort());
+for (_, task) in self.feeds.extract_if(.., |(source, _)| !sources.contains(source)) { task.abort(); }
                 for source in sources {
                     if self.feeds.iter().all(|(followed, _)| *followed != source) {
                         let feed = Feed {

@@ -1,4 +1,4 @@
-//! kube-rs's watcher, with objects decoded into their compact form.
+//! Lists and watches objects with kube-rs's watcher, and decodes them into their compact form.
 
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
@@ -10,23 +10,23 @@ use kube::runtime::watcher::{self, Event};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::api::{Api, is_watch};
+use super::api::{Api, error_of_client, error_of_status, is_watch};
 use crate::cluster::Field;
 use crate::controller::failure::ApiError;
 use crate::controller::reconciler::{Observation, Source};
 use crate::input::WatchReader;
 
-/// The server ends each watch after this many seconds, which shows that the line is alive.
+/// The server ends each watch after this many seconds, which shows that the connection is alive.
 const WATCH_SECONDS: u32 = 30;
-/// The watcher gives up on a silent line 5 s after that, and tries another without a word.
+/// The watcher gives up on a silent connection 5 s after that, and opens another with no error.
 const SILENT_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
-/// It would also try again at once, for ever, where something cuts each watch short.
+/// A shorter watch counts as a failure. The watcher would otherwise try again at once, for ever.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
-/// An object as text. Whole pods would take gigabytes, and most of the time.
+/// An object as text. Decoding whole pods would take gigabytes, and most of the time.
 #[derive(Debug, Clone)]
 struct Json {
-    /// With only the `resourceVersion`.
+    /// The metadata has only the `resourceVersion`, which is all that the watcher needs.
     metadata: ObjectMeta,
     text: Box<RawValue>,
 }
@@ -86,7 +86,7 @@ pub(super) fn list_and_watch(
     let kind = GroupVersionKind::gvk(
         source.resource.group,
         source.resource.version(),
-        &format!("{:?}", source.resource.kind),
+        &source.resource.kind.name(),
     );
     let resource = ApiResource::from_gvk_with_plural(&kind, source.resource.plural);
     let mut reader = WatchReader::new(source.resource.kind, fields);
@@ -95,21 +95,20 @@ pub(super) fn list_and_watch(
     })
 }
 
-/// It watches only if it is read past the end of the list. Read no further than a failure.
-pub(super) fn observe<T, R: FnMut(&str) -> Result<T, String>>(
+/// Returns a stream that lists the objects, and then watches them. The watch begins only once the
+/// stream is read past the end of the list. The caller must stop reading after a failure.
+pub(super) fn observe<T, E: std::fmt::Display, R: FnMut(&str) -> Result<T, E>>(
     api: &Api,
     resource: ApiResource,
     namespace: Option<&str>,
     selection: watcher::Config,
     mut decode: R,
-) -> impl Stream<Item = Observation<T>> + use<T, R> {
+) -> impl Stream<Item = Observation<T>> + use<T, E, R> {
     let mut last_watch = None::<Instant>;
     let client = api.client_with(move |uri| {
-        match is_watch(uri)
-            .then(|| last_watch.replace(Instant::now()))
-            .flatten()
-            .map(|start| start.elapsed())
-        {
+if !is_watch(uri) { return Ok(()); }
+// The watcher hides how a watch ended, so its length is judged as the next one starts.
+match last_watch.replace(Instant::now()).map(|start| start.elapsed()) {
             Some(length) if length > SILENT_AFTER => {
                 Err(ApiError::other("the watch has gone silent"))
             }
@@ -134,18 +133,16 @@ pub(super) fn observe<T, R: FnMut(&str) -> Result<T, String>>(
             Ok(Event::InitDone) => Some(Observation::ListEnded),
             Ok(Event::Apply(json)) => Some(read(json, Observation::Applied)),
             Ok(Event::Delete(json)) => Some(read(json, Observation::Deleted)),
-            Err(error) => Some(Observation::Failed(error.into())),
+            Err(error) => Some(Observation::Failed(error_of_watcher(error))),
         })
     })
 }
 
-impl From<watcher::Error> for ApiError {
-    fn from(error: watcher::Error) -> Self {
-        use watcher::Error::*;
-        match error {
-            InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => cause.into(),
-            WatchError(status) => Self::from(&*status),
-            NoResourceVersion => Self::other(error.to_string()),
-        }
+fn error_of_watcher(error: watcher::Error) -> ApiError {
+    use watcher::Error::*;
+    match error {
+        InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => error_of_client(cause),
+        WatchError(status) => error_of_status(&status),
+        NoResourceVersion => ApiError::other(error),
     }
 }

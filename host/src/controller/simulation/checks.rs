@@ -8,10 +8,10 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::faults::Trouble;
+use super::faults::Fault;
 use super::gate::{LONGEST_CACHE_LAG, is_gated, permitted};
 use super::objects::{Object, is_entry};
-use super::policy::{FREEZES, RATE, VETO};
+use super::policy::{FREEZES, RATE_NODES, RATE_SPAN, VETO};
 use super::{FAULTS_END, LEAD, SECOND, World};
 use crate::cluster::annotations::HASH;
 use crate::cluster::{Kind, Record};
@@ -24,19 +24,23 @@ pub(super) const CALM: u64 = FAULTS_END + 100 * SECOND;
 const LONGEST_LAG: u64 = 60 * SECOND;
 const MOST_WRITES_A_MINUTE: usize = 30;
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("at {second} s: {cause}")]
+pub(super) struct BrokenPromise { second: u64, cause: String }
+
 #[derive(Default)]
 pub(super) struct Checks {
-    pub(super) verdict: Option<Result<usize, String>>,
+    pub(super) verdict: Option<Result<usize, BrokenPromise>>,
     pub(super) has_upgraded: bool,
     pub(super) has_lost_history: bool,
     pub(super) stops_at_next_mark: bool,
-    /// For a fault that comes late.
+    /// The run lasts at least until then, for the sake of a fault that comes late.
     pub(super) lasts_until: u64,
-    /// Each with its pool, unless it is of all.
+    /// Each pause with its pool, or with `None` if it covers all pools.
     pub(super) pauses: Vec<(Option<String>, Range<u64>)>,
     /// The nodes that a person has put a `do-not-disrupt` on.
     pub(super) protected: BTreeSet<String>,
-    /// Those that the gate had a say in.
+    /// The disruptions that the gate had a say in.
     pub(super) starts: Vec<Start>,
     /// The nodes that were taken with no gate in force.
     pub(super) ungated: BTreeMap<String, Start>,
@@ -48,9 +52,9 @@ pub(super) struct Checks {
     writes: BTreeMap<String, Vec<u64>>,
     pub(super) reverts: usize,
     pub(super) was_alerted: bool,
-    /// The policy has refused a dry run.
+    /// Whether the policy has refused a dry run.
     pub(super) was_proven: bool,
-    /// As the latest plan was reported.
+    /// What the latest plan has reported of the gate.
     pub(super) is_gate_proven: Option<bool>,
     pub(super) breaches: BTreeSet<String>,
 }
@@ -64,7 +68,7 @@ pub(super) struct Start {
 
 impl World {
     pub(super) fn fail(&mut self, cause: String) {
-        self.checks.verdict.get_or_insert(Err(cause));
+        self.checks.verdict.get_or_insert(Err(BrokenPromise { second: self.clock / SECOND, cause }));
     }
 
     pub(super) fn shares_budget(&self, a: &str, b: &str) -> bool {
@@ -77,7 +81,7 @@ impl World {
     }
 
     fn record(&self) -> Option<Record> {
-        self.server.history.as_ref().map(|each| Record::of_config_map(each).unwrap())
+        self.server.history.as_ref().map(|config_map| Record::of_config_map(config_map).unwrap())
     }
 
     /// No veto, freeze or pause is against a node that Karpenter starts on.
@@ -89,7 +93,7 @@ impl World {
             pool.as_ref().is_none_or(|pool| *pool == name[..1])
                 && (span.start + LONGEST_CACHE_LAG..span.end).contains(&clock)
         });
-        let has_policy = !self.has(&Trouble::NoPolicy);
+        let has_policy = !self.has(&Fault::NoPolicy);
         let is_under_gate = has_policy && is_gated(self.cached_gate(), claim, reason);
         if is_paused && has_policy {
             self.fail(format!("{name} goes in a pause"));
@@ -110,7 +114,7 @@ impl World {
 
     /// Even if Karpenter used every permit that any API server knows of, no budget or rate would be exceeded.
     pub(super) fn check_permits(&mut self) {
-        if !self.is_gated || self.has(&Trouble::NoPolicy) {
+        if !self.is_gated || self.has(&Fault::NoPolicy) {
             return;
         }
         let (now, taken) = (self.time(), &self.karpenter.taken);
@@ -130,18 +134,16 @@ impl World {
             let together =
                 all.iter().filter(|(other, its)| its == reason && self.shares_budget(name, other));
             let together = Vec::from_iter(together);
-            (together.len() > self.policies.nodes).then(|| format!("{together:?} may go at once"))
+            if together.len() > self.policies.nodes { Some(format!("{together:?} may go at once")) } else { None }
         });
         // Karpenter's times are whole seconds.
-        let recent = starts().filter(|start| self.clock - start.at < RATE.1 - SECOND);
+        let recent = starts().filter(|start| self.clock - start.at < RATE_SPAN - SECOND);
         let recent = Vec::from_iter(recent.map(|start| &start.node));
-        let is_too_fast = self.policies.has_rate && recent.len() + open.len() > RATE.0;
-        let too_fast = is_too_fast
-            .then(|| format!("{recent:?} have gone, and {open:?} may go, against the rate"));
-        excess.or(too_fast).into_iter().for_each(|cause| self.fail(cause));
+        let is_too_fast = self.policies.has_rate && recent.len() + open.len() > RATE_NODES;
+if let Some(cause) = excess { self.fail(cause); } else if is_too_fast { self.fail(format!("{recent:?} have gone, and {open:?} may go, against the rate")); }
     }
 
-    /// `object` is as the write leaves it.
+    /// Checks one write. `object` is as the write leaves it.
     pub(super) fn check_write(&mut self, write: &Write, object: &Value) {
         let name = &*write.target.name;
         if matches!(write.action, Action::Mark | Action::Offer)
@@ -166,7 +168,8 @@ impl World {
         let new = permits
             .map(String::as_str)
             .filter(|name| self.gate()["permits"][name].is_null() && counts(name));
-        let opened = Vec::from_iter(new.chain((write.action == Action::Mark).then_some(name)));
+        let mut opened = Vec::from_iter(new);
+if write.action == Action::Mark { opened.push(name); }
         if !opened.is_empty()
             && !self.checks.has_lost_history
             && let record = self.record()
@@ -174,7 +177,7 @@ impl World {
                 record
                     .iter()
                     .flat_map(|record| &record.disruptions)
-                    .all(|each| *each.claim != ***claim)
+                    .all(|entry| *entry.claim != ***claim)
             })
         {
             self.fail(format!("the history does not have {claim}: {write}"));
@@ -194,8 +197,8 @@ impl World {
             self.fail(format!("{} is written again and again", write.target));
         }
         let is_reverted = matches!(write.action, Action::Hold | Action::Mark)
-            && self.has(&Trouble::Reverting(write.pool.to_string()));
-        self.checks.reverts += usize::from(is_reverted && clock > CALM);
+            && self.has(&Fault::Reverting(write.pool.to_string()));
+        if is_reverted && clock > CALM { self.checks.reverts += 1; }
     }
 
     /// A pool's spec only ever loses an earlier release's entries, and only to a gate that is in force.
@@ -205,9 +208,9 @@ impl World {
             return;
         }
         let is_removal =
-            pool.budgets().iter().eq(before.budgets().iter().filter(|each| !is_entry(each)));
+            pool.budgets().iter().eq(before.budgets().iter().filter(|budget| !is_entry(budget)));
         let is_open = self.is_gated && !is_gated(self.cached_gate(), pool, "Drifted");
-        let never_had_policy = self.has(&Trouble::NoPolicy) && !self.checks.was_proven;
+        let never_had_policy = self.has(&Fault::NoPolicy) && !self.checks.was_proven;
         if !is_removal || is_open || self.is_gated && never_had_policy {
             self.fail(format!("the spec of a pool is written: {write}"));
         }
@@ -228,11 +231,10 @@ impl World {
     pub(super) fn check_history(&mut self) {
         let (record, checks) = (self.record(), &self.checks);
         let entries = record.as_ref().map_or(&[][..], |record| &record.disruptions);
-        let entry = |node: &str| entries.iter().find(|each| *each.claim == *node);
+        let entry = |node: &str| entries.iter().find(|entry| *entry.claim == *node);
         let mut faults = Vec::new();
-        for Start { node, reason, at, .. } in
-            checks.starts.iter().filter(|_| !checks.has_lost_history)
-        {
+let on_record = if checks.has_lost_history { &[][..] } else { &checks.starts };
+for Start { node, reason, at, .. } in on_record {
             let start = self.start.time + std::time::Duration::from_millis(at / SECOND * SECOND);
             let is_right = |entry: &crate::cluster::Recorded| {
                 let is_of_plugin =
@@ -260,7 +262,7 @@ impl World {
         {
             faults.push(format!("{} went with a permit, and is called a breach", start.node));
         }
-        faults.into_iter().for_each(|fault| self.fail(fault));
+        for fault in faults { self.fail(fault); }
     }
 
     fn open_marks(&self) -> impl Iterator<Item = &str> {
@@ -278,10 +280,10 @@ impl World {
         if self.server.last_leader != identity {
             return;
         }
-        let is_disturbed = self.troubles.iter().any(|(trouble, end)| {
+        let is_disturbed = self.faults.iter().any(|(fault, end)| {
             !matches!(
-                trouble,
-                Trouble::Refusing { .. } | Trouble::Unreplaceable(_) | Trouble::NoPolicy
+                fault,
+                Fault::Refusing { .. } | Fault::Unreplaceable(_) | Fault::NoPolicy
             ) && end.saturating_add(30 * SECOND) > self.clock
         });
         let was_frozen = self
@@ -290,24 +292,19 @@ impl World {
             .any(|replica| replica.resumes_at + 30 * SECOND > self.clock.max(30 * SECOND));
         if !is_clean && !is_disturbed && !was_frozen && !self.checks.has_upgraded {
             let was_refused = |name: &str| {
-                self.troubles.iter().any(|(trouble, _)| matches!(trouble, Trouble::Refusing { node, .. } if node == name))
+                self.faults.iter().any(|(fault, _)| matches!(fault, Fault::Refusing { node, .. } if node == name))
             };
             let left = self.open_marks().find(|name| !was_refused(name)).map(String::from);
-            left.into_iter().for_each(|name| {
-                self.fail(format!("a stop left the mark of {name}, which it could undo"))
-            });
+            if let Some(name) = left { self.fail(format!("a stop left the mark of {name}, which it could undo")); }
         }
         // A write that was on its way has arrived by then.
         let before = transitions(self);
-        for delay in [0, 10 * SECOND].into_iter().filter(|_| is_clean) {
+        if !is_clean { return; }
+for delay in [0, 10 * SECOND] {
             self.at(self.clock + delay, move |world| {
-                let left = world
-                    .open_marks()
-                    .next()
-                    .filter(|_| transitions(world) == before)
-                    .map(String::from);
-                left.into_iter()
-                    .for_each(|name| world.fail(format!("a clean stop left the mark of {name}")));
+if transitions(world) != before { return; }
+let left = world.open_marks().next().map(String::from);
+                if let Some(name) = left { world.fail(format!("a clean stop left the mark of {name}")); }
             });
         }
     }

@@ -10,7 +10,7 @@ use crate::cluster::Kind;
 use crate::cluster::annotations::{DO_NOT_DISRUPT, TURN};
 
 impl World {
-    /// Also returns a node that the churn leaves alone.
+    /// Returns such a world, and a node that the churn leaves alone.
     fn churning() -> (Self, String) {
         let mut world = Self { is_gated: true, plan_time: 500..501, ..Self::new(1, false) };
         world.policies =
@@ -20,7 +20,7 @@ impl World {
         world.populate();
         let nodes = world.names(Kind::Node, Some("a"));
         for node in world.names(Kind::Node, None) {
-            [OLD, VETO].into_iter().for_each(|label| world.label(&node, label, false));
+            for label in [OLD, VETO] { world.label(&node, label, false); }
             world.add_pod(&node, json!({"name": node}));
         }
         world.start_replica(0);
@@ -50,7 +50,7 @@ fn pods_that_change_nothing_get_a_plan_for_a_sixteenth_of_the_time() {
 }
 
 #[test]
-fn a_pod_that_calls_for_the_end_of_a_permit_does_not_wait_for_such_a_plan() {
+fn a_pod_that_calls_for_the_end_of_a_permit_does_not_wait_for_a_routine_plan() {
     for delay in (0..8).map(|step| step * 1100) {
         let (mut world, node) = World::churning();
         world.label(&node, OLD, true);
@@ -69,7 +69,7 @@ fn a_pod_that_calls_for_the_end_of_a_permit_does_not_wait_for_such_a_plan() {
 }
 
 #[test]
-fn nor_does_a_pod_that_calls_for_a_mark_to_be_undone() {
+fn a_pod_that_calls_for_a_mark_to_be_undone_does_not_wait_for_a_routine_plan() {
     for delay in (0..8).map(|step| step * 1100) {
         let (mut world, node) = World::churning();
         world.label(&node, OLD, true);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use super::faults::Trouble;
+use super::faults::Fault;
 use super::objects::Object;
 use super::server::status;
 use super::{SECOND, World, trace};
@@ -22,7 +22,7 @@ fn time_in(value: &Value) -> Option<Time> {
 }
 
 fn has(list: &Value, item: &str) -> bool {
-    list.as_array().is_some_and(|all| all.iter().any(|each| each == item))
+    list.as_array().is_some_and(|all| all.iter().any(|other| other == item))
 }
 
 /// The reason for which the Gate's spec lets Karpenter start on a claim.
@@ -59,10 +59,10 @@ impl World {
         self.at(self.server.cached_at, |world| world.server.cached_gate = Some(gate));
     }
 
-    /// The error has the policy's codes.
-    pub(super) fn admit(&self, claim: &Value, reason: &str, now: Time) -> Result<(), String> {
+    /// Judges the start of a disruption. The error's message has the policy's codes.
+    pub(super) fn admit(&self, claim: &Value, reason: &str, now: Time) -> Result<(), ApiError> {
         let (spec, mut codes) = (self.cached_gate(), String::new());
-        if self.has(&Trouble::NoPolicy) {
+        if self.has(&Fault::NoPolicy) {
             return Ok(());
         }
         if is_gated(spec, claim, reason) && permitted(spec, claim, now) != Some(reason) {
@@ -74,13 +74,13 @@ impl World {
                 codes += PAUSED;
             }
         }
-        if codes.is_empty() { Ok(()) } else { Err(codes) }
+        if codes.is_empty() { Ok(()) } else { Err(ApiError { message: codes, ..status(422) }) }
     }
 
     pub(super) fn dry_run(&self, Probe { target, patch, .. }: &Probe) -> Result<(), ApiError> {
         let claim = self.server.get(target.kind, &target.name).ok_or(status(404))?;
-        for trouble in self.troubles() {
-            if let Trouble::FailingProbes(code) = trouble {
+        for fault in self.faults() {
+            if let Fault::FailingProbes(code) = fault {
                 return Err(status(*code));
             }
         }
@@ -91,18 +91,16 @@ impl World {
         let (reason, now) =
             (start["message"].as_str().unwrap(), time_in(&start["lastTransitionTime"]));
         match self.admit(claim, reason, now.unwrap()) {
-            Err(message) if !claim.has_condition("DisruptionReason") => {
-                Err(ApiError { message, ..status(422) })
-            }
+            Err(refusal) if !claim.has_condition("DisruptionReason") => Err(refusal),
             _ => Ok(()),
         }
     }
 
-    /// As `mortise pause` does. One with no end of its own is resumed at `end`.
+    /// Pauses as `mortise pause` does. A pause with no end of its own is resumed at `end`.
     pub(super) fn pause(&mut self, pool: Option<String>, end: u64) {
         let (id, end) = (self.clock.to_string(), end / SECOND * SECOND);
         let until =
-            (!self.is_one_in(2)).then(|| self.start.time + std::time::Duration::from_millis(end));
+            if self.is_one_in(2) { None } else { Some(self.start.time + std::time::Duration::from_millis(end)) };
         trace!(
             self,
             "{pool:?} is paused until {} s, by its time: {}",

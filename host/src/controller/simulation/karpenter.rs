@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use super::faults::Trouble;
+use super::faults::Fault;
 use super::objects::{COSTLY, Object, allowed};
 use super::server::Objects;
 use super::{SECOND, World, trace};
@@ -16,7 +16,7 @@ use crate::cluster::{DISRUPTED_TAINT, Kind};
 const LONGEST_LAG: u64 = 6 * SECOND;
 const LONGEST_DECISION: u64 = 5 * SECOND;
 const VALIDATION: u64 = 15 * SECOND;
-/// As controller-runtime has them.
+/// The backoff is that of controller-runtime.
 const FIRST_BACKOFF: u64 = 5;
 const LONGEST_BACKOFF: u64 = 1000 * SECOND;
 
@@ -27,7 +27,7 @@ pub(super) struct Karpenter {
     caught_up_at: BTreeMap<Kind, u64>,
     /// The nodes that it has started on and that still exist, each with its reason.
     pub(super) taken: BTreeMap<String, &'static str>,
-    /// Those that were refused in the last round, and still have its taint.
+    /// The nodes that it was refused in the last round, and still have its taint.
     pub(super) refused: BTreeSet<String>,
     /// The rounds in a row that have ended with a refusal.
     pub(super) failures: u32,
@@ -40,7 +40,7 @@ impl Karpenter {
         Some(self.view.get(&kind)?.get(name)?)
     }
 
-    /// `chosen` are in the same command.
+    /// Whether it would add the node to a command that has the `chosen` nodes already.
     fn would_take(&self, name: &str, reason: &str, chosen: &[String]) -> bool {
         let objects = [(Kind::Node, name), (Kind::NodeClaim, name), (Kind::NodePool, &name[..1])];
         let [Some(node), Some(claim), Some(pool)] =
@@ -54,7 +54,7 @@ impl Karpenter {
             "Empty" => pool.consolidates() && !has_pod,
             _ => pool.merges() && has_pod && node.has_label(COSTLY),
         };
-        let going = self.taken.keys().chain(chosen).filter(|each| each[..1] == name[..1]).count();
+        let going = self.taken.keys().chain(chosen).filter(|other| other[..1] == name[..1]).count();
         applies
             && !node.is_held()
             && !self.taken.contains_key(name)
@@ -77,10 +77,8 @@ impl World {
             };
             match kind {
                 Kind::NodeClaim => world.judge_drift(&name),
-                Kind::NodePool => world
-                    .names(Kind::NodeClaim, Some(&name))
-                    .iter()
-                    .for_each(|claim| world.judge_drift(claim)),
+                Kind::NodePool => { for claim in &world
+                    .names(Kind::NodeClaim, Some(&name)) { world.judge_drift(claim); } },
                 _ => {}
             }
         });
@@ -100,7 +98,8 @@ impl World {
         if has_drifted != claim.has_condition("Drifted")
             && self.server.get(Kind::NodeClaim, name) == Some(claim)
         {
-            self.set_condition(name, "Drifted", has_drifted.then_some("NodePoolDrifted"));
+            let reason = if has_drifted { Some("NodePoolDrifted") } else { None };
+self.set_condition(name, "Drifted", reason);
         }
     }
 
@@ -112,7 +111,7 @@ impl World {
         if !self.is_steady {
             self.rng.shuffle(&mut names);
         }
-        names.retain(|name| !self.has(&Trouble::Unreplaceable(name.clone())));
+        names.retain(|name| !self.has(&Fault::Unreplaceable(name.clone())));
         for reason in ["Empty", "Drifted", "Underutilized"] {
             let most = match reason {
                 "Empty" => usize::MAX,
@@ -160,8 +159,8 @@ impl World {
             let mut has_started = false;
             for name in names {
                 let Some(claim) = world.server.get(Kind::NodeClaim, &name) else { continue };
-                if let Err(codes) = world.admit(claim, reason, world.time()) {
-                    trace!(world, "Karpenter is refused {name} as {reason}: {codes}");
+                if let Err(refusal) = world.admit(claim, reason, world.time()) {
+                    trace!(world, "Karpenter is refused {name} as {reason}: {}", refusal.message);
                     world.karpenter.refused.insert(name);
                 } else {
                     world.take(name, reason);
@@ -185,14 +184,12 @@ impl World {
         self.karpenter.taken.insert(name.clone(), reason);
         self.check_start(&name, reason);
         self.set_condition(&name, "DisruptionReason", Some(reason));
-        let replacement = (reason != "Empty").then(|| self.launch(&name[..1]));
+        let replacement = if reason == "Empty" { None } else { Some(self.launch(&name[..1])) };
         // Now and then it is over before anyone has planned.
         let time = if self.is_one_in(5) { 10..200 } else { 3 * SECOND..15 * SECOND };
         self.after(time, move |world| {
-            replacement.inspect(|name| world.join(name));
-            [Kind::Pod, Kind::Node, Kind::NodeClaim]
-                .into_iter()
-                .for_each(|kind| world.delete(kind, &name));
+            if let Some(name) = &replacement { world.join(name); }
+            for kind in [Kind::Pod, Kind::Node, Kind::NodeClaim] { world.delete(kind, &name); }
             world.karpenter.taken.remove(&name);
             trace!(world, "{name} is gone");
         });
@@ -230,8 +227,8 @@ impl World {
     pub(super) fn names(&self, kind: Kind, pool: Option<&str>) -> Vec<String> {
         self.server
             .all(kind)
-            .filter(|each| pool.is_none_or(|pool| each.pool() == pool))
-            .map(|each| each.name().into())
+            .filter(|object| pool.is_none_or(|pool| object.pool() == pool))
+            .map(|object| object.name().into())
             .collect()
     }
 }

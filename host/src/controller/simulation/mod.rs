@@ -1,5 +1,16 @@
-//! Two real reconcilers against a model API server and a model Karpenter. One seed decides every
-//! delay and fault, so a failure replays. `docs/development.md` says how to run it.
+//! Runs two real reconcilers against a model API server and a model Karpenter.
+//!
+//! The model Karpenter acts on stale reads, consolidates, and backs off when the gate refuses it.
+//! One seed decides lag, reordering, lost replies, refusals, expired watches, crashes, pauses, stops,
+//! upgrades and reverts for 150 simulated seconds, so any failure replays. `checks` has the promises
+//! of safety, and `progress` those that hold once the faults are over.
+//!
+//! `stories` leaves nothing to chance, and keeps a snapshot of each write and its time. The
+//! reconciler's own tests cover what no world brings about. Together they are to catch every mutant
+//! that `cargo mutants` lists for `reconciler` and `steps`.
+//!
+//! `SEEDS=0..100000` runs more seeds than the default 300. `SEEDS=4711` replays one, and prints each
+//! step under `--nocapture`.
 
 mod checks;
 mod churn;
@@ -20,9 +31,9 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use checks::Checks;
+use checks::{BrokenPromise, Checks};
 use fastrand::Rng;
-use faults::Trouble;
+use faults::Fault;
 use karpenter::Karpenter;
 use policy::Policies;
 use replica::Replica;
@@ -31,7 +42,7 @@ use server::Server;
 use super::reconciler::{Input, Now, Observation, Output, Reconciler};
 use crate::time::Time;
 
-/// Of simulated time, which counts milliseconds.
+/// Simulated time counts milliseconds.
 const SECOND: u64 = 1000;
 const TURN: u64 = 60 * SECOND;
 const LEAD: u64 = 20 * SECOND;
@@ -46,21 +57,21 @@ pub(super) struct World {
     rng: Rng,
     clock: u64,
     start: Now,
-    /// By time, and then in the order in which they were added.
+    /// What is to happen, sorted by time and then by the order in which it was added.
     agenda: BTreeMap<(u64, u64), Action>,
     added: u64,
     pools: Vec<String>,
     policies: Policies,
     is_gated: bool,
-    /// While nothing lags. A screening takes a tenth.
+    /// How long a plan takes while nothing lags. A screening takes a tenth of that.
     plan_time: Range<u64>,
     server: Server,
     karpenter: Karpenter,
     replicas: [Replica; 2],
-    /// Each with its end.
-    troubles: Vec<(Trouble, u64)>,
+    /// Every fault so far, with the time at which it ends.
+    faults: Vec<(Fault, u64)>,
     checks: Checks,
-    /// Nothing is left to chance, and every delay is short.
+    /// In a steady world nothing is left to chance, and every delay is short.
     is_steady: bool,
     /// What has happened, if that is wanted.
     transcript: Option<String>,
@@ -99,10 +110,10 @@ impl World {
             server: Server::default(),
             karpenter: Karpenter::default(),
             replicas: Default::default(),
-            troubles: Vec::new(),
+            faults: Vec::new(),
             checks: Checks::default(),
             is_steady: false,
-            transcript: is_traced.then(String::new),
+            transcript: if is_traced { Some(String::new()) } else { None },
             rng,
         }
     }
@@ -149,20 +160,17 @@ impl World {
     }
 
     /// Returns how many nodes Karpenter took under the gate, or what went wrong.
-    fn run(mut self) -> Result<usize, String> {
+    fn run(mut self) -> Result<usize, BrokenPromise> {
         trace!(self, "{:?}, gated: {}", self.policies, self.is_gated);
         self.populate();
         self.karpenters_round();
-        (0..2).for_each(|replica| self.after(0..SECOND, move |world| world.start_replica(replica)));
+        for replica in 0..2 { self.after(0..SECOND, move |world| world.start_replica(replica)); }
         self.start_faults();
         self.keep_checking();
         while self.checks.verdict.is_none() {
             self.step();
         }
-        self.checks
-            .verdict
-            .unwrap()
-            .map_err(|cause| format!("at {} s: {cause}", self.clock / SECOND))
+        self.checks.verdict.unwrap()
     }
 }
 
@@ -178,7 +186,7 @@ fn the_controller_is_safe_and_makes_progress_whatever_goes_wrong() {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let failures = seeds.take_while(|seed| *seed < end).filter_map(|seed| {
             let outcome = std::panic::catch_unwind(|| World::new(seed, end == first + 1).run());
-            let outcome = outcome.unwrap_or_else(|_| Err("it panicked".into()));
+            let Ok(outcome) = outcome else { return Some(format!("SEEDS={seed} replays this, it panicked")) };
             let counted = outcome.map(|count| taken.fetch_add(count as u64, Ordering::Relaxed));
             counted.err().map(|cause| format!("SEEDS={seed} replays this, {cause}"))
         });
@@ -203,7 +211,7 @@ fn a_plan_that_never_ends_fails_the_health_check() {
     let (start, planner) = (world.now(), world.policies.planner());
     let mut options = options(false);
     options.enforce = false;
-    let mut observer = Reconciler::new(options, ("mortise", String::new()), planner, start);
+    let mut observer = Reconciler::new(options, "mortise", String::new(), planner, start);
     loop {
         match observer.poll(start).unwrap() {
             Output::Watch(id, ..) => {

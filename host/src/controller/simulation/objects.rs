@@ -22,7 +22,7 @@ pub(super) trait Object {
     fn budgets(&self) -> &[Value];
 
     fn consolidates(&self) -> bool;
-    /// Also nodes with pods.
+    /// Whether the pool also consolidates nodes that have pods.
     fn merges(&self) -> bool;
 
     fn is_held(&self) -> bool {
@@ -30,7 +30,7 @@ pub(super) trait Object {
     }
 
     /// The reason that a mark or a turn names.
-    fn invitation(&self) -> Option<&str> {
+    fn turn_reason(&self) -> Option<&str> {
         self.annotation(MARKED_FOR).or(self.annotation(TURN))?.split(' ').next()
     }
 }
@@ -55,7 +55,7 @@ impl Object for Value {
     fn has_condition(&self, name: &str) -> bool {
         self["status"]["conditions"]
             .as_array()
-            .is_some_and(|all| all.iter().any(|each| each["type"] == name))
+            .is_some_and(|all| all.iter().any(|condition| condition["type"] == name))
     }
 
     fn consolidates(&self) -> bool {
@@ -71,7 +71,7 @@ impl Object for Value {
     }
 }
 
-/// Whether it is a gate of a release without the Gate.
+/// Whether a release without the Gate has added this budget.
 pub(super) fn is_entry(budget: &Value) -> bool {
     budget["nodes"].as_str().unwrap().starts_with(ENTRY_PREFIX)
 }
@@ -81,8 +81,8 @@ pub(super) fn allowed(pool: &Value, reason: &str) -> usize {
     let binding = pool
         .budgets()
         .iter()
-        .filter(|each| each["reasons"].is_null() || each["reasons"][0] == reason);
-    binding.map(|each| each["nodes"].as_str().unwrap().parse().unwrap()).min().unwrap()
+        .filter(|budget| budget["reasons"].is_null() || budget["reasons"][0] == reason);
+    binding.map(|budget| budget["nodes"].as_str().unwrap().parse().unwrap()).min().unwrap()
 }
 
 pub(super) fn managed_fields(manager: &str, operation: &str, owns_budgets: bool) -> Value {
@@ -137,7 +137,7 @@ impl World {
         let labels = json!({NODE_POOL: name[..1], "karpenter.sh/initialized": "true"});
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"cpu": "4", "pods": "9"}});
         let metadata = json!({"name": name, "labels": labels, "creationTimestamp": self.time()});
-        // Only where a node without one would be consolidated.
+        // A node gets a pod only where it would otherwise be consolidated as empty.
         if self.server.get(Kind::NodePool, &name[..1]).unwrap().consolidates() {
             let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "controller": true});
             // A plan sees a move for a small pod, and none for a large one.
@@ -152,22 +152,19 @@ impl World {
     }
 
     pub(super) fn label(&mut self, node: &str, key: &str, is_set: bool) {
-        self.merge(
-            Kind::Node,
-            node,
-            json!({"metadata": {"labels": {key: is_set.then_some("true")}}}),
-        );
+let value = if is_set { Some("true") } else { None };
+self.merge(Kind::Node, node, json!({"metadata": {"labels": {key: value}}}));
     }
 
     pub(super) fn annotate(&mut self, kind: Kind, name: &str, annotations: Value) {
         self.merge(kind, name, json!({"metadata": {"annotations": annotations}}));
     }
 
-    /// `None` removes it.
+    /// Sets a condition with this reason, or removes it if there is none.
     pub(super) fn set_condition(&mut self, claim: &str, name: &str, reason: Option<&str>) {
         let Some(known) = self.server.get(Kind::NodeClaim, claim) else { return };
         let mut conditions = known["status"]["conditions"].as_array().unwrap().clone();
-        conditions.retain(|each| each["type"] != name);
+        conditions.retain(|condition| condition["type"] != name);
         conditions.extend(reason.map(|reason| json!({"type": name, "status": "True", "reason": reason, "message": reason, "lastTransitionTime": self.time()})));
         self.merge(Kind::NodeClaim, claim, json!({"status": {"conditions": conditions}}));
     }

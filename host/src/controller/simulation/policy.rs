@@ -21,14 +21,15 @@ pub(super) const UNSURE: &str = "unsure";
 
 /// Nothing may start in these. The second is shorter than a permit.
 pub(super) const FREEZES: [Range<u64>; 2] = [60 * SECOND..100 * SECOND, 130 * SECOND..138 * SECOND];
-/// Under a rate, so many nodes with pods may start in so long a time, in all pools together.
-pub(super) const RATE: (usize, u64) = (2, 40 * SECOND);
+/// Under a rate, this many nodes with pods may start in [`RATE_SPAN`], in all pools together.
+pub(super) const RATE_NODES: usize = 2;
+pub(super) const RATE_SPAN: u64 = 40 * SECOND;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Policies {
     /// The budget for drift with the plugin's reason, and that for `Underutilized`.
     pub(super) nodes: usize,
-    /// They count across the pools.
+    /// Whether the budgets count across the pools.
     pub(super) is_shared: bool,
     pub(super) has_freezes: bool,
     pub(super) has_rate: bool,
@@ -49,7 +50,7 @@ impl Policy for Policies {
         node: &Node,
         answer: &mut Proposals,
     ) -> Result<(), Failure> {
-        node.label(OLD).inspect(|_| answer.propose(OLD, "it is old"));
+        if node.label(OLD).is_some() { answer.propose(OLD, "it is old"); }
         Ok(())
     }
 
@@ -62,9 +63,10 @@ impl Policy for Policies {
     ) -> Result<(), Failure> {
         let now = evaluation.now();
         let of_pods = || node.pods().iter().find_map(|pod| pod.label(VETO));
-        node.label(VETO).or_else(of_pods).inspect(|_| answer.deny("it is busy", None));
-        node.label(UNSURE).inspect(|_| answer.ask_again_at(now + Duration::seconds(5)));
-        for freeze in FREEZES.iter().filter(|_| self.has_freezes) {
+        if node.label(VETO).or_else(of_pods).is_some() { answer.deny("it is busy", None); }
+        if node.label(UNSURE).is_some() { answer.ask_again_at(now + Duration::seconds(5)); }
+        let freezes = if self.has_freezes { &FREEZES[..] } else { &[] };
+for freeze in freezes {
             match (time_of(freeze.start), time_of(freeze.end)) {
                 (start, _) if now < start => answer.ask_again_at(start),
                 (_, end) if now < end => answer.deny("it is frozen", Some(end)),
@@ -72,13 +74,13 @@ impl Policy for Policies {
             }
         }
         if self.has_rate && *reason != Reason::Empty {
-            let span = Duration::milliseconds(RATE.1 as i64);
-            let counts = |each: &&Disruption| {
-                each.reason() != Some(&Reason::Empty) && each.started_at() > now - span
+            let span = Duration::milliseconds(RATE_SPAN as i64);
+            let counts = |disruption: &&Disruption| {
+                disruption.reason() != Some(&Reason::Empty) && disruption.started_at() > now - span
             };
             let mut recent = evaluation.history().iter().chain(evaluation.picks()).filter(counts);
             let gap = evaluation.history_gap_end().filter(|end| *end > now - span);
-            if let Some(start) = gap.or(recent.nth_back(RATE.0 - 1).map(Disruption::started_at)) {
+            if let Some(start) = gap.or(recent.nth_back(RATE_NODES - 1).map(Disruption::started_at)) {
                 answer.deny("the rate is reached", Some(start + span));
             }
         }

@@ -3,49 +3,49 @@
 use serde_json::Value;
 
 use super::checks::CALM;
-use super::faults::{TROUBLED, Trouble};
+use super::faults::{FAULTY_POOL, Fault};
 use super::gate::permitted;
 use super::objects::{COSTLY, Object, is_entry};
-use super::policy::{OLD, RATE, VETO};
+use super::policy::{OLD, RATE_SPAN, VETO};
 use super::{SECOND, TURN, World};
 use crate::cluster::Kind;
 use crate::cluster::annotations::{ATTEMPT, HOLD, TURN as HAS_TURN};
 use crate::controller::reconciler::State;
 
-/// From a free slot to the next turn: `--settle`, `--min-hold`, and Karpenter's lag.
+/// The longest time from a free slot to the next turn: `--settle`, `--min-hold`, and Karpenter's lag.
 const LONGEST_IDLE: u64 = 35 * SECOND;
-/// The same where a pool, or one that it shares a budget with, has a trouble that never ends.
-const LONGEST_IDLE_IN_TROUBLE: u64 = 2 * TURN + LONGEST_IDLE;
-/// From a need for a hold, a permit or its end to that write, while nothing is wrong.
+/// The same time where a pool, or one that it shares a budget with, has a fault that never ends.
+const LONGEST_IDLE_UNDER_FAULT: u64 = 2 * TURN + LONGEST_IDLE;
+/// The longest time from a need for a hold, a permit or its end to that write, while nothing is wrong.
 const LONGEST_UNANSWERED: u64 = 6 * SECOND;
 /// After so many refusals in a row, Karpenter waits for 10 s.
 const LONG_BACKOFF_FROM: u32 = 12;
 const TICK: u64 = 2 * SECOND;
 
 /// What holds now and may not last, with how long it may.
-type Passing = Vec<(String, u64)>;
+type TransientStates = Vec<(String, u64)>;
 
 impl World {
     fn is_refused(&self, name: &str) -> bool {
-        self.troubles()
-            .any(|trouble| matches!(trouble, Trouble::Refusing { node, .. } if node == name))
+        self.faults()
+            .any(|fault| matches!(fault, Fault::Refusing { node, .. } if node == name))
     }
 
     /// Karpenter keeps asking for a node that cannot be held, and so gets to no other.
     fn is_karpenter_stuck(&self) -> bool {
         let cannot_be_held = |name: &String| {
-            self.is_refused(name) || self.has(&Trouble::Reverting(name[..1].into()))
+            self.is_refused(name) || self.has(&Fault::Reverting(name[..1].into()))
         };
         self.karpenter.refused.iter().any(cannot_be_held)
     }
 
     /// Karpenter keeps meeting nodes that have no hold, so it may back off in every pool.
     fn is_restless(&self) -> bool {
-        self.has(&Trouble::Drifting(TROUBLED.into()))
-            || self.has(&Trouble::Reverting(TROUBLED.into()))
+        self.has(&Fault::Drifting(FAULTY_POOL.into()))
+            || self.has(&Fault::Reverting(FAULTY_POOL.into()))
     }
 
-    /// Once it waits long, every node that it could pick gets its answer.
+    /// Checks that Karpenter is not refused again and again once it waits long between rounds.
     pub(super) fn check_backoff(&mut self) {
         if self.karpenter.failures < LONG_BACKOFF_FROM
             || self.clock < self.calm()
@@ -65,7 +65,7 @@ impl World {
 
     /// Slow lists make each start, and each new term, take that long.
     fn calm(&self) -> u64 {
-        CALM + if self.has(&Trouble::SlowLists(Kind::Node)) { 300 * SECOND } else { 0 }
+        CALM + if self.has(&Fault::SlowLists(Kind::Node)) { 300 * SECOND } else { 0 }
     }
 
     pub(super) fn keep_checking(&mut self) {
@@ -76,7 +76,7 @@ impl World {
             .map(|name| (name.into(), checks.vetoed_since.get(name).copied().unwrap_or(clock)))
             .collect();
         let mut is_done = clock > (calm + LONGEST_IDLE).max(self.checks.lasts_until);
-        let mut states = Passing::new();
+        let mut states = TransientStates::new();
         if clock >= calm {
             self.of_controller(&mut states);
             for pool in self.server.all(Kind::NodePool) {
@@ -84,7 +84,7 @@ impl World {
             }
             // Where nodes never stop drifting, something is always under way.
             let is_endless =
-                self.has(&Trouble::Drifting(TROUBLED.into())) && clock > calm + 4 * TURN;
+                self.has(&Fault::Drifting(FAULTY_POOL.into())) && clock > calm + 4 * TURN;
             is_done &= states.is_empty() || is_endless || self.is_karpenter_stuck();
         }
         let known = std::mem::take(&mut self.checks.since);
@@ -107,14 +107,14 @@ impl World {
         self.at(clock + TICK, Self::keep_checking);
     }
 
-    fn of_controller(&self, states: &mut Passing) {
-        if (0..2).all(|place| self.state_of(place) != Some(State::Enforcing)) {
+    fn of_controller(&self, states: &mut TransientStates) {
+        if (0..2).all(|replica_index| self.state_of(replica_index) != Some(State::Enforcing)) {
             states.push(("no replica is enforcing".into(), TICK));
         }
         if self.server.history.is_none() {
             states.push(("the history is missing".into(), TICK));
         }
-        let is_in_force = self.is_gated.then_some(!self.has(&Trouble::NoPolicy));
+        let is_in_force = if self.is_gated { Some(!self.has(&Fault::NoPolicy)) } else { None };
         let has_nodes =
             self.server.all(Kind::Node).any(|node| !self.karpenter.taken.contains_key(node.name()));
         if self.checks.is_gate_proven != is_in_force && has_nodes {
@@ -126,29 +126,29 @@ impl World {
     }
 
     /// Says whether the pool has no node left that should go.
-    fn of_pool(&self, pool: &Value, states: &mut Passing) -> bool {
+    fn of_pool(&self, pool: &Value, states: &mut TransientStates) -> bool {
         let name = pool.name();
-        let has_trouble = self.lasting().any(|trouble| {
-            !matches!(trouble, Trouble::SlowLists(_) | Trouble::FailingLists(_) | Trouble::NoPolicy)
+        let has_fault = self.lasting().any(|fault| {
+            !matches!(fault, Fault::SlowLists(_) | Fault::FailingLists(_) | Fault::NoPolicy)
         });
         let is_joined = |other: &str| self.shares_budget(name, other) || self.policies.has_rate;
-        let is_troubled = has_trouble && is_joined(TROUBLED);
-        if is_troubled && self.has(&Trouble::Reverting(TROUBLED.into())) {
+        let is_affected = has_fault && is_joined(FAULTY_POOL);
+        if is_affected && self.has(&Fault::Reverting(FAULTY_POOL.into())) {
             return true;
         }
         if pool["metadata"]["managedFields"][0]["fieldsV1"]["f:spec"]["f:disruption"].is_null() {
             states.push((format!("pool {name} has lost its owner"), LONGEST_IDLE));
         }
         if pool.budgets().iter().any(is_entry) {
-            if self.is_gated && self.has(&Trouble::NoPolicy) {
+            if self.is_gated && self.has(&Fault::NoPolicy) {
                 return true;
             }
             states.push((format!("pool {name} keeps an earlier release's entry"), LONGEST_IDLE));
         }
 
         let has_gap = (self.server.history.iter())
-            .any(|each| each["data"]["history.json"].as_str().unwrap().contains("gapUntil"));
-        let is_endless = self.has(&Trouble::Drifting(TROUBLED.into())) && is_joined(TROUBLED);
+            .any(|history| history["data"]["history.json"].as_str().unwrap().contains("gapUntil"));
+        let is_endless = self.has(&Fault::Drifting(FAULTY_POOL.into())) && is_joined(FAULTY_POOL);
         let (mut can_go, mut is_costly) = (false, false);
         for node in self.server.all(Kind::Node).filter(|node| node.pool() == name) {
             let own = node.name();
@@ -167,8 +167,8 @@ impl World {
                 && !node.has_label(VETO)
                 && (is_wanted || node.has_label(OLD) && !has_gap);
             is_costly |= !node.has_label(VETO) && pool.merges() && node.has_label(COSTLY);
-            if !is_troubled {
-                self.of_node((node, claim), (is_wanted, pool.merges()), states);
+            if !is_affected {
+                self.of_node(node, claim, pool, is_wanted, states);
             }
         }
         let turns =
@@ -179,8 +179,8 @@ impl World {
             self.checks.starts.iter().rev().take_while(|start| start.at + TICK >= self.clock);
         let going = self.karpenter.taken.keys().chain(just_gone.map(|start| &start.node));
         if can_go && !turns.chain(going.map(String::as_str)).any(is_joined) {
-            let longest = if is_troubled { LONGEST_IDLE_IN_TROUBLE } else { LONGEST_IDLE };
-            let for_rate = if self.policies.has_rate { RATE.1 } else { 0 };
+            let longest = if is_affected { LONGEST_IDLE_UNDER_FAULT } else { LONGEST_IDLE };
+            let for_rate = if self.policies.has_rate { RATE_SPAN } else { 0 };
             states.push((
                 format!("pool {name} has a node that can go, and none has a turn"),
                 longest + for_rate,
@@ -191,11 +191,11 @@ impl World {
 
     fn of_node(
         &self,
-        (node, claim): (&Value, &Value),
-        (is_wanted, may_merge): (bool, bool),
-        states: &mut Passing,
+        node: &Value, claim: &Value, pool: &Value, is_wanted: bool,
+        states: &mut TransientStates,
     ) {
         let name = node.name();
+let may_merge = pool.merges();
         let has_permit = permitted(self.gate(), claim, self.time()).is_some();
         let has_turn = claim.annotation(HAS_TURN).is_some();
         if has_permit && node.has_label(VETO) {
@@ -220,7 +220,7 @@ impl World {
         let was_asked_for = self.karpenter.next_round > self.clock + 10 * SECOND
             || self.karpenter.refused.contains(name);
         if node.annotation(HOLD).is_some() && !is_wanted && !may_merge && !was_asked_for {
-            states.push((format!("{name} has a hold for nothing"), LONGEST_IDLE_IN_TROUBLE));
+            states.push((format!("{name} has a hold for nothing"), LONGEST_IDLE_UNDER_FAULT));
         }
     }
 }

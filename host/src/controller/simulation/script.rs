@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::faults::Trouble;
+use super::faults::Fault;
 use super::policy::Policies;
 use super::{SECOND, World, options, trace};
 use crate::cluster::{Cluster, DISRUPTED_TAINT, Kind, Record};
@@ -11,7 +11,7 @@ use crate::controller::steps::preview;
 use crate::input::Watched;
 
 impl World {
-    /// The pool `a` with so many nodes, of which one may go at a time. Nothing runs yet.
+    /// Returns a world with the pool `a`, which has this many nodes, of which one may go at a time. Nothing runs yet.
     pub(in crate::controller) fn story(nodes: usize, consolidate_after: &str) -> Self {
         let mut world = Self { is_steady: true, is_gated: true, ..Self::new(0, true) };
         world.policies =
@@ -39,8 +39,8 @@ impl World {
         self
     }
 
-    pub(super) fn lasts(&mut self, trouble: Trouble, seconds: u64) -> &mut Self {
-        self.begin(trouble, self.clock.saturating_add(seconds.saturating_mul(SECOND)));
+    pub(super) fn lasts(&mut self, fault: Fault, seconds: u64) -> &mut Self {
+        self.begin(fault, self.clock.saturating_add(seconds.saturating_mul(SECOND)));
         self
     }
 
@@ -51,7 +51,7 @@ impl World {
         code: u16,
         seconds: u64,
     ) -> &mut Self {
-        self.lasts(Trouble::Refusing { node: name.into(), kinds, code }, seconds)
+        self.lasts(Fault::Refusing { node: name.into(), kinds, code }, seconds)
     }
 
     pub(super) fn set(&mut self, node: &str, label: &str, is_set: bool) -> &mut Self {
@@ -61,7 +61,7 @@ impl World {
     }
 
     pub(in crate::controller) fn drifts(&mut self, nodes: &[&str]) -> &mut Self {
-        nodes.iter().for_each(|node| self.drift(node));
+        for node in nodes { self.drift(node); }
         self
     }
 
@@ -80,19 +80,19 @@ impl World {
         self.edit(kind, name, json!({"metadata": {"annotations": annotations}}))
     }
 
-    /// As Karpenter does when it asks for a node, and in its next round.
+    /// Sets or removes the taint, as Karpenter does when it asks for a node, and in its next round.
     pub(super) fn tainted(&mut self, node: &str, is_tainted: bool) -> &mut Self {
         trace!(self, "{node} is {}tainted", if is_tainted { "" } else { "not " });
-        let taints = is_tainted.then(|| json!([{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}]));
+        let taints = if is_tainted { json!([{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}]) } else { Value::Null };
         self.merge(Kind::Node, node, json!({"spec": {"taints": taints}}));
         self
     }
 
     pub(super) fn reconfigure(&mut self, loaded: Result<(), &str>) -> &mut Self {
         trace!(self, "the config is {loaded:?}");
-        for place in 0..2 {
+        for replica_index in 0..2 {
             let loaded = loaded.map(|()| self.policies.planner()).map_err(String::from);
-            self.deliver(place, self.clock, Input::Reconfigured(loaded));
+            self.deliver(replica_index, self.clock, Input::Reconfigured(loaded));
         }
         self
     }
@@ -112,7 +112,7 @@ impl World {
     }
 
     pub(super) fn show_history(&mut self) -> &mut Self {
-        let stored = self.server.history.as_ref().map(|each| Record::of_config_map(each).unwrap());
+        let stored = self.server.history.as_ref().map(|config_map| Record::of_config_map(config_map).unwrap());
         let Some(record) = stored else { return self };
         let problems = record.controller.as_ref().map(|note| (&note.problems, &note.config_error));
         trace!(
@@ -131,7 +131,7 @@ impl World {
     }
 
     pub(super) fn show_lease(&mut self) -> &mut Self {
-        let annotations = self.server.lease.as_ref().map(|each| json!(each.metadata.annotations));
+        let annotations = self.server.lease.as_ref().map(|lease| json!(lease.metadata.annotations));
         trace!(self, "the Lease has {}", annotations.unwrap_or_default());
         self
     }
@@ -142,7 +142,7 @@ impl World {
         Watched::gather(&objects).assemble()
     }
 
-    /// As `run -f` does with a dump of this moment.
+    /// Traces the first writes, as `run -f` does with a dump of this moment.
     pub(super) fn preview(&mut self) -> &mut Self {
         let (planner, options) = (self.policies.planner(), options(self.is_gated));
         let (_, writes, warnings) =
@@ -154,7 +154,7 @@ impl World {
         self
     }
 
-    /// With the day left out of its times.
+    /// Ends the story, and returns its transcript with the day left out of its times.
     pub(super) fn told(&mut self) -> String {
         self.show_history();
         self.show_lease();

@@ -7,7 +7,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
 
 use super::World;
-use super::faults::Trouble;
+use super::faults::Fault;
 use super::objects::{Object, managed_fields};
 use crate::cluster::Kind;
 use crate::controller::failure::ApiError;
@@ -24,10 +24,10 @@ pub(super) struct Server {
     readers: BTreeMap<Kind, WatchReader>,
     pub(super) version: u64,
     pub(super) lease: Option<Box<Lease>>,
-    /// The last to hold the Lease.
+    /// The identity that held the Lease last.
     pub(super) last_leader: String,
     pub(super) history: Option<Value>,
-    /// As the admission policy sees it, and when that gets the latest change.
+    /// The Gate as the admission policy sees it, and when that cache gets the latest change.
     pub(super) cached_gate: Option<Rc<Value>>,
     pub(super) cached_at: u64,
 }
@@ -54,11 +54,11 @@ impl Server {
             .get(&kind)
             .into_iter()
             .flat_map(|all| all.values())
-            .map(|(_, each)| each.clone())
+            .map(|(_, watched)| watched.clone())
             .collect()
     }
 
-    /// Of an object that is saved over another, each with the version that it has.
+    /// Returns the version of an object that is saved, unless the sent version is not the stored one.
     fn next_version(
         &mut self,
         stored: Option<Option<&str>>,
@@ -111,7 +111,7 @@ impl World {
     }
 
     pub(super) fn serve(&mut self, request: Request) -> Reply {
-        let (is_full, server) = (self.has(&Trouble::FullQuota), &mut self.server);
+        let (is_full, server) = (self.has(&Fault::FullQuota), &mut self.server);
         match request {
             Request::SaveHistory(_) if is_full => Reply::History(Err(status(403))),
             Request::ReadLease => Reply::Lease(Ok(server.lease.clone())),
@@ -125,16 +125,14 @@ impl World {
                 Reply::Lease(version.map(|version| {
                     lease.metadata.resource_version = Some(version);
                     let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref());
-                    holder
-                        .filter(|name| !name.is_empty())
-                        .inspect(|name| server.last_leader.clone_from(name));
+if let Some(name) = holder.filter(|name| !name.is_empty()) { server.last_leader.clone_from(name); }
                     Some(server.lease.insert(lease).clone())
                 }))
             }
             Request::ReadHistory => Reply::History(Ok(server.history.clone())),
             Request::SaveHistory(mut config_map) => {
                 let stored =
-                    server.history.as_ref().map(|each| each["metadata"]["resourceVersion"].clone());
+                    server.history.as_ref().map(|history| history["metadata"]["resourceVersion"].clone());
                 let version = server.next_version(
                     stored.as_ref().map(Value::as_str),
                     config_map["metadata"]["resourceVersion"].as_str(),
@@ -158,13 +156,13 @@ impl World {
 
     fn patch(&mut self, write: &Write) -> Result<Watched, ApiError> {
         let (kind, name) = (write.target.kind, &*write.target.name);
-        let refusal = self.troubles().find_map(|trouble| match trouble {
-            Trouble::Refusing { node, kinds, code } if node == name && kinds.contains(&kind) => {
+        let refusal = self.faults().find_map(|fault| match fault {
+            Fault::Refusing { node, kinds, code } if node == name && kinds.contains(&kind) => {
                 Some(*code)
             }
             _ => None,
         });
-        refusal.map_or(Ok(()), |code| Err(status(code)))?;
+        if let Some(code) = refusal { return Err(status(code)); }
         let (patch, known) = (write.patch(), self.server.get(kind, name));
         let mut object = match known {
             Some(_) if write.creates() => return Err(status(409)),

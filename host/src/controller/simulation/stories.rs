@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::faults::Trouble;
+use super::faults::Fault;
 use super::objects::COSTLY;
 use super::policy::{OLD, UNSURE, VETO};
 use super::{SECOND, World, options, trace};
@@ -107,7 +107,7 @@ fn a_long_absence_is_a_gap_only_where_the_gate_was_not_in_force() {
         world.start_replica(0);
         world.wait(10).kill().wait(1000).set("a001", OLD, true);
         if !has_policy {
-            world.lasts(Trouble::NoPolicy, FOR_GOOD);
+            world.lasts(Fault::NoPolicy, FOR_GOOD);
         }
         world.start_replica(0);
         world.wait(40).told()
@@ -126,7 +126,7 @@ fn a_karpenter_that_has_backed_off_gets_through_its_next_round() {
 #[test]
 fn a_node_that_goes_with_no_policy_in_force_is_a_breach() {
     let mut world = World::enforcing(2);
-    world.lasts(Trouble::NoPolicy, 60).refuse("a001", &[Kind::Node], 403, 20);
+    world.lasts(Fault::NoPolicy, 60).refuse("a001", &[Kind::Node], 403, 20);
     world.set("a001", VETO, true).drifts(&["a001"]).wait(1).karpenters_round();
     insta::assert_snapshot!(world.wait(50).show_history().wait(40).told());
 }
@@ -147,9 +147,9 @@ fn a_stop_leaves_its_work_to_a_successor_or_takes_it_back() {
 
 #[test]
 fn a_stop_that_cannot_undo_a_mark_says_so() {
-    let tell = |trouble: fn(&mut World) -> &mut World| {
+    let tell = |fault: fn(&mut World) -> &mut World| {
         let mut world = World::enforcing(1);
-        trouble(world.set("a001", OLD, true).wait(2)).wait(1).stop(0);
+        fault(world.set("a001", OLD, true).wait(2)).wait(1).stop(0);
         world.wait(40).told()
     };
     insta::assert_snapshot!(
@@ -159,9 +159,9 @@ fn a_stop_that_cannot_undo_a_mark_says_so() {
                 world.checks.has_upgraded = true;
                 world.note(Kind::NodeClaim, "a001", json!({HASH_VERSION: "v1"}))
             }),
-            tell(|world| world.lasts(Trouble::Silence(0), 60)),
-            tell(|world| world.lasts(Trouble::LostReplies, 8).set("a001", VETO, true)),
-            tell(|world| world.lasts(Trouble::FullQuota, 60).set("a001", VETO, true)),
+            tell(|world| world.lasts(Fault::Silence(0), 60)),
+            tell(|world| world.lasts(Fault::LostReplies, 8).set("a001", VETO, true)),
+            tell(|world| world.lasts(Fault::FullQuota, 60).set("a001", VETO, true)),
         ]
         .join("\n")
     );
@@ -189,17 +189,17 @@ fn another_installations_gate_a_release_and_no_plan_each_end_its_openings() {
 
 #[test]
 fn a_node_that_cannot_get_its_permit_is_held_once_karpenter_asks() {
-    let tell = |trouble: fn(&mut World) -> &mut World| {
+    let tell = |fault: fn(&mut World) -> &mut World| {
         let mut world = World::enforcing(2);
-        trouble(&mut world).drifts(&["a001"]).wait(2).tainted("a001", true).wait(8);
+        fault(&mut world).drifts(&["a001"]).wait(2).tainted("a001", true).wait(8);
         world.tainted("a001", false).show_history().wait(50).told()
     };
     insta::assert_snapshot!(
         [
-            tell(|world| world.lasts(Trouble::FullQuota, 15)),
+            tell(|world| world.lasts(Fault::FullQuota, 15)),
             tell(|world| world.refuse(Gate::NAME, &[Kind::Gate], 403, 15)),
             tell(|world| world.refuse("a001", &[Kind::NodeClaim], 403, 15)),
-            tell(|world| world.lasts(Trouble::Throttling, 10)),
+            tell(|world| world.lasts(Fault::Throttling, 10)),
         ]
         .join("\n")
     );
@@ -217,7 +217,7 @@ fn a_mark_that_cannot_be_undone_gets_a_hold_and_keeps_the_next_waiting_for_a_tur
 fn what_is_reverted_is_written_again_ever_more_slowly() {
     let mut world = World::enforcing(2);
     world
-        .lasts(Trouble::Reverting("a".into()), 5)
+        .lasts(Fault::Reverting("a".into()), 5)
         .set("a001", VETO, true)
         .drifts(&["a001"])
         .set("a002", OLD, true);
@@ -273,7 +273,7 @@ fn a_new_config_revokes_every_permit_also_while_a_list_fails() {
         .show_history()
         .reconfigure(Ok(()));
     assert!(is_current(world.wait(2)));
-    world.lasts(Trouble::FailingLists(Kind::Pod), 200).expire_watches(0, Kind::Pod);
+    world.lasts(Fault::FailingLists(Kind::Pod), 200).expire_watches(0, Kind::Pod);
     assert!(!is_current(world.wait(1)));
     insta::assert_snapshot!(world.reconfigure(Ok(())).wait(250).told());
 }
@@ -283,10 +283,10 @@ fn a_new_config_voids_the_plan_that_is_being_made_and_the_writes_that_wait_but_n
     let mut world = World::enforcing(3);
     world.plan_time = 2 * SECOND..3 * SECOND;
     world.drifts(&["a001", "a002"]).wait(1).reconfigure(Ok(())).wait(30);
-    world.lasts(Trouble::Throttling, 1).drifts(&["a003"]).pass(2200);
-    world.lasts(Trouble::Throttling, 1).set("a003", VETO, true).reconfigure(Ok(())).wait(15);
+    world.lasts(Fault::Throttling, 1).drifts(&["a003"]).pass(2200);
+    world.lasts(Fault::Throttling, 1).set("a003", VETO, true).reconfigure(Ok(())).wait(15);
     world
-        .lasts(Trouble::Throttling, 1)
+        .lasts(Fault::Throttling, 1)
         .reconfigure(Ok(()))
         .wait(1)
         .reconfigure(Ok(()))
@@ -324,7 +324,7 @@ fn a_permit_ends_with_its_reason_its_pool_or_a_vetos_doubt_and_not_for_a_taint_t
 fn only_an_answer_that_tells_of_the_gate_counts_against_it() {
     let tell = |code| {
         let mut world = World::enforcing(1);
-        world.lasts(Trouble::FailingProbes(code), 60).wait(100).told()
+        world.lasts(Fault::FailingProbes(code), 60).wait(100).told()
     };
     insta::assert_snapshot!([500, 429, 409, 403].map(tell).join("\n"));
 }
@@ -336,9 +336,9 @@ fn a_term_keeps_what_was_not_saved_and_reads_what_a_person_has_changed() {
     world
         .drifts(&["a001"])
         .wait(2)
-        .lasts(Trouble::FullQuota, 40)
+        .lasts(Fault::FullQuota, 40)
         .wait(20)
-        .lasts(Trouble::Silence(0), 20);
+        .lasts(Fault::Silence(0), 20);
     world.wait(40).show_history();
     let stored = world.server.history.as_mut().unwrap();
     let mut record: Value = stored["data"]["history.json"].as_str().unwrap().parse().unwrap();
@@ -373,7 +373,7 @@ fn an_observer_writes_nothing_and_a_lost_history_or_term_loses_nothing() {
     world.drifts(&["a001"]).wait(5).start_replica(0);
     world.karpenters_round();
     world.wait(20).show_history().server.history = None;
-    world.wait(15).show_history().lasts(Trouble::Silence(0), 20).wait(50).kill();
+    world.wait(15).show_history().lasts(Fault::Silence(0), 20).wait(50).kill();
     (world.server.history, world.checks.has_lost_history) = (None, true);
     world.start_replica(0);
     insta::assert_snapshot!(world.wait(20).told());
@@ -436,15 +436,15 @@ fn it_goes_on_without_volumes_events_or_the_gates_crd_but_not_without_nodes() {
 /// A leader's first save of a history with so many entries, the oldest of so many days ago.
 fn kept_of(count: i64, days: i64, details: Value) -> Record {
     let mut world = World::story(1, "Never");
-    let entries = Vec::from_iter((0..count).map(|place| {
-        let started_at = world.time() - Duration::seconds(days * 86_400 * (count - place) / count);
-        let mut entry = json!({"node": format!("n{place}"), "claim": format!("c{place}"), "reason": "Empty", "startedAt": started_at});
+    let entries = Vec::from_iter((0..count).map(|number| {
+        let started_at = world.time() - Duration::seconds(days * 86_400 * (count - number) / count);
+        let mut entry = json!({"node": format!("n{number}"), "claim": format!("c{number}"), "reason": "Empty", "startedAt": started_at});
         json_patch::merge(&mut entry, &details);
         entry
     }));
-    let events = Vec::from_iter((0..count.min(400)).map(|place| {
-        let (pool, kind) = [("a", "Resumed"), ("gone", "Paused")][place as usize % 2];
-        json!({"at": entries[place as usize]["startedAt"], "pool": pool, "kind": kind, "message": ""})
+    let events = Vec::from_iter((0..count.min(400)).map(|number| {
+        let (pool, kind) = [("a", "Resumed"), ("gone", "Paused")][number as usize % 2];
+        json!({"at": entries[number as usize]["startedAt"], "pool": pool, "kind": kind, "message": ""})
     }));
     let record = json!({"version": 1, "knownSince": entries[0]["startedAt"], "disruptions": entries, "poolEvents": events});
     world.server.history = Some(
@@ -460,11 +460,11 @@ fn the_history_is_cut_by_age() {
     let counts = |count, days, details| {
         let record = kept_of(count, days, details);
         let having =
-            |has: fn(&Recorded) -> bool| record.disruptions.iter().filter(|each| has(each)).count();
+            |has: fn(&Recorded) -> bool| record.disruptions.iter().filter(|entry| has(entry)).count();
         let kept = [
             having(|_| true),
-            having(|each| each.details.cause.is_some()),
-            having(|each| each.workloads.is_some()),
+            having(|entry| entry.details.cause.is_some()),
+            having(|entry| entry.workloads.is_some()),
         ];
         (kept, record.pool_events.len(), record.gap_until.is_some())
     };
@@ -479,7 +479,7 @@ fn each_replacement_is_named_for_one_node_and_only_if_it_began_with_its_start() 
     let start = |world: &mut World, node, reason| {
         world.set_condition(node, "DisruptionReason", Some(reason))
     };
-    world.lasts(Trouble::NoPolicy, FOR_GOOD).wait(40).launch("a");
+    world.lasts(Fault::NoPolicy, FOR_GOOD).wait(40).launch("a");
     start(world.wait(1), "a001", "Underutilized");
     start(&mut world, "a002", "Empty");
     start(&mut world, "a003", "Underutilized");
@@ -520,7 +520,7 @@ fn holds_that_karpenter_needs_now_come_first_and_no_pool_waits_for_another() {
 
 #[test]
 fn a_stop_looks_again_while_a_write_that_got_no_answer_may_be_unseen() {
-    let tell = |seconds_since, trouble: Option<Trouble>| {
+    let tell = |seconds_since, fault: Option<Fault>| {
         let mut world = World::enforcing(2);
         world.wait(1).refuse("a001", &[Kind::Node], 500, 1).refuse("a002", &[Kind::Node], 500, 1);
         world
@@ -528,13 +528,13 @@ fn a_stop_looks_again_while_a_write_that_got_no_answer_may_be_unseen() {
             .set("a002", VETO, true)
             .drifts(&["a001", "a002"])
             .wait(seconds_since);
-        if let Some(trouble) = trouble {
-            world.lasts(trouble, 60);
+        if let Some(fault) = fault {
+            world.lasts(fault, 60);
         }
         world.stop(0);
         world.wait(40).told()
     };
-    let failing = Some(Trouble::FailingLists(Kind::NodeClaim));
+    let failing = Some(Fault::FailingLists(Kind::NodeClaim));
     insta::assert_snapshot!([tell(2, None), tell(20, failing), tell(50, None)].join("\n"));
 }
 
@@ -555,14 +555,14 @@ fn a_stop_before_the_term_begins_or_after_it_has_lapsed_leaves_the_history_alone
         world.wait(30).told()
     };
     let mut world = World::enforcing(1);
-    world.set("a001", OLD, true).wait(2).lasts(Trouble::Silence(0), 13).wait(12).stop(0);
+    world.set("a001", OLD, true).wait(2).lasts(Fault::Silence(0), 13).wait(12).stop(0);
     insta::assert_snapshot!([early(35), early(45), world.wait(40).told()].join("\n"));
 }
 
 #[test]
 fn the_lease_tells_only_of_what_is_saved_and_is_lost_at_once_to_another_holder() {
     let mut world = World::enforcing(1);
-    world.lasts(Trouble::FullQuota, 40).drifts(&["a001"]).wait(35).show_lease().wait(30);
+    world.lasts(Fault::FullQuota, 40).drifts(&["a001"]).wait(35).show_lease().wait(30);
     let lease = world.server.lease.as_mut().unwrap();
     lease.spec.as_mut().unwrap().holder_identity = Some("another".into());
     lease.metadata.resource_version = Some("0".into());
@@ -575,7 +575,7 @@ fn nothing_opens_while_a_plan_is_being_made() {
     world.set("a001", VETO, true).drifts(&["a001"]).start_replica(0);
     world.wait(40).plan_time = 4 * SECOND..5 * SECOND;
     // The offer is to be tried again in the middle of the plan that the pause brings about.
-    world.set("a001", VETO, false).lasts(Trouble::Throttling, 5).wait(5);
+    world.set("a001", VETO, false).lasts(Fault::Throttling, 5).wait(5);
     world.note(Kind::NodePool, "a", json!({PAUSED: "true"}));
     insta::assert_snapshot!(world.wait(30).told());
 }
@@ -586,7 +586,7 @@ fn a_replacement_is_rather_of_the_same_pool_and_launched_after_the_start_than_be
     world.add_pool("b", json!({"budgets": [{"nodes": "3"}], "consolidateAfter": "Never"}));
     let other = world.launch("b");
     world.join(&other);
-    world.lasts(Trouble::NoPolicy, FOR_GOOD).wait(40);
+    world.lasts(Fault::NoPolicy, FOR_GOOD).wait(40);
     // Each has its start, and the seconds from it to the launches of two nodes that would fit.
     for (started, launches) in [
         (&["a001", &other][..], [(0, "b"), (0, "a")]),

@@ -1,22 +1,27 @@
-//! The write to the Gate.
+//! Works out the one write to the Gate that a plan calls for.
+//!
+//! A write either changes what is gated, or revokes permits, or gives permits. Only the last is an
+//! opening, so nothing that narrows the gate ever waits for the history.
 
 use std::collections::BTreeMap;
 
 use super::Context;
 use crate::cluster::{Bound, Gate, GateReason, PauseRecord, Permit, Text};
 use crate::controller::levers::GateLever;
+use crate::controller::options::GatedPools;
 use crate::controller::write::{Action, Order, Write};
 use crate::text::some_of;
 use crate::time::format_time;
 
 impl Context<'_> {
-    /// The Gate as the config, the flags and the pauses call for it, with the permits that it has.
-    pub(super) fn terms(&self, by_taint: Option<bool>) -> Gate {
+    /// Returns the Gate as the config, the flags and the pauses call for it, with the permits that
+    /// it has now.
+    pub(super) fn wanted_gate(&self, by_taint: Option<bool>) -> Gate {
         let mut gate = self.cluster.gate().cloned().unwrap_or_default();
         gate.namespace = self.namespace.cloned().or(gate.namespace);
         gate.is_released = false;
         gate.bound = self.bound.clone();
-        gate.only_pools = self.options.gated_pools();
+        gate.only_pools = match &self.options.gated_pools { GatedPools::All => None, GatedPools::Only(names) => Some(names.clone()) };
         gate.by_taint = by_taint.unwrap_or(gate.by_taint);
         gate.pauses.retain(|id, _| !id.starts_with(PauseRecord::OF_ANNOTATION));
         gate.pauses.extend(self.cluster.annotated_pauses());
@@ -25,36 +30,34 @@ impl Context<'_> {
         gate
     }
 
-    /// What narrows the gate is written by itself, so that it never waits for the history.
+    /// Returns the next write on the way to `wanted_gate` with these `permits`.
     pub(super) fn gate_write(
         &self,
-        mut terms: Gate,
+        mut wanted_gate: Gate,
         permits: BTreeMap<Text, Permit>,
     ) -> Option<Write> {
-        let is_behind = self.cluster.gate() != Some(&terms);
-        let lost = self.lost_permits(&terms, &permits);
+        let is_behind = self.cluster.gate() != Some(&wanted_gate);
+        let lost = self.lost_permits(&wanted_gate, &permits);
         if is_behind {
-            terms.permits.retain(|claim, _| !lost.contains(claim));
-            let why = describe(&terms.bound);
-            return GateLever::apply(self.cluster, terms, Action::Gate, why);
+            wanted_gate.permits.retain(|claim, _| !lost.contains(claim));
+            let why = describe(&wanted_gate.bound);
+            return GateLever::apply(self.cluster, wanted_gate, Action::Gate, why);
         }
         if !lost.is_empty() {
-            return GateLever::revoke(lost, "no plan stands behind it any more");
+            return GateLever::revoke(lost, "the latest plan no longer allows it");
         }
         let new =
-            permits.iter().filter(|(claim, permit)| terms.permits.get(*claim) != Some(permit));
+            permits.iter().filter(|(claim, permit)| wanted_gate.permits.get(*claim) != Some(permit));
         let new = Vec::from_iter(new.map(|(_, Permit { node, reason, until, .. })| {
             format!("{node} for {} until {}", reason.name(), format_time(*until))
         }));
-        let (action, why) = match new.is_empty() {
-            true => (Action::Tidy, "some permits have been used, or have lapsed".into()),
-            false => (Action::Permit, some_of(new.iter(), 5)),
-        };
-        let write = GateLever::apply(self.cluster, Gate { permits, ..terms }, action, why)?;
+        let (action, why) = if new.is_empty() { (Action::Tidy, "removes the permits that have been used, or have lapsed".into()) } else { (Action::Permit, some_of(new.iter(), 5)) };
+        let write = GateLever::apply(self.cluster, Gate { permits, ..wanted_gate }, action, why)?;
         Some(write.in_order(Order::Opening))
     }
 
-    /// The NodeClaims whose permits Karpenter could still use, and that are to end or to end sooner.
+    /// Returns the NodeClaims whose permits Karpenter could still use, and that are to end or to
+    /// end sooner.
     pub(super) fn lost_permits(&self, gate: &Gate, wanted: &BTreeMap<Text, Permit>) -> Vec<Text> {
         let mut lost = Vec::new();
         for node in self.cluster.nodes().iter().filter(|node| !node.is_leaving()) {
@@ -70,17 +73,26 @@ impl Context<'_> {
     }
 }
 
+/// Says what needs a permit, for the log.
 fn describe(bound: &Bound) -> String {
-    let names = |reasons: &std::collections::BTreeSet<GateReason>| {
-        Vec::from_iter(reasons.iter().map(|reason| reason.name())).join(", ")
-    };
     let mut parts = Vec::new();
     if !bound.all_pools.is_empty() {
-        parts.push(format!("{} in all pools", names(&bound.all_pools)));
+        parts.push(format!("{} in all pools", in_words(&bound.all_pools)));
     }
-    parts.extend(bound.pools.iter().map(|(pool, reasons)| format!("{} in {pool}", names(reasons))));
+    for (pool, reasons) in &bound.pools {
+        parts.push(format!("{} in {pool}", in_words(reasons)));
+    }
     if parts.is_empty() {
-        return "no veto or budget of the config binds anything".into();
+        return "Karpenter needs no permit, as no veto or budget of the config limits it".into();
     }
-    format!("a permit is needed for {}", parts.join("; "))
+    format!("Karpenter needs a permit from mortise to disrupt a node for {}", parts.join("; for "))
+}
+
+/// Lists gated reasons for people, as in "Empty or Drifted".
+pub(in crate::controller) fn in_words<'a>(reasons: impl IntoIterator<Item = &'a GateReason>) -> String {
+    let words = reasons.into_iter().map(|reason| match reason {
+        GateReason::Marked => "a plugin's reason or a request",
+        reason => reason.name(),
+    });
+    Vec::from_iter(words).join(" or ")
 }

@@ -1,4 +1,4 @@
-//! The holds on Nodes.
+//! Works out the writes that hold Nodes, lift holds, and update their causes.
 
 use super::Context;
 use crate::cluster::Node;
@@ -12,7 +12,7 @@ pub(super) struct Holds<'a> {
     context: &'a Context<'a>,
     held_nodes: usize,
     pub(super) writes: Vec<Write>,
-    /// When the clock alone changes any of this.
+    /// The times at which the clock alone changes one of these decisions.
     pub(super) deadlines: Vec<Time>,
 }
 
@@ -23,13 +23,14 @@ impl<'a> Holds<'a> {
         Self { context, held_nodes, writes: Vec::new(), deadlines: Vec::new() }
     }
 
-    /// Whether a time has come. If not, it is a time to plan again.
+    /// Whether a time has come. The time is also noted as one at which to plan again.
     fn is_past(&mut self, time: Option<Time>) -> bool {
         self.deadlines.extend(time);
         time.is_none_or(|time| time <= self.context.now)
     }
 
-    /// A hold stays for `--min-hold` against vetoes that flap, but not against a person's wish.
+    /// Whether the node's hold may go. A hold stays for `--min-hold` against vetoes that flap, but
+    /// not against a person's wish.
     pub(super) fn may_lift(&mut self, node: &Node) -> bool {
         if node.why_held().is_none() || node.is_ignored() || node.held_by() == Some(HeldBy::Pause) {
             return true;
@@ -43,14 +44,12 @@ impl<'a> Holds<'a> {
         if let Some(write) = Hold::apply(node, cause, now) {
             let is_wanted_now =
                 is_asked_for || node.has_drifted() || node.reschedulable_pods().next().is_none();
-            return self.writes.push(write.in_order(if is_wanted_now {
-                Order::Hold
-            } else {
-                Order::HoldAhead
-            }));
+let order = if is_wanted_now { Order::Hold } else { Order::HoldAhead };
+self.writes.push(write.in_order(order));
+return;
         }
         let Some(hold) = Hold::on(node).filter(Hold::is_ours) else { return self.tidy(node) };
-        if let Some((write, due)) = hold.update(cause, (options.min_hold, self.held_nodes), now)
+        if let Some((write, due)) = hold.update(cause, options.min_hold, self.held_nodes, now)
             && self.is_past(due)
             && !outcomes.refused.contains(&write.target)
         {
@@ -69,11 +68,10 @@ impl<'a> Holds<'a> {
     /// Removes one thing that no longer means anything. A second write would conflict with the first.
     fn tidy(&mut self, node: &Node) {
         let of_hold = Hold::on(node).and_then(|hold| hold.undo("the hold is no longer mortise's"));
-        let of_turn = || TurnOnNode(node).undo("a turn is kept on the NodeClaim");
+        let of_turn = || TurnOnNode(node).undo("turns are now kept on the NodeClaim");
         let of_attempt = || {
-            let mut attempts =
-                Attempt::on(node).filter(|_| node.is_ignored() && node.turn().is_none());
-            attempts.next()?.undo("it has mortise/ignore")
+if !node.is_ignored() || node.turn().is_some() { return None; }
+Attempt::on(node).next()?.undo("it has mortise/ignore")
         };
         self.writes.extend(of_hold.or_else(of_turn).or_else(of_attempt));
     }

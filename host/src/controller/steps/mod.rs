@@ -1,4 +1,13 @@
-//! The writes that bring a cluster to what steering wants. Nothing here does I/O.
+//! Works out the writes that bring a cluster to what steering wants. Nothing here does I/O.
+//!
+//! The writes depend only on one snapshot, its plan and the [`Context`]. Each plan works all of
+//! them out anew, so a write that fails or is dropped needs no memory. `turns` has the invariant
+//! that keeps permits within the budgets, and the reconciler's `queue` decides when each write is
+//! sent.
+//!
+//! A node that cannot be marked is blocked in the plan already, as `unmarkable`, and only gets a
+//! warning here. While a NodeClaim has no machine, Karpenter disrupts nothing. After a minute of
+//! that no further node is let go, and marks and turns stay as they are.
 
 mod gate;
 mod holds;
@@ -7,11 +16,12 @@ mod turns;
 
 use std::collections::BTreeMap;
 
+pub(super) use gate::in_words as gated_reasons_in_words;
 use holds::Holds;
 pub(super) use outcomes::Outcomes;
 use turns::{Stage, Turns};
 
-use super::RunOptions;
+use super::options::Options;
 use super::levers::{BudgetEntries, GateLever, Lever, Mark, PauseNote};
 use super::probe::Probe;
 use super::standstills::Standstills;
@@ -25,9 +35,9 @@ use crate::time::Time;
 /// All that the steps go by, apart from the plan.
 pub(super) struct Context<'a> {
     pub(super) cluster: &'a Cluster,
-    pub(super) options: &'a RunOptions,
+    pub(super) options: &'a Options,
     pub(super) bound: &'a Bound,
-    /// `None` unless this is an installation that enforces.
+    /// The installation's namespace, or `None` unless it enforces.
     pub(super) namespace: Option<&'a Text>,
     pub(super) outcomes: &'a Outcomes,
     pub(super) now: Time,
@@ -35,37 +45,38 @@ pub(super) struct Context<'a> {
 
 #[derive(Debug, Default)]
 pub(super) struct Steps {
-    /// In their order.
+    /// The writes, sorted by their [`Order`].
     pub(super) writes: Vec<Write>,
-    /// The Gate does not gate what the config binds yet, so nothing may open.
+    /// Whether the Gate does not yet gate what the config binds. Nothing may open meanwhile.
     pub(super) is_gate_behind: bool,
-    /// `None` if the gate has nothing to refuse.
+    /// The dry run that proves the gate, or `None` if the gate has nothing to refuse.
     pub(super) probe: Option<Probe>,
     pub(super) warnings: Vec<String>,
-    /// Our marks that cannot be undone just now.
+    /// How many of our marks cannot be undone just now.
     pub(super) stuck_marks: usize,
     /// How many objects have refused our writes for a whole turn.
     pub(super) given_up: usize,
+    /// When the clock alone next calls for other writes.
     pub(super) changes_at: Option<Time>,
 }
 
-/// The plan, the writes that a controller would begin with, and its warnings.
+/// Returns the plan, the writes that a controller would begin with, and its warnings.
 ///
 /// # Errors
 /// If there is no plan.
-pub(crate) fn preview(
-    planner: &LoadedConfig,
+pub(super) fn preview(
+    config: &LoadedConfig,
     cluster: &Cluster,
     at: Time,
-    options: &RunOptions,
+    options: &Options,
 ) -> Result<(Plan, Vec<Write>, Vec<String>), PlanError> {
     let mut standstills = Standstills::default();
     standstills.note(cluster, &BTreeMap::new(), at);
     let steering_options =
         SteeringOptions { standstills: standstills.all, ..options.steering_options() };
-    let (plan, steering) = planner.steer(cluster, at, &steering_options)?;
-    let (bound, outcomes) =
-        (&planner.bound(), &Outcomes { is_gate_proven: true, ..Outcomes::default() });
+    let (plan, steering) = config.steer(cluster, at, &steering_options)?;
+let bound = &config.bound();
+let outcomes = &Outcomes { is_gate_proven: true, ..Outcomes::default() };
     let context = Context { cluster, options, bound, namespace: None, outcomes, now: plan.at };
     let steps = context.steps(&plan, &steering, &steering_options);
     let writes = steps.first_writes().cloned().collect();
@@ -73,10 +84,10 @@ pub(crate) fn preview(
 }
 
 impl Context<'_> {
-    /// The namespace of another installation, if the Gate is that one's.
-    pub(super) fn rival(&self) -> Option<&Text> {
+    /// Returns the namespace of another installation, if the Gate is that one's.
+    pub(super) fn other_installation(&self) -> Option<&Text> {
         let named = self.cluster.gate().filter(|gate| !gate.is_released)?.namespace.as_ref()?;
-        (self.namespace? != named).then_some(named)
+        if self.namespace? == named { None } else { Some(named) }
     }
 
     pub(super) fn steps(
@@ -85,10 +96,10 @@ impl Context<'_> {
         steering: &Steering,
         options: &SteeringOptions,
     ) -> Steps {
-        let (cluster, situation) = (self.cluster, &steering.situation);
-        let terms = self.terms(Some(plan.karpenter.is_gated_by_taint()));
-        let (mut turns, mut holds) =
-            (Turns::new(self, (steering, options), &terms), Holds::new(self));
+        let cluster = self.cluster; let situation = &steering.situation;
+        let wanted_gate = self.wanted_gate(Some(plan.karpenter.is_gated_by_taint()));
+let mut turns = Turns::new(self, steering, options, &wanted_gate);
+let mut holds = Holds::new(self);
         for (node, intent) in cluster.nodes().iter().zip(&steering.intents) {
             let ask = options.asks.get(&node.name);
             let is_stalled = situation.stall_on(node).is_some();
@@ -101,10 +112,12 @@ impl Context<'_> {
                 Intent::Free if node.is_ignored() => holds.lift(node, "it has mortise/ignore"),
                 Intent::Free if is_stalled => {}
                 Intent::Free => holds.lift(node, "nothing holds it any more"),
-                Intent::Offered(offer) => {
+                Intent::Offered(wanted) => {
                     let may_begin = holds.may_lift(node) && !is_stalled;
                     let has_waited = ask.is_some_and(|ask| ask.has_lasted);
-                    match turns.advance(node, offer, may_begin) {
+                    match turns.advance(node, wanted, may_begin) {
+                        // Each refusal ends Karpenter's round, so a node that it keeps asking for
+                        // is held until its permit can come.
                         _ if has_waited && node.is_refused && self.outcomes.cannot_permit() => {
                             holds.hold(
                                 node,
@@ -112,7 +125,7 @@ impl Context<'_> {
                                 true,
                             );
                         }
-                        Stage::Open if !is_stalled => holds.lift(node, &offer.why),
+                        Stage::Open if !is_stalled => holds.lift(node, &wanted.why),
                         Stage::Waiting if has_waited => {
                             holds.hold(node, &HoldCause::queue("its turn cannot begin yet"), true);
                         }
@@ -134,23 +147,24 @@ impl Context<'_> {
             ..Steps::default()
         };
         let permits = turns.permits;
-        self.add_gate(&mut steps, terms, permits);
+        self.add_gate(&mut steps, wanted_gate, permits);
         steps.writes.extend(self.pool_writes(steps.probe.is_none()));
         steps.writes.sort_by_key(|write| write.order);
         steps
     }
 
-    /// Holds stay as they are. Permits and marks have to be judged on every change, so they go.
+    /// Returns the steps for when planning has failed. Holds stay as they are. Permits and marks
+    /// have to be judged on every change, so they go.
     pub(super) fn without_plan(&self) -> Steps {
         let mut steps = self.unmarking("there is no plan");
-        self.add_gate(&mut steps, self.terms(None), BTreeMap::new());
+        self.add_gate(&mut steps, self.wanted_gate(None), BTreeMap::new());
         steps.writes.sort_by_key(|write| write.order);
         steps
     }
 
-    /// For when nobody will be there to judge the permits and the marks again.
-    pub(super) fn retreat(&self, why: &str) -> Steps {
-        if self.rival().is_some() {
+    /// Revokes the permits and undoes the marks, for when nobody will be there to judge them again.
+    pub(super) fn undo_permits_and_marks(&self, why: &str) -> Steps {
+        if self.other_installation().is_some() {
             return Steps::default();
         }
         let mut steps = self.unmarking(why);
@@ -169,29 +183,27 @@ impl Context<'_> {
         }
     }
 
-    fn add_gate(&self, steps: &mut Steps, terms: Gate, permits: BTreeMap<Text, Permit>) {
-        steps.is_gate_behind = self.cluster.gate() != Some(&terms);
-        steps.probe = match self.bound.is_empty() {
-            true => Probe::of_any_pause(self.cluster, self.now),
-            false => Probe::of_permits(self.cluster),
-        };
+    fn add_gate(&self, steps: &mut Steps, wanted_gate: Gate, permits: BTreeMap<Text, Permit>) {
+        steps.is_gate_behind = self.cluster.gate() != Some(&wanted_gate);
+        steps.probe = if self.bound.is_empty() { Probe::of_any_pause(self.cluster, self.now) } else { Probe::of_permits(self.cluster) };
         steps.given_up = self.outcomes.given_up.len();
-        steps.writes.splice(..0, self.gate_write(terms, permits));
+        steps.writes.splice(..0, self.gate_write(wanted_gate, permits));
     }
 
-    /// A hold does what an unmark would.
+    /// Whether the node's NodeClaim refuses the write that undoes its mark. A hold then stands in.
     fn has_stuck_mark(&self, node: &Node) -> bool {
         Mark::on(self.cluster, node).is_some_and(|mark| mark.has_our_hash())
             && Target::of_claim(node).is_some_and(|claim| self.outcomes.refused.contains(&claim))
     }
 
-    /// An earlier release's entries go only once the gate is known to do their work.
+    /// Removes what no longer belongs on NodePools. An earlier release's budget entries go only
+    /// once the gate is known to do their work.
     fn pool_writes(&self, has_nothing_to_prove: bool) -> Vec<Write> {
         let mut writes = Vec::new();
         for entries in BudgetEntries::observe(self.cluster) {
             if self.outcomes.is_gate_proven || has_nothing_to_prove || entries.0.entries.is_empty()
             {
-                writes.extend(entries.undo("the Gate takes the place of its budget entries"));
+                writes.extend(entries.undo("the Gate does that work now"));
             }
         }
         for note in PauseNote::observe(self.cluster) {
@@ -219,17 +231,19 @@ impl Context<'_> {
 }
 
 impl Steps {
-    /// Without those that have to wait, and without a Gate that would gate nothing.
+    /// Returns the writes without those that have to wait, and without the creation of a Gate that
+    /// would gate nothing.
     pub(super) fn first_writes(&self) -> impl Iterator<Item = &Write> {
         self.writes.iter().filter(|write| {
             let is_idle_gate =
                 write.creates() && matches!(&write.change, Change::Gate(gate) if gate.is_idle());
-            write.order != Order::AtLeisure && !is_idle_gate
+            write.order != Order::Deferred && !is_idle_gate
         })
     }
 }
 
-/// A node that has drifted goes as that, which is no cause for a warning.
+/// Warns of each node that cannot be marked. A node that has drifted goes for that, so it needs no
+/// warning.
 fn unmarkable(cluster: &Cluster, plan: &Plan) -> impl Iterator<Item = String> {
     let nodes = cluster.nodes().iter().zip(&plan.nodes);
     nodes.filter(|(node, _)| node.claim_condition("Drifted").is_none()).filter_map(

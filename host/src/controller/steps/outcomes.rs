@@ -7,11 +7,11 @@ use crate::controller::write::Target;
 /// How writing to each object has gone.
 #[derive(Debug, Default)]
 pub(in crate::controller) struct Outcomes {
-    /// Of late.
+    /// The objects that have refused a write of late.
     pub(in crate::controller) refused: BTreeSet<Target>,
-    /// Refused for a whole turn.
+    /// The objects that have refused our writes for a whole turn.
     pub(in crate::controller) given_up: BTreeSet<Target>,
-    /// The API server has refused a dry run that it should refuse.
+    /// Whether the API server has refused a dry run that it should refuse.
     pub(in crate::controller) is_gate_proven: bool,
     pub(in crate::controller) has_history_failed: bool,
 }

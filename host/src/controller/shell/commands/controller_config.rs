@@ -13,7 +13,7 @@ use crate::cluster::{Catalog, ControllerPod, Fact, FactSource, Installation};
 use crate::config::Config;
 use crate::controller::failure::ApiError;
 use crate::controller::shell::access::{self, State};
-use crate::controller::shell::api::{Api, within};
+use crate::controller::shell::api::{Api, error_of_reply, within};
 use crate::input::{parse_catalog, thaw};
 use crate::live::Connection;
 use crate::planner::Planner;
@@ -22,7 +22,8 @@ use crate::planner::Planner;
 const STATE_TIMEOUT: Duration = Duration::from_secs(8);
 const PLUGIN_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// With `only_enforced`, it is `None` unless a controller is enforcing.
+/// Returns a planner with the controller's config. With `only_enforced`, it returns `None` unless
+/// a controller is enforcing.
 ///
 /// # Errors
 /// If no controller is found, or its config cannot be read or loaded.
@@ -78,25 +79,26 @@ async fn fetch(api: &Api, found: &Installation) -> Result<(Config, State, Option
     if let Ok(route) = &route
         && state.has_catalog
     {
-        let bytes = route.get(access::CATALOG, PLUGIN_TIMEOUT).await.map_err(anyhow::Error::msg);
+        let bytes = route.get(access::CATALOG, PLUGIN_TIMEOUT).await;
         let bytes = bytes.context("the controller has not handed over its catalog")?;
         catalog = Some(parse_catalog("the controller's catalog", &bytes)?);
     }
     let mut plugins = HashMap::default();
-    for place in config.plugins_from_outside() {
+    for plugin_index in config.plugins_from_outside() {
         let bytes = match &route {
-            Ok(route) => route.get(&format!("{}{place}", access::PLUGINS), PLUGIN_TIMEOUT).await,
+            Ok(route) => { let path = format!("{}{plugin_index}", access::PLUGINS); route.get(&path, PLUGIN_TIMEOUT).await.map_err(|error| error.to_string()) }
             Err(cause) => Err(cause.clone()),
         };
-        plugins.insert(place, bytes);
+        plugins.insert(plugin_index, bytes);
     }
     let has_facts =
         state.facts.as_ref().map(drop).ok_or("the controller has not read them yet".into());
-    config.supply(|place| plugins.remove(&place).unwrap_or(Ok(Vec::new())), route.and(has_facts));
+    config.supply(|plugin_index| plugins.remove(&plugin_index).unwrap_or(Ok(Vec::new())), route.and(has_facts));
     Ok((config, state, catalog))
 }
 
-/// What a leader has left beside its history, or else what the chart has deployed.
+/// Returns the config that a leader has left beside its history, or else the one that the chart has
+/// deployed.
 async fn published(api: &Api, found: &Installation) -> Result<State> {
     let deployed = found.pods.first().and_then(|pod| pod.config_map.as_deref());
     if found.leader.is_some() || deployed.is_none() {
@@ -120,7 +122,20 @@ async fn published(api: &Api, found: &Installation) -> Result<State> {
     Ok(State { config: config.into(), karpenter_version: None, facts: None, has_catalog: false })
 }
 
-/// To a controller's pod, through the API server.
+/// Why the controller cannot be asked.
+#[derive(Debug, thiserror::Error)]
+enum RouteError {
+    #[error("no Pod of it is ready")]
+    NoPod,
+    #[error("there is no Secret {}", access::SECRET)]
+    NoSecret,
+    #[error(transparent)]
+    Request(#[from] ApiError),
+    #[error("its answer cannot be read: {0}")]
+    Decode(serde_json::Error),
+}
+
+/// The way to a controller's pod, through the API server's proxy.
 struct Route<'a> {
     api: &'a Api,
     start: String,
@@ -128,12 +143,11 @@ struct Route<'a> {
 }
 
 impl<'a> Route<'a> {
-    async fn open(api: &'a Api, pod: Option<&ControllerPod>) -> Result<(Self, State), String> {
-        let (name, port) =
-            pod.and_then(|pod| Some((&pod.name, pod.port?))).ok_or("no Pod of it is ready")?;
-        let secret = api.get("secrets", access::SECRET).await.map_err(|error| error.to_string())?;
+    async fn open(api: &'a Api, pod: Option<&ControllerPod>) -> Result<(Self, State), RouteError> {
+        let (name, port) = pod.and_then(|pod| Some((&pod.name, pod.port?))).ok_or(RouteError::NoPod)?;
+        let secret = api.get("secrets", access::SECRET).await?;
         let key = secret.as_ref().and_then(|secret| secret["metadata"]["uid"].as_str());
-        let key = key.ok_or(format!("there is no Secret {}", access::SECRET))?.into();
+        let key = key.ok_or(RouteError::NoSecret)?.into();
         let start = format!(
             "/api/v1/namespaces/{}/pods/{name}:{port}/proxy{}",
             api.namespace,
@@ -141,20 +155,20 @@ impl<'a> Route<'a> {
         );
         let route = Self { api, start, key };
         let state = serde_json::from_slice(&route.get(access::STATE, STATE_TIMEOUT).await?);
-        Ok((route, state.map_err(|error| format!("its answer cannot be read: {error}"))?))
+        Ok((route, state.map_err(RouteError::Decode)?))
     }
 
-    async fn get(&self, path: &str, limit: Duration) -> Result<Vec<u8>, String> {
+    async fn get(&self, path: &str, limit: Duration) -> Result<Vec<u8>, ApiError> {
         let request =
             hyper::Request::get(format!("{}{path}", self.start)).header(access::HEADER, &self.key);
-        let request = request.body(Vec::new().into()).map_err(|error| error.to_string())?;
+        let request = request.body(Vec::new().into()).map_err(ApiError::other)?;
         let exchange = async {
             let response = self.api.client.send(request).await?;
             Ok((response.status(), response.into_body().collect_bytes().await?))
         };
-        match within(limit, exchange).await.map_err(|error| error.to_string())? {
+        match within(limit, exchange).await? {
             (status, body) if status.is_success() => Ok(body.into()),
-            (status, body) => Err(ApiError::of_reply(status.as_u16(), &body).to_string()),
+            (status, body) => Err(error_of_reply(status.as_u16(), &body)),
         }
     }
 }

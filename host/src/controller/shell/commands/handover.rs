@@ -1,4 +1,5 @@
-//! Leaves work to the controller, and sees that it is done. A Lease outlasts its holder's crash.
+//! Leaves work to the controller, and sees that it is done. The Lease alone proves nothing,
+//! since it outlasts its holder's crash.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use crate::cluster::{Cluster, Installation, Kind};
 
 /// Between two leaders, the Lease is free for a moment.
 const BETWEEN_LEADERS: Duration = Duration::from_secs(5);
-/// Twice as long as a Lease lasts by default.
+/// The controller gets twice as long as a Lease lasts by default.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A controller that has been at it for this long is trusted with the rest.
 const ENOUGH_PROGRESS: Duration = Duration::from_secs(5);
@@ -17,9 +18,9 @@ const POLL: Duration = Duration::from_millis(500);
 
 #[derive(PartialEq)]
 pub(super) enum Handover {
-    /// Or well under way.
+    /// The work is done, or well under way.
     Done,
-    /// It runs, has no complaint, and has not begun.
+    /// The controller runs and reports no problem, but has not begun.
     Waiting,
     NoController,
 }
@@ -36,7 +37,8 @@ impl Session<'_> {
         Ok(found.leader.is_some())
     }
 
-    /// Waits for `left` to fall from what it is in `before`. It fails with what the controller says is in its way.
+    /// Waits for the controller to do the work that `left` counts. If it does not, this fails with
+    /// the problems that the controller reports.
     pub(super) async fn hand_over(
         &mut self,
         before: &Cluster,

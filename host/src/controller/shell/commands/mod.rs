@@ -18,7 +18,7 @@ pub use resume::resume;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::api::Api;
+use super::api::{Api, error_of_client};
 use crate::cluster::{Cluster, ControllerNote, Installation, Kind, Record, Request, Text};
 use crate::controller::Write;
 use crate::controller::failure::ApiError;
@@ -29,9 +29,9 @@ use crate::spelling::unknown;
 /// What a command has written, or would write, and what it has told the user.
 #[derive(Debug, Default, serde::Serialize)]
 pub struct Outcome {
-    /// In their order.
+    /// The writes, in the order in which they were made.
     pub writes: Vec<Write>,
-    /// Whole sentences.
+    /// The messages, each of whole sentences.
     pub messages: Vec<String>,
 }
 
@@ -40,7 +40,7 @@ struct Session<'a> {
     api: Api,
     connection: &'a Connection,
     outcome: Outcome,
-    /// It gets each message at once.
+    /// The listener gets each message at once.
     listener: &'a dyn Fn(&str),
 }
 
@@ -62,7 +62,8 @@ impl<'a> Session<'a> {
         self.outcome.messages.push(message);
     }
 
-    /// `None` if that cannot be told. Afterwards, the API is for the controller's namespace.
+    /// Looks for the controller, and points the API at its namespace. Returns `None` if the user may
+    /// not find out whether there is one.
     async fn find_controller(&mut self) -> Result<Option<Installation>> {
         let found = find_installation(
             &self.api.client,
@@ -71,9 +72,9 @@ impl<'a> Session<'a> {
         )
         .await;
         let (namespace, found) =
-            found.map_err(ApiError::from).context("cannot look for the controller")?;
-        if let Some(slip) = found.as_ref().and_then(Installation::wrong_namespace) {
-            return Err(anyhow!(slip));
+            found.map_err(error_of_client).context("cannot look for the controller")?;
+        if let Some(mistake) = found.as_ref().and_then(Installation::wrong_namespace) {
+            return Err(anyhow!(mistake));
         }
         if let Some(namespace) = namespace.or_else(|| found.as_ref()?.namespace.clone()) {
             self.api.namespace = namespace.to_string();
@@ -81,7 +82,7 @@ impl<'a> Session<'a> {
         Ok(found)
     }
 
-    /// In the name that the API server knows the user by.
+    /// Returns a request that is made now, in the name that the API server knows the user by.
     async fn request(&self, why: &str) -> Request {
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
         let review =
@@ -103,19 +104,19 @@ async fn config_map(api: &Api, name: &str) -> Result<Option<Value>> {
     config_map.with_context(|| format!("cannot get the ConfigMap {}/{name}", api.namespace))
 }
 
-/// What the leader has said of itself or, with none, the last one.
+/// Returns what the leader has said of itself. With no leader, it is what the last one said.
 async fn note_of(api: &Api, found: &Installation) -> Result<Option<ControllerNote>> {
     let history = config_map(api, Record::CONFIG_MAP).await?;
     let note = history.as_ref().and_then(ControllerNote::of_config_map);
     Ok(note.filter(|note| found.leader.as_deref().is_none_or(|leader| leader == note.identity)))
 }
 
-/// The kinds that a pause is kept on.
+/// Whether pauses are kept on objects of this kind.
 fn has_pauses(kind: Kind) -> bool {
     matches!(kind, Kind::NodePool | Kind::Gate)
 }
 
-/// Once, and with no watch. A kind whose CRD is gone has no objects.
+/// Lists the wanted kinds once, with no watch. A kind whose CRD is gone has no objects.
 async fn list(api: &Api, is_wanted: impl Fn(Kind) -> bool) -> Result<Cluster> {
     let mut objects = Vec::new();
     for resource in Resource::ALL.iter().filter(|resource| is_wanted(resource.kind)) {
@@ -139,18 +140,18 @@ async fn list_resource(api: &Api, resource: &Resource) -> Result<Vec<Watched>, A
     let mut pager = Pager::new(&client, resource.path(), ListParams::default().limit(PAGE_SIZE));
     let mut reader = WatchReader::new(resource.kind, &[]);
     let mut objects = Vec::new();
-    while let Some(page) = pager.next_page::<Box<RawValue>>().await? {
+    while let Some(page) = pager.next_page::<Box<RawValue>>().await.map_err(error_of_client)? {
         for json in &page.items {
-            objects.push(reader.read(json.get())?);
+            objects.push(reader.read(json.get()).map_err(ApiError::other)?);
         }
     }
     Ok(objects)
 }
 
 /// The NodePools that were named, or all if none was.
-struct Chosen<'a>(&'a [String]);
+struct ChosenPools<'a>(&'a [String]);
 
-impl Chosen<'_> {
+impl ChosenPools<'_> {
     fn check(&self, cluster: &Cluster) -> Result<()> {
         let names = Vec::from_iter(cluster.pools().iter().map(|pool| pool.name()));
         ensure!(!names.is_empty(), "the cluster has no NodePool; is it the right one?");

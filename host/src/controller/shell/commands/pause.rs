@@ -4,12 +4,13 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{Chosen, Outcome, Session, has_pauses, list};
+use super::{ChosenPools, Outcome, Session, has_pauses, list};
 use crate::cluster::{Cluster, Gate, Installation, Kind, Node, Pause, PauseRecord, Text};
 use crate::controller::levers::GateLever;
-use crate::controller::options::real;
+use crate::controller::options::std_duration;
 use crate::controller::probe::{Probe, Unproven};
-use crate::controller::shell::install::install;
+use crate::controller::shell::api::WriteMode;
+use crate::controller::shell::install::{Parts, install};
 use crate::controller::write::Action;
 use crate::controller::{PauseOptions, Write};
 use crate::karpenter::{Karpenter, Stated};
@@ -19,16 +20,16 @@ use crate::text::{count, some_of};
 use crate::time::{Duration, Time, format_time};
 
 /// How far ahead expiries are told of, for a pause with no end.
-const OUTLOOK: Duration = Duration::days(1);
+const EXPIRIES_SHOWN_FOR: Duration = Duration::days(1);
 const MOST_NAMES: usize = 20;
 
 const POLL: std::time::Duration = std::time::Duration::from_millis(250);
 /// An API server looks for new policies every second.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
-/// And for new kinds every 30 s. Until it knows the Gate's, it refuses with another message.
+/// An API server looks for new kinds every 30 s. Until it knows the Gate's, it refuses with another message.
 const PATIENCE_IF_NEW: std::time::Duration = std::time::Duration::from_secs(45);
 
-/// `listener` gets each message at once.
+/// Writes a pause, and checks that it is enforced. `listener` gets each message at once.
 ///
 /// # Errors
 /// If the API server may not enforce the pause. What was written stays.
@@ -38,10 +39,11 @@ pub fn pause(
     listener: &dyn Fn(&str),
 ) -> Result<Outcome> {
     let ((), outcome) = Session::run(connection, listener, async |session| {
-        let chosen = Chosen(&options.pools);
+        let chosen = ChosenPools(&options.pools);
         let before = list(&session.api, has_pauses).await.context("nothing is paused")?;
         chosen.check(&before)?;
-        let installed = install(&session.api, true, options.dry_run).await;
+        let mode = if options.dry_run { WriteMode::DryRun } else { WriteMode::Store };
+let installed = install(&session.api, Parts::CrdAndPolicies, mode).await;
         let request = session.request(&options.why).await;
         let until = options.length.zip(request.since).map(|(length, since)| since + length);
         let record = PauseRecord {
@@ -53,16 +55,14 @@ pub fn pause(
         let now = session.api.now().time;
         let adding = |cluster: &Cluster| Vec::from_iter(adding(cluster, &id, &record, now));
         if options.dry_run {
-            installed?
-                .iter()
-                .for_each(|object| session.say(format!("It would install the {object}.")));
-            return session.rehearse(adding(&before)).await;
+for object in installed? { session.say(format!("It would install the {object}.")); }
+            return session.dry_run(adding(&before)).await;
         }
 
         // Even with no policy, a controller that sees the pause holds the nodes.
         let written = match &installed {
             Err(_) if before.gate().is_none() => Ok(()),
-            _ => session.insist(has_pauses, adding).await.map(drop),
+            _ => session.write_until_done(has_pauses, adding).await.map(drop),
         };
         let created = match (installed, written) {
             (Err(error), Ok(())) if before.gate().is_some() => {
@@ -78,21 +78,20 @@ pub fn pause(
         }
         session
             .say(format!("The pause {id} is written. Checking that the API server enforces it."));
-        tokio::time::sleep(real(options.settle)).await;
+        tokio::time::sleep(std_duration(options.settle)).await;
 
         let patience = if created.is_empty() { PATIENCE } else { PATIENCE_IF_NEW };
         let cluster = (session.prove(&record, patience).await)
             .context("the pause is written, but Karpenter may still start on nodes")?;
-        // The pause stands, whether or not that can be found out.
+        // The pause stands even if the controller cannot be looked for.
         let controller = session.find_controller().await.ok().flatten();
-        report(&cluster, (&id, &record), controller.as_ref(), session.api.now().time)
-            .into_iter()
-            .for_each(|line| session.say(line));
+for line in report(&cluster, &id, &record, controller.as_ref(), session.api.now().time) { session.say(line); }
         Ok(())
     })?;
     Ok(outcome)
 }
 
+/// Returns the write that adds the pause to the Gate, or `None` once the Gate has it.
 fn adding(cluster: &Cluster, id: &Text, record: &PauseRecord, now: Time) -> Option<Write> {
     let mut gate = cluster.gate().cloned().unwrap_or_default();
     if gate.pauses.contains_key(id) {
@@ -104,7 +103,7 @@ fn adding(cluster: &Cluster, id: &Text, record: &PauseRecord, now: Time) -> Opti
 }
 
 impl Session<'_> {
-    /// Returns the cluster as it is under the pause.
+    /// Waits until a dry run shows that the API server enforces the pause, and returns the cluster.
     async fn prove(
         &mut self,
         record: &PauseRecord,
@@ -113,10 +112,9 @@ impl Session<'_> {
         let start = Instant::now();
         loop {
             let cluster = self.follow_karpenter().await?;
-            let probe = Probe::of_pause(&cluster, record, self.api.now().time);
-            let Some(probe) = probe.filter(|_| !record.pause.is_over(self.api.now().time)) else {
-                return Ok(cluster);
-            };
+let now = self.api.now().time;
+if record.pause.is_over(now) { return Ok(cluster); }
+let Some(probe) = Probe::of_pause(&cluster, record, now) else { return Ok(cluster) };
             match probe.judge(self.api.probe(&probe).await) {
                 Ok(()) => return Ok(cluster),
                 Err(Unproven::Failed(_, error)) if error.code == Some(403) => {
@@ -129,7 +127,8 @@ impl Session<'_> {
         }
     }
 
-    /// Reads the nodes. Where no controller keeps the Gate, this tells it how Karpenter starts.
+    /// Reads the nodes. Where no controller keeps the Gate, this also sets in the Gate whether this
+    /// version of Karpenter starts a disruption with a taint.
     async fn follow_karpenter(&mut self) -> Result<Cluster> {
         let connection =
             Connection { only_machines: true, without_history: true, ..self.connection.clone() };
@@ -145,14 +144,14 @@ impl Session<'_> {
             let gate = Gate { by_taint, ..cluster.gate()?.clone() };
             GateLever::apply(cluster, gate, Action::Gate, "it follows Karpenter's version".into())
         };
-        self.insist(|kind| kind == Kind::Gate, |cluster| Vec::from_iter(setting(cluster))).await?;
+        self.write_until_done(|kind| kind == Kind::Gate, |cluster| Vec::from_iter(setting(cluster))).await?;
         Ok(read()?)
     }
 }
 
 fn report(
     cluster: &Cluster,
-    (id, record): (&Text, &PauseRecord),
+    id: &Text, record: &PauseRecord,
     controller: Option<&Installation>,
     now: Time,
 ) -> Vec<String> {
@@ -196,27 +195,24 @@ fn report(
         reason.map_or(node.name.to_string(), |reason| format!("{} ({reason})", node.name))
     };
     let begun = Vec::from_iter(nodes().filter(|node| node.is_leaving()).map(with_reason));
-    lines.push(match begun.is_empty() {
-        true => "No disruption is under way.".into(),
-        false => format!("Already begun, and going on: {}.", some_of(begun.iter(), MOST_NAMES)),
-    });
+if begun.is_empty() { lines.push("No disruption is under way.".into()); } else { lines.push(format!("Already begun, and going on: {}.", some_of(begun.iter(), MOST_NAMES))); }
     lines.push(
         "No pause stops expiry, interruption, repair, or the scale-down of a static pool.".into(),
     );
-    let end = record.pause.until.unwrap_or(now + OUTLOOK);
+    let end = record.pause.until.unwrap_or(now + EXPIRIES_SHOWN_FOR);
     let expiring = nodes()
         .filter(|node| !node.is_leaving())
         .filter_map(|node| Some((node.expires_at()?, node.name())));
     let mut expiring: Vec<_> = expiring.filter(|(time, _)| *time < end).collect();
     expiring.sort_unstable();
-    lines.extend((!expiring.is_empty()).then(|| {
+    if !expiring.is_empty() {
         let names = expiring.iter().map(|(time, name)| format!("{name} at {}", format_time(*time)));
-        format!(
+        lines.push(format!(
             "{} will expire before {}: {}.",
             count(expiring.len(), "node"),
             format_time(end),
             some_of(names, MOST_NAMES)
-        )
-    }));
+        ));
+    }
     lines
 }

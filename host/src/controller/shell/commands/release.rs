@@ -9,8 +9,8 @@ use super::{Session, list};
 use crate::cluster::{Cluster, Kind};
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::levers::Leftovers;
-use crate::controller::options::real;
-use crate::controller::reconciler::{Election, Holder, Reply, Request, Wish};
+use crate::controller::options::std_duration;
+use crate::controller::reconciler::{Election, Holder, Reply, Request, LeaseGoal};
 use crate::controller::shell::api::Api;
 use crate::controller::shell::identity;
 use crate::controller::write::Action;
@@ -19,11 +19,10 @@ use crate::live::Connection;
 
 const LEASE_DURATION: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(500);
-/// Rounds in a row that get nothing done.
-const MOST_FRUITLESS: u32 = 8;
-const WHY: &str = "taken back";
+const MOST_ROUNDS_WITHOUT_PROGRESS: u32 = 8;
+const WHY: &str = "`mortise release` undoes what mortise wrote";
 
-/// `made` gets each write, and `warn` what the user should know.
+/// Takes the Lease, and undoes all that mortise wrote. `made` gets each write, and `warn` what the user should know.
 ///
 /// # Errors
 /// If anything of ours is left. Running it again goes on from there.
@@ -33,78 +32,75 @@ pub fn release(
     mut made: impl FnMut(&Write),
     warn: impl Fn(&str),
 ) -> Result<()> {
-    Session::run(connection, &|_| (), async |session| {
-        let cluster = list(&session.api, Kind::is_written).await?;
-        let leftovers = leftovers(&cluster, options, session.api.now().time);
-        if options.dry_run {
-            leftovers.writes().for_each(made);
-            return Ok(());
-        }
-        let found = session.find_controller().await?;
-        // By the server's clock. The election would wait for the Lease to lapse by our own.
-        let has_lapsed = found.as_ref().is_some_and(|found| found.leader.is_none() && found.renewed_at.is_some());
-        let found = found.and_then(|found| found.namespace);
-        let of_gate = cluster.gate().and_then(|gate| gate.namespace.as_ref());
-        let is_namespace_sure = found.is_some() || of_gate.is_some() || connection.namespace.is_some();
-        let api = &session.api;
-        let hint = if is_namespace_sure { "" } else { " (name the controller's with --namespace)" };
-        let about_lease = || format!("cannot take the Lease in the namespace {}{hint}", api.namespace);
-        if let Reply::Lease(reply) = api.send(Request::ReadLease, &[]).await
-            && reply.with_context(about_lease)?.is_none()
-        {
-            ensure!(
-                leftovers.count() == 0 || is_namespace_sure,
-                "the namespace {} has no Lease of mortise, so a controller elsewhere could write it all again\nname the controller's namespace with --namespace",
-                api.namespace
-            );
-            if leftovers.count() == 0 {
-                return Ok(());
-            }
-        }
-        let mut lease = Lease { api, election: Election::new(identity("release"), LEASE_DURATION), is_needed: true };
-        match lease.insist(Wish::Seize, |election| election.term(Instant::now()).is_some()).await {
-            Err(error) if error.downcast_ref().is_some_and(is_namespace_gone) => {
-                lease.is_needed = false;
-                return take_back(&mut lease, options, &mut made, &warn).await;
-            }
-            seized => seized.with_context(about_lease)?,
-        }
-        let overlap = lease.election.term(Instant::now()).filter(|_| !has_lapsed).map(|term| term.overlap).unwrap_or_default();
-        let doubt = lease.election.doubt_until.map(|until| until.saturating_duration_since(Instant::now()));
-        let wait = overlap.max(doubt.unwrap_or_default());
-        if !wait.is_zero() {
-            let why = match overlap.is_zero() {
-                true => "the last controller did not stop cleanly",
-                false => "took the Lease from a controller, which stays idle until it is restarted",
-            };
-            warn(&format!("{why}; waiting {}s for it to stop writing", wait.as_secs_f64().ceil()));
-            lease.keep_for(wait).await?;
-        }
-        let outcome = take_back(&mut lease, options, &mut made, &warn).await;
-        lease.election.is_settled = outcome.is_ok();
-        let resigned = lease.insist(Wish::Follow, |election| election.holder != Holder::Us).await;
-        outcome.and(resigned.context("cannot give the Lease up"))
-    })
-    .map(drop)
+    let work = async |session: &mut Session| release_in(session, options, &mut made, &warn).await;
+    Session::run(connection, &|_| (), work).map(drop)
 }
 
-/// From the answer to the creation of a Lease.
+async fn release_in(session: &mut Session<'_>, options: &ReleaseOptions, made: &mut impl FnMut(&Write), warn: &impl Fn(&str)) -> Result<()> {
+    let cluster = list(&session.api, Kind::is_written).await?;
+    let leftovers = leftovers(&cluster, options, session.api.now().time);
+    if options.dry_run {
+        for write in leftovers.writes() { made(write); }
+        return Ok(());
+    }
+    let found = session.find_controller().await?;
+    // The server's clock shows that the Lease has lapsed. The election would wait for that by ours.
+    let has_lapsed = found.as_ref().is_some_and(|found| found.leader.is_none() && found.renewed_at.is_some());
+    let is_namespace_sure = found.is_some_and(|found| found.namespace.is_some())
+        || cluster.gate().is_some_and(|gate| gate.namespace.is_some()) || session.connection.namespace.is_some();
+    let api = &session.api;
+    let hint = if is_namespace_sure { "" } else { " (name the controller's with --namespace)" };
+    let about_lease = || format!("cannot take the Lease in the namespace {}{hint}", api.namespace);
+    if let Reply::Lease(reply) = api.send(Request::ReadLease, &[]).await
+        && reply.with_context(about_lease)?.is_none()
+    {
+        if leftovers.count() == 0 { return Ok(()); }
+        ensure!(
+            is_namespace_sure,
+            "the namespace {} has no Lease of mortise, so a controller elsewhere could write it all again\nname the controller's namespace with --namespace",
+            api.namespace
+        );
+    }
+    let election = Election::new(identity("release"), LEASE_DURATION);
+    let mut lease = Lease { api, election, is_needed: true };
+    match lease.reach(LeaseGoal::Seize, |election| election.term(Instant::now()).is_some()).await {
+        Err(error) if error.downcast_ref().is_some_and(is_namespace_gone) => {
+            lease.is_needed = false;
+            return take_back(&mut lease, options, made, warn).await;
+        }
+        seized => seized.with_context(about_lease)?,
+    }
+    let overlap = match lease.election.term(Instant::now()) {
+        Some(term) if !has_lapsed => term.overlap,
+        _ => Duration::ZERO,
+    };
+    let doubt = lease.election.doubt_until.map(|until| until.saturating_duration_since(Instant::now()));
+    let wait = overlap.max(doubt.unwrap_or_default());
+    if !wait.is_zero() {
+        let why = if overlap.is_zero() { "the last controller did not stop cleanly" } else { "took the Lease from a controller, which stays idle until it is restarted" };
+        warn(&format!("{why}; waiting {}s for it to stop writing", wait.as_secs_f64().ceil()));
+        lease.keep_for(wait).await?;
+    }
+    let outcome = take_back(&mut lease, options, made, warn).await;
+    lease.election.is_settled = outcome.is_ok();
+    let resigned = lease.reach(LeaseGoal::Follow, |election| election.holder != Holder::Us).await;
+    outcome.and(resigned.context("cannot give the Lease up"))
+}
+
+/// Whether the answer to the creation of a Lease shows that its namespace is gone or going.
 fn is_namespace_gone(error: &ApiError) -> bool {
     error.code == Some(404) || error.code == Some(403) && error.message.contains("being terminated")
 }
 
 fn leftovers(cluster: &Cluster, options: &ReleaseOptions, now: crate::time::Time) -> Leftovers {
-    match options.keep_pauses {
-        true => Leftovers::but_for_pauses(cluster, WHY, now),
-        false => Leftovers::of(cluster, WHY),
-    }
+if options.keep_pauses { Leftovers::but_for_pauses(cluster, WHY, now) } else { Leftovers::of(cluster, WHY) }
 }
 
 /// The controller's election, run between the steps.
 struct Lease<'a> {
     api: &'a Api,
     election: Election,
-    /// No controller can lead in a namespace that is gone.
+    /// The Lease is not needed if its namespace is gone, since no controller can lead there.
     is_needed: bool,
 }
 
@@ -119,17 +115,18 @@ impl Lease<'_> {
         Ok(())
     }
 
-    /// A running leader renews it every few seconds, so a try may meet a conflict.
-    async fn insist(&mut self, wish: Wish, is_done: impl Fn(&Election) -> bool) -> Result<()> {
-        self.election.wish(wish);
-        for _ in 0..MOST_FRUITLESS * 2 {
+    /// Runs the election until `is_done`. A running leader renews the Lease every few seconds, so a
+    /// try may meet a conflict.
+    async fn reach(&mut self, goal: LeaseGoal, is_done: impl Fn(&Election) -> bool) -> Result<()> {
+        self.election.set_goal(goal);
+        for _ in 0..MOST_ROUNDS_WITHOUT_PROGRESS * 2 {
             self.renew_if_due().await?;
             if is_done(&self.election) {
                 return Ok(());
             }
             tokio::time::sleep(POLL).await;
         }
-        bail!("it keeps changing")
+        bail!("another process keeps changing it")
     }
 
     /// Waits, and fails unless the Lease is ours afterwards.
@@ -153,21 +150,25 @@ impl Lease<'_> {
     }
 }
 
+/// Undoes everything, in rounds that each list the cluster anew.
+///
+/// The invariant: the gate and the holds stay until every mark is undone. Karpenter would otherwise
+/// replace the marked nodes with nothing to limit it.
 async fn take_back(
     lease: &mut Lease<'_>,
     options: &ReleaseOptions,
     made: &mut impl FnMut(&Write),
     warn: &impl Fn(&str),
 ) -> Result<()> {
-    let (mut backoff, mut fruitless, mut last_error) = (Backoff::default(), 0, None);
-    let waits_until = Instant::now() + real(options.wait);
+    let (mut backoff, mut rounds_without_progress, mut last_error) = (Backoff::default(), 0, None);
+    let waits_until = Instant::now() + std_duration(options.wait);
     let (mut fewest, mut last_written) = (usize::MAX, None);
-    while fruitless < MOST_FRUITLESS {
+    while rounds_without_progress < MOST_ROUNDS_WITHOUT_PROGRESS {
         let cluster = list(lease.api, Kind::is_written).await?;
         let left = leftovers(&cluster, options, lease.api.now().time);
         // A write that succeeds may yet be undone by a webhook or another tool.
         if left.count() < fewest {
-            (fewest, fruitless) = (left.count(), 0);
+            (fewest, rounds_without_progress) = (left.count(), 0);
         }
         let writes = match left.stages.iter().find(|stage| !stage.is_empty()) {
             _ if !left.marks.is_empty() => &left.marks,
@@ -190,7 +191,7 @@ async fn take_back(
             Some(stage) => stage,
             None => return Ok(()),
         };
-        fruitless += 1;
+        rounds_without_progress += 1;
         for write in writes {
             lease.keep_for(Duration::ZERO).await?;
             match lease.api.patch(write).await {

@@ -12,7 +12,8 @@ use crate::plan::find_node;
 
 const WITHDRAWN: &str = "the request is withdrawn";
 
-/// Returns the name of the node's NodeClaim. `listener` gets each message at once.
+/// Writes or withdraws the request, and returns the name of the node's NodeClaim. `listener`
+/// gets each message at once.
 ///
 /// # Errors
 /// If there is no such node, Karpenter would not replace it, or the request cannot be written.
@@ -58,7 +59,7 @@ pub fn request(
             }
         };
         if options.dry_run {
-            session.rehearse(write.into_iter().collect()).await?;
+            session.dry_run(write.into_iter().collect()).await?;
             return Ok(claim.into());
         }
         if let Some(write) = write {
@@ -80,7 +81,8 @@ pub fn request(
 }
 
 impl Session<'_> {
-    /// Returns whether there was one. A controller undoes it if there is one.
+    /// Sees that the request's mark is undone, and returns whether there was one. A controller gets
+    /// the first try.
     async fn see_mark_undone(&mut self, claim: &str) -> Result<bool> {
         let cluster = list(&self.api, Kind::is_written).await?;
         if marked(&cluster, claim).is_none() {
@@ -88,7 +90,7 @@ impl Session<'_> {
         }
         self.hand_over(&cluster, |cluster| marked(cluster, claim).iter().count()).await.ok();
         let undoing = |cluster: &Cluster| marked(cluster, claim)?.undo(WITHDRAWN);
-        let cluster = self.insist(Kind::is_written, |now| Vec::from_iter(undoing(now))).await?;
+        let cluster = self.write_until_done(Kind::is_written, |now| Vec::from_iter(undoing(now))).await?;
         let node = cluster.nodes().iter().find(|node| node.claim_name() == Some(claim));
         ensure!(node.is_some_and(|node| !node.is_leaving()), "it has begun to leave meanwhile");
         ensure!(

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 
 use super::handover::Handover;
-use super::{Chosen, Outcome, Session, has_pauses, list};
+use super::{ChosenPools, Outcome, Session, has_pauses, list};
 use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Cluster, Kind, Node, PauseRecord, Text};
 use crate::controller::levers::{BudgetEntries, GateLever, Hold, Lever, PauseNote};
-use crate::controller::shell::install::install;
+use crate::controller::shell::api::WriteMode;
+use crate::controller::shell::install::{Parts, install};
 use crate::controller::write::Action;
 use crate::controller::{ResumeOptions, Write};
 use crate::live::Connection;
@@ -19,7 +20,7 @@ use crate::time::{Time, round_up};
 
 const WHY: &str = "the pause is over";
 
-/// `listener` gets each message at once.
+/// Ends pauses, and sees that their holds go. `listener` gets each message at once.
 ///
 /// # Errors
 /// If there is no such pool or pause, or something cannot be written. Running it again goes on from there.
@@ -33,17 +34,18 @@ pub fn resume(
         let resuming = Resuming::new(options, &before, session.api.now().time)?;
         if options.dry_run {
             let writes = [resuming.of_gate(&before), resuming.of_annotations(&before)];
-            return session.rehearse(writes.concat()).await;
+            return session.dry_run(writes.concat()).await;
         }
         if before.gate().is_none() && !resuming.of_gate(&before).is_empty() {
-            install(&session.api, false, false).await.context("nothing is resumed")?;
+            install(&session.api, Parts::OnlyCrd, WriteMode::Store).await.context("nothing is resumed")?;
         }
-        // The controller copies an annotation into the Gate for as long as it is there.
+        // The controller copies an annotation into the Gate for as long as it is there, so the Gate
+        // is written again once the annotations are gone.
         for step in [Resuming::of_gate, Resuming::of_annotations, Resuming::of_gate] {
-            session.insist(has_pauses, |cluster| step(&resuming, cluster)).await?;
+            session.write_until_done(has_pauses, |cluster| step(&resuming, cluster)).await?;
         }
         let after = list(&session.api, Kind::is_written).await?;
-        resuming.report(&after).into_iter().for_each(|line| session.say(line));
+        for line in resuming.report(&after) { session.say(line); }
 
         let left = |cluster: &Cluster| resuming.leftovers(cluster);
         if left(&after).is_empty() {
@@ -56,7 +58,7 @@ pub fn resume(
                 "The controller has lifted no hold yet. `mortise status` says what holds the nodes now."
             }
             Handover::NoController => {
-                session.insist(Kind::is_written, left).await?;
+                session.write_until_done(Kind::is_written, left).await?;
                 "No controller is enforcing, so this took back what the pause had closed, and nothing else."
             }
         };
@@ -67,9 +69,9 @@ pub fn resume(
 }
 
 struct Resuming<'a> {
-    chosen: Chosen<'a>,
+    chosen: ChosenPools<'a>,
     before: &'a Cluster,
-    /// Those that end, in all their pools or in some. A pause that is made meanwhile stays.
+    /// The pauses that end, in all their pools or in some. A pause that is made meanwhile stays.
     ending: BTreeMap<Text, PauseRecord>,
     /// The time up to which the named pools' troubles are forgiven.
     forgives_until: Option<Time>,
@@ -78,7 +80,7 @@ struct Resuming<'a> {
 
 impl<'a> Resuming<'a> {
     fn new(options: &'a ResumeOptions, before: &'a Cluster, now: Time) -> Result<Self> {
-        let (chosen, mut ending) = (Chosen(&options.pools), before.pause_records());
+        let (chosen, mut ending) = (ChosenPools(&options.pools), before.pause_records());
         chosen.check(before)?;
         if let Some(id) = &options.id {
             let ids = Vec::from_iter(ending.keys());
@@ -89,18 +91,19 @@ impl<'a> Resuming<'a> {
         ending.retain(|_, record| {
             chosen.is_all() || options.pools.iter().any(|pool| record.covers(pool))
         });
-        let forgives_until = (!chosen.is_all() && options.id.is_none()).then_some(round_up(now));
+        let forgives_until = if chosen.is_all() || options.id.is_some() { None } else { Some(round_up(now)) };
         Ok(Self { chosen, before, ending, forgives_until, now })
     }
 
-    /// What is left of a pause without the chosen pools.
+    /// Returns what is left of a pause without the chosen pools.
     fn rest_of(&self, record: &PauseRecord) -> Option<PauseRecord> {
         let mut rest = record.clone();
         rest.pools.retain(|pool| !self.chosen.has(Some(pool)));
         if rest.pause.all_pools {
             rest.except_pools.extend(self.chosen.0.iter().map(|pool| pool.as_str().into()));
         }
-        (!self.chosen.is_all() && (rest.pause.all_pools || !rest.pools.is_empty())).then_some(rest)
+        let is_left = !self.chosen.is_all() && (rest.pause.all_pools || !rest.pools.is_empty());
+if is_left { Some(rest) } else { None }
     }
 
     fn of_gate(&self, cluster: &Cluster) -> Vec<Write> {
@@ -114,13 +117,13 @@ impl<'a> Resuming<'a> {
                 continue;
             };
             // A pause of all pools outlives the annotation that it was kept in.
-            if let Some(rest) = self.rest_of(record).filter(|_| self.chosen.has(Some(pool))) {
+if self.chosen.has(Some(pool)) && let Some(rest) = self.rest_of(record) {
                 gate.pauses.insert(format!("was-on-{pool}").into(), rest);
             }
             match annotated.get(id) {
                 None => drop(gate.pauses.remove(id)),
                 Some(current) => {
-                    gate.pauses.get_mut(id).into_iter().for_each(|copy| *copy = current.clone())
+                    if let Some(copy) = gate.pauses.get_mut(id) { *copy = current.clone(); }
                 }
             }
         }
@@ -129,9 +132,8 @@ impl<'a> Resuming<'a> {
         }
         let why =
             if self.ending.is_empty() { "a canary's halt is over, if there is one" } else { WHY };
-        let write =
-            (gate != known).then(|| GateLever::apply(cluster, gate, Action::Resume, why.into()));
-        Vec::from_iter(write.flatten())
+if gate == known { return Vec::new(); }
+Vec::from_iter(GateLever::apply(cluster, gate, Action::Resume, why.into()))
     }
 
     fn of_annotations(&self, cluster: &Cluster) -> Vec<Write> {
@@ -160,7 +162,7 @@ impl<'a> Resuming<'a> {
         });
         holds
             .filter_map(|hold| hold.undo(WHY))
-            .chain(entries.filter_map(|each| each.undo(WHY)))
+            .chain(entries.filter_map(|entries| entries.undo(WHY)))
             .collect()
     }
 
@@ -182,11 +184,7 @@ impl<'a> Resuming<'a> {
         tell("Ended in", &self.ending);
         tell("Still in force in", &after.pause_records());
         if lines.is_empty() {
-            lines.push(match self.chosen.is_all() {
-                true => "No NodePool is paused. To end a canary's halt, name its pool with --pool."
-                    .into(),
-                false => "It was not paused.".into(),
-            });
+lines.push(if self.chosen.is_all() { "No NodePool is paused. To end a canary's halt, name its pool with --pool.".into() } else { "It was not paused.".into() });
         }
         let is_rolling = |node: &Node| node.has_drifted() && self.chosen.has(node.pool_name());
         if self.forgives_until.is_some() && after.nodes().iter().any(is_rolling) {
