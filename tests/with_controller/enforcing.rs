@@ -188,7 +188,9 @@ fn the_clock_alone_ends_a_turn_and_writes_keep_to_their_rate_and_then_cease() {
 
     stage.site.reconfigure(PAUSED);
     eventually("drift is gated", || stage.site.gate()["bound"].to_string().contains("Drifted"));
-for index in 0..6 { assert!(stand_ins::create(&stage.site.api, outdated_node(&format!("m{index}")))); }
+    for index in 0..6 {
+        assert!(stand_ins::create(&stage.site.api, outdated_node(&format!("m{index}"))));
+    }
     let holds = || {
         controller
             .logged("wrote")

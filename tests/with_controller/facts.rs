@@ -279,8 +279,9 @@ fn the_chart_grants_exactly_the_kinds_of_the_facts_and_mounts_their_credentials(
     let objects = render(
         &json!({"config": {"facts": facts}, "factPlurals": {"Cactus": "cacti"}, "factSecrets": ["changes"], "env": [env]}),
     );
-    let roles =
-        objects.iter().filter(|object| name(object) == "mortise-facts" && object["rules"].is_array());
+    let roles = objects
+        .iter()
+        .filter(|object| name(object) == "mortise-facts" && object["rules"].is_array());
     let rule = |group: &str, resource: &str| json!({"apiGroups": [group], "resources": [resource], "verbs": ["list", "watch"]});
     assert_eq!(
         Value::from_iter(roles.map(|role| json!([

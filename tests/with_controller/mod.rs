@@ -52,7 +52,9 @@ impl Stage {
     ) -> Self {
         let (site, is_taking) = (Site::install(&server, values, config), Arc::default());
         server.load(&[live_pool().0]);
-        for node in nodes { assert!(stand_ins::create(&site.api, node)); }
+        for node in nodes {
+            assert!(stand_ins::create(&site.api, node));
+        }
         Self {
             _karpenter: stand_ins::karpenter(&site.api, &is_taking),
             is_taking,

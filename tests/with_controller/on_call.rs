@@ -230,7 +230,9 @@ fn status_tells_of_the_leader_its_config_a_rollout_and_what_is_left_when_it_is_d
     // A node is new only if it is younger than the rollout.
     eventually("every node is older than a rollout that begins now", || {
         let mut objects = [NODES, CLAIMS].into_iter().flat_map(|path| site.api.list(path));
-        objects.all(|object| seconds_since(object["metadata"]["creationTimestamp"].as_str().unwrap()) >= 2)
+        objects.all(|object| {
+            seconds_since(object["metadata"]["creationTimestamp"].as_str().unwrap()) >= 2
+        })
     });
     drift(&stage);
     stage.let_karpenter_take();

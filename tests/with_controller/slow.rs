@@ -17,7 +17,9 @@ fn keeps_its_promises(mut trouble: impl FnMut(&mut Stage, &mut Vec<Controller>))
         stage
             .state()
             .into_iter()
-            .filter(|object| ["held", "claim-held", "general"].contains(&object[0].as_str().unwrap()))
+            .filter(|object| {
+                ["held", "claim-held", "general"].contains(&object[0].as_str().unwrap())
+            })
             .collect::<Vec<_>>()
     };
     let before = of_held(&stage);

@@ -7,7 +7,12 @@ const POOL: &str = "/apis/karpenter.sh/v1/nodepools/general";
 
 fn budgets(site: &Site) -> Vec<String> {
     let budgets = site.api.get(POOL)["spec"]["disruption"]["budgets"].take();
-    budgets.as_array().unwrap().iter().map(|budget| budget["nodes"].as_str().unwrap().into()).collect()
+    budgets
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|budget| budget["nodes"].as_str().unwrap().into())
+        .collect()
 }
 
 /// As a pause or a gate of theirs shut it.

@@ -40,7 +40,9 @@ impl ApiError {
 
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-if let Some(code) = self.code { write!(f, "status {code}: ")?; }
+        if let Some(code) = self.code {
+            write!(f, "status {code}: ")?;
+        }
         f.write_str(&crate::text::printable(self.message.trim()))
     }
 }
@@ -49,7 +51,9 @@ impl std::error::Error for ApiError {}
 
 /// Waits longer after each failure in a row, and at least as long as the server asks.
 #[derive(Debug, Default)]
-pub(super) struct Backoff { failures: u32 }
+pub(super) struct Backoff {
+    failures: u32,
+}
 
 impl Backoff {
     pub(super) fn next(&mut self) -> Duration {

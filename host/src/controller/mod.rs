@@ -29,7 +29,8 @@ mod steps;
 mod write;
 
 pub use shell::{
-    ConfigSource, MANIFESTS, Outcome, PauseOptions, ReleaseOptions, RequestOptions, ResumeOptions, RunOptions, controller_config, pause, release, request, resume, run,
+    ConfigSource, MANIFESTS, Outcome, PauseOptions, ReleaseOptions, RequestOptions, ResumeOptions,
+    RunOptions, controller_config, pause, release, request, resume, run,
 };
 pub use write::Write;
 

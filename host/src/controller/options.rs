@@ -45,8 +45,11 @@ impl Options {
     /// Returns a warning for each name in `--gate` that no NodePool has.
     pub(super) fn unknown_gated_pools(&self, cluster: &Cluster) -> Vec<String> {
         let GatedPools::Only(names) = &self.gated_pools else { return Vec::new() };
-        let unknown = names.iter().filter(|name| cluster.pools().iter().all(|pool| pool.name != **name));
-        unknown.map(|name| format!("--gate names the NodePool {name:?}, which does not exist")).collect()
+        let unknown =
+            names.iter().filter(|name| cluster.pools().iter().all(|pool| pool.name != **name));
+        unknown
+            .map(|name| format!("--gate names the NodePool {name:?}, which does not exist"))
+            .collect()
     }
 
     /// Returns a warning if the config binds something in a pool that is not gated.
@@ -54,7 +57,9 @@ impl Options {
         let GatedPools::Only(gated) = &self.gated_pools else { return None };
         let pools = if bound.all_pools.is_empty() {
             let open = Vec::from_iter(bound.pools.keys().filter(|pool| !gated.contains(*pool)));
-            if open.is_empty() { return None; }
+            if open.is_empty() {
+                return None;
+            }
             format!("in {}", some_of(open.into_iter(), 10))
         } else if gated.is_empty() {
             "in any pool".into()

@@ -36,7 +36,8 @@ pub(super) enum Unproven {
 
 impl Probe {
     pub(super) fn of_any_pause(cluster: &Cluster, now: Time) -> Option<Self> {
-        let mut pauses = cluster.gate()?.pauses.values().filter(|record| !record.pause.is_over(now));
+        let mut pauses =
+            cluster.gate()?.pauses.values().filter(|record| !record.pause.is_over(now));
         pauses.find_map(|record| Self::of_pause(cluster, record, now))
     }
 
@@ -48,8 +49,10 @@ impl Probe {
             // The policy takes a claim that shows no drift for one whose mark was just undone.
             let passes = reason == GateReason::Marked && node.has_drifted() && !gate.by_taint
                 || gate.by_taint && gate.permits.contains_key(node.claim_name()?);
-            if passes { return None; }
-Self::of(gate, node, reason, FAR_AHEAD, NO_PERMIT)
+            if passes {
+                return None;
+            }
+            Self::of(gate, node, reason, FAR_AHEAD, NO_PERMIT)
         })
     }
 
@@ -63,7 +66,8 @@ Self::of(gate, node, reason, FAR_AHEAD, NO_PERMIT)
     fn of(
         gate: &Gate,
         node: &Node,
-        reason: GateReason, time: &str,
+        reason: GateReason,
+        time: &str,
         code: &'static str,
     ) -> Option<Self> {
         if gate.by_taint {

@@ -129,8 +129,10 @@ impl Write {
     ) -> Option<Self> {
         let machine = if kind == Kind::Node { node.node_machine() } else { node.claim_machine() }?;
         changes.retain(|(key, value)| machine.annotations.get(key) != value.as_deref());
-if changes.is_empty() { return None; }
-Some(Self {
+        if changes.is_empty() {
+            return None;
+        }
+        Some(Self {
             action,
             target: Target { kind, name: machine.name.clone() },
             version: machine.origin.version,
@@ -153,9 +155,11 @@ Some(Self {
         mut changes: Annotations,
     ) -> Option<Self> {
         changes.retain(|(key, value)| pool.annotation(key) != value.as_deref());
-if changes.is_empty() { return None; }
-let why = explain(action, why, &changes);
-Some(Self::to_pool(pool, action, why, Change::Annotations(changes)))
+        if changes.is_empty() {
+            return None;
+        }
+        let why = explain(action, why, &changes);
+        Some(Self::to_pool(pool, action, why, Change::Annotations(changes)))
     }
 
     pub(super) fn to_pool(pool: &NodePool, action: Action, why: String, change: Change) -> Self {
@@ -240,7 +244,9 @@ Some(Self::to_pool(pool, action, why, Change::Annotations(changes)))
 /// Puts the annotations that a `tidy` removes before its cause, since that action's name does not
 /// tell what it does.
 fn explain(action: Action, why: String, changes: &Annotations) -> String {
-    if action != Action::Tidy { return why; }
+    if action != Action::Tidy {
+        return why;
+    }
     let keys = Vec::from_iter(changes.iter().map(|(key, _)| *key));
     format!("removes {}, as {why}", keys.join(", "))
 }

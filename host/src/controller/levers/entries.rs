@@ -51,7 +51,7 @@ impl<'a> Lever<'a> for BudgetEntries<'a> {
         // pool, and puts everything back.
         if keys.len() == 2 {
             let why = format!("removes {STATED}, as {why}");
-return Some(self.write(vec![of_annotation(STATED)], MANAGER.into(), &why));
+            return Some(self.write(vec![of_annotation(STATED)], MANAGER.into(), &why));
         }
         let entries = pool.entries.iter().rev();
         let mut operations = Vec::from_iter(
@@ -64,7 +64,7 @@ return Some(self.write(vec![of_annotation(STATED)], MANAGER.into(), &why));
             let applier = pool.budgets_owner.applier.as_ref().filter(|name| name.len() < 100);
             let manager = applier.map_or(MANAGER.into(), |name| format!("{MANAGER_FOR}{name}"));
             let why = format!("removes what an earlier mortise added to the budgets, as {why}");
-return Some(self.write(operations, manager, &why));
+            return Some(self.write(operations, manager, &why));
         }
         // Whoever changes the list owns it, and then another's server-side apply fails.
         let others = pool.budgets_owner.without_us.as_ref()?;

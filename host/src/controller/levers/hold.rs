@@ -17,7 +17,8 @@ pub(in crate::controller) struct Hold<'a>(pub(in crate::controller) &'a Node);
 
 impl<'a> Hold<'a> {
     pub(in crate::controller) fn on(node: &'a Node) -> Option<Self> {
-        let has_our_key = OUR_KEYS.iter().any(|key| node.annotation(key).is_some()); if has_our_key { Some(Self(node)) } else { None }
+        let has_our_key = OUR_KEYS.iter().any(|key| node.annotation(key).is_some());
+        if has_our_key { Some(Self(node)) } else { None }
     }
 
     /// Whether the hold keeps Karpenter off, and is ours to lift.

@@ -28,15 +28,17 @@ impl Hold<'_> {
     pub(in crate::controller) fn update(
         &self,
         cause: &HoldCause,
-        min_hold: Duration, held_nodes: usize,
+        min_hold: Duration,
+        held_nodes: usize,
         now: Time,
     ) -> Option<(Write, Option<Time>)> {
         let node = self.0;
-let noted = node.hold_cause();
-let until = cause.until.map(round_up);
-let has_same_holder = node.held_by()? == cause.by;
-let is_shown = has_same_holder && noted.is_some_and(|noted| noted.subject == words_of(cause));
-if is_shown && node.hold_until() == until {
+        let noted = node.hold_cause();
+        let until = cause.until.map(round_up);
+        let has_same_holder = node.held_by()? == cause.by;
+        let is_shown =
+            has_same_holder && noted.is_some_and(|noted| noted.subject == words_of(cause));
+        if is_shown && node.hold_until() == until {
             return None;
         }
         let has_same_end = match (node.hold_until(), until) {
@@ -45,9 +47,9 @@ if is_shown && node.hold_until() == until {
             }
             (noted, until) => noted == until,
         };
-let is_detail = has_same_holder && has_same_end && cause.by != HeldBy::Pause;
-let rest_for_details = if is_detail { DETAILS_REST } else { 0 };
-let rest = min_hold * rest_for_details.max((held_nodes / MOST_UPDATES) as i32);
+        let is_detail = has_same_holder && has_same_end && cause.by != HeldBy::Pause;
+        let rest_for_details = if is_detail { DETAILS_REST } else { 0 };
+        let rest = min_hold * rest_for_details.max((held_nodes / MOST_UPDATES) as i32);
         let due = noted.and_then(|noted| noted.time?.checked_add_signed(rest));
         Some((self.describe(cause, now)?.in_order(Order::Deferred), due))
     }
@@ -77,25 +79,38 @@ mod tests {
             why: why.into(),
             until: Some(now + Duration::minutes(ends_in_minutes)),
         };
-        let (_, due) = Hold(&cluster.nodes()[0]).update(&cause, Duration::minutes(1), held_nodes, now)?;
+        let (_, due) =
+            Hold(&cluster.nodes()[0]).update(&cause, Duration::minutes(1), held_nodes, now)?;
         Some((due? - now).num_minutes())
     }
 
     #[test]
-    fn a_cause_that_is_shown_is_not_written_again() { assert_eq!(wait(SHOWN, 60, 1), None); }
+    fn a_cause_that_is_shown_is_not_written_again() {
+        assert_eq!(wait(SHOWN, 60, 1), None);
+    }
 
     #[test]
-    fn new_wording_waits_half_an_hour() { assert_eq!(wait("zones: another zone goes first", 60, 1), Some(30)); }
+    fn new_wording_waits_half_an_hour() {
+        assert_eq!(wait("zones: another zone goes first", 60, 1), Some(30));
+    }
 
     #[test]
-    fn an_end_that_slides_waits_half_an_hour() { assert_eq!(wait(SHOWN, 61, 1), Some(30)); }
+    fn an_end_that_slides_waits_half_an_hour() {
+        assert_eq!(wait(SHOWN, 61, 1), Some(30));
+    }
 
     #[test]
-    fn another_end_is_due_at_once() { assert_eq!(wait(SHOWN, 120, 1), Some(0)); }
+    fn another_end_is_due_at_once() {
+        assert_eq!(wait(SHOWN, 120, 1), Some(0));
+    }
 
     #[test]
-    fn another_holder_is_due_at_once() { assert_eq!(wait("calendar: it is closed", 60, 1), Some(0)); }
+    fn another_holder_is_due_at_once() {
+        assert_eq!(wait("calendar: it is closed", 60, 1), Some(0));
+    }
 
     #[test]
-    fn a_cause_waits_longer_where_many_nodes_are_held() { assert_eq!(wait("calendar: it is closed", 60, 600), Some(10)); }
+    fn a_cause_waits_longer_where_many_nodes_are_held() {
+        assert_eq!(wait("calendar: it is closed", 60, 600), Some(10));
+    }
 }

@@ -42,18 +42,20 @@ impl Leftovers {
         let pauses = cluster.pauses(now);
         let mut holds = Vec::new();
         for hold in Hold::observe(cluster) {
-let Hold(node) = hold;
-match node.pool.and_then(|pool| pauses[pool].first()) {
-    Some(pause) if hold.is_ours() => {
-        if node.held_by() != Some(HeldBy::Pause) {
-            let paused = Blocker::Paused { pool: Text::default(), pause: pause.clone().into() };
-            holds.extend(hold.describe(&HoldCause::of(&paused), now));
+            let Hold(node) = hold;
+            match node.pool.and_then(|pool| pauses[pool].first()) {
+                Some(pause) if hold.is_ours() => {
+                    if node.held_by() != Some(HeldBy::Pause) {
+                        let paused =
+                            Blocker::Paused { pool: Text::default(), pause: pause.clone().into() };
+                        holds.extend(hold.describe(&HoldCause::of(&paused), now));
+                    }
+                }
+                _ => holds.extend(hold.undo(why)),
+            }
         }
-    }
-    _ => holds.extend(hold.undo(why)),
-}
-        }
-        let entries = BudgetEntries::observe(cluster).filter(|BudgetEntries(pool)| pool.own_pause().is_none());
+        let entries = BudgetEntries::observe(cluster)
+            .filter(|BudgetEntries(pool)| pool.own_pause().is_none());
         let stages = vec![
             Turn::undo_all(cluster, why),
             GateLever::observe(cluster).filter_map(|gate| gate.undo_but_pauses(why)).collect(),

@@ -39,7 +39,8 @@ impl<'a> Mark<'a> {
 
     /// Marks the node's NodeClaim, and gives it its turn in the same write.
     pub(in crate::controller) fn apply(
-        node: &Node, pool: &NodePool,
+        node: &Node,
+        pool: &NodePool,
         reason: &Reason,
         why: &str,
         now: Time,
@@ -63,7 +64,8 @@ impl<'a> Mark<'a> {
 
     /// Whether the mark is complete, and is all that makes the node differ from its pool.
     pub(in crate::controller) fn is_sound(&self) -> bool {
-        let versions = [self.node.claim_annotation(HASH_VERSION), self.pool_annotation(HASH_VERSION)];
+        let versions =
+            [self.node.claim_annotation(HASH_VERSION), self.pool_annotation(HASH_VERSION)];
         self.record().is_some_and(|undo| versions == [Some(&*undo.hash_version); 2])
             && self.original_hash().is_some_and(|hash| Some(hash) == self.pool_annotation(HASH))
     }
@@ -84,7 +86,9 @@ impl<'a> Mark<'a> {
         why: &str,
         mut more: Annotations,
     ) -> Option<Write> {
-        if let Some(hash) = self.hash_to_restore() { more.push((HASH, Some(hash.into()))); }
+        if let Some(hash) = self.hash_to_restore() {
+            more.push((HASH, Some(hash.into())));
+        }
         if !self.is_stuck() && !self.leaves_false_drift() {
             more.extend([(MARKED_FOR, None), (UNDO, None)]);
         }
@@ -105,7 +109,8 @@ impl<'a> Mark<'a> {
     }
 
     fn hash_to_restore(&self) -> Option<&'a str> {
-        let original = self.original_hash()?; let version = self.node.claim_annotation(HASH_VERSION);
+        let original = self.original_hash()?;
+        let version = self.node.claim_annotation(HASH_VERSION);
         match self.record().zip(self.pool) {
             // Karpenter gives a drifted claim the new version and leaves its hash, so the old one would be false drift.
             Some((undo, pool))

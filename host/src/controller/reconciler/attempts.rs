@@ -61,8 +61,12 @@ impl Attempts {
     pub(super) fn retry_at(&self, write: &Write) -> Option<Instant> {
         let attempt = self.0.get(&write.target)?;
         let failures = attempt
-.failures.as_ref().filter(|failures| failures.outdated.is_none_or(|version| version >= write.version));
-        failures.map(|failures| failures.retry_at).max(attempt.reverts.as_ref().map(|(_, until)| *until))
+            .failures
+            .as_ref()
+            .filter(|failures| failures.outdated.is_none_or(|version| version >= write.version));
+        failures
+            .map(|failures| failures.retry_at)
+            .max(attempt.reverts.as_ref().map(|(_, until)| *until))
     }
 
     pub(super) fn note_sent(&mut self, write: &Write) {
@@ -84,7 +88,8 @@ impl Attempts {
         error: &ApiError,
         options: &Options,
     ) -> Failure {
-        let at = now.instant; let attempt = self.0.entry(write.target.clone()).or_default();
+        let at = now.instant;
+        let attempt = self.0.entry(write.target.clone()).or_default();
         let known = attempt.failures.take().filter(|failures| at - failures.last < FAILURES_LAST);
         let mut which = if known.is_some() { Failure::Further } else { Failure::First };
         let failures = attempt.failures.insert(known.unwrap_or(Failures {
@@ -138,23 +143,30 @@ impl Attempts {
     /// deletions and another leader's writes.
     pub(super) fn forget_writes(&mut self, exists: impl Fn(&Target) -> bool) {
         self.0.retain(|target, _| exists(target));
-        for attempt in self.0.values_mut() { attempt.made = None; }
+        for attempt in self.0.values_mut() {
+            attempt.made = None;
+        }
     }
 
     /// Ends every wait, since a stop has no time for them.
     pub(super) fn forget_waits(&mut self, now: Instant) {
         for attempt in self.0.values_mut() {
             attempt.reverts = None;
-            if let Some(failures) = &mut attempt.failures { failures.backoff = Backoff::default(); failures.retry_at = now; }
+            if let Some(failures) = &mut attempt.failures {
+                failures.backoff = Backoff::default();
+                failures.retry_at = now;
+            }
         }
     }
 
     pub(super) fn outcomes(&self, now: Instant) -> Outcomes {
         let mut outcomes = Outcomes::default();
         for (target, attempt) in &self.0 {
-            let failures = attempt.failures.as_ref().filter(|failures| now - failures.last < FAILURES_LAST);
+            let failures =
+                attempt.failures.as_ref().filter(|failures| now - failures.last < FAILURES_LAST);
             let is_given_up = failures.is_some_and(|failures| failures.is_given_up);
-            let is_refused = is_given_up || failures.is_some_and(|failures| failures.outdated.is_none());
+            let is_refused =
+                is_given_up || failures.is_some_and(|failures| failures.outdated.is_none());
             if is_refused {
                 outcomes.refused.insert(target.clone());
             }

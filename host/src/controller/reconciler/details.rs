@@ -17,20 +17,25 @@ const LAUNCHED_WITHIN: std::ops::RangeInclusive<i64> = -2..=30;
 /// Updates the details of every entry. `watched_until` is the time of the previous plan.
 pub(super) fn note(
     entries: &mut [Recorded],
-    situation: &Situation, plans: &[NodePlan],
+    situation: &Situation,
+    plans: &[NodePlan],
     watched_until: Option<Time>,
 ) {
-    let now = situation.now; let nodes = situation.cluster.nodes().iter();
+    let now = situation.now;
+    let nodes = situation.cluster.nodes().iter();
     let by_claim: HashMap<_, _> =
         nodes.filter_map(|node| Some((node.claim_name()?, node))).collect();
     let was_watching = watched_until.is_some_and(|time| now - time <= LONGEST_UNSEEN);
     for entry in entries.iter_mut() {
-        let node = by_claim.get(&*entry.claim); let details = &mut entry.details;
+        let node = by_claim.get(&*entry.claim);
+        let details = &mut entry.details;
         match node {
             Some(node) if details.cause.is_none() => {
                 (details.plugin, details.cause) = cause(situation, node, &plans[node.index]);
             }
-            None if details.under_way => details.ended_at = if was_watching { Some(now) } else { None },
+            None if details.under_way => {
+                details.ended_at = if was_watching { Some(now) } else { None }
+            }
             _ => {}
         }
         details.under_way = node.is_some();
@@ -49,7 +54,13 @@ pub(in crate::controller) fn cause(
     plan: &NodePlan,
 ) -> (Option<Text>, Option<Text>) {
     let Some(reason) = &plan.reason else { return (None, None) };
-    let cause = if node.is_leaving() { situation.cause_of_leaving(node, reason) } else if reason.is_plugins() { plan.cause.clone() } else { None };
+    let cause = if node.is_leaving() {
+        situation.cause_of_leaving(node, reason)
+    } else if reason.is_plugins() {
+        plan.cause.clone()
+    } else {
+        None
+    };
     let (plugin, words) = match (cause, reason, node.request()) {
         (Some(Cause::Proposed { plugin, message }), ..) => (Some(plugin), message),
         (Some(cause), Reason::Drifted, Some(request)) => {
@@ -93,7 +104,13 @@ fn find_replacements(entries: &mut [Recorded], situation: &Situation) {
                     .all(|name| !taken.contains(name))
             };
             if let Some(gap) = gap.filter(|gap| LAUNCHED_WITHIN.contains(gap) && is_free()) {
-                pairs.push((gap < 0, gap.abs(), node.pool_name != entry.pool, entry_index, node.index));
+                pairs.push((
+                    gap < 0,
+                    gap.abs(),
+                    node.pool_name != entry.pool,
+                    entry_index,
+                    node.index,
+                ));
             }
         }
     }

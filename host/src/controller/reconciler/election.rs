@@ -123,12 +123,14 @@ impl Election {
         }
     }
 
-pub(in crate::controller) fn poll(&mut self, now: Instant) -> Option<Request> {
-    if self.call.is_some() || self.is_released || self.due > Some(now) { return None; }
-    self.call = Some(Call::Read);
-    self.due = Some(now + self.period());
-    Some(Request::ReadLease)
-}
+    pub(in crate::controller) fn poll(&mut self, now: Instant) -> Option<Request> {
+        if self.call.is_some() || self.is_released || self.due > Some(now) {
+            return None;
+        }
+        self.call = Some(Call::Read);
+        self.due = Some(now + self.period());
+        Some(Request::ReadLease)
+    }
 
     pub(super) fn wake_at(&self, now: Instant) -> Option<Instant> {
         let due = if self.call.is_none() && !self.is_released { self.due } else { None };
@@ -154,7 +156,8 @@ pub(in crate::controller) fn poll(&mut self, now: Instant) -> Option<Request> {
                 (self.term, self.backoff) = (term, Backoff::default());
                 self.holder = if term.is_some() { Holder::Us } else { Holder::Nobody };
                 if self.goal == LeaseGoal::Seize {
-                    (self.goal, self.released_by) = (LeaseGoal::Lead, Some(Some(self.identity.clone())));
+                    (self.goal, self.released_by) =
+                        (LeaseGoal::Lead, Some(Some(self.identity.clone())));
                 }
             }
             (None, Ok(_)) => {}
@@ -185,7 +188,11 @@ pub(in crate::controller) fn poll(&mut self, now: Instant) -> Option<Request> {
         }
         // The holder of a Lease that was deleted goes on until it notices.
         if exists && self.observed.as_ref().is_none_or(|(known, _)| *known != spec) {
-            self.observed = if self.holder == Holder::Another { Some((spec.clone(), now.instant)) } else { None };
+            self.observed = if self.holder == Holder::Another {
+                Some((spec.clone(), now.instant))
+            } else {
+                None
+            };
         }
         let overlap = self.observed.as_ref().map_or(Duration::ZERO, |(spec, since)| {
             let seconds = spec.lease_duration_seconds.unwrap_or(0).max(0).unsigned_abs();
@@ -205,7 +212,8 @@ pub(in crate::controller) fn poll(&mut self, now: Instant) -> Option<Request> {
             }
         };
         if let Some(time) = self.watched_until.max(stated) {
-            annotations_mut(&mut lease).insert(Installation::WATCHED_UNTIL.into(), format_time(time));
+            annotations_mut(&mut lease)
+                .insert(Installation::WATCHED_UNTIL.into(), format_time(time));
         }
         match self.problem.clone() {
             Some(problem) if term.is_some() => {
@@ -214,10 +222,13 @@ pub(in crate::controller) fn poll(&mut self, now: Instant) -> Option<Request> {
             _ => annotations_mut(&mut lease).remove(Installation::PROBLEM),
         };
         if self.goal == LeaseGoal::Seize {
-            annotations_mut(&mut lease).insert(Installation::RELEASED_BY.into(), self.identity.clone());
+            annotations_mut(&mut lease)
+                .insert(Installation::RELEASED_BY.into(), self.identity.clone());
         }
         // A new leader removes the note of a release, so that the Lease tells who held it last.
-        if term.is_some() && self.goal == LeaseGoal::Lead && released_by.as_ref() != Some(&self.identity)
+        if term.is_some()
+            && self.goal == LeaseGoal::Lead
+            && released_by.as_ref() != Some(&self.identity)
         {
             annotations_mut(&mut lease).remove(Installation::RELEASED_BY);
         }
@@ -225,15 +236,17 @@ pub(in crate::controller) fn poll(&mut self, now: Instant) -> Option<Request> {
         if term.is_some() {
             // A write of the previous leader may still arrive, unless that leader said that it had
             // none in flight, or the Lease has been ours all along.
-            let is_settled = self.holder == Holder::Nobody
-                && annotation(&lease, SETTLED) == Some(&transitions);
+            let is_settled =
+                self.holder == Holder::Nobody && annotation(&lease, SETTLED) == Some(&transitions);
             let was_ours = spec.acquire_time.is_some() && spec.acquire_time == self.acquired_at;
             if (exists || self.observed.is_some()) && !is_settled && !was_ours {
                 self.doubt_until = Some(now.instant + LONGEST_WRITE);
             }
             self.claim(&mut spec, now.time);
         } else {
-            if self.is_settled { annotations_mut(&mut lease).insert(SETTLED.into(), transitions); }
+            if self.is_settled {
+                annotations_mut(&mut lease).insert(SETTLED.into(), transitions);
+            }
             (spec.holder_identity, self.term) = (Some(String::new()), None);
         }
         (lease.spec, self.call) = (Some(spec), Some(Call::Save(term)));
@@ -254,9 +267,13 @@ pub(in crate::controller) fn poll(&mut self, now: Instant) -> Option<Request> {
     }
 }
 
-fn annotation<'a>(lease: &'a Lease, key: &str) -> Option<&'a String> { lease.metadata.annotations.as_ref()?.get(key) }
+fn annotation<'a>(lease: &'a Lease, key: &str) -> Option<&'a String> {
+    lease.metadata.annotations.as_ref()?.get(key)
+}
 
-fn annotations_mut(lease: &mut Lease) -> &mut BTreeMap<String, String> { lease.metadata.annotations.get_or_insert_default() }
+fn annotations_mut(lease: &mut Lease) -> &mut BTreeMap<String, String> {
+    lease.metadata.annotations.get_or_insert_default()
+}
 
 #[test]
 fn a_write_of_the_leader_before_is_feared_unless_it_left_with_none_on_its_way() {

@@ -54,7 +54,8 @@ impl Facts {
         news: FactNews,
     ) -> Option<String> {
         let entry = self.entries.iter_mut().find(|entry| *entry.source == *source)?;
-        let before = entry.at(now).value; let was_failing = entry.failure.is_some();
+        let before = entry.at(now).value;
+        let was_failing = entry.failure.is_some();
         match news {
             FactNews::Value(value) => {
                 (entry.value, entry.is_watched, entry.failure) =
@@ -63,7 +64,9 @@ impl Facts {
             FactNews::Failed(cause) => {
                 let was_watched = std::mem::take(&mut entry.is_watched);
                 // A watched value was true until now, and ages from here.
-if was_watched && let Some((_, seen)) = &mut entry.value { *seen = now; }
+                if was_watched && let Some((_, seen)) = &mut entry.value {
+                    *seen = now;
+                }
                 entry.failure = Some(cause);
             }
             FactNews::TooBig => {
@@ -97,7 +100,8 @@ if was_watched && let Some((_, seen)) = &mut entry.value { *seen = now; }
 
     /// Returns how soon the facts call for a plan, or `None` if no plan could differ from the last.
     pub(super) fn urgency(&self, now: Instant) -> Option<Urgency> {
-        let has_expired = self.expiry.is_some_and(|expiry| expiry <= now); if has_expired { Some(Urgency::Urgent) } else { self.urgency }
+        let has_expired = self.expiry.is_some_and(|expiry| expiry <= now);
+        if has_expired { Some(Urgency::Urgent) } else { self.urgency }
     }
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
@@ -120,7 +124,10 @@ if was_watched && let Some((_, seen)) = &mut entry.value { *seen = now; }
 
 impl Entry {
     fn expiry(&self) -> Option<Instant> {
-        if self.is_watched { return None; } let (_, seen) = self.value.as_ref()?;
+        if self.is_watched {
+            return None;
+        }
+        let (_, seen) = self.value.as_ref()?;
         Some(seen.instant + std_duration(self.source.max_age))
     }
 
@@ -153,7 +160,11 @@ mod tests {
     const WATCHED: usize = 1;
 
     /// One polled and one watched fact, both with a `maxAge` of 120 s. Times are in seconds.
-    struct Following { facts: Facts, sources: Vec<Arc<FactSource>>, start: Instant }
+    struct Following {
+        facts: Facts,
+        sources: Vec<Arc<FactSource>>,
+        start: Instant,
+    }
 
     impl Following {
         fn new() -> Self {
@@ -167,14 +178,21 @@ mod tests {
         fn with_values() -> Self {
             let mut following = Self::new();
             for source in [POLLED, WATCHED] {
-                following.tell(0, source, FactNews::Value(FactValue::new(Canonical::of(&1.into()))));
+                following.tell(
+                    0,
+                    source,
+                    FactNews::Value(FactValue::new(Canonical::of(&1.into()))),
+                );
             }
             following.facts.forget_changes(following.start);
             following
         }
 
         fn at(&self, seconds: u64) -> Now {
-            Now { instant: self.start + std::time::Duration::from_secs(seconds), time: crate::time::Time::UNIX_EPOCH }
+            Now {
+                instant: self.start + std::time::Duration::from_secs(seconds),
+                time: crate::time::Time::UNIX_EPOCH,
+            }
         }
 
         fn tell(&mut self, seconds: u64, source: usize, news: FactNews) -> Option<String> {
@@ -189,11 +207,15 @@ mod tests {
             self.facts.snapshot(self.at(seconds))[source].value.is_ok()
         }
 
-        fn urgency(&self, seconds: u64) -> Option<Urgency> { self.facts.urgency(self.at(seconds).instant) }
+        fn urgency(&self, seconds: u64) -> Option<Urgency> {
+            self.facts.urgency(self.at(seconds).instant)
+        }
     }
 
     #[test]
-    fn a_fact_is_unusable_until_its_source_answers() { assert!(!Following::new().is_usable(0, POLLED)); }
+    fn a_fact_is_unusable_until_its_source_answers() {
+        assert!(!Following::new().is_usable(0, POLLED));
+    }
 
     #[test]
     fn a_source_that_stays_in_the_config_keeps_its_value() {
@@ -207,7 +229,10 @@ mod tests {
     fn a_value_stands_in_for_a_failing_source_until_its_max_age() {
         let mut following = Following::with_values();
         following.fail(60, POLLED);
-        assert_eq!(following.facts.snapshot(following.at(60))[POLLED].stale.as_deref(), Some("refused"));
+        assert_eq!(
+            following.facts.snapshot(following.at(60))[POLLED].stale.as_deref(),
+            Some("refused")
+        );
         assert_eq!([119, 120].map(|seconds| following.is_usable(seconds, POLLED)), [true, false]);
     }
 
@@ -215,13 +240,19 @@ mod tests {
     fn a_watched_value_ages_only_once_the_watch_fails() {
         let mut following = Following::with_values();
         following.fail(1000, WATCHED);
-        assert_eq!([1119, 1120].map(|seconds| following.is_usable(seconds, WATCHED)), [true, false]);
+        assert_eq!(
+            [1119, 1120].map(|seconds| following.is_usable(seconds, WATCHED)),
+            [true, false]
+        );
     }
 
     #[test]
     fn only_the_first_failure_in_a_row_is_logged() {
         let mut following = Following::with_values();
-        assert_eq!([60, 61].map(|seconds| following.fail(seconds, POLLED).is_some()), [true, false]);
+        assert_eq!(
+            [60, 61].map(|seconds| following.fail(seconds, POLLED).is_some()),
+            [true, false]
+        );
     }
 
     #[test]
@@ -235,7 +266,10 @@ mod tests {
     fn an_expiry_calls_for_one_urgent_plan() {
         let mut following = Following::with_values();
         assert_eq!(following.facts.wake_at(), Some(following.at(120).instant));
-        assert_eq!([119, 120].map(|seconds| following.urgency(seconds)), [None, Some(Urgency::Urgent)]);
+        assert_eq!(
+            [119, 120].map(|seconds| following.urgency(seconds)),
+            [None, Some(Urgency::Urgent)]
+        );
         following.facts.forget_changes(following.at(120).instant);
         assert_eq!(following.urgency(121), None);
     }
@@ -244,6 +278,9 @@ mod tests {
     fn a_value_that_has_grown_too_big_is_dropped_at_once() {
         let mut following = Following::with_values();
         following.tell(1, POLLED, FactNews::TooBig);
-        assert_eq!((following.is_usable(1, POLLED), following.urgency(1)), (false, Some(Urgency::Urgent)));
+        assert_eq!(
+            (following.is_usable(1, POLLED), following.urgency(1)),
+            (false, Some(Urgency::Urgent))
+        );
     }
 }

@@ -110,13 +110,19 @@ impl History {
     /// Starts over for a new term, since another leader may have written the ConfigMap. The record
     /// in memory is kept unless another leader has watched the cluster since.
     pub(super) fn begin_term(&mut self, now: Time, watched_until: Option<Time>) {
-let call = self.call.take().map(|_| Call::Void);
-let new = Self { call, doubt_until: self.doubt_until, ..Self::new(now) };
-let is_unbroken = self.is_loaded && watched_until <= self.watched_until;
-*self = if is_unbroken {
-    Self { record: self.record.clone(), watched_until: self.watched_until, ..new }
-} else {
-    Self { watched_until, unled_since: watched_until, should_exist: watched_until.is_some(), ..new };
+        let call = self.call.take().map(|_| Call::Void);
+        let new = Self { call, doubt_until: self.doubt_until, ..Self::new(now) };
+        let is_unbroken = self.is_loaded && watched_until <= self.watched_until;
+        *self = if is_unbroken {
+            Self { record: self.record.clone(), watched_until: self.watched_until, ..new }
+        } else {
+            Self {
+                watched_until,
+                unled_since: watched_until,
+                should_exist: watched_until.is_some(),
+                ..new
+            }
+        };
     }
 
     pub(super) fn check_now(&mut self) {
@@ -197,13 +203,16 @@ let is_unbroken = self.is_loaded && watched_until <= self.watched_until;
             }
             Stored::Unknown => return None,
         };
-history_size::write(Arc::make_mut(&mut self.record), &mut self.packed, &mut config_map);
+        history_size::write(Arc::make_mut(&mut self.record), &mut self.packed, &mut config_map);
         self.call = Some(Call::Save(self.record.clone()));
         Some(Request::SaveHistory(config_map))
     }
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
-        if self.call.is_some() { return None; } self.read_at.max(self.doubt_until)
+        if self.call.is_some() {
+            return None;
+        }
+        self.read_at.max(self.doubt_until)
     }
 
     /// Takes the reply to a read or a save, and returns a warning if there is cause for one.
@@ -216,12 +225,15 @@ history_size::write(Arc::make_mut(&mut self.record), &mut self.packed, &mut conf
         if !matches!(call, Call::Read) && reply.as_ref().is_err_and(ApiError::leaves_doubt) {
             self.doubt_until = Some(now.instant + DOUBT_LASTS);
         }
-let is_save = matches!(call, Call::Save(_));
-let outcome = match call {
-    Call::Void => return None,
-    Call::Read => reply.and_then(|config_map| self.load(config_map, now.time)),
-    Call::Save(record) => reply.map(|config_map| { self.stored = Stored::As(config_map.unwrap_or_default(), record); None }),
-};
+        let is_save = matches!(call, Call::Save(_));
+        let outcome = match call {
+            Call::Void => return None,
+            Call::Read => reply.and_then(|config_map| self.load(config_map, now.time)),
+            Call::Save(record) => reply.map(|config_map| {
+                self.stored = Stored::As(config_map.unwrap_or_default(), record);
+                None
+            }),
+        };
         match outcome {
             Ok(warning) => {
                 self.has_existed = matches!(self.stored, Stored::As(..));
@@ -233,7 +245,7 @@ let outcome = match call {
             }
             Err(error) => {
                 (self.stored, self.has_failed) = (Stored::Unknown, true);
-let verb = if is_save { "save" } else { "read" };
+                let verb = if is_save { "save" } else { "read" };
                 // A conflict only shows that someone else has written it.
                 if error.code != Some(409) {
                     let problem = format!(
@@ -283,7 +295,9 @@ let verb = if is_save { "save" } else { "read" };
         now: Time,
         was_gated: impl FnOnce() -> bool,
     ) -> Option<String> {
-        if self.watched_until.is_none_or(|since| now - since <= LONGEST_BRIDGED) { return None; }
+        if self.watched_until.is_none_or(|since| now - since <= LONGEST_BRIDGED) {
+            return None;
+        }
         // A reason may have ended and begun again meanwhile.
         self.record_mut().memory.reasons_since.clear();
         self.relies_on_gate = was_gated();
@@ -325,7 +339,10 @@ let verb = if is_save { "save" } else { "read" };
             .gap_until
             .replace(now)
             .is_none_or(|known| now - known > LONGEST_BRIDGED);
-        if !is_new { return None; } Some(
+        if !is_new {
+            return None;
+        }
+        Some(
             "the history has a gap up to now, as no controller was recording; rate limits assume that as many nodes went in that time as they allow".into())
     }
 
@@ -355,7 +372,8 @@ let verb = if is_save { "save" } else { "read" };
     ) -> Vec<Recorded> {
         let Ok((plan, steering)) = &round.planned else { return Vec::new() };
         self.note_downtime(steering.situation.now);
-        let watched_until = if self.is_back_at(steering.situation.now) { None } else { self.watched_until };
+        let watched_until =
+            if self.is_back_at(steering.situation.now) { None } else { self.watched_until };
         self.record_mut().memory.clone_from(&steering.memory);
         // Workloads expire a day at a time, so that their expiry is seldom a write of its own.
         let expiry = plan.at.date_naive() - WORKLOADS_KEPT_FOR;
@@ -363,7 +381,8 @@ let verb = if is_save { "save" } else { "read" };
         let entries = &mut self.record_mut().disruptions;
         let mut begun = recording::note_nodes(
             entries,
-            plan, steering,
+            plan,
+            steering,
             &round.breaches,
             is_enforcing,
             may_yet_go,
@@ -371,7 +390,9 @@ let verb = if is_save { "save" } else { "read" };
         begun.extend(recording::note_events(entries, &round.cluster, plan.at));
         entries.sort_by(|a, b| (a.started_at, &a.claim).cmp(&(b.started_at, &b.claim)));
         details::note(entries, &steering.situation, &plan.nodes, watched_until);
-for entry in entries.iter_mut().take_while(|entry| entry.started_at.date_naive() < expiry) { entry.workloads = None; }
+        for entry in entries.iter_mut().take_while(|entry| entry.started_at.date_naive() < expiry) {
+            entry.workloads = None;
+        }
         let oldest_entry = entries.first().map(|entry| entry.started_at);
         let oldest = self.record.tallies.iter().map(|tally| tally.until).chain(oldest_entry).min();
         if oldest.is_some_and(|oldest| plan.at - oldest > KEPT_FOR + Duration::days(1)) {

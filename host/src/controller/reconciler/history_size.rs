@@ -32,12 +32,16 @@ pub(super) fn write(record: &mut Record, packed: &mut Packed, config_map: &mut V
 /// Returns the JSON of the part that is not packed. Measuring it takes serialising it, so the save
 /// uses that very text.
 fn fit(record: &mut Record, packed: &mut Packed) -> String {
-    if packed.is_start_of(record) && let Some(rest) = rest_if_it_fits(record, packed) {
+    if packed.is_start_of(record)
+        && let Some(rest) = rest_if_it_fits(record, packed)
+    {
         return rest;
     }
     *packed = Packed::default();
     // Tallies and moves are only ever stored packed.
-    if packed.is_start_of(record) && let Some(rest) = rest_if_it_fits(record, packed) {
+    if packed.is_start_of(record)
+        && let Some(rest) = rest_if_it_fits(record, packed)
+    {
         return rest;
     }
     loop {
@@ -52,7 +56,9 @@ fn fit(record: &mut Record, packed: &mut Packed) -> String {
 }
 
 fn rest_if_it_fits(record: &Record, packed: &Packed) -> Option<String> {
-    if record.disruptions.len() - packed.entries() > MOST_UNPACKED { return None; }
+    if record.disruptions.len() - packed.entries() > MOST_UNPACKED {
+        return None;
+    }
     let rest = packed.rest_of(record);
     if packed.len() + rest.len() <= MOST_BYTES { Some(rest) } else { None }
 }

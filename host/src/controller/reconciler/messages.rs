@@ -41,16 +41,19 @@ impl Now {
     }
 }
 
+/// A failure of the shell's own work, which the reconciler only passes on to people.
+pub(in crate::controller) type ShellError = Box<dyn std::error::Error + Send + Sync>;
+
 pub(in crate::controller) enum Input {
     Watched(WatchId, Observation),
     Replied(Reply),
     Fact(Arc<FactSource>, FactNews),
-    Scraped(Result<Box<Gauges>, String>),
+    Scraped(Result<Box<Gauges>, ShellError>),
     Planned(Box<Round>),
     /// The NodeClaims of the picks that may no longer go, or `None` if that cannot be told.
     Screened(Option<Vec<Text>>),
-    /// A new config, or the text that tells `status` why the latest one cannot be loaded.
-    Reconfigured(Result<LoadedConfig, String>),
+    /// A new config, or why the latest one cannot be loaded.
+    Reconfigured(Result<LoadedConfig, ShellError>),
     Stop,
 }
 

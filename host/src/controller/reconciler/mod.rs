@@ -142,14 +142,19 @@ impl Reconciler {
     /// `identity` is this replica's name in the Lease.
     pub(super) fn new(
         options: Options,
-namespace: &str, identity: String,
+        namespace: &str,
+        identity: String,
         config: LoadedConfig,
         now: Now,
     ) -> Self {
         let at = now.instant;
-let mut self_report = SelfReport::new(&identity);
-self_report.note_config(&config, now.in_whole_seconds().time);
-let election = if options.enforce { Some(Election::new(identity, std_duration(options.lease_duration))) } else { None };
+        let mut self_report = SelfReport::new(&identity);
+        self_report.note_config(&config, now.in_whole_seconds().time);
+        let election = if options.enforce {
+            Some(Election::new(identity, std_duration(options.lease_duration)))
+        } else {
+            None
+        };
         let mut reconciler = Self {
             self_report,
             namespace: namespace.into(),
@@ -158,7 +163,7 @@ let election = if options.enforce { Some(Election::new(identity, std_duration(op
             facts: Facts::default(),
             prices: Prices::default(),
             state: if options.enforce { State::StandingBy } else { State::Syncing },
-election,
+            election,
             term: None,
             store: Store::new(config.fields()),
             history: History::new(now.in_whole_seconds().time),
@@ -197,7 +202,8 @@ election,
     }
 
     pub(super) fn handle(&mut self, now: Now, input: Input) {
-        let at = now.instant; let whole = now.in_whole_seconds();
+        let at = now.instant;
+        let whole = now.in_whole_seconds();
         match input {
             Input::Watched(id, observation) => {
                 let target = self.store.observe(at, id, observation, &mut self.out);
@@ -208,11 +214,11 @@ election,
                 }
             }
             Input::Replied(Reply::Lease(reply)) => {
-let Some(election) = &mut self.election else { return };
-match election.handle(now, reply) {
-    Ok(request) => self.out.extend(request.map(Output::Send)),
-    Err(error) => self.warn(format!("cannot take or renew the Lease: {error}")),
-}
+                let Some(election) = &mut self.election else { return };
+                match election.handle(now, reply) {
+                    Ok(request) => self.out.extend(request.map(Output::Send)),
+                    Err(error) => self.warn(format!("cannot take or renew the Lease: {error}")),
+                }
             }
             Input::Replied(Reply::History(reply)) => {
                 let was_loaded = self.history.is_loaded;
@@ -243,17 +249,22 @@ match election.handle(now, reply) {
                 }
             }
             Input::Scraped(gauges) => {
-let given = self.config.catalog.as_deref();
-match self.prices.handle(at, gauges.map(|gauges| *gauges), given, &self.store.snapshot()) {
-    PriceNews::Changed => self.pacing.want_plan(Urgency::Routine, at),
-    PriceNews::Nothing => {}
-    PriceNews::Warning(warning) => self.warn(warning),
+                let given = self.config.catalog.as_deref();
+                match self.prices.handle(
+                    at,
+                    gauges.map(|gauges| *gauges),
+                    given,
+                    &self.store.snapshot(),
+                ) {
+                    PriceNews::Changed => self.pacing.want_plan(Urgency::Routine, at),
+                    PriceNews::Nothing => {}
+                    PriceNews::Warning(warning) => self.warn(warning),
                 }
             }
             Input::Planned(round) => self.adopt(now, round),
             Input::Screened(lost) => self.handle_screening(at, lost),
             Input::Reconfigured(Err(error)) => {
-                self.self_report.note_config_error(&error);
+                self.self_report.note_config_error(&error.to_string());
                 self.pacing.want_plan(Urgency::Normal, at);
             }
             Input::Reconfigured(Ok(config)) => {
@@ -261,8 +272,9 @@ match self.prices.handle(at, gauges.map(|gauges| *gauges), given, &self.store.sn
                 self.store.keep_fields(config.fields());
                 self.config = config;
                 self.follow_config();
-let permitted = self.store.gate().map(|gate| gate.permits.keys().cloned().collect());
-self.revoke(at, permitted.unwrap_or_default(), "the config has changed");
+                let permitted =
+                    self.store.gate().map(|gate| gate.permits.keys().cloned().collect());
+                self.revoke(at, permitted.unwrap_or_default(), "the config has changed");
             }
             Input::Stop if matches!(self.state, State::Stopping(_) | State::Stopped { .. }) => {}
             Input::Stop => {
@@ -281,8 +293,8 @@ self.revoke(at, permitted.unwrap_or_default(), "the config has changed");
 
     pub(super) fn wake_at(&self, now: Instant) -> Instant {
         let is_planning = matches!(self.state, State::Enforcing | State::Observing);
-let is_stopping = matches!(self.state, State::Stopping(_));
-let times = [
+        let is_stopping = matches!(self.state, State::Stopping(_));
+        let times = [
             self.store.wake_at(),
             self.facts.wake_at(),
             self.prices.wake_at(),
@@ -290,8 +302,8 @@ let times = [
             self.history.wake_at(),
             self.queue.wake_at,
             self.proof.wake_at(),
-if is_planning { self.pacing.wake_at() } else { None },
-if is_stopping { Some(now + STOP_TICK) } else { None },
+            if is_planning { self.pacing.wake_at() } else { None },
+            if is_stopping { Some(now + STOP_TICK) } else { None },
         ];
         times
             .into_iter()
@@ -329,7 +341,9 @@ if is_stopping { Some(now + STOP_TICK) } else { None },
         if is_leader {
             self.poll_queue(now);
         }
-        if self.state == State::Enforcing && let Some(probe) = self.proof.poll(at) {
+        if self.state == State::Enforcing
+            && let Some(probe) = self.proof.poll(at)
+        {
             self.out.push_back(Output::Send(Request::Probe(probe.into())));
         }
         self.pace_changes(at);
@@ -379,7 +393,9 @@ if is_stopping { Some(now + STOP_TICK) } else { None },
             // A plan that is being made would not know of an opening.
             !self.pacing.is_planning() && self.history.allows(write, self.store.gate())
         };
-        if let Some(write) = self.queue.next(now.in_whole_seconds(), &self.store, may_open, &mut self.out) {
+        if let Some(write) =
+            self.queue.next(now.in_whole_seconds(), &self.store, may_open, &mut self.out)
+        {
             self.out.push_back(Output::Send(Request::Patch(write.into())));
         }
     }
@@ -387,9 +403,11 @@ if is_stopping { Some(now + STOP_TICK) } else { None },
     /// Calls for a plan if the objects or the facts have changed, or a write has had its reply.
     fn pace_changes(&mut self, at: Instant) {
         let Changes { urgency, is_unscreened } = &self.store.changes;
-let mut urgency = self.facts.urgency(at).max(*urgency);
-if self.queue.needs_plan { urgency = urgency.max(Some(Urgency::Normal)); }
-if let Some(urgency) = urgency {
+        let mut urgency = self.facts.urgency(at).max(*urgency);
+        if self.queue.needs_plan {
+            urgency = urgency.max(Some(Urgency::Normal));
+        }
+        if let Some(urgency) = urgency {
             self.pacing.note_change(urgency, at, *is_unscreened && self.baseline.is_some());
         }
     }
@@ -419,8 +437,14 @@ if let Some(urgency) = urgency {
             }
             _ => {}
         }
-let awaits_history = !self.history.is_loaded && !self.history.has_failed;
-if !self.store.is_current() || awaits_history { State::Syncing } else if self.options.enforce { State::Enforcing } else { State::Observing }
+        let awaits_history = !self.history.is_loaded && !self.history.has_failed;
+        if !self.store.is_current() || awaits_history {
+            State::Syncing
+        } else if self.options.enforce {
+            State::Enforcing
+        } else {
+            State::Observing
+        }
     }
 
     fn enter(&mut self, now: Instant, state: State) {
@@ -440,13 +464,16 @@ if !self.store.is_current() || awaits_history { State::Syncing } else if self.op
     /// Plans urgently if Karpenter has just tainted a node that the gate may refuse, since
     /// Karpenter gets no further until it has its answer.
     fn note_taint(&mut self, now: Now, target: &Target) {
-if target.kind != Kind::Node { return; }
-let Some(node) = self.store.get(target) else { return };
+        if target.kind != Kind::Node {
+            return;
+        }
+        let Some(node) = self.store.get(target) else { return };
         if !self.asks.note(&target.name, node.is_asked_for(), now.time) {
             return;
         }
         let may_be_refused = self.store.gate().is_some_and(|gate| {
-            let is_for_node = |permit: &Permit| permit.node == target.name && permit.lasts_at(now.time);
+            let is_for_node =
+                |permit: &Permit| permit.node == target.name && permit.lasts_at(now.time);
             !(gate.is_idle() || gate.permits.values().any(is_for_node))
         });
         if may_be_refused {
@@ -466,7 +493,9 @@ let Some(node) = self.store.get(target) else { return };
             self.out
                 .push_back(Report::Progress("a dry run shows that the gate is in force").into());
         }
-        for warning in unproven.into_iter().chain(gap) { self.warn(warning); }
+        for warning in unproven.into_iter().chain(gap) {
+            self.warn(warning);
+        }
     }
 
     /// Revokes the permits of these NodeClaims without waiting for a plan. A plan follows at once.
@@ -477,8 +506,10 @@ let Some(node) = self.store.get(target) else { return };
         let is_ours = self.options.enforce
             && matches!(self.state, State::Enforcing | State::Syncing)
             && gate.namespace.as_ref() == Some(&self.namespace);
-if !is_ours { return; }
-let permitted = claims.into_iter().filter(|claim| gate.permits.contains_key(claim));
+        if !is_ours {
+            return;
+        }
+        let permitted = claims.into_iter().filter(|claim| gate.permits.contains_key(claim));
         if let Some(write) = GateLever::revoke(permitted.collect(), why) {
             self.queue.push_first(now, write);
         }

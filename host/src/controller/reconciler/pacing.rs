@@ -56,7 +56,9 @@ struct Share {
 
 impl Share {
     /// Returns when the work is both wanted and within its share.
-    fn ready_at(&self) -> Option<Instant> { Some(self.due?.max(self.paid_until)) }
+    fn ready_at(&self) -> Option<Instant> {
+        Some(self.due?.max(self.paid_until))
+    }
 
     /// Charges the share for work that ran from `started` until `now`.
     fn pay(&mut self, started: Instant, now: Instant) {
@@ -77,10 +79,10 @@ pub(super) struct Pacing {
     plan: Option<Running>,
     screening: Option<Running>,
     /// For each urgency, from when on a plan is wanted, and the share of the time that it waits for.
-routine: Share,
-normal: Share,
-urgent: Share,
-screenings: Share,
+    routine: Share,
+    normal: Share,
+    urgent: Share,
+    screenings: Share,
     screened_at: Instant,
     rests_until: Instant,
 }
@@ -91,10 +93,10 @@ impl Pacing {
         Self {
             plan: None,
             screening: None,
-routine: share(16),
-normal: Share { due: Some(now), ..share(10) },
-urgent: share(1),
-screenings: share(16),
+            routine: share(16),
+            normal: Share { due: Some(now), ..share(10) },
+            urgent: share(1),
+            screenings: share(16),
             screened_at: now,
             rests_until: now,
         }
@@ -109,42 +111,59 @@ screenings: share(16),
     }
 
     pub(super) fn want_plan(&mut self, urgency: Urgency, time: Instant) {
-let share = match urgency { Urgency::Routine => &mut self.routine, Urgency::Normal => &mut self.normal, Urgency::Urgent => &mut self.urgent };
-share.due = Some(share.due.map_or(time, |due| due.min(time)));
+        let share = match urgency {
+            Urgency::Routine => &mut self.routine,
+            Urgency::Normal => &mut self.normal,
+            Urgency::Urgent => &mut self.urgent,
+        };
+        share.due = Some(share.due.map_or(time, |due| due.min(time)));
     }
 
     /// Calls for a plan. With `can_screen` it also calls for a screening, which shows whether the
     /// change is more urgent than it seems.
     pub(super) fn note_change(&mut self, urgency: Urgency, now: Instant, can_screen: bool) {
         self.want_plan(urgency, now + GATHER_FOR);
-if can_screen { self.screenings.due.get_or_insert(now + GATHER_FOR); } else { self.screenings.due = None; }
+        if can_screen {
+            self.screenings.due.get_or_insert(now + GATHER_FOR);
+        } else {
+            self.screenings.due = None;
+        }
     }
 
     /// Voids the plan and the screening that are being made, and calls for a new plan.
     pub(super) fn start_over(&mut self, now: Instant) {
         self.want_plan(Urgency::Normal, now);
         self.screenings.due = None;
-for running in self.plan.iter_mut().chain(&mut self.screening) { running.is_wanted = false; }
+        for running in self.plan.iter_mut().chain(&mut self.screening) {
+            running.is_wanted = false;
+        }
     }
 
-fn plan_shares(&mut self) -> [&mut Share; 3] { [&mut self.routine, &mut self.normal, &mut self.urgent] }
+    fn plan_shares(&mut self) -> [&mut Share; 3] {
+        [&mut self.routine, &mut self.normal, &mut self.urgent]
+    }
 
-fn next_plan_at(&self) -> Option<Instant> {
-    if self.plan.is_some() { return None; }
-    let ready_at = |share: &Share| Some(share.ready_at()?.max(self.rests_until));
-    // A screening that was due first goes first. Otherwise a change that has waited for the
-    // screening would wait for the whole plan too. Only an urgent plan overtakes it.
-    let is_clear = |time: &Instant| {
-        self.screening.is_none() && (self.screened_at >= *time || self.screenings.due.is_none_or(|due| due >= *time))
-    };
-    let others = [&self.routine, &self.normal].into_iter().filter_map(ready_at);
-    others.filter(is_clear).chain(ready_at(&self.urgent)).min()
-}
+    fn next_plan_at(&self) -> Option<Instant> {
+        if self.plan.is_some() {
+            return None;
+        }
+        let ready_at = |share: &Share| Some(share.ready_at()?.max(self.rests_until));
+        // A screening that was due first goes first. Otherwise a change that has waited for the
+        // screening would wait for the whole plan too. Only an urgent plan overtakes it.
+        let is_clear = |time: &Instant| {
+            self.screening.is_none()
+                && (self.screened_at >= *time || self.screenings.due.is_none_or(|due| due >= *time))
+        };
+        let others = [&self.routine, &self.normal].into_iter().filter_map(ready_at);
+        others.filter(is_clear).chain(ready_at(&self.urgent)).min()
+    }
 
-fn next_screening_at(&self) -> Option<Instant> {
-    if self.plan.is_some() || self.screening.is_some() { return None; }
-    self.screenings.ready_at()
-}
+    fn next_screening_at(&self) -> Option<Instant> {
+        if self.plan.is_some() || self.screening.is_some() {
+            return None;
+        }
+        self.screenings.ready_at()
+    }
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
         self.next_plan_at().into_iter().chain(self.next_screening_at()).min()
@@ -155,10 +174,14 @@ fn next_screening_at(&self) -> Option<Instant> {
         if self.next_plan_at().is_none_or(|time| time > now) {
             return false;
         }
-        for share in self.plan_shares() { share.due = None; }
+        for share in self.plan_shares() {
+            share.due = None;
+        }
         self.want_plan(Urgency::Normal, now + LONGEST_REST);
         self.screenings.due = None;
-        if let Some(screening) = &mut self.screening { screening.is_wanted = false; }
+        if let Some(screening) = &mut self.screening {
+            screening.is_wanted = false;
+        }
         self.plan = Some(Running { since: now, is_wanted: true });
         true
     }
@@ -168,7 +191,8 @@ fn next_screening_at(&self) -> Option<Instant> {
         if self.next_screening_at().is_none_or(|time| time > now) {
             return false;
         }
-        (self.screenings.due, self.screening) = (None, Some(Running { since: now, is_wanted: true }));
+        (self.screenings.due, self.screening) =
+            (None, Some(Running { since: now, is_wanted: true }));
         true
     }
 
@@ -176,7 +200,9 @@ fn next_screening_at(&self) -> Option<Instant> {
     pub(super) fn end_plan(&mut self, now: Instant) -> Option<Duration> {
         let Running { since, is_wanted } = self.plan.take()?;
         // A plan serves changes of every urgency, so every share pays for it.
-for share in self.plan_shares() { share.pay(since, now); }
+        for share in self.plan_shares() {
+            share.pay(since, now);
+        }
         // Openings are made between plans.
         self.rests_until = now + ((now - since) / 2).min(CREDIT);
         if is_wanted { Some(now - since) } else { None }

@@ -19,10 +19,13 @@ impl Reconciler {
         if !self.pacing.start_plan(now.instant) {
             return;
         }
-        let at = now.in_whole_seconds().time; let store = &self.store;
+        let at = now.in_whole_seconds().time;
+        let store = &self.store;
         let exists = |kind, name: &Text| store.get(&Target { kind, name: name.clone() }).is_some();
         let gone = self.history.note_gone(at, store.gate(), |claim| exists(Kind::NodeClaim, claim));
-        for entry in gone { self.out.push_back(Report::Disruption(entry.into()).into()); }
+        for entry in gone {
+            self.out.push_back(Report::Disruption(entry.into()).into());
+        }
         let asks =
             self.asks.snapshot(at, self.options.retry_after, |node| exists(Kind::Node, node));
         let was_gated =
@@ -51,8 +54,10 @@ impl Reconciler {
     }
 
     pub(super) fn screen_if_due(&mut self, now: Now) {
-let Some(baseline) = self.baseline.clone() else { return };
-if !self.pacing.start_screening(now.instant) { return; }
+        let Some(baseline) = self.baseline.clone() else { return };
+        if !self.pacing.start_screening(now.instant) {
+            return;
+        }
         self.store.changes.is_unscreened = false;
         let screening = Screening { snapshot: self.snapshot(now), baseline };
         self.out.push_back(Output::Screen(screening.into()));
@@ -89,8 +94,12 @@ if !self.pacing.start_screening(now.instant) { return; }
         let at = now.instant;
         let Some(took) = self.pacing.end_plan(at) else { return };
         let steering = round.planned.as_ref().ok().map(|(_, steering)| steering);
-if let Some(time) = round.steps.changes_at { self.pacing.want_plan(Urgency::Normal, at + std_duration(time - now.time)); }
-if let Some(time) = steering.and_then(|steering| steering.wait_ends_at) { self.pacing.want_plan(Urgency::Routine, at + std_duration(time - now.time)); }
+        if let Some(time) = round.steps.changes_at {
+            self.pacing.want_plan(Urgency::Normal, at + std_duration(time - now.time));
+        }
+        if let Some(time) = steering.and_then(|steering| steering.wait_ends_at) {
+            self.pacing.want_plan(Urgency::Routine, at + std_duration(time - now.time));
+        }
         self.standstills = round.standstills.clone();
         if self.state == State::Enforcing {
             self.baseline = steering.and_then(|steering| steering.baseline.clone());
@@ -102,12 +111,13 @@ if let Some(time) = steering.and_then(|steering| steering.wait_ends_at) { self.p
         let is_unwritten = round.steps.is_gate_behind && refused.contains(&Target::of_gate());
         let verdict =
             if is_unwritten { Some(Err(Unproven::Unwritten)) } else { self.proof.verdict.clone() };
-self.history.note_controller(self.self_report.with_problems(&Problems {
-no_plan: round.planned.as_ref().err(),
-unproven: verdict.as_ref().and_then(|verdict| verdict.as_ref().err()),
-refused: &refused, contested: &contested,
-flag_warnings: &self.options.unknown_gated_pools(&round.cluster),
-}));
+        self.history.note_controller(self.self_report.with_problems(&Problems {
+            no_plan: round.planned.as_ref().err(),
+            unproven: verdict.as_ref().and_then(|verdict| verdict.as_ref().err()),
+            refused: &refused,
+            contested: &contested,
+            flag_warnings: &self.options.unknown_gated_pools(&round.cluster),
+        }));
         self.record(at, &round);
         let is_gate_proven = verdict.map(|verdict| verdict.is_ok());
         self.out.push_back(Report::Planned { round, took, contested, is_gate_proven }.into());
@@ -137,7 +147,9 @@ flag_warnings: &self.options.unknown_gated_pools(&round.cluster),
         if begun.iter().any(|entry| entry.breach.is_some()) {
             self.pacing.want_plan(Urgency::Normal, now);
         }
-        for entry in begun { self.out.push_back(Report::Disruption(entry.into()).into()); }
+        for entry in begun {
+            self.out.push_back(Report::Disruption(entry.into()).into());
+        }
         for event in self.history.note_pool_events(steering) {
             let pool = round.cluster.pools().iter().find(|pool| pool.name == event.pool);
             self.out

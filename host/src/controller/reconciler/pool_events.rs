@@ -15,11 +15,15 @@ use crate::time::{Time, format_time};
 const MOST_EVENTS: usize = 300;
 
 /// A state of a pool, by the kinds of events that begin and end it.
-struct Phase { begins: Kind, ends: &'static [Kind] }
+struct Phase {
+    begins: Kind,
+    ends: &'static [Kind],
+}
 
 const PAUSE: Phase = Phase { begins: Kind::Paused, ends: &[Kind::Resumed] };
 const ROLLOUT: Phase = Phase { begins: Kind::RolloutStarted, ends: &[Kind::RolloutEnded] };
-const HALT: Phase = Phase { begins: Kind::RolloutHalted, ends: &[Kind::RolloutContinued, Kind::RolloutStarted] };
+const HALT: Phase =
+    Phase { begins: Kind::RolloutHalted, ends: &[Kind::RolloutContinued, Kind::RolloutStarted] };
 
 /// Adds the new events, and returns them. Events from before `oldest` are dropped. `is_back` says
 /// that this is the first plan after a downtime.
@@ -29,7 +33,8 @@ pub(super) fn note(
     oldest: Time,
     is_back: bool,
 ) -> Vec<PoolEvent> {
-    let situation = &*steering.situation; let known = events.len();
+    let situation = &*steering.situation;
+    let known = events.len();
     for (pool, pauses) in
         situation.cluster.pools().iter().zip(situation.cluster.pauses(situation.now))
     {
@@ -40,7 +45,8 @@ pub(super) fn note(
     let new = events[known..].to_vec();
 
     // The latest of each kind stays for as long as its pool does, since it tells the pool's state.
-    let mut seen = HashSet::default(); let mut later = 0;
+    let mut seen = HashSet::default();
+    let mut later = 0;
     events.reverse();
     events.retain(|event| {
         later += 1;
@@ -60,10 +66,13 @@ struct PoolLog<'a> {
 
 impl PoolLog<'_> {
     /// Returns the event that began this state, if the pool is still in it.
-fn open(&self, phase: &Phase) -> Option<&PoolEvent> {
-    let is_of_phase = |event: &&PoolEvent| event.pool == self.pool.name && (event.kind == phase.begins || phase.ends.contains(&event.kind));
-    self.events.iter().rfind(is_of_phase).filter(|event| event.kind == phase.begins)
-}
+    fn open(&self, phase: &Phase) -> Option<&PoolEvent> {
+        let is_of_phase = |event: &&PoolEvent| {
+            event.pool == self.pool.name
+                && (event.kind == phase.begins || phase.ends.contains(&event.kind))
+        };
+        self.events.iter().rfind(is_of_phase).filter(|event| event.kind == phase.begins)
+    }
 
     /// Adds an event no earlier than the pool's last, so that sorting by time keeps their order.
     fn add(&mut self, kind: Kind, at: Time, message: String) {
@@ -75,14 +84,22 @@ fn open(&self, phase: &Phase) -> Option<&PoolEvent> {
     fn note_pauses(&mut self, pauses: &[Pause], is_back: bool) {
         let now = self.situation.now;
         let all = Vec::from_iter(pauses.iter().map(Pause::in_full)).join(", and also ");
-        let words = if pauses.is_empty() { None } else { Some(clipped(&format!("The pool is {all}."), 700)) };
+        let words = if pauses.is_empty() {
+            None
+        } else {
+            Some(clipped(&format!("The pool is {all}."), 700))
+        };
         match (words, self.open(&PAUSE)) {
             (Some(words), known) if known.is_none_or(|known| !known.message.ends_with(&words)) => {
                 let since = pauses.iter().filter_map(|pause| pause.request.since).max();
                 let is_told = |known: &PoolEvent| {
                     pauses.iter().all(|pause| known.message.contains(&pause.in_full()))
                 };
-if known.is_some_and(is_told) { self.add(Kind::Paused, now, format!("One of its pauses has ended. {words}")); } else { self.add(Kind::Paused, since.map_or(now, |since| since.min(now)), words); }
+                if known.is_some_and(is_told) {
+                    self.add(Kind::Paused, now, format!("One of its pauses has ended. {words}"));
+                } else {
+                    self.add(Kind::Paused, since.map_or(now, |since| since.min(now)), words);
+                }
             }
             (None, Some(_)) if is_back => {
                 let words = "The pause ended before this, while no controller was enforcing.";

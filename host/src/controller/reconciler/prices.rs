@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::messages::ShellError;
 use crate::cluster::{Catalog, Objects};
 use crate::input::{Gauges, replicas_with_prices};
 use crate::karpenter::Replica;
@@ -18,18 +19,19 @@ pub(super) struct Prices {
     /// The catalog, with the time at which it was last confirmed.
     scraped: Option<(Arc<Catalog>, Instant)>,
     next_read: Option<Instant>,
-    last_failure: Option<String>,
+    last_warning: Option<String>,
     /// Whether a read is under way after a time with none, as at the start or after standing by.
     is_catching_up: bool,
 }
 
 /// What a read of the gauges means to the reconciler.
 pub(super) enum PriceNews {
-/// A plan could differ now.
-Changed,
-/// The read has failed, and the log does not have that cause yet.
-Warning(String),
-Nothing }
+    /// A plan could differ now.
+    Changed,
+    /// The read has failed, and the log does not have that cause yet.
+    Warning(String),
+    Nothing,
+}
 
 impl Prices {
     /// Returns the catalog to plan with. `given` is the config's, which comes first if it has
@@ -73,17 +75,16 @@ impl Prices {
     pub(super) fn handle(
         &mut self,
         now: Instant,
-        gauges: Result<Gauges, String>,
+        gauges: Result<Gauges, ShellError>,
         given: Option<&Catalog>,
         objects: &Objects,
     ) -> PriceNews {
         self.is_catching_up = false;
-        let mut catalog = match gauges.and_then(|gauges| gauges.catalog(objects, given)) {
+        let mut catalog = match gauges.and_then(|gauges| Ok(gauges.catalog(objects, given)?)) {
             Ok(catalog) => catalog,
-            Err(cause) if self.last_failure.as_ref() == Some(&cause) => return PriceNews::Nothing,
-            Err(cause) => return PriceNews::Warning(self.last_failure.insert(cause).clone()),
+            Err(error) => return self.note_failure(error.to_string()),
         };
-        self.last_failure = None;
+        self.last_warning = None;
         let old = self.scraped.take().map(|(old, _)| old);
         let same = old.filter(|old| old.has_same_types_as(&catalog));
         if let Some(old) = &same {
@@ -91,5 +92,13 @@ impl Prices {
         }
         self.scraped = Some((catalog.into(), now));
         if same.is_some() { PriceNews::Nothing } else { PriceNews::Changed }
+    }
+
+    fn note_failure(&mut self, warning: String) -> PriceNews {
+        if self.last_warning.as_ref() == Some(&warning) {
+            return PriceNews::Nothing;
+        }
+        self.last_warning = Some(warning.clone());
+        PriceNews::Warning(warning)
     }
 }

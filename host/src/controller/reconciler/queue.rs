@@ -128,14 +128,17 @@ impl Queue {
     }
 
     fn clear(&mut self) {
-        for pool in self.pools.values_mut() { pool.writes.clear(); }
+        for pool in self.pools.values_mut() {
+            pool.writes.clear();
+        }
     }
 
     /// Drops the writes that wait and lifts the rate limit, for a stop. Only a pause that the
     /// server has asked for still counts.
     pub(super) fn hurry(&mut self, now: Instant) {
         self.clear();
-        self.interval = Duration::ZERO; self.needs_plan = true;
+        self.interval = Duration::ZERO;
+        self.needs_plan = true;
         self.attempts.forget_waits(now);
         for pool in self.pools.values_mut() {
             (pool.backoff, pool.resumes_at) = (Backoff::default(), None);
@@ -178,7 +181,9 @@ impl Queue {
         out: &mut VecDeque<Output>,
     ) -> Option<Write> {
         loop {
-            if self.wake_at.is_none_or(|time| time > now.instant) { return None; }
+            if self.wake_at.is_none_or(|time| time > now.instant) {
+                return None;
+            }
             if now.instant < self.next_write {
                 self.wake_at = Some(self.next_write);
                 return None;
@@ -215,7 +220,8 @@ impl Queue {
         let mut for_gate = self.pools.get("").into_iter().flat_map(|pool| &pool.writes);
         // A hold is lifted after its permit is there, so that Karpenter is not refused in between.
         let awaits_gate = self.is_writing(&gate) || for_gate.any(|write| write.target == gate);
-        let mut best = None; let mut wake_at = None;
+        let mut best = None;
+        let mut wake_at = None;
         for (name, pool) in self.pools.iter().filter(|(_, pool)| pool.in_flight.is_none()) {
             for (write_index, write) in pool.writes.iter().enumerate() {
                 let due = self.due(pool, write).filter(|due| *due > now);
@@ -227,7 +233,10 @@ impl Queue {
                         Order::Hold | Order::Opening => Order::Withdrawal,
                         order => order,
                     };
-                    let candidate = (urgency, pool.served_at, name, write_index); if best.is_none_or(|best| candidate < best) { best = Some(candidate); }
+                    let candidate = (urgency, pool.served_at, name, write_index);
+                    if best.is_none_or(|best| candidate < best) {
+                        best = Some(candidate);
+                    }
                     break;
                 }
                 wake_at = wake_at.into_iter().chain(due).min();
@@ -243,7 +252,8 @@ impl Queue {
             Order::Opening => self.settled_at,
             Order::Deferred => {
                 let wanted_since = pool.wanted_since.get(&write.target);
-                let rested_at = wanted_since.map(|since| *since + std_duration(self.options.min_hold));
+                let rested_at =
+                    wanted_since.map(|since| *since + std_duration(self.options.min_hold));
                 rested_at.max(Some(self.next_deferred))
             }
             _ => None,
@@ -280,7 +290,8 @@ impl Queue {
     }
 
     fn fail(&mut self, now: Now, write: Write, error: ApiError, out: &mut VecDeque<Output>) {
-        let at = now.instant; let pool = self.pools.entry(write.pool.clone()).or_default();
+        let at = now.instant;
+        let pool = self.pools.entry(write.pool.clone()).or_default();
         self.needs_plan = true;
         if error.leaves_doubt() {
             self.doubt_until = Some(at + DOUBT_LASTS);

@@ -16,14 +16,19 @@ const OLDEST_EVENT: Duration = Duration::hours(2);
 /// turn. Returns the entries of the nodes that are newly seen leaving.
 pub(super) fn note_nodes(
     entries: &mut Vec<Recorded>,
-    plan: &Plan, steering: &Steering,
+    plan: &Plan,
+    steering: &Steering,
     breaches: &HashMap<Text, Breach>,
     is_enforcing: bool,
     may_yet_go: impl Fn(&Text) -> bool,
 ) -> Vec<Recorded> {
-    let indexes: HashMap<_, _> =
-        entries.iter().enumerate().map(|(entry_index, entry)| (entry.claim.clone(), entry_index)).collect();
-    let mut begun = Vec::new(); let mut called_off = HashSet::default();
+    let indexes: HashMap<_, _> = entries
+        .iter()
+        .enumerate()
+        .map(|(entry_index, entry)| (entry.claim.clone(), entry_index))
+        .collect();
+    let mut begun = Vec::new();
+    let mut called_off = HashSet::default();
     for (node, planned) in steering.situation.cluster.nodes().iter().zip(&plan.nodes) {
         let Some(claim) = node.claim_machine().map(|claim| &claim.name) else { continue };
         let known = indexes.get(claim).map(|&entry_index| &mut entries[entry_index]);

@@ -52,12 +52,14 @@ pub(in crate::controller) struct Round {
 /// Why a round has no plan.
 #[derive(Debug, thiserror::Error)]
 pub(in crate::controller) enum NoPlan {
-#[error("the Gate belongs to the installation in the namespace {0}, and a cluster takes only one; stop this one, or run `mortise release` to end that")]
-OtherInstallation(Text),
-#[error(transparent)]
-UnreadablePool(Box<InputError>),
-#[error(transparent)]
-Plan(#[from] PlanError),
+    #[error(
+        "the Gate belongs to the installation in the namespace {0}, and a cluster takes only one; stop this one, or run `mortise release` to end that"
+    )]
+    OtherInstallation(Text),
+    #[error(transparent)]
+    UnreadablePool(Box<InputError>),
+    #[error(transparent)]
+    Plan(#[from] PlanError),
 }
 
 /// Finds the picks of the last plan that a change has stopped since.
@@ -84,8 +86,9 @@ impl Job {
         if !unwritable.is_empty() {
             for index in 0..cluster.nodes().len() {
                 let node = cluster.node_mut(index);
-                node.unwritable_until =
-                    Target::all_of(node).filter_map(|target| unwritable.get(&target).copied()).max();
+                node.unwritable_until = Target::all_of(node)
+                    .filter_map(|target| unwritable.get(&target).copied())
+                    .max();
             }
         }
         standstills.note(&cluster, &asks, at);
@@ -105,12 +108,18 @@ impl Job {
             now: at,
         };
         let mut breaches = HashMap::default();
-let mut plan = || {
-    if let Some(namespace) = context.other_installation() { return Err(NoPlan::OtherInstallation(namespace.clone())); }
-    if let Some(error) = cluster.pools().iter().find_map(unreadable) { return Err(NoPlan::UnreadablePool(error.into())); }
-    let (plan, steering) = config.steer(&cluster, at, &steering_options)?;
-    if options.enforce { breaches = config.breaches(&steering.situation)?; }
-    Ok((plan, steering))
+        let mut plan = || {
+            if let Some(namespace) = context.other_installation() {
+                return Err(NoPlan::OtherInstallation(namespace.clone()));
+            }
+            if let Some(error) = cluster.pools().iter().find_map(unreadable) {
+                return Err(NoPlan::UnreadablePool(error.into()));
+            }
+            let (plan, steering) = config.steer(&cluster, at, &steering_options)?;
+            if options.enforce {
+                breaches = config.breaches(&steering.situation)?;
+            }
+            Ok((plan, steering))
         };
         let planned = plan();
         let steps = match &planned {

@@ -32,7 +32,9 @@ fn not_loaded(plugin: &Plugin) -> Option<String> {
 }
 
 /// The note on the controller, without the problems that each plan finds anew.
-pub(super) struct SelfReport { pub(super) note: ControllerNote }
+pub(super) struct SelfReport {
+    pub(super) note: ControllerNote,
+}
 
 /// What is in the controller's way, as of one plan.
 pub(super) struct Problems<'a> {
@@ -46,7 +48,11 @@ pub(super) struct Problems<'a> {
 
 impl SelfReport {
     pub(super) fn new(identity: &str) -> Self {
-        let note = ControllerNote { identity: identity.into(), version: env!("CARGO_PKG_VERSION").into(), ..ControllerNote::default() };
+        let note = ControllerNote {
+            identity: identity.into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            ..ControllerNote::default()
+        };
         Self { note }
     }
 
@@ -66,19 +72,27 @@ impl SelfReport {
 
     pub(super) fn with_problems(&self, found: &Problems) -> ControllerNote {
         let mut problems = Vec::from_iter(self.note.problems.iter().take(5).cloned());
-        if let Some(cause) = found.unproven { problems.push(gate_is_open(cause)); }
+        if let Some(cause) = found.unproven {
+            problems.push(gate_is_open(cause));
+        }
         if let Some(cause) = found.no_plan {
-            problems.push(format!("The controller cannot plan, so it lets no further node go: {cause}"));
+            problems.push(format!(
+                "The controller cannot plan, so it lets no further node go: {cause}"
+            ));
         }
         if !found.refused.is_empty() {
             let names = some_of(found.refused.iter().map(Target::to_string), 5);
-            problems.push(format!("The controller's writes to {names} are refused or undone. Its log has the cause."));
+            problems.push(format!(
+                "The controller's writes to {names} are refused or undone. Its log has the cause."
+            ));
         }
         if !found.contested.is_empty() {
             let names = some_of(found.contested.iter(), 5);
             problems.push(format!("Something keeps reverting the controller's writes in {names}. Their managedFields name it."));
         }
-        if let Some(warning) = found.flag_warnings.first() { problems.push(format!("The controller's flag {warning}.")); }
+        if let Some(warning) = found.flag_warnings.first() {
+            problems.push(format!("The controller's flag {warning}."));
+        }
         let problems = problems.iter().map(|problem| clipped(problem, 1000)).collect();
         ControllerNote { problems, ..self.note.clone() }
     }

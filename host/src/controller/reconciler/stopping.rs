@@ -18,7 +18,8 @@ const LONGEST_LAG: Duration = Duration::from_secs(35);
 /// The kinds that tell what is left to undo.
 const UNDONE: [Kind; 3] = [Kind::NodePool, Kind::NodeClaim, Kind::Gate];
 const WHY: &str = "mortise is stopping, with no successor";
-const HANDING_OVER: &str = "waiting for a successor; with none, the permits and the marks are taken back";
+const HANDING_OVER: &str =
+    "waiting for a successor; with none, the permits and the marks are taken back";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(in crate::controller) struct Stopping {
@@ -60,15 +61,19 @@ impl Stopping {
 impl Reconciler {
     /// Takes the stop as far as it can go now, and returns the state that follows.
     pub(super) fn go_on_stopping(&mut self, now: Now, stopping: Stopping) -> State {
-        let at = now.instant; let timeout = std_duration(self.options.stop_timeout);
+        let at = now.instant;
+        let timeout = std_duration(self.options.stop_timeout);
         let Some(election) = self.election.as_ref().filter(|election| election.was_last_leader)
         else {
             let has_led = matches!(stopping.step, Step::HandingOver(_) | Step::Undoing(_));
-            if has_led { self.out.push_back(Report::Progress("a successor has taken over").into()); }
+            if has_led {
+                self.out.push_back(Report::Progress("a successor has taken over").into());
+            }
             let is_clean = !matches!(stopping.step, Step::Resigning { is_clean: false, .. });
             return State::Stopped { is_clean };
         };
-        let holder = election.holder; let is_leader = election.term(at).is_some();
+        let holder = election.holder;
+        let is_leader = election.term(at).is_some();
         let patience = election.period() * 2;
         let has_used = |tenths: u32| at >= stopping.began + timeout * tenths / 10;
         let resigning = |is_clean| Step::Resigning { since: at, is_clean };
@@ -87,15 +92,15 @@ impl Reconciler {
             Step::Finishing if self.queue.is_idle() && (is_recorded || has_used(2)) => {
                 let has_doubt = self.is_in_doubt(at, LONGEST_LAG);
                 let left = self.undo_permits_and_marks(now);
-let has_leftovers = !left.writes.is_empty() || left.stuck_marks > 0;
-if stopping.was_current && !has_doubt && !has_leftovers {
-    Step::Recording
-} else if is_leader && !has_used(3) {
-    self.out.push_back(Report::Progress(HANDING_OVER).into());
-    Step::HandingOver(None)
-} else {
-    Step::Undoing(None)
-}
+                let has_leftovers = !left.writes.is_empty() || left.stuck_marks > 0;
+                if stopping.was_current && !has_doubt && !has_leftovers {
+                    Step::Recording
+                } else if is_leader && !has_used(3) {
+                    self.out.push_back(Report::Progress(HANDING_OVER).into());
+                    Step::HandingOver(None)
+                } else {
+                    Step::Undoing(None)
+                }
             }
             Step::HandingOver(since)
                 if has_used(4) || since.is_some_and(|since| at >= since + patience) =>

@@ -124,7 +124,9 @@ impl Store {
     pub(super) fn list_again(&mut self, is_wanted: impl Fn(Kind) -> bool) {
         let caches = self.caches.iter_mut().filter(|cache| is_wanted(cache.source.resource.kind));
         for cache in caches {
-            if cache.is_current() { cache.failures = None; }
+            if cache.is_current() {
+                cache.failures = None;
+            }
             cache.health = Health::Waiting(None);
         }
     }
@@ -140,8 +142,11 @@ impl Store {
     /// Whether a list that plans need has been failing for [`LONGEST_BROKEN`]. A list that merely
     /// takes long is no failure.
     pub(super) fn is_broken(&self) -> bool {
-        let mut failures =
-            self.caches.iter().filter(|cache| !cache.is_usable()).filter_map(|cache| cache.failures);
+        let mut failures = self
+            .caches
+            .iter()
+            .filter(|cache| !cache.is_usable())
+            .filter_map(|cache| cache.failures);
         failures.any(|(first, last)| last - first > LONGEST_BROKEN)
     }
 
@@ -201,7 +206,8 @@ impl Store {
     }
 
     fn put(&mut self, source: SourceIndex, object: Watched) {
-        let cache = &mut self.caches[source]; let key = object.key();
+        let cache = &mut self.caches[source];
+        let key = object.key();
         let kind = cache.source.resource.kind;
         if kind == Kind::Pod {
             let Some(pod) = object.into_pod() else { return };
@@ -251,12 +257,20 @@ impl Store {
 
     fn remove_unseen(&mut self, source: SourceIndex) {
         let cache = &self.caches[source];
-let mut unseen = Vec::new();
-for (key, entry) in &cache.objects { if entry.seen_in != cache.serial { unseen.push(key.clone()); } }
-if cache.source.resource.kind == Kind::Pod {
-    for (key, (_, seen_in)) in &self.pod_nodes { if *seen_in != cache.serial { unseen.push(key.clone()); } }
-}
-for key in unseen {
+        let mut unseen = Vec::new();
+        for (key, entry) in &cache.objects {
+            if entry.seen_in != cache.serial {
+                unseen.push(key.clone());
+            }
+        }
+        if cache.source.resource.kind == Kind::Pod {
+            for (key, (_, seen_in)) in &self.pod_nodes {
+                if *seen_in != cache.serial {
+                    unseen.push(key.clone());
+                }
+            }
+        }
+        for key in unseen {
             self.remove(source, &key);
         }
     }
@@ -346,8 +360,11 @@ impl Cache {
         let is_done_without = kind.is_optional() && (error.code == Some(403) || self.is_not_served);
         let delay = if is_done_without { RETRY_OPTIONAL_AFTER } else { self.backoff.after(error) };
         self.was_ever_listed |= is_done_without;
-        self.failures =
-            if is_done_without { None } else { Some((self.failures.map_or(now, |(first, _)| first), now)) };
+        self.failures = if is_done_without {
+            None
+        } else {
+            Some((self.failures.map_or(now, |(first, _)| first), now))
+        };
         self.health = Health::Waiting(Some(now + delay));
         delay
     }
@@ -357,8 +374,18 @@ impl Entry {
     fn replace(&mut self, kind: Kind, object: Watched, changes: &mut Changes) {
         let differs = !self.object.means_the_same(&object);
         if differs {
-let changes_pauses = || self.object.annotation(PAUSED) != object.annotation(PAUSED) || self.object.gate().map(|gate| &gate.pauses) != object.gate().map(|gate| &gate.pauses);
-let urgency = if self.object.differs_by_routine(&object) { Urgency::Routine } else if changes_pauses() { Urgency::Urgent } else { urgency_of(kind) };
+            let changes_pauses = || {
+                self.object.annotation(PAUSED) != object.annotation(PAUSED)
+                    || self.object.gate().map(|gate| &gate.pauses)
+                        != object.gate().map(|gate| &gate.pauses)
+            };
+            let urgency = if self.object.differs_by_routine(&object) {
+                Urgency::Routine
+            } else if changes_pauses() {
+                Urgency::Urgent
+            } else {
+                urgency_of(kind)
+            };
             changes.note(urgency);
         }
         // After a restore of etcd, versions go back.

@@ -63,7 +63,7 @@ impl Watching {
 }
 
 #[test]
-fn new_fields_list_again_what_can_have_them_and_the_old_watches_no_longer_count() {
+fn new_fields_list_again_the_kinds_that_can_have_them() {
     let (mut watching, fields) =
         (Watching::new(), vec![Field::parse("pod:/spec/hostname").unwrap()]);
     watching.store.keep_fields(Vec::new());
@@ -74,15 +74,22 @@ fn new_fields_list_again_what_can_have_them_and_the_old_watches_no_longer_count(
             .map(|kind| watching.store.has_current(kind)),
         [false, false, true, true]
     );
+    assert!(watching.list().contains(&Kind::Node) && watching.store.snapshot().fields == fields);
+}
+
+#[test]
+fn news_from_a_watch_that_was_replaced_is_ignored() {
+    let mut watching = Watching::new();
+    watching.store.list_again(|kind| kind == Kind::Node);
     assert_eq!(watching.apply(Kind::Node, 1, json!({})), None);
     let old = watching.watches.clone();
-    assert!(watching.list().contains(&Kind::Node) && watching.store.snapshot().fields == fields);
+    watching.list();
     watching.watches = old;
     assert_eq!(watching.apply(Kind::Node, 1, json!({})), None);
 }
 
 #[test]
-fn a_pause_is_urgent_and_a_pods_coming_is_routine() {
+fn the_urgency_of_a_change_depends_on_the_field() {
     let mut watching = Watching::new();
     let mut urgency = |kind, before, after| {
         watching.apply(kind, 1, before);
@@ -249,23 +256,28 @@ fn after(start: Now, seconds: u64) -> Now {
 }
 
 #[test]
-fn failures_are_in_a_row_within_two_minutes_and_are_given_up_after_a_turn() {
-    let (start, write, error) = (start(), annotating(TURN), ApiError::other("no answer"));
-    let seen = |seconds| {
-        let (mut attempts, later) = (Attempts::default(), after(start, seconds));
-        attempts.note_failure(start, &write, &error, &options(true));
-        let is_refused = !attempts.outcomes(later.instant).refused.is_empty();
-        (is_refused, attempts.note_failure(later, &write, &error, &options(true)))
-    };
+fn failures_are_in_a_row_within_two_minutes() {
     assert_eq!(
-        [59, 60, 119, 120].map(seen),
-        [
-            (true, Failure::Further),
-            (true, Failure::Last),
-            (true, Failure::Last),
-            (false, Failure::First)
-        ]
+        [119, 120].map(second_failure_after),
+        [(true, Failure::Last), (false, Failure::First)]
     );
+}
+
+#[test]
+fn an_object_is_given_up_after_a_turn_of_failures() {
+    assert_eq!(
+        [59, 60].map(second_failure_after),
+        [(true, Failure::Further), (true, Failure::Last)]
+    );
+}
+
+/// Returns whether the object still counts as refusing by then, and where the second failure stands.
+fn second_failure_after(seconds: u64) -> (bool, Failure) {
+    let (start, write, error) = (start(), annotating(TURN), ApiError::other("no answer"));
+    let (mut attempts, later) = (Attempts::default(), after(start, seconds));
+    attempts.note_failure(start, &write, &error, &options(true));
+    let is_refused = !attempts.outcomes(later.instant).refused.is_empty();
+    (is_refused, attempts.note_failure(later, &write, &error, &options(true)))
 }
 
 #[test]
@@ -361,7 +373,7 @@ fn a_plan_gets_the_facts() {
 }
 
 #[test]
-fn a_probe_is_not_sent_twice_at_once_and_a_failed_one_waits() {
+fn a_probe_is_not_sent_twice_at_once() {
     let (now, mut proof) = (start().instant, Proof::default());
     let world = World::enforcing(1);
     let probe = Probe::of_permits(&world.cluster()).unwrap();
@@ -370,44 +382,59 @@ fn a_probe_is_not_sent_twice_at_once_and_a_failed_one_waits() {
     proof.adopt(None);
     proof.adopt(Some(probe.clone()));
     assert!(proof.poll(now).is_none());
+}
+
+#[test]
+fn a_probe_that_failed_waits() {
+    let (now, mut proof) = (start().instant, Proof::default());
+    let probe = Probe::of_permits(&World::enforcing(1).cluster()).unwrap();
     proof.handle(now, &probe, Err(ApiError::other("no answer")));
     assert!(proof.wake_at() > Some(now));
 }
 
-#[test]
-fn a_rollouts_halts_are_noted_and_a_pools_last_events_stay_as_long_as_the_pool() {
+/// Notes a plan for each step of a rollout in the pool `a`, and returns the pools' events.
+fn events_after(mut events: Vec<PoolEvent>, halts: &[bool]) -> Vec<PoolEvent> {
     let mut world = World::enforcing(2);
     let (cluster, now) = (world.drifts(&["a001"]).cluster(), start().time);
-    let planner = observer("version: 1", start()).config;
-    let (_, mut steering) =
-        planner.steer(&cluster, now, &options(true).steering_options()).unwrap();
+    let config = observer("version: 1", start()).config;
+    let (_, mut steering) = config.steer(&cluster, now, &options(true).steering_options()).unwrap();
+    for &is_halted in halts {
+        let (pool, left) = ("a".into(), vec![0]);
+        steering.rollouts =
+            vec![Progress { pool, began_at: now, left, done: 0, step: None, is_halted }];
+        pool_events::note(&mut events, &steering, now, false);
+    }
+    events
+}
+
+#[test]
+fn each_turn_of_a_rollout_is_noted_once() {
+    use PoolEventKind::*;
+    let events = events_after(Vec::new(), &[true, true, false, false]);
+    assert_eq!(
+        Vec::from_iter(events.iter().map(|event| (event.kind, event.at))),
+        [RolloutStarted, RolloutHalted, RolloutContinued].map(|kind| (kind, start().time))
+    );
+}
+
+#[test]
+fn an_old_event_stays_if_it_is_the_last_of_its_kind_in_a_pool_that_exists() {
     let event = |pool: &str, at| PoolEvent {
         at,
         pool: pool.into(),
         kind: PoolEventKind::Resumed,
         message: String::new(),
     };
-    let (old, later) = (now - crate::time::Duration::days(1), after(start(), 9).time);
-    let mut events = vec![event("a", old), event("gone", old), event("other", later)];
-    for is_halted in [true, true, false, false] {
-        let (pool, left) = ("a".into(), vec![0]);
-        steering.rollouts =
-            vec![Progress { pool, began_at: now, left, done: 0, step: None, is_halted }];
-        pool_events::note(&mut events, &steering, now, false);
-    }
+    let (old, later) = (start().time - crate::time::Duration::days(1), after(start(), 9).time);
+    let events =
+        events_after(vec![event("a", old), event("gone", old), event("other", later)], &[false]);
     assert_eq!(
-        Vec::from_iter(events.iter().map(|event| (&*event.pool, event.kind, event.at))),
-        [
-            ("a", PoolEventKind::Resumed, old),
-            ("other", PoolEventKind::Resumed, later),
-            ("a", PoolEventKind::RolloutStarted, now),
-            ("a", PoolEventKind::RolloutHalted, now),
-            ("a", PoolEventKind::RolloutContinued, now),
-        ]
+        Vec::from_iter(events.iter().map(|event| (&*event.pool, event.at))),
+        [("a", old), ("other", later), ("a", start().time)]
     );
 }
 
-/// A history that a leader has read, and that it last watched the cluster for at that time.
+/// Returns the history of a leader that has read it, and has watched the cluster until `now`.
 fn loaded(now: Now) -> History {
     let mut history = History::new(now.time);
     history.poll(now.instant, true).unwrap();
@@ -416,7 +443,7 @@ fn loaded(now: Now) -> History {
     history
 }
 
-/// Answers its next request, which is a save, as the API server would. Returns the ConfigMap.
+/// Answers the history's next request, which is a save, as the API server would. Returns the ConfigMap.
 fn save(history: &mut History, now: Now, meanwhile: impl FnOnce(&mut History)) -> Value {
     let Some(Request::SaveHistory(saved)) = history.poll(now.instant, true) else { panic!() };
     meanwhile(history);
@@ -436,7 +463,7 @@ fn a_new_term_keeps_what_is_in_memory_unless_another_has_led_since() {
 }
 
 #[test]
-fn a_downtime_is_over_ten_seconds_and_a_gap_over_fifteen_minutes() {
+fn over_ten_seconds_with_no_leader_are_a_downtime() {
     let now = start();
     let downtimes = |seconds| {
         let mut history = History::new(now.time);
@@ -445,7 +472,11 @@ fn a_downtime_is_over_ten_seconds_and_a_gap_over_fifteen_minutes() {
         history.record.downtimes.len()
     };
     assert_eq!([10, 11].map(downtimes), [0, 1]);
+}
 
+#[test]
+fn over_fifteen_minutes_with_no_leader_are_a_gap() {
+    let now = start();
     let mut history = loaded(now);
     let warns = [900, 901, 1801, 2702]
         .map(|seconds| history.note_absence(after(now, seconds).time, || false).is_some());

@@ -47,7 +47,11 @@ pub(super) struct State {
 pub(super) struct InForce(Mutex<Shared>);
 
 #[derive(Default, Clone)]
-struct Shared { config: Config, planner: Planner, facts: Vec<Fact> }
+struct Shared {
+    config: Config,
+    planner: Planner,
+    facts: Vec<Fact>,
+}
 
 /// Why a request that showed the right key gets nothing.
 #[derive(Debug, thiserror::Error)]
@@ -95,14 +99,20 @@ impl InForce {
             };
             return Ok(serde_json::to_vec(&state)?);
         }
-        if path == CATALOG && let Some(catalog) = &loaded.catalog {
+        if path == CATALOG
+            && let Some(catalog) = &loaded.catalog
+        {
             return Ok(serde_json::to_vec(&CatalogDocument::of(catalog))?);
         }
         let plugin_index = path.strip_prefix(PLUGINS).and_then(|number| number.parse().ok());
         let plugin_index = plugin_index.ok_or(ReadError::NoSuchPath)?;
-        let bytes = config.plugin_bytes(plugin_index).map_err(|error| ReadError::FetchPlugin(error.into()))?;
+        let bytes = config
+            .plugin_bytes(plugin_index)
+            .map_err(|error| ReadError::FetchPlugin(error.into()))?;
         let digest = loaded.plugins.get(plugin_index).and_then(|plugin| plugin.digest.as_ref());
-        if digest != Some(&sha256(&bytes)) { return Err(ReadError::PluginChanged); }
+        if digest != Some(&sha256(&bytes)) {
+            return Err(ReadError::PluginChanged);
+        }
         Ok(bytes)
     }
 }

@@ -32,11 +32,18 @@ pub(super) struct Api {
 
 /// Whether the API server stores a write, or only authorises and checks it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum WriteMode { Store, DryRun }
+pub(super) enum WriteMode {
+    Store,
+    DryRun,
+}
 
 pub(super) fn error_of_status(status: &Status) -> ApiError {
     let seconds = status.details.as_ref().map(|details| details.retry_after_seconds.into());
-    ApiError { code: Some(status.code), message: status.message.clone(), retry_after: seconds.map(Duration::from_secs) }
+    ApiError {
+        code: Some(status.code),
+        message: status.message.clone(),
+        retry_after: seconds.map(Duration::from_secs),
+    }
 }
 
 pub(super) fn error_of_reply(code: u16, body: &[u8]) -> ApiError {
@@ -51,12 +58,16 @@ pub(super) fn error_of_client(error: kube::Error) -> ApiError {
     match &error {
         kube::Error::Api(status) => error_of_status(status),
         // An error of one of our own layers comes back wrapped like this.
-        kube::Error::Service(cause) => cause.downcast_ref().cloned().unwrap_or_else(|| ApiError::other(causes(&**cause))),
+        kube::Error::Service(cause) => {
+            cause.downcast_ref().cloned().unwrap_or_else(|| ApiError::other(causes(&**cause)))
+        }
         other => ApiError::other(causes(other)),
     }
 }
 
-fn error_of_request(error: request::Error) -> ApiError { ApiError::other(causes(&error)) }
+fn error_of_request(error: request::Error) -> ApiError {
+    ApiError::other(causes(&error))
+}
 
 impl Api {
     pub(super) async fn connect(connection: &Connection) -> anyhow::Result<Self> {
@@ -127,8 +138,9 @@ impl Api {
                 Reply::History(self.save(&config_maps, &config_map).await.map(Some))
             }
             Request::Patch(write) => {
-                let read =
-                    |json: String| Ok(WatchReader::new(write.target.kind, fields).read(&json)?);
+                let read = |json: String| {
+                    WatchReader::new(write.target.kind, fields).read(&json).map_err(ApiError::other)
+                };
                 let object = self.patch(&write).await.and_then(read);
                 Reply::Patch(write, object)
             }
@@ -161,13 +173,18 @@ impl Api {
 
     pub(super) async fn write(&self, write: &Write, mode: WriteMode) -> Result<String, ApiError> {
         let collection = Resource::path_of(write.target.kind);
-        let (method, path) = if write.creates() { (Method::POST, collection) } else { (Method::PATCH, format!("{collection}/{}", write.target.name)) };
+        let (method, path) = if write.creates() {
+            (Method::POST, collection)
+        } else {
+            (Method::PATCH, format!("{collection}/{}", write.target.name))
+        };
         self.submit(method, &path, &write.patch(), write.manager(), mode).await
     }
 
     async fn submit(
         &self,
-        method: Method, path: &str,
+        method: Method,
+        path: &str,
         body: &Value,
         manager: &str,
         mode: WriteMode,
@@ -178,11 +195,13 @@ impl Api {
             _ => "application/merge-patch+json",
         };
         // With the timeout, the server gives up a write that we no longer wait for.
-let mut query = form_urlencoded::Serializer::new(String::new())
+        let mut query = form_urlencoded::Serializer::new(String::new())
             .append_pair("fieldManager", manager)
             .append_pair("timeout", &format!("{}s", REQUEST_TIMEOUT.as_secs()))
             .finish();
-if mode == WriteMode::DryRun { query.push_str("&dryRun=All"); }
+        if mode == WriteMode::DryRun {
+            query.push_str("&dryRun=All");
+        }
         let request = hyper::Request::builder()
             .method(method)
             .uri(format!("{path}?{query}"))
@@ -206,14 +225,17 @@ if mode == WriteMode::DryRun { query.push_str("&dryRun=All"); }
 
     /// Creates an object that has no `resourceVersion`, and else replaces that very version.
     pub(super) async fn save(&self, collection: &str, object: &Value) -> Result<Value, ApiError> {
-let collection = request::Request::new(collection);
-let body = object.to_string().into();
-let metadata = &object["metadata"];
-let request = match metadata["name"].as_str() {
-Some(name) if metadata["resourceVersion"].is_string() => collection.replace(name, &PostParams::default(), body),
-_ => collection.create(&PostParams::default(), body), };
-self.call(request).await
-}
+        let collection = request::Request::new(collection);
+        let body = object.to_string().into();
+        let metadata = &object["metadata"];
+        let request = match metadata["name"].as_str() {
+            Some(name) if metadata["resourceVersion"].is_string() => {
+                collection.replace(name, &PostParams::default(), body)
+            }
+            _ => collection.create(&PostParams::default(), body),
+        };
+        self.call(request).await
+    }
 
     async fn call(
         &self,
@@ -236,13 +258,13 @@ async fn with_retry_after(
     let response = client.send(request).await.map_err(error_of_client)?;
     let seconds =
         response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-    let seconds = match seconds { Some(seconds) if !response.status().is_success() => seconds, _ => return Ok(response) };
+    let seconds = match seconds {
+        Some(seconds) if !response.status().is_success() => seconds,
+        _ => return Ok(response),
+    };
     let code = response.status().as_u16();
-let body = response.into_body().collect_bytes().await.map_err(error_of_client)?;
-    Err(ApiError {
-        retry_after: Some(Duration::from_secs(seconds)),
-        ..error_of_reply(code, &body)
-    })
+    let body = response.into_body().collect_bytes().await.map_err(error_of_client)?;
+    Err(ApiError { retry_after: Some(Duration::from_secs(seconds)), ..error_of_reply(code, &body) })
 }
 
 fn if_found<T>(reply: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
@@ -257,6 +279,7 @@ pub(super) async fn within<T>(
     call: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, ApiError> {
     match tokio::time::timeout(limit, call).await {
-Ok(answer) => answer.map_err(error_of_client),
-Err(_) => Err(ApiError::other(format!("no answer in {}s", limit.as_secs()))), }
+        Ok(answer) => answer.map_err(error_of_client),
+        Err(_) => Err(ApiError::other(format!("no answer in {}s", limit.as_secs()))),
+    }
 }

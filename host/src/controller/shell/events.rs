@@ -88,8 +88,16 @@ impl Events {
         let Some(subject) = &write.subject else { return };
         let (key, words) = ((subject.0.clone(), None), format!("{reason} {}", write.why));
         let last = self.last.get(&key).filter(|(time, _)| time.elapsed() < KEPT_FOR);
-if last.is_some_and(|(_, last)| *last == words) { return; }
-if self.add(Event { subject, kind, reason, message: &write.why, corrects_last: last.is_some() }) {
+        if last.is_some_and(|(_, last)| *last == words) {
+            return;
+        }
+        if self.add(Event {
+            subject,
+            kind,
+            reason,
+            message: &write.why,
+            corrects_last: last.is_some(),
+        }) {
             self.remember(key, words);
         }
     }
@@ -97,8 +105,8 @@ if self.add(Event { subject, kind, reason, message: &write.why, corrects_last: l
     pub(super) fn warn(&mut self, write: &Write, reason: &'static str, message: &str) {
         let key = (write.target.clone(), Some(reason));
         let is_quiet = self.last.get(&key).is_some_and(|(time, _)| time.elapsed() < QUIET_FOR);
-if !is_quiet && let Some(subject) = &write.subject {
-self.add(Event { subject, kind: "Warning", reason, message, corrects_last: false });
+        if !is_quiet && let Some(subject) = &write.subject {
+            self.add(Event { subject, kind: "Warning", reason, message, corrects_last: false });
             self.remember(key, String::new());
         }
     }
@@ -107,7 +115,13 @@ self.add(Event { subject, kind: "Warning", reason, message, corrects_last: false
         let subject = (Target { kind: Kind::NodePool, name: event.pool.clone() }, uid);
         let kind = if event.kind == PoolEventKind::RolloutHalted { "Warning" } else { "Normal" };
         let reason = &format!("Mortise{:?}", event.kind);
-self.add(Event { subject: &subject, kind, reason, message: &event.message, corrects_last: true });
+        self.add(Event {
+            subject: &subject,
+            kind,
+            reason,
+            message: &event.message,
+            corrects_last: true,
+        });
     }
 
     /// Tells of each pool whose gated reasons have changed.
@@ -117,9 +131,21 @@ self.add(Event { subject: &subject, kind, reason, message: &event.message, corre
             let gated = cluster.gate().map(|gate| gate.gated_in(pool.name())).unwrap_or_default();
             let reasons = gated_reasons_in_words(&gated);
             if before.get(&pool.name).map_or("", |(_, told)| told) != reasons {
-let message = &if reasons.is_empty() { "Karpenter no longer needs a permit from mortise in this pool.".into() } else { format!("Karpenter needs a permit from mortise to disrupt a node for {reasons}.") };
-let subject = &(Target::of_pool(pool), pool.uid.clone());
-self.add(Event { subject, kind: "Normal", reason: "MortiseGated", message, corrects_last: true });
+                let message = &if reasons.is_empty() {
+                    "Karpenter no longer needs a permit from mortise in this pool.".into()
+                } else {
+                    format!(
+                        "Karpenter needs a permit from mortise to disrupt a node for {reasons}."
+                    )
+                };
+                let subject = &(Target::of_pool(pool), pool.uid.clone());
+                self.add(Event {
+                    subject,
+                    kind: "Normal",
+                    reason: "MortiseGated",
+                    message,
+                    corrects_last: true,
+                });
             }
             self.pools.insert(pool.name.clone(), (pool.uid.clone(), reasons));
         }
@@ -128,7 +154,13 @@ self.add(Event { subject, kind: "Normal", reason: "MortiseGated", message, corre
     pub(super) fn tell_of_breach(&mut self, pool: &Text, words: &str) {
         let uid = self.pools.get(pool).and_then(|(uid, _)| uid.clone());
         let subject = (Target { kind: Kind::NodePool, name: pool.clone() }, uid);
-        self.add(Event { subject: &subject, kind: "Warning", reason: "MortiseBreach", message: words, corrects_last: false });
+        self.add(Event {
+            subject: &subject,
+            kind: "Warning",
+            reason: "MortiseBreach",
+            message: words,
+            corrects_last: false,
+        });
     }
 
     fn remember(&mut self, key: (Target, Option<&'static str>), words: String) {
@@ -153,7 +185,7 @@ self.add(Event { subject, kind: "Normal", reason: "MortiseGated", message, corre
             "count": 1, "firstTimestamp": format_time(now), "lastTimestamp": format_time(now),
         });
         let is_important = corrects_last || subject.kind == Kind::NodePool;
-let has_room = is_important || MOST_IMPORTANT - self.queue.capacity() < MOST_WAITING;
+        let has_room = is_important || MOST_IMPORTANT - self.queue.capacity() < MOST_WAITING;
         let is_queued = has_room && self.queue.try_send(event).is_ok();
         if !is_queued {
             self.metrics.count_dropped_event();

@@ -25,7 +25,10 @@ const GATHER_FOR: Duration = Duration::from_millis(500);
 const RETRY_TOO_BIG_AFTER: Duration = Duration::from_secs(60);
 
 /// Why the watch of a fact's objects has ended.
-enum WatchEnd { Failed(ApiError), TooBig }
+enum WatchEnd {
+    Failed(ApiError),
+    TooBig,
+}
 
 /// Tells the reconciler of one fact's values and failures.
 pub(super) struct Feed {
@@ -40,7 +43,9 @@ impl Feed {
         let mut backoff = Backoff::default();
         loop {
             let (news, delay) = match self.watch(query, &mut backoff).await {
-                WatchEnd::Failed(error) => (FactNews::Failed(error.to_string()), backoff.after(&error)),
+                WatchEnd::Failed(error) => {
+                    (FactNews::Failed(error.to_string()), backoff.after(&error))
+                }
                 WatchEnd::TooBig => (FactNews::TooBig, RETRY_TOO_BIG_AFTER),
             };
             self.tell(news).await;
@@ -82,10 +87,8 @@ impl Feed {
             Ok(resource) => resource,
             Err(cause) => return WatchEnd::Failed(ApiError::other(cause)),
         };
-        let cut = |json: &str| {
-            serde_json::from_str(json)
-                .map(|object: Value| query.cut_down(&object))
-        };
+        let cut =
+            |json: &str| serde_json::from_str(json).map(|object: Value| query.cut_down(&object));
         let selection = watcher::Config::default().labels(&query.selector.to_query());
         let mut observations =
             pin!(observe(&self.api, resource, query.namespace.as_deref(), selection, cut));
@@ -98,9 +101,17 @@ impl Feed {
             let Ok(observation) = timeout_at(wake, observations.next()).await else { continue };
             let soon = due.or(Some(Instant::now() + GATHER_FOR));
             match observation {
-                Some(Observation::Listed(item)) => { if list.put(item).is_err() { return WatchEnd::TooBig; } }
+                Some(Observation::Listed(item)) => {
+                    if list.put(item).is_err() {
+                        return WatchEnd::TooBig;
+                    }
+                }
                 Some(Observation::ListEnded) => due = Some(Instant::now()),
-                Some(Observation::Applied(item)) => match list.put(item) { Ok(true) => due = soon, Ok(false) => {}, Err(_) => return WatchEnd::TooBig },
+                Some(Observation::Applied(item)) => match list.put(item) {
+                    Ok(true) => due = soon,
+                    Ok(false) => {}
+                    Err(_) => return WatchEnd::TooBig,
+                },
                 Some(Observation::Deleted(item)) => {
                     list.remove(&item.key);
                     due = soon;

@@ -148,11 +148,23 @@ impl RunOptions {
     pub(in crate::controller) fn for_reconciler(&self) -> Options {
         let gated_pools = match &self.gate {
             _ if self.no_gate => GatedPools::Only([].into()),
-            Some(names) if !names.is_empty() => GatedPools::Only(names.iter().map(|name| name.as_str().into()).collect()),
+            Some(names) if !names.is_empty() => {
+                GatedPools::Only(names.iter().map(|name| name.as_str().into()).collect())
+            }
             _ => GatedPools::All,
         };
-        Options { enforce: self.enforce, gated_pools, turn: self.turn, retry_after: self.retry_after, lead: self.lead,
-            min_hold: self.min_hold, settle: self.settle, lease_duration: self.lease_duration, stop_timeout: self.stop_timeout, write_rate: self.write_rate }
+        Options {
+            enforce: self.enforce,
+            gated_pools,
+            turn: self.turn,
+            retry_after: self.retry_after,
+            lead: self.lead,
+            min_hold: self.min_hold,
+            settle: self.settle,
+            lease_duration: self.lease_duration,
+            stop_timeout: self.stop_timeout,
+            write_rate: self.write_rate,
+        }
     }
 }
 
@@ -181,24 +193,34 @@ fn any_duration(text: &str) -> Result<Duration, InvalidValue> {
 
 fn bounded(text: &str) -> Result<Duration, InvalidValue> {
     let duration = any_duration(text)?;
-    if duration > Duration::days(1) { return Err(InvalidValue::TooLong); }
+    if duration > Duration::days(1) {
+        return Err(InvalidValue::TooLong);
+    }
     Ok(duration)
 }
 
 fn at_least(seconds: i64, text: &str) -> Result<Duration, InvalidValue> {
     let duration = bounded(text)?;
-    if duration < Duration::seconds(seconds) { return Err(InvalidValue::TooShort { seconds }); }
+    if duration < Duration::seconds(seconds) {
+        return Err(InvalidValue::TooShort { seconds });
+    }
     Ok(duration)
 }
 
-fn positive(text: &str) -> Result<Duration, InvalidValue> { at_least(1, text) }
+fn positive(text: &str) -> Result<Duration, InvalidValue> {
+    at_least(1, text)
+}
 
 /// Karpenter looks for nodes every 10 s, so it could miss a shorter permit.
-fn length_of_permit(text: &str) -> Result<Duration, InvalidValue> { at_least(10, text) }
+fn length_of_permit(text: &str) -> Result<Duration, InvalidValue> {
+    at_least(10, text)
+}
 
 fn length_of_pause(text: &str) -> Result<Duration, InvalidValue> {
     let length = any_duration(text)?;
-    if !(Duration::seconds(1)..=Duration::days(366)).contains(&length) { return Err(InvalidValue::LengthOfPause); }
+    if !(Duration::seconds(1)..=Duration::days(366)).contains(&length) {
+        return Err(InvalidValue::LengthOfPause);
+    }
     Ok(Duration::seconds(whole_seconds(length)))
 }
 

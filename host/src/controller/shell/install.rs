@@ -45,7 +45,10 @@ impl InstallError {
 
 /// Which of the manifests are installed.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Parts { OnlyCrd, CrdAndPolicies }
+pub(super) enum Parts {
+    OnlyCrd,
+    CrdAndPolicies,
+}
 
 /// Creates the manifests that are missing, and returns their kinds and names.
 pub(super) async fn install(
@@ -56,10 +59,13 @@ pub(super) async fn install(
     let objects: Vec<Value> =
         serde_saphyr::from_multiple(MANIFESTS).map_err(|error| InstallError {
             object: "manifest of the gate".into(),
-            cause: ApiError { code: Some(400), ..ApiError::other(error.to_string()) },
+            cause: ApiError { code: Some(400), ..ApiError::other(error) },
         })?;
-    let objects =
-        Vec::from_iter(objects.into_iter().filter(|object| parts == Parts::CrdAndPolicies || object["kind"] == CRD));
+    let objects = Vec::from_iter(
+        objects
+            .into_iter()
+            .filter(|object| parts == Parts::CrdAndPolicies || object["kind"] == CRD),
+    );
     let paths = Vec::from_iter(
         objects.iter().map(|object| format!("{}/{}", collection_of(object), name_of(object))),
     );

@@ -120,12 +120,16 @@ impl Metrics {
         let (of_plan, of_process, totals) =
             (OfPlan::default(), OfProcess::default(), Totals::default());
         let mut registry = Registry::with_prefix("mortise");
-for (name, help, family) in of_plan.all().chain(of_process.all()) { registry.register(name, help, family.clone()); }
-for (name, help, family) in totals.all() { registry.register(name, help, family.clone()); }
+        for (name, help, family) in of_plan.all().chain(of_process.all()) {
+            registry.register(name, help, family.clone());
+        }
+        for (name, help, family) in totals.all() {
+            registry.register(name, help, family.clone());
+        }
         set(&of_process.enforcing, [], is_enforcing);
         set(&of_process.config_valid, [], true);
-add(&totals.events_dropped, [], 0.0);
-add(&totals.plan_errors, [], 0.0);
+        add(&totals.events_dropped, [], 0.0);
+        add(&totals.plan_errors, [], 0.0);
         Self {
             registry: registry.into(),
             of_plan,
@@ -173,11 +177,15 @@ add(&totals.plan_errors, [], 0.0);
     }
 
     pub(super) fn note_contested(&self, pools: &[Text]) {
-        for pool in pools { set(&self.of_plan.contested, [("pool", pool)], true); }
+        for pool in pools {
+            set(&self.of_plan.contested, [("pool", pool)], true);
+        }
     }
 
     pub(super) fn note_gate(&self, is_proven: Option<bool>, is_backing_off: bool) {
-        if let Some(is_proven) = is_proven { set(&self.of_plan.gate_in_force, [], is_proven); }
+        if let Some(is_proven) = is_proven {
+            set(&self.of_plan.gate_in_force, [], is_proven);
+        }
         set(&self.of_plan.karpenter_backing_off, [], is_backing_off);
     }
 
@@ -235,7 +243,9 @@ add(&totals.plan_errors, [], 0.0);
                 let mut events = situation.cluster.record()?.pool_events.iter();
                 Some(
                     events
-                        .rfind(|event| event.pool == pool.name && event.kind == PoolEventKind::Paused)?
+                        .rfind(|event| {
+                            event.pool == pool.name && event.kind == PoolEventKind::Paused
+                        })?
                         .at,
                 )
             };
@@ -267,13 +277,13 @@ add(&totals.plan_errors, [], 0.0);
     ) {
         let _scrapes_wait = self.registry.lock();
         let gauges = &self.of_plan;
-self.clear_plan();
-self.note_budgets(cluster, plan);
-self.note_pools(steering);
-self.note_nodes(cluster, plan);
-self.note_plugins(plan, steering);
-self.note_facts(cluster, plan);
-self.note_history(cluster);
+        self.clear_plan();
+        self.note_budgets(cluster, plan);
+        self.note_pools(steering);
+        self.note_nodes(cluster, plan);
+        self.note_plugins(plan, steering);
+        self.note_facts(cluster, plan);
+        self.note_history(cluster);
         set(&gauges.nodes_expiring_while_held, [], steering.expiring.len() as f64);
         set(&gauges.plan_timestamp_seconds, [], plan.at.timestamp() as f64);
         set(&gauges.plan_duration_seconds, [], took.as_secs_f64());
@@ -281,18 +291,26 @@ self.note_history(cluster);
         set(&gauges.writes_given_up, [], steps.given_up as f64);
     }
 
-fn clear_plan(&self) { for (_, _, family) in self.of_plan.all() { family.clear(); } }
+    fn clear_plan(&self) {
+        for (_, _, family) in self.of_plan.all() {
+            family.clear();
+        }
+    }
 
-fn note_budgets(&self, cluster: &Cluster, plan: &Plan) {
-let gauges = &self.of_plan;
+    fn note_budgets(&self, cluster: &Cluster, plan: &Plan) {
+        let gauges = &self.of_plan;
         for (pool, planned) in cluster.pools().iter().zip(&plan.pools) {
             set(&gauges.contested, [("pool", pool.name())], false);
             for (reason, allowance) in &planned.budgets {
                 let pairs = [("pool", pool.name()), ("reason", reason.name())];
                 // Prometheus sees no increase in a counter that begins at 1.
                 add(&self.totals.disruptions, pairs, 0.0);
-if let Some(allowed) = allowance.allowed { set(&gauges.budget_allowed, pairs, allowed); }
-if let Some(remaining) = allowance.remaining { set(&gauges.budget_remaining, pairs, remaining); }
+                if let Some(allowed) = allowance.allowed {
+                    set(&gauges.budget_allowed, pairs, allowed);
+                }
+                if let Some(remaining) = allowance.remaining {
+                    set(&gauges.budget_remaining, pairs, remaining);
+                }
             }
             add(&self.totals.breaches, [("pool", pool.name())], 0.0);
             for reason in cluster.gate().into_iter().flat_map(|gate| gate.gated_in(pool.name())) {
@@ -303,11 +321,11 @@ if let Some(remaining) = allowance.remaining { set(&gauges.budget_remaining, pai
                 );
             }
         }
-}
+    }
 
-fn note_nodes(&self, cluster: &Cluster, plan: &Plan) {
-let gauges = &self.of_plan;
-for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
+    fn note_nodes(&self, cluster: &Cluster, plan: &Plan) {
+        let gauges = &self.of_plan;
+        for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
             let pool = ("pool", node.pool_name().unwrap_or_default());
             let count = |gauges: &Gauges, labels: Labels| {
                 gauges.get_or_create(&labels).inc();
@@ -329,8 +347,12 @@ for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
             if node.is_requested() {
                 count(&gauges.replacements_requested, labels([pool]));
             }
-if let Some(reason) = node.mark() { count(&gauges.marks, labels([pool, ("reason", reason.name())])); }
-if node.has_do_not_disrupt() && let Some(hold) = node.hold() {
+            if let Some(reason) = node.mark() {
+                count(&gauges.marks, labels([pool, ("reason", reason.name())]));
+            }
+            if node.has_do_not_disrupt()
+                && let Some(hold) = node.hold()
+            {
                 count(&gauges.holds, labels([pool, ("by", hold.subject)]));
                 let oldest = gauges.hold_oldest_age_seconds.get_or_create(&labels([pool]));
                 oldest.set(
@@ -340,11 +362,11 @@ if node.has_do_not_disrupt() && let Some(hold) = node.hold() {
                 );
             }
         }
-}
+    }
 
-fn note_plugins(&self, plan: &Plan, steering: &Steering) {
-let gauges = &self.of_plan;
-for shadow in &plan.shadows {
+    fn note_plugins(&self, plan: &Plan, steering: &Steering) {
+        let gauges = &self.of_plan;
+        for shadow in &plan.shadows {
             set(
                 &gauges.shadow_changes,
                 [("plugins", &shadow.plugins.join(","))],
@@ -359,22 +381,31 @@ for shadow in &plan.shadows {
             add(&self.totals.plugin_errors, name, has_failed.into());
             add(&self.totals.plugin_fuel, name, passes().map(|pass| pass.usage.fuel as f64).sum());
         }
-}
+    }
 
-fn note_facts(&self, cluster: &Cluster, plan: &Plan) {
-let gauges = &self.of_plan;
-for fact in cluster.facts() {
+    fn note_facts(&self, cluster: &Cluster, plan: &Plan) {
+        let gauges = &self.of_plan;
+        for fact in cluster.facts() {
             let name = [("fact", &*fact.source.name)];
             set(&gauges.fact_available, name, fact.value.is_ok());
-if let Some(time) = fact.observed_at { set(&gauges.fact_age_seconds, name, (plan.at - time).as_seconds_f64()); }
+            if let Some(time) = fact.observed_at {
+                set(&gauges.fact_age_seconds, name, (plan.at - time).as_seconds_f64());
+            }
         }
     }
 
     fn note_history(&self, cluster: &Cluster) {
         let gauges = &self.of_plan;
         let entries = cluster.record().into_iter().flat_map(|record| &record.disruptions);
-        let last_breach = entries.filter(|entry| entry.breach.is_some()).map(|entry| entry.started_at).max();
-        set(&gauges.last_breach_timestamp_seconds, [], last_breach.map_or(0.0, |time| time.timestamp() as f64));
-        if let Some(time) = cluster.record().and_then(|record| record.gap_until) { set(&gauges.history_gap_timestamp_seconds, [], time.timestamp() as f64); }
+        let last_breach =
+            entries.filter(|entry| entry.breach.is_some()).map(|entry| entry.started_at).max();
+        set(
+            &gauges.last_breach_timestamp_seconds,
+            [],
+            last_breach.map_or(0.0, |time| time.timestamp() as f64),
+        );
+        if let Some(time) = cluster.record().and_then(|record| record.gap_until) {
+            set(&gauges.history_gap_timestamp_seconds, [], time.timestamp() as f64);
+        }
     }
 }

@@ -72,7 +72,9 @@ impl PlanLog {
                 "made the first plan; `mortise plan` with the same config shows why"
             );
         }
-for warning in plan.warnings.iter().filter(|warning| warning.is_about_rules()) { self.warn(&warning.to_string()); }
+        for warning in plan.warnings.iter().filter(|warning| warning.is_about_rules()) {
+            self.warn(&warning.to_string());
+        }
         for plugin in plan.plugins.iter().chain(&steering.plugins) {
             for line in &plugin.usage.log {
                 if let LogLine::Warning(text) = line {

@@ -47,8 +47,10 @@ impl ConfigSource {
     fn config(&self) -> Result<Config, ConfigError> {
         let mut config = self.path.as_ref().map_or(Ok(Config::default()), Config::read)?;
         config.catalog = self.catalog.clone().or(config.catalog);
-        if let Some(cache) = &self.cache { config = config.with_cache(cache); }
-Ok(config)
+        if let Some(cache) = &self.cache {
+            config = config.with_cache(cache);
+        }
+        Ok(config)
     }
 
     fn fingerprint(&self) -> Fingerprint {
@@ -78,9 +80,11 @@ Ok(config)
             }
             loaded => loaded?,
         };
-        if let Some(version) = self.karpenter_version { planner = planner.karpenter_version(version); }
+        if let Some(version) = self.karpenter_version {
+            planner = planner.karpenter_version(version);
+        }
         for plugin in &mut planner.loaded.plugins {
-timing::measure(plugin, metrics.clone());
+            timing::measure(plugin, metrics.clone());
         }
         Ok((config, planner))
     }
@@ -170,7 +174,7 @@ impl Reloader {
                 Err(error) => {
                     tracing::error!(error = %printable(&error.to_string()), "the config cannot be loaded, so the last good one stays in force");
                     self.note_outcome(false);
-                    Err(error.to_string())
+                    Err(error.into())
                 }
             };
             drop(self.sender.blocking_send(Input::Reconfigured(news)));

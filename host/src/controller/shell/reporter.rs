@@ -102,19 +102,25 @@ impl Reporter {
     }
 
     fn note_round(&mut self, round: &Round, took: Duration) {
-let Round { cluster, planned, steps, .. } = round;
+        let Round { cluster, planned, steps, .. } = round;
         self.in_force.note_facts(cluster.facts());
         let (plan, steering) = match planned {
             Ok(planned) => planned,
             Err(cause) => {
                 self.metrics.count_plan_error();
-                return self.plan_log.warn(&format!("there is no plan, so no further node is let go: {cause}"));
+                return self
+                    .plan_log
+                    .warn(&format!("there is no plan, so no further node is let go: {cause}"));
             }
         };
         self.metrics.note_plan(cluster, plan, steering, steps, took);
         self.plan_log.note_plan(plan, steering);
-for warning in cluster.facts().iter().filter_map(|fact| fact.read().err()) { self.plan_log.warn(&warning); }
-for warning in &steps.warnings { self.plan_log.warn(warning); }
+        for warning in cluster.facts().iter().filter_map(|fact| fact.read().err()) {
+            self.plan_log.warn(&warning);
+        }
+        for warning in &steps.warnings {
+            self.plan_log.warn(warning);
+        }
         if self.is_enforcing {
             return self.events.tell_of_gate(cluster);
         }
@@ -133,7 +139,9 @@ for warning in &steps.warnings { self.plan_log.warn(warning); }
         let Some(against) = &disruption.breach else { return };
         let words = format!("{} went although a policy was against it: {against}", disruption.node);
         self.plan_log.warn(&words);
-        if let Some(pool) = &disruption.pool { self.events.tell_of_breach(pool, &words); }
+        if let Some(pool) = &disruption.pool {
+            self.events.tell_of_breach(pool, &words);
+        }
     }
 
     fn note_failure(&mut self, write: &Write, error: &ApiError) {
@@ -171,7 +179,10 @@ for warning in &steps.warnings { self.plan_log.warn(warning); }
         }
         self.metrics.count_relist(kind);
         if error.code == Some(410) {
-            tracing::info!(resource, "the watch is too far behind, so this resource is listed again");
+            tracing::info!(
+                resource,
+                "the watch is too far behind, so this resource is listed again"
+            );
         } else {
             tracing::warn!(resource, %error, retry_seconds = delay.as_secs_f32(), "cannot follow the cluster; this resource will be listed again");
         }

@@ -54,8 +54,8 @@ pub fn run(
     config: ConfigSource,
     stop: impl AsyncFnOnce(),
 ) -> Result<bool> {
-let metrics = Arc::new(Metrics::new(options.enforce));
-let (inputs, received) = mpsc::channel(MOST_WAITING);
+    let metrics = Arc::new(Metrics::new(options.enforce));
+    let (inputs, received) = mpsc::channel(MOST_WAITING);
     let in_force = Arc::<InForce>::default();
     let planner = config.follow(inputs.clone(), metrics.clone(), in_force.clone())?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -78,8 +78,23 @@ let (inputs, received) = mpsc::channel(MOST_WAITING);
         let reporter = Reporter::new(&api, metrics, in_force, options.enforce);
         let mut tasks = JoinSet::new();
         let jobs = start_planning_threads(&mut tasks, inputs.clone());
-        let reconciler = Reconciler::new(options.for_reconciler(), &api.namespace, identity("run"), planner.loaded, api.now());
-        let mut shell = Shell { api, inputs, tasks, jobs, watches: HashMap::default(), feeds: Vec::new(), fields: Arc::default(), reporter };
+        let reconciler = Reconciler::new(
+            options.for_reconciler(),
+            &api.namespace,
+            identity("run"),
+            planner.loaded,
+            api.now(),
+        );
+        let mut shell = Shell {
+            api,
+            inputs,
+            tasks,
+            jobs,
+            watches: HashMap::default(),
+            feeds: Vec::new(),
+            fields: Arc::default(),
+            reporter,
+        };
         shell.drive(reconciler, received, stop).await
     });
     // A plugin may run for a minute yet, so the exit does not wait for the plan that is being made.
@@ -88,7 +103,12 @@ let (inputs, received) = mpsc::channel(MOST_WAITING);
 }
 
 /// Serves the metrics and the health checks in the background, and logs the start.
-async fn start_serving(api: &Api, options: &RunOptions, metrics: Arc<Metrics>, in_force: Arc<InForce>) -> Result<()> {
+async fn start_serving(
+    api: &Api,
+    options: &RunOptions,
+    metrics: Arc<Metrics>,
+    in_force: Arc<InForce>,
+) -> Result<()> {
     let listener = http::listen(options.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", options.listen))?;
     let mode = if options.enforce { "enforcing" } else { "observing" };
@@ -109,7 +129,9 @@ async fn install_patiently(api: &Api, parts: Parts) -> Result<()> {
     loop {
         match install(api, parts, WriteMode::Store).await {
             Ok(created) => {
-                for object in created { tracing::info!(object, "installed"); }
+                for object in created {
+                    tracing::info!(object, "installed");
+                }
                 return Ok(());
             }
             Err(error) if error.cause.leaves_doubt() || error.cause.is_throttled() => {
@@ -128,7 +150,11 @@ fn start_planning_threads(
     inputs: mpsc::Sender<Input>,
 ) -> std::sync::mpsc::Sender<Job> {
     let (sender, jobs) = std::sync::mpsc::channel::<Job>();
-    let work = move || { for job in jobs { drop(inputs.blocking_send(job())); } };
+    let work = move || {
+        for job in jobs {
+            drop(inputs.blocking_send(job()));
+        }
+    };
     tasks.spawn_blocking(|| on_plugin_threads(work));
     sender
 }
@@ -136,7 +162,12 @@ fn start_planning_threads(
 impl Shell {
     /// Runs the reconciler until it has stopped, and returns whether the stop was clean. `stop` is
     /// polled again after it was ready, so it must be fused.
-    async fn drive(&mut self, mut reconciler: Reconciler, mut received: mpsc::Receiver<Input>, mut stop: impl FusedFuture<Output = ()> + Unpin) -> Result<bool> {
+    async fn drive(
+        &mut self,
+        mut reconciler: Reconciler,
+        mut received: mpsc::Receiver<Input>,
+        mut stop: impl FusedFuture<Output = ()> + Unpin,
+    ) -> Result<bool> {
         let mut batch = Vec::new();
         loop {
             let mut polled_at = self.api.now();
@@ -160,7 +191,9 @@ impl Shell {
                 _ = received.recv_many(&mut batch, MOST_WAITING) => {}
                 () = tokio::time::sleep_until(reconciler.wake_at(polled_at.instant).into()) => {}
             }
-            for input in batch.drain(..) { reconciler.handle(self.api.now(), input); }
+            for input in batch.drain(..) {
+                reconciler.handle(self.api.now(), input);
+            }
         }
     }
 
@@ -180,11 +213,16 @@ impl Shell {
                     }
                     Ok(())
                 });
-                if let Some(earlier) = self.watches.insert(id.source, watch) { earlier.abort(); }
+                if let Some(earlier) = self.watches.insert(id.source, watch) {
+                    earlier.abort();
+                }
                 self.fields = fields.into();
             }
             Output::FollowFacts(sources) => {
-for (_, task) in self.feeds.extract_if(.., |(source, _)| !sources.contains(source)) { task.abort(); }
+                for (_, task) in self.feeds.extract_if(.., |(source, _)| !sources.contains(source))
+                {
+                    task.abort();
+                }
                 for source in sources {
                     if self.feeds.iter().all(|(followed, _)| *followed != source) {
                         let feed = Feed {
@@ -206,7 +244,7 @@ for (_, task) in self.feeds.extract_if(.., |(source, _)| !sources.contains(sourc
             Output::Scrape(replicas) => {
                 self.tasks.spawn(async move {
                     let gauges = scrape_leader(&api.client, &replicas, api.now().time).await;
-                    let gauges = gauges.map(Box::new).map_err(|error| error.to_string());
+                    let gauges = gauges.map(Box::new).map_err(Into::into);
                     drop(inputs.send(Input::Scraped(gauges)).await);
                     Ok(())
                 });

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::metrics::Metrics;
 use crate::cluster::{Node, Reason};
-use crate::plan::{Evaluation, Failure, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage};
+use crate::plan::{
+    Evaluation, Failure, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage,
+};
 
 /// Makes the plugin add all the time that it takes to the metrics.
 pub(super) fn measure(plugin: &mut Plugin, metrics: Arc<Metrics>) {
@@ -14,7 +16,12 @@ pub(super) fn measure(plugin: &mut Plugin, metrics: Arc<Metrics>) {
     let name = plugin.name.clone();
     plugin.fresh = Arc::new(move |evaluation| {
         let started = Instant::now();
-        Box::new(Timed { policy: fresh(evaluation), name: name.clone(), metrics: metrics.clone(), spent: started.elapsed() })
+        Box::new(Timed {
+            policy: fresh(evaluation),
+            name: name.clone(),
+            metrics: metrics.clone(),
+            spent: started.elapsed(),
+        })
     });
 }
 

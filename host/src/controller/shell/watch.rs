@@ -91,7 +91,7 @@ pub(super) fn list_and_watch(
     let resource = ApiResource::from_gvk_with_plural(&kind, source.resource.plural);
     let mut reader = WatchReader::new(source.resource.kind, fields);
     observe(api, resource, None, watcher::Config::default().fields(source.selector), move |json| {
-        reader.read(json).map_err(|error| error.to_string())
+        reader.read(json)
     })
 }
 
@@ -106,9 +106,11 @@ pub(super) fn observe<T, E: std::fmt::Display, R: FnMut(&str) -> Result<T, E>>(
 ) -> impl Stream<Item = Observation<T>> + use<T, E, R> {
     let mut last_watch = None::<Instant>;
     let client = api.client_with(move |uri| {
-if !is_watch(uri) { return Ok(()); }
-// The watcher hides how a watch ended, so its length is judged as the next one starts.
-match last_watch.replace(Instant::now()).map(|start| start.elapsed()) {
+        if !is_watch(uri) {
+            return Ok(());
+        }
+        // The watcher hides how a watch ended, so its length is judged as the next one starts.
+        match last_watch.replace(Instant::now()).map(|start| start.elapsed()) {
             Some(length) if length > SILENT_AFTER => {
                 Err(ApiError::other("the watch has gone silent"))
             }
@@ -141,7 +143,9 @@ match last_watch.replace(Instant::now()).map(|start| start.elapsed()) {
 fn error_of_watcher(error: watcher::Error) -> ApiError {
     use watcher::Error::*;
     match error {
-        InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => error_of_client(cause),
+        InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => {
+            error_of_client(cause)
+        }
         WatchError(status) => error_of_status(&status),
         NoResourceVersion => ApiError::other(error),
     }

@@ -26,7 +26,10 @@ const MOST_WRITES_A_MINUTE: usize = 30;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("at {second} s: {cause}")]
-pub(super) struct BrokenPromise { second: u64, cause: String }
+pub(super) struct BrokenPromise {
+    second: u64,
+    cause: String,
+}
 
 #[derive(Default)]
 pub(super) struct Checks {
@@ -68,7 +71,9 @@ pub(super) struct Start {
 
 impl World {
     pub(super) fn fail(&mut self, cause: String) {
-        self.checks.verdict.get_or_insert(Err(BrokenPromise { second: self.clock / SECOND, cause }));
+        self.checks
+            .verdict
+            .get_or_insert(Err(BrokenPromise { second: self.clock / SECOND, cause }));
     }
 
     pub(super) fn shares_budget(&self, a: &str, b: &str) -> bool {
@@ -134,13 +139,21 @@ impl World {
             let together =
                 all.iter().filter(|(other, its)| its == reason && self.shares_budget(name, other));
             let together = Vec::from_iter(together);
-            if together.len() > self.policies.nodes { Some(format!("{together:?} may go at once")) } else { None }
+            if together.len() > self.policies.nodes {
+                Some(format!("{together:?} may go at once"))
+            } else {
+                None
+            }
         });
         // Karpenter's times are whole seconds.
         let recent = starts().filter(|start| self.clock - start.at < RATE_SPAN - SECOND);
         let recent = Vec::from_iter(recent.map(|start| &start.node));
         let is_too_fast = self.policies.has_rate && recent.len() + open.len() > RATE_NODES;
-if let Some(cause) = excess { self.fail(cause); } else if is_too_fast { self.fail(format!("{recent:?} have gone, and {open:?} may go, against the rate")); }
+        if let Some(cause) = excess {
+            self.fail(cause);
+        } else if is_too_fast {
+            self.fail(format!("{recent:?} have gone, and {open:?} may go, against the rate"));
+        }
     }
 
     /// Checks one write. `object` is as the write leaves it.
@@ -169,7 +182,9 @@ if let Some(cause) = excess { self.fail(cause); } else if is_too_fast { self.fai
             .map(String::as_str)
             .filter(|name| self.gate()["permits"][name].is_null() && counts(name));
         let mut opened = Vec::from_iter(new);
-if write.action == Action::Mark { opened.push(name); }
+        if write.action == Action::Mark {
+            opened.push(name);
+        }
         if !opened.is_empty()
             && !self.checks.has_lost_history
             && let record = self.record()
@@ -198,7 +213,9 @@ if write.action == Action::Mark { opened.push(name); }
         }
         let is_reverted = matches!(write.action, Action::Hold | Action::Mark)
             && self.has(&Fault::Reverting(write.pool.to_string()));
-        if is_reverted && clock > CALM { self.checks.reverts += 1; }
+        if is_reverted && clock > CALM {
+            self.checks.reverts += 1;
+        }
     }
 
     /// A pool's spec only ever loses an earlier release's entries, and only to a gate that is in force.
@@ -233,8 +250,8 @@ if write.action == Action::Mark { opened.push(name); }
         let entries = record.as_ref().map_or(&[][..], |record| &record.disruptions);
         let entry = |node: &str| entries.iter().find(|entry| *entry.claim == *node);
         let mut faults = Vec::new();
-let on_record = if checks.has_lost_history { &[][..] } else { &checks.starts };
-for Start { node, reason, at, .. } in on_record {
+        let on_record = if checks.has_lost_history { &[][..] } else { &checks.starts };
+        for Start { node, reason, at, .. } in on_record {
             let start = self.start.time + std::time::Duration::from_millis(at / SECOND * SECOND);
             let is_right = |entry: &crate::cluster::Recorded| {
                 let is_of_plugin =
@@ -262,7 +279,9 @@ for Start { node, reason, at, .. } in on_record {
         {
             faults.push(format!("{} went with a permit, and is called a breach", start.node));
         }
-        for fault in faults { self.fail(fault); }
+        for fault in faults {
+            self.fail(fault);
+        }
     }
 
     fn open_marks(&self) -> impl Iterator<Item = &str> {
@@ -281,10 +300,8 @@ for Start { node, reason, at, .. } in on_record {
             return;
         }
         let is_disturbed = self.faults.iter().any(|(fault, end)| {
-            !matches!(
-                fault,
-                Fault::Refusing { .. } | Fault::Unreplaceable(_) | Fault::NoPolicy
-            ) && end.saturating_add(30 * SECOND) > self.clock
+            !matches!(fault, Fault::Refusing { .. } | Fault::Unreplaceable(_) | Fault::NoPolicy)
+                && end.saturating_add(30 * SECOND) > self.clock
         });
         let was_frozen = self
             .replicas
@@ -292,19 +309,29 @@ for Start { node, reason, at, .. } in on_record {
             .any(|replica| replica.resumes_at + 30 * SECOND > self.clock.max(30 * SECOND));
         if !is_clean && !is_disturbed && !was_frozen && !self.checks.has_upgraded {
             let was_refused = |name: &str| {
-                self.faults.iter().any(|(fault, _)| matches!(fault, Fault::Refusing { node, .. } if node == name))
+                self.faults
+                    .iter()
+                    .any(|(fault, _)| matches!(fault, Fault::Refusing { node, .. } if node == name))
             };
             let left = self.open_marks().find(|name| !was_refused(name)).map(String::from);
-            if let Some(name) = left { self.fail(format!("a stop left the mark of {name}, which it could undo")); }
+            if let Some(name) = left {
+                self.fail(format!("a stop left the mark of {name}, which it could undo"));
+            }
         }
         // A write that was on its way has arrived by then.
         let before = transitions(self);
-        if !is_clean { return; }
-for delay in [0, 10 * SECOND] {
+        if !is_clean {
+            return;
+        }
+        for delay in [0, 10 * SECOND] {
             self.at(self.clock + delay, move |world| {
-if transitions(world) != before { return; }
-let left = world.open_marks().next().map(String::from);
-                if let Some(name) = left { world.fail(format!("a clean stop left the mark of {name}")); }
+                if transitions(world) != before {
+                    return;
+                }
+                let left = world.open_marks().next().map(String::from);
+                if let Some(name) = left {
+                    world.fail(format!("a clean stop left the mark of {name}"));
+                }
             });
         }
     }

@@ -20,7 +20,9 @@ impl World {
         world.populate();
         let nodes = world.names(Kind::Node, Some("a"));
         for node in world.names(Kind::Node, None) {
-            for label in [OLD, VETO] { world.label(&node, label, false); }
+            for label in [OLD, VETO] {
+                world.label(&node, label, false);
+            }
             world.add_pod(&node, json!({"name": node}));
         }
         world.start_replica(0);

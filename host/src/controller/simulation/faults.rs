@@ -111,7 +111,9 @@ impl World {
                 world.begin(Fault::FailingLists(Kind::Event), u64::MAX);
                 world.checks.lasts_until = CALM + 200 * SECOND;
                 world.at(CALM + 170 * SECOND, |world| {
-                    for replica_index in 0..2 { world.expire_watches(replica_index, Kind::Node); }
+                    for replica_index in 0..2 {
+                        world.expire_watches(replica_index, Kind::Node);
+                    }
                 });
             }),
             8 => self.after(0..FAULTS_END, |world| world.begin(Fault::NoPolicy, u64::MAX)),
@@ -125,7 +127,9 @@ impl World {
         }
         // So that each pool has something to do once the faults are over.
         self.at(CALM - SECOND, |world| {
-            for replica_index in 0..2 { world.expire_watches(replica_index, Kind::Event); }
+            for replica_index in 0..2 {
+                world.expire_watches(replica_index, Kind::Event);
+            }
             for pool in world.pools.clone() {
                 let node = world.any(Kind::Node, Some(&pool));
                 world.label(&node, OLD, true);
@@ -134,7 +138,10 @@ impl World {
     }
 
     pub(super) fn drift(&mut self, claim: &str) {
-        if self.server.get(Kind::NodeClaim, claim).is_some_and(|claim| claim.turn_reason().is_none())
+        if self
+            .server
+            .get(Kind::NodeClaim, claim)
+            .is_some_and(|claim| claim.turn_reason().is_none())
         {
             trace!(self, "{claim} drifts");
             self.annotate(Kind::NodeClaim, claim, json!({HASH: "earlier"}));
@@ -149,7 +156,9 @@ impl World {
         self.drift(&name);
         self.after(25 * SECOND..26 * SECOND, move |world| {
             let is_ahead = |claim: &&Value| {
-                claim.pool() == FAULTY_POOL && claim.has_condition("Drifted") && *claim.name() < *name
+                claim.pool() == FAULTY_POOL
+                    && claim.has_condition("Drifted")
+                    && *claim.name() < *name
             };
             let has_turn = world
                 .server
@@ -159,7 +168,9 @@ impl World {
                 && !world.karpenter.taken.contains_key(&name)
                 && world.server.all(Kind::NodeClaim).filter(is_ahead).count() > 3
             {
-                for kind in [Kind::Pod, Kind::Node, Kind::NodeClaim] { world.delete(kind, &name); }
+                for kind in [Kind::Pod, Kind::Node, Kind::NodeClaim] {
+                    world.delete(kind, &name);
+                }
             }
         });
         self.after(10 * SECOND..10 * SECOND + 1, Self::keep_drifting);
@@ -199,10 +210,11 @@ impl World {
     }
 
     fn inject_fault(&mut self) {
-        let leader = (0..2).find(|replica_index| self.state_of(*replica_index) == Some(State::Enforcing));
+        let leader =
+            (0..2).find(|replica_index| self.state_of(*replica_index) == Some(State::Enforcing));
         let hits_leader = leader.is_some() && self.rng.u8(..4) > 0;
-let any = self.rng.usize(..2);
-let replica_index = if hits_leader { leader.unwrap() } else { any };
+        let any = self.rng.usize(..2);
+        let replica_index = if hits_leader { leader.unwrap() } else { any };
         let (end, pool) = (
             (self.clock + self.rng.u64(SECOND..30 * SECOND)).min(FAULTS_END),
             self.any(Kind::NodePool, None),
@@ -213,17 +225,25 @@ let replica_index = if hits_leader { leader.unwrap() } else { any };
             0 => self.begin(Fault::Lag, end),
             1 => self.begin(Fault::LostReplies, end),
             2 => self.begin(Fault::Silence(replica_index), end),
-            3 => { for replica_index in 0..2 { self.begin(Fault::Silence(replica_index), end); } },
+            3 => {
+                for replica_index in 0..2 {
+                    self.begin(Fault::Silence(replica_index), end);
+                }
+            }
             4 => self.begin(Fault::Throttling, end),
             5 => {
                 let refusal = self.refusal(None);
                 self.begin(refusal, end);
             }
-            6 => self
-                .begin(Fault::Refusing { node: pool, kinds: &[Kind::NodePool], code: 403 }, end),
+            6 => {
+                self.begin(Fault::Refusing { node: pool, kinds: &[Kind::NodePool], code: 403 }, end)
+            }
             7 => self.begin(Fault::Reverting(pool), end),
             8 => self.end_replica(replica_index),
-            9 => self.replicas[replica_index].resumes_at = self.replicas[replica_index].resumes_at.max(end),
+            9 => {
+                self.replicas[replica_index].resumes_at =
+                    self.replicas[replica_index].resumes_at.max(end)
+            }
             10 => {
                 let kind = self
                     .rng
@@ -251,22 +271,35 @@ let replica_index = if hits_leader { leader.unwrap() } else { any };
                 self.upgrade_hashes(pool);
             }
             14 => self.stop(replica_index),
-            15 => { for replica_index in 0..2 { self.stop(replica_index); } },
-            17 => { for replica_index in 0..2 { self.end_replica(replica_index); } },
+            15 => {
+                for replica_index in 0..2 {
+                    self.stop(replica_index);
+                }
+            }
+            17 => {
+                for replica_index in 0..2 {
+                    self.end_replica(replica_index);
+                }
+            }
             18 => {
                 let kind = self.rng.choice([Kind::NodeClaim, Kind::Node, Kind::Gate]).unwrap();
                 self.begin(Fault::SlowWatch(replica_index, kind), end);
             }
             16 => self.begin(Fault::FailingLists(Kind::NodeClaim), end),
             19 => self.begin(Fault::FullQuota, end),
-            20 => self.deliver(replica_index, self.clock, Input::Reconfigured(Ok(self.policies.planner()))),
+            20 => self.deliver(
+                replica_index,
+                self.clock,
+                Input::Reconfigured(Ok(self.policies.planner())),
+            ),
             _ => self.checks.stops_at_next_mark = true,
         }
     }
 
     /// A mark has just been made, and the server may fall silent.
     pub(super) fn stop_at_the_worst_time(&mut self) {
-        let silence = if self.rng.bool() { Some(self.rng.u64(6 * SECOND..40 * SECOND)) } else { None };
+        let silence =
+            if self.rng.bool() { Some(self.rng.u64(6 * SECOND..40 * SECOND)) } else { None };
         for replica_index in 0..2 {
             if let Some(time) = silence {
                 self.begin(Fault::Silence(replica_index), FAULTS_END.min(self.clock + time));

@@ -99,8 +99,11 @@ impl World {
     /// Pauses as `mortise pause` does. A pause with no end of its own is resumed at `end`.
     pub(super) fn pause(&mut self, pool: Option<String>, end: u64) {
         let (id, end) = (self.clock.to_string(), end / SECOND * SECOND);
-        let until =
-            if self.is_one_in(2) { None } else { Some(self.start.time + std::time::Duration::from_millis(end)) };
+        let until = if self.is_one_in(2) {
+            None
+        } else {
+            Some(self.start.time + std::time::Duration::from_millis(end))
+        };
         trace!(
             self,
             "{pool:?} is paused until {} s, by its time: {}",

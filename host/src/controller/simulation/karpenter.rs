@@ -77,8 +77,11 @@ impl World {
             };
             match kind {
                 Kind::NodeClaim => world.judge_drift(&name),
-                Kind::NodePool => { for claim in &world
-                    .names(Kind::NodeClaim, Some(&name)) { world.judge_drift(claim); } },
+                Kind::NodePool => {
+                    for claim in &world.names(Kind::NodeClaim, Some(&name)) {
+                        world.judge_drift(claim);
+                    }
+                }
                 _ => {}
             }
         });
@@ -99,7 +102,7 @@ impl World {
             && self.server.get(Kind::NodeClaim, name) == Some(claim)
         {
             let reason = if has_drifted { Some("NodePoolDrifted") } else { None };
-self.set_condition(name, "Drifted", reason);
+            self.set_condition(name, "Drifted", reason);
         }
     }
 
@@ -188,8 +191,12 @@ self.set_condition(name, "Drifted", reason);
         // Now and then it is over before anyone has planned.
         let time = if self.is_one_in(5) { 10..200 } else { 3 * SECOND..15 * SECOND };
         self.after(time, move |world| {
-            if let Some(name) = &replacement { world.join(name); }
-            for kind in [Kind::Pod, Kind::Node, Kind::NodeClaim] { world.delete(kind, &name); }
+            if let Some(name) = &replacement {
+                world.join(name);
+            }
+            for kind in [Kind::Pod, Kind::Node, Kind::NodeClaim] {
+                world.delete(kind, &name);
+            }
             world.karpenter.taken.remove(&name);
             trace!(world, "{name} is gone");
         });

@@ -164,7 +164,9 @@ impl World {
         trace!(self, "{:?}, gated: {}", self.policies, self.is_gated);
         self.populate();
         self.karpenters_round();
-        for replica in 0..2 { self.after(0..SECOND, move |world| world.start_replica(replica)); }
+        for replica in 0..2 {
+            self.after(0..SECOND, move |world| world.start_replica(replica));
+        }
         self.start_faults();
         self.keep_checking();
         while self.checks.verdict.is_none() {
@@ -186,7 +188,9 @@ fn the_controller_is_safe_and_makes_progress_whatever_goes_wrong() {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let failures = seeds.take_while(|seed| *seed < end).filter_map(|seed| {
             let outcome = std::panic::catch_unwind(|| World::new(seed, end == first + 1).run());
-            let Ok(outcome) = outcome else { return Some(format!("SEEDS={seed} replays this, it panicked")) };
+            let Ok(outcome) = outcome else {
+                return Some(format!("SEEDS={seed} replays this, it panicked"));
+            };
             let counted = outcome.map(|count| taken.fetch_add(count as u64, Ordering::Relaxed));
             counted.err().map(|cause| format!("SEEDS={seed} replays this, {cause}"))
         });

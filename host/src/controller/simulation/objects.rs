@@ -152,8 +152,8 @@ impl World {
     }
 
     pub(super) fn label(&mut self, node: &str, key: &str, is_set: bool) {
-let value = if is_set { Some("true") } else { None };
-self.merge(Kind::Node, node, json!({"metadata": {"labels": {key: value}}}));
+        let value = if is_set { Some("true") } else { None };
+        self.merge(Kind::Node, node, json!({"metadata": {"labels": {key: value}}}));
     }
 
     pub(super) fn annotate(&mut self, kind: Kind, name: &str, annotations: Value) {

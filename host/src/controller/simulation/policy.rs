@@ -50,7 +50,9 @@ impl Policy for Policies {
         node: &Node,
         answer: &mut Proposals,
     ) -> Result<(), Failure> {
-        if node.label(OLD).is_some() { answer.propose(OLD, "it is old"); }
+        if node.label(OLD).is_some() {
+            answer.propose(OLD, "it is old");
+        }
         Ok(())
     }
 
@@ -63,10 +65,14 @@ impl Policy for Policies {
     ) -> Result<(), Failure> {
         let now = evaluation.now();
         let of_pods = || node.pods().iter().find_map(|pod| pod.label(VETO));
-        if node.label(VETO).or_else(of_pods).is_some() { answer.deny("it is busy", None); }
-        if node.label(UNSURE).is_some() { answer.ask_again_at(now + Duration::seconds(5)); }
+        if node.label(VETO).or_else(of_pods).is_some() {
+            answer.deny("it is busy", None);
+        }
+        if node.label(UNSURE).is_some() {
+            answer.ask_again_at(now + Duration::seconds(5));
+        }
         let freezes = if self.has_freezes { &FREEZES[..] } else { &[] };
-for freeze in freezes {
+        for freeze in freezes {
             match (time_of(freeze.start), time_of(freeze.end)) {
                 (start, _) if now < start => answer.ask_again_at(start),
                 (_, end) if now < end => answer.deny("it is frozen", Some(end)),
@@ -80,7 +86,8 @@ for freeze in freezes {
             };
             let mut recent = evaluation.history().iter().chain(evaluation.picks()).filter(counts);
             let gap = evaluation.history_gap_end().filter(|end| *end > now - span);
-            if let Some(start) = gap.or(recent.nth_back(RATE_NODES - 1).map(Disruption::started_at)) {
+            if let Some(start) = gap.or(recent.nth_back(RATE_NODES - 1).map(Disruption::started_at))
+            {
                 answer.deny("the rate is reached", Some(start + span));
             }
         }

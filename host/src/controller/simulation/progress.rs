@@ -27,15 +27,13 @@ type TransientStates = Vec<(String, u64)>;
 
 impl World {
     fn is_refused(&self, name: &str) -> bool {
-        self.faults()
-            .any(|fault| matches!(fault, Fault::Refusing { node, .. } if node == name))
+        self.faults().any(|fault| matches!(fault, Fault::Refusing { node, .. } if node == name))
     }
 
     /// Karpenter keeps asking for a node that cannot be held, and so gets to no other.
     fn is_karpenter_stuck(&self) -> bool {
-        let cannot_be_held = |name: &String| {
-            self.is_refused(name) || self.has(&Fault::Reverting(name[..1].into()))
-        };
+        let cannot_be_held =
+            |name: &String| self.is_refused(name) || self.has(&Fault::Reverting(name[..1].into()));
         self.karpenter.refused.iter().any(cannot_be_held)
     }
 
@@ -191,11 +189,14 @@ impl World {
 
     fn of_node(
         &self,
-        node: &Value, claim: &Value, pool: &Value, is_wanted: bool,
+        node: &Value,
+        claim: &Value,
+        pool: &Value,
+        is_wanted: bool,
         states: &mut TransientStates,
     ) {
         let name = node.name();
-let may_merge = pool.merges();
+        let may_merge = pool.merges();
         let has_permit = permitted(self.gate(), claim, self.time()).is_some();
         let has_turn = claim.annotation(HAS_TURN).is_some();
         if has_permit && node.has_label(VETO) {

@@ -6,8 +6,8 @@ use super::faults::Fault;
 use super::server::status;
 use super::{LEAD, SECOND, TURN, World, trace};
 use crate::cluster::Kind;
-use crate::controller::options::{GatedPools, Options};
 use crate::controller::failure::ApiError;
+use crate::controller::options::{GatedPools, Options};
 use crate::controller::reconciler::{
     Input, Observation, Output, REQUEST_TIMEOUT, Reconciler, Reply, Report, Request, State, WatchId,
 };
@@ -47,8 +47,14 @@ pub(in crate::controller) fn options(is_gated: bool) -> Options {
     Options {
         enforce: true,
         gated_pools: if is_gated { GatedPools::All } else { GatedPools::Only([].into()) },
-        turn: duration(TURN), retry_after: duration(60 * SECOND), lead: duration(LEAD), min_hold: duration(10 * SECOND),
-        settle: duration(15 * SECOND), lease_duration: duration(15 * SECOND), stop_timeout: duration(25 * SECOND), write_rate: 20.0,
+        turn: duration(TURN),
+        retry_after: duration(60 * SECOND),
+        lead: duration(LEAD),
+        min_hold: duration(10 * SECOND),
+        settle: duration(15 * SECOND),
+        lease_duration: duration(15 * SECOND),
+        stop_timeout: duration(25 * SECOND),
+        write_rate: 20.0,
     }
 }
 
@@ -78,11 +84,13 @@ impl World {
         let life = self.replicas[replica_index].life + 1;
         let reconciler = Reconciler::new(
             options,
-            "mortise", format!("{replica_index}-{life}"),
+            "mortise",
+            format!("{replica_index}-{life}"),
             self.policies.planner(),
             self.now(),
         );
-        self.replicas[replica_index] = Replica { reconciler: Some(reconciler), life, ..Replica::default() };
+        self.replicas[replica_index] =
+            Replica { reconciler: Some(reconciler), life, ..Replica::default() };
         self.drive(replica_index, life, None);
     }
 
@@ -107,8 +115,10 @@ impl World {
 
     fn drive(&mut self, replica_index: usize, life: u32, input: Option<Input>) {
         let (now, replica) = (self.now(), &mut self.replicas[replica_index]);
-if replica.life != life { return; }
-let Some(reconciler) = &mut replica.reconciler else { return };
+        if replica.life != life {
+            return;
+        }
+        let Some(reconciler) = &mut replica.reconciler else { return };
         if self.clock < replica.resumes_at {
             let time = replica.resumes_at;
             return self.at(time, move |world| world.drive(replica_index, life, input));
@@ -118,7 +128,9 @@ let Some(reconciler) = &mut replica.reconciler else { return };
             replica.throttled_until = replica.throttled_until.max(asked);
         }
         let before = reconciler.state();
-        if let Some(input) = input { reconciler.handle(now, input); }
+        if let Some(input) = input {
+            reconciler.handle(now, input);
+        }
         let outputs = Vec::from_iter(std::iter::from_fn(|| reconciler.poll(now)));
         let (state, rest) = (reconciler.state(), reconciler.wake_at(now.instant) - now.instant);
         let wake_at = self.clock + rest.as_micros().div_ceil(1000) as u64;
@@ -133,7 +145,9 @@ let Some(reconciler) = &mut replica.reconciler else { return };
         if in_words(state) != in_words(before) {
             trace!(self, "replica {replica_index} {}", in_words(state));
         }
-        for output in outputs { self.carry_out(replica_index, output); }
+        for output in outputs {
+            self.carry_out(replica_index, output);
+        }
         if let State::Stopped { is_clean } = state {
             self.end_replica(replica_index);
             self.check_stop(&format!("{replica_index}-{life}"), is_clean);
@@ -185,15 +199,26 @@ let Some(reconciler) = &mut replica.reconciler else { return };
                 format!("sees {} go for {:?}; breach: {:?}", entry.node, entry.reason, entry.breach)
             }
             Report::Planned { round, contested, is_gate_proven, .. } => {
-let mut remarks = Vec::new();
-if let Err(cause) = &round.planned { remarks.push(format!("no plan: {cause}")); }
-if *is_gate_proven == Some(false) { remarks.push("the gate is open".into()); }
-if round.is_backing_off { remarks.push("Karpenter backs off".into()); }
-if let Some(pool) = contested.first() { remarks.push(format!("{pool} is contested")); }
-if round.steps.given_up > 0 { remarks.push("it has given up".into()); }
-remarks.extend(round.steps.warnings.clone());
-let remarks = remarks.join("; ");
-                if std::mem::replace(&mut self.replicas[replica_index].remarks, remarks.clone()) == remarks
+                let mut remarks = Vec::new();
+                if let Err(cause) = &round.planned {
+                    remarks.push(format!("no plan: {cause}"));
+                }
+                if *is_gate_proven == Some(false) {
+                    remarks.push("the gate is open".into());
+                }
+                if round.is_backing_off {
+                    remarks.push("Karpenter backs off".into());
+                }
+                if let Some(pool) = contested.first() {
+                    remarks.push(format!("{pool} is contested"));
+                }
+                if round.steps.given_up > 0 {
+                    remarks.push("it has given up".into());
+                }
+                remarks.extend(round.steps.warnings.clone());
+                let remarks = remarks.join("; ");
+                if std::mem::replace(&mut self.replicas[replica_index].remarks, remarks.clone())
+                    == remarks
                 {
                     return;
                 }
@@ -307,8 +332,9 @@ let remarks = remarks.join("; ");
     }
 
     pub(super) fn end_watches(&mut self, replica_index: usize, kind: Kind, code: u16) {
-        let expired =
-            Vec::from_iter(self.replicas[replica_index].watches.extract_if(.., |watch| watch.kind == kind));
+        let expired = Vec::from_iter(
+            self.replicas[replica_index].watches.extract_if(.., |watch| watch.kind == kind),
+        );
         for watch in expired {
             self.deliver(
                 replica_index,

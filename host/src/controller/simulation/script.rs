@@ -61,7 +61,9 @@ impl World {
     }
 
     pub(in crate::controller) fn drifts(&mut self, nodes: &[&str]) -> &mut Self {
-        for node in nodes { self.drift(node); }
+        for node in nodes {
+            self.drift(node);
+        }
         self
     }
 
@@ -83,7 +85,11 @@ impl World {
     /// Sets or removes the taint, as Karpenter does when it asks for a node, and in its next round.
     pub(super) fn tainted(&mut self, node: &str, is_tainted: bool) -> &mut Self {
         trace!(self, "{node} is {}tainted", if is_tainted { "" } else { "not " });
-        let taints = if is_tainted { json!([{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}]) } else { Value::Null };
+        let taints = if is_tainted {
+            json!([{"key": DISRUPTED_TAINT, "effect": "NoSchedule"}])
+        } else {
+            Value::Null
+        };
         self.merge(Kind::Node, node, json!({"spec": {"taints": taints}}));
         self
     }
@@ -91,7 +97,7 @@ impl World {
     pub(super) fn reconfigure(&mut self, loaded: Result<(), &str>) -> &mut Self {
         trace!(self, "the config is {loaded:?}");
         for replica_index in 0..2 {
-            let loaded = loaded.map(|()| self.policies.planner()).map_err(String::from);
+            let loaded = loaded.map(|()| self.policies.planner()).map_err(Into::into);
             self.deliver(replica_index, self.clock, Input::Reconfigured(loaded));
         }
         self
@@ -112,7 +118,11 @@ impl World {
     }
 
     pub(super) fn show_history(&mut self) -> &mut Self {
-        let stored = self.server.history.as_ref().map(|config_map| Record::of_config_map(config_map).unwrap());
+        let stored = self
+            .server
+            .history
+            .as_ref()
+            .map(|config_map| Record::of_config_map(config_map).unwrap());
         let Some(record) = stored else { return self };
         let problems = record.controller.as_ref().map(|note| (&note.problems, &note.config_error));
         trace!(

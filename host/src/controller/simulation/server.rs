@@ -125,14 +125,18 @@ impl World {
                 Reply::Lease(version.map(|version| {
                     lease.metadata.resource_version = Some(version);
                     let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref());
-if let Some(name) = holder.filter(|name| !name.is_empty()) { server.last_leader.clone_from(name); }
+                    if let Some(name) = holder.filter(|name| !name.is_empty()) {
+                        server.last_leader.clone_from(name);
+                    }
                     Some(server.lease.insert(lease).clone())
                 }))
             }
             Request::ReadHistory => Reply::History(Ok(server.history.clone())),
             Request::SaveHistory(mut config_map) => {
-                let stored =
-                    server.history.as_ref().map(|history| history["metadata"]["resourceVersion"].clone());
+                let stored = server
+                    .history
+                    .as_ref()
+                    .map(|history| history["metadata"]["resourceVersion"].clone());
                 let version = server.next_version(
                     stored.as_ref().map(Value::as_str),
                     config_map["metadata"]["resourceVersion"].as_str(),
@@ -162,7 +166,9 @@ if let Some(name) = holder.filter(|name| !name.is_empty()) { server.last_leader.
             }
             _ => None,
         });
-        if let Some(code) = refusal { return Err(status(code)); }
+        if let Some(code) = refusal {
+            return Err(status(code));
+        }
         let (patch, known) = (write.patch(), self.server.get(kind, name));
         let mut object = match known {
             Some(_) if write.creates() => return Err(status(409)),

@@ -459,8 +459,9 @@ fn kept_of(count: i64, days: i64, details: Value) -> Record {
 fn the_history_is_cut_by_age() {
     let counts = |count, days, details| {
         let record = kept_of(count, days, details);
-        let having =
-            |has: fn(&Recorded) -> bool| record.disruptions.iter().filter(|entry| has(entry)).count();
+        let having = |has: fn(&Recorded) -> bool| {
+            record.disruptions.iter().filter(|entry| has(entry)).count()
+        };
         let kept = [
             having(|_| true),
             having(|entry| entry.details.cause.is_some()),

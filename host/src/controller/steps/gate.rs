@@ -21,7 +21,10 @@ impl Context<'_> {
         gate.namespace = self.namespace.cloned().or(gate.namespace);
         gate.is_released = false;
         gate.bound = self.bound.clone();
-        gate.only_pools = match &self.options.gated_pools { GatedPools::All => None, GatedPools::Only(names) => Some(names.clone()) };
+        gate.only_pools = match &self.options.gated_pools {
+            GatedPools::All => None,
+            GatedPools::Only(names) => Some(names.clone()),
+        };
         gate.by_taint = by_taint.unwrap_or(gate.by_taint);
         gate.pauses.retain(|id, _| !id.starts_with(PauseRecord::OF_ANNOTATION));
         gate.pauses.extend(self.cluster.annotated_pauses());
@@ -46,12 +49,17 @@ impl Context<'_> {
         if !lost.is_empty() {
             return GateLever::revoke(lost, "the latest plan no longer allows it");
         }
-        let new =
-            permits.iter().filter(|(claim, permit)| wanted_gate.permits.get(*claim) != Some(permit));
+        let new = permits
+            .iter()
+            .filter(|(claim, permit)| wanted_gate.permits.get(*claim) != Some(permit));
         let new = Vec::from_iter(new.map(|(_, Permit { node, reason, until, .. })| {
             format!("{node} for {} until {}", reason.name(), format_time(*until))
         }));
-        let (action, why) = if new.is_empty() { (Action::Tidy, "removes the permits that have been used, or have lapsed".into()) } else { (Action::Permit, some_of(new.iter(), 5)) };
+        let (action, why) = if new.is_empty() {
+            (Action::Tidy, "removes the permits that have been used, or have lapsed".into())
+        } else {
+            (Action::Permit, some_of(new.iter(), 5))
+        };
         let write = GateLever::apply(self.cluster, Gate { permits, ..wanted_gate }, action, why)?;
         Some(write.in_order(Order::Opening))
     }
@@ -89,7 +97,9 @@ fn describe(bound: &Bound) -> String {
 }
 
 /// Lists gated reasons for people, as in "Empty or Drifted".
-pub(in crate::controller) fn in_words<'a>(reasons: impl IntoIterator<Item = &'a GateReason>) -> String {
+pub(in crate::controller) fn in_words<'a>(
+    reasons: impl IntoIterator<Item = &'a GateReason>,
+) -> String {
     let words = reasons.into_iter().map(|reason| match reason {
         GateReason::Marked => "a plugin's reason or a request",
         reason => reason.name(),

@@ -44,9 +44,9 @@ impl<'a> Holds<'a> {
         if let Some(write) = Hold::apply(node, cause, now) {
             let is_wanted_now =
                 is_asked_for || node.has_drifted() || node.reschedulable_pods().next().is_none();
-let order = if is_wanted_now { Order::Hold } else { Order::HoldAhead };
-self.writes.push(write.in_order(order));
-return;
+            let order = if is_wanted_now { Order::Hold } else { Order::HoldAhead };
+            self.writes.push(write.in_order(order));
+            return;
         }
         let Some(hold) = Hold::on(node).filter(Hold::is_ours) else { return self.tidy(node) };
         if let Some((write, due)) = hold.update(cause, options.min_hold, self.held_nodes, now)
@@ -70,8 +70,10 @@ return;
         let of_hold = Hold::on(node).and_then(|hold| hold.undo("the hold is no longer mortise's"));
         let of_turn = || TurnOnNode(node).undo("turns are now kept on the NodeClaim");
         let of_attempt = || {
-if !node.is_ignored() || node.turn().is_some() { return None; }
-Attempt::on(node).next()?.undo("it has mortise/ignore")
+            if !node.is_ignored() || node.turn().is_some() {
+                return None;
+            }
+            Attempt::on(node).next()?.undo("it has mortise/ignore")
         };
         self.writes.extend(of_hold.or_else(of_turn).or_else(of_attempt));
     }

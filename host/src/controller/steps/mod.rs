@@ -21,8 +21,8 @@ use holds::Holds;
 pub(super) use outcomes::Outcomes;
 use turns::{Stage, Turns};
 
-use super::options::Options;
 use super::levers::{BudgetEntries, GateLever, Lever, Mark, PauseNote};
+use super::options::Options;
 use super::probe::Probe;
 use super::standstills::Standstills;
 use super::write::{Action, Change, Order, Target, Write};
@@ -75,8 +75,8 @@ pub(super) fn preview(
     let steering_options =
         SteeringOptions { standstills: standstills.all, ..options.steering_options() };
     let (plan, steering) = config.steer(cluster, at, &steering_options)?;
-let bound = &config.bound();
-let outcomes = &Outcomes { is_gate_proven: true, ..Outcomes::default() };
+    let bound = &config.bound();
+    let outcomes = &Outcomes { is_gate_proven: true, ..Outcomes::default() };
     let context = Context { cluster, options, bound, namespace: None, outcomes, now: plan.at };
     let steps = context.steps(&plan, &steering, &steering_options);
     let writes = steps.first_writes().cloned().collect();
@@ -96,10 +96,11 @@ impl Context<'_> {
         steering: &Steering,
         options: &SteeringOptions,
     ) -> Steps {
-        let cluster = self.cluster; let situation = &steering.situation;
+        let cluster = self.cluster;
+        let situation = &steering.situation;
         let wanted_gate = self.wanted_gate(Some(plan.karpenter.is_gated_by_taint()));
-let mut turns = Turns::new(self, steering, options, &wanted_gate);
-let mut holds = Holds::new(self);
+        let mut turns = Turns::new(self, steering, options, &wanted_gate);
+        let mut holds = Holds::new(self);
         for (node, intent) in cluster.nodes().iter().zip(&steering.intents) {
             let ask = options.asks.get(&node.name);
             let is_stalled = situation.stall_on(node).is_some();
@@ -185,7 +186,11 @@ let mut holds = Holds::new(self);
 
     fn add_gate(&self, steps: &mut Steps, wanted_gate: Gate, permits: BTreeMap<Text, Permit>) {
         steps.is_gate_behind = self.cluster.gate() != Some(&wanted_gate);
-        steps.probe = if self.bound.is_empty() { Probe::of_any_pause(self.cluster, self.now) } else { Probe::of_permits(self.cluster) };
+        steps.probe = if self.bound.is_empty() {
+            Probe::of_any_pause(self.cluster, self.now)
+        } else {
+            Probe::of_permits(self.cluster)
+        };
         steps.given_up = self.outcomes.given_up.len();
         steps.writes.splice(..0, self.gate_write(wanted_gate, permits));
     }

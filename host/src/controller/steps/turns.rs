@@ -50,17 +50,25 @@ pub(super) enum Stage {
 }
 
 /// How a turn or a mark ends.
-struct Ending { action: Action, why: String,
-/// The annotation that passes the node over for a while, if any.
-attempt: Annotations }
+struct Ending {
+    action: Action,
+    why: String,
+    /// The annotation that passes the node over for a while, if any.
+    attempt: Annotations,
+}
 
-impl Ending { fn new(action: Action, why: &str) -> Self { Self { action, why: why.into(), attempt: Vec::new() } } }
+impl Ending {
+    fn new(action: Action, why: &str) -> Self {
+        Self { action, why: why.into(), attempt: Vec::new() }
+    }
+}
 
 impl<'a> Turns<'a> {
     /// Ends every turn and mark that the plan does not stand behind.
     pub(super) fn new(
         context: &'a Context<'a>,
-        steering: &'a Steering, steering_options: &'a SteeringOptions,
+        steering: &'a Steering,
+        steering_options: &'a SteeringOptions,
         gate: &'a Gate,
     ) -> Self {
         let mut turns = Self {
@@ -82,32 +90,41 @@ impl<'a> Turns<'a> {
 
     fn end_unless_kept(&mut self, node: &Node) {
         let Context { cluster, options, outcomes, now, .. } = *self.context;
-        let mark = Mark::on(cluster, node); let turn = Turn::on(node);
+        let mark = Mark::on(cluster, node);
+        let turn = Turn::on(node);
         if mark.is_none() && turn.is_none() {
             return;
         }
         let wanted = self.steering.intents[node.index].offer().filter(|wanted| {
             node.is_offered_for(&wanted.reason) && wanted.reason.is_plugins() == mark.is_some()
         });
-let Ending { action, why, attempt } = match (&mark, wanted) {
-    (Some(mark), _) if !mark.is_sound() => {
-        let why = if mark.has_our_hash() { "its pool's hash, or the hash's version, has changed" } else { "its mark has been undone" };
-        Ending::new(Action::Unmark, why)
-    }
-    (_, Some(wanted)) => match self.end_of(node, wanted) {
-        Some(ending) => ending,
-        None => return,
-    },
-    (None, None) => Ending::new(Action::Withdraw, "it is no longer picked"),
-    (Some(_), None) => {
-        let mut ending = Ending::new(Action::Unmark, "it is no longer picked for that reason");
-        if let Some(reason) = node.mark() && !options.min_hold.is_zero() && !node.is_ignored() {
-            ending.attempt = Attempt::withdrawn(&reason, now + options.min_hold);
-        }
-        ending
-    }
-};
-self.ending.insert(node.index);
+        let Ending { action, why, attempt } = match (&mark, wanted) {
+            (Some(mark), _) if !mark.is_sound() => {
+                let why = if mark.has_our_hash() {
+                    "its pool's hash, or the hash's version, has changed"
+                } else {
+                    "its mark has been undone"
+                };
+                Ending::new(Action::Unmark, why)
+            }
+            (_, Some(wanted)) => match self.end_of(node, wanted) {
+                Some(ending) => ending,
+                None => return,
+            },
+            (None, None) => Ending::new(Action::Withdraw, "it is no longer picked"),
+            (Some(_), None) => {
+                let mut ending =
+                    Ending::new(Action::Unmark, "it is no longer picked for that reason");
+                if let Some(reason) = node.mark()
+                    && !options.min_hold.is_zero()
+                    && !node.is_ignored()
+                {
+                    ending.attempt = Attempt::withdrawn(&reason, now + options.min_hold);
+                }
+                ending
+            }
+        };
+        self.ending.insert(node.index);
         let write = match (mark, turn) {
             (Some(mark), _) => mark.end(action, &why, attempt),
             (None, turn) => turn.and_then(|turn| turn.end(action, &why, attempt)),
@@ -131,7 +148,8 @@ self.ending.insert(node.index);
     /// Says how the turn of a node that the plan stands behind ends, or `None` if it goes on.
     fn end_of(&mut self, node: &Node, wanted: &NodeTurn) -> Option<Ending> {
         let Context { options, now, .. } = *self.context;
-        let reason = &wanted.reason; let retry_at = now + options.retry_after;
+        let reason = &wanted.reason;
+        let retry_at = now + options.retry_after;
         // A turn with no time was written by hand, and is over.
         let end = node.turn()?.time.map_or(now, |since| self.steering_options.end_of_turn(since));
         let why = if self.is_refused_despite_permit(node) {
@@ -145,7 +163,11 @@ self.ending.insert(node.index);
             return Some(Ending::new(Action::Withdraw, "its turn is over"));
         };
         let why = format!("{why}; it is tried again from {}", format_time(retry_at));
-        Some(Ending { action: Action::PassOver, why, attempt: Attempt::passed_over(reason, retry_at) })
+        Some(Ending {
+            action: Action::PassOver,
+            why,
+            attempt: Attempt::passed_over(reason, retry_at),
+        })
     }
 
     /// Whether Karpenter was refused the node while its permit was in force. Karpenter then wants
@@ -185,9 +207,13 @@ self.ending.insert(node.index);
         }
         let Some(turn) = node.claim_annotation(TURN) else {
             if may_begin {
-let needs_mark = reason.is_plugins() && node.mark().is_none();
-let write = if needs_mark { Mark::apply(node, pool, reason, why, now) } else { Turn::apply(node, reason, why, now) };
-self.writes.extend(write);
+                let needs_mark = reason.is_plugins() && node.mark().is_none();
+                let write = if needs_mark {
+                    Mark::apply(node, pool, reason, why, now)
+                } else {
+                    Turn::apply(node, reason, why, now)
+                };
+                self.writes.extend(write);
             }
             let is_refused = Target::of_claim(node)
                 .is_some_and(|claim| self.context.outcomes.refused.contains(&claim));
@@ -196,7 +222,11 @@ self.writes.extend(write);
         if let Some((claim, stated)) = node.claim_name().zip(GateReason::of(reason))
             && self.is_bound(node, reason)
         {
-let new = Permit { node: node.name.clone(), reason: stated.as_stated(), turn: turn.into(), since: now,
+            let new = Permit {
+                node: node.name.clone(),
+                reason: stated.as_stated(),
+                turn: turn.into(),
+                since: now,
                 until: wanted.until,
             };
             let permit = known.map_or(new.clone(), |known| self.renewed(node, known, new));
@@ -216,12 +246,12 @@ let new = Permit { node: node.name.clone(), reason: stated.as_stated(), turn: tu
         if is_wanted {
             self.deadlines.push(due);
         }
-if !is_wanted || self.context.now < due {
-    Permit { until: known.until.min(new.until), ..known.clone() }
-} else if known.until <= self.context.now {
-    new
-} else {
-    Permit { since: known.since, ..new }
-}
+        if !is_wanted || self.context.now < due {
+            Permit { until: known.until.min(new.until), ..known.clone() }
+        } else if known.until <= self.context.now {
+            new
+        } else {
+            Permit { since: known.since, ..new }
+        }
     }
 }

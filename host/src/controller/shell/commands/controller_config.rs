@@ -86,14 +86,20 @@ async fn fetch(api: &Api, found: &Installation) -> Result<(Config, State, Option
     let mut plugins = HashMap::default();
     for plugin_index in config.plugins_from_outside() {
         let bytes = match &route {
-            Ok(route) => { let path = format!("{}{plugin_index}", access::PLUGINS); route.get(&path, PLUGIN_TIMEOUT).await.map_err(|error| error.to_string()) }
+            Ok(route) => {
+                let path = format!("{}{plugin_index}", access::PLUGINS);
+                route.get(&path, PLUGIN_TIMEOUT).await.map_err(|error| error.to_string())
+            }
             Err(cause) => Err(cause.clone()),
         };
         plugins.insert(plugin_index, bytes);
     }
     let has_facts =
         state.facts.as_ref().map(drop).ok_or("the controller has not read them yet".into());
-    config.supply(|plugin_index| plugins.remove(&plugin_index).unwrap_or(Ok(Vec::new())), route.and(has_facts));
+    config.supply(
+        |plugin_index| plugins.remove(&plugin_index).unwrap_or(Ok(Vec::new())),
+        route.and(has_facts),
+    );
     Ok((config, state, catalog))
 }
 
@@ -144,7 +150,8 @@ struct Route<'a> {
 
 impl<'a> Route<'a> {
     async fn open(api: &'a Api, pod: Option<&ControllerPod>) -> Result<(Self, State), RouteError> {
-        let (name, port) = pod.and_then(|pod| Some((&pod.name, pod.port?))).ok_or(RouteError::NoPod)?;
+        let (name, port) =
+            pod.and_then(|pod| Some((&pod.name, pod.port?))).ok_or(RouteError::NoPod)?;
         let secret = api.get("secrets", access::SECRET).await?;
         let key = secret.as_ref().and_then(|secret| secret["metadata"]["uid"].as_str());
         let key = key.ok_or(RouteError::NoSecret)?.into();

@@ -43,7 +43,7 @@ pub fn pause(
         let before = list(&session.api, has_pauses).await.context("nothing is paused")?;
         chosen.check(&before)?;
         let mode = if options.dry_run { WriteMode::DryRun } else { WriteMode::Store };
-let installed = install(&session.api, Parts::CrdAndPolicies, mode).await;
+        let installed = install(&session.api, Parts::CrdAndPolicies, mode).await;
         let request = session.request(&options.why).await;
         let until = options.length.zip(request.since).map(|(length, since)| since + length);
         let record = PauseRecord {
@@ -55,7 +55,9 @@ let installed = install(&session.api, Parts::CrdAndPolicies, mode).await;
         let now = session.api.now().time;
         let adding = |cluster: &Cluster| Vec::from_iter(adding(cluster, &id, &record, now));
         if options.dry_run {
-for object in installed? { session.say(format!("It would install the {object}.")); }
+            for object in installed? {
+                session.say(format!("It would install the {object}."));
+            }
             return session.dry_run(adding(&before)).await;
         }
 
@@ -85,7 +87,9 @@ for object in installed? { session.say(format!("It would install the {object}.")
             .context("the pause is written, but Karpenter may still start on nodes")?;
         // The pause stands even if the controller cannot be looked for.
         let controller = session.find_controller().await.ok().flatten();
-for line in report(&cluster, &id, &record, controller.as_ref(), session.api.now().time) { session.say(line); }
+        for line in report(&cluster, &id, &record, controller.as_ref(), session.api.now().time) {
+            session.say(line);
+        }
         Ok(())
     })?;
     Ok(outcome)
@@ -112,9 +116,11 @@ impl Session<'_> {
         let start = Instant::now();
         loop {
             let cluster = self.follow_karpenter().await?;
-let now = self.api.now().time;
-if record.pause.is_over(now) { return Ok(cluster); }
-let Some(probe) = Probe::of_pause(&cluster, record, now) else { return Ok(cluster) };
+            let now = self.api.now().time;
+            if record.pause.is_over(now) {
+                return Ok(cluster);
+            }
+            let Some(probe) = Probe::of_pause(&cluster, record, now) else { return Ok(cluster) };
             match probe.judge(self.api.probe(&probe).await) {
                 Ok(()) => return Ok(cluster),
                 Err(Unproven::Failed(_, error)) if error.code == Some(403) => {
@@ -144,14 +150,19 @@ let Some(probe) = Probe::of_pause(&cluster, record, now) else { return Ok(cluste
             let gate = Gate { by_taint, ..cluster.gate()?.clone() };
             GateLever::apply(cluster, gate, Action::Gate, "it follows Karpenter's version".into())
         };
-        self.write_until_done(|kind| kind == Kind::Gate, |cluster| Vec::from_iter(setting(cluster))).await?;
+        self.write_until_done(
+            |kind| kind == Kind::Gate,
+            |cluster| Vec::from_iter(setting(cluster)),
+        )
+        .await?;
         Ok(read()?)
     }
 }
 
 fn report(
     cluster: &Cluster,
-    id: &Text, record: &PauseRecord,
+    id: &Text,
+    record: &PauseRecord,
     controller: Option<&Installation>,
     now: Time,
 ) -> Vec<String> {
@@ -195,7 +206,11 @@ fn report(
         reason.map_or(node.name.to_string(), |reason| format!("{} ({reason})", node.name))
     };
     let begun = Vec::from_iter(nodes().filter(|node| node.is_leaving()).map(with_reason));
-if begun.is_empty() { lines.push("No disruption is under way.".into()); } else { lines.push(format!("Already begun, and going on: {}.", some_of(begun.iter(), MOST_NAMES))); }
+    if begun.is_empty() {
+        lines.push("No disruption is under way.".into());
+    } else {
+        lines.push(format!("Already begun, and going on: {}.", some_of(begun.iter(), MOST_NAMES)));
+    }
     lines.push(
         "No pause stops expiry, interruption, repair, or the scale-down of a static pool.".into(),
     );

@@ -10,7 +10,7 @@ use crate::cluster::{Cluster, Kind};
 use crate::controller::failure::{ApiError, Backoff};
 use crate::controller::levers::Leftovers;
 use crate::controller::options::std_duration;
-use crate::controller::reconciler::{Election, Holder, Reply, Request, LeaseGoal};
+use crate::controller::reconciler::{Election, Holder, LeaseGoal, Reply, Request};
 use crate::controller::shell::api::Api;
 use crate::controller::shell::identity;
 use crate::controller::write::Action;
@@ -36,25 +36,36 @@ pub fn release(
     Session::run(connection, &|_| (), work).map(drop)
 }
 
-async fn release_in(session: &mut Session<'_>, options: &ReleaseOptions, made: &mut impl FnMut(&Write), warn: &impl Fn(&str)) -> Result<()> {
+async fn release_in(
+    session: &mut Session<'_>,
+    options: &ReleaseOptions,
+    made: &mut impl FnMut(&Write),
+    warn: &impl Fn(&str),
+) -> Result<()> {
     let cluster = list(&session.api, Kind::is_written).await?;
     let leftovers = leftovers(&cluster, options, session.api.now().time);
     if options.dry_run {
-        for write in leftovers.writes() { made(write); }
+        for write in leftovers.writes() {
+            made(write);
+        }
         return Ok(());
     }
     let found = session.find_controller().await?;
     // The server's clock shows that the Lease has lapsed. The election would wait for that by ours.
-    let has_lapsed = found.as_ref().is_some_and(|found| found.leader.is_none() && found.renewed_at.is_some());
+    let has_lapsed =
+        found.as_ref().is_some_and(|found| found.leader.is_none() && found.renewed_at.is_some());
     let is_namespace_sure = found.is_some_and(|found| found.namespace.is_some())
-        || cluster.gate().is_some_and(|gate| gate.namespace.is_some()) || session.connection.namespace.is_some();
+        || cluster.gate().is_some_and(|gate| gate.namespace.is_some())
+        || session.connection.namespace.is_some();
     let api = &session.api;
     let hint = if is_namespace_sure { "" } else { " (name the controller's with --namespace)" };
     let about_lease = || format!("cannot take the Lease in the namespace {}{hint}", api.namespace);
     if let Reply::Lease(reply) = api.send(Request::ReadLease, &[]).await
         && reply.with_context(about_lease)?.is_none()
     {
-        if leftovers.count() == 0 { return Ok(()); }
+        if leftovers.count() == 0 {
+            return Ok(());
+        }
         ensure!(
             is_namespace_sure,
             "the namespace {} has no Lease of mortise, so a controller elsewhere could write it all again\nname the controller's namespace with --namespace",
@@ -74,10 +85,15 @@ async fn release_in(session: &mut Session<'_>, options: &ReleaseOptions, made: &
         Some(term) if !has_lapsed => term.overlap,
         _ => Duration::ZERO,
     };
-    let doubt = lease.election.doubt_until.map(|until| until.saturating_duration_since(Instant::now()));
+    let doubt =
+        lease.election.doubt_until.map(|until| until.saturating_duration_since(Instant::now()));
     let wait = overlap.max(doubt.unwrap_or_default());
     if !wait.is_zero() {
-        let why = if overlap.is_zero() { "the last controller did not stop cleanly" } else { "took the Lease from a controller, which stays idle until it is restarted" };
+        let why = if overlap.is_zero() {
+            "the last controller did not stop cleanly"
+        } else {
+            "took the Lease from a controller, which stays idle until it is restarted"
+        };
         warn(&format!("{why}; waiting {}s for it to stop writing", wait.as_secs_f64().ceil()));
         lease.keep_for(wait).await?;
     }
@@ -93,7 +109,11 @@ fn is_namespace_gone(error: &ApiError) -> bool {
 }
 
 fn leftovers(cluster: &Cluster, options: &ReleaseOptions, now: crate::time::Time) -> Leftovers {
-if options.keep_pauses { Leftovers::but_for_pauses(cluster, WHY, now) } else { Leftovers::of(cluster, WHY) }
+    if options.keep_pauses {
+        Leftovers::but_for_pauses(cluster, WHY, now)
+    } else {
+        Leftovers::of(cluster, WHY)
+    }
 }
 
 /// The controller's election, run between the steps.

@@ -90,7 +90,8 @@ impl Session<'_> {
         }
         self.hand_over(&cluster, |cluster| marked(cluster, claim).iter().count()).await.ok();
         let undoing = |cluster: &Cluster| marked(cluster, claim)?.undo(WITHDRAWN);
-        let cluster = self.write_until_done(Kind::is_written, |now| Vec::from_iter(undoing(now))).await?;
+        let cluster =
+            self.write_until_done(Kind::is_written, |now| Vec::from_iter(undoing(now))).await?;
         let node = cluster.nodes().iter().find(|node| node.claim_name() == Some(claim));
         ensure!(node.is_some_and(|node| !node.is_leaving()), "it has begun to leave meanwhile");
         ensure!(

@@ -37,7 +37,9 @@ pub fn resume(
             return session.dry_run(writes.concat()).await;
         }
         if before.gate().is_none() && !resuming.of_gate(&before).is_empty() {
-            install(&session.api, Parts::OnlyCrd, WriteMode::Store).await.context("nothing is resumed")?;
+            install(&session.api, Parts::OnlyCrd, WriteMode::Store)
+                .await
+                .context("nothing is resumed")?;
         }
         // The controller copies an annotation into the Gate for as long as it is there, so the Gate
         // is written again once the annotations are gone.
@@ -45,7 +47,9 @@ pub fn resume(
             session.write_until_done(has_pauses, |cluster| step(&resuming, cluster)).await?;
         }
         let after = list(&session.api, Kind::is_written).await?;
-        for line in resuming.report(&after) { session.say(line); }
+        for line in resuming.report(&after) {
+            session.say(line);
+        }
 
         let left = |cluster: &Cluster| resuming.leftovers(cluster);
         if left(&after).is_empty() {
@@ -91,7 +95,8 @@ impl<'a> Resuming<'a> {
         ending.retain(|_, record| {
             chosen.is_all() || options.pools.iter().any(|pool| record.covers(pool))
         });
-        let forgives_until = if chosen.is_all() || options.id.is_some() { None } else { Some(round_up(now)) };
+        let forgives_until =
+            if chosen.is_all() || options.id.is_some() { None } else { Some(round_up(now)) };
         Ok(Self { chosen, before, ending, forgives_until, now })
     }
 
@@ -103,7 +108,7 @@ impl<'a> Resuming<'a> {
             rest.except_pools.extend(self.chosen.0.iter().map(|pool| pool.as_str().into()));
         }
         let is_left = !self.chosen.is_all() && (rest.pause.all_pools || !rest.pools.is_empty());
-if is_left { Some(rest) } else { None }
+        if is_left { Some(rest) } else { None }
     }
 
     fn of_gate(&self, cluster: &Cluster) -> Vec<Write> {
@@ -117,13 +122,17 @@ if is_left { Some(rest) } else { None }
                 continue;
             };
             // A pause of all pools outlives the annotation that it was kept in.
-if self.chosen.has(Some(pool)) && let Some(rest) = self.rest_of(record) {
+            if self.chosen.has(Some(pool))
+                && let Some(rest) = self.rest_of(record)
+            {
                 gate.pauses.insert(format!("was-on-{pool}").into(), rest);
             }
             match annotated.get(id) {
                 None => drop(gate.pauses.remove(id)),
                 Some(current) => {
-                    if let Some(copy) = gate.pauses.get_mut(id) { *copy = current.clone(); }
+                    if let Some(copy) = gate.pauses.get_mut(id) {
+                        *copy = current.clone();
+                    }
                 }
             }
         }
@@ -132,8 +141,10 @@ if self.chosen.has(Some(pool)) && let Some(rest) = self.rest_of(record) {
         }
         let why =
             if self.ending.is_empty() { "a canary's halt is over, if there is one" } else { WHY };
-if gate == known { return Vec::new(); }
-Vec::from_iter(GateLever::apply(cluster, gate, Action::Resume, why.into()))
+        if gate == known {
+            return Vec::new();
+        }
+        Vec::from_iter(GateLever::apply(cluster, gate, Action::Resume, why.into()))
     }
 
     fn of_annotations(&self, cluster: &Cluster) -> Vec<Write> {
@@ -184,7 +195,11 @@ Vec::from_iter(GateLever::apply(cluster, gate, Action::Resume, why.into()))
         tell("Ended in", &self.ending);
         tell("Still in force in", &after.pause_records());
         if lines.is_empty() {
-lines.push(if self.chosen.is_all() { "No NodePool is paused. To end a canary's halt, name its pool with --pool.".into() } else { "It was not paused.".into() });
+            lines.push(if self.chosen.is_all() {
+                "No NodePool is paused. To end a canary's halt, name its pool with --pool.".into()
+            } else {
+                "It was not paused.".into()
+            });
         }
         let is_rolling = |node: &Node| node.has_drifted() && self.chosen.has(node.pool_name());
         if self.forgives_until.is_some() && after.nodes().iter().any(is_rolling) {

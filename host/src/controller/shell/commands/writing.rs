@@ -22,13 +22,16 @@ const PATIENCE: Duration = Duration::from_secs(4);
 /// Returns a line that names the permission that was lacking, or nothing for any other error.
 pub(super) fn lacking(verb: &str, kind: Kind, error: &ApiError) -> String {
     let is_by_rbac = error.code == Some(403) && error.message.contains(&format!("cannot {verb}"));
-match Resource::ALL.iter().find(|resource| resource.kind == kind) {
-Some(resource) if is_by_rbac => {
-        let name = format!("{}.{}", resource.plural, resource.group);
-        let name = name.trim_end_matches('.');
-        format!("\nthis needs the permission `{verb}` on {name}, which the chart's role for people on call has")
-}
-_ => String::new(), }
+    match Resource::ALL.iter().find(|resource| resource.kind == kind) {
+        Some(resource) if is_by_rbac => {
+            let name = format!("{}.{}", resource.plural, resource.group);
+            let name = name.trim_end_matches('.');
+            format!(
+                "\nthis needs the permission `{verb}` on {name}, which the chart's role for people on call has"
+            )
+        }
+        _ => String::new(),
+    }
 }
 
 /// Says for the user why a write was refused.
@@ -44,7 +47,10 @@ impl Session<'_> {
         kinds: fn(Kind) -> bool,
         writes_for: impl Fn(&Cluster) -> Vec<Write>,
     ) -> Result<Cluster> {
-        let mut fewest = usize::MAX; let mut rounds_without_progress = 0; let mut since = Instant::now(); let mut cause = None;
+        let mut fewest = usize::MAX;
+        let mut rounds_without_progress = 0;
+        let mut since = Instant::now();
+        let mut cause = None;
         loop {
             let cluster = list(&self.api, kinds).await?;
             let writes = writes_for(&cluster);
@@ -52,7 +58,8 @@ impl Session<'_> {
             if writes.len() < fewest {
                 (fewest, rounds_without_progress, since) = (writes.len(), 0, Instant::now());
             }
-            if rounds_without_progress >= MOST_ROUNDS_WITHOUT_PROGRESS && since.elapsed() > PATIENCE {
+            if rounds_without_progress >= MOST_ROUNDS_WITHOUT_PROGRESS && since.elapsed() > PATIENCE
+            {
                 bail!(cause.unwrap_or(format!(
                     "something keeps undoing what is written to {}, such as a GitOps tool",
                     first.target
