@@ -56,7 +56,7 @@ pub(crate) use repository::{Comment, KARPENTERS, Obstacle, Part, Unread};
 pub use repository::{Repository, RepositoryInput};
 pub(crate) use source::{as_utf8, files_below};
 pub(crate) use variables::has_variable;
-pub(crate) use watched::{WatchError, WatchReader, Watched};
+pub(crate) use watched::{WatchReader, Watched};
 
 #[cfg(feature = "kubernetes")]
 pub use crate::live::Connection;
