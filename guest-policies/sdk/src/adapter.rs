@@ -29,9 +29,10 @@ pub trait Package {
 pub struct Adapter<P>(PhantomData<P>);
 
 impl<P: Package> Adapter<P> {
-    /// Something to refer to on native targets, so that the policy is not dead code there.
+    /// Native targets export nothing, so they refer to this to keep the policy from being dead code.
     pub const KEEP: fn(&Description) = <Self as plugin::Guest>::describe;
 
+    /// Calls a hook of the configured policy. The interface has its errors as plain strings.
     fn ask(hook: impl FnOnce(&mut P::Policy) -> crate::Result) -> Result<(), String> {
         CONFIGURED.with_borrow_mut(|configured| {
             let policy = configured.as_mut().and_then(|policy| policy.downcast_mut());
@@ -97,20 +98,23 @@ fn report_panics() {
     std::panic::set_hook(Box::new(|panic| last_words(&panic.to_string())));
 }
 
+/// Decodes the settings. An error names the setting at fault by its JSON pointer.
 fn parse<T: DeserializeOwned>(json: &str) -> crate::Result<T> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(
-        |error| {
-            let steps = error.path().iter().filter_map(|segment| match segment {
-                Segment::Seq { index } => Some(format!("/{index}")),
+    let mut deserializer = serde_json::Deserializer::from_str(json);
+    serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
+        let mut pointer = String::new();
+        for segment in error.path() {
+            match segment {
+                Segment::Seq { index } => pointer += &format!("/{index}"),
                 Segment::Map { key } => {
-                    Some(format!("/{}", key.replace('~', "~0").replace('/', "~1")))
+                    pointer += &format!("/{}", key.replace('~', "~0").replace('/', "~1"));
                 }
-                _ => None,
-            });
-            // The position is in JSON that the operator never saw.
-            let message = error.inner().to_string();
-            let message = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            Error::setting(steps.collect::<String>(), message)
-        },
-    )
+                _ => {}
+            }
+        }
+        // serde_json adds a position to its message, in JSON that the operator never saw.
+        let message = error.inner().to_string();
+        let message = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        Error::setting(pointer, message)
+    })
 }

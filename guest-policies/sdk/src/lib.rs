@@ -65,7 +65,7 @@ pub use error::{Error, Result};
 pub use settings::{Duration, Percent, Reasons, Share};
 
 impl Pod {
-    /// `namespace/name`, for messages.
+    /// Returns `namespace/name`, for messages.
     pub fn full_name(&self) -> String {
         format!("{}/{}", self.namespace(), self.name())
     }
@@ -97,6 +97,7 @@ impl Fact {
 ///
 /// Each planning pass gets a fresh value, so it may keep notes from one call to the next.
 /// An error affects the node in hand. A panic voids all the plugin's answers in this plan.
+/// A hook that is registered and not implemented gives an error for every node.
 #[expect(unused_variables, reason = "the names document the hooks")]
 pub trait Policy: Sized + 'static {
     /// The `settings` of the operator's config. Their JSON Schema is derived from this type,

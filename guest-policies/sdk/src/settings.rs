@@ -20,14 +20,14 @@ pub struct Percent(pub u8);
 /// A setting such as `3` or `25%`, for a number of a pool's nodes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Share {
-    /// So many.
+    /// A fixed number of nodes.
     Nodes(u32),
-    /// So much of the pool.
+    /// A percentage of the pool's nodes.
     Percent(Percent),
 }
 
 impl Share {
-    /// A percentage rounds up.
+    /// Returns how many nodes this is in a pool of `nodes`. A percentage rounds up.
     pub fn of(self, nodes: u32) -> u32 {
         match self {
             Self::Nodes(count) => count,
@@ -44,24 +44,26 @@ impl Share {
 pub struct Reasons(Vec<String>);
 
 impl Reasons {
-    /// Exactly these.
+    /// Makes a setting that names exactly these reasons.
     pub fn of(names: &[&str]) -> Self {
         Self(names.iter().map(|&name| name.into()).collect())
     }
 
-    /// Registers the veto for each of them.
+    /// Registers the veto for each of these reasons.
     pub fn register(&self, registration: &Registration) {
-        self.0.iter().for_each(|reason| registration.veto(reason));
+        for reason in &self.0 {
+            registration.veto(reason);
+        }
     }
 
-    /// Whether they cover a reason. `Drifted` covers every plugin reason, as it does in the host.
+    /// Whether these reasons cover `reason`. `Drifted` covers every plugin reason, as it does in the host.
     pub fn cover(&self, reason: &str) -> bool {
-        self.0.iter().any(|each| each == reason) || is_bound_by(reason, &self.0)
+        self.0.iter().any(|name| name == reason) || is_bound_by(reason, &self.0)
     }
 
-    /// Whether one of them is a plugin's. In the history, such a reason may show as `Drifted`.
+    /// Whether one of these reasons is a plugin's. The history may show such a reason as `Drifted`.
     pub fn names_a_plugins(&self) -> bool {
-        self.0.iter().any(|each| each != "Drifted" && is_bound_by(each, &["Drifted".into()]))
+        self.0.iter().any(|name| name != "Drifted" && is_bound_by(name, &["Drifted".into()]))
     }
 }
 

@@ -7,10 +7,11 @@ use mortise_sdk::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// How far ahead it looks for the end of the hours, in seconds, before it asks to be asked again.
+/// How far ahead the plugin looks for the end of the allowed hours, in seconds. If they last
+/// longer, it has the host ask again then.
 const LOOK_AHEAD: i64 = 24 * 3600;
 
-/// How many openings it tries, in search of one that is long enough for a drain.
+/// How many openings are tried in search of one that is long enough for a drain.
 const MOST_OPENINGS: usize = 64;
 
 #[derive(Deserialize, JsonSchema, Default)]
@@ -62,14 +63,16 @@ struct Calendar {
     openings: Vec<Opening>,
 }
 
+/// A stretch of time in which disruption is allowed without a break.
 #[derive(Clone, Copy)]
 struct Opening {
     start: Timestamp,
-    /// It lasts at least until then.
+    /// The opening lasts at least until this time. The search for its end goes on only on demand.
     end: Timestamp,
-    is_whole: bool,
+    is_end_final: bool,
 }
 
+/// Whether disruption is allowed now, and when that changes.
 enum Answer {
     Open { until: Option<Timestamp> },
     Closed { why: String, until: Option<Timestamp> },
@@ -133,7 +136,8 @@ impl Policy for Calendar {
             self.rule_on_drain(now, node.drain_time(), &answer, ruling);
         }
         match &self.answer.insert((now, answer)).1 {
-            Answer::Open { until } => until.iter().for_each(|until| ruling.ask_again_at(*until)),
+            Answer::Open { until: Some(until) } => ruling.ask_again_at(*until),
+            Answer::Open { until: None } => {}
             Answer::Closed { why, until } => ruling.deny(why, *until),
         }
         Ok(())
@@ -159,7 +163,8 @@ impl Calendar {
         Answer::Closed { why, until }
     }
 
-    /// Of two denials the longer one counts, so this only adds what the hours alone do not say.
+    /// Holds a node whose drain would outlast the opening. The host keeps the longest of several
+    /// denials, so this adds only what the `hours` alone do not say.
     fn rule_on_drain(
         &mut self,
         now: Timestamp,
@@ -174,35 +179,36 @@ impl Calendar {
         let length = format_duration(drain);
         let limit =
             if self.windows.is_empty() { "a freeze" } else { "the end of the allowed hours" };
-        match self.first_opening_for(now, drain) {
-            Some(Opening { start, end, .. }) if start == now => {
-                ruling.ask_again_at(end - drain + 1)
-            }
-            Some(Opening { start, .. }) if matches!(hours, Answer::Closed { until, .. } if *until == Some(start)) =>
-                {}
-            Some(Opening { start, .. }) => ruling
-                .deny(&format!("its drain of up to {length} would run into {limit}"), Some(start)),
-            None => ruling.deny(
-                &format!(
-                    "none of the next allowed hours are long enough for its drain of up to {length}"
-                ),
-                None,
-            ),
+        let Some(Opening { start, end, .. }) = self.first_opening_for(now, drain) else {
+            let message = format!(
+                "none of the next allowed hours are long enough for its drain of up to {length}"
+            );
+            return ruling.deny(&message, None);
+        };
+        let is_closed_until_start =
+            matches!(hours, Answer::Closed { until, .. } if *until == Some(start));
+        if start == now {
+            // From this time on, the drain no longer fits into the opening.
+            ruling.ask_again_at(end - drain + 1);
+        } else if !is_closed_until_start {
+            ruling
+                .deny(&format!("its drain of up to {length} would run into {limit}"), Some(start));
         }
     }
 
+    /// Finds the first opening that lasts `drain` seconds. Openings are kept for the next node.
     fn first_opening_for(&mut self, now: Timestamp, drain: i64) -> Option<Opening> {
         for index in 0..MOST_OPENINGS {
             if index == self.openings.len() {
                 let start = self.next_opening(self.openings.last().map_or(now, |last| last.end))?;
-                self.openings.push(Opening { start, end: start, is_whole: false });
+                self.openings.push(Opening { start, end: start, is_end_final: false });
             }
             let mut opening = self.openings[index];
             let needed = opening.start + drain.max(1);
-            if !opening.is_whole && opening.end < needed {
+            if !opening.is_end_final && opening.end < needed {
                 let horizon = needed + LOOK_AHEAD;
                 opening.end = self.closes(opening.end, horizon);
-                opening.is_whole = opening.end < horizon;
+                opening.is_end_final = opening.end < horizon;
                 self.openings[index] = opening;
             }
             if opening.end >= needed {
@@ -212,7 +218,8 @@ impl Calendar {
         None
     }
 
-    /// Windows that touch or overlap are one opening.
+    /// Finds the end of the opening around `time`, up to `horizon`. Windows that touch or overlap
+    /// are one opening.
     fn closes(&self, mut time: Timestamp, horizon: Timestamp) -> Timestamp {
         let freezes =
             self.freezes.iter().filter(|(_, days)| days.end > time).map(|(_, days)| days.start);
@@ -226,7 +233,7 @@ impl Calendar {
         }
     }
 
-    /// Each round gets past one freeze, so this ends.
+    /// Finds the first allowed time from `time` on. Each round gets past one freeze, so the loop ends.
     fn next_opening(&self, mut time: Timestamp) -> Option<Timestamp> {
         loop {
             if !self.windows.is_empty() {

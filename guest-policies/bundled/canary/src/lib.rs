@@ -36,23 +36,26 @@ struct Step {
 struct Canary {
     steps: Vec<Step>,
     unready_for: Duration,
-    /// By their pools.
+    /// The progress of each rollout that has been looked at, by its pool's name.
     rollouts: BTreeMap<String, Progress>,
 }
 
 struct Progress {
+    /// Why the rollout is halted, if it is.
     halt: Option<String>,
     /// When a trouble will have lasted too long, or the step will end.
     changes_at: Option<Timestamp>,
-    /// `None` after the last.
-    step: Option<Wait>,
+    /// This is `None` once the last step is over.
+    step: Option<CurrentStep>,
     /// The names of the nodes that are new, leaving or picked.
     counted: BTreeSet<String>,
     picks_seen: u32,
 }
 
-/// What a step allows, and what it says once that is used up.
-struct Wait {
+/// How many nodes the current step allows, and what its veto says once they are used up.
+struct CurrentStep {
+    /// Steps are numbered from 1.
+    number: usize,
     nodes: usize,
     message: String,
     until: Option<Timestamp>,
@@ -92,11 +95,12 @@ impl Policy for Canary {
         reason: &str,
         ruling: &Ruling,
     ) -> Result {
-        let has_drifted = || node.reasons().iter().any(|each| each == "Drifted");
-        let Some(pool) = (reason == "Drifted" && has_drifted()).then(|| node.pool()).flatten()
-        else {
+        // A veto for `Drifted` is also asked about plugins' reasons, and about nodes that have not
+        // drifted yet. Neither is a part of a rollout.
+        if reason != "Drifted" || !node.reasons().iter().any(|reason| reason == "Drifted") {
             return Ok(());
-        };
+        }
+        let Some(pool) = node.pool() else { return Ok(()) };
         let name = pool.name();
         if !self.rollouts.contains_key(&name) {
             let rollout =
@@ -104,7 +108,9 @@ impl Policy for Canary {
             self.rollouts.insert(name.clone(), self.progress(&pool, &rollout, evaluation.now()));
         }
         let Some(progress) = self.rollouts.get_mut(&name) else { return Ok(()) };
-        progress.changes_at.into_iter().for_each(|time| ruling.ask_again_at(time));
+        if let Some(time) = progress.changes_at {
+            ruling.ask_again_at(time);
+        }
         if let Some(halt) = &progress.halt {
             ruling.stop(halt);
         } else if let Some(step) = &progress.step {
@@ -126,35 +132,18 @@ impl Canary {
         let due = |trouble: &Trouble| trouble.since() + self.unready_for.0;
         let lasting =
             troubles.iter().filter(|trouble| due(trouble) <= trouble.until().unwrap_or(now));
-        // One that is gone needs a person, so it is the one to tell of.
+        // A trouble whose node or pod is gone cannot end by itself, so the message prefers it.
         let halt = lasting.min_by_key(|trouble| trouble.until().is_none());
         let ongoing = troubles.iter().filter(|trouble| trouble.until().is_none());
 
-        let mut initialized: Vec<_> = new
-            .iter()
-            .filter(|node| !node.is_leaving())
-            .filter_map(|node| Some((node.initialized_at()?, node.name())))
-            .collect();
-        initialized.sort();
-        let step = (1..).zip(&self.steps).find_map(|(number, step)| {
-            let nodes = step.nodes.of(rollout.pool_size()).max(1) as usize;
-            let (waits_for, until) = match initialized.get(nodes - 1) {
-                Some((since, _)) if since + step.soak.0 <= now => return None,
-                Some((since, last)) => (format!("the new node {last} is soaking for {}", step.soak), Some(since + step.soak.0)),
-                None => {
-                    let noun = if nodes == 1 { "node" } else { "nodes" };
-                    (format!("it waits for {nodes} new {noun} to be initialized ({} so far), and to soak for {}", initialized.len(), step.soak), None)
-                }
-            };
-            Some((number, Wait { nodes, message: format!("step {number} of {}: {waits_for}", self.steps.len()), until }))
-        });
-        let place = step.as_ref().map_or("after the last step".into(), |(number, _)| {
-            format!("in step {number} of {}", self.steps.len())
-        });
+        let step = self.current_step(&new, rollout.pool_size(), now);
+        let stage = match &step {
+            Some(step) => format!("in step {} of {}", step.number, self.steps.len()),
+            None => "after the last step".into(),
+        };
         let leaving = pool.nodes().into_iter().filter(Node::is_leaving);
-        let step = step.map(|(_, wait)| wait);
         Progress {
-            halt: halt.map(|trouble| format!("halted {place}: {}", describe(trouble, pool, now))),
+            halt: halt.map(|trouble| format!("halted {stage}: {}", describe(trouble, pool, now))),
             changes_at: ongoing
                 .map(due)
                 .chain(step.as_ref().and_then(|step| step.until))
@@ -164,6 +153,36 @@ impl Canary {
             picks_seen: 0,
             counted: new.into_iter().chain(leaving).map(|node| node.name()).collect(),
         }
+    }
+
+    /// Finds the first step whose nodes have not all been initialized and soaked.
+    fn current_step(&self, new: &[Node], pool_size: u32, now: Timestamp) -> Option<CurrentStep> {
+        let mut initialized: Vec<_> = new
+            .iter()
+            .filter(|node| !node.is_leaving())
+            .filter_map(|node| Some((node.initialized_at()?, node.name())))
+            .collect();
+        initialized.sort();
+        for (number, Step { nodes, soak }) in (1..).zip(&self.steps) {
+            let nodes = nodes.of(pool_size).max(1) as usize;
+            let (waits_for, until) = match initialized.get(nodes - 1) {
+                Some((since, _)) if since + soak.0 <= now => continue,
+                Some((since, last)) => {
+                    (format!("the new node {last} is soaking for {soak}"), Some(since + soak.0))
+                }
+                None => {
+                    let noun = if nodes == 1 { "node" } else { "nodes" };
+                    let so_far = initialized.len();
+                    let waits_for = format!(
+                        "it waits for {nodes} new {noun} to be initialized ({so_far} so far), and to soak for {soak}"
+                    );
+                    (waits_for, None)
+                }
+            };
+            let message = format!("step {number} of {}: {waits_for}", self.steps.len());
+            return Some(CurrentStep { number, nodes, message, until });
+        }
+        None
     }
 }
 

@@ -1,6 +1,8 @@
 //! Finds the mistakes that need no cluster, and registers the facts and fields that are read.
 //!
-//! It follows the types as far as they are known, and lets the rest pass.
+//! The checker follows the types as far as they are known, and lets the rest pass: it refuses only
+//! what is wrong in every cluster. It also rewrites the tree, where the interpreter would otherwise
+//! answer differently from Kubernetes' CEL, or slowly.
 
 use interpreter::common::ast::{
     CallExpr, ComprehensionExpr, EntryExpr, Expr, IdedExpr, LiteralValue, SelectExpr, operators,
@@ -8,40 +10,45 @@ use interpreter::common::ast::{
 use interpreter::{Context, ExecutionError};
 use mortise_sdk::Registration;
 
+use crate::error::CompileError;
 use crate::functions::{AS_IN_GO, EQUAL, IN_UTC, WHOLE_DURATION, whole_duration};
 use crate::shapes::{
     A_NODE, A_POD, CLUSTER, DURATION, PODS_BY_LABEL, QUANTITY, Shape, TIME, VERSION, hint,
 };
 use crate::{patterns, trial};
 
+/// The hook that an expression belongs to, which decides the variables that it has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hook {
+    Reasons,
+    Veto,
+    Score,
+}
+
 pub struct Checker<'a> {
-    /// It has the functions, and no variable.
+    /// This context has the functions, and no variables.
     context: &'a Context<'a, 'a>,
     registration: &'a Registration,
-    /// The innermost last.
+    /// The variables in scope, with the innermost last.
     variables: Vec<(String, Shape)>,
-    /// Whether it reads anything that the next call of a hook may see otherwise.
+    /// Whether the expression reads anything that the next call of a hook may see otherwise.
     pub differs_by_call: bool,
-    /// Whether it reads anything at all.
+    /// Whether the expression reads any variable or fact.
     pub reads_input: bool,
 }
 
-type Checked = Result<Shape, String>;
+type Checked = Result<Shape, CompileError>;
 
 impl<'a> Checker<'a> {
-    pub fn new(
-        context: &'a Context<'a, 'a>,
-        registration: &'a Registration,
-        has_reason: bool,
-    ) -> Self {
-        let all = [
-            ("node", A_NODE),
-            ("cluster", Shape::Record("the cluster", CLUSTER)),
-            ("now", TIME),
-            ("reason", Shape::Text),
+    pub fn new(context: &'a Context<'a, 'a>, registration: &'a Registration, hook: Hook) -> Self {
+        let mut variables = vec![
+            ("node".into(), A_NODE),
+            ("cluster".into(), Shape::Record("the cluster", CLUSTER)),
+            ("now".into(), TIME),
         ];
-        let variables = all.into_iter().filter(|(name, _)| has_reason || *name != "reason");
-        let variables = variables.map(|(name, shape)| (name.into(), shape)).collect();
+        if hook != Hook::Reasons {
+            variables.push(("reason".into(), Shape::Text));
+        }
         Self { context, registration, variables, differs_by_call: false, reads_input: false }
     }
 
@@ -64,17 +71,19 @@ impl<'a> Checker<'a> {
             Expr::Literal(LiteralValue::UInt(_)) => Ok(Shape::Number),
             Expr::Ident(name) => self.variable(&name.clone()),
             Expr::Call(_) => self.call(tree),
-            Expr::Comprehension(each) => self.comprehension(each),
-            Expr::Struct(given) => Err(format!("there is no type {}", given.type_name)),
-            other => children(other)
-                .into_iter()
-                .try_for_each(|child| self.check(child).map(drop))
-                .map(|()| Shape::Unknown),
+            Expr::Comprehension(comprehension) => self.comprehension(comprehension),
+            Expr::Struct(given) => Err(CompileError::UnknownType(given.type_name.clone())),
+            other => {
+                for child in children(other) {
+                    self.check(child)?;
+                }
+                Ok(Shape::Unknown)
+            }
         }
     }
 
     fn find(&self, name: &str) -> Option<&Shape> {
-        self.variables.iter().rfind(|(each, _)| each == name).map(|(_, shape)| shape)
+        self.variables.iter().rfind(|(variable, _)| variable == name).map(|(_, shape)| shape)
     }
 
     fn variable(&mut self, name: &str) -> Checked {
@@ -82,11 +91,9 @@ impl<'a> Checker<'a> {
         self.reads_input |= ["node", "reason", "cluster", "now"].contains(&name);
         match self.find(name) {
             Some(shape) => Ok(shape.clone()),
-            None if name == "facts" => Err("name the fact that is read, as in facts.alerts".into()),
-            None if name == "reason" => {
-                Err("only vetoes and scores are asked about a reason".into())
-            }
-            // The name of a type.
+            None if name == "facts" => Err(CompileError::UnnamedFact),
+            None if name == "reason" => Err(CompileError::NoReason),
+            // A name that has a value without any variables is that of a type, such as `int`.
             None if self.try_out(Expr::Ident(name.into())).is_ok() => Ok(Shape::Unknown),
             None => {
                 let names = self
@@ -94,7 +101,8 @@ impl<'a> Checker<'a> {
                     .iter()
                     .map(|(name, _)| &**name)
                     .filter(|name| !name.starts_with('@'));
-                Err(format!("there is no variable {name:?}{}", hint(name, names.chain(["facts"]))))
+                let hint = hint(name, names.chain(["facts"]));
+                Err(CompileError::UnknownVariable { name: name.into(), hint })
             }
         }
     }
@@ -108,31 +116,33 @@ impl<'a> Checker<'a> {
                 .map(|pointers| pointers.iter().map(|pointer| steps(pointer)).collect());
             return Ok(paths.map_or(Shape::Unknown, |paths| Shape::Items(key.into(), paths)));
         }
-        // It counts the picks so far.
+        // A pod's `movedAt` counts the picks so far, so it changes within a plan.
         self.differs_by_call |= key == "movedAt";
         let shape = self.check(operand)?.member(key)?;
         Ok(if is_optional(operand) && shape.is_scalar() { Shape::Unknown } else { shape })
     }
 
+    /// In `math.abs(x)`, `math` is a part of the function's name, unless a variable hides it.
+    fn is_namespace(&self, target: &IdedExpr) -> bool {
+        let Expr::Ident(name) = &target.expr else { return false };
+        ["optional", "math", "strings", "lists"].contains(&&**name) && self.find(name).is_none()
+    }
+
     fn call(&mut self, tree: &mut IdedExpr) -> Checked {
         let Expr::Call(call) = &mut tree.expr else { return Ok(Shape::Unknown) };
-        let is_namespace = |target: &IdedExpr| matches!(&target.expr, Expr::Ident(name) if ["optional", "math", "strings", "lists"].contains(&&**name) && self.find(name).is_none());
-        let has_namespace = call.target.as_deref().is_some_and(is_namespace);
-        let target = call
-            .target
-            .as_deref_mut()
-            .filter(|_| !has_namespace)
-            .map(|target| self.check(target))
-            .transpose()?;
+        let target = match call.target.as_deref_mut() {
+            Some(target) if !self.is_namespace(target) => Some(self.check(target)?),
+            _ => None,
+        };
         if call.func_name == "duration"
             && let Some(text) = call.args.first().and_then(as_string)
         {
-            whole_duration(&text).map_err(|error| error.to_string())?;
+            whole_duration(&text)?;
         }
         if call.func_name.starts_with(|c: char| c.is_ascii_alphabetic())
             && !(target.is_some() && call.func_name == "field")
         {
-            self.look_up(call, target.is_some())?;
+            self.check_function_exists(call)?;
         }
         let arguments = call
             .args
@@ -170,10 +180,8 @@ impl<'a> Checker<'a> {
                 Shape::Bool
             }
             (LOGICAL_AND | LOGICAL_OR | LOGICAL_NOT, operands) => {
-                match operands.iter().find(|each| !each.may_be(&Shape::Bool)) {
-                    Some(other) => {
-                        return Err(format!("{other} stands where true or false is expected"));
-                    }
+                match operands.iter().find(|operand| !operand.may_be(&Shape::Bool)) {
+                    Some(other) => return Err(CompileError::NotBool(other.clone())),
                     None => Shape::Bool,
                 }
             }
@@ -183,9 +191,7 @@ impl<'a> Checker<'a> {
             (ADD | SUBSTRACT | MULTIPLY | DIVIDE | MODULO, operands)
                 if operands.contains(&QUANTITY) =>
             {
-                return Err(
-                    "a quantity takes no arithmetic; use add, sub or asApproximateFloat".into()
-                );
+                return Err(CompileError::ArithmeticOnQuantity);
             }
             ("duration", [given]) => {
                 if *given != DURATION && as_string(&call.args[0]).is_none() {
@@ -222,8 +228,8 @@ impl<'a> Checker<'a> {
         if self.variables.iter().any(|(name, _)| self.try_out(Expr::Ident(name.clone())).is_ok()) {
             return Ok(Shape::Unknown);
         }
-        let trees =
-            call.target.as_deref().filter(|_| target.is_some()).into_iter().chain(&call.args);
+        let target_tree = if target.is_some() { call.target.as_deref() } else { None };
+        let trees = target_tree.into_iter().chain(&call.args);
         // The shape of an optional value is that of what it holds.
         let shape = |(tree, shape): (&IdedExpr, &Shape)| {
             if is_optional(tree) { Shape::Unknown } else { shape.clone() }
@@ -232,14 +238,17 @@ impl<'a> Checker<'a> {
         trial::try_call(call, &shapes, self.context)
     }
 
-    fn look_up(&self, call: &CallExpr, has_target: bool) -> Result<(), String> {
+    /// Calls the function with no arguments. Any error but an undeclared name shows that it exists.
+    fn check_function_exists(&self, call: &CallExpr) -> Result<(), CompileError> {
         let mut bare = CallExpr { args: Vec::new(), ..call.clone() };
-        if let Some(target) = bare.target.as_mut().filter(|_| has_target) {
+        if let Some(target) = bare.target.as_deref_mut()
+            && !self.is_namespace(target)
+        {
             target.expr = Expr::Literal(LiteralValue::Null);
         }
         match self.try_out(Expr::Call(bare)) {
             Err(ExecutionError::UndeclaredReference(_)) => {
-                Err(format!("there is no function {}", call.func_name))
+                Err(CompileError::UnknownFunction(call.func_name.clone()))
             }
             _ => Ok(()),
         }
@@ -250,46 +259,52 @@ impl<'a> Checker<'a> {
     }
 
     /// `node.field("node:/spec/podCIDR")` becomes a member of that name.
-    fn extra_field(&self, call: &mut CallExpr, target: &Shape) -> Result<Expr, String> {
-        let usage = "field takes one string that is written out, as in p.field(\"pod:/spec/containers/*/image\")";
+    fn extra_field(&self, call: &mut CallExpr, target: &Shape) -> Result<Expr, CompileError> {
         let field = call
             .args
             .first()
             .and_then(as_string)
             .filter(|field| call.args.len() == 1 && field.contains(":/"))
-            .ok_or(usage)?;
+            .ok_or(CompileError::FieldUsage)?;
         let owner = if field.to_lowercase().starts_with("pod:") { A_POD } else { A_NODE };
         if !target.may_be(&owner) {
-            return Err(format!("{field} is a field of {owner}, and not of {target}"));
+            let owner = Box::new(owner);
+            return Err(CompileError::FieldOfOtherKind { field, owner, target: target.clone() });
         }
         self.registration.read_field(&field);
         Ok(Expr::Select(SelectExpr {
-            operand: call.target.take().ok_or(usage)?,
+            operand: call.target.take().ok_or(CompileError::FieldUsage)?,
             field,
             test: false,
         }))
     }
 
-    fn comprehension(&mut self, each: &mut ComprehensionExpr) -> Checked {
-        let range = self.check(&mut each.iter_range)?;
+    fn is_pods_of_node(&self, tree: &IdedExpr) -> bool {
+        let Expr::Select(select) = &tree.expr else { return false };
+        select.field == "pods"
+            && is_named(&select.operand, "node")
+            && self.find("node") == Some(&A_NODE)
+    }
+
+    fn comprehension(&mut self, comprehension: &mut ComprehensionExpr) -> Checked {
+        let range = self.check(&mut comprehension.iter_range)?;
         if range.is_scalar() {
-            return Err(format!("{range} is neither a list nor a map"));
+            return Err(CompileError::NotIterable(range));
         }
-        let start = self.check(&mut each.accu_init)?;
+        let start = self.check(&mut comprehension.accu_init)?;
         self.variables.extend([
-            (each.accu_var.clone(), start.clone()),
-            (each.iter_var.clone(), range.item()),
+            (comprehension.accu_var.clone(), start.clone()),
+            (comprehension.iter_var.clone(), range.item()),
         ]);
-        self.check(&mut each.loop_cond)?;
-        self.check(&mut each.loop_step)?;
-        let result = self.check(&mut each.result);
+        self.check(&mut comprehension.loop_cond)?;
+        self.check(&mut comprehension.loop_step)?;
+        let result = self.check(&mut comprehension.result);
         self.variables.truncate(self.variables.len() - 2);
-        if start == Shape::Bool
-            && matches!(&each.iter_range.expr, Expr::Select(select) if select.field == "pods" && is_named(&select.operand, "node") && self.find("node") == Some(&A_NODE))
-        {
-            ask_once_for_each_value(each);
+        // Only `exists` and `all` start from true or false.
+        if start == Shape::Bool && self.is_pods_of_node(&comprehension.iter_range) {
+            ask_once_for_each_value(comprehension);
         }
-        Ok(if is_filter(each) && !matches!(range, Shape::MapOf(_) | Shape::Record(..)) {
+        Ok(if is_filter(comprehension) && !matches!(range, Shape::MapOf(_) | Shape::Record(..)) {
             range
         } else {
             result?
@@ -299,19 +314,24 @@ impl<'a> Checker<'a> {
 
 /// Whether `exists` or `all` holds does not depend on how many pods have a value. So where one label
 /// is all that it reads of them, the host hands over the distinct values, which is many times as fast.
-fn ask_once_for_each_value(each: &mut ComprehensionExpr) {
+fn ask_once_for_each_value(comprehension: &mut ComprehensionExpr) {
     let mut keys = Vec::new();
-    if !reads_only_labels(&mut each.loop_step, &each.iter_var, &mut keys) {
+    if !reads_only_labels(&mut comprehension.loop_step, &comprehension.iter_var, &mut keys) {
         return;
     }
     keys.dedup();
-    if let ([key], Expr::Select(range)) = (&keys[..], &mut each.iter_range.expr) {
+    if let ([key], Expr::Select(range)) = (&keys[..], &mut comprehension.iter_range.expr) {
         range.field = format!("{PODS_BY_LABEL}{key}");
     }
 }
 
+/// Whether the tree reads nothing of the variable `pod` but labels with constant keys. It adds
+/// those to `keys`.
 fn reads_only_labels(tree: &mut IdedExpr, pod: &str, keys: &mut Vec<String>) -> bool {
-    let is_labels = |tree: &IdedExpr| matches!(&tree.expr, Expr::Select(select) if select.field == "labels" && !select.test && is_named(&select.operand, pod));
+    let is_labels = |tree: &IdedExpr| {
+        let Expr::Select(select) = &tree.expr else { return false };
+        select.field == "labels" && !select.test && is_named(&select.operand, pod)
+    };
     let key = match &mut tree.expr {
         Expr::Call(call) if call.func_name == operators::IN && is_labels(&call.args[1]) => {
             as_string(&call.args[0])
@@ -337,45 +357,40 @@ fn check_containers(
     call: &CallExpr,
     target: Option<&Shape>,
     arguments: &[Shape],
-) -> Result<(), String> {
+) -> Result<(), CompileError> {
     let name = &*call.func_name;
     if call.target.as_deref().is_some_and(is_optional)
         && !["hasValue", "or", "orValue", "value"].contains(&name)
     {
-        return Err(format!(
-            "{name} is applied to an optional value; use orValue(…) or value() first"
-        ));
+        return Err(CompileError::AppliedToOptional(name.into()));
     }
     match (name, target, arguments) {
         (operators::IN, _, [given, within @ (Shape::ListOf(_) | Shape::MapOf(_))])
         | (operators::INDEX | operators::OPT_INDEX, _, [within @ Shape::MapOf(_), given])
             if given.is_scalar() && !given.may_be(&within.item()) =>
         {
-            Err(format!("{given} is looked for where only {} can be", within.item()))
+            Err(CompileError::NeverContained { given: given.clone(), item: within.item() })
         }
-        ("join" | "sort", Some(Shape::ListOf(item @ Shape::Record(..))), _) => Err(format!(
-            "{name} cannot be applied to a list that holds {item}; map it to a field first"
-        )),
+        ("join" | "sort", Some(Shape::ListOf(item @ Shape::Record(..))), _) => {
+            Err(CompileError::AppliedToRecords { function: name.into(), item: (*item).clone() })
+        }
         _ => Ok(()),
     }
 }
 
 /// CEL finds values of two types unequal, which would make the rule a constant.
-fn check_comparison(shapes: [&Shape; 2], trees: &[IdedExpr]) -> Result<(), String> {
+fn check_comparison(shapes: [&Shape; 2], trees: &[IdedExpr]) -> Result<(), CompileError> {
     for (own, other) in [(0, 1), (1, 0)] {
         let is_plain = shapes[other].is_scalar() || matches!(trees[other].expr, Expr::Literal(_));
         if is_optional(&trees[own]) && is_plain {
-            return Err(
-                "an optional value is compared with a plain one; use orValue(…) or hasValue()"
-                    .into(),
-            );
+            return Err(CompileError::OptionalCompared);
         }
     }
     let [left, right] = shapes;
-    match (left.is_scalar() || right.is_scalar()) && !left.may_be(right) {
-        true => Err(format!("{left} cannot be compared with {right}")),
-        false => Ok(()),
+    if (left.is_scalar() || right.is_scalar()) && !left.may_be(right) {
+        return Err(CompileError::NotComparable { left: left.clone(), right: right.clone() });
     }
+    Ok(())
 }
 
 fn applied(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
@@ -385,6 +400,7 @@ fn applied(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
     }
 }
 
+/// Has `==` and `!=` call [`EQUAL`], since the interpreter's lists and maps equal only their own kind.
 fn compare_by_content(call: &mut CallExpr) {
     let equal =
         CallExpr { func_name: EQUAL.into(), target: None, args: std::mem::take(&mut call.args) };
@@ -399,17 +415,17 @@ fn compare_by_content(call: &mut CallExpr) {
 }
 
 /// The macro `filter` appends the item itself under a condition.
-fn is_filter(each: &ComprehensionExpr) -> bool {
+fn is_filter(comprehension: &ComprehensionExpr) -> bool {
     let argument = |tree: &'_ IdedExpr, operator: &str| match &tree.expr {
         Expr::Call(call) if call.func_name == operator => call.args.get(1).cloned(),
         _ => None,
     };
-    let appended = argument(&each.loop_step, operators::CONDITIONAL)
+    let appended = argument(&comprehension.loop_step, operators::CONDITIONAL)
         .and_then(|sum| argument(&sum, operators::ADD));
-    matches!(appended.map(|list| list.expr), Some(Expr::List(list)) if list.elements.iter().all(|item| is_named(item, &each.iter_var)))
+    matches!(appended.map(|list| list.expr), Some(Expr::List(list)) if list.elements.iter().all(|item| is_named(item, &comprehension.iter_var)))
 }
 
-/// `a.key`, `a["key"]` and their optional forms.
+/// Returns the operand and the key of `a.key`, `a["key"]` and their optional forms.
 fn as_member(expr: &mut Expr) -> Option<(&mut IdedExpr, String)> {
     match expr {
         Expr::Select(select) => Some((&mut select.operand, select.field.clone())),
@@ -462,9 +478,9 @@ fn children(expr: &mut Expr) -> Vec<&mut IdedExpr> {
                 EntryExpr::StructField(field) => vec![&mut field.value],
             })
             .collect(),
-        Expr::Comprehension(each) => {
+        Expr::Comprehension(comprehension) => {
             let ComprehensionExpr { iter_range, accu_init, loop_cond, loop_step, result, .. } =
-                &mut **each;
+                &mut **comprehension;
             vec![iter_range, accu_init, loop_cond, loop_step, result]
         }
         _ => Vec::new(),

@@ -7,10 +7,11 @@ use interpreter::common::ast::IdedExpr;
 use interpreter::common::types::{CelBool, CelDouble, CelInt, CelString, CelUInt};
 use interpreter::common::value::Val;
 use interpreter::parser::PrattParser;
-use interpreter::{Context, Env, ExecutionError, Value};
+use interpreter::{Context, DeclarationError, Env, ExecutionError, Value};
 use mortise_sdk::{Evaluation, Node, Registration};
 
-use crate::check::Checker;
+use crate::check::{Checker, Hook};
+use crate::error::{CompileError, EvaluationError};
 use crate::objects::{Object, Shared, World};
 use crate::shapes::Shape;
 use crate::values::{text, time};
@@ -28,12 +29,38 @@ pub struct Activation<'a> {
     world: World<'a>,
 }
 
+/// Where an expression stands in the settings.
+#[derive(Clone, Copy)]
+pub struct Setting {
+    pub hook: Hook,
+    pub rule_index: usize,
+    pub key: &'static str,
+}
+
+impl Setting {
+    pub fn pointer(self) -> String {
+        format!("/{}/{}/{}", self.list(), self.rule_index, self.key)
+    }
+
+    fn name(self) -> String {
+        format!("{}[{}].{}", self.list(), self.rule_index, self.key)
+    }
+
+    fn list(self) -> &'static str {
+        match self.hook {
+            Hook::Reasons => "reasons",
+            Hook::Veto => "vetoes",
+            Hook::Score => "scores",
+        }
+    }
+}
+
 pub struct Expression {
     pub text: String,
-    /// Such as `vetoes[0].when`.
-    place: String,
+    /// The name of its setting, such as `vetoes[0].when`.
+    setting: String,
     tree: IdedExpr,
-    /// For one that is the same for every node.
+    /// An expression that is the same for every node keeps its first answer here.
     answer: Option<OnceCell<Answer>>,
 }
 
@@ -46,19 +73,19 @@ enum Answer {
 }
 
 impl Compiler {
-    pub fn new() -> Result<Self, String> {
-        let env = Arc::new(functions::environment().map_err(|error| error.to_string())?);
+    pub fn new() -> Result<Self, DeclarationError> {
+        let env = Arc::new(functions::environment()?);
         Ok(Self { root: Context::with_env(env.clone()), env, shared: Shared::new() })
     }
 
-    /// `pointer` is its place in the settings.
+    /// Parses and checks an expression, which must give a value of the shape `result`.
     pub fn compile(
         &self,
-        pointer: &str,
+        setting: Setting,
         text: &str,
         result: Shape,
         registration: &Registration,
-    ) -> Result<Expression, String> {
+    ) -> Result<Expression, CompileError> {
         // The crate's other parser takes longer to start than a whole pass takes.
         let mut tree =
             PrattParser::new().enable_optional_syntax(true).parse(text).map_err(|errors| {
@@ -68,21 +95,20 @@ impl Compiler {
                         format!("at character {column} of its line {line}: {}", error.msg)
                     }
                 });
-                format!("this expression cannot be read {}", first.unwrap_or_default())
+                CompileError::Syntax(first.unwrap_or_default())
             })?;
-        let mut checker = Checker::new(&self.root, registration, !pointer.starts_with("/reasons"));
+        let mut checker = Checker::new(&self.root, registration, setting.hook);
         let found = checker.check(&mut tree)?;
         if !checker.reads_input {
-            trial::evaluate(&tree, &self.root).map_err(|error| error.to_string())?;
+            trial::evaluate(&tree, &self.root)?;
         }
         if !found.may_be(&result) {
-            return Err(format!("this expression gives {found}, and must give {result}"));
+            return Err(CompileError::WrongResult { found, wanted: result });
         }
-        let steps: Vec<_> = pointer.split('/').collect();
         Ok(Expression {
             text: text.split_whitespace().collect::<Vec<_>>().join(" "),
-            place: format!("{}[{}].{}", steps[1], steps[2], steps[3]),
-            answer: (!checker.differs_by_call).then(OnceCell::new),
+            setting: setting.name(),
+            answer: if checker.differs_by_call { None } else { Some(OnceCell::new()) },
             tree,
         })
     }
@@ -99,58 +125,62 @@ impl Compiler {
         context.add_variable_as_val("cluster", world.lazy(Object::Cluster));
         context.add_variable_as_val("facts", world.lazy(Object::Facts));
         context.add_variable_as_val("now", time(world.now()));
-        reason.into_iter().for_each(|reason| context.add_variable_as_val("reason", text(reason)));
+        if let Some(reason) = reason {
+            context.add_variable_as_val("reason", text(reason));
+        }
         Activation { context, world }
     }
 }
 
 impl Expression {
-    pub fn is_true(&self, activation: &Activation<'_>) -> Result<bool, String> {
+    pub fn is_true(&self, activation: &Activation<'_>) -> Result<bool, EvaluationError> {
         match self.evaluate(activation)? {
             Answer::Bool(flag) => Ok(flag),
-            other => Err(self.mismatch(&other, &Shape::Bool)),
+            other => Err(self.mismatch(&other, Shape::Bool)),
         }
     }
 
-    pub fn number(&self, activation: &Activation<'_>) -> Result<f64, String> {
+    pub fn number(&self, activation: &Activation<'_>) -> Result<f64, EvaluationError> {
         match self.evaluate(activation)? {
             Answer::Number(number) => Ok(number),
-            other => Err(self.mismatch(&other, &Shape::Number)),
+            other => Err(self.mismatch(&other, Shape::Number)),
         }
     }
 
-    pub fn string(&self, activation: &Activation<'_>) -> Result<String, String> {
+    pub fn string(&self, activation: &Activation<'_>) -> Result<String, EvaluationError> {
         match self.evaluate(activation)? {
             Answer::Text(text) => Ok(text),
-            other => Err(self.mismatch(&other, &Shape::Text)),
+            other => Err(self.mismatch(&other, Shape::Text)),
         }
     }
 
-    fn mismatch(&self, answer: &Answer, wanted: &Shape) -> String {
+    fn mismatch(&self, answer: &Answer, wanted: Shape) -> EvaluationError {
         let found = match answer {
             Answer::Bool(_) => Shape::Bool.to_string(),
             Answer::Number(_) => Shape::Number.to_string(),
             Answer::Text(_) => Shape::Text.to_string(),
             Answer::Other(words) => words.clone(),
         };
-        format!("{} gave {found}, and must give {wanted}", self.place)
+        EvaluationError::WrongResult { setting: self.setting.clone(), found, wanted }
     }
 
-    fn evaluate(&self, activation: &Activation<'_>) -> Result<Answer, String> {
+    fn evaluate(&self, activation: &Activation<'_>) -> Result<Answer, EvaluationError> {
         if let Some(answer) = self.answer.as_ref().and_then(OnceCell::get) {
             return Ok(answer.clone());
         }
-        let value = Value::resolve_val(&self.tree, &activation.context).map_err(|error| match error {
-            ExecutionError::NoSuchKey(key) => format!(
-                "{}: there is no key {key:?}; where one may be missing, test for it with `in` or has(), or read it with [?…].orValue(…)",
-                self.place
-            ),
-            other => format!("{}: {other}", self.place),
+        let value = Value::resolve_val(&self.tree, &activation.context).map_err(|error| {
+            let setting = self.setting.clone();
+            match error {
+                ExecutionError::NoSuchKey(key) => {
+                    EvaluationError::MissingKey { setting, key: key.to_string() }
+                }
+                cause => EvaluationError::Execution { setting, cause },
+            }
         })?;
         let answer = Answer::of(value.as_ref());
         // The host must see each call that rests on a failed fact, even where CEL swallows the error.
-        if let Some(kept) =
-            self.answer.as_ref().filter(|_| !activation.world.shared.facts.has_failed())
+        if let Some(kept) = &self.answer
+            && !activation.world.shared.facts.has_failed()
         {
             kept.get_or_init(|| answer.clone());
         }

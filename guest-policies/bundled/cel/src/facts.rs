@@ -12,8 +12,9 @@ use interpreter::common::types::{CelDouble, CelInt, CelNull, LIST_TYPE, Type};
 use interpreter::common::value::{CowVal, StaticVal, Val};
 use mortise_sdk::{Evaluation, Fact, Value};
 
+use crate::error::UnavailableFact;
 use crate::values::{
-    Boxed, Cursor, LazyMap, Members, as_text, each, equal, flag, integer, list, text,
+    Boxed, Cursor, LazyMap, Members, as_text, equal, flag, integer, items_of, list, text,
 };
 
 #[derive(Default)]
@@ -23,21 +24,22 @@ pub struct Facts {
 }
 
 #[derive(Clone)]
-struct FactMap(Arc<(Place, Mutex<BTreeMap<String, Boxed<'static>>>)>);
+struct FactMap(Arc<(Location, Mutex<BTreeMap<String, Boxed<'static>>>)>);
 
 #[derive(Clone)]
 pub struct FactList(Arc<ListParts>);
 
 struct ListParts {
-    place: Place,
+    location: Location,
     length: u32,
     items: OnceLock<Vec<Boxed<'static>>>,
     strings: OnceLock<BTreeSet<String>>,
-    /// By a pointer within the items, and then the string there.
+    /// The indexes of the items, by a pointer within them and then by the string at that pointer.
     indexes: Mutex<BTreeMap<String, BTreeMap<String, Vec<usize>>>>,
 }
 
-struct Place {
+/// A value within a fact.
+struct Location {
     fact: Arc<Fact>,
     pointer: String,
 }
@@ -47,17 +49,22 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Facts {
-    /// One that fails is asked for each time, so that the host knows which calls rest on it.
-    pub fn get(&self, evaluation: &Evaluation, name: &str) -> Result<Boxed<'static>, String> {
+    /// A fact that fails is asked for each time, so that the host knows which calls rest on it.
+    pub fn get(
+        &self,
+        evaluation: &Evaluation,
+        name: &str,
+    ) -> Result<Boxed<'static>, UnavailableFact> {
         let mut roots = locked(&self.roots);
         if !roots.contains_key(name) {
             let fact = evaluation
                 .fact(name)
-                .inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))?;
+                .inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))
+                .map_err(UnavailableFact)?;
             let value = fact.get("").unwrap_or(Value::Nothing);
             roots.insert(
                 name.into(),
-                Place { fact: fact.into(), pointer: String::new() }.holding(value),
+                Location { fact: fact.into(), pointer: String::new() }.holding(value),
             );
         }
         Ok(roots[name].clone_as_boxed())
@@ -68,7 +75,7 @@ impl Facts {
     }
 }
 
-impl Place {
+impl Location {
     fn below(&self, step: &str) -> Self {
         let step = step.replace('~', "~0").replace('/', "~1");
         Self { fact: self.fact.clone(), pointer: format!("{}/{step}", self.pointer) }
@@ -85,7 +92,7 @@ impl Place {
                 Box::new(LazyMap::new(FactMap(Arc::new((self, Mutex::default())))))
             }
             Value::Items(length) => Box::new(FactList(Arc::new(ListParts {
-                place: self,
+                location: self,
                 length,
                 items: OnceLock::new(),
                 strings: OnceLock::new(),
@@ -96,15 +103,15 @@ impl Place {
 }
 
 impl Members for FactMap {
-    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, String>
+    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, UnavailableFact>
     where
         Self: 'v,
     {
-        let (place, mut known) = (&self.0.0, locked(&self.0.1));
+        let (location, mut known) = (&self.0.0, locked(&self.0.1));
         if !known.contains_key(key) {
-            let place = place.below(key);
-            let Some(value) = place.fact.get(&place.pointer) else { return Ok(None) };
-            known.insert(key.into(), place.holding(value));
+            let location = location.below(key);
+            let Some(value) = location.fact.get(&location.pointer) else { return Ok(None) };
+            known.insert(key.into(), location.holding(value));
         }
         Ok(Some(known[key].clone_as_boxed()))
     }
@@ -116,41 +123,39 @@ impl Members for FactMap {
 
 impl FactList {
     fn items(&self) -> &[Boxed<'static>] {
-        let place = &self.0.place;
+        let location = &self.0.location;
         self.0.items.get_or_init(|| {
-            let values = place.fact.items(&place.pointer).into_iter().enumerate();
-            values.map(|(index, value)| place.below(&index.to_string()).holding(value)).collect()
+            let values = location.fact.items(&location.pointer).into_iter().enumerate();
+            values.map(|(index, value)| location.below(&index.to_string()).holding(value)).collect()
         })
     }
 
-    /// The error is that this list is only a part of its fact.
-    pub fn lookup(&self, namespace: &str, name: &str) -> Result<Option<Boxed<'static>>, ()> {
-        let Place { fact, pointer } = &self.0.place;
-        let found = pointer.is_empty().then(|| fact.find(namespace, name)).ok_or(())?;
-        Ok(found.and_then(|pointer| {
-            Some(self.items().get(pointer[1..].parse::<usize>().ok()?)?.clone_as_boxed())
-        }))
+    /// Whether this list is a whole fact, and not a part of one.
+    pub fn is_whole_fact(&self) -> bool {
+        self.0.location.pointer.is_empty()
     }
 
-    /// The items that have this string at this pointer.
+    /// Finds an object in a list that is a whole fact.
+    pub fn lookup(&self, namespace: &str, name: &str) -> Option<Boxed<'static>> {
+        let pointer = self.0.location.fact.find(namespace, name)?;
+        let item_index: usize = pointer[1..].parse().ok()?;
+        Some(self.items().get(item_index)?.clone_as_boxed())
+    }
+
+    /// Lists the items that have the string `value` at the pointer `within`.
     pub fn having(&self, within: &str, value: &str) -> Boxed<'static> {
-        let (Place { fact, pointer }, mut indexes) = (&self.0.place, locked(&self.0.indexes));
-        let index = indexes.entry(within.into()).or_insert_with(|| {
-            let mut index = BTreeMap::<_, Vec<_>>::new();
-            for (place, item) in fact.each(pointer).enumerate() {
-                fact.text(&(item + within))
-                    .into_iter()
-                    .for_each(|text| index.entry(text).or_default().push(place));
+        let (Location { fact, pointer }, mut indexes) = (&self.0.location, locked(&self.0.indexes));
+        let by_text = indexes.entry(within.into()).or_insert_with(|| {
+            let mut by_text = BTreeMap::<_, Vec<_>>::new();
+            for (item_index, item) in fact.each(pointer).enumerate() {
+                if let Some(text) = fact.text(&(item + within)) {
+                    by_text.entry(text).or_default().push(item_index);
+                }
             }
-            index
+            by_text
         });
-        list(
-            index
-                .get(value)
-                .into_iter()
-                .flatten()
-                .map(|place| self.items()[*place].clone_as_boxed()),
-        )
+        let item_indexes = by_text.get(value).into_iter().flatten();
+        list(item_indexes.map(|item_index| self.items()[*item_index].clone_as_boxed()))
     }
 }
 
@@ -232,10 +237,10 @@ impl Container for FactList {
         let strings = || {
             self.0
                 .strings
-                .get_or_init(|| each(self).filter_map(as_text).map(String::from).collect())
+                .get_or_init(|| items_of(self).filter_map(as_text).map(String::from).collect())
         };
         Ok(as_text(value).map_or_else(
-            || each(self).any(|item| equal(item, value)),
+            || items_of(self).any(|item| equal(item, value)),
             |text| strings().contains(text),
         ))
     }

@@ -18,13 +18,15 @@ use regex_lite::Regex;
 use crate::facts::{FactList, locked};
 use crate::values::{self, Boxed, as_text, equal, flag, integer};
 
-/// Only the checker writes it.
+// No expression can name the next four functions. The checker writes them into the tree.
+
+/// This function compares two lists or maps by their content.
 pub const EQUAL: &str = "@equal";
-/// The same. It passes a string on if all of it is a duration.
+/// This function passes a string on if all of it is a duration.
 pub const WHOLE_DURATION: &str = "@duration";
-/// The same. It gives a timestamp the offset 0, and passes a duration on.
+/// This function gives a timestamp the offset 0, and passes a duration on.
 pub const IN_UTC: &str = "@utc";
-/// The same. It writes a double or a timestamp out as Go does, and passes any other value on.
+/// This function writes a double or a timestamp out as Go does, and passes any other value on.
 pub const AS_IN_GO: &str = "@text";
 
 /// A quantity is counted in billionths, as Kubernetes does.
@@ -92,7 +94,7 @@ ordered!(Semver, SEMVER, semver::Version::cmp_precedence);
 
 type Outcome = Result<Boxed<'static>, ExecutionError>;
 
-/// A function of the crate's, from one that takes its arguments as plain references.
+/// Makes a function for the interpreter from one that takes its arguments as plain references.
 macro_rules! function {
     (|$($argument:ident),*| $body:expr) => {{
         fn call<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>, ExecutionError> {
@@ -143,7 +145,7 @@ pub fn environment() -> Result<Env, DeclarationError> {
         env.add_overload(
             name,
             &format!("function_{number}"),
-            types.iter().map(|each| (*each).to_owned()).collect(),
+            types.iter().map(|parameter| (*parameter).to_owned()).collect(),
             function,
         )?;
     }
@@ -160,7 +162,7 @@ pub fn environment() -> Result<Env, DeclarationError> {
     Ok(env)
 }
 
-/// Each with the types of its target and its arguments.
+/// Lists the methods, each with the types of its target and its arguments.
 fn methods(matching: Function) -> Vec<(&'static str, Vec<&'static Type>, Function)> {
     let (text, amount, version) = (&STRING_TYPE, &QUANTITY, &SEMVER);
     let mut methods = vec![
@@ -178,12 +180,12 @@ fn methods(matching: Function) -> Vec<(&'static str, Vec<&'static Type>, Functio
         (
             "indexOf",
             vec![&LIST_TYPE, &DYN_TYPE],
-            function!(|list, item| integer(places(list, item).next().unwrap_or(-1))),
+            function!(|list, item| integer(indexes_of(list, item).next().unwrap_or(-1))),
         ),
         (
             "lastIndexOf",
             vec![&LIST_TYPE, &DYN_TYPE],
-            function!(|list, item| integer(places(list, item).last().unwrap_or(-1))),
+            function!(|list, item| integer(indexes_of(list, item).last().unwrap_or(-1))),
         ),
         ("sign", vec![amount], function!(|own| integer(billionths(own)?.signum() as i64))),
         (
@@ -282,11 +284,11 @@ fn as_in_go<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Result<CowVal<'b, 'v>
     })
 }
 
-fn places<'a>(list: &'a dyn Val, item: &'a dyn Val) -> impl Iterator<Item = i64> {
+fn indexes_of<'a>(list: &'a dyn Val, wanted: &'a dyn Val) -> impl Iterator<Item = i64> {
     (0..)
-        .zip(values::each(list))
-        .filter(move |(_, each)| equal(*each, item))
-        .map(|(place, _)| place)
+        .zip(values::items_of(list))
+        .filter(move |(_, item)| equal(*item, wanted))
+        .map(|(index, _)| index)
 }
 
 fn order(left: &dyn Val, right: &dyn Val) -> Result<Ordering, ExecutionError> {
@@ -297,13 +299,13 @@ fn quantity(text: &dyn Val) -> Result<Quantity, ExecutionError> {
     let text = text_of(text);
     let (sign, size) = text.strip_prefix('-').map_or((1, text), |size| (-1, size));
     let is_bare = size.trim() == size && !(sign < 0 && size.starts_with('+'));
-    let size = parse_billionths(size).filter(|_| is_bare).ok_or_else(|| {
-        ExecutionError::function_error(
+    match parse_billionths(size) {
+        Some(size) if is_bare => Ok(Quantity(sign * size, form_of(text))),
+        _ => Err(ExecutionError::function_error(
             "quantity",
             format!("{text:?} is not a quantity such as 500m or 1.5Gi"),
-        )
-    })?;
-    Ok(Quantity(sign * size, form_of(text)))
+        )),
+    }
 }
 
 /// The host reads a quantity to a thousandth, so it is given a million times as much. That is too
@@ -321,7 +323,7 @@ fn parse_billionths(text: &str) -> Option<i128> {
     Some(thousandths(&format!("{whole}{moved}.{rest}{suffix}")).unwrap_or(coarse))
 }
 
-/// It is whole if its last digit is worth at least 1.
+/// A quantity is whole if its last digit is worth at least 1.
 fn form_of(text: &str) -> Form {
     let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let decimals = number.split_once('.').map_or(0, |(_, fraction)| fraction.len());
@@ -356,7 +358,8 @@ fn whole(value: &dyn Val) -> Result<i64, ExecutionError> {
     })
 }
 
-/// The crate's own reads as far as it can, so that "6months" would be six minutes.
+/// Checks that all of the text is a duration. The interpreter's own `duration` reads as far as it
+/// can, so that "6months" would be six minutes.
 pub fn whole_duration(text: &str) -> Result<&str, ExecutionError> {
     let terms = text.strip_prefix('-').unwrap_or(text);
     let mut units =
@@ -367,15 +370,17 @@ pub fn whole_duration(text: &str) -> Result<&str, ExecutionError> {
             .split(char::is_alphabetic)
             .all(|number| number.is_empty() || number.parse::<f64>().is_ok())
         && units.all(|unit| ["h", "m", "s", "ms", "us", "ns"].contains(&unit));
-    (is_whole || terms == "0").then_some(text).ok_or_else(|| {
-        ExecutionError::function_error(
-            "duration",
-            format!("{text:?} is not a duration such as 90s or 1h30m; the largest unit is h"),
-        )
-    })
+    if is_whole || terms == "0" {
+        return Ok(text);
+    }
+    Err(ExecutionError::function_error(
+        "duration",
+        format!("{text:?} is not a duration such as 90s or 1h30m; the largest unit is h"),
+    ))
 }
 
-/// Loosely, it may have a `v` in front, leading zeros, and no minor or patch.
+/// `loosely` is the second argument of Kubernetes' function. With it, a version may have a `v` in
+/// front, leading zeros, and no minor or patch.
 fn semver(text: &dyn Val, loosely: bool) -> Result<Semver, ExecutionError> {
     let (given, mut text) = (text_of(text), text_of(text).to_owned());
     if loosely {
@@ -383,7 +388,7 @@ fn semver(text: &dyn Val, loosely: bool) -> Result<Semver, ExecutionError> {
         let (numbers, suffix) = bare.split_at(bare.find(['-', '+']).unwrap_or(bare.len()));
         let mut numbers: Vec<_> = numbers
             .split('.')
-            .map(|each| each.parse::<u64>().map_or(each.into(), |number| number.to_string()))
+            .map(|part| part.parse::<u64>().map_or(part.into(), |number| number.to_string()))
             .collect();
         // Only a whole version may have a suffix.
         if suffix.is_empty() {
@@ -401,7 +406,7 @@ fn semver(text: &dyn Val, loosely: bool) -> Result<Semver, ExecutionError> {
     })
 }
 
-/// The crate's own would compile its pattern for every call.
+/// Keeps each compiled pattern. The interpreter's own `matches` would compile it for every call.
 fn matches(text: &dyn Val, pattern: &dyn Val) -> Outcome {
     static COMPILED: Mutex<BTreeMap<String, Regex>> = Mutex::new(BTreeMap::new());
     let (mut compiled, pattern) = (locked(&COMPILED), text_of(pattern));
@@ -416,25 +421,24 @@ fn matches(text: &dyn Val, pattern: &dyn Val) -> Outcome {
 }
 
 fn lookup(list: &dyn Val, namespace: &dyn Val, name: &dyn Val) -> Outcome {
-    let found = list
-        .downcast_ref::<FactList>()
-        .and_then(|list| list.lookup(text_of(namespace), text_of(name)).ok());
-    let found = found.ok_or_else(|| {
-        ExecutionError::function_error(
+    match list.downcast_ref::<FactList>() {
+        Some(list) if list.is_whole_fact() => {
+            Ok(Box::new(CelOptional::from(list.lookup(text_of(namespace), text_of(name)))))
+        }
+        _ => Err(ExecutionError::function_error(
             "lookup",
             "it takes a whole fact, as in facts.deployments.lookup(namespace, name)",
-        )
-    })?;
-    Ok(Box::new(CelOptional::from(found)))
+        )),
+    }
 }
 
 fn having(list: &dyn Val, pointer: &dyn Val, value: &dyn Val) -> Outcome {
-    let list = list.downcast_ref::<FactList>().filter(|_| text_of(pointer).starts_with('/'));
-    let usage = || {
-        ExecutionError::function_error(
+    let pointer = text_of(pointer);
+    match list.downcast_ref::<FactList>() {
+        Some(list) if pointer.starts_with('/') => Ok(list.having(pointer, text_of(value))),
+        _ => Err(ExecutionError::function_error(
             "having",
             "it takes a fact's own list and a JSON pointer, as in facts.prices.having(\"/labels/zone\", zone)",
-        )
-    };
-    Ok(list.ok_or_else(usage)?.having(text_of(pointer), text_of(value)))
+        )),
+    }
 }

@@ -1,6 +1,7 @@
 //! Reasons, vetoes and scores as CEL expressions.
 
 mod check;
+mod error;
 mod expression;
 mod facts;
 mod functions;
@@ -10,7 +11,8 @@ mod shapes;
 mod trial;
 mod values;
 
-use expression::{Activation, Compiler, Expression};
+use check::Hook;
+use expression::{Activation, Compiler, Expression, Setting};
 use mortise_sdk::{
     Error, Evaluation, Node, Policy, Proposals, Rating, Reasons, Registration, Result, Ruling,
 };
@@ -82,11 +84,16 @@ struct Rule {
     message_expression: Option<Expression>,
 }
 
+struct Veto {
+    rule: Rule,
+    reasons: Reasons,
+    is_stop: bool,
+}
+
 struct Cel {
     compiler: Compiler,
     reasons: Vec<(String, Rule)>,
-    /// Each with whether it is a stop.
-    vetoes: Vec<(Reasons, bool, Rule)>,
+    vetoes: Vec<Veto>,
     scores: Vec<Expression>,
 }
 
@@ -95,54 +102,45 @@ impl Policy for Cel {
 
     fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
         let compiler = Compiler::new()?;
-        let compile = |place: String, Source(source): &Source, result| {
+        let compile = |setting: Setting, Source(source): &Source, result| {
             let text = source.as_str().map_or_else(|| source.to_string(), String::from);
             compiler
-                .compile(&place, &text, result, registration)
-                .map_err(|cause| Error::setting(place, cause))
+                .compile(setting, &text, result, registration)
+                .map_err(|cause| Error::setting(setting.pointer(), cause))
         };
-        let rule =
-            |place: String, when: &Source, message: Option<String>, expression: Option<Source>| {
-                let when = compile(format!("{place}/when"), when, Shape::Bool)?;
-                let expression = expression.map(|source| {
-                    compile(format!("{place}/messageExpression"), &source, Shape::Text)
-                });
-                Ok::<_, Error>(Rule {
-                    message: message.unwrap_or_else(|| when.text.clone()),
-                    message_expression: expression.transpose()?,
-                    when,
-                })
+        let compile_rule = |hook: Hook,
+                            rule_index: usize,
+                            when: &Source,
+                            message: Option<String>,
+                            message_expression: Option<Source>|
+         -> Result<Rule> {
+            let setting = |key| Setting { hook, rule_index, key };
+            let when = compile(setting("when"), when, Shape::Bool)?;
+            let message_expression = match message_expression {
+                Some(source) => Some(compile(setting("messageExpression"), &source, Shape::Text)?),
+                None => None,
             };
+            let message = message.unwrap_or_else(|| when.text.clone());
+            Ok(Rule { when, message, message_expression })
+        };
         let (mut reasons, mut vetoes, mut scores) = (Vec::new(), Vec::new(), Vec::new());
         for (index, given) in settings.reasons.into_iter().enumerate() {
-            registration.propose(&given.reason);
-            reasons.push((
-                given.reason,
-                rule(
-                    format!("/reasons/{index}"),
-                    &given.when,
-                    given.message,
-                    given.message_expression,
-                )?,
-            ));
+            let ReasonRule { reason, when, message, message_expression } = given;
+            registration.propose(&reason);
+            let rule = compile_rule(Hook::Reasons, index, &when, message, message_expression)?;
+            reasons.push((reason, rule));
         }
         for (index, given) in settings.vetoes.into_iter().enumerate() {
-            let held = given.reasons.unwrap_or_default();
-            held.register(registration);
-            vetoes.push((
-                held,
-                given.stop,
-                rule(
-                    format!("/vetoes/{index}"),
-                    &given.when,
-                    given.message,
-                    given.message_expression,
-                )?,
-            ));
+            let VetoRule { when, message, message_expression, reasons, stop } = given;
+            let reasons = reasons.unwrap_or_default();
+            reasons.register(registration);
+            let rule = compile_rule(Hook::Veto, index, &when, message, message_expression)?;
+            vetoes.push(Veto { rule, reasons, is_stop: stop });
         }
-        for (index, given) in settings.scores.iter().enumerate() {
+        for (rule_index, given) in settings.scores.iter().enumerate() {
             registration.score();
-            scores.push(compile(format!("/scores/{index}/value"), &given.value, Shape::Number)?);
+            let setting = Setting { hook: Hook::Score, rule_index, key: "value" };
+            scores.push(compile(setting, &given.value, Shape::Number)?);
         }
         Ok(Self { compiler, reasons, vetoes, scores })
     }
@@ -150,7 +148,9 @@ impl Policy for Cel {
     fn reasons(&mut self, evaluation: &Evaluation, node: &Node, proposals: &Proposals) -> Result {
         let activation = self.compiler.activation(evaluation, node, None);
         for (reason, rule) in &self.reasons {
-            rule.message_if_met(&activation)?.inspect(|message| proposals.propose(reason, message));
+            if let Some(message) = rule.message_if_met(&activation)? {
+                proposals.propose(reason, &message);
+            }
         }
         Ok(())
     }
@@ -163,9 +163,9 @@ impl Policy for Cel {
         ruling: &Ruling,
     ) -> Result {
         let activation = self.compiler.activation(evaluation, node, Some(reason));
-        for (_, is_stop, rule) in self.vetoes.iter().filter(|(reasons, ..)| reasons.cover(reason)) {
-            match rule.message_if_met(&activation)? {
-                Some(message) if *is_stop => ruling.stop(&message),
+        for veto in self.vetoes.iter().filter(|veto| veto.reasons.cover(reason)) {
+            match veto.rule.message_if_met(&activation)? {
+                Some(message) if veto.is_stop => ruling.stop(&message),
                 Some(message) => ruling.deny(&message, None),
                 None => {}
             }
@@ -181,11 +181,10 @@ impl Policy for Cel {
         rating: &Rating,
     ) -> Result {
         let activation = self.compiler.activation(evaluation, node, Some(reason));
-        let sum = self
-            .scores
-            .iter()
-            .map(|score| score.number(&activation))
-            .sum::<std::result::Result<f64, _>>()?;
+        let mut sum: f64 = 0.0;
+        for score in &self.scores {
+            sum += score.number(&activation)?;
+        }
         rating.set(sum.clamp(-100.0, 100.0).round() as i32);
         Ok(())
     }
@@ -194,14 +193,16 @@ impl Policy for Cel {
 impl Rule {
     /// A message that cannot be made does not change the answer.
     fn message_if_met(&self, activation: &Activation<'_>) -> Result<Option<String>> {
-        let made = || {
-            self.message_expression
-                .as_ref()?
-                .string(activation)
-                .inspect_err(|cause| mortise_sdk::warn(cause))
-                .ok()
-        };
-        Ok(self.when.is_true(activation)?.then(|| made().unwrap_or_else(|| self.message.clone())))
+        if !self.when.is_true(activation)? {
+            return Ok(None);
+        }
+        if let Some(expression) = &self.message_expression {
+            match expression.string(activation) {
+                Ok(message) => return Ok(Some(message)),
+                Err(error) => mortise_sdk::warn(&error.to_string()),
+            }
+        }
+        Ok(Some(self.message.clone()))
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use interpreter::common::types::CelDouble;
 use mortise_sdk::{Condition, Evaluation, Node, Pod, PodQuery, Selector};
 
+use crate::error::UnavailableFact;
 use crate::facts::{Facts, locked};
 use crate::functions::{Form, ONE, Quantity};
 use crate::shapes::{self, PODS_BY_LABEL};
@@ -13,11 +14,11 @@ use crate::values::{
     Boxed, LazyMap, Members, duration, flag, integer, list, map, of_json, text, time,
 };
 
-/// What lasts for a pass.
+/// What all the calls of one planning pass share.
 pub struct Shared {
     pub facts: Facts,
     all_pods: PodQuery,
-    /// By a label that they lack.
+    /// For each label, the query for the pods that lack it.
     pods_without: Mutex<BTreeMap<String, PodQuery>>,
     pending_pods: OnceLock<Vec<Arc<Pod>>>,
     now: OnceLock<i64>,
@@ -105,7 +106,8 @@ impl<'a> World<'a> {
         })
     }
 
-    /// One for each value of the label, and one for the pods that lack it.
+    /// Lists a stand-in pod for each value of the label on the node's pods, and one more if any pod
+    /// lacks the label.
     fn pods_by_label(self, node: &Node, key: &str) -> Boxed<'a> {
         let mut queries = locked(&self.shared.pods_without);
         if !queries.contains_key(key) {
@@ -114,10 +116,12 @@ impl<'a> World<'a> {
                 self.shared.all_pods.matching(&Selector::new().does_not_exist(key)),
             );
         }
-        let lacking = (node.count_pods(&queries[key]) > 0).then_some(None);
-        let values =
-            node.pod_labels(&self.shared.all_pods, key).into_iter().map(Some).chain(lacking);
-        list(values.map(|value| self.lazy(Object::LikePods(value))))
+        let mut values =
+            Vec::from_iter(node.pod_labels(&self.shared.all_pods, key).into_iter().map(Some));
+        if node.count_pods(&queries[key]) > 0 {
+            values.push(None);
+        }
+        list(values.into_iter().map(|value| self.lazy(Object::LikePods(value))))
     }
 
     fn of_pod(self, pod: &Arc<Pod>, key: &str) -> Option<Boxed<'a>> {
@@ -159,29 +163,32 @@ fn of_condition(Condition { status, reason, since }: Condition) -> Boxed<'static
         .chain(since.map(|since| ("since", time(since)))))
 }
 
-/// The host answers 0 for any name, so a resource counts as present only where `offered` is more.
-fn amount(resource: &str, amount: i64, offered: i64) -> Option<Boxed<'static>> {
+/// The host answers 0 for any name, so an amount of 0 counts as present only for CPU, memory and
+/// a resource that the node has.
+fn amount(resource: &str, amount: i64, allocatable: i64) -> Option<Boxed<'static>> {
+    if amount <= 0 && allocatable <= 0 && !["cpu", "memory"].contains(&resource) {
+        return None;
+    }
     let billionths = i128::from(amount) * if resource == "cpu" { ONE / 1000 } else { ONE };
-    let quantity =
-        Quantity(billionths, if billionths % ONE == 0 { Form::Whole } else { Form::Fractional });
-    (amount > 0 || offered > 0 || ["cpu", "memory"].contains(&resource))
-        .then(|| Box::new(quantity) as Boxed)
+    let form = if billionths % ONE == 0 { Form::Whole } else { Form::Fractional };
+    Some(Box::new(Quantity(billionths, form)))
 }
 
 impl Members for Located<'_> {
-    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, String>
+    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, UnavailableFact>
     where
         Self: 'v,
     {
         let Self(world, object) = self;
         Ok(match object {
             Object::Facts => Some(world.shared.facts.get(world.evaluation, key)?),
-            Object::Cluster => (key == "pendingPods").then(|| {
+            Object::Cluster if key == "pendingPods" => {
                 let pods = world.shared.pending_pods.get_or_init(|| {
                     world.evaluation.pending_pods().into_iter().map(Arc::new).collect()
                 });
-                list(pods.iter().map(|pod| world.lazy(Object::Pod(pod.clone()))))
-            }),
+                Some(list(pods.iter().map(|pod| world.lazy(Object::Pod(pod.clone())))))
+            }
+            Object::Cluster => None,
             Object::Node(node) => world.of_node(node, key),
             Object::NodeLabels(node) => node.label(key).map(text),
             Object::NodeAnnotations(node) => node.annotation(key).map(text),

@@ -2,10 +2,21 @@
 
 use regex_lite::Regex;
 
-/// Rewrites what the two dialects read differently. What this one lacks is an error.
-pub fn compile(pattern: &str) -> Result<Regex, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error("a pattern that ignores case can have only ASCII")]
+    IgnoresCaseBeyondAscii,
+    #[error("{pattern:?} is not a pattern that can be used here: {cause}")]
+    Unsupported { pattern: String, cause: regex_lite::Error },
+}
+
+/// Rewrites what RE2 and `regex_lite` read differently, and refuses what `regex_lite` lacks.
+///
+/// Each round moves one token from `rest` to `rewritten`. `is_in_class` says whether `rest` starts
+/// inside square brackets.
+pub fn compile(pattern: &str) -> Result<Regex, PatternError> {
     if !pattern.is_ascii() && ignores_case(pattern) {
-        return Err("a pattern that ignores case can have only ASCII".into());
+        return Err(PatternError::IgnoresCaseBeyondAscii);
     }
     let (mut rewritten, mut rest, mut is_in_class) = (String::new(), pattern, false);
     while let Some(first) = rest.chars().next() {
@@ -22,8 +33,9 @@ pub fn compile(pattern: &str) -> Result<Regex, String> {
             // RE2 leaves the vertical tab out.
             rewritten += if is_in_class { r"\t\n\f\r\x20" } else { r"[\t\n\f\r\x20]" };
             length = 2;
-        } else if let Some((name, _)) =
-            rest.split_once(":]").filter(|_| is_in_class && rest.starts_with("[:"))
+        } else if is_in_class
+            && rest.starts_with("[:")
+            && let Some((name, _)) = rest.split_once(":]")
         {
             length = name.len() + 2;
             rewritten += &rest[..length];
@@ -47,7 +59,7 @@ pub fn compile(pattern: &str) -> Result<Regex, String> {
         rest = &rest[length..];
     }
     Regex::new(&rewritten)
-        .map_err(|cause| format!("{pattern:?} is not a pattern that can be used here: {cause}"))
+        .map_err(|cause| PatternError::Unsupported { pattern: pattern.into(), cause })
 }
 
 fn ignores_case(pattern: &str) -> bool {
@@ -57,7 +69,7 @@ fn ignores_case(pattern: &str) -> bool {
     })
 }
 
-/// `{2}`, `{2,}` or `{2,5}`. Any other brace stands for itself.
+/// A repetition is `{2}`, `{2,}` or `{2,5}`. Any other brace stands for itself.
 fn starts_with_repetition(text: &str) -> bool {
     let Some((counts, _)) = text[1..].split_once('}') else { return false };
     let (least, most) = counts.split_once(',').unwrap_or((counts, ""));

@@ -2,29 +2,32 @@
 
 use std::fmt;
 
+use crate::error::CompileError;
+
 /// A field of the node that only the checker writes, with a label's key after it.
 pub const PODS_BY_LABEL: &str = "@pods by ";
 
 pub type Fields = &'static [(&'static str, Shape)];
 
-#[derive(Clone, PartialEq)]
+/// The type of a value, as far as the checker can tell it.
+#[derive(Debug, Clone, PartialEq)]
 pub enum Shape {
     Unknown,
     Bool,
-    /// Of any kind.
+    /// A number of any kind.
     Number,
     Int,
     Double,
     Text,
-    /// In words, such as "a duration".
+    /// Another scalar, named in words such as "a duration".
     Scalar(&'static str),
-    /// With its name in words.
+    /// An object with fixed fields, named in words such as "a pod".
     Record(&'static str, Fields),
     MapOf(&'static Shape),
     ListOf(&'static Shape),
     /// The fact of this name is a list of items that have only what lies on these paths.
     Items(String, Vec<Vec<String>>),
-    /// One of them, or a part of one.
+    /// One of a fact's items, or a part of one.
     Item(String, Vec<Vec<String>>),
 }
 
@@ -87,7 +90,7 @@ impl Shape {
         matches!(self, Self::Number | Self::Int | Self::Double)
     }
 
-    /// CEL does no arithmetic between two kinds of number.
+    /// Names the shape with its kind of number, since CEL does no arithmetic between two kinds.
     pub fn exact_words(&self) -> String {
         match self {
             Self::Int => "an int".into(),
@@ -104,30 +107,27 @@ impl Shape {
         self.is_number() || matches!(self, Self::Bool | Self::Text | Self::Scalar(_))
     }
 
-    /// Of `value.key`, and `value["key"]`.
-    pub fn member(&self, key: &str) -> Result<Self, String> {
+    /// Returns the shape of `value.key` and of `value["key"]`.
+    pub fn member(&self, key: &str) -> Result<Self, CompileError> {
+        let unknown_field =
+            |hint| CompileError::UnknownField { owner: self.clone(), key: key.into(), hint };
         match self {
             Self::Unknown => Ok(Self::Unknown),
             Self::MapOf(value) => Ok((*value).clone()),
-            Self::Record(name, fields) => {
-                let field =
-                    fields.iter().find(|(each, _)| *each == key).map(|(_, shape)| shape.clone());
-                field.ok_or_else(|| {
-                    format!(
-                        "{name} has no field {key:?}{}",
-                        hint(key, fields.iter().map(|(each, _)| *each))
-                    )
-                })
-            }
-            Self::Item(fact, paths) => self.below(key).ok_or_else(|| {
-                let known = hint(key, paths.iter().map(|path| path[0].as_str()));
-                format!("the fact {fact} keeps no field {key:?} there{known}")
+            Self::Record(_, fields) => match fields.iter().find(|(name, _)| *name == key) {
+                Some((_, shape)) => Ok(shape.clone()),
+                None => Err(unknown_field(hint(key, fields.iter().map(|(name, _)| *name)))),
+            },
+            Self::Item(fact, paths) => self.below(key).ok_or_else(|| CompileError::FieldNotKept {
+                fact: fact.clone(),
+                key: key.into(),
+                hint: hint(key, paths.iter().map(|path| path[0].as_str())),
             }),
-            _ => Err(format!("{self} has no field {key:?}")),
+            _ => Err(unknown_field(String::new())),
         }
     }
 
-    /// Of `value[index]`, where the index is worked out.
+    /// Returns the shape of `value[index]`, where the index is no constant.
     pub fn any_member(&self) -> Self {
         match self {
             Self::MapOf(value) => (*value).clone(),
@@ -136,7 +136,7 @@ impl Shape {
         }
     }
 
-    /// Of the variable in `value.exists(item, …)`.
+    /// Returns the shape of the variable in `value.exists(item, …)`.
     pub fn item(&self) -> Self {
         match self {
             Self::ListOf(item) => (*item).clone(),
@@ -160,7 +160,7 @@ impl Shape {
     }
 }
 
-/// The nearest of the names, or else all of them.
+/// Ends a sentence about an unknown word with the nearest of the names, or else with all of them.
 pub fn hint<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> String {
     let mut names: Vec<_> = names.collect();
     names.dedup();

@@ -7,25 +7,26 @@ use interpreter::common::value::Val;
 use interpreter::parser::PrattParser;
 use interpreter::{Context, ExecutionError, Value};
 
+use crate::error::CompileError;
 use crate::shapes::{DURATION, QUANTITY, Shape, TIME, VERSION};
 
-/// It has no variable, so only a constant has a value.
+/// Evaluates a tree in a context that has no variables, so it succeeds only for a constant.
 pub fn evaluate(tree: &IdedExpr, context: &Context<'_, '_>) -> Result<Shape, ExecutionError> {
     Value::resolve_val(tree, context).map(|value| shape_of(value.as_ref()))
 }
 
-/// `shapes` are those of its arguments, after that of its target if it has one that is a value.
-/// Returns the shape of its result, as far as the trial shows it.
+/// Returns the shape of a call's result, as far as the trial shows it. `shapes` are those of the
+/// call's arguments, after that of its target if the target is a value and no namespace.
 pub fn try_call(
     call: &CallExpr,
     shapes: &[Shape],
     context: &Context<'_, '_>,
-) -> Result<Shape, String> {
+) -> Result<Shape, CompileError> {
     let mut trial = call.clone();
     let has_value_as_target = shapes.len() > trial.args.len();
-    let target = trial.target.as_deref_mut().filter(|_| has_value_as_target);
+    let target = if has_value_as_target { trial.target.as_deref_mut() } else { None };
     let (mut fails_alike, mut has_container) = (true, false);
-    for (place, (operand, shape)) in
+    for (operand_index, (operand, shape)) in
         target.into_iter().chain(&mut trial.args).zip(shapes).enumerate()
     {
         if evaluate(operand, context).is_ok() {
@@ -34,8 +35,8 @@ pub fn try_call(
         let Some(sample) = sample(shape) else { return Ok(Shape::Unknown) };
         *operand = sample;
         // A zone that fails for one time fails for all, and so does a pattern for all strings.
-        fails_alike &=
-            place == 0 && (call.func_name.starts_with("get") || call.func_name == "matches");
+        fails_alike &= operand_index == 0
+            && (call.func_name.starts_with("get") || call.func_name == "matches");
         has_container |= !shape.is_scalar();
     }
     let is_function = call.func_name.starts_with(|c: char| c.is_ascii_alphabetic());
@@ -45,10 +46,10 @@ pub fn try_call(
         Ok(shape) => Ok(shape),
         Err(error) if is_mistake_of_type(&error) => {
             let operands = Vec::from_iter(shapes.iter().map(Shape::exact_words)).join(" and ");
-            let name = call.func_name.trim_matches(['_', '@']);
-            Err(format!("{name} cannot be applied to {operands}"))
+            let function = call.func_name.trim_matches(['_', '@']).into();
+            Err(CompileError::NoOverload { function, operands })
         }
-        Err(error) if fails_alike && is_function => Err(error.to_string()),
+        Err(error) if fails_alike && is_function => Err(error.into()),
         Err(_) => Ok(Shape::Unknown),
     }
 }

@@ -11,6 +11,8 @@ use interpreter::common::types::{
 };
 use interpreter::common::value::{CowVal, Val};
 
+use crate::error::UnavailableFact;
+
 pub type Boxed<'a> = Box<dyn Val + 'a>;
 
 pub fn text(text: impl Into<String>) -> Boxed<'static> {
@@ -64,30 +66,36 @@ pub fn as_text(value: &dyn Val) -> Option<&str> {
     value.downcast_ref::<CelString<'_>>().map(CelString::inner)
 }
 
-pub fn each(value: &dyn Val) -> impl Iterator<Item = &dyn Val> {
+/// Iterates over the items of a list, or the keys of a map.
+pub fn items_of(value: &dyn Val) -> impl Iterator<Item = &dyn Val> {
     let mut items = value.as_iterable().map(Iterable::iter);
     std::iter::from_fn(move || items.as_mut()?.next())
 }
 
-/// The crate's own lists and maps equal only their own kind.
+/// Compares by content, since the interpreter's own lists and maps equal only their own kind.
 pub fn equal(left: &dyn Val, right: &dyn Val) -> bool {
-    let Some((own, others)) =
-        left.as_sizer().zip(right.as_sizer()).filter(|_| left.as_iterable().is_some())
+    let (Some(own), Some(others), Some(_)) =
+        (left.as_sizer(), right.as_sizer(), left.as_iterable())
     else {
         return left.equals(right);
     };
     if left.get_type() != right.get_type() || own.size() != others.size() {
         return false;
     }
-    match left.as_indexer().zip(right.as_indexer()).filter(|_| *left.get_type() == MAP_TYPE) {
-        Some((own, others)) => each(left).all(|key| matches!((own.get(key), others.get(key)), (Ok(a), Ok(b)) if equal(a.as_ref(), b.as_ref()))),
-        None => each(left).zip(each(right)).all(|(a, b)| equal(a, b)),
+    if *left.get_type() == MAP_TYPE
+        && let Some((own, others)) = left.as_indexer().zip(right.as_indexer())
+    {
+        return items_of(left).all(|key| match (own.get(key), others.get(key)) {
+            (Ok(a), Ok(b)) => equal(a.as_ref(), b.as_ref()),
+            _ => false,
+        });
     }
+    items_of(left).zip(items_of(right)).all(|(a, b)| equal(a, b))
 }
 
 /// What a lazy map is made from.
 pub trait Members: Clone + Send + Sync {
-    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, String>
+    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, UnavailableFact>
     where
         Self: 'v;
 

@@ -29,7 +29,7 @@ enum Saving {
 }
 
 impl Saving {
-    /// Why a command falls short of it. A saving that is not known does.
+    /// Says why a command saves less than this, if it does. An unknown saving counts as too little.
     fn shortfall(self, command: Option<Command>) -> Option<String> {
         let Some(command) = command else {
             return Some("no consolidation of it is known that saves enough".into());
@@ -37,16 +37,20 @@ impl Saving {
         // A sum of prices is off in its last digits.
         let falls_short = |saving: f64, least: f64| saving < least - 1e-9;
         match (self, command.saving().zip(command.price())) {
+            // A command that launches nothing saves the whole price, whatever that is.
             (Self::Share(_), _) if command.launches().is_empty() => None,
             (_, None) => Some("its price is not known, so neither is the saving".into()),
             (Self::Share(least), Some((saving, price))) => {
                 let percent = saving / price * 100.0;
-                falls_short(percent, least.0.into()).then(|| {
-                    format!("the move saves {}% of the price, less than {least}", percent.floor())
-                })
+                if !falls_short(percent, least.0.into()) {
+                    return None;
+                }
+                Some(format!("the move saves {}% of the price, less than {least}", percent.floor()))
             }
-            (Self::Amount(least), Some((saving, _))) => falls_short(saving, least)
-                .then(|| format!("the move saves {saving:.4} an hour, less than {least}")),
+            (Self::Amount(least), Some((saving, _))) if falls_short(saving, least) => {
+                Some(format!("the move saves {saving:.4} an hour, less than {least}"))
+            }
+            (Self::Amount(_), Some(_)) => None,
         }
     }
 }
@@ -80,10 +84,10 @@ impl Policy for ChurnGuard {
         }
         if let Some(most) = self.max_utilization {
             for (resource, name) in [("cpu", "CPU"), ("memory", "memory")] {
-                let offered = i128::from(node.allocatable(resource));
+                let allocatable = i128::from(node.allocatable(resource));
                 let hundredths = i128::from(node.requested(resource)) * 100;
-                if offered > 0 && hundredths > offered * i128::from(most.0) {
-                    let used = (hundredths + offered - 1) / offered;
+                if allocatable > 0 && hundredths > allocatable * i128::from(most.0) {
+                    let used = (hundredths + allocatable - 1) / allocatable;
                     ruling.deny(
                         &format!("{used}% of its {name} is requested, more than {most}"),
                         None,

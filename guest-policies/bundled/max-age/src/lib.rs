@@ -49,7 +49,8 @@ impl Policy for MaxAge {
 }
 
 impl MaxAge {
-    /// FNV-1a, which unlike the standard hasher is the same in every release.
+    /// Hashes the NodeClaim's name with FNV-1a, which unlike the standard hasher is the same in
+    /// every release of Rust. So a node's limit never changes.
     fn jitter_of(&self, node: &Node) -> Seconds {
         if self.jitter.0 == 0 {
             return 0;

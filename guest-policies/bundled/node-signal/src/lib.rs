@@ -74,9 +74,10 @@ impl Policy for NodeSignal {
             proposals.propose(REASON, &format!("requested by {key}={value}"));
         }
         for signal in self.conditions.iter().flatten() {
-            let condition =
-                node.condition(&signal.r#type).filter(|each| each.status == signal.status());
-            let Some(condition) = condition else { continue };
+            let Some(condition) = node.condition(&signal.r#type) else { continue };
+            if condition.status != signal.status() {
+                continue;
+            }
             // With no time on the condition, it is not known to have lasted at all.
             let lasted =
                 Duration(condition.since.map_or(0, |since| (evaluation.now() - since).max(0)));

@@ -22,13 +22,15 @@ struct Settings {
 }
 
 struct Pace {
-    /// A cooldown is a rate too: one start in that time.
+    /// Each rate is the most starts in a span. A cooldown is a rate too: one start in that time.
     rates: Vec<(usize, Duration)>,
     reasons: Reasons,
-    /// Oldest first. `None` until the history has been read.
+    /// The starts that count, oldest first. This is `None` until the history has been read.
     starts: Option<Vec<Timestamp>>,
     picks_seen: u32,
-    /// They are the same for every node until the next pick.
+    /// How many of `starts` are this plan's picks, which count as starting now.
+    picks_counted: usize,
+    /// The denials are the same for every node until the next pick.
     denials: Vec<(String, Option<Timestamp>)>,
 }
 
@@ -44,12 +46,21 @@ impl Policy for Pace {
             (None, None) if settings.cooldown > Some(Duration(0)) => Vec::new(),
             _ => return Err("it needs both max and per, or a cooldown".into()),
         };
-        rates.extend(
-            settings.cooldown.filter(|cooldown| cooldown.0 > 0).map(|cooldown| (1, cooldown)),
-        );
+        if let Some(cooldown) = settings.cooldown
+            && cooldown.0 > 0
+        {
+            rates.push((1, cooldown));
+        }
         let reasons = settings.reasons.unwrap_or_default();
         reasons.register(registration);
-        Ok(Self { rates, reasons, starts: None, picks_seen: 0, denials: Vec::new() })
+        Ok(Self {
+            rates,
+            reasons,
+            starts: None,
+            picks_seen: 0,
+            picks_counted: 0,
+            denials: Vec::new(),
+        })
     }
 
     fn veto(&mut self, evaluation: &Evaluation, _: &Node, _: &str, ruling: &Ruling) -> Result {
@@ -58,11 +69,18 @@ impl Policy for Pace {
             let now = evaluation.now();
             let mut starts = self.starts.take().unwrap_or_else(|| self.read_history(evaluation));
             self.picks_seen += picks.len() as u32;
-            starts.extend(picks.iter().filter(|pick| self.counts(pick)).map(|_| now));
+            for pick in &picks {
+                if self.counts(pick) {
+                    starts.push(now);
+                    self.picks_counted += 1;
+                }
+            }
             self.denials = self.denials_after(&starts, evaluation.history_gap_end(), now);
             self.starts = Some(starts);
         }
-        self.denials.iter().for_each(|(message, until)| ruling.deny(message, *until));
+        for (message, until) in &self.denials {
+            ruling.deny(message, *until);
+        }
         Ok(())
     }
 }
@@ -84,15 +102,16 @@ impl Pace {
             }
             let recent = &starts[starts.partition_point(|start| *start <= now - per.0)..];
             if let Some(excess) = recent.len().checked_sub(max) {
-                let message =
-                    format!("its limit of {max} in {per} is reached ({} started)", recent.len());
+                let started = recent.len() - self.picks_counted;
+                let message = limit_reached(max, per, started, self.picks_counted);
                 denials.push((message, recent.get(excess).map(|start| start + per.0)));
             }
         }
         denials
     }
 
-    /// One whose reason is not known may be of those that count, and so may a gone node's drift.
+    /// A disruption counts if its reason is unknown. So does the drift of a node that is gone,
+    /// when the settings name a plugin's reason, since that drift may have been for that reason.
     fn counts(&self, disruption: &Disruption) -> bool {
         let may_be_ours = |reason: String| {
             self.reasons.cover(&reason)
@@ -116,10 +135,25 @@ impl Pace {
         let history = evaluation.history();
         history
             .iter()
-            .filter(|each| self.counts(each))
-            .map(|each| each.started_at().min(now))
+            .filter(|disruption| self.counts(disruption))
+            .map(|disruption| disruption.started_at().min(now))
             .collect()
     }
+}
+
+/// Tells real starts from picks, since nothing has happened yet to a node that is only picked.
+fn limit_reached(max: usize, per: Duration, started: usize, picked: usize) -> String {
+    let disruptions = if started == 1 { "disruption" } else { "disruptions" };
+    let nodes = if picked == 1 { "node was" } else { "nodes were" };
+    let starts = format!("{started} {disruptions} started in the last {per}");
+    let picks = format!("{picked} {nodes} picked earlier in this plan");
+    let counted = match (started, picked) {
+        (0, 0) => return format!("its limit of {max} in {per} allows no disruption"),
+        (_, 0) => starts,
+        (0, _) => picks,
+        _ => format!("{starts} and {picks}"),
+    };
+    format!("its limit of {max} in {per} is reached: {counted}, counting all NodePools it covers")
 }
 
 mortise_sdk::export!(Pace);

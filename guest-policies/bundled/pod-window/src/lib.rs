@@ -13,7 +13,7 @@ const SCHEDULE: &str = "mortise/schedule";
 const DURATION: &str = "mortise/duration";
 const TIME_ZONE: &str = "mortise/time-zone";
 
-/// How far ahead it looks for the end of a window, in seconds. Any team can write a schedule that
+/// How far ahead the plugin looks for the end of a window, in seconds. Any team can write a schedule that
 /// opens every minute, and must not be able to use up the plugin's fuel with it.
 const LOOK_AHEAD: i64 = 900;
 
@@ -27,18 +27,25 @@ struct Settings {
     reasons: Option<Reasons>,
 }
 
-/// A pod's three annotations.
-type Terms = [Option<String>; 3];
+/// The annotations by which a pod names its window.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Annotations {
+    schedule: Option<String>,
+    duration: Option<String>,
+    time_zone: Option<String>,
+}
 
 /// Replicas share their annotations and nodes their workloads, so each answer is kept.
 struct PodWindow {
     scheduled: PodQuery,
     timed: PodQuery,
     complete: PodQuery,
-    windows: BTreeMap<Terms, std::result::Result<Window, String>>,
-    openings: BTreeMap<Vec<Terms>, Opening>,
+    /// Each window that has been parsed, or the message that says why it cannot be.
+    windows: BTreeMap<Annotations, std::result::Result<Window, String>>,
+    openings: BTreeMap<Vec<Annotations>, Opening>,
 }
 
+/// When all the windows of a node are open at once.
 #[derive(Clone, Copy)]
 enum Opening {
     Now { until: Option<Timestamp> },
@@ -75,45 +82,62 @@ impl Policy for PodWindow {
         let now = evaluation.now();
         let (mut all, mut closed) = (Vec::new(), None);
         for pod in pods {
-            let terms = [SCHEDULE, DURATION, TIME_ZONE].map(|key| pod.annotation(key));
-            match self.windows.entry(terms.clone()).or_insert_with_key(parse) {
-                // Its owner asked for protection, so a slip must not take that away. It is no
+            let annotations = Annotations {
+                schedule: pod.annotation(SCHEDULE),
+                duration: pod.annotation(DURATION),
+                time_zone: pod.annotation(TIME_ZONE),
+            };
+            match self.windows.entry(annotations.clone()).or_insert_with_key(parse) {
+                // The pod's owner asked for protection, so a typo must not take that away. It is no
                 // failure of the plugin either: any team could then fail every plan.
                 Err(cause) => {
                     let message = format!("pod {} has a faulty window: {cause}", pod.full_name());
                     warn(&message);
                     ruling.deny(&message, None);
                 }
-                Ok(_) if all.contains(&terms) => {}
+                Ok(_) if all.contains(&annotations) => {}
                 Ok(window) => {
-                    closed = closed.or_else(|| (!window.is_open(now)).then(|| pod.full_name()));
-                    all.push(terms);
+                    if closed.is_none() && !window.is_open(now) {
+                        closed = Some(pod.full_name());
+                    }
+                    all.push(annotations);
                 }
             }
         }
         all.sort();
         let opening = self.openings.entry(all).or_insert_with_key(|all| {
             shared_opening(
-                &all.iter().flat_map(|terms| &self.windows[terms]).collect::<Vec<_>>(),
+                &all.iter().flat_map(|annotations| &self.windows[annotations]).collect::<Vec<_>>(),
                 now,
             )
         });
         let pod = closed.unwrap_or_default();
         match *opening {
-            Opening::Now { until } => until.into_iter().for_each(|until| ruling.ask_again_at(until)),
-            Opening::Later(None) => ruling.deny(&format!("pod {pod} is outside its window, and no time was found that suits every pod here"), None),
-            Opening::Later(until) => ruling.deny(&format!("pod {pod} is outside its window"), until),
+            Opening::Now { until: Some(until) } => ruling.ask_again_at(until),
+            Opening::Now { until: None } => {}
+            Opening::Later(None) => {
+                let message = format!(
+                    "pod {pod} is outside its window, and no time was found that suits every pod here"
+                );
+                ruling.deny(&message, None);
+            }
+            Opening::Later(until) => {
+                ruling.deny(&format!("pod {pod} is outside its window"), until)
+            }
         }
         Ok(())
     }
 }
 
-fn parse([schedule, duration, zone]: &Terms) -> std::result::Result<Window, String> {
+fn parse(annotations: &Annotations) -> std::result::Result<Window, String> {
+    let Annotations { schedule, duration, time_zone } = annotations;
     let schedule = schedule.as_ref().ok_or(format!("{DURATION} needs {SCHEDULE} beside it"))?;
     let duration = duration.as_ref().ok_or(format!("{SCHEDULE} needs {DURATION} beside it"))?;
-    Window::parse(schedule, parse_duration(duration)?, zone.as_deref().unwrap_or("UTC"))
+    Window::parse(schedule, parse_duration(duration)?, time_zone.as_deref().unwrap_or("UTC"))
 }
 
+/// Finds the first time at which all the windows are open. No such time lies before `time`, since
+/// each round moves it only to the latest of their next openings.
 fn shared_opening(windows: &[&Window], now: Timestamp) -> Opening {
     let mut time = now;
     for _ in 0..MOST_OPENINGS {

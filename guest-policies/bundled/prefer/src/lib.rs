@@ -33,14 +33,15 @@ impl Policy for Prefer {
 
     fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
         registration.score();
-        let rules = settings.rules.into_iter().map(|rule| {
-            let labels = rule.match_labels.into_iter();
-            (
-                labels.fold(Selector::new(), |all, (key, value)| all.is_in(&key, &[value])),
-                rule.score,
-            )
-        });
-        Ok(Self { rules: rules.collect() })
+        let mut rules = Vec::new();
+        for rule in settings.rules {
+            let mut selector = Selector::new();
+            for (key, value) in rule.match_labels {
+                selector = selector.is_in(&key, &[value]);
+            }
+            rules.push((selector, rule.score));
+        }
+        Ok(Self { rules })
     }
 
     fn score(&mut self, _: &Evaluation, node: &Node, _: &str, rating: &Rating) -> Result {

@@ -37,13 +37,14 @@ impl Policy for WorkloadGuard {
         }
         settings.reasons.unwrap_or_default().register(registration);
         let active = PodQuery::new().active();
-        Ok(Self {
-            jobs: settings.running_jobs.then(|| active.owned_by_kind("Job")),
-            replicas: settings
-                .last_ready_replica
-                .then(|| active.ready().reschedulable().without_ready_replica_elsewhere()),
-            max_hold: settings.max_hold,
-        })
+        let mut guard = Self { jobs: None, replicas: None, max_hold: settings.max_hold };
+        if settings.running_jobs {
+            guard.jobs = Some(active.owned_by_kind("Job"));
+        }
+        if settings.last_ready_replica {
+            guard.replicas = Some(active.ready().reschedulable().without_ready_replica_elsewhere());
+        }
+        Ok(guard)
     }
 
     fn veto(&mut self, evaluation: &Evaluation, node: &Node, _: &str, ruling: &Ruling) -> Result {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use mortise_sdk::{Duration, Evaluation, Node, Policy, Reasons, Registration, Result, Ruling};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use survey::{Stay, Survey};
+use survey::{ActiveZone, Survey};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -23,7 +23,7 @@ struct Settings {
 struct ZoneRollout {
     survey: Survey,
     /// For each pool that has been looked at, the zone that its rollout stays in.
-    stays: BTreeMap<String, Option<Stay>>,
+    active_zones: BTreeMap<String, Option<ActiveZone>>,
     picks_seen: u32,
 }
 
@@ -33,40 +33,45 @@ impl Policy for ZoneRollout {
     fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
         let survey = Survey {
             key: settings.topology_key.unwrap_or("topology.kubernetes.io/zone".into()),
-            patience: settings.skip_stuck_after,
+            skip_stuck_after: settings.skip_stuck_after,
             reasons: settings.reasons.unwrap_or(Reasons::of(&["Drifted"])),
             leaving: Default::default(),
         };
         survey.reasons.register(registration);
-        Ok(Self { survey, stays: BTreeMap::new(), picks_seen: 0 })
+        Ok(Self { survey, active_zones: BTreeMap::new(), picks_seen: 0 })
     }
 
     fn veto(&mut self, evaluation: &Evaluation, node: &Node, _: &str, ruling: &Ruling) -> Result {
         for pick in evaluation.picks(self.picks_seen) {
             self.picks_seen += 1;
-            if let Some(picked) = pick.node().filter(|_| self.survey.covers(&pick)) {
-                let stay = Stay::in_zone(
+            if let Some(picked) = pick.node()
+                && self.survey.covers(&pick)
+            {
+                let active = ActiveZone::new(
                     self.survey.zone_of(&picked),
                     &format!("{} is picked", picked.name()),
                     None,
                 );
-                self.stay_of(evaluation, &picked).get_or_insert(stay);
+                self.active_zone_of(evaluation, &picked).get_or_insert(active);
             }
         }
         let zone = self.survey.zone_of(node);
-        if let Some(stay) = self.stay_of(evaluation, node).as_ref().filter(|stay| stay.zone != zone)
+        if let Some(active) =
+            self.active_zone_of(evaluation, node).as_ref().filter(|active| active.zone != zone)
         {
-            ruling.deny(&stay.message, None);
-            stay.skipped_at.iter().for_each(|time| ruling.ask_again_at(*time));
+            ruling.deny(&active.message, None);
+            if let Some(time) = active.skipped_at {
+                ruling.ask_again_at(time);
+            }
         }
         Ok(())
     }
 }
 
 impl ZoneRollout {
-    fn stay_of(&mut self, evaluation: &Evaluation, node: &Node) -> &mut Option<Stay> {
-        let stay = self.stays.entry(node.pool_name().unwrap_or_default());
-        stay.or_insert_with(|| self.survey.zone_under_way(evaluation, &node.pool()?))
+    fn active_zone_of(&mut self, evaluation: &Evaluation, node: &Node) -> &mut Option<ActiveZone> {
+        let active = self.active_zones.entry(node.pool_name().unwrap_or_default());
+        active.or_insert_with(|| self.survey.zone_under_way(evaluation, &node.pool()?))
     }
 }
 

@@ -6,7 +6,8 @@ use std::mem::ManuallyDrop;
 
 use mortise_sdk::{Disruption, Duration, Evaluation, Node, Pool, Reasons, Timestamp, warn};
 
-/// A plugin's reason has no time at which it began, so there a node this young is a replacement.
+/// A plugin's reason has no time at which it began. In its rollout, a node that is younger than
+/// this many seconds counts as a replacement.
 const RECENT: i64 = 3600;
 
 /// Nodes without the label share the zone `None`.
@@ -14,23 +15,24 @@ type Zone = Option<String>;
 
 pub struct Survey {
     pub key: String,
-    pub patience: Option<Duration>,
+    pub skip_stuck_after: Option<Duration>,
     pub reasons: Reasons,
-    /// Each with the start of its disruption. The history is read once for all pools.
+    /// The leaving nodes, each with the start of its disruption. They are read once for all pools.
     pub leaving: OnceCell<Vec<(Node, Timestamp)>>,
 }
 
-pub struct Stay {
+/// The one zone of a pool in which nodes may go.
+pub struct ActiveZone {
     pub zone: Zone,
     pub message: String,
-    /// When it will have been stuck for too long.
+    /// When the zone will have been stuck for so long that the rollout moves on.
     pub skipped_at: Option<Timestamp>,
 }
 
-impl Stay {
-    pub fn in_zone(zone: Zone, sign: &str, skipped_at: Option<Timestamp>) -> Self {
+impl ActiveZone {
+    pub fn new(zone: Zone, cause: &str, skipped_at: Option<Timestamp>) -> Self {
         let name = zone.as_deref().unwrap_or("the nodes without a zone");
-        Self { message: format!("the rollout stays in {name}, where {sign}"), zone, skipped_at }
+        Self { message: format!("the rollout stays in {name}, where {cause}"), zone, skipped_at }
     }
 }
 
@@ -43,7 +45,8 @@ impl Survey {
         disruption.reason().is_some_and(|reason| self.reasons.cover(&reason))
     }
 
-    pub fn zone_under_way(&self, evaluation: &Evaluation, pool: &Pool) -> Option<Stay> {
+    /// Prefers a zone with a leaving node that is not stuck, and then the zone that is furthest along.
+    pub fn zone_under_way(&self, evaluation: &Evaluation, pool: &Pool) -> Option<ActiveZone> {
         // Giving a handle back is a call into the host, and the end of the plan frees them all.
         let nodes = ManuallyDrop::new(pool.nodes());
         if nodes.iter().all(|node| self.zone_of(node).is_none()) {
@@ -55,11 +58,12 @@ impl Survey {
         }
         let mut stuck = Vec::new();
         for (node, started_at) in self.leaving(evaluation) {
-            let skipped_at = self.patience.map(|patience| started_at + patience.0);
+            let skipped_at =
+                self.skip_stuck_after.map(|skip_stuck_after| started_at + skip_stuck_after.0);
             if node.pool_name() != Some(pool.name()) {
                 continue;
             } else if skipped_at.is_none_or(|time| evaluation.now() < time) {
-                return Some(Stay::in_zone(
+                return Some(ActiveZone::new(
                     self.zone_of(node),
                     &format!("{} is leaving", node.name()),
                     skipped_at,
@@ -71,16 +75,26 @@ impl Survey {
         let progress = self.progress(evaluation.now(), &nodes);
         let open = progress.into_iter().filter(|(zone, _)| !stuck.contains(zone));
         let (zone, share) = open.rev().max_by_key(|(_, share)| *share)?;
-        let sign = if share > 0 { "it is furthest along" } else { "no drain is stuck" };
-        (share > 0 || !stuck.is_empty()).then(|| Stay::in_zone(zone, sign, None))
+        if share == 0 && stuck.is_empty() {
+            // The rollout has not begun, so the first pick may choose any zone.
+            return None;
+        }
+        let cause = if share > 0 { "it is furthest along" } else { "no drain is stuck" };
+        Some(ActiveZone::new(zone, cause, None))
     }
 
     fn leaving(&self, evaluation: &Evaluation) -> &[(Node, Timestamp)] {
-        let living = |each: &Disruption| {
-            Some((each.node().filter(|_| self.covers(each))?, each.started_at()))
-        };
         self.leaving.get_or_init(|| {
-            ManuallyDrop::new(evaluation.history()).iter().filter_map(living).collect()
+            let history = ManuallyDrop::new(evaluation.history());
+            let mut leaving = Vec::new();
+            for disruption in history.iter() {
+                if let Some(node) = disruption.node()
+                    && self.covers(disruption)
+                {
+                    leaving.push((node, disruption.started_at()));
+                }
+            }
+            leaving
         })
     }
 
@@ -93,7 +107,8 @@ impl Survey {
         // A node that is leaving has no reasons.
         for node in nodes {
             match self.reason_of(node) {
-                Some(reason) => free.extend((!node.is_blocked(&reason)).then_some(node)),
+                Some(reason) if node.is_blocked(&reason) => {}
+                Some(_) => free.push(node),
                 None => done.push(node),
             }
         }
