@@ -21,9 +21,10 @@ pub(crate) fn load_plugins(
     for plugin in &config.plugins {
         let runtime = match runtime {
             Some(runtime) => runtime,
-            None => {
-                runtime.insert(Runtime::new(config.cache.clone()).map_err(ConfigError::nowhere)?)
-            }
+            None => runtime.insert(
+                Runtime::new(config.cache.clone())
+                    .map_err(|error| ConfigError::nowhere(error.to_string()))?,
+            ),
         };
         plugins.push(match load(plugin, &config.settings.facts, runtime, &config.cache) {
             Err(error) if config.allows_stand_ins => stand_in::for_plugin(plugin, &error),

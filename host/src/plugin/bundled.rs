@@ -25,5 +25,5 @@ pub(crate) fn names() -> Vec<&'static str> {
 }
 
 pub(crate) fn bytes(name: &str) -> Option<&'static [u8]> {
-    PLUGINS.iter().find(|(each, _)| *each == name).map(|(_, bytes)| *bytes)
+    PLUGINS.iter().find(|(bundled, _)| *bundled == name).map(|(_, bytes)| *bytes)
 }

@@ -3,12 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use wasmtime::{Config, Engine, WasmFeatures};
 
+use super::error::FileError;
 use crate::threads::outside_any_pool;
 
 const GUEST_STACK_BYTES: usize = 1 << 20;
@@ -16,8 +17,9 @@ const CHILDS_ARGUMENT: &str = "--compile-mortise-plugin";
 
 static USES_CHILDREN: AtomicBool = AtomicBool::new(false);
 
-/// Why each was stopped, by its digest. The controller tries a config that failed again and again.
-static STOPPED: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+/// How each compiler that passed a limit ended, by the plugin's digest. The controller tries a
+/// config that failed again and again, and must not spend those minutes each time.
+static STOPPED: Mutex<BTreeMap<String, ExitStatus>> = Mutex::new(BTreeMap::new());
 
 /// Has each plugin compiled by a copy of this program, under limits on its time and memory. Call it
 /// first in `main`: in that copy, it does the work and exits.
@@ -25,14 +27,18 @@ static STOPPED: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
 /// Without it, plugins are compiled in this process, and only their size is limited.
 pub fn compile_plugins_apart() {
     if std::env::args_os().nth(1).is_none_or(|argument| argument != CHILDS_ARGUMENT) {
-        return USES_CHILDREN.store(cfg!(unix), Ordering::Relaxed);
+        USES_CHILDREN.store(cfg!(unix), Ordering::Relaxed);
+        return;
     }
-    let result = serve_parent().inspect_err(|error| eprint!("{error:#}"));
-    std::process::exit(result.is_err().into());
+    if let Err(error) = serve_parent() {
+        eprint!("{error:#}");
+        std::process::exit(1);
+    }
+    std::process::exit(0);
 }
 
-/// In processor time, so that a busy or throttled machine refuses no plugin. An ordinary one takes
-/// a fifth of this or less.
+/// The limit is on processor time, so that a busy or throttled machine refuses no plugin. An
+/// ordinary plugin takes a fifth of it or less.
 fn most_seconds(bytes: usize) -> u64 {
     (10 + bytes as u64 / 50_000).min(300)
 }
@@ -42,6 +48,7 @@ fn most_memory(bytes: usize) -> u64 {
     (512 << 20) + threads * (16 << 20) + 64 * bytes as u64
 }
 
+/// Compiles the component on standard input to standard output, under limits that it sets itself.
 fn serve_parent() -> wasmtime::Result<()> {
     let mut component = Vec::new();
     io::stdin().read_to_end(&mut component)?;
@@ -62,45 +69,52 @@ fn serve_parent() -> wasmtime::Result<()> {
     Ok(io::stdout().flush()?)
 }
 
-/// Returns what `Component::deserialize` takes.
-pub(super) fn compile(engine: &Engine, component: &[u8], digest: &str) -> Result<Vec<u8>, String> {
-    let damaged = |cause: &dyn std::fmt::Display| format!("it is damaged or cut off: {cause:#}");
+/// Returns native code for `Component::deserialize`.
+pub(super) fn compile(
+    engine: &Engine,
+    component: &[u8],
+    digest: &str,
+) -> Result<Vec<u8>, FileError> {
     if !USES_CHILDREN.load(Ordering::Relaxed) {
         // Off the few plugin threads, wasmtime compiles on every core.
         return outside_any_pool(|| engine.precompile_component(component))
-            .map_err(|error| format!("its compiler cannot be started: {error}"))?
-            .map_err(|error| damaged(&error));
+            .map_err(FileError::StartCompiler)?
+            .map_err(|error| FileError::Damaged { cause: format!("{error:#}") });
     }
     let stopped = || STOPPED.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(cause) = stopped().get(digest) {
-        return Err(cause.clone());
-    }
-    let run = || {
-        // That link still works once an upgrade has replaced the file.
-        let program = if cfg!(target_os = "linux") {
-            "/proc/self/exe".into()
-        } else {
-            std::env::current_exe()?
-        };
-        let mut command = Command::new(program);
-        command.arg(CHILDS_ARGUMENT).stdin(Stdio::piped());
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        // If it has ended early, its status says why.
-        let _ = child.stdin.take().map(|mut pipe| pipe.write_all(component));
-        child.wait_with_output()
+    let stopped_with = |status| FileError::CompilerStopped {
+        status,
+        seconds: most_seconds(component.len()),
+        megabytes: most_memory(component.len()) / 1_000_000,
     };
-    let output: std::process::Output =
-        run().map_err(|error: io::Error| format!("its compiler cannot be started: {error}"))?;
+    if let Some(status) = stopped().get(digest) {
+        return Err(stopped_with(*status));
+    }
+    let output = run_child(component).map_err(FileError::StartCompiler)?;
     match output.status.code() {
         Some(0) => Ok(output.stdout),
-        Some(1) => Err(damaged(&String::from_utf8_lossy(&output.stderr))),
-        _ => Err(stopped().entry(digest.into()).or_insert(format!(
-            "compiling it was stopped ({}); a plugin of its size may take {} s of processor time and {} MB for that",
-            output.status,
-            most_seconds(component.len()),
-            most_memory(component.len()) / 1_000_000
-        )).clone()),
+        Some(1) => {
+            Err(FileError::Damaged { cause: String::from_utf8_lossy(&output.stderr).into() })
+        }
+        _ => {
+            stopped().insert(digest.into(), output.status);
+            Err(stopped_with(output.status))
+        }
     }
+}
+
+fn run_child(component: &[u8]) -> io::Result<Output> {
+    // The link in /proc still works once an upgrade has replaced the program's file.
+    let program =
+        if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut command = Command::new(program);
+    command.arg(CHILDS_ARGUMENT).stdin(Stdio::piped());
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    if let Some(mut pipe) = child.stdin.take() {
+        // The write fails if the child has ended early, and then its status says why.
+        let _ = pipe.write_all(component);
+    }
+    child.wait_with_output()
 }
 
 pub(super) fn engine_config() -> Config {
@@ -109,9 +123,9 @@ pub(super) fn engine_config() -> Config {
         .consume_fuel(true)
         .epoch_interruption(true)
         .max_wasm_stack(GUEST_STACK_BYTES)
-        // It makes every call nearly three times as dear, and no hook is async.
+        // Support for concurrency makes every call nearly three times as dear, and no hook is async.
         .concurrency_support(false)
-        // The same answers on every processor.
+        // These make a plugin give the same answers on every processor.
         .cranelift_nan_canonicalization(true)
         .relaxed_simd_deterministic(true)
         .wasm_features(WasmFeatures::MEMORY64 | WasmFeatures::THREADS | WasmFeatures::GC, false);

@@ -11,6 +11,7 @@ use wasmtime::component::{Component, HasSelf, Linker};
 use super::bindings::FullPlugin;
 use super::compiler::{compile, engine_config};
 use super::component::{Compiled, as_component, check_exports};
+use super::error::{FileError, RuntimeError};
 use super::imports::wasi;
 use super::state::State;
 use crate::cache::{Cache, CacheKind};
@@ -19,21 +20,21 @@ use crate::text::sha256;
 /// How often a running plugin stops to look at its wall-clock limit.
 const TICK: Duration = Duration::from_millis(50);
 
+/// Compiles and loads plugins.
 pub(crate) struct Runtime {
     engine: Engine,
     linker: Linker<State>,
     cache: Cache,
-    /// By digest, since a config may enable one plugin several times.
+    /// Each plugin is kept by its digest, since a config may enable one plugin several times.
     compiled: HashMap<String, Arc<Compiled>>,
 }
 
 impl Runtime {
-    pub(crate) fn new(cache: Cache) -> Result<Self, String> {
-        Self::start(cache)
-            .map_err(|error| format!("the WebAssembly runtime cannot start: {error:#}"))
+    pub(crate) fn new(cache: Cache) -> Result<Self, RuntimeError> {
+        Self::start(cache).map_err(RuntimeError)
     }
 
-    pub(super) fn compile(&mut self, bytes: &[u8]) -> Result<Arc<Compiled>, String> {
+    pub(super) fn compile(&mut self, bytes: &[u8]) -> Result<Arc<Compiled>, FileError> {
         let digest = sha256(bytes);
         if let Some(compiled) = self.compiled.get(&digest) {
             return Ok(compiled.clone());
@@ -43,8 +44,9 @@ impl Runtime {
         Ok(compiled)
     }
 
-    /// wasmtime's own cache keeps no checksum, so it would run an entry with a flipped bit.
-    fn component(&self, bytes: &[u8], digest: &str) -> Result<Component, String> {
+    /// Loads the native code from our cache, or else compiles it. wasmtime's own cache keeps
+    /// no checksum, so it would run an entry with a flipped bit.
+    fn component(&self, bytes: &[u8], digest: &str) -> Result<Component, FileError> {
         let mut engine = DefaultHasher::new();
         self.engine.precompile_compatibility_hash().hash(&mut engine);
         let key = format!("{digest} for {} on {:x}", env!("CARGO_PKG_VERSION"), engine.finish());
@@ -60,16 +62,19 @@ impl Runtime {
         check_exports(&component)?;
         let native = compile(&self.engine, &component, digest)?;
         self.cache.put(CacheKind::Compiled, &key, &native);
-        load(&native).map_err(|error| format!("it was compiled, and cannot be loaded: {error:#}"))
+        load(&native).map_err(FileError::LoadCompiled)
     }
 
     fn start(cache: Cache) -> wasmtime::Result<Self> {
         let engine = Engine::new(&engine_config())?;
 
-        // Sleeping anew each time skips the ticks that a busy machine misses.
-        let ticking = engine.weak();
+        // The thread holds the engine only for a moment at each tick, and so ends once the engine is
+        // dropped. Sleeping anew each time skips the ticks that a busy machine misses.
+        let weak_engine = engine.weak();
         std::thread::Builder::new().name("mortise-epoch".into()).spawn(move || {
-            while ticking.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+            while let Some(engine) = weak_engine.upgrade() {
+                engine.increment_epoch();
+                drop(engine);
                 std::thread::sleep(TICK);
             }
         })?;

@@ -8,9 +8,10 @@ use wasmtime::{Result, Store, bail};
 
 use super::bindings::answers;
 use super::bindings::hooks::{reasons, score, veto};
-use super::component::{Compiled, mismatch};
+use super::component::Compiled;
+use super::error::FileError;
 use super::imports::time::foreseeable;
-use super::imports::{borrow, only};
+use super::imports::{borrow, singleton};
 use super::instance::Instance;
 use super::log::clip;
 use super::options::PluginOptions;
@@ -28,7 +29,7 @@ pub(super) struct LoadedPlugin {
     pub(super) compiled: Arc<Compiled>,
     pub(super) options: PluginOptions,
     pub(super) registration: Registration,
-    /// What it said while it was loaded, for a pass that never needs to start it.
+    /// What the plugin logged while it was loaded, for a pass that never needs to start it.
     pub(super) setup_log: Vec<LogLine>,
 }
 
@@ -36,11 +37,11 @@ pub(super) struct LoadedPlugin {
 pub(super) struct WasmPolicy {
     loaded: Arc<LoadedPlugin>,
     running: Option<(Instance, Hooks)>,
-    /// Why it did not start, which is its answer to the first call.
+    /// Why the plugin did not start. This is its answer to the first call.
     failure: Option<Failure>,
 }
 
-/// Those that an instance exports.
+/// The hooks that an instance exports.
 pub(super) struct Hooks {
     reasons: Option<reasons::Guest>,
     veto: Option<veto::Guest>,
@@ -48,16 +49,20 @@ pub(super) struct Hooks {
 }
 
 impl Hooks {
-    /// It fails if one has another signature than the interface gives it.
-    pub(super) fn of(compiled: &Compiled, instance: &mut Instance) -> Result<Self, String> {
+    /// Fails if a hook has another signature than the interface gives it.
+    pub(super) fn of(compiled: &Compiled, instance: &mut Instance) -> Result<Self, FileError> {
         macro_rules! load {
-            ($hook:ident, $interface:ident) => {{
-                let load = || {
-                    let indices = $interface::GuestIndices::new(&compiled.linked)?;
-                    indices.load(&mut instance.meter.store, &instance.exports)
-                };
-                compiled.names.has_hook(Hook::$hook).then(load).transpose().map_err(mismatch)?
-            }};
+            ($hook:ident, $interface:ident) => {
+                if compiled.names.has_hook(Hook::$hook) {
+                    let hook =
+                        $interface::GuestIndices::new(&compiled.linked).and_then(|indices| {
+                            indices.load(&mut instance.meter.store, &instance.exports)
+                        });
+                    Some(hook.map_err(FileError::MismatchedExports)?)
+                } else {
+                    None
+                }
+            };
         }
         Ok(Self {
             reasons: load!(Reasons, reasons),
@@ -68,17 +73,21 @@ impl Hooks {
 }
 
 impl WasmPolicy {
-    /// Without an evaluation, it is not started.
+    /// Starts the plugin, unless there is no evaluation to ask it about.
     pub(super) fn new(loaded: Arc<LoadedPlugin>, evaluation: Option<&Evaluation>) -> Self {
         let mut policy = Self { loaded, running: None, failure: None };
-        policy.failure = evaluation.and_then(|evaluation| policy.start(evaluation).err());
+        if let Some(evaluation) = evaluation {
+            policy.failure = policy.start(evaluation).err();
+        }
         policy
     }
 
     fn start(&mut self, evaluation: &Evaluation) -> Result<(), Failure> {
         let LoadedPlugin { compiled, options, registration, .. } = &*self.loaded;
         let mut instance = Instance::new(compiled, options.limits, Some(evaluation))?;
-        let hooks = Hooks::of(compiled, &mut instance).map_err(Failure::Crash)?;
+        let hooks = Hooks::of(compiled, &mut instance)
+            .map_err(|error| Failure::Crash(error.to_string()))?;
+        // The instance is kept before it is configured, so that a failure still has its log and fuel.
         let (instance, _) = self.running.insert((instance, hooks));
         if instance.configure(&options.settings, &options.granted_facts)?.is_err() {
             return Err(Failure::Crash(
@@ -97,13 +106,15 @@ impl WasmPolicy {
         hook: impl FnOnce(&Hooks) -> &Option<H>,
         call: impl FnOnce(&H, &mut Store<State>) -> Result<Result<(), String>>,
     ) -> Result<Answers, Failure> {
-        self.failure.take().map_or(Ok(()), Err)?;
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
         let missing = || Failure::Crash("it does not export this hook".into());
         let (instance, hooks) = self.running.as_mut().ok_or_else(missing)?;
         let hook = hook(hooks).as_ref().ok_or_else(missing)?;
         instance.state().evaluation = Some(evaluation.clone());
         let result = instance.meter.run(|store| call(hook, store));
-        // Letting go lets the planner add the next pick without copying the earlier ones.
+        // With this reference gone, the planner can add the next pick without copying the earlier ones.
         instance.state().evaluation = None;
         let answers = take(&mut instance.state().answers);
         result?.map(|()| answers).map_err(|message| Failure::Node(clip(message)))
@@ -122,7 +133,7 @@ impl Policy for WasmPolicy {
         proposals: &mut Proposals,
     ) -> Result<(), Failure> {
         let call = |hook: &reasons::Guest, store: &mut Store<State>| {
-            hook.call_reasons(store, only(), borrow(node.index), only())
+            hook.call_reasons(store, singleton(), borrow(node.index), singleton())
         };
         *proposals = self.ask(evaluation, |hooks| &hooks.reasons, call)?.proposals;
         Ok(())
@@ -136,7 +147,7 @@ impl Policy for WasmPolicy {
         ruling: &mut Ruling,
     ) -> Result<(), Failure> {
         let call = |hook: &veto::Guest, store: &mut Store<State>| {
-            hook.call_veto(store, only(), borrow(node.index), reason.name(), only())
+            hook.call_veto(store, singleton(), borrow(node.index), reason.name(), singleton())
         };
         *ruling = self.ask(evaluation, |hooks| &hooks.veto, call)?.ruling;
         Ok(())
@@ -150,15 +161,17 @@ impl Policy for WasmPolicy {
         rating: &mut Rating,
     ) -> Result<(), Failure> {
         let call = |hook: &score::Guest, store: &mut Store<State>| {
-            hook.call_score(store, only(), borrow(node.index), reason.name(), only())
+            hook.call_score(store, singleton(), borrow(node.index), reason.name(), singleton())
         };
         *rating = self.ask(evaluation, |hooks| &hooks.score, call)?.rating;
         Ok(())
     }
 
     fn finish(&mut self) -> Usage {
-        let never_started = || Usage { log: self.loaded.setup_log.clone(), ..Usage::default() };
-        self.running.as_mut().map_or_else(never_started, |(instance, _)| instance.usage())
+        match &mut self.running {
+            Some((instance, _)) => instance.usage(),
+            None => Usage { log: self.loaded.setup_log.clone(), ..Usage::default() },
+        }
     }
 }
 
@@ -172,18 +185,18 @@ impl answers::HostProposals for State {
         message: String,
     ) -> Result<()> {
         // The planner checks this too, but only after the guest could have piled up any number.
-        if !self.registration.proposes.iter().any(|each| each.name() == reason) {
+        if !self.registration.proposes.iter().any(|registered| registered.name() == reason) {
             bail!("it proposed {:?}, which it did not register", clip(reason));
         }
-        let message = self.message(message);
+        let message = self.accept_message(message);
         self.answers.proposals.propose(&reason, message);
         Ok(())
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Proposals>, time: i64) -> Result<()> {
-        foreseeable(self.in_seconds(time)?)
-            .into_iter()
-            .for_each(|time| self.answers.proposals.ask_again_at(time));
+        if let Some(time) = foreseeable(self.in_seconds(time)?) {
+            self.answers.proposals.ask_again_at(time);
+        }
         Ok(())
     }
 
@@ -199,7 +212,7 @@ impl answers::HostRuling for State {
         message: String,
         until: Option<i64>,
     ) -> Result<()> {
-        let message = self.message(message);
+        let message = self.accept_message(message);
         let end = until.map(|until| self.in_seconds(until)).transpose()?.and_then(foreseeable);
         if end.is_none() && until.is_some_and(|until| until < SECONDS_IN_A_LEAP_YEAR) {
             let mistake = "a veto's `until` is before 1971, so the veto never ends; give a time, and not a duration";
@@ -210,15 +223,15 @@ impl answers::HostRuling for State {
     }
 
     fn stop(&mut self, _: Resource<answers::Ruling>, message: String) -> Result<()> {
-        let message = self.message(message);
+        let message = self.accept_message(message);
         self.answers.ruling.stop(message);
         Ok(())
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Ruling>, time: i64) -> Result<()> {
-        foreseeable(self.in_seconds(time)?)
-            .into_iter()
-            .for_each(|time| self.answers.ruling.ask_again_at(time));
+        if let Some(time) = foreseeable(self.in_seconds(time)?) {
+            self.answers.ruling.ask_again_at(time);
+        }
         Ok(())
     }
 
@@ -234,9 +247,9 @@ impl answers::HostRating for State {
     }
 
     fn ask_again_at(&mut self, _: Resource<answers::Rating>, time: i64) -> Result<()> {
-        foreseeable(self.in_seconds(time)?)
-            .into_iter()
-            .for_each(|time| self.answers.rating.ask_again_at(time));
+        if let Some(time) = foreseeable(self.in_seconds(time)?) {
+            self.answers.rating.ask_again_at(time);
+        }
         Ok(())
     }
 

@@ -4,9 +4,9 @@ use std::mem::take;
 use std::sync::Arc;
 
 use super::bindings::plugin;
-use super::component::{Compiled, mismatch};
-use super::error::LoadError;
-use super::imports::only;
+use super::component::Compiled;
+use super::error::{FileError, RefusedSettings};
+use super::imports::singleton;
 use super::limits::Limits;
 use super::log::clip;
 use super::meter::Meter;
@@ -29,36 +29,34 @@ impl Instance {
         let mut meter = Meter::new(compiled.linked.engine(), limits, evaluation)?;
         let exports = meter.run(|store| compiled.linked.instantiate(store))?;
         let plugin = compiled.plugin.load(&mut meter.store, &exports);
-        Ok(Self {
-            plugin: plugin.map_err(|error| Failure::Crash(mismatch(error)))?,
-            meter,
-            exports,
-        })
+        let plugin = plugin
+            .map_err(|error| Failure::Crash(FileError::MismatchedExports(error).to_string()))?;
+        Ok(Self { meter, exports, plugin })
     }
 
     pub(super) fn describe(&mut self) -> Result<Description, Failure> {
-        self.meter.run(|store| self.plugin.call_describe(store, only()))?;
+        self.meter.run(|store| self.plugin.call_describe(store, singleton()))?;
         Ok(take(&mut self.state().description))
     }
 
-    /// The inner error is the plugin's refusal of the settings.
     pub(super) fn configure(
         &mut self,
         settings: &serde_json::Value,
         granted_facts: &[Arc<FactSource>],
-    ) -> Result<Result<Registration, LoadError>, Failure> {
+    ) -> Result<Result<Registration, RefusedSettings>, Failure> {
         self.state().granted_facts = granted_facts.into();
         let answer = self
             .meter
-            .run(|store| self.plugin.call_configure(store, &settings.to_string(), only()))?;
+            .run(|store| self.plugin.call_configure(store, &settings.to_string(), singleton()))?;
         let state = self.state();
-        if answer.is_ok() && !Hook::ALL.iter().any(|hook| hook.is_registered(&state.registration)) {
+        if let Err(message) = answer {
+            let pointer = state.blamed.take().unwrap_or_default();
+            return Ok(Err(RefusedSettings { pointer, message: clip(message) }));
+        }
+        if !Hook::ALL.iter().any(|hook| hook.is_registered(&state.registration)) {
             state.log.warn("it registered no reason, veto or score, so it does nothing".into());
         }
-        Ok(answer.map(|()| state.registration.clone()).map_err(|message| LoadError::Setting {
-            pointer: state.blamed.take().unwrap_or_default(),
-            message: clip(message),
-        }))
+        Ok(Ok(state.registration.clone()))
     }
 
     pub(super) fn usage(&mut self) -> Usage {

@@ -14,8 +14,8 @@ const FUEL_PER_NODE: u64 = 4_000_000;
 /// In JavaScript, a look at a pod and two of its fields costs 210,000.
 const FUEL_PER_POD: u64 = 250_000;
 
-/// For each call into the host, on top of one for each byte that crosses. With these prices a
-/// unit of fuel takes about as long in the host as in the guest.
+/// Each call into the host costs this, on top of one unit for each byte that crosses. With these
+/// prices a unit of fuel takes about as long in the host as in the guest.
 const FUEL_PER_HOST_CALL: usize = 100;
 pub(super) const FUEL_PER_ITEM: usize = 20;
 
@@ -26,7 +26,7 @@ pub(super) const MOST_CALL_BYTES: usize = 256 << 10;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) memory: u64,
-    /// `None` grows with the cluster.
+    /// With `None`, the fuel grows with the size of the cluster.
     pub(crate) fuel: Option<u64>,
     pub(crate) time: Duration,
 }
@@ -44,7 +44,8 @@ impl Limits {
         Self { fuel: self.fuel.max(Some(BASE_FUEL)), ..self }
     }
 
-    /// Go and JavaScript give none back before the pass ends. Each takes about 24 bytes in the host.
+    /// Go and JavaScript give no handle back before the pass ends, so the limit has to be high. A
+    /// handle takes about 24 bytes in the host.
     pub(super) fn most_handles(&self) -> usize {
         usize::try_from(self.memory / 128).unwrap_or(usize::MAX).max(100_000)
     }
@@ -57,8 +58,8 @@ impl Limits {
 
 /// The fuel that the host's own work costs, which wasmtime does not count.
 ///
-/// It is taken off the store only between calls. While a guest runs it keeps its count in a
-/// register, and would write that back over a change.
+/// What is owed is taken off the store only between calls into the guest. While a guest runs it
+/// keeps its count in a register, and would write that back over a change.
 #[derive(Debug, Default)]
 pub(super) struct HostFuel {
     owed: Cell<u64>,
@@ -96,6 +97,7 @@ impl HostFuel {
         }
     }
 
+    /// Returns what is owed, and starts again from 0.
     pub(super) fn settle(&mut self) -> u64 {
         self.owed.take()
     }
@@ -166,6 +168,7 @@ impl Memory {
         self.used = self.used.saturating_sub(bytes as u64);
     }
 
+    /// The sizes are in units of `unit` bytes. `maximum` is what the module itself declares.
     fn grow(
         &mut self,
         current: usize,
@@ -173,6 +176,7 @@ impl Memory {
         maximum: Option<usize>,
         unit: usize,
     ) -> Result<bool> {
+        // Growth past the declared maximum fails as WebAssembly says, and so claims nothing.
         if maximum.is_some_and(|maximum| desired > maximum) && (desired as u64) <= self.limit {
             return Ok(false);
         }

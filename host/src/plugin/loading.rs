@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::component::Compiled;
 use super::engine::Runtime;
-use super::error::LoadError;
+use super::error::{FileError, LoadError, RefusedSettings};
 use super::hooks::{Hooks, LoadedPlugin, WasmPolicy};
 use super::instance::Instance;
 use super::limits::Limits;
 use super::options::PluginOptions;
-use super::schema;
+use super::schema::SettingsSchema;
 use super::state::Description;
 use crate::cluster::{FactSource, Field};
 use crate::plan::{Plugin, Registration};
@@ -31,20 +31,8 @@ impl Runtime {
         options: &PluginOptions,
     ) -> Result<Plugin, LoadError> {
         let mut trial = Trial::new(self, bytes, options.limits)?;
-        let registration = trial.configure(&options.settings, &options.granted_facts)?;
-        if let Some(name) = registration
-            .facts
-            .iter()
-            .find(|name| options.granted_facts.iter().all(|fact| fact.name != **name))
-        {
-            return Err(LoadError::FactNotGranted(name.clone()));
-        }
-        let is_granted = |field: &&Field| options.granted.iter().any(|grant| grant.covers(field));
-        let missing: Vec<_> =
-            registration.fields.iter().filter(|field| !is_granted(field)).cloned().collect();
-        if !missing.is_empty() {
-            return Err(LoadError::NotGranted(missing));
-        }
+        let registration = trial.configure(&options.settings, &options.granted_facts)??;
+        check_grants(&registration, options)?;
         let loaded = Arc::new(LoadedPlugin {
             compiled: trial.compiled,
             options: options.clone(),
@@ -58,15 +46,28 @@ impl Runtime {
     }
 }
 
+fn check_grants(registration: &Registration, options: &PluginOptions) -> Result<(), LoadError> {
+    for name in &registration.facts {
+        if !options.granted_facts.iter().any(|fact| fact.name == *name) {
+            return Err(LoadError::FactNotGranted(name.clone()));
+        }
+    }
+    let is_granted = |field: &Field| options.granted.iter().any(|grant| grant.covers(field));
+    let missing: Vec<_> =
+        registration.fields.iter().filter(|field| !is_granted(field)).cloned().collect();
+    if missing.is_empty() { Ok(()) } else { Err(LoadError::NotGranted(missing)) }
+}
+
 impl Trial {
     pub(super) fn new(
         runtime: &mut Runtime,
         bytes: &[u8],
         limits: Limits,
-    ) -> Result<Self, LoadError> {
-        let compiled = runtime.compile(bytes).map_err(LoadError::File)?;
+    ) -> Result<Self, FileError> {
+        let compiled = runtime.compile(bytes)?;
         let mut instance = Instance::new(&compiled, limits.for_loading(), None)?;
-        Hooks::of(&compiled, &mut instance).map_err(LoadError::File)?;
+        // A hook with the wrong signature should show now, and not in the first plan.
+        Hooks::of(&compiled, &mut instance)?;
         Ok(Self { description: instance.describe()?, compiled, instance })
     }
 
@@ -74,12 +75,17 @@ impl Trial {
         &mut self,
         settings: &Value,
         facts: &[Arc<FactSource>],
-    ) -> Result<Registration, LoadError> {
+    ) -> Result<Result<Registration, RefusedSettings>, FileError> {
         if let Some(schema) = &self.description.schema {
-            schema::check(schema, settings)?;
+            let schema = SettingsSchema::compile(schema).map_err(FileError::Schema)?;
+            if let Err(refusal) = schema.validate(settings) {
+                return Ok(Err(refusal));
+            }
         }
-        let registration = self.instance.configure(settings, facts)??;
-        self.compiled.check_hooks(&registration).map_err(LoadError::File)?;
-        Ok(registration)
+        let answer = self.instance.configure(settings, facts)?;
+        if let Ok(registration) = &answer {
+            self.compiled.check_hooks(registration)?;
+        }
+        Ok(answer)
     }
 }

@@ -12,6 +12,7 @@ pub(super) struct Log {
     warnings: Vec<String>,
     debug_lines: usize,
     has_more_warnings: bool,
+    /// What the plugin gave as the cause of a crash that it saw coming.
     pub(super) last_words: Option<String>,
 }
 

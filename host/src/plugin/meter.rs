@@ -12,6 +12,7 @@ use crate::time::Time;
 /// A store, through which every call into the guest goes.
 pub(super) struct Meter {
     pub(super) store: Store<State>,
+    /// The fuel that the store began with.
     pub(super) fuel: u64,
 }
 
@@ -22,8 +23,9 @@ impl Meter {
         evaluation: Option<&Evaluation>,
     ) -> Result<Self, Failure> {
         let now = evaluation.map_or(Time::UNIX_EPOCH, Evaluation::now);
-        let fuel =
-            limits.fuel_for(evaluation.map_or(Counts::default(), |each| each.cluster().counts()));
+        let fuel = limits.fuel_for(
+            evaluation.map_or(Counts::default(), |evaluation| evaluation.cluster().counts()),
+        );
         let mut store = Store::new(engine, State::new(limits, now));
         store.limiter(|state| &mut state.memory);
         store.set_fuel(fuel).map_err(|error| Failure::Crash(error.to_string()))?;
@@ -45,6 +47,7 @@ impl Meter {
         self.store.set_epoch_deadline(1);
         self.store.data_mut().stopwatch.start();
         let result = call(&mut self.store);
+        // The host's work is paid for even after a trap, and running out of fuel is the cause that wins.
         let result = self.pay_host_fuel().and(result);
         let state = self.store.data_mut();
         state.stopwatch.lap().map_err(|OutOfTime(limit)| Failure::OutOfTime(limit))?;
@@ -56,7 +59,7 @@ impl Meter {
     fn pay_host_fuel(&mut self) -> wasmtime::Result<()> {
         let left = self.store.get_fuel()?.checked_sub(self.store.data_mut().host_fuel.settle());
         self.store.set_fuel(left.unwrap_or(0))?;
-        left.map(drop).ok_or_else(|| Trap::OutOfFuel.into())
+        if left.is_some() { Ok(()) } else { Err(Trap::OutOfFuel.into()) }
     }
 
     fn explain(&self, error: &wasmtime::Error, last_words: Option<String>) -> String {
@@ -76,6 +79,8 @@ impl Meter {
             (None, Some(last_words)) if error.is::<wasmtime_wasi::I32Exit>() => {
                 format!("it exited: {last_words}")
             }
+            // wasmtime has no types for the next two errors. If their words change, the last arm
+            // passes them on as they are.
             (None, _) if cause.contains("store handle limit exceeded") => {
                 let most = self.store.max_component_handles();
                 format!(

@@ -1,4 +1,12 @@
 //! The sandbox: turns a `.wasm` file and its settings into a [`Policy`](crate::Policy).
+//!
+//! Nothing that a plugin does can harm the host or make a plan differ between machines: it has no
+//! I/O, and its fuel and memory are counted, also for the work that it has the host do. No other
+//! module names wasmtime.
+//!
+//! A file goes through `component` (is it a plugin?), `compiler` and `loading` (does it take its
+//! settings?). Each plan then starts an `instance` afresh, and calls its `hooks` through the
+//! `meter`. What a plugin can call in turn is in `imports`.
 
 mod bindings;
 pub(crate) mod bundled;

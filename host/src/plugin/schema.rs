@@ -1,31 +1,58 @@
 //! Checks the operator's settings against a plugin's JSON Schema.
 
-use boon::{Compiler, ErrorKind, Schemas, SchemeUrlLoader, ValidationError};
+use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, SchemeUrlLoader, ValidationError};
 use serde_json::Value;
 
-use super::error::LoadError;
+use super::error::RefusedSettings;
 use crate::spelling::unknown;
 
 const URL: &str = "mortise://plugin/settings";
 
-/// Of a schema with its references written out. Validation runs outside the sandbox, and forty
-/// levels of two references each would take it years.
+/// The limit on the size of a schema with its references written out. Validation runs outside the
+/// sandbox, and forty levels of two references each would take it years.
 const MOST_STEPS: usize = 50_000;
 const MOST_DEPTH: usize = 200;
 
-pub(super) fn check(schema: &Value, settings: &Value) -> Result<(), LoadError> {
-    let invalid =
-        |cause: String| LoadError::File(format!("its settings schema is not valid: {cause}"));
-    Expansion { root: schema, steps_left: MOST_STEPS, path: Vec::new() }
-        .visit(schema, 0)
-        .map_err(invalid)?;
-    let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
-    // The default loader would follow a plugin's `$ref` into the host's files.
-    compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-    compiler.add_resource(URL, schema.clone()).map_err(|error| invalid(error.to_string()))?;
-    let compiled =
-        compiler.compile(URL, &mut schemas).map_err(|error| invalid(format!("{error:#}")))?;
-    schemas.validate(settings, compiled).map_err(|error| {
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SchemaError {
+    #[error("it is too large once its references are written out")]
+    TooLarge,
+    #[error("its references to {target:?} form a cycle")]
+    Cycle { target: String },
+    #[error("{target:?} is not a pointer into the schema itself")]
+    ForeignReference { target: String },
+    #[error("{keyword} is not supported")]
+    UnsupportedKeyword { keyword: String },
+    #[error("a nested $id is not supported")]
+    NestedId,
+    /// The cause is text, since boon's error cannot leave its thread.
+    #[error("{cause}")]
+    Compile { cause: String },
+}
+
+pub(super) struct SettingsSchema<'a> {
+    json: &'a Value,
+    schemas: Schemas,
+    root_index: SchemaIndex,
+}
+
+impl<'a> SettingsSchema<'a> {
+    pub(super) fn compile(json: &'a Value) -> Result<Self, SchemaError> {
+        Expansion { root: json, steps_left: MOST_STEPS, path: Vec::new() }.visit(json, 0)?;
+        let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+        // The default loader would follow a plugin's `$ref` into the host's files.
+        compiler.use_loader(Box::new(SchemeUrlLoader::new()));
+        compiler
+            .add_resource(URL, json.clone())
+            .map_err(|error| SchemaError::Compile { cause: error.to_string() })?;
+        let root_index = compiler
+            .compile(URL, &mut schemas)
+            .map_err(|error| SchemaError::Compile { cause: format!("{error:#}") })?;
+        Ok(Self { json, schemas, root_index })
+    }
+
+    pub(super) fn validate(&self, settings: &Value) -> Result<(), RefusedSettings> {
+        let Err(error) = self.schemas.validate(settings, self.root_index) else { return Ok(()) };
         let mut faults = Vec::new();
         collect_leaves(&error, &mut faults);
         // Of a setting's alternatives, the one that got furthest was meant. And a misspelt key
@@ -34,10 +61,12 @@ pub(super) fn check(schema: &Value, settings: &Value) -> Result<(), LoadError> {
             let is_unknown_key = matches!(fault.kind, ErrorKind::AdditionalProperties { .. });
             (std::cmp::Reverse(fault.instance_location.tokens.len()), !is_unknown_key)
         });
-        explain(fault.unwrap_or(&error), schema, settings)
-    })
+        Err(explain(fault.unwrap_or(&error), self.json, settings))
+    }
 }
 
+/// Walks a schema as if its references were written out. If the walk ends within its limits, so
+/// does validation, since that follows no reference which the walk has not followed.
 struct Expansion<'a> {
     root: &'a Value,
     steps_left: usize,
@@ -46,42 +75,44 @@ struct Expansion<'a> {
 }
 
 impl<'a> Expansion<'a> {
-    fn visit(&mut self, value: &'a Value, depth: usize) -> Result<(), String> {
-        let steps_left = self.steps_left.checked_sub(1).filter(|_| depth < MOST_DEPTH);
-        self.steps_left =
-            steps_left.ok_or("it is too large once its references are written out")?;
+    fn visit(&mut self, value: &'a Value, depth: usize) -> Result<(), SchemaError> {
+        if self.steps_left == 0 || depth >= MOST_DEPTH {
+            return Err(SchemaError::TooLarge);
+        }
+        self.steps_left -= 1;
         for item in value.as_array().into_iter().flatten() {
             self.visit(item, depth + 1)?;
         }
         for (key, member) in value.as_object().into_iter().flatten() {
             match (&**key, member.as_str()) {
-                // The work would then double with each level of the settings, which the plugin's
-                // own example chooses.
-                ("$ref", Some(target)) if self.path.contains(&target) => {
-                    return Err(format!("its references to {target:?} form a cycle"));
-                }
-                ("$ref", Some(target)) => {
-                    let pointer = target.strip_prefix('#').filter(|pointer| !pointer.contains('%'));
-                    let found = pointer.and_then(|pointer| self.root.pointer(pointer));
-                    self.path.push(target);
-                    self.visit(
-                        found.ok_or_else(|| {
-                            format!("{target:?} is not a pointer into the schema itself")
-                        })?,
-                        depth + 1,
-                    )?;
-                    self.path.pop();
-                }
-                // These would change what a reference means.
+                ("$ref", Some(target)) => self.follow(target, depth)?,
+                // These keywords would change what a reference means.
                 ("$dynamicRef" | "$recursiveRef", Some(_)) => {
-                    return Err(format!("{key} is not supported"));
+                    return Err(SchemaError::UnsupportedKeyword { keyword: key.clone() });
                 }
                 ("$id", Some(_)) if !std::ptr::eq(value, self.root) => {
-                    return Err("a nested $id is not supported".into());
+                    return Err(SchemaError::NestedId);
                 }
                 _ => self.visit(member, depth + 1)?,
             }
         }
+        Ok(())
+    }
+
+    fn follow(&mut self, target: &'a str, depth: usize) -> Result<(), SchemaError> {
+        // With a cycle the work could double with each level of the settings, which the plugin's
+        // own example chooses.
+        if self.path.contains(&target) {
+            return Err(SchemaError::Cycle { target: target.into() });
+        }
+        // The validator would decode a `%`, and so could reach another value than this walk does.
+        let pointer = target.strip_prefix('#').filter(|pointer| !pointer.contains('%'));
+        let Some(referenced) = pointer.and_then(|pointer| self.root.pointer(pointer)) else {
+            return Err(SchemaError::ForeignReference { target: target.into() });
+        };
+        self.path.push(target);
+        self.visit(referenced, depth + 1)?;
+        self.path.pop();
         Ok(())
     }
 }
@@ -93,10 +124,12 @@ fn collect_leaves<'e, 's, 'v>(
     if error.causes.is_empty() {
         leaves.push(error);
     }
-    error.causes.iter().for_each(|cause| collect_leaves(cause, leaves));
+    for cause in &error.causes {
+        collect_leaves(cause, leaves);
+    }
 }
 
-fn explain(fault: &ValidationError<'_, '_>, schema: &Value, settings: &Value) -> LoadError {
+fn explain(fault: &ValidationError<'_, '_>, schema: &Value, settings: &Value) -> RefusedSettings {
     let mut pointer = fault.instance_location.to_string();
     let value = settings.pointer(&pointer).unwrap_or(&Value::Null);
     let message = match &fault.kind {
@@ -121,12 +154,12 @@ fn explain(fault: &ValidationError<'_, '_>, schema: &Value, settings: &Value) ->
         }
         ErrorKind::Type { want, .. } => {
             let wanted: Vec<_> =
-                want.iter().map(|each| each.to_string()).filter(|each| each != "null").collect();
+                want.iter().map(|kind| kind.to_string()).filter(|name| name != "null").collect();
             let needs_quotes = wanted == ["string"] && (value.is_number() || value.is_boolean());
             let hint = if needs_quotes { "; put it in quotes" } else { "" };
             format!("{value} is not of the type {}{hint}", wanted.join(" or "))
         }
         other => format!("{value} is refused: {other}"),
     };
-    LoadError::Setting { pointer, message }
+    RefusedSettings { pointer, message }
 }

@@ -14,7 +14,7 @@ use crate::rules::PoolSet;
 use crate::time::Time;
 
 pub(super) struct State {
-    /// Set for the length of a hook's call.
+    /// This is set only while a hook is being called.
     pub(super) evaluation: Option<Evaluation>,
     pub(super) description: Description,
     pub(super) registration: Registration,

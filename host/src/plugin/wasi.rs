@@ -18,22 +18,28 @@ use wasmtime_wasi::{HostWallClock, WasiCtx};
 use super::log::Log;
 use crate::time::Time;
 
-/// How much of what one call prints is kept. It is the end that tells of a crash.
+/// So much of the end of what one call prints is kept, since the end tells of a crash.
 const MOST_PRINTED_BYTES: usize = 16 << 10;
 
 pub(super) struct Wasi {
     pub(super) context: WasiCtx,
-    stdout: Printed,
-    stderr: Printed,
-    work: Work,
+    stdout: CapturedOutput,
+    stderr: CapturedOutput,
+    work: WorkCounter,
 }
 
 impl Wasi {
     pub(super) fn new(now: Time) -> Self {
-        let work = Work::default();
-        let printed =
-            || Printed { text: Arc::default(), has_text: Arc::default(), work: work.clone() };
-        let random = |seed| Random(Xoshiro256PlusPlus::seed_from_u64(seed), work.clone());
+        let work = WorkCounter::default();
+        let printed = || CapturedOutput {
+            text: Arc::default(),
+            has_text: Arc::default(),
+            work: work.clone(),
+        };
+        let random = |seed| Random {
+            generator: Xoshiro256PlusPlus::seed_from_u64(seed),
+            work: work.clone(),
+        };
         let (stdout, stderr) = (printed(), printed());
         let context = WasiCtx::builder()
             .stdout(stdout.clone())
@@ -50,21 +56,27 @@ impl Wasi {
         Self { context, stdout, stderr, work }
     }
 
-    /// The bytes that were printed or drawn at random since it was last asked.
+    /// Returns the fuel for what was printed or drawn at random since the last call of this.
     pub(super) fn take_work(&self) -> usize {
+        // This runs after every call into the host, and a load is much cheaper than a swap.
         match self.work.0.load(Ordering::Relaxed) {
             0 => 0,
             _ => self.work.0.swap(0, Ordering::Relaxed),
         }
     }
 
-    /// Returns the end of standard error, where runtimes say why they abort.
+    /// Logs what was printed. Returns the end of standard error, where runtimes say why they abort.
     pub(super) fn move_output_to(&self, log: &mut Log) -> Option<String> {
-        if [&self.stdout, &self.stderr].iter().all(|each| !each.has_text.load(Ordering::Relaxed)) {
+        if [&self.stdout, &self.stderr]
+            .iter()
+            .all(|output| !output.has_text.load(Ordering::Relaxed))
+        {
             return None;
         }
         let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
-        stdout.lines().chain(stderr.lines()).for_each(|line| log.debug(line.into()));
+        for line in stdout.lines().chain(stderr.lines()) {
+            log.debug(line.into());
+        }
         Some(cause_of_abort(&stderr)).filter(|cause| !cause.is_empty())
     }
 }
@@ -98,46 +110,50 @@ impl HostWallClock for StoppedClock {
     }
 }
 
+/// Counts fuel for WASI's streams and generators, which cannot reach the store.
 #[derive(Clone, Default)]
-struct Work(Arc<AtomicUsize>);
+struct WorkCounter(Arc<AtomicUsize>);
 
-impl Work {
+impl WorkCounter {
     fn add(&self, bytes: usize) {
         self.0.fetch_add(bytes, Ordering::Relaxed);
     }
 }
 
-struct Random(Xoshiro256PlusPlus, Work);
+struct Random {
+    generator: Xoshiro256PlusPlus,
+    work: WorkCounter,
+}
 
 impl TryRng for Random {
     type Error = Infallible;
 
     fn try_next_u32(&mut self) -> Result<u32, Infallible> {
-        self.1.add(4);
-        self.0.try_next_u32()
+        self.work.add(4);
+        self.generator.try_next_u32()
     }
 
     fn try_next_u64(&mut self) -> Result<u64, Infallible> {
-        self.1.add(8);
-        self.0.try_next_u64()
+        self.work.add(8);
+        self.generator.try_next_u64()
     }
 
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
-        self.1.add(bytes.len());
-        self.0.try_fill_bytes(bytes)
+        self.work.add(bytes.len());
+        self.generator.try_fill_bytes(bytes)
     }
 }
 
 /// An output stream that never fills up, and forgets its oldest bytes.
 #[derive(Clone)]
-struct Printed {
+struct CapturedOutput {
     text: Arc<Mutex<Vec<u8>>>,
-    /// It spares each call the lock.
+    /// This flag spares the lock to each call that printed nothing.
     has_text: Arc<AtomicBool>,
-    work: Work,
+    work: WorkCounter,
 }
 
-impl Printed {
+impl CapturedOutput {
     fn take(&self) -> String {
         let text = std::mem::take(&mut *self.text.lock().unwrap_or_else(PoisonError::into_inner));
         self.has_text.store(false, Ordering::Relaxed);
@@ -145,29 +161,29 @@ impl Printed {
     }
 }
 
-impl IsTerminal for Printed {
+impl IsTerminal for CapturedOutput {
     fn is_terminal(&self) -> bool {
         false
     }
 }
 
-impl StdoutStream for Printed {
+impl StdoutStream for CapturedOutput {
     fn p2_stream(&self) -> Box<dyn OutputStream> {
         Box::new(self.clone())
     }
 
-    /// Only WASI 0.3 uses it, which is not linked.
+    /// Only WASI 0.3 calls this, and that is not linked.
     fn async_stream(&self) -> Box<dyn tokio::io::AsyncWrite + Send + Sync> {
         Box::new(Vec::new())
     }
 }
 
 #[wasmtime_wasi::async_trait]
-impl Pollable for Printed {
+impl Pollable for CapturedOutput {
     async fn ready(&mut self) {}
 }
 
-impl OutputStream for Printed {
+impl OutputStream for CapturedOutput {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         self.work.add(bytes.len() + 1000);
         let mut text = self.text.lock().unwrap_or_else(PoisonError::into_inner);

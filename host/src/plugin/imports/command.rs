@@ -3,7 +3,7 @@
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
-use super::{found, wit};
+use super::{resolved, wit};
 use crate::cluster::Node;
 use crate::plugin::state::State;
 use crate::rules::{Command, Launch};
@@ -16,7 +16,7 @@ const MOST_LAUNCHES: usize = 1024;
 
 impl State {
     fn command_at(&self, node: usize) -> Result<&Command> {
-        found(self.evaluation()?.command_shown(node).map(|command| &**command))
+        resolved(self.evaluation()?.command_shown(node).map(|command| &**command))
     }
 
     fn nodes_of(&self, command: &CommandHandle) -> Result<impl Iterator<Item = &Node>> {
@@ -27,7 +27,7 @@ impl State {
 
     fn launch_at(&self, handle: &LaunchHandle) -> Result<&Launch> {
         let number = handle.rep() as usize;
-        found(self.command_at(number / MOST_LAUNCHES)?.launches.get(number % MOST_LAUNCHES))
+        resolved(self.command_at(number / MOST_LAUNCHES)?.launches.get(number % MOST_LAUNCHES))
     }
 }
 
@@ -44,7 +44,7 @@ impl wit::HostCommand for State {
 
     fn moved_pods(&mut self, command: CommandHandle) -> Result<Vec<Resource<wit::Pod>>> {
         let numbers = self.nodes_of(&command)?.flat_map(|node| {
-            node.load.reschedulable.iter().map(|(_, place)| node.first_pod + place)
+            node.load.reschedulable.iter().map(|(_, pod_index)| node.first_pod + pod_index)
         });
         Ok(self.handles(numbers))
     }
@@ -72,7 +72,9 @@ impl wit::HostLaunch for State {
     }
 
     fn capacity_type(&mut self, launch: LaunchHandle) -> Result<Option<String>> {
-        Ok(self.copy_some(self.launch_at(&launch)?.capacity_type.map(|each| each.name())))
+        Ok(self.copy_some(
+            self.launch_at(&launch)?.capacity_type.map(|capacity_type| capacity_type.name()),
+        ))
     }
 
     fn instance_type(&mut self, launch: LaunchHandle) -> Result<Option<String>> {

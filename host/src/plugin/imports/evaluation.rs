@@ -3,7 +3,7 @@
 use wasmtime::component::Resource;
 use wasmtime::{Result, bail};
 
-use super::{FUEL_PER_WORKLOAD, PodQuery, found, own, wit};
+use super::{FUEL_PER_WORKLOAD, PodQuery, own, resolved, wit};
 use crate::cluster::{Kind, Reason};
 use crate::plugin::state::State;
 use crate::rules::Disruption;
@@ -54,16 +54,15 @@ impl wit::HostEvaluation for State {
     }
 
     fn fact(&mut self, _: Evaluation, name: String) -> Result<Result<Resource<wit::Fact>, String>> {
-        let (evaluation, name) = (self.evaluation()?, self.paid(&name));
-        let is_registered = self.registration.facts.iter().any(|each| &**each == name);
-        let Some(place) = evaluation.place_of_fact(name).filter(|_| is_registered) else {
+        let (evaluation, name) = (self.evaluation()?, self.charge_for(&name));
+        let is_registered = self.registration.facts.iter().any(|registered| &**registered == name);
+        let (true, Some(fact_index)) = (is_registered, evaluation.place_of_fact(name)) else {
             bail!("it read the fact {name:?}, which it did not register");
         };
-        Ok(evaluation
-            .read_fact(place)
-            .read()
-            .map(|_| own(place))
-            .map_err(|cause| self.copy(&cause)))
+        Ok(match evaluation.read_fact(fact_index).read() {
+            Ok(_) => Ok(own(fact_index)),
+            Err(cause) => Err(self.copy(&cause)),
+        })
     }
 
     fn command(
@@ -72,7 +71,7 @@ impl wit::HostEvaluation for State {
         node: Resource<wit::Node>,
         reason: String,
     ) -> Result<Option<Resource<wit::Command>>> {
-        let (node, reason) = (self.node_at(&node)?, Reason::named(self.paid(&reason)));
+        let (node, reason) = (self.node_at(&node)?, Reason::named(self.charge_for(&reason)));
         Ok(self.evaluation()?.command(node, &reason).map(|_| own(node.index)))
     }
 
@@ -89,7 +88,7 @@ impl wit::HostPool for State {
     }
 
     fn label(&mut self, pool: Pool, key: String) -> Result<Option<String>> {
-        Ok(self.copy_some(self.pool_at(&pool)?.label(self.paid(&key))))
+        Ok(self.copy_some(self.pool_at(&pool)?.label(self.charge_for(&key))))
     }
 
     fn annotation(&mut self, pool: Pool, key: String) -> Result<Option<String>> {
@@ -105,22 +104,23 @@ impl wit::HostPool for State {
 
     fn field(&mut self, pool: Pool, field: String) -> Result<Vec<String>> {
         let pool = self.pool_at(&pool)?;
-        self.read_field(&field, |kind| (kind == Kind::NodePool).then_some(Some(&pool.fields)))
+        self.read_field(&field, &[(Kind::NodePool, Some(&pool.fields))])
     }
 
     fn picks(&mut self, pool: Pool, skip: u32) -> Result<Vec<Resource<wit::Disruption>>> {
         let (evaluation, name) = (self.evaluation()?, self.pool_at(&pool)?.name());
         let picks = evaluation.picks_unwatched();
         self.host_fuel.charge(picks.len());
-        let own = (evaluation.history().len()..)
+        let of_pool = (evaluation.history().len()..)
             .zip(picks)
             .filter(|(_, pick)| pick.pool_name() == Some(name));
-        Ok(self.handles(own.map(|(number, _)| number).skip(skip as usize)))
+        Ok(self.handles(of_pool.map(|(number, _)| number).skip(skip as usize)))
     }
 
     fn rollout(&mut self, pool: Pool) -> Result<Option<Resource<wit::Rollout>>> {
-        let place = pool.rep() as usize;
-        Ok(found(self.evaluation()?.rollouts().get(place))?.as_ref().map(|_| own(place)))
+        let pool_index = pool.rep() as usize;
+        let rollout = resolved(self.evaluation()?.rollouts().get(pool_index))?;
+        Ok(if rollout.is_some() { Some(own(pool_index)) } else { None })
     }
 
     fn drop(&mut self, _: Pool) -> Result<()> {
@@ -128,13 +128,13 @@ impl wit::HostPool for State {
     }
 }
 
-type Handle = Resource<wit::Disruption>;
+type DisruptionHandle = Resource<wit::Disruption>;
 
 impl State {
     /// The picks are numbered on from the history.
-    fn disruption_at(&self, handle: &Handle) -> Result<&Disruption> {
+    fn disruption_at(&self, handle: &DisruptionHandle) -> Result<&Disruption> {
         let evaluation = self.evaluation()?;
-        found(
+        resolved(
             evaluation
                 .history()
                 .iter()
@@ -145,46 +145,46 @@ impl State {
 }
 
 impl wit::HostDisruption for State {
-    fn node_name(&mut self, disruption: Handle) -> Result<String> {
+    fn node_name(&mut self, disruption: DisruptionHandle) -> Result<String> {
         Ok(self.copy(self.disruption_at(&disruption)?.node_name()))
     }
 
-    fn node(&mut self, disruption: Handle) -> Result<Option<Resource<wit::Node>>> {
+    fn node(&mut self, disruption: DisruptionHandle) -> Result<Option<Resource<wit::Node>>> {
         Ok(self.disruption_at(&disruption)?.node.map(own))
     }
 
-    fn pool_name(&mut self, disruption: Handle) -> Result<Option<String>> {
+    fn pool_name(&mut self, disruption: DisruptionHandle) -> Result<Option<String>> {
         Ok(self.copy_some(self.disruption_at(&disruption)?.pool_name()))
     }
 
-    fn is_in_scope(&mut self, disruption: Handle) -> Result<bool> {
+    fn is_in_scope(&mut self, disruption: DisruptionHandle) -> Result<bool> {
         let pool = self.disruption_at(&disruption)?.pool_name();
         Ok(pool.is_none() || self.pools.contains(pool))
     }
 
-    fn reason(&mut self, disruption: Handle) -> Result<Option<String>> {
+    fn reason(&mut self, disruption: DisruptionHandle) -> Result<Option<String>> {
         Ok(self.copy_some(self.disruption_at(&disruption)?.reason().map(Reason::name)))
     }
 
-    fn started_at(&mut self, disruption: Handle) -> Result<i64> {
+    fn started_at(&mut self, disruption: DisruptionHandle) -> Result<i64> {
         Ok(self.disruption_at(&disruption)?.started_at().timestamp())
     }
 
-    fn label(&mut self, disruption: Handle, key: String) -> Result<Option<String>> {
-        Ok(self.copy_some(self.disruption_at(&disruption)?.label(self.paid(&key))))
+    fn label(&mut self, disruption: DisruptionHandle, key: String) -> Result<Option<String>> {
+        Ok(self.copy_some(self.disruption_at(&disruption)?.label(self.charge_for(&key))))
     }
 
-    fn workloads(&mut self, disruption: Handle) -> Result<Option<Vec<String>>> {
+    fn workloads(&mut self, disruption: DisruptionHandle) -> Result<Option<Vec<String>>> {
         let (cluster, disruption) =
             (self.evaluation()?.cluster(), self.disruption_at(&disruption)?);
-        let node = disruption.node.and_then(|place| cluster.nodes().get(place));
+        let node = disruption.node.and_then(|node_index| cluster.nodes().get(node_index));
         self.host_fuel.charge(FUEL_PER_WORKLOAD * node.map_or(0, |node| node.pods().len()));
         Ok(disruption
             .workloads(cluster)
-            .map(|all| all.iter().map(|each| self.copy(each)).collect()))
+            .map(|workloads| workloads.iter().map(|workload| self.copy(workload)).collect()))
     }
 
-    fn drop(&mut self, _: Handle) -> Result<()> {
+    fn drop(&mut self, _: DisruptionHandle) -> Result<()> {
         Ok(())
     }
 }

@@ -55,8 +55,9 @@ impl wit::HostFact for State {
     }
 
     fn find(&mut self, fact: Fact, namespace: String, name: String) -> Result<Option<String>> {
-        let place = self.fact_at(&fact)?.place_of(self.paid(&namespace), self.paid(&name));
-        Ok(place.map(|place| format!("/{place}")))
+        let item_index =
+            self.fact_at(&fact)?.place_of(self.charge_for(&namespace), self.charge_for(&name));
+        Ok(item_index.map(|item_index| format!("/{item_index}")))
     }
 
     fn json(&mut self, fact: Fact, pointer: String) -> Result<Option<String>> {

@@ -26,18 +26,18 @@ use super::state::State;
 use crate::cluster::annotations::LEFT_OUT;
 use crate::cluster::{FieldValues, Kind, Labels, Node, NodePool, Pod, Reason};
 
-/// For putting a pod's workload into words.
+/// The cost of putting a pod's workload into words.
 const FUEL_PER_WORKLOAD: usize = 10 * FUEL_PER_ITEM;
 
 impl wit::Host for State {
     fn is_bound_by(&mut self, reason: String, reasons: Vec<String>) -> Result<bool> {
         self.host_fuel.charge(FUEL_PER_ITEM * reasons.len());
-        let named = |name: &String| Reason::named(self.paid(name));
+        let named = |name: &String| Reason::named(self.charge_for(name));
         Ok(named(&reason).is_bound_by(&reasons.iter().map(named).collect::<Vec<_>>()))
     }
 
     fn parse_quantity(&mut self, text: String) -> Result<Option<(u64, u16)>> {
-        let thousandths = crate::input::parse_quantity(self.paid(&text));
+        let thousandths = crate::input::parse_quantity(self.charge_for(&text));
         Ok(thousandths.and_then(|all| Some(((all / 1000).try_into().ok()?, (all % 1000) as u16))))
     }
 }
@@ -47,7 +47,7 @@ pub(super) fn borrow<T: 'static>(index: usize) -> Resource<T> {
 }
 
 /// A handle to a resource of which an instance has just one.
-pub(super) fn only<T: 'static>() -> Resource<T> {
+pub(super) fn singleton<T: 'static>() -> Resource<T> {
     borrow(0)
 }
 
@@ -55,36 +55,42 @@ fn own<T: 'static>(index: usize) -> Resource<T> {
     Resource::new_own(index as u32)
 }
 
-/// wasmtime lets a guest use only handles that it was given, so this is not expected.
-fn found<T>(item: Option<T>) -> Result<T> {
+/// Unwraps what a handle stands for. wasmtime lets a guest use only the handles that it was given,
+/// so the error is not expected.
+fn resolved<T>(item: Option<T>) -> Result<T> {
     item.ok_or_else(|| format_err!("it used a handle that is not valid"))
 }
 
 impl State {
     fn node_at(&self, handle: &Resource<wit::Node>) -> Result<&Node> {
-        found(self.evaluation()?.cluster().nodes().get(handle.rep() as usize))
+        resolved(self.evaluation()?.cluster().nodes().get(handle.rep() as usize))
     }
 
     fn pool_at(&self, handle: &Resource<wit::Pool>) -> Result<&NodePool> {
-        found(self.evaluation()?.cluster().pools().get(handle.rep() as usize))
+        resolved(self.evaluation()?.cluster().pools().get(handle.rep() as usize))
     }
 
-    fn pod_at(&self, handle: &Resource<wit::Pod>) -> Result<(Option<&Node>, &Pod)> {
-        found(self.evaluation()?.cluster().pod(handle.rep() as usize))
+    fn pod_at(&self, handle: &Resource<wit::Pod>) -> Result<&Pod> {
+        Ok(self.node_and_pod_at(handle)?.1)
+    }
+
+    fn node_and_pod_at(&self, handle: &Resource<wit::Pod>) -> Result<(Option<&Node>, &Pod)> {
+        resolved(self.evaluation()?.cluster().pod(handle.rep() as usize))
     }
 
     /// Pays for a string that the guest passed in.
-    fn paid<'a>(&self, text: &'a str) -> &'a str {
+    fn charge_for<'a>(&self, text: &'a str) -> &'a str {
         self.host_fuel.charge(text.len());
         text
     }
 
     /// Pays for a message of the guest's, and cuts it to length.
-    pub(super) fn message(&self, message: String) -> String {
-        self.paid(&message);
+    pub(super) fn accept_message(&self, message: String) -> String {
+        self.charge_for(&message);
         clip(message)
     }
 
+    /// Pays for a string that goes to the guest.
     fn copy(&self, text: &str) -> String {
         self.host_fuel.charge(FUEL_PER_ITEM + text.len());
         text.into()
@@ -104,6 +110,7 @@ impl State {
         Ok(())
     }
 
+    /// Notes that the guest has read an annotation, and refuses a value that the dump left out.
     /// `values` are those that the key has on the objects that the guest asked about.
     fn read_annotation<'a>(
         &self,
@@ -118,13 +125,15 @@ impl State {
     }
 
     fn copy_annotation(&self, key: &str, value: Option<&str>) -> Result<Option<String>> {
-        self.read_annotation(self.paid(key), value)?;
+        self.read_annotation(self.charge_for(key), value)?;
         Ok(self.copy_some(value))
     }
 
     fn copy_annotations(&self, all: &Labels) -> Result<Vec<(String, String)>> {
         self.evaluation()?.note_annotation_read(None);
-        all.iter().try_for_each(|(key, value)| Self::check_annotation(key, value))?;
+        for (key, value) in all.iter() {
+            Self::check_annotation(key, value)?;
+        }
         Ok(self.copy_pairs(all))
     }
 
@@ -138,24 +147,24 @@ impl State {
         handles
     }
 
-    /// The snapshot also keeps the fields of other plugins, which this one may not read.
-    fn read_field<'a>(
+    /// Reads an extra field of one of `objects`, which are those that a handle stands for. A node's
+    /// handle stands for its Node and its NodeClaim, either of which may be missing.
+    fn read_field(
         &self,
         field: &str,
-        values_of: impl FnOnce(Kind) -> Option<Option<&'a FieldValues>>,
+        objects: &[(Kind, Option<&FieldValues>)],
     ) -> Result<Vec<String>> {
+        // The snapshot also keeps the fields of other plugins, which this one may not read.
+        let mut fields = self.registration.fields.iter();
         let Some(registered) =
-            self.registration.fields.iter().find(|each| &*each.text == self.paid(field))
+            fields.find(|registered| &*registered.text == self.charge_for(field))
         else {
             bail!("it read the field {field:?}, which it did not register");
         };
-        let Some(values) = values_of(registered.kind) else {
+        let Some((_, values)) = objects.iter().find(|(kind, _)| *kind == registered.kind) else {
             bail!("it read the field {field:?} of another kind of object");
         };
-        Ok(values
-            .into_iter()
-            .flat_map(|values| values.get(field))
-            .map(|json| self.copy(json))
-            .collect())
+        let Some(values) = values else { return Ok(Vec::new()) };
+        Ok(values.get(field).map(|json| self.copy(json)).collect())
     }
 }

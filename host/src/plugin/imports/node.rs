@@ -20,7 +20,7 @@ impl State {
         })
     }
 
-    /// Sorted, and each value once.
+    /// Returns the distinct values that the node's matching pods have, in order.
     fn values_over_pods<'a>(
         &'a self,
         node: &Node,
@@ -74,7 +74,7 @@ impl wit::HostNode for State {
     }
 
     fn label(&mut self, node: Node, key: String) -> Result<Option<String>> {
-        Ok(self.copy_some(self.node_at(&node)?.label(self.paid(&key))))
+        Ok(self.copy_some(self.node_at(&node)?.label(self.charge_for(&key))))
     }
 
     fn labels(&mut self, node: Node) -> Result<Vec<(String, String)>> {
@@ -101,7 +101,7 @@ impl wit::HostNode for State {
     }
 
     fn condition(&mut self, node: Node, name: String) -> Result<Option<wit::Condition>> {
-        Ok(self.copy_condition(self.node_at(&node)?.condition(self.paid(&name))))
+        Ok(self.copy_condition(self.node_at(&node)?.condition(self.charge_for(&name))))
     }
 
     fn condition_names(&mut self, node: Node) -> Result<Vec<String>> {
@@ -111,7 +111,7 @@ impl wit::HostNode for State {
     }
 
     fn claim_condition(&mut self, node: Node, name: String) -> Result<Option<wit::Condition>> {
-        Ok(self.copy_condition(self.node_at(&node)?.claim_condition(self.paid(&name))))
+        Ok(self.copy_condition(self.node_at(&node)?.claim_condition(self.charge_for(&name))))
     }
 
     fn is_leaving(&mut self, node: Node) -> Result<bool> {
@@ -130,14 +130,14 @@ impl wit::HostNode for State {
     fn reason_since(&mut self, node: Node, reason: String) -> Result<Option<i64>> {
         let since = self
             .evaluation()?
-            .reason_since(self.node_at(&node)?, &Reason::named(self.paid(&reason)));
+            .reason_since(self.node_at(&node)?, &Reason::named(self.charge_for(&reason)));
         Ok(since.map(|time| time.timestamp()))
     }
 
     fn is_blocked(&mut self, node: Node, reason: String) -> Result<bool> {
         let node = self.node_at(&node)?;
         self.host_fuel.charge(FUEL_PER_ITEM * node.pods().len());
-        Ok(self.evaluation()?.is_blocked(node, &Reason::named(self.paid(&reason))))
+        Ok(self.evaluation()?.is_blocked(node, &Reason::named(self.charge_for(&reason))))
     }
 
     fn drain_time(&mut self, node: Node) -> Result<Option<i64>> {
@@ -158,11 +158,11 @@ impl wit::HostNode for State {
     }
 
     fn allocatable(&mut self, node: Node, name: String) -> Result<i64> {
-        Ok(self.node_at(&node)?.allocatable(self.paid(&name)))
+        Ok(self.node_at(&node)?.allocatable(self.charge_for(&name)))
     }
 
     fn requested(&mut self, node: Node, name: String) -> Result<i64> {
-        Ok(self.node_at(&node)?.requested(self.paid(&name)))
+        Ok(self.node_at(&node)?.requested(self.charge_for(&name)))
     }
 
     fn pods(&mut self, node: Node, query: Query) -> Result<Vec<Resource<wit::Pod>>> {
@@ -175,7 +175,7 @@ impl wit::HostNode for State {
     }
 
     fn pod_labels(&mut self, node: Node, query: Query, key: String) -> Result<Vec<String>> {
-        let key = self.paid(&key);
+        let key = self.charge_for(&key);
         let (cluster, host) = (self.evaluation()?.cluster(), self.node_at(&node)?);
         self.values_over_pods(&node, &query, |number, _| {
             cluster.labels_of(host.load.pod_groups[number - host.first_pod]).get(key)
@@ -183,7 +183,7 @@ impl wit::HostNode for State {
     }
 
     fn pod_annotations(&mut self, node: Node, query: Query, key: String) -> Result<Vec<String>> {
-        let key = self.paid(&key);
+        let key = self.charge_for(&key);
         let values = self.values_over_pods(&node, &query, |_, pod| pod.annotation(key))?;
         self.read_annotation(key, values.iter().map(String::as_str))?;
         Ok(values)
@@ -191,11 +191,11 @@ impl wit::HostNode for State {
 
     fn field(&mut self, node: Node, field: String) -> Result<Vec<String>> {
         let node = self.node_at(&node)?;
-        self.read_field(&field, |kind| match kind {
-            Kind::Node => Some(node.node_machine().map(|machine| &machine.fields)),
-            Kind::NodeClaim => Some(node.claim_machine().map(|machine| &machine.fields)),
-            _ => None,
-        })
+        let objects = [
+            (Kind::Node, node.node_machine().map(|machine| &machine.fields)),
+            (Kind::NodeClaim, node.claim_machine().map(|machine| &machine.fields)),
+        ];
+        self.read_field(&field, &objects)
     }
 
     fn drop(&mut self, _: Node) -> Result<()> {

@@ -11,45 +11,45 @@ type Pod = Resource<wit::Pod>;
 
 impl wit::HostPod for State {
     fn name(&mut self, pod: Pod) -> Result<String> {
-        Ok(self.copy(self.pod_at(&pod)?.1.name()))
+        Ok(self.copy(self.pod_at(&pod)?.name()))
     }
 
     fn namespace(&mut self, pod: Pod) -> Result<String> {
-        Ok(self.copy(self.pod_at(&pod)?.1.namespace()))
+        Ok(self.copy(self.pod_at(&pod)?.namespace()))
     }
 
     fn label(&mut self, pod: Pod, key: String) -> Result<Option<String>> {
-        Ok(self.copy_some(self.pod_at(&pod)?.1.label(self.paid(&key))))
+        Ok(self.copy_some(self.pod_at(&pod)?.label(self.charge_for(&key))))
     }
 
     fn annotation(&mut self, pod: Pod, key: String) -> Result<Option<String>> {
-        self.copy_annotation(&key, self.pod_at(&pod)?.1.annotation(&key))
+        self.copy_annotation(&key, self.pod_at(&pod)?.annotation(&key))
     }
 
     fn labels(&mut self, pod: Pod) -> Result<Vec<(String, String)>> {
-        Ok(self.copy_pairs(&self.pod_at(&pod)?.1.labels))
+        Ok(self.copy_pairs(&self.pod_at(&pod)?.labels))
     }
 
     fn annotations(&mut self, pod: Pod) -> Result<Vec<(String, String)>> {
-        self.copy_annotations(&self.pod_at(&pod)?.1.annotations)
+        self.copy_annotations(&self.pod_at(&pod)?.annotations)
     }
 
     fn workload(&mut self, pod: Pod) -> Result<String> {
         self.host_fuel.charge(FUEL_PER_WORKLOAD);
-        Ok(self.copy(&self.pod_at(&pod)?.1.workload()))
+        Ok(self.copy(&self.pod_at(&pod)?.workload()))
     }
 
     fn moved_at(&mut self, pod: Pod) -> Result<Option<i64>> {
         self.host_fuel.charge(FUEL_PER_WORKLOAD);
-        Ok(self.evaluation()?.moved_at(self.pod_at(&pod)?.1).map(|time| time.timestamp()))
+        Ok(self.evaluation()?.moved_at(self.pod_at(&pod)?).map(|time| time.timestamp()))
     }
 
     fn not_ready_since(&mut self, pod: Pod) -> Result<Option<i64>> {
-        Ok(self.pod_at(&pod)?.1.not_ready_since().map(|time| time.timestamp()))
+        Ok(self.pod_at(&pod)?.not_ready_since().map(|time| time.timestamp()))
     }
 
     fn owner(&mut self, pod: Pod) -> Result<Option<wit::Owner>> {
-        Ok(self.pod_at(&pod)?.1.owner().map(|owner| wit::Owner {
+        Ok(self.pod_at(&pod)?.owner().map(|owner| wit::Owner {
             api_version: self.copy(&owner.api_version),
             kind: self.copy(&owner.kind),
             name: self.copy(&owner.name),
@@ -57,41 +57,40 @@ impl wit::HostPod for State {
     }
 
     fn is_active(&mut self, pod: Pod) -> Result<bool> {
-        Ok(self.pod_at(&pod)?.1.is_active())
+        Ok(self.pod_at(&pod)?.is_active())
     }
 
     fn is_ready(&mut self, pod: Pod) -> Result<bool> {
-        Ok(self.pod_at(&pod)?.1.is_ready())
+        Ok(self.pod_at(&pod)?.is_ready())
     }
 
     fn is_reschedulable(&mut self, pod: Pod) -> Result<bool> {
-        Ok(self.pod_at(&pod)?.1.is_reschedulable())
+        Ok(self.pod_at(&pod)?.is_reschedulable())
     }
 
     fn started_at(&mut self, pod: Pod) -> Result<Option<i64>> {
-        Ok(self.pod_at(&pod)?.1.started_at().map(|time| time.timestamp()))
+        Ok(self.pod_at(&pod)?.started_at().map(|time| time.timestamp()))
     }
 
     fn grace_period(&mut self, pod: Pod) -> Result<i64> {
-        Ok(self.pod_at(&pod)?.1.grace_seconds())
+        Ok(self.pod_at(&pod)?.grace_seconds())
     }
 
     fn priority(&mut self, pod: Pod) -> Result<i32> {
-        Ok(self.pod_at(&pod)?.1.priority())
+        Ok(self.pod_at(&pod)?.priority())
     }
 
     fn requested(&mut self, pod: Pod, name: String) -> Result<i64> {
-        Ok(self.pod_at(&pod)?.1.requested(self.paid(&name)))
+        Ok(self.pod_at(&pod)?.requested(self.charge_for(&name)))
     }
 
     fn ready_replicas_elsewhere(&mut self, pod: Pod, at_most: u32) -> Result<u32> {
-        let (own, pod) = self.pod_at(&pod)?;
-        Ok(self.ready_replicas_besides(own, pod.pod_group, at_most))
+        let (node, pod) = self.node_and_pod_at(&pod)?;
+        Ok(self.ready_replicas_besides(node, pod.pod_group, at_most))
     }
 
     fn field(&mut self, pod: Pod, field: String) -> Result<Vec<String>> {
-        let (_, pod) = self.pod_at(&pod)?;
-        self.read_field(&field, |kind| (kind == Kind::Pod).then_some(Some(&pod.fields)))
+        self.read_field(&field, &[(Kind::Pod, Some(&self.pod_at(&pod)?.fields))])
     }
 
     fn drop(&mut self, _: Pod) -> Result<()> {

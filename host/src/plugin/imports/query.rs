@@ -10,7 +10,7 @@ use crate::plugin::state::{Held, State};
 
 /// What a small allocation and its owner take up.
 const OVERHEAD_BYTES: usize = 64;
-/// A look at so many is covered by what a query pays for each pod.
+/// What a query pays for each pod covers a look at this many of the pod's replicas.
 const FREE_REPLICAS: usize = 4;
 
 impl HeldSelector {
@@ -57,7 +57,7 @@ impl Filter {
         }
     }
 
-    /// It spares a look at each pod of most nodes.
+    /// Whether any pod of the node may pass. For most nodes this spares a look at each pod.
     fn may_pass_on(&self, node: &Node) -> bool {
         match self {
             Self::Annotated(key) => node.load.has_annotation(key),
@@ -72,7 +72,7 @@ impl Filter {
 }
 
 impl State {
-    /// Each with its number in the cluster.
+    /// Lists the node's pods that match a query, each with its number in the cluster.
     pub(super) fn matching_pods<'a>(
         &'a self,
         node: &'a Node,
@@ -106,6 +106,7 @@ impl State {
             && node.load.pod_groups.iter().all(has_replica)
     }
 
+    /// Counts the ready pods of a group on nodes that keep serving, other than `own`.
     pub(super) fn ready_replicas_besides(
         &self,
         own: Option<&Node>,
@@ -123,11 +124,11 @@ impl State {
 
     fn require(
         &mut self,
-        selector: &Handle,
+        selector: &SelectorHandle,
         key: String,
         operator: Operator,
         values: Vec<String>,
-    ) -> Result<Handle> {
+    ) -> Result<SelectorHandle> {
         let mut narrower = self.table.get(selector)?.clone();
         let values = values.into_iter().map(Text::from).collect();
         narrower.0.0.push(Requirement { key: key.into(), operator, values });
@@ -141,30 +142,40 @@ impl State {
     }
 }
 
-type Handle = Resource<HeldSelector>;
+type SelectorHandle = Resource<HeldSelector>;
 
 impl wit::HostSelector for State {
-    fn new(&mut self) -> Result<Handle> {
+    fn new(&mut self) -> Result<SelectorHandle> {
         self.hold(HeldSelector::default())
     }
 
-    fn is_in(&mut self, selector: Handle, key: String, values: Vec<String>) -> Result<Handle> {
+    fn is_in(
+        &mut self,
+        selector: SelectorHandle,
+        key: String,
+        values: Vec<String>,
+    ) -> Result<SelectorHandle> {
         self.require(&selector, key, Operator::In, values)
     }
 
-    fn not_in(&mut self, selector: Handle, key: String, values: Vec<String>) -> Result<Handle> {
+    fn not_in(
+        &mut self,
+        selector: SelectorHandle,
+        key: String,
+        values: Vec<String>,
+    ) -> Result<SelectorHandle> {
         self.require(&selector, key, Operator::NotIn, values)
     }
 
-    fn exists(&mut self, selector: Handle, key: String) -> Result<Handle> {
+    fn exists(&mut self, selector: SelectorHandle, key: String) -> Result<SelectorHandle> {
         self.require(&selector, key, Operator::Exists, Vec::new())
     }
 
-    fn does_not_exist(&mut self, selector: Handle, key: String) -> Result<Handle> {
+    fn does_not_exist(&mut self, selector: SelectorHandle, key: String) -> Result<SelectorHandle> {
         self.require(&selector, key, Operator::DoesNotExist, Vec::new())
     }
 
-    fn drop(&mut self, selector: Handle) -> Result<()> {
+    fn drop(&mut self, selector: SelectorHandle) -> Result<()> {
         self.release(selector)
     }
 }
@@ -176,7 +187,7 @@ impl wit::HostPodQuery for State {
         self.hold(PodQuery::default())
     }
 
-    fn matching(&mut self, query: Query, selector: Handle) -> Result<Query> {
+    fn matching(&mut self, query: Query, selector: SelectorHandle) -> Result<Query> {
         self.narrow(&query, Filter::Labels(self.table.get(&selector)?.clone()))
     }
 

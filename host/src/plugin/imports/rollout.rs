@@ -3,7 +3,7 @@
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
-use super::{found, wit};
+use super::{resolved, wit};
 use crate::cluster::Trouble;
 use crate::plugin::state::State;
 use crate::rules::Rollout;
@@ -13,13 +13,13 @@ type TroubleHandle = Resource<wit::Trouble>;
 
 impl State {
     fn rollout_at(&self, pool: u32) -> Result<&Rollout> {
-        found(self.evaluation()?.rollouts().get(pool as usize).and_then(Option::as_ref))
+        resolved(self.evaluation()?.rollouts().get(pool as usize).and_then(Option::as_ref))
     }
 
     /// Each pool has a range of numbers for its troubles.
     fn trouble_at(&self, handle: &TroubleHandle) -> Result<&Trouble> {
         let (number, range) = (handle.rep(), Rollout::MOST_TROUBLES as u32);
-        found(self.rollout_at(number / range)?.troubles.get((number % range) as usize))
+        resolved(self.rollout_at(number / range)?.troubles.get((number % range) as usize))
     }
 }
 

@@ -19,13 +19,13 @@ impl setup::Host for State {}
 
 impl setup::HostDescription for State {
     fn identify(&mut self, _: Description, name: String, version: String) -> Result<()> {
-        self.description.name = self.message(name);
-        self.description.version = self.message(version);
+        self.description.name = self.accept_message(name);
+        self.description.version = self.accept_message(version);
         Ok(())
     }
 
     fn summary(&mut self, _: Description, text: String) -> Result<()> {
-        self.description.summary = self.message(text);
+        self.description.summary = self.accept_message(text);
         Ok(())
     }
 
@@ -54,12 +54,12 @@ fn register<T: PartialEq>(entries: &mut Vec<T>, entry: T, what: &str) -> Result<
 
 impl setup::HostRegistration for State {
     fn propose(&mut self, _: Registration, reason: String) -> Result<()> {
-        let reason = Reason::named(&self.message(reason));
+        let reason = Reason::named(&self.accept_message(reason));
         register(&mut self.registration.proposes, reason, "reasons")
     }
 
     fn veto(&mut self, _: Registration, reason: String) -> Result<()> {
-        let reason = Reason::named(&self.message(reason));
+        let reason = Reason::named(&self.accept_message(reason));
         register(&mut self.registration.vetoes, reason, "vetoes")
     }
 
@@ -69,12 +69,12 @@ impl setup::HostRegistration for State {
     }
 
     fn read_field(&mut self, _: Registration, field: String) -> Result<()> {
-        let field = Field::parse(&self.message(field))?;
+        let field = Field::parse(&self.accept_message(field))?;
         register(&mut self.registration.fields, field, "fields")
     }
 
     fn read_fact(&mut self, _: Registration, name: String) -> Result<Option<Vec<String>>> {
-        let name = self.message(name);
+        let name = self.accept_message(name);
         let fields = self
             .granted_facts
             .iter()
@@ -90,7 +90,7 @@ impl setup::HostRegistration for State {
     }
 
     fn blame(&mut self, _: Registration, pointer: String) -> Result<()> {
-        self.blamed = Some(self.message(pointer));
+        self.blamed = Some(self.accept_message(pointer));
         Ok(())
     }
 

@@ -7,15 +7,17 @@ use wasmtime::{Result, bail};
 use crate::plugin::bindings::time as wit;
 use crate::plugin::resources::HeldWindow;
 use crate::plugin::state::{Held, State};
-use crate::time::{self, Duration, Schedule, Time, Window};
+use crate::time::{
+    self, Duration, DurationError, Schedule, ScheduleError, Time, UnknownTimeZone, Window,
+};
 
-/// For finding one firing of a schedule.
+/// The cost of finding one firing of a schedule.
 const FUEL_PER_FIRING: usize = 2000;
 
-/// For parsing a schedule, or searching the time zones for a near miss.
+/// The cost of parsing a schedule, or of searching the time zones for a near miss.
 const FUEL_PER_PARSE: usize = 100_000;
 
-/// Longer than any schedule, time zone or duration.
+/// This is longer than any schedule, time zone or duration.
 const MOST_TEXT_BYTES: usize = 1000;
 
 const THREE_YEARS: u64 = 3 * 365 * 24 * 3600;
@@ -28,23 +30,22 @@ impl Held for HeldWindow {
     }
 }
 
-/// The nearest time that RFC 3339 can write, so that `i64::MAX` for "never" does no harm.
+/// Returns the nearest time that RFC 3339 can write, so that `i64::MAX` for "never" does no harm.
 fn instant(timestamp: i64) -> Time {
     Time::from_timestamp(timestamp.clamp(0, END_OF_9999), 0).unwrap_or_default()
 }
 
-/// `None` for a time that no plan will ever be made for.
+/// Returns `None` for a time that no plan will ever be made for.
 pub(in crate::plugin) fn foreseeable(timestamp: i64) -> Option<Time> {
     Some(instant(timestamp)).filter(|time| time::is_supported(*time))
 }
 
 impl State {
-    /// Refuses a time that is plainly in another unit. It would count as none, so that a veto would
-    /// never end and a window never open. One far from the plan's time is some author's "never".
+    /// Refuses a time that is plainly in another unit, since a veto would then never end and a
+    /// window never open. A time that is far from the plan's in every unit is an author's "never".
     pub(in crate::plugin) fn in_seconds(&self, timestamp: i64) -> Result<i64> {
-        let Some(now) = self.evaluation.as_ref().map(|each| each.now()) else {
-            return Ok(timestamp);
-        };
+        let Some(evaluation) = &self.evaluation else { return Ok(timestamp) };
+        let now = evaluation.now();
         let is_near = |time: &i64| time.abs_diff(now.timestamp()) < THREE_YEARS;
         for (unit, factor) in [("milli", 1_000), ("micro", 1_000_000), ("nano", 1_000_000_000)] {
             if let Some(meant) = Some(timestamp / factor).filter(is_near).and_then(foreseeable) {
@@ -58,42 +59,72 @@ impl State {
     }
 }
 
-fn short(text: &str) -> Result<&str, String> {
+/// A plugin has passed something that cannot be parsed. It gets the message, and may go on.
+#[derive(Debug, thiserror::Error)]
+enum ParseError {
+    #[error("a text of {bytes} bytes is too long")]
+    TooLong { bytes: usize },
+    #[error(transparent)]
+    Duration(#[from] DurationError),
+    #[error(transparent)]
+    Schedule(#[from] ScheduleError),
+    #[error(transparent)]
+    TimeZone(#[from] UnknownTimeZone),
+    #[error("the schedule {schedule:?} never fires")]
+    NeverFires { schedule: String },
+    #[error("a window cannot last {seconds} seconds")]
+    WindowLength { seconds: i64 },
+    #[error("{text:?} is not a date such as 2027-03-15")]
+    Date { text: String },
+    #[error("{text:?} is not a time such as 2027-03-10T12:00:00Z")]
+    Time { text: String },
+}
+
+fn short(text: &str) -> Result<&str, ParseError> {
     if text.len() > MOST_TEXT_BYTES {
-        Err(format!("a text of {} bytes is too long", text.len()))
-    } else {
-        Ok(text)
+        return Err(ParseError::TooLong { bytes: text.len() });
     }
+    Ok(text)
 }
 
-fn zone(name: &str) -> Result<chrono_tz::Tz, String> {
-    time::parse_time_zone(short(name)?).map_err(|error| error.to_string())
+fn parse_seconds(text: &str) -> Result<i64, ParseError> {
+    Ok(time::whole_seconds(time::parse_duration(short(text)?)?))
 }
 
-fn window(schedule: &str, seconds: i64, time_zone: &str) -> Result<Window, String> {
-    let schedule = Schedule::parse(short(schedule)?).map_err(|error| error.to_string())?;
+fn parse_timestamp(text: &str) -> Result<i64, ParseError> {
+    let time = chrono::DateTime::parse_from_rfc3339(short(text)?);
+    time.map(|time| time.timestamp()).map_err(|_| ParseError::Time { text: text.into() })
+}
+
+fn parse_window(schedule: &str, seconds: i64, time_zone: &str) -> Result<Window, ParseError> {
+    let schedule = Schedule::parse(short(schedule)?)?;
     if schedule.never_fires() {
-        return Err(format!("the schedule {:?} never fires", schedule.text()));
+        return Err(ParseError::NeverFires { schedule: schedule.text().to_string() });
     }
-    let nanoseconds = seconds.checked_mul(1_000_000_000).filter(|nanoseconds| *nanoseconds > 0);
-    let nanoseconds =
-        nanoseconds.ok_or_else(|| format!("a window cannot last {seconds} seconds"))?;
-    Ok(Window { schedule, duration: Duration::nanoseconds(nanoseconds), zone: zone(time_zone)? })
+    let Some(nanoseconds @ 1..) = seconds.checked_mul(1_000_000_000) else {
+        return Err(ParseError::WindowLength { seconds });
+    };
+    let zone = time::parse_time_zone(short(time_zone)?)?;
+    Ok(Window { schedule, duration: Duration::nanoseconds(nanoseconds), zone })
 }
 
-fn day_bounds(date: &str, time_zone: &str) -> Result<(i64, i64), String> {
-    let zone = zone(time_zone)?;
+/// Returns the start of a day, and the start of the next.
+fn day_bounds(date: &str, time_zone: &str) -> Result<(i64, i64), ParseError> {
+    let zone = time::parse_time_zone(short(time_zone)?)?;
+    let not_a_date = || ParseError::Date { text: date.into() };
+    // chrono alone would also take a date without its leading zeros.
+    if short(date)?.len() != "2027-03-15".len() {
+        return Err(not_a_date());
+    }
+    let day: NaiveDate = date.parse().map_err(|_| not_a_date())?;
     let start =
         |day: NaiveDate| Some(time::first_instant(day.and_time(NaiveTime::MIN), zone)?.timestamp());
-    let day = short(date)?.parse::<NaiveDate>().ok().filter(|_| date.len() == "2027-03-15".len());
-    let bounds = day.and_then(|day| Some((start(day)?, start(day.succ_opt()?)?)));
-    bounds.ok_or_else(|| format!("{date:?} is not a date such as 2027-03-15"))
+    start(day).zip(day.succ_opt().and_then(start)).ok_or_else(not_a_date)
 }
 
 impl wit::Host for State {
     fn parse_duration(&mut self, text: String) -> Result<Result<i64, String>> {
-        let parse = |text| time::parse_duration(text).map_err(|error| error.to_string());
-        Ok(short(self.paid(&text)).and_then(parse).map(time::whole_seconds))
+        Ok(parse_seconds(self.charge_for(&text)).map_err(|error| error.to_string()))
     }
 
     fn format_duration(&mut self, seconds: i64) -> Result<String> {
@@ -106,11 +137,7 @@ impl wit::Host for State {
     }
 
     fn parse_time(&mut self, text: String) -> Result<Result<i64, String>> {
-        let parse = |text| {
-            let time = chrono::DateTime::parse_from_rfc3339(text).map(|time| time.timestamp());
-            time.map_err(|_| format!("{text:?} is not a time such as 2027-03-10T12:00:00Z"))
-        };
-        Ok(short(self.paid(&text)).and_then(parse))
+        Ok(parse_timestamp(self.charge_for(&text)).map_err(|error| error.to_string()))
     }
 
     fn day_bounds(
@@ -119,7 +146,7 @@ impl wit::Host for State {
         time_zone: String,
     ) -> Result<Result<(i64, i64), String>> {
         self.host_fuel.charge(FUEL_PER_PARSE);
-        Ok(day_bounds(&date, &time_zone))
+        Ok(day_bounds(&date, &time_zone).map_err(|error| error.to_string()))
     }
 }
 
@@ -138,9 +165,9 @@ impl wit::HostWindow for State {
         time_zone: String,
     ) -> Result<Result<Resource<HeldWindow>, String>> {
         self.host_fuel.charge(FUEL_PER_PARSE);
-        match window(&schedule, seconds, &time_zone) {
+        match parse_window(&schedule, seconds, &time_zone) {
             Ok(window) => self.hold(HeldWindow(window)).map(Ok),
-            Err(message) => Ok(Err(message)),
+            Err(error) => Ok(Err(error.to_string())),
         }
     }
 
@@ -163,6 +190,7 @@ impl wit::HostWindow for State {
     ) -> Result<i64> {
         let window = self.window_at(&window)?;
         let mut reached = self.in_seconds(timestamp)?;
+        // Each firing may extend the window, and a schedule can fire every minute for ever.
         while reached < horizon
             && let Some(later) = foreseeable(reached).and_then(|time| window.stays_open_until(time))
         {

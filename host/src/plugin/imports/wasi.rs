@@ -34,7 +34,7 @@ impl WasiView for State {
 }
 
 impl monotonic_clock::Host for State {
-    /// Not 0, which Go's runtime takes for a broken clock.
+    /// The clock stands at one second, since Go's runtime takes 0 for a broken clock.
     fn now(&mut self) -> Result<u64> {
         Ok(1_000_000_000)
     }
