@@ -1,6 +1,7 @@
-"""What is built around a policy in Python.
+"""The module that `mortise plugin build` puts around a policy in Python.
 
-A plugin has no files, so it has only the modules that were imported while it was built.
+It exports every hook, with a stand-in for each that the policy lacks. It also imports ahead: a
+plugin has no files, so it has only the modules that were imported while it was built.
 """
 
 import ast
@@ -11,6 +12,10 @@ from collections.abc import Iterator
 from types import ModuleType
 
 import policy
+from componentize_py_types import Err
+
+# The hook that each method of a registration asks for.
+HOOKS = {"propose": "reasons", "veto": "veto", "score": "score"}
 
 # What the standard library imports on first use, by the module that does.
 LATE_IMPORTS = {
@@ -29,12 +34,12 @@ CODECS = ["ascii", "latin_1", "utf_8_sig", "utf_16", "utf_16_be", "utf_16_le", "
 
 
 def imports_in(tree: ast.AST, package: str | None) -> Iterator[str]:
-    for each in ast.walk(tree):
-        if isinstance(each, ast.Import):
-            yield from (alias.name for alias in each.names)
-        elif isinstance(each, ast.ImportFrom) and (package or not each.level):
-            module = importlib.util.resolve_name("." * each.level + (each.module or ""), package)
-            yield from [module, *(f"{module}.{alias.name}" for alias in each.names)]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from [module, *(f"{module}.{alias.name}" for alias in node.names)]
 
 
 def wanted_by(name: str, module: ModuleType) -> list[str]:
@@ -57,8 +62,52 @@ def import_ahead() -> None:
                     importlib.import_module(wanted)
 
 
-def __getattr__(name: str) -> object:
-    return getattr(policy, name)
+def implements(hook: str) -> bool:
+    # A policy may use the name for something else, or merely import the abstract class.
+    found = getattr(policy, hook.title(), None)
+    return callable(getattr(found, hook, None)) and not getattr(found, "__abstractmethods__", None)
+
+
+def not_implemented(hook: str) -> Exception:
+    return Err(
+        f"it registers the {hook} hook, and policy.py has no "
+        f"`class {hook.title()}` with a method `{hook}`"
+    )
+
+
+class StandIn:
+    """Takes the place of a missing hook. The host calls only hooks that are registered."""
+
+    def reasons(self, *_: object) -> None:
+        raise not_implemented("reasons")
+
+    def veto(self, *_: object) -> None:
+        raise not_implemented("veto")
+
+    def score(self, *_: object) -> None:
+        raise not_implemented("score")
+
+
+class CheckedRegistration:
+    """Refuses to register a hook that the policy lacks, so that the mistake shows on loading."""
+
+    def __init__(self, registration: object) -> None:
+        self.registration = registration
+
+    def __getattr__(self, method: str) -> object:
+        if method in HOOKS and not implements(HOOKS[method]):
+            raise not_implemented(HOOKS[method])
+        return getattr(self.registration, method)
+
+
+class Plugin(policy.Plugin):
+    def configure(self, settings: str, registration: object) -> None:
+        return super().configure(settings, CheckedRegistration(registration))
+
+
+Reasons = policy.Reasons if implements("reasons") else StandIn
+Veto = policy.Veto if implements("veto") else StandIn
+Score = policy.Score if implements("score") else StandIn
 
 
 for codec in CODECS:

@@ -1,29 +1,30 @@
-// What is built around a policy in JavaScript or TypeScript. The engine would drop the message of
-// an Error, and take a promise for an answer.
+// `mortise plugin build` puts this around a policy in JavaScript or TypeScript. Without it, the
+// engine would drop the message of an Error, and take a promise for an answer.
+//
+// Every hook is exported. One that the policy lacks is never called, because `checking` refuses to
+// register it.
 
 import { lastWords } from "mortise:plugin/log@VERSION";
 
 /** @typedef {Record<string, Record<string, Function>>} Policy */
-
-/** @type {Record<string | symbol, string>} */
-const HOOKS = { propose: "reasons", veto: "veto", score: "score" };
+/** @typedef {Record<string | symbol, string>} Hooks The hook that each registering method asks for. */
 
 /** @type {(policy: Policy, name: string) => Record<string, Function>} */
 export const hookOf = (policy, name) => ({ [name]: reported(policy[name], name) });
 
-/** @type {(policy: Policy) => Record<string, Function>} */
-export const pluginOf = (policy) => ({
+/** @type {(policy: Policy, hooks: Hooks) => Record<string, Function>} */
+export const pluginOf = (policy, hooks) => ({
   describe: reported(policy.plugin, "describe"),
   configure: (/** @type {string} */ settings, /** @type {Policy[string]} */ registration) =>
-    reported(policy.plugin, "configure")(settings, checking(registration, policy)),
+    reported(policy.plugin, "configure")(settings, checking(registration, policy, hooks)),
 });
 
-/** @type {(registration: Policy[string], policy: Policy) => Policy[string]} */
-const checking = (registration, policy) =>
+/** @type {(registration: Policy[string], policy: Policy, hooks: Hooks) => Policy[string]} */
+const checking = (registration, policy, hooks) =>
   new Proxy(registration, {
     get(target, method) {
-      const hook = HOOKS[method];
-      if (Object.hasOwn(HOOKS, method) && !policy[hook]) {
+      const hook = hooks[method];
+      if (Object.hasOwn(hooks, method) && !policy[hook]) {
         throw `it registers the ${hook} hook, and its policy has no \`export const ${hook}\``;
       }
       return Reflect.get(target, method)?.bind(target);

@@ -52,21 +52,22 @@ func freeScratch() {
 	scratch.next = scratch.start
 }
 
-// The generated code calls this, since gofmt spaces a + by where it stands.
+// The generated code adds with this function. gofmt spaces a + differently in each context, which
+// the generator would have to imitate.
 func plus(address, offset uint32) uint32 {
 	return address + offset
 }
 
-func place[T any](address uint32) *T {
+func pointerTo[T any](address uint32) *T {
 	return (*T)(unsafe.Add(nil, address))
 }
 
 func load[T any](address uint32) T {
-	return *place[T](address)
+	return *pointerTo[T](address)
 }
 
 func copyString(start, length uint32) string {
-	return string(unsafe.Slice(place[byte](start), length))
+	return string(unsafe.Slice(pointerTo[byte](start), length))
 }
 
 func loadString(address uint32) string {
@@ -104,8 +105,8 @@ func orZero[T any](isPresent bool, loadValue func() T) (value T) {
 func storeString(address uint32, text string) {
 	text = valid(text)
 	start := realloc(0, 0, 1, uint32(len(text)))
-	copy(unsafe.Slice(place[byte](start), len(text)), text)
-	*place[[2]uint32](address) = [2]uint32{start, uint32(len(text))}
+	copy(unsafe.Slice(pointerTo[byte](start), len(text)), text)
+	*pointerTo[[2]uint32](address) = [2]uint32{start, uint32(len(text))}
 }
 
 func storeStrings(texts []string) uint32 {
@@ -120,7 +121,7 @@ func toTime(seconds int64) time.Time {
 	return time.Unix(seconds, 0).UTC()
 }
 
-// A time.Duration ends at 292 years.
+// A time.Duration holds at most 292 years, so a longer duration is cut to that.
 func toDuration(seconds int64) time.Duration {
 	return time.Duration(min(seconds, math.MaxInt64/int64(time.Second))) * time.Second
 }

@@ -149,6 +149,7 @@ func score(evaluation, node, start, length, rating uint32) uint32 {
 	})
 }
 
+// Every hook is exported, so ask checks that the policy has the method of the hook H.
 func ask[H any](evaluation, node uint32, method string, call func(H) error) uint32 {
 	defer reportPanic()
 	defer dropEvaluation(evaluation)
@@ -165,12 +166,12 @@ func answer(err error) uint32 {
 	if err != nil {
 		storeString(returned+4, err.Error())
 	}
-	*place[bool](returned) = err != nil
+	*pointerTo[bool](returned) = err != nil
 	freeScratch()
 	return returned
 }
 
-// Go's own report begins with a sleep, which the host refuses.
+// reportPanic tells the host of a panic. Go's own report begins with a sleep, which the host refuses.
 func reportPanic() {
 	cause := recover()
 	if cause == nil {

@@ -14,7 +14,7 @@ export type * from "mortise:plugin/facts@VERSION";
 export type * from "mortise:plugin/setup@VERSION";
 export type * from "mortise:plugin/cluster@VERSION";
 export type * from "mortise:plugin/time@VERSION";
-// Several of those pass these on.
+// Several of the modules above export these types, so `export *` would find them ambiguous.
 export type { Fact } from "mortise:plugin/facts@VERSION";
 export type { Seconds, Timestamp } from "mortise:plugin/time@VERSION";
 export * as cluster from "mortise:plugin/cluster@VERSION";

@@ -66,6 +66,13 @@ fn the_scaffolds_give_the_same_plan_and_tell_of_mistakes() {
             "export const rate =",
             "has no `export const score`",
         ),
+        ("python/policy/policy.py", "class Score(", "class Rate(", "has no `class Score`"),
+        (
+            "rust/policy/src/lib.rs",
+            "    fn score(",
+            "}\nimpl Lifecycle {\n    fn rate(",
+            "does not implement `score`",
+        ),
         (
             "go/policy/policy.go",
             "rating.Set(50)",
@@ -137,20 +144,5 @@ fn the_manuals_policy_passes_with_one_hook_and_a_scan_of_the_largest_cluster_has
         folder.write(&format!("{language}/policy/tests/scenarios.yaml"), block("yaml"));
         assert_has(&run("mortise plugin test").ok(), &["2 passed"]);
         assert_eq!(run("mortise plugin inspect -o json").json()["hooks"], json!(["veto"]));
-        let built = std::fs::read(folder.path().join(language).join("policy/plugin.wasm")).unwrap();
-        let decoded = wit_component::decode(&built).unwrap();
-        let (resolve, wit_component::DecodedWasm::Component(_, world)) =
-            (decoded.resolve(), &decoded)
-        else {
-            panic!()
-        };
-        let exports = resolve.worlds[*world].exports.keys().map(|key| resolve.name_world_key(key));
-        let mut ours: Vec<_> = exports
-            .filter_map(|name| {
-                Some(name.strip_prefix("mortise:plugin/")?.split('@').next()?.to_owned())
-            })
-            .collect();
-        ours.sort();
-        assert_eq!(ours, ["plugin", "veto"], "{language}");
     }
 }

@@ -40,18 +40,20 @@ fn comment(indent: &str, name: &str, docs: &Docs) -> String {
     text.lines().map(|line| format!("{indent}// {line}\n")).collect()
 }
 
-/// Go's convention for initialisms, and no name that hides the package `time`.
+/// Makes an exported name, with initialisms in capitals as Go has them.
 fn exported(name: &str) -> String {
     name.to_upper_camel_case().replace("Json", "JSON").replace("Api", "API")
 }
 
+/// Makes a parameter's name, which must not hide the package `time`.
 fn local(name: &str) -> String {
     if name == "time" { "at".into() } else { name.to_lower_camel_case() }
 }
 
 /// A type as Go sees it, with its aliases resolved.
 enum Shape<'a> {
-    /// Its type in Go and in memory, and the functions that convert to and from the first.
+    /// A number has the type `go` in the SDK and `raw` in memory. The Go function `lift` converts
+    /// from `raw` to `go`, and `lower` converts back.
     Number {
         go: &'static str,
         raw: &'static str,
@@ -112,7 +114,7 @@ impl<'a> Generator<'a> {
         })
     }
 
-    /// The Go types that it becomes, each with an expression that loads it from an address.
+    /// Returns the Go types that a type becomes, each with an expression that loads it from an address.
     fn values(&self, ty: &Type, address: &str) -> Result<Vec<(String, String)>> {
         let one = |go: &str, load: String| Ok(vec![(go.into(), load)]);
         match self.shape(ty)? {
@@ -158,6 +160,7 @@ impl<'a> Generator<'a> {
         Ok(value)
     }
 
+    /// Returns an expression for the address of the payload of a variant with these cases.
     fn payload<'t>(&self, address: &str, cases: impl IntoIterator<Item = &'t Type>) -> String {
         let offset = self.sizes.payload_offset(Int::U8, cases.into_iter().map(Some));
         format!("plus({address}, {})", offset.size_wasm32())
@@ -171,11 +174,20 @@ impl<'a> Generator<'a> {
                 let mut go = format!(
                     "\n{docs}type {name} struct{{ handle uint32 }}\n\n//go:wasmimport {module} [resource-drop]{wit_name}\nfunc drop{name}(handle uint32)\n"
                 );
-                // The host keeps nothing for the others.
-                let mut functions =
-                    self.resolve.interfaces.iter().flat_map(|(_, each)| each.functions.values());
-                if functions.any(|each| matches!(each.kind, FunctionKind::Constructor(own) | FunctionKind::Static(own) if own == id)) {
-                    go += &format!("\n// Close frees it in the host. One that is made in Configure needs none.\nfunc (r {name}) Close() {{\n\tdrop{name}(r.handle)\n}}\n");
+                // Only a resource that the plugin makes itself takes memory in the host.
+                let mut functions = self
+                    .resolve
+                    .interfaces
+                    .iter()
+                    .flat_map(|(_, interface)| interface.functions.values());
+                let is_constructor = |function: &Function| match function.kind {
+                    FunctionKind::Constructor(owner) | FunctionKind::Static(owner) => owner == id,
+                    _ => false,
+                };
+                if functions.any(is_constructor) {
+                    go += &format!(
+                        "\n// Close frees it in the host. One that is made in Configure needs none.\nfunc (r {name}) Close() {{\n\tdrop{name}(r.handle)\n}}\n"
+                    );
                 }
                 go
             }
@@ -220,7 +232,7 @@ impl<'a> Generator<'a> {
         })
     }
 
-    /// Its type in Go, and the types and expressions that it is passed as.
+    /// Returns a parameter's type in Go, and the types and expressions that the host gets it as.
     fn parameter(&self, ty: &Type, name: &str) -> Result<(String, Vec<(&'static str, String)>)> {
         Ok(match self.shape(ty)? {
             Shape::Number { go, raw, lower, .. } => {
@@ -262,11 +274,16 @@ impl<'a> Generator<'a> {
         for parameter in &function.params {
             let name = if parameter.name == "self" { "r".into() } else { local(&parameter.name) };
             let (go, lowered) = self.parameter(&parameter.ty, &name)?;
-            declared.extend((name != "r").then(|| format!("{name} {go}")));
+            if parameter.name != "self" {
+                declared.push(format!("{name} {go}"));
+            }
             passed.extend(lowered);
         }
         let is_indirect = self.resolve.wasm_signature(AbiVariant::GuestImport, function).retptr;
-        passed.extend(is_indirect.then(|| ("uint32", "returned".into())));
+        if is_indirect {
+            // The host writes a result of more than one number to an address, which is passed last.
+            passed.push(("uint32", "returned".into()));
+        }
         let (types, arguments): (Vec<_>, Vec<_>) = passed.into_iter().unzip();
         let import = format!("host{owner}{name}");
         let call = format!("{import}({})", arguments.join(", "));
@@ -295,7 +312,7 @@ impl<'a> Generator<'a> {
         ))
     }
 
-    /// A function's results in Go, and the statements that return them.
+    /// Returns a function's results in Go, and the statements that return them.
     fn returning(&self, ty: &Type) -> Result<(String, String)> {
         let (value, address, last) = match self.shape(ty)? {
             Shape::Option(value) => {

@@ -21,20 +21,23 @@ pub enum Language {
     Js,
 }
 
-pub(super) struct Traits {
-    /// The file by which a folder is known to be in it.
-    sign: &'static str,
+pub(super) struct Conventions {
+    /// A folder that has this file holds a plugin in the language.
+    marker_file: &'static str,
+    /// The file with the author's policy.
     pub(super) source: &'static str,
+    /// The folder with the plugin's copy of the interface.
     pub(super) wit: &'static str,
+    /// Lines for the plugin's `.gitignore`.
     pub(super) ignored: &'static str,
     pub(super) toolchain: &'static str,
     setup: &'static str,
-    /// Its linter and type checker.
+    /// The command that runs the language's linter and type checker.
     pub(super) check: &'static str,
 }
 
-const TYPESCRIPT: Traits = Traits {
-    sign: "policy.ts",
+const TYPESCRIPT: Conventions = Conventions {
+    marker_file: "policy.ts",
     source: "policy.ts",
     wit: "wit/",
     ignored: "/node_modules/\n",
@@ -44,10 +47,10 @@ const TYPESCRIPT: Traits = Traits {
 };
 
 impl Language {
-    pub(super) fn traits(self) -> Traits {
+    pub(super) fn conventions(self) -> Conventions {
         match self {
-            Self::Rust => Traits {
-                sign: "Cargo.toml",
+            Self::Rust => Conventions {
+                marker_file: "Cargo.toml",
                 source: "src/lib.rs",
                 wit: "mortise-sdk/wit/",
                 ignored: "/target/\n",
@@ -55,8 +58,8 @@ impl Language {
                 setup: "rustup target add wasm32-unknown-unknown",
                 check: "cargo clippy",
             },
-            Self::Go => Traits {
-                sign: "go.mod",
+            Self::Go => Conventions {
+                marker_file: "go.mod",
                 source: "policy.go",
                 wit: "wit/",
                 ignored: "",
@@ -64,8 +67,8 @@ impl Language {
                 setup: "go mod tidy",
                 check: "go vet ./...",
             },
-            Self::Python => Traits {
-                sign: "policy.py",
+            Self::Python => Conventions {
+                marker_file: "policy.py",
                 source: "policy.py",
                 wit: "wit/",
                 ignored: "/.venv/\n__pycache__/\n",
@@ -74,18 +77,18 @@ impl Language {
                 check: ".venv/bin/ruff check && .venv/bin/mypy",
             },
             Self::Ts => TYPESCRIPT,
-            Self::Js => Traits { sign: "policy.js", source: "policy.js", ..TYPESCRIPT },
+            Self::Js => Conventions { marker_file: "policy.js", source: "policy.js", ..TYPESCRIPT },
         }
     }
 
     /// What to run once, in the plugin's folder, to get the toolchain.
     pub fn setup(self) -> &'static str {
-        self.traits().setup
+        self.conventions().setup
     }
 
     pub(super) fn of(folder: &Path) -> Result<Self> {
         let mut all = [Self::Rust, Self::Python, Self::Js, Self::Ts, Self::Go].into_iter();
-        all.find(|language| folder.join(language.traits().sign).is_file()).with_context(|| {
+        all.find(|language| folder.join(language.conventions().marker_file).is_file()).with_context(|| {
             format!(
                 "{} has no Cargo.toml, go.mod, policy.py, policy.ts or policy.js; start a plugin with `mortise plugin new`",
                 folder.display()

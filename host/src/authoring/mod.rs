@@ -41,26 +41,27 @@ pub struct PluginCommands {
 /// Where a plugin stands in a registry.
 #[derive(serde::Serialize)]
 pub struct Shipment {
-    /// With the manifest's digest, for a config's `use`.
+    /// The reference with the manifest's digest, for a config's `use`.
     pub reference: String,
-    /// Of the `.wasm` itself, for a config's `sha256`.
+    /// The digest of the `.wasm` itself, for a config's `sha256`.
     pub sha256: String,
 }
 
 impl PluginCommands {
-    /// With no folder, nothing is kept.
+    /// With no `cache` folder, nothing is kept between runs.
     pub fn new(cache: Option<PathBuf>, warn: fn(&str)) -> Self {
         Self { cache: Cache::new(cache), warn }
     }
 
-    /// The bundled plugins.
+    /// Lists the bundled plugins.
     pub fn list(&self) -> Result<Catalogue> {
         let names =
             bundled::names().into_iter().map(|name| self.inspect(&format!("builtin:{name}"), None));
         names.collect::<Result<_>>().map(Catalogue::new)
     }
 
-    /// `plugin` is as a config's `use`, a plugin's folder, or a bundled plugin's bare name.
+    /// Says what a plugin is and does. `plugin` is written as a config's `use`, or is
+    /// a plugin's folder, or a bundled plugin's bare name.
     pub fn inspect(&self, plugin: &str, settings: Option<&str>) -> Result<Profile> {
         let given = settings
             .map(serde_saphyr::from_str)
@@ -90,20 +91,20 @@ impl PluginCommands {
         )
     }
 
-    /// Checks that it is a plugin, and pushes it as a component.
+    /// Checks that the file is a plugin, and pushes it as a component.
     pub fn push(&self, plugin: &str, reference: &str) -> Result<Shipment> {
         let reference = Reference::parse(reference).map_err(Error::msg)?;
         let bytes = self.fetch(plugin)?;
         let inspection = self.examine(plugin, &bytes, None)?;
-        let component = as_component(&bytes).map_err(Error::msg)?;
+        let component = as_component(&bytes)?;
         let pinned = reference.push(&component, &inspection).map_err(Error::msg)?;
         Ok(Shipment { reference: pinned.to_string(), sha256: sha256(&component) })
     }
 
-    /// Into the cache and, if one is named, into a file. It has to be a plugin.
+    /// Pulls a plugin into the cache and, if one is named, into a file. It refuses what is no plugin.
     pub fn pull(&self, reference: &str, file: Option<&Path>) -> Result<Shipment> {
         let pulled = Reference::parse(reference)
-            .and_then(|each| each.pull(&self.cache))
+            .and_then(|reference| reference.pull(&self.cache))
             .map_err(Error::msg)?;
         if let Some(cause) = &pulled.offline {
             (self.warn)(&format!(
@@ -143,7 +144,9 @@ impl PluginCommands {
         let fetched = Source::parse(&text, Path::new(""))
             .and_then(|source| source.fetch(&self.cache))
             .map_err(Error::msg)?;
-        fetched.warning.iter().for_each(|warning| (self.warn)(warning));
+        if let Some(warning) = &fetched.warning {
+            (self.warn)(warning);
+        }
         Ok(fetched.bytes)
     }
 
@@ -153,17 +156,20 @@ impl PluginCommands {
         bytes: &[u8],
         settings: Option<serde_json::Value>,
     ) -> Result<Inspection> {
-        on_plugin_threads(|| Runtime::new(self.cache.clone())?.inspect(bytes, settings))?
-            .map_err(|cause| anyhow::anyhow!("cannot use {plugin}: {cause}"))
+        let inspect = || -> Result<Inspection> {
+            Ok(Runtime::new(self.cache.clone())?.inspect(bytes, settings)?)
+        };
+        on_plugin_threads(inspect)?.map_err(|cause| anyhow::anyhow!("cannot use {plugin}: {cause}"))
     }
 }
 
-/// By renaming, so that a full disk leaves the old file whole.
+/// Writes a new file and renames it, so that a full disk leaves the old file whole.
 fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
     let written = std::fs::write(&partial, bytes).and_then(|()| std::fs::rename(&partial, path));
-    // It may never have been made.
-    written
-        .inspect_err(|_| drop(std::fs::remove_file(&partial)))
-        .with_context(|| format!("cannot write {}", path.display()))
+    if written.is_err() {
+        // The partial file may never have been made.
+        let _ = std::fs::remove_file(&partial);
+    }
+    written.with_context(|| format!("cannot write {}", path.display()))
 }

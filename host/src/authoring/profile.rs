@@ -27,7 +27,7 @@ pub struct Profile {
     size: usize,
     interface_version: String,
     uses_wasi: bool,
-    /// What follows depends on these.
+    /// The fields below depend on these settings.
     tried_with: Value,
     refusal: Option<String>,
     hooks: Vec<&'static str>,
@@ -46,13 +46,12 @@ pub struct Catalogue {
 
 impl Profile {
     pub(super) fn new(inspection: Inspection, bytes: &[u8]) -> Self {
-        let Inspection { description, imports, exports, interface_version, settings, registration } =
+        let Inspection { description, imports, interface_version, settings, registration, .. } =
             inspection;
-        let (refusal, registered) = (registration.clone().err(), registration.unwrap_or_default());
-        let is_exported = |hook| exports.iter().any(|name| name.contains(&format!("/{hook}@")));
-        let hooks = Hook::ALL.into_iter().filter(|hook| {
-            hook.is_registered(&registered) || refusal.is_some() && is_exported(*hook)
-        });
+        let refusal = registration.as_ref().err().map(ToString::to_string);
+        // The exports say nothing about the hooks, since a build exports them all.
+        let registered = registration.unwrap_or_default();
+        let hooks = Hook::ALL.into_iter().filter(|hook| hook.is_registered(&registered));
         let names = |reasons: &[Reason]| reasons.iter().map(Reason::to_string).collect();
         Self {
             hooks: hooks.map(Hook::name).collect(),
@@ -73,7 +72,7 @@ impl Profile {
         }
     }
 
-    /// In a few words, for the end of a build.
+    /// Describes the plugin in a few words, for the end of a build.
     pub fn brief(&self) -> String {
         format!(
             "{} {}, {} kB, {}",
@@ -147,14 +146,14 @@ impl Display for Profile {
             ),
         )?;
         line(f, "Tried with", &self.tried_with.to_string())?;
-        line(f, "Hooks", &self.hooks.join(", "))?;
         if let Some(refusal) = &self.refusal {
             line(
                 f,
                 "Refused",
-                &format!("{refusal}; pass --settings to see its reasons and fields"),
+                &format!("{refusal}; pass --settings to see its hooks, reasons and fields"),
             )?;
         } else {
+            line(f, "Hooks", &self.hooks.join(", "))?;
             line(f, "Proposes", &list(&self.reasons))?;
             line(f, "Vetoes", &list(&self.vetoes))?;
             line(f, "Fields", &list(&self.fields))?;
@@ -173,15 +172,18 @@ impl Display for Profile {
 }
 
 fn list_settings(root: &Value, object: &Value, prefix: &str, depth: usize, rows: &mut Vec<Row>) {
+    if depth == 0 {
+        return;
+    }
     let object = resolved(root, object);
-    for (key, given) in object["properties"].as_object().filter(|_| depth > 0).into_iter().flatten()
-    {
+    for (key, given) in object["properties"].as_object().into_iter().flatten() {
         if rows.len() >= MOST_SETTINGS {
             return;
         }
         let schema = resolved(root, given);
-        let is_required =
-            object["required"].as_array().is_some_and(|keys| keys.iter().any(|each| each == key));
+        let is_required = object["required"]
+            .as_array()
+            .is_some_and(|keys| keys.iter().any(|required| required == key));
         let meaning =
             given["description"].as_str().or(schema["description"].as_str()).unwrap_or_default();
         let meaning = format!(
@@ -195,7 +197,7 @@ fn list_settings(root: &Value, object: &Value, prefix: &str, depth: usize, rows:
     }
 }
 
-/// Past a reference, and past "this or null".
+/// Follows a reference, and takes the first alternative of a schema such as "this or null".
 fn resolved<'a>(root: &'a Value, schema: &'a Value) -> &'a Value {
     let schema = schema["anyOf"].get(0).unwrap_or(schema);
     schema["$ref"]
@@ -208,7 +210,7 @@ fn type_of(schema: &Value) -> String {
     let types =
         schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
     let types: Vec<_> =
-        types.iter().filter_map(Value::as_str).filter(|each| *each != "null").collect();
+        types.iter().filter_map(Value::as_str).filter(|name| *name != "null").collect();
     match (schema["format"].as_str(), &types[..]) {
         (Some("go-duration"), _) => "duration".into(),
         (Some("percentage"), _) => "percentage".into(),

@@ -16,16 +16,16 @@ fn own_files(language: Language, name: &str) -> Vec<(&'static str, String)> {
     let named = |text: &str, before: &str| {
         text.replacen(&format!("{before}{TEMPLATE_NAME}"), &format!("{before}{name}"), 1)
     };
-    let package = |source: (&'static str, &str)| {
+    let package = |file_name: &'static str, source: &str| {
         vec![
-            (source.0, named(source.1, "name: \"")),
+            (file_name, named(source, "name: \"")),
             ("package.json", named(asset!("templates/js/package.json"), "\"")),
             ("tsconfig.json", asset!("templates/js/tsconfig.json").into()),
         ]
     };
     match language {
         Language::Rust => {
-            // An empty workspace of its own, so that it also builds inside another one.
+            // The crate gets an empty workspace of its own, so that it also builds inside another.
             let manifest = named(asset!("templates/rust/Cargo.toml.in"), "\"")
                 .replace("../../sdk", sdk::FOLDER)
                 + "\n[profile.release]\nopt-level = \"s\"\nlto = true\nstrip = true\n\n[workspace]\n";
@@ -40,8 +40,8 @@ fn own_files(language: Language, name: &str) -> Vec<(&'static str, String)> {
             ("requirements.txt", asset!("templates/python/requirements.txt").into()),
             ("pyproject.toml", asset!("templates/python/pyproject.toml").into()),
         ],
-        Language::Ts => package(("policy.ts", asset!("templates/ts/policy.ts"))),
-        Language::Js => package(("policy.js", asset!("templates/js/policy.js"))),
+        Language::Ts => package("policy.ts", asset!("templates/ts/policy.ts")),
+        Language::Js => package("policy.js", asset!("templates/js/policy.js")),
     }
 }
 
@@ -53,14 +53,14 @@ pub fn scaffold(folder: &Path, language: Language) -> Result<()> {
         ensure!(!is_in_use, "{shown} is not empty; name a new folder");
     }
     let name = name_of(folder)?;
-    let traits = language.traits();
+    let conventions = language.conventions();
     let fill = |text: &str| {
         let slots = [
             ("{{name}}", &*name),
-            ("{{source}}", traits.source),
-            ("{{wit}}", traits.wit),
+            ("{{source}}", conventions.source),
+            ("{{wit}}", conventions.wit),
             ("{{setup}}", language.setup()),
-            ("{{check}}", traits.check),
+            ("{{check}}", conventions.check),
         ];
         slots.iter().fold(text.to_owned(), |text, (slot, value)| text.replace(slot, value))
     };
@@ -69,13 +69,18 @@ pub fn scaffold(folder: &Path, language: Language) -> Result<()> {
         ("README.md", fill(asset!("templates/README.md.in"))),
         ("mortise.yaml", fill(asset!("templates/mortise.yaml.in"))),
         ("tests/scenarios.yaml", asset!("templates/scenarios.yaml").into()),
-        (".gitignore", format!("/plugin.wasm\n{}", traits.ignored)),
+        (".gitignore", format!("/plugin.wasm\n{}", conventions.ignored)),
     ]);
-    files.iter().try_for_each(|(path, text)| sdk::write(folder, path, text))?;
-    sdk::files(language)?.iter().try_for_each(|(path, text)| sdk::write(folder, path, text))
+    for (path, text) in files {
+        sdk::write(folder, path, &text)?;
+    }
+    for (path, text) in sdk::files(language)? {
+        sdk::write(folder, &path, &text)?;
+    }
+    Ok(())
 }
 
-/// One that Cargo and npm both take.
+/// Makes a name that Cargo and npm both take from the folder's name.
 fn name_of(folder: &Path) -> Result<String> {
     let absolute = std::path::absolute(folder)?;
     let given = absolute.file_name().unwrap_or_default().to_string_lossy().to_lowercase();

@@ -16,7 +16,8 @@ const RUST: &[(&str, &str)] =
 const GO: &[(&str, &str)] = assets!("sdk-go": "abi.go", "plugin.go");
 const TYPESCRIPT: &[(&str, &str)] = assets!("sdk-ts": "index.ts");
 
-/// By their paths in the plugin's folder. Python's SDK is its bindings, which each build writes.
+/// Returns each file's path in the plugin's folder, and its text. Python's SDK is its bindings,
+/// which each build writes.
 pub(super) fn files(language: Language) -> Result<Vec<(String, String)>> {
     let interface = Interface::current()?;
     let (written, mut files) = match language {
@@ -35,8 +36,9 @@ pub(super) fn files(language: Language) -> Result<Vec<(String, String)>> {
     files.extend(written.iter().map(|(name, text)| (*name, interface.with_version(text))));
     files.push(("scenario.schema.json", crate::text::to_json(&scenario_schema()?) + "\n"));
     let sdk = files.into_iter().map(|(name, text)| (format!("{FOLDER}/{name}"), text));
-    let wit =
-        WIT.iter().map(|(name, text)| (format!("{}{name}", language.traits().wit), (*text).into()));
+    let wit = WIT
+        .iter()
+        .map(|(name, text)| (format!("{}{name}", language.conventions().wit), (*text).into()));
     Ok(sdk.chain(wit).collect())
 }
 
@@ -50,7 +52,7 @@ pub(super) fn write(folder: &Path, name: &str, text: &str) -> Result<()> {
 /// Brings a plugin's SDK and interface to this release's, and returns the files that changed.
 pub fn upgrade(folder: &Path) -> Result<Vec<String>> {
     let language = Language::of(folder)?;
-    let wit = language.traits().wit;
+    let wit = language.conventions().wit;
     if !folder.join(wit).join("plugin.wit").is_file() {
         bail!(
             "{} has no {wit}plugin.wit, so `mortise plugin new` did not make it",
@@ -61,7 +63,9 @@ pub fn upgrade(folder: &Path) -> Result<Vec<String>> {
     files.retain(|(name, text)| {
         fs::read(folder.join(name)).ok().is_none_or(|old| old != text.as_bytes())
     });
-    files.iter().try_for_each(|(name, text)| write(folder, name, text))?;
+    for (name, text) in &files {
+        write(folder, name, text)?;
+    }
     Ok(files.into_iter().map(|(name, _)| name).collect())
 }
 
