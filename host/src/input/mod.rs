@@ -34,7 +34,7 @@ mod workers;
 pub(crate) use catalog::read_catalog;
 pub use catalog::{CatalogImport, ImportedCatalog};
 pub(crate) use catalog::{
-    Document as CatalogDocument, Gauges, PREFIX, parse_catalog, replicas_with_prices,
+    Document as CatalogDocument, GaugeError, Gauges, PREFIX, parse_catalog, replicas_with_prices,
 };
 pub use dump::Dump;
 pub(crate) use error::causes;

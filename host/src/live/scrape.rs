@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::{AsyncBufReadExt, AsyncReadExt};
 
 use crate::cluster::Text;
-use crate::input::{Gauges, PREFIX, causes};
+use crate::input::{GaugeError, Gauges, PREFIX, causes};
 use crate::karpenter::Replica;
 use crate::time::Time;
 
@@ -53,7 +53,7 @@ enum MetricsError {
     #[error("{}", causes(&**.0))]
     Transport(Box<dyn std::error::Error + Send + Sync>),
     #[error("{cause}")]
-    InvalidLine { cause: String },
+    InvalidLine { cause: GaugeError },
     #[error("they take over {} MB", MOST_BYTES >> 20)]
     TooBig,
 }

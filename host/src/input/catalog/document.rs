@@ -47,7 +47,9 @@ struct Entry<'a> {
 
 impl<'a> Document<'a> {
     pub(crate) fn of(catalog: &'a Catalog) -> Self {
-        let entry = |each: &'a InstanceType| (&*each.name, Entry::of(each, &catalog.zones));
+        let entry = |instance_type: &'a InstanceType| {
+            (&*instance_type.name, Entry::of(instance_type, &catalog.zones))
+        };
         Self {
             api_version: API_VERSION,
             kind: "Catalog",
@@ -77,11 +79,12 @@ impl<'a> Entry<'a> {
         let zone = |offering: &Offering| &*zones[offering.id.zone()];
         for capacity_type in CapacityType::ALL {
             let mut offerings = instance_type.offerings.clone();
-            offerings.retain(|each| each.id.capacity_type() == capacity_type);
+            offerings.retain(|offering| offering.id.capacity_type() == capacity_type);
             let Some(first) = offerings.first() else { continue };
+            // One number stands for the same price in every zone of the catalog.
             let is_uniform = offerings.len() == zones.len()
-                && offerings.iter().all(|each| each.price == first.price);
-            let by_zone = offerings.iter().map(|each| (zone(each), each.price));
+                && offerings.iter().all(|offering| offering.price == first.price);
+            let by_zone = offerings.iter().map(|offering| (zone(offering), offering.price));
             let prices = if is_uniform { json!(first.price) } else { by_zone.collect() };
             entry.prices.insert(capacity_type.name(), prices);
             for offering in &offerings {
@@ -103,6 +106,7 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// Writes each amount as a Kubernetes quantity, in the largest unit that loses nothing.
 fn quantities(resources: &Resources) -> BTreeMap<&str, String> {
     let quantity = |resource, amount: i64| match resource {
         "cpu" if amount % 1000 == 0 => (amount / 1000).to_string(),

@@ -19,9 +19,9 @@ pub(super) struct Ec2Type<'a> {
     pub(super) cpus: i64,
     pub(super) memory_mib: i64,
     pub(super) is_arm: bool,
-    /// As many as its network interfaces have addresses for.
+    /// As many pods as its network interfaces have addresses for.
     pub(super) pods: i64,
-    /// By their keys after [`PREFIX`].
+    /// Further labels, each by its key after [`PREFIX`].
     pub(super) more_labels: Vec<(&'a str, String)>,
 }
 
@@ -35,14 +35,19 @@ struct Family<'a> {
 impl<'a> Family<'a> {
     fn of(name: &'a str) -> Self {
         let family = name.split('.').next().unwrap_or(name);
-        let run = |text: &'a str, is_in: fn(char) -> bool| {
-            text.split_at(text.find(|each| !is_in(each)).unwrap_or(text.len()))
+        let split_leading = |text: &'a str, is_in: fn(char) -> bool| {
+            text.split_at(text.find(|character| !is_in(character)).unwrap_or(text.len()))
         };
-        let (category, rest) = run(family, |each| each.is_ascii_lowercase());
+        let (category, rest) = split_leading(family, |character| character.is_ascii_lowercase());
         // The types with most memory have its size before their generation, as in `u-6tb1`.
         let after_size = rest.strip_prefix('-').and_then(|rest| rest.split_once("tb"));
-        let (generation, rest) = run(after_size.map_or(rest, |it| it.1), |it| it.is_ascii_digit());
-        Self { category, generation, options: run(rest, |each| each.is_ascii_lowercase()).0 }
+        let rest = after_size.map_or(rest, |(_, rest)| rest);
+        let (generation, rest) = split_leading(rest, |character| character.is_ascii_digit());
+        Self {
+            category,
+            generation,
+            options: split_leading(rest, |character| character.is_ascii_lowercase()).0,
+        }
     }
 }
 
@@ -63,7 +68,8 @@ impl<'a> Ec2Type<'a> {
         };
         let is_arm = category == "a" || options.starts_with('g');
         // The newest generations have twice as many addresses for each interface.
-        let is_newest = generation.parse::<u32>().is_ok_and(|it| it >= if is_arm { 9 } else { 8 });
+        let is_newest =
+            generation.parse::<u32>().is_ok_and(|number| number >= if is_arm { 9 } else { 8 });
         let pods = if is_newest { 2 * pods } else { pods };
         Self { name, cpus, memory_mib, is_arm, pods, more_labels: Vec::new() }
     }

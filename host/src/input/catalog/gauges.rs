@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::draft::{Draft, Quotes};
+use super::draft::{Draft, DraftError, Quotes};
 use super::ec2::{self, Ec2Type};
 use crate::cluster::catalog::InstanceType;
 use crate::cluster::{CapacityType, Catalog, CatalogInfo, NodeClaim, Objects, Text};
@@ -32,24 +32,33 @@ struct Published {
     quotes: Quotes,
 }
 
+/// A line of the metrics is refused.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum GaugeError {
+    #[error("the line {PREFIX}{line:.200} cannot be read")]
+    Syntax { line: String },
+    #[error("it has over {} instance types", Catalog::MOST_TYPES)]
+    TooManyTypes,
+}
+
 impl Gauges {
     pub(crate) fn new(replica: &Replica, at: Time) -> Self {
         Self { replica: replica.clone(), at, types: BTreeMap::new() }
     }
 
     /// Takes one line of Prometheus's text format, after [`PREFIX`]. No label here has a comma or a quote in it.
-    pub(crate) fn read(&mut self, line: &str) -> Result<(), String> {
-        let fault = || format!("the line {PREFIX}{line:.200} cannot be read");
+    pub(crate) fn read(&mut self, line: &str) -> Result<(), GaugeError> {
+        let fault = || GaugeError::Syntax { line: line.into() };
         let (name, rest) = line.split_once('{').ok_or_else(fault)?;
         let (labels, rest) = rest.rsplit_once('}').ok_or_else(fault)?;
-        let value = rest.split_whitespace().next().and_then(|it| it.parse::<f64>().ok());
+        let value = rest.split_whitespace().next().and_then(|text| text.parse::<f64>().ok());
         let value = value.ok_or_else(fault)?;
         let label = |wanted: &str| {
             let mut pairs = labels.split(',').filter_map(|pair| pair.split_once('='));
             pairs.find(|(key, _)| *key == wanted).map(|(_, value)| value.trim_matches('"'))
         };
         if self.types.len() > Catalog::MOST_TYPES {
-            return Err(format!("it has over {} instance types", Catalog::MOST_TYPES));
+            return Err(GaugeError::TooManyTypes);
         }
         let Some(instance_type) = label("instance_type") else { return Ok(()) };
         let published = self.types.entry(instance_type.into()).or_default();
@@ -69,17 +78,19 @@ impl Gauges {
         Ok(())
     }
 
-    /// Only the leader has them.
+    /// Of Karpenter's replicas, only the leader publishes prices.
     pub(crate) fn has_prices(&self) -> bool {
-        self.types.values().any(|each| each.quotes.values().any(|quote| quote.price > 0.0))
+        let mut quotes = self.types.values().flat_map(|published| published.quotes.values());
+        quotes.any(|quote| quote.price > 0.0)
     }
 
-    /// `shapes` is a catalog with no prices. What it says of a type comes before any estimate.
+    /// The gauges give only a type's CPUs, memory and prices. The rest comes from `shapes`, a catalog
+    /// with no prices, or else is estimated from the type's name and corrected by its NodeClaims.
     pub(crate) fn catalog(
         &self,
         objects: &Objects,
         shapes: Option<&Catalog>,
-    ) -> Result<Catalog, String> {
+    ) -> Result<Catalog, DraftError> {
         let mut claims: HashMap<&str, Vec<&NodeClaim>> = HashMap::default();
         let mut families: HashMap<&str, &NodeClaim> = HashMap::default();
         for claim in objects.claims.iter().filter(|claim| claim.machine.capacity.cpu > 0) {
@@ -99,8 +110,9 @@ impl Gauges {
         }
 
         let mut draft = Draft::default();
-        for (name, published) in self.types.iter().filter(|(_, each)| each.cpus > 0) {
-            let given = shapes.and_then(|it| it.types.iter().find(|each| each.name == *name));
+        for (name, published) in self.types.iter().filter(|(_, published)| published.cpus > 0) {
+            let given =
+                shapes.and_then(|shapes| shapes.types.iter().find(|given| given.name == *name));
             let mut instance_type = match given {
                 Some(given) => given.clone(),
                 None => self.estimate(name, published, families.get(family(name)).copied()),
@@ -126,12 +138,19 @@ impl Gauges {
         Ok(Catalog { has_aws_sizes: true, includes_overlays: true, ..catalog })
     }
 
-    fn estimate(&self, name: &str, size: &Published, relative: Option<&NodeClaim>) -> InstanceType {
+    /// `same_family` is a NodeClaim of any size in the family of this type.
+    fn estimate(
+        &self,
+        name: &str,
+        size: &Published,
+        same_family: Option<&NodeClaim>,
+    ) -> InstanceType {
         let mut ec2 = Ec2Type::estimated(name, size.cpus, size.memory_mib);
         for key in OF_FAMILY {
             let label = format!("{}{key}", ec2::PREFIX);
-            let value = relative.and_then(|claim| claim.machine.labels.get(&label));
-            ec2.more_labels.extend(value.map(|value| (key, value.into())));
+            if let Some(value) = same_family.and_then(|claim| claim.machine.labels.get(&label)) {
+                ec2.more_labels.push((key, value.into()));
+            }
         }
         InstanceType {
             has_estimated_labels: true,
@@ -168,9 +187,10 @@ fn learn_from(claim: &NodeClaim, objects: &Objects, instance_type: &mut Instance
     }
 }
 
-/// Those that may have the gauges, which only the AWS provider publishes.
-pub(crate) fn replicas_with_prices(objects: &Objects) -> Vec<crate::karpenter::Replica> {
-    let mut classes = objects.pools.iter().filter_map(|it| it.template.as_ref()?.class.as_ref());
+/// Lists Karpenter's replicas that may have the gauges, which only the AWS provider publishes.
+pub(crate) fn replicas_with_prices(objects: &Objects) -> Vec<Replica> {
+    let mut classes =
+        objects.pools.iter().filter_map(|pool| pool.template.as_ref()?.class.as_ref());
     if classes.any(|class| &*class.kind == "EC2NodeClass") {
         objects.replicas()
     } else {

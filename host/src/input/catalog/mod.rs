@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use document::Document;
-pub(crate) use gauges::{Gauges, PREFIX, replicas_with_prices};
+pub(crate) use gauges::{GaugeError, Gauges, PREFIX, replicas_with_prices};
 pub use import::{CatalogImport, ImportedCatalog};
 
 use super::{Input, InputError};
@@ -34,7 +34,8 @@ fn only_catalog(input: Input) -> Result<Arc<Catalog>, InputError> {
     })
 }
 
-/// Of several catalogs, each with its place in the input, the one that was observed last counts.
+/// Of several catalogs, each with its location in the input, the one that was observed last counts.
+/// Two different ones of that same time are an error, since the order of input must not matter.
 pub(super) fn newest(
     mut catalogs: Vec<(Catalog, String)>,
 ) -> Result<Option<Arc<Catalog>>, InputError> {

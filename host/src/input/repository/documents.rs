@@ -17,7 +17,7 @@ impl<'a> Document<'a> {
     }
 }
 
-/// Comments that stand alone belong to the document after them.
+/// Splits a text at its `---` lines. Comments that stand alone belong to the document after them.
 pub(super) fn documents(text: &str) -> Vec<Document<'_>> {
     let (mut documents, mut start, mut end, mut has_content) = (Vec::new(), 0, 0, false);
     let mut lines = 1..1;
@@ -34,12 +34,12 @@ pub(super) fn documents(text: &str) -> Vec<Document<'_>> {
     documents
 }
 
-/// `# mortise-ignore CODE: REASON`.
+/// A comment of the form `# mortise-ignore CODE: REASON`.
 #[derive(Debug)]
 pub(crate) struct Comment {
     pub(crate) file: Text,
     pub(crate) line: u64,
-    /// Those of its document.
+    /// The lines of the document that the comment is in.
     pub(crate) lines: Range<u64>,
     /// What follows [`Self::WORD`].
     pub(crate) text: String,
@@ -51,7 +51,10 @@ impl Comment {
 
 pub(super) fn comments(file: &Text, text: &str) -> Vec<Comment> {
     let mut comments = Vec::new();
-    for document in if text.contains(Comment::WORD) { documents(text) } else { Vec::new() } {
+    if !text.contains(Comment::WORD) {
+        return comments;
+    }
+    for document in documents(text) {
         for (line, text) in document.numbered() {
             if let Some((before, text)) = text.split_once(Comment::WORD)
                 && ["#", "//", "/*"].iter().any(|mark| before.trim_end().ends_with(mark))

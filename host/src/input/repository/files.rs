@@ -43,7 +43,7 @@ pub(super) enum Form {
     Toml,
     Kustomization,
     Chart,
-    /// It is YAML once another program has filled it in.
+    /// A file that is YAML once another program has filled it in.
     Template,
     /// Terraform and the like.
     Program,
@@ -82,19 +82,20 @@ impl Form {
 #[derive(Debug, Clone)]
 pub(super) struct Manifest {
     pub(super) name: Text,
-    /// With its links resolved. Empty for a stream.
+    /// The file's path with its links resolved, which is empty for a stream.
     pub(super) path: PathBuf,
     pub(super) form: Form,
-    /// The overlay, cluster or example that it is in, by the names of its folders. Empty for none.
+    /// The overlay, cluster or example that the file is in, judged by the names of its folders.
+    /// It is empty for none.
     pub(super) variant: PathBuf,
-    /// By its name or its text. A kustomization knows better.
+    /// Whether its name or its text suggests a patch. What a kustomization says overrides this.
     pub(super) may_be_patch: bool,
     pub(super) rendering: Option<Arc<Rendering>>,
     pub(super) objects: Vec<Object>,
 }
 
 impl Manifest {
-    /// `named` is the folder that it was found in, or else the file itself.
+    /// `named` is what the user named: the folder that the file was found in, or else the file itself.
     pub(super) fn new(file: &Path, named: &Path) -> Self {
         let within = file.strip_prefix(named).unwrap_or(file);
         let words = |name: &std::ffi::OsStr| -> Vec<String> {
@@ -135,13 +136,13 @@ impl Manifest {
     }
 }
 
-/// Without a leading `./`, as git and the services around it name a file.
+/// Names a file without a leading `./`, as git and the services around it do.
 pub(super) fn name_of(path: &Path) -> Text {
     let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
     path.display().to_string().into()
 }
 
-/// Empty if it cannot be read, which the walk has reported.
+/// Returns no text for a file that cannot be read, since the walk has reported that already.
 pub(super) fn text_of(path: &Path) -> String {
     let mut bytes = Vec::new();
     let file = std::fs::File::open(path).and_then(as_utf8);
@@ -149,9 +150,11 @@ pub(super) fn text_of(path: &Path) -> String {
     String::from_utf8_lossy(&bytes).into()
 }
 
+/// A file that the walk has found, or a path that it could not follow.
 type Found = Result<PathBuf, (PathBuf, Fault)>;
 
-/// A pattern counts from the folder, and also from where its path does.
+/// Lists the files of a known form in a folder and below it. A pattern in `excluded` is matched
+/// against the path within the folder, and also against the path as the user wrote it.
 pub(super) fn below(folder: &Path, excluded: &[String]) -> Result<Vec<Found>, Fault> {
     std::fs::read_dir(folder)?;
     let invalid = |error| Fault {

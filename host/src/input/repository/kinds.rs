@@ -25,7 +25,8 @@ pub(super) fn patches_a_pool(text: &str) -> bool {
         && text.lines().flat_map(kinds_on).any(|kind| kind == "NodePool")
 }
 
-/// Of objects, and not of references to them: those have no `metadata` or `spec` beside `kind`.
+/// Lists the kinds of the objects in a document, each with its line. A reference to an object has a
+/// `kind` too, and is told apart by having no `metadata` or `spec` beside it.
 pub(super) fn kinds_in(document: &Document<'_>) -> Vec<(u64, &'static str)> {
     let lines: Vec<&str> = document.text.lines().collect();
     let mut found = Vec::new();
@@ -43,9 +44,12 @@ pub(super) fn kinds_in(document: &Document<'_>) -> Vec<(u64, &'static str)> {
                 || has_body(lines[index..].iter(), indent)
                 || has_body(lines[..index].iter().rev(), indent)
         } else {
+            // The whole object is on this line, as in JSON.
             line.contains("metadata") && line.contains("apiVersion")
         };
-        found.extend(kinds.into_iter().filter(|_| is_object).map(|kind| (number, kind)));
+        if is_object {
+            found.extend(kinds.into_iter().map(|kind| (number, kind)));
+        }
     }
     found
 }
@@ -56,6 +60,7 @@ pub(super) fn karpenters_api(document: &Document<'_>) -> Option<u64> {
     document.numbered().find(|(_, line)| is_it(line)).map(|(number, _)| number)
 }
 
+/// Whether the map at this indent has `metadata` or `spec`, within the next few of these lines.
 fn has_body<'a>(lines: impl Iterator<Item = &'a &'a str>, indent: usize) -> bool {
     let keys = lines.take(NEAR).map(|line| key_of(line));
     keys.filter(|(_, key)| !key.is_empty() && !key.starts_with(['#', '{', '%']))
@@ -69,7 +74,7 @@ fn key_of(line: &str) -> (usize, &str) {
     (line.len() - key.len(), key.trim_start_matches(['"', '\'']))
 }
 
-/// In YAML, JSON, HCL or Jsonnet.
+/// Lists the known kinds that a line of YAML, JSON, HCL or Jsonnet gives to a key `kind`.
 fn kinds_on(line: &str) -> Vec<&'static str> {
     if !line.contains("kind") || line.trim_start().starts_with(['#', '/']) {
         return Vec::new();

@@ -17,13 +17,13 @@ pub(super) struct Kustomization {
     patches: Vec<PathBuf>,
     /// Some resource is a URL, or is missing.
     has_remote: bool,
-    /// It changes names, namespaces or labels, by which objects relate.
+    /// The kustomization changes names, namespaces or labels, by which objects relate.
     relabels: bool,
     sets_replicas: bool,
     is_component: bool,
 }
 
-/// By their folders.
+/// The kustomizations of a repository, by their folders.
 #[derive(Debug, Default)]
 pub(super) struct Kustomizations(BTreeMap<PathBuf, Kustomization>);
 
@@ -37,7 +37,7 @@ pub(super) struct Build<'a> {
 
 impl Build<'_> {
     pub(super) fn sets_replicas(&self) -> bool {
-        self.kustomizations.iter().any(|each| each.sets_replicas)
+        self.kustomizations.iter().any(|kustomization| kustomization.sets_replicas)
     }
 }
 
@@ -70,7 +70,7 @@ impl Kustomizations {
         Ok(())
     }
 
-    /// Adds those that are included from folders that were not walked.
+    /// Adds the kustomizations that are included from folders that were not walked.
     pub(super) fn read_included(&mut self) {
         let mut tried: BTreeSet<PathBuf> = self.0.keys().cloned().collect();
         loop {
@@ -80,47 +80,65 @@ impl Kustomizations {
             if files.is_empty() {
                 return;
             }
-            // kustomize reports one that is broken.
-            files.iter().for_each(|file| _ = self.read(&Manifest::new(file, file)));
+            for file in &files {
+                // If the file is broken, `kustomize build` will say so.
+                let _ = self.read(&Manifest::new(file, file));
+            }
         }
     }
 
-    /// Those that reach beyond these folders.
+    /// Reports each kustomization that takes resources from outside these folders.
     pub(super) fn beyond(&self, folders: &[PathBuf]) -> Vec<Unread> {
         let is_outside = |path: &PathBuf| !folders.iter().any(|folder| path.starts_with(folder));
-        let reaching =
-            self.0.values().filter(|each| each.has_remote || each.resources.iter().any(is_outside));
-        reaching.map(|each| Unread::at(each.file.name.clone(), 1, Obstacle::Elsewhere)).collect()
+        let reaching = self.0.values().filter(|kustomization| {
+            kustomization.has_remote || kustomization.resources.iter().any(is_outside)
+        });
+        reaching
+            .map(|kustomization| {
+                Unread::at(kustomization.file.name.clone(), 1, Obstacle::Elsewhere)
+            })
+            .collect()
     }
 
     pub(super) fn resources(&self) -> BTreeSet<&Path> {
-        self.0.values().flat_map(|each| &each.resources).map(PathBuf::as_path).collect()
+        self.0
+            .values()
+            .flat_map(|kustomization| &kustomization.resources)
+            .map(PathBuf::as_path)
+            .collect()
     }
 
     pub(super) fn patches(&self) -> BTreeSet<&Path> {
-        self.0.values().flat_map(|each| &each.patches).map(PathBuf::as_path).collect()
+        self.0
+            .values()
+            .flat_map(|kustomization| &kustomization.patches)
+            .map(PathBuf::as_path)
+            .collect()
     }
 
-    /// One for each kustomization that no other includes.
+    /// Returns a build for each kustomization that no other includes.
     pub(super) fn builds(&self) -> Vec<Build<'_>> {
         let included = self.resources();
-        let roots = self
-            .0
-            .iter()
-            .filter(|(folder, each)| !included.contains(folder.as_path()) && !each.is_component);
+        let roots = self.0.iter().filter(|(folder, kustomization)| {
+            !included.contains(folder.as_path()) && !kustomization.is_component
+        });
         roots.map(|(_, root)| self.build(root, &mut |_, _| true)).collect()
     }
 
-    /// As [`Self::builds`], for files that are read as they are written. Then a kustomization that
-    /// moves its objects away from their siblings stands alone.
+    /// Does what [`Self::builds`] does, for files that are not rendered. Their names and labels are then not
+    /// the final ones, so a kustomization that changes those of its objects, and not those of their
+    /// siblings, makes a group of its own.
     pub(super) fn groups(&self) -> Vec<Build<'_>> {
-        let mut waiting: Vec<_> = self.builds().iter().map(|each| each.kustomizations[0]).collect();
+        let mut waiting: Vec<_> =
+            self.builds().iter().map(|build| build.kustomizations[0]).collect();
         let (mut groups, mut done) = (Vec::new(), BTreeSet::new());
         while let Some(root) = waiting.pop() {
             if done.insert(&root.file.path) {
                 groups.push(self.build(root, &mut |outer, inner| {
                     let stands_alone = inner.relabels && outer.resources.len() > 1;
-                    waiting.extend(stands_alone.then_some(inner));
+                    if stands_alone {
+                        waiting.push(inner);
+                    }
                     !stands_alone
                 }));
             }
@@ -128,6 +146,8 @@ impl Kustomizations {
         groups
     }
 
+    /// Goes through what `root` includes, breadth first. Each path is visited once, so a cycle ends.
+    /// `includes` says whether to follow an outer kustomization into an inner one.
     fn build<'a>(
         &'a self,
         root: &'a Kustomization,
@@ -139,9 +159,8 @@ impl Kustomizations {
             build.patches.extend(outer.patches.iter().map(PathBuf::as_path));
             for path in outer.resources.iter().filter(|path| seen.insert(path)) {
                 match self.0.get(path) {
-                    Some(inner) => {
-                        build.kustomizations.extend(includes(outer, inner).then_some(inner))
-                    }
+                    Some(inner) if includes(outer, inner) => build.kustomizations.push(inner),
+                    Some(_) => {}
                     None => build.resources.push(path),
                 }
             }

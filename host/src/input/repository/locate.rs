@@ -25,14 +25,14 @@ struct Excerpt {
 /// What `kustomize build` or `helm template` printed, and of which files.
 #[derive(Debug)]
 pub(crate) struct Rendering {
-    /// Such as `kustomize build overlays/prod`.
+    /// The command, such as `kustomize build overlays/prod`.
     pub(crate) command: String,
     pub(super) text: String,
-    /// They have the name of the kustomization or `Chart.yaml`.
+    /// The documents of `text`. Each has the kustomization or `Chart.yaml` as its file.
     objects: Vec<Excerpt>,
-    /// Resources or templates.
-    homes: Vec<Excerpt>,
-    /// Patches, kustomizations or values. The first wins.
+    /// The documents of the resources or templates.
+    bases: Vec<Excerpt>,
+    /// The documents of the patches, kustomizations or values. An earlier one overrides a later one.
     changes: Vec<Excerpt>,
 }
 
@@ -41,7 +41,7 @@ impl Rendering {
         command: &str,
         root: &Text,
         text: String,
-        homes: Vec<SourceFile>,
+        bases: Vec<SourceFile>,
         changes: Vec<SourceFile>,
     ) -> Self {
         let folder = Path::new(&**root).parent().filter(|path| !path.as_os_str().is_empty());
@@ -53,7 +53,7 @@ impl Rendering {
             command,
             objects: excerpts(root, &text),
             text,
-            homes: cut(homes),
+            bases: cut(bases),
             changes: cut(changes),
         }
     }
@@ -64,20 +64,20 @@ impl Rendering {
         self.source_of(object, line).unwrap_or((object.file.clone(), 1))
     }
 
+    /// Tries the likeliest sources first: the same key and value, then the value alone, then the
+    /// key alone, and at last the start of the object.
     fn source_of(&self, object: &Excerpt, line: u64) -> Option<(Text, u64)> {
-        let (key, value) =
-            entry(object.text.lines().nth(line.checked_sub(object.first_line)? as usize)?);
-        let home = self.home_of(object);
-        let in_home = |is_it: Test<'_>| home?.find(is_it);
-        let in_changes = |is_it: Test<'_>| {
-            self.changes
-                .iter()
-                .filter(|each| each.may_change(object))
-                .find_map(|each| each.find(is_it))
+        let line_index = line.checked_sub(object.first_line)? as usize;
+        let wanted = Entry::of(object.text.lines().nth(line_index)?);
+        let base = self.base_of(object);
+        let in_base = |matches: Predicate<'_>| base?.find(matches);
+        let in_changes = |matches: Predicate<'_>| {
+            let mut relevant = self.changes.iter().filter(|change| change.may_change(object));
+            relevant.find_map(|change| change.find(matches))
         };
-        let is_same = |each: (&str, &str)| each == (key, value);
-        let start = || in_home(&|(key, _)| key == "apiVersion" || key == "kind");
-        match key {
+        let is_same = |entry: Entry<'_>| entry.key == wanted.key && entry.value == wanted.value;
+        let start = || in_base(&|entry| entry.key == "apiVersion" || entry.key == "kind");
+        let preferred = match wanted.key {
             "apiVersion" | "kind" => start(),
             // A patch replaces a whole list, so it wins over a line that its base has too.
             "budgets" | "nodes" | "reasons" | "schedule" | "duration"
@@ -86,33 +86,37 @@ impl Rendering {
                 in_changes(&is_same)
             }
             _ => None,
-        }
-        .or_else(|| in_home(&is_same))
-        .or_else(|| in_changes(&is_same))
-        .or_else(|| in_changes(&|(_, each)| !value.is_empty() && each == value))
-        .or_else(|| in_home(&|(each, _)| each == key))
-        .or_else(start)
+        };
+        preferred
+            .or_else(|| in_base(&is_same))
+            .or_else(|| in_changes(&is_same))
+            .or_else(|| {
+                in_changes(&|entry| !wanted.value.is_empty() && entry.value == wanted.value)
+            })
+            .or_else(|| in_base(&|entry| entry.key == wanted.key))
+            .or_else(start)
     }
 
-    /// Helm names the template. kustomize keeps the name of a resource within the one it prints.
-    fn home_of(&self, object: &Excerpt) -> Option<&Excerpt> {
+    /// Finds the document that an object was made from. Helm names its template. kustomize does
+    /// not, but keeps a resource's name within the name that it prints.
+    fn base_of(&self, object: &Excerpt) -> Option<&Excerpt> {
         let (template, name) = (template_of(&object.text), object.name.as_ref()?);
-        let likeness = |each: &Excerpt| {
-            let named = each.name.as_ref().filter(|own| name.contains(*own));
-            (each.kind == object.kind, named.map(String::len))
+        let likeness = |base: &Excerpt| {
+            let named = base.name.as_ref().filter(|own| name.contains(*own));
+            (base.kind == object.kind, named.map(String::len))
         };
-        let homes =
-            self.homes.iter().filter(|each| template.is_none_or(|path| each.file.ends_with(path)));
-        let best = homes.min_by_key(|each| std::cmp::Reverse(likeness(each)))?;
-        (template.is_some() || matches!(likeness(best), (true, Some(_)))).then_some(best)
+        let bases =
+            self.bases.iter().filter(|base| template.is_none_or(|path| base.file.ends_with(path)));
+        let best = bases.min_by_key(|base| std::cmp::Reverse(likeness(base)))?;
+        let has_kind_and_name = matches!(likeness(best), (true, Some(_)));
+        if template.is_some() || has_kind_and_name { Some(best) } else { None }
     }
 }
 
-/// Of a line's key and value.
-type Test<'a> = &'a dyn Fn((&str, &str)) -> bool;
+type Predicate<'a> = &'a dyn Fn(Entry<'_>) -> bool;
 
 impl Excerpt {
-    /// Not if it is a patch of another object.
+    /// Whether this document may change the object. A patch of another object does not.
     fn may_change(&self, object: &Self) -> bool {
         let is_named =
             object.name.as_ref().zip(self.name.as_ref()).is_none_or(|(a, b)| a.contains(b));
@@ -122,33 +126,40 @@ impl Excerpt {
         }
     }
 
-    fn find(&self, is_it: Test<'_>) -> Option<(Text, u64)> {
-        let place = self.text.lines().position(|line| is_it(entry(line)))?;
-        Some((self.file.clone(), self.first_line + place as u64))
+    fn find(&self, matches: Predicate<'_>) -> Option<(Text, u64)> {
+        let line_index = self.text.lines().position(|line| matches(Entry::of(line)))?;
+        Some((self.file.clone(), self.first_line + line_index as u64))
     }
 }
 
-/// There is at least one.
+/// Returns at least one excerpt, even of an empty text.
 fn excerpts(file: &Text, text: &str) -> Vec<Excerpt> {
     let excerpt = |Document { text, lines }| {
-        let names = text.lines().filter(|line| entry(line).0 == "name");
+        let names = text.lines().filter(|line| Entry::of(line).key == "name");
         let outermost = names.min_by_key(|line| line.len() - line.trim_start().len());
         let kind = text.lines().find(|line| line.starts_with("kind:"));
-        let [kind, name] = [kind, outermost].map(|line| Some(entry(line?).1.into()));
+        let [kind, name] = [kind, outermost].map(|line| Some(Entry::of(line?).value.into()));
         Excerpt { file: file.clone(), first_line: lines.start, text: text.into(), kind, name }
     };
     documents(text).into_iter().map(excerpt).collect()
 }
 
-/// Its path in the chart, if Helm printed the document.
+/// Returns the path of a document's template within its chart, if Helm printed the document.
 pub(super) fn template_of(document: &str) -> Option<&str> {
     let source = document.lines().find_map(|line| line.strip_prefix("# Source: "))?;
     Some(source.split_once('/')?.1)
 }
 
 /// A line's key and value, without dash, quotes and comment.
-fn entry(line: &str) -> (&str, &str) {
-    let line = line.split(" #").next().unwrap_or(line).trim_start_matches([' ', '-']);
-    let (key, value) = line.split_once(':').unwrap_or(("", line));
-    (key.trim_matches('"'), value.trim().trim_matches(['"', '\'']))
+struct Entry<'a> {
+    key: &'a str,
+    value: &'a str,
+}
+
+impl<'a> Entry<'a> {
+    fn of(line: &'a str) -> Self {
+        let line = line.split(" #").next().unwrap_or(line).trim_start_matches([' ', '-']);
+        let (key, value) = line.split_once(':').unwrap_or(("", line));
+        Self { key: key.trim_matches('"'), value: value.trim().trim_matches(['"', '\'']) }
+    }
 }

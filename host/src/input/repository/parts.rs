@@ -17,6 +17,9 @@ pub(super) struct Group {
     pub(super) rendering: Option<Arc<Rendering>>,
 }
 
+/// No group holds two versions of one object. An object may be in several groups, as a base is in
+/// each of its overlays. What kustomizations put together goes first, and the other files are
+/// grouped by their folders.
 pub(super) fn split(
     mut files: Vec<Manifest>,
     rendered: Vec<Manifest>,
@@ -37,8 +40,11 @@ pub(super) fn split(
         let mut members: Vec<Manifest> = members.map(|file| (*file).clone()).collect();
         used.extend(build.resources.iter().copied());
         for object in members.iter_mut().flat_map(|file| &mut file.objects) {
-            if let Body::Workload(_, workload) = &mut object.body {
-                workload.replicas.take_if(|_| build.sets_replicas());
+            if let Body::Workload(_, workload) = &mut object.body
+                && build.sets_replicas()
+            {
+                // The build may change the number of replicas, so the one in the file says nothing.
+                workload.replicas = None;
             }
         }
         by_folder(members, 0, &mut groups);
@@ -48,7 +54,9 @@ pub(super) fn split(
     for file in files.into_iter().filter(|file| !used.contains(file.path.as_path())) {
         variants.entry(file.variant.clone()).or_default().push(file);
     }
-    variants.into_values().for_each(|files| by_folder(files, 0, &mut groups));
+    for files in variants.into_values() {
+        by_folder(files, 0, &mut groups);
+    }
     for Manifest { objects, rendering, .. } in rendered {
         let group = |objects| Group { objects, is_patch: false, rendering: rendering.clone() };
         groups.extend(by_occurrence(objects).into_iter().map(group));
@@ -63,11 +71,13 @@ pub(super) fn split(
     groups
 }
 
-/// Whether it has what a patch would leave to its base.
+/// Whether an object has what a patch would leave to its base.
 fn is_whole(object: &Object) -> bool {
     object.is_stored()
         || match &object.body {
-            Body::NodePool(pool) => pool.template.as_ref().is_some_and(|each| each.class.is_some()),
+            Body::NodePool(pool) => {
+                pool.template.as_ref().is_some_and(|template| template.class.is_some())
+            }
             Body::Pdb(pdb) => pdb.selector.is_some(),
             Body::Workload(_, workload) => workload.labels.iter().next().is_some(),
             _ => true,
@@ -77,9 +87,10 @@ fn is_whole(object: &Object) -> bool {
 /// Files stay together unless they hold versions of one object. `depth` counts the leading folders
 /// that they share.
 fn by_folder(files: Vec<Manifest>, depth: usize, groups: &mut Vec<Group>) {
-    if rivalries(&files).is_empty() {
+    if files_with_other_versions(&files).is_empty() {
         let objects = files.into_iter().flat_map(|file| file.objects).collect();
-        return groups.push(Group { objects, ..Group::default() });
+        groups.push(Group { objects, ..Group::default() });
+        return;
     }
     let mut folders: BTreeMap<_, Vec<Manifest>> = BTreeMap::new();
     for file in files {
@@ -98,16 +109,18 @@ fn by_folder(files: Vec<Manifest>, depth: usize, groups: &mut Vec<Group>) {
 
 /// Each file that has a version of a contested object is an alternative to the other such files.
 fn by_file(files: Vec<Manifest>, groups: &mut Vec<Group>) {
-    let contested = rivalries(&files);
+    let contested = files_with_other_versions(&files);
     let (alternatives, common): (Vec<_>, Vec<_>) =
         files.into_iter().enumerate().partition(|(index, _)| contested.contains(index));
     let common: Vec<Object> = common.into_iter().flat_map(|(_, file)| file.objects).collect();
     let is_pdb = |object: &&Object| matches!(object.body, Body::Pdb(_));
     let pdbs: Vec<&Object> = common.iter().filter(is_pdb).collect();
     for mut objects in alternatives.into_iter().flat_map(|(_, file)| by_occurrence(file.objects)) {
+        // Findings relate PDBs to workloads, so an alternative gets the common ones that it could meet.
         if objects.iter().any(|object| is_pdb(&object)) {
-            objects
-                .extend(common.iter().filter(|each| is_pdb(each) || each.is_workload()).cloned());
+            objects.extend(
+                common.iter().filter(|object| is_pdb(object) || object.is_workload()).cloned(),
+            );
         } else if objects.iter().any(Object::is_workload) {
             objects.extend(pdbs.iter().copied().cloned());
         }
@@ -116,25 +129,27 @@ fn by_file(files: Vec<Manifest>, groups: &mut Vec<Group>) {
     groups.push(Group { objects: common, ..Group::default() });
 }
 
-/// The first object of each name, then the second of each, and so on.
+/// Groups the first object of each name, then the second of each, and so on.
 fn by_occurrence(objects: Vec<Object>) -> Vec<Vec<Object>> {
     let mut seen = HashMap::new();
     let count =
         |object| *seen.entry(Object::key(object)).and_modify(|count| *count += 1).or_insert(0);
     let occurrences: Vec<usize> = objects.iter().map(count).collect();
     let mut groups = vec![Vec::new(); occurrences.iter().max().map_or(0, |most| most + 1)];
-    objects.into_iter().zip(occurrences).for_each(|(object, place)| groups[place].push(object));
+    for (object, occurrence) in objects.into_iter().zip(occurrences) {
+        groups[occurrence].push(object);
+    }
     groups
 }
 
-/// The places of the files that hold an object of which there is another version. Copies from an
-/// API server are one object, of which the newest counts, and so are equal copies in a dump.
-fn rivalries(files: &[Manifest]) -> BTreeSet<usize> {
+/// Returns the indexes of the files that hold an object of which there is another version. Copies
+/// from an API server are one object, of which the newest counts, and so are equal copies in a dump.
+fn files_with_other_versions(files: &[Manifest]) -> BTreeSet<usize> {
     let mut copies: HashMap<_, Vec<(usize, &Object)>> = HashMap::new();
-    for (place, file) in files.iter().enumerate() {
-        file.objects
-            .iter()
-            .for_each(|object| copies.entry(object.key()).or_default().push((place, object)));
+    for (file_index, file) in files.iter().enumerate() {
+        for object in &file.objects {
+            copies.entry(object.key()).or_default().push((file_index, object));
+        }
     }
     let is_dump = files.iter().any(Manifest::has_machines);
     copies.retain(|_, copies| {
@@ -144,5 +159,5 @@ fn rivalries(files: &[Manifest]) -> BTreeSet<usize> {
             !a.is_stored() && !is_dump || a.conflicts_with(b)
         })
     });
-    copies.into_values().flatten().map(|(place, _)| place).collect()
+    copies.into_values().flatten().map(|(file_index, _)| file_index).collect()
 }

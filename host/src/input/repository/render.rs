@@ -19,7 +19,15 @@ const KUSTOMIZE: &str = "kustomize build";
 const HELM: &str = "helm template";
 
 impl RepositoryInput {
+    /// Renders every kustomization and chart, and returns what they print. The files that a
+    /// rendering replaces are dropped from `self`.
     pub(super) fn render_all(&mut self) -> Result<Vec<Manifest>, InputError> {
+        let mut renderings = self.render_kustomizations()?;
+        renderings.extend(self.render_charts()?);
+        Ok(renderings.into_iter().map(|rendering| self.read_rendering(rendering)).collect())
+    }
+
+    fn render_kustomizations(&mut self) -> Result<Vec<Rendering>, InputError> {
         let (mut renderings, mut replaced) = (Vec::new(), HashSet::new());
         let mut failed = Vec::new();
         self.kustomizations.read_included();
@@ -33,29 +41,38 @@ impl RepositoryInput {
                     continue;
                 }
             };
-            let own = build.kustomizations.iter().map(|each| &*each.file.path);
+            let own = build.kustomizations.iter().map(|kustomization| &*kustomization.file.path);
             let changes: Vec<_> = build.patches.iter().copied().chain(own).collect();
             replaced.extend(changes.iter().chain(&build.resources).copied());
             let source = |path: &&Path| source_file(root, path);
-            let (changes, homes) = (changes.iter().map(source), build.resources.iter().map(source));
+            let (changes, bases) = (changes.iter().map(source), build.resources.iter().map(source));
             renderings.push(Rendering::new(
                 KUSTOMIZE,
                 &root.name,
                 text,
-                homes.collect(),
+                bases.collect(),
                 changes.collect(),
             ));
         }
-        failed.into_iter().for_each(|path| _ = replaced.remove(path));
+        // A file that a failed build needs is still checked as it is written.
+        for path in failed {
+            replaced.remove(path);
+        }
         self.manifests.retain(|file| !replaced.contains(&*file.path));
-        self.unread.retain(|each| {
-            let is_replaced = || resolved(&each.file).is_some_and(|path| replaced.contains(&*path));
-            each.obstacle == Obstacle::Embedded || !is_replaced()
+        self.unread.retain(|unread| {
+            let is_replaced =
+                || resolved(&unread.file).is_some_and(|path| replaced.contains(&*path));
+            unread.obstacle == Obstacle::Embedded || !is_replaced()
         });
+        Ok(renderings)
+    }
 
+    fn render_charts(&mut self) -> Result<Vec<Rendering>, InputError> {
+        let mut renderings = Vec::new();
         let charts = std::mem::take(&mut self.charts);
         for chart in &charts {
             let folder = chart.folder();
+            // Helm renders a subchart with its parent, and cannot render a library.
             let is_inner =
                 charts.iter().any(|outer| folder.starts_with(outer.folder().join("charts")));
             if is_inner || text_of(&chart.path).lines().any(|line| line.trim() == "type: library") {
@@ -66,9 +83,11 @@ impl RepositoryInput {
                 Err(failure) => self.unread.push(failure),
             }
         }
-        Ok(renderings.into_iter().map(|each| self.read_rendering(each)).collect())
+        Ok(renderings)
     }
 
+    /// Drops what was read of a chart's templates. A template stays reported as unread only for the
+    /// kinds of which it has more than Helm has printed.
     fn replace_chart(&mut self, chart: &Manifest, text: String) -> Rendering {
         let folder = chart.folder();
         let (mut templates, mut rendered) = (BTreeSet::new(), Vec::new());
@@ -79,8 +98,8 @@ impl RepositoryInput {
             templates.insert(source);
         }
         self.manifests.retain(|file| !templates.contains(&file.path));
-        self.unread.retain_mut(|each| {
-            let Some(path) = resolved(&each.file).filter(|path| path.starts_with(folder)) else {
+        self.unread.retain_mut(|unread| {
+            let Some(path) = resolved(&unread.file).filter(|path| path.starts_with(folder)) else {
                 return true;
             };
             let is_helper =
@@ -90,24 +109,25 @@ impl RepositoryInput {
                 let is_its = |source: &PathBuf| *source == path || !templates.contains(&path);
                 let source = text_of(&path);
                 let written: Vec<_> = documents(&source).iter().flat_map(kinds_in).collect();
-                each.kinds.retain(|kind| {
+                unread.kinds.retain(|kind| {
                     let made =
                         rendered.iter().filter(|(source, made)| made == kind && is_its(source));
-                    made.count() < written.iter().filter(|(_, each)| each == kind).count()
+                    made.count() < written.iter().filter(|(_, written)| written == kind).count()
                 });
-                if each.kinds.is_empty() {
+                if unread.kinds.is_empty() {
                     return false;
                 }
             }
-            if each.obstacle == Obstacle::Template && path.iter().any(|name| name == "templates") {
-                each.obstacle = Obstacle::NotRendered;
+            if unread.obstacle == Obstacle::Template && path.iter().any(|name| name == "templates")
+            {
+                unread.obstacle = Obstacle::NotRendered;
             }
             true
         });
-        let homes = templates.iter().filter(|path| path.is_file());
-        let homes = homes.map(|path| source_file(chart, path)).collect();
+        let bases = templates.iter().filter(|path| path.is_file());
+        let bases = bases.map(|path| source_file(chart, path)).collect();
         let values = source_file(chart, &folder.join("values.yaml"));
-        Rendering::new(HELM, &chart.name, text, homes, vec![values])
+        Rendering::new(HELM, &chart.name, text, bases, vec![values])
     }
 
     fn read_rendering(&mut self, rendering: Rendering) -> Manifest {
@@ -120,12 +140,14 @@ impl RepositoryInput {
         self.comments.truncate(comments);
         for mut unread in self.unread.split_off(known) {
             (unread.file, unread.line) = rendering.locate(unread.line);
-            let is_told = self.unread.iter().any(|each| {
-                (&each.file, each.line, &each.obstacle)
-                    == (&unread.file, unread.line, &unread.obstacle)
+            let is_reported = self.unread.iter().any(|earlier| {
+                earlier.file == unread.file
+                    && earlier.line == unread.line
+                    && earlier.obstacle == unread.obstacle
             });
-            self.unread
-                .extend((!is_told && unread.obstacle != Obstacle::Embedded).then_some(unread));
+            if !is_reported && unread.obstacle != Obstacle::Embedded {
+                self.unread.push(unread);
+            }
         }
         Manifest { rendering: Some(Arc::new(rendering)), ..file }
     }
@@ -135,10 +157,13 @@ fn resolved(name: &str) -> Option<PathBuf> {
     Path::new(name).canonicalize().ok()
 }
 
-/// It is named from the same place as `root`, which is where the command runs.
+/// Reads a source, and names it relative to the same folder as `root`'s name is.
 fn source_file(root: &Manifest, path: &Path) -> SourceFile {
     let (mut name, mut above) = (Path::new(&*root.name).to_owned(), root.path.as_path());
-    while let Some(parent) = above.parent().filter(|_| !path.starts_with(above)) {
+    // `name` and `above` climb together, until they are at a folder that holds `path`.
+    while !path.starts_with(above)
+        && let Some(parent) = above.parent()
+    {
         if name.file_name().is_none() || !name.pop() {
             name.push("..");
         }
@@ -148,7 +173,7 @@ fn source_file(root: &Manifest, path: &Path) -> SourceFile {
     SourceFile { name, text: text_of(path) }
 }
 
-/// In the file's folder. The outer error is for a program that cannot be started.
+/// Runs a command in the file's folder. The outer error is for a program that cannot be started.
 fn run(command: &'static str, file: &Manifest) -> Result<Result<String, Unread>, InputError> {
     let (program, verb) = command.split_once(' ').unwrap_or_default();
     let mut process = Command::new(program);

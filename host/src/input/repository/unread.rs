@@ -10,7 +10,7 @@ use crate::input::Fault;
 use crate::input::merge::Skipped;
 use crate::input::variables::has_template_tags;
 
-/// A place that was not checked, or not in full.
+/// A part of a file that was not checked, or not in full.
 #[derive(Debug)]
 pub(crate) struct Unread {
     pub(crate) file: Text,
@@ -58,12 +58,12 @@ enum Decoded {
     Object,
     /// A NodePool that no API server has stored.
     PoolManifest,
-    /// By its place among the file's faults.
+    /// A fault, by its index among the file's faults.
     Fault(usize),
 }
 
-/// One for each object of an old API, and one for each other obstacle in the file. `settings` are
-/// the lines of the kubelet settings that were read of it.
+/// Returns an entry for each object of an old API, and one for each other obstacle in the file.
+/// `settings` are the lines of the kubelet settings that were read of it.
 pub(super) fn of_file(
     file: &Manifest,
     text: &str,
@@ -76,8 +76,8 @@ pub(super) fn of_file(
         let is_manifest = object.is_pool() && !object.is_stored();
         (object.origin.line, if is_manifest { Decoded::PoolManifest } else { Decoded::Object })
     }));
-    for each in skipped {
-        match each {
+    for piece in skipped {
+        match piece {
             Skipped::Faulty(line, fault) => {
                 pieces.insert(line, Decoded::Fault(faults.len()));
                 faults.push(fault);
@@ -93,13 +93,14 @@ pub(super) fn of_file(
             }
         }
     }
+    // Other projects have a `NodePool` or a `Provisioner` too.
     let is_karpenters =
-        ["karpenter", "Karpenter", "odeClass"].iter().any(|each| text.contains(each));
+        ["karpenter", "Karpenter", "odeClass"].iter().any(|word| text.contains(word));
     let (documents, mut unread) = (documents(text), Vec::<Unread>::new());
     for (index, document) in documents.iter().enumerate() {
         // What lies beyond the text that was searched goes with the last document.
         let end = if index + 1 == documents.len() { u64::MAX } else { document.lines.end };
-        let decoded = pieces.range(document.lines.start..end).map(|(_, each)| *each).max();
+        let decoded = pieces.range(document.lines.start..end).map(|(_, decoded)| *decoded).max();
         let Some(mut found) =
             of_document(file, document, decoded.unwrap_or(Decoded::Nothing), &faults)
         else {
@@ -112,7 +113,7 @@ pub(super) fn of_file(
             continue;
         }
         found.kinds.retain(|kind| could_have_a_finding(kind, document.text));
-        match unread.iter_mut().find(|each| each.obstacle == found.obstacle) {
+        match unread.iter_mut().find(|earlier| earlier.obstacle == found.obstacle) {
             Some(earlier) if earlier.kinds.is_empty() && !found.kinds.is_empty() => {
                 *earlier = found
             }
@@ -120,9 +121,9 @@ pub(super) fn of_file(
             None => unread.push(found),
         }
     }
-    for each in &mut unread {
+    for entry in &mut unread {
         let mut seen = std::collections::HashSet::new();
-        each.kinds.retain(|kind| seen.insert(*kind));
+        entry.kinds.retain(|kind| seen.insert(*kind));
     }
     old.into_iter().chain(unread).collect()
 }
@@ -140,14 +141,17 @@ fn of_document(
         Decoded::OldApi => return None,
         // Pods and dumps have the tags of other programs in their scripts and annotations.
         Decoded::Object if !is_template => return None,
-        Decoded::Object | Decoded::PoolManifest => is_open().then_some(Obstacle::OpenValues)?,
+        Decoded::Object | Decoded::PoolManifest if is_open() => Obstacle::OpenValues,
+        Decoded::Object | Decoded::PoolManifest => return None,
         Decoded::Fault(_) if is_template || is_open() => Obstacle::Template,
-        Decoded::Fault(place) => {
-            position = faults[place].position;
+        Decoded::Fault(fault_index) => {
+            position = faults[fault_index].position;
             let is_for_kubernetes =
                 text.contains("apiVersion") || text.contains("kind") || file.form == Form::Toml;
-            let cause = faults[place].cause.lines().next().filter(|_| is_for_kubernetes)?;
-            Obstacle::Broken(cause.into())
+            if !is_for_kubernetes {
+                return None;
+            }
+            Obstacle::Broken(faults[fault_index].cause.lines().next()?.into())
         }
         Decoded::Nothing if file.form == Form::Script => Obstacle::Script,
         Decoded::Nothing if patches_a_pool(text) => Obstacle::Patches,
@@ -159,7 +163,7 @@ fn of_document(
         Decoded::Nothing => Obstacle::Embedded,
     };
     let mut kinds = kinds_in(document);
-    // Its kind is missing or misspelt.
+    // A broken document of one of Karpenter's APIs may lack its kind, or have it misspelt.
     if kinds.is_empty() && matches!(obstacle, Obstacle::Broken(_)) {
         let kind = if text.contains("karpenter.k8s.aws/v") { "EC2NodeClass" } else { "NodePool" };
         kinds.extend(karpenters_api(document).map(|line| (line, kind)));

@@ -5,10 +5,10 @@ use std::io::Read;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::MultiGzDecoder;
 
-/// EC2 takes 16 kB of user data, packed.
+/// EC2 takes only 16 kB of packed user data, so no real user data comes near this.
 const MOST_UNPACKED: u64 = 4 << 20;
 
-/// Undoes base64 and then gzip, as nodeadm does. `None` where neither applies.
+/// Undoes base64 and then gzip, as nodeadm does. Returns `None` where neither applies.
 pub(super) fn unwrapped(bytes: &[u8]) -> Option<String> {
     let unbroken: Vec<u8> =
         bytes.trim_ascii().iter().copied().filter(|byte| !b"\r\n".contains(byte)).collect();
@@ -19,5 +19,5 @@ pub(super) fn unwrapped(bytes: &[u8]) -> Option<String> {
     }
     let mut text = String::new();
     let length = MultiGzDecoder::new(packed).take(MOST_UNPACKED).read_to_string(&mut text).ok()?;
-    ((length as u64) < MOST_UNPACKED).then_some(text)
+    if (length as u64) < MOST_UNPACKED { Some(text) } else { None }
 }

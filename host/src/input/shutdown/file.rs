@@ -12,7 +12,7 @@ use crate::kubelet::Declaration;
 /// A larger file is a dump.
 pub(in crate::input) const MOST_FILE_BYTES: u64 = 256 << 10;
 
-/// A `NodeConfig`, a `KubeletConfiguration`, or a node's `configz` reply.
+/// Reads a `NodeConfig`, a `KubeletConfiguration`, or a node's `configz` reply.
 pub(in crate::input) fn of_document(document: &Json) -> Declaration {
     if document["kind"] == "NodeConfig" {
         let mut reader = Reader::new();
@@ -52,38 +52,43 @@ fn form_of(text: &str) -> Option<Form> {
         return Some(Form::Script);
     }
     match bottlerocket::parse(text) {
-        Ok(document) => document.get("settings").is_some().then_some(Form::Toml(Ok(document))),
-        // A manifest has such a line too, in a node class's user data.
-        Err(fault) => {
-            (text.lines().any(is_table) && !text.contains("apiVersion") && documents().is_none())
-                .then_some(Form::Toml(Err(fault)))
+        Ok(document) if document.get("settings").is_some() => Some(Form::Toml(Ok(document))),
+        // Broken TOML is known by the header of a table. But a manifest can have such a line too, in
+        // a node class's user data.
+        Err(fault)
+            if text.lines().any(is_table)
+                && !text.contains("apiVersion")
+                && documents().is_none() =>
+        {
+            Some(Form::Toml(Err(fault)))
         }
+        _ => None,
     }
 }
 
-/// User data as a machine gets it. `None` for any other text.
+/// Reads user data as a machine gets it. Returns `None` for any other text.
 pub(in crate::input) fn of_user_data(
     text: &str,
-    place: &str,
+    location: &str,
 ) -> Result<Option<Declaration>, Fault> {
     let decoded = unwrapped(text.as_bytes());
     let text = decoded.as_deref().unwrap_or(text);
     let mut reader = Reader::new();
     match form_of(text) {
         None => return Ok(None),
-        Some(Form::Toml(document)) => return Ok(Some(bottlerocket::read(&document?, place))),
-        Some(Form::NodeConfigs) => reader.node_configs(text, place),
+        Some(Form::Toml(document)) => return Ok(Some(bottlerocket::read(&document?, location))),
+        Some(Form::NodeConfigs) => reader.node_configs(text, location),
         Some(Form::Script) => reader
             .declaration
-            .hide(format!("{} is a script, and mortise runs no scripts", named(place))),
+            .hide(format!("{} is a script, and mortise runs no scripts", named(location))),
         Some(Form::Archive) => {
-            let parts = nodeadm::parts(text, place)
+            let parts = nodeadm::parts(text, location)
                 .map_err(|flaw| Fault { position: None, cause: format!("it {flaw}") })?;
-            parts.iter().for_each(|part| reader.part(part));
+            reader.parts(&parts);
             if parts.iter().all(|part| !part.is_node_config) {
                 reader.declaration.hide(format!(
                     "{} has no NodeConfig, and mortise runs no scripts",
-                    named(place)
+                    named(location)
                 ));
             }
         }

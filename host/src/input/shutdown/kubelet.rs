@@ -2,76 +2,78 @@
 
 use serde_json::Value as Json;
 
-use super::look_alikes::{keys_in, meant_as, shown};
+use super::look_alikes::{LookAlike, keys_in, meant_as};
+use super::value::{InvalidValue, assignment};
 use super::{named, within};
-use crate::kubelet::{Assignment, Declaration, Key, PriorityGroup, Value};
+use crate::kubelet::{Declaration, Key, PriorityGroup, Value};
 use crate::time::parse_go_duration;
 
 const PRIORITY: &str = "priority";
 const SECONDS: &str = "shutdownGracePeriodSeconds";
 
 /// Reads the kubelet's fields at `path` in a document, and notes the look-alikes anywhere in it.
-pub(super) fn read_fields(document: &Json, path: &[&str], place: &str, into: &mut Declaration) {
+pub(super) fn read_fields(document: &Json, path: &[&str], location: &str, into: &mut Declaration) {
     let config = path.iter().fold(document, |value, key| &value[key]);
     for key in Key::FIELDS {
         if let Some(given) = config.get(key.name()) {
             let value =
-                if key == Key::ByPriority { groups(given, place, into) } else { period(given) };
-            into.assignments.push(Assignment { key, value, place: place.into() });
+                if key == Key::ByPriority { groups(given, location, into) } else { period(given) };
+            into.assignments.push(assignment(key, value, location));
         }
     }
     for key in Key::GATES {
         if let Some(given) = config["featureGates"].get(key.name()) {
-            let value =
-                given.as_bool().map(Value::Switch).ok_or("is neither true nor false".into());
-            into.assignments.push(Assignment { key, value, place: place.into() });
+            let value = given.as_bool().map(Value::Switch).ok_or(InvalidValue::Switch);
+            into.assignments.push(assignment(key, value, location));
         }
     }
-    for (found_at, key, meant) in keys_in(document) {
+    for LookAlike { path: found_at, key, meant } in keys_in(document) {
         let is_gate = Key::GATES.contains(&meant);
-        let home = [path, if is_gate { &["featureGates"] } else { &[] }].concat();
-        if is_gate && found_at == home {
+        let expected_at = [path, if is_gate { &["featureGates"] } else { &[] }].concat();
+        if is_gate && found_at == expected_at {
             if key != meant.name() && key != "WindowsGracefulNodeShutdown" {
                 into.faults
                     .push(format!("the kubelet has no gate {key}; did you mean {}?", meant.name()));
             }
-        } else if found_at != home {
-            let home = if home.is_empty() { "the top level".into() } else { home.join(".") };
+        } else if found_at != expected_at {
+            let expected_at =
+                if expected_at.is_empty() { "the top level".into() } else { expected_at.join(".") };
             let cause = format!(
-                "{key} in {} is not at {home}, so it never reaches the kubelet",
-                named(place)
+                "{key} in {} is not at {expected_at}, so it never reaches the kubelet",
+                named(location)
             );
-            into.drop_setting(place, cause, format!("Move it to {home}, as {}.", meant.name()));
+            into.drop_setting(
+                location,
+                cause,
+                format!("Move it to {expected_at}, as {}.", meant.name()),
+            );
         } else if key != meant.name() {
             let cause =
-                format!("the kubelet has no field {key}, and ignores it in {}", named(place));
-            into.drop_setting(place, cause, format!("Rename it to {}.", meant.name()));
+                format!("the kubelet has no field {key}, and ignores it in {}", named(location));
+            into.drop_setting(location, cause, format!("Rename it to {}.", meant.name()));
         }
     }
 }
 
-fn period(given: &Json) -> Result<Value, String> {
+fn period(given: &Json) -> Result<Value, InvalidValue> {
     if given.is_null() {
         return Ok(Value::Null);
     }
     let period = given.as_str().and_then(|text| parse_go_duration(text).ok());
-    period.map(Value::Period).ok_or_else(|| {
-        format!("must be a duration such as 90s or 2m30s, and {} is not", shown(given))
-    })
+    period.map(Value::Period).ok_or_else(|| InvalidValue::GoDuration(given.clone()))
 }
 
-fn groups(given: &Json, place: &str, into: &mut Declaration) -> Result<Value, String> {
+fn groups(given: &Json, location: &str, into: &mut Declaration) -> Result<Value, InvalidValue> {
     let entries = match given {
         Json::Null => &[][..],
         Json::Array(entries) => entries,
-        _ => return Err("must be a list".into()),
+        _ => return Err(InvalidValue::List),
     };
     let list = Key::ByPriority.name();
     let mut groups: Vec<PriorityGroup> = Vec::new();
     for (index, entry) in entries.iter().enumerate() {
-        let members = entry.as_object().ok_or(format!("has an entry [{index}] that is no map"))?;
-        let refusal =
-            |key| format!("has an entry [{index}] whose {key} is no whole number in range");
+        let members = entry.as_object().ok_or(InvalidValue::Entry { entry_index: index })?;
+        let refusal = |key| InvalidValue::Number { entry_index: index, key };
         let number = |key| match &entry[key] {
             Json::Null => Ok(0),
             given => given.as_i64().ok_or_else(|| refusal(key)),
@@ -82,7 +84,7 @@ fn groups(given: &Json, place: &str, into: &mut Declaration) -> Result<Value, St
                 "{list}[{index}] has a key that the kubelet ignores, and a missing one counts as 0"
             );
             into.drop_setting(
-                place,
+                location,
                 cause,
                 format!("An entry has only the keys {PRIORITY} and {SECONDS}."),
             );
@@ -90,7 +92,11 @@ fn groups(given: &Json, place: &str, into: &mut Declaration) -> Result<Value, St
             let cause = format!(
                 "{list} has the priority {priority} twice, and the kubelet does not say which counts"
             );
-            into.drop_setting(place, cause, format!("Keep one entry for the priority {priority}."));
+            into.drop_setting(
+                location,
+                cause,
+                format!("Keep one entry for the priority {priority}."),
+            );
         }
         groups.push(PriorityGroup::new(priority, number(SECONDS)?));
     }
@@ -98,7 +104,7 @@ fn groups(given: &Json, place: &str, into: &mut Declaration) -> Result<Value, St
 }
 
 /// Flags override every file, so they are read last.
-pub(super) fn read_flags(flags: &[String], place: &str, into: &mut Declaration) {
+pub(super) fn read_flags(flags: &[String], location: &str, into: &mut Declaration) {
     let mut words = flags.iter().flat_map(|flag| flag.split_whitespace());
     while let Some(word) = words.next() {
         let (name, value) =
@@ -107,12 +113,12 @@ pub(super) fn read_flags(flags: &[String], place: &str, into: &mut Declaration) 
             "--feature-gates" => {
                 let gates =
                     value.or_else(|| words.next()).unwrap_or_default().trim_matches(['"', '\'']);
-                read_gates(gates, &within(place, name), into);
+                read_gates(gates, &within(location, name), into);
             }
             "--config" | "--config-dir" => {
                 into.hide(format!(
                     "{} gives the kubelet {name}, so its settings are in files on the machine",
-                    named(place)
+                    named(location)
                 ));
             }
             _ if name.starts_with("--") && meant_as(name).is_some() => {
@@ -125,15 +131,15 @@ pub(super) fn read_flags(flags: &[String], place: &str, into: &mut Declaration) 
     }
 }
 
-fn read_gates(gates: &str, place: &str, into: &mut Declaration) {
+fn read_gates(gates: &str, location: &str, into: &mut Declaration) {
     for (name, state) in gates.split(',').filter_map(|gate| gate.split_once('=')) {
         if let Some(key) = Key::GATES.into_iter().find(|key| key.name() == name) {
             let value = match &*state.to_ascii_lowercase() {
                 "true" | "t" | "1" => Ok(Value::Switch(true)),
                 "false" | "f" | "0" => Ok(Value::Switch(false)),
-                _ => Err("is neither true nor false".into()),
+                _ => Err(InvalidValue::Switch),
             };
-            into.assignments.push(Assignment { key, value, place: place.into() });
+            into.assignments.push(assignment(key, value, location));
         }
     }
 }

@@ -1,6 +1,6 @@
-//! Finds the kubelet's shutdown settings in the places where they travel.
+//! Finds the kubelet's shutdown settings in node classes, user data and files of their own.
 //!
-//! User data can hold secrets. It ends here: a message names a place in it, a key that looks like
+//! User data can hold secrets. It ends here: a message names a location in it, a key that looks like
 //! a shutdown setting or a value that looks like a duration, and never quotes anything else.
 
 mod bottlerocket;
@@ -10,6 +10,7 @@ mod kubelet;
 mod look_alikes;
 mod node_class;
 mod nodeadm;
+mod value;
 
 pub(super) use file::{MOST_FILE_BYTES, of_document, of_user_data};
 pub(super) use node_class::{of_node_class, of_node_pool};
@@ -18,7 +19,7 @@ use super::variables::{has_template_tags, stands_for_shutdown_setting};
 use crate::kubelet::Declaration;
 
 /// What the text of a manifest declares is unknown if a variable stands for a setting, or may be
-/// why the text cannot be parsed. One in a script beside the settings changes nothing.
+/// why the text cannot be parsed. A variable in a script beside the settings changes nothing.
 pub(super) fn allowing_for_variables(declaration: Declaration, text: &str) -> Declaration {
     let may_parse_later =
         declaration.is_unparsed && (text.contains("${") || has_template_tags(text));
@@ -30,11 +31,11 @@ pub(super) fn allowing_for_variables(declaration: Declaration, text: &str) -> De
 }
 
 /// `spec.userData` and `part 2` make `spec.userData, part 2`.
-fn within(place: &str, part: &str) -> String {
-    if place.is_empty() { part.into() } else { format!("{place}, {part}") }
+fn within(location: &str, part: &str) -> String {
+    if location.is_empty() { part.into() } else { format!("{location}, {part}") }
 }
 
-/// For the start of a sentence.
-fn named(place: &str) -> &str {
-    if place.is_empty() { "the file" } else { place }
+/// Names a location in a sentence. The empty location is a whole file.
+fn named(location: &str) -> &str {
+    if location.is_empty() { "the file" } else { location }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::kubelet::read_fields;
-use super::look_alikes::{keys_in, meddling, mentions_shutdown};
+use super::look_alikes::{LookAlike, action_of, keys_in, mentions_shutdown};
 use super::nodeadm::{self, Reader, hidden_by_script, unusable};
 use super::{bottlerocket, file};
 use crate::kubelet::{Declaration, Dropped, SettingsFormat};
@@ -14,15 +14,15 @@ const KUBELET: &str = "spec.kubelet";
 pub(in crate::input) fn of_node_class(spec: &Json) -> Declaration {
     let user_data = spec["userData"].as_str().unwrap_or_default();
     let family = family(spec);
+    if !spec["userData"].is_string() && !spec["userData"].is_null() {
+        let mut declaration = Declaration::default();
+        let cause = format!(
+            "{USER_DATA} is not a string, so the API server refuses it; write `userData: |`"
+        );
+        unusable(cause, &spec["userData"].to_string(), &mut declaration);
+        return declaration;
+    }
     let mut declaration = match family.as_deref() {
-        _ if !spec["userData"].is_string() && !spec["userData"].is_null() => {
-            let mut declaration = Declaration::default();
-            let cause = format!(
-                "{USER_DATA} is not a string, so the API server refuses it; write `userData: |`"
-            );
-            unusable(cause, &spec["userData"].to_string(), &mut declaration);
-            return declaration;
-        }
         Some("al2023") => al2023(user_data, &spec["kubelet"]),
         Some("bottlerocket") => bottlerocket(user_data),
         Some("al2") => al2(user_data),
@@ -41,8 +41,8 @@ pub(in crate::input) fn of_node_class(spec: &Json) -> Declaration {
             );
         }
     }
-    for (path, key, meant) in keys_in(spec) {
-        let (place, cause, advice) = match (path.first(), family.as_deref()) {
+    for LookAlike { path, key, meant } in keys_in(spec) {
+        let (location, cause, advice) = match (path.first(), family.as_deref()) {
             (Some(&"kubelet"), Some("al2023") | None) => continue,
             (Some(&"kubelet"), Some("custom")) => (
                 KUBELET,
@@ -64,7 +64,7 @@ pub(in crate::input) fn of_node_class(spec: &Json) -> Declaration {
                 format!("Set {} in {USER_DATA}.", meant.name_in(declaration.format)),
             ),
         };
-        declaration.drop_setting(place, cause, advice);
+        declaration.drop_setting(location, cause, advice);
     }
     declaration
 }
@@ -74,7 +74,7 @@ fn in_user_data() -> String {
 }
 
 pub(in crate::input) fn of_node_pool(spec: &Json) -> Vec<Dropped> {
-    let dropped = keys_in(spec).into_iter().map(|(path, key, _)| Dropped {
+    let dropped = keys_in(spec).into_iter().map(|LookAlike { path, key, .. }| Dropped {
         place: [&["spec"], &path[..], &[key]].concat().join("."),
         cause: format!("a NodePool has no field {key}, so it never reaches the kubelet"),
         advice: format!("Remove it, and set it in the node class's {USER_DATA}; `mortise kubelet render` writes that."),
@@ -97,7 +97,7 @@ fn al2023(user_data: &str, kubelet: &Json) -> Declaration {
     let mut reader = Reader::new();
     if nodeadm::is_archive(user_data) {
         match nodeadm::parts(user_data, USER_DATA) {
-            Ok(parts) => parts.iter().for_each(|part| reader.part(part)),
+            Ok(parts) => reader.parts(&parts),
             Err(flaw) => unusable(launches_nothing(flaw), user_data, &mut reader.declaration),
         }
     } else if nodeadm::documents(user_data).is_some() && !user_data.starts_with("#!") {
@@ -116,7 +116,7 @@ fn bottlerocket(user_data: &str) -> Declaration {
             let line = fault.position.map_or(1, |position| position.line);
             let mut declaration = Declaration::of(SettingsFormat::Bottlerocket);
             unusable(
-                launches_nothing(&format!("is not valid TOML on its line {line}")),
+                launches_nothing(format!("is not valid TOML on its line {line}")),
                 user_data,
                 &mut declaration,
             );
@@ -124,36 +124,38 @@ fn bottlerocket(user_data: &str) -> Declaration {
         })
 }
 
-fn launches_nothing(flaw: &str) -> String {
+fn launches_nothing(flaw: impl std::fmt::Display) -> String {
     format!("{USER_DATA} {flaw}, so Karpenter launches no node")
 }
 
-/// It sets no period, and only a script can.
+/// AL2 sets no shutdown period by itself, and only a script can set one.
 fn al2(user_data: &str) -> Declaration {
     let mut declaration = Declaration::default();
-    let parts =
-        nodeadm::is_archive(user_data).then(|| nodeadm::parts(user_data, USER_DATA).ok()).flatten();
-    let whole = || {
+    let parts = if nodeadm::is_archive(user_data)
+        && let Ok(parts) = nodeadm::parts(user_data, USER_DATA)
+    {
+        parts
+    } else {
         vec![nodeadm::Part {
-            place: USER_DATA.into(),
+            location: USER_DATA.into(),
             is_node_config: false,
             text: user_data.into(),
         }]
     };
-    for part in parts.unwrap_or_else(whole) {
-        let Some(deed) = meddling(&part.text) else { continue };
+    for part in parts {
+        let Some(action) = action_of(&part.text) else { continue };
         if matches!(file::of_user_data(&part.text, ""), Ok(Some(read)) if read.hidden.is_none()) {
             let cause = format!(
                 "{} is written for AL2023 or Bottlerocket, and nothing on AL2 reads it",
-                part.place
+                part.location
             );
             declaration.drop_setting(
-                &part.place,
+                &part.location,
                 cause,
                 "Change the AMI family, or edit the kubelet's config in a script.".into(),
             );
         } else {
-            declaration.hide(hidden_by_script(&part.place, deed));
+            declaration.hide(hidden_by_script(&part.location, action));
         }
     }
     declaration

@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::encoding::unwrapped;
 use super::kubelet::{read_fields, read_flags};
-use super::look_alikes::{keys_in, meddling, mentions_shutdown};
+use super::look_alikes::{ScriptAction, action_of, keys_in, mentions_shutdown};
 use super::{named, within};
 use crate::input::yaml_options;
 use crate::kubelet::{Declaration, SettingsFormat};
@@ -14,7 +14,7 @@ pub(super) const API_VERSION: &str = "node.eks.aws/v1alpha1";
 
 /// One part of an archive, with its encodings undone.
 pub(super) struct Part {
-    pub(super) place: String,
+    pub(super) location: String,
     pub(super) is_node_config: bool,
     pub(super) text: String,
 }
@@ -23,18 +23,30 @@ pub(super) fn is_archive(text: &str) -> bool {
     ["MIME-Version:", "Content-Type:"].iter().any(|start| text.trim_start().starts_with(start))
 }
 
-/// Or what is wrong with it, as the end of a sentence.
-pub(super) fn parts(archive: &str, place: &str) -> Result<Vec<Part>, &'static str> {
-    let mail = mailparse::parse_mail(archive.trim_start().as_bytes())
-        .map_err(|_| "has a MIME header that cannot be read")?;
-    let boundary = (mail.ctype.params.get("boundary"))
-        .filter(|_| mail.ctype.mimetype.starts_with("multipart/"))
-        .ok_or("has no Content-Type of multipart/mixed with a boundary")?;
+/// What is wrong with an archive. Each message ends a sentence about it.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ArchiveError {
+    #[error("has a MIME header that cannot be read")]
+    Header,
+    #[error("has no Content-Type of multipart/mixed with a boundary")]
+    NoBoundary,
+    #[error("does not end with its MIME boundary")]
+    Unterminated,
+}
+
+pub(super) fn parts(archive: &str, location: &str) -> Result<Vec<Part>, ArchiveError> {
+    // The parser's own message may quote the text.
+    let mail =
+        mailparse::parse_mail(archive.trim_start().as_bytes()).map_err(|_| ArchiveError::Header)?;
+    let boundary = match mail.ctype.params.get("boundary") {
+        Some(boundary) if mail.ctype.mimetype.starts_with("multipart/") => boundary,
+        _ => return Err(ArchiveError::NoBoundary),
+    };
     let (opening, closing) = (format!("--{boundary}"), format!("--{boundary}--"));
     if !archive.lines().any(|line| line.trim_end() == closing)
         && !archive.trim_end().ends_with(&opening)
     {
-        return Err("does not end with its MIME boundary");
+        return Err(ArchiveError::Unterminated);
     }
     let parts = (1..).zip(&mail.subparts).map(|(number, part)| {
         let bytes = if part.subparts.is_empty() {
@@ -43,7 +55,7 @@ pub(super) fn parts(archive: &str, place: &str) -> Result<Vec<Part>, &'static st
             part.raw_bytes.to_vec()
         };
         Part {
-            place: within(place, &format!("part {number}")),
+            location: within(location, &format!("part {number}")),
             is_node_config: part.ctype.mimetype == PART_TYPE,
             text: unwrapped(&bytes).unwrap_or_else(|| String::from_utf8_lossy(&bytes).into()),
         }
@@ -51,15 +63,15 @@ pub(super) fn parts(archive: &str, place: &str) -> Result<Vec<Part>, &'static st
     Ok(parts.collect())
 }
 
-/// The documents of a text that starts with a YAML map. Go's parser lets a repeated key win.
+/// Parses the documents of a text that starts with a YAML map. Go's parser lets a repeated key win.
 pub(super) fn documents(text: &str) -> Option<Vec<Json>> {
     let mut options = yaml_options();
     options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
     let documents: Vec<Json> = serde_saphyr::from_multiple_with_options(text, options).ok()?;
-    documents.first().is_some_and(Json::is_object).then_some(documents)
+    if documents.first()?.is_object() { Some(documents) } else { None }
 }
 
-/// The parser's own message may quote the text.
+/// Names only the line of a fault in YAML, since the parser's own message may quote the text.
 fn yaml_fault_line(text: &str) -> String {
     let fault = serde_saphyr::from_multiple_with_options::<Json>(text, yaml_options()).err();
     fault
@@ -75,6 +87,7 @@ fn is_node_config(document: &Json) -> bool {
 /// Gathers the parts in the order in which nodeadm merges them.
 pub(super) struct Reader {
     pub(super) declaration: Declaration,
+    /// The flags of each `NodeConfig`, with its location. They override all files, so they go last.
     flags: Vec<(String, Vec<String>)>,
 }
 
@@ -83,26 +96,28 @@ impl Reader {
         Self { declaration: Declaration::of(SettingsFormat::Nodeadm), flags: Vec::new() }
     }
 
-    pub(super) fn part(&mut self, Part { place, is_node_config, text }: &Part) {
-        if *is_node_config {
-            self.node_configs(text, place);
-        } else {
-            self.script(text, place);
+    pub(super) fn parts(&mut self, parts: &[Part]) {
+        for Part { location, is_node_config, text } in parts {
+            if *is_node_config {
+                self.node_configs(text, location);
+            } else {
+                self.script(text, location);
+            }
         }
     }
 
-    /// A text that nodeadm takes for a `NodeConfig`.
-    pub(super) fn node_configs(&mut self, text: &str, place: &str) {
+    /// Reads a text that nodeadm takes for a `NodeConfig`.
+    pub(super) fn node_configs(&mut self, text: &str, location: &str) {
         match documents(text).as_deref() {
             Some([first, later @ ..]) if is_node_config(first) => {
-                self.node_config(first, place);
+                self.node_config(first, location);
                 if later.iter().any(|document| !keys_in(document).is_empty()) {
                     let cause = format!(
                         "nodeadm reads only the first YAML document of {}, and a later one has shutdown settings",
-                        named(place)
+                        named(location)
                     );
                     self.declaration.drop_setting(
-                        place,
+                        location,
                         cause,
                         "Move them into the first document, or give each document a MIME part."
                             .into(),
@@ -112,7 +127,7 @@ impl Reader {
             _ => {
                 let cause = format!(
                     "{} is not the YAML of a NodeConfig of {API_VERSION}{}, so nodeadm stops at it",
-                    named(place),
+                    named(location),
                     yaml_fault_line(text)
                 );
                 unusable(cause, text, &mut self.declaration);
@@ -120,18 +135,19 @@ impl Reader {
         }
     }
 
-    pub(super) fn node_config(&mut self, document: &Json, place: &str) {
+    pub(super) fn node_config(&mut self, document: &Json, location: &str) {
         if document["apiVersion"] != API_VERSION {
             self.declaration.faults.push(format!("nodeadm reads only {API_VERSION}"));
         }
-        read_fields(document, &["spec", "kubelet", "config"], place, &mut self.declaration);
+        read_fields(document, &["spec", "kubelet", "config"], location, &mut self.declaration);
         let flags = document["spec"]["kubelet"]["flags"].as_array().into_iter().flatten();
-        self.flags.push((place.into(), flags.filter_map(Json::as_str).map(String::from).collect()));
+        self.flags
+            .push((location.into(), flags.filter_map(Json::as_str).map(String::from).collect()));
     }
 
-    /// A text that nodeadm passes over.
-    pub(super) fn script(&mut self, text: &str, place: &str) {
-        let Some(deed) = meddling(text) else { return };
+    /// Looks at a text that nodeadm passes over, which may still change the settings if it is run.
+    pub(super) fn script(&mut self, text: &str, location: &str) {
+        let Some(action) = action_of(text) else { return };
         let is_run =
             ["#!", "#cloud-", "#include"].iter().any(|start| text.trim_start().starts_with(start));
         if !is_run
@@ -141,29 +157,29 @@ impl Reader {
         {
             let cause = format!(
                 "{} has shutdown settings that nodeadm does not read: it is encoded, is no valid YAML{}, or has another Content-Type than {PART_TYPE}",
-                named(place),
+                named(location),
                 yaml_fault_line(text)
             );
             let advice = "Write it as a plain NodeConfig; `mortise kubelet render --target nodeadm` writes one.".into();
             self.declaration.hide(cause.clone());
-            self.declaration.drop_setting(place, cause, advice);
+            self.declaration.drop_setting(location, cause, advice);
         }
-        self.declaration.hide(hidden_by_script(place, deed));
+        self.declaration.hide(hidden_by_script(location, action));
     }
 
     pub(super) fn finish(mut self) -> Declaration {
-        for (place, flags) in &self.flags {
-            read_flags(flags, place, &mut self.declaration);
+        for (location, flags) in &self.flags {
+            read_flags(flags, location, &mut self.declaration);
         }
         self.declaration
     }
 }
 
-pub(super) fn hidden_by_script(place: &str, deed: &str) -> String {
-    format!("{} is a script that {deed}, and mortise runs no scripts", named(place))
+pub(super) fn hidden_by_script(location: &str, action: ScriptAction) -> String {
+    format!("{} is a script that {action}, and mortise runs no scripts", named(location))
 }
 
-/// User data with which no node starts. That is a fault in the shutdown settings only if it has some.
+/// Notes user data with which no node starts. That is a fault in the shutdown settings only if it has some.
 pub(super) fn unusable(cause: String, text: &str, into: &mut Declaration) {
     into.is_unparsed = true;
     if mentions_shutdown(text) { into.faults.push(cause) } else { into.hide(cause) }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Deserializer, de};
 
+use super::error::JoinError;
 use super::{Origin, choose_region};
 use crate::cluster::CapacityType;
 use crate::cluster::catalog::InstanceType;
@@ -15,11 +16,11 @@ pub(super) struct Gathered {
     pub(super) descriptions: Vec<Description>,
     pub(super) locations: Vec<Location>,
     pub(super) spot_prices: Vec<SpotPrice>,
-    /// By region and instance type, with the currency.
+    /// Each on-demand price with its currency, by region and instance type.
     list_prices: BTreeMap<(String, String), (f64, String)>,
 }
 
-/// Of `describe-instance-types`.
+/// One item of what `describe-instance-types` prints.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Description {
@@ -132,7 +133,7 @@ struct Cores {
     count: u16,
 }
 
-/// Of `describe-instance-type-offerings`.
+/// One item of what `describe-instance-type-offerings` prints.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Location {
@@ -141,7 +142,7 @@ pub(super) struct Location {
     location: String,
 }
 
-/// Of `describe-spot-price-history`.
+/// One item of what `describe-spot-price-history` prints.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct SpotPrice {
@@ -163,22 +164,19 @@ impl<'de> Deserialize<'de> for Amount {
     }
 }
 
-/// Of `pricing get-products`, which has each one as JSON within a string.
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
+/// One item of what `pricing get-products` prints, which is JSON within a string.
 pub(super) struct Listing(ListedProduct);
 
 #[derive(Deserialize)]
 struct ListedProduct {
     product: Product,
-    terms: Terms<Offers>,
+    terms: Terms<PriceTerms>,
 }
 
-impl TryFrom<String> for Listing {
-    type Error = String;
-
-    fn try_from(json: String) -> Result<Self, String> {
-        serde_json::from_str(&json).map(Self).map_err(|error| format!("in this product: {error}"))
+impl<'de> Deserialize<'de> for Listing {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        let product = serde_json::from_str(&String::deserialize(parser)?);
+        product.map(Self).map_err(|error| de::Error::custom(format!("in this product: {error}")))
     }
 }
 
@@ -208,11 +206,11 @@ pub(super) struct Terms<T> {
     on_demand: Option<T>,
 }
 
-pub(super) type Offers = BTreeMap<String, Offer>;
+pub(super) type PriceTerms = BTreeMap<String, PriceTerm>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Offer {
+pub(super) struct PriceTerm {
     price_dimensions: BTreeMap<String, Dimension>,
 }
 
@@ -225,15 +223,18 @@ struct Dimension {
 impl Product {
     /// Karpenter prices every machine as plain Linux, and bare metal as a dedicated one.
     fn is_what_karpenter_asks_for(&self) -> bool {
-        let it = &self.attributes;
+        let attributes = &self.attributes;
         let is_machine = matches!(
-            (&*self.product_family, &*it.tenancy),
+            (&*self.product_family, &*attributes.tenancy),
             ("Compute Instance", "Shared") | ("Compute Instance (bare metal)", "Dedicated")
         );
         is_machine
-            && [&it.operating_system, &it.pre_installed_sw, &it.capacitystatus]
-                == ["Linux", "NA", "Used"]
-            && it.marketoption.as_ref().is_none_or(|market| market == "OnDemand")
+            && [
+                &attributes.operating_system,
+                &attributes.pre_installed_sw,
+                &attributes.capacitystatus,
+            ] == ["Linux", "NA", "Used"]
+            && attributes.marketoption.as_ref().is_none_or(|market| market == "OnDemand")
     }
 }
 
@@ -252,17 +253,19 @@ impl Gathered {
     pub(super) fn add_price_list(
         &mut self,
         products: BTreeMap<String, Product>,
-        terms: &Terms<BTreeMap<String, Offers>>,
+        terms: &Terms<BTreeMap<String, PriceTerms>>,
     ) {
         for (sku, product) in products {
             self.add_product(product, terms.on_demand.as_ref().and_then(|all| all.get(&sku)));
         }
     }
 
-    fn add_product(&mut self, product: Product, offers: Option<&Offers>) {
-        let dimensions =
-            offers.iter().flat_map(|it| it.values()).flat_map(|it| it.price_dimensions.values());
-        let mut amounts = dimensions.flat_map(|each| &each.price_per_unit);
+    fn add_product(&mut self, product: Product, terms: Option<&PriceTerms>) {
+        let dimensions = terms
+            .iter()
+            .flat_map(|terms| terms.values())
+            .flat_map(|term| term.price_dimensions.values());
+        let mut amounts = dimensions.flat_map(|dimension| &dimension.price_per_unit);
         if let Some((currency, Amount(price))) = amounts.find(|(_, amount)| amount.0 > 0.0)
             && product.is_what_karpenter_asks_for()
         {
@@ -275,32 +278,29 @@ impl Gathered {
         mut self,
         draft: &mut Draft,
         region: Option<&str>,
-    ) -> Result<Origin, String> {
+    ) -> Result<Origin, JoinError> {
         if self.descriptions.is_empty() {
-            return Err(
-                "the sizes are missing; add what `aws ec2 describe-instance-types` prints".into()
-            );
+            return Err(JoinError::NoAwsSizes);
         }
         let region = choose_region(region, self.list_prices.keys().map(|(region, _)| &**region))?;
         let is_in_region = |zone: &str| region.is_none_or(|region| zone.starts_with(region));
         let mut zones: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-        for each in &self.locations {
-            if each.location_type == "availability-zone" && is_in_region(&each.location) {
-                zones.entry(&each.instance_type).or_default().insert(&each.location);
+        for offering in &self.locations {
+            if offering.location_type == "availability-zone" && is_in_region(&offering.location) {
+                zones.entry(&offering.instance_type).or_default().insert(&offering.location);
             }
         }
         if zones.is_empty() && !(self.list_prices.is_empty() && self.spot_prices.is_empty()) {
-            return Err(format!(
-                "the zones of {} are missing; add what `aws ec2 describe-instance-type-offerings --location-type availability-zone` prints there",
-                region.unwrap_or("the region")
-            ));
+            return Err(JoinError::NoAwsZones { region: region.map(String::from) });
         }
-        self.spot_prices.retain(|each| each.product_description.starts_with("Linux/UNIX"));
-        self.spot_prices.sort_by_key(|each| each.timestamp);
-        let newest = self.spot_prices.iter();
-        let spot_prices = BTreeMap::from_iter(
-            newest.map(|it| ((&*it.instance_type, &*it.availability_zone), it.spot_price.0)),
-        );
+        self.spot_prices.retain(|price| price.product_description.starts_with("Linux/UNIX"));
+        // The history has many prices for one offering, of which the newest is inserted last.
+        self.spot_prices.sort_by_key(|price| price.timestamp);
+        let mut spot_prices = BTreeMap::new();
+        for price in &self.spot_prices {
+            spot_prices
+                .insert((&*price.instance_type, &*price.availability_zone), price.spot_price.0);
+        }
 
         let mut currency = None;
         for description in &self.descriptions {
@@ -334,19 +334,21 @@ fn kebab(name: &str) -> String {
 }
 
 impl Description {
-    /// `None` for a processor that Karpenter does not run, such as a Mac's.
+    /// Returns `None` for a processor that Karpenter does not run, such as a Mac's.
     fn instance_type(&self) -> Option<InstanceType> {
         let architectures = &self.processor_info.supported_architectures;
-        let architecture = architectures.iter().find(|it| matches!(&***it, "x86_64" | "arm64"))?;
+        let architecture =
+            architectures.iter().find(|name| matches!(name.as_str(), "x86_64" | "arm64"))?;
         let network = &self.network_info;
         let card = network.network_cards.get(network.default_network_card_index);
         let interfaces =
-            card.map_or(network.maximum_network_interfaces, |it| it.maximum_network_interfaces);
+            card.map_or(network.maximum_network_interfaces, |card| card.maximum_network_interfaces);
         let ec2 = Ec2Type {
             name: &self.instance_type,
             cpus: self.v_cpu_info.default_v_cpus.into(),
             memory_mib: self.memory_info.mib.into(),
             is_arm: architecture == "arm64",
+            // Each interface keeps one address for itself, and two pods use the host's network.
             pods: i64::from(interfaces) * (i64::from(network.ipv4_addresses_per_interface) - 1) + 2,
             more_labels: self.labels(),
         };
@@ -389,7 +391,8 @@ impl Description {
                 thousandths(processor.sustained_clock_speed_in_ghz.unwrap_or(0.0)),
             ),
         ];
-        let speeds = network.network_cards.iter().filter_map(|it| it.baseline_bandwidth_in_gbps);
+        let speeds =
+            network.network_cards.iter().filter_map(|card| card.baseline_bandwidth_in_gbps);
         if let Some(gigabits) = speeds.reduce(|sum, more| sum + more) {
             labels.push(("network-bandwidth", thousandths(gigabits)));
         }
@@ -408,7 +411,9 @@ impl Description {
             labels
                 .push(("gpu-manufacturer", kebab(gpu.manufacturer.as_deref().unwrap_or_default())));
             labels.push(("gpu-count", gpu.count.to_string()));
-            labels.extend(gpu.memory_info.as_ref().map(|it| ("gpu-memory", it.mib.to_string())));
+            if let Some(memory) = &gpu.memory_info {
+                labels.push(("gpu-memory", memory.mib.to_string()));
+            }
         }
         if let ([device], _) | ([], [device]) =
             (&self.neuron_info.all[..], &self.inference_accelerator_info.all[..])

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::error::JoinError;
 use super::{Origin, choose_region};
 use crate::cluster::catalog::InstanceType;
 use crate::cluster::{CapacityType, Resources};
@@ -14,13 +15,14 @@ const MIB: f64 = (1 << 20) as f64;
 const MEMORY_OVERHEAD: f64 = 0.075;
 const EVICTION_MIB: f64 = 750.0;
 
-/// An `AKSNodeClass` has this many by default, with the overlay network.
+/// An `AKSNodeClass` allows this many pods by default, with the overlay network.
 const PODS: i64 = 250;
 
 /// The zone label of a machine that is in no zone.
 const NO_ZONE: &str = "0";
 
-/// Up to how many GiB or cores each share is reserved for Kubernetes.
+/// Kubernetes gets a share of each tier of a machine. A tier is its upper end, in GiB or cores, and
+/// that share.
 const RESERVED_MEMORY: [(f64, f64); 5] =
     [(4.0, 0.25), (8.0, 0.2), (16.0, 0.1), (128.0, 0.06), (f64::MAX, 0.02)];
 const RESERVED_CPU: [(f64, f64); 4] = [(1.0, 0.06), (2.0, 0.04), (4.0, 0.02), (f64::MAX, 0.01)];
@@ -109,23 +111,24 @@ impl Gathered {
         mut self,
         draft: &mut Draft,
         region: Option<&str>,
-    ) -> Result<Origin, String> {
+    ) -> Result<Origin, JoinError> {
         self.prices.retain(Price::is_of_a_linux_machine);
-        let region = choose_region(region, self.prices.iter().map(|it| &*it.arm_region_name))?;
+        let region =
+            choose_region(region, self.prices.iter().map(|price| &*price.arm_region_name))?;
         let (Some(region), false) = (region, self.prices.is_empty()) else {
-            return Err("the prices are missing; add the pages of Azure's retail price list".into());
+            return Err(JoinError::NoAzurePrices);
         };
         let (mut prices, mut currency) = (BTreeMap::new(), None);
-        for each in self.prices.iter().filter(|each| each.arm_region_name == region) {
-            let is_spot = each.sku_name.ends_with(" Spot");
+        for price in self.prices.iter().filter(|price| price.arm_region_name == region) {
+            let is_spot = price.sku_name.ends_with(" Spot");
             let capacity_type = if is_spot { CapacityType::Spot } else { CapacityType::OnDemand };
-            prices.insert((&*each.arm_sku_name, capacity_type), each.retail_price);
-            currency = Some(each.currency_code.clone());
+            prices.insert((&*price.arm_sku_name, capacity_type), price.retail_price);
+            currency = Some(price.currency_code.clone());
         }
         let mut has_sizes = false;
         for sku in &self.skus {
             let mut locations = sku.location_info.iter().flatten();
-            let location = locations.find(|each| each.location.eq_ignore_ascii_case(region));
+            let location = locations.find(|info| info.location.eq_ignore_ascii_case(region));
             let Some((location, instance_type)) = location.zip(sku.instance_type()) else {
                 continue;
             };
@@ -133,21 +136,21 @@ impl Gathered {
             for capacity_type in [CapacityType::Spot, CapacityType::OnDemand] {
                 let Some(&price) = prices.get(&(&*sku.name, capacity_type)) else { continue };
                 let numbers = location.zones.as_deref().unwrap_or_default();
-                let zones =
-                    numbers.iter().map(|number| (Some(number), format!("{region}-{number}")));
-                let regional = numbers.is_empty().then(|| (None, NO_ZONE.into()));
-                for (number, zone) in zones.chain(regional) {
-                    let quote = Quote { price, is_available: sku.is_open_in(number), free: None };
-                    quotes.insert((zone.into(), capacity_type), quote);
+                let quote =
+                    |number| Quote { price, is_available: sku.is_open_in(number), free: None };
+                for number in numbers {
+                    let zone = format!("{region}-{number}");
+                    quotes.insert((zone.into(), capacity_type), quote(Some(number)));
+                }
+                if numbers.is_empty() {
+                    quotes.insert((NO_ZONE.into(), capacity_type), quote(None));
                 }
             }
             draft.add(instance_type, quotes);
             has_sizes = true;
         }
         if !has_sizes {
-            return Err(format!(
-                "the sizes are missing; add what `az vm list-skus --location {region}` prints"
-            ));
+            return Err(JoinError::NoAzureSizes { region: region.into() });
         }
         Ok(Origin { name: region.into(), source: "Azure's retail price list", currency })
     }
@@ -155,20 +158,24 @@ impl Gathered {
 
 impl Sku {
     fn capability(&self, name: &str) -> Option<&str> {
-        self.capabilities.iter().flatten().find(|each| each.name == name).map(|each| &*each.value)
+        self.capabilities
+            .iter()
+            .flatten()
+            .find(|capability| capability.name == name)
+            .map(|capability| &*capability.value)
     }
 
     fn is_open_in(&self, zone: Option<&String>) -> bool {
-        !self.restrictions.iter().flatten().any(|each| {
-            let mut zones = each.restriction_info.zones.iter().flatten();
-            each.r#type == "Location" || zones.any(|closed| Some(closed) == zone)
+        !self.restrictions.iter().flatten().any(|restriction| {
+            let mut zones = restriction.restriction_info.zones.iter().flatten();
+            restriction.r#type == "Location" || zones.any(|closed| Some(closed) == zone)
         })
     }
 
-    /// `None` for what Karpenter never launches: small, constrained and confidential sizes.
+    /// Returns `None` for what Karpenter never launches: small, constrained and confidential sizes.
     fn instance_type(&self) -> Option<InstanceType> {
         let size = self.name.strip_prefix("Standard_")?;
-        let number = |name| self.capability(name).and_then(|it| it.parse::<f64>().ok());
+        let number = |name| self.capability(name).and_then(|text| text.parse::<f64>().ok());
         let (cpus, gib) = (number("vCPUs")?, number("MemoryGB")?);
         let is_confidential = size.starts_with("DC") || size.starts_with("EC");
         if self.resource_type.as_deref() != Some("virtualMachines")
@@ -191,7 +198,11 @@ impl Sku {
             ("family", size.chars().take(1).collect()),
             (
                 "version",
-                size.split('_').skip(1).find_map(|it| it.strip_prefix('v')).unwrap_or("1").into(),
+                size.split('_')
+                    .skip(1)
+                    .find_map(|part| part.strip_prefix('v'))
+                    .unwrap_or("1")
+                    .into(),
             ),
             ("cpu", cpus.to_string()),
             ("memory", (gib * 1024.0).floor().to_string()),
@@ -208,7 +219,7 @@ impl Sku {
         capacity.memory = (bytes - (bytes * MEMORY_OVERHEAD).ceil()) as i64;
         capacity.pods = PODS;
         // The list names no maker, and these are the series with AMD's.
-        let is_amd = ["V620", "V710", "MI300X"].iter().any(|it| size.contains(it))
+        let is_amd = ["V620", "V710", "MI300X"].iter().any(|series| size.contains(series))
             || size.starts_with("NV") && size.ends_with("as_v4");
         capacity.set(if is_amd { "amd.com/gpu" } else { "nvidia.com/gpu" }.into(), gpus as i64);
         overhead.cpu = (1000.0 * reserved(cpus, &RESERVED_CPU)) as i64;

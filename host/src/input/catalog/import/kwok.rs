@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::Origin;
+use super::error::JoinError;
 use crate::cluster::catalog::{DEFAULT_PODS, InstanceType};
 use crate::cluster::{CapacityType, Resources};
 use crate::input::catalog::draft::{Draft, Quote, Quotes, labels_of};
@@ -42,14 +43,21 @@ struct KwokRequirement {
     values: Vec<String>,
 }
 
-pub(super) fn add_to(draft: &mut Draft, types: Vec<KwokType>) -> Result<Origin, String> {
-    for each in types {
+pub(super) fn add_to(draft: &mut Draft, types: Vec<KwokType>) -> Result<Origin, JoinError> {
+    for kwok_type in types {
         let mut quotes = Quotes::new();
-        for offering in each.offerings.iter().flatten() {
-            let value = |key| offering.requirements.iter().find(|it| it.key == key)?.values.first();
+        for offering in kwok_type.offerings.iter().flatten() {
+            let value = |key| {
+                offering
+                    .requirements
+                    .iter()
+                    .find(|requirement| requirement.key == key)?
+                    .values
+                    .first()
+            };
             let capacity_type = value(CAPACITY_TYPE).and_then(|name| CapacityType::named(name));
             let lacking =
-                || format!("an offering of {} has no zone or no capacity type", each.name);
+                || JoinError::IncompleteOffering { instance_type: kwok_type.name.clone() };
             let (zone, capacity_type) = value(ZONE).zip(capacity_type).ok_or_else(lacking)?;
             let mut quote = Quote::available(offering.price);
             if capacity_type == CapacityType::Reserved {
@@ -57,17 +65,21 @@ pub(super) fn add_to(draft: &mut Draft, types: Vec<KwokType>) -> Result<Origin, 
             }
             quotes.insert((zone.as_str().into(), capacity_type), quote);
         }
-        draft.add(each.instance_type()?, quotes);
+        draft.add(kwok_type.instance_type()?, quotes);
     }
     Ok(Origin { name: "kwok".into(), source: "the instance types of kwok", currency: None })
 }
 
 impl KwokType {
-    fn instance_type(&self) -> Result<InstanceType, String> {
+    fn instance_type(&self) -> Result<InstanceType, JoinError> {
         let (mut capacity, mut overhead) = (Resources::default(), Resources::default());
         capacity.pods = DEFAULT_PODS;
         for (resource, text) in &self.resources {
-            let fault = || format!("{resource} of {} is {text:?}, which is no quantity", self.name);
+            let fault = || JoinError::InvalidQuantity {
+                instance_type: self.name.clone(),
+                resource: resource.clone(),
+                text: text.clone(),
+            };
             let thousandths = parse_quantity(text).ok_or_else(fault)?;
             capacity.set(resource.as_str().into(), amount(resource, thousandths));
         }
@@ -75,10 +87,11 @@ impl KwokType {
 
         let given = |resource: &str| self.resources.get(resource).cloned().unwrap_or_default();
         let first_letter = || self.name.chars().take(1).collect();
-        let family = self.name.split_once(['.', '-']).map_or_else(first_letter, |it| it.0.into());
+        let family =
+            self.name.split_once(['.', '-']).map_or_else(first_letter, |(family, _)| family.into());
         let is_aws_size = |size: &&str| {
             ["nano", "micro", "small", "medium", "large", "xlarge", "metal"]
-                .contains(&size.trim_start_matches(|each: char| each.is_ascii_digit()))
+                .contains(&size.trim_start_matches(|character: char| character.is_ascii_digit()))
         };
         let size = self.name.split_once('.').map(|(_, size)| size).filter(is_aws_size);
         let mut labels = BTreeMap::new();
@@ -90,7 +103,9 @@ impl KwokType {
         ] {
             labels.insert(format!("karpenter.kwok.sh/instance-{key}"), value);
         }
-        labels.extend(self.architecture.clone().map(|arch| (ARCH.into(), arch)));
+        if let Some(architecture) = &self.architecture {
+            labels.insert(ARCH.into(), architecture.clone());
+        }
         if let [os] = &self.operating_systems[..] {
             labels.insert(OS.into(), os.clone());
         }

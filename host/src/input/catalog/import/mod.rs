@@ -2,6 +2,7 @@
 
 mod aws;
 mod azure;
+mod error;
 mod kwok;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,14 +13,13 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
+use self::error::{JoinError, UnknownSource};
 use super::Document;
 use super::draft::Draft;
 use crate::cluster::{Catalog, CatalogInfo};
 use crate::input::{Fault, InputError, Position, as_utf8};
 use crate::text::some_of;
 use crate::time::Time;
-
-const KNOWN: &str = "`mortise catalog --help` lists what can be read";
 
 /// Gathers the JSON that AWS's and Azure's tools and price lists print, or Karpenter's test
 /// provider's `instance_types.json`, in any order.
@@ -57,7 +57,7 @@ struct Page {
     #[serde(rename = "products")]
     products: Option<BTreeMap<String, aws::Product>>,
     #[serde(rename = "terms")]
-    terms: Option<aws::Terms<BTreeMap<String, aws::Offers>>>,
+    terms: Option<aws::Terms<BTreeMap<String, aws::PriceTerms>>>,
     items: Option<Vec<azure::Price>>,
     #[serde(alias = "NextPageLink")]
     next_token: Option<String>,
@@ -95,6 +95,7 @@ impl<'de> Deserialize<'de> for Printed {
     }
 }
 
+/// serde_json ends its message with the position, which a fault shows in front.
 fn json_fault(error: &serde_json::Error) -> Fault {
     let (line, column) = (error.line() as u64, error.column() as u64);
     let text = error.to_string();
@@ -115,29 +116,32 @@ impl CatalogImport {
     /// # Errors
     /// If it cannot be read to its end, or is from no source that is known.
     pub fn stream(mut self, name: &str, stream: impl Read) -> Result<Self, InputError> {
-        let refused = |cause: String| InputError::Unreadable {
+        let refused = |error: UnknownSource| InputError::Unreadable {
             file: name.into(),
             line: None,
             column: None,
-            cause,
+            cause: error.to_string(),
         };
         let text = as_utf8(stream).map_err(|cause| Fault::from(cause).within(name))?;
         let mut documents =
             serde_json::Deserializer::from_reader(BufReader::new(text)).into_iter().peekable();
         if documents.peek().is_none() {
-            return Err(refused("it is empty; has the command that made it failed?".into()));
+            return Err(refused(UnknownSource::Empty));
         }
         for printed in documents {
             match printed.map_err(|error| json_fault(&error).within(name))? {
-                Printed::Page(page) => self.add_page(*page),
-                Printed::List(entries) => entries.into_iter().try_for_each(|it| self.add_entry(it)),
+                Printed::Page(page) => self.add_page(*page).map_err(refused)?,
+                Printed::List(entries) => {
+                    for entry in entries {
+                        self.add_entry(entry).map_err(refused)?;
+                    }
+                }
             }
-            .map_err(refused)?;
         }
         Ok(self)
     }
 
-    fn add_page(&mut self, page: Page) -> Result<(), String> {
+    fn add_page(&mut self, page: Page) -> Result<(), UnknownSource> {
         let list = if let Some(descriptions) = page.instance_types {
             self.aws.descriptions.extend(descriptions);
             "InstanceTypes"
@@ -148,7 +152,9 @@ impl CatalogImport {
             self.aws.spot_prices.extend(prices);
             "SpotPriceHistory"
         } else if let Some(listings) = page.price_list {
-            listings.into_iter().for_each(|listing| self.aws.add_listing(listing));
+            for listing in listings {
+                self.aws.add_listing(listing);
+            }
             "PriceList"
         } else if let Some((products, terms)) = page.products.zip(page.terms) {
             self.aws.add_price_list(products, &terms);
@@ -157,20 +163,20 @@ impl CatalogImport {
             self.azure.prices.extend(prices);
             "Items"
         } else {
-            return Err(format!("it has no instance types and no prices; {KNOWN}"));
+            return Err(UnknownSource::Page);
         };
         *self.has_last_page.entry(list).or_default() |=
-            page.next_token.is_none_or(|it| it.is_empty());
+            page.next_token.is_none_or(|token| token.is_empty());
         Ok(())
     }
 
-    fn add_entry(&mut self, Entry { name, sku, kwok }: Entry) -> Result<(), String> {
+    fn add_entry(&mut self, Entry { name, sku, kwok }: Entry) -> Result<(), UnknownSource> {
         if sku.resource_type.is_some() {
             self.azure.skus.push(azure::Sku { name, ..sku });
         } else if kwok.offerings.is_some() {
             self.kwok.push(kwok::KwokType { name, ..kwok });
         } else {
-            return Err(format!("{name} is neither an Azure SKU nor a type of kwok; {KNOWN}"));
+            return Err(UnknownSource::Entry { name });
         }
         Ok(())
     }
@@ -180,14 +186,12 @@ impl CatalogImport {
     /// # Errors
     /// If a part is missing, or the files are of several clouds or regions.
     pub fn finish(self, observed_at: Time) -> Result<ImportedCatalog, InputError> {
-        self.join(observed_at).map_err(|cause| InputError::Import { cause })
+        self.join(observed_at).map_err(|error| InputError::Import { cause: error.to_string() })
     }
 
-    fn join(self, observed_at: Time) -> Result<ImportedCatalog, String> {
+    fn join(self, observed_at: Time) -> Result<ImportedCatalog, JoinError> {
         if let Some((list, _)) = self.has_last_page.iter().find(|(_, is_there)| !**is_there) {
-            return Err(format!(
-                "every page of {list} points to a next one, so the last is missing"
-            ));
+            return Err(JoinError::NoLastPage { list });
         }
         let (mut draft, region) = (Draft::default(), self.region.as_deref());
         let is_aws = !self.aws.is_empty();
@@ -195,8 +199,8 @@ impl CatalogImport {
             (true, false, false) => self.aws.add_to(&mut draft, region)?,
             (false, true, false) => self.azure.add_to(&mut draft, region)?,
             (false, false, true) => kwok::add_to(&mut draft, self.kwok)?,
-            (false, false, false) => return Err("the files have only empty lists".into()),
-            _ => return Err("the files are of several clouds, and a catalog is of one".into()),
+            (false, false, false) => return Err(JoinError::OnlyEmptyLists),
+            _ => return Err(JoinError::SeveralClouds),
         };
         let catalog = draft.finish(CatalogInfo {
             name: origin.name.into(),
@@ -205,11 +209,13 @@ impl CatalogImport {
             currency: origin.currency.map(Into::into),
             types: 0,
         })?;
-        let unpriced = catalog.types.iter().filter(|each| each.offerings.is_empty());
-        let unpriced = Vec::from_iter(unpriced.map(|each| &each.name));
+        let unpriced =
+            catalog.types.iter().filter(|instance_type| instance_type.offerings.is_empty());
+        let unpriced = Vec::from_iter(unpriced.map(|instance_type| &instance_type.name));
         let mut warnings = Vec::new();
+        // Only on AWS is a catalog of use without prices, since Karpenter's gauges have them there.
         if !catalog.has_prices() && !is_aws {
-            return Err("the files have no price for any of their instance types".into());
+            return Err(JoinError::NoPrices);
         } else if !catalog.has_prices() {
             warnings.push(
                 "the catalog has no prices, so it only adds to those of a live Karpenter".into(),
@@ -231,20 +237,18 @@ struct Origin {
     currency: Option<String>,
 }
 
-/// The one region that the prices are of. `None` if none is named anywhere.
+/// Returns the one region that the prices are of, or `None` if no region is named anywhere.
 fn choose_region<'a>(
     wanted: Option<&'a str>,
     found: impl Iterator<Item = &'a str>,
-) -> Result<Option<&'a str>, String> {
+) -> Result<Option<&'a str>, JoinError> {
     let found = Vec::from_iter(BTreeSet::from_iter(found));
+    let all_found = || found.iter().map(|region| region.to_string()).collect();
     match (wanted, &found[..]) {
         (Some(wanted), [_, ..]) if !found.contains(&wanted) => {
-            Err(crate::spelling::unknown("region", wanted, &found))
+            Err(JoinError::UnknownRegion { wanted: wanted.into(), found: all_found() })
         }
-        (None, [_, _, ..]) => Err(format!(
-            "the prices are of several regions, {}; choose one with --region",
-            some_of(found.iter(), 3)
-        )),
+        (None, [_, _, ..]) => Err(JoinError::SeveralRegions { found: all_found() }),
         _ => Ok(wanted.or(found.first().copied())),
     }
 }
