@@ -10,9 +10,12 @@ import importlib.util
 import sys
 from collections.abc import Iterator
 from types import ModuleType
+from typing import cast
+
+from componentize_py_types import Err
+from wit_world.imports.setup import Registration
 
 import policy
-from componentize_py_types import Err
 
 # The hook that each method of a registration asks for.
 HOOKS = {"propose": "reasons", "veto": "veto", "score": "score"}
@@ -91,7 +94,7 @@ class StandIn:
 class CheckedRegistration:
     """Refuses to register a hook that the policy lacks, so that the mistake shows on loading."""
 
-    def __init__(self, registration: object) -> None:
+    def __init__(self, registration: Registration) -> None:
         self.registration = registration
 
     def __getattr__(self, method: str) -> object:
@@ -101,8 +104,8 @@ class CheckedRegistration:
 
 
 class Plugin(policy.Plugin):
-    def configure(self, settings: str, registration: object) -> None:
-        return super().configure(settings, CheckedRegistration(registration))
+    def configure(self, settings: str, registration: Registration) -> None:
+        super().configure(settings, cast(Registration, CheckedRegistration(registration)))
 
 
 Reasons = policy.Reasons if implements("reasons") else StandIn
