@@ -1,4 +1,5 @@
-//! What the controller leaves on objects, as far as a plan depends on it.
+//! The annotations that the controller writes on Nodes, NodeClaims and NodePools, as far as a plan
+//! depends on them.
 
 use std::fmt;
 
@@ -23,32 +24,36 @@ pub(crate) const ATTEMPT: &str = "mortise/attempt";
 pub(crate) const MARKED_FOR: &str = "mortise/reason";
 pub(crate) const HASH: &str = "karpenter.sh/nodepool-hash";
 pub(crate) const HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
-/// On a NodePool: where releases without the Gate noted that it was resumed by its name.
+/// Releases without the Gate noted in this NodePool annotation when the pool was resumed by name.
 pub(crate) const RESUMED: &str = "mortise/resumed";
 pub(super) const IGNORE: &str = "mortise/ignore";
 
-/// The words of an attempt's stamp.
+/// In an [`ATTEMPT`], this word says that Karpenter let the node's turn pass.
 pub(crate) const PASSED_OVER: &str = "passed-over-until";
+/// In an [`ATTEMPT`], this word says that mortise ended the node's turn itself.
 pub(crate) const WITHDRAWN: &str = "withdrawn-until";
 
-/// The `nodes` of a [`BudgetEntry`] start with this. Karpenter reads past it, and no person writes it.
+/// The `nodes` of a [`BudgetEntry`] start with these zeros. Karpenter ignores them and no person
+/// writes them, so they tell our entries from the user's.
 pub(crate) const ENTRY_PREFIX: &str = "000";
 
-/// Our field manager. Where a write takes the budgets from a tool that applies them, it is
-/// [`MANAGER_FOR`] and that tool's name, so that any replica can give them back.
+/// The name of our field manager.
 pub(crate) const MANAGER: &str = "mortise";
+/// If a write takes the budgets from a tool that applies them, our field manager is this prefix and
+/// that tool's name. So any replica knows whom to give them back to.
 pub(crate) const MANAGER_FOR: &str = "mortise-for-";
 
 /// Who owns a NodePool's list of budgets, for server-side apply.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct BudgetsOwner {
-    /// The one manager that applies it, or that we took it from.
+    /// The one field manager that applies the list, or that we took the list from.
     pub(crate) applier: Option<String>,
-    /// If we own it: the `managedFields` that give it back.
+    /// If we own the list, the `managedFields` that give it back to the applier.
     pub(crate) without_us: Option<serde_json::Value>,
 }
 
-/// An annotation's value, such as `calendar since 2027-03-10T12:00:00Z`.
+/// An annotation's value of the form `SUBJECT WORD TIME`, such as `calendar since
+/// 2027-03-10T12:00:00Z`. Any other text is a subject with no time.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Stamp<'a> {
     pub(crate) subject: &'a str,
@@ -71,12 +76,13 @@ pub(crate) enum HeldBy {
 pub(crate) struct BudgetEntry {
     pub(crate) reason: Reason,
     pub(crate) nodes: u32,
-    /// Its place in the list.
+    /// The entry's index in `spec.disruption.budgets`.
     pub(crate) index: usize,
 }
 
 impl HeldBy {
-    /// It goes before the name of a plugin that would otherwise be read as something else.
+    /// This prefix goes before the name of a plugin that would otherwise be read as another
+    /// variant.
     const PLUGIN: &str = "plugin/";
 
     fn parse(subject: &str) -> Self {
@@ -89,7 +95,7 @@ impl HeldBy {
     }
 }
 
-/// As the annotation has it.
+/// Writes the subject of the annotation [`HOLD`].
 impl fmt::Display for HeldBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -119,82 +125,94 @@ impl<'a> Stamp<'a> {
 impl fmt::Display for Stamp<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.subject)?;
-        self.time.iter().try_for_each(|time| write!(f, " {} {}", self.word, format_time(*time)))
+        if let Some(time) = self.time {
+            write!(f, " {} {}", self.word, format_time(time))?;
+        }
+        Ok(())
     }
 }
 
 impl Node {
-    /// Whether its owner has told mortise to keep its plugins off it.
+    /// Whether the node's owner has told mortise to keep its plugins off the node.
     pub(crate) fn is_ignored(&self) -> bool {
         self.state().is_ignored
     }
 
     fn marked_for(&self) -> Option<&str> {
-        self.state().has_mark.then(|| self.claim_annotation(MARKED_FOR))?
+        if self.state().has_mark { self.claim_annotation(MARKED_FOR) } else { None }
     }
 
-    /// The plugin reason for which mortise made it drift.
+    /// The plugin's reason for which mortise has made the node drift.
     pub(crate) fn mark(&self) -> Option<Reason> {
-        let reason = Reason::named(self.marked_for()?);
-        (reason.is_well_formed() && !reason.is_reserved()).then_some(reason)
+        Reason::parse(self.marked_for()?).filter(|reason| !reason.is_reserved())
     }
 
-    /// Who holds it, and since when, if the hold is ours.
+    /// Who holds the node and since when, if the hold is ours.
     pub(crate) fn hold(&self) -> Option<Stamp<'_>> {
-        self.state().has_hold.then(|| self.annotation(HOLD).map(Stamp::parse))?
+        if self.state().has_hold { self.annotation(HOLD).map(Stamp::parse) } else { None }
     }
 
     pub(crate) fn held_by(&self) -> Option<HeldBy> {
         Some(HeldBy::parse(self.hold()?.subject))
     }
 
-    /// Why we hold it, as the controller last noted, and when it did.
+    /// Why we hold the node, as the controller last noted, and when it noted that.
     pub(crate) fn hold_cause(&self) -> Option<Stamp<'_>> {
-        self.hold().and_then(|_| self.annotation(HOLD_CAUSE)).map(Stamp::parse)
+        if self.state().has_hold { self.annotation(HOLD_CAUSE).map(Stamp::parse) } else { None }
     }
 
-    /// When the clock alone ends that cause.
+    /// When the cause of the hold ends, if it ends by the clock alone.
     pub(crate) fn hold_until(&self) -> Option<Time> {
         self.annotation(HOLD_UNTIL)?.parse().ok().filter(|time| is_supported(*time))
     }
 
-    /// That cause in words or, for a hold of an earlier release, who placed it. `None` unless we hold it.
+    /// The cause of our hold in words, or `None` if we do not hold the node. Earlier releases noted
+    /// no cause, so for their holds this names who placed the hold.
     pub(crate) fn why_held(&self) -> Option<&str> {
-        let hold = self.hold().filter(|_| self.has_do_not_disrupt())?;
+        if !self.has_do_not_disrupt() {
+            return None;
+        }
+        let hold = self.hold()?;
         Some(self.hold_cause().unwrap_or(hold).subject)
     }
 
-    /// Whether Karpenter sees a hold on it, ours or not.
+    /// Whether the Node has `do-not-disrupt`, be it ours or someone else's.
     pub(crate) fn has_do_not_disrupt(&self) -> bool {
         self.state().has_do_not_disrupt
     }
 
-    /// The reason that it has its turn for, and since when.
+    /// The reason for which the node has its turn, and since when.
     pub(crate) fn turn(&self) -> Option<Stamp<'_>> {
-        self.state().has_turn.then(|| self.claim_annotation(TURN).map(Stamp::parse))?
+        if self.state().has_turn { self.claim_annotation(TURN).map(Stamp::parse) } else { None }
     }
 
-    /// Whether Karpenter has been invited to take it for this reason.
+    /// Whether the node has a mark or a turn that lets Karpenter disrupt it for this reason.
     pub(crate) fn is_offered_for(&self, reason: &Reason) -> bool {
-        // Releases without the Gate put the turn on the Node.
-        let machines = self.machines().filter(|_| self.state().has_turn);
-        let mut turns = machines.filter_map(|machine| machine.annotations.get(TURN));
-        let turn = turns.next().map(|turn| Stamp::parse(turn).subject);
-        self.marked_for().or(turn) == Some(reason.name())
+        if let Some(marked_for) = self.marked_for() {
+            return marked_for == reason.name();
+        }
+        if !self.state().has_turn {
+            return false;
+        }
+        // Releases without the Gate put the turn on the Node, so both objects are searched.
+        let turn = self.machines().find_map(|machine| machine.annotations.get(TURN));
+        turn.is_some_and(|turn| Stamp::parse(turn).subject == reason.name())
     }
 
     fn attempts(&self, reason: &Reason) -> impl Iterator<Item = Stamp<'_>> {
-        let machines = self.machines().filter(|_| self.state().has_attempt);
+        let machines = if self.state().has_attempt { Some(self.machines()) } else { None };
+        let machines = machines.into_iter().flatten();
         let attempts = machines.filter_map(|machine| machine.annotations.get(ATTEMPT));
         attempts.map(Stamp::parse).filter(move |attempt| attempt.subject == reason.name())
     }
 
-    /// If a turn for this reason came to nothing: from when it may have another.
+    /// When the node may have another turn for this reason, if its last one came to nothing.
     pub(crate) fn retry_at(&self, reason: &Reason) -> Option<Time> {
         self.attempts(reason).filter_map(|attempt| attempt.time).max()
     }
 
-    /// The same, but only if it was Karpenter that let the turn pass.
+    /// Until when the node is passed over, because Karpenter let its turn pass or because the
+    /// controller cannot write to it. A turn that mortise withdrew does not count.
     pub(crate) fn passed_over_until(&self, reason: &Reason) -> Option<Time> {
         self.attempts(reason)
             .filter(|attempt| attempt.word == PASSED_OVER)
@@ -203,7 +221,7 @@ impl Node {
             .max()
     }
 
-    /// Whether it is staying, and Karpenter has found its hash to differ from its pool's.
+    /// Whether the node is not leaving, and Karpenter has found its hash to differ from its pool's.
     pub(crate) fn has_drift_by_hash(&self) -> bool {
         let is_by_hash = |drift: &Condition| &*drift.reason == "NodePoolDrifted";
         self.has_drifted()
@@ -228,7 +246,8 @@ impl Node {
 }
 
 impl NodePool {
-    /// What our entries among its budgets allow, if one binds the reason.
+    /// The fewest nodes that our entries among the pool's budgets allow for a reason, if any binds
+    /// it.
     pub(crate) fn entry_for(&self, reason: &Reason) -> Option<u32> {
         let binds = |entry: &&BudgetEntry| reason.is_bound_by(std::slice::from_ref(&entry.reason));
         self.entries.iter().filter(binds).map(|entry| entry.nodes).min()
@@ -236,14 +255,15 @@ impl NodePool {
 }
 
 impl Cluster {
-    /// Whether Karpenter has yet to notice that its hash is the pool's again.
+    /// Whether Karpenter has yet to notice that the node's hash is its pool's again.
     pub(crate) fn has_stale_drift(&self, node: &Node) -> bool {
         let pools_hash = || self.pool_of(node).and_then(|pool| pool.annotation(HASH));
         node.has_drift_by_hash()
             && pools_hash().is_some_and(|hash| node.claim_annotation(HASH) == Some(hash))
     }
 
-    /// Input that is written by hand has none.
+    /// Whether any NodePool or NodeClaim has Karpenter's hash. Input that is written by hand has
+    /// none.
     pub(crate) fn has_hashes(&self) -> bool {
         self.pools().iter().any(|pool| pool.annotation(HASH).is_some())
             || self.nodes().iter().any(|node| node.claim_annotation(HASH).is_some())

@@ -1,6 +1,8 @@
-//! JSON as text in one fixed form: it has no white space, and each object has its keys once and in order.
+//! JSON as text in one fixed form, so that a plan does not depend on how a source writes its JSON.
 //!
-//! So a plan does not depend on how a source writes its JSON, and a value ends where the next begins.
+//! Invariant: a [`Canonical`] is valid JSON with no white space between tokens, and each of its
+//! objects has its keys once and in order. `fact_value` relies on that to find a key by binary
+//! search, and to know where a value ends from where the next one begins.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -16,14 +18,20 @@ use serde_json::value::RawValue;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Canonical(String);
 
-/// Makes room for so many more items.
+/// Reserves capacity for `more` items, and makes a large buffer very large at once.
 ///
-/// glibc keeps a freed block of up to 32 MiB for the thread that had it, so each fetch of a large fact
-/// would leave one behind. A larger block goes back to the system, and only its used part ever counts.
+/// glibc keeps a freed block of up to 32 MiB for the thread that had it, so each fetch of a large
+/// fact would leave one behind. A larger block goes back to the system, and only the part of it
+/// that is used ever takes memory.
 pub(crate) fn reserve<T>(buffer: &mut Vec<T>, more: usize) {
-    let [large, returned] = [1 << 20, 33 << 20].map(|bytes| bytes / size_of::<T>());
+    const LARGE_BYTES: usize = 1 << 20;
+    const RETURNED_TO_SYSTEM_BYTES: usize = 33 << 20;
     let needed = buffer.len() + more;
-    buffer.reserve(if needed < large { more } else { needed.max(returned) - buffer.len() });
+    if needed < LARGE_BYTES / size_of::<T>() {
+        buffer.reserve(more);
+    } else {
+        buffer.reserve(needed.max(RETURNED_TO_SYSTEM_BYTES / size_of::<T>()) - buffer.len());
+    }
 }
 
 impl Canonical {
@@ -32,11 +40,11 @@ impl Canonical {
         Self::deserialize(value).unwrap_or_else(|_| Self("null".into()))
     }
 
-    /// It frees the text as it goes, since to sort a large object takes another copy of that.
+    /// Frees `json` while it reads, because sorting a large object takes another copy of the text.
     pub(crate) fn parse(json: Vec<u8>) -> serde_json::Result<Self> {
         let mut bytes = Vec::new();
         reserve(&mut bytes, json.len());
-        let mut parser = serde_json::Deserializer::from_reader(BufReader::new(Shrinking {
+        let mut parser = serde_json::Deserializer::from_reader(BufReader::new(ShrinkingReader {
             bytes: json,
             read: 0,
         }));
@@ -60,7 +68,7 @@ impl Canonical {
         Self::of_bytes(bytes)
     }
 
-    /// Only UTF-8 is ever written.
+    /// Takes what a [`Writer`] has written, which is always UTF-8.
     fn of_bytes(mut bytes: Vec<u8>) -> Self {
         bytes.shrink_to_fit();
         Self(String::from_utf8(bytes).unwrap_or_else(|_| "null".into()))
@@ -75,17 +83,17 @@ impl Canonical {
     }
 }
 
-/// Bytes that are freed once they have been read.
-struct Shrinking {
+/// A reader that frees its bytes once they have been read.
+struct ShrinkingReader {
     bytes: Vec<u8>,
     read: usize,
 }
 
-impl Read for Shrinking {
+impl Read for ShrinkingReader {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let length = (&self.bytes[self.read..]).read(buffer)?;
         self.read += length;
-        // By halves, so that few bytes are moved.
+        // Freeing moves the unread bytes, so it waits until half of the buffer has been read.
         if self.read > self.bytes.len() / 2 {
             self.bytes.drain(..std::mem::take(&mut self.read));
             self.bytes.shrink_to_fit();
@@ -94,7 +102,7 @@ impl Read for Shrinking {
     }
 }
 
-/// Items that are gathered in one buffer, and then put in order.
+/// The items of a JSON list, which are gathered in one buffer and sorted at the end.
 #[derive(Default)]
 pub(crate) struct UnsortedList {
     bytes: Vec<u8>,
@@ -102,7 +110,8 @@ pub(crate) struct UnsortedList {
 }
 
 impl UnsortedList {
-    /// Adds an object that has these members, whose keys are plain words and in order.
+    /// Adds an object. Each member is a key and its value as JSON. The keys must be in order, and
+    /// must need no escaping.
     pub(crate) fn push(&mut self, members: &[(&str, &str)]) -> serde_json::Result<()> {
         reserve(
             &mut self.bytes,
@@ -121,7 +130,8 @@ impl UnsortedList {
         Ok(())
     }
 
-    /// They are in the order of their text, in which a string or an object that ends comes before one that goes on.
+    /// Returns the list with its items in the order of their text. A string or an object that ends
+    /// comes before one that goes on.
     pub(crate) fn sorted(mut self) -> Canonical {
         let text = |item: &Range<u32>| &self.bytes[item.start as usize..item.end as usize];
         let rank = |byte: &u8| if b"\"}".contains(byte) { (0, *byte) } else { (1, *byte) };
@@ -179,12 +189,15 @@ impl Writer<'_> {
         serde_json::to_writer(self.0, &value).map_err(E::custom)
     }
 
+    /// Ends a list or an object. Every item is written with a comma after it, so the last comma
+    /// goes.
     fn close(self, bracket: u8) {
         self.0.pop_if(|last| *last == b',');
         self.0.push(bracket);
     }
 
-    /// `members` are where those of the last object begin. Of two with one key, the later counts.
+    /// Sorts the members of the object that was written last, and keeps only the later of two that
+    /// have the same key. `members` are the offsets at which they begin.
     fn sort(&mut self, mut members: Vec<u32>) {
         let Some(&start) = members.first() else { return };
         let key = |member: &u32| {
@@ -194,16 +207,17 @@ impl Writer<'_> {
         if members.is_sorted_by(|a, b| key(a) < key(b)) {
             return;
         }
+        // Among equal keys the later member sorts first, because `dedup_by` keeps the first.
         members.sort_unstable_by(|a, b| key(a).cmp(&key(b)).then(b.cmp(a)));
         members.dedup_by(|a, b| key(a) == key(b));
         let mut unsorted = Vec::new();
         reserve(&mut unsorted, self.0.len() - start as usize);
         unsorted.extend(self.0.drain(start as usize..));
         for member in members {
-            // A colon follows its key, and a comma its value.
             let rest = &unsorted[(member - start) as usize..];
-            let value = length_of_first(rest) + 1;
-            self.0.extend_from_slice(&rest[..value + length_of_first(&rest[value..]) + 1]);
+            let value_start = length_of_first(rest) + ":".len();
+            let end = value_start + length_of_first(&rest[value_start..]) + ",".len();
+            self.0.extend_from_slice(&rest[..end]);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! DaemonSets, whose pods take room on every new node.
+//! DaemonSets, whose pods take a share of every new node.
 
 use std::sync::Arc;
 
@@ -19,7 +19,8 @@ impl DaemonSet {
         Some((&pod.namespace, &owner.name))
     }
 
-    /// As far as one of its pods tells. The pod's node affinity only names its node.
+    /// Infers a DaemonSet from one of its pods. The pod's node affinity only names the pod's own
+    /// node, so it is left out.
     pub(crate) fn of_pod(pod: &Pod) -> Option<Self> {
         let (namespace, name) = Self::key_of(pod)?;
         let placement = Placement { node_affinity: None, ..Placement::clone(&pod.placement) };
@@ -31,7 +32,7 @@ impl DaemonSet {
         })
     }
 
-    /// `namespace/name`.
+    /// Returns `namespace/name`.
     pub(crate) fn full_name(&self) -> String {
         [&self.namespace, "/", &self.name].concat()
     }

@@ -1,10 +1,12 @@
-//! Changes a snapshot, for the simulation. It is copied first if anyone else still holds it.
+//! Changes a snapshot, for the simulation. The snapshot is copied first if anyone else still holds
+//! it.
 
 use std::sync::Arc;
 
 use super::{Cluster, Fact, Load, Node, Pod, Record, Snapshot};
 
 impl Snapshot {
+    /// Gives the nodes and pods their indexes, and drops every lookup that used the old ones.
     pub(super) fn number_nodes_and_pods(&mut self) {
         self.node_of_pod.clear();
         for (index, node) in (0..).zip(&mut self.nodes) {
@@ -17,14 +19,14 @@ impl Snapshot {
 }
 
 impl Cluster {
-    /// For a change that leaves the node's name, labels and pods as they are.
+    /// Borrows a node for a change that leaves its name, labels and pods as they are.
     pub(crate) fn node_mut(&mut self, index: usize) -> &mut Node {
         let snapshot = Arc::make_mut(&mut self.0);
         snapshot.evidence.take();
         &mut snapshot.nodes[index]
     }
 
-    /// The places of nodes and pods may differ afterwards.
+    /// Makes any change to the nodes. The indexes of nodes and pods may differ afterwards.
     pub(crate) fn edit_nodes<T>(&mut self, edit: impl FnOnce(&mut Vec<Node>) -> T) -> T {
         let snapshot = Arc::make_mut(&mut self.0);
         let result = edit(&mut snapshot.nodes);
@@ -45,9 +47,9 @@ impl Cluster {
         Arc::make_mut(&mut self.0).unbound.extend(unbound);
     }
 
-    /// `pdb` is its place among all of them.
-    pub(crate) fn add_allowed_disruptions(&mut self, pdb: usize, more: i64) {
-        let allowed = &mut Arc::make_mut(&mut self.0).pdbs.get_mut(pdb).disruptions_allowed;
+    /// Changes how many evictions a PDB allows. `more` may be negative.
+    pub(crate) fn add_allowed_disruptions(&mut self, pdb_index: usize, more: i64) {
+        let allowed = &mut Arc::make_mut(&mut self.0).pdbs.get_mut(pdb_index).disruptions_allowed;
         *allowed = allowed.saturating_add(more);
     }
 
@@ -63,7 +65,7 @@ impl Cluster {
 impl Node {
     pub(crate) fn take_pods(&mut self, is_taken: impl FnMut(&mut Pod) -> bool) -> Vec<Pod> {
         let taken = Arc::make_mut(&mut self.pods).extract_if(.., is_taken).collect();
-        self.add_pods(Vec::new());
+        self.recount_load();
         taken
     }
 
@@ -71,6 +73,10 @@ impl Node {
         let all = Arc::make_mut(&mut self.pods);
         all.extend(pods.into_iter().map(|pod| Pod { node_name: Some(self.name.clone()), ..pod }));
         all.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        self.recount_load();
+    }
+
+    fn recount_load(&mut self) {
         self.load = Load::of(&self.pods).into();
         self.free.take();
     }

@@ -5,15 +5,15 @@ use crate::time::Time;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Event {
-    /// When it was last seen.
+    /// When the Event was last seen.
     pub(crate) time: Option<Time>,
-    /// `None` for the many Events that have no bearing on a plan.
+    /// This is `None` for the many Events that have no bearing on a plan.
     pub(crate) notice: Option<Notice>,
     pub(crate) report: Option<Report>,
     pub(crate) shift_change: Option<ShiftChange>,
 }
 
-/// That a zonal shift has begun or ended.
+/// An Event's news that a zonal shift has begun or ended.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct ShiftChange {
     pub(crate) zone: Text,
@@ -21,7 +21,7 @@ pub(crate) struct ShiftChange {
     pub(crate) at: Time,
 }
 
-/// That Karpenter disrupts a Node or a NodeClaim.
+/// An Event's news that Karpenter disrupts a Node or a NodeClaim.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Notice {
     pub(crate) about: Mention,
@@ -36,7 +36,7 @@ pub(crate) struct Notice {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Interruption {
-    /// It takes a spot machine back in two minutes.
+    /// The cloud takes a spot machine back in two minutes.
     Spot,
     /// The machine's capacity reservation ends.
     Reservation,
@@ -64,19 +64,19 @@ pub(crate) enum Topic {
     Blocked,
     Unconsolidatable,
     RepairBlocked,
-    /// Karpenter proposes to consolidate it.
+    /// Karpenter proposes to consolidate the node.
     Proposed,
     /// A NodeClaim was launched in place of a node that is leaving.
     Replacement,
     /// A drain waits for volumes to detach.
     Volumes,
-    /// Anything else on how a node starts or ends.
+    /// The Event says something else on how a node starts or ends.
     Lifecycle,
-    /// It is said of most nodes at some time, and explains nothing.
+    /// The Event is one that most nodes get at some time, so it explains nothing.
     Routine,
 }
 
-/// The object that an Event names, and when it last did.
+/// The object that an Event names, and when the Event was last seen.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Mention {
     pub(crate) kind: Kind,
@@ -86,12 +86,18 @@ pub(crate) struct Mention {
 }
 
 impl Mention {
-    /// Node names come from addresses and are used again, so an Event that outlives its object
-    /// must not stick to the next one of that name. The kubelet puts the name in place of a UID.
+    /// Whether the Event is about this very object. Node names come from addresses and are used
+    /// again, so an Event that outlives its object must not stick to the next one of that name.
     pub(crate) fn is_about(&self, machine: &Machine) -> bool {
-        let other_object =
-            matches!((&self.uid, &machine.uid), (Some(a), Some(b)) if a != b && *a != self.name);
-        let too_early = matches!((self.last_seen, machine.created_at), (Some(a), Some(b)) if a < b);
-        self.name == machine.name && !other_object && !too_early
+        let has_other_uid = match (&self.uid, &machine.uid) {
+            // The kubelet's Events have the node's name in place of a UID.
+            (Some(mentioned), Some(actual)) => mentioned != actual && *mentioned != self.name,
+            _ => false,
+        };
+        let is_too_early = match (self.last_seen, machine.created_at) {
+            (Some(last_seen), Some(created_at)) => last_seen < created_at,
+            _ => false,
+        };
+        self.name == machine.name && !has_other_uid && !is_too_early
     }
 }

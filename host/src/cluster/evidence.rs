@@ -5,7 +5,8 @@ use crate::karpenter::{Behaviour, Evidence, Provider, Replica};
 
 /// The Pods that run Karpenter, the likeliest leader first.
 ///
-/// A leader keeps its Lease until it ends, so during an upgrade that is the oldest that is ready.
+/// A leader keeps its Lease until it ends, so during an upgrade the leader is the oldest Pod that
+/// is ready.
 pub(super) fn replicas<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<Replica> {
     let mut running: Vec<_> = pods.filter(|pod| !pod.is_finished).collect();
     let is_serving = |pod: &Pod| pod.is_active() && pod.is_ready();
@@ -26,9 +27,9 @@ impl Cluster {
     fn find_evidence(&self) -> Evidence {
         let of_pools = self.pools().iter().map(|pool| pool.provider());
         let mut providers = of_pools.chain(self.nodes().iter().map(Node::provider));
-        // A Pod is never EKS Auto Mode's, which may run beside it.
+        // EKS Auto Mode runs no Pod in the cluster, so a Karpenter Pod belongs to another provider.
         let provider =
-            providers.find(|each| !matches!(each, Provider::Unknown | Provider::AutoMode));
+            providers.find(|provider| !matches!(provider, Provider::Unknown | Provider::AutoMode));
         Evidence {
             replicas: self.0.replicas.clone(),
             named: self.0.named_version,
@@ -37,6 +38,8 @@ impl Cluster {
         }
     }
 
+    /// Finds an object that only a later release would have, and returns that release's behaviour
+    /// with a description of the object.
     fn proof_of_a_later_release(&self) -> Option<(Behaviour, super::Text)> {
         let stored = self.pools().iter().filter(|pool| pool.is_stored);
         let mut budgeted = stored.filter(|pool| pool.names_in_budgets(&Reason::Unhealthy));

@@ -27,14 +27,14 @@ pub(crate) enum FactOrigin {
     Given,
 }
 
-/// Which objects, and what of them.
+/// Which objects a fact lists, and which of their fields it keeps.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct ObjectQuery {
     pub(crate) api_version: String,
     pub(crate) kind: String,
     pub(crate) namespace: Option<String>,
     pub(crate) selector: Selector,
-    /// With the name, the namespace and the labels.
+    /// The fields to keep, which include the name, the namespace and the labels.
     pub(crate) fields: Vec<Pointer>,
 }
 
@@ -42,7 +42,7 @@ pub(crate) struct ObjectQuery {
 pub(crate) struct Endpoint {
     pub(crate) url: url::Url,
     pub(crate) authorization: Option<Authorization>,
-    /// Each with the header's name.
+    /// The name of each extra header, and where its value is kept.
     pub(crate) header_files: Vec<(String, Credential)>,
     pub(crate) ca: Option<Credential>,
 }
@@ -69,7 +69,8 @@ impl FactSource {
         if let FactOrigin::Kubernetes(query) = &self.origin { Some(query) } else { None }
     }
 
-    /// What decides its value, for a dump. A URL may hold a key, and differs between a laptop and a pod.
+    /// What the source is asked, which a dump stores with the value. The URL is left out, because
+    /// it may hold a key, and differs between a laptop and a pod.
     pub(crate) fn question(&self) -> Option<String> {
         match &self.origin {
             FactOrigin::Kubernetes(query) => Some(query.to_string()),
@@ -78,7 +79,7 @@ impl FactSource {
         }
     }
 
-    /// The pointers of all that an item can have, where the fact is a list of known form.
+    /// The pointers of all the fields that an item can have, if the fact is a list of a known form.
     pub(crate) fn item_fields(&self) -> Option<Vec<String>> {
         match &self.origin {
             FactOrigin::Kubernetes(query) => {
@@ -93,7 +94,9 @@ impl FactSource {
 impl fmt::Display for ObjectQuery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.api_version, self.kind)?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))?;
+        if let Some(namespace) = &self.namespace {
+            write!(f, " in {namespace}")?;
+        }
         if !self.selector.0.is_empty() {
             write!(f, " with {}", self.selector.to_query())?;
         }
@@ -102,7 +105,7 @@ impl fmt::Display for ObjectQuery {
     }
 }
 
-/// Without its path and query, which may hold a key.
+/// Shows the URL without its path and query, which may hold a key.
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.url.origin().ascii_serialization())
@@ -115,7 +118,7 @@ impl fmt::Debug for Endpoint {
     }
 }
 
-/// Without its name, since a secret may have been pasted in place of that.
+/// Does not show the name, because a secret may have been pasted in place of it.
 impl fmt::Display for Credential {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -1,4 +1,8 @@
-//! A fact's value, and the way to its parts. It is kept as text, since a tree takes up to a hundred times the room.
+//! A fact's value, and lookups within it.
+//!
+//! The value is kept as text, because a tree takes up to a hundred times the memory. The text is
+//! [`Canonical`], so the offsets at which the children of a list or an object begin are all the
+//! index that it needs: keys are in order, and each child ends one byte before the next begins.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,17 +15,19 @@ use serde_json::value::RawValue;
 
 use super::canonical::{Canonical, length_of_first, reserve, text_of};
 
-/// A shorter list or object is scanned each time, which is quicker than to look it up.
+/// A list or an object that is shorter than this is scanned each time, which is quicker than
+/// looking up its index.
 const INDEXED_FROM_BYTES: usize = 256;
 
 #[derive(Debug)]
 pub(crate) struct FactValue {
     json: Canonical,
-    /// By its offset, the offsets within each long list or object that has been looked into.
+    /// The offsets of the children of each long list or object that has been looked into, by that
+    /// list's or object's own offset.
     indexes: RwLock<HashMap<usize, Arc<Vec<u32>>>>,
-    /// By `namespace/name`, in a list of objects.
-    places: OnceLock<HashMap<Box<str>, u32>>,
-    /// Only for a native policy, which is promised a tree.
+    /// If the fact is a list of objects, the index of each by `namespace/name`.
+    item_indexes: OnceLock<HashMap<Box<str>, u32>>,
+    /// The parsed value. It is built only for a native policy, whose interface promises a tree.
     tree: OnceLock<Value>,
 }
 
@@ -47,7 +53,7 @@ impl FactValue {
         Arc::new(Self {
             json,
             indexes: RwLock::default(),
-            places: OnceLock::new(),
+            item_indexes: OnceLock::new(),
             tree: OnceLock::new(),
         })
     }
@@ -64,18 +70,24 @@ impl FactValue {
         self.tree.get_or_init(|| self.json.to_tree())
     }
 
-    /// An object that is in no namespace has the empty one.
+    /// Finds an object in a fact that is a list of objects. One that is in no namespace is found
+    /// under the empty one.
     pub(crate) fn place_of(&self, namespace: &str, name: &str) -> Option<u32> {
-        let index = || {
-            let key = |item: Part<'_>| {
-                let text =
-                    |pointer| item.pointer(pointer).and_then(Part::as_text).unwrap_or_default();
-                format!("{}/{}", text("/metadata/namespace"), text("/metadata/name")).into()
-            };
-            let items = self.root().values().filter(|_| self.json.as_str().starts_with('['));
-            items.map(key).zip(0..).collect()
-        };
-        self.places.get_or_init(index).get(&*format!("{namespace}/{name}")).copied()
+        let item_indexes = self.item_indexes.get_or_init(|| self.index_items());
+        item_indexes.get(&*format!("{namespace}/{name}")).copied()
+    }
+
+    fn index_items(&self) -> HashMap<Box<str>, u32> {
+        let mut item_indexes = HashMap::default();
+        if !self.json.as_str().starts_with('[') {
+            return item_indexes;
+        }
+        for (item_index, item) in (0..).zip(self.root().values()) {
+            let text = |pointer| item.pointer(pointer).and_then(Part::as_text).unwrap_or_default();
+            let key = format!("{}/{}", text("/metadata/namespace"), text("/metadata/name"));
+            item_indexes.insert(key.into(), item_index);
+        }
+        item_indexes
     }
 }
 
@@ -98,7 +110,7 @@ impl<'a> Part<'a> {
         text_of(self.text)
     }
 
-    /// As RFC 6901 has it.
+    /// Follows a JSON pointer, as RFC 6901 defines it.
     pub(crate) fn pointer(self, pointer: &str) -> Option<Self> {
         if pointer.is_empty() {
             return Some(self);
@@ -114,8 +126,11 @@ impl<'a> Part<'a> {
     fn step(self, step: &str) -> Option<Self> {
         let offsets = self.offsets();
         if self.text.starts_with('[') {
-            let is_plain = step == "0" || !step.starts_with(['0', '+']);
-            return self.child(&offsets, step.parse().ok().filter(|_| is_plain)?);
+            // Rust would parse a sign or a leading zero, which RFC 6901 forbids.
+            if step != "0" && step.starts_with(['0', '+']) {
+                return None;
+            }
+            return self.child(&offsets, step.parse().ok()?);
         }
         let key_at = |offset: &u32| key_in(&self.text[*offset as usize..]);
         let found =
@@ -126,26 +141,26 @@ impl<'a> Part<'a> {
     /// The items of a list, or the values of an object.
     pub(crate) fn values(self) -> impl Iterator<Item = Self> {
         let offsets = self.offsets();
-        (0..offsets.len()).filter_map(move |place| self.child(&offsets, place))
+        (0..offsets.len()).filter_map(move |child_index| self.child(&offsets, child_index))
     }
 
     pub(crate) fn keys(self) -> impl Iterator<Item = Cow<'a, str>> {
         let offsets = if self.text.starts_with('{') { self.offsets() } else { Arc::default() };
         (0..offsets.len())
-            .filter_map(move |place| text_of(key_in(&self.text[offsets[place] as usize..])))
+            .filter_map(move |child_index| text_of(key_in(&self.text[offsets[child_index] as usize..])))
     }
 
-    fn child(self, offsets: &[u32], place: usize) -> Option<Self> {
-        let mut start = *offsets.get(place)? as usize;
+    fn child(self, offsets: &[u32], child_index: usize) -> Option<Self> {
+        let mut start = *offsets.get(child_index)? as usize;
         if self.text.starts_with('{') {
             start += key_in(&self.text[start..]).len() + ":".len();
         }
-        // A comma or the closing bracket follows it.
-        let end = offsets.get(place + 1).map_or(self.text.len(), |next| *next as usize) - 1;
+        // One byte follows the child: a comma or the closing bracket.
+        let end = offsets.get(child_index + 1).map_or(self.text.len(), |next| *next as usize) - 1;
         Some(Self { text: self.text.get(start..end)?, ..self })
     }
 
-    /// Where each item or member begins. A scalar has none.
+    /// The offset at which each item or member begins. A scalar has none.
     fn offsets(self) -> Arc<Vec<u32>> {
         if !self.text.starts_with(['[', '{']) {
             return Arc::default();
@@ -157,14 +172,15 @@ impl<'a> Part<'a> {
         if self.text.len() < INDEXED_FROM_BYTES {
             return scan();
         }
-        let (indexes, own) = (&self.fact.indexes, offset_in(self.fact.json.as_str(), self.text));
-        if let Some(known) = indexes.read().unwrap_or_else(PoisonError::into_inner).get(&own) {
+        let indexes = &self.fact.indexes;
+        let own_offset = offset_in(self.fact.json.as_str(), self.text);
+        if let Some(known) = indexes.read().unwrap_or_else(PoisonError::into_inner).get(&own_offset) {
             return known.clone();
         }
         indexes
             .write()
             .unwrap_or_else(PoisonError::into_inner)
-            .entry(own)
+            .entry(own_offset)
             .or_insert_with(scan)
             .clone()
     }
@@ -179,11 +195,11 @@ fn offset_in(whole: &str, part: &str) -> usize {
     part.as_ptr().addr() - whole.as_ptr().addr()
 }
 
-/// Reads the list or the object that is this text.
+/// A visitor that collects the offsets of the children of this text, which is a list or an object.
 struct Offsets<'a>(&'a str);
 
 impl Offsets<'_> {
-    /// A fact is far shorter than 4 GiB.
+    /// The offset fits in 32 bits, because a fact is far shorter than 4 GiB.
     fn of(&self, value: &RawValue) -> u32 {
         offset_in(self.0, value.get()) as u32
     }
@@ -242,7 +258,7 @@ mod tests {
         assert_eq!(part.json(), value.to_string());
         let members: Vec<(String, &Value)> = match (part.shape(), value) {
             (Shape::List { length }, Value::Array(items)) if length == items.len() => {
-                items.iter().enumerate().map(|(place, item)| (place.to_string(), item)).collect()
+                items.iter().enumerate().map(|(child_index, item)| (child_index.to_string(), item)).collect()
             }
             (Shape::Object { length }, Value::Object(members)) if length == members.len() => {
                 assert!(part.keys().eq(members.keys().map(String::as_str)));
@@ -254,7 +270,7 @@ mod tests {
             (Shape::Null, Value::Null) => Vec::new(),
             _ => panic!("{pointer} has another shape than {value}"),
         };
-        assert!(part.values().map(Part::json).eq(members.iter().map(|(_, each)| each.to_string())));
+        assert!(part.values().map(Part::json).eq(members.iter().map(|(_, member)| member.to_string())));
         assert!(["9", "00", "+0", "b"].iter().all(|step| part.step(step).is_none()));
         for (key, member) in members {
             let step = key.replace('~', "~0").replace('/', "~1");
@@ -273,9 +289,14 @@ mod tests {
     }
 
     #[test]
-    fn keys_are_sorted_and_the_later_of_two_counts() {
-        let json: Canonical =
-            serde_json::from_str(r#"{"b": 1, "a": {"z": 1, "y": 2}, "b": 3}"#).unwrap();
-        assert_eq!(json.as_str(), r#"{"a":{"y":2,"z":1},"b":3}"#);
+    fn keys_are_sorted_at_every_depth() {
+        let json: Canonical = serde_json::from_str(r#"{"b": 1, "a": {"z": 1, "y": 2}}"#).unwrap();
+        assert_eq!(json.as_str(), r#"{"a":{"y":2,"z":1},"b":1}"#);
+    }
+
+    #[test]
+    fn the_later_of_two_equal_keys_counts() {
+        let json: Canonical = serde_json::from_str(r#"{"b": 1, "a": 2, "b": 3}"#).unwrap();
+        assert_eq!(json.as_str(), r#"{"a":2,"b":3}"#);
     }
 }

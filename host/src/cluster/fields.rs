@@ -26,7 +26,7 @@ pub(crate) struct Pointer(pub(crate) Vec<Step>);
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Step {
-    /// `*`: every key or index.
+    /// The step `*`, which stands for every key or index.
     Any,
     Key(String),
 }
@@ -73,10 +73,13 @@ impl Pointer {
 
 impl fmt::Display for Pointer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|step| match step {
-            Step::Any => f.write_str("/*"),
-            Step::Key(key) => write!(f, "/{}", key.replace('~', "~0").replace('/', "~1")),
-        })
+        for step in &self.0 {
+            match step {
+                Step::Any => f.write_str("/*")?,
+                Step::Key(key) => write!(f, "/{}", key.replace('~', "~0").replace('/', "~1"))?,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -95,13 +98,14 @@ impl fmt::Display for Field {
     }
 }
 
-/// One object's values, as pairs of a field's text and JSON.
+/// The values that one object has for the extra fields. Each pair is a field's text and one value
+/// as JSON.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct FieldValues(pub(crate) Arc<[(Text, Text)]>);
 
 impl FieldValues {
     pub(crate) fn get(&self, field: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(each, _)| &**each == field).map(|(_, json)| &**json)
+        self.0.iter().filter(move |(text, _)| &**text == field).map(|(_, json)| &**json)
     }
 }
 

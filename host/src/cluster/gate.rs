@@ -20,27 +20,29 @@ pub(crate) struct GateObject {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Gate {
-    /// That of the controller's Lease and history. A Gate that only `pause` has written names none.
+    /// The namespace of the controller's Lease and history. A Gate that only `pause` has written
+    /// names none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) namespace: Option<Text>,
-    /// `release` has run, so any installation may take over.
+    /// Whether `release` has run, so that any installation may take over.
     pub(crate) is_released: bool,
     pub(crate) bound: Bound,
-    /// `None` gates every pool in which something is bound.
+    /// The pools in which the policies enforce `bound`. `None` stands for all pools.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) only_pools: Option<BTreeSet<Text>>,
-    /// Karpenter is older than 1.6, so its taint needs a permit too, whatever its reason is.
+    /// Whether Karpenter is older than 1.6, so that its taint needs a permit too, whatever the
+    /// reason.
     pub(crate) by_taint: bool,
-    /// By the names of their NodeClaims.
+    /// The permits, by the names of their NodeClaims.
     pub(crate) permits: BTreeMap<Text, Permit>,
-    /// By their ids.
+    /// The pauses, by their ids.
     pub(crate) pauses: BTreeMap<Text, PauseRecord>,
     /// For each pool, when it was last resumed by its name.
     pub(crate) resumed: BTreeMap<Text, Time>,
 }
 
-/// The reasons that a veto or a budget of the config binds. It follows from the config alone, so it
-/// also covers a pool that is created while no controller runs.
+/// The reasons that a veto or a budget of the config binds. They follow from the config alone, so
+/// they also cover a pool that is created while no controller runs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Bound {
@@ -62,11 +64,11 @@ pub(crate) enum GateReason {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Permit {
     pub(crate) node: Text,
-    /// The one that Karpenter will state, so `Drifted` for a mark.
+    /// The reason that Karpenter will state, which is `Drifted` for a mark.
     pub(crate) reason: GateReason,
     /// The claim's `mortise/turn`. The permit counts only while the claim has this very value.
     pub(crate) turn: Text,
-    /// Since when it has counted without a break.
+    /// Since when the permit has counted without a break.
     pub(crate) since: Time,
     pub(crate) until: Time,
 }
@@ -78,7 +80,7 @@ impl Permit {
 }
 
 impl GateReason {
-    /// `None` for repair and for all that is forceful.
+    /// Returns `None` for repair and for every forceful reason, which the Gate never holds back.
     pub(crate) fn of(reason: &Reason) -> Option<Self> {
         match reason {
             Reason::Empty => Some(Self::Empty),
@@ -89,7 +91,7 @@ impl GateReason {
         }
     }
 
-    /// What Karpenter calls it.
+    /// The reason that Karpenter states. It cannot tell a mark from real drift.
     pub(crate) fn as_stated(self) -> Self {
         if self == Self::Marked { Self::Drifted } else { self }
     }
@@ -117,7 +119,8 @@ impl Bound {
         GateReason::of(reason).is_some_and(|reason| has(reason) || has(reason.as_stated()))
     }
 
-    /// The reasons for which a pool's nodes are given permits. A taint is refused for any reason.
+    /// The reasons for which a pool's nodes need permits. A taint does not show its reason, so with
+    /// `by_taint` one bound reason makes all of them need permits.
     pub(crate) fn needing_permits(&self, pool: &str, by_taint: bool) -> BTreeSet<GateReason> {
         let mut reasons = self.in_pool(pool);
         if by_taint && !reasons.is_empty() {
@@ -135,7 +138,7 @@ impl Gate {
     pub(crate) const NAME: &str = "mortise";
     pub(crate) const GROUP: &str = "policy.mortise";
 
-    /// Whether it has nothing to refuse.
+    /// Whether the Gate has nothing to refuse.
     pub(crate) fn is_idle(&self) -> bool {
         self.bound.is_empty() && self.pauses.is_empty()
     }
@@ -154,17 +157,18 @@ impl Gate {
         self.covers(pool) && self.bound.binds(pool, reason)
     }
 
-    /// Whether no node can have gone unseen for any of these reasons.
+    /// Whether the Gate already enforces all of `wanted`, so that no node can have left without a
+    /// permit for any of those reasons.
     pub(crate) fn gates_all_of(&self, wanted: &Bound) -> bool {
         let in_all = self.only_pools.is_none() && wanted.all_pools.is_subset(&self.bound.all_pools);
         (in_all || wanted.all_pools.is_empty())
             && wanted.pools.iter().all(|(pool, reasons)| reasons.is_subset(&self.gated_in(pool)))
     }
 
-    /// The one for the turn that the node has now, even if it has lapsed.
+    /// The permit for the turn that the node has now, even if the permit has lapsed.
     pub(crate) fn permit_of(&self, node: &Node) -> Option<&Permit> {
         let permit = self.permits.get(node.claim_name()?)?;
-        (node.claim_annotation(TURN) == Some(&permit.turn)).then_some(permit)
+        if node.claim_annotation(TURN) == Some(&permit.turn) { Some(permit) } else { None }
     }
 
     pub(crate) fn permits(&self, node: &Node, reason: &Reason, at: Time) -> bool {
@@ -188,7 +192,7 @@ impl Cluster {
         self.gate().zip(node.pool_name()).is_some_and(|(gate, pool)| gate.gates(pool, reason))
     }
 
-    /// Those in which some reason needs a permit.
+    /// The names of the pools in which some reason needs a permit.
     pub(crate) fn gated_pools(&self) -> impl Iterator<Item = &Text> {
         let names = self.pools().iter().map(|pool| &pool.name);
         names.filter(|name| self.gate().is_some_and(|gate| !gate.gated_in(name).is_empty()))

@@ -1,4 +1,5 @@
-//! Where a snapshot's pods and nodes are. Each index is built at its first use.
+//! Lookups from pod groups to nodes, and from nodes to topology domains. Each is built at its first
+//! use.
 
 use foldhash::HashMap;
 
@@ -9,11 +10,33 @@ use super::{Cluster, Node, Text};
 pub(crate) struct Domains {
     /// The number of each domain that has a node.
     pub(crate) numbers: HashMap<Text, u32>,
+    /// For each node, the number of its domain, or `None` if the node lacks the label.
     pub(crate) of_node: Vec<Option<u32>>,
 }
 
+impl Domains {
+    /// Numbers the domains in the order in which they first appear among the nodes.
+    fn of(topology_key: &str, nodes: &[Node]) -> Self {
+        let mut numbers = HashMap::with_capacity_and_hasher(nodes.len(), Default::default());
+        let mut of_node = Vec::with_capacity(nodes.len());
+        for node in nodes {
+            let Some(domain) = node.labels.text(topology_key) else {
+                of_node.push(None);
+                continue;
+            };
+            let next = numbers.len() as u32;
+            of_node.push(Some(numbers.get(domain).copied().unwrap_or_else(|| {
+                numbers.insert(domain.clone(), next);
+                next
+            })));
+        }
+        Self { numbers, of_node }
+    }
+}
+
 impl Cluster {
-    /// The place of the node of each active and ready pod that has the same owner as a pod group.
+    /// The node index of each active and ready pod that has the same owner as the pods of this
+    /// group.
     pub(crate) fn nodes_of_ready_replicas(&self, pod_group: u32) -> impl Iterator<Item = usize> {
         let first = self.0.pod_groups.first_of_owner()[pod_group as usize];
         let replicas = first.map_or(&[][..], |first| self.ready_by_owner().get(first));
@@ -23,9 +46,9 @@ impl Cluster {
     pub(crate) fn ready_by_owner(&self) -> &NodeLists {
         self.0.ready_by_owner.get_or_init(|| {
             let firsts = self.0.pod_groups.first_of_owner();
-            let pairs = (0..).zip(self.nodes()).flat_map(|(place, node)| {
+            let pairs = (0..).zip(self.nodes()).flat_map(|(node_index, node)| {
                 let ready = node.load.ready_pod_groups.iter();
-                ready.filter_map(move |each| Some((firsts[*each as usize]?, place)))
+                ready.filter_map(move |pod_group| Some((firsts[*pod_group as usize]?, node_index)))
             });
             NodeLists::new(firsts.len(), pairs)
         })
@@ -38,28 +61,17 @@ impl Cluster {
 
     pub(crate) fn nodes_by_pod_group(&self) -> &NodeLists {
         self.0.by_pod_group.get_or_init(|| {
-            let pairs = (0..).zip(self.nodes()).flat_map(|(place, node)| {
-                node.load.pod_groups.iter().map(move |each| (*each, place))
+            let pairs = (0..).zip(self.nodes()).flat_map(|(node_index, node)| {
+                node.load.pod_groups.iter().map(move |pod_group| (*pod_group, node_index))
             });
             NodeLists::new(self.pod_group_count(), pairs)
         })
     }
 
-    /// For each of the topology groups' keys.
+    /// The domains of each of the topology groups' keys, in the order of those keys.
     pub(crate) fn domains(&self) -> &[Domains] {
-        let of_key = |key: &Text| {
-            let mut numbers = HashMap::with_capacity_and_hasher(self.nodes().len(), <_>::default());
-            let number = |node: &Node| {
-                let (name, next) = (node.labels.text(key)?, numbers.len() as u32);
-                Some(numbers.get(name).copied().unwrap_or_else(|| {
-                    numbers.insert(name.clone(), next);
-                    next
-                }))
-            };
-            Domains { of_node: self.nodes().iter().map(number).collect(), numbers }
-        };
         let keys = &self.topology_groups().topology_keys;
-        self.0.domains.get_or_init(|| keys.iter().map(of_key).collect())
+        self.0.domains.get_or_init(|| keys.iter().map(|key| Domains::of(key, self.nodes())).collect())
     }
 }
 
@@ -72,16 +84,24 @@ pub(crate) struct NodeLists {
 }
 
 impl NodeLists {
-    /// Each pair is a list and the place of a node. A list keeps their order.
-    fn new(lists: usize, pairs: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
-        let mut starts = vec![0; lists + 1];
-        pairs.clone().for_each(|(list, _)| starts[list as usize + 1] += 1);
-        (1..=lists).for_each(|list| starts[list] += starts[list - 1]);
-        let (mut next, mut nodes) = (starts.clone(), vec![0; starts[lists] as usize]);
-        pairs.for_each(|(list, node)| {
-            nodes[next[list as usize] as usize] = node;
-            next[list as usize] += 1;
-        });
+    /// Sorts pairs of a pod group and a node index into one list for each pod group, by counting.
+    /// Within a list, the nodes keep the order of their pairs.
+    fn new(pod_group_count: usize, pairs: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
+        // Each list's length is counted one slot late, so that the running sums are the starts.
+        let mut starts = vec![0; pod_group_count + 1];
+        for (pod_group, _) in pairs.clone() {
+            starts[pod_group as usize + 1] += 1;
+        }
+        for list in 1..=pod_group_count {
+            starts[list] += starts[list - 1];
+        }
+        let mut next_free = starts.clone();
+        let mut nodes = vec![0; starts[pod_group_count] as usize];
+        for (pod_group, node_index) in pairs {
+            let slot = &mut next_free[pod_group as usize];
+            nodes[*slot as usize] = node_index;
+            *slot += 1;
+        }
         Self { starts, nodes }
     }
 

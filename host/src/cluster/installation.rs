@@ -5,23 +5,24 @@ use crate::time::Time;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Installation {
-    /// The one that the Gate names, or else that of an observer's Pods.
+    /// The namespace that the Gate names, or else that of an observer's Pods.
     pub(crate) namespace: Option<Text>,
     /// The holder of the Lease, if that is a controller and keeps renewing it.
     pub(crate) leader: Option<Text>,
     pub(crate) renewed_at: Option<Time>,
     /// Until when a leader had the cluster's disruptions on record.
     pub(crate) watched_until: Option<Time>,
-    /// Why the leader cannot read or save the history, in which it tells all else.
+    /// Why the leader cannot read or save the history. It reports its other problems in the
+    /// history.
     pub(crate) problem: Option<String>,
-    /// The last to hold the Lease was `mortise release`.
+    /// Whether the last holder of the Lease was `mortise release`.
     pub(crate) was_released: bool,
-    /// Those of the chart that are ready, the leader's first.
+    /// The chart's Pods that are ready, the leader's first.
     pub(crate) pods: Vec<ControllerPod>,
     pub(crate) unready_pods: usize,
     /// The namespace that the user has named.
     pub(crate) looked_in: Option<Text>,
-    /// The one that the Gate names, if that is another.
+    /// The namespace that the Gate names, if the user has named another.
     pub(crate) elsewhere: Option<Text>,
 }
 
@@ -30,7 +31,7 @@ pub(crate) struct ControllerPod {
     pub(crate) name: Text,
     pub(crate) is_observer: bool,
     pub(crate) port: Option<i32>,
-    /// The ConfigMap that has its config.
+    /// The ConfigMap that has the Pod's config.
     pub(crate) config_map: Option<Text>,
 }
 
@@ -44,13 +45,16 @@ pub(crate) enum ControllerState {
 
 impl Installation {
     pub(crate) const LEASE: &str = "mortise";
-    /// On the Lease. `release` changes it, and a controller that sees it change stands down until it is restarted.
+    /// An annotation of the Lease that `release` changes. A controller that sees it change stands
+    /// down until it is restarted.
     pub(crate) const RELEASED_BY: &str = "mortise/released-by";
-    /// On the Lease, like the next. A renewal alone does not show that a leader was watching.
+    /// An annotation of the Lease. It is needed because a renewal alone does not show that a leader
+    /// was watching.
     pub(crate) const WATCHED_UNTIL: &str = "mortise/watched-until";
+    /// The annotation of the Lease that holds [`Self::problem`].
     pub(crate) const PROBLEM: &str = "mortise/problem";
 
-    /// What a command says where it cannot be found out.
+    /// What a command says when it cannot find out which controller runs.
     pub(crate) const UNKNOWN: &str = "cannot tell which controller runs: the Gate or the Lease mortise may not be listed\n\
         grant `list` on gates.policy.mortise and on that Lease, as the chart's role for people on call does";
 
@@ -62,18 +66,20 @@ impl Installation {
         ))
     }
 
-    /// An observer writes nothing, so only its Pod shows it.
     pub(crate) fn state(&self) -> ControllerState {
-        match () {
-            () if self.leader.is_some() => ControllerState::Enforcing,
-            () if self.pods.iter().any(|pod| pod.is_observer) => ControllerState::Observing,
-            () => ControllerState::Absent,
+        if self.leader.is_some() {
+            ControllerState::Enforcing
+        } else if self.pods.iter().any(|pod| pod.is_observer) {
+            // An observer writes nothing, so only its Pod shows that it runs.
+            ControllerState::Observing
+        } else {
+            ControllerState::Absent
         }
     }
 }
 
 impl Cluster {
-    /// `None` for a dump, and where it cannot be found out.
+    /// Returns `None` for a dump, and if the Gate or the Lease may not be listed.
     pub(crate) fn installation(&self) -> Option<&Installation> {
         self.0.installation.as_ref()
     }
@@ -83,12 +89,13 @@ impl Cluster {
         self.installation().is_some_and(|found| found.leader.is_none())
     }
 
-    /// Whether its leader has said that it cannot read or save the history, and so opens nothing.
+    /// Whether the leader has said that it cannot read or save the history, and so lets no node go.
     pub(crate) fn has_stalled_controller(&self) -> bool {
         self.installation().is_some_and(|found| found.problem.is_some())
     }
 
-    /// Whether a controller runs or, where that cannot be seen, has written what only a config calls for.
+    /// Whether a controller runs. If that cannot be seen, it is inferred from writes that only a
+    /// config calls for.
     pub(crate) fn shows_controller(&self) -> bool {
         let is_paused = || !self.pause_records().is_empty();
         let has_writes = || {

@@ -20,22 +20,22 @@ impl Labels {
         self.text(key).map(|value| &**value)
     }
 
-    /// With this value for a key, or without the key.
+    /// A copy in which `key` has this value, or is absent if the value is `None`.
     pub(crate) fn with(&self, key: &str, value: Option<&str>) -> Self {
-        let others = self.0.iter().filter(|(each, _)| **each != *key).cloned();
+        let others = self.0.iter().filter(|(own_key, _)| **own_key != *key).cloned();
         Self::new(others.chain(value.map(|value| (key.into(), value.into()))).collect())
     }
 
     pub(crate) fn text(&self, key: &str) -> Option<&Text> {
         // Comparing lengths rules out most keys, so this beats a binary search on real objects.
-        self.0.iter().find(|(each, _)| &**each == key).map(|(_, value)| value)
+        self.0.iter().find(|(own_key, _)| &**own_key == key).map(|(_, value)| value)
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &Text> {
         self.0.iter().map(|(key, _)| key)
     }
 
-    /// The same for all that share this map.
+    /// An identity that is the same for all objects that share this map.
     pub(super) fn address(&self) -> *const () {
         Arc::as_ptr(&self.0).cast()
     }
@@ -58,7 +58,7 @@ impl<'de> serde::Deserialize<'de> for Labels {
     }
 }
 
-/// Requirements that must all hold. None at all matches everything.
+/// Requirements that must all hold. An empty selector matches everything.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Selector(pub(crate) Vec<Requirement>);
 
@@ -67,7 +67,12 @@ impl Selector {
         self.0.iter().all(|requirement| requirement.accepts(labels.get(&requirement.key)))
     }
 
-    /// As `kubectl --selector` takes it.
+    /// The requirements that no object without their label can meet.
+    fn needing_a_label(&self) -> impl Iterator<Item = &Requirement> {
+        self.0.iter().filter(|requirement| matches!(requirement.operator, Operator::In | Operator::Exists))
+    }
+
+    /// Writes the selector as `kubectl --selector` takes it.
     pub(crate) fn to_query(&self) -> String {
         let terms = self.0.iter().map(|Requirement { key, operator, values }| match operator {
             Operator::Exists => key.to_string(),
@@ -79,35 +84,47 @@ impl Selector {
     }
 }
 
-/// Numbered selectors, kept so that labels are held against few of them.
+/// An index that rules out most of many selectors, before any is matched against a set of labels.
+///
+/// Invariant: each selector is filed under one of its requirements that needs a label to be
+/// present, or in `unindexed` if it has none. So labels that a selector matches always lead to it,
+/// and since a key has only one value, they lead to it once.
 #[derive(Debug, Clone, Default)]
 pub(super) struct SelectorIndex {
+    /// The selectors that are filed under an `In`, by its key and then by each of its values.
     by_label: HashMap<Text, HashMap<Text, Vec<usize>>>,
+    /// The selectors that are filed under an `Exists`, by its key.
     by_key: HashMap<Text, Vec<usize>>,
     unindexed: Vec<usize>,
 }
 
 impl SelectorIndex {
+    /// Each selector comes with the number by which [`Self::candidates`] will name it.
     pub(super) fn new<'a>(selectors: impl Iterator<Item = (usize, &'a Selector)> + Clone) -> Self {
-        let needs_label =
-            |each: &&Requirement| matches!(each.operator, Operator::In | Operator::Exists);
+        // A Helm chart gives all its selectors the same common requirements, which rule out little.
+        // So each selector is filed under its rarest. Counting is skipped if none has a choice.
         let mut uses: HashMap<&Requirement, usize> = HashMap::default();
-        let needs = |selector: &'a Selector| selector.0.iter().filter(needs_label);
-        let has_choice = selectors.clone().any(|(_, selector)| needs(selector).count() > 1);
-        for (_, selector) in selectors.clone().take_while(|_| has_choice) {
-            needs(selector).for_each(|requirement| *uses.entry(requirement).or_default() += 1);
+        if selectors.clone().any(|(_, selector)| selector.needing_a_label().count() > 1) {
+            for (_, selector) in selectors.clone() {
+                for requirement in selector.needing_a_label() {
+                    *uses.entry(requirement).or_default() += 1;
+                }
+            }
         }
         let mut index = Self::default();
         for (number, selector) in selectors {
-            // Its rarest requirement, since a chart gives all its selectors the same common ones.
-            let rarest =
-                needs(selector).min_by_key(|each| (uses.get(each), each.values.is_empty()));
+            let rarest = selector
+                .needing_a_label()
+                .min_by_key(|requirement| (uses.get(requirement), requirement.values.is_empty()));
             match rarest {
                 Some(Requirement { key, operator: Operator::In, values }) => {
                     let by_value = index.by_label.entry(key.clone()).or_default();
                     for value in values {
                         let numbers = by_value.entry(value.clone()).or_default();
-                        numbers.extend((numbers.last() != Some(&number)).then_some(number));
+                        // A requirement may list a value twice.
+                        if numbers.last() != Some(&number) {
+                            numbers.push(number);
+                        }
                     }
                 }
                 Some(Requirement { key, .. }) => {
@@ -119,7 +136,8 @@ impl SelectorIndex {
         index
     }
 
-    /// Every selector that matches is in one of these lists, and in only one.
+    /// The numbers of the selectors that may match. Each that does match is in exactly one of the
+    /// lists.
     pub(super) fn candidates<'a>(
         &'a self,
         labels: &'a Labels,
@@ -146,14 +164,14 @@ pub(crate) enum Operator {
     DoesNotExist,
     Gt,
     Lt,
-    /// Like the next, only in a NodePool.
+    /// Only a NodePool may have this operator and `Lte`.
     Gte,
     Lte,
 }
 
 impl Requirement {
     pub(crate) fn accepts(&self, value: Option<&str>) -> bool {
-        let listed = || self.values.iter().any(|each| Some(&**each) == value);
+        let listed = || self.values.iter().any(|listed| Some(&**listed) == value);
         let ordering = || compare_numbers(value?, self.values.first()?);
         match self.operator {
             Operator::In => listed(),

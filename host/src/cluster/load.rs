@@ -1,4 +1,4 @@
-//! What every plan asks of a node's pods, which would otherwise have to go through them all.
+//! A summary of a node's pods, which spares every plan from going through them all.
 
 use std::cmp::Reverse;
 
@@ -7,27 +7,29 @@ use super::{Pod, Resources, Text};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Load {
-    /// By those that are not finished.
+    /// The sum of the requests of the pods that have not finished.
     pub(crate) requested: Resources,
-    /// The CPU and the place of each that is reschedulable, the largest first.
+    /// The CPU request and the index of each reschedulable pod, the largest first.
     pub(crate) reschedulable: Vec<(i64, usize)>,
-    /// The place of each pod of a DaemonSet that has not finished.
+    /// The index of each DaemonSet pod that has not finished.
     pub(crate) daemons: Vec<usize>,
-    /// What the first reschedulable pod requests.
+    /// The requests of the largest reschedulable pod.
     pub(crate) largest: Resources,
-    /// What it costs to move them. `None` where one has an annotation that not every Karpenter reads.
+    /// What it costs to evict the reschedulable pods. It is `None` if one of them has a cost
+    /// annotation, because the sum then depends on Karpenter's release.
     pub(crate) eviction_cost: Option<f64>,
     /// The pod group of each pod.
     pub(crate) pod_groups: Vec<u32>,
-    /// The same for those that are active and ready.
+    /// The pod group of each pod that is active and ready.
     pub(super) ready_pod_groups: Vec<u32>,
     pub(crate) has_inactive_pod: bool,
-    /// Each once, like the next.
+    /// The distinct keys of the pods' annotations.
     annotation_keys: Vec<Text>,
+    /// The distinct kinds of the pods' owners.
     owner_kinds: Vec<Text>,
-    /// Whether one of them runs Karpenter.
+    /// Whether one of the pods runs Karpenter.
     pub(super) has_karpenter: bool,
-    /// Whether a pod has a claim, or a constraint that the scheduler does not model.
+    /// Whether a pod has a volume claim, or a constraint that the scheduler does not model.
     pub(crate) may_be_unchecked: bool,
 }
 
@@ -38,31 +40,35 @@ impl Load {
         let ready_pod_groups = ready.map(|pod| pod.pod_group).collect();
         let mut load =
             Self { pod_groups, ready_pod_groups, eviction_cost: Some(0.0), ..Self::default() };
-        for (place, pod) in pods.iter().enumerate() {
+        for (pod_index, pod) in pods.iter().enumerate() {
             if !pod.is_finished {
                 load.requested.add(&pod.requests);
                 if pod.is_daemon() {
-                    load.daemons.push(place);
+                    load.daemons.push(pod_index);
                 }
             }
             if pod.is_reschedulable() {
-                load.reschedulable.push((pod.requests.cpu, place));
-                let is_plain = [DELETION_COST, DISRUPTION_COST]
-                    .iter()
-                    .all(|key| pod.annotation(key).is_none());
-                let cost = load.eviction_cost.filter(|_| is_plain);
-                load.eviction_cost = cost.map(|cost| cost + pod.cost_with(0.0).max(0.0));
+                load.reschedulable.push((pod.requests.cpu, pod_index));
+                if pod.annotation(DELETION_COST).or(pod.annotation(DISRUPTION_COST)).is_some() {
+                    load.eviction_cost = None;
+                } else if let Some(cost) = &mut load.eviction_cost {
+                    *cost += pod.cost_with(0.0).max(0.0);
+                }
             }
             load.has_karpenter |= pod.replica.is_some();
             load.has_inactive_pod |= !pod.is_active();
-            pod.annotations.keys().for_each(|key| add(&mut load.annotation_keys, key));
-            pod.owner().into_iter().for_each(|owner| add(&mut load.owner_kinds, &owner.kind));
+            for key in pod.annotations.keys() {
+                push_if_new(&mut load.annotation_keys, key);
+            }
+            if let Some(owner) = pod.owner() {
+                push_if_new(&mut load.owner_kinds, &owner.kind);
+            }
             load.may_be_unchecked |=
                 pod.placement.unchecked.is_some() || !pod.volume_claims.is_empty();
         }
-        load.reschedulable.sort_by_key(|(_, place)| pods[*place].size_order());
-        if let Some((_, place)) = load.reschedulable.first() {
-            load.largest = pods[*place].requests.clone();
+        load.reschedulable.sort_by_key(|(_, pod_index)| pods[*pod_index].size_order());
+        if let Some((_, pod_index)) = load.reschedulable.first() {
+            load.largest = pods[*pod_index].requests.clone();
         }
         load
     }
@@ -72,9 +78,9 @@ impl Load {
         self.ready_pod_groups.len() == self.pod_groups.len()
     }
 
-    /// Whether any of its pods has it, with any value.
+    /// Whether any of the pods has this annotation, with any value.
     pub(crate) fn has_annotation(&self, key: &str) -> bool {
-        self.annotation_keys.iter().any(|each| **each == *key)
+        self.annotation_keys.iter().any(|known| **known == *key)
     }
 
     pub(crate) fn has_owner_of_kind(&self, kind: &Text) -> bool {
@@ -82,12 +88,15 @@ impl Load {
     }
 }
 
-fn add(texts: &mut Vec<Text>, text: &Text) {
-    texts.extend((!texts.contains(text)).then(|| text.clone()));
+fn push_if_new(texts: &mut Vec<Text>, text: &Text) {
+    if !texts.contains(text) {
+        texts.push(text.clone());
+    }
 }
 
 impl Pod {
-    /// The largest first, and then the oldest, as Karpenter schedules them.
+    /// A sort key that puts the largest pod first, and then the oldest, as Karpenter schedules
+    /// them.
     pub(crate) fn size_order(&self) -> (Reverse<(i64, i64)>, u32) {
         (Reverse((self.requests.cpu, self.requests.memory)), self.created_at)
     }

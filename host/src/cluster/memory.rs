@@ -1,4 +1,5 @@
-//! What the objects stop showing, and the controller therefore keeps beside its history.
+//! What the cluster's objects stop showing after a while, and the controller therefore keeps beside
+//! its history.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +11,13 @@ use crate::time::{Time, is_supported};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Memory {
-    /// By their pools.
+    /// The rollouts under way, by the names of their pools.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) rollouts: BTreeMap<Text, RememberedRollout>,
-    /// By the reason, and then the NodeClaim.
+    /// Since when a reason has applied to a node, by the reason and then by the NodeClaim's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) reasons_since: BTreeMap<Text, BTreeMap<Text, Time>>,
-    /// By their zones, when each was last reported.
+    /// When each zonal shift was last reported, by its zone.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) zonal_shifts: BTreeMap<Text, Time>,
 }
@@ -40,12 +41,13 @@ pub struct Trouble {
     pub node: Text,
     /// Whether the node has ever been initialized.
     pub has_joined: bool,
-    /// As `namespace/name`, if it is a pod that is not ready.
+    /// The pod's `namespace/name`, if the trouble is a pod that is not ready.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<Text>,
-    /// Since when it is not ready.
+    /// Since when the node or the pod has not been ready.
     pub since: Time,
-    /// If it is gone or going, and has not recovered: it was not ready at least until then.
+    /// If the node or the pod is gone or going and has not recovered, the last time at which it is
+    /// known not to have been ready.
     pub until: Option<Time>,
     pub(crate) claim: Text,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,12 +61,16 @@ impl Trouble {
 }
 
 impl Memory {
-    /// Where the two differ, this one stands: the other may be of a plan that was made without it.
+    /// Adds what only `other` has. Where the two differ, `self` wins, because `other` may come from
+    /// a plan that was made without it.
     pub(super) fn merge(&mut self, other: Self) {
         for (pool, rollout) in other.rollouts {
             let own = self.rollouts.entry(pool).or_insert_with(|| rollout.clone());
-            for trouble in rollout.troubles.into_iter().filter(|_| rollout.began_at == own.began_at)
-            {
+            if rollout.began_at != own.began_at {
+                // These are the troubles of another rollout of the same pool.
+                continue;
+            }
+            for trouble in rollout.troubles {
                 if !own.troubles.iter().any(|known| known.is_same_as(&trouble)) {
                     own.troubles.push(trouble);
                 }
@@ -75,6 +81,7 @@ impl Memory {
         }
         for (reason, mut claims) in other.reasons_since {
             let own = self.reasons_since.entry(reason).or_default();
+            // `append` overwrites, so our own times go in last.
             claims.append(own);
             *own = claims;
         }
@@ -84,12 +91,12 @@ impl Memory {
         self.rollouts.retain(|_, rollout| {
             rollout
                 .troubles
-                .retain(|each| is_supported(each.since) && each.until.is_some_and(is_supported));
+                .retain(|trouble| is_supported(trouble.since) && trouble.until.is_some_and(is_supported));
             is_supported(rollout.began_at)
         });
         self.zonal_shifts.retain(|_, since| is_supported(*since));
-        self.reasons_since
-            .values_mut()
-            .for_each(|claims| claims.retain(|_, since| is_supported(*since)));
+        for claims in self.reasons_since.values_mut() {
+            claims.retain(|_, since| is_supported(*since));
+        }
     }
 }

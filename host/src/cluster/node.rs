@@ -11,29 +11,32 @@ use crate::time::{Duration, Time};
 /// A Node with its NodeClaim and its pods. A NodeClaim that has no Node yet stands in for it.
 #[derive(Debug, Clone)]
 pub struct Node {
-    /// Its place among the cluster's nodes.
+    /// The node's index among the cluster's nodes.
     pub(crate) index: usize,
     pub(crate) name: Text,
-    /// The Node's, or else the NodeClaim's.
+    /// The Node's labels, or the NodeClaim's while there is no Node.
     pub(crate) labels: Labels,
     pub(crate) pool_name: Option<Text>,
-    /// The place of that NodePool, if it exists.
+    /// The index of the node's NodePool, if that exists.
     pub(crate) pool: Option<usize>,
     pub(crate) object: Option<Arc<NodeObject>>,
     pub(crate) claim: Option<Arc<NodeClaim>>,
     pub(crate) pods: Arc<Vec<Pod>>,
-    /// The number of pods on the nodes before it.
+    /// The number of this node's first pod. Pods are numbered through all the nodes in order.
     pub(crate) first_pod: usize,
     pub(crate) load: Arc<Load>,
-    /// If the controller's writes to it have been refused for a whole turn: until when it is passed over.
+    /// Until when the node is passed over, if the controller's writes to it have been refused for a
+    /// whole turn.
     pub(crate) unwritable_until: Option<Time>,
-    /// Karpenter has tainted it, and the gate has not let it go further. Its taints leave that one out.
+    /// Whether Karpenter has tainted the node, and the Gate has not let it go further.
+    /// [`Self::taints`] then leaves that taint out.
     pub(crate) is_refused: bool,
-    /// In a simulation, the name of the node that it is the replacement of.
+    /// In a simulation, the name of the node that this one replaces.
     pub(crate) replaces: Option<Text>,
-    /// Change the Node and the NodeClaim through [`Self::object_mut`] and [`Self::claim_mut`], which reset it.
+    /// A cache of what the Node and the NodeClaim say. Change them only through
+    /// [`Self::object_mut`] and [`Self::claim_mut`], which reset it.
     pub(super) state: OnceLock<NodeState>,
-    /// Reset with the state, and by whatever changes the load.
+    /// A cache for [`Self::free`]. Whatever changes the Node or its pods must reset it.
     pub(super) free: OnceLock<Option<Resources>>,
 }
 
@@ -60,7 +63,8 @@ pub(crate) struct NodeObject {
     pub(crate) machine: Machine,
     pub(crate) taints: Vec<Taint>,
     pub(crate) kubelet_version: Option<KubeletVersion>,
-    /// Someone has applied a `do-not-disrupt` of their own over our hold, which makes it theirs.
+    /// Whether someone has applied a `do-not-disrupt` of their own over our hold, which makes it
+    /// theirs.
     pub(crate) is_hold_taken_over: bool,
 }
 
@@ -68,7 +72,7 @@ pub(crate) struct NodeObject {
 pub(crate) struct NodeClaim {
     pub(crate) machine: Machine,
     pub(crate) node_name: Option<Text>,
-    /// `None` is `Never`.
+    /// The NodeClaim's `expireAfter`, where `None` stands for `Never`.
     pub(crate) expire_after: Option<Duration>,
     pub(crate) termination_grace_period: Option<Duration>,
     pub(crate) last_pod_event: Option<Time>,
@@ -83,7 +87,7 @@ pub(crate) struct NodeClaim {
 pub struct Condition {
     /// Its `type`, such as `Ready`.
     pub name: Text,
-    /// `None` is `Unknown`.
+    /// Its status, where `None` stands for `Unknown`.
     pub status: Option<bool>,
     /// Its one-word cause, which may be empty.
     pub reason: Text,
@@ -180,10 +184,14 @@ impl Node {
         self.state().is_leaving
     }
 
-    /// When Karpenter found it ready for pods. Where only its label says so, its creation.
+    /// When Karpenter found the node ready for pods. If only a label says that it is initialized,
+    /// this is the time of its creation.
     pub fn initialized_at(&self) -> Option<Time> {
-        let since = self.true_claim_condition("Initialized").and_then(|each| each.since);
-        since.or(self.created_at()).filter(|_| self.is_initialized())
+        if !self.is_initialized() {
+            return None;
+        }
+        let since = self.true_claim_condition("Initialized").and_then(|condition| condition.since);
+        since.or(self.created_at())
     }
 
     /// The values of a `node:` or `nodeclaim:` field that a policy has registered, each as JSON.
@@ -191,7 +199,7 @@ impl Node {
         self.machines().flat_map(move |machine| machine.fields.get(field))
     }
 
-    /// Those of its pods that need a new place, and these others, in order and each once.
+    /// The workloads of the node's reschedulable pods together with `others`, sorted and distinct.
     pub(crate) fn workloads_and(&self, others: &[Text]) -> Vec<Text> {
         let own = self.reschedulable_pods().map(|pod| Text::from(pod.workload()));
         let all: std::collections::BTreeSet<_> = own.chain(others.iter().cloned()).collect();
@@ -210,7 +218,7 @@ impl Node {
         self.state().is_rebooting
     }
 
-    /// Also where mortise has made it drift.
+    /// Whether Karpenter has found the node drifted, which includes drift that mortise has caused.
     pub(crate) fn has_drifted(&self) -> bool {
         self.state().has_drifted
     }
@@ -224,18 +232,18 @@ impl Node {
         self.state().quiet_since
     }
 
-    /// It has Azure's notice that its spot machine is taken back.
+    /// Whether the node has Azure's notice that its spot machine is being taken back.
     pub(crate) fn is_preempted(&self) -> bool {
         self.state().is_preempted
     }
 
-    /// It is a NodeClaim that the cloud has given no machine.
+    /// Whether this is a NodeClaim that the cloud has given no machine.
     pub(crate) fn is_unlaunched(&self) -> bool {
         self.object.is_none()
             && self.claim_machine().is_some_and(|claim| claim.provider_id.is_none())
     }
 
-    /// It is a NodeClaim that was initialized, and whose Node is gone.
+    /// Whether this is a NodeClaim that was initialized, and whose Node is gone.
     pub(crate) fn has_outlived_its_node(&self) -> bool {
         self.object.is_none() && self.true_claim_condition("Initialized").is_some()
     }
@@ -244,13 +252,12 @@ impl Node {
         self.state().provider
     }
 
-    /// What Karpenter says that it disrupts it for.
+    /// The reason for which Karpenter says that it disrupts the node.
     pub(crate) fn stated_reason(&self) -> Option<Reason> {
         let Condition { name, reason, message, .. } =
             self.true_claim_condition("DisruptionReason")?;
-        // Some releases repeat the condition's name there.
-        Some(Reason::named(if reason == name { message } else { reason }))
-            .filter(Reason::is_well_formed)
+        // Some releases repeat the condition's name as its reason, and put the reason in the message.
+        Reason::parse(if reason == name { message } else { reason })
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -261,16 +268,19 @@ impl Node {
         self.state().is_instance_terminating
     }
 
-    /// No object links a replacement to its node, but Karpenter taints the one and makes the other in one go.
+    /// Whether this node seems to be the replacement of `leaving`. No object links the two, but
+    /// Karpenter taints the one and creates the other in one go.
     pub(crate) fn is_launched_for(&self, leaving: &Self) -> bool {
-        self.created_at()
-            .zip(leaving.leaving_since())
-            .is_some_and(|(a, b)| (a - b).abs() <= Duration::seconds(30))
+        let (Some(created_at), Some(leaving_since)) = (self.created_at(), leaving.leaving_since()) else {
+            return false;
+        };
+        (created_at - leaving_since).abs() <= Duration::seconds(30)
     }
 
-    /// The taint alone carries no time.
+    /// When the node's disruption began. It is `None` while only the taint shows the disruption,
+    /// because the taint carries no time.
     pub(crate) fn leaving_since(&self) -> Option<Time> {
-        let queued = self.true_claim_condition("DisruptionReason").and_then(|each| each.since);
+        let queued = self.true_claim_condition("DisruptionReason").and_then(|condition| condition.since);
         queued.into_iter().chain(self.deleted_at()).min()
     }
 
@@ -307,7 +317,7 @@ impl Node {
         self.claim.as_ref().map(|claim| &claim.machine)
     }
 
-    /// The Node's, then the NodeClaim's.
+    /// The Node and then the NodeClaim, as far as they exist.
     pub(crate) fn machines(&self) -> impl Iterator<Item = &Machine> {
         self.node_machine().into_iter().chain(self.claim_machine())
     }

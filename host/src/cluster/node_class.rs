@@ -1,4 +1,4 @@
-//! The places that the kubelet's shutdown settings come from.
+//! Node classes and settings files, which the kubelet's shutdown settings come from.
 
 use std::sync::Arc;
 
@@ -20,7 +20,8 @@ pub(crate) struct ClassRef {
 pub(crate) struct NodeClass {
     pub(crate) name: Text,
     pub(crate) annotations: Labels,
-    /// An API server has stored it, so its CRD knows every field that it has.
+    /// Whether an API server has stored the class, in which case its CRD knows every field that it
+    /// has.
     pub(crate) is_stored: bool,
     pub(crate) declaration: Declaration,
     pub(crate) sizing: Arc<ClassSizing>,
@@ -33,12 +34,19 @@ impl NodeClass {
     pub(crate) fn label(&self) -> String {
         format!("{}/{}", Self::KIND, self.name)
     }
+
+    /// Whether this is a manifest with shutdown settings in `spec.kubelet`, which not every CRD has.
+    pub(crate) fn needs_shutdown_fields(&self) -> bool {
+        let mut assignments = self.declaration.assignments.iter();
+        !self.is_stored && assignments.any(|assignment| assignment.place == "spec.kubelet")
+    }
 }
 
 /// Settings that were given on their own.
 #[derive(Debug, Clone)]
 pub(crate) struct SettingsFile {
-    /// It was not just found in a folder, so it is meant for every node.
+    /// Whether the user named the file, so that it is meant for every node. One that was only found
+    /// in a folder is not.
     pub(crate) is_named: bool,
     pub(crate) declaration: Declaration,
     pub(crate) origin: Origin,
@@ -50,10 +58,3 @@ impl SettingsFile {
     }
 }
 
-impl NodeClass {
-    /// Whether it is a manifest with shutdown settings in `spec.kubelet`, which not every CRD has.
-    pub(crate) fn needs_shutdown_fields(&self) -> bool {
-        !self.is_stored
-            && self.declaration.assignments.iter().any(|each| each.place == "spec.kubelet")
-    }
-}

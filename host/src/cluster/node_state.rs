@@ -1,5 +1,5 @@
-//! What every pass over the nodes asks of each, which would otherwise search its labels,
-//! annotations and conditions each time.
+//! A cache of what a node's labels, annotations and conditions say. Every pass over the nodes asks
+//! for these, and would otherwise search for them each time.
 
 use std::sync::Arc;
 
@@ -41,7 +41,7 @@ impl NodeState {
         let has_condition = |name| node.true_claim_condition(name).is_some();
         let has_taint = |key| node.taints().iter().any(|taint| &*taint.key == key);
         let is_instance_terminating = has_condition("InstanceTerminating");
-        let created_at = node.claim_machine().or(node.node_machine()).and_then(|it| it.created_at);
+        let created_at = node.claim_machine().or(node.node_machine()).and_then(|machine| machine.created_at);
         let expire_after = node.claim.as_ref().and_then(|claim| claim.expire_after);
         let since = |name| node.true_claim_condition(name)?.since;
         let class = node.claim.as_ref().and_then(|claim| claim.class.as_ref());
@@ -52,7 +52,7 @@ impl NodeState {
                 .and_then(|claim| claim.last_pod_event.or(since("Initialized")).or(created_at)),
             provider: class.map(|class| class.provider).unwrap_or_default(),
             expires_at: created_at.zip(expire_after).map(|(created, life)| created + life),
-            is_preempted: node.condition(PREEMPTION).is_some_and(|it| it.status == Some(true)),
+            is_preempted: node.condition(PREEMPTION).is_some_and(|condition| condition.status == Some(true)),
             is_initialized: node.object.is_some()
                 && (!node.is_managed() || node.label(INITIALIZED_LABEL) == Some("true")),
             is_ready: node.condition("Ready").is_some_and(|ready| ready.status == Some(true)),
@@ -68,8 +68,8 @@ impl NodeState {
                 && node.object.as_ref().is_some_and(|object| !object.is_hold_taken_over),
             has_mark: node.claim_annotation(MARKED_FOR).is_some(),
             has_request: node.claim_annotation(REQUESTED).is_some(),
-            has_turn: node.machines().any(|each| each.annotations.get(TURN).is_some()),
-            has_attempt: node.machines().any(|each| each.annotations.get(ATTEMPT).is_some()),
+            has_turn: node.machines().any(|machine| machine.annotations.get(TURN).is_some()),
+            has_attempt: node.machines().any(|machine| machine.annotations.get(ATTEMPT).is_some()),
         }
     }
 }
@@ -80,8 +80,11 @@ impl Node {
         self.state.get_or_init(|| NodeState::of(self))
     }
 
-    /// Under the gate, a taint with nothing after it only shows that Karpenter has asked for the node.
-    /// Karpenter removes that taint before it plans again, so the node is planned without it.
+    /// Notes whether the Gate has refused Karpenter this node.
+    ///
+    /// Under the Gate, a taint with no condition or deletion after it only shows that Karpenter has
+    /// asked for the node. Karpenter removes that taint before it plans again, so we plan without
+    /// it too.
     pub(super) fn note_refusal(&mut self) {
         let is_tainted = self.taints().iter().any(|taint| &*taint.key == DISRUPTED_TAINT);
         self.is_refused = is_tainted
@@ -93,24 +96,25 @@ impl Node {
         }
     }
 
-    /// Takes away every sign that it is leaving.
+    /// Removes every sign that the node is leaving.
     pub(crate) fn call_off(&mut self) {
         if let Some(object) = self.object_mut() {
             object.taints.retain(|taint| &*taint.key != DISRUPTED_TAINT);
             object.machine.deleted_at = None;
         }
         if let Some(claim) = self.claim_mut() {
-            claim.machine.conditions.retain(|each| !LEAVING_CONDITIONS.contains(&&*each.name));
+            claim.machine.conditions.retain(|condition| !LEAVING_CONDITIONS.contains(&&*condition.name));
             claim.machine.deleted_at = None;
         }
     }
 
-    /// What the Node offers and its pods do not request. `None` where it is short of any resource.
+    /// The Node's allocatable resources less its pods' requests. Returns `None` if there is no
+    /// Node, or if the pods request more of any resource than it has.
     pub(crate) fn free(&self) -> Option<&Resources> {
         let free = self.free.get_or_init(|| {
             let mut free = self.node_machine()?.allocatable.clone();
             free.subtract(&self.load.requested);
-            Some(free).filter(|free| !free.is_overdrawn())
+            if free.is_overdrawn() { None } else { Some(free) }
         });
         free.as_ref()
     }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use super::{Labels, Text};
 use crate::karpenter::Behaviour;
 
-/// Two copies of an object are equal wherever they were found.
+/// Where an object was found. All origins are equal, so that two copies of an object are equal
+/// wherever they were found.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Origin {
-    /// `None` for an object of a live cluster.
+    /// This is `None` for an object of a live cluster.
     pub(crate) file: Option<Text>,
     pub(crate) line: u64,
-    /// Its `resourceVersion`.
+    /// The object's `resourceVersion`.
     pub(crate) version: Option<u64>,
     /// The lines of a NodePool's fields, by paths such as `spec.disruption.budgets[0]`.
     pub(crate) fields: Option<Arc<[(String, u64)]>>,
-    /// Its annotation [`Self::SILENCES`]. The pointer is thin, as every pod has an origin.
+    /// The object's annotation [`Self::SILENCES`]. Every pod has an origin, so this is a thin
+    /// pointer to save memory.
     pub(crate) silences: Option<Arc<String>>,
 }
 
@@ -28,7 +30,8 @@ impl PartialEq for Origin {
 impl Origin {
     pub(crate) const SILENCES: &str = "mortise/lint-ignore";
 
-    /// Of the field, or else of the nearest one around it.
+    /// The line of the field at `path`, or else of the nearest field around it, or else of the
+    /// object.
     pub(crate) fn line_of(&self, path: &str) -> u64 {
         let is_around = |field: &str| {
             path.strip_prefix(field)
@@ -43,7 +46,8 @@ impl Origin {
     }
 }
 
-/// How a NodePool was written. Copies that mean the same are equal.
+/// How a NodePool was written, and what is wrong with that. Two spellings are equal unless only one
+/// is unreadable, so that copies of a pool that mean the same are equal.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Spelling {
     pub(crate) flaws: Vec<Flaw>,
@@ -52,7 +56,7 @@ pub(crate) struct Spelling {
     pub(crate) variables: Vec<String>,
     /// `spec.disruption` as YAML, with every flaw corrected.
     pub(crate) corrected: String,
-    /// A flaw outside its budgets, which leaves no way to plan the pool.
+    /// A flaw outside the pool's budgets that leaves no way to plan the pool.
     pub(crate) unreadable: Option<Flaw>,
 }
 
@@ -61,7 +65,8 @@ impl Spelling {
         self.flaws.iter().find(|flaw| flaw.kind == FlawKind::Misspelt)
     }
 
-    /// A patch leaves `consolidateAfter` to its base, and so must its fix.
+    /// Forgives a missing `consolidateAfter`, and takes it out of the fix, because a patch leaves
+    /// that field to its base.
     pub(crate) fn take_as_patch(&mut self) {
         let lack = FlawKind::Needs(Behaviour::OptionalConsolidateAfter);
         if self.flaws.extract_if(.., |flaw| flaw.kind == lack).count() > 0 {
@@ -85,7 +90,8 @@ pub(crate) struct Flaw {
     pub(crate) cause: String,
 }
 
-/// A key that a NodePool does not have there, and that has nothing to do with `spec.disruption`.
+/// A key that a NodePool does not have at that path, and that has nothing to do with
+/// `spec.disruption`.
 #[derive(Debug, Clone)]
 pub(crate) struct StrayField {
     pub(crate) path: String,
@@ -95,17 +101,17 @@ pub(crate) struct StrayField {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FlawKind {
-    /// The API server refuses it.
+    /// The API server refuses the NodePool.
     Rejected,
     /// A key in `spec.disruption` that is refused, and changes no plan.
     UnknownKey,
     /// A key that is refused, so that a plan passes over what it was meant to say.
     Misspelt,
-    /// The API server takes it, and Karpenter cannot parse it.
+    /// The API server takes the value, and Karpenter cannot parse it.
     Unparsable,
-    /// Only the releases with this behaviour take it.
+    /// Only the releases with this behaviour take the NodePool.
     Needs(Behaviour),
-    /// The releases with this behaviour refuse it.
+    /// The releases with this behaviour refuse the NodePool.
     RejectedWith(Behaviour),
 }
 
@@ -120,7 +126,7 @@ pub(crate) struct Workload {
     pub(crate) annotations: Labels,
     /// The keys of those annotations whose values are no strings.
     pub(crate) unquoted: Vec<Text>,
-    /// Those of the workload itself, which its pods do not get.
+    /// The annotations of the workload itself, which its pods do not get.
     pub(crate) own_annotations: Labels,
     pub(crate) origin: Origin,
 }

@@ -8,7 +8,8 @@ use super::requests::unless_off;
 use super::{Cluster, NodePool, Request, Text};
 use crate::time::{Time, is_supported};
 
-/// On a NodePool. People set it by hand, and releases without the Gate kept their pauses there.
+/// The annotation that pauses a NodePool. People set it by hand, and releases without the Gate kept
+/// their pauses in it.
 pub(crate) const PAUSED: &str = "mortise/paused";
 
 /// A stop to all of a pool's graceful disruption that can be stopped. It displays as words for people.
@@ -19,9 +20,9 @@ pub struct Pause {
     /// Who asked for it.
     #[serde(flatten)]
     pub request: Request,
-    /// `None` lasts until it is resumed.
+    /// When the pause ends. With `None`, it lasts until it is resumed.
     pub until: Option<Time>,
-    /// It is for all pools, also those that are created later.
+    /// Whether the pause covers all pools, including those that are created later.
     pub all_pools: bool,
 }
 
@@ -32,7 +33,7 @@ pub(crate) struct PauseRecord {
     #[serde(flatten)]
     pub(crate) pause: Pause,
     pub(crate) pools: BTreeSet<Text>,
-    /// Those that were taken out of a pause of all pools.
+    /// The pools that were taken out of a pause of all pools.
     pub(crate) except_pools: BTreeSet<Text>,
 }
 
@@ -43,8 +44,8 @@ impl Pause {
 }
 
 impl PauseRecord {
-    /// The ids of the records that stand for a NodePool's annotation start with this. The controller
-    /// copies those into the Gate, since the policies cannot see a NodePool.
+    /// The prefix of the id of a record that stands for a NodePool's annotation. The controller
+    /// copies such annotations into the Gate, because the admission policies cannot see a NodePool.
     pub(crate) const OF_ANNOTATION: &str = "nodepool/";
 
     pub(crate) fn covers(&self, pool: &str) -> bool {
@@ -53,7 +54,7 @@ impl PauseRecord {
 }
 
 impl NodePool {
-    /// The one in its annotation, even if that is over.
+    /// The pause in the pool's annotation, even if it is over.
     pub(crate) fn own_pause(&self) -> Option<Pause> {
         let text = unless_off(self.annotation(PAUSED))?;
         let parsed = serde_json::from_str::<Pause>(text).ok();
@@ -63,16 +64,18 @@ impl NodePool {
 }
 
 impl Cluster {
-    /// By their ids, those that are over included.
+    /// All pauses by their ids, including those that are over.
     pub(crate) fn pause_records(&self) -> BTreeMap<Text, PauseRecord> {
         let mut records = self.gate().map(|gate| gate.pauses.clone()).unwrap_or_default();
         records.extend(self.annotated_pauses());
         records
     }
 
+    /// The pauses in NodePools' annotations, each with the id that it has in the Gate.
     pub(crate) fn annotated_pauses(&self) -> impl Iterator<Item = (Text, PauseRecord)> {
         self.pools().iter().filter_map(|pool| {
             let pause = pool.own_pause()?;
+            // A pool that was resumed by name since the pause began is no longer covered by it.
             let is_resumed = |other: &&NodePool| {
                 pause.all_pools
                     && other.resumed_at.is_some()

@@ -1,4 +1,4 @@
-//! PodDisruptionBudgets, indexed so that a pod is held against few of them.
+//! PodDisruptionBudgets, indexed so that a pod is matched against few of them.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -12,14 +12,14 @@ use super::{Labels, Limit, Origin, Pod, Selector, Text};
 pub(crate) struct Pdb {
     pub(crate) namespace: Text,
     pub(crate) name: Text,
-    /// `None` selects nothing.
+    /// A PDB without a selector selects no pod.
     pub(crate) selector: Option<Selector>,
     pub(crate) disruptions_allowed: i64,
-    /// Its spec allows no eviction, however many pods are ready.
+    /// Whether the spec allows no eviction, however many pods are ready.
     pub(crate) never_allows: bool,
-    /// Its `unhealthyPodEvictionPolicy` is `AlwaysAllow`.
+    /// Whether `unhealthyPodEvictionPolicy` is `AlwaysAllow`.
     pub(crate) always_evicts_unready: bool,
-    /// It has all the ready pods that it wants, and wants some.
+    /// Whether the PDB wants some ready pods, and has all that it wants.
     pub(crate) is_satisfied: bool,
     pub(crate) min_available: Option<Limit>,
     pub(crate) max_unavailable: Option<Limit>,
@@ -28,7 +28,7 @@ pub(crate) struct Pdb {
 }
 
 impl Pdb {
-    /// `namespace/name`.
+    /// Returns `namespace/name`.
     pub(crate) fn full_name(&self) -> String {
         [&self.namespace, "/", &self.name].concat()
     }
@@ -42,19 +42,26 @@ impl Pdb {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Pdbs {
     all: Vec<Arc<Pdb>>,
-    /// On demand, since pod groups remember their PDBs from one snapshot to the next.
-    by_namespace: HashMap<Text, (Range<usize>, OnceLock<SelectorIndex>)>,
+    by_namespace: HashMap<Text, NamespacePdbs>,
+}
+
+#[derive(Debug, Clone)]
+struct NamespacePdbs {
+    pdb_indexes: Range<usize>,
+    /// This is built on demand, because pod groups remember their PDBs from one snapshot to the next.
+    selectors: OnceLock<SelectorIndex>,
 }
 
 impl Pdbs {
-    /// They must be sorted by namespace and name.
+    /// The PDBs must be sorted by namespace and name.
     pub(crate) fn new(all: Vec<Arc<Pdb>>) -> Self {
-        let (mut by_namespace, mut first) = (HashMap::default(), 0);
-        while let Some(Pdb { namespace, .. }) = all.get(first).map(Arc::as_ref) {
-            let end =
-                first + all[first..].iter().take_while(|pdb| pdb.namespace == *namespace).count();
-            by_namespace.insert(namespace.clone(), (first..end, OnceLock::new()));
-            first = end;
+        let mut by_namespace = HashMap::default();
+        let mut start = 0;
+        for pdbs in all.chunk_by(|a, b| a.namespace == b.namespace) {
+            let end = start + pdbs.len();
+            let of_namespace = NamespacePdbs { pdb_indexes: start..end, selectors: OnceLock::new() };
+            by_namespace.insert(pdbs[0].namespace.clone(), of_namespace);
+            start = end;
         }
         Self { all, by_namespace }
     }
@@ -63,7 +70,8 @@ impl Pdbs {
         &self.all
     }
 
-    /// The places of those that select such a pod, in name order.
+    /// The indexes of the PDBs that select a pod with this namespace and these labels, in name
+    /// order.
     pub(crate) fn selecting(&self, namespace: &str, labels: &Labels) -> Vec<usize> {
         self.selecting_among(self.candidates(namespace, labels), labels)
     }
@@ -74,27 +82,28 @@ impl Pdbs {
         labels: &Labels,
     ) -> Vec<usize> {
         let mut found: Vec<_> = candidates.into_iter().flatten().copied().collect();
-        found.retain(|&place| {
-            self.all[place].selector.as_ref().is_some_and(|each| each.matches(labels))
+        found.retain(|&pdb_index| {
+            self.all[pdb_index].selector.as_ref().is_some_and(|selector| selector.matches(labels))
         });
         found.sort_unstable();
         found
     }
 
+    /// The indexes of the PDBs that may select such a pod, without matching any selector in full.
     pub(super) fn candidates<'a>(
         &'a self,
         namespace: &str,
         labels: &'a Labels,
     ) -> impl Iterator<Item = &'a Vec<usize>> + use<'a> {
-        let index = self.by_namespace.get(namespace).map(|(places, index)| {
-            let selector = |place: usize| Some((place, self.all[place].selector.as_ref()?));
-            index.get_or_init(|| SelectorIndex::new(places.clone().filter_map(selector)))
+        let index = self.by_namespace.get(namespace).map(|NamespacePdbs { pdb_indexes, selectors }| {
+            let selector = |pdb_index: usize| Some((pdb_index, self.all[pdb_index].selector.as_ref()?));
+            selectors.get_or_init(|| SelectorIndex::new(pdb_indexes.clone().filter_map(selector)))
         });
         index.into_iter().flat_map(|index| index.candidates(labels))
     }
 
-    /// Its selector must stay as it is.
-    pub(super) fn get_mut(&mut self, place: usize) -> &mut Pdb {
-        Arc::make_mut(&mut self.all[place])
+    /// The caller must not change the PDB's selector, which the indexes depend on.
+    pub(super) fn get_mut(&mut self, pdb_index: usize) -> &mut Pdb {
+        Arc::make_mut(&mut self.all[pdb_index])
     }
 }

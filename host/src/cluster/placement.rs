@@ -6,7 +6,7 @@ use super::{Labels, Requirement, Selector, Text};
 /// The key of the taint that Karpenter puts on a node that it is about to drain.
 pub(crate) const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
 
-/// A pod's constraints. The replicas of a workload share one.
+/// A pod's scheduling constraints. The replicas of a workload share one value.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Placement {
     pub(crate) tolerations: Vec<Toleration>,
@@ -16,21 +16,23 @@ pub(crate) struct Placement {
     /// Required anti-affinity, which also keeps other pods away from this one.
     pub(crate) anti_affinity: Vec<PodTerm>,
     pub(crate) affinity: Vec<PodTerm>,
-    /// Those that are `DoNotSchedule`.
+    /// The topology spread constraints that are `DoNotSchedule`.
     pub(crate) spread: Vec<Spread>,
-    /// In the order in which Karpenter gives them up.
+    /// The soft constraints, in the order in which Karpenter gives them up.
     pub(crate) preferences: Vec<Preference>,
     pub(crate) host_ports: Vec<HostPort>,
-    /// One of its containers names a resource claim.
+    /// Whether one of the pod's containers names a resource claim.
     pub(crate) uses_resource_claim: bool,
-    /// The first of its hard constraints that the scheduler does not model. A resource claim comes first.
+    /// The first of the pod's hard constraints that the scheduler does not model. A resource claim
+    /// comes before the others.
     pub(crate) unchecked: Option<Constraint>,
 }
 
 /// A soft constraint. Karpenter tries it as a hard one, also on a new node, before it gives it up.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Preference {
-    /// A term of a required node affinity that has later ones. They are tried one by one.
+    /// A term of a required node affinity, other than the last. Karpenter tries the terms one by
+    /// one.
     RequiredTerm(NodeTerm),
     Affinity(PodTerm),
     AntiAffinity(PodTerm),
@@ -38,7 +40,7 @@ pub(crate) enum Preference {
     Spread(Spread),
 }
 
-/// By its name in a pod's spec.
+/// Names the preference as a pod's spec does.
 impl std::fmt::Display for Preference {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -94,18 +96,18 @@ impl Placement {
             Some(Preference::RequiredTerm(term)) => Some(term),
             _ => self.node_affinity.as_ref().and_then(|terms| terms.last()),
         };
-        required.into_iter().chain(preferences.iter().find_map(|each| match each {
+        required.into_iter().chain(preferences.iter().find_map(|preference| match preference {
             Preference::Node(term) => Some(term),
             _ => None,
         }))
     }
 
-    /// The first taint that keeps it off a node.
+    /// The first of these taints that keeps the pod off a node.
     pub(crate) fn untolerated<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {
         taints.iter().find(|taint| !self.tolerates_all(std::slice::from_ref(taint)))
     }
 
-    /// By the node selector and node affinity.
+    /// Whether the node selector and the required node affinity allow a node.
     pub(crate) fn selects(&self, name: &str, labels: &Labels) -> bool {
         self.node_selector.matches(labels)
             && (self.node_affinity.as_ref())
@@ -118,15 +120,15 @@ pub(crate) struct Spread {
     pub(crate) term: PodTerm,
     pub(crate) max_skew: i64,
     pub(crate) min_domains: usize,
-    /// Whether only the nodes that the pod selects make domains.
+    /// Whether only the nodes that the pod selects count as domains.
     pub(crate) honours_affinity: bool,
-    /// Whether only those do whose taints it tolerates.
+    /// Whether only the nodes whose taints the pod tolerates count as domains.
     pub(crate) honours_taints: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct HostPort {
-    /// `None` is every address.
+    /// `None` stands for every address.
     pub(crate) address: Option<Text>,
     pub(crate) protocol: Text,
     pub(crate) port: i64,
@@ -146,7 +148,7 @@ impl HostPort {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct NodeTerm {
     pub(crate) labels: Selector,
-    /// From `matchFields`, whose only key is `metadata.name`.
+    /// The requirements of `matchFields`, whose only key is `metadata.name`.
     pub(crate) name: Vec<Requirement>,
 }
 
@@ -182,7 +184,7 @@ pub(crate) struct Taint {
     pub(crate) effect: Effect,
 }
 
-/// As kubectl writes it.
+/// Writes the taint as kubectl does.
 impl std::fmt::Display for Taint {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
@@ -199,7 +201,7 @@ pub(crate) enum Effect {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Toleration {
-    /// Empty matches every key.
+    /// An empty key matches every key.
     pub(crate) key: Text,
     pub(crate) operator: TolerationOperator,
     pub(crate) value: Text,

@@ -18,38 +18,38 @@ pub struct Pod {
     pub(crate) node_name: Option<Text>,
     pub(crate) labels: Labels,
     pub(crate) annotations: Labels,
-    /// The controller comes first.
+    /// The owner references, with the controller first.
     pub(crate) owners: Arc<[Owner]>,
     pub(crate) ownership: Ownership,
-    /// The place of its pod group, once it is in a snapshot.
+    /// The index of the pod's group. It is set when the pod joins a snapshot.
     pub(crate) pod_group: u32,
-    /// Its phase is `Succeeded` or `Failed`.
+    /// Whether the phase is `Succeeded` or `Failed`.
     pub(crate) is_finished: bool,
     pub(crate) has_succeeded: bool,
-    /// Its phase is `Pending`.
+    /// Whether the phase is `Pending`.
     pub(crate) is_pending: bool,
-    /// It has one of the two system priority classes, by name.
+    /// Whether the pod names one of the two system priority classes.
     pub(crate) is_critical: bool,
-    /// It has scheduling gates, so nothing tries to place it yet.
+    /// Whether the pod has scheduling gates, so that nothing tries to schedule it yet.
     pub(crate) is_gated: bool,
-    /// `None` where the `Ready` condition is missing or `Unknown`.
+    /// The status of the `Ready` condition, or `None` if that is missing or `Unknown`.
     pub(crate) ready: Option<bool>,
-    /// `None` for one that is ready, or has no times at all.
+    /// This is `None` for a pod that is ready, or that has no times at all.
     pub(crate) unready_since: Option<Time>,
-    /// In seconds, which only order pods of one size.
+    /// The time of creation in seconds. It serves only to order pods of the same size.
     pub(crate) created_at: u32,
     pub(crate) started_at: Option<Time>,
     pub(crate) deleted_at: Option<Time>,
-    /// Its `terminationGracePeriodSeconds`.
+    /// The pod's `terminationGracePeriodSeconds`.
     pub(crate) grace: Option<u32>,
-    /// The seconds that its deletion gave it.
+    /// The seconds of grace that the pod's deletion gave it.
     pub(crate) deletion_grace: Option<u32>,
     pub(crate) priority: i32,
     pub(crate) requests: Resources,
     pub(crate) placement: Arc<Placement>,
     /// The names of its PersistentVolumeClaims.
     pub(crate) volume_claims: Box<[Text]>,
-    /// If it is one of Karpenter's own.
+    /// The Karpenter that the pod runs, if it is one of Karpenter's own pods.
     pub(crate) replica: Option<Arc<Replica>>,
     pub(crate) fields: FieldValues,
 }
@@ -122,9 +122,13 @@ impl Pod {
     pub fn workload(&self) -> String {
         let (kind, name) =
             self.owner().map_or(("Pod", self.name()), |owner| (&owner.kind, &owner.name));
-        let hash = self.label("pod-template-hash").filter(|_| kind == "ReplicaSet");
-        let deployment = hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-'));
-        let (kind, name) = deployment.map_or((kind, name), |name| ("Deployment", name));
+        // A Deployment names its ReplicaSets by its own name and the hash of the pod template.
+        if kind == "ReplicaSet"
+            && let Some(hash) = self.label("pod-template-hash")
+            && let Some(deployment) = name.strip_suffix(hash).and_then(|rest| rest.strip_suffix('-'))
+        {
+            return format!("{}/Deployment/{deployment}", self.namespace);
+        }
         format!("{}/{kind}/{name}", self.namespace)
     }
 
@@ -138,7 +142,7 @@ impl Pod {
         !self.is_finished && self.deleted_at.is_none()
     }
 
-    /// Whether it needs a new place when its node goes. A StatefulSet's terminating pod does,
+    /// Whether the pod needs another node when its own goes. A StatefulSet's terminating pod does,
     /// because its successor cannot exist before it is gone.
     pub fn is_reschedulable(&self) -> bool {
         let awaits_successor = self.deleted_at.is_some() && self.is_stateful();
@@ -168,23 +172,31 @@ impl Pod {
 
     /// Karpenter's measure of how much it hurts to evict the pod.
     pub(crate) fn eviction_cost(&self, karpenter: &Karpenter) -> f64 {
-        let has_own_key = karpenter.does(Behaviour::DisruptionCost);
-        let own = self.annotation(DISRUPTION_COST).filter(|_| has_own_key);
-        // With that gate, Karpenter writes the older annotation itself.
-        let older = (self.annotation(DELETION_COST))
-            .filter(|_| !(has_own_key && karpenter.is_on(FeatureGate::PodDeletionCostManagement)));
-        let stated = (own.and_then(|cost| cost.parse::<i32>().ok()).map(f64::from))
-            .or_else(|| older?.parse::<f64>().ok().filter(|cost| !cost.is_nan()));
-        self.cost_with(stated.unwrap_or(0.0))
+        self.cost_with(self.annotated_cost(karpenter).unwrap_or(0.0))
     }
 
+    /// The cost in whichever annotation this release of Karpenter reads.
+    fn annotated_cost(&self, karpenter: &Karpenter) -> Option<f64> {
+        if karpenter.does(Behaviour::DisruptionCost) {
+            if let Some(Ok(cost)) = self.annotation(DISRUPTION_COST).map(str::parse::<i32>) {
+                return Some(cost.into());
+            }
+            // With this gate, Karpenter writes the older annotation itself, and does not read it.
+            if karpenter.is_on(FeatureGate::PodDeletionCostManagement) {
+                return None;
+            }
+        }
+        self.annotation(DELETION_COST)?.parse::<f64>().ok().filter(|cost| !cost.is_nan())
+    }
+
+    /// Karpenter's formula for the eviction cost, given the cost that an annotation states.
     pub(super) fn cost_with(&self, stated: f64) -> f64 {
         let cost =
             1.0 + stated / f64::from(1 << 27) + f64::from(self.priority) / f64::from(1 << 25);
         cost.clamp(-10.0, 10.0)
     }
 
-    /// Whether every node that has room for it, and admits it, would do for the other too.
+    /// Whether every node that fits and admits this pod would do for `other` too.
     pub(crate) fn is_no_easier_to_place_than(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
             || self.placement == other.placement
@@ -192,13 +204,13 @@ impl Pod {
                 && self.requests.covers(&other.requests)
     }
 
-    /// `namespace/name`.
+    /// Returns `namespace/name`.
     pub(crate) fn full_name(&self) -> String {
         [&self.namespace, "/", &self.name].concat()
     }
 }
 
-/// What the rules ask of a pod's owners, which they do very often.
+/// What kinds of owner a pod has. The rules ask this very often, so it is worked out once.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Ownership {
     is_daemon: bool,

@@ -1,4 +1,9 @@
-//! Pods that no selector can tell apart, so that each selector is matched once for all of them.
+//! Groups of pods that no selector can tell apart, so that each selector is matched once for a
+//! whole group.
+//!
+//! Invariant: the pods of a group have equal namespaces, labels, constraints and owners, and share
+//! the group's allocations of them. The group keeps those alive, so their addresses are never used
+//! again for other values while the group exists.
 
 use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
@@ -16,48 +21,77 @@ pub(super) struct PodGroup {
     pdbs: OnceLock<Box<[usize]>>,
 }
 
-/// A pod stays in its pod group wherever it moves, so edited snapshots share these.
+/// All pod groups. A pod stays in its group wherever it moves, so edited snapshots share this.
 #[derive(Debug, Clone, Default)]
 pub(super) struct PodGroups {
     all: Vec<PodGroup>,
-    by_addresses: HashMap<[usize; 4], u32>,
-    /// A pod group that a collision splits in two only costs time.
+    by_addresses: HashMap<Addresses, u32>,
+    /// The groups by a hash of their values. A collision splits a group in two, which only costs
+    /// time.
     by_hash: HashMap<u64, u32>,
     topology_groups: OnceLock<Arc<TopologyGroups>>,
-    /// For each pod group, the first with the same owner.
+    /// For each pod group, the first group with the same owner, or `None` if its pods have no
+    /// owner.
     first_of_owner: OnceLock<Vec<Option<u32>>>,
 }
 
-/// The PDBs that select a pod, with their places among all.
+/// The PDBs that select a pod, with their indexes among all PDBs.
 pub(crate) enum Guard<'a> {
     None,
     One(usize, &'a Pdb),
-    /// In name order.
+    /// The indexes are in the order of the PDBs' names.
     Several(&'a [usize]),
 }
 
+/// The selectors are so broad that matching them would take too much time and memory.
+#[derive(Debug, thiserror::Error)]
+#[error("the selectors leave {pairs} pairs to match")]
+pub(crate) struct TooManyPairs {
+    pub(crate) pairs: usize,
+}
+
+/// The addresses of the four values that define a pod group, which are quicker to hash than the values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+struct Addresses {
+    namespace: usize,
+    labels: usize,
+    placement: usize,
+    owners: usize,
+}
+
+impl Addresses {
+    fn of(pod: &Pod) -> Self {
+        Self {
+            namespace: pod.namespace.as_ptr().addr(),
+            labels: pod.labels.address().addr(),
+            placement: Arc::as_ptr(&pod.placement).addr(),
+            owners: pod.owners.as_ptr().addr(),
+        }
+    }
+}
+
 impl PodGroups {
-    /// Most pods of a pod group share its labels and the rest already. Any other is made to.
+    /// Puts a pod into its group, and creates the group if the pod is the first.
     pub(super) fn assign(pod_groups: &mut Arc<Self>, pod: &mut Pod) {
-        let addresses = [
-            pod.namespace.as_ptr().addr(),
-            pod.labels.address().addr(),
-            Arc::as_ptr(&pod.placement).addr(),
-            pod.owners.as_ptr().addr(),
-        ];
-        if let Some(place) = pod_groups.by_addresses.get(&addresses) {
-            pod.pod_group = *place;
+        // Most pods already share their group's allocations, because the decoder interns them.
+        let addresses = Addresses::of(pod);
+        if let Some(group_index) = pod_groups.by_addresses.get(&addresses) {
+            pod.pod_group = *group_index;
             return;
         }
         let values = (&pod.namespace, &pod.labels, &pod.placement, &pod.owners);
         let hash = pod_groups.by_hash.hasher().hash_one(values);
         let known =
-            pod_groups.by_hash.get(&hash).map(|place| (*place, &pod_groups.all[*place as usize]));
-        if let Some((place, PodGroup { namespace, labels, placement, owners, .. })) = known
+            pod_groups.by_hash.get(&hash).map(|group_index| (*group_index, &pod_groups.all[*group_index as usize]));
+        if let Some((group_index, PodGroup { namespace, labels, placement, owners, .. })) = known
             && (namespace, labels, placement, owners) == values
         {
-            (pod.namespace, pod.labels) = (namespace.clone(), labels.clone());
-            (pod.placement, pod.owners, pod.pod_group) = (placement.clone(), owners.clone(), place);
+            // The pod has equal copies of the values, which it gives up for the group's.
+            pod.namespace = namespace.clone();
+            pod.labels = labels.clone();
+            pod.placement = placement.clone();
+            pod.owners = owners.clone();
+            pod.pod_group = group_index;
             return;
         }
         let pod_groups = Arc::make_mut(pod_groups);
@@ -79,7 +113,9 @@ impl PodGroups {
     }
 
     pub(super) fn forget_pdbs(&mut self) {
-        self.all.iter_mut().for_each(|pod_group| pod_group.pdbs = OnceLock::new());
+        for pod_group in &mut self.all {
+            pod_group.pdbs = OnceLock::new();
+        }
     }
 
     pub(super) fn first_of_owner(&self) -> &[Option<u32>] {
@@ -87,8 +123,8 @@ impl PodGroups {
             let mut first = HashMap::default();
             let pod_groups = (0..).zip(&self.all);
             pod_groups
-                .map(|(place, each)| {
-                    Some(*first.entry((&each.namespace, each.owners.first()?)).or_insert(place))
+                .map(|(group_index, group)| {
+                    Some(*first.entry((&group.namespace, group.owners.first()?)).or_insert(group_index))
                 })
                 .collect()
         })
@@ -100,12 +136,13 @@ impl Cluster {
         self.0.pod_groups.count()
     }
 
-    /// Far fewer than pods, pod groups stay in the processor's cache.
+    /// The labels of a group's pods. There are far fewer groups than pods, so reading them here
+    /// stays in the processor's cache.
     pub(crate) fn labels_of(&self, pod_group: u32) -> &Labels {
         &self.0.pod_groups.all[pod_group as usize].labels
     }
 
-    /// The places of the PDBs that select its pods.
+    /// The indexes of the PDBs that select a group's pods.
     pub(crate) fn pdbs_of(&self, pod_group: u32) -> &[usize] {
         let PodGroup { namespace, labels, pdbs, .. } = &self.0.pod_groups.all[pod_group as usize];
         pdbs.get_or_init(|| self.pdbs().selecting(namespace, labels).into())
@@ -114,36 +151,37 @@ impl Cluster {
     pub(crate) fn guard_of(&self, pod_group: u32) -> Guard<'_> {
         match self.pdbs_of(pod_group) {
             [] => Guard::None,
-            &[place] => Guard::One(place, &self.pdbs().all()[place]),
+            &[pdb_index] => Guard::One(pdb_index, &self.pdbs().all()[pdb_index]),
             several => Guard::Several(several),
         }
     }
 
-    /// Finds each pod group's PDBs now, unless an index leaves more pairs of a pod and a PDB than
-    /// this, whose number is then the error. A plan's time and memory grow with those.
-    pub(crate) fn match_pdbs(&self, most_pairs: usize) -> Result<(), usize> {
+    /// Finds each pod group's PDBs now. A plan's time and memory grow with the pairs of a pod and a
+    /// PDB that no index rules out, so this fails if there are more than `most_pairs`.
+    pub(crate) fn match_pdbs(&self, most_pairs: usize) -> Result<(), TooManyPairs> {
         let (pdbs, groups) = (self.pdbs(), &self.0.pod_groups.all);
-        let near: Vec<Vec<_>> = groups
+        let candidates: Vec<Vec<_>> = groups
             .iter()
             .map(|pods| pdbs.candidates(&pods.namespace, &pods.labels).collect())
             .collect();
         let bound = self.nodes().iter().flat_map(|node| &node.load.pod_groups);
         let pods = bound.chain(self.unbound_pods().iter().map(|pod| &pod.pod_group));
-        let of_pods = pods.flat_map(|group| near[*group as usize].iter().copied());
+        let of_pods = pods.flat_map(|group| candidates[*group as usize].iter().copied());
         let of_workloads =
-            self.workloads().iter().flat_map(|each| pdbs.candidates(&each.namespace, &each.labels));
+            self.workloads().iter().flat_map(|workload| pdbs.candidates(&workload.namespace, &workload.labels));
         let pairs = of_pods.chain(of_workloads).map(Vec::len).sum();
         if pairs > most_pairs {
-            return Err(pairs);
+            return Err(TooManyPairs { pairs });
         }
-        for (pods, near) in groups.iter().zip(near) {
-            pods.pdbs.get_or_init(|| pdbs.selecting_among(near, &pods.labels).into());
+        for (pods, candidates) in groups.iter().zip(candidates) {
+            pods.pdbs.get_or_init(|| pdbs.selecting_among(candidates, &pods.labels).into());
         }
         Ok(())
     }
 
-    /// Builds them now, unless their terms make more pairs than this, whose number is then the error.
-    pub(crate) fn build_topology_groups(&self, most_pairs: usize) -> Result<(), usize> {
+    /// Builds the topology groups now. Fails if more than `most_pairs` pairs of a pod group and a
+    /// term would have to be matched.
+    pub(crate) fn build_topology_groups(&self, most_pairs: usize) -> Result<(), TooManyPairs> {
         let PodGroups { all, topology_groups, .. } = &*self.0.pod_groups;
         let built = TopologyGroups::of(all, most_pairs)?;
         topology_groups.get_or_init(|| built.into());

@@ -14,37 +14,43 @@ pub struct NodePool {
     pub(crate) name: Text,
     pub(crate) labels: Labels,
     pub(crate) annotations: Labels,
-    /// Without our entries, which only carry out an earlier plan.
+    /// The user's budgets. Our own `entries` are left out, because they only carry out an earlier
+    /// plan.
     pub(crate) budgets: Result<Vec<Budget>, FaultyBudget>,
     pub(crate) entries: Vec<BudgetEntry>,
     pub(crate) budgets_owner: BudgetsOwner,
     pub(crate) uid: Option<Text>,
-    /// When it was last resumed by its name. The troubles of its rollout are forgiven up to then.
+    /// When the pool was last resumed by name. The troubles of its rollout are forgiven up to then.
     pub(crate) resumed_at: Option<Time>,
-    /// Of what in its template drifts nodes through the hash.
+    /// A digest of the template's fields that Karpenter hashes, and whose change so drifts nodes.
     pub(crate) template_digest: Text,
-    /// `None` is `Never`.
+    /// The pool's `consolidateAfter`, where `None` stands for `Never`.
     pub(crate) consolidate_after: Option<Duration>,
     pub(crate) consolidation_policy: ConsolidationPolicy,
     /// The heaviest pool that can take a pod launches its node.
     pub(crate) weight: i64,
-    /// A pool that has it is static.
+    /// A pool that has `replicas` is static.
     pub(crate) replicas: Option<u32>,
-    /// By the resource's name, `nodes` among them.
+    /// The pool's limits by the name of their resource, which may be `nodes`.
     pub(crate) limits: Vec<(Text, i64)>,
-    /// `None` for a manifest that has none, of which nothing is concluded.
+    /// This is `None` for a manifest without a template. The rules then conclude nothing about new
+    /// nodes.
     pub(crate) template: Option<Template>,
-    /// Why it launches no node for any pod, in words: it is not ready, or is being deleted.
+    /// Why the pool launches no node for any pod, in words: it is not ready, or is being deleted.
     pub(crate) unusable: Option<Text>,
-    /// An API server has taken it, so the cluster's Karpenter knows all that it says.
+    /// Whether an API server has stored the pool, in which case the cluster's Karpenter knows all
+    /// its fields.
     pub(crate) is_stored: bool,
-    /// The budget reasons and the policy of a later Karpenter that it has, which are passed over.
+    /// The budget reasons and the consolidation policy that only a later Karpenter knows. The rules
+    /// ignore them.
     pub(crate) unknown_values: Vec<Text>,
     pub(crate) template_annotations: Labels,
-    /// The template's, like the next. Only a NodeClaim's own have any effect. `None` is `Never`.
+    /// The template's `expireAfter`, where `None` stands for `Never`. Only a NodeClaim's own has
+    /// any effect.
     pub(crate) expire_after: Option<Duration>,
+    /// The template's `terminationGracePeriod`. Only a NodeClaim's own has any effect.
     pub(crate) termination_grace_period: Option<Duration>,
-    /// Its keys that were meant for the kubelet.
+    /// The pool's keys that were meant for the kubelet, and never reach it.
     pub(crate) dropped: Vec<Dropped>,
     pub(crate) fields: FieldValues,
     pub(crate) spelling: Spelling,
@@ -79,19 +85,22 @@ impl NodePool {
         self.budgets.iter().flatten().any(|budget| budget.names(reason))
     }
 
-    /// A manifest that the named Karpenter refuses has no budgets to go by either.
+    /// The budget that stops this pool: one that cannot be read, or one for which the named release
+    /// of Karpenter would refuse the manifest.
     pub(crate) fn faulty_budget(&self, karpenter: &Karpenter) -> Option<FaultyBudget> {
         let budgets = match &self.budgets {
             Ok(budgets) => budgets,
             Err(fault) => return Some(fault.clone()),
         };
-        let may_know = karpenter.is_assumed() || karpenter.does(Behaviour::UnhealthyBudgets);
+        if self.is_stored || karpenter.is_assumed() || karpenter.does(Behaviour::UnhealthyBudgets) {
+            return None;
+        }
         let index = budgets.iter().position(|budget| budget.names(&Reason::Unhealthy))?;
         let cause = format!("Karpenter {} has no budgets for Unhealthy", karpenter.version);
-        (!self.is_stored && !may_know).then_some(FaultyBudget { index, cause })
+        Some(FaultyBudget { index, cause })
     }
 
-    /// Those of Karpenter's graceful reasons that it does not turn off.
+    /// Karpenter's graceful reasons that the pool's settings do not turn off.
     pub(crate) fn possible_reasons(&self) -> Vec<Reason> {
         let consolidates = !self.is_static() && self.consolidate_after.is_some();
         let is_possible = |reason: &Reason| match reason {
@@ -131,7 +140,7 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    /// How many the API server takes in one NodePool.
+    /// How many budgets the API server takes in one NodePool.
     pub(crate) const MOST: usize = 50;
 
     /// What the API server fills in for a NodePool that has no `budgets`.
@@ -175,7 +184,7 @@ pub(crate) enum Limit {
 pub(crate) struct LimitError(pub(crate) String);
 
 impl Limit {
-    /// A percentage rounds up.
+    /// How many of `total` nodes the limit allows. A percentage rounds up.
     pub(crate) fn of(self, total: u32) -> u32 {
         match self {
             Self::Nodes(count) => count,
@@ -185,8 +194,9 @@ impl Limit {
 
     pub(crate) fn parse(text: &str) -> Result<Self, LimitError> {
         let limit = match text.strip_suffix('%') {
+            // Rust would parse a leading `+`, which is not valid here.
             _ if !text.starts_with(|c: char| c.is_ascii_digit()) => None,
-            Some(percent) => percent.parse().ok().filter(|each| *each <= 100).map(Self::Percent),
+            Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Self::Percent),
             None => text.parse().ok().map(Self::Nodes),
         };
         limit.ok_or_else(|| LimitError(text.into()))

@@ -56,16 +56,23 @@ impl Reason {
         Self::karpenters(name).unwrap_or_else(|| Self::Plugin(name.into()))
     }
 
-    /// The same, and it shares the text.
-    pub(crate) fn of_text(name: &Arc<str>) -> Self {
-        Self::karpenters(name).unwrap_or_else(|| Self::Plugin(name.clone()))
+    /// Reads a name that may have been written by anyone, such as one in an annotation. Returns
+    /// `None` unless it [is well formed](Self::is_well_formed).
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        Some(Self::named(name)).filter(Self::is_well_formed)
+    }
+
+    /// Does what [`Self::parse`] does, but shares the text, since a history repeats few names often.
+    pub(super) fn parse_shared(name: &Arc<str>) -> Option<Self> {
+        let reason = Self::karpenters(name).unwrap_or_else(|| Self::Plugin(name.clone()));
+        Some(reason).filter(Self::is_well_formed)
     }
 
     fn karpenters(name: &str) -> Option<Self> {
         KARPENTERS.iter().find(|reason| reason.name() == name).cloned()
     }
 
-    /// That of `mortise replace`. It is carried out as a plugin's is.
+    /// The reason of `mortise replace`. It is carried out as a plugin's reason is.
     pub(crate) fn requested() -> Self {
         Self::Plugin("Requested".into())
     }
@@ -84,7 +91,8 @@ impl Reason {
         }
     }
 
-    /// Graceful or forceful under one Karpenter. A `terminationGracePeriod` does not change it.
+    /// Whether the reason is graceful or forceful under this Karpenter. A `terminationGracePeriod`
+    /// does not change that.
     pub fn class_in(&self, karpenter: &Karpenter) -> Class {
         if self.is_steerable() || *self == Self::Unhealthy && karpenter.repairs_gracefully() {
             Class::Graceful
@@ -111,7 +119,7 @@ impl Reason {
         reasons.contains(self) || self.is_plugins() && reasons.contains(&Self::Drifted)
     }
 
-    /// Whether it passes for one of Karpenter's, in any letter case.
+    /// Whether the name is that of one of Karpenter's reasons, in any letter case.
     pub(crate) fn is_reserved(&self) -> bool {
         KARPENTERS.iter().any(|reason| reason.name().eq_ignore_ascii_case(self.name()))
     }

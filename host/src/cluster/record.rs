@@ -16,26 +16,29 @@ pub(crate) struct Record {
     /// The end of the latest stretch in which no controller was watching.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gap_until: Option<Time>,
-    /// Oldest first.
+    /// The disruptions, oldest first.
     pub(crate) disruptions: Vec<Recorded>,
-    /// What is left of the oldest, where there was no room for all. They are stored with the packed ones.
+    /// Counts of the oldest disruptions, for whose entries the ConfigMap had no space. They are
+    /// stored with the packed entries.
     #[serde(skip)]
     pub(crate) tallies: Vec<Tally>,
-    /// By workload, its latest move among the entries that had no room for their `workloads`. It is stored likewise.
+    /// When each workload was last moved, by the entries that have lost their `workloads` for lack
+    /// of space. It is stored with the packed entries.
     #[serde(skip)]
     pub(crate) moved_at: BTreeMap<Text, Time>,
-    /// Oldest first.
+    /// Pauses and rollouts, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) pool_events: Vec<PoolEvent>,
-    /// The latest stretches with no leader, however short. Oldest first.
+    /// The latest stretches with no leader, however short, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) downtimes: Vec<Downtime>,
     #[serde(flatten)]
     pub(crate) memory: Memory,
-    /// It has a key of its own in the ConfigMap, which dumps leave out.
+    /// The leader's note. It has a key of its own in the ConfigMap, which dumps leave out.
     #[serde(skip)]
     pub(crate) controller: Option<ControllerNote>,
-    /// If the ConfigMap cannot be read: why, and how to mend it. Then nothing is known of any time.
+    /// Why the ConfigMap cannot be read, and how to mend it. If this is set, nothing is known of
+    /// any time.
     #[serde(skip)]
     pub(crate) damage: Option<String>,
 }
@@ -54,7 +57,7 @@ pub(crate) struct Tally {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Downtime {
     pub(crate) from: Time,
-    /// `None` while it lasts.
+    /// This is `None` while the downtime lasts.
     pub(crate) until: Option<Time>,
 }
 
@@ -62,17 +65,17 @@ pub(crate) struct Downtime {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct ControllerNote {
-    /// Its name in the Lease.
+    /// The leader's name in the Lease.
     pub(crate) identity: String,
     pub(crate) version: String,
-    /// The config in force, without its facts' URLs. `None` if it is too large.
+    /// The config in force, without its facts' URLs, or `None` if it is too large.
     pub(crate) config: Option<String>,
     pub(crate) config_loaded_at: Option<Time>,
     /// Why the latest config is not the one in force.
     pub(crate) config_error: Option<String>,
-    /// That of its flag.
+    /// The value of the leader's `--karpenter-version`.
     pub(crate) karpenter_version: Option<String>,
-    /// What only it can know, such as writes that are refused.
+    /// The problems that only the leader can know of, such as writes that are refused.
     pub(crate) problems: Vec<String>,
 }
 
@@ -92,12 +95,13 @@ pub(crate) enum PoolEventKind {
     RolloutHalted,
     RolloutContinued,
     RolloutEnded,
-    /// One of a later release.
+    /// A kind that only a later release knows.
     #[serde(other)]
     Other,
 }
 
-/// What only people ask of a disruption. Each is `None` where it is not known, or no longer kept.
+/// What the history keeps of a disruption for people, and not for the rules. A field is `None` if
+/// it is not known, or no longer kept.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Details {
@@ -107,14 +111,15 @@ pub(crate) struct Details {
     pub(crate) cause: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) ended_at: Option<Time>,
-    /// Its Node's name, or its NodeClaim's while it has none.
+    /// The name of the replacement's Node, or of its NodeClaim while it has no Node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) replacement: Option<Text>,
-    /// The node still existed when it was last looked for.
+    /// Whether the node still existed when it was last looked for.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) under_way: bool,
 }
 
+/// One disruption in the history.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Recorded {
@@ -123,22 +128,35 @@ pub(crate) struct Recorded {
     pub(crate) pool: Option<Text>,
     pub(crate) reason: Option<Text>,
     pub(crate) started_at: Time,
-    /// It was written ahead of a mark or a permit, and the node has not been seen leaving.
+    /// Whether the entry was written ahead of a mark or a permit, and the node has not been seen
+    /// leaving.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) pending: bool,
     #[serde(default)]
     pub(crate) labels: Labels,
-    /// Those that had pods to move. `None` where that is not known, or no longer kept.
+    /// The workloads that had pods to move, or `None` if that is not known, or no longer kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) workloads: Option<Arc<[Text]>>,
-    /// What was against it, if it went all the same.
+    /// What should have kept the node, if it went all the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) breach: Option<Text>,
     #[serde(flatten)]
     pub(crate) details: Details,
 }
 
+impl Tally {
+    /// The stored reason, unless its name is malformed.
+    pub(crate) fn parsed_reason(&self) -> Option<Reason> {
+        Reason::parse_shared(self.reason.as_ref()?)
+    }
+}
+
 impl Recorded {
+    /// The stored reason, unless its name is malformed.
+    pub(crate) fn parsed_reason(&self) -> Option<Reason> {
+        Reason::parse_shared(self.reason.as_ref()?)
+    }
+
     pub(crate) fn may_change(&self) -> bool {
         self.pending || self.details.under_way
     }
@@ -182,7 +200,7 @@ impl Record {
         }
     }
 
-    /// The entries that began until then have become tallies, but for those that could still change.
+    /// The time up to which entries have become tallies, apart from those that could still change.
     fn tallied_until(&self) -> Option<Time> {
         self.tallies.iter().map(|tally| tally.until).max()
     }
@@ -192,20 +210,22 @@ impl Record {
         *latest = time.max(*latest);
     }
 
-    /// Of two installations, or two copies of one.
+    /// Joins the records of two installations, or two copies of one record.
+    ///
+    /// Invariant: no disruption counts twice. A NodeClaim keeps one entry, and the entries of one
+    /// copy go if the other copy has tallied them.
     pub(crate) fn merge(mut self, mut other: Self) -> Self {
         self.known_since = self.known_since.min(other.known_since);
         self.gap_until = self.gap_until.max(other.gap_until);
         // One copy may be from before the other's oldest entries became tallies.
         let (own, others) = (self.tallied_until(), other.tallied_until());
-        if own != others {
-            let earlier = if own < others { &mut self } else { &mut other };
-            earlier
-                .disruptions
-                .retain(|each| each.may_change() || Some(each.started_at) > own.max(others));
-        }
+        let is_untallied =
+            |entry: &Recorded| entry.may_change() || Some(entry.started_at) > own.max(others);
         if own < others {
+            self.disruptions.retain(is_untallied);
             self.tallies = other.tallies;
+        } else if others < own {
+            other.disruptions.retain(is_untallied);
         }
         for (workload, time) in other.moved_at {
             self.note_move(workload, time);
@@ -214,20 +234,24 @@ impl Record {
         self.memory.merge(other.memory);
         self.controller = other.controller.or(self.controller);
         for event in other.pool_events {
-            self.pool_events.extend((!self.pool_events.contains(&event)).then_some(event));
+            if !self.pool_events.contains(&event) {
+                self.pool_events.push(event);
+            }
         }
-        self.pool_events.sort_by_key(|each| each.at);
+        self.pool_events.sort_by_key(|event| event.at);
         self.downtimes.extend(other.downtimes);
         self.downtimes.sort_unstable();
         self.downtimes.dedup();
         self.disruptions.extend(other.disruptions);
+        // Of a NodeClaim's entries the first in this order stays: a confirmed one before a pending
+        // one, then the earliest, then one that has ended.
         self.disruptions.sort_by(|a, b| {
             let progress =
-                |each: &Recorded| (each.pending, each.started_at, each.details.under_way);
+                |entry: &Recorded| (entry.pending, entry.started_at, entry.details.under_way);
             (&a.claim, progress(a)).cmp(&(&b.claim, progress(b)))
         });
         self.disruptions.dedup_by(|later, earlier| later.claim == earlier.claim);
-        self.disruptions.sort_by_key(|each| each.started_at);
+        self.disruptions.sort_by_key(|entry| entry.started_at);
         self
     }
 }

@@ -18,7 +18,8 @@ const KEY: &str = "history.json";
 const OLDER_KEY: &str = "older.json.gz";
 const CONTROLLER_KEY: &str = "controller.json";
 
-/// Far above what a controller writes, like the next.
+/// This limit and [`MOST_TALLIED`] are far above what a controller writes. They bound what a
+/// damaged ConfigMap can cost.
 const MOST_UNPACKED_BYTES: u64 = 128 << 20;
 const MOST_TALLIED: u64 = 5_000_000;
 
@@ -29,6 +30,7 @@ struct Versioned<T> {
     record: T,
 }
 
+/// The content of `older.json.gz`.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Older {
@@ -36,6 +38,37 @@ struct Older {
     tallies: Vec<Tally>,
     #[serde(default)]
     moved_at: BTreeMap<Text, Time>,
+}
+
+/// Why the history's ConfigMap cannot be read. The message says how to mend it, and includes its cause.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum RecordError {
+    #[error(
+        "the ConfigMap {name} is damaged ({key}: {damage}), so earlier disruptions are unknown, and a controller lets no node go; \
+         repair it with `kubectl edit configmap {name}` in the controller's namespace, or keep a copy and delete it, and the controller writes what it still knows",
+        name = Record::CONFIG_MAP
+    )]
+    Damaged { key: &'static str, damage: Damage },
+    #[error(
+        "the ConfigMap {name} is of version {version}, and this mortise reads 1 and 2, so earlier disruptions are unknown; use the release that wrote it",
+        name = Record::CONFIG_MAP
+    )]
+    UnknownVersion { version: u32 },
+}
+
+/// The step at which one key of the ConfigMap could not be read.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Damage {
+    #[error("it is missing")]
+    Missing,
+    #[error(transparent)]
+    Decode(#[from] base64::DecodeError),
+    #[error(transparent)]
+    Decompress(#[from] std::io::Error),
+    #[error(transparent)]
+    Parse(#[from] serde_json::Error),
+    #[error("it counts over {MOST_TALLIED} disruptions")]
+    TooManyTallied,
 }
 
 /// The first entries of a history and its tallies, as they are stored.
@@ -46,6 +79,7 @@ pub(crate) struct Packed {
 }
 
 impl Packed {
+    /// Packs the record's tallies, and as many of its first disruptions as `entries` says.
     pub(crate) fn of(record: &Record, entries: usize) -> Self {
         let older = Older {
             disruptions: record.disruptions[..entries].into(),
@@ -53,7 +87,7 @@ impl Packed {
             moved_at: record.moved_at.clone(),
         };
         let (json, mut bytes) = (serde_json::to_vec(&older).unwrap_or_default(), Vec::new());
-        // Nothing can fail in memory.
+        // Compressing from memory into memory cannot fail.
         _ = flate2::read::GzEncoder::new(&json[..], flate2::Compression::default())
             .read_to_end(&mut bytes);
         Self { older, bytes }
@@ -63,11 +97,13 @@ impl Packed {
         self.older.disruptions.len()
     }
 
-    /// In bytes.
+    /// The packed size in bytes.
     pub(crate) fn len(&self) -> usize {
         self.bytes.len()
     }
 
+    /// Whether the record still begins with what is packed here, so that it need not be packed
+    /// again.
     pub(crate) fn is_start_of(&self, record: &Record) -> bool {
         let Older { disruptions, tallies, moved_at } = &self.older;
         *tallies == record.tallies
@@ -75,7 +111,8 @@ impl Packed {
             && record.disruptions.starts_with(disruptions)
     }
 
-    /// `history.json` of a record that this is the start of.
+    /// The text of `history.json`, which has all of the record that is not packed. The record must
+    /// begin with what is packed here.
     pub(crate) fn rest_of(&self, record: &Record) -> String {
         let rest = Record {
             known_since: record.known_since,
@@ -105,70 +142,63 @@ impl Packed {
 }
 
 impl ControllerNote {
-    /// The next leader writes it anew, so one that cannot be read is no loss.
+    /// Returns `None` for a note that cannot be read. That is no loss, because the next leader
+    /// writes it anew.
     pub(crate) fn of_config_map(config_map: &Value) -> Option<Self> {
         serde_json::from_str(config_map["data"][CONTROLLER_KEY].as_str()?).ok()
     }
 }
 
 impl Record {
-    /// For a command, which answers as well as it can without a history that is damaged.
+    /// Reads a history, and notes in [`Self::damage`] if that fails. A command then answers as well
+    /// as it can without the history.
     pub(crate) fn of_any_config_map(config_map: &Value) -> Self {
-        Self::of_config_map(config_map).unwrap_or_else(|damage| Self {
-            damage: Some(damage),
+        Self::of_config_map(config_map).unwrap_or_else(|error| Self {
+            damage: Some(error.to_string()),
             controller: ControllerNote::of_config_map(config_map),
             ..Self::new(Time::MAX_UTC)
         })
     }
 
-    /// The error says how to mend it.
-    pub(crate) fn of_config_map(config_map: &Value) -> Result<Self, String> {
-        let name = Self::CONFIG_MAP;
-        let damaged = |key: &str, cause: String| {
-            format!(
-                "the ConfigMap {name} is damaged ({key}: {cause}), so earlier disruptions are unknown, and a controller lets no node go; \
-                 repair it with `kubectl edit configmap {name}` in the controller's namespace, or keep a copy and delete it, and the controller writes what it still knows"
-            )
-        };
-        let text =
-            config_map["data"][KEY].as_str().ok_or_else(|| damaged(KEY, "it is missing".into()))?;
+    pub(crate) fn of_config_map(config_map: &Value) -> Result<Self, RecordError> {
+        let damaged = |damage: Damage| RecordError::Damaged { key: KEY, damage };
+        let text = config_map["data"][KEY].as_str().ok_or_else(|| damaged(Damage::Missing))?;
+        // The version is read first, so that a later release's format is not taken for damage.
         let Versioned { version, record: serde::de::IgnoredAny } =
-            serde_json::from_str(text).map_err(|error| damaged(KEY, error.to_string()))?;
+            serde_json::from_str(text).map_err(|error| damaged(error.into()))?;
         if !(1..=2).contains(&version) {
-            return Err(format!(
-                "the ConfigMap {name} is of version {version}, and this mortise reads 1 and 2, so earlier disruptions are unknown; use the release that wrote it"
-            ));
+            return Err(RecordError::UnknownVersion { version });
         }
-        let mut record: Self =
-            serde_json::from_str(text).map_err(|error| damaged(KEY, error.to_string()))?;
+        let mut record: Self = serde_json::from_str(text).map_err(|error| damaged(error.into()))?;
         if version == 2 {
             let older = unpack(&config_map["binaryData"][OLDER_KEY])
-                .map_err(|cause| damaged(OLDER_KEY, cause))?;
+                .map_err(|damage| RecordError::Damaged { key: OLDER_KEY, damage })?;
             record.disruptions.splice(..0, older.disruptions);
-            (record.tallies, record.moved_at) = (older.tallies, older.moved_at);
+            record.tallies = older.tallies;
+            record.moved_at = older.moved_at;
         }
-        record.disruptions.retain(|each| is_supported(each.started_at));
-        record.tallies.retain(|each| is_supported(each.until));
-        record.moved_at.retain(|_, time| is_supported(*time));
-        record.gap_until = record.gap_until.filter(|time| is_supported(*time));
-        record.pool_events.retain(|each| is_supported(each.at));
-        record.memory.drop_unsupported_times();
+        record.drop_unsupported_times();
         record.controller = ControllerNote::of_config_map(config_map);
         Ok(record)
     }
+
+    fn drop_unsupported_times(&mut self) {
+        self.disruptions.retain(|entry| is_supported(entry.started_at));
+        self.tallies.retain(|tally| is_supported(tally.until));
+        self.moved_at.retain(|_, time| is_supported(*time));
+        self.gap_until = self.gap_until.filter(|time| is_supported(*time));
+        self.pool_events.retain(|event| is_supported(event.at));
+        self.memory.drop_unsupported_times();
+    }
 }
 
-fn unpack(stored: &Value) -> Result<Older, String> {
-    let bytes = BASE64_STANDARD
-        .decode(stored.as_str().ok_or("it is missing")?)
-        .map_err(|error| error.to_string())?;
+fn unpack(stored: &Value) -> Result<Older, Damage> {
+    let bytes = BASE64_STANDARD.decode(stored.as_str().ok_or(Damage::Missing)?)?;
     let mut json = Vec::new();
-    let unpacked =
-        flate2::read::GzDecoder::new(&bytes[..]).take(MOST_UNPACKED_BYTES).read_to_end(&mut json);
-    unpacked.map_err(|error| error.to_string())?;
-    let older: Older = serde_json::from_slice(&json).map_err(|error| error.to_string())?;
+    flate2::read::GzDecoder::new(&bytes[..]).take(MOST_UNPACKED_BYTES).read_to_end(&mut json)?;
+    let older: Older = serde_json::from_slice(&json)?;
     if older.tallies.iter().map(|tally| u64::from(tally.count)).sum::<u64>() > MOST_TALLIED {
-        return Err(format!("it counts over {MOST_TALLIED} disruptions"));
+        return Err(Damage::TooManyTallied);
     }
     Ok(older)
 }

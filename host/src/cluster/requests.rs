@@ -14,32 +14,36 @@ pub(crate) const REQUESTED: &str = "mortise/requested";
 pub struct Request {
     /// The user's name. It is empty where the annotation was set by hand.
     pub by: Text,
-    /// In the person's own words.
+    /// The reason, in the person's own words.
     pub why: Text,
-    /// When it was made.
+    /// When the request was made.
     pub since: Option<Time>,
 }
 
 impl Request {
-    /// Text that is not ours was written by hand, and is the reason.
+    /// Takes the text of an annotation that is not our JSON. A person wrote it by hand, so it is
+    /// the reason.
     pub(super) fn by_hand(why: &str) -> Self {
         Self { why: why.into(), ..Self::default() }
     }
 }
 
+/// The value of an annotation, unless that is `false`, which turns the annotation off.
 pub(super) fn unless_off(annotation: Option<&str>) -> Option<&str> {
     annotation.filter(|text| *text != "false")
 }
 
 impl Node {
-    /// A person's request to replace it.
+    /// A person's request to replace the node.
     pub(crate) fn request(&self) -> Option<Request> {
-        let text =
-            self.state().has_request.then(|| unless_off(self.claim_annotation(REQUESTED)))??;
+        if !self.state().has_request {
+            return None;
+        }
+        let text = unless_off(self.claim_annotation(REQUESTED))?;
         Some(serde_json::from_str(text).unwrap_or_else(|_| Request::by_hand(text)))
     }
 
-    /// Whether it has a request that counts.
+    /// Whether the node has a request that counts. One on an ignored node does not.
     pub(crate) fn is_requested(&self) -> bool {
         self.request().is_some() && !self.is_ignored()
     }

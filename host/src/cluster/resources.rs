@@ -8,7 +8,7 @@ pub(crate) struct Resources {
     pub(crate) cpu: i64,
     pub(crate) memory: i64,
     pub(crate) pods: i64,
-    /// Sorted by name.
+    /// All other resources, sorted by name.
     others: Vec<(Text, i64)>,
 }
 
@@ -18,7 +18,7 @@ impl Resources {
             "cpu" => self.cpu,
             "memory" => self.memory,
             "pods" => self.pods,
-            _ => self.others.iter().find(|(each, _)| &**each == name).map_or(0, |found| found.1),
+            _ => self.others.iter().find(|(known, _)| &**known == name).map_or(0, |(_, amount)| *amount),
         }
     }
 
@@ -32,7 +32,7 @@ impl Resources {
             "cpu" => self.cpu = amount,
             "memory" => self.memory = amount,
             "pods" => self.pods = amount,
-            _ => match self.others.binary_search_by(|(each, _)| each.cmp(&name)) {
+            _ => match self.others.binary_search_by(|(known, _)| known.cmp(&name)) {
                 Ok(index) => self.others[index].1 = amount,
                 Err(index) => self.others.insert(index, (name, amount)),
             },
@@ -47,6 +47,7 @@ impl Resources {
         self.combine(other, i64::saturating_sub);
     }
 
+    /// Raises each amount to at least that of `other`.
     pub(crate) fn raise_to(&mut self, other: &Self) {
         self.combine(other, i64::max);
     }
@@ -65,8 +66,9 @@ impl Resources {
             && requests.others.iter().all(|(name, amount)| *amount <= self.get(name))
     }
 
+    /// Whether any amount is below zero.
     pub(crate) fn is_overdrawn(&self) -> bool {
-        self.cpu.min(self.memory).min(self.pods) < 0 || self.others.iter().any(|each| each.1 < 0)
+        self.cpu.min(self.memory).min(self.pods) < 0 || self.others.iter().any(|(_, amount)| *amount < 0)
     }
 
     fn combine(&mut self, other: &Self, operation: fn(i64, i64) -> i64) {

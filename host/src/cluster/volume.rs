@@ -11,23 +11,25 @@ use crate::karpenter::labels::HOSTNAME;
 pub(crate) struct VolumeClaim {
     pub(crate) namespace: Text,
     pub(crate) name: Text,
-    /// `None` unless it is bound, and is not being deleted.
+    /// The name of the claim's volume, or `None` if the claim is not bound or is being deleted.
     pub(crate) volume: Option<Text>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Volume {
     pub(crate) name: Text,
-    /// One of the terms must match.
+    /// A node must match one of these terms.
     pub(crate) node_affinity: Option<Vec<NodeTerm>>,
-    /// From its zone and region labels.
+    /// The requirements that follow from the volume's zone and region labels.
     pub(crate) zones: Selector,
-    /// It is `local` or `hostPath`, whose hostname Karpenter passes over.
+    /// Whether the volume is `local` or `hostPath`. Karpenter ignores the hostname that such a
+    /// volume requires.
     pub(crate) is_local: bool,
 }
 
 impl Volume {
-    /// The scheduler holds it against a node's labels, and not its name.
+    /// Whether a node can use the volume. The scheduler matches a volume against the node's labels,
+    /// and not against its name.
     pub(crate) fn reaches(&self, labels: &Labels) -> bool {
         let matches = |terms: &Vec<NodeTerm>| {
             terms.iter().any(|term| term.name.is_empty() && term.matches("", labels))
@@ -37,23 +39,15 @@ impl Volume {
 
     /// The sets of requirements of which a new node must meet one.
     pub(crate) fn alternatives(&self) -> Vec<Vec<&Requirement>> {
-        let zones = || self.zones.0.iter();
-        match &self.node_affinity {
-            Some(terms) => terms
-                .iter()
-                .map(|term| {
-                    zones()
-                        .chain(&term.labels.0)
-                        .filter(|each| !(self.is_local && &*each.key == HOSTNAME))
-                        .collect()
-                })
-                .collect(),
-            None => vec![zones().collect()],
-        }
+        let Some(terms) = &self.node_affinity else {
+            return vec![self.zones.0.iter().collect()];
+        };
+        let counts = |requirement: &&Requirement| !(self.is_local && &*requirement.key == HOSTNAME);
+        terms.iter().map(|term| self.zones.0.iter().chain(&term.labels.0).filter(counts).collect()).collect()
     }
 }
 
-/// By the namespace and name of the claim that each is bound to.
+/// The bound volumes, by the namespace and the name of their claims.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Volumes(HashMap<(Text, Text), Arc<Volume>>);
 
@@ -61,17 +55,16 @@ impl Volumes {
     pub(crate) fn new(claims: Vec<VolumeClaim>, volumes: Vec<Arc<Volume>>) -> Self {
         let mut by_name: HashMap<_, _> =
             volumes.into_iter().map(|volume| (volume.name.clone(), volume)).collect();
-        Self(
-            claims
-                .into_iter()
-                .filter_map(|claim| {
-                    Some(((claim.namespace, claim.name), by_name.remove(&claim.volume?)?))
-                })
-                .collect(),
-        )
+        let mut by_claim = HashMap::default();
+        for claim in claims {
+            if let Some(volume) = claim.volume.and_then(|name| by_name.remove(&name)) {
+                by_claim.insert((claim.namespace, claim.name), volume);
+            }
+        }
+        Self(by_claim)
     }
 
-    /// `None` for each that the input lacks.
+    /// The volume of each of a pod's claims, or `None` for one that the input lacks.
     pub(crate) fn of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = Option<&'a Volume>> {
         pod.volume_claims
             .iter()

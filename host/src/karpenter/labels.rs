@@ -18,7 +18,7 @@ pub(crate) const CPUS: [&str; 4] = [
     "karpenter.kwok.sh/instance-cpu",
 ];
 
-/// Karpenter reads some older and some drivers' keys as the standard ones.
+/// Maps some older keys, and some storage drivers' keys, to the standard ones, as Karpenter does.
 pub(crate) fn normalized(key: &str) -> &str {
     match key {
         "failure-domain.beta.kubernetes.io/zone"
@@ -33,7 +33,7 @@ pub(crate) fn normalized(key: &str) -> &str {
     }
 }
 
-/// Whether every release of its provider sets it on a new node.
+/// Whether every release of the label's provider sets the label on a new node.
 pub(super) fn is_well_known(key: &str) -> bool {
     let standard = [
         ZONE,
@@ -69,7 +69,7 @@ pub(crate) fn is_of_instance_type(key: &str) -> bool {
     is_on_every_node(key) || is_of_provider && name != "instance-tenancy" && is_well_known(key)
 }
 
-/// Where a node lacks one of these, it was left out of the dump.
+/// Whether every real node has this label, so that its absence means that the input left it out.
 pub(crate) fn is_on_every_node(key: &str) -> bool {
     [INSTANCE_TYPE, ARCH, OS].contains(&key)
 }

@@ -21,15 +21,18 @@ pub use version::{Version, VersionError};
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Karpenter {
-    /// As its image is tagged.
+    /// The version that its image is tagged with.
     pub version: Version,
-    /// How that is known.
+    /// How the version is known.
     pub source: Source,
     /// The Pod that leads, as far as the input tells.
     pub(crate) leader: Option<Replica>,
-    /// What in the objects shows that it is later than the one that is otherwise assumed.
+    /// What in the cluster's objects shows that the release is later than the one that is otherwise
+    /// assumed.
     pub(crate) proof: Option<Arc<str>>,
     options: Options,
+    /// The release of Karpenter's core that the image is built on, or the newest that mortise
+    /// knows.
     core: version::Release,
 }
 
@@ -43,7 +46,7 @@ pub enum Source {
     Config,
     /// From the image of its Pod.
     Pod,
-    /// Nothing tells it.
+    /// Nothing tells the version, so it is assumed.
     Assumed,
 }
 
@@ -57,12 +60,12 @@ pub(crate) struct Stated {
 /// What a cluster shows of its Karpenter.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Evidence {
-    /// The likeliest leader first.
+    /// The Pods that run Karpenter, the likeliest leader first.
     pub(crate) replicas: Vec<Replica>,
-    /// What the user said when the dump was made.
+    /// The version that the user named when the dump was made.
     pub(crate) named: Option<(Version, Source)>,
     pub(crate) provider: Provider,
-    /// An object that only a release with this behaviour would have, in words.
+    /// A behaviour that some object proves, and a description of that object.
     pub(crate) proof: Option<(Behaviour, Arc<str>)>,
 }
 
@@ -71,15 +74,16 @@ impl Karpenter {
         Self::led_by(evidence.replicas.first(), stated, evidence)
     }
 
-    /// During an upgrade: the other versions that run, each as it would be if it took the lead.
+    /// The other versions that run during an upgrade, each as it would be if it took the lead.
     pub(crate) fn others(&self, stated: &Stated, evidence: &Evidence) -> Vec<Self> {
         let mut others: Vec<Self> = Vec::new();
-        for replica in evidence.replicas.iter().filter(|each| each.options.version.is_some()) {
-            let other = Self::led_by(Some(replica), stated, evidence).ok();
-            let is_new = |other: &Self| {
-                others.iter().chain([self]).all(|known| known.version != other.version)
-            };
-            others.extend(other.filter(is_new));
+        for replica in &evidence.replicas {
+            if replica.options.version.is_some()
+                && let Ok(other) = Self::led_by(Some(replica), stated, evidence)
+                && others.iter().chain([self]).all(|known| known.version != other.version)
+            {
+                others.push(other);
+            }
         }
         others
     }
@@ -87,22 +91,20 @@ impl Karpenter {
     fn led_by(
         leader: Option<&Replica>,
         stated: &Stated,
-        Evidence { named, provider, proof, .. }: &Evidence,
+        evidence: &Evidence,
     ) -> Result<Self, VersionError> {
         let of_pod = leader.map(|leader| leader.options).unwrap_or_default();
-        let told = [
-            (stated.flag, Source::Flag),
-            (stated.config.version, Source::Config),
-            named.map_or((None, Source::Flag), |(version, source)| (Some(version), source)),
-            (of_pod.version, Source::Pod),
-        ];
-        let told = told.into_iter().find_map(|(version, source)| Some((version?, source)));
-        let proof = proof.as_ref().filter(|(behaviour, _)| {
+        let told = (stated.flag.map(|version| (version, Source::Flag)))
+            .or(stated.config.version.map(|version| (version, Source::Config)))
+            .or(evidence.named)
+            .or(of_pod.version.map(|version| (version, Source::Pod)));
+        // A proof matters only if nothing tells the version, and the assumed one would contradict it.
+        let proof = evidence.proof.as_ref().filter(|(behaviour, _)| {
             told.is_none() && !behaviour.is_in(releases::ASSUMED.release())
         });
         let assumed = proof.map_or(releases::ASSUMED, |(behaviour, _)| behaviour.introduced());
         let (version, source) = told.unwrap_or((assumed, Source::Assumed));
-        let core = provider.core_of(version);
+        let core = evidence.provider.core_of(version);
         if core < (1, 0, 0) {
             return Err(VersionError::TooOld(version));
         }
@@ -120,7 +122,8 @@ impl Karpenter {
         behaviour.is_in(self.core)
     }
 
-    /// Whether the gate has to refuse its taint, since it would not try again after a later refusal.
+    /// Whether the Gate has to refuse Karpenter's taint. Such a release does not try a node again
+    /// if a later step is refused.
     pub(crate) fn is_gated_by_taint(&self) -> bool {
         !self.does(Behaviour::RetriesRefusedStart)
     }
@@ -133,17 +136,17 @@ impl Karpenter {
         self.version.release() > NEWEST.release()
     }
 
-    /// The version of its Pod, where the user has named another.
+    /// The version of Karpenter's Pod, if the user has named another.
     pub(crate) fn contradicted_by_pod(&self) -> Option<Version> {
         self.leader.as_ref()?.options.version.filter(|running| !running.agrees_with(self.version))
     }
 
-    /// `None` where neither the config nor a Pod tells.
+    /// Whether a feature gate is on, or `None` if neither the config nor a Pod tells.
     pub(crate) fn gate(&self, gate: FeatureGate) -> Option<bool> {
         self.options.gate(gate)
     }
 
-    /// For the gates that are off by default.
+    /// Whether a feature gate that is off by default has been turned on.
     pub(crate) fn is_on(&self, gate: FeatureGate) -> bool {
         self.gate(gate) == Some(true)
     }

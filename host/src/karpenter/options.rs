@@ -36,15 +36,15 @@ impl FeatureGate {
     }
 }
 
-/// What one source says. `None` is where it is silent.
+/// Karpenter's settings as one source gives them. A field is `None` if that source does not tell.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Options {
     pub(crate) version: Option<Version>,
-    /// In the order of [`FeatureGate::ALL`].
+    /// The feature gates, in the order of [`FeatureGate::ALL`].
     pub(crate) gates: [Option<bool>; FeatureGate::ALL.len()],
-    /// `PREFERENCE_POLICY` is `Ignore`.
+    /// Whether `PREFERENCE_POLICY` is `Ignore`.
     pub(crate) ignores_preferences: Option<bool>,
-    /// `MIN_VALUES_POLICY` is `BestEffort`.
+    /// Whether `MIN_VALUES_POLICY` is `BestEffort`.
     pub(crate) relaxes_min_values: Option<bool>,
     pub(crate) legacy_node_repair: Option<bool>,
     pub(crate) ignore_dra_requests: Option<bool>,
@@ -55,7 +55,7 @@ impl Options {
         self.gates[gate as usize]
     }
 
-    /// With the other's answers where these are silent.
+    /// Fills in from `other` what these options do not tell.
     pub(super) fn or(self, other: Self) -> Self {
         Self {
             version: self.version.or(other.version),
@@ -71,11 +71,11 @@ impl Options {
 /// A Pod that runs Karpenter.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Replica {
-    /// `namespace/name`.
+    /// The Pod's `namespace/name`.
     pub(crate) pod: Arc<str>,
     pub(crate) image: Arc<str>,
     pub(crate) options: Options,
     pub(crate) metrics_port: u16,
-    /// `VM_MEMORY_OVERHEAD_PERCENT`, which is a share of 1.
+    /// The setting `VM_MEMORY_OVERHEAD_PERCENT`, which despite its name is a share of 1.
     pub(crate) memory_overhead: Option<f64>,
 }

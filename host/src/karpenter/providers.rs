@@ -10,9 +10,9 @@ pub(crate) enum Provider {
     /// EKS Auto Mode, which AWS hosts.
     AutoMode,
     Azure,
-    /// Karpenter's own, for tests.
+    /// Karpenter's own provider for tests.
     Kwok,
-    /// It is taken to behave as AWS does.
+    /// Any other provider, which is taken to behave as AWS does.
     #[default]
     Unknown,
 }
@@ -21,7 +21,8 @@ pub(crate) enum Provider {
 pub(crate) const AUTO_MODE_EXPIRE_AFTER: Duration = Duration::hours(336);
 pub(crate) const AUTO_MODE_GRACE_PERIOD: Duration = Duration::hours(24);
 
-/// The first release of the provider on each core release at which a behaviour changes.
+/// Pairs of a release of the AWS provider and the core release that it is the first to be built on.
+/// Only the core releases at which a behaviour changes are listed.
 const AWS_CORES: [(Release, Release); 22] = [
     ((1, 0, 6), (1, 0, 4)),
     ((1, 0, 10), (1, 0, 7)),
@@ -55,16 +56,16 @@ pub(crate) const PREEMPTION: &str = "PreemptionScheduled";
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct RepairPolicy {
     pub(crate) condition: &'static str,
-    /// `None` is `Unknown`.
+    /// The status that counts as unhealthy, where `None` stands for `Unknown`.
     pub(crate) status: Option<bool>,
     pub(crate) tolerated: Duration,
     /// How long a graceful repair may drain, where the provider says.
     pub(crate) drain_limit: Option<Duration>,
-    /// With the gate `RebootForRepair`.
+    /// Whether the node is rebooted instead of replaced, if the gate `RebootForRepair` is on.
     pub(crate) reboots: bool,
     /// The condition's reason must name one of these GPU errors. Empty matches any reason.
     xids: &'static [u16],
-    /// The first and the last minor that have it.
+    /// The first and the last minor release that have this policy.
     minors: (u16, u16),
 }
 
@@ -100,7 +101,7 @@ impl RepairPolicy {
 
 const GPU: &str = "AcceleratedHardwareReady";
 
-/// For each condition, the first that matches counts.
+/// For each condition, the first policy that matches counts.
 const AWS_REPAIR: [RepairPolicy; 11] = [
     policy("Ready", Some(false), 30, (1, ONWARDS)).draining(10),
     policy("Ready", None, 30, (2, ONWARDS)).draining(10),
@@ -133,7 +134,7 @@ const KWOK_REPAIR: [RepairPolicy; 2] =
     [policy("Ready", Some(false), 10, (1, ONWARDS)), policy("Ready", None, 10, (1, ONWARDS))];
 
 impl Provider {
-    /// By the API group of a `nodeClassRef`.
+    /// Tells the provider from the API group of a `nodeClassRef`.
     pub(crate) fn of_group(group: &str) -> Self {
         match group {
             "karpenter.k8s.aws" => Self::Aws,
@@ -144,7 +145,8 @@ impl Provider {
         }
     }
 
-    /// The release of the core that one of its own is built on. Minors match, and patches do not.
+    /// The release of Karpenter's core that a release of this provider is built on. The two have
+    /// the same minor, but their patch numbers differ.
     pub(super) fn core_of(self, version: Version) -> Release {
         let release @ (major, minor, _) = version.release();
         let cores: &[_] = match self {

@@ -4,7 +4,7 @@
 
 use super::version::{Release, Version};
 
-/// Whose rules hold where nothing tells the version.
+/// The version whose rules hold if nothing tells the version.
 pub(super) const ASSUMED: Version = Version::minor(1, 14);
 pub(crate) const NEWEST: Version = Version::minor(1, 16);
 
@@ -139,7 +139,7 @@ impl Behaviour {
         self.spans().iter().any(|(first, last)| (*first..=*last).contains(&release))
     }
 
-    /// The minor that first had it.
+    /// The first minor release that has this behaviour.
     pub(crate) fn introduced(self) -> Version {
         let ((major, minor, _), _) = self.spans()[0];
         Version::minor(major, minor)
@@ -148,9 +148,8 @@ impl Behaviour {
 
 #[test]
 fn the_manual_has_every_row_with_its_releases() {
-    let name = |(major, minor, patch): Release, bare| match patch == bare {
-        true => format!("{major}.{minor}"),
-        false => format!("{major}.{minor}.{patch}"),
+    let name = |(major, minor, patch): Release, implied_patch| {
+        if patch == implied_patch { format!("{major}.{minor}") } else { format!("{major}.{minor}.{patch}") }
     };
     let span = |&(first, last): &Span| match last {
         (LAST, ..) => format!("{}+", name(first, 0)),

@@ -33,22 +33,23 @@ impl Version {
         Self { major, minor, patch: None }
     }
 
-    /// Also one that is too old. A suffix such as `-rc.1` or `-fips` is passed over.
+    /// Parses an image's tag, even that of a release that is too old. A suffix such as `-rc.1` or
+    /// `-fips` is ignored.
     pub(crate) fn of_tag(tag: &str) -> Option<Self> {
         let numbers = tag.trim().trim_start_matches('v').split(['-', '+']).next()?.split('.');
-        match *numbers.map(|each| each.parse().ok()).collect::<Option<Vec<_>>>()? {
+        match *numbers.map(|number| number.parse().ok()).collect::<Option<Vec<_>>>()? {
             [major, minor] => Some(Self::minor(major, minor)),
             [major, minor, patch] => Some(Self { major, minor, patch: Some(patch) }),
             _ => None,
         }
     }
 
-    /// A build from source is often tagged 0.0.0.
+    /// Whether the version is 0.0, as a build from source is often tagged.
     pub(crate) fn is_placeholder(self) -> bool {
         (self.major, self.minor) == (0, 0)
     }
 
-    /// A bare minor comes after all of its patches.
+    /// The version in a form that can be compared. A bare minor comes after all of its patches.
     pub(super) fn release(self) -> Release {
         (self.major, self.minor, self.patch.unwrap_or(u16::MAX))
     }
@@ -75,6 +76,9 @@ impl FromStr for Version {
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.major, self.minor)?;
-        self.patch.iter().try_for_each(|patch| write!(f, ".{patch}"))
+        if let Some(patch) = self.patch {
+            write!(f, ".{patch}")?;
+        }
+        Ok(())
     }
 }

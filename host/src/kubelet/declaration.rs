@@ -21,21 +21,23 @@ pub enum SettingsFormat {
     Bottlerocket,
 }
 
-/// A dump stores it, so its names stay as they are.
+/// The shutdown settings of one file or node class. Dumps store this type, so its serialized names
+/// must stay as they are.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Declaration {
     pub(crate) format: SettingsFormat,
-    /// It is a running kubelet's own account, which owes nothing to earlier files.
+    /// Whether this is a running kubelet's own account of its settings, which replaces all earlier
+    /// files.
     pub(crate) is_whole: bool,
-    /// The later one wins.
+    /// The values that are set. Of two for one key, the later wins.
     pub(crate) assignments: Vec<Assignment>,
     /// Why no kubelet starts, whatever the values are.
     pub(crate) faults: Vec<String>,
     /// Why the assignments may not be what the node runs with.
     pub(crate) hidden: Option<String>,
     pub(crate) dropped: Vec<Dropped>,
-    /// Some of its text is not the YAML or TOML that it has to be.
+    /// Whether some of the text is not the YAML or TOML that it has to be.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_unparsed: bool,
     #[serde(skip)]
@@ -45,9 +47,10 @@ pub(crate) struct Declaration {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Assignment {
     pub(crate) key: Key,
-    /// Or why it cannot be read, which matters only if nothing overrides it.
+    /// The value, or why it cannot be read, which matters only if nothing overrides it.
     pub(crate) value: Result<Value, String>,
-    /// Where in its file or node class, such as `spec.userData, part 2`. Empty for a whole file.
+    /// Where the value is in its file or node class, such as `spec.userData, part 2`. It is empty
+    /// for a whole file.
     pub(crate) place: String,
 }
 
@@ -67,7 +70,7 @@ pub(crate) enum Value {
     Period(Duration),
     Groups(Vec<PriorityGroup>),
     Switch(bool),
-    /// In a drop-in, it takes away the period that an earlier file set.
+    /// In a drop-in file, a null takes away the period that an earlier file set.
     Null,
 }
 
@@ -110,7 +113,7 @@ impl Declaration {
         Self { format, ..Self::default() }
     }
 
-    /// The first cause stands.
+    /// Notes that the assignments may not be what the node runs with. Only the first cause is kept.
     pub(crate) fn hide(&mut self, cause: String) {
         self.hidden.get_or_insert(cause);
     }

@@ -1,6 +1,6 @@
 //! Merges declarations as a node does, and validates the result as the kubelet does.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeMap; use std::fmt;
 
 use super::{
     CRITICAL_PRIORITY, Declaration, Key, KubeletVersion, PriorityGroup, SettingsFormat, Value,
@@ -10,16 +10,14 @@ use crate::time::Duration;
 /// What older Bottlerocket releases fix logind's `InhibitDelayMaxSec` at.
 const BOTTLEROCKET_INHIBIT_DELAY: i64 = 300;
 
-const AL2023_DEFAULT: &str = "AL2023's default for kubelet 1.34 and later";
-
 /// Whether the kubelet stops pods in order when its machine powers off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ShutdownState {
-    /// It does.
+    /// The kubelet stops pods in order.
     On,
-    /// It does not.
+    /// The kubelet lets the machine power off under its pods.
     Off,
     /// The kubelet does not start with these settings.
     Invalid,
@@ -35,7 +33,8 @@ pub struct ShutdownSettings {
     pub state: ShutdownState,
     /// Why the state is not [`ShutdownState::On`].
     pub causes: Vec<String>,
-    /// In the order in which they are stopped. Empty unless the state is on.
+    /// The priority groups, in the order in which they are stopped. The list is empty unless the
+    /// state is on.
     pub groups: Vec<PriorityGroup>,
     /// Each value that is set.
     pub values: Vec<SettingInForce>,
@@ -47,11 +46,11 @@ pub struct ShutdownSettings {
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct SettingInForce {
-    /// As its format spells it.
+    /// The setting's name, as its format spells it.
     pub key: &'static str,
-    /// For people.
+    /// The value, in words for people.
     pub value: String,
-    /// The place that had the last word.
+    /// Where the value that won was set.
     pub source: String,
 }
 
@@ -77,9 +76,40 @@ impl Defaults {
     }
 }
 
+/// The last value of each key, after all declarations have been applied in order.
 struct Merged {
     format: SettingsFormat,
-    values: BTreeMap<Key, (Result<Value, String>, String)>,
+    settings: BTreeMap<Key, Setting>,
+}
+
+struct Setting {
+    value: Result<Value, String>,
+    source: Source,
+}
+
+/// Where a value was set.
+enum Source {
+    Al2023Default,
+    /// A file or an object, with the part of it where that is known.
+    Declared(String),
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Al2023Default => f.write_str("AL2023's default for kubelet 1.34 and later"),
+            Self::Declared(location) => f.write_str(location),
+        }
+    }
+}
+
+/// Why valid settings leave graceful shutdown off.
+#[derive(Debug, thiserror::Error)]
+enum TurnedOff {
+    #[error("the gate {} is off", Key::Gate.name())]
+    ByGate,
+    #[error("{} is 0s or not set", Key::Total.name_in(*.0))]
+    NoPeriod(SettingsFormat),
 }
 
 impl ShutdownSettings {
@@ -93,16 +123,18 @@ impl ShutdownSettings {
         }
     }
 
-    /// Of declarations in one format, each with the name of its file or object.
+    /// Merges declarations that are all in one format. Each comes with the name of its file or
+    /// object.
     pub(crate) fn merged(declared: &[(String, &Declaration)], defaults: Defaults) -> Self {
         let merged = Merged::of(declared, defaults);
-        let all = || declared.iter().map(|(_, each)| *each);
-        let dropped = all().flat_map(|each| &each.dropped).map(|each| each.cause.clone());
+        let all = || declared.iter().map(|(_, declaration)| *declaration);
+        let dropped = all().flat_map(|declaration| &declaration.dropped).map(|dropped| dropped.cause.clone());
         let mut warnings: Vec<String> = dropped.collect();
-        let mut causes: Vec<String> = all().flat_map(|each| each.faults.clone()).collect();
-        // A script can correct values, and cannot correct user data that starts no node.
-        if let Some(cause) =
-            all().find_map(|each| each.hidden.clone()).filter(|_| causes.is_empty())
+        let mut causes: Vec<String> = all().flat_map(|declaration| declaration.faults.clone()).collect();
+        // A script may correct the values, which leaves them unknown. But it cannot correct user
+        // data that starts no node.
+        if causes.is_empty()
+            && let Some(cause) = all().find_map(|declaration| declaration.hidden.clone())
         {
             warnings.retain(|warning| *warning != cause);
             return Self { warnings, ..Self::unknown(cause) };
@@ -112,7 +144,7 @@ impl ShutdownSettings {
             _ if !causes.is_empty() => (ShutdownState::Invalid, Vec::new()),
             Ok(groups) => (ShutdownState::On, groups),
             Err(cause) => {
-                causes.push(cause);
+                causes.push(cause.to_string());
                 (ShutdownState::Off, Vec::new())
             }
         };
@@ -122,19 +154,23 @@ impl ShutdownSettings {
 
     /// The least `InhibitDelayMaxSec` with which the kubelet starts its shutdown manager.
     pub fn inhibit_delay(&self) -> Option<i64> {
-        (self.state == ShutdownState::On).then(|| sum(&self.groups))
+        if self.state == ShutdownState::On { Some(sum(&self.groups)) } else { None }
     }
 
-    /// The place among [`Self::groups`] of a pod with this priority.
+    /// The index in [`Self::groups`] of the group that a pod with this priority belongs to.
     pub fn group_of(&self, priority: i32) -> Option<usize> {
+        if self.groups.is_empty() {
+            return None;
+        }
         let next = self.groups.partition_point(|group| group.priority < priority);
         let is_exact = self.groups.get(next).is_some_and(|group| group.priority == priority);
-        (!self.groups.is_empty()).then(|| if is_exact { next } else { next.saturating_sub(1) })
+        // A pod between two groups joins the lower one, and a pod below all of them the lowest.
+        Some(if is_exact { next } else { next.saturating_sub(1) })
     }
 
-    /// Names the pods of a group that has no time, for each such group.
+    /// A warning for each group that gets no time.
     pub(crate) fn without_grace(groups: &[PriorityGroup]) -> impl Iterator<Item = String> {
-        let is_two_periods = groups.iter().map(|each| each.priority).eq([0, CRITICAL_PRIORITY]);
+        let is_two_periods = groups.iter().map(|group| group.priority).eq([0, CRITICAL_PRIORITY]);
         groups.iter().filter(|group| group.seconds <= 0).map(move |group| {
             let pods = match group.priority {
                 0 if is_two_periods => "ordinary pods".into(),
@@ -161,49 +197,49 @@ pub(super) fn warnings_on(groups: &[PriorityGroup], format: SettingsFormat) -> V
     warnings
 }
 
-/// In seconds, which every format takes.
+/// Writes a period in seconds, which every format takes.
 pub(crate) fn period_text(period: Duration) -> String {
     format!("{}s", period.as_seconds_f64())
 }
 
 impl Merged {
     fn of(declared: &[(String, &Declaration)], defaults: Defaults) -> Self {
-        let format = declared.first().map(|(_, each)| each.format).unwrap_or_default();
-        let mut values = BTreeMap::new();
+        let format = declared.first().map(|(_, declaration)| declaration.format).unwrap_or_default();
+        let mut settings = BTreeMap::new();
         if format == SettingsFormat::Nodeadm && defaults == Defaults::Since134 {
             for (key, seconds) in [(Key::Total, 150), (Key::Critical, 30)] {
-                let source = AL2023_DEFAULT.into();
-                values.insert(key, (Ok(Value::Period(Duration::seconds(seconds))), source));
+                let value = Ok(Value::Period(Duration::seconds(seconds)));
+                settings.insert(key, Setting { value, source: Source::Al2023Default });
             }
         }
         for (index, (owner, declaration)) in declared.iter().enumerate() {
             let is_main_file = index == 0 && format == SettingsFormat::Kubelet;
-            for each in &declaration.assignments {
-                let source = match &*each.place {
+            for assignment in &declaration.assignments {
+                let source = match &*assignment.place {
                     "" => owner.clone(),
-                    place => format!("{owner}, {place}"),
+                    part => format!("{owner}, {part}"),
                 };
-                let value = match &each.value {
+                let value = match &assignment.value {
                     Ok(Value::Null) if is_main_file => {
                         Err("has no value, which only a drop-in allows".into())
                     }
                     value => value.clone(),
                 };
-                values.insert(each.key, (value, source));
+                settings.insert(assignment.key, Setting { value, source: Source::Declared(source) });
             }
         }
-        Self { format, values }
+        Self { format, settings }
     }
 
     fn value(&self, key: Key) -> Option<&Value> {
-        self.values.get(&key)?.0.as_ref().ok()
+        self.settings.get(&key)?.value.as_ref().ok()
     }
 
     fn period(&self, key: Key) -> Duration {
         if let Some(Value::Period(period)) = self.value(key) { *period } else { Duration::zero() }
     }
 
-    fn list(&self) -> &[PriorityGroup] {
+    fn priority_list(&self) -> &[PriorityGroup] {
         if let Some(Value::Groups(groups)) = self.value(Key::ByPriority) { groups } else { &[] }
     }
 
@@ -211,20 +247,22 @@ impl Merged {
         self.value(gate).or(self.value(Key::AllBeta)) != Some(&Value::Switch(false))
     }
 
-    /// Such as `shutdownGracePeriod (30s)`. A default is named, since the user never wrote it.
+    /// Names a period with its value, such as `shutdownGracePeriod (30s)`. A default is called one,
+    /// since the user never wrote it.
     fn quoted(&self, key: Key) -> String {
         let (name, period) = (key.name_in(self.format), period_text(self.period(key)));
-        match self.values.get(&key) {
+        match self.settings.get(&key) {
             None => format!("{name} (not set, so 0s)"),
-            Some((_, source)) if source == AL2023_DEFAULT => {
+            Some(Setting { source: Source::Al2023Default, .. }) => {
                 format!("{name} ({period}, AL2023's default)")
             }
             Some(_) => format!("{name} ({period})"),
         }
     }
 
+    /// Why the kubelet would refuse to start with these settings.
     fn refusals(&self) -> Vec<String> {
-        let unreadable = self.values.iter().filter_map(|(key, (value, _))| {
+        let unreadable = self.settings.iter().filter_map(|(key, Setting { value, .. })| {
             Some(format!("{} {}", key.name_in(self.format), value.as_ref().err()?))
         });
         let mut causes: Vec<_> = unreadable.collect();
@@ -243,7 +281,7 @@ impl Merged {
         }
         let set = periods.into_iter().filter(|key| self.period(*key) > Duration::zero());
         let set = set.map(|key| self.quoted(key)).collect::<Vec<_>>().join(" and ");
-        let (list, has_list) = (Key::ByPriority.name(), !self.list().is_empty());
+        let (list, has_list) = (Key::ByPriority.name(), !self.priority_list().is_empty());
         if !set.is_empty() && !self.is_on(Key::Gate) {
             causes.push(format!("{set} cannot be set with the gate {} off", Key::Gate.name()));
         }
@@ -259,17 +297,17 @@ impl Merged {
         causes
     }
 
-    /// Or why the feature is off.
-    fn groups(&self) -> Result<Vec<PriorityGroup>, String> {
+    /// The priority groups that the kubelet makes of these settings, lowest first.
+    fn groups(&self) -> Result<Vec<PriorityGroup>, TurnedOff> {
         let (total, critical) = (self.period(Key::Total), self.period(Key::Critical));
         if !self.is_on(Key::Gate) {
-            return Err(format!("the gate {} is off", Key::Gate.name()));
+            return Err(TurnedOff::ByGate);
         }
-        let mut groups = self.list().to_vec();
+        let mut groups = self.priority_list().to_vec();
         groups.sort_by_key(|group| group.priority);
         match groups[..] {
             [] if total.is_zero() => {
-                Err(format!("{} is 0s or not set", Key::Total.name_in(self.format)))
+                Err(TurnedOff::NoPeriod(self.format))
             }
             [] => Ok(two_groups(total, critical)),
             _ => Ok(groups),
@@ -277,26 +315,26 @@ impl Merged {
     }
 
     fn in_force(&self) -> Vec<SettingInForce> {
-        let values = self.values.iter().map(|(key, (value, source))| SettingInForce {
+        let values = self.settings.iter().map(|(key, Setting { value, source })| SettingInForce {
             key: key.name_in(self.format),
             value: match value {
                 Ok(Value::Period(period)) => period_text(*period),
                 Ok(Value::Groups(groups)) => {
                     let entries =
-                        groups.iter().map(|each| format!("{}: {}s", each.priority, each.seconds));
+                        groups.iter().map(|group| format!("{}: {}s", group.priority, group.seconds));
                     format!("[{}]", entries.collect::<Vec<_>>().join(", "))
                 }
                 Ok(Value::Switch(is_on)) => is_on.to_string(),
                 Ok(Value::Null) => "null".into(),
                 Err(_) => "unreadable".into(),
             },
-            source: source.clone(),
+            source: source.to_string(),
         });
         values.collect()
     }
 }
 
-/// The kubelet cuts each down to whole seconds.
+/// The two groups that the kubelet makes of the two periods. It cuts each down to whole seconds.
 pub(super) fn two_groups(total: Duration, critical: Duration) -> Vec<PriorityGroup> {
     vec![
         PriorityGroup::new(0, (total - critical).num_seconds()),

@@ -19,12 +19,12 @@ pub(crate) const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 pub struct PriorityGroup {
     /// The least priority of its pods. The lowest group also takes those below it.
     pub priority: i32,
-    /// The most that its pods get.
+    /// The most time that its pods get to stop.
     pub seconds: i64,
 }
 
 impl PriorityGroup {
-    /// As an entry of `shutdownGracePeriodByPodPriority`.
+    /// Makes a group as an entry of `shutdownGracePeriodByPodPriority` has it.
     pub fn new(priority: i32, seconds: i64) -> Self {
         Self { priority, seconds }
     }

@@ -13,7 +13,7 @@ const MOST_SECONDS: i64 = i64::MAX / 1_000_000_000;
 pub enum Wanted {
     /// The two periods.
     Periods {
-        /// For all pods. Zero turns graceful shutdown off.
+        /// The time for all pods. Zero turns graceful shutdown off.
         total: Duration,
         /// The part of it that is kept for critical pods.
         critical: Duration,
@@ -26,7 +26,7 @@ pub enum Wanted {
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Rendered {
-    /// What they are for.
+    /// The format that they are written in.
     pub target: SettingsFormat,
     /// A whole file.
     pub text: String,
@@ -69,6 +69,8 @@ impl Wanted {
     /// If the kubelet would refuse or change it, or the target cannot express it.
     pub fn render(&self, target: SettingsFormat) -> Result<Rendered, RenderError> {
         let groups = self.groups()?;
+        // These are the total and the critical seconds, or `None` if a priority list is written
+        // instead. Bottlerocket has no list, so there the groups must amount to two periods.
         let periods = match (self, &groups[..]) {
             (Self::Periods { total, critical }, _) => {
                 Some((total.num_seconds(), critical.num_seconds()))
@@ -113,11 +115,13 @@ impl Wanted {
             }
         };
         let mut warnings = warnings_on(&groups, target);
-        warnings
-            .extend(groups.is_empty().then(|| "a total of 0s turns graceful shutdown off".into()));
+        if groups.is_empty() {
+            warnings.push("a total of 0s turns graceful shutdown off".into());
+        }
         Ok(Rendered { target, text, warnings, groups })
     }
 
+    /// Validates what is wanted, and returns the groups that the kubelet will make of it.
     fn groups(&self) -> Result<Vec<PriorityGroup>, RenderError> {
         let in_range = |seconds: i64| (0..=MOST_SECONDS).contains(&seconds);
         match self {
@@ -136,7 +140,7 @@ impl Wanted {
             Self::Groups(groups) => {
                 let seconds = || groups.iter().map(|group| group.seconds);
                 let sum = seconds().fold(0, i64::saturating_add);
-                if let Some(bad) = seconds().chain([sum]).find(|each| !in_range(*each)) {
+                if let Some(bad) = seconds().chain([sum]).find(|seconds| !in_range(*seconds)) {
                     return Err(RenderError::NotWholeSeconds(format!("{bad}s")));
                 }
                 let mut groups = groups.clone();

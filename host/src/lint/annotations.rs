@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use super::codes::IGNORED_ANNOTATION;
-use super::{LintFinding, Subject, and_more, pod_like};
+use super::{LintFinding, Subject, and_more, pods_and_templates};
 use crate::cluster::annotations::DO_NOT_DISRUPT;
-use crate::cluster::{Cluster, Labels, Machine, Node};
+use crate::cluster::{Cluster, Labels, Node};
 use crate::input::has_variable;
 use crate::karpenter::{Behaviour, Karpenter};
 use crate::time::{Duration, format_minutes, parse_duration, parse_go_duration};
 
 const RETIRED: [&str; 2] = ["karpenter.sh/do-not-evict", "karpenter.sh/do-not-consolidate"];
 
+/// What kind of object has an annotation.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Bearer {
+enum Annotated {
     Pod,
     Node,
     PoolTemplate,
@@ -23,119 +24,133 @@ enum Bearer {
 enum Mistake<'a> {
     RetiredKey(&'a str),
     Value(&'a str),
-    /// A duration, under a release that reads none.
+    /// The value is a duration, and this release reads none.
     TooNew,
     OnClaim,
     OnWorkload,
     Unquoted,
 }
 
-/// The objects that share one finding.
-type Group<'a> = (Bearer, Mistake<'a>, Option<Place<'a>>);
-type Place<'a> = (Option<&'a str>, u64, String);
+/// Objects that have the same key share one finding. Findings are in the order of their keys.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct FindingKey<'a> {
+    annotated: Annotated,
+    mistake: Mistake<'a>,
+    manifest: Option<Manifest<'a>>,
+}
 
-/// Someone has to correct each manifest, while pods and nodes come by the thousand from one.
-fn own_place(subject: Subject<'_>) -> Option<Place<'_>> {
-    let Subject { kind, origin, .. } = subject;
-    (!matches!(kind, "Pod" | "Node"))
-        .then(|| (origin.file.as_deref(), origin.line, subject.label()))
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Manifest<'a> {
+    file: Option<&'a str>,
+    line: u64,
+    object: String,
+}
+
+struct Occurrences<'a> {
+    first: Subject<'a>,
+    count: usize,
+}
+
+/// Someone has to correct each manifest, so each gets its own finding. Pods and Nodes come by the
+/// thousand from one manifest, so they have none here, and share a finding.
+fn manifest_of(subject: Subject<'_>) -> Option<Manifest<'_>> {
+    if matches!(subject.kind, "Pod" | "Node") {
+        return None;
+    }
+    let origin = subject.origin;
+    Some(Manifest { file: origin.file.as_deref(), line: origin.line, object: subject.label() })
 }
 
 pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFinding> {
-    let pods =
-        pod_like(cluster).map(|(subject, _, annotations)| (Bearer::Pod, subject, annotations));
-    let nodes = cluster
-        .nodes()
-        .iter()
-        .filter_map(Node::node_machine)
-        .map(|node| (Bearer::Node, subject("Node", node), &node.annotations));
-    let pools = cluster.pools().iter().map(|pool| {
-        let subject = Subject::of_pool(pool);
-        (Bearer::PoolTemplate, subject, &pool.template_annotations)
-    });
-    let mut groups: BTreeMap<Group<'_>, (Subject<'_>, usize)> = BTreeMap::new();
-    for (bearer, subject, annotations) in pools.chain(nodes).chain(pods) {
-        for mistake in mistakes(karpenter, bearer, annotations) {
-            groups.entry((bearer, mistake, own_place(subject))).or_insert((subject, 0)).1 += 1;
+    let mut findings = Vec::new();
+    for (FindingKey { annotated, mistake, .. }, Occurrences { first, count }) in occurrences(cluster, karpenter) {
+        let message = format!(
+            "{}, so it protects nothing on {}",
+            complaint(annotated, mistake),
+            and_more(&first.label(), count)
+        );
+        let fix = fix(cluster, karpenter, annotated, mistake);
+        findings.push(first.finding(IGNORED_ANNOTATION, "spec.template.metadata.annotations", message, fix));
+    }
+    findings
+}
+
+fn occurrences<'a>(cluster: &'a Cluster, karpenter: &Karpenter) -> BTreeMap<FindingKey<'a>, Occurrences<'a>> {
+    let mut found = BTreeMap::new();
+    let mut note = |annotated, mistake, subject: Subject<'a>| {
+        let key = FindingKey { annotated, mistake, manifest: manifest_of(subject) };
+        found.entry(key).or_insert(Occurrences { first: subject, count: 0 }).count += 1;
+    };
+    for pool in cluster.pools() {
+        for mistake in mistakes(karpenter, Annotated::PoolTemplate, &pool.template_annotations) {
+            note(Annotated::PoolTemplate, mistake, Subject::of_pool(pool));
+        }
+    }
+    for node in cluster.nodes().iter().filter_map(Node::node_machine) {
+        for mistake in mistakes(karpenter, Annotated::Node, &node.annotations) {
+            note(Annotated::Node, mistake, Subject::of_node(node));
+        }
+    }
+    for pod in pods_and_templates(cluster) {
+        for mistake in mistakes(karpenter, Annotated::Pod, pod.annotations) {
+            note(Annotated::Pod, mistake, pod.subject);
         }
     }
     for workload in cluster.workloads() {
-        let is_misplaced =
-            workload.own_annotations.get(DO_NOT_DISRUPT).is_some_and(|value| value != "false")
-                && workload.annotations.get(DO_NOT_DISRUPT).is_none();
-        let is_unquoted = workload.unquoted.iter().any(|key| &**key == DO_NOT_DISRUPT)
-            && workload.annotations.get(DO_NOT_DISRUPT) == Some("true");
-        for mistake in is_misplaced
-            .then_some(Mistake::OnWorkload)
-            .into_iter()
-            .chain(is_unquoted.then_some(Mistake::Unquoted))
-        {
-            groups
-                .entry((Bearer::Pod, mistake, own_place(Subject::of_workload(workload))))
-                .or_insert((Subject::of_workload(workload), 0))
-                .1 += 1;
+        let on_workload = workload.own_annotations.get(DO_NOT_DISRUPT);
+        let on_template = workload.annotations.get(DO_NOT_DISRUPT);
+        if on_workload.is_some_and(|value| value != "false") && on_template.is_none() {
+            note(Annotated::Pod, Mistake::OnWorkload, Subject::of_workload(workload));
+        }
+        if on_template == Some("true") && workload.unquoted.iter().any(|key| &**key == DO_NOT_DISRUPT) {
+            note(Annotated::Pod, Mistake::Unquoted, Subject::of_workload(workload));
         }
     }
-    let held_in_vain = cluster.nodes().iter().filter(|node| {
+    let claims: Vec<_> = annotated_only_on_claim(cluster).filter_map(Node::claim_machine).collect();
+    if let Some(claim) = claims.first() {
+        let key = FindingKey { annotated: Annotated::Node, mistake: Mistake::OnClaim, manifest: None };
+        found.insert(key, Occurrences { first: Subject::of_claim(claim), count: claims.len() });
+    }
+    found
+}
+
+/// The registered nodes whose NodeClaim has `do-not-disrupt`, and whose Node does not.
+fn annotated_only_on_claim(cluster: &Cluster) -> impl Iterator<Item = &Node> {
+    cluster.nodes().iter().filter(|node| {
         node.object.is_some()
             && node.claim_annotation(DO_NOT_DISRUPT) == Some("true")
             && node.annotation(DO_NOT_DISRUPT) != Some("true")
-    });
-    let held_in_vain: Vec<&Node> = held_in_vain.collect();
-    if let Some(claim) = held_in_vain.first().and_then(|node| node.claim_machine()) {
-        groups.insert(
-            (Bearer::Node, Mistake::OnClaim, None),
-            (subject("NodeClaim", claim), held_in_vain.len()),
-        );
+    })
+}
+
+fn fix(cluster: &Cluster, karpenter: &Karpenter, annotated: Annotated, mistake: Mistake<'_>) -> String {
+    match (annotated, mistake) {
+        (_, Mistake::OnClaim) => annotate_nodes(annotated_only_on_claim(cluster).map(Node::name)),
+        (Annotated::Node, _) => {
+            let nodes = cluster.nodes().iter().filter_map(Node::node_machine);
+            let mistaken = nodes.filter(|node| mistakes(karpenter, annotated, &node.annotations).contains(&mistake));
+            annotate_nodes(mistaken.map(|node| &*node.name))
+        }
+        (Annotated::Pod, _) => {
+            let value = intended_value(karpenter, mistake);
+            format!("# In the pod template's metadata.annotations:\n{DO_NOT_DISRUPT}: \"{value}\"")
+        }
+        (Annotated::PoolTemplate, _) => format!(
+            "# In spec.template.metadata.annotations; the change drifts the pool's nodes:\n{DO_NOT_DISRUPT}: \"true\""
+        ),
     }
-    let finding = |((bearer, mistake, _), (subject, count)): (Group<'_>, (Subject<'_>, usize))| {
-        let fix = match (bearer, mistake) {
-            (_, Mistake::OnClaim) => on_nodes(held_in_vain.iter().map(|node| node.name())),
-            (Bearer::Node, _) => {
-                let alike = cluster.nodes().iter().filter_map(Node::node_machine);
-                on_nodes(
-                    alike
-                        .filter(|node| {
-                            mistakes(karpenter, bearer, &node.annotations).contains(&mistake)
-                        })
-                        .map(|node| &*node.name),
-                )
-            }
-            (Bearer::Pod, _) => format!(
-                "# In the pod template's metadata.annotations:\n{DO_NOT_DISRUPT}: \"{}\"",
-                if karpenter.does(Behaviour::TimedDoNotDisrupt) {
-                    pods_value(mistake)
-                } else {
-                    "true".into()
-                }
-            ),
-            (Bearer::PoolTemplate, _) => format!(
-                "# In spec.template.metadata.annotations; the change drifts the pool's nodes:\n{DO_NOT_DISRUPT}: \"true\""
-            ),
-        };
-        let message = format!(
-            "{}, so it protects nothing on {}",
-            complaint(bearer, mistake),
-            and_more(&subject.label(), count)
-        );
-        subject.finding(IGNORED_ANNOTATION, "spec.template.metadata.annotations", message, fix)
-    };
-    groups.into_iter().map(finding).collect()
 }
 
-fn subject<'a>(kind: &'a str, machine: &'a Machine) -> Subject<'a> {
-    Subject { kind, namespace: None, name: &machine.name, origin: &machine.origin }
-}
-
-/// `false` asks for nothing, and an old key beside a working new one does no harm.
+/// The mistakes in one object's annotations. The value `false` asks for nothing, so it is no
+/// mistake. Nor is a retired key beside a new one that works.
 fn mistakes<'a>(
     karpenter: &Karpenter,
-    bearer: Bearer,
+    annotated: Annotated,
     annotations: &'a Labels,
 ) -> Vec<Mistake<'a>> {
-    let asks = |value: &&str| !value.eq_ignore_ascii_case("false");
+    let asks_for_protection = |value: &&str| !value.eq_ignore_ascii_case("false");
     let is_timed = |value: &str| {
-        bearer == Bearer::Pod && parse_go_duration(value).is_ok_and(|each| each > Duration::zero())
+        annotated == Annotated::Pod && parse_go_duration(value).is_ok_and(|duration| duration > Duration::zero())
     };
     let value = annotations.get(DO_NOT_DISRUPT);
     if value.is_some_and(is_timed) && !karpenter.does(Behaviour::TimedDoNotDisrupt) {
@@ -146,13 +161,13 @@ fn mistakes<'a>(
     }
     let retired = RETIRED
         .into_iter()
-        .filter(|key| annotations.get(key).filter(asks).is_some())
+        .filter(|key| annotations.get(key).filter(asks_for_protection).is_some())
         .map(Mistake::RetiredKey);
-    retired.chain(value.filter(asks).map(Mistake::Value)).collect()
+    retired.chain(value.filter(asks_for_protection).map(Mistake::Value)).collect()
 }
 
-fn complaint(bearer: Bearer, mistake: Mistake<'_>) -> String {
-    match (bearer, mistake) {
+fn complaint(annotated: Annotated, mistake: Mistake<'_>) -> String {
+    match (annotated, mistake) {
         (_, Mistake::RetiredKey(key)) => format!("Karpenter 1.0 and later do not read {key}"),
         (_, Mistake::TooNew) => format!(
             "Karpenter reads a duration in {DO_NOT_DISRUPT} only from {} on",
@@ -167,7 +182,7 @@ fn complaint(bearer: Bearer, mistake: Mistake<'_>) -> String {
         (_, Mistake::OnClaim) => format!(
             "Once a NodeClaim is registered, Karpenter reads {DO_NOT_DISRUPT} only on its Node"
         ),
-        (Bearer::Pod, Mistake::Value(value)) => format!(
+        (Annotated::Pod, Mistake::Value(value)) => format!(
             "{DO_NOT_DISRUPT}: {value:?} is neither \"true\" nor a positive duration in h, m and s"
         ),
         (_, Mistake::Value(value)) => format!(
@@ -176,15 +191,20 @@ fn complaint(bearer: Bearer, mistake: Mistake<'_>) -> String {
     }
 }
 
-fn pods_value(mistake: Mistake<'_>) -> String {
-    let Mistake::Value(value) = mistake else { return "true".into() };
-    parse_duration(&value.to_lowercase())
-        .ok()
-        .filter(|each| *each > Duration::zero())
-        .map_or("true".into(), format_minutes)
+/// The value that a pod's author probably meant: a duration if one can be made out and the release
+/// reads durations, and else `true`.
+fn intended_value(karpenter: &Karpenter, mistake: Mistake<'_>) -> String {
+    if karpenter.does(Behaviour::TimedDoNotDisrupt)
+        && let Mistake::Value(value) = mistake
+        && let Ok(duration) = parse_duration(&value.to_lowercase())
+        && duration > Duration::zero()
+    {
+        return format_minutes(duration);
+    }
+    "true".into()
 }
 
-fn on_nodes<'a>(names: impl Iterator<Item = &'a str>) -> String {
+fn annotate_nodes<'a>(names: impl Iterator<Item = &'a str>) -> String {
     format!(
         "# Run:\nkubectl annotate node --overwrite {} {DO_NOT_DISRUPT}=true",
         names.map(super::shell_word).collect::<Vec<_>>().join(" ")

@@ -11,7 +11,8 @@ use crate::time::{Duration, Schedule, Time, Window};
 
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 
-/// Budgets that are active in exactly the gaps. `None` where those differ from week to week.
+/// Budgets of 0 that are active in exactly the gaps. Returns `None` if the gaps differ from week to
+/// week, since only weekly schedules are tried.
 pub(super) fn closing_budgets(
     gaps: &[Range<Time>],
     span: &Range<Time>,
@@ -20,12 +21,13 @@ pub(super) fn closing_budgets(
     // The span's ends cut the first and the last gap short.
     let whole: Vec<_> =
         gaps.iter().filter(|gap| gap.start > span.start && gap.end < span.end).collect();
+    // The windows are a guess, so they are checked against all the gaps.
     let is_exact = |windows: &Vec<Window>| {
         let closed = stretches(windows.iter().map(|window| (0, Some(window))), span);
         closed
             .iter()
-            .filter(|each| each.allowed.is_some())
-            .map(|each| each.from..each.to)
+            .filter(|stretch| stretch.allowed.is_some())
+            .map(|stretch| stretch.from..stretch.to)
             .eq(gaps.iter().cloned())
     };
     let windows = windows(&whole).filter(is_exact)?;
@@ -44,6 +46,8 @@ pub(super) fn closing_budgets(
 
 /// One window for all gaps that have the same length and start at the same minute on the same days.
 fn windows(gaps: &[&Range<Time>]) -> Option<Vec<Window>> {
+    // First the gaps are grouped by their length, minute and hour, which gives each group's
+    // weekdays.
     let mut starts: BTreeMap<(Duration, u32, u32), Vec<Time>> = BTreeMap::new();
     for gap in gaps {
         starts
@@ -51,21 +55,21 @@ fn windows(gaps: &[&Range<Time>]) -> Option<Vec<Window>> {
             .or_default()
             .push(gap.start);
     }
+    // Then the groups that differ only in their hour are joined.
     let mut hours: BTreeMap<(Duration, u32, String), Vec<String>> = BTreeMap::new();
     for ((duration, minute, hour), starts) in starts {
         hours.entry((duration, minute, by_weekday(&starts))).or_default().push(hour.to_string());
     }
-    let window = |((duration, minute, days), hours): ((Duration, u32, String), Vec<String>)| {
+    let mut windows = Vec::new();
+    for ((duration, minute, days), hours) in hours {
         let hours = if hours.len() == 24 { "*".into() } else { hours.join(",") };
-        Some(Window {
-            schedule: Schedule::parse(&format!("{minute} {hours} {days}")).ok()?,
-            duration,
-            zone: chrono_tz::UTC,
-        })
-    };
-    hours.into_iter().map(window).collect()
+        let schedule = Schedule::parse(&format!("{minute} {hours} {days}")).ok()?;
+        windows.push(Window { schedule, duration, zone: chrono_tz::UTC });
+    }
+    Some(windows)
 }
 
+/// The last three fields of a schedule that fires on the weekdays of these times.
 fn by_weekday(starts: &[Time]) -> String {
     let days: BTreeSet<_> =
         starts.iter().map(|start| start.weekday().num_days_from_sunday() as usize).collect();

@@ -2,13 +2,17 @@
 
 use super::Severity;
 
-/// Its name, its severity, and what it means.
+/// A kind of finding.
 #[derive(Clone, Copy)]
-pub(crate) struct Code(pub(crate) &'static str, pub(crate) Severity, pub(crate) &'static str);
+pub(crate) struct Code {
+    pub(crate) name: &'static str,
+    pub(crate) severity: Severity,
+    pub(crate) meaning: &'static str,
+}
 
 macro_rules! codes {
     ($($constant:ident = $name:literal, $severity:ident, $meaning:literal;)*) => {
-        $(pub(super) const $constant: Code = Code($name, Severity::$severity, $meaning);)*
+        $(pub(super) const $constant: Code = Code { name: $name, severity: Severity::$severity, meaning: $meaning };)*
         pub(crate) const CODES: [Code; [$($name),*].len()] = [$($constant),*];
     };
 }

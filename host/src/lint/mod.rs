@@ -5,7 +5,7 @@ mod budget_list;
 mod closing;
 mod codes;
 mod pools;
-mod protection;
+mod deadlines; mod pdbs; mod pool_flaws;
 mod repository;
 mod shutdown;
 mod silence;
@@ -17,7 +17,7 @@ pub(crate) use codes::CODES;
 use codes::Code;
 pub(crate) use repository::of_repository;
 
-use crate::cluster::{Cluster, Counts, Labels, NodeClass, NodePool, Origin, Pdb, Workload};
+use crate::cluster::{Cluster, Counts, Labels, Machine, NodeClass, NodePool, Origin, Pdb, Pod, Workload};
 use crate::karpenter::Karpenter;
 use crate::plan::{Warning, on_version};
 use crate::rules::{Settings, Situation};
@@ -27,11 +27,11 @@ use crate::rules::{Settings, Situation};
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Lint {
-    /// The most severe first.
+    /// The findings, the most severe first.
     pub findings: Vec<LintFinding>,
-    /// Whose rules it follows.
+    /// The Karpenter whose rules the findings follow.
     pub karpenter: Karpenter,
-    /// On that version.
+    /// The warnings about that Karpenter's version.
     pub warnings: Vec<Warning>,
     /// How many objects were read.
     pub read: Counts,
@@ -43,7 +43,7 @@ pub struct Lint {
     pub silenced: Vec<SilencedFinding>,
     /// What could have a finding, and was not checked.
     pub not_checked: Vec<NotChecked>,
-    /// On annotations and comments that were meant to silence a finding, and cannot.
+    /// Remarks on annotations and comments that were meant to silence a finding, and cannot.
     pub(crate) remarks: Vec<String>,
 }
 
@@ -62,11 +62,12 @@ pub struct SilencedFinding {
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
 #[non_exhaustive]
 pub struct NotChecked {
-    /// In words that are the same for all such places, such as `templates`.
+    /// What kind of thing was not checked, such as `templates`. The words are the same for all of
+    /// that kind.
     pub what: &'static str,
-    /// `None` in a live cluster.
+    /// The file, or `None` in a live cluster.
     pub file: Option<Arc<str>>,
-    /// Counted from 1.
+    /// The line, counted from 1.
     pub line: Option<u64>,
 }
 
@@ -76,7 +77,7 @@ pub struct NotChecked {
 pub struct LintFinding {
     /// Such as `unlimited-reason`.
     pub code: &'static str,
-    /// Fixed by the code.
+    /// The severity, which follows from the code.
     pub severity: Severity,
     /// The first object that has it, such as `NodePool/general` or `Pod/shop/web`.
     pub object: String,
@@ -139,29 +140,45 @@ impl<'a> Subject<'a> {
         }
     }
 
-    fn finding(
-        self,
-        Code(code, severity, _): Code,
-        path: &str,
-        message: String,
-        fix: String,
-    ) -> LintFinding {
-        let file = self.origin.file.clone();
-        let line = file.is_some().then(|| self.origin.line_of(path));
-        LintFinding { code, severity, object: self.label(), file, line, message, fix }
+    fn of_pod(pod: &'a Pod) -> Self {
+        Self { kind: "Pod", namespace: Some(&pod.namespace), name: &pod.name, origin: &pod.origin }
+    }
+
+    fn of_node(node: &'a Machine) -> Self {
+        Self { kind: "Node", namespace: None, name: &node.name, origin: &node.origin }
+    }
+
+    fn of_claim(claim: &'a Machine) -> Self {
+        Self { kind: "NodeClaim", namespace: None, name: &claim.name, origin: &claim.origin }
+    }
+
+    /// A finding at the field `path` of this object. The empty path stands for the whole object.
+    fn finding(self, code: Code, path: &str, message: String, fix: String) -> LintFinding {
+        LintFinding {
+            code: code.name,
+            severity: code.severity,
+            object: self.label(),
+            file: self.origin.file.clone(),
+            line: self.line_of(path),
+            message,
+            fix,
+        }
     }
 
     fn not_checked(self, what: &'static str, path: &str) -> NotChecked {
-        let file = self.origin.file.clone();
-        NotChecked { what, line: file.is_some().then(|| self.origin.line_of(path)), file }
+        NotChecked { what, file: self.origin.file.clone(), line: self.line_of(path) }
+    }
+
+    /// An object of a live cluster has no file, and so no line.
+    fn line_of(self, path: &str) -> Option<u64> {
+        if self.origin.file.is_some() { Some(self.origin.line_of(path)) } else { None }
     }
 
     fn label(self) -> String {
-        [Some(self.kind), self.namespace, Some(self.name)]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join("/")
+        match self.namespace {
+            Some(namespace) => format!("{}/{namespace}/{}", self.kind, self.name),
+            None => format!("{}/{}", self.kind, self.name),
+        }
     }
 }
 
@@ -169,12 +186,13 @@ pub(crate) fn lint(situation: &Situation, settings: &Settings) -> Lint {
     let Situation { cluster, karpenter, .. } = situation;
     let mut findings = pools::findings(situation, settings);
     findings.extend(annotations::findings(cluster, karpenter));
-    let (on_protection, open_pdbs) = protection::findings(situation);
-    findings.extend(on_protection);
+    let (on_pdbs, unchecked_pdbs) = pdbs::findings(cluster);
+    findings.extend(on_pdbs);
+    findings.extend(deadlines::findings(situation));
     findings.extend(shutdown::findings(cluster, karpenter));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let mut not_checked = unread::behind_variables(cluster);
-    not_checked.extend(open_pdbs);
+    not_checked.extend(unchecked_pdbs);
     let mut lint = Lint {
         findings,
         karpenter: karpenter.clone(),
@@ -190,33 +208,35 @@ pub(crate) fn lint(situation: &Situation, settings: &Settings) -> Lint {
     lint
 }
 
-/// Each active pod, and each workload in place of the pods that it will make.
-fn pod_like(cluster: &Cluster) -> impl Iterator<Item = (Subject<'_>, &Labels, &Labels)> {
-    let workloads = cluster
-        .workloads()
-        .iter()
-        .map(|each| (Subject::of_workload(each), &each.labels, &each.annotations));
+/// A pod, or the pod template of a workload, which stands for the pods that it will make.
+struct PodOrTemplate<'a> {
+    subject: Subject<'a>,
+    labels: &'a Labels,
+    annotations: &'a Labels,
+}
+
+/// Each workload's pod template, and then each active pod.
+fn pods_and_templates(cluster: &Cluster) -> impl Iterator<Item = PodOrTemplate<'_>> {
+    let templates = cluster.workloads().iter().map(|workload| PodOrTemplate {
+        subject: Subject::of_workload(workload),
+        labels: &workload.labels,
+        annotations: &workload.annotations,
+    });
     let pods = cluster.nodes().iter().flat_map(|node| node.pods()).chain(cluster.unbound_pods());
-    workloads.chain(pods.filter(|pod| pod.is_active()).map(|pod| {
-        (
-            Subject {
-                kind: "Pod",
-                namespace: Some(&pod.namespace),
-                name: &pod.name,
-                origin: &pod.origin,
-            },
-            &pod.labels,
-            &pod.annotations,
-        )
+    templates.chain(pods.filter(|pod| pod.is_active()).map(|pod| PodOrTemplate {
+        subject: Subject::of_pod(pod),
+        labels: &pod.labels,
+        annotations: &pod.annotations,
     }))
 }
 
-/// `Pod/shop/web and 999 more`.
+/// Names the first of `count` objects, as in `Pod/shop/web and 999 more`.
 fn and_more(first: &str, count: usize) -> String {
     if count > 1 { format!("{first} and {} more", count - 1) } else { first.into() }
 }
 
-/// A name from a file goes into a command that someone will paste.
+/// Quotes a name for the shell. It may come from any file, and goes into a command that someone
+/// will paste.
 fn shell_word(name: &str) -> String {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
     if is_plain {

@@ -1,20 +1,22 @@
 //! Joins the findings on the parts of a repository.
 
 use std::collections::HashMap;
-use std::hash::Hash;
+use std::hash::Hash; use std::sync::Arc;
 
 use super::codes::{ALWAYS_BLOCKED, REDUNDANT_BUDGET, UNLIMITED_REASON};
 use super::{Lint, LintFinding, NotChecked, silence, unread};
 use crate::input::{Part, Repository};
 use crate::text::some_of;
 
-/// These turn on fields that a patch may leave to its base.
-const NEED_WHOLE_OBJECTS: [&str; 3] = [UNLIMITED_REASON.0, ALWAYS_BLOCKED.0, REDUNDANT_BUDGET.0];
+/// These findings depend on fields that a patch may leave to its base.
+const NEED_WHOLE_OBJECTS: [&str; 3] = [UNLIMITED_REASON.name, ALWAYS_BLOCKED.name, REDUNDANT_BUDGET.name];
 
+/// Lints each part of a repository, and joins the results so that each finding appears once.
 pub(crate) fn of_repository<E>(
     repository: &Repository,
     lint_part: impl Fn(&Part) -> Result<Lint, E>,
 ) -> Result<Lint, E> {
+    // This notes which commands rendered the object of each finding.
     let mut commands: HashMap<_, Vec<&str>> = HashMap::new();
     let mut lints = Vec::new();
     for part in &repository.parts {
@@ -28,15 +30,18 @@ pub(crate) fn of_repository<E>(
             }));
         }
         if let Some(rendering) = &part.rendering {
-            let silenced = lint.silenced.iter_mut().map(|each| &mut each.finding);
-            let findings = lint.findings.iter_mut().chain(silenced);
-            let places = findings.map(|each| (&mut each.file, &mut each.line));
-            let places = places
-                .chain(lint.not_checked.iter_mut().map(|each| (&mut each.file, &mut each.line)));
-            for (file, line) in
-                places.filter(|(file, _)| file.as_deref() == Some(&rendering.command))
-            {
-                (*file, *line) = line.map(|line| rendering.locate(line)).unzip();
+            // A line of a command's output is of no use to a reader, so it is traced to its source.
+            let trace = |file: &mut Option<Arc<str>>, line: &mut Option<u64>| {
+                if file.as_deref() == Some(&rendering.command) {
+                    (*file, *line) = line.map(|line| rendering.locate(line)).unzip();
+                }
+            };
+            let silenced = lint.silenced.iter_mut().map(|silenced| &mut silenced.finding);
+            for finding in lint.findings.iter_mut().chain(silenced) {
+                trace(&mut finding.file, &mut finding.line);
+            }
+            for unchecked in &mut lint.not_checked {
+                trace(&mut unchecked.file, &mut unchecked.line);
             }
             for finding in &lint.findings {
                 commands.entry(identity(finding)).or_default().push(&rendering.command);
@@ -52,7 +57,7 @@ pub(crate) fn of_repository<E>(
         whole.not_checked.extend(lint.not_checked);
         whole.remarks.extend(lint.remarks);
         let new: Vec<_> =
-            lint.warnings.into_iter().filter(|each| !whole.warnings.contains(each)).collect();
+            lint.warnings.into_iter().filter(|warning| !whole.warnings.contains(warning)).collect();
         whole.warnings.extend(new);
         if whole.karpenter.is_assumed() {
             whole.karpenter = lint.karpenter;
@@ -68,13 +73,13 @@ pub(crate) fn of_repository<E>(
         }
     }
     silence::by_comments(&mut whole, &repository.comments);
-    keep_first(&mut whole.silenced, |each| identity(&each.finding));
-    keep_first(&mut whole.not_checked, |each| (each.what, each.file.clone(), each.line));
+    keep_first(&mut whole.silenced, |silenced| identity(&silenced.finding));
+    keep_first(&mut whole.not_checked, |unchecked| (unchecked.what, unchecked.file.clone(), unchecked.line));
     keep_first(&mut whole.remarks, String::clone);
     if repository.parts.len() > 1 || !repository.unread.is_empty() {
         whole
             .findings
-            .sort_by_key(|each| (std::cmp::Reverse(each.severity), each.file.clone(), each.line));
+            .sort_by_key(|finding| (std::cmp::Reverse(finding.severity), finding.file.clone(), finding.line));
     }
     Ok(Lint {
         read: repository.counts,
@@ -84,7 +89,7 @@ pub(crate) fn of_repository<E>(
     })
 }
 
-/// A base has its findings in each overlay.
+/// What makes two findings the same. A kustomize base has its findings again in each overlay.
 fn identity(finding: &LintFinding) -> impl Hash + Eq + use<> {
     (
         finding.code,

@@ -20,7 +20,7 @@ pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFind
     let mut findings = Vec::new();
     for pool in cluster.pools() {
         let subject = Subject::of_pool(pool);
-        findings.extend(pool.dropped.iter().map(|each| dropped(subject, each)));
+        findings.extend(pool.dropped.iter().map(|setting| dropped(subject, setting)));
     }
     for class in cluster.classes() {
         let subject = Subject::of_class(class);
@@ -30,7 +30,7 @@ pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFind
         let nodes = cluster
             .nodes()
             .iter()
-            .filter(|node| class_of(cluster, node).is_ok_and(|each| each.name == class.name));
+            .filter(|node| class_of(cluster, node).is_ok_and(|own| own.name == class.name));
         let versions = nodes.filter_map(Node::kubelet_version).collect();
         findings.extend(on_settings(
             subject,
@@ -61,23 +61,19 @@ pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFind
 
 fn too_new(subject: Subject<'_>, karpenter: &Karpenter) -> Option<LintFinding> {
     let behaviour = Behaviour::ShutdownInNodeClass;
+    if karpenter.does(behaviour) {
+        return None;
+    }
     let cause = format!(
         "Karpenter {} and later take shutdown settings in spec.kubelet",
         behaviour.introduced()
     );
-    let (code, message) = match (karpenter.is_assumed(), karpenter.does(behaviour)) {
-        (_, true) => return None,
-        (true, _) => (
-            NEEDS_NEWER_KARPENTER,
-            format!("Only {cause}, and nothing tells which version this is for"),
-        ),
-        (false, _) => (
-            REJECTED_NODECLASS,
-            format!(
-                "With Karpenter {}, the API server refuses or drops these keys: only {cause}",
-                karpenter.version
-            ),
-        ),
+    let (code, message) = if karpenter.is_assumed() {
+        (NEEDS_NEWER_KARPENTER, format!("Only {cause}, and nothing tells which version this is for"))
+    } else {
+        let version = karpenter.version;
+        let message = format!("With Karpenter {version}, the API server refuses or drops these keys: only {cause}");
+        (REJECTED_NODECLASS, message)
     };
     let fix = "# Put them into spec.userData, which every release takes. `mortise kubelet render` writes that.";
     Some(subject.finding(code, "spec.kubelet", message, fix.into()))
@@ -92,7 +88,7 @@ fn dropped(subject: Subject<'_>, Dropped { place, cause, advice }: &Dropped) -> 
     )
 }
 
-/// `spec.userData` for `spec.userData, part 2`.
+/// The field in which a setting is, such as `spec.userData` for `spec.userData, part 2`.
 fn field_of(place: &str) -> &str {
     place.split(',').next().unwrap_or_default()
 }
@@ -104,22 +100,24 @@ fn on_settings(
     versions: Vec<KubeletVersion>,
 ) -> Vec<LintFinding> {
     let mut findings: Vec<_> =
-        declaration.dropped.iter().map(|each| dropped(subject, each)).collect();
+        declaration.dropped.iter().map(|setting| dropped(subject, setting)).collect();
+    // The defaults depend on the kubelet's version. A flaw that all of them have is reported once,
+    // and any other names the kubelets that have it.
     let defaults = source.defaults(versions);
     let flaws: Vec<_> =
         defaults.iter().map(|defaults| flaws(&source.settings(*defaults))).collect();
     let field =
-        declaration.assignments.last().map_or("spec.userData", |each| field_of(&each.place));
+        declaration.assignments.last().map_or("spec.userData", |assignment| field_of(&assignment.place));
     for (index, (defaults, own)) in defaults.iter().zip(&flaws).enumerate() {
         for flaw in own {
-            let is_in_all = flaws.len() > 1 && flaws.iter().all(|each| each.contains(flaw));
+            let is_in_all = flaws.len() > 1 && flaws.iter().all(|others| others.contains(flaw));
             if is_in_all && index > 0 {
                 continue;
             }
-            let when = defaults
-                .filter(|_| !is_in_all)
-                .map(|each| format!(" with {}", each.kubelets()))
-                .unwrap_or_default();
+            let when = match defaults {
+                Some(defaults) if !is_in_all => format!(" with {}", defaults.kubelets()),
+                _ => String::new(),
+            };
             let (code, message) = match flaw {
                 Flaw::Invalid(cause) => {
                     (INVALID_SHUTDOWN, format!("No kubelet starts{when}: {cause}"))
@@ -147,24 +145,24 @@ fn flaws(settings: &ShutdownSettings) -> Vec<Flaw> {
     ShutdownSettings::without_grace(&settings.groups).map(Flaw::NoGrace).collect()
 }
 
-/// The nearest settings in which every group has some time.
+/// Writes the nearest settings in which every group has some time.
 fn fix(declaration: &Declaration) -> String {
     let value =
-        |key| declaration.assignments.iter().rfind(|each| each.key == key)?.value.as_ref().ok();
+        |key| declaration.assignments.iter().rfind(|assignment| assignment.key == key)?.value.as_ref().ok();
     if !declaration.faults.is_empty() {
         return "# Fix that first; `mortise kubelet render` writes settings that are valid.".into();
     }
-    if declaration.assignments.iter().any(|each| each.value.is_err()) {
+    if declaration.assignments.iter().any(|assignment| assignment.value.is_err()) {
         return "# Write a period with its unit, as in \"90s\"; `mortise kubelet render` writes settings that are valid.".into();
     }
     let seconds =
         |key| if let Some(Value::Period(period)) = value(key) { period.num_seconds() } else { 0 };
-    let some = |seconds: i64| if seconds > 0 { seconds } else { SOME_GRACE };
+    let with_grace = |seconds: i64| if seconds > 0 { seconds } else { SOME_GRACE };
     let wanted = match value(Key::ByPriority) {
         Some(Value::Groups(groups)) if !groups.is_empty() => {
             let mut groups: Vec<_> = groups
                 .iter()
-                .map(|each| PriorityGroup::new(each.priority, some(each.seconds)))
+                .map(|group| PriorityGroup::new(group.priority, with_grace(group.seconds)))
                 .collect();
             groups.sort_by_key(|group| group.priority);
             groups.dedup_by_key(|group| group.priority);
@@ -176,8 +174,8 @@ fn fix(declaration: &Declaration) -> String {
             Wanted::Periods { total: Duration::zero(), critical: Duration::zero() }
         }
         _ => {
-            let critical = some(seconds(Key::Critical));
-            let ordinary = some(seconds(Key::Total) - critical);
+            let critical = with_grace(seconds(Key::Critical));
+            let ordinary = with_grace(seconds(Key::Total) - critical);
             Wanted::Periods {
                 total: Duration::seconds(ordinary + critical),
                 critical: Duration::seconds(critical),

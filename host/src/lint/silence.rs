@@ -15,8 +15,8 @@ pub(super) fn by_annotations(lint: &mut Lint, cluster: &Cluster) {
         let entries = subject.origin.silences.iter().flat_map(|text| text.lines());
         for entry in entries.filter(|entry| !entry.trim().is_empty()) {
             let (label, key) = (subject.label(), Origin::SILENCES);
-            let place = format!("the annotation {key} of {label}");
-            lint.silence(entry, &place, |finding| {
+            let location = format!("the annotation {key} of {label}");
+            lint.silence(entry, &location, |finding| {
                 finding.object == label && finding.file == subject.origin.file
             });
         }
@@ -26,8 +26,9 @@ pub(super) fn by_annotations(lint: &mut Lint, cluster: &Cluster) {
 pub(super) fn by_comments(lint: &mut Lint, comments: &[Comment]) {
     for Comment { file, line, lines, text } in comments {
         lint.silence(text, &format!("the comment at {file}:{line}"), |finding| {
-            // That finding is about the whole file.
-            let is_within = finding.code == UNREAD_TEMPLATE.0
+            // An unread template's finding is about the whole file, so a comment anywhere in it
+            // counts.
+            let is_within = finding.code == UNREAD_TEMPLATE.name
                 || finding.line.is_some_and(|line| lines.contains(&line));
             finding.file.as_ref() == Some(file) && is_within
         });
@@ -35,20 +36,22 @@ pub(super) fn by_comments(lint: &mut Lint, comments: &[Comment]) {
 }
 
 impl Lint {
-    /// `entry` is `CODE: REASON`.
-    fn silence(&mut self, entry: &str, place: &str, covers: impl Fn(&LintFinding) -> bool) {
+    /// Silences the findings that `covers` accepts, if they have the code of `entry`, which reads
+    /// `CODE: REASON`. A malformed entry becomes a remark that names its `location`.
+    fn silence(&mut self, entry: &str, location: &str, covers: impl Fn(&LintFinding) -> bool) {
         let entry = entry.trim_start_matches(':').trim();
         let (code, reason) = entry.split_once([':', ' ']).unwrap_or((entry, ""));
-        let (codes, reason) = (CODES.map(|code| code.0), reason.trim());
-        let mistake = if !codes.contains(&code) {
-            unknown("code", code, &codes)
+        let reason = reason.trim();
+        let codes = CODES.map(|code| code.name);
+        if !codes.contains(&code) {
+            let mistake = unknown("code", code, &codes);
+            self.remarks.push(format!("{location} silences nothing: {mistake}"));
         } else if reason.is_empty() {
-            format!("it gives no reason; write `{code}: REASON`")
+            self.remarks.push(format!("{location} silences nothing: it gives no reason; write `{code}: REASON`"));
         } else {
-            let found = self.findings.extract_if(.., |each| each.code == code && covers(each));
-            let silenced = found.map(|finding| SilencedFinding { finding, reason: reason.into() });
-            return self.silenced.extend(silenced);
-        };
-        self.remarks.push(format!("{place} silences nothing: {mistake}"));
+            for finding in self.findings.extract_if(.., |finding| finding.code == code && covers(finding)) {
+                self.silenced.push(SilencedFinding { finding, reason: reason.into() });
+            }
+        }
     }
 }

@@ -21,6 +21,7 @@ pub(super) fn not_checked(Unread { file, line, obstacle, .. }: &Unread) -> NotCh
     NotChecked { what, file: Some(file.clone()), line: Some(*line) }
 }
 
+/// What could not be checked because its values are variables.
 pub(super) fn behind_variables(cluster: &Cluster) -> Vec<NotChecked> {
     let pools = cluster.pools().iter().filter_map(|pool| {
         Some(Subject::of_pool(pool).not_checked(
@@ -28,8 +29,8 @@ pub(super) fn behind_variables(cluster: &Cluster) -> Vec<NotChecked> {
             pool.spelling.variables.first()?,
         ))
     });
-    let classes = cluster.classes().iter().map(|each| (&each.declaration, &each.origin));
-    let files = cluster.settings_files().iter().map(|each| (&each.declaration, &each.origin));
+    let classes = cluster.classes().iter().map(|class| (&class.declaration, &class.origin));
+    let files = cluster.settings_files().iter().map(|file| (&file.declaration, &file.origin));
     let hidden = classes.chain(files).filter(|(declaration, _)| declaration.has_variables);
     let settings = hidden.map(|(_, origin)| NotChecked {
         what: "shutdown settings behind variables",
@@ -40,9 +41,9 @@ pub(super) fn behind_variables(cluster: &Cluster) -> Vec<NotChecked> {
 }
 
 pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option<LintFinding> {
-    let finding = |Code(code, severity, _), object: String, message, fix: String| {
+    let finding = |code: Code, object: String, message, fix: String| {
         let (file, line) = (Some(file.clone()), Some(*line));
-        Some(LintFinding { code, severity, object, file, line, message, fix })
+        Some(LintFinding { code: code.name, severity: code.severity, object, file, line, message, fix })
     };
     let holds = format!("seems to hold {}", list(kinds));
     let render = "Lint what it becomes: add --render for a Helm chart, or pipe the rendered text into `mortise lint -f -`.";
@@ -94,7 +95,8 @@ pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option
             "Lint it with your values: `helm template CHART -f VALUES | mortise lint -f -`.",
         ),
     };
-    // Of other kinds, a repository also has patches, which are no whole objects.
+    // Only a broken file of Karpenter's kinds is an error. Of other kinds a repository also has
+    // patches, which are not whole objects.
     let is_karpenters = kinds.iter().any(|kind| KARPENTERS.contains(kind));
     let code = if is_karpenters && matches!(obstacle, Obstacle::Broken(_)) {
         UNREADABLE_FILE
@@ -104,12 +106,12 @@ pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option
     let fix = format!(
         "# {advice} To leave the file unchecked, use --exclude, or add this comment to it:\n# {} {}: REASON",
         Comment::WORD,
-        code.0
+        code.name
     );
     finding(code, format!("File/{}", file.rsplit('/').next()?), message, fix)
 }
 
-/// `a NodePool and an EC2NodeClass`.
+/// Lists kinds as in `a NodePool and an EC2NodeClass`.
 fn list(kinds: &[&str]) -> String {
     let article =
         |kind: &&str| format!("{} {kind}", if kind.starts_with(['A', 'E']) { "an" } else { "a" });

@@ -21,7 +21,7 @@ pub(crate) const ACCELERATORS: [&str; 5] = [
     "habana.ai/gaudi",
 ];
 
-/// What an `EC2NodeClass` says about the size and the place of its nodes. A dump stores it.
+/// What an `EC2NodeClass` says about the size and the zones of its nodes. Dumps store this type.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct ClassSizing {
@@ -34,9 +34,9 @@ pub(crate) struct ClassSizing {
     pub(crate) disk_eviction: Option<Eviction>,
     pub(crate) disk: Option<i64>,
     pub(crate) uses_instance_store: bool,
-    /// Those of its subnets. Empty where its status does not tell, like the next.
+    /// The zones of the class's subnets. The list is empty if its status does not tell.
     pub(crate) zones: Vec<Text>,
-    /// Those of its images.
+    /// The architectures of the class's images. The list is empty if its status does not tell.
     pub(crate) architectures: Vec<Text>,
 }
 
@@ -66,13 +66,14 @@ impl Eviction {
     }
 }
 
-/// The bytes that a node shows of a machine's nominal memory, until Karpenter has seen one.
+/// Estimates the bytes of memory that a node will show, as Karpenter does until it has seen one.
 pub(crate) fn memory_capacity(nominal_mib: i64, is_arm: bool, overhead_share: f64) -> i64 {
     let mib = nominal_mib - if is_arm { 64 } else { 0 };
     (mib - (mib as f64 * overhead_share).ceil() as i64).saturating_mul(MIB)
 }
 
-/// 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
+/// The CPU that is reserved for the kubelet: 6% of the first core, 1% of the second, 0.5% of the
+/// next two and 0.25% of the rest.
 fn reserved_cpu(millis: i64) -> i64 {
     let tiers = [(0, 1000, 0.06), (1000, 2000, 0.01), (2000, 4000, 0.005), (4000, 1 << 31, 0.0025)];
     let shares = tiers.map(|(from, to, share)| (millis.clamp(from, to) - from) as f64 * share);
@@ -80,8 +81,10 @@ fn reserved_cpu(millis: i64) -> i64 {
 }
 
 impl ClassSizing {
-    /// The catalog has the pods that the type's network interfaces allow.
+    /// Sizes `row` for this class, and makes its offerings unavailable where the class has no
+    /// subnet or no image.
     pub(super) fn apply(&self, instance_type: &InstanceType, zones: &[Text], row: &mut TypeRow) {
+        // The catalog has the number of pods that the type's network interfaces allow.
         let network_pods = instance_type.capacity.pods;
         row.capacity.pods = self.pods(network_pods, row.capacity.cpu);
         row.capacity.set(DISK.into(), self.disk_of(row));
@@ -99,7 +102,7 @@ impl ClassSizing {
         let arch = row.label(ARCH).unwrap_or("amd64");
         let is_windows = self.family == Family::Windows;
         let has_image = (!is_windows || arch == "amd64")
-            && (self.architectures.is_empty() || self.architectures.iter().any(|it| **it == *arch));
+            && (self.architectures.is_empty() || self.architectures.iter().any(|known| **known == *arch));
         for offering in &mut row.offerings {
             let zone = &zones[offering.id.zone()];
             offering.is_available &=
@@ -110,6 +113,7 @@ impl ClassSizing {
         }
     }
 
+    /// Whether the network interfaces alone decide how many pods a node takes.
     pub(crate) fn leaves_pods_to_the_network(&self) -> bool {
         self.max_pods.or(self.pods_per_core).is_none() && self.family != Family::Windows
     }
@@ -134,6 +138,8 @@ impl ClassSizing {
         }
     }
 
+    /// What pods cannot have: the reservations for the kubelet and the system, and the eviction
+    /// thresholds.
     fn overhead(&self, capacity: &Resources, network_pods: i64) -> Resources {
         let counted_pods = match self.family {
             Family::Linux => network_pods,
@@ -146,11 +152,11 @@ impl ClassSizing {
         for (resource, amount) in &self.kube_reserved {
             overhead.set(resource.clone(), *amount);
         }
-        let mut more = Resources::default();
-        more.memory = self.memory_eviction.map_or(100 * MIB, |it| it.of(capacity.memory));
+        let mut thresholds = Resources::default();
+        thresholds.memory = self.memory_eviction.map_or(100 * MIB, |threshold| threshold.of(capacity.memory));
         let disk_eviction = self.disk_eviction.unwrap_or(Eviction::Percent(10.0));
-        more.set(DISK.into(), disk_eviction.of(capacity.get(DISK)));
-        overhead.add(&more);
+        thresholds.set(DISK.into(), disk_eviction.of(capacity.get(DISK)));
+        overhead.add(&thresholds);
         overhead.add(&self.system_reserved.iter().cloned().collect());
         overhead
     }

@@ -29,7 +29,7 @@ pub enum CapacityType {
 impl CapacityType {
     pub(crate) const ALL: [Self; 3] = [Self::Reserved, Self::Spot, Self::OnDemand];
 
-    /// As the label `karpenter.sh/capacity-type` has it.
+    /// The value of the label `karpenter.sh/capacity-type`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Reserved => "reserved",
@@ -39,7 +39,7 @@ impl CapacityType {
     }
 
     pub(crate) fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|each| each.name() == name)
+        Self::ALL.into_iter().find(|known| known.name() == name)
     }
 }
 
@@ -66,9 +66,9 @@ pub(crate) const DEFAULT_PODS: i64 = 110;
 pub(crate) struct Catalog {
     pub(crate) info: CatalogInfo,
     pub(crate) zones: Vec<Text>,
-    /// In name order.
+    /// The instance types, in name order.
     pub(crate) types: Vec<InstanceType>,
-    /// Sizes follow from each pool's `EC2NodeClass`, by the AWS provider's formula.
+    /// Whether sizes follow from each pool's `EC2NodeClass`, by the AWS provider's formula.
     pub(crate) has_aws_sizes: bool,
     /// The prices are Karpenter's own, to which it has applied the NodeOverlays already.
     pub(crate) includes_overlays: bool,
@@ -82,9 +82,9 @@ pub(crate) struct InstanceType {
     pub(crate) capacity: Resources,
     pub(crate) overhead: Option<Resources>,
     pub(crate) offerings: Vec<Offering>,
-    /// It may have more labels and extended resources than these.
+    /// Whether the type may have more labels and extended resources than the catalog shows.
     pub(crate) has_estimated_labels: bool,
-    /// Its limit on pods is a rule of thumb.
+    /// Whether the type's limit on pods is a rule of thumb.
     pub(crate) has_estimated_pods: bool,
 }
 
@@ -92,10 +92,10 @@ pub(crate) struct InstanceType {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Offering {
     pub(crate) id: OfferingId,
-    /// For an hour. `None` for a type that only a node shows.
+    /// The price for an hour. It is `None` for a type that is known only from a node.
     pub(crate) price: Option<f64>,
     pub(crate) is_available: bool,
-    /// Of a reservation, how many machines are not in use.
+    /// For a capacity reservation, how many of its machines are not in use.
     pub(crate) free: Option<u32>,
 }
 
@@ -106,17 +106,20 @@ impl Offering {
 /// What makes one pool's instance types differ from the catalog's.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Adjustments {
-    /// The heaviest first, each without its requirements on the pool.
+    /// The overlays that match the pool, the heaviest first, without their requirements on the
+    /// pool.
     pub(crate) overlays: Vec<NodeOverlay>,
     pub(crate) class: Option<Arc<aws::ClassSizing>>,
 }
 
-/// The tables of a catalog outlive a snapshot, since the simulation and the controller plan often.
+/// The tables that have been built from a catalog. They outlive a snapshot, because the simulation
+/// and the controller plan often.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct TableCache(Arc<Mutex<Vec<CachedTable>>>);
 
 type CachedTable = (Adjustments, Arc<TypeTable>);
 
+/// A cache has no bearing on whether two catalogs are equal.
 impl PartialEq for TableCache {
     fn eq(&self, _: &Self) -> bool {
         true
@@ -132,22 +135,23 @@ impl Catalog {
     pub(crate) const MOST_TYPES: usize = 20_000;
     pub(crate) const MOST_ZONES: usize = 40;
 
-    /// A controller would otherwise keep a table for every overlay that it has ever seen.
+    /// Without this limit, a controller would keep a table for every overlay that it has ever seen.
     const MOST_TABLES: usize = 128;
 
     pub(crate) fn has_prices(&self) -> bool {
-        self.types.iter().any(|each| !each.offerings.is_empty())
+        self.types.iter().any(|instance_type| !instance_type.offerings.is_empty())
     }
 
+    /// The instance types as a pool with these adjustments has them.
     pub(crate) fn table(&self, adjustments: &Adjustments) -> Arc<TypeTable> {
         let mut tables = self.tables.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, table)) = tables.iter().find(|(each, _)| each == adjustments) {
+        if let Some((_, table)) = tables.iter().find(|(known, _)| known == adjustments) {
             return table.clone();
         }
         if tables.len() == Self::MOST_TABLES {
             tables.clear();
         }
-        let rows = self.types.iter().map(|each| self.row(each, adjustments));
+        let rows = self.types.iter().map(|instance_type| self.row(instance_type, adjustments));
         let table = Arc::new(TypeTable::new(self.zones.clone(), rows.collect()));
         tables.push((adjustments.clone(), table.clone()));
         table

@@ -1,10 +1,12 @@
-//! Zones and capacity types, as bits.
+//! Sets of offerings, as bits.
+//!
+//! Each zone has three bits in a row, one for each [`CapacityType`] in that type's order.
 
 use std::ops::{BitAnd, BitOr, Not};
 
 use super::CapacityType;
 
-/// A zone, by its place in the catalog, with a capacity type.
+/// A zone, by its index in the catalog, together with a capacity type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct OfferingId(u8);
 
@@ -26,10 +28,10 @@ impl OfferingId {
 pub(crate) struct OfferingSet(u128);
 
 impl OfferingSet {
-    /// The place that stands for every zone that the catalog lacks.
+    /// The index that stands for every zone that the catalog lacks.
     pub(crate) const OTHER_ZONE: usize = 41;
 
-    /// Every third bit, for 42 zones.
+    /// The reserved offerings of all 42 zones, which are every third bit.
     const RESERVED: u128 = ((1 << 126) - 1) / 7;
 
     pub(crate) const ALL: Self = Self((1 << 126) - 1);

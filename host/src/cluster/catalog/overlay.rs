@@ -11,7 +11,7 @@ pub(crate) struct NodeOverlay {
     pub(crate) requirements: Vec<Requirement>,
     pub(crate) price: Option<PriceChange>,
     pub(crate) capacity: Vec<(Text, i64)>,
-    /// Its condition `ValidationSucceeded`.
+    /// The status of the overlay's condition `ValidationSucceeded`.
     pub(crate) is_valid: Option<bool>,
 }
 
@@ -33,12 +33,14 @@ impl PriceChange {
 }
 
 impl NodeOverlay {
-    /// Without its requirements on the pool's name and labels. `None` if the pool fails one of them.
+    /// The overlay as it applies to one pool, without its requirements on the pool's name and
+    /// labels. Returns `None` if the pool fails one of those.
     pub(crate) fn within(&self, pool: &str, template: &Template) -> Option<Self> {
         let mut requirements = Vec::new();
         for requirement in &self.requirements {
             let key = &*requirement.key;
-            match if key == NODE_POOL { Some(pool) } else { template.labels.get(key) } {
+            let pools_value = if key == NODE_POOL { Some(pool) } else { template.labels.get(key) };
+            match pools_value {
                 Some(value) if requirement.accepts(Some(value)) => {}
                 Some(_) => return None,
                 None => requirements.push(requirement.clone()),
@@ -58,16 +60,18 @@ impl NodeOverlay {
     }
 }
 
-/// Overlays do not stack: the heaviest that matches sets a price or a resource. It comes first.
+/// Applies `overlays`, of which the heaviest comes first. They do not stack: the heaviest that
+/// matches sets a price or a resource.
 pub(super) fn apply(overlays: &[NodeOverlay], zones: &[Text], row: &mut TypeRow) {
+    // The heaviest is applied last, and starts from the list price, so it overwrites the others.
     for overlay in overlays.iter().rev() {
-        for index in 0..row.offerings.len() {
-            let id = row.offerings[index].id;
+        for offering_index in 0..row.offerings.len() {
+            let id = row.offerings[offering_index].id;
             if !overlay.accepts(row, &zones[id.zone()], id.capacity_type().name()) {
                 continue;
             }
             if let Some(change) = overlay.price {
-                row.offerings[index].price = row.list_prices[index].map(|it| change.applied_to(it));
+                row.offerings[offering_index].price = row.list_prices[offering_index].map(|price| change.applied_to(price));
             }
             for (resource, amount) in &overlay.capacity {
                 row.set_capacity(resource, *amount);

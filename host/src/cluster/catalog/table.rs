@@ -1,4 +1,7 @@
-//! A pool's instance types, indexed so that a set of them narrows by a few machine words at a time.
+//! A pool's instance types, with indexes for the scheduler.
+//!
+//! A set of types is a bit set with one bit for each row. Every index holds such sets, so the
+//! scheduler narrows its candidates by intersecting them, and need not visit each type.
 
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,7 +12,7 @@ use super::{CapacityType, InstanceType, Offering, OfferingId, OfferingSet};
 use crate::cluster::{Labels, Requirement, Resources, Text};
 use crate::karpenter::labels::{INSTANCE_TYPE, is_on_every_node, normalized};
 
-/// The place of an instance type in its table.
+/// The index of an instance type in [`TypeTable::rows`].
 pub(crate) type TypeId = usize;
 
 pub(crate) type TypeSet = fixedbitset::FixedBitSet;
@@ -18,11 +21,11 @@ pub(crate) type TypeSet = fixedbitset::FixedBitSet;
 pub(crate) struct TypeTable {
     pub(crate) zones: Vec<Text>,
     pub(crate) rows: Vec<TypeRow>,
-    /// Those that some type has available.
+    /// The offerings that at least one type has available.
     pub(crate) available: OfferingSet,
     /// The most of each resource that any type counts for in a pool's limits.
     pub(crate) largest: Resources,
-    /// By the name of each resource that some type has.
+    /// The thresholds of each resource that some type has, by the resource's name.
     by_size: Vec<(Text, Thresholds)>,
     /// The keys of the labels that some type has.
     label_keys: HashSet<Text>,
@@ -38,9 +41,9 @@ pub(crate) struct TypeRow {
     pub(crate) has_estimated_labels: bool,
     pub(crate) capacity: Resources,
     pub(crate) allocatable: Resources,
-    /// Where the allocatable is an estimate, what it has at the least.
+    /// If `allocatable` is an estimate, what the type has at the least.
     pub(crate) least_allocatable: Option<Resources>,
-    /// In the order of their ids.
+    /// The offerings, in the order of their ids.
     pub(crate) offerings: Vec<Offering>,
     /// For each offering, its price before any overlay.
     pub(crate) list_prices: Vec<Option<f64>>,
@@ -50,7 +53,7 @@ pub(crate) struct TypeRow {
 #[derive(Debug)]
 pub(crate) struct Matches {
     pub(crate) types: TypeSet,
-    /// Those of them for which the label is not known.
+    /// The types among those that are only assumed to match, because their label is not known.
     pub(crate) unsure: TypeSet,
 }
 
@@ -58,16 +61,17 @@ pub(crate) struct Matches {
 #[derive(Debug)]
 pub(crate) struct PriceList {
     pub(crate) types: TypeSet,
-    /// The cheapest first, and then by name.
+    /// The same types, the cheapest first and then by name.
     pub(crate) by_price: Vec<PricedType>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct PricedType {
     pub(crate) id: TypeId,
-    /// Infinite where it is not known, like the next.
+    /// The price of the cheapest offering. It is infinite if it is not known.
     pub(crate) cheapest: f64,
-    /// The dearest offering of the capacity type that Karpenter would launch.
+    /// The price of the dearest offering of the capacity type that Karpenter would launch. It is
+    /// infinite if it is not known.
     pub(crate) worst: f64,
 }
 
@@ -81,9 +85,10 @@ impl Thresholds {
         let mut amounts = Vec::from_iter(amounts.zip(0..));
         amounts.sort_unstable();
         let (mut larger, mut levels) = (TypeSet::with_capacity(rows.len()), Vec::new());
-        for alike in amounts.chunk_by(|a, b| a.0 == b.0).rev() {
-            larger.extend(alike.iter().map(|(_, id)| *id));
-            levels.push((alike[0].0, larger.clone()));
+        // Going from the largest amount down, each level is the one above it and its own types.
+        for same_amount in amounts.chunk_by(|a, b| a.0 == b.0).rev() {
+            larger.extend(same_amount.iter().map(|(_, id)| *id));
+            levels.push((same_amount[0].0, larger.clone()));
         }
         levels.reverse();
         Self(levels)
@@ -91,9 +96,10 @@ impl Thresholds {
 
     fn keep_at_least(&self, amount: i64, types: &mut TypeSet) {
         match self.0.partition_point(|(level, _)| *level < amount) {
+            // Even the smallest type has enough.
             0 => {}
-            place if place == self.0.len() => types.clear(),
-            place => types.intersect_with(&self.0[place].1),
+            level_index if level_index == self.0.len() => types.clear(),
+            level_index => types.intersect_with(&self.0[level_index].1),
         }
     }
 }
@@ -115,7 +121,7 @@ impl TypeRow {
             capacity: capacity.clone(),
             allocatable,
             least_allocatable: None,
-            list_prices: offerings.iter().map(|each| each.price).collect(),
+            list_prices: offerings.iter().map(|offering| offering.price).collect(),
             offerings: offerings.clone(),
         }
     }
@@ -128,16 +134,17 @@ impl TypeRow {
     }
 
     pub(crate) fn offering(&self, id: OfferingId) -> Option<&Offering> {
-        self.offerings.iter().find(|each| each.id == id)
+        self.offerings.iter().find(|offering| offering.id == id)
     }
 
     pub(crate) fn available(&self, among: OfferingSet) -> impl Iterator<Item = &Offering> + Clone {
-        self.offerings.iter().filter(move |each| each.is_available && among.contains(each.id))
+        self.offerings.iter().filter(move |offering| offering.is_available && among.contains(offering.id))
     }
 
-    /// The first capacity type that it has available, as Karpenter prefers them.
+    /// The capacity type that Karpenter would launch: the one that it prefers among those
+    /// available.
     pub(crate) fn launched_as(&self, among: OfferingSet) -> Option<CapacityType> {
-        self.available(among).map(|each| each.id.capacity_type()).min()
+        self.available(among).map(|offering| offering.id.capacity_type()).min()
     }
 
     pub(super) fn set_capacity(&mut self, resource: &Text, amount: i64) {
@@ -151,13 +158,13 @@ impl TypeRow {
 
     fn priced(&self, id: TypeId, among: OfferingSet) -> Option<PricedType> {
         let launched = OfferingSet::of_capacity_type(self.launched_as(among)?);
-        let prices = |among| self.available(among).map(|it| it.price.unwrap_or(f64::INFINITY));
+        let prices = |among| self.available(among).map(|offering| offering.price.unwrap_or(f64::INFINITY));
         let cheapest = prices(among).fold(f64::INFINITY, f64::min);
         Some(PricedType { id, cheapest, worst: prices(among & launched).fold(0.0, f64::max) })
     }
 }
 
-/// Huge pages come off the memory that pods can have.
+/// How much of a resource is huge pages, which come off the memory that pods can have.
 fn huge_page_bytes(resource: &str, amount: i64) -> i64 {
     if resource.starts_with("hugepages-") { amount } else { 0 }
 }
@@ -167,7 +174,7 @@ fn cached<K: Clone + Eq + Hash, V>(
     key: &K,
     make: impl FnOnce() -> V,
 ) -> Arc<V> {
-    /// A controller meets new requirements for as long as it runs.
+    /// A controller meets new requirements for as long as it runs, so the cache needs a limit.
     const MOST_ENTRIES: usize = 4096;
     let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(known) = cache.get(key) {
@@ -190,7 +197,7 @@ impl TypeTable {
         let available = rows.iter().flat_map(|row| row.available(OfferingSet::ALL));
         Self {
             zones,
-            available: available.map(|each| each.id).collect(),
+            available: available.map(|offering| offering.id).collect(),
             largest,
             by_size: by_size.collect(),
             label_keys: rows.iter().flat_map(|row| row.labels.keys()).cloned().collect(),
@@ -210,7 +217,7 @@ impl TypeTable {
         all
     }
 
-    /// The rows must be in name order.
+    /// Finds a type by its name. The rows must be in name order.
     pub(crate) fn find(&self, name: &str) -> Option<TypeId> {
         self.rows.binary_search_by(|row| (*row.name).cmp(name)).ok()
     }
@@ -223,7 +230,7 @@ impl TypeTable {
         self.zones.iter().position(|zone| **zone == *name)
     }
 
-    /// Leaves the types that have room for these requests.
+    /// Removes from `types` those that are too small for `requests`.
     pub(crate) fn keep_fitting(&self, requests: &Resources, types: &mut TypeSet) {
         for (resource, amount) in requests.iter() {
             match self.by_size.iter().find(|(name, _)| **name == *resource) {
@@ -235,7 +242,7 @@ impl TypeTable {
         }
     }
 
-    /// For a requirement on a label that the instance type decides.
+    /// The types that meet a requirement on a label that the instance type decides.
     pub(crate) fn matching(&self, requirement: &Requirement) -> Arc<Matches> {
         cached(&self.matches, requirement, || {
             let key = normalized(&requirement.key);
@@ -260,7 +267,7 @@ impl TypeTable {
             let mut by_price = Vec::from_iter(priced);
             by_price.sort_by(|a, b| a.cheapest.total_cmp(&b.cheapest));
             let mut types = self.none();
-            types.extend(by_price.iter().map(|each| each.id));
+            types.extend(by_price.iter().map(|priced| priced.id));
             PriceList { types, by_price }
         })
     }
