@@ -80,6 +80,31 @@ pub(crate) struct BudgetEntry {
     pub(crate) index: usize,
 }
 
+/// The values of the annotations [`HASH`] and [`HASH_VERSION`].
+pub(crate) struct NodePoolHash<'a> {
+    pub(crate) hash: &'a str,
+    pub(crate) version: &'a str,
+}
+
+/// Why a mark would not make a node drift, or could be confused with real drift.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Unmarkable {
+    NoHash,
+    /// Karpenter compares two hashes only if they are of the same version.
+    OtherHashVersion,
+    AlreadyDrifted,
+}
+
+impl Unmarkable {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::NoHash => "it or its NodePool has no hash",
+            Self::OtherHashVersion => "its hash is of another version than its NodePool's",
+            Self::AlreadyDrifted => "it has drifted already",
+        }
+    }
+}
+
 impl HeldBy {
     /// This prefix goes before the name of a plugin that would otherwise be read as another
     /// variant.
@@ -229,19 +254,23 @@ impl Node {
             && self.claim_condition("Drifted").is_some_and(is_by_hash)
     }
 
-    /// Its hash and that hash's version, or why a mark would not work or could pass for real drift.
-    pub(crate) fn hash_to_replace(&self, pool: &NodePool) -> Result<(&str, &str), &'static str> {
-        let own = self.claim_annotation(HASH).zip(self.claim_annotation(HASH_VERSION));
-        let pools = pool.annotation(HASH).zip(pool.annotation(HASH_VERSION));
-        match own.zip(pools).ok_or("it or its NodePool has no hash")? {
-            ((_, own), (_, pools)) if own != pools => {
-                Err("its hash is of another version than its NodePool's")
-            }
-            (own, pools) if own != pools || self.claim_condition("Drifted").is_some() => {
-                Err("it has drifted already")
-            }
-            (own, _) => Ok(own),
+    /// The NodeClaim's hash, which a mark replaces in order to make the node drift.
+    pub(crate) fn hash_to_replace(&self, pool: &NodePool) -> Result<NodePoolHash<'_>, Unmarkable> {
+        let (Some(hash), Some(version), Some(pools_hash), Some(pools_version)) = (
+            self.claim_annotation(HASH),
+            self.claim_annotation(HASH_VERSION),
+            pool.annotation(HASH),
+            pool.annotation(HASH_VERSION),
+        ) else {
+            return Err(Unmarkable::NoHash);
+        };
+        if version != pools_version {
+            return Err(Unmarkable::OtherHashVersion);
         }
+        if hash != pools_hash || self.claim_condition("Drifted").is_some() {
+            return Err(Unmarkable::AlreadyDrifted);
+        }
+        Ok(NodePoolHash { hash, version })
     }
 }
 

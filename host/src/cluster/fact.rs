@@ -2,48 +2,67 @@
 
 use std::sync::Arc;
 
-use super::{Canonical, FactSource, FactValue};
+use super::{Canonical, FactSource, FactValue, Text};
 use crate::time::Time;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Fact {
     pub(crate) source: Arc<FactSource>,
     pub(crate) observed_at: Option<Time>,
-    /// Or why there is none.
-    pub(crate) value: Result<Arc<FactValue>, String>,
-    /// Why its source fails, while its last value stands in. Nothing new may open on that value.
+    pub(crate) value: Result<Arc<FactValue>, FactFailure>,
+    /// Why the source fails, while its last value stands in. No further node may go on that value.
     pub(crate) stale: Option<String>,
 }
 
+/// Why a fact has no value. Each kind of source has its own error type, and only its message is
+/// kept here, because that is all that a dump stores.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct FactFailure(String);
+
+/// A fact was read that has no value. The message includes the failure.
+#[derive(Debug, thiserror::Error)]
+#[error("the fact {name:?} is not available: {failure}")]
+pub(crate) struct FactUnavailable {
+    name: Text,
+    failure: FactFailure,
+}
+
+/// A fact's value is larger than [`Fact::MOST_BYTES`].
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "it is over the limit of {} MiB; narrow its query, its selector or its fields",
+    Fact::MOST_BYTES >> 20
+)]
+pub(crate) struct FactTooBig;
+
+impl FactFailure {
+    pub(crate) fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
 impl Fact {
-    /// Of its JSON.
+    /// The limit on the size of a fact's JSON.
     pub(crate) const MOST_BYTES: usize = 16 << 20;
 
-    pub(crate) fn too_big() -> String {
-        format!(
-            "it is over the limit of {} MiB; narrow its query, its selector or its fields",
-            Self::MOST_BYTES >> 20
-        )
-    }
-
-    pub(crate) fn failed(source: &Arc<FactSource>, cause: impl Into<String>) -> Self {
-        Self { source: source.clone(), observed_at: None, value: Err(cause.into()), stale: None }
+    pub(crate) fn failed(source: &Arc<FactSource>, cause: impl ToString) -> Self {
+        Self::of(source, None, Err(FactFailure::new(cause)))
     }
 
     pub(crate) fn of(
         source: &Arc<FactSource>,
         observed_at: Option<Time>,
-        json: Result<Canonical, String>,
+        json: Result<Canonical, FactFailure>,
     ) -> Self {
-        let observed_at = observed_at.filter(|_| json.is_ok());
+        let observed_at = if json.is_ok() { observed_at } else { None };
         Self { source: source.clone(), observed_at, value: json.map(FactValue::new), stale: None }
     }
 
-    /// The error is a sentence that names the fact.
-    pub(crate) fn read(&self) -> Result<&FactValue, String> {
-        let name = &self.source.name;
-        self.value
-            .as_deref()
-            .map_err(|cause| format!("the fact {name:?} is not available: {cause}"))
+    pub(crate) fn read(&self) -> Result<&FactValue, FactUnavailable> {
+        self.value.as_deref().map_err(|failure| FactUnavailable {
+            name: self.source.name.clone(),
+            failure: failure.clone(),
+        })
     }
 }

@@ -72,7 +72,7 @@ impl FactValue {
 
     /// Finds an object in a fact that is a list of objects. One that is in no namespace is found
     /// under the empty one.
-    pub(crate) fn place_of(&self, namespace: &str, name: &str) -> Option<u32> {
+    pub(crate) fn index_of(&self, namespace: &str, name: &str) -> Option<u32> {
         let item_indexes = self.item_indexes.get_or_init(|| self.index_items());
         item_indexes.get(&*format!("{namespace}/{name}")).copied()
     }
@@ -146,8 +146,9 @@ impl<'a> Part<'a> {
 
     pub(crate) fn keys(self) -> impl Iterator<Item = Cow<'a, str>> {
         let offsets = if self.text.starts_with('{') { self.offsets() } else { Arc::default() };
-        (0..offsets.len())
-            .filter_map(move |child_index| text_of(key_in(&self.text[offsets[child_index] as usize..])))
+        (0..offsets.len()).filter_map(move |child_index| {
+            text_of(key_in(&self.text[offsets[child_index] as usize..]))
+        })
     }
 
     fn child(self, offsets: &[u32], child_index: usize) -> Option<Self> {
@@ -174,7 +175,8 @@ impl<'a> Part<'a> {
         }
         let indexes = &self.fact.indexes;
         let own_offset = offset_in(self.fact.json.as_str(), self.text);
-        if let Some(known) = indexes.read().unwrap_or_else(PoisonError::into_inner).get(&own_offset) {
+        if let Some(known) = indexes.read().unwrap_or_else(PoisonError::into_inner).get(&own_offset)
+        {
             return known.clone();
         }
         indexes
@@ -257,9 +259,11 @@ mod tests {
         let part = root.pointer(pointer).unwrap();
         assert_eq!(part.json(), value.to_string());
         let members: Vec<(String, &Value)> = match (part.shape(), value) {
-            (Shape::List { length }, Value::Array(items)) if length == items.len() => {
-                items.iter().enumerate().map(|(child_index, item)| (child_index.to_string(), item)).collect()
-            }
+            (Shape::List { length }, Value::Array(items)) if length == items.len() => items
+                .iter()
+                .enumerate()
+                .map(|(child_index, item)| (child_index.to_string(), item))
+                .collect(),
             (Shape::Object { length }, Value::Object(members)) if length == members.len() => {
                 assert!(part.keys().eq(members.keys().map(String::as_str)));
                 members.iter().map(|(key, member)| (key.clone(), member)).collect()
@@ -270,7 +274,9 @@ mod tests {
             (Shape::Null, Value::Null) => Vec::new(),
             _ => panic!("{pointer} has another shape than {value}"),
         };
-        assert!(part.values().map(Part::json).eq(members.iter().map(|(_, member)| member.to_string())));
+        assert!(
+            part.values().map(Part::json).eq(members.iter().map(|(_, member)| member.to_string()))
+        );
         assert!(["9", "00", "+0", "b"].iter().all(|step| part.step(step).is_none()));
         for (key, member) in members {
             let step = key.replace('~', "~0").replace('/', "~1");

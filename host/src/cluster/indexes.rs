@@ -71,7 +71,9 @@ impl Cluster {
     /// The domains of each of the topology groups' keys, in the order of those keys.
     pub(crate) fn domains(&self) -> &[Domains] {
         let keys = &self.topology_groups().topology_keys;
-        self.0.domains.get_or_init(|| keys.iter().map(|key| Domains::of(key, self.nodes())).collect())
+        self.0
+            .domains
+            .get_or_init(|| keys.iter().map(|key| Domains::of(key, self.nodes())).collect())
     }
 }
 

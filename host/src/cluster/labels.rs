@@ -69,7 +69,9 @@ impl Selector {
 
     /// The requirements that no object without their label can meet.
     fn needing_a_label(&self) -> impl Iterator<Item = &Requirement> {
-        self.0.iter().filter(|requirement| matches!(requirement.operator, Operator::In | Operator::Exists))
+        self.0
+            .iter()
+            .filter(|requirement| matches!(requirement.operator, Operator::In | Operator::Exists))
     }
 
     /// Writes the selector as `kubectl --selector` takes it.

@@ -89,9 +89,9 @@ impl Memory {
 
     pub(super) fn drop_unsupported_times(&mut self) {
         self.rollouts.retain(|_, rollout| {
-            rollout
-                .troubles
-                .retain(|trouble| is_supported(trouble.since) && trouble.until.is_some_and(is_supported));
+            rollout.troubles.retain(|trouble| {
+                is_supported(trouble.since) && trouble.until.is_some_and(is_supported)
+            });
             is_supported(rollout.began_at)
         });
         self.zonal_shifts.retain(|_, since| is_supported(*since));

@@ -49,7 +49,7 @@ pub(crate) use catalog::{Catalog, NodeOverlay};
 pub(crate) use daemon_set::DaemonSet;
 pub use event::Interruption;
 pub(crate) use event::{Event, Mention, Notice, Report, ShiftChange, Topic};
-pub(crate) use fact::Fact;
+pub(crate) use fact::{Fact, FactFailure, FactTooBig};
 pub(crate) use fact_source::{
     Authorization, Credential, Endpoint, FactOrigin, FactSource, ObjectQuery,
 };
@@ -77,7 +77,7 @@ pub(crate) use placement::{
 };
 pub(crate) use pod::Ownership;
 pub use pod::{Owner, Pod};
-pub(crate) use pod_group::Guard;
+pub(crate) use pod_group::{Guard, TooManyPairs};
 pub(crate) use pods::Pods;
 pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};

@@ -271,7 +271,8 @@ impl Node {
     /// Whether this node seems to be the replacement of `leaving`. No object links the two, but
     /// Karpenter taints the one and creates the other in one go.
     pub(crate) fn is_launched_for(&self, leaving: &Self) -> bool {
-        let (Some(created_at), Some(leaving_since)) = (self.created_at(), leaving.leaving_since()) else {
+        let (Some(created_at), Some(leaving_since)) = (self.created_at(), leaving.leaving_since())
+        else {
             return false;
         };
         (created_at - leaving_since).abs() <= Duration::seconds(30)
@@ -280,7 +281,8 @@ impl Node {
     /// When the node's disruption began. It is `None` while only the taint shows the disruption,
     /// because the taint carries no time.
     pub(crate) fn leaving_since(&self) -> Option<Time> {
-        let queued = self.true_claim_condition("DisruptionReason").and_then(|condition| condition.since);
+        let queued =
+            self.true_claim_condition("DisruptionReason").and_then(|condition| condition.since);
         queued.into_iter().chain(self.deleted_at()).min()
     }
 

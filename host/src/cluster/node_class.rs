@@ -57,4 +57,3 @@ impl SettingsFile {
         self.origin.file.as_deref().unwrap_or_default()
     }
 }
-

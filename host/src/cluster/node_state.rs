@@ -41,7 +41,8 @@ impl NodeState {
         let has_condition = |name| node.true_claim_condition(name).is_some();
         let has_taint = |key| node.taints().iter().any(|taint| &*taint.key == key);
         let is_instance_terminating = has_condition("InstanceTerminating");
-        let created_at = node.claim_machine().or(node.node_machine()).and_then(|machine| machine.created_at);
+        let created_at =
+            node.claim_machine().or(node.node_machine()).and_then(|machine| machine.created_at);
         let expire_after = node.claim.as_ref().and_then(|claim| claim.expire_after);
         let since = |name| node.true_claim_condition(name)?.since;
         let class = node.claim.as_ref().and_then(|claim| claim.class.as_ref());
@@ -52,7 +53,9 @@ impl NodeState {
                 .and_then(|claim| claim.last_pod_event.or(since("Initialized")).or(created_at)),
             provider: class.map(|class| class.provider).unwrap_or_default(),
             expires_at: created_at.zip(expire_after).map(|(created, life)| created + life),
-            is_preempted: node.condition(PREEMPTION).is_some_and(|condition| condition.status == Some(true)),
+            is_preempted: node
+                .condition(PREEMPTION)
+                .is_some_and(|condition| condition.status == Some(true)),
             is_initialized: node.object.is_some()
                 && (!node.is_managed() || node.label(INITIALIZED_LABEL) == Some("true")),
             is_ready: node.condition("Ready").is_some_and(|ready| ready.status == Some(true)),
@@ -103,7 +106,10 @@ impl Node {
             object.machine.deleted_at = None;
         }
         if let Some(claim) = self.claim_mut() {
-            claim.machine.conditions.retain(|condition| !LEAVING_CONDITIONS.contains(&&*condition.name));
+            claim
+                .machine
+                .conditions
+                .retain(|condition| !LEAVING_CONDITIONS.contains(&&*condition.name));
             claim.machine.deleted_at = None;
         }
     }

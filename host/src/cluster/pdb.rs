@@ -59,7 +59,8 @@ impl Pdbs {
         let mut start = 0;
         for pdbs in all.chunk_by(|a, b| a.namespace == b.namespace) {
             let end = start + pdbs.len();
-            let of_namespace = NamespacePdbs { pdb_indexes: start..end, selectors: OnceLock::new() };
+            let of_namespace =
+                NamespacePdbs { pdb_indexes: start..end, selectors: OnceLock::new() };
             by_namespace.insert(pdbs[0].namespace.clone(), of_namespace);
             start = end;
         }
@@ -95,10 +96,13 @@ impl Pdbs {
         namespace: &str,
         labels: &'a Labels,
     ) -> impl Iterator<Item = &'a Vec<usize>> + use<'a> {
-        let index = self.by_namespace.get(namespace).map(|NamespacePdbs { pdb_indexes, selectors }| {
-            let selector = |pdb_index: usize| Some((pdb_index, self.all[pdb_index].selector.as_ref()?));
-            selectors.get_or_init(|| SelectorIndex::new(pdb_indexes.clone().filter_map(selector)))
-        });
+        let index =
+            self.by_namespace.get(namespace).map(|NamespacePdbs { pdb_indexes, selectors }| {
+                let selector =
+                    |pdb_index: usize| Some((pdb_index, self.all[pdb_index].selector.as_ref()?));
+                selectors
+                    .get_or_init(|| SelectorIndex::new(pdb_indexes.clone().filter_map(selector)))
+            });
         index.into_iter().flat_map(|index| index.candidates(labels))
     }
 

@@ -125,7 +125,8 @@ impl Pod {
         // A Deployment names its ReplicaSets by its own name and the hash of the pod template.
         if kind == "ReplicaSet"
             && let Some(hash) = self.label("pod-template-hash")
-            && let Some(deployment) = name.strip_suffix(hash).and_then(|rest| rest.strip_suffix('-'))
+            && let Some(deployment) =
+                name.strip_suffix(hash).and_then(|rest| rest.strip_suffix('-'))
         {
             return format!("{}/Deployment/{deployment}", self.namespace);
         }

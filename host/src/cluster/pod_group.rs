@@ -81,8 +81,10 @@ impl PodGroups {
         }
         let values = (&pod.namespace, &pod.labels, &pod.placement, &pod.owners);
         let hash = pod_groups.by_hash.hasher().hash_one(values);
-        let known =
-            pod_groups.by_hash.get(&hash).map(|group_index| (*group_index, &pod_groups.all[*group_index as usize]));
+        let known = pod_groups
+            .by_hash
+            .get(&hash)
+            .map(|group_index| (*group_index, &pod_groups.all[*group_index as usize]));
         if let Some((group_index, PodGroup { namespace, labels, placement, owners, .. })) = known
             && (namespace, labels, placement, owners) == values
         {
@@ -124,7 +126,11 @@ impl PodGroups {
             let pod_groups = (0..).zip(&self.all);
             pod_groups
                 .map(|(group_index, group)| {
-                    Some(*first.entry((&group.namespace, group.owners.first()?)).or_insert(group_index))
+                    Some(
+                        *first
+                            .entry((&group.namespace, group.owners.first()?))
+                            .or_insert(group_index),
+                    )
                 })
                 .collect()
         })
@@ -167,8 +173,10 @@ impl Cluster {
         let bound = self.nodes().iter().flat_map(|node| &node.load.pod_groups);
         let pods = bound.chain(self.unbound_pods().iter().map(|pod| &pod.pod_group));
         let of_pods = pods.flat_map(|group| candidates[*group as usize].iter().copied());
-        let of_workloads =
-            self.workloads().iter().flat_map(|workload| pdbs.candidates(&workload.namespace, &workload.labels));
+        let of_workloads = self
+            .workloads()
+            .iter()
+            .flat_map(|workload| pdbs.candidates(&workload.namespace, &workload.labels));
         let pairs = of_pods.chain(of_workloads).map(Vec::len).sum();
         if pairs > most_pairs {
             return Err(TooManyPairs { pairs });

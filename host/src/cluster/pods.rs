@@ -72,7 +72,9 @@ impl Pods {
         PodGroups::assign(&mut self.pod_groups, &mut pod);
         let node_pods = self.by_node.entry(pod.node_name.clone()).or_default();
         match node_pods.find(&pod.namespace, &pod.name) {
-            Ok(pod_index) if Pod { pod_group: pod.pod_group, ..node_pods.pods[pod_index].clone() } == pod => {
+            Ok(pod_index)
+                if Pod { pod_group: pod.pod_group, ..node_pods.pods[pod_index].clone() } == pod =>
+            {
                 return false;
             }
             Ok(pod_index) => node_pods.edit(|pods| pods[pod_index] = pod),

@@ -196,7 +196,9 @@ impl Limit {
         let limit = match text.strip_suffix('%') {
             // Rust would parse a leading `+`, which is not valid here.
             _ if !text.starts_with(|c: char| c.is_ascii_digit()) => None,
-            Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Self::Percent),
+            Some(percent) => {
+                percent.parse().ok().filter(|percent| *percent <= 100).map(Self::Percent)
+            }
             None => text.parse().ok().map(Self::Nodes),
         };
         limit.ok_or_else(|| LimitError(text.into()))

@@ -18,7 +18,11 @@ impl Resources {
             "cpu" => self.cpu,
             "memory" => self.memory,
             "pods" => self.pods,
-            _ => self.others.iter().find(|(known, _)| &**known == name).map_or(0, |(_, amount)| *amount),
+            _ => self
+                .others
+                .iter()
+                .find(|(known, _)| &**known == name)
+                .map_or(0, |(_, amount)| *amount),
         }
     }
 
@@ -68,7 +72,8 @@ impl Resources {
 
     /// Whether any amount is below zero.
     pub(crate) fn is_overdrawn(&self) -> bool {
-        self.cpu.min(self.memory).min(self.pods) < 0 || self.others.iter().any(|(_, amount)| *amount < 0)
+        self.cpu.min(self.memory).min(self.pods) < 0
+            || self.others.iter().any(|(_, amount)| *amount < 0)
     }
 
     fn combine(&mut self, other: &Self, operation: fn(i64, i64) -> i64) {

@@ -39,7 +39,8 @@ pub(crate) fn listed_values<'a>(
     requirements: impl Iterator<Item = &'a Requirement> + Clone,
 ) -> Option<Vec<&'a Text>> {
     let listing = requirements.clone().find(|requirement| requirement.operator == Operator::In)?;
-    let is_accepted = |value: &&Text| requirements.clone().all(|requirement| requirement.accepts(Some(value)));
+    let is_accepted =
+        |value: &&Text| requirements.clone().all(|requirement| requirement.accepts(Some(value)));
     Some(listing.values.iter().filter(is_accepted).collect())
 }
 
@@ -68,8 +69,8 @@ pub(crate) fn can_all_hold<'a>(
     };
     // Only bounds are left. They can all hold if the least number is within every upper bound. A
     // bound that is no number rules nothing out.
-    let mut upper =
-        requirements.filter(|requirement| matches!(requirement.operator, Operator::Lt | Operator::Lte));
+    let mut upper = requirements
+        .filter(|requirement| matches!(requirement.operator, Operator::Lt | Operator::Lte));
     upper.all(|requirement| {
         requirement.accepts(Some(&least))
             || requirement.values.first().and_then(|bound| compare_numbers(&least, bound)).is_none()

@@ -43,7 +43,10 @@ impl Volume {
             return vec![self.zones.0.iter().collect()];
         };
         let counts = |requirement: &&Requirement| !(self.is_local && &*requirement.key == HOSTNAME);
-        terms.iter().map(|term| self.zones.0.iter().chain(&term.labels.0).filter(counts).collect()).collect()
+        terms
+            .iter()
+            .map(|term| self.zones.0.iter().chain(&term.labels.0).filter(counts).collect())
+            .collect()
     }
 }
 

@@ -138,7 +138,7 @@ impl Input {
         if let Some(catalog) = cluster.catalog() {
             lines.push(to_json_line(&Document::of(catalog)));
         }
-        let failed = cluster.facts().iter().filter_map(|fact| fact.read().err());
+        let failed = cluster.facts().iter().filter_map(|fact| Some(fact.read().err()?.to_string()));
         Ok(Dump { lines, warnings: cluster.omissions().iter().cloned().chain(failed).collect() })
     }
 }

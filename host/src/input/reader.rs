@@ -16,7 +16,7 @@ use super::{
 };
 use crate::cluster::{
     Catalog, Cluster, Fact, FactSource, Field, Installation, NodePool, Objects, Origin, Purpose,
-    SettingsFile, Text,
+    SettingsFile, Text, TooManyPairs,
 };
 use crate::text::some_of;
 use crate::time::Time;
@@ -391,7 +391,8 @@ pub(crate) fn unreadable(pool: &NodePool) -> Option<InputError> {
 /// Makes the snapshot, unless matching its selectors would take minutes and gigabytes.
 pub(super) fn assemble_within_limits(objects: Objects) -> Result<Cluster, InputError> {
     let cluster = objects.assemble();
-    let too_broad = |selectors| move |pairs| InputError::BroadSelectors { selectors, pairs };
+    let too_broad =
+        |selectors| move |TooManyPairs { pairs }| InputError::BroadSelectors { selectors, pairs };
     cluster.match_pdbs(MOST_SELECTOR_PAIRS).map_err(too_broad("PodDisruptionBudgets"))?;
     let topology = cluster.build_topology_groups(MOST_SELECTOR_PAIRS);
     topology.map_err(too_broad("pod affinity and spread"))?;

@@ -149,7 +149,11 @@ impl Behaviour {
 #[test]
 fn the_manual_has_every_row_with_its_releases() {
     let name = |(major, minor, patch): Release, implied_patch| {
-        if patch == implied_patch { format!("{major}.{minor}") } else { format!("{major}.{minor}.{patch}") }
+        if patch == implied_patch {
+            format!("{major}.{minor}")
+        } else {
+            format!("{major}.{minor}.{patch}")
+        }
     };
     let span = |&(first, last): &Span| match last {
         (LAST, ..) => format!("{}+", name(first, 0)),

@@ -48,7 +48,7 @@ pub(crate) struct Declaration {
 pub(crate) struct Assignment {
     pub(crate) key: Key,
     /// The value, or why it cannot be read, which matters only if nothing overrides it.
-    pub(crate) value: Result<Value, String>,
+    pub(crate) value: Result<Value, UnreadableValue>,
     /// Where the value is in its file or node class, such as `spec.userData, part 2`. It is empty
     /// for a whole file.
     pub(crate) place: String,
@@ -74,6 +74,18 @@ pub(crate) enum Value {
     Null,
 }
 
+/// Why a value cannot be read, in words that follow its key's name. Dumps store just these words.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(transparent)]
+#[error("{0}")]
+pub(crate) struct UnreadableValue(String);
+
+impl UnreadableValue {
+    pub(crate) fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
 /// A setting that never reaches the kubelet.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Dropped {
@@ -81,6 +93,7 @@ pub(crate) struct Dropped {
     pub(crate) cause: String,
     pub(crate) advice: String,
 }
+
 
 impl Key {
     pub(crate) const FIELDS: [Self; 3] = [Self::Total, Self::Critical, Self::ByPriority];

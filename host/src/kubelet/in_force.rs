@@ -1,9 +1,11 @@
 //! Merges declarations as a node does, and validates the result as the kubelet does.
 
-use std::collections::BTreeMap; use std::fmt;
+use std::collections::BTreeMap;
+use std::fmt;
 
 use super::{
-    CRITICAL_PRIORITY, Declaration, Key, KubeletVersion, PriorityGroup, SettingsFormat, Value,
+    CRITICAL_PRIORITY, Declaration, Key, KubeletVersion, PriorityGroup, SettingsFormat,
+    UnreadableValue, Value,
 };
 use crate::time::Duration;
 
@@ -83,7 +85,7 @@ struct Merged {
 }
 
 struct Setting {
-    value: Result<Value, String>,
+    value: Result<Value, UnreadableValue>,
     source: Source,
 }
 
@@ -128,9 +130,11 @@ impl ShutdownSettings {
     pub(crate) fn merged(declared: &[(String, &Declaration)], defaults: Defaults) -> Self {
         let merged = Merged::of(declared, defaults);
         let all = || declared.iter().map(|(_, declaration)| *declaration);
-        let dropped = all().flat_map(|declaration| &declaration.dropped).map(|dropped| dropped.cause.clone());
+        let dropped =
+            all().flat_map(|declaration| &declaration.dropped).map(|dropped| dropped.cause.clone());
         let mut warnings: Vec<String> = dropped.collect();
-        let mut causes: Vec<String> = all().flat_map(|declaration| declaration.faults.clone()).collect();
+        let mut causes: Vec<String> =
+            all().flat_map(|declaration| declaration.faults.clone()).collect();
         // A script may correct the values, which leaves them unknown. But it cannot correct user
         // data that starts no node.
         if causes.is_empty()
@@ -204,7 +208,8 @@ pub(crate) fn period_text(period: Duration) -> String {
 
 impl Merged {
     fn of(declared: &[(String, &Declaration)], defaults: Defaults) -> Self {
-        let format = declared.first().map(|(_, declaration)| declaration.format).unwrap_or_default();
+        let format =
+            declared.first().map(|(_, declaration)| declaration.format).unwrap_or_default();
         let mut settings = BTreeMap::new();
         if format == SettingsFormat::Nodeadm && defaults == Defaults::Since134 {
             for (key, seconds) in [(Key::Total, 150), (Key::Critical, 30)] {
@@ -221,11 +226,12 @@ impl Merged {
                 };
                 let value = match &assignment.value {
                     Ok(Value::Null) if is_main_file => {
-                        Err("has no value, which only a drop-in allows".into())
+                        Err(UnreadableValue::new("has no value, which only a drop-in allows"))
                     }
                     value => value.clone(),
                 };
-                settings.insert(assignment.key, Setting { value, source: Source::Declared(source) });
+                settings
+                    .insert(assignment.key, Setting { value, source: Source::Declared(source) });
             }
         }
         Self { format, settings }
@@ -306,9 +312,7 @@ impl Merged {
         let mut groups = self.priority_list().to_vec();
         groups.sort_by_key(|group| group.priority);
         match groups[..] {
-            [] if total.is_zero() => {
-                Err(TurnedOff::NoPeriod(self.format))
-            }
+            [] if total.is_zero() => Err(TurnedOff::NoPeriod(self.format)),
             [] => Ok(two_groups(total, critical)),
             _ => Ok(groups),
         }
@@ -320,8 +324,9 @@ impl Merged {
             value: match value {
                 Ok(Value::Period(period)) => period_text(*period),
                 Ok(Value::Groups(groups)) => {
-                    let entries =
-                        groups.iter().map(|group| format!("{}: {}s", group.priority, group.seconds));
+                    let entries = groups
+                        .iter()
+                        .map(|group| format!("{}: {}s", group.priority, group.seconds));
                     format!("[{}]", entries.collect::<Vec<_>>().join(", "))
                 }
                 Ok(Value::Switch(is_on)) => is_on.to_string(),

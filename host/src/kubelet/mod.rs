@@ -5,7 +5,7 @@ mod in_force;
 mod render;
 
 pub use declaration::SettingsFormat;
-pub(crate) use declaration::{Assignment, Declaration, Dropped, Key, Value};
+pub(crate) use declaration::{Assignment, Declaration, Dropped, Key, UnreadableValue, Value};
 pub(crate) use in_force::{Defaults, period_text};
 pub use in_force::{SettingInForce, ShutdownSettings, ShutdownState};
 pub use render::{RenderError, Rendered, Wanted};

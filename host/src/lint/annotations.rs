@@ -63,19 +63,29 @@ fn manifest_of(subject: Subject<'_>) -> Option<Manifest<'_>> {
 
 pub(super) fn findings(cluster: &Cluster, karpenter: &Karpenter) -> Vec<LintFinding> {
     let mut findings = Vec::new();
-    for (FindingKey { annotated, mistake, .. }, Occurrences { first, count }) in occurrences(cluster, karpenter) {
+    for (FindingKey { annotated, mistake, .. }, Occurrences { first, count }) in
+        occurrences(cluster, karpenter)
+    {
         let message = format!(
             "{}, so it protects nothing on {}",
             complaint(annotated, mistake),
             and_more(&first.label(), count)
         );
         let fix = fix(cluster, karpenter, annotated, mistake);
-        findings.push(first.finding(IGNORED_ANNOTATION, "spec.template.metadata.annotations", message, fix));
+        findings.push(first.finding(
+            IGNORED_ANNOTATION,
+            "spec.template.metadata.annotations",
+            message,
+            fix,
+        ));
     }
     findings
 }
 
-fn occurrences<'a>(cluster: &'a Cluster, karpenter: &Karpenter) -> BTreeMap<FindingKey<'a>, Occurrences<'a>> {
+fn occurrences<'a>(
+    cluster: &'a Cluster,
+    karpenter: &Karpenter,
+) -> BTreeMap<FindingKey<'a>, Occurrences<'a>> {
     let mut found = BTreeMap::new();
     let mut note = |annotated, mistake, subject: Subject<'a>| {
         let key = FindingKey { annotated, mistake, manifest: manifest_of(subject) };
@@ -102,13 +112,16 @@ fn occurrences<'a>(cluster: &'a Cluster, karpenter: &Karpenter) -> BTreeMap<Find
         if on_workload.is_some_and(|value| value != "false") && on_template.is_none() {
             note(Annotated::Pod, Mistake::OnWorkload, Subject::of_workload(workload));
         }
-        if on_template == Some("true") && workload.unquoted.iter().any(|key| &**key == DO_NOT_DISRUPT) {
+        if on_template == Some("true")
+            && workload.unquoted.iter().any(|key| &**key == DO_NOT_DISRUPT)
+        {
             note(Annotated::Pod, Mistake::Unquoted, Subject::of_workload(workload));
         }
     }
     let claims: Vec<_> = annotated_only_on_claim(cluster).filter_map(Node::claim_machine).collect();
     if let Some(claim) = claims.first() {
-        let key = FindingKey { annotated: Annotated::Node, mistake: Mistake::OnClaim, manifest: None };
+        let key =
+            FindingKey { annotated: Annotated::Node, mistake: Mistake::OnClaim, manifest: None };
         found.insert(key, Occurrences { first: Subject::of_claim(claim), count: claims.len() });
     }
     found
@@ -123,12 +136,19 @@ fn annotated_only_on_claim(cluster: &Cluster) -> impl Iterator<Item = &Node> {
     })
 }
 
-fn fix(cluster: &Cluster, karpenter: &Karpenter, annotated: Annotated, mistake: Mistake<'_>) -> String {
+fn fix(
+    cluster: &Cluster,
+    karpenter: &Karpenter,
+    annotated: Annotated,
+    mistake: Mistake<'_>,
+) -> String {
     match (annotated, mistake) {
         (_, Mistake::OnClaim) => annotate_nodes(annotated_only_on_claim(cluster).map(Node::name)),
         (Annotated::Node, _) => {
             let nodes = cluster.nodes().iter().filter_map(Node::node_machine);
-            let mistaken = nodes.filter(|node| mistakes(karpenter, annotated, &node.annotations).contains(&mistake));
+            let mistaken = nodes.filter(|node| {
+                mistakes(karpenter, annotated, &node.annotations).contains(&mistake)
+            });
             annotate_nodes(mistaken.map(|node| &*node.name))
         }
         (Annotated::Pod, _) => {
@@ -150,7 +170,8 @@ fn mistakes<'a>(
 ) -> Vec<Mistake<'a>> {
     let asks_for_protection = |value: &&str| !value.eq_ignore_ascii_case("false");
     let is_timed = |value: &str| {
-        annotated == Annotated::Pod && parse_go_duration(value).is_ok_and(|duration| duration > Duration::zero())
+        annotated == Annotated::Pod
+            && parse_go_duration(value).is_ok_and(|duration| duration > Duration::zero())
     };
     let value = annotations.get(DO_NOT_DISRUPT);
     if value.is_some_and(is_timed) && !karpenter.does(Behaviour::TimedDoNotDisrupt) {

@@ -70,7 +70,8 @@ impl BudgetList<'_> {
                     }
                 }
                 combinations.iter().any(|is_active| {
-                    is_active[budget_index] && stricter_indexes.iter().all(|index| !is_active[*index])
+                    is_active[budget_index]
+                        && stricter_indexes.iter().all(|index| !is_active[*index])
                 })
             };
             // A budget that first opens beyond the span, as on 29 February, cannot be judged.
@@ -169,7 +170,8 @@ pub(super) fn gaps<'a>(calendars: impl Iterator<Item = (&'a Reason, Vec<Stretch>
             .map(|stretch| stretch.from..stretch.to)
             .collect();
         let has_window = calendar.iter().any(|stretch| stretch.allowed > Some(0));
-        match groups.iter_mut().find(|group| group.times == times && group.has_window == has_window) {
+        match groups.iter_mut().find(|group| group.times == times && group.has_window == has_window)
+        {
             Some(group) => group.reasons.push(reason.clone()),
             None if times.is_empty() => {}
             None => groups.push(Gaps { reasons: vec![reason.clone()], times, has_window }),

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::codes::{Code, DRAIN_WITHOUT_DEADLINE, DRIFT_OVERRIDES_PROTECTION, GRACE_PERIOD_MISMATCH};
+use super::codes::{
+    Code, DRAIN_WITHOUT_DEADLINE, DRIFT_OVERRIDES_PROTECTION, GRACE_PERIOD_MISMATCH,
+};
 use super::{LintFinding, Subject, and_more, shell_word};
 use crate::cluster::Node;
 use crate::rules::Situation;
@@ -50,7 +52,11 @@ impl<'a> Affected<'a> {
     }
 }
 
-fn drain_without_deadline(situation: &Situation, nodes: &[&Node], pools_period: Option<Duration>) -> Option<LintFinding> {
+fn drain_without_deadline(
+    situation: &Situation,
+    nodes: &[&Node],
+    pools_period: Option<Duration>,
+) -> Option<LintFinding> {
     // Protection that lapses by itself is a deadline of its own.
     let endless_blocker = |node: &Node| {
         situation.drain_blockers(node).into_iter().find(|blocker| blocker.until().is_none())

@@ -4,8 +4,10 @@ mod annotations;
 mod budget_list;
 mod closing;
 mod codes;
+mod deadlines;
+mod pdbs;
+mod pool_flaws;
 mod pools;
-mod deadlines; mod pdbs; mod pool_flaws;
 mod repository;
 mod shutdown;
 mod silence;
@@ -17,7 +19,9 @@ pub(crate) use codes::CODES;
 use codes::Code;
 pub(crate) use repository::of_repository;
 
-use crate::cluster::{Cluster, Counts, Labels, Machine, NodeClass, NodePool, Origin, Pdb, Pod, Workload};
+use crate::cluster::{
+    Cluster, Counts, Labels, Machine, NodeClass, NodePool, Origin, Pdb, Pod, Workload,
+};
 use crate::karpenter::Karpenter;
 use crate::plan::{Warning, on_version};
 use crate::rules::{Settings, Situation};

@@ -31,15 +31,19 @@ struct Overlap<'a> {
 fn overlapping(cluster: &Cluster) -> Vec<LintFinding> {
     let mut overlaps: BTreeMap<Vec<String>, Overlap<'_>> = BTreeMap::new();
     for pod in pods_and_templates(cluster) {
-        let pdb_indexes = cluster.pdbs().selecting(pod.subject.namespace.unwrap_or_default(), pod.labels);
+        let pdb_indexes =
+            cluster.pdbs().selecting(pod.subject.namespace.unwrap_or_default(), pod.labels);
         if pdb_indexes.len() < 2 {
             continue;
         }
-        let pdbs: Vec<_> = pdb_indexes.into_iter().map(|index| &*cluster.pdbs().all()[index]).collect();
+        let pdbs: Vec<_> =
+            pdb_indexes.into_iter().map(|index| &*cluster.pdbs().all()[index]).collect();
         let names = pdbs.iter().map(|pdb| pdb.full_name()).collect();
-        let overlap = overlaps
-            .entry(names)
-            .or_insert_with(|| Overlap { pdbs, first_pod: pod.subject.label(), pods: 0 });
+        let overlap = overlaps.entry(names).or_insert_with(|| Overlap {
+            pdbs,
+            first_pod: pod.subject.label(),
+            pods: 0,
+        });
         overlap.pods += 1;
     }
     let mut findings = Vec::new();
@@ -50,7 +54,9 @@ fn overlapping(cluster: &Cluster) -> Vec<LintFinding> {
             and_more(&first_pod, pods)
         );
         // The PDB with the most requirements is likeliest to have been meant for these pods.
-        pdbs.sort_by_key(|pdb| std::cmp::Reverse(pdb.selector.as_ref().map(|selector| selector.0.len())));
+        pdbs.sort_by_key(|pdb| {
+            std::cmp::Reverse(pdb.selector.as_ref().map(|selector| selector.0.len()))
+        });
         let others: Vec<_> = pdbs[1..].iter().map(|pdb| shell_word(&pdb.name)).collect();
         let fix = format!(
             "# Narrow the selectors, or keep only one PDB:\nkubectl delete pdb -n {} {}",
@@ -87,7 +93,8 @@ fn with_declared_pods(cluster: &Cluster) -> impl Iterator<Item = (&Pdb, Option<u
     cluster.pdbs().all().iter().zip(selected).map(move |(pdb, selected)| {
         // A workload with a variable in its labels may turn out to be selected too.
         let in_namespace = with_variables_by_namespace.get(&*pdb.namespace).copied().unwrap_or(0);
-        let among_selected = selected.iter().filter(|workload| has_variable_labels(workload)).count();
+        let among_selected =
+            selected.iter().filter(|workload| has_variable_labels(workload)).count();
         (&**pdb, if in_namespace > among_selected { None } else { declared_pods(&selected) })
     })
 }

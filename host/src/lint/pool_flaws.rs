@@ -25,7 +25,9 @@ fn on_flaw(karpenter: &Karpenter, pool: &NodePool, flaw: &Flaw) -> Option<LintFi
     let subject = Subject::of_pool(pool);
     let (code, effect) = match flaw.kind {
         // The missing key may be the one that is misspelt, and that finding's fix has it.
-        FlawKind::Needs(Behaviour::OptionalConsolidateAfter) if pool.spelling.misspelt().is_some() => {
+        FlawKind::Needs(Behaviour::OptionalConsolidateAfter)
+            if pool.spelling.misspelt().is_some() =>
+        {
             return None;
         }
         FlawKind::Needs(behaviour) => return too_new(karpenter, subject, flaw, behaviour),
@@ -49,7 +51,12 @@ fn on_flaw(karpenter: &Karpenter, pool: &NodePool, flaw: &Flaw) -> Option<LintFi
 
 /// The finding on a value that only releases with `behaviour` take, unless the cluster is known to
 /// run one.
-fn too_new(karpenter: &Karpenter, subject: Subject<'_>, flaw: &Flaw, behaviour: Behaviour) -> Option<LintFinding> {
+fn too_new(
+    karpenter: &Karpenter,
+    subject: Subject<'_>,
+    flaw: &Flaw,
+    behaviour: Behaviour,
+) -> Option<LintFinding> {
     let Flaw { path, cause, .. } = flaw;
     let (since, version) = (behaviour.introduced(), karpenter.version);
     let (code, message) = if karpenter.is_assumed() {

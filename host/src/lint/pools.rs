@@ -16,7 +16,6 @@ const SHORT_HORIZON: Duration = Duration::weeks(3);
 
 const BUDGETS: &str = "spec.disruption.budgets";
 
-
 pub(super) fn findings(situation: &Situation, settings: &Settings) -> Vec<LintFinding> {
     // Only 0 and "no limit" matter here, and a pool that has no node yet is not closed for that.
     let ledger = Ledger::sized(situation, &settings.budgets, |counted| counted.max(1));
@@ -28,7 +27,8 @@ pub(super) fn findings(situation: &Situation, settings: &Settings) -> Vec<LintFi
             continue;
         }
         let Ok(budgets) = &pool.budgets else { continue };
-        let all = budgets.iter().chain(settings.budgets.iter().map(|configured| &configured.budget));
+        let all =
+            budgets.iter().chain(settings.budgets.iter().map(|configured| &configured.budget));
         let repeats = all.filter_map(|budget| budget.window.as_ref()).all(Window::repeats_weekly);
         let span = situation.now..situation.now + if repeats { SHORT_HORIZON } else { HORIZON };
         // A reason that never applies needs no limit.
@@ -70,7 +70,6 @@ fn is_misread(karpenter: &Karpenter, pool: &NodePool) -> bool {
         || !pool.unknown_values.is_empty()
         || pool.faulty_budget(karpenter).is_some()
 }
-
 
 fn unlimited(subject: Subject<'_>, list: &BudgetList<'_>, gaps: &Gaps) -> LintFinding {
     let (names, times) = (names(&gaps.reasons), &gaps.times);
@@ -178,7 +177,9 @@ fn yaml(budgets: &[Budget]) -> String {
     let mut lines = Vec::new();
     for Budget { limit, reasons, window } in budgets {
         lines.push(format!("- nodes: \"{limit}\""));
-        if let Some(reasons) = reasons { lines.push(format!("  reasons: [{}]", names(reasons))); }
+        if let Some(reasons) = reasons {
+            lines.push(format!("  reasons: [{}]", names(reasons)));
+        }
         if let Some(window) = window {
             lines.push(format!(
                 "  schedule: {:?}\n  duration: {}",

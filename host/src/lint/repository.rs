@@ -1,7 +1,8 @@
 //! Joins the findings on the parts of a repository.
 
 use std::collections::HashMap;
-use std::hash::Hash; use std::sync::Arc;
+use std::hash::Hash;
+use std::sync::Arc;
 
 use super::codes::{ALWAYS_BLOCKED, REDUNDANT_BUDGET, UNLIMITED_REASON};
 use super::{Lint, LintFinding, NotChecked, silence, unread};
@@ -9,7 +10,8 @@ use crate::input::{Part, Repository};
 use crate::text::some_of;
 
 /// These findings depend on fields that a patch may leave to its base.
-const NEED_WHOLE_OBJECTS: [&str; 3] = [UNLIMITED_REASON.name, ALWAYS_BLOCKED.name, REDUNDANT_BUDGET.name];
+const NEED_WHOLE_OBJECTS: [&str; 3] =
+    [UNLIMITED_REASON.name, ALWAYS_BLOCKED.name, REDUNDANT_BUDGET.name];
 
 /// Lints each part of a repository, and joins the results so that each finding appears once.
 pub(crate) fn of_repository<E>(
@@ -74,12 +76,14 @@ pub(crate) fn of_repository<E>(
     }
     silence::by_comments(&mut whole, &repository.comments);
     keep_first(&mut whole.silenced, |silenced| identity(&silenced.finding));
-    keep_first(&mut whole.not_checked, |unchecked| (unchecked.what, unchecked.file.clone(), unchecked.line));
+    keep_first(&mut whole.not_checked, |unchecked| {
+        (unchecked.what, unchecked.file.clone(), unchecked.line)
+    });
     keep_first(&mut whole.remarks, String::clone);
     if repository.parts.len() > 1 || !repository.unread.is_empty() {
-        whole
-            .findings
-            .sort_by_key(|finding| (std::cmp::Reverse(finding.severity), finding.file.clone(), finding.line));
+        whole.findings.sort_by_key(|finding| {
+            (std::cmp::Reverse(finding.severity), finding.file.clone(), finding.line)
+        });
     }
     Ok(Lint {
         read: repository.counts,

@@ -69,10 +69,15 @@ fn too_new(subject: Subject<'_>, karpenter: &Karpenter) -> Option<LintFinding> {
         behaviour.introduced()
     );
     let (code, message) = if karpenter.is_assumed() {
-        (NEEDS_NEWER_KARPENTER, format!("Only {cause}, and nothing tells which version this is for"))
+        (
+            NEEDS_NEWER_KARPENTER,
+            format!("Only {cause}, and nothing tells which version this is for"),
+        )
     } else {
         let version = karpenter.version;
-        let message = format!("With Karpenter {version}, the API server refuses or drops these keys: only {cause}");
+        let message = format!(
+            "With Karpenter {version}, the API server refuses or drops these keys: only {cause}"
+        );
         (REJECTED_NODECLASS, message)
     };
     let fix = "# Put them into spec.userData, which every release takes. `mortise kubelet render` writes that.";
@@ -106,8 +111,10 @@ fn on_settings(
     let defaults = source.defaults(versions);
     let flaws: Vec<_> =
         defaults.iter().map(|defaults| flaws(&source.settings(*defaults))).collect();
-    let field =
-        declaration.assignments.last().map_or("spec.userData", |assignment| field_of(&assignment.place));
+    let field = declaration
+        .assignments
+        .last()
+        .map_or("spec.userData", |assignment| field_of(&assignment.place));
     for (index, (defaults, own)) in defaults.iter().zip(&flaws).enumerate() {
         for flaw in own {
             let is_in_all = flaws.len() > 1 && flaws.iter().all(|others| others.contains(flaw));
@@ -147,8 +154,15 @@ fn flaws(settings: &ShutdownSettings) -> Vec<Flaw> {
 
 /// Writes the nearest settings in which every group has some time.
 fn fix(declaration: &Declaration) -> String {
-    let value =
-        |key| declaration.assignments.iter().rfind(|assignment| assignment.key == key)?.value.as_ref().ok();
+    let value = |key| {
+        declaration
+            .assignments
+            .iter()
+            .rfind(|assignment| assignment.key == key)?
+            .value
+            .as_ref()
+            .ok()
+    };
     if !declaration.faults.is_empty() {
         return "# Fix that first; `mortise kubelet render` writes settings that are valid.".into();
     }

@@ -47,9 +47,13 @@ impl Lint {
             let mistake = unknown("code", code, &codes);
             self.remarks.push(format!("{location} silences nothing: {mistake}"));
         } else if reason.is_empty() {
-            self.remarks.push(format!("{location} silences nothing: it gives no reason; write `{code}: REASON`"));
+            self.remarks.push(format!(
+                "{location} silences nothing: it gives no reason; write `{code}: REASON`"
+            ));
         } else {
-            for finding in self.findings.extract_if(.., |finding| finding.code == code && covers(finding)) {
+            for finding in
+                self.findings.extract_if(.., |finding| finding.code == code && covers(finding))
+            {
                 self.silenced.push(SilencedFinding { finding, reason: reason.into() });
             }
         }

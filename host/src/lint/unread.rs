@@ -43,7 +43,15 @@ pub(super) fn behind_variables(cluster: &Cluster) -> Vec<NotChecked> {
 pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option<LintFinding> {
     let finding = |code: Code, object: String, message, fix: String| {
         let (file, line) = (Some(file.clone()), Some(*line));
-        Some(LintFinding { code: code.name, severity: code.severity, object, file, line, message, fix })
+        Some(LintFinding {
+            code: code.name,
+            severity: code.severity,
+            object,
+            file,
+            line,
+            message,
+            fix,
+        })
     };
     let holds = format!("seems to hold {}", list(kinds));
     let render = "Lint what it becomes: add --render for a Helm chart, or pipe the rendered text into `mortise lint -f -`.";

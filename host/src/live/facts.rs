@@ -10,8 +10,8 @@ use tokio::time::timeout;
 use super::error::explain;
 use super::pager::{PAGE_SIZE, Pager};
 use super::{Fetcher, Server};
-use crate::cluster::{Canonical, Fact, FactSource, ObjectQuery};
-use crate::input::{FactTooBig, Input, ObjectList, causes};
+use crate::cluster::{Canonical, Fact, FactFailure, FactSource, FactTooBig, ObjectQuery};
+use crate::input::{Input, ObjectList, causes};
 use crate::time::{Duration, format_duration};
 
 /// Why a fact that is a list of objects has no value.
@@ -49,10 +49,8 @@ pub(super) async fn read_facts(input: &mut Input, server: &Server) {
 
 async fn fetch(server: &Server, source: &Arc<FactSource>) -> Fact {
     let value = match source.objects() {
-        Some(query) => {
-            list_objects(&server.client, source, query).await.map_err(|error| error.to_string())
-        }
-        None => Fetcher::default().fetch(source).await.map_err(|error| error.to_string()),
+        Some(query) => list_objects(&server.client, source, query).await.map_err(FactFailure::new),
+        None => Fetcher::default().fetch(source).await.map_err(FactFailure::new),
     };
     Fact::of(source, Some(server.observed_at()), value)
 }

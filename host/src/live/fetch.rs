@@ -8,9 +8,9 @@ use super::clock::{date_of, parse_http_date};
 use super::prometheus::{QueryError, Reply};
 use crate::cluster::canonical::reserve;
 use crate::cluster::{
-    Authorization, Canonical, Credential, Endpoint, Fact, FactOrigin, FactSource,
+    Authorization, Canonical, Credential, Endpoint, Fact, FactOrigin, FactSource, FactTooBig,
 };
-use crate::input::{FactTooBig, as_utf8, causes};
+use crate::input::{as_utf8, causes};
 use crate::time::{Duration, format_duration};
 
 /// A mistake on the server must not silence a fact for days.

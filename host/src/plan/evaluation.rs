@@ -243,7 +243,10 @@ impl Evaluation {
     /// If it is missing, failed or too old. The hook then fails, whatever it returns.
     pub fn fact(&self, name: &str) -> Result<&serde_json::Value, Failure> {
         let place = self.place_of_fact(name).ok_or_else(|| Failure::unregistered_fact(name))?;
-        self.read_fact(place).read().map(FactValue::tree).map_err(Failure::Node)
+        self.read_fact(place)
+            .read()
+            .map(FactValue::tree)
+            .map_err(|error| Failure::Node(error.to_string()))
     }
 
     pub(crate) fn place_of_fact(&self, name: &str) -> Option<usize> {

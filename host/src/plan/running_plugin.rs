@@ -352,7 +352,7 @@ impl<'a> RunningPlugin<'a> {
                 continue;
             }
             if self.outcome.facts.iter().all(|read| read.name != *name) {
-                let error = fact.value.as_ref().err().cloned();
+                let error = fact.value.as_ref().err().map(ToString::to_string);
                 self.outcome.facts.push(FactRead {
                     name: name.clone(),
                     observed_at: fact.observed_at,
@@ -367,7 +367,7 @@ impl<'a> RunningPlugin<'a> {
                 answer = Err(match answer {
                     Err(Failure::Crash(crash)) => Failure::Crash(format!("{cause}; then {crash}")),
                     Err(late @ Failure::OutOfTime(_)) => late,
-                    _ => Failure::Node(cause),
+                    _ => Failure::Node(cause.to_string()),
                 });
             }
         }

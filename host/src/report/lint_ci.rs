@@ -11,9 +11,9 @@ impl Lint {
     pub fn sarif(&self) -> Value {
         let rules = CODES.map(|code| {
             json!({
-                "id": code.0,
-                "shortDescription": {"text": code.2},
-                "defaultConfiguration": {"level": code.1},
+                "id": code.name,
+                "shortDescription": {"text": code.meaning},
+                "defaultConfiguration": {"level": code.severity},
             })
         });
         let results: Vec<Value> = self.findings.iter().map(result).collect();

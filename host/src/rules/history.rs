@@ -49,7 +49,7 @@ impl Disruption {
             node_name: entry.node.clone(),
             node: None,
             pool_name: entry.pool.clone(),
-            reason: entry.reason.as_ref().map(Reason::of_text).filter(Reason::is_well_formed),
+            reason: entry.parsed_reason(),
             started_at: entry.started_at,
             labels: entry.labels.clone(),
             recorded_workloads: entry.workloads.clone(),
@@ -61,7 +61,7 @@ impl Disruption {
             node_name: Text::default(),
             node: None,
             pool_name: tally.pool.clone(),
-            reason: tally.reason.as_ref().map(Reason::of_text).filter(Reason::is_well_formed),
+            reason: tally.parsed_reason(),
             started_at: tally.until,
             labels: Labels::new(Vec::from_iter(tally.zone.clone().map(|zone| (ZONE.into(), zone)))),
             recorded_workloads: None,
@@ -134,20 +134,12 @@ pub(super) fn under_way(
     let mut entries = cluster.record().into_iter().flat_map(|record| &record.disruptions);
     let entry = entries.rfind(|each| Some(&*each.claim) == node.claim_name());
     // Karpenter may have taken it just as its mark was undone.
-    let recorded = || {
-        entry?
-            .reason
-            .as_deref()
-            .map(Reason::named)
-            .filter(|reason| reason.is_plugins() && reason.is_well_formed())
-    };
+    let recorded = || entry?.parsed_reason().filter(Reason::is_plugins);
     let ours = || node.mark().or_else(recorded);
     let reason = match node.stated_reason().or_else(forced).or_else(announced) {
         Some(Reason::Drifted) => ours().or(Some(Reason::Drifted)),
         // Before 1.2 Karpenter states none.
-        None => ours().or_else(|| {
-            node.turn().map(|turn| Reason::named(turn.subject)).filter(Reason::is_well_formed)
-        }),
+        None => ours().or_else(|| Reason::parse(node.turn()?.subject)),
         other => other,
     };
     let recorded_workloads = entry.and_then(|entry| entry.workloads.clone());

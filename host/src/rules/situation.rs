@@ -438,7 +438,7 @@ impl Situation {
             self.cluster.pool_of(node).filter(|_| needs_mark && self.premises.needs_hashes)?;
         Some(Blocker::Unmarkable {
             node: node.name.clone(),
-            cause: node.hash_to_replace(pool).err()?,
+            cause: node.hash_to_replace(pool).err()?.as_str(),
         })
     }
 

@@ -102,7 +102,8 @@ impl ClassSizing {
         let arch = row.label(ARCH).unwrap_or("amd64");
         let is_windows = self.family == Family::Windows;
         let has_image = (!is_windows || arch == "amd64")
-            && (self.architectures.is_empty() || self.architectures.iter().any(|known| **known == *arch));
+            && (self.architectures.is_empty()
+                || self.architectures.iter().any(|known| **known == *arch));
         for offering in &mut row.offerings {
             let zone = &zones[offering.id.zone()];
             offering.is_available &=
@@ -153,7 +154,8 @@ impl ClassSizing {
             overhead.set(resource.clone(), *amount);
         }
         let mut thresholds = Resources::default();
-        thresholds.memory = self.memory_eviction.map_or(100 * MIB, |threshold| threshold.of(capacity.memory));
+        thresholds.memory =
+            self.memory_eviction.map_or(100 * MIB, |threshold| threshold.of(capacity.memory));
         let disk_eviction = self.disk_eviction.unwrap_or(Eviction::Percent(10.0));
         thresholds.set(DISK.into(), disk_eviction.of(capacity.get(DISK)));
         overhead.add(&thresholds);

@@ -71,7 +71,8 @@ pub(super) fn apply(overlays: &[NodeOverlay], zones: &[Text], row: &mut TypeRow)
                 continue;
             }
             if let Some(change) = overlay.price {
-                row.offerings[offering_index].price = row.list_prices[offering_index].map(|price| change.applied_to(price));
+                row.offerings[offering_index].price =
+                    row.list_prices[offering_index].map(|price| change.applied_to(price));
             }
             for (resource, amount) in &overlay.capacity {
                 row.set_capacity(resource, *amount);

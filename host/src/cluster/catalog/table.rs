@@ -138,7 +138,9 @@ impl TypeRow {
     }
 
     pub(crate) fn available(&self, among: OfferingSet) -> impl Iterator<Item = &Offering> + Clone {
-        self.offerings.iter().filter(move |offering| offering.is_available && among.contains(offering.id))
+        self.offerings
+            .iter()
+            .filter(move |offering| offering.is_available && among.contains(offering.id))
     }
 
     /// The capacity type that Karpenter would launch: the one that it prefers among those
@@ -158,7 +160,8 @@ impl TypeRow {
 
     fn priced(&self, id: TypeId, among: OfferingSet) -> Option<PricedType> {
         let launched = OfferingSet::of_capacity_type(self.launched_as(among)?);
-        let prices = |among| self.available(among).map(|offering| offering.price.unwrap_or(f64::INFINITY));
+        let prices =
+            |among| self.available(among).map(|offering| offering.price.unwrap_or(f64::INFINITY));
         let cheapest = prices(among).fold(f64::INFINITY, f64::min);
         Some(PricedType { id, cheapest, worst: prices(among & launched).fold(0.0, f64::max) })
     }

@@ -20,7 +20,10 @@ use crate::cluster::{NodeTerm, PodTerm, Preference, Selector, Spread, Text, Tole
 impl TopologyGroups {
     /// Time and memory grow with the pairs of a pod group and a term that no index rules out, so
     /// this fails if there are more than `most_pairs`.
-    pub(in crate::cluster) fn of(pod_groups: &[PodGroup], most_pairs: usize) -> Result<Self, TooManyPairs> {
+    pub(in crate::cluster) fn of(
+        pod_groups: &[PodGroup],
+        most_pairs: usize,
+    ) -> Result<Self, TooManyPairs> {
         let mut builder = Builder::default();
         let mut of_pod_group: Vec<_> =
             pod_groups.iter().map(|pod_group| builder.own_rules(pod_group)).collect();
@@ -306,7 +309,9 @@ fn drop_duplicates(pod_rules: &mut [PodGroupRules], counted: &[Counted<'_>]) {
         for &(group_index, _) in rules {
             last_bound[group_index] = current;
         }
-        for &group_index in counted_in.iter().chain(rules.iter().map(|(group_index, _)| group_index)) {
+        for &group_index in
+            counted_in.iter().chain(rules.iter().map(|(group_index, _)| group_index))
+        {
             if last_counted[group_index] != current || last_bound[group_index] != current {
                 is_duplicate[group_index] = false;
             }

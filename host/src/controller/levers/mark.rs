@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Lever, Turn};
-use crate::cluster::annotations::{HASH, HASH_VERSION, MARKED_FOR};
+use crate::cluster::annotations::{HASH, HASH_VERSION, MARKED_FOR, NodePoolHash};
 use crate::cluster::{Cluster, Kind, Node, NodePool, Reason};
 use crate::controller::write::{Action, Annotations, Write};
 use crate::time::Time;
@@ -45,7 +45,7 @@ impl<'a> Mark<'a> {
         why: &str,
         now: Time,
     ) -> Option<Write> {
-        let (hash, version) = node.hash_to_replace(pool).ok()?;
+        let NodePoolHash { hash, version } = node.hash_to_replace(pool).ok()?;
         let template = pool.template_digest.to_string();
         let undo = Undo { since: now, hash_version: version.into(), template };
         let changes = vec![

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::messages::{FactNews, Now, Output};
 use super::pacing::Urgency;
-use crate::cluster::{Fact, FactSource, FactValue};
+use crate::cluster::{Fact, FactFailure, FactSource, FactTooBig, FactValue};
 use crate::controller::options::std_duration;
 use crate::time::format_duration;
 
@@ -71,7 +71,7 @@ impl Facts {
             }
             FactNews::TooBig => {
                 (entry.value, entry.is_watched, entry.failure) =
-                    (None, false, Some(Fact::too_big()))
+                    (None, false, Some(FactTooBig.to_string()))
             }
         }
         let after = entry.at(now).value;
@@ -147,7 +147,12 @@ impl Entry {
         let observed_at =
             self.value.as_ref().map(|(_, seen)| if self.is_watched { now.time } else { seen.time });
         let stale = if value.is_ok() { self.failure.clone() } else { None };
-        Fact { source: self.source.clone(), observed_at, value, stale }
+        Fact {
+            source: self.source.clone(),
+            observed_at,
+            value: value.map_err(FactFailure::new),
+            stale,
+        }
     }
 }
 

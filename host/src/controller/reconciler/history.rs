@@ -267,7 +267,8 @@ impl History {
         match (config_map, &self.stored) {
             (Some(read), Stored::As(known, _)) if read == *known => {}
             (Some(read), _) => {
-                let record = Record::of_config_map(&read).map_err(ApiError::other)?;
+                let record = Record::of_config_map(&read)
+                    .map_err(|error| ApiError::other(error.to_string()))?;
                 self.record = record.clone().merge(Record::clone(&self.record)).into();
                 self.stored = Stored::As(read, record.into());
             }

@@ -115,7 +115,9 @@ impl Reporter {
         };
         self.metrics.note_plan(cluster, plan, steering, steps, took);
         self.plan_log.note_plan(plan, steering);
-        for warning in cluster.facts().iter().filter_map(|fact| fact.read().err()) {
+        for warning in
+            cluster.facts().iter().filter_map(|fact| Some(fact.read().err()?.to_string()))
+        {
             self.plan_log.warn(&warning);
         }
         for warning in &steps.warnings {

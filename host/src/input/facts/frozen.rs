@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{FactError, FactTooBig};
-use crate::cluster::{Canonical, Fact, FactOrigin, FactSource, FactValue};
+use super::FactError;
+use crate::cluster::{Canonical, Fact, FactFailure, FactOrigin, FactSource, FactTooBig, FactValue};
 use crate::input::kinds::API_VERSION;
 use crate::time::Time;
 
@@ -63,7 +63,7 @@ impl FrozenFact {
             metadata: Metadata { name: fact.source.name.to_string() },
             query: fact.source.question(),
             observed_at: if fact.value.is_ok() { fact.observed_at } else { Some(now) },
-            error: fact.value.as_ref().err().cloned(),
+            error: fact.value.as_ref().err().map(FactFailure::to_string),
             value: fact.value.as_ref().ok().map(|value| value.json().clone()),
             stale: fact.stale.clone(),
         }
@@ -124,5 +124,5 @@ pub(crate) fn thaw(source: &Arc<FactSource>, copies: &[&FrozenFact]) -> Fact {
         _ => Err(FactError::FrozenConflict),
     };
     let stale = latest.first().and_then(|copy| copy.stale.clone());
-    Fact { stale, ..Fact::of(source, observed_at, value.map_err(|error| error.to_string())) }
+    Fact { stale, ..Fact::of(source, observed_at, value.map_err(FactFailure::new)) }
 }

@@ -12,17 +12,12 @@ pub(crate) use objects::{Item, ObjectList};
 
 use super::dump_note::DumpNote;
 use super::kinds::cuts_down;
-use crate::cluster::{Fact, FactSource};
+use crate::cluster::{Fact, FactFailure, FactSource, FactTooBig};
 
 index_vec::define_index_type! {
     /// The index of a fact among those that the input is read for.
     pub(super) struct FactIndex = usize;
 }
-
-/// A fact's value is larger than [`Fact::MOST_BYTES`].
-#[derive(Debug, thiserror::Error)]
-#[error("{}", Fact::too_big())]
-pub(crate) struct FactTooBig;
 
 /// Why files give no value for a fact.
 #[derive(Debug, thiserror::Error)]
@@ -88,7 +83,7 @@ impl Gathered {
                 Some(query) if dumps.is_empty() || !cuts_down(query) => objects::settle(found),
                 _ => Err(FactError::Missing),
             };
-            facts.push(Fact::of(source, None, value.map_err(|error| error.to_string())));
+            facts.push(Fact::of(source, None, value.map_err(FactFailure::new)));
         }
         facts
     }

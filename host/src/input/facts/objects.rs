@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{FactError, FactIndex, FactTooBig};
-use crate::cluster::{Canonical, Fact, ObjectQuery};
+use super::{FactError, FactIndex};
+use crate::cluster::{Canonical, Fact, FactTooBig, ObjectQuery};
 use crate::input::fields::cut_down;
 
 /// An object of a fact's kind, in a file.

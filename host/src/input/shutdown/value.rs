@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::look_alikes::shown;
-use crate::kubelet::{Assignment, Key, Value};
+use crate::kubelet::{Assignment, Key, UnreadableValue, Value};
 
 /// Why a value cannot be read. Each message ends a sentence that begins with the setting's name.
 #[derive(Debug, thiserror::Error)]
@@ -28,5 +28,5 @@ pub(super) fn assignment(
     value: Result<Value, InvalidValue>,
     location: &str,
 ) -> Assignment {
-    Assignment { key, value: value.map_err(|error| error.to_string()), place: location.into() }
+    Assignment { key, value: value.map_err(UnreadableValue::new), place: location.into() }
 }

@@ -61,7 +61,7 @@ impl wit::HostEvaluation for State {
         };
         Ok(match evaluation.read_fact(fact_index).read() {
             Ok(_) => Ok(own(fact_index)),
-            Err(cause) => Err(self.copy(&cause)),
+            Err(cause) => Err(self.copy(&cause.to_string())),
         })
     }
 

@@ -56,7 +56,7 @@ impl wit::HostFact for State {
 
     fn find(&mut self, fact: Fact, namespace: String, name: String) -> Result<Option<String>> {
         let item_index =
-            self.fact_at(&fact)?.place_of(self.charge_for(&namespace), self.charge_for(&name));
+            self.fact_at(&fact)?.index_of(self.charge_for(&namespace), self.charge_for(&name));
         Ok(item_index.map(|item_index| format!("/{item_index}")))
     }
 
