@@ -94,7 +94,6 @@ pub(crate) struct Dropped {
     pub(crate) advice: String,
 }
 
-
 impl Key {
     pub(crate) const FIELDS: [Self; 3] = [Self::Total, Self::Critical, Self::ByPriority];
     pub(crate) const GATES: [Self; 3] = [Self::Gate, Self::PriorityGate, Self::AllBeta];
