@@ -46,7 +46,7 @@ pub(super) fn missed(round: &mut Round<'_, '_, '_>) -> Vec<Missed> {
                         let instance_type = Some(would.instance_type);
                         missed.push(Missed { waste, instance_type, why: Miss::Rule(rule) });
                     }
-                    _ => kept[pool].push(Kept { node, price, overflow: results.overflow() }),
+                    _ => kept[pool].push(Kept { node, price, overflow: results.new_node_requests() }),
                 }
             }
             _ => {}

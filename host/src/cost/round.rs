@@ -57,7 +57,7 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
     pub(super) fn new(mut inquiry: Inquiry<'a, 'p>, settling: &'r Settling<'r>) -> Self {
         let situation = inquiry.situation();
         let nodes = situation.cluster.nodes().len();
-        inquiry.scheduler().let_all_settle();
+        inquiry.scheduler().ignore_consolidate_after();
         let mut round = Self {
             slots: inquiry.slots(&Reason::Underutilized),
             inquiry,

@@ -1,37 +1,38 @@
-//! What Karpenter's provisioner does for the pods of nodes that go with no command: by force, or since earlier.
+//! What Karpenter's provisioner does for the pods of nodes that go with no command: by force, or
+//! since before the plan.
 
 use foldhash::{HashMap, HashSet};
 
+use super::scheduling::pods_by_size;
 use super::{Command, Destination, Move, Scheduler};
 use crate::cluster::{Node, Pod, Reason};
 
-/// One for each node, which the scheduler must count as going. Nothing is committed.
+/// Returns a command for each node, which says where its pods go and what is launched for them. The
+/// scheduler must count the nodes as leaving. Nothing is committed.
 pub(crate) fn provision<'a>(scheduler: &mut Scheduler<'a>, nodes: &[&'a Node]) -> Vec<Command> {
-    let mut placed: HashMap<&str, Vec<(&Pod, &Node)>> = HashMap::default();
-    for (pod, host) in scheduler.incoming() {
-        placed.entry(pod.node_name.as_deref().unwrap_or_default()).or_default().push((pod, host));
+    // The scheduler has bound the pods that fit on existing nodes from the start.
+    let mut bound_by_old_node: HashMap<&str, Vec<(&Pod, &Node)>> = HashMap::default();
+    for (pod, target) in scheduler.incoming() {
+        let old_node = pod.node_name.as_deref().unwrap_or_default();
+        bound_by_old_node.entry(old_node).or_default().push((pod, target));
     }
     let mut commands = Vec::new();
     for node in nodes {
-        let placed = placed.remove(node.name()).unwrap_or_default();
+        let bound = bound_by_old_node.remove(node.name()).unwrap_or_default();
         let mut command = Command::deleting(Reason::Drifted, &[node], None);
         if scheduler.situation.has_prices() {
-            let has_room: HashSet<_> =
-                placed.iter().map(|(pod, _)| std::ptr::from_ref(*pod)).collect();
-            let pods = node.load.reschedulable.iter().map(|(_, place)| &node.pods[*place]);
-            let others =
-                Vec::from_iter(pods.filter(|pod| !has_room.contains(&std::ptr::from_ref(*pod))));
-            let results = scheduler.provision(node, &others);
+            let addresses: HashSet<_> = bound.iter().map(|(pod, _)| std::ptr::from_ref(*pod)).collect();
+            let is_unbound = |pod: &&Pod| !addresses.contains(&std::ptr::from_ref(*pod));
+            let unbound = Vec::from_iter(pods_by_size(node).filter(is_unbound));
+            let results = scheduler.provision(node, &unbound);
             let options = scheduler.options(&results);
-            let launches = options.iter().map(|each| scheduler.launch(&results, each)).collect();
+            let launches = options.iter().map(|options| scheduler.launch(&results, options)).collect();
             command = Command {
                 nodes: command.nodes,
                 ..scheduler.command(command.reason, &results, launches)
             };
         }
-        let moves = placed
-            .into_iter()
-            .map(|(pod, host)| Move::of(pod, Destination::Node(host.name.clone())));
+        let moves = bound.into_iter().map(|(pod, target)| Move::of(pod, Destination::Node(target.name.clone())));
         command.moves.extend(moves);
         commands.push(command);
     }

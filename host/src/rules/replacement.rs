@@ -1,13 +1,15 @@
 //! The command that replaces one node, for drift, a plugin's reason or repair.
 //!
-//! Karpenter simulates the node away before it starts, and passes over one whose pods find no place.
+//! Karpenter simulates the node's removal before it starts, and passes over a node whose pods
+//! cannot be scheduled. Invariant: a node is blocked only where Karpenter is sure to fail too.
+//! Where the snapshot leaves that open, the node is picked with a [`Doubt`].
 
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use super::scheduling::movable_pods;
+use super::scheduling::{DisplacedPod, movable_pods};
 use super::startup::REGISTRATION_TIMEOUT;
-use super::static_pools::Headcount;
+use super::static_pools::NodeCounts;
 use super::{
     Blocker, Command, Doubt, Goal, Launch, Misfit, Obstacle, Results, Scheduler, Situation,
 };
@@ -17,9 +19,9 @@ use crate::karpenter::{Behaviour, FeatureGate};
 /// What Karpenter would do to replace a node.
 pub(crate) struct Replacement<'a> {
     pub(crate) command: Arc<Command>,
-    /// Its static pool is full, so the node is deleted before it is replaced.
+    /// The node's static pool is full, so the node is deleted before it is replaced.
     pub(crate) terminates_first: bool,
-    /// `None` where Karpenter simulates nothing.
+    /// The simulation behind the command. It is `None` where Karpenter simulates nothing.
     results: Option<Results<'a>>,
 }
 
@@ -34,18 +36,19 @@ impl Replacement<'_> {
     }
 }
 
-/// What one pass knows of the replacements so far.
+/// Makes the replacements of one plan, and knows what the earlier ones have used up.
 pub(crate) struct Replacer<'a> {
     situation: &'a Situation,
-    headcounts: Vec<Headcount>,
+    node_counts: Vec<NodeCounts>,
     /// What fails Karpenter's simulation whichever node it is for.
     common_blocker: Option<Blocker>,
+    /// What may fail it, where that is not certain.
     common_doubt: Option<Doubt>,
     /// The nodes that should have initialized long ago.
     overdue: OnceCell<Vec<&'a Node>>,
     /// Karpenter keeps retrying this node, whose launch its pool's limits refuse.
     retried: Option<&'a Node>,
-    /// The places of the nodes for which it would, if it got to them.
+    /// The indexes of the nodes that Karpenter would keep retrying too, if it got to them.
     refused: foldhash::HashSet<usize>,
 }
 
@@ -53,7 +56,7 @@ impl<'a> Replacer<'a> {
     pub(crate) fn new(scheduler: &mut Scheduler<'a>) -> Self {
         let mut replacer = Self {
             situation: scheduler.situation,
-            headcounts: Headcount::of_pools(scheduler.situation),
+            node_counts: NodeCounts::of_pools(scheduler.situation),
             common_blocker: None,
             common_doubt: None,
             overdue: OnceCell::new(),
@@ -64,16 +67,17 @@ impl<'a> Replacer<'a> {
         replacer
     }
 
-    /// Karpenter simulates the pods of all leaving nodes along with each candidate's.
+    /// Looks for a pod of a leaving node that cannot be scheduled. Karpenter simulates those pods
+    /// along with each candidate's, so one of them can block every node.
     fn check_leaving_nodes(&mut self, scheduler: &mut Scheduler<'a>) {
         let situation = self.situation;
         let is_refilled = |node: &Node| {
             let pool = node.pool.zip(situation.cluster.pool_of(node));
-            pool.is_some_and(|(place, pool)| self.headcounts[place].is_short(pool))
+            pool.is_some_and(|(pool_index, pool)| self.node_counts[pool_index].is_short(pool))
         };
-        let mut needs_a_look = vec![false; situation.cluster.nodes().len()];
+        let mut needs_check = vec![false; situation.cluster.nodes().len()];
         for node in
-            situation.cluster.nodes().iter().filter(|it| it.is_leaving() && !is_refilled(it))
+            situation.cluster.nodes().iter().filter(|node| node.is_leaving() && !is_refilled(node))
         {
             if let Some(pod) = self.ignored_pod(node) {
                 let (pod, leaving) = (pod.full_name(), Some(node.name.clone()));
@@ -81,18 +85,19 @@ impl<'a> Replacer<'a> {
                 return;
             }
             let is_static = situation.cluster.pool_of(node).is_some_and(NodePool::is_static);
-            needs_a_look[node.index] = is_static || !scheduler.may_be_like_for_like(node);
+            needs_check[node.index] = is_static || !scheduler.may_be_like_for_like(node);
         }
-        for (pod, node) in scheduler.unplaced.clone() {
-            let Some(node) = node.filter(|node| needs_a_look[node.index]) else { continue };
+        for DisplacedPod { pod, node } in scheduler.unscheduled.clone() {
+            let Some(node) = node.filter(|node| needs_check[node.index]) else { continue };
             let Some(obstacles) = scheduler.obstacles_alone(pod, node) else { continue };
-            if situation.staying().any(|host| host.is_launched_for(node)) {
-                needs_a_look[node.index] = false;
+            // The node's replacement is there already, and will most likely take the pod.
+            if situation.staying().any(|other| other.is_launched_for(node)) {
+                needs_check[node.index] = false;
                 continue;
             }
             let is_limited =
-                obstacles.iter().any(|(_, each)| matches!(each, Obstacle::Limit { .. }));
-            if !is_limited && !scheduler.has_possible_host(pod, node) {
+                obstacles.iter().any(|(_, obstacle)| matches!(obstacle, Obstacle::Limit { .. }));
+            if !is_limited && !scheduler.may_fit_elsewhere(pod, node) {
                 self.common_blocker = Some(self.no_replacement(pod, obstacles, Some(node)));
                 self.common_doubt = None;
                 return;
@@ -102,7 +107,8 @@ impl<'a> Replacer<'a> {
         }
     }
 
-    /// A pod that Karpenter's scheduler refuses for its resource claim, wherever there is room.
+    /// Finds a pod that Karpenter's scheduler refuses for its resource claim, whatever capacity
+    /// there is.
     fn ignored_pod(&self, node: &'a Node) -> Option<&'a Pod> {
         let karpenter = &self.situation.karpenter;
         if !node.load.may_be_unchecked || !karpenter.ignores_dra_requests() {
@@ -115,6 +121,8 @@ impl<'a> Replacer<'a> {
         })
     }
 
+    /// Makes the blocker for a pod that no node takes. A pool's limit is named before any other
+    /// obstacle, since raising it would do.
     fn no_replacement(
         &self,
         pod: &Pod,
@@ -123,10 +131,10 @@ impl<'a> Replacer<'a> {
     ) -> Blocker {
         let pools = self.situation.cluster.pools();
         let mut obstacles: Vec<_> =
-            obstacles.into_iter().map(|(pool, each)| (pools[pool].name.clone(), each)).collect();
-        match obstacles.iter().position(|(_, each)| matches!(each, Obstacle::Limit { .. })) {
-            Some(place) => {
-                let (pool, obstacle) = obstacles.swap_remove(place);
+            obstacles.into_iter().map(|(pool, obstacle)| (pools[pool].name.clone(), obstacle)).collect();
+        match obstacles.iter().position(|(_, obstacle)| matches!(obstacle, Obstacle::Limit { .. })) {
+            Some(limit_index) => {
+                let (pool, obstacle) = obstacles.swap_remove(limit_index);
                 Blocker::PoolLimit { pool, obstacle }
             }
             None => Blocker::NoReplacement {
@@ -137,12 +145,13 @@ impl<'a> Replacer<'a> {
         }
     }
 
-    /// What keeps Karpenter from simulating a node away at all, for any reason.
+    /// Tells what fails Karpenter's simulation for a node, whatever the node's own pods and reason
+    /// are.
     pub(crate) fn blocker_of_all(&self, node: &Node) -> Option<Blocker> {
         let pool = self.situation.cluster.pool_of(node)?;
-        let mut launching = self.situation.cluster.pools().iter().filter(|each| !each.is_static());
+        let mut launching = self.situation.cluster.pools().iter().filter(|other| !other.is_static());
         if let Some(state) = pool.unusable.clone()
-            && (pool.is_static() || launching.all(|each| each.unusable.is_some()))
+            && (pool.is_static() || launching.all(|other| other.unusable.is_some()))
         {
             return Some(Blocker::PoolNotReady {
                 pool: pool.name.clone(),
@@ -152,29 +161,32 @@ impl<'a> Replacer<'a> {
         if pool.is_static() { None } else { self.common_blocker.clone() }
     }
 
-    /// Karpenter may never get past an earlier node.
+    /// Returns the doubt that Karpenter may never get past an earlier node, whose launch it keeps
+    /// retrying.
     pub(crate) fn doubt_of_retries(&self) -> Option<Doubt> {
         Some(Doubt::RetriedOverLimit { node: self.retried?.name.clone() })
     }
 
-    /// What hangs over every simulation.
+    /// Returns the doubt that there is about every simulation.
     pub(crate) fn doubt_of_all(&self) -> Option<Doubt> {
         self.doubt_of_retries().or_else(|| self.common_doubt.clone())
     }
 
-    /// Karpenter would take this node next, and its launch would fail.
+    /// Records that Karpenter would take this node next, and that its launch would fail.
     pub(crate) fn note_refused_launch(&mut self, node: &'a Node) {
         self.retried.get_or_insert(node);
     }
 
-    /// Nothing else holds a node that has been simulated, so Karpenter gets as far as its launch.
+    /// Records that nothing else holds a simulated node, so that Karpenter gets as far as its
+    /// launch.
     pub(crate) fn note_turn(&mut self, node: &'a Node) {
         if self.refused.contains(&node.index) {
             self.note_refused_launch(node);
         }
     }
 
-    /// For a node that something else holds, where only one more blocker would matter.
+    /// Finds only the blocker that [`Self::replacement`] would, mostly with no simulation. It is
+    /// for a node that something else holds already.
     pub(crate) fn blocker(
         &mut self,
         scheduler: &mut Scheduler<'a>,
@@ -183,7 +195,8 @@ impl<'a> Replacer<'a> {
     ) -> Option<Blocker> {
         let is_static = self.situation.cluster.pool_of(node)?.is_static();
         if !is_static && self.ignored_pod(node).is_none() && scheduler.may_be_like_for_like(node) {
-            return self.blocker_of_all(node).filter(|_| !self.is_rebooted(node, reason));
+            if self.is_rebooted(node, reason) { return None; }
+return self.blocker_of_all(node);
         }
         self.replacement(scheduler, node, reason).err()
     }
@@ -192,6 +205,7 @@ impl<'a> Replacer<'a> {
         *reason == Reason::Unhealthy && self.situation.is_rebooted_first(node)
     }
 
+    /// Works out the command that replaces a node, or what blocks it. Nothing is committed.
     pub(crate) fn replacement(
         &mut self,
         scheduler: &mut Scheduler<'a>,
@@ -199,7 +213,7 @@ impl<'a> Replacer<'a> {
         reason: &Reason,
     ) -> Result<Replacement<'a>, Blocker> {
         let mut command = Command::deleting(reason.clone(), &[node], self.situation.price(node));
-        let Some((index, pool)) = node.pool.zip(self.situation.cluster.pool_of(node)) else {
+        let Some((pool_index, pool)) = node.pool.zip(self.situation.cluster.pool_of(node)) else {
             return Ok(Replacement::unsimulated(command));
         };
         if self.is_rebooted(node, reason) {
@@ -211,11 +225,12 @@ impl<'a> Replacer<'a> {
             return Err(blocker);
         }
         if pool.is_static() {
-            let terminates_first = self.terminates_first(index, pool, reason)?;
+            let terminates_first = self.terminates_first(pool_index, pool, reason)?;
             command.launches.push(Launch::in_pool(pool.name.clone()));
             return Ok(Replacement { terminates_first, ..Replacement::unsimulated(command) });
         }
         let (results, mut command) = self.simulate(scheduler, node, reason)?;
+        // The node's own blocker tells more than the common one, so the simulation comes first.
         if let Some(blocker) = of_all {
             return Err(blocker);
         }
@@ -223,9 +238,11 @@ impl<'a> Replacer<'a> {
         Ok(Replacement { results: Some(results), ..Replacement::unsimulated(command) })
     }
 
+    /// Whether a static pool deletes a node before it replaces it. The error is that the pool can
+    /// do neither.
     fn terminates_first(
         &self,
-        index: usize,
+        pool_index: usize,
         pool: &NodePool,
         reason: &Reason,
     ) -> Result<bool, Blocker> {
@@ -234,7 +251,7 @@ impl<'a> Replacer<'a> {
             _ => FeatureGate::TerminateFirstDrift,
         };
         let karpenter = &self.situation.karpenter;
-        match self.headcounts[index].want_of_room(pool) {
+        match self.node_counts[pool_index].launch_blocker(pool) {
             Some(Blocker::PoolLimit { obstacle: Obstacle::Limit { .. }, .. })
                 if karpenter.does(Behaviour::TerminateFirst) && karpenter.is_on(gate) =>
             {
@@ -245,6 +262,8 @@ impl<'a> Replacer<'a> {
         }
     }
 
+    /// Schedules a node's pods elsewhere, and checks each new node as Karpenter does when it
+    /// launches one.
     fn simulate(
         &mut self,
         scheduler: &mut Scheduler<'a>,
@@ -274,7 +293,7 @@ impl<'a> Replacer<'a> {
             if let Err(obstacle) = scheduler.types_for_min_values(&results, &options) {
                 let pool = self.situation.cluster.pools()[options.pool].name.clone();
                 let pod =
-                    results.first_pod_on(options.claim).map(Pod::full_name).unwrap_or_default();
+                    results.first_pod_on(options.claim_index).map(Pod::full_name).unwrap_or_default();
                 return Err(Blocker::NoReplacement {
                     pod,
                     obstacles: vec![(pool, obstacle)],
@@ -282,7 +301,7 @@ impl<'a> Replacer<'a> {
                 });
             }
             if !self.situation.has_prices()
-                && scheduler.may_choose_exceeded_pool(&results, options.claim)
+                && scheduler.may_choose_exceeded_pool(&results, options.claim_index)
             {
                 self.refused.insert(node.index);
                 doubt = Some(Doubt::RetriedOverLimit { node: node.name.clone() });
@@ -293,7 +312,7 @@ impl<'a> Replacer<'a> {
         }
         let doubt = doubt.or_else(|| {
             let takes_a_pod =
-                |host: &&&Node| scheduler.would_take_one(host, movable_pods(self.situation, node));
+                |starting: &&&Node| scheduler.would_take_one(starting, movable_pods(self.situation, node));
             Some(Doubt::Uninitialized {
                 node: self.overdue().iter().find(takes_a_pod)?.name.clone(),
             })
@@ -303,7 +322,8 @@ impl<'a> Replacer<'a> {
         Ok((results, Command { doubt, may_be_like_for_like, ..command }))
     }
 
-    /// A pod that finds no place blocks its node only where Karpenter is sure to fail as well.
+    /// Judges the pods that were not scheduled. One blocks its node only where Karpenter is sure to
+    /// fail as well, and otherwise raises a doubt.
     fn check_misfits(
         &self,
         scheduler: &mut Scheduler<'a>,
@@ -319,11 +339,11 @@ impl<'a> Replacer<'a> {
                     continue;
                 }
             };
-            // A pod that was only to move here is launched a node for in its own node's command.
+            // A pod that was only to move here gets its new node in the command for its own node.
             if pod.node_name.as_ref() != Some(&node.name) {
                 continue;
             }
-            let is_for_topology = found.iter().any(|(_, each)| *each == Obstacle::Topology);
+            let is_for_topology = found.iter().any(|(_, obstacle)| *obstacle == Obstacle::Topology);
             if (self.situation.has_prices() || !is_for_topology)
                 && scheduler.is_surely_stranded(pod, results)
             {
@@ -343,6 +363,7 @@ impl<'a> Replacer<'a> {
         Ok(doubt)
     }
 
+    /// Returns the nodes that should have initialized long ago.
     fn overdue(&self) -> &[&'a Node] {
         let is_late = |node: &&Node| {
             let is_old = |created| self.situation.now - created > REGISTRATION_TIMEOUT;
@@ -351,6 +372,7 @@ impl<'a> Replacer<'a> {
         self.overdue.get_or_init(|| self.situation.staying().filter(is_late).collect())
     }
 
+    /// Makes a replacement count for all later ones.
     pub(crate) fn commit(
         &mut self,
         scheduler: &mut Scheduler<'a>,
@@ -360,7 +382,7 @@ impl<'a> Replacer<'a> {
         if let Some(pool) = node.pool
             && !replacement.terminates_first
         {
-            self.headcounts[pool].all += 1;
+            self.node_counts[pool].all += 1;
         }
         match &replacement.results {
             Some(results) => drop(scheduler.commit(results, &replacement.command.launches)),

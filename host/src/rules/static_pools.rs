@@ -1,4 +1,4 @@
-//! NodePools with `replicas`: which nodes they shed, and when they have room to replace one.
+//! NodePools with `replicas`: which nodes they scale down, and when they can replace one.
 
 use super::{Blocker, Cause, Obstacle, Situation, consolidation, protection};
 use crate::cluster::{Node, NodePool};
@@ -8,7 +8,7 @@ fn members(situation: &Situation, pool: usize) -> impl Iterator<Item = &Node> {
     situation.cluster.nodes().iter().filter(move |node| node.pool == Some(pool))
 }
 
-/// The places of the nodes that Karpenter deletes to get down to `replicas`.
+/// Returns the indexes of the nodes that Karpenter deletes to get down to `replicas`.
 pub(super) fn surplus(situation: &Situation) -> Vec<(usize, Cause)> {
     let karpenter = &situation.karpenter;
     if !karpenter.does(Behaviour::StaticPools)
@@ -17,11 +17,11 @@ pub(super) fn surplus(situation: &Situation) -> Vec<(usize, Cause)> {
         return Vec::new();
     }
     let mut surplus = Vec::new();
-    for (place, pool) in situation.cluster.pools().iter().enumerate() {
+    for (pool_index, pool) in situation.cluster.pools().iter().enumerate() {
         let Some(replicas) = pool.replicas else { continue };
-        let running = members(situation, place).filter(|node| !node.is_leaving());
+        let running = members(situation, pool_index).filter(|node| !node.is_leaving());
         let mut running: Vec<_> = running.map(|node| (rank(situation, node), node.index)).collect();
-        running.sort_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        running.sort_by(|(a, _), (b, _)| a.tier.cmp(&b.tier).then(a.cost.total_cmp(&b.cost)));
         let cause = Cause::Surplus { nodes: running.len(), replicas };
         running.truncate(running.len().saturating_sub(replicas as usize));
         surplus.extend(running.into_iter().map(|(_, node)| (node, cause.clone())));
@@ -29,38 +29,56 @@ pub(super) fn surplus(situation: &Situation) -> Vec<(usize, Cause)> {
     surplus
 }
 
-/// Claims with no machine go first, then empty nodes, and those with protected pods last.
-fn rank(situation: &Situation, node: &Node) -> (u8, f64) {
+/// The order in which a static pool deletes nodes: by tier, and then by disruption cost.
+struct Rank {
+    tier: ScaleDownTier,
+    cost: f64,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum ScaleDownTier {
+    Unlaunched,
+    Empty,
+    Ordinary,
+    HasDoNotDisruptPod,
+}
+
+fn rank(situation: &Situation, node: &Node) -> Rank {
     let is_held = |pod| protection::pod_hold(&situation.karpenter, pod, situation.now).is_some();
-    match () {
-        () if node.is_unlaunched() => (0, 0.0),
-        () if node.pods().iter().any(is_held) => {
-            (3, consolidation::cost_over_life(situation, node))
-        }
-        () if node.pods().iter().all(|pod| pod.is_daemon()) => (1, 0.0),
-        () => (2, consolidation::cost_over_life(situation, node)),
+    let cost = || consolidation::cost_over_life(situation, node);
+    if node.is_unlaunched() {
+        Rank { tier: ScaleDownTier::Unlaunched, cost: 0.0 }
+    } else if node.pods().iter().any(is_held) {
+        Rank { tier: ScaleDownTier::HasDoNotDisruptPod, cost: cost() }
+    } else if node.pods().iter().all(|pod| pod.is_daemon()) {
+        Rank { tier: ScaleDownTier::Empty, cost: 0.0 }
+    } else {
+        Rank { tier: ScaleDownTier::Ordinary, cost: cost() }
     }
 }
 
 /// How many NodeClaims a pool has.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Headcount {
-    /// With the replacements that the picks so far call for.
+pub(super) struct NodeCounts {
+    /// This count includes the replacements that the picks so far call for.
     pub(super) all: usize,
     undeleted: usize,
     staying: usize,
 }
 
-impl Headcount {
+impl NodeCounts {
     pub(super) fn of_pools(situation: &Situation) -> Vec<Self> {
         let mut counts = vec![Self::default(); situation.cluster.pools().len()];
-        for (node, pool) in
-            situation.cluster.nodes().iter().filter_map(|node| Some((node, node.pool?)))
-        {
-            counts[pool].all += 1;
-            counts[pool].undeleted +=
-                usize::from(!node.is_leaving() || node.deleted_at().is_none());
-            counts[pool].staying += usize::from(!node.is_leaving());
+        for node in situation.cluster.nodes() {
+            let Some(pool_index) = node.pool else { continue };
+            let counts = &mut counts[pool_index];
+            counts.all += 1;
+            if !node.is_leaving() {
+                counts.staying += 1;
+            }
+            if !node.is_leaving() || node.deleted_at().is_none() {
+                counts.undeleted += 1;
+            }
         }
         counts
     }
@@ -70,7 +88,8 @@ impl Headcount {
         pool.replicas.is_some_and(|replicas| self.staying < replicas as usize)
     }
 
-    pub(super) fn want_of_room(self, pool: &NodePool) -> Option<Blocker> {
+    /// Tells why a static pool cannot launch a replacement beside the old node.
+    pub(super) fn launch_blocker(self, pool: &NodePool) -> Option<Blocker> {
         let (replicas, used) = (pool.replicas?, self.all as i64);
         let obstacle = match pool.limit("nodes") {
             _ if self.undeleted > replicas as usize => {

@@ -6,27 +6,40 @@ use super::{RuledOut, weight};
 use crate::cluster::{ConsolidationPolicy, Node};
 use crate::rules::Situation;
 
+/// The least ratio of the share of the price that is saved to the share of the weight that is
+/// disrupted.
 const THRESHOLD: f64 = 0.5;
 
-/// For each pool that is `Balanced`, the price and the weight of all its nodes.
-pub(super) struct PoolTotals(Vec<Option<(f64, f64)>>);
+/// The totals of each pool whose policy is `Balanced`, by the pool's index.
+pub(super) struct PoolTotals(Vec<Option<Total>>);
+
+/// The sums over all nodes of one pool.
+#[derive(Clone, Copy, Default)]
+struct Total {
+    price: f64,
+    weight: f64,
+}
 
 impl PoolTotals {
     pub(super) fn of(situation: &Situation) -> Self {
-        let mut totals = vec![None; situation.cluster.pools().len()];
-        for node in situation.cluster.nodes().iter().filter(|_| situation.has_prices()) {
-            let Some(pool) = node.pool else { continue };
-            if situation.cluster.pools()[pool].consolidation_policy == ConsolidationPolicy::Balanced
-            {
-                let (price, weights) = totals[pool].get_or_insert((0.0, 0.0));
-                *price += situation.price(node).unwrap_or(0.0);
-                *weights += weight(situation, node);
+        let pools = situation.cluster.pools();
+        let mut totals = vec![None::<Total>; pools.len()];
+        if !situation.has_prices() {
+            return Self(totals);
+        }
+        for node in situation.cluster.nodes() {
+            let Some(pool_index) = node.pool else { continue };
+            if pools[pool_index].consolidation_policy == ConsolidationPolicy::Balanced {
+                let total = totals[pool_index].get_or_insert_default();
+                total.price += situation.price(node).unwrap_or(0.0);
+                total.weight += weight(situation, node);
             }
         }
         Self(totals)
     }
 
-    /// Across pools, the saving is shared out by the nodes' prices, and each `Balanced` pool must agree.
+    /// Finds a `Balanced` pool for which a proposal saves too little. Across pools, the saving is
+    /// shared out by the nodes' prices, and each such pool must agree.
     pub(super) fn objection(
         &self,
         situation: &Situation,
@@ -34,17 +47,17 @@ impl PoolTotals {
     ) -> Option<RuledOut> {
         let nodes = &proposal.results.nodes;
         for pool in nodes.iter().filter_map(|node| node.pool) {
-            let Some((total_price, total_weight)) = self.0[pool] else { continue };
+            let Some(total) = self.0[pool] else { continue };
             let (saving, price) = proposal.saving(situation).zip(situation.price_of_all(nodes))?;
             let own: Vec<&Node> =
                 nodes.iter().copied().filter(|node| node.pool == Some(pool)).collect();
             let share =
                 if own.len() == nodes.len() { 1.0 } else { situation.price_of_all(&own)? / price };
             let disrupted =
-                own.iter().map(|node| weight(situation, node)).sum::<f64>() / total_weight;
-            let score = saving * share / total_price / disrupted;
+                own.iter().map(|node| weight(situation, node)).sum::<f64>() / total.weight;
+            let score = saving * share / total.price / disrupted;
             if score.is_nan() || score < THRESHOLD {
-                let needed = THRESHOLD * disrupted * total_price / share;
+                let needed = THRESHOLD * disrupted * total.price / share;
                 return Some(RuledOut::Balanced {
                     pool: situation.cluster.pools()[pool].name.clone(),
                     needed,

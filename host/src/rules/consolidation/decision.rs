@@ -1,18 +1,24 @@
 //! Karpenter's `computeConsolidation`: one simulation, and a few conditions on its results.
+//!
+//! If the pods all fit on existing nodes, the nodes are deleted. If they need one new node, the
+//! nodes are replaced, provided that a type is left which is cheaper even at its dearest offering.
+//! Anything else is declined. Nothing here changes the scheduler.
 
 use super::balanced::PoolTotals;
 use super::{Alternative, RuledOut, Unconsolidatable};
+use crate::cluster::catalog::TypeId;
 use crate::cluster::{CapacityType, Node, Reason};
 use crate::karpenter::labels::INSTANCE_TYPE;
 use crate::karpenter::{Behaviour, FeatureGate};
 use crate::rules::prices::capacity_type;
-use crate::rules::scheduling::Options;
-use crate::rules::{Cause, Command, Doubt, Goal, Misfit, Results, Scheduler, Situation};
+use crate::rules::scheduling::InstanceTypeOptions;
+use crate::rules::{Cause, Command, Doubt, Goal, Launch, Misfit, Results, Scheduler, Situation};
 
-/// So that a spot node is not swapped again and again for the next cheapest.
+/// A spot node is replaced only if so many cheaper types are left, so that it is not swapped again
+/// and again for the next cheapest.
 const SPOT_TO_SPOT_TYPES: usize = 15;
 
-/// Judges consolidations. The scheduler is passed in, since drift has used it before.
+/// Decides consolidations. The scheduler is passed to each call, because drift shares it.
 pub(crate) struct Consolidation<'a> {
     pub(super) situation: &'a Situation,
     totals: PoolTotals,
@@ -21,32 +27,47 @@ pub(crate) struct Consolidation<'a> {
 /// A consolidation that Karpenter would make.
 pub(crate) struct Proposal<'a> {
     pub(crate) results: Results<'a>,
-    pub(super) options: Option<Options>,
+    /// The instance types of the replacement. It is `None` where the nodes are only deleted.
+    pub(super) options: Option<InstanceTypeOptions>,
     pub(super) doubt: Option<Doubt>,
 }
 
 /// A consolidation that Karpenter would not make.
 pub(crate) enum Declined<'a> {
+    /// A pod cannot be scheduled.
     Misfit(Misfit<'a>),
+    /// A pod needs a second new node. The first is of the pool with this index.
     SecondNode(Misfit<'a>, usize),
+    /// No type of the one new node costs less than this price of the old nodes.
     NoCheaperType(Box<Results<'a>>, f64),
-    /// It would save money, and one of Karpenter's rules is against it.
+    /// The move would save money, and one of Karpenter's rules is against it.
     Rule(Box<Proposal<'a>>, RuledOut),
 }
 
+/// The effect of a proposal, for comparing it with another.
+#[derive(PartialEq, Eq)]
+pub(crate) struct Outcome {
+    node_count: usize,
+    cheapest_type: Option<TypeId>,
+    /// The saving in billionths, so that the order of a sum makes no difference.
+    rounded_saving: Option<u64>,
+}
+
 impl Proposal<'_> {
-    /// As Karpenter estimates it, with the cheapest offering that is left.
+    /// Returns the hourly saving as Karpenter estimates it, with the cheapest offering that is
+    /// left.
     pub(crate) fn saving(&self, situation: &Situation) -> Option<f64> {
-        let new = self.options.as_ref().map_or(Some(0.0), |it| Some(it.types.first()?.cheapest))?;
-        Some(situation.price_of_all(&self.results.nodes)? - new)
+        let new_price = match &self.options { Some(options) => options.types.first()?.cheapest, None => 0.0, };
+        Some(situation.price_of_all(&self.results.nodes)? - new_price)
     }
 
-    /// An earlier doubt stands.
+    /// Puts the proposal in doubt, unless it is in doubt already.
     pub(crate) fn cast_doubt(&mut self, doubt: Doubt) {
         self.doubt.get_or_insert(doubt);
     }
 
-    /// Why `Underutilized` applies to one of its nodes. `command` is made from it.
+    /// Tells why `Underutilized` applies to one of the nodes. `command` is the one made from this
+    /// proposal.
     pub(crate) fn cause(&self, node: &Node, command: &Command) -> Cause {
         if self.options.is_some() {
             return Cause::Cheaper {
@@ -56,14 +77,16 @@ impl Proposal<'_> {
         }
         let moves = self.results.moved_pods().zip(&command.moves);
         let own = moves.filter(|(pod, _)| pod.node_name.as_ref() == Some(&node.name));
-        Cause::fits_on(own.filter_map(|(_, each)| each.host()))
+        Cause::fits_on(own.filter_map(|(_, pod_move)| pod_move.host()))
     }
 
-    /// What it does, apart from which nodes it takes.
-    pub(crate) fn outcome(&self, situation: &Situation) -> (usize, Option<usize>, Option<u64>) {
-        let first_type = self.options.as_ref().and_then(|it| Some(it.types.first()?.id));
-        let saving = self.saving(situation).map(|saving| (saving * 1e9).round() as u64);
-        (self.results.nodes.len(), first_type, saving)
+    /// Returns what the proposal does, apart from which nodes it takes.
+    pub(crate) fn outcome(&self, situation: &Situation) -> Outcome {
+        Outcome {
+            node_count: self.results.nodes.len(),
+            cheapest_type: self.options.as_ref().and_then(|options| Some(options.types.first()?.id)),
+            rounded_saving: self.saving(situation).map(|saving| (saving * 1e9).round() as u64),
+        }
     }
 }
 
@@ -76,7 +99,8 @@ impl<'a> Consolidation<'a> {
         if self.situation.price_of_all(nodes).is_some() { Goal::Consolidate } else { Goal::Delete }
     }
 
-    /// Finds what shows without a simulation. No later command mends that.
+    /// Declines a node for what shows without a simulation. No later command can change such an
+    /// answer.
     pub(crate) fn check(
         &self,
         scheduler: &mut Scheduler<'a>,
@@ -85,14 +109,14 @@ impl<'a> Consolidation<'a> {
         if let Some((pod, constraint)) = scheduler.unchecked_pod(node) {
             return Err(Declined::Misfit(Misfit::Unchecked(pod, constraint)));
         }
-        match self.goal(&[node]) {
-            Goal::Delete => {
-                scheduler.plain_misfit(node).map_or(Ok(()), |misfit| Err(Declined::Misfit(misfit)))
-            }
-            _ => Ok(()),
+        // With a price, pods that fit on no other node may still fit on a cheaper new one.
+        if self.goal(&[node]) == Goal::Delete && let Some(misfit) = scheduler.capacity_shortfall(node) {
+            return Err(Declined::Misfit(misfit));
         }
+        Ok(())
     }
 
+    /// Karpenter's single-node consolidation, for one candidate.
     pub(crate) fn alone(
         &self,
         scheduler: &mut Scheduler<'a>,
@@ -102,8 +126,10 @@ impl<'a> Consolidation<'a> {
         self.compute(scheduler, &[node])
     }
 
-    /// Where spread lets a new node take one of several zones, Karpenter draws one. It tries again
-    /// and again, so a move that works in any of them comes sooner or later.
+    /// Decides whether these nodes can be deleted or replaced together.
+    ///
+    /// Where a spread lets a new node take one of several zones, Karpenter draws one. It tries
+    /// again and again, so a move that works in any of the zones comes sooner or later.
     pub(crate) fn compute(
         &self,
         scheduler: &mut Scheduler<'a>,
@@ -114,13 +140,13 @@ impl<'a> Consolidation<'a> {
         let (choices, pod) = (results.tie_choices(), results.narrowing_pod());
         let mut best = self.decide(scheduler, results);
         let Some(pod) = pod else { return best };
-        let outcome = |decided: &Result<Proposal<'a>, _>| {
-            decided.as_ref().ok().map(|proposal| proposal.outcome(self.situation).1)
+        let launched_type = |decided: &Result<Proposal<'a>, _>| {
+            decided.as_ref().ok().map(|proposal| proposal.outcome(self.situation).cheapest_type)
         };
         for choice in 1..choices {
             let results = scheduler.schedule(nodes, goal, choice);
             let other = self.decide(scheduler, results);
-            if outcome(&other) != outcome(&best) {
+            if launched_type(&other) != launched_type(&best) {
                 best = best.or(other);
                 if let Ok(proposal) = &mut best {
                     proposal.doubt = Some(Doubt::DrawnDomain { pod: pod.full_name() });
@@ -131,6 +157,7 @@ impl<'a> Consolidation<'a> {
         best
     }
 
+    /// Applies Karpenter's conditions to the results of one simulation.
     fn decide(
         &self,
         scheduler: &Scheduler<'a>,
@@ -151,14 +178,15 @@ impl<'a> Consolidation<'a> {
         let mut proposal = Proposal { results, options, doubt: None };
         let mut against = None;
         if let (Some(options), Some(price)) = (&mut proposal.options, price) {
+            // A type that the catalog lacks has no price, and so cannot be shown to be cheaper.
             if let Some(pod) = proposal.results.pod_on_unseen_type() {
                 return Err(Declined::Misfit(Misfit::NoRoom(pod)));
             }
-            options.types.retain(|each| each.worst < price);
+            options.types.retain(|priced| priced.worst < price);
             if options.types.is_empty() {
                 return Err(Declined::NoCheaperType(proposal.results.into(), price));
             }
-            against = self.narrow(scheduler, &proposal.results, options).err();
+            against = self.filter_replacement_types(scheduler, &proposal.results, options).err();
             if options.types.is_empty() {
                 return Err(Declined::NoCheaperType(proposal.results.into(), price));
             }
@@ -169,19 +197,20 @@ impl<'a> Consolidation<'a> {
         }
     }
 
-    /// Applies the rules for a replacement to the types that are cheaper.
-    fn narrow(
+    /// Applies Karpenter's rules for a replacement to the types that are cheaper: those of
+    /// `computeSpotToSpotConsolidation`, `minValues`, and the pool's limits.
+    fn filter_replacement_types(
         &self,
         scheduler: &Scheduler<'a>,
         results: &Results<'a>,
-        options: &mut Options,
+        options: &mut InstanceTypeOptions,
     ) -> Result<(), RuledOut> {
         let (karpenter, nodes) = (&self.situation.karpenter, &results.nodes);
         let pool = self.situation.cluster.pools()[options.pool].name.clone();
         let of_pool = |obstacle| RuledOut::Pool { pool: pool.clone(), obstacle };
         let may_be_spot = options.offerings.has_capacity_type(CapacityType::Spot);
         let is_spot_to_spot =
-            may_be_spot && nodes.iter().all(|it| capacity_type(it) == CapacityType::Spot);
+            may_be_spot && nodes.iter().all(|node| capacity_type(node) == CapacityType::Spot);
         if is_spot_to_spot {
             options.keep_capacity_type(CapacityType::Spot);
             if !karpenter.is_on(FeatureGate::SpotToSpotConsolidation) {
@@ -189,6 +218,8 @@ impl<'a> Consolidation<'a> {
             }
         }
         let needed = scheduler.types_for_min_values(results, options).map_err(of_pool)?;
+        // The launch gets only the cheapest types, so that the new node has too few cheaper ones to
+        // be replaced in its turn.
         if is_spot_to_spot && nodes.len() == 1 {
             if options.types.len() < SPOT_TO_SPOT_TYPES {
                 return Err(RuledOut::FewSpotTypes { found: options.types.len() });
@@ -196,12 +227,12 @@ impl<'a> Consolidation<'a> {
             options.types.truncate(needed.max(SPOT_TO_SPOT_TYPES));
         }
         if nodes.len() > 1 {
-            self.drop_same_type(nodes, options)?;
+            self.filter_out_same_instance_type(nodes, options)?;
             scheduler.types_for_min_values(results, options).map_err(of_pool)?;
         }
         // The types were priced as spot, so the node must not fall back to on-demand.
-        let has_spot = |options: &Options| {
-            let mut rows = options.types.iter().map(|each| &options.table.rows[each.id]);
+        let has_spot = |options: &InstanceTypeOptions| {
+            let mut rows = options.types.iter().map(|priced| &options.table.rows[priced.id]);
             rows.any(|row| row.launched_as(options.offerings) == Some(CapacityType::Spot))
         };
         if may_be_spot && has_spot(options) {
@@ -217,42 +248,40 @@ impl<'a> Consolidation<'a> {
         }
     }
 
-    /// Karpenter's `filterOutSameInstanceType`. To merge nodes into one that is like one of them is only to delete the others.
-    fn drop_same_type(&self, nodes: &[&Node], options: &mut Options) -> Result<(), RuledOut> {
+    /// Karpenter's `filterOutSameInstanceType`. To merge nodes into one that is like one of them is
+    /// only to delete the others, so the new node must be cheaper than that one.
+    fn filter_out_same_instance_type(&self, nodes: &[&Node], options: &mut InstanceTypeOptions) -> Result<(), RuledOut> {
         let is_an_option = |node: &&&Node| {
             let id = node.label(INSTANCE_TYPE).and_then(|name| options.table.find(name));
-            options.types.iter().any(|each| Some(each.id) == id)
+            options.types.iter().any(|priced| Some(priced.id) == id)
         };
         let prices =
             nodes.iter().filter(is_an_option).filter_map(|node| self.situation.price(node));
         let most = prices.fold(f64::INFINITY, f64::min);
-        if options.types.iter().all(|each| each.worst >= most) {
+        if options.types.iter().all(|priced| priced.worst >= most) {
             return Err(RuledOut::SameType);
         }
-        options.types.retain(|each| each.worst < most);
+        options.types.retain(|priced| priced.worst < most);
         Ok(())
     }
 
+    /// Makes the command for a proposal, with the first doubt that there is about it.
     pub(crate) fn command(&self, scheduler: &Scheduler<'a>, proposal: &Proposal<'a>) -> Command {
         let Proposal { results, options, doubt } = proposal;
-        let launch = options.as_ref().map(|options| scheduler.launch(results, options));
-        let on_launch = options.as_ref().zip(launch.as_ref());
-        let doubt = (doubt.clone()).or_else(|| scheduler.doubt_on_moves(results)).or_else(|| {
-            on_launch.and_then(|(it, launch)| scheduler.doubt_on_launch(results, it, launch))
-        });
-        let doubt = doubt.or_else(|| {
-            let (options, launch) = on_launch?;
-            let is_pinned = options.offerings.has_capacity_type(CapacityType::Spot);
-            let lacks_spot = launch.capacity_type == Some(CapacityType::OnDemand);
-            (is_pinned && lacks_spot).then(|| Doubt::NoSpotPrices { pool: launch.pool.clone() })
-        });
-        Command {
-            doubt,
-            ..scheduler.command(Reason::Underutilized, results, Vec::from_iter(launch))
+        let mut doubt = doubt.clone().or_else(|| scheduler.doubt_on_moves(results));
+        let mut launches = Vec::new();
+        if let Some(options) = options {
+            let launch = scheduler.launch(results, options);
+            doubt = doubt
+                .or_else(|| scheduler.doubt_on_launch(results, options, &launch))
+                .or_else(|| doubt_on_spot_prices(options, &launch));
+            launches = vec![launch];
         }
+        Command { doubt, ..scheduler.command(Reason::Underutilized, results, launches) }
     }
 
-    /// The pod that finds no place, where that is all there is to tell.
+    /// Explains why a node stays. The error is the pod that fits on no other node, where that is
+    /// all there is to tell.
     pub(crate) fn explain(
         &self,
         scheduler: &mut Scheduler<'a>,
@@ -266,7 +295,7 @@ impl<'a> Consolidation<'a> {
             }
             Declined::Rule(proposal, rule) => {
                 let first =
-                    proposal.options.as_ref().and_then(|it| Some(it.name(it.types.first()?)));
+                    proposal.options.as_ref().and_then(|options| Some(options.name(options.types.first()?)));
                 let would = first.zip(proposal.saving(self.situation));
                 let would =
                     would.map(|(instance_type, saving)| Alternative { instance_type, saving });
@@ -287,9 +316,19 @@ impl<'a> Consolidation<'a> {
                 RuledOut::NoNode { pod: pod.full_name(), obstacles }
             }
             Declined::Misfit(misfit) | Declined::SecondNode(misfit, _) => {
-                return Err(scheduler.look_closer(misfit.clone(), &[node]));
+                return Err(scheduler.refine_misfit(misfit.clone(), &[node]));
             }
         };
         Ok(Unconsolidatable { would: None, but })
     }
+}
+
+/// Karpenter launches spot wherever that is allowed, so an on-demand launch there shows that the
+/// catalog lacks the spot prices.
+fn doubt_on_spot_prices(options: &InstanceTypeOptions, launch: &Launch) -> Option<Doubt> {
+    let allows_spot = options.offerings.has_capacity_type(CapacityType::Spot);
+    if allows_spot && launch.capacity_type == Some(CapacityType::OnDemand) {
+        return Some(Doubt::NoSpotPrices { pool: launch.pool.clone() });
+    }
+    None
 }

@@ -1,53 +1,61 @@
-//! The order in which Karpenter tries consolidations: several nodes at once, and then one at a time.
+//! The order in which Karpenter tries consolidations: several nodes at once, which is a merge, and
+//! then one at a time.
 //!
-//! It starts over after each command. A node that has failed alone keeps failing, since room only
-//! shrinks, so here each gets one turn alone, and only the search for several is repeated.
+//! Karpenter starts over after each command. Invariant: commands only use up free capacity, so a
+//! node that has failed alone keeps failing. Each node is therefore tried alone once, and only the
+//! search for a merge is repeated.
 
 use super::decision::{Consolidation, Proposal};
 use crate::cluster::Node;
 use crate::karpenter::Behaviour;
 use crate::rules::{Doubt, Scheduler, Situation, Slots};
 
-/// As many nodes as Karpenter's search looks at.
+/// The most nodes that Karpenter's multi-node consolidation looks at.
 pub(crate) const MOST_MERGED: usize = 101;
 
 /// After so many searches in a row that come to nothing, only single nodes are tried. Karpenter
 /// needs five minutes for as many rounds, and by then the pods have landed in ways that no one knows.
 const MOST_FRUITLESS_SEARCHES: usize = 20;
 
-/// A merge that is refused takes its nodes out of the list, and so counts for more.
+/// A refused merge counts as so many fruitless searches, because it also takes its nodes out of the
+/// list.
 const COST_OF_A_REFUSAL: usize = 5;
 
 /// How many other orders of the nodes that tie are tried.
 const MOST_TIE_ORDERS: usize = 6;
 
-/// Who says which nodes may go, and takes the commands.
+/// The caller's side of [`search`]. It knows which nodes may go, and it commits the commands.
 pub(crate) trait Judge<'a> {
     type Error;
 
-    /// Looks for a merge among the nodes that are free to go, and takes it if it may.
+    /// Looks for a merge among the nodes that are free to go, and commits it if nothing objects.
     fn merge(&mut self) -> Result<Merge, Self::Error>;
 
-    /// Gives a node its turn alone. It is true if the node goes.
+    /// Tries to consolidate one node alone, and returns true if it goes.
     fn take_turn(&mut self, node: &'a Node) -> Result<bool, Self::Error>;
 }
 
+/// The outcome of one search for a merge.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Merge {
+    /// A merge was found and committed.
     Taken,
-    /// One of its nodes may not go so, and is out of the list from now on.
+    /// A merge was found, and one of its nodes may not go. That node is out of the list from now
+    /// on.
     Refused,
+    /// No merge in the list saves anything.
     NotFound,
     /// The list is too short, or is the one in which the last search found nothing.
     Unchanged,
 }
 
-/// `turns` is from [`in_turns`].
-pub(crate) fn search<'a, J: Judge<'a>>(judge: &mut J, turns: &[&'a Node]) -> Result<(), J::Error> {
+/// Tries each candidate alone, and looks for merges at the start and after each node that goes. The
+/// candidates are in the order of [`in_turns`].
+pub(crate) fn search<'a, J: Judge<'a>>(consolidator: &mut J, candidates: &[&'a Node]) -> Result<(), J::Error> {
     let mut fruitless = 0;
-    let mut merge_all = |judge: &mut J| {
+    let mut merge_all = |consolidator: &mut J| {
         while fruitless < MOST_FRUITLESS_SEARCHES {
-            match judge.merge()? {
+            match consolidator.merge()? {
                 Merge::Taken => fruitless = 0,
                 Merge::Refused => fruitless += COST_OF_A_REFUSAL,
                 Merge::Unchanged => break,
@@ -59,16 +67,17 @@ pub(crate) fn search<'a, J: Judge<'a>>(judge: &mut J, turns: &[&'a Node]) -> Res
         }
         Ok(())
     };
-    merge_all(judge)?;
-    for node in turns {
-        if judge.take_turn(node)? {
-            merge_all(judge)?;
+    merge_all(consolidator)?;
+    for node in candidates {
+        if consolidator.take_turn(node)? {
+            merge_all(consolidator)?;
         }
     }
     Ok(())
 }
 
-/// Karpenter's list for a merge: the nodes of all pools that are free to go, as far as each budget allows.
+/// Returns Karpenter's candidates for a merge: the nodes of all pools that are free to go, as far
+/// as each budget allows.
 pub(crate) fn merge_list<'a>(
     ranked: &[&'a Node],
     mut slots: Slots,
@@ -87,8 +96,11 @@ pub(crate) fn merge_list<'a>(
     list
 }
 
-/// Each pool offers its best node that is left, in turn. `tier` keeps nodes apart that a score or
-/// the controller has put first. Karpenter's own order of the pools is random.
+/// Orders the candidates for single-node consolidation: the best node of each pool, then the second
+/// best of each, and so on. Karpenter's own order of the pools is random.
+///
+/// Nodes are interleaved only within a `tier`, so that those stay first which a score or the
+/// controller has put first.
 pub(crate) fn in_turns<'a, T: PartialEq>(
     situation: &Situation,
     ranked: &[&'a Node],
@@ -97,44 +109,43 @@ pub(crate) fn in_turns<'a, T: PartialEq>(
     if !situation.karpenter.does(Behaviour::PoolsTakeTurns) {
         return ranked.into();
     }
-    let mut turns = Vec::new();
-    for alike in ranked.chunk_by(|a, b| tier(a) == tier(b)) {
+    let mut interleaved = Vec::new();
+    for same_tier in ranked.chunk_by(|a, b| tier(a) == tier(b)) {
         let mut taken = vec![0; situation.cluster.pools().len()];
         let round = |node: &&'a Node| {
             let Some(pool) = node.pool else { return (0, *node) };
             taken[pool] += 1;
             (taken[pool], *node)
         };
-        let mut rounds = Vec::from_iter(alike.iter().map(round));
+        let mut rounds = Vec::from_iter(same_tier.iter().map(round));
         rounds.sort_by_key(|(round, _)| *round);
-        turns.extend(rounds.into_iter().map(|(_, node)| node));
+        interleaved.extend(rounds.into_iter().map(|(_, node)| node));
     }
-    turns
+    interleaved
 }
 
 impl<'a> Consolidation<'a> {
-    /// Karpenter's `firstNConsolidationOption`. It tries only the beginnings of the list, by
-    /// bisection, so it misses a merge of three where the first two save nothing.
+    /// Karpenter's `firstNConsolidationOption`: finds a long prefix of the list that can be merged.
+    /// It bisects, and so misses a merge of three where the first two save nothing.
     pub(crate) fn first_n(
         &self,
         scheduler: &mut Scheduler<'a>,
         list: &[&'a Node],
     ) -> Option<Proposal<'a>> {
+        // The bounds are on the index of the last node of the prefix, which has at least two.
         let (mut low, mut high) = (1, list.len().min(MOST_MERGED).checked_sub(1)?);
         let mut best = None;
         while low <= high {
             let middle = low.midpoint(high);
             let nodes = &list[..=middle];
-            let may_fit = nodes.iter().all(|it| self.check(scheduler, it).is_ok());
-            match may_fit.then(|| self.compute(scheduler, nodes)) {
-                Some(Ok(proposal)) => (best, low) = (Some(proposal), middle + 1),
-                _ => high = middle - 1,
-            }
+            let may_fit = nodes.iter().all(|node| self.check(scheduler, node).is_ok());
+            if may_fit && let Ok(proposal) = self.compute(scheduler, nodes) { best = Some(proposal); low = middle + 1; } else { high = middle - 1; }
         }
         best
     }
 
-    /// Other orders that Karpenter's sort may leave of a ranked list. Nodes of one price and weight tie.
+    /// Returns some other orders that Karpenter's unstable sort may leave of a ranked list. Nodes
+    /// tie if they have the same sort key and are alike. Each run of them is rotated, and reversed.
     pub(crate) fn tie_orders(
         &self,
         ranked: &[&'a Node],
@@ -163,8 +174,8 @@ impl<'a> Consolidation<'a> {
         orders
     }
 
-    /// Holds a proposal against the one that another order of the ties leads to. It returns the
-    /// nodes that may go instead to the same effect, and puts it in doubt if the effect differs.
+    /// Compares a proposal with the one that another order of the ties leads to. If the effect is
+    /// the same, it returns the nodes that may go instead. If not, it puts the proposal in doubt.
     pub(crate) fn weigh_tie(
         &self,
         proposal: &mut Proposal<'a>,
@@ -175,7 +186,7 @@ impl<'a> Consolidation<'a> {
         match other {
             Some(other) if other.outcome(self.situation) == proposal.outcome(self.situation) => {
                 let others = other.results.nodes.iter().copied();
-                others.filter(|node| own.iter().all(|each| each.index != node.index)).collect()
+                others.filter(|node| own.iter().all(|proposed| proposed.index != node.index)).collect()
             }
             _ => {
                 proposal.cast_doubt(Doubt::Tie { node: rival.name.clone() });

@@ -1,4 +1,4 @@
-//! Why the prices keep a node.
+//! Why Karpenter finds no cheaper replacement for a node.
 
 use std::sync::Arc;
 

@@ -1,67 +1,69 @@
-//! The nodes that exist, and the room that they have left: Karpenter's `ExistingNode`.
+//! The nodes that exist, and the capacity that they have left: Karpenter's `ExistingNode`.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::ops::Range;
 
+use index_vec::IndexVec;
+
+use super::bit_sets::{ExistingNodeSet, PredicateCache};
+use super::capacity_index::CapacityIndex;
 use super::daemons::Daemon;
 use super::pools::Pools;
-use super::topology::{Certainty, Resident, Topology};
-use super::vacancies::{CachedAnswers, Vacancies};
-use super::{Goal, KeptOut};
+use super::topology::{Certainty, PodBinding, Topology};
+use super::{Attempt, Goal, KeptOut, Misfit};
 use crate::cluster::{Cluster, Node, Pod, Resources, Taint};
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::ZONE;
 use crate::rules::Situation;
 
+index_vec::define_index_type! {
+    /// An index into [`ExistingNodes::nodes`]. It differs from `Node::index`, because those are in
+    /// the order in which pods try them, and lack the nodes that can take no pod.
+    pub(super) struct ExistingNodeIndex = usize;
+}
+
 pub(super) struct ExistingNodes<'a> {
     cluster: &'a Cluster,
-    /// As Karpenter tries them: the initialized ones first.
-    pub(super) hosts: Vec<Host<'a>>,
-    /// For each node, its place among the hosts.
-    pub(super) host_of: Vec<Option<usize>>,
-    vacancies: Vacancies,
-    /// For each set of tolerations, node selector and node affinity.
-    admissions: Vec<CachedAnswers>,
-    /// A bit for each host that is within its `consolidateAfter`, where that takes it out of consolidation.
-    settling: Vec<u64>,
-    /// A bit for each host that is not initialized.
-    starting: Vec<u64>,
-    /// The hosts with an incoming pod that may as well get a new node.
-    pub(super) guessed: BTreeSet<usize>,
+    /// The nodes in the order in which Karpenter tries them, which has the initialized ones first.
+    pub(super) nodes: IndexVec<ExistingNodeIndex, ExistingNode<'a>>,
+    /// For each node of the cluster, its index in `nodes` if it can take pods.
+    pub(super) index_by_node: Vec<Option<ExistingNodeIndex>>,
+    capacity: CapacityIndex,
+    /// For each distinct set of tolerations, node selector and node affinity, which nodes admit it.
+    admissions: Vec<PredicateCache>,
+    /// The nodes onto which a consolidation moves no pod, because of their `consolidateAfter`.
+    within_consolidate_after: ExistingNodeSet,
+    uninitialized: ExistingNodeSet,
+    /// The nodes with an incoming pod that may as well end up on a new node.
+    pub(super) with_guessed_pods: BTreeSet<ExistingNodeIndex>,
 }
 
 /// A node that can take pods.
 #[derive(Clone)]
-pub(super) struct Host<'a> {
+pub(super) struct ExistingNode<'a> {
     pub(super) node: &'a Node,
+    /// What is left after the node's own pods and its incoming ones.
     pub(super) free: Cow<'a, Resources>,
-    /// Without those that a node has only while it starts.
+    /// The node's taints, without those that it has only while it starts.
     taints: &'a [Taint],
-    /// Pods that were moved here earlier in the plan, and would have to move again.
-    pub(super) incoming: Vec<Resident<'a>>,
-    /// What is kept for daemons. Most hosts are never asked.
-    awaited: OnceCell<Resources>,
+    /// The pods that the plan has moved here, and that would have to move again if this node went.
+    pub(super) incoming: Vec<PodBinding<'a>>,
+    /// What is kept free for daemons that have not arrived. Most nodes are never asked for it.
+    daemon_overhead: OnceCell<Resources>,
 }
 
-/// One pod, at one step of giving up its preferences.
-#[derive(Clone)]
-pub(super) struct Query<'a> {
-    pub(super) pod: &'a Pod,
-    /// The preferences at these places count as hard.
-    pub(super) kept: Range<usize>,
-    /// The zone that it is taken to be tied to by a volume that the input lacks.
-    pub(super) zone: Option<&'a str>,
-}
-
-impl<'a> Host<'a> {
-    /// Karpenter puts nothing on a node that is short of any resource.
-    fn of(node: &'a Node) -> Option<Self> {
+impl<'a> ExistingNode<'a> {
+    /// Returns `None` for a node that takes no pod. Karpenter puts nothing on a node that is short of
+    /// any resource.
+    fn new(node: &'a Node) -> Option<Self> {
         let (free, taints) = match &node.claim {
+            // A Node that is starting may not report all its resources yet, so its NodeClaim's count.
             Some(claim) if !node.is_initialized() => {
                 let mut free = claim.machine.allocatable.clone();
-                node.node_machine().into_iter().for_each(|it| free.raise_to(&it.allocatable));
+                if let Some(machine) = node.node_machine() {
+                    free.raise_to(&machine.allocatable);
+                }
                 free.subtract(&node.load.requested);
                 if free.is_overdrawn() || node.has_outlived_its_node() {
                     return None;
@@ -70,10 +72,10 @@ impl<'a> Host<'a> {
             }
             _ => (Cow::Borrowed(node.free()?), node.taints()),
         };
-        Some(Self { node, free, taints, incoming: Vec::new(), awaited: OnceCell::new() })
+        Some(Self { node, free, taints, incoming: Vec::new(), daemon_overhead: OnceCell::new() })
     }
 
-    /// By its taints and labels, and the pod's volumes.
+    /// Whether the node's taints and labels suit the pod and its volumes.
     pub(super) fn admits(&self, cluster: &Cluster, pod: &Pod) -> bool {
         self.is_selected_by(pod) && self.reaches_volumes(cluster, pod)
     }
@@ -89,171 +91,181 @@ impl<'a> Host<'a> {
     fn has_ports_for(&self, pod: &Pod) -> bool {
         pod.placement.host_ports.iter().all(|wanted| {
             let own = self.node.pods().iter().filter(|other| !other.is_finished);
-            let others = own.chain(self.incoming.iter().map(|each| each.pod));
-            !others.flat_map(|other| &other.placement.host_ports).any(|it| it.clashes_with(wanted))
+            let others = own.chain(self.incoming.iter().map(|binding| binding.pod));
+            let mut taken = others.flat_map(|other| &other.placement.host_ports);
+            !taken.any(|port| port.clashes_with(wanted))
         })
     }
 
-    fn has_room_beside_daemons(&self, cluster: &Cluster, pools: &Pools<'_>, pod: &Pod) -> bool {
+    fn fits_beside_daemons(&self, cluster: &Cluster, pools: &Pools<'_>, pod: &Pod) -> bool {
         if cluster.daemon_sets().is_empty() {
             return true;
         }
-        let awaited = || Daemon::awaited_on(pools.daemons(), self.node, self.taints);
-        let mut needed = self.awaited.get_or_init(awaited).clone();
+        let overhead = || Daemon::remaining_overhead(pools.daemons(), self.node, self.taints);
+        let mut needed = self.daemon_overhead.get_or_init(overhead).clone();
         needed.add(&pod.requests);
         self.free.covers(&needed)
     }
 
-    /// With the pods that may as well go to a new node left out.
-    fn sure_free(&self) -> Resources {
+    /// Returns what would be free if every pod that is only guessed to come went elsewhere.
+    fn free_without_guesses(&self) -> Resources {
         let mut free = Resources::clone(&self.free);
-        for guess in self.incoming.iter().filter(|each| each.certainty != Certainty::Sure) {
+        for guess in self.incoming.iter().filter(|binding| binding.certainty != Certainty::Sure) {
             free.add(&guess.pod.requests);
         }
         free
     }
 }
 
-fn bits<'h, 'a: 'h>(hosts: &'h [Host<'a>], is_set: impl Fn(&Node) -> bool) -> Vec<u64> {
-    let word = |hosts: &[Host<'_>]| {
-        hosts.iter().rev().fold(0, |word, host| word << 1 | u64::from(is_set(host.node)))
-    };
-    hosts.chunks(64).map(word).collect()
-}
-
 impl<'a> ExistingNodes<'a> {
     pub(super) fn new(situation: &'a Situation, nodes: impl Iterator<Item = &'a Node>) -> Self {
         let cluster = &situation.cluster;
-        let mut hosts = Vec::from_iter(nodes.filter_map(Host::of));
-        hosts.sort_by_key(|host| !host.node.is_initialized());
-        let mut host_of = vec![None; cluster.nodes().len()];
-        for (place, host) in hosts.iter().enumerate() {
-            host_of[host.node.index] = Some(place);
+        let mut nodes: IndexVec<ExistingNodeIndex, _> = nodes.filter_map(ExistingNode::new).collect();
+        nodes.sort_by_key(|existing| !existing.node.is_initialized());
+        let mut index_by_node = vec![None; cluster.nodes().len()];
+        for (existing_index, existing) in nodes.iter_enumerated() {
+            index_by_node[existing.node.index] = Some(existing_index);
         }
         let spares_new_nodes = situation.karpenter.does(Behaviour::NoRoomWithinConsolidateAfter);
-        let is_settling = |node: &Node| {
-            spares_new_nodes && node.is_initialized() && situation.waiting_time(node).is_some()
+        let is_within_consolidate_after = |existing: &ExistingNode<'_>| {
+            spares_new_nodes
+                && existing.node.is_initialized()
+                && situation.waiting_time(existing.node).is_some()
         };
+        let is_uninitialized = |existing: &ExistingNode<'_>| !existing.node.is_initialized();
         Self {
             cluster,
-            host_of,
-            vacancies: Vacancies::new(hosts.iter().map(|host| &*host.free)),
-            admissions: vec![CachedAnswers::default(); cluster.topology_groups().admissions],
-            settling: bits(&hosts, is_settling),
-            starting: bits(&hosts, |node| !node.is_initialized()),
-            guessed: BTreeSet::new(),
-            hosts,
+            index_by_node,
+            capacity: CapacityIndex::new(nodes.iter().map(|existing| &*existing.free)),
+            admissions: vec![PredicateCache::default(); cluster.topology_groups().admissions],
+            within_consolidate_after: ExistingNodeSet::matching(&nodes.raw, is_within_consolidate_after),
+            uninitialized: ExistingNodeSet::matching(&nodes.raw, is_uninitialized),
+            with_guessed_pods: BTreeSet::new(),
+            nodes,
         }
     }
 
-    /// From now on, no host is left out for its `consolidateAfter`.
-    pub(super) fn let_all_settle(&mut self) {
-        self.settling.clear();
+    pub(super) fn get(&self, node: &Node) -> Option<&ExistingNode<'a>> {
+        Some(&self.nodes[self.index_by_node[node.index]?])
     }
 
-    fn admission(&self, pod: &Pod) -> usize {
+    /// From now on, no node is left out for its `consolidateAfter`.
+    pub(super) fn ignore_consolidate_after(&mut self) {
+        self.within_consolidate_after = ExistingNodeSet::default();
+    }
+
+    fn admission_index(&self, pod: &Pod) -> usize {
         self.cluster.topology_groups().rules_of(pod.pod_group).admission
     }
 
-    /// The first host that takes the pod, which must be on no node.
+    /// Finds the first node that takes a pod, as Karpenter's `ExistingNode.CanAdd` decides that. The
+    /// pod must be out of the topology counts.
     pub(super) fn find(
         &mut self,
         topology: &mut Topology<'a>,
         pools: &Pools<'a>,
-        Query { pod, kept, zone }: Query<'a>,
+        attempt: &Attempt<'a>,
         goal: Goal,
-    ) -> Option<usize> {
-        let preferences = &pod.placement.preferences[kept.clone()];
-        let need = self.vacancies.need(&pod.requests);
-        let admission = self.admission(pod);
-        let admissions = &mut self.admissions[admission];
-        admissions.cover(self.hosts.len());
-        let crowded = topology.crowded_hosts(pod, kept.clone());
-        let closed = match goal {
-            Goal::Delete | Goal::Consolidate => &self.settling[..],
-            Goal::Replace => &self.starting[..],
-            Goal::Provision | Goal::KeepRoom => &[],
+    ) -> Option<ExistingNodeIndex> {
+        let (pod, preferences) = (attempt.pod, attempt.preferences());
+        let levels = self.capacity.levels_for(&pod.requests);
+        let admission_index = self.admission_index(pod);
+        let admissions = &mut self.admissions[admission_index];
+        admissions.resize(self.nodes.len());
+        let occupied = topology.occupied_nodes(attempt);
+        let excluded: &[_] = match goal {
+            Goal::Delete | Goal::Consolidate => &[&occupied, &self.within_consolidate_after],
+            Goal::Replace => &[&occupied, &self.uninitialized],
+            Goal::Provision | Goal::ReserveCapacity => &[&occupied],
         };
-        let hosts = &self.hosts;
-        let mut roomy = (self.vacancies.candidates(need, admissions, [&crowded, closed]))
-            .filter(|place| hosts[*place].free.covers(&pod.requests))
-            .peekable();
-        roomy.peek()?;
-        let demands = topology.demands(pod, kept, pools);
-        roomy.find(|&place| {
-            let host @ Host { node, .. } = &hosts[place];
+        let nodes = &self.nodes;
+        let candidates = self.capacity.candidates(levels, admissions, excluded);
+        let mut fitting = candidates.filter(|index| nodes[*index].free.covers(&pod.requests)).peekable();
+        // The topology's requirements are costly, so they wait until some node has the capacity.
+        fitting.peek()?;
+        let requirements = topology.requirements(attempt, pools);
+        fitting.find(|&existing_index| {
+            let existing @ ExistingNode { node, .. } = &nodes[existing_index];
             let mut terms = pod.placement.node_terms(preferences);
-            admissions.ask(place, || host.is_selected_by(pod))
-                && !topology.is_going(node)
-                && topology.are_met(&demands, node.index)
-                && host.reaches_volumes(self.cluster, pod)
-                && (preferences.is_empty() || terms.all(|it| it.matches(node.name(), &node.labels)))
-                && zone.is_none_or(|zone| node.label(ZONE) == Some(zone))
-                && host.has_ports_for(pod)
-                && host.has_room_beside_daemons(self.cluster, pools, pod)
+            admissions.get_or_test(existing_index.index(), || existing.is_selected_by(pod))
+                && !topology.is_leaving(node)
+                && topology.are_met(&requirements, node.index)
+                && existing.reaches_volumes(self.cluster, pod)
+                && (preferences.is_empty() || terms.all(|term| term.matches(node.name(), &node.labels)))
+                && attempt.zone.is_none_or(|zone| node.label(ZONE) == Some(zone))
+                && existing.has_ports_for(pod)
+                && existing.fits_beside_daemons(self.cluster, pools, pod)
         })
     }
 
-    /// A host that has room for a pod and suits it, and what keeps the pod off it all the same.
-    pub(super) fn kept_out(&mut self, pod: &Pod, going: &[&Node]) -> Option<(&'a Node, KeptOut)> {
-        let need = self.vacancies.need(&pod.requests);
-        let admissions = &self.admissions[self.admission(pod)];
-        let place = self.vacancies.candidates(need, admissions, [&[]; 2]).find(|place| {
-            let host = &self.hosts[*place];
-            host.free.covers(&pod.requests)
-                && going.iter().all(|node| node.index != host.node.index)
-                && host.admits(self.cluster, pod)
+    /// Finds a node that has the capacity for a pod and admits it, and tells what keeps the pod off it.
+    pub(super) fn kept_out(&mut self, pod: &Pod, leaving: &[&Node]) -> Option<(&'a Node, KeptOut)> {
+        let levels = self.capacity.levels_for(&pod.requests);
+        let admissions = &self.admissions[self.admission_index(pod)];
+        let existing_index = self.capacity.candidates(levels, admissions, &[]).find(|index| {
+            let existing = &self.nodes[*index];
+            existing.free.covers(&pod.requests)
+                && leaving.iter().all(|node| node.index != existing.node.index)
+                && existing.admits(self.cluster, pod)
         })?;
-        let has_bit =
-            |bits: &[u64]| bits.get(place / 64).is_some_and(|it| it >> (place % 64) & 1 == 1);
-        let host = &self.hosts[place];
+        let existing = &self.nodes[existing_index];
         let rules = &self.cluster.topology_groups().rules_of(pod.pod_group).rules;
-        let why = if has_bit(&self.settling) {
+        let why = if self.within_consolidate_after.contains(existing_index) {
             KeptOut::ConsolidateAfter
-        } else if has_bit(&self.starting) {
+        } else if self.uninitialized.contains(existing_index) {
             KeptOut::Uninitialized
-        } else if !host.has_ports_for(pod) {
+        } else if !existing.has_ports_for(pod) {
             KeptOut::HostPort
         } else if !rules.is_empty() {
             KeptOut::Topology
         } else {
             return None;
         };
-        Some((host.node, why))
+        Some((existing.node, why))
     }
 
-    /// Most nodes fail for want of room alone, which shows without moving a pod: at their largest,
-    /// or at the first that is one too many of its size. Room never grows, so such a node keeps failing.
-    pub(super) fn plain_misfit(&mut self, node: &'a Node) -> Option<super::Misfit<'a>> {
-        let (sizes, own) = (&node.load.reschedulable, self.host_of[node.index]);
-        let (&(_, first), largest) = (sizes.first()?, &node.load.largest);
-        let need = self.vacancies.need(largest);
-        let has_room = |place| Some(place) != own && self.hosts[place].free.covers(largest);
-        if !self.vacancies.candidates(need, &CachedAnswers::default(), [&[]; 2]).any(has_room) {
-            return Some(super::Misfit::NoRoom(&node.pods[first]));
+    /// Finds, without moving a pod, one for which the other nodes lack the capacity. Most nodes fail
+    /// so: at their largest pod, or at the first that is one too many of its size.
+    ///
+    /// Invariant: it reports only what a simulation would fail on too. Commands never add free
+    /// capacity, so such a node keeps failing for the rest of the plan.
+    pub(super) fn capacity_shortfall(&mut self, node: &'a Node) -> Option<Misfit<'a>> {
+        let (by_size, largest) = (&node.load.reschedulable, &node.load.largest);
+        let own_index = self.index_by_node[node.index];
+        let &(_, first_pod_index) = by_size.first()?;
+        let levels = self.capacity.levels_for(largest);
+        let fits = |index| Some(index) != own_index && self.nodes[index].free.covers(largest);
+        if !self.capacity.candidates(levels, &PredicateCache::default(), &[]).any(fits) {
+            return Some(Misfit::NoRoom(&node.pods[first_pod_index]));
         }
-        let mut larger = 0;
-        sizes.chunk_by(|a, b| a.0 == b.0).find_map(|alike| {
-            let most = usize::try_from(self.vacancies.most_pods(alike[0].0, own)).ok()?;
-            let one_too_many = alike.get(most.saturating_sub(larger));
-            larger += alike.len();
-            Some(super::Misfit::OneTooMany(&node.pods[one_too_many?.1]))
-        })
+        // Each larger pod uses up at least one of the slots that there are for a smaller one.
+        let mut larger_pods = 0;
+        for same_cpu in by_size.chunk_by(|(a, _), (b, _)| a == b) {
+            let (cpu, _) = same_cpu[0];
+            let Ok(slots) = usize::try_from(self.capacity.most_pods(cpu, own_index)) else { continue };
+            if let Some(&(_, pod_index)) = same_cpu.get(slots.saturating_sub(larger_pods)) {
+                return Some(Misfit::OneTooMany(&node.pods[pod_index]));
+            }
+            larger_pods += same_cpu.len();
+        }
+        None
     }
 
-    /// Whether the other nodes could take this many pods like this one, if no other pod minded them.
+    /// Whether the nodes other than `from` could take `count` pods like this one at best: with no
+    /// regard to topology, and with every guessed pod gone elsewhere.
     pub(super) fn may_take(&mut self, pod: &Pod, count: usize, from: &Node) -> bool {
-        let need = self.vacancies.need(&pod.requests);
-        let admissions = &self.admissions[self.admission(pod)];
-        let roomy = self.vacancies.candidates(need, admissions, [&[]; 2]);
-        let places =
-            roomy.filter(|it| !self.guessed.contains(it)).chain(self.guessed.iter().copied());
+        let levels = self.capacity.levels_for(&pod.requests);
+        let admissions = &self.admissions[self.admission_index(pod)];
+        // The index counts guessed pods, so it may lack a node that would do without them.
+        let candidates = self.capacity.candidates(levels, admissions, &[]);
+        let without_guesses = candidates.filter(|index| !self.with_guessed_pods.contains(index));
         let mut slots = 0;
-        for host in places.map(|place| &self.hosts[place]) {
-            if host.node.index == from.index || !host.admits(self.cluster, pod) {
+        for existing_index in without_guesses.chain(self.with_guessed_pods.iter().copied()) {
+            let existing = &self.nodes[existing_index];
+            if existing.node.index == from.index || !existing.admits(self.cluster, pod) {
                 continue;
             }
-            let mut free = host.sure_free();
+            let mut free = existing.free_without_guesses();
             while slots < count && free.covers(&pod.requests) {
                 free.subtract(&pod.requests);
                 slots += 1;
@@ -265,32 +277,36 @@ impl<'a> ExistingNodes<'a> {
         slots == count
     }
 
-    /// For one simulation. [`Self::take_back`] undoes it, in the reverse order.
-    pub(super) fn add(&mut self, place: usize, resident: Resident<'a>) {
-        self.hosts[place].free.to_mut().subtract(&resident.pod.requests);
-        self.hosts[place].incoming.push(resident);
+    /// Puts a pod on a node. Follow it with [`Self::remove_last_pod`] to undo that, or with
+    /// [`Self::reindex`] to keep it.
+    pub(super) fn add_pod(&mut self, existing_index: ExistingNodeIndex, binding: PodBinding<'a>) {
+        let existing = &mut self.nodes[existing_index];
+        existing.free.to_mut().subtract(&binding.pod.requests);
+        existing.incoming.push(binding);
     }
 
-    pub(super) fn take_back(&mut self, place: usize) {
-        if let Some(resident) = self.hosts[place].incoming.pop() {
-            self.hosts[place].free.to_mut().add(&resident.pod.requests);
+    pub(super) fn remove_last_pod(&mut self, existing_index: ExistingNodeIndex) {
+        let existing = &mut self.nodes[existing_index];
+        if let Some(binding) = existing.incoming.pop() {
+            existing.free.to_mut().add(&binding.pod.requests);
         }
     }
 
-    /// Makes what a host has now outlast the simulation.
-    pub(super) fn publish(&mut self, place: usize) {
-        let host = &self.hosts[place];
-        self.vacancies.set(place, Some(&host.free));
-        if host.incoming.iter().any(|each| each.certainty != Certainty::Sure) {
-            self.guessed.insert(place);
+    /// Brings the indexes up to date with a node, after a change that outlasts a simulation.
+    pub(super) fn reindex(&mut self, existing_index: ExistingNodeIndex) {
+        let existing = &self.nodes[existing_index];
+        self.capacity.set_free(existing_index, &existing.free);
+        if existing.incoming.iter().any(|binding| binding.certainty != Certainty::Sure) {
+            self.with_guessed_pods.insert(existing_index);
         } else {
-            self.guessed.remove(&place);
+            self.with_guessed_pods.remove(&existing_index);
         }
     }
 
-    pub(super) fn close(&mut self, place: usize) {
-        self.hosts[place].incoming.clear();
-        self.guessed.remove(&place);
-        self.vacancies.set(place, None);
+    /// Takes a node that a command removes out of all later searches.
+    pub(super) fn close(&mut self, existing_index: ExistingNodeIndex) {
+        self.nodes[existing_index].incoming.clear();
+        self.with_guessed_pods.remove(&existing_index);
+        self.capacity.close(existing_index);
     }
 }

@@ -2,15 +2,16 @@
 
 use std::cell::OnceCell;
 
-use super::pools::PoolTemplate;
-use super::{Obstacle, seen};
+use super::pools::NodeClaimTemplate;
+use super::{Obstacle, seen_types};
 use crate::cluster::catalog::TypeRow;
 use crate::cluster::{Node, Resources, Text, listed_values, lower_bound};
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::{CPUS, INSTANCE_TYPE};
 use crate::rules::Situation;
 
-const NODES: &str = "nodes";
+/// The limit on the number of a pool's nodes.
+pub(super) const NODES: &str = "nodes";
 
 /// Karpenter charges a pool's limits for the largest type that a new node could be. Where neither a
 /// catalog nor the pool tells, that is taken to have this many cores.
@@ -20,33 +21,34 @@ pub(super) struct Limits<'a> {
     situation: &'a Situation,
     /// For each pool, the capacity of its nodes that are not leaving.
     used: OnceCell<Vec<Resources>>,
-    /// For each pool, what the commands so far add to that.
+    /// For each pool, what the commands so far add to `used`.
     charged: Vec<Resources>,
 }
 
-/// One limit of one pool.
+/// One limit of one pool, and how much of it is left.
 #[derive(Clone, Copy)]
 pub(super) struct Headroom<'a> {
     pub(super) resource: &'a Text,
     limit: i64,
     used: i64,
-    /// Once the nodes that are simulated away have gone.
+    /// What is left once the nodes that the simulation removes have gone.
     pub(super) left: i64,
 }
 
-/// What a node counts for, with 1 for `nodes`.
-pub(super) fn share_of(capacity: Option<&Resources>) -> Resources {
-    let mut share = capacity.cloned().unwrap_or_default();
-    share.set(NODES.into(), 1);
-    share
+/// Returns what a node with this capacity counts for in its pool's limits.
+pub(super) fn limit_usage(capacity: Option<&Resources>) -> Resources {
+    let mut usage = capacity.cloned().unwrap_or_default();
+    usage.set(NODES.into(), 1);
+    usage
 }
 
+/// Returns what a node of this type counts for in one limit.
 pub(super) fn size_of(row: &TypeRow, resource: &str) -> i64 {
     if resource == NODES { 1 } else { row.capacity.get(resource) }
 }
 
 impl Headroom<'_> {
-    /// For a new node that needs this much at the least.
+    /// Describes this limit as the obstacle to a new node that needs at least `least` of it.
     pub(super) fn obstacle(&self, least: i64, situation: &Situation) -> Obstacle {
         let with_new = self.limit.saturating_sub(self.left).saturating_add(least);
         let is_freed_first = situation.karpenter.does(Behaviour::ShareFreedBeforeLaunch);
@@ -71,7 +73,7 @@ impl<'a> Limits<'a> {
             for node in self.situation.cluster.nodes().iter().filter(|node| !node.is_leaving()) {
                 let Some(pool) = node.pool else { continue };
                 used[pool].1 += 1;
-                if let Some(capacity) = seen::capacity(node) {
+                if let Some(capacity) = seen_types::capacity(node) {
                     used[pool].0.add(capacity);
                 }
             }
@@ -84,8 +86,10 @@ impl<'a> Limits<'a> {
         &self.used.get_or_init(count)[pool]
     }
 
-    /// With no catalog, the sizes of earlier launches are guesses. They then only raise a doubt.
-    pub(super) fn headroom(&self, pool: usize, going: &[&Node]) -> Vec<Headroom<'a>> {
+    /// Returns what is left of each of a pool's limits without the `leaving` nodes. With no
+    /// catalog, the sizes of earlier launches are guesses, so they count only in
+    /// [`Self::is_tight`].
+    pub(super) fn headroom(&self, pool: usize, leaving: &[&Node]) -> Vec<Headroom<'a>> {
         let situation = self.situation;
         let mut all = Vec::new();
         for (resource, limit) in &situation.cluster.pools()[pool].limits {
@@ -97,8 +101,8 @@ impl<'a> Limits<'a> {
                 used = used.saturating_add(self.charged[pool].get(resource));
             }
             let mut left = limit.saturating_sub(used);
-            for node in going.iter().filter(|node| node.pool == Some(pool) && !node.is_leaving()) {
-                let own = seen::capacity(node).map_or(0, |capacity| capacity.get(resource));
+            for node in leaving.iter().filter(|node| node.pool == Some(pool) && !node.is_leaving()) {
+                let own = seen_types::capacity(node).map_or(0, |capacity| capacity.get(resource));
                 left = left.saturating_add(if &**resource == NODES { 1 } else { own });
             }
             all.push(Headroom { resource, limit: *limit, used, left });
@@ -106,16 +110,18 @@ impl<'a> Limits<'a> {
         all
     }
 
-    /// A limit that the pool is over already. Karpenter's simulation passes, and its launch then fails.
-    pub(super) fn exceeded(&self, pool: usize, going: &[&Node]) -> Option<Headroom<'a>> {
-        self.headroom(pool, going).into_iter().find(|each| each.used > each.limit)
+    /// Finds a limit that the pool is over already. Karpenter's simulation passes, and its launch
+    /// then fails.
+    pub(super) fn exceeded(&self, pool: usize, leaving: &[&Node]) -> Option<Headroom<'a>> {
+        self.headroom(pool, leaving).into_iter().find(|headroom| headroom.used > headroom.limit)
     }
 
-    /// The number of new nodes may well be more than is left, each charged as the largest that it could be.
+    /// Whether the limits may not allow so many new nodes, where no catalog tells their sizes. The
+    /// last counts as `model`, and each before it as the largest type that it could be.
     pub(super) fn is_tight(
         &self,
-        pool: &PoolTemplate<'_>,
-        going: &[&Node],
+        pool: &NodeClaimTemplate<'_>,
+        leaving: &[&Node],
         model: &TypeRow,
         new_nodes: usize,
     ) -> bool {
@@ -126,7 +132,7 @@ impl<'a> Limits<'a> {
             listed_values(template.on(INSTANCE_TYPE)).is_some_and(|it| it.len() == 1);
         let most_cores = listed.filter_map(|cores| cores.parse().ok()).max();
         let most_cores = most_cores.unwrap_or(if has_one_type { own_cores } else { MOST_CORES });
-        self.headroom(pool.index, going).iter().any(|Headroom { resource, left, .. }| {
+        self.headroom(pool.index, leaving).iter().any(|Headroom { resource, left, .. }| {
             let factor = if &***resource == NODES { 1 } else { (most_cores / own_cores).max(1) };
             let models = factor.saturating_mul(new_nodes as i64 - 1).saturating_add(1);
             left.saturating_sub(self.charged[pool.index].get(resource))
@@ -134,21 +140,22 @@ impl<'a> Limits<'a> {
         })
     }
 
-    pub(super) fn charge(&mut self, pool: usize, share: &Resources) {
-        self.charged[pool].add(share);
+    pub(super) fn charge(&mut self, pool: usize, usage: &Resources) {
+        self.charged[pool].add(usage);
     }
 
-    pub(super) fn release(&mut self, pool: usize, share: &Resources) {
-        self.charged[pool].subtract(share);
+    pub(super) fn release(&mut self, pool: usize, usage: &Resources) {
+        self.charged[pool].subtract(usage);
     }
 }
 
-/// The least that any type of a pool needs of a limit, as far as that is known.
-pub(super) fn least_size(pool: &PoolTemplate<'_>, resource: &str) -> i64 {
+/// Returns the least that any type of a pool needs of a limit, as far as that is known.
+pub(super) fn least_size(pool: &NodeClaimTemplate<'_>, resource: &str) -> i64 {
     let size = |id: usize| size_of(&pool.table.rows[id], resource);
     if !pool.may_have_unseen {
         return pool.types.ones().map(size).min().unwrap_or(0);
     }
+    // An unseen type may be as small as any machine, unless the pool's requirements say more.
     let mut least = match resource {
         "cpu" => 1000,
         NODES | "memory" => 1,

@@ -1,61 +1,85 @@
-//! Karpenter's scheduling simulation: where the pods of some nodes would go, on existing nodes and on new ones.
+//! Karpenter's scheduling simulation: where the pods of some nodes would go, on existing nodes and
+//! on new ones.
 //!
-//! [`Scheduler::schedule`] is its `SimulateScheduling`. Pods go largest first. Each takes the first
-//! existing node that accepts it, else a new node that is open already, else a new one of the heaviest
-//! pool. Price plays no part. A simulation leaves the scheduler as it was, and only
-//! [`Scheduler::commit`] changes it, so that room is given away once.
+//! [`Scheduler::schedule`] is Karpenter's `SimulateScheduling`. Pods go largest first. Each takes
+//! the first existing node that accepts it, else a NodeClaim that the simulation has already made,
+//! else a new NodeClaim of the pool with the highest weight. Price plays no part.
+//!
+//! Invariant: a simulation leaves the free capacity and the topology counts as it found them. Only
+//! [`Scheduler::commit`] changes them for good, so no two commands count on the same capacity.
+//!
+//! | Here | In Karpenter's `provisioning/scheduling` |
+//! |---|---|
+//! | This file, and `new_nodes` | `scheduler.go` |
+//! | `existing` | `existingnode.go` |
+//! | `node_claim` | `nodeclaim.go` |
+//! | `pools` | `nodeclaimtemplate.go` |
+//! | `topology`, `claim_topology` | `topology.go`, `topologygroup.go` |
 
-mod claim;
+mod bit_sets;
+mod capacity_index;
+mod claim_topology;
 mod commit;
 mod daemons;
-mod domains;
+mod domain_counts;
+mod doubts;
 mod existing;
 mod launch;
 mod limits;
 mod near_miss;
 mod new_nodes;
+mod node_claim;
 mod obstacle;
 mod pools;
 mod requirements;
 mod results;
-mod seen;
-mod tallies;
+mod seen_types;
 mod topology;
-mod vacancies;
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use foldhash::HashMap;
 
 use super::{Situation, protection};
 use crate::cluster::catalog::OfferingId;
-use crate::cluster::{CapacityType, Constraint, Node, Pod, Preference, Text};
+use crate::cluster::{CapacityType, Constraint, Node, Pod, Preference, Text, TopologyGroupIndex};
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::ZONE;
 pub(crate) use commit::Undo;
-use existing::{ExistingNodes, Query};
-pub(super) use launch::Options;
+use existing::{ExistingNodeIndex, ExistingNodes};
+pub(super) use launch::InstanceTypeOptions;
 use limits::Limits;
-use new_nodes::Reach;
+use node_claim::TypeScope;
 pub use obstacle::Obstacle;
 use pools::Pools;
 pub use results::KeptOut;
 pub(crate) use results::{Misfit, Results};
-use topology::{Certainty, Resident, Topology};
+use topology::{Certainty, PodBinding, Topology};
 
+/// The state of the cluster after the commands so far, on which further commands are simulated.
 pub(crate) struct Scheduler<'a> {
     pub(super) situation: &'a Situation,
     existing: ExistingNodes<'a>,
     topology: Topology<'a>,
     pools: Pools<'a>,
     limits: Limits<'a>,
-    /// The pods of the commands so far that have required affinity, by the topology group that attracts them.
-    attracted: HashMap<usize, Vec<Resident<'a>>>,
-    /// How many machines those commands take from each reservation, by its instance type.
+    /// The pods with required affinity that the commands so far have moved, by the topology group
+    /// that they must stay near.
+    moved_with_affinity: HashMap<TopologyGroupIndex, Vec<PodBinding<'a>>>,
+    /// How many machines the commands so far take from each reservation, by instance type and offering.
     reserved: HashMap<(Text, OfferingId), u32>,
-    /// The pods that are pending or on a node that is going, and that fit on no other. Each has its node.
-    pub(super) unplaced: Vec<(&'a Pod, Option<&'a Node>)>,
+    /// The pods that are pending or on a leaving node, and that fit on no existing node.
+    pub(super) unscheduled: Vec<DisplacedPod<'a>>,
+}
+
+/// A pod that needs a node before any command is simulated.
+#[derive(Clone, Copy)]
+pub(super) struct DisplacedPod<'a> {
+    pub(super) pod: &'a Pod,
+    /// The leaving node that the pod runs on. It is `None` for a pending pod.
+    pub(super) node: Option<&'a Node>,
 }
 
 /// What a simulation is for, which decides where pods may go.
@@ -65,94 +89,135 @@ pub(crate) enum Goal {
     Delete,
     /// A consolidation, which gives up at a second new node.
     Consolidate,
-    /// Drift and the like, with any number of new nodes. It goes on past a pod that finds no place.
+    /// Drift and the like, with any number of new nodes. It goes on past a pod that fits nowhere.
     Replace,
-    /// The pods need a place in any case, and may wait for a node that is starting.
+    /// The pods need a node in any case, and may wait for one that is starting.
     Provision,
-    /// The same, where Karpenter's provisioner is left to launch what is missing.
-    KeepRoom,
+    /// Like `Provision`, but on existing nodes only. Karpenter's provisioner launches what is missing.
+    ReserveCapacity,
 }
 
-/// Why one try has not placed a pod.
+impl Goal {
+    fn is_consolidation(self) -> bool {
+        matches!(self, Self::Delete | Self::Consolidate)
+    }
+
+    fn may_launch(self) -> bool {
+        !matches!(self, Self::Delete | Self::ReserveCapacity)
+    }
+}
+
+/// One try at scheduling a pod, with some of its preferences relaxed.
+#[derive(Clone)]
+struct Attempt<'a> {
+    pod: &'a Pod,
+    /// The indexes of the pod's preferences that still count as requirements. Karpenter relaxes
+    /// them from the first on.
+    unrelaxed: Range<usize>,
+    /// The zone that the pod is assumed to be tied to, by a volume that the input lacks.
+    zone: Option<&'a str>,
+}
+
+impl<'a> Attempt<'a> {
+    fn preferences(&self) -> &'a [Preference] {
+        &self.pod.placement.preferences[self.unrelaxed.clone()]
+    }
+}
+
+/// Why one try has not scheduled a pod.
 enum Failure<'a> {
-    /// It has given up a preference, and queues again.
+    /// The pod has had one more preference relaxed, and queues again.
     Relaxed,
-    /// It may yet find a place once other pods have theirs.
-    ForNow(Misfit<'a>),
-    ForGood(Misfit<'a>),
+    /// The pod's affinity or spread may yet be met, once other pods are scheduled.
+    Retryable(Misfit<'a>),
+    /// Nothing that this simulation goes on to do can help the pod.
+    Final(Misfit<'a>),
 }
 
 impl<'a> Scheduler<'a> {
-    /// Pending pods and those of nodes that are going take their room first.
+    /// Starts from the snapshot. Pending pods, and the pods of nodes that are leaving or picked,
+    /// take their capacity first.
     pub(crate) fn new(situation: &'a Situation, is_picked: impl Fn(&Node) -> bool) -> Self {
-        Self::on(situation.cluster.nodes().iter(), situation, is_picked)
+        Self::with_nodes(situation.cluster.nodes().iter(), situation, is_picked)
     }
 
-    /// A node that is no older than a disruption is most likely its replacement, and gets its pods.
+    /// Like [`Self::new`], but pods try the newest nodes first. A node that is no older than a
+    /// disruption is most likely its replacement, and so should get its pods.
     pub(crate) fn newest_first(situation: &'a Situation) -> Self {
-        let mut hosts = Vec::from_iter(situation.cluster.nodes());
-        hosts.retain(|node| node.is_initialized());
-        hosts.sort_by_key(|node| Reverse(node.created_at()));
-        Self::on(hosts.into_iter(), situation, |_| false)
+        let mut nodes = Vec::from_iter(situation.cluster.nodes());
+        nodes.retain(|node| node.is_initialized());
+        nodes.sort_by_key(|node| Reverse(node.created_at()));
+        Self::with_nodes(nodes.into_iter(), situation, |_| false)
     }
 
-    fn on(
-        hosts: impl Iterator<Item = &'a Node>,
+    fn with_nodes(
+        nodes: impl Iterator<Item = &'a Node>,
         situation: &'a Situation,
         is_picked: impl Fn(&Node) -> bool,
     ) -> Self {
         let cluster = &situation.cluster;
-        let is_going: Vec<_> =
+        let is_leaving: Vec<_> =
             cluster.nodes().iter().map(|node| node.is_leaving() || is_picked(node)).collect();
-        let existing = ExistingNodes::new(situation, hosts.filter(|node| !is_going[node.index]));
+        let existing = ExistingNodes::new(situation, nodes.filter(|node| !is_leaving[node.index]));
 
         let pending = cluster.unbound_pods().iter();
         let pending = pending.filter(|pod| pod.is_reschedulable() && !pod.is_gated);
-        let mut homeless = Vec::from_iter(pending.map(|pod| (pod, None)));
-        for node in cluster.nodes().iter().filter(|node| is_going[node.index]) {
-            homeless.extend(movable_pods(situation, node).map(|pod| (pod, Some(node))));
+        let mut displaced = Vec::from_iter(pending.map(|pod| DisplacedPod { pod, node: None }));
+        for node in cluster.nodes().iter().filter(|node| is_leaving[node.index]) {
+            let pods = movable_pods(situation, node);
+            displaced.extend(pods.map(|pod| DisplacedPod { pod, node: Some(node) }));
         }
-        homeless.sort_by_key(|(pod, _)| pod.size_order());
+        displaced.sort_by_key(|displaced| displaced.pod.size_order());
 
         let mut scheduler = Self {
             situation,
-            topology: Topology::new(cluster, is_going, existing.host_of.clone()),
+            topology: Topology::new(cluster, is_leaving, existing.index_by_node.clone()),
             existing,
             pools: Pools::new(situation),
             limits: Limits::new(situation),
-            attracted: HashMap::default(),
+            moved_with_affinity: HashMap::default(),
             reserved: simulated_reservations(situation),
-            unplaced: Vec::new(),
+            unscheduled: Vec::new(),
         };
-        for (pod, home) in homeless {
-            scheduler.keep_room_for(pod, home);
+        for pod in displaced {
+            scheduler.reserve_capacity(pod);
         }
         scheduler
     }
 
-    /// A pod whose constraints are not modelled takes room all the same, which errs on the side of keeping nodes.
-    fn keep_room_for(&mut self, pod: &'a Pod, home: Option<&'a Node>) {
-        let at_home = home.map(|home| Resident::at_home(pod, home));
-        at_home.into_iter().for_each(|before| self.topology.remove(before));
-        let certainty = Certainty::Guess { from: home.map(|home| home.index) };
-        let mut results = Results::new(&[], Goal::KeepRoom, 0);
-        self.solve(vec![Resident { pod, node: 0, certainty }], &mut results);
-        match results.moves.first() {
-            Some((_, place)) => self.existing.publish(*place),
-            None => {
-                // Its new node may well be in the same zone.
-                at_home.into_iter().for_each(|before| self.topology.add(before));
-                self.unplaced.push((pod, home));
-            }
+    /// Gives a displaced pod its capacity on an existing node for good, or lists it as unscheduled.
+    ///
+    /// A pod whose constraints are not modelled takes capacity all the same, which errs on the side
+    /// of keeping nodes.
+    fn reserve_capacity(&mut self, displaced: DisplacedPod<'a>) {
+        let DisplacedPod { pod, node } = displaced;
+        let current = node.map(|node| PodBinding::current(pod, node));
+        if let Some(current) = current {
+            self.topology.remove(current);
         }
+        let certainty = Certainty::Guess { from_node_index: node.map(|node| node.index) };
+        let mut results = Results::new(&[], Goal::ReserveCapacity, 0);
+        // With this goal, nothing reads `node_index` before the pod's new node overwrites it.
+        self.solve(vec![PodBinding { pod, node_index: 0, certainty }], &mut results);
+        if let Some(&(_, existing_index)) = results.moves.first() {
+            self.existing.reindex(existing_index);
+            return;
+        }
+        // The pod counts where it is now, because its new node may well be in the same zone.
+        if let Some(current) = current {
+            self.topology.add(current);
+        }
+        self.unscheduled.push(displaced);
     }
 
-    /// For a cost, which does not depend on when the nodes' `consolidateAfter` ends.
-    pub(crate) fn let_all_settle(&mut self) {
-        self.existing.let_all_settle();
+    /// Lets nodes within their `consolidateAfter` take pods, since a cost does not depend on when
+    /// that wait ends.
+    pub(crate) fn ignore_consolidate_after(&mut self) {
+        self.existing.ignore_consolidate_after();
     }
 
-    /// Simulates these nodes away. `tie_choice` says which domain a pod takes where several tie.
+    /// Simulates the removal of these nodes. `tie_choice` says which domain a pod takes where
+    /// several tie.
     pub(crate) fn schedule(
         &mut self,
         nodes: &[&'a Node],
@@ -160,82 +225,101 @@ impl<'a> Scheduler<'a> {
         tie_choice: usize,
     ) -> Results<'a> {
         let mut results = Results::new(nodes, goal, tie_choice);
-        let residents = self.vacate(nodes);
-        let mut moving = residents.clone();
+        let bindings = self.mark_for_deletion(nodes);
+        let mut moving = bindings.clone();
         if goal == Goal::Replace
-            && nodes.iter().any(|it| !self.situation.pod_blockers(it).is_empty())
+            && nodes.iter().any(|node| !self.situation.pod_blockers(node).is_empty())
         {
-            moving.retain(|each| !is_pinned(self.situation, each.pod));
+            moving.retain(|binding| !is_pinned(self.situation, binding.pod));
         }
         self.solve(moving, &mut results);
-        if results.misfits.is_empty() {
-            let abandoning = self.pod_that_abandons_another(&residents);
-            results.misfits.extend(abandoning.map(Misfit::NoRoom));
+        if results.misfits.is_empty()
+            && let Some(pod) = self.pod_that_breaks_affinity(&bindings)
+        {
+            results.misfits.push(Misfit::NoRoom(pod));
         }
-        self.take_back(&results);
-        self.reoccupy(nodes, &residents);
+        self.undo_simulation(&results);
+        self.unmark_for_deletion(nodes, &bindings);
         results
     }
 
-    /// New nodes for those pods of a node that is going which fit on no other.
+    /// Simulates scheduling some pods of a node that is leaving, with new nodes where needed.
     pub(crate) fn provision(&mut self, node: &'a Node, pods: &[&'a Pod]) -> Results<'a> {
         let mut results = Results::new(&[], Goal::Provision, 0);
-        let residents = Vec::from_iter(pods.iter().map(|pod| Resident::at_home(pod, node)));
-        residents.iter().for_each(|each| self.topology.remove(*each));
-        self.solve(residents.clone(), &mut results);
-        self.take_back(&results);
-        residents.iter().for_each(|each| self.topology.add(*each));
+        let bindings = Vec::from_iter(pods.iter().map(|pod| PodBinding::current(pod, node)));
+        for &binding in &bindings {
+            self.topology.remove(binding);
+        }
+        self.solve(bindings.clone(), &mut results);
+        self.undo_simulation(&results);
+        for &binding in &bindings {
+            self.topology.add(binding);
+        }
         results
     }
 
-    /// Takes the nodes' own pods that would move out of the counts, and their incoming ones. They are returned in order.
-    fn vacate(&mut self, nodes: &[&'a Node]) -> Vec<Resident<'a>> {
-        let mut residents = Vec::new();
+    /// Marks nodes as leaving, and takes the pods that must move out of the topology counts: the
+    /// nodes' own, and those that earlier commands have sent there. It returns them, largest first.
+    fn mark_for_deletion(&mut self, nodes: &[&'a Node]) -> Vec<PodBinding<'a>> {
+        let mut bindings = Vec::new();
         for node in nodes {
-            let first = residents.len();
-            let own = node.load.reschedulable.iter().map(|(_, place)| &node.pods[*place]);
-            residents.extend(own.map(|pod| Resident::at_home(pod, node)));
-            if let Some(place) = self.existing.host_of[node.index] {
-                residents.extend(&self.existing.hosts[place].incoming);
+            let first = bindings.len();
+            bindings.extend(pods_by_size(node).map(|pod| PodBinding::current(pod, node)));
+            if let Some(existing) = self.existing.get(node) {
+                bindings.extend(&existing.incoming);
             }
-            residents[first..].iter().for_each(|each| self.topology.remove(*each));
-            self.topology.set_going(node, true);
+            for &binding in &bindings[first..] {
+                self.topology.remove(binding);
+            }
+            self.topology.set_leaving(node, true);
         }
-        residents.sort_by_cached_key(|each| each.pod.size_order());
-        residents
+        bindings.sort_by_cached_key(|binding| binding.pod.size_order());
+        bindings
     }
 
-    fn reoccupy(&mut self, nodes: &[&'a Node], residents: &[Resident<'a>]) {
-        nodes.iter().for_each(|node| self.topology.set_going(node, false));
-        residents.iter().for_each(|each| self.topology.add(*each));
-    }
-
-    fn take_back(&mut self, results: &Results<'a>) {
-        for &(resident, place) in results.moves.iter().rev() {
-            self.existing.take_back(place);
-            self.topology.remove(resident);
+    fn unmark_for_deletion(&mut self, nodes: &[&'a Node], bindings: &[PodBinding<'a>]) {
+        // The nodes come first, because a pod's counts depend on whether its node is leaving.
+        for node in nodes {
+            self.topology.set_leaving(node, false);
         }
-        results.claims.iter().for_each(|claim| self.topology.apply(&claim.counted, -1));
+        for &binding in bindings {
+            self.topology.add(binding);
+        }
     }
 
-    /// Karpenter's `Solve`. A pod that fails queues again, until a whole round places nothing.
-    fn solve(&mut self, pods: Vec<Resident<'a>>, results: &mut Results<'a>) {
-        let mut queue = VecDeque::from_iter(pods.into_iter().map(|resident| (resident, 0)));
+    /// Takes the pods that [`Self::solve`] has scheduled off their nodes again.
+    fn undo_simulation(&mut self, results: &Results<'a>) {
+        for &(binding, existing_index) in results.moves.iter().rev() {
+            self.existing.remove_last_pod(existing_index);
+            self.topology.remove(binding);
+        }
+        for claim in &results.claims {
+            self.topology.revert(&claim.count_changes);
+        }
+    }
+
+    /// Karpenter's `Solve`: schedules pods from a queue, to which a pod that fails may return.
+    ///
+    /// It ends because a pod queues again only with one preference fewer, or while some pod in the
+    /// queue has not failed since the last progress.
+    fn solve(&mut self, pods: Vec<PodBinding<'a>>, results: &mut Results<'a>) {
+        let mut queue = VecDeque::from_iter(pods.into_iter().map(|binding| (binding, 0)));
         let mut failures_in_a_row = 0;
-        while let Some((resident, given_up)) = queue.pop_front() {
-            match self.try_schedule(resident, given_up, results) {
+        while let Some((binding, relaxed_count)) = queue.pop_front() {
+            match self.try_schedule(binding, relaxed_count, results) {
                 Ok(()) => failures_in_a_row = 0,
                 Err(Failure::Relaxed) => {
                     failures_in_a_row = 0;
-                    queue.push_back((resident, given_up + 1));
+                    queue.push_back((binding, relaxed_count + 1));
                 }
-                Err(Failure::ForNow(_)) if failures_in_a_row < queue.len() => {
+                Err(Failure::Retryable(_)) if failures_in_a_row < queue.len() => {
                     failures_in_a_row += 1;
-                    queue.push_back((resident, given_up));
+                    queue.push_back((binding, relaxed_count));
                 }
-                Err(Failure::ForNow(misfit) | Failure::ForGood(misfit)) => {
+                Err(Failure::Retryable(misfit) | Failure::Final(misfit)) => {
                     results.misfits.push(misfit);
-                    if matches!(results.goal, Goal::Delete | Goal::Consolidate) {
+                    // One pod that fails rules a consolidation out, so the rest need no try.
+                    if results.goal.is_consolidation() {
                         return;
                     }
                 }
@@ -243,156 +327,160 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Karpenter gives a soft constraint up only if neither a node nor a new one meets it.
+    /// Karpenter's `trySchedule`. A preference is relaxed only if neither an existing node nor a new
+    /// one meets it, so a preference alone can cause a launch.
     fn try_schedule(
         &mut self,
-        resident: Resident<'a>,
-        given_up: usize,
+        binding: PodBinding<'a>,
+        relaxed_count: usize,
         results: &mut Results<'a>,
     ) -> Result<(), Failure<'a>> {
-        let (pod, goal) = (resident.pod, results.goal);
-        let all = self.preferences(pod).len();
+        let (pod, goal) = (binding.pod, results.goal);
         let depends_on_others =
             !pod.placement.affinity.is_empty() || !pod.placement.spread.is_empty();
-        let may_launch = !matches!(goal, Goal::Delete | Goal::KeepRoom);
-        let mut query = Query { pod, kept: given_up..all, zone: self.assumed_zone(resident, goal) };
+        let mut attempt = Attempt {
+            pod,
+            unrelaxed: relaxed_count..self.preferences(pod).len(),
+            zone: self.assumed_zone(binding, goal),
+        };
         let mut obstacles = Vec::new();
         loop {
-            if let Some(place) =
-                self.existing.find(&mut self.topology, &self.pools, query.clone(), goal)
-            {
-                return self.add_to_existing(resident, place, results);
+            let existing = self.existing.find(&mut self.topology, &self.pools, &attempt, goal);
+            if let Some(existing_index) = existing {
+                return self.add_to_existing_node(binding, existing_index, results);
             }
-            let is_last = query.kept.is_empty();
-            if is_last && !may_launch && !depends_on_others {
-                return Err(Failure::ForGood(Misfit::NoRoom(pod)));
+            let is_fully_relaxed = attempt.unrelaxed.is_empty();
+            // A goal that launches nothing looks for a new node only to learn whether Karpenter
+            // would launch one, or would relax the pod or try it again. Neither is left here.
+            if is_fully_relaxed && !goal.may_launch() && !depends_on_others {
+                return Err(Failure::Final(Misfit::NoRoom(pod)));
             }
-            // A replacement is in doubt only if no known type will do with every preference given up.
-            let tries_unseen =
-                is_last || matches!(goal, Goal::Delete | Goal::Consolidate | Goal::KeepRoom);
-            let mut found = self.find_new_node(&query, Reach::Known, results, &mut obstacles);
+            // An unseen type puts a replacement in doubt, so a replacement takes one only if no
+            // known type will do with every preference relaxed.
+            let tries_unseen = is_fully_relaxed || !matches!(goal, Goal::Replace | Goal::Provision);
+            let mut found = self.find_new_node(&attempt, TypeScope::Known, results, &mut obstacles);
             if found.is_none() && tries_unseen {
-                found = self.find_new_node(&query, Reach::Unseen, results, &mut obstacles);
+                found = self.find_new_node(&attempt, TypeScope::Unseen, results, &mut obstacles);
             }
-            match found {
-                Some(_) if !may_launch => {
-                    return Err(Failure::ForGood(self.why_launched(query, goal)));
+            if let Some(found) = found {
+                if !goal.may_launch() {
+                    return Err(Failure::Final(self.why_launched(&attempt, goal)));
                 }
-                Some(found)
-                    if goal == Goal::Consolidate
-                        && found.is_new()
-                        && !results.claims.is_empty() =>
-                {
-                    return Err(Failure::ForGood(self.why_second_node(query, results)));
+                if goal == Goal::Consolidate && found.is_new() && !results.claims.is_empty() {
+                    return Err(Failure::Final(self.why_second_node(&attempt, results)));
                 }
-                Some(found) => {
-                    self.add_to_new_node(resident, found, results);
-                    return Ok(());
+                self.add_to_new_node(binding, found, results);
+                return Ok(());
+            }
+
+            if !is_fully_relaxed {
+                if !self.situation.karpenter.does(Behaviour::RelaxesAtOnce) {
+                    return Err(Failure::Relaxed);
                 }
-                None if is_last && query.zone.is_some() => {
-                    results.has_moved_a_volume = results.has_moved_a_volume.or(Some(pod));
-                    query.zone = None;
-                }
-                None if is_last && depends_on_others => {
-                    return Err(Failure::ForNow(Misfit::Stranded(pod, obstacles)));
-                }
-                None if is_last => return Err(Failure::ForGood(Misfit::Stranded(pod, obstacles))),
-                None if self.situation.karpenter.does(Behaviour::RelaxesAtOnce) => {
-                    query.kept.start += 1
-                }
-                None => return Err(Failure::Relaxed),
+                attempt.unrelaxed.start += 1;
+            } else if attempt.zone.is_some() {
+                // The zone was only assumed, so it may raise a doubt but must not fail the pod.
+                results.pod_outside_assumed_zone.get_or_insert(pod);
+                attempt.zone = None;
+            } else if depends_on_others {
+                return Err(Failure::Retryable(Misfit::Stranded(pod, obstacles)));
+            } else {
+                return Err(Failure::Final(Misfit::Stranded(pod, obstacles)));
             }
             obstacles.clear();
         }
     }
 
-    fn add_to_existing(
+    fn add_to_existing_node(
         &mut self,
-        resident: Resident<'a>,
-        place: usize,
+        binding: PodBinding<'a>,
+        existing_index: ExistingNodeIndex,
         results: &mut Results<'a>,
     ) -> Result<(), Failure<'a>> {
-        let host = self.existing.hosts[place].node;
-        if !host.is_initialized() && matches!(results.goal, Goal::Delete | Goal::Consolidate) {
-            return Err(Failure::ForGood(Misfit::KeptOut(
-                resident.pod,
-                host,
-                KeptOut::Uninitialized,
-            )));
+        let node = self.existing.nodes[existing_index].node;
+        // Karpenter schedules onto a node that is starting, and then rejects the consolidation.
+        if !node.is_initialized() && results.goal.is_consolidation() {
+            return Err(Failure::Final(Misfit::KeptOut(binding.pod, node, KeptOut::Uninitialized)));
         }
-        let moved = Resident { node: host.index, ..resident };
-        self.existing.add(place, moved);
+        let moved = PodBinding { node_index: node.index, ..binding };
+        self.existing.add_pod(existing_index, moved);
         self.topology.add(moved);
-        results.moves.push((moved, place));
+        results.moves.push((moved, existing_index));
         Ok(())
     }
 
-    /// For a pod that gets a new node: the preference without which an existing one would do, if any.
-    fn why_launched(&mut self, query: Query<'a>, goal: Goal) -> Misfit<'a> {
-        let pod = query.pod;
-        for last in query.kept.clone() {
-            let relaxed = Query { kept: last + 1..query.kept.end, ..query.clone() };
-            if self.existing.find(&mut self.topology, &self.pools, relaxed, goal).is_some() {
-                return Misfit::Prefers(pod, &pod.placement.preferences[last]);
+    /// Tells why Karpenter would launch a node for a pod: for a preference without which an existing
+    /// node would do, or else for want of capacity.
+    fn why_launched(&mut self, attempt: &Attempt<'a>, goal: Goal) -> Misfit<'a> {
+        let pod = attempt.pod;
+        for preference_index in attempt.unrelaxed.clone() {
+            let unrelaxed = preference_index + 1..attempt.unrelaxed.end;
+            let relaxed = Attempt { unrelaxed, ..*attempt };
+            if self.existing.find(&mut self.topology, &self.pools, &relaxed, goal).is_some() {
+                return Misfit::Prefers(pod, &pod.placement.preferences[preference_index]);
             }
         }
         Misfit::NoRoom(pod)
     }
 
-    /// Those that this Karpenter tries.
+    /// Returns those of a pod's preferences that this Karpenter tries to meet.
     fn preferences(&self, pod: &'a Pod) -> &'a [Preference] {
         let all = &pod.placement.preferences;
-        let is_tried = |each: &&Preference| {
+        let is_tried = |preference: &&Preference| {
             self.situation.karpenter.respects_preferences()
-                || matches!(each, Preference::RequiredTerm(_))
+                || matches!(preference, Preference::RequiredTerm(_))
         };
         &all[..all.iter().take_while(is_tried).count()]
     }
 
-    /// A hard constraint of the pod that is not modelled.
-    fn unchecked(&self, pod: &Pod) -> Option<Constraint> {
+    /// Returns a hard constraint of the pod that the simulation does not model.
+    fn unchecked_constraint(&self, pod: &Pod) -> Option<Constraint> {
         let lacks_volume = self.situation.cluster.volumes().of(pod).any(|volume| volume.is_none());
-        pod.placement.unchecked.or(if lacks_volume { Some(Constraint::VolumeClaim) } else { None })
+        match pod.placement.unchecked {
+            None if lacks_volume => Some(Constraint::VolumeClaim),
+            unchecked => unchecked,
+        }
     }
 
-    /// A volume that the input lacks can at least be reached from the zone that its pod runs in.
-    fn assumed_zone(&self, resident: Resident<'a>, goal: Goal) -> Option<&'a str> {
+    /// Returns the pod's current zone if the input lacks one of its volumes. Such a volume can at
+    /// least be reached from there.
+    fn assumed_zone(&self, binding: PodBinding<'a>, goal: Goal) -> Option<&'a str> {
         if !matches!(goal, Goal::Replace | Goal::Provision)
-            || self.unchecked(resident.pod) != Some(Constraint::VolumeClaim)
+            || self.unchecked_constraint(binding.pod) != Some(Constraint::VolumeClaim)
         {
             return None;
         }
-        self.situation.cluster.nodes()[resident.node].label(ZONE)
+        self.situation.cluster.nodes()[binding.node_index].label(ZONE)
     }
 
-    /// The first of a node's pods that has a hard constraint which is not modelled.
+    /// Returns the first of a node's pods that has a hard constraint which is not modelled.
     pub(crate) fn unchecked_pod(&self, node: &'a Node) -> Option<(&'a Pod, Constraint)> {
         if !node.load.may_be_unchecked {
             return None;
         }
-        node.reschedulable_pods().find_map(|pod| Some((pod, self.unchecked(pod)?)))
+        node.reschedulable_pods().find_map(|pod| Some((pod, self.unchecked_constraint(pod)?)))
     }
 
-    /// Whether pods are to move onto it.
+    /// Whether earlier commands move pods onto this node.
     pub(crate) fn has_incoming(&self, node: &Node) -> bool {
-        let host = self.existing.host_of[node.index];
-        host.is_some_and(|place| !self.existing.hosts[place].incoming.is_empty())
+        self.existing.get(node).is_some_and(|existing| !existing.incoming.is_empty())
     }
 
-    /// A pod for which the other nodes plainly lack the room.
-    pub(crate) fn plain_misfit(&mut self, node: &'a Node) -> Option<Misfit<'a>> {
-        self.existing.plain_misfit(node)
+    /// Finds, with no simulation, a pod of this node for which the other nodes lack the capacity.
+    pub(crate) fn capacity_shortfall(&mut self, node: &'a Node) -> Option<Misfit<'a>> {
+        self.existing.capacity_shortfall(node)
     }
 }
 
-/// The catalog counts a reservation's free machines as they were before a simulation launched any.
+/// Counts the reserved machines that `mortise simulate` has launched. The catalog still lists them
+/// as free.
 fn simulated_reservations(situation: &Situation) -> HashMap<(Text, OfferingId), u32> {
     let mut taken = HashMap::default();
     for node in situation.cluster.nodes().iter().filter(|node| node.replaces.is_some()) {
-        if let Some(key) = situation.offering_of(node)
-            && key.1.capacity_type() == CapacityType::Reserved
+        if let Some((instance_type, offering)) = situation.offering_of(node)
+            && offering.capacity_type() == CapacityType::Reserved
         {
-            *taken.entry(key).or_default() += 1;
+            *taken.entry((instance_type, offering)).or_default() += 1;
         }
     }
     taken
@@ -402,12 +490,17 @@ fn is_pinned(situation: &Situation, pod: &Pod) -> bool {
     protection::is_pinned(&situation.cluster, &situation.karpenter, pod, situation.now)
 }
 
-/// The pods that Karpenter looks for room for, the largest first. It keeps none for one that may never leave.
+/// Returns a node's reschedulable pods, the largest first.
+pub(super) fn pods_by_size(node: &Node) -> impl Iterator<Item = &Pod> {
+    node.load.reschedulable.iter().map(|(_, pod_index)| &node.pods[*pod_index])
+}
+
+/// Returns the pods of a node that Karpenter schedules elsewhere, the largest first. It leaves out
+/// those that may never be evicted.
 pub(super) fn movable_pods<'a>(
     situation: &'a Situation,
     node: &'a Node,
 ) -> impl Iterator<Item = &'a Pod> {
     let may_be_pinned = !situation.pod_blockers(node).is_empty();
-    let pods = node.load.reschedulable.iter().map(|(_, place)| &node.pods[*place]);
-    pods.filter(move |pod| !(may_be_pinned && is_pinned(situation, pod)))
+    pods_by_size(node).filter(move |pod| !(may_be_pinned && is_pinned(situation, pod)))
 }

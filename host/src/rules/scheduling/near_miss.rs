@@ -1,8 +1,9 @@
-//! For nodes that no cheaper one can replace: which type comes closest, and what rules it out.
+//! Explains why no cheaper node can replace some nodes: which type comes closest, and what rules it
+//! out.
 
-use super::claim::{Claim, Terms};
+use super::node_claim::{NodeClaim, NodeClaimIndex, ClaimRequirements, TypeScope};
 use super::limits::size_of;
-use super::pools::PoolTemplate;
+use super::pools::NodeClaimTemplate;
 use super::requirements::{Filter, alternatives, in_words};
 use super::{Results, Scheduler};
 use crate::cluster::catalog::{OfferingSet, PricedType, TypeRow, TypeSet};
@@ -10,16 +11,19 @@ use crate::cluster::{CapacityType, Pod, Resources};
 use crate::rules::{Alternative, RuledOut, Unconsolidatable};
 
 impl<'a> Scheduler<'a> {
-    /// `results` has one new node, all of whose types cost `price` or more.
+    /// Explains results that have one new node, all of whose types cost `price` or more.
+    ///
+    /// It lifts one restriction after another, from the narrowest on, and blames the first without
+    /// which a cheaper type would do.
     pub(crate) fn near_miss(&self, results: &Results<'a>, price: f64) -> Unconsolidatable {
-        let claim = &results.claims[0];
+        let claim = &results.claims[NodeClaimIndex::new(0)];
         let pool = self.pools.get(claim.pool);
-        let found = |pool: &PoolTemplate<'a>, priced: PricedType, but| {
+        let found = |pool: &NodeClaimTemplate<'a>, priced: PricedType, but| {
             let instance_type = pool.table.rows[priced.id].name.clone();
             let would = Some(Alternative { instance_type, saving: price - priced.cheapest });
             Unconsolidatable { would, but }
         };
-        if let Some(priced) = cheapest(pool, &claim.terms.types, claim.terms.offerings, price) {
+        if let Some(priced) = cheapest(pool, &claim.requirements.types, claim.requirements.offerings, price) {
             return found(pool, priced, RuledOut::DearestZone { price: priced.worst });
         }
         if let Some((other, priced)) = self.cheaper_pool(claim, price) {
@@ -27,12 +31,12 @@ impl<'a> Scheduler<'a> {
             return found(other, priced, RuledOut::EarlierPool { first, later });
         }
 
-        // From the closest call on: the pods suit the type and fit, so that only something else is in the way.
+        // A cheaper type may suit the pods and hold them, so that only a limit or a daemon is in the way.
         let suited =
-            self.suited(pool, claim).map_or_else(|| pool.table.none(), |terms| terms.types);
-        let mut roomy = suited.clone();
-        pool.table.keep_fitting(&claim.terms.requests, &mut roomy);
-        if let Some(priced) = last_cheaper(pool, &roomy, claim.terms.offerings, price) {
+            self.suited(pool, claim).map_or_else(|| pool.table.none(), |requirements| requirements.types);
+        let mut fitting = suited.clone();
+        pool.table.keep_fitting(&claim.requirements.requests, &mut fitting);
+        if let Some(priced) = last_cheaper(pool, &fitting, claim.requirements.offerings, price) {
             let row = &pool.table.rows[priced.id];
             let but = self
                 .limit_against(pool, results, row)
@@ -41,14 +45,16 @@ impl<'a> Scheduler<'a> {
                 return found(pool, priced, but);
             }
         }
-        let mut unconstrained = Terms::of(pool, false);
-        unconstrained.request(pool, &claim.terms.requests);
+        // A cheaper type may hold the pods, and not meet one pod's constraints.
+        let mut unconstrained = ClaimRequirements::of(pool, TypeScope::Known);
+        unconstrained.request(pool, &claim.requirements.requests);
         if let Some(priced) = cheapest(pool, &unconstrained.types, pool.offerings, price)
             && let Some(but) = self.pod_against(pool, claim, priced, price)
         {
             return found(pool, priced, but);
         }
-        if let Some(priced) = last_cheaper(pool, &suited, claim.terms.offerings, price)
+        // A cheaper type may suit the pods, and be too small.
+        if let Some(priced) = last_cheaper(pool, &suited, claim.requirements.offerings, price)
             && let Some(but) = requests_against(claim, &pool.table.rows[priced.id])
         {
             return found(pool, priced, but);
@@ -56,57 +62,61 @@ impl<'a> Scheduler<'a> {
         Unconsolidatable { would: None, but: RuledOut::Cheapest { pool: pool.pool.name.clone() } }
     }
 
-    /// What the requirements of a claim's pods leave of a pool, whatever they request.
-    fn suited(&self, pool: &PoolTemplate<'a>, claim: &Claim<'a>) -> Option<Terms<'a>> {
-        let mut terms = Terms::of(pool, false);
-        for resident in &claim.pods {
-            if !terms.require(pool, self.pools.filters(pool.index, resident.pod, &[]).first()?) {
+    /// Returns what the requirements of a NodeClaim's pods leave of a pool, whatever the pods
+    /// request.
+    fn suited(&self, pool: &NodeClaimTemplate<'a>, claim: &NodeClaim<'a>) -> Option<ClaimRequirements<'a>> {
+        let mut requirements = ClaimRequirements::of(pool, TypeScope::Known);
+        for binding in &claim.pods {
+            if !requirements.require(pool, self.pools.filters(pool.index, binding.pod, &[]).first()?) {
                 return None;
             }
         }
-        Some(terms)
+        Some(requirements)
     }
 
-    /// Karpenter never gets to a pool that comes after one that can take the pods.
+    /// Finds a later pool with a cheaper type for the pods. Karpenter never gets to a pool that
+    /// comes after one that can take them.
     fn cheaper_pool(
         &self,
-        claim: &Claim<'a>,
+        claim: &NodeClaim<'a>,
         price: f64,
-    ) -> Option<(&PoolTemplate<'a>, PricedType)> {
+    ) -> Option<(&NodeClaimTemplate<'a>, PricedType)> {
         let first = claim.pods.first()?.pod;
         let later = self.pools.by_weight.iter().skip_while(|pool| **pool != claim.pool).skip(1);
         later.filter(|pool| !self.pools.filters(**pool, first, &[]).is_empty()).find_map(|index| {
             let pool = self.pools.get(*index);
-            let mut terms = self.suited(pool, claim)?;
-            terms.request(pool, &claim.terms.requests);
-            let priced = cheapest(pool, &terms.types, terms.offerings, price)?;
-            (priced.worst < price).then_some((pool, priced))
+            let mut requirements = self.suited(pool, claim)?;
+            requirements.request(pool, &claim.requirements.requests);
+            let priced = cheapest(pool, &requirements.types, requirements.offerings, price)?;
+            if priced.worst < price { Some((pool, priced)) } else { None }
         })
     }
 
+    /// Finds a limit of the pool that has too little left for this type.
     fn limit_against(
         &self,
-        pool: &PoolTemplate<'a>,
+        pool: &NodeClaimTemplate<'a>,
         results: &Results<'a>,
         row: &TypeRow,
     ) -> Option<RuledOut> {
         let mut all = self.limits.headroom(pool.index, &results.nodes).into_iter();
-        let headroom = all.find(|each| size_of(row, each.resource) > each.left)?;
+        let headroom = all.find(|headroom| size_of(row, headroom.resource) > headroom.left)?;
         let obstacle = headroom.obstacle(size_of(row, headroom.resource), self.situation);
         Some(RuledOut::Pool { pool: pool.pool.name.clone(), obstacle })
     }
 
+    /// Blames the largest DaemonSet, if the pods do not fit on this type beside the daemons.
     fn daemon_against(
         &self,
-        pool: &PoolTemplate<'a>,
-        claim: &Claim<'a>,
+        pool: &NodeClaimTemplate<'a>,
+        claim: &NodeClaim<'a>,
         priced: PricedType,
     ) -> Option<RuledOut> {
         let group = pool.daemon_groups.iter().find(|group| group.types.contains(priced.id))?;
-        let mut needed = claim.terms.requests.clone();
+        let mut needed = claim.requirements.requests.clone();
         needed.add(&group.requests);
         let (resource, short) = shortage(&needed, &pool.table.rows[priced.id].allocatable)?;
-        let daemons = group.daemons.iter().map(|place| &self.pools.daemons()[*place].set);
+        let daemons = group.daemons.iter().map(|daemon_index| &self.pools.daemons()[*daemon_index].set);
         let largest = daemons.max_by_key(|set| set.requests.get(resource))?;
         Some(RuledOut::DaemonSet {
             daemon_set: largest.full_name(),
@@ -117,11 +127,11 @@ impl<'a> Scheduler<'a> {
         })
     }
 
-    /// The first pod whose constraints leave no offering of the type that is cheap enough.
+    /// Finds the first pod whose constraints leave no offering of this type that is cheap enough.
     fn pod_against(
         &self,
-        pool: &PoolTemplate<'a>,
-        claim: &Claim<'a>,
+        pool: &NodeClaimTemplate<'a>,
+        claim: &NodeClaim<'a>,
         priced: PricedType,
         price: f64,
     ) -> Option<RuledOut> {
@@ -133,7 +143,7 @@ impl<'a> Scheduler<'a> {
             (filter.offerings & cheap).is_empty()
                 || filter.types.as_ref().is_some_and(|it| !it.contains(priced.id))
         };
-        for pod in claim.pods.iter().map(|resident| resident.pod) {
+        for pod in claim.pods.iter().map(|binding| binding.pod) {
             let preferences = self.preferences(pod);
             if !self.pools.filters(pool.index, pod, preferences).iter().all(rules_out) {
                 continue;
@@ -151,69 +161,72 @@ impl<'a> Scheduler<'a> {
                 });
             }
         }
-        Some(RuledOut::Topology { pod: claim.terms.narrowed_by?.full_name() })
+        Some(RuledOut::Topology { pod: claim.requirements.narrowed_by?.full_name() })
     }
 
-    /// The least that one new node of a pool costs which has room for these requests, whatever else its pods need.
+    /// Returns the lowest price of a new node of a pool that can hold these requests, whatever else
+    /// its pods need.
     pub(crate) fn least_price_for(&self, pool: usize, requests: &Resources) -> Option<f64> {
         let pool = self.pools.get(pool);
-        let mut terms = Terms::of(pool, false);
-        terms.request(pool, requests);
-        Some(cheapest(pool, &terms.types, pool.offerings, f64::INFINITY)?.cheapest)
+        let mut requirements = ClaimRequirements::of(pool, TypeScope::Known);
+        requirements.request(pool, requests);
+        Some(cheapest(pool, &requirements.types, pool.offerings, f64::INFINITY)?.cheapest)
     }
 }
 
-/// Those that cost less than `price`, the cheapest first. A reservation says nothing of a type's price.
+/// Calls `pick` with the types that cost less than `price`, the cheapest first. Reservations are
+/// left out, since they say nothing of a type's price.
 fn cheaper<T>(
-    pool: &PoolTemplate<'_>,
+    pool: &NodeClaimTemplate<'_>,
     offerings: OfferingSet,
     price: f64,
     pick: impl FnOnce(&[PricedType]) -> T,
 ) -> T {
     let list =
         pool.table.price_list(offerings & !OfferingSet::of_capacity_type(CapacityType::Reserved));
-    pick(&list.by_price[..list.by_price.partition_point(|each| each.cheapest < price)])
+    pick(&list.by_price[..list.by_price.partition_point(|priced| priced.cheapest < price)])
 }
 
 fn cheapest(
-    pool: &PoolTemplate<'_>,
+    pool: &NodeClaimTemplate<'_>,
     types: &TypeSet,
     offerings: OfferingSet,
     price: f64,
 ) -> Option<PricedType> {
     cheaper(pool, offerings, price, |list| {
-        list.iter().find(|each| types.contains(each.id)).copied()
+        list.iter().find(|priced| types.contains(priced.id)).copied()
     })
 }
 
-/// The dearest of the cheaper types is the likeliest to be nearly large enough.
+/// Finds the dearest of the cheaper types, which is the likeliest to be nearly large enough.
 fn last_cheaper(
-    pool: &PoolTemplate<'_>,
+    pool: &NodeClaimTemplate<'_>,
     types: &TypeSet,
     offerings: OfferingSet,
     price: f64,
 ) -> Option<PricedType> {
     cheaper(pool, offerings, price, |list| {
-        list.iter().rfind(|each| types.contains(each.id)).copied()
+        list.iter().rfind(|priced| types.contains(priced.id)).copied()
     })
 }
 
-/// The first resource of which there is too little, and by how much.
+/// Finds the first resource of which there is too little, and by how much.
 fn shortage<'r>(needed: &'r Resources, allocatable: &Resources) -> Option<(&'r str, i64)> {
     let lacking =
         needed.iter().map(|(resource, amount)| (resource, amount - allocatable.get(resource)));
     lacking.into_iter().find(|(_, short)| *short > 0)
 }
 
-fn requests_against(claim: &Claim<'_>, row: &TypeRow) -> Option<RuledOut> {
-    let (resource, _) = shortage(&claim.terms.requests, &row.allocatable)?;
-    let pods = claim.pods.iter().map(|resident| resident.pod);
+/// Blames the pod that requests most of a resource, if the pods together do not fit on this type.
+fn requests_against(claim: &NodeClaim<'_>, row: &TypeRow) -> Option<RuledOut> {
+    let (resource, _) = shortage(&claim.requirements.requests, &row.allocatable)?;
+    let pods = claim.pods.iter().map(|binding| binding.pod);
     let largest: &Pod = pods.rev().max_by_key(|pod| pod.requests.get(resource))?;
     Some(RuledOut::Requests {
         pod: largest.full_name(),
         more_pods: claim.pods.len() - 1,
         resource: resource.into(),
-        requested: claim.terms.requests.get(resource),
+        requested: claim.requirements.requests.get(resource),
         allocatable: row.allocatable.get(resource),
     })
 }

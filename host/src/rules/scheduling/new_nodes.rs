@@ -1,116 +1,105 @@
 //! Finds a new node for a pod: Karpenter's `addToInflightNode` and `addToNewNodeClaim`.
 
-use super::claim::{Claim, Terms};
-use super::domains::{Domains, Meets, TieBreak};
-use super::existing::Query;
-use super::limits::{Headroom, least_size, size_of};
-use super::pools::PoolTemplate;
-use super::topology::{Demands, Resident};
-use super::{Goal, Misfit, Obstacle, Results, Scheduler};
+use super::claim_topology::{ClaimTopology, TieBreak, TopologyFit};
+use super::limits::{Headroom, NODES, least_size, size_of};
+use super::node_claim::{ClaimRequirements, NodeClaim, NodeClaimIndex, TypeScope};
+use super::pools::NodeClaimTemplate;
+use super::topology::{PodBinding, TopologyRequirements};
+use super::{Attempt, Goal, Misfit, Obstacle, Results, Scheduler};
 use crate::cluster::catalog::{OfferingId, OfferingSet};
-use crate::cluster::{Node, Pod};
-use crate::karpenter::labels::{INSTANCE_TYPE, ZONE};
+use crate::cluster::{Node, Pod, Preference};
+use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
 use crate::rules::prices::capacity_type;
 
-/// Which instance types a new node may be of.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reach {
-    Known,
-    /// Any that the cloud might have, in any domain that it might have.
-    Unseen,
-}
-
-/// A new node that takes a pod, as it would be with the pod on it.
-pub(super) struct Found<'a> {
-    /// Its place among the claims, unless the pod opens it.
-    claim: Option<usize>,
+/// A NodeClaim that can take a pod, as it would be with the pod on it.
+pub(super) struct ClaimMatch<'a> {
+    /// The NodeClaim that the pod joins. It is `None` if the pod needs a new one.
+    claim_index: Option<NodeClaimIndex>,
     pool: usize,
-    terms: Terms<'a>,
-    meets: Meets,
+    requirements: ClaimRequirements<'a>,
+    fit: TopologyFit,
 }
 
-impl Found<'_> {
+impl ClaimMatch<'_> {
     pub(super) fn is_new(&self) -> bool {
-        self.claim.is_none()
+        self.claim_index.is_none()
     }
 }
 
-/// One pod that looks for a new node.
-struct Search<'q, 'a> {
-    query: &'q Query<'a>,
-    demands: &'q Demands,
-    reach: Reach,
+/// One pod's search for a new node.
+struct Search<'s, 'a> {
+    attempt: &'s Attempt<'a>,
+    topology: &'s TopologyRequirements,
+    scope: TypeScope,
     tie_break: TieBreak,
 }
 
-/// Why a new node does not take a pod. `None` is something in its pool's own terms.
+/// Why a NodeClaim does not take a pod. It is `None` where the pool's template rules the pod out.
+/// That is common and costly to put into words, so `Pools::obstacle` does so only on demand.
 type Refusal = Option<Obstacle>;
 
 impl<'a> Scheduler<'a> {
-    /// Notes in `obstacles` why each pool whose terms suit the pod launches no node for it.
+    /// Finds a NodeClaim for a pod, without adding the pod to it. For each pool whose template suits
+    /// the pod and that launches no node all the same, it notes the cause in `obstacles`.
     pub(super) fn find_new_node(
         &mut self,
-        query: &Query<'a>,
-        reach: Reach,
+        attempt: &Attempt<'a>,
+        scope: TypeScope,
         results: &mut Results<'a>,
         obstacles: &mut Vec<(usize, Obstacle)>,
-    ) -> Option<Found<'a>> {
-        let demands = self.topology.demands(query.pod, query.kept.clone(), &self.pools);
-        let mut search = Search { query, demands: &demands, reach, tie_break: results.tie_break };
+    ) -> Option<ClaimMatch<'a>> {
+        let topology = &self.topology.requirements(attempt, &self.pools);
+        let mut search = Search { attempt, topology, scope, tie_break: results.tie_break };
         let found = self.search(&mut search, results, obstacles);
         results.tie_break = search.tie_break;
         found
     }
 
-    /// With no catalog: whether a pool that is over its limit comes before that of a new node, and may
-    /// have a type for its first pod that no node shows. Karpenter would choose that, and fail to launch it.
+    /// Whether Karpenter may choose, for a NodeClaim's first pod, an earlier pool that is over its
+    /// limit, and then fail to launch. With no catalog, such a pool may have a type that no node shows.
     pub(in crate::rules) fn may_choose_exceeded_pool(
         &mut self,
         results: &Results<'a>,
-        claim: usize,
+        claim_index: NodeClaimIndex,
     ) -> bool {
-        let Some(pod) = results.first_pod_on(claim) else { return false };
-        let claim = &results.claims[claim];
-        let mut earlier = Vec::from_iter(
-            self.pools.order_for(pod).into_iter().take_while(|it| *it != claim.pool),
-        );
-        earlier.retain(|pool| self.limits.exceeded(*pool, &results.nodes).is_some());
+        let Some(pod) = results.first_pod_on(claim_index) else { return false };
+        let chosen = results.claims[claim_index].pool;
+        let order = self.pools.order_for(pod).into_iter();
+        let mut earlier = Vec::from_iter(order.take_while(|pool_index| *pool_index != chosen));
+        earlier.retain(|pool_index| self.limits.exceeded(*pool_index, &results.nodes).is_some());
         if earlier.is_empty() {
             return false;
         }
-        let given_up = self.preferences(pod).len();
-        let query = Query { pod, kept: given_up..given_up, zone: None };
-        let demands = self.topology.demands(pod, query.kept.clone(), &self.pools);
-        let mut search = Search {
-            query: &query,
-            demands: &demands,
-            reach: Reach::Unseen,
-            tie_break: results.tie_break,
-        };
-        earlier.into_iter().any(|pool| self.try_opening(&mut search, pool, results).is_ok())
+        let attempt = &Attempt { pod, unrelaxed: 0..0, zone: None };
+        let topology = &self.topology.requirements(attempt, &self.pools);
+        let mut search = Search { attempt, topology, scope: TypeScope::Unseen, tie_break: results.tie_break };
+        earlier.into_iter().any(|pool_index| self.try_new_claim(&mut search, pool_index, results).is_ok())
     }
 
+    /// Tries the simulation's NodeClaims, the one with the fewest pods first, and then a new one of
+    /// each pool.
     fn search(
         &mut self,
         search: &mut Search<'_, 'a>,
         results: &Results<'a>,
         obstacles: &mut Vec<(usize, Obstacle)>,
-    ) -> Option<Found<'a>> {
-        if search.reach == Reach::Known {
-            let mut open = Vec::from_iter(results.claims.iter().enumerate());
-            open.sort_by_key(|(_, claim)| claim.pods.len());
-            for (index, claim) in open {
-                if let Ok(found) = self.try_adding(search, claim.pool, Some(claim), &claim.terms) {
-                    return Some(Found { claim: Some(index), ..found });
+    ) -> Option<ClaimMatch<'a>> {
+        // A search for an unseen type follows one for a known type, which has tried these already.
+        if search.scope == TypeScope::Known {
+            let mut claims = Vec::from_iter(results.claims.iter_enumerated());
+            claims.sort_by_key(|(_, claim)| claim.pods.len());
+            for (claim_index, claim) in claims {
+                if let Ok(found) = self.can_add(search, claim.pool, Some(claim), &claim.requirements) {
+                    return Some(ClaimMatch { claim_index: Some(claim_index), ..found });
                 }
             }
         }
-        for pool in self.pools.order_for(search.query.pod) {
-            match self.try_opening(search, pool, results) {
+        for pool_index in self.pools.order_for(search.attempt.pod) {
+            match self.try_new_claim(search, pool_index, results) {
                 Ok(found) => return Some(found),
                 Err(Some(obstacle)) => {
-                    obstacles.retain(|(each, _)| *each != pool);
-                    obstacles.push((pool, obstacle));
+                    obstacles.retain(|(noted, _)| *noted != pool_index);
+                    obstacles.push((pool_index, obstacle));
                 }
                 Err(None) => {}
             }
@@ -118,65 +107,68 @@ impl<'a> Scheduler<'a> {
         None
     }
 
-    fn try_opening(
+    /// Tries a pod on a new NodeClaim of one pool, with the types that the pool's limits still allow.
+    fn try_new_claim(
         &mut self,
         search: &mut Search<'_, 'a>,
-        index: usize,
+        pool_index: usize,
         results: &Results<'a>,
-    ) -> Result<Found<'a>, Refusal> {
-        let Query { pod, kept, .. } = search.query;
-        if self.pools.filters(index, pod, &pod.placement.preferences[kept.clone()]).is_empty() {
+    ) -> Result<ClaimMatch<'a>, Refusal> {
+        let pod = search.attempt.pod;
+        if self.pools.filters(pool_index, pod, search.attempt.preferences()).is_empty() {
             return Err(None);
         }
-        let pool = self.pools.get(index);
-        if search.reach == Reach::Unseen && !pool.may_have_unseen {
+        let pool = self.pools.get(pool_index);
+        if search.scope == TypeScope::Unseen && !pool.may_have_unseen {
             return Err(None);
         }
-        let mut terms = Terms::of(pool, search.reach == Reach::Unseen);
+        let mut requirements = ClaimRequirements::of(pool, search.scope);
         if !self.reserved.is_empty() {
-            terms.keep_offerings(pool, self.offerings_left(&pool.table));
+            requirements.keep_offerings(pool, self.offerings_left(&pool.table));
         }
         // With no catalog, nothing tells how many types the pool has.
         if self.situation.has_prices() && !pool.template.min_values.is_empty() {
-            terms.min_values = pool.template.min_values[..].into();
+            requirements.min_values = pool.template.min_values[..].into();
         }
-        let unlimited = terms.clone();
+        let unlimited = requirements.clone();
         let mut tightest = None;
+        // This is Karpenter's `filterByRemainingResources`.
         for headroom in self.headroom(pool, results) {
             let least =
                 least_size(pool, headroom.resource).max(pod.requests.get(headroom.resource));
             if headroom.left < least {
                 return Err(Some(headroom.obstacle(least, self.situation)));
             }
-            if &**headroom.resource != "nodes"
+            if &**headroom.resource != NODES
                 && pool.table.largest.get(headroom.resource) > headroom.left
             {
                 for (id, row) in pool.table.rows.iter().enumerate() {
-                    if terms.types.contains(id) && size_of(row, headroom.resource) > headroom.left {
-                        terms.types.remove(id);
+                    if requirements.types.contains(id) && size_of(row, headroom.resource) > headroom.left {
+                        requirements.types.remove(id);
                         tightest = Some(headroom);
                     }
                 }
             }
         }
-        let refusal = match self.try_adding(search, index, None, &terms) {
+        let refusal = match self.can_add(search, pool_index, None, &requirements) {
             Ok(found) => return Ok(found),
             Err(refusal) => refusal,
         };
         // The limit is to blame if a type that it excludes would have done.
         let Some(headroom) = tightest else { return Err(refusal) };
-        let Found { terms, .. } = self.try_adding(search, index, None, &unlimited)?;
-        let sizes = terms
+        let ClaimMatch { requirements, .. } = self.can_add(search, pool_index, None, &unlimited)?;
+        let sizes = requirements
             .types
             .ones()
-            .map(|id| size_of(&self.pools.get(index).table.rows[id], headroom.resource));
+            .map(|id| size_of(&self.pools.get(pool_index).table.rows[id], headroom.resource));
         Err(Some(headroom.obstacle(sizes.min().unwrap_or(0), self.situation)))
     }
 
-    /// Less the new nodes so far, each as the largest type that it could have been.
+    /// Returns what is left of a pool's limits after this simulation's NodeClaims. Each counts as
+    /// the largest type that it could have been, as in Karpenter's `subtractMax`.
     pub(super) fn headroom(
         &self,
-        pool: &PoolTemplate<'a>,
+        pool: &NodeClaimTemplate<'a>,
         results: &Results<'a>,
     ) -> Vec<Headroom<'a>> {
         let mut all = self.limits.headroom(pool.index, &results.nodes);
@@ -193,102 +185,96 @@ impl<'a> Scheduler<'a> {
         all
     }
 
-    /// Karpenter's `NodeClaim.CanAdd`.
-    fn try_adding(
+    /// Karpenter's `NodeClaim.CanAdd`: narrows a copy of the requirements `before` by the pod's.
+    /// `claim` is `None` for a NodeClaim that has no pod yet.
+    fn can_add(
         &mut self,
         search: &mut Search<'_, 'a>,
-        index: usize,
-        claim: Option<&Claim<'a>>,
-        before: &Terms<'a>,
-    ) -> Result<Found<'a>, Refusal> {
-        let &Query { pod, ref kept, zone } = search.query;
+        pool_index: usize,
+        claim: Option<&NodeClaim<'a>>,
+        before: &ClaimRequirements<'a>,
+    ) -> Result<ClaimMatch<'a>, Refusal> {
+        let &Attempt { pod, zone, .. } = search.attempt;
         let (situation, pools) = (self.situation, &self.pools);
-        let pool = pools.get(index);
+        let pool = pools.get(pool_index);
         if !pod.placement.host_ports.is_empty() {
-            let alone = Claim::new(index, before.clone());
+            let alone = NodeClaim::new(pool_index, before.clone());
             if !claim.unwrap_or(&alone).has_ports_for(pod, pool, pools.daemons()) {
                 return Err(Some(Obstacle::HostPort));
             }
         }
         let mut refusal = None;
-        for filter in &*pools.filters(index, pod, &pod.placement.preferences[kept.clone()]) {
-            let mut terms = before.clone();
+        // Each filter is one way to scope the pod's volumes, and the first that works is taken.
+        for filter in &*pools.filters(pool_index, pod, search.attempt.preferences()) {
+            let mut requirements = before.clone();
             if let Some(zone) = zone {
                 let zone = pool.table.zone(zone).unwrap_or(OfferingSet::OTHER_ZONE);
-                terms.keep_offerings(pool, OfferingSet::in_zone(zone));
+                requirements.keep_offerings(pool, OfferingSet::in_zone(zone));
             }
-            if !terms.require(pool, filter) {
+            if !requirements.require(pool, filter) {
                 refusal = refusal.or(Some(Obstacle::NoInstanceType));
                 continue;
             }
-            let mut domains = Domains { situation, pools, topology: &mut self.topology };
-            let meets =
-                domains.narrow(pool, claim, &mut terms, pod, search.demands, &mut search.tie_break);
-            if meets == Meets::No || meets == Meets::Perhaps && search.reach == Reach::Known {
+            let mut topology = ClaimTopology { situation, pools, topology: &mut self.topology };
+            let fit =
+                topology.narrow(pool, claim, &mut requirements, pod, search.topology, &mut search.tie_break);
+            if fit == TopologyFit::No || fit == TopologyFit::Perhaps && search.scope == TypeScope::Known {
                 refusal = Some(Obstacle::Topology);
                 continue;
             }
-            terms.request(pool, &pod.requests);
+            requirements.request(pool, &pod.requests);
             if claim.is_none() && situation.karpenter.relaxes_min_values() {
-                terms.relax_min_values(pool);
+                requirements.relax_min_values(pool);
             }
-            match terms.check(pool) {
-                Ok(()) => return Ok(Found { claim: None, pool: index, terms, meets }),
+            match requirements.check(pool) {
+                Ok(()) => return Ok(ClaimMatch { claim_index: None, pool: pool_index, requirements, fit }),
                 Err(obstacle) => refusal = Some(obstacle),
             }
         }
         Err(refusal)
     }
 
+    /// Karpenter's `NodeClaim.Add`: puts a pod on the NodeClaim that was found for it.
     pub(super) fn add_to_new_node(
         &mut self,
-        resident: Resident<'a>,
-        found: Found<'a>,
+        binding: PodBinding<'a>,
+        found: ClaimMatch<'a>,
         results: &mut Results<'a>,
     ) {
-        let index = match found.claim {
-            Some(index) => {
-                results.claims[index].terms = found.terms;
-                index
+        let claim_index = match found.claim_index {
+            Some(claim_index) => {
+                results.claims[claim_index].requirements = found.requirements;
+                claim_index
             }
-            None => {
-                results.claims.push(Claim::new(found.pool, found.terms));
-                results.claims.len() - 1
-            }
+            None => results.claims.push(NodeClaim::new(found.pool, found.requirements)),
         };
-        if found.meets == Meets::Perhaps {
-            results.has_unsure_domain = results.has_unsure_domain.or(Some(resident.pod));
+        if found.fit == TopologyFit::Perhaps {
+            results.pod_with_unsure_domain.get_or_insert(binding.pod);
         }
-        let claim = &mut results.claims[index];
-        claim.pods.push(resident);
+        let claim = &mut results.claims[claim_index];
+        claim.pods.push(binding);
         let (situation, pools) = (self.situation, &self.pools);
-        Domains { situation, pools, topology: &mut self.topology }.count(
-            pools.get(found.pool),
-            claim,
-            resident.pod,
-        );
+        let mut topology = ClaimTopology { situation, pools, topology: &mut self.topology };
+        topology.count(pools.get(found.pool), claim, binding.pod);
     }
 
-    /// What keeps a pod off the one new node of a consolidation.
+    /// Tells what keeps a pod off the one NodeClaim of a consolidation. It relaxes the pod's
+    /// preferences one by one, and blames the last that it had to relax.
     pub(super) fn why_second_node(
         &mut self,
-        query: Query<'a>,
+        attempt: &Attempt<'a>,
         results: &Results<'a>,
     ) -> Misfit<'a> {
-        let (pod, claim) = (query.pod, &results.claims[0]);
+        let (pod, claim) = (attempt.pod, &results.claims[NodeClaimIndex::new(0)]);
         let mut refusal = None;
-        for given_up in query.kept.start..=query.kept.end {
-            let query = Query { kept: given_up..query.kept.end, ..query.clone() };
-            let demands = self.topology.demands(pod, query.kept.clone(), &self.pools);
-            let (reach, tie_break) = (Reach::Known, results.tie_break);
-            let mut search = Search { query: &query, demands: &demands, reach, tie_break };
-            match self.try_adding(&mut search, claim.pool, Some(claim), &claim.terms) {
+        for relaxed_count in attempt.unrelaxed.start..=attempt.unrelaxed.end {
+            let attempt = &Attempt { unrelaxed: relaxed_count..attempt.unrelaxed.end, ..*attempt };
+            let topology = &self.topology.requirements(attempt, &self.pools);
+            let mut search = Search { attempt, topology, scope: TypeScope::Known, tie_break: results.tie_break };
+            match self.can_add(&mut search, claim.pool, Some(claim), &claim.requirements) {
                 Ok(_) => {
-                    return Misfit::SecondNode(
-                        pod,
-                        None,
-                        pod.placement.preferences.get(given_up.wrapping_sub(1)),
-                    );
+                    let last_relaxed = pod.placement.preferences[..relaxed_count].last();
+                    return Misfit::SecondNode(pod, None, last_relaxed);
                 }
                 Err(found) => refusal = found,
             }
@@ -296,87 +282,86 @@ impl<'a> Scheduler<'a> {
         Misfit::SecondNode(pod, refusal.or_else(|| self.pools.obstacle(claim.pool, pod)), None)
     }
 
-    /// Each pool's obstacle to a stranded pod, that of its own node first.
+    /// Lists each pool's obstacle to a pod that no node takes, with the pool of the pod's own node
+    /// first. `found` has those that the search has noted.
     pub(crate) fn all_obstacles(
         &self,
         pod: &'a Pod,
         found: &[(usize, Obstacle)],
-        home: &Node,
+        node: &Node,
     ) -> Vec<(usize, Obstacle)> {
         let mut pools = self.pools.by_weight.clone();
-        pools.sort_by_key(|pool| (home.pool != Some(*pool), *pool));
-        let obstacle = |pool: usize| match found.iter().find(|(each, _)| *each == pool) {
+        pools.sort_by_key(|pool| (node.pool != Some(*pool), *pool));
+        let obstacle = |pool: usize| match found.iter().find(|(noted, _)| *noted == pool) {
             Some((_, obstacle)) => obstacle.clone(),
             None => self.pools.obstacle(pool, pod).unwrap_or(Obstacle::NoInstanceType),
         };
         pools.into_iter().map(|pool| (pool, obstacle(pool))).collect()
     }
 
-    /// `None` if a pod might have a new node to itself, leaving aside its affinity and spread.
+    /// Lists each pool's obstacle to a new node for this pod alone, leaving aside its affinity and
+    /// spread. It returns `None` if some pool might launch one.
     pub(crate) fn obstacles_alone(
         &mut self,
         pod: &'a Pod,
-        home: &'a Node,
+        node: &'a Node,
     ) -> Option<Vec<(usize, Obstacle)>> {
-        let results = Results::new(&[home], Goal::Replace, 0);
-        let all = self.preferences(pod);
-        let terms =
-            all.iter().take_while(|it| matches!(it, crate::cluster::Preference::RequiredTerm(_)));
-        let (mut obstacles, demands) = (Vec::new(), Demands::default());
-        for kept in (0..terms.count()).map(|term| term..term + 1).chain(std::iter::once(0..0)) {
-            for reach in [Reach::Known, Reach::Unseen] {
-                let query = Query { pod, kept: kept.clone(), zone: None };
-                let mut search = Search {
-                    query: &query,
-                    demands: &demands,
-                    reach,
-                    tie_break: results.tie_break,
-                };
+        let results = Results::new(&[node], Goal::Replace, 0);
+        let is_term = |preference: &&Preference| matches!(preference, Preference::RequiredTerm(_));
+        let term_count = self.preferences(pod).iter().take_while(is_term).count();
+        let mut obstacles = Vec::new();
+        // Any one term of a required node affinity will do. The last is tried with no preference.
+        let single_terms = (0..term_count).map(|term_index| term_index..term_index + 1);
+        for unrelaxed in single_terms.chain(std::iter::once(0..0)) {
+            let attempt = &Attempt { pod, unrelaxed, zone: None };
+            for scope in [TypeScope::Known, TypeScope::Unseen] {
+                let mut search = Search { attempt, topology: &[], scope, tie_break: results.tie_break };
                 if self.search(&mut search, &results, &mut obstacles).is_some() {
                     return None;
                 }
             }
         }
-        Some(self.all_obstacles(pod, &obstacles, home))
+        Some(self.all_obstacles(pod, &obstacles, node))
     }
 
-    /// Whether its pool can launch a node just like it, which suits all its pods. That spares most
-    /// nodes a simulation where only a stranded pod would matter.
+    /// Whether a node's pool can launch one just like it, which suits all its pods. That spares
+    /// most nodes a simulation where only a pod that fits nowhere would matter.
     pub(crate) fn may_be_like_for_like(&self, node: &'a Node) -> bool {
-        let Some(index) = node.pool else { return false };
-        let pool = self.pools.get(index);
+        let Some(pool_index) = node.pool else { return false };
+        let pool = self.pools.get(pool_index);
         let zone = node.label(ZONE).and_then(|zone| pool.table.zone(zone));
-        let offering = match node.label(crate::karpenter::labels::CAPACITY_TYPE) {
+        let offering = match node.label(CAPACITY_TYPE) {
             Some(_) => OfferingSet::from_iter([OfferingId::new(
                 zone.unwrap_or(OfferingSet::OTHER_ZONE),
                 capacity_type(node),
             )]),
             None => zone.map_or(OfferingSet::ALL, OfferingSet::in_zone),
         };
-        let Some(own) = pool.table.find(node.label(INSTANCE_TYPE).unwrap_or_default()) else {
+        let Some(own_type) = pool.table.find(node.label(INSTANCE_TYPE).unwrap_or_default()) else {
             return false;
         };
         let is_within =
-            |each: &Headroom<'_>| size_of(&pool.table.rows[own], each.resource) <= each.left;
+            |headroom: &Headroom<'_>| size_of(&pool.table.rows[own_type], headroom.resource) <= headroom.left;
         if pool.pool.unusable.is_some()
-            || !pool.types.contains(own)
+            || !pool.types.contains(own_type)
             || (pool.offerings & offering).is_empty()
-            || !self.limits.headroom(index, &[node]).iter().all(is_within)
-            || self.limits.exceeded(index, &[node]).is_some()
+            || !self.limits.headroom(pool_index, &[node]).iter().all(is_within)
+            || self.limits.exceeded(pool_index, &[node]).is_some()
         {
             return false;
         }
         let groups = self.situation.cluster.topology_groups();
-        let mut suited = None;
+        let mut last_admission = None;
         super::movable_pods(self.situation, node).all(|pod| {
             let admission = Some(groups.rules_of(pod.pod_group).admission);
+            // Pods with the same admission have the same filters, so a run of them needs one check.
             if pod.volume_claims.is_empty()
-                && std::mem::replace(&mut suited, admission) == admission
+                && std::mem::replace(&mut last_admission, admission) == admission
             {
                 return true;
             }
-            self.pools.filters(index, pod, &[]).iter().any(|filter| {
-                filter.types.as_ref().is_none_or(|types| types.contains(own))
+            self.pools.filters(pool_index, pod, &[]).iter().any(|filter| {
+                filter.types.as_ref().is_none_or(|types| types.contains(own_type))
                     && !(filter.offerings & offering).is_empty()
             })
         })

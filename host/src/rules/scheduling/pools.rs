@@ -1,17 +1,18 @@
 //! What each NodePool can launch: Karpenter's `NodeClaimTemplate`.
 //!
 //! With no catalog, a pool has the types that nodes show, and may have others that are unseen. A
-//! launch is then impossible only where the pool's own terms rule it out, and certain only where a
-//! seen type would do.
+//! launch is then impossible only where the pool's own template rules it out, and certain only
+//! where a seen type would do.
 
 use std::cell::{OnceCell, RefCell};
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
+use index_vec::IndexVec;
 
-use super::daemons::{Daemon, DaemonGroup};
+use super::daemons::{Daemon, DaemonGroup, DaemonIndex, Daemons};
 use super::requirements::{Filter, alternatives, clash};
-use super::{Obstacle, seen};
+use super::{Obstacle, seen_types};
 use crate::cluster::catalog::{OfferingSet, TypeSet, TypeTable};
 use crate::cluster::{
     CapacityType, Effect, NodePool, Pod, Preference, Requirement, Template, listed_values,
@@ -20,37 +21,41 @@ use crate::karpenter::Behaviour;
 use crate::karpenter::labels::{CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, ZONE, ZONE_ID};
 use crate::rules::Situation;
 
-/// For a manifest that has no template, of which nothing is concluded.
+/// The stand-in for a NodePool that has no template. It rules no pod out.
 static ANY_TEMPLATE: LazyLock<Template> = LazyLock::new(Template::default);
 
-/// Everything in it is worked out on demand, since many plans launch nothing.
+/// The templates of all NodePools. Each is worked out on demand, since many plans launch nothing.
 pub(super) struct Pools<'a> {
     situation: &'a Situation,
-    /// Those that are not static, as Karpenter tries them.
+    /// The indexes of the pools that are not static, in the order in which Karpenter tries them.
     pub(super) by_weight: Vec<usize>,
-    templates: Vec<OnceCell<PoolTemplate<'a>>>,
+    templates: Vec<OnceCell<NodeClaimTemplate<'a>>>,
+    /// The types that running nodes show, for use with no catalog.
     seen: OnceCell<Arc<TypeTable>>,
-    daemons: OnceCell<Vec<Daemon>>,
-    census: OnceCell<Vec<Census>>,
+    daemons: OnceCell<IndexVec<DaemonIndex, Daemon>>,
+    node_summary: OnceCell<Vec<NodeSummary>>,
     filters: RefCell<HashMap<FilterKey, Arc<[Filter<'a>]>>>,
 }
 
-pub(super) struct PoolTemplate<'a> {
+/// What a NodeClaim of one pool may become before any pod has narrowed it.
+pub(super) struct NodeClaimTemplate<'a> {
     pub(super) index: usize,
     pub(super) pool: &'a NodePool,
     pub(super) template: &'a Template,
     pub(super) table: Arc<TypeTable>,
-    /// What its own requirements leave.
+    /// The types that meet the pool's own requirements.
     pub(super) types: TypeSet,
+    /// The types that meet them only because one of their labels is not known.
     pub(super) unsure: Option<TypeSet>,
     pub(super) offerings: OfferingSet,
     pub(super) daemon_groups: Vec<DaemonGroup>,
-    /// The cloud may have types for it that the table lacks.
+    /// The cloud may have types for this pool that the table lacks.
     pub(super) may_have_unseen: bool,
 }
 
+/// What a pool's initialized nodes show.
 #[derive(Clone, Copy, Default)]
-struct Census {
+struct NodeSummary {
     has_nodes: bool,
     has_unpriced_node: bool,
 }
@@ -60,14 +65,15 @@ struct Census {
 struct FilterKey {
     pool: usize,
     admission: usize,
-    /// For pods that choose among terms of node affinity: their pod group, and how many preferences stand.
+    /// For a pod that chooses among terms of node affinity: its pod group, and how many of its
+    /// preferences are not relaxed.
     choice: Option<(u32, usize)>,
 }
 
 impl<'a> Pools<'a> {
     pub(super) fn new(situation: &'a Situation) -> Self {
         let pools = situation.cluster.pools();
-        let mut by_weight = Vec::from_iter((0..pools.len()).filter(|it| !pools[*it].is_static()));
+        let mut by_weight = Vec::from_iter((0..pools.len()).filter(|index| !pools[*index].is_static()));
         // Pools are in name order, and Karpenter breaks a tie by the last name.
         by_weight.sort_by_key(|index| std::cmp::Reverse((pools[*index].weight, *index)));
         Self {
@@ -76,23 +82,23 @@ impl<'a> Pools<'a> {
             templates: pools.iter().map(|_| OnceCell::new()).collect(),
             seen: OnceCell::new(),
             daemons: OnceCell::new(),
-            census: OnceCell::new(),
+            node_summary: OnceCell::new(),
             filters: RefCell::default(),
         }
     }
 
-    pub(super) fn daemons(&self) -> &[Daemon] {
+    pub(super) fn daemons(&self) -> &Daemons {
         self.daemons.get_or_init(|| Daemon::all(&self.situation.cluster))
     }
 
     fn table(&self, pool: Option<usize>) -> &Arc<TypeTable> {
-        let seen = || self.seen.get_or_init(|| seen::table(&self.situation.cluster));
+        let seen = || self.seen.get_or_init(|| seen_types::table(&self.situation.cluster));
         self.situation.table_of(pool).unwrap_or_else(seen)
     }
 
-    fn census(&self, pool: usize) -> Census {
+    fn node_summary(&self, pool: usize) -> NodeSummary {
         let count = || {
-            let mut all = vec![Census::default(); self.templates.len()];
+            let mut all = vec![NodeSummary::default(); self.templates.len()];
             for node in self.situation.cluster.nodes().iter().filter(|node| node.is_initialized()) {
                 let Some(pool) = node.pool else { continue };
                 all[pool].has_nodes = true;
@@ -100,14 +106,14 @@ impl<'a> Pools<'a> {
             }
             all
         };
-        self.census.get_or_init(count)[pool]
+        self.node_summary.get_or_init(count)[pool]
     }
 
-    pub(super) fn get(&self, index: usize) -> &PoolTemplate<'a> {
+    pub(super) fn get(&self, index: usize) -> &NodeClaimTemplate<'a> {
         self.templates[index].get_or_init(|| self.make_template(index))
     }
 
-    fn make_template(&self, index: usize) -> PoolTemplate<'a> {
+    fn make_template(&self, index: usize) -> NodeClaimTemplate<'a> {
         let situation = self.situation;
         let pool = &situation.cluster.pools()[index];
         let template = pool.template.as_ref().unwrap_or(&ANY_TEMPLATE);
@@ -124,10 +130,10 @@ impl<'a> Pools<'a> {
         let listed = listed_values(template.on(INSTANCE_TYPE)).unwrap_or_default();
         let may_have_unseen = !situation.has_prices()
             || types.is_clear()
-            || self.census(index).has_unpriced_node
+            || self.node_summary(index).has_unpriced_node
             || listed.iter().any(|name| table.find(name).is_none())
             || types.ones().any(|id| table.rows[id].has_estimated_labels);
-        let mut made = PoolTemplate {
+        let mut made = NodeClaimTemplate {
             index,
             pool,
             template,
@@ -142,16 +148,17 @@ impl<'a> Pools<'a> {
         made
     }
 
-    fn daemon_groups(&self, pool: &PoolTemplate<'a>) -> Vec<DaemonGroup> {
+    /// Groups a pool's types by the DaemonSets that would run on them.
+    fn daemon_groups(&self, pool: &NodeClaimTemplate<'a>) -> Vec<DaemonGroup> {
         let (situation, table) = (self.situation, &pool.table);
         let all =
             DaemonGroup { types: pool.types.clone(), requests: <_>::default(), daemons: vec![] };
         let mut groups = vec![all];
-        for (place, daemon) in self.daemons().iter().enumerate() {
+        for (daemon_index, daemon) in self.daemons().iter_enumerated() {
             let placement = &daemon.set.placement;
             if !placement.tolerates_all(&pool.template.taints)
                 || placement.uses_resource_claim && situation.karpenter.ignores_dra_requests()
-                || daemon.is_seen_to_avoid(pool.index, self.census(pool.index).has_nodes)
+                || daemon.is_seen_to_avoid(pool.index, self.node_summary(pool.index).has_nodes)
             {
                 continue;
             }
@@ -159,6 +166,7 @@ impl<'a> Pools<'a> {
                 Some(terms) => Vec::from_iter(terms.iter().map(|term| &term.labels.0[..])),
                 None => vec![&[][..]],
             };
+            // A daemon runs on the types that meet any one term of its node affinity.
             let mut runs_on = None;
             for term in terms {
                 let needs: Vec<&Requirement> =
@@ -174,13 +182,14 @@ impl<'a> Pools<'a> {
                 runs_on.get_or_insert_with(|| table.none()).union_with(&types);
             }
             if let Some(runs_on) = runs_on {
-                DaemonGroup::split(&mut groups, place, daemon, &runs_on);
+                DaemonGroup::split(&mut groups, daemon_index, daemon, &runs_on);
             }
         }
         groups
     }
 
-    /// As Karpenter tries them for a pod. It heeds a `PreferNoSchedule` taint for as long as another pool will do.
+    /// Returns the pools in the order in which Karpenter tries them for a pod. Those with a
+    /// `PreferNoSchedule` taint that the pod does not tolerate come last.
     pub(super) fn order_for(&self, pod: &Pod) -> Vec<usize> {
         let is_avoided = |index: &usize| {
             let template = &self.situation.cluster.pools()[*index].template;
@@ -194,8 +203,9 @@ impl<'a> Pools<'a> {
         order
     }
 
-    /// One for each way in which a pod's volumes can be reached, with these preferences counted as
-    /// hard. There are none where the pool's own terms rule the pod out.
+    /// Returns a filter for each way in which a pod's volumes can be reached, with these
+    /// preferences counted as requirements. There is none where the pool's template rules the pod
+    /// out.
     pub(super) fn filters(
         &self,
         pool: usize,
@@ -203,11 +213,12 @@ impl<'a> Pools<'a> {
         preferences: &'a [Preference],
     ) -> Arc<[Filter<'a>]> {
         let make = || self.make_filters(pool, pod, preferences).unwrap_or_default().into();
+        // Volumes differ from pod to pod, so a filter that depends on them is not cached.
         if !pod.volume_claims.is_empty() {
             return make();
         }
         let is_choice =
-            |each: &Preference| matches!(each, Preference::RequiredTerm(_) | Preference::Node(_));
+            |preference: &Preference| matches!(preference, Preference::RequiredTerm(_) | Preference::Node(_));
         let has_choice = preferences.iter().any(is_choice);
         let key = FilterKey {
             pool,
@@ -245,15 +256,17 @@ impl<'a> Pools<'a> {
         }
     }
 
-    /// What in a pool's own terms rules a pod out, under every term of its required node affinity.
+    /// Tells what in a pool's template rules a pod out, if that holds under every term of the pod's
+    /// required node affinity.
     pub(super) fn obstacle(&self, pool: usize, pod: &'a Pod) -> Option<Obstacle> {
         let all = &pod.placement.preferences;
-        let terms = all.iter().take_while(|each| matches!(each, Preference::RequiredTerm(_)));
-        let mut obstacle = None;
-        for standing in terms.map(std::slice::from_ref).chain([&[][..]]) {
-            obstacle = obstacle.or(Some(self.make_filters(pool, pod, standing).err()?));
+        let terms = all.iter().take_while(|preference| matches!(preference, Preference::RequiredTerm(_)));
+        let mut first_obstacle = None;
+        for unrelaxed in terms.map(std::slice::from_ref).chain([&[][..]]) {
+            let Err(obstacle) = self.make_filters(pool, pod, unrelaxed) else { return None };
+            first_obstacle.get_or_insert(obstacle);
         }
-        obstacle
+        first_obstacle
     }
 
     fn usable(&self) -> impl Iterator<Item = (usize, &'a Template)> {
@@ -263,7 +276,7 @@ impl<'a> Pools<'a> {
         })
     }
 
-    /// The values of a label that a pool's new nodes are known to be able to have.
+    /// Returns the values of a label that a pool's new nodes are known to be able to have.
     pub(super) fn values<'s>(
         &'s self,
         pool: usize,
@@ -274,12 +287,12 @@ impl<'a> Pools<'a> {
             return listed.into_iter().map(|value| &**value).collect();
         }
         let table = self.table(Some(pool));
-        let zones = table.zones.iter().enumerate().filter(|(it, _)| table.available.has_zone(*it));
+        let zones = table.zones.iter().enumerate().filter(|(zone_index, _)| table.available.has_zone(*zone_index));
         let mut values: Vec<&str> = match key {
             ZONE => zones.map(|(_, name)| &**name).collect(),
             ZONE_ID => self.situation.zone_ids().values().map(|id| &**id).collect(),
             CAPACITY_TYPE => (CapacityType::ALL.into_iter())
-                .filter(|each| table.available.has_capacity_type(*each))
+                .filter(|capacity_type| table.available.has_capacity_type(*capacity_type))
                 .map(CapacityType::name)
                 .collect(),
             _ if self.situation.has_prices() => {
@@ -287,13 +300,14 @@ impl<'a> Pools<'a> {
             }
             _ => Vec::new(),
         };
-        values.retain(|value| template.on(key).all(|each| each.accepts(Some(value))));
+        values.retain(|value| template.on(key).all(|requirement| requirement.accepts(Some(value))));
         values.sort_unstable();
         values.dedup();
         values
     }
 
-    /// Those of all pools, each with its pool's template. Karpenter spreads over them, used or not.
+    /// Returns the values of a label in all pools, each with its pool's template. Karpenter spreads
+    /// over these, whether or not a node has them.
     pub(super) fn domains<'s>(
         &'s self,
         key: &'s str,

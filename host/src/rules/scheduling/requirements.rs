@@ -13,18 +13,19 @@ use crate::karpenter::labels::{
 };
 use crate::rules::Situation;
 
-/// Of the combinations of a pod's volumes' terms. A real volume has one or two.
+/// The most combinations of the terms of a pod's volumes that are tried. A real volume has one or
+/// two terms.
 const MOST_ALTERNATIVES: usize = 64;
 
-/// Requirements, worked out against one pool's table.
+/// What some requirements leave of one pool's instance types and offerings.
 #[derive(Clone)]
 pub(super) struct Filter<'a> {
-    /// `None` leaves them all.
+    /// The types that pass. It is `None` where no requirement is about the type.
     pub(super) types: Option<TypeSet>,
-    /// Those that pass only because a label of theirs is not known.
+    /// The types that pass only because one of their labels is not known.
     pub(super) unsure: Option<TypeSet>,
     pub(super) offerings: OfferingSet,
-    /// On the labels that the pool gives its nodes, where it has several values to choose from.
+    /// The requirements on other labels, for which the pool may have several values to choose from.
     pub(super) custom: Vec<&'a Requirement>,
 }
 
@@ -54,6 +55,7 @@ impl<'a> Filter<'a> {
                             .union_with(&matches.unsure);
                     }
                 }
+                // These labels have one value for the whole pool, which `clash` has checked.
                 key if key == NODE_POOL || template.labels.get(key).is_some() => {}
                 _ => filter.custom.push(requirement),
             }
@@ -62,8 +64,10 @@ impl<'a> Filter<'a> {
     }
 }
 
+/// Returns the offerings in the zones that a requirement accepts, which may include a zone that the
+/// table lacks.
 fn zones(table: &TypeTable, requirement: &Requirement) -> OfferingSet {
-    let accepted = (0..table.zones.len()).filter(|it| requirement.accepts(Some(&table.zones[*it])));
+    let accepted = (0..table.zones.len()).filter(|zone_index| requirement.accepts(Some(&table.zones[*zone_index])));
     let accepts_others = match requirement.operator {
         Operator::In => requirement.values.iter().any(|zone| !table.zones.contains(zone)),
         operator => operator != Operator::DoesNotExist,
@@ -72,7 +76,8 @@ fn zones(table: &TypeTable, requirement: &Requirement) -> OfferingSet {
     accepted.chain(others).map(OfferingSet::in_zone).collect()
 }
 
-/// Only nodes tell which id a zone has. One that has no node may have any id that no other has.
+/// Like [`zones`], for a requirement on the zone's id. Only nodes tell which id a zone has, so a
+/// zone with no node may have any id that no other has.
 fn zone_ids(situation: &Situation, table: &TypeTable, requirement: &Requirement) -> OfferingSet {
     let ids = situation.zone_ids();
     let may_be_unseen = requirement.operator != Operator::In
@@ -90,7 +95,8 @@ fn capacity_types(requirement: &Requirement) -> OfferingSet {
     accepted.map(OfferingSet::of_capacity_type).collect()
 }
 
-/// The sets of requirements of which a new node must meet one, for a pod and its volumes. All of `terms` must hold.
+/// Returns the sets of requirements of which a new node must meet one, for a pod and its volumes.
+/// Every set includes all of `terms`.
 pub(super) fn alternatives<'a>(
     cluster: &'a Cluster,
     pod: &'a Pod,
@@ -107,7 +113,8 @@ pub(super) fn alternatives<'a>(
     sets
 }
 
-/// What in a pool's own terms rules these needs out, whatever instance types the cloud has.
+/// Tells what in a pool's template rules these requirements out, whatever instance types the cloud
+/// has.
 pub(super) fn clash(
     situation: &Situation,
     table: &TypeTable,
@@ -119,6 +126,7 @@ pub(super) fn clash(
         let needed = || on_key(needs.iter().copied(), key);
         let is_set_by_provider = situation.karpenter.is_well_known(key) || table.has_label(key);
         let holds = match template.on(key).next() {
+            // A new node gets a hostname that no pod can have named.
             _ if key == HOSTNAME => need.operator != Operator::In,
             None if !is_set_by_provider => need.accepts(None),
             _ => can_all_hold(needed().chain(template.on(key))),

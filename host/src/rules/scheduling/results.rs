@@ -1,45 +1,51 @@
-//! What a simulation finds, and what is not sure about it.
+//! What a simulation finds: Karpenter's `scheduling.Results`.
 
-use super::claim::Claim;
-use super::domains::TieBreak;
-use super::limits::{Headroom, size_of};
-use super::topology::Resident;
+use index_vec::IndexVec;
+
+use super::claim_topology::TieBreak;
+use super::existing::ExistingNodeIndex;
+use super::node_claim::{NodeClaim, NodeClaimIndex};
+use super::topology::PodBinding;
 use super::{Goal, Obstacle, Scheduler};
-use crate::cluster::{Constraint, Effect, Node, Pod, Preference, Reason};
-use crate::karpenter::labels::ZONE;
-use crate::rules::{Command, Destination, Doubt, Launch, Move};
+use crate::cluster::{Constraint, Node, Pod, Preference, Reason, Resources};
+use crate::rules::{Command, Destination, Launch, Move};
 
+/// Where one simulation has put each pod.
 pub(crate) struct Results<'a> {
-    /// The nodes that were simulated away.
+    /// The nodes whose removal was simulated.
     pub(crate) nodes: Vec<&'a Node>,
     pub(super) goal: Goal,
-    /// Each pod that goes to an existing node, with the place of that host.
-    pub(super) moves: Vec<(Resident<'a>, usize)>,
-    pub(super) claims: Vec<Claim<'a>>,
-    /// The pods that have found no place. A consolidation stops at the first.
+    /// The pods that go to existing nodes, in the order in which they were scheduled.
+    pub(super) moves: Vec<(PodBinding<'a>, ExistingNodeIndex)>,
+    /// The new nodes, with their pods.
+    pub(super) claims: IndexVec<NodeClaimIndex, NodeClaim<'a>>,
+    /// The pods that were not scheduled. A consolidation stops at the first.
     pub(crate) misfits: Vec<Misfit<'a>>,
     pub(super) tie_break: TieBreak,
-    /// A pod had to leave the zone of a volume that the input does not locate.
-    pub(super) has_moved_a_volume: Option<&'a Pod>,
-    /// A new node meets this pod's affinity or spread only if things that are not known fall out well.
-    pub(super) has_unsure_domain: Option<&'a Pod>,
+    /// The first pod that had to leave the zone of a volume that the input does not locate.
+    pub(super) pod_outside_assumed_zone: Option<&'a Pod>,
+    /// The first pod whose affinity or spread a new node meets only if unknown things fall out
+    /// well.
+    pub(super) pod_with_unsure_domain: Option<&'a Pod>,
 }
 
-/// A pod that finds no place.
+/// A pod that was not scheduled, and why.
 #[derive(Clone)]
 pub(crate) enum Misfit<'a> {
-    /// No existing node takes it.
+    /// No existing node takes the pod.
     NoRoom(&'a Pod),
-    /// There is room for fewer pods of its size than the node has.
+    /// The other nodes have the capacity for fewer pods of this size than its node has.
     OneTooMany(&'a Pod),
-    /// This node has room for it, and may not take it.
+    /// This node has the capacity for the pod, and may not take it.
     KeptOut(&'a Pod, &'a Node, KeptOut),
+    /// The pod has this hard constraint, which the simulation does not model.
     Unchecked(&'a Pod, Constraint),
     /// Karpenter would rather launch a node than give up this soft constraint.
     Prefers(&'a Pod, &'a Preference),
-    /// It cannot share the one new node, for this cause or else for this preference.
+    /// The pod cannot share the one new node, for this obstacle or else for this preference.
     SecondNode(&'a Pod, Option<Obstacle>, Option<&'a Preference>),
-    /// No new node takes it either. These are the obstacles of the pools whose own terms suit it.
+    /// No new node takes the pod either. These are the obstacles of the pools whose templates suit
+    /// it.
     Stranded(&'a Pod, Vec<(usize, Obstacle)>),
 }
 
@@ -51,7 +57,7 @@ pub enum KeptOut {
     ConsolidateAfter,
     /// The node is still starting.
     Uninitialized,
-    /// One of the pod's host ports is taken there.
+    /// One of the pod's node ports is taken there.
     HostPort,
     /// The pod's affinity or spread, or another pod's anti-affinity.
     Topology,
@@ -76,53 +82,53 @@ impl<'a> Results<'a> {
             nodes: nodes.into(),
             goal,
             moves: Vec::new(),
-            claims: Vec::new(),
+            claims: IndexVec::new(),
             misfits: Vec::new(),
             tie_break: TieBreak { choice: tie_choice, widest: 1 },
-            has_moved_a_volume: None,
-            has_unsure_domain: None,
+            pod_outside_assumed_zone: None,
+            pod_with_unsure_domain: None,
         }
     }
 
-    pub(in crate::rules) fn first_pod_on(&self, claim: usize) -> Option<&'a Pod> {
-        Some(self.claims[claim].pods.first()?.pod)
+    pub(in crate::rules) fn first_pod_on(&self, claim_index: NodeClaimIndex) -> Option<&'a Pod> {
+        Some(self.claims[claim_index].pods.first()?.pod)
     }
 
-    /// Those that go to existing nodes, in the order of a command's moves.
+    /// Returns the pods that go to existing nodes, in the order of a command's moves.
     pub(crate) fn moved_pods(&self) -> impl Iterator<Item = &'a Pod> {
-        self.moves.iter().map(|(resident, _)| resident.pod)
+        self.moves.iter().map(|(binding, _)| binding.pod)
     }
 
-    /// The pool of its first new node.
+    /// Returns the index of the pool of the first new node.
     pub(crate) fn first_pool(&self) -> Option<usize> {
         Some(self.claims.first()?.pool)
     }
 
-    /// A pod for which only a type that the catalog lacks might do.
+    /// Finds a pod for which only a type that the catalog lacks might do.
     pub(crate) fn pod_on_unseen_type(&self) -> Option<&'a Pod> {
-        Some(self.claims.iter().find(|claim| claim.terms.is_unseen)?.pods.first()?.pod)
+        Some(self.claims.iter().find(|claim| claim.requirements.is_unseen)?.pods.first()?.pod)
     }
 
-    /// How many ways there were to break the widest tie between domains.
+    /// Returns how many ways there were to break the widest tie between domains.
     pub(crate) fn tie_choices(&self) -> usize {
         self.tie_break.widest
     }
 
-    /// The first pod whose affinity or spread has narrowed a new node.
+    /// Finds the first pod whose affinity or spread has narrowed a new node.
     pub(crate) fn narrowing_pod(&self) -> Option<&'a Pod> {
-        self.claims.iter().find_map(|claim| claim.terms.narrowed_by)
+        self.claims.iter().find_map(|claim| claim.requirements.narrowed_by)
     }
 
-    /// What the pods on its new nodes request together.
-    pub(crate) fn overflow(&self) -> crate::cluster::Resources {
-        let mut total = crate::cluster::Resources::default();
-        self.claims.iter().for_each(|claim| total.add(&claim.terms.requests));
+    /// Sums the requests of the pods on the new nodes.
+    pub(crate) fn new_node_requests(&self) -> Resources {
+        let mut total = Resources::default();
+        for claim in &self.claims { total.add(&claim.requirements.requests); }
         total
     }
 }
 
 impl<'a> Scheduler<'a> {
-    /// `launches` has one for each new node of the results.
+    /// Makes the command for a simulation. `launches` has one for each NodeClaim of the results.
     pub(crate) fn command(
         &self,
         reason: Reason,
@@ -130,157 +136,48 @@ impl<'a> Scheduler<'a> {
         launches: Vec<Launch>,
     ) -> Command {
         let mut moves = Vec::with_capacity(results.moves.len());
-        for (Resident { pod, .. }, place) in &results.moves {
-            let host = self.existing.hosts[*place].node;
-            moves.push(Move::of(pod, Destination::Node(host.name.clone())));
+        for (PodBinding { pod, .. }, existing_index) in &results.moves {
+            let node = self.existing.nodes[*existing_index].node;
+            moves.push(Move::of(pod, Destination::Node(node.name.clone())));
         }
         for (index, claim) in results.claims.iter().enumerate() {
             moves.extend(
-                claim.pods.iter().map(|each| Move::of(each.pod, Destination::Launch(index))),
+                claim.pods.iter().map(|binding| Move::of(binding.pod, Destination::Launch(index))),
             );
         }
         let price = self.situation.price_of_all(&results.nodes);
         Command { launches, moves, ..Command::deleting(reason, &results.nodes, price) }
     }
 
-    /// Where each pod that has to move has its room now. It may have moved on since its node's turn.
+    /// Returns each pod that has to move, with the node that it is now bound to. A later command
+    /// may have moved it on from where its own command put it.
     pub(crate) fn incoming(&self) -> impl Iterator<Item = (&'a Pod, &'a Node)> {
-        let hosts = self.existing.hosts.iter();
-        hosts.flat_map(|host| host.incoming.iter().map(|each| (each.pod, host.node)))
+        let nodes = self.existing.nodes.iter();
+nodes.flat_map(|existing| existing.incoming.iter().map(|binding| (binding.pod, existing.node)))
     }
 
-    /// Tells want of room from what else may keep a pod off the other nodes.
-    pub(crate) fn look_closer(&mut self, misfit: Misfit<'a>, going: &[&Node]) -> Misfit<'a> {
+    /// Tells want of capacity apart from whatever else keeps a pod off the other nodes.
+    pub(crate) fn refine_misfit(&mut self, misfit: Misfit<'a>, leaving: &[&Node]) -> Misfit<'a> {
         let (Misfit::NoRoom(pod) | Misfit::Stranded(pod, _)) = misfit else { return misfit };
-        match self.existing.kept_out(pod, going) {
-            Some((host, why)) => Misfit::KeptOut(pod, host, why),
+        match self.existing.kept_out(pod, leaving) {
+            Some((node, why)) => Misfit::KeptOut(pod, node, why),
             None => Misfit::NoRoom(pod),
         }
     }
 
-    /// Karpenter places pending pods in every simulation. One that it can launch a node for soon has
-    /// that, but one that only a limit keeps waiting competes for the share of each node that goes.
-    fn doubt_on_pending(&self, results: &Results<'a>) -> Option<Doubt> {
-        let pools =
-            std::collections::BTreeSet::from_iter(results.nodes.iter().filter_map(|it| it.pool));
-        let pending = self.unplaced.iter().filter(|(_, home)| home.is_none());
-        for pool in
-            pools.into_iter().filter(|_| self.situation.has_prices()).map(|it| self.pools.get(it))
-        {
-            if pool.pool.limits.is_empty() {
-                continue;
-            }
-            let [before, after] =
-                [&[][..], &results.nodes].map(|going| self.limits.headroom(pool.index, going));
-            for (pod, _) in pending.clone() {
-                if self.pools.filters(pool.index, pod, &[]).is_empty() {
-                    continue;
-                }
-                let mut types = pool.types.clone();
-                pool.table.keep_fitting(&pod.requests, &mut types);
-                let has_room = |all: &[Headroom<'_>]| {
-                    let mut rows = types.ones().map(|id| &pool.table.rows[id]);
-                    rows.any(|row| all.iter().all(|it| size_of(row, it.resource) <= it.left))
-                };
-                if has_room(&after) && !has_room(&before) {
-                    return Some(Doubt::Pending {
-                        pod: pod.full_name(),
-                        pool: pool.pool.name.clone(),
-                    });
-                }
-            }
-        }
-        None
-    }
-
-    /// What Karpenter may judge otherwise about the moves to existing nodes.
-    pub(crate) fn doubt_on_moves(&self, results: &Results<'a>) -> Option<Doubt> {
-        if let Some(doubt) = self.doubt_on_pending(results) {
-            return Some(doubt);
-        }
-        let may_lack_zones = std::cell::LazyCell::new(|| self.pools.may_have_unseen_value(ZONE));
-        for (Resident { pod, .. }, place) in &results.moves {
-            let host = self.existing.hosts[*place].node;
-            let is_avoided = host.taints().iter().any(|taint| {
-                taint.effect == Effect::PreferNoSchedule
-                    && !pod.placement.tolerates(&taint.key, &taint.value, taint.effect)
-            });
-            if is_avoided {
-                return Some(Doubt::AvoidedNode { pod: pod.full_name(), node: host.name.clone() });
-            }
-            let soft = self.preferences(pod).iter().filter_map(|each| match each {
-                Preference::Spread(spread) => Some(spread),
-                _ => None,
-            });
-            let mut spreads = pod.placement.spread.iter().chain(soft);
-            if spreads.any(|each| &*each.term.topology_key == ZONE) && *may_lack_zones {
-                return Some(Doubt::Zones { pod: pod.full_name() });
-            }
-        }
-        None
-    }
-
-    /// A pod of the results has a constraint that the simulation has had to pass over.
-    pub(crate) fn doubt_on_constraints(&self, results: &Results<'a>) -> Option<Doubt> {
-        if let Some(pod) = results.has_moved_a_volume {
-            return Some(Doubt::Claim { pod: pod.full_name() });
-        }
-        let unchecked = results.nodes.iter().filter(|node| node.load.may_be_unchecked);
-        for pod in unchecked.flat_map(|node| super::movable_pods(self.situation, node)) {
-            match pod.placement.unchecked {
-                Some(Constraint::ResourceClaim) => {
-                    return Some(Doubt::Claim { pod: pod.full_name() });
-                }
-                Some(Constraint::PodAffinity) => {
-                    return Some(Doubt::Neighbours { pod: pod.full_name() });
-                }
-                _ => {}
-            }
-        }
-        Some(Doubt::Neighbours { pod: results.has_unsure_domain?.full_name() })
-    }
-
-    /// Whether Karpenter fails on a stranded pod too. The simulation errs on the side of failing
-    /// where it has had to guess where other pods go.
-    pub(crate) fn is_surely_stranded(&mut self, pod: &'a Pod, results: &Results<'a>) -> bool {
-        let Some(node) = results.nodes.first() else { return false };
-        let has_guesses = !self.existing.guessed.is_empty() || !self.unplaced.is_empty();
-        let cluster = &self.situation.cluster;
-        let is_exact = |each: &Pod| {
-            let placement = &each.placement;
-            let is_plain = placement.affinity.is_empty()
-                && placement.spread.is_empty()
-                && placement.preferences.is_empty();
-            let mut guessed = self.existing.guessed.iter().map(|it| &self.existing.hosts[*it]);
-            (is_plain || self.situation.has_prices() && !has_guesses && results.tie_choices() == 1)
-                && self.unchecked(each).is_none()
-                && (placement.anti_affinity.is_empty() || !has_guesses)
-                && !guessed.any(|host| host.admits(cluster, each))
-        };
-        if node.reschedulable_pods().all(is_exact) {
-            return true;
-        }
-        // Or there is too little room for those of its kind that no new node takes, wherever the others go.
-        let is_rival = |other: &&Pod| other.is_no_easier_to_place_than(pod);
-        let rivals = Vec::from_iter(super::movable_pods(self.situation, node).filter(is_rival));
-        let rivals =
-            rivals.into_iter().filter(|it| self.obstacles_alone(it, node).is_some()).count();
-        rivals > 0 && !self.existing.may_take(pod, rivals, node)
-    }
-
-    /// Whether some node that stays admits a pod, and had room for it before any other moved.
-    pub(crate) fn has_possible_host(&mut self, pod: &Pod, home: &Node) -> bool {
-        self.existing.may_take(pod, 1, home)
+    /// Whether some node that stays admits a pod, and has the capacity if every guessed pod goes
+    /// elsewhere.
+    pub(crate) fn may_fit_elsewhere(&mut self, pod: &Pod, from: &Node) -> bool {
+        self.existing.may_take(pod, 1, from)
     }
 
     /// Whether a node that is still starting would take one of these pods.
     pub(crate) fn would_take_one(
         &self,
-        host: &Node,
+        node: &Node,
         mut pods: impl Iterator<Item = &'a Pod>,
     ) -> bool {
-        let Some(place) = self.existing.host_of[host.index] else { return false };
-        let host = &self.existing.hosts[place];
-        pods.any(|pod| host.free.covers(&pod.requests) && host.admits(&self.situation.cluster, pod))
+        let Some(existing) = self.existing.get(node) else { return false };
+        pods.any(|pod| existing.free.covers(&pod.requests) && existing.admits(&self.situation.cluster, pod))
     }
 }

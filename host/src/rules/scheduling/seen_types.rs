@@ -5,23 +5,24 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::cluster::catalog::{InstanceType, Offering, OfferingId, TypeRow, TypeTable};
+use crate::cluster::catalog::{InstanceType, Offering, OfferingId, OfferingSet, TypeRow, TypeTable};
 use crate::cluster::{
     CapacityType, Catalog, Cluster, Labels, Node, Resources, Text, listed_values,
 };
 use crate::karpenter::labels::{CAPACITY_TYPE, CPUS, INSTANCE_TYPE, ZONE, is_of_instance_type};
 
-/// What a node counts for in its pool's limits.
+/// Returns the capacity that a node counts for in its pool's limits, or else its allocatable.
 pub(super) fn capacity(node: &Node) -> Option<&Resources> {
     let stated = node.machines().map(|machine| &machine.capacity);
-    stated.chain(node.machines().map(|machine| &machine.allocatable)).find(|each| each.cpu > 0)
+    stated.chain(node.machines().map(|machine| &machine.allocatable)).find(|resources| resources.cpu > 0)
 }
 
-/// Every type is taken to be on offer in each zone and capacity type that any node has. The table
-/// also has the zones that pools list, with nothing on offer there.
+/// Makes a table of the types that nodes show. Every type is taken to be offered in each zone and
+/// capacity type that any node has. The table also has the zones that pools list, with no offering
+/// there.
 pub(super) fn table(cluster: &Cluster) -> Arc<TypeTable> {
     let (mut zones, mut capacity_types) = (BTreeSet::new(), BTreeSet::new());
-    let (mut rows, mut places) = (Vec::new(), HashMap::default());
+    let (mut rows, mut row_indexes) = (Vec::new(), HashMap::default());
     for node in cluster.nodes() {
         zones.extend(node.labels.text(ZONE));
         capacity_types.extend(node.label(CAPACITY_TYPE).and_then(CapacityType::named));
@@ -32,12 +33,12 @@ pub(super) fn table(cluster: &Cluster) -> Arc<TypeTable> {
         let name = node.label(INSTANCE_TYPE).unwrap_or_default();
         let size =
             if name.is_empty() { capacity(node).map(|it| (it.cpu, it.memory)) } else { None };
-        let place = *places.entry((name, size)).or_insert_with(|| {
+        let row_index = *row_indexes.entry((name, size)).or_insert_with(|| {
             rows.push(row(node, name));
             rows.len() - 1
         });
         // Whatever its allocatable says, a node shows that its type can hold what it holds.
-        rows[place].allocatable.raise_to(&node.load.requested);
+        rows[row_index].allocatable.raise_to(&node.load.requested);
     }
 
     let mut zones: Vec<Text> = zones.into_iter().take(Catalog::MOST_ZONES).cloned().collect();
@@ -57,13 +58,14 @@ pub(super) fn table(cluster: &Cluster) -> Arc<TypeTable> {
     Arc::new(TypeTable::new(zones, rows))
 }
 
-/// Where no node has a zone or a capacity type, the input has left those labels out, and all count as seen.
+/// Lists the offerings of every type. Where no node has a zone or a capacity type, the input has
+/// left those labels out, and all count as seen.
 fn offerings(seen_zones: usize, zones: usize, mut seen: BTreeSet<CapacityType>) -> Vec<Offering> {
     if seen.is_empty() {
         seen.extend([CapacityType::Spot, CapacityType::OnDemand]);
     }
     let zones = match seen_zones {
-        0 => Vec::from_iter((0..zones).chain([crate::cluster::catalog::OfferingSet::OTHER_ZONE])),
+        0 => Vec::from_iter((0..zones).chain([OfferingSet::OTHER_ZONE])),
         _ => Vec::from_iter(0..seen_zones),
     };
     let ids =

@@ -1,53 +1,72 @@
-//! A new node while the scheduler fills it: Karpenter's `NodeClaim` of the simulation.
+//! A new node while the scheduler fills it: Karpenter's `scheduling.NodeClaim`.
 //!
-//! It is a set of requirements and a list of instance types. Each pod narrows both, and never widens them.
+//! Invariant: a NodeClaim's instance types all suit every pod on it, and have the capacity for all
+//! of them together. Each pod narrows the types and offerings, and none widens them.
 
 use std::sync::Arc;
 
 use super::Obstacle;
-use super::daemons::Daemon;
-use super::pools::PoolTemplate;
+use super::daemons::Daemons;
+use super::pools::NodeClaimTemplate;
 use super::requirements::Filter;
-use super::tallies::Tally;
-use super::topology::{Counted, Resident};
+use super::domain_counts::PodCounts;
+use super::topology::{CountChange, PodBinding};
 use crate::cluster::catalog::{OfferingSet, TypeId, TypeRow, TypeSet};
-use crate::cluster::{CapacityType, Pod, Requirement, Resources, Text, can_all_hold, on_key};
+use crate::cluster::{CapacityType, Pod, Requirement, Resources, Text, TopologyGroupIndex, can_all_hold, on_key};
 use crate::karpenter::labels::{CAPACITY_TYPE, ZONE};
 
-#[derive(Clone)]
-pub(super) struct Claim<'a> {
-    pub(super) pool: usize,
-    pub(super) terms: Terms<'a>,
-    pub(super) pods: Vec<Resident<'a>>,
-    /// The types that it had with its first pod, of which Karpenter charges the limits for the largest.
-    pub(super) first_types: TypeSet,
-    /// Its pods, in each topology group by hostname that they count in.
-    pub(super) own_counts: Vec<(usize, Tally)>,
-    /// What its pods add to the counts of all other groups.
-    pub(super) counted: Vec<Counted>,
+index_vec::define_index_type! {
+    /// An index into the NodeClaims of one simulation's results.
+    pub(in crate::rules) struct NodeClaimIndex = usize;
 }
 
-/// What a claim's pods leave open.
+/// Which instance types a new node may be of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum TypeScope {
+    /// The types in the catalog or, with no catalog, those that running nodes show.
+    Known,
+    /// Any other type that the cloud might have, in any domain that it might have.
+    Unseen,
+}
+
 #[derive(Clone)]
-pub(super) struct Terms<'a> {
+pub(super) struct NodeClaim<'a> {
+    pub(super) pool: usize,
+    pub(super) requirements: ClaimRequirements<'a>,
+    pub(super) pods: Vec<PodBinding<'a>>,
+    /// The types that suited the first pod. Karpenter charges the pool's limits for the largest of
+    /// them.
+    pub(super) first_types: TypeSet,
+    /// The counts of this NodeClaim's pods, for each topology group by hostname.
+    pub(super) own_counts: Vec<(TopologyGroupIndex, PodCounts)>,
+    /// What this NodeClaim's pods have added to the topology.
+    pub(super) count_changes: Vec<CountChange>,
+}
+
+/// What a NodeClaim may still become, given its pool and its pods.
+#[derive(Clone)]
+pub(super) struct ClaimRequirements<'a> {
     pub(super) types: TypeSet,
-    /// It is of a type that the table lacks, and which may not exist. `types` is then empty.
+    /// The node is of a type that the table lacks, and which may not exist. `types` is then empty.
     pub(super) is_unseen: bool,
+    /// The types that pass a requirement only because one of their labels is not known.
     pub(super) unsure: Option<TypeSet>,
     pub(super) offerings: OfferingSet,
-    /// Without the daemons.
+    /// What the pods request together, without the daemons.
     pub(super) requests: Resources,
+    /// The pods' requirements on labels that neither the instance type nor the offering decides.
     pub(super) custom: Vec<&'a Requirement>,
-    /// The values that affinity and spread have left of the pool's own labels.
+    /// For each such label that is a topology key, the values that affinity and spread have left.
     pub(super) domains: Vec<(Text, Vec<Text>)>,
-    /// The first pod whose affinity or spread has narrowed it.
+    /// The first pod whose affinity or spread has narrowed the domains.
     pub(super) narrowed_by: Option<&'a Pod>,
     pub(super) min_values: Arc<[(Text, usize)]>,
 }
 
-impl<'a> Terms<'a> {
-    pub(super) fn of(pool: &PoolTemplate<'a>, is_unseen: bool) -> Self {
-        Self {
+impl<'a> ClaimRequirements<'a> {
+    pub(super) fn of(pool: &NodeClaimTemplate<'a>, scope: TypeScope) -> Self {
+let is_unseen = scope == TypeScope::Unseen;
+Self {
             types: if is_unseen { pool.table.none() } else { pool.types.clone() },
             is_unseen,
             unsure: pool.unsure.clone(),
@@ -60,8 +79,8 @@ impl<'a> Terms<'a> {
         }
     }
 
-    /// Adds a pod's requirements. It is false if they contradict those of the pods before.
-    pub(super) fn require(&mut self, pool: &PoolTemplate<'a>, filter: &Filter<'a>) -> bool {
+    /// Adds a pod's requirements, and returns false if they contradict those of the pods before.
+    pub(super) fn require(&mut self, pool: &NodeClaimTemplate<'a>, filter: &Filter<'a>) -> bool {
         if let Some(types) = &filter.types {
             self.types.intersect_with(types);
         }
@@ -88,15 +107,16 @@ impl<'a> Terms<'a> {
         !self.offerings.is_empty()
     }
 
-    pub(super) fn keep_offerings(&mut self, pool: &PoolTemplate<'a>, kept: OfferingSet) {
+    /// Narrows the offerings, and drops the types that have none of those left.
+    pub(super) fn keep_offerings(&mut self, pool: &NodeClaimTemplate<'a>, kept: OfferingSet) {
         if self.offerings & kept != self.offerings {
             self.offerings = self.offerings & kept;
             self.types.intersect_with(&pool.table.price_list(self.offerings).types);
         }
     }
 
-    /// Adds a pod's requests, and leaves the types that have room for all of them beside their daemons.
-    pub(super) fn request(&mut self, pool: &PoolTemplate<'a>, requests: &Resources) {
+    /// Adds a pod's requests, and keeps the types that can hold all requests beside their daemons.
+    pub(super) fn request(&mut self, pool: &NodeClaimTemplate<'a>, requests: &Resources) {
         self.requests.add(requests);
         let with_daemons = |daemons: &Resources| {
             let mut total = self.requests.clone();
@@ -104,7 +124,8 @@ impl<'a> Terms<'a> {
             total
         };
         if let [only] = &pool.daemon_groups[..] {
-            return pool.table.keep_fitting(&with_daemons(&only.requests), &mut self.types);
+            pool.table.keep_fitting(&with_daemons(&only.requests), &mut self.types);
+return;
         }
         let mut fitting = pool.table.none();
         for group in &pool.daemon_groups {
@@ -115,8 +136,8 @@ impl<'a> Terms<'a> {
         self.types.intersect_with(&fitting);
     }
 
-    /// Whether some instance type is left, or enough of them for `minValues`.
-    pub(super) fn check(&self, pool: &PoolTemplate<'a>) -> Result<(), Obstacle> {
+    /// Checks that some instance type is left, and enough of them for `minValues`.
+    pub(super) fn check(&self, pool: &NodeClaimTemplate<'a>) -> Result<(), Obstacle> {
         if self.is_unseen {
             return Ok(());
         }
@@ -126,8 +147,8 @@ impl<'a> Terms<'a> {
         types_for_min_values(pool, &self.min_values, self.types.ones()).map(drop)
     }
 
-    /// Lowers each of its `minValues` to what its types have, as `MIN_VALUES_POLICY=BestEffort` does.
-    pub(super) fn relax_min_values(&mut self, pool: &PoolTemplate<'a>) {
+    /// Lowers each `minValues` to what the types have, as `MIN_VALUES_POLICY=BestEffort` does.
+    pub(super) fn relax_min_values(&mut self, pool: &NodeClaimTemplate<'a>) {
         let lowered = self.min_values.iter().map(|wanted| {
             match types_for_min_values(pool, std::slice::from_ref(wanted), self.types.ones()) {
                 Err(Obstacle::MinValues { label, found, .. }) => (label, found),
@@ -138,9 +159,9 @@ impl<'a> Terms<'a> {
     }
 }
 
-/// How many of these types, from the first on, it takes to meet every `minValues`.
+/// Counts how many of these types, from the first on, it takes to meet every `minValues`.
 pub(super) fn types_for_min_values(
-    pool: &PoolTemplate<'_>,
+    pool: &NodeClaimTemplate<'_>,
     min_values: &[(Text, usize)],
     types: impl Iterator<Item = TypeId>,
 ) -> Result<usize, Obstacle> {
@@ -169,7 +190,7 @@ pub(super) fn types_for_min_values(
     }
 }
 
-fn values_of<'t>(pool: &'t PoolTemplate<'_>, row: &'t TypeRow, key: &str) -> Vec<&'t str> {
+fn values_of<'t>(pool: &'t NodeClaimTemplate<'_>, row: &'t TypeRow, key: &str) -> Vec<&'t str> {
     let ids = row.offerings.iter().map(|offering| offering.id);
     match key {
         ZONE => ids.map(|id| &*pool.table.zones[id.zone()]).collect(),
@@ -178,28 +199,30 @@ fn values_of<'t>(pool: &'t PoolTemplate<'_>, row: &'t TypeRow, key: &str) -> Vec
     }
 }
 
-impl<'a> Claim<'a> {
-    pub(super) fn new(pool: usize, terms: Terms<'a>) -> Self {
-        let first_types = terms.types.clone();
-        Self { pool, terms, pods: Vec::new(), first_types, own_counts: vec![], counted: vec![] }
+impl<'a> NodeClaim<'a> {
+    pub(super) fn new(pool: usize, requirements: ClaimRequirements<'a>) -> Self {
+        let first_types = requirements.types.clone();
+        Self { pool, requirements, pods: Vec::new(), first_types, own_counts: vec![], count_changes: vec![] }
     }
 
-    pub(super) fn own_count(&self, group: usize) -> Tally {
-        let found = self.own_counts.iter().find(|(each, _)| *each == group);
-        found.map_or_else(Tally::default, |(_, tally)| *tally)
+    pub(super) fn own_count(&self, group_index: TopologyGroupIndex) -> PodCounts {
+        let found = self.own_counts.iter().find(|(counted, _)| *counted == group_index);
+        found.map_or_else(PodCounts::default, |(_, counts)| *counts)
     }
 
+    /// Whether a pod's host ports are free of this NodeClaim's other pods, and of any daemon that
+    /// it may run.
     pub(super) fn has_ports_for(
         &self,
         pod: &Pod,
-        pool: &PoolTemplate<'_>,
-        daemons: &[Daemon],
+        pool: &NodeClaimTemplate<'_>,
+        daemons: &Daemons,
     ) -> bool {
         let of_daemons = pool.daemon_groups.iter().flat_map(|group| &group.daemons);
         let others = (self.pods.iter().map(|other| &other.pod.placement))
-            .chain(of_daemons.map(|place| &daemons[*place].set.placement));
+            .chain(of_daemons.map(|daemon_index| &daemons[*daemon_index].set.placement));
         pod.placement.host_ports.iter().all(|wanted| {
-            !others.clone().flat_map(|other| &other.host_ports).any(|it| it.clashes_with(wanted))
+            !others.clone().flat_map(|other| &other.host_ports).any(|port| port.clashes_with(wanted))
         })
     }
 }
