@@ -1,4 +1,7 @@
-//! What each blocker costs: the search runs without it, and its moves are then taken back.
+//! What each blocker costs: the search runs without it, and its moves are then rolled back.
+//!
+//! Invariant: every blocker is measured on the same cluster, so the figures do not depend on their
+//! order.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,20 +15,21 @@ use crate::cluster::{Node, Text};
 use crate::plan::Halt;
 use crate::rules::Command;
 
-/// Also returns what would be saved with no blocker at all. The moves for that stay in the round.
+/// Returns what each blocker costs, and what would be saved with no blocker at all. The moves for
+/// the latter stay committed, so that the search for missed moves does not count them again.
 pub(super) fn blocked(round: &mut Round<'_, '_, '_>) -> Result<(Vec<Blocked>, Waste), Halt> {
-    let (situation, settling) = (round.situation, round.settling);
+    let (situation, projection) = (round.situation, round.projection);
     let mut blocked = Vec::new();
     let groups = held_nodes(round)?;
     let is_any_held = !groups.is_empty();
     for (by, held) in groups {
         let waste = if situation.has_prices() {
-            let taken = round.search(Lifted::These(&by, &held))?;
-            let waste = settling.waste(saving(&taken.commands), nodes(&taken.commands));
-            round.take_back(taken);
+            let committed = round.search(Lifted::These(&by, &held))?;
+            let waste = projection.waste(saving(&committed.commands), nodes(&committed.commands));
+            round.roll_back(committed);
             waste
         } else {
-            settling.waste(0.0, held.iter().map(|node| &node.name))
+            projection.waste(0.0, held.iter().map(|node| &node.name))
         };
         if !waste.nodes.is_empty() {
             blocked.push(Blocked { by, waste });
@@ -33,7 +37,7 @@ pub(super) fn blocked(round: &mut Round<'_, '_, '_>) -> Result<(Vec<Blocked>, Wa
     }
     let (mut all, mut names) = (0.0, Vec::new());
     if !situation.has_prices() {
-        names.extend(blocked.iter().flat_map(|each| each.waste.nodes.clone()));
+        names.extend(blocked.iter().flat_map(|entry| entry.waste.nodes.clone()));
     } else if is_any_held {
         let commands = round.search(Lifted::All)?.commands;
         (all, names) = (saving(&commands), nodes(&commands).cloned().collect());
@@ -41,37 +45,38 @@ pub(super) fn blocked(round: &mut Round<'_, '_, '_>) -> Result<(Vec<Blocked>, Wa
     }
 
     for (by, stuck) in stuck_nodes(round) {
-        let price = stuck.iter().filter_map(|node| settling.stuck_saving(node)).sum::<f64>();
+        let price = stuck.iter().filter_map(|node| projection.stuck_saving(node)).sum::<f64>();
         if situation.has_prices() && price == 0.0 {
             continue;
         }
         let mut stuck = Vec::from_iter(stuck.iter().map(|node| node.name.clone()));
         all += price;
         names.extend(stuck.iter().cloned());
-        let same = blocked.iter().position(|each| keys(&each.by) == keys(&by));
-        let before = same.map(|place| blocked.remove(place).waste).unwrap_or_default();
+        // One blocker may hold both drains and nodes that stay, and is reported once.
+        let same = blocked.iter().position(|entry| keys(&entry.by) == keys(&by));
+        let before = same.map(|index| blocked.remove(index).waste).unwrap_or_default();
         stuck.extend(before.nodes);
-        let waste = settling.waste(price + before.saving.unwrap_or(0.0), &stuck);
+        let waste = projection.waste(price + before.saving.unwrap_or(0.0), &stuck);
         blocked.push(Blocked { by, waste });
     }
-    Ok((blocked, settling.waste(all, &names)))
+    Ok((blocked, projection.waste(all, &names)))
 }
 
-/// The merges of nodes that different blockers hold, none of which costs anything by itself.
+/// Finds the merges of nodes that different blockers hold, none of which costs anything by itself.
 fn only_together(
     round: &Round<'_, '_, '_>,
     commands: &[Command],
     known: &[Blocked],
 ) -> Vec<Blocked> {
-    let known = HashSet::from_iter(known.iter().map(|each| keys(&each.by)));
+    let known = HashSet::from_iter(known.iter().map(|entry| keys(&entry.by)));
     let mut together = Vec::new();
     for command in commands {
         let members = command.nodes.iter().filter_map(|name| round.situation.cluster.node(name));
         let held = Vec::from_iter(members.map(|node| &round.hindrances[node.index]));
         let mut by = Vec::from_iter(held.iter().copied().flatten().cloned());
         sort_and_dedup(&mut by);
-        if by.len() > 1 && held.iter().all(|each| !known.contains(&keys(each))) {
-            let waste = round.settling.waste(command.saving().unwrap_or(0.0), &command.nodes);
+        if by.len() > 1 && held.iter().all(|by| !known.contains(&keys(by))) {
+            let waste = round.projection.waste(command.saving().unwrap_or(0.0), &command.nodes);
             together.push(Blocked { by, waste });
         }
     }
@@ -101,7 +106,8 @@ fn grouped<'a, 'h>(nodes: impl Iterator<Item = (&'a Node, &'h [Hindrance])>) -> 
     groups.into_values().collect()
 }
 
-/// The search has not asked the vetoes about a node that something else holds, so that comes first.
+/// Groups the nodes that stay by what holds them. The search has not asked the vetoes about a node
+/// that something else holds, so this does that first.
 fn held_nodes<'a>(round: &mut Round<'_, 'a, '_>) -> Result<Vec<Held<'a>>, Halt> {
     let mut staying = round.ranked.clone();
     staying.retain(|node| !round.is_gone[node.index]);
@@ -118,9 +124,10 @@ fn held_nodes<'a>(round: &mut Round<'_, 'a, '_>) -> Result<Vec<Held<'a>>, Halt> 
     Ok(grouped(staying.into_iter().map(|node| (node, &round.hindrances[node.index][..]))))
 }
 
+/// Groups the leaving nodes whose drains are stuck by what holds them.
 fn stuck_nodes<'a>(round: &mut Round<'_, 'a, '_>) -> Vec<Held<'a>> {
     let situation = round.situation;
-    let is_stuck = |node: &&Node| round.settling.stuck_saving(node).is_some();
+    let is_stuck = |node: &&Node| round.projection.stuck_saving(node).is_some();
     let stuck = Vec::from_iter(situation.cluster.nodes().iter().filter(is_stuck));
     for node in &stuck {
         let (drain, known) = (situation.drain(node), &mut round.hindrances[node.index]);

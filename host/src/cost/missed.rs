@@ -6,7 +6,7 @@ use super::{Miss, Missed};
 use crate::cluster::{Node, Reason, Resources};
 use crate::rules::{Declined, Proposal, RuledOut};
 
-/// The most nodes that a merge is tried of. A larger one is found in parts.
+/// The most nodes that one merge is tried with. A larger merge is found in parts.
 const WIDEST_MERGE: usize = 12;
 
 /// How many of the merges that begin with one node are simulated, the most promising first.
@@ -16,10 +16,12 @@ const TRIES_FOR_A_NODE: usize = 3;
 struct Kept<'a> {
     node: &'a Node,
     price: f64,
-    /// What those of its pods request that fit on no other node.
-    overflow: Resources,
+    /// What the node's pods that fit on no other node request together.
+    new_node_requests: Resources,
 }
 
+/// Finds the missed moves: first each free node alone, and then merges of neighbours in Karpenter's
+/// order within each pool. Each is committed, so no two count on the same capacity.
 pub(super) fn missed(round: &mut Round<'_, '_, '_>) -> Vec<Missed> {
     let mut missed = Vec::new();
     let mut kept = Vec::from_iter(round.situation.cluster.pools().iter().map(|_| Vec::new()));
@@ -31,7 +33,7 @@ pub(super) fn missed(round: &mut Round<'_, '_, '_>) -> Vec<Missed> {
         let scheduler = round.inquiry.scheduler();
         match round.consolidation.alone(scheduler, node) {
             Err(Declined::Rule(proposal, rule)) => {
-                missed.extend(take(round, *proposal, Miss::Rule(rule)))
+                missed.extend(commit_missed(round, *proposal, Miss::Rule(rule)))
             }
             Err(Declined::NoCheaperType(results, _)) => {
                 let near_miss = scheduler.near_miss(&results, price);
@@ -42,11 +44,11 @@ pub(super) fn missed(round: &mut Round<'_, '_, '_>) -> Vec<Missed> {
                     ) => {
                         scheduler.commit(&results, &[]);
                         round.is_gone[node.index] = true;
-                        let waste = round.settling.waste(would.saving, [&node.name]);
+                        let waste = round.projection.waste(would.saving, [&node.name]);
                         let instance_type = Some(would.instance_type);
                         missed.push(Missed { waste, instance_type, why: Miss::Rule(rule) });
                     }
-                    _ => kept[pool].push(Kept { node, price, overflow: results.new_node_requests() }),
+                    _ => kept[pool].push(Kept { node, price, new_node_requests: results.new_node_requests() }),
                 }
             }
             _ => {}
@@ -70,7 +72,8 @@ fn is_free(round: &Round<'_, '_, '_>, node: &Node) -> bool {
         && round.reason(node) == Reason::Underutilized
 }
 
-/// Merges the first nodes of the window, and says how many. Sums of requests rule most merges out with no simulation.
+/// Tries to merge the first nodes of the window, and returns how many it took. Sums of requests
+/// rule most merges out with no simulation.
 fn merge<'a>(
     round: &mut Round<'_, 'a, '_>,
     pool: usize,
@@ -78,7 +81,7 @@ fn merge<'a>(
 ) -> Option<(Missed, usize)> {
     let (mut requests, mut price, mut promising) = (Resources::default(), 0.0, Vec::new());
     for (count, kept) in (1..).zip(window) {
-        requests.add(&kept.overflow);
+        requests.add(&kept.new_node_requests);
         price += kept.price;
         let Some(least) = round.inquiry.scheduler().least_price_for(pool, &requests) else { break };
         if count > 1 && least < price * (1.0 - 1e-9) {
@@ -93,13 +96,14 @@ fn merge<'a>(
             Err(Declined::Rule(proposal, rule)) => (*proposal, Miss::Rule(rule)),
             Err(_) => continue,
         };
-        if let Some(missed) = take(round, proposal, why) {
+        if let Some(missed) = commit_missed(round, proposal, why) {
             return Some((missed, count));
         }
     }
     None
 }
 
+/// Tells why Karpenter's own search does not come to a merge that works.
 fn why_not_tried<'a>(round: &mut Round<'_, 'a, '_>, nodes: &[&'a Node]) -> Miss {
     let mut slots = round.slots.clone();
     for node in nodes {
@@ -112,16 +116,16 @@ fn why_not_tried<'a>(round: &mut Round<'_, 'a, '_>, nodes: &[&'a Node]) -> Miss 
     match leading.find(|listed| nodes.iter().all(|node| node.index != **listed)) {
         Some(&listed) => {
             let name = &round.situation.cluster.nodes()[listed].name;
-            Miss::NotFirst(round.settling.real_names(name).first().unwrap_or(name).clone())
+            Miss::NotFirst(round.projection.real_names(name).first().unwrap_or(name).clone())
         }
         None => Miss::Bisection,
     }
 }
 
-/// `None` if it saves nothing but an error of rounding.
-fn take<'a>(round: &mut Round<'_, 'a, '_>, proposal: Proposal<'a>, why: Miss) -> Option<Missed> {
+/// Commits a missed move. It returns `None` if the move saves nothing but an error of rounding.
+fn commit_missed<'a>(round: &mut Round<'_, 'a, '_>, proposal: Proposal<'a>, why: Miss) -> Option<Missed> {
     let (results, command) = round.command(proposal);
     let saving = command.saving().filter(|saving| *saving > 1e-9)?;
     round.commit(&results, &command);
-    Some(Missed::of(round.settling.waste(saving, &command.nodes), &command.launches, why))
+    Some(Missed::of(round.projection.waste(saving, &command.nodes), &command.launches, why))
 }

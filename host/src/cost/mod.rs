@@ -8,7 +8,7 @@ mod blocked;
 mod missed;
 mod outcome;
 mod round;
-mod settling;
+mod projection;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,13 +22,13 @@ use crate::plan::{self, PlanError, Plugin, PluginOutcome};
 use crate::rules::Settings;
 use crate::time::Time;
 use round::{Lifted, Round};
-use settling::Settling;
+use projection::Projection;
 
 /// Each round after the first only adds the moves onto and off the nodes that the one before has launched.
 const MOST_ROUNDS: usize = 5;
 
 /// What is left once Karpenter has done all that it will.
-struct Rest {
+struct Remainder {
     blocked: Vec<Blocked>,
     all_blocked: Waste,
     missed: Vec<Missed>,
@@ -41,37 +41,38 @@ pub(crate) fn cost(
     at: Time,
 ) -> Result<Cost, PlanError> {
     let first = plan::checked_situation(cluster, settings, plugins, at)?;
-    let mut settling = Settling::new(&first);
+    let mut projection = Projection::new(&first);
     let mut situation = first.clone();
     let mut outcomes: Vec<PluginOutcome> = Vec::new();
     let mut rounds = 0;
-    let rest = loop {
+    let remainder = loop {
         rounds += 1;
-        let ((commands, rest), fared) = plan::inquire(&situation, settings, plugins, |inquiry| {
-            let mut round = Round::new(inquiry, &settling);
+        let ((commands, remainder), round_outcomes) = plan::inquire(&situation, settings, plugins, |inquiry| {
+            let mut round = Round::new(inquiry, &projection);
             let commands = round.search(Lifted::Nothing)?.commands;
-            let may_find_more = commands.iter().any(|each| !each.launches.is_empty());
+            let may_find_more = commands.iter().any(|command| !command.launches.is_empty());
             if may_find_more && rounds < MOST_ROUNDS {
                 return Ok((commands, None));
             }
             let (blocked, all_blocked) = blocked::blocked(&mut round)?;
-            Ok((commands, Some(Rest { blocked, all_blocked, missed: missed::missed(&mut round) })))
+            Ok((commands, Some(Remainder { blocked, all_blocked, missed: missed::missed(&mut round) })))
         })?;
+        // The first round in which a plugin fails is the one that is reported.
         if outcomes.iter().all(|plugin| plugin.failure.is_none()) {
-            outcomes = fared;
+            outcomes = round_outcomes;
         }
-        settling.count(&commands);
-        match rest {
-            Some(rest) => break rest,
+        projection.count(&commands);
+        match remainder {
+            Some(remainder) => break remainder,
             None => {
-                let cluster = settling.apply(&situation, &commands);
+                let cluster = projection.apply(&situation, &commands);
                 situation = Arc::new(situation.with(&cluster, &first.karpenter));
             }
         }
     };
 
-    let Rest { mut blocked, all_blocked, mut missed } = rest;
-    let size = settling.measure();
+    let Remainder { mut blocked, all_blocked, mut missed } = remainder;
+    let size = projection.measure();
     blocked.sort_by(|a, b| size(&b.waste).total_cmp(&size(&a.waste)));
     missed.sort_by(|a, b| size(&b.waste).total_cmp(&size(&a.waste)));
     Ok(Cost {
@@ -80,7 +81,7 @@ pub(crate) fn cost(
         catalog: cluster.catalog_info().cloned(),
         hourly: first.hourly_cost(),
         unpriced: first.unpriced().iter().map(|node| node.name.clone()).collect(),
-        will_save: settling.saved(),
+        will_save: projection.saved(),
         all_blocked,
         workloads: workloads(cluster, &blocked),
         blocked,
@@ -91,9 +92,10 @@ pub(crate) fn cost(
     })
 }
 
+/// Returns the workload of each pod that a blocker is about, by the pod's `namespace/name`.
 fn workloads(cluster: &Cluster, blocked: &[Blocked]) -> BTreeMap<String, String> {
     let mut wanted = HashSet::default();
-    for hindrance in blocked.iter().flat_map(|each| &each.by) {
+    for hindrance in blocked.iter().flat_map(|entry| &entry.by) {
         if let Hindrance::Blocker(blocker) = hindrance {
             wanted.extend(blocker.pod().and_then(|pod| pod.split_once('/')));
         }

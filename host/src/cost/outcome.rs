@@ -21,13 +21,13 @@ pub struct Cost {
     pub karpenter: Karpenter,
     /// Where the prices are from.
     pub catalog: Option<CatalogInfo>,
-    /// Of all nodes that have a price, also those that Karpenter does not manage.
+    /// The price of all nodes that have one, also those that Karpenter does not manage.
     pub hourly: Option<f64>,
     /// The nodes whose type, zone or capacity type the catalog lacks. No sum has them.
     pub unpriced: Vec<Arc<str>>,
     /// What Karpenter will save by itself, once its budgets and waiting times have let it.
     pub will_save: Waste,
-    /// What it would save beyond that with no blocker at all. Blockers compete for the same room,
+    /// What it would save beyond that with no blocker at all. Blockers compete for the same capacity,
     /// so this can be less than the sum of `blocked`.
     pub all_blocked: Waste,
     /// What each blocker costs by itself, the largest first.
@@ -39,7 +39,7 @@ pub struct Cost {
     /// What may make the answer wrong.
     pub warnings: Vec<Warning>,
     pub(crate) cluster: Cluster,
-    /// Of the pods that blockers are about, by their names.
+    /// The workload of each pod that a blocker is about, by the pod's name.
     pub(crate) workloads: BTreeMap<String, String>,
 }
 
@@ -47,13 +47,13 @@ pub struct Cost {
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Waste {
-    /// `None` with no catalog.
+    /// What could be saved in an hour. It is `None` with no catalog.
     pub saving: Option<f64>,
-    /// Their names, in order.
+    /// The names of the nodes, in order.
     pub nodes: Vec<Arc<str>>,
-    /// What their pods do not request of them, in thousandths of a core.
+    /// The CPU that the nodes' pods do not request, in thousandths of a core.
     pub idle_cpu: i64,
-    /// The same, in bytes.
+    /// The memory that the nodes' pods do not request, in bytes.
     pub idle_memory: i64,
 }
 
@@ -61,7 +61,7 @@ pub struct Waste {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Blocked {
-    /// One, or several that hold the same nodes, and so must all go.
+    /// One hindrance, or several that hold the same nodes and so must all go.
     pub by: Vec<Hindrance>,
     /// With no catalog, it has all the nodes that they hold.
     pub waste: Waste,
@@ -71,7 +71,7 @@ pub struct Blocked {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Hindrance {
-    /// As a plan has it.
+    /// A blocker that a plan would show too.
     Blocker(Blocker),
     /// This NodePool's `consolidationPolicy` is `WhenEmpty`.
     OnlyWhenEmpty(Arc<str>),
@@ -99,20 +99,21 @@ pub struct Missed {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Miss {
-    /// Its search bisects the list, and gives up on larger merges where a smaller one saves nothing.
+    /// Karpenter's search bisects its list, and gives up on larger merges where a smaller one saves
+    /// nothing.
     Bisection,
-    /// It only merges nodes that lead its list, and this one comes before them.
+    /// Karpenter only merges nodes that lead its list, and this node comes before them.
     NotFirst(Arc<str>),
     /// The budgets of this NodePool allow fewer nodes at once.
     Budget(Arc<str>),
-    /// One of its rules is against it.
+    /// One of Karpenter's rules is against the move.
     Rule(RuledOut),
 }
 
 impl Cost {
     /// What all of `missed` would save together.
     pub fn missed_saving(&self) -> Option<f64> {
-        let savings = self.missed.iter().filter_map(|each| each.waste.saving);
+        let savings = self.missed.iter().filter_map(|missed| missed.waste.saving);
         self.hourly.map(|_| savings.fold(0.0, |sum, saving| sum + saving))
     }
 
@@ -152,7 +153,7 @@ impl Hindrance {
         if let Self::Blocker(blocker) = self { blocker.until() } else { None }
     }
 
-    /// Two that agree in this are lifted by the same step.
+    /// Returns what identifies a hindrance. Two with the same key are lifted by the same step.
     pub(super) fn key(&self) -> (&'static str, &str) {
         (self.kind(), self.by())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::outcome::sort_and_dedup;
-use super::{Hindrance, Settling};
+use super::{Hindrance, Projection};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::plan::{Halt, Inquiry};
 use crate::rules::{
@@ -11,19 +11,22 @@ use crate::rules::{
     Slots, Undo, in_turns, merge_list, search,
 };
 
+/// One state of the cluster, on which searches are run and rolled back.
 pub(super) struct Round<'r, 'a, 'p> {
     pub(super) inquiry: Inquiry<'a, 'p>,
     pub(super) situation: &'a Situation,
-    pub(super) settling: &'r Settling<'r>,
+    pub(super) projection: &'r Projection<'r>,
     pub(super) consolidation: Consolidation<'a>,
     pub(super) slots: Slots,
     /// The nodes that could be consolidated if nothing held them, in Karpenter's order.
     pub(super) ranked: Vec<&'a Node>,
-    /// For each node, like the next two: what is known to hold it, in the order of their keys.
+    /// For each node, what is known to hold it, in the order of the hindrances' keys.
     pub(super) hindrances: Vec<Vec<Hindrance>>,
+    /// For each node, whether a committed command removes it.
     pub(super) is_gone: Vec<bool>,
+    /// For each node, whether it has no pod to move.
     is_empty: Vec<bool>,
-    /// The list for a merge in which the search with nothing lifted has last found none.
+    /// The indexes of the nodes among which the search with nothing lifted has last found no merge.
     pub(super) fruitless: Vec<usize>,
 }
 
@@ -31,30 +34,32 @@ pub(super) struct Round<'r, 'a, 'p> {
 #[derive(Clone, Copy)]
 pub(super) enum Lifted<'l, 'a> {
     Nothing,
-    /// With the nodes that they hold. No other node gets a turn alone, since each has had one.
+    /// These hindrances, and the nodes that they hold. No other node is tried alone, since each has
+    /// been already.
     These(&'l [Hindrance], &'l [&'a Node]),
     All,
 }
 
-/// What a search has done, until [`Round::take_back`].
+/// What a search has committed, which [`Round::roll_back`] undoes.
 #[derive(Default)]
-pub(super) struct Taken<'a> {
+pub(super) struct Committed<'a> {
     pub(super) commands: Vec<Command>,
     undo: Vec<Undo<'a>>,
     nodes: Vec<usize>,
 }
 
+/// One run of Karpenter's search.
 struct Search<'s, 'r, 'a, 'p> {
     round: &'s mut Round<'r, 'a, 'p>,
     lifted: Lifted<'s, 'a>,
-    taken: Taken<'a>,
+    committed: Committed<'a>,
     /// The nodes that a veto has kept out of a command.
     refused: foldhash::HashSet<usize>,
     fruitless: Vec<usize>,
 }
 
 impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
-    pub(super) fn new(mut inquiry: Inquiry<'a, 'p>, settling: &'r Settling<'r>) -> Self {
+    pub(super) fn new(mut inquiry: Inquiry<'a, 'p>, projection: &'r Projection<'r>) -> Self {
         let situation = inquiry.situation();
         let nodes = situation.cluster.nodes().len();
         inquiry.scheduler().ignore_consolidate_after();
@@ -62,7 +67,7 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
             slots: inquiry.slots(&Reason::Underutilized),
             inquiry,
             situation,
-            settling,
+            projection,
             consolidation: Consolidation::new(situation),
             ranked: Vec::new(),
             hindrances: vec![Vec::new(); nodes],
@@ -75,10 +80,8 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
                 situation.may_be_underutilized(node),
                 Ok(()) | Err(Absence::IsEmpty | Absence::OnlyWhenEmpty | Absence::ConsolidationOff)
             );
-            let pool = situation.cluster.pool_of(node);
-            let Some(pool) = pool.filter(|_| may_go && situation.cluster.knows_pods()) else {
-                continue;
-            };
+            if !may_go || !situation.cluster.knows_pods() { continue; }
+let Some(pool) = situation.cluster.pool_of(node) else { continue };
             let (is_empty, of_pool) =
                 (situation.has_no_pod_to_move(node), &mut round.hindrances[node.index]);
             if pool.consolidate_after.is_none() {
@@ -100,9 +103,11 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
         if self.is_empty[node.index] { Reason::Empty } else { Reason::Underutilized }
     }
 
+    /// Records blockers of a node. A PDB behind a pod's `do-not-disrupt` is added too, since
+    /// lifting the annotation alone would not free the node.
     pub(super) fn note(&mut self, node: &Node, blockers: Vec<Blocker>) {
         let known = &mut self.hindrances[node.index];
-        if blockers.iter().any(|each| matches!(each, Blocker::PodDoNotDisrupt { .. })) {
+        if blockers.iter().any(|blocker| matches!(blocker, Blocker::PodDoNotDisrupt { .. })) {
             known
                 .extend(self.situation.pdbs_behind_holds(node).into_iter().map(Hindrance::Blocker));
         }
@@ -110,18 +115,19 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
         sort_and_dedup(known);
     }
 
-    /// A veto that ends by itself is only a wait for a node that is yet to be launched.
+    /// Asks the plugins' vetoes about a node. For a node that is yet to be launched, a veto that
+    /// ends by itself is only a wait, and does not count.
     pub(super) fn objections(
         &mut self,
         node: &'a Node,
         command: Option<&Arc<Command>>,
     ) -> Result<Vec<Blocker>, Halt> {
         let mut blockers = self.inquiry.objections(node, &self.reason(node), command)?;
-        blockers.retain(|each| each.until().is_none() || !self.settling.is_launched(node));
+        blockers.retain(|blocker| blocker.until().is_none() || !self.projection.is_launched(node));
         Ok(blockers)
     }
 
-    /// What Karpenter would do with this node alone, if nothing held it.
+    /// Returns what Karpenter would do with this node alone, if nothing held it.
     pub(super) fn alone(&mut self, node: &'a Node) -> Option<(Results<'a>, Command)> {
         let scheduler = self.inquiry.scheduler();
         if self.is_empty[node.index] && !scheduler.has_incoming(node) {
@@ -138,45 +144,47 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
     }
 
     pub(super) fn commit(&mut self, results: &Results<'a>, command: &Command) -> Undo<'a> {
-        results.nodes.iter().for_each(|node| self.is_gone[node.index] = true);
+        for node in &results.nodes { self.is_gone[node.index] = true; }
         self.inquiry.scheduler().commit(results, &command.launches)
     }
 
-    pub(super) fn search(&mut self, lifted: Lifted<'_, 'a>) -> Result<Taken<'a>, Halt> {
+    /// Runs Karpenter's search to its end, with the empty nodes first, and commits what it finds.
+    pub(super) fn search(&mut self, lifted: Lifted<'_, 'a>) -> Result<Committed<'a>, Halt> {
         let nodes = match lifted {
             Lifted::These(_, held) => held.into(),
             Lifted::Nothing | Lifted::All => self.ranked.clone(),
         };
         let (empty, others): (Vec<_>, Vec<_>) =
-            nodes.iter().partition(|it| self.is_empty[it.index]);
-        let turns = in_turns(self.situation, &others, |_| ());
+            nodes.iter().partition(|node| self.is_empty[node.index]);
+        let candidates = in_turns(self.situation, &others, |_| ());
         let fruitless = self.fruitless.clone();
-        let mut judge = Search {
+        let mut consolidator = Search {
             round: self,
             lifted,
-            taken: Taken::default(),
+            committed: Committed::default(),
             refused: <_>::default(),
             fruitless,
         };
         for node in empty {
-            judge.take_turn(node)?;
+            consolidator.take_turn(node)?;
         }
-        search(&mut judge, &turns)?;
-        let Search { taken, fruitless, .. } = judge;
+        search(&mut consolidator, &candidates)?;
+        let Search { committed, fruitless, .. } = consolidator;
         if let Lifted::Nothing = lifted {
             self.fruitless = fruitless;
         }
-        Ok(taken)
+        Ok(committed)
     }
 
-    pub(super) fn take_back(&mut self, taken: Taken<'a>) {
-        taken.nodes.into_iter().for_each(|node| self.is_gone[node] = false);
-        taken.undo.into_iter().rev().for_each(|undo| self.inquiry.scheduler().roll_back(undo));
+    pub(super) fn roll_back(&mut self, committed: Committed<'a>) {
+        for node_index in committed.nodes { self.is_gone[node_index] = false; }
+        for undo in committed.undo.into_iter().rev() { self.inquiry.scheduler().roll_back(undo); }
     }
 }
 
 impl Lifted<'_, '_> {
-    /// A node that only some of several hold stays, since its saving is told under those.
+    /// Whether a node with these hindrances may go. A node that only some of the lifted ones hold
+    /// stays, since its saving is reported under those.
     fn frees(self, hindrances: &[Hindrance]) -> bool {
         let keys = hindrances.iter().map(Hindrance::key);
         match self {
@@ -190,7 +198,7 @@ impl Lifted<'_, '_> {
     fn covers(self, key: (&str, &str)) -> bool {
         match self {
             Self::Nothing => false,
-            Self::These(lifted, _) => lifted.iter().any(|each| each.key() == key),
+            Self::These(lifted, _) => lifted.iter().any(|hindrance| hindrance.key() == key),
             Self::All => true,
         }
     }
@@ -203,12 +211,12 @@ impl<'a> Search<'_, '_, 'a, '_> {
             && !self.refused.contains(&node.index)
     }
 
-    /// It is true unless a veto is against it.
-    fn take(&mut self, results: &Results<'a>, command: Command) -> Result<bool, Halt> {
+    /// Commits a command and returns true, unless a veto is against one of its nodes.
+    fn try_commit(&mut self, results: &Results<'a>, command: Command) -> Result<bool, Halt> {
         let (command, refused_before) = (Arc::new(command), self.refused.len());
         for &node in &results.nodes {
             let mut objections = self.round.objections(node, Some(&command))?;
-            objections.retain(|each| !self.lifted.covers((each.kind(), each.by())));
+            objections.retain(|blocker| !self.lifted.covers((blocker.kind(), blocker.by())));
             if !objections.is_empty() {
                 self.refused.insert(node.index);
             }
@@ -219,9 +227,9 @@ impl<'a> Search<'_, '_, 'a, '_> {
         if self.refused.len() > refused_before {
             return Ok(false);
         }
-        self.taken.undo.push(self.round.commit(results, &command));
-        self.taken.nodes.extend(results.nodes.iter().map(|node| node.index));
-        self.taken.commands.push(Arc::unwrap_or_clone(command));
+        self.committed.undo.push(self.round.commit(results, &command));
+        self.committed.nodes.extend(results.nodes.iter().map(|node| node.index));
+        self.committed.commands.push(Arc::unwrap_or_clone(command));
         Ok(true)
     }
 }
@@ -235,17 +243,17 @@ impl<'a> Judge<'a> for Search<'_, '_, 'a, '_> {
         let list = merge_list(&self.round.ranked, slots, |node| {
             !self.round.is_empty[node.index] && self.is_free(node)
         });
-        let places = Vec::from_iter(list.iter().map(|node| node.index));
-        if list.len() < 2 || places == self.fruitless {
+        let node_indexes = Vec::from_iter(list.iter().map(|node| node.index));
+        if list.len() < 2 || node_indexes == self.fruitless {
             return Ok(Merge::Unchanged);
         }
         let round = &mut *self.round;
         let Some(proposal) = round.consolidation.first_n(round.inquiry.scheduler(), &list) else {
-            self.fruitless = places;
+            self.fruitless = node_indexes;
             return Ok(Merge::NotFound);
         };
         let (results, command) = round.command(proposal);
-        Ok(if self.take(&results, command)? { Merge::Taken } else { Merge::Refused })
+        Ok(if self.try_commit(&results, command)? { Merge::Taken } else { Merge::Refused })
     }
 
     fn take_turn(&mut self, node: &'a Node) -> Result<bool, Halt> {
@@ -253,7 +261,7 @@ impl<'a> Judge<'a> for Search<'_, '_, 'a, '_> {
             return Ok(false);
         }
         match self.round.alone(node) {
-            Some((results, command)) => self.take(&results, command),
+            Some((results, command)) => self.try_commit(&results, command),
             None => Ok(false),
         }
     }

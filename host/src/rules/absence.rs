@@ -40,7 +40,7 @@ pub enum Absence {
     IsEmpty,
     /// Its pool's policy is `WhenEmpty`.
     OnlyWhenEmpty,
-    /// It is not among the nodes that its static pool sheds, if any.
+    /// It is not among the nodes that a static pool scales down.
     NotSurplus,
     /// No plugin proposes it.
     NotProposed,
@@ -49,7 +49,7 @@ pub enum Absence {
 }
 
 impl Absence {
-    /// When the clock alone makes the reason apply.
+    /// Returns when the clock alone makes the reason apply.
     pub fn ends(&self) -> Option<Time> {
         match self {
             Self::Tolerated { due, .. } => Some(*due),

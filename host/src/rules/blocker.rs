@@ -40,7 +40,7 @@ pub enum Blocker {
     /// AWS has shifted away from the node's zone, where Karpenter then terminates no machine.
     #[non_exhaustive]
     ZonalShift { zone: Arc<str>, since: Time },
-    /// A pool's `limits` or `replicas` leave no room for a replacement.
+    /// A pool's `limits` or `replicas` do not allow a replacement.
     #[non_exhaustive]
     PoolLimit { pool: Arc<str>, obstacle: Obstacle },
     /// Karpenter plans no move while no pool can launch a node.
@@ -116,7 +116,7 @@ pub enum Undone {
 }
 
 impl Blocker {
-    /// Its `kind` in the JSON plan, such as `pdb`.
+    /// Returns the blocker's `kind` in the JSON plan, such as `pdb`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::NotInitialized { .. } => "not-initialized",
@@ -149,7 +149,8 @@ impl Blocker {
         }
     }
 
-    /// The name of the object or plugin behind it. Empty for a NodeClaim that names no pool.
+    /// Returns the name of the object or plugin behind the blocker. It is empty for a NodeClaim
+    /// that names no pool.
     pub fn by(&self) -> &str {
         match self {
             Self::NotInitialized { node, .. }
@@ -182,7 +183,7 @@ impl Blocker {
         }
     }
 
-    /// The pod that it is about, as `namespace/name`.
+    /// Returns the pod that the blocker is about, as `namespace/name`.
     pub(crate) fn pod(&self) -> Option<&str> {
         match self {
             Self::Pdb { pod, .. }
@@ -194,7 +195,7 @@ impl Blocker {
         }
     }
 
-    /// When the clock alone lifts it.
+    /// Returns when the clock alone lifts the blocker.
     pub fn until(&self) -> Option<Time> {
         match self {
             Self::PodDoNotDisrupt { until, .. }

@@ -7,17 +7,17 @@ use crate::time::Duration;
 /// A pause takes a moment to reach the API server, and Karpenter's times are whole seconds.
 const PAUSE_IN_FORCE_AFTER: Duration = Duration::seconds(2);
 
-/// It displays as words for people.
+/// How a disruption has broken a policy. It displays as words for people.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Breach {
-    /// This was against it when it began.
+    /// This blocker was against the disruption when it began.
     Blocked(Box<Blocker>),
-    /// A policy binds its reason, and no plan had judged it.
+    /// A policy binds the disruption's reason, and no plan had judged the node.
     NoPermit(Reason),
 }
 
 impl Breach {
-    /// What the Gate alone tells of a disruption that no plan has seen begin.
+    /// Finds what the Gate alone tells of a disruption that no plan has seen begin.
     pub(crate) fn by_gate(cluster: &Cluster, disruption: &Disruption) -> Option<Self> {
         let reason = disruption.reason().filter(|reason| reason.is_steerable())?;
         let (gate, pool, start) =
@@ -31,8 +31,9 @@ impl Breach {
                 return Some(Self::Blocked(Blocker::Paused { pool: pool.clone(), pause }.into()));
             }
         }
-        let node = disruption.node.map(|place| &cluster.nodes()[place]);
+        let node = disruption.node.map(|node_index| &cluster.nodes()[node_index]);
         let had_permit = node.is_some_and(|node| gate.permits(node, reason, start));
-        (gate.bound.binds(pool, reason) && !had_permit).then(|| Self::NoPermit(reason.clone()))
+        if had_permit || !gate.bound.binds(pool, reason) { return None; }
+Some(Self::NoPermit(reason.clone()))
     }
 }

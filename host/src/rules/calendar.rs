@@ -16,7 +16,8 @@ pub struct Stretch {
     pub allowed: Option<u32>,
 }
 
-/// The smallest of some limits, each active in its window or always, throughout a span.
+/// Cuts a span into stretches by the smallest of some limits. Each limit is active in its window,
+/// or always if it has none.
 pub(crate) fn stretches<'a>(
     limits: impl IntoIterator<Item = (u32, Option<&'a Window>)>,
     span: &Range<Time>,
@@ -31,14 +32,15 @@ pub(crate) fn stretches<'a>(
             .map(|(limit, _)| *limit)
             .min();
         if stretches.last().is_none_or(|last| last.allowed != allowed) {
-            stretches.last_mut().into_iter().for_each(|last| last.to = from);
+            if let Some(last) = stretches.last_mut() { last.to = from; }
             stretches.push(Stretch { from, to: span.end, allowed });
         }
     });
     stretches
 }
 
-/// Tells which windows are open at the start of a span, and at each time within it at which that changes.
+/// Calls `tell` with which windows are open, at the start of a span and at each change within it. A
+/// window of `None` is always open.
 pub(crate) fn each_change(
     windows: &[Option<&Window>],
     span: &Range<Time>,
@@ -48,6 +50,7 @@ pub(crate) fn each_change(
         Some(window) => window.first_opening(&(from..span.end)),
         None => Some(from..span.end),
     };
+    // Invariant: this has the opening of each window that includes `now` or follows it.
     let mut next: Vec<_> = windows.iter().map(|window| opening(window, span.start)).collect();
     let (mut now, mut is_open) = (span.start, vec![false; windows.len()]);
     loop {
@@ -57,10 +60,7 @@ pub(crate) fn each_change(
                 *next = opening(window, now);
             }
             *is_open = next.as_ref().is_some_and(|open| open.start <= now);
-            change = next
-                .iter()
-                .map(|open| if *is_open { open.end } else { open.start })
-                .fold(change, Time::min);
+            if let Some(open) = next { change = change.min(if *is_open { open.end } else { open.start }); }
         }
         tell(now, &is_open);
         if change >= span.end {

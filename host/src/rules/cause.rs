@@ -51,9 +51,9 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// From the new node of each pod.
-    pub(crate) fn fits_on<'a>(hosts: impl Iterator<Item = &'a Arc<str>>) -> Self {
-        let mut on: Vec<_> = hosts.cloned().collect();
+    /// Makes [`Self::Fits`] from the name of each pod's new node.
+    pub(crate) fn fits_on<'a>(targets: impl Iterator<Item = &'a Arc<str>>) -> Self {
+        let mut on: Vec<_> = targets.cloned().collect();
         let pods = on.len();
         on.sort();
         on.dedup();

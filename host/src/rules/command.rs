@@ -14,17 +14,17 @@ use crate::cluster::{CapacityType, Labels, Node, Pod, Reason, Text};
 pub struct Command {
     /// Why the nodes go.
     pub reason: Reason,
-    /// Their names, in Karpenter's order.
+    /// The names of the nodes, in Karpenter's order.
     pub nodes: Vec<Arc<str>>,
     /// What they cost together.
     pub price: Option<f64>,
     /// The nodes that are launched first.
     pub launches: Vec<Launch>,
-    /// Where Karpenter has found room for each pod. kube-scheduler may choose otherwise.
+    /// Where Karpenter's simulation has put each pod. kube-scheduler may choose otherwise.
     pub moves: Vec<Move>,
     /// Why Karpenter may do something else.
     pub doubt: Option<Doubt>,
-    /// Nodes that tie with these in Karpenter's order, and may go in their place to the same effect.
+    /// Nodes that tie with these in Karpenter's order, and may go instead to the same effect.
     pub ties: Vec<Arc<str>>,
     /// A new node like the old one would do for all its pods.
     pub(crate) may_be_like_for_like: bool,
@@ -54,9 +54,11 @@ pub struct Launch {
     pub price: Option<f64>,
     /// What the node costs at the most, where the cloud chooses its type or zone.
     pub highest_price: Option<f64>,
+    /// The types that the NodeClaim allows.
     pub(crate) options: TypeList,
+    /// The types among those that the cloud may launch.
     pub(crate) choices: TypeList,
-    /// The one type that it is taken to be of. With no catalog that is a guess.
+    /// The one type that the node is taken to be of. With no catalog that is a guess.
     pub(crate) model: TypeList,
     /// The offerings of `instance_type` that have its price.
     pub(crate) offerings: OfferingSet,
@@ -66,14 +68,14 @@ pub struct Launch {
     pub(crate) daemons: Vec<(Text, Text)>,
 }
 
-/// Instance types by their places in a table, since a plan may have thousands of such lists.
+/// Instance types by their indexes in a table, since a plan may have thousands of such lists.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct TypeList {
     table: Option<Arc<TypeTable>>,
     ids: Vec<u16>,
 }
 
-/// A pod, and where there is room for it.
+/// A pod, and the node that has the capacity for it.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Move {
@@ -89,14 +91,14 @@ pub struct Move {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Destination {
-    /// One that exists, by its name.
+    /// An existing node, by its name.
     Node(Arc<str>),
-    /// A new one, by its place in [`Command::launches`].
+    /// A new node, by its index in [`Command::launches`].
     Launch(usize),
 }
 
 impl Command {
-    /// With no pod to move.
+    /// Makes a command that launches nothing and moves no pod.
     pub(crate) fn deleting(reason: Reason, nodes: &[&Node], price: Option<f64>) -> Self {
         Self {
             reason,
@@ -115,19 +117,20 @@ impl Command {
         if self.launches.is_empty() { Decision::Delete } else { Decision::Replace }
     }
 
-    /// With the cheapest launches. It is negative where they cost more than the old nodes.
+    /// Returns the hourly saving with the cheapest launches. It is negative where they cost more
+    /// than the old nodes.
     pub fn saving(&self) -> Option<f64> {
-        Some(self.price? - self.launches.iter().map(|each| each.price).sum::<Option<f64>>()?)
+        Some(self.price? - self.launches.iter().map(|launch| launch.price).sum::<Option<f64>>()?)
     }
 
-    /// With the dearest launches that the cloud may choose.
+    /// Returns the hourly saving with the dearest launches that the cloud may choose.
     pub fn least_saving(&self) -> Option<f64> {
-        Some(self.price? - self.launches.iter().map(|it| it.highest_price).sum::<Option<f64>>()?)
+        Some(self.price? - self.launches.iter().map(|launch| launch.highest_price).sum::<Option<f64>>()?)
     }
 }
 
 impl Launch {
-    /// Nothing is known of it but its pool.
+    /// Makes a launch of which nothing is known but its pool.
     pub(crate) fn in_pool(pool: Text) -> Self {
         Self {
             pool,
@@ -149,12 +152,13 @@ impl Launch {
         self.options.names()
     }
 
-    /// Those of them that the cloud may launch: the ones that tie in price, or on AWS up to 60 for spot.
+    /// Returns the types that the cloud may launch: those that tie in price, or on AWS up to 60 for
+    /// spot.
     pub fn possible_types(&self) -> impl Iterator<Item = &str> {
         self.choices.names()
     }
 
-    /// The row of its `model`, with its table.
+    /// Returns the row of the `model`, with its table.
     pub(crate) fn machine(&self) -> Option<(&TypeTable, &TypeRow)> {
         let table = self.model.table.as_deref()?;
         Some((table, &table.rows[usize::from(*self.model.ids.first()?)]))
@@ -186,7 +190,7 @@ impl Move {
         Self { namespace: pod.namespace.clone(), pod: pod.name.clone(), to }
     }
 
-    /// The name of the existing node that it goes to.
+    /// Returns the name of the pod's new node, if that exists already.
     pub(crate) fn host(&self) -> Option<&Text> {
         if let Destination::Node(name) = &self.to { Some(name) } else { None }
     }

@@ -62,7 +62,7 @@ pub enum Doubt {
     /// This node ties with another in Karpenter's order, and the move differs by which comes first.
     #[non_exhaustive]
     Tie { node: Arc<str> },
-    /// Karpenter takes the pools in a random order, and this node of another pool competes for the same room.
+    /// Karpenter takes the pools in a random order, and this node of another pool competes for the same capacity.
     #[non_exhaustive]
     PoolOrder { node: Arc<str> },
     /// The pod's spread lets Karpenter draw the new node's zone, and the move differs by the zone.

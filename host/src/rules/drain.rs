@@ -1,6 +1,11 @@
 //! Karpenter's drain, played forward: every pod uses all of its grace, and PDBs stay as they are.
+//!
+//! The drain is a series of Karpenter's passes over the pods, at only the times at which one can
+//! act. Invariant: a pod is evicted only once no pod of an earlier tier is waited for, while the
+//! deadline deletes a pod whatever its tier and protection. Each pass acts on a pod or moves the
+//! time on, so the series ends.
 
-use super::pacing::PdbClaim;
+use super::pacing::PacedEviction;
 use super::{Blocker, Pacing, forceful, protection, repair};
 use crate::cluster::{Cluster, Node, Pod, Reason};
 use crate::karpenter::{Behaviour, Karpenter};
@@ -27,7 +32,7 @@ pub struct Drain {
     pub deadline: Option<Time>,
     /// When the machine powers off. `None` where nothing bounds the drain.
     pub end: Option<Time>,
-    /// In the order of the node's pods.
+    /// The pods, in the node's order.
     pub pods: Vec<DrainedPod>,
     /// The NodeClaim's deadline annotation cannot be read, so Karpenter drains nothing.
     pub has_unreadable_deadline: bool,
@@ -76,11 +81,11 @@ pub enum Tier {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fate {
-    /// Through the eviction API, with its own grace period.
+    /// The pod is evicted through the eviction API, with its own grace period.
     Evicted,
-    /// Because of the deadline, protected or not.
+    /// The pod is deleted because of the deadline, protected or not.
     Deleted,
-    /// Never: it is protected, or waits behind a pod that is.
+    /// The pod never goes: it is protected, or waits behind a pod that is.
     Stuck,
     /// The drain skips it.
     Left(Skip),
@@ -104,9 +109,9 @@ pub enum Skip {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ending {
     Delete,
-    /// Its deadline is at once.
+    /// A forceful repair, whose deadline is at once.
     Repair,
-    /// A graceful repair, with the longest that it drains.
+    /// A graceful repair, which drains for this long at the most.
     Within(Duration),
     Spot {
         noticed: Time,
@@ -131,7 +136,7 @@ impl Ending {
         match reason {
             Some(Reason::Unhealthy) if karpenter.repairs_gracefully() => {
                 let limit =
-                    repair::unhealthy(karpenter, node).and_then(|each| each.policy.drain_limit);
+                    repair::unhealthy(karpenter, node).and_then(|unhealthy| unhealthy.policy.drain_limit);
                 limit.map_or(Self::Delete, Self::Within)
             }
             Some(Reason::Unhealthy) => Self::Repair,
@@ -141,7 +146,8 @@ impl Ending {
 }
 
 impl Drain {
-    /// A node that is already deleted keeps its own start and deadline.
+    /// Plays a node's drain from `now`. A node that is already deleted keeps its own start and
+    /// deadline.
     pub(crate) fn of(
         cluster: &Cluster,
         karpenter: &Karpenter,
@@ -149,17 +155,22 @@ impl Drain {
         ending: Ending,
         now: Time,
     ) -> Self {
-        Self::paced(cluster, karpenter, node, ending, now, None)
+        Self::play(cluster, karpenter, node, ending, now, None)
     }
 
-    /// With a pacing, evictions take turns at each PDB. Its time is when their successors have room.
-    pub(crate) fn paced(
+    /// Like [`Self::of`], but evictions share their PDBs with the drains in `pacing`.
+    /// `capacity_from` is when there is a node for the pods' successors.
+    pub(crate) fn paced(cluster: &Cluster, karpenter: &Karpenter, node: &Node, ending: Ending, now: Time, pacing: &mut Pacing, capacity_from: Time) -> Self {
+        Self::play(cluster, karpenter, node, ending, now, Some(SharedPdbs { pacing, capacity_from }))
+    }
+
+    fn play(
         cluster: &Cluster,
         karpenter: &Karpenter,
         node: &Node,
         ending: Ending,
         now: Time,
-        mut pacing: Option<(&mut Pacing, Time)>,
+        mut pacing: Option<SharedPdbs<'_>>,
     ) -> Self {
         let deleted_at =
             node.claim_machine().and_then(|claim| claim.deleted_at).or(node.deleted_at());
@@ -190,22 +201,23 @@ impl Drain {
             .iter()
             .map(|pod| PodInDrain::new(cluster, karpenter, pod, now, pacing.is_some()))
             .collect();
-        let mut time = Some(now).filter(|_| !has_unreadable_deadline);
+        let mut time = if has_unreadable_deadline { None } else { Some(now) };
         while let Some(now) = time.filter(|time| power_off.is_none_or(|off| *time < off)) {
             time = pass(karpenter, &mut pods, deadline, now, &mut pacing);
         }
         let drained = pods.iter().filter(|pod| !pod.is_left());
         let emptied =
             drained.map(PodInDrain::gone_at).try_fold(now, |last, gone| Some(last.max(gone?)));
-        let awaits_volumes = node.claim_condition("VolumesDetached").is_some_and(|each| {
-            let is_young = each.since.is_some_and(|since| now - since < USUAL_DETACH);
-            each.status.is_none() && !(is_young && pacing.is_some())
+        let awaits_volumes = node.claim_condition("VolumesDetached").is_some_and(|condition| {
+            let is_young = condition.since.is_some_and(|since| now - since < USUAL_DETACH);
+            condition.status.is_none() && !(is_young && pacing.is_some())
         });
-        let emptied =
-            if awaits_volumes { emptied.zip(deadline).map(|(a, b)| a.max(b)) } else { emptied };
-        let end = emptied.filter(|_| !has_unreadable_deadline).into_iter().chain(power_off).min();
+        let terminated = if has_unreadable_deadline { None } else if awaits_volumes {
+// Only the deadline is sure to end a wait for volumes.
+emptied.zip(deadline).map(|(emptied, deadline)| emptied.max(deadline)) } else { emptied };
+let end = earliest(terminated, power_off);
         let pods =
-            pods.into_iter().zip(node.pods()).map(|(each, pod)| each.finish(pod, end)).collect();
+            pods.into_iter().zip(node.pods()).map(|(in_drain, pod)| in_drain.finish(pod, end)).collect();
         Self {
             start,
             deadline,
@@ -217,7 +229,7 @@ impl Drain {
         }
     }
 
-    /// From the start to the end. `None` where nothing bounds it.
+    /// Returns the time from the start to the end. It is `None` where nothing bounds the drain.
     pub fn length(&self) -> Option<Duration> {
         Some(self.end? - self.start)
     }
@@ -244,17 +256,24 @@ impl DrainedPod {
     }
 }
 
+/// The evictions of other drains, and when there is a node for the successors of this one's pods.
+struct SharedPdbs<'p> {
+    pacing: &'p mut Pacing,
+    capacity_from: Time,
+}
+
+/// One pod while its drain is played.
 struct PodInDrain {
     record: DrainedPod,
-    /// Its tier's turn has come, which is never taken back.
+    /// The pod's tier has been reached, which is never taken back.
     is_queued: bool,
-    /// `None` is never.
+    /// When nothing protects the pod any more. It is `None` if that never comes.
     evictable_from: Option<Time>,
-    /// The `do-not-disrupt` that lapses then.
+    /// The `do-not-disrupt` that lapses at `evictable_from`.
     timed_hold: Option<Blocker>,
-    /// Until it is told to stop.
-    pdb_claim: Option<PdbClaim>,
-    /// Its PDB has made it wait.
+    /// What the pod needs of its PDB. It is taken when the pod is told to stop.
+    paced_eviction: Option<PacedEviction>,
+    /// Other evictions have used up the pod's PDB, so it has had to wait.
     is_kept_waiting: bool,
 }
 
@@ -295,18 +314,21 @@ impl PodInDrain {
             let hold = protection::pod_hold(karpenter, pod, now);
             let lapses = hold.as_ref().map_or(Some(now), Blocker::until);
             let refusal = protection::eviction_refusal(cluster, pod);
-            evictable_from = lapses.filter(|_| refusal.is_none()).map(round_up);
-            timed_hold = hold.clone().filter(|_| lapses.is_some());
-            record.protection = hold.filter(|_| lapses.is_none()).or(refusal);
+            if let Some(lapses) = lapses {
+if refusal.is_none() { evictable_from = Some(round_up(lapses)); }
+timed_hold = hold;
+record.protection = refusal;
+} else {
+record.protection = hold;
+}
         }
-        let pdb_claim =
-            evictable_from.filter(|_| is_paced).and_then(|_| PdbClaim::of(cluster, pod));
+        let paced_eviction = if is_paced && evictable_from.is_some() { PacedEviction::of(cluster, pod) } else { None };
         Self {
             record,
             is_queued: false,
             evictable_from,
             timed_hold,
-            pdb_claim,
+            paced_eviction,
             is_kept_waiting: false,
         }
     }
@@ -319,19 +341,21 @@ impl PodInDrain {
         self.record.gone_at()
     }
 
-    /// When the deadline has it deleted, or deleted again with less grace.
+    /// Returns when the deadline has the pod deleted, or deleted again with less grace.
     fn due(&self, karpenter: &Karpenter, deadline: Option<Time>, now: Time) -> Option<Time> {
         let deadline = deadline?;
         match self.gone_at() {
+            // Karpenter deletes a pod early enough for it to have all its grace.
             None => Some(deadline - Duration::seconds(self.record.asked)),
             Some(_) if !karpenter.does(Behaviour::DeadlineCutsTerminatingPods) => None,
-            Some(gone) => (gone > deadline.max(now + Duration::seconds(1))).then_some(now),
+            Some(gone) if gone > deadline.max(now + Duration::seconds(1)) => Some(now),
+Some(_) => None,
         }
     }
 
     fn delete(&mut self, karpenter: &Karpenter, deadline: Time, now: Time) {
-        let left =
-            (deadline - now).num_seconds().max(karpenter.does(Behaviour::OneSecondOfGrace).into());
+        let least_grace = if karpenter.does(Behaviour::OneSecondOfGrace) { 1 } else { 0 };
+let left = (deadline - now).num_seconds().max(least_grace);
         let record = &mut self.record;
         // A pod that is stopping already has had some of its time.
         let at = *record.at.get_or_insert(now);
@@ -339,22 +363,24 @@ impl PodInDrain {
         self.note_hold_at(now);
     }
 
-    /// Whether it is stopping already, or has `do-not-disrupt`.
+    /// Whether the pod is stopping already, or has `do-not-disrupt`.
     fn is_unevictable(&self) -> bool {
         self.record.at.is_some()
             || matches!(self.record.protection, Some(Blocker::PodDoNotDisrupt { .. }))
     }
 
+    /// Records what still protected the pod at the time at which it was ended.
     fn note_hold_at(&mut self, time: Time) {
         let hold = self.timed_hold.take().filter(|hold| hold.until() > Some(time));
-        let waiting = self.pdb_claim.as_ref().filter(|_| self.is_kept_waiting);
-        let refusal = waiting.map(|pdb_claim| pdb_claim.refusal.clone());
+        let refusal = match &self.paced_eviction { Some(paced) if self.is_kept_waiting => Some(paced.refusal.clone()), _ => None, };
         self.record.protection = self.record.protection.take().or(hold).or(refusal);
     }
 
-    fn use_ticket(&mut self, pacing: &mut Option<(&mut Pacing, Time)>, now: Time) {
-        if let (Some(pdb_claim), Some((pacing, room_from))) = (self.pdb_claim.take(), pacing) {
-            pacing.take(&pdb_claim, [now, self.gone_at().unwrap_or(now)], *room_from);
+    /// Uses up one of the disruptions that the pod's PDB allows, now that the pod is told to stop.
+    fn charge_pdb(&mut self, shared: &mut Option<SharedPdbs<'_>>, now: Time) {
+        if let (Some(paced), Some(shared)) = (self.paced_eviction.take(), shared) {
+            let termination = now..self.gone_at().unwrap_or(now);
+            shared.pacing.record_eviction(&paced, termination, shared.capacity_from);
         }
     }
 
@@ -372,20 +398,21 @@ impl PodInDrain {
     }
 }
 
-/// One of Karpenter's passes. Returns the time of the next one that can do anything.
+/// Plays one of Karpenter's passes, and returns the time of the next one that can do anything.
 fn pass(
     karpenter: &Karpenter,
     pods: &mut [PodInDrain],
     deadline: Option<Time>,
     now: Time,
-    pacing: &mut Option<(&mut Pacing, Time)>,
+    pacing: &mut Option<SharedPdbs<'_>>,
 ) -> Option<Time> {
     let is_waited_for =
         |pod: &&mut PodInDrain| !pod.is_left() && pod.gone_at().is_none_or(|gone| gone > now);
     let (due, others): (Vec<_>, Vec<_>) = (pods.iter_mut().filter(is_waited_for))
         .partition(|pod| pod.due(karpenter, deadline, now).is_some_and(|due| due <= now));
-    let holding =
-        due.iter().filter(|_| !karpenter.does(Behaviour::DuePodsLeaveTheirTier)).chain(&others);
+    // Only the earliest tier that still has a pod is evicted. Releases differ in which pods count.
+    let due_in_tiers = if karpenter.does(Behaviour::DuePodsLeaveTheirTier) { &[] } else { &due[..] };
+    let holding = due_in_tiers.iter().chain(&others);
     let skips_unevictable = karpenter.does(Behaviour::TiersSkipUnevictablePods);
     let tier = holding
         .filter(|pod| !(skips_unevictable && pod.is_unevictable()))
@@ -395,35 +422,38 @@ fn pass(
     if let Some(deadline) = deadline {
         for pod in due {
             pod.delete(karpenter, deadline, now);
-            pod.use_ticket(pacing, now);
+            pod.charge_pdb(pacing, now);
         }
     }
     let mut next = None;
     for pod in others {
         pod.is_queued |= Some(pod.record.tier) == tier;
-        let turn = pod
-            .pdb_claim
-            .as_ref()
-            .and_then(|pdb_claim| Some(pacing.as_ref()?.0.turn(pdb_claim, now)));
-        pod.is_kept_waiting = pod.is_queued && turn > Some(now);
-        let evictable_from = pod
-            .evictable_from
-            .filter(|_| pod.is_queued)
-            .map(|time| turn.map_or(time, |turn| turn.max(time)));
+        let pdb_allows_at = match (&pod.paced_eviction, &*pacing) {
+            (Some(paced), Some(shared)) => Some(shared.pacing.next_allowed(paced, now)),
+            _ => None,
+        };
+        pod.is_kept_waiting = pod.is_queued && pdb_allows_at > Some(now);
+        let evictable_from = match pod.evictable_from {
+            Some(time) if pod.is_queued => Some(time.max(pdb_allows_at.unwrap_or(time))),
+            _ => None,
+        };
         if pod.record.at.is_some() {
-            next = next.into_iter().chain(pod.gone_at()).min();
+            next = earliest(next, pod.gone_at());
         } else if evictable_from.is_some_and(|time| time <= now) {
             let record = &mut pod.record;
             (record.how, record.at, record.grace) = (Fate::Evicted, Some(now), Some(record.asked));
-            pod.use_ticket(pacing, now);
+            pod.charge_pdb(pacing, now);
             has_acted = true;
         } else {
-            next = next
-                .into_iter()
-                .chain(evictable_from)
-                .chain(pod.due(karpenter, deadline, now))
-                .min();
+            next = earliest(next, earliest(evictable_from, pod.due(karpenter, deadline, now)));
         }
     }
+    // A pod with no grace is gone at once, so another pass at the same time may reach the next
+    // tier.
     if has_acted { Some(now) } else { next }
+}
+
+/// Returns the earlier of two times, where `None` is never.
+fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
+    a.into_iter().chain(b).min()
 }

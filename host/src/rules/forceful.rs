@@ -5,17 +5,17 @@ use crate::cluster::{Cluster, Interruption, Node, Reason};
 use crate::karpenter::{Karpenter, PREEMPTION, Provider};
 use crate::time::Time;
 
-/// In the plan's order.
+/// Returns the forceful reasons of a release, in the plan's order.
 pub(super) fn reasons(karpenter: &Karpenter) -> &'static [Reason] {
     static WITH_REPAIR: [Reason; 3] = [Reason::Interrupted, Reason::Unhealthy, Reason::Expired];
     static WITHOUT_REPAIR: [Reason; 2] = [Reason::Interrupted, Reason::Expired];
     if karpenter.repairs_gracefully() { &WITHOUT_REPAIR } else { &WITH_REPAIR }
 }
 
-/// Why one of those applies to a node, or does not.
+/// Tells why one of the [`reasons`] applies to a node, or why it does not.
 #[inline]
 pub(super) fn cause(
-    (cluster, karpenter): (&Cluster, &Karpenter),
+    cluster: &Cluster, karpenter: &Karpenter,
     node: &Node,
     reason: &Reason,
     now: Time,
@@ -28,21 +28,22 @@ pub(super) fn cause(
     }
 }
 
-/// AWS's are Events. Azure's provider has none, and sees its spot notice as a cause for repair.
+/// Finds the cloud's notice that it takes a machine back. AWS's notices are Events. Azure's
+/// provider has none, and sees its spot notice as a cause for repair.
 pub(super) fn interruption(cluster: &Cluster, node: &Node) -> Option<Cause> {
     if !node.is_preempted() && cluster.notices().next().is_none() {
         return None;
     }
     let events =
-        cluster.notices_of(node).filter_map(|each| Some((each.interruption?, each.first_seen)));
+        cluster.notices_of(node).filter_map(|notice| Some((notice.interruption?, notice.first_seen)));
     let is_preempted = node.is_preempted() && node.provider() != Provider::Azure;
-    let condition = is_preempted.then(|| node.condition(PREEMPTION)).flatten();
-    let notices = events.chain(condition.map(|each| (Interruption::Spot, each.since)));
+    let condition = if is_preempted { node.condition(PREEMPTION) } else { None };
+    let notices = events.chain(condition.map(|condition| (Interruption::Spot, condition.since)));
     notices.min().map(|(kind, noticed)| Cause::Interrupted { noticed, kind })
 }
 
-/// When the cloud gave notice that it takes a spot machine. One with no time, or a later one,
-/// counts from now.
+/// Returns when the cloud gave notice that it takes a spot machine. A notice with no time, or with
+/// a later one, counts from now.
 pub(super) fn spot_notice(cluster: &Cluster, node: &Node, now: Time) -> Option<Time> {
     let Cause::Interrupted { noticed, kind: Interruption::Spot } = interruption(cluster, node)?
     else {

@@ -1,7 +1,10 @@
-//! The disruptions that a snapshot still tells of: leaving nodes, and gone ones by Events or the
-//! controller's record.
+//! The disruptions that a snapshot still tells of: those of leaving nodes, and those of gone nodes
+//! by Events or the controller's record.
+//!
+//! One disruption can leave three traces: an entry in the record, Events on its Node, and Events on
+//! its NodeClaim. Rate limits count the history, so the traces are matched up to count it once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -13,7 +16,7 @@ use crate::karpenter::labels::ZONE;
 use crate::time::{Duration, Time};
 
 /// How far apart the two Events of one disruption, on its Node and its NodeClaim, can be.
-const TWIN_EVENTS_WITHIN: Duration = Duration::seconds(5);
+const PAIRED_EVENTS_WITHIN: Duration = Duration::seconds(5);
 
 /// Node names are used again, so an Event much later than a record is of another node.
 const SAME_NODE_WITHIN: Duration = Duration::hours(2);
@@ -22,7 +25,7 @@ const SAME_NODE_WITHIN: Duration = Duration::hours(2);
 #[derive(Debug, Clone)]
 pub struct Disruption {
     pub(crate) node_name: Text,
-    /// The place of its node, while that exists.
+    /// The index of the node, while that exists.
     pub(crate) node: Option<usize>,
     pub(crate) pool_name: Option<Text>,
     pub(crate) reason: Option<Reason>,
@@ -56,6 +59,7 @@ impl Disruption {
         }
     }
 
+    /// Makes one of the disruptions that the record only counts.
     fn tallied(tally: &Tally) -> Self {
         Self {
             node_name: Text::default(),
@@ -68,11 +72,12 @@ impl Disruption {
         }
     }
 
+    /// Makes a disruption that only an Event tells of.
     fn told(cluster: &Cluster, kind: Kind, name: &Text, reason: &Reason, started_at: Time) -> Self {
         Self {
             node_name: name.clone(),
             node: None,
-            pool_name: pool_by_claim_name(cluster, name).filter(|_| kind == Kind::NodeClaim),
+            pool_name: if kind == Kind::NodeClaim { pool_by_claim_name(cluster, name) } else { None },
             reason: Some(reason.clone()),
             started_at,
             labels: Labels::default(),
@@ -109,14 +114,14 @@ impl Disruption {
     /// one that it was found in.
     pub fn workloads(&self, cluster: &Cluster) -> Option<Vec<Arc<str>>> {
         let recorded = self.recorded_workloads.as_deref();
-        match self.node.and_then(|place| cluster.nodes().get(place)) {
+        match self.node.and_then(|node_index| cluster.nodes().get(node_index)) {
             Some(node) => Some(node.workloads_and(recorded.unwrap_or_default())),
             None => recorded.map(Vec::from),
         }
     }
 }
 
-/// What the objects tell of a node that is leaving.
+/// Works out the disruption of a leaving node from what the objects tell.
 pub(super) fn under_way(
     cluster: &Cluster,
     karpenter: &Karpenter,
@@ -127,18 +132,18 @@ pub(super) fn under_way(
     let forced = || {
         let at = node.deleted_at().unwrap_or(now);
         let applies =
-            |reason: &&Reason| forceful::cause((cluster, karpenter), node, reason, at).is_ok();
+            |reason: &&Reason| forceful::cause(cluster, karpenter, node, reason, at).is_ok();
         forceful::reasons(karpenter).iter().find(applies).cloned()
     };
     let announced = || cluster.notices_of(node).map(|notice| notice.reason.clone()).min();
     let mut entries = cluster.record().into_iter().flat_map(|record| &record.disruptions);
-    let entry = entries.rfind(|each| Some(&*each.claim) == node.claim_name());
-    // Karpenter may have taken it just as its mark was undone.
+    let entry = entries.rfind(|entry| Some(&*entry.claim) == node.claim_name());
+    // Karpenter may have taken the node just as its mark was undone, so the record is asked too.
     let recorded = || entry?.parsed_reason().filter(Reason::is_plugins);
     let ours = || node.mark().or_else(recorded);
     let reason = match node.stated_reason().or_else(forced).or_else(announced) {
         Some(Reason::Drifted) => ours().or(Some(Reason::Drifted)),
-        // Before 1.2 Karpenter states none.
+        // Before 1.2, Karpenter states no reason.
         None => ours().or_else(|| Reason::parse(node.turn()?.subject)),
         other => other,
     };
@@ -149,17 +154,17 @@ pub(super) fn under_way(
     }
 }
 
-/// The disruptions of nodes that no longer exist. The controller's record knows more of each than
-/// Events do, and they fill in what it missed.
+/// Returns the disruptions of nodes that no longer exist. The controller's record knows more of
+/// each than Events do, and they fill in what it missed.
 pub(super) fn finished(cluster: &Cluster) -> Vec<Disruption> {
     let mut disruptions = unrecorded(cluster);
     let Some(record) = cluster.record() else { return disruptions };
-    let living: HashSet<&str> = cluster.nodes().iter().filter_map(Node::claim_name).collect();
+    let existing: HashSet<&str> = cluster.nodes().iter().filter_map(Node::claim_name).collect();
     disruptions.extend(
         record
             .disruptions
             .iter()
-            .filter(|each| !living.contains(&*each.claim))
+            .filter(|entry| !existing.contains(&*entry.claim))
             .map(Disruption::recorded),
     );
     for tally in &record.tallies {
@@ -168,14 +173,14 @@ pub(super) fn finished(cluster: &Cluster) -> Vec<Disruption> {
     disruptions
 }
 
-/// Those that only Events tell of.
+/// Returns the disruptions of gone nodes that only Events tell of.
 pub(crate) fn unrecorded(cluster: &Cluster) -> Vec<Disruption> {
     let mut disruptions = told_by_events(cluster);
-    if let Some(record) = cluster.record().filter(|_| !disruptions.is_empty()) {
+    if !disruptions.is_empty() && let Some(record) = cluster.record() {
         let names = record
             .disruptions
             .iter()
-            .flat_map(|each| [(&*each.claim, each.started_at), (&*each.node, each.started_at)]);
+            .flat_map(|entry| [(&*entry.claim, entry.started_at), (&*entry.node, entry.started_at)]);
         let latest: HashMap<&str, Time> = names.collect();
         disruptions.retain(|told| {
             latest
@@ -186,42 +191,44 @@ pub(crate) fn unrecorded(cluster: &Cluster) -> Vec<Disruption> {
     disruptions
 }
 
+/// Returns one disruption for each gone node that has Events, at the time of its first.
 fn told_by_events(cluster: &Cluster) -> Vec<Disruption> {
-    let of_living = cluster.nodes().iter().flat_map(|node| cluster.notices_of(node));
-    let of_living: HashSet<*const Notice> = of_living.map(std::ptr::from_ref).collect();
+    let of_existing = cluster.nodes().iter().flat_map(|node| cluster.notices_of(node));
+    let of_existing: HashSet<*const Notice> = of_existing.map(std::ptr::from_ref).collect();
     // A NodeClaim outlives its Node for a moment, and is counted as leaving.
     let claims = cluster.nodes().iter().filter(|node| node.object.is_none());
     let still_claimed: HashSet<&Text> =
         claims.filter_map(|node| node.claim.as_ref()?.node_name.as_ref()).collect();
 
-    let mut first_signs = BTreeMap::new();
+    let mut first_events = BTreeMap::new();
     for notice in cluster.notices() {
-        let is_gone = !of_living.contains(&std::ptr::from_ref(notice))
+        let is_gone = !of_existing.contains(&std::ptr::from_ref(notice))
             && !still_claimed.contains(&notice.about.name);
-        if let (true, Some(time)) = (is_gone, notice.first_seen) {
-            let sign = (time, &notice.reason);
-            let first = first_signs
+        if is_gone && let Some(time) = notice.first_seen {
+            let event = (time, &notice.reason);
+            let first = first_events
                 .entry((notice.about.kind, &notice.about.name, &notice.about.uid))
-                .or_insert(sign);
-            *first = sign.min(*first);
+                .or_insert(event);
+            *first = event.min(*first);
         }
     }
 
-    // Nothing links a gone Node to its NodeClaim but the time and reason of their Events.
-    let mut signs: Vec<_> =
-        first_signs.into_iter().map(|((kind, name, _), sign)| (kind, sign, name)).collect();
-    signs.sort();
-    let mut unpaired_claims = std::collections::BTreeSet::new();
+    // Nothing links a gone Node to its NodeClaim but the time and reason of their Events. The sort
+    // puts the NodeClaims first, and each Node then pairs off with at most one of them.
+    let mut events: Vec<_> =
+        first_events.into_iter().map(|((kind, name, _), event)| (kind, event, name)).collect();
+    events.sort();
+    let mut unpaired_claims = BTreeSet::new();
     let mut disruptions = Vec::new();
-    for (number, (kind, (started_at, reason), name)) in signs.into_iter().enumerate() {
+    for (number, (kind, (started_at, reason), name)) in events.into_iter().enumerate() {
         let around = |offset, number| (reason, started_at + offset, number);
         if kind == Kind::NodeClaim {
             unpaired_claims.insert(around(Duration::zero(), number));
-        } else if let Some(&twin) = unpaired_claims
-            .range(around(-TWIN_EVENTS_WITHIN, 0)..=around(TWIN_EVENTS_WITHIN, number))
+        } else if let Some(&claim_event) = unpaired_claims
+            .range(around(-PAIRED_EVENTS_WITHIN, 0)..=around(PAIRED_EVENTS_WITHIN, number))
             .next()
         {
-            unpaired_claims.remove(&twin);
+            unpaired_claims.remove(&claim_event);
             continue;
         }
         disruptions.push(Disruption::told(cluster, kind, name, reason, started_at));
@@ -229,19 +236,19 @@ fn told_by_events(cluster: &Cluster) -> Vec<Disruption> {
     disruptions
 }
 
-/// Karpenter names a NodeClaim after its pool, with a random suffix.
+/// Finds a NodeClaim's pool by its name, which is the pool's with a random suffix.
 fn pool_by_claim_name(cluster: &Cluster, claim: &str) -> Option<Text> {
     let (prefix, _) = claim.rsplit_once('-')?;
     cluster.pools().iter().find(|pool| pool.name() == prefix).map(|pool| pool.name.clone())
 }
 
-/// The latest disruption of a Node or NodeClaim of this name that no longer exists, and when it began.
+/// Finds the latest disruption of a Node or NodeClaim of this name that no longer exists.
 pub(crate) fn of_gone(cluster: &Cluster, name: &str) -> Option<Disruption> {
     let entries = cluster.record().into_iter().flat_map(|record| &record.disruptions);
-    let recorded = entries.filter(|each| &*each.node == name || &*each.claim == name);
-    let recorded = recorded.map(Disruption::recorded).max_by_key(|each| each.started_at);
+    let recorded = entries.filter(|entry| &*entry.node == name || &*entry.claim == name);
+    let recorded = recorded.map(Disruption::recorded).max_by_key(|entry| entry.started_at);
     let notices = cluster.notices().filter(|notice| &*notice.about.name == name);
-    let notices: Vec<_> = notices.filter_map(|each| Some((each.first_seen?, each))).collect();
+    let notices: Vec<_> = notices.filter_map(|notice| Some((notice.first_seen?, notice))).collect();
     let latest = notices.iter().map(|(time, _)| *time).max();
     let of_last_node = notices.iter().filter(|(time, _)| Some(*time + SAME_NODE_WITHIN) >= latest);
     let told = of_last_node.min_by_key(|(time, _)| *time).map(|(started_at, notice)| {

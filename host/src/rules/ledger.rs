@@ -1,9 +1,14 @@
-//! Budgets: who counts, who uses them up, and what is left.
+//! Budgets: which nodes count for them, which use them up, and what is left.
+//!
+//! The ledger has an account for each budget and set of pools that share it. Invariant: a reason
+//! may take a node only while every active account that binds it in the node's pool has some left.
+//! No node is in one account twice, whether as a consumer or as a pick.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use index_vec::IndexVec;
 
 use super::{Blocker, ConfigBudget, NodePhase, Scope, Situation, Stretch, stretches};
 use crate::cluster::{Budget, Node, Reason};
@@ -13,7 +18,8 @@ use crate::time::{Duration, Time};
 /// A budget that stays closed for longer counts as closed for good.
 const HORIZON: Duration = Duration::days(2 * 366);
 
-/// How many openings are followed in search of the time at which a reason has room again.
+/// How many of the schedules' openings are followed in search of the time at which a reason is
+/// allowed again.
 const MOST_OPENINGS: usize = 50_000;
 
 /// What the budgets leave for one reason in one pool.
@@ -24,19 +30,19 @@ pub struct Allowance {
     pub allowed: Option<u32>,
     /// The least that any of those budgets has left.
     pub remaining: Option<u32>,
-    /// Whether there is room, or why not.
+    /// Whether a node may go, or why not.
     pub state: BudgetState,
     /// The budget that has the least left.
     pub tightest: Option<BudgetRef>,
-    /// Where there is no room: when the clock alone makes some.
+    /// Where nothing is left, the time at which the clock alone allows a node again.
     pub reopens: Option<Time>,
 }
 
-/// Whether a reason has room in a pool.
+/// Whether the budgets let a reason take a node of a pool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BudgetState {
-    /// There is a limit, and room under it.
+    /// There is a limit, and some of it is left.
     Open,
     /// No active budget binds the reason.
     Unlimited,
@@ -48,11 +54,11 @@ pub enum BudgetState {
     Invalid,
 }
 
-/// One budget and its count. It displays as the budget's place and terms.
+/// One budget and its count. It displays as the budget's position and terms.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct BudgetRef {
-    /// Its place in its list, from 0.
+    /// The budget's index in its list, from 0.
     pub index: usize,
     /// The number of nodes that it allows.
     pub limit: u32,
@@ -60,10 +66,11 @@ pub struct BudgetRef {
     pub consumers: u32,
     /// How many more the plan has picked.
     pub picks: u32,
-    /// For messages, like the next.
+    /// The first node that used the budget before the plan, which messages name.
     pub(crate) first_consumer: Option<(Arc<str>, Consumption)>,
+    /// The first node that the plan has picked, which messages name.
     pub(crate) first_pick: Option<Arc<str>>,
-    /// `None` for a NodePool's own.
+    /// The scope of a budget of the config. It is `None` for a NodePool's own.
     pub(crate) config_scope: Option<Scope>,
     pub(crate) budget: Arc<Budget>,
 }
@@ -111,19 +118,24 @@ impl BudgetRef {
         self.limit.saturating_sub(self.consumers + self.picks)
     }
 
-    /// Karpenter keeps one count for a pool, whatever reasons a budget names.
+    /// Whether only the nodes that leave for one of the budget's reasons use it up. That holds only
+    /// in the config: Karpenter keeps one count for a pool, whatever reasons a budget names.
     fn counts_by_reason(&self) -> bool {
         self.is_in_config() && self.budget.reasons.is_some()
     }
 }
 
-/// A copy of what the budgets have left.
+index_vec::define_index_type! {
+    /// An index into [`Ledger::accounts`].
+    struct AccountIndex = usize;
+}
+
+/// A copy of what the budgets have left for one reason, to be counted down without any pick.
 #[derive(Clone)]
 pub(crate) struct Slots {
-    /// For each account.
-    left: Vec<u32>,
-    /// For each pool. `None` for one whose budgets are faulty.
-    accounts_of: Vec<Option<Vec<usize>>>,
+    left: IndexVec<AccountIndex, u32>,
+    /// The active accounts of each pool. It is `None` for a pool whose budgets are faulty.
+    accounts_of: Vec<Option<Vec<AccountIndex>>>,
 }
 
 impl Slots {
@@ -132,23 +144,22 @@ impl Slots {
         accounts.is_some_and(|accounts| accounts.iter().all(|account| self.left[*account] > 0))
     }
 
-    /// With no limit where no node may go at all.
+    /// Returns a copy in which each budget that allows no node at all is lifted.
     pub(crate) fn without_closed(&self) -> Self {
         Self {
             left: self.left.iter().map(|left| if *left == 0 { u32::MAX } else { *left }).collect(),
             accounts_of: self
                 .accounts_of
                 .iter()
-                .map(|it| it.clone().or(Some(Vec::new())))
+                .map(|accounts| accounts.clone().or(Some(Vec::new())))
                 .collect(),
         }
     }
 
     pub(crate) fn take(&mut self, node: &Node) {
-        for account in
-            node.pool.and_then(|pool| self.accounts_of[pool].as_ref()).into_iter().flatten()
-        {
-            self.left[*account] = self.left[*account].saturating_sub(1);
+        let Some(pool_index) = node.pool else { return };
+        for &account_index in self.accounts_of[pool_index].iter().flatten() {
+            self.left[account_index] = self.left[account_index].saturating_sub(1);
         }
     }
 }
@@ -156,22 +167,25 @@ impl Slots {
 /// The running count of every budget.
 pub(crate) struct Ledger<'a> {
     situation: &'a Situation,
+    /// For each pool, the number of nodes that percentages are of.
     totals: Vec<u32>,
+    /// For each pool, whether one of its budgets cannot be read.
     is_faulty: Vec<bool>,
-    accounts: Vec<Account>,
-    /// For each pool, the places of its accounts. One of cluster scope is in several.
-    accounts_of: Vec<Vec<usize>>,
-    /// By the accounts that have nothing left.
-    reopenings: HashMap<Vec<usize>, Option<Time>>,
+    accounts: IndexVec<AccountIndex, Account>,
+    /// The accounts of each pool. An account of cluster scope is in several of the lists.
+    accounts_of: Vec<Vec<AccountIndex>>,
+    /// The answers of [`Self::reopens`] so far, by the accounts that have nothing left.
+    reopenings: HashMap<Vec<AccountIndex>, Option<Time>>,
 }
 
+/// The count of one budget, for one pool or for all the pools that share it.
 struct Account {
     count: BudgetRef,
     /// Graceful repair keeps its own count, in which a node that is merely not ready has no part.
     is_for_repair: bool,
     is_active: bool,
     total: u32,
-    /// The consumers, and then the picks.
+    /// The names of the consumers, and then those of the picks.
     users: Vec<Arc<str>>,
 }
 
@@ -180,7 +194,7 @@ impl<'a> Ledger<'a> {
         Self::sized(situation, config_budgets, |counted| counted)
     }
 
-    /// With each pool at another size than the one that was counted.
+    /// Like [`Self::new`], with each pool's number of nodes changed by `size`.
     pub(crate) fn sized(
         situation: &'a Situation,
         config_budgets: &[ConfigBudget],
@@ -200,28 +214,29 @@ impl<'a> Ledger<'a> {
                 .iter()
                 .map(|pool| pool.faulty_budget(&situation.karpenter).is_some())
                 .collect(),
-            accounts: Vec::new(),
+            accounts: IndexVec::new(),
             accounts_of,
             reopenings: HashMap::default(),
         };
-        for (place, pool) in pools.iter().enumerate() {
+        for (pool_index, pool) in pools.iter().enumerate() {
             for (index, budget) in pool.budgets.iter().flatten().enumerate() {
-                ledger.open_account(budget, index, None, &[place]);
+                ledger.open_account(budget, index, None, &[pool_index]);
                 if situation.karpenter.repairs_gracefully()
                     && budget.binds_repair(&situation.karpenter)
                 {
-                    ledger.open_account(budget, index, None, &[place]).is_for_repair = true;
+                    ledger.open_account(budget, index, None, &[pool_index]).is_for_repair = true;
                 }
             }
         }
         for (index, ConfigBudget { budget, pools: named, scope }) in
             config_budgets.iter().enumerate()
         {
-            let places: Vec<_> =
-                (0..pools.len()).filter(|&each| named.contains(Some(pools[each].name()))).collect();
-            let sharing = if *scope == Scope::Cluster { places.len().max(1) } else { 1 };
-            for places in places.chunks(sharing) {
-                ledger.open_account(budget, index, Some(*scope), places);
+            let pool_indexes: Vec<_> =
+                (0..pools.len()).filter(|&pool_index| named.contains(Some(pools[pool_index].name()))).collect();
+            // With cluster scope all the pools share one account. Otherwise each has its own.
+let sharing = if *scope == Scope::Cluster { pool_indexes.len().max(1) } else { 1 };
+            for pool_indexes in pool_indexes.chunks(sharing) {
+                ledger.open_account(budget, index, Some(*scope), pool_indexes);
             }
         }
         for (node, pool, why) in Self::consumers(situation) {
@@ -229,8 +244,8 @@ impl<'a> Ledger<'a> {
                 NodePhase::Leaving(disruption) => disruption.reason(),
                 _ => None,
             };
-            for &account in &ledger.accounts_of[pool] {
-                let Account { count, users, is_for_repair, .. } = &mut ledger.accounts[account];
+            for &account_index in &ledger.accounts_of[pool] {
+                let Account { count, users, is_for_repair, .. } = &mut ledger.accounts[account_index];
                 let binds = || reason.is_some_and(|reason| count.budget.binds(reason));
                 let is_exempt = *is_for_repair && why == Consumption::NotReady;
                 if !is_exempt && (!count.counts_by_reason() || binds()) {
@@ -243,7 +258,7 @@ impl<'a> Ledger<'a> {
         ledger
     }
 
-    /// The nodes that use up budgets before any pick, each with the place of its pool.
+    /// Returns the nodes that use up budgets before any pick, each with the index of its pool.
     pub(crate) fn consumers(
         situation: &Situation,
     ) -> impl Iterator<Item = (&Node, usize, Consumption)> {
@@ -254,28 +269,22 @@ impl<'a> Ledger<'a> {
             .filter_map(|node| Some((node, counted_in(situation, node)?, consumption(node)?)))
     }
 
-    /// For each pool, the number of nodes that percentages are of.
+    /// Returns, for each pool, the number of nodes that percentages are of.
     pub(crate) fn totals(&self) -> &[u32] {
         &self.totals
     }
 
+    /// Returns what the budgets leave for a reason in a pool, after the picks so far.
     pub(crate) fn allowance(&mut self, pool: usize, reason: &Reason) -> Allowance {
-        let binding = || self.binding(pool, reason).map(|(_, account)| account);
+        if self.is_faulty[pool] {
+return Allowance { allowed: Some(0), remaining: Some(0), state: BudgetState::Invalid, tightest: None, reopens: None };
+}
+let binding = || self.binding(pool, reason).map(|(_, account)| account);
         let active = || binding().filter(|account| account.is_active).map(|account| &account.count);
         let tightest = active().min_by_key(|count| (count.remaining(), count.limit)).cloned();
         let allowed = active().map(|count| count.limit).min();
         let remaining = tightest.as_ref().map(BudgetRef::remaining);
         let state = match (allowed, remaining) {
-            _ if self.is_faulty[pool] => {
-                let state = BudgetState::Invalid;
-                return Allowance {
-                    allowed: Some(0),
-                    remaining: Some(0),
-                    state,
-                    tightest: None,
-                    reopens: None,
-                };
-            }
             (None, _) => BudgetState::Unlimited,
             (Some(0), _) => BudgetState::Zero,
             (_, Some(0)) => BudgetState::UsedUp,
@@ -285,12 +294,12 @@ impl<'a> Ledger<'a> {
         Allowance { allowed, remaining, state, tightest, reopens }
     }
 
-    /// What the budgets have left for a reason, to be counted down without any pick.
+    /// Copies what the budgets have left for a reason.
     pub(crate) fn slots(&self, reason: &Reason) -> Slots {
         self.slots_by(reason, BudgetRef::remaining)
     }
 
-    /// What they allow while no node uses them.
+    /// Like [`Self::slots`], as if no node used the budgets.
     pub(crate) fn idle_slots(&self, reason: &Reason) -> Slots {
         self.slots_by(reason, |count| count.limit)
     }
@@ -298,7 +307,7 @@ impl<'a> Ledger<'a> {
     fn slots_by(&self, reason: &Reason, left: fn(&BudgetRef) -> u32) -> Slots {
         let of_pool = |pool: usize| {
             let active = self.binding(pool, reason).filter(|(_, account)| account.is_active);
-            if self.is_faulty[pool] { None } else { Some(active.map(|(place, _)| place).collect()) }
+            if self.is_faulty[pool] { None } else { Some(active.map(|(index, _)| index).collect()) }
         };
         Slots {
             left: self.accounts.iter().map(|account| left(&account.count)).collect(),
@@ -309,24 +318,24 @@ impl<'a> Ledger<'a> {
     pub(crate) fn blocker(&mut self, node: &Node, reason: &Reason) -> Option<Blocker> {
         let allowance = self.allowance(node.pool?, reason);
         let pool = node.pool_name.clone()?;
-        (allowance.remaining == Some(0)).then_some(Blocker::Budget { pool, allowance })
+        if allowance.remaining == Some(0) { Some(Blocker::Budget { pool, allowance }) } else { None }
     }
 
-    /// Of the config's active budgets, the one with the least left.
+    /// Returns the active budget of the config that has the least left.
     pub(crate) fn tightest_in_config(&self, pool: usize, reason: &Reason) -> Option<&BudgetRef> {
         let active = self.binding(pool, reason).filter(|(_, account)| account.is_active);
-        let counts = active.map(|(_, account)| &account.count).filter(|each| each.is_in_config());
+        let counts = active.map(|(_, account)| &account.count).filter(|count| count.is_in_config());
         counts.min_by_key(|count| (count.remaining(), count.limit))
     }
 
-    /// What Karpenter takes off each of the pool's budgets.
+    /// Counts the nodes that Karpenter takes off each of a pool's budgets.
     pub(crate) fn consumers_in(&self, pool: usize) -> u32 {
         let members = self.situation.cluster.nodes().iter().filter(|node| node.pool == Some(pool));
         let counted = members.filter(|node| counted_in(self.situation, node).is_some());
         counted.filter_map(consumption).count() as u32
     }
 
-    /// Every budget that binds a reason for a node, active or not.
+    /// Returns every budget that binds a reason for a node, active or not.
     pub(crate) fn uses(&mut self, node: &Node, reason: &Reason) -> Vec<BudgetUse> {
         let Some(pool) = node.pool else { return Vec::new() };
         let tightest = self.allowance(pool, reason).tightest;
@@ -352,7 +361,7 @@ impl<'a> Ledger<'a> {
         uses.collect()
     }
 
-    /// A reason's limit over a span of time, before anything uses it up.
+    /// Returns a reason's limit over a span of time, before anything uses it up.
     pub(crate) fn stretches(
         &self,
         pool: usize,
@@ -370,10 +379,9 @@ impl<'a> Ledger<'a> {
     }
 
     pub(crate) fn record_pick(&mut self, node: &Node, reason: &Reason) {
-        for &account in
-            counted_in(self.situation, node).map_or(&[][..], |pool| &self.accounts_of[pool])
-        {
-            let Account { count, users, is_for_repair, .. } = &mut self.accounts[account];
+        let Some(pool_index) = counted_in(self.situation, node) else { return };
+for &account_index in &self.accounts_of[pool_index] {
+            let Account { count, users, is_for_repair, .. } = &mut self.accounts[account_index];
             // A node that is not ready is in the shared count already.
             let is_new = if count.counts_by_reason() {
                 count.budget.binds(reason)
@@ -396,12 +404,11 @@ impl<'a> Ledger<'a> {
         pools: &[usize],
     ) -> &mut Account {
         for &pool in pools {
-            self.accounts_of[pool].push(self.accounts.len());
+            self.accounts_of[pool].push(self.accounts.next_idx());
         }
         let total = pools.iter().map(|&pool| self.totals[pool]).fold(0, u32::saturating_add);
         let limit = budget.limit.of(total);
-        let place = self.accounts.len();
-        self.accounts.push(Account {
+        let account_index = self.accounts.push(Account {
             total,
             is_for_repair: false,
             users: Vec::new(),
@@ -417,25 +424,27 @@ impl<'a> Ledger<'a> {
                 budget: Arc::new(budget.clone()),
             },
         });
-        &mut self.accounts[place]
+        &mut self.accounts[account_index]
     }
 
-    fn binding(&self, pool: usize, reason: &Reason) -> impl Iterator<Item = (usize, &Account)> {
-        let accounts = self.accounts_of[pool].iter().map(|&place| (place, &self.accounts[place]));
+    /// Returns the accounts that bind a reason in a pool, active or not.
+    fn binding(&self, pool: usize, reason: &Reason) -> impl Iterator<Item = (AccountIndex, &Account)> {
+        let accounts = self.accounts_of[pool].iter().map(|&index| (index, &self.accounts[index]));
         accounts.filter(move |(_, account)| {
             account.is_for_repair == (*reason == Reason::Unhealthy)
                 && account.count.budget.binds(reason)
         })
     }
 
-    /// The first time at which no budget that has nothing left is active.
+    /// Finds the first time at which none of the budgets that have nothing left is active.
     fn reopens(&mut self, pool: usize, reason: &Reason) -> Option<Time> {
         let spent =
             self.binding(pool, reason).filter(|(_, account)| account.count.remaining() == 0);
-        let spent: Vec<usize> = spent.map(|(place, _)| place).collect();
+        let spent: Vec<AccountIndex> = spent.map(|(index, _)| index).collect();
         *self.reopenings.entry(spent).or_insert_with_key(|spent| {
             let windows =
-                spent.iter().map(|&place| self.accounts[place].count.budget.window.as_ref());
+                spent.iter().map(|&index| self.accounts[index].count.budget.window.as_ref());
+            // A budget with no schedule is always active, so the clock never lifts it.
             let windows: Vec<_> = windows.collect::<Option<_>>()?;
             let mut time = self.situation.now;
             for _ in 0..MOST_OPENINGS {
@@ -450,13 +459,13 @@ impl<'a> Ledger<'a> {
     }
 }
 
-/// The pool in whose total a node counts.
+/// Returns the index of the pool in whose total a node counts.
 fn counted_in(situation: &Situation, node: &Node) -> Option<usize> {
     let is_skipped = || {
         node.is_instance_terminating()
             && situation.karpenter.does(Behaviour::BudgetsSkipTerminatingInstances)
     };
-    node.pool.filter(|_| (node.is_initialized() || node.is_rebooting()) && !is_skipped())
+    if (node.is_initialized() || node.is_rebooting()) && !is_skipped() { node.pool } else { None }
 }
 
 fn consumption(node: &Node) -> Option<Consumption> {
@@ -464,7 +473,5 @@ fn consumption(node: &Node) -> Option<Consumption> {
         Some(Consumption::Leaving)
     } else if node.is_rebooting() {
         Some(Consumption::Rebooting)
-    } else {
-        (!node.is_ready()).then_some(Consumption::NotReady)
-    }
+    } else if !node.is_ready() { Some(Consumption::NotReady) } else { None }
 }

@@ -1,6 +1,10 @@
 //! Karpenter's disruption rules, and the config's budgets and safety limits on top of them.
 //!
 //! Everything here is a function of a snapshot and a time, and returns data.
+//!
+//! Start at `Situation`, which tells whether a reason applies to a node and what blocks it. `ledger`
+//! counts the budgets. `scheduling` simulates where pods go, on which `consolidation` and
+//! `replacement` build their commands. `drain` and `shutdown` play out what follows a deletion.
 
 mod absence;
 mod blocker;
@@ -63,7 +67,7 @@ pub(crate) use scheduling::{Goal, Misfit, Results, Scheduler, Undo};
 pub use scheduling::{KeptOut, Obstacle};
 pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings, UnknownPlugin};
 pub use shutdown::{Shutdown, StoppedPod};
-pub(crate) use situation::{NodePhase, Situation};
+pub(crate) use situation::{NodePhase, Prefetch, Situation};
 pub use startup::Startup;
 pub(crate) use startup::launch_deadline;
 pub use wait::Wait;

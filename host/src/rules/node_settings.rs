@@ -1,10 +1,25 @@
 //! Finds the shutdown settings that a node runs with.
 
-use crate::cluster::{Cluster, Node, NodeClass};
+use crate::cluster::{Cluster, Node, NodeClass, Text};
 use crate::kubelet::{Declaration, Defaults, KubeletVersion, SettingsFormat, ShutdownSettings};
 
 const CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
 const CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
+
+/// Why the input does not tell a node's shutdown settings.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum UnknownSettings {
+    #[error("the node has no NodeClaim, and so no node class")]
+    NoNodeClaim,
+    #[error("its NodeClaim names no node class")]
+    NoClassNamed,
+    #[error("its node class is of the kind {kind}, and mortise reads only {}", NodeClass::KIND)]
+    UnsupportedClassKind { kind: Text },
+    #[error("{}/{name} is not in the input", NodeClass::KIND)]
+    ClassNotInInput { name: Text },
+    #[error("{class} has changed since the node was launched")]
+    ClassChanged { class: String },
+}
 
 /// The declarations that a kubelet gets, in order, each with the name of its file or object.
 pub(crate) struct SettingsSource<'a> {
@@ -21,17 +36,19 @@ impl<'a> SettingsSource<'a> {
         Self { declared: vec![(name.into(), declaration)], class: None }
     }
 
-    /// The files that were named merge like the kubelet's drop-ins.
+    /// Returns the files that the user has named, if any. They merge like the kubelet's drop-ins.
     pub(crate) fn of_named_files(cluster: &'a Cluster) -> Option<Self> {
         let files = cluster.settings_files().iter().filter(|file| file.is_named);
         let mut declared: Vec<_> =
             files.map(|file| (file.name().into(), &file.declaration)).collect();
-        declared.drain(..declared.iter().rposition(|(_, each)| each.is_whole).unwrap_or(0));
-        (!declared.is_empty()).then_some(Self { declared, class: None })
+        // A whole configuration replaces all that comes before it.
+        declared.drain(..declared.iter().rposition(|(_, declaration)| declaration.is_whole).unwrap_or(0));
+        if declared.is_empty() { None } else { Some(Self { declared, class: None }) }
     }
 
-    /// Or why the input does not tell.
-    pub(crate) fn of_node(cluster: &'a Cluster, node: &Node) -> Result<Self, String> {
+    /// Finds a node's settings: the named files, else its node class, else the only file of an
+    /// input that has no node classes.
+    pub(crate) fn of_node(cluster: &'a Cluster, node: &Node) -> Result<Self, UnknownSettings> {
         if let Some(files) = Self::of_named_files(cluster) {
             return Ok(files);
         }
@@ -46,7 +63,7 @@ impl<'a> SettingsSource<'a> {
         if drift == Some("NodeClassDrift")
             || same(CLASS_HASH) == Some(false) && same(CLASS_HASH_VERSION) != Some(false)
         {
-            return Err(format!("{} has changed since the node was launched", class.label()));
+            return Err(UnknownSettings::ClassChanged { class: class.label() });
         }
         Ok(Self::of_class(class))
     }
@@ -57,7 +74,7 @@ impl<'a> SettingsSource<'a> {
         names.join(", ")
     }
 
-    /// The defaults to try, for kubelets of these versions or else of any.
+    /// Returns the defaults to try, for kubelets of these versions or else of any.
     pub(crate) fn defaults(
         &self,
         versions: impl IntoIterator<Item = KubeletVersion>,
@@ -65,14 +82,14 @@ impl<'a> SettingsSource<'a> {
         if self
             .declared
             .iter()
-            .all(|(_, each)| each.format != SettingsFormat::Nodeadm || each.hidden.is_some())
+            .all(|(_, declaration)| declaration.format != SettingsFormat::Nodeadm || declaration.hidden.is_some())
         {
             return vec![None];
         }
         let known: Vec<_> = versions.into_iter().map(Defaults::of).collect();
         Defaults::ALL
             .into_iter()
-            .filter(|each| known.is_empty() || known.contains(each))
+            .filter(|defaults| known.is_empty() || known.contains(defaults))
             .map(Some)
             .collect()
     }
@@ -93,7 +110,8 @@ impl<'a> SettingsSource<'a> {
         settings
     }
 
-    /// Where the version is not known, only an answer that holds for all versions is given.
+    /// Works out the settings for one version of the kubelet. Where the version is not known, it
+    /// gives only an answer that holds for all versions.
     pub(crate) fn settings_for(&self, version: Option<KubeletVersion>) -> ShutdownSettings {
         let mut answers =
             self.defaults(version).into_iter().map(|defaults| self.settings(defaults));
@@ -107,17 +125,13 @@ impl<'a> SettingsSource<'a> {
     }
 }
 
-/// Or why there is none.
-pub(crate) fn class_of<'a>(cluster: &'a Cluster, node: &Node) -> Result<&'a NodeClass, String> {
-    let claim = node.claim.as_ref().ok_or("the node has no NodeClaim, and so no node class")?;
-    let named = claim.class.as_ref().ok_or("its NodeClaim names no node class")?;
+/// Finds the node class that a node's NodeClaim names.
+pub(crate) fn class_of<'a>(cluster: &'a Cluster, node: &Node) -> Result<&'a NodeClass, UnknownSettings> {
+    let claim = node.claim.as_ref().ok_or(UnknownSettings::NoNodeClaim)?;
+    let named = claim.class.as_ref().ok_or(UnknownSettings::NoClassNamed)?;
     if &*named.kind != NodeClass::KIND {
-        return Err(format!(
-            "its node class is of the kind {}, and mortise reads only {}",
-            named.kind,
-            NodeClass::KIND
-        ));
+        return Err(UnknownSettings::UnsupportedClassKind { kind: named.kind.clone() });
     }
     let class = cluster.classes().iter().find(|class| class.name == named.name);
-    class.ok_or_else(|| format!("{}/{} is not in the input", named.kind, named.name))
+    class.ok_or_else(|| UnknownSettings::ClassNotInInput { name: named.name.clone() })
 }

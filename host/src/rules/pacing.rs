@@ -1,4 +1,5 @@
-//! Lets drains share their PDBs: an eviction uses one up until the pod's successor is ready.
+//! Lets drains share their PDBs: an eviction uses up one of a PDB's allowed disruptions until the
+//! pod's successor is ready.
 
 use std::ops::Range;
 
@@ -8,39 +9,42 @@ use super::Blocker;
 use crate::cluster::{Cluster, Guard, Pod};
 use crate::time::{Duration, Time};
 
-/// From when a successor can start until it is ready. No object tells.
+/// How long a successor is assumed to record_eviction from its start until it is ready. No object tells.
 pub(crate) const POD_START: Duration = Duration::seconds(30);
 
-/// A StatefulSet's pod must be gone before its successor starts. `room_from` is when a node is there for that.
-pub(crate) fn successor_ready(
-    is_stateful: bool,
-    [stopped, gone]: [Time; 2],
-    room_from: Time,
-) -> Time {
-    if is_stateful { gone } else { stopped }.max(room_from) + POD_START
+/// Returns when an evicted pod's successor is ready. `termination` lasts from when the pod is told
+/// to stop until it is gone, and `capacity_from` is when a node is there for the successor.
+pub(crate) fn successor_ready(is_stateful: bool, termination: Range<Time>, capacity_from: Time) -> Time {
+    // A StatefulSet's pod must be gone before its successor is created.
+    let created = if is_stateful { termination.end } else { termination.start };
+    created.max(capacity_from) + POD_START
 }
 
 /// The evictions of the drains so far.
 #[derive(Debug, Default)]
 pub(crate) struct Pacing {
-    /// For each PDB, by its place, when each evicted pod is away, in the order of their returns.
-    absences: HashMap<usize, Vec<Range<Time>>>,
+    /// By the index of a PDB, the spans for which its evicted pods are unavailable, sorted by their
+    /// ends.
+    unavailable: HashMap<usize, Vec<Range<Time>>>,
 }
 
-/// A pod's claim on the one PDB that paces it.
-pub(super) struct PdbClaim {
-    pdb: usize,
+/// What an eviction of one pod needs of the one PDB that selects it.
+pub(super) struct PacedEviction {
+    pdb_index: usize,
     allowed: usize,
     is_stateful: bool,
+    /// The blocker to report if the PDB keeps the pod waiting.
     pub(super) refusal: Blocker,
 }
 
-impl PdbClaim {
+impl PacedEviction {
+    /// Returns `None` where no PDB paces the pod: none or several select it, the PDB allows nothing
+    /// at all, or the pod is not ready.
     pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Option<Self> {
-        let Guard::One(place, pdb) = cluster.guard_of(pod.pod_group) else { return None };
+        let Guard::One(pdb_index, pdb) = cluster.guard_of(pod.pod_group) else { return None };
         let allowed = usize::try_from(pdb.disruptions_allowed).ok()?;
-        (allowed > 0 && pod.is_ready()).then(|| Self {
-            pdb: place,
+        if allowed == 0 || !pod.is_ready() { return None; }
+Some(Self { pdb_index,
             allowed,
             is_stateful: pod.is_stateful(),
             refusal: Blocker::Pdb { pdb: pdb.full_name(), pod: pod.full_name(), more_pods: 0 },
@@ -49,29 +53,28 @@ impl PdbClaim {
 }
 
 impl Pacing {
-    /// The first time from now on at which its PDB has room.
-    pub(super) fn turn(&self, pdb_claim: &PdbClaim, now: Time) -> Time {
-        let absences = self.absences.get(&pdb_claim.pdb).map_or(&[][..], Vec::as_slice);
+    /// Finds the first time from now on at which the pod's PDB allows one more eviction.
+    pub(super) fn next_allowed(&self, eviction: &PacedEviction, now: Time) -> Time {
+        let unavailable = self.unavailable.get(&eviction.pdb_index).map_or(&[][..], Vec::as_slice);
         let mut time = now;
         loop {
-            let open = &absences[absences.partition_point(|away| away.end <= time)..];
-            // Until this one is back, too many are away.
-            match open.iter().rev().filter(|away| away.start <= time).nth(pdb_claim.allowed - 1) {
-                Some(away) => time = away.end,
+            let open = &unavailable[unavailable.partition_point(|span| span.end <= time)..];
+            // Counting from the last to return, the PDB is used up until the `allowed`th is back.
+            match open.iter().rev().filter(|span| span.start <= time).nth(eviction.allowed - 1) {
+                Some(span) => time = span.end,
                 None => return time,
             }
         }
     }
 
-    /// `room_from` is when a node is there for the successor.
-    pub(super) fn take(
+    /// Records an eviction. The times are as for [`successor_ready`].
+    pub(super) fn record_eviction(
         &mut self,
-        pdb_claim: &PdbClaim,
-        [stopped, gone]: [Time; 2],
-        room_from: Time,
-    ) {
-        let back = successor_ready(pdb_claim.is_stateful, [stopped, gone], room_from);
-        let absences = self.absences.entry(pdb_claim.pdb).or_default();
-        absences.insert(absences.partition_point(|away| away.end <= back), stopped..back);
+        eviction: &PacedEviction,
+        termination: Range<Time>, capacity_from: Time) {
+let stopped = termination.start;
+let back = successor_ready(eviction.is_stateful, termination, capacity_from);
+        let unavailable = self.unavailable.entry(eviction.pdb_index).or_default();
+        unavailable.insert(unavailable.partition_point(|span| span.end <= back), stopped..back);
     }
 }

@@ -12,6 +12,7 @@ use crate::karpenter::{Behaviour, FeatureGate};
 const SPOT_LABELS: [&str; 2] =
     ["eks.amazonaws.com/capacityType", "kubernetes.azure.com/scalesetpriority"];
 
+/// The table of instance types of each pool, and the one for nodes of no pool.
 #[derive(Debug)]
 pub(super) struct Tables {
     of_pools: Vec<Arc<TypeTable>>,
@@ -32,13 +33,14 @@ impl Tables {
         pool.map_or(&self.without_pool, |pool| &self.of_pools[pool])
     }
 
-    /// With its instance type.
+    /// Returns the instance type and the offering that a node's labels name.
     pub(super) fn offering_of(&self, node: &Node) -> Option<(Text, OfferingId)> {
         let zone = self.of_pool(node.pool).zone(node.label(ZONE)?)?;
         Some((node.labels.text(INSTANCE_TYPE)?.clone(), OfferingId::new(zone, capacity_type(node))))
     }
 
-    /// Karpenter goes by today's price, also for a node that was launched at another.
+    /// Returns a node's hourly price. Karpenter goes by today's price, also for a node that was
+    /// launched at another.
     pub(super) fn price(&self, node: &Node) -> Option<f64> {
         let (table, (instance_type, offering)) = (self.of_pool(node.pool), self.offering_of(node)?);
         table.rows[table.find(&instance_type)?].offering(offering)?.price
@@ -54,7 +56,8 @@ pub(crate) fn capacity_type(node: &Node) -> CapacityType {
     }
 }
 
-/// The heaviest first. Where nothing tells the gate, an overlay that Karpenter has validated shows that it is on.
+/// Returns the NodeOverlays that apply, the highest weight first. Where nothing tells the feature
+/// gate, an overlay that Karpenter has validated shows that it is on.
 fn overlays_in_force<'a>(situation: &'a Situation, catalog: &Catalog) -> Vec<&'a NodeOverlay> {
     let gate = situation.karpenter.gate(FeatureGate::NodeOverlay);
     if !situation.karpenter.does(Behaviour::NodeOverlays) || gate == Some(false) {
@@ -75,7 +78,7 @@ fn adjustments(
 ) -> Adjustments {
     let Some(template) = &pool.template else { return Adjustments::default() };
     let mut adjustments = Adjustments::default();
-    for mut overlay in overlays.iter().filter_map(|each| each.within(&pool.name, template)) {
+    for mut overlay in overlays.iter().filter_map(|overlay| overlay.within(&pool.name, template)) {
         if catalog.includes_overlays {
             overlay.price = None;
         }

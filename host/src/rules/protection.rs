@@ -6,27 +6,30 @@ use crate::cluster::{Cluster, Guard, Node, Pod};
 use crate::karpenter::{Behaviour, Karpenter};
 use crate::time::{Duration, Time, parse_go_duration};
 
-/// What keeps Karpenter from considering a node at all.
+/// Returns what keeps Karpenter from considering a node at all.
 pub(super) fn unconsidered(node: &Node) -> impl Iterator<Item = Blocker> {
-    let starting = match node.is_rebooting() {
-        true => Some(Blocker::Rebooting { node: node.name.clone() }),
-        false => (!node.is_initialized()).then(|| Blocker::NotInitialized {
-            node: node.name.clone(),
-            has_lost_its_node: node.has_outlived_its_node(),
-        }),
+    let starting = if node.is_rebooting() {
+        Some(Blocker::Rebooting { node: node.name.clone() })
+    } else if !node.is_initialized() {
+        Some(Blocker::NotInitialized { node: node.name.clone(), has_lost_its_node: node.has_outlived_its_node() })
+    } else {
+        None
     };
-    let orphaned =
-        node.pool.is_none().then(|| Blocker::NoNodePool { pool: node.pool_name.clone() });
+    let orphaned = match node.pool {
+        Some(_) => None,
+        None => Some(Blocker::NoNodePool { pool: node.pool_name.clone() }),
+    };
     starting.into_iter().chain(orphaned)
 }
 
-/// Our own hold only carries out an earlier plan, so it is no blocker in this one.
+/// Returns the blocker for a Node's `do-not-disrupt`. mortise's own hold only carries out an
+/// earlier plan, so it is no blocker in this one.
 pub(super) fn node_hold(node: &Node) -> Option<Blocker> {
-    (node.has_do_not_disrupt() && node.hold().is_none())
-        .then(|| Blocker::NodeDoNotDisrupt { node: node.name.clone() })
+    if !node.has_do_not_disrupt() || node.hold().is_some() { return None; }
+Some(Blocker::NodeDoNotDisrupt { node: node.name.clone() })
 }
 
-/// The drain passes over the other pods, which end with the machine.
+/// Whether a drain evicts this pod. It passes over the others, which end with the machine.
 pub(super) fn is_drained(pod: &Pod) -> bool {
     !pod.is_static() && !pod.tolerates_disruption()
 }
@@ -39,6 +42,8 @@ pub(super) fn may_be_held_by_pdb(cluster: &Cluster, pod_group: u32) -> bool {
     }
 }
 
+/// Returns the blockers among some pods of one node. A PDB is listed once, however many of them it
+/// holds.
 pub(super) fn pod_blockers<'a>(
     cluster: &Cluster,
     karpenter: &Karpenter,
@@ -57,7 +62,7 @@ pub(super) fn pod_blockers<'a>(
     blockers
 }
 
-/// The PDBs that would hold a node once its pods' `do-not-disrupt` were gone.
+/// Returns the PDBs that would hold a node once its pods' `do-not-disrupt` were gone.
 pub(super) fn pdbs_behind_holds(cluster: &Cluster, node: &Node) -> Vec<Blocker> {
     let mut blockers = Vec::new();
     for pod in node.pods() {
@@ -68,9 +73,10 @@ pub(super) fn pdbs_behind_holds(cluster: &Cluster, node: &Node) -> Vec<Blocker> 
     blockers
 }
 
-/// Whether a pod on a node that is going may never leave it. Karpenter keeps no room for such a pod.
+/// Whether a pod on a leaving node may never be evicted. Karpenter reserves no capacity for such a
+/// pod.
 pub(super) fn is_pinned(cluster: &Cluster, karpenter: &Karpenter, pod: &Pod, now: Time) -> bool {
-    let is_walled_in = || match cluster.guard_of(pod.pod_group) {
+    let is_held_by_pdb_for_good = || match cluster.guard_of(pod.pod_group) {
         Guard::None => false,
         Guard::One(_, pdb) => pdb.never_allows && !pdb.lets_pass(pod),
         Guard::Several(_) => karpenter.does(Behaviour::SeveralPdbsBlock),
@@ -78,35 +84,39 @@ pub(super) fn is_pinned(cluster: &Cluster, karpenter: &Karpenter, pod: &Pod, now
     pod.is_active()
         && !karpenter.does(Behaviour::RoomForPinnedPods)
         && (pod_hold(karpenter, pod, now).is_some()
-            || !pod.tolerates_disruption() && is_walled_in())
+            || !pod.tolerates_disruption() && is_held_by_pdb_for_good())
 }
 
-/// Several PDBs select it, and each would let it go. Older releases see no obstacle in that.
+/// Whether several PDBs select a pod and each would let it go. Older releases see no obstacle in
+/// that.
 pub(super) fn has_only_spare_pdbs(cluster: &Cluster, pod: &Pod) -> bool {
-    let allows = |place: &usize| {
-        let pdb = &cluster.pdbs().all()[*place];
+    let allows = |pdb_index: &usize| {
+        let pdb = &cluster.pdbs().all()[*pdb_index];
         pdb.disruptions_allowed > 0 || pdb.lets_pass(pod)
     };
     matches!(cluster.guard_of(pod.pod_group), Guard::Several(several) if several.iter().all(allows))
 }
 
+/// Returns the blocker for a pod's `do-not-disrupt`, which is `true` or a duration from the pod's
+/// start.
 pub(super) fn pod_hold(karpenter: &Karpenter, pod: &Pod, now: Time) -> Option<Blocker> {
     let until = match pod.annotation(DO_NOT_DISRUPT)? {
         "true" => None,
         _ if !karpenter.does(Behaviour::TimedDoNotDisrupt) => return None,
         text => {
-            let duration = parse_go_duration(text).ok().filter(|each| *each > Duration::zero())?;
+            let duration = parse_go_duration(text).ok().filter(|duration| *duration > Duration::zero())?;
             pod.started_at.map(|start| start + duration)
         }
     };
-    let holds = until.is_none_or(|until| now < until);
-    holds.then(|| Blocker::PodDoNotDisrupt { pod: pod.full_name(), until })
+    if until.is_some_and(|until| until <= now) { return None; }
+Some(Blocker::PodDoNotDisrupt { pod: pod.full_name(), until })
 }
 
-/// What the eviction API holds against a pod. It lets more through than Karpenter does at a start.
+/// Returns what the eviction API holds against a pod. It lets more pods through than Karpenter does
+/// when it picks a node.
 pub(super) fn eviction_refusal(cluster: &Cluster, pod: &Pod) -> Option<Blocker> {
-    let is_spare = || matches!(cluster.guard_of(pod.pod_group), Guard::One(_, pdb) if pdb.is_satisfied || pdb.always_evicts_unready);
-    if pod.is_pending || !pod.is_ready() && is_spare() {
+    let evicts_unready = || match cluster.guard_of(pod.pod_group) { Guard::One(_, pdb) => pdb.is_satisfied || pdb.always_evicts_unready, _ => false, };
+    if pod.is_pending || !pod.is_ready() && evicts_unready() {
         return None;
     }
     let mut blockers = Vec::new();
@@ -134,7 +144,7 @@ fn add_pdb_blocker(cluster: &Cluster, pod: &Pod, blockers: &mut Vec<Blocker>) {
         }
         Guard::Several(several) => blockers.push(Blocker::MultiplePdbs {
             pod: pod.full_name(),
-            pdbs: several.iter().map(|place| cluster.pdbs().all()[*place].name.clone()).collect(),
+            pdbs: several.iter().map(|pdb_index| cluster.pdbs().all()[*pdb_index].name.clone()).collect(),
         }),
     }
 }

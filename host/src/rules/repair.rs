@@ -17,11 +17,12 @@ const MOST_UNHEALTHY: Limit = Limit::Percent(20);
 pub(crate) struct UnhealthyCondition<'a> {
     pub(super) condition: &'a Condition,
     pub(crate) policy: &'static RepairPolicy,
-    /// `None` where the condition has no time, which counts as long ago.
+    /// When repair stops tolerating the condition. It is `None` where the condition has no time,
+    /// which counts as long ago.
     pub(super) due: Option<Time>,
 }
 
-/// The one that is due first.
+/// Finds the unhealthy condition of a node that is due first.
 pub(super) fn unhealthy<'a>(
     karpenter: &Karpenter,
     node: &'a Node,
@@ -49,21 +50,21 @@ pub(super) fn cause(karpenter: &Karpenter, node: &Node, now: Time) -> Result<Cau
     }
 }
 
-/// Only graceful repair heeds it.
+/// Returns the blocker for `do-not-repair`, which only graceful repair heeds.
 pub(super) fn opt_out(node: &Node) -> Option<Blocker> {
-    let opts_out = node.machines().any(|each| each.annotations.get(DO_NOT_REPAIR) == Some("true"));
-    opts_out.then(|| Blocker::NodeDoNotRepair { node: node.name.clone() })
+    let opts_out = node.machines().any(|machine| machine.annotations.get(DO_NOT_REPAIR) == Some("true"));
+    if opts_out { Some(Blocker::NodeDoNotRepair { node: node.name.clone() }) } else { None }
 }
 
 /// How many Nodes there are and how many look unhealthy, however briefly.
 #[derive(Debug, Default)]
 pub(super) struct Health {
-    by_pool: HashMap<String, Tally>,
-    cluster: Tally,
+    by_pool: HashMap<String, HealthCounts>,
+    cluster: HealthCounts,
 }
 
 #[derive(Debug, Default, Clone, Copy)]
-struct Tally {
+struct HealthCounts {
     nodes: u32,
     unhealthy: u32,
 }
@@ -75,22 +76,25 @@ impl Health {
         for node in cluster.nodes().iter().filter(|node| node.object.is_some()) {
             let pool =
                 node.label(NODE_POOL).map(|pool| health.by_pool.entry(pool.into()).or_default());
-            for tally in pool.into_iter().chain([&mut health.cluster]) {
-                tally.nodes += 1;
-                tally.unhealthy += u32::from(unhealthy(karpenter, node).is_some());
+            let is_unhealthy = unhealthy(karpenter, node).is_some();
+for counts in pool.into_iter().chain([&mut health.cluster]) {
+                counts.nodes += 1;
+                if is_unhealthy { counts.unhealthy += 1; }
             }
         }
         health
     }
 
-    /// A NodeClaim of no pool is judged by the whole cluster.
+    /// Returns the blocker for too many unhealthy nodes in a node's pool. A NodeClaim of no pool is
+    /// judged by the whole cluster.
     pub(super) fn repair_limit(&self, node: &Node) -> Option<Blocker> {
-        let Tally { nodes, unhealthy } = match node.pool_name() {
+        let HealthCounts { nodes, unhealthy } = match node.pool_name() {
             Some(pool) => *self.by_pool.get(pool)?,
             None => self.cluster,
         };
         let limit = MOST_UNHEALTHY.of(nodes);
-        (unhealthy > limit).then(|| Blocker::RepairLimit {
+        if unhealthy <= limit { return None; }
+Some(Blocker::RepairLimit {
             pool: node.pool_name.clone(),
             unhealthy,
             nodes,

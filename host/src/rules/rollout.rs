@@ -16,22 +16,24 @@ pub struct Rollout {
     pub began_at: Time,
     /// How many nodes the pool has, where one that is leaving and its replacement count once.
     pub pool_size: u32,
-    /// The longest first, and no more than 100.
+    /// The times for which new nodes or their pods were not ready: the longest first, and no more
+    /// than 100.
     pub troubles: Vec<Trouble>,
-    /// The places of the nodes that were created since it began, and have not drifted.
+    /// The indexes of the nodes that were created since the rollout began, and have not drifted.
     pub(crate) new_nodes: Vec<usize>,
+    /// A digest of the pool's template, by which a further change shows.
     pub(crate) template: Text,
 }
 
 impl Rollout {
     pub(crate) const MOST_TROUBLES: usize = 100;
 
-    /// For each pool.
+    /// Works out the rollout of each pool that has one, by the pool's index.
     pub(super) fn of_pools(situation: &Situation) -> Vec<Option<Self>> {
         let cluster = &situation.cluster;
         let mut members = vec![Vec::new(); cluster.pools().len()];
         for node in cluster.nodes() {
-            node.pool.into_iter().for_each(|pool| members[pool].push(node));
+            if let Some(pool_index) = node.pool { members[pool_index].push(node); }
         }
         let of_pool = |(pool, nodes): (&NodePool, Vec<&Node>)| {
             let remembered =
@@ -41,6 +43,11 @@ impl Rollout {
         cluster.pools().iter().zip(members).map(of_pool).collect()
     }
 
+    /// Works out one pool's rollout from its nodes and from what the controller remembers of it.
+    ///
+    /// A remembered trouble outlasts its pod and its node, so that a rollout does not look healthy
+    /// just because its bad nodes are gone. It ends when the node recovers, when a person resumes
+    /// the pool, or when a further change supersedes the node.
     fn of(
         pool: &NodePool,
         nodes: &[&Node],
@@ -76,13 +83,14 @@ impl Rollout {
             let is_over = is_superseded
                 || earlier.until <= resumed
                 || node.is_some_and(|node| has_recovered(earlier, node));
-            match troubles.iter_mut().find(|each| each.is_same_as(earlier)) {
+            match troubles.iter_mut().find(|trouble| trouble.is_same_as(earlier)) {
                 Some(seen) => seen.until = seen.until.and(seen.until.max(earlier.until)),
                 None if !is_over => recalled.push(earlier.clone()),
                 None => {}
             }
         }
-        let longest_first = |each: &Trouble| each.since - each.until.unwrap_or(now);
+        let longest_first = |trouble: &Trouble| trouble.since - trouble.until.unwrap_or(now);
+        // Remembered troubles are kept first, since no later snapshot shows them again.
         recalled.truncate(Self::MOST_TROUBLES);
         troubles.sort_by_key(longest_first);
         troubles.truncate(Self::MOST_TROUBLES - recalled.len());
@@ -93,22 +101,25 @@ impl Rollout {
     }
 }
 
-/// Drift that mortise caused is a plugin's reason, and no rollout.
+/// Returns since when a node has drifted. Drift that mortise caused is a plugin's reason, and no
+/// rollout.
 fn drifted_since(node: &Node, now: Time) -> Option<Time> {
-    (node.has_drifted() && node.mark().is_none()).then(|| node.drifted_since().unwrap_or(now))
+    if !node.has_drifted() || node.mark().is_some() { return None; }
+Some(node.drifted_since().unwrap_or(now))
 }
 
-/// Karpenter's own hash leaves the requirements out.
+/// Digests a pool's template with its requirements, which Karpenter's own hash leaves out.
 fn digest(pool: &NodePool) -> Text {
     let requirements = pool.template.iter().flat_map(|template| &template.requirements);
     let requirements: BTreeSet<_> = requirements
-        .map(|each| (&each.key, format!("{:?}", each.operator), BTreeSet::from_iter(&each.values)))
+        .map(|requirement| (&requirement.key, format!("{:?}", requirement.operator), BTreeSet::from_iter(&requirement.values)))
         .collect();
     sha256(serde_json::json!([pool.template_digest, requirements]).to_string().as_bytes())[..16]
         .into()
 }
 
-/// A change to the node class leaves the pool as it is, and shows when a new node drifts too.
+/// Moves a rollout's beginning on to each later change of the node class. Such a change leaves the
+/// pool as it is, and shows only when a new node drifts too.
 fn latest_beginning(pool: &NodePool, nodes: &[&Node], began_at: Time, now: Time) -> Time {
     // Karpenter takes a moment to clear the drift of a mark that was undone.
     let was_marked = |node: &Node| {
@@ -123,6 +134,7 @@ fn latest_beginning(pool: &NodePool, nodes: &[&Node], began_at: Time, now: Time)
     std::iter::successors(Some(began_at), next).last().unwrap_or(began_at)
 }
 
+/// Counts a pool's nodes, with a leaving node and its replacement as one.
 fn size(nodes: &[&Node]) -> u32 {
     let (leaving, staying): (Vec<&Node>, Vec<&Node>) =
         nodes.iter().partition(|node| node.is_leaving());
@@ -131,7 +143,8 @@ fn size(nodes: &[&Node]) -> u32 {
     (staying.len() + leaving.len().saturating_sub(replacements.count())) as u32
 }
 
-/// What is being removed stops being ready on purpose, so only the time before that counts.
+/// Returns the troubles of a new node and its pods. What is being removed stops being ready on
+/// purpose, so only the time before that counts.
 fn troubles_of(node: &Node, resumed: Option<Time>) -> impl Iterator<Item = Trouble> {
     let trouble = move |pod: Option<&Pod>, since: Option<Time>| {
         let since = since.max(node.created_at()).max(resumed)?;
@@ -139,7 +152,8 @@ fn troubles_of(node: &Node, resumed: Option<Time>) -> impl Iterator<Item = Troub
             Some(pod.deleted_at? - Duration::seconds(pod.deletion_grace.unwrap_or(0).into()))
         });
         let until = deleted.into_iter().chain(node.leaving_since()).min();
-        until.is_none_or(|until| until > since).then(|| Trouble {
+        if until.is_some_and(|until| until <= since) { return None; }
+Some(Trouble {
             node: node.name.clone(),
             claim: node.claim_name().unwrap_or_default().into(),
             has_joined: node.is_initialized(),
@@ -161,14 +175,13 @@ fn troubles_of(node: &Node, resumed: Option<Time>) -> impl Iterator<Item = Troub
     own.into_iter().chain(unready.filter_map(move |pod| trouble(Some(pod), pod.unready_since)))
 }
 
-/// A pod's successor on the same node stands for it. One on another node says nothing of this one.
+/// Whether a node, or its pod, is over a trouble. A pod's successor on the same node stands for the
+/// pod. One on another node says nothing of this node.
 fn has_recovered(trouble: &Trouble, node: &Node) -> bool {
     let Some(name) = &trouble.pod else { return node.is_initialized() && node.is_ready() };
-    node.pods().iter().any(|pod| match pod.full_name() == **name {
-        true => {
+    node.pods().iter().any(|pod| { if pod.full_name() == **name {
             pod.is_ready() || pod.has_succeeded && pod.deleted_at.is_none() && !node.is_leaving()
-        }
-        false => {
+        } else {
             pod.is_ready()
                 && pod.started_at > Some(trouble.since)
                 && trouble.workload.as_deref() == Some(&pod.workload())

@@ -1,4 +1,4 @@
-//! The config's brakes on plugin reasons.
+//! The config's `safety` limits, which bind the reasons that plugins propose.
 
 use super::{Blocker, Safety, Situation};
 use crate::cluster::{Node, Reason};
@@ -9,23 +9,23 @@ const DAY: Duration = Duration::days(1);
 pub(crate) struct SafetyLimits {
     min_node_age: Duration,
     now: Time,
-    /// Until when a gap in the history is within the last day.
+    /// Until when a gap in the history is within the last day, and so counts as `maxPerDay` spent.
     spent_until: Option<Time>,
     pools: Vec<DailyCount>,
 }
 
 struct DailyCount {
     limit: u32,
-    /// Of the disruptions for plugin reasons in the last day, oldest first.
+    /// The starts of the disruptions for plugins' reasons in the last day, the oldest first.
     starts: Vec<Time>,
 }
 
 impl SafetyLimits {
     pub(crate) fn new(situation: &Situation, safety: Safety, totals: &[u32]) -> Self {
         let recent: Vec<_> = (situation.history().iter())
-            .filter(|each| {
-                each.reason().is_some_and(Reason::is_plugins)
-                    && each.started_at > situation.now - DAY
+            .filter(|disruption| {
+                disruption.reason().is_some_and(Reason::is_plugins)
+                    && disruption.started_at > situation.now - DAY
             })
             .collect();
         let surges = surges(situation);
@@ -33,8 +33,8 @@ impl SafetyLimits {
             |((pool, total), surge)| DailyCount {
                 limit: safety.max_per_day.of(total.saturating_sub(surge)),
                 starts: (recent.iter())
-                    .filter(|each| each.pool_name() == Some(pool.name()))
-                    .map(|each| each.started_at.min(situation.now))
+                    .filter(|disruption| disruption.pool_name() == Some(pool.name()))
+                    .map(|disruption| disruption.started_at.min(situation.now))
                     .collect(),
             },
         );
@@ -64,18 +64,18 @@ impl SafetyLimits {
         }
     }
 
-    /// A node of unknown age may be brand new.
+    /// Applies `minNodeAge`. A node of unknown age may be brand new, and so is held.
     fn too_young(&self, node: &Node) -> Option<Blocker> {
         let until = node.created_at().map(|created| created + self.min_node_age);
-        let holds =
-            self.min_node_age > Duration::zero() && until.is_none_or(|until| self.now < until);
-        holds.then(|| Blocker::MinNodeAge {
+        if self.min_node_age <= Duration::zero() || until.is_some_and(|until| until <= self.now) { return None; }
+Some(Blocker::MinNodeAge {
             pool: node.pool_name.clone(),
             age: self.min_node_age,
             until,
         })
     }
 
+    /// Applies `maxPerDay`, which holds until enough of the starts are a day old.
     fn too_many(&self, node: &Node) -> Option<Blocker> {
         let DailyCount { limit, starts } = &self.pools[node.pool?];
         let excess = starts.len().checked_sub(*limit as usize)?;
@@ -84,13 +84,13 @@ impl SafetyLimits {
     }
 }
 
-/// For each pool, how many replacements stand beside the nodes that they replace. If they counted,
-/// each disruption would make room for another.
+/// Counts, for each pool, the replacements that stand beside the nodes that they replace. If they
+/// counted in the pool's size, each disruption would raise the limit for the next.
 fn surges(situation: &Situation) -> Vec<u32> {
     let mut counted = vec![Vec::new(); situation.cluster.pools().len()];
     let nodes = situation.cluster.nodes().iter();
     for node in nodes.filter(|node| node.is_initialized() && !node.is_instance_terminating()) {
-        node.pool.into_iter().for_each(|pool| counted[pool].push(node));
+        if let Some(pool_index) = node.pool { counted[pool_index].push(node); }
     }
     let surge = |nodes: Vec<&Node>| {
         let leaving = || nodes.iter().filter(|node| node.is_leaving());

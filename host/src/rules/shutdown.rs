@@ -24,7 +24,7 @@ pub struct Shutdown {
 pub struct StoppedPod {
     /// `namespace/name`.
     pub pod: String,
-    /// Its place among the settings' groups.
+    /// The index of the pod's group among the settings' groups.
     pub group: usize,
     /// The seconds from the power-off until its group's turn.
     pub after: i64,
@@ -42,7 +42,11 @@ impl StoppedPod {
 }
 
 impl Shutdown {
-    /// Each pod comes with the end of its grace, if it has been told to stop.
+    /// Plays the kubelet's shutdown. Each running pod comes with the end of its grace, if it has
+    /// been told to stop.
+    ///
+    /// The groups go one after another. A group ends when its slowest pod does, or at its own
+    /// limit.
     pub(crate) fn of(
         settings: ShutdownSettings,
         running: &[(&Pod, Option<Time>)],
@@ -66,6 +70,7 @@ impl Shutdown {
         }
         let is_known = matches!(settings.state, ShutdownState::On | ShutdownState::Off);
         let running = running.iter().map(|(pod, _)| pod.full_name()).collect();
-        Self { settings, seconds: is_known.then_some(after), pods, running }
+        let seconds = if is_known { Some(after) } else { None };
+Self { settings, seconds, pods, running }
     }
 }

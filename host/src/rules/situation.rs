@@ -1,4 +1,7 @@
 //! All that holds of a cluster at one time, whatever a plan goes on to pick.
+//!
+//! Invariant: every answer of a [`Situation`] is a function of its cluster, Karpenter, time and
+//! premises. Answers are cached on first use, so it makes no difference which thread asks first.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -10,11 +13,11 @@ use super::prices::Tables;
 use super::repair::{self, Health};
 use super::stall::Stalls;
 use super::{
-    Absence, Blocker, Cause, Disruption, Drain, Ending, Rollout, consolidation, forceful, history,
+    Absence, Blocker, Cause, Disruption, Drain, Ending, Premises, Rollout, consolidation, forceful, history,
     protection, static_pools, zonal_shifts,
 };
 use crate::cluster::annotations::DO_NOT_DISRUPT;
-use crate::cluster::catalog::TypeTable;
+use crate::cluster::catalog::{OfferingId, TypeTable};
 use crate::cluster::{Class, Cluster, Condition, Node, Pause, Pod, Reason, Text};
 use crate::karpenter::labels::{ZONE, ZONE_ID};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
@@ -28,33 +31,43 @@ pub(crate) enum NodePhase {
     Staying,
 }
 
+/// A cluster at one time, as one release of Karpenter sees it.
 #[derive(Debug)]
 pub(crate) struct Situation {
     pub(crate) cluster: Cluster,
     pub(crate) karpenter: Karpenter,
     pub(crate) now: Time,
-    /// For each pool, the one that lasts longest.
+    /// For each pool, the pause in force that lasts longest.
     pub(crate) pauses: Vec<Option<Arc<Pause>>>,
     /// The zones that AWS has shifted away from, each with since when.
     pub(crate) zonal_shifts: BTreeMap<Text, Time>,
     nodes: Vec<NodeSituation>,
-    /// For each pod group.
+    /// For each pod group, whether a PDB may refuse to evict its pods.
     may_be_held_by_pdb: Vec<OnceLock<bool>>,
     history: OnceLock<Vec<Disruption>>,
     health: OnceLock<Health>,
+    /// The indexes of the nodes that static pools scale down, each with its cause.
     surplus: OnceLock<Vec<(usize, Cause)>>,
     stalls: Stalls,
     rollouts: OnceLock<Vec<Option<Rollout>>>,
     moved_at: OnceLock<HashMap<Text, Time>>,
     tables: OnceLock<Tables>,
     zone_ids: OnceLock<BTreeMap<Text, Text>>,
-    pub(crate) premises: super::Premises,
+    pub(crate) premises: Premises,
+}
+
+/// The nodes whose pods [`Situation::prefetch`] looks at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Prefetch {
+    AllNodes,
+    /// A pass for verdicts alone never asks about the pods of a node that has no reason to go.
+    DriftedNodes,
 }
 
 #[derive(Debug)]
 struct NodeSituation {
     phase: NodePhase,
-    /// On demand, since most nodes are no candidate for anything.
+    /// This is worked out on demand, since most nodes are no candidate for anything.
     pod_blockers: OnceLock<Vec<Blocker>>,
     drain: OnceLock<Box<Drain>>,
     cost: OnceLock<f64>,
@@ -66,7 +79,7 @@ impl Situation {
         cluster: &Cluster,
         karpenter: &Karpenter,
         now: Time,
-        premises: super::Premises,
+        premises: Premises,
     ) -> Self {
         let nodes = cluster.nodes().iter().map(|node| NodeSituation {
             phase: if !node.is_managed() {
@@ -103,34 +116,38 @@ impl Situation {
         }
     }
 
-    /// At the same time, with the cluster changed or as another Karpenter would see it.
+    /// Makes a situation at the same time, with the cluster changed or as another Karpenter would
+    /// see it.
     pub(crate) fn with(&self, cluster: &Cluster, karpenter: &Karpenter) -> Self {
         Self::new(cluster, karpenter, self.now, self.premises)
     }
 
-    /// Works out ahead of a plan what it will come to ask for, in about its order, for as long as
-    /// that `is_wanted`. A pass for verdicts alone leaves out the pods of nodes that have no reason.
-    pub(crate) fn prepare(&self, is_for_all_nodes: bool, is_wanted: impl Fn() -> bool) {
-        let cluster = &self.cluster;
+    /// Fills the caches that a plan will come to ask for, in about its order, for as long as that
+    /// `is_wanted`. A spare thread calls this.
+    pub(crate) fn prefetch(&self, nodes: Prefetch, is_wanted: impl Fn() -> bool) {
+        let is_for_all = nodes == Prefetch::AllNodes;
         let consolidates = self.staying().any(|node| self.may_be_underutilized(node).is_ok());
-        for node in self
-            .staying()
-            .filter(|node| is_for_all_nodes || node.has_drifted())
-            .take_while(|_| is_wanted())
-        {
+        for node in self.staying().filter(|node| is_for_all || node.has_drifted()) {
+            if !is_wanted() {
+                return;
+            }
             self.pod_blockers(node);
         }
-        let steps: [(bool, &dyn Fn()); 5] = [
-            (true, &|| _ = self.history()),
-            (is_for_all_nodes, &|| _ = cluster.ready_by_owner()),
-            (consolidates, &|| _ = cluster.domains()),
-            (consolidates, &|| _ = cluster.nodes_by_pod_group()),
-            (true, &|| _ = self.rollouts()),
-        ];
-        steps
-            .iter()
-            .filter(|(is_needed, _)| *is_needed && is_wanted())
-            .for_each(|(_, step)| step());
+        if is_wanted() {
+            self.history();
+        }
+        if is_for_all && is_wanted() {
+            self.cluster.ready_by_owner();
+        }
+        if consolidates && is_wanted() {
+            self.cluster.domains();
+        }
+        if consolidates && is_wanted() {
+            self.cluster.nodes_by_pod_group();
+        }
+        if is_wanted() {
+            self.rollouts();
+        }
     }
 
     pub(crate) fn has_prices(&self) -> bool {
@@ -142,48 +159,45 @@ impl Situation {
         Some(self.tables.get_or_init(|| Tables::of(self, catalog)))
     }
 
-    /// The catalog's instance types, as a pool's node class and overlays make them.
+    /// Returns the catalog's instance types, as a pool's node class and overlays make them.
     pub(super) fn table_of(&self, pool: Option<usize>) -> Option<&Arc<TypeTable>> {
         Some(self.tables()?.of_pool(pool))
     }
 
-    /// For an hour. `None` where no catalog has the node's type, zone and capacity type.
+    /// Returns a node's hourly price. It is `None` where no catalog has the node's type, zone and
+    /// capacity type.
     pub(crate) fn price(&self, node: &Node) -> Option<f64> {
         let tables = self.tables()?;
         *self.nodes.get(node.index)?.price.get_or_init(|| tables.price(node))
     }
 
-    /// Of all nodes that have a price. `None` with no catalog.
+    /// Sums the prices of all nodes that have one. It is `None` with no catalog.
     pub(crate) fn hourly_cost(&self) -> Option<f64> {
         self.tables()?;
-        Some(
-            self.cluster
-                .nodes()
-                .iter()
-                .filter_map(|node| self.price(node))
-                .fold(0.0, |sum, it| sum + it),
-        )
+        let prices = self.cluster.nodes().iter().filter_map(|node| self.price(node));
+// The `sum` of no prices is -0.0, which would print with its sign.
+Some(prices.fold(0.0, |sum, price| sum + price))
     }
 
     pub(super) fn offering_of(
         &self,
         node: &Node,
-    ) -> Option<(Text, crate::cluster::catalog::OfferingId)> {
+    ) -> Option<(Text, OfferingId)> {
         self.tables()?.offering_of(node)
     }
 
-    /// The nodes that a catalog has no price for.
+    /// Returns the nodes that the catalog has no price for. With no catalog there are none.
     pub(crate) fn unpriced(&self) -> Vec<&Node> {
         let nodes = self.cluster.nodes().iter();
         nodes.filter(|node| self.has_prices() && self.price(node).is_none()).collect()
     }
 
-    /// `None` unless each has a price.
+    /// Sums the prices of some nodes. It is `None` unless each has a price.
     pub(crate) fn price_of_all(&self, nodes: &[&Node]) -> Option<f64> {
         nodes.iter().map(|node| self.price(node)).sum()
     }
 
-    /// AWS's id of each zone, as far as nodes show it.
+    /// Returns AWS's id of each zone, as far as nodes show it.
     pub(super) fn zone_ids(&self) -> &BTreeMap<Text, Text> {
         let of_node = |node: &Node| {
             Some((node.labels.text(ZONE)?.clone(), node.labels.text(ZONE_ID)?.clone()))
@@ -191,12 +205,12 @@ impl Situation {
         self.zone_ids.get_or_init(|| self.cluster.nodes().iter().filter_map(of_node).collect())
     }
 
-    /// Karpenter consolidates the node with the lowest first.
+    /// Returns a node's sort key for consolidation. Karpenter tries the lowest first.
     pub(crate) fn consolidation_order(&self, node: &Node) -> f64 {
         *self.nodes[node.index].cost.get_or_init(|| consolidation::order(self, node))
     }
 
-    /// Oldest first.
+    /// Returns the disruptions that are finished or under way, the oldest first.
     pub(crate) fn history(&self) -> &[Disruption] {
         self.history.get_or_init(|| {
             let mut history = history::finished(&self.cluster);
@@ -213,18 +227,20 @@ impl Situation {
         &self.nodes[node.index].phase
     }
 
-    /// The nodes that a plan can pick, in name order.
+    /// Returns the nodes that a plan can pick, in name order.
     pub(crate) fn staying(&self) -> impl Iterator<Item = &Node> {
         self.cluster.nodes().iter().filter(|node| matches!(self.phase(node), NodePhase::Staying))
     }
 
-    /// Events expire, so without the controller's record only the oldest one shows how far back the
-    /// history reaches.
+    /// Returns how far back the history reaches. Events expire, so without the controller's record
+    /// only the oldest Event shows that.
     pub(crate) fn history_known_since(&self) -> Time {
         let recorded = self.cluster.record().map(|record| record.known_since);
         self.cluster.events_since().into_iter().chain(recorded).fold(self.now, Time::min)
     }
 
+    /// Returns when the latest gap in the controller's record ended. A damaged record has a gap
+    /// until now.
     pub(crate) fn history_gap_end(&self) -> Option<Time> {
         let record = self.cluster.record()?;
         if record.damage.is_some() {
@@ -233,45 +249,44 @@ impl Situation {
         Some(record.gap_until?.min(self.now))
     }
 
-    /// For each pool.
+    /// Returns the rollout of each pool that has one, by the pool's index.
     pub(crate) fn rollouts(&self) -> &[Option<Rollout>] {
         self.rollouts.get_or_init(|| Rollout::of_pools(self))
     }
 
-    /// How many nodes of a pool are gone for drift that began to go from this time on.
+    /// Counts the nodes of a pool that are gone for drift, and whose disruption began at or after
+    /// `since`.
     pub(crate) fn replaced_since(&self, pool: &str, since: Time) -> usize {
         let later =
-            &self.history()[self.history().partition_point(|each| each.started_at < since)..];
+            &self.history()[self.history().partition_point(|disruption| disruption.started_at < since)..];
         let gone =
-            later.iter().filter(|each| each.node.is_none() && each.pool_name() == Some(pool));
-        gone.filter(|each| each.reason == Some(Reason::Drifted)).count()
+            later.iter().filter(|disruption| disruption.node.is_none() && disruption.pool_name() == Some(pool));
+        gone.filter(|disruption| disruption.reason == Some(Reason::Drifted)).count()
     }
 
-    /// When the latest disruption in the history began that moved a pod of this workload.
+    /// Returns when the latest disruption in the history began that moved a pod of this workload.
     pub(crate) fn moved_at(&self, workload: &str) -> Option<Time> {
         let index = || {
-            let moves = self.history().iter().flat_map(|each| {
-                let workloads = each.workloads(&self.cluster).unwrap_or_default();
-                workloads.into_iter().map(|workload| (workload, each.started_at))
+            let moves = self.history().iter().flat_map(|disruption| {
+                let workloads = disruption.workloads(&self.cluster).unwrap_or_default();
+                workloads.into_iter().map(|workload| (workload, disruption.started_at))
             });
             moves.collect()
         };
+        // The record keeps these times for the entries that it has had to drop.
         let of_cut_entries = self.cluster.record().and_then(|record| record.moved_at.get(workload));
         self.moved_at.get_or_init(index).get(workload).max(of_cut_entries).copied()
     }
 
-    /// Only drift leaves its time on the objects. The controller remembers that of the others.
+    /// Returns since when a reason has applied to a node. Only drift leaves that time on the
+    /// objects. The controller remembers it for the other reasons.
     pub(crate) fn reason_since(&self, node: &Node, reason: &Reason) -> Option<Time> {
         match reason {
             Reason::Drifted => node.drifted_since(),
-            _ => self
-                .cluster
-                .record()?
-                .memory
-                .reasons_since
-                .get(reason.name())?
-                .get(node.claim_name()?)
-                .copied(),
+            _ => {
+let by_claim = self.cluster.record()?.memory.reasons_since.get(reason.name())?;
+by_claim.get(node.claim_name()?).copied()
+}
         }
     }
 
@@ -279,38 +294,40 @@ impl Situation {
         reason.class_in(&self.karpenter)
     }
 
-    /// Those that can apply to a node, in the plan's order.
+    /// Returns the forceful reasons that can apply to a node, in the plan's order.
     pub(crate) fn forceful_reasons(
         &self,
         node: &Node,
     ) -> impl Iterator<Item = &'static Reason> + use<> {
         static SCALE_DOWN: Reason = Reason::StaticScaleDown;
         let is_static = self.cluster.pool_of(node).is_some_and(|pool| pool.is_static());
-        forceful::reasons(&self.karpenter).iter().chain(is_static.then_some(&SCALE_DOWN))
+        let scale_down = if is_static { Some(&SCALE_DOWN) } else { None };
+forceful::reasons(&self.karpenter).iter().chain(scale_down)
     }
 
-    /// Why one of those applies, or does not.
+    /// Tells why a forceful reason applies to a node, or why it does not.
     #[inline]
     pub(crate) fn forceful_cause(&self, node: &Node, reason: &Reason) -> Result<Cause, Absence> {
         if *reason != Reason::StaticScaleDown {
-            return forceful::cause((&self.cluster, &self.karpenter), node, reason, self.now);
+            return forceful::cause(&self.cluster, &self.karpenter, node, reason, self.now);
         }
         let mut surplus = self.surplus.get_or_init(|| static_pools::surplus(self)).iter();
-        let found = surplus.find(|(place, _)| *place == node.index);
+        let found = surplus.find(|(node_index, _)| *node_index == node.index);
         found.map(|(_, cause)| cause.clone()).ok_or(Absence::NotSurplus)
     }
 
-    /// Whether it is `Unhealthy`, of either class.
+    /// Tells why `Unhealthy` applies to a node, or why it does not, whether repair is graceful or
+    /// forceful.
     pub(crate) fn repair(&self, node: &Node) -> Result<Cause, Absence> {
         repair::cause(&self.karpenter, node, self.now)
     }
 
-    /// What repair would act on, whether or not it is on.
+    /// Returns the condition that repair would act on, whether or not repair is on.
     pub(crate) fn unhealthy_condition<'a>(&self, node: &'a Node) -> Option<&'a Condition> {
         Some(repair::unhealthy(&self.karpenter, node)?.condition)
     }
 
-    /// Whether its repair begins with a reboot, which needs no replacement.
+    /// Whether a node's repair begins with a reboot, which needs no replacement.
     pub(crate) fn is_rebooted_first(&self, node: &Node) -> bool {
         self.karpenter.is_on(FeatureGate::RebootForRepair)
             && self.karpenter.repairs_gracefully()
@@ -318,7 +335,8 @@ impl Situation {
                 .is_some_and(|unhealthy| unhealthy.policy.reboots)
     }
 
-    /// The NodeClaim with no machine that keeps Karpenter from disrupting this node gracefully.
+    /// Returns the NodeClaim with no machine that keeps Karpenter from disrupting this node
+    /// gracefully.
     pub(crate) fn stall_on(&self, node: &Node) -> Option<&Blocker> {
         self.stall_of(node.provider())
     }
@@ -331,44 +349,47 @@ impl Situation {
         self.stalls.any()
     }
 
+    /// Tells why `Empty` applies to a node, or why it does not.
     #[inline]
     pub(crate) fn emptiness(&self, node: &Node) -> Result<Cause, Absence> {
         consolidation::empty(self, node)?;
         Ok(Cause::Empty { free_pods: node.load.reschedulable.len() })
     }
 
-    /// Drift that mortise caused is judged by its own reason.
+    /// Tells why `Drifted` applies to a node, or why it does not. Drift that mortise has caused
+    /// counts as the reason for which it did so.
     #[inline]
     pub(crate) fn drift(&self, node: &Node) -> Result<Cause, Absence> {
-        let condition = node.has_drifted().then(|| node.claim_condition("Drifted")).flatten();
-        let condition = condition.ok_or(Absence::NotDrifted)?;
+        if !node.has_drifted() { return Err(Absence::NotDrifted); }
+let condition = node.claim_condition("Drifted").ok_or(Absence::NotDrifted)?;
         match node.mark() {
             Some(reason) => Err(Absence::MarkedFor { reason }),
             None => Ok(Cause::Drifted { condition: condition.clone() }),
         }
     }
 
-    /// As [`Self::emptiness`], whatever its pool's policy.
+    /// Whether a node is empty by Karpenter's measure, whatever its pool's policy.
     pub(crate) fn has_no_pod_to_move(&self, node: &Node) -> bool {
         consolidation::is_empty(&self.karpenter, node)
     }
 
-    /// Whether it is `Underutilized` if its pods fit elsewhere.
+    /// Checks that `Underutilized` applies to a node, provided that its pods fit elsewhere.
     pub(crate) fn may_be_underutilized(&self, node: &Node) -> Result<(), Absence> {
         consolidation::may_be_underutilized(self, node)
     }
 
-    /// Whether the Node's own annotation holds it.
+    /// Whether the Node has a `do-not-disrupt` that is not mortise's own hold.
     pub(crate) fn is_held(node: &Node) -> bool {
         protection::node_hold(node).is_some()
     }
 
-    /// What holds a node even when no reason applies.
+    /// Returns what holds a node even when no reason applies.
     pub(crate) fn blockers_for_any_reason(node: &Node) -> Vec<Blocker> {
         protection::unconsidered(node).collect()
     }
 
-    /// Karpenter's own blockers for a reason, apart from budgets, stalls and want of a replacement.
+    /// Returns what holds a node back from a disruption for this reason, apart from budgets,
+    /// stalls, vetoes and want of a replacement.
     pub(crate) fn blockers(&self, node: &Node, reason: &Reason) -> Vec<Blocker> {
         if *reason == Reason::Unhealthy {
             return self.repair_blockers(node);
@@ -380,12 +401,12 @@ impl Situation {
         blockers.extend(protection::unconsidered(node));
         blockers.extend(protection::node_hold(node));
         blockers.extend(self.zonal_shift(node));
-        let retry_at = node.retry_at(reason).filter(|time| *time > self.now && !node.is_ignored());
-        blockers
-            .extend(retry_at.map(|until| Blocker::PassedOver { node: node.name.clone(), until }));
-        let refused = node.unwritable_until.filter(|time| *time > self.now);
-        blockers
-            .extend(refused.map(|until| Blocker::Unwritable { node: node.name.clone(), until }));
+        if let Some(until) = node.retry_at(reason) && until > self.now && !node.is_ignored() {
+            blockers.push(Blocker::PassedOver { node: node.name.clone(), until });
+        }
+        if let Some(until) = node.unwritable_until && until > self.now {
+blockers.push(Blocker::Unwritable { node: node.name.clone(), until });
+}
         blockers.extend(self.unmarkable(node, reason));
         if !Self::passes_pod_blockers(node, reason) {
             self.add_pod_blockers(node, reason, &mut blockers);
@@ -416,7 +437,7 @@ impl Situation {
         Some(Blocker::Paused { pool: node.pool_name.clone()?, pause })
     }
 
-    /// Why a node that is leaving does so, as far as the objects still tell.
+    /// Tells why a node is leaving, as far as the objects still show it.
     pub(crate) fn cause_of_leaving(&self, node: &Node, reason: &Reason) -> Option<Cause> {
         match reason {
             Reason::Interrupted => self.interruption(node),
@@ -434,8 +455,8 @@ impl Situation {
 
     fn unmarkable(&self, node: &Node, reason: &Reason) -> Option<Blocker> {
         let needs_mark = reason.is_plugins() && node.mark().is_none() && node.is_initialized();
-        let pool =
-            self.cluster.pool_of(node).filter(|_| needs_mark && self.premises.needs_hashes)?;
+        if !needs_mark || !self.premises.needs_hashes { return None; }
+let pool = self.cluster.pool_of(node)?;
         Some(Blocker::Unmarkable {
             node: node.name.clone(),
             cause: node.hash_to_replace(pool).err()?.as_str(),
@@ -452,11 +473,15 @@ impl Situation {
         blockers
     }
 
-    /// A plugin's reason never starts a drain that several PDBs would hold, whatever the release.
+    /// Adds the blockers among a node's pods.
+    ///
+    /// Older releases start on a node although several PDBs select a pod, if each would let it go.
+    /// The drain then hangs, so a plugin's reason never starts one, whatever the release.
     fn add_pod_blockers(&self, node: &Node, reason: &Reason, blockers: &mut Vec<Blocker>) {
         let (cluster, karpenter, all) = (&self.cluster, &self.karpenter, self.pod_blockers(node));
         if all.is_empty() || reason.is_plugins() || karpenter.does(Behaviour::SeveralPdbsBlock) {
-            return blockers.extend_from_slice(all);
+            blockers.extend_from_slice(all);
+return;
         }
         let pods = node.pods().iter().filter(|pod| {
             protection::pod_hold(karpenter, pod, self.now).is_some()
@@ -465,15 +490,16 @@ impl Situation {
         blockers.extend(protection::pod_blockers(cluster, karpenter, pods, self.now));
     }
 
-    /// With a deadline on the NodeClaim, Karpenter starts on drift although pods are protected.
-    /// A plugin's reason never does.
+    /// Whether Karpenter starts on a node although its pods are protected. It does so for drift if
+    /// the NodeClaim has a `terminationGracePeriod`. A plugin's reason never does.
     pub(crate) fn passes_pod_blockers(node: &Node, reason: &Reason) -> bool {
         *reason == Reason::Drifted && node.termination_grace_period().is_some()
     }
 
+    /// Returns the `do-not-disrupt` annotations and the PDBs that protect a node's pods.
     pub(crate) fn pod_blockers(&self, node: &Node) -> &[Blocker] {
         self.nodes[node.index].pod_blockers.get_or_init(|| {
-            // Their pod groups clear most pods, without a look at the pod itself.
+            // Most pods are cleared by their pod group, without a look at the pod itself.
             let has_annotated = node.load.has_annotation(DO_NOT_DISRUPT);
             let may_block = |(_, pod_group): &(&Pod, &u32)| {
                 has_annotated
@@ -490,7 +516,7 @@ impl Situation {
         protection::pdbs_behind_holds(&self.cluster, node)
     }
 
-    /// Those of the pod blockers that also hold a drain.
+    /// Returns those of the pod blockers that also hold a drain.
     pub(crate) fn drain_blockers(&self, node: &Node) -> Vec<Blocker> {
         protection::pod_blockers(
             &self.cluster,
@@ -508,7 +534,7 @@ impl Situation {
         forceful::interruption(&self.cluster, node)
     }
 
-    /// The drain of a graceful disruption that starts now, or of the one that is under way.
+    /// Returns the drain of a graceful disruption that starts now, or of the one that is under way.
     pub(crate) fn drain(&self, node: &Node) -> &Drain {
         self.nodes[node.index].drain.get_or_init(|| {
             Drain::of(&self.cluster, &self.karpenter, node, Ending::Delete, self.now).into()
@@ -526,7 +552,7 @@ impl Situation {
         consolidation::waiting_time(&self.cluster, node, self.now)
     }
 
-    /// Which of two candidates goes first, where scores do not decide.
+    /// Tells which of two candidates goes first, where scores do not decide.
     pub(crate) fn order(&self, reason: &Reason, a: &Node, b: &Node) -> Ordering {
         let by_reason = match reason {
             Reason::Drifted => {

@@ -9,18 +9,19 @@ use crate::time::{Duration, Time};
 /// A launch takes seconds, and a pause that short is no news.
 const USUAL_LAUNCH: Duration = Duration::minutes(1);
 
-/// EKS Auto Mode is a Karpenter of its own, and each minds only its own NodeClaims.
+/// The oldest NodeClaim that has had no machine for too long. EKS Auto Mode is a Karpenter of its
+/// self_managed, and each of the two minds only its own NodeClaims.
 #[derive(Debug)]
 pub(super) struct Stalls {
-    hosted: Option<Blocker>,
-    own: Option<Blocker>,
+    auto_mode: Option<Blocker>,
+    self_managed: Option<Blocker>,
 }
 
 impl Stalls {
     pub(super) fn of(cluster: &Cluster, karpenter: &Karpenter, now: Time) -> Self {
-        let oldest = |is_hosted| {
+        let oldest = |is_auto_mode| {
             let claims = cluster.nodes().iter().filter(|node| {
-                node.is_unlaunched() && (node.provider() == Provider::AutoMode) == is_hosted
+                node.is_unlaunched() && (node.provider() == Provider::AutoMode) == is_auto_mode
             });
             let (since, claim) = claims
                 .filter_map(|claim| Some((claim.created_at()?, claim)))
@@ -33,14 +34,14 @@ impl Stalls {
                 error: launch_error(cluster, claim),
             })
         };
-        Self { hosted: oldest(true), own: oldest(false) }
+        Self { auto_mode: oldest(true), self_managed: oldest(false) }
     }
 
     pub(super) fn of_provider(&self, provider: Provider) -> Option<&Blocker> {
-        if provider == Provider::AutoMode { &self.hosted } else { &self.own }.as_ref()
+        if provider == Provider::AutoMode { &self.auto_mode } else { &self.self_managed }.as_ref()
     }
 
     pub(super) fn any(&self) -> Option<&Blocker> {
-        self.own.as_ref().or(self.hosted.as_ref())
+        self.self_managed.as_ref().or(self.auto_mode.as_ref())
     }
 }

@@ -11,7 +11,7 @@ use crate::time::{Duration, Time};
 pub(super) const REGISTRATION_TIMEOUT: Duration = Duration::minutes(15);
 const LAUNCH_TIMEOUT: Duration = Duration::minutes(5);
 
-/// When Karpenter gives up on a NodeClaim that has no machine.
+/// Returns when Karpenter gives up on a NodeClaim that has no machine.
 pub(crate) fn launch_deadline(karpenter: &Karpenter, claim: &Node) -> Option<Time> {
     let is_prompt = karpenter.does(Behaviour::LaunchTimeout);
     Some(claim.created_at()? + if is_prompt { LAUNCH_TIMEOUT } else { REGISTRATION_TIMEOUT })
@@ -47,44 +47,40 @@ pub enum Startup {
     Uninitialized { message: Arc<str> },
 }
 
+/// Returns the cloud's error for a NodeClaim with no machine, from its condition or else from an
+/// Event.
 pub(super) fn launch_error(cluster: &Cluster, claim: &Node) -> Option<Arc<str>> {
-    let condition = claim.claim_condition("Launched").filter(|each| each.status != Some(true));
+    let condition = claim.claim_condition("Launched").filter(|condition| condition.status != Some(true));
     let told = condition
-        .filter(|each| !each.message.is_empty() && &*each.reason != "AwaitingReconciliation");
-    told.map(|each| each.message.clone()).or_else(|| {
+        .filter(|condition| !condition.message.is_empty() && &*condition.reason != "AwaitingReconciliation");
+    told.map(|condition| condition.message.clone()).or_else(|| {
         let event =
-            cluster.reports_of(claim).into_iter().find(|each| each.topic == Topic::Lifecycle)?;
+            cluster.reports_of(claim).into_iter().find(|event| event.topic == Topic::Lifecycle)?;
         Some(event.message.clone())
     })
 }
 
 impl Situation {
-    /// `None` once it has been initialized.
+    /// Tells which step of its start a node has not passed. It is `None` once the node has been
+    /// initialized.
     pub(crate) fn startup(&self, node: &Node) -> Option<Startup> {
-        let is_starting = !node.is_initialized() && !node.has_outlived_its_node();
-        let claim = node.claim.as_ref().filter(|_| is_starting)?;
+        if node.is_initialized() || node.has_outlived_its_node() { return None; }
+let claim = node.claim.as_ref()?;
         let message = |condition: Option<&Condition>| {
-            condition.map(|each| each.message.clone()).unwrap_or_default()
+            condition.map(|condition| condition.message.clone()).unwrap_or_default()
         };
         let lingering = node.taints().iter().find(|taint| {
             EPHEMERAL_TAINTS.contains(&&*taint.key)
-                || claim.startup_taints.iter().any(|each| each.key == taint.key)
+                || claim.startup_taints.iter().any(|startup| startup.key == taint.key)
         });
-        Some(match lingering {
-            _ if node.is_unlaunched() => Startup::Unlaunched {
+        Some(if node.is_unlaunched() { Startup::Unlaunched {
                 error: launch_error(&self.cluster, node),
                 times_out: launch_deadline(&self.karpenter, node),
-            },
-            _ if node.object.is_none() => Startup::Unregistered {
+            } } else if node.object.is_none() { Startup::Unregistered {
                 times_out: node.created_at().map(|created| created + REGISTRATION_TIMEOUT),
-            },
-            _ if !node.is_ready() => {
+            } } else if !node.is_ready() {
                 Startup::NotReady { message: message(node.condition("Ready")) }
-            }
-            Some(taint) => Startup::Tainted { key: taint.key.clone() },
-            None => {
-                Startup::Uninitialized { message: message(node.claim_condition("Initialized")) }
-            }
-        })
+            } else if let Some(taint) = lingering { Startup::Tainted { key: taint.key.clone() } } else {
+                Startup::Uninitialized { message: message(node.claim_condition("Initialized")) } })
     }
 }

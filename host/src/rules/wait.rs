@@ -32,7 +32,7 @@ pub enum Wait {
 }
 
 impl Situation {
-    /// `None` unless it is leaving.
+    /// Tells what a node waits for. It is `None` unless the node is leaving.
     pub(crate) fn wait(&self, node: &Node, drain: &Drain) -> Option<Wait> {
         if !node.is_managed() || !node.is_leaving() {
             return None;
@@ -46,12 +46,13 @@ impl Situation {
         pods.sort_by_key(|pod| std::cmp::Reverse((pod.protection.is_some(), pod.gone_at())));
         Some(if drain.awaits_volumes {
             let event =
-                self.cluster.reports_of(node).into_iter().find(|each| each.topic == Topic::Volumes);
-            Wait::Volumes { event: event.map(|each| each.message.clone()), until: drain.deadline }
+                self.cluster.reports_of(node).into_iter().find(|event| event.topic == Topic::Volumes);
+            Wait::Volumes { event: event.map(|event| event.message.clone()), until: drain.deadline }
         } else if pods.is_empty() || node.is_instance_terminating() {
             Wait::Machine
         } else {
             let late = || pods.iter().filter(|pod| pod.gone_at().is_some_and(|due| due < self.now));
+            // Karpenter waits a little longer for an overdue pod, but not past the deadline.
             let given_up = late().filter_map(|pod| Some(pod.gone_at()? + STUCK_TERMINATING)).max();
             let given_up = given_up.map(|time| drain.deadline.map_or(time, |end| end.min(time)));
             let overdue = late().map(|pod| pod.pod.clone()).collect();
@@ -59,25 +60,22 @@ impl Situation {
         })
     }
 
-    /// A replacement is told by its time, or else by its Events.
+    /// Tells what a node waits for that Karpenter has not deleted yet. Its replacement is
+    /// recognised by the time of its launch, or else by its Events.
     fn wait_to_drain(&self, node: &Node) -> Wait {
         let since = node.leaving_since();
         let starting = |is_replacement: &dyn Fn(&Node) -> bool| -> Vec<_> {
             let claims =
-                self.staying().filter(|each| !each.is_initialized() && is_replacement(each));
-            claims.filter_map(|each| Some((each.name.clone(), self.startup(each)?))).collect()
+                self.staying().filter(|other| !other.is_initialized() && is_replacement(other));
+            claims.filter_map(|other| Some((other.name.clone(), self.startup(other)?))).collect()
         };
-        let mut claims = starting(&|each| each.is_launched_for(node));
+        let mut claims = starting(&|other| other.is_launched_for(node));
         if claims.is_empty() {
-            claims = starting(&|each| {
-                self.cluster.reports_of(each).iter().any(|event| event.topic == Topic::Replacement)
+            claims = starting(&|other| {
+                self.cluster.reports_of(other).iter().any(|event| event.topic == Topic::Replacement)
             });
         }
-        match claims.is_empty() {
-            true => Wait::Deletion,
-            false => {
-                Wait::Replacements { claims, until: since.map(|since| since + REPLACEMENT_TIMEOUT) }
-            }
-        }
+        if claims.is_empty() { return Wait::Deletion; }
+Wait::Replacements { claims, until: since.map(|since| since + REPLACEMENT_TIMEOUT) }
     }
 }

@@ -16,7 +16,7 @@ const LONGEST_SHIFT: Duration = Duration::hours(72);
 /// A machine that was being launched as a shift began may yet appear.
 const LAUNCH_UNDER_WAY: Duration = Duration::minutes(2);
 
-/// Each zone, with the time at which its shift was last reported.
+/// Returns each zone that is shifted away from, with the time at which its shift was last reported.
 pub(super) fn in_force(cluster: &Cluster, now: Time) -> BTreeMap<Text, Time> {
     let mut shifts =
         cluster.record().map(|record| record.memory.zonal_shifts.clone()).unwrap_or_default();
@@ -30,6 +30,7 @@ pub(super) fn in_force(cluster: &Cluster, now: Time) -> BTreeMap<Text, Time> {
             shifts.remove(&change.zone);
         }
     }
+    // The Event of the end may have been missed, so a later launch in the zone ends a shift too.
     shifts.retain(|zone, since| {
         now - *since < LONGEST_SHIFT && !has_launched(cluster, zone, *since + LAUNCH_UNDER_WAY)
     });
