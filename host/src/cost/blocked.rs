@@ -115,7 +115,7 @@ fn held_nodes<'a>(round: &mut Round<'_, 'a, '_>) -> Result<Vec<Held<'a>>, Halt> 
         if round.hindrances[node.index].is_empty() && round.situation.has_prices() {
             continue;
         }
-        let command = round.alone(node).map(|(_, command)| Arc::new(command));
+        let command = round.single_node(node).map(|(_, command)| Arc::new(command));
         if command.is_some() || !round.situation.has_prices() {
             let objections = round.objections(node, command.as_ref())?;
             round.note(node, objections);

@@ -31,7 +31,7 @@ pub(super) fn missed(round: &mut Round<'_, '_, '_>) -> Vec<Missed> {
             continue;
         }
         let scheduler = round.inquiry.scheduler();
-        match round.consolidation.alone(scheduler, node) {
+        match round.consolidation.single_node(scheduler, node) {
             Err(Declined::Rule(proposal, rule)) => {
                 missed.extend(commit_missed(round, *proposal, Miss::Rule(rule)))
             }
@@ -91,7 +91,7 @@ fn merge<'a>(
     promising.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
     for (_, count) in promising.into_iter().take(TRIES_FOR_A_NODE) {
         let nodes = Vec::from_iter(window[..count].iter().map(|kept| kept.node));
-        let (proposal, why) = match round.consolidation.compute(round.inquiry.scheduler(), &nodes) {
+        let (proposal, why) = match round.consolidation.compute_consolidation(round.inquiry.scheduler(), &nodes) {
             Ok(proposal) => (proposal, why_not_tried(round, &nodes)),
             Err(Declined::Rule(proposal, rule)) => (*proposal, Miss::Rule(rule)),
             Err(_) => continue,

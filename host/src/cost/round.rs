@@ -7,8 +7,8 @@ use super::{Hindrance, Projection};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::plan::{Halt, Inquiry};
 use crate::rules::{
-    Absence, Blocker, Command, Consolidation, Goal, Judge, Merge, Proposal, Results, Situation,
-    Slots, Undo, in_turns, merge_list, search,
+    Absence, Blocker, Command, Consolidation, Goal, ConsolidationMethods, Merge, Proposal, Results, Situation,
+    Slots, Undo, interleave_by_pool, multi_node_candidates, search,
 };
 
 /// One state of the cluster, on which searches are run and rolled back.
@@ -128,13 +128,13 @@ let Some(pool) = situation.cluster.pool_of(node) else { continue };
     }
 
     /// Returns what Karpenter would do with this node alone, if nothing held it.
-    pub(super) fn alone(&mut self, node: &'a Node) -> Option<(Results<'a>, Command)> {
+    pub(super) fn single_node(&mut self, node: &'a Node) -> Option<(Results<'a>, Command)> {
         let scheduler = self.inquiry.scheduler();
         if self.is_empty[node.index] && !scheduler.has_incoming(node) {
             let command = Command::deleting(Reason::Empty, &[node], self.situation.price(node));
             return Some((scheduler.schedule(&[node], Goal::Provision, 0), command));
         }
-        let proposal = self.consolidation.alone(scheduler, node).ok()?;
+        let proposal = self.consolidation.single_node(scheduler, node).ok()?;
         Some(self.command(proposal))
     }
 
@@ -156,7 +156,7 @@ let Some(pool) = situation.cluster.pool_of(node) else { continue };
         };
         let (empty, others): (Vec<_>, Vec<_>) =
             nodes.iter().partition(|node| self.is_empty[node.index]);
-        let candidates = in_turns(self.situation, &others, |_| ());
+        let candidates = interleave_by_pool(self.situation, &others, |_| ());
         let fruitless = self.fruitless.clone();
         let mut consolidator = Search {
             round: self,
@@ -166,7 +166,7 @@ let Some(pool) = situation.cluster.pool_of(node) else { continue };
             fruitless,
         };
         for node in empty {
-            consolidator.take_turn(node)?;
+            consolidator.try_single_node(node)?;
         }
         search(&mut consolidator, &candidates)?;
         let Search { committed, fruitless, .. } = consolidator;
@@ -234,13 +234,13 @@ impl<'a> Search<'_, '_, 'a, '_> {
     }
 }
 
-impl<'a> Judge<'a> for Search<'_, '_, 'a, '_> {
+impl<'a> ConsolidationMethods<'a> for Search<'_, '_, 'a, '_> {
     type Error = Halt;
 
-    fn merge(&mut self) -> Result<Merge, Halt> {
+    fn try_multi_node(&mut self) -> Result<Merge, Halt> {
         // A budget that allows no node at all is among the hindrances, and so binds no node that is free.
         let slots = self.round.slots.without_closed();
-        let list = merge_list(&self.round.ranked, slots, |node| {
+        let list = multi_node_candidates(&self.round.ranked, slots, |node| {
             !self.round.is_empty[node.index] && self.is_free(node)
         });
         let node_indexes = Vec::from_iter(list.iter().map(|node| node.index));
@@ -248,19 +248,19 @@ impl<'a> Judge<'a> for Search<'_, '_, 'a, '_> {
             return Ok(Merge::Unchanged);
         }
         let round = &mut *self.round;
-        let Some(proposal) = round.consolidation.first_n(round.inquiry.scheduler(), &list) else {
+        let Some(proposal) = round.consolidation.first_n_consolidation_option(round.inquiry.scheduler(), &list) else {
             self.fruitless = node_indexes;
             return Ok(Merge::NotFound);
         };
         let (results, command) = round.command(proposal);
-        Ok(if self.try_commit(&results, command)? { Merge::Taken } else { Merge::Refused })
+        Ok(if self.try_commit(&results, command)? { Merge::Committed } else { Merge::Refused })
     }
 
-    fn take_turn(&mut self, node: &'a Node) -> Result<bool, Halt> {
+    fn try_single_node(&mut self, node: &'a Node) -> Result<bool, Halt> {
         if !self.is_free(node) {
             return Ok(false);
         }
-        match self.round.alone(node) {
+        match self.round.single_node(node) {
             Some((results, command)) => self.try_commit(&results, command),
             None => Ok(false),
         }

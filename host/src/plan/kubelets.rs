@@ -64,7 +64,7 @@ pub(crate) fn kubelets(
                     }
                 }
             }
-            Err(cause) => unknown.entry(cause).or_default().push(node.name.clone()),
+            Err(cause) => unknown.entry(cause.to_string()).or_default().push(node.name.clone()),
         }
     }
     let version_of = |node: &Node| version.or(node.kubelet_version());

@@ -10,7 +10,7 @@ use super::picking::{Detail, Picker, Picks};
 use super::plugin_calls::{Finished, MANY_NODES, PluginCalls};
 use super::running_plugin::Halt;
 use super::{NodePlan, PlanError, Plugin, Verdict};
-use crate::rules::{Command, Settings, Situation};
+use crate::rules::{Command, Prefetch, Settings, Situation};
 
 /// The result of planning with some plugins enforced.
 pub(crate) struct Pass {
@@ -36,7 +36,8 @@ impl Pass {
             picked
         };
         let prepare = || {
-            situation.prepare(!detail.is_only_verdicts(), || !has_picked.load(Ordering::Relaxed))
+            let nodes = if detail.is_only_verdicts() { Prefetch::DriftedNodes } else { Prefetch::AllNodes };
+situation.prefetch(nodes, || !has_picked.load(Ordering::Relaxed))
         };
         // In a large cluster, a spare thread fills the situation's lookups while the picker runs.
         let (Picks { mut nodes, commands, trace }, finished) =

@@ -111,7 +111,5 @@ pub(crate) fn timeline(
 }
 
 fn settings_of(cluster: &Cluster, node: &Node) -> ShutdownSettings {
-    SettingsSource::of_node(cluster, node).map_or_else(ShutdownSettings::unknown, |source| {
-        source.settings_for(node.kubelet_version())
-    })
+    match SettingsSource::of_node(cluster, node) { Ok(source) => source.settings_for(node.kubelet_version()), Err(cause) => ShutdownSettings::unknown(cause.to_string()), }
 }

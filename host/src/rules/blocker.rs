@@ -33,7 +33,7 @@ pub enum Blocker {
     /// it is of another node that is leaving, it fails Karpenter's simulation for every node.
     #[non_exhaustive]
     NoReplacement { pod: String, obstacles: Vec<(Arc<str>, Obstacle)>, leaving: Option<Arc<str>> },
-    /// A pod has a resource claim, and Karpenter places no such pod while `IGNORE_DRA_REQUESTS` is
+    /// A pod has a resource claim, and Karpenter schedules no such pod while `IGNORE_DRA_REQUESTS` is
     /// on. If it is of another node that is leaving, it fails the simulation for every node.
     #[non_exhaustive]
     IgnoredResourceClaim { pod: String, leaving: Option<Arc<str>> },

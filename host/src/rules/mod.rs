@@ -47,7 +47,7 @@ pub use cause::Cause;
 pub use command::{Command, Decision, Destination, Launch, Move};
 pub use consolidation::{Alternative, RuledOut, Unconsolidatable};
 pub(crate) use consolidation::{
-    Consolidation, Declined, Judge, MOST_MERGED, Merge, Proposal, in_turns, merge_list, search,
+    Consolidation, Declined, ConsolidationMethods, MOST_MERGED, Merge, Proposal, interleave_by_pool, multi_node_candidates, search,
 };
 pub use doubt::Doubt;
 pub use drain::{Drain, DrainedPod, Fate, Skip, Tier};
@@ -63,7 +63,7 @@ pub(crate) use provisioning::provision;
 pub(crate) use replacement::{Replacement, Replacer};
 pub use rollout::Rollout;
 pub(crate) use safety::SafetyLimits;
-pub(crate) use scheduling::{Goal, Misfit, Results, Scheduler, Undo};
+pub(crate) use scheduling::{Goal, PodError, Results, Scheduler, Undo};
 pub use scheduling::{KeptOut, Obstacle};
 pub(crate) use settings::{ConfigBudget, PoolSet, Safety, Scope, Settings, UnknownPlugin};
 pub use shutdown::{Shutdown, StoppedPod};

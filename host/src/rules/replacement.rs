@@ -11,7 +11,7 @@ use super::scheduling::{DisplacedPod, movable_pods};
 use super::startup::REGISTRATION_TIMEOUT;
 use super::static_pools::NodeCounts;
 use super::{
-    Blocker, Command, Doubt, Goal, Launch, Misfit, Obstacle, Results, Scheduler, Situation,
+    Blocker, Command, Doubt, Goal, Launch, PodError, Obstacle, Results, Scheduler, Situation,
 };
 use crate::cluster::{Constraint, Node, NodePool, Pod, Reason};
 use crate::karpenter::{Behaviour, FeatureGate};
@@ -274,7 +274,7 @@ return self.blocker_of_all(node);
             return Err(Blocker::IgnoredResourceClaim { pod: pod.full_name(), leaving: None });
         }
         let results = scheduler.schedule(&[node], Goal::Replace, 0);
-        let mut doubt = self.check_misfits(scheduler, &results, node)?;
+        let mut doubt = self.check_pod_errors(scheduler, &results, node)?;
         doubt = scheduler.doubt_on_constraints(&results).or(doubt);
         let mut launches = Vec::new();
         for options in scheduler.options(&results) {
@@ -324,16 +324,16 @@ return self.blocker_of_all(node);
 
     /// Judges the pods that were not scheduled. One blocks its node only where Karpenter is sure to
     /// fail as well, and otherwise raises a doubt.
-    fn check_misfits(
+    fn check_pod_errors(
         &self,
         scheduler: &mut Scheduler<'a>,
         results: &Results<'a>,
         node: &'a Node,
     ) -> Result<Option<Doubt>, Blocker> {
         let mut doubt = None;
-        for misfit in &results.misfits {
-            let (pod, found) = match misfit {
-                Misfit::Stranded(pod, found) => (*pod, &found[..]),
+        for error in &results.pod_errors {
+            let (pod, found) = match error {
+                PodError::Stranded(pod, found) => (*pod, &found[..]),
                 other => {
                     doubt = doubt.or(Some(Doubt::Neighbours { pod: other.pod().full_name() }));
                     continue;

@@ -56,7 +56,7 @@ impl DisruptionTimes {
             node,
             ending,
             drain_starts,
-            Some((pacing, capacity_from)),
+            pacing, capacity_from,
         );
         let drained = drain.end.map(|end| end.max(drain.start + LEAST_DRAIN).max(capacity_from));
         let end = exact_end.or(drained);
@@ -66,7 +66,7 @@ impl DisruptionTimes {
             let times = drained.at.zip(drained.gone_at()).or(end.zip(end));
             let back = times.map(|(stopped, gone)| {
                 let gone = end.map_or(gone, |end| gone.min(end));
-                successor_ready(pod.is_stateful(), [stopped, gone], capacity_from)
+                successor_ready(pod.is_stateful(), stopped..gone, capacity_from)
             });
             if pod.is_reschedulable()
                 && let Some(back) = exact_end.or(back)

@@ -42,7 +42,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
             let other_list = self.list(&order);
             let mut pairs = other_list.iter().zip(list);
             let Some((rival, _)) = pairs.find(|(a, b)| a.index != b.index) else { continue };
-            let other = self.consolidation.first_n(self.picker.scheduler(), &other_list);
+            let other = self.consolidation.first_n_consolidation_option(self.picker.scheduler(), &other_list);
             match (&mut found, other) {
                 (Some(proposal), other) => {
                     ties.extend(self.consolidation.weigh_tie(proposal, other.as_ref(), rival))
@@ -84,7 +84,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
         let mut ties = Vec::new();
         for rival in rivals {
             if self.is_free(rival)
-                && let Ok(other) = self.consolidation.alone(self.picker.scheduler(), rival)
+                && let Ok(other) = self.consolidation.single_node(self.picker.scheduler(), rival)
             {
                 ties.extend(self.consolidation.weigh_tie(proposal, Some(&other), rival));
             }
@@ -137,7 +137,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
                 continue;
             }
             tries_left[pool] -= 1;
-            if let Ok(first) = self.consolidation.alone(self.picker.scheduler(), node) {
+            if let Ok(first) = self.consolidation.single_node(self.picker.scheduler(), node) {
                 firsts.push((pool, first));
                 tries_left[pool] = 0;
             }
@@ -151,7 +151,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
         let scheduler = self.picker.scheduler();
         let launches = self.consolidation.command(scheduler, first).launches;
         let undo = scheduler.commit(&first.results, &launches);
-        let after = self.consolidation.alone(scheduler, second.results.nodes[0]).ok();
+        let after = self.consolidation.single_node(scheduler, second.results.nodes[0]).ok();
         scheduler.roll_back(undo);
         after.map(|proposal| proposal.outcome(situation)) != Some(second.outcome(situation))
     }

@@ -74,8 +74,8 @@ impl<'a> Picker<'a, '_> {
             let command = if *reason == UNDERUTILIZED {
                 let scheduler = self.scheduler();
                 let found = consolidation
-                    .compute(scheduler, &merged)
-                    .or_else(|_| consolidation.alone(scheduler, node));
+                    .compute_consolidation(scheduler, &merged)
+                    .or_else(|_| consolidation.single_node(scheduler, node));
                 found.ok().map(|proposal| consolidation.command(scheduler, &proposal).into())
             } else {
                 self.replacement(node, reason).ok().map(|replacement| replacement.command)

@@ -15,8 +15,8 @@ use crate::plan::explanation::Finding;
 use crate::plan::running_plugin::Halt;
 use crate::plan::{Note, Verdict};
 use crate::rules::{
-    Cause, Command, Consolidation, Declined, Judge, Merge, Misfit, Obstacle, Proposal, RuledOut,
-    Scheduler, Situation, in_turns, merge_list, search,
+    Cause, Command, Consolidation, Declined, ConsolidationMethods, Merge, PodError, Obstacle, Proposal, RuledOut,
+    Scheduler, Situation, interleave_by_pool, multi_node_candidates, search,
 };
 
 pub(super) const REASON: Reason = Reason::Underutilized;
@@ -62,7 +62,7 @@ impl<'a> Prepared<'a> {
         let mut prepared = Self::new(&mut scheduler, situation, nodes);
         let consolidation = Consolidation::new(situation);
         for node in prepared.candidates.iter().take_while(|_| !stop.load(Ordering::Relaxed)) {
-            if let Err(declined) = consolidation.alone(&mut scheduler, node) {
+            if let Err(declined) = consolidation.single_node(&mut scheduler, node) {
                 prepared.tried.insert(node.index, declined);
             }
         }
@@ -123,7 +123,7 @@ impl<'a> Picker<'a, '_> {
             ranks[node.index] = rank;
             ranked.push(node);
         }
-        let turns = in_turns(situation, &ranked, |node| ranks[node.index].tier);
+        let turns = interleave_by_pool(situation, &ranked, |node| ranks[node.index].tier);
         let mut consolidator = Consolidator {
             consolidation: Consolidation::new(situation),
             is_free: vec![None; ranks.len()],
@@ -177,7 +177,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
 
     /// Returns the nodes among which Karpenter searches for a merge.
     pub(super) fn list(&mut self, ranked: &[&'a Node]) -> Vec<&'a Node> {
-        merge_list(ranked, self.picker.ledger.slots(&REASON), |node| self.is_free(node))
+        multi_node_candidates(ranked, self.picker.ledger.slots(&REASON), |node| self.is_free(node))
     }
 
     pub(super) fn command(&mut self, proposal: &Proposal<'a>) -> Command {
@@ -242,7 +242,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
             picker.conclude(candidate, rank, Vec::new(), Some(command.clone()));
         }
         self.commit(proposal, command);
-        Ok(Merge::Taken)
+        Ok(Merge::Committed)
     }
 
     /// Records why a node cannot be consolidated.
@@ -265,10 +265,10 @@ impl<'a> Consolidator<'_, 'a, '_> {
     }
 }
 
-impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
+impl<'a> ConsolidationMethods<'a> for Consolidator<'_, 'a, '_> {
     type Error = Halt;
 
-    fn merge(&mut self) -> Result<Merge, Halt> {
+    fn try_multi_node(&mut self) -> Result<Merge, Halt> {
         let ranked = std::mem::take(&mut self.ranked);
         let list = self.list(&ranked);
         self.ranked = ranked;
@@ -276,7 +276,7 @@ impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
         if list.len() < 2 || node_indexes == self.fruitless {
             return Ok(Merge::Unchanged);
         }
-        let found = self.consolidation.first_n(self.picker.scheduler(), &list);
+        let found = self.consolidation.first_n_consolidation_option(self.picker.scheduler(), &list);
         let Some((proposal, ties)) = self.weigh_merge(found, &list) else {
             self.fruitless = node_indexes;
             return Ok(Merge::NotFound);
@@ -285,7 +285,7 @@ impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
         self.take_merge(&proposal, command)
     }
 
-    fn take_turn(&mut self, node: &'a Node) -> Result<bool, Halt> {
+    fn try_single_node(&mut self, node: &'a Node) -> Result<bool, Halt> {
         // Karpenter looks for a merge first. With two of its nodes free, it could make the very one that was refused.
         let is_picked = |node: &&Node| self.picker.evaluation.is_picked_unwatched(node);
         let others = self.refused_in.get(&node.index);
@@ -294,7 +294,7 @@ impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
         }
         let found = match self.tried.remove(&node.index) {
             Some(declined) => Err(declined),
-            None => self.consolidation.alone(self.picker.scheduler(), node),
+            None => self.consolidation.single_node(self.picker.scheduler(), node),
         };
         let mut proposal = match found {
             Ok(proposal) => proposal,
@@ -330,17 +330,17 @@ impl<'a> Judge<'a> for Consolidator<'_, 'a, '_> {
     }
 }
 
-fn note_on_misfit(node: &Node, misfit: Misfit<'_>) -> Note {
+fn note_on_misfit(node: &Node, misfit: PodError<'_>) -> Note {
     let pod = misfit.pod().full_name();
     match misfit {
-        Misfit::NoRoom(_) | Misfit::Stranded(..) | Misfit::SecondNode(..) => {
+        PodError::NoExistingNode(_) | PodError::Stranded(..) | PodError::SecondNode(..) => {
             Note::NoRoom { pod, is_incoming: misfit.pod().node_name.as_ref() != Some(&node.name) }
         }
-        Misfit::OneTooMany(_) => Note::TooManyPods { pod },
-        Misfit::KeptOut(_, host, why) => Note::KeptOut { pod, node: host.name.clone(), why },
-        Misfit::Prefers(_, preference) => {
+        PodError::OneTooMany(_) => Note::TooManyPods { pod },
+        PodError::KeptOut(_, host, why) => Note::KeptOut { pod, node: host.name.clone(), why },
+        PodError::Prefers(_, preference) => {
             Note::SoftConstraint { pod, constraint: preference.to_string() }
         }
-        Misfit::Unchecked(_, constraint) => Note::FitNotChecked { pod, constraint },
+        PodError::Unchecked(_, constraint) => Note::FitNotChecked { pod, constraint },
     }
 }

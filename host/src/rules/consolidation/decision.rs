@@ -12,7 +12,7 @@ use crate::karpenter::labels::INSTANCE_TYPE;
 use crate::karpenter::{Behaviour, FeatureGate};
 use crate::rules::prices::capacity_type;
 use crate::rules::scheduling::InstanceTypeOptions;
-use crate::rules::{Cause, Command, Doubt, Goal, Launch, Misfit, Results, Scheduler, Situation};
+use crate::rules::{Cause, Command, Doubt, Goal, Launch, PodError, Results, Scheduler, Situation};
 
 /// A spot node is replaced only if so many cheaper types are left, so that it is not swapped again
 /// and again for the next cheapest.
@@ -35,9 +35,9 @@ pub(crate) struct Proposal<'a> {
 /// A consolidation that Karpenter would not make.
 pub(crate) enum Declined<'a> {
     /// A pod cannot be scheduled.
-    Misfit(Misfit<'a>),
+    PodError(PodError<'a>),
     /// A pod needs a second new node. The first is of the pool with this index.
-    SecondNode(Misfit<'a>, usize),
+    SecondNode(PodError<'a>, usize),
     /// No type of the one new node costs less than this price of the old nodes.
     NoCheaperType(Box<Results<'a>>, f64),
     /// The move would save money, and one of Karpenter's rules is against it.
@@ -107,30 +107,30 @@ impl<'a> Consolidation<'a> {
         node: &'a Node,
     ) -> Result<(), Declined<'a>> {
         if let Some((pod, constraint)) = scheduler.unchecked_pod(node) {
-            return Err(Declined::Misfit(Misfit::Unchecked(pod, constraint)));
+            return Err(Declined::PodError(PodError::Unchecked(pod, constraint)));
         }
         // With a price, pods that fit on no other node may still fit on a cheaper new one.
-        if self.goal(&[node]) == Goal::Delete && let Some(misfit) = scheduler.capacity_shortfall(node) {
-            return Err(Declined::Misfit(misfit));
+        if self.goal(&[node]) == Goal::Delete && let Some(error) = scheduler.capacity_shortfall(node) {
+            return Err(Declined::PodError(error));
         }
         Ok(())
     }
 
     /// Karpenter's single-node consolidation, for one candidate.
-    pub(crate) fn alone(
+    pub(crate) fn single_node(
         &self,
         scheduler: &mut Scheduler<'a>,
         node: &'a Node,
     ) -> Result<Proposal<'a>, Declined<'a>> {
         self.check(scheduler, node)?;
-        self.compute(scheduler, &[node])
+        self.compute_consolidation(scheduler, &[node])
     }
 
     /// Decides whether these nodes can be deleted or replaced together.
     ///
     /// Where a spread lets a new node take one of several zones, Karpenter draws one. It tries
     /// again and again, so a move that works in any of the zones comes sooner or later.
-    pub(crate) fn compute(
+    pub(crate) fn compute_consolidation(
         &self,
         scheduler: &mut Scheduler<'a>,
         nodes: &[&'a Node],
@@ -164,15 +164,15 @@ impl<'a> Consolidation<'a> {
         mut results: Results<'a>,
     ) -> Result<Proposal<'a>, Declined<'a>> {
         let price = self.situation.price_of_all(&results.nodes);
-        let options = match results.misfits.pop() {
-            Some(misfit @ Misfit::SecondNode(..)) => {
-                return Err(Declined::SecondNode(misfit, results.first_pool().unwrap_or_default()));
+        let options = match results.pod_errors.pop() {
+            Some(error @ PodError::SecondNode(..)) => {
+                return Err(Declined::SecondNode(error, results.first_pool().unwrap_or_default()));
             }
             // With no price, nothing tells whether a new node would do.
-            Some(Misfit::Stranded(pod, _)) if price.is_none() => {
-                return Err(Declined::Misfit(Misfit::NoRoom(pod)));
+            Some(PodError::Stranded(pod, _)) if price.is_none() => {
+                return Err(Declined::PodError(PodError::NoExistingNode(pod)));
             }
-            Some(misfit) => return Err(Declined::Misfit(misfit)),
+            Some(error) => return Err(Declined::PodError(error)),
             None => scheduler.options(&results).pop(),
         };
         let mut proposal = Proposal { results, options, doubt: None };
@@ -180,7 +180,7 @@ impl<'a> Consolidation<'a> {
         if let (Some(options), Some(price)) = (&mut proposal.options, price) {
             // A type that the catalog lacks has no price, and so cannot be shown to be cheaper.
             if let Some(pod) = proposal.results.pod_on_unseen_type() {
-                return Err(Declined::Misfit(Misfit::NoRoom(pod)));
+                return Err(Declined::PodError(PodError::NoExistingNode(pod)));
             }
             options.types.retain(|priced| priced.worst < price);
             if options.types.is_empty() {
@@ -287,7 +287,7 @@ impl<'a> Consolidation<'a> {
         scheduler: &mut Scheduler<'a>,
         declined: &Declined<'a>,
         node: &'a Node,
-    ) -> Result<Unconsolidatable, Misfit<'a>> {
+    ) -> Result<Unconsolidatable, PodError<'a>> {
         let name_of = |pool: usize| self.situation.cluster.pools()[pool].name.clone();
         let but = match declined {
             Declined::NoCheaperType(results, price) => {
@@ -301,7 +301,7 @@ impl<'a> Consolidation<'a> {
                     would.map(|(instance_type, saving)| Alternative { instance_type, saving });
                 return Ok(Unconsolidatable { would, but: rule.clone() });
             }
-            Declined::SecondNode(Misfit::SecondNode(pod, obstacle, preference), pool) => {
+            Declined::SecondNode(PodError::SecondNode(pod, obstacle, preference), pool) => {
                 RuledOut::SecondNode {
                     pod: pod.full_name(),
                     pool: name_of(*pool),
@@ -309,14 +309,14 @@ impl<'a> Consolidation<'a> {
                     preference: preference.map(ToString::to_string),
                 }
             }
-            Declined::Misfit(Misfit::Stranded(pod, found)) => {
+            Declined::PodError(PodError::Stranded(pod, found)) => {
                 let obstacles = scheduler.all_obstacles(pod, found, node).into_iter();
                 let obstacles =
                     obstacles.map(|(pool, obstacle)| (name_of(pool), obstacle)).collect();
                 RuledOut::NoNode { pod: pod.full_name(), obstacles }
             }
-            Declined::Misfit(misfit) | Declined::SecondNode(misfit, _) => {
-                return Err(scheduler.refine_misfit(misfit.clone(), &[node]));
+            Declined::PodError(error) | Declined::SecondNode(error, _) => {
+                return Err(scheduler.refine_pod_error(error.clone(), &[node]));
             }
         };
         Ok(Unconsolidatable { would: None, but })

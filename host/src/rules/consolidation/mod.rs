@@ -6,7 +6,7 @@ mod search;
 mod unconsolidatable;
 
 pub(crate) use decision::{Consolidation, Declined, Proposal};
-pub(crate) use search::{Judge, MOST_MERGED, Merge, in_turns, merge_list, search};
+pub(crate) use search::{ConsolidationMethods, MOST_MERGED, Merge, interleave_by_pool, multi_node_candidates, search};
 pub use unconsolidatable::{Alternative, RuledOut, Unconsolidatable};
 
 use super::{Absence, Blocker, Situation};

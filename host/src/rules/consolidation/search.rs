@@ -25,21 +25,21 @@ const COST_OF_A_REFUSAL: usize = 5;
 const MOST_TIE_ORDERS: usize = 6;
 
 /// The caller's side of [`search`]. It knows which nodes may go, and it commits the commands.
-pub(crate) trait Judge<'a> {
+pub(crate) trait ConsolidationMethods<'a> {
     type Error;
 
     /// Looks for a merge among the nodes that are free to go, and commits it if nothing objects.
-    fn merge(&mut self) -> Result<Merge, Self::Error>;
+    fn try_multi_node(&mut self) -> Result<Merge, Self::Error>;
 
     /// Tries to consolidate one node alone, and returns true if it goes.
-    fn take_turn(&mut self, node: &'a Node) -> Result<bool, Self::Error>;
+    fn try_single_node(&mut self, node: &'a Node) -> Result<bool, Self::Error>;
 }
 
 /// The outcome of one search for a merge.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Merge {
     /// A merge was found and committed.
-    Taken,
+    Committed,
     /// A merge was found, and one of its nodes may not go. That node is out of the list from now
     /// on.
     Refused,
@@ -50,13 +50,13 @@ pub(crate) enum Merge {
 }
 
 /// Tries each candidate alone, and looks for merges at the start and after each node that goes. The
-/// candidates are in the order of [`in_turns`].
-pub(crate) fn search<'a, J: Judge<'a>>(consolidator: &mut J, candidates: &[&'a Node]) -> Result<(), J::Error> {
+/// candidates are in the order of [`interleave_by_pool`].
+pub(crate) fn search<'a, J: ConsolidationMethods<'a>>(consolidator: &mut J, candidates: &[&'a Node]) -> Result<(), J::Error> {
     let mut fruitless = 0;
     let mut merge_all = |consolidator: &mut J| {
         while fruitless < MOST_FRUITLESS_SEARCHES {
-            match consolidator.merge()? {
-                Merge::Taken => fruitless = 0,
+            match consolidator.try_multi_node()? {
+                Merge::Committed => fruitless = 0,
                 Merge::Refused => fruitless += COST_OF_A_REFUSAL,
                 Merge::Unchanged => break,
                 Merge::NotFound => {
@@ -69,7 +69,7 @@ pub(crate) fn search<'a, J: Judge<'a>>(consolidator: &mut J, candidates: &[&'a N
     };
     merge_all(consolidator)?;
     for node in candidates {
-        if consolidator.take_turn(node)? {
+        if consolidator.try_single_node(node)? {
             merge_all(consolidator)?;
         }
     }
@@ -78,7 +78,7 @@ pub(crate) fn search<'a, J: Judge<'a>>(consolidator: &mut J, candidates: &[&'a N
 
 /// Returns Karpenter's candidates for a merge: the nodes of all pools that are free to go, as far
 /// as each budget allows.
-pub(crate) fn merge_list<'a>(
+pub(crate) fn multi_node_candidates<'a>(
     ranked: &[&'a Node],
     mut slots: Slots,
     mut is_free: impl FnMut(&'a Node) -> bool,
@@ -101,7 +101,7 @@ pub(crate) fn merge_list<'a>(
 ///
 /// Nodes are interleaved only within a `tier`, so that those stay first which a score or the
 /// controller has put first.
-pub(crate) fn in_turns<'a, T: PartialEq>(
+pub(crate) fn interleave_by_pool<'a, T: PartialEq>(
     situation: &Situation,
     ranked: &[&'a Node],
     tier: impl Fn(&Node) -> T,
@@ -127,7 +127,7 @@ pub(crate) fn in_turns<'a, T: PartialEq>(
 impl<'a> Consolidation<'a> {
     /// Karpenter's `firstNConsolidationOption`: finds a long prefix of the list that can be merged.
     /// It bisects, and so misses a merge of three where the first two save nothing.
-    pub(crate) fn first_n(
+    pub(crate) fn first_n_consolidation_option(
         &self,
         scheduler: &mut Scheduler<'a>,
         list: &[&'a Node],
@@ -139,7 +139,7 @@ impl<'a> Consolidation<'a> {
             let middle = low.midpoint(high);
             let nodes = &list[..=middle];
             let may_fit = nodes.iter().all(|node| self.check(scheduler, node).is_ok());
-            if may_fit && let Ok(proposal) = self.compute(scheduler, nodes) { best = Some(proposal); low = middle + 1; } else { high = middle - 1; }
+            if may_fit && let Ok(proposal) = self.compute_consolidation(scheduler, nodes) { best = Some(proposal); low = middle + 1; } else { high = middle - 1; }
         }
         best
     }

@@ -11,7 +11,7 @@ use super::capacity_index::CapacityIndex;
 use super::daemons::Daemon;
 use super::pools::Pools;
 use super::topology::{Certainty, PodBinding, Topology};
-use super::{Attempt, Goal, KeptOut, Misfit};
+use super::{Attempt, Goal, KeptOut, PodError};
 use crate::cluster::{Cluster, Node, Pod, Resources, Taint};
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::ZONE;
@@ -229,14 +229,14 @@ impl<'a> ExistingNodes<'a> {
     ///
     /// Invariant: it reports only what a simulation would fail on too. Commands never add free
     /// capacity, so such a node keeps failing for the rest of the plan.
-    pub(super) fn capacity_shortfall(&mut self, node: &'a Node) -> Option<Misfit<'a>> {
+    pub(super) fn capacity_shortfall(&mut self, node: &'a Node) -> Option<PodError<'a>> {
         let (by_size, largest) = (&node.load.reschedulable, &node.load.largest);
         let own_index = self.index_by_node[node.index];
         let &(_, first_pod_index) = by_size.first()?;
         let levels = self.capacity.levels_for(largest);
         let fits = |index| Some(index) != own_index && self.nodes[index].free.covers(largest);
         if !self.capacity.candidates(levels, &PredicateCache::default(), &[]).any(fits) {
-            return Some(Misfit::NoRoom(&node.pods[first_pod_index]));
+            return Some(PodError::NoExistingNode(&node.pods[first_pod_index]));
         }
         // Each larger pod uses up at least one of the slots that there are for a smaller one.
         let mut larger_pods = 0;
@@ -244,7 +244,7 @@ impl<'a> ExistingNodes<'a> {
             let (cpu, _) = same_cpu[0];
             let Ok(slots) = usize::try_from(self.capacity.most_pods(cpu, own_index)) else { continue };
             if let Some(&(_, pod_index)) = same_cpu.get(slots.saturating_sub(larger_pods)) {
-                return Some(Misfit::OneTooMany(&node.pods[pod_index]));
+                return Some(PodError::OneTooMany(&node.pods[pod_index]));
             }
             larger_pods += same_cpu.len();
         }

@@ -55,7 +55,7 @@ use node_claim::TypeScope;
 pub use obstacle::Obstacle;
 use pools::Pools;
 pub use results::KeptOut;
-pub(crate) use results::{Misfit, Results};
+pub(crate) use results::{PodError, Results};
 use topology::{Certainty, PodBinding, Topology};
 
 /// The state of the cluster after the commands so far, on which further commands are simulated.
@@ -129,9 +129,9 @@ enum Failure<'a> {
     /// The pod has had one more preference relaxed, and queues again.
     Relaxed,
     /// The pod's affinity or spread may yet be met, once other pods are scheduled.
-    Retryable(Misfit<'a>),
+    Retryable(PodError<'a>),
     /// Nothing that this simulation goes on to do can help the pod.
-    Final(Misfit<'a>),
+    Final(PodError<'a>),
 }
 
 impl<'a> Scheduler<'a> {
@@ -233,10 +233,10 @@ impl<'a> Scheduler<'a> {
             moving.retain(|binding| !is_pinned(self.situation, binding.pod));
         }
         self.solve(moving, &mut results);
-        if results.misfits.is_empty()
+        if results.pod_errors.is_empty()
             && let Some(pod) = self.pod_that_breaks_affinity(&bindings)
         {
-            results.misfits.push(Misfit::NoRoom(pod));
+            results.pod_errors.push(PodError::NoExistingNode(pod));
         }
         self.undo_simulation(&results);
         self.unmark_for_deletion(nodes, &bindings);
@@ -316,8 +316,8 @@ impl<'a> Scheduler<'a> {
                     failures_in_a_row += 1;
                     queue.push_back((binding, relaxed_count));
                 }
-                Err(Failure::Retryable(misfit) | Failure::Final(misfit)) => {
-                    results.misfits.push(misfit);
+                Err(Failure::Retryable(error) | Failure::Final(error)) => {
+                    results.pod_errors.push(error);
                     // One pod that fails rules a consolidation out, so the rest need no try.
                     if results.goal.is_consolidation() {
                         return;
@@ -353,7 +353,7 @@ impl<'a> Scheduler<'a> {
             // A goal that launches nothing looks for a new node only to learn whether Karpenter
             // would launch one, or would relax the pod or try it again. Neither is left here.
             if is_fully_relaxed && !goal.may_launch() && !depends_on_others {
-                return Err(Failure::Final(Misfit::NoRoom(pod)));
+                return Err(Failure::Final(PodError::NoExistingNode(pod)));
             }
             // An unseen type puts a replacement in doubt, so a replacement takes one only if no
             // known type will do with every preference relaxed.
@@ -383,9 +383,9 @@ impl<'a> Scheduler<'a> {
                 results.pod_outside_assumed_zone.get_or_insert(pod);
                 attempt.zone = None;
             } else if depends_on_others {
-                return Err(Failure::Retryable(Misfit::Stranded(pod, obstacles)));
+                return Err(Failure::Retryable(PodError::Stranded(pod, obstacles)));
             } else {
-                return Err(Failure::Final(Misfit::Stranded(pod, obstacles)));
+                return Err(Failure::Final(PodError::Stranded(pod, obstacles)));
             }
             obstacles.clear();
         }
@@ -400,7 +400,7 @@ impl<'a> Scheduler<'a> {
         let node = self.existing.nodes[existing_index].node;
         // Karpenter schedules onto a node that is starting, and then rejects the consolidation.
         if !node.is_initialized() && results.goal.is_consolidation() {
-            return Err(Failure::Final(Misfit::KeptOut(binding.pod, node, KeptOut::Uninitialized)));
+            return Err(Failure::Final(PodError::KeptOut(binding.pod, node, KeptOut::Uninitialized)));
         }
         let moved = PodBinding { node_index: node.index, ..binding };
         self.existing.add_pod(existing_index, moved);
@@ -411,16 +411,16 @@ impl<'a> Scheduler<'a> {
 
     /// Tells why Karpenter would launch a node for a pod: for a preference without which an existing
     /// node would do, or else for want of capacity.
-    fn why_launched(&mut self, attempt: &Attempt<'a>, goal: Goal) -> Misfit<'a> {
+    fn why_launched(&mut self, attempt: &Attempt<'a>, goal: Goal) -> PodError<'a> {
         let pod = attempt.pod;
         for preference_index in attempt.unrelaxed.clone() {
             let unrelaxed = preference_index + 1..attempt.unrelaxed.end;
             let relaxed = Attempt { unrelaxed, ..*attempt };
             if self.existing.find(&mut self.topology, &self.pools, &relaxed, goal).is_some() {
-                return Misfit::Prefers(pod, &pod.placement.preferences[preference_index]);
+                return PodError::Prefers(pod, &pod.placement.preferences[preference_index]);
             }
         }
-        Misfit::NoRoom(pod)
+        PodError::NoExistingNode(pod)
     }
 
     /// Returns those of a pod's preferences that this Karpenter tries to meet.
@@ -467,7 +467,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Finds, with no simulation, a pod of this node for which the other nodes lack the capacity.
-    pub(crate) fn capacity_shortfall(&mut self, node: &'a Node) -> Option<Misfit<'a>> {
+    pub(crate) fn capacity_shortfall(&mut self, node: &'a Node) -> Option<PodError<'a>> {
         self.existing.capacity_shortfall(node)
     }
 }

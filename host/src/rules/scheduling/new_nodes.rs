@@ -5,7 +5,7 @@ use super::limits::{Headroom, NODES, least_size, size_of};
 use super::node_claim::{ClaimRequirements, NodeClaim, NodeClaimIndex, TypeScope};
 use super::pools::NodeClaimTemplate;
 use super::topology::{PodBinding, TopologyRequirements};
-use super::{Attempt, Goal, Misfit, Obstacle, Results, Scheduler};
+use super::{Attempt, Goal, PodError, Obstacle, Results, Scheduler};
 use crate::cluster::catalog::{OfferingId, OfferingSet};
 use crate::cluster::{Node, Pod, Preference};
 use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
@@ -264,7 +264,7 @@ impl<'a> Scheduler<'a> {
         &mut self,
         attempt: &Attempt<'a>,
         results: &Results<'a>,
-    ) -> Misfit<'a> {
+    ) -> PodError<'a> {
         let (pod, claim) = (attempt.pod, &results.claims[NodeClaimIndex::new(0)]);
         let mut refusal = None;
         for relaxed_count in attempt.unrelaxed.start..=attempt.unrelaxed.end {
@@ -274,12 +274,12 @@ impl<'a> Scheduler<'a> {
             match self.can_add(&mut search, claim.pool, Some(claim), &claim.requirements) {
                 Ok(_) => {
                     let last_relaxed = pod.placement.preferences[..relaxed_count].last();
-                    return Misfit::SecondNode(pod, None, last_relaxed);
+                    return PodError::SecondNode(pod, None, last_relaxed);
                 }
                 Err(found) => refusal = found,
             }
         }
-        Misfit::SecondNode(pod, refusal.or_else(|| self.pools.obstacle(claim.pool, pod)), None)
+        PodError::SecondNode(pod, refusal.or_else(|| self.pools.obstacle(claim.pool, pod)), None)
     }
 
     /// Lists each pool's obstacle to a pod that no node takes, with the pool of the pod's own node

@@ -20,7 +20,7 @@ pub(crate) struct Results<'a> {
     /// The new nodes, with their pods.
     pub(super) claims: IndexVec<NodeClaimIndex, NodeClaim<'a>>,
     /// The pods that were not scheduled. A consolidation stops at the first.
-    pub(crate) misfits: Vec<Misfit<'a>>,
+    pub(crate) pod_errors: Vec<PodError<'a>>,
     pub(super) tie_break: TieBreak,
     /// The first pod that had to leave the zone of a volume that the input does not locate.
     pub(super) pod_outside_assumed_zone: Option<&'a Pod>,
@@ -31,9 +31,9 @@ pub(crate) struct Results<'a> {
 
 /// A pod that was not scheduled, and why.
 #[derive(Clone)]
-pub(crate) enum Misfit<'a> {
+pub(crate) enum PodError<'a> {
     /// No existing node takes the pod.
-    NoRoom(&'a Pod),
+    NoExistingNode(&'a Pod),
     /// The other nodes have the capacity for fewer pods of this size than its node has.
     OneTooMany(&'a Pod),
     /// This node has the capacity for the pod, and may not take it.
@@ -49,7 +49,7 @@ pub(crate) enum Misfit<'a> {
     Stranded(&'a Pod, Vec<(usize, Obstacle)>),
 }
 
-/// What keeps a pod off a node that has room for it.
+/// What keeps a pod off a node that has the capacity for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum KeptOut {
@@ -63,9 +63,9 @@ pub enum KeptOut {
     Topology,
 }
 
-impl<'a> Misfit<'a> {
+impl<'a> PodError<'a> {
     pub(crate) fn pod(&self) -> &'a Pod {
-        let (Self::NoRoom(pod)
+        let (Self::NoExistingNode(pod)
         | Self::OneTooMany(pod)
         | Self::KeptOut(pod, ..)
         | Self::Unchecked(pod, _)
@@ -83,7 +83,7 @@ impl<'a> Results<'a> {
             goal,
             moves: Vec::new(),
             claims: IndexVec::new(),
-            misfits: Vec::new(),
+            pod_errors: Vec::new(),
             tie_break: TieBreak { choice: tie_choice, widest: 1 },
             pod_outside_assumed_zone: None,
             pod_with_unsure_domain: None,
@@ -157,11 +157,11 @@ nodes.flat_map(|existing| existing.incoming.iter().map(|binding| (binding.pod, e
     }
 
     /// Tells want of capacity apart from whatever else keeps a pod off the other nodes.
-    pub(crate) fn refine_misfit(&mut self, misfit: Misfit<'a>, leaving: &[&Node]) -> Misfit<'a> {
-        let (Misfit::NoRoom(pod) | Misfit::Stranded(pod, _)) = misfit else { return misfit };
+    pub(crate) fn refine_pod_error(&mut self, error: PodError<'a>, leaving: &[&Node]) -> PodError<'a> {
+        let (PodError::NoExistingNode(pod) | PodError::Stranded(pod, _)) = error else { return error };
         match self.existing.kept_out(pod, leaving) {
-            Some((node, why)) => Misfit::KeptOut(pod, node, why),
-            None => Misfit::NoRoom(pod),
+            Some((node, why)) => PodError::KeptOut(pod, node, why),
+            None => PodError::NoExistingNode(pod),
         }
     }
 
