@@ -89,7 +89,7 @@ pub(crate) use record_format::Packed;
 pub use requests::Request;
 pub(crate) use resources::Resources;
 pub(crate) use template::{Template, can_all_hold, listed_values, lower_bound, on_key};
-pub(crate) use topology_group::{Rule, TopologyGroup, TopologyGroups};
+pub(crate) use topology_group::{Rule, TopologyGroup, TopologyGroupIndex, TopologyGroups};
 pub(crate) use volume::{Volume, VolumeClaim, Volumes};
 
 use crate::karpenter::{Evidence, Replica, Source, Version};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Doubt;
-use crate::cluster::catalog::{OfferingSet, TypeId, TypeRow, TypeTable};
+use crate::cluster::catalog::{OfferingSet, InstanceTypeIndex, TypeRow, TypeTable};
 use crate::cluster::{CapacityType, Labels, Node, Pod, Reason, Text};
 
 /// One graceful disruption, of one node or of several together. It displays as words for people.
@@ -72,7 +72,7 @@ pub struct Launch {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct TypeList {
     table: Option<Arc<TypeTable>>,
-    ids: Vec<u16>,
+    indexes: Vec<u16>,
 }
 
 /// A pod, and the node that has the capacity for it.
@@ -161,20 +161,20 @@ impl Launch {
     /// Returns the row of the `model`, with its table.
     pub(crate) fn machine(&self) -> Option<(&TypeTable, &TypeRow)> {
         let table = self.model.table.as_deref()?;
-        Some((table, &table.rows[usize::from(*self.model.ids.first()?)]))
+        Some((table, &table.rows[usize::from(*self.model.indexes.first()?)]))
     }
 }
 
 impl TypeList {
-    pub(crate) fn new(table: &Arc<TypeTable>, ids: impl Iterator<Item = TypeId>) -> Self {
-        Self { table: Some(table.clone()), ids: ids.filter_map(|id| id.try_into().ok()).collect() }
+    pub(crate) fn new(table: &Arc<TypeTable>, indexes: impl Iterator<Item = InstanceTypeIndex>) -> Self {
+        Self { table: Some(table.clone()), indexes: indexes.filter_map(|type_index| type_index.index().try_into().ok()).collect() }
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
         let rows = self
             .table
             .iter()
-            .flat_map(|table| self.ids.iter().map(|id| &*table.rows[usize::from(*id)].name));
+            .flat_map(|table| self.indexes.iter().map(|type_index| &*table.rows[usize::from(*type_index)].name));
         rows.filter(|name| !name.is_empty())
     }
 }

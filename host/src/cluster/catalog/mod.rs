@@ -4,12 +4,14 @@ pub(crate) mod aws;
 mod offerings;
 mod overlay;
 mod table;
+mod type_set;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub(crate) use offerings::{OfferingId, OfferingSet};
 pub(crate) use overlay::{NodeOverlay, PriceChange};
-pub(crate) use table::{PricedType, TypeId, TypeRow, TypeSet, TypeTable};
+pub(crate) use table::{PricedType, TypeRow, TypeTable};
+pub(crate) use type_set::{InstanceTypeIndex, TypeSet};
 
 use super::{Labels, Resources, Text};
 use crate::time::Time;

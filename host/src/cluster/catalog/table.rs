@@ -7,20 +7,16 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::{HashMap, HashSet};
+use index_vec::IndexVec;
 
-use super::{CapacityType, InstanceType, Offering, OfferingId, OfferingSet};
+use super::{CapacityType, InstanceType, Offering, InstanceTypeIndex, OfferingId, OfferingSet, TypeSet};
 use crate::cluster::{Labels, Requirement, Resources, Text};
 use crate::karpenter::labels::{INSTANCE_TYPE, is_on_every_node, normalized};
-
-/// The index of an instance type in [`TypeTable::rows`].
-pub(crate) type TypeId = usize;
-
-pub(crate) type TypeSet = fixedbitset::FixedBitSet;
 
 #[derive(Debug)]
 pub(crate) struct TypeTable {
     pub(crate) zones: Vec<Text>,
-    pub(crate) rows: Vec<TypeRow>,
+    pub(crate) rows: IndexVec<InstanceTypeIndex, TypeRow>,
     /// The offerings that at least one type has available.
     pub(crate) available: OfferingSet,
     /// The most of each resource that any type counts for in a pool's limits.
@@ -67,7 +63,7 @@ pub(crate) struct PriceList {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct PricedType {
-    pub(crate) id: TypeId,
+    pub(crate) type_index: InstanceTypeIndex,
     /// The price of the cheapest offering. It is infinite if it is not known.
     pub(crate) cheapest: f64,
     /// The price of the dearest offering of the capacity type that Karpenter would launch. It is
@@ -82,12 +78,12 @@ struct Thresholds(Vec<(i64, TypeSet)>);
 impl Thresholds {
     fn of(rows: &[TypeRow], resource: &str) -> Self {
         let amounts = rows.iter().map(|row| row.allocatable.get(resource));
-        let mut amounts = Vec::from_iter(amounts.zip(0..));
+        let mut amounts = Vec::from_iter(amounts.zip((0..).map(InstanceTypeIndex::new)));
         amounts.sort_unstable();
-        let (mut larger, mut levels) = (TypeSet::with_capacity(rows.len()), Vec::new());
+        let (mut larger, mut levels) = (TypeSet::none(rows.len()), Vec::new());
         // Going from the largest amount down, each level is the one above it and its own types.
         for same_amount in amounts.chunk_by(|a, b| a.0 == b.0).rev() {
-            larger.extend(same_amount.iter().map(|(_, id)| *id));
+            larger.extend(same_amount.iter().map(|(_, type_index)| *type_index));
             levels.push((same_amount[0].0, larger.clone()));
         }
         levels.reverse();
@@ -158,12 +154,12 @@ impl TypeRow {
         }
     }
 
-    fn priced(&self, id: TypeId, among: OfferingSet) -> Option<PricedType> {
+    fn priced(&self, type_index: InstanceTypeIndex, among: OfferingSet) -> Option<PricedType> {
         let launched = OfferingSet::of_capacity_type(self.launched_as(among)?);
         let prices =
             |among| self.available(among).map(|offering| offering.price.unwrap_or(f64::INFINITY));
         let cheapest = prices(among).fold(f64::INFINITY, f64::min);
-        Some(PricedType { id, cheapest, worst: prices(among & launched).fold(0.0, f64::max) })
+        Some(PricedType { type_index, cheapest, worst: prices(among & launched).fold(0.0, f64::max) })
     }
 }
 
@@ -203,25 +199,22 @@ impl TypeTable {
             available: available.map(|offering| offering.id).collect(),
             largest,
             by_size: by_size.collect(),
-            label_keys: rows.iter().flat_map(|row| row.labels.keys()).cloned().collect(),
-            rows,
+            label_keys: rows.iter().flat_map(|row| row.labels.keys()).cloned().collect(), rows: rows.into(),
             matches: Mutex::default(),
             price_lists: Mutex::default(),
         }
     }
 
     pub(crate) fn none(&self) -> TypeSet {
-        TypeSet::with_capacity(self.rows.len())
+        TypeSet::none(self.rows.len())
     }
 
     pub(crate) fn all(&self) -> TypeSet {
-        let mut all = self.none();
-        all.insert_range(..);
-        all
+        TypeSet::all(self.rows.len())
     }
 
     /// Finds a type by its name. The rows must be in name order.
-    pub(crate) fn find(&self, name: &str) -> Option<TypeId> {
+    pub(crate) fn find(&self, name: &str) -> Option<InstanceTypeIndex> {
         self.rows.binary_search_by(|row| (*row.name).cmp(name)).ok()
     }
 
@@ -252,13 +245,13 @@ impl TypeTable {
             // A label that no type has was most likely left out of the catalog.
             let is_unstated = !self.has_label(key) && !requirement.accepts(None);
             let mut matches = Matches { types: self.none(), unsure: self.none() };
-            for (id, row) in self.rows.iter().enumerate() {
+            for (type_index, row) in self.rows.iter_enumerated() {
                 let value = row.label(key);
                 let is_left_out = value.is_none() && is_on_every_node(key);
                 let is_unknown = row.has_estimated_labels || is_unstated;
                 let is_unsure = value.is_none() && !is_left_out && is_unknown;
-                matches.types.set(id, is_left_out || is_unsure || requirement.accepts(value));
-                matches.unsure.set(id, is_unsure);
+                matches.types.set(type_index, is_left_out || is_unsure || requirement.accepts(value));
+                matches.unsure.set(type_index, is_unsure);
             }
             matches
         })
@@ -266,11 +259,11 @@ impl TypeTable {
 
     pub(crate) fn price_list(&self, among: OfferingSet) -> Arc<PriceList> {
         cached(&self.price_lists, &(among & self.available), || {
-            let priced = self.rows.iter().enumerate().filter_map(|(id, row)| row.priced(id, among));
+            let priced = self.rows.iter_enumerated().filter_map(|(type_index, row)| row.priced(type_index, among));
             let mut by_price = Vec::from_iter(priced);
             by_price.sort_by(|a, b| a.cheapest.total_cmp(&b.cheapest));
             let mut types = self.none();
-            types.extend(by_price.iter().map(|priced| priced.id));
+            types.extend(by_price.iter().map(|priced| priced.type_index));
             PriceList { types, by_price }
         })
     }

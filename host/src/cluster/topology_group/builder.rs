@@ -11,8 +11,9 @@ use std::hash::Hash;
 use std::slice;
 
 use foldhash::HashMap;
+use index_vec::{IndexSlice, IndexVec, index_vec};
 
-use super::{PodGroupRules, Rule, Scope, TopologyGroup, TopologyGroups};
+use super::{PodGroupRules, Rule, Scope, TopologyGroup, TopologyGroupIndex, TopologyGroups};
 use crate::cluster::labels::SelectorIndex;
 use crate::cluster::pod_group::{PodGroup, TooManyPairs};
 use crate::cluster::{NodeTerm, PodTerm, Preference, Selector, Spread, Text, Toleration};
@@ -29,7 +30,7 @@ impl TopologyGroups {
             pod_groups.iter().map(|pod_group| builder.own_rules(pod_group)).collect();
         add_selecting_groups(pod_groups, &mut of_pod_group, &builder.counted, most_pairs)?;
         drop_duplicates(&mut of_pod_group, &builder.counted);
-        let mut members = vec![Vec::new(); builder.groups.len()];
+        let mut members = index_vec![Vec::new(); builder.groups.len()];
         for (pod_group_index, pod_rules) in (0..).zip(&of_pod_group) {
             for &group_index in &pod_rules.counted_in {
                 members[group_index].push(pod_group_index);
@@ -109,9 +110,9 @@ struct ScopeIdentity {
 /// The groups, keys and scopes so far. The number of each is its index in its list.
 #[derive(Default)]
 struct Builder<'a> {
-    groups: Vec<TopologyGroup>,
+    groups: IndexVec<TopologyGroupIndex, TopologyGroup>,
     /// For each of `groups`, the pods that it counts.
-    counted: Vec<Counted<'a>>,
+    counted: IndexVec<TopologyGroupIndex, Counted<'a>>,
     topology_keys: Vec<Text>,
     scopes: Vec<Scope>,
     group_numbers: Numbering<(Counted<'a>, TopologyGroup)>,
@@ -182,7 +183,7 @@ impl<'a> Builder<'a> {
         admission: Admission,
         spread: &'a Spread,
         keys: Vec<Text>,
-    ) -> (usize, Rule) {
+    ) -> (TopologyGroupIndex, Rule) {
         let &Spread { ref term, max_skew, min_domains, honours_affinity, honours_taints } = spread;
         let scope_index = self.scope_numbers.number_of(ScopeIdentity {
             keys: keys.clone(),
@@ -199,14 +200,14 @@ impl<'a> Builder<'a> {
     }
 
     /// Finds or creates the group that counts these pods by the topology key of `term`.
-    fn group(&mut self, counted: Counted<'a>, term: &'a PodTerm, scope: Option<usize>) -> usize {
+    fn group(&mut self, counted: Counted<'a>, term: &'a PodTerm, scope: Option<usize>) -> TopologyGroupIndex {
         let key = self.key_numbers.number_of(&term.topology_key);
         if key == self.topology_keys.len() {
             self.topology_keys.push(term.topology_key.clone());
         }
         let group = TopologyGroup { key, scope };
-        let group_index = self.group_numbers.number_of((counted, group));
-        if group_index == self.groups.len() {
+        let group_index = TopologyGroupIndex::new(self.group_numbers.number_of((counted, group)));
+        if group_index == self.groups.next_idx() {
             self.groups.push(group);
             self.counted.push(counted);
         }
@@ -254,16 +255,16 @@ impl<'a> TermIndex<'a> {
 fn add_selecting_groups(
     pod_groups: &[PodGroup],
     pod_rules: &mut [PodGroupRules],
-    counted: &[Counted<'_>],
+    counted: &IndexSlice<TopologyGroupIndex, [Counted<'_>]>,
     most_pairs: usize,
 ) -> Result<(), TooManyPairs> {
     // The two groups of an anti-affinity are created one after the other from the same term. So
     // the groups are cut into runs with the same terms, and one match serves a whole run.
-    let group_indexes = Vec::from_iter(0..counted.len());
-    let runs: Vec<&[usize]> = group_indexes
+    let group_indexes = Vec::from_iter(counted.indices());
+    let runs: Vec<&[TopologyGroupIndex]> = group_indexes
         .chunk_by(|a, b| std::ptr::eq(counted[*a].terms(), counted[*b].terms()))
         .collect();
-    let terms_of = |run: &[usize]| counted[run[0]].terms();
+    let terms_of = |run: &[TopologyGroupIndex]| counted[run[0]].terms();
 
     // A pod has to match every term of a run, so the first is enough to rule pods out.
     let index = TermIndex::new(runs.iter().map(|run| &terms_of(run)[0]));
@@ -294,13 +295,13 @@ fn add_selecting_groups(
 /// Takes the [`Counted::Having`] group of an anti-affinity out of the rules, if the pods that have
 /// the term are exactly those that it selects, as is usual. The term's other group then counts and
 /// binds the same pods.
-fn drop_duplicates(pod_rules: &mut [PodGroupRules], counted: &[Counted<'_>]) {
-    let mut is_duplicate: Vec<_> =
+fn drop_duplicates(pod_rules: &mut [PodGroupRules], counted: &IndexSlice<TopologyGroupIndex, [Counted<'_>]>) {
+    let mut is_duplicate: IndexVec<TopologyGroupIndex, _> =
         counted.iter().map(|counted| matches!(counted, Counted::Having(_))).collect();
     // For each topology group, these are the last pod group that counts in it and the last that it
     // binds. They tell without a search whether the current pod group does both.
-    let mut last_counted = vec![None; counted.len()];
-    let mut last_bound = vec![None; counted.len()];
+    let mut last_counted: IndexVec<TopologyGroupIndex, _> = index_vec![None; counted.len()];
+    let mut last_bound: IndexVec<TopologyGroupIndex, _> = index_vec![None; counted.len()];
     for (pod_group_index, PodGroupRules { counted_in, rules, .. }) in pod_rules.iter().enumerate() {
         let current = Some(pod_group_index);
         for &group_index in counted_in {

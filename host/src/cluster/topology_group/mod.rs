@@ -8,20 +8,27 @@ mod builder;
 
 use std::sync::Arc;
 
+use index_vec::IndexVec;
+
 use super::{Node, Placement, Selector, Template, Text, on_key};
 use crate::karpenter::labels::HOSTNAME;
+
+index_vec::define_index_type! {
+    /// An index into [`TopologyGroups::all`].
+    pub(crate) struct TopologyGroupIndex = usize;
+}
 
 /// The distinct counts that the pods' constraints call for.
 #[derive(Debug, Default)]
 pub(crate) struct TopologyGroups {
-    pub(crate) all: Vec<TopologyGroup>,
+    pub(crate) all: IndexVec<TopologyGroupIndex, TopologyGroup>,
     pub(crate) topology_keys: Vec<Text>,
     pub(crate) scopes: Vec<Scope>,
     /// The number of distinct combinations of tolerations, node selector and node affinity.
     pub(crate) admissions: usize,
     of_pod_group: Vec<PodGroupRules>,
     /// For each topology group, the pod groups that count in it.
-    members: Vec<Vec<u32>>,
+    members: IndexVec<TopologyGroupIndex, Vec<u32>>,
 }
 
 /// A count of some pods in each domain of a topology key.
@@ -47,11 +54,11 @@ pub(crate) struct Scope {
 #[derive(Debug, Default)]
 pub(crate) struct PodGroupRules {
     /// The topology groups in which these pods count.
-    pub(crate) counted_in: Vec<usize>,
+    pub(crate) counted_in: Vec<TopologyGroupIndex>,
     /// The hard rules that bind these pods, each with its topology group.
-    pub(crate) rules: Vec<(usize, Rule)>,
+    pub(crate) rules: Vec<(TopologyGroupIndex, Rule)>,
     /// The soft rules, each after the index of its preference in [`Placement::preferences`].
-    pub(crate) soft_rules: Vec<(usize, (usize, Rule))>,
+    pub(crate) soft_rules: Vec<(usize, (TopologyGroupIndex, Rule))>,
     /// Pods with the same number here are admitted by the same nodes.
     pub(crate) admission: usize,
 }
@@ -69,12 +76,12 @@ pub(crate) enum Rule {
 
 impl TopologyGroups {
     /// The pod groups that count in a topology group.
-    pub(crate) fn members(&self, group_index: usize) -> &[u32] {
+    pub(crate) fn members(&self, group_index: TopologyGroupIndex) -> &[u32] {
         &self.members[group_index]
     }
 
     /// Whether each node is a domain of its own in a topology group.
-    pub(crate) fn is_per_node(&self, group_index: usize) -> bool {
+    pub(crate) fn is_per_node(&self, group_index: TopologyGroupIndex) -> bool {
         &*self.topology_keys[self.all[group_index].key] == HOSTNAME
     }
 

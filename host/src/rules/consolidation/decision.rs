@@ -6,7 +6,7 @@
 
 use super::balanced::PoolTotals;
 use super::{Alternative, RuledOut, Unconsolidatable};
-use crate::cluster::catalog::TypeId;
+use crate::cluster::catalog::InstanceTypeIndex;
 use crate::cluster::{CapacityType, Node, Reason};
 use crate::karpenter::labels::INSTANCE_TYPE;
 use crate::karpenter::{Behaviour, FeatureGate};
@@ -48,7 +48,7 @@ pub(crate) enum Declined<'a> {
 #[derive(PartialEq, Eq)]
 pub(crate) struct Outcome {
     node_count: usize,
-    cheapest_type: Option<TypeId>,
+    cheapest_type: Option<InstanceTypeIndex>,
     /// The saving in billionths, so that the order of a sum makes no difference.
     rounded_saving: Option<u64>,
 }
@@ -84,7 +84,7 @@ impl Proposal<'_> {
     pub(crate) fn outcome(&self, situation: &Situation) -> Outcome {
         Outcome {
             node_count: self.results.nodes.len(),
-            cheapest_type: self.options.as_ref().and_then(|options| Some(options.types.first()?.id)),
+            cheapest_type: self.options.as_ref().and_then(|options| Some(options.types.first()?.type_index)),
             rounded_saving: self.saving(situation).map(|saving| (saving * 1e9).round() as u64),
         }
     }
@@ -232,7 +232,7 @@ impl<'a> Consolidation<'a> {
         }
         // The types were priced as spot, so the node must not fall back to on-demand.
         let has_spot = |options: &InstanceTypeOptions| {
-            let mut rows = options.types.iter().map(|priced| &options.table.rows[priced.id]);
+            let mut rows = options.types.iter().map(|priced| &options.table.rows[priced.type_index]);
             rows.any(|row| row.launched_as(options.offerings) == Some(CapacityType::Spot))
         };
         if may_be_spot && has_spot(options) {
@@ -253,7 +253,7 @@ impl<'a> Consolidation<'a> {
     fn filter_out_same_instance_type(&self, nodes: &[&Node], options: &mut InstanceTypeOptions) -> Result<(), RuledOut> {
         let is_an_option = |node: &&&Node| {
             let id = node.label(INSTANCE_TYPE).and_then(|name| options.table.find(name));
-            options.types.iter().any(|priced| Some(priced.id) == id)
+            options.types.iter().any(|priced| Some(priced.type_index) == id)
         };
         let prices =
             nodes.iter().filter(is_an_option).filter_map(|node| self.situation.price(node));

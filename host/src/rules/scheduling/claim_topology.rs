@@ -48,7 +48,7 @@ impl<'s, 'a> ClaimTopology<'s, 'a> {
                 CapacityType::named(value).is_some_and(|it| requirements.offerings.has_capacity_type(it))
             }
             _ if is_of_instance_type(key) && !requirements.is_unseen => {
-                requirements.types.ones().any(|id| table.rows[id].label(key) == Some(value))
+                requirements.types.iter().any(|type_index| table.rows[type_index].label(key) == Some(value))
             }
             _ => {
                 let mut narrowed = requirements.domains.iter().filter(|(narrowed_key, _)| **narrowed_key == *key);
@@ -70,9 +70,9 @@ impl<'s, 'a> ClaimTopology<'s, 'a> {
                 .map(OfferingSet::of_capacity_type)
                 .collect(),
             key if is_of_instance_type(key) && !requirements.is_unseen => {
-                for (id, row) in table.rows.iter().enumerate() {
+                for (type_index, row) in table.rows.iter_enumerated() {
                     if !row.label(key).is_some_and(|value| values.contains(&value)) {
-                        requirements.types.remove(id);
+                        requirements.types.remove(type_index);
                     }
                 }
                 return;

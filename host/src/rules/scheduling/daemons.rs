@@ -113,10 +113,10 @@ impl DaemonGroup {
         for mut group in std::mem::take(groups) {
             let mut others = group.clone();
             others.types.difference_with(runs_on);
-            if !others.types.is_clear() {
+            if !others.types.is_empty() {
                 groups.push(others);
                 group.types.intersect_with(runs_on);
-                if group.types.is_clear() {
+                if group.types.is_empty() {
                     continue;
                 }
             }

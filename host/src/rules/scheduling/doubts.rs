@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::limits::{Headroom, size_of};
 use super::topology::PodBinding;
 use super::{DisplacedPod, InstanceTypeOptions, Results, Scheduler};
-use crate::cluster::catalog::TypeId;
+use crate::cluster::catalog::InstanceTypeIndex;
 use crate::cluster::{Constraint, Effect, Pod, Preference};
 use crate::karpenter::labels::{CAPACITY_TYPE, ZONE};
 use crate::rules::{Doubt, Launch};
@@ -24,11 +24,11 @@ impl<'a> Scheduler<'a> {
         let (requirements, table) = (&claim.requirements, &pool.table);
         let pod = || claim.pods.first().map(|binding| binding.pod.full_name()).unwrap_or_default();
         let name = || pool.pool.name.clone();
-        let is_sure = |id: TypeId| {
+        let is_sure = |type_index: InstanceTypeIndex| {
             let mut needed = requirements.requests.clone();
-            for group in pool.daemon_groups.iter().filter(|group| group.types.contains(id)) { needed.add(&group.requests); }
-            requirements.unsure.as_ref().is_none_or(|unsure| !unsure.contains(id))
-                && table.rows[id]
+            for group in pool.daemon_groups.iter().filter(|group| group.types.contains(type_index)) { needed.add(&group.requests); }
+            requirements.unsure.as_ref().is_none_or(|unsure| !unsure.contains(type_index))
+                && table.rows[type_index]
                     .least_allocatable
                     .as_ref()
                     .is_none_or(|least| least.covers(&needed))
@@ -46,7 +46,7 @@ return Some(Doubt::Estimate { instance_type: instance_type.clone() });
             let label = if has_zone { CAPACITY_TYPE } else { ZONE };
             return Some(Doubt::Offering { pod: pod(), pool: name(), label: label.into() });
         }
-        if pool.pool.template.is_some() && !options.types.iter().any(|priced| is_sure(priced.id)) {
+        if pool.pool.template.is_some() && !options.types.iter().any(|priced| is_sure(priced.type_index)) {
             return Some(Doubt::InstanceType { pod: pod(), pool: name() });
         }
         // Pending pods may need a node of the pool as well.
@@ -87,7 +87,7 @@ let after = self.limits.headroom(pool_index, &results.nodes);
                 let mut types = pool.types.clone();
                 pool.table.keep_fitting(&pod.requests, &mut types);
                 let allows_a_node = |limits: &[Headroom<'_>]| {
-                    let mut rows = types.ones().map(|id| &pool.table.rows[id]);
+                    let mut rows = types.iter().map(|type_index| &pool.table.rows[type_index]);
                     rows.any(|row| limits.iter().all(|headroom| size_of(row, headroom.resource) <= headroom.left))
                 };
                 if allows_a_node(&after) && !allows_a_node(&before) {

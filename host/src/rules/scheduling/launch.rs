@@ -8,7 +8,7 @@ use super::pools::NodeClaimTemplate;
 use super::{Obstacle, Results, Scheduler};
 use crate::cluster::catalog::aws::{ACCELERATORS, CATEGORY};
 use crate::cluster::catalog::{
-    Offering, OfferingSet, PricedType, TypeId, TypeRow, TypeSet, TypeTable,
+    Offering, OfferingSet, PricedType, InstanceTypeIndex, TypeRow, TypeSet, TypeTable,
 };
 use crate::cluster::{CapacityType, Labels, Text, listed_values, on_key};
 use crate::karpenter::labels::{INSTANCE_TYPE, is_of_instance_type};
@@ -34,11 +34,11 @@ impl InstanceTypeOptions {
     pub(in crate::rules) fn keep_capacity_type(&mut self, capacity_type: CapacityType) {
         self.offerings = self.offerings & OfferingSet::of_capacity_type(capacity_type);
         let (rows, offerings) = (&self.table.rows, self.offerings);
-        self.types.retain(|priced| rows[priced.id].launched_as(offerings).is_some());
+        self.types.retain(|priced| rows[priced.type_index].launched_as(offerings).is_some());
     }
 
     pub(in crate::rules) fn name(&self, priced: &PricedType) -> Text {
-        self.table.rows[priced.id].name.clone()
+        self.table.rows[priced.type_index].name.clone()
     }
 }
 
@@ -56,9 +56,9 @@ impl<'a> Scheduler<'a> {
             if !self.situation.has_prices() && prices.by_price.is_empty() {
                 prices = table.price_list(OfferingSet::ALL);
             }
-            let left = prices.by_price.iter().filter(|priced| claim.requirements.types.contains(priced.id));
+            let left = prices.by_price.iter().filter(|priced| claim.requirements.types.contains(priced.type_index));
             let types = left
-                .filter(|it| reserved_types.as_ref().is_none_or(|all| all.contains(it.id)))
+                .filter(|it| reserved_types.as_ref().is_none_or(|all| all.contains(it.type_index)))
                 .take(most);
             all.push(InstanceTypeOptions {
                 claim_index,
@@ -79,7 +79,7 @@ impl<'a> Scheduler<'a> {
         &self,
         table: &TypeTable,
         claim: &NodeClaim<'a>,
-        taken: &mut Vec<(TypeId, Offering)>,
+        taken: &mut Vec<(InstanceTypeIndex, Offering)>,
     ) -> (OfferingSet, Option<TypeSet>) {
         let reserved =
             claim.requirements.offerings & OfferingSet::of_capacity_type(CapacityType::Reserved);
@@ -87,18 +87,18 @@ impl<'a> Scheduler<'a> {
             return (claim.requirements.offerings, None);
         }
         let mut free = Vec::new();
-        for PricedType { id, .. } in &table.price_list(reserved).by_price {
-            if !claim.requirements.types.contains(*id) { continue; }
-let row = &table.rows[*id];
-for offering in row.available(reserved) { let taken_here = taken.iter().filter(|machine| **machine == (*id, *offering)).count() as u32; if taken_here < self.free_machines(row, offering) {
-                    free.push((*id, *offering));
+        for PricedType { type_index, .. } in &table.price_list(reserved).by_price {
+            if !claim.requirements.types.contains(*type_index) { continue; }
+let row = &table.rows[*type_index];
+for offering in row.available(reserved) { let taken_here = taken.iter().filter(|machine| **machine == (*type_index, *offering)).count() as u32; if taken_here < self.free_machines(row, offering) {
+                    free.push((*type_index, *offering));
                 }
             }
         }
         let Some(cheapest) = free.first() else { return (claim.requirements.offerings & !reserved, None) };
         taken.push(*cheapest);
         let mut types = table.none();
-        types.extend(free.iter().map(|(id, _)| *id));
+        types.extend(free.iter().map(|(type_index, _)| *type_index));
         (free.iter().map(|(_, offering)| offering.id).collect(), Some(types))
     }
 
@@ -113,8 +113,8 @@ for offering in row.available(reserved) { let taken_here = taken.iter().filter(|
     pub(super) fn offerings_left(&self, table: &TypeTable) -> OfferingSet {
         let reserved = OfferingSet::of_capacity_type(CapacityType::Reserved);
         let mut left = !reserved;
-        for PricedType { id, .. } in &table.price_list(reserved).by_price {
-            let row = &table.rows[*id];
+        for PricedType { type_index, .. } in &table.price_list(reserved).by_price {
+            let row = &table.rows[*type_index];
             let free = row.available(reserved).filter(|it| self.free_machines(row, it) > 0);
             left = left | free.map(|offering| offering.id).collect();
         }
@@ -132,7 +132,7 @@ for offering in row.available(reserved) { let taken_here = taken.iter().filter(|
         types_for_min_values(
             self.pools.get(options.pool),
             min_values,
-            options.types.iter().map(|it| it.id),
+            options.types.iter().map(|priced| priced.type_index),
         )
     }
 
@@ -152,26 +152,26 @@ for offering in row.available(reserved) { let taken_here = taken.iter().filter(|
     pub(in crate::rules) fn launch(&self, results: &Results<'a>, options: &InstanceTypeOptions) -> Launch {
         let (claim, pool) = (&results.claims[options.claim_index], self.pools.get(options.pool));
         let mut launch = Launch::in_pool(pool.pool.name.clone());
-        launch.options = TypeList::new(&pool.table, options.types.iter().map(|priced| priced.id));
+        launch.options = TypeList::new(&pool.table, options.types.iter().map(|priced| priced.type_index));
         if !self.situation.has_prices() {
             // The size of the old node is the best guess of what the launch takes of the limits.
             let own =
                 results.nodes.first().and_then(|node| pool.table.find(node.label(INSTANCE_TYPE)?));
             let model =
-                options.types.iter().find(|it| Some(it.id) == own).or(options.types.first());
-            launch.model = TypeList::new(&pool.table, model.into_iter().map(|priced| priced.id));
+                options.types.iter().find(|it| Some(it.type_index) == own).or(options.types.first());
+            launch.model = TypeList::new(&pool.table, model.into_iter().map(|priced| priced.type_index));
             return launch;
         }
         let choices = choose(pool, options);
-        let Some(&(id, first)) = choices.first() else { return launch };
-        let row = &pool.table.rows[id];
+        let Some(&(type_index, first)) = choices.first() else { return launch };
+        let row = &pool.table.rows[type_index];
         let is_like_first =
-            |(other_id, offering): &&(TypeId, Offering)| *other_id == id && offering.price == first.price;
-        let mut types = Vec::from_iter(choices.iter().map(|(id, _)| *id));
+            |(other_index, offering): &&(InstanceTypeIndex, Offering)| *other_index == type_index && offering.price == first.price;
+        let mut types = Vec::from_iter(choices.iter().map(|(type_index, _)| *type_index));
         // A type has a choice for each of its zones, and is listed at its cheapest.
         let mut is_listed = pool.table.none();
-        types.retain(|id| !is_listed.put(*id));
-        let daemons = pool.daemon_groups.iter().filter(|group| group.types.contains(id));
+        types.retain(|type_index| is_listed.insert(*type_index));
+        let daemons = pool.daemon_groups.iter().filter(|group| group.types.contains(type_index));
         let daemons =
             daemons.flat_map(|group| &group.daemons).map(|index| &self.pools.daemons()[*index].set);
         Launch {
@@ -180,7 +180,7 @@ for offering in row.available(reserved) { let taken_here = taken.iter().filter(|
             price: first.price,
             highest_price: choices.iter().filter_map(|(_, offering)| offering.price).reduce(f64::max),
             choices: TypeList::new(&pool.table, types.into_iter()),
-            model: TypeList::new(&pool.table, std::iter::once(id)),
+            model: TypeList::new(&pool.table, std::iter::once(type_index)),
             offerings: choices.iter().filter(is_like_first).map(|(_, offering)| offering.id).collect(),
             labels: chosen_labels(pool, claim),
             daemons: daemons.map(|set| (set.namespace.clone(), set.name.clone())).collect(),
@@ -191,17 +191,17 @@ for offering in row.available(reserved) { let taken_here = taken.iter().filter(|
 }
 
 /// Returns the offerings that the cloud may pick, the cheapest first.
-fn choose(pool: &NodeClaimTemplate<'_>, options: &InstanceTypeOptions) -> Vec<(TypeId, Offering)> {
+fn choose(pool: &NodeClaimTemplate<'_>, options: &InstanceTypeOptions) -> Vec<(InstanceTypeIndex, Offering)> {
     let (rows, provider) = (&pool.table.rows, pool.pool.provider());
     let (mut types, mut among) = (&options.types[..], options.offerings);
     let ordinary: Vec<PricedType>;
     let is_ec2 = !matches!(provider, Provider::Kwok | Provider::Azure);
     if is_ec2 {
         // The AWS provider asks for one capacity type, the first of reserved, spot and on-demand.
-        let launched_as = types.iter().filter_map(|priced| rows[priced.id].launched_as(among)).min();
+        let launched_as = types.iter().filter_map(|priced| rows[priced.type_index].launched_as(among)).min();
         among = launched_as.map_or(among, |it| among & OfferingSet::of_capacity_type(it));
         let is_launched = |priced: &&PricedType| {
-            let row = &rows[priced.id];
+            let row = &rows[priced.type_index];
             row.launched_as(among).is_some()
                 && (!pool.template.min_values.is_empty() || !is_exotic(row))
         };
@@ -209,14 +209,14 @@ fn choose(pool: &NodeClaimTemplate<'_>, options: &InstanceTypeOptions) -> Vec<(T
         types = if ordinary.is_empty() { &types[..types.len().min(FLEET_TYPES)] } else { &ordinary };
     }
     let mut choices = Vec::new();
-    for PricedType { id, .. } in types {
-        let offerings = rows[*id].offerings.iter().zip(&rows[*id].list_prices);
+    for PricedType { type_index, .. } in types {
+        let offerings = rows[*type_index].offerings.iter().zip(&rows[*type_index].list_prices);
         for (offering, list_price) in
             offerings.filter(|(it, _)| it.is_available && among.contains(it.id))
         {
             // Karpenter's test provider knows nothing of overlays.
             let price = if provider == Provider::Kwok { *list_price } else { offering.price };
-            choices.push((price.unwrap_or(f64::INFINITY), *id, *offering));
+            choices.push((price.unwrap_or(f64::INFINITY), *type_index, *offering));
         }
     }
     // For spot, EC2 weighs the price against how much spare capacity it has.
@@ -225,7 +225,7 @@ fn choose(pool: &NodeClaimTemplate<'_>, options: &InstanceTypeOptions) -> Vec<(T
         choices.retain(|(price, ..)| *price == lowest);
     }
     choices.sort_by(|a, b| a.0.total_cmp(&b.0));
-    choices.into_iter().map(|(_, id, offering)| (id, offering)).collect()
+    choices.into_iter().map(|(_, type_index, offering)| (type_index, offering)).collect()
 }
 
 /// Whether the AWS provider launches this type only where no other is left: bare metal, or with

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use super::pools::NodeClaimTemplate;
 use super::{Obstacle, seen_types};
-use crate::cluster::catalog::TypeRow;
+use crate::cluster::catalog::{InstanceTypeIndex, TypeRow};
 use crate::cluster::{Node, Resources, Text, listed_values, lower_bound};
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::{CPUS, INSTANCE_TYPE};
@@ -151,9 +151,9 @@ impl<'a> Limits<'a> {
 
 /// Returns the least that any type of a pool needs of a limit, as far as that is known.
 pub(super) fn least_size(pool: &NodeClaimTemplate<'_>, resource: &str) -> i64 {
-    let size = |id: usize| size_of(&pool.table.rows[id], resource);
+    let size = |type_index: InstanceTypeIndex| size_of(&pool.table.rows[type_index], resource);
     if !pool.may_have_unseen {
-        return pool.types.ones().map(size).min().unwrap_or(0);
+        return pool.types.iter().map(size).min().unwrap_or(0);
     }
     // An unseen type may be as small as any machine, unless the pool's requirements say more.
     let mut least = match resource {

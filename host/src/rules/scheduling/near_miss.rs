@@ -19,7 +19,7 @@ impl<'a> Scheduler<'a> {
         let claim = &results.claims[NodeClaimIndex::new(0)];
         let pool = self.pools.get(claim.pool);
         let found = |pool: &NodeClaimTemplate<'a>, priced: PricedType, but| {
-            let instance_type = pool.table.rows[priced.id].name.clone();
+            let instance_type = pool.table.rows[priced.type_index].name.clone();
             let would = Some(Alternative { instance_type, saving: price - priced.cheapest });
             Unconsolidatable { would, but }
         };
@@ -37,7 +37,7 @@ impl<'a> Scheduler<'a> {
         let mut fitting = suited.clone();
         pool.table.keep_fitting(&claim.requirements.requests, &mut fitting);
         if let Some(priced) = last_cheaper(pool, &fitting, claim.requirements.offerings, price) {
-            let row = &pool.table.rows[priced.id];
+            let row = &pool.table.rows[priced.type_index];
             let but = self
                 .limit_against(pool, results, row)
                 .or_else(|| self.daemon_against(pool, claim, priced));
@@ -55,7 +55,7 @@ impl<'a> Scheduler<'a> {
         }
         // A cheaper type may suit the pods, and be too small.
         if let Some(priced) = last_cheaper(pool, &suited, claim.requirements.offerings, price)
-            && let Some(but) = requests_against(claim, &pool.table.rows[priced.id])
+            && let Some(but) = requests_against(claim, &pool.table.rows[priced.type_index])
         {
             return found(pool, priced, but);
         }
@@ -112,10 +112,10 @@ impl<'a> Scheduler<'a> {
         claim: &NodeClaim<'a>,
         priced: PricedType,
     ) -> Option<RuledOut> {
-        let group = pool.daemon_groups.iter().find(|group| group.types.contains(priced.id))?;
+        let group = pool.daemon_groups.iter().find(|group| group.types.contains(priced.type_index))?;
         let mut needed = claim.requirements.requests.clone();
         needed.add(&group.requests);
-        let (resource, short) = shortage(&needed, &pool.table.rows[priced.id].allocatable)?;
+        let (resource, short) = shortage(&needed, &pool.table.rows[priced.type_index].allocatable)?;
         let daemons = group.daemons.iter().map(|daemon_index| &self.pools.daemons()[*daemon_index].set);
         let largest = daemons.max_by_key(|set| set.requests.get(resource))?;
         Some(RuledOut::DaemonSet {
@@ -135,13 +135,13 @@ impl<'a> Scheduler<'a> {
         priced: PricedType,
         price: f64,
     ) -> Option<RuledOut> {
-        let row = &pool.table.rows[priced.id];
+        let row = &pool.table.rows[priced.type_index];
         let cheap =
             row.available(pool.offerings).filter(|it| it.price.is_some_and(|it| it < price));
         let cheap: OfferingSet = cheap.map(|offering| offering.id).collect();
         let rules_out = |filter: &Filter<'_>| {
             (filter.offerings & cheap).is_empty()
-                || filter.types.as_ref().is_some_and(|it| !it.contains(priced.id))
+                || filter.types.as_ref().is_some_and(|it| !it.contains(priced.type_index))
         };
         for pod in claim.pods.iter().map(|binding| binding.pod) {
             let preferences = self.preferences(pod);
@@ -194,7 +194,7 @@ fn cheapest(
     price: f64,
 ) -> Option<PricedType> {
     cheaper(pool, offerings, price, |list| {
-        list.iter().find(|priced| types.contains(priced.id)).copied()
+        list.iter().find(|priced| types.contains(priced.type_index)).copied()
     })
 }
 
@@ -206,7 +206,7 @@ fn last_cheaper(
     price: f64,
 ) -> Option<PricedType> {
     cheaper(pool, offerings, price, |list| {
-        list.iter().rfind(|priced| types.contains(priced.id)).copied()
+        list.iter().rfind(|priced| types.contains(priced.type_index)).copied()
     })
 }
 

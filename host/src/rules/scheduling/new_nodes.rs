@@ -142,9 +142,9 @@ impl<'a> Scheduler<'a> {
             if &**headroom.resource != NODES
                 && pool.table.largest.get(headroom.resource) > headroom.left
             {
-                for (id, row) in pool.table.rows.iter().enumerate() {
-                    if requirements.types.contains(id) && size_of(row, headroom.resource) > headroom.left {
-                        requirements.types.remove(id);
+                for (type_index, row) in pool.table.rows.iter_enumerated() {
+                    if requirements.types.contains(type_index) && size_of(row, headroom.resource) > headroom.left {
+                        requirements.types.remove(type_index);
                         tightest = Some(headroom);
                     }
                 }
@@ -159,8 +159,8 @@ impl<'a> Scheduler<'a> {
         let ClaimMatch { requirements, .. } = self.can_add(search, pool_index, None, &unlimited)?;
         let sizes = requirements
             .types
-            .ones()
-            .map(|id| size_of(&self.pools.get(pool_index).table.rows[id], headroom.resource));
+            .iter()
+            .map(|type_index| size_of(&self.pools.get(pool_index).table.rows[type_index], headroom.resource));
         Err(Some(headroom.obstacle(sizes.min().unwrap_or(0), self.situation)))
     }
 
@@ -177,7 +177,7 @@ impl<'a> Scheduler<'a> {
         }
         for claim in results.claims.iter().filter(|claim| claim.pool == pool.index) {
             for headroom in &mut all {
-                let rows = claim.first_types.ones().map(|id| &pool.table.rows[id]);
+                let rows = claim.first_types.iter().map(|type_index| &pool.table.rows[type_index]);
                 let largest = rows.map(|row| row.capacity.get(headroom.resource)).max();
                 headroom.left = headroom.left.saturating_sub(largest.unwrap_or(0));
             }

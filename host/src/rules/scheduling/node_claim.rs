@@ -11,7 +11,7 @@ use super::pools::NodeClaimTemplate;
 use super::requirements::Filter;
 use super::domain_counts::PodCounts;
 use super::topology::{CountChange, PodBinding};
-use crate::cluster::catalog::{OfferingSet, TypeId, TypeRow, TypeSet};
+use crate::cluster::catalog::{OfferingSet, InstanceTypeIndex, TypeRow, TypeSet};
 use crate::cluster::{CapacityType, Pod, Requirement, Resources, Text, TopologyGroupIndex, can_all_hold, on_key};
 use crate::karpenter::labels::{CAPACITY_TYPE, ZONE};
 
@@ -141,16 +141,16 @@ return;
         if self.is_unseen {
             return Ok(());
         }
-        if self.types.is_clear() {
+        if self.types.is_empty() {
             return Err(Obstacle::NoInstanceType);
         }
-        types_for_min_values(pool, &self.min_values, self.types.ones()).map(drop)
+        types_for_min_values(pool, &self.min_values, self.types.iter()).map(drop)
     }
 
     /// Lowers each `minValues` to what the types have, as `MIN_VALUES_POLICY=BestEffort` does.
     pub(super) fn relax_min_values(&mut self, pool: &NodeClaimTemplate<'a>) {
         let lowered = self.min_values.iter().map(|wanted| {
-            match types_for_min_values(pool, std::slice::from_ref(wanted), self.types.ones()) {
+            match types_for_min_values(pool, std::slice::from_ref(wanted), self.types.iter()) {
                 Err(Obstacle::MinValues { label, found, .. }) => (label, found),
                 _ => wanted.clone(),
             }
@@ -163,15 +163,15 @@ return;
 pub(super) fn types_for_min_values(
     pool: &NodeClaimTemplate<'_>,
     min_values: &[(Text, usize)],
-    types: impl Iterator<Item = TypeId>,
+    types: impl Iterator<Item = InstanceTypeIndex>,
 ) -> Result<usize, Obstacle> {
     if min_values.is_empty() {
         return Ok(0);
     }
     let mut found = vec![Vec::new(); min_values.len()];
-    for (count, id) in (1..).zip(types) {
+    for (count, type_index) in (1..).zip(types) {
         for ((key, needed), found) in min_values.iter().zip(&mut found) {
-            for value in values_of(pool, &pool.table.rows[id], key) {
+            for value in values_of(pool, &pool.table.rows[type_index], key) {
                 if found.len() < *needed && !found.contains(&value) {
                     found.push(value);
                 }

@@ -129,10 +129,10 @@ impl<'a> Pools<'a> {
         types.intersect_with(&table.price_list(offerings).types);
         let listed = listed_values(template.on(INSTANCE_TYPE)).unwrap_or_default();
         let may_have_unseen = !situation.has_prices()
-            || types.is_clear()
+            || types.is_empty()
             || self.node_summary(index).has_unpriced_node
             || listed.iter().any(|name| table.find(name).is_none())
-            || types.ones().any(|id| table.rows[id].has_estimated_labels);
+            || types.iter().any(|type_index| table.rows[type_index].has_estimated_labels);
         let mut made = NodeClaimTemplate {
             index,
             pool,
@@ -296,7 +296,7 @@ impl<'a> Pools<'a> {
                 .map(CapacityType::name)
                 .collect(),
             _ if self.situation.has_prices() => {
-                self.get(pool).types.ones().filter_map(|id| table.rows[id].label(key)).collect()
+                self.get(pool).types.iter().filter_map(|type_index| table.rows[type_index].label(key)).collect()
             }
             _ => Vec::new(),
         };

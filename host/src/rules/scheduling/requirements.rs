@@ -48,7 +48,7 @@ impl<'a> Filter<'a> {
                 key if is_of_instance_type(key) || table.has_label(key) => {
                     let matches = table.matching(requirement);
                     filter.types.get_or_insert_with(|| table.all()).intersect_with(&matches.types);
-                    if !matches.unsure.is_clear() {
+                    if !matches.unsure.is_empty() {
                         filter
                             .unsure
                             .get_or_insert_with(|| table.none())
