@@ -48,7 +48,11 @@ pub(super) fn missed(round: &mut Round<'_, '_, '_>) -> Vec<Missed> {
                         let instance_type = Some(would.instance_type);
                         missed.push(Missed { waste, instance_type, why: Miss::Rule(rule) });
                     }
-                    _ => kept[pool].push(Kept { node, price, new_node_requests: results.new_node_requests() }),
+                    _ => kept[pool].push(Kept {
+                        node,
+                        price,
+                        new_node_requests: results.new_node_requests(),
+                    }),
                 }
             }
             _ => {}
@@ -91,11 +95,12 @@ fn merge<'a>(
     promising.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
     for (_, count) in promising.into_iter().take(TRIES_FOR_A_NODE) {
         let nodes = Vec::from_iter(window[..count].iter().map(|kept| kept.node));
-        let (proposal, why) = match round.consolidation.compute_consolidation(round.inquiry.scheduler(), &nodes) {
-            Ok(proposal) => (proposal, why_not_tried(round, &nodes)),
-            Err(Declined::Rule(proposal, rule)) => (*proposal, Miss::Rule(rule)),
-            Err(_) => continue,
-        };
+        let (proposal, why) =
+            match round.consolidation.compute_consolidation(round.inquiry.scheduler(), &nodes) {
+                Ok(proposal) => (proposal, why_not_tried(round, &nodes)),
+                Err(Declined::Rule(proposal, rule)) => (*proposal, Miss::Rule(rule)),
+                Err(_) => continue,
+            };
         if let Some(missed) = commit_missed(round, proposal, why) {
             return Some((missed, count));
         }
@@ -123,7 +128,11 @@ fn why_not_tried<'a>(round: &mut Round<'_, 'a, '_>, nodes: &[&'a Node]) -> Miss 
 }
 
 /// Commits a missed move. It returns `None` if the move saves nothing but an error of rounding.
-fn commit_missed<'a>(round: &mut Round<'_, 'a, '_>, proposal: Proposal<'a>, why: Miss) -> Option<Missed> {
+fn commit_missed<'a>(
+    round: &mut Round<'_, 'a, '_>,
+    proposal: Proposal<'a>,
+    why: Miss,
+) -> Option<Missed> {
     let (results, command) = round.command(proposal);
     let saving = command.saving().filter(|saving| *saving > 1e-9)?;
     round.commit(&results, &command);

@@ -7,8 +7,8 @@
 mod blocked;
 mod missed;
 mod outcome;
-mod round;
 mod projection;
+mod round;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,8 +21,8 @@ use crate::cluster::Cluster;
 use crate::plan::{self, PlanError, Plugin, PluginOutcome};
 use crate::rules::Settings;
 use crate::time::Time;
-use round::{Lifted, Round};
 use projection::Projection;
+use round::{Lifted, Round};
 
 /// Each round after the first only adds the moves onto and off the nodes that the one before has launched.
 const MOST_ROUNDS: usize = 5;
@@ -47,16 +47,20 @@ pub(crate) fn cost(
     let mut rounds = 0;
     let remainder = loop {
         rounds += 1;
-        let ((commands, remainder), round_outcomes) = plan::inquire(&situation, settings, plugins, |inquiry| {
-            let mut round = Round::new(inquiry, &projection);
-            let commands = round.search(Lifted::Nothing)?.commands;
-            let may_find_more = commands.iter().any(|command| !command.launches.is_empty());
-            if may_find_more && rounds < MOST_ROUNDS {
-                return Ok((commands, None));
-            }
-            let (blocked, all_blocked) = blocked::blocked(&mut round)?;
-            Ok((commands, Some(Remainder { blocked, all_blocked, missed: missed::missed(&mut round) })))
-        })?;
+        let ((commands, remainder), round_outcomes) =
+            plan::inquire(&situation, settings, plugins, |inquiry| {
+                let mut round = Round::new(inquiry, &projection);
+                let commands = round.search(Lifted::Nothing)?.commands;
+                let may_find_more = commands.iter().any(|command| !command.launches.is_empty());
+                if may_find_more && rounds < MOST_ROUNDS {
+                    return Ok((commands, None));
+                }
+                let (blocked, all_blocked) = blocked::blocked(&mut round)?;
+                Ok((
+                    commands,
+                    Some(Remainder { blocked, all_blocked, missed: missed::missed(&mut round) }),
+                ))
+            })?;
         // The first round in which a plugin fails is the one that is reported.
         if outcomes.iter().all(|plugin| plugin.failure.is_none()) {
             outcomes = round_outcomes;

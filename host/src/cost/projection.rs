@@ -102,9 +102,12 @@ impl<'s> Projection<'s> {
     /// cluster's CPU and memory.
     pub(super) fn measure(&self) -> impl Fn(&Waste) -> f64 + use<> {
         let nodes = self.first.cluster.nodes();
-        let total = |resource| nodes.iter().map(|node| node.allocatable(resource) as f64).sum::<f64>();
+        let total =
+            |resource| nodes.iter().map(|node| node.allocatable(resource) as f64).sum::<f64>();
         let (cpu, memory) = (total("cpu").max(1.0), total("memory").max(1.0));
-        move |waste| waste.saving.unwrap_or(waste.idle_cpu as f64 / cpu + waste.idle_memory as f64 / memory)
+        move |waste| {
+            waste.saving.unwrap_or(waste.idle_cpu as f64 / cpu + waste.idle_memory as f64 / memory)
+        }
     }
 
     /// Returns the cluster once these commands are done, with each pod where Karpenter's simulation
@@ -113,7 +116,9 @@ impl<'s> Projection<'s> {
         let (cluster, now) = (&situation.cluster, situation.now);
         let mut new_nodes = BTreeMap::new();
         for (number, command) in commands.iter().enumerate() {
-            let Some(old) = command.nodes.first().and_then(|name| cluster.node(name)) else { continue };
+            let Some(old) = command.nodes.first().and_then(|name| cluster.node(name)) else {
+                continue;
+            };
             for (index, launch) in command.launches.iter().enumerate() {
                 // No real node has a space in its name.
                 let name = Text::from(format!("{} {}", old.name, self.origins.len()));

@@ -7,8 +7,8 @@ use super::{Hindrance, Projection};
 use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::plan::{Halt, Inquiry};
 use crate::rules::{
-    Absence, Blocker, Command, Consolidation, Goal, ConsolidationMethods, Merge, Proposal, Results, Situation,
-    Slots, Undo, interleave_by_pool, multi_node_candidates, search,
+    Absence, Blocker, Command, Consolidation, ConsolidationMethods, Goal, Merge, Proposal, Results,
+    Situation, Slots, Undo, interleave_by_pool, multi_node_candidates, search,
 };
 
 /// One state of the cluster, on which searches are run and rolled back.
@@ -80,8 +80,10 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
                 situation.may_be_underutilized(node),
                 Ok(()) | Err(Absence::IsEmpty | Absence::OnlyWhenEmpty | Absence::ConsolidationOff)
             );
-            if !may_go || !situation.cluster.knows_pods() { continue; }
-let Some(pool) = situation.cluster.pool_of(node) else { continue };
+            if !may_go || !situation.cluster.knows_pods() {
+                continue;
+            }
+            let Some(pool) = situation.cluster.pool_of(node) else { continue };
             let (is_empty, of_pool) =
                 (situation.has_no_pod_to_move(node), &mut round.hindrances[node.index]);
             if pool.consolidate_after.is_none() {
@@ -144,7 +146,9 @@ let Some(pool) = situation.cluster.pool_of(node) else { continue };
     }
 
     pub(super) fn commit(&mut self, results: &Results<'a>, command: &Command) -> Undo<'a> {
-        for node in &results.nodes { self.is_gone[node.index] = true; }
+        for node in &results.nodes {
+            self.is_gone[node.index] = true;
+        }
         self.inquiry.scheduler().commit(results, &command.launches)
     }
 
@@ -177,8 +181,12 @@ let Some(pool) = situation.cluster.pool_of(node) else { continue };
     }
 
     pub(super) fn roll_back(&mut self, committed: Committed<'a>) {
-        for node_index in committed.nodes { self.is_gone[node_index] = false; }
-        for undo in committed.undo.into_iter().rev() { self.inquiry.scheduler().roll_back(undo); }
+        for node_index in committed.nodes {
+            self.is_gone[node_index] = false;
+        }
+        for undo in committed.undo.into_iter().rev() {
+            self.inquiry.scheduler().roll_back(undo);
+        }
     }
 }
 
@@ -248,7 +256,9 @@ impl<'a> ConsolidationMethods<'a> for Search<'_, '_, 'a, '_> {
             return Ok(Merge::Unchanged);
         }
         let round = &mut *self.round;
-        let Some(proposal) = round.consolidation.first_n_consolidation_option(round.inquiry.scheduler(), &list) else {
+        let Some(proposal) =
+            round.consolidation.first_n_consolidation_option(round.inquiry.scheduler(), &list)
+        else {
             self.fruitless = node_indexes;
             return Ok(Merge::NotFound);
         };

@@ -36,8 +36,9 @@ impl Pass {
             picked
         };
         let prepare = || {
-            let nodes = if detail.is_only_verdicts() { Prefetch::DriftedNodes } else { Prefetch::AllNodes };
-situation.prefetch(nodes, || !has_picked.load(Ordering::Relaxed))
+            let nodes =
+                if detail.is_only_verdicts() { Prefetch::DriftedNodes } else { Prefetch::AllNodes };
+            situation.prefetch(nodes, || !has_picked.load(Ordering::Relaxed))
         };
         // In a large cluster, a spare thread fills the situation's lookups while the picker runs.
         let (Picks { mut nodes, commands, trace }, finished) =

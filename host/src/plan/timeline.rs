@@ -111,5 +111,8 @@ pub(crate) fn timeline(
 }
 
 fn settings_of(cluster: &Cluster, node: &Node) -> ShutdownSettings {
-    match SettingsSource::of_node(cluster, node) { Ok(source) => source.settings_for(node.kubelet_version()), Err(cause) => ShutdownSettings::unknown(cause.to_string()), }
+    match SettingsSource::of_node(cluster, node) {
+        Ok(source) => source.settings_for(node.kubelet_version()),
+        Err(cause) => ShutdownSettings::unknown(cause.to_string()),
+    }
 }

@@ -33,7 +33,9 @@ impl Breach {
         }
         let node = disruption.node.map(|node_index| &cluster.nodes()[node_index]);
         let had_permit = node.is_some_and(|node| gate.permits(node, reason, start));
-        if had_permit || !gate.bound.binds(pool, reason) { return None; }
-Some(Self::NoPermit(reason.clone()))
+        if had_permit || !gate.bound.binds(pool, reason) {
+            return None;
+        }
+        Some(Self::NoPermit(reason.clone()))
     }
 }

@@ -32,7 +32,9 @@ pub(crate) fn stretches<'a>(
             .map(|(limit, _)| *limit)
             .min();
         if stretches.last().is_none_or(|last| last.allowed != allowed) {
-            if let Some(last) = stretches.last_mut() { last.to = from; }
+            if let Some(last) = stretches.last_mut() {
+                last.to = from;
+            }
             stretches.push(Stretch { from, to: span.end, allowed });
         }
     });
@@ -60,7 +62,9 @@ pub(crate) fn each_change(
                 *next = opening(window, now);
             }
             *is_open = next.as_ref().is_some_and(|open| open.start <= now);
-            if let Some(open) = next { change = change.min(if *is_open { open.end } else { open.start }); }
+            if let Some(open) = next {
+                change = change.min(if *is_open { open.end } else { open.start });
+            }
         }
         tell(now, &is_open);
         if change >= span.end {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Doubt;
-use crate::cluster::catalog::{OfferingSet, InstanceTypeIndex, TypeRow, TypeTable};
+use crate::cluster::catalog::{InstanceTypeIndex, OfferingSet, TypeRow, TypeTable};
 use crate::cluster::{CapacityType, Labels, Node, Pod, Reason, Text};
 
 /// One graceful disruption, of one node or of several together. It displays as words for people.
@@ -125,7 +125,10 @@ impl Command {
 
     /// Returns the hourly saving with the dearest launches that the cloud may choose.
     pub fn least_saving(&self) -> Option<f64> {
-        Some(self.price? - self.launches.iter().map(|launch| launch.highest_price).sum::<Option<f64>>()?)
+        Some(
+            self.price?
+                - self.launches.iter().map(|launch| launch.highest_price).sum::<Option<f64>>()?,
+        )
     }
 }
 
@@ -166,15 +169,20 @@ impl Launch {
 }
 
 impl TypeList {
-    pub(crate) fn new(table: &Arc<TypeTable>, indexes: impl Iterator<Item = InstanceTypeIndex>) -> Self {
-        Self { table: Some(table.clone()), indexes: indexes.filter_map(|type_index| type_index.index().try_into().ok()).collect() }
+    pub(crate) fn new(
+        table: &Arc<TypeTable>,
+        indexes: impl Iterator<Item = InstanceTypeIndex>,
+    ) -> Self {
+        Self {
+            table: Some(table.clone()),
+            indexes: indexes.filter_map(|type_index| type_index.index().try_into().ok()).collect(),
+        }
     }
 
     fn names(&self) -> impl Iterator<Item = &str> {
-        let rows = self
-            .table
-            .iter()
-            .flat_map(|table| self.indexes.iter().map(|type_index| &*table.rows[usize::from(*type_index)].name));
+        let rows = self.table.iter().flat_map(|table| {
+            self.indexes.iter().map(|type_index| &*table.rows[usize::from(*type_index)].name)
+        });
         rows.filter(|name| !name.is_empty())
     }
 }

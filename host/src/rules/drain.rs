@@ -135,8 +135,8 @@ impl Ending {
     pub(crate) fn for_reason(karpenter: &Karpenter, node: &Node, reason: Option<&Reason>) -> Self {
         match reason {
             Some(Reason::Unhealthy) if karpenter.repairs_gracefully() => {
-                let limit =
-                    repair::unhealthy(karpenter, node).and_then(|unhealthy| unhealthy.policy.drain_limit);
+                let limit = repair::unhealthy(karpenter, node)
+                    .and_then(|unhealthy| unhealthy.policy.drain_limit);
                 limit.map_or(Self::Delete, Self::Within)
             }
             Some(Reason::Unhealthy) => Self::Repair,
@@ -160,8 +160,23 @@ impl Drain {
 
     /// Like [`Self::of`], but evictions share their PDBs with the drains in `pacing`.
     /// `capacity_from` is when there is a node for the pods' successors.
-    pub(crate) fn paced(cluster: &Cluster, karpenter: &Karpenter, node: &Node, ending: Ending, now: Time, pacing: &mut Pacing, capacity_from: Time) -> Self {
-        Self::play(cluster, karpenter, node, ending, now, Some(SharedPdbs { pacing, capacity_from }))
+    pub(crate) fn paced(
+        cluster: &Cluster,
+        karpenter: &Karpenter,
+        node: &Node,
+        ending: Ending,
+        now: Time,
+        pacing: &mut Pacing,
+        capacity_from: Time,
+    ) -> Self {
+        Self::play(
+            cluster,
+            karpenter,
+            node,
+            ending,
+            now,
+            Some(SharedPdbs { pacing, capacity_from }),
+        )
     }
 
     fn play(
@@ -212,12 +227,20 @@ impl Drain {
             let is_young = condition.since.is_some_and(|since| now - since < USUAL_DETACH);
             condition.status.is_none() && !(is_young && pacing.is_some())
         });
-        let terminated = if has_unreadable_deadline { None } else if awaits_volumes {
-// Only the deadline is sure to end a wait for volumes.
-emptied.zip(deadline).map(|(emptied, deadline)| emptied.max(deadline)) } else { emptied };
-let end = earliest(terminated, power_off);
-        let pods =
-            pods.into_iter().zip(node.pods()).map(|(in_drain, pod)| in_drain.finish(pod, end)).collect();
+        let terminated = if has_unreadable_deadline {
+            None
+        } else if awaits_volumes {
+            // Only the deadline is sure to end a wait for volumes.
+            emptied.zip(deadline).map(|(emptied, deadline)| emptied.max(deadline))
+        } else {
+            emptied
+        };
+        let end = earliest(terminated, power_off);
+        let pods = pods
+            .into_iter()
+            .zip(node.pods())
+            .map(|(in_drain, pod)| in_drain.finish(pod, end))
+            .collect();
         Self {
             start,
             deadline,
@@ -315,14 +338,20 @@ impl PodInDrain {
             let lapses = hold.as_ref().map_or(Some(now), Blocker::until);
             let refusal = protection::eviction_refusal(cluster, pod);
             if let Some(lapses) = lapses {
-if refusal.is_none() { evictable_from = Some(round_up(lapses)); }
-timed_hold = hold;
-record.protection = refusal;
-} else {
-record.protection = hold;
-}
+                if refusal.is_none() {
+                    evictable_from = Some(round_up(lapses));
+                }
+                timed_hold = hold;
+                record.protection = refusal;
+            } else {
+                record.protection = hold;
+            }
         }
-        let paced_eviction = if is_paced && evictable_from.is_some() { PacedEviction::of(cluster, pod) } else { None };
+        let paced_eviction = if is_paced && evictable_from.is_some() {
+            PacedEviction::of(cluster, pod)
+        } else {
+            None
+        };
         Self {
             record,
             is_queued: false,
@@ -349,13 +378,13 @@ record.protection = hold;
             None => Some(deadline - Duration::seconds(self.record.asked)),
             Some(_) if !karpenter.does(Behaviour::DeadlineCutsTerminatingPods) => None,
             Some(gone) if gone > deadline.max(now + Duration::seconds(1)) => Some(now),
-Some(_) => None,
+            Some(_) => None,
         }
     }
 
     fn delete(&mut self, karpenter: &Karpenter, deadline: Time, now: Time) {
         let least_grace = if karpenter.does(Behaviour::OneSecondOfGrace) { 1 } else { 0 };
-let left = (deadline - now).num_seconds().max(least_grace);
+        let left = (deadline - now).num_seconds().max(least_grace);
         let record = &mut self.record;
         // A pod that is stopping already has had some of its time.
         let at = *record.at.get_or_insert(now);
@@ -372,7 +401,10 @@ let left = (deadline - now).num_seconds().max(least_grace);
     /// Records what still protected the pod at the time at which it was ended.
     fn note_hold_at(&mut self, time: Time) {
         let hold = self.timed_hold.take().filter(|hold| hold.until() > Some(time));
-        let refusal = match &self.paced_eviction { Some(paced) if self.is_kept_waiting => Some(paced.refusal.clone()), _ => None, };
+        let refusal = match &self.paced_eviction {
+            Some(paced) if self.is_kept_waiting => Some(paced.refusal.clone()),
+            _ => None,
+        };
         self.record.protection = self.record.protection.take().or(hold).or(refusal);
     }
 
@@ -411,7 +443,8 @@ fn pass(
     let (due, others): (Vec<_>, Vec<_>) = (pods.iter_mut().filter(is_waited_for))
         .partition(|pod| pod.due(karpenter, deadline, now).is_some_and(|due| due <= now));
     // Only the earliest tier that still has a pod is evicted. Releases differ in which pods count.
-    let due_in_tiers = if karpenter.does(Behaviour::DuePodsLeaveTheirTier) { &[] } else { &due[..] };
+    let due_in_tiers =
+        if karpenter.does(Behaviour::DuePodsLeaveTheirTier) { &[] } else { &due[..] };
     let holding = due_in_tiers.iter().chain(&others);
     let skips_unevictable = karpenter.does(Behaviour::TiersSkipUnevictablePods);
     let tier = holding

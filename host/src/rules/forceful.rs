@@ -15,7 +15,8 @@ pub(super) fn reasons(karpenter: &Karpenter) -> &'static [Reason] {
 /// Tells why one of the [`reasons`] applies to a node, or why it does not.
 #[inline]
 pub(super) fn cause(
-    cluster: &Cluster, karpenter: &Karpenter,
+    cluster: &Cluster,
+    karpenter: &Karpenter,
     node: &Node,
     reason: &Reason,
     now: Time,
@@ -34,8 +35,9 @@ pub(super) fn interruption(cluster: &Cluster, node: &Node) -> Option<Cause> {
     if !node.is_preempted() && cluster.notices().next().is_none() {
         return None;
     }
-    let events =
-        cluster.notices_of(node).filter_map(|notice| Some((notice.interruption?, notice.first_seen)));
+    let events = cluster
+        .notices_of(node)
+        .filter_map(|notice| Some((notice.interruption?, notice.first_seen)));
     let is_preempted = node.is_preempted() && node.provider() != Provider::Azure;
     let condition = if is_preempted { node.condition(PREEMPTION) } else { None };
     let notices = events.chain(condition.map(|condition| (Interruption::Spot, condition.since)));

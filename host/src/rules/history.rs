@@ -77,7 +77,11 @@ impl Disruption {
         Self {
             node_name: name.clone(),
             node: None,
-            pool_name: if kind == Kind::NodeClaim { pool_by_claim_name(cluster, name) } else { None },
+            pool_name: if kind == Kind::NodeClaim {
+                pool_by_claim_name(cluster, name)
+            } else {
+                None
+            },
             reason: Some(reason.clone()),
             started_at,
             labels: Labels::default(),
@@ -176,11 +180,12 @@ pub(super) fn finished(cluster: &Cluster) -> Vec<Disruption> {
 /// Returns the disruptions of gone nodes that only Events tell of.
 pub(crate) fn unrecorded(cluster: &Cluster) -> Vec<Disruption> {
     let mut disruptions = told_by_events(cluster);
-    if !disruptions.is_empty() && let Some(record) = cluster.record() {
-        let names = record
-            .disruptions
-            .iter()
-            .flat_map(|entry| [(&*entry.claim, entry.started_at), (&*entry.node, entry.started_at)]);
+    if !disruptions.is_empty()
+        && let Some(record) = cluster.record()
+    {
+        let names = record.disruptions.iter().flat_map(|entry| {
+            [(&*entry.claim, entry.started_at), (&*entry.node, entry.started_at)]
+        });
         let latest: HashMap<&str, Time> = names.collect();
         disruptions.retain(|told| {
             latest

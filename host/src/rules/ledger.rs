@@ -231,10 +231,11 @@ impl<'a> Ledger<'a> {
         for (index, ConfigBudget { budget, pools: named, scope }) in
             config_budgets.iter().enumerate()
         {
-            let pool_indexes: Vec<_> =
-                (0..pools.len()).filter(|&pool_index| named.contains(Some(pools[pool_index].name()))).collect();
+            let pool_indexes: Vec<_> = (0..pools.len())
+                .filter(|&pool_index| named.contains(Some(pools[pool_index].name())))
+                .collect();
             // With cluster scope all the pools share one account. Otherwise each has its own.
-let sharing = if *scope == Scope::Cluster { pool_indexes.len().max(1) } else { 1 };
+            let sharing = if *scope == Scope::Cluster { pool_indexes.len().max(1) } else { 1 };
             for pool_indexes in pool_indexes.chunks(sharing) {
                 ledger.open_account(budget, index, Some(*scope), pool_indexes);
             }
@@ -245,7 +246,8 @@ let sharing = if *scope == Scope::Cluster { pool_indexes.len().max(1) } else { 1
                 _ => None,
             };
             for &account_index in &ledger.accounts_of[pool] {
-                let Account { count, users, is_for_repair, .. } = &mut ledger.accounts[account_index];
+                let Account { count, users, is_for_repair, .. } =
+                    &mut ledger.accounts[account_index];
                 let binds = || reason.is_some_and(|reason| count.budget.binds(reason));
                 let is_exempt = *is_for_repair && why == Consumption::NotReady;
                 if !is_exempt && (!count.counts_by_reason() || binds()) {
@@ -277,9 +279,15 @@ let sharing = if *scope == Scope::Cluster { pool_indexes.len().max(1) } else { 1
     /// Returns what the budgets leave for a reason in a pool, after the picks so far.
     pub(crate) fn allowance(&mut self, pool: usize, reason: &Reason) -> Allowance {
         if self.is_faulty[pool] {
-return Allowance { allowed: Some(0), remaining: Some(0), state: BudgetState::Invalid, tightest: None, reopens: None };
-}
-let binding = || self.binding(pool, reason).map(|(_, account)| account);
+            return Allowance {
+                allowed: Some(0),
+                remaining: Some(0),
+                state: BudgetState::Invalid,
+                tightest: None,
+                reopens: None,
+            };
+        }
+        let binding = || self.binding(pool, reason).map(|(_, account)| account);
         let active = || binding().filter(|account| account.is_active).map(|account| &account.count);
         let tightest = active().min_by_key(|count| (count.remaining(), count.limit)).cloned();
         let allowed = active().map(|count| count.limit).min();
@@ -318,7 +326,11 @@ let binding = || self.binding(pool, reason).map(|(_, account)| account);
     pub(crate) fn blocker(&mut self, node: &Node, reason: &Reason) -> Option<Blocker> {
         let allowance = self.allowance(node.pool?, reason);
         let pool = node.pool_name.clone()?;
-        if allowance.remaining == Some(0) { Some(Blocker::Budget { pool, allowance }) } else { None }
+        if allowance.remaining == Some(0) {
+            Some(Blocker::Budget { pool, allowance })
+        } else {
+            None
+        }
     }
 
     /// Returns the active budget of the config that has the least left.
@@ -380,7 +392,7 @@ let binding = || self.binding(pool, reason).map(|(_, account)| account);
 
     pub(crate) fn record_pick(&mut self, node: &Node, reason: &Reason) {
         let Some(pool_index) = counted_in(self.situation, node) else { return };
-for &account_index in &self.accounts_of[pool_index] {
+        for &account_index in &self.accounts_of[pool_index] {
             let Account { count, users, is_for_repair, .. } = &mut self.accounts[account_index];
             // A node that is not ready is in the shared count already.
             let is_new = if count.counts_by_reason() {
@@ -428,7 +440,11 @@ for &account_index in &self.accounts_of[pool_index] {
     }
 
     /// Returns the accounts that bind a reason in a pool, active or not.
-    fn binding(&self, pool: usize, reason: &Reason) -> impl Iterator<Item = (AccountIndex, &Account)> {
+    fn binding(
+        &self,
+        pool: usize,
+        reason: &Reason,
+    ) -> impl Iterator<Item = (AccountIndex, &Account)> {
         let accounts = self.accounts_of[pool].iter().map(|&index| (index, &self.accounts[index]));
         accounts.filter(move |(_, account)| {
             account.is_for_repair == (*reason == Reason::Unhealthy)
@@ -473,5 +489,9 @@ fn consumption(node: &Node) -> Option<Consumption> {
         Some(Consumption::Leaving)
     } else if node.is_rebooting() {
         Some(Consumption::Rebooting)
-    } else if !node.is_ready() { Some(Consumption::NotReady) } else { None }
+    } else if !node.is_ready() {
+        Some(Consumption::NotReady)
+    } else {
+        None
+    }
 }

@@ -47,7 +47,8 @@ pub use cause::Cause;
 pub use command::{Command, Decision, Destination, Launch, Move};
 pub use consolidation::{Alternative, RuledOut, Unconsolidatable};
 pub(crate) use consolidation::{
-    Consolidation, Declined, ConsolidationMethods, MOST_MERGED, Merge, Proposal, interleave_by_pool, multi_node_candidates, search,
+    Consolidation, ConsolidationMethods, Declined, MOST_MERGED, Merge, Proposal,
+    interleave_by_pool, multi_node_candidates, search,
 };
 pub use doubt::Doubt;
 pub use drain::{Drain, DrainedPod, Fate, Skip, Tier};

@@ -42,7 +42,9 @@ impl<'a> SettingsSource<'a> {
         let mut declared: Vec<_> =
             files.map(|file| (file.name().into(), &file.declaration)).collect();
         // A whole configuration replaces all that comes before it.
-        declared.drain(..declared.iter().rposition(|(_, declaration)| declaration.is_whole).unwrap_or(0));
+        declared.drain(
+            ..declared.iter().rposition(|(_, declaration)| declaration.is_whole).unwrap_or(0),
+        );
         if declared.is_empty() { None } else { Some(Self { declared, class: None }) }
     }
 
@@ -79,11 +81,9 @@ impl<'a> SettingsSource<'a> {
         &self,
         versions: impl IntoIterator<Item = KubeletVersion>,
     ) -> Vec<Option<Defaults>> {
-        if self
-            .declared
-            .iter()
-            .all(|(_, declaration)| declaration.format != SettingsFormat::Nodeadm || declaration.hidden.is_some())
-        {
+        if self.declared.iter().all(|(_, declaration)| {
+            declaration.format != SettingsFormat::Nodeadm || declaration.hidden.is_some()
+        }) {
             return vec![None];
         }
         let known: Vec<_> = versions.into_iter().map(Defaults::of).collect();
@@ -126,7 +126,10 @@ impl<'a> SettingsSource<'a> {
 }
 
 /// Finds the node class that a node's NodeClaim names.
-pub(crate) fn class_of<'a>(cluster: &'a Cluster, node: &Node) -> Result<&'a NodeClass, UnknownSettings> {
+pub(crate) fn class_of<'a>(
+    cluster: &'a Cluster,
+    node: &Node,
+) -> Result<&'a NodeClass, UnknownSettings> {
     let claim = node.claim.as_ref().ok_or(UnknownSettings::NoNodeClaim)?;
     let named = claim.class.as_ref().ok_or(UnknownSettings::NoClassNamed)?;
     if &*named.kind != NodeClass::KIND {

@@ -14,7 +14,11 @@ pub(crate) const POD_START: Duration = Duration::seconds(30);
 
 /// Returns when an evicted pod's successor is ready. `termination` lasts from when the pod is told
 /// to stop until it is gone, and `capacity_from` is when a node is there for the successor.
-pub(crate) fn successor_ready(is_stateful: bool, termination: Range<Time>, capacity_from: Time) -> Time {
+pub(crate) fn successor_ready(
+    is_stateful: bool,
+    termination: Range<Time>,
+    capacity_from: Time,
+) -> Time {
     // A StatefulSet's pod must be gone before its successor is created.
     let created = if is_stateful { termination.end } else { termination.start };
     created.max(capacity_from) + POD_START
@@ -43,8 +47,11 @@ impl PacedEviction {
     pub(super) fn of(cluster: &Cluster, pod: &Pod) -> Option<Self> {
         let Guard::One(pdb_index, pdb) = cluster.guard_of(pod.pod_group) else { return None };
         let allowed = usize::try_from(pdb.disruptions_allowed).ok()?;
-        if allowed == 0 || !pod.is_ready() { return None; }
-Some(Self { pdb_index,
+        if allowed == 0 || !pod.is_ready() {
+            return None;
+        }
+        Some(Self {
+            pdb_index,
             allowed,
             is_stateful: pod.is_stateful(),
             refusal: Blocker::Pdb { pdb: pdb.full_name(), pod: pod.full_name(), more_pods: 0 },
@@ -71,9 +78,11 @@ impl Pacing {
     pub(super) fn record_eviction(
         &mut self,
         eviction: &PacedEviction,
-        termination: Range<Time>, capacity_from: Time) {
-let stopped = termination.start;
-let back = successor_ready(eviction.is_stateful, termination, capacity_from);
+        termination: Range<Time>,
+        capacity_from: Time,
+    ) {
+        let stopped = termination.start;
+        let back = successor_ready(eviction.is_stateful, termination, capacity_from);
         let unavailable = self.unavailable.entry(eviction.pdb_index).or_default();
         unavailable.insert(unavailable.partition_point(|span| span.end <= back), stopped..back);
     }

@@ -11,7 +11,10 @@ pub(super) fn unconsidered(node: &Node) -> impl Iterator<Item = Blocker> {
     let starting = if node.is_rebooting() {
         Some(Blocker::Rebooting { node: node.name.clone() })
     } else if !node.is_initialized() {
-        Some(Blocker::NotInitialized { node: node.name.clone(), has_lost_its_node: node.has_outlived_its_node() })
+        Some(Blocker::NotInitialized {
+            node: node.name.clone(),
+            has_lost_its_node: node.has_outlived_its_node(),
+        })
     } else {
         None
     };
@@ -25,8 +28,10 @@ pub(super) fn unconsidered(node: &Node) -> impl Iterator<Item = Blocker> {
 /// Returns the blocker for a Node's `do-not-disrupt`. mortise's own hold only carries out an
 /// earlier plan, so it is no blocker in this one.
 pub(super) fn node_hold(node: &Node) -> Option<Blocker> {
-    if !node.has_do_not_disrupt() || node.hold().is_some() { return None; }
-Some(Blocker::NodeDoNotDisrupt { node: node.name.clone() })
+    if !node.has_do_not_disrupt() || node.hold().is_some() {
+        return None;
+    }
+    Some(Blocker::NodeDoNotDisrupt { node: node.name.clone() })
 }
 
 /// Whether a drain evicts this pod. It passes over the others, which end with the machine.
@@ -104,18 +109,24 @@ pub(super) fn pod_hold(karpenter: &Karpenter, pod: &Pod, now: Time) -> Option<Bl
         "true" => None,
         _ if !karpenter.does(Behaviour::TimedDoNotDisrupt) => return None,
         text => {
-            let duration = parse_go_duration(text).ok().filter(|duration| *duration > Duration::zero())?;
+            let duration =
+                parse_go_duration(text).ok().filter(|duration| *duration > Duration::zero())?;
             pod.started_at.map(|start| start + duration)
         }
     };
-    if until.is_some_and(|until| until <= now) { return None; }
-Some(Blocker::PodDoNotDisrupt { pod: pod.full_name(), until })
+    if until.is_some_and(|until| until <= now) {
+        return None;
+    }
+    Some(Blocker::PodDoNotDisrupt { pod: pod.full_name(), until })
 }
 
 /// Returns what the eviction API holds against a pod. It lets more pods through than Karpenter does
 /// when it picks a node.
 pub(super) fn eviction_refusal(cluster: &Cluster, pod: &Pod) -> Option<Blocker> {
-    let evicts_unready = || match cluster.guard_of(pod.pod_group) { Guard::One(_, pdb) => pdb.is_satisfied || pdb.always_evicts_unready, _ => false, };
+    let evicts_unready = || match cluster.guard_of(pod.pod_group) {
+        Guard::One(_, pdb) => pdb.is_satisfied || pdb.always_evicts_unready,
+        _ => false,
+    };
     if pod.is_pending || !pod.is_ready() && evicts_unready() {
         return None;
     }
@@ -144,7 +155,10 @@ fn add_pdb_blocker(cluster: &Cluster, pod: &Pod, blockers: &mut Vec<Blocker>) {
         }
         Guard::Several(several) => blockers.push(Blocker::MultiplePdbs {
             pod: pod.full_name(),
-            pdbs: several.iter().map(|pdb_index| cluster.pdbs().all()[*pdb_index].name.clone()).collect(),
+            pdbs: several
+                .iter()
+                .map(|pdb_index| cluster.pdbs().all()[*pdb_index].name.clone())
+                .collect(),
         }),
     }
 }

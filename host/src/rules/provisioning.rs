@@ -21,18 +21,22 @@ pub(crate) fn provision<'a>(scheduler: &mut Scheduler<'a>, nodes: &[&'a Node]) -
         let bound = bound_by_old_node.remove(node.name()).unwrap_or_default();
         let mut command = Command::deleting(Reason::Drifted, &[node], None);
         if scheduler.situation.has_prices() {
-            let addresses: HashSet<_> = bound.iter().map(|(pod, _)| std::ptr::from_ref(*pod)).collect();
+            let addresses: HashSet<_> =
+                bound.iter().map(|(pod, _)| std::ptr::from_ref(*pod)).collect();
             let is_unbound = |pod: &&Pod| !addresses.contains(&std::ptr::from_ref(*pod));
             let unbound = Vec::from_iter(pods_by_size(node).filter(is_unbound));
             let results = scheduler.provision(node, &unbound);
             let options = scheduler.options(&results);
-            let launches = options.iter().map(|options| scheduler.launch(&results, options)).collect();
+            let launches =
+                options.iter().map(|options| scheduler.launch(&results, options)).collect();
             command = Command {
                 nodes: command.nodes,
                 ..scheduler.command(command.reason, &results, launches)
             };
         }
-        let moves = bound.into_iter().map(|(pod, target)| Move::of(pod, Destination::Node(target.name.clone())));
+        let moves = bound
+            .into_iter()
+            .map(|(pod, target)| Move::of(pod, Destination::Node(target.name.clone())));
         command.moves.extend(moves);
         commands.push(command);
     }

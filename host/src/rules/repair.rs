@@ -52,7 +52,8 @@ pub(super) fn cause(karpenter: &Karpenter, node: &Node, now: Time) -> Result<Cau
 
 /// Returns the blocker for `do-not-repair`, which only graceful repair heeds.
 pub(super) fn opt_out(node: &Node) -> Option<Blocker> {
-    let opts_out = node.machines().any(|machine| machine.annotations.get(DO_NOT_REPAIR) == Some("true"));
+    let opts_out =
+        node.machines().any(|machine| machine.annotations.get(DO_NOT_REPAIR) == Some("true"));
     if opts_out { Some(Blocker::NodeDoNotRepair { node: node.name.clone() }) } else { None }
 }
 
@@ -77,9 +78,11 @@ impl Health {
             let pool =
                 node.label(NODE_POOL).map(|pool| health.by_pool.entry(pool.into()).or_default());
             let is_unhealthy = unhealthy(karpenter, node).is_some();
-for counts in pool.into_iter().chain([&mut health.cluster]) {
+            for counts in pool.into_iter().chain([&mut health.cluster]) {
                 counts.nodes += 1;
-                if is_unhealthy { counts.unhealthy += 1; }
+                if is_unhealthy {
+                    counts.unhealthy += 1;
+                }
             }
         }
         health
@@ -93,12 +96,9 @@ for counts in pool.into_iter().chain([&mut health.cluster]) {
             None => self.cluster,
         };
         let limit = MOST_UNHEALTHY.of(nodes);
-        if unhealthy <= limit { return None; }
-Some(Blocker::RepairLimit {
-            pool: node.pool_name.clone(),
-            unhealthy,
-            nodes,
-            limit,
-        })
+        if unhealthy <= limit {
+            return None;
+        }
+        Some(Blocker::RepairLimit { pool: node.pool_name.clone(), unhealthy, nodes, limit })
     }
 }

@@ -11,7 +11,7 @@ use super::scheduling::{DisplacedPod, movable_pods};
 use super::startup::REGISTRATION_TIMEOUT;
 use super::static_pools::NodeCounts;
 use super::{
-    Blocker, Command, Doubt, Goal, Launch, PodError, Obstacle, Results, Scheduler, Situation,
+    Blocker, Command, Doubt, Goal, Launch, Obstacle, PodError, Results, Scheduler, Situation,
 };
 use crate::cluster::{Constraint, Node, NodePool, Pod, Reason};
 use crate::karpenter::{Behaviour, FeatureGate};
@@ -130,9 +130,12 @@ impl<'a> Replacer<'a> {
         leaving: Option<&Node>,
     ) -> Blocker {
         let pools = self.situation.cluster.pools();
-        let mut obstacles: Vec<_> =
-            obstacles.into_iter().map(|(pool, obstacle)| (pools[pool].name.clone(), obstacle)).collect();
-        match obstacles.iter().position(|(_, obstacle)| matches!(obstacle, Obstacle::Limit { .. })) {
+        let mut obstacles: Vec<_> = obstacles
+            .into_iter()
+            .map(|(pool, obstacle)| (pools[pool].name.clone(), obstacle))
+            .collect();
+        match obstacles.iter().position(|(_, obstacle)| matches!(obstacle, Obstacle::Limit { .. }))
+        {
             Some(limit_index) => {
                 let (pool, obstacle) = obstacles.swap_remove(limit_index);
                 Blocker::PoolLimit { pool, obstacle }
@@ -149,7 +152,8 @@ impl<'a> Replacer<'a> {
     /// are.
     pub(crate) fn blocker_of_all(&self, node: &Node) -> Option<Blocker> {
         let pool = self.situation.cluster.pool_of(node)?;
-        let mut launching = self.situation.cluster.pools().iter().filter(|other| !other.is_static());
+        let mut launching =
+            self.situation.cluster.pools().iter().filter(|other| !other.is_static());
         if let Some(state) = pool.unusable.clone()
             && (pool.is_static() || launching.all(|other| other.unusable.is_some()))
         {
@@ -195,8 +199,10 @@ impl<'a> Replacer<'a> {
     ) -> Option<Blocker> {
         let is_static = self.situation.cluster.pool_of(node)?.is_static();
         if !is_static && self.ignored_pod(node).is_none() && scheduler.may_be_like_for_like(node) {
-            if self.is_rebooted(node, reason) { return None; }
-return self.blocker_of_all(node);
+            if self.is_rebooted(node, reason) {
+                return None;
+            }
+            return self.blocker_of_all(node);
         }
         self.replacement(scheduler, node, reason).err()
     }
@@ -292,8 +298,10 @@ return self.blocker_of_all(node);
             }
             if let Err(obstacle) = scheduler.types_for_min_values(&results, &options) {
                 let pool = self.situation.cluster.pools()[options.pool].name.clone();
-                let pod =
-                    results.first_pod_on(options.claim_index).map(Pod::full_name).unwrap_or_default();
+                let pod = results
+                    .first_pod_on(options.claim_index)
+                    .map(Pod::full_name)
+                    .unwrap_or_default();
                 return Err(Blocker::NoReplacement {
                     pod,
                     obstacles: vec![(pool, obstacle)],
@@ -311,8 +319,9 @@ return self.blocker_of_all(node);
             launches.push(launch);
         }
         let doubt = doubt.or_else(|| {
-            let takes_a_pod =
-                |starting: &&&Node| scheduler.would_take_one(starting, movable_pods(self.situation, node));
+            let takes_a_pod = |starting: &&&Node| {
+                scheduler.would_take_one(starting, movable_pods(self.situation, node))
+            };
             Some(Doubt::Uninitialized {
                 node: self.overdue().iter().find(takes_a_pod)?.name.clone(),
             })

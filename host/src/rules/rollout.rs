@@ -33,7 +33,9 @@ impl Rollout {
         let cluster = &situation.cluster;
         let mut members = vec![Vec::new(); cluster.pools().len()];
         for node in cluster.nodes() {
-            if let Some(pool_index) = node.pool { members[pool_index].push(node); }
+            if let Some(pool_index) = node.pool {
+                members[pool_index].push(node);
+            }
         }
         let of_pool = |(pool, nodes): (&NodePool, Vec<&Node>)| {
             let remembered =
@@ -104,15 +106,23 @@ impl Rollout {
 /// Returns since when a node has drifted. Drift that mortise caused is a plugin's reason, and no
 /// rollout.
 fn drifted_since(node: &Node, now: Time) -> Option<Time> {
-    if !node.has_drifted() || node.mark().is_some() { return None; }
-Some(node.drifted_since().unwrap_or(now))
+    if !node.has_drifted() || node.mark().is_some() {
+        return None;
+    }
+    Some(node.drifted_since().unwrap_or(now))
 }
 
 /// Digests a pool's template with its requirements, which Karpenter's own hash leaves out.
 fn digest(pool: &NodePool) -> Text {
     let requirements = pool.template.iter().flat_map(|template| &template.requirements);
     let requirements: BTreeSet<_> = requirements
-        .map(|requirement| (&requirement.key, format!("{:?}", requirement.operator), BTreeSet::from_iter(&requirement.values)))
+        .map(|requirement| {
+            (
+                &requirement.key,
+                format!("{:?}", requirement.operator),
+                BTreeSet::from_iter(&requirement.values),
+            )
+        })
         .collect();
     sha256(serde_json::json!([pool.template_digest, requirements]).to_string().as_bytes())[..16]
         .into()
@@ -152,8 +162,10 @@ fn troubles_of(node: &Node, resumed: Option<Time>) -> impl Iterator<Item = Troub
             Some(pod.deleted_at? - Duration::seconds(pod.deletion_grace.unwrap_or(0).into()))
         });
         let until = deleted.into_iter().chain(node.leaving_since()).min();
-        if until.is_some_and(|until| until <= since) { return None; }
-Some(Trouble {
+        if until.is_some_and(|until| until <= since) {
+            return None;
+        }
+        Some(Trouble {
             node: node.name.clone(),
             claim: node.claim_name().unwrap_or_default().into(),
             has_joined: node.is_initialized(),
@@ -179,7 +191,8 @@ Some(Trouble {
 /// pod. One on another node says nothing of this node.
 fn has_recovered(trouble: &Trouble, node: &Node) -> bool {
     let Some(name) = &trouble.pod else { return node.is_initialized() && node.is_ready() };
-    node.pods().iter().any(|pod| { if pod.full_name() == **name {
+    node.pods().iter().any(|pod| {
+        if pod.full_name() == **name {
             pod.is_ready() || pod.has_succeeded && pod.deleted_at.is_none() && !node.is_leaving()
         } else {
             pod.is_ready()

@@ -67,12 +67,10 @@ impl SafetyLimits {
     /// Applies `minNodeAge`. A node of unknown age may be brand new, and so is held.
     fn too_young(&self, node: &Node) -> Option<Blocker> {
         let until = node.created_at().map(|created| created + self.min_node_age);
-        if self.min_node_age <= Duration::zero() || until.is_some_and(|until| until <= self.now) { return None; }
-Some(Blocker::MinNodeAge {
-            pool: node.pool_name.clone(),
-            age: self.min_node_age,
-            until,
-        })
+        if self.min_node_age <= Duration::zero() || until.is_some_and(|until| until <= self.now) {
+            return None;
+        }
+        Some(Blocker::MinNodeAge { pool: node.pool_name.clone(), age: self.min_node_age, until })
     }
 
     /// Applies `maxPerDay`, which holds until enough of the starts are a day old.
@@ -90,7 +88,9 @@ fn surges(situation: &Situation) -> Vec<u32> {
     let mut counted = vec![Vec::new(); situation.cluster.pools().len()];
     let nodes = situation.cluster.nodes().iter();
     for node in nodes.filter(|node| node.is_initialized() && !node.is_instance_terminating()) {
-        if let Some(pool_index) = node.pool { counted[pool_index].push(node); }
+        if let Some(pool_index) = node.pool {
+            counted[pool_index].push(node);
+        }
     }
     let surge = |nodes: Vec<&Node>| {
         let leaving = || nodes.iter().filter(|node| node.is_leaving());

@@ -71,6 +71,6 @@ impl Shutdown {
         let is_known = matches!(settings.state, ShutdownState::On | ShutdownState::Off);
         let running = running.iter().map(|(pod, _)| pod.full_name()).collect();
         let seconds = if is_known { Some(after) } else { None };
-Self { settings, seconds, pods, running }
+        Self { settings, seconds, pods, running }
     }
 }

@@ -13,8 +13,8 @@ use super::prices::Tables;
 use super::repair::{self, Health};
 use super::stall::Stalls;
 use super::{
-    Absence, Blocker, Cause, Disruption, Drain, Ending, Premises, Rollout, consolidation, forceful, history,
-    protection, static_pools, zonal_shifts,
+    Absence, Blocker, Cause, Disruption, Drain, Ending, Premises, Rollout, consolidation, forceful,
+    history, protection, static_pools, zonal_shifts,
 };
 use crate::cluster::annotations::DO_NOT_DISRUPT;
 use crate::cluster::catalog::{OfferingId, TypeTable};
@@ -175,14 +175,11 @@ impl Situation {
     pub(crate) fn hourly_cost(&self) -> Option<f64> {
         self.tables()?;
         let prices = self.cluster.nodes().iter().filter_map(|node| self.price(node));
-// The `sum` of no prices is -0.0, which would print with its sign.
-Some(prices.fold(0.0, |sum, price| sum + price))
+        // The `sum` of no prices is -0.0, which would print with its sign.
+        Some(prices.fold(0.0, |sum, price| sum + price))
     }
 
-    pub(super) fn offering_of(
-        &self,
-        node: &Node,
-    ) -> Option<(Text, OfferingId)> {
+    pub(super) fn offering_of(&self, node: &Node) -> Option<(Text, OfferingId)> {
         self.tables()?.offering_of(node)
     }
 
@@ -257,10 +254,11 @@ Some(prices.fold(0.0, |sum, price| sum + price))
     /// Counts the nodes of a pool that are gone for drift, and whose disruption began at or after
     /// `since`.
     pub(crate) fn replaced_since(&self, pool: &str, since: Time) -> usize {
-        let later =
-            &self.history()[self.history().partition_point(|disruption| disruption.started_at < since)..];
-        let gone =
-            later.iter().filter(|disruption| disruption.node.is_none() && disruption.pool_name() == Some(pool));
+        let later = &self.history()
+            [self.history().partition_point(|disruption| disruption.started_at < since)..];
+        let gone = later
+            .iter()
+            .filter(|disruption| disruption.node.is_none() && disruption.pool_name() == Some(pool));
         gone.filter(|disruption| disruption.reason == Some(Reason::Drifted)).count()
     }
 
@@ -284,9 +282,9 @@ Some(prices.fold(0.0, |sum, price| sum + price))
         match reason {
             Reason::Drifted => node.drifted_since(),
             _ => {
-let by_claim = self.cluster.record()?.memory.reasons_since.get(reason.name())?;
-by_claim.get(node.claim_name()?).copied()
-}
+                let by_claim = self.cluster.record()?.memory.reasons_since.get(reason.name())?;
+                by_claim.get(node.claim_name()?).copied()
+            }
         }
     }
 
@@ -302,7 +300,7 @@ by_claim.get(node.claim_name()?).copied()
         static SCALE_DOWN: Reason = Reason::StaticScaleDown;
         let is_static = self.cluster.pool_of(node).is_some_and(|pool| pool.is_static());
         let scale_down = if is_static { Some(&SCALE_DOWN) } else { None };
-forceful::reasons(&self.karpenter).iter().chain(scale_down)
+        forceful::reasons(&self.karpenter).iter().chain(scale_down)
     }
 
     /// Tells why a forceful reason applies to a node, or why it does not.
@@ -360,8 +358,10 @@ forceful::reasons(&self.karpenter).iter().chain(scale_down)
     /// counts as the reason for which it did so.
     #[inline]
     pub(crate) fn drift(&self, node: &Node) -> Result<Cause, Absence> {
-        if !node.has_drifted() { return Err(Absence::NotDrifted); }
-let condition = node.claim_condition("Drifted").ok_or(Absence::NotDrifted)?;
+        if !node.has_drifted() {
+            return Err(Absence::NotDrifted);
+        }
+        let condition = node.claim_condition("Drifted").ok_or(Absence::NotDrifted)?;
         match node.mark() {
             Some(reason) => Err(Absence::MarkedFor { reason }),
             None => Ok(Cause::Drifted { condition: condition.clone() }),
@@ -401,12 +401,17 @@ let condition = node.claim_condition("Drifted").ok_or(Absence::NotDrifted)?;
         blockers.extend(protection::unconsidered(node));
         blockers.extend(protection::node_hold(node));
         blockers.extend(self.zonal_shift(node));
-        if let Some(until) = node.retry_at(reason) && until > self.now && !node.is_ignored() {
+        if let Some(until) = node.retry_at(reason)
+            && until > self.now
+            && !node.is_ignored()
+        {
             blockers.push(Blocker::PassedOver { node: node.name.clone(), until });
         }
-        if let Some(until) = node.unwritable_until && until > self.now {
-blockers.push(Blocker::Unwritable { node: node.name.clone(), until });
-}
+        if let Some(until) = node.unwritable_until
+            && until > self.now
+        {
+            blockers.push(Blocker::Unwritable { node: node.name.clone(), until });
+        }
         blockers.extend(self.unmarkable(node, reason));
         if !Self::passes_pod_blockers(node, reason) {
             self.add_pod_blockers(node, reason, &mut blockers);
@@ -455,8 +460,10 @@ blockers.push(Blocker::Unwritable { node: node.name.clone(), until });
 
     fn unmarkable(&self, node: &Node, reason: &Reason) -> Option<Blocker> {
         let needs_mark = reason.is_plugins() && node.mark().is_none() && node.is_initialized();
-        if !needs_mark || !self.premises.needs_hashes { return None; }
-let pool = self.cluster.pool_of(node)?;
+        if !needs_mark || !self.premises.needs_hashes {
+            return None;
+        }
+        let pool = self.cluster.pool_of(node)?;
         Some(Blocker::Unmarkable {
             node: node.name.clone(),
             cause: node.hash_to_replace(pool).err()?.as_str(),
@@ -481,7 +488,7 @@ let pool = self.cluster.pool_of(node)?;
         let (cluster, karpenter, all) = (&self.cluster, &self.karpenter, self.pod_blockers(node));
         if all.is_empty() || reason.is_plugins() || karpenter.does(Behaviour::SeveralPdbsBlock) {
             blockers.extend_from_slice(all);
-return;
+            return;
         }
         let pods = node.pods().iter().filter(|pod| {
             protection::pod_hold(karpenter, pod, self.now).is_some()

@@ -50,9 +50,11 @@ pub enum Startup {
 /// Returns the cloud's error for a NodeClaim with no machine, from its condition or else from an
 /// Event.
 pub(super) fn launch_error(cluster: &Cluster, claim: &Node) -> Option<Arc<str>> {
-    let condition = claim.claim_condition("Launched").filter(|condition| condition.status != Some(true));
-    let told = condition
-        .filter(|condition| !condition.message.is_empty() && &*condition.reason != "AwaitingReconciliation");
+    let condition =
+        claim.claim_condition("Launched").filter(|condition| condition.status != Some(true));
+    let told = condition.filter(|condition| {
+        !condition.message.is_empty() && &*condition.reason != "AwaitingReconciliation"
+    });
     told.map(|condition| condition.message.clone()).or_else(|| {
         let event =
             cluster.reports_of(claim).into_iter().find(|event| event.topic == Topic::Lifecycle)?;
@@ -64,8 +66,10 @@ impl Situation {
     /// Tells which step of its start a node has not passed. It is `None` once the node has been
     /// initialized.
     pub(crate) fn startup(&self, node: &Node) -> Option<Startup> {
-        if node.is_initialized() || node.has_outlived_its_node() { return None; }
-let claim = node.claim.as_ref()?;
+        if node.is_initialized() || node.has_outlived_its_node() {
+            return None;
+        }
+        let claim = node.claim.as_ref()?;
         let message = |condition: Option<&Condition>| {
             condition.map(|condition| condition.message.clone()).unwrap_or_default()
         };
@@ -73,14 +77,21 @@ let claim = node.claim.as_ref()?;
             EPHEMERAL_TAINTS.contains(&&*taint.key)
                 || claim.startup_taints.iter().any(|startup| startup.key == taint.key)
         });
-        Some(if node.is_unlaunched() { Startup::Unlaunched {
+        Some(if node.is_unlaunched() {
+            Startup::Unlaunched {
                 error: launch_error(&self.cluster, node),
                 times_out: launch_deadline(&self.karpenter, node),
-            } } else if node.object.is_none() { Startup::Unregistered {
+            }
+        } else if node.object.is_none() {
+            Startup::Unregistered {
                 times_out: node.created_at().map(|created| created + REGISTRATION_TIMEOUT),
-            } } else if !node.is_ready() {
-                Startup::NotReady { message: message(node.condition("Ready")) }
-            } else if let Some(taint) = lingering { Startup::Tainted { key: taint.key.clone() } } else {
-                Startup::Uninitialized { message: message(node.claim_condition("Initialized")) } })
+            }
+        } else if !node.is_ready() {
+            Startup::NotReady { message: message(node.condition("Ready")) }
+        } else if let Some(taint) = lingering {
+            Startup::Tainted { key: taint.key.clone() }
+        } else {
+            Startup::Uninitialized { message: message(node.claim_condition("Initialized")) }
+        })
     }
 }

@@ -45,8 +45,11 @@ impl Situation {
         let mut pods: Vec<_> = undrained().filter(|pod| Some(pod.tier) == tier).cloned().collect();
         pods.sort_by_key(|pod| std::cmp::Reverse((pod.protection.is_some(), pod.gone_at())));
         Some(if drain.awaits_volumes {
-            let event =
-                self.cluster.reports_of(node).into_iter().find(|event| event.topic == Topic::Volumes);
+            let event = self
+                .cluster
+                .reports_of(node)
+                .into_iter()
+                .find(|event| event.topic == Topic::Volumes);
             Wait::Volumes { event: event.map(|event| event.message.clone()), until: drain.deadline }
         } else if pods.is_empty() || node.is_instance_terminating() {
             Wait::Machine
@@ -75,7 +78,9 @@ impl Situation {
                 self.cluster.reports_of(other).iter().any(|event| event.topic == Topic::Replacement)
             });
         }
-        if claims.is_empty() { return Wait::Deletion; }
-Wait::Replacements { claims, until: since.map(|since| since + REPLACEMENT_TIMEOUT) }
+        if claims.is_empty() {
+            return Wait::Deletion;
+        }
+        Wait::Replacements { claims, until: since.map(|since| since + REPLACEMENT_TIMEOUT) }
     }
 }

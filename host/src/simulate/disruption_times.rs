@@ -50,14 +50,8 @@ impl DisruptionTimes {
             && node.deleted_at().is_none();
         let drain_starts = if launches_first { capacity_from } else { now };
         let ending = Ending::of(at_rest, karpenter, node, reason, now);
-        let drain = Drain::paced(
-            at_rest,
-            karpenter,
-            node,
-            ending,
-            drain_starts,
-            pacing, capacity_from,
-        );
+        let drain =
+            Drain::paced(at_rest, karpenter, node, ending, drain_starts, pacing, capacity_from);
         let drained = drain.end.map(|end| end.max(drain.start + LEAST_DRAIN).max(capacity_from));
         let end = exact_end.or(drained);
         let mut successors = Vec::new();

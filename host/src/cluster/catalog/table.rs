@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use foldhash::{HashMap, HashSet};
 use index_vec::IndexVec;
 
-use super::{CapacityType, InstanceType, Offering, InstanceTypeIndex, OfferingId, OfferingSet, TypeSet};
+use super::{
+    CapacityType, InstanceType, InstanceTypeIndex, Offering, OfferingId, OfferingSet, TypeSet,
+};
 use crate::cluster::{Labels, Requirement, Resources, Text};
 use crate::karpenter::labels::{INSTANCE_TYPE, is_on_every_node, normalized};
 
@@ -159,7 +161,11 @@ impl TypeRow {
         let prices =
             |among| self.available(among).map(|offering| offering.price.unwrap_or(f64::INFINITY));
         let cheapest = prices(among).fold(f64::INFINITY, f64::min);
-        Some(PricedType { type_index, cheapest, worst: prices(among & launched).fold(0.0, f64::max) })
+        Some(PricedType {
+            type_index,
+            cheapest,
+            worst: prices(among & launched).fold(0.0, f64::max),
+        })
     }
 }
 
@@ -199,7 +205,8 @@ impl TypeTable {
             available: available.map(|offering| offering.id).collect(),
             largest,
             by_size: by_size.collect(),
-            label_keys: rows.iter().flat_map(|row| row.labels.keys()).cloned().collect(), rows: rows.into(),
+            label_keys: rows.iter().flat_map(|row| row.labels.keys()).cloned().collect(),
+            rows: rows.into(),
             matches: Mutex::default(),
             price_lists: Mutex::default(),
         }
@@ -250,7 +257,9 @@ impl TypeTable {
                 let is_left_out = value.is_none() && is_on_every_node(key);
                 let is_unknown = row.has_estimated_labels || is_unstated;
                 let is_unsure = value.is_none() && !is_left_out && is_unknown;
-                matches.types.set(type_index, is_left_out || is_unsure || requirement.accepts(value));
+                matches
+                    .types
+                    .set(type_index, is_left_out || is_unsure || requirement.accepts(value));
                 matches.unsure.set(type_index, is_unsure);
             }
             matches
@@ -259,7 +268,10 @@ impl TypeTable {
 
     pub(crate) fn price_list(&self, among: OfferingSet) -> Arc<PriceList> {
         cached(&self.price_lists, &(among & self.available), || {
-            let priced = self.rows.iter_enumerated().filter_map(|(type_index, row)| row.priced(type_index, among));
+            let priced = self
+                .rows
+                .iter_enumerated()
+                .filter_map(|(type_index, row)| row.priced(type_index, among));
             let mut by_price = Vec::from_iter(priced);
             by_price.sort_by(|a, b| a.cheapest.total_cmp(&b.cheapest));
             let mut types = self.none();

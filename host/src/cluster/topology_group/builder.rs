@@ -200,7 +200,12 @@ impl<'a> Builder<'a> {
     }
 
     /// Finds or creates the group that counts these pods by the topology key of `term`.
-    fn group(&mut self, counted: Counted<'a>, term: &'a PodTerm, scope: Option<usize>) -> TopologyGroupIndex {
+    fn group(
+        &mut self,
+        counted: Counted<'a>,
+        term: &'a PodTerm,
+        scope: Option<usize>,
+    ) -> TopologyGroupIndex {
         let key = self.key_numbers.number_of(&term.topology_key);
         if key == self.topology_keys.len() {
             self.topology_keys.push(term.topology_key.clone());
@@ -295,7 +300,10 @@ fn add_selecting_groups(
 /// Takes the [`Counted::Having`] group of an anti-affinity out of the rules, if the pods that have
 /// the term are exactly those that it selects, as is usual. The term's other group then counts and
 /// binds the same pods.
-fn drop_duplicates(pod_rules: &mut [PodGroupRules], counted: &IndexSlice<TopologyGroupIndex, [Counted<'_>]>) {
+fn drop_duplicates(
+    pod_rules: &mut [PodGroupRules],
+    counted: &IndexSlice<TopologyGroupIndex, [Counted<'_>]>,
+) {
     let mut is_duplicate: IndexVec<TopologyGroupIndex, _> =
         counted.iter().map(|counted| matches!(counted, Counted::Having(_))).collect();
     // For each topology group, these are the last pod group that counts in it and the last that it

@@ -42,7 +42,9 @@ impl<'a> Consolidator<'_, 'a, '_> {
             let other_list = self.list(&order);
             let mut pairs = other_list.iter().zip(list);
             let Some((rival, _)) = pairs.find(|(a, b)| a.index != b.index) else { continue };
-            let other = self.consolidation.first_n_consolidation_option(self.picker.scheduler(), &other_list);
+            let other = self
+                .consolidation
+                .first_n_consolidation_option(self.picker.scheduler(), &other_list);
             match (&mut found, other) {
                 (Some(proposal), other) => {
                     ties.extend(self.consolidation.weigh_tie(proposal, other.as_ref(), rival))

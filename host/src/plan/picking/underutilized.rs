@@ -15,8 +15,8 @@ use crate::plan::explanation::Finding;
 use crate::plan::running_plugin::Halt;
 use crate::plan::{Note, Verdict};
 use crate::rules::{
-    Cause, Command, Consolidation, Declined, ConsolidationMethods, Merge, PodError, Obstacle, Proposal, RuledOut,
-    Scheduler, Situation, interleave_by_pool, multi_node_candidates, search,
+    Cause, Command, Consolidation, ConsolidationMethods, Declined, Merge, Obstacle, PodError,
+    Proposal, RuledOut, Scheduler, Situation, interleave_by_pool, multi_node_candidates, search,
 };
 
 pub(super) const REASON: Reason = Reason::Underutilized;

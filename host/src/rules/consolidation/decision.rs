@@ -57,7 +57,10 @@ impl Proposal<'_> {
     /// Returns the hourly saving as Karpenter estimates it, with the cheapest offering that is
     /// left.
     pub(crate) fn saving(&self, situation: &Situation) -> Option<f64> {
-        let new_price = match &self.options { Some(options) => options.types.first()?.cheapest, None => 0.0, };
+        let new_price = match &self.options {
+            Some(options) => options.types.first()?.cheapest,
+            None => 0.0,
+        };
         Some(situation.price_of_all(&self.results.nodes)? - new_price)
     }
 
@@ -84,7 +87,10 @@ impl Proposal<'_> {
     pub(crate) fn outcome(&self, situation: &Situation) -> Outcome {
         Outcome {
             node_count: self.results.nodes.len(),
-            cheapest_type: self.options.as_ref().and_then(|options| Some(options.types.first()?.type_index)),
+            cheapest_type: self
+                .options
+                .as_ref()
+                .and_then(|options| Some(options.types.first()?.type_index)),
             rounded_saving: self.saving(situation).map(|saving| (saving * 1e9).round() as u64),
         }
     }
@@ -110,7 +116,9 @@ impl<'a> Consolidation<'a> {
             return Err(Declined::PodError(PodError::Unchecked(pod, constraint)));
         }
         // With a price, pods that fit on no other node may still fit on a cheaper new one.
-        if self.goal(&[node]) == Goal::Delete && let Some(error) = scheduler.capacity_shortfall(node) {
+        if self.goal(&[node]) == Goal::Delete
+            && let Some(error) = scheduler.capacity_shortfall(node)
+        {
             return Err(Declined::PodError(error));
         }
         Ok(())
@@ -232,7 +240,8 @@ impl<'a> Consolidation<'a> {
         }
         // The types were priced as spot, so the node must not fall back to on-demand.
         let has_spot = |options: &InstanceTypeOptions| {
-            let mut rows = options.types.iter().map(|priced| &options.table.rows[priced.type_index]);
+            let mut rows =
+                options.types.iter().map(|priced| &options.table.rows[priced.type_index]);
             rows.any(|row| row.launched_as(options.offerings) == Some(CapacityType::Spot))
         };
         if may_be_spot && has_spot(options) {
@@ -250,7 +259,11 @@ impl<'a> Consolidation<'a> {
 
     /// Karpenter's `filterOutSameInstanceType`. To merge nodes into one that is like one of them is
     /// only to delete the others, so the new node must be cheaper than that one.
-    fn filter_out_same_instance_type(&self, nodes: &[&Node], options: &mut InstanceTypeOptions) -> Result<(), RuledOut> {
+    fn filter_out_same_instance_type(
+        &self,
+        nodes: &[&Node],
+        options: &mut InstanceTypeOptions,
+    ) -> Result<(), RuledOut> {
         let is_an_option = |node: &&&Node| {
             let id = node.label(INSTANCE_TYPE).and_then(|name| options.table.find(name));
             options.types.iter().any(|priced| Some(priced.type_index) == id)
@@ -294,8 +307,10 @@ impl<'a> Consolidation<'a> {
                 return Ok(scheduler.near_miss(results, *price));
             }
             Declined::Rule(proposal, rule) => {
-                let first =
-                    proposal.options.as_ref().and_then(|options| Some(options.name(options.types.first()?)));
+                let first = proposal
+                    .options
+                    .as_ref()
+                    .and_then(|options| Some(options.name(options.types.first()?)));
                 let would = first.zip(proposal.saving(self.situation));
                 let would =
                     would.map(|(instance_type, saving)| Alternative { instance_type, saving });

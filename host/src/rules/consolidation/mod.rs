@@ -6,7 +6,9 @@ mod search;
 mod unconsolidatable;
 
 pub(crate) use decision::{Consolidation, Declined, Proposal};
-pub(crate) use search::{ConsolidationMethods, MOST_MERGED, Merge, interleave_by_pool, multi_node_candidates, search};
+pub(crate) use search::{
+    ConsolidationMethods, MOST_MERGED, Merge, interleave_by_pool, multi_node_candidates, search,
+};
 pub use unconsolidatable::{Alternative, RuledOut, Unconsolidatable};
 
 use super::{Absence, Blocker, Situation};
@@ -71,8 +73,10 @@ pub(super) fn cost_over_life(situation: &Situation, node: &Node) -> f64 {
 
 /// Returns a node's pool if Karpenter considers the node for consolidation at all.
 fn consolidating_pool<'a>(cluster: &'a Cluster, node: &Node) -> Result<&'a NodePool, Absence> {
-    if !node.is_initialized() { return Err(Absence::NotConsidered); }
-match cluster.pool_of(node) {
+    if !node.is_initialized() {
+        return Err(Absence::NotConsidered);
+    }
+    match cluster.pool_of(node) {
         None => Err(Absence::NotConsidered),
         Some(pool) if pool.is_static() => Err(Absence::StaticPool),
         Some(pool) if pool.consolidate_after.is_none() => Err(Absence::ConsolidationOff),
@@ -87,6 +91,8 @@ pub(super) fn waiting_time(cluster: &Cluster, node: &Node, now: Time) -> Option<
     let pool = cluster.pool_of(node)?;
     let wait = pool.consolidate_after.filter(|wait| *wait > Duration::zero())?;
     let until = node.quiet_since()? + wait;
-    if now >= until { return None; }
-Some(Blocker::ConsolidateAfter { pool: pool.name.clone(), wait, until })
+    if now >= until {
+        return None;
+    }
+    Some(Blocker::ConsolidateAfter { pool: pool.name.clone(), wait, until })
 }

@@ -51,7 +51,10 @@ pub(crate) enum Merge {
 
 /// Tries each candidate alone, and looks for merges at the start and after each node that goes. The
 /// candidates are in the order of [`interleave_by_pool`].
-pub(crate) fn search<'a, J: ConsolidationMethods<'a>>(consolidator: &mut J, candidates: &[&'a Node]) -> Result<(), J::Error> {
+pub(crate) fn search<'a, J: ConsolidationMethods<'a>>(
+    consolidator: &mut J,
+    candidates: &[&'a Node],
+) -> Result<(), J::Error> {
     let mut fruitless = 0;
     let mut merge_all = |consolidator: &mut J| {
         while fruitless < MOST_FRUITLESS_SEARCHES {
@@ -139,7 +142,12 @@ impl<'a> Consolidation<'a> {
             let middle = low.midpoint(high);
             let nodes = &list[..=middle];
             let may_fit = nodes.iter().all(|node| self.check(scheduler, node).is_ok());
-            if may_fit && let Ok(proposal) = self.compute_consolidation(scheduler, nodes) { best = Some(proposal); low = middle + 1; } else { high = middle - 1; }
+            if may_fit && let Ok(proposal) = self.compute_consolidation(scheduler, nodes) {
+                best = Some(proposal);
+                low = middle + 1;
+            } else {
+                high = middle - 1;
+            }
         }
         best
     }
@@ -186,7 +194,9 @@ impl<'a> Consolidation<'a> {
         match other {
             Some(other) if other.outcome(self.situation) == proposal.outcome(self.situation) => {
                 let others = other.results.nodes.iter().copied();
-                others.filter(|node| own.iter().all(|proposed| proposed.index != node.index)).collect()
+                others
+                    .filter(|node| own.iter().all(|proposed| proposed.index != node.index))
+                    .collect()
             }
             _ => {
                 proposal.cast_doubt(Doubt::Tie { node: rival.name.clone() });

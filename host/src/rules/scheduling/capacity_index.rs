@@ -165,7 +165,8 @@ impl CapacityIndex {
         let cpu = self.cpu.0[levels.cpu_index].nodes.words();
         let memory = self.memory.0[levels.memory_index].nodes.words();
         let pods = self.pods.0[levels.pods_index].nodes.words();
-        let words = cpu.iter().zip(memory).zip(pods).map(|((cpu, memory), pods)| cpu & memory & pods);
+        let words =
+            cpu.iter().zip(memory).zip(pods).map(|((cpu, memory), pods)| cpu & memory & pods);
         words.enumerate().filter(|(_, word)| *word != 0).flat_map(move |(word_index, mut word)| {
             word &= !admissions.failed_word(word_index);
             for set in excluded {

@@ -3,9 +3,9 @@
 //! A pod narrows the NodeClaim to the domains in which its constraints hold, and is then counted in
 //! those.
 
-use super::node_claim::{NodeClaim, ClaimRequirements};
-use super::pools::{NodeClaimTemplate, Pools};
 use super::domain_counts::{PodCounts, Sign};
+use super::node_claim::{ClaimRequirements, NodeClaim};
+use super::pools::{NodeClaimTemplate, Pools};
 use super::topology::{CountChange, DomainRequirement, Topology, TopologyRequirements};
 use crate::cluster::catalog::OfferingSet;
 use crate::cluster::{CapacityType, Pod, Text, on_key};
@@ -39,28 +39,41 @@ pub(super) struct ClaimTopology<'s, 'a> {
 
 impl<'s, 'a> ClaimTopology<'s, 'a> {
     /// Returns the values that a NodeClaim may still have for a topology key.
-    fn values(&self, pool: &'s NodeClaimTemplate<'a>, requirements: &ClaimRequirements<'a>, key: &'s str) -> Vec<&'s str> {
+    fn values(
+        &self,
+        pool: &'s NodeClaimTemplate<'a>,
+        requirements: &ClaimRequirements<'a>,
+        key: &'s str,
+    ) -> Vec<&'s str> {
         let table = &pool.table;
         let mut values = self.pools.values(pool.index, pool.template, key);
         values.retain(|value| match key {
             ZONE => table.zone(value).is_some_and(|zone| requirements.offerings.has_zone(zone)),
-            CAPACITY_TYPE => {
-                CapacityType::named(value).is_some_and(|it| requirements.offerings.has_capacity_type(it))
-            }
-            _ if is_of_instance_type(key) && !requirements.is_unseen => {
-                requirements.types.iter().any(|type_index| table.rows[type_index].label(key) == Some(value))
-            }
+            CAPACITY_TYPE => CapacityType::named(value)
+                .is_some_and(|it| requirements.offerings.has_capacity_type(it)),
+            _ if is_of_instance_type(key) && !requirements.is_unseen => requirements
+                .types
+                .iter()
+                .any(|type_index| table.rows[type_index].label(key) == Some(value)),
             _ => {
-                let mut narrowed = requirements.domains.iter().filter(|(narrowed_key, _)| **narrowed_key == *key);
+                let mut narrowed =
+                    requirements.domains.iter().filter(|(narrowed_key, _)| **narrowed_key == *key);
                 narrowed.all(|(_, allowed)| allowed.iter().any(|allowed| **allowed == **value))
-                    && on_key(requirements.custom.iter().copied(), key).all(|custom| custom.accepts(Some(value)))
+                    && on_key(requirements.custom.iter().copied(), key)
+                        .all(|custom| custom.accepts(Some(value)))
             }
         });
         values
     }
 
     /// Restricts a NodeClaim to these values of a topology key.
-    fn keep(&self, pool: &NodeClaimTemplate<'a>, requirements: &mut ClaimRequirements<'a>, key: &Text, values: &[&str]) {
+    fn keep(
+        &self,
+        pool: &NodeClaimTemplate<'a>,
+        requirements: &mut ClaimRequirements<'a>,
+        key: &Text,
+        values: &[&str],
+    ) {
         let table = &pool.table;
         let offerings: OfferingSet = match &**key {
             ZONE => {
@@ -79,8 +92,10 @@ impl<'s, 'a> ClaimTopology<'s, 'a> {
             }
             _ => {
                 requirements.domains.retain(|(narrowed_key, _)| narrowed_key != key);
-requirements.domains.push((key.clone(), values.iter().map(|value| (*value).into()).collect()));
-return;
+                requirements
+                    .domains
+                    .push((key.clone(), values.iter().map(|value| (*value).into()).collect()));
+                return;
             }
         };
         if self.situation.has_prices() {
@@ -107,7 +122,9 @@ return;
         for &(group_index, ref required) in topology_requirements {
             // A new node has a hostname of its own, so only the pods on this NodeClaim count.
             if groups.is_per_node(group_index) {
-                if !required.is_met_by(claim.map_or_else(PodCounts::default, |it| it.own_count(group_index))) {
+                if !required.is_met_by(
+                    claim.map_or_else(PodCounts::default, |it| it.own_count(group_index)),
+                ) {
                     return TopologyFit::No;
                 }
                 continue;
@@ -120,11 +137,14 @@ return;
             if possible.is_empty() && matches!(required, DomainRequirement::NonePresent) {
                 continue;
             }
-            let counted = possible.iter().map(|value| (*value, self.topology.counts_in(group_index, value)));
+            let counted =
+                possible.iter().map(|value| (*value, self.topology.counts_in(group_index, value)));
             let allowed = Vec::from_iter(counted.filter(|(_, counts)| required.is_met_by(*counts)));
             if allowed.is_empty() {
                 // The refusal is certain only if all domains are known, and no count is a guess.
-                if !may_be_unseen && (possible.is_empty() || self.topology.are_all_staying(group_index)) {
+                if !may_be_unseen
+                    && (possible.is_empty() || self.topology.are_all_staying(group_index))
+                {
                     return TopologyFit::No;
                 }
                 fit = TopologyFit::Perhaps;
@@ -141,16 +161,21 @@ return;
 
     /// Counts a pod that has joined a NodeClaim. While the NodeClaim has several domains left, the
     /// pod repels others in all of them and counts for nothing else, as in Karpenter.
-    pub(super) fn count(&mut self, pool: &'s NodeClaimTemplate<'a>, claim: &mut NodeClaim<'a>, pod: &Pod) {
+    pub(super) fn count(
+        &mut self,
+        pool: &'s NodeClaimTemplate<'a>,
+        claim: &mut NodeClaim<'a>,
+        pod: &Pod,
+    ) {
         let groups = self.situation.cluster.topology_groups();
-        
+
         let first = claim.count_changes.len();
         for &group_index in &groups.rules_of(pod.pod_group).counted_in {
             claim.count_changes.push(CountChange::Total { group_index });
             if groups.is_per_node(group_index) {
                 match claim.own_counts.iter_mut().find(|(counted, _)| *counted == group_index) {
-Some((_, counts)) => counts.change(Sign::Add, PodCounts::ONE_STAYING),
-None => claim.own_counts.push((group_index, PodCounts::ONE_STAYING)),
+                    Some((_, counts)) => counts.change(Sign::Add, PodCounts::ONE_STAYING),
+                    None => claim.own_counts.push((group_index, PodCounts::ONE_STAYING)),
                 }
                 continue;
             }
@@ -161,10 +186,9 @@ None => claim.own_counts.push((group_index, PodCounts::ONE_STAYING)),
                     && claim.requirements.offerings.has_zone(OfferingSet::OTHER_ZONE)
                     && !self.situation.has_prices();
             let counts = if is_undecided { PodCounts::ONE_PRESENT } else { PodCounts::ONE_STAYING };
-let scope = groups.all[group_index].scope.map(|scope| &groups.scopes[scope]);
+            let scope = groups.all[group_index].scope.map(|scope| &groups.scopes[scope]);
             for value in values {
                 if scope.is_none_or(|scope| scope.counts(pool.template, key, value)) {
-                    
                     claim.count_changes.push(self.topology.change_in(group_index, value, counts));
                 }
             }

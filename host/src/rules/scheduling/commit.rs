@@ -44,7 +44,8 @@ impl<'a> Scheduler<'a> {
         undo.old_bindings = old_bindings;
         for node in &results.nodes {
             if let Some(existing_index) = self.existing.index_by_node[node.index] {
-                undo.existing_nodes.push((existing_index, self.existing.nodes[existing_index].clone()));
+                undo.existing_nodes
+                    .push((existing_index, self.existing.nodes[existing_index].clone()));
                 self.existing.close(existing_index);
             }
         }
@@ -58,7 +59,8 @@ impl<'a> Scheduler<'a> {
             }
             // One copy of a node is enough for a run of pods that all go there.
             if undo.existing_nodes.last().is_none_or(|(last, _)| *last != existing_index) {
-                undo.existing_nodes.push((existing_index, self.existing.nodes[existing_index].clone()));
+                undo.existing_nodes
+                    .push((existing_index, self.existing.nodes[existing_index].clone()));
             }
             self.existing.add_pod(existing_index, binding);
             self.existing.reindex(existing_index);
@@ -131,7 +133,11 @@ impl<'a> Scheduler<'a> {
 
     /// Returns the list of [`Self::moved_with_affinity`] that a pod belongs in, after saving it in
     /// `undo`. It is `None` for a pod with no required affinity.
-    fn affinity_list_of(&mut self, pod: &Pod, undo: &mut Undo<'a>) -> Option<&mut Vec<PodBinding<'a>>> {
+    fn affinity_list_of(
+        &mut self,
+        pod: &Pod,
+        undo: &mut Undo<'a>,
+    ) -> Option<&mut Vec<PodBinding<'a>>> {
         let rules = &self.situation.cluster.topology_groups().rules_of(pod.pod_group).rules;
         let &(group_index, _) = rules.iter().find(|(_, rule)| matches!(rule, Rule::Join { .. }))?;
         let moved = self.moved_with_affinity.entry(group_index).or_default();
@@ -151,7 +157,8 @@ impl<'a> Scheduler<'a> {
         for PodBinding { pod, .. } in moved {
             for group_index in &cluster.topology_groups().rules_of(pod.pod_group).counted_in {
                 for dependent in self.moved_with_affinity.get(group_index).into_iter().flatten() {
-                    let is_moving_too = self.topology.is_leaving(&cluster.nodes()[dependent.node_index]);
+                    let is_moving_too =
+                        self.topology.is_leaving(&cluster.nodes()[dependent.node_index]);
                     if !is_moving_too && !self.topology.is_affinity_met(*dependent, &self.pools) {
                         return Some(pod);
                     }

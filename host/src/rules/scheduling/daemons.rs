@@ -70,7 +70,8 @@ impl Daemon {
     pub(super) fn all(cluster: &Cluster) -> IndexVec<DaemonIndex, Self> {
         let daemon_pods = find_daemon_pods(cluster);
         if cluster.daemon_sets().is_empty() {
-            let of_pods = daemon_pods.into_values().filter_map(|DaemonPods { newest, pools }| { Some(Self { set: DaemonSet::of_pod(newest)?, seen_in: Some(pools) })
+            let of_pods = daemon_pods.into_values().filter_map(|DaemonPods { newest, pools }| {
+                Some(Self { set: DaemonSet::of_pod(newest)?, seen_in: Some(pools) })
             });
             return of_pods.collect();
         }
@@ -109,7 +110,12 @@ impl Daemon {
 
 impl DaemonGroup {
     /// Splits the groups by whether their types run one more daemon.
-    pub(super) fn split(groups: &mut Vec<Self>, daemon_index: DaemonIndex, daemon: &Daemon, runs_on: &TypeSet) {
+    pub(super) fn split(
+        groups: &mut Vec<Self>,
+        daemon_index: DaemonIndex,
+        daemon: &Daemon,
+        runs_on: &TypeSet,
+    ) {
         for mut group in std::mem::take(groups) {
             let mut others = group.clone();
             others.types.difference_with(runs_on);

@@ -69,7 +69,11 @@ impl DomainCounts {
         }
     }
 
-    pub(super) fn get_mut(&mut self, group_index: TopologyGroupIndex, domain: u32) -> &mut PodCounts {
+    pub(super) fn get_mut(
+        &mut self,
+        group_index: TopologyGroupIndex,
+        domain: u32,
+    ) -> &mut PodCounts {
         match self.dense[group_index].get_mut(domain as usize) {
             Some(counts) => counts,
             None => self.sparse.entry(sparse_key(group_index, domain)).or_default(),

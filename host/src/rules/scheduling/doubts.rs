@@ -26,7 +26,10 @@ impl<'a> Scheduler<'a> {
         let name = || pool.pool.name.clone();
         let is_sure = |type_index: InstanceTypeIndex| {
             let mut needed = requirements.requests.clone();
-            for group in pool.daemon_groups.iter().filter(|group| group.types.contains(type_index)) { needed.add(&group.requests); }
+            for group in pool.daemon_groups.iter().filter(|group| group.types.contains(type_index))
+            {
+                needed.add(&group.requests);
+            }
             requirements.unsure.as_ref().is_none_or(|unsure| !unsure.contains(type_index))
                 && table.rows[type_index]
                     .least_allocatable
@@ -34,8 +37,10 @@ impl<'a> Scheduler<'a> {
                     .is_none_or(|least| least.covers(&needed))
         };
         if let Some(instance_type) = &launch.instance_type {
-            if table.find(instance_type).is_some_and(is_sure) { return None; }
-return Some(Doubt::Estimate { instance_type: instance_type.clone() });
+            if table.find(instance_type).is_some_and(is_sure) {
+                return None;
+            }
+            return Some(Doubt::Estimate { instance_type: instance_type.clone() });
         }
         if requirements.is_unseen
             && (requirements.offerings & table.available).is_empty()
@@ -46,7 +51,9 @@ return Some(Doubt::Estimate { instance_type: instance_type.clone() });
             let label = if has_zone { CAPACITY_TYPE } else { ZONE };
             return Some(Doubt::Offering { pod: pod(), pool: name(), label: label.into() });
         }
-        if pool.pool.template.is_some() && !options.types.iter().any(|priced| is_sure(priced.type_index)) {
+        if pool.pool.template.is_some()
+            && !options.types.iter().any(|priced| is_sure(priced.type_index))
+        {
             return Some(Doubt::InstanceType { pod: pod(), pool: name() });
         }
         // Pending pods may need a node of the pool as well.
@@ -79,7 +86,7 @@ return Some(Doubt::Estimate { instance_type: instance_type.clone() });
                 continue;
             }
             let before = self.limits.headroom(pool_index, &[]);
-let after = self.limits.headroom(pool_index, &results.nodes);
+            let after = self.limits.headroom(pool_index, &results.nodes);
             for DisplacedPod { pod, .. } in pending.clone() {
                 if self.pools.filters(pool.index, pod, &[]).is_empty() {
                     continue;
@@ -88,7 +95,11 @@ let after = self.limits.headroom(pool_index, &results.nodes);
                 pool.table.keep_fitting(&pod.requests, &mut types);
                 let allows_a_node = |limits: &[Headroom<'_>]| {
                     let mut rows = types.iter().map(|type_index| &pool.table.rows[type_index]);
-                    rows.any(|row| limits.iter().all(|headroom| size_of(row, headroom.resource) <= headroom.left))
+                    rows.any(|row| {
+                        limits
+                            .iter()
+                            .all(|headroom| size_of(row, headroom.resource) <= headroom.left)
+                    })
                 };
                 if allows_a_node(&after) && !allows_a_node(&before) {
                     return Some(Doubt::Pending {
@@ -152,7 +163,8 @@ let after = self.limits.headroom(pool_index, &results.nodes);
     /// simulation errs on the side of failing where it has had to guess where other pods go.
     pub(crate) fn is_surely_stranded(&mut self, pod: &'a Pod, results: &Results<'a>) -> bool {
         let Some(node) = results.nodes.first() else { return false };
-        let has_guesses = !self.existing.with_guessed_pods.is_empty() || !self.unscheduled.is_empty();
+        let has_guesses =
+            !self.existing.with_guessed_pods.is_empty() || !self.unscheduled.is_empty();
         let cluster = &self.situation.cluster;
         // The failure is certain if no guess can have changed where any pod of the node went.
         let is_exact = |other: &Pod| {
@@ -160,7 +172,8 @@ let after = self.limits.headroom(pool_index, &results.nodes);
             let is_plain = placement.affinity.is_empty()
                 && placement.spread.is_empty()
                 && placement.preferences.is_empty();
-            let mut guessed = self.existing.with_guessed_pods.iter().map(|index| &self.existing.nodes[*index]);
+            let mut guessed =
+                self.existing.with_guessed_pods.iter().map(|index| &self.existing.nodes[*index]);
             (is_plain || self.situation.has_prices() && !has_guesses && results.tie_choices() == 1)
                 && self.unchecked_constraint(other).is_none()
                 && (placement.anti_affinity.is_empty() || !has_guesses)

@@ -120,7 +120,8 @@ impl<'a> ExistingNode<'a> {
 impl<'a> ExistingNodes<'a> {
     pub(super) fn new(situation: &'a Situation, nodes: impl Iterator<Item = &'a Node>) -> Self {
         let cluster = &situation.cluster;
-        let mut nodes: IndexVec<ExistingNodeIndex, _> = nodes.filter_map(ExistingNode::new).collect();
+        let mut nodes: IndexVec<ExistingNodeIndex, _> =
+            nodes.filter_map(ExistingNode::new).collect();
         nodes.sort_by_key(|existing| !existing.node.is_initialized());
         let mut index_by_node = vec![None; cluster.nodes().len()];
         for (existing_index, existing) in nodes.iter_enumerated() {
@@ -138,7 +139,10 @@ impl<'a> ExistingNodes<'a> {
             index_by_node,
             capacity: CapacityIndex::new(nodes.iter().map(|existing| &*existing.free)),
             admissions: vec![PredicateCache::default(); cluster.topology_groups().admissions],
-            within_consolidate_after: ExistingNodeSet::matching(&nodes.raw, is_within_consolidate_after),
+            within_consolidate_after: ExistingNodeSet::matching(
+                &nodes.raw,
+                is_within_consolidate_after,
+            ),
             uninitialized: ExistingNodeSet::matching(&nodes.raw, is_uninitialized),
             with_guessed_pods: BTreeSet::new(),
             nodes,
@@ -180,7 +184,8 @@ impl<'a> ExistingNodes<'a> {
         };
         let nodes = &self.nodes;
         let candidates = self.capacity.candidates(levels, admissions, excluded);
-        let mut fitting = candidates.filter(|index| nodes[*index].free.covers(&pod.requests)).peekable();
+        let mut fitting =
+            candidates.filter(|index| nodes[*index].free.covers(&pod.requests)).peekable();
         // The topology's requirements are costly, so they wait until some node has the capacity.
         fitting.peek()?;
         let requirements = topology.requirements(attempt, pools);
@@ -191,7 +196,8 @@ impl<'a> ExistingNodes<'a> {
                 && !topology.is_leaving(node)
                 && topology.are_met(&requirements, node.index)
                 && existing.reaches_volumes(self.cluster, pod)
-                && (preferences.is_empty() || terms.all(|term| term.matches(node.name(), &node.labels)))
+                && (preferences.is_empty()
+                    || terms.all(|term| term.matches(node.name(), &node.labels)))
                 && attempt.zone.is_none_or(|zone| node.label(ZONE) == Some(zone))
                 && existing.has_ports_for(pod)
                 && existing.fits_beside_daemons(self.cluster, pools, pod)
@@ -242,7 +248,9 @@ impl<'a> ExistingNodes<'a> {
         let mut larger_pods = 0;
         for same_cpu in by_size.chunk_by(|(a, _), (b, _)| a == b) {
             let (cpu, _) = same_cpu[0];
-            let Ok(slots) = usize::try_from(self.capacity.most_pods(cpu, own_index)) else { continue };
+            let Ok(slots) = usize::try_from(self.capacity.most_pods(cpu, own_index)) else {
+                continue;
+            };
             if let Some(&(_, pod_index)) = same_cpu.get(slots.saturating_sub(larger_pods)) {
                 return Some(PodError::OneTooMany(&node.pods[pod_index]));
             }

@@ -8,13 +8,13 @@ use super::pools::NodeClaimTemplate;
 use super::{Obstacle, Results, Scheduler};
 use crate::cluster::catalog::aws::{ACCELERATORS, CATEGORY};
 use crate::cluster::catalog::{
-    Offering, OfferingSet, PricedType, InstanceTypeIndex, TypeRow, TypeSet, TypeTable,
+    InstanceTypeIndex, Offering, OfferingSet, PricedType, TypeRow, TypeSet, TypeTable,
 };
 use crate::cluster::{CapacityType, Labels, Text, listed_values, on_key};
 use crate::karpenter::labels::{INSTANCE_TYPE, is_of_instance_type};
 use crate::karpenter::{Behaviour, Provider};
-use crate::rules::command::TypeList;
 use crate::rules::Launch;
+use crate::rules::command::TypeList;
 
 /// How many types the AWS provider hands to EC2 Fleet.
 const FLEET_TYPES: usize = 60;
@@ -56,7 +56,10 @@ impl<'a> Scheduler<'a> {
             if !self.situation.has_prices() && prices.by_price.is_empty() {
                 prices = table.price_list(OfferingSet::ALL);
             }
-            let left = prices.by_price.iter().filter(|priced| claim.requirements.types.contains(priced.type_index));
+            let left = prices
+                .by_price
+                .iter()
+                .filter(|priced| claim.requirements.types.contains(priced.type_index));
             let types = left
                 .filter(|it| reserved_types.as_ref().is_none_or(|all| all.contains(it.type_index)))
                 .take(most);
@@ -88,14 +91,22 @@ impl<'a> Scheduler<'a> {
         }
         let mut free = Vec::new();
         for PricedType { type_index, .. } in &table.price_list(reserved).by_price {
-            if !claim.requirements.types.contains(*type_index) { continue; }
-let row = &table.rows[*type_index];
-for offering in row.available(reserved) { let taken_here = taken.iter().filter(|machine| **machine == (*type_index, *offering)).count() as u32; if taken_here < self.free_machines(row, offering) {
+            if !claim.requirements.types.contains(*type_index) {
+                continue;
+            }
+            let row = &table.rows[*type_index];
+            for offering in row.available(reserved) {
+                let taken_here =
+                    taken.iter().filter(|machine| **machine == (*type_index, *offering)).count()
+                        as u32;
+                if taken_here < self.free_machines(row, offering) {
                     free.push((*type_index, *offering));
                 }
             }
         }
-        let Some(cheapest) = free.first() else { return (claim.requirements.offerings & !reserved, None) };
+        let Some(cheapest) = free.first() else {
+            return (claim.requirements.offerings & !reserved, None);
+        };
         taken.push(*cheapest);
         let mut types = table.none();
         types.extend(free.iter().map(|(type_index, _)| *type_index));
@@ -149,24 +160,34 @@ for offering in row.available(reserved) { let taken_here = taken.iter().filter(|
     }
 
     /// Predicts the node that the cloud launches for a NodeClaim with these options.
-    pub(in crate::rules) fn launch(&self, results: &Results<'a>, options: &InstanceTypeOptions) -> Launch {
+    pub(in crate::rules) fn launch(
+        &self,
+        results: &Results<'a>,
+        options: &InstanceTypeOptions,
+    ) -> Launch {
         let (claim, pool) = (&results.claims[options.claim_index], self.pools.get(options.pool));
         let mut launch = Launch::in_pool(pool.pool.name.clone());
-        launch.options = TypeList::new(&pool.table, options.types.iter().map(|priced| priced.type_index));
+        launch.options =
+            TypeList::new(&pool.table, options.types.iter().map(|priced| priced.type_index));
         if !self.situation.has_prices() {
             // The size of the old node is the best guess of what the launch takes of the limits.
             let own =
                 results.nodes.first().and_then(|node| pool.table.find(node.label(INSTANCE_TYPE)?));
-            let model =
-                options.types.iter().find(|it| Some(it.type_index) == own).or(options.types.first());
-            launch.model = TypeList::new(&pool.table, model.into_iter().map(|priced| priced.type_index));
+            let model = options
+                .types
+                .iter()
+                .find(|it| Some(it.type_index) == own)
+                .or(options.types.first());
+            launch.model =
+                TypeList::new(&pool.table, model.into_iter().map(|priced| priced.type_index));
             return launch;
         }
         let choices = choose(pool, options);
         let Some(&(type_index, first)) = choices.first() else { return launch };
         let row = &pool.table.rows[type_index];
-        let is_like_first =
-            |(other_index, offering): &&(InstanceTypeIndex, Offering)| *other_index == type_index && offering.price == first.price;
+        let is_like_first = |(other_index, offering): &&(InstanceTypeIndex, Offering)| {
+            *other_index == type_index && offering.price == first.price
+        };
         let mut types = Vec::from_iter(choices.iter().map(|(type_index, _)| *type_index));
         // A type has a choice for each of its zones, and is listed at its cheapest.
         let mut is_listed = pool.table.none();
@@ -178,27 +199,37 @@ for offering in row.available(reserved) { let taken_here = taken.iter().filter(|
             capacity_type: Some(first.id.capacity_type()),
             instance_type: Some(row.name.clone()),
             price: first.price,
-            highest_price: choices.iter().filter_map(|(_, offering)| offering.price).reduce(f64::max),
+            highest_price: choices
+                .iter()
+                .filter_map(|(_, offering)| offering.price)
+                .reduce(f64::max),
             choices: TypeList::new(&pool.table, types.into_iter()),
             model: TypeList::new(&pool.table, std::iter::once(type_index)),
-            offerings: choices.iter().filter(is_like_first).map(|(_, offering)| offering.id).collect(),
+            offerings: choices
+                .iter()
+                .filter(is_like_first)
+                .map(|(_, offering)| offering.id)
+                .collect(),
             labels: chosen_labels(pool, claim),
             daemons: daemons.map(|set| (set.namespace.clone(), set.name.clone())).collect(),
             ..launch
         }
     }
-
 }
 
 /// Returns the offerings that the cloud may pick, the cheapest first.
-fn choose(pool: &NodeClaimTemplate<'_>, options: &InstanceTypeOptions) -> Vec<(InstanceTypeIndex, Offering)> {
+fn choose(
+    pool: &NodeClaimTemplate<'_>,
+    options: &InstanceTypeOptions,
+) -> Vec<(InstanceTypeIndex, Offering)> {
     let (rows, provider) = (&pool.table.rows, pool.pool.provider());
     let (mut types, mut among) = (&options.types[..], options.offerings);
     let ordinary: Vec<PricedType>;
     let is_ec2 = !matches!(provider, Provider::Kwok | Provider::Azure);
     if is_ec2 {
         // The AWS provider asks for one capacity type, the first of reserved, spot and on-demand.
-        let launched_as = types.iter().filter_map(|priced| rows[priced.type_index].launched_as(among)).min();
+        let launched_as =
+            types.iter().filter_map(|priced| rows[priced.type_index].launched_as(among)).min();
         among = launched_as.map_or(among, |it| among & OfferingSet::of_capacity_type(it));
         let is_launched = |priced: &&PricedType| {
             let row = &rows[priced.type_index];
@@ -206,7 +237,8 @@ fn choose(pool: &NodeClaimTemplate<'_>, options: &InstanceTypeOptions) -> Vec<(I
                 && (!pool.template.min_values.is_empty() || !is_exotic(row))
         };
         ordinary = types.iter().filter(is_launched).take(FLEET_TYPES).copied().collect();
-        types = if ordinary.is_empty() { &types[..types.len().min(FLEET_TYPES)] } else { &ordinary };
+        types =
+            if ordinary.is_empty() { &types[..types.len().min(FLEET_TYPES)] } else { &ordinary };
     }
     let mut choices = Vec::new();
     for PricedType { type_index, .. } in types {

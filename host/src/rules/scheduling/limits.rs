@@ -101,7 +101,8 @@ impl<'a> Limits<'a> {
                 used = used.saturating_add(self.charged[pool].get(resource));
             }
             let mut left = limit.saturating_sub(used);
-            for node in leaving.iter().filter(|node| node.pool == Some(pool) && !node.is_leaving()) {
+            for node in leaving.iter().filter(|node| node.pool == Some(pool) && !node.is_leaving())
+            {
                 let own = seen_types::capacity(node).map_or(0, |capacity| capacity.get(resource));
                 left = left.saturating_add(if &**resource == NODES { 1 } else { own });
             }

@@ -400,7 +400,11 @@ impl<'a> Scheduler<'a> {
         let node = self.existing.nodes[existing_index].node;
         // Karpenter schedules onto a node that is starting, and then rejects the consolidation.
         if !node.is_initialized() && results.goal.is_consolidation() {
-            return Err(Failure::Final(PodError::KeptOut(binding.pod, node, KeptOut::Uninitialized)));
+            return Err(Failure::Final(PodError::KeptOut(
+                binding.pod,
+                node,
+                KeptOut::Uninitialized,
+            )));
         }
         let moved = PodBinding { node_index: node.index, ..binding };
         self.existing.add_pod(existing_index, moved);

@@ -1,8 +1,8 @@
 //! Explains why no cheaper node can replace some nodes: which type comes closest, and what rules it
 //! out.
 
-use super::node_claim::{NodeClaim, NodeClaimIndex, ClaimRequirements, TypeScope};
 use super::limits::size_of;
+use super::node_claim::{ClaimRequirements, NodeClaim, NodeClaimIndex, TypeScope};
 use super::pools::NodeClaimTemplate;
 use super::requirements::{Filter, alternatives, in_words};
 use super::{Results, Scheduler};
@@ -23,7 +23,9 @@ impl<'a> Scheduler<'a> {
             let would = Some(Alternative { instance_type, saving: price - priced.cheapest });
             Unconsolidatable { would, but }
         };
-        if let Some(priced) = cheapest(pool, &claim.requirements.types, claim.requirements.offerings, price) {
+        if let Some(priced) =
+            cheapest(pool, &claim.requirements.types, claim.requirements.offerings, price)
+        {
             return found(pool, priced, RuledOut::DearestZone { price: priced.worst });
         }
         if let Some((other, priced)) = self.cheaper_pool(claim, price) {
@@ -32,8 +34,9 @@ impl<'a> Scheduler<'a> {
         }
 
         // A cheaper type may suit the pods and hold them, so that only a limit or a daemon is in the way.
-        let suited =
-            self.suited(pool, claim).map_or_else(|| pool.table.none(), |requirements| requirements.types);
+        let suited = self
+            .suited(pool, claim)
+            .map_or_else(|| pool.table.none(), |requirements| requirements.types);
         let mut fitting = suited.clone();
         pool.table.keep_fitting(&claim.requirements.requests, &mut fitting);
         if let Some(priced) = last_cheaper(pool, &fitting, claim.requirements.offerings, price) {
@@ -64,10 +67,16 @@ impl<'a> Scheduler<'a> {
 
     /// Returns what the requirements of a NodeClaim's pods leave of a pool, whatever the pods
     /// request.
-    fn suited(&self, pool: &NodeClaimTemplate<'a>, claim: &NodeClaim<'a>) -> Option<ClaimRequirements<'a>> {
+    fn suited(
+        &self,
+        pool: &NodeClaimTemplate<'a>,
+        claim: &NodeClaim<'a>,
+    ) -> Option<ClaimRequirements<'a>> {
         let mut requirements = ClaimRequirements::of(pool, TypeScope::Known);
         for binding in &claim.pods {
-            if !requirements.require(pool, self.pools.filters(pool.index, binding.pod, &[]).first()?) {
+            if !requirements
+                .require(pool, self.pools.filters(pool.index, binding.pod, &[]).first()?)
+            {
                 return None;
             }
         }
@@ -112,11 +121,13 @@ impl<'a> Scheduler<'a> {
         claim: &NodeClaim<'a>,
         priced: PricedType,
     ) -> Option<RuledOut> {
-        let group = pool.daemon_groups.iter().find(|group| group.types.contains(priced.type_index))?;
+        let group =
+            pool.daemon_groups.iter().find(|group| group.types.contains(priced.type_index))?;
         let mut needed = claim.requirements.requests.clone();
         needed.add(&group.requests);
         let (resource, short) = shortage(&needed, &pool.table.rows[priced.type_index].allocatable)?;
-        let daemons = group.daemons.iter().map(|daemon_index| &self.pools.daemons()[*daemon_index].set);
+        let daemons =
+            group.daemons.iter().map(|daemon_index| &self.pools.daemons()[*daemon_index].set);
         let largest = daemons.max_by_key(|set| set.requests.get(resource))?;
         Some(RuledOut::DaemonSet {
             daemon_set: largest.full_name(),

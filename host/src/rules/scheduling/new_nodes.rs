@@ -5,7 +5,7 @@ use super::limits::{Headroom, NODES, least_size, size_of};
 use super::node_claim::{ClaimRequirements, NodeClaim, NodeClaimIndex, TypeScope};
 use super::pools::NodeClaimTemplate;
 use super::topology::{PodBinding, TopologyRequirements};
-use super::{Attempt, Goal, PodError, Obstacle, Results, Scheduler};
+use super::{Attempt, Goal, Obstacle, PodError, Results, Scheduler};
 use crate::cluster::catalog::{OfferingId, OfferingSet};
 use crate::cluster::{Node, Pod, Preference};
 use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
@@ -72,8 +72,11 @@ impl<'a> Scheduler<'a> {
         }
         let attempt = &Attempt { pod, unrelaxed: 0..0, zone: None };
         let topology = &self.topology.requirements(attempt, &self.pools);
-        let mut search = Search { attempt, topology, scope: TypeScope::Unseen, tie_break: results.tie_break };
-        earlier.into_iter().any(|pool_index| self.try_new_claim(&mut search, pool_index, results).is_ok())
+        let mut search =
+            Search { attempt, topology, scope: TypeScope::Unseen, tie_break: results.tie_break };
+        earlier
+            .into_iter()
+            .any(|pool_index| self.try_new_claim(&mut search, pool_index, results).is_ok())
     }
 
     /// Tries the simulation's NodeClaims, the one with the fewest pods first, and then a new one of
@@ -89,7 +92,9 @@ impl<'a> Scheduler<'a> {
             let mut claims = Vec::from_iter(results.claims.iter_enumerated());
             claims.sort_by_key(|(_, claim)| claim.pods.len());
             for (claim_index, claim) in claims {
-                if let Ok(found) = self.can_add(search, claim.pool, Some(claim), &claim.requirements) {
+                if let Ok(found) =
+                    self.can_add(search, claim.pool, Some(claim), &claim.requirements)
+                {
                     return Some(ClaimMatch { claim_index: Some(claim_index), ..found });
                 }
             }
@@ -143,7 +148,9 @@ impl<'a> Scheduler<'a> {
                 && pool.table.largest.get(headroom.resource) > headroom.left
             {
                 for (type_index, row) in pool.table.rows.iter_enumerated() {
-                    if requirements.types.contains(type_index) && size_of(row, headroom.resource) > headroom.left {
+                    if requirements.types.contains(type_index)
+                        && size_of(row, headroom.resource) > headroom.left
+                    {
                         requirements.types.remove(type_index);
                         tightest = Some(headroom);
                     }
@@ -157,10 +164,9 @@ impl<'a> Scheduler<'a> {
         // The limit is to blame if a type that it excludes would have done.
         let Some(headroom) = tightest else { return Err(refusal) };
         let ClaimMatch { requirements, .. } = self.can_add(search, pool_index, None, &unlimited)?;
-        let sizes = requirements
-            .types
-            .iter()
-            .map(|type_index| size_of(&self.pools.get(pool_index).table.rows[type_index], headroom.resource));
+        let sizes = requirements.types.iter().map(|type_index| {
+            size_of(&self.pools.get(pool_index).table.rows[type_index], headroom.resource)
+        });
         Err(Some(headroom.obstacle(sizes.min().unwrap_or(0), self.situation)))
     }
 
@@ -216,9 +222,17 @@ impl<'a> Scheduler<'a> {
                 continue;
             }
             let mut topology = ClaimTopology { situation, pools, topology: &mut self.topology };
-            let fit =
-                topology.narrow(pool, claim, &mut requirements, pod, search.topology, &mut search.tie_break);
-            if fit == TopologyFit::No || fit == TopologyFit::Perhaps && search.scope == TypeScope::Known {
+            let fit = topology.narrow(
+                pool,
+                claim,
+                &mut requirements,
+                pod,
+                search.topology,
+                &mut search.tie_break,
+            );
+            if fit == TopologyFit::No
+                || fit == TopologyFit::Perhaps && search.scope == TypeScope::Known
+            {
                 refusal = Some(Obstacle::Topology);
                 continue;
             }
@@ -227,7 +241,14 @@ impl<'a> Scheduler<'a> {
                 requirements.relax_min_values(pool);
             }
             match requirements.check(pool) {
-                Ok(()) => return Ok(ClaimMatch { claim_index: None, pool: pool_index, requirements, fit }),
+                Ok(()) => {
+                    return Ok(ClaimMatch {
+                        claim_index: None,
+                        pool: pool_index,
+                        requirements,
+                        fit,
+                    });
+                }
                 Err(obstacle) => refusal = Some(obstacle),
             }
         }
@@ -270,7 +291,8 @@ impl<'a> Scheduler<'a> {
         for relaxed_count in attempt.unrelaxed.start..=attempt.unrelaxed.end {
             let attempt = &Attempt { unrelaxed: relaxed_count..attempt.unrelaxed.end, ..*attempt };
             let topology = &self.topology.requirements(attempt, &self.pools);
-            let mut search = Search { attempt, topology, scope: TypeScope::Known, tie_break: results.tie_break };
+            let mut search =
+                Search { attempt, topology, scope: TypeScope::Known, tie_break: results.tie_break };
             match self.can_add(&mut search, claim.pool, Some(claim), &claim.requirements) {
                 Ok(_) => {
                     let last_relaxed = pod.placement.preferences[..relaxed_count].last();
@@ -315,7 +337,8 @@ impl<'a> Scheduler<'a> {
         for unrelaxed in single_terms.chain(std::iter::once(0..0)) {
             let attempt = &Attempt { pod, unrelaxed, zone: None };
             for scope in [TypeScope::Known, TypeScope::Unseen] {
-                let mut search = Search { attempt, topology: &[], scope, tie_break: results.tie_break };
+                let mut search =
+                    Search { attempt, topology: &[], scope, tie_break: results.tie_break };
                 if self.search(&mut search, &results, &mut obstacles).is_some() {
                     return None;
                 }
@@ -340,8 +363,9 @@ impl<'a> Scheduler<'a> {
         let Some(own_type) = pool.table.find(node.label(INSTANCE_TYPE).unwrap_or_default()) else {
             return false;
         };
-        let is_within =
-            |headroom: &Headroom<'_>| size_of(&pool.table.rows[own_type], headroom.resource) <= headroom.left;
+        let is_within = |headroom: &Headroom<'_>| {
+            size_of(&pool.table.rows[own_type], headroom.resource) <= headroom.left
+        };
         if pool.pool.unusable.is_some()
             || !pool.types.contains(own_type)
             || (pool.offerings & offering).is_empty()

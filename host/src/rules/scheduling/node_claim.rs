@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use super::Obstacle;
 use super::daemons::Daemons;
+use super::domain_counts::PodCounts;
 use super::pools::NodeClaimTemplate;
 use super::requirements::Filter;
-use super::domain_counts::PodCounts;
 use super::topology::{CountChange, PodBinding};
-use crate::cluster::catalog::{OfferingSet, InstanceTypeIndex, TypeRow, TypeSet};
-use crate::cluster::{CapacityType, Pod, Requirement, Resources, Text, TopologyGroupIndex, can_all_hold, on_key};
+use crate::cluster::catalog::{InstanceTypeIndex, OfferingSet, TypeRow, TypeSet};
+use crate::cluster::{
+    CapacityType, Pod, Requirement, Resources, Text, TopologyGroupIndex, can_all_hold, on_key,
+};
 use crate::karpenter::labels::{CAPACITY_TYPE, ZONE};
 
 index_vec::define_index_type! {
@@ -65,8 +67,8 @@ pub(super) struct ClaimRequirements<'a> {
 
 impl<'a> ClaimRequirements<'a> {
     pub(super) fn of(pool: &NodeClaimTemplate<'a>, scope: TypeScope) -> Self {
-let is_unseen = scope == TypeScope::Unseen;
-Self {
+        let is_unseen = scope == TypeScope::Unseen;
+        Self {
             types: if is_unseen { pool.table.none() } else { pool.types.clone() },
             is_unseen,
             unsure: pool.unsure.clone(),
@@ -125,7 +127,7 @@ Self {
         };
         if let [only] = &pool.daemon_groups[..] {
             pool.table.keep_fitting(&with_daemons(&only.requests), &mut self.types);
-return;
+            return;
         }
         let mut fitting = pool.table.none();
         for group in &pool.daemon_groups {
@@ -202,7 +204,14 @@ fn values_of<'t>(pool: &'t NodeClaimTemplate<'_>, row: &'t TypeRow, key: &str) -
 impl<'a> NodeClaim<'a> {
     pub(super) fn new(pool: usize, requirements: ClaimRequirements<'a>) -> Self {
         let first_types = requirements.types.clone();
-        Self { pool, requirements, pods: Vec::new(), first_types, own_counts: vec![], count_changes: vec![] }
+        Self {
+            pool,
+            requirements,
+            pods: Vec::new(),
+            first_types,
+            own_counts: vec![],
+            count_changes: vec![],
+        }
     }
 
     pub(super) fn own_count(&self, group_index: TopologyGroupIndex) -> PodCounts {
@@ -222,7 +231,10 @@ impl<'a> NodeClaim<'a> {
         let others = (self.pods.iter().map(|other| &other.pod.placement))
             .chain(of_daemons.map(|daemon_index| &daemons[*daemon_index].set.placement));
         pod.placement.host_ports.iter().all(|wanted| {
-            !others.clone().flat_map(|other| &other.host_ports).any(|port| port.clashes_with(wanted))
+            !others
+                .clone()
+                .flat_map(|other| &other.host_ports)
+                .any(|port| port.clashes_with(wanted))
         })
     }
 }

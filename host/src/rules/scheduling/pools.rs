@@ -73,7 +73,8 @@ struct FilterKey {
 impl<'a> Pools<'a> {
     pub(super) fn new(situation: &'a Situation) -> Self {
         let pools = situation.cluster.pools();
-        let mut by_weight = Vec::from_iter((0..pools.len()).filter(|index| !pools[*index].is_static()));
+        let mut by_weight =
+            Vec::from_iter((0..pools.len()).filter(|index| !pools[*index].is_static()));
         // Pools are in name order, and Karpenter breaks a tie by the last name.
         by_weight.sort_by_key(|index| std::cmp::Reverse((pools[*index].weight, *index)));
         Self {
@@ -217,8 +218,9 @@ impl<'a> Pools<'a> {
         if !pod.volume_claims.is_empty() {
             return make();
         }
-        let is_choice =
-            |preference: &Preference| matches!(preference, Preference::RequiredTerm(_) | Preference::Node(_));
+        let is_choice = |preference: &Preference| {
+            matches!(preference, Preference::RequiredTerm(_) | Preference::Node(_))
+        };
         let has_choice = preferences.iter().any(is_choice);
         let key = FilterKey {
             pool,
@@ -260,7 +262,8 @@ impl<'a> Pools<'a> {
     /// required node affinity.
     pub(super) fn obstacle(&self, pool: usize, pod: &'a Pod) -> Option<Obstacle> {
         let all = &pod.placement.preferences;
-        let terms = all.iter().take_while(|preference| matches!(preference, Preference::RequiredTerm(_)));
+        let terms =
+            all.iter().take_while(|preference| matches!(preference, Preference::RequiredTerm(_)));
         let mut first_obstacle = None;
         for unrelaxed in terms.map(std::slice::from_ref).chain([&[][..]]) {
             let Err(obstacle) = self.make_filters(pool, pod, unrelaxed) else { return None };
@@ -287,7 +290,11 @@ impl<'a> Pools<'a> {
             return listed.into_iter().map(|value| &**value).collect();
         }
         let table = self.table(Some(pool));
-        let zones = table.zones.iter().enumerate().filter(|(zone_index, _)| table.available.has_zone(*zone_index));
+        let zones = table
+            .zones
+            .iter()
+            .enumerate()
+            .filter(|(zone_index, _)| table.available.has_zone(*zone_index));
         let mut values: Vec<&str> = match key {
             ZONE => zones.map(|(_, name)| &**name).collect(),
             ZONE_ID => self.situation.zone_ids().values().map(|id| &**id).collect(),
@@ -295,9 +302,12 @@ impl<'a> Pools<'a> {
                 .filter(|capacity_type| table.available.has_capacity_type(*capacity_type))
                 .map(CapacityType::name)
                 .collect(),
-            _ if self.situation.has_prices() => {
-                self.get(pool).types.iter().filter_map(|type_index| table.rows[type_index].label(key)).collect()
-            }
+            _ if self.situation.has_prices() => self
+                .get(pool)
+                .types
+                .iter()
+                .filter_map(|type_index| table.rows[type_index].label(key))
+                .collect(),
             _ => Vec::new(),
         };
         values.retain(|value| template.on(key).all(|requirement| requirement.accepts(Some(value))));

@@ -67,7 +67,8 @@ impl<'a> Filter<'a> {
 /// Returns the offerings in the zones that a requirement accepts, which may include a zone that the
 /// table lacks.
 fn zones(table: &TypeTable, requirement: &Requirement) -> OfferingSet {
-    let accepted = (0..table.zones.len()).filter(|zone_index| requirement.accepts(Some(&table.zones[*zone_index])));
+    let accepted = (0..table.zones.len())
+        .filter(|zone_index| requirement.accepts(Some(&table.zones[*zone_index])));
     let accepts_others = match requirement.operator {
         Operator::In => requirement.values.iter().any(|zone| !table.zones.contains(zone)),
         operator => operator != Operator::DoesNotExist,

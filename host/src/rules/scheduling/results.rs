@@ -122,7 +122,9 @@ impl<'a> Results<'a> {
     /// Sums the requests of the pods on the new nodes.
     pub(crate) fn new_node_requests(&self) -> Resources {
         let mut total = Resources::default();
-        for claim in &self.claims { total.add(&claim.requirements.requests); }
+        for claim in &self.claims {
+            total.add(&claim.requirements.requests);
+        }
         total
     }
 }
@@ -153,12 +155,20 @@ impl<'a> Scheduler<'a> {
     /// may have moved it on from where its own command put it.
     pub(crate) fn incoming(&self) -> impl Iterator<Item = (&'a Pod, &'a Node)> {
         let nodes = self.existing.nodes.iter();
-nodes.flat_map(|existing| existing.incoming.iter().map(|binding| (binding.pod, existing.node)))
+        nodes.flat_map(|existing| {
+            existing.incoming.iter().map(|binding| (binding.pod, existing.node))
+        })
     }
 
     /// Tells want of capacity apart from whatever else keeps a pod off the other nodes.
-    pub(crate) fn refine_pod_error(&mut self, error: PodError<'a>, leaving: &[&Node]) -> PodError<'a> {
-        let (PodError::NoExistingNode(pod) | PodError::Stranded(pod, _)) = error else { return error };
+    pub(crate) fn refine_pod_error(
+        &mut self,
+        error: PodError<'a>,
+        leaving: &[&Node],
+    ) -> PodError<'a> {
+        let (PodError::NoExistingNode(pod) | PodError::Stranded(pod, _)) = error else {
+            return error;
+        };
         match self.existing.kept_out(pod, leaving) {
             Some((node, why)) => PodError::KeptOut(pod, node, why),
             None => PodError::NoExistingNode(pod),
@@ -178,6 +188,8 @@ nodes.flat_map(|existing| existing.incoming.iter().map(|binding| (binding.pod, e
         mut pods: impl Iterator<Item = &'a Pod>,
     ) -> bool {
         let Some(existing) = self.existing.get(node) else { return false };
-        pods.any(|pod| existing.free.covers(&pod.requests) && existing.admits(&self.situation.cluster, pod))
+        pods.any(|pod| {
+            existing.free.covers(&pod.requests) && existing.admits(&self.situation.cluster, pod)
+        })
     }
 }

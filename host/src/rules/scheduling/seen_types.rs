@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::cluster::catalog::{InstanceType, Offering, OfferingId, OfferingSet, TypeRow, TypeTable};
+use crate::cluster::catalog::{
+    InstanceType, Offering, OfferingId, OfferingSet, TypeRow, TypeTable,
+};
 use crate::cluster::{
     CapacityType, Catalog, Cluster, Labels, Node, Resources, Text, listed_values,
 };
@@ -14,7 +16,9 @@ use crate::karpenter::labels::{CAPACITY_TYPE, CPUS, INSTANCE_TYPE, ZONE, is_of_i
 /// Returns the capacity that a node counts for in its pool's limits, or else its allocatable.
 pub(super) fn capacity(node: &Node) -> Option<&Resources> {
     let stated = node.machines().map(|machine| &machine.capacity);
-    stated.chain(node.machines().map(|machine| &machine.allocatable)).find(|resources| resources.cpu > 0)
+    stated
+        .chain(node.machines().map(|machine| &machine.allocatable))
+        .find(|resources| resources.cpu > 0)
 }
 
 /// Makes a table of the types that nodes show. Every type is taken to be offered in each zone and

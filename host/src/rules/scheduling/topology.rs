@@ -35,7 +35,9 @@ pub(super) struct PodBinding<'a> {
 pub(super) enum Certainty {
     Sure,
     /// The pod may as well end up on a new node, in the domains of the node that it comes from.
-    Guess { from_node_index: Option<usize> },
+    Guess {
+        from_node_index: Option<usize>,
+    },
 }
 
 impl<'a> PodBinding<'a> {
@@ -273,7 +275,10 @@ impl<'a> Topology<'a> {
     }
 
     /// Returns a pod's hard rules, and those of its preferences that are not relaxed.
-    fn rules(&self, attempt: &Attempt<'_>) -> impl Iterator<Item = (TopologyGroupIndex, Rule)> + use<'a> {
+    fn rules(
+        &self,
+        attempt: &Attempt<'_>,
+    ) -> impl Iterator<Item = (TopologyGroupIndex, Rule)> + use<'a> {
         let pod_rules = self.groups.rules_of(attempt.pod.pod_group);
         let unrelaxed = attempt.unrelaxed.clone();
         let soft = pod_rules.soft_rules.iter().filter(move |(index, _)| unrelaxed.contains(index));
@@ -287,7 +292,9 @@ impl<'a> Topology<'a> {
         pools: &Pools<'a>,
     ) -> Vec<(TopologyGroupIndex, DomainRequirement)> {
         let rules = self.rules(attempt);
-        rules.map(|(group_index, rule)| (group_index, self.requirement(group_index, rule, pools))).collect()
+        rules
+            .map(|(group_index, rule)| (group_index, self.requirement(group_index, rule, pools)))
+            .collect()
     }
 
     /// Returns the number of a domain that a new node may be in, and that perhaps no node has.
@@ -400,7 +407,11 @@ impl<'a> Topology<'a> {
         if domains.len() < min_domains {
             return 0;
         }
-        domains.iter().map(|domain| self.counts.get(group_index, *domain).staying).min().unwrap_or(0)
+        domains
+            .iter()
+            .map(|domain| self.counts.get(group_index, *domain).staying)
+            .min()
+            .unwrap_or(0)
     }
 
     /// Finds the domains of a topology key in which a scope has a node, or could get one from a pool.
@@ -432,10 +443,17 @@ impl<'a> Topology<'a> {
     }
 
     pub(super) fn are_met(&self, requirements: &TopologyRequirements, node_index: usize) -> bool {
-        requirements.iter().all(|(group_index, required)| self.is_met(*group_index, required, node_index))
+        requirements
+            .iter()
+            .all(|(group_index, required)| self.is_met(*group_index, required, node_index))
     }
 
-    fn is_met(&self, group_index: TopologyGroupIndex, required: &DomainRequirement, node_index: usize) -> bool {
+    fn is_met(
+        &self,
+        group_index: TopologyGroupIndex,
+        required: &DomainRequirement,
+        node_index: usize,
+    ) -> bool {
         debug_assert!(self.is_counted[group_index]);
         match self.domains[self.groups.all[group_index].key].of_node[node_index] {
             Some(domain) => required.is_met_by(self.counts.get(group_index, domain)),
