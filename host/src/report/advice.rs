@@ -11,6 +11,7 @@ use crate::rules::{
 use crate::text::some_of;
 use crate::time::format_time;
 
+/// Returns a step against each blocker, and then what can be done about the verdict itself.
 pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
     let node = &explanation.node;
     let mut advice: Vec<String> = Vec::new();
@@ -19,7 +20,7 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
         Wait::Pods { pods, .. } => &pods[..],
         _ => &[],
     });
-    // What a forceful start passes, and then holds the drain for ever.
+    // These protections cannot keep the disruption from starting, and then hold its drain for ever.
     let passed = node.notes.iter().flat_map(|note| match note {
         Note::PassesProtection { blockers, grace_period: None, holds_drain: true } => &blockers[..],
         _ => &[],
@@ -29,7 +30,7 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
     }
     let of_drain = of_drain.filter_map(|pod| pod.protection.as_ref()).chain(passed);
     let blockers = node.blockers.iter().chain(of_drain.take(3));
-    for line in blockers.map(|blocker| against(explanation, blocker)) {
+    for line in blockers.map(|blocker| fix_for_node(explanation, blocker)) {
         if !advice.contains(&line) {
             advice.push(line);
         }
@@ -40,7 +41,7 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
             .iter()
             .any(|note| matches!(note, Note::PassesProtection { grace_period: Some(_), .. }));
     let hold = match explanation.subject().and_then(|node| node.why_held()) {
-        // That makes the do-not-disrupt which mortise put there the user's own.
+        // Without `mortise/hold`, the do-not-disrupt that mortise has set counts as the user's own.
         Some(_) => format!("kubectl annotate node {} mortise/hold-", node.name),
         None => format!("kubectl annotate node {} karpenter.sh/do-not-disrupt=true", node.name),
     };
@@ -79,37 +80,37 @@ fn on_used_up_budget(Explanation { plan, node, situation, .. }: &Explanation) ->
     let pools = plan.pools.iter().filter(|pool| Some(&pool.name) == node.pool.as_ref());
     let consumers: Vec<_> = pools.flat_map(|pool| &pool.consumers).collect();
     let stays_broken =
-        |name: &str| plan.node(name).is_some_and(|each| each.verdict != Verdict::Disrupt);
-    let broken = consumers.iter().filter(|each| {
-        each.why == Consumption::NotReady
+        |name: &str| plan.node(name).is_some_and(|node| node.verdict != Verdict::Disrupt);
+    let broken = consumers.iter().filter(|consumer| {
+        consumer.why == Consumption::NotReady
             && node.reason != Some(Reason::Unhealthy)
-            && stays_broken(&each.name)
+            && stays_broken(&consumer.name)
     });
-    if let Some(broken) = broken.min_by_key(|each| each.name != node.name) {
+    if let Some(broken) = broken.min_by_key(|consumer| consumer.name != node.name) {
         let who = if broken.name == node.name {
             "It is not ready, and so uses up a slot itself".into()
         } else {
             format!("{} is not ready, and so uses up a slot", broken.name)
         };
         let claim =
-            plan.node(&broken.name).and_then(|each| each.claim.as_deref()).unwrap_or_default();
+            plan.node(&broken.name).and_then(|node| node.claim.as_deref()).unwrap_or_default();
         return format!(
             "{who} for as long as that lasts. Raise each budget that has no slot free or, if the node is dead: kubectl delete nodeclaim {claim}"
         );
     }
     let leaving = consumers
         .iter()
-        .filter(|each| each.why == Consumption::Leaving)
-        .filter_map(|each| situation.cluster.node(&each.name));
+        .filter(|consumer| consumer.why == Consumption::Leaving)
+        .filter_map(|consumer| situation.cluster.node(&consumer.name));
     let free_by = leaving
         .clone()
-        .filter(|each| each.deleted_at().is_some())
-        .filter_map(|each| situation.drain(each).end)
+        .filter(|node| node.deleted_at().is_some())
+        .filter_map(|node| situation.drain(node).end)
         .min();
     let free_by = free_by
         .map(|time| format!(" until {} at the latest", format_time(time)))
         .unwrap_or_default();
-    match leaving.clone().find(|each| situation.drain(each).end.is_none()) {
+    match leaving.clone().find(|node| situation.drain(node).end.is_none()) {
         Some(stuck) => {
             let wait = situation
                 .wait(stuck, situation.drain(stuck))
@@ -126,12 +127,13 @@ fn on_used_up_budget(Explanation { plan, node, situation, .. }: &Explanation) ->
     }
 }
 
-fn against(explanation: &Explanation, blocker: &Blocker) -> String {
+/// Says what lifts a blocker of this node.
+fn fix_for_node(explanation: &Explanation, blocker: &Blocker) -> String {
     match blocker {
         Blocker::NotInitialized { has_lost_its_node: false, .. } => on_startup(explanation),
         Blocker::NodeDoNotDisrupt { .. } => release(explanation, DO_NOT_DISRUPT),
         Blocker::NodeDoNotRepair { .. } => release(explanation, "karpenter.sh/do-not-repair"),
-        // mortise/ignore would take a plugin's reason away too.
+        // The node's reason is a plugin's, so mortise/ignore would remove the reason with the veto.
         Blocker::PluginVeto { plugin, until, .. }
             if explanation.node.reason.as_ref().is_some_and(Reason::is_plugins) =>
         {
@@ -151,7 +153,7 @@ fn against(explanation: &Explanation, blocker: &Blocker) -> String {
     }
 }
 
-/// What lifts a blocker, as far as that does not depend on the node that it holds.
+/// Says what lifts a blocker, as far as that does not depend on the node that it holds.
 pub(super) fn fix_for(cluster: &Cluster, blocker: &Blocker) -> String {
     let in_namespace = |name: &str| {
         name.split_once('/')
@@ -213,17 +215,19 @@ pub(super) fn fix_for(cluster: &Cluster, blocker: &Blocker) -> String {
     }
 }
 
+/// Returns the command that removes an annotation, from the Node or else from the NodeClaim.
 fn release(explanation: &Explanation, key: &str) -> String {
-    let node = &explanation.node;
-    let is_on_node = explanation.subject().is_some_and(|each| {
-        each.annotation(key) == Some("true") && (key != DO_NOT_DISRUPT || each.hold().is_none())
+    let is_on_node = explanation.subject().is_some_and(|node| {
+        node.annotation(key) == Some("true") && (key != DO_NOT_DISRUPT || node.hold().is_none())
     });
-    match node.claim.as_ref().filter(|_| !is_on_node) {
-        Some(claim) => format!("To release it: kubectl annotate nodeclaim {claim} {key}-"),
-        None => format!("To release it: kubectl annotate node {} {key}-", node.name),
+    match &explanation.node.claim {
+        Some(claim) if !is_on_node => format!("To release it: kubectl annotate nodeclaim {claim} {key}-"),
+        _ => format!("To release it: kubectl annotate node {} {key}-", explanation.node.name),
     }
 }
 
+/// Says what one of Karpenter's Events means now. An Event has its cause only in its message, so
+/// this has to read Karpenter's words.
 pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Option<String> {
     if message.to_lowercase().contains("nominated for a pending pod") {
         return Some(
@@ -246,7 +250,7 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
     let gate = explanation
         .subject()
         .and_then(|node| explanation.situation.cluster.pool_of(node)?.entry_for(reason));
-    if let Some(limit) = gate.filter(|_| allowance.remaining != Some(0)) {
+    if let Some(limit) = gate && allowance.remaining != Some(0) {
         return Some(match (limit as usize).saturating_sub(pool.consumers.len()) {
             0 => format!(
                 "That is an earlier mortise's gate among the NodePool's budgets, which leaves no room for {reason} now."
@@ -257,7 +261,7 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
         });
     }
     let consumers =
-        some_of(pool.consumers.iter().map(|each| format!("{} ({})", each.name, each.why)), 5);
+        some_of(pool.consumers.iter().map(|consumer| format!("{} ({})", consumer.name, consumer.why)), 5);
     let Allowance { allowed, remaining, state, tightest, .. } = allowance;
     let (allowed, remaining) = (allowed.unwrap_or(0), remaining.unwrap_or(0));
     Some(match (state, tightest) {
@@ -279,6 +283,7 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
     })
 }
 
+/// Lists what a snapshot cannot tell, and could make Karpenter act otherwise.
 pub(super) fn unknowns(explanation: &Explanation) -> Vec<&'static str> {
     let found = |test: &dyn Fn(&Reason, &Finding) -> bool| {
         explanation.steps.iter().any(|step| test(&step.reason, &step.finding))
@@ -290,27 +295,27 @@ pub(super) fn unknowns(explanation: &Explanation) -> Vec<&'static str> {
         && explanation.node.class == Some(Class::Graceful);
     let has_no_events = explanation.plan.read.events == 0
         && found(&|_, finding| matches!(finding, Finding::Absent(Absence::NoNotice)));
-    let unknowns = [
-        (
-            found(&|_, finding| matches!(finding, Finding::Misfit(Note::FitNotChecked { .. }))),
-            "Prices: Karpenter may still swap it for a cheaper node.",
-        ),
-        (
-            explanation.plan.karpenter.does(Behaviour::ConsolidationByPrice)
-                && explanation.plan.catalog.is_none()
-                && (applies(Reason::Empty) || applies(Reason::Underutilized)),
-            "Prices: Karpenter orders consolidation by them, so it may take another node first.",
-        ),
-        (applies(Reason::Drifted), "Whether the cloud has a machine to spare for its replacement."),
-        (
-            is_graceful_pick,
-            "Whether Karpenter has just nominated it for a pending pod, which spares it for some seconds.",
-        ),
-        (has_no_events, "An interruption, since the input has no Events."),
-        (
-            !explanation.steps.is_empty(),
-            "What pods and PDBs do next. They can change this answer at any time.",
-        ),
-    ];
-    unknowns.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect()
+    let mut unknowns = Vec::new();
+    if found(&|_, finding| matches!(finding, Finding::Misfit(Note::FitNotChecked { .. }))) {
+        unknowns.push("Prices: Karpenter may still swap it for a cheaper node.");
+    }
+    if explanation.plan.karpenter.does(Behaviour::ConsolidationByPrice)
+        && explanation.plan.catalog.is_none()
+        && (applies(Reason::Empty) || applies(Reason::Underutilized))
+    {
+        unknowns.push("Prices: Karpenter orders consolidation by them, so it may take another node first.");
+    }
+    if applies(Reason::Drifted) {
+        unknowns.push("Whether the cloud has a machine to spare for its replacement.");
+    }
+    if is_graceful_pick {
+        unknowns.push("Whether Karpenter has just nominated it for a pending pod, which spares it for some seconds.");
+    }
+    if has_no_events {
+        unknowns.push("An interruption, since the input has no Events.");
+    }
+    if !explanation.steps.is_empty() {
+        unknowns.push("What pods and PDBs do next. They can change this answer at any time.");
+    }
+    unknowns
 }

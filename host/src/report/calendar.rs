@@ -1,17 +1,14 @@
-//! The budgets' calendar, for people and for scripts.
+//! The text of `mortise budgets`: a grid of what the budgets allow in each half hour.
 
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::{AnsiColor, Style};
 use chrono::{NaiveDate, NaiveTime};
 use chrono_tz::Tz;
-use serde::{Serialize, Serializer};
 
 use super::columns::Page;
 use super::karpenter::rules_of;
 use super::words::pool_heading;
-use crate::cluster::Reason;
-use crate::karpenter::Karpenter;
 use crate::plan::{Calendar, PoolCalendar};
 use crate::rules::Stretch;
 use crate::text::some_of;
@@ -19,6 +16,7 @@ use crate::time::{Duration, Time, UnknownTimeZone, first_instant, format_time, p
 
 const CELL: Duration = Duration::minutes(30);
 const CELLS: i32 = 48;
+/// A limit above 9 does not fit one cell, so a letter stands for it.
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyz";
 const MOST_CHANGES: usize = 4;
 
@@ -33,13 +31,30 @@ pub struct CalendarTable<'a> {
 }
 
 impl Calendar {
-    /// For people, in UTC.
+    /// Returns the calendar as text for people, in UTC.
     pub fn table(&self) -> CalendarTable<'_> {
         CalendarTable { calendar: self, zone: Tz::UTC, page: Page::default(), is_wide: false }
     }
 }
 
-fn limit(allowed: Option<u32>) -> String {
+/// Reasons that have the same limits at all times, and so are shown once.
+pub(super) struct ReasonGroup<'a> {
+    pub(super) names: Vec<&'a str>,
+    pub(super) stretches: &'a [Stretch],
+}
+
+pub(super) fn group_reasons(pool: &PoolCalendar) -> Vec<ReasonGroup<'_>> {
+    let mut groups: Vec<ReasonGroup<'_>> = Vec::new();
+    for (reason, stretches) in &pool.reasons {
+        match groups.iter_mut().find(|group| group.stretches == stretches.as_slice()) {
+            Some(group) => group.names.push(reason.name()),
+            None => groups.push(ReasonGroup { names: vec![reason.name()], stretches }),
+        }
+    }
+    groups
+}
+
+pub(super) fn limit(allowed: Option<u32>) -> String {
     allowed.map_or("no limit".into(), |allowed| allowed.to_string())
 }
 
@@ -65,37 +80,19 @@ impl CalendarTable<'_> {
         let page = self.page;
         writeln!(f)?;
         let heading = pool_heading(&pool.name, pool.nodes, &self.calendar.warnings);
-        page.paragraph(f, 0, &heading, Style::new().bold())?;
-        for (place, (_, stretches)) in pool.reasons.iter().enumerate() {
-            if pool.reasons[..place].iter().any(|(_, earlier)| earlier == stretches) {
-                continue;
-            }
-            let alike = pool
-                .reasons
-                .iter()
-                .filter(|(_, each)| each == stretches)
-                .map(|(reason, _)| reason.name());
-            let names = alike.collect::<Vec<_>>().join(", ");
-            let [now, changes @ ..] = &stretches[..] else { continue };
+        page.heading(f, &heading)?;
+        for ReasonGroup { names, stretches } in group_reasons(pool) {
+            let names = names.join(", ");
+            let [now, changes @ ..] = stretches else { continue };
             if changes.is_empty() {
-                page.paragraph(
-                    f,
-                    2,
-                    &format!("{names}: {} throughout", limit(now.allowed)),
-                    Style::new(),
-                )?;
+                page.plain(f, 2, &format!("{names}: {} throughout", limit(now.allowed)))?;
                 continue;
             }
             let changes = changes
                 .iter()
-                .map(|each| format!("{} from {}", limit(each.allowed), self.local(each.from)));
+                .map(|stretch| format!("{} from {}", limit(stretch.allowed), self.local(stretch.from)));
             let changes = some_of(changes, if self.is_wide { usize::MAX } else { MOST_CHANGES });
-            page.paragraph(
-                f,
-                2,
-                &format!("{names}: {} now, then {changes}", limit(now.allowed)),
-                Style::new(),
-            )?;
+            page.plain(f, 2, &format!("{names}: {} now, then {changes}", limit(now.allowed)))?;
             self.grid(f, stretches)?;
         }
         Ok(())
@@ -104,7 +101,7 @@ impl CalendarTable<'_> {
     fn grid(&self, f: &mut Formatter<'_>, stretches: &[Stretch]) -> Result {
         let page = self.page;
         let mut large: Vec<u32> =
-            stretches.iter().filter_map(|each| each.allowed).filter(|each| *each > 9).collect();
+            stretches.iter().filter_map(|stretch| stretch.allowed).filter(|allowed| *allowed > 9).collect();
         large.sort_unstable();
         large.dedup();
         let symbol = |allowed: Option<u32>| match allowed {
@@ -114,7 +111,7 @@ impl CalendarTable<'_> {
                 let letter = large
                     .iter()
                     .zip(LETTERS.chars())
-                    .find(|(each, _)| **each == allowed)
+                    .find(|(limit, _)| **limit == allowed)
                     .map(|(_, letter)| letter);
                 (
                     char::from_digit(allowed, 10).or(letter).unwrap_or('+'),
@@ -152,14 +149,15 @@ impl CalendarTable<'_> {
         }
     }
 
-    /// The smallest limit in one cell. `None` outside the span, and in an hour that the clocks skip.
+    /// Returns the smallest limit in one cell, where `Some(None)` is no limit. Returns `None` outside
+    /// the span, and in an hour that the clocks skip.
     fn least(&self, stretches: &[Stretch], day: NaiveDate, cell: i32) -> Option<Option<u32>> {
         let edge = |cell| first_instant(day.and_time(NaiveTime::MIN) + CELL * cell, self.zone);
         let (from, to) = (edge(cell)?, edge(cell + 1)?);
-        let within = stretches[stretches.partition_point(|each| each.to <= from)..]
+        let within = stretches[stretches.partition_point(|stretch| stretch.to <= from)..]
             .iter()
-            .take_while(|each| each.from < to && from < to);
-        within.map(|each| each.allowed).min_by_key(|allowed| allowed.unwrap_or(u32::MAX))
+            .take_while(|stretch| stretch.from < to && from < to);
+        within.map(|stretch| stretch.allowed).min_by_key(|allowed| allowed.unwrap_or(u32::MAX))
     }
 }
 
@@ -174,73 +172,14 @@ impl CalendarTable<'_> {
         let (page, Calendar { from, to, pools, assumes_size, .. }) = (self.page, self.calendar);
         let heading =
             format!("Budgets from {} to {}, in {}", self.local(*from), self.local(*to), self.zone);
-        page.paragraph(f, 0, &heading, Style::new().bold())?;
-        page.paragraph(f, 0, &rules_of(&self.calendar.karpenter), Style::new())?;
+        page.heading(f, &heading)?;
+        page.plain(f, 0, &rules_of(&self.calendar.karpenter))?;
         let key = "Each digit is the most nodes that may go at once in that half hour; a dot is no limit.";
-        page.paragraph(f, 0, key, Style::new())?;
+        page.plain(f, 0, key)?;
         if *assumes_size {
-            page.paragraph(
-                f,
-                0,
-                "The input has no nodes, so percentages are of 100; --nodes sets another size.",
-                Style::new(),
-            )?;
+            page.plain(f, 0, "The input has no nodes, so percentages are of 100; --nodes sets another size.")?;
         }
-        pools.iter().try_for_each(|pool| self.pool(f, pool))
+        for pool in pools { self.pool(f, pool)?; }
+Ok(())
     }
-}
-
-impl Serialize for Calendar {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Document<'a> {
-            version: u32,
-            karpenter: &'a Karpenter,
-            warnings: Vec<String>,
-            node_pools: Vec<Pool<'a>>,
-        }
-        #[derive(Serialize)]
-        struct Pool<'a> {
-            name: &'a str,
-            nodes: u32,
-            #[serde(serialize_with = "reasons")]
-            reasons: &'a [(Reason, Vec<Stretch>)],
-        }
-        let node_pools = self.pools.iter().map(|pool| Pool {
-            name: &pool.name,
-            nodes: pool.nodes,
-            reasons: &pool.reasons,
-        });
-        let warnings = self.warnings.iter().map(ToString::to_string).collect();
-        Document {
-            version: 1,
-            karpenter: &self.karpenter,
-            warnings,
-            node_pools: node_pools.collect(),
-        }
-        .serialize(serializer)
-    }
-}
-
-fn reasons<S: Serializer>(
-    reasons: &[(Reason, Vec<Stretch>)],
-    serializer: S,
-) -> std::result::Result<S::Ok, S::Error> {
-    #[derive(Serialize)]
-    struct Span {
-        from: String,
-        to: String,
-        allowed: Option<u32>,
-    }
-    let span = |each: &Stretch| Span {
-        from: format_time(each.from),
-        to: format_time(each.to),
-        allowed: each.allowed,
-    };
-    serializer.collect_map(
-        reasons.iter().map(|(reason, stretches)| {
-            (reason.name(), stretches.iter().map(span).collect::<Vec<_>>())
-        }),
-    )
 }

@@ -1,7 +1,7 @@
 //! Names the things behind an explanation's findings, wherever the input holds them.
 
 use super::nodes::is_used_up;
-use crate::cluster::{Kind, Node, NodePool, Reason, Report, Taint, Topic, on_key};
+use crate::cluster::{Kind, Node, NodePool, Reason, Report, Topic, on_key};
 use crate::plan::{Explanation, Finding, Step, Verdict};
 use crate::rules::{Absence, Cause, Situation};
 use crate::text::some_of;
@@ -9,7 +9,7 @@ use crate::time::{Duration, format_duration, format_time};
 
 const MOST_NAMES: usize = 10;
 
-/// What there is to add to one reason's finding.
+/// Returns the details that go below one reason's finding.
 pub(super) fn of_step(
     explanation: &Explanation,
     Step { reason, finding, .. }: &Step,
@@ -23,13 +23,10 @@ pub(super) fn of_step(
             vec![format!("kept from being empty by {}", some_of(pods.iter(), MOST_NAMES))]
         }
         (_, Finding::Absent(Absence::RepairOff)) => {
-            let condition = situation.unhealthy_condition(node).cloned();
-            condition
-                .map(|condition| {
-                    format!("repair would act on its {}", Cause::Unhealthy { condition })
-                })
-                .into_iter()
-                .collect()
+            match situation.unhealthy_condition(node).cloned() {
+                Some(condition) => vec![format!("repair would act on its {}", Cause::Unhealthy { condition })],
+                None => Vec::new(),
+            }
         }
         (Reason::Drifted, Finding::Applies(_)) => drift(situation, node),
         (Reason::Expired, _) => stale_expiry(situation, node).into_iter().collect(),
@@ -37,14 +34,16 @@ pub(super) fn of_step(
     }
 }
 
-/// For a node that is still starting, or is leaving.
+/// Says where a node stands that is still starting, is leaving, or is gone.
 pub(super) fn of_state(explanation: &Explanation) -> Vec<String> {
     let (situation, Some(node)) = (&*explanation.situation, explanation.subject()) else {
-        return recorded_end(explanation).into_iter().chain(last_sign(explanation)).collect();
+        return recorded_end(explanation).into_iter().chain(last_event(explanation)).collect();
     };
     if explanation.node.verdict != Verdict::Leaving {
-        let startup = situation.startup(node).filter(|_| !node.is_rebooting());
-        return startup.map(|startup| format!("It {startup}.")).into_iter().collect();
+        return match situation.startup(node) {
+            Some(startup) if !node.is_rebooting() => vec![format!("It {startup}.")],
+            _ => Vec::new(),
+        };
     }
     let mut lines = why_it_leaves(situation, node, explanation.node.reason.as_ref());
     lines.extend(explanation.waits_for().map(|wait| wait.to_string()));
@@ -52,28 +51,36 @@ pub(super) fn of_state(explanation: &Explanation) -> Vec<String> {
     lines
 }
 
-/// What the controller has on the node and its pool now, whatever the plan says.
+/// Says what the controller has put on the node and its pool, whatever the plan says.
 pub(super) fn in_force(explanation: &Explanation) -> Vec<String> {
     let Some(node) = explanation.subject().filter(|node| !node.is_leaving()) else {
         return Vec::new();
     };
-    let until = node.hold_until().map(|time| format!(", until {}", format_time(time)));
-    let noted = node.hold_cause().and_then(|cause| cause.time);
-    let noted = noted.map(|time| format!(" (as noted at {})", format_time(time)));
-    let times = until.into_iter().chain(noted).collect::<String>();
-    let hold = node.why_held().map(|why| format!("mortise holds it: {why}{times}"));
-    let gate = gate_on(&explanation.situation, node);
-    let entries =
-        explanation.situation.cluster.pool_of(node).filter(|pool| !pool.entries.is_empty());
-    let entries = entries.map(|pool| {
-        let limits = pool.entries.iter().map(|each| format!("{} for {}", each.nodes, each.reason));
-        format!("An earlier mortise's gate on its NodePool allows {}.", some_of(limits, usize::MAX))
-    });
-    let refusal = "Karpenter has asked for it, and the gate has refused. Its taint stays until Karpenter's next round.";
-    let refusal = node.is_refused.then(|| refusal.into());
-    let request = node.request().filter(|_| explanation.node.reason != Some(Reason::requested()));
-    let request = request.map(|request| format!("Its replacement is requested {request}"));
-    [hold, gate, refusal, entries, request].into_iter().flatten().collect()
+    let mut lines = Vec::new();
+    if let Some(why) = node.why_held() {
+        let mut line = format!("mortise holds it: {why}");
+        if let Some(time) = node.hold_until() {
+            line += &format!(", until {}", format_time(time));
+        }
+        if let Some(time) = node.hold_cause().and_then(|cause| cause.time) {
+            line += &format!(" (as noted at {})", format_time(time));
+        }
+        lines.push(line);
+    }
+    lines.extend(gate_on(&explanation.situation, node));
+    if node.is_refused {
+        lines.push("Karpenter has asked for it, and the gate has refused. Its taint stays until Karpenter's next round.".into());
+    }
+    if let Some(pool) = explanation.situation.cluster.pool_of(node) && !pool.entries.is_empty() {
+        let limits = pool.entries.iter().map(|entry| format!("{} for {}", entry.nodes, entry.reason));
+        let limits = some_of(limits, usize::MAX);
+        lines.push(format!("An earlier mortise's gate on its NodePool allows {limits}."));
+    }
+    // Where the request is the node's reason, its cause has seen this already.
+    if let Some(request) = node.request() && explanation.node.reason != Some(Reason::requested()) {
+        lines.push(format!("Its replacement is requested {request}"));
+    }
+    lines
 }
 
 fn gate_on(situation: &Situation, node: &Node) -> Option<String> {
@@ -95,50 +102,54 @@ fn gate_on(situation: &Situation, node: &Node) -> Option<String> {
     })
 }
 
-/// What the controller's history knows of a node that is gone.
+/// Says what the controller's history knows of a node that is gone.
 fn recorded_end(Explanation { situation, node, .. }: &Explanation) -> Vec<String> {
     let Some(Cause::Gone { since }) = node.cause else { return Vec::new() };
     let mut entries = situation.cluster.record().into_iter().flat_map(|record| &record.disruptions);
-    let entry = entries.rfind(|each| {
-        Some(each.started_at) == since && [&each.node, &each.claim].contains(&&node.name)
+    let entry = entries.rfind(|entry| {
+        Some(entry.started_at) == since && [&entry.node, &entry.claim].contains(&&node.name)
     });
-    let lines = entry.map(|entry| &entry.details).map(|details| {
+    let Some(details) = entry.map(|entry| &entry.details) else { return Vec::new() };
+    let mut lines = Vec::new();
+    if let Some(cause) = &details.cause {
         let plugin = details.plugin.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-        [
-            details.cause.as_ref().map(|cause| format!("Why: {plugin}{cause}.")),
-            details.ended_at.map(|time| format!("It was gone at {}.", format_time(time))),
-            details.replacement.as_ref().map(|name| format!("It was replaced by {name}.")),
-        ]
-    });
-    lines.into_iter().flatten().flatten().collect()
+        lines.push(format!("Why: {plugin}{cause}."));
+    }
+    if let Some(time) = details.ended_at {
+        lines.push(format!("It was gone at {}.", format_time(time)));
+    }
+    if let Some(name) = &details.replacement {
+        lines.push(format!("It was replaced by {name}."));
+    }
+    lines
 }
 
-/// For a node that is gone for no stated reason.
-fn last_sign(Explanation { situation, node, .. }: &Explanation) -> Option<String> {
-    let reports = situation.cluster.reports_on(&node.name).iter().filter(|_| node.reason.is_none());
+/// Tells of Karpenter's last Event on a node that is gone for no stated reason.
+fn last_event(Explanation { situation, node, .. }: &Explanation) -> Option<String> {
+    if node.reason.is_some() {
+        return None;
+    }
+    let events = situation.cluster.reports_on(&node.name).iter();
     let (at, last) =
-        reports.filter_map(|each| Some((each.about.last_seen?, each))).max_by_key(|(at, _)| *at)?;
+        events.filter_map(|event| Some((event.about.last_seen?, event))).max_by_key(|(at, _)| *at)?;
+    let at = format_time(at);
     let was_drained =
         ["FailedDraining", "TerminationGracePeriodExpiring", "AwaitingVolumeDetachment"]
             .contains(&&*last.reason);
-    Some(match was_drained {
-        true => format!(
-            "Karpenter was draining it at {}. It names no reason where a node expires, is repaired, or is deleted by someone.",
-            format_time(at)
-        ),
-        false => {
-            format!("Karpenter's last Event on it, at {}, was: {}", format_time(at), last.message)
-        }
+    Some(if was_drained {
+        format!("Karpenter was draining it at {at}. It names no reason where a node expires, is repaired, or is deleted by someone.")
+    } else {
+        format!("Karpenter's last Event on it, at {at}, was: {}", last.message)
     })
 }
 
 fn why_it_leaves(situation: &Situation, node: &Node, reason: Option<&Reason>) -> Vec<String> {
     let cause = reason.and_then(|reason| situation.cause_of_leaving(node, reason));
-    let (cause, more) = match reason {
-        Some(Reason::Interrupted | Reason::Unhealthy) => (cause, Vec::new()),
-        Some(Reason::Expired) => (cause, Vec::from_iter(stale_expiry(situation, node))),
-        Some(Reason::Drifted) => (cause, drift(situation, node)),
-        Some(_) if cause.is_some() => (cause, Vec::new()),
+    let more = match reason {
+        Some(Reason::Interrupted | Reason::Unhealthy) => Vec::new(),
+        Some(Reason::Expired) => Vec::from_iter(stale_expiry(situation, node)),
+        Some(Reason::Drifted) => drift(situation, node),
+        Some(_) if cause.is_some() => Vec::new(),
         Some(reason) if reason.is_plugins() => {
             return vec![format!("mortise made it drift, for {reason}.")];
         }
@@ -155,18 +166,17 @@ fn why_it_leaves(situation: &Situation, node: &Node, reason: Option<&Reason>) ->
         }
     };
     let why: Vec<_> = cause.iter().map(ToString::to_string).chain(more).collect();
-    (!why.is_empty()).then(|| format!("Why: {}.", why.join("; "))).into_iter().collect()
+    if why.is_empty() { Vec::new() } else { vec![format!("Why: {}.", why.join("; "))] }
 }
 
+/// Says that a leaving node uses a slot of its budgets, and which nodes wait for one.
 fn slot(Explanation { plan, node, .. }: &Explanation) -> Option<String> {
     let pool = plan.pools.iter().find(|pool| Some(&pool.name) == node.pool.as_ref())?;
-    pool.consumers.iter().find(|each| each.name == node.name)?;
-    let waiting = plan.nodes.iter().filter(|each| {
-        each.pool == node.pool
-            && each.verdict == Verdict::Wait
-            && each.blockers.iter().any(is_used_up)
+    pool.consumers.iter().find(|consumer| consumer.name == node.name)?;
+    let waiting = plan.nodes.iter().filter(|other| {
+        other.pool == node.pool && other.verdict == Verdict::Wait && other.blockers.iter().any(is_used_up)
     });
-    let waiting: Vec<_> = waiting.map(|each| &each.name).collect();
+    let waiting: Vec<_> = waiting.map(|other| &other.name).collect();
     let others = match &waiting[..] {
         [] => "No node waits for it.".into(),
         names => format!("Waiting for one: {}.", some_of(names.iter(), 5)),
@@ -178,20 +188,25 @@ fn length(time: Option<Duration>, none: &str) -> String {
     time.map_or(none.into(), format_duration)
 }
 
+/// Says so if the NodePool's `expireAfter` has changed since the NodeClaim was made.
 fn stale_expiry(situation: &Situation, node: &Node) -> Option<String> {
     let pool = situation.cluster.pool_of(node).filter(|pool| pool.template.is_some())?;
     let own = node.claim.as_ref()?.expire_after;
-    (own != pool.expire_after).then(|| {
-        let [own, pools] = [own, pool.expire_after].map(|time| length(time, "Never"));
-        format!("its NodeClaim keeps the expireAfter that it was made with, {own}, although its NodePool now has {pools}")
-    })
+    if own == pool.expire_after {
+        return None;
+    }
+    let (own, pools) = (length(own, "Never"), length(pool.expire_after, "Never"));
+    Some(format!("its NodeClaim keeps the expireAfter that it was made with, {own}, although its NodePool now has {pools}"))
 }
 
-/// How a NodeClaim differs from its pool's template. The condition itself names only the kind.
+/// Says how a NodeClaim differs from its pool's template. The condition `Drifted` names only the
+/// kind of drift.
 fn drift(situation: &Situation, node: &Node) -> Vec<String> {
     let condition = node.true_claim_condition("Drifted");
-    let said = condition.filter(|each| !each.message.is_empty() && each.message != each.reason);
-    let mut lines = Vec::from_iter(said.map(|each| each.message.to_string()));
+    let mut lines = Vec::new();
+    if let Some(condition) = condition && !condition.message.is_empty() && condition.message != condition.reason {
+        lines.push(condition.message.to_string());
+    }
     let pool = situation.cluster.pool_of(node);
     let (Some(pool), Some(template), Some(claim)) =
         (pool, pool.and_then(|pool| pool.template.as_ref()), &node.claim)
@@ -201,7 +216,8 @@ fn drift(situation: &Situation, node: &Node) -> Vec<String> {
     for requirement in &template.requirements {
         let key = &*requirement.key;
         let own = claim.machine.labels.get(key).or(node.label(key));
-        let is_first = on_key(template.requirements.iter(), key).find(|each| !each.accepts(own))
+        // Of several requirements on one label, only the first that fails is named.
+        let is_first = on_key(template.requirements.iter(), key).find(|other| !other.accepts(own))
             == Some(requirement);
         if is_first && (own.is_some() || !situation.karpenter.is_well_known(key)) {
             lines.push(format!(
@@ -210,19 +226,12 @@ fn drift(situation: &Situation, node: &Node) -> Vec<String> {
             ));
         }
     }
-    let lacking = |these: &'_ [Taint], those: &'_ [Taint]| -> Vec<String> {
-        these.iter().filter(|taint| !those.contains(taint)).map(Taint::to_string).collect()
-    };
-    lines.extend(
-        lacking(&template.taints, &claim.taints)
-            .iter()
-            .map(|taint| format!("its NodePool has gained the taint {taint}")),
-    );
-    lines.extend(
-        lacking(&claim.taints, &template.taints)
-            .iter()
-            .map(|taint| format!("its NodePool no longer has the taint {taint}")),
-    );
+    for taint in template.taints.iter().filter(|taint| !claim.taints.contains(taint)) {
+        lines.push(format!("its NodePool has gained the taint {taint}"));
+    }
+    for taint in claim.taints.iter().filter(|taint| !template.taints.contains(taint)) {
+        lines.push(format!("its NodePool no longer has the taint {taint}"));
+    }
     if let Some((pools, own)) =
         template.class.as_ref().zip(claim.class.as_ref()).filter(|(a, b)| a.name != b.name)
     {
@@ -231,7 +240,7 @@ fn drift(situation: &Situation, node: &Node) -> Vec<String> {
             pools.name, own.name
         ));
     }
-    if condition.is_some_and(|each| &*each.reason == "NodePoolDrifted") {
+    if condition.is_some_and(|condition| &*condition.reason == "NodePoolDrifted") {
         lines.extend(stale_expiry(situation, node));
         if pool.termination_grace_period != claim.termination_grace_period {
             let [pools, own] = [pool.termination_grace_period, claim.termination_grace_period]
@@ -244,7 +253,7 @@ fn drift(situation: &Situation, node: &Node) -> Vec<String> {
     lines
 }
 
-/// Those of Karpenter's Events that bear on the answer, the newest first and each message once.
+/// Returns those of Karpenter's Events that bear on the answer, the newest first and each message once.
 pub(super) fn events(explanation: &Explanation) -> Vec<&Report> {
     let cluster = &explanation.situation.cluster;
     let mut reports = match explanation.subject() {
@@ -252,18 +261,19 @@ pub(super) fn events(explanation: &Explanation) -> Vec<&Report> {
         None => cluster
             .reports_on(&explanation.node.name)
             .iter()
-            .filter(|each| each.about.kind != Kind::NodePool)
+            .filter(|event| event.about.kind != Kind::NodePool)
             .collect(),
     };
-    reports.sort_by_key(|each| std::cmp::Reverse(each.about.last_seen));
-    let mut said = Vec::new();
-    reports.retain(|each| {
-        let words = each.message.replace("NodeClaim", "Node");
-        let is_news = !said.contains(&words);
-        said.push(words);
-        is_news
-            && each.topic != Topic::Routine
-            && (each.about.kind != Kind::NodePool || each.topic == Topic::Blocked)
+    reports.sort_by_key(|event| std::cmp::Reverse(event.about.last_seen));
+    let mut seen = Vec::new();
+    reports.retain(|event| {
+        // Karpenter reports the same thing on the Node and on its NodeClaim.
+        let words = event.message.replace("NodeClaim", "Node");
+        let is_new = !seen.contains(&words);
+        seen.push(words);
+        is_new
+            && event.topic != Topic::Routine
+            && (event.about.kind != Kind::NodePool || event.topic == Topic::Blocked)
     });
     reports
 }

@@ -1,4 +1,4 @@
-//! Aligned columns, of which the last is prose that wraps.
+//! The layout of text for a terminal: paragraphs, and tables whose last column is prose that wraps.
 
 use std::fmt::{Formatter, Result};
 
@@ -15,11 +15,12 @@ const LEAST_PROSE_WIDTH: usize = 36;
 /// How a report is laid out.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Page {
-    /// `None` never wraps.
+    /// The width at which lines wrap. With `None` they never do.
     pub(crate) width: Option<usize>,
     pub(crate) has_colour: bool,
 }
 
+/// One row of a table: its aligned cells, and then its prose.
 pub(crate) struct Row {
     pub(crate) cells: Vec<(String, Style)>,
     /// Each paragraph starts a new line.
@@ -27,18 +28,18 @@ pub(crate) struct Row {
 }
 
 impl Page {
-    /// At the formatter's width if that has one, and with `{:#}` in colour.
+    /// Takes the width from the formatter, as in `{:100}`. `{:#}` asks for colour.
     pub(crate) fn of(f: &Formatter<'_>) -> Self {
         Self { width: f.width().filter(|width| *width > 0), has_colour: f.alternate() }
     }
 
-    /// All text of a report goes through here.
+    /// Makes the text safe to print, and styles it. All text of a report must go through here.
     pub(crate) fn styled(self, text: &str, style: Style) -> String {
         let text = printable(text);
         if self.has_colour { format!("{style}{text}{style:#}") } else { text.into() }
     }
 
-    /// A paragraph, whose later lines are indented a little further.
+    /// Writes a paragraph, whose later lines are indented a little further.
     pub(crate) fn paragraph(
         self,
         f: &mut Formatter<'_>,
@@ -46,12 +47,23 @@ impl Page {
         text: &str,
         style: Style,
     ) -> Result {
-        self.wrap(text, indent)
-            .iter()
-            .try_for_each(|line| writeln!(f, "{:indent$}{}", "", self.styled(line, style)))
+        for line in self.wrap(text, indent) {
+            writeln!(f, "{:indent$}{}", "", self.styled(&line, style))?;
+        }
+        Ok(())
     }
 
-    /// The last of the titles is the prose's.
+    /// Writes a paragraph with no style.
+    pub(crate) fn plain(self, f: &mut Formatter<'_>, indent: usize, text: &str) -> Result {
+        self.paragraph(f, indent, text, Style::new())
+    }
+
+    /// Writes a paragraph in bold, with no indent.
+    pub(crate) fn heading(self, f: &mut Formatter<'_>, text: &str) -> Result {
+        self.paragraph(f, 0, text, Style::new().bold())
+    }
+
+    /// Writes a table. There is a title for each cell of a row, and a last one for the prose.
     pub(crate) fn table(
         self,
         f: &mut Formatter<'_>,
@@ -72,7 +84,7 @@ impl Page {
         let dimmed = Style::new().dimmed();
         let header = Row {
             cells: titles.iter().map(|&title| (title.into(), dimmed)).collect(),
-            prose: fits_beside.then(|| (*prose_title).into()).into_iter().collect(),
+            prose: if fits_beside { vec![(*prose_title).into()] } else { Vec::new() },
         };
         for (row, prose_style) in
             [(&header, dimmed)].into_iter().chain(rows.iter().map(|row| (row, Style::new())))
@@ -86,17 +98,17 @@ impl Page {
                 .prose
                 .iter()
                 .flat_map(|text| self.wrap(text, margin))
-                .map(|each| self.styled(&each, prose_style));
+                .map(|line| self.styled(&line, prose_style));
             if fits_beside {
                 line.extend(prose.next());
             }
             writeln!(f, "{}", line.trim_end())?;
-            prose.try_for_each(|line| writeln!(f, "{:margin$}{line}", ""))?;
+            for line in prose { writeln!(f, "{:margin$}{line}", "")?; }
         }
         Ok(())
     }
 
-    /// Only at spaces, so that names and times can be copied.
+    /// Breaks lines only at spaces, so that names and times can be copied.
     pub(crate) fn wrap(self, text: &str, margin: usize) -> Vec<String> {
         let width = self.width.map_or(usize::MAX, |width| width.saturating_sub(margin).max(20));
         let options = textwrap::Options::new(width)

@@ -1,27 +1,26 @@
-//! A cluster's cost and its waste, as text and as JSON.
+//! The text of `mortise cost`, and the lines that its HTML page shows too.
 
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::Style;
-use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
 
 use super::advice::fix_for;
 use super::columns::{Page, Row};
 use super::karpenter::rules_of;
-use super::prices::{catalog_entry, money, prices_from, rounded};
+use super::prices::{money, prices_from, rounded};
 use crate::cost::{Blocked, Cost, Hindrance, Miss, Missed, Waste};
 use crate::rules::{Blocker, Obstacle, RuledOut};
 use crate::text::{count, some_of};
 use crate::time::format_time;
 
-/// So many blockers and missed moves fit on one screen.
-const MOST_ROWS: [usize; 2] = [5, 3];
+// With this many rows, the text fits on one screen.
+const MOST_BLOCKERS: usize = 5;
+const MOST_MISSED_MOVES: usize = 3;
 
 const BAR_CELLS: f64 = 12.0;
 
 /// The hours of a month, as the clouds count them.
-const MONTH: f64 = 730.0;
+const HOURS_IN_MONTH: f64 = 730.0;
 
 /// A [`Cost`] as text.
 #[derive(Debug, Clone, Copy)]
@@ -32,21 +31,37 @@ pub struct CostTable<'a> {
 
 /// One bar, with what is said beside it.
 pub(super) struct Line<'a> {
+pub(super) kind: WasteKind,
     pub(super) amount: String,
-    /// From 0 to 1.
+    /// The bar's length, from 0 to 1.
     pub(super) length: f64,
     pub(super) title: String,
     pub(super) details: Vec<String>,
     pub(super) nodes: &'a [crate::cluster::Text],
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum WasteKind {
+    WillSave,
+    Blocked,
+    Missed,
+}
+
 pub(super) struct Section<'a> {
-    pub(super) title: &'static str,
+    pub(super) kind: SectionKind,
     pub(super) lines: Vec<Line<'a>>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SectionKind {
+    /// One line for each kind of waste.
+    Totals,
+    Blockers,
+    MissedMoves,
+}
+
 impl Cost {
-    /// As `mortise cost` prints it.
+    /// Returns the cost as the text of `mortise cost`.
     pub fn table(&self) -> CostTable<'_> {
         CostTable { cost: self, is_wide: false }
     }
@@ -72,7 +87,7 @@ impl Cost {
         let total = format!(
             "The cluster costs {} an hour for {nodes}, or {} a month.",
             money(hourly),
-            money(hourly * MONTH)
+            money(hourly * HOURS_IN_MONTH)
         );
         if rounded(waste) == 0.0 {
             return format!("{total} No move was found that would save any of it.");
@@ -90,78 +105,67 @@ impl Cost {
             rules_of(&self.karpenter),
             prices_from(self.catalog.as_ref(), self.at)
         )];
-        let separately = self.blocked.iter().filter_map(|each| each.waste.saving).sum::<f64>();
+        let separately = self.blocked.iter().filter_map(|blocked| blocked.waste.saving).sum::<f64>();
         if self.all_blocked.saving.is_some_and(|together| money(together) != money(separately)) {
             notes.push("Each blocker's saving is for lifting it alone. They share nodes and room, so they do not add up to the total.".into());
         }
         notes
     }
 
-    /// The three parts, the blockers, and the missed moves.
     pub(super) fn sections(&self) -> [Section<'_>; 3] {
+        // With no prices, idle CPU stands in for the saving.
         let size = |waste: &Waste| waste.saving.unwrap_or(waste.idle_cpu as f64);
         let missed = self.missed_saving().unwrap_or(0.0);
         let all = [&self.will_save, &self.all_blocked]
             .into_iter()
-            .chain(self.blocked.iter().map(|it| &it.waste));
+            .chain(self.blocked.iter().map(|blocked| &blocked.waste));
         let longest = all.map(size).fold(missed, f64::max).max(f64::MIN_POSITIVE);
-        let line = |waste: &Waste, title: String, details| Line {
+        let line = |kind: WasteKind, waste: &Waste, title: String| Line {
+            kind,
             amount: amount(waste),
             length: size(waste) / longest,
             title,
-            details,
+            details: Vec::new(),
             nodes: &[],
         };
-        let on = |waste: &Waste| count(waste.nodes.len(), "node");
+        let nodes_of = |waste: &Waste| count(waste.nodes.len(), "node");
 
-        let mut parts = vec![
-            Line {
-                nodes: &self.will_save.nodes,
-                ..line(
-                    &self.will_save,
-                    format!("Karpenter will save this by itself, on {}", on(&self.will_save)),
-                    Vec::new(),
-                )
-            },
-            line(
-                &self.all_blocked,
-                format!("Blockers keep this, on {}", on(&self.all_blocked)),
-                Vec::new(),
-            ),
-        ];
+        let title = format!("Karpenter will save this by itself, on {}", nodes_of(&self.will_save));
+        let will_save = line(WasteKind::WillSave, &self.will_save, title);
+        let mut totals = vec![Line { nodes: &self.will_save.nodes, ..will_save }];
+        let title = format!("Blockers keep this, on {}", nodes_of(&self.all_blocked));
+        totals.push(line(WasteKind::Blocked, &self.all_blocked, title));
         if self.hourly.is_some() {
             let title =
                 format!("Karpenter's search misses this, in {}", count(self.missed.len(), "move"));
-            parts.push(line(
-                &Waste { saving: Some(missed), ..Waste::default() },
-                title,
-                Vec::new(),
-            ));
+            let waste = Waste { saving: Some(missed), ..Waste::default() };
+            totals.push(line(WasteKind::Missed, &waste, title));
         }
-        let blocked = self.blocked.iter().map(|Blocked { by, waste }| {
+        let blockers = self.blocked.iter().map(|Blocked { by, waste }| {
             let title = by.iter().map(ToString::to_string).collect::<Vec<_>>().join(", and ");
             let details =
-                by.iter().map(|each| format!("Owner: {}. {}", self.owner(each), self.fix(each)));
-            Line { nodes: &waste.nodes, ..line(waste, title, details.collect()) }
+                by.iter().map(|blocker| format!("Owner: {}. {}", self.owner(blocker), self.fix(blocker)));
+            Line { nodes: &waste.nodes, details: details.collect(), ..line(WasteKind::Blocked, waste, title) }
         });
-        let missed = self.missed.iter().map(|each| {
-            let details = each.why.fix().map(String::from).into_iter().collect();
-            Line { nodes: &each.waste.nodes, ..line(&each.waste, each.to_string(), details) }
+        let missed_moves = self.missed.iter().map(|missed| Line {
+            nodes: &missed.waste.nodes,
+            details: Vec::from_iter(missed.why.fix().map(String::from)),
+            ..line(WasteKind::Missed, &missed.waste, missed.to_string())
         });
         [
-            Section { title: "WASTE", lines: parts },
-            Section { title: "BLOCKED BY", lines: blocked.collect() },
-            Section { title: "MISSED", lines: missed.collect() },
+            Section { kind: SectionKind::Totals, lines: totals },
+            Section { kind: SectionKind::Blockers, lines: blockers.collect() },
+            Section { kind: SectionKind::MissedMoves, lines: missed_moves.collect() },
         ]
     }
 
-    /// Whose it is: a workload, a NodePool, a plugin, or the person who has paused.
-    fn owner(&self, hindrance: &Hindrance) -> String {
+    /// Names whose blocker it is: a workload, a NodePool, a plugin, or the person who has paused.
+    pub(super) fn owner(&self, hindrance: &Hindrance) -> String {
         let by = hindrance.by();
         let pool_of_node = || {
             format!(
                 "NodePool {}",
-                self.cluster.node(by).and_then(|it| it.pool_name()).unwrap_or(by)
+                self.cluster.node(by).and_then(|node| node.pool_name()).unwrap_or(by)
             )
         };
         let Hindrance::Blocker(blocker) = hindrance else { return pool_of_node() };
@@ -178,7 +182,7 @@ impl Cost {
         }
     }
 
-    fn fix(&self, hindrance: &Hindrance) -> String {
+    pub(super) fn fix(&self, hindrance: &Hindrance) -> String {
         match hindrance {
             Hindrance::Blocker(blocker) => fix_for(&self.cluster, blocker),
             Hindrance::OnlyWhenEmpty(_) => {
@@ -232,15 +236,8 @@ impl Display for Hindrance {
 }
 
 impl Miss {
-    fn kind(&self) -> &'static str {
-        match self {
-            Self::Bisection | Self::NotFirst(_) => "search",
-            Self::Budget(_) => "budget",
-            Self::Rule(_) => "rule",
-        }
-    }
-
-    fn fix(&self) -> Option<&'static str> {
+    /// Says how to get the saving, if a way is known.
+    pub(super) fn fix(&self) -> Option<&'static str> {
         Some(match self {
             Self::Budget(_) => "Raise its budgets for Underutilized.",
             Self::Rule(RuledOut::SpotToSpotOff) => {
@@ -313,15 +310,19 @@ impl Display for CostTable<'_> {
         let at_most = |most| if self.is_wide { usize::MAX } else { most };
         page.paragraph(f, 0, &cost.headline(), plain.bold())?;
         let unit = if cost.hourly.is_some() { "AN HOUR" } else { "IDLE" };
-        let limits = [usize::MAX, at_most(MOST_ROWS[0]), at_most(MOST_ROWS[1])];
-        for (Section { title, lines }, most) in cost.sections().into_iter().zip(limits) {
+        for Section { kind, lines } in cost.sections() {
+            let (title, most) = match kind {
+                SectionKind::Totals => ("WASTE", usize::MAX),
+                SectionKind::Blockers => ("BLOCKED BY", at_most(MOST_BLOCKERS)),
+                SectionKind::MissedMoves => ("MISSED", at_most(MOST_MISSED_MOVES)),
+            };
             if lines.is_empty() {
                 continue;
             }
             let row = |line: &Line<'_>| {
                 let bar = "█".repeat((line.length * BAR_CELLS).ceil() as usize);
                 let mut prose = vec![line.title.clone()];
-                if !line.nodes.is_empty() && (self.is_wide || title != "WASTE") {
+                if !line.nodes.is_empty() && (self.is_wide || kind != SectionKind::Totals) {
                     prose[0] += &format!(" ({})", some_of(line.nodes.iter(), at_most(1)));
                 }
                 prose.extend(line.details.iter().cloned());
@@ -341,52 +342,7 @@ impl Display for CostTable<'_> {
             }
         }
         writeln!(f)?;
-        cost.footnotes().iter().try_for_each(|note| page.paragraph(f, 0, note, plain.dimmed()))
-    }
-}
-
-/// With the keys that all waste has.
-fn entry(waste: &Waste, mut more: Value) -> Value {
-    more["saving"] = json!(waste.saving.map(rounded));
-    more["nodes"] = json!(waste.nodes);
-    more["idleCpu"] = json!(waste.idle_cpu as f64 / 1000.0);
-    more["idleMemory"] = json!(waste.idle_memory);
-    more
-}
-
-impl Serialize for Cost {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let hindrance = |each: &Hindrance| {
-            json!({
-                "kind": each.kind(), "by": each.by(), "message": each.to_string(),
-                "until": each.until().map(format_time), "owner": self.owner(each), "fix": self.fix(each),
-            })
-        };
-        let blocked = self.blocked.iter().map(|Blocked { by, waste }| {
-            let mut first = by.first().map(hindrance).unwrap_or_default();
-            first["with"] = by.iter().skip(1).map(hindrance).collect();
-            entry(waste, first)
-        });
-        let missed = self.missed.iter().map(|Missed { waste, instance_type, why }| {
-            let why = json!({"kind": why.kind(), "why": why.to_string(), "fix": why.fix(), "instanceType": instance_type});
-            entry(waste, why)
-        });
-        let document = json!({
-            "version": 1,
-            "at": format_time(self.at),
-            "karpenter": self.karpenter,
-            "warnings": Vec::from_iter(self.warnings.iter().map(ToString::to_string)),
-            "catalog": self.catalog.as_ref().map(catalog_entry),
-            "hourly": self.hourly.map(rounded),
-            "waste": self.waste().map(rounded),
-            "willSave": self.will_save.saving.map(rounded),
-            "willSaveOn": self.will_save.nodes,
-            "blockedTotal": self.all_blocked.saving.map(rounded),
-            "missedTotal": self.missed_saving().map(rounded),
-            "blocked": Vec::from_iter(blocked),
-            "missed": Vec::from_iter(missed),
-            "unpriced": self.unpriced,
-        });
-        document.serialize(serializer)
+        for note in cost.footnotes() { page.paragraph(f, 0, &note, plain.dimmed())?; }
+Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::{Display, Formatter, Result};
 use crate::rules::{Blocker, Drain, DrainedPod, Fate, Skip, Tier};
 use crate::text::some_of;
 
-/// To the second, as in `47h59m30s`.
+/// Formats a number of seconds, as in `47h59m30s`.
 pub(super) fn seconds(seconds: i64) -> String {
     let all = seconds.unsigned_abs();
     let parts = [(all / 3600, 'h'), (all / 60 % 60, 'm'), (all % 60, 's')];
@@ -14,6 +14,7 @@ pub(super) fn seconds(seconds: i64) -> String {
     if seconds < 0 { format!("-{text}") } else { text }
 }
 
+/// Names what protects a pod from eviction.
 pub(super) fn protection(blocker: &Blocker) -> String {
     match blocker {
         Blocker::Pdb { pdb, .. } => format!("PDB {pdb}"),
@@ -22,8 +23,9 @@ pub(super) fn protection(blocker: &Blocker) -> String {
     }
 }
 
-/// Why a pod counts as cut short.
-pub(super) fn harm(pod: &DrainedPod) -> Option<String> {
+/// Says how a pod is cut short. Returns `None` if it is not.
+pub(super) fn how_cut_short(pod: &DrainedPod) -> Option<String> {
+if !pod.is_cut_short() { return None; }
     let despite = pod.protection.as_ref().map(|blocker| format!("despite {}", protection(blocker)));
     let shortfall = match pod.grace {
         _ if pod.outlives_drain => Some("still running when the shutdown begins".into()),
@@ -32,10 +34,10 @@ pub(super) fn harm(pod: &DrainedPod) -> Option<String> {
         }
         _ => None,
     };
-    pod.is_cut_short().then(|| shortfall.into_iter().chain(despite).collect::<Vec<_>>().join(", "))
+    Some(shortfall.into_iter().chain(despite).collect::<Vec<_>>().join(", "))
 }
 
-/// In one sentence: how long it takes, and which pods it cuts short.
+/// Says in one sentence how long the drain takes, and which pods it cuts short.
 impl Display for Drain {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self.length() {

@@ -1,95 +1,267 @@
-//! The explanation of one node, for people and for scripts.
+//! The text of `mortise explain`.
 
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::{AnsiColor, Style};
-use serde::{Serialize, Serializer};
 
 use super::advice::{advice, meaning_of_event, unknowns};
 use super::causes;
 use super::columns::Page;
-use super::json::{self, Held};
 use super::karpenter::rules_of;
 use super::nodes::is_used_up;
-use super::prices::{CatalogEntry, catalog_entry, money, prices_from};
-use crate::cluster::Reason;
-use crate::karpenter::Karpenter;
+use super::prices::{money, prices_from};
+use crate::cluster::{Limit, Reason, Report};
 use crate::plan::{
-    Change, Explanation, Finding, Hook, Note, Place, PluginAnswer, Said, Step, Verdict,
+    Change, Explanation, Finding, Hook, NodePlan, Note, PluginAnswer, Said, Step, Verdict,
 };
-use crate::rules::{Absence, BudgetUse, Wait};
+use crate::rules::{Absence, Blocker, BudgetUse};
 use crate::text::some_of;
-use crate::time::{Duration, format_duration, format_time};
+use crate::time::{Duration, Time, format_duration, format_time, round_up};
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Document<'a> {
-    version: u32,
-    at: String,
-    karpenter: &'a Karpenter,
-    catalog: Option<CatalogEntry<'a>>,
-    node: json::Node<'a>,
-    details: Vec<String>,
-    in_force: Vec<String>,
-    waits_for: Option<Wait>,
-    reasons: Vec<ReasonEntry<'a>>,
-    plugins: Vec<AnswerEntry<'a>>,
-    facts: Vec<FactEntry<'a>>,
-    shadow: Vec<String>,
-    next_change: Option<String>,
-    advice: Vec<String>,
-    events: Vec<EventEntry<'a>>,
-    unknown: Vec<&'static str>,
+/// Displays as `mortise explain` prints it. `{:100}` wraps it at 100 columns, and `{:#}` colours it.
+impl Display for Explanation {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        self.write_heading(f)?;
+        if !self.steps.is_empty() {
+            writeln!(f)?;
+            Page::of(f).heading(f, "Reasons, in the order in which they are tried")?;
+            for step in &self.steps {
+                self.write_step(f, step)?;
+            }
+        }
+        let title = if self.steps.is_empty() { "Where it stands" } else { "Also" };
+        write_section(f, title, &self.state_lines())?;
+        write_section(f, "Plugins", &self.plugin_lines())?;
+        write_section(f, "Next change by the clock", self.next_change_in_words().as_slice())?;
+        write_section(f, "What you can do", &advice(self))?;
+        write_section(f, "Karpenter's Events", &self.event_lines())?;
+        write_section(f, "What a snapshot cannot know", &unknowns(self))
+    }
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ReasonEntry<'a> {
-    name: &'a str,
-    class: String,
-    /// `None` where it was not reached.
-    applies: Option<bool>,
-    why: String,
-    details: Vec<String>,
-    command: Option<json::CommandEntry<'a>>,
-    score: i64,
-    place: Option<usize>,
-    queue_length: Option<usize>,
-    budgets: Vec<BudgetEntry<'a>>,
-    blockers: Vec<Held<'a>>,
+/// Writes nothing, not even the title, if there is no line.
+fn write_section(f: &mut Formatter<'_>, title: &str, lines: &[impl AsRef<str>]) -> Result {
+    if lines.is_empty() {
+        return Ok(());
+    }
+    let page = Page::of(f);
+    writeln!(f)?;
+    page.heading(f, title)?;
+    for line in lines {
+        page.plain(f, 2, line.as_ref())?;
+    }
+    Ok(())
 }
 
-#[derive(Serialize)]
-struct BudgetEntry<'a> {
-    budget: String,
-    active: bool,
-    tightest: bool,
-    total: u32,
-    allowed: u32,
-    remaining: u32,
-    consumers: &'a [std::sync::Arc<str>],
-    picks: &'a [std::sync::Arc<str>],
+impl Explanation {
+    fn write_heading(&self, f: &mut Formatter<'_>) -> Result {
+        let (page, node) = (Page::of(f), &self.node);
+        let at = format_time(self.plan.at);
+        page.heading(f, &format!("{}: {}, at {at}", node.name, verdict_and_reason(node)))?;
+        for note in node.notes.iter().filter(|note| note.is_contradiction()) {
+            page.paragraph(f, 0, &note.to_string(), AnsiColor::Yellow.on_default())?;
+        }
+        for line in causes::in_force(self) {
+            page.paragraph(f, 0, &line, AnsiColor::Yellow.on_default())?;
+        }
+        for line in short_answer(self).into_iter().chain(near_expiry(self)) {
+            page.plain(f, 0, &line)?;
+        }
+        let identity = match (&node.claim, &node.pool) {
+            (_, Some(pool)) if node.verdict == Verdict::Gone => {
+                format!("It belonged to the NodePool {pool}, and no longer exists.")
+            }
+            _ if node.verdict == Verdict::Gone => "It no longer exists.".into(),
+            (Some(claim), Some(pool)) => format!("NodeClaim {claim} of the NodePool {pool}"),
+            (Some(claim), None) => format!("NodeClaim {claim}, of no NodePool"),
+            (None, _) => "It has no NodeClaim, so Karpenter leaves it alone.".into(),
+        };
+        page.plain(f, 0, &identity)?;
+        page.plain(f, 0, &rules_of(&self.plan.karpenter))?;
+        if self.plan.catalog.is_some() {
+            let price = node.price.map(|price| format!("It costs {} an hour. ", money(price)));
+            let source = prices_from(self.plan.catalog.as_ref(), self.plan.at);
+            page.plain(f, 0, &(price.unwrap_or_default() + &source))?;
+        }
+        Ok(())
+    }
+
+    fn write_step(&self, f: &mut Formatter<'_>, step: &Step) -> Result {
+        let page = Page::of(f);
+        let Step { reason, class, finding } = step;
+        let (answer, style) = match finding {
+            Finding::Applies(_) => ("yes", Style::new().bold()),
+            _ if is_undecided(finding) => ("unknown", Style::new()),
+            _ => ("no", Style::new()),
+        };
+        let why = finding_in_words(finding);
+        page.paragraph(f, 2, &format!("{reason} ({class}): {answer}, {why}"), style)?;
+        for line in causes::of_step(self, step) {
+            page.plain(f, 6, &line)?;
+        }
+        let Finding::Applies(turn) = finding else { return Ok(()) };
+
+        if let Some(command) = &turn.command {
+            page.plain(f, 6, &format!("move: {command}"))?;
+            if command.nodes.len() > 1 {
+                page.plain(f, 6, &format!("together: {}", some_of(command.nodes.iter(), 6)))?;
+            }
+        }
+        if let Some(position) = turn.place {
+            let (number, length, score) = (position.number, position.of, turn.score);
+            page.plain(f, 6, &format!("queue: place {number} of {length}, with a score of {score}"))?;
+        }
+        for answer in self.answers.iter().filter(|answer| answer.reason.as_ref() == Some(reason)) {
+            page.plain(f, 6, &format!("{} {}", answer.plugin, answer_in_words(answer)))?;
+        }
+        let is_budget = |blocker: &Blocker| matches!(blocker, Blocker::Budget { .. });
+        if turn.place.is_none() {
+            page.plain(f, 6, "no budget, PDB, do-not-disrupt or veto holds its start")?;
+        } else if self.node.pool.is_some()
+            && turn.budgets.iter().all(|usage| !usage.is_active)
+            && !turn.blockers.iter().any(is_budget)
+        {
+            page.plain(f, 6, "no active budget binds it, so there is no limit")?;
+        }
+        for usage in &turn.budgets {
+            let mark =
+                if usage.is_tightest && turn.budgets.len() > 1 { " (the tightest)" } else { "" };
+            page.plain(f, 6, &format!("{}{mark}", usage.budget))?;
+            page.plain(f, 10, &slots_in_words(usage))?;
+        }
+        for blocker in &turn.blockers {
+            let line = match blocker.until() {
+                // The lines above have said when each budget changes.
+                Some(time) if !is_budget(blocker) => {
+                    format!("blocker: {blocker}, until {}", end_of_wait(time))
+                }
+                _ => format!("blocker: {blocker}"),
+            };
+            page.paragraph(f, 6, &line, AnsiColor::Red.on_default())?;
+        }
+        if turn.blockers.is_empty() {
+            page.paragraph(f, 6, "picked", AnsiColor::Green.on_default())?;
+        }
+        Ok(())
+    }
+
+    /// Returns what is known of the node that neither the heading nor a reason has said.
+    fn state_lines(&self) -> Vec<String> {
+        let node = &self.node;
+        let mut lines = Vec::new();
+        if node.reason.is_none() {
+            lines.extend(node.blockers.iter().map(|blocker| format!("blocker: {blocker}")));
+        }
+        if self.steps.is_empty() && let Some(cause) = &node.cause {
+            lines.push(cause.to_string());
+        }
+        lines.extend(causes::of_state(self));
+        for note in &node.notes {
+            let is_said_elsewhere = note.is_against_consolidation()
+                || note.is_contradiction()
+                || matches!(note, Note::FitNotChecked { .. } | Note::Waiting(_));
+            if !is_said_elsewhere {
+                lines.push(note.to_string());
+            }
+        }
+        if let Some(drain) = &node.drain {
+            lines.push(drain.to_string());
+        }
+        lines
+    }
+
+    fn plugin_lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for answer in self.answers.iter().filter(|answer| answer.hook == Hook::Reasons) {
+            lines.push(format!("{} {}", answer.plugin, answer_in_words(answer)));
+        }
+        lines.extend(self.facts_read().iter().map(ToString::to_string));
+        lines.extend(self.shadow_changes());
+        lines
+    }
+
+    fn next_change_in_words(&self) -> Option<String> {
+        let (time, reason) = self.next_change()?;
+        let what = match reason {
+            Some(Reason::Expired) => "it expires".into(),
+            Some(reason) => format!("the answer on {reason} may change"),
+            None if self.startup_timeout() == Some(time) => {
+                "Karpenter deletes its NodeClaim if that is still at this step".into()
+            }
+            None => "a plugin's answer may change".into(),
+        };
+        Some(format!("At {}, {what}.", end_of_wait(time)))
+    }
+
+    fn event_lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for event in causes::events(self) {
+            let mut line = format!("{} on {}", event.reason, object_of(event));
+            if let Some(time) = event.about.last_seen {
+                line += &format!(" at {}", format_time(time));
+            }
+            if !event.message.is_empty() {
+                line += &format!(": \"{}\"", event.message);
+            }
+            lines.push(line);
+            if let Some(meaning) = meaning_of_event(self, &event.message) {
+                lines.push(format!("-> {meaning}"));
+            }
+        }
+        lines
+    }
+
+    /// Returns the facts that the plugins which answered for this node have read in the whole plan,
+    /// since a plugin may keep what it read for another node.
+    pub(super) fn facts_read(&self) -> Vec<FactUse<'_>> {
+        let mut facts = Vec::new();
+        for plugin in &self.plan.plugins {
+            if !self.answers.iter().any(|answer| answer.plugin == plugin.name) {
+                continue;
+            }
+            facts.extend(plugin.facts.iter().map(|fact| FactUse {
+                plugin: &plugin.name,
+                name: &fact.name,
+                observed_at: fact.observed_at,
+                age_seconds: fact.observed_at.map(|time| (self.plan.at - time).num_seconds().max(0)),
+                error: fact.error.as_deref(),
+            }));
+        }
+        facts
+    }
+
+    /// Says, for each trial of plugins in shadow mode, what it would change for this node.
+    pub(super) fn shadow_changes(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for shadow in &self.plan.shadows {
+            let plugins = some_of(shadow.plugins.iter(), usize::MAX);
+            let effect = match shadow.changes.iter().find(|change| change.actual == self.node) {
+                Some(Change { would_be, .. }) => {
+                    let why = match (would_be.blockers.first(), &would_be.cause) {
+                        (Some(blocker), _) => format!(" ({blocker})"),
+                        (None, Some(cause)) => format!(" ({cause})"),
+                        (None, None) => String::new(),
+                    };
+                    format!("would change this verdict to {}{why}", verdict_and_reason(would_be))
+                }
+                None => "would not change this verdict".into(),
+            };
+            lines.push(format!("enforcing {plugins}, now in shadow mode, {effect}"));
+        }
+        lines
+    }
 }
 
-#[derive(Serialize)]
-struct AnswerEntry<'a> {
-    name: &'a str,
-    hook: String,
-    reason: Option<&'a str>,
-    answer: String,
+/// A fact that a plugin has read.
+pub(super) struct FactUse<'a> {
+    pub(super) plugin: &'a str,
+    pub(super) name: &'a str,
+    pub(super) observed_at: Option<Time>,
+    pub(super) age_seconds: Option<i64>,
+    pub(super) error: Option<&'a str>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct FactEntry<'a> {
-    plugin: &'a str,
-    name: &'a str,
-    observed_at: Option<String>,
-    age_seconds: Option<i64>,
-    error: Option<&'a str>,
-}
-
-impl Display for FactEntry<'_> {
+impl Display for FactUse<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         write!(f, "{} read the fact {}", self.plugin, self.name)?;
         match (self.error, self.age_seconds) {
@@ -102,77 +274,18 @@ impl Display for FactEntry<'_> {
     }
 }
 
-#[derive(Serialize)]
-struct EventEntry<'a> {
-    object: String,
-    reason: &'a str,
-    at: Option<String>,
-    message: &'a str,
-    meaning: Option<String>,
+/// Names the object that an Event is on, as in `Node/a`.
+pub(super) fn object_of(event: &Report) -> String {
+    format!("{:?}/{}", event.about.kind, event.about.name)
 }
 
-impl Serialize for Explanation {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let plugins = self.answers.iter().map(|answer| AnswerEntry {
-            name: &answer.plugin,
-            hook: answer.hook.to_string(),
-            reason: answer.reason.as_ref().map(|reason| reason.name()),
-            answer: said(answer),
-        });
-        let document = Document {
-            version: 1,
-            at: format_time(self.plan.at),
-            karpenter: &self.plan.karpenter,
-            catalog: self.plan.catalog.as_ref().map(catalog_entry),
-            node: json::node(&self.node),
-            details: causes::of_state(self),
-            in_force: causes::in_force(self),
-            waits_for: self.waits_for(),
-            reasons: self.steps.iter().map(|step| reason_entry(self, step)).collect(),
-            plugins: plugins.collect(),
-            facts: self.facts(),
-            shadow: self.shadow_changes(),
-            next_change: self.next_change().map(|(time, _)| json::end_of_wait(time)),
-            advice: advice(self),
-            events: self.events(),
-            unknown: unknowns(self),
-        };
-        document.serialize(serializer)
-    }
+/// Rounds the end of a wait up, so that a plan for the time shown no longer has the blocker.
+fn end_of_wait(time: Time) -> String {
+    format_time(round_up(time))
 }
 
-fn reason_entry<'a>(
-    explanation: &Explanation,
-    step @ Step { reason, class, finding }: &'a Step,
-) -> ReasonEntry<'a> {
-    let turn = if let Finding::Applies(turn) = finding { Some(turn) } else { None };
-    let budgets = turn.iter().flat_map(|turn| &turn.budgets).map(|each| BudgetEntry {
-        budget: each.budget.to_string(),
-        active: each.is_active,
-        tightest: each.is_tightest,
-        total: each.total,
-        allowed: each.budget.limit,
-        remaining: each.budget.remaining(),
-        consumers: &each.consumers,
-        picks: &each.picks,
-    });
-    ReasonEntry {
-        name: reason.name(),
-        class: class.to_string(),
-        applies: (!is_open(finding)).then_some(turn.is_some()),
-        why: why(finding),
-        details: causes::of_step(explanation, step),
-        command: turn.and_then(|turn| turn.command.as_deref()).map(json::command),
-        score: turn.map_or(0, |turn| turn.score),
-        place: turn.and_then(|turn| Some(turn.place?.number)),
-        queue_length: turn.and_then(|turn| Some(turn.place?.of)),
-        budgets: budgets.collect(),
-        blockers: turn.iter().flat_map(|turn| &turn.blockers).map(json::held).collect(),
-    }
-}
-
-/// The planner did not find out whether the reason applies.
-fn is_open(finding: &Finding) -> bool {
+/// Whether the planner did not find out if the reason applies.
+pub(super) fn is_undecided(finding: &Finding) -> bool {
     matches!(
         finding,
         Finding::NotReached
@@ -181,16 +294,16 @@ fn is_open(finding: &Finding) -> bool {
     )
 }
 
-fn why(finding: &Finding) -> String {
+pub(super) fn finding_in_words(finding: &Finding) -> String {
     match finding {
         Finding::Absent(absence) => absence.to_string(),
-        Finding::Misfit(note) => note.to_string().trim_start_matches("not Underutilized: ").into(),
+        Finding::Misfit(note) => std::fmt::from_fn(|f| note.write_without_label(f)).to_string(),
         Finding::NotReached => "the node was picked for an earlier reason".into(),
         Finding::Applies(turn) => turn.cause.to_string(),
     }
 }
 
-fn said(answer: &PluginAnswer) -> String {
+pub(super) fn answer_in_words(answer: &PluginAnswer) -> String {
     match &answer.said {
         Said::Proposes { reasons: proposals } if proposals.is_empty() => "proposes nothing".into(),
         Said::Proposes { reasons: proposals } => {
@@ -209,22 +322,23 @@ fn said(answer: &PluginAnswer) -> String {
     }
 }
 
-fn arithmetic(each: &BudgetUse) -> String {
+/// Says how many of a budget's slots are free, and which nodes use the others.
+fn slots_in_words(usage: &BudgetUse) -> String {
     let change =
-        each.changes_at.map(|time| format!(" until {}", format_time(time))).unwrap_or_default();
-    if !each.is_active {
+        usage.changes_at.map(|time| format!(" until {}", format_time(time))).unwrap_or_default();
+    if !usage.is_active {
         return format!("not active{change}");
     }
-    let is_share = matches!(each.budget.budget.limit, crate::cluster::Limit::Percent(_));
-    let total = if is_share { format!(" of {} nodes", each.total) } else { String::new() };
-    let slots = match each.budget.remaining() {
+    let is_share = matches!(usage.budget.budget.limit, Limit::Percent(_));
+    let total = if is_share { format!(" of {} nodes", usage.total) } else { String::new() };
+    let slots = match usage.budget.remaining() {
         0 => "No slot is free".into(),
         1 => "1 slot is free".into(),
         more => format!("{more} slots are free"),
     };
-    let mut text = format!("{slots}. It allows {}{total} at once{change}.", each.budget.limit);
+    let mut text = format!("{slots}. It allows {}{total} at once{change}.", usage.budget.limit);
     for (names, what) in
-        [(&each.consumers, "leaving or not ready"), (&each.picks, "ahead of this node")]
+        [(&usage.consumers, "leaving or not ready"), (&usage.picks, "ahead of this node")]
     {
         let (is, uses) =
             if names.len() == 1 { ("is", "uses a slot") } else { ("are", "use a slot each") };
@@ -235,151 +349,14 @@ fn arithmetic(each: &BudgetUse) -> String {
     text
 }
 
-impl Explanation {
-    /// A plugin may keep what it read for another node, so these are of the whole plan.
-    fn facts(&self) -> Vec<FactEntry<'_>> {
-        let asked = self
-            .plan
-            .plugins
-            .iter()
-            .filter(|plugin| self.answers.iter().any(|each| each.plugin == plugin.name));
-        let reads = asked.flat_map(|plugin| plugin.facts.iter().map(move |fact| (plugin, fact)));
-        let entries = reads.map(|(plugin, fact)| FactEntry {
-            plugin: &plugin.name,
-            name: &fact.name,
-            observed_at: fact.observed_at.map(format_time),
-            age_seconds: fact.observed_at.map(|time| (self.plan.at - time).num_seconds().max(0)),
-            error: fact.error.as_deref(),
-        });
-        entries.collect()
-    }
-
-    fn shadow_changes(&self) -> Vec<String> {
-        let changes = self.plan.shadows.iter().map(|shadow| {
-            let plugins = some_of(shadow.plugins.iter(), usize::MAX);
-            match shadow.changes.iter().find(|change| change.actual == self.node) {
-                Some(Change { would_be: node, .. }) => {
-                    let why = node
-                        .blockers
-                        .first()
-                        .map(ToString::to_string)
-                        .or(node.cause.as_ref().map(ToString::to_string));
-                    format!(
-                        "enforcing {plugins}, now in shadow mode, would change this verdict to {}{}",
-                        outcome(node),
-                        why.map(|why| format!(" ({why})")).unwrap_or_default()
-                    )
-                }
-                None => format!("enforcing {plugins}, now in shadow mode, would not change this verdict"),
-            }
-        });
-        changes.collect()
-    }
-
-    fn events(&self) -> Vec<EventEntry<'_>> {
-        let events = causes::events(self).into_iter().map(|report| EventEntry {
-            reason: &report.reason,
-            object: format!("{:?}/{}", report.about.kind, report.about.name),
-            at: report.about.last_seen.map(format_time),
-            message: &report.message,
-            meaning: meaning_of_event(self, &report.message),
-        });
-        events.collect()
-    }
-
-    fn step(&self, f: &mut Formatter<'_>, step @ Step { reason, class, finding }: &Step) -> Result {
-        let page = Page::of(f);
-        let details = |f: &mut Formatter<'_>| {
-            causes::of_step(self, step)
-                .iter()
-                .try_for_each(|line| page.paragraph(f, 6, line, Style::new()))
-        };
-        let Finding::Applies(turn) = finding else {
-            let verb = if is_open(finding) { "unknown" } else { "no" };
-            page.paragraph(
-                f,
-                2,
-                &format!("{reason} ({class}): {verb}, {}", why(finding)),
-                Style::new(),
-            )?;
-            return details(f);
-        };
-        page.paragraph(
-            f,
-            2,
-            &format!("{reason} ({class}): yes, {}", turn.cause),
-            Style::new().bold(),
-        )?;
-        details(f)?;
-        if let Some(command) = &turn.command {
-            page.paragraph(f, 6, &format!("move: {command}"), Style::new())?;
-            if command.nodes.len() > 1 {
-                page.paragraph(
-                    f,
-                    6,
-                    &format!("together: {}", some_of(command.nodes.iter(), 6)),
-                    Style::new(),
-                )?;
-            }
-        }
-        if let Some(Place { number: place, of: length }) = turn.place {
-            page.paragraph(
-                f,
-                6,
-                &format!("queue: place {place} of {length}, with a score of {}", turn.score),
-                Style::new(),
-            )?;
-        }
-        for answer in self.answers.iter().filter(|answer| answer.reason.as_ref() == Some(reason)) {
-            page.paragraph(f, 6, &format!("{} {}", answer.plugin, said(answer)), Style::new())?;
-        }
-        if turn.place.is_none() {
-            page.paragraph(
-                f,
-                6,
-                "no budget, PDB, do-not-disrupt or veto holds its start",
-                Style::new(),
-            )?;
-        } else if self.node.pool.is_some()
-            && turn.budgets.iter().all(|each| !each.is_active)
-            && turn.blockers.iter().all(|each| each.kind() != "budget")
-        {
-            page.paragraph(f, 6, "no active budget binds it, so there is no limit", Style::new())?;
-        }
-        for each in &turn.budgets {
-            let mark =
-                if each.is_tightest && turn.budgets.len() > 1 { " (the tightest)" } else { "" };
-            page.paragraph(f, 6, &format!("{}{mark}", each.budget), Style::new())?;
-            page.paragraph(f, 10, &arithmetic(each), Style::new())?;
-        }
-        for blocker in &turn.blockers {
-            let until = blocker
-                .until()
-                .filter(|_| blocker.kind() != "budget")
-                .map(|time| format!(", until {}", json::end_of_wait(time)));
-            page.paragraph(
-                f,
-                6,
-                &format!("blocker: {blocker}{}", until.unwrap_or_default()),
-                AnsiColor::Red.on_default(),
-            )?;
-        }
-        if turn.blockers.is_empty() {
-            page.paragraph(f, 6, "picked", AnsiColor::Green.on_default())
-        } else {
-            Ok(())
-        }
-    }
-}
-
-fn outcome(node: &crate::plan::NodePlan) -> String {
+fn verdict_and_reason(node: &NodePlan) -> String {
     node.reason
         .as_ref()
         .map_or(node.verdict.to_string(), |reason| format!("{} {reason}", node.verdict))
 }
 
-/// All that most readers need: why it goes, or what keeps it and until when.
-fn answer(explanation: &Explanation) -> Option<String> {
+/// Returns all that most readers need: why the node goes, or what keeps it and until when.
+fn short_answer(explanation: &Explanation) -> Option<String> {
     let node = &explanation.node;
     let Some(blocker) = node.blockers.first() else {
         return match (node.verdict, explanation.subject().and_then(|node| node.why_held())) {
@@ -398,145 +375,32 @@ fn answer(explanation: &Explanation) -> Option<String> {
             _ => None,
         };
     };
-    let until = blocker.until().map(json::end_of_wait).map(|time| match is_used_up(blocker) {
-        true => format!(". It waits for a free slot, and the budget allows more from {time}"),
-        false => format!(", until {time}"),
-    });
+    let until = match blocker.until().map(end_of_wait) {
+        Some(time) if is_used_up(blocker) => format!(". It waits for a free slot, and the budget allows more from {time}"),
+        Some(time) => format!(", until {time}"),
+        None => String::new(),
+    };
     let more = match node.blockers.len() - 1 {
         0 => String::new(),
         1 => " It has one more blocker.".into(),
         more => format!(" It has {more} more blockers."),
     };
-    Some(format!("It cannot go now: {blocker}{}.{more}", until.unwrap_or_default()))
+    Some(format!("It cannot go now: {blocker}{until}.{more}"))
 }
 
-/// Without it, a node that stays or is held would read as safe.
+/// Warns of an expiry within a day, since a node that stays or is held would otherwise seem safe.
 fn near_expiry(explanation: &Explanation) -> Option<String> {
     let at = explanation.steps.iter().find_map(|step| match step.finding {
         Finding::Absent(Absence::NotExpired { at }) => at,
         _ => None,
     })?;
     let left = at - explanation.plan.at;
-    (explanation.node.verdict != Verdict::Disrupt && left <= Duration::days(1)).then(|| {
-        format!(
-            "It expires in {}, at {}. No budget, PDB, do-not-disrupt or veto keeps Karpenter from starting its drain then.",
-            format_duration(left),
-            format_time(at)
-        )
-    })
-}
-
-fn section(
-    f: &mut Formatter<'_>,
-    title: &str,
-    lines: impl IntoIterator<Item = impl AsRef<str>>,
-) -> Result {
-    let (page, mut lines) = (Page::of(f), lines.into_iter().peekable());
-    if lines.peek().is_some() {
-        writeln!(f)?;
-        page.paragraph(f, 0, title, Style::new().bold())?;
+    if explanation.node.verdict == Verdict::Disrupt || left > Duration::days(1) {
+        return None;
     }
-    lines.try_for_each(|line| page.paragraph(f, 2, line.as_ref(), Style::new()))
-}
-
-/// As `mortise explain` prints it, at the formatter's width if that has one. With `{:#}` it is in colour.
-impl Display for Explanation {
-    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let (page, node) = (Page::of(f), &self.node);
-        page.paragraph(
-            f,
-            0,
-            &format!("{}: {}, at {}", node.name, outcome(node), format_time(self.plan.at)),
-            Style::new().bold(),
-        )?;
-        for note in node.notes.iter().filter(|note| note.is_contradiction()) {
-            page.paragraph(f, 0, &note.to_string(), AnsiColor::Yellow.on_default())?;
-        }
-        for line in causes::in_force(self) {
-            page.paragraph(f, 0, &line, AnsiColor::Yellow.on_default())?;
-        }
-        for line in answer(self).into_iter().chain(near_expiry(self)) {
-            page.paragraph(f, 0, &line, Style::new())?;
-        }
-        let identity = match (&node.claim, &node.pool) {
-            (_, Some(pool)) if node.verdict == Verdict::Gone => {
-                format!("It belonged to the NodePool {pool}, and no longer exists.")
-            }
-            _ if node.verdict == Verdict::Gone => "It no longer exists.".into(),
-            (Some(claim), Some(pool)) => format!("NodeClaim {claim} of the NodePool {pool}"),
-            (Some(claim), None) => format!("NodeClaim {claim}, of no NodePool"),
-            (None, _) => "It has no NodeClaim, so Karpenter leaves it alone.".into(),
-        };
-        page.paragraph(f, 0, &identity, Style::new())?;
-        page.paragraph(f, 0, &rules_of(&self.plan.karpenter), Style::new())?;
-        if self.plan.catalog.is_some() {
-            let price = node.price.map(|price| format!("It costs {} an hour. ", money(price)));
-            let source = prices_from(self.plan.catalog.as_ref(), self.plan.at);
-            page.paragraph(f, 0, &(price.unwrap_or_default() + &source), Style::new())?;
-        }
-        if !self.steps.is_empty() {
-            writeln!(f)?;
-            page.paragraph(
-                f,
-                0,
-                "Reasons, in the order in which they are tried",
-                Style::new().bold(),
-            )?;
-            self.steps.iter().try_for_each(|step| self.step(f, step))?;
-        }
-        let held = node
-            .blockers
-            .iter()
-            .filter(|_| node.reason.is_none())
-            .map(|blocker| format!("blocker: {blocker}"));
-        let under_way =
-            node.cause.iter().filter(|_| self.steps.is_empty()).map(ToString::to_string);
-        let notes = node.notes.iter().filter(|note| {
-            !note.is_against_consolidation()
-                && !note.is_contradiction()
-                && !matches!(note, Note::FitNotChecked { .. } | Note::Waiting(_))
-        });
-        section(
-            f,
-            if self.steps.is_empty() { "Where it stands" } else { "Also" },
-            held.chain(under_way)
-                .chain(causes::of_state(self))
-                .chain(notes.map(Note::to_string))
-                .chain(node.drain.iter().map(ToString::to_string)),
-        )?;
-        let proposals = self.answers.iter().filter(|answer| answer.hook == Hook::Reasons);
-        section(
-            f,
-            "Plugins",
-            proposals
-                .map(|answer| format!("{} {}", answer.plugin, said(answer)))
-                .chain(self.facts().iter().map(FactEntry::to_string))
-                .chain(self.shadow_changes()),
-        )?;
-        let next = self.next_change().map(|(time, reason)| {
-            let what = match reason {
-                Some(Reason::Expired) => "it expires".into(),
-                Some(reason) => format!("the answer on {reason} may change"),
-                None if self.startup_timeout() == Some(time) => {
-                    "Karpenter deletes its NodeClaim if that is still at this step".into()
-                }
-                None => "a plugin's answer may change".into(),
-            };
-            format!("At {}, {what}.", json::end_of_wait(time))
-        });
-        section(f, "Next change by the clock", next)?;
-        section(f, "What you can do", advice(self))?;
-        let events = self.events().into_iter().flat_map(
-            |EventEntry { object, reason, at, message, meaning }| {
-                let said = format!(
-                    "{reason} on {object}{}{}",
-                    at.map(|at| format!(" at {at}")).unwrap_or_default(),
-                    if message.is_empty() { String::new() } else { format!(": \"{message}\"") }
-                );
-                [Some(said), meaning.map(|meaning| format!("-> {meaning}"))].into_iter().flatten()
-            },
-        );
-        section(f, "Karpenter's Events", events)?;
-        section(f, "What a snapshot cannot know", unknowns(self))
-    }
+    Some(format!(
+        "It expires in {}, at {}. No budget, PDB, do-not-disrupt or veto keeps Karpenter from starting its drain then.",
+        format_duration(left),
+        format_time(at)
+    ))
 }

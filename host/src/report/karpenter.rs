@@ -1,16 +1,15 @@
-//! Which Karpenter an answer follows, for people and for scripts.
+//! The words for which release of Karpenter an answer follows.
 
 use std::fmt::{Display, Formatter, Result};
-
-use serde::{Serialize, Serializer};
 
 use crate::karpenter::{Karpenter, NEWEST, Source};
 
 impl Display for Karpenter {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        match self.is_past_newest() {
-            true => write!(f, "Karpenter {NEWEST} in place of {}, ", self.version)?,
-            false => write!(f, "Karpenter {}, ", self.version)?,
+        if self.is_past_newest() {
+            write!(f, "Karpenter {NEWEST} in place of {}, ", self.version)?;
+        } else {
+            write!(f, "Karpenter {}, ", self.version)?;
         }
         match (self.source, &self.leader, &self.proof) {
             (Source::Flag, ..) => f.write_str("as --karpenter-version says"),
@@ -27,24 +26,7 @@ impl Display for Karpenter {
     }
 }
 
-impl Serialize for Karpenter {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Document {
-            version: String,
-            source: &'static str,
-        }
-        let source = match self.source {
-            Source::Flag => "flag",
-            Source::Config => "config",
-            Source::Pod => "pod",
-            Source::Assumed => "assumed",
-        };
-        Document { version: self.version.to_string(), source }.serialize(serializer)
-    }
-}
-
-/// The line that every text has.
+/// Returns the line that names the release, which the text of every command has.
 pub(super) fn rules_of(karpenter: &Karpenter) -> String {
     format!("Rules of {karpenter}")
 }

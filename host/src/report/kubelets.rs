@@ -1,10 +1,8 @@
-//! The shutdown settings in force, for people and for scripts.
+//! The text of `mortise kubelet show`.
 
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::{AnsiColor, Style};
-use serde::{Serialize, Serializer};
-use serde_json::json;
 
 use super::columns::{Page, Row};
 use super::drain::seconds;
@@ -26,19 +24,6 @@ pub(super) fn state_in_words(settings: &ShutdownSettings) -> String {
     }
 }
 
-impl Serialize for Kubelets {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let entries = self.groups.iter().map(|KubeletGroup { source, versions, nodes, settings }| {
-            json!({
-                "source": source, "versions": versions, "nodes": nodes, "state": settings.state, "causes": settings.causes,
-                "groups": settings.groups, "values": settings.values, "inhibitDelayMaxSec": settings.inhibit_delay(),
-                "warnings": settings.warnings,
-            })
-        });
-        json!({"version": 1, "settings": entries.collect::<Vec<_>>()}).serialize(serializer)
-    }
-}
-
 impl Display for Kubelets {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let page = Page::of(f);
@@ -46,7 +31,7 @@ impl Display for Kubelets {
             if index > 0 {
                 writeln!(f)?;
             }
-            show(f, page, group)?;
+            write_group(f, page, group)?;
         }
         if self
             .groups
@@ -60,23 +45,16 @@ impl Display for Kubelets {
     }
 }
 
-fn show(
-    f: &mut Formatter<'_>,
-    page: Page,
-    KubeletGroup { source, versions, nodes, settings }: &KubeletGroup,
-) -> Result {
-    let title = [
-        source.clone(),
-        versions.map(|versions| format!("with {versions}")),
-        (!nodes.is_empty())
-            .then(|| format!("{}: {}", count(nodes.len(), "node"), some_of(nodes.iter(), 3))),
-    ];
-    page.paragraph(
-        f,
-        0,
-        &title.into_iter().flatten().collect::<Vec<_>>().join(", "),
-        Style::new().bold(),
-    )?;
+fn write_group(f: &mut Formatter<'_>, page: Page, group: &KubeletGroup) -> Result {
+    let KubeletGroup { source, versions, nodes, settings } = group;
+    let mut title = Vec::from_iter(source.clone());
+    if let Some(versions) = versions {
+        title.push(format!("with {versions}"));
+    }
+    if !nodes.is_empty() {
+        title.push(format!("{}: {}", count(nodes.len(), "node"), some_of(nodes.iter(), 3)));
+    }
+    page.heading(f, &title.join(", "))?;
     let colour = match settings.state {
         ShutdownState::On => AnsiColor::Green,
         ShutdownState::Invalid => AnsiColor::Red,
@@ -85,12 +63,7 @@ fn show(
     page.paragraph(f, 2, &state_in_words(settings), colour.on_default())?;
     let plain = |text: String| (text, Style::new());
     if let Some(delay) = settings.inhibit_delay() {
-        page.paragraph(
-            f,
-            2,
-            &format!("It needs systemd-logind's InhibitDelayMaxSec to be at least {delay}"),
-            Style::new(),
-        )?;
+        page.plain(f, 2, &format!("It needs systemd-logind's InhibitDelayMaxSec to be at least {delay}"))?;
         let rows = settings.groups.iter().enumerate().map(|(index, group)| Row {
             cells: vec![plain(group.priority.to_string()), plain(seconds(group.seconds))],
             prose: vec![members(&settings.groups, index)],
@@ -99,24 +72,25 @@ fn show(
         page.table(f, 2, &["PRIORITY", "GRACE", "PODS"], &rows.collect::<Vec<_>>())?;
     }
     if !settings.values.is_empty() {
-        let rows = settings.values.iter().map(|each| match each.value.starts_with('[') {
-            true => Row {
-                cells: vec![plain(each.key.into()), plain("a list".into())],
-                prose: vec![each.source.clone(), each.value.clone()],
-            },
-            false => Row {
-                cells: vec![plain(each.key.into()), plain(each.value.clone())],
-                prose: vec![each.source.clone()],
-            },
+        let rows = settings.values.iter().map(|setting| {
+            let (key, source) = (plain(setting.key.into()), setting.source.clone());
+            // A list is too long for a cell, so it goes into the column that wraps.
+            if setting.value.starts_with('[') {
+                Row { cells: vec![key, plain("a list".into())], prose: vec![source, setting.value.clone()] }
+            } else {
+                Row { cells: vec![key, plain(setting.value.clone())], prose: vec![source] }
+            }
         });
         writeln!(f)?;
         page.table(f, 2, &["SETTING", "VALUE", "FROM"], &rows.collect::<Vec<_>>())?;
     }
-    settings.warnings.iter().try_for_each(|warning| {
-        page.paragraph(f, 2, &format!("Note: {warning}"), AnsiColor::Yellow.on_default())
-    })
+    for warning in &settings.warnings {
+        page.paragraph(f, 2, &format!("Note: {warning}"), AnsiColor::Yellow.on_default())?;
+    }
+    Ok(())
 }
 
+/// Says which pods are in a group, by their priorities.
 fn members(groups: &[PriorityGroup], index: usize) -> String {
     match (index, groups[index].priority, groups.get(index + 1).map(|next| next.priority)) {
         (0, _, None) => "all".into(),

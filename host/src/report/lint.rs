@@ -1,14 +1,12 @@
-//! The findings, for people and for scripts.
+//! The text of `mortise lint`.
 
 use std::collections::BTreeMap;
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::{AnsiColor, Style};
-use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use super::columns::Page;
 use super::karpenter::rules_of;
-use crate::cluster::Counts;
 use crate::input::Location;
 use crate::lint::{Lint, Severity, SilencedFinding};
 use crate::text::{count, some_of};
@@ -32,40 +30,42 @@ impl Display for Lint {
 }
 
 impl Lint {
-    /// Displays as the lint does, with every place that was not checked.
+    /// Displays as the lint does, with every file that was not checked.
     #[must_use]
     pub fn wide(&self) -> impl Display {
         std::fmt::from_fn(|f| self.write(f, usize::MAX))
     }
 
-    /// Why a lint without findings may not mean that all is well, in words.
+    /// Returns the reasons why a lint without findings may not mean that all is well.
     #[must_use]
     pub fn cautions(&self) -> Vec<String> {
-        let nothing = (self.read.node_pools == 0).then(|| NO_POOL.into());
-        self.remarks.iter().cloned().chain(nothing).collect()
+        let mut cautions = self.remarks.clone();
+        if self.read.node_pools == 0 {
+            cautions.push(NO_POOL.into());
+        }
+        cautions
     }
 
-    /// A sentence for each thing that was silenced or not checked, and last the tally.
-    pub(super) fn coverage(&self, most_places: usize) -> Vec<String> {
-        let place = |file: Option<&str>, line| {
-            Location { file: file.unwrap_or("the cluster"), line, column: None }.to_string()
-        };
+    /// Returns a sentence for each thing that was silenced or not checked, and last the totals.
+    pub(super) fn coverage(&self, most_locations: usize) -> Vec<String> {
+        let location =
+            |file: Option<&str>, line| Location { file: file.unwrap_or("the cluster"), line, column: None }.to_string();
         let mut sentences = Vec::new();
         for SilencedFinding { finding, reason } in &self.silenced {
             let (code, object) = (finding.code, &finding.object);
-            let place = place(finding.file.as_deref(), finding.line);
-            sentences.push(format!("Silenced: {code} on {object} in {place}: {reason}"));
+            let location = location(finding.file.as_deref(), finding.line);
+            sentences.push(format!("Silenced: {code} on {object} in {location}: {reason}"));
         }
-        let mut places: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for each in &self.not_checked {
-            places.entry(each.what).or_default().push(place(each.file.as_deref(), each.line));
+        let mut locations: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for skipped in &self.not_checked {
+            locations.entry(skipped.what).or_default().push(location(skipped.file.as_deref(), skipped.line));
         }
-        for (what, places) in places {
+        for (what, locations) in locations {
             sentences
-                .push(format!("Not checked: {what}, in {}", some_of(places.iter(), most_places)));
+                .push(format!("Not checked: {what}, in {}", some_of(locations.iter(), most_locations)));
         }
         let tally = [Severity::Error, Severity::Warning, Severity::Note].map(|severity| {
-            let findings = self.findings.iter().filter(|each| each.severity == severity);
+            let findings = self.findings.iter().filter(|finding| finding.severity == severity);
             count(findings.count(), &severity.to_string())
         });
         let files = if self.files > 1 {
@@ -78,7 +78,7 @@ impl Lint {
         sentences
     }
 
-    fn write(&self, f: &mut Formatter<'_>, most_places: usize) -> Result {
+    fn write(&self, f: &mut Formatter<'_>, most_locations: usize) -> Result {
         let page = Page::of(f);
         for (index, finding) in self.findings.iter().enumerate() {
             let colour = match finding.severity {
@@ -94,57 +94,37 @@ impl Lint {
             if let Some((file, line)) = finding.file.as_ref().zip(finding.line) {
                 writeln!(f, "  {}", page.styled(&format!("{file}:{line}"), Style::new().dimmed()))?;
             }
-            page.paragraph(f, 2, &finding.message, Style::new())?;
+            page.plain(f, 2, &finding.message)?;
             // One fix mends all of a NodePool's flaws, and stands after the last of them.
             let next = self.findings.get(index + 1);
             if next.is_none_or(|next| {
                 (&next.file, &next.object, &next.fix)
                     != (&finding.file, &finding.object, &finding.fix)
             }) {
-                finding.fix.lines().try_for_each(|line| fix_line(f, line))?;
+                for line in finding.fix.lines() { write_line_of_fix(f, line)?; }
             }
             writeln!(f)?;
         }
-        page.paragraph(f, 0, &rules_of(&self.karpenter), Style::new())?;
-        for sentence in self.coverage(most_places) {
-            page.paragraph(f, 0, &sentence, Style::new())?;
+        page.plain(f, 0, &rules_of(&self.karpenter))?;
+        for sentence in self.coverage(most_locations) {
+            page.plain(f, 0, &sentence)?;
         }
-        match self.read.node_pools {
-            0 => page.paragraph(f, 0, NO_POOL, AnsiColor::Yellow.on_default().bold()),
-            _ => Ok(()),
+        if self.read.node_pools == 0 {
+            page.paragraph(f, 0, NO_POOL, AnsiColor::Yellow.on_default().bold())?;
         }
+        Ok(())
     }
 }
 
-/// Only comments wrap, so that the rest can be pasted.
-fn fix_line(f: &mut Formatter<'_>, line: &str) -> Result {
+/// Only the comments of a fix wrap, so that the rest can be pasted.
+fn write_line_of_fix(f: &mut Formatter<'_>, line: &str) -> Result {
     let page = Page::of(f);
     let Some(comment) = line.strip_prefix("# ") else {
         return writeln!(f, "    {}", page.styled(line, AnsiColor::Green.on_default()));
     };
-    let lines = page.wrap(comment, 6);
-    lines.iter().try_for_each(|each| {
-        writeln!(
-            f,
-            "    {}",
-            page.styled(&format!("# {}", each.trim_start()), Style::new().dimmed())
-        )
-    })
-}
-
-impl Serialize for Lint {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let mut document = serializer.serialize_struct("Lint", 6)?;
-        document.serialize_field("version", &1)?;
-        document.serialize_field("karpenter", &self.karpenter)?;
-        document.serialize_field("findings", &self.findings)?;
-        document.serialize_field("silenced", &self.silenced)?;
-        let Counts { node_pools, node_classes, pdbs, .. } = self.read;
-        let checked = serde_json::json!({
-            "files": self.files, "nodePools": node_pools, "nodeClasses": node_classes, "pdbs": pdbs, "workloads": self.workloads,
-        });
-        document.serialize_field("checked", &checked)?;
-        document.serialize_field("notChecked", &self.not_checked)?;
-        document.end()
+    for part in page.wrap(comment, 6) {
+        let part = format!("# {}", part.trim_start());
+        writeln!(f, "    {}", page.styled(&part, Style::new().dimmed()))?;
     }
+    Ok(())
 }

@@ -6,7 +6,8 @@ use crate::lint::{CODES, Lint, LintFinding, Severity};
 use crate::text::printable;
 
 impl Lint {
-    /// As a SARIF 2.1.0 log. It leaves out what is silenced, since GitHub shows a suppressed result as open.
+    /// Returns the findings as a SARIF 2.1.0 log. It leaves out what is silenced, since GitHub shows a
+    /// suppressed result as open.
     #[must_use]
     pub fn sarif(&self) -> Value {
         let rules = CODES.map(|code| {
@@ -33,7 +34,7 @@ impl Lint {
         })
     }
 
-    /// As the workflow commands that make GitHub Actions annotate a pull request.
+    /// Returns the findings as the workflow commands that make GitHub Actions annotate a pull request.
     #[must_use]
     pub fn github(&self) -> String {
         let mut commands = String::new();
@@ -42,16 +43,16 @@ impl Lint {
                 Severity::Note => "notice".into(),
                 severity => severity.to_string(),
             };
-            let place = finding.file.as_ref().zip(finding.line);
-            let place = place.map(|(file, line)| format!("file={},line={line},", property(file)));
-            let title = property(&format!("{} {}", finding.code, finding.object));
-            let text = data(&format!("{}\n\n{}", printable(&finding.message), finding.fix));
-            commands += &format!("::{level} {}title={title}::{text}\n", place.unwrap_or_default());
+            let location = finding.file.as_ref().zip(finding.line);
+            let location = location.map(|(file, line)| format!("file={},line={line},", escape_property(file)));
+            let title = escape_property(&format!("{} {}", finding.code, finding.object));
+            let text = escape_data(&format!("{}\n\n{}", printable(&finding.message), finding.fix));
+            commands += &format!("::{level} {}title={title}::{text}\n", location.unwrap_or_default());
         }
         for text in self.cautions() {
-            commands += &format!("::warning title=mortise lint::{}\n", data(&text));
+            commands += &format!("::warning title=mortise lint::{}\n", escape_data(&text));
         }
-        commands + &format!("::notice title=mortise lint::{}\n", data(&self.coverage(5).join("\n")))
+        commands + &format!("::notice title=mortise lint::{}\n", escape_data(&self.coverage(5).join("\n")))
     }
 }
 
@@ -90,10 +91,12 @@ fn uri(file: &str) -> String {
     format!("{}{}", if path.starts_with('/') { "file://" } else { "" }, path.replace('+', "%20"))
 }
 
-fn data(text: &str) -> String {
+/// Escapes the message of a workflow command.
+fn escape_data(text: &str) -> String {
     text.split('\n').map(|line| printable(line).replace('%', "%25")).collect::<Vec<_>>().join("%0A")
 }
 
-fn property(text: &str) -> String {
-    data(text).replace(':', "%3A").replace(',', "%2C")
+/// Escapes a value before the message, where `:` and `,` are separators.
+fn escape_property(text: &str) -> String {
+    escape_data(text).replace(':', "%3A").replace(',', "%2C")
 }

@@ -1,7 +1,7 @@
 //! Plans for people and for scripts. Every sentence about a plan is made here, from its data.
 //!
-//! Results implement `Serialize` as the command's JSON. They, or their tables, display as its text:
-//! wrapped at the formatter's width if that has one, and with `{:#}` in colour.
+//! A result implements `Serialize` as its command's JSON. The result, or its table, displays as the
+//! command's text. `{:100}` wraps that text at 100 columns, and `{:#}` colours it.
 
 mod advice;
 mod bars;
@@ -20,6 +20,8 @@ mod nodes;
 mod page;
 mod prices;
 mod replacement;
+#[doc(hidden)]
+pub mod schema;
 mod simulation;
 mod table;
 mod timeline;
@@ -31,6 +33,8 @@ pub use cost::CostTable;
 pub use simulation::SimulationReport;
 pub use table::Table;
 
-// For the binary.
+// These are public only for the binary.
 #[doc(hidden)]
 pub use crate::text::{to_json, to_yaml};
+#[doc(hidden)]
+pub use json::FormatVersion;

@@ -12,17 +12,18 @@ use crate::rules::{Blocker, BudgetState, Drain};
 use crate::text::{count, some_of};
 use crate::time::{Duration, Time};
 
-/// Above this many rows, nodes that fare alike share one.
+/// Above this many rows, nodes with the same verdict and cause share one.
 const MOST_ROWS: usize = 60;
+/// The same limit for the nodes with the verdict `keep`.
 const MOST_KEPT_ROWS: usize = 3;
 
-/// The most blockers that are listed for a node. One with a hundred protected pods has as many.
+/// The most blockers that are listed for a node. A node has one for each protected pod.
 const MOST_BLOCKERS: usize = 6;
 
 #[derive(Clone, Copy)]
 pub(super) struct NodeRows {
     pub(super) now: Time,
-    /// Leave nothing out, and group nothing.
+    /// Whether to leave nothing out, and to group nothing.
     pub(super) is_wide: bool,
 }
 
@@ -30,14 +31,14 @@ impl NodeRows {
     pub(super) const TITLES: [&str; 5] = ["NODE", "POOL", "VERDICT", "REASON", "WHY"];
     pub(super) const CHANGE_TITLES: [&str; 4] = ["NODE", "IS", "WOULD BE", "WHY"];
 
-    /// The rows, and whether any stands for several nodes.
+    /// Returns the rows, and whether any stands for several nodes.
     pub(super) fn of(self, nodes: &[NodePlan]) -> (Vec<Row>, bool) {
-        let has_something_to_say = |node: &&NodePlan| {
+        let needs_a_row = |node: &&NodePlan| {
             !matches!(node.verdict, Verdict::Keep | Verdict::Unmanaged)
-                || node.notes.iter().any(is_news)
+                || node.notes.iter().any(is_shown_in_row)
         };
         let mut nodes: Vec<_> =
-            nodes.iter().filter(|node| self.is_wide || has_something_to_say(node)).collect();
+            nodes.iter().filter(|node| self.is_wide || needs_a_row(node)).collect();
         nodes.sort_by_key(|node| (node.verdict, &node.reason, &node.pool));
         // The picks are what an operator looks for, so a few of them keep their own rows.
         let are_few =
@@ -45,10 +46,11 @@ impl NodeRows {
         // Most nodes of a pool stay in the same way, so several of those share a row at once.
         let (kept, nodes): (Vec<_>, Vec<_>) =
             nodes.into_iter().partition(|node| node.verdict == Verdict::Keep && !self.is_wide);
-        let kept = self.group(kept, MOST_KEPT_ROWS, |node| (&node.pool, holds(node)));
+        let kept = self.group(kept, MOST_KEPT_ROWS, |node| (&node.pool, grouping_key(node)));
         let mut groups = self.group(nodes, MOST_ROWS, |node| {
-            let own_row = (are_few && node.verdict == Verdict::Disrupt).then_some(&node.name);
-            (node.verdict, &node.reason, &node.pool, own_row, holds(node))
+            let has_own_row = are_few && node.verdict == Verdict::Disrupt;
+let own_row = if has_own_row { Some(&node.name) } else { None };
+            (node.verdict, &node.reason, &node.pool, own_row, grouping_key(node))
         });
         groups.extend(kept);
         let rows = groups.iter().map(|group| {
@@ -81,7 +83,7 @@ impl NodeRows {
                     &would_be.reason,
                     actual.verdict,
                     &actual.reason,
-                    holds(would_be),
+                    grouping_key(would_be),
                 )
             });
         let rows = groups.iter().map(|group| {
@@ -98,17 +100,15 @@ impl NodeRows {
         rows.collect()
     }
 
-    /// Short on the day of the plan. The report's first line says that times are in UTC.
+    /// Formats a time without the parts of its date that are those of the plan.
+    /// The report's first line says that times are in UTC.
     fn short(self, time: Time) -> String {
-        let day = match time {
-            _ if time.date_naive() == self.now.date_naive() => "",
-            _ if time.year() == self.now.year() => "%b %-d ",
-            _ => "%b %-d %Y ",
-        };
+        let day = if time.date_naive() == self.now.date_naive() { "" } else if time.year() == self.now.year() { "%b %-d " } else { "%b %-d %Y " };
         let clock = if time.second() == 0 { "%H:%M" } else { "%H:%M:%S" };
         format!("{}{}", time.format(day), time.format(clock))
     }
 
+    /// Groups the items by their key if there are more than `most`. Otherwise each is its own group.
     fn group<T: Copy, K: Ord>(
         self,
         items: Vec<T>,
@@ -125,6 +125,7 @@ impl NodeRows {
         groups.into_values().collect()
     }
 
+    /// Returns the first cell and the prose of a group's row.
     fn describe<'a>(
         self,
         group: impl ExactSizeIterator<Item = &'a NodePlan> + Clone,
@@ -143,17 +144,12 @@ impl NodeRows {
         (count(group.len(), "node"), prose)
     }
 
+    /// Returns the paragraphs of the column WHY.
     fn why(self, node: &NodePlan) -> Vec<String> {
-        let (mut prose, mut move_line) = (Vec::new(), None);
-        if let Some(cause) =
-            node.cause.as_ref().filter(|_| self.is_wide || node.blockers.is_empty())
-        {
+        let mut prose = Vec::new();
+        if let Some(cause) = &node.cause && (self.is_wide || node.blockers.is_empty()) {
             let is_forceful = node.class == Some(Class::Forceful);
             prose.push(format!("{}{cause}", if is_forceful { "forceful: " } else { "" }));
-        }
-        if let Some(command) = node.command.as_ref().filter(|it| it.price.is_some()) {
-            let start = if node.verdict == Verdict::Disrupt { "" } else { "if nothing held it: " };
-            move_line = Some(format!("{start}{command}"));
         }
         let most = if self.is_wide { usize::MAX } else { MOST_BLOCKERS };
         prose.extend(node.blockers.iter().take(most).map(|blocker| match blocker.until() {
@@ -173,37 +169,39 @@ impl NodeRows {
                 count(node.blockers.len() - most, "more blocker")
             ));
         }
-        prose.extend(move_line);
-        if let (Some(first), true) = (prose.first_mut(), node.score != 0) {
+        if let Some(command) = &node.command && command.price.is_some() {
+            let start = if node.verdict == Verdict::Disrupt { "" } else { "if nothing held it: " };
+            prose.push(format!("{start}{command}"));
+        }
+        if node.score != 0 && let Some(first) = prose.first_mut() {
             *first += &format!(" (score {})", node.score);
         }
-        prose.extend(
-            node.notes
-                .iter()
-                .filter(|note| self.is_wide || is_news(note))
-                .filter(|note| !note.is_contradiction())
-                .map(Note::to_string),
-        );
-        prose.splice(
-            ..0,
-            node.notes.iter().filter(|note| note.is_contradiction()).map(Note::to_string),
-        );
-        let drain = node.drain.as_ref().filter(|drain| {
-            self.is_wide
-                || drain.length() != Some(Duration::zero())
-                || drain.cut_short().next().is_some()
-        });
-        prose.extend(drain.map(Drain::to_string));
-        prose
+        let mut contradictions = Vec::new();
+        for note in &node.notes {
+            if note.is_contradiction() {
+                contradictions.push(note.to_string());
+            } else if self.is_wide || is_shown_in_row(note) {
+                prose.push(note.to_string());
+            }
+        }
+        if let Some(drain) = &node.drain {
+            let is_trivial = drain.length() == Some(Duration::zero()) && drain.cut_short().next().is_none();
+            if self.is_wide || !is_trivial {
+                prose.push(drain.to_string());
+            }
+        }
+        // What Karpenter has said against the verdict comes first, since the rest may then be wrong.
+        [contradictions, prose].concat()
     }
 }
 
+/// Whether the blocker is a budget that allows some nodes, and has no slot free.
 pub(super) fn is_used_up(blocker: &Blocker) -> bool {
     matches!(blocker, Blocker::Budget { allowance, .. } if allowance.state == BudgetState::UsedUp)
 }
 
-/// The other notes are true of most nodes, or are summed up below the table.
-fn is_news(note: &Note) -> bool {
+/// The notes that a row leaves out are true of most nodes, or are summed up below the table.
+fn is_shown_in_row(note: &Note) -> bool {
     !matches!(
         note,
         Note::NoRoom { .. }
@@ -214,20 +212,21 @@ fn is_news(note: &Note) -> bool {
     )
 }
 
-/// The kinds of what holds a node or is said of it, with plugins told apart.
-fn holds(node: &NodePlan) -> Vec<(&'static str, &str)> {
+/// Returns the kinds of a node's blockers and notes, each with the plugin behind it if there is one.
+/// Nodes that share a row have the same.
+fn grouping_key(node: &NodePlan) -> Vec<(&'static str, &str)> {
     let blockers = node.blockers.iter().map(|blocker| match blocker {
         Blocker::PluginVeto { plugin, .. } | Blocker::PluginError { plugin, .. } => {
             (blocker.kind(), &**plugin)
         }
         _ => (blocker.kind(), ""),
     });
-    let notes = node.notes.iter().filter(|note| is_news(note)).map(|note| (note.kind(), ""));
+    let notes = node.notes.iter().filter(|note| is_shown_in_row(note)).map(|note| (note.kind(), ""));
     let cuts_short = node.drain.iter().flat_map(Drain::cut_short).map(|_| ("cut-short", ""));
-    let mut holds: Vec<_> = blockers.chain(notes).chain(cuts_short).collect();
-    holds.sort_unstable();
-    holds.dedup();
-    holds
+    let mut key: Vec<_> = blockers.chain(notes).chain(cuts_short).collect();
+    key.sort_unstable();
+    key.dedup();
+    key
 }
 
 fn style_of(verdict: Verdict) -> Style {

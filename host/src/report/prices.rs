@@ -2,15 +2,13 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use serde::Serialize;
-
 use super::replacement::{no_node_for, quantity};
 use crate::cluster::CatalogInfo;
 use crate::rules::{Alternative, Command, Decision, Launch, RuledOut, Unconsolidatable};
 use crate::text::{count, some_of};
 use crate::time::{Duration, Time, format_duration, format_time};
 
-/// With the decimals that matter at its size.
+/// Formats an amount with the decimals that matter at its size.
 pub(crate) fn money(amount: f64) -> String {
     match amount.abs() {
         0.0 => "0".into(),
@@ -21,8 +19,9 @@ pub(crate) fn money(amount: f64) -> String {
     }
 }
 
-/// For JSON, without the noise of sums of floats.
+/// Rounds away the noise that sums of floats have in their last digits.
 pub(super) fn rounded(amount: f64) -> f64 {
+// Adding zero turns -0.0 into 0.0.
     (amount * 1e9).round() / 1e9 + 0.0
 }
 
@@ -47,26 +46,6 @@ pub(super) fn prices_from(catalog: Option<&CatalogInfo>, now: Time) -> String {
         catalog.source,
         count(catalog.types, "instance type")
     )
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct CatalogEntry<'a> {
-    name: &'a str,
-    source: &'a str,
-    observed_at: Option<String>,
-    currency: Option<&'a str>,
-    types: usize,
-}
-
-pub(super) fn catalog_entry(catalog: &CatalogInfo) -> CatalogEntry<'_> {
-    CatalogEntry {
-        name: &catalog.name,
-        source: &catalog.source,
-        observed_at: catalog.observed_at.map(format_time),
-        currency: catalog.currency.as_deref(),
-        types: catalog.types,
-    }
 }
 
 impl Display for Decision {
@@ -145,7 +124,7 @@ impl Display for Unconsolidatable {
     }
 }
 
-/// With its unit, as a pod's spec has it.
+/// Formats an amount of a resource with its unit, as a pod's spec has it.
 fn amount_of(resource: &str, amount: i64) -> String {
     match resource {
         "cpu" if amount % 1000 != 0 => format!("{amount}m of cpu"),
@@ -171,7 +150,7 @@ impl Display for RuledOut {
             }
             Self::DaemonSet { daemon_set, resource, requests, of_all, short } => {
                 let [own, all, short] =
-                    [requests, of_all, short].map(|it| amount_of(resource, *it));
+                    [requests, of_all, short].map(|amount| amount_of(resource, *amount));
                 if requests == of_all {
                     write!(
                         f,

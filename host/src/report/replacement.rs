@@ -1,12 +1,12 @@
 //! The sentences for what stands in the way of a replacement, or may.
 
 use std::fmt::{Display, Formatter, Result};
-
 use std::sync::Arc;
 
 use crate::rules::{Doubt, Obstacle};
 use crate::text::count;
 
+/// Says that a pod fits nowhere, and why each of the first NodePools cannot launch a node for it.
 pub(super) fn no_node_for(
     f: &mut Formatter<'_>,
     pod: &str,
@@ -21,6 +21,7 @@ pub(super) fn no_node_for(
     write!(f, "pod {pod} fits on no other node, nor on a new one: {}", pools.join("; "))
 }
 
+/// Completes a sentence that begins with "the NodePool NAME".
 impl Display for Obstacle {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
@@ -66,6 +67,7 @@ impl Display for Obstacle {
     }
 }
 
+/// Formats an amount as Kubernetes does. CPU is given in millicores, and memory in bytes.
 pub(super) fn quantity(resource: &str, amount: i64) -> String {
     match resource {
         "cpu" => (amount as f64 / 1000.0).to_string(),

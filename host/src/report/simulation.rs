@@ -1,16 +1,14 @@
-//! A simulation, alone or against another, for people and for scripts.
+//! The text of `mortise simulate`, and the parts of it that its HTML page shows too.
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::Style;
-use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
 
 use super::columns::{Page, Row};
-use super::drain::{harm, protection};
-use super::json::{held, pod_entry};
+use super::drain::{how_cut_short, protection};
 use super::karpenter::rules_of;
-use super::prices::{catalog_entry, money, prices_from, rounded};
+use super::prices::{money, prices_from};
 use crate::cluster::{Class, Reason};
 use crate::rules::{Blocker, POD_START};
 use crate::simulate::{SimulatedDisruption, Simulation};
@@ -20,26 +18,44 @@ use crate::time::{Time, format_duration, format_time};
 /// A list in the table is cut after this many lines.
 const MOST_LINES: usize = 10;
 
-/// It serializes as the JSON of `mortise simulate`, and displays as its text, at the formatter's
-/// width if that has one and with `{:#}` in colour.
+/// A simulation, alone or beside another. It serializes as the JSON of `mortise simulate`, and
+/// displays as its text. `{:100}` wraps that at 100 columns, and `{:#}` colours it.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SimulationReport<'a> {
-    /// Each with the name of its config. There are one or two.
-    pub(super) runs: Vec<(&'a str, &'a Simulation)>,
+    /// There are one or two runs.
+    pub(super) runs: Vec<NamedRun<'a>>,
     is_wide: bool,
 }
 
+/// A simulation, and the name of its config.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct NamedRun<'a> {
+    pub(super) config: &'a str,
+    pub(super) run: &'a Simulation,
+}
+
+/// A row of the summary, with one value for each run.
+pub(super) struct SummaryRow {
+    pub(super) title: String,
+    pub(super) values: Vec<String>,
+}
+
 /// A heading, and a line about each of some nodes.
-pub(super) struct Findings {
+pub(super) struct NodeList {
     pub(super) title: &'static str,
-    pub(super) lines: Vec<(String, String)>,
+    pub(super) lines: Vec<NodeLine>,
+}
+
+pub(super) struct NodeLine {
+    pub(super) node: String,
+    pub(super) text: String,
 }
 
 impl Simulation {
-    /// `config` is what the report calls its config.
+    /// Makes a report, which calls the config by this name.
     pub fn report<'a>(&'a self, config: &'a str) -> SimulationReport<'a> {
-        SimulationReport { runs: vec![(config, self)], is_wide: false }
+        SimulationReport { runs: vec![NamedRun { config, run: self }], is_wide: false }
     }
 }
 
@@ -47,7 +63,7 @@ impl<'a> SimulationReport<'a> {
     /// Sets the same scenario under another config beside it.
     pub fn against(mut self, config: &'a str, other: &'a Simulation) -> Self {
         self.runs.truncate(1);
-        self.runs.push((config, other));
+        self.runs.push(NamedRun { config, run: other });
         self
     }
 
@@ -57,7 +73,11 @@ impl<'a> SimulationReport<'a> {
     }
 
     pub(super) fn first(&self) -> &'a Simulation {
-        self.runs[0].1
+        self.runs[0].run
+    }
+
+    pub(super) fn simulations(&self) -> impl Iterator<Item = &'a Simulation> {
+        self.runs.iter().map(|named| named.run)
     }
 
     pub(super) fn headline(&self) -> String {
@@ -73,24 +93,24 @@ impl<'a> SimulationReport<'a> {
         )
     }
 
-    /// Each row's title, and its value in each run.
-    pub(super) fn summary(&self) -> Vec<(String, Vec<String>)> {
+    pub(super) fn summary(&self) -> Vec<SummaryRow> {
         let row = |title: &str, value: &dyn Fn(&Simulation) -> String| {
-            (title.to_owned(), self.runs.iter().map(|(_, run)| value(run)).collect())
+            SummaryRow { title: title.into(), values: self.simulations().map(value).collect() }
         };
         let mut reasons: Vec<_> =
-            self.runs.iter().flat_map(|(_, run)| run.by_reason().into_keys()).collect();
+            self.simulations().flat_map(|run| run.by_reason().into_keys()).collect();
         reasons.sort();
         reasons.dedup();
         let mut rows = vec![row("Disruptions", &|run| run.disruptions.len().to_string())];
         for class in [Class::Graceful, Class::Forceful] {
-            rows.push(row(&format!("  {class}"), &|run| of_class(run, class).to_string()));
+            rows.push(row(&format!("  {class}"), &|run| count_of_class(run, class).to_string()));
             for reason in reasons.iter().filter(|reason| {
-                self.runs.iter().any(|(_, run)| reason.class_in(&run.calendar.karpenter) == class)
+                self.simulations().any(|run| reason.class_in(&run.calendar.karpenter) == class)
             }) {
                 rows.push(row(&format!("    {reason}"), &|run| {
+                    // A reason's class depends on Karpenter's release, which the runs may differ in.
                     let is_of_class = reason.class_in(&run.calendar.karpenter) == class;
-                    run.by_reason().get(reason).filter(|_| is_of_class).unwrap_or(&0).to_string()
+                    match run.by_reason().get(reason) { Some(count) if is_of_class => count.to_string(), _ => "0".into() }
                 }));
             }
         }
@@ -103,7 +123,7 @@ impl<'a> SimulationReport<'a> {
         if let Some(rollout) = self.first().rollout {
             rows.push(row(
                 &format!("Rollout of {}", count(rollout.nodes, "drifted node")),
-                &|run| match run.rollout.map(|each| (each.end, each.left)) {
+                &|run| match run.rollout.map(|rollout| (rollout.end, rollout.left)) {
                     Some((Some(end), _)) => {
                         format!("{}, {}", format_duration(end - run.calendar.from), short(end))
                     }
@@ -111,12 +131,12 @@ impl<'a> SimulationReport<'a> {
                 },
             ));
         }
-        if self.runs.iter().any(|(_, run)| run.catalog.is_some()) {
+        if self.simulations().any(|run| run.catalog.is_some()) {
             let amount = |amount: Option<f64>| amount.map_or("-".into(), money);
             rows.push(row("Cost an hour, at the start", &|run| {
-                amount(run.hourly().map(|it| it.0))
+                amount(run.hourly().map(|(start, _)| start))
             }));
-            rows.push(row("  at the end", &|run| amount(run.hourly().map(|it| it.1))));
+            rows.push(row("  at the end", &|run| amount(run.hourly().map(|(_, end)| end))));
             rows.push(row("  over time", &sparkline));
             rows.push(row("Cost in all", &|run| amount(run.total_cost())));
         }
@@ -153,30 +173,25 @@ impl<'a> SimulationReport<'a> {
             format!("Evictions take turns at a PDB, and a new pod is ready in {}. A PDB that allows 0 for another cause than moving pods stays so.", format_duration(POD_START)),
             "No new drift, spot notice or change of health comes.".into(),
         ];
-        let mut rules: Vec<_> = self
-            .runs
-            .iter()
-            .map(|(_, run)| format!("{}.", rules_of(&run.calendar.karpenter)))
+        let mut rules: Vec<_> = self.simulations().map(|run| format!("{}.", rules_of(&run.calendar.karpenter)))
             .collect();
         rules.dedup();
         assumptions.splice(..0, rules);
-        let facts: std::collections::BTreeSet<_> =
-            self.runs.iter().flat_map(|(_, run)| &run.facts).collect();
-        assumptions.extend((!facts.is_empty()).then(|| {
-            format!(
-                "The facts are held still, as they are at the start: {}.",
-                some_of(facts.iter(), 5)
-            )
-        }));
-        let shadowed: Vec<_> = self.runs.iter().flat_map(|(_, run)| &run.shadowed).collect();
-        assumptions.extend((!shadowed.is_empty()).then(|| {
-            format!("Plugins in shadow mode take no part: {}.", some_of(shadowed.iter(), 5))
-        }));
+        let facts: BTreeSet<_> = self.simulations().flat_map(|run| &run.facts).collect();
+        if !facts.is_empty() {
+            let facts = some_of(facts.iter(), 5);
+            assumptions.push(format!("The facts are held still, as they are at the start: {facts}."));
+        }
+        let shadowed: Vec<_> = self.simulations().flat_map(|run| &run.shadowed).collect();
+        if !shadowed.is_empty() {
+            let plugins = some_of(shadowed.iter(), 5);
+            assumptions.push(format!("Plugins in shadow mode take no part: {plugins}."));
+        }
         assumptions
     }
 }
 
-/// The mean cost in each twentieth of the span, on a scale from 0 to the highest.
+/// Draws the mean cost in each twentieth of the span, on a scale from 0 to the highest.
 fn sparkline(run: &Simulation) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let means = run.mean_costs(20);
@@ -184,7 +199,7 @@ fn sparkline(run: &Simulation) -> String {
     means.iter().map(|mean| BARS[(mean / highest * 7.0).round() as usize]).collect()
 }
 
-fn of_class(run: &Simulation, class: Class) -> usize {
+pub(super) fn count_of_class(run: &Simulation, class: Class) -> usize {
     run.by_reason()
         .into_iter()
         .filter(|(reason, _)| reason.class_in(&run.calendar.karpenter) == class)
@@ -196,89 +211,87 @@ pub(super) fn listed<'a>(blockers: impl IntoIterator<Item = &'a Blocker>) -> Str
     blockers.into_iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
 }
 
-/// In UTC.
+/// Formats a time in UTC, to the minute and with no year.
 pub(super) fn short(time: Time) -> String {
     time.format("%a %b %-d %H:%M").to_string()
 }
 
-/// Those that have something to say.
-pub(super) fn findings(run: &Simulation) -> Vec<Findings> {
+/// Returns the lists below the summary, without the empty ones.
+pub(super) fn node_lists(run: &Simulation) -> Vec<NodeList> {
+    let under_way = run.under_way.iter().map(|disruption| NodeLine {
+        node: disruption.name.to_string(),
+        text: format!("since {}  {}", short(disruption.start), course_of(disruption)),
+    });
     let expiries = run.forced_expiries().into_iter().map(|expiry| {
-        let cause = expiry.held.last().map_or(
-            "no graceful reason applied to it in the time simulated before that".into(),
-            |spell| format!("it could not go as {}: {}", spell.reason, listed(expiry.held_by())),
-        );
-        (expiry.disruption.name.to_string(), format!("{}; {cause}", short(expiry.disruption.start)))
-    });
-    let cut_short = run.cut_short().map(|(disruption, pod)| {
-        (
-            disruption.name.to_string(),
-            format!(
-                "{} is {}, {} ({}, {})",
-                pod.pod,
-                if pod.at.is_some() { "stopped" } else { "cut off" },
-                harm(pod).unwrap_or_default(),
-                reason_of(disruption),
-                short(disruption.start)
-            ),
-        )
-    });
-    let stuck = run.stuck().map(|each| {
-        let pods = each
-            .stuck
-            .iter()
-            .filter_map(|pod| {
-                Some(format!("{} under {}", pod.pod, protection(pod.protection.as_ref()?)))
-            })
-            .collect::<Vec<_>>();
-        let cause = if each.awaits_volumes {
-            "a volume that does not detach".into()
-        } else if pods.is_empty() {
-            "its deadline annotation, which is no time".into()
-        } else {
-            some_of(pods.iter(), 3)
+        let cause = match expiry.held.last() {
+            Some(spell) => format!("it could not go as {}: {}", spell.reason, listed(expiry.held_by())),
+            None => "no graceful reason applied to it in the time simulated before that".into(),
         };
-        (
-            each.name.to_string(),
-            format!(
-                "{} since {}, and keeps its slot; held by {cause}",
-                reason_of(each),
-                short(each.start)
-            ),
-        )
+        NodeLine {
+            node: expiry.disruption.name.to_string(),
+            text: format!("{}; {cause}", short(expiry.disruption.start)),
+        }
+    });
+    let cut_short = run.cut_short().map(|(disruption, pod)| NodeLine {
+        node: disruption.name.to_string(),
+        text: format!(
+            "{} is {}, {} ({}, {})",
+            pod.pod,
+            if pod.at.is_some() { "stopped" } else { "cut off" },
+            how_cut_short(pod).unwrap_or_default(),
+            reason_of(disruption),
+            short(disruption.start)
+        ),
     });
     let held = run.held.iter().map(|node| {
         let blockers = node.plan.blockers.iter().map(|blocker| match blocker.until() {
             Some(until) => format!("{blocker} (until {})", short(until)),
             None => blocker.to_string(),
         });
+        let blockers = blockers.collect::<Vec<_>>().join("; ");
         let reason = node.plan.reason.as_ref().map_or("", Reason::name);
-        (
-            node.plan.name.to_string(),
-            format!(
-                "{reason} since {}: {}",
-                short(node.since),
-                blockers.collect::<Vec<_>>().join("; ")
-            ),
-        )
+        NodeLine {
+            node: node.plan.name.to_string(),
+            text: format!("{reason} since {}: {blockers}", short(node.since)),
+        }
     });
-    let under_way = run.under_way.iter().map(|each| {
-        (each.name.to_string(), format!("since {}  {}", short(each.start), course_of(each)))
-    });
-    let all = [
-        Findings { title: "Already leaving", lines: under_way.collect() },
-        Findings { title: "Forced expiries", lines: expiries.collect() },
-        Findings { title: "Pods cut short", lines: cut_short.collect() },
-        Findings { title: "Drains that are stuck", lines: stuck.collect() },
-        Findings { title: "Nodes held at the end", lines: held.collect() },
+    let mut lists = vec![
+        NodeList { title: "Already leaving", lines: under_way.collect() },
+        NodeList { title: "Forced expiries", lines: expiries.collect() },
+        NodeList { title: "Pods cut short", lines: cut_short.collect() },
+        NodeList { title: "Drains that are stuck", lines: run.stuck().map(stuck_drain).collect() },
+        NodeList { title: "Nodes held at the end", lines: held.collect() },
     ];
-    all.into_iter().filter(|each| !each.lines.is_empty()).collect()
+    lists.retain(|list| !list.lines.is_empty());
+    lists
+}
+
+fn stuck_drain(disruption: &SimulatedDisruption) -> NodeLine {
+    let mut pods = Vec::new();
+    for pod in &disruption.stuck {
+        if let Some(blocker) = &pod.protection {
+            pods.push(format!("{} under {}", pod.pod, protection(blocker)));
+        }
+    }
+    let cause = if disruption.awaits_volumes {
+        "a volume that does not detach".into()
+    } else if pods.is_empty() {
+        "its deadline annotation, which is no time".into()
+    } else {
+        some_of(pods.iter(), 3)
+    };
+    let (reason, start) = (reason_of(disruption), short(disruption.start));
+    NodeLine {
+        node: disruption.name.to_string(),
+        text: format!("{reason} since {start}, and keeps its slot; held by {cause}"),
+    }
 }
 
 pub(super) fn reason_of(disruption: &SimulatedDisruption) -> &str {
     disruption.reason.as_ref().map_or("leaving", Reason::name)
 }
 
+/// Says why a node goes, how long that takes, and what replaces it.
 pub(super) fn course_of(disruption: &SimulatedDisruption) -> String {
     let length = disruption.end.map_or("never ends".into(), |end| {
         format!("takes {}", format_duration(end - disruption.start))
@@ -296,111 +309,48 @@ pub(super) fn course_of(disruption: &SimulatedDisruption) -> String {
 
 impl Display for SimulationReport<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let (page, bold) = (Page::of(f), Style::new().bold());
-        page.paragraph(f, 0, &format!("Simulated {}. Times are in UTC.", self.headline()), bold)?;
+        let page = Page::of(f);
+        page.heading(f, &format!("Simulated {}. Times are in UTC.", self.headline()))?;
         writeln!(f)?;
-        let rows = self.summary().into_iter().map(|(title, values)| Row {
+        let rows = self.summary().into_iter().map(|SummaryRow { title, values }| Row {
             cells: [title].into_iter().chain(values).map(|text| (text, Style::new())).collect(),
             prose: Vec::new(),
         });
         let titles: Vec<_> =
-            [""].into_iter().chain(self.runs.iter().map(|(name, _)| *name)).chain([""]).collect();
+            [""].into_iter().chain(self.runs.iter().map(|named| named.config)).chain([""]).collect();
         page.table(f, 0, &titles, &rows.collect::<Vec<_>>())?;
 
-        for (name, run) in &self.runs {
-            let mut lists = findings(run);
-            let every = run.disruptions.iter().map(|each| {
-                (each.name.to_string(), format!("{}  {}", short(each.start), course_of(each)))
-            });
-            lists.extend(
-                (self.is_wide && !run.disruptions.is_empty())
-                    .then(|| Findings { title: "Disruptions", lines: every.collect() }),
-            );
-            for Findings { title, lines } in lists {
+        for NamedRun { config, run } in &self.runs {
+            let mut lists = node_lists(run);
+            if self.is_wide && !run.disruptions.is_empty() {
+                let lines = run.disruptions.iter().map(|disruption| NodeLine {
+                    node: disruption.name.to_string(),
+                    text: format!("{}  {}", short(disruption.start), course_of(disruption)),
+                });
+                lists.push(NodeList { title: "Disruptions", lines: lines.collect() });
+            }
+            for NodeList { title, lines } in lists {
                 writeln!(f)?;
-                page.paragraph(
-                    f,
-                    0,
-                    &if self.runs.len() > 1 {
-                        format!("{title}, with {name}")
-                    } else {
-                        title.into()
-                    },
-                    bold,
-                )?;
+                if self.runs.len() > 1 {
+                    page.heading(f, &format!("{title}, with {config}"))?;
+                } else {
+                    page.heading(f, title)?;
+                }
                 let shown = if self.is_wide { lines.len() } else { MOST_LINES };
-                lines.iter().take(shown).try_for_each(|(node, text)| {
-                    page.paragraph(f, 2, &format!("{node}: {text}"), Style::new())
-                })?;
+                for NodeLine { node, text } in lines.iter().take(shown) {
+                    page.plain(f, 2, &format!("{node}: {text}"))?;
+                }
                 if lines.len() > shown {
-                    page.paragraph(
-                        f,
-                        2,
-                        &format!("and {} more (see -o wide)", lines.len() - shown),
-                        Style::new().dimmed(),
-                    )?;
+                    let hint = format!("and {} more (see -o wide)", lines.len() - shown);
+                    page.paragraph(f, 2, &hint, Style::new().dimmed())?;
                 }
             }
         }
         writeln!(f)?;
-        page.paragraph(f, 0, "Assumptions", bold)?;
-        self.assumptions()
-            .iter()
-            .try_for_each(|text| page.paragraph(f, 2, &format!("- {text}"), Style::new().dimmed()))
+        page.heading(f, "Assumptions")?;
+        for assumption in self.assumptions() {
+            page.paragraph(f, 2, &format!("- {assumption}"), Style::new().dimmed())?;
+        }
+        Ok(())
     }
-}
-
-impl Serialize for SimulationReport<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let calendar = &self.first().calendar;
-        let mut document = run_as_json(self.runs[0]);
-        (document["version"], document["assumptions"]) = (json!(1), json!(self.assumptions()));
-        (document["from"], document["to"]) =
-            (json!(format_time(calendar.from)), json!(format_time(calendar.to)));
-        document["against"] = self.runs.get(1).copied().map(run_as_json).into();
-        document.serialize(serializer)
-    }
-}
-
-fn run_as_json((config, run): (&str, &Simulation)) -> Value {
-    let disruption = |each: &SimulatedDisruption| {
-        json!({
-            "name": each.name, "nodePool": each.pool, "reason": each.reason.as_ref().map(Reason::name),
-            "class": each.reason.as_ref().map(|reason| reason.class_in(&run.calendar.karpenter).to_string()), "cause": each.why,
-            "start": format_time(each.start), "end": each.end.map(format_time), "replacement": each.replacement, "replacementType": each.replacement_type,
-            "cutShort": each.cut_short.iter().map(pod_entry).collect::<Vec<_>>(), "stuck": each.stuck.iter().map(pod_entry).collect::<Vec<_>>(),
-        })
-    };
-    let expiries = run.forced_expiries().into_iter().map(|each| {
-        let (reason, blockers) = (each.held.last().map(|spell| spell.reason.name()), each.held_by().into_iter().map(held).collect::<Vec<_>>());
-        json!({"name": each.disruption.name, "at": format_time(each.disruption.start), "reason": reason, "heldBy": blockers})
-    });
-    let still_held = run.held.iter().map(|node| {
-        let blockers: Vec<_> = node.plan.blockers.iter().map(held).collect();
-        json!({"name": node.plan.name, "reason": node.plan.reason.as_ref().map(Reason::name), "since": format_time(node.since), "blockers": blockers})
-    });
-    let failures = run.failures.iter().map(|each| json!({"name": each.plugin, "at": format_time(each.at), "error": each.what.to_string()}));
-    json!({
-        "config": config,
-        "karpenter": run.calendar.karpenter,
-        "catalog": run.catalog.as_ref().map(catalog_entry),
-        "costs": run.costs.iter().map(|(time, hourly)| json!({"at": format_time(*time), "hourly": rounded(*hourly)})).collect::<Value>(),
-        "disruptions": run.disruptions.iter().map(disruption).collect::<Value>(),
-        "underWay": run.under_way.iter().map(disruption).collect::<Value>(),
-        "pluginFailures": failures.collect::<Value>(),
-        "warnings": run.warnings.iter().map(ToString::to_string).collect::<Value>(),
-        "summary": {
-            "disruptions": run.disruptions.len(),
-            "byReason": run.by_reason().into_iter().map(|(reason, count)| (reason.name(), count)).collect::<Value>(),
-            "byClass": {"graceful": of_class(run, Class::Graceful), "forceful": of_class(run, Class::Forceful)},
-            "peak": {"nodes": run.peak().map_or(0, |(most, _)| most), "at": run.peak().map(|(_, time)| format_time(time))},
-            "rollout": run.rollout.map(|each| json!({"nodes": each.nodes, "left": each.left, "end": each.end.map(format_time)})),
-            "forcedExpiries": expiries.collect::<Value>(),
-            "hourly": run.hourly().map(|(start, end)| json!({"start": rounded(start), "end": rounded(end)})),
-            "cost": run.total_cost().map(rounded),
-            "podsCutShort": run.cut_short().count(),
-            "stuck": run.stuck().map(|each| &*each.name).collect::<Value>(),
-            "held": still_held.collect::<Value>(),
-        },
-    })
 }

@@ -1,4 +1,4 @@
-//! The plan for people.
+//! The text of `mortise plan`.
 
 use std::fmt::{Display, Formatter, Result};
 
@@ -15,10 +15,9 @@ use crate::text::{count, some_of};
 use crate::time::format_time;
 
 const PLAIN: Style = Style::new();
-const HEADING: Style = Style::new().bold();
 
-/// Displays a [`Plan`] as `mortise plan` does: each pool's budgets, then the nodes that have
-/// something to say. Warnings and plugin logs are not part of it.
+/// Displays a [`Plan`] as `mortise plan` does: each pool's budgets, then the nodes that go, are
+/// held or have a note. Warnings and plugin logs are not part of it.
 #[derive(Debug, Clone, Copy)]
 #[must_use]
 pub struct Table<'a> {
@@ -28,7 +27,7 @@ pub struct Table<'a> {
 }
 
 impl Plan {
-    /// The plan for people.
+    /// Returns the plan as text for people.
     pub fn table(&self) -> Table<'_> {
         Table { plan: self, page: Page::default(), is_wide: false }
     }
@@ -49,25 +48,24 @@ impl Table<'_> {
     }
 
     fn summary(&self, f: &mut Formatter<'_>) -> Result {
-        let tally = Verdict::ALL.into_iter().filter_map(|verdict| {
+        let mut totals = Vec::new();
+        for verdict in Verdict::ALL {
             let nodes = self.plan.nodes.iter().filter(|node| node.verdict == verdict).count();
-            (nodes > 0 || verdict == Verdict::Disrupt).then(|| format!("{nodes} {verdict}"))
-        });
-        let heading = format!(
-            "Plan for {}: {}",
-            format_time(self.plan.at),
-            tally.collect::<Vec<_>>().join(", ")
-        );
-        self.page.paragraph(f, 0, &heading, HEADING)?;
-        self.page.paragraph(f, 0, &rules_of(&self.plan.karpenter), PLAIN)?;
-        self.page.paragraph(f, 0, &prices_from(self.plan.catalog.as_ref(), self.plan.at), PLAIN)?;
-        self.page.paragraph(f, 0, &format!("Read {}", self.plan.read), PLAIN)
+            if nodes > 0 || verdict == Verdict::Disrupt {
+                totals.push(format!("{nodes} {verdict}"));
+            }
+        }
+        let heading = format!("Plan for {}: {}", format_time(self.plan.at), totals.join(", "));
+        self.page.heading(f, &heading)?;
+        self.page.plain(f, 0, &rules_of(&self.plan.karpenter))?;
+        self.page.plain(f, 0, &prices_from(self.plan.catalog.as_ref(), self.plan.at))?;
+        self.page.plain(f, 0, &format!("Read {}", self.plan.read))
     }
 
     fn pool(&self, f: &mut Formatter<'_>, pool: &PoolPlan) -> Result {
         writeln!(f)?;
         let heading = pool_heading(&pool.name, pool.nodes, &self.plan.warnings);
-        self.page.paragraph(f, 0, &heading, HEADING)?;
+        self.page.heading(f, &heading)?;
         let rows = pool.budgets.iter().map(|(reason, allowance)| {
             let number = |number: Option<u32>| {
                 (number.map_or("-".into(), |number| number.to_string()), PLAIN)
@@ -105,7 +103,7 @@ impl Table<'_> {
             },
             some_of(consumers, self.most_names())
         );
-        self.page.paragraph(f, 2, &text, PLAIN)
+        self.page.plain(f, 2, &text)
     }
 
     fn nodes(&self, f: &mut Formatter<'_>) -> Result {
@@ -122,37 +120,43 @@ impl Table<'_> {
         let crowded =
             with_note(|note| matches!(note, Note::NoRoom { .. } | Note::TooManyPods { .. }));
         let kept_out = with_note(|note| matches!(note, Note::KeptOut { .. }));
-        let commands = self.plan.commands.iter().filter(|it| it.reason.is_consolidation());
+        let commands = self.plan.commands.iter().filter(|command| command.reason.is_consolidation());
         let saving = commands.filter_map(|command| command.saving()).reduce(|sum, more| sum + more);
-        let remarks = [
-            saving.map(|saving| format!("These consolidations save up to {} an hour. `mortise cost` shows what more could be saved.", money(saving))),
-            is_grouped.then(|| "Nodes with the same verdict and cause share a row; -o wide lists each one.".into()),
-            (!unchecked.is_empty() && !self.is_wide).then(|| {
-                format!(
-                    "Not checked for Underutilized, as a pod has a volume, a device or an affinity that the input does not resolve: {}",
-                    some_of(unchecked.iter(), 3)
-                )
-            }),
-            (!crowded.is_empty()).then(|| {
-                format!(
-                    "{} cannot be consolidated now, for want of room for the pods on other nodes.",
-                    count(crowded.len(), "node")
-                )
-            }),
-            (!kept_out.is_empty() && !self.is_wide).then(|| {
-                format!(
-                    "{} cannot be consolidated now although other nodes have room; -o wide says what keeps the pods from them.",
-                    count(kept_out.len(), "node")
-                )
-            }),
-        ];
-        if remarks.iter().any(Option::is_some) {
+        let mut remarks = Vec::new();
+        if let Some(saving) = saving {
+            remarks.push(format!(
+                "These consolidations save up to {} an hour. `mortise cost` shows what more could be saved.",
+                money(saving)
+            ));
+        }
+        if is_grouped {
+            remarks.push("Nodes with the same verdict and cause share a row; -o wide lists each one.".into());
+        }
+        if !unchecked.is_empty() && !self.is_wide {
+            remarks.push(format!(
+                "Not checked for Underutilized, as a pod has a volume, a device or an affinity that the input does not resolve: {}",
+                some_of(unchecked.iter(), 3)
+            ));
+        }
+        if !crowded.is_empty() {
+            remarks.push(format!(
+                "{} cannot be consolidated now, for want of room for the pods on other nodes.",
+                count(crowded.len(), "node")
+            ));
+        }
+        if !kept_out.is_empty() && !self.is_wide {
+            remarks.push(format!(
+                "{} cannot be consolidated now although other nodes have room; -o wide says what keeps the pods from them.",
+                count(kept_out.len(), "node")
+            ));
+        }
+        if !remarks.is_empty() {
             writeln!(f)?;
         }
-        remarks
-            .iter()
-            .flatten()
-            .try_for_each(|remark: &String| self.page.paragraph(f, 0, remark, PLAIN))
+        for remark in remarks {
+            self.page.plain(f, 0, &remark)?;
+        }
+        Ok(())
     }
 
     fn shadow(&self, f: &mut Formatter<'_>, shadow: &Shadow) -> Result {
@@ -167,12 +171,7 @@ impl Table<'_> {
             failed => format!(", but {} failed in that trial", some_of(failed.iter(), usize::MAX)),
         };
         writeln!(f)?;
-        self.page.paragraph(
-            f,
-            0,
-            &format!("In shadow mode, {plugins}{together} would change {changes}{failed}"),
-            HEADING,
-        )?;
+        self.page.heading(f, &format!("In shadow mode, {plugins}{together} would change {changes}{failed}"))?;
         if shadow.changes.is_empty() {
             return Ok(());
         }
@@ -212,9 +211,9 @@ impl Display for Table<'_> {
 impl Table<'_> {
     fn write(&self, f: &mut Formatter<'_>) -> Result {
         self.summary(f)?;
-        self.plan.pools.iter().try_for_each(|pool| self.pool(f, pool))?;
+        for pool in &self.plan.pools { self.pool(f, pool)?; }
         self.nodes(f)?;
-        self.plan.shadows.iter().try_for_each(|shadow| self.shadow(f, shadow))?;
+        for shadow in &self.plan.shadows { self.shadow(f, shadow)?; }
         self.plugins(f)
     }
 }

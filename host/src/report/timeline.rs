@@ -1,70 +1,26 @@
-//! A node's timeline, for people and for scripts.
+//! The text of `mortise timeline`: a bar for each pod, in the drain and then in the shutdown.
 
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::{AnsiColor, Style};
-use serde::{Serialize, Serializer};
-use serde_json::json;
 use textwrap::core::display_width;
 
 use super::bars::Axis;
 use super::columns::Page;
-use super::drain::{harm, protection, seconds};
-use super::json::pod_entry;
+use super::drain::{how_cut_short, protection, seconds};
 use super::karpenter::rules_of;
 use super::kubelets::{CONFIGZ_HINT, state_in_words};
-use crate::karpenter::Karpenter;
 use crate::kubelet::ShutdownState;
 use crate::plan::{EndCause, Timeline};
-use crate::rules::{Drain, DrainedPod, Fate, Shutdown, Wait};
+use crate::rules::{Drain, DrainedPod, Fate, Shutdown};
 use crate::text::{count, printable, some_of};
 use crate::time::{Time, format_time};
 
 /// The cells between a pod's name and its bar.
-const FACTS_WIDTH: usize = 31;
+const TIMES_WIDTH: usize = 31;
 
-impl Serialize for Timeline {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Document<'a, D> {
-            version: u32,
-            node: &'a str,
-            at: String,
-            karpenter: &'a Karpenter,
-            cause: EndCause,
-            waits_for: &'a Option<Wait>,
-            start: String,
-            deadline: Option<String>,
-            end: Option<String>,
-            drain: Vec<D>,
-            shutdown: serde_json::Value,
-        }
-        let Shutdown { settings, seconds, pods, running } = &self.shutdown;
-        let pods = pods.iter().map(|each| {
-            json!({"pod": each.pod, "after": each.after, "grace": each.grace, "asked": each.asked, "cutShort": each.is_cut_short()})
-        });
-        let document = Document {
-            version: 1,
-            node: &self.node,
-            at: format_time(self.at),
-            karpenter: &self.karpenter,
-            cause: self.cause,
-            waits_for: &self.waits_for,
-            start: format_time(self.drain.as_ref().map_or(self.at, |drain| drain.start)),
-            deadline: self.drain.as_ref().and_then(|drain| drain.deadline).map(format_time),
-            end: self.end().map(format_time),
-            drain: self.drain.iter().flat_map(in_order).map(pod_entry).collect(),
-            shutdown: json!({
-                "state": settings.state, "causes": settings.causes, "warnings": settings.warnings, "groups": settings.groups,
-                "seconds": seconds, "pods": pods.collect::<Vec<_>>(), "running": running,
-            }),
-        };
-        document.serialize(serializer)
-    }
-}
-
-fn in_order(drain: &Drain) -> Vec<&DrainedPod> {
+/// Sorts the pods by tier and then by time. Those that the drain leaves alone come last.
+pub(super) fn pods_in_order(drain: &Drain) -> Vec<&DrainedPod> {
     let mut pods: Vec<_> = drain.pods.iter().collect();
     pods.sort_by_key(|pod| {
         (matches!(pod.how, Fate::Left(_)), pod.tier, pod.at.unwrap_or(Time::MAX_UTC))
@@ -72,7 +28,7 @@ fn in_order(drain: &Drain) -> Vec<&DrainedPod> {
     pods
 }
 
-/// The rows of both parts, which share their columns.
+/// The layout that the rows of the drain and of the shutdown share.
 struct Chart {
     page: Page,
     name_width: usize,
@@ -82,7 +38,7 @@ struct Chart {
 struct Row<'a> {
     pod: &'a str,
     how: String,
-    /// In seconds.
+    /// When the pod is told to stop, and how long it then gets, both in seconds.
     at_and_grace: Option<(i64, i64)>,
     bar: String,
     is_cut_short: bool,
@@ -96,15 +52,15 @@ impl Display for Timeline {
             .drain
             .iter()
             .flat_map(|drain| &drain.pods)
-            .map(|each| &each.pod)
+            .map(|pod| &pod.pod)
             .chain(&self.shutdown.running);
-        let room = page.width.unwrap_or(120).saturating_sub(FACTS_WIDTH + 6);
+        let free_width = page.width.unwrap_or(120).saturating_sub(TIMES_WIDTH + 6);
         let name_width = names
             .map(|name| display_width(&printable(name)))
             .max()
             .unwrap_or(0)
-            .min(room.saturating_sub(16));
-        let chart = Chart { page, name_width, bar_width: (room - name_width).clamp(8, 48) };
+            .min(free_width.saturating_sub(16));
+        let chart = Chart { page, name_width, bar_width: (free_width - name_width).clamp(8, 48) };
 
         let cause = match (self.cause, self.is_under_way) {
             (EndCause::PowerOff, _) => "if it were powered off with no drain",
@@ -112,22 +68,15 @@ impl Display for Timeline {
             (EndCause::Drain, true) => "which is being drained,",
             (EndCause::Drain, false) => "if it were deleted",
         };
-        page.paragraph(
-            f,
-            0,
-            &format!("Node {}, {cause} at {}", self.node, format_time(self.at)),
-            Style::new().bold(),
-        )?;
+        page.heading(f, &format!("Node {}, {cause} at {}", self.node, format_time(self.at)))?;
         if let Some(time) =
             self.drain.as_ref().and_then(|drain| drain.reclaimed_at).map(format_time)
         {
             let text = format!("The cloud takes the machine at {time}, whatever still runs on it.");
-            page.paragraph(f, 0, &text, Style::new())?;
+            page.plain(f, 0, &text)?;
         }
-        page.paragraph(f, 0, &rules_of(&self.karpenter), Style::new())?;
-        self.waits_for
-            .iter()
-            .try_for_each(|wait| page.paragraph(f, 0, &wait.to_string(), Style::new()))?;
+        page.plain(f, 0, &rules_of(&self.karpenter))?;
+if let Some(wait) = &self.waits_for { page.plain(f, 0, &wait.to_string())?; }
         if let Some(drain) = &self.drain {
             chart.drain(f, drain, self.cause)?;
         }
@@ -141,7 +90,7 @@ impl Display for Timeline {
 impl Chart {
     fn heading(&self, f: &mut Formatter<'_>, text: &str) -> Result {
         writeln!(f)?;
-        self.page.paragraph(f, 0, text, Style::new().bold())
+        self.page.heading(f, text)
     }
 
     fn drain(&self, f: &mut Formatter<'_>, drain: &Drain, cause: EndCause) -> Result {
@@ -165,8 +114,8 @@ impl Chart {
             None if drain.awaits_volumes => "never, unless its volumes detach".into(),
             None => "never, unless what holds the stuck pods changes".into(),
         };
-        self.page.paragraph(f, 2, &format!("Deadline: {deadline}"), Style::new())?;
-        self.page.paragraph(f, 2, &format!("Ends: {end}"), Style::new())?;
+        self.page.plain(f, 2, &format!("Deadline: {deadline}"))?;
+        self.page.plain(f, 2, &format!("Ends: {end}"))?;
 
         let since_start = |time: Time| (time - drain.start).num_seconds();
         let last = drain.end.map(since_start);
@@ -188,7 +137,7 @@ impl Chart {
                 pod.tier.to_string()
             }
         };
-        for pods in in_order(drain).chunk_by(|a, b| title(a) == title(b)) {
+        for pods in pods_in_order(drain).chunk_by(|a, b| title(a) == title(b)) {
             self.page.paragraph(f, 2, &title(pods[0]), Style::new().dimmed())?;
             for pod in pods {
                 let remark = match (pod.how, &pod.protection) {
@@ -201,7 +150,7 @@ impl Chart {
                     {
                         Some("waits for an earlier tier".into())
                     }
-                    _ => harm(pod),
+                    _ => how_cut_short(pod),
                 };
                 let runs = pod.outlives_drain || !matches!(pod.how, Fate::Left(_));
                 self.row(
@@ -230,7 +179,7 @@ impl Chart {
         let from = power_off
             .map_or("if the drain ever ends".into(), |time| format!("from {}", format_time(time)));
         self.heading(f, &format!("The kubelet's shutdown, {from}"))?;
-        let say = |f: &mut Formatter<'_>, text: &str| self.page.paragraph(f, 2, text, Style::new());
+        let say = |f: &mut Formatter<'_>, text: &str| self.page.plain(f, 2, text);
         match shutdown.seconds {
             Some(length) if !shutdown.pods.is_empty() => {
                 say(f, &format!("Takes {}", seconds(length)))?
@@ -269,6 +218,7 @@ impl Chart {
                 format!("Group at priority {}: up to {}", group.priority, seconds(group.seconds));
             self.page.paragraph(f, 2, &title, Style::new().dimmed())?;
             for pod in pods {
+                let remark = if pod.is_cut_short() { Some(format!("gets {} of {}", seconds(pod.grace), seconds(pod.asked))) } else { None };
                 self.row(
                     f,
                     &Row {
@@ -277,16 +227,15 @@ impl Chart {
                         at_and_grace: Some((pod.after, pod.grace)),
                         bar: axis.bar(Some(span(pod.after, pod.grace))),
                         is_cut_short: pod.is_cut_short(),
-                        remark: pod.is_cut_short().then(|| {
-                            format!("gets {} of {}", seconds(pod.grace), seconds(pod.asked))
-                        }),
+remark,
                     },
                 )?;
             }
         }
-        settings.warnings.iter().try_for_each(|warning| {
-            self.page.paragraph(f, 2, &format!("Note: {warning}"), AnsiColor::Yellow.on_default())
-        })
+        for warning in &settings.warnings {
+            self.page.paragraph(f, 2, &format!("Note: {warning}"), AnsiColor::Yellow.on_default())?;
+        }
+        Ok(())
     }
 
     fn row(&self, f: &mut Formatter<'_>, row: &Row<'_>) -> Result {
@@ -303,6 +252,7 @@ impl Chart {
         )?;
         match self.name_width.checked_sub(display_width(&name)) {
             Some(padding) => write!(f, "{:padding$}", "")?,
+            // A name that is too long for its column gets a line of its own.
             None => write!(f, "\n    {:1$}", "", self.name_width)?,
         }
         let (at, grace) = row
@@ -312,14 +262,11 @@ impl Chart {
         let line =
             format!("  {:7} {at:>10} {grace:10}  {}", row.how, self.page.styled(&row.bar, colour));
         writeln!(f, "{}", line.trim_end())?;
-        row.remark.iter().try_for_each(|remark| {
-            self.page.paragraph(
-                f,
-                6,
-                remark,
-                if row.is_cut_short { colour } else { Style::new().dimmed() },
-            )
-        })
+        if let Some(remark) = &row.remark {
+            let style = if row.is_cut_short { colour } else { Style::new().dimmed() };
+            self.page.paragraph(f, 6, remark, style)?;
+        }
+        Ok(())
     }
 }
 

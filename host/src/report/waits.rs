@@ -1,8 +1,6 @@
-//! The words and the JSON for what a starting or a leaving node waits for.
+//! The words for what a starting or a leaving node waits for.
 
 use std::fmt::{Display, Formatter, Result};
-
-use serde::{Serialize, Serializer};
 
 use super::drain::protection;
 use crate::rules::{DrainedPod, Fate, Startup, Wait};
@@ -11,27 +9,39 @@ use crate::time::{Time, format_time};
 
 impl Display for Startup {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let (state, said, times_out) = match self {
+        let (cause, times_out) = match self {
             Self::Unlaunched { error, times_out } => {
-                ("has no machine yet".into(), error.as_deref(), *times_out)
+                f.write_str("has no machine yet")?;
+                (error.as_deref(), *times_out)
             }
             Self::Unregistered { times_out } => {
-                ("has a machine that has not joined the cluster".into(), None, *times_out)
+                f.write_str("has a machine that has not joined the cluster")?;
+                (None, *times_out)
             }
             Self::NotReady { message } => {
-                ("has a Node that is not ready".into(), Some(&**message), None)
+                f.write_str("has a Node that is not ready")?;
+                (Some(&**message), None)
             }
-            Self::Tainted { key } => (format!("still has the startup taint {key}"), None, None),
+            Self::Tainted { key } => {
+                write!(f, "still has the startup taint {key}")?;
+                (None, None)
+            }
             Self::Uninitialized { message } => {
-                ("is not marked as initialized".into(), Some(&**message), None)
+                f.write_str("is not marked as initialized")?;
+                (Some(&**message), None)
             }
         };
-        f.write_str(&state)?;
-        said.iter().filter(|said| !said.is_empty()).try_for_each(|said| write!(f, " ({said})"))?;
-        times_out.iter().try_for_each(|time| write!(f, ", and times out at {}", format_time(*time)))
+        if let Some(cause) = cause && !cause.is_empty() {
+            write!(f, " ({cause})")?;
+        }
+        if let Some(time) = times_out {
+            write!(f, ", and times out at {}", format_time(time))?;
+        }
+        Ok(())
     }
 }
 
+/// Names a pod that a drain waits for, and says why it is still there.
 fn state_of(pod: &DrainedPod, is_overdue: bool) -> String {
     let state = match (&pod.protection, pod.gone_at()) {
         (_, Some(due)) if is_overdue => format!(
@@ -51,17 +61,8 @@ fn state_of(pod: &DrainedPod, is_overdue: bool) -> String {
 }
 
 impl Wait {
-    fn kind(&self) -> &'static str {
-        match self {
-            Self::Replacements { .. } => "replacement",
-            Self::Deletion => "deletion",
-            Self::Pods { .. } => "pods",
-            Self::Volumes { .. } => "volumes",
-            Self::Machine => "machine",
-        }
-    }
-
-    fn until(&self) -> Option<Time> {
+    /// Returns when the wait ends at the latest.
+    pub(super) fn until(&self) -> Option<Time> {
         match self {
             Self::Replacements { until, .. }
             | Self::Pods { until, .. }
@@ -82,13 +83,11 @@ impl Display for Wait {
                 let claims =
                     claims.iter().map(|(name, startup)| format!("{name}, which {startup}"));
                 write!(f, "It waits for its replacement {}.", some_of(claims, 3))?;
-                until.iter().try_for_each(|until| {
-                    write!(
-                        f,
-                        " From {} Karpenter may give up waiting, and keep this node.",
-                        format_time(*until)
-                    )
-                })
+                if let Some(until) = until {
+                    let until = format_time(*until);
+                    write!(f, " From {until} Karpenter may give up waiting, and keep this node.")?;
+                }
+                Ok(())
             }
             Self::Deletion => f.write_str(
                 "It waits for Karpenter to delete it. No replacement is still starting.",
@@ -111,22 +110,5 @@ impl Display for Wait {
                 f.write_str("Its drain is over, and it waits for the cloud to end its machine.")
             }
         }
-    }
-}
-
-impl Serialize for Wait {
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Document {
-            kind: &'static str,
-            until: Option<String>,
-            message: String,
-        }
-        Document {
-            kind: self.kind(),
-            until: self.until().map(format_time),
-            message: self.to_string(),
-        }
-        .serialize(serializer)
     }
 }

@@ -1,4 +1,4 @@
-//! The sentences for a plan's data.
+//! The sentences for a plan's blockers, causes, notes and warnings.
 
 use std::fmt::{Display, Formatter, Result};
 
@@ -58,7 +58,7 @@ impl Display for Interruption {
         f.write_str(match self {
             Self::Spot => "under a spot notice",
             Self::Reservation => "losing its capacity reservation",
-            Self::Health => "due for maintenance, or failing the cloud's status checks,",
+            Self::Health => "due for maintenance, or failing the cloud's status checks",
             Self::StateChange => "being stopped or terminated by the cloud",
             Self::Unspecified => "interrupted by the cloud",
         })
@@ -110,9 +110,9 @@ impl Display for Blocker {
                 "this release of Karpenter skips a drifted node that has no pod to move",
             ),
             Self::NoReplacement { pod, obstacles, leaving } => {
-                leaving.iter().try_for_each(|node| {
-                    write!(f, "Karpenter moves no pod while {node} is leaving, because ")
-                })?;
+                if let Some(node) = leaving {
+                    write!(f, "Karpenter moves no pod while {node} is leaving, because ")?;
+                }
                 super::replacement::no_node_for(f, pod, obstacles)
             }
             Self::IgnoredResourceClaim { pod, leaving } => {
@@ -136,7 +136,9 @@ impl Display for Blocker {
                     "Karpenter disrupts nothing in any pool while the NodeClaim {claim} has no machine, which has been so since {}",
                     format_time(*since)
                 )?;
-                error.iter().try_for_each(|error| write!(f, " ({error})"))?;
+                if let Some(error) = error {
+                    write!(f, " ({error})")?;
+                }
                 write!(f, "; that claim times out at {}", format_time(*times_out))
             }
             Self::PodDoNotDisrupt { pod, .. } => write!(f, "pod {pod} has do-not-disrupt"),
@@ -202,14 +204,14 @@ impl Display for Blocker {
     }
 }
 
-/// Such as `by alice: "incident 42"`.
+/// Displays as, for example, `by alice: "incident 42"`.
 impl Display for Request {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         write!(f, "by {}: \"{}\"", if self.by.is_empty() { "hand" } else { &self.by }, self.why)
     }
 }
 
-/// Without its end, which is told as that of any other blocker.
+/// Leaves out the pause's end, since a report adds the end of every blocker in the same way.
 impl Display for Pause {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         write!(f, "paused {}", self.request)
@@ -217,7 +219,7 @@ impl Display for Pause {
 }
 
 impl Pause {
-    /// With its times.
+    /// Describes the pause with its start and its end.
     pub(crate) fn in_full(&self) -> String {
         let since = self.request.since.map(|time| format!(" since {}", format_time(time)));
         let until = self.until.map_or("it is resumed".into(), format_time);
@@ -273,7 +275,7 @@ impl Display for Absence {
     }
 }
 
-/// Above a pool's limits.
+/// Returns the heading that stands above a pool's limits.
 pub(super) fn pool_heading(name: &str, nodes: u32, warnings: &[Warning]) -> String {
     let is_paused = warnings.iter().any(|warning| {
         matches!(warning, Warning::Paused { pools, .. } if pools.iter().any(|pool| **pool == *name))
@@ -282,17 +284,18 @@ pub(super) fn pool_heading(name: &str, nodes: u32, warnings: &[Warning]) -> Stri
     format!("NodePool {name}, {}{pause}", count(nodes, "node"))
 }
 
+/// Names the budget that has no slot free, and the nodes that use its slots.
 fn no_budget_left(allowance: &Allowance, f: &mut Formatter<'_>) -> Result {
     let Some(budget) = &allowance.tightest else {
         return f.write_str("a budget of its NodePool is faulty, so Karpenter allows 0 nodes to go until that is fixed");
     };
-    let place = budget_place(budget);
+    let path = budget_path(budget);
     if budget.limit == 0 {
-        return write!(f, "{place} allows 0 nodes to go");
+        return write!(f, "{path} allows 0 nodes to go");
     }
-    write!(f, "{place} allows {} at a time", count(budget.limit, "node"))?;
+    write!(f, "{path} allows {} at a time", count(budget.limit, "node"))?;
     if let Some((first, why)) = &budget.first_consumer {
-        let why = why.to_string().replace('-', " ");
+        let why = match why { Consumption::Leaving => "leaving", Consumption::NotReady => "not ready", Consumption::Rebooting => "rebooting", };
         match budget.consumers - 1 {
             0 => write!(f, ", and {first} is {why}")?,
             more => write!(f, ", and {first} ({why}) and {more} more use a slot each")?,
@@ -305,14 +308,15 @@ fn no_budget_left(allowance: &Allowance, f: &mut Formatter<'_>) -> Result {
     }
 }
 
-fn budget_place(budget: &BudgetRef) -> String {
+/// Says where a budget is written, as in `config budgets[1]`.
+fn budget_path(budget: &BudgetRef) -> String {
     format!("{}budgets[{}]", if budget.is_in_config() { "config " } else { "" }, budget.index)
 }
 
 impl Display for BudgetRef {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let budget = &self.budget;
-        write!(f, "{}: {}", budget_place(self), budget.limit)?;
+        write!(f, "{}: {}", budget_path(self), budget.limit)?;
         if matches!(budget.limit, Limit::Percent(1..100)) {
             f.write_str(", rounded up")?;
         }
@@ -337,7 +341,8 @@ impl Display for Cause {
         };
         match self {
             Self::Interrupted { noticed, kind } => {
-                f.write_str(format!("{kind}{}", since(*noticed)).trim_end_matches(','))
+                let has_aside = matches!(kind, Interruption::Health) && noticed.is_some();
+                write!(f, "{kind}{}{}", if has_aside { "," } else { "" }, since(*noticed))
             }
             Self::Surplus { nodes, replicas } => {
                 write!(
@@ -395,6 +400,17 @@ impl Display for Cause {
 
 impl Display for Note {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let rules_out_underutilized = matches!(self, Self::NoRoom { .. } | Self::TooManyPods { .. } | Self::KeptOut { .. } | Self::Unconsolidatable(_) | Self::SoftConstraint { .. });
+        if rules_out_underutilized {
+            f.write_str("not Underutilized: ")?;
+        }
+        self.write_without_label(f)
+    }
+}
+
+impl Note {
+    /// Leaves out the label "not Underutilized", for a line that names that reason itself.
+    pub(super) fn write_without_label(&self, f: &mut Formatter<'_>) -> Result {
         match self {
             Self::PassesProtection { blockers, grace_period, holds_drain } => {
                 let names = blockers.iter().map(|blocker| match blocker {
@@ -415,15 +431,15 @@ impl Display for Note {
             Self::FitNotChecked { pod, constraint } => {
                 write!(f, "not checked for Underutilized: pod {pod} has {constraint}")
             }
-            Self::NoRoom { pod, is_incoming: false } => write!(f, "not Underutilized: no other node can take {pod} now"),
+            Self::NoRoom { pod, is_incoming: false } => write!(f, "no other node can take {pod} now"),
             Self::NoRoom { pod, is_incoming: true } => {
-                write!(f, "not Underutilized: {pod}, which is pending or has to move, needs its room")
+                write!(f, "{pod}, which is pending or has to move, needs its room")
             }
             Self::TooManyPods { pod } => {
-                write!(f, "not Underutilized: the other nodes lack the CPU for all its pods as large as {pod}")
+                write!(f, "the other nodes lack the CPU for all its pods as large as {pod}")
             }
             Self::KeptOut { pod, node, why } => {
-                write!(f, "not Underutilized: {node} has room for {pod}, but ")?;
+                write!(f, "{node} has room for {pod}, but ")?;
                 f.write_str(match why {
                     KeptOut::ConsolidateAfter => "takes no pod while it is within its consolidateAfter",
                     KeptOut::Uninitialized => "is not initialized yet",
@@ -431,7 +447,7 @@ impl Display for Note {
                     KeptOut::Topology => "affinity, anti-affinity or spread keeps the pod away",
                 })
             }
-            Self::Unconsolidatable(why) => write!(f, "not Underutilized: {why}"),
+            Self::Unconsolidatable(why) => why.fmt(f),
             Self::BalancedMayDecline => {
                 f.write_str("under Balanced, Karpenter may decline if the saving is small, and prices are not known")
             }
@@ -441,7 +457,7 @@ impl Display for Note {
             Self::InDoubt(doubt) => write!(f, "in doubt: {doubt}"),
             Self::Contradicted { message, at } => write!(f, "Karpenter said otherwise at {}: \"{}\"", format_time(*at), message.trim()),
             Self::SoftConstraint { pod, constraint } => {
-                write!(f, "not Underutilized: Karpenter would sooner launch a node for {pod} than give up its {constraint}")
+                write!(f, "Karpenter would sooner launch a node for {pod} than give up its {constraint}")
             }
             Self::MayBeSwapped => f.write_str("it stays unless Karpenter finds a cheaper instance type"),
             Self::PriceOrder { rival } => write!(f, "Karpenter goes by prices, which are not known, and may take {rival} instead"),

@@ -49,7 +49,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     at: Option<Time>,
 
-    /// The format
+    /// The format of the result
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
 }
@@ -58,13 +58,14 @@ pub struct Arguments {
 enum Format {
     #[default]
     Yaml,
-    /// Several times as quick to read
+    /// mortise reads this several times as fast
     Json,
 }
 
 impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
-        let mut import = self.region.iter().fold(CatalogImport::default(), CatalogImport::region);
+        let mut import = CatalogImport::default();
+if let Some(region) = &self.region { import = import.region(region); }
         for path in &self.files {
             import = match standard_input(path) {
                 Some((name, stream)) => import.stream(name, stream)?,
@@ -77,7 +78,7 @@ impl Arguments {
             };
         }
         let catalog = import.finish(self.at.unwrap_or_else(chrono::Utc::now))?;
-        catalog.warnings.iter().for_each(|warning| terminal::warning(warning));
+        terminal::warnings(&catalog.warnings);
         terminal::print(&match self.output {
             Format::Yaml => mortise::report::to_yaml(&catalog),
             Format::Json => mortise::report::to_json(&catalog) + "\n",

@@ -10,7 +10,7 @@ use mortise::{Cluster, Config, Input, Planner, Time, example, printable};
 
 use crate::{cache_folder, terminal};
 
-/// From here on, YAML takes over a second.
+/// YAML that is larger than this takes over a second to read.
 const SLOW_YAML_BYTES: u64 = 30_000_000;
 
 /// Up to this age, a dump is taken to show the cluster as it is now.
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(short = 'f', long = "filename", value_name = "PATH", conflicts_with_all = LIVE)]
     pub files: Vec<PathBuf>,
 
-    /// Use the built-in example: a cluster, a config with plugins, and a time
+    /// Use the built-in example: a cluster, a config with plugins, and a time. --config and --at replace the last two
     #[arg(long, conflicts_with = "files", conflicts_with_all = LIVE)]
     example: bool,
 
@@ -46,7 +46,7 @@ pub struct Arguments {
     #[arg(long, value_name = "VERSION")]
     pub karpenter_version: Option<Version>,
 
-    /// The time to answer for, in RFC 3339 [default: now, by a live cluster's own clock]
+    /// The time to answer for, in RFC 3339 and in a year from 1971 to 2090 [default: now, by a live cluster's own clock]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub at: Option<Time>,
 }
@@ -64,7 +64,7 @@ pub struct Live {
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
 
-    /// The controller's namespace, which has its Lease and its history. It never filters objects
+    /// The controller's namespace, which has its Lease and its history. It never filters objects [default: the one that the Gate names, or else all are searched]
     #[arg(short, long, value_name = "NAME", value_parser = parse_namespace)]
     namespace: Option<String>,
 }
@@ -79,7 +79,7 @@ impl Live {
     }
 }
 
-/// What a cluster is read for. Each asks a live one only for what it needs.
+/// What a cluster is read for. That decides which objects a live cluster is asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reading {
     Plan,
@@ -93,8 +93,8 @@ pub enum Reading {
 }
 
 impl Arguments {
-    /// Plugins load first: a mistake in the config should not wait for gigabytes of input, and
-    /// they say which fields to keep of it.
+    /// Loads the config and its plugins. Do this before reading the cluster: a mistake in the config
+    /// should not wait for gigabytes of input, and the plugins say which fields to keep of it.
     pub fn planner(&self) -> Result<Planner> {
         if self.controller_config {
             let planner = mortise::controller::controller_config(
@@ -113,28 +113,34 @@ impl Arguments {
     }
 
     pub fn load(&self, config: Config) -> Result<Planner> {
-        self.with_flags(Planner::new(&cache_folder().into_iter().fold(config, Config::with_cache))?)
+        self.with_flags(Planner::new(&with_cache(config))?)
     }
 
-    fn with_flags(&self, planner: Planner) -> Result<Planner> {
-        let planner = self.catalog.iter().try_fold(planner, Planner::catalog)?;
-        Ok(self.karpenter_version.into_iter().fold(planner, Planner::karpenter_version))
+    fn with_flags(&self, mut planner: Planner) -> Result<Planner> {
+        if let Some(path) = &self.catalog {
+            planner = planner.catalog(path)?;
+        }
+        if let Some(version) = self.karpenter_version {
+            planner = planner.karpenter_version(version);
+        }
+        Ok(planner)
     }
 
-    /// `None` if there is no config.
+    /// Returns what a report calls the config, or `None` if there is no config.
     pub fn config_name(&self) -> Option<String> {
-        self.config
-            .as_ref()
-            .map(|path| path.display().to_string())
-            .or(self.example.then(|| "the example".into()))
-            .or(self.controller_config.then(|| "the controller's config".into()))
+        match &self.config {
+            Some(path) => Some(path.display().to_string()),
+            None if self.example => Some("the example".into()),
+            None if self.controller_config => Some("the controller's config".into()),
+            None => None,
+        }
     }
 
     pub fn is_live(&self) -> bool {
         !self.example && self.files.is_empty()
     }
 
-    /// `read_at` is the API server's time, for a live cluster.
+    /// Returns the time to answer for. `read_at` is the API server's time, for a live cluster.
     pub fn time(&self, read_at: Option<Time>) -> Result<Time> {
         Ok(match self.at {
             Some(at) => at,
@@ -143,15 +149,16 @@ impl Arguments {
         })
     }
 
-    /// With the time to answer for.
+    /// Reads the cluster, and returns it with the time to answer for.
     pub fn cluster(&self, planner: &Planner, reading: Reading) -> Result<(Cluster, Time)> {
         self.cluster_for(&[planner], reading)
     }
 
+    /// Reads the cluster once, with all that any of the planners needs.
     pub fn cluster_for(&self, planners: &[&Planner], reading: Reading) -> Result<(Cluster, Time)> {
         let cluster = self.read(Planner::input_for_all(planners), reading)?.finish()?;
         let at = self.time(cluster.read_at())?;
-        cluster.omissions().iter().for_each(|omission| terminal::warning(omission));
+        terminal::warnings(cluster.omissions());
         if let Some(made) = cluster.dumped_at()
             && self.at.is_none()
             && matches!(reading, Reading::Plan | Reading::Explanation | Reading::Timeline)
@@ -201,24 +208,35 @@ impl Arguments {
                 None => input.path(path)?,
             };
         }
-        // That ends the line of progress.
+        // Replacing the callback drops it, which clears its line of progress.
         Ok(input.on_progress(|_| ()))
     }
 }
 
-/// With its name, if the path is `-`.
+/// Lets the config keep compiled and pulled plugins in the user's cache.
+pub fn with_cache(config: Config) -> Config {
+    match cache_folder() {
+        Some(folder) => config.with_cache(folder),
+        None => config,
+    }
+}
+
+/// Returns standard input and its name for messages, if the path is `-`.
 pub fn standard_input(path: &Path) -> Option<(&'static str, impl Read)> {
-    let stream = (path.as_os_str() == "-").then(std::io::stdin)?;
+    if path.as_os_str() != "-" { return None; }
+let stream = std::io::stdin();
     if stream.is_terminal() {
         terminal::warning("reading a dump from the terminal; end it with Ctrl-D");
     }
     Some(("standard input", stream.lock()))
 }
 
+/// Returns a callback that shows how far the reading of each file has got.
 pub fn show_reading() -> impl FnMut(Progress<'_>) {
     let (mut line, mut has_hinted) = (terminal::Progress::new(), false);
     move |Progress { name, bytes, is_yaml, .. }| {
-        if is_yaml && bytes > SLOW_YAML_BYTES && !std::mem::replace(&mut has_hinted, true) {
+        if is_yaml && bytes > SLOW_YAML_BYTES && !has_hinted {
+has_hinted = true;
             line.clear();
             terminal::note(
                 "YAML is slow to read; a dump made with -o json is about ten times as fast",

@@ -5,6 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use mortise::controller::{self, ConfigSource, ReleaseOptions, RunOptions, Write};
 use mortise::printable;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::cluster_args::{self, Reading};
 use crate::output::{Format, Versioned, report_on_the_side};
@@ -19,6 +21,9 @@ Examples:
   mortise run --config mortise.yaml   # logs what it would write
   mortise run --config mortise.yaml --enforce -n mortise
   mortise run --example               # the first writes for a dump, once")]
+    #[command(mut_arg("namespace", |namespace| namespace.help(
+        "The namespace of the Lease and the history [default: the pod's, or the context's]"
+    )))]
     Run {
         #[command(flatten)]
         cluster_args: cluster_args::Arguments,
@@ -41,7 +46,7 @@ Examples:
     Release {
         #[command(flatten)]
         live: cluster_args::Live,
-        /// The format
+        /// The format of the result
         #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
         output: Format,
         #[command(flatten)]
@@ -59,8 +64,10 @@ pub enum LogFormat {
     Text,
 }
 
-#[derive(serde::Serialize)]
-struct Writes<'a> {
+/// The writes that were made, or would be made.
+#[derive(Serialize, JsonSchema)]
+pub struct Writes<'a> {
+    /// The writes, in their order.
     writes: &'a [Write],
 }
 
@@ -86,7 +93,7 @@ impl Command {
                 let (plan, writes, warnings) =
                     controller::preview(&planner, &cluster, at, &options)?;
                 let status = report_on_the_side(&plan, false);
-                warnings.iter().for_each(|warning| terminal::warning(warning));
+                terminal::warnings(&warnings);
                 let lines: String = writes.iter().map(line).collect();
                 output.print(
                     &Versioned::new(Writes { writes: &writes }),
@@ -113,11 +120,12 @@ impl Command {
             }
             Self::Manifests => terminal::print(controller::MANIFESTS)?,
             Self::Release { live, output, options } => {
-                let (mut writes, is_for_people) =
-                    (Vec::new(), matches!(output, Format::Table | Format::Wide));
+                let mut writes = Vec::new();
                 let made = |write: &Write| {
-                    // A closed pipe is no reason to stop halfway.
-                    let _ = is_for_people.then(|| terminal::print(&line(write)));
+                    if output.is_for_people() {
+                        // A closed pipe is no reason to stop halfway.
+                        let _ = terminal::print(&line(write));
+                    }
                     writes.push(write.clone());
                 };
                 controller::release(&options, &live.connection(), made, terminal::warning)?;
@@ -139,7 +147,7 @@ pub fn line(write: &Write) -> String {
     format!("{}\n", printable(&write.to_string()))
 }
 
-/// For writes that were not made.
+/// Sums up writes that were not made.
 pub fn summary(writes: &[Write]) -> String {
     match writes.len() {
         0 => "There is nothing to write.\n".into(),
@@ -150,7 +158,7 @@ pub fn summary(writes: &[Write]) -> String {
 impl LogFormat {
     fn start(self) {
         use tracing_subscriber::prelude::*;
-        // The libraries' own lines repeat ours, on every retry.
+        // The libraries' own log lines would repeat mortise's, on every retry.
         let ours =
             tracing_subscriber::filter::Targets::new().with_target("mortise", tracing::Level::INFO);
         let layer =

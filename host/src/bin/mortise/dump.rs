@@ -17,6 +17,18 @@ Examples:
 
 #[derive(clap::Args)]
 #[group(skip)]
+pub struct Command {
+    #[command(flatten)]
+    arguments: Arguments,
+
+    /// Also freeze the config's facts that no plugin is granted
+    #[arg(long)]
+    all_facts: bool,
+}
+
+// `plugin record` takes these flags too.
+#[derive(clap::Args)]
+#[group(skip)]
 pub struct Arguments {
     #[command(flatten)]
     pub cluster_args: cluster_args::Arguments,
@@ -27,20 +39,25 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// With the time that it is for.
+    /// Returns the dump, and the time that it is for.
     pub fn dump(&self, planner: Planner) -> Result<(Dump, Time)> {
         let planner = planner.keep_annotations(&self.keep_annotations);
         let input = self.cluster_args.read(planner.input_for_dump(), Reading::Dump)?;
         let at = self.cluster_args.time(input.read_at())?;
         let dump = planner.dump(input, at)?;
-        dump.warnings().iter().for_each(|warning| terminal::warning(warning));
+        terminal::warnings(dump.warnings());
         Ok((dump, at))
     }
 }
 
-pub fn run(arguments: &Arguments, with_all_facts: bool) -> Result<ExitCode> {
-    let planner = arguments.cluster_args.planner()?;
-    let (dump, _) =
-        arguments.dump(if with_all_facts { planner.with_all_facts() } else { planner })?;
-    terminal::print(&dump.to_string()).map(|()| ExitCode::SUCCESS)
+impl Command {
+    pub fn run(&self) -> Result<ExitCode> {
+        let mut planner = self.arguments.cluster_args.planner()?;
+        if self.all_facts {
+            planner = planner.with_all_facts();
+        }
+        let (dump, _) = self.arguments.dump(planner)?;
+        terminal::print(&dump.to_string())?;
+        Ok(ExitCode::SUCCESS)
+    }
 }

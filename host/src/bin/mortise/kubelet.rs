@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use mortise::Duration;
 use mortise::kubelet::{KubeletVersion, PriorityGroup, SettingsFormat, Wanted};
 
@@ -26,7 +26,7 @@ Examples:
         /// The version for AL2023's defaults [default: each node's own, or else every one]
         #[arg(long, value_name = "VERSION")]
         kubelet_version: Option<KubeletVersion>,
-        /// The format
+        /// The format of the result
         #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
         output: Format,
     },
@@ -42,7 +42,7 @@ Examples:
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("times").args(["total", "group"]).required(true))]
 pub struct Render {
-    /// What reads them
+    /// The program that reads the settings
     #[arg(long, value_enum, default_value_t)]
     target: SettingsFormat,
     /// The time for all pods: shutdownGracePeriod
@@ -73,10 +73,12 @@ impl Command {
                 output.print(&kubelets, &kubelets)?;
             }
             Self::Render(Render { target, total, critical, group, output }) => {
-                let periods = total.map(|total| Wanted::Periods { total, critical: *critical });
-                let rendered =
-                    periods.unwrap_or_else(|| Wanted::Groups(group.clone())).render(*target)?;
-                rendered.warnings.iter().for_each(|warning| terminal::warning(warning));
+                let wanted = match *total {
+                    Some(total) => Wanted::Periods { total, critical: *critical },
+                    None => Wanted::Groups(group.clone()),
+                };
+                let rendered = wanted.render(*target)?;
+                terminal::warnings(&rendered.warnings);
                 output.print(&Versioned::new(&rendered), format_args!("{}", rendered.text))?;
             }
         }
@@ -84,19 +86,17 @@ impl Command {
     }
 }
 
-fn parse_group(text: &str) -> Result<PriorityGroup, String> {
+fn parse_group(text: &str) -> Result<PriorityGroup> {
     let (priority, time) =
-        text.split_once('=').ok_or("write a priority and a duration, such as 1000=45s")?;
+        text.split_once('=').context("write a priority and a duration, such as 1000=45s")?;
     let priority = match priority {
         "system-cluster-critical" => 2_000_000_000,
         "system-node-critical" => 2_000_001_000,
-        number => number.parse().map_err(|_| {
+        number => number.parse().with_context(|| {
             format!("{number:?} is neither a 32-bit priority nor one of the two system classes")
         })?,
     };
-    let time = mortise::time::parse_duration(time).map_err(|error| error.to_string())?;
-    if time.subsec_nanos() != 0 {
-        return Err("the kubelet takes whole seconds here".into());
-    }
+    let time = mortise::time::parse_duration(time)?;
+    ensure!(time.subsec_nanos() == 0, "the kubelet takes whole seconds here");
     Ok(PriorityGroup::new(priority, time.num_seconds()))
 }

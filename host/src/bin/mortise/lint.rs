@@ -17,13 +17,13 @@ use crate::{FAILED, terminal};
 pub struct Arguments {
     #[command(flatten)]
     cluster_args: cluster_args::Arguments,
-    /// Leave out of the folders what matches, written as in a .gitignore; may repeat
+    /// Skip the files in folders that match this pattern, which is written as in a .gitignore; may repeat
     #[arg(long, value_name = "GLOB", requires = "files")]
     exclude: Vec<String>,
     /// Run `kustomize build` for each overlay and `helm template` for each chart, and check the output
     #[arg(long, requires = "files")]
     render: bool,
-    /// The format
+    /// The format of the result
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
     /// Exit with 1 on a finding of this severity or above
@@ -33,11 +33,14 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 enum Format {
+    /// Text for people
     #[default]
     Table,
-    /// The table, with every file that was not checked
+    /// The text, with every file that was not checked
     Wide,
+    /// JSON, whose keys `mortise schema lint` describes
     Json,
+    /// The same as YAML
     Yaml,
     /// SARIF 2.1.0, for code scanning
     Sarif,
@@ -57,7 +60,7 @@ impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
         let lint = self.lint(&self.cluster_args.planner()?)?;
         warn_of(&lint.warnings);
-        lint.cautions().iter().for_each(|caution| terminal::warning(caution));
+        terminal::warnings(lint.cautions());
         match self.output {
             Format::Table => output::Format::Table.print(&lint, &lint),
             Format::Wide => output::Format::Wide.print(&lint, lint.wide()),
@@ -81,8 +84,10 @@ impl Arguments {
             return Ok(planner.lint(&cluster, at)?);
         }
         let input = planner.input().on_progress(cluster_args::show_reading()).for_repository();
-        let mut input =
-            self.exclude.iter().fold(input.render(self.render), |input, glob| input.exclude(glob));
+        let mut input = input.render(self.render);
+        for glob in &self.exclude {
+            input = input.exclude(glob);
+        }
         for path in &cluster_args.files {
             input = match cluster_args::standard_input(path) {
                 Some((name, stream)) => input.stream(name, stream)?,
@@ -90,7 +95,7 @@ impl Arguments {
             };
         }
         let repository = input.finish()?;
-        repository.omissions().iter().for_each(|omission| terminal::warning(omission));
+        terminal::warnings(repository.omissions());
         Ok(planner.lint_repository(&repository, cluster_args.time(None)?)?)
     }
 }

@@ -11,6 +11,7 @@ mod output;
 mod page;
 mod plugin;
 mod read_only;
+mod schema;
 mod simulate;
 mod terminal;
 mod tooling;
@@ -55,13 +56,7 @@ enum Command {
     Catalog(catalog::Arguments),
     /// Print all that the other commands read of a cluster, and nothing else, for their -f
     #[command(after_help = dump::EXAMPLES)]
-    Dump {
-        #[command(flatten)]
-        arguments: dump::Arguments,
-        /// Also freeze the config's facts that no plugin is granted
-        #[arg(long)]
-        all_facts: bool,
-    },
+    Dump(dump::Command),
     /// Show and write the kubelet's graceful-shutdown settings
     #[command(
         subcommand,
@@ -79,10 +74,10 @@ enum Command {
     Tooling(tooling::Command),
 }
 
-/// For an answer that comes with a failure, such as a plan made while a plugin failed.
+/// The exit status for an answer that comes with a failure, such as a plan made while a plugin failed.
 const FAILED: u8 = 1;
 
-/// For bad usage, input or config, as clap has it too.
+/// The exit status for bad usage, input or config, as clap has it too.
 const NO_ANSWER: u8 = 2;
 
 fn main() -> ExitCode {
@@ -93,7 +88,7 @@ fn main() -> ExitCode {
         Command::Controller(command) => command.run(),
         Command::Simulate(arguments) => arguments.run(),
         Command::Catalog(arguments) => arguments.run(),
-        Command::Dump { arguments, all_facts } => dump::run(&arguments, all_facts),
+        Command::Dump(command) => command.run(),
         Command::Kubelet(command) => command.run(),
         Command::Tooling(command) => command.run(),
         Command::Plugin(arguments) => plugin::run(&arguments),
@@ -104,10 +99,11 @@ fn main() -> ExitCode {
     })
 }
 
-/// Where compiled and pulled plugins are kept. An empty `MORTISE_CACHE_DIR` keeps nothing.
+/// Returns where compiled and pulled plugins are kept. An empty `MORTISE_CACHE_DIR` keeps nothing.
 fn cache_folder() -> Option<PathBuf> {
     match std::env::var_os("MORTISE_CACHE_DIR") {
-        Some(folder) => (!folder.is_empty()).then(|| folder.into()),
+        Some(folder) if folder.is_empty() => None,
+Some(folder) => Some(folder.into()),
         None => Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("mortise")),
     }
 }

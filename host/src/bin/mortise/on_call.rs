@@ -16,16 +16,15 @@ use crate::controller::{line, summary};
 use crate::output::{Format, Versioned};
 use crate::{FAILED, cache_folder, terminal};
 
-/// Each look lists the whole cluster, so on a large one they are further apart.
-const LEAST_REST: std::time::Duration = std::time::Duration::from_secs(3);
-const REST_PER_LOOK: u32 = 4;
+const SHORTEST_POLL_INTERVAL: std::time::Duration = std::time::Duration::from_secs(3);
+const LONGEST_POLL_INTERVAL: std::time::Duration = std::time::Duration::from_secs(60);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show what the controller is doing, how far each rollout is, and what is stuck
     #[command(after_help = "Examples:\n  mortise status\n  mortise status --watch")]
     Status {
-        /// Keep it current
+        /// Renew the screen every few seconds, or less often on a large cluster
         #[arg(short, long)]
         watch: bool,
         #[command(flatten)]
@@ -49,7 +48,7 @@ pub enum Command {
         reasons: Vec<String>,
         #[command(flatten)]
         cluster_args: cluster_args::Arguments,
-        /// The format
+        /// The format of the result
         #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
         output: Format,
     },
@@ -86,7 +85,7 @@ Exit status with --wait: 0 once the node is gone, 1 if the request is withdrawn 
     Replace {
         #[command(flatten)]
         options: RequestOptions,
-        /// Follow it until the node is gone
+        /// Show what the node waits for until it is gone
         #[arg(long, conflicts_with_all = ["cancel", "dry_run"])]
         wait: bool,
         /// Stop waiting after this time. The request stays
@@ -101,7 +100,7 @@ Exit status with --wait: 0 once the node is gone, 1 if the request is withdrawn 
 pub struct Common {
     #[command(flatten)]
     live: cluster_args::Live,
-    /// The format
+    /// The format of the result
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
 }
@@ -128,13 +127,13 @@ impl Command {
             Self::History { node, since, pools, reasons, cluster_args, output } => {
                 let cluster = cluster_args.read(History::input(), Reading::History)?.finish()?;
                 let at = cluster_args.time(cluster.read_at())?;
-                cluster.omissions().iter().for_each(|omission| terminal::warning(omission));
+                terminal::warnings(cluster.omissions());
                 let since = since.and_then(|since| match since {
                     Since::Ago(length) => at.checked_sub_signed(length),
                     Since::At(time) => Some(time),
                 });
                 let history = History::of(&cluster, at, &Filter { since, pools, reasons, node })?;
-                history.warnings.iter().for_each(|warning| terminal::warning(warning));
+                terminal::warnings(&history.warnings);
                 output.print(&history, &history)?;
             }
             Self::Pause { options, common } => {
@@ -154,10 +153,11 @@ impl Command {
                     controller::request(&options, &common.live.connection(), &|text| {
                         common.say(text)
                     })?;
-                let patience = if wait { timeout } else { Some(Duration::zero()) };
+                // Without --wait, the request is looked at once.
+                let timeout = if wait { timeout } else { Some(Duration::zero()) };
                 let is_done = options.dry_run
                     || options.cancel
-                    || common.follow(&claim, patience, &mut outcome);
+                    || common.follow(&claim, timeout, &mut outcome);
                 common.finish(&outcome, options.dry_run)?;
                 if wait && !is_done {
                     return Ok(ExitCode::from(FAILED));
@@ -168,54 +168,68 @@ impl Command {
     }
 }
 
-/// The planner of a controller that is enforcing, or why that cannot be had, and the cluster.
-fn look(connection: Connection) -> Result<(Result<Planner, String>, Cluster)> {
-    let planner = controller::controller_config(&connection, cache_folder(), true);
-    let planner = planner.map(Option::unwrap_or_default).map_err(|error| format!("{error:#}"));
-    let input = planner.as_ref().map_or_else(|_| Planner::default().input(), Planner::input);
-    Ok((planner, input.live(&connection, |_, _| ())?.finish()?))
+/// The live cluster at one moment.
+struct Observation {
+    /// The planner with the config of the controller that is enforcing, if that could be fetched.
+    planner: Result<Planner>,
+    cluster: Cluster,
+}
+
+fn observe(connection: &Connection) -> Result<Observation> {
+    let planner = controller::controller_config(connection, cache_folder(), true);
+    let planner = planner.map(Option::unwrap_or_default);
+    let input = match &planner {
+        Ok(planner) => planner.input(),
+        Err(_) => Planner::default().input(),
+    };
+    let cluster = input.live(connection, |_, _| ())?.finish()?;
+    Ok(Observation { planner, cluster })
 }
 
 fn time_of(cluster: &Cluster) -> Time {
     cluster.read_at().unwrap_or_else(chrono::Utc::now)
 }
 
-fn rest_after(start: Instant) {
-    std::thread::sleep(LEAST_REST.max(start.elapsed() * REST_PER_LOOK).min(LEAST_REST * 20));
+/// Sleeps after a poll that began at `start`. Each poll lists the whole cluster, so the sleep is
+/// longer where that took long.
+fn sleep_until_next_poll(start: Instant) {
+    std::thread::sleep((start.elapsed() * 4).clamp(SHORTEST_POLL_INTERVAL, LONGEST_POLL_INTERVAL));
 }
 
 impl Common {
-    fn is_for_people(&self) -> bool {
-        matches!(self.output, Format::Table | Format::Wide)
-    }
-
-    /// A closed pipe is no reason to stop halfway.
     fn say(&self, text: &str) {
-        let _ = self.is_for_people().then(|| terminal::print(&format!("{}\n", printable(text))));
+        if self.output.is_for_people() {
+            // A closed pipe is no reason to stop halfway.
+            let _ = terminal::print(&format!("{}\n", printable(text)));
+        }
     }
 
-    fn finish(&self, outcome: &Outcome, is_dry: bool) -> Result<()> {
-        let lines = outcome.writes.iter().map(line).chain([summary(&outcome.writes)]);
-        self.output
-            .print(&Versioned::new(outcome), String::from_iter(lines.filter(|_| is_dry)).as_str())
+    /// Prints the outcome. A person has seen its messages already, and gets the writes only of a dry run.
+    fn finish(&self, outcome: &Outcome, is_dry_run: bool) -> Result<()> {
+        let mut text = String::new();
+        if is_dry_run {
+            text.extend(outcome.writes.iter().map(line));
+            text += &summary(&outcome.writes);
+        }
+        self.output.print(&Versioned::new(outcome), text.as_str())
     }
 
     fn status(&self) -> Result<Status> {
-        let (planner, cluster) = look(self.live.connection())?;
-        Status::of(planner.as_ref().map_err(String::clone), &cluster, time_of(&cluster))
+        let Observation { planner, cluster } = observe(&self.live.connection())?;
+        Status::of(planner.as_ref(), &cluster, time_of(&cluster))
     }
 
     fn show(&self, status: &Status) -> Result<()> {
-        status.warnings.iter().for_each(|warning| terminal::warning(warning));
+        terminal::warnings(&status.warnings);
         self.output.print(status, status)
     }
 
-    /// Only the first look must succeed.
+    /// Shows the status again and again. Only the first poll must succeed: later errors are shown.
     fn watch(&self) -> Result<()> {
         let mut start = Instant::now();
         let mut status = Ok(self.status()?);
         loop {
-            let is_screen = self.is_for_people() && std::io::stdout().is_terminal();
+            let is_screen = self.output.is_for_people() && std::io::stdout().is_terminal();
             match self.output {
                 _ if is_screen => terminal::clear_screen(),
                 Format::Yaml => terminal::print("---\n")?,
@@ -228,26 +242,27 @@ impl Common {
             if !terminal::end_frame() {
                 return Ok(());
             }
-            rest_after(start);
+            sleep_until_next_poll(start);
             (start, status) = (Instant::now(), self.status());
         }
     }
 
-    /// Tells what the node waits for, whenever that changes. Says whether it is gone.
-    fn follow(&self, claim: &str, patience: Option<Duration>, outcome: &mut Outcome) -> bool {
+    /// Tells what the node waits for, whenever that changes. Returns whether it is gone.
+    fn follow(&self, claim: &str, timeout: Option<Duration>, outcome: &mut Outcome) -> bool {
         let deadline =
-            patience.and_then(|patience| Instant::now().checked_add(patience.to_std().ok()?));
+            timeout.and_then(|timeout| Instant::now().checked_add(timeout.to_std().ok()?));
         let mut last_warning = String::new();
         loop {
             let start = Instant::now();
             let mut warn = |warning: String| {
-                if std::mem::replace(&mut last_warning, warning) != last_warning {
-                    terminal::warning(&last_warning);
+                if warning != last_warning {
+terminal::warning(&warning);
+last_warning = warning;
                 }
             };
-            let state = look(self.live.connection()).and_then(|(planner, cluster)| {
+            let state = observe(&self.live.connection()).and_then(|Observation { planner, cluster }| {
                 let planner = planner.unwrap_or_else(|cause| {
-                    warn(format!("this leaves out the controller's plugins and budgets: {cause}"));
+                    warn(format!("this leaves out the controller's plugins and budgets: {cause:#}"));
                     Planner::default()
                 });
                 Ok(RequestState::of(&planner, &cluster, claim, time_of(&cluster))?)
@@ -271,12 +286,12 @@ impl Common {
                 Ok(RequestState::Done(_)) => return true,
                 Ok(RequestState::Withdrawn(_)) => return false,
                 _ if deadline.is_some_and(|deadline| Instant::now() >= deadline) => {
-                    if patience != Some(Duration::zero()) {
+                    if timeout != Some(Duration::zero()) {
                         terminal::note("the time is up, and the request stays");
                     }
                     return false;
                 }
-                _ => rest_after(start),
+                _ => sleep_until_next_poll(start),
             }
         }
     }

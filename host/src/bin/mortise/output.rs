@@ -6,22 +6,31 @@ use std::process::ExitCode;
 use anyhow::Result;
 use mortise::Plan;
 use mortise::plan::{LogLine, PluginOutcome, Warning};
+use mortise::report::FormatVersion;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{FAILED, terminal};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
+    /// Text for people
     #[default]
     Table,
-    /// The table, with nothing left out
+    /// The text with nothing left out, such as every node and what each plugin used
     Wide,
+    /// JSON, whose keys `mortise schema` describes
     Json,
+    /// The same as YAML
     Yaml,
 }
 
 impl Format {
-    /// `for_people` gets the terminal's width, and `{:#}` to ask for colour.
+    pub fn is_for_people(self) -> bool {
+ matches!(self, Self::Table | Self::Wide)
+}
+
+    /// Prints `result` as JSON or YAML, or else `for_people` in colour and at the terminal's width.
     pub fn print(self, result: &impl Serialize, for_people: impl Display) -> Result<()> {
         let width = terminal::width().unwrap_or(0).min(u16::MAX.into());
         terminal::print(&match self {
@@ -32,26 +41,27 @@ impl Format {
     }
 }
 
-/// For a result that does not state its version itself.
-#[derive(Serialize)]
+// This adds `version` to a result that lacks it. A doc comment here would be in every schema.
+#[derive(Serialize, JsonSchema)]
 pub struct Versioned<T> {
-    version: u32,
+    version: FormatVersion,
     #[serde(flatten)]
     result: T,
 }
 
 impl<T> Versioned<T> {
     pub fn new(result: T) -> Self {
-        Self { version: 1, result }
+        Self { version: FormatVersion, result }
     }
 }
 
-/// Omissions are left out, as every command tells them once it has read the cluster.
-pub fn warn_of(warnings: &[Warning]) {
-    warnings
-        .iter()
-        .filter(|warning| !matches!(warning, Warning::Omission { .. }))
-        .for_each(|warning| terminal::warning(&warning.to_string()));
+/// Prints the warnings, except the omissions, which every command prints once it has read the cluster.
+pub fn warn_of<'a>(warnings: impl IntoIterator<Item = &'a Warning>) {
+    for warning in warnings {
+        if !matches!(warning, Warning::Omission { .. }) {
+            terminal::warning(&warning.to_string());
+        }
+    }
 }
 
 /// Prints a plan's warnings and its plugins' logs, and returns the exit status that it calls for.
@@ -61,6 +71,7 @@ pub fn report_on_the_side(plan: &Plan, verbose: bool) -> ExitCode {
     if plan.is_degraded() { ExitCode::from(FAILED) } else { ExitCode::SUCCESS }
 }
 
+/// Prints the plugins' warnings and failures, and with `verbose` their debug lines too.
 pub fn report_logs(plugins: &[PluginOutcome], verbose: bool) {
     for plugin in plugins {
         let of_plugin = |text: &dyn Display| format!("plugin {:?}: {text}", plugin.name);
@@ -71,6 +82,6 @@ pub fn report_logs(plugins: &[PluginOutcome], verbose: bool) {
                 _ => {}
             }
         }
-        plugin.failure.iter().for_each(|failure| terminal::warning(&of_plugin(failure)));
+        if let Some(failure) = &plugin.failure { terminal::warning(&of_plugin(failure)); }
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-/// Before the run, which may be long.
+/// Refuses a path that cannot or should not be written. Call it before the run, which may be long.
 pub fn check_path(path: &Path) -> Result<()> {
     let (shown, folder) = (path.display(), path.parent().filter(|folder| *folder != ""));
     ensure!(path != "-", "--html needs a file, as standard output has the summary");

@@ -7,8 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use mortise::authoring::{self, Language, PLUGIN_FILE, PluginCommands, Shipment, Size};
 use mortise::{Config, printable};
+use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::cluster_args::with_cache;
 use crate::output::{Format, Versioned};
 use crate::{FAILED, cache_folder, terminal};
 
@@ -24,7 +26,7 @@ pub struct Arguments {
     #[command(subcommand)]
     command: Command,
 
-    /// The format
+    /// The format of the result
     #[arg(short, long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
 }
@@ -39,6 +41,7 @@ enum Command {
         after_help = "Examples:\n  mortise plugin new my-policy\n  mortise plugin new my-policy --lang go"
     )]
     New {
+        /// The policy's folder
         #[arg(value_name = "DIR")]
         folder: PathBuf,
         /// The language to write it in
@@ -48,6 +51,7 @@ enum Command {
     /// Compile a policy into DIR/plugin.wasm
     #[command(after_help = "Examples:\n  mortise plugin build my-policy")]
     Build {
+        /// The policy's folder
         #[arg(value_name = "DIR", default_value = ".")]
         folder: PathBuf,
     },
@@ -56,6 +60,7 @@ enum Command {
         after_help = "Examples:\n  mortise plugin test my-policy\n  mortise plugin test my-policy --nodes 5000\n  mortise plugin test my-scenarios --plugin builtin:calendar"
     )]
     Test {
+        /// The policy's folder
         #[arg(value_name = "DIR", default_value = ".")]
         folder: PathBuf,
         /// Test this file, builtin:NAME or oci:// reference in place of DIR/plugin.wasm
@@ -85,6 +90,7 @@ enum Command {
     /// Replace the SDK and the interface in DIR with this release's, and leave your code alone
     #[command(after_help = "Examples:\n  mortise plugin upgrade my-policy")]
     Upgrade {
+        /// The policy's folder
         #[arg(value_name = "DIR", default_value = ".")]
         folder: PathBuf,
     },
@@ -122,6 +128,27 @@ enum Command {
     },
 }
 
+/// The policy that was written.
+#[derive(Serialize, JsonSchema)]
+pub struct NewPolicy {
+    /// Its folder.
+    folder: String,
+}
+
+/// The nodes that were recorded.
+#[derive(Serialize, JsonSchema)]
+pub struct RecordedScenario<'a> {
+    /// The scenario, as YAML.
+    scenario: &'a str,
+}
+
+/// The result of an upgrade of a policy's SDK and interface.
+#[derive(Serialize, JsonSchema)]
+pub struct UpgradedFiles<'a> {
+    /// What was written. Empty if all was up to date.
+    changed: &'a [String],
+}
+
 pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
     let authoring = PluginCommands::new(cache_folder(), terminal::warning);
     match command {
@@ -138,7 +165,7 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
             let next =
                 format!("  cd {}\n  {}\n  mortise plugin test", printable(&quoted), lang.setup());
             output.say(
-                &serde_json::json!({"folder": folder}),
+                &NewPolicy { folder },
                 &format!("Wrote a policy and its test. Next:\n{next}\n"),
             )?;
         }
@@ -156,13 +183,13 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
                 .config
                 .as_deref()
                 .context("name the config that has the plugin, with --config")?;
-            let config = cache_folder().into_iter().fold(Config::read(path)?, Config::with_cache);
+            let config = with_cache(Config::read(path)?);
             let (dump, at) = arguments.dump(cluster_args.load(config.clone())?)?;
             let kept = &arguments.keep_annotations;
             let recording =
                 authoring::record((path, &config), plugin.as_deref(), &dump, nodes, kept, at)?;
-            recording.warnings.iter().for_each(|each| terminal::warning(each));
-            output.say(&serde_json::json!({"scenario": recording.text}), &recording.text)?;
+            terminal::warnings(&recording.warnings);
+            output.say(&RecordedScenario { scenario: &recording.text }, &recording.text)?;
         }
         Command::Upgrade { folder } => {
             let changed = authoring::upgrade(folder)?;
@@ -170,15 +197,15 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
                 [] => "The SDK and the interface are those of this release already.\n".into(),
                 _ => format!("Wrote {}. Run `mortise plugin test` next.\n", changed.join(", ")),
             };
-            output.say(&serde_json::json!({"changed": changed}), &text)?;
+            output.say(&UpgradedFiles { changed: &changed }, &text)?;
         }
         Command::Test { folder, plugin, nodes, pods } => {
             let size = nodes.map(|nodes| Size { nodes, pods: pods.unwrap_or(30 * nodes) });
-            let report = authoring.test(
-                folder,
-                &plugin.clone().map_or_else(|| fresh_build(folder), Ok)?,
-                size,
-            )?;
+            let plugin = match plugin {
+                Some(plugin) => plugin.clone(),
+                None => fresh_build(folder)?,
+            };
+            let report = authoring.test(folder, &plugin, size)?;
             output.show(&report)?;
             if !report.has_passed() {
                 return Ok(ExitCode::from(FAILED));
@@ -200,6 +227,7 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Builds the policy if its sources have changed, and returns the path of its component.
 fn fresh_build(folder: &Path) -> Result<String> {
     let path = if authoring::needs_build(folder) {
         authoring::build(folder)?
@@ -214,7 +242,7 @@ impl Format {
         self.print(&Versioned::new(result), result)
     }
 
-    /// The reference alone, so that a script can put it in a config.
+    /// Prints the reference alone, so that a script can put it in a config.
     fn shipped(self, shipment: &Shipment) -> Result<()> {
         self.say(shipment, &format!("{}\n", shipment.reference))
     }

@@ -49,7 +49,7 @@ Exit status: 0 for an answer, 1 if an enforced plugin failed in it, 2 for no ans
     Cost {
         #[command(flatten)]
         common: Common,
-        /// Also write a page with all of it
+        /// Also write an HTML page with nothing left out. It overwrites only an .html file
         #[arg(long, value_name = "FILE")]
         html: Option<PathBuf>,
     },
@@ -99,7 +99,7 @@ Exit status: 0 for a pass, 1 for a finding that reaches --fail-on, 2 if what was
 pub struct Common {
     #[command(flatten)]
     cluster_args: cluster_args::Arguments,
-    /// The format
+    /// The format of the result
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
 }
@@ -123,7 +123,7 @@ impl Question {
                 output.print(&explanation, &explanation).map(|()| status)
             }
             Self::Cost { common: Common { cluster_args, output }, html } => {
-                html.as_deref().map_or(Ok(()), page::check_path)?;
+                if let Some(path) = html { page::check_path(path)?; }
                 let planner = cluster_args.planner()?;
                 let (cluster, at) = cluster_args.cluster(&planner, Reading::Plan)?;
                 let cost = planner.cost(&cluster, at)?;
@@ -141,7 +141,7 @@ impl Question {
                 let calendar = planner.budgets(&cluster, at, *length, *nodes)?;
                 anyhow::ensure!(!calendar.pools.is_empty(), "the input has no NodePool");
                 warn_of(&calendar.warnings);
-                if calendar.assumes_size && matches!(output, Format::Json | Format::Yaml) {
+                if calendar.assumes_size && !output.is_for_people() {
                     terminal::warning(
                         "the input has no nodes, so percentages are of 100; --nodes sets another size",
                     );

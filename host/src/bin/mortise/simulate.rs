@@ -26,38 +26,41 @@ Exit status: 0 for a result, 1 if a plugin failed in it, 2 for no result.";
 pub struct Arguments {
     #[command(flatten)]
     cluster_args: cluster_args::Arguments,
-    /// How far to play the cluster forward, up to 366d
+    /// How far to play the cluster forward, up to 366d. The last instant is left out
     #[arg(long = "for", value_name = "DURATION", default_value = "7d", value_parser = parse_duration)]
     length: Duration,
     /// Drift every node of this NodePool at the start, as a new image would; may repeat
     #[arg(long, value_name = "POOL", value_delimiter = ',')]
     drift: Vec<String>,
-    /// What every replacement has anew, as in node:/status/nodeInfo/kubeletVersion=v1.35.0; may repeat
+    /// Give every replacement this label, annotation or extra field, as in
+    /// node:/status/nodeInfo/kubeletVersion=v1.35.0 or node:/metadata/labels/example.com~1kernel=6.12.
+    /// The value is text, unless it is a JSON object, a JSON list or null. May repeat
     #[arg(long, value_name = "FIELD=VALUE", value_parser = parse_assignment)]
     new_nodes: Vec<(String, serde_json::Value)>,
-    /// Compare with another config, or with `none` for Karpenter's own rules
+    /// Also play this config, and compare. `none` is the same Karpenter with no plugin and none of the
+    /// config's budgets. Both sides get the same prices, so configs with different catalogs are refused
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
-    /// Also write a page with a chart
+    /// Also write an HTML page with a chart. It overwrites only an .html file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// How often to plan between events
+    /// How often to plan between events, since a plugin can change its answer with time alone
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = parse_duration)]
     step: Duration,
-    /// How long a replacement takes to become ready
+    /// How long a replacement takes to become ready, at least 1s
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
     launch_time: Duration,
-    /// How long every disruption takes [default: the launch time plus its drain]
+    /// How long every disruption holds its slot. No drain is then stuck [default: the launch time plus its drain]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "launch_time")]
     disruption_time: Option<Duration>,
-    /// The format
+    /// The format of the result
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
 }
 
 const NO_CONFIG: &str = "Karpenter alone";
 
-/// A number stays text, as `6.10` is a version.
+/// Parses `FIELD=VALUE`. A number stays text, since `6.10` may be a version.
 fn parse_assignment(text: &str) -> Result<(String, serde_json::Value)> {
     let (field, value) = text.split_once('=').context("write a field, = and its value")?;
     let is_json = value.starts_with(['{', '[', '"']) || value == "null";
@@ -66,7 +69,7 @@ fn parse_assignment(text: &str) -> Result<(String, serde_json::Value)> {
 
 impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
-        self.html.as_deref().map_or(Ok(()), crate::page::check_path)?;
+        if let Some(path) = &self.html { crate::page::check_path(path)?; }
         let planner = self.cluster_args.planner()?;
         let other = match &self.against {
             Some(word) if word.as_os_str() == "none" => {
@@ -84,24 +87,16 @@ impl Arguments {
         let name = self.cluster_args.config_name().unwrap_or(NO_CONFIG.into());
         let simulation = self.play(&name, &planner, &cluster, at)?;
         warn_of(&simulation.warnings);
-        let against = other
-            .as_ref()
-            .map(|(name, planner)| {
-                self.play(name, planner, &cluster, at).map(|played| (name, played))
-            })
-            .transpose()?;
+        let against = match &other {
+            Some((name, planner)) => Some((name, self.play(name, planner, &cluster, at)?)),
+            None => None,
+        };
         let mut report = simulation.report(&name).wide(self.output == Format::Wide);
         if let Some((name, played)) = &against {
-            warn_of(
-                &played
-                    .warnings
-                    .iter()
-                    .filter(|each| {
-                        !simulation.warnings.contains(each) && **each != Warning::NoConfig
-                    })
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            );
+            // The user has chosen the other config, so it is no mistake if that is none.
+            warn_of(played.warnings.iter().filter(|warning| {
+                !simulation.warnings.contains(warning) && **warning != Warning::NoConfig
+            }));
             report = report.against(name, played);
         }
         // The result is printed first, so that a full disk does not lose a long run.
@@ -122,14 +117,16 @@ impl Arguments {
         at: Time,
     ) -> Result<Simulation> {
         let mut scenario = Scenario::lasting(self.length);
-        (scenario.step, scenario.launch_time, scenario.disruption_time) =
-            (self.step, self.launch_time, self.disruption_time);
+scenario.step = self.step;
+scenario.launch_time = self.launch_time;
+scenario.disruption_time = self.disruption_time;
         scenario.drifting_pools.clone_from(&self.drift);
         scenario.new_nodes.clone_from(&self.new_nodes);
         let (mut progress, mut shown) = (terminal::Progress::new(), -1);
         let simulation = planner.simulate(cluster, at, &scenario, move |now| {
             let percent = (now - at).num_seconds() * 100 / self.length.num_seconds().max(1);
-            if std::mem::replace(&mut shown, percent) != percent {
+            if percent != shown {
+shown = percent;
                 progress.show(&format!("simulating {}: {percent}%", mortise::printable(name)));
             }
             ControlFlow::Continue(())

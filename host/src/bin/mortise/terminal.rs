@@ -1,4 +1,4 @@
-//! Standard output and standard error.
+//! Writes to standard output and standard error.
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::time::Instant;
@@ -7,8 +7,8 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use mortise::printable;
 
-/// Colours are taken out unless standard output is a terminal that wants them. A reader that has
-/// seen enough, such as `head`, is no error.
+/// Prints a result. Colours are taken out unless standard output is a terminal that wants them. It
+/// is no error if a reader such as `head` has closed the pipe.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = anstream::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -26,15 +26,21 @@ pub fn end_frame() -> bool {
     writeln!(std::io::stdout()).is_ok()
 }
 
-/// `None` for a pipe, where a line that is not wrapped suits `grep`.
+/// Returns the width to wrap at. A pipe has none, since lines that are not wrapped suit `grep`.
 pub fn width() -> Option<usize> {
     let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    if let Some(columns) = stated && columns > 0 {
+        return Some(columns);
+    }
     let stdout = std::io::stdout();
-    let measured = || terminal_size::terminal_size_of(&stdout).map(|(width, _)| width.0.into());
-    stated.filter(|columns| *columns > 0).or_else(|| stdout.is_terminal().then(measured)?)
+    if !stdout.is_terminal() {
+        return None;
+    }
+    terminal_size::terminal_size_of(&stdout).map(|(width, _)| width.0.into())
 }
 
-/// Its later lines are hints. They are indented, so that none can pass for a message of its own.
+/// Prints an error. Its later lines are hints, and are indented so that none can pass for a message
+/// of its own.
 pub fn error(message: &str) {
     let lines: Vec<_> = message.lines().map(printable).collect();
     say("error", AnsiColor::Red.on_default().bold(), &lines.join("\n  "));
@@ -42,6 +48,10 @@ pub fn error(message: &str) {
 
 pub fn warning(message: &str) {
     say("warning", AnsiColor::Yellow.on_default().bold(), &printable(message));
+}
+
+pub fn warnings(messages: impl IntoIterator<Item = impl AsRef<str>>) {
+ for message in messages { warning(message.as_ref()); }
 }
 
 pub fn note(message: &str) {
@@ -58,7 +68,7 @@ fn say(label: &str, style: Style, text: &str) {
 }
 
 /// A line on standard error that rewrites itself, and is gone at the end. It shows once the work
-/// has taken a moment. A log gets a line now and then.
+/// has taken a moment. Where standard error is no terminal, it gets a line every ten seconds.
 pub struct Progress {
     since: Instant,
     is_shown: bool,

@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, ValueHint};
-use mortise::authoring::PluginCommands;
 
-use crate::{Arguments, cache_folder, terminal};
+use crate::schema::Document;
+use crate::{Arguments, terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -20,25 +20,15 @@ Examples:
         /// The shell
         shell: clap_complete::Shell,
     },
-    /// Print the JSON Schema of the config, the plan or a plugin's test
+    /// Print the JSON Schema of the config, of a plugin's test, or of a command's -o json
     #[command(after_help = "\
 Examples:
   mortise schema config > mortise.schema.json
   mortise schema plan > plan.schema.json")]
     Schema {
-        /// Which one
+        /// The file, or the command whose output to describe
         document: Document,
     },
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Document {
-    /// The file of --config, with the settings of the bundled plugins
-    Config,
-    /// The output of `plan -o json`
-    Plan,
-    /// A test of `mortise plugin test`
-    Scenario,
 }
 
 impl Command {
@@ -54,18 +44,7 @@ impl Command {
                 );
                 String::from_utf8(script)?
             }
-            Self::Schema { document: Document::Config } => {
-                mortise::report::to_json(&mortise::authoring::config_schema(&PluginCommands::new(
-                    cache_folder(),
-                    terminal::warning,
-                ))?) + "\n"
-            }
-            Self::Schema { document: Document::Scenario } => {
-                mortise::report::to_json(&mortise::authoring::scenario_schema()?) + "\n"
-            }
-            Self::Schema { document: Document::Plan } => {
-                include_str!("../../../assets/schemas/plan.json").into()
-            }
+            Self::Schema { document } => document.schema_as_json()? + "\n",
         };
         terminal::print(&text).map(|()| ExitCode::SUCCESS)
     }

@@ -1,4 +1,4 @@
-//! When rollouts will end, by the simulator.
+//! Predicts when rollouts will end, by simulating the cluster.
 
 use std::ops::ControlFlow;
 use std::time::Instant;
@@ -7,55 +7,74 @@ use crate::cluster::Cluster;
 use crate::plan::Progress;
 use crate::planner::Planner;
 use crate::simulate::{Scenario, Simulation};
-use crate::time::{Duration, Time};
+use crate::time::{Duration, Time, format_duration};
 
-/// The short ones first, since most rollouts end soon and someone is waiting.
+/// The spans that are simulated. The short ones come first, since most rollouts end soon and
+/// someone is waiting for the answer.
 const SPANS: [Duration; 3] = [Duration::hours(2), Duration::days(2), Duration::days(14)];
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 
-/// For each rollout its end, or why none is known.
+/// How long all those simulations may take together.
+const TIME_LIMIT: std::time::Duration = std::time::Duration::from_secs(5);
+
+/// Why the end of a rollout cannot be predicted. Each message follows the word "because".
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub(super) enum NoExpectedEnd {
+    #[error("the pool is paused")]
+    Paused,
+    #[error("the rollout is halted")]
+    Halted,
+    #[error("no controller is enforcing")]
+    NoController,
+    #[error("this command cannot run all of the controller's plugins")]
+    UnknownPlugin,
+    #[error("simulating it takes too long for `mortise status`; run `mortise simulate --controller-config`")]
+    TooSlow,
+    #[error(
+        "a simulation of the next {} does not replace all of its nodes; `mortise simulate --controller-config` shows what holds them",
+        format_duration(*span)
+    )]
+    NotWithin { span: Duration },
+}
+
+/// Returns the end of each rollout, in their order.
 pub(super) fn expected_ends(
     planner: &Planner,
     cluster: &Cluster,
     rollouts: &[&Progress],
     at: Time,
-) -> Vec<Result<Time, String>> {
+) -> Vec<Result<Time, NoExpectedEnd>> {
     let start = Instant::now();
-    let mut ends = vec![
-        Err("simulating it takes too long here; try `mortise simulate`".into());
-        rollouts.len()
-    ];
+    let mut ends = vec![Err(NoExpectedEnd::TooSlow); rollouts.len()];
     for span in SPANS {
         if ends.iter().all(Result::is_ok) {
             break;
         }
         let in_time = |_| {
-            if start.elapsed() < PATIENCE {
-                ControlFlow::Continue(())
-            } else {
-                ControlFlow::Break(())
-            }
+            if start.elapsed() < TIME_LIMIT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
+        // Once the time is up, the answers from the shorter span stand.
         let Ok(simulation) = planner.simulate(cluster, at, &Scenario::lasting(span), in_time)
         else {
             break;
         };
-        let length = crate::time::format_duration(span);
-        let end = |rollout: &&Progress| {
-            end_in(&simulation, cluster, rollout)
-                .ok_or(format!("it does not end within {length} as things stand"))
-        };
-        ends = rollouts.iter().map(end).collect();
+        for (end, rollout) in ends.iter_mut().zip(rollouts) {
+            *end = end_in(&simulation, cluster, rollout).ok_or(NoExpectedEnd::NotWithin { span });
+        }
     }
     ends
 }
 
+/// Returns when the rollout's last node is gone, or `None` if one of them stays.
 fn end_in(simulation: &Simulation, cluster: &Cluster, rollout: &Progress) -> Option<Time> {
     let disruptions = || simulation.under_way.iter().chain(&simulation.disruptions);
-    let nodes = rollout.left.iter().map(|place| &cluster.nodes()[*place]);
-    // The simulation leaves out a NodeClaim that has no Node.
-    let mut ends = nodes
-        .filter(|node| node.object.is_some())
-        .map(|node| disruptions().find(|each| each.name == node.name)?.end);
-    ends.try_fold(simulation.calendar.from, |latest, end| Some(latest.max(end?)))
+    let mut latest = simulation.calendar.from;
+    for &node_index in &rollout.left {
+        let node = &cluster.nodes()[node_index];
+        // The simulation leaves out a NodeClaim that has no Node.
+        if node.object.is_some() {
+            let disruption = disruptions().find(|disruption| disruption.name == node.name)?;
+            latest = latest.max(disruption.end?);
+        }
+    }
+    Some(latest)
 }

@@ -2,11 +2,13 @@
 
 mod expected_end;
 mod history;
+mod history_text;
 mod problems;
 mod request;
 mod status;
+mod status_json;
 mod status_text;
 
 pub use history::{Filter, History};
 pub use request::RequestState;
-pub use status::Status;
+pub use status_json::Status;

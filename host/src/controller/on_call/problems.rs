@@ -1,6 +1,6 @@
 //! What is stuck or left behind, for the top of `status`.
 
-use super::history::Breached;
+use super::status_json::BreachEntry;
 use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Cluster, ControllerNote, Installation, Node};
 use crate::plan::{Mode, Note, Plan, Progress, Warning};
@@ -8,10 +8,10 @@ use crate::rules::Situation;
 use crate::text::{count, some_of};
 use crate::time::{Duration, format_time};
 
-/// A drain that a PDB holds for a moment is as it should be.
+/// A node counts as stuck only after this time, since it is normal for a PDB to hold a drain briefly.
 const STUCK_AFTER: Duration = Duration::minutes(10);
 
-/// It comes first, since all else that the controller says of itself is in the history.
+/// A problem with the history comes first, since the controller reports all its others there.
 pub(super) fn of_history(cluster: &Cluster, found: &Installation) -> Option<String> {
     let damage = cluster.record().and_then(|record| record.damage.as_ref());
     found
@@ -38,6 +38,7 @@ pub(super) fn of_controller(
             .chain(note.iter().flat_map(|note| note.problems.clone()))
             .collect();
     }
+    // Anyone can make a Lease, so one counts only in a namespace that the Gate or the user names.
     let is_named =
         found.looked_in.is_some() || cluster.gate().is_some_and(|gate| gate.namespace.is_some());
     if !is_named
@@ -56,7 +57,32 @@ pub(super) fn of_controller(
             .filter(|node| node.is_requested() && node.mark().is_none())
             .map(|node| node.name()),
     );
-    let left = plan.warnings.iter().find_map(|warning| match warning {
+    let mut problems = Vec::new();
+    if found.unready_pods > 0 && found.pods.is_empty() {
+        problems.push(format!(
+            "The controller has {}, and none is ready. `kubectl describe pod -A -l app.kubernetes.io/name=mortise` says why.",
+            count(found.unready_pods, "Pod")
+        ));
+    }
+    problems.extend(plan.warnings.iter().find_map(left_behind));
+    if !marked.is_empty() {
+        problems.push(format!(
+            "No controller is enforcing, and marks are left behind on {}, so Karpenter replaces those unless the gate refuses it. `mortise release` undoes them, and `mortise replace --cancel` that of a request.",
+            some_of(marked.iter(), 5)
+        ));
+    }
+    if !requested.is_empty() {
+        problems.push(format!(
+            "No controller is enforcing, so nobody carries out the request to replace {}.",
+            some_of(requested.iter(), 5)
+        ));
+    }
+    problems
+}
+
+/// Describes the holds and gates that a controller has left behind, if the warning is about those.
+fn left_behind(warning: &Warning) -> Option<String> {
+    match warning {
         Warning::NoController { holds, gates: 0 } => Some(format!(
             "No controller is enforcing, and {} left behind. Start the controller, or lift them: mortise release -n NAMESPACE",
             count(*holds, "hold") + if *holds == 1 { " is" } else { " are" }
@@ -67,29 +93,12 @@ pub(super) fn of_controller(
             count(*gates, "NodePool"),
         )),
         _ => None,
-    });
-    let marks = (!marked.is_empty()).then(|| format!(
-        "No controller is enforcing, and marks are left behind on {}, so Karpenter replaces those unless the gate refuses it. `mortise release` undoes them, and `mortise replace --cancel` that of a request.",
-        some_of(marked.iter(), 5)
-    ));
-    let requests = (!requested.is_empty()).then(|| {
-        format!(
-            "No controller is enforcing, so nobody carries out the request to replace {}.",
-            some_of(requested.iter(), 5)
-        )
-    });
-    let pods = (found.unready_pods > 0 && found.pods.is_empty()).then(|| {
-        format!(
-            "The controller has {}, and none is ready. `kubectl describe pod -A -l app.kubernetes.io/name=mortise` says why.",
-            count(found.unready_pods, "Pod")
-        )
-    });
-    [pods, left, marks, requests].into_iter().flatten().collect()
+    }
 }
 
-/// The latest first.
-pub(super) fn of_breaches(breaches: &[Breached]) -> Vec<String> {
-    let in_words = |Breached { node, started_at, against, .. }: &Breached| {
+/// Lists the breaches, the latest first.
+pub(super) fn of_breaches(breaches: &[BreachEntry]) -> Vec<String> {
+    let in_words = |BreachEntry { node, started_at, against, .. }: &BreachEntry| {
         format!(
             "Breach: {node} went at {} although a policy was against it: {against}.",
             format_time(*started_at)
@@ -99,8 +108,8 @@ pub(super) fn of_breaches(breaches: &[Breached]) -> Vec<String> {
 }
 
 pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]) -> Vec<String> {
-    let (cluster, mut problems) = (&situation.cluster, Vec::new());
-    problems.extend(situation.stall().map(|stall| format!("{stall}.")));
+    let mut problems = Vec::new();
+if let Some(stall) = situation.stall() { problems.push(format!("{stall}.")); }
     let refused =
         Vec::from_iter(situation.staying().filter(|node| node.is_refused).map(Node::name));
     if !refused.is_empty() {
@@ -118,28 +127,23 @@ pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]
                 .into(),
         );
     }
-    let halted = rollouts.iter().filter(|rollout| rollout.is_halted);
-    problems.extend(halted.map(|rollout| {
-        format!(
-            "The rollout in {} has stopped. {}",
-            rollout.pool,
-            rollout.step.as_deref().unwrap_or_default()
-        )
-    }));
-    for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
-        let since = node.leaving_since().filter(|since| situation.now - *since > STUCK_AFTER);
+    for rollout in rollouts.iter().filter(|rollout| rollout.is_halted) {
+        let step = rollout.step.as_deref().unwrap_or_default();
+        problems.push(format!("The rollout in {} has stopped. {step}", rollout.pool));
+    }
+    for (node, planned) in situation.cluster.nodes().iter().zip(&plan.nodes) {
         let wait = planned
             .notes
             .iter()
             .find_map(|note| if let Note::Waiting(wait) = note { Some(wait) } else { None });
-        let stuck = since.zip(wait).map(|(since, wait)| {
-            format!("{} has been leaving since {}. {wait}", node.name, format_time(since))
-        });
-        problems.extend(stuck);
+        if let Some(wait) = wait && let Some(since) = node.leaving_since() && situation.now - since > STUCK_AFTER {
+            problems.push(format!("{} has been leaving since {}. {wait}", node.name, format_time(since)));
+        }
     }
-    let enforced = plan.plugins.iter().filter(|plugin| plugin.mode == Mode::Enforce);
-    problems.extend(enforced.filter_map(|plugin| {
-        Some(format!("The plugin {} fails: {}", plugin.name, plugin.failure.as_ref()?))
-    }));
+    for plugin in plan.plugins.iter().filter(|plugin| plugin.mode == Mode::Enforce) {
+        if let Some(failure) = &plugin.failure {
+            problems.push(format!("The plugin {} fails: {failure}", plugin.name));
+        }
+    }
     problems
 }

@@ -6,7 +6,7 @@ use crate::planner::Planner;
 use crate::rules::Blocker;
 use crate::time::{Time, format_time, round_up};
 
-/// Each comes with sentences for people.
+/// Where a request stands. Each variant has sentences that say so to a person.
 #[derive(Debug, Clone, PartialEq)]
 pub enum RequestState {
     /// The node has yet to go, or to finish going.
@@ -18,6 +18,8 @@ pub enum RequestState {
 }
 
 impl RequestState {
+    /// Finds out where the request on the NodeClaim `claim` stands.
+    ///
     /// # Errors
     /// If there is no plan.
     pub fn of(
@@ -30,7 +32,7 @@ impl RequestState {
         else {
             let entry = cluster
                 .record()
-                .and_then(|record| record.disruptions.iter().rfind(|each| &*each.claim == claim));
+                .and_then(|record| record.disruptions.iter().rfind(|entry| &*entry.claim == claim));
             let replacement = entry.and_then(|entry| entry.details.replacement.as_ref());
             let replacement =
                 replacement.map(|name| format!(" Its replacement is {name}.")).unwrap_or_default();
@@ -65,6 +67,7 @@ impl RequestState {
             Verdict::Disrupt if node.mark().is_some() || node.turn().is_some() => {
                 format!("{name} has its turn, and waits for Karpenter to launch its replacement.")
             }
+            // A new leader writes its note into the history once it has started.
             _ if leader.is_some() && leader != note.map(|note| &*note.identity) => {
                 format!("{name} waits for the controller, which is starting.")
             }

@@ -1,135 +1,36 @@
-//! What the controller is doing, pool by pool.
-
-use std::sync::Arc;
+//! Finds out what the controller is doing, pool by pool.
 
 use anyhow::{Context, Result, bail};
-use serde::Serialize;
 
-use super::expected_end::expected_ends;
-use super::history::{Breached, breaches_since};
+use super::expected_end::{NoExpectedEnd, expected_ends};
+use super::history::breaches_since;
 use super::problems;
-use crate::cluster::{
-    Cluster, ControllerNote, ControllerState, GateReason, Installation, Pause, Text,
-};
+use super::status_json::{ConfigInForce, Controller, DisruptedNode, HeldNodes, PauseEntry, PauseInForce, Pool, Rollout, Status};
+use crate::cluster::{Cluster, ControllerNote, Installation, Node};
 use crate::plan::{self, NodePlan, Plan, Progress, Verdict, Warning};
 use crate::planner::Planner;
+use crate::report::FormatVersion;
 use crate::rules::{Blocker, Situation};
 use crate::text::sha256;
 use crate::threads::on_plugin_threads;
 use crate::time::{Duration, Time, round_up};
 
-/// For so long, a breach needs attention.
+/// A breach needs attention for this long.
 const BREACH_IS_RECENT: Duration = Duration::days(1);
 
-/// It serializes as the JSON of `mortise status`, and displays as its screen.
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Status {
-    version: u32,
-    pub(super) at: Time,
-    pub(super) problems: Vec<String>,
-    pub(super) controller: Controller,
-    /// Those that are in force.
-    pub(super) pauses: Vec<PauseInForce>,
-    breaches: Vec<Breached>,
-    pub(super) node_pools: Vec<Pool>,
-    /// On the answer itself, as sentences.
-    pub warnings: Vec<String>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Controller {
-    pub(super) state: ControllerState,
-    pub(super) namespace: Option<Text>,
-    pub(super) leader: Option<Text>,
-    pub(super) version: Option<String>,
-    pub(super) last_seen_at: Option<Time>,
-    pub(super) released: bool,
-    /// `None` unless a leader has published it.
-    pub(super) config: Option<ConfigInForce>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct ConfigInForce {
-    pub(super) digest: Option<String>,
-    pub(super) loaded_at: Option<Time>,
-    pub(super) plugins: Vec<String>,
-    pub(super) budgets: usize,
-    /// Why the latest one did not load.
-    pub(super) error: Option<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub(super) struct PauseInForce {
-    pub(super) id: Text,
-    #[serde(flatten)]
-    pub(super) pause: Pause,
-    /// Those that it covers now.
-    pub(super) pools: Vec<Text>,
-}
-
-#[derive(Debug, Serialize)]
-pub(super) struct Pool {
-    pub(super) name: Text,
-    pub(super) nodes: u32,
-    pub(super) paused: bool,
-    /// The one that lasts longest.
-    pause: Option<Pause>,
-    /// The reasons that need a permit.
-    pub(super) gated: Vec<GateReason>,
-    /// The nodes that have one.
-    pub(super) permitted: Vec<Text>,
-    pub(super) rollout: Option<Rollout>,
-    pub(super) leaving: Vec<Going>,
-    pub(super) next: Vec<Going>,
-    pub(super) held: Vec<Held>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Rollout {
-    pub(super) began_at: Time,
-    pub(super) done: usize,
-    pub(super) total: usize,
-    pub(super) step: Option<String>,
-    pub(super) halted: bool,
-    pub(super) expected_end: Option<Time>,
-    pub(super) why_no_end: Option<String>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Going {
-    pub(super) node: Text,
-    pub(super) reason: Option<String>,
-    pub(super) since: Option<Time>,
-    pub(super) waits_for: Option<String>,
-}
-
-/// The nodes that have a reason to go, and the same first blocker. `message` and `until` are the first's.
-#[derive(Debug, Serialize)]
-pub(super) struct Held {
-    kind: &'static str,
-    by: String,
-    pub(super) nodes: Vec<Text>,
-    pub(super) message: String,
-    pub(super) until: Option<Time>,
-}
-
 impl Status {
-    /// `enforced` is the planner of a controller that is enforcing, or why that cannot be had.
+    /// `enforced` is the planner with the config of the controller that is enforcing, or the error
+    /// from fetching that config.
     ///
     /// # Errors
     /// If the cluster was read with no look at the controller's Lease, or there is no plan.
-    pub fn of(enforced: Result<&Planner, String>, cluster: &Cluster, at: Time) -> Result<Self> {
+    pub fn of(enforced: Result<&Planner, &anyhow::Error>, cluster: &Cluster, at: Time) -> Result<Self> {
         let found = cluster.installation().context(Installation::UNKNOWN)?;
-        if let Some(slip) = found.wrong_namespace() {
-            bail!(slip);
+        if let Some(mistake) = found.wrong_namespace() {
+            bail!(mistake);
         }
         let without_config = Planner::default();
-        let planner = enforced.as_ref().copied().unwrap_or(&without_config);
+        let planner = enforced.unwrap_or(&without_config);
         let plan = planner.plan(cluster, at)?;
         let situation = plan::checked_situation(
             cluster,
@@ -142,9 +43,10 @@ impl Status {
         })??;
 
         let note = cluster.record().and_then(|record| record.controller.as_ref());
+        // A note that an earlier leader has left says nothing of the config in force.
         let note = note.filter(|note| found.leader.as_deref() == Some(&note.identity));
-        let lacks_config = enforced.as_ref().err().map(|cause| {
-            format!("The controller's config cannot be fetched, so what follows leaves out its plugins and budgets: {cause}")
+        let lacks_config = enforced.err().map(|cause| {
+            format!("The controller's config cannot be fetched, so what follows leaves out its plugins and budgets: {cause:#}")
         });
         let breaches = breaches_since(&plan, &situation, plan.at - BREACH_IS_RECENT);
         let problems = [
@@ -155,9 +57,26 @@ impl Status {
             problems::of_pools(&situation, &plan, &rollouts),
         ];
         let mut pools: Vec<_> =
-            (0..plan.pools.len()).map(|place| Pool::of(place, &plan, &situation)).collect();
-        add_rollouts(&mut pools, &rollouts, (planner, lacks_config.is_some()), &situation);
-        let is_told = |warning: &&Warning| {
+            (0..plan.pools.len()).map(|pool_index| Pool::of(pool_index, &plan, &situation)).collect();
+        let has_config = lacks_config.is_none();
+        let mut predictable = Vec::new();
+        for rollout in &rollouts {
+            let Some(pool) = pools.iter_mut().find(|pool| pool.name == rollout.pool) else { continue };
+            let knows_plugins = has_config && planner.loaded.settings.unknown_plugin_in(Some(&pool.name)).is_none();
+            match obstacle_to(rollout, pool) {
+                Some(obstacle) => pool.rollout = Some(Rollout::new(rollout, Err(obstacle))),
+                None if knows_plugins => predictable.push(rollout),
+                None => pool.rollout = Some(Rollout::new(rollout, Err(NoExpectedEnd::UnknownPlugin))),
+            }
+        }
+        let ends = expected_ends(planner, &situation.cluster, &predictable, situation.now);
+        for (rollout, end) in predictable.into_iter().zip(ends) {
+            if let Some(pool) = pools.iter_mut().find(|pool| pool.name == rollout.pool) {
+                pool.rollout = Some(Rollout::new(rollout, end));
+            }
+        }
+        // The screen says these things in its own words.
+        let is_redundant = |warning: &&Warning| {
             matches!(
                 warning,
                 Warning::Paused { .. }
@@ -167,7 +86,7 @@ impl Status {
             )
         };
         Ok(Self {
-            version: 1,
+            version: FormatVersion,
             at: plan.at,
             problems: problems.concat(),
             controller: Controller::of(found, note),
@@ -177,7 +96,7 @@ impl Status {
             warnings: plan
                 .warnings
                 .iter()
-                .filter(|each| !is_told(each))
+                .filter(|warning| !is_redundant(warning))
                 .map(Warning::to_string)
                 .collect(),
         })
@@ -219,25 +138,26 @@ impl PauseInForce {
         for (id, record) in cluster.pause_records() {
             let names = cluster.pools().iter().map(|pool| pool.name.clone());
             let pools = Vec::from_iter(names.filter(|name| record.covers(name)));
+            let pause = PauseEntry::new(&record.pause);
             // An earlier release wrote a pause of all pools on each of them.
-            let is_copy =
-                all.iter().any(|known| known.pause == record.pause && known.pools == pools);
+            let is_copy = all.iter().any(|known| known.pause == pause && known.pools == pools);
             if !record.pause.is_over(*now) && !is_copy {
-                all.push(Self { id, pause: record.pause, pools });
+                all.push(Self { id, pause, pools, in_words: record.pause.in_full() });
             }
         }
-        all.sort_by_key(|each| each.pause.request.since);
+        all.sort_by_key(|in_force| in_force.pause.since);
         all
     }
 }
 
 impl Pool {
-    fn of(place: usize, plan: &Plan, situation: &Situation) -> Self {
-        let (pause, gate) = (situation.pauses[place].as_deref().cloned(), situation.cluster.gate());
-        let gated = gate.into_iter().flat_map(|gate| gate.gated_in(&plan.pools[place].name));
+    fn of(pool_index: usize, plan: &Plan, situation: &Situation) -> Self {
+        let pause = situation.pauses[pool_index].as_deref().map(PauseEntry::new);
+let gate = situation.cluster.gate();
+        let gated = gate.into_iter().flat_map(|gate| gate.gated_in(&plan.pools[pool_index].name));
         let mut pool = Self {
-            name: plan.pools[place].name.clone(),
-            nodes: plan.pools[place].nodes,
+            name: plan.pools[pool_index].name.clone(),
+            nodes: plan.pools[pool_index].nodes,
             paused: pause.is_some(),
             pause,
             gated: gated.collect(),
@@ -248,26 +168,14 @@ impl Pool {
             held: Vec::new(),
         };
         let nodes = situation.cluster.nodes().iter().zip(&plan.nodes);
-        for (node, planned) in nodes.filter(|(node, _)| node.pool == Some(place)) {
+        for (node, planned) in nodes.filter(|(node, _)| node.pool == Some(pool_index)) {
             let permit = gate.and_then(|gate| gate.permit_of(node));
             if permit.is_some_and(|permit| plan.at < permit.until) && !node.is_leaving() {
                 pool.permitted.push(node.name.clone());
             }
-            let going = || Going {
-                node: node.name.clone(),
-                reason: planned.reason.as_ref().map(ToString::to_string),
-                since: node.leaving_since(),
-                waits_for: node
-                    .is_leaving()
-                    .then(|| {
-                        situation.wait(node, &situation.drain_for(node, planned.reason.as_ref()))
-                    })
-                    .flatten()
-                    .map(|wait| wait.to_string()),
-            };
             match (planned.verdict, planned.blockers.first()) {
-                (Verdict::Leaving, _) => pool.leaving.push(going()),
-                (Verdict::Disrupt, _) => pool.next.push(going()),
+                (Verdict::Leaving, _) => pool.leaving.push(DisruptedNode::new(node, planned, situation)),
+                (Verdict::Disrupt, _) => pool.next.push(DisruptedNode::new(node, planned, situation)),
                 (_, Some(blocker)) if planned.reason.is_some() || blocker.is_policy() => {
                     pool.add_held(planned, blocker)
                 }
@@ -278,6 +186,7 @@ impl Pool {
         pool
     }
 
+    /// Adds a node to those with the same kind of blocker. Each plugin's vetoes are kept apart.
     fn add_held(&mut self, plan: &NodePlan, blocker: &Blocker) {
         let (kind, by) = (blocker.kind(), blocker.by());
         let is_by_plugin =
@@ -288,63 +197,57 @@ impl Pool {
             .find(|held| held.kind == kind && (!is_by_plugin || held.by == by))
         {
             Some(held) => held.nodes.push(plan.name.clone()),
-            None => self.held.push(Held {
+            None => self.held.push(HeldNodes {
                 kind,
                 by: by.into(),
                 nodes: vec![plan.name.clone()],
                 message: blocker.to_string(),
                 until: blocker.until().map(round_up),
+lacks_controller: matches!(blocker, Blocker::NoController { .. }),
             }),
         }
     }
 }
 
-fn add_rollouts(
-    pools: &mut [Pool],
-    rollouts: &[Progress],
-    (planner, lacks_config): (&Planner, bool),
-    situation: &Arc<Situation>,
-) {
-    let obstacle = |rollout: &Progress| {
-        let pool = pools.iter().find(|pool| pool.name == rollout.pool)?;
-        Some(match () {
-            () if pool.pause.as_ref().is_some_and(|pause| pause.until.is_none()) => {
-                "the pool is paused"
-            }
-            () if rollout.is_halted => "it is halted",
-            () if pool.held.iter().any(|held| held.kind == "no-controller") => {
-                "no controller is enforcing"
-            }
-            () if lacks_config
-                || planner.loaded.settings.unknown_plugin_in(Some(&pool.name)).is_some() =>
-            {
-                "what a plugin will say is unknown"
-            }
-            () => return None,
-        })
-    };
-    let obstacles: Vec<_> = rollouts.iter().map(obstacle).collect();
-    let free: Vec<_> = rollouts
-        .iter()
-        .zip(&obstacles)
-        .filter(|(_, each)| each.is_none())
-        .map(|(rollout, _)| rollout)
-        .collect();
-    let mut ends = expected_ends(planner, &situation.cluster, &free, situation.now).into_iter();
-    for (rollout, obstacle) in rollouts.iter().zip(obstacles) {
-        let end = obstacle.map(|words| Err(words.into())).or_else(|| ends.next());
-        let Some((pool, end)) = pools.iter_mut().find(|pool| pool.name == rollout.pool).zip(end)
-        else {
-            continue;
+impl DisruptedNode {
+    fn new(node: &Node, planned: &NodePlan, situation: &Situation) -> Self {
+        let wait = if node.is_leaving() {
+            situation.wait(node, &situation.drain_for(node, planned.reason.as_ref()))
+        } else {
+            None
         };
-        pool.rollout = Some(Rollout {
-            began_at: rollout.began_at,
-            done: rollout.done,
-            total: rollout.total(),
-            step: rollout.step.clone(),
-            halted: rollout.is_halted,
-            expected_end: end.clone().ok(),
-            why_no_end: end.err(),
-        });
+        Self {
+            node: node.name.clone(),
+            reason: planned.reason.as_ref().map(ToString::to_string),
+            since: node.leaving_since(),
+            waits_for: wait.map(|wait| wait.to_string()),
+        }
+    }
+}
+
+impl Rollout {
+    fn new(progress: &Progress, end: Result<Time, NoExpectedEnd>) -> Self {
+        Self {
+            began_at: progress.began_at,
+            done: progress.done,
+            total: progress.total(),
+            step: progress.step.clone(),
+            halted: progress.is_halted,
+            expected_end: end.ok(),
+            why_no_end: end.err().map(|why| why.to_string()),
+        }
+    }
+}
+
+/// Finds what stops a rollout until a person acts, which no simulation could foresee.
+fn obstacle_to(rollout: &Progress, pool: &Pool) -> Option<NoExpectedEnd> {
+    if pool.pause.as_ref().is_some_and(|pause| pause.until.is_none()) {
+        Some(NoExpectedEnd::Paused)
+    } else if rollout.is_halted {
+        Some(NoExpectedEnd::Halted)
+    } else if pool.held.iter().any(|held| held.lacks_controller) {
+        Some(NoExpectedEnd::NoController)
+    } else {
+        None
     }
 }

@@ -7,7 +7,8 @@ use super::escaped::Escaped;
 use crate::cluster::Reason;
 use crate::karpenter::Karpenter;
 use crate::plan::{PoolCalendar, Verdict};
-use crate::report::drain::harm;
+use crate::report::calendar::{ReasonGroup, group_reasons, limit};
+use crate::report::drain::how_cut_short;
 use crate::report::prices::money;
 use crate::report::simulation::{course_of, listed, reason_of, short};
 use crate::rules::Stretch;
@@ -31,14 +32,31 @@ pub(super) struct Chart<'a> {
     reasons: &'a [&'a Reason],
 }
 
-/// The class that has a reason's colour.
+struct Bar<'a> {
+    class: &'a str,
+    from: Time,
+    /// With no end, the bar runs to the edge.
+    to: Option<Time>,
+    /// The tooltip, which may be empty.
+    hint: &'a str,
+    text: &'a str,
+}
+
+/// In a shared row, disruptions are drawn over waits.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Layer {
+    Wait,
+    Disruption,
+}
+
+/// Returns the CSS class that has a reason's colour.
 fn colour(reasons: &[&Reason], reason: Option<&Reason>) -> String {
     match reason {
         None => "unknown".into(),
         Some(reason) if reason.is_plugins() => {
-            let place =
-                reasons.iter().filter(|each| each.is_plugins()).position(|each| *each == reason);
-            format!("plugin{}", place.unwrap_or(0) % PLUGIN_COLOURS)
+            let mut of_plugins = reasons.iter().filter(|other| other.is_plugins());
+            let position = of_plugins.position(|other| *other == reason).unwrap_or(0);
+            format!("plugin{}", position % PLUGIN_COLOURS)
         }
         Some(reason) => reason.name().to_lowercase(),
     }
@@ -63,21 +81,17 @@ pub(super) fn legend(f: &mut Formatter<'_>, reasons: &[&Reason], karpenter: &Kar
         ("less", "lower drift budget"),
         ("shut", "drift budget of 0"),
     ];
-    marks
-        .iter()
-        .try_for_each(|(class, words)| write!(f, "<li><i class=\"{class}\"></i>{words}</li>"))?;
+for (class, words) in marks { write!(f, "<li><i class=\"{class}\"></i>{words}</li>")?; }
     f.write_str("</ul>")
 }
 
 impl Display for Chart<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let mut lines: BTreeMap<usize, Line<'_>> = BTreeMap::new();
-        self.run.lives.iter().for_each(|life| lines.entry(life.ancestor).or_default().push(life));
+        for life in &self.run.lives { lines.entry(life.ancestor).or_default().push(life); }
         let total = lines.len();
         let mut pools: BTreeMap<_, Vec<Line<'_>>> = BTreeMap::new();
-        lines
-            .into_values()
-            .for_each(|line| pools.entry(line[0].pool.as_deref()).or_default().push(line));
+for line in lines.into_values() { pools.entry(line[0].pool.as_deref()).or_default().push(line); }
         let rows_per_pool = (MOST_ROWS / pools.len().max(1)).max(3);
 
         f.write_str("<div class=\"chart\">")?;
@@ -85,7 +99,7 @@ impl Display for Chart<'_> {
         self.cost(f)?;
         for (name, mut lines) in pools {
             lines.sort_by_key(|line| {
-                line[0].disruption.as_ref().map_or(Time::MAX_UTC, |each| each.start)
+                line[0].disruption.as_ref().map_or(Time::MAX_UTC, |disruption| disruption.start)
             });
             let pool = self.run.calendar.pools.iter().find(|pool| Some(&*pool.name) == name);
             writeln!(f, "<div class=\"pool\" style=\"--budget:{}\">", self.backdrop(pool))?;
@@ -95,7 +109,7 @@ impl Display for Chart<'_> {
                 Escaped(name.unwrap_or("No NodePool")),
                 count(lines.len(), "node")
             )?;
-            pool.iter().try_for_each(|pool| self.budgets(f, pool))?;
+            if let Some(pool) = pool { self.budgets(f, pool)?; }
             let size = if total > MOST_ROWS { lines.len().div_ceil(rows_per_pool) } else { 1 };
             for group in lines.chunks(size) {
                 if let [line] = group { self.line(f, line)? } else { self.group(f, group)? }
@@ -111,10 +125,10 @@ impl<'a> Chart<'a> {
         Self { run, reasons }
     }
 
-    /// On a scale that starts at 0, so that a small change looks small.
+    /// Draws the cost on a scale that starts at 0, so that a small change looks small.
     fn cost(&self, f: &mut Formatter<'_>) -> Result {
         let means = self.run.mean_costs(CELLS as usize);
-        let Some(highest) = means.iter().copied().reduce(f64::max).filter(|it| *it > 0.0) else {
+        let Some(highest) = means.iter().copied().reduce(f64::max).filter(|cost| *cost > 0.0) else {
             return Ok(());
         };
         write!(
@@ -129,24 +143,17 @@ impl<'a> Chart<'a> {
         f.write_str("V100Z\"/></svg></div>\n")
     }
 
-    /// In percent of the span.
-    fn place(&self, time: Time) -> f64 {
+    /// Returns how far into the span a time is, in percent.
+    fn percent(&self, time: Time) -> f64 {
         let calendar = &self.run.calendar;
         (100.0 * (time - calendar.from).as_seconds_f64()
             / (calendar.to - calendar.from).as_seconds_f64())
         .clamp(0.0, 100.0)
     }
 
-    /// With no end, it runs to the edge.
-    fn bar(
-        &self,
-        f: &mut Formatter<'_>,
-        class: &str,
-        (from, to): (Time, Option<Time>),
-        hint: &str,
-        text: &str,
-    ) -> Result {
-        let (left, right) = (self.place(from), to.map_or(100.0, |to| self.place(to)));
+    fn bar(&self, f: &mut Formatter<'_>, bar: Bar<'_>) -> Result {
+        let Bar { class, from, to, hint, text } = bar;
+        let (left, right) = (self.percent(from), to.map_or(100.0, |to| self.percent(to)));
         write!(f, "<i class=\"{class}\" style=\"left:{left:.3}%;width:{:.3}%\"", right - left)?;
         if !hint.is_empty() {
             write!(f, " title=\"{}\"", Escaped(hint))?;
@@ -163,16 +170,16 @@ impl<'a> Chart<'a> {
             + Duration::seconds((-from.timestamp()).rem_euclid(step.num_seconds().min(86_400)));
         f.write_str("<div class=\"row axis\"><span></span><span class=\"track\">")?;
         for time in std::iter::successors(Some(first), |time| Some(*time + step))
-            .take_while(|time| self.place(*time) < 95.0)
+            .take_while(|time| self.percent(*time) < 95.0)
         {
             let label =
                 time.format(if step < Duration::days(1) { "%a %H:%M" } else { "%a %b %-d" });
-            write!(f, "<i style=\"left:{:.3}%\">{label}</i>", self.place(time))?;
+            write!(f, "<i style=\"left:{:.3}%\">{label}</i>", self.percent(time))?;
         }
         f.write_str("</span></div>\n")
     }
 
-    /// A CSS image that shades the times at which drift has less than its most.
+    /// Returns a CSS image that shades the times at which the budget for drift is below its highest.
     fn backdrop(&self, pool: Option<&PoolCalendar>) -> String {
         let drift = pool
             .and_then(|pool| pool.reasons.iter().find(|(reason, _)| *reason == Reason::Drifted));
@@ -181,29 +188,20 @@ impl<'a> Chart<'a> {
         else {
             return "none".into();
         };
-        let stops = stretches.iter().map(|each| {
+        let stops = stretches.iter().map(|stretch| {
             format!(
                 "var(--{}) {:.3}% {:.3}%",
-                shade(each, stretches),
-                self.place(each.from),
-                self.place(each.to)
+                shade(stretch, stretches),
+                self.percent(stretch.from),
+                self.percent(stretch.to)
             )
         });
         format!("linear-gradient(90deg,{})", stops.collect::<Vec<_>>().join(","))
     }
 
-    /// A strip for each set of reasons that have the same limits.
+    /// Draws a strip for each set of reasons that have the same limits.
     fn budgets(&self, f: &mut Formatter<'_>, pool: &PoolCalendar) -> Result {
-        for (place, (_, stretches)) in pool.reasons.iter().enumerate() {
-            if pool.reasons[..place].iter().any(|(_, earlier)| earlier == stretches) {
-                continue;
-            }
-            let names: Vec<_> = pool
-                .reasons
-                .iter()
-                .filter(|(_, each)| each == stretches)
-                .map(|(reason, _)| reason.name())
-                .collect();
+        for ReasonGroup { names, stretches } in group_reasons(pool) {
             let label =
                 if names.len() == pool.reasons.len() { "Budget".into() } else { names.join(", ") };
             write!(
@@ -214,11 +212,13 @@ impl<'a> Chart<'a> {
             )?;
             if stretches.len() > MOST_STRETCHES {
                 write!(f, "<i>changes {} times</i>", stretches.len())?;
-            }
-            for each in stretches.iter().filter(|_| stretches.len() <= MOST_STRETCHES) {
-                let limit = each.allowed.map_or("no limit".into(), |allowed| allowed.to_string());
-                let hint = format!("{limit}, from {} to {}", short(each.from), short(each.to));
-                self.bar(f, shade(each, stretches), (each.from, Some(each.to)), &hint, &limit)?;
+            } else {
+                for stretch in stretches {
+                    let (from, to, text) = (stretch.from, stretch.to, limit(stretch.allowed));
+                    let hint = format!("{text}, from {} to {}", short(from), short(to));
+                    let class = shade(stretch, stretches);
+                    self.bar(f, Bar { class, from, to: Some(to), hint: &hint, text: &text })?;
+                }
             }
             f.write_str("</span></div>\n")?;
         }
@@ -232,60 +232,43 @@ impl<'a> Chart<'a> {
             Escaped(&line[0].name)
         )?;
         for life in line {
-            self.bar(
-                f,
-                "lives",
-                (life.from, life.disruption.as_ref().and_then(|each| each.end)),
-                "",
-                "",
-            )?;
+            let to = life.disruption.as_ref().and_then(|disruption| disruption.end);
+            self.bar(f, Bar { class: "lives", from: life.from, to, hint: "", text: "" })?;
             for spell in &life.spells {
-                let class = format!(
-                    "{} {}",
-                    manner(spell.verdict),
-                    colour(self.reasons, Some(&spell.reason))
-                );
-                self.bar(
-                    f,
-                    &class,
-                    (spell.from, Some(spell.to)),
-                    &format!("{}: {}", spell.reason, listed(&spell.blockers)),
-                    "",
-                )?;
+                let class = &self.class_of_wait(spell.verdict, &spell.reason);
+                let hint = &format!("{}: {}", spell.reason, listed(&spell.blockers));
+                self.bar(f, Bar { class, from: spell.from, to: Some(spell.to), hint, text: "" })?;
             }
         }
-        for each in line.iter().filter_map(|life| life.disruption.as_ref()) {
-            let hint = format!("{}: {}, {}", each.name, reason_of(each), short(each.start));
-            self.bar(
-                f,
-                &format!("goes {}", colour(self.reasons, each.reason.as_ref())),
-                (each.start, each.end),
-                &hint,
-                "",
-            )?;
+        // Disruptions come last, so that no bar of a replacement covers them.
+        for disruption in line.iter().filter_map(|life| life.disruption.as_ref()) {
+            let (from, to) = (disruption.start, disruption.end);
+            let class = &format!("goes {}", colour(self.reasons, disruption.reason.as_ref()));
+            let hint = &format!("{}: {}, {}", disruption.name, reason_of(disruption), short(from));
+            self.bar(f, Bar { class, from, to, hint, text: "" })?;
         }
         f.write_str("</span></summary><table>")?;
-        line.iter().try_for_each(|life| story(f, life))?;
+        for life in line {
+            write_history(f, life)?;
+        }
         f.write_str("</table></details>\n")
     }
 
+    /// Draws one row for several nodes, which opens to a row for each. Its bars are merged cell by
+    /// cell, which keeps the page small for thousands of nodes.
     fn group(&self, f: &mut Formatter<'_>, lines: &[Line<'_>]) -> Result {
-        let cell = |time: Time| (self.place(time) / 100.0 * CELLS) as usize;
-        let mut covered: BTreeMap<(bool, String), BTreeSet<usize>> = BTreeMap::new();
+        let cell = |time: Time| (self.percent(time) / 100.0 * CELLS) as usize;
+        let mut covered: BTreeMap<(Layer, String), BTreeSet<usize>> = BTreeMap::new();
         for life in lines.iter().flatten() {
             for spell in &life.spells {
-                let class = format!(
-                    "{} {}",
-                    manner(spell.verdict),
-                    colour(self.reasons, Some(&spell.reason))
-                );
-                covered.entry((false, class)).or_default().extend(cell(spell.from)..cell(spell.to));
+let class = self.class_of_wait(spell.verdict, &spell.reason);
+                covered.entry((Layer::Wait, class)).or_default().extend(cell(spell.from)..cell(spell.to));
             }
-            if let Some(each) = &life.disruption {
-                let class = format!("goes {}", colour(self.reasons, each.reason.as_ref()));
-                covered.entry((true, class)).or_default().extend(
-                    cell(each.start)
-                        ..=cell(each.end.unwrap_or(self.run.calendar.to)).min(CELLS as usize - 1),
+            if let Some(disruption) = &life.disruption {
+                let class = format!("goes {}", colour(self.reasons, disruption.reason.as_ref()));
+                covered.entry((Layer::Disruption, class)).or_default().extend(
+                    cell(disruption.start)
+                        ..=cell(disruption.end.unwrap_or(self.run.calendar.to)).min(CELLS as usize - 1),
                 );
             }
         }
@@ -304,15 +287,17 @@ impl<'a> Chart<'a> {
             }
         }
         f.write_str("</span></summary>\n")?;
-        lines.iter().try_for_each(|line| self.line(f, line))?;
+        for line in lines { self.line(f, line)?; }
         f.write_str("</details>\n")
+    }
+
+    fn class_of_wait(&self, verdict: Verdict, reason: &Reason) -> String {
+        let pattern = if verdict == Verdict::Wait { "waits" } else { "blocked" };
+        format!("{pattern} {}", colour(self.reasons, Some(reason)))
     }
 }
 
-fn manner(verdict: Verdict) -> &'static str {
-    if verdict == Verdict::Wait { "waits" } else { "blocked" }
-}
-
+/// Returns the CSS class for a limit: 0, below the highest of `all`, or the highest.
 fn shade(stretch: &Stretch, all: &[Stretch]) -> &'static str {
     let size = |stretch: &Stretch| stretch.allowed.unwrap_or(u32::MAX);
     match size(stretch) {
@@ -322,7 +307,8 @@ fn shade(stretch: &Stretch, all: &[Stretch]) -> &'static str {
     }
 }
 
-fn story(f: &mut Formatter<'_>, life: &Life) -> Result {
+/// Writes the rows that say what held a node, and why it went.
+fn write_history(f: &mut Formatter<'_>, life: &Life) -> Result {
     let mut entries: Vec<_> = (life.spells.iter())
         .map(|spell| {
             (
@@ -332,12 +318,12 @@ fn story(f: &mut Formatter<'_>, life: &Life) -> Result {
         })
         .collect();
     match &life.disruption {
-        Some(each) => {
-            entries.push((short(each.start), course_of(each)));
-            entries.extend(each.cut_short.iter().map(|pod| {
+        Some(disruption) => {
+            entries.push((short(disruption.start), course_of(disruption)));
+            entries.extend(disruption.cut_short.iter().map(|pod| {
                 (
                     String::new(),
-                    format!("cuts short {}: {}", pod.pod, harm(pod).unwrap_or_default()),
+                    format!("cuts short {}: {}", pod.pod, how_cut_short(pod).unwrap_or_default()),
                 )
             }));
         }

@@ -4,19 +4,12 @@ use std::fmt::{Display, Formatter, Result};
 
 use super::{Escaped, head};
 use crate::cost::Cost;
-use crate::report::cost::{Line, Section};
+use crate::report::cost::{Line, Section, SectionKind, WasteKind};
 use crate::text::count;
 use crate::time::format_time;
 
-/// For each of the three parts, its heading and the class that gives its colour.
-const PARTS: [(&str, &str); 3] = [
-    ("Waste", "underutilized"),
-    ("What blocks it", "unhealthy"),
-    ("What the search misses", "drifted"),
-];
-
 impl Cost {
-    /// As `mortise cost --html` writes it.
+    /// Returns the page that `mortise cost --html` writes.
     pub fn to_html(&self) -> String {
         Document(self).to_string()
     }
@@ -32,19 +25,23 @@ impl Display for Document<'_> {
         for note in cost.footnotes() {
             writeln!(f, "<p class=\"faint\">{}</p>", Escaped(&note))?;
         }
-        let failures = cost.plugins.iter().filter_map(|it| Some((&it.name, it.failure.as_ref()?)));
+        let failures = cost.plugins.iter().filter_map(|plugin| Some((&plugin.name, plugin.failure.as_ref()?)));
         let failures = failures.map(|(name, failure)| format!("plugin {name:?}: {failure}"));
         for warning in failures.chain(cost.warnings.iter().map(ToString::to_string)) {
             writeln!(f, "<p class=\"warning\">{}</p>", Escaped(&warning))?;
         }
-        for (part, Section { lines, .. }) in cost.sections().iter().enumerate() {
+        for Section { kind, lines } in cost.sections() {
             if lines.is_empty() {
                 continue;
             }
-            writeln!(f, "<section><h2>{}</h2><table class=\"waste\">", PARTS[part].0)?;
-            for (place, line) in lines.iter().enumerate() {
-                // The first section has one line for each part.
-                row(f, line, PARTS[if part == 0 { place } else { part }].1)?;
+            let title = match kind {
+                SectionKind::Totals => "Waste",
+                SectionKind::Blockers => "What blocks it",
+                SectionKind::MissedMoves => "What the search misses",
+            };
+            writeln!(f, "<section><h2>{title}</h2><table class=\"waste\">")?;
+            for line in &lines {
+                row(f, line)?;
             }
             f.write_str("</table></section>\n")?;
         }
@@ -52,7 +49,13 @@ impl Display for Document<'_> {
     }
 }
 
-fn row(f: &mut Formatter<'_>, line: &Line<'_>, class: &str) -> Result {
+fn row(f: &mut Formatter<'_>, line: &Line<'_>) -> Result {
+    // The style sheet names its colours after the reasons of a simulation.
+    let class = match line.kind {
+        WasteKind::WillSave => "underutilized",
+        WasteKind::Blocked => "unhealthy",
+        WasteKind::Missed => "drifted",
+    };
     write!(
         f,
         "<tr><th scope=\"row\">{}</th><td><i class=\"goes {class}\" style=\"width:{:.1}%\"></i></td><td>{}",

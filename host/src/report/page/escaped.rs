@@ -1,6 +1,6 @@
 //! Text in HTML.
 
-use std::fmt::{Display, Formatter, Result};
+use std::fmt::{Display, Formatter, Result, Write};
 
 use crate::text::printable;
 
@@ -9,9 +9,12 @@ pub(super) struct Escaped<'a>(pub(super) &'a str);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        printable(self.0).chars().try_for_each(|c| match c {
-            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
-            c => std::fmt::Write::write_char(f, c),
-        })
+        for c in printable(self.0).chars() {
+            match c {
+                '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c))?,
+                c => f.write_char(c)?,
+            }
+        }
+        Ok(())
     }
 }

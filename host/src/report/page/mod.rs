@@ -4,20 +4,20 @@ mod chart;
 mod cost;
 mod escaped;
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Formatter, Result};
 
-use super::simulation::{Findings, SimulationReport, findings};
+use super::simulation::{NamedRun, NodeLine, NodeList, SimulationReport, SummaryRow, node_lists};
 use crate::cluster::Reason;
-use crate::simulate::Simulation;
 use crate::text::some_of;
 use chart::Chart;
 use escaped::Escaped;
 
-/// A list is folded up from this length on.
+/// A list that is longer than this starts folded up.
 const LONGEST_OPEN_LIST: usize = 8;
 
 impl SimulationReport<'_> {
-    /// As `mortise simulate --html` writes it.
+    /// Returns the page that `mortise simulate --html` writes.
     pub fn to_html(&self) -> String {
         Document(self).to_string()
     }
@@ -53,7 +53,7 @@ impl Display for Document<'_> {
         f.write_str("</div>")?;
         self.summary(f)?;
         f.write_str("</header>\n")?;
-        for (name, run) in &report.runs {
+        for NamedRun { config, run } in &report.runs {
             let plugins = if run.plugins.is_empty() {
                 "no plugins".into()
             } else {
@@ -62,76 +62,72 @@ impl Display for Document<'_> {
             writeln!(
                 f,
                 "<section><h2>{} <span class=\"faint\">{}</span></h2>",
-                Escaped(name),
+                Escaped(config),
                 Escaped(&plugins)
             )?;
             Chart::new(run, &reasons).fmt(f)?;
-            findings(run).iter().try_for_each(|each| list(f, each))?;
+            for list in node_lists(run) { write_list(f, &list)?; }
             f.write_str("</section>\n")?;
         }
         f.write_str("<section><h2>Assumptions</h2><ul>")?;
-        report
-            .assumptions()
-            .iter()
-            .try_for_each(|text| writeln!(f, "<li>{}</li>", Escaped(text)))?;
+for assumption in report.assumptions() { writeln!(f, "<li>{}</li>", Escaped(&assumption))?; }
         f.write_str("</ul></section></body></html>\n")
     }
 }
 
 impl Document<'_> {
-    /// Those that any run shows, so that a reason has one colour throughout.
+    /// Returns the reasons of all runs together, so that a reason has one colour throughout.
     fn reasons(&self) -> Vec<&Reason> {
-        let lives = self.0.runs.iter().flat_map(|(_, run)| &run.lives);
-        let of_lives = lives.flat_map(|life| {
-            life.spells
-                .iter()
-                .map(|spell| &spell.reason)
-                .chain(life.disruption.iter().flat_map(|each| &each.reason))
-        });
-        of_lives.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        let mut reasons = BTreeSet::new();
+        for life in self.0.simulations().flat_map(|run| &run.lives) {
+            reasons.extend(life.spells.iter().map(|spell| &spell.reason));
+            if let Some(disruption) = &life.disruption {
+                reasons.extend(&disruption.reason);
+            }
+        }
+        reasons.into_iter().collect()
     }
 
     fn warnings(&self, f: &mut Formatter<'_>) -> Result {
-        let of_run = |run: &Simulation| {
-            let failures =
-                run.failures.iter().map(|each| format!("plugin {:?}: {}", each.plugin, each.what));
-            failures.chain(run.warnings.iter().map(ToString::to_string)).collect::<Vec<_>>()
-        };
-        let warnings: std::collections::BTreeSet<_> =
-            self.0.runs.iter().flat_map(|(_, run)| of_run(run)).collect();
-        warnings
-            .iter()
-            .try_for_each(|text| writeln!(f, "<p class=\"warning\">{}</p>", Escaped(text)))
+        let mut warnings = BTreeSet::new();
+        for run in self.0.simulations() {
+            for failure in &run.failures {
+                warnings.insert(format!("plugin {:?}: {}", failure.plugin, failure.what));
+            }
+            warnings.extend(run.warnings.iter().map(ToString::to_string));
+        }
+        for warning in warnings {
+            writeln!(f, "<p class=\"warning\">{}</p>", Escaped(&warning))?;
+        }
+        Ok(())
     }
 
     fn summary(&self, f: &mut Formatter<'_>) -> Result {
         f.write_str("<table class=\"summary\"><tr><td></td>")?;
-        self.0
-            .runs
-            .iter()
-            .try_for_each(|(name, _)| write!(f, "<th scope=\"col\">{}</th>", Escaped(name)))?;
-        for (title, values) in self.0.summary() {
-            let class = if values.iter().any(|value| *value != values[0]) {
-                " class=\"differs\""
-            } else {
-                ""
-            };
+        for named in &self.0.runs {
+            write!(f, "<th scope=\"col\">{}</th>", Escaped(named.config))?;
+        }
+        for SummaryRow { title, values } in self.0.summary() {
+            let differs = values.iter().any(|value| *value != values[0]);
+            let class = if differs { " class=\"differs\"" } else { "" };
             write!(f, "</tr>\n<tr{class}><th scope=\"row\">{}</th>", Escaped(&title))?;
-            values.iter().try_for_each(|value| write!(f, "<td>{}</td>", Escaped(value)))?;
+            for value in &values {
+                write!(f, "<td>{}</td>", Escaped(value))?;
+            }
         }
         f.write_str("</tr></table>")
     }
 }
 
-fn list(f: &mut Formatter<'_>, Findings { title, lines }: &Findings) -> Result {
+fn write_list(f: &mut Formatter<'_>, NodeList { title, lines }: &NodeList) -> Result {
     let open = if lines.len() <= LONGEST_OPEN_LIST { " open" } else { "" };
     write!(
         f,
         "<details class=\"findings\"{open}><summary>{title} ({})</summary><table>",
         lines.len()
     )?;
-    lines.iter().try_for_each(|(node, text)| {
-        writeln!(f, "<tr><th scope=\"row\">{}</th><td>{}</td></tr>", Escaped(node), Escaped(text))
-    })?;
+    for NodeLine { node, text } in lines {
+        writeln!(f, "<tr><th scope=\"row\">{}</th><td>{}</td></tr>", Escaped(node), Escaped(text))?;
+    }
     f.write_str("</table></details>\n")
 }
