@@ -39,7 +39,7 @@ pub struct PluginCommands {
 }
 
 /// Where a plugin stands in a registry.
-#[derive(serde::Serialize)]
+#[derive(serde::Serialize, schemars::JsonSchema)]
 pub struct Shipment {
     /// The reference with the manifest's digest, for a config's `use`.
     pub reference: String,

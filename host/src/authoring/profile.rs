@@ -17,7 +17,7 @@ const MOST_DEPTH: usize = 4;
 const MOST_SETTINGS: usize = 200;
 
 /// What a plugin is and does. It displays at the formatter's width, if that has one.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Profile {
     name: String,
@@ -39,7 +39,7 @@ pub struct Profile {
 }
 
 /// The bundled plugins.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Catalogue {
     plugins: Vec<Profile>,
 }

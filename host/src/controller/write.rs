@@ -1,8 +1,10 @@
 //! One write to one object, on the condition that it is still as it was read.
 
+use std::borrow::Cow;
 use std::fmt;
 
-use serde::ser::{Serialize, SerializeStruct, Serializer};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use crate::cluster::annotations::MANAGER;
@@ -283,13 +285,37 @@ impl fmt::Display for Write {
     }
 }
 
+/// One write to one object.
+#[derive(Serialize, JsonSchema)]
+struct WriteEntry<'a> {
+    /// What the write does, such as `hold`, `lift`, `mark`, `permit` or `pause`.
+    action: &'static str,
+    /// The object that is written, as Kind/name.
+    object: String,
+    /// Why, for people.
+    why: &'a str,
+    /// A JSON merge patch, a JSON patch, or the whole object if the write creates it.
+    patch: Value,
+}
+
 impl Serialize for Write {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut write = serializer.serialize_struct("Write", 4)?;
-        write.serialize_field("action", self.action.name())?;
-        write.serialize_field("object", &self.target.to_string())?;
-        write.serialize_field("why", &self.why)?;
-        write.serialize_field("patch", &self.patch())?;
-        write.end()
+        let entry = WriteEntry {
+            action: self.action.name(),
+            object: self.target.to_string(),
+            why: &self.why,
+            patch: self.patch(),
+        };
+        entry.serialize(serializer)
+    }
+}
+
+impl JsonSchema for Write {
+    fn schema_name() -> Cow<'static, str> {
+        WriteEntry::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        WriteEntry::json_schema(generator)
     }
 }

@@ -23,7 +23,7 @@ pub enum Wanted {
 }
 
 /// Settings to paste.
-#[derive(Debug, Clone, PartialEq, serde::Serialize)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Rendered {
     /// The format that they are written in.

@@ -12,7 +12,7 @@ use crate::authoring::profile::page;
 const MOST_LOG_LINES: usize = 10;
 
 /// How each scenario went.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct TestReport {
     passed: usize,
     failed: usize,
@@ -22,7 +22,7 @@ pub struct TestReport {
 }
 
 /// What the plugin used on a scenario that was grown to a size.
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Forecast {
     pub(super) scenario: String,
@@ -34,7 +34,7 @@ pub(super) struct Forecast {
     pub(super) failure: Option<String>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, schemars::JsonSchema)]
 pub(super) struct Outcome {
     pub(super) name: String,
     pub(super) place: String,
@@ -45,7 +45,7 @@ pub(super) struct Outcome {
     pub(super) log: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub(super) struct Difference {
     pub(super) subject: String,
     pub(super) place: String,

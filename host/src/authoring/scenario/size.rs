@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// How many nodes and pods a cluster has.
-#[derive(Debug, Clone, Copy, serde::Serialize)]
+#[derive(Debug, Clone, Copy, serde::Serialize, schemars::JsonSchema)]
 pub struct Size {
     /// Nodes.
     pub nodes: u32,

@@ -27,7 +27,7 @@ use crate::live::{Connection, PAGE_SIZE, Pager, find_installation};
 use crate::spelling::unknown;
 
 /// What a command has written, or would write, and what it has told the user.
-#[derive(Debug, Default, serde::Serialize)]
+#[derive(Debug, Default, serde::Serialize, schemars::JsonSchema)]
 pub struct Outcome {
     /// The writes, in the order in which they were made.
     pub writes: Vec<Write>,
