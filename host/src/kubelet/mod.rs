@@ -14,7 +14,9 @@ pub use render::{RenderError, Rendered, Wanted};
 pub(crate) const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
 /// Pods that the kubelet stops together.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
+)]
 #[non_exhaustive]
 pub struct PriorityGroup {
     /// The least priority of its pods. The lowest group also takes those below it.

@@ -221,7 +221,9 @@ fn release(explanation: &Explanation, key: &str) -> String {
         node.annotation(key) == Some("true") && (key != DO_NOT_DISRUPT || node.hold().is_none())
     });
     match &explanation.node.claim {
-        Some(claim) if !is_on_node => format!("To release it: kubectl annotate nodeclaim {claim} {key}-"),
+        Some(claim) if !is_on_node => {
+            format!("To release it: kubectl annotate nodeclaim {claim} {key}-")
+        }
         _ => format!("To release it: kubectl annotate node {} {key}-", explanation.node.name),
     }
 }
@@ -250,7 +252,9 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
     let gate = explanation
         .subject()
         .and_then(|node| explanation.situation.cluster.pool_of(node)?.entry_for(reason));
-    if let Some(limit) = gate && allowance.remaining != Some(0) {
+    if let Some(limit) = gate
+        && allowance.remaining != Some(0)
+    {
         return Some(match (limit as usize).saturating_sub(pool.consumers.len()) {
             0 => format!(
                 "That is an earlier mortise's gate among the NodePool's budgets, which leaves no room for {reason} now."
@@ -260,8 +264,10 @@ pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Opti
             ),
         });
     }
-    let consumers =
-        some_of(pool.consumers.iter().map(|consumer| format!("{} ({})", consumer.name, consumer.why)), 5);
+    let consumers = some_of(
+        pool.consumers.iter().map(|consumer| format!("{} ({})", consumer.name, consumer.why)),
+        5,
+    );
     let Allowance { allowed, remaining, state, tightest, .. } = allowance;
     let (allowed, remaining) = (allowed.unwrap_or(0), remaining.unwrap_or(0));
     Some(match (state, tightest) {
@@ -303,7 +309,9 @@ pub(super) fn unknowns(explanation: &Explanation) -> Vec<&'static str> {
         && explanation.plan.catalog.is_none()
         && (applies(Reason::Empty) || applies(Reason::Underutilized))
     {
-        unknowns.push("Prices: Karpenter orders consolidation by them, so it may take another node first.");
+        unknowns.push(
+            "Prices: Karpenter orders consolidation by them, so it may take another node first.",
+        );
     }
     if applies(Reason::Drifted) {
         unknowns.push("Whether the cloud has a machine to spare for its replacement.");

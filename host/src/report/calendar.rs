@@ -88,9 +88,9 @@ impl CalendarTable<'_> {
                 page.plain(f, 2, &format!("{names}: {} throughout", limit(now.allowed)))?;
                 continue;
             }
-            let changes = changes
-                .iter()
-                .map(|stretch| format!("{} from {}", limit(stretch.allowed), self.local(stretch.from)));
+            let changes = changes.iter().map(|stretch| {
+                format!("{} from {}", limit(stretch.allowed), self.local(stretch.from))
+            });
             let changes = some_of(changes, if self.is_wide { usize::MAX } else { MOST_CHANGES });
             page.plain(f, 2, &format!("{names}: {} now, then {changes}", limit(now.allowed)))?;
             self.grid(f, stretches)?;
@@ -100,8 +100,11 @@ impl CalendarTable<'_> {
 
     fn grid(&self, f: &mut Formatter<'_>, stretches: &[Stretch]) -> Result {
         let page = self.page;
-        let mut large: Vec<u32> =
-            stretches.iter().filter_map(|stretch| stretch.allowed).filter(|allowed| *allowed > 9).collect();
+        let mut large: Vec<u32> = stretches
+            .iter()
+            .filter_map(|stretch| stretch.allowed)
+            .filter(|allowed| *allowed > 9)
+            .collect();
         large.sort_unstable();
         large.dedup();
         let symbol = |allowed: Option<u32>| match allowed {
@@ -177,9 +180,15 @@ impl CalendarTable<'_> {
         let key = "Each digit is the most nodes that may go at once in that half hour; a dot is no limit.";
         page.plain(f, 0, key)?;
         if *assumes_size {
-            page.plain(f, 0, "The input has no nodes, so percentages are of 100; --nodes sets another size.")?;
+            page.plain(
+                f,
+                0,
+                "The input has no nodes, so percentages are of 100; --nodes sets another size.",
+            )?;
         }
-        for pool in pools { self.pool(f, pool)?; }
-Ok(())
+        for pool in pools {
+            self.pool(f, pool)?;
+        }
+        Ok(())
     }
 }

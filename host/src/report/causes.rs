@@ -24,7 +24,9 @@ pub(super) fn of_step(
         }
         (_, Finding::Absent(Absence::RepairOff)) => {
             match situation.unhealthy_condition(node).cloned() {
-                Some(condition) => vec![format!("repair would act on its {}", Cause::Unhealthy { condition })],
+                Some(condition) => {
+                    vec![format!("repair would act on its {}", Cause::Unhealthy { condition })]
+                }
                 None => Vec::new(),
             }
         }
@@ -71,13 +73,18 @@ pub(super) fn in_force(explanation: &Explanation) -> Vec<String> {
     if node.is_refused {
         lines.push("Karpenter has asked for it, and the gate has refused. Its taint stays until Karpenter's next round.".into());
     }
-    if let Some(pool) = explanation.situation.cluster.pool_of(node) && !pool.entries.is_empty() {
-        let limits = pool.entries.iter().map(|entry| format!("{} for {}", entry.nodes, entry.reason));
+    if let Some(pool) = explanation.situation.cluster.pool_of(node)
+        && !pool.entries.is_empty()
+    {
+        let limits =
+            pool.entries.iter().map(|entry| format!("{} for {}", entry.nodes, entry.reason));
         let limits = some_of(limits, usize::MAX);
         lines.push(format!("An earlier mortise's gate on its NodePool allows {limits}."));
     }
     // Where the request is the node's reason, its cause has seen this already.
-    if let Some(request) = node.request() && explanation.node.reason != Some(Reason::requested()) {
+    if let Some(request) = node.request()
+        && explanation.node.reason != Some(Reason::requested())
+    {
         lines.push(format!("Its replacement is requested {request}"));
     }
     lines
@@ -130,14 +137,17 @@ fn last_event(Explanation { situation, node, .. }: &Explanation) -> Option<Strin
         return None;
     }
     let events = situation.cluster.reports_on(&node.name).iter();
-    let (at, last) =
-        events.filter_map(|event| Some((event.about.last_seen?, event))).max_by_key(|(at, _)| *at)?;
+    let (at, last) = events
+        .filter_map(|event| Some((event.about.last_seen?, event)))
+        .max_by_key(|(at, _)| *at)?;
     let at = format_time(at);
     let was_drained =
         ["FailedDraining", "TerminationGracePeriodExpiring", "AwaitingVolumeDetachment"]
             .contains(&&*last.reason);
     Some(if was_drained {
-        format!("Karpenter was draining it at {at}. It names no reason where a node expires, is repaired, or is deleted by someone.")
+        format!(
+            "Karpenter was draining it at {at}. It names no reason where a node expires, is repaired, or is deleted by someone."
+        )
     } else {
         format!("Karpenter's last Event on it, at {at}, was: {}", last.message)
     })
@@ -174,7 +184,9 @@ fn slot(Explanation { plan, node, .. }: &Explanation) -> Option<String> {
     let pool = plan.pools.iter().find(|pool| Some(&pool.name) == node.pool.as_ref())?;
     pool.consumers.iter().find(|consumer| consumer.name == node.name)?;
     let waiting = plan.nodes.iter().filter(|other| {
-        other.pool == node.pool && other.verdict == Verdict::Wait && other.blockers.iter().any(is_used_up)
+        other.pool == node.pool
+            && other.verdict == Verdict::Wait
+            && other.blockers.iter().any(is_used_up)
     });
     let waiting: Vec<_> = waiting.map(|other| &other.name).collect();
     let others = match &waiting[..] {
@@ -196,7 +208,9 @@ fn stale_expiry(situation: &Situation, node: &Node) -> Option<String> {
         return None;
     }
     let (own, pools) = (length(own, "Never"), length(pool.expire_after, "Never"));
-    Some(format!("its NodeClaim keeps the expireAfter that it was made with, {own}, although its NodePool now has {pools}"))
+    Some(format!(
+        "its NodeClaim keeps the expireAfter that it was made with, {own}, although its NodePool now has {pools}"
+    ))
 }
 
 /// Says how a NodeClaim differs from its pool's template. The condition `Drifted` names only the
@@ -204,7 +218,10 @@ fn stale_expiry(situation: &Situation, node: &Node) -> Option<String> {
 fn drift(situation: &Situation, node: &Node) -> Vec<String> {
     let condition = node.true_claim_condition("Drifted");
     let mut lines = Vec::new();
-    if let Some(condition) = condition && !condition.message.is_empty() && condition.message != condition.reason {
+    if let Some(condition) = condition
+        && !condition.message.is_empty()
+        && condition.message != condition.reason
+    {
         lines.push(condition.message.to_string());
     }
     let pool = situation.cluster.pool_of(node);

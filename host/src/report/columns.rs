@@ -103,7 +103,9 @@ impl Page {
                 line.extend(prose.next());
             }
             writeln!(f, "{}", line.trim_end())?;
-            for line in prose { writeln!(f, "{:margin$}{line}", "")?; }
+            for line in prose {
+                writeln!(f, "{:margin$}{line}", "")?;
+            }
         }
         Ok(())
     }

@@ -31,7 +31,7 @@ pub struct CostTable<'a> {
 
 /// One bar, with what is said beside it.
 pub(super) struct Line<'a> {
-pub(super) kind: WasteKind,
+    pub(super) kind: WasteKind,
     pub(super) amount: String,
     /// The bar's length, from 0 to 1.
     pub(super) length: f64,
@@ -105,7 +105,8 @@ impl Cost {
             rules_of(&self.karpenter),
             prices_from(self.catalog.as_ref(), self.at)
         )];
-        let separately = self.blocked.iter().filter_map(|blocked| blocked.waste.saving).sum::<f64>();
+        let separately =
+            self.blocked.iter().filter_map(|blocked| blocked.waste.saving).sum::<f64>();
         if self.all_blocked.saving.is_some_and(|together| money(together) != money(separately)) {
             notes.push("Each blocker's saving is for lifting it alone. They share nodes and room, so they do not add up to the total.".into());
         }
@@ -143,9 +144,14 @@ impl Cost {
         }
         let blockers = self.blocked.iter().map(|Blocked { by, waste }| {
             let title = by.iter().map(ToString::to_string).collect::<Vec<_>>().join(", and ");
-            let details =
-                by.iter().map(|blocker| format!("Owner: {}. {}", self.owner(blocker), self.fix(blocker)));
-            Line { nodes: &waste.nodes, details: details.collect(), ..line(WasteKind::Blocked, waste, title) }
+            let details = by
+                .iter()
+                .map(|blocker| format!("Owner: {}. {}", self.owner(blocker), self.fix(blocker)));
+            Line {
+                nodes: &waste.nodes,
+                details: details.collect(),
+                ..line(WasteKind::Blocked, waste, title)
+            }
         });
         let missed_moves = self.missed.iter().map(|missed| Line {
             nodes: &missed.waste.nodes,
@@ -342,7 +348,9 @@ impl Display for CostTable<'_> {
             }
         }
         writeln!(f)?;
-        for note in cost.footnotes() { page.paragraph(f, 0, &note, plain.dimmed())?; }
-Ok(())
+        for note in cost.footnotes() {
+            page.paragraph(f, 0, &note, plain.dimmed())?;
+        }
+        Ok(())
     }
 }

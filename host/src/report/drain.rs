@@ -25,7 +25,9 @@ pub(super) fn protection(blocker: &Blocker) -> String {
 
 /// Says how a pod is cut short. Returns `None` if it is not.
 pub(super) fn how_cut_short(pod: &DrainedPod) -> Option<String> {
-if !pod.is_cut_short() { return None; }
+    if !pod.is_cut_short() {
+        return None;
+    }
     let despite = pod.protection.as_ref().map(|blocker| format!("despite {}", protection(blocker)));
     let shortfall = match pod.grace {
         _ if pod.outlives_drain => Some("still running when the shutdown begins".into()),

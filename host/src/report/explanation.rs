@@ -109,7 +109,11 @@ impl Explanation {
         }
         if let Some(position) = turn.place {
             let (number, length, score) = (position.number, position.of, turn.score);
-            page.plain(f, 6, &format!("queue: place {number} of {length}, with a score of {score}"))?;
+            page.plain(
+                f,
+                6,
+                &format!("queue: place {number} of {length}, with a score of {score}"),
+            )?;
         }
         for answer in self.answers.iter().filter(|answer| answer.reason.as_ref() == Some(reason)) {
             page.plain(f, 6, &format!("{} {}", answer.plugin, answer_in_words(answer)))?;
@@ -152,7 +156,9 @@ impl Explanation {
         if node.reason.is_none() {
             lines.extend(node.blockers.iter().map(|blocker| format!("blocker: {blocker}")));
         }
-        if self.steps.is_empty() && let Some(cause) = &node.cause {
+        if self.steps.is_empty()
+            && let Some(cause) = &node.cause
+        {
             lines.push(cause.to_string());
         }
         lines.extend(causes::of_state(self));
@@ -223,7 +229,8 @@ impl Explanation {
                 plugin: &plugin.name,
                 name: &fact.name,
                 observed_at: fact.observed_at,
-                age_seconds: fact.observed_at.map(|time| (self.plan.at - time).num_seconds().max(0)),
+                age_seconds:
+                    fact.observed_at.map(|time| (self.plan.at - time).num_seconds().max(0)),
                 error: fact.error.as_deref(),
             }));
         }
@@ -376,7 +383,9 @@ fn short_answer(explanation: &Explanation) -> Option<String> {
         };
     };
     let until = match blocker.until().map(end_of_wait) {
-        Some(time) if is_used_up(blocker) => format!(". It waits for a free slot, and the budget allows more from {time}"),
+        Some(time) if is_used_up(blocker) => {
+            format!(". It waits for a free slot, and the budget allows more from {time}")
+        }
         Some(time) => format!(", until {time}"),
         None => String::new(),
     };

@@ -63,7 +63,11 @@ fn write_group(f: &mut Formatter<'_>, page: Page, group: &KubeletGroup) -> Resul
     page.paragraph(f, 2, &state_in_words(settings), colour.on_default())?;
     let plain = |text: String| (text, Style::new());
     if let Some(delay) = settings.inhibit_delay() {
-        page.plain(f, 2, &format!("It needs systemd-logind's InhibitDelayMaxSec to be at least {delay}"))?;
+        page.plain(
+            f,
+            2,
+            &format!("It needs systemd-logind's InhibitDelayMaxSec to be at least {delay}"),
+        )?;
         let rows = settings.groups.iter().enumerate().map(|(index, group)| Row {
             cells: vec![plain(group.priority.to_string()), plain(seconds(group.seconds))],
             prose: vec![members(&settings.groups, index)],
@@ -76,7 +80,10 @@ fn write_group(f: &mut Formatter<'_>, page: Page, group: &KubeletGroup) -> Resul
             let (key, source) = (plain(setting.key.into()), setting.source.clone());
             // A list is too long for a cell, so it goes into the column that wraps.
             if setting.value.starts_with('[') {
-                Row { cells: vec![key, plain("a list".into())], prose: vec![source, setting.value.clone()] }
+                Row {
+                    cells: vec![key, plain("a list".into())],
+                    prose: vec![source, setting.value.clone()],
+                }
             } else {
                 Row { cells: vec![key, plain(setting.value.clone())], prose: vec![source] }
             }

@@ -48,8 +48,9 @@ impl Lint {
 
     /// Returns a sentence for each thing that was silenced or not checked, and last the totals.
     pub(super) fn coverage(&self, most_locations: usize) -> Vec<String> {
-        let location =
-            |file: Option<&str>, line| Location { file: file.unwrap_or("the cluster"), line, column: None }.to_string();
+        let location = |file: Option<&str>, line| {
+            Location { file: file.unwrap_or("the cluster"), line, column: None }.to_string()
+        };
         let mut sentences = Vec::new();
         for SilencedFinding { finding, reason } in &self.silenced {
             let (code, object) = (finding.code, &finding.object);
@@ -58,11 +59,16 @@ impl Lint {
         }
         let mut locations: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for skipped in &self.not_checked {
-            locations.entry(skipped.what).or_default().push(location(skipped.file.as_deref(), skipped.line));
+            locations
+                .entry(skipped.what)
+                .or_default()
+                .push(location(skipped.file.as_deref(), skipped.line));
         }
         for (what, locations) in locations {
-            sentences
-                .push(format!("Not checked: {what}, in {}", some_of(locations.iter(), most_locations)));
+            sentences.push(format!(
+                "Not checked: {what}, in {}",
+                some_of(locations.iter(), most_locations)
+            ));
         }
         let tally = [Severity::Error, Severity::Warning, Severity::Note].map(|severity| {
             let findings = self.findings.iter().filter(|finding| finding.severity == severity);
@@ -101,7 +107,9 @@ impl Lint {
                 (&next.file, &next.object, &next.fix)
                     != (&finding.file, &finding.object, &finding.fix)
             }) {
-                for line in finding.fix.lines() { write_line_of_fix(f, line)?; }
+                for line in finding.fix.lines() {
+                    write_line_of_fix(f, line)?;
+                }
             }
             writeln!(f)?;
         }

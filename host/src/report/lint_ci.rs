@@ -44,15 +44,21 @@ impl Lint {
                 severity => severity.to_string(),
             };
             let location = finding.file.as_ref().zip(finding.line);
-            let location = location.map(|(file, line)| format!("file={},line={line},", escape_property(file)));
+            let location =
+                location.map(|(file, line)| format!("file={},line={line},", escape_property(file)));
             let title = escape_property(&format!("{} {}", finding.code, finding.object));
             let text = escape_data(&format!("{}\n\n{}", printable(&finding.message), finding.fix));
-            commands += &format!("::{level} {}title={title}::{text}\n", location.unwrap_or_default());
+            commands +=
+                &format!("::{level} {}title={title}::{text}\n", location.unwrap_or_default());
         }
         for text in self.cautions() {
             commands += &format!("::warning title=mortise lint::{}\n", escape_data(&text));
         }
-        commands + &format!("::notice title=mortise lint::{}\n", escape_data(&self.coverage(5).join("\n")))
+        commands
+            + &format!(
+                "::notice title=mortise lint::{}\n",
+                escape_data(&self.coverage(5).join("\n"))
+            )
     }
 }
 

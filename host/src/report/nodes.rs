@@ -49,7 +49,7 @@ impl NodeRows {
         let kept = self.group(kept, MOST_KEPT_ROWS, |node| (&node.pool, grouping_key(node)));
         let mut groups = self.group(nodes, MOST_ROWS, |node| {
             let has_own_row = are_few && node.verdict == Verdict::Disrupt;
-let own_row = if has_own_row { Some(&node.name) } else { None };
+            let own_row = if has_own_row { Some(&node.name) } else { None };
             (node.verdict, &node.reason, &node.pool, own_row, grouping_key(node))
         });
         groups.extend(kept);
@@ -103,7 +103,13 @@ let own_row = if has_own_row { Some(&node.name) } else { None };
     /// Formats a time without the parts of its date that are those of the plan.
     /// The report's first line says that times are in UTC.
     fn short(self, time: Time) -> String {
-        let day = if time.date_naive() == self.now.date_naive() { "" } else if time.year() == self.now.year() { "%b %-d " } else { "%b %-d %Y " };
+        let day = if time.date_naive() == self.now.date_naive() {
+            ""
+        } else if time.year() == self.now.year() {
+            "%b %-d "
+        } else {
+            "%b %-d %Y "
+        };
         let clock = if time.second() == 0 { "%H:%M" } else { "%H:%M:%S" };
         format!("{}{}", time.format(day), time.format(clock))
     }
@@ -147,7 +153,9 @@ let own_row = if has_own_row { Some(&node.name) } else { None };
     /// Returns the paragraphs of the column WHY.
     fn why(self, node: &NodePlan) -> Vec<String> {
         let mut prose = Vec::new();
-        if let Some(cause) = &node.cause && (self.is_wide || node.blockers.is_empty()) {
+        if let Some(cause) = &node.cause
+            && (self.is_wide || node.blockers.is_empty())
+        {
             let is_forceful = node.class == Some(Class::Forceful);
             prose.push(format!("{}{cause}", if is_forceful { "forceful: " } else { "" }));
         }
@@ -169,11 +177,15 @@ let own_row = if has_own_row { Some(&node.name) } else { None };
                 count(node.blockers.len() - most, "more blocker")
             ));
         }
-        if let Some(command) = &node.command && command.price.is_some() {
+        if let Some(command) = &node.command
+            && command.price.is_some()
+        {
             let start = if node.verdict == Verdict::Disrupt { "" } else { "if nothing held it: " };
             prose.push(format!("{start}{command}"));
         }
-        if node.score != 0 && let Some(first) = prose.first_mut() {
+        if node.score != 0
+            && let Some(first) = prose.first_mut()
+        {
             *first += &format!(" (score {})", node.score);
         }
         let mut contradictions = Vec::new();
@@ -185,7 +197,8 @@ let own_row = if has_own_row { Some(&node.name) } else { None };
             }
         }
         if let Some(drain) = &node.drain {
-            let is_trivial = drain.length() == Some(Duration::zero()) && drain.cut_short().next().is_none();
+            let is_trivial =
+                drain.length() == Some(Duration::zero()) && drain.cut_short().next().is_none();
             if self.is_wide || !is_trivial {
                 prose.push(drain.to_string());
             }
@@ -221,7 +234,8 @@ fn grouping_key(node: &NodePlan) -> Vec<(&'static str, &str)> {
         }
         _ => (blocker.kind(), ""),
     });
-    let notes = node.notes.iter().filter(|note| is_shown_in_row(note)).map(|note| (note.kind(), ""));
+    let notes =
+        node.notes.iter().filter(|note| is_shown_in_row(note)).map(|note| (note.kind(), ""));
     let cuts_short = node.drain.iter().flat_map(Drain::cut_short).map(|_| ("cut-short", ""));
     let mut key: Vec<_> = blockers.chain(notes).chain(cuts_short).collect();
     key.sort_unstable();

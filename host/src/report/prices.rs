@@ -21,7 +21,7 @@ pub(crate) fn money(amount: f64) -> String {
 
 /// Rounds away the noise that sums of floats have in their last digits.
 pub(super) fn rounded(amount: f64) -> f64 {
-// Adding zero turns -0.0 into 0.0.
+    // Adding zero turns -0.0 into 0.0.
     (amount * 1e9).round() / 1e9 + 0.0
 }
 

@@ -94,8 +94,9 @@ impl<'a> SimulationReport<'a> {
     }
 
     pub(super) fn summary(&self) -> Vec<SummaryRow> {
-        let row = |title: &str, value: &dyn Fn(&Simulation) -> String| {
-            SummaryRow { title: title.into(), values: self.simulations().map(value).collect() }
+        let row = |title: &str, value: &dyn Fn(&Simulation) -> String| SummaryRow {
+            title: title.into(),
+            values: self.simulations().map(value).collect(),
         };
         let mut reasons: Vec<_> =
             self.simulations().flat_map(|run| run.by_reason().into_keys()).collect();
@@ -110,7 +111,10 @@ impl<'a> SimulationReport<'a> {
                 rows.push(row(&format!("    {reason}"), &|run| {
                     // A reason's class depends on Karpenter's release, which the runs may differ in.
                     let is_of_class = reason.class_in(&run.calendar.karpenter) == class;
-                    match run.by_reason().get(reason) { Some(count) if is_of_class => count.to_string(), _ => "0".into() }
+                    match run.by_reason().get(reason) {
+                        Some(count) if is_of_class => count.to_string(),
+                        _ => "0".into(),
+                    }
                 }));
             }
         }
@@ -173,14 +177,17 @@ impl<'a> SimulationReport<'a> {
             format!("Evictions take turns at a PDB, and a new pod is ready in {}. A PDB that allows 0 for another cause than moving pods stays so.", format_duration(POD_START)),
             "No new drift, spot notice or change of health comes.".into(),
         ];
-        let mut rules: Vec<_> = self.simulations().map(|run| format!("{}.", rules_of(&run.calendar.karpenter)))
+        let mut rules: Vec<_> = self
+            .simulations()
+            .map(|run| format!("{}.", rules_of(&run.calendar.karpenter)))
             .collect();
         rules.dedup();
         assumptions.splice(..0, rules);
         let facts: BTreeSet<_> = self.simulations().flat_map(|run| &run.facts).collect();
         if !facts.is_empty() {
             let facts = some_of(facts.iter(), 5);
-            assumptions.push(format!("The facts are held still, as they are at the start: {facts}."));
+            assumptions
+                .push(format!("The facts are held still, as they are at the start: {facts}."));
         }
         let shadowed: Vec<_> = self.simulations().flat_map(|run| &run.shadowed).collect();
         if !shadowed.is_empty() {
@@ -224,7 +231,9 @@ pub(super) fn node_lists(run: &Simulation) -> Vec<NodeList> {
     });
     let expiries = run.forced_expiries().into_iter().map(|expiry| {
         let cause = match expiry.held.last() {
-            Some(spell) => format!("it could not go as {}: {}", spell.reason, listed(expiry.held_by())),
+            Some(spell) => {
+                format!("it could not go as {}: {}", spell.reason, listed(expiry.held_by()))
+            }
             None => "no graceful reason applied to it in the time simulated before that".into(),
         };
         NodeLine {
@@ -316,8 +325,11 @@ impl Display for SimulationReport<'_> {
             cells: [title].into_iter().chain(values).map(|text| (text, Style::new())).collect(),
             prose: Vec::new(),
         });
-        let titles: Vec<_> =
-            [""].into_iter().chain(self.runs.iter().map(|named| named.config)).chain([""]).collect();
+        let titles: Vec<_> = [""]
+            .into_iter()
+            .chain(self.runs.iter().map(|named| named.config))
+            .chain([""])
+            .collect();
         page.table(f, 0, &titles, &rows.collect::<Vec<_>>())?;
 
         for NamedRun { config, run } in &self.runs {

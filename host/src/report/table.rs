@@ -120,7 +120,8 @@ impl Table<'_> {
         let crowded =
             with_note(|note| matches!(note, Note::NoRoom { .. } | Note::TooManyPods { .. }));
         let kept_out = with_note(|note| matches!(note, Note::KeptOut { .. }));
-        let commands = self.plan.commands.iter().filter(|command| command.reason.is_consolidation());
+        let commands =
+            self.plan.commands.iter().filter(|command| command.reason.is_consolidation());
         let saving = commands.filter_map(|command| command.saving()).reduce(|sum, more| sum + more);
         let mut remarks = Vec::new();
         if let Some(saving) = saving {
@@ -130,7 +131,9 @@ impl Table<'_> {
             ));
         }
         if is_grouped {
-            remarks.push("Nodes with the same verdict and cause share a row; -o wide lists each one.".into());
+            remarks.push(
+                "Nodes with the same verdict and cause share a row; -o wide lists each one.".into(),
+            );
         }
         if !unchecked.is_empty() && !self.is_wide {
             remarks.push(format!(
@@ -171,7 +174,10 @@ impl Table<'_> {
             failed => format!(", but {} failed in that trial", some_of(failed.iter(), usize::MAX)),
         };
         writeln!(f)?;
-        self.page.heading(f, &format!("In shadow mode, {plugins}{together} would change {changes}{failed}"))?;
+        self.page.heading(
+            f,
+            &format!("In shadow mode, {plugins}{together} would change {changes}{failed}"),
+        )?;
         if shadow.changes.is_empty() {
             return Ok(());
         }
@@ -211,9 +217,13 @@ impl Display for Table<'_> {
 impl Table<'_> {
     fn write(&self, f: &mut Formatter<'_>) -> Result {
         self.summary(f)?;
-        for pool in &self.plan.pools { self.pool(f, pool)?; }
+        for pool in &self.plan.pools {
+            self.pool(f, pool)?;
+        }
         self.nodes(f)?;
-        for shadow in &self.plan.shadows { self.shadow(f, shadow)?; }
+        for shadow in &self.plan.shadows {
+            self.shadow(f, shadow)?;
+        }
         self.plugins(f)
     }
 }

@@ -76,7 +76,9 @@ impl Display for Timeline {
             page.plain(f, 0, &text)?;
         }
         page.plain(f, 0, &rules_of(&self.karpenter))?;
-if let Some(wait) = &self.waits_for { page.plain(f, 0, &wait.to_string())?; }
+        if let Some(wait) = &self.waits_for {
+            page.plain(f, 0, &wait.to_string())?;
+        }
         if let Some(drain) = &self.drain {
             chart.drain(f, drain, self.cause)?;
         }
@@ -218,7 +220,11 @@ impl Chart {
                 format!("Group at priority {}: up to {}", group.priority, seconds(group.seconds));
             self.page.paragraph(f, 2, &title, Style::new().dimmed())?;
             for pod in pods {
-                let remark = if pod.is_cut_short() { Some(format!("gets {} of {}", seconds(pod.grace), seconds(pod.asked))) } else { None };
+                let remark = if pod.is_cut_short() {
+                    Some(format!("gets {} of {}", seconds(pod.grace), seconds(pod.asked)))
+                } else {
+                    None
+                };
                 self.row(
                     f,
                     &Row {
@@ -227,13 +233,18 @@ impl Chart {
                         at_and_grace: Some((pod.after, pod.grace)),
                         bar: axis.bar(Some(span(pod.after, pod.grace))),
                         is_cut_short: pod.is_cut_short(),
-remark,
+                        remark,
                     },
                 )?;
             }
         }
         for warning in &settings.warnings {
-            self.page.paragraph(f, 2, &format!("Note: {warning}"), AnsiColor::Yellow.on_default())?;
+            self.page.paragraph(
+                f,
+                2,
+                &format!("Note: {warning}"),
+                AnsiColor::Yellow.on_default(),
+            )?;
         }
         Ok(())
     }

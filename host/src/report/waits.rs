@@ -31,7 +31,9 @@ impl Display for Startup {
                 (Some(&**message), None)
             }
         };
-        if let Some(cause) = cause && !cause.is_empty() {
+        if let Some(cause) = cause
+            && !cause.is_empty()
+        {
             write!(f, " ({cause})")?;
         }
         if let Some(time) = times_out {

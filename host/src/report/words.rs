@@ -295,7 +295,11 @@ fn no_budget_left(allowance: &Allowance, f: &mut Formatter<'_>) -> Result {
     }
     write!(f, "{path} allows {} at a time", count(budget.limit, "node"))?;
     if let Some((first, why)) = &budget.first_consumer {
-        let why = match why { Consumption::Leaving => "leaving", Consumption::NotReady => "not ready", Consumption::Rebooting => "rebooting", };
+        let why = match why {
+            Consumption::Leaving => "leaving",
+            Consumption::NotReady => "not ready",
+            Consumption::Rebooting => "rebooting",
+        };
         match budget.consumers - 1 {
             0 => write!(f, ", and {first} is {why}")?,
             more => write!(f, ", and {first} ({why}) and {more} more use a slot each")?,
@@ -400,7 +404,14 @@ impl Display for Cause {
 
 impl Display for Note {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let rules_out_underutilized = matches!(self, Self::NoRoom { .. } | Self::TooManyPods { .. } | Self::KeptOut { .. } | Self::Unconsolidatable(_) | Self::SoftConstraint { .. });
+        let rules_out_underutilized = matches!(
+            self,
+            Self::NoRoom { .. }
+                | Self::TooManyPods { .. }
+                | Self::KeptOut { .. }
+                | Self::Unconsolidatable(_)
+                | Self::SoftConstraint { .. }
+        );
         if rules_out_underutilized {
             f.write_str("not Underutilized: ")?;
         }

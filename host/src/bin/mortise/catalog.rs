@@ -65,7 +65,9 @@ enum Format {
 impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
         let mut import = CatalogImport::default();
-if let Some(region) = &self.region { import = import.region(region); }
+        if let Some(region) = &self.region {
+            import = import.region(region);
+        }
         for path in &self.files {
             import = match standard_input(path) {
                 Some((name, stream)) => import.stream(name, stream)?,

@@ -223,8 +223,10 @@ pub fn with_cache(config: Config) -> Config {
 
 /// Returns standard input and its name for messages, if the path is `-`.
 pub fn standard_input(path: &Path) -> Option<(&'static str, impl Read)> {
-    if path.as_os_str() != "-" { return None; }
-let stream = std::io::stdin();
+    if path.as_os_str() != "-" {
+        return None;
+    }
+    let stream = std::io::stdin();
     if stream.is_terminal() {
         terminal::warning("reading a dump from the terminal; end it with Ctrl-D");
     }
@@ -236,7 +238,7 @@ pub fn show_reading() -> impl FnMut(Progress<'_>) {
     let (mut line, mut has_hinted) = (terminal::Progress::new(), false);
     move |Progress { name, bytes, is_yaml, .. }| {
         if is_yaml && bytes > SLOW_YAML_BYTES && !has_hinted {
-has_hinted = true;
+            has_hinted = true;
             line.clear();
             terminal::note(
                 "YAML is slow to read; a dump made with -o json is about ten times as fast",

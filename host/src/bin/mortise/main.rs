@@ -103,7 +103,7 @@ fn main() -> ExitCode {
 fn cache_folder() -> Option<PathBuf> {
     match std::env::var_os("MORTISE_CACHE_DIR") {
         Some(folder) if folder.is_empty() => None,
-Some(folder) => Some(folder.into()),
+        Some(folder) => Some(folder.into()),
         None => Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("mortise")),
     }
 }

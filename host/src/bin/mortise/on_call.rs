@@ -256,17 +256,20 @@ impl Common {
             let start = Instant::now();
             let mut warn = |warning: String| {
                 if warning != last_warning {
-terminal::warning(&warning);
-last_warning = warning;
+                    terminal::warning(&warning);
+                    last_warning = warning;
                 }
             };
-            let state = observe(&self.live.connection()).and_then(|Observation { planner, cluster }| {
-                let planner = planner.unwrap_or_else(|cause| {
-                    warn(format!("this leaves out the controller's plugins and budgets: {cause:#}"));
-                    Planner::default()
+            let state =
+                observe(&self.live.connection()).and_then(|Observation { planner, cluster }| {
+                    let planner = planner.unwrap_or_else(|cause| {
+                        warn(format!(
+                            "this leaves out the controller's plugins and budgets: {cause:#}"
+                        ));
+                        Planner::default()
+                    });
+                    Ok(RequestState::of(&planner, &cluster, claim, time_of(&cluster))?)
                 });
-                Ok(RequestState::of(&planner, &cluster, claim, time_of(&cluster))?)
-            });
             match &state {
                 Ok(
                     RequestState::Open(words)

@@ -27,8 +27,8 @@ pub enum Format {
 
 impl Format {
     pub fn is_for_people(self) -> bool {
- matches!(self, Self::Table | Self::Wide)
-}
+        matches!(self, Self::Table | Self::Wide)
+    }
 
     /// Prints `result` as JSON or YAML, or else `for_people` in colour and at the terminal's width.
     pub fn print(self, result: &impl Serialize, for_people: impl Display) -> Result<()> {
@@ -82,6 +82,8 @@ pub fn report_logs(plugins: &[PluginOutcome], verbose: bool) {
                 _ => {}
             }
         }
-        if let Some(failure) = &plugin.failure { terminal::warning(&of_plugin(failure)); }
+        if let Some(failure) = &plugin.failure {
+            terminal::warning(&of_plugin(failure));
+        }
     }
 }

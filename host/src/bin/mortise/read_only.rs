@@ -123,7 +123,9 @@ impl Question {
                 output.print(&explanation, &explanation).map(|()| status)
             }
             Self::Cost { common: Common { cluster_args, output }, html } => {
-                if let Some(path) = html { page::check_path(path)?; }
+                if let Some(path) = html {
+                    page::check_path(path)?;
+                }
                 let planner = cluster_args.planner()?;
                 let (cluster, at) = cluster_args.cluster(&planner, Reading::Plan)?;
                 let cost = planner.cost(&cluster, at)?;

@@ -69,7 +69,9 @@ fn parse_assignment(text: &str) -> Result<(String, serde_json::Value)> {
 
 impl Arguments {
     pub fn run(&self) -> Result<ExitCode> {
-        if let Some(path) = &self.html { crate::page::check_path(path)?; }
+        if let Some(path) = &self.html {
+            crate::page::check_path(path)?;
+        }
         let planner = self.cluster_args.planner()?;
         let other = match &self.against {
             Some(word) if word.as_os_str() == "none" => {
@@ -117,16 +119,16 @@ impl Arguments {
         at: Time,
     ) -> Result<Simulation> {
         let mut scenario = Scenario::lasting(self.length);
-scenario.step = self.step;
-scenario.launch_time = self.launch_time;
-scenario.disruption_time = self.disruption_time;
+        scenario.step = self.step;
+        scenario.launch_time = self.launch_time;
+        scenario.disruption_time = self.disruption_time;
         scenario.drifting_pools.clone_from(&self.drift);
         scenario.new_nodes.clone_from(&self.new_nodes);
         let (mut progress, mut shown) = (terminal::Progress::new(), -1);
         let simulation = planner.simulate(cluster, at, &scenario, move |now| {
             let percent = (now - at).num_seconds() * 100 / self.length.num_seconds().max(1);
             if percent != shown {
-shown = percent;
+                shown = percent;
                 progress.show(&format!("simulating {}: {percent}%", mortise::printable(name)));
             }
             ControlFlow::Continue(())

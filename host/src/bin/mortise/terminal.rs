@@ -29,7 +29,9 @@ pub fn end_frame() -> bool {
 /// Returns the width to wrap at. A pipe has none, since lines that are not wrapped suit `grep`.
 pub fn width() -> Option<usize> {
     let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    if let Some(columns) = stated && columns > 0 {
+    if let Some(columns) = stated
+        && columns > 0
+    {
         return Some(columns);
     }
     let stdout = std::io::stdout();
@@ -51,7 +53,9 @@ pub fn warning(message: &str) {
 }
 
 pub fn warnings(messages: impl IntoIterator<Item = impl AsRef<str>>) {
- for message in messages { warning(message.as_ref()); }
+    for message in messages {
+        warning(message.as_ref());
+    }
 }
 
 pub fn note(message: &str) {

@@ -27,7 +27,9 @@ pub(super) enum NoExpectedEnd {
     NoController,
     #[error("this command cannot run all of the controller's plugins")]
     UnknownPlugin,
-    #[error("simulating it takes too long for `mortise status`; run `mortise simulate --controller-config`")]
+    #[error(
+        "simulating it takes too long for `mortise status`; run `mortise simulate --controller-config`"
+    )]
     TooSlow,
     #[error(
         "a simulation of the next {} does not replace all of its nodes; `mortise simulate --controller-config` shows what holds them",
@@ -50,7 +52,11 @@ pub(super) fn expected_ends(
             break;
         }
         let in_time = |_| {
-            if start.elapsed() < TIME_LIMIT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if start.elapsed() < TIME_LIMIT {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         };
         // Once the time is up, the answers from the shorter span stand.
         let Ok(simulation) = planner.simulate(cluster, at, &Scenario::lasting(span), in_time)

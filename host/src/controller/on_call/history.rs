@@ -155,9 +155,16 @@ impl Filter {
     }
 
     /// Warns of each name that matches nothing, since a typo would otherwise read as "nothing happened".
-    fn unknown_names(&self, cluster: &Cluster, entries: &[DisruptionEntry], events: &[PoolEvent]) -> Vec<String> {
-        let mut pools = BTreeSet::from_iter(cluster.pools().iter().map(|pool| pool.name.to_string()));
-        let mut reasons = BTreeSet::from_iter(events.iter().map(|event| name_of(event.kind).to_owned()));
+    fn unknown_names(
+        &self,
+        cluster: &Cluster,
+        entries: &[DisruptionEntry],
+        events: &[PoolEvent],
+    ) -> Vec<String> {
+        let mut pools =
+            BTreeSet::from_iter(cluster.pools().iter().map(|pool| pool.name.to_string()));
+        let mut reasons =
+            BTreeSet::from_iter(events.iter().map(|event| name_of(event.kind).to_owned()));
         for entry in entries {
             pools.extend(entry.pool.as_deref().map(String::from));
             reasons.extend(entry.reason.as_deref().map(String::from));
@@ -167,13 +174,15 @@ impl Filter {
         for name in &self.pools {
             if !pools.contains(name) {
                 let suggestion = Suggestion::near(name, &pools);
-                warnings.push(format!("nothing in the history has the NodePool {name:?}{suggestion}"));
+                warnings
+                    .push(format!("nothing in the history has the NodePool {name:?}{suggestion}"));
             }
         }
         for name in &self.reasons {
             if !reasons.iter().any(|reason| reason.eq_ignore_ascii_case(name)) {
                 let suggestion = Suggestion::near(name, &reasons);
-                warnings.push(format!("nothing in the history has the reason {name:?}{suggestion}"));
+                warnings
+                    .push(format!("nothing in the history has the reason {name:?}{suggestion}"));
             }
         }
         let by_node_alone = Self { node: self.node.clone(), ..Self::default() };
@@ -215,7 +224,9 @@ impl History {
             .map(|tally| tally.count)
             .sum();
         let recorded = record.downtimes.iter();
-        let mut downtimes = Vec::from_iter(recorded.map(|downtime| DowntimeEntry { from: downtime.from, until: downtime.until }));
+        let mut downtimes = Vec::from_iter(
+            recorded.map(|downtime| DowntimeEntry { from: downtime.from, until: downtime.until }),
+        );
         // Only the next leader can record a downtime that still lasts.
         if let Some(found) = cluster.installation()
             && found.leader.is_none()
@@ -239,7 +250,9 @@ impl History {
             has_record: cluster.record().is_some(),
             is_damaged: record.damage.is_some(),
             disruptions,
-downtimes, warnings, pool_events: pool_events.collect(),
+            downtimes,
+            warnings,
+            pool_events: pool_events.collect(),
         })
     }
 }
@@ -269,7 +282,8 @@ fn entries(plan: &Plan, situation: &Situation) -> Vec<DisruptionEntry> {
             against: entry.breach.clone(),
         }
     });
-    let leaving = situation.history().iter().filter(|disruption| disruption.node.is_some()).cloned();
+    let leaving =
+        situation.history().iter().filter(|disruption| disruption.node.is_some()).cloned();
     let others = leaving.chain(crate::rules::unrecorded(cluster)).map(|disruption| {
         let node = disruption.node.map(|node_index| &cluster.nodes()[node_index]);
         let claim = node.and_then(|node| node.claim_name());

@@ -45,7 +45,8 @@ impl History {
         }
         text += ". ";
         if self.is_damaged {
-            return text + "The controller's history is damaged, so this has only what Karpenter's Events still tell.";
+            return text
+                + "The controller's history is damaged, so this has only what Karpenter's Events still tell.";
         }
         if self.has_record {
             text += &format!("The history goes back to {}.", format_time(self.known_since));
@@ -53,7 +54,9 @@ impl History {
             text += "No controller keeps a history here, so this has only what Karpenter's Events still tell, which is about an hour.";
         }
         if let Some(end) = self.gap_until.map(format_time) {
-            text += &format!(" No controller was watching for a while before {end}, so some may be missing.");
+            text += &format!(
+                " No controller was watching for a while before {end}, so some may be missing."
+            );
         }
         text
     }
@@ -61,7 +64,13 @@ impl History {
 
 impl<'a> Line<'a> {
     fn of_event(event: &'a PoolEventEntry) -> Self {
-        Self { at: event.at, pool: Some(&event.pool), node: None, reason: Some(event.kind), what_happened: event.message.clone() }
+        Self {
+            at: event.at,
+            pool: Some(&event.pool),
+            node: None,
+            reason: Some(event.kind),
+            what_happened: event.message.clone(),
+        }
     }
 
     fn of_downtime(downtime: &DowntimeEntry) -> Self {
@@ -69,7 +78,9 @@ impl<'a> Line<'a> {
             Some(until) => format!("was enforcing until {}", format_time(until)),
             None => "has been enforcing since".into(),
         };
-        let what_happened = format!("No controller {span}, so a pause, its end or a disruption may be missing here.");
+        let what_happened = format!(
+            "No controller {span}, so a pause, its end or a disruption may be missing here."
+        );
         Self { at: downtime.from, pool: None, node: None, reason: None, what_happened }
     }
 
@@ -107,7 +118,8 @@ impl<'a> Line<'a> {
         for name in [self.pool, self.node, self.reason] {
             cells.push((name.unwrap_or("-").into(), Style::new()));
         }
-        let prose = if self.what_happened.is_empty() { Vec::new() } else { vec![self.what_happened] };
+        let prose =
+            if self.what_happened.is_empty() { Vec::new() } else { vec![self.what_happened] };
         Row { cells, prose }
     }
 }

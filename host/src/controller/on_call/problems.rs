@@ -109,7 +109,9 @@ pub(super) fn of_breaches(breaches: &[BreachEntry]) -> Vec<String> {
 
 pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]) -> Vec<String> {
     let mut problems = Vec::new();
-if let Some(stall) = situation.stall() { problems.push(format!("{stall}.")); }
+    if let Some(stall) = situation.stall() {
+        problems.push(format!("{stall}."));
+    }
     let refused =
         Vec::from_iter(situation.staying().filter(|node| node.is_refused).map(Node::name));
     if !refused.is_empty() {
@@ -136,8 +138,15 @@ if let Some(stall) = situation.stall() { problems.push(format!("{stall}.")); }
             .notes
             .iter()
             .find_map(|note| if let Note::Waiting(wait) = note { Some(wait) } else { None });
-        if let Some(wait) = wait && let Some(since) = node.leaving_since() && situation.now - since > STUCK_AFTER {
-            problems.push(format!("{} has been leaving since {}. {wait}", node.name, format_time(since)));
+        if let Some(wait) = wait
+            && let Some(since) = node.leaving_since()
+            && situation.now - since > STUCK_AFTER
+        {
+            problems.push(format!(
+                "{} has been leaving since {}. {wait}",
+                node.name,
+                format_time(since)
+            ));
         }
     }
     for plugin in plan.plugins.iter().filter(|plugin| plugin.mode == Mode::Enforce) {

@@ -5,7 +5,10 @@ use anyhow::{Context, Result, bail};
 use super::expected_end::{NoExpectedEnd, expected_ends};
 use super::history::breaches_since;
 use super::problems;
-use super::status_json::{ConfigInForce, Controller, DisruptedNode, HeldNodes, PauseEntry, PauseInForce, Pool, Rollout, Status};
+use super::status_json::{
+    ConfigInForce, Controller, DisruptedNode, HeldNodes, PauseEntry, PauseInForce, Pool, Rollout,
+    Status,
+};
 use crate::cluster::{Cluster, ControllerNote, Installation, Node};
 use crate::plan::{self, NodePlan, Plan, Progress, Verdict, Warning};
 use crate::planner::Planner;
@@ -24,7 +27,11 @@ impl Status {
     ///
     /// # Errors
     /// If the cluster was read with no look at the controller's Lease, or there is no plan.
-    pub fn of(enforced: Result<&Planner, &anyhow::Error>, cluster: &Cluster, at: Time) -> Result<Self> {
+    pub fn of(
+        enforced: Result<&Planner, &anyhow::Error>,
+        cluster: &Cluster,
+        at: Time,
+    ) -> Result<Self> {
         let found = cluster.installation().context(Installation::UNKNOWN)?;
         if let Some(mistake) = found.wrong_namespace() {
             bail!(mistake);
@@ -56,17 +63,23 @@ impl Status {
             lacks_config.iter().cloned().collect(),
             problems::of_pools(&situation, &plan, &rollouts),
         ];
-        let mut pools: Vec<_> =
-            (0..plan.pools.len()).map(|pool_index| Pool::of(pool_index, &plan, &situation)).collect();
+        let mut pools: Vec<_> = (0..plan.pools.len())
+            .map(|pool_index| Pool::of(pool_index, &plan, &situation))
+            .collect();
         let has_config = lacks_config.is_none();
         let mut predictable = Vec::new();
         for rollout in &rollouts {
-            let Some(pool) = pools.iter_mut().find(|pool| pool.name == rollout.pool) else { continue };
-            let knows_plugins = has_config && planner.loaded.settings.unknown_plugin_in(Some(&pool.name)).is_none();
+            let Some(pool) = pools.iter_mut().find(|pool| pool.name == rollout.pool) else {
+                continue;
+            };
+            let knows_plugins =
+                has_config && planner.loaded.settings.unknown_plugin_in(Some(&pool.name)).is_none();
             match obstacle_to(rollout, pool) {
                 Some(obstacle) => pool.rollout = Some(Rollout::new(rollout, Err(obstacle))),
                 None if knows_plugins => predictable.push(rollout),
-                None => pool.rollout = Some(Rollout::new(rollout, Err(NoExpectedEnd::UnknownPlugin))),
+                None => {
+                    pool.rollout = Some(Rollout::new(rollout, Err(NoExpectedEnd::UnknownPlugin)))
+                }
             }
         }
         let ends = expected_ends(planner, &situation.cluster, &predictable, situation.now);
@@ -153,7 +166,7 @@ impl PauseInForce {
 impl Pool {
     fn of(pool_index: usize, plan: &Plan, situation: &Situation) -> Self {
         let pause = situation.pauses[pool_index].as_deref().map(PauseEntry::new);
-let gate = situation.cluster.gate();
+        let gate = situation.cluster.gate();
         let gated = gate.into_iter().flat_map(|gate| gate.gated_in(&plan.pools[pool_index].name));
         let mut pool = Self {
             name: plan.pools[pool_index].name.clone(),
@@ -174,8 +187,12 @@ let gate = situation.cluster.gate();
                 pool.permitted.push(node.name.clone());
             }
             match (planned.verdict, planned.blockers.first()) {
-                (Verdict::Leaving, _) => pool.leaving.push(DisruptedNode::new(node, planned, situation)),
-                (Verdict::Disrupt, _) => pool.next.push(DisruptedNode::new(node, planned, situation)),
+                (Verdict::Leaving, _) => {
+                    pool.leaving.push(DisruptedNode::new(node, planned, situation))
+                }
+                (Verdict::Disrupt, _) => {
+                    pool.next.push(DisruptedNode::new(node, planned, situation))
+                }
                 (_, Some(blocker)) if planned.reason.is_some() || blocker.is_policy() => {
                     pool.add_held(planned, blocker)
                 }
@@ -203,7 +220,7 @@ let gate = situation.cluster.gate();
                 nodes: vec![plan.name.clone()],
                 message: blocker.to_string(),
                 until: blocker.until().map(round_up),
-lacks_controller: matches!(blocker, Blocker::NoController { .. }),
+                lacks_controller: matches!(blocker, Blocker::NoController { .. }),
             }),
         }
     }

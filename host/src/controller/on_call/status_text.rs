@@ -4,7 +4,9 @@ use std::fmt::{Display, Formatter, Result};
 
 use anstyle::AnsiColor;
 
-use super::status_json::{ConfigInForce, Controller, DisruptedNode, PauseInForce, Pool, Rollout, Status};
+use super::status_json::{
+    ConfigInForce, Controller, DisruptedNode, PauseInForce, Pool, Rollout, Status,
+};
 use crate::cluster::ControllerState;
 use crate::report::columns::Page;
 use crate::text::{count, some_of};
@@ -30,7 +32,9 @@ impl Display for Status {
             writeln!(f)?;
         }
         page.heading(f, &self.controller.headline(self.at))?;
-for line in self.controller.details() { page.plain(f, 2, &line)?; }
+        for line in self.controller.details() {
+            page.plain(f, 2, &line)?;
+        }
 
         if !self.pauses.is_empty() {
             writeln!(f)?;
@@ -69,11 +73,17 @@ for line in self.controller.details() { page.plain(f, 2, &line)?; }
         for (pool, lines) in busy {
             writeln!(f)?;
             page.heading(f, &format!("NodePool {}: {}", pool.name, count(pool.nodes, "node")))?;
-            for line in lines { page.plain(f, 2, &line)?; }
+            for line in lines {
+                page.plain(f, 2, &line)?;
+            }
         }
         if !quiet.is_empty() {
             writeln!(f)?;
-            page.plain(f, 0, &format!("No node has a reason to go in {}.", some_of(quiet.iter(), 20)))?;
+            page.plain(
+                f,
+                0,
+                &format!("No node has a reason to go in {}.", some_of(quiet.iter(), 20)),
+            )?;
         }
         Ok(())
     }
@@ -104,7 +114,8 @@ impl Controller {
                     format!("A controller last held the Lease at {time}.")
                 });
             }
-            lines.push("No plugin is in force, so what follows is by Karpenter's own rules.".into());
+            lines
+                .push("No plugin is in force, so what follows is by Karpenter's own rules.".into());
             return lines;
         };
         let leader = match &self.version {
@@ -125,7 +136,11 @@ impl Display for ConfigInForce {
             Some(time) => format!(" was loaded at {}", format_time(time)),
             None => String::new(),
         };
-        let latest = if self.error.is_none() { "is the latest that it has seen" } else { "is not the latest" };
+        let latest = if self.error.is_none() {
+            "is the latest that it has seen"
+        } else {
+            "is not the latest"
+        };
         let Some(digest) = &self.digest else {
             return write!(f, "Its config{loaded}, and {latest}.");
         };
@@ -140,14 +155,16 @@ impl Display for ConfigInForce {
 
 impl Pool {
     fn lines(&self) -> Vec<String> {
-        let names = |nodes: &[DisruptedNode]| some_of(nodes.iter().map(ToString::to_string), MOST_NAMES);
+        let names =
+            |nodes: &[DisruptedNode]| some_of(nodes.iter().map(ToString::to_string), MOST_NAMES);
         let mut lines = Vec::new();
         if let Some(rollout) = &self.rollout {
             lines.push(rollout.to_string());
             lines.extend(rollout.step.clone());
         }
         for node in self.leaving.iter().take(MOST_LEAVING) {
-            let since = node.since.map(|time| format!(", since {}", format_time(time))).unwrap_or_default();
+            let since =
+                node.since.map(|time| format!(", since {}", format_time(time))).unwrap_or_default();
             let wait = node.waits_for.as_deref().unwrap_or_default();
             lines.push(format!("Leaving: {node}{since}. {wait}"));
         }

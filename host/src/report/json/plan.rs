@@ -367,8 +367,10 @@ impl AllowanceEntry {
 
 impl<'a> NodeEntry<'a> {
     pub(super) fn new(node: &'a NodePlan) -> Self {
-        let notes =
-            node.notes.iter().map(|note| NoteEntry { kind: note.kind(), message: note.to_string() });
+        let notes = node
+            .notes
+            .iter()
+            .map(|note| NoteEntry { kind: note.kind(), message: note.to_string() });
         Self {
             name: &node.name,
             node_claim: node.claim.as_deref(),

@@ -81,17 +81,23 @@ pub(super) fn legend(f: &mut Formatter<'_>, reasons: &[&Reason], karpenter: &Kar
         ("less", "lower drift budget"),
         ("shut", "drift budget of 0"),
     ];
-for (class, words) in marks { write!(f, "<li><i class=\"{class}\"></i>{words}</li>")?; }
+    for (class, words) in marks {
+        write!(f, "<li><i class=\"{class}\"></i>{words}</li>")?;
+    }
     f.write_str("</ul>")
 }
 
 impl Display for Chart<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let mut lines: BTreeMap<usize, Line<'_>> = BTreeMap::new();
-        for life in &self.run.lives { lines.entry(life.ancestor).or_default().push(life); }
+        for life in &self.run.lives {
+            lines.entry(life.ancestor).or_default().push(life);
+        }
         let total = lines.len();
         let mut pools: BTreeMap<_, Vec<Line<'_>>> = BTreeMap::new();
-for line in lines.into_values() { pools.entry(line[0].pool.as_deref()).or_default().push(line); }
+        for line in lines.into_values() {
+            pools.entry(line[0].pool.as_deref()).or_default().push(line);
+        }
         let rows_per_pool = (MOST_ROWS / pools.len().max(1)).max(3);
 
         f.write_str("<div class=\"chart\">")?;
@@ -109,7 +115,9 @@ for line in lines.into_values() { pools.entry(line[0].pool.as_deref()).or_defaul
                 Escaped(name.unwrap_or("No NodePool")),
                 count(lines.len(), "node")
             )?;
-            if let Some(pool) = pool { self.budgets(f, pool)?; }
+            if let Some(pool) = pool {
+                self.budgets(f, pool)?;
+            }
             let size = if total > MOST_ROWS { lines.len().div_ceil(rows_per_pool) } else { 1 };
             for group in lines.chunks(size) {
                 if let [line] = group { self.line(f, line)? } else { self.group(f, group)? }
@@ -128,7 +136,8 @@ impl<'a> Chart<'a> {
     /// Draws the cost on a scale that starts at 0, so that a small change looks small.
     fn cost(&self, f: &mut Formatter<'_>) -> Result {
         let means = self.run.mean_costs(CELLS as usize);
-        let Some(highest) = means.iter().copied().reduce(f64::max).filter(|cost| *cost > 0.0) else {
+        let Some(highest) = means.iter().copied().reduce(f64::max).filter(|cost| *cost > 0.0)
+        else {
             return Ok(());
         };
         write!(
@@ -261,14 +270,18 @@ impl<'a> Chart<'a> {
         let mut covered: BTreeMap<(Layer, String), BTreeSet<usize>> = BTreeMap::new();
         for life in lines.iter().flatten() {
             for spell in &life.spells {
-let class = self.class_of_wait(spell.verdict, &spell.reason);
-                covered.entry((Layer::Wait, class)).or_default().extend(cell(spell.from)..cell(spell.to));
+                let class = self.class_of_wait(spell.verdict, &spell.reason);
+                covered
+                    .entry((Layer::Wait, class))
+                    .or_default()
+                    .extend(cell(spell.from)..cell(spell.to));
             }
             if let Some(disruption) = &life.disruption {
                 let class = format!("goes {}", colour(self.reasons, disruption.reason.as_ref()));
                 covered.entry((Layer::Disruption, class)).or_default().extend(
                     cell(disruption.start)
-                        ..=cell(disruption.end.unwrap_or(self.run.calendar.to)).min(CELLS as usize - 1),
+                        ..=cell(disruption.end.unwrap_or(self.run.calendar.to))
+                            .min(CELLS as usize - 1),
                 );
             }
         }
@@ -287,7 +300,9 @@ let class = self.class_of_wait(spell.verdict, &spell.reason);
             }
         }
         f.write_str("</span></summary>\n")?;
-        for line in lines { self.line(f, line)?; }
+        for line in lines {
+            self.line(f, line)?;
+        }
         f.write_str("</details>\n")
     }
 

@@ -25,7 +25,8 @@ impl Display for Document<'_> {
         for note in cost.footnotes() {
             writeln!(f, "<p class=\"faint\">{}</p>", Escaped(&note))?;
         }
-        let failures = cost.plugins.iter().filter_map(|plugin| Some((&plugin.name, plugin.failure.as_ref()?)));
+        let failures =
+            cost.plugins.iter().filter_map(|plugin| Some((&plugin.name, plugin.failure.as_ref()?)));
         let failures = failures.map(|(name, failure)| format!("plugin {name:?}: {failure}"));
         for warning in failures.chain(cost.warnings.iter().map(ToString::to_string)) {
             writeln!(f, "<p class=\"warning\">{}</p>", Escaped(&warning))?;

@@ -66,11 +66,15 @@ impl Display for Document<'_> {
                 Escaped(&plugins)
             )?;
             Chart::new(run, &reasons).fmt(f)?;
-            for list in node_lists(run) { write_list(f, &list)?; }
+            for list in node_lists(run) {
+                write_list(f, &list)?;
+            }
             f.write_str("</section>\n")?;
         }
         f.write_str("<section><h2>Assumptions</h2><ul>")?;
-for assumption in report.assumptions() { writeln!(f, "<li>{}</li>", Escaped(&assumption))?; }
+        for assumption in report.assumptions() {
+            writeln!(f, "<li>{}</li>", Escaped(&assumption))?;
+        }
         f.write_str("</ul></section></body></html>\n")
     }
 }
