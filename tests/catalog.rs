@@ -116,6 +116,12 @@ fn aws_files() -> Folder {
 }
 
 #[test]
+fn a_catalog_fits_its_schema() {
+    let run = aws_files().run("catalog -o json spot.json prices.json zones.json types.json");
+    assert_fits_schema("catalog", &run.json());
+}
+
+#[test]
 fn what_aws_prints_becomes_the_types_that_its_provider_would_have() {
     let run = aws_files().run("catalog -o json spot.json prices.json zones.json types.json");
     assert_has(&run.stderr, &["no price or no zone for g5.xlarge"]);

@@ -4,6 +4,11 @@ use std::process::Stdio;
 
 use crate::support::*;
 
+fn plan_at(time: &str) -> Run {
+    let folder = cluster![pool("general")].folder();
+    folder.run(&format!("plan -f cluster.json -o json --at {time}"))
+}
+
 fn example(arguments: &str, columns: &str) -> String {
     Run::of(Folder::new().command(&format!("plan --example {arguments}")).env("COLUMNS", columns))
         .ok()
@@ -14,7 +19,7 @@ fn the_example_shows_every_verdict_and_every_hook() {
     let run = Folder::new().run("plan --example -o json");
     assert_eq!(run.stderr, "");
     let verdicts = ["disrupt", "wait", "blocked", "keep", "leaving", "unmanaged"]
-        .map(|each| format!("\"verdict\":\"{each}\""));
+        .map(|verdict| format!("\"verdict\":\"{verdict}\""));
     let plan = run.json().to_string();
     assert_has(&plan, &verdicts.each_ref().map(String::as_str));
     assert_has(
@@ -45,7 +50,7 @@ fn getting_started_shows_real_output() {
 }
 
 #[test]
-fn wide_lists_every_node_and_yaml_is_the_json() {
+fn wide_lists_every_node() {
     let plan: Value = serde_json::from_str(&example("-o json", "")).unwrap();
     let names: Vec<_> = plan["nodes"]
         .as_array()
@@ -54,6 +59,11 @@ fn wide_lists_every_node_and_yaml_is_the_json() {
         .map(|node| node["name"].as_str().unwrap())
         .collect();
     assert_has(&example("-o wide", ""), &names);
+}
+
+#[test]
+fn the_yaml_is_the_same_as_the_json() {
+    let plan: Value = serde_json::from_str(&example("-o json", "")).unwrap();
     assert_eq!(serde_saphyr::from_str::<Value>(&example("-o yaml", "")).unwrap(), plan);
 }
 
@@ -88,10 +98,16 @@ fn a_closed_pipe_is_no_error() {
 }
 
 #[test]
-fn a_time_has_a_zone_and_is_shown_in_utc_to_the_second() {
-    let folder = cluster![pool("general")].folder();
-    let run = |time: &str| folder.run(&format!("plan -f cluster.json -o json --at {time}"));
-    assert_eq!(run("2027-03-10T13:00:00.9+01:00").json()["at"], NOW);
-    assert_has(&run("2027-03-10").refused(), &["such as 2027-03-10T12:00:00Z"]);
-    assert_has(&run("2200-01-01T00:00:00Z").refused(), &["from 1971 to 2090"]);
+fn a_time_is_shown_in_utc_to_the_second() {
+    assert_eq!(plan_at("2027-03-10T13:00:00.9+01:00").json()["at"], NOW);
+}
+
+#[test]
+fn a_time_with_no_zone_is_refused() {
+    assert_has(&plan_at("2027-03-10").refused(), &["such as 2027-03-10T12:00:00Z"]);
+}
+
+#[test]
+fn a_time_in_the_far_future_is_refused() {
+    assert_has(&plan_at("2200-01-01T00:00:00Z").refused(), &["from 1971 to 2090"]);
 }

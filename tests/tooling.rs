@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use crate::support::random::World;
+use crate::support::schema::{strict_validator, validator};
 use crate::support::*;
 
 fn subcommands(help: &str) -> Vec<&str> {
@@ -67,44 +68,50 @@ fn the_kubectl_plugin_passes_on_arguments_and_the_status() {
     assert_has(&run("plan -f gone.json").refused(), &["gone.json"]);
 }
 
-fn validator(schema: Value) -> impl Fn(&Value) -> Result<(), String> {
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-    compiler.enable_format_assertions();
-    compiler.add_resource("mem:schema", schema).unwrap();
-    let index = compiler.compile("mem:schema", &mut schemas).unwrap();
-    move |value| schemas.validate(value, index).map_err(|error| format!("{error:#}"))
-}
-
-/// The published schema leaves room for new keys. This one shows a key that it lacks.
-fn closed(schema: &mut Value) {
-    match schema {
-        Value::Object(members) => {
-            if members.contains_key("properties") {
-                members.insert("additionalProperties".into(), false.into());
-            }
-            members.values_mut().for_each(closed);
-        }
-        Value::Array(items) => items.iter_mut().for_each(closed),
-        _ => {}
+#[test]
+fn random_plans_fit_their_schema() {
+    let validate = strict_validator("plan");
+    for seed in 0..100 {
+        let plan = World::new(&mut fastrand::Rng::with_seed(seed)).scenario().plan();
+        assert_eq!(validate(&plan.json), Ok(()), "seed {seed}");
     }
 }
 
 #[test]
-fn plans_have_just_the_keys_of_their_schema() {
+fn the_schema_of_a_plan_refuses_an_unknown_verdict() {
+    let mut plan = Folder::new().run("plan --example -o json").json();
+    plan["nodes"][0]["verdict"] = "maybe".into();
+    assert!(strict_validator("plan")(&plan).is_err());
+}
+
+/// The commands that need a cluster or a registry are checked where the tests have one.
+#[test]
+fn the_json_of_each_command_fits_its_schema() {
     let folder = Folder::new();
-    let mut schema = folder.run("schema plan").json();
-    closed(&mut schema);
-    let validate = validator(schema);
-    let mut example = folder.run("plan --example -o json").json();
-    assert_eq!(validate(&example), Ok(()));
-    for seed in 0..100 {
-        assert_eq!(
-            validate(&World::new(&mut fastrand::Rng::with_seed(seed)).scenario().plan().json),
-            Ok(())
-        );
+    folder.write("tests/a.yaml", "nodes: [{name: a}]\nexpect: {a: keep}");
+    folder.write("mortise.yaml", "version: 1\nplugins: [{name: a, use: 'builtin:pod-window'}]");
+    for (name, command) in [
+        ("plan", "plan --example"),
+        ("explain", "explain ip-10-0-2-31 --example"),
+        ("cost", "cost --example"),
+        ("budgets", "budgets --example"),
+        ("timeline", "timeline ip-10-0-3-19 --example"),
+        ("lint", "lint --example --fail-on never"),
+        ("simulate", "simulate --example --for 6h --against none"),
+        ("kubelet-show", "kubelet show --example"),
+        ("kubelet-render", "kubelet render --total 2m --critical 30s"),
+        ("history", "history --example"),
+        ("run", "run --example"),
+        ("plugin-list", "plugin list"),
+        ("plugin-inspect", "plugin inspect builtin:pod-window"),
+        ("plugin-test", "plugin test --plugin builtin:pod-window --nodes 2"),
+        ("plugin-record", "plugin record ip-10-0-2-31 --example --config mortise.yaml"),
+        ("plugin-new", "plugin new policy"),
+        ("plugin-upgrade", "plugin upgrade policy"),
+    ] {
+        let output = Run::of(&mut folder.cached(&format!("{command} -o json"))).json();
+        assert_fits_schema(name, &output);
     }
-    example["nodes"][0]["verdict"] = "maybe".into();
-    assert!(validate(&example).is_err());
 }
 
 #[test]
@@ -165,7 +172,7 @@ fn the_scenarios_schema_agrees_with_their_reader() {
     let validate = validator(folder.run("schema scenario").json());
     let files = walkdir::WalkDir::new(format!("{ROOT}/guest-policies")).into_iter().flatten();
     let mut count = 0;
-    for file in files.filter(|file| file.path().extension().is_some_and(|each| each == "yaml")) {
+    for file in files.filter(|file| file.path().extension().is_some_and(|extension| extension == "yaml")) {
         let text = std::fs::read_to_string(file.path()).unwrap();
         for scenario in serde_saphyr::from_multiple::<Value>(&text).unwrap() {
             assert_eq!(validate(&scenario), Ok(()), "{file:?}");

@@ -19,6 +19,7 @@ fn plan_with(folder: &Folder, reference: &str) -> Run {
 /// The pinned reference and the digest of the layer.
 fn push(folder: &Folder, tag: &str) -> (String, String) {
     let pushed = folder.run(&format!("plugin push guest.wasm {tag} -o json")).json();
+    assert_fits_schema("plugin-push", &pushed);
     (pushed["reference"].as_str().unwrap().into(), pushed["sha256"].as_str().unwrap().into())
 }
 

@@ -11,6 +11,7 @@ pub mod proxy;
 pub mod random;
 pub mod registry;
 mod scenario;
+pub mod schema;
 mod server;
 pub mod site;
 mod source;
@@ -25,6 +26,7 @@ pub use objects::{
 };
 pub use proxy::Proxy;
 pub(crate) use scenario::{Answer, NOW, Scenario, cluster};
+pub use schema::assert_fits_schema;
 pub use serde_json::{Value, json};
 pub use server::{Repeating, Server, eventually, free_ports, throughout};
 pub use source::Source;

@@ -102,6 +102,18 @@ fn with_no_controller_each_pause_is_one_write_and_a_record_of_its_own() {
 
 #[test]
 #[ignore = "needs a test cluster and helm"]
+fn the_json_of_each_command_fits_its_schema() {
+    let stage = Stage::enforcing(2, "");
+    let site = &stage.site;
+    for command in [PAUSE, "replace n01 --why disk", "status", "history", "resume"] {
+        let name = command.split(' ').next().unwrap();
+        assert_fits_schema(name, &site.on_call(&format!("{command} -o json")).json());
+    }
+    assert_fits_schema("release", &site.release(&["-o", "json"]).json());
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
 fn a_pause_needs_no_write_to_its_pool_and_outlives_it() {
     let stage = Stage::enforcing(1, "");
     let (site, proxy) = (&stage.site, stage.proxy());
@@ -243,6 +255,7 @@ fn status_tells_of_the_leader_its_config_a_rollout_and_what_is_left_when_it_is_d
         &json!({"status": {"conditions": initialized}}),
     );
     let (status, screen) = (status(site), site.on_call("status").ok());
+    assert_fits_schema("status", &status);
     assert_eq!(
         json!([
             status["controller"]["state"],

@@ -12,7 +12,7 @@ use super::words::pool_heading;
 use crate::plan::{Calendar, PoolCalendar};
 use crate::rules::Stretch;
 use crate::text::some_of;
-use crate::time::{Duration, Time, UnknownTimeZone, first_instant, format_time, parse_time_zone};
+use crate::time::{Duration, Time, UnknownTimeZone, first_instant, parse_time_zone};
 
 const CELL: Duration = Duration::minutes(30);
 const CELLS: i32 = 48;

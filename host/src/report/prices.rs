@@ -6,7 +6,7 @@ use super::replacement::{no_node_for, quantity};
 use crate::cluster::CatalogInfo;
 use crate::rules::{Alternative, Command, Decision, Launch, RuledOut, Unconsolidatable};
 use crate::text::{count, some_of};
-use crate::time::{Duration, Time, format_duration, format_time};
+use crate::time::{Duration, Time, format_duration};
 
 /// Formats an amount with the decimals that matter at its size.
 pub(crate) fn money(amount: f64) -> String {

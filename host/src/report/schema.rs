@@ -73,3 +73,8 @@ pub fn timeline() -> Schema {
 pub fn kubelets() -> Schema {
     of::<json::kubelets::KubeletsDocument<'_>>()
 }
+
+/// Returns the schema of what `mortise catalog` writes.
+pub fn catalog() -> Schema {
+    of::<crate::input::CatalogDocument<'_>>()
+}

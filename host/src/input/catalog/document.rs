@@ -2,47 +2,78 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::cluster::catalog::{InstanceType, Offering};
 use crate::cluster::{CapacityType, Catalog, Labels, Resources, Text};
 use crate::input::kinds::API_VERSION;
 use crate::time::Time;
 
-#[derive(Serialize)]
+/// A catalog of instance types and prices, as mortise writes it.
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Document<'a> {
     api_version: &'static str,
     kind: &'static str,
-    metadata: Value,
+    metadata: Metadata<'a>,
+    /// Where the prices are from.
     source: &'a str,
+    /// When the prices were taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     observed_at: Option<Time>,
+    /// The currency of the prices.
     #[serde(skip_serializing_if = "Option::is_none")]
     currency: Option<&'a str>,
+    /// With `aws`, the overhead, the disk and the pods follow from each pool's EC2NodeClass. `pods` is
+    /// then what the type's network interfaces allow.
     #[serde(skip_serializing_if = "Option::is_none")]
     sizing: Option<&'static str>,
+    /// Whether NodeOverlays are in the prices already.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     includes_overlays: bool,
+    /// The zones, up to 40.
     zones: &'a [Text],
+    /// The instance types by name, up to 20,000.
     types: BTreeMap<&'a str, Entry<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Entry<'a> {
+    /// The labels of its nodes.
+    #[schemars(with = "BTreeMap<String, String>")]
     labels: &'a Labels,
+    /// Its resources. `cpu` and `memory` are required, and `pods` defaults to 110.
     capacity: BTreeMap<&'a str, String>,
+    /// What pods cannot have of the capacity.
     #[serde(skip_serializing_if = "Option::is_none")]
     overhead: Option<BTreeMap<&'a str, String>>,
-    prices: BTreeMap<&'static str, Value>,
+    /// The price for an hour, by `on-demand`, `spot` or `reserved`.
+    prices: BTreeMap<&'static str, Prices<'a>>,
+    /// By capacity type, the zones in which it cannot be launched now. Running nodes keep their price.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     unavailable: BTreeMap<&'static str, Vec<&'a str>>,
+    /// By zone, how many reserved machines are free. The default is one.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     free_reservations: BTreeMap<&'a str, u32>,
+    /// `labels` if the type may have more labels, and `pods` if that limit is a guess.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     estimated: Vec<&'static str>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Metadata<'a> {
+    name: &'a str,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Prices<'a> {
+    /// One price for every zone.
+    Everywhere(f64),
+    /// A price for each zone that has the type.
+    ByZone(BTreeMap<&'a str, f64>),
 }
 
 impl<'a> Document<'a> {
@@ -53,7 +84,7 @@ impl<'a> Document<'a> {
         Self {
             api_version: API_VERSION,
             kind: "Catalog",
-            metadata: json!({"name": catalog.info.name}),
+            metadata: Metadata { name: &catalog.info.name },
             source: &catalog.info.source,
             observed_at: catalog.info.observed_at,
             currency: catalog.info.currency.as_deref(),
@@ -85,7 +116,7 @@ impl<'a> Entry<'a> {
             let is_uniform = offerings.len() == zones.len()
                 && offerings.iter().all(|offering| offering.price == first.price);
             let by_zone = offerings.iter().map(|offering| (zone(offering), offering.price));
-            let prices = if is_uniform { json!(first.price) } else { by_zone.collect() };
+            let prices = if is_uniform { Prices::Everywhere(first.price) } else { Prices::ByZone(by_zone.collect()) };
             entry.prices.insert(capacity_type.name(), prices);
             for offering in &offerings {
                 if !offering.is_available {
