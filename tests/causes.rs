@@ -100,7 +100,7 @@ fn for_a_leaving_node_it_and_the_timeline_say_what_is_waited_for() {
         ),
         (base().with(deleted().pods([])), "machine", Value::Null, "end its machine"),
     ] {
-        assert_has(&explained(&scenario, "n"), &[words, "Waiting for one: next"]);
+        assert_has(&explained(&scenario, "n"), &[words, "Waiting for a slot: next"]);
         let [explanation, timeline] = ["explain", "timeline"]
             .map(|command| scenario.ask(&format!("{command} n -o json")).json());
         assert_eq!(

@@ -275,7 +275,7 @@ fn explain_shows_a_facts_age_and_simulate_says_that_it_is_held_still() {
     );
     assert_has(
         &scenario.ask("simulate --config mortise.yaml --for 1h").ok(),
-        &["The facts are held still, as they are at the start: it."],
+        &["These facts keep the values that they have at the start: it."],
     );
 }
 

@@ -112,7 +112,7 @@ fn spot_is_swapped_for_spot_only_with_the_gate_and_fifteen_cheaper_types() {
 fn a_type_is_priced_by_its_dearest_zone_that_is_available() {
     let uneven = catalog().set("types.c2.prices.on-demand", json!({"a": 0.2, "b": 0.5}));
     let scenario = cluster![priced_pool("general"), priced("n", 4, &["1500m"])];
-    assert_stays(&scenario.clone().with(uneven.clone()), &["dearest zone", "0.500"]);
+    assert_stays(&scenario.clone().with(uneven.clone()), &["most expensive zone", "0.500"]);
     let closed = uneven.set("types.c2.unavailable", json!({"on-demand": ["b"]}));
     assert_eq!(moves(&scenario.with(closed)), ["n > c2: 0.2"]);
 }

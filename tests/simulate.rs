@@ -502,7 +502,7 @@ fn a_fact_of_the_simulated_kinds_follows_the_cluster() {
         );
         let result = simulate(&scenario.config(&config), "--for 1h");
         assert_eq!(course(&result), "s Drifted 0-2.5, n Drifted 2.5-5", "{query}");
-        assert!(!result["assumptions"].to_string().contains("held still"));
+        assert!(!result["assumptions"].to_string().contains("These facts keep"));
     }
 }
 

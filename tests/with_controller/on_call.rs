@@ -85,7 +85,7 @@ fn with_no_controller_each_pause_is_one_write_and_a_record_of_its_own() {
     let id = second.split_once("--id ").unwrap().1.lines().next().unwrap();
     assert_has(
         &site.on_call(&format!("resume --id {id}")).ok(),
-        &["Ended in general", "Still in force in general"],
+        &["Ended the pause of general", "Another pause still covers general"],
     );
     assert!(!site.may_drift("claim-n00"));
     site.on_call(PAUSE).ok();

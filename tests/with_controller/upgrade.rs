@@ -56,7 +56,7 @@ fn a_pause_on_a_pool_stays_in_force_until_it_is_resumed() {
     eventually("the entry is gone", || budgets(site) == own);
     drop(controller);
     assert!(!site.may_drift("claim-n00"));
-    assert_has(&site.on_call("resume").ok(), &["Ended in general", "alice"]);
+    assert_has(&site.on_call("resume").ok(), &["Ended the pause of general", "alice"]);
     eventually("it goes", || stage.witness.seen().taken.len() == 1);
 }
 

@@ -199,7 +199,7 @@ pub(super) fn fix_for(cluster: &Cluster, blocker: &Blocker) -> String {
         Blocker::Unmarkable { .. } => "A node that has drifted goes as Drifted. Otherwise Karpenter writes the hashes itself, so check that it is running, and that its upgrade is over.".into(),
         Blocker::Unwritable { .. } => "Look for the refusal in the controller's log, and allow its writes.".into(),
         Blocker::Paused { pool, .. } => format!("Once it is safe: mortise resume --pool {pool}"),
-        Blocker::NoController { is_stalled: true, .. } => "Mend what `mortise status` names first.".into(),
+        Blocker::NoController { is_stalled: true, .. } => "Run `mortise status`, and fix the first problem that it lists.".into(),
         Blocker::NoController { undone: Undone::Request, .. } => "Start the controller with --enforce, which is `enforce: true` in its chart.".into(),
         Blocker::NoController { .. } => "Start the controller again, or take back all that it wrote: mortise release".into(),
         Blocker::PluginVeto { plugin, until, .. } => {

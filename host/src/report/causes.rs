@@ -71,7 +71,7 @@ pub(super) fn in_force(explanation: &Explanation) -> Vec<String> {
     }
     lines.extend(gate_on(&explanation.situation, node));
     if node.is_refused {
-        lines.push("Karpenter has asked for it, and the gate has refused. Its taint stays until Karpenter's next round.".into());
+        lines.push("Karpenter tried to disrupt it, and mortise's gate refused. Its taint stays until Karpenter tries again.".into());
     }
     if let Some(pool) = explanation.situation.cluster.pool_of(node)
         && !pool.entries.is_empty()
@@ -190,8 +190,8 @@ fn slot(Explanation { plan, node, .. }: &Explanation) -> Option<String> {
     });
     let waiting: Vec<_> = waiting.map(|other| &other.name).collect();
     let others = match &waiting[..] {
-        [] => "No node waits for it.".into(),
-        names => format!("Waiting for one: {}.", some_of(names.iter(), 5)),
+        [] => "No node waits for that slot.".into(),
+        names => format!("Waiting for a slot: {}.", some_of(names.iter(), 5)),
     };
     Some(format!("It holds a slot in the budgets of the NodePool {}. {others}", pool.name))
 }

@@ -276,11 +276,11 @@ impl Display for Miss {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
             Self::Bisection => f.write_str(
-                "Karpenter finds that fewer of them save nothing, and so never tries them all",
+                "Karpenter first tries some of them, finds no saving, and so never tries them all",
             ),
             Self::NotFirst(node) => write!(
                 f,
-                "Karpenter merges only the nodes that lead its list, and {node} comes before them"
+                "Karpenter merges only the first nodes of its list, and {node} comes before them"
             ),
             Self::Budget(pool) => {
                 write!(f, "the budgets of the NodePool {pool} allow fewer nodes at once")

@@ -125,7 +125,7 @@ impl Explanation {
             && turn.budgets.iter().all(|usage| !usage.is_active)
             && !turn.blockers.iter().any(is_budget)
         {
-            page.plain(f, 6, "no active budget binds it, so there is no limit")?;
+            page.plain(f, 6, "no active budget applies to it, so there is no limit")?;
         }
         for usage in &turn.budgets {
             let mark =
@@ -192,7 +192,7 @@ impl Explanation {
             Some(Reason::Expired) => "it expires".into(),
             Some(reason) => format!("the answer on {reason} may change"),
             None if self.startup_timeout() == Some(time) => {
-                "Karpenter deletes its NodeClaim if that is still at this step".into()
+                "Karpenter deletes its NodeClaim if that has still not started".into()
             }
             None => "a plugin's answer may change".into(),
         };
@@ -368,7 +368,7 @@ fn short_answer(explanation: &Explanation) -> Option<String> {
     let Some(blocker) = node.blockers.first() else {
         return match (node.verdict, explanation.subject().and_then(|node| node.why_held())) {
             (Verdict::Disrupt, Some(_)) => Some(format!(
-                "This plan has no need for that hold, and it goes once that is lifted: {}.",
+                "This plan does not need mortise's hold on it, so it goes once the controller lifts the hold: {}.",
                 node.cause.as_ref()?
             )),
             (Verdict::Disrupt, None) => Some(format!("It goes now: {}.", node.cause.as_ref()?)),

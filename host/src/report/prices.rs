@@ -109,7 +109,7 @@ impl Display for Command {
             }
         }
         if !self.ties.is_empty() {
-            write!(f, "; Karpenter may as well take {}", some_of(self.ties.iter(), 2))?;
+            write!(f, "; Karpenter may instead take {}", some_of(self.ties.iter(), 2))?;
         }
         Ok(())
     }
@@ -166,16 +166,16 @@ impl Display for RuledOut {
             Self::Pod { pod, needs } => write!(f, "pod {pod} needs {needs}"),
             Self::Topology { pod } => write!(
                 f,
-                "the affinity or spread of {pod} keeps the new node from where it has that price"
+                "the affinity or spread of {pod} keeps the new node out of the zones that have that price"
             ),
             Self::Pool { pool, obstacle } => write!(f, "the NodePool {pool} {obstacle}"),
             Self::EarlierPool { first, later } => write!(
                 f,
-                "it is of the NodePool {later}, and Karpenter looks no further than {first}, which comes first by weight and name"
+                "that type is in the NodePool {later}, and Karpenter looks no further than {first}, which comes first by weight and name"
             ),
             Self::DearestZone { price } => write!(
                 f,
-                "Karpenter goes by its price in its dearest zone, which is {}",
+                "Karpenter goes by its price in its most expensive zone, which is {}",
                 money(*price)
             ),
             Self::NoSpot => f.write_str("its NodePool allows spot, so Karpenter launches only that, and no cheaper type is available as spot"),

@@ -86,7 +86,7 @@ impl Display for Doubt {
         match self {
             Self::InstanceType { pod, pool } => write!(
                 f,
-                "the NodePool {pool} may have no instance type for {pod} within its requirements and limits, as no running node is of one"
+                "the NodePool {pool} may have no instance type for {pod} within its requirements and limits, as no running node has such a type"
             ),
             Self::Offering { pod, pool, label } => write!(
                 f,
@@ -156,7 +156,7 @@ impl Display for Doubt {
             ),
             Self::DrawnDomain { pod } => write!(
                 f,
-                "Karpenter draws the new node's zone for the spread of {pod}, and the move differs by the zone"
+                "Karpenter picks the new node's zone at random for the spread of {pod}, and the move depends on that zone"
             ),
             Self::UnknownPlugin { plugin } => {
                 write!(f, "what the controller's plugin {plugin} says of it is unknown")

@@ -187,7 +187,7 @@ impl<'a> SimulationReport<'a> {
         if !facts.is_empty() {
             let facts = some_of(facts.iter(), 5);
             assumptions
-                .push(format!("The facts are held still, as they are at the start: {facts}."));
+                .push(format!("These facts keep the values that they have at the start: {facts}."));
         }
         let shadowed: Vec<_> = self.simulations().flat_map(|run| &run.shadowed).collect();
         if !shadowed.is_empty() {
@@ -285,7 +285,7 @@ fn stuck_drain(disruption: &SimulatedDisruption) -> NodeLine {
     let cause = if disruption.awaits_volumes {
         "a volume that does not detach".into()
     } else if pods.is_empty() {
-        "its deadline annotation, which is no time".into()
+        "its deadline annotation, which is not a valid time".into()
     } else {
         some_of(pods.iter(), 3)
     };

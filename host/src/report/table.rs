@@ -143,7 +143,7 @@ impl Table<'_> {
         }
         if !crowded.is_empty() {
             remarks.push(format!(
-                "{} cannot be consolidated now, for want of room for the pods on other nodes.",
+                "{} cannot be consolidated now, because other nodes have no room for the pods.",
                 count(crowded.len(), "node")
             ));
         }

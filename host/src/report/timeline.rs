@@ -101,7 +101,7 @@ impl Chart {
         };
         self.heading(f, &format!("Karpenter's drain, from {}", format_time(drain.start)))?;
         let deadline = match drain.deadline {
-            _ if drain.has_unreadable_deadline => "none, and nothing is drained: the NodeClaim's annotation karpenter.sh/nodeclaim-termination-timestamp is no time".into(),
+            _ if drain.has_unreadable_deadline => "none, and nothing is drained: the NodeClaim's annotation karpenter.sh/nodeclaim-termination-timestamp is not a valid time".into(),
             Some(deadline) => moment(deadline),
             None => "none, as the NodeClaim has no terminationGracePeriod".into(),
         };

@@ -47,7 +47,7 @@ impl Display for Startup {
 fn state_of(pod: &DrainedPod, is_overdue: bool) -> String {
     let state = match (&pod.protection, pod.gone_at()) {
         (_, Some(due)) if is_overdue => format!(
-            "overdue since {}, as a finalizer or a silent kubelet keeps it",
+            "overdue since {}, because of a finalizer or a kubelet that does not answer",
             format_time(due)
         ),
         (Some(blocker), Some(_)) => format!(

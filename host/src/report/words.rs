@@ -178,7 +178,7 @@ impl Display for Blocker {
                 f.write_str("no controller was recording for a part of the last day, so safety.maxPerDay may have been reached")
             }
             Self::PassedOver { .. } => {
-                f.write_str("it was recently free to go and did not, so other nodes go first")
+                f.write_str("Karpenter did not take it when mortise last let it go, so other nodes go first")
             }
             Self::Unmarkable { cause, .. } => {
                 write!(f, "mortise cannot make its NodeClaim drift, as {cause}")
@@ -260,7 +260,7 @@ impl Display for Absence {
             Self::NotConsidered => {
                 f.write_str("Karpenter consolidates only an initialized node whose NodePool exists")
             }
-            Self::PodsUnknown => f.write_str("the input has no pods to tell that from"),
+            Self::PodsUnknown => f.write_str("the input has no pods, so that cannot be checked"),
             Self::StaticPool => f.write_str("its pool has a fixed number of replicas"),
             Self::ConsolidationOff => f.write_str("its pool has consolidateAfter: Never"),
             Self::NotEmpty { pods } => write!(f, "it has {} to move", count(*pods, "pod")),
@@ -550,7 +550,7 @@ impl Display for Warning {
             ),
             Self::Unpriced { nodes, instance_types } => write!(
                 f,
-                "the catalog has no price for {} by type ({}), zone and capacity type; no swap is predicted for those, and no sum has them",
+                "the catalog has no price for {} by type ({}), zone and capacity type; no swap is predicted for those, and no total includes them",
                 count(*nodes, "node"),
                 if instance_types.is_empty() { "none is labelled".into() } else { some_of(instance_types.iter(), 3) }
             ),

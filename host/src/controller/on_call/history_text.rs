@@ -41,7 +41,7 @@ impl History {
     fn footer(&self) -> String {
         let mut text = count(self.disruptions.len(), "disruption");
         if self.only_counted > 0 {
-            text += &format!(", and {} older ones that are only counted", self.only_counted);
+            text += &format!(", and {} older ones whose details were not kept", self.only_counted);
         }
         text += ". ";
         if self.is_damaged {

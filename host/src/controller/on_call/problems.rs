@@ -46,7 +46,7 @@ pub(super) fn of_controller(
         && found.pods.iter().any(|pod| !pod.is_observer)
     {
         return vec![format!(
-            "No Gate names an installation, but a controller may be enforcing in the namespace {namespace}. To look there, add: -n {namespace}"
+            "No Gate says which namespace the controller is in, but a controller may be enforcing in the namespace {namespace}. To look there, add: -n {namespace}"
         )];
     }
     let staying = || cluster.nodes().iter().filter(|node| !node.is_leaving());
@@ -67,7 +67,7 @@ pub(super) fn of_controller(
     problems.extend(plan.warnings.iter().find_map(left_behind));
     if !marked.is_empty() {
         problems.push(format!(
-            "No controller is enforcing, and marks are left behind on {}, so Karpenter replaces those unless the gate refuses it. `mortise release` undoes them, and `mortise replace --cancel` that of a request.",
+            "No controller is enforcing, and mortise has left {} marked as drifted. Karpenter replaces a marked node unless mortise's gate refuses. To undo all marks, run `mortise release`. To undo that of one request, run `mortise replace NODE --cancel`.",
             some_of(marked.iter(), 5)
         ));
     }
@@ -88,8 +88,8 @@ fn left_behind(warning: &Warning) -> Option<String> {
             count(*holds, "hold") + if *holds == 1 { " is" } else { " are" }
         )),
         Warning::NoController { gates, .. } => Some(format!(
-            "No controller is enforcing, so the gate on {} gives no permit, and holds stay. Each refusal stalls Karpenter in its other pools too. \
-             Start the controller, or open everything: mortise release",
+            "No controller is enforcing, so mortise's gate lets no node go in {}, and held nodes stay held. Each time that the gate refuses a node, Karpenter stalls in its other pools too. \
+             Start the controller, or open the gate and lift all holds: mortise release",
             count(*gates, "NodePool"),
         )),
         _ => None,
@@ -116,7 +116,7 @@ pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]
         Vec::from_iter(situation.staying().filter(|node| node.is_refused).map(Node::name));
     if !refused.is_empty() {
         problems.push(format!(
-            "Karpenter has asked for {}, and was refused. That ends its round in every pool, and it waits ever longer before the next, up to 17 minutes. \
+            "Karpenter tried to disrupt {}, and mortise's gate refused. After a refusal, Karpenter starts no graceful disruption in any pool until it tries again, and it waits longer each time, up to 17 minutes. \
              To have it try at once, restart its pod.",
             some_of(refused.iter(), 5)
         ));
@@ -125,7 +125,7 @@ pub(super) fn of_pools(situation: &Situation, plan: &Plan, rollouts: &[Progress]
         |node: &Node| node.held_by() == Some(HeldBy::Pause) && situation.paused(node).is_none();
     if situation.premises.lacks_controller && situation.staying().any(is_left_by_pause) {
         problems.push(
-            "A pause is over, and no controller is there to lift its holds. Run `mortise resume`."
+            "A pause is over, but its nodes are still held, because no controller is enforcing. Run `mortise resume`."
                 .into(),
         );
     }

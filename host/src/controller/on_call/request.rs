@@ -65,14 +65,14 @@ impl RequestState {
                 "{name} waits for a controller: none is enforcing, so nothing carries the request out yet."
             ),
             Verdict::Disrupt if node.mark().is_some() || node.turn().is_some() => {
-                format!("{name} has its turn, and waits for Karpenter to launch its replacement.")
+                format!("{name} may go now, and waits for Karpenter to launch its replacement.")
             }
             // A new leader writes its note into the history once it has started.
             _ if leader.is_some() && leader != note.map(|note| &*note.identity) => {
                 format!("{name} waits for the controller, which is starting.")
             }
             Verdict::Disrupt => format!(
-                "Nothing holds {name}, so it is next. It waits for the controller to give it its turn."
+                "Nothing holds {name}, so it is next. It waits for the controller to let it go."
             ),
             _ => format!(
                 "{name} waits: {}.",

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::handover::Handover;
 use super::{ChosenPools, Outcome, Session, has_pauses, list};
 use crate::cluster::annotations::HeldBy;
-use crate::cluster::{Cluster, Kind, Node, PauseRecord, Text};
+use crate::cluster::{Cluster, Kind, Node, Pause, PauseRecord, Text};
 use crate::controller::levers::{BudgetEntries, GateLever, Hold, Lever, PauseNote};
 use crate::controller::shell::api::WriteMode;
 use crate::controller::shell::install::{Parts, install};
@@ -16,7 +16,7 @@ use crate::controller::{ResumeOptions, Write};
 use crate::live::Connection;
 use crate::spelling::unknown;
 use crate::text::some_of;
-use crate::time::{Time, round_up};
+use crate::time::{Time, format_time, round_up};
 
 const WHY: &str = "the pause is over";
 
@@ -179,21 +179,25 @@ impl<'a> Resuming<'a> {
 
     fn report(&self, after: &Cluster) -> Vec<String> {
         let mut lines = Vec::new();
-        let mut tell = |opening: &str, records: &BTreeMap<Text, PauseRecord>| {
+        let mut tell = |records: &BTreeMap<Text, PauseRecord>, sentence: fn(&str, &Pause) -> String| {
             for record in records.values().filter(|record| !record.pause.is_over(self.now)) {
                 let names = self.before.pools().iter().map(|pool| pool.name());
                 let names = Vec::from_iter(
                     names.filter(|pool| record.covers(pool) && self.chosen.has(Some(pool))),
                 );
-                let line =
-                    format!("{opening} {}: {}.", some_of(names.iter(), 20), record.pause.in_full());
+                let line = sentence(&some_of(names.iter(), 20), &record.pause);
                 if !names.is_empty() && !lines.contains(&line) {
                     lines.push(line);
                 }
             }
         };
-        tell("Ended in", &self.ending);
-        tell("Still in force in", &after.pause_records());
+        tell(&self.ending, |pools, pause| match pause.request.since.map(format_time) {
+            Some(time) => format!("Ended the pause of {pools} that was made at {time} {}.", pause.request),
+            None => format!("Ended the pause of {pools} that was made {}.", pause.request),
+        });
+        tell(&after.pause_records(), |pools, pause| {
+            format!("Another pause still covers {pools}: {}.", pause.in_full())
+        });
         if lines.is_empty() {
             lines.push(if self.chosen.is_all() {
                 "No NodePool is paused. To end a canary's halt, name its pool with --pool.".into()
