@@ -99,7 +99,11 @@ fn explain_tells_what_the_history_and_a_hold_know_and_its_advice_fits_them() {
     );
     assert_has(
         &on_one_line(explain("held")),
-        &["as noted at 2027-03-10T11:04:00Z", "once the controller lifts the hold", "node held mortise/hold-"],
+        &[
+            "as noted at 2027-03-10T11:04:00Z",
+            "once the controller lifts the hold",
+            "node held mortise/hold-",
+        ],
     );
     assert_has(&on_one_line(explain("asked")), &["mortise replace asked --cancel"]);
 }

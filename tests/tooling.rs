@@ -172,7 +172,9 @@ fn the_scenarios_schema_agrees_with_their_reader() {
     let validate = validator(folder.run("schema scenario").json());
     let files = walkdir::WalkDir::new(format!("{ROOT}/guest-policies")).into_iter().flatten();
     let mut count = 0;
-    for file in files.filter(|file| file.path().extension().is_some_and(|extension| extension == "yaml")) {
+    for file in
+        files.filter(|file| file.path().extension().is_some_and(|extension| extension == "yaml"))
+    {
         let text = std::fs::read_to_string(file.path()).unwrap();
         for scenario in serde_saphyr::from_multiple::<Value>(&text).unwrap() {
             assert_eq!(validate(&scenario), Ok(()), "{file:?}");

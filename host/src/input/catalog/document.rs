@@ -70,10 +70,10 @@ struct Metadata<'a> {
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 enum Prices<'a> {
-    /// One price for every zone.
-    Everywhere(f64),
+    /// One price for every zone. Null if it is not known.
+    Everywhere(Option<f64>),
     /// A price for each zone that has the type.
-    ByZone(BTreeMap<&'a str, f64>),
+    ByZone(BTreeMap<&'a str, Option<f64>>),
 }
 
 impl<'a> Document<'a> {
@@ -116,7 +116,11 @@ impl<'a> Entry<'a> {
             let is_uniform = offerings.len() == zones.len()
                 && offerings.iter().all(|offering| offering.price == first.price);
             let by_zone = offerings.iter().map(|offering| (zone(offering), offering.price));
-            let prices = if is_uniform { Prices::Everywhere(first.price) } else { Prices::ByZone(by_zone.collect()) };
+            let prices = if is_uniform {
+                Prices::Everywhere(first.price)
+            } else {
+                Prices::ByZone(by_zone.collect())
+            };
             entry.prices.insert(capacity_type.name(), prices);
             for offering in &offerings {
                 if !offering.is_available {

@@ -179,7 +179,8 @@ impl<'a> Resuming<'a> {
 
     fn report(&self, after: &Cluster) -> Vec<String> {
         let mut lines = Vec::new();
-        let mut tell = |records: &BTreeMap<Text, PauseRecord>, sentence: fn(&str, &Pause) -> String| {
+        let mut tell = |records: &BTreeMap<Text, PauseRecord>,
+                        sentence: fn(&str, &Pause) -> String| {
             for record in records.values().filter(|record| !record.pause.is_over(self.now)) {
                 let names = self.before.pools().iter().map(|pool| pool.name());
                 let names = Vec::from_iter(
@@ -192,7 +193,9 @@ impl<'a> Resuming<'a> {
             }
         };
         tell(&self.ending, |pools, pause| match pause.request.since.map(format_time) {
-            Some(time) => format!("Ended the pause of {pools} that was made at {time} {}.", pause.request),
+            Some(time) => {
+                format!("Ended the pause of {pools} that was made at {time} {}.", pause.request)
+            }
             None => format!("Ended the pause of {pools} that was made {}.", pause.request),
         });
         tell(&after.pause_records(), |pools, pause| {
