@@ -270,3 +270,11 @@ fn a_reference_has_to_name_its_registry() {
         );
     }
 }
+
+#[test]
+fn inspect_takes_no_hooks_from_the_exports_of_a_plugin_that_refuses_its_settings() {
+    let folder = Folder::new();
+    let describe = r#"(call $schema (local.get $description) «{"required": ["label"]}»)"#;
+    folder.write("plugin.wasm", Guest { describe, ..Guest::vetoing("") }.build());
+    assert_eq!(folder.run("plugin inspect -o json").json()["hooks"], json!([]));
+}
