@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Cluster, Fact, Load, Node, Pod, Record, Snapshot};
+use super::{Cluster, Fact, Load, Node, PdbIndex, Pod, Record, Snapshot};
 
 impl Snapshot {
     /// Gives the nodes and pods their indexes, and drops every lookup that used the old ones.
@@ -48,7 +48,7 @@ impl Cluster {
     }
 
     /// Changes how many evictions a PDB allows. `more` may be negative.
-    pub(crate) fn add_allowed_disruptions(&mut self, pdb_index: usize, more: i64) {
+    pub(crate) fn add_allowed_disruptions(&mut self, pdb_index: PdbIndex, more: i64) {
         let allowed = &mut Arc::make_mut(&mut self.0).pdbs.get_mut(pdb_index).disruptions_allowed;
         *allowed = allowed.saturating_add(more);
     }

@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 
-use super::{Cluster, Node, Text};
+use super::{Cluster, Node, PodGroupIndex, Text};
 
 /// The domains of one topology key.
 #[derive(Debug, Clone)]
@@ -37,8 +37,8 @@ impl Domains {
 impl Cluster {
     /// The node index of each active and ready pod that has the same owner as the pods of this
     /// group.
-    pub(crate) fn nodes_of_ready_replicas(&self, pod_group: u32) -> impl Iterator<Item = usize> {
-        let first = self.0.pod_groups.first_of_owner()[pod_group as usize];
+    pub(crate) fn nodes_of_ready_replicas(&self, pod_group: PodGroupIndex) -> impl Iterator<Item = usize> {
+        let first = self.0.pod_groups.first_of_owner()[pod_group];
         let replicas = first.map_or(&[][..], |first| self.ready_by_owner().get(first));
         replicas.iter().map(|&node| node as usize)
     }
@@ -48,14 +48,14 @@ impl Cluster {
             let firsts = self.0.pod_groups.first_of_owner();
             let pairs = (0..).zip(self.nodes()).flat_map(|(node_index, node)| {
                 let ready = node.load.ready_pod_groups.iter();
-                ready.filter_map(move |pod_group| Some((firsts[*pod_group as usize]?, node_index)))
+                ready.filter_map(move |pod_group| Some((firsts[*pod_group]?, node_index)))
             });
             NodeLists::new(firsts.len(), pairs)
         })
     }
 
     /// The node of each pod of a pod group.
-    pub(crate) fn nodes_of(&self, pod_group: u32) -> impl Iterator<Item = &Node> {
+    pub(crate) fn nodes_of(&self, pod_group: PodGroupIndex) -> impl Iterator<Item = &Node> {
         self.nodes_by_pod_group().get(pod_group).iter().map(|&node| &self.nodes()[node as usize])
     }
 
@@ -88,11 +88,11 @@ pub(crate) struct NodeLists {
 impl NodeLists {
     /// Sorts pairs of a pod group and a node index into one list for each pod group, by counting.
     /// Within a list, the nodes keep the order of their pairs.
-    fn new(pod_group_count: usize, pairs: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
+    fn new(pod_group_count: usize, pairs: impl Iterator<Item = (PodGroupIndex, u32)> + Clone) -> Self {
         // Each list's length is counted one slot late, so that the running sums are the starts.
         let mut starts = vec![0; pod_group_count + 1];
         for (pod_group, _) in pairs.clone() {
-            starts[pod_group as usize + 1] += 1;
+            starts[pod_group.index() + 1] += 1;
         }
         for list in 1..=pod_group_count {
             starts[list] += starts[list - 1];
@@ -100,14 +100,15 @@ impl NodeLists {
         let mut next_free = starts.clone();
         let mut nodes = vec![0; starts[pod_group_count] as usize];
         for (pod_group, node_index) in pairs {
-            let slot = &mut next_free[pod_group as usize];
+            let slot = &mut next_free[pod_group.index()];
             nodes[*slot as usize] = node_index;
             *slot += 1;
         }
         Self { starts, nodes }
     }
 
-    fn get(&self, list: u32) -> &[u32] {
-        &self.nodes[self.starts[list as usize] as usize..self.starts[list as usize + 1] as usize]
+    fn get(&self, pod_group: PodGroupIndex) -> &[u32] {
+        let (start, end) = (self.starts[pod_group.index()], self.starts[pod_group.index() + 1]);
+        &self.nodes[start as usize..end as usize]
     }
 }

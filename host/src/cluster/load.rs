@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::pod::{DELETION_COST, DISRUPTION_COST};
-use super::{Pod, Resources, Text};
+use super::{Pod, PodGroupIndex, Resources, Text};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Load {
@@ -19,9 +19,9 @@ pub(crate) struct Load {
     /// annotation, because the sum then depends on Karpenter's release.
     pub(crate) eviction_cost: Option<f64>,
     /// The pod group of each pod.
-    pub(crate) pod_groups: Vec<u32>,
+    pub(crate) pod_groups: Vec<PodGroupIndex>,
     /// The pod group of each pod that is active and ready.
-    pub(super) ready_pod_groups: Vec<u32>,
+    pub(super) ready_pod_groups: Vec<PodGroupIndex>,
     pub(crate) has_inactive_pod: bool,
     /// The distinct keys of the pods' annotations.
     annotation_keys: Vec<Text>,

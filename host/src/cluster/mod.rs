@@ -69,7 +69,7 @@ pub(crate) use node_class::{ClassRef, NodeClass, SettingsFile};
 pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, StrayField, Workload};
 pub use pauses::Pause;
 pub(crate) use pauses::PauseRecord;
-pub(crate) use pdb::{Pdb, Pdbs};
+pub(crate) use pdb::{Pdb, PdbIndex, Pdbs};
 pub use placement::Constraint;
 pub(crate) use placement::{
     DISRUPTED_TAINT, Effect, HostPort, NodeTerm, Placement, PodTerm, Preference, Spread, Taint,
@@ -77,7 +77,7 @@ pub(crate) use placement::{
 };
 pub(crate) use pod::Ownership;
 pub use pod::{Owner, Pod};
-pub(crate) use pod_group::{Guard, TooManyPairs};
+pub(crate) use pod_group::{Guard, PodGroupIndex, TooManyPairs};
 pub(crate) use pods::Pods;
 pub use pool::NodePool;
 pub(crate) use pool::{Budget, ConsolidationPolicy, FaultyBudget, Limit, LimitError};

@@ -38,7 +38,7 @@ impl NodeClass {
     /// Whether this is a manifest with shutdown settings in `spec.kubelet`, which not every CRD has.
     pub(crate) fn needs_shutdown_fields(&self) -> bool {
         let mut assignments = self.declaration.assignments.iter();
-        !self.is_stored && assignments.any(|assignment| assignment.place == "spec.kubelet")
+        !self.is_stored && assignments.any(|assignment| assignment.location == "spec.kubelet")
     }
 }
 

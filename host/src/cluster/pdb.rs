@@ -3,10 +3,15 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::HashMap; use index_vec::{IndexSlice, IndexVec};
 
 use super::labels::SelectorIndex;
 use super::{Labels, Limit, Origin, Pod, Selector, Text};
+
+index_vec::define_index_type! {
+    /// An index into [`Pdbs::all`].
+    pub(crate) struct PdbIndex = usize;
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Pdb {
@@ -41,7 +46,7 @@ impl Pdb {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Pdbs {
-    all: Vec<Arc<Pdb>>,
+    all: IndexVec<PdbIndex, Arc<Pdb>>,
     by_namespace: HashMap<Text, NamespacePdbs>,
 }
 
@@ -64,16 +69,16 @@ impl Pdbs {
             by_namespace.insert(pdbs[0].namespace.clone(), of_namespace);
             start = end;
         }
-        Self { all, by_namespace }
+        Self { all: all.into(), by_namespace }
     }
 
-    pub(crate) fn all(&self) -> &[Arc<Pdb>] {
+    pub(crate) fn all(&self) -> &IndexSlice<PdbIndex, [Arc<Pdb>]> {
         &self.all
     }
 
     /// The indexes of the PDBs that select a pod with this namespace and these labels, in name
     /// order.
-    pub(crate) fn selecting(&self, namespace: &str, labels: &Labels) -> Vec<usize> {
+    pub(crate) fn selecting(&self, namespace: &str, labels: &Labels) -> Vec<PdbIndex> {
         self.selecting_among(self.candidates(namespace, labels), labels)
     }
 
@@ -81,8 +86,8 @@ impl Pdbs {
         &self,
         candidates: impl IntoIterator<Item = &'a Vec<usize>>,
         labels: &Labels,
-    ) -> Vec<usize> {
-        let mut found: Vec<_> = candidates.into_iter().flatten().copied().collect();
+    ) -> Vec<PdbIndex> {
+        let mut found: Vec<_> = candidates.into_iter().flatten().copied().map(PdbIndex::new).collect();
         found.retain(|&pdb_index| {
             self.all[pdb_index].selector.as_ref().is_some_and(|selector| selector.matches(labels))
         });
@@ -107,7 +112,7 @@ impl Pdbs {
     }
 
     /// The caller must not change the PDB's selector, which the indexes depend on.
-    pub(super) fn get_mut(&mut self, pdb_index: usize) -> &mut Pdb {
+    pub(super) fn get_mut(&mut self, pdb_index: PdbIndex) -> &mut Pdb {
         Arc::make_mut(&mut self.all[pdb_index])
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{DISRUPTED_TAINT, Effect, FieldValues, Labels, Placement, Resources, Text};
+use super::{DISRUPTED_TAINT, Effect, FieldValues, Labels, Placement, PodGroupIndex, Resources, Text};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Replica};
 use crate::time::Time;
 
@@ -22,7 +22,7 @@ pub struct Pod {
     pub(crate) owners: Arc<[Owner]>,
     pub(crate) ownership: Ownership,
     /// The index of the pod's group. It is set when the pod joins a snapshot.
-    pub(crate) pod_group: u32,
+    pub(crate) pod_group: PodGroupIndex,
     /// Whether the phase is `Succeeded` or `Failed`.
     pub(crate) is_finished: bool,
     pub(crate) has_succeeded: bool,

@@ -8,9 +8,14 @@
 use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::HashMap; use index_vec::{IndexSlice, IndexVec};
 
-use super::{Cluster, Labels, Owner, Pdb, Placement, Pod, Text, TopologyGroups};
+use super::{Cluster, Labels, Owner, Pdb, PdbIndex, Placement, Pod, Text, TopologyGroups};
+
+index_vec::define_index_type! {
+    /// The index of a pod group. It has 32 bits, since there are lists with one for every pod.
+    pub(crate) struct PodGroupIndex = u32;
+}
 
 #[derive(Debug, Clone)]
 pub(super) struct PodGroup {
@@ -18,29 +23,29 @@ pub(super) struct PodGroup {
     pub(super) labels: Labels,
     pub(super) placement: Arc<Placement>,
     owners: Arc<[Owner]>,
-    pdbs: OnceLock<Box<[usize]>>,
+    pdbs: OnceLock<Box<[PdbIndex]>>,
 }
 
 /// All pod groups. A pod stays in its group wherever it moves, so edited snapshots share this.
 #[derive(Debug, Clone, Default)]
 pub(super) struct PodGroups {
-    all: Vec<PodGroup>,
-    by_addresses: HashMap<Addresses, u32>,
+    all: IndexVec<PodGroupIndex, PodGroup>,
+    by_addresses: HashMap<Addresses, PodGroupIndex>,
     /// The groups by a hash of their values. A collision splits a group in two, which only costs
     /// time.
-    by_hash: HashMap<u64, u32>,
+    by_hash: HashMap<u64, PodGroupIndex>,
     topology_groups: OnceLock<Arc<TopologyGroups>>,
     /// For each pod group, the first group with the same owner, or `None` if its pods have no
     /// owner.
-    first_of_owner: OnceLock<Vec<Option<u32>>>,
+    first_of_owner: OnceLock<IndexVec<PodGroupIndex, Option<PodGroupIndex>>>,
 }
 
 /// The PDBs that select a pod, with their indexes among all PDBs.
 pub(crate) enum Guard<'a> {
     None,
-    One(usize, &'a Pdb),
+    One(PdbIndex, &'a Pdb),
     /// The indexes are in the order of the PDBs' names.
-    Several(&'a [usize]),
+    Several(&'a [PdbIndex]),
 }
 
 /// The selectors are so broad that matching them would take too much time and memory.
@@ -84,7 +89,7 @@ impl PodGroups {
         let known = pod_groups
             .by_hash
             .get(&hash)
-            .map(|group_index| (*group_index, &pod_groups.all[*group_index as usize]));
+            .map(|group_index| (*group_index, &pod_groups.all[*group_index]));
         if let Some((group_index, PodGroup { namespace, labels, placement, owners, .. })) = known
             && (namespace, labels, placement, owners) == values
         {
@@ -97,8 +102,8 @@ impl PodGroups {
             return;
         }
         let pod_groups = Arc::make_mut(pod_groups);
-        pod.pod_group = pod_groups.all.len() as u32;
-        pod_groups.all.push(PodGroup {
+        
+        pod.pod_group = pod_groups.all.push(PodGroup {
             namespace: pod.namespace.clone(),
             labels: pod.labels.clone(),
             placement: pod.placement.clone(),
@@ -120,10 +125,10 @@ impl PodGroups {
         }
     }
 
-    pub(super) fn first_of_owner(&self) -> &[Option<u32>] {
+    pub(super) fn first_of_owner(&self) -> &IndexSlice<PodGroupIndex, [Option<PodGroupIndex>]> {
         self.first_of_owner.get_or_init(|| {
             let mut first = HashMap::default();
-            let pod_groups = (0..).zip(&self.all);
+            let pod_groups = self.all.iter_enumerated();
             pod_groups
                 .map(|(group_index, group)| {
                     Some(
@@ -144,17 +149,17 @@ impl Cluster {
 
     /// The labels of a group's pods. There are far fewer groups than pods, so reading them here
     /// stays in the processor's cache.
-    pub(crate) fn labels_of(&self, pod_group: u32) -> &Labels {
-        &self.0.pod_groups.all[pod_group as usize].labels
+    pub(crate) fn labels_of(&self, pod_group: PodGroupIndex) -> &Labels {
+        &self.0.pod_groups.all[pod_group].labels
     }
 
     /// The indexes of the PDBs that select a group's pods.
-    pub(crate) fn pdbs_of(&self, pod_group: u32) -> &[usize] {
-        let PodGroup { namespace, labels, pdbs, .. } = &self.0.pod_groups.all[pod_group as usize];
+    pub(crate) fn pdbs_of(&self, pod_group: PodGroupIndex) -> &[PdbIndex] {
+        let PodGroup { namespace, labels, pdbs, .. } = &self.0.pod_groups.all[pod_group];
         pdbs.get_or_init(|| self.pdbs().selecting(namespace, labels).into())
     }
 
-    pub(crate) fn guard_of(&self, pod_group: u32) -> Guard<'_> {
+    pub(crate) fn guard_of(&self, pod_group: PodGroupIndex) -> Guard<'_> {
         match self.pdbs_of(pod_group) {
             [] => Guard::None,
             &[pdb_index] => Guard::One(pdb_index, &self.pdbs().all()[pdb_index]),
@@ -166,13 +171,13 @@ impl Cluster {
     /// PDB that no index rules out, so this fails if there are more than `most_pairs`.
     pub(crate) fn match_pdbs(&self, most_pairs: usize) -> Result<(), TooManyPairs> {
         let (pdbs, groups) = (self.pdbs(), &self.0.pod_groups.all);
-        let candidates: Vec<Vec<_>> = groups
+        let candidates: IndexVec<PodGroupIndex, Vec<_>> = groups
             .iter()
             .map(|pods| pdbs.candidates(&pods.namespace, &pods.labels).collect())
             .collect();
         let bound = self.nodes().iter().flat_map(|node| &node.load.pod_groups);
         let pods = bound.chain(self.unbound_pods().iter().map(|pod| &pod.pod_group));
-        let of_pods = pods.flat_map(|group| candidates[*group as usize].iter().copied());
+        let of_pods = pods.flat_map(|group| candidates[*group].iter().copied());
         let of_workloads = self
             .workloads()
             .iter()
@@ -191,14 +196,14 @@ impl Cluster {
     /// term would have to be matched.
     pub(crate) fn build_topology_groups(&self, most_pairs: usize) -> Result<(), TooManyPairs> {
         let PodGroups { all, topology_groups, .. } = &*self.0.pod_groups;
-        let built = TopologyGroups::of(all, most_pairs)?;
+        let built = TopologyGroups::of(&all.raw, most_pairs)?;
         topology_groups.get_or_init(|| built.into());
         Ok(())
     }
 
     pub(crate) fn topology_groups(&self) -> &TopologyGroups {
         let PodGroups { all, topology_groups, .. } = &*self.0.pod_groups;
-        let without_limit = || TopologyGroups::of(all, usize::MAX).unwrap_or_default().into();
+        let without_limit = || TopologyGroups::of(&all.raw, usize::MAX).unwrap_or_default().into();
         topology_groups.get_or_init(without_limit)
     }
 }

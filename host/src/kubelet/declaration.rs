@@ -53,7 +53,7 @@ pub(crate) struct Assignment {
     pub(crate) value: Result<Value, UnreadableValue>,
     /// Where the value is in its file or node class, such as `spec.userData, part 2`. It is empty
     /// for a whole file.
-    pub(crate) place: String,
+    #[serde(rename = "place")] pub(crate) location: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -91,7 +91,7 @@ impl UnreadableValue {
 /// A setting that never reaches the kubelet.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Dropped {
-    pub(crate) place: String,
+    #[serde(rename = "place")] pub(crate) location: String,
     pub(crate) cause: String,
     pub(crate) advice: String,
 }
@@ -132,7 +132,7 @@ impl Declaration {
         self.hidden.get_or_insert(cause);
     }
 
-    pub(crate) fn drop_setting(&mut self, place: &str, cause: String, advice: String) {
-        self.dropped.push(Dropped { place: place.into(), cause, advice });
+    pub(crate) fn drop_setting(&mut self, location: &str, cause: String, advice: String) {
+        self.dropped.push(Dropped { location: location.into(), cause, advice });
     }
 }

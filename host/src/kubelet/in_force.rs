@@ -220,7 +220,7 @@ impl Merged {
         for (index, (owner, declaration)) in declared.iter().enumerate() {
             let is_main_file = index == 0 && format == SettingsFormat::Kubelet;
             for assignment in &declaration.assignments {
-                let source = match &*assignment.place {
+                let source = match &*assignment.location {
                     "" => owner.clone(),
                     part => format!("{owner}, {part}"),
                 };

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use index_vec::{IndexVec, index_vec};
+
 use super::codes::{BLOCKING_PDB, OVERLAPPING_PDBS};
 use super::{LintFinding, NotChecked, Subject, and_more, pods_and_templates, shell_word};
-use crate::cluster::{Cluster, Pdb, Workload};
+use crate::cluster::{PdbIndex, Cluster, Pdb, Workload};
 use crate::input::has_variable;
 
 /// Returns the findings, and the PDBs of which it cannot be told whether they block.
@@ -80,7 +82,7 @@ fn cannot_be_judged(pdb: &Pdb, declared_pods: Option<u32>) -> bool {
 
 /// Each PDB, with the number of pods that the workloads declare for it, if that can be told.
 fn with_declared_pods(cluster: &Cluster) -> impl Iterator<Item = (&Pdb, Option<u32>)> {
-    let mut selected = vec![Vec::new(); cluster.pdbs().all().len()];
+    let mut selected: IndexVec<PdbIndex, _> = index_vec![Vec::new(); cluster.pdbs().all().len()];
     let mut with_variables_by_namespace: BTreeMap<&str, usize> = BTreeMap::new();
     for workload in cluster.workloads() {
         for pdb_index in cluster.pdbs().selecting(&workload.namespace, &workload.labels) {

@@ -84,18 +84,18 @@ fn too_new(subject: Subject<'_>, karpenter: &Karpenter) -> Option<LintFinding> {
     Some(subject.finding(code, "spec.kubelet", message, fix.into()))
 }
 
-fn dropped(subject: Subject<'_>, Dropped { place, cause, advice }: &Dropped) -> LintFinding {
+fn dropped(subject: Subject<'_>, Dropped { location, cause, advice }: &Dropped) -> LintFinding {
     subject.finding(
         DROPPED_SETTING,
-        field_of(place),
+        field_of(location),
         format!("A shutdown setting is lost: {cause}"),
         format!("# {advice}"),
     )
 }
 
 /// The field in which a setting is, such as `spec.userData` for `spec.userData, part 2`.
-fn field_of(place: &str) -> &str {
-    place.split(',').next().unwrap_or_default()
+fn field_of(location: &str) -> &str {
+    location.split(',').next().unwrap_or_default()
 }
 
 fn on_settings(
@@ -114,7 +114,7 @@ fn on_settings(
     let field = declaration
         .assignments
         .last()
-        .map_or("spec.userData", |assignment| field_of(&assignment.place));
+        .map_or("spec.userData", |assignment| field_of(&assignment.location));
     for (index, (defaults, own)) in defaults.iter().zip(&flaws).enumerate() {
         for flaw in own {
             let is_in_all = flaws.len() > 1 && flaws.iter().all(|others| others.contains(flaw));

@@ -6,7 +6,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::Blocker;
-use crate::cluster::{Cluster, Guard, Pod};
+use crate::cluster::{PdbIndex, Cluster, Guard, Pod};
 use crate::time::{Duration, Time};
 
 /// How long a successor is assumed to record_eviction from its start until it is ready. No object tells.
@@ -29,12 +29,12 @@ pub(crate) fn successor_ready(
 pub(crate) struct Pacing {
     /// By the index of a PDB, the spans for which its evicted pods are unavailable, sorted by their
     /// ends.
-    unavailable: HashMap<usize, Vec<Range<Time>>>,
+    unavailable: HashMap<PdbIndex, Vec<Range<Time>>>,
 }
 
 /// What an eviction of one pod needs of the one PDB that selects it.
 pub(super) struct PacedEviction {
-    pdb_index: usize,
+    pdb_index: PdbIndex,
     allowed: usize,
     is_stateful: bool,
     /// The blocker to report if the PDB keeps the pod waiting.

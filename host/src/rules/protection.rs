@@ -2,7 +2,7 @@
 
 use super::Blocker;
 use crate::cluster::annotations::DO_NOT_DISRUPT;
-use crate::cluster::{Cluster, Guard, Node, Pod};
+use crate::cluster::{PdbIndex, PodGroupIndex, Cluster, Guard, Node, Pod};
 use crate::karpenter::{Behaviour, Karpenter};
 use crate::time::{Duration, Time, parse_go_duration};
 
@@ -39,7 +39,7 @@ pub(super) fn is_drained(pod: &Pod) -> bool {
     !pod.is_static() && !pod.tolerates_disruption()
 }
 
-pub(super) fn may_be_held_by_pdb(cluster: &Cluster, pod_group: u32) -> bool {
+pub(super) fn may_be_held_by_pdb(cluster: &Cluster, pod_group: PodGroupIndex) -> bool {
     match cluster.guard_of(pod_group) {
         Guard::None => false,
         Guard::One(_, pdb) => pdb.disruptions_allowed <= 0,
@@ -95,7 +95,7 @@ pub(super) fn is_pinned(cluster: &Cluster, karpenter: &Karpenter, pod: &Pod, now
 /// Whether several PDBs select a pod and each would let it go. Older releases see no obstacle in
 /// that.
 pub(super) fn has_only_spare_pdbs(cluster: &Cluster, pod: &Pod) -> bool {
-    let allows = |pdb_index: &usize| {
+    let allows = |pdb_index: &PdbIndex| {
         let pdb = &cluster.pdbs().all()[*pdb_index];
         pdb.disruptions_allowed > 0 || pdb.lets_pass(pod)
     };

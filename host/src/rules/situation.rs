@@ -18,7 +18,7 @@ use super::{
 };
 use crate::cluster::annotations::DO_NOT_DISRUPT;
 use crate::cluster::catalog::{OfferingId, TypeTable};
-use crate::cluster::{Class, Cluster, Condition, Node, Pause, Pod, Reason, Text};
+use crate::cluster::{PodGroupIndex, Class, Cluster, Condition, Node, Pause, Pod, Reason, Text};
 use crate::karpenter::labels::{ZONE, ZONE_ID};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
 use crate::time::Time;
@@ -508,9 +508,9 @@ impl Situation {
         self.nodes[node.index].pod_blockers.get_or_init(|| {
             // Most pods are cleared by their pod group, without a look at the pod itself.
             let has_annotated = node.load.has_annotation(DO_NOT_DISRUPT);
-            let may_block = |(_, pod_group): &(&Pod, &u32)| {
+            let may_block = |(_, pod_group): &(&Pod, &PodGroupIndex)| {
                 has_annotated
-                    || *self.may_be_held_by_pdb[**pod_group as usize]
+                    || *self.may_be_held_by_pdb[pod_group.index()]
                         .get_or_init(|| protection::may_be_held_by_pdb(&self.cluster, **pod_group))
             };
             let pods = node.pods().iter().zip(&node.load.pod_groups).filter(may_block);

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::cluster::{Cluster, Limit, Node, Pod, Reason};
+use crate::cluster::{PdbIndex, Cluster, Limit, Node, Pod, Reason};
 use crate::rules::{Command, NodePhase, Scheduler, Situation, provision};
 use crate::time::Time;
 
@@ -42,8 +42,8 @@ pub(super) fn leaving(situation: &Situation) -> (Vec<Leaving<'_>>, Vec<Command>)
 pub(super) fn count_by_pdb<'a>(
     cluster: &Cluster,
     pods: impl Iterator<Item = &'a Pod>,
-) -> Vec<(usize, i64)> {
-    let mut counts: HashMap<usize, i64> = HashMap::default();
+) -> Vec<(PdbIndex, i64)> {
+    let mut counts: HashMap<PdbIndex, i64> = HashMap::default();
     for &pdb_index in pods.flat_map(|pod| cluster.pdbs_of(pod.pod_group)) {
         *counts.entry(pdb_index).or_default() += 1;
     }
@@ -52,7 +52,7 @@ pub(super) fn count_by_pdb<'a>(
 
 /// Returns how many more disruptions each PDB allows once the pods that are on the move at the
 /// start are back.
-pub(super) fn recovering_pdbs(cluster: &Cluster) -> Vec<(usize, i64)> {
+pub(super) fn recovering_pdbs(cluster: &Cluster) -> Vec<(PdbIndex, i64)> {
     let pods = || {
         cluster
             .nodes()

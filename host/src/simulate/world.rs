@@ -14,7 +14,7 @@ use super::new_nodes::Change;
 use super::opening::{self, Leaving, count_by_pdb};
 use super::starting::{PodKey, Starting, key_of};
 use super::{Scenario, SimulatedDisruption, machines};
-use crate::cluster::{Cluster, Node, Pod, Reason, Record, Recorded, Text};
+use crate::cluster::{PdbIndex, Cluster, Node, Pod, Reason, Record, Recorded, Text};
 use crate::karpenter::Karpenter;
 use crate::karpenter::labels::INSTANCE_TYPE;
 use crate::plan::NodePlan;
@@ -49,7 +49,7 @@ enum Event {
         pods: HashSet<PodKey>,
     },
     /// Each PDB at these indexes allows so many more disruptions, or fewer.
-    Allow(Vec<(usize, i64)>),
+    Allow(Vec<(PdbIndex, i64)>),
     /// The pods of this node that were terminating at the start, and are due, end.
     PodsEnd(Text),
     Gone(Box<Recorded>),

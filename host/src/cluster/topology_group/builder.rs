@@ -15,7 +15,7 @@ use index_vec::{IndexSlice, IndexVec, index_vec};
 
 use super::{PodGroupRules, Rule, Scope, TopologyGroup, TopologyGroupIndex, TopologyGroups};
 use crate::cluster::labels::SelectorIndex;
-use crate::cluster::pod_group::{PodGroup, TooManyPairs};
+use crate::cluster::pod_group::{PodGroup, PodGroupIndex, TooManyPairs};
 use crate::cluster::{NodeTerm, PodTerm, Preference, Selector, Spread, Text, Toleration};
 
 impl TopologyGroups {
@@ -26,12 +26,12 @@ impl TopologyGroups {
         most_pairs: usize,
     ) -> Result<Self, TooManyPairs> {
         let mut builder = Builder::default();
-        let mut of_pod_group: Vec<_> =
+        let mut of_pod_group: IndexVec<PodGroupIndex, _> =
             pod_groups.iter().map(|pod_group| builder.own_rules(pod_group)).collect();
-        add_selecting_groups(pod_groups, &mut of_pod_group, &builder.counted, most_pairs)?;
-        drop_duplicates(&mut of_pod_group, &builder.counted);
+        add_selecting_groups(pod_groups, &mut of_pod_group.raw, &builder.counted, most_pairs)?;
+        drop_duplicates(&mut of_pod_group.raw, &builder.counted);
         let mut members = index_vec![Vec::new(); builder.groups.len()];
-        for (pod_group_index, pod_rules) in (0..).zip(&of_pod_group) {
+        for (pod_group_index, pod_rules) in of_pod_group.iter_enumerated() {
             for &group_index in &pod_rules.counted_in {
                 members[group_index].push(pod_group_index);
             }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use index_vec::IndexVec;
 
-use super::{Node, Placement, Selector, Template, Text, on_key};
+use super::{Node, Placement, PodGroupIndex, Selector, Template, Text, on_key};
 use crate::karpenter::labels::HOSTNAME;
 
 index_vec::define_index_type! {
@@ -26,9 +26,9 @@ pub(crate) struct TopologyGroups {
     pub(crate) scopes: Vec<Scope>,
     /// The number of distinct combinations of tolerations, node selector and node affinity.
     pub(crate) admissions: usize,
-    of_pod_group: Vec<PodGroupRules>,
+    of_pod_group: IndexVec<PodGroupIndex, PodGroupRules>,
     /// For each topology group, the pod groups that count in it.
-    members: IndexVec<TopologyGroupIndex, Vec<u32>>,
+    members: IndexVec<TopologyGroupIndex, Vec<PodGroupIndex>>,
 }
 
 /// A count of some pods in each domain of a topology key.
@@ -76,7 +76,7 @@ pub(crate) enum Rule {
 
 impl TopologyGroups {
     /// The pod groups that count in a topology group.
-    pub(crate) fn members(&self, group_index: TopologyGroupIndex) -> &[u32] {
+    pub(crate) fn members(&self, group_index: TopologyGroupIndex) -> &[PodGroupIndex] {
         &self.members[group_index]
     }
 
@@ -85,8 +85,8 @@ impl TopologyGroups {
         &*self.topology_keys[self.all[group_index].key] == HOSTNAME
     }
 
-    pub(crate) fn rules_of(&self, pod_group: u32) -> &PodGroupRules {
-        &self.of_pod_group[pod_group as usize]
+    pub(crate) fn rules_of(&self, pod_group: PodGroupIndex) -> &PodGroupRules {
+        &self.of_pod_group[pod_group]
     }
 }
 

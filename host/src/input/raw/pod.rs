@@ -8,7 +8,7 @@ use super::placement::{Affinity, RawSpread, RawToleration, equalities};
 use super::quantity::{ResourceMap, overlay, resources};
 use super::replica;
 use super::scalars::{Status, Str, StringMap, Timestamp, elements, non_empty, time};
-use crate::cluster::{
+use crate::cluster::{PodGroupIndex, 
     Constraint, FieldValues, HostPort, Labels, Ownership, Placement, Pod, Preference, Resources,
     Text,
 };
@@ -153,7 +153,7 @@ impl RawPod<'_> {
             annotations: metadata.annotations(interner),
             ownership: Ownership::of(&owners),
             owners,
-            pod_group: 0,
+            pod_group: PodGroupIndex::new(0),
             is_finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
             has_succeeded: status.phase.as_deref() == Some("Succeeded"),
             is_pending: status.phase.as_deref() == Some("Pending"),

@@ -75,7 +75,7 @@ fn in_user_data() -> String {
 
 pub(in crate::input) fn of_node_pool(spec: &Json) -> Vec<Dropped> {
     let dropped = keys_in(spec).into_iter().map(|LookAlike { path, key, .. }| Dropped {
-        place: [&["spec"], &path[..], &[key]].concat().join("."),
+        location: [&["spec"], &path[..], &[key]].concat().join("."),
         cause: format!("a NodePool has no field {key}, so it never reaches the kubelet"),
         advice: format!("Remove it, and set it in the node class's {USER_DATA}; `mortise kubelet render` writes that."),
     });

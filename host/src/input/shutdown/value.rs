@@ -28,5 +28,5 @@ pub(super) fn assignment(
     value: Result<Value, InvalidValue>,
     location: &str,
 ) -> Assignment {
-    Assignment { key, value: value.map_err(UnreadableValue::new), place: location.into() }
+    Assignment { key, value: value.map_err(UnreadableValue::new), location: location.into() }
 }

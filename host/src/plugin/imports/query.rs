@@ -4,7 +4,7 @@ use wasmtime::Result;
 use wasmtime::component::Resource;
 
 use super::{FUEL_PER_ITEM, wit};
-use crate::cluster::{Node, Operator, Pod, Requirement, Text};
+use crate::cluster::{PodGroupIndex, Node, Operator, Pod, Requirement, Text};
 use crate::plugin::resources::{Filter, HeldSelector, PodQuery};
 use crate::plugin::state::{Held, State};
 
@@ -94,7 +94,7 @@ impl State {
         let Some((Filter::NoReadyReplicaElsewhere, others)) = filters.split_last() else {
             return false;
         };
-        let has_replica = |pod_group: &u32| {
+        let has_replica = |pod_group: &PodGroupIndex| {
             self.evaluation.as_ref().is_some_and(|evaluation| {
                 let hosts = evaluation.cluster().nodes_of_ready_replicas(*pod_group);
                 (hosts.take(FREE_REPLICAS))
@@ -110,7 +110,7 @@ impl State {
     pub(super) fn ready_replicas_besides(
         &self,
         own: Option<&Node>,
-        pod_group: u32,
+        pod_group: PodGroupIndex,
         at_most: u32,
     ) -> u32 {
         let staying = self.evaluation.iter().flat_map(|evaluation| {

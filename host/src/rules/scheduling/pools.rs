@@ -14,7 +14,7 @@ use super::daemons::{Daemon, DaemonGroup, DaemonIndex, Daemons};
 use super::requirements::{Filter, alternatives, clash};
 use super::{Obstacle, seen_types};
 use crate::cluster::catalog::{OfferingSet, TypeSet, TypeTable};
-use crate::cluster::{
+use crate::cluster::{PodGroupIndex, 
     CapacityType, Effect, NodePool, Pod, Preference, Requirement, Template, listed_values,
 };
 use crate::karpenter::Behaviour;
@@ -67,7 +67,7 @@ struct FilterKey {
     admission: usize,
     /// For a pod that chooses among terms of node affinity: its pod group, and how many of its
     /// preferences are not relaxed.
-    choice: Option<(u32, usize)>,
+    choice: Option<(PodGroupIndex, usize)>,
 }
 
 impl<'a> Pools<'a> {
