@@ -37,7 +37,10 @@ impl Domains {
 impl Cluster {
     /// The node index of each active and ready pod that has the same owner as the pods of this
     /// group.
-    pub(crate) fn nodes_of_ready_replicas(&self, pod_group: PodGroupIndex) -> impl Iterator<Item = usize> {
+    pub(crate) fn nodes_of_ready_replicas(
+        &self,
+        pod_group: PodGroupIndex,
+    ) -> impl Iterator<Item = usize> {
         let first = self.0.pod_groups.first_of_owner()[pod_group];
         let replicas = first.map_or(&[][..], |first| self.ready_by_owner().get(first));
         replicas.iter().map(|&node| node as usize)
@@ -88,7 +91,10 @@ pub(crate) struct NodeLists {
 impl NodeLists {
     /// Sorts pairs of a pod group and a node index into one list for each pod group, by counting.
     /// Within a list, the nodes keep the order of their pairs.
-    fn new(pod_group_count: usize, pairs: impl Iterator<Item = (PodGroupIndex, u32)> + Clone) -> Self {
+    fn new(
+        pod_group_count: usize,
+        pairs: impl Iterator<Item = (PodGroupIndex, u32)> + Clone,
+    ) -> Self {
         // Each list's length is counted one slot late, so that the running sums are the starts.
         let mut starts = vec![0; pod_group_count + 1];
         for (pod_group, _) in pairs.clone() {

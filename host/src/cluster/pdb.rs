@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap; use index_vec::{IndexSlice, IndexVec};
+use foldhash::HashMap;
+use index_vec::{IndexSlice, IndexVec};
 
 use super::labels::SelectorIndex;
 use super::{Labels, Limit, Origin, Pod, Selector, Text};
@@ -87,7 +88,8 @@ impl Pdbs {
         candidates: impl IntoIterator<Item = &'a Vec<usize>>,
         labels: &Labels,
     ) -> Vec<PdbIndex> {
-        let mut found: Vec<_> = candidates.into_iter().flatten().copied().map(PdbIndex::new).collect();
+        let mut found: Vec<_> =
+            candidates.into_iter().flatten().copied().map(PdbIndex::new).collect();
         found.retain(|&pdb_index| {
             self.all[pdb_index].selector.as_ref().is_some_and(|selector| selector.matches(labels))
         });

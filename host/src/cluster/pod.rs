@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{DISRUPTED_TAINT, Effect, FieldValues, Labels, Placement, PodGroupIndex, Resources, Text};
+use super::{
+    DISRUPTED_TAINT, Effect, FieldValues, Labels, Placement, PodGroupIndex, Resources, Text,
+};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Replica};
 use crate::time::Time;
 

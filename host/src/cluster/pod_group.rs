@@ -8,7 +8,8 @@
 use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap; use index_vec::{IndexSlice, IndexVec};
+use foldhash::HashMap;
+use index_vec::{IndexSlice, IndexVec};
 
 use super::{Cluster, Labels, Owner, Pdb, PdbIndex, Placement, Pod, Text, TopologyGroups};
 
@@ -102,7 +103,7 @@ impl PodGroups {
             return;
         }
         let pod_groups = Arc::make_mut(pod_groups);
-        
+
         pod.pod_group = pod_groups.all.push(PodGroup {
             namespace: pod.namespace.clone(),
             labels: pod.labels.clone(),

@@ -53,7 +53,8 @@ pub(crate) struct Assignment {
     pub(crate) value: Result<Value, UnreadableValue>,
     /// Where the value is in its file or node class, such as `spec.userData, part 2`. It is empty
     /// for a whole file.
-    #[serde(rename = "place")] pub(crate) location: String,
+    #[serde(rename = "place")]
+    pub(crate) location: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -91,7 +92,8 @@ impl UnreadableValue {
 /// A setting that never reaches the kubelet.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Dropped {
-    #[serde(rename = "place")] pub(crate) location: String,
+    #[serde(rename = "place")]
+    pub(crate) location: String,
     pub(crate) cause: String,
     pub(crate) advice: String,
 }

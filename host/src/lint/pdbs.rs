@@ -6,7 +6,7 @@ use index_vec::{IndexVec, index_vec};
 
 use super::codes::{BLOCKING_PDB, OVERLAPPING_PDBS};
 use super::{LintFinding, NotChecked, Subject, and_more, pods_and_templates, shell_word};
-use crate::cluster::{PdbIndex, Cluster, Pdb, Workload};
+use crate::cluster::{Cluster, Pdb, PdbIndex, Workload};
 use crate::input::has_variable;
 
 /// Returns the findings, and the PDBs of which it cannot be told whether they block.

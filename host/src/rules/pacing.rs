@@ -6,7 +6,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::Blocker;
-use crate::cluster::{PdbIndex, Cluster, Guard, Pod};
+use crate::cluster::{Cluster, Guard, PdbIndex, Pod};
 use crate::time::{Duration, Time};
 
 /// How long a successor is assumed to record_eviction from its start until it is ready. No object tells.

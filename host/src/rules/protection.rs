@@ -2,7 +2,7 @@
 
 use super::Blocker;
 use crate::cluster::annotations::DO_NOT_DISRUPT;
-use crate::cluster::{PdbIndex, PodGroupIndex, Cluster, Guard, Node, Pod};
+use crate::cluster::{Cluster, Guard, Node, PdbIndex, Pod, PodGroupIndex};
 use crate::karpenter::{Behaviour, Karpenter};
 use crate::time::{Duration, Time, parse_go_duration};
 

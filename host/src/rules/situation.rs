@@ -18,7 +18,7 @@ use super::{
 };
 use crate::cluster::annotations::DO_NOT_DISRUPT;
 use crate::cluster::catalog::{OfferingId, TypeTable};
-use crate::cluster::{PodGroupIndex, Class, Cluster, Condition, Node, Pause, Pod, Reason, Text};
+use crate::cluster::{Class, Cluster, Condition, Node, Pause, Pod, PodGroupIndex, Reason, Text};
 use crate::karpenter::labels::{ZONE, ZONE_ID};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
 use crate::time::Time;

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::cluster::{PdbIndex, Cluster, Limit, Node, Pod, Reason};
+use crate::cluster::{Cluster, Limit, Node, PdbIndex, Pod, Reason};
 use crate::rules::{Command, NodePhase, Scheduler, Situation, provision};
 use crate::time::Time;
 

@@ -14,7 +14,7 @@ use super::new_nodes::Change;
 use super::opening::{self, Leaving, count_by_pdb};
 use super::starting::{PodKey, Starting, key_of};
 use super::{Scenario, SimulatedDisruption, machines};
-use crate::cluster::{PdbIndex, Cluster, Node, Pod, Reason, Record, Recorded, Text};
+use crate::cluster::{Cluster, Node, PdbIndex, Pod, Reason, Record, Recorded, Text};
 use crate::karpenter::Karpenter;
 use crate::karpenter::labels::INSTANCE_TYPE;
 use crate::plan::NodePlan;

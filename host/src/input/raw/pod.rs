@@ -8,9 +8,9 @@ use super::placement::{Affinity, RawSpread, RawToleration, equalities};
 use super::quantity::{ResourceMap, overlay, resources};
 use super::replica;
 use super::scalars::{Status, Str, StringMap, Timestamp, elements, non_empty, time};
-use crate::cluster::{PodGroupIndex, 
-    Constraint, FieldValues, HostPort, Labels, Ownership, Placement, Pod, Preference, Resources,
-    Text,
+use crate::cluster::{
+    Constraint, FieldValues, HostPort, Labels, Ownership, Placement, Pod, PodGroupIndex,
+    Preference, Resources, Text,
 };
 use crate::input::interner::Interner;
 

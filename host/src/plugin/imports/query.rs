@@ -4,7 +4,7 @@ use wasmtime::Result;
 use wasmtime::component::Resource;
 
 use super::{FUEL_PER_ITEM, wit};
-use crate::cluster::{PodGroupIndex, Node, Operator, Pod, Requirement, Text};
+use crate::cluster::{Node, Operator, Pod, PodGroupIndex, Requirement, Text};
 use crate::plugin::resources::{Filter, HeldSelector, PodQuery};
 use crate::plugin::state::{Held, State};
 

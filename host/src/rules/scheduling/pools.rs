@@ -14,8 +14,9 @@ use super::daemons::{Daemon, DaemonGroup, DaemonIndex, Daemons};
 use super::requirements::{Filter, alternatives, clash};
 use super::{Obstacle, seen_types};
 use crate::cluster::catalog::{OfferingSet, TypeSet, TypeTable};
-use crate::cluster::{PodGroupIndex, 
-    CapacityType, Effect, NodePool, Pod, Preference, Requirement, Template, listed_values,
+use crate::cluster::{
+    CapacityType, Effect, NodePool, Pod, PodGroupIndex, Preference, Requirement, Template,
+    listed_values,
 };
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::{CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, ZONE, ZONE_ID};
