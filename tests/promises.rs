@@ -6,7 +6,7 @@ use std::cell::Cell;
 
 use fastrand::Rng;
 use mortise::plan::{Mode, OnError};
-use mortise::{Plugin, Reason, Verdict};
+use mortise::{Blocker, Plugin, Reason, Verdict};
 
 use crate::support::random::{Dice, POOLS, Protection, Truth, World};
 use crate::support::*;
@@ -304,7 +304,7 @@ fn every_verdict_names_its_rule_its_object_and_the_moment_that_lifts_it() {
         let blockers =
             nodes.flat_map(|node| node.blockers.iter().map(move |blocker| (node, blocker)));
         let timed: Vec<_> = blockers
-            .filter(|(_, blocker)| blocker.until().is_some() && blocker.kind() != "budget")
+            .filter(|(_, blocker)| blocker.until().is_some() && !matches!(blocker, Blocker::Budget { .. }))
             .collect();
         if let Some((node, blocker)) = case.random.choice(timed) {
             cases.update(|count| count + 1);

@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use super::Waste;
 use crate::cluster::{Cluster, Node, Pod, Text};
 use crate::rules::{Command, Scheduler, Situation, provision};
-use crate::simulate::{Destinations, Target, launched};
+use crate::simulate::{Destinations, LaunchKey, Target, launched};
 
 pub(super) struct Projection<'s> {
     /// The real cluster, before any move.
@@ -125,7 +125,7 @@ impl<'s> Projection<'s> {
                 let origins = command.nodes.iter().flat_map(|name| self.real_names(name));
                 self.origins.insert(name.clone(), origins.cloned().collect());
                 let new = launched(cluster, old, launch, &name, now, now);
-                new_nodes.extend(new.map(|new| ((number, index), new)));
+                if let Some(new) = new { new_nodes.insert(LaunchKey { command_index: number, launch_index: index }, new); }
             }
         }
         let destinations = Destinations::of(commands);

@@ -4,12 +4,18 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use foldhash::HashSet;
+use index_vec::IndexVec;
 
 use super::Failure;
 use super::survey::AnnotationsRead;
 use crate::cluster::{Cluster, Fact, FactSource, FactValue, Node, Pod, Reason};
 use crate::rules::{Command, Disruption, Drain, Rollout, Situation};
 use crate::time::Time;
+
+index_vec::define_index_type! {
+    /// The index of a fact among those of the config.
+    pub(crate) struct FactIndex = usize;
+}
 
 /// One planning pass, as far as it has come. The nodes passed to it must be its cluster's.
 #[derive(Debug, Clone)]
@@ -36,7 +42,7 @@ struct State {
     commands: Vec<Option<Arc<Command>>>,
     has_missed_a_command: Arc<AtomicBool>,
     /// The facts, in config order.
-    facts: Arc<[Fact]>,
+    facts: Arc<IndexVec<FactIndex, Fact>>,
     picked_workloads: Arc<Mutex<PickedWorkloads>>,
     /// Collects the annotations that plugins read. Only the survey for a dump sets it.
     annotations_read: Option<Arc<Mutex<AnnotationsRead>>>,
@@ -64,7 +70,7 @@ impl Evaluation {
             let kept = situation.cluster.facts().iter().find(|fact| fact.source == *source);
             kept.cloned().unwrap_or_else(|| Fact::failed(source, "the cluster was read without it"))
         };
-        let facts = sources.iter().map(fact).collect();
+        let facts = Arc::new(sources.iter().map(fact).collect());
         let nodes = situation.cluster.nodes().len();
         let is_serving = |node: &Node| node.is_ready() && !node.is_leaving();
         let state = State {
@@ -242,34 +248,30 @@ impl Evaluation {
     /// # Errors
     /// If it is missing, failed or too old. The hook then fails, whatever it returns.
     pub fn fact(&self, name: &str) -> Result<&serde_json::Value, Failure> {
-        let place = self.place_of_fact(name).ok_or_else(|| Failure::unregistered_fact(name))?;
-        self.read_fact(place)
+        let fact_index = self.fact_index(name).ok_or_else(|| Failure::unregistered_fact(name))?;
+        self.read_fact(fact_index)
             .read()
             .map(FactValue::tree)
             .map_err(|error| Failure::Node(error.to_string()))
     }
 
-    pub(crate) fn place_of_fact(&self, name: &str) -> Option<usize> {
-        self.0.state.facts.iter().position(|fact| &*fact.source.name == name)
-    }
+    pub(crate) fn fact_index(&self, name: &str) -> Option<FactIndex> {
+    self.0.state.facts.position(|fact| &*fact.source.name == name)
+}
 
-    /// `place` is one that [`Self::place_of_fact`] gave.
-    pub(crate) fn read_fact(&self, place: usize) -> &Fact {
-        self.0.reads.facts_read.fetch_or(1 << place, Ordering::Relaxed);
-        &self.0.state.facts[place]
-    }
+/// Returns a fact, and notes that the policy has read it.
+pub(crate) fn read_fact(&self, fact_index: FactIndex) -> &Fact {
+    self.0.reads.facts_read.fetch_or(1 << fact_index.index(), Ordering::Relaxed);
+    &self.0.state.facts[fact_index]
+}
 
-    /// Those that were read since the last call.
-    pub(super) fn take_facts_read(&self) -> impl Iterator<Item = &Fact> {
-        let noted = &self.0.reads.facts_read;
-        let read = if self.0.state.facts.is_empty() { 0 } else { noted.swap(0, Ordering::Relaxed) };
-        self.0
-            .state
-            .facts
-            .iter()
-            .enumerate()
-            .filter(move |(place, _)| read >> place & 1 == 1)
-            .map(|(_, fact)| fact)
+/// Returns the facts that were read since the last call.
+pub(super) fn take_facts_read(&self) -> impl Iterator<Item = &Fact> {
+    let (facts, noted) = (&self.0.state.facts, &self.0.reads.facts_read);
+    // This runs after every call of a hook, so the atomic swap is spared where it can be.
+    let read = if facts.is_empty() { 0 } else { noted.swap(0, Ordering::Relaxed) };
+    let was_read = move |fact_index: FactIndex| read & (1 << fact_index.index()) != 0;
+    facts.iter_enumerated().filter(move |(fact_index, _)| was_read(*fact_index)).map(|(_, fact)| fact)
     }
 
     /// Returns each pool's rollout, by the pool's index.

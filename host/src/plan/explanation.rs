@@ -66,7 +66,7 @@ pub struct Turn {
     /// The candidate's weighted score.
     pub score: i64,
     /// The candidate's position in its queue. `None` for a forceful reason, which has no queue.
-    pub place: Option<Place>,
+    pub position: Option<QueuePosition>,
     /// Every budget that binds the reason, as it stood at this turn.
     pub budgets: Vec<BudgetUse>,
     /// What held the candidate. The list is empty if it was picked.
@@ -76,7 +76,7 @@ pub struct Turn {
 /// A position in a reason's queue.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Place {
+pub struct QueuePosition {
     /// The position, counted from 1.
     pub number: usize,
     /// The queue's length.
@@ -128,7 +128,7 @@ impl Trace {
     pub(super) fn finish(&mut self, situation: &Situation, graceful: impl FnOnce() -> Vec<Reason>) {
         // A veto is asked again about a node that a merge could not take. Its last answer counts.
         for answer in std::mem::take(&mut self.answers) {
-            let question = |it: &PluginAnswer| (it.plugin.clone(), it.hook, it.reason.clone());
+            let question = |answer: &PluginAnswer| (answer.plugin.clone(), answer.hook, answer.reason.clone());
             self.answers.retain(|earlier| question(earlier) != question(&answer));
             self.answers.push(answer);
         }

@@ -107,7 +107,7 @@ impl Explanation {
                 page.plain(f, 6, &format!("together: {}", some_of(command.nodes.iter(), 6)))?;
             }
         }
-        if let Some(position) = turn.place {
+        if let Some(position) = turn.position {
             let (number, length, score) = (position.number, position.of, turn.score);
             page.plain(
                 f,
@@ -119,7 +119,7 @@ impl Explanation {
             page.plain(f, 6, &format!("{} {}", answer.plugin, answer_in_words(answer)))?;
         }
         let is_budget = |blocker: &Blocker| matches!(blocker, Blocker::Budget { .. });
-        if turn.place.is_none() {
+        if turn.position.is_none() {
             page.plain(f, 6, "no budget, PDB, do-not-disrupt or veto holds its start")?;
         } else if self.node.pool.is_some()
             && turn.budgets.iter().all(|usage| !usage.is_active)

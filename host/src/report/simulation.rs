@@ -231,8 +231,8 @@ pub(super) fn node_lists(run: &Simulation) -> Vec<NodeList> {
     });
     let expiries = run.forced_expiries().into_iter().map(|expiry| {
         let cause = match expiry.held.last() {
-            Some(spell) => {
-                format!("it could not go as {}: {}", spell.reason, listed(expiry.held_by()))
+            Some(period) => {
+                format!("it could not go as {}: {}", period.reason, listed(expiry.held_by()))
             }
             None => "no graceful reason applied to it in the time simulated before that".into(),
         };

@@ -6,8 +6,13 @@ use super::starting::{PodKey, key_of};
 use crate::cluster::{Pod, Text};
 use crate::rules::{Command, Destination, Launch};
 
-/// A launch, by the place of its command and its own place in that.
-pub(crate) type LaunchKey = (usize, usize);
+/// Names one launch among those of a list of commands.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LaunchKey {
+    pub(crate) command_index: usize,
+    /// The index of the launch within its command.
+    pub(crate) launch_index: usize,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Target<'c> {
@@ -27,14 +32,14 @@ impl<'c> Destinations<'c> {
     /// put it.
     pub(crate) fn of(commands: impl IntoIterator<Item = &'c Command>) -> Self {
         let mut destinations = Self::default();
-        for (number, command) in commands.into_iter().enumerate() {
+        for (command_index, command) in commands.into_iter().enumerate() {
             destinations.commands.extend(command.nodes.iter().map(|name| (&**name, command)));
             for pod_move in &command.moves {
                 let key = (pod_move.namespace.clone(), pod_move.pod.clone());
                 let target = match &pod_move.to {
                     Destination::Node(name) => Target::Node(name),
                     Destination::Launch(index) => {
-                        Target::Launch((number, *index), &command.launches[*index])
+                        Target::Launch(LaunchKey { command_index, launch_index: *index }, &command.launches[*index])
                     }
                 };
                 destinations.of_pods.insert(key, target);

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use foldhash::HashMap;
 use index_vec::IndexVec;
 
-use super::{HeldNode, Incident, Life, Rollout, Scenario, SimulatedDisruption, Simulation, Spell};
+use super::{HeldNode, Incident, Life, Rollout, Scenario, SimulatedDisruption, Simulation, HeldPeriod};
 use crate::cluster::{Cluster, Node, Text};
 use crate::plan::{
     Calendar, LogLine, Mode, NodePlan, Plugin, PluginFailure, PluginOutcome, Verdict, Warning,
@@ -13,8 +13,8 @@ use crate::plan::{
 use crate::rules::{Blocker, Situation};
 use crate::time::Time;
 
-/// Beyond this many, a node's spells are told apart only by their reason.
-const MOST_DETAILED_SPELLS: usize = 24;
+/// Beyond this many, a node's periods are told apart only by their reason.
+const MOST_DETAILED_PERIODS: usize = 24;
 const MOST_WARNINGS: usize = 3;
 
 index_vec::define_index_type! {
@@ -41,7 +41,7 @@ pub(super) struct Journal {
 struct Hold {
     life_index: LifeIndex,
     since: Time,
-    /// A hash of what holds the node in its last spell.
+    /// A hash of what holds the node in its last period.
     digest: u64,
     /// The node's index in the last plan.
     node_index: usize,
@@ -78,7 +78,7 @@ impl Journal {
             pool: node.pool_name.clone(),
             ancestor,
             from,
-            spells: Vec::new(),
+            held_periods: Vec::new(),
             disruption: None,
         });
     }
@@ -102,13 +102,13 @@ impl Journal {
         }
     }
 
-    /// Starts and ends the spells by what has changed since the plan `before`. A spell gets its end
+    /// Starts and ends the periods by what has changed since the plan `before`. A period gets its end
     /// and its blockers when it is over.
     pub(super) fn note_plan(&mut self, before: &[NodePlan], nodes: &[NodePlan], now: Time) {
         let mut earlier = std::mem::take(&mut self.held);
-        let end = |spell: &mut Spell, hold: &Hold| {
-            spell.to = now;
-            spell.blockers = notable_blockers(&before[hold.node_index].blockers).cloned().collect();
+        let end = |period: &mut HeldPeriod, hold: &Hold| {
+            period.to = now;
+            period.blockers = notable_blockers(&before[hold.node_index].blockers).cloned().collect();
         };
         for (node_index, node) in nodes.iter().enumerate() {
             if !matches!(node.verdict, Verdict::Wait | Verdict::Blocked) {
@@ -116,17 +116,17 @@ impl Journal {
             }
             let Some(reason) = &node.reason else { continue };
             let Some(&life_index) = self.life_of.get(&node.name) else { continue };
-            let (spells, hold) = (&mut self.lives[life_index].spells, earlier.remove(&node.name));
-            let (digest, is_full) = (digest(&node.blockers), spells.len() >= MOST_DETAILED_SPELLS);
-            match spells.last_mut().zip(hold.as_ref()) {
-                Some((spell, hold))
-                    if spell.reason == *reason && (hold.digest == digest || is_full) => {}
+            let (periods, hold) = (&mut self.lives[life_index].held_periods, earlier.remove(&node.name));
+            let (digest, is_full) = (digest(&node.blockers), periods.len() >= MOST_DETAILED_PERIODS);
+            match periods.last_mut().zip(hold.as_ref()) {
+                Some((period, hold))
+                    if period.reason == *reason && (hold.digest == digest || is_full) => {}
                 last => {
-                    if let Some((spell, hold)) = last {
-                        end(spell, hold);
+                    if let Some((period, hold)) = last {
+                        end(period, hold);
                     }
                     let (reason, blockers) = (reason.clone(), Vec::new());
-                    spells.push(Spell {
+                    periods.push(HeldPeriod {
                         from: now,
                         to: now,
                         reason,
@@ -140,8 +140,8 @@ impl Journal {
         }
         // The nodes that are left over are no longer held.
         for hold in earlier.values() {
-            if let Some(spell) = self.lives[hold.life_index].spells.last_mut() {
-                end(spell, hold);
+            if let Some(period) = self.lives[hold.life_index].held_periods.last_mut() {
+                end(period, hold);
             }
         }
     }
@@ -175,7 +175,7 @@ impl Journal {
         }
     }
 
-    /// Ends the spells that are still open, and returns the result. `last` is the last plan.
+    /// Ends the periods that are still open, and returns the result. `last` is the last plan.
     pub(super) fn finish(
         mut self,
         scenario: &Scenario,
@@ -187,8 +187,8 @@ impl Journal {
         let mut held = Vec::new();
         for plan in last {
             if let Some(&Hold { life_index, since, .. }) = self.held.get(&plan.name) {
-                if let Some(spell) = self.lives[life_index].spells.last_mut() {
-                    (spell.to, spell.blockers) =
+                if let Some(period) = self.lives[life_index].held_periods.last_mut() {
+                    (period.to, period.blockers) =
                         (calendar.to, notable_blockers(&plan.blockers).cloned().collect());
                 }
                 held.push(HeldNode { since, plan });

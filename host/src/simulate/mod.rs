@@ -23,11 +23,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 pub use outcome::{
-    ForcedExpiry, HeldNode, Incident, Life, Rollout, SimulatedDisruption, Simulation, Spell,
+    ForcedExpiry, HeldNode, Incident, Life, Rollout, SimulatedDisruption, Simulation, HeldPeriod,
 };
 pub use scenario::Scenario;
 
-pub(crate) use destinations::{Destinations, Target};
+pub(crate) use destinations::{Destinations, LaunchKey, Target};
 pub(crate) use machines::launched;
 
 use crate::cluster::{Cluster, Node, Reason};

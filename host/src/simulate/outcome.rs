@@ -100,7 +100,7 @@ pub struct Life {
     /// The start of the span, or when it became ready.
     pub from: Time,
     /// The times at which it had a reason and did not go.
-    pub spells: Vec<Spell>,
+    pub held_periods: Vec<HeldPeriod>,
     /// How it went, if it did.
     pub disruption: Option<SimulatedDisruption>,
 }
@@ -108,7 +108,7 @@ pub struct Life {
 /// A stretch of time in which a node was held.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct Spell {
+pub struct HeldPeriod {
     /// Its start.
     pub from: Time,
     /// Its end.
@@ -150,14 +150,14 @@ pub struct ForcedExpiry<'a> {
     /// Its disruption.
     pub disruption: &'a SimulatedDisruption,
     /// The unbroken time before, in which it had another reason and did not go.
-    pub held: &'a [Spell],
+    pub held: &'a [HeldPeriod],
 }
 
 impl<'a> ForcedExpiry<'a> {
     /// Each thing that held it, the latest first.
     pub fn held_by(&self) -> Vec<&'a Blocker> {
         let mut seen = BTreeSet::new();
-        let blockers = self.held.iter().rev().flat_map(|spell| &spell.blockers);
+        let blockers = self.held.iter().rev().flat_map(|period| &period.blockers);
         blockers.filter(|blocker| seen.insert((blocker.kind(), blocker.by()))).collect()
     }
 }
@@ -230,9 +230,9 @@ impl Simulation {
             let disruption = life.disruption.as_ref().filter(|disruption| {
                 disruption.reason == Some(Reason::Expired) && !self.under_way.contains(disruption)
             })?;
-            let unbroken = life.spells.chunk_by(|a, b| a.to == b.from).next_back();
+            let unbroken = life.held_periods.chunk_by(|a, b| a.to == b.from).next_back();
             let lasts =
-                |spells: &&[Spell]| spells.last().is_some_and(|spell| spell.to == disruption.start);
+                |periods: &&[HeldPeriod]| periods.last().is_some_and(|period| period.to == disruption.start);
             Some(ForcedExpiry { disruption, held: unbroken.filter(lasts).unwrap_or_default() })
         });
         let mut expired: Vec<_> = expired.collect();

@@ -32,7 +32,7 @@ pub(super) fn note_nodes(
     for (node, planned) in steering.situation.cluster.nodes().iter().zip(&plan.nodes) {
         let Some(claim) = node.claim_machine().map(|claim| &claim.name) else { continue };
         let known = indexes.get(claim).map(|&entry_index| &mut entries[entry_index]);
-        let wanted = if is_enforcing { steering.intents[node.index].offer() } else { None };
+        let wanted = if is_enforcing { steering.intents[node.index].turn() } else { None };
         let mut entry = match (&known, wanted) {
             _ if planned.verdict == Verdict::Leaving => {
                 let is_news = match &known {

@@ -113,7 +113,7 @@ impl Context<'_> {
                 Intent::Free if node.is_ignored() => holds.lift(node, "it has mortise/ignore"),
                 Intent::Free if is_stalled => {}
                 Intent::Free => holds.lift(node, "nothing holds it any more"),
-                Intent::Offered(wanted) => {
+                Intent::HasTurn(wanted) => {
                     let may_begin = holds.may_lift(node) && !is_stalled;
                     let has_waited = ask.is_some_and(|ask| ask.has_lasted);
                     match turns.advance(node, wanted, may_begin) {

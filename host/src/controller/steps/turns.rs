@@ -95,7 +95,7 @@ impl<'a> Turns<'a> {
         if mark.is_none() && turn.is_none() {
             return;
         }
-        let wanted = self.steering.intents[node.index].offer().filter(|wanted| {
+        let wanted = self.steering.intents[node.index].turn().filter(|wanted| {
             node.is_offered_for(&wanted.reason) && wanted.reason.is_plugins() == mark.is_some()
         });
         let Ending { action, why, attempt } = match (&mark, wanted) {

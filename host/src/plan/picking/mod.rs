@@ -4,9 +4,9 @@
 //! at once in the budgets, the safety limits and what the plugins see. So all the picks together
 //! fit every budget, and each veto has seen every pick before it.
 //!
-//! Forceful reasons come first, since nothing can stop them. Then `turns` works through a queue for
-//! each graceful reason. `underutilized` comes last, because whether that reason applies depends on
-//! the picks before it, and `ties` finds out how sure its first moves are.
+//! Forceful reasons come first, since no budget or plugin can stop them. Then `turns` works through
+//! a queue for each graceful reason. `underutilized` comes last, because whether that reason applies
+//! depends on the picks before it, and `ties` finds out how sure its first moves are.
 
 mod inquiry;
 mod ties;
@@ -16,7 +16,7 @@ mod underutilized;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::explanation::{Finding, Place, Trace};
+use super::explanation::{Finding, QueuePosition, Trace};
 use super::plugin_calls::{MANY_NODES, PluginCalls};
 use super::running_plugin::Halt;
 use super::{Evaluation, NodePlan, Note, Plugin, Verdict};
@@ -109,7 +109,7 @@ pub(super) struct Candidate<'a> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Rank {
     score: i64,
-    place: Option<Place>,
+    position: Option<QueuePosition>,
     tier: Tier,
 }
 
@@ -445,7 +445,7 @@ impl<'a, 'p> Picker<'a, 'p> {
         let of = queue.len();
         let rank = |number, tier: Tier| Rank {
             score: tier.score.0,
-            place: Some(Place { number, of }),
+            position: Some(QueuePosition { number, of }),
             tier,
         };
         Ok((1..).zip(queue).map(|(number, (tier, item))| (item, rank(number, tier))).collect())

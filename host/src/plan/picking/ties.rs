@@ -76,7 +76,7 @@ impl<'a> Consolidator<'_, 'a, '_> {
     fn weigh_own_pool(&mut self, proposal: &mut Proposal<'a>) -> Vec<Text> {
         let (situation, node) = (self.picker.situation, proposal.results.nodes[0]);
         let rank = self.ranks[node.index];
-        let later = self.ranked.iter().skip(rank.place.map_or(0, |place| place.number));
+        let later = self.ranked.iter().skip(rank.position.map_or(0, |position| position.number));
         let tied = later.take_while(|other| {
             situation.consolidation_order(other) == situation.consolidation_order(node)
                 && self.ranks[other.index].tier == rank.tier

@@ -218,12 +218,12 @@ impl<'a> Picker<'a, '_> {
         command: Option<Arc<Command>>,
     ) -> bool {
         let Candidate { node, reason, cause } = candidate;
-        let Rank { score, place, .. } = rank;
+        let Rank { score, position, .. } = rank;
         self.plugin_calls.trace.step(node, &reason, || {
             let budgets =
-                if place.is_some() { self.ledger.uses(node, &reason) } else { Vec::new() };
+                if position.is_some() { self.ledger.uses(node, &reason) } else { Vec::new() };
             let (cause, command, blockers) = (cause.clone(), command.clone(), blockers.clone());
-            Finding::Applies(Turn { cause, command, score, place, budgets, blockers })
+            Finding::Applies(Turn { cause, command, score, position, budgets, blockers })
         });
         let is_picked = blockers.is_empty();
         if is_picked {

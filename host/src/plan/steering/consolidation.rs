@@ -80,7 +80,7 @@ impl<'a> Steerer<'a, '_, '_> {
                 // takes no other node's slot, has not been passed over.
                 turn.is_picked &=
                     must_answer_all || is_limited || self.is_asked_for(node) || !has_prices;
-                self.intents[node.index] = Intent::Offered(turn);
+                self.intents[node.index] = Intent::HasTurn(turn);
                 self.picks.push(Pick::allowed(&self.picker, node, &REASON));
             }
         }

@@ -13,7 +13,7 @@ pub(crate) enum Intent {
     /// The node needs a hold. Karpenter would otherwise ask for it, be refused, and get no further.
     Held(HoldCause),
     /// The node has its turn, so Karpenter may take it now.
-    Offered(NodeTurn),
+    HasTurn(NodeTurn),
 }
 
 /// The time in which Karpenter may take a node for one reason.
@@ -28,7 +28,7 @@ pub(crate) struct NodeTurn {
 }
 
 impl Intent {
-    pub(crate) fn offer(&self) -> Option<&NodeTurn> {
-        if let Self::Offered(offer) = self { Some(offer) } else { None }
+    pub(crate) fn turn(&self) -> Option<&NodeTurn> {
+        if let Self::HasTurn(turn) = self { Some(turn) } else { None }
     }
 }

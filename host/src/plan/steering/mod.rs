@@ -224,7 +224,7 @@ impl Steerer<'_, '_, '_> {
             }
             if self.node_holds.hold_cause(node, reason).is_none() {
                 let why = format!("it is picked for {reason}: {cause}");
-                return Intent::Offered(self.turn(node, reason, why));
+                return Intent::HasTurn(self.turn(node, reason, why));
             }
         }
 
@@ -288,7 +288,7 @@ impl Steerer<'_, '_, '_> {
                 }
                 Intent::Free | Intent::Going => node.is_refused,
                 // A turn for a reason that nothing binds comes with no permit.
-                Intent::Offered(NodeTurn { reason, .. }) => {
+                Intent::HasTurn(NodeTurn { reason, .. }) => {
                     node.is_refused && !controls.binds(reason) && !reason.is_plugins()
                 }
                 Intent::Held(_) => false,
@@ -311,7 +311,7 @@ impl Steerer<'_, '_, '_> {
         };
         let expiring = situation.staying().filter(expires_first).map(|node| node.name.clone());
         let waits = situation.staying().filter_map(|node| situation.waiting_time(node)?.until());
-        let has_turn = self.intents.iter().any(|intent| intent.offer().is_some());
+        let has_turn = self.intents.iter().any(|intent| intent.turn().is_some());
         Steering {
             expiring: expiring.collect(),
             changes_at: self.node_holds.ends().filter(|time| *time > now).min(),

@@ -56,11 +56,11 @@ impl wit::HostEvaluation for State {
     fn fact(&mut self, _: Evaluation, name: String) -> Result<Result<Resource<wit::Fact>, String>> {
         let (evaluation, name) = (self.evaluation()?, self.charge_for(&name));
         let is_registered = self.registration.facts.iter().any(|registered| &**registered == name);
-        let (true, Some(fact_index)) = (is_registered, evaluation.place_of_fact(name)) else {
+        let (true, Some(fact_index)) = (is_registered, evaluation.fact_index(name)) else {
             bail!("it read the fact {name:?}, which it did not register");
         };
         Ok(match evaluation.read_fact(fact_index).read() {
-            Ok(_) => Ok(own(fact_index)),
+            Ok(_) => Ok(own(fact_index.index())),
             Err(cause) => Err(self.copy(&cause.to_string())),
         })
     }

@@ -5,6 +5,7 @@ use wasmtime::{Result, format_err};
 
 use super::FUEL_PER_ITEM;
 use crate::cluster::{FactValue, Part, Shape};
+use crate::plan::FactIndex;
 use crate::plugin::bindings::facts as wit;
 use crate::plugin::state::State;
 
@@ -15,7 +16,8 @@ impl wit::Host for State {}
 impl State {
     /// Only a fact that has a value gets a handle.
     fn fact_at(&self, fact: &Fact) -> Result<&FactValue> {
-        self.evaluation()?.read_fact(fact.rep() as usize).read().map_err(|cause| format_err!(cause))
+        let fact_index = FactIndex::new(fact.rep() as usize);
+self.evaluation()?.read_fact(fact_index).read().map_err(|cause| format_err!(cause))
     }
 
     fn value_at(&self, fact: &Fact, pointer: &str) -> Result<Option<Part<'_>>> {

@@ -195,7 +195,7 @@ impl<'a> ExplanationDocument<'a> {
 impl<'a> ReasonEntry<'a> {
     fn new(explanation: &Explanation, step: &'a Step) -> Self {
         let turn = if let Finding::Applies(turn) = &step.finding { Some(turn) } else { None };
-        let position = turn.and_then(|turn| turn.place);
+        let position = turn.and_then(|turn| turn.position);
         Self {
             name: step.reason.name(),
             class: step.class.to_string(),

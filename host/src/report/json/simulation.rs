@@ -243,7 +243,7 @@ impl<'a> SummaryEntry<'a> {
         let expiries = run.forced_expiries().into_iter().map(|expiry| ExpiryEntry {
             name: &expiry.disruption.name,
             at: Timestamp(expiry.disruption.start),
-            reason: expiry.held.last().map(|spell| spell.reason.name()),
+            reason: expiry.held.last().map(|period| period.reason.name()),
             held_by: expiry.held_by().into_iter().map(BlockerEntry::new).collect(),
         });
         let held = run.held.iter().map(|node| HeldEntry {

@@ -243,10 +243,10 @@ impl<'a> Chart<'a> {
         for life in line {
             let to = life.disruption.as_ref().and_then(|disruption| disruption.end);
             self.bar(f, Bar { class: "lives", from: life.from, to, hint: "", text: "" })?;
-            for spell in &life.spells {
-                let class = &self.class_of_wait(spell.verdict, &spell.reason);
-                let hint = &format!("{}: {}", spell.reason, listed(&spell.blockers));
-                self.bar(f, Bar { class, from: spell.from, to: Some(spell.to), hint, text: "" })?;
+            for period in &life.held_periods {
+                let class = &self.class_of_wait(period.verdict, &period.reason);
+                let hint = &format!("{}: {}", period.reason, listed(&period.blockers));
+                self.bar(f, Bar { class, from: period.from, to: Some(period.to), hint, text: "" })?;
             }
         }
         // Disruptions come last, so that no bar of a replacement covers them.
@@ -269,12 +269,12 @@ impl<'a> Chart<'a> {
         let cell = |time: Time| (self.percent(time) / 100.0 * CELLS) as usize;
         let mut covered: BTreeMap<(Layer, String), BTreeSet<usize>> = BTreeMap::new();
         for life in lines.iter().flatten() {
-            for spell in &life.spells {
-                let class = self.class_of_wait(spell.verdict, &spell.reason);
+            for period in &life.held_periods {
+                let class = self.class_of_wait(period.verdict, &period.reason);
                 covered
                     .entry((Layer::Wait, class))
                     .or_default()
-                    .extend(cell(spell.from)..cell(spell.to));
+                    .extend(cell(period.from)..cell(period.to));
             }
             if let Some(disruption) = &life.disruption {
                 let class = format!("goes {}", colour(self.reasons, disruption.reason.as_ref()));
@@ -324,11 +324,11 @@ fn shade(stretch: &Stretch, all: &[Stretch]) -> &'static str {
 
 /// Writes the rows that say what held a node, and why it went.
 fn write_history(f: &mut Formatter<'_>, life: &Life) -> Result {
-    let mut entries: Vec<_> = (life.spells.iter())
-        .map(|spell| {
+    let mut entries: Vec<_> = (life.held_periods.iter())
+        .map(|period| {
             (
-                format!("{} to {}", short(spell.from), short(spell.to)),
-                format!("{}, held: {}", spell.reason, listed(&spell.blockers)),
+                format!("{} to {}", short(period.from), short(period.to)),
+                format!("{}, held: {}", period.reason, listed(&period.blockers)),
             )
         })
         .collect();

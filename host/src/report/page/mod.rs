@@ -84,7 +84,7 @@ impl Document<'_> {
     fn reasons(&self) -> Vec<&Reason> {
         let mut reasons = BTreeSet::new();
         for life in self.0.simulations().flat_map(|run| &run.lives) {
-            reasons.extend(life.spells.iter().map(|spell| &spell.reason));
+            reasons.extend(life.held_periods.iter().map(|period| &period.reason));
             if let Some(disruption) = &life.disruption {
                 reasons.extend(&disruption.reason);
             }
