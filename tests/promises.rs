@@ -304,7 +304,9 @@ fn every_verdict_names_its_rule_its_object_and_the_moment_that_lifts_it() {
         let blockers =
             nodes.flat_map(|node| node.blockers.iter().map(move |blocker| (node, blocker)));
         let timed: Vec<_> = blockers
-            .filter(|(_, blocker)| blocker.until().is_some() && !matches!(blocker, Blocker::Budget { .. }))
+            .filter(|(_, blocker)| {
+                blocker.until().is_some() && !matches!(blocker, Blocker::Budget { .. })
+            })
             .collect();
         if let Some((node, blocker)) = case.random.choice(timed) {
             cases.update(|count| count + 1);

@@ -125,7 +125,9 @@ impl<'s> Projection<'s> {
                 let origins = command.nodes.iter().flat_map(|name| self.real_names(name));
                 self.origins.insert(name.clone(), origins.cloned().collect());
                 let new = launched(cluster, old, launch, &name, now, now);
-                if let Some(new) = new { new_nodes.insert(LaunchKey { command_index: number, launch_index: index }, new); }
+                if let Some(new) = new {
+                    new_nodes.insert(LaunchKey { command_index: number, launch_index: index }, new);
+                }
             }
         }
         let destinations = Destinations::of(commands);

@@ -256,22 +256,25 @@ impl Evaluation {
     }
 
     pub(crate) fn fact_index(&self, name: &str) -> Option<FactIndex> {
-    self.0.state.facts.position(|fact| &*fact.source.name == name)
-}
+        self.0.state.facts.position(|fact| &*fact.source.name == name)
+    }
 
-/// Returns a fact, and notes that the policy has read it.
-pub(crate) fn read_fact(&self, fact_index: FactIndex) -> &Fact {
-    self.0.reads.facts_read.fetch_or(1 << fact_index.index(), Ordering::Relaxed);
-    &self.0.state.facts[fact_index]
-}
+    /// Returns a fact, and notes that the policy has read it.
+    pub(crate) fn read_fact(&self, fact_index: FactIndex) -> &Fact {
+        self.0.reads.facts_read.fetch_or(1 << fact_index.index(), Ordering::Relaxed);
+        &self.0.state.facts[fact_index]
+    }
 
-/// Returns the facts that were read since the last call.
-pub(super) fn take_facts_read(&self) -> impl Iterator<Item = &Fact> {
-    let (facts, noted) = (&self.0.state.facts, &self.0.reads.facts_read);
-    // This runs after every call of a hook, so the atomic swap is spared where it can be.
-    let read = if facts.is_empty() { 0 } else { noted.swap(0, Ordering::Relaxed) };
-    let was_read = move |fact_index: FactIndex| read & (1 << fact_index.index()) != 0;
-    facts.iter_enumerated().filter(move |(fact_index, _)| was_read(*fact_index)).map(|(_, fact)| fact)
+    /// Returns the facts that were read since the last call.
+    pub(super) fn take_facts_read(&self) -> impl Iterator<Item = &Fact> {
+        let (facts, noted) = (&self.0.state.facts, &self.0.reads.facts_read);
+        // This runs after every call of a hook, so the atomic swap is spared where it can be.
+        let read = if facts.is_empty() { 0 } else { noted.swap(0, Ordering::Relaxed) };
+        let was_read = move |fact_index: FactIndex| read & (1 << fact_index.index()) != 0;
+        facts
+            .iter_enumerated()
+            .filter(move |(fact_index, _)| was_read(*fact_index))
+            .map(|(_, fact)| fact)
     }
 
     /// Returns each pool's rollout, by the pool's index.

@@ -128,7 +128,8 @@ impl Trace {
     pub(super) fn finish(&mut self, situation: &Situation, graceful: impl FnOnce() -> Vec<Reason>) {
         // A veto is asked again about a node that a merge could not take. Its last answer counts.
         for answer in std::mem::take(&mut self.answers) {
-            let question = |answer: &PluginAnswer| (answer.plugin.clone(), answer.hook, answer.reason.clone());
+            let question =
+                |answer: &PluginAnswer| (answer.plugin.clone(), answer.hook, answer.reason.clone());
             self.answers.retain(|earlier| question(earlier) != question(&answer));
             self.answers.push(answer);
         }

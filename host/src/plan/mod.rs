@@ -35,7 +35,7 @@ pub use error::PlanError;
 pub use evaluation::Evaluation;
 pub(crate) use evaluation::FactIndex;
 pub(crate) use explanation::find as find_node;
-pub use explanation::{Explanation, Finding, QueuePosition, PluginAnswer, Step, Turn};
+pub use explanation::{Explanation, Finding, PluginAnswer, QueuePosition, Step, Turn};
 pub(crate) use kubelets::kubelets;
 pub use kubelets::{KubeletGroup, Kubelets};
 pub(crate) use memory::remember;

@@ -38,9 +38,10 @@ impl<'c> Destinations<'c> {
                 let key = (pod_move.namespace.clone(), pod_move.pod.clone());
                 let target = match &pod_move.to {
                     Destination::Node(name) => Target::Node(name),
-                    Destination::Launch(index) => {
-                        Target::Launch(LaunchKey { command_index, launch_index: *index }, &command.launches[*index])
-                    }
+                    Destination::Launch(index) => Target::Launch(
+                        LaunchKey { command_index, launch_index: *index },
+                        &command.launches[*index],
+                    ),
                 };
                 destinations.of_pods.insert(key, target);
             }

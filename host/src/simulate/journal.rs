@@ -5,7 +5,9 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use foldhash::HashMap;
 use index_vec::IndexVec;
 
-use super::{HeldNode, Incident, Life, Rollout, Scenario, SimulatedDisruption, Simulation, HeldPeriod};
+use super::{
+    HeldNode, HeldPeriod, Incident, Life, Rollout, Scenario, SimulatedDisruption, Simulation,
+};
 use crate::cluster::{Cluster, Node, Text};
 use crate::plan::{
     Calendar, LogLine, Mode, NodePlan, Plugin, PluginFailure, PluginOutcome, Verdict, Warning,
@@ -108,7 +110,8 @@ impl Journal {
         let mut earlier = std::mem::take(&mut self.held);
         let end = |period: &mut HeldPeriod, hold: &Hold| {
             period.to = now;
-            period.blockers = notable_blockers(&before[hold.node_index].blockers).cloned().collect();
+            period.blockers =
+                notable_blockers(&before[hold.node_index].blockers).cloned().collect();
         };
         for (node_index, node) in nodes.iter().enumerate() {
             if !matches!(node.verdict, Verdict::Wait | Verdict::Blocked) {
@@ -116,8 +119,10 @@ impl Journal {
             }
             let Some(reason) = &node.reason else { continue };
             let Some(&life_index) = self.life_of.get(&node.name) else { continue };
-            let (periods, hold) = (&mut self.lives[life_index].held_periods, earlier.remove(&node.name));
-            let (digest, is_full) = (digest(&node.blockers), periods.len() >= MOST_DETAILED_PERIODS);
+            let (periods, hold) =
+                (&mut self.lives[life_index].held_periods, earlier.remove(&node.name));
+            let (digest, is_full) =
+                (digest(&node.blockers), periods.len() >= MOST_DETAILED_PERIODS);
             match periods.last_mut().zip(hold.as_ref()) {
                 Some((period, hold))
                     if period.reason == *reason && (hold.digest == digest || is_full) => {}

@@ -23,7 +23,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 pub use outcome::{
-    ForcedExpiry, HeldNode, Incident, Life, Rollout, SimulatedDisruption, Simulation, HeldPeriod,
+    ForcedExpiry, HeldNode, HeldPeriod, Incident, Life, Rollout, SimulatedDisruption, Simulation,
 };
 pub use scenario::Scenario;
 

@@ -231,8 +231,9 @@ impl Simulation {
                 disruption.reason == Some(Reason::Expired) && !self.under_way.contains(disruption)
             })?;
             let unbroken = life.held_periods.chunk_by(|a, b| a.to == b.from).next_back();
-            let lasts =
-                |periods: &&[HeldPeriod]| periods.last().is_some_and(|period| period.to == disruption.start);
+            let lasts = |periods: &&[HeldPeriod]| {
+                periods.last().is_some_and(|period| period.to == disruption.start)
+            };
             Some(ForcedExpiry { disruption, held: unbroken.filter(lasts).unwrap_or_default() })
         });
         let mut expired: Vec<_> = expired.collect();

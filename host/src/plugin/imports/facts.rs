@@ -17,7 +17,7 @@ impl State {
     /// Only a fact that has a value gets a handle.
     fn fact_at(&self, fact: &Fact) -> Result<&FactValue> {
         let fact_index = FactIndex::new(fact.rep() as usize);
-self.evaluation()?.read_fact(fact_index).read().map_err(|cause| format_err!(cause))
+        self.evaluation()?.read_fact(fact_index).read().map_err(|cause| format_err!(cause))
     }
 
     fn value_at(&self, fact: &Fact, pointer: &str) -> Result<Option<Part<'_>>> {
