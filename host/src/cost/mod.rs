@@ -24,7 +24,8 @@ use crate::time::Time;
 use projection::Projection;
 use round::{Lifted, Round};
 
-/// Each round after the first only adds the moves onto and off the nodes that the one before has launched.
+/// Each round after the first only adds the moves onto and off the nodes that the one before has
+/// launched.
 const MOST_ROUNDS: usize = 5;
 
 /// What is left once Karpenter has done all that it will.

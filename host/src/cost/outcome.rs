@@ -27,12 +27,13 @@ pub struct Cost {
     pub unpriced: Vec<Arc<str>>,
     /// What Karpenter will save by itself, once its budgets and waiting times have let it.
     pub will_save: Waste,
-    /// What it would save beyond that with no blocker at all. Blockers compete for the same capacity,
-    /// so this can be less than the sum of `blocked`.
+    /// What it would save beyond that with no blocker at all. Blockers compete for the same
+    /// capacity, so this can be less than the sum of `blocked`.
     pub all_blocked: Waste,
     /// What each blocker costs by itself, the largest first.
     pub blocked: Vec<Blocked>,
-    /// The moves that would save more still, and that Karpenter does not make. The largest comes first.
+    /// The moves that would save more still, and that Karpenter does not make. The largest comes
+    /// first.
     pub missed: Vec<Missed>,
     /// How the enforced plugins have fared.
     pub plugins: Vec<PluginOutcome>,
@@ -63,7 +64,7 @@ pub struct Waste {
 pub struct Blocked {
     /// One hindrance, or several that hold the same nodes and so must all go.
     pub by: Vec<Hindrance>,
-    /// With no catalog, it has all the nodes that they hold.
+    /// What lifting them would save. With no catalog, this has all the nodes that they hold.
     pub waste: Waste,
 }
 
@@ -129,7 +130,7 @@ impl Cost {
 }
 
 impl Hindrance {
-    /// As [`Blocker::kind`].
+    /// Returns the hindrance's `kind` in the JSON, like [`Blocker::kind`].
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Blocker(blocker) => blocker.kind(),
@@ -139,7 +140,7 @@ impl Hindrance {
         }
     }
 
-    /// As [`Blocker::by`].
+    /// Returns the name of the object or plugin behind the hindrance, like [`Blocker::by`].
     pub fn by(&self) -> &str {
         match self {
             Self::Blocker(blocker) => blocker.by(),
@@ -148,7 +149,7 @@ impl Hindrance {
         }
     }
 
-    /// As [`Blocker::until`].
+    /// Returns when the clock alone lifts the hindrance, like [`Blocker::until`].
     pub fn until(&self) -> Option<Time> {
         if let Self::Blocker(blocker) = self { blocker.until() } else { None }
     }

@@ -246,7 +246,8 @@ impl<'a> ConsolidationMethods<'a> for Search<'_, '_, 'a, '_> {
     type Error = Halt;
 
     fn try_multi_node(&mut self) -> Result<Merge, Halt> {
-        // A budget that allows no node at all is among the hindrances, and so binds no node that is free.
+        // A budget that allows no node at all is among the hindrances, and so binds no node that is
+        // free.
         let slots = self.round.slots.without_closed();
         let list = multi_node_candidates(&self.round.ranked, slots, |node| {
             !self.round.is_empty[node.index] && self.is_free(node)

@@ -33,8 +33,8 @@ pub enum Blocker {
     /// it is of another node that is leaving, it fails Karpenter's simulation for every node.
     #[non_exhaustive]
     NoReplacement { pod: String, obstacles: Vec<(Arc<str>, Obstacle)>, leaving: Option<Arc<str>> },
-    /// A pod has a resource claim, and Karpenter schedules no such pod while `IGNORE_DRA_REQUESTS` is
-    /// on. If it is of another node that is leaving, it fails the simulation for every node.
+    /// A pod has a resource claim, and Karpenter schedules no such pod while `IGNORE_DRA_REQUESTS`
+    /// is on. If it is of another node that is leaving, it fails the simulation for every node.
     #[non_exhaustive]
     IgnoredResourceClaim { pod: String, leaving: Option<Arc<str>> },
     /// AWS has shifted away from the node's zone, where Karpenter then terminates no machine.
@@ -71,7 +71,8 @@ pub enum Blocker {
     /// The pool has reached the config's `safety.maxPerDay`.
     #[non_exhaustive]
     MaxPerDay { pool: Arc<str>, limit: u32, until: Option<Time> },
-    /// The controller's history has a gap within the last day, which counts as `safety.maxPerDay` spent.
+    /// The controller's history has a gap within the last day, which counts as `safety.maxPerDay`
+    /// spent.
     #[non_exhaustive]
     HistoryGap { pool: Arc<str>, until: Time },
     /// Karpenter did not take the node when the controller offered it, so others go first.
@@ -95,7 +96,8 @@ pub enum Blocker {
     /// A plugin denied it.
     #[non_exhaustive]
     PluginVeto { plugin: Arc<str>, message: String, until: Option<Time> },
-    /// A plugin's veto failed, and its `onError` is `block`. `fact` is the one that it lacked, if any.
+    /// A plugin's veto failed, and its `onError` is `block`. `fact` is the one that it lacked, if
+    /// any.
     #[non_exhaustive]
     PluginError { plugin: Arc<str>, message: String, fact: Option<Arc<str>> },
     /// No budget is left, counting the picks before this node.

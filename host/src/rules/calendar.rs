@@ -8,11 +8,11 @@ use crate::time::{Time, Window};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stretch {
-    /// Its first instant.
+    /// The first instant of the stretch.
     pub from: Time,
     /// The first instant after it.
     pub to: Time,
-    /// `None` where nothing limits the reason.
+    /// How many nodes may go at once. It is `None` where nothing limits the reason.
     pub allowed: Option<u32>,
 }
 

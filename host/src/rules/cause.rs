@@ -39,7 +39,8 @@ pub enum Cause {
     /// Its pods fit on these nodes.
     #[non_exhaustive]
     Fits { pods: usize, on: Vec<Arc<str>> },
-    /// Those of its pods that fit on no other node fit on a cheaper one, with the pods of `more_nodes` others.
+    /// Those of its pods that fit on no other node fit on a cheaper one, with the pods of
+    /// `more_nodes` others.
     #[non_exhaustive]
     Cheaper { pods: usize, more_nodes: usize },
     /// The disruption has begun, at this time if the objects tell.

@@ -44,13 +44,13 @@ pub enum Decision {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Launch {
-    /// Its NodePool's name.
+    /// The name of the node's NodePool.
     pub pool: Arc<str>,
-    /// How it is bought.
+    /// How the node is bought.
     pub capacity_type: Option<CapacityType>,
     /// The cheapest type that the cloud may launch.
     pub instance_type: Option<Arc<str>>,
-    /// What that costs.
+    /// What that type costs.
     pub price: Option<f64>,
     /// What the node costs at the most, where the cloud chooses its type or zone.
     pub highest_price: Option<f64>,
@@ -79,11 +79,11 @@ pub(crate) struct TypeList {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Move {
-    /// Its namespace.
+    /// The pod's namespace.
     pub namespace: Arc<str>,
-    /// Its name.
+    /// The pod's name.
     pub pod: Arc<str>,
-    /// Its new node.
+    /// The pod's new node.
     pub to: Destination,
 }
 
@@ -150,7 +150,8 @@ impl Launch {
         }
     }
 
-    /// The types that its NodeClaim allows, the cheapest first. With no catalog, those of running nodes that would do.
+    /// The types that its NodeClaim allows, the cheapest first. With no catalog, those of running
+    /// nodes that would do.
     pub fn instance_types(&self) -> impl Iterator<Item = &str> {
         self.options.names()
     }

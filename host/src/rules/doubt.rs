@@ -44,25 +44,31 @@ pub enum Doubt {
     /// The pod would go to a node whose `PreferNoSchedule` taint it does not tolerate.
     #[non_exhaustive]
     AvoidedNode { pod: String, node: Arc<str> },
-    /// The catalog has only an estimate of this instance type's labels, or of how many pods it takes.
+    /// The catalog has only an estimate of this instance type's labels, or of how many pods it
+    /// takes.
     #[non_exhaustive]
     Estimate { instance_type: Arc<str> },
-    /// The pool allows spot, which Karpenter would launch, and the catalog has no spot price at all.
+    /// The pool allows spot, which Karpenter would launch, and the catalog has no spot price at
+    /// all.
     #[non_exhaustive]
     NoSpotPrices { pool: Arc<str> },
-    /// This pending pod waits for the pool's limits, and Karpenter may count the nodes' share as its.
+    /// This pending pod waits for the pool's limits, and Karpenter may count the nodes' share as
+    /// its.
     #[non_exhaustive]
     Pending { pod: String, pool: Arc<str> },
-    /// The catalog has no price for this node, which Karpenter may take first or together with these.
+    /// The catalog has no price for this node, which Karpenter may take first or together with
+    /// these.
     #[non_exhaustive]
     Unpriced { node: Arc<str> },
-    /// This node has a pod whose constraints are not modelled, and Karpenter may take it first or together with these.
+    /// This node has a pod whose constraints are not modelled, and Karpenter may take it first or
+    /// together with these.
     #[non_exhaustive]
     UncheckedRival { pod: String, node: Arc<str> },
     /// This node ties with another in Karpenter's order, and the move differs by which comes first.
     #[non_exhaustive]
     Tie { node: Arc<str> },
-    /// Karpenter takes the pools in a random order, and this node of another pool competes for the same capacity.
+    /// Karpenter takes the pools in a random order, and this node of another pool competes for the
+    /// same capacity.
     #[non_exhaustive]
     PoolOrder { node: Arc<str> },
     /// The pod's spread lets Karpenter draw the new node's zone, and the move differs by the zone.

@@ -16,7 +16,7 @@ const DEADLINE_ANNOTATION: &str = "karpenter.sh/nodeclaim-termination-timestamp"
 /// Karpenter stops waiting for a pod this long after it should have been gone.
 pub(crate) const STUCK_TERMINATING: Duration = Duration::minutes(1);
 
-/// From a spot notice until the cloud takes the machine.
+/// The time from a spot notice until the cloud takes the machine.
 const SPOT_NOTICE: Duration = Duration::minutes(2);
 
 /// Kubernetes detaches a volume by force after this long. A simulation takes a younger wait to end.
@@ -36,7 +36,8 @@ pub struct Drain {
     pub pods: Vec<DrainedPod>,
     /// The NodeClaim's deadline annotation cannot be read, so Karpenter drains nothing.
     pub has_unreadable_deadline: bool,
-    /// Its pods are drained, and the machine is kept until its volumes detach or the deadline comes.
+    /// The node's pods are drained, and the machine is kept until its volumes detach or the
+    /// deadline comes.
     pub awaits_volumes: bool,
     /// When the cloud takes a spot machine, whatever still runs on it.
     pub(crate) reclaimed_at: Option<Time>,
@@ -46,7 +47,7 @@ pub struct Drain {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct DrainedPod {
-    /// `namespace/name`.
+    /// The pod's `namespace/name`.
     pub pod: String,
     /// Pods of a tier wait until those of the tiers before are gone.
     pub tier: Tier,
@@ -73,7 +74,7 @@ pub enum Tier {
     Daemon,
     /// Pods of the two system priority classes.
     Critical,
-    /// Those of them that are a DaemonSet's.
+    /// DaemonSet pods that are critical.
     CriticalDaemon,
 }
 
@@ -95,13 +96,13 @@ pub enum Fate {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Skip {
-    /// It has finished.
+    /// The pod has finished.
     Finished,
-    /// The kubelet owns it.
+    /// The kubelet owns the pod.
     Static,
-    /// It tolerates `karpenter.sh/disrupted`.
+    /// The pod tolerates `karpenter.sh/disrupted`.
     Tolerates,
-    /// It should have been gone over a minute ago.
+    /// The pod should have been gone over a minute ago.
     StuckTerminating,
 }
 

@@ -89,7 +89,8 @@ impl Disruption {
         }
     }
 
-    /// The name of its node, or of the NodeClaim where only that is known. It is empty where the history only counts it.
+    /// The name of its node, or of the NodeClaim where only that is known. It is empty where the
+    /// history only counts it.
     pub fn node_name(&self) -> &str {
         &self.node_name
     }

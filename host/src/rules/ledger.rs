@@ -89,7 +89,7 @@ pub struct BudgetUse {
     pub total: u32,
     /// The nodes that used it before the plan.
     pub consumers: Vec<Arc<str>>,
-    /// Those that the plan has picked so far.
+    /// The nodes that the plan has picked so far.
     pub picks: Vec<Arc<str>>,
     /// When its schedule next starts or ends it.
     pub changes_at: Option<Time>,
@@ -99,11 +99,11 @@ pub struct BudgetUse {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Consumption {
-    /// It is being disrupted.
+    /// The node is being disrupted.
     Leaving,
-    /// It is not `Ready=True`.
+    /// The node is not `Ready=True`.
     NotReady,
-    /// Karpenter is rebooting it.
+    /// Karpenter is rebooting the node.
     Rebooting,
 }
 

@@ -2,8 +2,8 @@
 //!
 //! Everything here is a function of a snapshot and a time, and returns data.
 //!
-//! Start at `Situation`, which tells whether a reason applies to a node and what blocks it. `ledger`
-//! counts the budgets. `scheduling` simulates where pods go, on which `consolidation` and
+//! Start at `Situation`, which tells whether a reason applies to a node and what blocks it.
+//! `ledger` counts the budgets. `scheduling` simulates where pods go, on which `consolidation` and
 //! `replacement` build their commands. `drain` and `shutdown` play out what follows a deletion.
 
 mod absence;

@@ -9,7 +9,7 @@ use super::Blocker;
 use crate::cluster::{Cluster, Guard, PdbIndex, Pod};
 use crate::time::{Duration, Time};
 
-/// How long a successor is assumed to record_eviction from its start until it is ready. No object tells.
+/// How long a successor is assumed to take from its start until it is ready. No object tells.
 pub(crate) const POD_START: Duration = Duration::seconds(30);
 
 /// Returns when an evicted pod's successor is ready. `termination` lasts from when the pod is told

@@ -22,7 +22,7 @@ pub struct Shutdown {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct StoppedPod {
-    /// `namespace/name`.
+    /// The pod's `namespace/name`.
     pub pod: String,
     /// The index of the pod's group among the settings' groups.
     pub group: usize,
@@ -30,7 +30,7 @@ pub struct StoppedPod {
     pub after: i64,
     /// The seconds that it then gets.
     pub grace: i64,
-    /// Its own grace period or, if it is stopping already, what is left of that.
+    /// The pod's own grace period or, if it is stopping already, what is left of that.
     pub asked: i64,
 }
 

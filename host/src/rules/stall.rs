@@ -10,7 +10,7 @@ use crate::time::{Duration, Time};
 const USUAL_LAUNCH: Duration = Duration::minutes(1);
 
 /// The oldest NodeClaim that has had no machine for too long. EKS Auto Mode is a Karpenter of its
-/// self_managed, and each of the two minds only its own NodeClaims.
+/// own, and each of the two minds only its own NodeClaims.
 #[derive(Debug)]
 pub(super) struct Stalls {
     auto_mode: Option<Blocker>,

@@ -30,16 +30,16 @@ const EPHEMERAL_TAINTS: [&str; 4] = [
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's doc covers its fields")]
 pub enum Startup {
-    /// The cloud has given it no machine, with this error.
+    /// The cloud has given the NodeClaim no machine, with this error.
     #[non_exhaustive]
     Unlaunched { error: Option<Arc<str>>, times_out: Option<Time> },
-    /// Its machine has not joined the cluster.
+    /// The NodeClaim's machine has not joined the cluster.
     #[non_exhaustive]
     Unregistered { times_out: Option<Time> },
-    /// Its Node is not ready, in the kubelet's words.
+    /// The Node is not ready, in the kubelet's words.
     #[non_exhaustive]
     NotReady { message: Arc<str> },
-    /// Its Node still has a taint of this key.
+    /// The Node still has a taint of this key.
     #[non_exhaustive]
     Tainted { key: Arc<str> },
     /// What its `Initialized` condition says, which may be nothing.

@@ -18,13 +18,13 @@ pub enum Wait {
     /// These NodeClaims must initialize before the drain starts, or it is called off.
     #[non_exhaustive]
     Replacements { claims: Vec<(Arc<str>, Startup)>, until: Option<Time> },
-    /// Karpenter has yet to delete it.
+    /// Karpenter has yet to delete the node.
     Deletion,
     /// These pods must go. `until` is the end of the drain at the worst. Those that are
     /// `overdue` have outlived their grace.
     #[non_exhaustive]
     Pods { pods: Vec<DrainedPod>, overdue: Vec<String>, until: Option<Time> },
-    /// Its volumes must detach, which Karpenter's Event names.
+    /// The node's volumes must detach, which Karpenter's Event names.
     #[non_exhaustive]
     Volumes { event: Option<Arc<str>>, until: Option<Time> },
     /// The cloud must end the machine.

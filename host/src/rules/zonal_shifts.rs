@@ -1,7 +1,7 @@
 //! The zones that AWS has shifted away from. Its provider launches and terminates nothing there.
 //!
-//! It tells of a shift in one Event as that begins, and in one as it ends. Events expire long before
-//! a shift does, so the controller remembers those that are in force.
+//! It tells of a shift in one Event as that begins, and in one as it ends. Events expire long
+//! before a shift does, so the controller remembers those that are in force.
 
 use std::collections::BTreeMap;
 

@@ -265,8 +265,8 @@ impl<'a> Consolidation<'a> {
         options: &mut InstanceTypeOptions,
     ) -> Result<(), RuledOut> {
         let is_an_option = |node: &&&Node| {
-            let id = node.label(INSTANCE_TYPE).and_then(|name| options.table.find(name));
-            options.types.iter().any(|priced| Some(priced.type_index) == id)
+            let own_type = node.label(INSTANCE_TYPE).and_then(|name| options.table.find(name));
+            options.types.iter().any(|priced| Some(priced.type_index) == own_type)
         };
         let prices =
             nodes.iter().filter(is_an_option).filter_map(|node| self.situation.price(node));

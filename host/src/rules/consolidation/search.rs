@@ -14,7 +14,8 @@ use crate::rules::{Doubt, Scheduler, Situation, Slots};
 pub(crate) const MOST_MERGED: usize = 101;
 
 /// After so many searches in a row that come to nothing, only single nodes are tried. Karpenter
-/// needs five minutes for as many rounds, and by then the pods have landed in ways that no one knows.
+/// needs five minutes for as many rounds, and by then the pods have landed in ways that no one
+/// knows.
 const MOST_FRUITLESS_SEARCHES: usize = 20;
 
 /// A refused merge counts as so many fruitless searches, because it also takes its nodes out of the

@@ -24,7 +24,8 @@ pub struct Alternative {
     pub saving: f64,
 }
 
-/// What rules a cheaper node out. CPU is in thousandths of a core, and pods are named as `namespace/name`.
+/// What rules a cheaper node out. CPU is in thousandths of a core, and pods are named as
+/// `namespace/name`.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's doc covers its fields")]
@@ -53,7 +54,8 @@ pub enum RuledOut {
     /// Karpenter goes by the type's price in its dearest zone, which is this.
     #[non_exhaustive]
     DearestZone { price: f64 },
-    /// The pool allows spot, so Karpenter launches only that, and no cheaper type is available as spot.
+    /// The pool allows spot, so Karpenter launches only that, and no cheaper type is available as
+    /// spot.
     NoSpot,
     /// The feature gate `SpotToSpotConsolidation` is off.
     SpotToSpotOff,
@@ -63,9 +65,11 @@ pub enum RuledOut {
     /// The pool's policy is `Balanced`, for which the move must save this much.
     #[non_exhaustive]
     Balanced { pool: Arc<str>, needed: f64 },
-    /// One of the nodes that would be merged is of that type already, so Karpenter deletes the others instead.
+    /// One of the nodes that would be merged is of that type already, so Karpenter deletes the
+    /// others instead.
     SameType,
-    /// A pod cannot share one new node with the others: for an obstacle in that node's pool, or for this soft constraint.
+    /// A pod cannot share one new node with the others: for an obstacle in that node's pool, or for
+    /// this soft constraint.
     #[non_exhaustive]
     SecondNode {
         pod: String,

@@ -13,8 +13,8 @@ use super::bit_sets::{ExistingNodeSet, PredicateCache};
 use super::existing::ExistingNodeIndex;
 use crate::cluster::Resources;
 
-/// Requests are rounded down to this many binary digits, so that there are few levels however varied
-/// the requests are.
+/// Requests are rounded down to this many binary digits, so that there are few levels however
+/// varied the requests are.
 const SIGNIFICANT_BITS: u32 = 6;
 
 pub(super) struct CapacityIndex {
@@ -132,7 +132,8 @@ impl CapacityIndex {
         self.pods.update(existing_index, before.pods, after.pods);
     }
 
-    /// Returns an upper bound on how many pods that request at least `cpu` fit on all nodes but one.
+    /// Returns an upper bound on how many pods that request at least `cpu` fit on all nodes but
+    /// one.
     pub(super) fn most_pods(&mut self, cpu: i64, except: Option<ExistingNodeIndex>) -> i64 {
         let cpu @ 1.. = round_down(cpu) else { return i64::MAX };
         let known = self.slot_totals.binary_search_by_key(&cpu, |total| total.cpu);

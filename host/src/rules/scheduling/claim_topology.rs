@@ -25,7 +25,8 @@ pub(super) struct TieBreak {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum TopologyFit {
     Yes,
-    /// Only in a domain that no node shows, or if other pods land elsewhere than was guessed.
+    /// It can only in a domain that no node shows, or if other pods land elsewhere than was
+    /// guessed.
     Perhaps,
     No,
 }
@@ -122,9 +123,8 @@ impl<'s, 'a> ClaimTopology<'s, 'a> {
         for &(group_index, ref required) in topology_requirements {
             // A new node has a hostname of its own, so only the pods on this NodeClaim count.
             if groups.is_per_node(group_index) {
-                if !required.is_met_by(
-                    claim.map_or_else(PodCounts::default, |it| it.own_count(group_index)),
-                ) {
+                let counts = claim.map(|claim| claim.own_count(group_index)).unwrap_or_default();
+if !required.is_met_by(counts) {
                     return TopologyFit::No;
                 }
                 continue;
@@ -168,7 +168,6 @@ impl<'s, 'a> ClaimTopology<'s, 'a> {
         pod: &Pod,
     ) {
         let groups = self.situation.cluster.topology_groups();
-
         let first = claim.count_changes.len();
         for &group_index in &groups.rules_of(pod.pod_group).counted_in {
             claim.count_changes.push(CountChange::Total { group_index });

@@ -49,7 +49,8 @@ impl<'a> Scheduler<'a> {
                 self.existing.close(existing_index);
             }
         }
-        // Where a node is launched, kube-scheduler may just as well put any of the pods on that one.
+        // Where a node is launched, kube-scheduler may just as well put any of the pods on that
+        // one.
         let is_guess = results.goal == Goal::Provision
             || results.goal == Goal::Replace && !launches.is_empty();
         for &(mut binding, existing_index) in &results.moves {

@@ -13,9 +13,11 @@ const DENSE_DOMAINS: usize = 8;
 pub(super) struct PodCounts {
     /// The pods that may be there, terminating or not. Anti-affinity goes by these.
     pub(super) present: i32,
-    /// The pods that are not terminating. A spread counts these in the domain that a pod would join.
+    /// The pods that are not terminating. A spread counts these in the domain that a pod would
+    /// join.
     pub(super) active: i32,
-    /// The pods that are sure to be there and to stay. Affinity, and a spread's minimum, go by these.
+    /// The pods that are sure to be there and to stay. Affinity, and a spread's minimum, go by
+    /// these.
     pub(super) staying: i32,
 }
 

@@ -54,11 +54,12 @@ pub(super) struct ExistingNode<'a> {
 }
 
 impl<'a> ExistingNode<'a> {
-    /// Returns `None` for a node that takes no pod. Karpenter puts nothing on a node that is short of
-    /// any resource.
+    /// Returns `None` for a node that takes no pod. Karpenter puts nothing on a node that is short
+    /// of any resource.
     fn new(node: &'a Node) -> Option<Self> {
         let (free, taints) = match &node.claim {
-            // A Node that is starting may not report all its resources yet, so its NodeClaim's count.
+            // A Node that is starting may not report all its resources yet, so its NodeClaim's
+            // count.
             Some(claim) if !node.is_initialized() => {
                 let mut free = claim.machine.allocatable.clone();
                 if let Some(machine) = node.node_machine() {
@@ -162,8 +163,8 @@ impl<'a> ExistingNodes<'a> {
         self.cluster.topology_groups().rules_of(pod.pod_group).admission
     }
 
-    /// Finds the first node that takes a pod, as Karpenter's `ExistingNode.CanAdd` decides that. The
-    /// pod must be out of the topology counts.
+    /// Finds the first node that takes a pod, as Karpenter's `ExistingNode.CanAdd` decides that.
+    /// The pod must be out of the topology counts.
     pub(super) fn find(
         &mut self,
         topology: &mut Topology<'a>,
@@ -204,7 +205,8 @@ impl<'a> ExistingNodes<'a> {
         })
     }
 
-    /// Finds a node that has the capacity for a pod and admits it, and tells what keeps the pod off it.
+    /// Finds a node that has the capacity for a pod and admits it, and tells what keeps the pod off
+    /// it.
     pub(super) fn kept_out(&mut self, pod: &Pod, leaving: &[&Node]) -> Option<(&'a Node, KeptOut)> {
         let levels = self.capacity.levels_for(&pod.requests);
         let admissions = &self.admissions[self.admission_index(pod)];
@@ -230,8 +232,8 @@ impl<'a> ExistingNodes<'a> {
         Some((existing.node, why))
     }
 
-    /// Finds, without moving a pod, one for which the other nodes lack the capacity. Most nodes fail
-    /// so: at their largest pod, or at the first that is one too many of its size.
+    /// Finds, without moving a pod, one for which the other nodes lack the capacity. Most nodes
+    /// fail so: at their largest pod, or at the first that is one too many of its size.
     ///
     /// Invariant: it reports only what a simulation would fail on too. Commands never add free
     /// capacity, so such a node keeps failing for the rest of the plan.

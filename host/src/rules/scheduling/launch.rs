@@ -244,7 +244,7 @@ fn choose(
     for PricedType { type_index, .. } in types {
         let offerings = rows[*type_index].offerings.iter().zip(&rows[*type_index].list_prices);
         for (offering, list_price) in
-            offerings.filter(|(it, _)| it.is_available && among.contains(it.id))
+            offerings.filter(|(offering, _)| offering.is_available && among.contains(offering.id))
         {
             // Karpenter's test provider knows nothing of overlays.
             let price = if provider == Provider::Kwok { *list_price } else { offering.price };

@@ -68,7 +68,8 @@ pub(crate) struct Scheduler<'a> {
     /// The pods with required affinity that the commands so far have moved, by the topology group
     /// that they must stay near.
     moved_with_affinity: HashMap<TopologyGroupIndex, Vec<PodBinding<'a>>>,
-    /// How many machines the commands so far take from each reservation, by instance type and offering.
+    /// How many machines the commands so far take from each reservation, by instance type and
+    /// offering.
     reserved: HashMap<(Text, OfferingId), u32>,
     /// The pods that are pending or on a leaving node, and that fit on no existing node.
     pub(super) unscheduled: Vec<DisplacedPod<'a>>,
@@ -93,7 +94,8 @@ pub(crate) enum Goal {
     Replace,
     /// The pods need a node in any case, and may wait for one that is starting.
     Provision,
-    /// Like `Provision`, but on existing nodes only. Karpenter's provisioner launches what is missing.
+    /// Like `Provision`, but on existing nodes only. Karpenter's provisioner launches what is
+    /// missing.
     ReserveCapacity,
 }
 
@@ -327,8 +329,8 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Karpenter's `trySchedule`. A preference is relaxed only if neither an existing node nor a new
-    /// one meets it, so a preference alone can cause a launch.
+    /// Karpenter's `trySchedule`. A preference is relaxed only if neither an existing node nor a
+    /// new one meets it, so a preference alone can cause a launch.
     fn try_schedule(
         &mut self,
         binding: PodBinding<'a>,
@@ -413,8 +415,8 @@ impl<'a> Scheduler<'a> {
         Ok(())
     }
 
-    /// Tells why Karpenter would launch a node for a pod: for a preference without which an existing
-    /// node would do, or else for want of capacity.
+    /// Tells why Karpenter would launch a node for a pod: for a preference without which an
+    /// existing node would do, or else for want of capacity.
     fn why_launched(&mut self, attempt: &Attempt<'a>, goal: Goal) -> PodError<'a> {
         let pod = attempt.pod;
         for preference_index in attempt.unrelaxed.clone() {

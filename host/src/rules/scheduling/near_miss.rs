@@ -33,7 +33,8 @@ impl<'a> Scheduler<'a> {
             return found(other, priced, RuledOut::EarlierPool { first, later });
         }
 
-        // A cheaper type may suit the pods and hold them, so that only a limit or a daemon is in the way.
+        // A cheaper type may suit the pods and hold them, so that only a limit or a daemon is in
+        // the way.
         let suited = self
             .suited(pool, claim)
             .map_or_else(|| pool.table.none(), |requirements| requirements.types);

@@ -39,8 +39,8 @@ struct Search<'s, 'a> {
 type Refusal = Option<Obstacle>;
 
 impl<'a> Scheduler<'a> {
-    /// Finds a NodeClaim for a pod, without adding the pod to it. For each pool whose template suits
-    /// the pod and that launches no node all the same, it notes the cause in `obstacles`.
+    /// Finds a NodeClaim for a pod, without adding the pod to it. For each pool whose template
+    /// suits the pod and that launches no node all the same, it notes the cause in `obstacles`.
     pub(super) fn find_new_node(
         &mut self,
         attempt: &Attempt<'a>,
@@ -56,7 +56,8 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Whether Karpenter may choose, for a NodeClaim's first pod, an earlier pool that is over its
-    /// limit, and then fail to launch. With no catalog, such a pool may have a type that no node shows.
+    /// limit, and then fail to launch. With no catalog, such a pool may have a type that no node
+    /// shows.
     pub(in crate::rules) fn may_choose_exceeded_pool(
         &mut self,
         results: &Results<'a>,
@@ -112,7 +113,8 @@ impl<'a> Scheduler<'a> {
         None
     }
 
-    /// Tries a pod on a new NodeClaim of one pool, with the types that the pool's limits still allow.
+    /// Tries a pod on a new NodeClaim of one pool, with the types that the pool's limits still
+    /// allow.
     fn try_new_claim(
         &mut self,
         search: &mut Search<'_, 'a>,
@@ -210,7 +212,7 @@ impl<'a> Scheduler<'a> {
             }
         }
         let mut refusal = None;
-        // Each filter is one way to scope the pod's volumes, and the first that works is taken.
+        // Each filter is one way to reach the pod's volumes, and the first that works is taken.
         for filter in &*pools.filters(pool_index, pod, search.attempt.preferences()) {
             let mut requirements = before.clone();
             if let Some(zone) = zone {
@@ -332,7 +334,8 @@ impl<'a> Scheduler<'a> {
         let is_term = |preference: &&Preference| matches!(preference, Preference::RequiredTerm(_));
         let term_count = self.preferences(pod).iter().take_while(is_term).count();
         let mut obstacles = Vec::new();
-        // Any one term of a required node affinity will do. The last is tried with no preference.
+        // Any one term of a required node affinity will do. The last is no preference, so the empty
+        // range tries it.
         let single_terms = (0..term_count).map(|term_index| term_index..term_index + 1);
         for unrelaxed in single_terms.chain(std::iter::once(0..0)) {
             let attempt = &Attempt { pod, unrelaxed, zone: None };

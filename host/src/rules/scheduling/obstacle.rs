@@ -20,7 +20,8 @@ pub enum Obstacle {
     /// A limit of `needed` is the least that might do. CPU is in thousandths of a core.
     #[non_exhaustive]
     Limit { resource: Arc<str>, limit: i64, used: i64, needed: i64 },
-    /// None of its instance types in the catalog suits the pod and can hold it beside the DaemonSets.
+    /// None of its instance types in the catalog suits the pod and can hold it beside the
+    /// DaemonSets.
     NoInstanceType,
     /// Those that would do have fewer values of this label than its `minValues`.
     #[non_exhaustive]

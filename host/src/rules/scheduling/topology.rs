@@ -71,7 +71,8 @@ pub(super) struct Topology<'a> {
     was_leaving: Vec<bool>,
     is_leaving: Vec<bool>,
     existing_index_by_node: Vec<Option<ExistingNodeIndex>>,
-    /// For each large group by hostname that has been asked about, the nodes with an active pod of it.
+    /// For each large group by hostname that has been asked about, the nodes with an active pod of
+    /// it.
     occupied: IndexVec<TopologyGroupIndex, Option<ExistingNodeSet>>,
 }
 
@@ -133,8 +134,8 @@ impl<'a> Topology<'a> {
             existing_index_by_node,
             occupied: index_vec![None; group_count],
         };
-        // `complete_count` never looks at a pod, and takes each to be active. So the nodes for which
-        // that is wrong are counted here, pod by pod.
+        // `complete_count` never looks at a pod, and takes each to be active. So the nodes for
+        // which that is wrong are counted here, pod by pod.
         for node in nodes.iter().filter(|node| node.load.has_inactive_pod) {
             for pod in node.pods() {
                 topology.add(PodBinding::current(pod, node));
@@ -151,7 +152,8 @@ impl<'a> Topology<'a> {
         let (cluster, members) = (self.cluster, self.groups.members(group_index));
         let nodes = members.iter().flat_map(|pod_group| cluster.nodes_of(*pod_group));
         for node in nodes.filter(|node| !node.load.has_inactive_pod) {
-            // Every change since the start is in the counts already, so this adds the start's state.
+            // Every change since the start is in the counts already, so this adds the start's
+            // state.
             let was_leaving = self.was_leaving[node.index];
             let counts = if was_leaving { PodCounts::ONE_ACTIVE } else { PodCounts::ONE_STAYING };
             self.count_in_group(group_index, node.index, None, Sign::Add, counts);
@@ -200,7 +202,8 @@ impl<'a> Topology<'a> {
         }
     }
 
-    /// Counts one pod in its node's domain, and in that of another node where it may end up instead.
+    /// Counts one pod in its node's domain, and in that of another node where it may end up
+    /// instead.
     fn count_in_group(
         &mut self,
         group_index: TopologyGroupIndex,
@@ -227,7 +230,8 @@ impl<'a> Topology<'a> {
         }
     }
 
-    /// Returns the domain in which a group counts a node's pods, if the node is in the group's scope.
+    /// Returns the domain in which a group counts a node's pods, if the node is in the group's
+    /// scope.
     fn counted_domain(&self, group_index: TopologyGroupIndex, node_index: usize) -> Option<u32> {
         let TopologyGroup { key, scope } = self.groups.all[group_index];
         let domain = self.domains[key].of_node[node_index]?;
@@ -414,7 +418,8 @@ impl<'a> Topology<'a> {
             .unwrap_or(0)
     }
 
-    /// Finds the domains of a topology key in which a scope has a node, or could get one from a pool.
+    /// Finds the domains of a topology key in which a scope has a node, or could get one from a
+    /// pool.
     fn find_domains(&mut self, scope: usize, key: usize, pools: &Pools<'a>) -> Vec<u32> {
         let (label, scope) = (&self.groups.topology_keys[key], &self.groups.scopes[scope]);
         let by_domain = self.nodes_by_domain.entry(key).or_insert_with(|| {
