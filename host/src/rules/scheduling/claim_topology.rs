@@ -124,7 +124,7 @@ impl<'s, 'a> ClaimTopology<'s, 'a> {
             // A new node has a hostname of its own, so only the pods on this NodeClaim count.
             if groups.is_per_node(group_index) {
                 let counts = claim.map(|claim| claim.own_count(group_index)).unwrap_or_default();
-if !required.is_met_by(counts) {
+                if !required.is_met_by(counts) {
                     return TopologyFit::No;
                 }
                 continue;
