@@ -5,7 +5,7 @@
 //!
 //! - It stays one `--min-hold` for every [`MOST_UPDATES`] held nodes.
 //! - It stays [`DETAILS_REST`] times `--min-hold` if the holder and the end are the same, and only
-//!   the wording differs. A pause is exempt, since its words say who has paused and why.
+//!   later words differ. A pause is exempt, since its words say who has paused and why.
 
 use super::Hold;
 use super::hold::words_of;
@@ -47,12 +47,20 @@ impl Hold<'_> {
             }
             (noted, until) => noted == until,
         };
-        let is_detail = has_same_holder && has_same_end && cause.by != HeldBy::Pause;
+        let is_detail = has_same_holder && has_same_end && cause.by != HeldBy::Pause
+            && noted.is_some_and(|noted| begin_alike(noted.subject, &words_of(cause)));
         let rest_for_details = if is_detail { DETAILS_REST } else { 0 };
         let rest = min_hold * rest_for_details.max((held_nodes / MOST_UPDATES) as i32);
         let due = noted.and_then(|noted| noted.time?.checked_add_signed(rest));
         Some((self.describe(cause, now)?.in_order(Order::Deferred), due))
     }
+}
+
+/// Whether two messages of one holder seem to be of the same cause. A node stores only the message,
+/// and a plugin gives no more than that, so there is no type to compare. A wrong guess only makes
+/// an annotation for people change sooner or later.
+fn begin_alike(shown: &str, wanted: &str) -> bool {
+    shown.split(' ').take(4).eq(wanted.split(' ').take(4))
 }
 
 #[cfg(test)]
@@ -90,9 +98,10 @@ mod tests {
     }
 
     #[test]
-    fn new_wording_waits_half_an_hour() {
-        assert_eq!(wait("zones: another zone goes first", 60, 1), Some(30));
-    }
+    fn new_details_wait_half_an_hour() { assert_eq!(wait("zones: the rollout stays in b", 60, 1), Some(30)); }
+
+    #[test]
+    fn another_cause_of_the_same_holder_is_due_at_once() { assert_eq!(wait("zones: another zone goes first", 60, 1), Some(0)); }
 
     #[test]
     fn an_end_that_slides_waits_half_an_hour() {

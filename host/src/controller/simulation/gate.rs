@@ -30,7 +30,7 @@ pub(super) fn permitted<'a>(spec: &'a Value, claim: &Value, now: Time) -> Option
     let permit = &spec["permits"][claim.name()];
     let counts =
         Some(now) < time_in(&permit["until"]) && permit["turn"].as_str() == claim.annotation(TURN);
-    permit["reason"].as_str().filter(|_| counts)
+    if counts { permit["reason"].as_str() } else { None }
 }
 
 pub(super) fn is_gated(spec: &Value, claim: &Value, reason: &str) -> bool {
