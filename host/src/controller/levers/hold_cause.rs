@@ -47,7 +47,9 @@ impl Hold<'_> {
             }
             (noted, until) => noted == until,
         };
-        let is_detail = has_same_holder && has_same_end && cause.by != HeldBy::Pause
+        let is_detail = has_same_holder
+            && has_same_end
+            && cause.by != HeldBy::Pause
             && noted.is_some_and(|noted| begin_alike(noted.subject, &words_of(cause)));
         let rest_for_details = if is_detail { DETAILS_REST } else { 0 };
         let rest = min_hold * rest_for_details.max((held_nodes / MOST_UPDATES) as i32);
@@ -98,10 +100,14 @@ mod tests {
     }
 
     #[test]
-    fn new_details_wait_half_an_hour() { assert_eq!(wait("zones: the rollout stays in b", 60, 1), Some(30)); }
+    fn new_details_wait_half_an_hour() {
+        assert_eq!(wait("zones: the rollout stays in b", 60, 1), Some(30));
+    }
 
     #[test]
-    fn another_cause_of_the_same_holder_is_due_at_once() { assert_eq!(wait("zones: another zone goes first", 60, 1), Some(0)); }
+    fn another_cause_of_the_same_holder_is_due_at_once() {
+        assert_eq!(wait("zones: another zone goes first", 60, 1), Some(0));
+    }
 
     #[test]
     fn an_end_that_slides_waits_half_an_hour() {

@@ -79,6 +79,16 @@ pub(in crate::controller) fn cause(
     (plugin, Some(clipped(&words, 250).into()))
 }
 
+/// A disruption and a node that may be its replacement. The likeliest pair sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Pair {
+    was_launched_before: bool,
+    seconds_apart: i64,
+    is_of_other_pool: bool,
+    entry_index: usize,
+    node_index: usize,
+}
+
 /// Pairs each disruption with at most one new node, and each new node with at most one disruption.
 /// A node that was launched after the start comes first, then the closest in time, and then one of
 /// the same pool.
@@ -104,22 +114,22 @@ fn find_replacements(entries: &mut [Recorded], situation: &Situation) {
                     .all(|name| !taken.contains(name))
             };
             if let Some(gap) = gap.filter(|gap| LAUNCHED_WITHIN.contains(gap) && is_free()) {
-                pairs.push((
-                    gap < 0,
-                    gap.abs(),
-                    node.pool_name != entry.pool,
+                pairs.push(Pair {
+                    was_launched_before: gap < 0,
+                    seconds_apart: gap.abs(),
+                    is_of_other_pool: node.pool_name != entry.pool,
                     entry_index,
-                    node.index,
-                ));
+                    node_index: node.index,
+                });
             }
         }
     }
     pairs.sort_unstable();
     let mut used = HashSet::default();
-    for (.., entry_index, node) in pairs {
+    for Pair { entry_index, node_index, .. } in pairs {
         let replacement = &mut entries[entry_index].details.replacement;
-        if replacement.is_none() && used.insert(node) {
-            *replacement = Some(situation.cluster.nodes()[node].name.clone());
+        if replacement.is_none() && used.insert(node_index) {
+            *replacement = Some(situation.cluster.nodes()[node_index].name.clone());
         }
     }
 }

@@ -267,8 +267,7 @@ impl History {
         match (config_map, &self.stored) {
             (Some(read), Stored::As(known, _)) if read == *known => {}
             (Some(read), _) => {
-                let record = Record::of_config_map(&read)
-                    .map_err(|error| ApiError::other(error.to_string()))?;
+                let record = Record::of_config_map(&read).map_err(ApiError::other)?;
                 self.record = record.clone().merge(Record::clone(&self.record)).into();
                 self.stored = Stored::As(read, record.into());
             }
@@ -343,8 +342,9 @@ impl History {
         if !is_new {
             return None;
         }
-        Some(
-            "the history has a gap up to now, as no controller was recording; rate limits assume that as many nodes went in that time as they allow".into())
+        let warning = "the history has a gap up to now, as no controller was recording; \
+                       rate limits assume that as many nodes went in that time as they allow";
+        Some(warning.into())
     }
 
     pub(super) fn note_controller(&mut self, note: ControllerNote) {
