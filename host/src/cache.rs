@@ -12,21 +12,23 @@ use sha2::{Digest, Sha256};
 
 use crate::text::sha256;
 
-/// Each rebuild of a plugin leaves an entry behind, of 30 MB and more in Python.
+/// A compiled plugin is removed after this long without use. Each rebuild of a plugin leaves an entry
+/// behind, which takes 30 MB and more for one in Python.
 const UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
-const SEAL_BYTES: usize = 32;
+/// Each file starts with a checksum of this length.
+const CHECKSUM_BYTES: usize = 32;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Cache {
-    /// `None` keeps nothing.
+    /// Without a folder, nothing is kept.
     root: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CacheKind {
     Compiled,
-    /// Never thinned out, since offline there is no other copy.
+    /// These entries are never removed, since offline there is no other copy.
     Pulled,
 }
 
@@ -35,19 +37,27 @@ impl Cache {
         Self { root }
     }
 
-    /// Exactly the bytes that this user stored under the key.
+    /// Returns exactly the bytes that this user stored under the key.
     pub(crate) fn get(&self, kind: CacheKind, key: &str) -> Option<Vec<u8>> {
         let path = self.folder(kind)?.join(sha256(key.as_bytes()));
-        let mut file = path.is_file().then(|| File::open(path).ok())??;
-        is_private(&file.metadata().ok()?).then_some(())?;
-        let (mut sealed_with, mut content) = ([0; SEAL_BYTES], Vec::new());
-        file.read_exact(&mut sealed_with).and_then(|()| file.read_to_end(&mut content)).ok()?;
-        // A read-only cache is still good to read.
+        // Opening a named pipe would block.
+        if !path.is_file() {
+            return None;
+        }
+        let mut file = File::open(path).ok()?;
+        if !is_private(&file.metadata().ok()?) {
+            return None;
+        }
+        let mut stored_checksum = [0; CHECKSUM_BYTES];
+        let mut content = Vec::new();
+        file.read_exact(&mut stored_checksum).ok()?;
+        file.read_to_end(&mut content).ok()?;
+        // The time marks the entry as used. A read-only cache refuses that, and is still good to read.
         let _ = file.set_modified(SystemTime::now());
-        (sealed_with == seal(key, &content)).then_some(content)
+        if stored_checksum == checksum(key, &content) { Some(content) } else { None }
     }
 
-    /// Says whether it was kept.
+    /// Stores the content under the key, and returns whether that worked.
     pub(crate) fn put(&self, kind: CacheKind, key: &str, content: &[u8]) -> bool {
         let Some(folder) = self.folder(kind) else { return false };
         if kind == CacheKind::Compiled {
@@ -64,16 +74,16 @@ impl Cache {
     }
 }
 
-/// The key is part of it, so that one entry cannot be passed off as another.
-fn seal(key: &str, content: &[u8]) -> [u8; SEAL_BYTES] {
+/// The checksum covers the key, so that one entry cannot be passed off as another.
+fn checksum(key: &str, content: &[u8]) -> [u8; CHECKSUM_BYTES] {
     Sha256::new().chain_update(Sha256::digest(key)).chain_update(content).finalize().into()
 }
 
-/// By renaming, so that another process sees the whole entry or none. The file is the user's alone.
+/// Writes by renaming, so that another process sees the whole entry or none. Only the user can open it.
 fn write(folder: &Path, key: &str, content: &[u8]) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&seal(key, content))?;
+    file.write_all(&checksum(key, content))?;
     file.write_all(content)?;
     file.persist(folder.join(sha256(key.as_bytes())))?;
     Ok(())
@@ -83,10 +93,10 @@ fn remove_unused(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let is_ours = name.starts_with(".tmp")
-            || name.len() == 64 && name.bytes().all(|each| each.is_ascii_hexdigit());
+            || name.len() == 64 && name.bytes().all(|digit| digit.is_ascii_hexdigit());
         let idle = entry
             .metadata()
-            .and_then(|each| each.modified())
+            .and_then(|metadata| metadata.modified())
             .ok()
             .and_then(|time| time.elapsed().ok());
         if is_ours && idle.is_some_and(|idle| idle > UNUSED_FOR) {
@@ -103,7 +113,7 @@ fn is_private(metadata: &Metadata) -> bool {
     metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0
 }
 
-/// There, a user's cache folder is private by default.
+/// On other systems, a user's cache folder is private by default.
 #[cfg(not(unix))]
 fn is_private(_: &Metadata) -> bool {
     true

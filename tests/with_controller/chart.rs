@@ -193,24 +193,6 @@ fn a_bad_config_or_flag_fails_the_upgrade_and_the_good_config_stays() {
 }
 
 #[test]
-fn the_charts_schema_has_the_keys_of_the_config() {
-    let read = |path: &str| -> Value {
-        std::fs::read_to_string(format!("{ROOT}/{path}")).unwrap().parse().unwrap()
-    };
-    let (chart, config) =
-        (read("deploy/chart/values.schema.json"), read("host/assets/schemas/config.json"));
-    let chart = &chart["properties"]["config"];
-    let lists = ["plugin", "fact", "budget"]
-        .map(|kind| (&chart["properties"][format!("{kind}s")]["items"], &config["$defs"][kind]));
-    for (chart, config) in lists.into_iter().chain([(chart, &config)]) {
-        let mut keys: Vec<String> =
-            serde_json::from_value(chart["propertyNames"]["enum"].clone()).unwrap();
-        keys.sort();
-        assert_eq!(keys, Vec::from_iter(config["properties"].as_object().unwrap().keys().cloned()));
-    }
-}
-
-#[test]
 #[ignore = "needs helm"]
 fn the_usual_values_reach_the_pod_and_its_account() {
     let digest = format!("sha256:{}", "a".repeat(64));

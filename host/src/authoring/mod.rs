@@ -15,7 +15,7 @@ mod sdk;
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Result};
 
 pub use build::{PLUGIN_FILE, build, needs_build};
 pub use config_schema::config_schema;
@@ -93,19 +93,17 @@ impl PluginCommands {
 
     /// Checks that the file is a plugin, and pushes it as a component.
     pub fn push(&self, plugin: &str, reference: &str) -> Result<Shipment> {
-        let reference = Reference::parse(reference).map_err(Error::msg)?;
+        let reference = Reference::parse(reference)?;
         let bytes = self.fetch(plugin)?;
         let inspection = self.examine(plugin, &bytes, None)?;
         let component = as_component(&bytes)?;
-        let pinned = reference.push(&component, &inspection).map_err(Error::msg)?;
+        let pinned = reference.push(&component, &inspection)?;
         Ok(Shipment { reference: pinned.to_string(), sha256: sha256(&component) })
     }
 
     /// Pulls a plugin into the cache and, if one is named, into a file. It refuses what is no plugin.
     pub fn pull(&self, reference: &str, file: Option<&Path>) -> Result<Shipment> {
-        let pulled = Reference::parse(reference)
-            .and_then(|reference| reference.pull(&self.cache))
-            .map_err(Error::msg)?;
+        let pulled = Reference::parse(reference)?.pull(&self.cache)?;
         if let Some(cause) = &pulled.offline {
             (self.warn)(&format!(
                 "the registry cannot be reached ({cause}); this is what the tag last was"
@@ -141,9 +139,7 @@ impl PluginCommands {
         } else {
             plugin.into()
         };
-        let fetched = Source::parse(&text, Path::new(""))
-            .and_then(|source| source.fetch(&self.cache))
-            .map_err(Error::msg)?;
+        let fetched = Source::parse(&text, Path::new(""))?.fetch(&self.cache)?;
         if let Some(warning) = &fetched.warning {
             (self.warn)(warning);
         }

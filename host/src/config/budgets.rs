@@ -1,63 +1,124 @@
 //! The config's `budgets`.
 
-use super::{ConfigError, Entry};
-use crate::cluster::{Budget, Limit, Reason};
-use crate::rules::{ConfigBudget, PoolSet, Scope};
-use crate::time::{Schedule, Window, parse_time_zone};
+use std::fmt::Display;
 
-/// Adds the entries of its reasons to `named_reasons`.
-pub(super) fn read(
-    entry: &Entry,
-    named_reasons: &mut Vec<Entry>,
-) -> Result<ConfigBudget, ConfigError> {
-    let [nodes, reasons, schedule, duration, time_zone, pools, scope] = entry.keys([
-        "nodes",
-        "reasons",
-        "schedule",
-        "duration",
-        "timeZone",
-        "nodePools",
-        "scope",
-    ])?;
-    let zone = time_zone.map_or(Ok(chrono_tz::UTC), |each| each.parsed(parse_time_zone))?;
-    let window = match (schedule, duration) {
-        (Some(schedule), Some(duration)) => Some(Window {
-            schedule: schedule.parsed(Schedule::parse)?,
-            duration: duration.duration()?,
-            zone,
-        }),
-        (Some(schedule), None) => return Err(schedule.refuse("needs a duration beside it")),
-        (None, Some(duration)) => return Err(duration.refuse("needs a schedule beside it")),
-        (None, None) => None,
-    };
-    let reasons = reasons.map(Entry::items).transpose()?;
-    named_reasons.extend_from_slice(reasons.unwrap_or_default());
-    let to_reason = |each: &Entry| each.text().map(|name| Reason::named(&name));
-    let scopes = [("nodePool", Scope::NodePool), ("cluster", Scope::Cluster)];
-    Ok(ConfigBudget {
-        budget: Budget {
-            limit: nodes.map_or(Ok(Budget::DEFAULT.limit), |each| each.parsed(Limit::parse))?,
-            reasons: reasons.map(|each| each.iter().map(to_reason).collect()).transpose()?,
-            window,
-        },
-        pools: read_pools(pools)?,
-        scope: scope.map_or(Ok(Scope::default()), |each| each.choice(&scopes))?,
-    })
+use chrono_tz::Tz;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::invalid::Invalid;
+use super::pools::NodePools;
+use super::values::{FromText, Scalar};
+use crate::cluster::{Budget, Limit, Reason};
+use crate::rules::{ConfigBudget, Scope};
+use crate::time::{Duration, Schedule, Window, parse_time_zone};
+
+/// A limit on how many nodes go at once, which holds on top of each NodePool's own budgets.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("dependentRequired" = {"schedule": ["duration"], "duration": ["schedule"]}))]
+pub(crate) struct BudgetSpec {
+    /// How many nodes may go at once, as a number or a percentage.
+    nodes: Scalar<Limit>,
+    /// The reasons that it limits: `Empty`, `Drifted`, `Underutilized`, or those of this config's
+    /// plugins. By default it limits all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) reasons: Option<Vec<Scalar>>,
+    /// When it becomes active, in cron's five fields. By default it is always active.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    schedule: Option<Scalar<Schedule>>,
+    /// How long it stays active after each start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duration: Option<Scalar<Duration>>,
+    /// The IANA time zone of the schedule. A start that the clocks skip happens right after the gap,
+    /// and a repeated one happens once.
+    time_zone: Scalar<Tz>,
+    /// The pools that it limits: `all`, or a list of names.
+    node_pools: NodePools,
+    /// With `nodePool`, each pool has its own count. With `cluster`, the pools share one count and
+    /// one total.
+    scope: ScopeSpec,
 }
 
-/// `nodePools`: `all`, or a list of names.
-pub(super) fn read_pools(entry: Option<&Entry>) -> Result<PoolSet, ConfigError> {
-    let Some(entry) = entry.filter(|entry| entry.to_json() != "all") else {
-        return Ok(PoolSet::All);
-    };
-    let names =
-        entry.items().map_err(|_| entry.refuse("is neither `all` nor a list such as [general]"))?;
-    if names.is_empty() {
-        return Err(entry.error("an empty list matches no pool; write `all`, or name some"));
+#[derive(Debug, Clone, Copy, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum ScopeSpec {
+    NodePool,
+    Cluster,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum BudgetError {
+    #[error("{0} needs a duration beside it")]
+    ScheduleAlone(Value),
+    #[error("{0} needs a schedule beside it")]
+    DurationAlone(Value),
+}
+
+impl Default for BudgetSpec {
+    fn default() -> Self {
+        Self {
+            nodes: Budget::DEFAULT.limit.into(),
+            reasons: None,
+            schedule: None,
+            duration: None,
+            time_zone: Scalar::new(chrono_tz::UTC, "UTC"),
+            node_pools: NodePools::default(),
+            scope: ScopeSpec::NodePool,
+        }
     }
-    names
-        .iter()
-        .map(|name| name.text().map(Into::into))
-        .collect::<Result<_, _>>()
-        .map(PoolSet::Only)
+}
+
+impl BudgetSpec {
+    /// Checks all but the names of its reasons, which are known only once the plugins are loaded.
+    pub(crate) fn check(&self) -> Result<ConfigBudget, Invalid> {
+        let to_reasons =
+            |names: &Vec<Scalar>| names.iter().map(|name| Reason::named(&name.value)).collect();
+        Ok(ConfigBudget {
+            budget: Budget {
+                limit: self.nodes.value,
+                reasons: self.reasons.as_ref().map(to_reasons),
+                window: self.window()?,
+            },
+            pools: self.node_pools.0.clone(),
+            scope: match self.scope {
+                ScopeSpec::NodePool => Scope::NodePool,
+                ScopeSpec::Cluster => Scope::Cluster,
+            },
+        })
+    }
+
+    fn window(&self) -> Result<Option<Window>, Invalid> {
+        match (&self.schedule, &self.duration) {
+            (Some(schedule), Some(duration)) => Ok(Some(Window {
+                schedule: schedule.value.clone(),
+                duration: duration.value,
+                zone: self.time_zone.value,
+            })),
+            (Some(schedule), None) => {
+                Err(Invalid::at("schedule", BudgetError::ScheduleAlone(schedule.written().clone())))
+            }
+            (None, Some(duration)) => {
+                Err(Invalid::at("duration", BudgetError::DurationAlone(duration.written().clone())))
+            }
+            (None, None) => Ok(None),
+        }
+    }
+}
+
+impl FromText for Schedule {
+    const NAME: &'static str = "Schedule";
+
+    fn from_text(text: &str) -> Result<Self, impl Display> {
+        Self::parse(text)
+    }
+}
+
+impl FromText for Tz {
+    const NAME: &'static str = "TimeZone";
+
+    fn from_text(text: &str) -> Result<Self, impl Display> {
+        parse_time_zone(text)
+    }
 }

@@ -1,212 +1,270 @@
 //! The config's `facts`.
 
+use std::fmt::Display;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use regex::Regex;
+use schemars::{JsonSchema, Schema, json_schema};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
-use super::endpoint::{check_keys, read_endpoint};
-use super::{ConfigError, Entry, entry};
-use crate::cluster::{
-    FactOrigin, FactSource, ObjectQuery, Operator, Pointer, Requirement, Selector, Text,
-};
+use super::decode::DecodeError;
+use super::endpoint::{EndpointSpec, decode_endpoint};
+use super::invalid::{Invalid, Within};
+use super::selector::SelectorSpec;
+use super::values::{FromText, Malformed, MayBeBlank, Scalar};
+use crate::cluster::{FactOrigin, FactSource, ObjectQuery, Pointer, Selector, Text};
+use crate::spelling::unknown;
 use crate::time::{Duration, format_duration};
 
-/// A plan keeps one bit for each.
-const MOST_FACTS: usize = 64;
+/// A plan keeps one bit for each fact in a `u64`.
+pub(super) const MOST_FACTS: usize = 64;
 
 const KEPT_OF_EVERY_OBJECT: [&str; 3] =
     ["/metadata/name", "/metadata/namespace", "/metadata/labels"];
 
-pub(super) fn read_all(
-    list: Option<&Entry>,
-    folder: &Path,
-) -> Result<Vec<Arc<FactSource>>, ConfigError> {
-    let mut facts = Vec::new();
-    for entry in entry::items(list)? {
-        let [name, kubernetes, prometheus, http, ..] = entry.keys([
-            "name",
-            "kubernetes",
-            "prometheus",
-            "http",
-            "every",
-            "maxAge",
-            "timeout",
-        ])?;
-        let origin = match (kubernetes, prometheus, http) {
-            (Some(objects), None, None) => FactOrigin::Kubernetes(read_objects(objects)?),
-            (None, Some(server), None) => {
-                check_keys(server, &["query"], "{url: URL, query: QUERY}")?;
-                let query = server.require("query", server.get("query"))?.text()?;
-                FactOrigin::Prometheus { endpoint: read_endpoint(server, folder)?, query }
-            }
-            (None, None, Some(server)) => {
-                check_keys(server, &[], "{url: URL}")?;
-                FactOrigin::Http(read_endpoint(server, folder)?)
-            }
-            _ => {
-                return Err(entry.error(
-                    "a fact needs exactly one of the keys kubernetes, prometheus and http",
-                ));
-            }
-        };
-        let name = entry.require("name", name)?.parsed(|name| check_name(name, &facts))?;
-        facts.push(with_times(entry, name, origin)?.into());
-    }
-    Ok(facts)
+/// Data from outside the nodes and their pods. It has exactly one source.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(extend("oneOf" = [
+    {"required": ["kubernetes"]}, {"required": ["prometheus"]}, {"required": ["http"]}
+]))]
+pub(crate) struct FactSpec {
+    /// The unique name by which plugins read it.
+    name: Scalar<FactName>,
+    /// Kubernetes objects, which a plugin sees as a list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kubernetes: Option<ObjectsSpec>,
+    /// A Prometheus query, which a plugin sees as a list of labels and values.
+    #[serde(default, deserialize_with = "prometheus", skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("required" = ["query"]))]
+    prometheus: Option<EndpointSpec>,
+    /// A JSON document that is fetched over HTTP.
+    #[serde(default, deserialize_with = "http", skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("not" = {"required": ["query"]}))]
+    http: Option<EndpointSpec>,
+    /// How often the controller fetches it. The default is 30s, or a quarter of a shorter `maxAge`.
+    /// Kubernetes objects are watched instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    every: Option<Scalar<Duration>>,
+    /// How long its last value is used while its source fails. The default is 2m, or four times a
+    /// longer `every`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_age: Option<Scalar<Duration>>,
+    /// How long one request may take. The default is 5s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timeout: Option<Scalar<Duration>>,
 }
 
-pub(crate) fn check_name(name: &str, earlier: &[Arc<FactSource>]) -> Result<Text, String> {
+fn prometheus<'de, D: Deserializer<'de>>(value: D) -> Result<Option<EndpointSpec>, D::Error> {
+    decode_endpoint(value, "{url: URL, query: QUERY}").map(Some)
+}
+
+fn http<'de, D: Deserializer<'de>>(value: D) -> Result<Option<EndpointSpec>, D::Error> {
+    decode_endpoint(value, "{url: URL}").map(Some)
+}
+
+/// The objects of one kind. Each has its name, its namespace, its labels and the listed fields.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct ObjectsSpec {
+    /// The group and the version, such as `v1` or `apps/v1`.
+    api_version: Scalar,
+    /// The kind, such as `Deployment`. Secrets are refused.
+    kind: Scalar,
+    /// The only namespace to read. By default all are read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<Scalar>,
+    /// A selector on labels, as `kubectl --selector` takes it or as a manifest has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    selector: Option<SelectorSpec>,
+    /// The further fields to keep, as JSON pointers in which `*` is every key or index.
+    #[serde(default)]
+    fields: MayBeBlank<Vec<Scalar<Pointer>>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FactError {
+    #[error("{0:?} is not a name of letters, digits, - and _ from a letter on")]
+    MalformedName(String),
+    #[error("an earlier fact is named {0:?} too")]
+    DuplicateName(Text),
+    #[error("a config can have no more than {MOST_FACTS} facts")]
+    TooMany,
+    #[error("there is no fact {0:?}; give its source under the config's `facts`")]
+    NoFacts(String),
+    #[error("{}", unknown("fact", .name, .known))]
+    Unknown { name: String, known: Vec<Text> },
+    #[error("a fact needs exactly one of the keys kubernetes, prometheus and http")]
+    NotOneSource,
+    #[error("only a fact from prometheus takes a query")]
+    QueryWithoutPrometheus,
+    #[error("Secrets cannot be a fact, since plugins and dumps would get their data")]
+    Secrets,
+    #[error("Kubernetes objects are watched and not polled, so remove this key")]
+    PolledObjects,
+    #[error("{0} is not from 100ms to 7d")]
+    DurationOutOfRange(Value),
+    #[error("{max_age} would run out between two fetches, which are {} apart", format_duration(*.every))]
+    MaxAgeTooShort { max_age: Value, every: Duration },
+}
+
+impl FactSpec {
+    /// The paths of files are relative to `folder`.
+    pub(crate) fn check(&self, folder: &Path) -> Result<FactSource, Invalid> {
+        let origin = self.origin(folder)?;
+        if self.kubernetes.is_some() && self.every.is_some() {
+            return Err(Invalid::at("every", FactError::PolledObjects));
+        }
+        // The defaults of `every` and `maxAge` follow each other, so that a value outlasts four fetches.
+        let given_max_age = in_range(&self.max_age).within("maxAge")?;
+        let every = match (in_range(&self.every).within("every")?, given_max_age) {
+            (Some(every), _) => every,
+            (None, Some(max_age)) => FactSource::EVERY.min(max_age / 4),
+            (None, None) => FactSource::EVERY,
+        };
+        if let Some(max_age) = &self.max_age
+            && max_age.value <= every
+        {
+            let max_age = max_age.written().clone();
+            return Err(Invalid::at("maxAge", FactError::MaxAgeTooShort { max_age, every }));
+        }
+        Ok(FactSource {
+            name: self.name.value.0.clone(),
+            origin,
+            every,
+            max_age: given_max_age.unwrap_or(FactSource::MAX_AGE.max(every * 4)),
+            timeout: in_range(&self.timeout).within("timeout")?.unwrap_or(FactSource::TIMEOUT),
+        })
+    }
+
+    fn origin(&self, folder: &Path) -> Result<FactOrigin, Invalid> {
+        match (&self.kubernetes, &self.prometheus, &self.http) {
+            (Some(objects), None, None) => {
+                objects.check().map(FactOrigin::Kubernetes).within("kubernetes")
+            }
+            (None, Some(server), None) => {
+                let Some(query) = &server.query else {
+                    return Err(Invalid::at("prometheus", DecodeError::MissingKey("query")));
+                };
+                let endpoint = server.check(folder).within("prometheus")?;
+                Ok(FactOrigin::Prometheus { endpoint, query: query.value.clone() })
+            }
+            (None, None, Some(server)) if server.query.is_some() => {
+                Err(Invalid::at("query", FactError::QueryWithoutPrometheus).within("http"))
+            }
+            (None, None, Some(server)) => server.check(folder).map(FactOrigin::Http).within("http"),
+            _ => Err(Invalid::new(FactError::NotOneSource)),
+        }
+    }
+}
+
+fn in_range(duration: &Option<Scalar<Duration>>) -> Result<Option<Duration>, Invalid> {
+    let Some(duration) = duration else { return Ok(None) };
+    if !(Duration::milliseconds(100)..=Duration::days(7)).contains(&duration.value) {
+        return Err(Invalid::new(FactError::DurationOutOfRange(duration.written().clone())));
+    }
+    Ok(Some(duration.value))
+}
+
+impl ObjectsSpec {
+    fn check(&self) -> Result<ObjectQuery, Invalid> {
+        // The group, the kind and the namespace go into a URL's path, so their forms are strict.
+        let api_version = matching(
+            &self.api_version,
+            "^([a-z0-9][a-z0-9.-]*/)?v[a-z0-9]+$",
+            "an apiVersion such as v1 or apps/v1",
+        )
+        .within("apiVersion")?;
+        if !api_version.contains('/') && self.kind.value.to_lowercase().starts_with("secret") {
+            return Err(Invalid::at("kind", FactError::Secrets));
+        }
+        let kind = matching(&self.kind, "^[A-Z][A-Za-z0-9]*$", "a kind such as Deployment")
+            .within("kind")?;
+        let namespace = match &self.namespace {
+            Some(name) => Some(
+                matching(name, "^[a-z0-9-]+$", "the name of a namespace").within("namespace")?,
+            ),
+            None => None,
+        };
+        let selector = match &self.selector {
+            Some(selector) => selector.check().within("selector")?,
+            None => Selector::default(),
+        };
+        let mut fields: Vec<_> = self.fields.iter().map(|field| field.value.clone()).collect();
+        fields.extend(KEPT_OF_EVERY_OBJECT.into_iter().filter_map(Pointer::parse));
+        fields.sort();
+        fields.dedup();
+        Ok(ObjectQuery { api_version, kind, namespace, selector, fields })
+    }
+}
+
+fn matching(text: &Scalar, pattern: &str, expected: &'static str) -> Result<String, Invalid> {
+    if Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&text.value)) {
+        return Ok(text.value.clone());
+    }
+    Err(Invalid::new(Malformed::new(&text.value, expected)))
+}
+
+/// Adds a fact to the list, unless its name is taken or the list is full.
+pub(crate) fn add_fact(
+    facts: &mut Vec<Arc<FactSource>>,
+    fact: FactSource,
+) -> Result<(), FactError> {
+    if facts.iter().any(|earlier| earlier.name == fact.name) {
+        return Err(FactError::DuplicateName(fact.name));
+    }
+    if facts.len() == MOST_FACTS {
+        return Err(FactError::TooMany);
+    }
+    facts.push(Arc::new(fact));
+    Ok(())
+}
+
+pub(super) fn find_fact<'a>(
+    name: &str,
+    facts: &'a [Arc<FactSource>],
+) -> Result<&'a Arc<FactSource>, FactError> {
+    if facts.is_empty() {
+        return Err(FactError::NoFacts(name.into()));
+    }
+    facts.iter().find(|fact| &*fact.name == name).ok_or_else(|| FactError::Unknown {
+        name: name.into(),
+        known: facts.iter().map(|fact| fact.name.clone()).collect(),
+    })
+}
+
+pub(crate) fn parse_fact_name(name: &str) -> Result<Text, FactError> {
     let is_well_formed = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    match () {
-        () if !is_well_formed => {
-            Err(format!("{name:?} is not a name of letters, digits, - and _ from a letter on"))
-        }
-        () if earlier.iter().any(|other| &*other.name == name) => {
-            Err(format!("an earlier fact is named {name:?} too"))
-        }
-        () if earlier.len() == MOST_FACTS => {
-            Err(format!("a config can have no more than {MOST_FACTS} facts"))
-        }
-        () => Ok(name.into()),
+    if is_well_formed { Ok(name.into()) } else { Err(FactError::MalformedName(name.into())) }
+}
+
+#[derive(Debug, Clone)]
+struct FactName(Text);
+
+impl FromText for FactName {
+    const NAME: &'static str = "FactName";
+
+    fn from_text(text: &str) -> Result<Self, impl Display> {
+        parse_fact_name(text).map(Self)
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"type": "string", "pattern": "^[A-Za-z][A-Za-z0-9_-]*$"})
     }
 }
 
-fn with_times(entry: &Entry, name: Text, origin: FactOrigin) -> Result<FactSource, ConfigError> {
-    let time = |key| {
-        let checked = |given: &Entry| match given.duration()? {
-            time if (Duration::milliseconds(100)..=Duration::days(7)).contains(&time) => Ok(time),
-            _ => Err(given.refuse("is not from 100ms to 7d")),
-        };
-        entry.get(key).map(checked).transpose()
-    };
-    let is_watched = matches!(origin, FactOrigin::Kubernetes(_));
-    if let Some(every) = entry.get("every").filter(|_| is_watched) {
-        return Err(
-            every.error("Kubernetes objects are watched and not polled, so remove this key")
-        );
-    }
-    let given_max_age = time("maxAge")?;
-    let every = time("every")?
-        .unwrap_or(given_max_age.map_or(FactSource::EVERY, |most| FactSource::EVERY.min(most / 4)));
-    let max_age = given_max_age.unwrap_or(FactSource::MAX_AGE.max(every * 4));
-    if max_age <= every {
-        let every = format_duration(every);
-        return Err(entry
-            .nearest("/maxAge")
-            .refuse(&format!("would run out between two fetches, which are {every} apart")));
-    }
-    Ok(FactSource {
-        name,
-        origin,
-        every,
-        max_age,
-        timeout: time("timeout")?.unwrap_or(FactSource::TIMEOUT),
-    })
-}
+impl FromText for Pointer {
+    const NAME: &'static str = "JsonPointer";
 
-fn read_objects(entry: &Entry) -> Result<ObjectQuery, ConfigError> {
-    let [api_version, kind, namespace, selector, fields] =
-        entry.keys(["apiVersion", "kind", "namespace", "selector", "fields"])?;
-    let matching = |given: &Entry, pattern: &str, complaint: &str| {
-        let text = given.text()?;
-        let is_match = Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&text));
-        if is_match { Ok(text) } else { Err(given.refuse(complaint)) }
-    };
-    let api_version = matching(
-        entry.require("apiVersion", api_version)?,
-        "^([a-z0-9][a-z0-9.-]*/)?v[a-z0-9]+$",
-        "is not an apiVersion such as v1 or apps/v1",
-    )?;
-    let given_kind = entry.require("kind", kind)?;
-    if !api_version.contains('/') && given_kind.text()?.to_lowercase().starts_with("secret") {
-        return Err(given_kind
-            .error("Secrets cannot be a fact, since plugins and dumps would get their data"));
+    fn from_text(text: &str) -> Result<Self, impl Display> {
+        Self::parse(text)
+            .ok_or_else(|| Malformed::new(text, "a JSON pointer such as /spec/replicas"))
     }
-    let pointer = |field: &Entry| {
-        Pointer::parse(&field.text()?)
-            .ok_or_else(|| field.refuse("is not a JSON pointer such as /spec/replicas"))
-    };
-    let mut fields = entry::items(fields)?.iter().map(pointer).collect::<Result<Vec<_>, _>>()?;
-    fields.extend(KEPT_OF_EVERY_OBJECT.into_iter().filter_map(Pointer::parse));
-    fields.sort();
-    fields.dedup();
-    Ok(ObjectQuery {
-        api_version,
-        kind: matching(given_kind, "^[A-Z][A-Za-z0-9]*$", "is not a kind such as Deployment")?,
-        namespace: namespace
-            .map(|name| matching(name, "^[a-z0-9-]+$", "is not the name of a namespace"))
-            .transpose()?,
-        selector: selector.map_or(Ok(Selector::default()), read_selector)?,
-        fields,
-    })
-}
 
-/// As `kubectl --selector` takes it, as a manifest has it, or as a Service's plain map.
-fn read_selector(entry: &Entry) -> Result<Selector, ConfigError> {
-    let Ok(members) = entry.members() else { return entry.parsed(parse_selector) };
-    let mut selector = Selector::default();
-    let mut labels = members;
-    if members.iter().any(|(key, _)| key.starts_with("match")) {
-        let [match_labels, expressions] = entry.keys(["matchLabels", "matchExpressions"])?;
-        labels = match_labels.map_or(Ok(&[][..]), Entry::members)?;
-        for expression in entry::items(expressions)? {
-            let [key, operator, values] = expression.keys(["key", "operator", "values"])?;
-            let operators = [
-                ("In", Operator::In),
-                ("NotIn", Operator::NotIn),
-                ("Exists", Operator::Exists),
-                ("DoesNotExist", Operator::DoesNotExist),
-            ];
-            selector.0.push(Requirement {
-                key: expression.require("key", key)?.text()?.into(),
-                operator: expression.require("operator", operator)?.choice(&operators)?,
-                values: entry::items(values)?
-                    .iter()
-                    .map(|value| value.text().map(Text::from))
-                    .collect::<Result<_, _>>()?,
-            });
-        }
+    fn schema() -> Schema {
+        json_schema!({"type": "string", "pattern": "^(/[^/]+)+$", "examples": ["/spec/replicas"]})
     }
-    for (key, value) in labels {
-        selector.0.push(Requirement {
-            key: key.as_str().into(),
-            operator: Operator::In,
-            values: vec![value.text()?.into()],
-        });
-    }
-    // The API server gets it as text, and must read the same from that.
-    parse_selector(&selector.to_query()).map_err(|cause| entry.error(cause))
-}
-
-fn parse_selector(text: &str) -> Result<Selector, String> {
-    static TERM: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"^\s*(?:!\s*([\w./-]+)|([\w./-]+)(?:\s*(==?|!=)\s*([\w.-]*)|\s+(in|notin)\s*\(([\w\s.,-]*)\))?)\s*(?:,|$)").ok()
-    });
-    let (mut selector, mut rest) = (Selector::default(), text.trim());
-    while !rest.is_empty() {
-        let term = TERM.as_ref().and_then(|term| term.captures(rest));
-        let term = term.ok_or_else(|| {
-            format!("{rest:?} is not a selector such as \"app=web,tier in (a,b),!canary\"")
-        })?;
-        let part = |either, or| term.get(either).or(term.get(or)).map(|part| part.as_str());
-        let operator = match part(3, 5) {
-            Some("!=" | "notin") => Operator::NotIn,
-            Some(_) => Operator::In,
-            None if term.get(1).is_some() => Operator::DoesNotExist,
-            None => Operator::Exists,
-        };
-        let values = part(4, 6)
-            .into_iter()
-            .flat_map(|values| values.split(','))
-            .map(|value| value.trim().into());
-        selector.0.push(Requirement {
-            key: part(1, 2).unwrap_or_default().into(),
-            operator,
-            values: values.collect(),
-        });
-        rest = &rest[term[0].len()..];
-    }
-    Ok(selector)
 }

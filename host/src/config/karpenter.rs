@@ -1,62 +1,127 @@
 //! What the config says of Karpenter: `karpenter`, and the shorter `nodeRepair`.
 
-use super::{ConfigError, Entry};
+use std::fmt::Display;
+
+use schemars::{JsonSchema, Schema, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::invalid::{Invalid, Within};
+use super::values::{FromText, OrderedMap, Scalar};
 use crate::karpenter::{FeatureGate, Options, Version};
 use crate::spelling::Suggestion;
 
-pub(super) fn read(root: &Entry) -> Result<Options, ConfigError> {
-    let mut options = Options::default();
-    if let Some(karpenter) = root.get("karpenter") {
-        let [version, gates, preferences, min_values, legacy, dra] = karpenter.keys([
-            "version",
-            "featureGates",
-            "preferencePolicy",
-            "minValuesPolicy",
-            "legacyNodeRepair",
-            "ignoreDRARequests",
-        ])?;
-        options.version = version.map(read_version).transpose()?;
-        gates.into_iter().try_for_each(|gates| read_gates(gates, &mut options))?;
-        let policies = [("Respect", false), ("Ignore", true)];
-        options.ignores_preferences = preferences.map(|each| each.choice(&policies)).transpose()?;
-        let policies = [("Strict", false), ("BestEffort", true)];
-        options.relaxes_min_values = min_values.map(|each| each.choice(&policies)).transpose()?;
-        options.legacy_node_repair = legacy.map(Entry::flag).transpose()?;
-        options.ignore_dra_requests = dra.map(Entry::flag).transpose()?;
-    }
-    if let Some(entry) = root.get("nodeRepair") {
-        let is_on = entry.flag()?;
-        if options.gates[FeatureGate::NodeRepair as usize].replace(is_on) == Some(!is_on) {
-            return Err(entry
-                .error("karpenter.featureGates.NodeRepair says the opposite; keep one of them"));
-        }
-    }
-    Ok(options)
+/// What Karpenter runs with. Each key overrides what its Pod shows.
+#[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct KarpenterSpec {
+    /// Karpenter's release. Put it in quotes, since YAML reads 1.10 as 1.1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = "1.14"))]
+    version: Option<Scalar<Version>>,
+    /// The gates that differ from that release's defaults. mortise reads `NodeRepair`,
+    /// `StaticCapacity`, `SpotToSpotConsolidation`, `NodeOverlay`, `ReservedCapacity`,
+    /// `TerminateFirstDrift`, `TerminateFirstRepair`, `PodDeletionCostManagement` and `RebootForRepair`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    feature_gates: Option<OrderedMap<bool>>,
+    /// With `Ignore`, Karpenter passes over pods' soft scheduling constraints.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = "Respect"))]
+    preference_policy: Option<PreferencePolicy>,
+    /// With `BestEffort`, Karpenter relaxes a `minValues` that it cannot meet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = "Strict"))]
+    min_values_policy: Option<MinValuesPolicy>,
+    /// With `true`, repair stays forceful from Karpenter 1.15 on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = false))]
+    legacy_node_repair: Option<bool>,
+    /// Set it to `false` if Karpenter schedules pods that have resource claims.
+    #[serde(rename = "ignoreDRARequests", skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = true))]
+    ignore_dra_requests: Option<bool>,
 }
 
-fn read_version(entry: &Entry) -> Result<Version, ConfigError> {
-    if entry.to_json().is_number() && entry.text()? == "1.1" {
-        return Err(entry.error("YAML reads 1.1 and 1.10 as one number; put the version in quotes"));
-    }
-    entry.parsed(str::parse)
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
+enum PreferencePolicy {
+    Respect,
+    Ignore,
 }
 
-/// Karpenter's whole list may be pasted, so a gate that has no bearing on disruption is passed over.
-fn read_gates(gates: &Entry, options: &mut Options) -> Result<(), ConfigError> {
-    let known = FeatureGate::ALL.map(FeatureGate::name);
-    for (name, entry) in gates.members()? {
-        let is_on = entry.flag()?;
-        // Its Helm chart spells them with a small first letter.
-        match known.iter().position(|each| each.eq_ignore_ascii_case(name)) {
-            Some(gate) => options.gates[gate] = Some(is_on),
-            None => match known.iter().find(|each| strsim::osa_distance(each, name) <= 2) {
-                Some(_) => {
-                    let hint = Suggestion::near(name, &known);
-                    return Err(entry.error(format!("unknown feature gate {name:?}{hint}")));
-                }
-                None => continue,
-            },
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
+enum MinValuesPolicy {
+    Strict,
+    BestEffort,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum KarpenterError {
+    #[error("YAML reads 1.1 and 1.10 as one number; put the version in quotes")]
+    AmbiguousVersion,
+    #[error("unknown feature gate {name:?}{suggestion}")]
+    MisspeltGate { name: String, suggestion: Suggestion },
+    #[error("karpenter.featureGates.NodeRepair says the opposite; keep one of them")]
+    NodeRepairDiffers,
+}
+
+impl KarpenterSpec {
+    pub(super) fn check(&self) -> Result<Options, Invalid> {
+        if self.version.as_ref().is_some_and(|version| *version.written() == 1.1) {
+            return Err(Invalid::at("version", KarpenterError::AmbiguousVersion));
         }
+        let mut options = Options {
+            version: self.version.as_ref().map(|version| version.value),
+            ignores_preferences: self
+                .preference_policy
+                .map(|policy| policy == PreferencePolicy::Ignore),
+            relaxes_min_values: self
+                .min_values_policy
+                .map(|policy| policy == MinValuesPolicy::BestEffort),
+            legacy_node_repair: self.legacy_node_repair,
+            ignore_dra_requests: self.ignore_dra_requests,
+            ..Options::default()
+        };
+        for (name, is_on) in self.feature_gates.iter().flat_map(OrderedMap::iter) {
+            if let Some(gate) = find_gate(name).within("featureGates")? {
+                options.gates[gate as usize] = Some(*is_on);
+            }
+        }
+        Ok(options)
     }
+}
+
+/// Applies the top-level key `nodeRepair`.
+pub(super) fn set_node_repair(options: &mut Options, is_on: bool) -> Result<(), Invalid> {
+    if options.gate(FeatureGate::NodeRepair) == Some(!is_on) {
+        return Err(Invalid::new(KarpenterError::NodeRepairDiffers));
+    }
+    options.gates[FeatureGate::NodeRepair as usize] = Some(is_on);
     Ok(())
+}
+
+/// Returns `None` for a gate that has no bearing on disruption, so that Karpenter's whole list can be
+/// pasted. A name that is close to that of a known gate is taken for a slip.
+fn find_gate(name: &str) -> Result<Option<FeatureGate>, Invalid> {
+    // Karpenter's Helm chart spells the gates with a small first letter.
+    let gate = FeatureGate::ALL.into_iter().find(|gate| gate.name().eq_ignore_ascii_case(name));
+    let known = FeatureGate::ALL.map(FeatureGate::name);
+    if gate.is_none() && known.iter().any(|known| strsim::osa_distance(known, name) <= 2) {
+        let suggestion = Suggestion::near(name, &known);
+        return Err(Invalid::at(
+            name,
+            KarpenterError::MisspeltGate { name: name.into(), suggestion },
+        ));
+    }
+    Ok(gate)
+}
+
+impl FromText for Version {
+    const NAME: &'static str = "KarpenterVersion";
+
+    fn from_text(text: &str) -> Result<Self, impl Display> {
+        text.parse::<Self>()
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"type": ["string", "number"], "examples": ["1.8", "1.8.2"]})
+    }
 }

@@ -1,17 +1,36 @@
-//! Loads the plugins that a config enables, and checks them against each other.
+//! Loads the plugins that a config enables.
 
 use std::sync::Arc;
 
-use super::plugins::find_fact;
-use super::{Config, ConfigError, Entry, PluginConfig, stand_in};
+use serde_json::Value;
+
+use super::facts::{FactError, find_fact};
+use super::registrations::check_registrations;
+use super::{Config, ConfigError, Location, PluginConfig, stand_in};
 use crate::cache::Cache;
-use crate::cluster::{FactSource, Reason};
+use crate::cluster::{FactSource, Text};
 use crate::plan::Plugin;
 use crate::plugin::{LoadError, Runtime};
-use crate::spelling::unknown;
 use crate::text::sha256;
 
-/// The config's plugins, and then the `added` ones.
+/// Why a plugin may not run with what its entry pins or grants.
+#[derive(Debug, thiserror::Error)]
+enum TrustError {
+    #[error("the sha256 of {plugin} is {found}, and not the pinned {pinned}")]
+    WrongDigest { plugin: String, found: String, pinned: String },
+    #[error("it reads fields that are not granted; to trust it with them, add allowFields: {0:?}")]
+    FieldsNotGranted(Vec<Text>),
+    #[error(
+        "it reads the fact {0:?}, which is not granted; to trust it with that, add {0} to its allowFacts"
+    )]
+    FactNotGranted(Text),
+    #[error("{0}\na plugin reads only those that its allowFacts lists")]
+    NoSuchFact(FactError),
+}
+
+/// Returns the config's plugins, followed by the `added` ones.
+///
+/// The runtime is started only if the config has a plugin.
 pub(crate) fn load_plugins(
     config: &Config,
     added: Vec<Plugin>,
@@ -21,12 +40,11 @@ pub(crate) fn load_plugins(
     for plugin in &config.plugins {
         let runtime = match runtime {
             Some(runtime) => runtime,
-            None => runtime.insert(
-                Runtime::new(config.cache.clone())
-                    .map_err(|error| ConfigError::nowhere(error.to_string()))?,
-            ),
+            None => {
+                runtime.insert(Runtime::new(config.cache.clone()).map_err(ConfigError::nowhere)?)
+            }
         };
-        plugins.push(match load(plugin, &config.settings.facts, runtime, &config.cache) {
+        plugins.push(match plugin.load(&config.settings.facts, runtime, &config.cache) {
             Err(error) if config.allows_stand_ins => stand_in::for_plugin(plugin, &error),
             loaded => loaded?,
         });
@@ -36,132 +54,99 @@ pub(crate) fn load_plugins(
     Ok(plugins)
 }
 
-fn load(
-    config: &PluginConfig,
-    facts: &[Arc<FactSource>],
-    runtime: &mut Runtime,
-    cache: &Cache,
-) -> Result<Plugin, ConfigError> {
-    let PluginConfig { entry, name, source, options, .. } = config;
-    let fault = |pointer: &str, cause: String| {
-        entry.nearest(pointer).error(format_args!("plugin {name:?}: {cause}"))
-    };
-    let fetched = source.fetch(cache).map_err(|cause| fault("/use", cause))?;
-    let digest = (!source.is_in_memory()).then(|| sha256(&fetched.bytes));
-    let source = &source.text;
-    if let Some(pinned) = &config.sha256 {
-        let found = digest.clone().unwrap_or_else(|| sha256(&fetched.bytes));
-        if found != *pinned {
-            return Err(fault(
-                "/sha256",
-                format!("the sha256 of {source} is {found}, and not the pinned {pinned}"),
-            ));
-        }
-    }
-    let plugin = runtime.load(name, &fetched.bytes, options).map_err(|error| match error {
-        LoadError::File(cause) => fault("/use", format!("cannot use {source}: {cause}")),
-        LoadError::Setting { pointer, message } => fault(&format!("/settings{pointer}"), message),
-        LoadError::FactNotGranted(fact) => {
-            let cause = match find_fact(&fact, facts) {
-                Ok(_) => format!("it reads the fact {fact:?}, which is not granted; to trust it with that, add {fact} to its allowFacts"),
-                Err(unknown) => format!("{unknown}\na plugin reads only those that its allowFacts lists"),
-            };
-            let mentioning = |text: String| entry.get("settings")?.find(&|each| each.contains(&text));
-            let mention = mentioning(format!("facts.{fact}")).or_else(|| mentioning(fact.to_string()));
-            mention.unwrap_or(entry.nearest("/allowFacts")).error(format_args!("plugin {name:?}: {cause}"))
-        }
-        LoadError::NotGranted(fields) => {
-            let fields: Vec<&str> = fields.iter().map(|field| &*field.text).collect();
-            let grant = format!("allowFields: {fields:?}");
-            fault(
-                "/allowFields",
-                format!("it reads fields that are not granted; to trust it with them, add {grant}"),
-            )
-        }
-    })?;
-    // With its own pin, it does not matter where the bytes came from.
-    let warning = fetched.warning.filter(|_| config.sha256.is_none());
-    let named_in_settings = entry.get("settings").map(possible_keys).unwrap_or_default();
-    Ok(Plugin { warning, digest, named_in_settings, max_hold: config.max_hold, ..plugin }
-        .mode(config.mode)
-        .on_error(config.on_error)
-        .weight(config.weight))
-}
-
-/// Each text and, as in a CEL rule, each part of one that is in quotes or follows `annotations.`.
-fn possible_keys(settings: &Entry) -> Vec<String> {
-    let mut keys = Vec::new();
-    for (_, text) in settings.texts() {
-        keys.extend(text.split(['"', '\'']).map(String::from));
-        for rest in text.split("annotations.").skip(1) {
-            let name = rest
-                .trim_start_matches('?')
-                .chars()
-                .take_while(|c| c.is_alphanumeric() || *c == '_');
-            keys.push(name.collect());
-        }
-    }
-    keys
-}
-
-/// A misspelt reason in a veto or a budget would hold nothing, in silence.
-fn check_registrations(config: &Config, plugins: &[Plugin]) -> Result<(), ConfigError> {
-    let proposed = plugins.iter().flat_map(|plugin| &plugin.registration.proposes);
-    let built_in = [&Reason::BUDGETED[..], &[Reason::requested()]].concat();
-    let mut known: Vec<&str> = built_in.iter().chain(proposed).map(Reason::name).collect();
-    known.sort_unstable();
-    known.dedup();
-    let has_lost_plugins =
-        config.has_lost_plugins || plugins.iter().any(|plugin| plugin.load_error.is_some());
-    let check_bound = |reason: &Reason| {
-        if *reason == Reason::Unhealthy {
-            Err("\"Unhealthy\" is Karpenter's repair, which no plugin and no budget of the config can hold back".into())
-        } else if !reason.is_steerable() {
-            Err(format!("{:?} is forceful, so nothing can hold it back", reason.name()))
-        } else if known.contains(&reason.name()) || has_lost_plugins {
-            Ok(())
-        } else {
-            Err(unknown("reason", reason.name(), &known))
-        }
-    };
-
-    for (place, plugin) in plugins.iter().enumerate() {
-        let fault = |text: &str, cause: String| {
-            let cause = format!("plugin {:?}: {cause}", plugin.name);
-            match config.plugins.get(place) {
-                Some(own) => {
-                    own.entry.find(&|each| each == text).unwrap_or(&own.entry).error(cause)
-                }
-                None => ConfigError::nowhere(cause),
+impl PluginConfig {
+    fn load(
+        &self,
+        facts: &[Arc<FactSource>],
+        runtime: &mut Runtime,
+        cache: &Cache,
+    ) -> Result<Plugin, ConfigError> {
+        let fetched = self.source.fetch(cache).map_err(|cause| self.error_at("/use", cause))?;
+        // A bundled plugin is part of the binary, so nobody needs its digest unless it is pinned.
+        let digest = if self.source.is_in_memory() { None } else { Some(sha256(&fetched.bytes)) };
+        let mut warning = fetched.warning;
+        if let Some(pinned) = &self.sha256 {
+            let found = digest.clone().unwrap_or_else(|| sha256(&fetched.bytes));
+            if found != *pinned {
+                let plugin = self.source.text.clone();
+                let cause = TrustError::WrongDigest { plugin, found, pinned: pinned.clone() };
+                return Err(self.error_at("/sha256", cause));
             }
-        };
-        if plugins[..place].iter().any(|earlier| earlier.name == plugin.name) {
-            return Err(fault("", "an earlier plugin has the same name".into()));
+            // The bytes are the pinned ones, so it does not matter where they came from.
+            warning = None;
         }
-        if let Some(cause) = &plugin.registration.fault {
-            return Err(fault("", cause.clone()));
-        }
-        for name in &plugin.registration.facts {
-            find_fact(name, &config.settings.facts).map_err(|cause| fault(name, cause))?;
-        }
-        for reason in &plugin.registration.proposes {
-            check_proposed(reason).map_err(|cause| fault(reason.name(), cause))?;
-        }
-        for reason in &plugin.registration.vetoes {
-            check_bound(reason).map_err(|cause| fault(reason.name(), cause))?;
+        let plugin = runtime
+            .load(&self.name, &fetched.bytes, &self.options)
+            .map_err(|error| self.locate(error, facts))?;
+        let mut named_in_settings = Vec::new();
+        collect_possible_keys(&self.options.settings, &mut named_in_settings);
+        Ok(Plugin { warning, digest, named_in_settings, max_hold: self.max_hold, ..plugin }
+            .mode(self.mode)
+            .on_error(self.on_error)
+            .weight(self.weight))
+    }
+
+    /// Points an error at the key of this entry that the operator has to change.
+    fn locate(&self, error: LoadError, facts: &[Arc<FactSource>]) -> ConfigError {
+        match error {
+            LoadError::File(cause) => {
+                self.error_at("/use", format_args!("cannot use {}: {cause}", self.source.text))
+            }
+            LoadError::Setting { pointer, message } => {
+                self.error_at(&format!("/settings{pointer}"), message)
+            }
+            LoadError::NotGranted(fields) => {
+                let fields = fields.into_iter().map(|field| field.text).collect();
+                self.error_at("/allowFields", TrustError::FieldsNotGranted(fields))
+            }
+            LoadError::FactNotGranted(fact) => {
+                let location =
+                    self.setting_that_reads(&fact).unwrap_or(self.location.at("allowFacts"));
+                let cause = match find_fact(&fact, facts) {
+                    Ok(_) => TrustError::FactNotGranted(fact),
+                    Err(unknown) => TrustError::NoSuchFact(unknown),
+                };
+                location.error(format_args!("plugin {:?}: {cause}", self.name))
+            }
         }
     }
-    config
-        .named_reasons
-        .iter()
-        .try_for_each(|entry| entry.parsed(|name| check_bound(&Reason::named(name))))
+
+    /// Guesses the setting: first one that has `facts.NAME`, as CEL does, and then any with the name.
+    fn setting_that_reads(&self, fact: &str) -> Option<Location> {
+        let settings = self.location.get("settings")?;
+        let as_in_cel = format!("facts.{fact}");
+        settings
+            .find_text(|text| text.contains(&as_in_cel))
+            .or_else(|| settings.find_text(|text| text.contains(fact)))
+    }
+
+    fn error_at(&self, pointer: &str, cause: impl std::fmt::Display) -> ConfigError {
+        self.location.at_pointer(pointer).error(format_args!("plugin {:?}: {cause}", self.name))
+    }
 }
 
-fn check_proposed(reason: &Reason) -> Result<(), String> {
-    let complaint = match reason {
-        _ if reason.is_reserved() => "is one of Karpenter's own",
-        _ if !reason.is_well_formed() => "is not up to 63 letters and digits from a capital on",
-        _ => return Ok(()),
-    };
-    Err(format!("it registers the reason {:?}, which {complaint}", reason.name()))
+/// Collects all that may be the key of an annotation, so that a dump keeps those annotations.
+///
+/// That is each text and, as in a CEL rule, each part of one that is in quotes or follows `annotations.`.
+fn collect_possible_keys(setting: &Value, keys: &mut Vec<String>) {
+    match setting {
+        Value::String(text) => {
+            keys.extend(text.split(['"', '\'']).map(String::from));
+            for rest in text.split("annotations.").skip(1) {
+                let rest = rest.trim_start_matches('?');
+                keys.push(rest.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect());
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                collect_possible_keys(item, keys);
+            }
+        }
+        Value::Object(members) => {
+            for member in members.values() {
+                collect_possible_keys(member, keys);
+            }
+        }
+        _ => {}
+    }
 }

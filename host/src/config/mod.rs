@@ -1,36 +1,57 @@
 //! The operator's config: which plugins to load, extra budgets, and the safety limits.
+//!
+//! A config is read in three steps, and each can refuse it with a file and a line:
+//!
+//! 1. `document` parses the YAML, and `decode` makes a [`ConfigSpec`] of it.
+//! 2. Each `…Spec` has a `check` method, which makes the types that the rules take. A plugin's entry,
+//!    a budget and a fact can each be decoded and checked by itself.
+//! 3. `loading` loads the plugins, and checks what only they can tell, such as their settings.
 
 mod budgets;
+mod decode;
+mod document;
 mod endpoint;
-pub(crate) mod entry;
 mod error;
+mod excerpt;
 mod facts;
+mod invalid;
 mod karpenter;
+mod limits;
 mod loading;
 mod plugins;
+mod pools;
+mod registrations;
+mod schema;
+mod selector;
 mod sharing;
 mod source;
+mod spec;
 pub(crate) mod stand_in;
+pub(crate) mod values;
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use budgets::BudgetSpec;
+pub(crate) use document::{Location, MOST_BYTES, parse_documents, read_text};
 pub use error::ConfigError;
-pub(crate) use facts::check_name as check_fact_name;
+pub(crate) use facts::{add_fact, parse_fact_name};
+pub(crate) use invalid::{Invalid, Within};
+pub(crate) use karpenter::KarpenterSpec;
+pub(crate) use limits::LimitsSpec;
 pub(crate) use loading::load_plugins;
-pub(crate) use plugins::PluginConfig;
+pub(crate) use plugins::{OnErrorSpec, PluginConfig, PluginSpec};
+pub(crate) use pools::NodePools;
+pub(crate) use schema::schema_of;
 pub(crate) use source::Source;
+pub(crate) use spec::{ConfigSpec, SafetySpec};
 
 use crate::cache::Cache;
-use crate::cluster::{FactSource, Limit};
-use crate::input::as_utf8;
+use crate::cluster::{FactSource, Reason};
 use crate::karpenter::Stated;
-use crate::rules::{Safety, Settings};
-use entry::Entry;
-
-/// Far above any real config, and low enough to refuse a dump that was passed in its place.
-pub(crate) const MOST_BYTES: u64 = 4 << 20;
+use crate::plan::Mode;
+use crate::rules::Settings;
+use plugins::NameError;
 
 /// A config that has been read and checked, as far as that can be done without its plugins.
 ///
@@ -40,13 +61,19 @@ pub struct Config {
     plugins: Vec<PluginConfig>,
     pub(crate) settings: Settings,
     /// The reasons that budgets name, which are checked once the plugins have registered theirs.
-    named_reasons: Vec<Entry>,
-    /// So it may name reasons that none of its plugins proposes.
+    budget_reasons: Vec<BudgetReason>,
+    /// Some plugins were left out, so the config may name reasons that none of the others proposes.
     has_lost_plugins: bool,
     /// A plugin that cannot be loaded gets a stand-in, and is no error.
     pub(crate) allows_stand_ins: bool,
     pub(crate) cache: Cache,
     pub(crate) catalog: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone)]
+struct BudgetReason {
+    reason: Reason,
+    location: Location,
 }
 
 impl Config {
@@ -64,34 +91,12 @@ impl Config {
     /// # Errors
     /// If it has an unknown key or a refused value.
     pub fn parse(name: &str, text: &str, folder: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let documents = Entry::documents(name, text)?;
+        let documents = parse_documents(name, text)?;
         if let Some(second) = documents.get(1) {
             return Err(second.error("a second YAML document starts here, and only one is read"));
         }
         let root = &documents[0];
-        let [version, plugins, facts, ..] = root.keys([
-            "version",
-            "plugins",
-            "facts",
-            "budgets",
-            "safety",
-            "karpenter",
-            "nodeRepair",
-            "catalog",
-        ])?;
-        let version = version.ok_or_else(|| root.error("a config starts with `version: 1`"))?;
-        if version.text()? != "1" {
-            return Err(version.refuse("is not a version that this mortise reads; it reads 1"));
-        }
-
-        let facts = facts::read_all(facts, folder.as_ref())?;
-        let mut enabled = Vec::new();
-        for entry in entry::items(plugins)? {
-            enabled.push(PluginConfig::read(entry, folder.as_ref(), &facts, &enabled)?);
-        }
-        let catalog = root.get("catalog").map(Entry::text).transpose()?;
-        let catalog = catalog.map(|path| folder.as_ref().join(path));
-        Ok(Self { catalog, ..Self::of(root, facts, enabled)? })
+        Self::check(&root.decode()?, root, folder.as_ref()).map_err(|invalid| root.locate(invalid))
     }
 
     /// Keeps compiled plugins, and those pulled from registries, in this folder. That saves
@@ -101,68 +106,80 @@ impl Config {
         Self { cache: Cache::new(Some(folder.into())), ..self }
     }
 
-    /// Whether any plugin may read it.
+    fn check(spec: &ConfigSpec, root: &Location, folder: &Path) -> Result<Self, Invalid> {
+        spec.check_version()?;
+        let mut facts = Vec::new();
+        for (index, fact) in spec.facts.iter().enumerate() {
+            let added = fact.check(folder).and_then(|fact| {
+                add_fact(&mut facts, fact).map_err(|cause| Invalid::at("name", cause))
+            });
+            added.within(index).within("facts")?;
+        }
+        let mut plugins: Vec<PluginConfig> = Vec::new();
+        for (index, plugin) in spec.plugins.iter().enumerate() {
+            let plugin = plugin.check(folder, &facts).within(index).within("plugins")?;
+            if plugins.iter().any(|earlier| earlier.name == plugin.name) {
+                let duplicate = Invalid::at("name", NameError::Duplicate(plugin.name));
+                return Err(duplicate.within(index).within("plugins"));
+            }
+            plugins.push(PluginConfig { location: root.at("plugins").at(index), ..plugin });
+        }
+        let catalog = spec.catalog.as_ref().map(|path| folder.join(&path.value));
+        Ok(Self { catalog, ..Self::assemble(spec, root, facts, plugins)? })
+    }
+
+    /// Adds the budgets, the safety limits and Karpenter's settings of `spec`, which was written at
+    /// `root`, to facts and plugins that are already checked.
+    pub(crate) fn assemble(
+        spec: &ConfigSpec,
+        root: &Location,
+        facts: Vec<Arc<FactSource>>,
+        plugins: Vec<PluginConfig>,
+    ) -> Result<Self, Invalid> {
+        let mut budgets = Vec::new();
+        let mut budget_reasons = Vec::new();
+        for (budget_index, budget) in spec.budgets.iter().enumerate() {
+            budgets.push(budget.check().within(budget_index).within("budgets")?);
+            for (reason_index, name) in budget.reasons.iter().flatten().enumerate() {
+                budget_reasons.push(BudgetReason {
+                    reason: Reason::named(&name.value),
+                    location: root.at("budgets").at(budget_index).at("reasons").at(reason_index),
+                });
+            }
+        }
+        let mut options = spec.karpenter.check().within("karpenter")?;
+        if let Some(is_on) = spec.node_repair {
+            karpenter::set_node_repair(&mut options, is_on).within("nodeRepair")?;
+        }
+        let settings = Settings {
+            budgets,
+            safety: spec.safety.to_safety(),
+            karpenter: Stated { flag: None, config: options },
+            facts,
+            shareable_config: Some(sharing::without_urls(root.to_json())),
+            ..Settings::default()
+        };
+        Ok(Self { plugins, settings, budget_reasons, ..Self::default() })
+    }
+
+    pub(crate) fn plugins(&self) -> &[PluginConfig] {
+        &self.plugins
+    }
+
+    /// Returns whether any plugin may read the fact.
     pub(crate) fn grants(&self, fact: &Arc<FactSource>) -> bool {
         self.plugins.iter().any(|plugin| plugin.options.granted_facts.contains(fact))
     }
 
-    /// Those that are read when it is loaded.
+    /// Returns the files that loading this config reads: its plugins and its catalog.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         let plugins = self.plugins.iter().filter_map(|plugin| plugin.source.file());
         plugins.chain(self.catalog.clone()).collect()
     }
 
-    /// With that plugin alone and enforced, and where it comes from.
-    pub(crate) fn with_only(&self, name: &str) -> Option<(Self, Source)> {
-        let plugin = self.plugins.iter().find(|plugin| plugin.name == name)?;
-        let plugins =
-            vec![PluginConfig { mode: crate::plan::Mode::Enforce, weight: 1, ..plugin.clone() }];
-        Some((Self { plugins, has_lost_plugins: true, ..self.clone() }, plugin.source.clone()))
+    /// Returns this config with only that plugin, which is enforced and has the weight 1.
+    pub(crate) fn with_only(&self, plugin: &PluginConfig) -> Self {
+        let plugins = vec![PluginConfig { mode: Mode::Enforce, weight: 1, ..plugin.clone() }];
+        Self { plugins, has_lost_plugins: true, ..self.clone() }
     }
-
-    /// Reads all but the facts and the plugins, from a map whose keys have been checked.
-    pub(crate) fn of(
-        root: &Entry,
-        facts: Vec<Arc<FactSource>>,
-        plugins: Vec<PluginConfig>,
-    ) -> Result<Self, ConfigError> {
-        let mut named_reasons = Vec::new();
-        let budgets = entry::items(root.get("budgets"))?
-            .iter()
-            .map(|entry| budgets::read(entry, &mut named_reasons));
-        let settings = Settings {
-            budgets: budgets.collect::<Result<_, _>>()?,
-            safety: root.get("safety").map_or(Ok(Safety::default()), read_safety)?,
-            karpenter: Stated { flag: None, config: karpenter::read(root)? },
-            facts,
-            shareable_config: Some(sharing::without_urls(root)),
-            ..Settings::default()
-        };
-        Ok(Self { plugins, settings, named_reasons, ..Self::default() })
-    }
-}
-
-/// However it was saved.
-pub(crate) fn read_text(path: &Path) -> Result<String, ConfigError> {
-    let fault = |cause: String| ConfigError::in_file(&path.display().to_string(), None, cause);
-    let mut bytes = Vec::new();
-    match std::fs::File::open(path)
-        .and_then(|file| as_utf8(file)?.take(MOST_BYTES).read_to_end(&mut bytes))
-    {
-        Err(cause) => Err(fault(format!("cannot be read: {cause}"))),
-        Ok(length) if length as u64 == MOST_BYTES => {
-            Err(fault("is too large; is it a dump?".into()))
-        }
-        Ok(_) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
-    }
-}
-
-fn read_safety(entry: &Entry) -> Result<Safety, ConfigError> {
-    let [min_node_age, max_per_day] = entry.keys(["minNodeAge", "maxPerDay"])?;
-    let default = Safety::default();
-    Ok(Safety {
-        min_node_age: min_node_age.map_or(Ok(default.min_node_age), Entry::duration)?,
-        max_per_day: max_per_day
-            .map_or(Ok(default.max_per_day), |each| each.parsed(Limit::parse))?,
-    })
 }

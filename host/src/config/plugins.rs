@@ -1,22 +1,103 @@
 //! The config's `plugins`.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::budgets::read_pools;
-use super::{ConfigError, Entry, Source, entry};
+use schemars::{JsonSchema, Schema, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::document::Location;
+use super::facts::find_fact;
+use super::invalid::{Invalid, Within};
+use super::limits::LimitsSpec;
+use super::pools::NodePools;
+use super::source::Source;
+use super::values::{FromText, Malformed, MayBeBlank, Scalar};
 use crate::cluster::{FactSource, Field};
 use crate::plan::{Mode, OnError};
-use crate::plugin::{Limits, PluginOptions};
-use crate::spelling::unknown;
+use crate::plugin::PluginOptions;
 use crate::time::Duration;
 
+/// A plugin to load, with its settings and what it is allowed.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct PluginSpec {
+    /// A unique name, which is shown wherever the plugin acts.
+    #[schemars(extend("minLength" = 1))]
+    pub(crate) name: Scalar,
+    /// Where the plugin comes from: `builtin:NAME`, a `.wasm` file relative to the config, or
+    /// `oci://HOST/REPOSITORY`.
+    #[serde(rename = "use")]
+    pub(crate) source: Scalar,
+    /// The plugin's own settings.
+    #[serde(default)]
+    pub(crate) settings: MayBeBlank<Map<String, Value>>,
+    /// A `.wasm` with any other digest is refused. `mortise plugin inspect` shows the digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sha256: Option<Scalar<Sha256>>,
+    /// The pools whose nodes it is asked about: `all`, or a list of names.
+    #[serde(default)]
+    pub(crate) node_pools: NodePools,
+    /// With `shadow`, it changes no verdict, and the plan shows what it would have changed.
+    #[serde(default)]
+    pub(crate) mode: ModeSpec,
+    /// With `block`, a veto that fails holds the node. With `ignore`, it holds nothing.
+    #[serde(default)]
+    pub(crate) on_error: OnErrorSpec,
+    /// A whole number that multiplies its scores. A negative one reverses their order.
+    #[serde(default = "default_weight")]
+    pub(crate) weight: Scalar<i32>,
+    /// Its vetoes lapse once the reason has applied for this long. By default they never lapse.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_hold: Option<Scalar<Duration>>,
+    /// The extra fields that it may read.
+    #[serde(default)]
+    pub(crate) allow_fields: MayBeBlank<Vec<Scalar<Field>>>,
+    /// The names of the facts that it may read.
+    #[serde(default)]
+    pub(crate) allow_facts: MayBeBlank<Vec<Scalar>>,
+    /// The memory, fuel and time that it may use.
+    #[serde(default)]
+    pub(crate) limits: MayBeBlank<LimitsSpec>,
+}
+
+fn default_weight() -> Scalar<i32> {
+    Scalar::new(1, 1)
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum ModeSpec {
+    #[default]
+    Enforce,
+    Shadow,
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum OnErrorSpec {
+    #[default]
+    Block,
+    Ignore,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NameError {
+    #[error("a name cannot be empty")]
+    Empty,
+    #[error("an earlier plugin is named {0:?} too")]
+    Duplicate(String),
+}
+
+/// A plugin's entry, checked as far as that can be done without loading the plugin.
 #[derive(Debug, Clone)]
 pub(crate) struct PluginConfig {
-    /// The whole of it, for errors that turn up when it is loaded.
-    pub(super) entry: Entry,
-    pub(super) name: String,
-    pub(super) source: Source,
+    /// Where the entry was written, for the errors that turn up when the plugin is loaded.
+    pub(crate) location: Location,
+    pub(crate) name: String,
+    pub(crate) source: Source,
     pub(super) sha256: Option<String>,
     pub(super) mode: Mode,
     pub(super) on_error: OnError,
@@ -25,120 +106,104 @@ pub(crate) struct PluginConfig {
     pub(crate) options: PluginOptions,
 }
 
-impl PluginConfig {
-    pub(super) fn read(
-        entry: &Entry,
-        folder: &Path,
-        facts: &[Arc<FactSource>],
-        earlier: &[Self],
-    ) -> Result<Self, ConfigError> {
-        let [name, source, ..] = entry.keys([
-            "name",
-            "use",
-            "settings",
-            "sha256",
-            "nodePools",
-            "mode",
-            "onError",
-            "weight",
-            "maxHold",
-            "allowFields",
-            "allowFacts",
-            "limits",
-        ])?;
-        let name = entry.require("name", name)?.parsed(|name| match name {
-            "" => Err("a name cannot be empty".into()),
-            _ if earlier.iter().any(|other| other.name == name) => {
-                Err(format!("an earlier plugin is named {name:?} too"))
-            }
-            _ => Ok(name.to_owned()),
-        })?;
-        Self::of(
-            entry,
-            name,
-            entry.require("use", source)?.parsed(|text| Source::parse(text, folder))?,
-            facts,
-        )
+impl PluginSpec {
+    /// Returns an entry that has only the keys `name` and `use`.
+    pub(crate) fn new(name: &str, source: &str) -> Self {
+        Self {
+            name: name.into(),
+            source: source.into(),
+            settings: MayBeBlank::default(),
+            sha256: None,
+            node_pools: NodePools::default(),
+            mode: ModeSpec::default(),
+            on_error: OnErrorSpec::default(),
+            weight: default_weight(),
+            max_hold: None,
+            allow_fields: MayBeBlank::default(),
+            allow_facts: MayBeBlank::default(),
+            limits: MayBeBlank::default(),
+        }
     }
 
-    /// Reads the optional keys, from a map whose keys have been checked.
-    pub(crate) fn of(
-        entry: &Entry,
-        name: String,
+    /// The path of a file is relative to `folder`, and `facts` are all that can be granted.
+    pub(crate) fn check(
+        &self,
+        folder: &Path,
+        facts: &[Arc<FactSource>],
+    ) -> Result<PluginConfig, Invalid> {
+        if self.name.value.is_empty() {
+            return Err(Invalid::at("name", NameError::Empty));
+        }
+        let source =
+            Source::parse(&self.source.value, folder).map_err(|cause| Invalid::at("use", cause))?;
+        self.check_with_source(source, facts)
+    }
+
+    /// Checks the optional keys, for a plugin whose source is already known.
+    pub(crate) fn check_with_source(
+        &self,
         source: Source,
         facts: &[Arc<FactSource>],
-    ) -> Result<Self, ConfigError> {
-        let settings = entry.get("settings");
-        settings.map(Entry::members).transpose()?;
-        let granted =
-            entry::items(entry.get("allowFields"))?.iter().map(|each| each.parsed(Field::parse));
-        let granted_facts = entry::items(entry.get("allowFacts"))?
-            .iter()
-            .map(|each| each.parsed(|name| find_fact(name, facts).cloned()));
-        let modes = [("enforce", Mode::Enforce), ("shadow", Mode::Shadow)];
-        let reactions = [("block", OnError::Block), ("ignore", OnError::Ignore)];
-        Ok(Self {
-            entry: entry.clone(),
-            name,
+    ) -> Result<PluginConfig, Invalid> {
+        let mut granted_facts = Vec::new();
+        for (index, name) in self.allow_facts.iter().enumerate() {
+            let fact = find_fact(&name.value, facts).map_err(|cause| Invalid::at(index, cause));
+            granted_facts.push(fact.within("allowFacts")?.clone());
+        }
+        Ok(PluginConfig {
+            location: Location::default(),
+            name: self.name.value.clone(),
             source,
-            sha256: entry.get("sha256").map(|each| each.parsed(parse_digest)).transpose()?,
-            mode: entry.get("mode").map_or(Ok(Mode::default()), |each| each.choice(&modes))?,
-            on_error: entry
-                .get("onError")
-                .map_or(Ok(OnError::default()), |each| each.choice(&reactions))?,
-            weight: entry.get("weight").map_or(Ok(1), Entry::whole_number)?,
-            max_hold: entry.get("maxHold").map(Entry::duration).transpose()?,
+            sha256: self.sha256.as_ref().map(|digest| digest.value.0.clone()),
+            mode: match self.mode {
+                ModeSpec::Enforce => Mode::Enforce,
+                ModeSpec::Shadow => Mode::Shadow,
+            },
+            on_error: match self.on_error {
+                OnErrorSpec::Block => OnError::Block,
+                OnErrorSpec::Ignore => OnError::Ignore,
+            },
+            weight: self.weight.value,
+            max_hold: self.max_hold.as_ref().map(|duration| duration.value),
             options: PluginOptions {
-                settings: settings.map_or_else(|| serde_json::json!({}), Entry::to_json),
-                pools: read_pools(entry.get("nodePools"))?,
-                granted: granted.collect::<Result<_, _>>()?,
-                granted_facts: granted_facts.collect::<Result<_, _>>()?,
-                limits: entry.get("limits").map_or(Ok(Limits::default()), read_limits)?,
+                settings: self.settings.0.clone().into(),
+                pools: self.node_pools.0.clone(),
+                granted: self.allow_fields.iter().map(|field| field.value.clone()).collect(),
+                granted_facts,
+                limits: self.limits.check().within("limits")?,
             },
         })
     }
 }
 
-pub(super) fn find_fact<'a>(
-    name: &str,
-    facts: &'a [Arc<FactSource>],
-) -> Result<&'a Arc<FactSource>, String> {
-    facts.iter().find(|fact| &*fact.name == name).ok_or_else(|| match facts {
-        [] => format!("there is no fact {name:?}; give its source under the config's `facts`"),
-        _ => unknown("fact", name, &Vec::from_iter(facts.iter().map(|fact| &fact.name))),
-    })
-}
+/// A digest, as 64 hexadecimal digits in lower case.
+#[derive(Debug, Clone)]
+pub(crate) struct Sha256(String);
 
-fn parse_digest(text: &str) -> Result<String, String> {
-    let digits = text.strip_prefix("sha256:").unwrap_or(text);
-    if digits.len() == 64 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
-        return Ok(digits.to_ascii_lowercase());
+impl FromText for Sha256 {
+    const NAME: &'static str = "Sha256";
+
+    fn from_text(text: &str) -> Result<Self, impl Display> {
+        let digits = text.strip_prefix("sha256:").unwrap_or(text);
+        if digits.len() == 64 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            return Ok(Self(digits.to_ascii_lowercase()));
+        }
+        Err(Malformed::new(text, "a sha256 digest of 64 hexadecimal digits"))
     }
-    Err(format!("{text:?} is not a sha256 digest of 64 hexadecimal digits"))
+
+    fn schema() -> Schema {
+        json_schema!({"type": "string", "pattern": "^(sha256:)?[0-9a-fA-F]{64}$"})
+    }
 }
 
-fn read_limits(entry: &Entry) -> Result<Limits, ConfigError> {
-    let [memory, fuel, time] = entry.keys(["memory", "fuel", "time"])?;
-    let default = Limits::default();
-    let amount = |entry: &Entry, example: &str| {
-        entry.parsed(|text| {
-            parse_amount(text)
-                .ok_or_else(|| format!("{text:?} is not an amount above 0 such as {example}"))
-        })
-    };
-    let duration = |entry: &Entry| match entry.duration()? {
-        duration if duration == Duration::zero() => Err(entry.refuse("leaves no time at all")),
-        duration => Ok(duration),
-    };
-    Ok(Limits {
-        memory: memory.map_or(Ok(default.memory), |each| amount(each, "64Mi"))?,
-        fuel: fuel.map(|each| amount(each, "500M")).transpose()?,
-        time: time.map_or(Ok(default.time), duration)?,
-    })
-}
+impl FromText for Field {
+    const NAME: &'static str = "Field";
 
-/// A Kubernetes quantity. `64MiB` is taken too, but `64m` is a slip and not a part of a byte.
-fn parse_amount(text: &str) -> Option<u64> {
-    let thousandths = crate::input::parse_quantity(text.strip_suffix('B').unwrap_or(text))?;
-    (thousandths / 1000).try_into().ok().filter(|amount| *amount > 0 && !text.ends_with('m'))
+    fn from_text(text: &str) -> Result<Self, impl Display> {
+        Self::parse(text)
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"type": "string", "examples": ["pod:/spec/containers/*/image"]})
+    }
 }

@@ -1,69 +1,78 @@
-//! The controller's config, on its way to someone else's machine.
+//! Hands the controller's config to a command on someone else's machine.
 
-use super::Entry;
+use std::fmt::Display;
+
+use serde_json::Value;
+
+use super::source::SourceError;
+use super::{Config, PluginConfig, Source};
 use crate::cluster::Text;
+use crate::plan::Mode;
+use crate::rules::UnknownPlugin;
 
-/// A fact's URL may hold a key, and only the controller needs it.
-pub(super) fn without_urls(root: &Entry) -> Text {
-    let mut config = root.to_json();
-    for fact in config.get_mut("facts").and_then(|facts| facts.as_array_mut()).into_iter().flatten()
-    {
+/// Returns the config as JSON without the URLs of its facts, which may hold a key.
+pub(super) fn without_urls(mut config: Value) -> Text {
+    for fact in config.get_mut("facts").and_then(Value::as_array_mut).into_iter().flatten() {
         for pointer in ["/prometheus/url", "/http/url"] {
-            fact.pointer_mut(pointer)
-                .into_iter()
-                .for_each(|url| *url = "https://withheld.invalid".into());
+            if let Some(url) = fact.pointer_mut(pointer) {
+                *url = "https://withheld.invalid".into();
+            }
         }
     }
     config.to_string().into()
 }
 
-impl super::Config {
-    /// The places of the plugins that come from a file or a registry.
+impl Config {
+    /// Returns the indexes of the plugins that come from a file or a registry.
     pub(crate) fn plugins_from_outside(&self) -> Vec<usize> {
         (0..self.plugins.len())
-            .filter(|place| !self.plugins[*place].source.is_in_memory())
+            .filter(|&plugin_index| !self.plugins[plugin_index].source.is_in_memory())
             .collect()
     }
 
-    /// Reads such a plugin again. It blocks.
-    pub(crate) fn plugin_bytes(&self, place: usize) -> Result<Vec<u8>, String> {
-        let plugin = self.plugins.get(place).ok_or("the config has no such plugin")?;
+    /// Reads a plugin from its source again, which blocks.
+    pub(crate) fn plugin_bytes(&self, plugin_index: usize) -> Result<Vec<u8>, SourceError> {
+        let plugin = self.plugins.get(plugin_index).ok_or(SourceError::NoSuchPlugin)?;
         Ok(plugin.source.fetch(&self.cache)?.bytes.into_owned())
     }
 
-    /// Afterwards, loading it reads no file and asks no registry. `bytes` is for each of
-    /// [`Self::plugins_from_outside`]. A plugin that lacks them, or a fact, becomes unknown.
-    pub(crate) fn supply(
+    /// Gives each plugin its bytes, so that loading the config reads no file and asks no registry.
+    ///
+    /// `bytes_of` is called with each index of [`Self::plugins_from_outside`]. `facts` says whether
+    /// the controller's facts are at hand. A plugin that lacks its bytes or its facts is left out.
+    pub(crate) fn supply<BytesError: Display>(
         &mut self,
-        mut bytes: impl FnMut(usize) -> Result<Vec<u8>, String>,
-        facts: Result<(), String>,
+        mut bytes_of: impl FnMut(usize) -> Result<Vec<u8>, BytesError>,
+        facts: Result<(), impl Display>,
     ) {
-        for (place, mut plugin) in std::mem::take(&mut self.plugins).into_iter().enumerate() {
-            let mut supply = || {
-                if !plugin.options.granted_facts.is_empty() {
-                    facts.clone().map_err(|cause| format!("it reads facts, and {cause}"))?;
-                }
-                if !plugin.source.is_in_memory() {
-                    let text = &plugin.source.text;
-                    let bytes =
-                        bytes(place).map_err(|cause| format!("it is {text}, and {cause}"))?;
-                    plugin.source = super::Source::fixed(text, bytes.into());
-                }
-                Ok(())
-            };
-            match supply() {
-                Ok(()) => self.plugins.push(plugin),
-                Err(_) if plugin.mode == crate::plan::Mode::Shadow => self.has_lost_plugins = true,
-                Err(cause) => {
-                    let (name, pools) = (plugin.name.into(), plugin.options.pools);
-                    self.settings.unknown_plugins.push(crate::rules::UnknownPlugin {
-                        name,
-                        pools,
-                        cause,
-                    });
-                    self.has_lost_plugins = true;
+        for (plugin_index, mut plugin) in std::mem::take(&mut self.plugins).into_iter().enumerate()
+        {
+            if let Err(cause) = &facts
+                && !plugin.options.granted_facts.is_empty()
+            {
+                self.leave_out(plugin, format!("it reads facts, and {cause}"));
+                continue;
+            }
+            if !plugin.source.is_in_memory() {
+                match bytes_of(plugin_index) {
+                    Ok(bytes) => plugin.source = Source::fixed(&plugin.source.text, bytes.into()),
+                    Err(cause) => {
+                        let cause = format!("it is {}, and {cause}", plugin.source.text);
+                        self.leave_out(plugin, cause);
+                        continue;
+                    }
                 }
             }
+            self.plugins.push(plugin);
+        }
+    }
+
+    fn leave_out(&mut self, plugin: PluginConfig, cause: String) {
+        self.has_lost_plugins = true;
+        // A plugin in shadow mode changes no verdict, so its absence puts none in doubt.
+        if plugin.mode != Mode::Shadow {
+            let (name, pools) = (plugin.name.into(), plugin.options.pools);
+            self.settings.unknown_plugins.push(UnknownPlugin { name, pools, cause });
         }
     }
 }

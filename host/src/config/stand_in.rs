@@ -11,7 +11,7 @@ const MESSAGE: &str = "the controller cannot load it; `mortise status` says why"
 /// The name of the stand-in for a whole config.
 pub(crate) const OF_CONFIG: &str = "the config";
 
-/// It is against all that the missing one could be against.
+/// Vetoes every reason that the missing plugin could have vetoed.
 #[derive(Clone)]
 struct StandIn;
 
@@ -36,7 +36,7 @@ fn stand_in(name: &str, error: &ConfigError) -> Plugin {
     Plugin { load_error: Some(error.to_string()), ..Plugin::new(name, StandIn) }
 }
 
-/// In shadow mode it holds nothing, as the plugin would not.
+/// Returns the stand-in for one plugin. In shadow mode it holds nothing, since the plugin would not.
 pub(super) fn for_plugin(config: &PluginConfig, error: &ConfigError) -> Plugin {
     let mut plugin = stand_in(&config.name, error).mode(config.mode);
     plugin.pools = config.options.pools.clone();
@@ -46,7 +46,7 @@ pub(super) fn for_plugin(config: &PluginConfig, error: &ConfigError) -> Plugin {
     plugin
 }
 
-/// An empty config, and the plugin to run it with.
+/// Returns an empty config, and the stand-in to run it with.
 pub(crate) fn for_config(error: &ConfigError) -> (Config, Plugin) {
     let mut config = Config::default();
     // A command that asks the controller for its config gets one that has the same effect.

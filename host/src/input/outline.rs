@@ -1,4 +1,4 @@
-//! A YAML or JSON tree in which every value knows its place.
+//! A YAML or JSON tree in which every value knows its line and its column.
 
 use std::fmt;
 
@@ -8,37 +8,52 @@ use serde_saphyr::Spanned;
 
 use super::Position;
 
-/// A member of a map has the position of its key.
-pub(crate) struct Outline(pub(crate) Position, pub(crate) Content<Self>);
+pub(crate) struct Outline {
+    /// Where the value starts. A member of a map has the position of its key.
+    pub(crate) position: Position,
+    pub(crate) content: Content,
+}
 
-#[derive(Debug, Clone)]
-pub(crate) enum Content<T> {
+pub(crate) enum Content {
     Scalar(Value),
-    List(Vec<T>),
-    Map(Vec<(String, T)>),
+    List(Vec<Outline>),
+    /// The members are in the order in which they were written.
+    Map(Vec<(String, Outline)>),
 }
 
 impl Outline {
-    pub(super) fn member(&self, key: &str) -> Option<&Self> {
-        self.members().iter().find(|(each, _)| each == key).map(|(_, member)| member)
+    pub(crate) fn member(&self, key: &str) -> Option<&Self> {
+        self.members().iter().find(|(own_key, _)| own_key == key).map(|(_, member)| member)
     }
 
-    pub(super) fn members(&self) -> &[(String, Self)] {
-        if let Content::Map(members) = &self.1 { members } else { &[] }
+    /// Returns the members of a map, and none for any other value.
+    pub(crate) fn members(&self) -> &[(String, Self)] {
+        if let Content::Map(members) = &self.content { members } else { &[] }
     }
 
-    pub(super) fn items(&self) -> &[Self] {
-        if let Content::List(items) = &self.1 { items } else { &[] }
+    /// Returns the items of a list, and none for any other value.
+    pub(crate) fn items(&self) -> &[Self] {
+        if let Content::List(items) = &self.content { items } else { &[] }
     }
 
-    /// Visits itself and all within, with paths such as `spec.budgets[0].nodes`.
+    pub(crate) fn to_json(&self) -> Value {
+        match &self.content {
+            Content::Scalar(value) => value.clone(),
+            Content::List(items) => items.iter().map(Self::to_json).collect(),
+            Content::Map(members) => {
+                members.iter().map(|(key, member)| (key.clone(), member.to_json())).collect()
+            }
+        }
+    }
+
+    /// Visits this value and all within it, with paths such as `spec.budgets[0].nodes`.
     pub(super) fn walk(&self, path: &str, visit: &mut impl FnMut(&str, Position)) {
-        visit(path, self.0);
+        visit(path, self.position);
         for (index, item) in self.items().iter().enumerate() {
             item.walk(&format!("{path}[{index}]"), visit);
         }
-        if let Content::Map(members) = &self.1 {
-            members.iter().for_each(|(key, member)| member.walk(&format!("{path}.{key}"), visit));
+        for (key, member) in self.members() {
+            member.walk(&format!("{path}.{key}"), visit);
         }
     }
 }
@@ -49,18 +64,18 @@ fn position_of<T>(spanned: &Spanned<T>) -> Position {
 
 impl<'de> Deserialize<'de> for Outline {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        let spanned = Spanned::<Content<Self>>::deserialize(parser)?;
-        Ok(Self(position_of(&spanned), spanned.value))
+        let spanned = Spanned::<Content>::deserialize(parser)?;
+        Ok(Self { position: position_of(&spanned), content: spanned.value })
     }
 }
 
-impl<'de> Deserialize<'de> for Content<Outline> {
+impl<'de> Deserialize<'de> for Content {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        parser.deserialize_any(Reader)
+        parser.deserialize_any(ContentVisitor)
     }
 }
 
-struct Reader;
+struct ContentVisitor;
 
 macro_rules! scalars {
     ($($method:ident($type:ty)),*) => {$(
@@ -70,8 +85,8 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'de> Visitor<'de> for Reader {
-    type Value = Content<Outline>;
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = Content;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a YAML value")
@@ -84,15 +99,18 @@ impl<'de> Visitor<'de> for Reader {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Content::List)
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            items.push(item);
+        }
+        Ok(Content::List(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let mut members = Vec::new();
-        while let Some((key, Outline(_, content))) = map.next_entry::<Spanned<String>, _>()? {
-            members.push((key.value.clone(), Outline(position_of(&key), content)));
+        while let Some((key, member)) = map.next_entry::<Spanned<String>, Outline>()? {
+            let position = position_of(&key);
+            members.push((key.value, Outline { position, ..member }));
         }
         Ok(Content::Map(members))
     }

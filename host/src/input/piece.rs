@@ -107,7 +107,7 @@ impl Piece {
 
     /// Where the piece starts or, given its outline, an object in the piece.
     pub(super) fn origin(&self, object: Option<&Outline>) -> Origin {
-        let line = self.in_file(object.map(|object| object.0)).line;
+        let line = self.in_file(object.map(|object| object.position)).line;
         Origin { line, ..Origin::default() }
     }
 

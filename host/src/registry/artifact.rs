@@ -6,7 +6,7 @@ use crate::plugin::MOST_FILE_BYTES;
 
 pub(super) const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 
-/// The working group's type, which is also what is pushed, and then those of older tools.
+/// The first type is the working group's, and is the one that is pushed. Older tools use the others.
 const LAYER_TYPES: [&str; 3] = [
     "application/wasm",
     "application/vnd.wasm.content.layer.v1+wasm",
@@ -27,34 +27,48 @@ pub(super) struct Layer {
     pub(super) size: u64,
 }
 
-pub(super) fn wasm_layer(manifest: &[u8]) -> Result<Layer, String> {
-    let manifest: Manifest = serde_json::from_slice(manifest)
-        .map_err(|error| format!("its manifest cannot be read: {error}"))?;
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ArtifactError {
+    #[error("its manifest cannot be read: {0}")]
+    ParseManifest(serde_json::Error),
+    #[error("it is not a Wasm artifact, which has one layer of the type {}", LAYER_TYPES[0])]
+    NotWasm,
+    #[error("its layer's digest {0:?} is not a sha256")]
+    MalformedDigest(String),
+    #[error("it is larger than a plugin may be ({} MiB)", MOST_FILE_BYTES >> 20)]
+    TooLarge,
+}
+
+/// Returns the manifest's only layer of WebAssembly.
+pub(super) fn wasm_layer(manifest: &[u8]) -> Result<Layer, ArtifactError> {
+    let manifest: Manifest =
+        serde_json::from_slice(manifest).map_err(ArtifactError::ParseManifest)?;
     let mut layers =
         manifest.layers.into_iter().filter(|layer| LAYER_TYPES.contains(&&*layer.media_type));
     let (Some(layer), None) = (layers.next(), layers.next()) else {
-        return Err(format!(
-            "it is not a Wasm artifact, which has one layer of the type {}",
-            LAYER_TYPES[0]
-        ));
+        return Err(ArtifactError::NotWasm);
     };
-    // The digest goes into a URL.
+    // The digest goes into a URL, so the registry must not be able to put a path there.
     let digits = layer.digest.strip_prefix("sha256:").unwrap_or_default();
     if digits.len() != 64 || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
-        return Err(format!("its layer's digest {:?} is not a sha256", layer.digest));
+        return Err(ArtifactError::MalformedDigest(layer.digest));
     }
     if layer.size > MOST_FILE_BYTES {
-        return Err(format!("it is larger than a plugin may be ({} MiB)", MOST_FILE_BYTES >> 20));
+        return Err(ArtifactError::TooLarge);
     }
     Ok(layer)
 }
 
-/// The config and the manifest. Neither holds a time, so the same plugin always gets the same digest.
+/// The two JSON documents that are pushed with a component.
 #[cfg(feature = "cli")]
-pub(super) fn describe(
-    component: &[u8],
-    contents: &crate::plugin::Inspection,
-) -> (Vec<u8>, Vec<u8>) {
+pub(super) struct Metadata {
+    pub(super) config: Vec<u8>,
+    pub(super) manifest: Vec<u8>,
+}
+
+/// Neither document holds the current time, so the same plugin always gets the same digest.
+#[cfg(feature = "cli")]
+pub(super) fn describe(component: &[u8], contents: &crate::plugin::Inspection) -> Metadata {
     use serde_json::json;
 
     let descriptor = |media_type, bytes| json!({"mediaType": media_type, "digest": super::digest_of(bytes), "size": bytes.len()});
@@ -75,5 +89,5 @@ pub(super) fn describe(
             "org.opencontainers.image.description": about.summary,
         },
     });
-    (config, manifest.to_string().into_bytes())
+    Metadata { config, manifest: manifest.to_string().into_bytes() }
 }

@@ -11,21 +11,13 @@ use oci_client::secrets::RegistryAuth;
 use oci_client::{Reference, RegistryOperation};
 
 use super::artifact::MANIFEST_TYPE;
+use super::error::{Outage, TransferError, root_cause};
 
-/// Also asked for, so that an image or an index is refused as such and not as "not found".
+/// These types are asked for too, so that an image or an index is refused as such and not as "not found".
 const OTHER_MANIFEST_TYPES: [&str; 2] = [
     "application/vnd.docker.distribution.manifest.v2+json",
     "application/vnd.oci.image.index.v1+json",
 ];
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    /// The registry did not answer, so what the cache has may stand in.
-    #[error("the registry cannot be reached: {0}")]
-    Unreachable(String),
-    #[error("{0}")]
-    Refused(String),
-}
 
 pub(super) struct Client {
     client: oci_client::Client,
@@ -35,7 +27,7 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn new(reference: &Reference) -> Result<Self, Fault> {
+    pub(super) fn new(reference: &Reference) -> Result<Self, TransferError> {
         crate::tls::choose_provider();
         let config = ClientConfig {
             protocol: if is_loopback(reference.registry()) {
@@ -52,27 +44,27 @@ impl Client {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         Ok(Self {
             client: oci_client::Client::try_from(config)
-                .map_err(|error| Fault::Refused(root_cause(&error)))?,
+                .map_err(|error| TransferError::Client(error.into()))?,
             credentials: credentials(reference.registry())?,
             reference: reference.clone(),
-            runtime: runtime.map_err(|error| Fault::Refused(error.to_string()))?,
+            runtime: runtime.map_err(|error| TransferError::Client(error.into()))?,
         })
     }
 
-    pub(super) fn manifest(&self) -> Result<Vec<u8>, Fault> {
+    pub(super) fn manifest(&self) -> Result<Vec<u8>, TransferError> {
         let types = [&[MANIFEST_TYPE][..], &OTHER_MANIFEST_TYPES].concat();
         let (manifest, _) =
             self.run(self.client.pull_manifest_raw(&self.reference, &self.credentials, &types))?;
         Ok(manifest.into())
     }
 
-    /// By its digest alone: a manifest's `urls` could send the client anywhere.
-    pub(super) fn blob(&self, digest: &str, size: u64) -> Result<Vec<u8>, Fault> {
+    /// Fetches a blob by its digest alone, since a manifest's `urls` could send the client anywhere.
+    pub(super) fn blob(&self, digest: &str, size: u64) -> Result<Vec<u8>, TransferError> {
         self.run(async {
             self.client.auth(&self.reference, &self.credentials, RegistryOperation::Pull).await?;
             let mut stream = self.client.pull_blob_stream(&self.reference, digest).await?;
             let mut bytes = Vec::new();
-            // One that runs over fails the check of its digest.
+            // A blob that is longer than it should be is cut off, and then fails the check of its digest.
             while bytes.len() as u64 <= size
                 && let Some(chunk) = stream.next().await
             {
@@ -83,9 +75,9 @@ impl Client {
     }
 
     #[cfg(feature = "cli")]
-    pub(super) fn push(&self, blobs: &[&[u8]], manifest: &[u8]) -> Result<(), Fault> {
+    pub(super) fn push(&self, blobs: &[&[u8]], manifest: &[u8]) -> Result<(), TransferError> {
         let content_type =
-            MANIFEST_TYPE.parse().map_err(|error| Fault::Refused(format!("{error}")))?;
+            MANIFEST_TYPE.parse().map_err(|error| TransferError::Client(Box::new(error)))?;
         self.run(async {
             self.client.auth(&self.reference, &self.credentials, RegistryOperation::Push).await?;
             for blob in blobs {
@@ -103,65 +95,59 @@ impl Client {
     fn run<T>(
         &self,
         request: impl Future<Output = Result<T, OciDistributionError>>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, TransferError> {
+        self.runtime.block_on(request).map_err(|error| self.classify(error))
+    }
+
+    /// Tells an outage, which the cache can bridge, from a refusal, which it must not hide.
+    fn classify(&self, error: OciDistributionError) -> TransferError {
         use OciDistributionError::{
             AuthenticationFailure, RegistryError, RequestError, ServerError, UnauthorizedError,
         };
-        self.runtime.block_on(request).map_err(|error| match &error {
+        let registry = self.reference.registry().to_owned();
+        match &error {
             RequestError(cause) if cause.status().is_none() => {
-                Fault::Unreachable(root_cause(&error))
+                TransferError::Unreachable(Outage::NoAnswer { cause: root_cause(&error) })
             }
             ServerError { code: code @ (429 | 500..), .. } => {
-                Fault::Unreachable(format!("it answers with status {code}"))
+                TransferError::Unreachable(Outage::Status(*code))
             }
-            RegistryError { envelope, .. }
-                if envelope
-                    .errors
-                    .iter()
-                    .any(|each| each.code == OciErrorCode::Toomanyrequests) =>
-            {
-                Fault::Unreachable("it is limiting requests".into())
+            AuthenticationFailure(answer) => {
+                let answer = answer.trim().lines().next().unwrap_or("with no reason").into();
+                TransferError::NoToken { registry, answer }
             }
-            AuthenticationFailure(said) => Fault::Refused(format!(
-                "the registry gave no token ({}); if it is not down, run `docker login {}`",
-                said.trim().lines().next().unwrap_or("with no reason"),
-                self.reference.registry()
-            )),
             UnauthorizedError { .. } | ServerError { code: 401 | 403, .. } => {
-                let cause = match self.credentials {
-                    RegistryAuth::Anonymous => {
-                        "asks for credentials, and Docker's config has none for it"
-                    }
-                    _ => "refuses the credentials in Docker's config",
-                };
-                Fault::Refused(format!(
-                    "the registry {cause}; run `docker login {}`",
-                    self.reference.registry()
-                ))
+                match self.credentials {
+                    RegistryAuth::Anonymous => TransferError::NoCredentials { registry },
+                    _ => TransferError::CredentialsRefused { registry },
+                }
             }
             RegistryError { envelope, .. } => {
-                let messages: Vec<_> = envelope.errors.iter().map(|each| &*each.message).collect();
-                Fault::Refused(format!("the registry says: {}", messages.join("; ")))
+                if envelope.errors.iter().any(|error| error.code == OciErrorCode::Toomanyrequests) {
+                    return TransferError::Unreachable(Outage::RateLimited);
+                }
+                let messages = envelope.errors.iter().map(|error| error.message.clone()).collect();
+                TransferError::Refused { messages }
             }
-            _ => Fault::Refused(root_cause(&error)),
-        })
+            _ => TransferError::Client(error.into()),
+        }
     }
 }
 
-/// Docker speaks plain HTTP to these too.
+/// A registry on loopback is spoken to in plain HTTP, as Docker does it.
 fn is_loopback(registry: &str) -> bool {
     let host = registry.rsplit_once(':').map_or(registry, |(host, _)| host);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-fn credentials(registry: &str) -> Result<RegistryAuth, Fault> {
+fn credentials(registry: &str) -> Result<RegistryAuth, TransferError> {
     use CredentialRetrievalError::{ConfigNotFound, HelperFailure, NoCredentialConfigured};
     let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
     match docker_credential::get_credential(server) {
         Ok(DockerCredential::UsernamePassword(user, password)) => {
             Ok(RegistryAuth::Basic(user, password))
         }
-        // Azure, which is where these come from, takes one as the password of a user of zeros.
+        // Identity tokens come from Azure, which takes one as the password of a user of all zeros.
         Ok(DockerCredential::IdentityToken(token)) => {
             Ok(RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token))
         }
@@ -172,9 +158,7 @@ fn credentials(registry: &str) -> Result<RegistryAuth, Fault> {
         Err(CredentialRetrievalError::ConfigReadError) if !has_docker_config() => {
             Ok(RegistryAuth::Anonymous)
         }
-        Err(error) => Err(Fault::Refused(format!(
-            "Docker's credentials for {registry} cannot be read: {error}"
-        ))),
+        Err(cause) => Err(TransferError::ReadCredentials { registry: registry.into(), cause }),
     }
 }
 
@@ -182,8 +166,4 @@ fn has_docker_config() -> bool {
     let folder = std::env::var_os("DOCKER_CONFIG").map(std::path::PathBuf::from);
     let folder = folder.or_else(|| Some(std::env::home_dir()?.join(".docker")));
     folder.is_some_and(|folder| folder.join("config.json").exists())
-}
-
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

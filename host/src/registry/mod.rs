@@ -2,10 +2,13 @@
 
 mod artifact;
 mod client;
+mod error;
 
 use std::fmt;
 
-use client::{Client, Fault};
+use client::Client;
+pub(crate) use error::RegistryError;
+use error::{Outage, TransferError};
 
 use crate::cache::{Cache, CacheKind};
 use crate::text::sha256;
@@ -20,20 +23,16 @@ pub(crate) struct Pulled {
     /// The reference with the manifest's digest, which can never mean anything else.
     pub(crate) pinned: Reference,
     /// Why a tag was taken from the cache, and not looked up.
-    pub(crate) offline: Option<String>,
-    /// Whether it will work offline.
+    pub(crate) offline: Option<Outage>,
+    /// The cache has all of it, so the same pull will work offline.
     pub(crate) is_kept: bool,
 }
 
 impl Reference {
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let malformed = || {
-            format!(
-                "{text:?} is not oci://HOST/REPOSITORY in lower case, with an optional :TAG or @sha256:DIGEST"
-            )
-        };
+    pub(crate) fn parse(text: &str) -> Result<Self, RegistryError> {
+        let malformed = || RegistryError::MalformedReference(text.into());
         let rest = text.strip_prefix("oci://").ok_or_else(malformed)?;
-        // Without a host, the library would make it Docker Hub.
+        // The OCI library takes a reference without a host for one at Docker Hub, so a host is required.
         let (host, _) = rest.split_once('/').ok_or_else(malformed)?;
         let reference: oci_client::Reference = rest.parse().map_err(|_| malformed())?;
         let is_sha256 = reference.digest().is_none_or(|digest| digest.starts_with("sha256:"));
@@ -49,8 +48,9 @@ impl Reference {
 
     /// A digest that is in the cache needs no network. A tag is looked up each time, unless the
     /// registry cannot be reached.
-    pub(crate) fn pull(&self, cache: &Cache) -> Result<Pulled, String> {
-        self.pull_through(cache).map_err(|fault| format!("cannot pull {self}: {fault}"))
+    pub(crate) fn pull(&self, cache: &Cache) -> Result<Pulled, RegistryError> {
+        self.pull_through(cache)
+            .map_err(|cause| RegistryError::Pull { reference: self.clone().into(), cause })
     }
 
     /// Returns the pinned reference.
@@ -59,47 +59,44 @@ impl Reference {
         &self,
         component: &[u8],
         contents: &crate::plugin::Inspection,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, RegistryError> {
         if self.is_pinned() {
-            return Err(format!(
-                "cannot push to {self}: name a tag, since the digest follows from the content"
-            ));
+            return Err(RegistryError::PushToDigest(self.clone().into()));
         }
-        let (config, manifest) = artifact::describe(component, contents);
-        let pushed =
-            Client::new(&self.0).and_then(|client| client.push(&[component, &config], &manifest));
-        pushed
-            .map(|()| self.pinned_to(&manifest))
-            .map_err(|fault| format!("cannot push to {self}: {fault}"))
+        let artifact::Metadata { config, manifest } = artifact::describe(component, contents);
+        Client::new(&self.0)
+            .and_then(|client| client.push(&[component, &config], &manifest))
+            .map_err(|cause| RegistryError::Push { reference: self.clone().into(), cause })?;
+        Ok(self.pinned_to(&manifest))
     }
 
-    fn pull_through(&self, cache: &Cache) -> Result<Pulled, Fault> {
-        // Connecting runs credential helpers, so it waits until the cache has missed.
-        let mut connection = None;
-        let mut fetch = |get: &dyn Fn(&Client) -> Result<Vec<u8>, Fault>| match &mut connection {
-            Some(client) => get(client),
-            slot => get(slot.insert(Client::new(&self.0)?)),
-        };
+    fn pull_through(&self, cache: &Cache) -> Result<Pulled, TransferError> {
+        let mut client = LazyClient { reference: &self.0, client: None };
         let mut offline = None;
         let manifest = match self.0.digest() {
-            Some(digest) => by_digest(cache, digest, || fetch(&Client::manifest))?.0,
-            None => fetch(&Client::manifest).or_else(|fault| {
-                let Fault::Unreachable(cause) = &fault else { return Err(fault) };
-                offline = Some(cause.clone());
-                cache.get(CacheKind::Pulled, &self.to_string()).ok_or(fault)
-            })?,
+            Some(digest) => by_digest(cache, digest, || client.get()?.manifest())?.bytes,
+            None => match client.get()?.manifest() {
+                Err(TransferError::Unreachable(outage)) => {
+                    offline = Some(outage.clone());
+                    let last_pulled = cache.get(CacheKind::Pulled, &self.to_string());
+                    last_pulled.ok_or(TransferError::Unreachable(outage))?
+                }
+                manifest => manifest?,
+            },
         };
-        let layer = artifact::wasm_layer(&manifest).map_err(Fault::Refused)?;
-        let (bytes, is_kept) = by_digest(cache, &layer.digest, || {
-            fetch(&|client| client.blob(&layer.digest, layer.size))
-        })?;
-        // Only now, so that a pull that fails leaves the tag at what works offline.
-        let keep = |key: &String| {
+        let layer = artifact::wasm_layer(&manifest)?;
+        let blob =
+            by_digest(cache, &layer.digest, || client.get()?.blob(&layer.digest, layer.size))?;
+        // The manifest is kept only after its layer, so that a pull that fails leaves the tag at a
+        // version that works offline.
+        let keep_manifest = |key: &str| {
             cache.get(CacheKind::Pulled, key).as_ref() == Some(&manifest)
                 || cache.put(CacheKind::Pulled, key, &manifest)
         };
-        let is_kept = is_kept && [digest_of(&manifest), self.to_string()].iter().all(keep);
-        Ok(Pulled { bytes, pinned: self.pinned_to(&manifest), offline, is_kept })
+        let is_kept = blob.is_kept
+            && keep_manifest(&digest_of(&manifest))
+            && keep_manifest(&self.to_string());
+        Ok(Pulled { bytes: blob.bytes, pinned: self.pinned_to(&manifest), offline, is_kept })
     }
 
     fn pinned_to(&self, manifest: &[u8]) -> Self {
@@ -111,24 +108,43 @@ fn digest_of(bytes: &[u8]) -> String {
     format!("sha256:{}", sha256(bytes))
 }
 
-/// The bytes, and whether the cache has them now.
+/// Makes the client only once the cache has missed, since making it runs credential helpers.
+struct LazyClient<'a> {
+    reference: &'a oci_client::Reference,
+    client: Option<Client>,
+}
+
+impl LazyClient<'_> {
+    fn get(&mut self) -> Result<&Client, TransferError> {
+        match &mut self.client {
+            Some(client) => Ok(client),
+            empty => Ok(empty.insert(Client::new(self.reference)?)),
+        }
+    }
+}
+
+struct Blob {
+    bytes: Vec<u8>,
+    /// The cache has these bytes now.
+    is_kept: bool,
+}
+
+/// Takes the bytes with that digest from the cache, or else fetches, checks and keeps them.
 fn by_digest(
     cache: &Cache,
     digest: &str,
-    fetch: impl FnOnce() -> Result<Vec<u8>, Fault>,
-) -> Result<(Vec<u8>, bool), Fault> {
+    fetch: impl FnOnce() -> Result<Vec<u8>, TransferError>,
+) -> Result<Blob, TransferError> {
     if let Some(bytes) = cache.get(CacheKind::Pulled, digest) {
-        return Ok((bytes, true));
+        return Ok(Blob { bytes, is_kept: true });
     }
     let bytes = fetch()?;
-    if digest_of(&bytes) != digest {
-        return Err(Fault::Refused(format!(
-            "the registry sent {} in place of {digest}",
-            digest_of(&bytes)
-        )));
+    let found = digest_of(&bytes);
+    if found != digest {
+        return Err(TransferError::WrongDigest { found, expected: digest.into() });
     }
     let is_kept = cache.put(CacheKind::Pulled, digest, &bytes);
-    Ok((bytes, is_kept))
+    Ok(Blob { bytes, is_kept })
 }
 
 impl fmt::Display for Reference {

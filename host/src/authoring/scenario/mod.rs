@@ -4,42 +4,39 @@ mod expectation;
 mod objects;
 mod record;
 mod report;
-mod schema;
+mod selection;
 mod size;
+mod spec;
 
+use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
 
 pub use record::{Recording, record};
 pub use report::TestReport;
-pub use schema::scenario_schema;
 pub use size::Size;
+pub use spec::scenario_schema;
 
 use crate::cache::Cache;
 use crate::cluster::{FactOrigin, FactSource};
-use crate::config::entry::Entry;
-use crate::config::{Config, ConfigError, PluginConfig, Source, check_fact_name, read_text};
+use crate::config::{
+    Config, ConfigError, ConfigSpec, Invalid, Location, PluginConfig, PluginSpec, Source, Within,
+    add_fact, parse_documents, parse_fact_name, read_text,
+};
 use crate::input::files_below;
-use crate::plan::{LogLine, Plan};
+use crate::plan::{LogLine, Plan, PlanError};
 use crate::planner::Planner;
 use crate::plugin::{Limits, Runtime};
 use crate::time::Time;
 use expectation::Expectation;
 use report::{Difference, Forecast, Outcome};
-
-/// Noon on a Wednesday, so that a scenario gives the same result on every day.
-const DEFAULT_TIME: &str = "2027-03-10T12:00:00Z";
-
-/// The keys that a scenario has as a plugin of a config does, and as a config does.
-const OF_PLUGIN: [&str; 6] =
-    ["settings", "nodePools", "allowFields", "limits", "onError", "maxHold"];
-const OF_CONFIG: [&str; 3] = ["budgets", "safety", "karpenter"];
+use spec::ScenarioSpec;
 
 struct Scenario {
-    entry: Entry,
+    location: Location,
     name: String,
     config: Config,
     at: Time,
@@ -48,10 +45,25 @@ struct Scenario {
     expectations: Vec<Expectation>,
     /// Text that the plugin's refusal or failure must have.
     error: Option<String>,
-    /// Text that one of its warnings must have.
+    /// Text that one of the plugin's warnings must have.
     warning: Option<String>,
 }
 
+/// Why a scenario has no plan. A scenario can expect this, with `error`.
+#[derive(Debug, thiserror::Error)]
+enum NoPlan {
+    #[error("{}", .0.cause)]
+    Refused(ConfigError),
+    #[error(transparent)]
+    Failed(PlanError),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("this scenario expects nothing; give a node an `expect`, or add `error` or `warning`")]
+struct ExpectsNothing;
+
+/// Runs the scenarios in a folder. With a size, it also grows one of them to that size.
+///
 /// A scenario that cannot be read stops the run before any other has been planned.
 pub(super) fn run_all(
     folder: &Path,
@@ -66,119 +78,140 @@ pub(super) fn run_all(
     let mut scenarios = Vec::new();
     for file in files {
         let shown = file.strip_prefix(".").unwrap_or(&file).display().to_string();
-        for entry in Entry::documents(&shown, &read_text(&file)?)? {
-            let mut scenario = Scenario::read(entry, plugin_name, source)?;
-            scenario.config.cache = cache.clone();
-            scenarios.push(scenario);
+        for root in parse_documents(&shown, &read_text(&file)?)? {
+            scenarios.push(Scenario::read(&root, plugin_name, source, cache)?);
         }
     }
     let mut runtime = None;
     let outcomes: Vec<Outcome> =
         scenarios.iter().map(|scenario| scenario.run(&mut runtime)).collect::<Result<_>>()?;
-    let mut by_cost: Vec<_> =
-        scenarios.iter().zip(&outcomes).filter(|(each, _)| each.error.is_none()).collect();
-    by_cost.sort_by_key(|(_, outcome)| std::cmp::Reverse(outcome.fuel));
-    let forecast = size.map(|size| {
-        let grown =
-            by_cost.iter().find_map(|(each, _)| Some((each, size::grown(&each.objects, size)?)));
-        let (scenario, dump) =
-            grown.context("no scenario has a node with a pod to make a large cluster of")?;
-        scenario.forecast(&dump, size, &mut runtime)
-    });
-    let forecast = forecast.transpose()?;
+    let forecast = match size {
+        Some(size) => Some(forecast(&scenarios, &outcomes, size, &mut runtime)?),
+        None => None,
+    };
     Ok(TestReport::new(outcomes, forecast))
 }
 
-/// Each fact that a scenario gives is granted.
-fn fact_sources(scenario: &Entry) -> Result<Vec<Arc<FactSource>>, ConfigError> {
-    let mut sources = Vec::new();
-    for given in [scenario.get("facts"), scenario.get("failedFacts")].into_iter().flatten() {
-        for (name, value) in given.members()? {
-            sources.push(Arc::new(FactSource {
-                name: check_fact_name(name, &sources).map_err(|cause| value.error(cause))?,
-                origin: FactOrigin::Given,
-                every: FactSource::EVERY,
-                max_age: FactSource::MAX_AGE,
-                timeout: FactSource::TIMEOUT,
-            }));
+/// Plans the scenario that used the most fuel, of those that can be grown, at that size.
+fn forecast(
+    scenarios: &[Scenario],
+    outcomes: &[Outcome],
+    size: Size,
+    runtime: &mut Option<Runtime>,
+) -> Result<Forecast> {
+    let mut by_fuel: Vec<_> =
+        scenarios.iter().zip(outcomes).filter(|(scenario, _)| scenario.error.is_none()).collect();
+    by_fuel.sort_by_key(|(_, outcome)| Reverse(outcome.fuel));
+    for (scenario, _) in by_fuel {
+        if let Some(dump) = size::grown(&scenario.objects, size) {
+            return scenario.forecast(&dump, size, runtime);
         }
+    }
+    bail!("no scenario has a node with a pod to make a large cluster of")
+}
+
+/// Returns a source for each fact that the scenario gives a value or a failure.
+fn fact_sources(spec: &ScenarioSpec) -> Result<Vec<Arc<FactSource>>, Invalid> {
+    let mut sources = Vec::new();
+    let with_values = spec.facts.iter().map(|(name, _)| ("facts", name));
+    let failed = spec.failed_facts.iter().map(|(name, _)| ("failedFacts", name));
+    for (key, name) in with_values.chain(failed) {
+        let refuse = |cause| Invalid::at(name, cause).within(key);
+        let source = FactSource {
+            name: parse_fact_name(name).map_err(refuse)?,
+            origin: FactOrigin::Given,
+            every: FactSource::EVERY,
+            max_age: FactSource::MAX_AGE,
+            timeout: FactSource::TIMEOUT,
+        };
+        add_fact(&mut sources, source).map_err(refuse)?;
     }
     Ok(sources)
 }
 
 impl Scenario {
-    fn read(entry: Entry, plugin_name: &str, source: &Source) -> Result<Self, ConfigError> {
-        let [name, at, error, warning, ..] = entry.keys([
-            "name",
-            "at",
-            "error",
-            "warning",
-            "nodes",
-            "expect",
-            "history",
-            "objects",
-            "pendingPods",
-            "facts",
-            "failedFacts",
-            "settings",
-            "nodePools",
-            "allowFields",
-            "limits",
-            "onError",
-            "maxHold",
-            "budgets",
-            "safety",
-            "karpenter",
-        ])?;
-        let parse_time = |text: &str| {
-            text.parse().map_err(|_| format!("{text:?} is not a time such as {DEFAULT_TIME}"))
-        };
-        let at = at.map_or_else(
-            || parse_time(DEFAULT_TIME).map_err(ConfigError::nowhere),
-            |at| at.parsed(parse_time),
-        )?;
-        let (objects, expectations) =
-            (objects::expand(&entry, at)?, Expectation::of_scenario(&entry)?);
-        if expectations.is_empty() && error.is_none() && warning.is_none() {
-            return Err(entry.error("this scenario expects nothing; give a node an `expect`, or add `error` or `warning`"));
+    fn read(
+        root: &Location,
+        plugin_name: &str,
+        source: &Source,
+        cache: &Cache,
+    ) -> Result<Self, ConfigError> {
+        let mut scenario = Self::check(root.decode()?, root, plugin_name, source)
+            .map_err(|invalid| root.locate(invalid))?;
+        scenario.config.cache = cache.clone();
+        Ok(scenario)
+    }
+
+    fn check(
+        spec: ScenarioSpec,
+        root: &Location,
+        plugin_name: &str,
+        source: &Source,
+    ) -> Result<Self, Invalid> {
+        let objects = objects::expand(&spec)?;
+        let expectations = Expectation::all_of(&spec, root);
+        if expectations.is_empty() && spec.error.is_none() && spec.warning.is_none() {
+            return Err(Invalid::new(ExpectsNothing));
         }
-        let text = |entry: Option<&Entry>| entry.map(Entry::text).transpose();
-        let facts = fact_sources(&entry)?;
-        let mut plugin = PluginConfig::of(&entry, plugin_name.into(), source.clone(), &facts)?;
+        let facts = fact_sources(&spec)?;
+
+        // A scenario has the keys of a plugin's entry and of a config at its top level, under the same
+        // names. So the paths of their errors lead from `root` to the right line.
+        let plugin = PluginSpec {
+            settings: spec.settings,
+            node_pools: spec.node_pools,
+            allow_fields: spec.allow_fields,
+            limits: spec.limits,
+            on_error: spec.on_error,
+            max_hold: spec.max_hold,
+            ..PluginSpec::new(plugin_name, &source.text)
+        };
+        let mut plugin: PluginConfig = plugin.check_with_source(source.clone(), &facts)?;
+        plugin.location = root.clone();
         plugin.options.granted_facts.clone_from(&facts);
+        let config = ConfigSpec {
+            budgets: spec.budgets,
+            safety: spec.safety,
+            karpenter: spec.karpenter,
+            ..ConfigSpec::default()
+        };
         Ok(Self {
-            name: text(name)?.unwrap_or_default(),
+            location: root.clone(),
+            name: spec.name.unwrap_or_default().value,
             limits: plugin.options.limits,
-            config: Config::of(&entry, facts, vec![plugin])?,
-            error: text(error)?,
-            warning: text(warning)?,
-            at,
+            config: Config::assemble(&config, root, facts, vec![plugin])?,
+            at: spec.at.value,
             objects,
             expectations,
-            entry,
+            error: spec.error.map(|text| text.value),
+            warning: spec.warning.map(|text| text.value),
         })
     }
 
     fn dump(&self) -> String {
-        self.objects.iter().cloned().collect::<Value>().to_string()
+        json!(self.objects).to_string()
     }
 
-    /// The inner error is one that a scenario may expect.
-    fn plan(&self, dump: &str, runtime: &mut Option<Runtime>) -> Result<Result<Plan, String>> {
+    /// The outer error is for objects that cannot be read, which no scenario can expect.
+    fn plan(&self, dump: &str, runtime: &mut Option<Runtime>) -> Result<Result<Plan, NoPlan>> {
         let planner = match Planner::load(&self.config, Vec::new(), runtime) {
             Ok(planner) => planner,
-            Err(refusal) => return Ok(Err(refusal.cause)),
+            Err(refusal) => return Ok(Err(NoPlan::Refused(refusal))),
         };
-        let name = format!("the objects of {}", self.entry.place());
+        let name = format!("the objects of {}", self.location);
         let cluster = planner.input().stream(&name, dump.as_bytes())?.finish()?;
-        Ok(planner.plan(&cluster, self.at).map_err(|error| error.to_string()))
+        Ok(planner.plan(&cluster, self.at).map_err(NoPlan::Failed))
     }
 
     fn forecast(&self, dump: &str, size: Size, runtime: &mut Option<Runtime>) -> Result<Forecast> {
-        let plan = self.plan(dump, runtime)?.map_err(anyhow::Error::msg)?;
+        let plan = self.plan(dump, runtime)??;
         let plugin = plan.plugins.first().context("the plan has no plugin")?;
         Ok(Forecast {
-            scenario: if self.name.is_empty() { self.entry.place() } else { self.name.clone() },
+            scenario: if self.name.is_empty() {
+                self.location.to_string()
+            } else {
+                self.name.clone()
+            },
             size,
             fuel: plugin.usage.fuel,
             fuel_limit: self.limits.fuel_for(plan.read),
@@ -188,18 +221,22 @@ impl Scenario {
     }
 
     fn run(&self, runtime: &mut Option<Runtime>) -> Result<Outcome> {
-        let mut outcome =
-            Outcome { name: self.name.clone(), place: self.entry.place(), ..Outcome::default() };
+        let location = self.location.to_string();
+        let mut outcome = Outcome { name: self.name.clone(), location, ..Outcome::default() };
         let error = match self.plan(&self.dump(), runtime)? {
-            Ok(plan) => self.compare(&plan, &mut outcome),
-            Err(error) => {
-                let expects_a_plan = self.error.is_some()
-                    && (!self.expectations.is_empty() || self.warning.is_some());
-                outcome.differences.extend(
-                    expects_a_plan
-                        .then(|| self.difference("nodes", "a plan".into(), error.clone())),
-                );
-                Some(error)
+            Ok(plan) => {
+                self.compare(&plan, &mut outcome);
+                let failure = plan.plugins.first().and_then(|plugin| plugin.failure.as_ref());
+                failure.map(ToString::to_string)
+            }
+            Err(no_plan) => {
+                // The expected `error` must not pass a scenario whose other expectations were never compared.
+                let needs_plan = !self.expectations.is_empty() || self.warning.is_some();
+                if needs_plan && self.error.is_some() {
+                    let difference = self.difference("nodes", "a plan".into(), no_plan.to_string());
+                    outcome.differences.push(difference);
+                }
+                Some(no_plan.to_string())
             }
         };
         let is_as_expected = match (&self.error, &error) {
@@ -209,47 +246,40 @@ impl Scenario {
         if !is_as_expected {
             let expected =
                 self.error.as_ref().map_or("none".into(), |text| format!("one with {text:?}"));
-            outcome
-                .differences
-                .insert(0, self.difference("error", expected, error.unwrap_or("none".into())));
+            let difference = self.difference("error", expected, error.unwrap_or("none".into()));
+            outcome.differences.insert(0, difference);
         }
         Ok(outcome)
     }
 
-    /// Returns the plugin's failure.
-    fn compare(&self, plan: &Plan, outcome: &mut Outcome) -> Option<String> {
-        outcome
-            .differences
-            .extend(self.expectations.iter().filter_map(|each| each.difference(plan)));
-        let plugin = plan.plugins.first()?;
-        (outcome.fuel, outcome.memory) = (plugin.usage.fuel, plugin.usage.memory);
-        let lines = plugin.usage.log.iter().map(|line| match line {
-            LogLine::Debug(text) => format!("debug: {text}"),
-            LogLine::Warning(text) => format!("warning: {text}"),
-        });
-        outcome.log = lines.collect();
-        if let Some(expected) = &self.warning
-            && !plugin
-                .usage
-                .log
-                .iter()
-                .any(|line| matches!(line, LogLine::Warning(text) if text.contains(expected)))
-        {
-            outcome.differences.push(self.difference(
-                "warning",
-                format!("one with {expected:?}"),
-                "none such".into(),
-            ));
+    /// Records where the plan differs from what is expected, and what the plugin used and logged.
+    fn compare(&self, plan: &Plan, outcome: &mut Outcome) {
+        for expectation in &self.expectations {
+            outcome.differences.extend(expectation.difference(plan));
         }
-        plugin.failure.as_ref().map(ToString::to_string)
+        let Some(plugin) = plan.plugins.first() else { return };
+        outcome.fuel = plugin.usage.fuel;
+        outcome.memory = plugin.usage.memory;
+        let mut warnings = Vec::new();
+        for line in &plugin.usage.log {
+            match line {
+                LogLine::Debug(text) => outcome.log.push(format!("debug: {text}")),
+                LogLine::Warning(text) => {
+                    outcome.log.push(format!("warning: {text}"));
+                    warnings.push(text);
+                }
+            }
+        }
+        if let Some(expected) = &self.warning
+            && !warnings.iter().any(|text| text.contains(expected))
+        {
+            let expected = format!("one with {expected:?}");
+            outcome.differences.push(self.difference("warning", expected, "none such".into()));
+        }
     }
 
     fn difference(&self, key: &str, expected: String, got: String) -> Difference {
-        Difference {
-            subject: key.into(),
-            place: self.entry.get(key).unwrap_or(&self.entry).place(),
-            expected,
-            got,
-        }
+        let location = self.location.at(key).to_string();
+        Difference { subject: key.into(), location, expected, got }
     }
 }

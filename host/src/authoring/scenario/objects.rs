@@ -3,322 +3,291 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::config::ConfigError;
-use crate::config::entry::{Entry, items};
-use crate::input::parse_quantity;
+use super::spec::{
+    BoolOr, DisruptionReason, DisruptionSpec, MergePatch, NodeSpec, Owner, Phase, PodSpec,
+    Quantity, ScenarioSpec,
+};
+use crate::config::values::Scalar;
+use crate::config::{Invalid, Within};
 use crate::time::{Duration, Time, format_time};
 
-const DEFAULT_POOL: &str = "default";
-const NODE_AGE: Duration = Duration::days(2);
-const RECENTLY: Duration = Duration::hours(1);
+/// The label of the spare node, which takes the pods of underutilized nodes. Those pods select it.
+const SPARE_LABEL: &str = "mortise/spare";
 
-/// The label of the node that takes the pods of underutilized ones. Those pods select it.
-const SPARE: &str = "mortise/spare";
+#[derive(Debug, thiserror::Error)]
+#[error("an earlier {kind} is named {name:?} too")]
+struct DuplicateName {
+    kind: &'static str,
+    name: String,
+}
 
-type Result<T> = std::result::Result<T, ConfigError>;
+pub(super) fn expand(scenario: &ScenarioSpec) -> Result<Vec<Value>, Invalid> {
+    let mut objects = Objects { now: scenario.at.value, ..Objects::default() };
+    for (index, node) in scenario.nodes.iter().enumerate() {
+        objects.add_node(node).within(index).within("nodes")?;
+    }
+    for disruption in &scenario.history {
+        objects.add_disruption(disruption);
+    }
+    for (index, pod) in scenario.pending_pods.iter().enumerate() {
+        objects.add_pod(pod, json!({})).within(index).within("pendingPods")?;
+    }
+    for (name, value) in scenario.facts.iter() {
+        objects.add_fact(name, "value", value.clone());
+    }
+    for (name, error) in scenario.failed_facts.iter() {
+        objects.add_fact(name, "error", json!(error.value));
+    }
+    objects.add_missing_pools(&scenario.objects);
+    if objects.needs_spare_node {
+        objects.list.push(json!({
+            "apiVersion": "v1", "kind": "Node",
+            "metadata": {"name": "(spare)", "labels": {SPARE_LABEL: "true"}},
+            "status": {
+                "allocatable": {"cpu": "1M", "memory": "1Ei", "pods": "1M"},
+                "conditions": [{"type": "Ready", "status": "True"}],
+            },
+        }));
+    }
+    // A dump without any pod counts as partial, and no node in it as empty. No plugin sees this pod.
+    objects.list.push(json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "(done)"},
+        "spec": {}, "status": {"phase": "Succeeded"},
+    }));
+    objects.list.extend(scenario.objects.iter().cloned());
+    Ok(objects.list)
+}
 
+#[derive(Default)]
 struct Objects {
     now: Time,
     list: Vec<Value>,
+    /// The pools that the nodes and the history name.
     pools: BTreeSet<String>,
-    names: BTreeSet<String>,
-    needs_spare: bool,
-}
-
-pub(super) fn expand(scenario: &Entry, now: Time) -> Result<Vec<Value>> {
-    let mut objects = Objects {
-        now,
-        list: Vec::new(),
-        pools: BTreeSet::new(),
-        names: BTreeSet::new(),
-        needs_spare: false,
-    };
-    items(scenario.get("nodes"))?.iter().try_for_each(|node| objects.add_node(node))?;
-    items(scenario.get("history"))?.iter().try_for_each(|each| objects.add_disruption(each))?;
-    for pod in items(scenario.get("pendingPods"))? {
-        objects.add_pod(pod, json!({}))?;
-    }
-    for (key, part) in [("facts", "value"), ("failedFacts", "error")] {
-        for (name, given) in scenario.get(key).map_or(Ok(&[][..]), Entry::members)? {
-            let given = if part == "error" { given.text()?.into() } else { given.to_json() };
-            objects.list.push(json!({"apiVersion": "mortise/v1", "kind": "Fact", "metadata": {"name": name}, "observedAt": now, part: given}));
-        }
-    }
-    let given: Vec<Value> = items(scenario.get("objects"))?.iter().map(Entry::to_json).collect();
-    let is_given = |pool: &String| {
-        given.iter().any(|each| each["kind"] == "NodePool" && each["metadata"]["name"] == *pool)
-    };
-    let policy = if objects.needs_spare { "WhenEmptyOrUnderutilized" } else { "WhenEmpty" };
-    for pool in objects.pools.iter().filter(|pool| !is_given(pool)) {
-        let spec = json!({"disruption": {"budgets": [], "consolidationPolicy": policy}});
-        objects.list.push(json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": pool}, "spec": spec}));
-    }
-    if objects.needs_spare {
-        objects.list.push(json!({
-            "apiVersion": "v1", "kind": "Node", "metadata": {"name": "(spare)", "labels": {SPARE: "true"}},
-            "status": {"allocatable": {"cpu": "1M", "memory": "1Ei", "pods": "1M"}, "conditions": [{"type": "Ready", "status": "True"}]},
-        }));
-    }
-    // A dump without any pod counts as partial, and no node in it as empty. No plugin sees this one.
-    objects.list.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "(done)"}, "spec": {}, "status": {"phase": "Succeeded"}}));
-    Ok(objects.list.into_iter().chain(given).collect())
-}
-
-fn text_or(entry: Option<&Entry>, default: &str) -> Result<String> {
-    entry.map_or(Ok(default.into()), Entry::text)
-}
-
-fn texts(entry: Option<&Entry>) -> Result<Map<String, Value>> {
-    let members = entry.map_or(Ok(&[][..]), Entry::members)?;
-    // Read as a number, 5.10 would turn into 5.1.
-    let text = |value: &Entry| {
-        Some(value.to_json())
-            .filter(Value::is_string)
-            .ok_or_else(|| value.refuse("is not a string; put it in quotes"))
-    };
-    members.iter().map(|(key, value)| Ok((key.clone(), text(value)?))).collect()
-}
-
-fn quantity(entry: Option<&Entry>, default: &str) -> Result<String> {
-    let check = |text: &str| {
-        parse_quantity(text).map(|_| text.into()).ok_or(format!("{text:?} is not a quantity"))
-    };
-    entry.map_or(Ok(default.into()), |entry| entry.parsed(check))
-}
-
-fn condition(name: &str, status: &str, reason: &str, since: &str) -> Value {
-    json!({"type": name, "status": status, "reason": reason, "lastTransitionTime": since})
+    /// The kind and the name of each node and pod so far.
+    names: BTreeSet<(&'static str, String)>,
+    needs_spare_node: bool,
 }
 
 impl Objects {
-    fn ago(&self, entry: Option<&Entry>, default: Duration) -> Result<String> {
-        Ok(format_time(self.now - entry.map_or(Ok(default), Entry::duration)?))
+    fn ago(&self, duration: Duration) -> String {
+        format_time(self.now - duration)
     }
 
-    fn add(&mut self, patch: Option<&Entry>, mut object: Value) -> Result<()> {
+    fn add_patched(&mut self, mut object: Value, patch: Option<&MergePatch>) {
         if let Some(patch) = patch {
-            // It has to be a map, and these are all the keys that such an object has.
-            patch.keys(["metadata", "spec", "status"])?;
-            json_patch::merge(&mut object, &patch.to_json());
+            json_patch::merge(&mut object, &json!(patch));
         }
         self.list.push(object);
-        Ok(())
     }
 
-    fn claim_name(&mut self, kind: &str, name: &str, entry: &Entry) -> Result<()> {
-        if self.names.insert(format!("{kind} {name}")) {
+    fn reserve_name(&mut self, kind: &'static str, name: String) -> Result<(), Invalid> {
+        if self.names.insert((kind, name.clone())) {
             return Ok(());
         }
-        Err(entry.error(format_args!("an earlier {kind} is named {name:?} too")))
+        Err(Invalid::new(DuplicateName { kind, name }))
     }
 
-    fn add_node(&mut self, entry: &Entry) -> Result<()> {
-        let [
-            name,
-            pool,
-            zone,
-            age,
-            labels,
-            annotations,
-            conditions,
-            drifted,
-            underutilized,
-            leaving,
-            grace_period,
-            pods,
-            allocatable,
-            node_patch,
-            claim_patch,
-            _,
-        ] = entry.keys([
-            "name",
-            "pool",
-            "zone",
-            "age",
-            "labels",
-            "annotations",
-            "conditions",
-            "drifted",
-            "underutilized",
-            "leaving",
-            "terminationGracePeriod",
-            "pods",
-            "allocatable",
-            "node",
-            "nodeClaim",
-            "expect",
-        ])?;
-        let (name, pool) = (entry.require("name", name)?.text()?, text_or(pool, DEFAULT_POOL)?);
-        self.claim_name("node", &name, entry)?;
-        let created = self.ago(age, NODE_AGE)?;
-        let mut all_labels = Map::from_iter([
-            ("karpenter.sh/nodepool".into(), json!(pool)),
-            ("karpenter.sh/initialized".into(), json!("true")),
-            ("kubernetes.io/hostname".into(), json!(name)),
-        ]);
-        all_labels.extend(
-            zone.map(Entry::text)
-                .transpose()?
-                .map(|zone| ("topology.kubernetes.io/zone".into(), zone.into())),
-        );
-        all_labels.extend(texts(labels)?);
-        let metadata = json!({"name": name, "creationTimestamp": created, "labels": all_labels, "annotations": texts(annotations)?});
+    fn add_node(&mut self, node: &NodeSpec) -> Result<(), Invalid> {
+        let name = &node.name.value;
+        self.reserve_name("node", name.clone())?;
+        self.pools.insert(node.pool.value.clone());
+        let created = self.ago(node.age.value);
+        let labels = labels_of(node);
 
-        // The first of a type is the one that counts, so a scenario can override `Ready`.
-        let mut conditions = items(conditions)?
-            .iter()
-            .map(|each| self.condition(each))
-            .collect::<Result<Vec<_>>>()?;
-        conditions.push(condition("Ready", "True", "", &created));
-        let mut resources = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
-        for (resource, amount) in allocatable.map_or(Ok(&[][..]), Entry::members)? {
-            resources[resource] = quantity(Some(amount), "")?.into();
+        let mut allocatable = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
+        for (resource, amount) in node.allocatable.iter() {
+            allocatable[resource] = json!(amount.value.0);
         }
-        self.add(node_patch, json!({
-            "apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": {"providerID": name},
-            "status": {"allocatable": resources, "conditions": conditions},
-        }))?;
-        let grace_period = grace_period
-            .map(Entry::duration)
-            .transpose()?
-            .map(|each| format!("{}s", each.num_seconds()));
-        self.add(claim_patch, json!({
-            "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
-            "metadata": {"name": name, "creationTimestamp": created, "labels": all_labels},
-            "spec": {"terminationGracePeriod": grace_period},
-            "status": {"providerID": name, "conditions": self.claim_conditions(drifted, leaving)?},
-        }))?;
+        let object = json!({
+            "apiVersion": "v1", "kind": "Node",
+            "metadata": {
+                "name": name, "creationTimestamp": created,
+                "labels": labels, "annotations": node.annotations,
+            },
+            "spec": {"providerID": name},
+            "status": {"allocatable": allocatable, "conditions": self.node_conditions(node)},
+        });
+        self.add_patched(object, node.node.as_ref());
 
-        let is_underutilized = underutilized.map_or(Ok(false), Entry::flag)?;
-        self.needs_spare |= is_underutilized;
-        let selector = if is_underutilized {
-            json!({SPARE: "true"})
+        let grace_period = node.termination_grace_period.as_ref();
+        let grace_period = grace_period.map(|period| format!("{}s", period.value.num_seconds()));
+        let claim = json!({
+            "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
+            "metadata": {"name": name, "creationTimestamp": created, "labels": labels},
+            "spec": {"terminationGracePeriod": grace_period},
+            "status": {"providerID": name, "conditions": self.claim_conditions(node)},
+        });
+        self.add_patched(claim, node.node_claim.as_ref());
+        self.add_pods_of(node)
+    }
+
+    fn node_conditions(&self, node: &NodeSpec) -> Vec<Value> {
+        let mut conditions = Vec::new();
+        for given in &node.conditions {
+            let status = match &given.status {
+                Some(BoolOr::Bool(flag)) => flag.to_string(),
+                Some(BoolOr::Text(status)) => status.value.0.into(),
+                None => "True".into(),
+            };
+            let reason = given.reason.as_ref().map_or("", |reason| &reason.value);
+            let since = self.ago(or_zero(given.lasted.as_ref()));
+            conditions.push(condition(&given.kind.value, &status, reason, &since));
+        }
+        // The first condition of a type is the one that counts, so a scenario can override `Ready`.
+        conditions.push(condition("Ready", "True", "", &self.ago(node.age.value)));
+        conditions
+    }
+
+    fn claim_conditions(&self, node: &NodeSpec) -> Vec<Value> {
+        let mut conditions = Vec::new();
+        let drifted_for = match &node.drifted {
+            None | Some(BoolOr::Bool(false)) => None,
+            Some(BoolOr::Bool(true)) => Some(Duration::hours(1)),
+            Some(BoolOr::Text(duration)) => Some(duration.value),
+        };
+        if let Some(duration) = drifted_for {
+            conditions.push(condition("Drifted", "True", "NodePoolDrifted", &self.ago(duration)));
+        }
+        if let Some(leaving) = &node.leaving {
+            let reason = leaving.reason.as_ref().map_or("Drifted", |reason| &reason.value);
+            let since = self.ago(or_zero(leaving.lasted.as_ref()));
+            conditions.push(condition("DisruptionReason", "True", reason, &since));
+        }
+        conditions
+    }
+
+    fn add_pods_of(&mut self, node: &NodeSpec) -> Result<(), Invalid> {
+        let name = &node.name.value;
+        // A pod that selects its own node fits nowhere else, so that node is never underutilized.
+        let selector = if node.underutilized {
+            self.needs_spare_node = true;
+            json!({SPARE_LABEL: "true"})
         } else {
             json!({"kubernetes.io/hostname": name})
         };
         let spec = json!({"nodeName": name, "nodeSelector": selector});
-        match pods {
-            Some(pods) => pods.items()?.iter().try_for_each(|pod| self.add_pod(pod, spec.clone()))?,
-            None => self.list.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("on-{name}")}, "spec": spec, "status": {"conditions": [{"type": "Ready", "status": "True"}]}})),
-        }
-        self.pools.insert(pool);
-        Ok(())
-    }
-
-    fn condition(&self, entry: &Entry) -> Result<Value> {
-        let [name, status, reason, lasted] = entry.keys(["type", "status", "reason", "for"])?;
-        let status = match status.map(|status| (status.flag(), status)) {
-            Some((Ok(flag), _)) => flag.to_string(),
-            Some((Err(_), word)) => {
-                word.choice(&["True", "False", "Unknown"].map(|each| (each, each)))?.into()
-            }
-            None => "True".into(),
+        let Some(pods) = &node.pods else {
+            self.list.push(json!({
+                "apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("on-{name}")},
+                "spec": spec, "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+            }));
+            return Ok(());
         };
-        let since = self.ago(lasted, Duration::zero())?;
-        Ok(condition(&entry.require("type", name)?.text()?, &status, &text_or(reason, "")?, &since))
-    }
-
-    fn claim_conditions(
-        &self,
-        drifted: Option<&Entry>,
-        leaving: Option<&Entry>,
-    ) -> Result<Vec<Value>> {
-        let mut conditions = Vec::new();
-        if let Some(drifted) = drifted.filter(|each| each.flag() != Ok(false)) {
-            let since = self.ago(drifted.flag().is_err().then_some(drifted), RECENTLY)?;
-            conditions.push(condition("Drifted", "True", "NodePoolDrifted", &since));
+        for (index, pod) in pods.iter().enumerate() {
+            self.add_pod(pod, spec.clone()).within(index).within("pods")?;
         }
-        if let Some(leaving) = leaving {
-            let [reason, lasted] = leaving.keys(["reason", "for"])?;
-            let since = self.ago(lasted, Duration::zero())?;
-            conditions.push(condition(
-                "DisruptionReason",
-                "True",
-                &text_or(reason, "Drifted")?,
-                &since,
-            ));
-        }
-        Ok(conditions)
-    }
-
-    fn add_pod(&mut self, entry: &Entry, mut spec: Value) -> Result<()> {
-        let [
-            name,
-            namespace,
-            labels,
-            annotations,
-            owner,
-            phase,
-            ready,
-            age,
-            cpu,
-            memory,
-            priority,
-            extra,
-            patch,
-        ] = entry.keys([
-            "name",
-            "namespace",
-            "labels",
-            "annotations",
-            "owner",
-            "phase",
-            "ready",
-            "age",
-            "cpu",
-            "memory",
-            "priority",
-            "spec",
-            "pod",
-        ])?;
-        let (name, namespace) =
-            (entry.require("name", name)?.text()?, text_or(namespace, "default")?);
-        self.claim_name("pod", &format!("{namespace}/{name}"), entry)?;
-        let owner = owner.map(|owner| {
-            owner.parsed(|text| match text.split_once('/') {
-                Some((kind, name)) => {
-                    let api_version = match kind {
-                        "Job" => "batch/v1",
-                        "Node" => "v1",
-                        _ => "apps/v1",
-                    };
-                    Ok(json!([{"apiVersion": api_version, "kind": kind, "name": name, "controller": true}]))
-                }
-                None => Err(format!("{text:?} is not a kind and a name such as ReplicaSet/web")),
-            })
-        });
-        spec["priority"] = priority.map_or(Ok(0), Entry::whole_number)?.into();
-        spec["containers"] = json!([{"name": "main", "resources": {"requests": {"cpu": quantity(cpu, "0")?, "memory": quantity(memory, "0")?}}}]);
-        for (key, value) in extra.map_or(Ok(&[][..]), Entry::members)? {
-            spec[key] = value.to_json();
-        }
-        let phases = ["Running", "Pending", "Succeeded", "Failed"].map(|each| (each, each));
-        let usual = if spec.get("nodeName").is_some() { "Running" } else { "Pending" };
-        let phase = phase.map_or(Ok(usual), |phase| phase.choice(&phases))?;
-        let is_ready = ready.map_or(Ok(phase == "Running"), Entry::flag)?;
-        self.add(patch, json!({
-            "apiVersion": "v1", "kind": "Pod", "spec": spec,
-            "metadata": {"name": name, "namespace": namespace, "labels": texts(labels)?, "annotations": texts(annotations)?, "ownerReferences": owner.transpose()?},
-            "status": {"phase": phase, "startTime": self.ago(age, RECENTLY)?, "conditions": [{"type": "Ready", "status": is_ready.to_string()}]},
-        }))
-    }
-
-    /// As the Event that Karpenter leaves behind.
-    fn add_disruption(&mut self, entry: &Entry) -> Result<()> {
-        let [reason, ago, pool] = entry.keys(["reason", "ago", "pool"])?;
-        let reasons = ["Drifted", "Empty", "Underutilized", "Interrupted"].map(|each| (each, each));
-        let reason = reason.map_or(Ok("Drifted"), |reason| reason.choice(&reasons))?;
-        let pool = text_or(pool, DEFAULT_POOL)?;
-        let claim = format!("{pool}-gone{}", self.list.len());
-        self.list.push(json!({
-            "apiVersion": "v1", "kind": "Event", "metadata": {"name": claim}, "involvedObject": {"kind": "NodeClaim", "name": claim},
-            "reason": if reason == "Interrupted" { "SpotInterrupted" } else { "DisruptionTerminating" },
-            "message": format!("Disrupting NodeClaim: {reason}"),
-            "lastTimestamp": self.ago(Some(entry.require("ago", ago)?), Duration::zero())?,
-        }));
-        self.pools.insert(pool);
         Ok(())
     }
+
+    /// `spec` has the keys that bind the pod to its node, if it has one.
+    fn add_pod(&mut self, pod: &PodSpec, mut spec: Value) -> Result<(), Invalid> {
+        let (name, namespace) = (&pod.name.value, &pod.namespace.value);
+        self.reserve_name("pod", format!("{namespace}/{name}"))?;
+
+        let request =
+            |amount: Option<&Scalar<Quantity>>| json!(amount.map_or("0", |amount| &amount.value.0));
+        let requests =
+            json!({"cpu": request(pod.cpu.as_ref()), "memory": request(pod.memory.as_ref())});
+        spec["containers"] = json!([{"name": "main", "resources": {"requests": requests}}]);
+        spec["priority"] = pod.priority.as_ref().map_or(0, |priority| priority.value).into();
+        for (key, value) in pod.spec.iter() {
+            spec[key] = value.clone();
+        }
+
+        let is_bound = spec.get("nodeName").is_some();
+        let phase = pod.phase.unwrap_or(if is_bound { Phase::Running } else { Phase::Pending });
+        let is_ready = pod.ready.unwrap_or(phase == Phase::Running);
+        let owners = pod.owner.as_ref().map(|owner| [owner_reference(&owner.value)]);
+        let object = json!({
+            "apiVersion": "v1", "kind": "Pod",
+            "metadata": {
+                "name": name, "namespace": namespace, "ownerReferences": owners,
+                "labels": pod.labels, "annotations": pod.annotations,
+            },
+            "spec": spec,
+            "status": {
+                "phase": phase, "startTime": self.ago(pod.age.value),
+                "conditions": [{"type": "Ready", "status": is_ready.to_string()}],
+            },
+        });
+        self.add_patched(object, pod.pod.as_ref());
+        Ok(())
+    }
+
+    /// Adds the Event that Karpenter leaves behind for a disruption.
+    fn add_disruption(&mut self, disruption: &DisruptionSpec) {
+        let pool = &disruption.pool.value;
+        let claim = format!("{pool}-gone{}", self.list.len());
+        let event_reason = match disruption.reason {
+            DisruptionReason::Interrupted => "SpotInterrupted",
+            _ => "DisruptionTerminating",
+        };
+        self.list.push(json!({
+            "apiVersion": "v1", "kind": "Event", "metadata": {"name": claim},
+            "involvedObject": {"kind": "NodeClaim", "name": claim},
+            "reason": event_reason,
+            "message": format!("Disrupting NodeClaim: {:?}", disruption.reason),
+            "lastTimestamp": self.ago(disruption.ago.value),
+        }));
+        self.pools.insert(pool.clone());
+    }
+
+    /// Adds a frozen fact, whose `key` is `value` or `error`.
+    fn add_fact(&mut self, name: &str, key: &str, content: Value) {
+        self.list.push(json!({
+            "apiVersion": "mortise/v1", "kind": "Fact", "metadata": {"name": name},
+            "observedAt": self.now, key: content,
+        }));
+    }
+
+    /// Adds a NodePool with no budget for each pool that is named, and is not among `given`.
+    fn add_missing_pools(&mut self, given: &[Value]) {
+        let policy = if self.needs_spare_node { "WhenEmptyOrUnderutilized" } else { "WhenEmpty" };
+        for pool in &self.pools {
+            let is_this_pool = |object: &Value| {
+                object["kind"] == "NodePool" && object["metadata"]["name"] == *pool
+            };
+            if !given.iter().any(is_this_pool) {
+                self.list.push(json!({
+                    "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": pool},
+                    "spec": {"disruption": {"budgets": [], "consolidationPolicy": policy}},
+                }));
+            }
+        }
+    }
+}
+
+fn labels_of(node: &NodeSpec) -> Value {
+    let mut labels = json!({
+        "karpenter.sh/nodepool": node.pool.value,
+        "karpenter.sh/initialized": "true",
+        "kubernetes.io/hostname": node.name.value,
+    });
+    if let Some(zone) = &node.zone {
+        labels["topology.kubernetes.io/zone"] = json!(zone.value);
+    }
+    for (key, value) in node.labels.iter() {
+        labels[key] = json!(value);
+    }
+    labels
+}
+
+fn owner_reference(Owner { kind, name }: &Owner) -> Value {
+    let api_version = match kind.as_str() {
+        "Job" => "batch/v1",
+        "Node" => "v1",
+        _ => "apps/v1",
+    };
+    json!({"apiVersion": api_version, "kind": kind, "name": name, "controller": true})
+}
+
+fn condition(kind: &str, status: &str, reason: &str, since: &str) -> Value {
+    json!({"type": kind, "status": status, "reason": reason, "lastTransitionTime": since})
+}
+
+fn or_zero(duration: Option<&Scalar<Duration>>) -> Duration {
+    duration.map_or(Duration::zero(), |duration| duration.value)
 }

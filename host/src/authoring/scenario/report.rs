@@ -8,8 +8,12 @@ use serde::Serialize;
 use super::Size;
 use crate::authoring::profile::page;
 
-/// Of a scenario that passed. One that failed shows its whole log.
+/// A scenario that passed shows this much of its log. One that failed shows all of it.
 const MOST_LOG_LINES: usize = 10;
+
+const GREEN: Style = AnsiColor::Green.on_default();
+const RED: Style = AnsiColor::Red.on_default();
+const DIMMED: Style = Style::new().dimmed();
 
 /// How each scenario went.
 #[derive(Serialize, schemars::JsonSchema)]
@@ -37,8 +41,9 @@ pub(super) struct Forecast {
 #[derive(Default, Serialize, schemars::JsonSchema)]
 pub(super) struct Outcome {
     pub(super) name: String,
-    pub(super) place: String,
-    /// Empty if it passed.
+    #[serde(rename = "place")]
+    pub(super) location: String,
+    /// The list is empty if the scenario passed.
     pub(super) differences: Vec<Difference>,
     pub(super) fuel: u64,
     pub(super) memory: u64,
@@ -48,7 +53,8 @@ pub(super) struct Outcome {
 #[derive(Serialize, schemars::JsonSchema)]
 pub(super) struct Difference {
     pub(super) subject: String,
-    pub(super) place: String,
+    #[serde(rename = "place")]
+    pub(super) location: String,
     pub(super) expected: String,
     pub(super) got: String,
 }
@@ -59,66 +65,68 @@ impl TestReport {
         Self { passed, failed: scenarios.len() - passed, scenarios, forecast }
     }
 
-    /// Whether every scenario did, and the plugin held up at the size that was asked for.
+    /// Returns whether every scenario passed, and the plugin held up at the size that was asked for.
     pub fn has_passed(&self) -> bool {
-        self.failed == 0 && self.forecast.as_ref().is_none_or(|each| each.failure.is_none())
+        self.failed == 0 && self.forecast.as_ref().is_none_or(|forecast| forecast.failure.is_none())
     }
 }
 
 impl Display for TestReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        let (page, dimmed) = (page(f), Style::new().dimmed());
-        let (green, red) = (AnsiColor::Green.on_default(), AnsiColor::Red.on_default());
-        for Outcome { name, place, differences, fuel, memory, log } in &self.scenarios {
-            let (mark, style) =
-                if differences.is_empty() { ("ok  ", green) } else { ("FAIL", red.bold()) };
-            let title = if name.is_empty() { place } else { name };
-            writeln!(f, "{} {}", page.styled(mark, style), page.styled(title, Style::new()))?;
-            for Difference { subject, place, expected, got } in differences {
-                page.paragraph(f, 5, &format!("{subject} ({place})"), Style::new())?;
-                page.paragraph(f, 7, &format!("expected {expected}"), green)?;
-                page.paragraph(f, 7, &format!("got      {got}"), red)?;
-            }
-            let shown =
-                if differences.is_empty() { log.len().min(MOST_LOG_LINES) } else { log.len() };
-            log[..shown].iter().try_for_each(|line| page.paragraph(f, 5, line, Style::new()))?;
-            if shown < log.len() {
-                page.paragraph(
-                    f,
-                    5,
-                    &format!("({} more lines; -o json has all)", log.len() - shown),
-                    dimmed,
-                )?;
-            }
-            if *memory > 0 {
-                page.paragraph(
-                    f,
-                    5,
-                    &format!("fuel {fuel}, memory {}Ki", memory.div_ceil(1024)),
-                    dimmed,
-                )?;
-            }
+        for outcome in &self.scenarios {
+            outcome.fmt(f)?;
         }
         writeln!(f, "\n{} passed, {} failed", self.passed, self.failed)?;
-        let Some(Forecast { scenario, size, fuel, fuel_limit, memory, failure }) = &self.forecast
-        else {
-            return Ok(());
+        match &self.forecast {
+            Some(forecast) => forecast.fmt(f),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Display for Outcome {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let Self { name, location, differences, fuel, memory, log } = self;
+        let page = page(f);
+        let (mark, style, shown_lines) = if differences.is_empty() {
+            ("ok  ", GREEN, log.len().min(MOST_LOG_LINES))
+        } else {
+            ("FAIL", RED.bold(), log.len())
         };
-        let setting = format!(
-            "With {} nodes and {} pods like those of \"{scenario}\"",
-            size.nodes, size.pods
-        );
-        let (text, style) = match failure {
-            Some(failure) => (format!("{setting}, {failure}"), red),
-            None => {
-                let (percent, memory) =
-                    (fuel.saturating_mul(100).div_ceil(*fuel_limit), memory.div_ceil(1 << 20));
-                let used = format!(
-                    "{fuel} fuel, which is {percent}% of its limit, and {memory}Mi of memory"
-                );
-                (format!("{setting}, a plan takes {used}."), Style::new())
-            }
-        };
-        page.paragraph(f, 0, &text, style)
+        let title = if name.is_empty() { location } else { name };
+        writeln!(f, "{} {}", page.styled(mark, style), page.styled(title, Style::new()))?;
+        for Difference { subject, location, expected, got } in differences {
+            page.paragraph(f, 5, &format!("{subject} ({location})"), Style::new())?;
+            page.paragraph(f, 7, &format!("expected {expected}"), GREEN)?;
+            page.paragraph(f, 7, &format!("got      {got}"), RED)?;
+        }
+        for line in &log[..shown_lines] {
+            page.paragraph(f, 5, line, Style::new())?;
+        }
+        if shown_lines < log.len() {
+            let note = format!("({} more lines; -o json has all)", log.len() - shown_lines);
+            page.paragraph(f, 5, &note, DIMMED)?;
+        }
+        if *memory > 0 {
+            let usage = format!("fuel {fuel}, memory {}Ki", memory.div_ceil(1024));
+            page.paragraph(f, 5, &usage, DIMMED)?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Forecast {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let Self { scenario, size: Size { nodes, pods }, fuel, fuel_limit, memory, failure } = self;
+        let page = page(f);
+        let setting = format!("With {nodes} nodes and {pods} pods like those of \"{scenario}\"");
+        if let Some(failure) = failure {
+            return page.paragraph(f, 0, &format!("{setting}, {failure}"), RED);
+        }
+        let percent = fuel.saturating_mul(100).div_ceil(*fuel_limit);
+        let mebibytes = memory.div_ceil(1 << 20);
+        let used =
+            format!("{fuel} fuel, which is {percent}% of its limit, and {mebibytes}Mi of memory");
+        page.paragraph(f, 0, &format!("{setting}, a plan takes {used}."), Style::new())
     }
 }

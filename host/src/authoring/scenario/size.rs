@@ -5,69 +5,96 @@ use serde_json::Value;
 /// How many nodes and pods a cluster has.
 #[derive(Debug, Clone, Copy, serde::Serialize, schemars::JsonSchema)]
 pub struct Size {
-    /// Nodes.
+    /// The number of nodes.
     pub nodes: u32,
-    /// Pods on them.
+    /// The number of pods on all of them together.
     pub pods: u32,
 }
 
-const HOSTNAME: &str = "kubernetes.io~1hostname";
+/// The fields of a Node, a NodeClaim or a pod that have the name of the node.
+const NODE_NAME_POINTERS: [&str; 7] = [
+    "/metadata/name",
+    "/metadata/labels/kubernetes.io~1hostname",
+    "/spec/providerID",
+    "/spec/nodeName",
+    "/spec/nodeSelector/kubernetes.io~1hostname",
+    "/status/providerID",
+    "/status/nodeName",
+];
 
-/// Copies of its managed nodes and of their pods take their place. `None` if it has none to copy.
-pub(super) fn grown(objects: &[Value], Size { nodes, pods }: Size) -> Option<String> {
-    let of_kind = |kind: &'static str| objects.iter().filter(move |each| each["kind"] == kind);
-    let model = |node: &'_ Value| {
-        let claim = of_kind("NodeClaim")
-            .find(|each| each["status"]["providerID"] == node["spec"]["providerID"])?;
-        let pods =
-            of_kind("Pod").filter(|each| each["spec"]["nodeName"] == node["metadata"]["name"]);
-        Some((claim, pods.collect::<Vec<_>>()))
-    };
-    let models: Vec<_> = of_kind("Node").filter_map(|node| Some((node, model(node)?))).collect();
-    let is_model = |object: &Value| {
-        models.iter().any(|(node, (claim, pods))| {
-            [*node, *claim].contains(&object) || pods.contains(&object)
-        })
-    };
-    let mut lines: Vec<String> =
-        objects.iter().filter(|each| !is_model(each)).map(Value::to_string).collect();
-    let copies = || (0..nodes).zip(models.iter().cycle());
-    // A node that is empty in the scenario stays so.
-    let mut hosts = copies().filter(|(_, (_, (_, pods)))| !pods.is_empty()).count() as u32;
-    (hosts > 0 || pods == 0).then_some(())?;
-    let mut pods_left = pods;
-    for (number, (node, (claim, pods))) in copies() {
-        lines.extend([node, claim].map(|object| copy(object, number, None)));
-        if !pods.is_empty() {
-            let count = pods_left / hosts;
-            (pods_left, hosts) = (pods_left - count, hosts - 1);
-            lines.extend(
-                (0..count).zip(pods.iter().cycle()).map(|(own, pod)| copy(pod, number, Some(own))),
-            );
-        }
-    }
-    (!models.is_empty()).then(|| lines.join("\n"))
+/// A managed node of the scenario, of which copies are made.
+struct Template<'a> {
+    node: &'a Value,
+    claim: &'a Value,
+    pods: Vec<&'a Value>,
 }
 
-fn copy(object: &Value, node: u32, pod: Option<u32>) -> String {
-    let mut object = object.clone();
-    let mut append = |pointer: &str, number: u32| {
-        if let Some(Value::String(text)) = object.pointer_mut(pointer) {
-            *text += &format!("-{number}");
+impl Template<'_> {
+    fn has(&self, object: &Value) -> bool {
+        object == self.node || object == self.claim || self.pods.contains(&object)
+    }
+}
+
+/// Returns a dump in which copies replace the managed nodes and their pods.
+///
+/// Returns `None` if the scenario has no node to copy, or no pod although `size` asks for some.
+pub(super) fn grown(objects: &[Value], size: Size) -> Option<String> {
+    let templates = templates(objects);
+    let copies = || (0..size.nodes).zip(templates.iter().cycle());
+    // A node that is empty in the scenario stays so, and the pods are spread evenly over the others.
+    let mut hosts_left = copies().filter(|(_, template)| !template.pods.is_empty()).count() as u32;
+    let mut pods_left = size.pods;
+    if templates.is_empty() || (hosts_left == 0 && pods_left > 0) {
+        return None;
+    }
+
+    let mut lines = Vec::new();
+    for object in objects {
+        if !templates.iter().any(|template| template.has(object)) {
+            lines.push(object.to_string());
         }
-    };
-    for pointer in [
-        "/metadata/name",
-        "/spec/providerID",
-        "/spec/nodeName",
-        "/status/providerID",
-        "/status/nodeName",
-    ] {
-        append(pointer, node);
     }
-    for map in ["/metadata/labels", "/spec/nodeSelector"] {
-        append(&format!("{map}/{HOSTNAME}"), node);
+    for (node_number, template) in copies() {
+        lines.push(copy_for_node(template.node, node_number).to_string());
+        lines.push(copy_for_node(template.claim, node_number).to_string());
+        if template.pods.is_empty() {
+            continue;
+        }
+        let count = pods_left / hosts_left;
+        pods_left -= count;
+        hosts_left -= 1;
+        for (pod_number, pod) in (0..count).zip(template.pods.iter().cycle()) {
+            let mut pod = copy_for_node(pod, node_number);
+            append_number(&mut pod, "/metadata/name", pod_number);
+            lines.push(pod.to_string());
+        }
     }
-    pod.into_iter().for_each(|pod| append("/metadata/name", pod));
-    object.to_string()
+    Some(lines.join("\n"))
+}
+
+fn templates(objects: &[Value]) -> Vec<Template<'_>> {
+    let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
+    let mut templates = Vec::new();
+    for node in of_kind("Node") {
+        let claim = of_kind("NodeClaim")
+            .find(|claim| claim["status"]["providerID"] == node["spec"]["providerID"]);
+        let Some(claim) = claim else { continue };
+        let pods = of_kind("Pod").filter(|pod| pod["spec"]["nodeName"] == node["metadata"]["name"]);
+        templates.push(Template { node, claim, pods: pods.collect() });
+    }
+    templates
+}
+
+fn copy_for_node(object: &Value, node_number: u32) -> Value {
+    let mut copy = object.clone();
+    for pointer in NODE_NAME_POINTERS {
+        append_number(&mut copy, pointer, node_number);
+    }
+    copy
+}
+
+fn append_number(object: &mut Value, pointer: &str, number: u32) {
+    if let Some(Value::String(text)) = object.pointer_mut(pointer) {
+        *text += &format!("-{number}");
+    }
 }

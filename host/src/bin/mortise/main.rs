@@ -94,7 +94,12 @@ fn main() -> ExitCode {
         Command::Plugin(arguments) => plugin::run(&arguments),
     };
     result.unwrap_or_else(|error| {
-        terminal::error(&format!("{error:#}"));
+        // anyhow does not pass `{:#}` on to the error inside, and only that form shows a config's line.
+        let outermost: &(dyn std::error::Error + 'static) = error.as_ref();
+        match outermost.downcast_ref::<mortise::ConfigError>() {
+            Some(config_error) => terminal::error(&format!("{config_error:#}")),
+            None => terminal::error(&format!("{error:#}")),
+        }
         ExitCode::from(NO_ANSWER)
     })
 }

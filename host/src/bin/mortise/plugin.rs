@@ -186,8 +186,7 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
             let config = with_cache(Config::read(path)?);
             let (dump, at) = arguments.dump(cluster_args.load(config.clone())?)?;
             let kept = &arguments.keep_annotations;
-            let recording =
-                authoring::record((path, &config), plugin.as_deref(), &dump, nodes, kept, at)?;
+            let recording = authoring::record(&config, plugin.as_deref(), &dump, nodes, kept, at)?;
             terminal::warnings(&recording.warnings);
             output.say(&RecordedScenario { scenario: &recording.text }, &recording.text)?;
         }

@@ -55,7 +55,7 @@ impl Document {
                 let plugins = PluginCommands::new(cache_folder(), terminal::warning);
                 return Ok(to_json(&authoring::config_schema(&plugins)?));
             }
-            Self::Scenario => return Ok(to_json(&authoring::scenario_schema()?)),
+            Self::Scenario => return Ok(to_json(&authoring::scenario_schema())),
             Self::Plan => schema::plan(),
             Self::Explain => schema::explanation(),
             Self::Cost => schema::cost(),
