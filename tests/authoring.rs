@@ -38,13 +38,19 @@ warning: careful
     insta::assert_snapshot!(lines.collect::<Vec<_>>().join("\n"));
 }
 
+const OUT_OF_FUEL: &str =
+    "limits: {fuel: 10}\nnodes: [{name: a, drifted: true, expect: blocked}]\n";
+
 #[test]
 fn a_plugin_that_fails_fails_a_scenario_that_did_not_expect_it() {
-    let held = "limits: {fuel: 10}\nnodes: [{name: a, drifted: true, expect: blocked}]\n";
-    let run = testing(held);
+    let run = testing(OUT_OF_FUEL);
     assert_eq!(run.status, 1);
     assert_has(&run.stdout, &["expected none", "used up its fuel"]);
-    assert_has(&testing(&format!("{held}error: fuel")).ok(), &["1 passed, 0 failed"]);
+}
+
+#[test]
+fn a_plugin_that_fails_passes_a_scenario_that_expects_it() {
+    assert_has(&testing(&format!("{OUT_OF_FUEL}error: fuel")).ok(), &["1 passed, 0 failed"]);
 }
 
 #[test]
@@ -64,6 +70,10 @@ fn a_mistake_in_a_scenario_is_an_error_with_its_line() {
     ] {
         assert_has(&testing(scenario).refused(), &[expected]);
     }
+}
+
+#[test]
+fn a_folder_without_scenarios_is_refused() {
     assert_has(
         &Folder::new().run("plugin test --plugin builtin:pace").refused(),
         &["no scenarios in"],

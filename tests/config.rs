@@ -81,9 +81,14 @@ fn each_mistake_names_its_line_and_the_nearest_spelling() {
 }
 
 #[test]
+fn an_empty_config_is_refused() {
+    let error = mortise::Config::parse("c.yaml", "# nothing\n", ".").unwrap_err();
+    assert_eq!(error.to_string(), "c.yaml: is empty");
+}
+
+#[test]
 fn a_config_needs_a_version_that_is_known() {
     let error = |text| mortise::Config::parse("c.yaml", text, ".").unwrap_err().to_string();
-    assert_eq!(error("# nothing\n"), "c.yaml: is empty");
     assert_has(&error("budgets: []"), &["version: 1"]);
     assert_has(&error("version: 2"), &["c.yaml:1:1: version: 2 is not a version"]);
 }
@@ -143,6 +148,7 @@ fn the_shown_line_has_no_secret() {
         "facts:\n- {every: soon, name: a, http: {url: 'http://x?hunter2'}}",
         "facts:\n- name: a\n  http: {'https://example.com/?key=hunter2'}",
         "facts:\n- name: a\n  every: https://example.com/?key=hunter2",
+        "facts:\n- name: a\n  http: {url: 'http://x', headerFiles: {'Key: hunter2'}}",
         "facts:\n- hunter2",
         "plugins:\n- name: a\n  use: oci://me:hunter2@127.0.0.1:9/a:b",
         "plugins:\n- settings: {key: hunter2}\n  name: a",

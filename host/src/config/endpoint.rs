@@ -38,7 +38,7 @@ pub(super) struct EndpointSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     password_env: Option<Scalar<VariableName>>,
     /// Further headers. Each key is a header's name, and each value is the file that has its value.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "decode_header_files")]
     header_files: OrderedMap<Scalar>,
     /// A file with the only CAs to trust, in PEM. By default the system's are trusted.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -107,17 +107,42 @@ impl EndpointSpec {
     ) -> Result<Vec<(String, Credential)>, Invalid> {
         let mut headers = Vec::new();
         for (name, path) in self.header_files.iter() {
-            let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-            if name.is_empty() || !is_name {
-                // The key stays out of the path, since a whole header may have been pasted as a key.
-                return Err(Invalid::new(EndpointError::HeaderName));
-            }
             if name.eq_ignore_ascii_case("authorization") && authorization.is_some() {
                 return Err(Invalid::at(name, EndpointError::SecondAuthorization));
             }
             headers.push((name.to_owned(), Credential::File(folder.join(&path.value))));
         }
         Ok(headers)
+    }
+}
+
+/// Checks each key before its value is decoded. A whole header may have been pasted as a key, and
+/// an error about its value would have that key in its path.
+fn decode_header_files<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<OrderedMap<Scalar>, D::Error> {
+    deserializer.deserialize_map(HeaderFilesVisitor)
+}
+
+struct HeaderFilesVisitor;
+
+impl<'de> Visitor<'de> for HeaderFilesVisitor {
+    type Value = OrderedMap<Scalar>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut headers = Vec::new();
+        while let Some(name) = map.next_key::<String>()? {
+            let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+            if name.is_empty() || !is_name {
+                return Err(Error::custom(EndpointError::HeaderName));
+            }
+            headers.push((name, map.next_value()?));
+        }
+        Ok(OrderedMap(headers))
     }
 }
 

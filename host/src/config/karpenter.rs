@@ -18,9 +18,10 @@ pub(crate) struct KarpenterSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("default" = "1.14"))]
     version: Option<Scalar<Version>>,
-    /// The gates that differ from that release's defaults. mortise reads `NodeRepair`,
-    /// `StaticCapacity`, `SpotToSpotConsolidation`, `NodeOverlay`, `ReservedCapacity`,
-    /// `TerminateFirstDrift`, `TerminateFirstRepair`, `PodDeletionCostManagement` and `RebootForRepair`.
+    /// Gates that override the release's defaults. mortise reads `NodeRepair`, `StaticCapacity`,
+    /// `SpotToSpotConsolidation`, `NodeOverlay`, `ReservedCapacity`, `TerminateFirstDrift`,
+    /// `TerminateFirstRepair`, `PodDeletionCostManagement` and `RebootForRepair`. With neither a Pod
+    /// nor this key, a pool with `replicas` implies `StaticCapacity`.
     #[serde(skip_serializing_if = "Option::is_none")]
     feature_gates: Option<OrderedMap<bool>>,
     /// With `Ignore`, Karpenter passes over pods' soft scheduling constraints.
