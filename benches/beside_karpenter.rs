@@ -13,9 +13,9 @@ use crate::prices;
 use crate::support::api::{self, CLAIMS, PODS, POOLS, annotation, has_condition, name};
 use crate::support::api_server::ApiServer;
 use crate::support::karpenter::{
-    Karpenter, ZONE, has_own_network, launched, this_program_in_own_network,
+    Karpenter, has_own_network, launched, this_program_in_own_network,
 };
-use crate::support::{self, Folder, Object, Repeating, eventually, node};
+use crate::support::{self, Folder, Object, Repeating, ZONE, eventually, node};
 
 const SHAPE: Shape = Shape { nodes: 1000, pods: 8000, namespaces: 40 };
 const PODS_A_SECOND: f64 = 10.0;

@@ -104,11 +104,9 @@ fn a_grace_period_on_the_claim_lifts_pod_blockers_for_drift_alone() {
         pool("general").set("spec.template.spec.terminationGracePeriod", "1h"),
         pdb("db", 0),
         node("with").drifted().grace_period().pods(protected.clone()),
-        node("without").drifted().pods(protected.clone()),
-        node("marked").marked("MaxAge").grace_period().pods(protected),
+        node("without").drifted().pods(protected),
         node("empty").grace_period().pods([pod("db").owned_by("apps/v1", "DaemonSet")]),
     ]
-    .bundled("max-age", "{age: 1d}")
     .plan();
     assert_eq!([plan.of("with"), plan.node("with")["class"].to_string()], [FREE, "\"graceful\""]);
     assert_has(
@@ -118,10 +116,6 @@ fn a_grace_period_on_the_claim_lifts_pod_blockers_for_drift_alone() {
     assert_eq!(
         plan.of("without"),
         "blocked Drifted: pdb shop/db, pod-do-not-disrupt shop/job-without"
-    );
-    assert_eq!(
-        plan.of("marked"),
-        "blocked MaxAge: pdb shop/db, pod-do-not-disrupt shop/job-marked"
     );
     assert_eq!(plan.of("empty"), "blocked Empty: pdb shop/db");
 }

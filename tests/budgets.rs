@@ -6,15 +6,25 @@ fn drifted(count: usize) -> impl Iterator<Item = Node> {
     (0..count).map(|number| node(&format!("n{number:02}")).drifted())
 }
 
+fn eleven_drifted_under(budgets: Value) -> Answer {
+    cluster![pool("general").budgets(budgets)].with_all(drifted(11)).plan()
+}
+
 #[test]
-fn omitted_budgets_are_ten_percent_rounded_up_and_an_empty_list_is_no_limit() {
-    let with = |budgets| cluster![pool("general").budgets(budgets)].with_all(drifted(11)).plan();
+fn omitted_budgets_are_ten_percent_rounded_up() {
     for default in [Value::Null, json!([{}])] {
-        assert_eq!(with(default).budget("general", "Drifted"), "2 of 2, open");
+        assert_eq!(eleven_drifted_under(default).budget("general", "Drifted"), "2 of 2, open");
     }
-    assert_eq!(with(Value::Null).picked(), ["n00", "n01"]);
-    assert_eq!(with(json!([])).budget("general", "Drifted"), "null of null, unlimited");
-    assert_eq!(with(json!([])).picked().len(), 11);
+    assert_eq!(eleven_drifted_under(Value::Null).picked(), ["n00", "n01"]);
+}
+
+#[test]
+fn an_empty_list_of_budgets_is_no_limit() {
+    assert_eq!(
+        eleven_drifted_under(json!([])).budget("general", "Drifted"),
+        "null of null, unlimited"
+    );
+    assert_eq!(eleven_drifted_under(json!([])).picked().len(), 11);
 }
 
 #[test]
@@ -172,16 +182,27 @@ fn a_schedule_that_never_fires_gets_a_warning() {
     assert_has(&cluster![pool("general").budgets(budgets)].plan().warnings(), &["never fires"]);
 }
 
-#[test]
-fn a_config_budget_counts_for_each_pool_or_across_the_listed_ones() {
+fn three_pools_of_two_drifted() -> Scenario {
     let pools = ["a", "b", "c"];
     let nodes = pools.iter().flat_map(|pool| {
         (1..=2).map(move |number| node(&format!("{pool}{number}")).in_pool(pool).drifted())
     });
-    let scenario = Scenario::default().with_all(pools.map(pool)).with_all(nodes);
-    assert_eq!(scenario.config("budgets: [{nodes: 1}]").plan().picked(), ["a1", "b1", "c1"]);
-    let across =
-        scenario.config("budgets: [{nodes: 75%, scope: cluster, nodePools: [a, b]}]").plan();
+    Scenario::default().with_all(pools.map(pool)).with_all(nodes)
+}
+
+#[test]
+fn a_config_budget_counts_for_each_pool() {
+    assert_eq!(
+        three_pools_of_two_drifted().config("budgets: [{nodes: 1}]").plan().picked(),
+        ["a1", "b1", "c1"]
+    );
+}
+
+#[test]
+fn a_config_budget_of_cluster_scope_counts_across_the_listed_pools() {
+    let across = three_pools_of_two_drifted()
+        .config("budgets: [{nodes: 75%, scope: cluster, nodePools: [a, b]}]")
+        .plan();
     assert_eq!(across.picked(), ["a1", "a2", "b1", "c1", "c2"]);
     assert_eq!(across.budget("b", "Drifted"), "3 of 3, open");
 }
@@ -213,32 +234,23 @@ fn a_config_budget_follows_its_time_zone() {
     );
 }
 
-#[test]
-fn safety_limits_brake_plugin_reasons_and_nothing_else() {
-    let plan = cluster![
-        pool("general"),
-        node("earlier").marked("MaxAge").leaving_for("Drifted", 30),
-        node("new").aged(100),
-        node("new-and-drifted").aged(100).drifted(),
-        node("old").aged(200),
-        node("older").aged(300),
-    ]
-    .config("plugins: [{name: all, use: 'builtin:max-age', settings: {age: 1m}}]\nsafety: {minNodeAge: 2h, maxPerDay: 2}")
-    .plan();
-    assert_eq!(plan.picked(), ["new-and-drifted", "older"]);
-    assert_eq!(plan.of("old"), "blocked MaxAge: safety-limit general until 2027-03-11T11:30:00Z");
-    assert_has(&plan.of("new"), &["safety-limit general until 2027-03-10T12:20:00Z"]);
+fn outcome_when_closed(schedule: &str, duration: &str) -> String {
+    let budgets = json!([{"nodes": "0", "schedule": schedule, "duration": duration}]);
+    cluster![pool("general").budgets(budgets), node("n").drifted()].plan().of("n")
 }
 
 #[test]
-fn the_end_of_a_long_window_is_found_and_one_without_a_gap_has_none() {
-    let of = |schedule, duration| {
-        let budgets = json!([{"nodes": "0", "schedule": schedule, "duration": duration}]);
-        cluster![pool("general").budgets(budgets), node("n").drifted()].plan().of("n")
-    };
-    assert_eq!(of("* * 1-28 * *", "1h"), "wait Drifted: budget general until 2027-03-29T00:59:00Z");
+fn the_end_of_a_long_window_is_found() {
     assert_eq!(
-        [of("@yearly", "9000h"), of("0 0 30 2 *", "1h")],
+        outcome_when_closed("* * 1-28 * *", "1h"),
+        "wait Drifted: budget general until 2027-03-29T00:59:00Z"
+    );
+}
+
+#[test]
+fn a_window_without_a_gap_has_no_end() {
+    assert_eq!(
+        [outcome_when_closed("@yearly", "9000h"), outcome_when_closed("0 0 30 2 *", "1h")],
         ["wait Drifted: budget general"; 2]
     );
 }

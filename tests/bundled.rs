@@ -62,3 +62,40 @@ fn zone_rollout_keeps_a_plugins_reason_in_its_zone_between_waves() {
     assert_eq!(scenario.config(plugins).plan().picked(), ["b1"]);
     assert_eq!(scenario.with(aged("a-new", "a", 10)).config(plugins).plan().picked(), ["a2"]);
 }
+
+#[test]
+fn a_grace_period_lifts_no_pod_blocker_for_a_node_that_max_age_has_marked() {
+    let protected = [pod("db"), pod("job").do_not_disrupt("true")];
+    let marked = node("marked").marked("MaxAge").grace_period().pods(protected);
+    let plan =
+        cluster![pool("general"), pdb("db", 0), marked].bundled("max-age", "{age: 1d}").plan();
+    assert_eq!(
+        plan.of("marked"),
+        "blocked MaxAge: pdb shop/db, pod-do-not-disrupt shop/job-marked"
+    );
+}
+
+#[test]
+fn safety_limits_brake_plugin_reasons_and_nothing_else() {
+    let plan = cluster![
+        pool("general"),
+        node("earlier").marked("MaxAge").leaving_for("Drifted", 30),
+        node("new").aged(100),
+        node("new-and-drifted").aged(100).drifted(),
+        node("old").aged(200),
+        node("older").aged(300),
+    ]
+    .config("plugins: [{name: all, use: 'builtin:max-age', settings: {age: 1m}}]\nsafety: {minNodeAge: 2h, maxPerDay: 2}")
+    .plan();
+    assert_eq!(plan.picked(), ["new-and-drifted", "older"]);
+    assert_eq!(plan.of("old"), "blocked MaxAge: safety-limit general until 2027-03-11T11:30:00Z");
+    assert_has(&plan.of("new"), &["safety-limit general until 2027-03-10T12:20:00Z"]);
+}
+
+#[test]
+fn a_veto_binds_a_request() {
+    assert_has(
+        &requested_in(pool("general")).bundled("calendar", "{paused: true}").plan().of("a"),
+        &["blocked Requested: plugin-veto"],
+    );
+}

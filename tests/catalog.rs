@@ -4,7 +4,7 @@ use crate::support::prices::*;
 use crate::support::*;
 
 fn swappable() -> Scenario {
-    cluster![priced_pool("general"), priced("n", 8, &["1500m"])]
+    cluster![priced_pool("general"), oversized()]
 }
 
 fn saving(run: Run) -> Value {
@@ -247,4 +247,35 @@ fn a_price_of_kwok_keeps_every_digit() {
         &folder.run("catalog types.json").ok(),
         &["0.019003238553599998", "instance-family: c", "100m"],
     );
+}
+
+#[test]
+fn the_plan_shows_a_swap_with_its_saving_and_the_age_of_the_prices() {
+    let scenario = swappable().with(catalog());
+    assert_has(
+        &scenario.ask("plan").ok(),
+        &["replace with c2", "saving 0.600 an hour", "3 hours old"],
+    );
+}
+
+#[test]
+fn the_plan_says_when_no_prices_are_known() {
+    let scenario = swappable();
+    assert_has(&scenario.ask("plan").ok(), &["No prices are known"]);
+}
+
+#[test]
+fn two_configs_with_different_catalogs_are_not_compared() {
+    let folder = Folder::new();
+    folder.write("dump.json", cluster![priced_pool("general"), priced("n", 8, &["1"])].json());
+    for (name, price) in [("a", 0.2), ("b", 0.3), ("c", 0.2)] {
+        let catalog = catalog().set("types.c2.prices.on-demand", price);
+        folder.write(&format!("{name}.json"), catalog.0.to_string());
+        folder.write(&format!("{name}.yaml"), format!("{{version: 1, catalog: {name}.json}}"));
+    }
+    let compare =
+        |more| folder.run(&format!("simulate -f dump.json --for 1h --config a.yaml {more}"));
+    assert_has(&compare("--against b.yaml").stderr, &["two different catalogs", "--catalog"]);
+    let statuses = ["--against b.yaml", "--against b.yaml --catalog b.json", "--against c.yaml"];
+    assert_eq!(statuses.map(|more| compare(more).status), [2, 0, 0]);
 }

@@ -1,6 +1,5 @@
 //! An answer names the thing behind it, wherever the input holds that, and its advice works.
 
-use crate::support::karpenter::ZONE;
 use crate::support::*;
 
 /// On one line, however it was wrapped.

@@ -18,10 +18,6 @@ fn blocked(cost: &Value) -> Vec<String> {
     cost["blocked"].as_array().unwrap().iter().map(words).collect()
 }
 
-fn general() -> Scenario {
-    cluster![catalog(), priced_pool("general")]
-}
-
 fn guarded(name: &str, cpus: u32, app: &str, request: &str) -> Vec<Value> {
     [priced(name, cpus, &[]).pods([pod(app).cpu(request)]).into(), Vec::from(pdb(app, 0))].concat()
 }
@@ -50,7 +46,7 @@ fn the_moves_onto_a_node_that_is_yet_to_be_launched_count_too() {
 #[test]
 fn a_blocker_costs_the_difference_and_the_largest_comes_first_with_its_owner_and_fix() {
     let scenario =
-        general().with(guarded("a", 2, "api", "900m")).with(guarded("b", 8, "db", "1500m"));
+        priced_cluster().with(guarded("a", 2, "api", "900m")).with(guarded("b", 8, "db", "1500m"));
     let cost = cost(&scenario);
     assert_eq!(blocked(&cost), ["pdb shop/db: 0.6", "pdb shop/api: 0.2"]);
     assert_has(&cost["blocked"][0].to_string(), &["shop/ReplicaSet/db", "pdb db -n shop"]);
@@ -58,7 +54,8 @@ fn a_blocker_costs_the_difference_and_the_largest_comes_first_with_its_owner_and
 
 #[test]
 fn two_blockers_that_compete_for_one_saving_count_once_in_the_total() {
-    let cost = cost(&general().with(guarded("a", 2, "api", "1")).with(guarded("b", 2, "db", "1")));
+    let cost =
+        cost(&priced_cluster().with(guarded("a", 2, "api", "1")).with(guarded("b", 2, "db", "1")));
     assert_eq!(blocked(&cost), ["pdb shop/api: 0.2", "pdb shop/db: 0.2"]);
     assert_eq!(json!([cost["blockedTotal"], cost["waste"]]), json!([0.2, 0.2]));
 }
@@ -66,7 +63,7 @@ fn two_blockers_that_compete_for_one_saving_count_once_in_the_total() {
 #[test]
 fn blockers_on_one_node_must_go_together_and_one_that_costs_nothing_is_left_out() {
     let pods = [pod("db").cpu("1500m").do_not_disrupt("true")];
-    let scenario = general().with(priced("a", 8, &[]).pods(pods)).with(pdb("db", 0));
+    let scenario = priced_cluster().with(priced("a", 8, &[]).pods(pods)).with(pdb("db", 0));
     let cost = cost(&scenario.with(guarded("full", 8, "api", "8")));
     assert_eq!(blocked(&cost), ["pdb shop/db and pod-do-not-disrupt shop/db-a: 0.6"]);
 }
@@ -96,7 +93,7 @@ fn a_pools_own_settings_and_a_veto_are_blockers() {
 
 #[test]
 fn a_leaving_node_saves_its_price_less_what_its_pods_still_need_unless_its_drain_is_stuck() {
-    let alone = general().with(priced("n", 8, &["3"]).leaving("Drifted"));
+    let alone = priced_cluster().with(priced("n", 8, &["3"]).leaving("Drifted"));
     let replaced = alone.clone().with(priced("new", 4, &["1"]));
     assert_eq!([&alone, &replaced].map(|it| cost(it)["willSave"].clone()), [0.4, 0.8]);
     assert_eq!(blocked(&cost(&replaced.with(pdb("web", 0)))), ["pdb shop/web: 0.8"]);
@@ -109,7 +106,7 @@ fn a_drain_that_is_stuck_with_no_pod_to_blame_is_charged_to_its_node() {
     let unreadable = deleted()
         .with_claim(|claim| claim.annotate("karpenter.sh/nodeclaim-termination-timestamp", "soon"));
     for node in [attached, unreadable] {
-        let cost = cost(&general().with(node));
+        let cost = cost(&priced_cluster().with(node));
         assert_eq!(blocked(&cost), ["stuck-drain n: 0.8"]);
         assert_eq!(cost["blocked"][0]["owner"], "NodePool general");
     }
@@ -182,7 +179,7 @@ fn the_example_fits_one_screen() {
 #[test]
 fn a_plugins_message_stays_text_on_the_page() {
     let settings = "{vetoes: [{when: 'true', message: '<script>alert(1)</script>'}]}";
-    let folder = general().with(priced("n", 8, &["1"])).bundled("cel", settings).folder();
+    let folder = priced_cluster().with(priced("n", 8, &["1"])).bundled("cel", settings).folder();
     Run::of(&mut folder.cached(&format!(
         "cost -f cluster.json --config mortise.yaml --at {NOW} --html cost.html"
     )))
@@ -197,7 +194,7 @@ fn no_node_is_saved_twice_and_the_waste_is_never_more_than_the_cost() {
     let mut parts_seen = [0; 3];
     for seed in 0..150 {
         let random = &mut fastrand::Rng::with_seed(seed);
-        let mut scenario = general().with(pdb("db", 0));
+        let mut scenario = priced_cluster().with(pdb("db", 0));
         for number in 0..random.usize(2..14) {
             let cpus = random.choice([2, 4, 4, 8]).unwrap();
             let app = if random.u8(..4) == 0 { "db" } else { "web" };
@@ -218,7 +215,17 @@ fn no_node_is_saved_twice_and_the_waste_is_never_more_than_the_cost() {
         missed.dedup();
         assert_eq!(missed.len(), count, "seed {seed}");
         let savings = [cost.will_save.saving, cost.all_blocked.saving, cost.missed_saving()];
-        (0..3).for_each(|part| parts_seen[part] += usize::from(savings[part] > Some(0.0)));
+        for (seen, saving) in parts_seen.iter_mut().zip(savings) {
+            if saving > Some(0.0) {
+                *seen += 1;
+            }
+        }
     }
     assert!(parts_seen.iter().all(|count| *count >= 5), "{parts_seen:?}");
+}
+
+#[test]
+fn a_reservation_is_saved_only_once() {
+    let scenario = with_one_reservation(&["reserved", "on-demand"]).with_all(three_full_nodes());
+    assert_eq!(scenario.ask("cost -o json").json()["willSave"], 0.4);
 }

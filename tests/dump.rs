@@ -213,3 +213,13 @@ fn a_fact_that_no_plugin_is_granted_is_written_only_on_request() {
         |flags| scenario.ask(&format!("dump --config mortise.yaml {flags}")).ok().contains(SECRET);
     assert_eq!(["", "--all-facts"].map(has_it), [false, true]);
 }
+
+#[test]
+fn a_dump_keeps_a_zonal_shift() {
+    let shifted = shifted_away_from_zone_a();
+    let plan = shifted.plan();
+    assert_eq!(
+        cluster![].plan_from(shifted.ask("dump").ok().as_bytes()).unwrap().of("n"),
+        plan.of("n")
+    );
+}

@@ -109,3 +109,16 @@ fn drift_past_a_protected_pod_reads_well() {
         "explain pod-deadline -f docs/examples/drift.yaml --at {NOW}"
     )));
 }
+
+#[test]
+fn the_tables_say_that_a_pool_is_paused() {
+    let scenario = paused_for_an_hour();
+    for command in ["plan", "budgets"] {
+        assert_has(&scenario.ask(command).ok(), &["NodePool general, 4 nodes, paused: the limits"]);
+    }
+}
+
+#[test]
+fn it_says_how_to_resume_a_paused_pool() {
+    assert_has(&paused_for_an_hour().ask("explain a").ok(), &["mortise resume --pool general"]);
+}

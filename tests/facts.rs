@@ -23,7 +23,9 @@ impl Policy for Echo {
         _: &Reason,
         ruling: &mut Ruling,
     ) -> Result<(), Failure> {
-        evaluation.fact("it").into_iter().for_each(|fact| ruling.deny(fact.to_string(), None));
+        if let Ok(fact) = evaluation.fact("it") {
+            ruling.deny(fact.to_string(), None);
+        }
         Ok(())
     }
 }

@@ -53,29 +53,52 @@ fn requests_are_counted_as_the_scheduler_counts_them() {
     }
 }
 
+fn spare_with(allocatable: Value) -> Node {
+    spare().with_node(|node| node.set("status.allocatable", allocatable))
+}
+
 #[test]
-fn extended_resources_and_the_pod_count_are_room_too() {
+fn an_extended_resource_must_be_free_too() {
     let gpu =
         |app| pod(app).set("spec.containers.0.resources.requests", json!({"example.com/gpu": 1}));
-    let offering = |extra: Value| spare().with_node(|node| node.set("status.allocatable", extra));
-    let with_gpu = offering(json!({"cpu": 4, "pods": 9, "example.com/gpu": 1}));
+    let with_gpu = spare_with(json!({"cpu": 4, "pods": 9, "example.com/gpu": 1}));
     assert!(!fits(scenario(gpu("a"), spare())));
     assert!(fits(scenario(gpu("a"), with_gpu.clone())));
     assert!(!fits(scenario(gpu("a"), with_gpu.clone().pods([gpu("b")]))));
     assert!(fits(scenario(gpu("a"), with_gpu.pods([gpu("b").set("status.phase", "Succeeded")]))));
-    assert!(!fits(scenario(pod("a"), offering(json!({"cpu": 4, "pods": 1})))));
 }
 
 #[test]
-fn taints_selectors_and_node_affinity_keep_pods_out() {
+fn a_node_at_its_pod_count_takes_no_more_pods() {
+    assert!(!fits(scenario(pod("a"), spare_with(json!({"cpu": 4, "pods": 1})))));
+}
+
+fn spare_of_generation_6() -> Node {
+    spare().label("generation", "6")
+}
+
+#[test]
+fn a_hard_taint_keeps_out_the_pods_that_do_not_tolerate_it() {
     let tolerant = pod("a").set("spec.tolerations", json!([{"key": "ci", "operator": "Exists"}]));
     assert!(!fits(scenario(pod("a"), spare().taint("ci", "NoExecute"))));
     assert!(fits(scenario(tolerant, spare().taint("ci", "NoExecute"))));
     assert!(fits(scenario(pod("a"), spare().taint("ci", "PreferNoSchedule"))));
+}
 
-    let labelled = || spare().label("generation", "6");
-    assert!(fits(scenario(pod("a").set("spec.nodeSelector.generation", "6"), labelled())));
-    assert!(!fits(scenario(pod("a").set("spec.nodeSelector.generation", "7"), labelled())));
+#[test]
+fn a_node_selector_must_match() {
+    assert!(fits(scenario(
+        pod("a").set("spec.nodeSelector.generation", "6"),
+        spare_of_generation_6()
+    )));
+    assert!(!fits(scenario(
+        pod("a").set("spec.nodeSelector.generation", "7"),
+        spare_of_generation_6()
+    )));
+}
+
+#[test]
+fn a_required_node_affinity_must_match() {
     let term = |operator, value| json!({"matchExpressions": [{"key": "generation", "operator": operator, "values": [value]}]});
     let named = |name| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]});
     for (terms, expected) in [
@@ -88,7 +111,7 @@ fn taints_selectors_and_node_affinity_keep_pods_out() {
     ] {
         let path = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
         assert_eq!(
-            fits(scenario(pod("a").set(path, terms.clone()), labelled())),
+            fits(scenario(pod("a").set(path, terms.clone()), spare_of_generation_6())),
             expected,
             "{terms}"
         );
@@ -109,18 +132,26 @@ fn a_node_that_is_going_starting_or_settling_offers_no_room() {
     assert!(!with(other().with_node(|node| node.set("spec.unschedulable", true))));
 }
 
+fn room_for_one_more_cpu() -> Scenario {
+    scenario(pod("a").cpu("2"), spare())
+}
+
 #[test]
-fn pending_pods_and_those_of_leaving_nodes_compete_for_the_room() {
-    let base = || scenario(pod("a").cpu("2"), spare());
+fn pending_pods_compete_for_the_room() {
     let pending = |cpu| pod("pending").cpu(cpu).set("status", json!({"phase": "Pending"}));
-    assert!(fits(base().with(pending("1"))));
-    assert!(!fits(base().with(pending("2"))));
-    assert!(fits(base().with(pending("64"))));
+    assert!(fits(room_for_one_more_cpu().with(pending("1"))));
+    assert!(!fits(room_for_one_more_cpu().with(pending("2"))));
+    assert!(fits(room_for_one_more_cpu().with(pending("64"))));
     assert!(fits(
-        base().with(pending("2").set("spec.schedulingGates", json!([{"name": "quota"}])))
+        room_for_one_more_cpu()
+            .with(pending("2").set("spec.schedulingGates", json!([{"name": "quota"}])))
     ));
-    assert!(!fits(base().with(node("going").leaving("Drifted"))));
-    assert!(!fits(base().with(node("picked").drifted())));
+}
+
+#[test]
+fn the_pods_of_leaving_and_picked_nodes_compete_for_the_room() {
+    assert!(!fits(room_for_one_more_cpu().with(node("going").leaving("Drifted"))));
+    assert!(!fits(room_for_one_more_cpu().with(node("picked").drifted())));
 }
 
 #[test]
@@ -172,6 +203,10 @@ fn a_constraint_that_is_not_modelled_fits_nowhere_and_the_plan_says_so() {
         assert_has(&plan.node("n")["notes"].to_string(), &["fit-not-checked", "shop/a-n", words]);
         assert_has(&plan.plan.table().to_string(), &["Not checked for Underutilized"]);
     }
+}
+
+#[test]
+fn a_soft_spread_or_a_container_port_does_not_stop_the_check() {
     let soft = pod("a")
         .set("spec.topologySpreadConstraints", json!([{"whenUnsatisfiable": "ScheduleAnyway", "maxSkew": 1, "topologyKey": "rack", "labelSelector": {}}]));
     assert!(fits(scenario(
@@ -226,20 +261,28 @@ fn a_pick_names_the_node_on_which_its_own_pods_end_up() {
     assert_eq!([&plan.node("a")["cause"], &plan.node("b")["cause"]], ["its pod fits on c"; 2]);
 }
 
+fn pod_with_port(app: &str, port: Value) -> Object {
+    pod(app).set("spec.containers.0.ports", json!([port]))
+}
+
 #[test]
 fn a_host_port_is_taken_once_for_each_address_and_protocol() {
-    let on = |app, port: Value| pod(app).set("spec.containers.0.ports", json!([port]));
     let beside = |port: Value| {
         fits(scenario(
-            on("a", json!({"hostPort": 80, "hostIP": "10.0.0.1"})),
-            spare().pods([on("b", port)]),
+            pod_with_port("a", json!({"hostPort": 80, "hostIP": "10.0.0.1"})),
+            spare().pods([pod_with_port("b", port)]),
         ))
     };
     assert!(!beside(json!({"hostPort": 80})));
     assert!(beside(json!({"hostPort": 80, "protocol": "UDP"})));
     assert!(beside(json!({"hostPort": 80, "hostIP": "10.0.0.2"})));
     assert!(beside(json!({"containerPort": 80})));
-    let two = vec![on("a", json!({"containerPort": 80})).set("spec.hostNetwork", true); 2];
+}
+
+#[test]
+fn on_the_host_network_a_container_port_is_a_host_port() {
+    let two =
+        vec![pod_with_port("a", json!({"containerPort": 80})).set("spec.hostNetwork", true); 2];
     assert!(!fits(cluster![pool("general").consolidating(), node("n").pods(two), spare()]));
 }
 

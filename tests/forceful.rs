@@ -2,23 +2,38 @@
 
 use crate::support::*;
 
-#[test]
-fn expiry_passes_every_blocker_and_takes_a_slot() {
+fn held_node_that_expires_now() -> Scenario {
     let held =
         node("old").aged(720 * 60).with_node(|node| node.do_not_disrupt("true")).pods([pod("db")]);
-    let scenario = cluster![
+    cluster![
         pool("general").limit("1").set("spec.template.spec.expireAfter", "1h"),
         pdb("db", 0),
         held,
         node("immortal").aged(9999 * 60).with_claim(|claim| claim.set("spec.expireAfter", "Never")),
         node("drifted").drifted(),
-    ];
-    let plan = scenario.plan();
+    ]
+}
+
+#[test]
+fn expiry_passes_every_blocker() {
+    let plan = held_node_that_expires_now().plan();
     assert_eq!([plan.of("old"), plan.of("immortal")], ["disrupt Expired", "keep"]);
     assert_eq!(plan.node("old")["class"], "forceful");
+}
+
+#[test]
+fn an_expired_node_takes_a_slot() {
+    let plan = held_node_that_expires_now().plan();
     assert_eq!(plan.of("drifted"), "wait Drifted: budget general");
     assert_eq!(plan.budget("general", "Drifted"), "1 of 1, open");
-    assert_eq!(scenario.at("2027-03-10T11:59:59Z").plan().picked(), ["drifted"]);
+}
+
+#[test]
+fn a_node_takes_no_slot_until_it_expires() {
+    assert_eq!(
+        held_node_that_expires_now().at("2027-03-10T11:59:59Z").plan().picked(),
+        ["drifted"]
+    );
 }
 
 #[test]
@@ -57,20 +72,31 @@ fn a_notice_for_an_earlier_node_of_the_same_name_is_not_this_ones() {
     assert_eq!([plan.of("newer"), plan.of("other")], ["keep"; 2]);
 }
 
+/// Each condition and status that Karpenter repairs, with the minutes for which it tolerates them.
+const REPAIRED_AFTER: [(&str, &str, i64); 4] = [
+    ("Ready", "False", 30),
+    ("Ready", "Unknown", 30),
+    ("AcceleratedHardwareReady", "False", 10),
+    ("KernelReady", "False", 30),
+];
+
+fn unhealthy(condition: &str, status: &str, minutes: i64) -> Scenario {
+    cluster![pool("general").limit("0"), node("n").condition(condition, status, minutes)]
+}
+
 #[test]
-fn repair_waits_for_each_conditions_own_time_and_needs_the_gate() {
-    for (condition, status, minutes) in [
-        ("Ready", "False", 30),
-        ("Ready", "Unknown", 30),
-        ("AcceleratedHardwareReady", "False", 10),
-        ("KernelReady", "False", 30),
-    ] {
-        let after = |minutes| {
-            cluster![pool("general").limit("0"), node("n").condition(condition, status, minutes)]
-        };
+fn repair_needs_its_feature_gate() {
+    for (condition, status, minutes) in REPAIRED_AFTER {
+        assert_eq!(unhealthy(condition, status, minutes).plan().of("n"), "keep");
+    }
+}
+
+#[test]
+fn repair_waits_for_each_conditions_own_time() {
+    for (condition, status, minutes) in REPAIRED_AFTER {
+        let after = |minutes| unhealthy(condition, status, minutes);
         assert_eq!(after(minutes).config("nodeRepair: true").plan().of("n"), "disrupt Unhealthy");
         assert_eq!(after(minutes - 1).config("nodeRepair: true").plan().of("n"), "keep");
-        assert_eq!(after(minutes).plan().of("n"), "keep");
     }
 }
 

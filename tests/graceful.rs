@@ -44,6 +44,10 @@ fn consolidate_after_runs_from_the_last_pod_event_or_else_from_initialization() 
         "wait Empty: consolidate-after general until 2027-03-10T12:25:00Z"
     );
     assert_eq!(scenario.at("2027-03-10T12:20:00Z").plan().picked(), ["quiet"]);
+}
+
+#[test]
+fn with_a_consolidate_after_of_zero_a_pod_event_in_the_future_holds_nothing() {
     assert_eq!(
         cluster![pool("general"), node("n").empty().last_pod_event(-5)].plan().of("n"),
         "disrupt Empty"

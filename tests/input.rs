@@ -150,17 +150,25 @@ fn an_unquoted_label_stays_as_it_was_written() {
     }
 }
 
-#[test]
-fn a_dump_larger_than_any_buffer_is_read_whole() {
+fn larger_than_any_buffer() -> Scenario {
     let padded = |number: usize| {
         node(&format!("n{number}"))
             .pods([pod("web").annotate("note", &"x".repeat(number * 37 % 9000))])
     };
-    let scenario = cluster![pool("general"), pod("huge").annotate("note", &"y".repeat(700_000))]
-        .with_all((0..400).map(padded));
+    cluster![pool("general"), pod("huge").annotate("note", &"y".repeat(700_000))]
+        .with_all((0..400).map(padded))
+}
+
+#[test]
+fn a_dump_larger_than_any_buffer_is_read_whole() {
+    let scenario = larger_than_any_buffer();
     assert_eq!(scenario.plan().json["read"]["pods"], 401);
     assert_eq!(scenario.plan_from(scenario.yaml().as_bytes()).unwrap().json, scenario.plan().json);
+}
 
+#[test]
+fn the_first_error_in_a_large_dump_is_reported_with_its_line() {
+    let scenario = larger_than_any_buffer();
     let broken = scenario.json().replace("\"n399\"", "399").replace("\"n200\"", "200");
     let line = broken.lines().position(|line| line.contains(": 200")).unwrap() + 1;
     assert_has(&error(broken), &[&format!("dump:{line}:")]);
@@ -266,15 +274,16 @@ fn other_kinds_are_counted_and_passed_over() {
     assert_eq!(sample().with_all(others.map(Object)).plan().json["read"], read);
 }
 
+fn pool_copy(limit: &str, version: &str) -> Object {
+    pool("general").limit(limit).set("metadata.resourceVersion", version)
+}
+
 #[test]
-fn of_two_copies_the_newer_counts_and_a_tie_is_an_error() {
-    let copy = |limit, version: &str| {
-        pool("general").limit(limit).set("metadata.resourceVersion", version)
-    };
+fn of_two_copies_the_newer_counts() {
     for copies in [
-        [copy("1", "9"), copy("2", "10")],
-        [copy("2", "10"), copy("1", "9")],
-        [copy("2", ""), copy("2", "")],
+        [pool_copy("1", "9"), pool_copy("2", "10")],
+        [pool_copy("2", "10"), pool_copy("1", "9")],
+        [pool_copy("2", ""), pool_copy("2", "")],
     ] {
         let plan = Scenario::default().with_all(copies).plan();
         assert_eq!(
@@ -282,60 +291,39 @@ fn of_two_copies_the_newer_counts_and_a_tie_is_an_error() {
             ("2 of 2, open".into(), &json!(1))
         );
     }
+}
+
+#[test]
+fn two_copies_that_differ_with_neither_newer_are_an_error() {
     for versions in [["", ""], ["", "7"], ["7", "7"]] {
         assert_has(
-            &cluster![copy("1", versions[0]), copy("2", versions[1])].error(),
+            &cluster![pool_copy("1", versions[0]), pool_copy("2", versions[1])].error(),
             &["NodePool general differs", "dump:4"],
         );
     }
 }
 
+fn plan_without(kind: &str) -> Answer {
+    let mut scenario =
+        sample().with(node("idle").pods([pod("dns").set("metadata.namespace", "kube-system")]));
+    scenario.objects.retain(|object| object["kind"] != kind);
+    scenario.plan()
+}
+
 #[test]
-fn a_partial_dump_gets_a_warning_and_no_node_is_called_empty_without_pods() {
-    let without = |kind: &str| {
-        let mut scenario =
-            sample().with(node("idle").pods([pod("dns").set("metadata.namespace", "kube-system")]));
-        scenario.objects.retain(|object| object["kind"] != kind);
-        scenario.plan()
-    };
-    assert_eq!(without("Event").warnings(), "");
-    assert_eq!(without("Pod").of("idle"), "keep");
-    assert_has(&without("Pod").warnings(), &["no pods"]);
-    assert_has(&without("PodDisruptionBudget").warnings(), &["no PodDisruptionBudgets"]);
-    assert_has(&without("NodePool").warnings(), &["no NodePools"]);
-    assert_has(&without("NodeClaim").warnings(), &["4 Nodes with a NodePool's label"]);
-    assert_has(&without("Node").warnings(), &["lacks the Node of 4 running pods"]);
+fn a_partial_dump_gets_a_warning() {
+    assert_eq!(plan_without("Event").warnings(), "");
+    assert_has(&plan_without("Pod").warnings(), &["no pods"]);
+    assert_has(&plan_without("PodDisruptionBudget").warnings(), &["no PodDisruptionBudgets"]);
+    assert_has(&plan_without("NodePool").warnings(), &["no NodePools"]);
+    assert_has(&plan_without("NodeClaim").warnings(), &["4 Nodes with a NodePool's label"]);
+    assert_has(&plan_without("Node").warnings(), &["lacks the Node of 4 running pods"]);
     assert_has(&sample().plan().warnings(), &["all pods are in the namespace shop"]);
 }
 
 #[test]
-fn files_folders_and_standard_input_add_up() {
-    let folder = Folder::new();
-    let objects = sample().objects;
-    folder.write("repo/pools/general.YML", yaml(&objects[0]));
-    folder.write("repo/values.yaml", "replicas: 2");
-    folder.write("repo/README.md", "# not: yaml: at: all");
-    folder.write("repo/.git/old.yaml", yaml(&pool("general").limit("9").0));
-    folder.write("pdb.txt", objects[1].to_string());
-    folder.write("rest", json!(objects[2..]).to_string());
-    let mut command = folder.command(&format!("plan -f repo -f pdb.txt -f - --at {NOW} -o json"));
-    let run = Run::of(command.stdin(std::fs::File::open(folder.path().join("rest")).unwrap()));
-    assert_has(&run.stderr, &["no Kubernetes object in repo/values.yaml"]);
-    assert_eq!(run.stderr.matches("repo/values.yaml").count(), 1);
-    let mut plan = run.json();
-    let omission = plan["warnings"].as_array_mut().unwrap().remove(0);
-    assert_eq!(omission, "found no Kubernetes object in repo/values.yaml");
-    assert_eq!(plan, sample().plan().json);
-
-    assert_has(
-        &folder.run("plan -f repo/values.yaml").refused(),
-        &["repo/values.yaml:1", "not a Kubernetes object"],
-    );
-    assert_has(
-        &folder.run("plan -f repo -f missing.yaml").refused(),
-        &["missing.yaml: cannot be read"],
-    );
-    assert_has(&folder.run("plan").refused(), &["-f"]);
+fn no_node_is_called_empty_in_a_dump_without_pods() {
+    assert_eq!(plan_without("Pod").of("idle"), "keep");
 }
 
 #[test]

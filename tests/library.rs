@@ -60,7 +60,9 @@ fn an_error_that_main_returns_reads_as_a_sentence() {
         planner.plan(&cluster, mortise::Time::UNIX_EPOCH).unwrap_err().into(),
         mortise::time::parse_duration("soon").unwrap_err().into(),
     ];
-    errors.iter().for_each(|error| assert_eq!(format!("{error:?}"), error.to_string()));
+    for error in &errors {
+        assert_eq!(format!("{error:?}"), error.to_string());
+    }
 }
 
 mod slow {

@@ -3,25 +3,6 @@
 use crate::support::prices::*;
 use crate::support::*;
 
-/// Each command as `nodes > type`, with its saving.
-fn moves(scenario: &Scenario) -> Vec<String> {
-    let answer = scenario.plan();
-    let words = |command: &Value| {
-        let nodes = command["nodes"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
-        let new = command["launches"][0]["instanceType"].as_str().unwrap_or("none");
-        format!("{} > {new}: {}", Vec::from_iter(nodes).join(" "), command["saving"])
-    };
-    answer.json["commands"].as_array().unwrap().iter().map(words).collect()
-}
-
-fn general() -> Scenario {
-    cluster![catalog(), priced_pool("general")]
-}
-
-fn oversized() -> Node {
-    priced("n", 8, &["1500m"])
-}
-
 #[track_caller]
 fn assert_stays(scenario: &Scenario, parts: &[&str]) {
     assert_eq!(moves(scenario), [""; 0]);
@@ -30,39 +11,34 @@ fn assert_stays(scenario: &Scenario, parts: &[&str]) {
 
 #[test]
 fn a_node_is_swapped_for_the_cheapest_type_that_holds_its_pods() {
-    let scenario = general().with(oversized());
+    let scenario = priced_cluster().with(oversized());
     assert_eq!(moves(&scenario), ["n > c2: 0.6"]);
     assert_eq!(
         scenario.plan().json["commands"][0]["launches"][0]["instanceTypes"],
         json!(["c2", "c4"])
     );
-    assert_has(
-        &scenario.ask("plan").ok(),
-        &["replace with c2", "saving 0.600 an hour", "3 hours old"],
-    );
 }
 
 #[test]
-fn with_no_catalog_no_swap_is_predicted_and_the_plan_says_so() {
+fn with_no_catalog_no_swap_is_predicted() {
     let scenario = cluster![priced_pool("general"), oversized()];
     assert_eq!(moves(&scenario), [""; 0]);
-    assert_has(&scenario.ask("plan").ok(), &["No prices are known"]);
 }
 
 #[test]
 fn a_node_that_would_be_swapped_but_for_a_pdb_is_blocked_by_it() {
-    let plan = general().with(oversized()).with(pdb("web", 0)).plan();
+    let plan = priced_cluster().with(oversized()).with(pdb("web", 0)).plan();
     assert_eq!(plan.of("n"), "blocked Underutilized: pdb shop/web");
     assert_eq!(plan.node("n")["saving"], 0.6);
 }
 
 #[test]
 fn nodes_are_merged_only_where_the_first_two_of_them_already_save() {
-    let pair = general().with(priced("a", 4, &["2500m"])).with(priced("b", 2, &["1500m"]));
+    let pair = priced_cluster().with(priced("a", 4, &["2500m"])).with(priced("b", 2, &["1500m"]));
     assert_eq!(moves(&pair.clone().with(priced("c", 8, &["7"]))), ["b > none: 0.2"]);
-    let three = general().with_all(["a", "b", "c"].map(|name| priced(name, 4, &["2500m"])));
+    let three = priced_cluster().with_all(["a", "b", "c"].map(|name| priced(name, 4, &["2500m"])));
     assert_eq!(moves(&three), [""; 0]);
-    let halves = general().with_all(["a", "b"].map(|name| priced(name, 8, &["1500m"])));
+    let halves = priced_cluster().with_all(mergeable_pair());
     assert_eq!(moves(&halves), ["a b > c4: 1.2"]);
 }
 
@@ -73,7 +49,7 @@ fn a_daemon_set_that_leaves_the_cheaper_type_short_is_named_with_its_numbers() {
         "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "agent", "namespace": "logs"},
         "spec": {"template": {"spec": {"containers": [container]}}},
     }));
-    let scenario = general().with(priced("n", 4, &["1500m"]));
+    let scenario = priced_cluster().with(priced("n", 4, &["1500m"]));
     assert_eq!(moves(&scenario), ["n > c2: 0.2"]);
     assert_stays(
         &scenario.with(agent),
@@ -136,7 +112,7 @@ fn an_overlay_reprices_types_where_its_gate_is_on() {
         "apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "discount"},
         "spec": {"requirements": [{"key": INSTANCE_TYPE, "operator": "In", "values": ["c8"]}], "priceAdjustment": "-80%"},
     }));
-    let scenario = general().with(oversized()).with(overlay);
+    let scenario = priced_cluster().with(oversized()).with(overlay);
     let gate =
         |is_on| scenario.config(&format!("karpenter: {{featureGates: {{NodeOverlay: {is_on}}}}}"));
     assert_eq!(moves(&gate(false)), ["n > c2: 0.6"]);
@@ -182,56 +158,9 @@ fn drift_launches_the_cheapest_type_whatever_that_costs() {
 #[test]
 fn a_node_whose_type_the_catalog_lacks_puts_the_moves_of_others_in_doubt() {
     let stranger = priced("x", 4, &["4"]).label(INSTANCE_TYPE, "unlisted");
-    let plan = general().with(oversized()).with(stranger).plan();
+    let plan = priced_cluster().with(oversized()).with(stranger).plan();
     assert_has(plan.note("n", "in-doubt"), &["x"]);
     assert_has(&plan.warnings(), &["unlisted"]);
-}
-
-#[test]
-fn min_saving_holds_a_move_that_saves_less_than_its_share_or_amount() {
-    let scenario = general().with(oversized());
-    let under =
-        |least: &str| scenario.bundled("churn-guard", &format!("{{minSaving: {least}}}")).plan();
-    for enough in ["75%", "0.6"] {
-        assert_eq!(under(enough).of("n"), "disrupt Underutilized");
-    }
-    assert_has(under("76%").why("n"), &["saves 75% of the price, less than 76%"]);
-    assert_has(under("0.7").why("n"), &["saves 0.6000 an hour, less than 0.7"]);
-}
-
-#[test]
-fn min_saving_judges_a_merge_as_a_whole_and_leaves_drift_alone() {
-    let halves = general().with_all(["a", "b"].map(|name| priced(name, 8, &["1500m"])));
-    assert_eq!(moves(&halves.bundled("churn-guard", "{minSaving: 1}")), ["a b > c4: 1.2"]);
-    let drifted = general().with(priced("n", 4, &["3"]).drifted());
-    let settings = "{minSaving: 1, reasons: [Drifted, Underutilized]}";
-    assert_eq!(moves(&drifted.bundled("churn-guard", settings)), ["n > c4: 0.0"]);
-}
-
-#[test]
-fn a_simulation_launches_the_cheaper_type_and_prices_a_policy() {
-    let scenario = general().with(oversized()).bundled("churn-guard", "{minSaving: 90%}");
-    let played =
-        scenario.ask("simulate --for 1h --config mortise.yaml --against none -o json").json();
-    assert_eq!(played["summary"]["hourly"], json!({"start": 0.8, "end": 0.8}));
-    assert_eq!(played["against"]["summary"]["hourly"], json!({"start": 0.8, "end": 0.2}));
-    assert_eq!(played["against"]["disruptions"][0]["replacementType"], "c2");
-}
-
-#[test]
-fn against_none_is_the_same_karpenter() {
-    let pool = pool("general").consolidating().requiring(CAPACITY_TYPE, &["spot"]);
-    let halves = ["a", "b"].map(|name| priced(name, 8, &["1500m"]).label(CAPACITY_TYPE, "spot"));
-    let scenario = cluster![catalog(), pool]
-        .with_all(halves)
-        .config("karpenter: {featureGates: {SpotToSpotConsolidation: true}}");
-    let played = scenario.ask("simulate --for 1h --config mortise.yaml --against none --karpenter-version 1.8 -o json").json();
-    for run in [&played, &played["against"]] {
-        assert_eq!(
-            json!([run["karpenter"]["version"], run["summary"]["hourly"]["end"]]),
-            json!(["1.8", 0.16])
-        );
-    }
 }
 
 #[test]
@@ -241,9 +170,14 @@ fn a_pool_that_allows_spot_launches_nothing_else() {
     let no_small_spot =
         catalog().set("types.c2.unavailable", closed.clone()).set("types.c4.unavailable", closed);
     assert_stays(
-        &scenario.clone().with(no_small_spot.set("types.c8.prices.spot", 0.5)),
+        &scenario.with(no_small_spot.set("types.c8.prices.spot", 0.5)),
         &["no cheaper type is available as spot"],
     );
+}
+
+#[test]
+fn a_catalog_with_no_spot_prices_puts_a_pool_that_allows_spot_in_doubt() {
+    let scenario = cluster![pool("general").consolidating(), priced("n", 4, &["1500m"])];
     let only_on_demand = [1, 2, 4, 8].into_iter().fold(catalog(), |all, cpus| {
         all.set(&format!("types.c{cpus}.prices"), json!({"on-demand": f64::from(cpus) / 10.0}))
     });
@@ -267,29 +201,14 @@ fn a_pending_pod_that_waits_for_a_limit_puts_a_move_in_doubt() {
 }
 
 #[test]
-fn a_reservation_that_is_used_up_stays_so_in_a_plan_a_cost_and_a_simulation() {
-    let reserved = catalog().set("types.c4.prices.reserved", json!({"a": 0.0}));
-    let on = |bought_as: &[&str]| {
-        cluster![
-            reserved.clone(),
-            pool("general").consolidating().requiring(CAPACITY_TYPE, bought_as)
-        ]
-    };
-    let full = ["a", "b", "c"].map(|name| priced(name, 4, &["4"]));
-    let scenario = on(&["reserved", "on-demand"]).with_all(full.clone());
-    assert_eq!(scenario.ask("cost -o json").json()["willSave"], 0.4);
-    assert_eq!(scenario.ask("simulate --for 1h -o json").json()["summary"]["hourly"]["end"], 0.8);
-    assert_eq!(on(&["reserved"]).with_all(full.map(Node::drifted)).plan().picked(), ["a"]);
-}
-
-#[test]
-fn only_one_node_of_a_refused_merge_goes_alone_at_a_time() {
-    let dear = catalog().set("types.c4.prices.on-demand", 0.7);
-    let scenario = cluster![dear, priced_pool("general")]
-        .with_all(["a", "b"].map(|name| priced(name, 8, &["1500m"])));
-    let guarded = scenario.bundled("churn-guard", "{minSaving: 60%}");
-    assert_eq!(moves(&scenario), ["a b > c4: 0.9"]);
-    assert_eq!(guarded.plan().picked().len(), 1);
+fn a_reservation_replaces_only_one_drifted_node() {
+    assert_eq!(
+        with_one_reservation(&["reserved"])
+            .with_all(three_full_nodes().map(Node::drifted))
+            .plan()
+            .picked(),
+        ["a"]
+    );
 }
 
 #[test]
@@ -314,20 +233,4 @@ fn another_pools_first_move_that_the_plan_does_not_come_to_is_noted() {
     let plan = cluster![catalog(), pool("general", &["c2"]), pool("other", &["c1"]), a, b].plan();
     assert_eq!(plan.picked(), ["a"]);
     assert_has(plan.note("b", "may-go-first"), &["random order", "delete with no replacement"]);
-}
-
-#[test]
-fn two_configs_with_different_catalogs_are_not_compared() {
-    let folder = Folder::new();
-    folder.write("dump.json", cluster![priced_pool("general"), priced("n", 8, &["1"])].json());
-    for (name, price) in [("a", 0.2), ("b", 0.3), ("c", 0.2)] {
-        let catalog = catalog().set("types.c2.prices.on-demand", price);
-        folder.write(&format!("{name}.json"), catalog.0.to_string());
-        folder.write(&format!("{name}.yaml"), format!("{{version: 1, catalog: {name}.json}}"));
-    }
-    let compare =
-        |more| folder.run(&format!("simulate -f dump.json --for 1h --config a.yaml {more}"));
-    assert_has(&compare("--against b.yaml").stderr, &["two different catalogs", "--catalog"]);
-    let statuses = ["--against b.yaml", "--against b.yaml --catalog b.json", "--against c.yaml"];
-    assert_eq!(statuses.map(|more| compare(more).status), [2, 0, 0]);
 }

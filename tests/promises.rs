@@ -217,7 +217,8 @@ fn no_node_is_picked_for_a_plugin_that_failed_or_past_a_veto_that_did() {
             }
         }
     });
-    [past_failures, blocking_failures].iter().for_each(assert_often);
+    assert_often(&past_failures);
+    assert_often(&blocking_failures);
 }
 
 #[test]
@@ -260,7 +261,8 @@ fn nodes_that_take_no_part_change_nothing_although_they_make_the_plan_use_thread
             assert_eq!(among_others.plan.node(&node.name), Some(node));
         }
     });
-    [quiet, consolidating].iter().for_each(assert_often);
+    assert_often(&quiet);
+    assert_often(&consolidating);
 }
 
 #[test]

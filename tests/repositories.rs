@@ -21,7 +21,9 @@ pub const ONE_REPLICA: &str = "apiVersion: apps/v1\nkind: Deployment\nmetadata:\
 
 pub fn repository(files: &[(&str, &str)]) -> Folder {
     let folder = Folder::new();
-    files.iter().for_each(|(name, text)| folder.write(name, text));
+    for (name, text) in files {
+        folder.write(name, text);
+    }
     folder
 }
 

@@ -2,17 +2,11 @@
 
 use crate::support::*;
 
-fn requested(node: Node) -> Node {
-    node.with_claim(|claim| {
-        claim.annotate("mortise/requested", r#"{"by": "alice", "why": "bad disk"}"#)
-    })
-}
-
 #[test]
 fn a_request_needs_no_config_and_the_brakes_on_plugins_do_not_bind_it() {
     let scenario = cluster![
         pool("general"),
-        requested(node("a").aged(1)),
+        node("a").aged(1).requested(),
         node("b"),
         history(json!({"gapUntil": ago(5)}))
     ];
@@ -24,21 +18,28 @@ fn a_request_needs_no_config_and_the_brakes_on_plugins_do_not_bind_it() {
 }
 
 #[test]
-fn budgets_pdbs_vetoes_and_pauses_bind_it() {
-    let with = |pool: Object| cluster![pool, requested(node("a").pods([pod("db")]).grace_period())];
-    assert_eq!(with(pool("general").limit("0")).plan().of("a"), "wait Requested: budget general");
-    let closed = with(pool("general")).config("budgets: [{nodes: '0', reasons: [Requested]}]");
+fn budgets_bind_a_request() {
+    assert_eq!(
+        requested_in(pool("general").limit("0")).plan().of("a"),
+        "wait Requested: budget general"
+    );
+    let closed =
+        requested_in(pool("general")).config("budgets: [{nodes: '0', reasons: [Requested]}]");
     assert_eq!(closed.plan().of("a"), "wait Requested: budget general");
+}
+
+#[test]
+fn a_pdb_binds_a_request_despite_a_grace_period() {
     assert_has(
-        &with(pool("general")).with(pdb("db", 0)).plan().of("a"),
+        &requested_in(pool("general")).with(pdb("db", 0)).plan().of("a"),
         &["blocked Requested: pdb"],
     );
-    assert_has(
-        &with(pool("general")).bundled("calendar", "{paused: true}").plan().of("a"),
-        &["blocked Requested: plugin-veto"],
-    );
+}
+
+#[test]
+fn a_pause_binds_a_request() {
     assert_eq!(
-        with(pool("general").annotate("mortise/paused", "night")).plan().of("a"),
+        requested_in(pool("general").annotate("mortise/paused", "night")).plan().of("a"),
         "blocked Requested: paused general"
     );
 }
@@ -49,15 +50,20 @@ fn it_goes_before_a_rollout_also_where_it_has_drifted_itself() {
         [(node("z"), "disrupt Requested"), (node("z").drifted_for(1), "disrupt Drifted")]
     {
         let answer =
-            cluster![pool("general").limit("1"), node("a").drifted_for(99), requested(own)].plan();
+            cluster![pool("general").limit("1"), node("a").drifted_for(99), own.requested()].plan();
         assert_eq!((answer.of("z"), answer.picked()), (outcome.into(), vec!["z"]));
     }
 }
 
 #[test]
-fn the_mark_of_a_request_that_is_withdrawn_lapses_and_an_ignored_node_is_left_alone() {
-    let ignored = requested(node("b").annotate("mortise/ignore", "true"));
-    let answer = cluster![pool("general"), node("a").marked("Requested"), ignored].plan();
+fn the_mark_of_a_request_that_is_withdrawn_lapses() {
+    let answer = cluster![pool("general"), node("a").marked("Requested")].plan();
     assert_eq!(answer.picked(), [""; 0]);
     assert_has(answer.note("a", "mark-lapsed"), &["Requested"]);
+}
+
+#[test]
+fn a_request_for_an_ignored_node_is_left_alone() {
+    let ignored = node("b").annotate("mortise/ignore", "true").requested();
+    assert_eq!(cluster![pool("general"), ignored].plan().picked(), [""; 0]);
 }

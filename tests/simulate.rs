@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use mortise::{Duration, Reason, Time};
 
+use crate::support::prices::*;
 use crate::support::*;
 
 fn minutes(time: &Value) -> String {
@@ -537,5 +538,79 @@ plugins: [{name: order, use: 'builtin:cel', nodePools: [general], allowFacts: [i
     assert_eq!(
         course(&simulate(&scenario.config(config), "--for 1h")),
         "s Empty 0-0.1, n Drifted 0.1-2.6"
+    );
+}
+
+#[test]
+fn a_paused_node_goes_when_its_pause_ends() {
+    let scenario = paused_for_an_hour();
+    let simulated = scenario.ask("simulate --for 3h -o json").json();
+    let starts = simulated["disruptions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|disruption| disruption["reason"] == "Drifted");
+    assert_eq!(
+        Vec::from_iter(starts.map(|disruption| &disruption["start"])),
+        ["2027-03-10T13:00:00Z"]
+    );
+}
+
+#[test]
+fn graceful_repairs_and_drift_take_turns_at_one_slot() {
+    let played = two_sick_and_one_drifted()
+        .config(GRACEFUL_REPAIR)
+        .ask("simulate --for 1h --config mortise.yaml -o json")
+        .json();
+    assert_eq!(played["summary"]["byClass"], json!({"graceful": 3, "forceful": 0}));
+    assert_eq!(played["summary"]["peak"]["nodes"], 1);
+}
+
+#[test]
+fn against_none_is_the_same_karpenter() {
+    let pool = pool("general").consolidating().requiring(CAPACITY_TYPE, &["spot"]);
+    let halves = ["a", "b"].map(|name| priced(name, 8, &["1500m"]).label(CAPACITY_TYPE, "spot"));
+    let scenario = cluster![catalog(), pool]
+        .with_all(halves)
+        .config("karpenter: {featureGates: {SpotToSpotConsolidation: true}}");
+    let played = scenario.ask("simulate --for 1h --config mortise.yaml --against none --karpenter-version 1.8 -o json").json();
+    for run in [&played, &played["against"]] {
+        assert_eq!(
+            json!([run["karpenter"]["version"], run["summary"]["hourly"]["end"]]),
+            json!(["1.8", 0.16])
+        );
+    }
+}
+
+#[test]
+fn a_reservation_that_is_used_up_stays_so() {
+    let scenario = with_one_reservation(&["reserved", "on-demand"]).with_all(three_full_nodes());
+    assert_eq!(scenario.ask("simulate --for 1h -o json").json()["summary"]["hourly"]["end"], 0.8);
+}
+
+#[test]
+fn a_node_that_cannot_be_replaced_stays_while_the_next_goes() {
+    let played = unreplaceable_ahead_of_next().ask("simulate --for 1d -o json").json();
+    assert_eq!(
+        (&played["summary"]["disruptions"], &played["summary"]["held"][0]["name"]),
+        (&json!(1), &json!("n"))
+    );
+}
+
+#[test]
+fn a_static_pool_with_one_node_to_spare_ends_its_rollout() {
+    assert_eq!(
+        static_pool_of_two_drifted(3).ask("simulate --for 1h -o json").json()["summary"]["rollout"]
+            ["left"],
+        0
+    );
+}
+
+#[test]
+fn the_nodes_that_a_static_pool_sheds_get_no_replacement() {
+    let played = static_pool_of_three(1).ask("simulate --for 1h -o json").json();
+    assert_eq!(
+        (&played["summary"]["disruptions"], &played["disruptions"][0]["replacement"]),
+        (&json!(2), &Value::Null)
     );
 }

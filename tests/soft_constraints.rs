@@ -1,6 +1,5 @@
 //! Karpenter tries a soft constraint as a hard one, also on a new node, before it gives it up.
 
-use crate::support::karpenter::ZONE;
 use crate::support::*;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";

@@ -783,3 +783,36 @@ fn a_request_is_marked_with_no_config_once_the_drifted_nodes_are_held() {
     rehearsal.change("claim-b", |claim| claim.annotate("mortise/requested", "false"));
     assert_eq!(rehearsal.after(2), "unmark claim-b, lift a");
 }
+
+#[test]
+fn no_plugin_config_budget_hold_or_gate_binds_a_graceful_repair() {
+    let config = format!(
+        "{GRACEFUL_REPAIR}\nbudgets: [{{nodes: '0'}}]\nplugins: [{{name: stop, use: 'builtin:calendar', settings: {{paused: true}}}}]"
+    );
+    let scenario = among_healthy(pool("general").limit("1")).with(sick("n", 40)).config(&config);
+    assert_eq!(scenario.plan().of("n"), "disrupt Unhealthy");
+    let writes = scenario.ask("run --config mortise.yaml").ok();
+    assert!(
+        writes.contains("Gate/mortise")
+            && !writes.contains("Unhealthy")
+            && !writes.contains("Node/n"),
+        "{writes}"
+    );
+}
+
+#[test]
+fn a_node_that_cannot_be_replaced_is_held_and_the_next_gets_its_turn() {
+    let scenario = unreplaceable_ahead_of_next();
+    let writes =
+        scenario.config("budgets: [{nodes: '1'}]").ask("run --config mortise.yaml -o json").json();
+    let actions: Vec<_> = writes["writes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|write| format!("{} {}", write["action"], write["object"]))
+        .collect();
+    assert_eq!(
+        actions,
+        [r#""gate" "Gate/mortise""#, r#""hold" "Node/n""#, r#""offer" "NodeClaim/claim-next""#]
+    );
+}

@@ -73,13 +73,19 @@ fn every_veto_sees_every_candidate_in_turn_with_the_picks_before_it() {
             calls.push((node, picks));
             let denying = names.iter().zip(&witnesses).filter(|(_, it)| (it.denies)(node, picks));
             let mut holders: Vec<_> = denying.map(|(name, _)| *name).collect();
-            holders.extend((picks >= budget).then_some("general"));
+            if picks >= budget {
+                holders.push("general");
+            }
             assert_eq!(Vec::from_iter(planned.blockers.iter().map(|each| each.by())), holders);
             assert_eq!(planned.verdict == Verdict::Disrupt, holders.is_empty());
-            picks += usize::from(holders.is_empty());
+            if holders.is_empty() {
+                picks += 1;
+            }
         }
         assert_eq!(picks, budget.min(21));
-        witnesses.iter().for_each(|witness| assert_eq!(*witness.calls.lock().unwrap(), calls));
+        for witness in &witnesses {
+            assert_eq!(*witness.calls.lock().unwrap(), calls);
+        }
     }
 }
 

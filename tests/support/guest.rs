@@ -140,7 +140,9 @@ impl Guest {
         let (mut data, mut address) = (String::new(), 1024);
         while let Some((before, rest)) = text.split_once('«') {
             let (string, after) = rest.split_once('»').unwrap();
-            string.bytes().for_each(|byte| write!(data, "\\{byte:02x}").unwrap());
+            for byte in string.bytes() {
+                write!(data, "\\{byte:02x}").unwrap();
+            }
             let length = string.len();
             text = format!("{before}(i32.const {address}) (i32.const {length}){after}");
             address += length;

@@ -6,11 +6,10 @@ use super::api::*;
 use super::api_server::ApiServer;
 use super::server::free_ports;
 use super::site::{http_get, metric_in};
-use super::{Node, Object, Repeating, Run, Server, Value, eventually, json, stand_ins};
+use super::{Node, Object, Repeating, Run, Server, Value, ZONE, eventually, json, stand_ins};
 
 const INSIDE: &str = "MORTISE_TEST_HAS_OWN_NETWORK";
 const GATES: &str = "StaticCapacity=true";
-pub const ZONE: &str = "topology.kubernetes.io/zone";
 
 pub struct Karpenter {
     pub process: Server,

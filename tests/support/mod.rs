@@ -20,10 +20,7 @@ pub mod witness;
 
 pub use binary::{CACHE, Folder, ROOT, Run, in_narrow_terminal};
 pub use guest::Guest;
-pub use objects::{
-    Node, Object, ago, bound_volume, event, frozen_fact, history, karpenter_pod, node, node_class,
-    pdb, pod, pool,
-};
+pub use objects::*;
 pub use proxy::Proxy;
 pub(crate) use scenario::{Answer, NOW, Scenario, cluster};
 pub use schema::assert_fits_schema;

@@ -1,9 +1,18 @@
 //! Kubernetes objects with the least that makes them valid, and a method for each variation.
+//!
+//! At the end are the small clusters that several files of tests plan.
 
 use mortise::{Duration, Time};
 use serde_json::{Value, json};
 
-use super::NOW;
+use super::prices::INSTANCE_TYPE;
+use super::{NOW, Scenario, cluster};
+
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+
+/// A config under which repair is graceful, and may begin with a reboot.
+pub const GRACEFUL_REPAIR: &str =
+    "karpenter: {version: '1.15', featureGates: {NodeRepair: true, RebootForRepair: true}}";
 
 /// A time this many minutes before [`NOW`].
 pub fn ago(minutes: i64) -> String {
@@ -197,6 +206,18 @@ impl Object {
         self.set("spec.template.spec.requirements", all)
     }
 
+    /// Paused by alice ten minutes ago, with these keys in place of that pause's own.
+    pub fn paused(self, keys: Value) -> Self {
+        let mut pause = json!({"by": "alice", "why": "night", "since": ago(10)});
+        json_patch::merge(&mut pause, &keys);
+        self.annotate("mortise/paused", &pause.to_string())
+    }
+
+    /// A pool's new nodes have the taint `dedicated`.
+    pub fn dedicated(self) -> Self {
+        self.set("spec.template.spec.taints", json!([{"key": "dedicated", "effect": "NoSchedule"}]))
+    }
+
     pub fn consolidating(self) -> Self {
         self.set("spec.disruption.consolidationPolicy", "WhenEmptyOrUnderutilized")
     }
@@ -324,6 +345,12 @@ impl Node {
         self.drifted().with_claim(|claim| claim.annotate("mortise/reason", reason))
     }
 
+    /// Alice has asked for its replacement.
+    pub fn requested(self) -> Self {
+        let request = r#"{"by": "alice", "why": "bad disk"}"#;
+        self.with_claim(|claim| claim.annotate("mortise/requested", request))
+    }
+
     pub fn expired(self) -> Self {
         self.with_claim(|claim| claim.set("spec.expireAfter", "0s"))
     }
@@ -385,4 +412,79 @@ impl From<Node> for Vec<Value> {
         });
         claim.into_iter().chain(node).chain(pods).map(|object| object.0).collect()
     }
+}
+
+/// A paused pool, where `a` has drifted, `b` is empty, `c` has expired and `d` has no reason to go.
+pub fn paused_for_an_hour() -> Scenario {
+    let general = pool("general").paused(json!({"until": ago(-60)}));
+    cluster![general, node("a").drifted(), node("b").empty(), node("c").expired(), node("d")]
+}
+
+/// A node that has not been ready for this long.
+pub fn sick(name: &str, minutes: i64) -> Node {
+    node(name).condition("Ready", "False", minutes)
+}
+
+/// The pool, with enough healthy nodes to stay under repair's limit of 20%.
+pub fn among_healthy(pool: Object) -> Scenario {
+    cluster![pool].with_all((0..10).map(|number| node(&format!("ok{number}"))))
+}
+
+/// The pool has one slot, and `worse` has been sick for longer than `bad`.
+pub fn two_sick_and_one_drifted() -> Scenario {
+    among_healthy(pool("general").limit("1"))
+        .with(sick("bad", 40))
+        .with(sick("worse", 90))
+        .with(node("old").drifted())
+}
+
+/// The node `a`, whose replacement is requested, has a pod of `db` and a grace period.
+pub fn requested_in(pool: Object) -> Scenario {
+    cluster![pool, node("a").pods([pod("db")]).grace_period().requested()]
+}
+
+/// The drifted node `n`, of the type `large` in the zone `a`.
+pub fn large_drifted() -> Node {
+    node("n").drifted().label(ZONE, "a").label(INSTANCE_TYPE, "large")
+}
+
+/// Karpenter's event about a shift away from the zone `a`.
+pub fn zonal_shift(reason: &str, minutes_ago: i64) -> Object {
+    event(reason, "NodePool", "general", minutes_ago)
+        .set("message", "Zonal shift: offerings in zone a (euw1-az1) are changed for this NodePool")
+}
+
+/// `n` is first in line for the only slot, but only the pod of `next` tolerates a new node.
+pub fn unreplaceable_ahead_of_next() -> Scenario {
+    let tolerations = json!([{"key": "dedicated", "operator": "Exists"}]);
+    let job = pod("job").cpu("3").set("spec.tolerations", tolerations);
+    let next = node("next").drifted_for(5).pods([job]);
+    cluster![pool("general").limit("1").dedicated(), large_drifted(), next]
+}
+
+/// The pool has two replicas, and may have this many nodes.
+pub fn static_pool_of_two_drifted(limit: u32) -> Scenario {
+    cluster![
+        pool("general").set("spec.replicas", 2).set("spec.limits.nodes", limit),
+        large_drifted(),
+        node("m").drifted_for(5)
+    ]
+}
+
+/// The budget is zero, `idle` is empty, and `held` and the pod of `job` have `do-not-disrupt`.
+pub fn static_pool_of_three(replicas: u32) -> Scenario {
+    let held = node("held").annotate("karpenter.sh/do-not-disrupt", "true");
+    cluster![
+        pool("general").limit("0").set("spec.replicas", replicas),
+        held,
+        node("idle").empty(),
+        node("job").pods([pod("job").do_not_disrupt("true")])
+    ]
+}
+
+/// `n` has drifted in the shifted zone, and `other` in the zone `b`.
+pub fn shifted_away_from_zone_a() -> Scenario {
+    let scenario =
+        cluster![pool("general"), large_drifted(), node("other").drifted().label(ZONE, "b")];
+    scenario.with(zonal_shift("ZonalShiftActive", 30))
 }

@@ -1,6 +1,6 @@
 //! A small catalog, and nodes of its types.
 
-use super::{Node, Object, Value, json, node, pod, pool};
+use super::{Node, Object, Scenario, Value, cluster, json, node, pod, pool};
 
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
@@ -42,4 +42,41 @@ pub fn priced(name: &str, cpus: u32, requests: &[&str]) -> Node {
                 pod("web").cpu(cpu).set("metadata.name", format!("web{number}"))
             }),
         )
+}
+
+/// The catalog and the pool `general`, with no node yet.
+pub fn priced_cluster() -> Scenario {
+    cluster![catalog(), priced_pool("general")]
+}
+
+/// The node `n`, a `c8` whose pod would fit on a `c2`.
+pub fn oversized() -> Node {
+    priced("n", 8, &["1500m"])
+}
+
+/// Each command as `nodes > type`, with its saving.
+pub fn moves(scenario: &Scenario) -> Vec<String> {
+    let answer = scenario.plan();
+    let words = |command: &Value| {
+        let nodes = command["nodes"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
+        let new = command["launches"][0]["instanceType"].as_str().unwrap_or("none");
+        format!("{} > {new}: {}", Vec::from_iter(nodes).join(" "), command["saving"])
+    };
+    answer.json["commands"].as_array().unwrap().iter().map(words).collect()
+}
+
+/// Two nodes of the type `c8`, whose pods would fit on one `c4`.
+pub fn mergeable_pair() -> [Node; 2] {
+    ["a", "b"].map(|name| priced(name, 8, &["1500m"]))
+}
+
+/// The pool buys these capacity types, and the catalog has one free reservation of a `c4`.
+pub fn with_one_reservation(capacity_types: &[&str]) -> Scenario {
+    let reserved = catalog().set("types.c4.prices.reserved", json!({"a": 0.0}));
+    cluster![reserved, pool("general").consolidating().requiring(CAPACITY_TYPE, capacity_types)]
+}
+
+/// Three nodes of the type `c4` with no CPU to spare.
+pub fn three_full_nodes() -> [Node; 3] {
+    ["a", "b", "c"].map(|name| priced(name, 4, &["4"]))
 }

@@ -83,7 +83,9 @@ impl Scenario {
         let folder = Folder::new();
         folder.write("cluster.json", self.json());
         folder.write("mortise.yaml", format!("version: 1\n{}\n", self.config));
-        self.files.iter().for_each(|(name, bytes)| folder.write(name, bytes));
+        for (name, bytes) in &self.files {
+            folder.write(name, bytes);
+        }
         folder
     }
 
@@ -105,7 +107,9 @@ impl Scenario {
 
     pub fn planner(&self) -> Result<Planner, mortise::ConfigError> {
         let folder = Folder::new();
-        self.files.iter().for_each(|(name, bytes)| folder.write(name, bytes));
+        for (name, bytes) in &self.files {
+            folder.write(name, bytes);
+        }
         let config = Config::parse(
             "mortise.yaml",
             &format!("version: 1\n{}\n", self.config),

@@ -121,9 +121,9 @@ impl Site {
     pub fn swap_config(&self, files: &[(&str, &[u8])]) {
         let (volume, version) =
             (self.folder.path().join("config"), format!("..{}", fastrand::u64(..)));
-        files.iter().for_each(|(name, bytes)| {
-            self.folder.write(&format!("config/{version}/{name}"), bytes)
-        });
+        for (name, bytes) in files {
+            self.folder.write(&format!("config/{version}/{name}"), bytes);
+        }
         std::os::unix::fs::symlink(version, volume.join("..next")).unwrap();
         std::fs::rename(volume.join("..next"), volume.join("..data")).unwrap();
     }
