@@ -84,6 +84,11 @@ fn a_home_that_cannot_be_written_is_no_error() {
     let run = Run::of(folder.command(&arguments()).env("HOME", folder.path().join("cluster.json")));
     assert!(!run.stderr.contains("cache"), "{}", run.stderr);
     assert_has(&run.ok(), &["p: held"]);
+}
+
+#[test]
+fn an_empty_cache_folder_turns_the_cache_off() {
+    let folder = workplace();
     assert_has(
         &Run::of(folder.command(&arguments()).env("MORTISE_CACHE_DIR", "")).ok(),
         &["p: held"],

@@ -42,11 +42,15 @@ fn it_agrees_with_the_plan_at_random_instants_and_at_every_edge() {
     }
 }
 
+fn bare_manifest() -> Folder {
+    cluster![pool("general").limit("15%")]
+        .config("budgets: [{nodes: '2', reasons: [Empty]}]")
+        .folder()
+}
+
 #[test]
 fn a_bare_manifest_takes_its_size_from_the_flag_or_says_that_it_is_100() {
-    let folder = cluster![pool("general").limit("15%")]
-        .config("budgets: [{nodes: '2', reasons: [Empty]}]")
-        .folder();
+    let folder = bare_manifest();
     let allowed = |flags: &str| {
         let run = folder.run(&format!("budgets -f cluster.json -o json {flags}"));
         let has_remark = run.stderr.contains("percentages are of 100");
@@ -55,9 +59,17 @@ fn a_bare_manifest_takes_its_size_from_the_flag_or_says_that_it_is_100() {
     };
     assert_eq!(allowed(""), json!([15, 15, true]));
     assert_eq!(allowed("--nodes 30 --config mortise.yaml"), json!([2, 5, false]));
-    assert_has(&folder.run("budgets -f cluster.json --for 400d").refused(), &["366d"]);
+}
+
+#[test]
+fn too_long_a_span_is_refused() {
+    assert_has(&bare_manifest().run("budgets -f cluster.json --for 400d").refused(), &["366d"]);
+}
+
+#[test]
+fn a_misspelt_time_zone_gets_a_suggestion() {
     assert_has(
-        &folder.run("budgets -f cluster.json --time-zone Europe/Berlim").refused(),
+        &bare_manifest().run("budgets -f cluster.json --time-zone Europe/Berlim").refused(),
         &["did you mean \"Europe/Berlin\""],
     );
 }

@@ -111,30 +111,49 @@ fn for_a_leaving_node_it_and_the_timeline_say_what_is_waited_for() {
     }
 }
 
-#[test]
-fn a_node_that_is_gone_is_explained_from_events_and_the_history() {
+fn with_gone_nodes() -> Scenario {
     let entry = json!({"node": "aged", "claim": "general-x", "pool": "general", "reason": "MaxAge", "startedAt": ago(3000)});
     let history =
         json!({"version": 1, "knownSince": ago(9000), "disruptions": [entry]}).to_string();
     let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "mortise-history", "namespace": "mortise"}, "data": {"history.json": history}});
-    let scenario = cluster![
+    cluster![
         pool("general"),
         node("gone2"),
         Object(config_map),
         said("DisruptionTerminating", "gone1", 25, "Disrupting Node: Empty")
-    ];
+    ]
+}
+
+#[test]
+fn a_node_that_is_gone_is_explained_from_events() {
     assert_has(
-        &explained(&scenario, "gone1"),
+        &explained(&with_gone_nodes(), "gone1"),
         &["gone1: gone Empty", "began at 2027-03-10T11:35:00Z"],
     );
+}
+
+#[test]
+fn a_node_that_is_gone_is_explained_from_the_history() {
     assert_has(
-        &explained(&scenario, "nodeclaim/general-x"),
+        &explained(&with_gone_nodes(), "nodeclaim/general-x"),
         &["gone MaxAge", "NodePool general", "2027-03-08T10:00:00Z"],
     );
-    assert_eq!(scenario.ask("explain gone3").status, 2);
-    assert_has(&scenario.ask("timeline gone1").refused(), &["gone1 no longer exists"]);
+}
+
+#[test]
+fn a_node_that_nothing_tells_of_is_not_explained() {
+    assert_eq!(with_gone_nodes().ask("explain gone3").status, 2);
+}
+
+#[test]
+fn a_node_that_is_gone_has_no_timeline() {
+    assert_has(&with_gone_nodes().ask("timeline gone1").refused(), &["gone1 no longer exists"]);
+}
+
+#[test]
+fn an_event_of_a_drain_is_enough_to_explain_a_node_that_is_gone() {
     let expired =
-        scenario.with(said("FailedDraining", "gone3", 30, "1 pods are waiting to be evicted"));
+        with_gone_nodes().with(said("FailedDraining", "gone3", 30, "1 pods are waiting to be evicted"));
     assert_has(&explained(&expired, "gone3"), &["was draining it at 2027-03-10T11:30:00Z"]);
 }
 
@@ -152,22 +171,28 @@ fn events_that_bear_on_the_answer_are_shown_once_and_routine_ones_are_not() {
     assert_eq!((events.as_array().unwrap().len(), &events[0]["message"]), (1, &json!(cheaper)));
 }
 
+fn said_to_be_blocked(node: Node, minutes: i64, message: &str) -> Scenario {
+    cluster![pool("general"), node, said("DisruptionBlocked", "n", minutes, message)]
+}
+
 #[test]
 fn a_recent_event_that_contradicts_the_verdict_comes_first() {
-    let with = |node: Node, minutes, message| {
-        cluster![pool("general"), node, said("DisruptionBlocked", "n", minutes, message)]
-    };
     let refusal = "Not all pods would schedule";
-    let scenario = with(node("n").drifted(), 2, refusal);
+    let scenario = said_to_be_blocked(node("n").drifted(), 2, refusal);
     assert_eq!(scenario.plan().node("n")["notes"][0]["kind"], "karpenter-disagrees");
     assert_has(scenario.ask("explain n").ok().lines().nth(1).unwrap(), &[refusal]);
     assert_has(
         scenario.ask("plan").ok().lines().find(|line| line.starts_with("n ")).unwrap(),
         &["said otherwise"],
     );
+}
+
+#[test]
+fn an_old_event_or_one_that_the_verdict_explains_is_no_contradiction() {
+    let refusal = "Not all pods would schedule";
     for quiet in [
-        with(node("n").drifted(), 30, refusal),
-        with(node("n").drifted().grace_period(), 2, "Pdb prevents pod evictions"),
+        said_to_be_blocked(node("n").drifted(), 30, refusal),
+        said_to_be_blocked(node("n").drifted().grace_period(), 2, "Pdb prevents pod evictions"),
     ] {
         assert_eq!(quiet.plan().note("n", "karpenter-disagrees"), "");
     }
@@ -200,13 +225,17 @@ fn a_pick_says_which_workload_it_takes_down() {
 }
 
 #[test]
-fn a_row_says_where_the_answer_turns_on_prices() {
+fn a_note_says_where_prices_decide_the_order() {
     let of_type =
         |name, instance| node(name).empty().label("node.kubernetes.io/instance-type", instance);
     let scenario =
         cluster![pool("general").limit("1"), of_type("a", "small"), of_type("b", "large")];
     assert_has(scenario.plan().note("a", "price-order"), &["may take b instead"]);
     assert_eq!(scenario.under("1.13").plan().note("a", "price-order"), "");
+}
+
+#[test]
+fn a_row_says_where_a_cheaper_type_may_replace_the_node() {
     let full = cluster![
         pool("general").consolidating(),
         node("n").label("karpenter.sh/capacity-type", "spot")
@@ -218,11 +247,12 @@ fn a_row_says_where_the_answer_turns_on_prices() {
     assert_eq!(full.with(karpenter_pod("1.14.1", "")).plan().note("n", "may-be-swapped"), "");
 }
 
+fn advice(scenario: Scenario) -> String {
+    scenario.ask("explain n --config mortise.yaml -o json").json()["advice"].to_string()
+}
+
 #[test]
-fn advice_is_never_to_wait_for_what_will_not_end_or_to_cancel_the_reason() {
-    let advice = |scenario: Scenario| {
-        scenario.ask("explain n --config mortise.yaml -o json").json()["advice"].to_string()
-    };
+fn advice_is_never_to_wait_for_a_node_that_uses_up_its_own_slot() {
     let dead = advice(cluster![
         pool("general").limit("1"),
         node("n").drifted().condition("Ready", "Unknown", 600)
@@ -233,20 +263,29 @@ fn advice_is_never_to_wait_for_what_will_not_end_or_to_cancel_the_reason() {
             && !dead.contains("Wait"),
         "{dead}"
     );
+}
 
+#[test]
+fn advice_is_to_free_a_stuck_node_that_uses_the_slot() {
     let stuck = node("stuck").leaving("Drifted").with_claim(|claim| claim.deleted(600));
     assert_has(
         &advice(cluster![pool("general").limit("1"), pdb("web", 0), stuck, node("n").empty()]),
         &["Free stuck", "PDB shop/web"],
     );
+}
 
+#[test]
+fn advice_is_to_add_replicas_only_where_that_helps() {
     let under = |pdb| advice(cluster![pool("general"), pdb, node("n").drifted()]);
     assert_has(&under(pdb("web", 0)), &["Add ready replicas"]);
     assert_has(
         &under(pdb("web", 0).set("spec.minAvailable", "100%")),
         &["More replicas will not help"],
     );
+}
 
+#[test]
+fn advice_is_never_to_cancel_the_reason() {
     let plugins = "plugins: [{name: age, use: 'builtin:max-age', settings: {age: 1d}}, {name: stop, use: 'builtin:calendar', settings: {paused: true}}]";
     assert!(
         !advice(cluster![pool("general"), node("n")].config(plugins)).contains("mortise/ignore")

@@ -43,13 +43,18 @@ fn the_moves_onto_a_node_that_is_yet_to_be_launched_count_too() {
     assert_eq!(json!([cost["willSave"], cost["willSaveOn"]]), json!([0.6, ["a", "b"]]));
 }
 
+fn two_guarded_nodes() -> Scenario {
+    priced_cluster().with(guarded("a", 2, "api", "900m")).with(guarded("b", 8, "db", "1500m"))
+}
+
 #[test]
-fn a_blocker_costs_the_difference_and_the_largest_comes_first_with_its_owner_and_fix() {
-    let scenario =
-        priced_cluster().with(guarded("a", 2, "api", "900m")).with(guarded("b", 8, "db", "1500m"));
-    let cost = cost(&scenario);
-    assert_eq!(blocked(&cost), ["pdb shop/db: 0.6", "pdb shop/api: 0.2"]);
-    assert_has(&cost["blocked"][0].to_string(), &["shop/ReplicaSet/db", "pdb db -n shop"]);
+fn a_blocker_costs_the_difference_and_the_largest_comes_first() {
+    assert_eq!(blocked(&cost(&two_guarded_nodes())), ["pdb shop/db: 0.6", "pdb shop/api: 0.2"]);
+}
+
+#[test]
+fn a_blocker_has_its_owner_and_its_fix() {
+    assert_has(&cost(&two_guarded_nodes())["blocked"][0].to_string(), &["shop/ReplicaSet/db", "pdb db -n shop"]);
 }
 
 #[test]

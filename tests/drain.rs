@@ -102,9 +102,12 @@ fn the_eviction_api_lets_pending_and_spare_unready_pods_past_a_pdb() {
     assert_eq!(drain_of(&scenario, ""), "db evicted 0+30; ends 30");
 }
 
+fn deleted_50_minutes_ago() -> Node {
+    node("n").grace_period().with_claim(|claim| claim.deleted(50))
+}
+
 #[test]
 fn a_node_that_is_leaving_keeps_its_own_start_and_deadline() {
-    let deleted = || node("n").grace_period().with_claim(|claim| claim.deleted(50));
     let stopping = |app, minutes_left: i64, grace: i64| {
         pod(app)
             .grace(grace)
@@ -113,14 +116,17 @@ fn a_node_that_is_leaving_keeps_its_own_start_and_deadline() {
     };
     let pods = || [pod("db"), stopping("quick", 1, 120), stopping("slow", 20, 1800)];
     assert_eq!(
-        drain_of(&with(deleted(), pods()), ""),
+        drain_of(&with(deleted_50_minutes_ago(), pods()), ""),
         "slow deleted -600+1200!, quick evicted -60+120, db deleted 570+30!; ends 600"
     );
-    assert_eq!(with(deleted(), pods()).ask("timeline n -o json").json()["start"], ago(50));
+    assert_eq!(with(deleted_50_minutes_ago(), pods()).ask("timeline n -o json").json()["start"], ago(50));
+}
 
+#[test]
+fn the_deadline_that_a_claim_states_counts() {
     let stated = |time: &str| {
         let key = "karpenter.sh/nodeclaim-termination-timestamp";
-        with(deleted().with_claim(|claim| claim.annotate(key, time)), [pod("db")])
+        with(deleted_50_minutes_ago().with_claim(|claim| claim.annotate(key, time)), [pod("db")])
     };
     assert_eq!(drain_of(&stated(&ago(-2)), ""), "db deleted 90+30!; ends 120");
     assert_eq!(drain_of(&stated(&ago(5)), ""), "db deleted 0+1!; ends 1");
@@ -139,6 +145,10 @@ fn a_spot_machine_goes_two_minutes_after_its_notice() {
     let noticed = scenario.with(event("SpotInterrupted", "Node", "n", 1));
     assert_eq!(drain_of(&noticed, ""), expected(60));
     assert_eq!(noticed.plan().node("n")["drain"]["seconds"], 60);
+}
+
+#[test]
+fn a_spot_drain_ends_early_when_its_pods_are_gone() {
     assert_eq!(
         drain_of(&with(node("n"), [pod("web")]), "--cause spot"),
         "web evicted 0+30; ends 30"
@@ -215,31 +225,41 @@ fn the_bars_fit_a_narrow_terminal() {
 }
 
 #[test]
-fn odd_times_on_a_terminating_pod_give_a_sound_drain() {
+fn a_deletion_time_beyond_the_deadline_is_brought_forward() {
     let ahead = pod("web").set("metadata.deletionTimestamp", "2027-03-10T13:09:00.5Z");
     assert_eq!(
         drain_of(&with(node("n").grace_period(), [ahead]), ""),
         "web deleted 0+3600; ends 3600"
     );
+}
 
+#[test]
+fn a_pod_that_ends_during_the_drain_is_not_running_at_shutdown() {
     let scenario = with(node("n"), [tolerant(pod("agent")).deleted(-1), pod("web").grace(600)]);
     assert_eq!(scenario.ask("timeline n -o json").json()["shutdown"]["running"], json!([]));
 }
 
+fn drain_under(version: &str, node: Node, pods: Vec<Object>) -> String {
+    drain_of(&with(node, pods), &format!("--karpenter-version {version}"))
+}
+
 #[test]
-fn older_releases_drain_by_their_own_rules() {
-    let under = |version: &str, node: Node, pods: Vec<Object>| {
-        drain_of(&with(node, pods), &format!("--karpenter-version {version}"))
-    };
+fn before_1_1_a_protected_pod_holds_no_later_tier() {
     let pods = || vec![pod("job").do_not_disrupt("true"), pod("logs").daemon()];
-    assert_eq!(under("1.0", node("n"), pods()), "job stuck, logs evicted 0+30; ends never");
-    assert_eq!(under("1.1", node("n"), pods()), "job stuck, logs stuck; ends never");
+    assert_eq!(drain_under("1.0", node("n"), pods()), "job stuck, logs evicted 0+30; ends never");
+    assert_eq!(drain_under("1.1", node("n"), pods()), "job stuck, logs stuck; ends never");
+}
 
+#[test]
+fn before_1_6_a_terminating_pod_outlasts_the_deadline() {
     let slow = || vec![pod("slow").grace(7200).deleted(-120)];
-    assert_eq!(under("1.5", node("n").grace_period(), slow()), "slow evicted 0+7200; ends 7200");
-    assert_eq!(under("1.6", node("n").grace_period(), slow()), "slow deleted 0+3600!; ends 3600");
+    assert_eq!(drain_under("1.5", node("n").grace_period(), slow()), "slow evicted 0+7200; ends 7200");
+    assert_eq!(drain_under("1.6", node("n").grace_period(), slow()), "slow deleted 0+3600!; ends 3600");
+}
 
+#[test]
+fn in_1_12_0_an_overdue_pod_gets_no_grace() {
     let overdue = || node("n").grace_period().with_claim(|claim| claim.deleted(90));
-    assert_eq!(under("1.12.0", overdue(), vec![pod("web")]), "web deleted 0+0!; ends 0");
-    assert_eq!(under("1.11.2", overdue(), vec![pod("web")]), "web deleted 0+1!; ends 1");
+    assert_eq!(drain_under("1.12.0", overdue(), vec![pod("web")]), "web deleted 0+0!; ends 0");
+    assert_eq!(drain_under("1.11.2", overdue(), vec![pod("web")]), "web deleted 0+1!; ends 1");
 }

@@ -85,10 +85,16 @@ fn secretive() -> Scenario {
 }
 
 #[test]
-fn it_has_karpenters_settings_and_the_kubelets_and_no_secret() {
-    let (scenario, folder) = (secretive(), Folder::new());
-    let dump = scenario.ask("dump").ok();
+fn it_has_no_secret() {
+    let dump = secretive().ask("dump").ok();
     assert!(!dump.contains(SECRET) && !dump.contains("PASSWORD"), "{dump}");
+}
+
+#[test]
+fn it_has_karpenters_settings_and_the_kubelets() {
+    let scenario = secretive();
+    let folder = Folder::new();
+    let dump = scenario.ask("dump").ok();
     assert_has(&dump, &["NodeRepair=true", "Ignore"]);
     folder.write("dump.json", dump);
     assert_eq!(
@@ -96,28 +102,45 @@ fn it_has_karpenters_settings_and_the_kubelets_and_no_secret() {
         answer(scenario.ask("plan -o json"))
     );
     assert_has(&folder.run("kubelet show n -f dump.json -o json").ok(), &["77"]);
+}
 
-    folder.write("named.json", scenario.ask("dump --karpenter-version 1.6").ok());
+#[test]
+fn it_keeps_the_version_that_the_flag_names() {
+    let folder = Folder::new();
+    folder.write("named.json", secretive().ask("dump --karpenter-version 1.6").ok());
     assert_eq!(
         folder.run("plan -f named.json -o json").json()["karpenter"],
         json!({"version": "1.6", "source": "flag"})
     );
 }
 
-#[test]
-fn it_keeps_what_a_plugin_is_granted_and_a_plan_refuses_a_dump_that_lacks_it() {
-    let field = "pod:/spec/containers/*/command";
-    let config = |grants: &str, when: &str| {
-        let facts = "facts: [{name: pods, kubernetes: {apiVersion: v1, kind: Pod, fields: [/spec/containers/*/env]}}]";
+const COMMAND_FIELD: &str = "pod:/spec/containers/*/command";
+
+fn dump_with_config(scenario: &Scenario) -> String {
+scenario.ask("dump --config mortise.yaml").ok()
+}
+
+fn secretive_with_rule(grants: &str, when: &str) -> Scenario {
+    let facts = "facts: [{name: pods, kubernetes: {apiVersion: v1, kind: Pod, fields: [/spec/containers/*/env]}}]";
         secretive().config(&format!("{facts}\nplugins: [{{name: rules, use: 'builtin:cel', {grants}, settings: {{vetoes: [{{when: '{when}'}}]}}}}]"))
-    };
-    let of_field = config(
-        &format!("allowFields: ['{field}']"),
-        &format!("node.pods.exists(p, p.field(\"{field}\") != [])"),
-    );
-    let of_fact = config("allowFacts: [pods]", "size(facts.pods) == 2");
-    let [with_field, with_fact] =
-        [&of_field, &of_fact].map(|scenario| scenario.ask("dump --config mortise.yaml").ok());
+}
+
+fn reading_a_field() -> Scenario {
+    secretive_with_rule(
+        &format!("allowFields: ['{COMMAND_FIELD}']"),
+        &format!("node.pods.exists(p, p.field(\"{COMMAND_FIELD}\") != [])"),
+    )
+}
+
+fn reading_a_fact() -> Scenario {
+    secretive_with_rule("allowFacts: [pods]", "size(facts.pods) == 2")
+}
+
+#[test]
+fn it_keeps_what_a_plugin_is_granted() {
+    let of_field = reading_a_field();
+    let of_fact = reading_a_fact();
+    let [with_field, with_fact] = [&of_field, &of_fact].map(dump_with_config);
     assert!(
         with_field.contains(SECRET)
             && !with_field.contains("PASSWORD")
@@ -129,9 +152,16 @@ fn it_keeps_what_a_plugin_is_granted_and_a_plan_refuses_a_dump_that_lacks_it() {
             "blocked Drifted: plugin-veto rules"
         );
     }
+}
+
+#[test]
+fn a_plan_says_what_a_dump_for_another_config_lacks() {
+    let of_field = reading_a_field();
+    let of_fact = reading_a_fact();
+    let [with_field, with_fact] = [&of_field, &of_fact].map(dump_with_config);
     assert_has(
         &of_field.plan_from(with_fact.as_bytes()).err().unwrap(),
-        &[field, "make the dump with this config"],
+        &[COMMAND_FIELD, "make the dump with this config"],
     );
     assert_has(
         of_fact.plan_from(with_field.as_bytes()).unwrap().why("n"),
@@ -172,11 +202,14 @@ fn vetoing(when: &str) -> String {
 const READS_TIER: &str = r#"node.pods.exists(p, p.annotations["example.com/" + "tier"] == "gold")"#;
 
 #[test]
-fn a_dump_keeps_the_values_that_are_read_and_of_the_rest_only_the_keys() {
+fn of_an_annotation_that_nothing_reads_only_the_key_is_kept() {
     let plain = annotated().ask("dump").ok();
     assert_has(&plain, &["example.com/copy", "@daily"]);
     assert!(!plain.contains(SECRET) && !plain.contains("gold"), "{plain}");
+}
 
+#[test]
+fn the_value_of_an_annotation_that_a_plugin_reads_is_kept() {
     let reads_later =
         r#"now > timestamp("2030-01-01T00:00:00Z") && node.annotations["example.com/tier"] == "a""#;
     for rule in [READS_TIER, reads_later] {
@@ -188,18 +221,27 @@ fn a_dump_keeps_the_values_that_are_read_and_of_the_rest_only_the_keys() {
             assert!(written.contains("gold") && !written.contains(SECRET), "{written}");
         }
     }
+}
+
+#[test]
+fn a_flag_keeps_the_values_of_more_annotations() {
     assert_has(&annotated().ask("dump --keep-annotations example.com/c*").ok(), &[SECRET]);
 }
 
 #[test]
 fn a_plugin_that_reads_a_value_that_was_left_out_fails_by_name() {
-    let dump = annotated().ask("dump").ok();
     let lists_all = r#"node.annotations.exists(key, key == "a")"#;
+    let dump = annotated().ask("dump").ok();
     for (rule, key) in [(READS_TIER, "example.com/tier"), (lists_all, "example.com/copy")] {
         let plan = cluster![].config(&vetoing(rule)).plan_from(dump.as_bytes()).unwrap();
         assert_eq!(plan.of("n"), "blocked Drifted: plugin-error rules");
         assert_has(plan.why("n"), &[key, "the dump leaves out"]);
     }
+}
+
+#[test]
+fn a_plugin_that_lists_all_annotations_gets_a_warning_and_no_values() {
+    let lists_all = r#"node.annotations.exists(key, key == "a")"#;
     let listing = annotated().config(&vetoing(lists_all)).ask("dump --config mortise.yaml");
     assert_has(&listing.stderr, &["the plugin rules lists all"]);
     assert!(!listing.stdout.contains(SECRET));

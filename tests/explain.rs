@@ -76,24 +76,41 @@ fn it_says_who_used_up_a_budget_that_karpenters_event_calls_blocking() {
     assert_has(explanation["events"][0]["meaning"].as_str().unwrap(), &["is 1, not 0", "going"]);
 }
 
-#[test]
-fn it_shows_the_queue_and_when_the_clock_changes_something() {
+fn two_drifted_in_a_window() -> Scenario {
     let budgets = json!([{"nodes": "1", "schedule": "0 9 * * *", "duration": "5h"}]);
-    let scenario = cluster![
+    cluster![
         pool("general").budgets(budgets),
         node("first").drifted_for(90),
         node("second").drifted_for(10)
-    ];
-    let explanation = explain(&scenario, "claim-second");
+    ]
+}
+
+#[test]
+fn it_shows_the_queue() {
+    let explanation = explain(&two_drifted_in_a_window(), "claim-second");
     let drifted = reason(&explanation, "Drifted");
     assert_eq!(
         json!([drifted["place"], drifted["queueLength"], drifted["budgets"][0]["picks"]]),
         json!([2, 2, ["first"]])
     );
+}
+
+#[test]
+fn it_shows_when_the_clock_changes_something() {
+    let explanation = explain(&two_drifted_in_a_window(), "claim-second");
     assert_eq!(explanation["nextChange"], "2027-03-10T14:00:00Z");
+}
+
+#[test]
+fn it_shows_a_reason_that_does_not_apply() {
+    let explanation = explain(&two_drifted_in_a_window(), "claim-second");
     assert_eq!(reason(&explanation, "Expired")["applies"], false);
+}
+
+#[test]
+fn a_misspelt_node_gets_a_suggestion() {
     assert_has(
-        &scenario.folder().run("explain secnod -f cluster.json").refused(),
+        &two_drifted_in_a_window().folder().run("explain secnod -f cluster.json").refused(),
         &["did you mean \"second\""],
     );
 }

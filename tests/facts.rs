@@ -103,11 +103,15 @@ fn a_namespace_and_each_form_of_selector_narrow_the_objects() {
 }
 
 #[test]
-fn a_kind_that_the_input_lacks_is_missing_and_so_is_one_whose_copies_differ() {
+fn a_kind_that_the_input_lacks_is_missing() {
     assert_has(
         &seen(&objects(""), []),
         &["the fact \"it\" is not available", "no Deployment of apps/v1"],
     );
+}
+
+#[test]
+fn of_two_copies_of_an_object_the_newer_counts_and_a_tie_fails() {
     let copy = |version: &str, replicas| {
         deployment("shop", "web")
             .set("metadata.resourceVersion", version)
@@ -118,21 +122,46 @@ fn a_kind_that_the_input_lacks_is_missing_and_so_is_one_whose_copies_differ() {
     assert_has(&seen(&config, [copy("9", 5), copy("9", 4)]), &["two copies of web"]);
 }
 
+fn firing_alert() -> Object {
+    frozen_fact("it", json!([{"labels": {}, "value": 1}]))
+}
+
 #[test]
-fn a_frozen_fact_counts_as_current_and_the_later_copy_wins() {
-    let firing = frozen_fact("it", json!([{"labels": {}, "value": 1}]));
+fn a_frozen_fact_counts_as_current() {
     let old = frozen_fact("it", json!([])).set("observedAt", ago(9000));
     assert_eq!(seen(ALERTS, [old.clone()]), "[]");
+}
+
+#[test]
+fn of_two_frozen_copies_the_later_counts_and_a_tie_fails() {
+    let firing = firing_alert();
+    let old = frozen_fact("it", json!([])).set("observedAt", ago(9000));
     let undated = firing.clone().set("observedAt", Value::Null).set("error", "it timed out");
     assert_has(&seen(ALERTS, [old.clone(), undated]), &["two copies"]);
     assert_eq!(seen(ALERTS, [firing.clone(), old]), r#"[{"labels":{},"value":1.0}]"#);
     assert_has(&seen(ALERTS, [firing.clone(), frozen_fact("it", json!([]))]), &["two copies"]);
+}
+
+#[test]
+fn a_frozen_error_fails_the_fact() {
     assert_has(
-        &seen(ALERTS, [firing.clone().set("error", "it timed out")]),
+        &seen(ALERTS, [firing_alert().set("error", "it timed out")]),
         &["not available: it timed out"],
     );
-    assert_has(&seen(ALERTS, [firing.set("query", "up")]), &["another query"]);
+}
+
+#[test]
+fn a_fact_that_was_frozen_for_another_query_fails() {
+    assert_has(&seen(ALERTS, [firing_alert().set("query", "up")]), &["another query"]);
+}
+
+#[test]
+fn a_fact_that_the_input_lacks_fails() {
     assert_has(&seen(ALERTS, []), &["the input does not have it"]);
+}
+
+#[test]
+fn a_frozen_fact_needs_a_value_or_an_error() {
     let hollow =
         Object(json!({"apiVersion": "mortise/v1", "kind": "Fact", "metadata": {"name": "it"}}));
     assert_has(&drifted().with(hollow).error(), &["dump:", "neither a value nor an error"]);
@@ -154,10 +183,18 @@ fn a_hook_that_swallows_a_failure_has_failed_all_the_same() {
         ("blocked Drifted: plugin-error echo", true)
     );
     assert_eq!(scenario.plugin(echo().on_error(OnError::Ignore)).plan().of("n"), "disrupt Drifted");
+}
 
+#[test]
+fn a_fact_that_a_plugin_did_not_register_is_not_read() {
+    let scenario = drifted().config(ALERTS);
     let snooping = Plugin::new("snoop", Echo(Registration::new()));
     let plan = scenario.with(frozen_fact("it", json!([]))).plugin(echo()).plugin(snooping).plan();
     assert_has(plan.error_of("snoop"), &["\"it\", which it did not register"]);
+}
+
+#[test]
+fn a_plugin_cannot_register_a_fact_that_the_config_lacks() {
     assert_has(&drifted().plugin(echo()).error(), &["there is no fact \"it\""]);
 }
 
@@ -256,16 +293,20 @@ fn cel_is_refused_at_the_line_that_reads_what_it_may_not_or_cannot() {
 }
 
 #[test]
-fn cel_refuses_a_pointer_that_a_fact_lacks_and_a_duration_with_more_behind_it() {
+fn cel_refuses_a_pointer_that_a_fact_lacks() {
     let misspelt = cel(ALERTS, "it", r#"size(facts.it.having("/lables/a", "b")) > 0"#);
     assert_has(&misspelt.error(), &["did you mean \"labels\""]);
+}
+
+#[test]
+fn cel_refuses_a_duration_with_more_behind_it() {
     let waiting = frozen_fact("it", json!([{"labels": {"for": "6months"}, "value": "1"}]));
     let rule = "facts.it[0].value == 1.0 && node.age > duration(facts.it[0].labels[\"for\"])";
     assert_has(cel(ALERTS, "it", rule).with(waiting).plan().why("n"), &["is not a duration"]);
 }
 
 #[test]
-fn explain_shows_a_facts_age_and_simulate_says_that_it_is_held_still() {
+fn explain_shows_a_facts_age() {
     let scenario = cel(ALERTS, "it", "size(facts.it) > 0").with(frozen_fact("it", json!([])));
     assert_has(
         &scenario.ask("explain n --config mortise.yaml").ok(),
@@ -275,42 +316,77 @@ fn explain_shows_a_facts_age_and_simulate_says_that_it_is_held_still() {
         scenario.ask("explain n --config mortise.yaml -o json").json()["facts"],
         json!([{"plugin": "rules", "name": "it", "observedAt": ago(1), "ageSeconds": 60, "error": null}])
     );
+}
+
+#[test]
+fn simulate_says_that_a_fact_is_held_still() {
+    let scenario = cel(ALERTS, "it", "size(facts.it) > 0").with(frozen_fact("it", json!([])));
     assert_has(
         &scenario.ask("simulate --config mortise.yaml --for 1h").ok(),
         &["These facts keep the values that they have at the start: it."],
     );
 }
 
+fn holding_for_an_hour(name: &str, settings: &str) -> String {
+    format!("{{name: {name}, use: 'builtin:{name}', maxHold: 1h, settings: {settings}}}")
+}
+
+fn churn_guard_for_an_hour() -> String {
+    holding_for_an_hour("churn-guard", "{minAge: 9d, reasons: [Drifted, Empty]}")
+}
+
+fn drifted_aged_and_idle() -> Scenario {
+    cluster![pool("general"), node("n").drifted_for(60), node("aged"), node("idle").empty()]
+}
+
+fn under_plugins(plugins: &str) -> Scenario {
+    drifted_aged_and_idle().config(&format!("plugins: [{plugins}]"))
+}
+
+fn guarded_and_aging() -> Scenario {
+    let guard = churn_guard_for_an_hour();
+    under_plugins(&format!("{guard}, {{name: age, use: 'builtin:max-age', settings: {{age: 1d}}}}"))
+}
+
 #[test]
-fn max_hold_lifts_no_budget_failure_or_stop_and_needs_a_known_start() {
-    let holding = |name: &str, settings: &str| {
-        format!("{{name: {name}, use: 'builtin:{name}', maxHold: 1h, settings: {settings}}}")
-    };
-    let young = holding("churn-guard", "{minAge: 9d, reasons: [Drifted, Empty]}");
-    let scenario =
-        cluster![pool("general"), node("n").drifted_for(60), node("aged"), node("idle").empty()];
-    let under = |plugins: &str| scenario.config(&format!("plugins: [{plugins}]"));
-    assert_eq!(under(&young).plan().picked(), ["n"]);
+fn max_hold_lifts_a_veto_when_it_runs_out() {
+    let young = churn_guard_for_an_hour();
+    assert_eq!(under_plugins(&young).plan().picked(), ["n"]);
     assert_has(
-        &under(&young).ask("explain n --config mortise.yaml").ok(),
+        &under_plugins(&young).ask("explain n --config mortise.yaml").ok(),
         &["its maxHold ran out at 2027-03-10T12:00:00Z"],
     );
+}
+
+#[test]
+fn max_hold_lifts_no_stop() {
     assert_eq!(
-        under(&holding("calendar", "{paused: true}")).plan().of("n"),
+        under_plugins(&holding_for_an_hour("calendar", "{paused: true}")).plan().of("n"),
         "blocked Drifted: plugin-veto calendar"
     );
+}
+
+#[test]
+fn max_hold_lifts_no_budget() {
+    let young = churn_guard_for_an_hour();
     assert_eq!(
-        scenario.config(&format!("plugins: [{young}]\nbudgets: [{{nodes: '0'}}]")).plan().of("n"),
+        drifted_aged_and_idle().config(&format!("plugins: [{young}]\nbudgets: [{{nodes: '0'}}]")).plan().of("n"),
         "wait Drifted: budget general"
     );
+}
+
+#[test]
+fn max_hold_lifts_no_failure() {
     let failing = echo().max_hold(mortise::Duration::zero());
     assert_eq!(
-        scenario.config(ALERTS).plugin(failing).plan().of("n"),
+        drifted_aged_and_idle().config(ALERTS).plugin(failing).plan().of("n"),
         "blocked Drifted: plugin-error echo"
     );
+}
 
-    let both =
-        under(&format!("{young}, {{name: age, use: 'builtin:max-age', settings: {{age: 1d}}}}"));
+#[test]
+fn max_hold_needs_a_start_that_the_claim_or_the_history_knows() {
+    let both = guarded_and_aging();
     assert_eq!(both.plan().picked(), ["n"]);
     let since = json!({"MaxAge": {"claim-aged": ago(61)}, "Empty": {"claim-idle": ago(45)}});
     let plan = both.clone().with(history(json!({"reasonsSince": since}))).plan();
@@ -319,13 +395,17 @@ fn max_hold_lifts_no_budget_failure_or_stop_and_needs_a_known_start() {
         plan.of("idle"),
         format!("blocked Empty: plugin-veto churn-guard until {}", ago(-15))
     );
+}
 
+#[test]
+fn a_simulation_starts_the_clock_of_max_hold() {
+    let both = guarded_and_aging();
     let simulated = both.ask("simulate --config mortise.yaml --for 90m -o json").json();
     let starts = simulated["disruptions"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|each| [&each["name"], &each["start"]]);
+        .map(|disruption| [&disruption["name"], &disruption["start"]]);
     assert_eq!(
         json!(Vec::from_iter(starts)),
         json!([["n", NOW], ["aged", ago(-60)], ["idle", ago(-60)]])

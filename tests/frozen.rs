@@ -46,10 +46,13 @@ fn facts_pauses_requests_and_interface_0_1_1_give_the_same_plan_also_from_a_dump
     insta::assert_snapshot!(dump);
 }
 
+fn ask_second(what: &str) -> Value {
+    run_in(SECOND, &format!("{what} -f cluster.yaml --at {NOW} -o json")).json()
+}
+
 #[test]
-fn a_history_with_details_and_a_holds_cause_are_read() {
-    let ask = |what| run_in(SECOND, &format!("{what} -f cluster.yaml --at {NOW} -o json")).json();
-    let history = ask("history");
+fn a_history_with_details_is_read() {
+    let history = ask_second("history");
     let gone =
         history["disruptions"].as_array().unwrap().iter().find(|each| each["node"] == "gone");
     assert_has(
@@ -57,15 +60,23 @@ fn a_history_with_details_and_a_holds_cause_are_read() {
         &["rules", "kernel 5.10", "2027-03-10T11:20:00Z", "\"new\""],
     );
     assert_has(&history.to_string(), &["The rollout has stopped.", "2027-03-10T09:01:00Z"]);
+}
+
+#[test]
+fn a_holds_cause_is_read() {
     assert_has(
-        &ask("explain held")["inForce"].to_string(),
+        &ask_second("explain held")["inForce"].to_string(),
         &["canary: the first step soaks", "2027-03-10T12:30:00Z"],
     );
 }
 
 #[test]
-fn scenarios_still_pass_and_silenced_findings_stay_silent() {
+fn scenarios_still_pass() {
     assert_has(&run_in(SECOND, "plugin test . --plugin builtin:cel").ok(), &["2 passed, 0 failed"]);
+}
+
+#[test]
+fn silenced_findings_stay_silent() {
     let lint = run_in(SECOND, "lint -f silenced.yaml -o json").json();
     assert_eq!(lint["findings"], json!([]));
     assert_has(&lint["silenced"].to_string(), &["always-blocked", "redundant-budget"]);
@@ -89,23 +100,37 @@ fn its_holds_marks_and_gates_can_be_undone() {
     insta::assert_snapshot!(lines.collect::<String>());
 }
 
+fn explain_in_second(node: &str) -> String {
+    run_in(SECOND, &format!("explain {node} -f cluster.yaml --at {NOW}")).ok()
+}
+
+fn on_one_line(text: String) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
 #[test]
-fn explain_tells_what_the_history_and_a_hold_know_and_its_advice_fits_them() {
-    let explain = |node| run_in(SECOND, &format!("explain {node} -f cluster.yaml --at {NOW}")).ok();
-    let on_one_line = |text: String| Vec::from_iter(text.split_whitespace()).join(" ");
+fn explain_tells_what_the_history_knows() {
     assert_has(
-        &explain("gone"),
+        &explain_in_second("gone"),
         &["Why: rules: kernel 5.10.", "gone at 2027-03-10T11:20:00Z", "replaced by new"],
     );
+}
+
+#[test]
+fn explain_tells_what_a_hold_knows_and_how_to_lift_it() {
     assert_has(
-        &on_one_line(explain("held")),
+        &on_one_line(explain_in_second("held")),
         &[
             "as noted at 2027-03-10T11:04:00Z",
             "once the controller lifts the hold",
             "node held mortise/hold-",
         ],
     );
-    assert_has(&on_one_line(explain("asked")), &["mortise replace asked --cancel"]);
+}
+
+#[test]
+fn explain_tells_how_to_cancel_a_request() {
+    assert_has(&on_one_line(explain_in_second("asked")), &["mortise replace asked --cancel"]);
 }
 
 #[test]
@@ -121,23 +146,32 @@ fn a_gate_keeps_its_pauses_and_makes_a_taint_a_request_also_in_a_dump() {
     }
 }
 
-#[test]
-fn a_packed_history_is_read_whole_and_a_rate_counts_its_tallies() {
+fn with_packed_history() -> Scenario {
     let stored =
         std::fs::read_to_string(format!("{ROOT}/tests/frozen/packed/history.yaml")).unwrap();
     let shifted = node("shifted").drifted().label("topology.kubernetes.io/zone", "eu-west-1b");
-    let scenario = cluster![
+    cluster![
         pool("general"),
         node("n").drifted(),
         shifted,
         Object(serde_saphyr::from_str(&stored).unwrap())
-    ];
+    ]
+}
+
+#[test]
+fn a_packed_history_is_read_whole() {
+    let scenario = with_packed_history();
     let told = scenario.ask("history -o json").json();
     assert_eq!(
         (&told["disruptions"][0]["node"], &told["onlyCounted"]),
         (&json!("packed"), &json!(3))
     );
     assert_eq!(scenario.plan().of("shifted"), "blocked Drifted: zonal-shift eu-west-1b");
+}
+
+#[test]
+fn a_rate_counts_the_tallies_of_a_packed_history() {
+    let scenario = with_packed_history();
     let picks =
         |max| scenario.bundled("pace", &format!("{{max: {max}, per: 1h}}")).plan().picked().len();
     assert_eq!([5, 6].map(picks), [0, 1]);

@@ -56,6 +56,10 @@ fn filters_narrow_it_down() {
     for name in ["aged", "nodeclaim/claim-aged", "a"] {
         assert_eq!(nodes(name), "aged.ec2.internal");
     }
+}
+
+#[test]
+fn a_since_that_is_no_time_is_refused() {
     assert_has(&night().ask("history --since yesterday").refused(), &["such as 12h"]);
 }
 
@@ -83,16 +87,24 @@ fn the_released_history_opens_with_the_cluster_or_alone() {
     }
 }
 
+fn with_cut_off_history() -> Scenario {
+    let cut_off = history(json!({})).set("data", json!({"history.json": r#"{"version":1,"kno"#}));
+    cluster![pool("general"), node("n").drifted(), cut_off]
+}
+
 #[test]
 fn every_command_answers_beside_a_history_that_is_cut_off_and_says_how_to_mend_it() {
-    let cut_off = history(json!({})).set("data", json!({"history.json": r#"{"version":1,"kno"#}));
-    let scenario = cluster![pool("general"), node("n").drifted(), cut_off];
+    let scenario = with_cut_off_history();
     for command in ["plan", "history", "explain n", "dump"] {
         let run = scenario.ask(command);
         assert_eq!(run.status, 0, "{run:?}");
         assert_has(&run.stderr, &["mortise-history is damaged", "kubectl edit configmap"]);
     }
-    let paced = scenario.bundled("pace", "{max: 5, per: 1h}").plan();
+}
+
+#[test]
+fn a_rate_picks_nothing_beside_a_history_that_is_cut_off() {
+    let paced = with_cut_off_history().bundled("pace", "{max: 5, per: 1h}").plan();
     assert!(paced.picked().is_empty(), "a rate cannot count on it");
 }
 

@@ -10,7 +10,7 @@ use mortise::{
 use crate::support::*;
 
 #[test]
-fn it_can_be_called_inside_an_async_runtime_and_shared_between_its_tasks() {
+fn its_types_can_be_shared_between_tasks() {
     fn is_shareable<T: Send + Sync + 'static>() {}
     is_shareable::<(
         Planner,
@@ -23,7 +23,10 @@ fn it_can_be_called_inside_an_async_runtime_and_shared_between_its_tasks() {
         InputError,
         PlanError,
     )>();
+}
 
+#[test]
+fn it_can_be_called_inside_an_async_runtime() {
     let scenario = cluster![pool("general"), node("n")].bundled("max-age", "{age: 1d}");
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     assert_eq!(runtime.block_on(async { scenario.plan().of("n") }), "disrupt MaxAge");

@@ -93,13 +93,13 @@ fn each_code_on_protection_is_found_and_a_sound_cluster_has_none() {
     let lasting = |node: Node| node.with_claim(|claim| claim.set("spec.expireAfter", "Never"));
     let with_period =
         pool("general").limit("10%").set("spec.template.spec.terminationGracePeriod", "2h");
-    let twin = pdb("web", 1).set("metadata.name", "twin");
+    let second = pdb("web", 1).set("metadata.name", "twin");
     for (scenario, expected) in [
         (sound().with(node("a")).with(pdb("web", 1)).with(lasting(node("b").pods(job()))), &[][..]),
         (sound().with(node("a").pods(job())), &["drain-without-deadline"]),
         (sound().with(node("a").grace_period().pods(job())), &["drift-overrides-protection"]),
         (cluster![with_period, node("a")], &["grace-period-mismatch"]),
-        (sound().with(lasting(node("a"))).with(pdb("web", 1)).with(twin), &["overlapping-pdbs"]),
+        (sound().with(lasting(node("a"))).with(pdb("web", 1)).with(second), &["overlapping-pdbs"]),
         (sound().with(pdb("db", 0).set("status.expectedPods", 1)), &["blocking-pdb"]),
         (
             sound().with(node("a").annotate("karpenter.sh/do-not-disrupt", "1h")),
@@ -119,8 +119,7 @@ fn each_code_on_protection_is_found_and_a_sound_cluster_has_none() {
     }
 }
 
-#[test]
-fn a_gitops_folder_gets_files_lines_and_an_exit_status() {
+fn folder_with_warnings() -> Folder {
     let folder = Folder::new();
     let deployment = |replicas: &str| {
         format!(
@@ -130,14 +129,34 @@ fn a_gitops_folder_gets_files_lines_and_an_exit_status() {
     };
     folder.write("repo/base/db.yaml", format!("# The database.\n---\n{}", deployment("1")));
     folder.write("repo/prod/db.yaml", deployment("${REPLICAS}"));
-    let status = |flags: &str| folder.run(&format!("lint -f repo {flags}")).status;
-    assert_eq!([status(""), status("--fail-on warning")], [0, 1]);
+    folder
+}
+
+fn folder_with_errors() -> Folder {
+    let folder = folder_with_warnings();
     folder.write(
         "repo/pool.yaml",
         "apiVersion: karpenter.sh/v1\nkind: NodePool\nmetadata: {name: a}\nspec:\n  disruption:\n    consolidateAfter: soon\n    budgets:\n      - nodes: 5\n",
     );
-    assert_eq!(status(""), 1);
-    let lint = folder.run("lint -f repo --fail-on never -o json").json();
+    folder
+}
+
+#[test]
+fn a_warning_changes_the_exit_status_only_on_request() {
+    let folder = folder_with_warnings();
+    let status = |flags: &str| folder.run(&format!("lint -f repo {flags}")).status;
+    assert_eq!([status(""), status("--fail-on warning")], [0, 1]);
+}
+
+#[test]
+fn an_error_changes_the_exit_status() {
+    assert_eq!(folder_with_errors().run("lint -f repo").status, 1);
+}
+
+#[test]
+fn findings_in_a_gitops_folder_have_their_files_and_lines() {
+    let failing = folder_with_errors();
+    let lint = failing.run("lint -f repo --fail-on never -o json").json();
     let places: Vec<_> = lint["findings"]
         .as_array()
         .unwrap()

@@ -100,7 +100,7 @@ fn a_node_whose_pods_are_too_large_for_any_other_is_not_scored() {
 }
 
 #[test]
-fn a_returned_error_affects_one_node() {
+fn an_error_from_a_veto_affects_one_node() {
     let veto = Guest::vetoing(
         "(if (i32.eq (global.get $calls) (i32.const 1)) (then (call $fail «bad label»)))",
     );
@@ -114,7 +114,10 @@ fn a_returned_error_affects_one_node() {
         two_drifted().guest(&veto).config(&enabled("onError: ignore")).plan().of("a"),
         "disrupt Drifted"
     );
+}
 
+#[test]
+fn an_error_from_the_reasons_hook_affects_one_node() {
     let reasons = "(call $propose (local.get $answer) «Test» «») (if (i32.eq (global.get $calls) (i32.const 1)) (then (call $fail «oops»)))";
     let plan = cluster![pool("general"), node("a"), node("b")]
         .guest(&Guest::proposing(reasons))
@@ -124,7 +127,7 @@ fn a_returned_error_affects_one_node() {
 }
 
 #[test]
-fn a_trap_voids_the_answers_before_it_too() {
+fn a_trap_voids_the_vetoes_before_it_too() {
     let veto = Guest::vetoing(
         "(if (i32.eq (global.get $calls) (i32.const 2)) (then unreachable)) (call $deny (local.get $answer) «no»)",
     );
@@ -135,7 +138,10 @@ fn a_trap_voids_the_answers_before_it_too() {
         two_drifted().guest(&veto).config(&enabled("onError: ignore")).plan().picked(),
         ["a", "b", "idle", "old"]
     );
+}
 
+#[test]
+fn a_trap_voids_the_proposals_before_it_too() {
     let reasons = Guest::proposing(
         "(call $propose (local.get $answer) «Test» «») (if (i32.eq (global.get $calls) (i32.const 2)) (then unreachable))",
     );
@@ -268,11 +274,17 @@ fn the_history_has_each_disruption_once_from_leaving_nodes_and_events() {
 }
 
 #[test]
-fn a_failure_neither_lets_a_mark_lapse_nor_passes_for_a_harmless_trial() {
+fn a_failure_lets_no_mark_lapse() {
     let scenario =
         cluster![pool("general"), node("n").marked("Test")].guest(&Guest::proposing("unreachable"));
     let plan = scenario.config(&enabled("")).plan();
     assert_eq!((plan.of("n"), &plan.node("n")["notes"]), ("keep".into(), &json!([])));
+}
+
+#[test]
+fn a_failure_does_not_pass_for_a_harmless_trial() {
+    let scenario =
+        cluster![pool("general"), node("n").marked("Test")].guest(&Guest::proposing("unreachable"));
     assert_has(
         &scenario.config(&enabled("mode: shadow")).plan().plan.table().to_string(),
         &["but guest failed in that trial"],

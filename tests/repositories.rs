@@ -137,24 +137,40 @@ fn finding_no_pool_is_said_in_every_format() {
         assert_has(&run.ok(), &["No NodePool was found"]);
     }
     assert_eq!(lint(&folder, "")["checked"]["nodePools"], 0);
-    assert_has(&Folder::new().run("lint -f .").refused(), &["found no NodePool"]);
 }
 
 #[test]
-fn what_git_ignores_or_a_flag_excludes_is_left_out() {
+fn an_empty_folder_is_refused() {
+    assert_has(&Folder::new().run("lint -f .").refused(), &["found no NodePool"]);
+}
+
+fn repository_with_ignored_files() -> Folder {
     let bad = pool_with("a", "5");
-    let folder = repository(&[
+    repository(&[
         (".git/HEAD", ""),
         (".gitignore", "built/\n"),
         ("infra/built/pool.yaml", &bad),
         ("infra/old/pool.yaml", &bad),
         ("infra/pool.yaml", &bad),
         ("infra/web.yaml", ONE_REPLICA),
-    ]);
+    ])
+}
+
+#[test]
+fn what_git_ignores_is_left_out_unless_it_is_named() {
+    let folder = repository_with_ignored_files();
     let count = |flags: &str| {
         places(&folder.run(&format!("lint --fail-on never -o json {flags}")).json()).len()
     };
     assert_eq!([count("-f ."), count("-f infra"), count("-f infra/built/pool.yaml")], [2, 2, 1]);
+}
+
+#[test]
+fn what_a_flag_excludes_is_left_out() {
+    let folder = repository_with_ignored_files();
+    let count = |flags: &str| {
+        places(&folder.run(&format!("lint --fail-on never -o json {flags}")).json()).len()
+    };
     for glob in ["old", "old/", "infra/old", "./infra/old", "**/old/*.yaml", "infra/old/**"] {
         assert_eq!(
             ["-f .", "-f infra"].map(|top| count(&format!("{top} --exclude {glob}"))),
@@ -163,7 +179,11 @@ fn what_git_ignores_or_a_flag_excludes_is_left_out() {
         );
     }
     assert_eq!(count("-f infra --exclude old/** --exclude /pool.yaml"), 0);
-    assert_has(&folder.run("lint -f . --exclude [").refused(), &["pattern to exclude"]);
+}
+
+#[test]
+fn a_broken_pattern_to_exclude_is_refused() {
+    assert_has(&repository_with_ignored_files().run("lint -f . --exclude [").refused(), &["pattern to exclude"]);
 }
 
 #[test]
@@ -263,7 +283,10 @@ fn a_variable_is_an_unknown_value() {
     let held = ONE_REPLICA
         .replace("labels", "annotations: {karpenter.sh/do-not-disrupt: '${HOLD}'}, labels");
     assert_eq!(findings(&[("a.yaml", &held)]), NONE);
+}
 
+#[test]
+fn a_fix_keeps_a_variable() {
     let mixed =
         lint(&repository(&[("a.yaml", &pool_with("a", "\"${NODES}\"\n      - nodes: 5"))]), "");
     assert_eq!(places(&mixed), ["rejected-nodepool a.yaml:10"]);
@@ -280,6 +303,10 @@ fn a_variable_in_a_script_hides_no_setting_beside_it() {
         "spec": {"amiFamily": "AL2023", "userData": archive},
     });
     assert_eq!(findings(&[("a.json", &class.to_string())]), ["invalid-shutdown a.json:1"]);
+}
+
+#[test]
+fn a_dollar_sign_alone_is_no_variable() {
     assert_eq!(findings(&[("a.yaml", &pool_with("a", "10$"))]), ["rejected-nodepool a.yaml:9"]);
 }
 
@@ -294,7 +321,10 @@ fn a_pdb_blocks_only_a_number_of_pods_that_is_known() {
     let other =
         ONE_REPLICA.replace("name: web", "name: other").replace("app: web", "app: '${APP}'");
     assert_eq!([with(""), with(scaler), with(&other)], [(1, 0), (0, 1), (0, 1)]);
-    // The name of its file does not make a whole object a patch.
+}
+
+#[test]
+fn the_name_of_its_file_does_not_make_a_whole_object_a_patch() {
     let whole = pdb_of("a", "maxUnavailable: 0");
     assert_eq!(findings(&[("patch-manager.yaml", &whole)]), ["blocking-pdb patch-manager.yaml:1"]);
 }
@@ -356,54 +386,76 @@ fn a_misplaced_field_is_told_where_it_belongs() {
         assert_has(finding["message"].as_str().unwrap(), &[said]);
         assert_eq!(finding["line"], 6);
     }
+}
+
+#[test]
+fn an_unknown_field_of_a_stored_object_is_not_misplaced() {
+    let head =
+        "apiVersion: karpenter.sh/v1\nkind: NodePool\nmetadata: {name: a}\nspec:\n  weight: 1\n";
     // An API server stores only what its CRD has.
     let stored = format!("{head}  later: 1\n").replace("name: a", "name: a, resourceVersion: '1'");
     assert_eq!(findings(&[("a.yaml", &stored)]), NONE);
 }
 
-#[test]
-fn a_finding_is_silenced_by_its_code_and_a_reason() {
-    let closed = |name: &str| pool_with(name, "'0'");
-    let annotated = |text: &str| {
-        closed("a")
+fn closed_pool(name: &str) -> String {
+    pool_with(name, "'0'")
+}
+
+fn closed_pool_ignoring(text: &str) -> String {
+    closed_pool("a")
             .replace("spec:", &format!("  annotations: {{mortise/lint-ignore: '{text}'}}\nspec:"))
-    };
-    let run = |first: &str| {
-        let folder = repository(&[("a.yaml", &format!("{first}---\n{}", closed("b")))]);
+}
+
+fn lint_before_a_closed_pool(first: &str) -> (String, Value) {
+    let folder = repository(&[("a.yaml", &format!("{first}---\n{}", closed_pool("b")))]);
         let run = folder.run("lint -f . -o json");
         (run.stderr.clone(), run.json())
-    };
+}
+
+#[test]
+fn a_finding_is_silenced_by_its_code_and_a_reason() {
     for first in [
-        annotated("always-blocked: frozen for the audit"),
-        format!("# mortise-ignore always-blocked: frozen for the audit\n---\n{}", closed("a")),
+        closed_pool_ignoring("always-blocked: frozen for the audit"),
+        format!("# mortise-ignore always-blocked: frozen for the audit\n---\n{}", closed_pool("a")),
         pool_with("a", "'0' # mortise-ignore always-blocked: frozen for the audit"),
     ] {
-        let (_, lint) = run(&first);
+        let (_, lint) = lint_before_a_closed_pool(&first);
         assert_eq!(lint["findings"].as_array().unwrap().len(), 1);
         assert_eq!(lint["findings"][0]["object"], "NodePool/b");
         assert_eq!(lint["silenced"][0]["reason"], "frozen for the audit");
     }
+}
+
+#[test]
+fn no_finding_is_silenced_without_a_reason_or_by_another_code() {
     for (text, said) in [
         ("always-blocked", "gives no reason"),
         ("always-blokced: why", "did you mean \"always-blocked\""),
         ("old-api: another code", ""),
     ] {
-        let (stderr, lint) = run(&annotated(text));
+        let (stderr, lint) = lint_before_a_closed_pool(&closed_pool_ignoring(text));
         assert_eq!(places(&lint).len(), 2);
         assert_has(&stderr, &[said]);
     }
+}
+
+#[test]
+fn a_comment_silences_an_unread_template() {
     let template = format!(
         "{}---\n# mortise-ignore unread-template: linted once rendered\n",
-        closed("{{ .a }}")
+        closed_pool("{{ .a }}")
     );
     assert_eq!(findings(&[("a.yaml", &template)]), NONE);
 }
 
-#[test]
-fn a_users_text_cannot_become_a_command_or_a_link() {
+fn repository_with_hostile_names() -> Folder {
     let name = r#""a\n::error::b %0A [c](http://d) {0} \e[31m""#;
-    let folder = repository(&[("a, b: 100%.yaml", &pool_with(name, "5"))]);
-    let github = folder.run("lint -f . -o github").stdout;
+    repository(&[("a, b: 100%.yaml", &pool_with(name, "5"))])
+}
+
+#[test]
+fn a_users_text_cannot_become_a_github_command() {
+    let github = repository_with_hostile_names().run("lint -f . -o github").stdout;
     let lines: Vec<&str> = github.lines().collect();
     assert_eq!(lines.len(), 2, "{github}");
     assert!(
@@ -411,8 +463,11 @@ fn a_users_text_cannot_become_a_command_or_a_link() {
     );
     assert_eq!(lines[0].matches("::").count(), 2);
     assert!(lines[0].contains("%250A") && !github.contains('\u{1b}'));
+}
 
-    let sarif = folder.run("lint -f . --fail-on never -o sarif").json();
+#[test]
+fn a_users_text_cannot_become_a_link_in_sarif() {
+    let sarif = repository_with_hostile_names().run("lint -f . --fail-on never -o sarif").json();
     let result = &sarif["runs"][0]["results"][0];
     assert_has(result["message"]["text"].as_str().unwrap(), &[r"\[c\](http://d)", "{{0}}"]);
     let place = &result["locations"][0]["physicalLocation"];

@@ -26,11 +26,14 @@ fn trouble(pod: Option<&str>) -> Value {
     json!([{"node": "bad", "claim": "claim-bad", "hasJoined": true, "pod": pod, "workload": workload, "since": ago(50), "until": ago(40)}])
 }
 
-#[test]
-fn a_halt_outlasts_its_node_until_the_template_changes_or_someone_resumes() {
+fn halted_under(pool: Object) -> Answer {
     let scenario = old_nodes(5).with(new_node("good", 35)).with(remembering(120, trouble(None)));
-    let under = |pool: Object| scenario.clone().with(pool).plan();
-    let halted = under(pool("general"));
+    scenario.with(pool).plan()
+}
+
+#[test]
+fn a_halt_outlasts_its_node() {
+    let halted = halted_under(pool("general"));
     assert_eq!(halted.of("old0"), "blocked Drifted: plugin-veto canary");
     assert_has(
         halted.why("old0"),
@@ -40,15 +43,22 @@ fn a_halt_outlasts_its_node_until_the_template_changes_or_someone_resumes() {
             "mortise resume --pool general",
         ],
     );
+}
 
-    assert_eq!(under(pool("general").annotate("mortise/resumed", &ago(45))).picked().len(), 0);
-    assert_eq!(under(pool("general").annotate("mortise/resumed", &ago(5))).picked().len(), 2);
+#[test]
+fn a_halt_ends_when_someone_resumes_after_it() {
+    assert_eq!(halted_under(pool("general").annotate("mortise/resumed", &ago(45))).picked().len(), 0);
+    assert_eq!(halted_under(pool("general").annotate("mortise/resumed", &ago(5))).picked().len(), 2);
+}
+
+#[test]
+fn a_change_of_the_template_ends_a_halt_and_starts_again() {
     let changes = [
         pool("general").set("spec.template.metadata.labels.image", "2"),
         pool("general").requiring("arch", &["arm64"]),
     ];
     for changed in changes {
-        let plan = under(changed);
+        let plan = halted_under(changed);
         assert_eq!(plan.picked().len(), 1);
         assert_has(plan.why("old4"), &["step 1 of 2"]);
     }
@@ -112,19 +122,24 @@ fn a_remembered_beginning_keeps_nodes_new_once_the_first_that_drifted_are_gone()
     assert_eq!(scenario.with(remembering(180, json!([]))).plan().picked().len(), 2);
 }
 
+fn second_step_with(node: Node) -> Answer {
+    old_nodes(5).with(pool("general")).with(new_node("good", 60)).with(node).plan()
+}
+
 #[test]
-fn a_claim_that_never_joins_halts_it_and_a_pod_that_is_being_drained_does_not() {
-    let with = |node: Node| {
-        old_nodes(5).with(pool("general")).with(new_node("good", 60)).with(node).plan()
-    };
+fn a_claim_that_never_joins_halts_it() {
     assert_has(
-        with(node("stuck").aged(10).launching()).why("old4"),
+        second_step_with(node("stuck").aged(10).launching()).why("old4"),
         &["halted", "claim-stuck has not been initialized"],
     );
+}
+
+#[test]
+fn a_pod_that_is_being_drained_does_not_halt_it() {
     let draining = new_node("going", 60)
         .leaving_for("Underutilized", 20)
         .pods([pod("web").condition("Ready", "False", 19)]);
-    assert_has(with(draining).why("old4"), &["canary: step 2 of 2"]);
+    assert_has(second_step_with(draining).why("old4"), &["canary: step 2 of 2"]);
 }
 
 #[test]

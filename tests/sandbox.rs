@@ -50,21 +50,26 @@ fn an_endless_loop_runs_out_of_fuel_in_a_hook_and_at_start() {
     assert_has(&refusal(&Guest { describe: "(loop (br 0))", ..Guest::vetoing("") }), &["fuel"]);
 }
 
-#[test]
-fn fuel_is_for_the_whole_pass_and_its_default_grows_with_the_cluster() {
-    let burn = Guest::vetoing("(memory.fill (i32.const 500000) (i32.const 0) (i32.const 400000))");
-    let with_nodes = |count| {
-        cluster![pool("general")]
+fn drifted_nodes(count: usize) -> Scenario {
+    cluster![pool("general")]
             .with_all((0..count).map(|number| node(&format!("n{number}")).drifted()))
-    };
+}
+
+#[test]
+fn fuel_is_for_the_whole_pass() {
+    let burn = Guest::vetoing("(memory.fill (i32.const 500000) (i32.const 0) (i32.const 400000))");
     let limited = |count| {
-        with_nodes(count)
+        drifted_nodes(count)
             .guest(&burn)
             .config("plugins: [{name: guest, use: guest.wasm, limits: {fuel: 1M}}]")
             .plan()
     };
     assert_eq!((limited(2).picked().len(), limited(3).picked().len()), (2, 0));
-    let endless = with_nodes(3)
+}
+
+#[test]
+fn the_default_fuel_grows_with_the_cluster() {
+    let endless = drifted_nodes(3)
         .guest(&Guest::vetoing("(loop (br 0))"))
         .config("plugins: [{name: guest, use: guest.wasm}]");
     assert_has(endless.plan().error_of("guest"), &["fuel of 512750000"]);
@@ -130,7 +135,7 @@ fn deep_recursion_overflows_only_the_guests_stack() {
 }
 
 #[test]
-fn a_huge_result_is_refused_and_a_long_one_is_cut() {
+fn a_huge_result_is_refused() {
     assert_has(
         &crash(&Guest::vetoing("(call $fail (i32.const 0) (i32.const 1000000))")),
         &["more than 256 KiB"],
@@ -141,6 +146,10 @@ fn a_huge_result_is_refused_and_a_long_one_is_cut() {
         )),
         &["more than 256 KiB"],
     );
+}
+
+#[test]
+fn a_long_message_is_cut() {
     let long =
         Guest::vetoing("(call $deny (local.get $answer) (i32.const 70000) (i32.const 9000))");
     assert_eq!(beside_a_sound_plugin(&long, "").plan().why("n").len(), "guest: …".len() + 1000);
@@ -148,12 +157,17 @@ fn a_huge_result_is_refused_and_a_long_one_is_cut() {
 
 #[test]
 fn a_flood_of_logs_or_host_calls_runs_out_of_fuel() {
+    let flood = Guest::vetoing("(loop (call $debug «again») (call $warn «once») (br 0))");
     assert_has(
         &crash(&Guest::vetoing("(loop (drop (call $now (local.get $evaluation))) (br 0))")),
         &["fuel"],
     );
-    let flood = Guest::vetoing("(loop (call $debug «again») (call $warn «once») (br 0))");
     assert_has(&crash(&flood), &["fuel"]);
+}
+
+#[test]
+fn the_log_of_a_flood_is_capped_and_has_each_warning_once() {
+    let flood = Guest::vetoing("(loop (call $debug «again») (call $warn «once») (br 0))");
     let log = beside_a_sound_plugin(&flood, TIGHT).plan().plan.plugins.remove(0).usage.log;
     assert_eq!(log.len(), 1002);
     assert_eq!(log.iter().filter(|line| matches!(line, LogLine::Warning(_))).count(), 1);
@@ -190,7 +204,7 @@ fn a_field_is_read_only_if_it_is_registered_and_granted() {
 }
 
 #[test]
-fn a_reason_must_be_registered_and_cannot_be_karpenters() {
+fn a_proposed_reason_must_be_registered() {
     for reasons in [
         "(call $propose (local.get $answer) «Other» «»)",
         "(call $propose (local.get $answer) «Expired» «»)",
@@ -202,6 +216,10 @@ fn a_reason_must_be_registered_and_cannot_be_karpenters() {
             ["disrupt Drifted", "blocked Empty: plugin-veto sound"]
         );
     }
+}
+
+#[test]
+fn a_reserved_or_malformed_reason_cannot_be_registered() {
     let registering = |configure| refusal(&Guest { configure, ..Guest::default() });
     assert_has(
         &registering("(call $register_reason (local.get $registration) «Expired»)"),
@@ -278,12 +296,16 @@ fn a_newer_interface_is_refused() {
 }
 
 #[test]
-fn a_schema_cannot_lead_the_host_to_a_file_or_in_circles() {
+fn a_schema_cannot_lead_the_host_to_a_file() {
     let file = Guest {
         describe: r#"(call $schema (local.get $description) «{"$ref": "file:///no/such/schema.json"}»)"#,
         ..Guest::vetoing("")
     };
     assert_has(&refusal(&file), &["schema is not valid", "not a pointer into the schema"]);
+}
+
+#[test]
+fn a_schema_cannot_lead_the_host_in_circles() {
     let circle = Guest {
         describe: r##"(call $schema (local.get $description) «{"$ref": "#"}»)"##,
         ..Guest::vetoing("")
@@ -331,25 +353,34 @@ fn a_time_beyond_any_plan_counts_as_none() {
     );
 }
 
-#[test]
-fn a_time_in_the_wrong_unit_is_told_of() {
-    let until = |time: i64| {
-        Guest::vetoing(
+fn denying_until(time: i64) -> Guest {
+    Guest::vetoing(
             format!("(call $deny_until (local.get $answer) «» (i32.const 1) (i64.const {time}))")
                 .leak(),
         )
-    };
+}
+
+#[test]
+fn a_time_in_the_wrong_unit_is_told_of() {
     for (factor, unit) in [(1_000, "milli"), (1_000_000, "micro"), (1_000_000_000, "nano")] {
         let expected = format!("2027-03-10T13:00:00Z in {unit}seconds");
-        assert_has(&crash(&until(1_804_683_600 * factor)), &[&expected]);
+        assert_has(&crash(&denying_until(1_804_683_600 * factor)), &[&expected]);
     }
+}
+
+#[test]
+fn a_far_time_in_no_known_unit_counts_as_none() {
     for never in [1 << 40, 999_999_999_999, 253_402_300_799, i64::MAX / 4] {
         assert_eq!(
-            beside_a_sound_plugin(&until(never), "").plan().of("n"),
+            beside_a_sound_plugin(&denying_until(never), "").plan().of("n"),
             "blocked Drifted: plugin-veto guest"
         );
     }
-    let duration = beside_a_sound_plugin(&until(3600), "").ask("plan --config mortise.yaml");
+}
+
+#[test]
+fn a_duration_in_place_of_a_time_is_told_of() {
+    let duration = beside_a_sound_plugin(&denying_until(3600), "").ask("plan --config mortise.yaml");
     assert_has(&format!("{duration:?}"), &["give a time, and not a duration"]);
 }
 

@@ -187,6 +187,16 @@ fn render_refuses_what_would_not_do_as_it_says() {
     ] {
         assert_has(&folder.run(&format!("kubelet render {options}")).refused(), &[cause]);
     }
+}
+
+#[test]
+fn render_warns_where_critical_pods_get_no_time() {
+    let folder = Folder::new();
     assert_has(&folder.run("kubelet render --total 1m").stderr, &["critical pods get 0s"]);
+}
+
+#[test]
+fn render_takes_a_negative_priority() {
+    let folder = Folder::new();
     assert_has(&folder.run("kubelet render --group -10=5s").ok(), &["priority: -10"]);
 }

@@ -37,21 +37,38 @@ fn expiring(node: Node, minutes_from_now: i64) -> Node {
     node.with_claim(|claim| claim.set("spec.expireAfter", format!("{}m", 2880 + minutes_from_now)))
 }
 
-#[test]
-fn a_slot_is_held_for_the_launch_and_the_drain_or_for_an_exact_time() {
-    let scenario = cluster![
+fn three_for_one_slot() -> Scenario {
+    cluster![
         pool("general").limit("1"),
         node("a").drifted().pods([pod("web").grace(300)]),
         node("b").drifted(),
         node("idle").empty()
-    ];
+    ]
+}
+
+#[test]
+fn a_slot_is_held_for_the_launch_and_the_drain() {
     assert_eq!(
-        course(&simulate(&scenario, "--for 1h")),
+        course(&simulate(&three_for_one_slot(), "--for 1h")),
         "idle Empty 0-0.5, a Drifted 0.5-7.5, b Drifted 7.5-10"
     );
-    let exact = simulate(&scenario, "--for 25m --disruption-time 10m");
+}
+
+#[test]
+fn a_slot_is_held_for_an_exact_time_on_request() {
+    let exact = simulate(&three_for_one_slot(), "--for 25m --disruption-time 10m");
     assert_eq!(course(&exact), "idle Empty 0-10, a Drifted 10-20, b Drifted 20-30");
+}
+
+#[test]
+fn the_summary_counts_what_is_left_of_a_rollout() {
+    let exact = simulate(&three_for_one_slot(), "--for 25m --disruption-time 10m");
     assert_eq!(exact["summary"]["rollout"], json!({"nodes": 2, "left": 1, "end": null}));
+}
+
+#[test]
+fn only_a_node_with_pods_to_move_gets_a_replacement() {
+    let exact = simulate(&three_for_one_slot(), "--for 25m --disruption-time 10m");
     assert_eq!(
         [&exact["disruptions"][0]["replacement"], &exact["disruptions"][1]["replacement"]],
         [&Value::Null, &json!("general-new1")]
@@ -95,23 +112,35 @@ fn a_plugin_that_changes_its_mind_with_time_alone_is_asked_at_each_step() {
 }
 
 #[test]
-fn replacements_age_under_their_pools_template_and_count_in_the_history() {
+fn replacements_age() {
     let aging = cluster![pool("general"), node("n")].bundled("max-age", "{age: 25h}");
     assert_eq!(
         course(&simulate(&aging, "--for 60h --disruption-time 10m")),
         "n MaxAge 0-10, general-new1 MaxAge 1500-1510, general-new2 MaxAge 3000-3010"
     );
+}
+
+#[test]
+fn simulated_disruptions_count_toward_the_daily_limit() {
     let daily = cluster![pool("general"), node("n")].bundled("max-age", "{age: 2h}");
     assert_eq!(
         course(&simulate(&daily, "--for 30h --disruption-time 10m")),
         "n MaxAge 0-10, general-new1 MaxAge 1440-1450"
     );
+}
+
+#[test]
+fn replacements_expire_under_their_pools_template() {
     let brief =
         cluster![pool("general").set("spec.template.spec.expireAfter", "1h"), node("n").drifted()];
     assert_eq!(
         course(&simulate(&brief, "--for 90m --disruption-time 10m")),
         "n Drifted 0-10, general-new1 Expired 60-70"
     );
+}
+
+#[test]
+fn simulated_disruptions_count_toward_a_rate() {
     let paced = cluster![pool("general"), node("a"), node("b"), node("c")]
         .bundled("pace", "{max: 2, per: 1h}");
     assert_eq!(
@@ -151,27 +180,33 @@ fn new_nodes_can_differ_from_those_that_they_replace() {
     assert_has(&run("--new-nodes node:/status/nodeinfo=1").refused(), &["would change nothing"]);
 }
 
+fn db_pods() -> [Object; 1] {
+    [pod("db").cpu("3")]
+}
+
 #[test]
 fn a_pdb_is_used_while_its_pod_moves_and_then_recovers() {
     let late = json!([{"nodes": "0", "schedule": "0 12 * * *", "duration": "5m"}]);
-    let db = || [pod("db").cpu("3")];
     let scenario = cluster![
         pool("general").budgets(late),
         pdb("db", 1),
-        node("a").expired().pods(db()),
-        node("b").drifted().pods(db())
+        node("a").expired().pods(db_pods()),
+        node("b").drifted().pods(db_pods())
     ];
     assert_eq!(
         course(&simulate(&scenario, "--for 1h --disruption-time 10m")),
         "a Expired 0-10, b Drifted 10-20"
     );
+}
 
+#[test]
+fn a_pdb_at_zero_recovers_when_a_leaving_nodes_pod_has_moved() {
     let going = node("going").leaving_for("Drifted", 4).pods([pod("db").deleted(-1)]);
     let at_zero = cluster![
         pool("general"),
         pdb("db", 0).set("status.expectedPods", 2),
         going,
-        node("b").drifted().pods(db())
+        node("b").drifted().pods(db_pods())
     ];
     let result = simulate(&at_zero, "--for 1h --disruption-time 10m");
     assert_eq!(
@@ -344,7 +379,7 @@ fn two_configs_are_compared_side_by_side() {
 }
 
 #[test]
-fn bad_usage_gets_no_answer_and_a_failing_plugin_is_told_of() {
+fn bad_usage_gets_no_answer() {
     let scenario = cluster![pool("general"), node("a").drifted()];
     for (options, cause) in [
         ("--drift genral", "did you mean \"general\""),
@@ -358,6 +393,11 @@ fn bad_usage_gets_no_answer_and_a_failing_plugin_is_told_of() {
     ] {
         assert_has(&scenario.ask(&format!("simulate {options}")).refused(), &[cause]);
     }
+}
+
+#[test]
+fn a_failing_plugin_is_told_of_once() {
+    let scenario = cluster![pool("general"), node("a").drifted()];
     let run = scenario
         .guest(&Guest::vetoing("unreachable"))
         .config("plugins: [{name: g, use: ./guest.wasm}]")

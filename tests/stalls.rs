@@ -13,6 +13,10 @@ fn after_a_minute_it_blocks_what_is_graceful_and_nothing_else() {
     assert_eq!(of(2, node("n").empty()), "blocked Empty: unlaunched-claim claim-new");
     assert_eq!(of(2, node("n").expired()), "disrupt Expired");
     assert_eq!(of(2, node("n").empty().of_provider("eks.amazonaws.com")), "disrupt Empty");
+}
+
+#[test]
+fn its_blocker_says_why_it_has_no_machine_and_when_it_times_out() {
     assert_has(
         stalled(2).with(node("n").drifted()).plan().why("n"),
         &["the quota is used up", "times out at 2027-03-10T12:03:00Z"],

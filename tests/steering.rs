@@ -133,31 +133,41 @@ impl Rehearsal {
     }
 }
 
-#[test]
-fn a_veto_that_lacks_its_fact_stops_consolidation_too_and_warns_where_it_has_no_gate() {
-    let config = |keys: &str| {
-        let facts = "facts: [{name: alerts, http: {url: 'http://127.0.0.1:9'}}]";
+fn veto_on_alerts(keys: &str) -> String {
+    let facts = "facts: [{name: alerts, http: {url: 'http://127.0.0.1:9'}}]";
         let plugin = format!(
             "{{name: rules, use: 'builtin:cel', allowFacts: [alerts], settings: {{vetoes: [{{when: facts.alerts}}]}}, {keys}}}"
         );
         format!("{facts}\nplugins: [{plugin}]")
-    };
-    let under = |keys: &str, flags| {
-        let scenario = cluster![general().consolidating(), plain("a")].config(&config(keys));
+}
+
+fn ask_without_the_fact(keys: &str, flags: &str) -> (String, String) {
+    let scenario = cluster![general().consolidating(), plain("a")].config(&veto_on_alerts(keys));
         let mut rehearsal = Rehearsal::new(scenario, flags);
         rehearsal.settle();
         (rehearsal.ask_for("a").settle(), rehearsal.warnings)
-    };
-    assert_eq!(under("", ""), ("hold a".into(), String::new()));
-    assert_eq!(under("", "--gate"), under("", ""));
-    assert_eq!(under("onError: ignore", "").0, "offer claim-a, permit a");
+}
+
+#[test]
+fn a_veto_that_lacks_its_fact_stops_consolidation_too() {
+    assert_eq!(ask_without_the_fact("", ""), ("hold a".into(), String::new()));
+    assert_eq!(ask_without_the_fact("", "--gate"), ask_without_the_fact("", ""));
+    assert_eq!(ask_without_the_fact("onError: ignore", "").0, "offer claim-a, permit a");
+}
+
+#[test]
+fn a_veto_whose_fact_is_misshapen_stops_consolidation_too() {
     let misshapen =
         cluster![general().consolidating(), plain("a"), frozen_fact("alerts", json!([]))];
-    let mut rehearsal = Rehearsal::new(misshapen.config(&config("")), "");
+    let mut rehearsal = Rehearsal::new(misshapen.config(&veto_on_alerts("")), "");
     rehearsal.settle();
     assert_eq!(rehearsal.ask_for("a").settle(), "hold a");
-    assert_has(&under("", "--no-gate").1, &["no gate"]);
-    assert_has(&under("nodePools: [general, ci]", "--gate=general").1, &["no gate in ci"]);
+}
+
+#[test]
+fn a_veto_on_a_fact_warns_where_it_has_no_gate() {
+    assert_has(&ask_without_the_fact("", "--no-gate").1, &["no gate"]);
+    assert_has(&ask_without_the_fact("nodePools: [general, ci]", "--gate=general").1, &["no gate in ci"]);
 }
 
 fn general() -> Object {
@@ -185,7 +195,7 @@ fn in_hours(scenario: Scenario, flags: &str) -> Rehearsal {
 }
 
 #[test]
-fn with_no_say_nothing_is_written_and_what_is_ours_is_taken_back() {
+fn with_no_say_nothing_is_written() {
     let nodes = || {
         cluster![
             general().limit("1").consolidating(),
@@ -199,7 +209,10 @@ fn with_no_say_nothing_is_written_and_what_is_ours_is_taken_back() {
     let shadowed =
         "plugins: [{name: c, use: 'builtin:calendar', settings: {paused: true}, mode: shadow}]";
     assert_eq!(Rehearsal::new(nodes().config(shadowed), "").settle(), "");
+}
 
+#[test]
+fn with_no_say_what_is_ours_is_taken_back() {
     let mut rehearsal = aging(cluster![general(), plain("a"), ours(plain("b")).aged(5)]);
     rehearsal.planner = cluster![].config(&format!("plugins: [{MAX_AGE}]")).planner().unwrap();
     assert_eq!(rehearsal.settle(), "mark claim-a, lift b");
@@ -450,7 +463,7 @@ fn a_mark_is_undone_when_a_blocker_appears_unless_karpenter_has_begun() {
 }
 
 #[test]
-fn a_node_that_karpenter_never_takes_lets_the_next_go() {
+fn a_marked_node_that_karpenter_never_takes_lets_the_next_go() {
     let mut rehearsal = aging(cluster![general(), plain("a"), plain("b")]);
     assert_eq!(rehearsal.settle(), "mark claim-a, permit a");
     assert_eq!(rehearsal.after(9), "");
@@ -463,7 +476,10 @@ fn a_node_that_karpenter_never_takes_lets_the_next_go() {
     );
     assert_eq!(rehearsal.after(10), "pass-over claim-b");
     assert_eq!(rehearsal.after(20), "mark claim-a, permit a");
+}
 
+#[test]
+fn a_drifted_node_that_karpenter_never_takes_lets_the_next_go() {
     let drifted = cluster![general(), plain("a").drifted(), plain("b").drifted()]
         .config("budgets: [{nodes: '1'}]");
     let mut rehearsal = Rehearsal::new(drifted, "");
@@ -542,17 +558,26 @@ fn the_drift_of_a_mark_that_was_undone_is_not_taken_for_real_drift() {
     assert_eq!(rehearsal.annotation("claim-a", "mortise/reason"), Value::Null);
 }
 
-#[test]
-fn a_hold_stays_for_its_least_time_and_the_nodes_at_risk_are_held_first() {
+fn paused_with_min_hold() -> Rehearsal {
     let scenario = cluster![
         general().consolidating(),
         plain("a"),
         plain("b").drifted(),
         plain("spare").unmanaged().empty()
     ];
-    let mut rehearsal =
-        Rehearsal::new(scenario.bundled("calendar", "{paused: true}"), "--min-hold 5m");
+    Rehearsal::new(scenario.bundled("calendar", "{paused: true}"), "--min-hold 5m")
+}
+
+#[test]
+fn the_nodes_at_risk_are_held_first() {
+    let mut rehearsal = paused_with_min_hold();
     assert_eq!(rehearsal.settle(), "hold b, hold a");
+}
+
+#[test]
+fn a_hold_stays_for_its_least_time() {
+    let mut rehearsal = paused_with_min_hold();
+    rehearsal.settle();
     rehearsal.planner = mortise::Planner::default();
     assert_eq!(rehearsal.after(4), "");
     assert_eq!(rehearsal.after(1), "lift a, lift b");
@@ -597,21 +622,28 @@ fn a_gap_in_the_history_counts_as_spent() {
     );
 }
 
-#[test]
-fn the_history_counts_each_gone_node_once_and_by_its_own_reason() {
+fn with_one_gone_node() -> Scenario {
     let entry = |node: &str| json!({"node": node, "claim": format!("claim-{node}"), "pool": "general", "reason": "MaxAge", "startedAt": ago(20), "pending": true});
     let record = history(
         json!({"version": 1, "knownSince": ago(9000), "disruptions": [entry("gone"), entry("a")]}),
     );
     let told = event("DisruptionTerminating", "Node", "gone", 18)
         .set("message", "Disrupting Node: Drifted");
-    let scenario = cluster![general(), record, told, plain("b"), plain("c")];
-    let paced = scenario.clone().with(plain("a")).config(&format!(
+    cluster![general(), record, told, plain("b"), plain("c")]
+}
+
+#[test]
+fn the_history_counts_each_gone_node_once() {
+    let paced = with_one_gone_node().with(plain("a")).config(&format!(
         "plugins: [{MAX_AGE}, {{name: p, use: 'builtin:pace', settings: {{max: 3, per: 1h}}}}]"
     ));
     assert_eq!(paced.plan().picked(), ["a", "b"]);
+}
+
+#[test]
+fn the_history_counts_a_leaving_node_by_its_own_reason() {
     // Karpenter took it just as its mark was undone.
-    let mut rehearsal = aging(scenario.with(plain("a").leaving("Drifted")));
+    let mut rehearsal = aging(with_one_gone_node().with(plain("a").leaving("Drifted")));
     assert_eq!(rehearsal.settle(), "");
 }
 
@@ -726,12 +758,27 @@ fn once_at_rest_karpenter_can_take_as_drift_only_what_the_plan_picks() {
 }
 
 #[test]
-fn run_shows_its_first_writes_for_a_dump_and_never_enforces_on_one() {
+fn run_shows_its_first_writes_for_a_dump() {
     let folder = Folder::new();
     insta::assert_snapshot!(folder.run("run --example").ok());
+}
+
+#[test]
+fn run_never_enforces_on_a_dump() {
+    let folder = Folder::new();
     assert_has(&folder.run("run --example --enforce").refused(), &["needs a live cluster"]);
+}
+
+#[test]
+fn run_and_release_need_a_cluster() {
+    let folder = Folder::new();
     assert_has(&folder.run("run").refused(), &["no cluster is configured"]);
     assert_has(&folder.run("release").refused(), &["no cluster is configured"]);
+}
+
+#[test]
+fn run_names_a_config_that_is_missing() {
+    let folder = Folder::new();
     assert_has(&folder.run("run --config missing.yaml").refused(), &["missing.yaml"]);
 }
 
@@ -762,12 +809,15 @@ fn a_pause_by_annotation_reaches_the_gate_and_its_end_takes_its_holds_back_at_on
 }
 
 #[test]
-fn a_pause_undoes_marks_and_leaves_a_veto_its_name() {
+fn a_pause_undoes_marks() {
     let mut rehearsal = aging(cluster![general(), plain("a")]);
     assert_eq!(rehearsal.settle(), "mark claim-a, permit a");
     rehearsal.change("general", |pool| pool.annotate("mortise/paused", "night"));
     assert_eq!(rehearsal.settle(), "revoke a, unmark claim-a");
+}
 
+#[test]
+fn a_pause_leaves_a_veto_its_name() {
     let paused = cluster![general().annotate("mortise/paused", "night"), plain("a").drifted()];
     let mut vetoed = Rehearsal::new(paused.bundled("calendar", "{paused: true}"), "");
     vetoed.settle();

@@ -77,6 +77,10 @@ fn al2023s_defaults_depend_on_the_kubelets_version() {
         by_version("shutdownGracePeriod: 90s")[..2],
         ["on 90/0 no-shutdown-grace", "on 60/30"]
     );
+}
+
+#[test]
+fn a_kubelet_of_no_known_version_is_unknown_unless_the_flag_names_one() {
     let unversioned = on(node_class("al2023", ""), "");
     assert_eq!(unversioned.ask("timeline n -o json").json()["shutdown"]["state"], "unknown");
     assert_eq!(
@@ -85,28 +89,46 @@ fn al2023s_defaults_depend_on_the_kubelets_version() {
     );
 }
 
-#[test]
-fn later_parts_win_and_spec_kubelet_wins_over_them() {
+fn two_node_configs() -> String {
     let first = node_config("shutdownGracePeriod: 45s, shutdownGracePeriodCriticalPods: 15s");
     let second = BASE64_STANDARD.encode(gzip(&node_config("shutdownGracePeriod: 90s")));
-    let user_data = archive(&[
+    archive(&[
         (CONFIG, &first),
         (SCRIPT, "#!/bin/sh\n# shutdownGracePeriod is set above\ntrue"),
         (CONFIG, &second),
-    ]);
-    assert_eq!(of("al2023", &user_data), "on 75/15");
-    assert_eq!(of("al2023", &user_data.replace('\n', "\r\n")), "on 75/15");
+    ])
+}
 
-    let scenario = on(
-        node_class("al2023", &user_data).set("spec.kubelet.shutdownGracePeriodCriticalPods", "20s"),
+fn with_spec_kubelet() -> Scenario {
+    on(
+        node_class("al2023", &two_node_configs()).set("spec.kubelet.shutdownGracePeriodCriticalPods", "20s"),
         "v1.34.1",
-    );
-    assert_eq!(outcome(&scenario, ""), "on 70/20 needs-newer-karpenter");
+    )
+}
+
+#[test]
+fn later_parts_win() {
+    assert_eq!(of("al2023", &two_node_configs()), "on 75/15");
+    assert_eq!(of("al2023", &two_node_configs().replace('\n', "\r\n")), "on 75/15");
+}
+
+#[test]
+fn spec_kubelet_wins_over_the_user_data() {
+    assert_eq!(outcome(&with_spec_kubelet(), ""), "on 70/20 needs-newer-karpenter");
+}
+
+#[test]
+fn lint_rejects_shutdown_settings_in_spec_kubelet_before_1_15() {
+    let scenario = with_spec_kubelet();
     let [older, newer] = ["1.14", "1.15"]
         .map(|version| scenario.ask(&format!("lint --karpenter-version {version}")));
     assert_eq!((older.status, newer.status), (1, 0));
     assert_has(&older.stdout, &["rejected-nodeclass", "spec.kubelet"]);
-    let values = &scenario.ask("kubelet show -o json").json()["settings"][0]["values"];
+}
+
+#[test]
+fn each_value_names_its_source() {
+    let values = &with_spec_kubelet().ask("kubelet show -o json").json()["settings"][0]["values"];
     assert_eq!(
         [&values[0]["source"], &values[1]["source"]],
         ["EC2NodeClass/default, spec.userData, part 3", "EC2NodeClass/default, spec.kubelet"]
@@ -193,30 +215,35 @@ fn settings_that_never_arrive_are_found() {
     );
 }
 
-#[test]
-fn bottlerocket_has_two_keys_and_its_own_durations() {
-    let with = |lines: &str| {
-        of(
+fn on_bottlerocket(lines: &str) -> String {
+    of(
             "bottlerocket",
             &format!(
                 "[settings.kubernetes]\nshutdown-grace-period-for-critical-pods = '10s'\n{lines}"
             ),
         )
-    };
+}
+
+#[test]
+fn bottlerocket_has_its_own_durations() {
     for (value, expected) in
         [("'90s'", "on 80/10"), ("'1m30s'", "on 80/10"), ("'1.5m'", "on 80/10")]
     {
-        assert_eq!(with(&format!("shutdown-grace-period = {value}")), expected);
+        assert_eq!(on_bottlerocket(&format!("shutdown-grace-period = {value}")), expected);
     }
     for value in ["'30'", "'30s1m'", "'-5s'", "'1d'", "30", "''", "'5s'", "'unclosed"] {
         assert_eq!(
-            with(&format!("shutdown-grace-period = {value}")),
+            on_bottlerocket(&format!("shutdown-grace-period = {value}")),
             "invalid invalid-shutdown",
             "{value}"
         );
     }
+}
+
+#[test]
+fn bottlerocket_drops_all_but_its_two_keys() {
     let listed = "shutdown-grace-period = '1m'\n[[settings.kubernetes.shutdown-grace-period-by-pod-priority]]\npriority = 0";
-    assert_eq!(with(listed), "on 50/10 dropped-setting");
+    assert_eq!(on_bottlerocket(listed), "on 50/10 dropped-setting");
     assert_eq!(
         of("bottlerocket", "[kubernetes]\nshutdown-grace-period = '1m'"),
         "off dropped-setting"

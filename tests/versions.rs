@@ -20,7 +20,18 @@ fn the_flag_comes_before_the_config_and_that_before_the_pod() {
     assert_eq!(followed(&running, ""), "1.8.2 pod");
     assert_eq!(followed(&running.under("1.9"), ""), "1.9 config");
     assert_eq!(followed(&running.under("1.9"), "--karpenter-version v1.10.1"), "1.10.1 flag");
+}
+
+#[test]
+fn a_config_that_differs_from_the_pod_gets_a_warning() {
+    let bare = cluster![pool("general"), node("n")];
+    let running = bare.clone().with(karpenter_pod("1.8.2@sha256:abc", ""));
     assert_has(&running.under("1.9").plan().warnings(), &["its Pod runs 1.8.2"]);
+}
+
+#[test]
+fn a_tag_that_is_no_release_is_passed_over() {
+    let bare = cluster![pool("general"), node("n")];
     for tag in ["latest", "0.0.0-abc123"] {
         assert_eq!(followed(&bare.clone().with(karpenter_pod(tag, "")), ""), "1.14 assumed");
     }
@@ -40,11 +51,21 @@ fn every_answer_says_which_version_it_follows() {
 }
 
 #[test]
-fn a_version_outside_the_table_is_an_error_or_a_warning() {
+fn a_version_older_than_the_table_is_an_error() {
     let scenario = cluster![pool("general"), node("n")];
     assert_has(&scenario.under("0.37").error(), &["0.37 is too old"]);
     assert_has(&scenario.clone().with(karpenter_pod("0.37.7", "")).error(), &["0.37.7 is too old"]);
+}
+
+#[test]
+fn a_version_without_quotes_is_an_error() {
+    let scenario = cluster![pool("general"), node("n")];
     assert_has(&scenario.config("karpenter: {version: 1.10}").error(), &["in quotes"]);
+}
+
+#[test]
+fn a_version_newer_than_the_table_gets_a_warning_and_the_newest_rules() {
+    let scenario = cluster![pool("general"), node("n")];
     let newer = scenario.under("1.19").plan();
     assert_has(&newer.warnings(), &["1.19 is newer", "1.16"]);
     assert_eq!(newer.budget("general", "Unhealthy"), "null of null, unlimited");
@@ -161,19 +182,32 @@ fn a_reason_that_some_releases_put_in_the_message_is_no_plugins() {
     assert_eq!(cluster![pool("general"), leaving].plan().of("n"), "leaving Underutilized");
 }
 
+fn pool_closed_for(reason: &str) -> Object {
+    pool("general").budgets(json!([{"nodes": "0", "reasons": [reason]}, {"nodes": "2"}]))
+}
+
 #[test]
 fn a_budget_reason_that_an_api_server_stored_never_invalidates_a_pool() {
-    let with = |reason: &str| {
-        pool("general").budgets(json!([{"nodes": "0", "reasons": [reason]}, {"nodes": "2"}]))
-    };
     for reason in ["Unhealthy", "Rebalanced"] {
-        let scenario = cluster![stored(with(reason)), node("n").drifted()];
+        let scenario = cluster![stored(pool_closed_for(reason)), node("n").drifted()];
         assert_eq!(scenario.under("1.14").plan().budget("general", "Drifted"), "2 of 2, open");
         assert_eq!(scenario.ask("lint -o json").json()["findings"], json!([]), "{reason}");
     }
-    assert_eq!(followed(&cluster![stored(with("Unhealthy"))], ""), "1.15 assumed");
-    assert_has(&cluster![stored(with("Rebalanced"))].plan().warnings(), &["\"Rebalanced\""]);
-    assert_eq!(cluster![with("Rebalanced")].plan().budget("general", "Drifted"), "0 of 0, invalid");
+}
+
+#[test]
+fn a_stored_budget_for_repair_implies_1_15() {
+    assert_eq!(followed(&cluster![stored(pool_closed_for("Unhealthy"))], ""), "1.15 assumed");
+}
+
+#[test]
+fn a_stored_budget_reason_that_is_unknown_gets_a_warning() {
+    assert_has(&cluster![stored(pool_closed_for("Rebalanced"))].plan().warnings(), &["\"Rebalanced\""]);
+}
+
+#[test]
+fn an_unknown_budget_reason_in_a_manifest_invalidates_its_pool() {
+    assert_eq!(cluster![pool_closed_for("Rebalanced")].plan().budget("general", "Drifted"), "0 of 0, invalid");
 }
 
 #[test]

@@ -84,17 +84,25 @@ fn randomness_is_the_same_in_every_plan() {
 }
 
 #[test]
-fn sleeping_and_asking_for_the_network_end_the_plugin() {
+fn sleeping_ends_the_plugin() {
     let sleep = r#"(import "wasi:clocks/monotonic-clock@0.2.0" "subscribe-duration" (func $sleep (param i64) (result i32)))"#;
     assert_has(
         asking(sleep, "(drop (call $sleep (i64.const -1)))").plan().error_of("guest"),
         &["tried to sleep"],
     );
+}
+
+#[test]
+fn asking_for_the_network_ends_the_plugin() {
     let network = r#"(import "wasi:sockets/instance-network@0.2.0" "instance-network" (func $network (result i32)))"#;
     assert_has(
         asking(network, "(drop (call $network))").plan().error_of("guest"),
         &["asked for the network"],
     );
+}
+
+#[test]
+fn a_plugin_that_imports_http_is_refused() {
     let http =
         r#"(import "wasi:http/types@0.2.0" "[constructor]fields" (func $fields (result i32)))"#;
     assert_has(
