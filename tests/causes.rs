@@ -152,8 +152,12 @@ fn a_node_that_is_gone_has_no_timeline() {
 
 #[test]
 fn an_event_of_a_drain_is_enough_to_explain_a_node_that_is_gone() {
-    let expired =
-        with_gone_nodes().with(said("FailedDraining", "gone3", 30, "1 pods are waiting to be evicted"));
+    let expired = with_gone_nodes().with(said(
+        "FailedDraining",
+        "gone3",
+        30,
+        "1 pods are waiting to be evicted",
+    ));
     assert_has(&explained(&expired, "gone3"), &["was draining it at 2027-03-10T11:30:00Z"]);
 }
 

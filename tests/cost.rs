@@ -54,7 +54,10 @@ fn a_blocker_costs_the_difference_and_the_largest_comes_first() {
 
 #[test]
 fn a_blocker_has_its_owner_and_its_fix() {
-    assert_has(&cost(&two_guarded_nodes())["blocked"][0].to_string(), &["shop/ReplicaSet/db", "pdb db -n shop"]);
+    assert_has(
+        &cost(&two_guarded_nodes())["blocked"][0].to_string(),
+        &["shop/ReplicaSet/db", "pdb db -n shop"],
+    );
 }
 
 #[test]

@@ -119,7 +119,10 @@ fn a_node_that_is_leaving_keeps_its_own_start_and_deadline() {
         drain_of(&with(deleted_50_minutes_ago(), pods()), ""),
         "slow deleted -600+1200!, quick evicted -60+120, db deleted 570+30!; ends 600"
     );
-    assert_eq!(with(deleted_50_minutes_ago(), pods()).ask("timeline n -o json").json()["start"], ago(50));
+    assert_eq!(
+        with(deleted_50_minutes_ago(), pods()).ask("timeline n -o json").json()["start"],
+        ago(50)
+    );
 }
 
 #[test]
@@ -253,8 +256,14 @@ fn before_1_1_a_protected_pod_holds_no_later_tier() {
 #[test]
 fn before_1_6_a_terminating_pod_outlasts_the_deadline() {
     let slow = || vec![pod("slow").grace(7200).deleted(-120)];
-    assert_eq!(drain_under("1.5", node("n").grace_period(), slow()), "slow evicted 0+7200; ends 7200");
-    assert_eq!(drain_under("1.6", node("n").grace_period(), slow()), "slow deleted 0+3600!; ends 3600");
+    assert_eq!(
+        drain_under("1.5", node("n").grace_period(), slow()),
+        "slow evicted 0+7200; ends 7200"
+    );
+    assert_eq!(
+        drain_under("1.6", node("n").grace_period(), slow()),
+        "slow deleted 0+3600!; ends 3600"
+    );
 }
 
 #[test]

@@ -117,12 +117,12 @@ fn it_keeps_the_version_that_the_flag_names() {
 const COMMAND_FIELD: &str = "pod:/spec/containers/*/command";
 
 fn dump_with_config(scenario: &Scenario) -> String {
-scenario.ask("dump --config mortise.yaml").ok()
+    scenario.ask("dump --config mortise.yaml").ok()
 }
 
 fn secretive_with_rule(grants: &str, when: &str) -> Scenario {
     let facts = "facts: [{name: pods, kubernetes: {apiVersion: v1, kind: Pod, fields: [/spec/containers/*/env]}}]";
-        secretive().config(&format!("{facts}\nplugins: [{{name: rules, use: 'builtin:cel', {grants}, settings: {{vetoes: [{{when: '{when}'}}]}}}}]"))
+    secretive().config(&format!("{facts}\nplugins: [{{name: rules, use: 'builtin:cel', {grants}, settings: {{vetoes: [{{when: '{when}'}}]}}}}]"))
 }
 
 fn reading_a_field() -> Scenario {

@@ -370,7 +370,10 @@ fn max_hold_lifts_no_stop() {
 fn max_hold_lifts_no_budget() {
     let young = churn_guard_for_an_hour();
     assert_eq!(
-        drifted_aged_and_idle().config(&format!("plugins: [{young}]\nbudgets: [{{nodes: '0'}}]")).plan().of("n"),
+        drifted_aged_and_idle()
+            .config(&format!("plugins: [{young}]\nbudgets: [{{nodes: '0'}}]"))
+            .plan()
+            .of("n"),
         "wait Drifted: budget general"
     );
 }

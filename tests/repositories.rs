@@ -183,7 +183,10 @@ fn what_a_flag_excludes_is_left_out() {
 
 #[test]
 fn a_broken_pattern_to_exclude_is_refused() {
-    assert_has(&repository_with_ignored_files().run("lint -f . --exclude [").refused(), &["pattern to exclude"]);
+    assert_has(
+        &repository_with_ignored_files().run("lint -f . --exclude [").refused(),
+        &["pattern to exclude"],
+    );
 }
 
 #[test]
@@ -403,13 +406,13 @@ fn closed_pool(name: &str) -> String {
 
 fn closed_pool_ignoring(text: &str) -> String {
     closed_pool("a")
-            .replace("spec:", &format!("  annotations: {{mortise/lint-ignore: '{text}'}}\nspec:"))
+        .replace("spec:", &format!("  annotations: {{mortise/lint-ignore: '{text}'}}\nspec:"))
 }
 
 fn lint_before_a_closed_pool(first: &str) -> (String, Value) {
     let folder = repository(&[("a.yaml", &format!("{first}---\n{}", closed_pool("b")))]);
-        let run = folder.run("lint -f . -o json");
-        (run.stderr.clone(), run.json())
+    let run = folder.run("lint -f . -o json");
+    (run.stderr.clone(), run.json())
 }
 
 #[test]

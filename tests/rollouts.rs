@@ -47,8 +47,14 @@ fn a_halt_outlasts_its_node() {
 
 #[test]
 fn a_halt_ends_when_someone_resumes_after_it() {
-    assert_eq!(halted_under(pool("general").annotate("mortise/resumed", &ago(45))).picked().len(), 0);
-    assert_eq!(halted_under(pool("general").annotate("mortise/resumed", &ago(5))).picked().len(), 2);
+    assert_eq!(
+        halted_under(pool("general").annotate("mortise/resumed", &ago(45))).picked().len(),
+        0
+    );
+    assert_eq!(
+        halted_under(pool("general").annotate("mortise/resumed", &ago(5))).picked().len(),
+        2
+    );
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn an_endless_loop_runs_out_of_fuel_in_a_hook_and_at_start() {
 
 fn drifted_nodes(count: usize) -> Scenario {
     cluster![pool("general")]
-            .with_all((0..count).map(|number| node(&format!("n{number}")).drifted()))
+        .with_all((0..count).map(|number| node(&format!("n{number}")).drifted()))
 }
 
 #[test]
@@ -355,9 +355,9 @@ fn a_time_beyond_any_plan_counts_as_none() {
 
 fn denying_until(time: i64) -> Guest {
     Guest::vetoing(
-            format!("(call $deny_until (local.get $answer) «» (i32.const 1) (i64.const {time}))")
-                .leak(),
-        )
+        format!("(call $deny_until (local.get $answer) «» (i32.const 1) (i64.const {time}))")
+            .leak(),
+    )
 }
 
 #[test]
@@ -380,7 +380,8 @@ fn a_far_time_in_no_known_unit_counts_as_none() {
 
 #[test]
 fn a_duration_in_place_of_a_time_is_told_of() {
-    let duration = beside_a_sound_plugin(&denying_until(3600), "").ask("plan --config mortise.yaml");
+    let duration =
+        beside_a_sound_plugin(&denying_until(3600), "").ask("plan --config mortise.yaml");
     assert_has(&format!("{duration:?}"), &["give a time, and not a duration"]);
 }
 

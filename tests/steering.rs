@@ -135,17 +135,17 @@ impl Rehearsal {
 
 fn veto_on_alerts(keys: &str) -> String {
     let facts = "facts: [{name: alerts, http: {url: 'http://127.0.0.1:9'}}]";
-        let plugin = format!(
-            "{{name: rules, use: 'builtin:cel', allowFacts: [alerts], settings: {{vetoes: [{{when: facts.alerts}}]}}, {keys}}}"
-        );
-        format!("{facts}\nplugins: [{plugin}]")
+    let plugin = format!(
+        "{{name: rules, use: 'builtin:cel', allowFacts: [alerts], settings: {{vetoes: [{{when: facts.alerts}}]}}, {keys}}}"
+    );
+    format!("{facts}\nplugins: [{plugin}]")
 }
 
 fn ask_without_the_fact(keys: &str, flags: &str) -> (String, String) {
     let scenario = cluster![general().consolidating(), plain("a")].config(&veto_on_alerts(keys));
-        let mut rehearsal = Rehearsal::new(scenario, flags);
-        rehearsal.settle();
-        (rehearsal.ask_for("a").settle(), rehearsal.warnings)
+    let mut rehearsal = Rehearsal::new(scenario, flags);
+    rehearsal.settle();
+    (rehearsal.ask_for("a").settle(), rehearsal.warnings)
 }
 
 #[test]
@@ -167,7 +167,10 @@ fn a_veto_whose_fact_is_misshapen_stops_consolidation_too() {
 #[test]
 fn a_veto_on_a_fact_warns_where_it_has_no_gate() {
     assert_has(&ask_without_the_fact("", "--no-gate").1, &["no gate"]);
-    assert_has(&ask_without_the_fact("nodePools: [general, ci]", "--gate=general").1, &["no gate in ci"]);
+    assert_has(
+        &ask_without_the_fact("nodePools: [general, ci]", "--gate=general").1,
+        &["no gate in ci"],
+    );
 }
 
 fn general() -> Object {

@@ -101,7 +101,8 @@ fn two_node_configs() -> String {
 
 fn with_spec_kubelet() -> Scenario {
     on(
-        node_class("al2023", &two_node_configs()).set("spec.kubelet.shutdownGracePeriodCriticalPods", "20s"),
+        node_class("al2023", &two_node_configs())
+            .set("spec.kubelet.shutdownGracePeriodCriticalPods", "20s"),
         "v1.34.1",
     )
 }
@@ -217,11 +218,9 @@ fn settings_that_never_arrive_are_found() {
 
 fn on_bottlerocket(lines: &str) -> String {
     of(
-            "bottlerocket",
-            &format!(
-                "[settings.kubernetes]\nshutdown-grace-period-for-critical-pods = '10s'\n{lines}"
-            ),
-        )
+        "bottlerocket",
+        &format!("[settings.kubernetes]\nshutdown-grace-period-for-critical-pods = '10s'\n{lines}"),
+    )
 }
 
 #[test]

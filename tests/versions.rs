@@ -202,12 +202,18 @@ fn a_stored_budget_for_repair_implies_1_15() {
 
 #[test]
 fn a_stored_budget_reason_that_is_unknown_gets_a_warning() {
-    assert_has(&cluster![stored(pool_closed_for("Rebalanced"))].plan().warnings(), &["\"Rebalanced\""]);
+    assert_has(
+        &cluster![stored(pool_closed_for("Rebalanced"))].plan().warnings(),
+        &["\"Rebalanced\""],
+    );
 }
 
 #[test]
 fn an_unknown_budget_reason_in_a_manifest_invalidates_its_pool() {
-    assert_eq!(cluster![pool_closed_for("Rebalanced")].plan().budget("general", "Drifted"), "0 of 0, invalid");
+    assert_eq!(
+        cluster![pool_closed_for("Rebalanced")].plan().budget("general", "Drifted"),
+        "0 of 0, invalid"
+    );
 }
 
 #[test]
