@@ -181,6 +181,18 @@ impl Karpenter {
         self.api.patch(&format!("{POOLS}/{pool}"), &json!({"spec": {"template": template}}));
     }
 
+    /// Waits until the NodeClaim has drifted, and that second is over. Karpenter orders drift by
+    /// whole seconds, so a NodeClaim that drifts afterwards comes later.
+    pub fn wait_until_drift_is_past(&self, claim: &Value) {
+        eventually("the NodeClaim drifted in an earlier second", || {
+            let Some(claim) = self.current(claim) else { return false };
+            let mut conditions = claim["status"]["conditions"].as_array().into_iter().flatten();
+            let drifted = conditions.find(|condition| condition["type"] == "Drifted");
+            let since = drifted.and_then(|condition| condition["lastTransitionTime"].as_str());
+            since.is_some_and(|since| *since < *now())
+        });
+    }
+
     /// The NodeClaim as it is now. `None` once it is gone.
     pub fn current(&self, claim: &Value) -> Option<Value> {
         self.api.call("GET", &format!("{CLAIMS}/{}", name(claim)), &Value::Null).ok()

@@ -25,7 +25,7 @@ pub use proxy::Proxy;
 pub(crate) use scenario::{Answer, NOW, Scenario, cluster};
 pub use schema::assert_fits_schema;
 pub use serde_json::{Value, json};
-pub use server::{Repeating, Server, eventually, free_ports, throughout};
+pub use server::{Repeating, Server, eventually, free_ports, poll_every, throughout};
 pub use source::Source;
 
 #[track_caller]

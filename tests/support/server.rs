@@ -77,11 +77,17 @@ pub fn wait_until(servers: &mut [Server], mut is_ready: impl FnMut() -> bool) {
 
 /// Waits for what must come to pass. The limit only keeps a failing test from hanging.
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
+    poll_every(Duration::from_millis(100), what, holds);
+}
+
+/// Waits as [`eventually`] does, for a check that is too dear to make ten times a second.
+#[track_caller]
+pub fn poll_every(interval: Duration, what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(240);
     while !holds() {
         assert!(Instant::now() < deadline, "this never came to pass: {what}");
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(interval);
     }
 }
 

@@ -150,10 +150,13 @@ fn budgets_and_blockers_agree_with_karpenters_metrics_and_events() {
                 .iter()
                 .all(|reason| metric(&text, "allowed_disruptions", "bait", reason).is_some())
         });
-        // Its Events are rate-limited.
+        // Karpenter limits the rate of its Events, so they are whole only once a round adds none.
         let mut count = 0;
         eventually("its Events are all there", || {
-            std::thread::sleep(std::time::Duration::from_secs(25));
+            let rounds = karpenter.searches("single")[0];
+            eventually("a whole round has passed", || {
+                karpenter.searches("single")[0] >= rounds + 2.0
+            });
             std::mem::replace(&mut count, karpenter.api.list(EVENTS).len()) == count
         });
         let (metrics, events) = (karpenter.metrics(), karpenter.api.list(EVENTS));

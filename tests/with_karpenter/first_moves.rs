@@ -66,8 +66,7 @@ fn is_at_rest(karpenter: &Karpenter) -> bool {
 
 fn wait_for_rest(karpenter: &Karpenter) {
     let mut in_a_row = 0;
-    eventually("the cluster is at rest", || {
-        std::thread::sleep(Duration::from_secs(2));
+    poll_every(Duration::from_secs(2), "the cluster is at rest", || {
         in_a_row = if is_at_rest(karpenter) { in_a_row + 1 } else { 0 };
         in_a_row == 2
     });
@@ -87,14 +86,12 @@ fn first_move(karpenter: &Karpenter, case: &PricedCase) -> Option<Move> {
     };
     // A budget that opens within a round would be seen by the search for one node, and not by that for a merge.
     let before = karpenter.searches("single")[0];
-    eventually("a round has ended", || {
-        std::thread::sleep(Duration::from_secs(1));
+    poll_every(Duration::from_secs(1), "a round has ended", || {
         karpenter.searches("single")[0] > before
     });
     case.pools.iter().for_each(|pool| karpenter.set_budget(pool, "100%"));
     let (rounds, mut command) = (karpenter.searches("single")[0], None);
-    eventually("Karpenter has made a command, or found none", || {
-        std::thread::sleep(Duration::from_secs(3));
+    poll_every(Duration::from_secs(3), "Karpenter has made a command, or found none", || {
         let has_searched = karpenter.searches("single")[0] >= rounds + 2.0;
         command = of_disruption("disrupting node").into_iter().next();
         command.is_some() || has_searched
@@ -105,8 +102,7 @@ fn first_move(karpenter: &Karpenter, case: &PricedCase) -> Option<Move> {
         old.iter().map(node_of).filter(|it| command.contains(it)).map(String::from),
     );
     let mut left = Vec::new();
-    eventually("its nodes are gone", || {
-        std::thread::sleep(Duration::from_secs(2));
+    poll_every(Duration::from_secs(2), "its nodes are gone", || {
         left = claims();
         left.iter().all(|claim| !nodes.iter().any(|it| claim["status"]["nodeName"] == **it))
     });
@@ -237,8 +233,7 @@ fn compare(number: u64, catalog: &Value) -> Report {
     // A node that was just launched is spared for 20 s, which is two rounds.
     for _ in 0..100 {
         let (before, rounds) = (claims(), karpenter.searches("single")[0]);
-        eventually("a node has gone, or four rounds have ended", || {
-            std::thread::sleep(Duration::from_secs(3));
+        poll_every(Duration::from_secs(3), "a node has gone, or four rounds have ended", || {
             claims() != before || karpenter.searches("single")[0] >= rounds + 4.0
         });
         if claims() == before && is_at_rest(karpenter) {

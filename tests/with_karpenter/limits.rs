@@ -77,7 +77,7 @@ fn a_pool_over_its_limit_launches_nothing_and_keeps_karpenter_from_later_drift()
             closed_pool("other", &["4"])
         ],
         |karpenter| {
-            std::thread::sleep(std::time::Duration::from_secs(2));
+            karpenter.wait_until_drift_is_past(&json!({"metadata": {"name": "claim-o"}}));
             karpenter.server.load(&Vec::from(drifted("other", "later")));
             let is_deleted = |node: &str| {
                 let claim = json!({"metadata": {"name": format!("claim-{node}")}});

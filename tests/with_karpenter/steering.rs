@@ -111,7 +111,7 @@ fn scores_change_the_order_of_drift() {
                 "karpenter.sh/nodepool-hash",
                 Some("outdated"),
             );
-            std::thread::sleep(std::time::Duration::from_millis(1100));
+            karpenter.wait_until_drift_is_past(claim);
         }
         let rules = Value::from_iter([2, 4, 1, 3].iter().enumerate().map(
             |(rank, score)| json!({"matchLabels": {"rank": rank.to_string()}, "score": score}),
