@@ -1,4 +1,8 @@
 //! The controller and a real Karpenter on one cluster.
+//!
+//! There are 1,000 nodes and 8,000 pods, of which ten are replaced a second. Karpenter's budget is 0,
+//! so it replaces nothing. After a new image every vetoed node needs its hold, so `--write-rate` sets
+//! most of that row's time. The search is of 500 full nodes with 4,000 pods.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,7 @@
 //! The controller on the largest cluster, whose pods never rest.
+//!
+//! Each replaced pod is five events, and also changes its PDB and its NodeClaim. The change that is
+//! timed is a Job's pod, whose revocation needs no plan.
 
 use std::path::Path;
 use std::time::{Duration, Instant};

@@ -1,4 +1,7 @@
 //! Whole processes.
+//!
+//! `plan` has nine plugins in its cache: all the bundled ones but `cel` and `canary`. The dumps are
+//! kept in `target/tmp/bench`.
 
 use std::path::Path;
 use std::process::Command;

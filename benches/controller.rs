@@ -1,4 +1,8 @@
 //! `mortise run --enforce` on a real API server, with no Karpenter to answer it.
+//!
+//! It enforces nine plugins on 2,000 nodes and 20,000 pods. The change is a Job's pod on a node with
+//! a permit, and the write revokes that permit. The window is closed by pausing `calendar`. The cost of
+//! the admission policies is by the API server's own metric, over 500 dry runs of each kind.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};

@@ -1,4 +1,9 @@
 //! One plan of a cluster that is in memory, through the library.
+//!
+//! Pods are matched to PDBs and grouped by topology while a cluster is read, so these rows leave that
+//! out. A fit check is the scheduler with no catalog, where every node is a candidate. A plugin's cost
+//! is what it adds to a plan, with its start. OPA's is its own timer for the query, over only the
+//! fields that the rule reads.
 
 use std::path::Path;
 use std::process::Command;

@@ -1,4 +1,6 @@
 //! Plans and costs with a catalog as large as AWS's.
+//!
+//! The pools may launch any type of a made-up catalog, on demand or as spot.
 
 use std::path::PathBuf;
 

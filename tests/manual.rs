@@ -54,3 +54,11 @@ fn the_page_on_simulating_shows_real_output() {
     };
     assert_has(&words(&page("simulate")), &[&words(shown.split("\n\n").nth(1).unwrap())]);
 }
+
+#[test]
+fn the_readme_shows_real_output() {
+    let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
+    let shown = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    let table = Run::of(Folder::new().cached("plan --example").env("COLUMNS", "120")).ok();
+    assert_has(&table, &shown.split("...\n").collect::<Vec<_>>());
+}

@@ -1,44 +1,22 @@
-//! The crate that `cargo package` makes has to build with nothing else of this repository.
-
-use std::path::Path;
-use std::process::Command;
-
-use crate::support::*;
-
-fn cargo_package(arguments: &str) -> String {
-    let mut command = Command::new(env!("CARGO"));
-    command
-        .args(["package", "--package", "mortise-host", "--allow-dirty"])
-        .args(arguments.split_whitespace());
-    Run::of(command.current_dir(ROOT)).ok()
-}
-
-#[test]
-fn the_crate_holds_every_asset() {
-    let listed = cargo_package("--list --offline");
-    let host = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let assets = walkdir::WalkDir::new(host.join("assets"))
-        .follow_links(true)
-        .into_iter()
-        .map(Result::unwrap);
-    let files: Vec<_> =
-        assets.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()).collect();
-    assert!(files.iter().any(|file| file.ends_with("wit/plugin.wit")));
-    for file in files {
-        let file = file.strip_prefix(host).unwrap();
-        assert!(
-            listed.lines().any(|line| Path::new(line) == file),
-            "{} is not in the crate",
-            file.display()
-        );
-    }
-    assert_has(&listed, &["LICENSE\n", "README.md\n"]);
-}
+//! mortise installs outside the checkout, and runs with nothing of the repository around it.
 
 mod slow {
-    use super::*;
+    use std::path::Path;
+    use std::process::Command;
 
-    /// From a folder of its own, with nothing of the repository around it.
+    use crate::support::*;
+
+    /// Makes `repository`, with the project's files as they are now, committed or not.
+    fn folder_with_repository() -> Folder {
+        let folder = Folder::new();
+        let git = format!(
+            "git init -q --bare repository; export GIT_DIR=$PWD/repository; cd {ROOT}; git --work-tree=. add -A
+             git --work-tree=. -c user.name=test -c user.email=test@example.com commit -qm test"
+        );
+        folder.shell(&git).ok();
+        folder
+    }
+
     fn install_and_try(folder: &Folder, source: &str) {
         let mut install = Command::new(env!("CARGO"));
         install.args(format!("install --locked --debug --root installed {source}").split(' '));
@@ -57,24 +35,20 @@ mod slow {
     }
 
     #[test]
-    #[ignore = "builds the host twice more"]
-    fn it_installs_from_the_crate_and_from_git() {
-        cargo_package("--no-verify");
-        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-        let (name, folder) = (concat!("mortise-host-", env!("CARGO_PKG_VERSION")), Folder::new());
-        let packed = target.join(format!("package/{name}.crate"));
-        Run::of(Command::new("tar").arg("xzf").arg(packed).current_dir(folder.path())).ok();
-        install_and_try(&folder, &format!("--path {name}"));
+    #[ignore = "builds the host once more"]
+    fn it_installs_from_an_archive() {
+        let folder = folder_with_repository();
+        let archive = "git -C repository archive --prefix=mortise/ -o ../mortise.tar.gz HEAD
+                       rm -rf repository; tar xzf mortise.tar.gz";
+        folder.shell(archive).ok();
+        install_and_try(&folder, "--path mortise/host");
+    }
 
-        // A repository of the files as they are now, committed or not.
-        let git = format!(
-            "git init -q --bare repository; export GIT_DIR=$PWD/repository; cd {ROOT}; git --work-tree=. add -A
-             git --work-tree=. -c user.name=test -c user.email=test@example.com commit -qm test"
-        );
-        folder.shell(&git).ok();
-        install_and_try(
-            &folder,
-            &format!("--force --git file://{}/repository mortise-host", folder.path().display()),
-        );
+    #[test]
+    #[ignore = "builds the host once more"]
+    fn it_installs_from_a_git_url() {
+        let folder = folder_with_repository();
+        let url = format!("file://{}/repository", folder.path().display());
+        install_and_try(&folder, &format!("--git {url} mortise-host"));
     }
 }
