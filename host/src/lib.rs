@@ -43,33 +43,16 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod authoring;
-mod cache;
-pub mod cluster;
 mod config;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod controller;
-pub mod cost;
 pub mod example;
-pub mod input;
-pub mod karpenter;
-pub mod kubelet;
-pub mod lint;
 #[cfg(feature = "kubernetes")]
 mod live;
-mod loaded_config;
-pub mod plan;
 mod planner;
-mod plugin;
 #[cfg(feature = "oci")]
 mod registry;
-pub mod report;
-pub mod rules;
-pub mod simulate;
-mod spelling;
-mod text;
-mod threads;
-pub mod time;
 #[cfg(any(feature = "kubernetes", feature = "oci"))]
 mod tls;
 
@@ -78,15 +61,97 @@ pub use cluster::{Cluster, Node, NodePool, Pod, Reason};
 pub use config::{Config, ConfigError};
 #[doc(inline)]
 pub use input::{Input, InputError};
+pub use mortise_engine::text::printable;
+pub use mortise_sandbox::compile_plugins_apart;
 #[doc(inline)]
 pub use plan::{
     Evaluation, Explanation, Failure, NodePlan, Plan, PlanError, Plugin, Policy, Proposals, Rating,
     Registration, Ruling, Verdict,
 };
 pub use planner::Planner;
-pub use plugin::compile_plugins_apart;
 #[doc(inline)]
 pub use rules::Blocker;
-pub use text::printable;
 #[doc(inline)]
 pub use time::{Duration, Time};
+
+/// A compact, read-only snapshot of a cluster. It knows nothing of files, plugins or the clock.
+pub mod cluster {
+    pub use mortise_engine::cluster::{
+        CapacityType, CatalogInfo, Class, Cluster, Condition, Constraint, Counts, Interruption,
+        Node, NodePool, Owner, Pause, Pod, Reason, Request, Trouble,
+    };
+}
+
+/// What a cluster costs, and what Karpenter will save, is kept from saving, and does not find.
+pub mod cost {
+    pub use mortise_engine::cost::{Blocked, Cost, Hindrance, Miss, Missed, Waste};
+}
+
+/// Reads `kubectl` dumps and manifests into a [`Cluster`].
+pub mod input {
+    #[cfg(feature = "kubernetes")]
+    pub use crate::live::Connection;
+    pub use mortise_engine::input::{
+        CatalogImport, DUMP_COMMAND, Dump, ImportedCatalog, Input, InputError, LiveCluster,
+        LiveFailure, Progress, Repository, RepositoryInput,
+    };
+}
+
+/// Which Karpenter a cluster runs, and what that release does.
+pub mod karpenter {
+    pub use mortise_engine::karpenter::{Karpenter, Source, Version, VersionError};
+}
+
+/// The kubelet's graceful node shutdown: its settings, how they merge, and when they are valid.
+pub mod kubelet {
+    pub use mortise_engine::kubelet::{
+        KubeletVersion, PriorityGroup, RenderError, Rendered, SettingInForce, SettingsFormat,
+        ShutdownSettings, ShutdownState, VersionError, Wanted,
+    };
+}
+
+/// Finds what in a configuration does not do what it seems to.
+pub mod lint {
+    pub use mortise_engine::lint::{Lint, LintFinding, NotChecked, Severity, SilencedFinding};
+}
+
+/// The planner: a cluster, settings, policies and a time go in, and a [`Plan`] comes out.
+pub mod plan {
+    pub use mortise_engine::plan::{
+        Calendar, Change, Consumer, EndCause, Evaluation, Explanation, FactRead, Failure, Finding,
+        Hook, KubeletGroup, Kubelets, LogLine, Mode, NodePlan, Note, OnError, Plan, PlanError,
+        Plugin, PluginAnswer, PluginFailure, PluginOutcome, Policy, PoolCalendar, PoolPlan,
+        Proposals, QueuePosition, Rating, Registration, Ruling, Said, Shadow, Step, Timeline, Turn,
+        Usage, Verdict, Warning,
+    };
+}
+
+/// Plans for people and for scripts. Every sentence about a plan is made here, from its data.
+pub mod report {
+    pub use mortise_engine::report::{CalendarTable, CostTable, SimulationReport, Table};
+}
+
+/// Karpenter's disruption rules, and the config's budgets and safety limits on top of them.
+pub mod rules {
+    pub use mortise_engine::rules::{
+        Absence, Allowance, Alternative, Blocker, BudgetRef, BudgetState, BudgetUse, Cause,
+        Command, Consumption, Decision, Destination, Disruption, Doubt, Drain, DrainedPod, Fate,
+        KeptOut, Launch, Move, Obstacle, Rollout, RuledOut, Shutdown, Skip, Startup, StoppedPod,
+        Stretch, Tier, Unconsolidatable, Undone, Wait,
+    };
+}
+
+/// Plays a cluster forward with the real planner and plugins, from one event to the next.
+pub mod simulate {
+    pub use mortise_engine::simulate::{
+        ForcedExpiry, HeldNode, HeldPeriod, Incident, Life, Rollout, Scenario, SimulatedDisruption,
+        Simulation,
+    };
+}
+
+/// Durations, cron schedules and the windows that they open. Nothing here reads a clock.
+pub mod time {
+    pub use mortise_engine::time::{
+        Duration, DurationError, Time, UnknownTimeZone, parse_duration,
+    };
+}

@@ -4,22 +4,23 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::cluster::{Cluster, Fact, FactSource, Purpose};
-use crate::config::{Config, ConfigError, load_plugins};
-use crate::cost::{Cost, cost};
-use crate::input::{Dump, Input, InputError, Repository, read_catalog};
-use crate::karpenter::Version;
-use crate::kubelet::KubeletVersion;
-use crate::lint::{self, Lint};
-use crate::loaded_config::LoadedConfig;
-use crate::plan::{
+use mortise_engine::cluster::{Cluster, Fact, FactSource, Purpose};
+use mortise_engine::cost::{Cost, cost};
+use mortise_engine::input::{Dump, Input, InputError, Repository, read_catalog};
+use mortise_engine::karpenter::Version;
+use mortise_engine::kubelet::KubeletVersion;
+use mortise_engine::lint::{self, Lint};
+use mortise_engine::loaded_config::LoadedConfig;
+use mortise_engine::plan::{
     self, Calendar, EndCause, Explanation, Kubelets, Plan, PlanError, Plugin, Timeline,
 };
-use crate::plugin::Runtime;
-use crate::rules::Settings;
-use crate::simulate::{Scenario, Simulation, simulate};
-use crate::threads::on_plugin_threads;
-use crate::time::{Duration, Time};
+use mortise_engine::rules::Settings;
+use mortise_engine::simulate::{Scenario, Simulation, simulate};
+use mortise_engine::threads::on_plugin_threads;
+use mortise_engine::time::{Duration, Time};
+use mortise_sandbox::Runtime;
+
+use crate::config::{Config, ConfigError, load_plugins};
 
 /// A config with its plugins loaded, ready to plan any number of times and from any thread.
 ///

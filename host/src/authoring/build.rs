@@ -6,14 +6,14 @@ use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
+use mortise_engine::plan::Hook;
+use mortise_sandbox::as_component;
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
 use super::assets::{asset, assets};
 use super::interface::{Interface, WORLD};
 use super::{Language, sdk};
-use crate::plan::Hook;
-use crate::plugin::as_component;
 
 /// What a build makes, in the plugin's folder.
 pub const PLUGIN_FILE: &str = "plugin.wasm";

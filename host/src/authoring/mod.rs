@@ -25,12 +25,13 @@ pub use scaffold::scaffold;
 pub use scenario::{Recording, Size, TestReport, record, scenario_schema};
 pub use sdk::upgrade;
 
-use crate::cache::Cache;
+use mortise_engine::text::sha256;
+use mortise_engine::threads::on_plugin_threads;
+use mortise_sandbox::cache::Cache;
+use mortise_sandbox::{Inspection, Runtime, as_component, bundled};
+
 use crate::config::Source;
-use crate::plugin::{Inspection, Runtime, as_component, bundled};
 use crate::registry::Reference;
-use crate::text::sha256;
-use crate::threads::on_plugin_threads;
 
 /// The commands that load plugins, with the cache that they share.
 pub struct PluginCommands {

@@ -3,14 +3,13 @@
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::Style;
+use mortise_engine::cluster::Reason;
+use mortise_engine::plan::Hook;
+use mortise_engine::report::columns::{Page, Row};
+use mortise_engine::text::sha256;
+use mortise_sandbox::Inspection;
 use serde::Serialize;
 use serde_json::Value;
-
-use crate::cluster::Reason;
-use crate::plan::Hook;
-use crate::plugin::Inspection;
-use crate::report::columns::{Page, Row};
-use crate::text::sha256;
 
 /// How deep nested settings are listed.
 const MOST_DEPTH: usize = 4;

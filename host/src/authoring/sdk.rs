@@ -34,7 +34,7 @@ pub(super) fn files(language: Language) -> Result<Vec<(String, String)>> {
         Language::Python => (&[][..], Vec::new()),
     };
     files.extend(written.iter().map(|(name, text)| (*name, interface.with_version(text))));
-    files.push(("scenario.schema.json", crate::text::to_json(&scenario_schema()) + "\n"));
+    files.push(("scenario.schema.json", mortise_engine::text::to_json(&scenario_schema()) + "\n"));
     let sdk = files.into_iter().map(|(name, text)| (format!("{FOLDER}/{name}"), text));
     let wit = WIT
         .iter()

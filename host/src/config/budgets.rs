@@ -3,6 +3,9 @@
 use std::fmt::Display;
 
 use chrono_tz::Tz;
+use mortise_engine::cluster::{Budget, Limit, Reason};
+use mortise_engine::rules::{ConfigBudget, Scope};
+use mortise_engine::time::{Duration, Schedule, Window, parse_time_zone};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,9 +13,6 @@ use serde_json::Value;
 use super::invalid::Invalid;
 use super::pools::NodePools;
 use super::values::{FromText, Scalar};
-use crate::cluster::{Budget, Limit, Reason};
-use crate::rules::{ConfigBudget, Scope};
-use crate::time::{Duration, Schedule, Window, parse_time_zone};
 
 /// A limit on how many nodes go at once, which holds on top of each NodePool's own budgets.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]

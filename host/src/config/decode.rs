@@ -5,6 +5,8 @@
 
 use std::fmt;
 
+use mortise_engine::input::{Content, Outline};
+use mortise_engine::spelling::unknown;
 use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, Expected, IntoDeserializer, MapAccess,
     SeqAccess, Unexpected, Visitor,
@@ -13,8 +15,6 @@ use serde_json::Value;
 
 use super::invalid::{Invalid, Within};
 use super::values::{MAY_BE_BLANK, quote, text_of};
-use crate::input::{Content, Outline};
-use crate::spelling::unknown;
 
 /// Why a value does not have the shape of its type.
 #[derive(Debug, thiserror::Error)]

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use mortise_engine::input::{Content, Outline, as_utf8, yaml_fault, yaml_options};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -13,7 +14,6 @@ use super::decode::{DecodeError, decode};
 use super::excerpt::Excerpt;
 use super::invalid::{Invalid, PathStep, with_path};
 use super::values::text_of;
-use crate::input::{Content, Outline, as_utf8, yaml_fault, yaml_options};
 
 /// This size is far above any real config, and low enough to refuse a dump that was passed by mistake.
 pub(crate) const MOST_BYTES: u64 = 4 << 20;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use mortise_engine::cluster::{Authorization, Credential, Endpoint};
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
@@ -11,7 +12,6 @@ use url::Url;
 
 use super::invalid::{Invalid, Within};
 use super::values::{FromText, OrderedMap, Scalar};
-use crate::cluster::{Authorization, Credential, Endpoint};
 
 /// A server that is asked over HTTP. Its files and variables are read anew for each fetch.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]

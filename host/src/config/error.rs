@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::LazyLock;
 
+use mortise_engine::input::Position;
 use regex::Regex;
 
 use super::excerpt::Excerpt;
-use crate::input::Position;
 
 /// Why a config, or a plugin that it enables, was refused.
 ///
@@ -26,7 +26,7 @@ pub struct ConfigError {
     pub(super) excerpt: Option<Box<Excerpt>>,
 }
 
-crate::text::debug_as_display!(ConfigError);
+mortise_engine::debug_as_display!(ConfigError);
 
 impl ConfigError {
     /// Makes an error that no line of a config is at fault for.
@@ -65,7 +65,7 @@ impl fmt::Display for ConfigError {
             write!(
                 f,
                 "{}: ",
-                crate::input::Location { file, line: self.line, column: self.column }
+                mortise_engine::input::Location { file, line: self.line, column: self.column }
             )?;
         }
         f.write_str(&self.cause)?;

@@ -7,9 +7,8 @@ use std::fmt;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-
-use crate::input::Position;
-use crate::text::printable;
+use mortise_engine::input::Position;
+use mortise_engine::text::printable;
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Excerpt {

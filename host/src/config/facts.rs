@@ -4,6 +4,9 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
+use mortise_engine::cluster::{FactOrigin, FactSource, ObjectQuery, Pointer, Selector, Text};
+use mortise_engine::spelling::unknown;
+use mortise_engine::time::{Duration, format_duration};
 use regex::Regex;
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -14,9 +17,6 @@ use super::endpoint::{EndpointSpec, decode_endpoint};
 use super::invalid::{Invalid, Within};
 use super::selector::SelectorSpec;
 use super::values::{FromText, Malformed, MayBeBlank, Scalar};
-use crate::cluster::{FactOrigin, FactSource, ObjectQuery, Pointer, Selector, Text};
-use crate::spelling::unknown;
-use crate::time::{Duration, format_duration};
 
 /// A plan keeps one bit for each fact in a `u64`.
 pub(super) const MOST_FACTS: usize = 64;

@@ -2,13 +2,13 @@
 
 use std::fmt::Display;
 
+use mortise_engine::karpenter::{FeatureGate, Options, Version};
+use mortise_engine::spelling::Suggestion;
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::invalid::{Invalid, Within};
 use super::values::{FromText, OrderedMap, Scalar};
-use crate::karpenter::{FeatureGate, Options, Version};
-use crate::spelling::Suggestion;
 
 /// What Karpenter runs with. Each key overrides what its Pod shows.
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]

@@ -2,14 +2,14 @@
 
 use std::fmt::Display;
 
+use mortise_engine::input::parse_quantity;
+use mortise_engine::time::Duration;
+use mortise_sandbox::Limits;
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::invalid::Invalid;
 use super::values::{FromText, Malformed, Scalar};
-use crate::input::parse_quantity;
-use crate::plugin::Limits;
-use crate::time::Duration;
 
 /// What one plugin may use in one planning pass.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use mortise_engine::cluster::{FactSource, Text};
+use mortise_engine::plan::Plugin;
+use mortise_engine::text::sha256;
+use mortise_sandbox::cache::Cache;
+use mortise_sandbox::{LoadError, Runtime};
 use serde_json::Value;
 
 use super::facts::{FactError, find_fact};
 use super::registrations::check_registrations;
 use super::{Config, ConfigError, Location, PluginConfig, stand_in};
-use crate::cache::Cache;
-use crate::cluster::{FactSource, Text};
-use crate::plan::Plugin;
-use crate::plugin::{LoadError, Runtime};
-use crate::text::sha256;
 
 /// Why a plugin may not run with what its entry pins or grants.
 #[derive(Debug, thiserror::Error)]

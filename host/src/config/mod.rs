@@ -46,11 +46,11 @@ pub(crate) use schema::schema_of;
 pub(crate) use source::Source;
 pub(crate) use spec::{ConfigSpec, SafetySpec};
 
-use crate::cache::Cache;
-use crate::cluster::{FactSource, Reason};
-use crate::karpenter::Stated;
-use crate::plan::Mode;
-use crate::rules::Settings;
+use mortise_engine::cluster::{FactSource, Reason};
+use mortise_engine::karpenter::Stated;
+use mortise_engine::plan::Mode;
+use mortise_engine::rules::Settings;
+use mortise_sandbox::cache::Cache;
 use plugins::NameError;
 
 /// A config that has been read and checked, as far as that can be done without its plugins.

@@ -4,6 +4,10 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
+use mortise_engine::cluster::{FactSource, Field};
+use mortise_engine::plan::{Mode, OnError};
+use mortise_engine::time::Duration;
+use mortise_sandbox::PluginOptions;
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -15,10 +19,6 @@ use super::limits::LimitsSpec;
 use super::pools::NodePools;
 use super::source::Source;
 use super::values::{FromText, Malformed, MayBeBlank, Scalar};
-use crate::cluster::{FactSource, Field};
-use crate::plan::{Mode, OnError};
-use crate::plugin::PluginOptions;
-use crate::time::Duration;
 
 /// A plugin to load, with its settings and what it is allowed.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]

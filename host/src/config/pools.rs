@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use mortise_engine::rules::PoolSet;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::values::Scalar;
-use crate::rules::PoolSet;
 
 /// The word `all`, or a list of names that is not empty.
 #[derive(Debug, Clone, Default)]

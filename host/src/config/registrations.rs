@@ -4,11 +4,12 @@
 
 use std::fmt::Display;
 
+use mortise_engine::cluster::Reason;
+use mortise_engine::plan::Plugin;
+use mortise_engine::spelling::unknown;
+
 use super::facts::find_fact;
 use super::{Config, ConfigError, Location};
-use crate::cluster::Reason;
-use crate::plan::Plugin;
-use crate::spelling::unknown;
 
 #[derive(Debug, thiserror::Error)]
 enum ReasonError {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::LazyLock;
 
+use mortise_engine::cluster::{Operator, Requirement, Selector};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::de::{Error, MapAccess, Visitor};
@@ -10,7 +11,6 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::invalid::Invalid;
 use super::values::{Malformed, OrderedMap, Scalar};
-use crate::cluster::{Operator, Requirement, Selector};
 
 /// A selector on labels, in one of three forms.
 #[derive(Debug, Clone, Serialize, JsonSchema)]

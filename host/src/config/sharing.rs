@@ -2,13 +2,13 @@
 
 use std::fmt::Display;
 
+use mortise_engine::cluster::Text;
+use mortise_engine::plan::Mode;
+use mortise_engine::rules::UnknownPlugin;
 use serde_json::Value;
 
 use super::source::SourceError;
 use super::{Config, PluginConfig, Source};
-use crate::cluster::Text;
-use crate::plan::Mode;
-use crate::rules::UnknownPlugin;
 
 /// Returns the config as JSON without the URLs of its facts, which may hold a key.
 pub(super) fn without_urls(mut config: Value) -> Text {

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::cache::Cache;
-use crate::plugin::{MOST_FILE_BYTES, bundled};
 #[cfg(feature = "oci")]
 use crate::registry::{Reference, RegistryError};
-use crate::spelling::unknown;
+use mortise_engine::spelling::unknown;
+use mortise_sandbox::cache::Cache;
+use mortise_sandbox::{MOST_FILE_BYTES, bundled};
 
 /// The value of a plugin's `use`.
 #[derive(Debug, Clone)]

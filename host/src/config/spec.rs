@@ -3,6 +3,9 @@
 //! The doc comments of the `…Spec` types are read by users: they become the descriptions in
 //! `mortise schema config`, and the tables of keys in `docs/config.md`.
 
+use mortise_engine::cluster::Limit;
+use mortise_engine::rules::Safety;
+use mortise_engine::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,9 +15,6 @@ use super::invalid::Invalid;
 use super::karpenter::KarpenterSpec;
 use super::plugins::PluginSpec;
 use super::values::{MayBeBlank, Scalar};
-use crate::cluster::Limit;
-use crate::rules::Safety;
-use crate::time::Duration;
 
 /// The plugins, facts, budgets and limits that mortise adds to Karpenter's own rules.
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]

@@ -1,10 +1,10 @@
 //! What a controller runs with while its config, or a plugin of it, cannot be loaded.
 
+use mortise_engine::cluster::{Node, Reason};
+use mortise_engine::plan::{Evaluation, Failure, Mode, Plugin, Policy, Registration, Ruling};
 use serde_json::json;
 
 use super::{Config, ConfigError, PluginConfig};
-use crate::cluster::{Node, Reason};
-use crate::plan::{Evaluation, Failure, Mode, Plugin, Policy, Registration, Ruling};
 
 const MESSAGE: &str = "the controller cannot load it; `mortise status` says why";
 

@@ -6,13 +6,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use mortise_engine::cluster::Limit;
+use mortise_engine::time::{Duration, format_duration, parse_duration};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
-
-use crate::cluster::Limit;
-use crate::time::{Duration, format_duration, parse_duration};
 
 /// A type that is written as one YAML scalar.
 pub(crate) trait FromText: Sized {

@@ -10,9 +10,8 @@ use std::time::Instant;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use kube::client::ClientBuilder;
+use mortise_engine::time::{Duration, Time};
 use tower::util::MapFutureLayer;
-
-use crate::time::{Duration, Time};
 
 /// The server's time at one of our instants, from which any other is reckoned.
 #[derive(Debug, Clone)]
@@ -84,7 +83,7 @@ mod tests {
 
     /// How many milliseconds a clock is ahead of a reply's `Date`, when the reply arrives after 20 ms.
     fn lead_after_reply(lead_before: i64) -> i64 {
-        let date = crate::time::at("2027-03-10T12:00:00Z");
+        let date = "2027-03-10T12:00:00Z".parse::<Time>().unwrap();
         let clock = ServerClock::starting_at(date + Duration::milliseconds(lead_before));
         let sent = clock.0.lock().unwrap().0;
         let received = sent + std::time::Duration::from_millis(20);

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kube::config::{InClusterError, KubeConfigOptions, Kubeconfig, KubeconfigError};
-
-use crate::input::causes;
+use mortise_engine::input::causes;
 
 /// Which cluster to read. The default follows kubectl's rules.
 #[derive(Debug, Clone, Default)]
@@ -38,7 +37,7 @@ pub(crate) enum ConnectionError {
     Invalid { path: PathBuf, error: Box<KubeconfigError> },
     #[error("no cluster is configured: choose one with KUBECONFIG or --context")]
     NoContext,
-    #[error("{}", crate::spelling::unknown("context", name, known))]
+    #[error("{}", mortise_engine::spelling::unknown("context", name, known))]
     UnknownContext { name: String, known: Vec<String> },
     #[error("{}", causes(.0))]
     UnusableContext(Box<KubeconfigError>),

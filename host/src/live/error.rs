@@ -3,9 +3,10 @@
 use std::error::Error;
 use std::{fmt, io};
 
+use mortise_engine::cluster::Record;
+use mortise_engine::input::{Fault, InputError, LiveFailure, causes};
+
 use super::connection::ConnectionError;
-use crate::cluster::Record;
-use crate::input::{Fault, InputError, LiveFailure, causes};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum LiveError {
@@ -66,7 +67,7 @@ impl From<LiveError> for InputError {
                 ListError::Object(_) => (LiveFailure::InvalidReply, None),
             },
         };
-        Self::Live { cause, failure, underlying }
+        Self::live(cause, failure, underlying)
     }
 }
 

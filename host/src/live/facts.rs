@@ -5,14 +5,14 @@ use std::sync::Arc;
 use kube::api::ListParams;
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::discovery::Scope;
+use mortise_engine::cluster::{Canonical, Fact, FactFailure, FactSource, FactTooBig, ObjectQuery};
+use mortise_engine::input::{Input, ObjectList, causes};
+use mortise_engine::time::{Duration, format_duration};
 use tokio::time::timeout;
 
 use super::error::explain;
 use super::pager::{PAGE_SIZE, Pager};
 use super::{Fetcher, Server};
-use crate::cluster::{Canonical, Fact, FactFailure, FactSource, FactTooBig, ObjectQuery};
-use crate::input::{Input, ObjectList, causes};
-use crate::time::{Duration, format_duration};
 
 /// Why a fact that is a list of objects has no value.
 #[derive(Debug, thiserror::Error)]

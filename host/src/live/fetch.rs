@@ -1,17 +1,17 @@
 //! Asks Prometheus, or any server of JSON. No message has a secret, a URL's path or a reply's text.
 
 use base64::Engine;
+use mortise_engine::cluster::canonical::reserve;
+use mortise_engine::cluster::{
+    Authorization, Canonical, Credential, Endpoint, Fact, FactOrigin, FactSource, FactTooBig,
+};
+use mortise_engine::input::{as_utf8, causes};
+use mortise_engine::time::{Duration, format_duration};
 use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 
 use super::clock::{date_of, parse_http_date};
 use super::prometheus::{QueryError, Reply};
-use crate::cluster::canonical::reserve;
-use crate::cluster::{
-    Authorization, Canonical, Credential, Endpoint, Fact, FactOrigin, FactSource, FactTooBig,
-};
-use crate::input::{as_utf8, causes};
-use crate::time::{Duration, format_duration};
 
 /// A mistake on the server must not silence a fact for days.
 const LONGEST_RETRY_AFTER: Duration = Duration::hours(1);

@@ -1,12 +1,12 @@
 //! Reads the state of mortise's controller, and the history that it keeps in a ConfigMap.
 
 use kube::api::ListParams;
+use mortise_engine::cluster::{Purpose, Record};
+use mortise_engine::input::Input;
 use serde::de::IgnoredAny;
 
 use super::pager::Pager;
 use super::{ListError, LiveError, Server, Step, find_installation};
-use crate::cluster::{Purpose, Record};
-use crate::input::Input;
 
 /// `named` is the namespace that the user gave, if any.
 pub(super) async fn read_controller(

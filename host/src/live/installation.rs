@@ -5,11 +5,11 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::core::DynamicObject;
 use kube::{Client, Resource, ResourceExt};
+use mortise_engine::cluster::{ControllerPod, Gate, Installation, Kind, Text};
+use mortise_engine::time::{Duration, Time};
 
 use super::ServerClock;
 use super::pager::Pager;
-use crate::cluster::{ControllerPod, Gate, Installation, Kind, Text};
-use crate::time::{Duration, Time};
 
 const CHART_LABELS: &str = "app.kubernetes.io/name=mortise,app.kubernetes.io/component=controller";
 
@@ -22,7 +22,7 @@ pub(crate) async fn find_installation(
     clock: &ServerClock,
     named: Option<&str>,
 ) -> kube::Result<(Option<Text>, Option<Installation>)> {
-    let path = crate::input::Resource::path_of(Kind::Gate);
+    let path = mortise_engine::input::Resource::path_of(Kind::Gate);
     let gates = list_if_allowed::<DynamicObject>(client, path, ListParams::default()).await?;
     if gates.is_none() && named.is_none() && is_gate_served(client).await {
         return Ok((None, None));

@@ -4,12 +4,12 @@
 //! exceptions are in `read_objects`.
 
 use kube::api::ListParams;
+use mortise_engine::cluster::{Kind, Purpose};
+use mortise_engine::input::{Input, KARPENTER_LABEL, Resource};
 use serde::de::IgnoredAny;
 
 use super::pager::{PAGE_SIZE, Pager};
 use super::{Connection, ListError, LiveError, Server, Step, is_gate_served};
-use crate::cluster::{Kind, Purpose};
-use crate::input::{Input, KARPENTER_LABEL, Resource};
 
 /// Returns the resources that describe new nodes and that may not be listed.
 pub(super) async fn read_objects(

@@ -27,7 +27,7 @@ pub(crate) use pager::{PAGE_SIZE, Pager};
 pub(crate) use scrape::scrape_leader;
 pub(crate) use server::Server;
 
-use crate::input::{Input, InputError, LiveCluster};
+use mortise_engine::input::{Input, InputError, LiveCluster};
 
 impl LiveCluster for Connection {
     fn read_into(

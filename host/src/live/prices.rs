@@ -1,8 +1,9 @@
 //! Makes a catalog from the prices that Karpenter publishes.
 
+use mortise_engine::cluster::Kind;
+use mortise_engine::input::{Input, Resource, replicas_with_prices};
+
 use super::{Server, scrape_leader};
-use crate::cluster::Kind;
-use crate::input::{Input, Resource, replicas_with_prices};
 
 /// Karpenter is not asked if the input already has a catalog with prices. A failure is a warning.
 pub(super) async fn read_prices(input: &mut Input, server: &Server) {

@@ -1,10 +1,9 @@
 //! Reads the answer to an instant query of Prometheus, or of a server that speaks its API.
 
+use mortise_engine::cluster::canonical::UnsortedList;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-
-use crate::cluster::canonical::UnsortedList;
 
 /// Why a reply has no samples. Each message follows the server's name, and has no secret in it.
 #[derive(Debug, thiserror::Error)]

@@ -4,11 +4,10 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::{AsyncBufReadExt, AsyncReadExt};
-
-use crate::cluster::Text;
-use crate::input::{GaugeError, Gauges, PREFIX, causes};
-use crate::karpenter::Replica;
-use crate::time::Time;
+use mortise_engine::cluster::Text;
+use mortise_engine::input::{GaugeError, Gauges, PREFIX, causes};
+use mortise_engine::karpenter::Replica;
+use mortise_engine::time::Time;
 
 /// The API server itself waits half a minute for a pod that a firewall shields.
 const TIMEOUT: Duration = Duration::from_secs(8);

@@ -1,8 +1,9 @@
 //! The one way to connect to the API server.
 
+use mortise_engine::time::Time;
+
 use super::connection::ConnectionError;
 use super::{ListError, LiveError, ServerClock, Step};
-use crate::time::Time;
 
 /// A client of the API server, with the clock that its replies set.
 pub(crate) struct Server {

@@ -1,8 +1,7 @@
 //! The layout of a Wasm artifact, as the CNCF's Wasm working group has it.
 
+use mortise_sandbox::MOST_FILE_BYTES;
 use serde::Deserialize;
-
-use crate::plugin::MOST_FILE_BYTES;
 
 pub(super) const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 
@@ -68,7 +67,7 @@ pub(super) struct Metadata {
 
 /// Neither document holds the current time, so the same plugin always gets the same digest.
 #[cfg(feature = "cli")]
-pub(super) fn describe(component: &[u8], contents: &crate::plugin::Inspection) -> Metadata {
+pub(super) fn describe(component: &[u8], contents: &mortise_sandbox::Inspection) -> Metadata {
     use serde_json::json;
 
     let descriptor = |media_type, bytes| json!({"mediaType": media_type, "digest": super::digest_of(bytes), "size": bytes.len()});

@@ -9,9 +9,8 @@ use std::fmt;
 use client::Client;
 pub(crate) use error::RegistryError;
 use error::{Outage, TransferError};
-
-use crate::cache::{Cache, CacheKind};
-use crate::text::sha256;
+use mortise_engine::text::sha256;
+use mortise_sandbox::cache::{Cache, CacheKind};
 
 /// `oci://HOST/REPOSITORY`, with a tag (`latest` by default), a digest or both.
 #[derive(Debug, Clone)]
@@ -58,7 +57,7 @@ impl Reference {
     pub(crate) fn push(
         &self,
         component: &[u8],
-        contents: &crate::plugin::Inspection,
+        contents: &mortise_sandbox::Inspection,
     ) -> Result<Self, RegistryError> {
         if self.is_pinned() {
             return Err(RegistryError::PushToDigest(self.clone().into()));

@@ -2,6 +2,10 @@
 
 use std::fmt::{self, Display};
 
+use mortise_engine::plan::{NodePlan, Plan, Verdict};
+use mortise_engine::rules::{Blocker, Cause};
+use mortise_engine::spelling::unknown;
+use mortise_engine::time::{Time, format_time};
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
@@ -12,10 +16,6 @@ use super::report::Difference;
 use super::spec::ScenarioSpec;
 use crate::config::Location;
 use crate::config::values::{FromText, Scalar};
-use crate::plan::{NodePlan, Plan, Verdict};
-use crate::rules::{Blocker, Cause};
-use crate::spelling::unknown;
-use crate::time::{Time, format_time};
 
 /// A verdict, a verdict and a reason, or a map. What is left out is not compared.
 #[derive(JsonSchema)]

@@ -20,20 +20,21 @@ pub use report::TestReport;
 pub use size::Size;
 pub use spec::scenario_schema;
 
-use crate::cache::Cache;
-use crate::cluster::{FactOrigin, FactSource};
+use expectation::Expectation;
+use mortise_engine::cluster::{FactOrigin, FactSource};
+use mortise_engine::input::files_below;
+use mortise_engine::plan::{LogLine, Plan, PlanError};
+use mortise_engine::time::Time;
+use mortise_sandbox::cache::Cache;
+use mortise_sandbox::{Limits, Runtime};
+use report::{Difference, Forecast, Outcome};
+use spec::ScenarioSpec;
+
 use crate::config::{
     Config, ConfigError, ConfigSpec, Invalid, Location, PluginConfig, PluginSpec, Source, Within,
     add_fact, parse_documents, parse_fact_name, read_text,
 };
-use crate::input::files_below;
-use crate::plan::{LogLine, Plan, PlanError};
 use crate::planner::Planner;
-use crate::plugin::{Limits, Runtime};
-use crate::time::Time;
-use expectation::Expectation;
-use report::{Difference, Forecast, Outcome};
-use spec::ScenarioSpec;
 
 struct Scenario {
     location: Location,
@@ -268,6 +269,7 @@ impl Scenario {
                     outcome.log.push(format!("warning: {text}"));
                     warnings.push(text);
                 }
+                other => outcome.log.push(format!("{other:?}")),
             }
         }
         if let Some(expected) = &self.warning

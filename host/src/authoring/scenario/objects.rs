@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use mortise_engine::time::{Duration, Time, format_time};
 use serde_json::{Value, json};
 
 use super::spec::{
@@ -11,7 +12,6 @@ use super::spec::{
 };
 use crate::config::values::Scalar;
 use crate::config::{Invalid, Within};
-use crate::time::{Duration, Time, format_time};
 
 /// The label of the spare node, which takes the pods of underutilized nodes. Those pods select it.
 const SPARE_LABEL: &str = "mortise/spare";

@@ -1,19 +1,19 @@
 //! `plugin record`: a few nodes of a real cluster as a scenario.
 
 use anyhow::{Context, Result, bail};
+use mortise_engine::cluster::Reason;
+use mortise_engine::input::Dump;
+use mortise_engine::plan::Plan;
+use mortise_engine::spelling::{Suggestion, unknown};
+use mortise_engine::text::{printable, to_json_line, to_yaml};
+use mortise_engine::time::{Time, format_time};
 use serde_json::{Map, Value, json};
 
 use super::Scenario;
 use super::expectation::expectation_met_by;
 use super::selection::{DumpObject, DumpObjects, Extent};
-use crate::cluster::Reason;
 use crate::config::{Config, MOST_BYTES, PluginConfig, parse_documents};
-use crate::input::Dump;
-use crate::plan::Plan;
 use crate::planner::Planner;
-use crate::spelling::{Suggestion, unknown};
-use crate::text::{printable, to_json_line, to_yaml};
-use crate::time::{Time, format_time};
 
 /// A recording copies these keys from the plugin's entry.
 const COPIED_FROM_PLUGIN: [&str; 6] =

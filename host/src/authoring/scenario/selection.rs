@@ -3,10 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
+use mortise_engine::input::Dump;
+use mortise_engine::plan::Plan;
 use serde_json::{Map, Value};
-
-use crate::input::Dump;
-use crate::plan::Plan;
 
 /// With more nodes than this, a recording would be a dump and no test.
 const MOST_NODES: usize = 100;

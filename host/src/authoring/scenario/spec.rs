@@ -4,20 +4,20 @@
 
 use std::fmt::Display;
 
+use mortise_engine::cluster::Field;
+use mortise_engine::input::parse_quantity;
+use mortise_engine::spelling::unknown;
+use mortise_engine::time::{Duration, Time};
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::expectation::ExpectationSpec;
-use crate::cluster::Field;
 use crate::config::values::{FromText, Malformed, MayBeBlank, OrderedMap, Scalar, quote};
 use crate::config::{
     BudgetSpec, KarpenterSpec, LimitsSpec, NodePools, OnErrorSpec, SafetySpec, schema_of,
 };
-use crate::input::parse_quantity;
-use crate::spelling::unknown;
-use crate::time::{Duration, Time};
 
 /// Returns the JSON Schema of a scenario.
 pub fn scenario_schema() -> Value {

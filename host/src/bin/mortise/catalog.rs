@@ -82,8 +82,8 @@ impl Arguments {
         let catalog = import.finish(self.at.unwrap_or_else(chrono::Utc::now))?;
         terminal::warnings(&catalog.warnings);
         terminal::print(&match self.output {
-            Format::Yaml => mortise::report::to_yaml(&catalog),
-            Format::Json => mortise::report::to_json(&catalog) + "\n",
+            Format::Yaml => mortise_engine::text::to_yaml(&catalog),
+            Format::Json => mortise_engine::text::to_json(&catalog) + "\n",
         })?;
         Ok(ExitCode::SUCCESS)
     }

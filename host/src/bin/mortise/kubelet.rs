@@ -44,7 +44,7 @@ Examples:
 pub struct Render {
     /// The program that reads the settings
     #[arg(long, value_enum, default_value_t)]
-    target: SettingsFormat,
+    target: Target,
     /// The time for all pods: shutdownGracePeriod
     #[arg(long, value_name = "DURATION", value_parser = mortise::time::parse_duration)]
     total: Option<Duration>,
@@ -57,6 +57,27 @@ pub struct Render {
     /// json and yaml describe the settings; the default prints them
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Target {
+    /// The kubelet's own configuration file
+    #[default]
+    Kubelet,
+    /// The user data of AL2023
+    Nodeadm,
+    /// The user data of Bottlerocket
+    Bottlerocket,
+}
+
+impl Target {
+    fn format(self) -> SettingsFormat {
+        match self {
+            Self::Kubelet => SettingsFormat::Kubelet,
+            Self::Nodeadm => SettingsFormat::Nodeadm,
+            Self::Bottlerocket => SettingsFormat::Bottlerocket,
+        }
+    }
 }
 
 impl Command {
@@ -77,7 +98,7 @@ impl Command {
                     Some(total) => Wanted::Periods { total, critical: *critical },
                     None => Wanted::Groups(group.clone()),
                 };
-                let rendered = wanted.render(*target)?;
+                let rendered = wanted.render(target.format())?;
                 terminal::warnings(&rendered.warnings);
                 output.print(&Versioned::new(&rendered), format_args!("{}", rendered.text))?;
             }

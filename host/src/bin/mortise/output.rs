@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use mortise::Plan;
 use mortise::plan::{LogLine, PluginOutcome, Warning};
-use mortise::report::FormatVersion;
+use mortise_engine::report::FormatVersion;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -35,8 +35,8 @@ impl Format {
         let width = terminal::width().unwrap_or(0).min(u16::MAX.into());
         terminal::print(&match self {
             Self::Table | Self::Wide => format!("{for_people:#width$}"),
-            Self::Json => mortise::report::to_json(result) + "\n",
-            Self::Yaml => mortise::report::to_yaml(result),
+            Self::Json => mortise_engine::text::to_json(result) + "\n",
+            Self::Yaml => mortise_engine::text::to_yaml(result),
         })
     }
 }

@@ -6,7 +6,8 @@ use mortise::authoring::{self, Catalogue, PluginCommands, Profile, Shipment, Tes
 use mortise::controller::Outcome;
 use mortise::controller::on_call::{History, Status};
 use mortise::kubelet::Rendered;
-use mortise::report::{schema, to_json};
+use mortise_engine::report::schema;
+use mortise_engine::text::to_json;
 
 use crate::controller::Writes;
 use crate::output::Versioned;

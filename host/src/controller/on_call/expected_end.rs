@@ -3,11 +3,12 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use crate::cluster::Cluster;
-use crate::plan::Progress;
+use mortise_engine::cluster::Cluster;
+use mortise_engine::plan::Progress;
+use mortise_engine::simulate::{Scenario, Simulation};
+use mortise_engine::time::{Duration, Time, format_duration};
+
 use crate::planner::Planner;
-use crate::simulate::{Scenario, Simulation};
-use crate::time::{Duration, Time, format_duration};
 
 /// The spans that are simulated. The short ones come first, since most rollouts end soon and
 /// someone is waiting for the answer.

@@ -4,19 +4,19 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
+use mortise_engine::cluster::{Cluster, Details, PoolEvent, PoolEventKind, Record, Tally, Text};
+use mortise_engine::input::Input;
+use mortise_engine::plan::{self, Plan, PlanError};
+use mortise_engine::report::FormatVersion;
+use mortise_engine::rules::{Breach, Situation};
+use mortise_engine::spelling::Suggestion;
+use mortise_engine::time::Time;
+use mortise_reconciler::reconciler::cause_for_history;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::status_json::BreachEntry;
-use crate::cluster::{Cluster, Details, PoolEvent, PoolEventKind, Record, Tally, Text};
-use crate::controller::reconciler::cause_for_history;
-use crate::input::Input;
-use crate::plan::{self, Plan, PlanError};
 use crate::planner::Planner;
-use crate::report::FormatVersion;
-use crate::rules::{Breach, Situation};
-use crate::spelling::Suggestion;
-use crate::time::Time;
 
 /// Which part of a history to show.
 #[derive(Debug, Default)]
@@ -284,7 +284,7 @@ fn entries(plan: &Plan, situation: &Situation) -> Vec<DisruptionEntry> {
     });
     let leaving =
         situation.history().iter().filter(|disruption| disruption.node.is_some()).cloned();
-    let others = leaving.chain(crate::rules::unrecorded(cluster)).map(|disruption| {
+    let others = leaving.chain(mortise_engine::rules::unrecorded(cluster)).map(|disruption| {
         let node = disruption.node.map(|node_index| &cluster.nodes()[node_index]);
         let claim = node.and_then(|node| node.claim_name());
         let known = recorded.iter().rfind(|entry| Some(&*entry.claim) == claim);

@@ -3,11 +3,11 @@
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::Style;
+use mortise_engine::report::columns::{Page, Row};
+use mortise_engine::text::count;
+use mortise_engine::time::{Time, format_duration, format_time};
 
 use super::history::{DisruptionEntry, DowntimeEntry, History, PoolEventEntry};
-use crate::report::columns::{Page, Row};
-use crate::text::count;
-use crate::time::{Time, format_duration, format_time};
 
 const TITLES: [&str; 5] = ["STARTED", "POOL", "NODE", "REASON", "WHAT HAPPENED"];
 

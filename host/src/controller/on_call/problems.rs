@@ -1,12 +1,13 @@
 //! What is stuck or left behind, for the top of `status`.
 
+use mortise_engine::cluster::annotations::HeldBy;
+use mortise_engine::cluster::{Cluster, ControllerNote, Installation, Node};
+use mortise_engine::plan::{Mode, Note, Plan, Progress, Warning};
+use mortise_engine::rules::Situation;
+use mortise_engine::text::{count, some_of};
+use mortise_engine::time::{Duration, format_time};
+
 use super::status_json::BreachEntry;
-use crate::cluster::annotations::HeldBy;
-use crate::cluster::{Cluster, ControllerNote, Installation, Node};
-use crate::plan::{Mode, Note, Plan, Progress, Warning};
-use crate::rules::Situation;
-use crate::text::{count, some_of};
-use crate::time::{Duration, format_time};
 
 /// A node counts as stuck only after this time, since it is normal for a PDB to hold a drain briefly.
 const STUCK_AFTER: Duration = Duration::minutes(10);
@@ -83,7 +84,7 @@ pub(super) fn of_controller(
 /// Describes the holds and gates that a controller has left behind, if the warning is about those.
 fn left_behind(warning: &Warning) -> Option<String> {
     match warning {
-        Warning::NoController { holds, gates: 0 } => Some(format!(
+        Warning::NoController { holds, gates: 0, .. } => Some(format!(
             "No controller is enforcing, and {} left behind. Start the controller, or lift them: mortise release -n NAMESPACE",
             count(*holds, "hold") + if *holds == 1 { " is" } else { " are" }
         )),

@@ -1,10 +1,11 @@
 //! What has become of a request to replace a node.
 
-use crate::cluster::Cluster;
-use crate::plan::{Note, PlanError, Verdict};
+use mortise_engine::cluster::Cluster;
+use mortise_engine::plan::{Note, PlanError, Verdict};
+use mortise_engine::rules::Blocker;
+use mortise_engine::time::{Time, format_time, round_up};
+
 use crate::planner::Planner;
-use crate::rules::Blocker;
-use crate::time::{Time, format_time, round_up};
 
 /// Where a request stands. Each variant has sentences that say so to a person.
 #[derive(Debug, Clone, PartialEq)]

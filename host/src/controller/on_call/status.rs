@@ -1,6 +1,13 @@
 //! Finds out what the controller is doing, pool by pool.
 
 use anyhow::{Context, Result, bail};
+use mortise_engine::cluster::{Cluster, ControllerNote, Installation, Node};
+use mortise_engine::plan::{self, NodePlan, Plan, Progress, Verdict, Warning};
+use mortise_engine::report::FormatVersion;
+use mortise_engine::rules::{Blocker, Situation};
+use mortise_engine::text::sha256;
+use mortise_engine::threads::on_plugin_threads;
+use mortise_engine::time::{Duration, Time, round_up};
 
 use super::expected_end::{NoExpectedEnd, expected_ends};
 use super::history::breaches_since;
@@ -9,14 +16,7 @@ use super::status_json::{
     ConfigInForce, Controller, DisruptedNode, HeldNodes, PauseEntry, PauseInForce, Pool, Rollout,
     Status,
 };
-use crate::cluster::{Cluster, ControllerNote, Installation, Node};
-use crate::plan::{self, NodePlan, Plan, Progress, Verdict, Warning};
 use crate::planner::Planner;
-use crate::report::FormatVersion;
-use crate::rules::{Blocker, Situation};
-use crate::text::sha256;
-use crate::threads::on_plugin_threads;
-use crate::time::{Duration, Time, round_up};
 
 /// A breach needs attention for this long.
 const BREACH_IS_RECENT: Duration = Duration::days(1);

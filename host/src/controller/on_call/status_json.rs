@@ -1,12 +1,11 @@
 //! What `mortise status` has found. These types are its JSON, and `mortise schema status` prints
 //! their doc comments.
 
+use mortise_engine::cluster::{ControllerState, GateReason, Pause, Text};
+use mortise_engine::report::FormatVersion;
+use mortise_engine::time::Time;
 use schemars::JsonSchema;
 use serde::Serialize;
-
-use crate::cluster::{ControllerState, GateReason, Pause, Text};
-use crate::report::FormatVersion;
-use crate::time::Time;
 
 /// What the controller is doing, how far each rollout is, and what is stuck.
 #[derive(Debug, Serialize, JsonSchema)]

@@ -3,14 +3,14 @@
 use std::fmt::{Display, Formatter, Result};
 
 use anstyle::AnsiColor;
+use mortise_engine::cluster::ControllerState;
+use mortise_engine::report::columns::Page;
+use mortise_engine::text::{count, some_of};
+use mortise_engine::time::{Time, format_time};
 
 use super::status_json::{
     ConfigInForce, Controller, DisruptedNode, PauseInForce, Pool, Rollout, Status,
 };
-use crate::cluster::ControllerState;
-use crate::report::columns::Page;
-use crate::text::{count, some_of};
-use crate::time::{Time, format_time};
 
 const MOST_PROBLEMS: usize = 10;
 const MOST_LEAVING: usize = 5;

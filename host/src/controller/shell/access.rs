@@ -8,15 +8,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use hyper::StatusCode;
+use mortise_engine::cluster::Fact;
+use mortise_engine::input::{CatalogDocument, FrozenFact};
+use mortise_engine::text::sha256;
+use mortise_engine::time::Time;
 use serde::{Deserialize, Serialize};
 
 use super::api::Api;
-use crate::cluster::Fact;
 use crate::config::Config;
-use crate::input::{CatalogDocument, FrozenFact};
 use crate::planner::Planner;
-use crate::text::sha256;
-use crate::time::Time;
 
 pub(super) const SECRET: &str = "mortise-access";
 pub(super) const HEADER: &str = "x-mortise-access";

@@ -8,15 +8,15 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::PostParams;
 use kube::client::Body;
 use kube::core::{Status, request};
+use mortise_engine::cluster::annotations::MANAGER;
+use mortise_engine::cluster::{Field, Installation, Kind, Record};
+use mortise_engine::input::{Resource, WatchReader, causes};
+use mortise_reconciler::failure::ApiError;
+use mortise_reconciler::probe::Probe;
+use mortise_reconciler::reconciler::{Now, REQUEST_TIMEOUT, Reply, Request};
 use serde_json::Value;
 
-use crate::cluster::annotations::MANAGER;
-use crate::cluster::{Field, Installation, Kind, Record};
 use crate::controller::Write;
-use crate::controller::failure::ApiError;
-use crate::controller::probe::Probe;
-use crate::controller::reconciler::{Now, REQUEST_TIMEOUT, Reply, Request};
-use crate::input::{Resource, WatchReader, causes};
 use crate::live::{Connection, Server, ServerClock};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);

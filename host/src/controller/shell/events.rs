@@ -7,16 +7,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use mortise_engine::cluster::{Cluster, Kind, PoolEvent, PoolEventKind, Text};
+use mortise_engine::text::clipped;
+use mortise_engine::time::format_time;
+use mortise_reconciler::steps::gated_reasons_in_words;
+use mortise_reconciler::write::{Action, Target, Write};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::api::Api;
 use super::metrics::Metrics;
-use crate::cluster::{Cluster, Kind, PoolEvent, PoolEventKind, Text};
-use crate::controller::steps::gated_reasons_in_words;
-use crate::controller::write::{Action, Target, Write};
-use crate::text::clipped;
-use crate::time::format_time;
 
 /// Once this many Events wait, those that are not important are dropped and counted.
 const MOST_WAITING: usize = 200;

@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use kube::runtime::watcher;
+use mortise_engine::cluster::{FactSource, FactValue, ObjectQuery};
+use mortise_engine::input::ObjectList;
+use mortise_reconciler::failure::{ApiError, Backoff, HEALTHY_AFTER};
+use mortise_reconciler::options::std_duration;
+use mortise_reconciler::reconciler::{FactNews, Input, Observation};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::api::Api;
 use super::watch::observe;
-use crate::cluster::{FactSource, FactValue, ObjectQuery};
-use crate::controller::failure::{ApiError, Backoff, HEALTHY_AFTER};
-use crate::controller::options::std_duration;
-use crate::controller::reconciler::{FactNews, Input, Observation};
-use crate::input::ObjectList;
 use crate::live::{FetchError, Fetcher, discover};
 
 /// Changes are gathered for this long, since each new value is a copy of the whole list.

@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 
-use crate::controller::options::{GatedPools, Options};
-use crate::time::{Duration, parse_duration, whole_seconds};
+use mortise_engine::time::{Duration, parse_duration, whole_seconds};
+use mortise_reconciler::options::{GatedPools, Options};
 
 /// The flags of `mortise run`.
 #[derive(Debug, Clone, clap::Args)]

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use mortise_reconciler::failure::ApiError;
 use serde_json::{Value, json};
 
 use super::api::{Api, WriteMode};
-use crate::controller::failure::ApiError;
 use crate::live::is_gate_served;
 
 /// The gate's manifests, which are the chart's own files, as one stream of YAML. The CRD comes first.

@@ -4,16 +4,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use mortise_engine::cluster::{Cluster, Kind, PoolEvent, PoolEventKind, Reason, Recorded, Text};
+use mortise_engine::plan::{Plan, Steering};
+use mortise_reconciler::reconciler::State;
+use mortise_reconciler::steps::Steps;
+use mortise_reconciler::write::Action;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-
-use crate::cluster::{Cluster, Kind, PoolEvent, PoolEventKind, Reason, Recorded, Text};
-use crate::controller::reconciler::State;
-use crate::controller::steps::Steps;
-use crate::controller::write::Action;
-use crate::plan::{Plan, Steering};
 
 /// The loop comes round every 30 s, and never waits for a plan.
 const STALLED_AFTER: Duration = Duration::from_secs(120);

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
+use mortise_engine::cluster::Kind;
+use mortise_engine::plan::{Change, LogLine, Plan, Steering, Verdict};
+use mortise_engine::text::printable;
 
-use crate::cluster::Kind;
 use crate::controller::Write;
-use crate::plan::{Change, LogLine, Plan, PluginFailure, Steering, Verdict};
-use crate::text::printable;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(3600);
 /// At most this many warnings are remembered, since a plugin may word its warning anew on each pass.
@@ -37,8 +37,8 @@ impl PlanLog {
 
     /// Whether a plugin's failure is new. Only its cause counts, since the node and the count change
     /// from pass to pass.
-    fn is_new_failure(&mut self, plugin: &str, failure: &PluginFailure) -> bool {
-        self.is_news(&format!("{plugin} {} {}", failure.is_crash, failure.message))
+    fn is_new_failure(&mut self, plugin: &str, is_crash: bool, message: &str) -> bool {
+        self.is_news(&format!("{plugin} {is_crash} {message}"))
     }
 
     fn is_news(&mut self, key: &str) -> bool {
@@ -82,7 +82,7 @@ impl PlanLog {
                 }
             }
             if let Some(failure) = &plugin.failure
-                && self.is_new_failure(&plugin.name, failure)
+                && self.is_new_failure(&plugin.name, failure.is_crash, &failure.message)
             {
                 tracing::warn!("{}", printable(&format!("plugin {:?}: {failure}", plugin.name)));
             }
@@ -93,7 +93,7 @@ impl PlanLog {
     /// Logs each verdict that a shadowed plugin would change, unless the last plan had it too.
     fn note_shadows(&mut self, plan: &Plan) {
         let known = std::mem::take(&mut self.shadowed);
-        for (shadow, Change { actual, would_be }) in plan
+        for (shadow, Change { actual, would_be, .. }) in plan
             .shadows
             .iter()
             .flat_map(|shadow| shadow.changes.iter().map(move |change| (shadow, change)))
@@ -132,16 +132,9 @@ impl PlanLog {
 
 #[test]
 fn a_failure_is_told_once_for_each_plugin_and_cause() {
-    let failure = |node: &str, more, message: &str| PluginFailure {
-        hook: crate::plan::Hook::Veto,
-        node: node.into(),
-        message: message.into(),
-        is_crash: false,
-        more,
-    };
     let mut log = PlanLog::default();
-    assert!(log.is_new_failure("a", &failure("n1", 3, "no label")));
-    assert!(!log.is_new_failure("a", &failure("n2", 7, "no label")));
-    assert!(log.is_new_failure("a", &failure("n1", 3, "no fact")));
-    assert!(log.is_new_failure("b", &failure("n1", 3, "no label")));
+    assert!(log.is_new_failure("a", false, "no label"));
+    assert!(!log.is_new_failure("a", false, "no label"));
+    assert!(log.is_new_failure("a", false, "no fact"));
+    assert!(log.is_new_failure("b", false, "no label"));
 }

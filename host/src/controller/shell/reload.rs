@@ -8,17 +8,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use mortise_engine::karpenter::Version;
+use mortise_engine::plan::Plugin;
+use mortise_engine::text::printable;
+use mortise_reconciler::reconciler::Input;
 use tokio::sync::mpsc;
 
 use super::access::InForce;
 use super::metrics::Metrics;
 use super::timing;
 use crate::config::{Config, ConfigError, stand_in};
-use crate::controller::reconciler::Input;
-use crate::karpenter::Version;
-use crate::plan::Plugin;
 use crate::planner::Planner;
-use crate::text::printable;
 
 /// The files are looked at this often. A change takes two looks, and may be a freeze that is urgent.
 const POLL: Duration = Duration::from_millis(250);

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mortise_engine::cluster::Recorded;
+use mortise_engine::text::printable;
+use mortise_reconciler::failure::ApiError;
+use mortise_reconciler::levers::{BudgetEntries, Hold, Lever, Mark};
+use mortise_reconciler::reconciler::{Reconciler, Report, Round, Source, State};
+use mortise_reconciler::write::Write;
+
 use super::access::InForce;
 use super::api::Api;
 use super::events::Events;
 use super::metrics::Metrics;
 use super::plan_log::{PlanLog, log_write};
-use crate::cluster::Recorded;
-use crate::controller::failure::ApiError;
-use crate::controller::levers::{BudgetEntries, Hold, Lever, Mark};
-use crate::controller::reconciler::{Reconciler, Report, Round, Source, State};
-use crate::controller::write::Write;
-use crate::text::printable;
 
 pub(super) struct Reporter {
     is_enforcing: bool,

@@ -7,6 +7,10 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use futures_util::future::FusedFuture;
 use futures_util::{FutureExt, StreamExt};
+use mortise_engine::cluster::{FactSource, Field};
+use mortise_engine::threads::on_plugin_threads;
+use mortise_reconciler::failure::Backoff;
+use mortise_reconciler::reconciler::{Input, Observation, Output, Reconciler, SourceIndex, State};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -18,12 +22,8 @@ use super::metrics::Metrics;
 use super::reporter::Reporter;
 use super::watch::list_and_watch;
 use super::{ConfigSource, http, identity};
-use crate::cluster::{FactSource, Field};
 use crate::controller::RunOptions;
-use crate::controller::failure::Backoff;
-use crate::controller::reconciler::{Input, Observation, Output, Reconciler, SourceIndex, State};
 use crate::live::{Connection, scrape_leader};
-use crate::threads::on_plugin_threads;
 
 /// Once this many inputs wait for the reconciler, the watches wait too.
 const MOST_WAITING: usize = 1024;

@@ -4,11 +4,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::metrics::Metrics;
-use crate::cluster::{Node, Reason};
-use crate::plan::{
+use mortise_engine::cluster::{Node, Reason};
+use mortise_engine::plan::{
     Evaluation, Failure, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage,
 };
+
+use super::metrics::Metrics;
 
 /// Makes the plugin add all the time that it takes to the metrics.
 pub(super) fn measure(plugin: &mut Plugin, metrics: Arc<Metrics>) {

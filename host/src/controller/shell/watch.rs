@@ -7,14 +7,14 @@ use futures_util::{Stream, StreamExt};
 use kube::api::ObjectMeta;
 use kube::core::{ApiResource, DynamicResourceScope, GroupVersionKind};
 use kube::runtime::watcher::{self, Event};
+use mortise_engine::cluster::Field;
+use mortise_engine::input::WatchReader;
+use mortise_reconciler::failure::ApiError;
+use mortise_reconciler::reconciler::{Observation, Source};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::api::{Api, error_of_client, error_of_status, is_watch};
-use crate::cluster::Field;
-use crate::controller::failure::ApiError;
-use crate::controller::reconciler::{Observation, Source};
-use crate::input::WatchReader;
 
 /// The server ends each watch after this many seconds, which shows that the connection is alive.
 const WATCH_SECONDS: u32 = 30;

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use foldhash::HashMap;
+use mortise_engine::cluster::{Catalog, ControllerPod, Fact, FactSource, Installation};
+use mortise_engine::input::{parse_catalog, thaw};
+use mortise_reconciler::failure::ApiError;
 
 use super::{Session, config_map, note_of};
-use crate::cluster::{Catalog, ControllerPod, Fact, FactSource, Installation};
 use crate::config::Config;
-use crate::controller::failure::ApiError;
 use crate::controller::shell::access::{self, State};
 use crate::controller::shell::api::{Api, error_of_reply, within};
-use crate::input::{parse_catalog, thaw};
 use crate::live::Connection;
 use crate::planner::Planner;
 

@@ -4,9 +4,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use mortise_engine::cluster::{Cluster, Installation, Kind};
 
 use super::{Session, list, note_of};
-use crate::cluster::{Cluster, Installation, Kind};
 
 /// Between two leaders, the Lease is free for a moment.
 const BETWEEN_LEADERS: Duration = Duration::from_secs(5);

@@ -11,6 +11,10 @@ mod writing;
 use anyhow::{Context, Result, anyhow, ensure};
 pub use controller_config::controller_config;
 use kube::api::ListParams;
+use mortise_engine::cluster::{Cluster, ControllerNote, Installation, Kind, Record, Request, Text};
+use mortise_engine::input::{Resource, WatchReader, Watched};
+use mortise_engine::spelling::unknown;
+use mortise_reconciler::failure::ApiError;
 pub use pause::pause;
 pub use release::release;
 pub use request::request;
@@ -19,12 +23,8 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::api::{Api, error_of_client};
-use crate::cluster::{Cluster, ControllerNote, Installation, Kind, Record, Request, Text};
 use crate::controller::Write;
-use crate::controller::failure::ApiError;
-use crate::input::{Resource, WatchReader, Watched};
 use crate::live::{Connection, PAGE_SIZE, Pager, find_installation};
-use crate::spelling::unknown;
 
 /// What a command has written, or would write, and what it has told the user.
 #[derive(Debug, Default, serde::Serialize, schemars::JsonSchema)]
@@ -91,11 +91,7 @@ impl<'a> Session<'a> {
             .ok()
             .and_then(|review| review["status"]["userInfo"]["username"].as_str().map(Text::from));
         let since = chrono::SubsecRound::trunc_subsecs(self.api.now().time, 0);
-        Request {
-            by: name.unwrap_or("an unknown user".into()),
-            why: why.into(),
-            since: Some(since),
-        }
+        Request::new(name.unwrap_or("an unknown user".into()), why, since)
     }
 }
 

@@ -3,21 +3,21 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
+use mortise_engine::cluster::{Cluster, Gate, Installation, Kind, Node, Pause, PauseRecord, Text};
+use mortise_engine::karpenter::{Karpenter, Stated};
+use mortise_engine::text::{count, some_of};
+use mortise_engine::time::{Duration, Time, format_time};
+use mortise_reconciler::levers::GateLever;
+use mortise_reconciler::options::std_duration;
+use mortise_reconciler::probe::{Probe, Unproven};
+use mortise_reconciler::write::Action;
 
 use super::{ChosenPools, Outcome, Session, has_pauses, list};
-use crate::cluster::{Cluster, Gate, Installation, Kind, Node, Pause, PauseRecord, Text};
-use crate::controller::levers::GateLever;
-use crate::controller::options::std_duration;
-use crate::controller::probe::{Probe, Unproven};
 use crate::controller::shell::api::WriteMode;
 use crate::controller::shell::install::{Parts, install};
-use crate::controller::write::Action;
 use crate::controller::{PauseOptions, Write};
-use crate::karpenter::{Karpenter, Stated};
 use crate::live::Connection;
 use crate::planner::Planner;
-use crate::text::{count, some_of};
-use crate::time::{Duration, Time, format_time};
 
 /// How far ahead expiries are told of, for a pause with no end.
 const EXPIRIES_SHOWN_FOR: Duration = Duration::days(1);
@@ -47,7 +47,7 @@ pub fn pause(
         let request = session.request(&options.why).await;
         let until = options.length.zip(request.since).map(|(length, since)| since + length);
         let record = PauseRecord {
-            pause: Pause { request, until, all_pools: chosen.is_all() },
+            pause: Pause::new(request, until, chosen.is_all()),
             pools: options.pools.iter().map(|name| name.as_str().into()).collect(),
             ..PauseRecord::default()
         };

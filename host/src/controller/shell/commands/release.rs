@@ -3,17 +3,17 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use mortise_engine::cluster::{Cluster, Kind};
+use mortise_reconciler::failure::{ApiError, Backoff};
+use mortise_reconciler::levers::Leftovers;
+use mortise_reconciler::options::std_duration;
+use mortise_reconciler::reconciler::{Election, Holder, LeaseGoal, Reply, Request};
+use mortise_reconciler::write::Action;
 
 use super::writing::refusal;
 use super::{Session, list};
-use crate::cluster::{Cluster, Kind};
-use crate::controller::failure::{ApiError, Backoff};
-use crate::controller::levers::Leftovers;
-use crate::controller::options::std_duration;
-use crate::controller::reconciler::{Election, Holder, LeaseGoal, Reply, Request};
 use crate::controller::shell::api::Api;
 use crate::controller::shell::identity;
-use crate::controller::write::Action;
 use crate::controller::{ReleaseOptions, Write};
 use crate::live::Connection;
 
@@ -108,7 +108,11 @@ fn is_namespace_gone(error: &ApiError) -> bool {
     error.code == Some(404) || error.code == Some(403) && error.message.contains("being terminated")
 }
 
-fn leftovers(cluster: &Cluster, options: &ReleaseOptions, now: crate::time::Time) -> Leftovers {
+fn leftovers(
+    cluster: &Cluster,
+    options: &ReleaseOptions,
+    now: mortise_engine::time::Time,
+) -> Leftovers {
     if options.keep_pauses {
         Leftovers::but_for_pauses(cluster, WHY, now)
     } else {

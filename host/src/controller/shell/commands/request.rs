@@ -1,14 +1,14 @@
 //! Asks for a node's replacement, or withdraws that.
 
 use anyhow::{Context, Result, anyhow, ensure};
+use mortise_engine::cluster::{Cluster, Kind, Reason};
+use mortise_engine::plan::find_node;
+use mortise_reconciler::levers::{Lever, Mark, Replacement};
 
 use super::writing::refusal;
 use super::{Outcome, Session, list};
-use crate::cluster::{Cluster, Kind, Reason};
 use crate::controller::RequestOptions;
-use crate::controller::levers::{Lever, Mark, Replacement};
 use crate::live::Connection;
-use crate::plan::find_node;
 
 const WITHDRAWN: &str = "the request is withdrawn";
 

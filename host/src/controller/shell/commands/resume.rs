@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use mortise_engine::cluster::annotations::HeldBy;
+use mortise_engine::cluster::{Cluster, Kind, Node, Pause, PauseRecord, Text};
+use mortise_engine::spelling::unknown;
+use mortise_engine::text::some_of;
+use mortise_engine::time::{Time, format_time, round_up};
+use mortise_reconciler::levers::{BudgetEntries, GateLever, Hold, Lever, PauseNote};
+use mortise_reconciler::write::Action;
 
 use super::handover::Handover;
 use super::{ChosenPools, Outcome, Session, has_pauses, list};
-use crate::cluster::annotations::HeldBy;
-use crate::cluster::{Cluster, Kind, Node, Pause, PauseRecord, Text};
-use crate::controller::levers::{BudgetEntries, GateLever, Hold, Lever, PauseNote};
 use crate::controller::shell::api::WriteMode;
 use crate::controller::shell::install::{Parts, install};
-use crate::controller::write::Action;
 use crate::controller::{ResumeOptions, Write};
 use crate::live::Connection;
-use crate::spelling::unknown;
-use crate::text::some_of;
-use crate::time::{Time, format_time, round_up};
 
 const WHY: &str = "the pause is over";
 

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use futures_util::StreamExt;
+use mortise_engine::cluster::{Cluster, Kind};
+use mortise_engine::input::Resource;
+use mortise_reconciler::failure::ApiError;
 
 use super::{Session, list};
-use crate::cluster::{Cluster, Kind};
 use crate::controller::Write;
-use crate::controller::failure::ApiError;
 use crate::controller::shell::api::WriteMode;
-use crate::input::Resource;
 
 const AT_ONCE: usize = 8;
 const REST: Duration = Duration::from_millis(250);

@@ -1,0 +1,259 @@
+//! Each hook's call into a plugin, and the resource that takes its answer.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use mortise_engine::cluster::{Node, Reason};
+use mortise_engine::plan::{
+    Answers, Evaluation, Failure, Hook, LogLine, Policy, Proposals, Rating, Registration, Ruling,
+    Usage,
+};
+use wasmtime::component::Resource;
+use wasmtime::{Result, Store, bail};
+
+use crate::bindings::answers;
+use crate::bindings::hooks::{reasons, score, veto};
+use crate::component::Compiled;
+use crate::error::FileError;
+use crate::imports::time::foreseeable;
+use crate::imports::{borrow, singleton};
+use crate::instance::Instance;
+use crate::log::clip;
+use crate::options::PluginOptions;
+use crate::state::State;
+
+const SECONDS_IN_A_LEAP_YEAR: i64 = 366 * 24 * 3600;
+
+/// All that it takes to start a loaded plugin afresh.
+pub(crate) struct LoadedPlugin {
+    pub(crate) compiled: Arc<Compiled>,
+    pub(crate) options: PluginOptions,
+    pub(crate) registration: Registration,
+    /// What the plugin logged while it was loaded, for a pass that never needs to start it.
+    pub(crate) setup_log: Vec<LogLine>,
+}
+
+/// A plugin in one pass.
+pub(crate) struct WasmPolicy {
+    loaded: Arc<LoadedPlugin>,
+    running: Option<(Instance, Hooks)>,
+    /// Why the plugin did not start. This is its answer to the first call.
+    failure: Option<Failure>,
+}
+
+/// The hooks that an instance exports.
+pub(crate) struct Hooks {
+    reasons: Option<reasons::Guest>,
+    veto: Option<veto::Guest>,
+    score: Option<score::Guest>,
+}
+
+impl Hooks {
+    /// Fails if a hook has another signature than the interface gives it.
+    pub(crate) fn of(compiled: &Compiled, instance: &mut Instance) -> Result<Self, FileError> {
+        macro_rules! load {
+            ($hook:ident, $interface:ident) => {
+                if compiled.names.has_hook(Hook::$hook) {
+                    let hook =
+                        $interface::GuestIndices::new(&compiled.linked).and_then(|indices| {
+                            indices.load(&mut instance.meter.store, &instance.exports)
+                        });
+                    Some(hook.map_err(FileError::MismatchedExports)?)
+                } else {
+                    None
+                }
+            };
+        }
+        Ok(Self {
+            reasons: load!(Reasons, reasons),
+            veto: load!(Veto, veto),
+            score: load!(Score, score),
+        })
+    }
+}
+
+impl WasmPolicy {
+    /// Starts the plugin, unless there is no evaluation to ask it about.
+    pub(crate) fn new(loaded: Arc<LoadedPlugin>, evaluation: Option<&Evaluation>) -> Self {
+        let mut policy = Self { loaded, running: None, failure: None };
+        if let Some(evaluation) = evaluation {
+            policy.failure = policy.start(evaluation).err();
+        }
+        policy
+    }
+
+    fn start(&mut self, evaluation: &Evaluation) -> Result<(), Failure> {
+        let LoadedPlugin { compiled, options, registration, .. } = &*self.loaded;
+        let mut instance = Instance::new(compiled, options.limits, Some(evaluation))?;
+        let hooks = Hooks::of(compiled, &mut instance)
+            .map_err(|error| Failure::Crash(error.to_string()))?;
+        // The instance is kept before it is configured, so that a failure still has its log and fuel.
+        let (instance, _) = self.running.insert((instance, hooks));
+        if instance.configure(&options.settings, &options.granted_facts)?.is_err() {
+            return Err(Failure::Crash(
+                "it refused the settings that it took when it was loaded".into(),
+            ));
+        }
+        // The operator's grants were checked against the first registration, so that one stands.
+        instance.state().registration = registration.clone();
+        instance.state().pools = options.pools.clone();
+        Ok(())
+    }
+
+    fn ask<H>(
+        &mut self,
+        evaluation: &Evaluation,
+        hook: impl FnOnce(&Hooks) -> &Option<H>,
+        call: impl FnOnce(&H, &mut Store<State>) -> Result<Result<(), String>>,
+    ) -> Result<Answers, Failure> {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
+        let missing = || Failure::Crash("it does not export this hook".into());
+        let (instance, hooks) = self.running.as_mut().ok_or_else(missing)?;
+        let hook = hook(hooks).as_ref().ok_or_else(missing)?;
+        instance.state().evaluation = Some(evaluation.clone());
+        let result = instance.meter.run(|store| call(hook, store));
+        // With this reference gone, the planner can add the next pick without copying the earlier ones.
+        instance.state().evaluation = None;
+        let answers = take(&mut instance.state().answers);
+        result?.map(|()| answers).map_err(|message| Failure::Node(clip(message)))
+    }
+}
+
+impl Policy for WasmPolicy {
+    fn registration(&self) -> Registration {
+        self.loaded.registration.clone()
+    }
+
+    fn reasons(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        proposals: &mut Proposals,
+    ) -> Result<(), Failure> {
+        let call = |hook: &reasons::Guest, store: &mut Store<State>| {
+            hook.call_reasons(store, singleton(), borrow(node.index), singleton())
+        };
+        *proposals = self.ask(evaluation, |hooks| &hooks.reasons, call)?.proposals;
+        Ok(())
+    }
+
+    fn veto(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        ruling: &mut Ruling,
+    ) -> Result<(), Failure> {
+        let call = |hook: &veto::Guest, store: &mut Store<State>| {
+            hook.call_veto(store, singleton(), borrow(node.index), reason.name(), singleton())
+        };
+        *ruling = self.ask(evaluation, |hooks| &hooks.veto, call)?.ruling;
+        Ok(())
+    }
+
+    fn score(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        rating: &mut Rating,
+    ) -> Result<(), Failure> {
+        let call = |hook: &score::Guest, store: &mut Store<State>| {
+            hook.call_score(store, singleton(), borrow(node.index), reason.name(), singleton())
+        };
+        *rating = self.ask(evaluation, |hooks| &hooks.score, call)?.rating;
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Usage {
+        match &mut self.running {
+            Some((instance, _)) => instance.usage(),
+            None => Usage::new(0, 0, self.loaded.setup_log.clone()),
+        }
+    }
+}
+
+impl answers::Host for State {}
+
+impl answers::HostProposals for State {
+    fn propose(
+        &mut self,
+        _: Resource<answers::Proposals>,
+        reason: String,
+        message: String,
+    ) -> Result<()> {
+        // The planner checks this too, but only after the guest could have piled up any number.
+        if !self.registration.proposes.iter().any(|registered| registered.name() == reason) {
+            bail!("it proposed {:?}, which it did not register", clip(reason));
+        }
+        let message = self.accept_message(message);
+        self.answers.proposals.propose(&reason, message);
+        Ok(())
+    }
+
+    fn ask_again_at(&mut self, _: Resource<answers::Proposals>, time: i64) -> Result<()> {
+        if let Some(time) = foreseeable(self.in_seconds(time)?) {
+            self.answers.proposals.ask_again_at(time);
+        }
+        Ok(())
+    }
+
+    fn drop(&mut self, _: Resource<answers::Proposals>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl answers::HostRuling for State {
+    fn deny(
+        &mut self,
+        _: Resource<answers::Ruling>,
+        message: String,
+        until: Option<i64>,
+    ) -> Result<()> {
+        let message = self.accept_message(message);
+        let end = until.map(|until| self.in_seconds(until)).transpose()?.and_then(foreseeable);
+        if end.is_none() && until.is_some_and(|until| until < SECONDS_IN_A_LEAP_YEAR) {
+            let mistake = "a veto's `until` is before 1971, so the veto never ends; give a time, and not a duration";
+            self.log.warn(mistake.into());
+        }
+        self.answers.ruling.deny(message, end);
+        Ok(())
+    }
+
+    fn stop(&mut self, _: Resource<answers::Ruling>, message: String) -> Result<()> {
+        let message = self.accept_message(message);
+        self.answers.ruling.stop(message);
+        Ok(())
+    }
+
+    fn ask_again_at(&mut self, _: Resource<answers::Ruling>, time: i64) -> Result<()> {
+        if let Some(time) = foreseeable(self.in_seconds(time)?) {
+            self.answers.ruling.ask_again_at(time);
+        }
+        Ok(())
+    }
+
+    fn drop(&mut self, _: Resource<answers::Ruling>) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl answers::HostRating for State {
+    fn set(&mut self, _: Resource<answers::Rating>, score: i32) -> Result<()> {
+        self.answers.rating.set(score);
+        Ok(())
+    }
+
+    fn ask_again_at(&mut self, _: Resource<answers::Rating>, time: i64) -> Result<()> {
+        if let Some(time) = foreseeable(self.in_seconds(time)?) {
+            self.answers.rating.ask_again_at(time);
+        }
+        Ok(())
+    }
+
+    fn drop(&mut self, _: Resource<answers::Rating>) -> Result<()> {
+        Ok(())
+    }
+}
