@@ -1,4 +1,4 @@
-//! A mistake in the config is an error with its line, and what is generated from its types is current.
+//! A mistake in the config is an error with its line.
 
 use crate::support::*;
 
@@ -204,84 +204,4 @@ fn a_key_with_no_value_is_refused_unless_it_can_only_mean_an_empty_list_or_secti
 fn a_list_is_not_taken_for_the_values_of_a_section() {
     let error = scenario().config("safety: [1h, 10%]").error();
     assert_has(&error, &["safety: a list stands where keys and values are expected"]);
-}
-
-/// Fails if `generate` changes the file. Under `INSTA_UPDATE=always` it rewrites the file instead.
-fn assert_is_current(path: &str, generate: impl FnOnce(&str) -> String) {
-    let file = format!("{ROOT}/{path}");
-    let stored = std::fs::read_to_string(&file).unwrap();
-    let generated = generate(&stored);
-    if generated == stored {
-        return;
-    }
-    let may_update = std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always");
-    assert!(may_update, "{path} is stale; run this test with INSTA_UPDATE=always");
-    std::fs::write(file, generated).unwrap();
-}
-
-/// Returns the schema of the type with that name, from the config's schema.
-fn definition<'a>(schema: &'a Value, name: &str) -> &'a Value {
-    if name == "ConfigSpec" { schema } else { &schema["$defs"][name] }
-}
-
-/// Returns a Markdown table of an object's keys, with the required ones first.
-fn key_table(object: &Value) -> String {
-    let required = object["required"].as_array().cloned().unwrap_or_default();
-    let is_required = |key: &str| required.iter().any(|name| name == key);
-    let mut keys = Vec::from_iter(object["properties"].as_object().unwrap());
-    keys.sort_by_key(|(key, _)| (!is_required(key), *key));
-    let mut table = String::from("| Key | Default | Meaning |\n|---|---|---|\n");
-    for (key, property) in keys {
-        let default = match &property["default"] {
-            _ if is_required(key) => "Required".into(),
-            Value::String(text) if text.parse::<f64>().is_err() => format!("`{text}`"),
-            Value::Null | Value::Array(_) | Value::Object(_) => String::new(),
-            other => format!("`{other}`"),
-        };
-        let meaning = property["description"].as_str().unwrap();
-        table += &format!("| `{key}` | {default} | {meaning} |\n");
-    }
-    table
-}
-
-#[test]
-fn the_manuals_tables_of_keys_are_current() {
-    let schema = Folder::new().run("schema config").json();
-    assert_is_current("docs/config.md", |page| {
-        let mut parts = page.split("<!-- generated: ");
-        let mut generated = parts.next().unwrap().to_owned();
-        for part in parts {
-            let (name, rest) = part.split_once(" -->").unwrap();
-            let (_, after) = rest.split_once("<!-- end -->").unwrap();
-            let table = key_table(definition(&schema, name));
-            generated += &format!("<!-- generated: {name} -->\n{table}<!-- end -->{after}");
-        }
-        generated
-    });
-}
-
-#[test]
-fn the_charts_schema_has_the_current_keys_of_the_config() {
-    let schema = Folder::new().run("schema config").json();
-    let keys_of = |name: &str| {
-        let properties = definition(&schema, name)["properties"].as_object().unwrap();
-        json!({"enum": Vec::from_iter(properties.keys())})
-    };
-    let config = json!({
-        "$comment": "A test generates this line. It has only the keys, so that a slip fails with no cluster. The Job of checkConfig checks the rest.",
-        "type": "object",
-        "propertyNames": keys_of("ConfigSpec"),
-        "properties": {
-            "plugins": {"items": {
-                "required": definition(&schema, "PluginSpec")["required"],
-                "propertyNames": keys_of("PluginSpec"),
-            }},
-            "facts": {"items": {"propertyNames": keys_of("FactSpec")}},
-            "budgets": {"items": {"propertyNames": keys_of("BudgetSpec")}},
-        },
-    });
-    assert_is_current("deploy/chart/values.schema.json", |values| {
-        let line = values.lines().find(|line| line.starts_with(r#"    "config": "#)).unwrap();
-        values.replace(line, &format!(r#"    "config": {config},"#))
-    });
 }

@@ -68,6 +68,31 @@ fn an_error_that_main_returns_reads_as_a_sentence() {
     }
 }
 
+/// Returns the names of all that a crate is built and tested with.
+fn dependencies_of(package: &str, depth: &str) -> Vec<String> {
+    let arguments = format!("tree --offline --prefix none --package {package} {depth}");
+    let mut cargo = Command::new(env!("CARGO"));
+    let tree = Run::of(cargo.args(arguments.split_whitespace()).current_dir(ROOT)).ok();
+    tree.lines().filter_map(|line| line.split(' ').next()).map(String::from).collect()
+}
+
+#[test]
+fn the_engine_and_the_reconciler_need_no_sandbox_client_or_runtime() {
+    for package in ["mortise-engine", "mortise-reconciler"] {
+        let dependencies = dependencies_of(package, "");
+        assert!(dependencies.contains(&"chrono".into()));
+        for unwanted in ["wasmtime", "kube", "tokio"] {
+            assert!(!dependencies.contains(&unwanted.into()), "{package} needs {unwanted}");
+        }
+    }
+}
+
+#[test]
+fn only_the_sandbox_names_wasmtime() {
+    let names_it = |package| dependencies_of(package, "--depth 1").contains(&"wasmtime".into());
+    assert_eq!(["mortise-sandbox", "mortise-host"].map(names_it), [true, false]);
+}
+
 mod slow {
     use super::*;
 

@@ -24,6 +24,7 @@ mod files;
 mod fit;
 mod forceful;
 mod frozen;
+mod generated;
 mod graceful;
 mod history;
 mod input;

@@ -1,4 +1,9 @@
-//! How Karpenter's releases differ. A new release is a few rows here and in `docs/versions.md`.
+//! How Karpenter's releases differ. A new release is a few rows here, and `docs/versions.md` shows
+//! those that users notice most.
+//!
+//! Rows up to 1.14 were read in the source at the tags. `DuePodsLeaveTheirTier` and
+//! `OptionalConsolidateAfter` were read in the source between 1.14.1 and 1.15. All other rows of 1.15
+//! and later rest on Karpenter's documentation.
 //!
 //! The numbers are those of Karpenter's core. [`Provider`](super::Provider) translates an image's.
 
@@ -147,7 +152,7 @@ impl Behaviour {
 }
 
 #[test]
-fn the_manual_has_every_row_with_its_releases() {
+fn each_row_of_the_manual_has_the_releases_of_the_table() {
     let name = |(major, minor, patch): Release, implied_patch| {
         if patch == implied_patch {
             format!("{major}.{minor}")
@@ -163,8 +168,12 @@ fn the_manual_has_every_row_with_its_releases() {
     };
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/versions.md");
     let manual = std::fs::read_to_string(path).unwrap();
-    let rows = TABLE.iter().map(|(behaviour, spans)| {
+    let rows = Vec::from_iter(TABLE.iter().map(|(behaviour, spans)| {
         format!("| `{behaviour:?}` | {} |", spans.iter().map(span).collect::<Vec<_>>().join(", "))
-    });
-    assert_eq!(rows.filter(|row| !manual.contains(row)).collect::<Vec<_>>(), [""; 0]);
+    }));
+    let shown = Vec::from_iter(manual.lines().filter(|line| line.starts_with("| `")));
+    assert!(!shown.is_empty());
+    for line in shown {
+        assert!(rows.iter().any(|row| line.starts_with(row)), "{line}");
+    }
 }

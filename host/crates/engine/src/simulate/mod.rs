@@ -70,9 +70,9 @@ pub fn simulate(
     let windows: BTreeSet<Time> = stretches.map(|stretch| stretch.to).collect();
 
     let situation_at = |cluster: &Cluster, now| {
-        // A simulation shows what the config would do, whether or not a controller runs today.
+        // A simulation shows what the config would do, whether or not a controller works today.
         let premises =
-            Premises { lacks_controller: false, ..Premises::observed(cluster, settings) };
+            Premises { lacks_controller: false, has_stalled_controller: false, ..Premises::observed(cluster, settings) };
         Situation::new(cluster, &opening.karpenter, now, premises)
     };
 
