@@ -74,3 +74,16 @@ fn a_damaged_history_is_told_of_and_never_overwritten() {
     site.api.call("DELETE", CONFIG_MAP, &Value::Null).unwrap();
     eventually("it may go", || site.may_drift("claim-n00"));
 }
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_simulation_is_not_held_by_a_history_that_cannot_be_saved_today() {
+    let stage = Stage::enforcing(1, "budgets: [{nodes: '1'}]");
+    let (site, controller) = (&stage.site, stage.site.start(&[]));
+    controller.wait_for_gate();
+    site.api.patch(CONFIG_MAP, &json!({"immutable": true}));
+    site.api.annotate(POOLS, "general", "karpenter.sh/nodepool-hash", Some("2"));
+    eventually("status tells of it", || first_problem(site).contains("cannot save its history"));
+    let simulation = site.on_call("simulate --for 1h --drift general -o json").json();
+    assert_eq!(simulation["summary"]["disruptions"], 1);
+}

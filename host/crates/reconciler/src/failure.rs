@@ -56,21 +56,21 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    pub fn next(&mut self) -> Duration {
+    pub fn next_delay(&mut self) -> Duration {
         let delay = (FIRST_DELAY * (1 << self.failures)).min(LONGEST_DELAY);
         self.failures = (self.failures + 1).min(10);
         delay
     }
 
     pub fn after(&mut self, error: &ApiError) -> Duration {
-        self.next().max(error.retry_after.unwrap_or_default().min(LONGEST_DELAY))
+        self.next_delay().max(error.retry_after.unwrap_or_default().min(LONGEST_DELAY))
     }
 }
 
 #[test]
 fn failures_in_a_row_wait_longer_up_to_a_limit() {
     let mut backoff = Backoff::default();
-    let delays: Vec<_> = (0..40).map(|_| backoff.next()).collect();
+    let delays: Vec<_> = (0..40).map(|_| backoff.next_delay()).collect();
     assert!(delays.is_sorted() && delays[0] == FIRST_DELAY && delays[39] == LONGEST_DELAY);
 }
 

@@ -70,7 +70,7 @@ impl Feed {
                     FactNews::Value(last.get_or_insert_with(|| FactValue::new(json)).clone())
                 }
                 Err(FetchError::Failed { cause, retry_after }) => {
-                    next = next.min(Instant::now() + backoff.next());
+                    next = next.min(Instant::now() + backoff.next_delay());
                     next = next.max(Instant::now() + std_duration(retry_after.unwrap_or_default()));
                     FactNews::Failed(cause)
                 }

@@ -101,7 +101,7 @@ impl Packed {
     }
 
     /// The packed size in bytes.
-    pub fn len(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.bytes.len()
     }
 

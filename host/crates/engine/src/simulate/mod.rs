@@ -71,8 +71,11 @@ pub fn simulate(
 
     let situation_at = |cluster: &Cluster, now| {
         // A simulation shows what the config would do, whether or not a controller works today.
-        let premises =
-            Premises { lacks_controller: false, has_stalled_controller: false, ..Premises::observed(cluster, settings) };
+        let premises = Premises {
+            lacks_controller: false,
+            has_stalled_controller: false,
+            ..Premises::observed(cluster, settings)
+        };
         Situation::new(cluster, &opening.karpenter, now, premises)
     };
 

@@ -135,7 +135,7 @@ impl Attempts {
         let known = attempt.reverts.take().filter(|(_, until)| now < *until + REVERTS_LAST);
         let mut backoff = known.map(|(backoff, _)| backoff).unwrap_or_default();
         // The wait counts from our write, so that what is reverted only now and then is corrected at once.
-        let until = now.max(made_at + backoff.next());
+        let until = now.max(made_at + backoff.next_delay());
         attempt.reverts = Some((backoff, until));
         Some(write)
     }

@@ -47,7 +47,7 @@ fn fit(record: &mut Record, packed: &mut Packed) -> String {
         // Packing is slow, so it leaves room for the entries that are to come.
         *packed = Packed::of(record, settled(&record.disruptions));
         let rest = packed.rest_of(record);
-        let size = packed.len() + rest.len() + HEADROOM_BYTES;
+        let size = packed.size() + rest.len() + HEADROOM_BYTES;
         if size <= MOST_BYTES || !cut(record, size as f64 / MOST_BYTES as f64) {
             return rest;
         }
@@ -59,7 +59,7 @@ fn rest_if_it_fits(record: &Record, packed: &Packed) -> Option<String> {
         return None;
     }
     let rest = packed.rest_of(record);
-    if packed.len() + rest.len() <= MOST_BYTES { Some(rest) } else { None }
+    if packed.size() + rest.len() <= MOST_BYTES { Some(rest) } else { None }
 }
 
 /// Returns how many of the first entries are unlikely to change.
@@ -193,7 +193,7 @@ mod tests {
     fn stored(record: &mut Record) -> Record {
         let (mut packed, mut config_map) = (Packed::default(), json!({}));
         write(record, &mut packed, &mut config_map);
-        assert!(packed.len() + packed.rest_of(record).len() <= MOST_BYTES);
+        assert!(packed.size() + packed.rest_of(record).len() <= MOST_BYTES);
         Record::of_config_map(&config_map).unwrap()
     }
 

@@ -69,7 +69,7 @@ impl Proof {
             }
             Err(cause) => {
                 self.failures += 1;
-                self.due = Some(now + self.backoff.next());
+                self.due = Some(now + self.backoff.next_delay());
                 if self.failures >= MOST_FAILURES {
                     self.verdict = Some(Err(cause));
                 }
