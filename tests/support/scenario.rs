@@ -3,18 +3,7 @@
 use mortise::{Config, Plan, Planner, Plugin};
 use serde_json::{Value, json};
 
-use super::{CACHE, Folder, Guest, Run};
-
-/// A Wednesday.
-pub const NOW: &str = "2027-03-10T12:00:00Z";
-
-/// A [`Scenario`] of these objects and nodes.
-macro_rules! cluster {
-    ($($part:expr),* $(,)?) => {
-        $crate::support::Scenario::default()$(.with($part))*
-    };
-}
-pub(crate) use cluster;
+use super::{Answer, CACHE, Folder, Guest, NOW, Run, list};
 
 #[derive(Clone, Default)]
 pub struct Scenario {
@@ -71,11 +60,11 @@ impl Scenario {
 
     /// As `kubectl get -o json` prints it.
     pub fn json(&self) -> String {
-        serde_json::to_string_pretty(&self.list()).unwrap()
+        serde_json::to_string_pretty(&list(&self.objects)).unwrap()
     }
 
     pub fn yaml(&self) -> String {
-        serde_saphyr::to_string(&self.list()).unwrap()
+        serde_saphyr::to_string(&list(&self.objects)).unwrap()
     }
 
     /// With `cluster.json`, `mortise.yaml` and the files that were added.
@@ -125,92 +114,6 @@ impl Scenario {
             let cluster = planner.input().stream("dump", dump)?.finish()?;
             Ok(planner.plan(&cluster, self.at.as_deref().unwrap_or(NOW).parse()?)?)
         };
-        let plan = plan().map_err(|error| error.to_string())?;
-        Ok(Answer { json: serde_json::from_str(&plan.to_json()).unwrap(), plan })
-    }
-
-    fn list(&self) -> Value {
-        json!({"apiVersion": "v1", "items": self.objects, "kind": "List", "metadata": {"resourceVersion": ""}})
-    }
-}
-
-/// A plan, with short forms of its JSON to compare against.
-pub struct Answer {
-    pub plan: Plan,
-    pub json: Value,
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-#[track_caller]
-fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
-    let found = list.as_array().unwrap().iter().find(|item| item["name"] == name);
-    found.unwrap_or_else(|| panic!("{name} is not in {list}"))
-}
-
-impl Answer {
-    #[track_caller]
-    pub fn node(&self, name: &str) -> &Value {
-        named(&self.json["nodes"], name)
-    }
-
-    #[track_caller]
-    pub fn pool(&self, name: &str) -> &Value {
-        named(&self.json["nodePools"], name)
-    }
-
-    /// Such as `blocked Drifted: pdb shop/db, budget general until 2027-03-10T15:00:00Z`.
-    #[track_caller]
-    pub fn of(&self, name: &str) -> String {
-        let node = self.node(name);
-        let blockers = node["blockers"].as_array().unwrap().iter().map(|blocker| {
-            let until = blocker["until"].as_str().map(|until| format!(" until {until}"));
-            format!(
-                "{} {}{}",
-                text(&blocker["kind"]),
-                text(&blocker["by"]),
-                until.unwrap_or_default()
-            )
-        });
-        let outcome = format!("{} {}", text(&node["verdict"]), text(&node["reason"]));
-        format!("{}: {}", outcome.trim(), blockers.collect::<Vec<_>>().join(", "))
-            .trim_end_matches(": ")
-            .into()
-    }
-
-    /// The message of one of the node's notes, or nothing.
-    #[track_caller]
-    pub fn note(&self, name: &str, kind: &str) -> &str {
-        let mut notes = self.node(name)["notes"].as_array().unwrap().iter();
-        notes.find(|note| note["kind"] == kind).map_or("", |note| text(&note["message"]))
-    }
-
-    /// The message of the node's first blocker.
-    #[track_caller]
-    pub fn why(&self, name: &str) -> &str {
-        text(&self.node(name)["blockers"][0]["message"])
-    }
-
-    /// Such as `0 of 1, used-up`.
-    #[track_caller]
-    pub fn budget(&self, pool: &str, reason: &str) -> String {
-        let budget = &self.pool(pool)["budgets"][reason];
-        format!("{} of {}, {}", budget["remaining"], budget["allowed"], text(&budget["state"]))
-    }
-
-    pub fn picked(&self) -> Vec<&str> {
-        let nodes = self.json["nodes"].as_array().unwrap().iter();
-        nodes.filter(|node| node["verdict"] == "disrupt").map(|node| text(&node["name"])).collect()
-    }
-
-    pub fn warnings(&self) -> String {
-        self.json["warnings"].as_array().unwrap().iter().map(text).collect::<Vec<_>>().join("\n")
-    }
-
-    #[track_caller]
-    pub fn error_of(&self, plugin: &str) -> &str {
-        text(&named(&self.json["plugins"], plugin)["error"])
+        plan().map(Answer::new).map_err(|error| error.to_string())
     }
 }

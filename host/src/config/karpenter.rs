@@ -126,3 +126,24 @@ impl FromText for Version {
         json_schema!({"type": ["string", "number"], "examples": ["1.8", "1.8.2"]})
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_key_reaches_its_option() {
+        let keys = "{featureGates: {nodeOverlay: true}, preferencePolicy: Ignore, \
+            minValuesPolicy: BestEffort, legacyNodeRepair: true, ignoreDRARequests: false}";
+        let spec: KarpenterSpec = serde_saphyr::from_str(keys).unwrap();
+        let mut expected = Options {
+            ignores_preferences: Some(true),
+            relaxes_min_values: Some(true),
+            legacy_node_repair: Some(true),
+            ignore_dra_requests: Some(false),
+            ..Options::default()
+        };
+        expected.gates[FeatureGate::NodeOverlay as usize] = Some(true);
+        assert_eq!(spec.check().ok(), Some(expected));
+    }
+}

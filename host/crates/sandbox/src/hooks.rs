@@ -133,7 +133,7 @@ impl Policy for WasmPolicy {
         proposals: &mut Proposals,
     ) -> Result<(), Failure> {
         let call = |hook: &reasons::Guest, store: &mut Store<State>| {
-            hook.call_reasons(store, singleton(), borrow(node.index), singleton())
+            hook.call_reasons(store, singleton(), borrow(node.index.index()), singleton())
         };
         *proposals = self.ask(evaluation, |hooks| &hooks.reasons, call)?.proposals;
         Ok(())
@@ -147,7 +147,13 @@ impl Policy for WasmPolicy {
         ruling: &mut Ruling,
     ) -> Result<(), Failure> {
         let call = |hook: &veto::Guest, store: &mut Store<State>| {
-            hook.call_veto(store, singleton(), borrow(node.index), reason.name(), singleton())
+            hook.call_veto(
+                store,
+                singleton(),
+                borrow(node.index.index()),
+                reason.name(),
+                singleton(),
+            )
         };
         *ruling = self.ask(evaluation, |hooks| &hooks.veto, call)?.ruling;
         Ok(())
@@ -161,7 +167,13 @@ impl Policy for WasmPolicy {
         rating: &mut Rating,
     ) -> Result<(), Failure> {
         let call = |hook: &score::Guest, store: &mut Store<State>| {
-            hook.call_score(store, singleton(), borrow(node.index), reason.name(), singleton())
+            hook.call_score(
+                store,
+                singleton(),
+                borrow(node.index.index()),
+                reason.name(),
+                singleton(),
+            )
         };
         *rating = self.ask(evaluation, |hooks| &hooks.score, call)?.rating;
         Ok(())

@@ -1,7 +1,7 @@
 //! Finds out what the controller is doing, pool by pool.
 
 use anyhow::{Context, Result, bail};
-use mortise_engine::cluster::{Cluster, ControllerNote, Installation, Node};
+use mortise_engine::cluster::{Cluster, ControllerNote, Installation, Node, PoolIndex};
 use mortise_engine::plan::{self, NodePlan, Plan, Progress, Verdict, Warning};
 use mortise_engine::report::FormatVersion;
 use mortise_engine::rules::{Blocker, Situation};
@@ -64,6 +64,7 @@ impl Status {
             problems::of_pools(&situation, &plan, &rollouts),
         ];
         let mut pools: Vec<_> = (0..plan.pools.len())
+            .map(PoolIndex::new)
             .map(|pool_index| Pool::of(pool_index, &plan, &situation))
             .collect();
         let has_config = lacks_config.is_none();
@@ -164,7 +165,7 @@ impl PauseInForce {
 }
 
 impl Pool {
-    fn of(pool_index: usize, plan: &Plan, situation: &Situation) -> Self {
+    fn of(pool_index: PoolIndex, plan: &Plan, situation: &Situation) -> Self {
         let pause = situation.pauses[pool_index].as_deref().map(PauseEntry::new);
         let gate = situation.cluster.gate();
         let gated = gate.into_iter().flat_map(|gate| gate.gated_in(&plan.pools[pool_index].name));

@@ -244,7 +244,7 @@ impl Node {
 
     /// Whether the node has a mark or a turn that lets Karpenter disrupt it for this reason.
     #[doc(hidden)]
-    pub fn is_offered_for(&self, reason: &Reason) -> bool {
+    pub fn has_turn_for(&self, reason: &Reason) -> bool {
         if let Some(marked_for) = self.marked_for() {
             return marked_for == reason.name();
         }

@@ -7,8 +7,8 @@ use foldhash::HashMap;
 use super::pods::Unbound;
 use super::{
     Catalog, Cluster, Counts, DaemonSet, Event, Fact, Field, GateObject, Installation, Node,
-    NodeClaim, NodeClass, NodeObject, NodeOverlay, NodePool, Pdb, Pdbs, Pods, Record, SettingsFile,
-    Snapshot, Text, Volume, VolumeClaim, Volumes, Workload, evidence,
+    NodeClaim, NodeClass, NodeIndex, NodeObject, NodeOverlay, NodePool, Pdb, Pdbs, Pods, PoolIndex,
+    Record, SettingsFile, Snapshot, Text, Volume, VolumeClaim, Volumes, Workload, evidence,
 };
 use crate::karpenter::labels::NODE_POOL;
 use crate::karpenter::{Replica, Source, Version};
@@ -199,13 +199,13 @@ fn join(
         claimed.and_then(|claimed| shown.labels.get(NODE_POOL).or(claimed.labels.get(NODE_POOL)));
     let pool = pool_name.and_then(|name| pools.binary_search_by(|pool| pool.name().cmp(name)).ok());
     Some(Node {
-        index: 0,
+        index: NodeIndex::new(0),
         name: shown.name.clone(),
         labels: shown.labels.clone(),
         pool_name: pool
             .map(|index| pools[index].name.clone())
             .or_else(|| pool_name.map(Text::from)),
-        pool,
+        pool: pool.map(PoolIndex::new),
         object,
         claim,
         pods: Arc::default(),

@@ -3,16 +3,16 @@
 
 use std::sync::Arc;
 
-use super::{Cluster, Fact, Load, Node, PdbIndex, Pod, Record, Snapshot};
+use super::{Cluster, Fact, Load, Node, NodeIndex, PdbIndex, Pod, Record, Snapshot};
 
 impl Snapshot {
     /// Gives the nodes and pods their indexes, and drops every lookup that used the old ones.
     pub(super) fn number_nodes_and_pods(&mut self) {
         self.node_of_pod.clear();
         for (index, node) in (0..).zip(&mut self.nodes) {
-            node.index = index as usize;
+            node.index = NodeIndex::from_raw(index);
             node.first_pod = self.node_of_pod.len();
-            self.node_of_pod.extend(std::iter::repeat_n(index, node.pods.len()));
+            self.node_of_pod.extend(std::iter::repeat_n(node.index, node.pods.len()));
         }
         (self.ready_by_owner, self.by_pod_group, self.domains, self.evidence) = Default::default();
     }
@@ -21,7 +21,7 @@ impl Snapshot {
 impl Cluster {
     /// Borrows a node for a change that leaves its name, labels and pods as they are.
     #[doc(hidden)]
-    pub fn node_mut(&mut self, index: usize) -> &mut Node {
+    pub fn node_mut(&mut self, index: NodeIndex) -> &mut Node {
         let snapshot = Arc::make_mut(&mut self.0);
         snapshot.evidence.take();
         &mut snapshot.nodes[index]

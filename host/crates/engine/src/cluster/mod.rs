@@ -15,6 +15,7 @@ mod fact_source;
 mod fact_value;
 mod fields;
 mod gate;
+mod index_types;
 mod indexes;
 mod installation;
 mod labels;
@@ -59,6 +60,8 @@ pub use fact_value::{FactValue, Part, Shape};
 pub use fields::{Field, FieldValues, Pointer};
 pub(crate) use fields::{FieldError, Step};
 pub use gate::{Bound, Gate, GateObject, GateReason, Permit};
+pub(crate) use index_types::indexed_by;
+pub use index_types::{NodeIndex, PerNode, PerPool, PoolIndex};
 pub(crate) use indexes::Domains;
 use indexes::NodeLists;
 pub use installation::{ControllerPod, ControllerState, Installation};
@@ -214,7 +217,7 @@ struct Snapshot {
     read_at: Option<Time>,
     evidence: OnceLock<Evidence>,
     /// The index of each bound pod's node, by the pod's number.
-    node_of_pod: Vec<u32>,
+    node_of_pod: Vec<NodeIndex>,
     /// The node of each active and ready pod, by the first pod group that has its owner.
     ready_by_owner: OnceLock<NodeLists>,
     /// The node of each pod, by its pod group.
@@ -280,7 +283,7 @@ impl Cluster {
 
     #[doc(hidden)]
     pub fn pool_of(&self, node: &Node) -> Option<&NodePool> {
-        self.pools().get(node.pool?)
+        Some(&self.pools()[node.pool?])
     }
 
     #[doc(hidden)]
@@ -418,7 +421,7 @@ impl Cluster {
         let Some(node_index) = self.0.node_of_pod.get(number) else {
             return Some((None, self.0.unbound.get(number - self.0.node_of_pod.len())?));
         };
-        let node = &self.nodes()[*node_index as usize];
+        let node = &self.nodes()[*node_index];
         Some((Some(node), &node.pods[number - node.first_pod]))
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use super::node_state::NodeState;
-use super::{ClassRef, FieldValues, Labels, Load, Pod, Reason, Resources, Taint, Text};
+use super::{
+    ClassRef, FieldValues, Labels, Load, NodeIndex, Pod, PoolIndex, Reason, Resources, Taint, Text,
+};
 use crate::karpenter::Provider;
 use crate::kubelet::KubeletVersion;
 use crate::time::{Duration, Time};
@@ -13,7 +15,7 @@ use crate::time::{Duration, Time};
 pub struct Node {
     /// The node's index among the cluster's nodes.
     #[doc(hidden)]
-    pub index: usize,
+    pub index: NodeIndex,
     #[doc(hidden)]
     pub name: Text,
     /// The Node's labels, or the NodeClaim's while there is no Node.
@@ -23,7 +25,7 @@ pub struct Node {
     pub pool_name: Option<Text>,
     /// The index of the node's NodePool, if that exists.
     #[doc(hidden)]
-    pub pool: Option<usize>,
+    pub pool: Option<PoolIndex>,
     #[doc(hidden)]
     pub object: Option<Arc<NodeObject>>,
     pub(crate) claim: Option<Arc<NodeClaim>>,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::requests::unless_off;
-use super::{Cluster, NodePool, Request, Text};
+use super::{Cluster, NodePool, PerPool, Request, Text};
 use crate::time::{Time, is_supported};
 
 /// The annotation that pauses a NodePool. People set it by hand, and releases without the Gate kept
@@ -104,7 +104,7 @@ impl Cluster {
 
     /// For each pool, the pauses that are in force. The one that lasts longest comes first.
     #[doc(hidden)]
-    pub fn pauses(&self, now: Time) -> Vec<Vec<Pause>> {
+    pub fn pauses(&self, now: Time) -> PerPool<Vec<Pause>> {
         let mut records = Vec::from_iter(self.pause_records().into_values());
         records.retain(|record| !record.pause.is_over(now));
         records.sort_by_key(|PauseRecord { pause, .. }| {

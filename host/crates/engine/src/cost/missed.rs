@@ -3,7 +3,7 @@
 
 use super::round::Round;
 use super::{Miss, Missed};
-use crate::cluster::{Node, Reason, Resources};
+use crate::cluster::{Node, PerPool, PoolIndex, Reason, Resources};
 use crate::rules::{Declined, Proposal, RuledOut};
 
 /// The most nodes that one merge is tried with. A larger merge is found in parts.
@@ -24,7 +24,8 @@ struct Kept<'a> {
 /// order within each pool. Each is committed, so no two count on the same capacity.
 pub(super) fn missed(round: &mut Round<'_, '_, '_>) -> Vec<Missed> {
     let mut missed = Vec::new();
-    let mut kept = Vec::from_iter(round.situation.cluster.pools().iter().map(|_| Vec::new()));
+    let mut kept: PerPool<Vec<_>> =
+        round.situation.cluster.pool_indexes().map(|_| Vec::new()).collect();
     for node in round.ranked.clone() {
         let Some((pool, price)) = node.pool.zip(round.situation.price(node)) else { continue };
         if !is_free(round, node) {
@@ -58,7 +59,7 @@ pub(super) fn missed(round: &mut Round<'_, '_, '_>) -> Vec<Missed> {
             _ => {}
         }
     }
-    for (pool, kept) in kept.iter().enumerate() {
+    for (pool, kept) in kept.iter_enumerated() {
         let mut first = 0;
         while first < kept.len() {
             let window = &kept[first..kept.len().min(first + WIDEST_MERGE)];
@@ -80,7 +81,7 @@ fn is_free(round: &Round<'_, '_, '_>, node: &Node) -> bool {
 /// rule most merges out with no simulation.
 fn merge<'a>(
     round: &mut Round<'_, 'a, '_>,
-    pool: usize,
+    pool: PoolIndex,
     window: &[Kept<'a>],
 ) -> Option<(Missed, usize)> {
     let (mut requests, mut price, mut promising) = (Resources::default(), 0.0, Vec::new());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::outcome::sort_and_dedup;
 use super::{Hindrance, Projection};
-use crate::cluster::{ConsolidationPolicy, Node, Reason};
+use crate::cluster::{ConsolidationPolicy, Node, NodeIndex, PerNode, Reason};
 use crate::plan::{Halt, Inquiry};
 use crate::rules::{
     Absence, Blocker, Command, Consolidation, ConsolidationMethods, Goal, Merge, Proposal, Results,
@@ -21,13 +21,13 @@ pub(super) struct Round<'r, 'a, 'p> {
     /// The nodes that could be consolidated if nothing held them, in Karpenter's order.
     pub(super) ranked: Vec<&'a Node>,
     /// For each node, what is known to hold it, in the order of the hindrances' keys.
-    pub(super) hindrances: Vec<Vec<Hindrance>>,
+    pub(super) hindrances: PerNode<Vec<Hindrance>>,
     /// For each node, whether a committed command removes it.
-    pub(super) is_gone: Vec<bool>,
+    pub(super) is_gone: PerNode<bool>,
     /// For each node, whether it has no pod to move.
-    is_empty: Vec<bool>,
+    is_empty: PerNode<bool>,
     /// The indexes of the nodes among which the search with nothing lifted has last found no merge.
-    pub(super) fruitless: Vec<usize>,
+    pub(super) fruitless: Vec<NodeIndex>,
 }
 
 /// The hindrances that a search passes over.
@@ -45,7 +45,7 @@ pub(super) enum Lifted<'l, 'a> {
 pub(super) struct Committed<'a> {
     pub(super) commands: Vec<Command>,
     undo: Vec<Undo<'a>>,
-    nodes: Vec<usize>,
+    nodes: Vec<NodeIndex>,
 }
 
 /// One run of Karpenter's search.
@@ -54,14 +54,13 @@ struct Search<'s, 'r, 'a, 'p> {
     lifted: Lifted<'s, 'a>,
     committed: Committed<'a>,
     /// The nodes that a veto has kept out of a command.
-    refused: foldhash::HashSet<usize>,
-    fruitless: Vec<usize>,
+    refused: foldhash::HashSet<NodeIndex>,
+    fruitless: Vec<NodeIndex>,
 }
 
 impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
     pub(super) fn new(mut inquiry: Inquiry<'a, 'p>, projection: &'r Projection<'r>) -> Self {
         let situation = inquiry.situation();
-        let nodes = situation.cluster.nodes().len();
         inquiry.scheduler().ignore_consolidate_after();
         let mut round = Self {
             slots: inquiry.slots(&Reason::Underutilized),
@@ -70,9 +69,9 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
             projection,
             consolidation: Consolidation::new(situation),
             ranked: Vec::new(),
-            hindrances: vec![Vec::new(); nodes],
-            is_gone: vec![false; nodes],
-            is_empty: vec![false; nodes],
+            hindrances: situation.cluster.per_node(Vec::new()),
+            is_gone: situation.cluster.per_node(false),
+            is_empty: situation.cluster.per_node(false),
             fruitless: Vec::new(),
         };
         for node in situation.staying() {

@@ -20,7 +20,7 @@ pub(super) fn findings(situation: &Situation, settings: &Settings) -> Vec<LintFi
     // Only 0 and "no limit" matter here, and a pool that has no node yet is not closed for that.
     let ledger = Ledger::sized(situation, &settings.budgets, |counted| counted.max(1));
     let mut findings = Vec::new();
-    for (pool_index, pool) in situation.cluster.pools().iter().enumerate() {
+    for (pool_index, pool) in situation.cluster.indexed_pools() {
         let subject = Subject::of_pool(pool);
         findings.extend(pool_flaws::findings(&situation.karpenter, pool));
         if is_misread(&situation.karpenter, pool) {

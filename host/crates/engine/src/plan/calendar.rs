@@ -60,7 +60,7 @@ pub fn calendar(
     let size = if assumes_size { Some(ASSUMED_NODES) } else { nodes };
     let ledger = Ledger::sized(&situation, &settings.budgets, |counted| size.unwrap_or(counted));
     let reasons = picking::graceful_reasons(&situation, plugins);
-    let pools = cluster.pools().iter().enumerate().map(|(pool_index, pool)| PoolCalendar {
+    let pools = cluster.indexed_pools().map(|(pool_index, pool)| PoolCalendar {
         name: pool.name.clone(),
         nodes: ledger.totals()[pool_index],
         reasons: reasons

@@ -8,7 +8,7 @@ use index_vec::IndexVec;
 
 use super::Failure;
 use super::survey::AnnotationsRead;
-use crate::cluster::{Cluster, Fact, FactSource, FactValue, Node, Pod, Reason};
+use crate::cluster::{Cluster, Fact, FactSource, FactValue, Node, NodeIndex, PerNode, Pod, Reason};
 use crate::rules::{Command, Disruption, Drain, Rollout, Situation};
 use crate::time::Time;
 
@@ -34,13 +34,13 @@ struct View {
 struct State {
     situation: Arc<Situation>,
     picks: Vec<Disruption>,
-    is_picked: Vec<bool>,
+    is_picked: PerNode<bool>,
     /// For each node, whether it is ready and not leaving. This spares a look at the node for each
     /// replica.
-    is_serving: Vec<bool>,
-    reasons: Vec<Vec<Reason>>,
+    is_serving: PerNode<bool>,
+    reasons: PerNode<Vec<Reason>>,
     /// For each node, the last command for it that a veto was asked about.
-    commands: Vec<Option<Arc<Command>>>,
+    commands: PerNode<Option<Arc<Command>>>,
     has_missed_a_command: Arc<AtomicBool>,
     /// The facts, in config order.
     facts: Arc<IndexVec<FactIndex, Fact>>,
@@ -72,19 +72,18 @@ impl Evaluation {
             kept.cloned().unwrap_or_else(|| Fact::failed(source, "the cluster was read without it"))
         };
         let facts = Arc::new(sources.iter().map(fact).collect());
-        let nodes = situation.cluster.nodes().len();
         let is_serving = |node: &Node| node.is_ready() && !node.is_leaving();
         let state = State {
             is_serving: situation.cluster.nodes().iter().map(is_serving).collect(),
-            situation,
             picks: Vec::new(),
-            is_picked: vec![false; nodes],
-            reasons: vec![Vec::new(); nodes],
-            commands: vec![None; nodes],
+            is_picked: situation.cluster.per_node(false),
+            reasons: situation.cluster.per_node(Vec::new()),
+            commands: situation.cluster.per_node(None),
             has_missed_a_command: Arc::default(),
             facts,
             picked_workloads: Arc::default(),
             annotations_read: None,
+            situation,
         };
         Self(Arc::new(View { state: state.into(), reads: Arc::default() }))
     }
@@ -163,7 +162,7 @@ impl Evaluation {
 
     /// Returns the command that the vetoes were last shown for a node, whatever its reason.
     #[doc(hidden)]
-    pub fn command_shown(&self, node: usize) -> Option<&Arc<Command>> {
+    pub fn command_shown(&self, node: NodeIndex) -> Option<&Arc<Command>> {
         self.0.state.commands.get(node)?.as_ref()
     }
 
@@ -229,7 +228,10 @@ impl Evaluation {
 
     /// The nodes that were created since a rollout began, and have not drifted.
     pub fn new_nodes<'a>(&'a self, rollout: &'a Rollout) -> impl Iterator<Item = &'a Node> {
-        rollout.new_nodes.iter().filter_map(|node_index| self.cluster().nodes().get(*node_index))
+        rollout
+            .new_nodes
+            .iter()
+            .filter_map(|node_index| self.cluster().nodes().get(node_index.index()))
     }
 
     /// When the latest disruption began that moved a pod of this one's workload, as far as the
@@ -239,7 +241,7 @@ impl Evaluation {
         let mut picked =
             self.0.state.picked_workloads.lock().unwrap_or_else(PoisonError::into_inner);
         let unseen = picks.iter().skip(std::mem::replace(&mut picked.picks_seen, picks.len()));
-        let nodes = unseen.filter_map(|pick| self.cluster().nodes().get(pick.node?));
+        let nodes = unseen.filter_map(|pick| self.cluster().nodes().get(pick.node?.index()));
         picked.workloads.extend(nodes.flat_map(Node::reschedulable_pods).map(Pod::workload));
         if picked.workloads.contains(&workload) {
             return Some(self.now());
@@ -291,7 +293,7 @@ impl Evaluation {
 
     /// Whether the node at this index is ready, and neither leaving nor picked.
     #[doc(hidden)]
-    pub fn keeps_serving(&self, node: usize) -> bool {
+    pub fn keeps_serving(&self, node: NodeIndex) -> bool {
         self.0.reads.were_picks_read.store(true, Ordering::Relaxed);
         self.0.state.is_serving[node] && !self.0.state.is_picked[node]
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Hook, NodePlan, Note, Plan, PlanError, PoolPlan, Said, Verdict};
-use crate::cluster::{Class, Cluster, Kind, Node, Reason};
+use crate::cluster::{Class, Cluster, Kind, Node, NodeIndex, Reason};
 use crate::rules::{
     Absence, Blocker, BudgetUse, Cause, Command, Situation, Startup, Wait, of_gone,
 };
@@ -24,7 +24,7 @@ pub struct Explanation {
     pub answers: Vec<PluginAnswer>,
     pub(crate) situation: Arc<Situation>,
     /// The node's index in the cluster. `None` if the node is gone.
-    pub(super) node_index: Option<usize>,
+    pub(super) node_index: Option<NodeIndex>,
     /// The node's pool as Karpenter's Events describe it, which is without the config's budgets.
     pub(crate) karpenters_view: Option<PoolPlan>,
 }
@@ -48,7 +48,7 @@ pub enum Finding {
     /// The reason does not apply.
     Absent(Absence),
     /// `Underutilized` does not apply, since the pods were not shown to fit.
-    Misfit(Note),
+    DoesNotFit(Note),
     /// The node had been picked for an earlier reason.
     NotReached,
     /// The reason applies.
@@ -102,7 +102,7 @@ pub struct PluginAnswer {
 /// A record that is kept for one node and ignores the others.
 #[derive(Debug, Default)]
 pub(super) struct Trace {
-    node: Option<usize>,
+    node: Option<NodeIndex>,
     findings: Vec<(Reason, Finding)>,
     pub(super) steps: Vec<Step>,
     pub(super) answers: Vec<PluginAnswer>,
@@ -195,7 +195,7 @@ pub(super) fn gone(situation: &Situation, given: &str) -> Option<NodePlan> {
 
 impl Explanation {
     pub(crate) fn subject(&self) -> Option<&Node> {
-        self.situation.cluster.nodes().get(self.node_index?)
+        Some(&self.situation.cluster.nodes()[self.node_index?])
     }
 
     /// What the node waits for, if it is leaving.
@@ -223,7 +223,7 @@ impl Explanation {
                         .chain(windows)
                         .collect()
                 }
-                Finding::Misfit(_) | Finding::NotReached => Vec::new(),
+                Finding::DoesNotFit(_) | Finding::NotReached => Vec::new(),
             };
             times.into_iter().map(|time| (time, Some(&step.reason)))
         });

@@ -107,7 +107,7 @@ pub fn explain(
     Ok(Explanation {
         karpenters_view: node.pool.map(|pool_index| {
             pools(&situation, &[], &picking::graceful_reasons(&situation, []))
-                .swap_remove(pool_index)
+                .swap_remove(pool_index.index())
         }),
         node: plan.nodes[node.index].clone(),
         node_index: Some(node.index),
@@ -221,7 +221,7 @@ fn pools(
     reasons: &[Reason],
 ) -> Vec<PoolPlan> {
     let mut ledger = Ledger::new(situation, config_budgets);
-    let pools = situation.cluster.pools().iter().enumerate().map(|(pool_index, pool)| PoolPlan {
+    let pools = situation.cluster.indexed_pools().map(|(pool_index, pool)| PoolPlan {
         name: pool.name.clone(),
         nodes: ledger.totals()[pool_index],
         consumers: Vec::new(),

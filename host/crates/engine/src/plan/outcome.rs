@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{Hook, Mode, Usage, Warning};
-use crate::cluster::{CatalogInfo, Class, Constraint, Counts, Reason};
+use crate::cluster::{
+    CatalogInfo, Class, Constraint, Counts, NodeIndex, PoolIndex, Reason, indexed_by,
+};
 use crate::karpenter::Karpenter;
 use crate::rules::{
     Allowance, Blocker, Cause, Command, Consumption, Doubt, Drain, KeptOut, Unconsolidatable, Wait,
@@ -110,6 +112,9 @@ pub struct NodePlan {
     /// All the graceful reasons that apply, apart from `Underutilized`.
     pub(crate) reasons: Vec<Reason>,
 }
+
+indexed_by!(NodeIndex: NodePlan);
+indexed_by!(PoolIndex: PoolPlan);
 
 impl NodePlan {
     pub(super) fn bare(name: Arc<str>, verdict: Verdict) -> Self {

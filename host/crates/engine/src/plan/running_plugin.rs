@@ -11,7 +11,7 @@ use super::{
     Evaluation, FactRead, Failure, Hook, LogLine, OnError, PlanError, Plugin, PluginFailure,
     PluginOutcome, Policy, Proposals, Rating, Registration, Ruling, Said,
 };
-use crate::cluster::{Fact, Node, Reason, Text};
+use crate::cluster::{Fact, Node, NodeIndex, Reason, Text};
 use crate::rules::Blocker;
 use crate::time::Time;
 
@@ -67,7 +67,7 @@ pub(super) struct RunningPlugin<'a> {
     /// When the latest answer says that it may change.
     answer_lasts_until: Option<Time>,
     /// Until when the veto allows each node that it allows only for now, by the node's index.
-    pub(super) allows_until: HashMap<usize, Time>,
+    pub(super) allows_until: HashMap<NodeIndex, Time>,
     /// The plugin's veto has looked at the picks, as a rate limit does.
     pub(super) counts_picks: bool,
     /// The fact whose lack made the latest answer fail.
@@ -242,7 +242,7 @@ impl<'a> RunningPlugin<'a> {
                     policy.veto(evaluation, node, reason, &mut answer)?;
                     let ask_again = answer.ask_again;
                     let answer = apply_max_hold(answer, plugin, evaluation, node, reason);
-                    let is_under_way = node.is_offered_for(reason) || node.is_leaving();
+                    let is_under_way = node.has_turn_for(reason) || node.is_leaving();
                     let opens = !matches!(answer, Said::Denies { .. }) && !is_under_way;
                     Ok(Answered { answer, ask_again, opens })
                 })

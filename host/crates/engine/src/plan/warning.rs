@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Plugin;
-use crate::cluster::{Budget, Cluster, Node, NodePool, Pause};
+use crate::cluster::{Budget, Cluster, Node, NodePool, Pause, PoolIndex};
 use crate::karpenter::labels::{INSTANCE_TYPE, NODE_POOL};
 use crate::karpenter::{NEWEST, Version};
 use crate::rules::{Settings, Situation};
@@ -229,12 +229,12 @@ fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin])
     }
     if situation.premises.lacks_controller {
         let is_paused =
-            |pool: Option<usize>| pool.is_some_and(|pool| situation.pauses[pool].is_some());
+            |pool: Option<PoolIndex>| pool.is_some_and(|pool| situation.pauses[pool].is_some());
         let holds = situation
             .staying()
             .filter(|node| node.why_held().is_some() && !is_paused(node.pool))
             .count();
-        let pools = cluster.pools().iter().enumerate();
+        let pools = cluster.indexed_pools();
         let gated = Vec::from_iter(cluster.gated_pools());
         let is_gated = |pool: &NodePool| !pool.entries.is_empty() || gated.contains(&&pool.name);
         let gates = pools

@@ -302,7 +302,7 @@ pub(super) fn unknowns(explanation: &Explanation) -> Vec<&'static str> {
     let has_no_events = explanation.plan.read.events == 0
         && found(&|_, finding| matches!(finding, Finding::Absent(Absence::NoNotice)));
     let mut unknowns = Vec::new();
-    if found(&|_, finding| matches!(finding, Finding::Misfit(Note::FitNotChecked { .. }))) {
+    if found(&|_, finding| matches!(finding, Finding::DoesNotFit(Note::FitNotChecked { .. }))) {
         unknowns.push("Prices: Karpenter may still swap it for a cheaper node.");
     }
     if explanation.plan.karpenter.does(Behaviour::ConsolidationByPrice)

@@ -296,7 +296,7 @@ pub(super) fn is_undecided(finding: &Finding) -> bool {
     matches!(
         finding,
         Finding::NotReached
-            | Finding::Misfit(Note::FitNotChecked { .. })
+            | Finding::DoesNotFit(Note::FitNotChecked { .. })
             | Finding::Absent(Absence::PodsUnknown)
     )
 }
@@ -304,7 +304,7 @@ pub(super) fn is_undecided(finding: &Finding) -> bool {
 pub(super) fn finding_in_words(finding: &Finding) -> String {
     match finding {
         Finding::Absent(absence) => absence.to_string(),
-        Finding::Misfit(note) => std::fmt::from_fn(|f| note.write_without_label(f)).to_string(),
+        Finding::DoesNotFit(note) => std::fmt::from_fn(|f| note.write_without_label(f)).to_string(),
         Finding::NotReached => "the node was picked for an earlier reason".into(),
         Finding::Applies(turn) => turn.cause.to_string(),
     }

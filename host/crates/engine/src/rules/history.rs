@@ -10,7 +10,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::forceful;
-use crate::cluster::{Cluster, Kind, Labels, Node, Notice, Reason, Recorded, Tally, Text};
+use crate::cluster::{
+    Cluster, Kind, Labels, Node, NodeIndex, Notice, Reason, Recorded, Tally, Text,
+};
 use crate::karpenter::Karpenter;
 use crate::karpenter::labels::ZONE;
 use crate::time::{Duration, Time};
@@ -28,7 +30,7 @@ pub struct Disruption {
     pub node_name: Text,
     /// The index of the node, while that exists.
     #[doc(hidden)]
-    pub node: Option<usize>,
+    pub node: Option<NodeIndex>,
     #[doc(hidden)]
     pub pool_name: Option<Text>,
     pub(crate) reason: Option<Reason>,
@@ -123,7 +125,7 @@ impl Disruption {
     /// one that it was found in.
     pub fn workloads(&self, cluster: &Cluster) -> Option<Vec<Arc<str>>> {
         let recorded = self.recorded_workloads.as_deref();
-        match self.node.and_then(|node_index| cluster.nodes().get(node_index)) {
+        match self.node.and_then(|node_index| cluster.nodes().get(node_index.index())) {
             Some(node) => Some(node.workloads_and(recorded.unwrap_or_default())),
             None => recorded.map(Vec::from),
         }

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use index_vec::IndexVec;
 
 use super::{Blocker, ConfigBudget, NodePhase, Scope, Situation, Stretch, stretches};
-use crate::cluster::{Budget, Node, Reason};
+use crate::cluster::{Budget, Node, PerPool, PoolIndex, Reason};
 use crate::karpenter::Behaviour;
 use crate::time::{Duration, Time};
 
@@ -135,7 +135,7 @@ index_vec::define_index_type! {
 pub(crate) struct Slots {
     left: IndexVec<AccountIndex, u32>,
     /// The active accounts of each pool. It is `None` for a pool whose budgets are faulty.
-    accounts_of: Vec<Option<Vec<AccountIndex>>>,
+    accounts_of: PerPool<Option<Vec<AccountIndex>>>,
 }
 
 impl Slots {
@@ -168,12 +168,12 @@ impl Slots {
 pub(crate) struct Ledger<'a> {
     situation: &'a Situation,
     /// For each pool, the number of nodes that percentages are of.
-    totals: Vec<u32>,
+    totals: PerPool<u32>,
     /// For each pool, whether one of its budgets cannot be read.
-    is_faulty: Vec<bool>,
+    is_faulty: PerPool<bool>,
     accounts: IndexVec<AccountIndex, Account>,
     /// The accounts of each pool. An account of cluster scope is in several of the lists.
-    accounts_of: Vec<Vec<AccountIndex>>,
+    accounts_of: PerPool<Vec<AccountIndex>>,
     /// The answers of [`Self::reopens`] so far, by the accounts that have nothing left.
     reopenings: HashMap<Vec<AccountIndex>, Option<Time>>,
 }
@@ -201,12 +201,12 @@ impl<'a> Ledger<'a> {
         size: impl Fn(u32) -> u32,
     ) -> Self {
         let pools = situation.cluster.pools();
-        let mut totals = vec![0; pools.len()];
+        let mut totals = situation.cluster.per_pool(0);
         for pool in situation.cluster.nodes().iter().filter_map(|node| counted_in(situation, node))
         {
             totals[pool] += 1;
         }
-        let accounts_of = vec![Vec::new(); pools.len()];
+        let accounts_of = situation.cluster.per_pool(Vec::new());
         let mut ledger = Self {
             situation,
             totals: totals.into_iter().map(size).collect(),
@@ -218,7 +218,7 @@ impl<'a> Ledger<'a> {
             accounts_of,
             reopenings: HashMap::default(),
         };
-        for (pool_index, pool) in pools.iter().enumerate() {
+        for (pool_index, pool) in situation.cluster.indexed_pools() {
             for (index, budget) in pool.budgets.iter().flatten().enumerate() {
                 ledger.open_account(budget, index, None, &[pool_index]);
                 if situation.karpenter.repairs_gracefully()
@@ -231,7 +231,7 @@ impl<'a> Ledger<'a> {
         for (index, ConfigBudget { budget, pools: named, scope }) in
             config_budgets.iter().enumerate()
         {
-            let pool_indexes: Vec<_> = (0..pools.len())
+            let pool_indexes: Vec<_> = (situation.cluster.pool_indexes())
                 .filter(|&pool_index| named.contains(Some(pools[pool_index].name())))
                 .collect();
             // With cluster scope all the pools share one account. Otherwise each has its own.
@@ -263,7 +263,7 @@ impl<'a> Ledger<'a> {
     /// Returns the nodes that use up budgets before any pick, each with the index of its pool.
     pub(crate) fn consumers(
         situation: &Situation,
-    ) -> impl Iterator<Item = (&Node, usize, Consumption)> {
+    ) -> impl Iterator<Item = (&Node, PoolIndex, Consumption)> {
         situation
             .cluster
             .nodes()
@@ -272,12 +272,12 @@ impl<'a> Ledger<'a> {
     }
 
     /// Returns, for each pool, the number of nodes that percentages are of.
-    pub(crate) fn totals(&self) -> &[u32] {
+    pub(crate) fn totals(&self) -> &PerPool<u32> {
         &self.totals
     }
 
     /// Returns what the budgets leave for a reason in a pool, after the picks so far.
-    pub(crate) fn allowance(&mut self, pool: usize, reason: &Reason) -> Allowance {
+    pub(crate) fn allowance(&mut self, pool: PoolIndex, reason: &Reason) -> Allowance {
         if self.is_faulty[pool] {
             return Allowance {
                 allowed: Some(0),
@@ -313,13 +313,13 @@ impl<'a> Ledger<'a> {
     }
 
     fn slots_by(&self, reason: &Reason, left: fn(&BudgetRef) -> u32) -> Slots {
-        let of_pool = |pool: usize| {
+        let of_pool = |pool: PoolIndex| {
             let active = self.binding(pool, reason).filter(|(_, account)| account.is_active);
             if self.is_faulty[pool] { None } else { Some(active.map(|(index, _)| index).collect()) }
         };
         Slots {
             left: self.accounts.iter().map(|account| left(&account.count)).collect(),
-            accounts_of: (0..self.accounts_of.len()).map(of_pool).collect(),
+            accounts_of: self.accounts_of.indices().map(of_pool).collect(),
         }
     }
 
@@ -334,14 +334,18 @@ impl<'a> Ledger<'a> {
     }
 
     /// Returns the active budget of the config that has the least left.
-    pub(crate) fn tightest_in_config(&self, pool: usize, reason: &Reason) -> Option<&BudgetRef> {
+    pub(crate) fn tightest_in_config(
+        &self,
+        pool: PoolIndex,
+        reason: &Reason,
+    ) -> Option<&BudgetRef> {
         let active = self.binding(pool, reason).filter(|(_, account)| account.is_active);
         let counts = active.map(|(_, account)| &account.count).filter(|count| count.is_in_config());
         counts.min_by_key(|count| (count.remaining(), count.limit))
     }
 
     /// Counts the nodes that Karpenter takes off each of a pool's budgets.
-    pub(crate) fn consumers_in(&self, pool: usize) -> u32 {
+    pub(crate) fn consumers_in(&self, pool: PoolIndex) -> u32 {
         let members = self.situation.cluster.nodes().iter().filter(|node| node.pool == Some(pool));
         let counted = members.filter(|node| counted_in(self.situation, node).is_some());
         counted.filter_map(consumption).count() as u32
@@ -376,7 +380,7 @@ impl<'a> Ledger<'a> {
     /// Returns a reason's limit over a span of time, before anything uses it up.
     pub(crate) fn stretches(
         &self,
-        pool: usize,
+        pool: PoolIndex,
         reason: &Reason,
         span: &Range<Time>,
     ) -> Vec<Stretch> {
@@ -413,7 +417,7 @@ impl<'a> Ledger<'a> {
         budget: &Budget,
         index: usize,
         config_scope: Option<Scope>,
-        pools: &[usize],
+        pools: &[PoolIndex],
     ) -> &mut Account {
         for &pool in pools {
             self.accounts_of[pool].push(self.accounts.next_idx());
@@ -442,7 +446,7 @@ impl<'a> Ledger<'a> {
     /// Returns the accounts that bind a reason in a pool, active or not.
     fn binding(
         &self,
-        pool: usize,
+        pool: PoolIndex,
         reason: &Reason,
     ) -> impl Iterator<Item = (AccountIndex, &Account)> {
         let accounts = self.accounts_of[pool].iter().map(|&index| (index, &self.accounts[index]));
@@ -453,7 +457,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// Finds the first time at which none of the budgets that have nothing left is active.
-    fn reopens(&mut self, pool: usize, reason: &Reason) -> Option<Time> {
+    fn reopens(&mut self, pool: PoolIndex, reason: &Reason) -> Option<Time> {
         let spent =
             self.binding(pool, reason).filter(|(_, account)| account.count.remaining() == 0);
         let spent: Vec<AccountIndex> = spent.map(|(index, _)| index).collect();
@@ -476,7 +480,7 @@ impl<'a> Ledger<'a> {
 }
 
 /// Returns the index of the pool in whose total a node counts.
-fn counted_in(situation: &Situation, node: &Node) -> Option<usize> {
+fn counted_in(situation: &Situation, node: &Node) -> Option<PoolIndex> {
     let is_skipped = || {
         node.is_instance_terminating()
             && situation.karpenter.does(Behaviour::BudgetsSkipTerminatingInstances)

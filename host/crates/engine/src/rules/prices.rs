@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::Situation;
 use crate::cluster::catalog::{Adjustments, OfferingId, TypeTable};
-use crate::cluster::{CapacityType, Catalog, Node, NodeOverlay, NodePool, Text};
+use crate::cluster::{
+    CapacityType, Catalog, Node, NodeOverlay, NodePool, PerPool, PoolIndex, Text,
+};
 use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
 use crate::karpenter::{Behaviour, FeatureGate};
 
@@ -15,7 +17,7 @@ const SPOT_LABELS: [&str; 2] =
 /// The table of instance types of each pool, and the one for nodes of no pool.
 #[derive(Debug)]
 pub(super) struct Tables {
-    of_pools: Vec<Arc<TypeTable>>,
+    of_pools: PerPool<Arc<TypeTable>>,
     without_pool: Arc<TypeTable>,
 }
 
@@ -29,7 +31,7 @@ impl Tables {
         }
     }
 
-    pub(super) fn of_pool(&self, pool: Option<usize>) -> &Arc<TypeTable> {
+    pub(super) fn of_pool(&self, pool: Option<PoolIndex>) -> &Arc<TypeTable> {
         pool.map_or(&self.without_pool, |pool| &self.of_pools[pool])
     }
 

@@ -13,7 +13,7 @@ use super::static_pools::NodeCounts;
 use super::{
     Blocker, Command, Doubt, Goal, Launch, Obstacle, PodError, Results, Scheduler, Situation,
 };
-use crate::cluster::{Constraint, Node, NodePool, Pod, Reason};
+use crate::cluster::{Constraint, Node, NodeIndex, NodePool, PerPool, Pod, PoolIndex, Reason};
 use crate::karpenter::{Behaviour, FeatureGate};
 
 /// What Karpenter would do to replace a node.
@@ -39,7 +39,7 @@ impl Replacement<'_> {
 /// Makes the replacements of one plan, and knows what the earlier ones have used up.
 pub(crate) struct Replacer<'a> {
     situation: &'a Situation,
-    node_counts: Vec<NodeCounts>,
+    node_counts: PerPool<NodeCounts>,
     /// What fails Karpenter's simulation whichever node it is for.
     common_blocker: Option<Blocker>,
     /// What may fail it, where that is not certain.
@@ -49,7 +49,7 @@ pub(crate) struct Replacer<'a> {
     /// Karpenter keeps retrying this node, whose launch its pool's limits refuse.
     retried: Option<&'a Node>,
     /// The indexes of the nodes that Karpenter would keep retrying too, if it got to them.
-    refused: foldhash::HashSet<usize>,
+    refused: foldhash::HashSet<NodeIndex>,
 }
 
 impl<'a> Replacer<'a> {
@@ -75,7 +75,7 @@ impl<'a> Replacer<'a> {
             let pool = node.pool.zip(situation.cluster.pool_of(node));
             pool.is_some_and(|(pool_index, pool)| self.node_counts[pool_index].is_short(pool))
         };
-        let mut needs_check = vec![false; situation.cluster.nodes().len()];
+        let mut needs_check = situation.cluster.per_node(false);
         for node in
             situation.cluster.nodes().iter().filter(|node| node.is_leaving() && !is_refilled(node))
         {
@@ -126,7 +126,7 @@ impl<'a> Replacer<'a> {
     fn no_replacement(
         &self,
         pod: &Pod,
-        obstacles: Vec<(usize, Obstacle)>,
+        obstacles: Vec<(PoolIndex, Obstacle)>,
         leaving: Option<&Node>,
     ) -> Blocker {
         let pools = self.situation.cluster.pools();
@@ -248,7 +248,7 @@ impl<'a> Replacer<'a> {
     /// do neither.
     fn terminates_first(
         &self,
-        pool_index: usize,
+        pool_index: PoolIndex,
         pool: &NodePool,
         reason: &Reason,
     ) -> Result<bool, Blocker> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Situation;
 use crate::cluster::annotations::HASH;
-use crate::cluster::{Node, NodePool, Pod, RememberedRollout, Text, Trouble};
+use crate::cluster::{Node, NodeIndex, NodePool, Pod, RememberedRollout, Text, Trouble};
 use crate::text::sha256;
 use crate::time::{Duration, Time};
 
@@ -21,7 +21,7 @@ pub struct Rollout {
     pub troubles: Vec<Trouble>,
     /// The indexes of the nodes that were created since the rollout began, and have not drifted.
     #[doc(hidden)]
-    pub new_nodes: Vec<usize>,
+    pub new_nodes: Vec<NodeIndex>,
     /// A digest of the pool's template, by which a further change shows.
     pub(crate) template: Text,
 }
@@ -33,7 +33,7 @@ impl Rollout {
     /// Works out the rollout of each pool that has one, by the pool's index.
     pub(super) fn of_pools(situation: &Situation) -> Vec<Option<Self>> {
         let cluster = &situation.cluster;
-        let mut members = vec![Vec::new(); cluster.pools().len()];
+        let mut members = cluster.per_pool(Vec::new());
         for node in cluster.nodes() {
             if let Some(pool_index) = node.pool {
                 members[pool_index].push(node);

@@ -1,7 +1,7 @@
 //! The config's `safety` limits, which bind the reasons that plugins propose.
 
 use super::{Blocker, Safety, Situation};
-use crate::cluster::{Node, Reason};
+use crate::cluster::{Node, PerPool, Reason};
 use crate::time::{Duration, Time};
 
 const DAY: Duration = Duration::days(1);
@@ -11,7 +11,7 @@ pub(crate) struct SafetyLimits {
     now: Time,
     /// Until when a gap in the history is within the last day, and so counts as `maxPerDay` spent.
     spent_until: Option<Time>,
-    pools: Vec<DailyCount>,
+    pools: PerPool<DailyCount>,
 }
 
 struct DailyCount {
@@ -21,7 +21,7 @@ struct DailyCount {
 }
 
 impl SafetyLimits {
-    pub(crate) fn new(situation: &Situation, safety: Safety, totals: &[u32]) -> Self {
+    pub(crate) fn new(situation: &Situation, safety: Safety, totals: &PerPool<u32>) -> Self {
         let recent: Vec<_> = (situation.history().iter())
             .filter(|disruption| {
                 disruption.reason().is_some_and(Reason::is_plugins)
@@ -85,7 +85,7 @@ impl SafetyLimits {
 /// Counts, for each pool, the replacements that stand beside the nodes that they replace. If they
 /// counted in the pool's size, each disruption would raise the limit for the next.
 fn surges(situation: &Situation) -> Vec<u32> {
-    let mut counted = vec![Vec::new(); situation.cluster.pools().len()];
+    let mut counted = situation.cluster.per_pool(Vec::new());
     let nodes = situation.cluster.nodes().iter();
     for node in nodes.filter(|node| node.is_initialized() && !node.is_instance_terminating()) {
         if let Some(pool_index) = node.pool {

@@ -18,7 +18,10 @@ use super::{
 };
 use crate::cluster::annotations::DO_NOT_DISRUPT;
 use crate::cluster::catalog::{OfferingId, TypeTable};
-use crate::cluster::{Class, Cluster, Condition, Node, Pause, Pod, PodGroupIndex, Reason, Text};
+use crate::cluster::{
+    Class, Cluster, Condition, Node, NodeIndex, Pause, PerNode, PerPool, Pod, PodGroupIndex,
+    PoolIndex, Reason, Text,
+};
 use crate::karpenter::labels::{ZONE, ZONE_ID};
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Provider};
 use crate::time::Time;
@@ -39,16 +42,16 @@ pub struct Situation {
     pub(crate) karpenter: Karpenter,
     pub now: Time,
     /// For each pool, the pause in force that lasts longest.
-    pub pauses: Vec<Option<Arc<Pause>>>,
+    pub pauses: PerPool<Option<Arc<Pause>>>,
     /// The zones that AWS has shifted away from, each with since when.
     pub(crate) zonal_shifts: BTreeMap<Text, Time>,
-    nodes: Vec<NodeSituation>,
+    nodes: PerNode<NodeSituation>,
     /// For each pod group, whether a PDB may refuse to evict its pods.
     may_be_held_by_pdb: Vec<OnceLock<bool>>,
     history: OnceLock<Vec<Disruption>>,
     health: OnceLock<Health>,
     /// The indexes of the nodes that static pools scale down, each with its cause.
-    surplus: OnceLock<Vec<(usize, Cause)>>,
+    surplus: OnceLock<Vec<(NodeIndex, Cause)>>,
     stalls: Stalls,
     rollouts: OnceLock<Vec<Option<Rollout>>>,
     moved_at: OnceLock<HashMap<Text, Time>>,
@@ -161,7 +164,7 @@ impl Situation {
     }
 
     /// Returns the catalog's instance types, as a pool's node class and overlays make them.
-    pub(super) fn table_of(&self, pool: Option<usize>) -> Option<&Arc<TypeTable>> {
+    pub(super) fn table_of(&self, pool: Option<PoolIndex>) -> Option<&Arc<TypeTable>> {
         Some(self.tables()?.of_pool(pool))
     }
 

@@ -1,15 +1,15 @@
 //! NodePools with `replicas`: which nodes they scale down, and when they can replace one.
 
 use super::{Blocker, Cause, Obstacle, Situation, consolidation, protection};
-use crate::cluster::{Node, NodePool};
+use crate::cluster::{Node, NodeIndex, NodePool, PerPool, PoolIndex};
 use crate::karpenter::{Behaviour, FeatureGate};
 
-fn members(situation: &Situation, pool: usize) -> impl Iterator<Item = &Node> {
+fn members(situation: &Situation, pool: PoolIndex) -> impl Iterator<Item = &Node> {
     situation.cluster.nodes().iter().filter(move |node| node.pool == Some(pool))
 }
 
 /// Returns the indexes of the nodes that Karpenter deletes to get down to `replicas`.
-pub(super) fn surplus(situation: &Situation) -> Vec<(usize, Cause)> {
+pub(super) fn surplus(situation: &Situation) -> Vec<(NodeIndex, Cause)> {
     let karpenter = &situation.karpenter;
     if !karpenter.does(Behaviour::StaticPools)
         || karpenter.gate(FeatureGate::StaticCapacity) == Some(false)
@@ -17,7 +17,7 @@ pub(super) fn surplus(situation: &Situation) -> Vec<(usize, Cause)> {
         return Vec::new();
     }
     let mut surplus = Vec::new();
-    for (pool_index, pool) in situation.cluster.pools().iter().enumerate() {
+    for (pool_index, pool) in situation.cluster.indexed_pools() {
         let Some(replicas) = pool.replicas else { continue };
         let running = members(situation, pool_index).filter(|node| !node.is_leaving());
         let mut running: Vec<_> = running.map(|node| (rank(situation, node), node.index)).collect();
@@ -67,8 +67,8 @@ pub(super) struct NodeCounts {
 }
 
 impl NodeCounts {
-    pub(super) fn of_pools(situation: &Situation) -> Vec<Self> {
-        let mut counts = vec![Self::default(); situation.cluster.pools().len()];
+    pub(super) fn of_pools(situation: &Situation) -> PerPool<Self> {
+        let mut counts = situation.cluster.per_pool(Self::default());
         for node in situation.cluster.nodes() {
             let Some(pool_index) = node.pool else { continue };
             let counts = &mut counts[pool_index];

@@ -274,7 +274,7 @@ impl Followed {
     }
 
     fn note_pools(&mut self, cluster: &Cluster) {
-        let mut totals = vec![(0, crate::cluster::Resources::default()); cluster.pools().len()];
+        let mut totals = cluster.per_pool((0, crate::cluster::Resources::default()));
         for node in cluster.nodes() {
             if let Some((pool_index, machine)) = node.pool.zip(node.machines().next()) {
                 totals[pool_index].0 += 1;

@@ -8,7 +8,7 @@ use index_vec::IndexVec;
 use super::{
     HeldNode, HeldPeriod, Incident, Life, Rollout, Scenario, SimulatedDisruption, Simulation,
 };
-use crate::cluster::{Cluster, Node, Text};
+use crate::cluster::{Cluster, Node, NodeIndex, Text};
 use crate::plan::{
     Calendar, LogLine, Mode, NodePlan, Plugin, PluginFailure, PluginOutcome, Verdict, Warning,
 };
@@ -46,7 +46,7 @@ struct Hold {
     /// A hash of what holds the node in its last period.
     digest: u64,
     /// The node's index in the last plan.
-    node_index: usize,
+    node_index: NodeIndex,
 }
 
 impl Journal {
@@ -113,7 +113,7 @@ impl Journal {
             period.blockers =
                 notable_blockers(&before[hold.node_index].blockers).cloned().collect();
         };
-        for (node_index, node) in nodes.iter().enumerate() {
+        for (node_index, node) in (0..).map(NodeIndex::new).zip(nodes) {
             if !matches!(node.verdict, Verdict::Wait | Verdict::Blocked) {
                 continue;
             }

@@ -3,7 +3,7 @@
 use crate::cluster::annotations::{HASH, HASH_VERSION, MARKED_FOR};
 use crate::cluster::{
     Class, Cluster, Condition, DISRUPTED_TAINT, DaemonSet, Labels, Machine, Node, NodePool, Pod,
-    Reason, Text,
+    PoolIndex, Reason, Text,
 };
 use crate::karpenter::labels::{
     CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, ZONE, ZONE_ID, is_of_instance_type,
@@ -153,7 +153,8 @@ pub(crate) fn launched(
         machine.labels = labels.clone();
     };
     // Within one pool, the old node's taints and class are right already.
-    let template = if old.pool == Some(pool_index) { None } else { pool.template.as_ref() };
+    let template =
+        if old.pool == Some(PoolIndex::new(pool_index)) { None } else { pool.template.as_ref() };
     if let Some(object) = new.object_mut() {
         resize(&mut object.machine);
         if let Some(template) = template {
@@ -166,7 +167,8 @@ pub(crate) fn launched(
             (claim.taints, claim.class) = (template.taints.clone(), template.class.clone());
         }
     }
-    (new.labels, new.pool, new.pool_name) = (labels, Some(pool_index), Some(pool.name.clone()));
+    (new.labels, new.pool, new.pool_name) =
+        (labels, Some(PoolIndex::new(pool_index)), Some(pool.name.clone()));
 
     new.take_pods(|pod| pod.is_daemon());
     let daemon = |(namespace, name): &(Text, Text)| {

@@ -14,7 +14,7 @@ use super::new_nodes::Change;
 use super::opening::{self, Leaving, count_by_pdb};
 use super::starting::{PodKey, Starting, key_of};
 use super::{Scenario, SimulatedDisruption, machines};
-use crate::cluster::{Cluster, Node, PdbIndex, Pod, Reason, Record, Recorded, Text};
+use crate::cluster::{Cluster, Node, NodeIndex, PdbIndex, Pod, Reason, Record, Recorded, Text};
 use crate::karpenter::Karpenter;
 use crate::karpenter::labels::INSTANCE_TYPE;
 use crate::plan::NodePlan;
@@ -355,7 +355,7 @@ impl<'a> World<'a> {
 
     /// Moves pods to existing nodes. That happens at once, so the same capacity is not given away
     /// twice.
-    fn make_moves(&mut self, from: usize, moves: &[(PodKey, &Text)], now: Time) {
+    fn make_moves(&mut self, from: NodeIndex, moves: &[(PodKey, &Text)], now: Time) {
         if moves.is_empty() {
             return;
         }

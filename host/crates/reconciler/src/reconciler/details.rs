@@ -1,7 +1,7 @@
 //! Fills in what people ask of a recorded disruption: its plugin, cause, end and replacement.
 
 use foldhash::{HashMap, HashSet};
-use mortise_engine::cluster::{Details, Node, Reason, Recorded, Text};
+use mortise_engine::cluster::{Details, Node, NodeIndex, Reason, Recorded, Text};
 use mortise_engine::plan::NodePlan;
 use mortise_engine::rules::{Cause, Situation};
 use mortise_engine::text::clipped;
@@ -81,7 +81,7 @@ struct Pair {
     seconds_apart: i64,
     is_of_other_pool: bool,
     entry_index: usize,
-    node_index: usize,
+    node_index: NodeIndex,
 }
 
 /// Pairs each disruption with at most one new node, and each new node with at most one disruption.

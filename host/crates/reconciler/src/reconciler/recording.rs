@@ -57,7 +57,7 @@ pub(super) fn note_nodes(
             }
             // The node may still go for the reason of the turn that it has.
             (Some(_), Some(wanted))
-                if node.turn().is_some() && !node.is_offered_for(&wanted.reason) =>
+                if node.turn().is_some() && !node.has_turn_for(&wanted.reason) =>
             {
                 continue;
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use mortise_engine::cluster::{Cluster, Objects, Record, Text};
+use mortise_engine::cluster::{Cluster, NodeIndex, Objects, Record, Text};
 use mortise_engine::input::{InputError, unreadable};
 use mortise_engine::loaded_config::LoadedConfig;
 use mortise_engine::plan::{Ask, Baseline, Plan, PlanError, Steering, SteeringOptions};
@@ -84,7 +84,7 @@ impl Job {
         let Snapshot { objects, record, config, at } = snapshot;
         let mut cluster = assemble(objects, record);
         if !unwritable.is_empty() {
-            for index in 0..cluster.nodes().len() {
+            for index in (0..cluster.nodes().len()).map(NodeIndex::new) {
                 let node = cluster.node_mut(index);
                 node.unwritable_until = Target::all_of(node)
                     .filter_map(|target| unwritable.get(&target).copied())

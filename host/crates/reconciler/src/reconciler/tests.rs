@@ -393,7 +393,7 @@ fn events_after(mut events: Vec<PoolEvent>, halts: &[bool]) -> Vec<PoolEvent> {
     let config = LoadedConfig::default();
     let (_, mut steering) = config.steer(&cluster, now, &options(true).steering_options()).unwrap();
     for &is_halted in halts {
-        let (pool, left) = ("a".into(), vec![0]);
+        let (pool, left) = ("a".into(), vec![cluster.nodes()[0].index]);
         steering.rollouts =
             vec![Progress { pool, began_at: now, left, done: 0, step: None, is_halted }];
         pool_events::note(&mut events, &steering, now, false);

@@ -12,7 +12,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mortise_engine::cluster::annotations::TURN;
-use mortise_engine::cluster::{Gate, GateReason, Node, Permit, Reason, Text};
+use mortise_engine::cluster::{Gate, GateReason, Node, NodeIndex, Permit, PoolIndex, Reason, Text};
 use mortise_engine::plan::{NodeTurn, Steering, SteeringOptions};
 use mortise_engine::time::{Duration, Time, format_duration, format_time};
 
@@ -30,9 +30,9 @@ pub(super) struct Turns<'a> {
     /// The Gate as the config calls for it.
     gate: &'a Gate,
     /// The groups of pools that have a turn which the plan has not counted.
-    uncounted: BTreeSet<usize>,
+    uncounted: BTreeSet<PoolIndex>,
     /// The indexes of the nodes whose turn or mark is being ended.
-    ending: BTreeSet<usize>,
+    ending: BTreeSet<NodeIndex>,
     pub(super) writes: Vec<Write>,
     pub(super) permits: BTreeMap<Text, Permit>,
     /// The times at which the clock alone changes one of these decisions.
@@ -97,7 +97,7 @@ impl<'a> Turns<'a> {
             return;
         }
         let wanted = self.steering.intents[node.index].turn().filter(|wanted| {
-            node.is_offered_for(&wanted.reason) && wanted.reason.is_plugins() == mark.is_some()
+            node.has_turn_for(&wanted.reason) && wanted.reason.is_plugins() == mark.is_some()
         });
         let Ending { action, why, attempt } = match (&mark, wanted) {
             (Some(mark), _) if !mark.is_sound() => {

@@ -1,6 +1,6 @@
 //! The resources `command` and `launch`. A command's handle is that of the node that it was got for.
 
-use mortise_engine::cluster::Node;
+use mortise_engine::cluster::{Node, NodeIndex};
 use mortise_engine::rules::{Command, Launch};
 use wasmtime::Result;
 use wasmtime::component::Resource;
@@ -15,13 +15,13 @@ type LaunchHandle = Resource<wit::Launch>;
 const MOST_LAUNCHES: usize = 1024;
 
 impl State {
-    fn command_at(&self, node: usize) -> Result<&Command> {
+    fn command_at(&self, node: NodeIndex) -> Result<&Command> {
         resolved(self.evaluation()?.command_shown(node).map(|command| &**command))
     }
 
     fn nodes_of(&self, command: &CommandHandle) -> Result<impl Iterator<Item = &Node>> {
         let cluster = self.evaluation()?.cluster();
-        let names = self.command_at(command.rep() as usize)?.nodes.iter();
+        let names = self.command_at(NodeIndex::from_raw(command.rep()))?.nodes.iter();
         Ok(names.filter_map(|name| cluster.node(name)))
     }
 
@@ -33,7 +33,7 @@ impl State {
 
 impl wit::HostCommand for State {
     fn nodes(&mut self, command: CommandHandle) -> Result<Vec<Resource<wit::Node>>> {
-        Ok(self.handles(self.nodes_of(&command)?.map(|node| node.index)))
+        Ok(self.handles(self.nodes_of(&command)?.map(|node| node.index.index())))
     }
 
     fn launches(&mut self, command: CommandHandle) -> Result<Vec<LaunchHandle>> {
@@ -50,15 +50,15 @@ impl wit::HostCommand for State {
     }
 
     fn price(&mut self, command: CommandHandle) -> Result<Option<f64>> {
-        Ok(self.command_at(command.rep() as usize)?.price)
+        Ok(self.command_at(NodeIndex::from_raw(command.rep()))?.price)
     }
 
     fn saving(&mut self, command: CommandHandle) -> Result<Option<f64>> {
-        Ok(self.command_at(command.rep() as usize)?.saving())
+        Ok(self.command_at(NodeIndex::from_raw(command.rep()))?.saving())
     }
 
     fn least_saving(&mut self, command: CommandHandle) -> Result<Option<f64>> {
-        Ok(self.command_at(command.rep() as usize)?.least_saving())
+        Ok(self.command_at(NodeIndex::from_raw(command.rep()))?.least_saving())
     }
 
     fn drop(&mut self, _: CommandHandle) -> Result<()> {

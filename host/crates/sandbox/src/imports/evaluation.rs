@@ -1,6 +1,6 @@
 //! The resources `evaluation`, `pool` and `disruption`.
 
-use mortise_engine::cluster::{Kind, Reason};
+use mortise_engine::cluster::{Kind, PoolIndex, Reason};
 use mortise_engine::rules::Disruption;
 use wasmtime::component::Resource;
 use wasmtime::{Result, bail};
@@ -72,7 +72,7 @@ impl wit::HostEvaluation for State {
         reason: String,
     ) -> Result<Option<Resource<wit::Command>>> {
         let (node, reason) = (self.node_at(&node)?, Reason::named(self.charge_for(&reason)));
-        Ok(self.evaluation()?.command(node, &reason).map(|_| own(node.index)))
+        Ok(self.evaluation()?.command(node, &reason).map(|_| own(node.index.index())))
     }
 
     fn drop(&mut self, _: Evaluation) -> Result<()> {
@@ -98,8 +98,9 @@ impl wit::HostPool for State {
     fn nodes(&mut self, pool: Pool) -> Result<Vec<Resource<wit::Node>>> {
         let nodes = self.evaluation()?.cluster().nodes();
         self.host_fuel.charge(nodes.len());
-        let members = nodes.iter().filter(|node| node.pool == Some(pool.rep() as usize));
-        Ok(self.handles(members.map(|node| node.index)))
+        let members =
+            nodes.iter().filter(|node| node.pool == Some(PoolIndex::from_raw(pool.rep())));
+        Ok(self.handles(members.map(|node| node.index.index())))
     }
 
     fn field(&mut self, pool: Pool, field: String) -> Result<Vec<String>> {

@@ -54,7 +54,7 @@ impl wit::HostNode for State {
     }
 
     fn pool(&mut self, node: Node) -> Result<Option<Resource<wit::Pool>>> {
-        Ok(self.node_at(&node)?.pool.map(own))
+        Ok(self.node_at(&node)?.pool.map(|pool| own(pool.index())))
     }
 
     fn created_at(&mut self, node: Node) -> Result<Option<i64>> {

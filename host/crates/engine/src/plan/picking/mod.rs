@@ -431,7 +431,7 @@ impl<'a, 'p> Picker<'a, 'p> {
             vec![0; items.len()]
         };
         let tier = |node: &Node, score| Tier {
-            lacks_turn: !node.is_offered_for(reason),
+            lacks_turn: !node.has_turn_for(reason),
             passed_over_until: node.passed_over_until(reason),
             is_not_requested: !node.is_requested(),
             score: std::cmp::Reverse(score),

@@ -11,7 +11,7 @@
 use std::sync::Arc;
 
 use super::underutilized::{Consolidator, REASON};
-use crate::cluster::{Node, Text};
+use crate::cluster::{Node, PoolIndex, Text};
 use crate::karpenter::Behaviour;
 use crate::plan::Note;
 use crate::rules::{Blocker, Command, Doubt, MOST_MERGED, Proposal};
@@ -121,11 +121,11 @@ impl<'a> Consolidator<'_, 'a, '_> {
     }
 
     /// Returns the first move in each of the other pools, with the index of its pool.
-    fn first_moves_of_other_pools(&mut self, own: &Node) -> Vec<(usize, Proposal<'a>)> {
+    fn first_moves_of_other_pools(&mut self, own: &Node) -> Vec<(PoolIndex, Proposal<'a>)> {
         let tier = self.ranks[own.index].tier;
         let slots = self.picker.ledger.slots(&REASON);
         // A pool is given up after a few failures, to bound the number of simulations.
-        let mut tries_left = vec![MOST_RIVALS; self.has_moved.len()];
+        let mut tries_left = self.picker.situation.cluster.per_pool(MOST_RIVALS);
         let mut firsts = Vec::new();
         for node in self.ranked.clone() {
             let Some(pool) = node.pool else { continue };

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use foldhash::HashMap;
 
 use super::{Candidate, Detail, Picker, Rank};
-use crate::cluster::{Node, Reason};
+use crate::cluster::{Node, NodeIndex, PerNode, PerPool, Reason};
 use crate::plan::explanation::Finding;
 use crate::plan::running_plugin::Halt;
 use crate::plan::{Note, Verdict};
@@ -25,21 +25,23 @@ pub(super) const REASON: Reason = Reason::Underutilized;
 pub(super) struct Prepared<'a> {
     candidates: Vec<&'a Node>,
     /// The nodes that fail without a simulation, and are in no list.
-    misfits: Vec<(&'a Node, Declined<'a>)>,
+    without_fit: Vec<(&'a Node, Declined<'a>)>,
     /// The candidates that fail for as long as nothing is picked, by their node indexes.
-    tried: HashMap<usize, Declined<'a>>,
+    tried: HashMap<NodeIndex, Declined<'a>>,
 }
 
 impl<'a> Prepared<'a> {
     fn new(scheduler: &mut Scheduler<'a>, situation: &'a Situation, nodes: Vec<&'a Node>) -> Self {
         let consolidation = Consolidation::new(situation);
         let mut prepared =
-            Self { candidates: Vec::new(), misfits: Vec::new(), tried: <_>::default() };
+            Self { candidates: Vec::new(), without_fit: Vec::new(), tried: <_>::default() };
         for node in nodes {
             match consolidation.check(scheduler, node) {
                 // With prices the node stays a candidate, since its position in Karpenter's list
                 // matters to the merges of others.
-                Err(declined) if !situation.has_prices() => prepared.misfits.push((node, declined)),
+                Err(declined) if !situation.has_prices() => {
+                    prepared.without_fit.push((node, declined))
+                }
                 _ => prepared.candidates.push(node),
             }
         }
@@ -77,18 +79,18 @@ pub(super) struct Consolidator<'r, 'a, 'p> {
     /// The candidates, sorted by their tiers and then in Karpenter's order.
     pub(super) ranked: Vec<&'a Node>,
     /// The rank of each node, by its index.
-    pub(super) ranks: Vec<Rank>,
+    pub(super) ranks: PerNode<Rank>,
     /// For each node, whether it may be in a merge. `None` until that is first asked.
-    is_free: Vec<Option<bool>>,
-    tried: HashMap<usize, Declined<'a>>,
+    is_free: PerNode<Option<bool>>,
+    tried: HashMap<NodeIndex, Declined<'a>>,
     /// For each node that a veto has kept out of a merge, the nodes of that merge.
-    refused_in: HashMap<usize, Arc<[&'a Node]>>,
+    refused_in: HashMap<NodeIndex, Arc<[&'a Node]>>,
     /// The nodes of the last search for a merge, if that found none.
-    fruitless: Option<Vec<usize>>,
+    fruitless: Option<Vec<NodeIndex>>,
     /// For each pool, whether a consolidation has taken a node of it.
-    pub(super) has_moved: Vec<bool>,
+    pub(super) has_moved: PerPool<bool>,
     /// For each pool, the node of another whose move has changed its first.
-    pub(super) contested_by: Vec<Option<&'a Node>>,
+    pub(super) contested_by: PerPool<Option<&'a Node>>,
     /// The moves that Karpenter may make before the plan's first, since it takes the pools in a random order.
     pub(super) other_first_moves: Vec<(&'a Node, Arc<Command>)>,
     detail: Detail<'r>,
@@ -115,9 +117,9 @@ impl<'a> Picker<'a, '_> {
         if nodes.is_empty() {
             return Ok(());
         }
-        let Prepared { candidates, misfits, tried } =
+        let Prepared { candidates, without_fit, tried } =
             ahead.unwrap_or_else(|| Prepared::new(self.scheduler(), situation, nodes));
-        let mut ranks = vec![Rank::default(); self.plans.len()];
+        let mut ranks = situation.cluster.per_node(Rank::default());
         let mut ranked = Vec::new();
         for (node, rank) in self.queue(&REASON, candidates, |node| node)? {
             ranks[node.index] = rank;
@@ -126,19 +128,19 @@ impl<'a> Picker<'a, '_> {
         let turns = interleave_by_pool(situation, &ranked, |node| ranks[node.index].tier);
         let mut consolidator = Consolidator {
             consolidation: Consolidation::new(situation),
-            is_free: vec![None; ranks.len()],
+            is_free: situation.cluster.per_node(None),
             ranked,
             ranks,
             tried,
             refused_in: <_>::default(),
             fruitless: None,
-            has_moved: vec![false; situation.cluster.pools().len()],
-            contested_by: vec![None; situation.cluster.pools().len()],
+            has_moved: situation.cluster.per_pool(false),
+            contested_by: situation.cluster.per_pool(None),
             other_first_moves: Vec::new(),
             detail,
             picker: self,
         };
-        for (node, declined) in misfits {
+        for (node, declined) in without_fit {
             consolidator.note(node, &declined);
         }
         search(&mut consolidator, &turns)?;
@@ -258,9 +260,9 @@ impl<'a> Consolidator<'_, 'a, '_> {
         }
         let note = match self.consolidation.explain(self.picker.scheduler(), declined, node) {
             Ok(unconsolidatable) => Note::Unconsolidatable(unconsolidatable.into()),
-            Err(misfit) => note_on_misfit(node, misfit),
+            Err(error) => note_on_pod_error(node, error),
         };
-        self.picker.plugin_calls.trace.step(node, &REASON, || Finding::Misfit(note.clone()));
+        self.picker.plugin_calls.trace.step(node, &REASON, || Finding::DoesNotFit(note.clone()));
         self.picker.plans[node.index].notes.push(note);
     }
 }
@@ -330,11 +332,11 @@ impl<'a> ConsolidationMethods<'a> for Consolidator<'_, 'a, '_> {
     }
 }
 
-fn note_on_misfit(node: &Node, misfit: PodError<'_>) -> Note {
-    let pod = misfit.pod().full_name();
-    match misfit {
+fn note_on_pod_error(node: &Node, error: PodError<'_>) -> Note {
+    let pod = error.pod().full_name();
+    match error {
         PodError::NoExistingNode(_) | PodError::Stranded(..) | PodError::SecondNode(..) => {
-            Note::NoRoom { pod, is_incoming: misfit.pod().node_name.as_ref() != Some(&node.name) }
+            Note::NoRoom { pod, is_incoming: error.pod().node_name.as_ref() != Some(&node.name) }
         }
         PodError::OneTooMany(_) => Note::TooManyPods { pod },
         PodError::KeptOut(_, host, why) => Note::KeptOut { pod, node: host.name.clone(), why },

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::controllers_situation;
-use crate::cluster::{Reason, Text};
+use crate::cluster::{NodeIndex, Reason, Text};
 use crate::plan::pass::with_picker;
 use crate::plan::{Mode, PlanError, Plugin, in_mode};
 use crate::rules::{Blocker, Breach, Disruption, Settings, Situation};
@@ -84,6 +84,6 @@ pub(crate) fn breaches(
 struct Start<'a> {
     disruption: &'a Disruption,
     /// The index of the disruption's node.
-    node_index: usize,
+    node_index: NodeIndex,
     reason: Reason,
 }

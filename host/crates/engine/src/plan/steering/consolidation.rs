@@ -106,7 +106,7 @@ impl<'a> Steerer<'a, '_, '_> {
             let is_wanted = must_answer_all || self.is_asked_for(node);
             let is_held = node.hold().is_some();
             let fits = self.plan.nodes[node.index].reason == Some(REASON);
-            if !(is_wanted || is_held || fits || node.is_offered_for(&REASON)) {
+            if !(is_wanted || is_held || fits || node.has_turn_for(&REASON)) {
                 continue;
             }
             let blockers = situation.blockers(node, &REASON);
@@ -158,7 +158,7 @@ impl<'a> Steerer<'a, '_, '_> {
             since.is_none_or(|since| self.options.end_of_turn(since) <= self.situation.now)
         };
         match node.hold() {
-            _ if node.is_offered_for(&REASON) => Precedence::InItsTurn,
+            _ if node.has_turn_for(&REASON) => Precedence::InItsTurn,
             _ if self.is_asked_for(node) => Precedence::AskedFor,
             _ if self.plan.nodes[node.index].verdict == Verdict::Disrupt => Precedence::Picked,
             Some(hold) if has_waited(hold.time) => Precedence::HasWaitedSince(hold.time),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::cluster::{Bound, Cluster, GateReason, Reason};
+use crate::cluster::{Bound, Cluster, GateReason, PerPool, PoolIndex, Reason};
 use crate::plan::plugin_calls::PluginCalls;
 use crate::plan::{Mode, Plugin, in_mode};
 use crate::rules::{PoolSet, Scope, Settings, Situation};
@@ -39,11 +39,15 @@ pub(super) struct PoolControls {
 
 impl PoolControls {
     /// Returns the controls of each pool, by its index.
-    pub(super) fn of(situation: &Situation, settings: &Settings, plugins: &[Plugin]) -> Vec<Self> {
+    pub(super) fn of(
+        situation: &Situation,
+        settings: &Settings,
+        plugins: &[Plugin],
+    ) -> PerPool<Self> {
         let bound = bound_by(settings, plugins);
         let mut scoring = in_mode(plugins, Mode::Enforce);
         scoring.retain(|plugin| plugin.registration.scores);
-        let mut all = Vec::new();
+        let mut all = PerPool::new();
         for (pool, pause) in situation.cluster.pools().iter().zip(&situation.pauses) {
             let mut bound =
                 bound.needing_permits(pool.name(), situation.karpenter.is_gated_by_taint());
@@ -77,8 +81,8 @@ pub(super) fn sharing_budgets(
     cluster: &Cluster,
     settings: &Settings,
     plugin_calls: &PluginCalls<'_>,
-) -> Vec<usize> {
-    let mut groups = Vec::from_iter(0..cluster.pools().len());
+) -> PerPool<PoolIndex> {
+    let mut groups = PerPool::from_iter(cluster.pool_indexes());
     let budgets = settings
         .budgets
         .iter()

@@ -2,13 +2,13 @@
 
 use super::HoldCause;
 use crate::cluster::annotations::HeldBy;
-use crate::cluster::{Node, Reason};
+use crate::cluster::{Node, PerNode, Reason};
 use crate::plan::picking::Picker;
 use crate::plan::running_plugin::Halt;
 use crate::time::Time;
 
 /// For each node, the reasons that a veto, a config budget of 0 or a pause closes.
-pub(super) struct NodeHolds(Vec<Vec<(Reason, HoldCause)>>);
+pub(super) struct NodeHolds(PerNode<Vec<(Reason, HoldCause)>>);
 
 impl NodeHolds {
     pub(super) fn ask(picker: &mut Picker<'_, '_>) -> Result<Self, Halt> {
@@ -22,7 +22,7 @@ impl NodeHolds {
             questions.extend(reasons.map(|reason| (node, reason)));
         }
         let vetoes = picker.plugin_calls.vetoes(&picker.evaluation, &questions)?;
-        let mut closed = vec![Vec::new(); situation.cluster.nodes().len()];
+        let mut closed = situation.cluster.per_node(Vec::new());
         for ((node, reason), vetoes) in questions.into_iter().zip(vetoes) {
             let zero_budget = (node.pool)
                 .and_then(|pool| picker.ledger.tightest_in_config(pool, &reason))

@@ -34,7 +34,7 @@ use super::picking::{Detail, Picker};
 use super::{
     Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, in_mode, plan_following,
 };
-use crate::cluster::{Cluster, Memory, Node, Reason, Text};
+use crate::cluster::{Cluster, Memory, Node, PerNode, PerPool, PoolIndex, Reason, Text};
 use crate::rules::{Blocker, Command, NodePhase, Premises, Settings, Situation};
 use crate::time::{Duration, Time};
 
@@ -88,7 +88,7 @@ impl SteeringOptions {
 #[doc(hidden)]
 pub struct Steering {
     /// The intent for each node, by its index.
-    pub intents: Vec<Intent>,
+    pub intents: PerNode<Intent>,
     /// The nodes that Karpenter will expire by force before they may go gracefully.
     pub expiring: Vec<Text>,
     /// The soonest time at which the clock alone may change any of this.
@@ -100,7 +100,7 @@ pub struct Steering {
     /// How the plugins fared in the passes after the plan's own.
     pub plugins: Vec<PluginOutcome>,
     /// The group of each pool, by its index. Pools that share a budget are in one group.
-    pub groups: Vec<usize>,
+    pub groups: PerPool<PoolIndex>,
     pub memory: Memory,
     pub rollouts: Vec<Progress>,
     /// The situation that the plan was made in. If Karpenter is stalled in it, the intents are those
@@ -155,7 +155,7 @@ pub(crate) fn steer(
             node_holds,
             picker,
             picks,
-            intents: Vec::new(),
+            intents: PerNode::new(),
         };
         steerer.intents = cluster.nodes().iter().map(|node| steerer.intent(node)).collect();
         steerer.steer_consolidation()?;
@@ -202,13 +202,13 @@ struct Steerer<'a, 's, 'p> {
     settings: &'a Settings,
     options: &'a SteeringOptions,
     /// The controls of each pool, by its index.
-    controls: &'a [PoolControls],
+    controls: &'a PerPool<PoolControls>,
     plan: &'a Plan,
     node_holds: NodeHolds,
     /// The picker has counted all of `picks`.
     picker: Picker<'s, 'p>,
     picks: Vec<Pick>,
-    intents: Vec<Intent>,
+    intents: PerNode<Intent>,
 }
 
 impl Steerer<'_, '_, '_> {

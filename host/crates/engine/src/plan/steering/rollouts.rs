@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::cluster::{Node, Reason, Text, Trouble};
+use crate::cluster::{Node, NodeIndex, Reason, Text, Trouble};
 use crate::plan::pass::with_picker;
 use crate::plan::{Mode, PlanError, Plugin, in_mode};
 use crate::rules::{Blocker, Rollout, Settings, Situation};
@@ -17,7 +17,7 @@ pub struct Progress {
     pub began_at: Time,
     /// The indexes of the pool's drifted nodes, those that are leaving included.
     #[doc(hidden)]
-    pub left: Vec<usize>,
+    pub left: Vec<NodeIndex>,
     /// How many nodes have gone for drift since the rollout began, as far as the history tells.
     #[doc(hidden)]
     pub done: usize,
@@ -43,7 +43,7 @@ pub fn progress(
     plugins: &[Plugin],
 ) -> Result<Vec<Progress>, PlanError> {
     let (cluster, rollouts) = (&situation.cluster, situation.rollouts());
-    let mut drifted = vec![Vec::new(); rollouts.len()];
+    let mut drifted = cluster.per_pool(Vec::new());
     for node in cluster.nodes().iter().filter(|node| is_in_rollout(situation, node)) {
         if let Some(pool_index) = node.pool {
             drifted[pool_index].push(node.index);

@@ -3,7 +3,7 @@
 
 use super::decision::Proposal;
 use super::{RuledOut, weight};
-use crate::cluster::{ConsolidationPolicy, Node};
+use crate::cluster::{ConsolidationPolicy, Node, PerPool};
 use crate::rules::Situation;
 
 /// The least ratio of the share of the price that is saved to the share of the weight that is
@@ -11,7 +11,7 @@ use crate::rules::Situation;
 const THRESHOLD: f64 = 0.5;
 
 /// The totals of each pool whose policy is `Balanced`, by the pool's index.
-pub(super) struct PoolTotals(Vec<Option<Total>>);
+pub(super) struct PoolTotals(PerPool<Option<Total>>);
 
 /// The sums over all nodes of one pool.
 #[derive(Clone, Copy, Default)]
@@ -23,7 +23,7 @@ struct Total {
 impl PoolTotals {
     pub(super) fn of(situation: &Situation) -> Self {
         let pools = situation.cluster.pools();
-        let mut totals = vec![None::<Total>; pools.len()];
+        let mut totals = situation.cluster.per_pool(None::<Total>);
         if !situation.has_prices() {
             return Self(totals);
         }

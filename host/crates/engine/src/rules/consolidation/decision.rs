@@ -7,7 +7,7 @@
 use super::balanced::PoolTotals;
 use super::{Alternative, RuledOut, Unconsolidatable};
 use crate::cluster::catalog::InstanceTypeIndex;
-use crate::cluster::{CapacityType, Node, Reason};
+use crate::cluster::{CapacityType, Node, PoolIndex, Reason};
 use crate::karpenter::labels::INSTANCE_TYPE;
 use crate::karpenter::{Behaviour, FeatureGate};
 use crate::rules::prices::capacity_type;
@@ -37,7 +37,7 @@ pub(crate) enum Declined<'a> {
     /// A pod cannot be scheduled.
     PodError(PodError<'a>),
     /// A pod needs a second new node. The first is of the pool with this index.
-    SecondNode(PodError<'a>, usize),
+    SecondNode(PodError<'a>, PoolIndex),
     /// No type of the one new node costs less than this price of the old nodes.
     NoCheaperType(Box<Results<'a>>, f64),
     /// The move would save money, and one of Karpenter's rules is against it.
@@ -174,7 +174,10 @@ impl<'a> Consolidation<'a> {
         let price = self.situation.price_of_all(&results.nodes);
         let options = match results.pod_errors.pop() {
             Some(error @ PodError::SecondNode(..)) => {
-                return Err(Declined::SecondNode(error, results.first_pool().unwrap_or_default()));
+                return Err(Declined::SecondNode(
+                    error,
+                    results.first_pool().unwrap_or(PoolIndex::new(0)),
+                ));
             }
             // With no price, nothing tells whether a new node would do.
             Some(PodError::Stranded(pod, _)) if price.is_none() => {
@@ -301,7 +304,7 @@ impl<'a> Consolidation<'a> {
         declined: &Declined<'a>,
         node: &'a Node,
     ) -> Result<Unconsolidatable, PodError<'a>> {
-        let name_of = |pool: usize| self.situation.cluster.pools()[pool].name.clone();
+        let name_of = |pool: PoolIndex| self.situation.cluster.pools()[pool].name.clone();
         let but = match declined {
             Declined::NoCheaperType(results, price) => {
                 return Ok(scheduler.near_miss(results, *price));

@@ -115,7 +115,7 @@ pub(crate) fn interleave_by_pool<'a, T: PartialEq>(
     }
     let mut interleaved = Vec::new();
     for same_tier in ranked.chunk_by(|a, b| tier(a) == tier(b)) {
-        let mut taken = vec![0; situation.cluster.pools().len()];
+        let mut taken = situation.cluster.per_pool(0);
         let round = |node: &&'a Node| {
             let Some(pool) = node.pool else { return (0, *node) };
             taken[pool] += 1;

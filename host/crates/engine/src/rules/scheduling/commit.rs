@@ -7,7 +7,9 @@ use super::limits::limit_usage;
 use super::topology::{Certainty, CountChange, PodBinding};
 use super::{Goal, Results, Scheduler, seen_types};
 use crate::cluster::catalog::OfferingId;
-use crate::cluster::{CapacityType, Node, Pod, Resources, Rule, Text, TopologyGroupIndex};
+use crate::cluster::{
+    CapacityType, Node, Pod, PoolIndex, Resources, Rule, Text, TopologyGroupIndex,
+};
 use crate::rules::Launch;
 
 /// What one commit has changed, for [`Scheduler::roll_back`].
@@ -25,7 +27,7 @@ pub(crate) struct Undo<'a> {
     /// Each list of [`Scheduler::moved_with_affinity`] as it was before its first change.
     moved_with_affinity: Vec<(TopologyGroupIndex, Vec<PodBinding<'a>>)>,
     /// What was charged to the limits of each pool. A removed node's charge is negative.
-    charges: Vec<(usize, Resources)>,
+    charges: Vec<(PoolIndex, Resources)>,
     /// The reservation of each reserved machine that was taken.
     reserved: Vec<(Text, OfferingId)>,
 }

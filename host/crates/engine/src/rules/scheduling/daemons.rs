@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use index_vec::{IndexSlice, IndexVec};
 
 use crate::cluster::catalog::TypeSet;
-use crate::cluster::{Cluster, DaemonSet, Node, Pod, Resources, Taint, Text};
+use crate::cluster::{Cluster, DaemonSet, Node, Pod, PoolIndex, Resources, Taint, Text};
 
 index_vec::define_index_type! {
     /// An index into [`Daemons`].
@@ -20,7 +20,7 @@ pub(super) type Daemons = IndexSlice<DaemonIndex, [Daemon]>;
 pub(super) struct Daemon {
     pub(super) set: DaemonSet,
     /// The pools in which the daemon's pods run. It is only set where the input has no DaemonSets.
-    seen_in: Option<Vec<usize>>,
+    seen_in: Option<Vec<PoolIndex>>,
 }
 
 /// Instance types that run the same DaemonSets.
@@ -35,7 +35,7 @@ pub(super) struct DaemonGroup {
 struct DaemonPods<'a> {
     newest: &'a Pod,
     /// The indexes of the pools that they run in.
-    pools: Vec<usize>,
+    pools: Vec<PoolIndex>,
 }
 
 /// Finds the pods of each DaemonSet, by its namespace and name.
@@ -88,7 +88,7 @@ impl Daemon {
 
     /// Whether a DaemonSet that is known only by its pods has none on a pool's nodes. It may well
     /// have an affinity that keeps it out.
-    pub(super) fn is_seen_to_avoid(&self, pool: usize, has_nodes: bool) -> bool {
+    pub(super) fn is_seen_to_avoid(&self, pool: PoolIndex, has_nodes: bool) -> bool {
         has_nodes && self.seen_in.as_ref().is_some_and(|pools| !pools.contains(&pool))
     }
 

@@ -12,7 +12,7 @@ use super::daemons::Daemon;
 use super::pools::Pools;
 use super::topology::{Certainty, PodBinding, Topology};
 use super::{Attempt, Goal, KeptOut, PodError};
-use crate::cluster::{Cluster, Node, Pod, Resources, Taint};
+use crate::cluster::{Cluster, Node, PerNode, Pod, Resources, Taint};
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::ZONE;
 use crate::rules::Situation;
@@ -28,7 +28,7 @@ pub(super) struct ExistingNodes<'a> {
     /// The nodes in the order in which Karpenter tries them, which has the initialized ones first.
     pub(super) nodes: IndexVec<ExistingNodeIndex, ExistingNode<'a>>,
     /// For each node of the cluster, its index in `nodes` if it can take pods.
-    pub(super) index_by_node: Vec<Option<ExistingNodeIndex>>,
+    pub(super) index_by_node: PerNode<Option<ExistingNodeIndex>>,
     capacity: CapacityIndex,
     /// For each distinct set of tolerations, node selector and node affinity, which nodes admit it.
     admissions: Vec<PredicateCache>,
@@ -124,7 +124,7 @@ impl<'a> ExistingNodes<'a> {
         let mut nodes: IndexVec<ExistingNodeIndex, _> =
             nodes.filter_map(ExistingNode::new).collect();
         nodes.sort_by_key(|existing| !existing.node.is_initialized());
-        let mut index_by_node = vec![None; cluster.nodes().len()];
+        let mut index_by_node = cluster.per_node(None);
         for (existing_index, existing) in nodes.iter_enumerated() {
             index_by_node[existing.node.index] = Some(existing_index);
         }

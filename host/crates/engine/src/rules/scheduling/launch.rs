@@ -10,7 +10,7 @@ use crate::cluster::catalog::aws::{ACCELERATORS, CATEGORY};
 use crate::cluster::catalog::{
     InstanceTypeIndex, Offering, OfferingSet, PricedType, TypeRow, TypeSet, TypeTable,
 };
-use crate::cluster::{CapacityType, Labels, Text, listed_values, on_key};
+use crate::cluster::{CapacityType, Labels, PoolIndex, Text, listed_values, on_key};
 use crate::karpenter::labels::{INSTANCE_TYPE, is_of_instance_type};
 use crate::karpenter::{Behaviour, Provider};
 use crate::rules::Launch;
@@ -23,7 +23,7 @@ const FLEET_TYPES: usize = 60;
 #[derive(Clone)]
 pub(in crate::rules) struct InstanceTypeOptions {
     pub(in crate::rules) claim_index: NodeClaimIndex,
-    pub(in crate::rules) pool: usize,
+    pub(in crate::rules) pool: PoolIndex,
     pub(in crate::rules) table: Arc<TypeTable>,
     /// The types that are left, the cheapest first.
     pub(in crate::rules) types: Vec<PricedType>,
@@ -152,7 +152,7 @@ impl<'a> Scheduler<'a> {
     pub(in crate::rules) fn exceeded_limit(
         &self,
         results: &Results<'a>,
-        pool: usize,
+        pool: PoolIndex,
     ) -> Option<Obstacle> {
         let headroom = self.limits.exceeded(pool, &results.nodes)?;
         let least = super::limits::least_size(self.pools.get(pool), headroom.resource);

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use super::pools::NodeClaimTemplate;
 use super::{Obstacle, seen_types};
 use crate::cluster::catalog::{InstanceTypeIndex, TypeRow};
-use crate::cluster::{Node, Resources, Text, listed_values, lower_bound};
+use crate::cluster::{Node, PerPool, PoolIndex, Resources, Text, listed_values, lower_bound};
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::{CPUS, INSTANCE_TYPE};
 use crate::rules::Situation;
@@ -20,9 +20,9 @@ const MOST_CORES: i64 = 192;
 pub(super) struct Limits<'a> {
     situation: &'a Situation,
     /// For each pool, the capacity of its nodes that are not leaving.
-    used: OnceCell<Vec<Resources>>,
+    used: OnceCell<PerPool<Resources>>,
     /// For each pool, what the commands so far add to `used`.
-    charged: Vec<Resources>,
+    charged: PerPool<Resources>,
 }
 
 /// One limit of one pool, and how much of it is left.
@@ -63,13 +63,13 @@ impl Headroom<'_> {
 
 impl<'a> Limits<'a> {
     pub(super) fn new(situation: &'a Situation) -> Self {
-        let charged = vec![Resources::default(); situation.cluster.pools().len()];
+        let charged = situation.cluster.per_pool(Resources::default());
         Self { situation, used: OnceCell::new(), charged }
     }
 
-    fn used(&self, pool: usize) -> &Resources {
+    fn used(&self, pool: PoolIndex) -> &Resources {
         let count = || {
-            let mut used = vec![(Resources::default(), 0); self.charged.len()];
+            let mut used = self.situation.cluster.per_pool((Resources::default(), 0));
             for node in self.situation.cluster.nodes().iter().filter(|node| !node.is_leaving()) {
                 let Some(pool) = node.pool else { continue };
                 used[pool].1 += 1;
@@ -89,7 +89,7 @@ impl<'a> Limits<'a> {
     /// Returns what is left of each of a pool's limits without the `leaving` nodes. With no
     /// catalog, the sizes of earlier launches are guesses, so they count only in
     /// [`Self::is_tight`].
-    pub(super) fn headroom(&self, pool: usize, leaving: &[&Node]) -> Vec<Headroom<'a>> {
+    pub(super) fn headroom(&self, pool: PoolIndex, leaving: &[&Node]) -> Vec<Headroom<'a>> {
         let situation = self.situation;
         let mut all = Vec::new();
         for (resource, limit) in &situation.cluster.pools()[pool].limits {
@@ -113,7 +113,7 @@ impl<'a> Limits<'a> {
 
     /// Finds a limit that the pool is over already. Karpenter's simulation passes, and its launch
     /// then fails.
-    pub(super) fn exceeded(&self, pool: usize, leaving: &[&Node]) -> Option<Headroom<'a>> {
+    pub(super) fn exceeded(&self, pool: PoolIndex, leaving: &[&Node]) -> Option<Headroom<'a>> {
         self.headroom(pool, leaving).into_iter().find(|headroom| headroom.used > headroom.limit)
     }
 
@@ -141,11 +141,11 @@ impl<'a> Limits<'a> {
         })
     }
 
-    pub(super) fn charge(&mut self, pool: usize, usage: &Resources) {
+    pub(super) fn charge(&mut self, pool: PoolIndex, usage: &Resources) {
         self.charged[pool].add(usage);
     }
 
-    pub(super) fn release(&mut self, pool: usize, usage: &Resources) {
+    pub(super) fn release(&mut self, pool: PoolIndex, usage: &Resources) {
         self.charged[pool].subtract(usage);
     }
 }

@@ -44,7 +44,9 @@ use foldhash::HashMap;
 
 use super::{Situation, protection};
 use crate::cluster::catalog::OfferingId;
-use crate::cluster::{CapacityType, Constraint, Node, Pod, Preference, Text, TopologyGroupIndex};
+use crate::cluster::{
+    CapacityType, Constraint, Node, NodeIndex, PerNode, Pod, Preference, Text, TopologyGroupIndex,
+};
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::ZONE;
 pub(crate) use commit::Undo;
@@ -158,7 +160,7 @@ impl<'a> Scheduler<'a> {
         is_picked: impl Fn(&Node) -> bool,
     ) -> Self {
         let cluster = &situation.cluster;
-        let is_leaving: Vec<_> =
+        let is_leaving: PerNode<_> =
             cluster.nodes().iter().map(|node| node.is_leaving() || is_picked(node)).collect();
         let existing = ExistingNodes::new(situation, nodes.filter(|node| !is_leaving[node.index]));
 
@@ -200,7 +202,10 @@ impl<'a> Scheduler<'a> {
         let certainty = Certainty::Guess { from_node_index: node.map(|node| node.index) };
         let mut results = Results::new(&[], Goal::ReserveCapacity, 0);
         // With this goal, nothing reads `node_index` before the pod's new node overwrites it.
-        self.solve(vec![PodBinding { pod, node_index: 0, certainty }], &mut results);
+        self.solve(
+            vec![PodBinding { pod, node_index: NodeIndex::new(0), certainty }],
+            &mut results,
+        );
         if let Some(&(_, existing_index)) = results.moves.first() {
             self.existing.reindex(existing_index);
             return;

@@ -7,7 +7,7 @@ use super::pools::NodeClaimTemplate;
 use super::requirements::{Filter, alternatives, in_words};
 use super::{Results, Scheduler};
 use crate::cluster::catalog::{OfferingSet, PricedType, TypeRow, TypeSet};
-use crate::cluster::{CapacityType, Pod, Resources};
+use crate::cluster::{CapacityType, Pod, PoolIndex, Resources};
 use crate::rules::{Alternative, RuledOut, Unconsolidatable};
 
 impl<'a> Scheduler<'a> {
@@ -178,7 +178,7 @@ impl<'a> Scheduler<'a> {
 
     /// Returns the lowest price of a new node of a pool that can hold these requests, whatever else
     /// its pods need.
-    pub(crate) fn least_price_for(&self, pool: usize, requests: &Resources) -> Option<f64> {
+    pub(crate) fn least_price_for(&self, pool: PoolIndex, requests: &Resources) -> Option<f64> {
         let pool = self.pools.get(pool);
         let mut requirements = ClaimRequirements::of(pool, TypeScope::Known);
         requirements.request(pool, requests);

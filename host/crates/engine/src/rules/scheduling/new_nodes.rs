@@ -7,7 +7,7 @@ use super::pools::NodeClaimTemplate;
 use super::topology::{PodBinding, TopologyRequirements};
 use super::{Attempt, Goal, Obstacle, PodError, Results, Scheduler};
 use crate::cluster::catalog::{OfferingId, OfferingSet};
-use crate::cluster::{Node, Pod, Preference};
+use crate::cluster::{Node, Pod, PoolIndex, Preference};
 use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
 use crate::rules::prices::capacity_type;
 
@@ -15,7 +15,7 @@ use crate::rules::prices::capacity_type;
 pub(super) struct ClaimMatch<'a> {
     /// The NodeClaim that the pod joins. It is `None` if the pod needs a new one.
     claim_index: Option<NodeClaimIndex>,
-    pool: usize,
+    pool: PoolIndex,
     requirements: ClaimRequirements<'a>,
     fit: TopologyFit,
 }
@@ -46,7 +46,7 @@ impl<'a> Scheduler<'a> {
         attempt: &Attempt<'a>,
         scope: TypeScope,
         results: &mut Results<'a>,
-        obstacles: &mut Vec<(usize, Obstacle)>,
+        obstacles: &mut Vec<(PoolIndex, Obstacle)>,
     ) -> Option<ClaimMatch<'a>> {
         let topology = &self.topology.requirements(attempt, &self.pools);
         let mut search = Search { attempt, topology, scope, tie_break: results.tie_break };
@@ -86,7 +86,7 @@ impl<'a> Scheduler<'a> {
         &mut self,
         search: &mut Search<'_, 'a>,
         results: &Results<'a>,
-        obstacles: &mut Vec<(usize, Obstacle)>,
+        obstacles: &mut Vec<(PoolIndex, Obstacle)>,
     ) -> Option<ClaimMatch<'a>> {
         // A search for an unseen type follows one for a known type, which has tried these already.
         if search.scope == TypeScope::Known {
@@ -118,7 +118,7 @@ impl<'a> Scheduler<'a> {
     fn try_new_claim(
         &mut self,
         search: &mut Search<'_, 'a>,
-        pool_index: usize,
+        pool_index: PoolIndex,
         results: &Results<'a>,
     ) -> Result<ClaimMatch<'a>, Refusal> {
         let pod = search.attempt.pod;
@@ -198,7 +198,7 @@ impl<'a> Scheduler<'a> {
     fn can_add(
         &mut self,
         search: &mut Search<'_, 'a>,
-        pool_index: usize,
+        pool_index: PoolIndex,
         claim: Option<&NodeClaim<'a>>,
         before: &ClaimRequirements<'a>,
     ) -> Result<ClaimMatch<'a>, Refusal> {
@@ -311,12 +311,12 @@ impl<'a> Scheduler<'a> {
     pub(crate) fn all_obstacles(
         &self,
         pod: &'a Pod,
-        found: &[(usize, Obstacle)],
+        found: &[(PoolIndex, Obstacle)],
         node: &Node,
-    ) -> Vec<(usize, Obstacle)> {
+    ) -> Vec<(PoolIndex, Obstacle)> {
         let mut pools = self.pools.by_weight.clone();
         pools.sort_by_key(|pool| (node.pool != Some(*pool), *pool));
-        let obstacle = |pool: usize| match found.iter().find(|(noted, _)| *noted == pool) {
+        let obstacle = |pool: PoolIndex| match found.iter().find(|(noted, _)| *noted == pool) {
             Some((_, obstacle)) => obstacle.clone(),
             None => self.pools.obstacle(pool, pod).unwrap_or(Obstacle::NoInstanceType),
         };
@@ -329,7 +329,7 @@ impl<'a> Scheduler<'a> {
         &mut self,
         pod: &'a Pod,
         node: &'a Node,
-    ) -> Option<Vec<(usize, Obstacle)>> {
+    ) -> Option<Vec<(PoolIndex, Obstacle)>> {
         let results = Results::new(&[node], Goal::Replace, 0);
         let is_term = |preference: &&Preference| matches!(preference, Preference::RequiredTerm(_));
         let term_count = self.preferences(pod).iter().take_while(is_term).count();

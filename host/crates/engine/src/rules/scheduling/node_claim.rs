@@ -13,7 +13,8 @@ use super::requirements::Filter;
 use super::topology::{CountChange, PodBinding};
 use crate::cluster::catalog::{InstanceTypeIndex, OfferingSet, TypeRow, TypeSet};
 use crate::cluster::{
-    CapacityType, Pod, Requirement, Resources, Text, TopologyGroupIndex, can_all_hold, on_key,
+    CapacityType, Pod, PoolIndex, Requirement, Resources, Text, TopologyGroupIndex, can_all_hold,
+    on_key,
 };
 use crate::karpenter::labels::{CAPACITY_TYPE, ZONE};
 
@@ -33,7 +34,7 @@ pub(super) enum TypeScope {
 
 #[derive(Clone)]
 pub(super) struct NodeClaim<'a> {
-    pub(super) pool: usize,
+    pub(super) pool: PoolIndex,
     pub(super) requirements: ClaimRequirements<'a>,
     pub(super) pods: Vec<PodBinding<'a>>,
     /// The types that suited the first pod. Karpenter charges the pool's limits for the largest of
@@ -202,7 +203,7 @@ fn values_of<'t>(pool: &'t NodeClaimTemplate<'_>, row: &'t TypeRow, key: &str) -
 }
 
 impl<'a> NodeClaim<'a> {
-    pub(super) fn new(pool: usize, requirements: ClaimRequirements<'a>) -> Self {
+    pub(super) fn new(pool: PoolIndex, requirements: ClaimRequirements<'a>) -> Self {
         let first_types = requirements.types.clone();
         Self {
             pool,

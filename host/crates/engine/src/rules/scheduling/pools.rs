@@ -15,8 +15,8 @@ use super::requirements::{Filter, alternatives, clash};
 use super::{Obstacle, seen_types};
 use crate::cluster::catalog::{OfferingSet, TypeSet, TypeTable};
 use crate::cluster::{
-    CapacityType, Effect, NodePool, Pod, PodGroupIndex, Preference, Requirement, Template,
-    listed_values,
+    CapacityType, Effect, NodePool, PerPool, Pod, PodGroupIndex, PoolIndex, Preference,
+    Requirement, Template, listed_values,
 };
 use crate::karpenter::Behaviour;
 use crate::karpenter::labels::{CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, ZONE, ZONE_ID};
@@ -29,18 +29,18 @@ static ANY_TEMPLATE: LazyLock<Template> = LazyLock::new(Template::default);
 pub(super) struct Pools<'a> {
     situation: &'a Situation,
     /// The indexes of the pools that are not static, in the order in which Karpenter tries them.
-    pub(super) by_weight: Vec<usize>,
-    templates: Vec<OnceCell<NodeClaimTemplate<'a>>>,
+    pub(super) by_weight: Vec<PoolIndex>,
+    templates: PerPool<OnceCell<NodeClaimTemplate<'a>>>,
     /// The types that running nodes show, for use with no catalog.
     seen: OnceCell<Arc<TypeTable>>,
     daemons: OnceCell<IndexVec<DaemonIndex, Daemon>>,
-    node_summary: OnceCell<Vec<NodeSummary>>,
+    node_summary: OnceCell<PerPool<NodeSummary>>,
     filters: RefCell<HashMap<FilterKey, Arc<[Filter<'a>]>>>,
 }
 
 /// What a NodeClaim of one pool may become before any pod has narrowed it.
 pub(super) struct NodeClaimTemplate<'a> {
-    pub(super) index: usize,
+    pub(super) index: PoolIndex,
     pub(super) pool: &'a NodePool,
     pub(super) template: &'a Template,
     pub(super) table: Arc<TypeTable>,
@@ -64,7 +64,7 @@ struct NodeSummary {
 /// Pods with the same key have the same filter in a pool.
 #[derive(PartialEq, Eq, Hash)]
 struct FilterKey {
-    pool: usize,
+    pool: PoolIndex,
     admission: usize,
     /// For a pod that chooses among terms of node affinity: its pod group, and how many of its
     /// preferences are not relaxed.
@@ -74,8 +74,9 @@ struct FilterKey {
 impl<'a> Pools<'a> {
     pub(super) fn new(situation: &'a Situation) -> Self {
         let pools = situation.cluster.pools();
-        let mut by_weight =
-            Vec::from_iter((0..pools.len()).filter(|index| !pools[*index].is_static()));
+        let mut by_weight = Vec::from_iter(
+            situation.cluster.pool_indexes().filter(|index| !pools[*index].is_static()),
+        );
         // Pools are in name order, and Karpenter breaks a tie by the last name.
         by_weight.sort_by_key(|index| std::cmp::Reverse((pools[*index].weight, *index)));
         Self {
@@ -93,14 +94,14 @@ impl<'a> Pools<'a> {
         self.daemons.get_or_init(|| Daemon::all(&self.situation.cluster))
     }
 
-    fn table(&self, pool: Option<usize>) -> &Arc<TypeTable> {
+    fn table(&self, pool: Option<PoolIndex>) -> &Arc<TypeTable> {
         let seen = || self.seen.get_or_init(|| seen_types::table(&self.situation.cluster));
         self.situation.table_of(pool).unwrap_or_else(seen)
     }
 
-    fn node_summary(&self, pool: usize) -> NodeSummary {
+    fn node_summary(&self, pool: PoolIndex) -> NodeSummary {
         let count = || {
-            let mut all = vec![NodeSummary::default(); self.templates.len()];
+            let mut all = self.situation.cluster.per_pool(NodeSummary::default());
             for node in self.situation.cluster.nodes().iter().filter(|node| node.is_initialized()) {
                 let Some(pool) = node.pool else { continue };
                 all[pool].has_nodes = true;
@@ -111,11 +112,11 @@ impl<'a> Pools<'a> {
         self.node_summary.get_or_init(count)[pool]
     }
 
-    pub(super) fn get(&self, index: usize) -> &NodeClaimTemplate<'a> {
+    pub(super) fn get(&self, index: PoolIndex) -> &NodeClaimTemplate<'a> {
         self.templates[index].get_or_init(|| self.make_template(index))
     }
 
-    fn make_template(&self, index: usize) -> NodeClaimTemplate<'a> {
+    fn make_template(&self, index: PoolIndex) -> NodeClaimTemplate<'a> {
         let situation = self.situation;
         let pool = &situation.cluster.pools()[index];
         let template = pool.template.as_ref().unwrap_or(&ANY_TEMPLATE);
@@ -192,8 +193,8 @@ impl<'a> Pools<'a> {
 
     /// Returns the pools in the order in which Karpenter tries them for a pod. Those with a
     /// `PreferNoSchedule` taint that the pod does not tolerate come last.
-    pub(super) fn order_for(&self, pod: &Pod) -> Vec<usize> {
-        let is_avoided = |index: &usize| {
+    pub(super) fn order_for(&self, pod: &Pod) -> Vec<PoolIndex> {
+        let is_avoided = |index: &PoolIndex| {
             let template = &self.situation.cluster.pools()[*index].template;
             template.iter().flat_map(|template| &template.taints).any(|taint| {
                 taint.effect == Effect::PreferNoSchedule
@@ -210,7 +211,7 @@ impl<'a> Pools<'a> {
     /// out.
     pub(super) fn filters(
         &self,
-        pool: usize,
+        pool: PoolIndex,
         pod: &'a Pod,
         preferences: &'a [Preference],
     ) -> Arc<[Filter<'a>]> {
@@ -233,7 +234,7 @@ impl<'a> Pools<'a> {
 
     fn make_filters(
         &self,
-        index: usize,
+        index: PoolIndex,
         pod: &'a Pod,
         preferences: &'a [Preference],
     ) -> Result<Vec<Filter<'a>>, Obstacle> {
@@ -261,7 +262,7 @@ impl<'a> Pools<'a> {
 
     /// Tells what in a pool's template rules a pod out, if that holds under every term of the pod's
     /// required node affinity.
-    pub(super) fn obstacle(&self, pool: usize, pod: &'a Pod) -> Option<Obstacle> {
+    pub(super) fn obstacle(&self, pool: PoolIndex, pod: &'a Pod) -> Option<Obstacle> {
         let all = &pod.placement.preferences;
         let terms =
             all.iter().take_while(|preference| matches!(preference, Preference::RequiredTerm(_)));
@@ -273,7 +274,7 @@ impl<'a> Pools<'a> {
         first_obstacle
     }
 
-    fn usable(&self) -> impl Iterator<Item = (usize, &'a Template)> {
+    fn usable(&self) -> impl Iterator<Item = (PoolIndex, &'a Template)> {
         self.by_weight.iter().filter_map(|index| {
             let pool = &self.situation.cluster.pools()[*index];
             if pool.unusable.is_some() { None } else { Some((*index, pool.template.as_ref()?)) }
@@ -283,7 +284,7 @@ impl<'a> Pools<'a> {
     /// Returns the values of a label that a pool's new nodes are known to be able to have.
     pub(super) fn values<'s>(
         &'s self,
-        pool: usize,
+        pool: PoolIndex,
         template: &'s Template,
         key: &'s str,
     ) -> Vec<&'s str> {

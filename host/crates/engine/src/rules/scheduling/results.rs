@@ -7,7 +7,7 @@ use super::existing::ExistingNodeIndex;
 use super::node_claim::{NodeClaim, NodeClaimIndex};
 use super::topology::PodBinding;
 use super::{Goal, Obstacle, Scheduler};
-use crate::cluster::{Constraint, Node, Pod, Preference, Reason, Resources};
+use crate::cluster::{Constraint, Node, Pod, PoolIndex, Preference, Reason, Resources};
 use crate::rules::{Command, Destination, Launch, Move};
 
 /// Where one simulation has put each pod.
@@ -46,7 +46,7 @@ pub(crate) enum PodError<'a> {
     SecondNode(&'a Pod, Option<Obstacle>, Option<&'a Preference>),
     /// No new node takes the pod either. These are the obstacles of the pools whose templates suit
     /// it.
-    Stranded(&'a Pod, Vec<(usize, Obstacle)>),
+    Stranded(&'a Pod, Vec<(PoolIndex, Obstacle)>),
 }
 
 /// What keeps a pod off a node that has the capacity for it.
@@ -100,7 +100,7 @@ impl<'a> Results<'a> {
     }
 
     /// Returns the index of the pool of the first new node.
-    pub(crate) fn first_pool(&self) -> Option<usize> {
+    pub(crate) fn first_pool(&self) -> Option<PoolIndex> {
         Some(self.claims.first()?.pool)
     }
 

@@ -16,7 +16,8 @@ use super::domain_counts::{DomainCounts, PodCounts, Sign};
 use super::existing::ExistingNodeIndex;
 use super::pools::Pools;
 use crate::cluster::{
-    Cluster, Domains, Node, Pod, Rule, Text, TopologyGroup, TopologyGroupIndex, TopologyGroups,
+    Cluster, Domains, Node, NodeIndex, PerNode, Pod, Rule, Text, TopologyGroup, TopologyGroupIndex,
+    TopologyGroups,
 };
 
 /// From so many pods in a group on, it pays to keep the set of the nodes that have one.
@@ -26,7 +27,7 @@ const LARGE_GROUP: i32 = 64;
 #[derive(Clone, Copy)]
 pub(super) struct PodBinding<'a> {
     pub(super) pod: &'a Pod,
-    pub(super) node_index: usize,
+    pub(super) node_index: NodeIndex,
     pub(super) certainty: Certainty,
 }
 
@@ -36,7 +37,7 @@ pub(super) enum Certainty {
     Sure,
     /// The pod may as well end up on a new node, in the domains of the node that it comes from.
     Guess {
-        from_node_index: Option<usize>,
+        from_node_index: Option<NodeIndex>,
     },
 }
 
@@ -57,7 +58,7 @@ pub(super) struct Topology<'a> {
     /// For each scope, whether each node is in it.
     scopes: Vec<PredicateCache>,
     /// By topology key, the indexes of the nodes in each domain.
-    nodes_by_domain: HashMap<usize, Vec<Vec<usize>>>,
+    nodes_by_domain: HashMap<usize, Vec<Vec<NodeIndex>>>,
     /// By topology key, the domains that only pools have. Their numbers follow those of `domains`.
     pool_domains: HashMap<usize, Vec<Text>>,
     /// By scope and topology key, the domains that a spread is over.
@@ -68,9 +69,9 @@ pub(super) struct Topology<'a> {
     /// Whether [`Self::complete_count`] has run for each group.
     is_counted: IndexVec<TopologyGroupIndex, bool>,
     /// Whether each node was leaving before any move.
-    was_leaving: Vec<bool>,
-    is_leaving: Vec<bool>,
-    existing_index_by_node: Vec<Option<ExistingNodeIndex>>,
+    was_leaving: PerNode<bool>,
+    is_leaving: PerNode<bool>,
+    existing_index_by_node: PerNode<Option<ExistingNodeIndex>>,
     /// For each large group by hostname that has been asked about, the nodes with an active pod of
     /// it.
     occupied: IndexVec<TopologyGroupIndex, Option<ExistingNodeSet>>,
@@ -112,8 +113,8 @@ pub(super) enum CountChange {
 impl<'a> Topology<'a> {
     pub(super) fn new(
         cluster: &'a Cluster,
-        is_leaving: Vec<bool>,
-        existing_index_by_node: Vec<Option<ExistingNodeIndex>>,
+        is_leaving: PerNode<bool>,
+        existing_index_by_node: PerNode<Option<ExistingNodeIndex>>,
     ) -> Self {
         let (groups, nodes) = (cluster.topology_groups(), cluster.nodes());
         let group_count = groups.all.len();
@@ -207,8 +208,8 @@ impl<'a> Topology<'a> {
     fn count_in_group(
         &mut self,
         group_index: TopologyGroupIndex,
-        node_index: usize,
-        other_node_index: Option<usize>,
+        node_index: NodeIndex,
+        other_node_index: Option<NodeIndex>,
         sign: Sign,
         counts: PodCounts,
     ) {
@@ -232,12 +233,20 @@ impl<'a> Topology<'a> {
 
     /// Returns the domain in which a group counts a node's pods, if the node is in the group's
     /// scope.
-    fn counted_domain(&self, group_index: TopologyGroupIndex, node_index: usize) -> Option<u32> {
+    fn counted_domain(
+        &self,
+        group_index: TopologyGroupIndex,
+        node_index: NodeIndex,
+    ) -> Option<u32> {
         let TopologyGroup { key, scope } = self.groups.all[group_index];
         let domain = self.domains[key].of_node[node_index]?;
         let Some(scope) = scope else { return Some(domain) };
         let is_in_scope = || self.groups.scopes[scope].has(&self.nodes[node_index]);
-        if self.scopes[scope].get_or_test(node_index, is_in_scope) { Some(domain) } else { None }
+        if self.scopes[scope].get_or_test(node_index.index(), is_in_scope) {
+            Some(domain)
+        } else {
+            None
+        }
     }
 
     /// Returns some of the nodes that refuse a pod because they have a pod of its topology group.
@@ -424,7 +433,7 @@ impl<'a> Topology<'a> {
         let (label, scope) = (&self.groups.topology_keys[key], &self.groups.scopes[scope]);
         let by_domain = self.nodes_by_domain.entry(key).or_insert_with(|| {
             let mut by_domain = vec![Vec::new(); self.domains[key].numbers.len()];
-            for (node_index, domain) in self.domains[key].of_node.iter().enumerate() {
+            for (node_index, domain) in self.domains[key].of_node.iter_enumerated() {
                 if let Some(domain) = domain {
                     by_domain[*domain as usize].push(node_index);
                 }
@@ -447,7 +456,11 @@ impl<'a> Topology<'a> {
         domains
     }
 
-    pub(super) fn are_met(&self, requirements: &TopologyRequirements, node_index: usize) -> bool {
+    pub(super) fn are_met(
+        &self,
+        requirements: &TopologyRequirements,
+        node_index: NodeIndex,
+    ) -> bool {
         requirements
             .iter()
             .all(|(group_index, required)| self.is_met(*group_index, required, node_index))
@@ -457,7 +470,7 @@ impl<'a> Topology<'a> {
         &self,
         group_index: TopologyGroupIndex,
         required: &DomainRequirement,
-        node_index: usize,
+        node_index: NodeIndex,
     ) -> bool {
         debug_assert!(self.is_counted[group_index]);
         match self.domains[self.groups.all[group_index].key].of_node[node_index] {

@@ -47,14 +47,9 @@ fn a_preference_that_a_new_node_could_meet_keeps_the_node_unless_the_policy_igno
         assert_eq!(plan.picked(), [""; 0], "{words}");
         assert_has(plan.note("m", "soft-constraint"), &[words]);
         assert_has(plan.note("m", "may-be-swapped"), &["cheaper"]);
-        assert_eq!(scenario.config("karpenter: {preferencePolicy: Ignore}").plan().picked(), ["m"]);
-        assert_eq!(
-            scenario
-                .config("karpenter: {preferencePolicy: Ignore, version: '1.3'}")
-                .plan()
-                .picked(),
-            [""; 0]
-        );
+        let ignoring = scenario.karpenter(|options| options.ignores_preferences = Some(true));
+        assert_eq!(ignoring.plan().picked(), ["m"]);
+        assert_eq!(ignoring.under("1.3").plan().picked(), [""; 0]);
     }
 }
 

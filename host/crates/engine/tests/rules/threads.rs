@@ -2,16 +2,18 @@
 
 use std::sync::{Arc, Mutex};
 
-use mortise::{
-    Evaluation, Failure, Plugin, Policy, Proposals, Rating, Reason, Registration, Ruling, Verdict,
+use mortise_engine::cluster::{Node, Reason};
+use mortise_engine::plan::{
+    Evaluation, Failure, Plugin, Policy, Proposals, Rating, Registration, Ruling, Verdict,
 };
+use mortise_engine::time::Duration;
 
 use crate::support::*;
 
 /// Well over the number from which a plan uses threads.
 const NODES: usize = 450;
 
-fn number(node: &mortise::Node) -> usize {
+fn number(node: &Node) -> usize {
     node.name().trim_start_matches('n').parse().unwrap()
 }
 
@@ -42,7 +44,7 @@ impl Policy for Witness {
     fn veto(
         &mut self,
         evaluation: &Evaluation,
-        node: &mortise::Node,
+        node: &Node,
         _: &Reason,
         ruling: &mut Ruling,
     ) -> Result<(), Failure> {
@@ -118,7 +120,7 @@ fn a_crash_at_a_question_that_an_earlier_crash_takes_away_does_not_count() {
         fn veto(
             &mut self,
             evaluation: &Evaluation,
-            node: &mortise::Node,
+            node: &Node,
             _: &Reason,
             ruling: &mut Ruling,
         ) -> Result<(), Failure> {
@@ -129,7 +131,7 @@ fn a_crash_at_a_question_that_an_earlier_crash_takes_away_does_not_count() {
             if number(node) == 400 { Err(self.0.clone()) } else { Ok(()) }
         }
     }
-    let out_of_time = Failure::OutOfTime(mortise::Duration::seconds(1));
+    let out_of_time = Failure::OutOfTime(Duration::seconds(1));
     // Under the first budget the late one is asked in a batch, and under the second ahead of the other.
     for budget in ["1", "100%"] {
         for failure in [Failure::Crash("boom".into()), out_of_time.clone()] {
@@ -170,7 +172,7 @@ impl Policy for Multiples {
     fn reasons(
         &mut self,
         _: &Evaluation,
-        node: &mortise::Node,
+        node: &Node,
         proposals: &mut Proposals,
     ) -> Result<(), Failure> {
         if number(node).is_multiple_of(self.0) {
@@ -182,7 +184,7 @@ impl Policy for Multiples {
     fn score(
         &mut self,
         _: &Evaluation,
-        node: &mortise::Node,
+        node: &Node,
         _: &Reason,
         rating: &mut Rating,
     ) -> Result<(), Failure> {

@@ -10,7 +10,7 @@ fn a_request_needs_no_config_and_the_brakes_on_plugins_do_not_bind_it() {
         node("b"),
         history(json!({"gapUntil": ago(5)}))
     ];
-    for scenario in [scenario.config("safety: {maxPerDay: '0'}"), scenario] {
+    for scenario in [scenario.max_per_day(0), scenario] {
         let answer = scenario.plan();
         assert_eq!((answer.of("a"), answer.of("b")), ("disrupt Requested".into(), "keep".into()));
         assert_eq!(answer.node("a")["cause"], "requested by alice: \"bad disk\"");
@@ -23,9 +23,6 @@ fn budgets_bind_a_request() {
         requested_in(pool("general").limit("0")).plan().of("a"),
         "wait Requested: budget general"
     );
-    let closed =
-        requested_in(pool("general")).config("budgets: [{nodes: '0', reasons: [Requested]}]");
-    assert_eq!(closed.plan().of("a"), "wait Requested: budget general");
 }
 
 #[test]

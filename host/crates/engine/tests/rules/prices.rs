@@ -76,12 +76,12 @@ fn the_heaviest_pool_launches_although_a_lighter_one_is_cheaper() {
 fn spot_is_swapped_for_spot_only_with_the_gate_and_fifteen_cheaper_types() {
     let pool = pool("general").consolidating().requiring(CAPACITY_TYPE, &["spot"]);
     let spot = cluster![pool, oversized().label(CAPACITY_TYPE, "spot")];
-    let gate = "karpenter: {featureGates: {SpotToSpotConsolidation: true}}";
-    assert_stays(&spot.clone().with(catalog()), &["SpotToSpotConsolidation"]);
-    assert_stays(&spot.clone().with(catalog()).config(gate), &["15 cheaper types", "there are 2"]);
+    let with_gate = spot.feature_gate(FeatureGate::SpotToSpotConsolidation, true);
+    assert_stays(&spot.with(catalog()), &["SpotToSpotConsolidation"]);
+    assert_stays(&with_gate.clone().with(catalog()), &["15 cheaper types", "there are 2"]);
     let like_c4 = catalog().0["types"]["c4"].clone();
     let wide = (0..13).fold(catalog(), |all, it| all.set(&format!("types.d{it}"), like_c4.clone()));
-    assert_eq!(moves(&spot.with(wide).config(gate)), ["n > c2: 0.24"]);
+    assert_eq!(moves(&with_gate.with(wide)), ["n > c2: 0.24"]);
 }
 
 #[test]
@@ -113,8 +113,7 @@ fn an_overlay_reprices_types_where_its_gate_is_on() {
         "spec": {"requirements": [{"key": INSTANCE_TYPE, "operator": "In", "values": ["c8"]}], "priceAdjustment": "-80%"},
     }));
     let scenario = priced_cluster().with(oversized()).with(overlay);
-    let gate =
-        |is_on| scenario.config(&format!("karpenter: {{featureGates: {{NodeOverlay: {is_on}}}}}"));
+    let gate = |is_on| scenario.feature_gate(FeatureGate::NodeOverlay, is_on);
     assert_eq!(moves(&gate(false)), ["n > c2: 0.6"]);
     assert_eq!(moves(&gate(true)), [""; 0]);
     assert_eq!(gate(true).plan().node("n")["price"], 0.16);

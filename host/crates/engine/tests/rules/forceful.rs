@@ -95,8 +95,14 @@ fn repair_needs_its_feature_gate() {
 fn repair_waits_for_each_conditions_own_time() {
     for (condition, status, minutes) in REPAIRED_AFTER {
         let after = |minutes| unhealthy(condition, status, minutes);
-        assert_eq!(after(minutes).config("nodeRepair: true").plan().of("n"), "disrupt Unhealthy");
-        assert_eq!(after(minutes - 1).config("nodeRepair: true").plan().of("n"), "keep");
+        assert_eq!(
+            after(minutes).feature_gate(FeatureGate::NodeRepair, true).plan().of("n"),
+            "disrupt Unhealthy"
+        );
+        assert_eq!(
+            after(minutes - 1).feature_gate(FeatureGate::NodeRepair, true).plan().of("n"),
+            "keep"
+        );
     }
 }
 
@@ -107,7 +113,7 @@ fn repair_stops_above_a_fifth_of_the_pool_however_briefly_unhealthy() {
         let healthy = (0..count).map(|number| node(&format!("n{number}")));
         cluster![pool("general"), sick, node("blip").uninitialized().condition("Ready", "False", 0)]
             .with_all(healthy)
-            .config("nodeRepair: true")
+            .feature_gate(FeatureGate::NodeRepair, true)
             .plan()
             .of("sick")
     };

@@ -5,8 +5,9 @@
 use std::cell::Cell;
 
 use fastrand::Rng;
-use mortise::plan::{Mode, OnError};
-use mortise::{Blocker, Plugin, Reason, Verdict};
+use mortise_engine::cluster::Reason;
+use mortise_engine::plan::{Mode, OnError, Plugin, Verdict};
+use mortise_engine::rules::Blocker;
 
 use crate::support::random::{Dice, POOLS, Protection, Truth, World};
 use crate::support::*;
@@ -181,7 +182,7 @@ fn the_pods_of_underutilized_picks_have_room_on_the_nodes_that_stay() {
 fn no_plugin_gets_past_a_budget_a_blocker_or_a_safety_limit_or_changes_what_is_forceful() {
     let for_plugins = Cell::new(0);
     for_each_case(|case| {
-        let answer = case.with_plugins(Mode::Enforce).config("safety: {maxPerDay: 3}").plan();
+        let answer = case.with_plugins(Mode::Enforce).max_per_day(3).plan();
         case.assert_within_karpenters_rules(&answer);
         let picks: Vec<_> = case
             .picks(&answer)

@@ -2,17 +2,29 @@
 //!
 //! At the end are the small clusters that several files of tests plan.
 
-use mortise::{Duration, Time};
+use mortise_engine::time::{Duration, Time};
 use serde_json::{Value, json};
 
+use super::Scenario;
 use super::prices::INSTANCE_TYPE;
-use super::{NOW, Scenario, cluster};
+
+/// A Wednesday.
+pub const NOW: &str = "2027-03-10T12:00:00Z";
+
+/// A [`Scenario`] of these objects and nodes.
+macro_rules! cluster {
+    ($($part:expr),* $(,)?) => {
+        $crate::support::Scenario::default()$(.with($part))*
+    };
+}
+pub(crate) use cluster;
 
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
-/// A config under which repair is graceful, and may begin with a reboot.
-pub const GRACEFUL_REPAIR: &str =
-    "karpenter: {version: '1.15', featureGates: {NodeRepair: true, RebootForRepair: true}}";
+/// The objects as `kubectl get` lists them.
+pub fn list(objects: &[Value]) -> Value {
+    json!({"apiVersion": "v1", "items": objects, "kind": "List", "metadata": {"resourceVersion": ""}})
+}
 
 /// A time this many minutes before [`NOW`].
 pub fn ago(minutes: i64) -> String {

@@ -3,7 +3,8 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use fastrand::Rng;
-use mortise::{Evaluation, Failure, Policy, Proposals, Rating, Reason, Registration, Ruling};
+use mortise_engine::cluster::Reason;
+use mortise_engine::plan::{Evaluation, Failure, Policy, Proposals, Rating, Registration, Ruling};
 
 use super::*;
 
@@ -176,7 +177,7 @@ impl Dice {
         self.roll("veto", node) < 50
     }
 
-    fn end(&mut self, hook: &str, node: &mortise::Node) -> Result<(), Failure> {
+    fn end(&mut self, hook: &str, node: &mortise_engine::cluster::Node) -> Result<(), Failure> {
         if let Some(calls) = &mut self.calls_left {
             *calls = calls.checked_sub(1).ok_or_else(|| Failure::Crash("worn out".into()))?;
         }
@@ -197,7 +198,7 @@ impl Policy for Dice {
     fn reasons(
         &mut self,
         _: &Evaluation,
-        node: &mortise::Node,
+        node: &mortise_engine::cluster::Node,
         proposals: &mut Proposals,
     ) -> Result<(), Failure> {
         match self.roll("reasons", node.name()) {
@@ -211,7 +212,7 @@ impl Policy for Dice {
     fn veto(
         &mut self,
         _: &Evaluation,
-        node: &mortise::Node,
+        node: &mortise_engine::cluster::Node,
         _: &Reason,
         ruling: &mut Ruling,
     ) -> Result<(), Failure> {
@@ -224,7 +225,7 @@ impl Policy for Dice {
     fn score(
         &mut self,
         _: &Evaluation,
-        node: &mortise::Node,
+        node: &mortise_engine::cluster::Node,
         _: &Reason,
         rating: &mut Rating,
     ) -> Result<(), Failure> {

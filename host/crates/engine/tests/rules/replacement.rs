@@ -201,7 +201,8 @@ fn a_static_pool_replaces_within_its_limit() {
 #[test]
 fn a_static_pool_at_its_limit_may_terminate_first() {
     let first = static_pool_of_two_drifted(2)
-        .config("karpenter: {version: '1.15', featureGates: {TerminateFirstDrift: true}}")
+        .under("1.15")
+        .feature_gate(FeatureGate::TerminateFirstDrift, true)
         .plan();
     assert_has(first.note("n", "terminates-first"), &["deleted before"]);
 }
@@ -377,9 +378,10 @@ fn a_pod_with_a_resource_claim_blocks_its_node_unless_karpenter_heeds_such_claim
     let mut karpenter = karpenter_pod("1.14.1", "");
     karpenter.0["spec"]["containers"][0]["env"][0] =
         json!({"name": "IGNORE_DRA_REQUESTS", "value": "false"});
-    for heeding in
-        [scenario.config("karpenter: {ignoreDRARequests: false}"), scenario.with(karpenter)]
-    {
+    for heeding in [
+        scenario.karpenter(|options| options.ignore_dra_requests = Some(false)),
+        scenario.with(karpenter),
+    ] {
         assert_eq!(heeding.plan().of("n"), "disrupt Drifted");
     }
 }

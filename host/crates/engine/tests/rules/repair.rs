@@ -2,9 +2,18 @@
 
 use crate::support::*;
 
+impl Scenario {
+    /// Repair is graceful, and may begin with a reboot.
+    fn with_graceful_repair(&self) -> Self {
+        self.under("1.15")
+            .feature_gate(FeatureGate::NodeRepair, true)
+            .feature_gate(FeatureGate::RebootForRepair, true)
+    }
+}
+
 #[test]
 fn graceful_repair_takes_the_longest_overdue_within_a_count_of_its_own() {
-    let plan = two_sick_and_one_drifted().config(GRACEFUL_REPAIR).plan();
+    let plan = two_sick_and_one_drifted().with_graceful_repair().plan();
     assert_eq!(
         [plan.of("worse"), plan.of("bad")],
         ["disrupt Unhealthy", "wait Unhealthy: budget general"]
@@ -18,7 +27,11 @@ fn graceful_repair_takes_the_longest_overdue_within_a_count_of_its_own() {
 
 #[test]
 fn legacy_repair_is_forceful() {
-    let legacy = two_sick_and_one_drifted().config("karpenter: {version: '1.15', featureGates: {NodeRepair: true}, legacyNodeRepair: true}").plan();
+    let legacy = two_sick_and_one_drifted()
+        .under("1.15")
+        .feature_gate(FeatureGate::NodeRepair, true)
+        .karpenter(|options| options.legacy_node_repair = Some(true))
+        .plan();
     assert_eq!(
         (legacy.picked(), &legacy.node("bad")["class"]),
         (vec!["bad", "worse"], &json!("forceful"))
@@ -26,7 +39,7 @@ fn legacy_repair_is_forceful() {
 }
 
 fn repair_past_a_pdb(pool: Object, node: Node) -> Answer {
-    among_healthy(pool).with(node).with(pdb("web", 0)).config(GRACEFUL_REPAIR).plan()
+    among_healthy(pool).with(node).with(pdb("web", 0)).with_graceful_repair().plan()
 }
 
 #[test]
@@ -59,17 +72,8 @@ fn want_of_a_replacement_holds_a_graceful_repair() {
     );
 }
 
-#[test]
-fn a_config_budget_cannot_name_repair() {
-    let scenario = among_healthy(pool("general").limit("1")).with(sick("n", 40));
-    assert_has(
-        &scenario.config("budgets: [{nodes: '0', reasons: [Unhealthy]}]").error(),
-        &["Karpenter's repair"],
-    );
-}
-
 fn repair_with_one_slot(node: Node) -> Answer {
-    among_healthy(pool("general").limit("1")).with(node).config(GRACEFUL_REPAIR).plan()
+    among_healthy(pool("general").limit("1")).with(node).with_graceful_repair().plan()
 }
 
 #[test]
@@ -174,7 +178,7 @@ fn from_1_16_only_a_budget_that_names_repair_binds_it() {
     let of = |version: &str, budgets: Value| {
         let scenario = among_healthy(pool("general").set("spec.disruption.budgets", budgets))
             .with(sick("bad", 40));
-        scenario.config(&GRACEFUL_REPAIR.replace("1.15", version)).plan().of("bad")
+        scenario.with_graceful_repair().under(version).plan().of("bad")
     };
     let (bare, naming) =
         (json!([{"nodes": "0"}]), json!([{"nodes": "0", "reasons": ["Unhealthy"]}]));
@@ -187,6 +191,6 @@ fn from_1_16_only_a_budget_that_names_repair_binds_it() {
 fn from_1_16_a_failed_status_check_is_repaired() {
     let scenario =
         among_healthy(pool("general")).with(node("bad").condition("EC2StatusImpaired", "True", 3));
-    let of = |version| scenario.config(&GRACEFUL_REPAIR.replace("1.15", version)).plan().of("bad");
+    let of = |version| scenario.with_graceful_repair().under(version).plan().of("bad");
     assert_eq!(["1.15", "1.16"].map(of), ["keep", "disrupt Unhealthy"]);
 }
