@@ -36,7 +36,7 @@ fn a_config_budget_that_names_reasons_is_used_up_only_by_those() {
         node("sick").condition("Ready", "False", 1),
         node("expired").expired(),
     ]
-    .with_all(drifted(3));
+    .with_all(["n00", "n01", "n02"].map(|name| node(name).drifted()));
     let named = scenario.config("budgets: [{nodes: 3, reasons: [Drifted]}]").plan();
     assert_eq!(named.budget("general", "Drifted"), "2 of 3, open");
     assert_eq!(named.picked(), ["expired", "n00", "n01"]);

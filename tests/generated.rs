@@ -56,7 +56,12 @@ fn flags_of(command: &str) -> Vec<Flag> {
                 flags.push(Flag { usage: text.into(), help: String::new() });
             }
         } else if let Some(flag) = flags.last_mut() {
-            flag.help = format!("{} {text}", flag.help).trim().into();
+            let words = match text.strip_prefix("- ").and_then(|value| value.split_once(':')) {
+                Some((value, meaning)) => format!("<br>`{value}`: {}", meaning.trim()),
+                None if text == "Possible values:" => continue,
+                None => text.into(),
+            };
+            flag.help = format!("{} {words}", flag.help).trim().into();
         }
     }
     flags.retain(|flag| !flag.usage.ends_with("--help"));

@@ -1,7 +1,7 @@
 //! A cluster, a config and a time, planned through the library.
 
 use mortise::{Config, Plan, Planner, Plugin};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Answer, CACHE, Folder, Guest, NOW, Run, list};
 

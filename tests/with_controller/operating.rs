@@ -115,7 +115,7 @@ fn failures_are_waited_out_and_a_write_from_an_outdated_watch_is_refused() {
     let (site, proxy) = (&stage.site, stage.proxy());
     proxy.fail("watch=true", [410]);
     let controller = site.start(&["--kubeconfig=proxy"]);
-    controller.wait_for_log("listing again");
+    controller.wait_for_log("is listed again");
     controller.wait_until_done();
 
     proxy.fail("PATCH /api/v1/nodes", [429, 503, 500]);

@@ -1,5 +1,7 @@
 //! Turns a `.wasm` file and its settings into a [`Policy`](mortise_engine::plan::Policy).
 //!
+//! Start at [`Runtime::load`] in `loading`. `hooks` calls into a plugin, and `imports` answers its calls.
+//!
 //! **Invariant:** this is the only crate that knows wasmtime. A plugin reaches the host only through
 //! the functions of `wit/`, each of which costs fuel, and nothing that it does can crash the host.
 

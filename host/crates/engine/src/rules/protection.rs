@@ -135,6 +135,8 @@ pub(super) fn eviction_refusal(cluster: &Cluster, pod: &Pod) -> Option<Blocker> 
     blockers.pop()
 }
 
+/// Adds what the pod's PDBs hold against it. `Situation::add_pod_blockers` makes an exception for
+/// the releases that see no obstacle in several PDBs.
 fn add_pdb_blocker(cluster: &Cluster, pod: &Pod, blockers: &mut Vec<Blocker>) {
     match cluster.guard_of(pod.pod_group) {
         Guard::None => {}

@@ -27,7 +27,11 @@ impl State {
 
     fn launch_at(&self, handle: &LaunchHandle) -> Result<&Launch> {
         let number = handle.rep() as usize;
-        resolved(self.command_at(number / MOST_LAUNCHES)?.launches.get(number % MOST_LAUNCHES))
+        resolved(
+            self.command_at(NodeIndex::new(number / MOST_LAUNCHES))?
+                .launches
+                .get(number % MOST_LAUNCHES),
+        )
     }
 }
 
@@ -38,7 +42,7 @@ impl wit::HostCommand for State {
 
     fn launches(&mut self, command: CommandHandle) -> Result<Vec<LaunchHandle>> {
         let node = command.rep() as usize;
-        let launches = self.command_at(node)?.launches.len().min(MOST_LAUNCHES);
+        let launches = self.command_at(NodeIndex::new(node))?.launches.len().min(MOST_LAUNCHES);
         Ok(self.handles((node * MOST_LAUNCHES..).take(launches)))
     }
 

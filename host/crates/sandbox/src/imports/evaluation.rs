@@ -151,7 +151,7 @@ impl wit::HostDisruption for State {
     }
 
     fn node(&mut self, disruption: DisruptionHandle) -> Result<Option<Resource<wit::Node>>> {
-        Ok(self.disruption_at(&disruption)?.node.map(own))
+        Ok(self.disruption_at(&disruption)?.node.map(|node| own(node.index())))
     }
 
     fn pool_name(&mut self, disruption: DisruptionHandle) -> Result<Option<String>> {
@@ -178,7 +178,7 @@ impl wit::HostDisruption for State {
     fn workloads(&mut self, disruption: DisruptionHandle) -> Result<Option<Vec<String>>> {
         let (cluster, disruption) =
             (self.evaluation()?.cluster(), self.disruption_at(&disruption)?);
-        let node = disruption.node.and_then(|node_index| cluster.nodes().get(node_index));
+        let node = disruption.node.and_then(|node_index| cluster.nodes().get(node_index.index()));
         self.host_fuel.charge(FUEL_PER_WORKLOAD * node.map_or(0, |node| node.pods().len()));
         Ok(disruption
             .workloads(cluster)

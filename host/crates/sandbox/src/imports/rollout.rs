@@ -33,7 +33,7 @@ impl wit::HostRollout for State {
     }
 
     fn new_nodes(&mut self, rollout: RolloutHandle) -> Result<Vec<Resource<wit::Node>>> {
-        Ok(self.handles(self.rollout_at(rollout.rep())?.new_nodes.iter().copied()))
+        Ok(self.handles(self.rollout_at(rollout.rep())?.new_nodes.iter().map(|node| node.index())))
     }
 
     fn troubles(&mut self, rollout: RolloutHandle) -> Result<Vec<TroubleHandle>> {
