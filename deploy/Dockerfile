@@ -2,7 +2,8 @@
 FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --locked --release --package mortise-host --bin mortise
+# Link-time optimisation makes plans up to a fifth faster, and the build some minutes longer.
+RUN CARGO_PROFILE_RELEASE_LTO=thin cargo build --locked --release --package mortise-host --bin mortise
 
 # It has glibc and the certificate authorities that registries need, and no shell.
 FROM gcr.io/distroless/cc-debian13:nonroot

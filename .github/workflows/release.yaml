@@ -45,6 +45,7 @@ jobs:
       - uses: actions/checkout@v6
       - run: rustup toolchain install 1.95 --profile minimal
       - run: cargo +1.95 build --locked --release --package mortise-host --bins
+        env: {CARGO_PROFILE_RELEASE_LTO: thin}
       - run: target/release/mortise plan --example
       - run: tar czf "mortise-$GITHUB_REF_NAME-$PLATFORM.tar.gz" LICENSE -C target/release mortise kubectl-mortise
       - uses: actions/upload-artifact@v6

@@ -59,6 +59,7 @@ resources:
 podLabels: {}
 podAnnotations: {}
 serviceAccount:
+  # For the cloud role of a sidecar.
   annotations: {}
 # The defaults meet the Pod Security Standard "restricted". Any other value replaces them.
 podSecurityContext: {}

@@ -115,7 +115,9 @@ fn a_nodeclaim_with_no_machine_stops_another_pool_until_it_is_gone() {
             karpenter.server.load(&Vec::from(claim.with_claim(|claim| {
                 claim.set("status", Value::Null).set("spec.requirements", unknown)
             })));
-            throughout(2, "Karpenter sees it", || stays(karpenter, "new"));
+            eventually("Karpenter sees it", || {
+                karpenter.metrics().contains("karpenter_cluster_state_synced 0")
+            });
             karpenter.set_budget("general", "1");
             throughout(62, "the drifted node stays", || stays(karpenter, "n"));
             assert_eq!(planned(karpenter, "n"), "unlaunched-claim");

@@ -73,7 +73,7 @@ pub enum Action {
     Mark,
     Unmark,
     /// Gives a node its turn.
-    Offer,
+    GiveTurn,
     /// Ends a turn.
     Withdraw,
     /// Ends a turn that Karpenter did not use.
@@ -103,7 +103,7 @@ impl Action {
             Self::Lift => "lift",
             Self::Mark => "mark",
             Self::Unmark => "unmark",
-            Self::Offer => "offer",
+            Self::GiveTurn => "offer",
             Self::Withdraw => "withdraw",
             Self::PassOver => "pass-over",
             Self::Gate => "gate",

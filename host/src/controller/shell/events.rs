@@ -81,7 +81,7 @@ impl Events {
             Action::Lift => ("Normal", "MortiseReleased"),
             Action::Mark => ("Normal", "MortiseMarked"),
             Action::Unmark => ("Normal", "MortiseUnmarked"),
-            Action::Offer => ("Normal", "MortiseOffered"),
+            Action::GiveTurn => ("Normal", "MortiseOffered"),
             Action::PassOver => ("Warning", "MortisePassedOver"),
             _ => return,
         };

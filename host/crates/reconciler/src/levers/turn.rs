@@ -29,7 +29,7 @@ impl<'a> Turn<'a> {
 
     pub(crate) fn apply(node: &Node, reason: &Reason, why: &str, now: Time) -> Option<Write> {
         let changes = vec![Self::annotation(reason, now)];
-        Write::annotating(Kind::NodeClaim, node, Action::Offer, why.into(), changes)
+        Write::annotating(Kind::NodeClaim, node, Action::GiveTurn, why.into(), changes)
     }
 
     pub(super) fn annotation(reason: &Reason, since: Time) -> (&'static str, Option<String>) {

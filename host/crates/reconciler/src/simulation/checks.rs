@@ -159,7 +159,7 @@ impl World {
     /// Checks one write. `object` is as the write leaves it.
     pub(super) fn check_write(&mut self, write: &Write, object: &Value) {
         let name = &*write.target.name;
-        if matches!(write.action, Action::Mark | Action::Offer)
+        if matches!(write.action, Action::Mark | Action::GiveTurn)
             && self.is_vetoed_for(name, LONGEST_LAG)
         {
             self.fail(format!("a vetoed node gets a turn: {write}"));

@@ -190,7 +190,7 @@ impl<'a> Turns<'a> {
         bound.contains(&reason) || bound.contains(&reason.as_stated())
     }
 
-    /// Takes an offered node one step on: first its turn, and in the next plan its permit.
+    /// Takes a picked node one step on: first its turn, and in the next plan its permit.
     pub(super) fn advance(&mut self, node: &Node, wanted: &NodeTurn, may_begin: bool) -> Stage {
         let Context { cluster, now, .. } = *self.context;
         let NodeTurn { reason, why, .. } = wanted;
