@@ -88,7 +88,7 @@ impl Display for Doubt {
                 f,
                 "the NodePool {pool} may have no instance type for {pod} within its requirements and limits, as no running node has such a type"
             ),
-            Self::GiveTurning { pod, pool, label } => write!(
+            Self::Offering { pod, pool, label } => write!(
                 f,
                 "the NodePool {pool} may be unable to launch a node with a {label} that suits {pod}, as no running node has one"
             ),
