@@ -73,8 +73,10 @@ fn seconds_until(feed: &Feed, start: Instant, is_so: impl Fn(&Value) -> bool) ->
 
 pub fn run(table: &mut Table) -> Result<()> {
     let machines = LARGEST.pools().chain(LARGEST.claims()).chain(LARGEST.nodes());
-    let (feed, kubeconfig) =
-        Feed::start(LARGEST, machines.enumerate().map(as_of_today).chain(LARGEST.pdbs()))?;
+    let (feed, kubeconfig) = Feed::start(
+        LARGEST,
+        machines.enumerate().map(as_of_today).chain(LARGEST.pdbs()).chain(LARGEST.deployments()),
+    )?;
     let folder = Folder::new();
     folder.write("kubeconfig", kubeconfig);
     folder.write("mortise.yaml", plugins(false));

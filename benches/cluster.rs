@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::support::karpenter::Karpenter;
+
 pub const AT: &str = "2027-03-10T12:00:00Z";
 const EARLIER: &str = "2027-03-09T08:15:00Z";
 pub const REPLICAS: usize = 30;
@@ -31,6 +33,17 @@ impl Shape {
         (0..self.pods.div_ceil(REPLICAS)).map(move |app| pdb(app, self))
     }
 
+    /// The Deployments whose pods start first.
+    pub fn deployments(self) -> impl Iterator<Item = Value> {
+        (0..self.pods / REPLICAS).filter(|app| starts_first(*app)).map(move |app| {
+            let deployment = Karpenter::deployment(&format!("app-{app}"), REPLICAS as u32, "1");
+            deployment
+                .set("metadata.namespace", self.namespace(app))
+                .set("metadata.resourceVersion", "1")
+                .0
+        })
+    }
+
     pub fn pools(self) -> impl Iterator<Item = Value> {
         (0..self.nodes.div_ceil(NODES_PER_POOL)).map(pool)
     }
@@ -46,6 +59,11 @@ impl Shape {
     pub fn namespace(self, app: usize) -> String {
         format!("team-{}", app % self.namespaces)
     }
+}
+
+/// Whether a workload's pods have the label `mortise/start-first`. That makes 1,020 pods.
+fn starts_first(app: usize) -> bool {
+    (1..=38).contains(&app) && app % 10 != 5
 }
 
 fn noise(number: usize, salt: u64) -> u128 {
@@ -180,6 +198,10 @@ pub fn pod(number: usize, shape: Shape) -> Value {
             metadata["annotations"]["mortise/duration"] = "10h".into();
         }
         99 => metadata["ownerReferences"] = owner("batch/v1", "Job"),
+        _ if starts_first(number / REPLICAS) => {
+            metadata["labels"]["mortise/start-first"] = "true".into();
+            metadata["ownerReferences"][0]["name"] = format!("{app}-7d9f8b6c5d").into();
+        }
         _ => {}
     }
     pod

@@ -1,6 +1,7 @@
 //! `mortise run --enforce` on a real API server, with no Karpenter to answer it.
 //!
-//! It enforces nine plugins on 2,000 nodes and 20,000 pods. The change is a Job's pod on a node with
+//! It enforces ten plugins on 2,000 nodes and 20,000 pods, 1,020 of which are guarded.
+//! The change is a Job's pod on a node with
 //! a permit, and the write revokes that permit. The window is closed by pausing `calendar`. The cost of
 //! the admission policies is by the API server's own metric, over 500 dry runs of each kind.
 
@@ -26,7 +27,7 @@ pub const LONG_PERMITS: &str = "--lead 1h --turn 1h";
 /// Longer than the controller's longest rest.
 const QUIET: Duration = Duration::from_secs(35);
 
-/// Every change to what the controller can write, apart from its Lease.
+/// Every change to what the controller can write, apart from its Lease and the renewals of the guard.
 struct Writes {
     seen: Arc<Mutex<Vec<(Instant, Value)>>>,
     _watches: Vec<Watch>,
@@ -37,11 +38,17 @@ impl Writes {
         let seen = Arc::<Mutex<Vec<_>>>::default();
         let watch = |path| {
             let seen = seen.clone();
+            let last_spec = Mutex::new(api.get(GATE)["spec"].take());
             let list = api.get(&format!("{path}?limit=1"));
             let version = list["metadata"]["resourceVersion"].as_str().unwrap_or_default();
             api.watch_after(version.into(), path, move |kind, object| {
                 assert_ne!(kind, "RESET", "the watch of {path} broke: {object}");
-                seen.lock().unwrap().push((Instant::now(), object.clone()))
+                if object["kind"] != "Gate"
+                    || std::mem::replace(&mut *last_spec.lock().unwrap(), object["spec"].clone())
+                        != object["spec"]
+                {
+                    seen.lock().unwrap().push((Instant::now(), object.clone()));
+                }
             })
         };
         let paths = [NODES, CLAIMS, POOLS, GATES, EVENTS, "/api/v1/namespaces/default/configmaps"];
@@ -76,7 +83,7 @@ fn is_lever(object: &Value) -> bool {
 /// Without what would hold every node from the start: `minAge`, as the server sets the creation
 /// times, and a rate that the first picks use up.
 pub fn plugins(is_closed: bool) -> String {
-    config(&PLUGINS)
+    config(&[&PLUGINS[..], &["{name: start-first, use: 'builtin:start-first'}"]].concat())
         .replace("minAge: 2h, ", "")
         .replace("max: 200", "max: 2000")
         .replace("allow: [{schedule: 0 6 * * *, duration: 14h}]", &format!("paused: {is_closed}"))
@@ -110,7 +117,7 @@ pub fn live_plan(table: &mut Table) -> Result<()> {
 pub fn run(table: &mut Table) -> Result<()> {
     let server = ApiServer::start_with("", None);
     let api = server.api();
-    load(&api, SHAPE, SHAPE.objects())?;
+    load(&api, SHAPE, SHAPE.objects().chain(SHAPE.deployments()))?;
     let controller = start(&server, &plugins(false), LONG_PERMITS);
     eventually("there is a Gate", || !api.list(GATES).is_empty());
     let writes = Writes::watch(&api);
@@ -121,7 +128,7 @@ pub fn run(table: &mut Table) -> Result<()> {
     let idle = writes.since(resting, |_| true).len();
     table.row(
         "The controller: writes while nothing changes",
-        format!("{idle} in {} s, apart from its Lease", QUIET.as_secs()),
+        format!("{idle} in {} s, apart from renewing its Lease and the guard", QUIET.as_secs()),
         "None",
         idle == 0,
     );
@@ -241,6 +248,7 @@ pub fn create(api: &Api, mut object: Value) -> Result<()> {
         "NodePool" => POOLS.into(),
         "NodeClaim" => CLAIMS.into(),
         "Node" => NODES.into(),
+        "Deployment" => format!("/apis/apps/v1/namespaces/{namespace}/deployments"),
         "Pod" => format!("/api/v1/namespaces/{namespace}/pods"),
         _ => format!("/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"),
     };

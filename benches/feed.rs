@@ -141,7 +141,7 @@ impl Feed {
         if resource == "gates" {
             state.gates.push((Instant::now(), object.clone()));
         }
-        if resource == "gates" || resource.starts_with("node") {
+        if resource == "gates" && patch.get("guard").is_none() || resource.starts_with("node") {
             state.written_at = Some(Instant::now());
         }
         object

@@ -29,6 +29,7 @@ mod manual;
 mod output;
 mod package;
 mod plugins;
+mod preparing;
 mod recipes;
 mod repositories;
 mod rollouts;

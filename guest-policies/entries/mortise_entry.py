@@ -18,7 +18,14 @@ from wit_world.imports.setup import Registration
 import policy
 
 # The hook that each method of a registration asks for.
-HOOKS = {"propose": "reasons", "veto": "veto", "score": "score"}
+HOOKS = {
+    "propose": "reasons",
+    "veto": "veto",
+    "score": "score",
+    "prepare": "prepare",
+    "start_successors": "prepare",
+    "ask_owners": "prepare",
+}
 
 # What the standard library imports on first use, by the module that does.
 LATE_IMPORTS = {
@@ -90,6 +97,9 @@ class StandIn:
     def score(self, *_: object) -> None:
         raise not_implemented("score")
 
+    def prepare(self, *_: object) -> None:
+        raise not_implemented("prepare")
+
 
 class CheckedRegistration:
     """Refuses to register a hook that the policy lacks, so that the mistake shows on loading."""
@@ -111,6 +121,7 @@ class Plugin(policy.Plugin):
 Reasons = policy.Reasons if implements("reasons") else StandIn
 Veto = policy.Veto if implements("veto") else StandIn
 Score = policy.Score if implements("score") else StandIn
+Prepare = policy.Prepare if implements("prepare") else StandIn
 
 
 for codec in CODECS:

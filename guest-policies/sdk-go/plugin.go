@@ -27,7 +27,7 @@ type Plugin[S any] struct {
 	Configure func(settings S, registration Registration) (Policy, error)
 }
 
-// Policy is a value that is a [Proposer], a [Vetoer] or a [Scorer], or several of them.
+// Policy is a value that is a [Proposer], a [Vetoer], a [Scorer] or a [Preparer], or several of them.
 // An error from a hook affects the node in hand. A panic voids all its answers in this plan.
 type Policy any
 
@@ -47,6 +47,12 @@ type Vetoer interface {
 type Scorer interface {
 	// Score rates a candidate from -100 to 100. A higher score goes sooner.
 	Score(evaluation Evaluation, node Node, reason string, rating Rating) error
+}
+
+// Preparer says what must happen before a node goes.
+type Preparer interface {
+	// Prepare is called in every plan for a node that is picked or leaving. It lists all the steps.
+	Prepare(evaluation Evaluation, node Node, reason string, checklist Checklist) error
 }
 
 // SettingError refuses one setting, so that the operator is shown its line.
@@ -146,6 +152,14 @@ func score(evaluation, node, start, length, rating uint32) uint32 {
 	defer dropRating(rating)
 	return ask(evaluation, node, "Score", func(policy Scorer) error {
 		return policy.Score(Evaluation{evaluation}, Node{node}, copyString(start, length), Rating{rating})
+	})
+}
+
+//go:wasmexport mortise:plugin/prepare@VERSION#prepare
+func prepare(evaluation, node, start, length, checklist uint32) uint32 {
+	defer dropChecklist(checklist)
+	return ask(evaluation, node, "Prepare", func(policy Preparer) error {
+		return policy.Prepare(Evaluation{evaluation}, Node{node}, copyString(start, length), Checklist{checklist})
 	})
 }
 

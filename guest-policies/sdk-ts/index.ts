@@ -4,7 +4,7 @@
  * Times and durations are `bigint` seconds. What a hook is given is valid until it returns.
  */
 
-import type { Proposals, Rating, Ruling } from "mortise:plugin/answers@VERSION";
+import type { Checklist, Proposals, Rating, Ruling } from "mortise:plugin/answers@VERSION";
 import type { Evaluation, Node } from "mortise:plugin/cluster@VERSION";
 import type { Fact } from "mortise:plugin/facts@VERSION";
 import type { Description, Registration } from "mortise:plugin/setup@VERSION";
@@ -15,6 +15,7 @@ export type * from "mortise:plugin/setup@VERSION";
 export type * from "mortise:plugin/cluster@VERSION";
 export type * from "mortise:plugin/time@VERSION";
 // Several of the modules above export these types, so `export *` would find them ambiguous.
+export type { Pod } from "mortise:plugin/cluster@VERSION";
 export type { Fact } from "mortise:plugin/facts@VERSION";
 export type { Seconds, Timestamp } from "mortise:plugin/time@VERSION";
 export * as cluster from "mortise:plugin/cluster@VERSION";
@@ -98,6 +99,11 @@ export function defineVeto(veto: Hook<[reason: string, ruling: Ruling]>) {
 /** Export the result as `score`. It rates each candidate from -100 to 100; a higher score goes sooner. */
 export function defineScore(score: Hook<[reason: string, rating: Rating]>) {
   return { score };
+}
+
+/** Export the result as `prepare`. It lists all that must happen before a node that is picked or leaving goes. */
+export function definePrepare(prepare: Hook<[reason: string, checklist: Checklist]>) {
+  return { prepare };
 }
 
 export function toDate(time: bigint): Date {

@@ -65,8 +65,8 @@ pub use mortise_engine::text::printable;
 pub use mortise_sandbox::compile_plugins_apart;
 #[doc(inline)]
 pub use plan::{
-    Evaluation, Explanation, Failure, NodePlan, Plan, PlanError, Plugin, Policy, Proposals, Rating,
-    Registration, Ruling, Verdict,
+    Checklist, Evaluation, Explanation, Failure, NodePlan, Plan, PlanError, Plugin, Policy,
+    Proposals, Rating, Registration, Ruling, Verdict,
 };
 pub use planner::Planner;
 #[doc(inline)]
@@ -118,11 +118,11 @@ pub mod lint {
 /// The planner: a cluster, settings, policies and a time go in, and a [`Plan`] comes out.
 pub mod plan {
     pub use mortise_engine::plan::{
-        Calendar, Change, Consumer, EndCause, Evaluation, Explanation, FactRead, Failure, Finding,
-        Hook, KubeletGroup, Kubelets, LogLine, Mode, NodePlan, Note, OnError, Plan, PlanError,
-        Plugin, PluginAnswer, PluginFailure, PluginOutcome, Policy, PoolCalendar, PoolPlan,
-        Proposals, QueuePosition, Rating, Registration, Ruling, Said, Shadow, Step, Timeline, Turn,
-        Usage, Verdict, Warning,
+        Calendar, Change, Checklist, Consumer, EndCause, Evaluation, Explanation, FactRead,
+        Failure, Finding, Hook, KubeletGroup, Kubelets, LogLine, Mode, NodePlan, Note, OnError,
+        Plan, PlanError, Plugin, PluginAnswer, PluginFailure, PluginOutcome, Policy, PoolCalendar,
+        PoolPlan, Proposals, QueuePosition, Rating, Registration, Ruling, Said, Shadow, Step,
+        Timeline, Turn, Usage, Verdict, Warning,
     };
 }
 
@@ -136,16 +136,17 @@ pub mod rules {
     pub use mortise_engine::rules::{
         Absence, Allowance, Alternative, Blocker, BudgetRef, BudgetState, BudgetUse, Cause,
         Command, Consumption, Decision, Destination, Disruption, Doubt, Drain, DrainedPod, Fate,
-        KeptOut, Launch, Move, Obstacle, Rollout, RuledOut, Shutdown, Skip, Startup, StoppedPod,
-        Stretch, Tier, Unconsolidatable, Undone, Wait,
+        KeptOut, Launch, Move, Obstacle, Preparation, PreparationStep, Refusal, Rollout, RuledOut,
+        Shutdown, Skip, Startup, StepState, StoppedPod, Stretch, Task, Tier, Unconsolidatable,
+        Undone, Wait,
     };
 }
 
 /// Plays a cluster forward with the real planner and plugins, from one event to the next.
 pub mod simulate {
     pub use mortise_engine::simulate::{
-        ForcedExpiry, HeldNode, HeldPeriod, Incident, Life, Rollout, Scenario, SimulatedDisruption,
-        Simulation,
+        ForcedExpiry, HeldNode, HeldPeriod, Incident, Life, Outage, Rollout, Scenario,
+        SimulatedDisruption, Simulation,
     };
 }
 

@@ -88,7 +88,7 @@ impl Planner {
     #[must_use]
     pub fn karpenter_alone(&self) -> Self {
         let settings =
-            Settings { karpenter: self.loaded.settings.karpenter, ..Settings::default() };
+            Settings { karpenter: self.loaded.settings.karpenter.clone(), ..Settings::default() };
         let catalog = self.loaded.catalog.clone();
         Self {
             loaded: LoadedConfig { settings, catalog, ..LoadedConfig::default() },
@@ -122,13 +122,15 @@ impl Planner {
                 facts.push(fact.clone());
             }
         }
-        Input::new(
+        let mut input = Input::new(
             fields.into_iter().collect(),
             facts,
             planners.iter().any(|planner| !planner.loaded.plugins.is_empty()),
         )
         .with_facts(planners.iter().flat_map(|planner| &planner.supplied_facts))
-        .with_catalogs(planners.iter().flat_map(|planner| &planner.loaded.catalog))
+        .with_catalogs(planners.iter().flat_map(|planner| &planner.loaded.catalog));
+        input.starts_successors = planners.iter().any(|planner| planner.loaded.starts_successors());
+        input
     }
 
     /// As [`Self::input`], for [`Self::dump`].

@@ -77,8 +77,20 @@ impl ApiServer {
 
     /// Real controllers and a real scheduler. Nodes' health is left to the tests.
     pub fn start_control_plane(&mut self) {
+        self.start_controllers("");
+    }
+
+    /// Also those of EndpointSlices, Jobs and autoscalers, and the one that turns a cordon into a taint.
+    pub fn start_whole_control_plane(&mut self) {
+        self.start_controllers(",endpointslice,job,horizontalpodautoscaling,nodelifecycle --node-monitor-grace-period=1h --node-startup-grace-period=1h --horizontal-pod-autoscaler-sync-period=1s");
+    }
+
+    fn start_controllers(&mut self, more: &str) {
         let controllers = "deployment,replicaset,daemonset,disruption,garbagecollector,podgc";
-        self.spawn("kube-controller-manager", &format!("{AS_CLIENT} --controllers={controllers}"));
+        self.spawn(
+            "kube-controller-manager",
+            &format!("{AS_CLIENT} --controllers={controllers}{more}"),
+        );
         self.start_scheduler();
     }
 

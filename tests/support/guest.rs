@@ -19,6 +19,7 @@ pub struct Guest {
     pub reasons: &'static str,
     pub veto: &'static str,
     pub score: &'static str,
+    pub prepare: &'static str,
     /// Of the plugin interface, where it is not the host's.
     pub version: Option<&'static str>,
     /// WIT for imports that are not the plugin interface's: a package with a world `extra`.
@@ -42,6 +43,9 @@ const TEMPLATE: &str = r#"(module
   (import "{answers}" "[resource-drop]proposals" (func $drop_proposals (param i32)))
   (import "{answers}" "[resource-drop]ruling" (func $drop_ruling (param i32)))
   (import "{answers}" "[resource-drop]rating" (func $drop_rating (param i32)))
+  (import "{answers}" "[resource-drop]checklist" (func $drop_checklist (param i32)))
+  (import "{answers}" "[method]checklist.wait" (func $wait (param i32 i32 i32 i64)))
+  (import "{setup}" "[method]registration.prepare" (func $register_prepare (param i32 i32 i32)))
   (import "{cluster}" "[method]evaluation.now" (func $now (param i32) (result i64)))
   (import "{cluster}" "[method]node.field" (func $node_field (param i32 i32 i32 i32)))
   (import "{cluster}" "[constructor]selector" (func $new_selector (result i32)))
@@ -78,6 +82,9 @@ const TEMPLATE: &str = r#"(module
   (func (export "{score}#score") (param $evaluation i32) (param $node i32) (param i32 i32) (param $answer i32) (result i32)
     (call $begin) {score_body}
     (call $drop_rating (local.get $answer)) (call $end (local.get $evaluation) (local.get $node)))
+  (func (export "{prepare}#prepare") (param $evaluation i32) (param $node i32) (param i32 i32) (param $answer i32) (result i32)
+    (call $begin) {prepare_body}
+    (call $drop_checklist (local.get $answer)) (call $end (local.get $evaluation) (local.get $node)))
 "#;
 
 impl Guest {
@@ -118,7 +125,7 @@ impl Guest {
     fn text(&self, version: &str) -> String {
         let mut text = TEMPLATE.to_owned();
         for interface in
-            ["setup", "answers", "cluster", "log", "plugin", "reasons", "veto", "score"]
+            ["setup", "answers", "cluster", "log", "plugin", "reasons", "veto", "score", "prepare"]
         {
             text = text.replace(
                 &format!("{{{interface}}}"),
@@ -134,6 +141,7 @@ impl Guest {
             ("{reasons_body}", self.reasons),
             ("{veto_body}", self.veto),
             ("{score_body}", self.score),
+            ("{prepare_body}", self.prepare),
         ] {
             text = text.replace(slot, body);
         }

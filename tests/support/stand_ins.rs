@@ -2,12 +2,18 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use super::api::*;
 use super::site::HOLD;
 use super::{Node, Object, Repeating, Value, json, node, pool};
 
 const HASH: &str = "karpenter.sh/nodepool-hash";
+
+/// A pod with this annotation takes so many seconds to be ready.
+pub const READY_AFTER: &str = "example.com/ready-after";
+/// A pod with this annotation succeeds after so many seconds.
+pub const RUNS_FOR: &str = "example.com/runs-for";
 
 /// Makes Nodes ready, starts the pods that are bound, and ends those that are deleted.
 pub fn kubelet(api: &Api) -> Repeating {
@@ -19,8 +25,13 @@ pub fn kubelet(api: &Api) -> Repeating {
             (!["DELETED", "RESET"].contains(&change)).then(|| sender.send(object.clone()));
         })
     });
+    let (mut later, mut addresses) = (Vec::<(Instant, String, Value)>::new(), 0u16);
     Repeating::start(move || {
         let _ = &watches;
+        for (_, path, mut status) in later.extract_if(.., |(time, ..)| *time <= Instant::now()) {
+            status["conditions"][0]["lastTransitionTime"] = now().into();
+            api.call("PATCH", &path, &json!({"status": status})).ok();
+        }
         let ready = json!({"type": "Ready", "status": "True", "reason": "Started", "lastTransitionTime": now()});
         let (nodes, pods): (Vec<_>, Vec<_>) =
             changes.try_iter().partition(|object| object["kind"] == "Node");
@@ -41,7 +52,28 @@ pub fn kubelet(api: &Api) -> Repeating {
             if is_deleted(pod) {
                 api.call("DELETE", &path, &json!({"gracePeriodSeconds": 0})).ok();
             } else if pod["status"]["phase"] == "Pending" {
-                let status = json!({"phase": "Running", "startTime": now(), "conditions": [ready]});
+                let mut status =
+                    json!({"phase": "Running", "startTime": now(), "conditions": [ready]});
+                let unready =
+                    json!([{"type": "Ready", "status": "False", "lastTransitionTime": now()}]);
+                let time = |key| {
+                    Some(
+                        Instant::now()
+                            + Duration::from_secs(annotation(pod, key)?.parse().unwrap()),
+                    )
+                };
+                if let Some(time) = time(READY_AFTER) {
+                    addresses += 1;
+                    later.push((time, format!("{path}/status"), json!({"conditions": [ready]})));
+                    (status["conditions"], status["podIP"]) =
+                        (unready, format!("10.1.{}.{}", addresses / 256, addresses % 256).into());
+                } else if let Some(time) = time(RUNS_FOR) {
+                    later.push((
+                        time,
+                        format!("{path}/status"),
+                        json!({"phase": "Succeeded", "conditions": unready}),
+                    ));
+                }
                 api.call("PATCH", &format!("{path}/status"), &json!({"status": status})).ok();
             }
         }

@@ -8,6 +8,7 @@ mod levers;
 mod limits;
 mod on_call;
 mod outcomes;
+mod preparing;
 mod priced_pools;
 mod random_pools;
 mod steering;

@@ -77,6 +77,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A canary has halted the rollout in the pool {{ $labels.pool }}. `mortise status` names the node or the pod.
+      - alert: MortiseNotPrepared
+        expr: sum by (pool) (increase(mortise_pool_events_total{kind="NotPrepared"}[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A step that prepares a node in the pool {{ $labels.pool }} has failed or timed out. `mortise history --reason NotPrepared` names it.
       - alert: MortiseRolloutStalled
         expr: >-
           max by (pool) (mortise_rollout_nodes_done) == max by (pool) (mortise_rollout_nodes_done offset 24h)

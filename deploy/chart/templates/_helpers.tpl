@@ -107,3 +107,22 @@ securityContext:
   capabilities: {drop: [ALL]}
   {{- end }}
 {{- end }}
+
+{{/* It is not empty if a plugin of the config is one of `bundled`, or is allowed to prepare nodes. */}}
+{{- define "mortise.hasPlugin" -}}
+{{- range .root.Values.config.plugins }}
+{{- if or (has .use $.bundled) (and (not (hasPrefix "builtin:" (toString .use))) (has "prepare" (.allow | default list))) }}yes{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "mortise.startsSuccessors" -}}
+{{- include "mortise.hasPlugin" (dict "root" . "bundled" (list "builtin:start-first")) }}
+{{- end }}
+
+{{/* The upgrade that removes such a plugin keeps the right, so that its last steps can be undone. */}}
+{{- define "mortise.writesPods" -}}
+{{- if .Values.enforce }}{{ include "mortise.hasPlugin" (dict "root" . "bundled" (list "builtin:start-first" "builtin:ask-first")) }}{{ end }}
+{{- if .Capabilities.APIVersions.Has "policy.mortise/v1/Gate" }}
+{{- if (lookup "policy.mortise/v1" "Gate" "" "mortise").guard }}yes{{ end }}
+{{- end }}
+{{- end }}

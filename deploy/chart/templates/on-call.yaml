@@ -4,6 +4,10 @@
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [get, list, watch, patch]}
 - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+{{- if include "mortise.startsSuccessors" . }}
+- {apiGroups: [apps], resources: [deployments], verbs: [list]}
+- {apiGroups: [""], resources: [services], verbs: [list]}
+{{- end }}
 - {apiGroups: [karpenter.sh], resources: [nodeoverlays], verbs: [list]}
 - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list]}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}

@@ -17,7 +17,14 @@ metadata:
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims, nodeoverlays], verbs: [list, watch]}
 - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
 - {apiGroups: [policy.mortise], resources: [gates], verbs: [list, watch]}
+{{- if include "mortise.startsSuccessors" . }}
+- {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+{{- end }}
 {{- if .Values.enforce }}
+{{- if include "mortise.writesPods" . }}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- end }}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 {{- /* On NodePools it only removes what an earlier release or an ended pause has left. */}}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [patch]}
@@ -32,7 +39,7 @@ metadata:
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [gates.policy.mortise], verbs: [get]}
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-  resourceNames: [mortise-gate, mortise-taint, mortise-hold, mortise-hold-warning]
+  resourceNames: [mortise-gate, mortise-taint, mortise-hold, mortise-hold-warning, mortise-guard]
   verbs: [get]
 {{- end }}
 

@@ -59,4 +59,7 @@ spec:
 - {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, patch]}
 - {apiGroups: [policy.mortise], resources: [gates], verbs: [list, patch]}
+{{- if include "mortise.writesPods" . }}
+- {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+{{- end }}
 {{- end }}

@@ -7,10 +7,10 @@ use std::marker::PhantomData;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
-use crate::bindings::exports::mortise::plugin::{plugin, reasons, score, veto};
+use crate::bindings::exports::mortise::plugin::{plugin, prepare, reasons, score, veto};
 use crate::bindings::mortise::plugin::log::last_words;
 use crate::bindings::mortise::plugin::setup::Description;
-use crate::{Error, Evaluation, Node, Policy, Proposals, Rating, Registration, Ruling};
+use crate::{Checklist, Error, Evaluation, Node, Policy, Proposals, Rating, Registration, Ruling};
 
 thread_local! {
     static CONFIGURED: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
@@ -90,6 +90,17 @@ impl<P: Package> score::Guest for Adapter<P> {
         rating: &Rating,
     ) -> Result<(), String> {
         Self::ask(|policy| policy.score(evaluation, node, &reason, rating))
+    }
+}
+
+impl<P: Package> prepare::Guest for Adapter<P> {
+    fn prepare(
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: String,
+        checklist: &Checklist,
+    ) -> Result<(), String> {
+        Self::ask(|policy| policy.prepare(evaluation, node, &reason, checklist))
     }
 }
 

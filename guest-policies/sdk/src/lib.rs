@@ -49,7 +49,7 @@ pub mod bindings {
 }
 
 pub use adapter::{Adapter, Package};
-pub use bindings::mortise::plugin::answers::{Proposals, Rating, Ruling};
+pub use bindings::mortise::plugin::answers::{Checklist, Proposals, Rating, Ruling};
 pub use bindings::mortise::plugin::cluster::{
     Command, Condition, Disruption, Evaluation, Launch, Node, Owner, Pod, PodQuery, Pool, Rollout,
     Selector, Trouble, parse_quantity,
@@ -133,6 +133,18 @@ pub trait Policy: Sized + 'static {
         rating: &Rating,
     ) -> Result {
         Err("it registered a score, and does not implement `score`".into())
+    }
+
+    /// Lists all that must happen before a node goes. Called in every plan for a node that is picked or
+    /// leaving, and for one that only its pods' protection holds.
+    fn prepare(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &str,
+        checklist: &Checklist,
+    ) -> Result {
+        Err("it registered a preparation, and does not implement `prepare`".into())
     }
 }
 

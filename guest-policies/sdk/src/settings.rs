@@ -36,7 +36,7 @@ impl Share {
     }
 }
 
-/// The setting that names the reasons to which a veto applies.
+/// The setting that names the reasons to which a veto or a preparation applies.
 ///
 /// The default is every graceful reason but `Empty`, so that a veto does not keep idle machines
 /// running.
@@ -53,6 +53,13 @@ impl Reasons {
     pub fn register(&self, registration: &Registration) {
         for reason in &self.0 {
             registration.veto(reason);
+        }
+    }
+
+    /// Registers the preparation for each of these reasons.
+    pub fn register_prepare(&self, registration: &Registration) {
+        for reason in &self.0 {
+            registration.prepare(reason);
         }
     }
 

@@ -157,8 +157,9 @@ impl Build<'_> {
 /// Writes the module that exports the plugin and every hook, each wrapped by `reporting.js`.
 fn javascript_entry(policy: &Path) -> String {
     let policy = Value::from(policy.to_string_lossy());
-    let hooks_by_method =
-        Value::from_iter(Hook::ALL.map(|hook| (hook.registering_method(), hook.name())));
+    let methods_of =
+        |hook: Hook| hook.registering_methods().iter().map(move |method| (*method, hook.name()));
+    let hooks_by_method = Value::from_iter(Hook::ALL.into_iter().flat_map(methods_of));
     let mut entry = format!(
         "import * as policy from {policy};\n\
          import {{ hookOf, pluginOf }} from \"./reporting.js\";\n\

@@ -40,6 +40,10 @@ pub(crate) struct KarpenterSpec {
     #[serde(rename = "ignoreDRARequests", skip_serializing_if = "Option::is_none")]
     #[schemars(extend("default" = true))]
     ignore_dra_requests: Option<bool>,
+    /// The user whose evictions the guard refuses. The default is the account of Karpenter's Pod, or else
+    /// `system:serviceaccount:kube-system:karpenter`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) user: Option<Scalar>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -62,12 +66,17 @@ enum KarpenterError {
     MisspeltGate { name: String, suggestion: Suggestion },
     #[error("karpenter.featureGates.NodeRepair says the opposite; keep one of them")]
     NodeRepairDiffers,
+    #[error("a user's name cannot be empty")]
+    EmptyUser,
 }
 
 impl KarpenterSpec {
     pub(super) fn check(&self) -> Result<Options, Invalid> {
         if self.version.as_ref().is_some_and(|version| *version.written() == 1.1) {
             return Err(Invalid::at("version", KarpenterError::AmbiguousVersion));
+        }
+        if self.user.as_ref().is_some_and(|user| user.value.is_empty()) {
+            return Err(Invalid::at("user", KarpenterError::EmptyUser));
         }
         let mut options = Options {
             version: self.version.as_ref().map(|version| version.value),

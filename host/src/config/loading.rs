@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::facts::{FactError, find_fact};
 use super::registrations::check_registrations;
-use super::{Config, ConfigError, Location, PluginConfig, stand_in};
+use super::{Allowed, Config, ConfigError, Location, PluginConfig, stand_in};
 
 /// Why a plugin may not run with what its entry pins or grants.
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +26,8 @@ enum TrustError {
     FactNotGranted(Text),
     #[error("{0}\na plugin reads only those that its allowFacts lists")]
     NoSuchFact(FactError),
+    #[error("it registers a hook that its entry does not allow; to trust it with that, set allow: [{}]", .0.join(", "))]
+    NotAllowed(Vec<&'static str>),
 }
 
 /// Returns the config's plugins, followed by the `added` ones.
@@ -78,12 +80,23 @@ impl PluginConfig {
         let plugin = runtime
             .load(&self.name, &fetched.bytes, &self.options)
             .map_err(|error| self.locate(error, facts))?;
+        if let Some(hooks) = Allowed::needed_beyond(&self.allow, &plugin.registration) {
+            return Err(self.error_at("/allow", TrustError::NotAllowed(hooks)));
+        }
+        let may_stop = self.allow.contains(&Allowed::Stop);
         let mut named_in_settings = Vec::new();
         collect_possible_keys(&self.options.settings, &mut named_in_settings);
-        Ok(Plugin { warning, digest, named_in_settings, max_hold: self.max_hold, ..plugin }
-            .mode(self.mode)
-            .on_error(self.on_error)
-            .weight(self.weight))
+        Ok(Plugin {
+            warning,
+            digest,
+            named_in_settings,
+            max_hold: self.max_hold,
+            may_stop,
+            ..plugin
+        }
+        .mode(self.mode)
+        .on_error(self.on_error)
+        .weight(self.weight))
     }
 
     /// Points an error at the key of this entry that the operator has to change.

@@ -7,6 +7,7 @@
 //!    a budget and a fact can each be decoded and checked by itself.
 //! 3. `loading` loads the plugins, and checks what only they can tell, such as their settings.
 
+mod allow;
 mod budgets;
 mod decode;
 mod document;
@@ -32,6 +33,7 @@ pub(crate) mod values;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use allow::Allowed;
 pub(crate) use budgets::BudgetSpec;
 pub(crate) use document::{Location, MOST_BYTES, parse_documents, read_text};
 pub use error::ConfigError;
@@ -154,7 +156,11 @@ impl Config {
         let settings = Settings {
             budgets,
             safety: spec.safety.to_safety(),
-            karpenter: Stated { flag: None, config: options },
+            karpenter: Stated {
+                flag: None,
+                config: options,
+                user: spec.karpenter.user.as_ref().map(|user| user.value.as_str().into()),
+            },
             facts,
             shareable_config: Some(sharing::without_urls(root.to_json())),
             ..Settings::default()

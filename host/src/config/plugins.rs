@@ -12,6 +12,7 @@ use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Allowed;
 use super::document::Location;
 use super::facts::find_fact;
 use super::invalid::{Invalid, Within};
@@ -52,6 +53,10 @@ pub(crate) struct PluginSpec {
     /// Its vetoes lapse once the reason has applied for this long. By default they never lapse.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) max_hold: Option<Scalar<Duration>>,
+    /// What it may do, of `reasons`, `veto`, `stop` (a veto that outlasts `maxHold`), `score` and `prepare`.
+    /// The default is the first four, and for a bundled plugin what it needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) allow: Option<Vec<Allowed>>,
     /// The extra fields that it may read.
     #[serde(default)]
     pub(crate) allow_fields: MayBeBlank<Vec<Scalar<Field>>>,
@@ -103,6 +108,7 @@ pub(crate) struct PluginConfig {
     pub(super) on_error: OnError,
     pub(super) weight: i32,
     pub(super) max_hold: Option<Duration>,
+    pub(super) allow: Vec<Allowed>,
     pub(crate) options: PluginOptions,
 }
 
@@ -119,6 +125,7 @@ impl PluginSpec {
             on_error: OnErrorSpec::default(),
             weight: default_weight(),
             max_hold: None,
+            allow: None,
             allow_fields: MayBeBlank::default(),
             allow_facts: MayBeBlank::default(),
             limits: MayBeBlank::default(),
@@ -150,7 +157,10 @@ impl PluginSpec {
             let fact = find_fact(&name.value, facts).map_err(|cause| Invalid::at(index, cause));
             granted_facts.push(fact.within("allowFacts")?.clone());
         }
+        let by_default =
+            if source.text.starts_with("builtin:") { &Allowed::ALL[..] } else { &Allowed::DEFAULT };
         Ok(PluginConfig {
+            allow: self.allow.clone().unwrap_or(by_default.into()),
             location: Location::default(),
             name: self.name.value.clone(),
             source,

@@ -56,7 +56,7 @@ pub(super) fn check_registrations(config: &Config, plugins: &[Plugin]) -> Result
         for reason in &plugin.registration.proposes {
             check_proposed(reason).map_err(|cause| error_about(reason.name(), &cause))?;
         }
-        for reason in &plugin.registration.vetoes {
+        for reason in plugin.registration.vetoes.iter().chain(&plugin.registration.prepares) {
             known.check_held(reason).map_err(|cause| error_about(reason.name(), &cause))?;
         }
     }

@@ -25,7 +25,7 @@ pub(super) async fn read_objects(
     let mut forbidden = Vec::new();
     for resource in &Resource::ALL {
         let Resource { kind, plural, group } = *resource;
-        if !is_wanted(kind, connection, input.purpose()) {
+        if !is_wanted(kind, connection, input) {
             continue;
         }
         let mut parameters = ListParams::default().limit(PAGE_SIZE);
@@ -56,6 +56,11 @@ pub(super) async fn read_objects(
         let has_none = count == 0;
         match code {
             Some(403) if has_none && (kind.is_volume() || only_karpenter) => {}
+            Some(403) if has_none && kind.is_for_successors() => {
+                if input.starts_successors {
+                    input.warn(format!("may not list {plural} at {url}, so this answer may be wrong about which pods' successors start first; grant `list` on them"));
+                }
+            }
             Some(403) if kind == Kind::Gate => {
                 if is_gate_served(&server.client).await {
                     input.warn(format!(
@@ -80,8 +85,14 @@ pub(super) async fn read_objects(
     Ok(forbidden)
 }
 
-fn is_wanted(kind: Kind, connection: &Connection, purpose: Purpose) -> bool {
+fn is_wanted(kind: Kind, connection: &Connection, input: &Input) -> bool {
+    let purpose = input.purpose();
     match kind {
+        Kind::Deployment if purpose == Purpose::Lint => true,
+        Kind::Deployment | Kind::Service => {
+            !connection.only_machines
+                && (input.starts_successors && purpose != Purpose::Lint || purpose == Purpose::Dump)
+        }
         Kind::EC2NodeClass => connection.node_classes || connection.wants_prices(),
         Kind::Event if purpose == Purpose::History => true,
         _ => !connection.only_machines || kind.is_written() || kind == Kind::Pod,

@@ -48,6 +48,9 @@ func configure(settings conformance, registration mortise.Registration) (mortise
 	registration.Propose("Conformed")
 	registration.Veto("Drifted")
 	registration.Score()
+	registration.Prepare("Drifted")
+	registration.StartSuccessors()
+	registration.AskOwners()
 	for _, field := range []string{"pod:/spec/priority", "node:/spec/providerID", "nodepool:/metadata/name"} {
 		registration.ReadField(field)
 	}
@@ -78,6 +81,19 @@ func (c conformance) Score(evaluation mortise.Evaluation, node mortise.Node, _ s
 		rating.Set(-7)
 	}
 	rating.AskAgainAt(evaluation.Now().Add(10 * time.Minute))
+	return nil
+}
+
+func (conformance) Prepare(evaluation mortise.Evaluation, node mortise.Node, reason string, checklist mortise.Checklist) error {
+	if node.Name() == "prepared" {
+		pod := node.Pods(mortise.NewPodQuery())[0]
+		checklist.Cordon()
+		checklist.Wait("it goes for "+reason, time.Minute)
+		checklist.WaitFor(pod, time.Minute)
+		checklist.Ask(pod, time.Minute)
+		checklist.StartSuccessor(pod, time.Second, time.Minute)
+		checklist.AskAgainAt(evaluation.Now().Add(10 * time.Minute))
+	}
 	return nil
 }
 

@@ -10,7 +10,7 @@ import calls
 from componentize_py_types import Err
 from wit_world import exports
 from wit_world.imports import log
-from wit_world.imports.answers import Proposals, Rating, Ruling
+from wit_world.imports.answers import Checklist, Proposals, Rating, Ruling
 from wit_world.imports.cluster import Evaluation, Node, PodQuery, Selector
 from wit_world.imports.facts import Value_Items, Value_Members, Value_Number
 from wit_world.imports.setup import Description, Registration
@@ -60,6 +60,9 @@ class Plugin(exports.Plugin):
         registration.propose("Conformed")
         registration.veto("Drifted")
         registration.score()
+        registration.prepare("Drifted")
+        registration.start_successors()
+        registration.ask_owners()
         for field in ["pod:/spec/priority", "node:/spec/providerID", "nodepool:/metadata/name"]:
             registration.read_field(field)
         say("read-fact", lambda: registration.read_fact("prices"))
@@ -86,6 +89,20 @@ class Score(exports.Score):
     def score(self, evaluation: Evaluation, node: Node, reason: str, rating: Rating) -> None:
         rating.set(-7 if node.name() == configured["node"] else 0)
         rating.ask_again_at(evaluation.now() + 600)
+
+
+class Prepare(exports.Prepare):
+    def prepare(
+        self, evaluation: Evaluation, node: Node, reason: str, checklist: Checklist
+    ) -> None:
+        if node.name() == "prepared":
+            pod = node.pods(PodQuery())[0]
+            checklist.cordon()
+            checklist.wait(f"it goes for {reason}", 60)
+            checklist.wait_for(pod, 60)
+            checklist.ask(pod, 60)
+            checklist.start_successor(pod, 1, 60)
+            checklist.ask_again_at(evaluation.now() + 600)
 
 
 class Veto(exports.Veto):

@@ -3,9 +3,9 @@
 mod calls;
 
 use mortise_sdk::{
-    Command, Condition, Disruption, Error, Evaluation, Fact, Launch, Node, Owner, Pod, PodQuery,
-    Policy, Pool, Proposals, Rating, Registration, Result, Rollout, Ruling, Selector, Trouble,
-    Value, Window,
+    Checklist, Command, Condition, Disruption, Error, Evaluation, Fact, Launch, Node, Owner, Pod,
+    PodQuery, Policy, Pool, Proposals, Rating, Registration, Result, Rollout, Ruling, Selector,
+    Trouble, Value, Window,
 };
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -43,6 +43,9 @@ impl Policy for Conformance {
         registration.propose("Conformed");
         registration.veto("Drifted");
         registration.score();
+        registration.prepare("Drifted");
+        registration.start_successors();
+        registration.ask_owners();
         for field in ["pod:/spec/priority", "node:/spec/providerID", "nodepool:/metadata/name"] {
             registration.read_field(field);
         }
@@ -66,6 +69,19 @@ impl Policy for Conformance {
     fn score(&mut self, evaluation: &Evaluation, node: &Node, _: &str, rating: &Rating) -> Result {
         rating.set(if node.name() == self.node { -7 } else { 0 });
         rating.ask_again_at(evaluation.now() + 600);
+        Ok(())
+    }
+
+    fn prepare(&mut self, evaluation: &Evaluation, node: &Node, reason: &str, checklist: &Checklist) -> Result {
+        if node.name() == "prepared" {
+            let pod = node.pods(&PodQuery::new()).remove(0);
+            checklist.cordon();
+            checklist.wait(&format!("it goes for {reason}"), 60);
+            checklist.wait_for(&pod, 60);
+            checklist.ask(&pod, 60);
+            checklist.start_successor(&pod, 1, 60);
+            checklist.ask_again_at(evaluation.now() + 600);
+        }
         Ok(())
     }
 

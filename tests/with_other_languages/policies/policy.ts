@@ -7,6 +7,7 @@ import {
   SettingError,
   cluster,
   definePlugin,
+  definePrepare,
   defineReasons,
   defineScore,
   defineVeto,
@@ -81,6 +82,9 @@ export const plugin = definePlugin<{ node: string }>({
     registration.propose("Conformed");
     registration.veto("Drifted");
     registration.score();
+    registration.prepare("Drifted");
+    registration.startSuccessors();
+    registration.askOwners();
     for (const field of ["pod:/spec/priority", "node:/spec/providerID", "nodepool:/metadata/name"]) {
       registration.readField(field);
     }
@@ -110,6 +114,18 @@ export const reasons = defineReasons((evaluation, node, proposals) => {
 export const score = defineScore((evaluation, node, _reason, rating) => {
   rating.set(node.name() === probed ? -7 : 0);
   rating.askAgainAt(evaluation.now() + 600n);
+});
+
+export const prepare = definePrepare((evaluation, node, reason, checklist) => {
+  if (node.name() === "prepared") {
+    const [pod] = node.pods(new cluster.PodQuery());
+    checklist.cordon();
+    checklist.wait(`it goes for ${reason}`, 60n);
+    checklist.waitFor(pod, 60n);
+    checklist.ask(pod, 60n);
+    checklist.startSuccessor(pod, 1n, 60n);
+    checklist.askAgainAt(evaluation.now() + 600n);
+  }
 });
 
 export const veto = defineVeto((evaluation, node, _reason, ruling) => {

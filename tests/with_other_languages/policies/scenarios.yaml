@@ -60,3 +60,16 @@ facts: {prices: {}}
 failedFacts: {broken: it is down}
 nodes: [{name: uninformed}, {name: proposed, expect: disrupt Conformed}]
 error: it is down
+---
+name: every step
+settings: {node: none}
+allowFields: ["pod:/spec", "node:/spec", "nodepool:/metadata"]
+facts: {prices: {}, broken: {}}
+nodes:
+  - name: prepared
+    drifted: true
+    pods: [{name: web, owner: Deployment/web, labels: {mortise/start-first: "true", mortise/ask-first: "true"}}]
+    expect:
+      verdict: preparing
+      message: it goes for Drifted
+      steps: [cordon running, wait running, wait-for default/web running, ask default/web queued, start-successor default/web in-drain]

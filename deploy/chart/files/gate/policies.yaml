@@ -194,3 +194,39 @@ metadata:
 spec:
   policyName: mortise-hold-warning
   validationActions: [Warn]
+---
+# Karpenter tries an eviction again every few seconds, so a refusal only makes it wait.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: mortise-guard
+  labels: {app.kubernetes.io/name: mortise}
+spec:
+  # No drain may depend on the Gate being readable.
+  failurePolicy: Ignore
+  paramKind: {apiVersion: policy.mortise/v1, kind: Gate}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
+  matchConditions:
+    - name: karpenter-evicts-a-guarded-pod
+      expression: >-
+        has(params.guard) && request.userInfo.username == params.guard.user
+        && (request.namespace + '/' + request.name) in params.guard.pods
+  variables:
+    # The API server has just put the time of this request there, as Karpenter names the pod's UID.
+    - name: times
+      expression: object.metadata.?managedFields.orValue([]).filter(entry, has(entry.time)).map(entry, timestamp(entry.time))
+  validations:
+    - expression: variables.times.exists(now, now >= timestamp(params.guard.until))
+      message: mortise is preparing this pod (mortise/guard). `mortise status` says for what it waits.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: mortise-guard
+  labels: {app.kubernetes.io/name: mortise}
+spec:
+  policyName: mortise-guard
+  paramRef: {name: mortise, parameterNotFoundAction: Allow}
+  validationActions: [Deny]

@@ -21,6 +21,14 @@ spec:
           x-kubernetes-validations:
             - {rule: "self.metadata.name == 'mortise'", message: "a cluster has one Gate, which is named mortise"}
           properties:
+            guard:
+              description: The pods that Karpenter may not evict until mortise has prepared them.
+              type: object
+              required: [user, until, pods]
+              properties:
+                user: {type: string, description: Karpenter's name as a user.}
+                until: {type: string, format: date-time, description: "The guard lapses then, unless mortise renews it."}
+                pods: {type: array, items: {type: string}, description: Each is namespace/name.}
             # The policies rely on the defaults, and on every time being one.
             spec:
               type: object

@@ -33,6 +33,10 @@ impl LoadedConfig {
         fields
     }
 
+    pub fn starts_successors(&self) -> bool {
+        self.plugins.iter().any(|plugin| plugin.registration.starts_successors)
+    }
+
     pub fn plan(&self, cluster: &Cluster, at: Time) -> Result<Plan, PlanError> {
         on_plugin_threads(|| plan::plan(cluster, &self.settings, &self.plugins, at))
             .map_err(PlanError::NoThread)?

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 
 use mortise_engine::cluster::annotations::MANAGER;
-use mortise_engine::cluster::{Gate, Kind, Node, NodePool, Text};
+use mortise_engine::cluster::{EvictionGuard, Gate, Kind, Node, NodePool, Pod, Text};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-/// A change to a Node, a NodeClaim, a NodePool or the Gate. It displays as a line for people.
+/// A change to a Node, a NodeClaim, a NodePool, a Pod or the Gate. It displays as a line for people.
 #[derive(Debug, Clone)]
 pub struct Write {
     pub action: Action,
@@ -31,12 +31,15 @@ pub struct Write {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Target {
     pub kind: Kind,
+    /// A Pod's name is `namespace/name`.
     pub name: Text,
 }
 
 #[derive(Debug, Clone)]
 pub(crate) enum Change {
     Annotations(Annotations),
+    /// Annotations, and a JSON merge patch for what has to change at the same time.
+    AnnotationsAnd(Annotations, Box<Value>),
     /// The operations of a JSON patch.
     Pool {
         operations: Vec<Value>,
@@ -44,6 +47,8 @@ pub(crate) enum Change {
     },
     /// The Gate's whole spec. A write with no version creates the Gate.
     Gate(Box<Gate>),
+    /// The Gate's guard on evictions. `None` removes it.
+    Guard(Option<Box<EvictionGuard>>),
     /// Removes the permits of these NodeClaims. That is safe whatever the Gate holds, so it needs no version.
     Revocation(Vec<Text>),
 }
@@ -54,15 +59,15 @@ pub(crate) enum Change {
 pub(crate) enum Order {
     /// The write narrows the gate.
     Gate,
-    /// The write ends a turn or a mark.
+    /// The write ends a turn or a mark, or undoes a step of a preparation.
     Withdrawal,
-    /// The write holds a node that Karpenter wants now.
+    /// The write holds a node that Karpenter wants now, or is a step that a drain waits for.
     Hold,
     /// The write lets Karpenter do something.
     Opening,
     /// The write holds a node that Karpenter may want to consolidate later.
     HoldAhead,
-    /// The write only updates the cause of a hold.
+    /// The write only updates words for people.
     Deferred,
 }
 
@@ -89,6 +94,20 @@ pub enum Action {
     Resume,
     /// A person asks for a node's replacement.
     Request,
+    /// Notes the step that a node is at, and cordons it if a plugin wants that.
+    Prepare,
+    /// Gives a node's preparation up, and passes the node over.
+    Abandon,
+    /// Undoes a step of a preparation.
+    Restore,
+    /// Asks a pod's owner.
+    Ask,
+    /// Takes a pod from its ReplicaSet, so that this starts a successor.
+    Detach,
+    /// Gives a pod back to its ReplicaSet, for that to delete it.
+    Retire,
+    /// Sets the pods that Karpenter may not evict yet, or puts off the lapse of that.
+    Guard,
     /// Removes what no longer means anything.
     Tidy,
 }
@@ -113,6 +132,13 @@ impl Action {
             Self::Pause => "pause",
             Self::Resume => "resume",
             Self::Request => "request",
+            Self::Prepare => "prepare",
+            Self::Abandon => "abandon",
+            Self::Restore => "restore",
+            Self::Ask => "ask",
+            Self::Detach => "detach",
+            Self::Retire => "retire",
+            Self::Guard => "guard",
             Self::Tidy => "tidy",
         }
     }
@@ -133,19 +159,58 @@ impl Write {
         if changes.is_empty() {
             return None;
         }
-        Some(Self {
+        let target = Target { kind, name: machine.name.clone() };
+        let why = explain(action, why, &changes);
+        Some(Self::on_node(
+            node,
+            target,
+            machine.origin.version,
             action,
-            target: Target { kind, name: machine.name.clone() },
-            version: machine.origin.version,
-            why: explain(action, why, &changes),
-            change: Change::Annotations(changes),
+            why,
+            Change::Annotations(changes),
+        ))
+    }
+
+    /// Changes a pod on this node.
+    pub(crate) fn to_pod(
+        node: &Node,
+        pod: &Pod,
+        action: Action,
+        why: String,
+        change: Change,
+    ) -> Self {
+        Self::on_node(node, Target::of_pod(pod), pod.origin.version, action, why, change)
+    }
+
+    fn on_node(
+        node: &Node,
+        target: Target,
+        version: Option<u64>,
+        action: Action,
+        why: String,
+        change: Change,
+    ) -> Self {
+        Self {
+            action,
+            target,
+            version,
+            why,
+            change,
             order: Order::Opening,
             needs_settling: false,
             pool: node.pool_name.clone().unwrap_or_default(),
             subject: node.node_machine().map(|node| {
                 (Target { kind: Kind::Node, name: node.name.clone() }, node.uid.clone())
             }),
-        })
+        }
+    }
+
+    /// Adds a JSON merge patch to a write of annotations.
+    pub(crate) fn and(mut self, more: Value) -> Self {
+        if let Change::Annotations(annotations) = self.change {
+            self.change = Change::AnnotationsAnd(annotations, more.into());
+        }
+        self
     }
 
     /// Annotates a NodePool. Returns `None` if the pool has those values already.
@@ -214,15 +279,12 @@ impl Write {
         let precondition =
             json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
         match &self.change {
-            Change::Annotations(changes) => {
-                let annotations: Map<_, _> =
-                    changes.iter().map(|(key, value)| ((*key).into(), json!(value))).collect();
-                match version {
-                    Some(version) => {
-                        json!({"metadata": {"resourceVersion": version, "annotations": annotations}})
-                    }
-                    None => json!({"metadata": {"annotations": annotations}}),
-                }
+            Change::Annotations(changes) => merge_patch(json!({}), version, changes),
+            Change::AnnotationsAnd(changes, more) => {
+                merge_patch(Value::clone(more), version, changes)
+            }
+            Change::Guard(guard) => {
+                json!({"metadata": {"resourceVersion": version}, "guard": guard})
             }
             Change::Pool { operations, .. } => {
                 [precondition].into_iter().chain(operations.iter().cloned()).collect()
@@ -242,6 +304,15 @@ impl Write {
     }
 }
 
+fn merge_patch(mut patch: Value, version: Option<String>, changes: &Annotations) -> Value {
+    if let Some(version) = version {
+        patch["metadata"]["resourceVersion"] = version.into();
+    }
+    let annotations = changes.iter().map(|(key, value)| ((*key).into(), json!(value)));
+    patch["metadata"]["annotations"] = Map::from_iter(annotations).into();
+    patch
+}
+
 /// Puts the annotations that a `tidy` removes before its cause, since that action's name does not
 /// tell what it does.
 fn explain(action: Action, why: String, changes: &Annotations) -> String {
@@ -259,6 +330,10 @@ impl Target {
 
     pub fn of_pool(pool: &NodePool) -> Self {
         Self { kind: Kind::NodePool, name: pool.name.clone() }
+    }
+
+    pub(crate) fn of_pod(pod: &Pod) -> Self {
+        Self { kind: Kind::Pod, name: pod.full_name().into() }
     }
 
     pub(crate) fn of_claim(node: &Node) -> Option<Self> {

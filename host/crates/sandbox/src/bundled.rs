@@ -18,6 +18,9 @@ const PLUGINS: &[(&str, &[u8])] = bundle![
     "pace",
     "cel",
     "canary",
+    "start-first",
+    "finish-jobs",
+    "ask-first",
 ];
 
 pub fn names() -> Vec<&'static str> {

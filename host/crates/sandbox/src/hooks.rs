@@ -1,28 +1,23 @@
-//! Each hook's call into a plugin, and the resource that takes its answer.
+//! Each hook's call into a plugin.
 
 use std::mem::take;
 use std::sync::Arc;
 
 use mortise_engine::cluster::{Node, Reason};
 use mortise_engine::plan::{
-    Answers, Evaluation, Failure, Hook, LogLine, Policy, Proposals, Rating, Registration, Ruling,
-    Usage,
+    Answers, Checklist, Evaluation, Failure, Hook, LogLine, Policy, Proposals, Rating,
+    Registration, Ruling, Usage,
 };
-use wasmtime::component::Resource;
-use wasmtime::{Result, Store, bail};
+use wasmtime::{Result, Store};
 
-use crate::bindings::answers;
-use crate::bindings::hooks::{reasons, score, veto};
+use crate::bindings::hooks::{prepare, reasons, score, veto};
 use crate::component::Compiled;
 use crate::error::FileError;
-use crate::imports::time::foreseeable;
 use crate::imports::{borrow, singleton};
 use crate::instance::Instance;
 use crate::log::clip;
 use crate::options::PluginOptions;
 use crate::state::State;
-
-const SECONDS_IN_A_LEAP_YEAR: i64 = 366 * 24 * 3600;
 
 /// All that it takes to start a loaded plugin afresh.
 pub(crate) struct LoadedPlugin {
@@ -46,6 +41,7 @@ pub(crate) struct Hooks {
     reasons: Option<reasons::Guest>,
     veto: Option<veto::Guest>,
     score: Option<score::Guest>,
+    prepare: Option<prepare::Guest>,
 }
 
 impl Hooks {
@@ -68,6 +64,7 @@ impl Hooks {
             reasons: load!(Reasons, reasons),
             veto: load!(Veto, veto),
             score: load!(Score, score),
+            prepare: load!(Prepare, prepare),
         })
     }
 }
@@ -179,93 +176,30 @@ impl Policy for WasmPolicy {
         Ok(())
     }
 
+    fn prepare(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        checklist: &mut Checklist,
+    ) -> Result<(), Failure> {
+        let call = |hook: &prepare::Guest, store: &mut Store<State>| {
+            hook.call_prepare(
+                store,
+                singleton(),
+                borrow(node.index.index()),
+                reason.name(),
+                singleton(),
+            )
+        };
+        *checklist = self.ask(evaluation, |hooks| &hooks.prepare, call)?.checklist;
+        Ok(())
+    }
+
     fn finish(&mut self) -> Usage {
         match &mut self.running {
             Some((instance, _)) => instance.usage(),
             None => Usage::new(0, 0, self.loaded.setup_log.clone()),
         }
-    }
-}
-
-impl answers::Host for State {}
-
-impl answers::HostProposals for State {
-    fn propose(
-        &mut self,
-        _: Resource<answers::Proposals>,
-        reason: String,
-        message: String,
-    ) -> Result<()> {
-        // The planner checks this too, but only after the guest could have piled up any number.
-        if !self.registration.proposes.iter().any(|registered| registered.name() == reason) {
-            bail!("it proposed {:?}, which it did not register", clip(reason));
-        }
-        let message = self.accept_message(message);
-        self.answers.proposals.propose(&reason, message);
-        Ok(())
-    }
-
-    fn ask_again_at(&mut self, _: Resource<answers::Proposals>, time: i64) -> Result<()> {
-        if let Some(time) = foreseeable(self.in_seconds(time)?) {
-            self.answers.proposals.ask_again_at(time);
-        }
-        Ok(())
-    }
-
-    fn drop(&mut self, _: Resource<answers::Proposals>) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl answers::HostRuling for State {
-    fn deny(
-        &mut self,
-        _: Resource<answers::Ruling>,
-        message: String,
-        until: Option<i64>,
-    ) -> Result<()> {
-        let message = self.accept_message(message);
-        let end = until.map(|until| self.in_seconds(until)).transpose()?.and_then(foreseeable);
-        if end.is_none() && until.is_some_and(|until| until < SECONDS_IN_A_LEAP_YEAR) {
-            let mistake = "a veto's `until` is before 1971, so the veto never ends; give a time, and not a duration";
-            self.log.warn(mistake.into());
-        }
-        self.answers.ruling.deny(message, end);
-        Ok(())
-    }
-
-    fn stop(&mut self, _: Resource<answers::Ruling>, message: String) -> Result<()> {
-        let message = self.accept_message(message);
-        self.answers.ruling.stop(message);
-        Ok(())
-    }
-
-    fn ask_again_at(&mut self, _: Resource<answers::Ruling>, time: i64) -> Result<()> {
-        if let Some(time) = foreseeable(self.in_seconds(time)?) {
-            self.answers.ruling.ask_again_at(time);
-        }
-        Ok(())
-    }
-
-    fn drop(&mut self, _: Resource<answers::Ruling>) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl answers::HostRating for State {
-    fn set(&mut self, _: Resource<answers::Rating>, score: i32) -> Result<()> {
-        self.answers.rating.set(score);
-        Ok(())
-    }
-
-    fn ask_again_at(&mut self, _: Resource<answers::Rating>, time: i64) -> Result<()> {
-        if let Some(time) = foreseeable(self.in_seconds(time)?) {
-            self.answers.rating.ask_again_at(time);
-        }
-        Ok(())
-    }
-
-    fn drop(&mut self, _: Resource<answers::Rating>) -> Result<()> {
-        Ok(())
     }
 }

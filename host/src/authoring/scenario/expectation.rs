@@ -35,10 +35,13 @@ pub(super) struct DetailedSpec {
     reason: Option<Scalar>,
     /// The node's score.
     score: Option<Scalar<i32>>,
-    /// A part of the message of the proposal, or of a blocker.
+    /// A part of the message of the proposal, of a blocker or of a step.
     message: Option<Scalar>,
     /// The end of the plugin's veto: a time, or `never`.
     until: Option<Scalar<VetoEnd>>,
+    /// All the steps of its preparation, in order. Each is its kind, its pod if it has one, and its state,
+    /// as in `ask shop/db-0 running`.
+    steps: Option<Vec<Scalar>>,
 }
 
 impl ExpectationSpec {
@@ -55,6 +58,10 @@ impl ExpectationSpec {
                 score: detailed.score.as_ref().map(|score| score.value.into()),
                 message: detailed.message.as_ref().map(|message| message.value.clone()),
                 until: detailed.until.as_ref().map(|until| until.value),
+                steps: detailed
+                    .steps
+                    .as_ref()
+                    .map(|steps| steps.iter().map(|step| step.value.clone()).collect()),
             },
         }
     }
@@ -231,6 +238,7 @@ struct Answer {
     /// A part of the cause, or of a blocker's message.
     message: Option<String>,
     until: Option<VetoEnd>,
+    steps: Option<Vec<String>>,
 }
 
 impl Answer {
@@ -243,6 +251,7 @@ impl Answer {
             && self.score.is_none_or(|score| score == node.score)
             && self.message.as_ref().is_none_or(has_message)
             && self.until.is_none_or(|until| VetoEnd::of(node) == Some(until))
+            && self.steps.as_ref().is_none_or(|expected| *expected == steps(node))
     }
 
     /// Returns what the node got, in the form of this expectation, so that both sides read alike.
@@ -255,6 +264,9 @@ impl Answer {
         };
         if node.score != 0 || self.score.is_some() {
             got.score = Some(node.score);
+        }
+        if node.preparation.is_some() || self.steps.is_some() {
+            got.steps = Some(steps(node));
         }
         let messages: Vec<_> = messages(node).collect();
         if !messages.is_empty() {
@@ -277,6 +289,9 @@ impl Answer {
         if let Some(until) = self.until {
             parts.push(format!("until {until}"));
         }
+        if let Some(steps) = &self.steps {
+            parts.push(format!("steps [{}]", steps.join(", ")));
+        }
         if let Some(message) = &self.message {
             parts.push(format!("\"{message}\""));
         }
@@ -285,7 +300,22 @@ impl Answer {
 }
 
 fn messages(node: &NodePlan) -> impl Iterator<Item = String> {
-    node.blockers.iter().map(ToString::to_string).chain(node.cause.iter().map(ToString::to_string))
+    let steps =
+        node.preparation.iter().flat_map(|preparation| &preparation.steps).map(ToString::to_string);
+    node.blockers
+        .iter()
+        .map(ToString::to_string)
+        .chain(node.cause.iter().map(ToString::to_string))
+        .chain(steps)
+}
+
+fn steps(node: &NodePlan) -> Vec<String> {
+    let steps = node.preparation.iter().flat_map(|preparation| &preparation.steps);
+    let in_words = steps.map(|step| match step.task.pod() {
+        Some(pod) => format!("{} {pod} {}", step.task.kind(), step.state.kind()),
+        None => format!("{} {}", step.task.kind(), step.state.kind()),
+    });
+    in_words.collect()
 }
 
 /// Returns an `expect` that the node meets, for a recording.
@@ -312,6 +342,9 @@ pub(super) fn expectation_met_by(node: &NodePlan) -> Value {
     }
     if let Some(until) = VetoEnd::of(node) {
         expect["until"] = until.to_string().into();
+    }
+    if node.preparation.is_some() {
+        expect["steps"] = steps(node).into();
     }
     expect
 }

@@ -31,8 +31,8 @@ use report::{Difference, Forecast, Outcome};
 use spec::ScenarioSpec;
 
 use crate::config::{
-    Config, ConfigError, ConfigSpec, Invalid, Location, PluginConfig, PluginSpec, Source, Within,
-    add_fact, parse_documents, parse_fact_name, read_text,
+    Allowed, Config, ConfigError, ConfigSpec, Invalid, Location, PluginConfig, PluginSpec, Source,
+    Within, add_fact, parse_documents, parse_fact_name, read_text,
 };
 use crate::planner::Planner;
 
@@ -165,6 +165,7 @@ impl Scenario {
             limits: spec.limits,
             on_error: spec.on_error,
             max_hold: spec.max_hold,
+            allow: Some(Allowed::ALL.into()),
             ..PluginSpec::new(plugin_name, &source.text)
         };
         let mut plugin: PluginConfig = plugin.check_with_source(source.clone(), &facts)?;

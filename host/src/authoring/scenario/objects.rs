@@ -1,8 +1,9 @@
 //! Expands a scenario's short nodes and pods into Kubernetes objects, which are then read as any
 //! dump is.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use mortise_engine::cluster::preparation::TEMPLATE_HASH;
 use mortise_engine::time::{Duration, Time, format_time};
 use serde_json::{Value, json};
 
@@ -15,6 +16,8 @@ use crate::config::{Invalid, Within};
 
 /// The label of the spare node, which takes the pods of underutilized nodes. Those pods select it.
 const SPARE_LABEL: &str = "mortise/spare";
+/// The hash of every Deployment's template.
+const HASH: &str = "5d8f7c";
 
 #[derive(Debug, thiserror::Error)]
 #[error("an earlier {kind} is named {name:?} too")]
@@ -41,6 +44,7 @@ pub(super) fn expand(scenario: &ScenarioSpec) -> Result<Vec<Value>, Invalid> {
         objects.add_fact(name, "error", json!(error.value));
     }
     objects.add_missing_pools(&scenario.objects);
+    objects.add_missing_deployments(&scenario.objects);
     if objects.needs_spare_node {
         objects.list.push(json!({
             "apiVersion": "v1", "kind": "Node",
@@ -69,6 +73,8 @@ struct Objects {
     /// The kind and the name of each node and pod so far.
     names: BTreeSet<(&'static str, String)>,
     needs_spare_node: bool,
+    /// How many pods name each Deployment, by its namespace and name.
+    deployments: BTreeMap<(String, String), u32>,
 }
 
 impl Objects {
@@ -200,12 +206,26 @@ impl Objects {
         let is_bound = spec.get("nodeName").is_some();
         let phase = pod.phase.unwrap_or(if is_bound { Phase::Running } else { Phase::Pending });
         let is_ready = pod.ready.unwrap_or(phase == Phase::Running);
-        let owners = pod.owner.as_ref().map(|owner| [owner_reference(&owner.value)]);
+        let mut labels = json!(pod.labels);
+        let owners = match pod.owner.as_ref().map(|owner| &owner.value) {
+            Some(Owner { kind, name }) if kind == "Deployment" => {
+                labels[TEMPLATE_HASH] = HASH.into();
+                self.deployments
+                    .entry((namespace.clone(), name.clone()))
+                    .and_modify(|replicas| *replicas += 1)
+                    .or_insert(1);
+                Some([owner_reference(&Owner {
+                    kind: "ReplicaSet".into(),
+                    name: format!("{name}-{HASH}"),
+                })])
+            }
+            owner => owner.map(|owner| [owner_reference(owner)]),
+        };
         let object = json!({
             "apiVersion": "v1", "kind": "Pod",
             "metadata": {
                 "name": name, "namespace": namespace, "ownerReferences": owners,
-                "labels": pod.labels, "annotations": pod.annotations,
+                "labels": labels, "annotations": pod.annotations,
             },
             "spec": spec,
             "status": {
@@ -241,6 +261,20 @@ impl Objects {
             "apiVersion": "mortise/v1", "kind": "Fact", "metadata": {"name": name},
             "observedAt": self.now, key: content,
         }));
+    }
+
+    fn add_missing_deployments(&mut self, given: &[Value]) {
+        for ((namespace, name), replicas) in &self.deployments {
+            let is_this = |object: &Value| {
+                let metadata = &object["metadata"];
+                object["kind"] == "Deployment"
+                    && metadata["name"] == *name
+                    && metadata["namespace"].as_str().unwrap_or("default") == namespace
+            };
+            if !given.iter().any(is_this) {
+                self.list.push(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": namespace}, "spec": {"replicas": replicas}}));
+            }
+        }
     }
 
     /// Adds a NodePool with no budget for each pool that is named, and is not among `given`.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
+use mortise_engine::cluster::preparation::{START_FIRST, TEMPLATE_HASH};
 use mortise_engine::input::Dump;
 use mortise_engine::plan::Plan;
 use serde_json::{Map, Value};
@@ -108,6 +109,12 @@ impl<'a> DumpObjects<'a> {
             "Dump" | "Fact" => false,
             "NodePool" => pools.contains(&*object.name) || extent == Extent::Cluster,
             "PodDisruptionBudget" => pods.iter().any(|pod| object.may_select(pod)),
+            "Deployment" => pods.iter().any(|pod| {
+                pod.namespace == object.namespace
+                    && pod.labels.contains_key(START_FIRST)
+                    && pod.name.starts_with(&object.name)
+            }),
+            "Service" => object.text.contains(TEMPLATE_HASH),
             "Pod" | "ConfigMap" => extent >= Extent::History,
             // A dump cuts the Events that mean nothing to a plan down to their times.
             "Event" => extent >= Extent::History && object.text.contains("\"reason\""),

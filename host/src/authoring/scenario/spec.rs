@@ -192,7 +192,7 @@ pub(super) struct PodSpec {
     /// The pod's annotations.
     #[serde(default)]
     pub(super) annotations: OrderedMap<StrictString>,
-    /// The kind and the name of its controller.
+    /// The kind and the name of its controller. `Deployment/web` also makes that Deployment.
     pub(super) owner: Option<Scalar<Owner>>,
     /// The default is `Running` for a pod on a node, and `Pending` for any other.
     pub(super) phase: Option<Phase>,

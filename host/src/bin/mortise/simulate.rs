@@ -53,6 +53,10 @@ pub struct Arguments {
     /// How long every disruption holds its slot. No drain is then stuck [default: the launch time plus its drain]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "launch_time")]
     disruption_time: Option<Duration>,
+    /// How long a Job's pod runs from its start [default: no Job ends]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    job_time: Option<Duration>,
+
     /// The format of the result
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
@@ -122,6 +126,7 @@ impl Arguments {
         scenario.step = self.step;
         scenario.launch_time = self.launch_time;
         scenario.disruption_time = self.disruption_time;
+        scenario.job_time = self.job_time;
         scenario.drifting_pools.clone_from(&self.drift);
         scenario.new_nodes.clone_from(&self.new_nodes);
         let (mut progress, mut shown) = (terminal::Progress::new(), -1);

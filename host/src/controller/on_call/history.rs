@@ -48,7 +48,7 @@ pub struct History {
     pub(super) disruptions: Vec<DisruptionEntry>,
     /// How many older disruptions there were, of which only the number is kept.
     pub(super) only_counted: u32,
-    /// The pauses and rollouts. Only a controller that is enforcing notes them.
+    /// The pauses, rollouts and steps of preparations. Only a controller that is enforcing notes them.
     pub(super) pool_events: Vec<PoolEventEntry>,
     /// The last 50 times that no controller was enforcing for over 10 seconds.
     pub(super) downtimes: Vec<DowntimeEntry>,
@@ -88,7 +88,10 @@ pub(super) struct DisruptionEntry {
 pub(super) struct PoolEventEntry {
     pub(super) at: Time,
     pub(super) pool: Text,
-    /// `Paused`, `Resumed`, `RolloutStarted`, `RolloutHalted`, `RolloutContinued` or `RolloutEnded`.
+    /// The node, for a step of its preparation.
+    pub(super) node: Option<Text>,
+    /// `Paused`, `Resumed`, `RolloutStarted`, `RolloutHalted`, `RolloutContinued`, `RolloutEnded`,
+    /// `Preparing` or `NotPrepared`.
     /// `Other` is a kind that a later release has noted.
     pub(super) kind: &'static str,
     /// What happened, for people.
@@ -110,6 +113,8 @@ fn name_of(kind: PoolEventKind) -> &'static str {
         PoolEventKind::RolloutHalted => "RolloutHalted",
         PoolEventKind::RolloutContinued => "RolloutContinued",
         PoolEventKind::RolloutEnded => "RolloutEnded",
+        PoolEventKind::Preparing => "Preparing",
+        PoolEventKind::NotPrepared => "NotPrepared",
         PoolEventKind::Other => "Other",
     }
 }
@@ -126,18 +131,21 @@ impl Filter {
 
     fn keeps(&self, entry: &DisruptionEntry) -> bool {
         let names = [Some(&entry.node), entry.node_claim.as_ref(), entry.replacement.as_ref()];
-        // A person may write `node/NAME`, as kubectl prints it, or only the first label of a DNS name.
-        let is_node = |given: &String| {
-            let given = given.rsplit('/').next().unwrap_or(given);
-            names
-                .iter()
-                .flatten()
-                .any(|name| ***name == *given || name.split('.').next() == Some(given))
-        };
         (entry.under_way || Some(entry.ended_at.unwrap_or(entry.started_at)) >= self.since)
             && self.has_pool(entry.pool.as_deref())
             && self.has_reason(entry.reason.as_deref())
-            && self.node.as_ref().is_none_or(is_node)
+            && self.has_node(&names)
+    }
+
+    /// A person may write `node/NAME`, as kubectl prints it, or only the first label of a DNS name.
+    fn has_node(&self, names: &[Option<&Text>]) -> bool {
+        let Some(given) = self.node.as_deref().and_then(|given| given.rsplit('/').next()) else {
+            return true;
+        };
+        names
+            .iter()
+            .flatten()
+            .any(|name| ***name == *given || name.split('.').next() == Some(given))
     }
 
     fn keeps_tally(&self, tally: &Tally) -> bool {
@@ -148,7 +156,7 @@ impl Filter {
     }
 
     fn keeps_event(&self, event: &PoolEvent) -> bool {
-        self.node.is_none()
+        self.has_node(&[event.node.as_ref()])
             && self.has_reason(Some(name_of(event.kind)))
             && Some(event.at) >= self.since
             && self.has_pool(Some(&event.pool))
@@ -239,6 +247,7 @@ impl History {
         let pool_events = pool_events.map(|event| PoolEventEntry {
             at: event.at,
             pool: event.pool.clone(),
+            node: event.node.clone(),
             kind: name_of(event.kind),
             message: event.message.clone(),
         });

@@ -67,7 +67,7 @@ impl<'a> Line<'a> {
         Self {
             at: event.at,
             pool: Some(&event.pool),
-            node: None,
+            node: event.node.as_deref(),
             reason: Some(event.kind),
             what_happened: event.message.clone(),
         }

@@ -72,6 +72,12 @@ pub(super) fn of_controller(
             some_of(marked.iter(), 5)
         ));
     }
+    let preparing = Vec::from_iter(
+        staying().filter(|node| node.preparation_note().is_some()).map(|node| node.name()),
+    );
+    if !preparing.is_empty() {
+        problems.push(format!("No controller is enforcing, and mortise has left {} half prepared. Start the controller, or undo the steps: mortise release", some_of(preparing.iter(), 5)));
+    }
     if !requested.is_empty() {
         problems.push(format!(
             "No controller is enforcing, so nobody carries out the request to replace {}.",

@@ -72,6 +72,14 @@ impl RequestState {
             _ if leader.is_some() && leader != note.map(|note| &*note.identity) => {
                 format!("{name} waits for the controller, which is starting.")
             }
+            Verdict::Preparing => {
+                let step =
+                    plan.preparation.as_ref().and_then(|preparation| preparation.waits_for());
+                format!(
+                    "{name} is being prepared: {}.",
+                    step.map(|step| step.with_deadline()).unwrap_or_default()
+                )
+            }
             Verdict::Disrupt => format!(
                 "Nothing holds {name}, so it is next. It waits for the controller to let it go."
             ),

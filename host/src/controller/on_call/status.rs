@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use mortise_engine::cluster::{Cluster, ControllerNote, Installation, Node, PoolIndex};
 use mortise_engine::plan::{self, NodePlan, Plan, Progress, Verdict, Warning};
 use mortise_engine::report::FormatVersion;
-use mortise_engine::rules::{Blocker, Situation};
+use mortise_engine::rules::{Blocker, Preparation, Situation};
 use mortise_engine::text::sha256;
 use mortise_engine::threads::on_plugin_threads;
 use mortise_engine::time::{Duration, Time, round_up};
@@ -178,6 +178,7 @@ impl Pool {
             permitted: Vec::new(),
             rollout: None,
             leaving: Vec::new(),
+            preparing: Vec::new(),
             next: Vec::new(),
             held: Vec::new(),
         };
@@ -190,6 +191,9 @@ impl Pool {
             match (planned.verdict, planned.blockers.first()) {
                 (Verdict::Leaving, _) => {
                     pool.leaving.push(DisruptedNode::new(node, planned, situation))
+                }
+                (Verdict::Preparing, _) => {
+                    pool.preparing.push(DisruptedNode::new(node, planned, situation))
                 }
                 (Verdict::Disrupt, _) => {
                     pool.next.push(DisruptedNode::new(node, planned, situation))
@@ -234,11 +238,18 @@ impl DisruptedNode {
         } else {
             None
         };
+        let preparation = planned.preparation.as_deref();
+        let step = preparation.and_then(Preparation::waits_for);
+        let since = node.preparation_note().map(|note| note.since);
         Self {
             node: node.name.clone(),
             reason: planned.reason.as_ref().map(ToString::to_string),
-            since: node.leaving_since(),
-            waits_for: wait.map(|wait| wait.to_string()),
+            since: node.leaving_since().or(since),
+            waits_for: step
+                .map(|step| format!("{}.", step.with_deadline()))
+                .or(wait.map(|wait| wait.to_string())),
+            step: step.map(|step| step.task.kind()),
+            until: step.and_then(|step| step.until),
         }
     }
 }

@@ -125,6 +125,8 @@ pub(super) struct Pool {
     pub(super) rollout: Option<Rollout>,
     /// The nodes that are being disrupted.
     pub(super) leaving: Vec<DisruptedNode>,
+    /// The nodes that have their slot, and are being prepared.
+    pub(super) preparing: Vec<DisruptedNode>,
     /// The nodes that go next.
     pub(super) next: Vec<DisruptedNode>,
     /// The nodes that have a reason to go and are held, by their first blocker.
@@ -157,10 +159,14 @@ pub(super) struct DisruptedNode {
     pub(super) node: Text,
     /// The reason for which it goes.
     pub(super) reason: Option<String>,
-    /// When it began to leave.
+    /// When it began to leave, or else to be prepared.
     pub(super) since: Option<Time>,
-    /// What a leaving node waits for, for people.
+    /// What it waits for, for people.
     pub(super) waits_for: Option<String>,
+    /// The kind of the step that it waits for, as in a plan.
+    pub(super) step: Option<&'static str>,
+    /// That step's deadline.
+    pub(super) until: Option<Time>,
 }
 
 /// Nodes whose first blocker is of the same kind.

@@ -162,14 +162,22 @@ impl Pool {
             lines.push(rollout.to_string());
             lines.extend(rollout.step.clone());
         }
-        for node in self.leaving.iter().take(MOST_LEAVING) {
-            let since =
-                node.since.map(|time| format!(", since {}", format_time(time))).unwrap_or_default();
-            let wait = node.waits_for.as_deref().unwrap_or_default();
-            lines.push(format!("Leaving: {node}{since}. {wait}"));
-        }
-        if self.leaving.len() > MOST_LEAVING {
-            lines.push(format!("Also leaving: {}.", names(&self.leaving[MOST_LEAVING..])));
+        for (title, nodes) in [("Leaving", &self.leaving), ("Preparing", &self.preparing)] {
+            for node in nodes.iter().take(MOST_LEAVING) {
+                let since = node
+                    .since
+                    .map(|time| format!(", since {}", format_time(time)))
+                    .unwrap_or_default();
+                let wait = node.waits_for.as_deref().unwrap_or_default();
+                lines.push(format!("{title}: {node}{since}. {wait}"));
+            }
+            if nodes.len() > MOST_LEAVING {
+                lines.push(format!(
+                    "Also {}: {}.",
+                    title.to_lowercase(),
+                    names(&nodes[MOST_LEAVING..])
+                ));
+            }
         }
         if !self.next.is_empty() {
             lines.push(format!("Next: {}.", names(&self.next)));

@@ -173,10 +173,12 @@ impl Api {
 
     pub(super) async fn write(&self, write: &Write, mode: WriteMode) -> Result<String, ApiError> {
         let collection = Resource::path_of(write.target.kind);
-        let (method, path) = if write.creates() {
-            (Method::POST, collection)
-        } else {
-            (Method::PATCH, format!("{collection}/{}", write.target.name))
+        let (method, path) = match write.target.name.split_once('/') {
+            _ if write.creates() => (Method::POST, collection),
+            Some((namespace, pod)) => {
+                (Method::PATCH, format!("/api/v1/namespaces/{namespace}/pods/{pod}"))
+            }
+            None => (Method::PATCH, format!("{collection}/{}", write.target.name)),
         };
         self.submit(method, &path, &write.patch(), write.manager(), mode).await
     }
@@ -197,6 +199,8 @@ impl Api {
         // With the timeout, the server gives up a write that we no longer wait for.
         let mut query = form_urlencoded::Serializer::new(String::new())
             .append_pair("fieldManager", manager)
+            // An earlier release's CRD would otherwise drop the guard in silence.
+            .append_pair("fieldValidation", "Strict")
             .append_pair("timeout", &format!("{}s", REQUEST_TIMEOUT.as_secs()))
             .finish();
         if mode == WriteMode::DryRun {

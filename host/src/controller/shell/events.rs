@@ -83,21 +83,26 @@ impl Events {
             Action::Unmark => ("Normal", "MortiseUnmarked"),
             Action::GiveTurn => ("Normal", "MortiseOffered"),
             Action::PassOver => ("Warning", "MortisePassedOver"),
+            Action::Prepare => ("Normal", "MortisePreparing"),
+            Action::Abandon => ("Warning", "MortiseNotPrepared"),
+            Action::Restore => ("Normal", "MortiseRestored"),
+            Action::Ask => ("Normal", "MortiseAsked"),
+            Action::Detach => ("Normal", "MortiseDetached"),
+            Action::Retire => ("Normal", "MortiseRetired"),
             _ => return,
         };
+        let message = &if write.target.kind == Kind::Pod {
+            format!("{}: {}", write.target, write.why)
+        } else {
+            write.why.clone()
+        };
         let Some(subject) = &write.subject else { return };
-        let (key, words) = ((subject.0.clone(), None), format!("{reason} {}", write.why));
+        let (key, words) = ((subject.0.clone(), None), format!("{reason} {message}"));
         let last = self.last.get(&key).filter(|(time, _)| time.elapsed() < KEPT_FOR);
         if last.is_some_and(|(_, last)| *last == words) {
             return;
         }
-        if self.add(Event {
-            subject,
-            kind,
-            reason,
-            message: &write.why,
-            corrects_last: last.is_some(),
-        }) {
+        if self.add(Event { subject, kind, reason, message, corrects_last: last.is_some() }) {
             self.remember(key, words);
         }
     }
@@ -113,7 +118,12 @@ impl Events {
 
     pub(super) fn tell_of_pool(&mut self, event: &PoolEvent, uid: Option<Text>) {
         let subject = (Target { kind: Kind::NodePool, name: event.pool.clone() }, uid);
-        let kind = if event.kind == PoolEventKind::RolloutHalted { "Warning" } else { "Normal" };
+        let kind = match event.kind {
+            // The Node has an Event for each write of that step.
+            PoolEventKind::Preparing => return,
+            PoolEventKind::RolloutHalted | PoolEventKind::NotPrepared => "Warning",
+            _ => "Normal",
+        };
         let reason = &format!("Mortise{:?}", event.kind);
         self.add(Event {
             subject: &subject,

@@ -62,7 +62,10 @@ families!(OfPlan of Gauges {
     rollout_nodes_done: "The nodes of a pool's rollout that have gone",
     rollout_halted: "Whether a canary has halted a pool's rollout",
     rollout_start_timestamp_seconds: "When a pool's rollout began",
-    contested: "Whether someone keeps reverting our writes in a pool",
+    steps: "The steps of the nodes that are being prepared or drained, by their kind and state",
+step_deadline_timestamp_seconds: "The soonest deadline of a pool's steps of one kind",
+guarded_pods: "Pods that Karpenter may not evict yet",
+contested: "Whether someone keeps reverting our writes in a pool",
 });
 
 families!(OfProcess of Gauges {
@@ -77,7 +80,7 @@ families!(Totals of Counters {
     writes: "Writes, by their result",
     disruptions: "Nodes that began to leave while this replica led",
     breaches: "Nodes that began to leave against a veto, a budget of the config or a pause",
-    pool_events: "Pauses and resumes, and the starts, halts and ends of rollouts, while this replica led",
+    pool_events: "Pauses and resumes, the turns of rollouts, and the steps and failures of preparations, while this replica led",
     reverts: "Writes that someone else has undone",
     relists: "Watches that had to start again from a list",
     events_dropped: "Events that were not created",
@@ -231,12 +234,38 @@ impl Metrics {
         add(&self.totals.plugin_seconds, [("plugin", plugin)], time.as_secs_f64());
     }
 
+    fn note_preparations(&self, steering: &Steering) {
+        let gauges = &self.of_plan;
+        set(&gauges.guarded_pods, [], steering.guarded_pods.len() as f64);
+        for (&index, preparation) in &steering.preparations {
+            let pool =
+                ("pool", steering.situation.cluster.nodes()[index].pool_name().unwrap_or_default());
+            for step in &preparation.steps {
+                let kind = ("step", step.task.kind());
+                gauges
+                    .steps
+                    .get_or_create(&labels([pool, kind, ("state", step.state.kind())]))
+                    .inc();
+                if let Some(until) = step.until.filter(|_| step.is_open()) {
+                    let (soonest, until) = (
+                        gauges.step_deadline_timestamp_seconds.get_or_create(&labels([pool, kind])),
+                        until.timestamp() as f64,
+                    );
+                    if soonest.get() == 0.0 || until < soonest.get() {
+                        soonest.set(until);
+                    }
+                }
+            }
+        }
+    }
+
     fn note_pools(&self, steering: &Steering) {
         let (gauges, situation) = (&self.of_plan, &steering.situation);
         for (pool, pause) in situation.cluster.pools().iter().zip(&situation.pauses) {
             let label = ("pool", pool.name());
             set(&gauges.paused, [label], pause.is_some());
             set(&gauges.replacements_requested, [label], 0);
+            add(&self.totals.pool_events, [label, ("kind", "NotPrepared")], 0.0);
             // A pause that was set by hand has no time of its own.
             let noted = || {
                 let mut events = situation.cluster.record()?.pool_events.iter();
@@ -279,6 +308,7 @@ impl Metrics {
         self.clear_plan();
         self.note_budgets(cluster, plan);
         self.note_pools(steering);
+        self.note_preparations(steering);
         self.note_nodes(cluster, plan);
         self.note_plugins(plan, steering);
         self.note_facts(cluster, plan);

@@ -6,9 +6,9 @@ use std::time::Duration;
 use mortise_engine::cluster::Recorded;
 use mortise_engine::text::printable;
 use mortise_reconciler::failure::ApiError;
-use mortise_reconciler::levers::{BudgetEntries, Hold, Lever, Mark};
+use mortise_reconciler::levers::{BudgetEntries, Hold, Lever, Mark, Preparing};
 use mortise_reconciler::reconciler::{Reconciler, Report, Round, Source, State};
-use mortise_reconciler::write::Write;
+use mortise_reconciler::write::{Action, Write};
 
 use super::access::InForce;
 use super::api::Api;
@@ -83,7 +83,11 @@ impl Reporter {
             Report::Disruption(disruption) => self.note_disruption(&disruption),
             Report::Wrote(write) => {
                 self.metrics.count_write(write.action, "ok");
-                log_write(&write, "wrote");
+                if write.action == Action::Guard {
+                    tracing::debug!("{}", printable(&write.to_string()));
+                } else {
+                    log_write(&write, "wrote");
+                }
                 self.events.tell_of(&write);
             }
             Report::WriteFailed(write, error) => self.note_failure(&write, &error),
@@ -130,6 +134,7 @@ impl Reporter {
         self.plan_log.log_would_write(steps.first_writes());
         let has_leftovers = Hold::observe(cluster).any(|hold| hold.is_ours())
             || Mark::observe(cluster).next().is_some()
+            || Preparing::observe(cluster).next().is_some()
             || BudgetEntries::observe(cluster).next().is_some()
             || cluster.gated_pools().next().is_some();
         if has_leftovers && steering.situation.pauses.iter().all(Option::is_none) {
@@ -179,6 +184,9 @@ impl Reporter {
         }
         if error.code == Some(403) && kind.is_for_launches() {
             return tracing::warn!(resource, %error, "mortise may not list this resource, so a new node's size or price may be off");
+        }
+        if error.code == Some(403) && kind.is_for_successors() {
+            return tracing::warn!(resource, %error, "mortise may not list this resource, which it needs to start a pod's successor safely");
         }
         self.metrics.count_relist(kind);
         if error.code == Some(410) {

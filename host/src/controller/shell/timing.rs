@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use mortise_engine::cluster::{Node, Reason};
 use mortise_engine::plan::{
-    Evaluation, Failure, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage,
+    Checklist, Evaluation, Failure, Plugin, Policy, Proposals, Rating, Registration, Ruling, Usage,
 };
 
 use super::metrics::Metrics;
@@ -78,6 +78,16 @@ impl Policy for Timed {
         answer: &mut Rating,
     ) -> Result<(), Failure> {
         self.time(|policy| policy.score(evaluation, node, reason, answer))
+    }
+
+    fn prepare(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        answer: &mut Checklist,
+    ) -> Result<(), Failure> {
+        self.time(|policy| policy.prepare(evaluation, node, reason, answer))
     }
 
     fn finish(&mut self) -> Usage {

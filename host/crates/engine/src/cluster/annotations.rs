@@ -46,6 +46,9 @@ pub const PASSED_OVER: &str = "passed-over-until";
 #[doc(hidden)]
 pub const WITHDRAWN: &str = "withdrawn-until";
 
+/// In an [`ATTEMPT`], this word says that the node could not be prepared. The subject is the cause.
+#[doc(hidden)]
+pub const UNPREPARED: &str = "unprepared-until";
 /// The `nodes` of a [`BudgetEntry`] start with these zeros. Karpenter ignores them and no person
 /// writes them, so they tell our entries from the user's.
 #[doc(hidden)]
@@ -160,7 +163,7 @@ impl<'a> Stamp<'a> {
         Self { subject, word, time: Some(time) }
     }
 
-    fn parse(text: &'a str) -> Self {
+    pub(super) fn parse(text: &'a str) -> Self {
         let mut words = text.rsplitn(3, ' ');
         match (words.next().map(str::parse), words.next(), words.next()) {
             (Some(Ok(time)), Some(word), Some(subject)) => Self::new(subject, word, time),
@@ -256,11 +259,21 @@ impl Node {
         turn.is_some_and(|turn| Stamp::parse(turn).subject == reason.name())
     }
 
-    fn attempts(&self, reason: &Reason) -> impl Iterator<Item = Stamp<'_>> {
+    fn all_attempts(&self) -> impl Iterator<Item = Stamp<'_>> {
         let machines = if self.state().has_attempt { Some(self.machines()) } else { None };
         let machines = machines.into_iter().flatten();
         let attempts = machines.filter_map(|machine| machine.annotations.get(ATTEMPT));
-        attempts.map(Stamp::parse).filter(move |attempt| attempt.subject == reason.name())
+        attempts.map(Stamp::parse)
+    }
+
+    fn attempts(&self, reason: &Reason) -> impl Iterator<Item = Stamp<'_>> {
+        self.all_attempts().filter(move |attempt| attempt.subject == reason.name())
+    }
+
+    /// Why the node's last preparation was given up, and when it may have another. An empty node has
+    /// nothing to prepare.
+    pub(crate) fn unprepared(&self, reason: &Reason) -> Option<Stamp<'_>> {
+        self.all_attempts().find(|attempt| attempt.word == UNPREPARED && *reason != Reason::Empty)
     }
 
     /// When the node may have another turn for this reason, if its last one came to nothing.
@@ -268,11 +281,12 @@ impl Node {
         self.attempts(reason).filter_map(|attempt| attempt.time).max()
     }
 
-    /// Until when the node is passed over, because Karpenter let its turn pass or because the
-    /// controller cannot write to it. A turn that mortise withdrew does not count.
+    /// Until when the node is passed over, because Karpenter let its turn pass, its preparation failed or
+    /// the controller cannot write to it. A turn that mortise withdrew does not count.
     pub(crate) fn passed_over_until(&self, reason: &Reason) -> Option<Time> {
         self.attempts(reason)
             .filter(|attempt| attempt.word == PASSED_OVER)
+            .chain(self.unprepared(reason))
             .filter_map(|attempt| attempt.time)
             .chain(self.unwritable_until)
             .max()

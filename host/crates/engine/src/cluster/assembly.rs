@@ -6,9 +6,10 @@ use foldhash::HashMap;
 
 use super::pods::Unbound;
 use super::{
-    Catalog, Cluster, Counts, DaemonSet, Event, Fact, Field, GateObject, Installation, Node,
-    NodeClaim, NodeClass, NodeIndex, NodeObject, NodeOverlay, NodePool, Pdb, Pdbs, Pods, PoolIndex,
-    Record, SettingsFile, Snapshot, Text, Volume, VolumeClaim, Volumes, Workload, evidence,
+    Catalog, Cluster, Counts, DaemonSet, Deployment, Event, Fact, Field, GateObject, Installation,
+    Node, NodeClaim, NodeClass, NodeIndex, NodeObject, NodeOverlay, NodePool, Pdb, Pdbs, Pods,
+    PoolIndex, Record, Service, SettingsFile, Snapshot, Text, Volume, VolumeClaim, Volumes,
+    Workload, evidence,
 };
 use crate::karpenter::labels::NODE_POOL;
 use crate::karpenter::{Replica, Source, Version};
@@ -45,6 +46,8 @@ pub struct Objects {
     pub classes: Vec<NodeClass>,
     pub daemon_sets: Vec<Arc<DaemonSet>>,
     pub overlays: Vec<NodeOverlay>,
+    pub deployments: Vec<Arc<Deployment>>,
+    pub services: Vec<Arc<Service>>,
     pub catalog: Option<Arc<Catalog>>,
     pub settings_files: Vec<SettingsFile>,
     pub record: Option<Record>,
@@ -84,6 +87,13 @@ impl Objects {
             others: self.others,
         };
         self.daemon_sets.dedup_by(|a, b| (&a.namespace, &a.name) == (&b.namespace, &b.name));
+        // `lint` reads each Deployment as a workload. Where a cluster's pods are there too, those stand for it.
+        self.deployments
+            .extend(self.workloads.iter().filter_map(|workload| workload.deployment.clone()));
+        if self.is_live || self.dumped_at.is_some() {
+            self.workloads.retain(|workload| workload.origin.version.is_none());
+        }
+        self.services.retain(|service| service.template_hash.is_some());
         let replicas = self.replicas();
         let mut nodes = pair(self.nodes, self.claims, &self.pools);
         if let Some(GateObject { spec: gate, .. }) = self.gate.as_deref() {
@@ -133,6 +143,8 @@ impl Objects {
             classes: self.classes,
             daemon_sets: self.daemon_sets,
             overlays: self.overlays,
+            deployments: self.deployments,
+            services_on_hash: self.services,
             catalog: self.catalog,
             settings_files: self.settings_files,
             events_since,

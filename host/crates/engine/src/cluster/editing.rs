@@ -77,6 +77,11 @@ impl Node {
         self.recount_load();
     }
 
+    pub(crate) fn annotate_pod(&mut self, pod_index: usize, key: &str, value: &str) {
+        let pod = &mut Arc::make_mut(&mut self.pods)[pod_index];
+        pod.annotations = pod.annotations.with(key, Some(value));
+    }
+
     fn recount_load(&mut self) {
         self.load = Load::of(&self.pods).into();
         self.free.take();

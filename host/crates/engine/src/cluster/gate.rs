@@ -16,6 +16,20 @@ use crate::time::Time;
 pub struct GateObject {
     pub origin: Origin,
     pub spec: Gate,
+    /// This is beside `spec`, so that its renewals conflict with no other write.
+    pub guard: Option<EvictionGuard>,
+}
+
+/// The evictions that the API server refuses, so that a pod is prepared before it ends.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct EvictionGuard {
+    /// Karpenter's name as a user. Nobody else's evictions are refused.
+    pub user: Text,
+    /// The guard lapses at this time, unless a plan renews it.
+    pub until: Time,
+    /// The pods, as `namespace/name` and sorted.
+    pub pods: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -14,6 +14,8 @@ pub struct Load {
     pub reschedulable: Vec<(i64, usize)>,
     /// The index of each DaemonSet pod that has not finished.
     pub(crate) daemons: Vec<usize>,
+    /// The index of each active pod that mortise may write to.
+    pub(super) opted_in: Vec<usize>,
     /// The requests of the largest reschedulable pod.
     pub(crate) largest: Resources,
     /// What it costs to evict the reschedulable pods. It is `None` if one of them has a cost
@@ -55,6 +57,9 @@ impl Load {
                 } else if let Some(cost) = &mut load.eviction_cost {
                     *cost += pod.cost_with(0.0).max(0.0);
                 }
+            }
+            if pod.opted_in.is_some() && pod.is_active() {
+                load.opted_in.push(pod_index);
             }
             load.has_karpenter |= pod.replica.is_some();
             load.has_inactive_pod |= !pod.is_active();

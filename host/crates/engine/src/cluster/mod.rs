@@ -7,6 +7,7 @@ mod assembly;
 pub mod canonical;
 pub(crate) mod catalog;
 mod daemon_set;
+mod deployment;
 mod editing;
 mod event;
 mod evidence;
@@ -33,6 +34,8 @@ mod pod;
 mod pod_group;
 mod pods;
 mod pool;
+#[doc(hidden)]
+pub mod preparation;
 mod reason;
 mod record;
 mod record_format;
@@ -52,6 +55,7 @@ pub use canonical::Canonical;
 pub(crate) use catalog::NodeOverlay;
 pub use catalog::{CapacityType, Catalog, CatalogInfo};
 pub(crate) use daemon_set::DaemonSet;
+pub(crate) use deployment::{Deployment, Service, Strategy};
 pub use event::Interruption;
 pub(crate) use event::{Event, Mention, Notice, Report, ShiftChange, Topic};
 pub use fact::{Fact, FactFailure, FactTooBig};
@@ -59,7 +63,7 @@ pub use fact_source::{Authorization, Credential, Endpoint, FactOrigin, FactSourc
 pub use fact_value::{FactValue, Part, Shape};
 pub use fields::{Field, FieldValues, Pointer};
 pub(crate) use fields::{FieldError, Step};
-pub use gate::{Bound, Gate, GateObject, GateReason, Permit};
+pub use gate::{Bound, EvictionGuard, Gate, GateObject, GateReason, Permit};
 pub(crate) use index_types::indexed_by;
 pub use index_types::{NodeIndex, PerNode, PerPool, PoolIndex};
 pub(crate) use indexes::Domains;
@@ -81,7 +85,7 @@ pub(crate) use placement::{
     TolerationOperator,
 };
 pub(crate) use pod::Ownership;
-pub use pod::{Owner, Pod};
+pub use pod::{DELETION_COST, Owner, Pod};
 pub use pod_group::PodGroupIndex;
 pub(crate) use pod_group::{Guard, TooManyPairs};
 pub use pods::Pods;
@@ -121,6 +125,8 @@ pub enum Kind {
     Gate,
     DaemonSet,
     NodeOverlay,
+    Deployment,
+    Service,
     /// Instance types and their prices.
     Catalog,
     /// A kubelet's or nodeadm's own file, which is no object of a cluster.
@@ -204,6 +210,10 @@ struct Snapshot {
     classes: Vec<NodeClass>,
     daemon_sets: Vec<Arc<DaemonSet>>,
     overlays: Vec<NodeOverlay>,
+    /// The Deployments, by namespace and name.
+    deployments: Vec<Arc<Deployment>>,
+    /// The Services that select on `pod-template-hash`.
+    services_on_hash: Vec<Arc<Service>>,
     catalog: Option<Arc<Catalog>>,
     /// The settings files, in the order in which they were given.
     settings_files: Vec<SettingsFile>,

@@ -80,6 +80,9 @@ pub struct NodeObject {
     /// Whether someone has applied a `do-not-disrupt` of their own over our hold, which makes it
     /// theirs.
     pub(crate) is_hold_taken_over: bool,
+    pub(crate) is_cordoned: bool,
+    /// Whether someone has cordoned the Node anew, or applied a cordon, over one of ours.
+    pub(crate) is_cordon_taken_over: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

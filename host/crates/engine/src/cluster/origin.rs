@@ -130,5 +130,9 @@ pub struct Workload {
     pub(crate) unquoted: Vec<Text>,
     /// The annotations of the workload itself, which its pods do not get.
     pub(crate) own_annotations: Labels,
+    /// The names of its pods' PersistentVolumeClaims.
+    pub(crate) volume_claims: Vec<Text>,
+    /// This is `None` for any other kind.
+    pub(crate) deployment: Option<Arc<super::Deployment>>,
     pub(crate) origin: Origin,
 }

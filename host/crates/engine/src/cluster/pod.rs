@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use super::preparation::OptedIn;
 use super::{
     DISRUPTED_TAINT, Effect, FieldValues, Labels, Placement, PodGroupIndex, Resources, Text,
 };
 use crate::karpenter::{Behaviour, FeatureGate, Karpenter, Replica};
 use crate::time::Time;
 
-pub(super) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+#[doc(hidden)]
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub(super) const DISRUPTION_COST: &str = "karpenter.sh/disruption-cost";
 
 /// A pod.
@@ -18,7 +20,8 @@ pub struct Pod {
     pub namespace: Text,
     #[doc(hidden)]
     pub name: Text,
-    pub(crate) origin: super::Origin,
+    #[doc(hidden)]
+    pub origin: super::Origin,
     #[doc(hidden)]
     pub node_name: Option<Text>,
     #[doc(hidden)]
@@ -26,7 +29,8 @@ pub struct Pod {
     #[doc(hidden)]
     pub annotations: Labels,
     /// The owner references, with the controller first.
-    pub(crate) owners: Arc<[Owner]>,
+    #[doc(hidden)]
+    pub owners: Arc<[Owner]>,
     pub(crate) ownership: Ownership,
     /// The index of the pod's group. It is set when the pod joins a snapshot.
     #[doc(hidden)]
@@ -59,6 +63,9 @@ pub struct Pod {
     pub(crate) volume_claims: Box<[Text]>,
     /// The Karpenter that the pod runs, if it is one of Karpenter's own pods.
     pub(crate) replica: Option<Arc<Replica>>,
+    /// This is `None` unless mortise may write to the pod.
+    #[doc(hidden)]
+    pub opted_in: Option<Box<OptedIn>>,
     #[doc(hidden)]
     pub fields: FieldValues,
 }
@@ -129,17 +136,18 @@ impl Pod {
     /// What it is a part of, such as `shop/Deployment/web`: its owner, or the Deployment behind a
     /// ReplicaSet. A pod with no owner is its own, of the kind `Pod`.
     pub fn workload(&self) -> String {
-        let (kind, name) =
-            self.owner().map_or(("Pod", self.name()), |owner| (&owner.kind, &owner.name));
-        // A Deployment names its ReplicaSets by its own name and the hash of the pod template.
-        if kind == "ReplicaSet"
-            && let Some(hash) = self.label("pod-template-hash")
-            && let Some(deployment) =
-                name.strip_suffix(hash).and_then(|rest| rest.strip_suffix('-'))
-        {
-            return format!("{}/Deployment/{deployment}", self.namespace);
-        }
+        let (kind, name) = match (self.deployment_name(), self.owner()) {
+            (Some(deployment), _) => ("Deployment", deployment),
+            (None, Some(owner)) => (&*owner.kind, &*owner.name),
+            (None, None) => ("Pod", self.name()),
+        };
         format!("{}/{kind}/{name}", self.namespace)
+    }
+
+    /// A Deployment names its ReplicaSets by its own name and the hash of the pod template.
+    pub(crate) fn deployment_name(&self) -> Option<&str> {
+        let owner = self.owner().filter(|owner| &*owner.kind == "ReplicaSet")?;
+        owner.name.strip_suffix(self.template_hash()?)?.strip_suffix('-')
     }
 
     /// The values of a `pod:` field that a policy has registered, each as JSON.
@@ -153,10 +161,13 @@ impl Pod {
     }
 
     /// Whether the pod needs another node when its own goes. A StatefulSet's terminating pod does,
-    /// because its successor cannot exist before it is gone.
+    /// because its successor cannot exist before it is gone. One whose successor mortise has started does not.
     pub fn is_reschedulable(&self) -> bool {
         let awaits_successor = self.deleted_at.is_some() && self.is_stateful();
-        (self.is_active() || awaits_successor) && !self.is_daemon() && !self.is_static()
+        (self.is_active() || awaits_successor)
+            && !self.is_daemon()
+            && !self.is_static()
+            && !self.is_detached()
     }
 
     /// The seconds that it asks for to stop in, with the API server's default.
@@ -215,7 +226,8 @@ impl Pod {
     }
 
     /// Returns `namespace/name`.
-    pub(crate) fn full_name(&self) -> String {
+    #[doc(hidden)]
+    pub fn full_name(&self) -> String {
         [&self.namespace, "/", &self.name].concat()
     }
 }

@@ -27,7 +27,7 @@ pub struct Record {
     /// of space. It is stored with the packed entries.
     #[serde(skip)]
     pub moved_at: BTreeMap<Text, Time>,
-    /// Pauses and rollouts, oldest first.
+    /// Pauses, rollouts and the steps of preparations, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pool_events: Vec<PoolEvent>,
     /// The latest stretches with no leader, however short, oldest first.
@@ -90,6 +90,12 @@ pub struct PoolEvent {
     pub pool: Text,
     pub kind: PoolEventKind,
     pub message: String,
+    /// The node, for an event of its preparation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Text>,
+    /// Tells the events of one node apart, by its preparation and the kind of the step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<Text>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +107,8 @@ pub enum PoolEventKind {
     RolloutHalted,
     RolloutContinued,
     RolloutEnded,
+    Preparing,
+    NotPrepared,
     /// A kind that only a later release knows.
     #[serde(other)]
     Other,

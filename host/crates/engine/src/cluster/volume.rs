@@ -14,6 +14,8 @@ pub struct VolumeClaim {
     pub(crate) name: Text,
     /// The name of the claim's volume, or `None` if the claim is not bound or is being deleted.
     pub(crate) volume: Option<Text>,
+    /// Whether pods on several nodes may mount it at once.
+    pub(crate) is_shared: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -52,27 +54,38 @@ impl Volume {
     }
 }
 
-/// The bound volumes, by the namespace and the name of their claims.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Volumes(HashMap<(Text, Text), Arc<Volume>>);
+pub(crate) struct Volumes {
+    /// The bound volumes, by the namespace and the name of their claims.
+    by_claim: HashMap<(Text, Text), Arc<Volume>>,
+    /// The claims, by namespace and name.
+    claims: Vec<VolumeClaim>,
+}
 
 impl Volumes {
     pub(crate) fn new(claims: Vec<VolumeClaim>, volumes: Vec<Arc<Volume>>) -> Self {
         let mut by_name: HashMap<_, _> =
             volumes.into_iter().map(|volume| (volume.name.clone(), volume)).collect();
         let mut by_claim = HashMap::default();
-        for claim in claims {
-            if let Some(volume) = claim.volume.and_then(|name| by_name.remove(&name)) {
-                by_claim.insert((claim.namespace, claim.name), volume);
+        for claim in &claims {
+            if let Some(volume) = claim.volume.as_ref().and_then(|name| by_name.remove(name)) {
+                by_claim.insert((claim.namespace.clone(), claim.name.clone()), volume);
             }
         }
-        Self(by_claim)
+        Self { by_claim, claims }
+    }
+
+    pub(crate) fn claim(&self, namespace: &str, name: &str) -> Option<&VolumeClaim> {
+        let found = self
+            .claims
+            .binary_search_by(|claim| (&*claim.namespace, &*claim.name).cmp(&(namespace, name)));
+        Some(&self.claims[found.ok()?])
     }
 
     /// The volume of each of a pod's claims, or `None` for one that the input lacks.
     pub(crate) fn of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = Option<&'a Volume>> {
-        pod.volume_claims
-            .iter()
-            .map(|claim| self.0.get(&(pod.namespace.clone(), claim.clone())).map(Arc::as_ref))
+        pod.volume_claims.iter().map(|claim| {
+            self.by_claim.get(&(pod.namespace.clone(), claim.clone())).map(Arc::as_ref)
+        })
     }
 }

@@ -51,7 +51,7 @@ pub fn cost(
         rounds += 1;
         let ((commands, remainder), round_outcomes) =
             plan::inquire(&situation, settings, plugins, |inquiry| {
-                let mut round = Round::new(inquiry, &projection);
+                let mut round = Round::new(inquiry, &projection)?;
                 let commands = round.search(Lifted::Nothing)?.commands;
                 let may_find_more = commands.iter().any(|command| !command.launches.is_empty());
                 if may_find_more && rounds < MOST_ROUNDS {

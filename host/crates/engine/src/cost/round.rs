@@ -59,7 +59,10 @@ struct Search<'s, 'r, 'a, 'p> {
 }
 
 impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
-    pub(super) fn new(mut inquiry: Inquiry<'a, 'p>, projection: &'r Projection<'r>) -> Self {
+    pub(super) fn new(
+        mut inquiry: Inquiry<'a, 'p>,
+        projection: &'r Projection<'r>,
+    ) -> Result<Self, Halt> {
         let situation = inquiry.situation();
         inquiry.scheduler().ignore_consolidate_after();
         let mut round = Self {
@@ -92,12 +95,12 @@ impl<'r, 'a, 'p> Round<'r, 'a, 'p> {
                 of_pool.push(Hindrance::OnlyWhenEmpty(pool.name.clone()));
             }
             round.is_empty[node.index] = is_empty;
-            let blockers = round.inquiry.blockers(node, &round.reason(node));
+            let blockers = round.inquiry.blockers(node, &round.reason(node))?;
             round.note(node, blockers);
             round.ranked.push(node);
         }
         round.ranked.sort_by(|a, b| situation.order(&Reason::Underutilized, a, b));
-        round
+        Ok(round)
     }
 
     pub(super) fn reason(&self, node: &Node) -> Reason {

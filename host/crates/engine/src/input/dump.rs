@@ -39,6 +39,9 @@ pub(super) fn line(
             pointers!("/spec/containers/*/image"),
             Some(json!({"settings": karpenters_settings(whole)})),
         ),
+        Some(Body::Pod(pod)) if pod.opted_in.is_some() => {
+            (pointers!("/metadata/ownerReferences/*/uid"), None)
+        }
         Some(Body::NodeClass(class)) => {
             (&[][..], Some(json!({"shutdown": class.declaration, "sizing": class.sizing})))
         }
@@ -46,8 +49,9 @@ pub(super) fn line(
         Some(Body::NodePool(pool)) if pool.template_annotations.iter().len() > 0 => {
             (&[][..], Some(json!({"templateDigest": pool.template_digest})))
         }
-        Some(Body::Node(node)) if node.is_hold_taken_over => {
-            (&[][..], Some(json!({"isHoldTakenOver": true})))
+        Some(Body::Node(node)) if node.is_hold_taken_over || node.is_cordon_taken_over => {
+            let derived = json!({"isHoldTakenOver": node.is_hold_taken_over, "isCordonTakenOver": node.is_cordon_taken_over});
+            (&[][..], Some(derived))
         }
         _ => (&[][..], None),
     };

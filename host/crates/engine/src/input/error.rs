@@ -4,7 +4,7 @@ use std::fmt;
 
 /// The kubectl command that makes a whole dump. `mortise dump` makes a smaller one, with the facts.
 pub const DUMP_COMMAND: &str =
-    "kubectl get nodepools,nodeclaims,nodes,pods,pdb,events,pv,pvc,ds -A -o json";
+    "kubectl get nodepools,nodeclaims,nodes,pods,pdb,events,pv,pvc,ds,deploy,svc -A -o json";
 
 /// The limit on pairs of a selector and a pod that it may match. A cluster of 150,000 pods with one
 /// PDB for each has 150,000.

@@ -115,6 +115,8 @@ impl TypeName {
             ("batch", "Job") if reads_workloads => Kind::Workload("Job"),
             ("batch", "CronJob") if reads_workloads => Kind::Workload("CronJob"),
             ("apps", "DaemonSet") if version == "v1" => Kind::DaemonSet,
+            ("apps", "Deployment") if version == "v1" => Kind::Deployment,
+            ("", "Service") if version == "v1" && purpose != Purpose::Lint => Kind::Service,
             (_, kind) if kind.ends_with("List") => return Ok(Meaning::List),
             ("", "Status") => return Err(TypeError::FailedRequest),
             _ => return self.misspelling(group).map_or(Ok(Meaning::Other), Err),
@@ -141,7 +143,7 @@ pub struct Resource {
 
 impl Resource {
     /// The resources that budgets need come first.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 14] = [
         Self { kind: Kind::NodePool, plural: "nodepools", group: "karpenter.sh" },
         Self { kind: Kind::NodeClaim, plural: "nodeclaims", group: "karpenter.sh" },
         Self { kind: Kind::Node, plural: "nodes", group: "" },
@@ -154,6 +156,8 @@ impl Resource {
         Self { kind: Kind::EC2NodeClass, plural: "ec2nodeclasses", group: "karpenter.k8s.aws" },
         Self { kind: Kind::DaemonSet, plural: "daemonsets", group: "apps" },
         Self { kind: Kind::NodeOverlay, plural: "nodeoverlays", group: "karpenter.sh" },
+        Self { kind: Kind::Deployment, plural: "deployments", group: "apps" },
+        Self { kind: Kind::Service, plural: "services", group: "" },
     ];
 
     /// The path is empty for a kind that no API server lists.
@@ -174,7 +178,7 @@ impl Resource {
 }
 
 impl Kind {
-    /// Whether the controller writes to this kind. Budgets need no other kinds.
+    /// Whether the controller may write to any object of this kind. Budgets need no other kinds.
     pub fn is_written(self) -> bool {
         matches!(self, Self::NodePool | Self::NodeClaim | Self::Node | Self::Gate)
     }
@@ -182,7 +186,12 @@ impl Kind {
     /// Whether a plan is still right without this kind, and only less sure. A missing permission
     /// for it is no error.
     pub fn is_optional(self) -> bool {
-        self.is_volume() || self.is_for_launches()
+        self.is_volume() || self.is_for_launches() || self.is_for_successors()
+    }
+
+    /// Whether this kind only tells if a pod's successor can start first.
+    pub fn is_for_successors(self) -> bool {
+        matches!(self, Self::Deployment | Self::Service)
     }
 
     /// Whether this kind tells what a new node would be like.
@@ -252,7 +261,9 @@ pub(super) fn kept_of(kind: Kind) -> &'static [Pointer] {
         Kind::PersistentVolume => {
             pointers!("/metadata/labels /spec/nodeAffinity /spec/local/- /spec/hostPath/-")
         }
-        Kind::PersistentVolumeClaim => pointers!("/metadata/deletionTimestamp /spec/volumeName"),
+        Kind::PersistentVolumeClaim => {
+            pointers!("/metadata/deletionTimestamp /spec/volumeName /spec/accessModes")
+        }
         Kind::EC2NodeClass => pointers!(
             "/metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash /metadata/annotations/karpenter.k8s.aws~1ec2nodeclass-hash-version"
         ),
@@ -265,7 +276,9 @@ pub(super) fn kept_of(kind: Kind) -> &'static [Pointer] {
         Kind::NodeOverlay => {
             pointers!("/spec /status/conditions/*/type /status/conditions/*/status")
         }
-        Kind::Gate => pointers!("/spec"),
+        Kind::Deployment => pointers!("/spec/replicas /spec/minReadySeconds /spec/strategy"),
+        Kind::Service => pointers!("/spec/selector/pod-template-hash"),
+        Kind::Gate => pointers!("/spec /guard"),
         Kind::ConfigMap => pointers!("/data/history.json /binaryData/older.json.gz"),
         _ => &[],
     }

@@ -33,6 +33,9 @@ pub struct Input {
     /// The extra fields that plugins read.
     fields: Vec<Field>,
     pub(super) needs_history: bool,
+    /// Whether a plugin starts successors, so that a live cluster's Deployments and Services are needed.
+    #[doc(hidden)]
+    pub starts_successors: bool,
     pub(super) installation: Option<Installation>,
     pub(super) read_at: Option<Time>,
     pub(super) object_set: ObjectSet,
@@ -78,6 +81,7 @@ impl Input {
             decoders: (0..threads).map(|_| Decoder::new(fields.clone())).collect(),
             fields,
             needs_history,
+            starts_successors: false,
             purpose: Purpose::Plan,
             installation: None,
             read_at: None,

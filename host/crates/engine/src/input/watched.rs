@@ -65,7 +65,11 @@ impl Watched {
 
     /// Whether a plan reads the same in both. That holds for most updates, such as heartbeats.
     pub fn means_the_same(&self, other: &Self) -> bool {
-        self.0.body == other.0.body
+        match (&self.0.body, &other.0.body) {
+            // No plan rests on the guard, and each renews it.
+            (Body::Gate(one), Body::Gate(other)) => one.spec == other.spec,
+            (one, other) => one == other,
+        }
     }
 
     /// Whether the two differ only in what follows the coming and going of pods.
@@ -81,9 +85,19 @@ impl Watched {
             (Body::NodeClaim(one), Body::NodeClaim(other)) => {
                 without_pod_activity(one) == without_pod_activity(other)
             }
+            (Body::Pod(_), Body::Pod(_)) => true,
             (Body::Pdb(one), Body::Pdb(other)) => one.selector == other.selector,
             _ => false,
         }
+    }
+
+    /// Whether it is a pod that mortise may write to.
+    pub fn is_opted_in(&self) -> bool {
+        matches!(&self.0.body, Body::Pod(pod) if pod.opted_in.is_some())
+    }
+
+    pub fn is_cordoned(&self) -> bool {
+        matches!(&self.0.body, Body::Node(node) if node.is_cordoned)
     }
 
     pub fn into_pod(self) -> Option<Pod> {
@@ -105,12 +119,13 @@ impl Watched {
         if let Body::Pdb(pdb) = &self.0.body { Some(pdb) } else { None }
     }
 
-    /// An annotation of a Node, a NodeClaim or a NodePool. Other kinds give `None`.
+    /// An annotation of a Node, a NodeClaim, a NodePool or a Pod. Other kinds give `None`.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         match &self.0.body {
             Body::Node(node) => node.machine.annotations.get(key),
             Body::NodeClaim(claim) => claim.machine.annotations.get(key),
             Body::NodePool(pool) => pool.annotation(key),
+            Body::Pod(pod) => pod.annotation(key),
             _ => None,
         }
     }

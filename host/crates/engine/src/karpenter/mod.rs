@@ -52,11 +52,28 @@ pub enum Source {
 }
 
 /// What the user says of Karpenter, which comes before what the cluster shows.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 #[doc(hidden)]
 pub struct Stated {
     pub flag: Option<Version>,
     pub config: Options,
+    /// Karpenter's name as a user of the API server.
+    pub user: Option<Arc<str>>,
+}
+
+impl Stated {
+    /// Returns the user whose evictions the guard refuses.
+    pub(crate) fn user(&self, evidence: &Evidence) -> Arc<str> {
+        let of_pod = || {
+            let replica = evidence.replicas.first()?;
+            let (namespace, _) = replica.pod.split_once('/')?;
+            Some(format!("system:serviceaccount:{namespace}:{}", replica.account.as_ref()?).into())
+        };
+        self.user
+            .clone()
+            .or_else(of_pod)
+            .unwrap_or("system:serviceaccount:kube-system:karpenter".into())
+    }
 }
 
 /// What a cluster shows of its Karpenter.

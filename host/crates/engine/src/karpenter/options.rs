@@ -79,6 +79,8 @@ pub struct Replica {
     pub(crate) image: Arc<str>,
     pub(crate) options: Options,
     pub metrics_port: u16,
+    /// The name of its ServiceAccount. A dump leaves it out.
+    pub(crate) account: Option<Arc<str>>,
     /// The setting `VM_MEMORY_OVERHEAD_PERCENT`, which despite its name is a share of 1.
     pub(crate) memory_overhead: Option<f64>,
 }

@@ -56,6 +56,7 @@ codes! {
         "A protected pod can hold a drain for ever.";
     GRACE_PERIOD_MISMATCH = "grace-period-mismatch", Warning,
         "A NodeClaim lacks its pool's terminationGracePeriod.";
+    CANNOT_START_FIRST = "cannot-start-first", Warning, "A pod has the label mortise/start-first, and its successor cannot start first.";
     DRIFT_OVERRIDES_PROTECTION = "drift-overrides-protection", Note,
         "Drift will start although a pod is protected.";
     REDUNDANT_BUDGET = "redundant-budget", Note,

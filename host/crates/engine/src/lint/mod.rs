@@ -11,6 +11,7 @@ mod pools;
 mod repository;
 mod shutdown;
 mod silence;
+mod successors;
 mod unread;
 
 use std::sync::Arc;
@@ -194,6 +195,7 @@ pub fn lint(situation: &Situation, settings: &Settings) -> Lint {
     let (on_pdbs, unchecked_pdbs) = pdbs::findings(cluster);
     findings.extend(on_pdbs);
     findings.extend(deadlines::findings(situation));
+    findings.extend(successors::findings(cluster));
     findings.extend(shutdown::findings(cluster, karpenter));
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let mut not_checked = unread::behind_variables(cluster);

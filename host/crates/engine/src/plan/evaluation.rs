@@ -204,6 +204,11 @@ impl Evaluation {
             .any(|blocker| !blocker.is_a_wait() && !blocker.is_ours())
     }
 
+    /// Whether a pod has a `karpenter.sh/do-not-disrupt` that is in force now.
+    pub fn is_protected(&self, pod: &Pod) -> bool {
+        self.0.state.situation.is_protected(pod)
+    }
+
     /// The drain of a graceful disruption that starts now, at the worst: every pod uses all of its
     /// grace, and no PDB gives way. For a node that is deleted already, its real one.
     pub fn drain(&self, node: &Node) -> &Drain {

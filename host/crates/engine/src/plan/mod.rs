@@ -9,6 +9,7 @@
 
 #[doc(hidden)]
 pub mod calendar;
+mod checklist;
 mod error;
 mod evaluation;
 mod explanation;
@@ -33,6 +34,7 @@ mod warning;
 use std::sync::Arc;
 
 pub use calendar::{Calendar, PoolCalendar, calendar};
+pub use checklist::Checklist;
 pub use error::PlanError;
 pub use evaluation::{Evaluation, FactIndex};
 pub use explanation::{

@@ -27,7 +27,7 @@ pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodeP
     }
     for node in situation.staying() {
         let plan = &mut plans[node.index];
-        if plan.verdict == Verdict::Disrupt
+        if plan.verdict.is_picked()
             && let Some(reason) = &plan.reason
         {
             let queue =
@@ -46,7 +46,10 @@ pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodeP
             let only_replicas = node
                 .reschedulable_pods()
                 .filter(|pod| is_only_replica(situation, pod, node, &deployments));
-            let pods: Vec<_> = only_replicas.map(Pod::full_name).collect();
+            let mut pods: Vec<_> = only_replicas.map(Pod::full_name).collect();
+            for step in plan.preparation.iter().flat_map(|preparation| preparation.successors()) {
+                pods.retain(|pod| Some(&**pod) != step.task.pod());
+            }
             if !pods.is_empty() {
                 plan.notes.push(Note::OnlyReplica { pods, is_steerable });
             }
@@ -144,11 +147,8 @@ fn may_be_swapped(situation: &Situation, node: &Node) -> bool {
             .all(|blocker| blocker.is_a_wait())
 }
 
-/// Returns a key for the pod's Deployment. The names of its ReplicaSets differ only in the hash of
-/// their template.
 fn deployment_of(pod: &Pod) -> Option<(&str, &str)> {
-    let name = pod.owner()?.name.strip_suffix(pod.label("pod-template-hash")?)?;
-    Some((pod.namespace(), name))
+    Some((pod.namespace(), pod.deployment_name()?))
 }
 
 fn ready_pods_by_deployment(situation: &Situation) -> HashMap<(&str, &str), usize> {

@@ -8,7 +8,8 @@ use crate::cluster::{
 };
 use crate::karpenter::Karpenter;
 use crate::rules::{
-    Allowance, Blocker, Cause, Command, Consumption, Doubt, Drain, KeptOut, Unconsolidatable, Wait,
+    Allowance, Blocker, Cause, Command, Consumption, Doubt, Drain, KeptOut, Preparation,
+    Unconsolidatable, Wait,
 };
 use crate::time::{Duration, Time};
 
@@ -102,6 +103,8 @@ pub struct NodePlan {
     pub notes: Vec<Note>,
     /// For a pick, its drain at the worst: every pod uses all of its grace, and no PDB gives way.
     pub drain: Option<Drain>,
+    /// The steps that plugins want before it goes. They are taken only if it is picked, `Preparing` or leaving.
+    pub preparation: Option<Box<Preparation>>,
     /// What it costs in an hour.
     pub price: Option<f64>,
     /// What Karpenter does for it or, if it is held, would do. For a node that is replaced, that is
@@ -130,6 +133,7 @@ impl NodePlan {
             blockers: Vec::new(),
             notes: Vec::new(),
             drain: None,
+            preparation: None,
             price: None,
             command: None,
             next_change: None,
@@ -161,6 +165,8 @@ impl NodePlan {
 pub enum Verdict {
     /// It may start now. All the graceful picks together fit the budgets.
     Disrupt,
+    /// It has its slot, and Karpenter may not take it until the steps of its preparation are done.
+    Preparing,
     /// It has a reason, and only a budget or `consolidateAfter` holds it.
     Wait,
     /// Something else holds it.
@@ -177,8 +183,20 @@ pub enum Verdict {
 
 impl Verdict {
     #[doc(hidden)]
-    pub const ALL: [Self; 6] =
-        [Self::Disrupt, Self::Wait, Self::Blocked, Self::Leaving, Self::Keep, Self::Unmanaged];
+    pub const ALL: [Self; 7] = [
+        Self::Disrupt,
+        Self::Preparing,
+        Self::Wait,
+        Self::Blocked,
+        Self::Leaving,
+        Self::Keep,
+        Self::Unmanaged,
+    ];
+
+    /// Whether the plan has picked the node, so that it uses a slot.
+    pub(crate) fn is_picked(self) -> bool {
+        matches!(self, Self::Disrupt | Self::Preparing)
+    }
 }
 
 /// A remark on a node. It displays as a sentence for people.
@@ -229,7 +247,8 @@ pub enum Note {
     PriceOrder { rival: Arc<str> },
     /// Karpenter takes the pools in a random order. If this one comes first, it makes this move, which the plan lacks.
     MayGoFirst(Arc<Command>),
-    /// These pods' workloads have no ready pod elsewhere. `is_steerable` says that a plugin could hold it.
+    /// These pods' workloads have no ready pod elsewhere, and no successor is started first.
+    /// `is_steerable` says that a plugin could hold it.
     #[non_exhaustive]
     OnlyReplica { pods: Vec<String>, is_steerable: bool },
     /// It is leaving, and waits for a replacement or for something that nothing bounds.

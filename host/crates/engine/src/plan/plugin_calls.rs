@@ -10,7 +10,7 @@ use super::explanation::Trace;
 use super::running_plugin::{Halt, Question, QuestionIndex, RunningPlugin};
 use super::{Evaluation, Plugin, PluginOutcome, Policy};
 use crate::cluster::{Node, Reason};
-use crate::rules::{Blocker, Cause};
+use crate::rules::{Blocker, Cause, Task, WantedStep};
 use crate::time::Time;
 
 /// With this many nodes or questions, it pays to wake another thread.
@@ -185,6 +185,46 @@ impl<'a> PluginCalls<'a> {
         reason: &Reason,
     ) -> Result<Vec<Blocker>, Halt> {
         Ok(self.vetoes(evaluation, &[(node, reason.clone())])?.concat())
+    }
+
+    /// Whether any plugin may want steps for this node.
+    pub(super) fn prepares(&self, node: &Node) -> bool {
+        self.plugins.iter().any(|running| running.plugin.prepares(node))
+    }
+
+    /// Returns the steps that the plugins want for a node, and the failures that hold it. Of two plugins
+    /// that want the same step, the first sets its times.
+    pub(super) fn steps(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+    ) -> Result<(Vec<WantedStep>, Vec<Blocker>), Halt> {
+        let answers = self.ask_all(evaluation, 1, |running, evaluation, trace| {
+            running.steps(evaluation, node, reason, trace)
+        })?;
+        let (mut wanted, mut failures) = (Vec::new(), Vec::new());
+        let mut seen = foldhash::HashSet::default();
+        for (running, answer) in self.plugins.iter().zip(answers) {
+            let is_ahead = !node.is_leaving()
+                && reason.is_steerable()
+                && reason.is_bound_by(&running.plugin.registration.prepares);
+            match answer {
+                Some(Ok(steps)) => {
+                    for step in steps {
+                        let is_wait = matches!(step.task, Task::Wait { .. });
+                        if (is_ahead || step.task.stage() > 0)
+                            && (is_wait || seen.insert((step.task.kind(), step.pod_index)))
+                        {
+                            wanted.push(WantedStep { step, is_ahead });
+                        }
+                    }
+                }
+                Some(Err(blocker)) if is_ahead => failures.push(blocker),
+                _ => {}
+            }
+        }
+        Ok((wanted, failures))
     }
 
     /// Whether the plugin that last held a node holds the last of these too, so that the others

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Evaluation;
+use super::{Checklist, Evaluation};
 use crate::cluster::{Field, Node, Reason, Text};
-use crate::rules::PoolSet;
+use crate::rules::{PoolSet, PreparationStep};
 use crate::time::{Duration, Time, format_duration};
 
-/// A policy adds reasons, vetoes and scores to Karpenter's rules. It only proposes: budgets,
+/// A policy adds reasons, vetoes, scores and preparations to Karpenter's rules. It only proposes: budgets,
 /// blockers and safety limits still decide, and forceful reasons never reach it.
 ///
 /// Each planning pass works on a fresh clone, so a policy may keep notes from one call to the
@@ -62,6 +62,21 @@ pub trait Policy {
         Ok(())
     }
 
+    /// Called for a node that is picked or leaving, in every plan until it is gone. It is also called
+    /// for one that only its pods' protection and a budget hold, since steps may remove that protection.
+    ///
+    /// # Errors
+    /// On a failure, a node that is not leaving is held unless the plugin is set to [`OnError::Ignore`].
+    fn prepare(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        checklist: &mut Checklist,
+    ) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Called at the end of a pass, for the plan's account of the plugin.
     fn finish(&mut self) -> Usage {
         Usage::default()
@@ -78,11 +93,13 @@ pub enum Hook {
     Veto,
     /// It orders candidates.
     Score,
+    /// It says what must happen before a node goes.
+    Prepare,
 }
 
 impl Hook {
     #[doc(hidden)]
-    pub const ALL: [Self; 3] = [Self::Reasons, Self::Veto, Self::Score];
+    pub const ALL: [Self; 4] = [Self::Reasons, Self::Veto, Self::Score, Self::Prepare];
 
     /// Returns the name of the hook's interface, which is also that of its function in every SDK.
     #[doc(hidden)]
@@ -91,15 +108,18 @@ impl Hook {
             Self::Reasons => "reasons",
             Self::Veto => "veto",
             Self::Score => "score",
+            Self::Prepare => "prepare",
         }
     }
 
     /// The method of a [`Registration`] that asks for it.
     #[doc(hidden)]
-    pub fn registering_method(self) -> &'static str {
+    pub fn registering_methods(self) -> &'static [&'static str] {
         match self {
-            Self::Reasons => "propose",
-            Self::Veto | Self::Score => self.name(),
+            Self::Reasons => &["propose"],
+            Self::Veto => &["veto"],
+            Self::Score => &["score"],
+            Self::Prepare => &["prepare", "startSuccessors", "askOwners"],
         }
     }
 
@@ -109,6 +129,11 @@ impl Hook {
             Self::Reasons => !registration.proposes.is_empty(),
             Self::Veto => !registration.vetoes.is_empty(),
             Self::Score => registration.scores,
+            Self::Prepare => {
+                !registration.prepares.is_empty()
+                    || registration.starts_successors
+                    || registration.asks_owners
+            }
         }
     }
 }
@@ -123,6 +148,12 @@ pub struct Registration {
     pub vetoes: Vec<Reason>,
     #[doc(hidden)]
     pub scores: bool,
+    #[doc(hidden)]
+    pub prepares: Vec<Reason>,
+    #[doc(hidden)]
+    pub starts_successors: bool,
+    #[doc(hidden)]
+    pub asks_owners: bool,
     #[doc(hidden)]
     pub fields: Vec<Field>,
     #[doc(hidden)]
@@ -155,6 +186,25 @@ impl Registration {
     /// Its score is asked for.
     pub fn score(mut self) -> Self {
         self.scores = true;
+        self
+    }
+
+    /// A node that is picked for this graceful reason waits for the policy's steps. `Drifted` covers
+    /// every plugin reason. For any other reason, steps are taken only in the drain.
+    pub fn prepare(mut self, reason: &str) -> Self {
+        self.prepares.push(Reason::named(reason));
+        self
+    }
+
+    /// It may start successors, so pods with the label `mortise/start-first` are guarded.
+    pub fn start_successors(mut self) -> Self {
+        self.starts_successors = true;
+        self
+    }
+
+    /// It may ask pods' owners, so pods with the label `mortise/ask-first` are guarded.
+    pub fn ask_owners(mut self) -> Self {
+        self.asks_owners = true;
         self
     }
 
@@ -258,6 +308,7 @@ pub struct Answers {
     pub proposals: Proposals,
     pub ruling: Ruling,
     pub rating: Rating,
+    pub checklist: Checklist,
 }
 
 /// What a hook said.
@@ -279,6 +330,9 @@ pub enum Said {
     /// It would hold the node with this message, but its `maxHold` ran out at this time.
     #[non_exhaustive]
     Lapsed { message: String, at: Time },
+    /// These steps must come first.
+    #[non_exhaustive]
+    Prepares { steps: Vec<PreparationStep> },
     /// It failed, with this message.
     #[non_exhaustive]
     Failed { message: String },
@@ -389,6 +443,9 @@ pub struct Plugin {
     pub weight: i32,
     #[doc(hidden)]
     pub max_hold: Option<Duration>,
+    /// Whether its stops outlast `max_hold`. Otherwise they are denials with no end.
+    #[doc(hidden)]
+    pub may_stop: bool,
     #[doc(hidden)]
     pub pools: PoolSet,
     #[doc(hidden)]
@@ -427,6 +484,7 @@ impl Plugin {
             on_error: OnError::default(),
             weight: 1,
             max_hold: None,
+            may_stop: true,
             pools: PoolSet::All,
             registration,
             warning: None,
@@ -463,6 +521,10 @@ impl Plugin {
             pools: PoolSet::Only(names.into_iter().map(|name| name.as_ref().into()).collect()),
             ..self
         }
+    }
+
+    pub(crate) fn prepares(&self, node: &Node) -> bool {
+        Hook::Prepare.is_registered(&self.registration) && self.applies_to(node)
     }
 
     pub(crate) fn applies_to(&self, node: &Node) -> bool {

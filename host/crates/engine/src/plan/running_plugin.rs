@@ -8,11 +8,11 @@ use index_vec::IndexSlice;
 use super::explanation::{PluginAnswer, Trace};
 use super::policy::AskAgain;
 use super::{
-    Evaluation, FactRead, Failure, Hook, LogLine, OnError, PlanError, Plugin, PluginFailure,
-    PluginOutcome, Policy, Proposals, Rating, Registration, Ruling, Said,
+    Checklist, Evaluation, FactRead, Failure, Hook, LogLine, OnError, PlanError, Plugin,
+    PluginFailure, PluginOutcome, Policy, Proposals, Rating, Registration, Ruling, Said,
 };
 use crate::cluster::{Fact, Node, NodeIndex, Reason, Text};
-use crate::rules::Blocker;
+use crate::rules::{Blocker, PreparationStep};
 use crate::time::Time;
 
 const SCORES: RangeInclusive<i32> = -100..=100;
@@ -274,6 +274,48 @@ impl<'a> RunningPlugin<'a> {
         self.vetoes.last().is_some_and(|(last, _)| last.index() + 1 == questions.len())
     }
 
+    /// Returns the plugin's steps for a node, or the blocker that its failure is. `None` if the pass has to halt.
+    pub(super) fn steps(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+        trace: &Trace,
+    ) -> Option<Result<Vec<PreparationStep>, Blocker>> {
+        let plugin = self.plugin;
+        if !plugin.prepares(node) {
+            return Some(Ok(Vec::new()));
+        }
+        let answer =
+            self.ask(Hook::Prepare, evaluation, QuestionIndex::new(0), node, |policy| {
+                let mut checklist = Checklist::default();
+                policy.prepare(evaluation, node, reason, &mut checklist)?;
+                // A step that is missing lets a node go, and one that is there begins something.
+                let is_under_way = node.has_turn_for(reason) || node.is_leaving();
+                Ok(Answered {
+                    ask_again: checklist.ask_again,
+                    answer: checklist.into_steps(plugin, node)?,
+                    opens: !is_under_way,
+                })
+            })?;
+        if trace.follows(node) {
+            self.record(
+                Hook::Prepare,
+                Some(reason),
+                answer.clone().map(|steps| Said::Prepares { steps }),
+            );
+        }
+        Some(match (answer, plugin.on_error) {
+            (Ok(steps), _) => Ok(steps),
+            (Err(_), OnError::Ignore) => Ok(Vec::new()),
+            (Err(HookFailed { message }), OnError::Block) => Err(Blocker::PluginError {
+                plugin: plugin.name.clone(),
+                message,
+                fact: self.lacked_fact.clone(),
+            }),
+        })
+    }
+
     /// Returns the vetoes on the open questions, and closes those questions.
     pub(super) fn take_vetoes(&mut self) -> Answers<Blocker> {
         self.ruled_on = 0;
@@ -417,10 +459,12 @@ fn apply_max_hold(
     node: &Node,
     reason: &Reason,
 ) -> Said {
-    if let Some(message) = ruling.stop {
-        return Said::Denies { message, until: None };
-    }
-    let Some((message, until)) = ruling.denial else { return Said::Allows };
+    let (message, until) = match (ruling.stop, ruling.denial) {
+        (Some(message), _) if plugin.may_stop => return Said::Denies { message, until: None },
+        (Some(message), _) => (message, None),
+        (None, Some(denial)) => denial,
+        (None, None) => return Said::Allows,
+    };
     // A time that has passed did not lift the hold, so it says nothing.
     let until = until.filter(|until| *until > evaluation.now());
     let lapses_at = plugin

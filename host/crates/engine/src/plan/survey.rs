@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Evaluation, Failure, Plugin, Policy, Proposals, Rating, Ruling};
+use super::{Checklist, Evaluation, Failure, Hook, Plugin, Policy, Proposals, Rating, Ruling};
 use crate::cluster::{Node, Reason};
 use crate::rules::{Settings, Situation};
 
@@ -40,6 +40,13 @@ pub fn annotations_read(
     }
     for reason in &registration.vetoes {
         ask_all(&|policy, node| policy.veto(&evaluation, node, reason, &mut Ruling::default()));
+    }
+    if Hook::Prepare.is_registered(registration) {
+        for reason in &Reason::BUDGETED {
+            ask_all(&|policy, node| {
+                policy.prepare(&evaluation, node, reason, &mut Checklist::default())
+            });
+        }
     }
     if registration.scores {
         for reason in &Reason::BUDGETED {

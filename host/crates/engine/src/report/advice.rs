@@ -55,6 +55,7 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
             "No PDB or pod will keep it from starting, because its NodeClaim has a terminationGracePeriod. A budget or a veto could. To keep it: {hold}"
         )),
         (Verdict::Disrupt, ..) => Some(format!("To keep it: {hold}")),
+(Verdict::Preparing, ..) => Some(format!("Wait. To keep it, which undoes the steps: {hold}")),
         (Verdict::Leaving, ..) => Some(match wait {
             Some(Wait::Volumes { .. }) => "Get the CSI driver to detach the volume. Once the cloud shows it as detached, delete its VolumeAttachment.".into(),
             Some(Wait::Replacements { .. }) => "Fix what keeps the replacement from starting. Karpenter tries again with a new one after it has called this off.".into(),
@@ -143,7 +144,7 @@ fn fix_for_node(explanation: &Explanation, blocker: &Blocker) -> String {
             )
         }
         Blocker::PluginVeto { .. } => format!(
-            "{} As a last resort, the annotation mortise/ignore=true on the node bypasses every plugin, also those that check a rollout's health.",
+            "{} If it protects a Job or a single replica, the plugins finish-jobs and start-first do that and still let the node go. As a last resort, the annotation mortise/ignore=true on the node bypasses every plugin, also those that check a rollout's health.",
             fix_for(&explanation.situation.cluster, blocker)
         ),
         Blocker::Budget { allowance, .. } if allowance.state == BudgetState::UsedUp => {
@@ -181,12 +182,12 @@ pub(super) fn fix_for(cluster: &Cluster, blocker: &Blocker) -> String {
         Blocker::PoolNotReady { pool, .. } => format!("Fix the node class of the NodePool {pool}, or add a pool that is ready."),
         Blocker::UnlaunchedClaim { claim, .. } => format!("Fix what keeps {claim} from launching. Deleting it helps only until Karpenter makes the next one for the same pods."),
         Blocker::PodDoNotDisrupt { pod, .. } => {
-            format!("Wait for the pod, or release it: kubectl annotate pod {} karpenter.sh/do-not-disrupt-", in_namespace(pod))
+            format!("Wait for the pod, which the plugin finish-jobs does with the node closed to new pods. Or release it: kubectl annotate pod {} karpenter.sh/do-not-disrupt-", in_namespace(pod))
         }
         Blocker::Pdb { pdb, .. } if never_allows(pdb) => {
             format!("More replicas will not help, since the PDB allows no eviction however many are ready. Change it to maxUnavailable: 1 with kubectl edit pdb {}", in_namespace(pdb))
         }
-        Blocker::Pdb { pdb, .. } => format!("Add ready replicas, or loosen the PDB: kubectl describe pdb {}", in_namespace(pdb)),
+        Blocker::Pdb { pdb, .. } => format!("Add ready replicas, have the plugin start-first start a successor, or loosen the PDB: kubectl describe pdb {}", in_namespace(pdb)),
         Blocker::MultiplePdbs { pdbs, .. } => format!("Narrow the selectors of {}, so that each pod has one PDB.", some_of(pdbs.iter(), 3)),
         Blocker::ConsolidateAfter { pool, .. } => {
             format!("Each pod that comes or goes starts the wait anew. Lower consolidateAfter of the NodePool {pool} if it never ends.")
@@ -196,7 +197,8 @@ pub(super) fn fix_for(cluster: &Cluster, blocker: &Blocker) -> String {
         Blocker::MaxPerDay { .. } => "Wait, or raise safety.maxPerDay in the config.".into(),
         Blocker::HistoryGap { .. } => "Wait, or remove gapUntil from the ConfigMap mortise-history and restart the controller.".into(),
         Blocker::PassedOver { .. } => "Wait for its next turn, or remove the annotation mortise/attempt from its Node and NodeClaim.".into(),
-        Blocker::Unmarkable { .. } => "A node that has drifted goes as Drifted. Otherwise Karpenter writes the hashes itself, so check that it is running, and that its upgrade is over.".into(),
+        Blocker::NotPrepared { .. } => "Remove that cause, or give the plugin a longer timeout. To try again at once, remove the annotation mortise/attempt from its Node.".into(),
+Blocker::Unmarkable { .. } => "A node that has drifted goes as Drifted. Otherwise Karpenter writes the hashes itself, so check that it is running, and that its upgrade is over.".into(),
         Blocker::Unwritable { .. } => "Look for the refusal in the controller's log, and allow its writes.".into(),
         Blocker::Paused { pool, .. } => format!("Once it is safe: mortise resume --pool {pool}"),
         Blocker::NoController { is_stalled: true, .. } => "Run `mortise status`, and fix the first problem that it lists.".into(),

@@ -31,6 +31,9 @@ impl Display for Explanation {
         }
         let title = if self.steps.is_empty() { "Where it stands" } else { "Also" };
         write_section(f, title, &self.state_lines())?;
+        let steps =
+            self.node.preparation.as_ref().map(|preparation| preparation.lines(10, format_time));
+        write_section(f, "Before it goes", &steps.unwrap_or_default())?;
         write_section(f, "Plugins", &self.plugin_lines())?;
         write_section(f, "Next change by the clock", self.next_change_in_words().as_slice())?;
         write_section(f, "What you can do", &advice(self))?;
@@ -320,6 +323,10 @@ pub(super) fn answer_in_words(answer: &PluginAnswer) -> String {
         }
         Said::Scores { score, weight: 1 } => format!("scores {score}"),
         Said::Scores { score, weight } => format!("scores {score}, times a weight of {weight}"),
+        Said::Prepares { steps } if steps.is_empty() => "has nothing to prepare".into(),
+        Said::Prepares { steps } => {
+            format!("wants to {}", some_of(steps.iter().map(|step| step.task.to_string()), 5))
+        }
         Said::Allows => "allows it".into(),
         Said::Denies { message, .. } => format!("vetoes it: {message}"),
         Said::Lapsed { message, at } => {
@@ -378,6 +385,10 @@ fn short_answer(explanation: &Explanation) -> Option<String> {
             (Verdict::Keep, None) => {
                 Some("It stays, as no reason to disrupt it applies now.".into())
             }
+            (Verdict::Preparing, _) => Some(format!(
+                "It has its slot, and goes once it is prepared: {}.",
+                node.preparation.as_ref()?.waits_for()?.with_deadline()
+            )),
             (Verdict::Leaving, _) => Some("It is already leaving.".into()),
             _ => None,
         };

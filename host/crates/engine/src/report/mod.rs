@@ -19,6 +19,7 @@ mod lint;
 mod lint_ci;
 mod nodes;
 mod page;
+mod preparation;
 mod prices;
 mod replacement;
 #[doc(hidden)]

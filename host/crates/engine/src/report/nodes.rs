@@ -41,14 +41,13 @@ impl NodeRows {
             nodes.iter().filter(|node| self.is_wide || needs_a_row(node)).collect();
         nodes.sort_by_key(|node| (node.verdict, &node.reason, &node.pool));
         // The picks are what an operator looks for, so a few of them keep their own rows.
-        let are_few =
-            nodes.iter().filter(|node| node.verdict == Verdict::Disrupt).count() <= MOST_ROWS / 3;
+        let are_few = nodes.iter().filter(|node| node.verdict.is_picked()).count() <= MOST_ROWS / 3;
         // Most nodes of a pool stay in the same way, so several of those share a row at once.
         let (kept, nodes): (Vec<_>, Vec<_>) =
             nodes.into_iter().partition(|node| node.verdict == Verdict::Keep && !self.is_wide);
         let kept = self.group(kept, MOST_KEPT_ROWS, |node| (&node.pool, grouping_key(node)));
         let mut groups = self.group(nodes, MOST_ROWS, |node| {
-            let has_own_row = are_few && node.verdict == Verdict::Disrupt;
+            let has_own_row = are_few && node.verdict.is_picked();
             let own_row = if has_own_row { Some(&node.name) } else { None };
             (node.verdict, &node.reason, &node.pool, own_row, grouping_key(node))
         });
@@ -177,10 +176,16 @@ impl NodeRows {
                 count(node.blockers.len() - most, "more blocker")
             ));
         }
+        if let Some(preparation) = &node.preparation {
+            prose.extend(
+                preparation
+                    .lines(if self.is_wide { usize::MAX } else { 2 }, |time| self.short(time)),
+            );
+        }
         if let Some(command) = &node.command
             && command.price.is_some()
         {
-            let start = if node.verdict == Verdict::Disrupt { "" } else { "if nothing held it: " };
+            let start = if node.verdict.is_picked() { "" } else { "if nothing held it: " };
             prose.push(format!("{start}{command}"));
         }
         if node.score != 0
@@ -237,7 +242,9 @@ fn grouping_key(node: &NodePlan) -> Vec<(&'static str, &str)> {
     let notes =
         node.notes.iter().filter(|note| is_shown_in_row(note)).map(|note| (note.kind(), ""));
     let cuts_short = node.drain.iter().flat_map(Drain::cut_short).map(|_| ("cut-short", ""));
-    let mut key: Vec<_> = blockers.chain(notes).chain(cuts_short).collect();
+    let steps = node.preparation.iter().flat_map(|preparation| &preparation.steps);
+    let steps = steps.map(|step| (step.task.kind(), step.state.kind()));
+    let mut key: Vec<_> = blockers.chain(notes).chain(cuts_short).chain(steps).collect();
     key.sort_unstable();
     key.dedup();
     key
@@ -246,6 +253,7 @@ fn grouping_key(node: &NodePlan) -> Vec<(&'static str, &str)> {
 fn style_of(verdict: Verdict) -> Style {
     match verdict {
         Verdict::Disrupt => AnsiColor::Green.on_default().bold(),
+        Verdict::Preparing => AnsiColor::Green.on_default(),
         Verdict::Wait => AnsiColor::Yellow.on_default(),
         Verdict::Blocked => AnsiColor::Red.on_default(),
         Verdict::Leaving => AnsiColor::Cyan.on_default(),

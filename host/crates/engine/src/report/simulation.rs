@@ -11,7 +11,7 @@ use super::karpenter::rules_of;
 use super::prices::{money, prices_from};
 use crate::cluster::{Class, Reason};
 use crate::rules::{Blocker, POD_START};
-use crate::simulate::{SimulatedDisruption, Simulation};
+use crate::simulate::{ANSWER_TIME, SimulatedDisruption, Simulation};
 use crate::text::{count, some_of};
 use crate::time::{Time, format_duration, format_time};
 
@@ -146,6 +146,7 @@ impl<'a> SimulationReport<'a> {
         }
         rows.push(row("Forced expiries", &|run| run.forced_expiries().len().to_string()));
         rows.push(row("Pods cut short", &|run| run.cut_short().count().to_string()));
+        rows.push(row("Workloads left with no ready pod", &|run| run.outages.len().to_string()));
         rows.push(row("Drains that are stuck", &|run| run.stuck().count().to_string()));
         rows.push(row("Nodes held at the end", &|run| run.held.len().to_string()));
         rows
@@ -173,7 +174,10 @@ impl<'a> SimulationReport<'a> {
                     prices_from(Some(catalog), self.first().calendar.from)
                 ),
             },
-            "The workload stays as it is: no pod is added or finishes, and every evicted one comes back.".into(),
+            match scenario.job_time {
+None => "The workload stays as it is: no pod is added or finishes, and every evicted one comes back.".into(),
+Some(time) => format!("A Job's pod ends {} after its start. No other pod is added or finishes, and every evicted one comes back.", format_duration(time)),
+},
             format!("Evictions take turns at a PDB, and a new pod is ready in {}. A PDB that allows 0 for another cause than moving pods stays so.", format_duration(POD_START)),
             "No new drift, spot notice or change of health comes.".into(),
         ];
@@ -183,6 +187,12 @@ impl<'a> SimulationReport<'a> {
             .collect();
         rules.dedup();
         assumptions.splice(..0, rules);
+        if self.simulations().any(|run| run.asks_owners) {
+            assumptions.push(format!(
+                "A pod's owner answers \"done\" {} after it is asked.",
+                format_duration(ANSWER_TIME)
+            ));
+        }
         let facts: BTreeSet<_> = self.simulations().flat_map(|run| &run.facts).collect();
         if !facts.is_empty() {
             let facts = some_of(facts.iter(), 5);
@@ -257,17 +267,32 @@ pub(super) fn node_lists(run: &Simulation) -> Vec<NodeList> {
             Some(until) => format!("{blocker} (until {})", short(until)),
             None => blocker.to_string(),
         });
-        let blockers = blockers.collect::<Vec<_>>().join("; ");
+        let step = node
+            .plan
+            .preparation
+            .as_ref()
+            .filter(|_| node.plan.blockers.is_empty())
+            .and_then(|preparation| preparation.waits_for());
+        let blockers = blockers.chain(step.map(ToString::to_string)).collect::<Vec<_>>().join("; ");
         let reason = node.plan.reason.as_ref().map_or("", Reason::name);
         NodeLine {
             node: node.plan.name.to_string(),
             text: format!("{reason} since {}: {blockers}", short(node.since)),
         }
     });
+    let outages = run.outages.iter().map(|outage| NodeLine {
+        node: outage.workload.clone(),
+        text: format!(
+            "for {} in all, in {}",
+            format_duration(outage.length),
+            count(outage.times, "outage")
+        ),
+    });
     let mut lists = vec![
         NodeList { title: "Already leaving", lines: under_way.collect() },
         NodeList { title: "Forced expiries", lines: expiries.collect() },
         NodeList { title: "Pods cut short", lines: cut_short.collect() },
+        NodeList { title: "Workloads left with no ready pod", lines: outages.collect() },
         NodeList { title: "Drains that are stuck", lines: run.stuck().map(stuck_drain).collect() },
         NodeList { title: "Nodes held at the end", lines: held.collect() },
     ];

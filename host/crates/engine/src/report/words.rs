@@ -25,7 +25,7 @@ macro_rules! names {
 }
 
 names!(Verdict {
-    Disrupt => "disrupt", Wait => "wait", Blocked => "blocked",
+    Disrupt => "disrupt", Preparing => "preparing", Wait => "wait", Blocked => "blocked",
     Leaving => "leaving", Keep => "keep", Unmanaged => "unmanaged", Gone => "gone",
 });
 names!(BudgetState {
@@ -177,7 +177,8 @@ impl Display for Blocker {
             Self::HistoryGap { .. } => {
                 f.write_str("no controller was recording for a part of the last day, so safety.maxPerDay may have been reached")
             }
-            Self::PassedOver { .. } => {
+            Self::NotPrepared { cause, .. } => write!(f, "it could not be prepared, so other nodes go first: {cause}"),
+Self::PassedOver { .. } => {
                 f.write_str("Karpenter did not take it when mortise last let it go, so other nodes go first")
             }
             Self::Unmarkable { cause, .. } => {
@@ -398,6 +399,9 @@ impl Display for Cause {
             Self::Gone { since: None } => {
                 f.write_str("neither an Event nor the history names a reason")
             }
+            Self::Prepared { since } => {
+                write!(f, "it was picked for consolidation at {}", format_time(*since))
+            }
             Self::UnderWay { since: time } => write!(f, "under way{}", since(*time)),
         }
     }
@@ -474,9 +478,9 @@ impl Note {
             Self::MayBeSwapped => f.write_str("it stays unless Karpenter finds a cheaper instance type"),
             Self::PriceOrder { rival } => write!(f, "Karpenter goes by prices, which are not known, and may take {rival} instead"),
             Self::MayGoFirst(command) => write!(f, "Karpenter takes the NodePools in a random order, and if this one comes first, its move is: {command}"),
-            Self::OnlyReplica { pods, is_steerable } => {
+            Self::OnlyReplica { pods, .. } => {
                 write!(f, "it takes down a workload that has no ready pod elsewhere: {}", some_of(pods.iter(), 3))?;
-                f.write_str(if *is_steerable { "; to prevent that, enable the plugin workload-guard with lastReadyReplica" } else { "" })
+                f.write_str("; the plugin start-first prevents that for a Deployment whose pods have the label mortise/start-first=true")
             }
             Self::Waiting(wait) => wait.fmt(f),
             Self::RebootsFirst => f.write_str("Karpenter reboots it, and replaces it only if that fails or is the third time in a day"),

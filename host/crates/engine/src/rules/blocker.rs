@@ -78,6 +78,10 @@ pub enum Blocker {
     /// Karpenter did not take the node when the controller offered it, so others go first.
     #[non_exhaustive]
     PassedOver { node: Arc<str>, until: Time },
+    /// A step of the node's preparation has failed or timed out, for this cause. Once the controller
+    /// has undone the steps, `until` is when it tries again.
+    #[non_exhaustive]
+    NotPrepared { node: Arc<str>, cause: String, until: Option<Time> },
     /// A plugin's reason works by changing the NodeClaim's hash, which this cause rules out.
     #[non_exhaustive]
     Unmarkable { node: Arc<str>, cause: &'static str },
@@ -147,6 +151,7 @@ impl Blocker {
             Self::NoController { .. } => "no-controller",
             Self::PluginVeto { .. } => "plugin-veto",
             Self::PluginError { .. } => "plugin-error",
+            Self::NotPrepared { .. } => "not-prepared",
             Self::Budget { .. } => "budget",
         }
     }
@@ -162,6 +167,7 @@ impl Blocker {
             | Self::DriftSkipsEmpty { node }
             | Self::Unmarkable { node, .. }
             | Self::Unwritable { node, .. }
+            | Self::NotPrepared { node, .. }
             | Self::PassedOver { node, .. } => node,
             Self::UnlaunchedClaim { claim, .. } => claim,
             Self::NoNodePool { pool }
@@ -203,6 +209,7 @@ impl Blocker {
             Self::PodDoNotDisrupt { until, .. }
             | Self::MinNodeAge { until, .. }
             | Self::MaxPerDay { until, .. }
+            | Self::NotPrepared { until, .. }
             | Self::PluginVeto { until, .. } => *until,
             Self::ConsolidateAfter { until, .. }
             | Self::HistoryGap { until, .. }
@@ -220,7 +227,12 @@ impl Blocker {
     }
 
     pub(crate) fn is_passed_over(&self) -> bool {
-        matches!(self, Self::PassedOver { .. })
+        matches!(self, Self::PassedOver { .. } | Self::NotPrepared { .. })
+    }
+
+    /// Whether it is the protection of a pod, which ends with that pod.
+    pub(crate) fn is_of_pod(&self) -> bool {
+        matches!(self, Self::Pdb { .. } | Self::PodDoNotDisrupt { .. } | Self::MultiplePdbs { .. })
     }
 
     /// Whether it is a veto, a budget of the config or a pause.

@@ -43,6 +43,9 @@ pub enum Cause {
     /// `more_nodes` others.
     #[non_exhaustive]
     Cheaper { pods: usize, more_nodes: usize },
+    /// It was picked for consolidation, and has been prepared since this time.
+    #[non_exhaustive]
+    Prepared { since: Time },
     /// The disruption has begun, at this time if the objects tell.
     #[non_exhaustive]
     UnderWay { since: Option<Time> },

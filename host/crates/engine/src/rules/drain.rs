@@ -159,25 +159,16 @@ impl Drain {
         Self::play(cluster, karpenter, node, ending, now, None)
     }
 
-    /// Like [`Self::of`], but evictions share their PDBs with the drains in `pacing`.
-    /// `capacity_from` is when there is a node for the pods' successors.
+    /// Like [`Self::of`], for a drain among others in a simulation.
     pub(crate) fn paced(
         cluster: &Cluster,
         karpenter: &Karpenter,
         node: &Node,
         ending: Ending,
         now: Time,
-        pacing: &mut Pacing,
-        capacity_from: Time,
+        surroundings: Surroundings<'_>,
     ) -> Self {
-        Self::play(
-            cluster,
-            karpenter,
-            node,
-            ending,
-            now,
-            Some(SharedPdbs { pacing, capacity_from }),
-        )
+        Self::play(cluster, karpenter, node, ending, now, Some(surroundings))
     }
 
     fn play(
@@ -186,7 +177,7 @@ impl Drain {
         node: &Node,
         ending: Ending,
         now: Time,
-        mut pacing: Option<SharedPdbs<'_>>,
+        mut pacing: Option<Surroundings<'_>>,
     ) -> Self {
         let deleted_at =
             node.claim_machine().and_then(|claim| claim.deleted_at).or(node.deleted_at());
@@ -217,6 +208,9 @@ impl Drain {
             .iter()
             .map(|pod| PodInDrain::new(cluster, karpenter, pod, now, pacing.is_some()))
             .collect();
+        for guarded in pacing.iter().flat_map(|surroundings| surroundings.guarded) {
+            pods[guarded.pod_index].guard(guarded);
+        }
         let mut time = if has_unreadable_deadline { None } else { Some(now) };
         while let Some(now) = time.filter(|time| power_off.is_none_or(|off| *time < off)) {
             time = pass(karpenter, &mut pods, deadline, now, &mut pacing);
@@ -280,10 +274,21 @@ impl DrainedPod {
     }
 }
 
-/// The evictions of other drains, and when there is a node for the successors of this one's pods.
-struct SharedPdbs<'p> {
-    pacing: &'p mut Pacing,
-    capacity_from: Time,
+/// The evictions of other drains, when there is a node for the successors of this one's pods, and
+/// the pods that are guarded.
+pub(crate) struct Surroundings<'p> {
+    pub(crate) pacing: &'p mut Pacing,
+    pub(crate) capacity_from: Time,
+    pub(crate) guarded: &'p [GuardedPod],
+}
+
+/// A pod whose eviction the guard refuses for a while.
+pub(crate) struct GuardedPod {
+    /// Its index among the node's pods.
+    pub(crate) pod_index: usize,
+    pub(crate) until: Time,
+    /// Whether its successor is ready by then, so that its PDB has nothing to say.
+    pub(crate) is_replaced: bool,
 }
 
 /// One pod while its drain is played.
@@ -363,6 +368,14 @@ impl PodInDrain {
         }
     }
 
+    fn guard(&mut self, guarded: &GuardedPod) {
+        if guarded.is_replaced {
+            (self.evictable_from, self.paced_eviction, self.record.protection) =
+                (Some(guarded.until), None, None);
+        }
+        self.evictable_from = self.evictable_from.map(|time| time.max(guarded.until));
+    }
+
     fn is_left(&self) -> bool {
         matches!(self.record.how, Fate::Left(_))
     }
@@ -410,7 +423,7 @@ impl PodInDrain {
     }
 
     /// Uses up one of the disruptions that the pod's PDB allows, now that the pod is told to stop.
-    fn charge_pdb(&mut self, shared: &mut Option<SharedPdbs<'_>>, now: Time) {
+    fn charge_pdb(&mut self, shared: &mut Option<Surroundings<'_>>, now: Time) {
         if let (Some(paced), Some(shared)) = (self.paced_eviction.take(), shared) {
             let termination = now..self.gone_at().unwrap_or(now);
             shared.pacing.record_eviction(&paced, termination, shared.capacity_from);
@@ -437,7 +450,7 @@ fn pass(
     pods: &mut [PodInDrain],
     deadline: Option<Time>,
     now: Time,
-    pacing: &mut Option<SharedPdbs<'_>>,
+    pacing: &mut Option<Surroundings<'_>>,
 ) -> Option<Time> {
     let is_waited_for =
         |pod: &&mut PodInDrain| !pod.is_left() && pod.gone_at().is_none_or(|gone| gone > now);

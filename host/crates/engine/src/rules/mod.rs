@@ -5,6 +5,7 @@
 //! Start at `Situation`, which tells whether a reason applies to a node and what blocks it.
 //! `ledger` counts the budgets. `scheduling` simulates where pods go, on which `consolidation` and
 //! `replacement` build their commands. `drain` and `shutdown` play out what follows a deletion.
+//! `preparing` tells how far the steps have come that plugins want before a node goes.
 
 mod absence;
 mod blocker;
@@ -21,6 +22,8 @@ mod ledger;
 mod node_settings;
 mod pacing;
 mod premises;
+mod preparation;
+mod preparing;
 mod prices;
 mod protection;
 mod provisioning;
@@ -35,6 +38,7 @@ mod situation;
 mod stall;
 mod startup;
 mod static_pools;
+mod successor;
 mod wait;
 mod zonal_shifts;
 
@@ -52,7 +56,7 @@ pub(crate) use consolidation::{
 };
 pub use doubt::Doubt;
 pub use drain::{Drain, DrainedPod, Fate, Skip, Tier};
-pub(crate) use drain::{Ending, STUCK_TERMINATING};
+pub(crate) use drain::{Ending, GuardedPod, STUCK_TERMINATING, Surroundings};
 pub(crate) use history::of_gone;
 pub use history::{Disruption, unrecorded};
 pub use ledger::{Allowance, BudgetRef, BudgetState, BudgetUse, Consumption};
@@ -60,6 +64,8 @@ pub(crate) use ledger::{Ledger, Slots};
 pub(crate) use node_settings::{SettingsSource, class_of};
 pub(crate) use pacing::{POD_START, Pacing, successor_ready};
 pub(crate) use premises::Premises;
+pub use preparation::{Preparation, PreparationStep, StepState, Task};
+pub(crate) use preparing::{LONGEST_PREPARATION, WantedStep};
 pub(crate) use provisioning::provision;
 pub(crate) use replacement::{Replacement, Replacer};
 pub use rollout::Rollout;
@@ -72,4 +78,6 @@ pub use situation::Situation;
 pub(crate) use situation::{NodePhase, Prefetch};
 pub use startup::Startup;
 pub(crate) use startup::launch_deadline;
+pub(crate) use successor::CORDON_TAINT;
+pub use successor::Refusal;
 pub use wait::Wait;

@@ -12,6 +12,7 @@ use foldhash::HashMap;
 use super::prices::Tables;
 use super::repair::{self, Health};
 use super::stall::Stalls;
+use super::successor::ReadyByDeployment;
 use super::{
     Absence, Blocker, Cause, Disruption, Drain, Ending, Premises, Rollout, consolidation, forceful,
     history, protection, static_pools, zonal_shifts,
@@ -57,6 +58,7 @@ pub struct Situation {
     moved_at: OnceLock<HashMap<Text, Time>>,
     tables: OnceLock<Tables>,
     zone_ids: OnceLock<BTreeMap<Text, Text>>,
+    pub(super) ready_by_deployment: OnceLock<ReadyByDeployment>,
     pub premises: Premises,
 }
 
@@ -115,6 +117,7 @@ impl Situation {
             moved_at: OnceLock::new(),
             tables: OnceLock::new(),
             zone_ids: OnceLock::new(),
+            ready_by_deployment: OnceLock::new(),
             premises,
             stalls: Stalls::of(cluster, karpenter, now),
         }
@@ -411,6 +414,16 @@ impl Situation {
         {
             blockers.push(Blocker::PassedOver { node: node.name.clone(), until });
         }
+        if let Some(attempt) = node.unprepared(reason)
+            && attempt.time > Some(self.now)
+            && !node.is_ignored()
+        {
+            blockers.push(Blocker::NotPrepared {
+                node: node.name.clone(),
+                cause: attempt.subject.into(),
+                until: attempt.time,
+            });
+        }
         if let Some(until) = node.unwritable_until
             && until > self.now
         {
@@ -521,6 +534,11 @@ impl Situation {
             let pods = pods.map(|(pod, _)| pod);
             protection::pod_blockers(&self.cluster, &self.karpenter, pods, self.now)
         })
+    }
+
+    /// Whether a pod's `do-not-disrupt` is in force, and its own.
+    pub(crate) fn is_protected(&self, pod: &Pod) -> bool {
+        !pod.is_detached() && protection::pod_hold(&self.karpenter, pod, self.now).is_some()
     }
 
     pub(crate) fn pdbs_behind_holds(&self, node: &Node) -> Vec<Blocker> {

@@ -197,6 +197,11 @@ impl Journal {
                         (calendar.to, notable_blockers(&plan.blockers).cloned().collect());
                 }
                 held.push(HeldNode { since, plan });
+            } else if plan.verdict == Verdict::Preparing
+                && !super::preparing::starts(&plan)
+                && let Some(preparation) = &plan.preparation
+            {
+                held.push(HeldNode { since: preparation.since, plan });
             }
         }
         held.sort_by_key(|node| node.since);
@@ -215,6 +220,7 @@ impl Journal {
             crate::plan::in_mode(plugins, mode).iter().map(|plugin| plugin.name.clone()).collect()
         };
         let enforced = crate::plan::in_mode(plugins, Mode::Enforce).into_iter();
+        let asks_owners = enforced.clone().any(|plugin| plugin.registration.asks_owners);
         let facts: std::collections::BTreeSet<_> =
             enforced.flat_map(|plugin| plugin.registration.facts.clone()).collect();
         Simulation {
@@ -225,8 +231,10 @@ impl Journal {
             under_way: self.under_way,
             lives: self.lives.raw,
             held,
+            outages: Vec::new(),
             catalog: None,
             costs: self.costs,
+            asks_owners,
             plugins: names_in(Mode::Enforce),
             shadowed: names_in(Mode::Shadow),
             facts: facts.into_iter().collect(),

@@ -1,6 +1,7 @@
 //! What Karpenter does to a node's objects: drift, the start of a disruption, and a replacement.
 
 use crate::cluster::annotations::{HASH, HASH_VERSION, MARKED_FOR};
+use crate::cluster::preparation::{ANSWER, ASKED};
 use crate::cluster::{
     Class, Cluster, Condition, DISRUPTED_TAINT, DaemonSet, Labels, Machine, Node, NodePool, Pod,
     PoolIndex, Reason, Text,
@@ -75,6 +76,7 @@ pub(crate) fn replacement(
         object
             .taints
             .retain(|taint| !PASSING_TAINTS.iter().any(|start| taint.key.starts_with(start)));
+        object.is_cordoned = false;
         object.machine.conditions = vec![condition("Ready", "KubeletReady", ready)];
         object.machine.annotations = pool.template_annotations.clone();
     }
@@ -186,9 +188,14 @@ pub(crate) fn launched(
 pub(super) fn restarted(pod: Pod, now: Time) -> Pod {
     let ready = if pod.deleted_at.is_some() { Some(true) } else { pod.ready };
     let unready_since = if ready == Some(true) { None } else { Some(now) };
+    let mut annotations = pod.annotations.clone();
+    if pod.opted_in.is_some() {
+        annotations = annotations.with(ASKED, None).with(ANSWER, None);
+    }
     Pod {
         unready_since,
         started_at: Some(now),
+        annotations,
         deleted_at: None,
         deletion_grace: None,
         ready,

@@ -13,7 +13,9 @@ mod journal;
 pub(crate) mod machines;
 mod new_nodes;
 mod opening;
+mod outages;
 mod outcome;
+mod preparing;
 mod scenario;
 mod starting;
 mod world;
@@ -23,15 +25,17 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 pub use outcome::{
-    ForcedExpiry, HeldNode, HeldPeriod, Incident, Life, Rollout, SimulatedDisruption, Simulation,
+    ForcedExpiry, HeldNode, HeldPeriod, Incident, Life, Outage, Rollout, SimulatedDisruption,
+    Simulation,
 };
 pub use scenario::Scenario;
 
 pub(crate) use destinations::{Destinations, LaunchKey, Target};
 pub(crate) use machines::launched;
+pub(crate) use preparing::ANSWER_TIME;
 
 use crate::cluster::{Cluster, Node, Reason};
-use crate::plan::{self, Mode, NodePlan, Pass, PlanError, Plugin, PluginOutcome, Verdict};
+use crate::plan::{self, Mode, NodePlan, Pass, PlanError, Plugin, PluginOutcome};
 use crate::rules::{Command, Premises, Scheduler, Settings, Situation, provision};
 use crate::time::{Duration, Time, round_up};
 use error::SimulationError;
@@ -82,11 +86,15 @@ pub fn simulate(
     let (mut now, mut last) = (from, Vec::new());
     // One plan's plugins are freed on another thread, during the next.
     let mut spent = None;
+    let mut owners = preparing::Owners::default();
     while now < to {
         if progress(now).is_break() {
             return Err(PlanError::Stopped);
         }
         world.advance_to(now, &mut journal);
+        let next_answer = owners.answer(&mut world.cluster, now);
+        let next_job =
+            scenario.job_time.and_then(|time| preparing::end_jobs(&mut world.cluster, time, now));
         facts.follow(&mut world.cluster, now);
         let situation = Arc::new(situation_at(&world.cluster, now));
         let plan = || plan::verdicts(&situation, settings, &enforced);
@@ -102,8 +110,9 @@ pub fn simulate(
         }
         journal.note_plan(&last, &nodes, now);
         journal.note_plugins(&finished.outcomes, now);
+        let next_write = preparing::follow(&mut world.cluster, &nodes, now);
         world.start(
-            nodes.iter().filter(|node| node.verdict == Verdict::Disrupt),
+            nodes.iter().filter(|node| preparing::starts(node)),
             provisioned.iter().chain(commands.iter().map(Arc::as_ref)),
             now,
             &mut journal,
@@ -116,7 +125,8 @@ pub fn simulate(
         let window = windows.range(now..).find(|edge| **edge > now).copied();
         // Only a plugin can tell that a pod has become ready. PDBs have events of their own.
         let pod_ready = if enforced.is_empty() { None } else { world.starting.next_ready() };
-        let times = [by_clock, window, world.next_event(), pod_ready];
+        let times =
+            [by_clock, window, world.next_event(), pod_ready, next_answer, next_job, next_write];
         now = times.into_iter().flatten().fold(next_step, Time::min);
         (spent, last) = (Some(finished), nodes);
     }
@@ -125,6 +135,7 @@ pub fn simulate(
     let warnings = plan::warnings(&opening, settings, plugins);
     let mut simulation = journal.finish(scenario, calendar, last, plugins, warnings);
     simulation.facts.retain(|name| !facts.follows(name));
+    simulation.outages = world.gaps.outages(cluster, to);
     simulation.catalog = cluster.catalog_info().cloned();
     Ok(simulation)
 }
@@ -134,8 +145,7 @@ pub fn simulate(
 fn provision_forceful(situation: &Situation, plans: &[NodePlan]) -> Vec<Command> {
     let is_unsimulated = |node: &Node| {
         let plan = &plans[node.index];
-        plan.verdict == Verdict::Disrupt
-            && (plan.command.is_none() || plan.reason == Some(Reason::Empty))
+        preparing::starts(plan) && (plan.command.is_none() || plan.reason == Some(Reason::Empty))
     };
     let has_pods = |node: &&Node| is_unsimulated(node) && !node.load.reschedulable.is_empty();
     let nodes = Vec::from_iter(situation.staying().filter(has_pods));

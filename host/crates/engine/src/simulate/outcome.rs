@@ -7,7 +7,7 @@ use super::Scenario;
 use crate::cluster::{CatalogInfo, Reason};
 use crate::plan::{Calendar, NodePlan, PluginFailure, Verdict, Warning};
 use crate::rules::{Blocker, DrainedPod};
-use crate::time::Time;
+use crate::time::{Duration, Time};
 
 /// How a span of time plays out. [`Self::report`] shows it.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,12 +27,16 @@ pub struct Simulation {
     pub held: Vec<HeldNode>,
     /// What becomes of the drifted nodes. `None` if no node was drifted at the start.
     pub rollout: Option<Rollout>,
+    /// The workloads that are left with no ready pod for a while, the longest first.
+    pub outages: Vec<Outage>,
     /// Where its prices are from. `None` if it has none.
     pub catalog: Option<CatalogInfo>,
     /// What the nodes cost in an hour, from each of these times on. Empty with no catalog.
     pub costs: Vec<(Time, f64)>,
     /// The enforced plugins.
     pub plugins: Vec<Arc<str>>,
+    /// Whether one of them asks pods' owners.
+    pub(crate) asks_owners: bool,
     /// The plugins in shadow mode, which take no part.
     pub shadowed: Vec<Arc<str>>,
     /// The facts that the enforced plugins read, and that keep their values throughout. Those of
@@ -44,6 +48,18 @@ pub struct Simulation {
     pub plugin_warnings: Vec<Incident<String>>,
     /// The warnings about the input and the budgets.
     pub warnings: Vec<Warning>,
+}
+
+/// The time in which one workload has no ready pod.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Outage {
+    /// The workload, as `namespace/Kind/name`.
+    pub workload: String,
+    /// All that time together.
+    pub length: Duration,
+    /// How often it happens.
+    pub times: usize,
 }
 
 /// Something that a plugin did.

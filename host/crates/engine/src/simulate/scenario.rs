@@ -18,6 +18,8 @@ pub struct Scenario {
     pub launch_time: Duration,
     /// How long every disruption takes, in place of the launch time and the drain.
     pub disruption_time: Option<Duration>,
+    /// How long a Job's pod runs from its start. With `None`, no Job ends.
+    pub job_time: Option<Duration>,
     /// The NodePools whose nodes all drift at the start, as with a new image.
     pub drifting_pools: Vec<String>,
     /// What a replacement has in place of its old node's value: a label, an annotation or a field that
@@ -33,6 +35,7 @@ impl Scenario {
             step: Duration::minutes(15),
             launch_time: Duration::minutes(2),
             disruption_time: None,
+            job_time: None,
             drifting_pools: Vec::new(),
             new_nodes: Vec::new(),
         }
@@ -43,6 +46,7 @@ impl Scenario {
             ("step", Some(self.step)),
             ("launch time", Some(self.launch_time)),
             ("disruption time", self.disruption_time),
+            ("job time", self.job_time),
         ];
         let is_sound = |time: Duration| {
             (Duration::seconds(1)..=Duration::days(366)).contains(&time) && time.subsec_nanos() == 0

@@ -12,13 +12,16 @@ use super::disruption_times::{DisruptionStart, DisruptionTimes};
 use super::journal::Journal;
 use super::new_nodes::Change;
 use super::opening::{self, Leaving, count_by_pdb};
+use super::outages::Gaps;
 use super::starting::{PodKey, Starting, key_of};
 use super::{Scenario, SimulatedDisruption, machines};
 use crate::cluster::{Cluster, Node, NodeIndex, PdbIndex, Pod, Reason, Record, Recorded, Text};
 use crate::karpenter::Karpenter;
 use crate::karpenter::labels::INSTANCE_TYPE;
 use crate::plan::NodePlan;
-use crate::rules::{Command, Fate, Launch, Pacing, STUCK_TERMINATING, Situation, launch_deadline};
+use crate::rules::{
+    Command, Fate, Launch, Pacing, Preparation, STUCK_TERMINATING, Situation, launch_deadline,
+};
 use crate::time::{Time, round_up};
 
 pub(super) struct World<'a> {
@@ -30,6 +33,7 @@ pub(super) struct World<'a> {
     at_rest: Cluster,
     pacing: Pacing,
     pub(super) starting: Starting,
+    pub(super) gaps: Gaps,
     scenario: &'a Scenario,
     changes: &'a [Change],
     karpenter: &'a Karpenter,
@@ -63,6 +67,7 @@ struct Start<'a> {
     reason: Option<Reason>,
     why: String,
     since: Time,
+    preparation: Option<&'a Preparation>,
 }
 
 /// What the disruptions that one plan starts have in common.
@@ -131,6 +136,7 @@ impl<'a> World<'a> {
             at_rest: cluster.clone(),
             pacing: Pacing::default(),
             starting: Starting::default(),
+            gaps: Gaps::default(),
             scenario,
             changes,
             karpenter,
@@ -178,7 +184,8 @@ impl<'a> World<'a> {
         let mut round = Round::of(&commands);
         for Leaving { node, reason, since } in leaving {
             let why = "under way at the start".into();
-            let start = Start { name: node.name(), reason: reason.cloned(), why, since };
+            let start =
+                Start { name: node.name(), reason: reason.cloned(), why, since, preparation: None };
             let disruption = world.start_disruption(&start, &mut round, now);
             world.under_way.extend(disruption);
         }
@@ -206,7 +213,13 @@ impl<'a> World<'a> {
         let mut round = Round::of(commands);
         for pick in picks {
             let why = pick.cause.as_ref().map(ToString::to_string).unwrap_or_default();
-            let start = Start { name: &pick.name, reason: pick.reason.clone(), why, since: now };
+            let start = Start {
+                name: &pick.name,
+                reason: pick.reason.clone(),
+                why,
+                since: now,
+                preparation: pick.preparation.as_deref(),
+            };
             if let Some(disruption) = self.start_disruption(&start, &mut round, now) {
                 journal.note_start(disruption);
             }
@@ -274,11 +287,15 @@ impl<'a> World<'a> {
             reason: start.reason.as_ref(),
             since: start.since,
             launches,
+            preparation: start.preparation,
         };
         let times =
             DisruptionTimes::of(beginning, self.scenario, &self.at_rest, &mut self.pacing, now);
         let DisruptionTimes { ready, drain_starts, ref drain, end, .. } = times;
 
+        for (pod_index, gap) in &times.gaps {
+            self.gaps.note(&node.pods()[*pod_index], gap.clone());
+        }
         let stuck: Vec<_> = drain
             .pods
             .iter()
@@ -320,7 +337,7 @@ impl<'a> World<'a> {
             pool: node.pool_name.clone(),
             reason: start.reason.clone(),
             why: start.why.clone(),
-            start: start.since,
+            start: start.preparation.map_or(start.since, |preparation| preparation.since),
             end,
             replacement_type,
             replacement,

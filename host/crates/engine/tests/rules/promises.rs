@@ -9,7 +9,7 @@ use mortise_engine::cluster::Reason;
 use mortise_engine::plan::{Mode, OnError, Plugin, Verdict};
 use mortise_engine::rules::Blocker;
 
-use crate::support::random::{Dice, POOLS, Protection, Truth, World};
+use crate::support::random::{Dice, POOLS, Protection, Truth, Waiting, World};
 use crate::support::*;
 
 const CASES: u64 = 150;
@@ -319,4 +319,40 @@ fn every_verdict_names_its_rule_its_object_and_the_moment_that_lifts_it() {
         }
     });
     assert_often(&cases);
+}
+
+#[test]
+fn a_preparation_uses_a_slot_and_gets_no_node_past_a_blocker() {
+    let (cases, protected) = (Cell::new(0), Cell::new(0));
+    for_each_case(|case| {
+        let answer = case
+            .world
+            .scenario()
+            .plugin(Plugin::new("waiting", Waiting(case.policies[0].0.clone())))
+            .plan();
+        case.assert_within_karpenters_rules(&answer);
+        let mut with_slot = case.picks(&answer);
+        for truth in &case.world.nodes {
+            let node = answer.plan.node(&truth.name).unwrap();
+            if node.verdict == Verdict::Preparing {
+                cases.update(|count| count + 1);
+                protected.update(|count| {
+                    count + usize::from(truth.pods.iter().any(|pod| *pod != Protection::None))
+                });
+                assert!(
+                    !truth.is_held
+                        && node.preparation.as_ref().unwrap().waits_for().unwrap().until.is_some()
+                );
+                with_slot.push((node.reason.clone().unwrap(), truth));
+            }
+        }
+        for (reason, node) in &with_slot {
+            assert!(
+                case.allowed(node.pool, reason)
+                    .is_none_or(|allowed| case.out(node.pool, &with_slot, reason) <= allowed)
+            );
+        }
+    });
+    assert_often(&cases);
+    assert_often(&protected);
 }

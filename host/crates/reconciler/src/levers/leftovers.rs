@@ -6,7 +6,8 @@ use mortise_engine::plan::HoldCause;
 use mortise_engine::time::Time;
 
 use super::{
-    Attempt, BudgetEntries, GateLever, Hold, Lever, Mark, PauseNote, Replacement, Turn, TurnOnNode,
+    Asked, Attempt, BudgetEntries, GateLever, Guard, Hold, Lever, Mark, PauseNote, PodMove,
+    Preparing, Replacement, Turn, TurnOnNode,
 };
 use crate::write::Write;
 
@@ -64,11 +65,14 @@ impl Leftovers {
     }
 
     fn with(cluster: &Cluster, why: &str, mut stages: Vec<Vec<Write>>) -> Self {
+        stages.splice(1..1, [Guard::undo_all(cluster, why), Preparing::undo_all(cluster, why)]);
         stages.extend([
             TurnOnNode::undo_all(cluster, why),
             Attempt::undo_all(cluster, why),
             Replacement::undo_all(cluster, why),
         ]);
+        // The pods come last, so that someone who may not write to them still opens everything.
+        stages.extend([PodMove::undo_all(cluster, why), Asked::undo_all(cluster, why)]);
         let restored = Mark::observe(cluster).filter(|mark| !mark.has_our_hash());
         let waiting = restored.filter(|mark| mark.undo(why).is_none());
         Self {

@@ -6,20 +6,28 @@
 
 mod entries;
 mod gate;
+mod guard;
 mod hold;
 mod hold_cause;
 mod leftovers;
 mod mark;
+mod pod_move;
+mod preparing;
+mod question;
 mod requests;
 mod turn;
 
 pub use entries::BudgetEntries;
 pub use gate::GateLever;
+pub use guard::Guard;
 pub use hold::Hold;
 pub(crate) use hold::REPLACED;
 pub use leftovers::Leftovers;
 pub use mark::Mark;
 pub(crate) use mark::OUR_HASH_PREFIX;
+pub use pod_move::PodMove;
+pub use preparing::Preparing;
+pub use question::Asked;
 pub use requests::{PauseNote, Replacement};
 pub(crate) use turn::{Attempt, Turn, TurnOnNode};
 

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use mortise_engine::cluster::DELETION_COST;
 use mortise_engine::cluster::annotations::{DO_NOT_DISRUPT, HASH, HOLD, HOLD_CAUSE, HOLD_UNTIL};
 use mortise_engine::cluster::pauses::PAUSED;
 use mortise_engine::input::Watched;
@@ -191,15 +192,24 @@ impl Attempts {
 /// hold over or set their own, and Karpenter may give an unmarked claim a new hash.
 fn shows(object: &Watched, change: &Change) -> bool {
     match change {
-        Change::Pool { .. } | Change::Gate(_) | Change::Revocation(_) => true,
-        Change::Annotations(changes) => changes.iter().all(|(key, value)| {
-            let is_ours = match (*key, value.as_deref()) {
-                (DO_NOT_DISRUPT, value) => value == Some("true"),
-                (HOLD, value) => value.is_none(),
-                (HASH, value) => value.is_some_and(|hash| hash.starts_with(OUR_HASH_PREFIX)),
-                (key, _) => ![REPLACED, HOLD_CAUSE, HOLD_UNTIL, PAUSED].contains(&key),
-            };
-            !is_ours || object.annotation(key) == value.as_deref()
-        }),
+        Change::Pool { .. } | Change::Gate(_) | Change::Guard(_) | Change::Revocation(_) => true,
+        Change::AnnotationsAnd(_, more)
+            if more["spec"]["unschedulable"] == true && !object.is_cordoned() =>
+        {
+            false
+        }
+        Change::Annotations(changes) | Change::AnnotationsAnd(changes, _) => {
+            changes.iter().all(|(key, value)| {
+                let is_ours = match (*key, value.as_deref()) {
+                    (DO_NOT_DISRUPT, value) => value == Some("true"),
+                    (HOLD, value) => value.is_none(),
+                    (HASH, value) => value.is_some_and(|hash| hash.starts_with(OUR_HASH_PREFIX)),
+                    (key, _) => {
+                        ![REPLACED, HOLD_CAUSE, HOLD_UNTIL, PAUSED, DELETION_COST].contains(&key)
+                    }
+                };
+                !is_ours || object.annotation(key) == value.as_deref()
+            })
+        }
     }
 }

@@ -31,6 +31,7 @@ mod messages;
 mod pacing;
 mod planning;
 mod pool_events;
+mod preparation_events;
 mod prices;
 mod proof;
 mod queue;
@@ -183,6 +184,9 @@ impl Reconciler {
     /// Follows the facts of a new config, and warns if the flags leave some of it ungated.
     fn follow_config(&mut self) {
         self.facts.follow(&self.config.facts, &mut self.out);
+        if self.config.starts_successors() {
+            self.store.want_all();
+        }
         if let Some(warning) = self.options.lacking_gate(&self.config.bound()) {
             self.warn(warning);
         }

@@ -11,6 +11,8 @@ use mortise_engine::rules::Situation;
 use mortise_engine::text::{clipped, count};
 use mortise_engine::time::{Time, format_time};
 
+use super::preparation_events;
+
 const MOST_EVENTS: usize = 300;
 
 /// A state of a pool, by the kinds of events that begin and end it.
@@ -41,17 +43,23 @@ pub(super) fn note(
         log.note_pauses(&pauses, is_back);
         log.note_rollout(steering.rollouts.iter().find(|rollout| rollout.pool == pool.name));
     }
+    let preparing = preparation_events::note(events, steering);
     let new = events[known..].to_vec();
 
     // The latest of each kind stays for as long as its pool does, since it tells the pool's state.
     let mut seen = HashSet::default();
-    let mut later = 0;
+    // Preparations are many, so they are counted apart and push no pause out.
+    let (mut of_pools, mut of_nodes) = (0, 0);
     events.reverse();
     events.retain(|event| {
-        later += 1;
+        if let Some(node) = &event.node {
+            of_nodes += 1;
+            return of_nodes <= MOST_EVENTS && event.at >= oldest || preparing.contains(node);
+        }
+        of_pools += 1;
         let has_pool = || situation.cluster.pools().iter().any(|pool| pool.name == event.pool);
         let is_latest = seen.insert((event.pool.clone(), event.kind as u8));
-        later <= MOST_EVENTS && event.at >= oldest || is_latest && has_pool()
+        of_pools <= MOST_EVENTS && event.at >= oldest || is_latest && has_pool()
     });
     events.reverse();
     new
@@ -75,9 +83,17 @@ impl PoolLog<'_> {
 
     /// Adds an event no earlier than the pool's last, so that sorting by time keeps their order.
     fn add(&mut self, kind: Kind, at: Time, message: String) {
-        let last = self.events.iter().rfind(|event| event.pool == self.pool.name);
+        let last =
+            self.events.iter().rfind(|event| event.pool == self.pool.name && event.node.is_none());
         let at = last.map_or(at, |last| last.at.max(at));
-        self.events.push(PoolEvent { at, pool: self.pool.name.clone(), kind, message });
+        self.events.push(PoolEvent {
+            at,
+            pool: self.pool.name.clone(),
+            kind,
+            message,
+            node: None,
+            step: None,
+        });
     }
 
     fn note_pauses(&mut self, pauses: &[Pause], is_back: bool) {

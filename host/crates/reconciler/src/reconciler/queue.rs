@@ -274,7 +274,9 @@ impl Queue {
         out: &mut VecDeque<Output>,
     ) {
         let pool = self.pools.entry(write.pool.clone()).or_default();
-        (pool.in_flight, self.wake_at, self.needs_plan) = (None, Some(now.instant), true);
+        (pool.in_flight, self.wake_at) = (None, Some(now.instant));
+        // No plan rests on the guard. A failure calls for one all the same.
+        self.needs_plan |= write.action != Action::Guard;
         // A write that got no answer may have ended the turn too.
         if write.needs_settling && reply.as_ref().err().is_none_or(ApiError::leaves_doubt) {
             self.settled_at = Some(now.instant + std_duration(self.options.settle));

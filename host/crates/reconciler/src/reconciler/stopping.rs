@@ -1,4 +1,4 @@
-//! Stops the controller. Permits and marks are left to a successor, and are undone if none comes.
+//! Stops the controller. Permits, marks and preparations are left to a successor, or else undone.
 //!
 //! A leader's stop is clean only if a successor has the Lease, or the store shows that nothing is
 //! left open and no write without an answer can still arrive. The steps share `--stop-timeout` in

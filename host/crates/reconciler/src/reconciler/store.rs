@@ -56,10 +56,10 @@ impl Changes {
 
 /// Volumes come and go with their pods, and the other optional kinds only refine a plan.
 fn urgency_of(kind: Kind) -> Urgency {
-    if kind.is_optional() { Urgency::Routine } else { Urgency::Normal }
+    if kind.is_optional() || kind == Kind::Pod { Urgency::Routine } else { Urgency::Normal }
 }
 
-/// The objects of one source. Pods are kept in [`Store::pods`] instead.
+/// The objects of one source. Pods are in [`Store::pods`], and here too if mortise may write to them.
 struct Cache {
     source: Source,
     objects: BTreeMap<Key, Entry>,
@@ -76,6 +76,8 @@ struct Cache {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Health {
+    /// The config has no use for the source, and the chart then grants no right to it.
+    Unwanted,
     /// The source is listed at this time, or at once if that is `None`.
     Waiting(Option<Instant>),
     Listing,
@@ -94,11 +96,15 @@ struct Entry {
 
 impl Store {
     pub(super) fn new(fields: Vec<Field>) -> Self {
-        let cache = |source| Cache {
+        let cache = |source: Source| Cache {
             source,
             objects: BTreeMap::new(),
             serial: 0,
-            health: Health::Waiting(None),
+            health: if source.resource.kind.is_for_successors() {
+                Health::Unwanted
+            } else {
+                Health::Waiting(None)
+            },
             was_ever_listed: false,
             is_not_served: false,
             failures: None,
@@ -121,9 +127,16 @@ impl Store {
         }
     }
 
+    /// Watches the Deployments and Services from now on.
+    pub(super) fn want_all(&mut self) {
+        for cache in self.caches.iter_mut().filter(|cache| cache.health == Health::Unwanted) {
+            cache.health = Health::Waiting(None);
+        }
+    }
+
     pub(super) fn list_again(&mut self, is_wanted: impl Fn(Kind) -> bool) {
         let caches = self.caches.iter_mut().filter(|cache| is_wanted(cache.source.resource.kind));
-        for cache in caches {
+        for cache in caches.filter(|cache| cache.health != Health::Unwanted) {
             if cache.is_current() {
                 cache.failures = None;
             }
@@ -166,7 +179,7 @@ impl Store {
         self.caches.iter().filter_map(waiting).min()
     }
 
-    /// Applies news from a watch. Returns the object that it is about, if we write that kind.
+    /// Applies news from a watch. Returns the object that it is about, if we may write to it.
     pub(super) fn observe(
         &mut self,
         now: Instant,
@@ -178,45 +191,68 @@ impl Store {
             cache.serial == id.serial && !matches!(cache.health, Health::Waiting(_))
         })?;
         let kind = cache.source.resource.kind;
-        let name = match observation {
+        let written = |cache: &Cache, object: &Watched| match object.key() {
+            (_, name) if kind.is_written() => Some(Target { kind, name }),
+            key if kind == Kind::Pod && cache.objects.contains_key(&key) => Some(Target {
+                kind,
+                name: format!("{}/{}", key.0.unwrap_or_default(), key.1).into(),
+            }),
+            _ => None,
+        };
+        match observation {
             Observation::Listed(object) | Observation::Applied(object) => {
-                let (_, name) = object.key();
+                let target = written(cache, &object);
                 self.put(id.source, object);
-                name
+                target
             }
             Observation::Deleted(object) => {
+                let target = written(cache, &object);
                 self.remove(id.source, &object.key());
-                object.key().1
+                target
             }
             Observation::ListEnded => {
                 (cache.health, cache.was_ever_listed) = (Health::CurrentSince(now), true);
                 cache.is_not_served = false;
                 self.remove_unseen(id.source);
-                return None;
+                None
             }
             Observation::Failed(error) => {
                 let delay = cache.fail(now, &error);
                 if !cache.is_not_served {
                     out.push_back(Report::WatchFailed(cache.source, error, delay).into());
                 }
-                return None;
+                None
             }
-        };
-        if kind.is_written() { Some(Target { kind, name }) } else { None }
+        }
     }
 
     fn put(&mut self, source: SourceIndex, object: Watched) {
-        let cache = &mut self.caches[source];
-        let key = object.key();
-        let kind = cache.source.resource.kind;
-        if kind == Kind::Pod {
-            let Some(pod) = object.into_pod() else { return };
-            let before = self.pod_nodes.insert(key, (pod.node_name.clone(), cache.serial));
-            if let Some((node, _)) = before.filter(|(node, _)| *node != pod.node_name) {
-                self.changes.note_pod(self.pods.remove(&node, &pod.namespace, &pod.name));
-            }
-            return self.changes.note_pod(self.pods.put(pod));
+        let cache = &self.caches[source];
+        if cache.source.resource.kind != Kind::Pod {
+            return self.put_entry(source, object);
         }
+        let (key, serial) = (object.key(), cache.serial);
+        if !object.is_opted_in() && !cache.objects.contains_key(&key) {
+            return self.put_pod(key, object, serial);
+        }
+        self.put_entry(source, object);
+        // The entry may be newer than what the watch has shown.
+        let latest = self.caches[source].objects[&key].object.clone();
+        self.put_pod(key, latest, serial);
+    }
+
+    fn put_pod(&mut self, key: Key, object: Watched, serial: u32) {
+        let Some(pod) = object.into_pod() else { return };
+        let before = self.pod_nodes.insert(key, (pod.node_name.clone(), serial));
+        if let Some((node, _)) = before.filter(|(node, _)| *node != pod.node_name) {
+            self.changes.note_pod(self.pods.remove(&node, &pod.namespace, &pod.name));
+        }
+        self.changes.note_pod(self.pods.put(pod));
+    }
+
+    fn put_entry(&mut self, source: SourceIndex, object: Watched) {
+        let cache = &mut self.caches[source];
+        let (key, kind) = (object.key(), cache.source.resource.kind);
         let known = cache.objects.get_mut(&key);
         let selector = |object: &Watched| object.pdb().map(|pdb| pdb.selector.clone());
         if selector(&object) != known.as_ref().and_then(|known| selector(&known.object)) {
@@ -246,8 +282,8 @@ impl Store {
         if kind == Kind::PodDisruptionBudget {
             self.pods.forget_pdbs();
         }
+        cache.objects.remove(key);
         if kind != Kind::Pod {
-            cache.objects.remove(key);
             self.changes.note(urgency_of(kind));
         } else if let Some((node, _)) = self.pod_nodes.remove(key) {
             let namespace = key.0.as_deref().unwrap_or_default();
@@ -288,7 +324,11 @@ impl Store {
             .filter(|known| known.object.version() < object.version())
         {
             known.written_in = Some(cache.serial);
-            known.replace(kind, object, &mut self.changes);
+            let seen_in = known.seen_in;
+            known.replace(kind, object.clone(), &mut self.changes);
+            if kind == Kind::Pod {
+                self.put_pod(object.key(), object, seen_in);
+            }
         }
     }
 
@@ -297,7 +337,11 @@ impl Store {
     }
 
     fn entry(&self, target: &Target) -> Option<&Entry> {
-        self.cache(target.kind)?.objects.get(&(None, target.name.clone()))
+        let key = match target.name.split_once('/') {
+            Some((namespace, name)) => (Some(namespace.into()), name.into()),
+            None => (None, target.name.clone()),
+        };
+        self.cache(target.kind)?.objects.get(&key)
     }
 
     pub(super) fn get(&self, target: &Target) -> Option<&Watched> {
@@ -325,7 +369,8 @@ impl Store {
 
     /// Returns the objects for a plan. They are shared with the store, so this is quick.
     pub(super) fn snapshot(&self) -> Objects {
-        let entries = self.caches.iter().flat_map(|cache| cache.objects.values());
+        let caches = self.caches.iter().filter(|cache| cache.source.resource.kind != Kind::Pod);
+        let entries = caches.flat_map(|cache| cache.objects.values());
         let objects = Watched::gather(entries.map(|entry| &entry.object));
         Objects { pods: self.pods.clone(), fields: self.fields.clone(), ..objects }
     }
@@ -344,6 +389,7 @@ impl Cache {
         let kind = self.source.resource.kind;
         self.is_current()
             || self.is_not_served
+            || self.health == Health::Unwanted
             || self.was_ever_listed && (kind == Kind::Event || kind.is_optional())
     }
 

@@ -418,6 +418,8 @@ fn an_old_event_stays_if_it_is_the_last_of_its_kind_in_a_pool_that_exists() {
         pool: pool.into(),
         kind: PoolEventKind::Resumed,
         message: String::new(),
+        node: None,
+        step: None,
     };
     let (old, later) =
         (start().time - mortise_engine::time::Duration::days(1), after(start(), 9).time);

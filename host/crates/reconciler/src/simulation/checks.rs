@@ -43,6 +43,11 @@ pub(super) struct Checks {
     pub(super) pauses: Vec<(Option<String>, Range<u64>)>,
     /// The nodes that a person has put a `do-not-disrupt` on.
     pub(super) protected: BTreeSet<String>,
+    /// The nodes that a person has cordoned.
+    pub(super) cordoned: BTreeSet<String>,
+    /// When each pod became ready, and when each node's drain began.
+    pub(super) ready_at: BTreeMap<String, u64>,
+    pub(super) drained_at: BTreeMap<String, u64>,
     /// The disruptions that the gate had a say in.
     pub(super) starts: Vec<Start>,
     /// The nodes that were taken with no gate in force.
@@ -170,6 +175,7 @@ impl World {
         {
             self.fail(format!("a person's do-not-disrupt is removed: {write}"));
         }
+        self.check_step(write, object);
         if write.target.kind == Kind::NodePool {
             self.check_pool(write, object);
         }

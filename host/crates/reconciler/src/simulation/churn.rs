@@ -13,8 +13,13 @@ impl World {
     /// Returns such a world, and a node that the churn leaves alone.
     fn churning() -> (Self, String) {
         let mut world = Self { is_gated: true, plan_time: 500..501, ..Self::new(1, false) };
-        world.policies =
-            Policies { nodes: 1, is_shared: false, has_freezes: false, has_rate: false };
+        world.policies = Policies {
+            nodes: 1,
+            is_shared: false,
+            has_freezes: false,
+            has_rate: false,
+            prepares: false,
+        };
         // The third pool consolidates, which would be news.
         world.pools.truncate(2);
         world.populate();

@@ -77,7 +77,7 @@ impl World {
         self.faults.push((fault, end));
     }
 
-    fn any(&mut self, kind: Kind, pool: Option<&str>) -> String {
+    pub(super) fn any(&mut self, kind: Kind, pool: Option<&str>) -> String {
         let names = self.names(kind, pool);
         self.rng.choice(names).unwrap_or_default()
     }
@@ -165,6 +165,7 @@ impl World {
                 .get(Kind::NodeClaim, &name)
                 .is_some_and(|claim| claim.turn_reason().is_some());
             if !has_turn
+                && world.guarded_pods_on(&name).next().is_none()
                 && !world.karpenter.taken.contains_key(&name)
                 && world.server.all(Kind::NodeClaim).filter(is_ahead).count() > 3
             {

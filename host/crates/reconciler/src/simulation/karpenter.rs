@@ -162,6 +162,9 @@ impl World {
             let mut has_started = false;
             for name in names {
                 let Some(claim) = world.server.get(Kind::NodeClaim, &name) else { continue };
+                if world.karpenter.taken.contains_key(&name) {
+                    continue;
+                }
                 if let Err(refusal) = world.admit(claim, reason, world.time()) {
                     trace!(world, "Karpenter is refused {name} as {reason}: {}", refusal.message);
                     world.karpenter.refused.insert(name);
@@ -194,11 +197,7 @@ impl World {
             if let Some(name) = &replacement {
                 world.join(name);
             }
-            for kind in [Kind::Pod, Kind::Node, Kind::NodeClaim] {
-                world.delete(kind, &name);
-            }
-            world.karpenter.taken.remove(&name);
-            trace!(world, "{name} is gone");
+            world.drain(name);
         });
     }
 

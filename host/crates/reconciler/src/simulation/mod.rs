@@ -25,6 +25,7 @@ mod replica;
 mod script;
 mod server;
 mod stories;
+mod workloads;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -105,6 +106,7 @@ impl World {
                 is_shared: rng.u8(..4) == 0,
                 has_freezes: rng.u8(..3) == 0,
                 has_rate: rng.u8(..3) == 0,
+                prepares: seed % 3 == 2,
             },
             is_gated: rng.u8(..8) > 0,
             plan_time: 1..50,
@@ -164,6 +166,9 @@ impl World {
     fn run(mut self) -> Result<usize, BrokenPromise> {
         trace!(self, "{:?}, gated: {}", self.policies, self.is_gated);
         self.populate();
+        if self.policies.prepares {
+            self.add_deployments();
+        }
         self.karpenters_round();
         for replica in 0..2 {
             self.after(0..SECOND, move |world| world.start_replica(replica));

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 
+use mortise_engine::cluster::preparation::{ASK_FIRST, START_FIRST};
 use mortise_engine::cluster::{Limit, Node, Reason};
 use mortise_engine::loaded_config::LoadedConfig;
-use mortise_engine::plan::{Evaluation, Failure, Plugin, Policy, Proposals, Registration, Ruling};
+use mortise_engine::plan::{
+    Checklist, Evaluation, Failure, Plugin, Policy, Proposals, Registration, Ruling,
+};
 use mortise_engine::rules::{Disruption, Safety, Scope};
 use mortise_engine::time::{Duration, Time};
 
+use super::workloads::BUSY;
 use super::{SECOND, START, configs};
 
 /// The plugin's reason, and the label that calls for it.
@@ -23,6 +27,7 @@ pub(super) const FREEZES: [Range<u64>; 2] = [60 * SECOND..100 * SECOND, 130 * SE
 /// Under a rate, this many nodes with pods may start in [`RATE_SPAN`], in all pools together.
 pub(super) const RATE_NODES: usize = 2;
 pub(super) const RATE_SPAN: u64 = 40 * SECOND;
+pub(super) const STEP_TIMEOUT: u64 = 25 * SECOND;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Policies {
@@ -32,6 +37,8 @@ pub(super) struct Policies {
     pub(super) is_shared: bool,
     pub(super) has_freezes: bool,
     pub(super) has_rate: bool,
+    /// Whether the plugin cordons, waits, asks and starts successors.
+    pub(super) prepares: bool,
 }
 
 fn time_of(clock: u64) -> Time {
@@ -40,7 +47,36 @@ fn time_of(clock: u64) -> Time {
 
 impl Policy for Policies {
     fn registration(&self) -> Registration {
-        Registration::new().propose(OLD).veto("Drifted").veto("Empty").veto("Underutilized")
+        let registration =
+            Registration::new().propose(OLD).veto("Drifted").veto("Empty").veto("Underutilized");
+        if self.prepares {
+            registration.prepare("Drifted").start_successors().ask_owners()
+        } else {
+            registration
+        }
+    }
+
+    fn prepare(
+        &mut self,
+        _: &Evaluation,
+        node: &Node,
+        _: &Reason,
+        checklist: &mut Checklist,
+    ) -> Result<(), Failure> {
+        let timeout = Duration::milliseconds(STEP_TIMEOUT as i64);
+        checklist.cordon();
+        if node.label(BUSY).is_some() {
+            checklist.wait("it is busy", timeout);
+        }
+        for pod in node.pods() {
+            if pod.label(ASK_FIRST).is_some() {
+                checklist.ask(pod, timeout);
+            }
+            if pod.label(START_FIRST).is_some() {
+                checklist.start_successor(pod, Duration::seconds(1), timeout);
+            }
+        }
+        Ok(())
     }
 
     fn reasons(

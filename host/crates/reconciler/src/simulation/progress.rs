@@ -2,6 +2,7 @@
 
 use mortise_engine::cluster::Kind;
 use mortise_engine::cluster::annotations::{ATTEMPT, HOLD, TURN as HAS_TURN};
+use mortise_engine::cluster::preparation::PREPARING;
 use serde_json::Value;
 
 use super::checks::CALM;
@@ -23,10 +24,10 @@ const LONG_BACKOFF_FROM: u32 = 12;
 const TICK: u64 = 2 * SECOND;
 
 /// What holds now and may not last, with how long it may.
-type TransientStates = Vec<(String, u64)>;
+pub(super) type TransientStates = Vec<(String, u64)>;
 
 impl World {
-    fn is_refused(&self, name: &str) -> bool {
+    pub(super) fn is_refused(&self, name: &str) -> bool {
         self.faults().any(|fault| matches!(fault, Fault::Refusing { node, .. } if node == name))
     }
 
@@ -77,6 +78,7 @@ impl World {
         let mut states = TransientStates::new();
         if clock >= calm {
             self.of_controller(&mut states);
+            self.of_preparations(&mut states);
             for pool in self.server.all(Kind::NodePool) {
                 is_done &= self.of_pool(pool, &mut states) || self.is_karpenter_stuck();
             }
@@ -161,6 +163,10 @@ impl World {
             let is_wanted = claim.has_condition("Drifted") || is_empty;
             let is_passed_over = (self.is_restless() || self.is_karpenter_stuck())
                 && claim.annotation(ATTEMPT).is_some();
+            let retry_at = node
+                .annotation(ATTEMPT)
+                .and_then(|attempt| attempt.rsplit(' ').next()?.parse().ok());
+            let is_passed_over = is_passed_over || retry_at > Some(self.time());
             can_go |= !is_passed_over
                 && !node.has_label(VETO)
                 && (is_wanted || node.has_label(OLD) && !has_gap);
@@ -171,7 +177,9 @@ impl World {
         }
         let turns =
             self.server.all(Kind::NodeClaim).filter(|claim| claim.annotation(HAS_TURN).is_some());
-        let turns = turns.map(Object::name).filter(|name| !self.is_refused(name));
+        let preparing =
+            self.server.all(Kind::Node).filter(|node| node.annotation(PREPARING).is_some());
+        let turns = turns.chain(preparing).map(Object::name).filter(|name| !self.is_refused(name));
         // A turn may be over between two looks.
         let just_gone =
             self.checks.starts.iter().rev().take_while(|start| start.at + TICK >= self.clock);

@@ -14,8 +14,13 @@ impl World {
     /// Returns a world with the pool `a`, which has this many nodes, of which one may go at a time. Nothing runs yet.
     pub(crate) fn story(nodes: usize, consolidate_after: &str) -> Self {
         let mut world = Self { is_steady: true, is_gated: true, ..Self::new(0, true) };
-        world.policies =
-            Policies { nodes: 1, is_shared: false, has_freezes: false, has_rate: false };
+        world.policies = Policies {
+            nodes: 1,
+            is_shared: false,
+            has_freezes: false,
+            has_rate: false,
+            prepares: false,
+        };
         world.add_pool(
             "a",
             json!({"budgets": [{"nodes": "3"}], "consolidateAfter": consolidate_after}),
@@ -31,6 +36,16 @@ impl World {
         let mut world = Self::story(nodes, "Never");
         world.start_replica(0);
         world.wait(1);
+        world
+    }
+
+    /// Returns a world whose plugin prepares nodes, with one Deployment, whose pod is ready on `a001`.
+    pub(super) fn preparing(labels: &[&str], has_pdb: bool) -> Self {
+        let mut world = Self::story(2, "Never");
+        world.policies.prepares = true;
+        world.add_deployment("a", labels, has_pdb);
+        world.start_replica(0);
+        world.wait(5);
         world
     }
 
@@ -142,7 +157,8 @@ impl World {
     }
 
     pub(crate) fn cluster(&self) -> Cluster {
-        let kinds = [Kind::NodePool, Kind::NodeClaim, Kind::Node, Kind::Gate, Kind::Pod];
+        let kinds =
+            [Kind::NodePool, Kind::NodeClaim, Kind::Node, Kind::Gate, Kind::Pod, Kind::Deployment];
         let objects = Vec::from_iter(kinds.into_iter().flat_map(|kind| self.server.list(kind)));
         Watched::gather(&objects).assemble()
     }

@@ -86,6 +86,9 @@ impl World {
             .or_default()
             .insert(object.name().into(), (object.clone(), watched.clone()));
         self.tell_replicas(kind, &watched, Observation::Applied);
+        if kind == Kind::Pod {
+            self.tell_workloads(&object);
+        }
         match kind {
             Kind::Gate => self.cache_gate(object),
             _ => self.tell_karpenter(kind, object.name().into(), Some(object)),
@@ -159,7 +162,7 @@ impl World {
     }
 
     fn patch(&mut self, write: &Write) -> Result<Watched, ApiError> {
-        let (kind, name) = (write.target.kind, &*write.target.name);
+        let (kind, name) = (write.target.kind, write.target.name.trim_start_matches("default/"));
         let refusal = self.faults().find_map(|fault| match fault {
             Fault::Refusing { node, kinds, code } if node == name && kinds.contains(&kind) => {
                 Some(*code)

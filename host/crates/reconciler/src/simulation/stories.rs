@@ -3,6 +3,7 @@
 
 use mortise_engine::cluster::annotations::{DO_NOT_DISRUPT, HASH_VERSION, HOLD, TURN};
 use mortise_engine::cluster::pauses::PAUSED;
+use mortise_engine::cluster::preparation::{ASK_FIRST, START_FIRST};
 use mortise_engine::cluster::{Gate, Installation, Kind, Record, Recorded};
 use mortise_engine::time::Duration;
 use serde_json::{Value, json};
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 use super::faults::Fault;
 use super::objects::COSTLY;
 use super::policy::{OLD, UNSURE, VETO};
+use super::workloads::BUSY;
 use super::{SECOND, World, options, trace};
 
 const FOR_GOOD: u64 = u64::MAX;
@@ -680,4 +682,48 @@ fn a_leader_that_cannot_plan_is_not_watching() {
     let watched_until: mortise_engine::time::Time =
         lease.metadata.annotations.unwrap()["mortise/watched-until"].parse().unwrap();
     assert!((0..=3).contains(&(broken_at - watched_until).num_seconds()), "{watched_until}");
+}
+
+#[test]
+fn a_pod_is_asked_for_and_moved_ahead_of_the_permit_or_in_the_drain() {
+    let tell = |has_pdb| {
+        let mut world = World::preparing(&[START_FIRST, ASK_FIRST], has_pdb);
+        world.drifts(&["a001"]).karpenters_round();
+        world.wait(45).told()
+    };
+    insta::assert_snapshot!([true, false].map(tell).join("\n"));
+}
+
+#[test]
+fn a_veto_a_pause_a_timeout_and_a_stop_each_undo_the_steps() {
+    let tell = |event: fn(&mut World)| {
+        let mut world = World::preparing(&[START_FIRST, ASK_FIRST], true);
+        event(world.drifts(&["a001"]).wait(5));
+        world.wait(30).told()
+    };
+    insta::assert_snapshot!(
+        [
+            tell(|world| world.label("a001", VETO, true)),
+            tell(|world| world.pause(None, 100 * SECOND)),
+            tell(|world| world.label("a001", BUSY, true)),
+            tell(|world| world.stop(0)),
+        ]
+        .join("\n")
+    );
+}
+
+#[test]
+fn an_orphan_ends_with_a_scale_to_zero() {
+    let mut world = World::preparing(&[START_FIRST], true);
+    world.drifts(&["a001"]).wait(4).scale("a-app0", 0);
+    assert_eq!(world.wait(1).names(Kind::Pod, None), [""; 0]);
+}
+
+#[test]
+fn the_guard_lapses_within_a_minute_of_the_controllers_death() {
+    let mut world = World::preparing(&[START_FIRST], false);
+    world.kill().expire("a001".into());
+    let is_there =
+        [30, 31].map(|seconds| world.wait(seconds).server.get(Kind::Node, "a001").is_some());
+    assert_eq!(is_there, [true, false]);
 }

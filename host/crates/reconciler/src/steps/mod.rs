@@ -12,18 +12,21 @@
 mod gate;
 mod holds;
 mod outcomes;
+mod preparations;
 mod turns;
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 pub use gate::in_words as gated_reasons_in_words;
 use holds::Holds;
-use mortise_engine::cluster::{Bound, Cluster, Gate, Node, Permit, Text};
+use mortise_engine::cluster::{Bound, Cluster, Gate, Kind, Node, Permit, Text};
 use mortise_engine::loaded_config::LoadedConfig;
 use mortise_engine::plan::{Ask, HoldCause, Intent, Plan, PlanError, Steering, SteeringOptions};
-use mortise_engine::rules::Blocker;
+use mortise_engine::rules::{Blocker, Preparation};
 use mortise_engine::time::Time;
 pub(crate) use outcomes::Outcomes;
+use preparations::{MOST_GUARDED, Preparations};
 use turns::{Stage, Turns};
 
 use crate::levers::{BudgetEntries, GateLever, Lever, Mark, PauseNote};
@@ -104,9 +107,14 @@ impl Context<'_> {
         for (node, intent) in cluster.nodes().iter().zip(&steering.intents) {
             let ask = options.asks.get(&node.name);
             let is_stalled = situation.stall_on(node).is_some();
+            let preparation = steering.preparations.get(&node.index);
             match intent {
                 Intent::Going => {}
-                Intent::Held(cause) => holds.hold(node, cause, node.is_refused || ask.is_some()),
+                Intent::Held(cause) => holds.hold(
+                    node,
+                    cause,
+                    node.is_refused || ask.is_some() || preparation.is_some(),
+                ),
                 Intent::Free if self.has_stuck_mark(node) => {
                     holds.hold(node, &HoldCause::queue("its mark cannot be undone"), true);
                 }
@@ -114,7 +122,11 @@ impl Context<'_> {
                 Intent::Free if is_stalled => {}
                 Intent::Free => holds.lift(node, "nothing holds it any more"),
                 Intent::HasTurn(wanted) => {
-                    let may_begin = holds.may_lift(node) && !is_stalled;
+                    // A cordon comes first, or a Job could land between the turn and Karpenter's taint. Where
+                    // the Node refuses it, the node is passed over.
+                    let may_begin = holds.may_lift(node)
+                        && !is_stalled
+                        && preparation.is_none_or(Preparation::is_done);
                     let has_waited = ask.is_some_and(|ask| ask.has_lasted);
                     match turns.advance(node, wanted, may_begin) {
                         // Each refusal ends Karpenter's round, so a node that it keeps asking for
@@ -139,23 +151,36 @@ impl Context<'_> {
             }
         }
 
-        let deadlines =
-            turns.deadlines.into_iter().chain(holds.deadlines).chain(steering.changes_at);
+        let mut preparations = Preparations::new(self, steering);
+        let guard_write = preparations.guard_write();
+        let renewal = if preparations.renews { Some(preparations.next_renewal()) } else { None };
+        let deadlines = turns
+            .deadlines
+            .into_iter()
+            .chain(holds.deadlines)
+            .chain(steering.changes_at)
+            .chain(renewal);
         let mut steps = Steps {
             changes_at: deadlines.filter(|time| *time > self.now).min(),
-            writes: [turns.writes, holds.writes].concat(),
+            writes: [turns.writes, holds.writes, preparations.writes].concat(),
             warnings: self.warnings(plan, steering),
             ..Steps::default()
         };
         let permits = turns.permits;
         self.add_gate(&mut steps, wanted_gate, permits);
+        self.add_guard(&mut steps, guard_write);
         steps.writes.extend(self.pool_writes(steps.probe.is_none()));
         steps.writes.sort_by_key(|write| write.order);
+        // A second write to a Node would conflict with the first. The next plan calls for it again.
+        let mut nodes = HashSet::default();
+        steps.writes.retain(|write| {
+            write.target.kind != Kind::Node || nodes.insert(write.target.name.clone())
+        });
         steps
     }
 
-    /// Returns the steps for when planning has failed. Holds stay as they are. Permits and marks
-    /// have to be judged on every change, so they go.
+    /// Returns the steps for when planning has failed. Holds stay as they are. Permits, marks and
+    /// preparations have to be judged on every change, so they go.
     pub(crate) fn without_plan(&self) -> Steps {
         let mut steps = self.unmarking("there is no plan");
         self.add_gate(&mut steps, self.wanted_gate(None), BTreeMap::new());
@@ -163,7 +188,7 @@ impl Context<'_> {
         steps
     }
 
-    /// Revokes the permits and undoes the marks, for when nobody will be there to judge them again.
+    /// Revokes the permits, and undoes marks and preparations, for when nobody will judge them again.
     pub(crate) fn undo_permits_and_marks(&self, why: &str) -> Steps {
         if self.other_installation().is_some() {
             return Steps::default();
@@ -178,7 +203,11 @@ impl Context<'_> {
         let marks =
             Vec::from_iter(Mark::observe(self.cluster).filter(|mark| !mark.node.is_leaving()));
         Steps {
-            writes: marks.iter().filter_map(|mark| mark.undo(why)).collect(),
+            writes: marks
+                .iter()
+                .filter_map(|mark| mark.undo(why))
+                .chain(preparations::undo_all(self, why))
+                .collect(),
             stuck_marks: marks.iter().filter(|mark| mark.is_stuck()).count(),
             ..Steps::default()
         }
@@ -193,6 +222,18 @@ impl Context<'_> {
         };
         steps.given_up = self.outcomes.given_up.len();
         steps.writes.splice(..0, self.gate_write(wanted_gate, permits));
+    }
+
+    /// Puts the guard's write first, where another write to the Gate can follow it. It gives way to one
+    /// that narrows the gate, and while the Gate refuses writes, since the guard may be the cause.
+    fn add_guard(&self, steps: &mut Steps, write: Option<Write>) {
+        let gate = Target::of_gate();
+        let other = steps.writes.iter().find(|write| write.target == gate);
+        if other.is_none_or(|other| {
+            other.order == Order::Opening && !self.outcomes.refused.contains(&gate)
+        }) {
+            steps.writes.splice(..0, write);
+        }
     }
 
     /// Whether the node's NodeClaim refuses the write that undoes its mark. A hold then stands in.
@@ -231,6 +272,9 @@ impl Context<'_> {
             format!("{name} expires before it may be replaced gracefully, and Karpenter will then end it by force")
         }));
         warnings.extend(self.options.unknown_gated_pools(self.cluster));
+        if steering.guarded_pods.len() > MOST_GUARDED {
+            warnings.push(format!("only {MOST_GUARDED} labelled pods can be guarded, so expiry or a spot notice may evict the others unprepared"));
+        }
         warnings
     }
 }

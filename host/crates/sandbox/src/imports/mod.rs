@@ -3,6 +3,7 @@
 //! A handle to a node, a pod, a pool or a disruption is its index in the snapshot, so handing one
 //! out allocates nothing. Each function charges fuel for the bytes and items that it goes through.
 
+mod answers;
 mod command;
 mod evaluation;
 mod facts;

@@ -68,6 +68,10 @@ impl wit::HostPod for State {
         Ok(self.pod_at(&pod)?.is_reschedulable())
     }
 
+    fn is_protected(&mut self, pod: Pod) -> Result<bool> {
+        Ok(self.evaluation()?.is_protected(self.pod_at(&pod)?))
+    }
+
     fn started_at(&mut self, pod: Pod) -> Result<Option<i64>> {
         Ok(self.pod_at(&pod)?.started_at().map(|time| time.timestamp()))
     }

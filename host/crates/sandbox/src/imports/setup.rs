@@ -68,6 +68,21 @@ impl setup::HostRegistration for State {
         Ok(())
     }
 
+    fn prepare(&mut self, _: Registration, reason: String) -> Result<()> {
+        let reason = Reason::named(&self.accept_message(reason));
+        register(&mut self.registration.prepares, reason, "reasons to prepare for")
+    }
+
+    fn start_successors(&mut self, _: Registration) -> Result<()> {
+        self.registration.starts_successors = true;
+        Ok(())
+    }
+
+    fn ask_owners(&mut self, _: Registration) -> Result<()> {
+        self.registration.asks_owners = true;
+        Ok(())
+    }
+
     fn read_field(&mut self, _: Registration, field: String) -> Result<()> {
         let field = Field::parse(&self.accept_message(field))?;
         register(&mut self.registration.fields, field, "fields")

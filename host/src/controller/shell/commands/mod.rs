@@ -114,9 +114,17 @@ fn has_pauses(kind: Kind) -> bool {
 
 /// Lists the wanted kinds once, with no watch. A kind whose CRD is gone has no objects.
 async fn list(api: &Api, is_wanted: impl Fn(Kind) -> bool) -> Result<Cluster> {
-    let mut objects = Vec::new();
+    list_beside(api, is_wanted, Vec::new()).await
+}
+
+/// As [`list`], with these objects too.
+async fn list_beside(
+    api: &Api,
+    is_wanted: impl Fn(Kind) -> bool,
+    mut objects: Vec<Watched>,
+) -> Result<Cluster> {
     for resource in Resource::ALL.iter().filter(|resource| is_wanted(resource.kind)) {
-        match list_resource(api, resource).await {
+        match list_resource(api, resource.kind, "").await {
             Ok(listed) => objects.extend(listed),
             Err(error) if error.code == Some(404) && resource.kind != Kind::Node => {}
             Err(error) => {
@@ -130,11 +138,15 @@ async fn list(api: &Api, is_wanted: impl Fn(Kind) -> bool) -> Result<Cluster> {
     Ok(Watched::gather(&objects).assemble())
 }
 
-async fn list_resource(api: &Api, resource: &Resource) -> Result<Vec<Watched>, ApiError> {
+async fn list_resource(api: &Api, kind: Kind, selector: &str) -> Result<Vec<Watched>, ApiError> {
     // This client gives each request a timeout.
     let client = api.client_with(|_| Ok(()));
-    let mut pager = Pager::new(&client, resource.path(), ListParams::default().limit(PAGE_SIZE));
-    let mut reader = WatchReader::new(resource.kind, &[]);
+    let mut parameters = ListParams::default().limit(PAGE_SIZE);
+    if !selector.is_empty() {
+        parameters = parameters.labels(selector);
+    }
+    let mut pager = Pager::new(&client, Resource::path_of(kind), parameters);
+    let mut reader = WatchReader::new(kind, &[]);
     let mut objects = Vec::new();
     while let Some(page) = pager.next_page::<Box<RawValue>>().await.map_err(error_of_client)? {
         for json in &page.items {

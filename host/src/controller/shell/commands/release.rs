@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use mortise_engine::cluster::preparation::{ASK_FIRST, DETACHED, START_FIRST};
 use mortise_engine::cluster::{Cluster, Kind};
 use mortise_reconciler::failure::{ApiError, Backoff};
 use mortise_reconciler::levers::Leftovers;
@@ -11,7 +12,7 @@ use mortise_reconciler::reconciler::{Election, Holder, LeaseGoal, Reply, Request
 use mortise_reconciler::write::Action;
 
 use super::writing::refusal;
-use super::{Session, list};
+use super::{Session, list_beside, list_resource};
 use crate::controller::shell::api::Api;
 use crate::controller::shell::identity;
 use crate::controller::{ReleaseOptions, Write};
@@ -42,7 +43,12 @@ async fn release_in(
     made: &mut impl FnMut(&Write),
     warn: &impl Fn(&str),
 ) -> Result<()> {
-    let cluster = list(&session.api, Kind::is_written).await?;
+    let (cluster, has_pods) = list_written(&session.api).await?;
+    if !has_pods && cluster.gate_object().is_some_and(|gate| gate.guard.is_some()) {
+        warn(
+            "you may not list pods, so a pod that mortise has detached stays so; `kubectl get pods -A -l mortise/detached` shows those",
+        );
+    }
     let leftovers = leftovers(&cluster, options, session.api.now().time);
     if options.dry_run {
         for write in leftovers.writes() {
@@ -101,6 +107,25 @@ async fn release_in(
     lease.election.is_settled = outcome.is_ok();
     let resigned = lease.reach(LeaseGoal::Follow, |election| election.holder != Holder::Us).await;
     outcome.and(resigned.context("cannot give the Lease up"))
+}
+
+/// Lists all that mortise may have written to. The flag says whether the pods could be listed: the chart
+/// grants that only where a plugin writes to them.
+async fn list_written(api: &Api) -> Result<(Cluster, bool)> {
+    let selectors = [
+        START_FIRST.into(),
+        format!("{ASK_FIRST},!{START_FIRST}"),
+        format!("{DETACHED},!{START_FIRST},!{ASK_FIRST}"),
+    ];
+    let (mut pods, mut has_pods) = (Vec::new(), true);
+    for selector in selectors {
+        match list_resource(api, Kind::Pod, &selector).await {
+            Ok(listed) => pods.extend(listed),
+            Err(error) if error.code == Some(403) => has_pods = false,
+            Err(error) => bail!("cannot list the pods at {}: {error}", api.server),
+        }
+    }
+    Ok((list_beside(api, Kind::is_written, pods).await?, has_pods))
 }
 
 /// Whether the answer to the creation of a Lease shows that its namespace is gone or going.
@@ -188,7 +213,7 @@ async fn take_back(
     let waits_until = Instant::now() + std_duration(options.wait);
     let (mut fewest, mut last_written) = (usize::MAX, None);
     while rounds_without_progress < MOST_ROUNDS_WITHOUT_PROGRESS {
-        let cluster = list(lease.api, Kind::is_written).await?;
+        let (cluster, _) = list_written(lease.api).await?;
         let left = leftovers(&cluster, options, lease.api.now().time);
         // A write that succeeds may yet be undone by a webhook or another tool.
         if left.count() < fewest {

@@ -23,6 +23,9 @@ const PATIENCE: Duration = Duration::from_secs(4);
 pub(super) fn lacking(verb: &str, kind: Kind, error: &ApiError) -> String {
     let is_by_rbac = error.code == Some(403) && error.message.contains(&format!("cannot {verb}"));
     match Resource::ALL.iter().find(|resource| resource.kind == kind) {
+        Some(_) if is_by_rbac && kind == Kind::Pod => {
+            format!("\nthis needs the permission `{verb}` on pods")
+        }
         Some(resource) if is_by_rbac => {
             let name = format!("{}.{}", resource.plural, resource.group);
             let name = name.trim_end_matches('.');

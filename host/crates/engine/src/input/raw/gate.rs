@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::ObjectError;
 use super::metadata::Metadata;
-use crate::cluster::{Gate, GateObject, Origin};
+use crate::cluster::{EvictionGuard, Gate, GateObject, Origin};
 use crate::time::is_supported;
 
 #[derive(Deserialize)]
@@ -12,6 +12,7 @@ use crate::time::is_supported;
 pub(in crate::input) struct RawGate<'a> {
     pub(super) metadata: Metadata<'a>,
     spec: Option<Gate>,
+    guard: Option<EvictionGuard>,
 }
 
 impl RawGate<'_> {
@@ -26,6 +27,6 @@ impl RawGate<'_> {
             record.pause.until.take_if(|until| !is_supported(*until));
             record.pause.request.since.take_if(|since| !is_supported(*since));
         }
-        Ok(GateObject { origin: Origin::default(), spec })
+        Ok(GateObject { origin: Origin::default(), spec, guard: self.guard })
     }
 }

@@ -1,9 +1,10 @@
-//! Which field manager owns a NodePool's list of budgets, and a held Node's `do-not-disrupt`.
+//! Which field manager owns a NodePool's list of budgets, and a Node's `do-not-disrupt` and cordon.
 
 use serde_json::{Value, json};
 
 use super::LAST_APPLIED;
 use crate::cluster::annotations::{BudgetsOwner, DO_NOT_DISRUPT, HOLD, MANAGER, MANAGER_FOR};
+use crate::cluster::preparation::CORDON;
 
 /// Where an entry of `managedFields` says that its manager owns the budgets.
 const BUDGETS_PATH: [&str; 4] = ["fieldsV1", "f:spec", "f:disruption", "f:budgets"];
@@ -28,6 +29,16 @@ pub(super) fn is_hold_taken_over(metadata: &Value) -> bool {
     let applied = &applied["metadata"]["annotations"];
     of_others.any(|entry| is_theirs(&entry["fieldsV1"]["f:metadata"]["f:annotations"], "f:"))
         || is_theirs(applied, "") && applied[DO_NOT_DISRUPT] == "true"
+}
+
+/// Whether someone else owns the cordon of a Node that mortise has cordoned. They have then lifted
+/// ours and set their own, or applied one.
+pub(super) fn is_cordon_taken_over(metadata: &Value) -> bool {
+    let mut entries = metadata["managedFields"].as_array().into_iter().flatten();
+    !metadata["annotations"][CORDON].is_null()
+        && entries.any(|entry| {
+            manager(entry) != MANAGER && !entry["fieldsV1"]["f:spec"]["f:unschedulable"].is_null()
+        })
 }
 
 /// Finds who applies the budgets, and what `managedFields` would be had mortise never written them.

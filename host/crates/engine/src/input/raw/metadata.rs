@@ -32,6 +32,7 @@ struct OwnerReference<'a> {
     api_version: Option<Str<'a>>,
     kind: Option<Str<'a>>,
     name: Option<Str<'a>>,
+    uid: Option<Str<'a>>,
     controller: Option<bool>,
 }
 
@@ -66,6 +67,10 @@ impl Metadata<'_> {
 
     pub(super) fn annotations(&self, interner: &mut Interner) -> Labels {
         interner.labels(pairs(&self.annotations).filter(|(key, _)| *key != LAST_APPLIED))
+    }
+
+    pub(super) fn first_owner_uid(&self) -> Option<Text> {
+        non_empty(&elements(&self.owner_references).next()?.uid).map(Text::from)
     }
 
     /// Returns the owners, with the controlling one first.

@@ -41,8 +41,9 @@ pub(super) use scalars::Str;
 
 use super::interner::Interner;
 use crate::cluster::{
-    DaemonSet, Event, FieldValues, Gate, GateObject, Kind, NodeClaim, NodeClass, NodeObject,
-    NodeOverlay, NodePool, Objects, Origin, Pdb, Pod, Text, Volume, VolumeClaim, Workload,
+    DaemonSet, Deployment, Event, FieldValues, Gate, GateObject, Kind, NodeClaim, NodeClass,
+    NodeObject, NodeOverlay, NodePool, Objects, Origin, Pdb, Pod, Service, Text, Volume,
+    VolumeClaim, Workload,
 };
 
 /// The key under which a dump keeps what was derived from the fields that it leaves out.
@@ -126,9 +127,9 @@ impl<'de> Visitor<'de> for RawOf {
                 return Deserialize::deserialize(parser).map(|object| Parsed::Own(kind, object));
             }
             Some(Kind::Settings) => return Deserialize::deserialize(parser).map(Parsed::Settings),
-            Some(kind @ (Kind::DaemonSet | Kind::Workload(_))) => {
-                Raw::Workload(kind, Deserialize::deserialize(parser)?)
-            }
+            Some(
+                kind @ (Kind::DaemonSet | Kind::Deployment | Kind::Service | Kind::Workload(_)),
+            ) => Raw::Workload(kind, Deserialize::deserialize(parser)?),
             None => return IgnoredAny::deserialize(parser).map(|_| Parsed::OtherKind),
         }))
     }
@@ -136,10 +137,10 @@ impl<'de> Visitor<'de> for RawOf {
 
 impl Parsed<'_> {
     /// Whether converting the object needs its JSON tree too. That is so for a NodePool, a Node that
-    /// mortise holds, and what may be Karpenter's own Pod, of which there are few.
+    /// mortise holds or has cordoned, and what may be Karpenter's own Pod, of which there are few.
     pub(super) fn needs_whole(&self) -> bool {
         matches!(self, Self::Object(Raw::NodePool(_)))
-            || matches!(self, Self::Object(Raw::Node(node)) if node.is_held())
+            || matches!(self, Self::Object(Raw::Node(node)) if node.is_held_or_cordoned())
             || matches!(self, Self::Object(Raw::Pod(pod)) if pod.may_be_karpenter())
     }
 }
@@ -183,6 +184,12 @@ impl Raw<'_> {
             Self::Overlay(raw) => Body::Overlay(raw.convert(own_name)?.into()),
             Self::Workload(Kind::DaemonSet, raw) => {
                 Body::DaemonSet(raw.into_daemon_set(own_name, interner)?.into())
+            }
+            Self::Workload(Kind::Deployment, raw) => {
+                Body::Deployment(raw.deployment(own_name, interner).into())
+            }
+            Self::Workload(Kind::Service, raw) => {
+                Body::Service(raw.service(own_name, interner).into())
             }
             Self::Workload(_, raw) => {
                 Body::Workload(kind, raw.convert(&kind.name(), own_name, interner).into())
@@ -252,6 +259,8 @@ pub(super) enum Body {
     Workload(Kind, Box<Workload>),
     DaemonSet(Arc<DaemonSet>),
     Overlay(Box<NodeOverlay>),
+    Deployment(Arc<Deployment>),
+    Service(Arc<Service>),
 }
 
 impl Body {
@@ -270,6 +279,8 @@ impl Body {
             Self::NodeClass(class) => objects.classes.push(*class),
             Self::DaemonSet(daemon_set) => objects.daemon_sets.push(daemon_set),
             Self::Overlay(overlay) => objects.overlays.push(*overlay),
+            Self::Deployment(deployment) => objects.deployments.push(deployment),
+            Self::Service(service) => objects.services.push(service),
             Self::Gate(gate) => objects.gate = Some(gate),
         }
         None
@@ -292,6 +303,8 @@ impl Object {
             | Body::VolumeClaim(_)
             | Body::Event(_)
             | Body::DaemonSet(_)
+            | Body::Deployment(_)
+            | Body::Service(_)
             | Body::Overlay(_) => return,
         };
         *own = Origin { version: self.resource_version, ..self.origin.clone() };
@@ -318,7 +331,8 @@ impl Object {
     /// A GitOps folder has a base and patches under one name, and `lint` looks at each.
     pub(super) fn is_workload(&self) -> bool {
         matches!(self.body, Body::Workload(..))
-            || matches!(self.body, Body::DaemonSet(_)) && !self.is_stored()
+            || matches!(self.body, Body::DaemonSet(_) | Body::Deployment(_) | Body::Service(_))
+                && !self.is_stored()
     }
 
     pub(super) fn key(&self) -> (Kind, Option<&str>, &str) {
@@ -336,6 +350,8 @@ impl Object {
             Body::Workload(kind, _) => kind,
             Body::DaemonSet(_) => Kind::DaemonSet,
             Body::Overlay(_) => Kind::NodeOverlay,
+            Body::Deployment(_) => Kind::Deployment,
+            Body::Service(_) => Kind::Service,
         };
         (kind, self.namespace.as_deref(), &self.name)
     }

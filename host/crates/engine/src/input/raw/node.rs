@@ -8,6 +8,7 @@ use super::placement::RawEffect;
 use super::quantity::{ResourceMap, resources};
 use super::scalars::{DurationOrNever, Status, Str, Timestamp, elements, non_empty, time};
 use crate::cluster::annotations::HOLD;
+use crate::cluster::preparation::CORDON;
 use crate::cluster::{
     ClassRef, Condition, Effect, FieldValues, Machine, NodeClaim, NodeObject, Taint, Text,
 };
@@ -105,8 +106,8 @@ struct RawCondition<'a> {
 }
 
 impl RawNode<'_> {
-    pub(super) fn is_held(&self) -> bool {
-        self.metadata.annotation(HOLD).is_some()
+    pub(super) fn is_held_or_cordoned(&self) -> bool {
+        self.metadata.annotation(HOLD).or(self.metadata.annotation(CORDON)).is_some()
     }
 
     pub(super) fn convert(
@@ -128,7 +129,8 @@ impl RawNode<'_> {
             let key = interner.text(key);
             taints.push(Taint { key, value: interner.text(""), effect: Effect::NoSchedule });
         };
-        if spec.unschedulable == Some(true) {
+        let is_cordoned = spec.unschedulable == Some(true);
+        if is_cordoned {
             add_taint("node.kubernetes.io/unschedulable");
         }
         match machine.condition("Ready").map(|ready| ready.status) {
@@ -139,7 +141,16 @@ impl RawNode<'_> {
         let kubelet_version = status.node_info.and_then(|info| info.kubelet_version?.parse().ok());
         let is_hold_taken_over = managed_fields::is_hold_taken_over(&whole["metadata"])
             || whole[super::DERIVED]["isHoldTakenOver"] == true;
-        NodeObject { machine, taints, kubelet_version, is_hold_taken_over }
+        let is_cordon_taken_over = managed_fields::is_cordon_taken_over(&whole["metadata"])
+            || whole[super::DERIVED]["isCordonTakenOver"] == true;
+        NodeObject {
+            machine,
+            taints,
+            kubelet_version,
+            is_hold_taken_over,
+            is_cordoned,
+            is_cordon_taken_over,
+        }
     }
 }
 

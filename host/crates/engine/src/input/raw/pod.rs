@@ -8,6 +8,7 @@ use super::placement::{Affinity, RawSpread, RawToleration, equalities};
 use super::quantity::{ResourceMap, overlay, resources};
 use super::replica;
 use super::scalars::{Status, Str, StringMap, Timestamp, elements, non_empty, time};
+use crate::cluster::preparation::OptedIn;
 use crate::cluster::{
     Constraint, FieldValues, HostPort, Labels, Ownership, Placement, Pod, PodGroupIndex,
     Preference, Resources, Text,
@@ -100,7 +101,7 @@ struct PodStatus<'a> {
 struct PodCondition<'a> {
     r#type: Str<'a>,
     status: Option<Status>,
-    /// The time stays text, since only that of an unready pod is ever parsed.
+    /// The time stays text, since it is parsed for few pods.
     #[serde(rename = "lastTransitionTime")]
     since: Option<Str<'a>>,
 }
@@ -130,11 +131,18 @@ impl RawPod<'_> {
         let claims =
             elements(&spec.volumes).filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let ready = elements(&status.conditions).find(|condition| &*condition.r#type == "Ready");
-        let unready_since = || {
+        let since = || {
             let changed = ready.and_then(|ready| ready.since.as_ref()?.parse().ok());
             changed.or(time(status.start_time.or(metadata.creation_timestamp)))
         };
         let ready = ready.and_then(|ready| ready.status?.0);
+        let annotations = metadata.annotations(interner);
+        let mut opted_in = None;
+        if OptedIn::applies(&labels, &annotations) {
+            let ready_since = if ready == Some(true) { since() } else { None };
+            opted_in =
+                Some(Box::new(OptedIn { ready_since, owner_uid: metadata.first_owner_uid() }));
+        }
         let replica = if may_be_karpenter {
             replica::of_pod(format!("{namespace}/{name}").into(), whole)
         } else {
@@ -150,7 +158,8 @@ impl RawPod<'_> {
             volume_claims: claims
                 .map(|claim| claim.claim_name.as_deref().unwrap_or_default().into())
                 .collect(),
-            annotations: metadata.annotations(interner),
+            annotations,
+            opted_in,
             ownership: Ownership::of(&owners),
             owners,
             pod_group: PodGroupIndex::new(0),
@@ -165,7 +174,7 @@ impl RawPod<'_> {
             deletion_grace: metadata.deletion_grace_period_seconds.map(grace_seconds),
             is_gated: elements(&spec.scheduling_gates).len() > 0,
             ready,
-            unready_since: if ready == Some(true) { None } else { unready_since() },
+            unready_since: if ready == Some(true) { None } else { since() },
             created_at: time(metadata.creation_timestamp)
                 .map_or(0, |created| created.timestamp().try_into().unwrap_or(0)),
             started_at: time(status.start_time),

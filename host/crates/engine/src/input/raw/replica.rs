@@ -84,7 +84,9 @@ pub(super) fn of_pod(name: Text, pod: &Value) -> Option<Replica> {
             .map(is_true),
     };
     let text = |variable: &str| settings[variable].as_str().unwrap_or_default();
+    let account = pod["spec"]["serviceAccountName"].as_str().map(Text::from);
     Some(Replica {
+        account,
         pod: name,
         image: image.into(),
         options,

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::metadata::Metadata;
 use super::placement::NodeSelector;
-use super::scalars::{Str, non_empty};
+use super::scalars::{Str, elements, non_empty};
 use crate::cluster::{Operator, Requirement, Selector, Text, Volume, VolumeClaim};
 use crate::input::interner::Interner;
 
@@ -15,11 +15,12 @@ pub(in crate::input) struct RawVolume<'a> {
     spec: Option<Spec<'a>>,
 }
 
-/// The spec of either kind. Only `volume_name` is a claim's.
+/// The spec of either kind. Only the first two fields are read of a claim.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
 struct Spec<'a> {
     volume_name: Option<Str<'a>>,
+    access_modes: Option<Vec<Str<'a>>>,
     node_affinity: Option<NodeAffinity<'a>>,
     local: Option<serde::de::IgnoredAny>,
     host_path: Option<serde::de::IgnoredAny>,
@@ -39,7 +40,9 @@ impl RawVolume<'_> {
             }
             _ => None,
         };
-        VolumeClaim { namespace: self.metadata.namespace(interner), name, volume }
+        let mut modes = self.spec.iter().flat_map(|spec| elements(&spec.access_modes));
+        let is_shared = modes.any(|mode| matches!(&**mode, "ReadWriteMany" | "ReadOnlyMany"));
+        VolumeClaim { namespace: self.metadata.namespace(interner), name, volume, is_shared }
     }
 
     pub(super) fn into_volume(self, name: Text, interner: &mut Interner) -> Volume {

@@ -1,13 +1,15 @@
 //! Deployments and the like. `lint` reads them all, for a GitOps folder that has no pods. A plan
-//! reads the DaemonSets.
+//! reads the DaemonSets, and a few fields of Deployments and Services.
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::ObjectError;
 use super::metadata::Metadata;
-use crate::cluster::{DaemonSet, Origin, Text, Workload};
+use crate::cluster::preparation::TEMPLATE_HASH;
+use crate::cluster::{DaemonSet, Deployment, Origin, Service, Strategy, Text, Workload};
 use crate::input::interner::Interner;
+use crate::time::Duration;
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
@@ -34,11 +36,45 @@ impl RawWorkload<'_> {
         Ok(DaemonSet { namespace, name, requests, placement: interner.placement(placement) })
     }
 
+    pub(super) fn deployment(&self, name: Text, interner: &mut Interner) -> Deployment {
+        let number =
+            |key: &str| self.spec[key].as_u64().and_then(|number| u32::try_from(number).ok());
+        let strategy = &self.spec["strategy"];
+        let surge = &strategy["rollingUpdate"]["maxSurge"];
+        Deployment {
+            namespace: self.metadata.namespace(interner),
+            name,
+            replicas: number("replicas").unwrap_or(1),
+            min_ready: Duration::seconds(number("minReadySeconds").unwrap_or(0).into()),
+            strategy: if strategy["type"] == "Recreate" {
+                Strategy::Recreate
+            } else if *surge == 0 || *surge == "0%" || *surge == "0" {
+                Strategy::NoSurge
+            } else {
+                Strategy::Surge
+            },
+        }
+    }
+
+    pub(super) fn service(&self, name: Text, interner: &mut Interner) -> Service {
+        let template_hash = self.spec["selector"][TEMPLATE_HASH].as_str().map(Text::from);
+        Service { namespace: self.metadata.namespace(interner), name, template_hash }
+    }
+
     pub(super) fn convert(self, kind: &str, name: Text, interner: &mut Interner) -> Workload {
         let spec = self.spec.pointer("/jobTemplate/spec").unwrap_or(&self.spec);
         let pods = &spec["template"]["metadata"];
         let annotations = pods["annotations"].as_object().into_iter().flatten();
+        let volumes = spec["template"]["spec"]["volumes"].as_array().into_iter().flatten();
+        let claims =
+            volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
         Workload {
+            volume_claims: claims.map(Text::from).collect(),
+            deployment: if kind == "Deployment" {
+                Some(self.deployment(name.clone(), interner).into())
+            } else {
+                None
+            },
             kind: interner.text(kind),
             namespace: self.metadata.namespace(interner),
             name,

@@ -1,6 +1,7 @@
 //! Tells from text that need not parse which kinds of object it seems to hold.
 
 use super::documents::Document;
+use crate::cluster::preparation::START_FIRST;
 
 pub(crate) const KARPENTERS: [&str; 4] =
     ["NodePool", "EC2NodeClass", "Provisioner", "AWSNodeTemplate"];
@@ -14,7 +15,9 @@ const NEAR: usize = 40;
 /// Nearly every template has a workload, and few of those speak to Karpenter.
 pub(super) fn could_have_a_finding(kind: &str, text: &str) -> bool {
     match kind {
-        _ if WORKLOADS.contains(&kind) => text.contains("karpenter.sh/do-not-"),
+        _ if WORKLOADS.contains(&kind) => {
+            text.contains("karpenter.sh/do-not-") || text.contains(START_FIRST)
+        }
         _ if SETTINGS.contains(&kind) => text.contains("shutdownGracePeriod"),
         _ => true,
     }

@@ -339,7 +339,11 @@ fn count_objects<'a>(objects: impl Iterator<Item = &'a Object>) -> (Counts, usiz
             Body::NodeClass(_) => &mut counts.node_classes,
             Body::Volume(_) | Body::VolumeClaim(_) => &mut counts.volumes,
             Body::Workload(..) => &mut workloads,
-            Body::Gate(_) | Body::DaemonSet(_) | Body::Overlay(_) => &mut counts.others,
+            Body::Gate(_)
+            | Body::DaemonSet(_)
+            | Body::Overlay(_)
+            | Body::Deployment(_)
+            | Body::Service(_) => &mut counts.others,
         };
         *count += 1;
     }

@@ -47,14 +47,21 @@ impl<'a> Inquiry<'a, '_> {
 
     /// Returns the blockers that hold a node whatever the command is. A budget counts only if it
     /// allows no node at all.
-    pub(crate) fn blockers(&mut self, node: &'a Node, reason: &Reason) -> Vec<Blocker> {
+    pub(crate) fn blockers(
+        &mut self,
+        node: &'a Node,
+        reason: &Reason,
+    ) -> Result<Vec<Blocker>, Halt> {
         let mut blockers = self.0.blockers_before_vetoes(node, reason, None);
         blockers.retain(|blocker| !blocker.is_a_wait());
+        if !blockers.is_empty() {
+            // A pod's protection costs nothing where a plugin's steps get the node past it.
+            self.0.prepare(node, reason, None, &mut blockers)?;
+        }
         blockers.extend(self.0.replacer().blocker_of_all(node));
         blockers.extend(self.0.ledger.blocker(node, reason).filter(|budget| {
-            matches!(budget, Blocker::Budget { allowance, .. } if allowance.state != BudgetState::UsedUp)
-        }));
-        blockers
+            matches!(budget, Blocker::Budget { allowance, .. } if allowance.state != BudgetState::UsedUp) }));
+        Ok(blockers)
     }
 
     /// Returns the vetoes against a command or, if there are none, what a missing controller leaves

@@ -9,6 +9,7 @@
 //! depends on the picks before it, and `ties` finds out how sure its first moves are.
 
 mod inquiry;
+mod preparing;
 mod ties;
 mod turns;
 mod underutilized;
@@ -183,6 +184,7 @@ impl<'a, 'p> Picker<'a, 'p> {
         }
         self.pick_underutilized(prepared, detail)?;
         self.explain_holds()?;
+        self.prepare_drains()?;
         let mut trace = std::mem::take(&mut self.plugin_calls.trace);
         trace.finish(self.situation, || graceful_reasons(self.situation, plugins.iter().copied()));
         Ok(Picks { nodes: self.plans, commands: self.commands, trace })
@@ -233,6 +235,7 @@ impl<'a, 'p> Picker<'a, 'p> {
         plugins: &[&Plugin],
         mut candidates: Vec<Candidate<'a>>,
     ) -> Result<(), Halt> {
+        self.resume_preparations(&mut candidates)?;
         for reason in graceful_reasons(self.situation, plugins.iter().copied()) {
             let for_reason = candidates.extract_if(.., |candidate| candidate.reason == reason);
             let queue = self.queue(&reason, for_reason.collect(), |candidate| candidate.node)?;
@@ -292,7 +295,7 @@ impl<'a, 'p> Picker<'a, 'p> {
                 let finding = self.situation.forceful_cause(node, reason);
                 let Some(candidate) = self.candidate(node, reason, finding) else { continue };
                 let blockers = self.situation.blockers(node, &candidate.reason);
-                if self.conclude(candidate, Rank::default(), blockers, None) {
+                if self.conclude(candidate, Rank::default(), blockers, None, None) {
                     break;
                 }
             }

@@ -8,7 +8,7 @@ use crate::cluster::{ConsolidationPolicy, Node, Reason};
 use crate::plan::explanation::{Finding, Turn};
 use crate::plan::running_plugin::Halt;
 use crate::plan::{NodePlan, Note, Verdict, left_behind};
-use crate::rules::{Blocker, Cause, Command, Consolidation, Replacement, Situation};
+use crate::rules::{Blocker, Cause, Command, Consolidation, Preparation, Replacement, Situation};
 
 /// A candidate whose vetoes have yet to be asked, with all that is known to hold it so far.
 struct PendingCandidate<'a> {
@@ -34,7 +34,9 @@ impl<'a> Picker<'a, '_> {
             let Candidate { node, reason, cause } = &candidate;
             let blockers = self.blockers_before_vetoes(node, reason, Some(cause));
             let budget = self.ledger.blocker(node, reason);
-            let is_held = !blockers.is_empty() || budget.is_some();
+            let may_get_its_slot = node.preparation_note().is_some()
+                || budget.is_none() && self.may_be_prepared(node, &blockers);
+            let is_held = (!blockers.is_empty() || budget.is_some()) && !may_get_its_slot;
             let mut replacement = None;
             if self.plugin_calls.reads_commands || *reason == Reason::Empty {
                 let found = replacement.insert(self.replacement(node, reason));
@@ -58,7 +60,7 @@ impl<'a> Picker<'a, '_> {
             questions.clear();
             for (mut pending, vetoes) in pending.drain(..).zip(vetoes?) {
                 pending.blockers.extend(vetoes);
-                self.judge(pending);
+                self.judge(pending)?;
             }
         }
         Ok(())
@@ -153,9 +155,12 @@ impl<'a> Picker<'a, '_> {
     }
 
     /// Adds what else holds a graceful candidate, and picks it if nothing does.
-    fn judge(&mut self, pending: PendingCandidate<'a>) {
+    fn judge(&mut self, pending: PendingCandidate<'a>) -> Result<(), Halt> {
         let PendingCandidate { candidate, rank, mut blockers, budget, replacement } = pending;
         let (node, reason) = (candidate.node, &candidate.reason);
+        blockers.extend(budget);
+        let preparation = self.prepare(node, reason, None, &mut blockers)?;
+        let budget = take_budget(&mut blockers);
         self.add_blockers_of_controller(&candidate, &mut blockers);
         let is_wanted = blockers.is_empty() && budget.is_none();
         let replacement = match replacement {
@@ -192,7 +197,9 @@ impl<'a> Picker<'a, '_> {
             rank,
             blockers,
             replacement.map(|replacement| replacement.command),
+            preparation,
         );
+        Ok(())
     }
 
     /// Adds a command to the plan. Empty nodes are joined, since Karpenter deletes them all in one
@@ -216,6 +223,7 @@ impl<'a> Picker<'a, '_> {
         rank: Rank,
         blockers: Vec<Blocker>,
         command: Option<Arc<Command>>,
+        mut preparation: Option<Box<Preparation>>,
     ) -> bool {
         let Candidate { node, reason, cause } = candidate;
         let Rank { score, position, .. } = rank;
@@ -231,6 +239,17 @@ impl<'a> Picker<'a, '_> {
         }
         let plan = &mut self.plans[node.index];
         plan.note_ends_of(&blockers);
+        let is_preparing = is_picked
+            && preparation.as_ref().is_some_and(|preparation| preparation.waits_for().is_some());
+        match &mut preparation {
+            Some(preparation) if !is_picked => preparation.postpone(),
+            Some(preparation) => {
+                if let Some(time) = preparation.changes_at {
+                    plan.changes_at(time)
+                }
+            }
+            None => {}
+        }
         if reason == UNDERUTILIZED {
             // The node may have failed alone, before a merge took it.
             plan.notes.retain(|note| !note.is_against_consolidation());
@@ -239,11 +258,15 @@ impl<'a> Picker<'a, '_> {
             plan.notes.extend(
                 command.as_ref().and_then(|command| command.doubt.clone()).map(Note::InDoubt),
             );
-            plan.notes.extend(note_on_pick(self.situation, node, &reason));
+            // A node that is being prepared passes no protection: it waits for that to end.
+            if !is_preparing {
+                plan.notes.extend(note_on_pick(self.situation, node, &reason));
+            }
         }
         // A node that is not picked keeps the first reason that applied to it.
         if is_picked || plan.reason.as_ref().is_none_or(|earlier| *earlier == reason) {
-            plan.verdict = verdict_for(&blockers);
+            plan.verdict = if is_preparing { Verdict::Preparing } else { verdict_for(&blockers) };
+            plan.preparation = preparation;
             plan.class = Some(self.situation.class(&reason));
             (plan.reason, plan.cause, plan.command) = (Some(reason), Some(cause), command);
             (plan.score, plan.blockers) = (score, blockers);
@@ -283,6 +306,12 @@ impl<'a> Picker<'a, '_> {
         }
         Ok(())
     }
+}
+
+/// Takes the budget out of a candidate's blockers, so that it can be put last.
+pub(super) fn take_budget(blockers: &mut Vec<Blocker>) -> Option<Blocker> {
+    let index = blockers.iter().position(|blocker| matches!(blocker, Blocker::Budget { .. }))?;
+    Some(blockers.remove(index))
 }
 
 fn verdict_for(blockers: &[Blocker]) -> Verdict {

@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
 
+use super::turns::take_budget;
 use super::{Candidate, Detail, Picker, Rank};
 use crate::cluster::{Node, NodeIndex, PerNode, PerPool, Reason};
+use crate::plan::Note;
 use crate::plan::explanation::Finding;
 use crate::plan::running_plugin::Halt;
-use crate::plan::{Note, Verdict};
 use crate::rules::{
     Cause, Command, Consolidation, ConsolidationMethods, Declined, Merge, Obstacle, PodError,
     Proposal, RuledOut, Scheduler, Situation, interleave_by_pool, multi_node_candidates, search,
@@ -156,7 +157,7 @@ impl<'a> Picker<'a, '_> {
         for (pod, host) in self.scheduler().incoming() {
             hosts.entry(pod.node_name.as_deref().unwrap_or_default()).or_default().push(&host.name);
         }
-        for plan in self.plans.iter_mut().filter(|plan| plan.verdict == Verdict::Disrupt) {
+        for plan in self.plans.iter_mut().filter(|plan| plan.verdict.is_picked()) {
             if let Some(Cause::Fits { pods, .. }) = plan.cause
                 && let Some(hosts) = hosts.get(&*plan.name).filter(|hosts| hosts.len() == pods)
             {
@@ -210,10 +211,12 @@ impl<'a> Consolidator<'_, 'a, '_> {
             cause: proposal.cause(node, &command),
         };
         let (picks_before, mut refused) = (picker.evaluation.picks_unwatched().len(), Vec::new());
+        let mut preparations = Vec::new();
         for candidate in nodes.iter().map(candidate) {
             let node = candidate.node;
             picker.evaluation.set_command(node, command.clone());
             let mut blockers = picker.plugin_calls.vetoes_of(&picker.evaluation, node, &REASON)?;
+            preparations.push(picker.prepare(node, &REASON, Some(&command), &mut blockers)?);
             picker.add_blockers_of_controller(&candidate, &mut blockers);
             blockers.extend(picker.replacer().blocker_of_all(node));
             if blockers.is_empty() {
@@ -234,14 +237,14 @@ impl<'a> Consolidator<'_, 'a, '_> {
                 // turn.
                 if picker.situation.has_prices() {
                     self.refused_in.insert(node.index, Arc::clone(&merge));
-                    picker.conclude(candidate, rank, blockers, Some(command.clone()));
+                    picker.conclude(candidate, rank, blockers, Some(command.clone()), None);
                 }
             }
             return Ok(Merge::Refused);
         }
-        for candidate in nodes.iter().map(candidate) {
+        for (candidate, preparation) in nodes.iter().map(candidate).zip(preparations) {
             let rank = self.ranks[candidate.node.index];
-            picker.conclude(candidate, rank, Vec::new(), Some(command.clone()));
+            picker.conclude(candidate, rank, Vec::new(), Some(command.clone()), preparation);
         }
         self.commit(proposal, command);
         Ok(Merge::Committed)
@@ -313,6 +316,9 @@ impl<'a> ConsolidationMethods<'a> for Consolidator<'_, 'a, '_> {
         let picker = &mut *self.picker;
         picker.evaluation.set_command(node, command.clone());
         blockers.extend(picker.plugin_calls.vetoes_of(&picker.evaluation, node, &REASON)?);
+        blockers.extend(budget);
+        let preparation = picker.prepare(node, &REASON, Some(&command), &mut blockers)?;
+        let budget = take_budget(&mut blockers);
         picker.add_blockers_of_controller(&candidate, &mut blockers);
         blockers.extend(picker.replacer().blocker_of_all(node).into_iter().chain(budget));
         if blockers.is_empty() && picker.situation.has_prices() {
@@ -324,6 +330,7 @@ impl<'a> ConsolidationMethods<'a> for Consolidator<'_, 'a, '_> {
             self.ranks[node.index],
             blockers,
             Some(command.clone()),
+            preparation,
         );
         if is_picked {
             self.commit(&proposal, command);

@@ -2,11 +2,12 @@
 //! Karpenter may see other moves, so most nodes get neither a permit nor a hold until it asks for them.
 
 use super::screening::Pick;
-use super::{HoldCause, Intent, Steerer};
+use super::{BEING_PREPARED, HoldCause, Intent, Steerer};
 use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Node, Reason};
 use crate::plan::Verdict;
 use crate::plan::running_plugin::Halt;
+use crate::rules::Preparation;
 use crate::time::Time;
 
 const REASON: Reason = Reason::Underutilized;
@@ -56,9 +57,24 @@ impl<'a> Steerer<'a, '_, '_> {
             if let Some(cause) = limit {
                 self.intents[node.index] = Intent::Held(cause);
                 is_limited = true;
-            } else {
-                self.picker.count_as_picked(node, &REASON);
-                within_limits.push((precedence, node));
+                continue;
+            }
+            let mut blockers = Vec::new();
+            let preparation = match &self.plan.nodes[node.index] {
+                planned if planned.verdict == Verdict::Disrupt => planned.preparation.clone(),
+                _ => self.picker.prepare(node, &REASON, None, &mut blockers)?,
+            };
+            match (blockers.first(), preparation) {
+                (Some(blocker), _) => {
+                    self.intents[node.index] = Intent::Held(HoldCause::of(blocker))
+                }
+                (None, Some(preparation)) if preparation.waits_for().is_some() => {
+                    self.prepare_if_asked_for(node, *preparation)
+                }
+                (None, preparation) => {
+                    self.picker.count_as_picked(node, &REASON);
+                    within_limits.push((precedence, node, preparation));
+                }
             }
         }
         // A node that Karpenter's own rules block keeps its hold while a limit is reached. Otherwise
@@ -71,7 +87,7 @@ impl<'a> Steerer<'a, '_, '_> {
 
         // Where no limit is reached, Karpenter gets any of these as soon as it asks.
         let has_prices = self.situation.has_prices();
-        for (precedence, node) in within_limits.into_iter().take(MOST_TURNS) {
+        for (precedence, node, preparation) in within_limits.into_iter().take(MOST_TURNS) {
             // With prices, the plan's commands are Karpenter's own, so they need not be asked for.
             let is_predicted = precedence == Precedence::Picked && has_prices;
             if must_answer_all || is_limited || is_predicted || precedence <= Precedence::AskedFor {
@@ -80,11 +96,32 @@ impl<'a> Steerer<'a, '_, '_> {
                 // takes no other node's slot, has not been passed over.
                 turn.is_picked &=
                     must_answer_all || is_limited || self.is_asked_for(node) || !has_prices;
+                // A prepared node must not have one turn after another, and stay cordoned for ever.
+                let has_begun = node.preparation_note().is_some();
+                turn.is_picked |= has_begun;
+                let is_expected = is_predicted || self.is_asked_for(node);
+                if let Some(preparation) = preparation
+                    && (has_begun || is_expected && !preparation.is_done())
+                {
+                    self.preparations.insert(node.index, *preparation);
+                }
                 self.intents[node.index] = Intent::HasTurn(turn);
                 self.picks.push(Pick::allowed(&self.picker, node, &REASON));
             }
         }
         Ok(())
+    }
+
+    /// Begins to prepare a node that the plan has not picked, if Karpenter wants it.
+    fn prepare_if_asked_for(&mut self, node: &Node, preparation: Preparation) {
+        if self.is_asked_for(node) {
+            self.picker.count_as_picked(node, &REASON);
+            self.intents[node.index] = Intent::Held(HoldCause::queue(BEING_PREPARED));
+            self.preparations.insert(node.index, preparation);
+        } else if self.must_answer_all() {
+            let why = "it would have to be prepared first, and the plan sees no saving in it";
+            self.intents[node.index] = Intent::Held(HoldCause::queue(why));
+        }
     }
 
     /// Whether every node needs a permit or a hold before Karpenter asks for it.
@@ -135,8 +172,11 @@ impl<'a> Steerer<'a, '_, '_> {
             && node.mark().is_none()
     }
 
+    /// A node whose preparation has begun was asked for or picked, and has been held since.
     fn is_asked_for(&self, node: &Node) -> bool {
-        node.is_refused || self.options.asks.contains_key(&node.name)
+        node.is_refused
+            || self.options.asks.contains_key(&node.name)
+            || node.preparation_note().is_some()
     }
 
     /// Returns the veto or the config's budget that holds a node, now that the nodes before it

@@ -7,15 +7,18 @@ use crate::plan::plugin_calls::PluginCalls;
 use crate::plan::{Mode, Plugin, in_mode};
 use crate::rules::{PoolSet, Scope, Settings, Situation};
 
-/// Returns the reasons that an enforced veto or a budget of the config binds.
+/// Returns the reasons that a budget of the config, or an enforced veto or preparation, binds.
 pub(crate) fn bound_by(settings: &Settings, plugins: &[Plugin]) -> Bound {
-    let enforced = in_mode(plugins, Mode::Enforce).into_iter();
-    let of_vetoes = enforced.map(|plugin| (&plugin.pools, &plugin.registration.vetoes[..]));
     let every_reason = Reason::BUDGETED;
+    let enforced = in_mode(plugins, Mode::Enforce).into_iter();
+    let of_plugins = enforced.flat_map(|Plugin { pools, registration, .. }| {
+        [(pools, &registration.vetoes[..]), (pools, &registration.prepares[..])]
+    });
+
     let of_budgets = (settings.budgets.iter())
         .map(|entry| (&entry.pools, entry.budget.reasons.as_deref().unwrap_or(&every_reason)));
     let mut bound = Bound::default();
-    for (pools, reasons) in of_vetoes.chain(of_budgets) {
+    for (pools, reasons) in of_plugins.chain(of_budgets) {
         for reason in reasons.iter().filter_map(GateReason::of) {
             if let PoolSet::All = pools {
                 bound.all_pools.insert(reason);

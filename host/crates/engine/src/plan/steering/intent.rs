@@ -30,6 +30,10 @@ pub struct NodeTurn {
 }
 
 impl Intent {
+    pub fn hold_cause(&self) -> Option<&HoldCause> {
+        if let Self::Held(cause) = self { Some(cause) } else { None }
+    }
+
     pub fn turn(&self) -> Option<&NodeTurn> {
         if let Self::HasTurn(turn) = self { Some(turn) } else { None }
     }

@@ -8,6 +8,7 @@ mod ahead;
 mod breaches;
 mod consolidation;
 mod controls;
+mod guard;
 mod hold_cause;
 mod holds;
 mod intent;
@@ -34,12 +35,14 @@ use super::picking::{Detail, Picker};
 use super::{
     Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, in_mode, plan_following,
 };
-use crate::cluster::{Cluster, Memory, Node, PerNode, PerPool, PoolIndex, Reason, Text};
-use crate::rules::{Blocker, Command, NodePhase, Premises, Settings, Situation};
+use crate::cluster::{Cluster, Memory, Node, NodeIndex, PerNode, PerPool, PoolIndex, Reason, Text};
+use crate::rules::{Blocker, Command, NodePhase, Premises, Preparation, Settings, Situation};
 use crate::time::{Duration, Time};
 
 /// How far ahead a node that is held with no end counts as about to expire.
 const EXPIRY_NOTICE: Duration = Duration::days(1);
+
+const BEING_PREPARED: &str = "it is being prepared, and mortise/preparing has the step";
 
 #[derive(Debug, Clone, Default)]
 #[doc(hidden)]
@@ -89,6 +92,12 @@ impl SteeringOptions {
 pub struct Steering {
     /// The intent for each node, by its index.
     pub intents: PerNode<Intent>,
+    /// The preparations to begin, to go on with or, if they have failed, to give up. Any other is undone.
+    pub preparations: BTreeMap<NodeIndex, Preparation>,
+    /// The pods that Karpenter may not evict yet, as `namespace/name`, the most urgent first.
+    pub guarded_pods: Vec<String>,
+    /// Karpenter's name as a user.
+    pub karpenter_user: Text,
     /// The nodes that Karpenter will expire by force before they may go gracefully.
     pub expiring: Vec<Text>,
     /// The soonest time at which the clock alone may change any of this.
@@ -142,7 +151,12 @@ pub(crate) fn steer(
         let node_holds = NodeHolds::ask(&mut picker)?.and(&ahead.node_holds);
         let mut picks = Vec::new();
         for (node, planned) in cluster.nodes().iter().zip(&plan.nodes) {
-            if let Some(reason) = picked_for(planned).filter(|reason| reason.is_steerable()) {
+            if let Some(reason) = &planned.reason
+                && planned.verdict == Verdict::Preparing
+            {
+                picker.count_as_picked(node, reason);
+            } else if let Some(reason) = picked_for(planned).filter(|reason| reason.is_steerable())
+            {
                 picks.push(Pick::count(&mut picker, node, reason)?);
             }
         }
@@ -156,13 +170,16 @@ pub(crate) fn steer(
             picker,
             picks,
             intents: PerNode::new(),
+            preparations: BTreeMap::new(),
         };
         steerer.intents = cluster.nodes().iter().map(|node| steerer.intent(node)).collect();
+        steerer.follow_planned_preparations();
         steerer.steer_consolidation()?;
         steerer.hold_what_is_still_asked_for();
         Ok(steerer.finish())
     })?;
     steering.plugins = finished.into_outcomes();
+    steering.guarded_pods = guard::guarded_pods(cluster, &enforced, &plan.nodes);
 
     let blockers = (plan.nodes.iter().flat_map(|node| &node.blockers))
         .filter(|blocker| !matches!(blocker, Blocker::ConsolidateAfter { .. }))
@@ -172,6 +189,7 @@ pub(crate) fn steer(
     let changes =
         (steering.changes_at.into_iter().chain(ahead.changes_at).chain(blockers).chain(asked))
             .chain(cluster.nodes().iter().filter_map(Node::expires_at))
+            .chain(steering.preparations.values().filter_map(|preparation| preparation.changes_at))
             .chain(cluster.pause_records().into_values().filter_map(|record| record.pause.until))
             .chain(ahead::edges_of_windows(cluster, settings, plan.at, options.lead));
     steering.changes_at = changes.filter(|time| *time > plan.at).min();
@@ -209,6 +227,7 @@ struct Steerer<'a, 's, 'p> {
     picker: Picker<'s, 'p>,
     picks: Vec<Pick>,
     intents: PerNode<Intent>,
+    preparations: BTreeMap<NodeIndex, Preparation>,
 }
 
 impl Steerer<'_, '_, '_> {
@@ -221,6 +240,9 @@ impl Steerer<'_, '_, '_> {
             return Intent::Going;
         }
         let Some(controls) = self.controls_of(node) else { return Intent::Free };
+        if planned.verdict == Verdict::Preparing {
+            return Intent::Held(HoldCause::queue(BEING_PREPARED));
+        }
         let sets_order = controls.sets_order && !node.is_ignored();
         if let Some((reason, cause)) = picked_for.zip(planned.cause.as_ref()) {
             if !(reason.is_plugins() || controls.binds(reason) || sets_order) {
@@ -247,6 +269,25 @@ impl Steerer<'_, '_, '_> {
             }
         }
         Intent::Free
+    }
+
+    /// Takes over the plan's preparations. A consolidation that is only to be cordoned waits for its turn,
+    /// since Karpenter may never ask for that node.
+    fn follow_planned_preparations(&mut self) {
+        for (node, planned) in self.situation.cluster.nodes().iter().zip(&self.plan.nodes) {
+            let Some(preparation) = planned.preparation.as_deref() else { continue };
+            let has_begun = node.preparation_note().is_some();
+            let is_closing = self.node_holds.hold_cause(node, &preparation.reason).is_some();
+            let is_followed = match &self.intents[node.index] {
+                Intent::Going => true,
+                _ if has_begun => planned.verdict.is_picked() || preparation.failure().is_some(),
+                Intent::HasTurn(_) => !preparation.is_done(),
+                _ => planned.verdict == Verdict::Preparing && !is_closing,
+            };
+            if is_followed {
+                self.preparations.insert(node.index, preparation.clone());
+            }
+        }
     }
 
     /// Returns the controls of a node's pool, or `None` for a node that Karpenter cannot pick.
@@ -327,6 +368,9 @@ impl Steerer<'_, '_, '_> {
                 None
             },
             intents: self.intents,
+            preparations: self.preparations,
+            guarded_pods: Vec::new(),
+            karpenter_user: self.settings.karpenter.user(situation.cluster.evidence()),
             plugins: Vec::new(),
             memory: Memory::default(),
             rollouts: Vec::new(),

@@ -34,7 +34,7 @@ pub(super) struct Pick {
 }
 
 impl Pick {
-    /// Asks the vetoes about a node, and counts it as picked.
+    /// Asks the plugins about a node, and counts it as picked.
     pub(super) fn count(
         picker: &mut Picker<'_, '_>,
         node: &Node,
@@ -43,6 +43,11 @@ impl Pick {
         // Karpenter may take a marked node past a PDB or a `do-not-disrupt`.
         let is_stopped = reason.is_plugins() && !picker.situation.blockers(node, reason).is_empty()
             || !picker.plugin_calls.vetoes_of(&picker.evaluation, node, reason)?.is_empty();
+        let mut failures = Vec::new();
+        let preparation = picker.prepare(node, reason, None, &mut failures)?;
+        let is_stopped = is_stopped
+            || !failures.is_empty()
+            || preparation.is_some_and(|preparation| preparation.waits_for().is_some());
         picker.count_as_picked(node, reason);
         Ok(Self { is_stopped, ..Self::allowed(picker, node, reason) })
     }

@@ -10,7 +10,7 @@ use super::values::{ByReason, FormatVersion, Timestamp};
 use crate::cluster::{CapacityType, Class, Counts, Reason};
 use crate::plan::{NodePlan, Plan, PoolPlan};
 use crate::report::prices::rounded;
-use crate::rules::{Allowance, Blocker, Command, Drain, DrainedPod, Launch, Wait};
+use crate::rules::{Allowance, Blocker, Command, Drain, DrainedPod, Launch, PreparationStep, Wait};
 use crate::text::to_json;
 
 impl Plan {
@@ -28,7 +28,7 @@ impl Serialize for Plan {
 
 /// What may be disrupted at one time, for which reason, and what holds the rest. Amounts are for an
 /// hour, in the catalog's currency, and null where no catalog tells them. Later releases add no
-/// value to `verdict` and `class`.
+/// value to `class`, and one to `verdict` only for a config that asks for it.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(in crate::report) struct PlanDocument<'a> {
@@ -116,9 +116,10 @@ pub(super) struct NodeEntry<'a> {
     node_pool: Option<&'a str>,
     /// `disrupt`: Karpenter will start on it, unless a note says that this is in doubt. `wait`: it has
     /// a reason, and only a budget or `consolidateAfter` holds it. `blocked`: something else holds it.
+    /// `preparing`: it has its slot, and Karpenter may not take it yet.
     /// `leaving`: it is being disrupted. `keep`: no reason applies. `unmanaged`: it has no NodeClaim.
     /// `gone`, only from `explain`: it no longer exists.
-    #[schemars(extend("enum" = ["disrupt", "wait", "blocked", "leaving", "keep", "unmanaged", "gone"]))]
+    #[schemars(extend("enum" = ["disrupt", "preparing", "wait", "blocked", "leaving", "keep", "unmanaged", "gone"]))]
     verdict: String,
     /// The reason that the node is picked for. If it is not picked, the first reason that applies.
     reason: Option<&'a str>,
@@ -139,6 +140,40 @@ pub(super) struct NodeEntry<'a> {
     notes: Vec<NoteEntry>,
     /// The drain of a pick, at the worst. Null for other nodes.
     drain: Option<DrainEntry<'a>>,
+    /// The steps that plugins want before it goes, in their order. Left out where there are none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<StepEntry<'a>>,
+}
+
+/// One step of a node's preparation.
+#[derive(Serialize, JsonSchema)]
+struct StepEntry<'a> {
+    /// `cordon`, `wait`, `wait-for`, `ask`, `start-successor`, or `outlast` for a blocker that a prepared node waits out.
+    step: &'static str,
+    /// `queued`, `running`, `retiring` (the successor is ready), `in-drain` (it is taken once the node is
+    /// drained), `done`, `refused`, `timed-out` or `failed`.
+    state: &'static str,
+    /// The plugin that wants it. Null for `outlast`.
+    plugin: Option<&'a str>,
+    /// The pod that it is about, as namespace/name.
+    pod: Option<&'a str>,
+    /// The deadline of a step that has begun.
+    until: Option<Timestamp>,
+    /// The step in words, for people.
+    message: String,
+}
+
+impl<'a> StepEntry<'a> {
+    fn new(step: &'a PreparationStep) -> Self {
+        Self {
+            step: step.task.kind(),
+            state: step.state.kind(),
+            plugin: step.plugin.as_deref(),
+            pod: step.task.pod(),
+            until: step.until.map(Timestamp),
+            message: step.to_string(),
+        }
+    }
 }
 
 /// Something that holds a node.
@@ -150,7 +185,7 @@ pub(super) struct BlockerEntry<'a> {
     /// The object behind it. The NodePool for `budget`, `consolidate-after`, `no-nodepool`,
     /// `nodepool-not-ready`, `paused`, `pool-limit`, `repair-limit` and `safety-limit`. The node for
     /// `not-initialized`, `node-do-not-disrupt`, `node-do-not-repair`, `rebooting`,
-    /// `drift-skips-empty`, `unmarkable` and `passed-over`. The pod, as namespace/name, for
+    /// `drift-skips-empty`, `unmarkable`, `not-prepared` and `passed-over`. The pod, as namespace/name, for
     /// `pod-do-not-disrupt`, `multiple-pdbs` and `no-replacement`. The PDB, as namespace/name, for
     /// `pdb`. The NodeClaim for `unlaunched-claim`. The zone for `zonal-shift`. The plugin's name in
     /// the config for `plugin-veto` and `plugin-error`. For `no-controller`, the node that has a hold
@@ -385,6 +420,12 @@ impl<'a> NodeEntry<'a> {
             blockers: node.blockers.iter().map(BlockerEntry::new).collect(),
             notes: notes.collect(),
             drain: node.drain.as_ref().map(DrainEntry::new),
+            steps: node
+                .preparation
+                .iter()
+                .flat_map(|preparation| &preparation.steps)
+                .map(StepEntry::new)
+                .collect(),
         }
     }
 }

@@ -128,10 +128,22 @@ struct SummaryEntry<'a> {
     cost: Option<f64>,
     /// The number of pods that drains cut short.
     pods_cut_short: usize,
+    /// The workloads that are left with no ready pod for a while, the longest first.
+    outages: Vec<OutageEntry<'a>>,
     /// The nodes whose drains never end.
     stuck: Vec<&'a str>,
     /// The nodes that have a reason to go at the end, and are still held.
     held: Vec<HeldEntry<'a>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct OutageEntry<'a> {
+    /// The workload, as namespace/Kind/name.
+    workload: &'a str,
+    /// The seconds in which it has no ready pod.
+    seconds: i64,
+    /// How often that happens.
+    times: usize,
 }
 
 /// The number of disruptions of each class.
@@ -274,6 +286,15 @@ impl<'a> SummaryEntry<'a> {
                 .map(|(start, end)| HourlyEntry { start: rounded(start), end: rounded(end) }),
             cost: run.total_cost().map(rounded),
             pods_cut_short: run.cut_short().count(),
+            outages: run
+                .outages
+                .iter()
+                .map(|outage| OutageEntry {
+                    workload: &outage.workload,
+                    seconds: outage.length.num_seconds(),
+                    times: outage.times,
+                })
+                .collect(),
             stuck: run.stuck().map(|disruption| &*disruption.name).collect(),
             held: held.collect(),
         }

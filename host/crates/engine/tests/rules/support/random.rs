@@ -4,7 +4,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use fastrand::Rng;
 use mortise_engine::cluster::Reason;
-use mortise_engine::plan::{Evaluation, Failure, Policy, Proposals, Rating, Registration, Ruling};
+use mortise_engine::plan::{
+    Checklist, Evaluation, Failure, Policy, Proposals, Rating, Registration, Ruling,
+};
+use mortise_engine::time::Duration;
 
 use super::*;
 
@@ -259,4 +262,28 @@ pub fn scheduled_budgets(random: &mut Rng) -> Value {
         })
         .collect();
     budgets.into()
+}
+
+/// Waits for the pods that its dice choose.
+#[derive(Debug, Clone)]
+pub struct Waiting(pub Dice);
+
+impl Policy for Waiting {
+    fn registration(&self) -> Registration {
+        Registration::new().prepare("Empty").prepare("Drifted").prepare("Underutilized")
+    }
+
+    fn prepare(
+        &mut self,
+        _: &Evaluation,
+        node: &mortise_engine::cluster::Node,
+        _: &Reason,
+        checklist: &mut Checklist,
+    ) -> Result<(), Failure> {
+        checklist.cordon();
+        for pod in node.pods().iter().filter(|pod| self.0.roll("prepare", pod.name()) < 120) {
+            checklist.wait_for(pod, Duration::hours(1));
+        }
+        Ok(())
+    }
 }

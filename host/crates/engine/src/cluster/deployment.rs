@@ -1,0 +1,49 @@
+//! Deployments and Services, as far as they decide whether a pod's successor can start first.
+
+use super::{Cluster, Pod, Text};
+use crate::time::Duration;
+
+#[derive(Debug, Clone, PartialEq)]
+#[doc(hidden)]
+pub struct Deployment {
+    pub(crate) namespace: Text,
+    pub(crate) name: Text,
+    pub(crate) replicas: u32,
+    /// Its `minReadySeconds`.
+    pub(crate) min_ready: Duration,
+    pub(crate) strategy: Strategy,
+}
+
+/// Whether a Deployment's own rollouts ever run more pods than its `replicas`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Strategy {
+    Surge,
+    /// It is `RollingUpdate`, with a `maxSurge` of 0.
+    NoSurge,
+    Recreate,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[doc(hidden)]
+pub struct Service {
+    pub(crate) namespace: Text,
+    pub(crate) name: Text,
+    /// The `pod-template-hash` in its selector, as `kubectl expose pod` copies it there.
+    pub(crate) template_hash: Option<Text>,
+}
+
+impl Cluster {
+    pub(crate) fn deployment_of(&self, pod: &Pod) -> Option<&Deployment> {
+        let (all, key) = (&self.0.deployments, (pod.namespace(), pod.deployment_name()?));
+        let found = all.binary_search_by(|other| (&*other.namespace, &*other.name).cmp(&key));
+        Some(&all[found.ok()?])
+    }
+
+    /// Returns a Service that would lose this pod if the pod lost its `pod-template-hash`.
+    pub(crate) fn service_on_hash_of(&self, pod: &Pod) -> Option<&Service> {
+        self.0.services_on_hash.iter().map(|service| &**service).find(|service| {
+            service.namespace == pod.namespace
+                && service.template_hash.as_deref() == pod.template_hash()
+        })
+    }
+}
