@@ -213,7 +213,7 @@ fn a_pick_says_which_workload_it_takes_down() {
     let of_revision = |hash: &str| pod(&format!("api-{hash}")).label("pod-template-hash", hash);
     assert_has(
         &note(vec![pod("web")], vec![pod("db"), pod("web")]),
-        &[": shop/db-n;", "workload-guard"],
+        &[": shop/db-n;", "start-first"],
     );
     assert_has(
         &note(vec![pod("db").condition("Ready", "False", 1)], vec![pod("db")]),

@@ -116,8 +116,9 @@ fn of_two_copies_of_an_object_the_newer_counts_and_a_tie_fails() {
         deployment("shop", "web")
             .set("metadata.resourceVersion", version)
             .set("spec.replicas", replicas)
+            .set("kind", "Rollout")
     };
-    let config = objects("fields: [/spec/replicas]");
+    let config = objects("fields: [/spec/replicas]").replace("Deployment", "Rollout");
     assert_has(&seen(&config, [copy("10", 5), copy("9", 4)]), &["\"replicas\":5"]);
     assert_has(&seen(&config, [copy("9", 5), copy("9", 4)]), &["two copies of web"]);
 }

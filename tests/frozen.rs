@@ -188,3 +188,30 @@ fn a_catalog_and_a_plugin_that_reads_commands_give_the_same_verdict() {
     );
     assert_has(&plan["nodes"][0]["blockers"].to_string(), &["saves 75% of the price"]);
 }
+
+#[test]
+fn a_preparation_goes_on_from_its_annotations() {
+    let command = format!("plan -f cluster.yaml --config mortise.yaml --at {NOW} -o json");
+    let plan = run_in("tests/frozen/preparing", &command).json();
+    let steps = plan["nodes"][0]["steps"].as_array().unwrap().iter();
+    assert_eq!(
+        Value::from_iter(steps.map(|step| json!([step["step"], step["state"]]))),
+        json!([["cordon", "done"], ["ask", "done"], ["start-successor", "running"]])
+    );
+}
+
+#[test]
+fn a_preparation_can_be_undone() {
+    let command = format!("run -f cluster.yaml --at {NOW} -o json");
+    let writes = run_in("tests/frozen/preparing", &command).json()["writes"].to_string();
+    assert_has(
+        &writes,
+        &[
+            r#""unschedulable":null"#,
+            r#""pod-template-hash":"h""#,
+            r#""karpenter.sh/do-not-disrupt":"false""#,
+            r#""mortise/asked":null"#,
+            r#""guard":null"#,
+        ],
+    );
+}

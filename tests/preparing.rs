@@ -89,7 +89,14 @@ fn a_pod_that_must_not_run_twice_is_refused_and_its_pdb_holds() {
             "its volume data",
         ),
         (
-            (web().0, web().1.set("spec.tolerations", json!([{"operator": "Exists"}])), vec![]),
+            (
+                web().0,
+                web().1.set(
+                    "spec.tolerations",
+                    json!([{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}]),
+                ),
+                vec![],
+            ),
             "tolerates",
         ),
         ((web().0, web().1, vec![Object(on_hash)]), "Service/web selects"),

@@ -267,7 +267,7 @@ fn damaged_input_never_panics() {
 #[test]
 fn other_kinds_are_counted_and_passed_over() {
     let others = [
-        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "a"}, "spec": {"selector": 5}}),
+        json!({"apiVersion": "v1", "kind": "ReplicationController", "metadata": {"name": "a"}, "spec": {"selector": 5}}),
         json!({"apiVersion": "hypershift.openshift.io/v1beta1", "kind": "NodePool", "metadata": {"name": "a"}}),
     ];
     let read = json!({"nodePools": 1, "nodeClaims": 3, "nodes": 3, "pods": 3, "podDisruptionBudgets": 1, "events": 0, "volumes": 0, "nodeClasses": 0, "settingsFiles": 0, "others": 2});

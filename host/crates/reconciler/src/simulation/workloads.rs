@@ -20,11 +20,13 @@ use crate::write::Write;
 
 /// The label of a node that the plugin keeps waiting.
 pub(super) const BUSY: &str = "busy";
+/// The label that names the Deployment of a pod that these models manage.
+const DEPLOYMENT: &str = "deployment";
 /// The deletion cost that the pods have of their own.
 const OWN_COST: &str = "7";
 
 fn app_of(pod: &Value) -> Option<&str> {
-    pod["metadata"]["labels"]["app"].as_str()
+    pod["metadata"]["labels"][DEPLOYMENT].as_str()
 }
 
 fn is_ready(pod: &Value) -> bool {
@@ -40,13 +42,13 @@ impl World {
     pub(super) fn add_deployment(&mut self, pool: &str, labels: &[&str], has_pdb: bool) -> String {
         let app = format!("{pool}-app{}", self.server.all(Kind::Deployment).count());
         let mut labels = Value::from_iter(labels.iter().map(|label| (*label, "true")));
-        labels["app"] = app.clone().into();
+        labels[DEPLOYMENT] = app.clone().into();
         self.store(
             Kind::Deployment,
             json!({"metadata": {"name": app, "labels": labels}, "spec": {"replicas": 1}}),
         );
         if has_pdb {
-            let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {"app": app}}});
+            let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {DEPLOYMENT: app}}});
             self.store(Kind::PodDisruptionBudget, json!({"metadata": {"name": app}, "spec": spec, "status": {"disruptionsAllowed": 0}}));
         }
         self.sync(&app);
@@ -307,6 +309,10 @@ impl World {
         for node in self.server.all(Kind::Node).filter(|node| !self.is_refused(node.name())) {
             let name = node.name();
             if let Some(note) = node.annotation(PREPARING) {
+                // Where every mark is reverted, the node stays prepared until it gives up after half an hour.
+                if self.has(&Fault::Reverting(node.pool().into())) {
+                    continue;
+                }
                 let since = &note.parse::<Value>().unwrap()["since"];
                 states.push((
                     format!("{name} is being prepared since {since}"),

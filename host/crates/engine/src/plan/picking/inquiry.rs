@@ -7,6 +7,7 @@ use crate::cluster::{Node, Reason};
 use crate::plan::pass::with_picker;
 use crate::plan::running_plugin::Halt;
 use crate::plan::{Mode, PlanError, Plugin, PluginOutcome, in_mode};
+use crate::rules::Consolidation;
 use crate::rules::{Blocker, BudgetState, Cause, Command, Scheduler, Settings, Situation, Slots};
 
 /// Gives access to the blockers, vetoes and scheduler of a picker that picks nothing.
@@ -54,9 +55,13 @@ impl<'a> Inquiry<'a, '_> {
     ) -> Result<Vec<Blocker>, Halt> {
         let mut blockers = self.0.blockers_before_vetoes(node, reason, None);
         blockers.retain(|blocker| !blocker.is_a_wait());
-        if !blockers.is_empty() {
+        if !blockers.is_empty() && self.0.may_be_prepared(node, &blockers) {
             // A pod's protection costs nothing where a plugin's steps get the node past it.
-            self.0.prepare(node, reason, None, &mut blockers)?;
+            let consolidation = Consolidation::new(self.situation());
+            let proposal = consolidation.single_node(self.scheduler(), node).ok();
+            let command =
+                proposal.map(|proposal| consolidation.command(self.scheduler(), &proposal));
+            self.0.prepare(node, reason, command.as_ref(), &mut blockers)?;
         }
         blockers.extend(self.0.replacer().blocker_of_all(node));
         blockers.extend(self.0.ledger.blocker(node, reason).filter(|budget| {
