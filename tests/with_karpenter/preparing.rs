@@ -44,7 +44,12 @@ impl Outages {
         });
         let (down, slices) = (Arc::new(Mutex::new(BTreeSet::new())), Mutex::new(BTreeMap::new()));
         let noting = down.clone();
-        let watch = api.watch(SLICES, move |change, slice| {
+        let watch = api.watch_after("0".into(), SLICES, move |change, slice| {
+            // A watch that has missed anything proves nothing.
+            if change == "RESET" {
+                noting.lock().unwrap().insert(format!("the watch has failed: {slice}"));
+                return;
+            }
             let service = slice["metadata"]["labels"]["kubernetes.io/service-name"]
                 .as_str()
                 .unwrap()
@@ -281,7 +286,7 @@ fn with_mortise_dead_the_guard_lapses_and_the_drain_goes_on() {
         throughout(20, "the guard holds", || outages.services().is_empty());
         eventually("the node is gone", || is_any_gone(karpenter, &claims));
         assert_has(&karpenter.log(), &["mortise/guard"]);
-        assert!(!outages.services().is_empty());
+        assert_eq!(outages.services(), APPS);
     });
 }
 

@@ -146,7 +146,7 @@ impl<'a> SimulationReport<'a> {
         }
         rows.push(row("Forced expiries", &|run| run.forced_expiries().len().to_string()));
         rows.push(row("Pods cut short", &|run| run.cut_short().count().to_string()));
-        rows.push(row("Workloads left with no ready pod", &|run| run.outages.len().to_string()));
+        rows.push(row("Workloads with no ready pod", &|run| run.outages.len().to_string()));
         rows.push(row("Drains that are stuck", &|run| run.stuck().count().to_string()));
         rows.push(row("Nodes held at the end", &|run| run.held.len().to_string()));
         rows
@@ -292,7 +292,7 @@ pub(super) fn node_lists(run: &Simulation) -> Vec<NodeList> {
         NodeList { title: "Already leaving", lines: under_way.collect() },
         NodeList { title: "Forced expiries", lines: expiries.collect() },
         NodeList { title: "Pods cut short", lines: cut_short.collect() },
-        NodeList { title: "Workloads left with no ready pod", lines: outages.collect() },
+        NodeList { title: "Workloads with no ready pod", lines: outages.collect() },
         NodeList { title: "Drains that are stuck", lines: run.stuck().map(stuck_drain).collect() },
         NodeList { title: "Nodes held at the end", lines: held.collect() },
     ];
