@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::cluster::{LARGEST, REPLICAS, claim, pdb, pod};
+use crate::cluster::{LARGEST, REPLICAS, Shape, claim, pdb, pod};
 use crate::controller::{LONG_PERMITS, job_on, permitted, plugins};
 use crate::feed::Feed;
 use crate::measure::{Table, cpu_share, peak_megabytes};
@@ -71,22 +71,31 @@ fn seconds_until(feed: &Feed, start: Instant, is_so: impl Fn(&Value) -> bool) ->
     time().map_or(f64::MAX, |time| (time - start).as_secs_f64())
 }
 
-pub fn run(table: &mut Table) -> Result<()> {
-    let machines = LARGEST.pools().chain(LARGEST.claims()).chain(LARGEST.nodes());
-    let (feed, kubeconfig) = Feed::start(
-        LARGEST,
-        machines.enumerate().map(as_of_today).chain(LARGEST.pdbs()).chain(LARGEST.deployments()),
-    )?;
+/// Starts the controller on a cluster of that shape with further objects, and waits for its first writes.
+pub fn start_controller(
+    shape: Shape,
+    more: impl Iterator<Item = Value>,
+    config: &str,
+) -> Result<(Feed, Folder, Server)> {
+    let machines = shape.pools().chain(shape.claims()).chain(shape.nodes());
+    let objects =
+        machines.enumerate().map(as_of_today).chain(shape.pdbs()).chain(shape.deployments());
+    let (feed, kubeconfig) = Feed::start(shape, objects.chain(more))?;
     let folder = Folder::new();
     folder.write("kubeconfig", kubeconfig);
-    folder.write("mortise.yaml", plugins(false));
+    folder.write("mortise.yaml", config);
     let arguments = "run --enforce --kubeconfig kubeconfig --config mortise.yaml --listen 127.0.0.1:0 --write-rate 500";
     let log = Path::new(env!("CARGO_TARGET_TMPDIR")).join("bench-churn.log");
     let controller = Server::of(&mut folder.command(&format!("{arguments} {LONG_PERMITS}")), log);
     eventually("its first writes are made", || {
         feed.state().written_at.is_some_and(|time| time.elapsed() > Duration::from_secs(20))
     });
+    Ok((feed, folder, controller))
+}
 
+pub fn run(table: &mut Table) -> Result<()> {
+    let (feed, folder, controller) =
+        start_controller(LARGEST, std::iter::empty(), &plugins(false))?;
     let (churning, start, mut turn) = (feed.clone(), Instant::now(), 0);
     let _churn = Repeating::start(move || {
         while (turn as f64) < start.elapsed().as_secs_f64() * PODS_A_SECOND {

@@ -55,7 +55,12 @@ impl Feed {
         let keyed = objects.map(|object| {
             (
                 (
-                    object["kind"].as_str().unwrap_or_default().to_lowercase() + "s",
+                    object["kind"]
+                        .as_str()
+                        .unwrap_or_default()
+                        .to_lowercase()
+                        .replace("policy", "policie")
+                        + "s",
                     name(&object).into(),
                 ),
                 object,
@@ -90,7 +95,7 @@ impl Feed {
             crate::support::proxy::read_request(&mut BufReader::new(stream))?;
         let (path, query) = target.split_once('?').unwrap_or((&target, ""));
         let mut out = BufWriter::new(stream);
-        let parts: Vec<_> = path.rsplit('/').take(2).collect();
+        let parts: Vec<_> = path.trim_end_matches("/status").rsplit('/').take(2).collect();
         let reply = match &*method {
             "GET" if query.contains("watch=true") => return self.watch(parts[0], stream),
             "GET" if query.contains("limit=") => {

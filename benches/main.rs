@@ -17,6 +17,7 @@ mod prices;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
 #[path = "../tests/support/mod.rs"]
 mod support;
+mod teams;
 
 use std::process::ExitCode;
 
@@ -25,7 +26,7 @@ use measure::Table;
 
 type Group = (&'static str, fn(&mut Table) -> Result<()>);
 
-const GROUPS: [Group; 17] = [
+const GROUPS: [Group; 18] = [
     ("json", commands::json),
     ("dump", commands::dump),
     ("yaml", commands::yaml),
@@ -41,6 +42,7 @@ const GROUPS: [Group; 17] = [
     ("search", beside_karpenter::search),
     ("stall", beside_karpenter::stall),
     // Last, since they leave this process large, and a child's peak memory starts at its parent's.
+    ("teams", teams::run),
     ("evaluation", evaluation::bundled),
     ("calls", evaluation::calls),
     ("fit", evaluation::fit),

@@ -142,6 +142,22 @@ need_registry() {
   debian_unpack docker-registry registry docker-registry
 }
 
+need_cosign() {
+  hash cosign 2>/dev/null && return
+  conda_install cosign cosign=3.0.4 && export PATH=$tools/cosign/bin:$PATH
+}
+
+# Sets SIGSTORE_SAMPLES to a folder with a blob that was signed by an identity, which no test can do offline.
+need_sigstore_samples() {
+  cargo fetch --locked --quiet || return
+  local copies=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/sigstore-verify-*/test_data/bundles)
+  [[ -d ${copies[-1]} ]] && export SIGSTORE_SAMPLES=${copies[-1]}
+}
+
+need_signing_tools() {
+  need_registry && need_cosign && need_sigstore_samples
+}
+
 need_go() {
   hash go 2>/dev/null && return
   conda_install go go-nocgo && export PATH=$tools/go/bin:$PATH

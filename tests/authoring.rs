@@ -177,7 +177,6 @@ plugins:
     // It waits only because of another node.
     assert_has(&replayed("second"), &["verdict: wait", "claim-first"]);
 
-    assert_has(&record("broker").refused(), &["--plugin: other, rules"]);
     assert_has(&record("brokr --plugin rules").refused(), &["did you mean \"broker\""]);
 }
 

@@ -292,11 +292,11 @@ fn advice_is_to_add_replicas_only_where_that_helps() {
 fn advice_is_never_to_cancel_the_reason() {
     let plugins = "plugins: [{name: age, use: 'builtin:max-age', settings: {age: 1d}}, {name: stop, use: 'builtin:calendar', settings: {paused: true}}]";
     assert!(
-        !advice(cluster![pool("general"), node("n")].config(plugins)).contains("mortise/ignore")
+        !advice(cluster![pool("general"), node("n")].config(plugins)).contains("mortise/except")
     );
     assert_has(
         &advice(cluster![pool("general"), node("n").drifted()].config(plugins)),
-        &["mortise/ignore"],
+        &["mortise/except"],
     );
 }
 

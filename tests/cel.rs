@@ -63,3 +63,30 @@ fn what_would_fail_on_every_node_is_refused_at_load() {
         assert_has(&vetoing(&[rule]).error(), &["mortise.yaml:", complaint]);
     }
 }
+
+#[test]
+fn one_rules_error_fails_that_rule_alone() {
+    let rules =
+        "[{when: 'node.labels.missing == \"a\"'}, {when: 'node.name == \"held\"', message: sound}]";
+    let config = format!(
+        "plugins: [{{name: rules, use: 'builtin:cel', onError: ignore, settings: {{vetoes: {rules}}}}}]"
+    );
+    let plan = cluster![pool("general"), node("free").drifted(), node("held").drifted()]
+        .config(&config)
+        .plan();
+    assert_eq!((plan.picked(), plan.why("held")), (vec!["free"], "rules: sound"));
+    assert_has(plan.error_of("rules"), &["missing"]);
+}
+
+#[test]
+fn a_rule_reads_a_nodes_taints() {
+    let settings = "{vetoes: [{when: 'node.taints.exists(t, t.key == \"gpu\" && t.effect == \"PreferNoSchedule\")'}]}";
+    let tainted = node("tainted").drifted().taint("gpu", "PreferNoSchedule");
+    assert_eq!(
+        cluster![pool("general"), node("plain").drifted(), tainted]
+            .bundled("cel", settings)
+            .plan()
+            .picked(),
+        ["plain"]
+    );
+}

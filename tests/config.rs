@@ -74,7 +74,7 @@ fn each_mistake_names_its_line_and_the_nearest_spelling() {
         ("budgets:\n- schedule: @daily".into(), "needs quotes"),
         ("nodeRepair: maybe".into(), "\"maybe\" is neither true nor false"),
         ("version: 1".into(), "mortise.yaml:2:1: "),
-        ("---\nbudgets: []".into(), "a second YAML document"),
+        ("---\nbudgets: []".into(), "a config starts with `version: 1`"),
     ] {
         assert_has(&scenario().config(&config).error(), &[expected]);
     }

@@ -97,7 +97,7 @@ fn the_manuals_tables_of_flags_and_keys_are_current() {
         }
         generated
     };
-    for page in ["config", "controller", "disruption", "facts", "plan", "simulate"] {
+    for page in ["config", "controller", "disruption", "facts", "plan", "policies", "simulate"] {
         assert_is_current(&format!("docs/{page}.md"), generate);
     }
 }
@@ -125,5 +125,16 @@ fn the_charts_schema_has_the_current_keys_of_the_config() {
     assert_is_current("deploy/chart/values.schema.json", |values| {
         let line = values.lines().find(|line| line.starts_with(r#"    "config": "#)).unwrap();
         values.replace(line, &format!(r#"    "config": {config},"#))
+    });
+}
+
+#[test]
+fn the_charts_resources_for_policies_are_those_that_the_command_prints() {
+    let manifests = Folder::new().run("manifests").ok();
+    let is_for_policies = |document: &&str| document.contains("disruptionpolicies.policy.mortise");
+    let documents = Vec::from_iter(manifests.split("---\n").filter(is_for_policies));
+    assert_eq!(documents.len(), 2);
+    assert_is_current("deploy/chart/files/policy-resources.yaml", |_| {
+        format!("# A test generates this file.\n{}", documents.join("---\n"))
     });
 }

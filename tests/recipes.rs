@@ -140,3 +140,60 @@ fn not_the_same_workload_twice_in_a_day() {
     ];
     assert_eq!(recipe("Not the same workload", scenario).picked(), ["a", "d-overdue"]);
 }
+
+#[test]
+fn one_zone_of_a_quorum_at_a_time() {
+    let member = |name, zone| running(name, pod("etcd")).label(ZONE, zone);
+    let others = cluster![pool("general"), member("b1", "b"), node("plain").drifted()];
+    let under = |first: Node| recipe("One zone of a quorum", others.clone().with(first));
+    let two_in_a = under(member("a1", "a").drifted_for(90));
+    assert_eq!(two_in_a.picked(), ["a1", "plain"]);
+    assert_has(two_in_a.why("b1"), &["another zone"]);
+    assert_eq!(under(member("b2", "b")).picked(), ["b1", "b2", "plain"]);
+    assert_eq!(under(member("a1", "a").leaving("Drifted")).picked(), ["plain"]);
+    let waiting = pod("etcd").set("status", json!({"phase": "Pending"}));
+    assert_has(recipe("One zone of a quorum", others.with(waiting)).why("b1"), &["has no node"]);
+}
+
+#[test]
+fn a_teams_hours() {
+    let ours = running("ours", pod("api").set("metadata.namespace", "pay"));
+    let scenario = cluster![pool("general"), ours, node("theirs").drifted()];
+    let at_night = recipe("A team's hours", scenario.clone());
+    assert_eq!(
+        at_night.of("ours"),
+        "blocked Drifted: plugin-veto pay/hours until 2027-03-11T01:00:00Z"
+    );
+    assert_eq!(at_night.picked(), ["theirs"]);
+    assert_eq!(
+        recipe("A team's hours", scenario.at("2027-03-11T01:00:00Z")).picked(),
+        ["ours", "theirs"]
+    );
+}
+
+#[test]
+fn a_threshold_on_savings() {
+    let under = |node| recipe("A threshold on savings", prices::priced_cluster().with(node));
+    assert_eq!(under(prices::oversized()).picked(), ["n"]);
+    let nearly_as_dear = prices::catalog().set("types.c1.prices.on-demand", 0.15);
+    let scenario =
+        cluster![nearly_as_dear, prices::priced_pool("general"), prices::priced("n", 2, &["500m"])];
+    assert_eq!(scenario.plan().picked(), ["n"]);
+    assert_has(recipe("A threshold on savings", scenario).why("n"), &["too little"]);
+}
+
+#[test]
+fn pools_in_order() {
+    let drifted = |name: &str| node(name).in_pool(name).drifted();
+    let later = cluster![
+        pool("dev"),
+        pool("staging"),
+        pool("prod-a"),
+        pool("prod-b"),
+        drifted("staging"),
+        drifted("prod-a")
+    ];
+    let under = |first: Node| recipe("Pools in order", later.clone().with(first));
+    assert_eq!(under(drifted("dev")).picked(), ["dev"]);
+    assert_eq!(under(node("dev").in_pool("dev")).picked(), ["staging"]);
+}

@@ -18,7 +18,7 @@ fn plan_with(folder: &Folder, reference: &str) -> Run {
 
 /// The pinned reference and the digest of the layer.
 fn push(folder: &Folder, tag: &str) -> (String, String) {
-    let pushed = folder.run(&format!("plugin push guest.wasm {tag} -o json")).json();
+    let pushed = folder.run(&format!("plugin push guest.wasm {tag} --force -o json")).json();
     assert_fits_schema("plugin-push", &pushed);
     (pushed["reference"].as_str().unwrap().into(), pushed["sha256"].as_str().unwrap().into())
 }
@@ -146,6 +146,37 @@ fn credentials_come_from_dockers_config_or_its_helper() {
     // A registry that says no has been reached, so the cache must not stand in for it.
     log_in("author:revoked");
     assert_has(&plan_with(&folder, &tag).refused(), &["refuses the credentials"]);
+}
+
+#[test]
+#[ignore = "needs docker-registry"]
+fn a_push_moves_a_tag_only_by_force() {
+    let (registry, folder) = (Registry::start(false), workplace());
+    let tag = format!("oci://{}/hold:v1", registry.host);
+    let pushing = || folder.run(&format!("plugin push guest.wasm {tag}"));
+    let first = pushing().ok();
+    assert_eq!(pushing().ok(), first);
+    folder.write("guest.wasm", Guest::vetoing("(call $deny (local.get $answer) «moved»)").build());
+    assert_has(&pushing().refused(), &["--force"]);
+    assert_eq!(folder.run(&format!("plugin pull {tag}")).ok(), first);
+    assert_ne!(push(&folder, &tag).0, first.trim());
+}
+
+#[test]
+#[ignore = "needs docker-registry"]
+fn the_entry_of_a_pull_is_pinned_and_a_layers_digest_is_told_from_the_manifests() {
+    let (registry, folder) = (Registry::start(false), workplace());
+    let tag = format!("oci://{}/hold:v1", registry.host);
+    let (pinned, layer) = push(&folder, &tag);
+    let pulled = folder.run(&format!("plugin pull {tag} -o json")).json();
+    let entry = pulled["entry"].as_str().unwrap();
+    assert_has(entry, &[&pinned, "allow: [veto]"]);
+    folder.write("pasted.yaml", format!("version: 1\nplugins: [{entry}]"));
+    assert_has(&folder.run("plan -f cluster.json --config pasted.yaml").ok(), &["held"]);
+    assert_has(
+        &plan_with(&folder, &format!("{tag}@sha256:{layer}")).refused(),
+        &["layer", "manifest"],
+    );
 }
 
 mod with_wasm_toolchain {

@@ -19,6 +19,8 @@ gate: true
 config:
   version: 1
   plugins: []
+# The chart cannot see ClusterDisruptionPolicies. true grants the rights that start-first and ask-first need in one.
+policiesMovePods: false
 # Before each upgrade, a Job loads the new config. If that fails, the upgrade does, and nothing changes.
 checkConfig: true
 

@@ -29,7 +29,7 @@
 //! - Every call blocks, and none needs or minds an async runtime. From async code, call it through
 //!   `spawn_blocking`. A [`Planner`] and a [`Cluster`] are `Send`, `Sync` and cheap to clone.
 //! - Turn off the default feature `cli` to leave out what only the binary needs. Turn on `oci` for
-//!   plugins from registries, and `kubernetes` to read a live cluster.
+//!   plugins from registries, `signatures` to verify them, and `kubernetes` to read a live cluster.
 
 #![cfg_attr(
     not(feature = "cli"),
@@ -53,6 +53,8 @@ mod live;
 mod planner;
 #[cfg(feature = "oci")]
 mod registry;
+#[cfg(feature = "signatures")]
+mod signature;
 #[cfg(any(feature = "kubernetes", feature = "oci"))]
 mod tls;
 
@@ -118,11 +120,11 @@ pub mod lint {
 /// The planner: a cluster, settings, policies and a time go in, and a [`Plan`] comes out.
 pub mod plan {
     pub use mortise_engine::plan::{
-        Calendar, Change, Checklist, Consumer, EndCause, Evaluation, Explanation, FactRead,
-        Failure, Finding, Hook, KubeletGroup, Kubelets, LogLine, Mode, NodePlan, Note, OnError,
-        Plan, PlanError, Plugin, PluginAnswer, PluginFailure, PluginOutcome, Policy, PoolCalendar,
-        PoolPlan, Proposals, QueuePosition, Rating, Registration, Ruling, Said, Shadow, Step,
-        Timeline, Turn, Usage, Verdict, Warning,
+        Calendar, Change, Checklist, Comparison, Consumer, EndCause, Evaluation, Explanation,
+        FactRead, Failure, Finding, Hook, KubeletGroup, Kubelets, LogLine, Mode, NodePlan, Note,
+        OnError, Plan, PlanError, Plugin, PluginAnswer, PluginFailure, PluginOutcome, Policy,
+        PoolCalendar, PoolPlan, Proposals, QueuePosition, Rating, Registration, Ruling, Said,
+        Shadow, Step, Timeline, Turn, Usage, Verdict, Warning,
     };
 }
 

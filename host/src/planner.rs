@@ -20,6 +20,7 @@ use mortise_engine::threads::on_plugin_threads;
 use mortise_engine::time::{Duration, Time};
 use mortise_sandbox::Runtime;
 
+use crate::config::Linter;
 use crate::config::{Config, ConfigError, load_plugins};
 
 /// A config with its plugins loaded, ready to plan any number of times and from any thread.
@@ -32,6 +33,8 @@ pub struct Planner {
     pub(crate) supplied_facts: Vec<Fact>,
     /// The annotations whose values a dump keeps, whether or not anything reads them.
     kept_annotations: Vec<String>,
+    /// A lint keeps the plugins that it compiles here.
+    cache: mortise_sandbox::cache::Cache,
 }
 
 impl Planner {
@@ -72,8 +75,9 @@ impl Planner {
         let facts = config.settings.facts.iter().filter(is_used).cloned().collect();
         let catalog = config.catalog.as_deref().map(read_catalog).transpose();
         let catalog = catalog.map_err(|error| ConfigError::nowhere(error.to_string()))?;
-        let loaded = LoadedConfig { settings: config.settings.clone(), plugins, facts, catalog };
-        Ok(Self { loaded, ..Self::default() })
+        let loaded =
+            LoadedConfig { settings: config.settings_for(&plugins), plugins, facts, catalog };
+        Ok(Self { loaded, cache: config.cache.clone(), ..Self::default() })
     }
 
     /// Follows this release of Karpenter, whatever the config and the cluster say.
@@ -319,6 +323,16 @@ impl Planner {
     /// # Errors
     /// If it was read otherwise, or the year is out of range.
     pub fn lint(&self, cluster: &Cluster, at: Time) -> Result<Lint, PlanError> {
+        let mut lint = self.lint_objects(cluster, at)?;
+        let mut linter = Linter::new(self.cache.clone());
+        for policy in cluster.policies() {
+            linter.check_object(policy);
+        }
+        lint.findings.splice(..0, linter.findings);
+        Ok(lint)
+    }
+
+    fn lint_objects(&self, cluster: &Cluster, at: Time) -> Result<Lint, PlanError> {
         if cluster.purpose() != Purpose::Lint {
             return Err(PlanError::WrongInput);
         }
@@ -332,7 +346,15 @@ impl Planner {
     /// # Errors
     /// If the year is out of range, or a dump in it is of a Karpenter that is not supported.
     pub fn lint_repository(&self, repository: &Repository, at: Time) -> Result<Lint, PlanError> {
-        lint::of_repository(repository, |part| self.lint(&part.cluster, at))
+        let mut linter = Linter::new(self.cache.clone());
+        for file in &repository.configs {
+            linter.check_file(file);
+        }
+        let mut lint = lint::of_repository(repository, linter.findings, |part| {
+            self.lint_objects(&part.cluster, at)
+        })?;
+        lint.not_checked.extend(linter.not_checked);
+        Ok(lint)
     }
 }
 

@@ -10,6 +10,7 @@ mod history;
 mod monitoring;
 mod on_call;
 mod operating;
+mod policies;
 mod preparing;
 mod prices;
 mod slow;

@@ -197,6 +197,12 @@ fn swap(has_pdb: bool) {
         let _controller = start_guarding(&site);
         karpenter.server.load(&[general(&["1", "8"]).consolidating().consolidate_after("0s").0]);
         wait_for_consolidation(karpenter, &claims);
+        // Before 1.12 Karpenter may also launch a node for the detached pods, which it then consolidates.
+        if let claims @ [_, _] = &karpenter.api.list(CLAIMS)[..]
+            && crate::support::karpenter::minor() < 12
+        {
+            wait_for_consolidation(karpenter, claims);
+        }
         assert_moved_safely(karpenter, &outages);
         assert_eq!(
             karpenter.api.list(CLAIMS)[0]["metadata"]["labels"]["karpenter.kwok.sh/instance-cpu"],

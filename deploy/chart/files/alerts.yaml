@@ -66,6 +66,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Karpenter will expire {{ $value }} nodes by force before they may be replaced gracefully.
+      - alert: MortisePolicyNotLoaded
+        expr: max(mortise_policies_not_loaded) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A ClusterDisruptionPolicy cannot be loaded. `kubectl describe clusterdisruptionpolicies` says why.
       - alert: MortiseHoldIsOld
         expr: max by (pool) (mortise_hold_oldest_age_seconds) > 14 * 86400
         labels: {severity: info}

@@ -108,8 +108,9 @@ securityContext:
   {{- end }}
 {{- end }}
 
-{{/* It is not empty if a plugin of the config is one of `bundled`, or is allowed to prepare nodes. */}}
+{{/* It is not empty if a plugin of the config is one of `bundled` or is allowed to prepare nodes, or if a policy may be. */}}
 {{- define "mortise.hasPlugin" -}}
+{{- if .root.Values.policiesMovePods }}yes{{ end }}
 {{- range .root.Values.config.plugins }}
 {{- if or (has .use $.bundled) (and (not (hasPrefix "builtin:" (toString .use))) (has "prepare" (.allow | default list))) }}yes{{ end }}
 {{- end }}

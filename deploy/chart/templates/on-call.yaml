@@ -11,7 +11,7 @@
 - {apiGroups: [karpenter.sh], resources: [nodeoverlays], verbs: [list]}
 - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list]}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
-- {apiGroups: [policy.mortise], resources: [gates], verbs: [get, list, watch]}
+- {apiGroups: [policy.mortise], resources: [gates, clusterdisruptionpolicies, disruptionpolicies], verbs: [get, list, watch]}
 {{- include "mortise.gateRules" . }}
 {{- end }}
 

@@ -16,7 +16,7 @@ metadata:
 - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims, nodeoverlays], verbs: [list, watch]}
 - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
-- {apiGroups: [policy.mortise], resources: [gates], verbs: [list, watch]}
+- {apiGroups: [policy.mortise], resources: [gates, clusterdisruptionpolicies, disruptionpolicies], verbs: [list, watch]}
 {{- if include "mortise.startsSuccessors" . }}
 - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
@@ -28,6 +28,11 @@ metadata:
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 {{- /* On NodePools it only removes what an earlier release or an ended pause has left. */}}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [patch]}
+- {apiGroups: [policy.mortise], resources: [clusterdisruptionpolicies/status, disruptionpolicies/status], verbs: [patch]}
+{{- if .Values.config.teams }}
+{{- /* An Event about a team's policy belongs in the team's namespace. */}}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- end }}
 {{- include "mortise.gateRules" . }}
 {{- end }}
 {{- end }}

@@ -52,7 +52,7 @@ pub use adapter::{Adapter, Package};
 pub use bindings::mortise::plugin::answers::{Checklist, Proposals, Rating, Ruling};
 pub use bindings::mortise::plugin::cluster::{
     Command, Condition, Disruption, Evaluation, Launch, Node, Owner, Pod, PodQuery, Pool, Rollout,
-    Selector, Trouble, parse_quantity,
+    Selector, Taint, Trouble, parse_quantity,
 };
 pub use bindings::mortise::plugin::facts::{Fact, Value};
 pub use bindings::mortise::plugin::log::{debug, warn};

@@ -4,6 +4,7 @@
 mod assets;
 mod build;
 mod config_schema;
+mod entry;
 mod go_bindings;
 mod interface;
 mod language;
@@ -22,7 +23,7 @@ pub use config_schema::config_schema;
 pub use language::Language;
 pub use profile::{Catalogue, Profile};
 pub use scaffold::scaffold;
-pub use scenario::{Recording, Size, TestReport, record, scenario_schema};
+pub use scenario::{Recording, Size, Subject, TestReport, record, scenario_schema, test_config};
 pub use sdk::upgrade;
 
 use mortise_engine::text::sha256;
@@ -46,6 +47,19 @@ pub struct Shipment {
     pub reference: String,
     /// The digest of the `.wasm` itself, for a config's `sha256`.
     pub sha256: String,
+    /// Its entry for a config's `plugins`, pinned and with the least that it needs, as one line of YAML.
+    pub entry: String,
+}
+
+impl Shipment {
+    fn new(pinned: &Reference, bytes: &[u8], inspection: &Inspection) -> Self {
+        let reference = pinned.to_string();
+        Self {
+            entry: entry::entry_for(&reference, bytes, inspection),
+            sha256: sha256(bytes),
+            reference,
+        }
+    }
 }
 
 impl PluginCommands {
@@ -68,12 +82,13 @@ impl PluginCommands {
             .map(serde_saphyr::from_str)
             .transpose()
             .context("the settings are not YAML or JSON")?;
-        let bytes = self.fetch(plugin)?;
+        let (source, bytes) = self.fetch_pinned(plugin)?;
         let inspection = self.examine(plugin, &bytes, given)?;
         if let (Some(_), Err(refusal)) = (settings, &inspection.registration) {
             anyhow::bail!("{plugin} refuses the settings: {refusal}");
         }
-        Ok(Profile::new(inspection, &bytes))
+        let entry = entry::entry_for(&source, &bytes, &inspection);
+        Ok(Profile::new(inspection, &bytes, entry))
     }
 
     /// Runs the scenarios in `folder/tests` on a plugin, named as for [`Self::inspect`]. With a size, it
@@ -93,13 +108,16 @@ impl PluginCommands {
     }
 
     /// Checks that the file is a plugin, and pushes it as a component.
-    pub fn push(&self, plugin: &str, reference: &str) -> Result<Shipment> {
+    pub fn push(&self, plugin: &str, reference: &str, may_move_tag: bool) -> Result<Shipment> {
         let reference = Reference::parse(reference)?;
         let bytes = self.fetch(plugin)?;
         let inspection = self.examine(plugin, &bytes, None)?;
         let component = as_component(&bytes)?;
-        let pinned = reference.push(&component, &inspection)?;
-        Ok(Shipment { reference: pinned.to_string(), sha256: sha256(&component) })
+        Ok(Shipment::new(
+            &reference.push(&component, &inspection, may_move_tag)?,
+            &component,
+            &inspection,
+        ))
     }
 
     /// Pulls a plugin into the cache and, if one is named, into a file. It refuses what is no plugin.
@@ -110,7 +128,7 @@ impl PluginCommands {
                 "the registry cannot be reached ({cause}); this is what the tag last was"
             ));
         }
-        self.examine(reference, &pulled.bytes, None)?;
+        let inspection = self.examine(reference, &pulled.bytes, None)?;
         match file {
             Some(file) => replace_file(file, &pulled.bytes)?,
             None => anyhow::ensure!(
@@ -118,10 +136,15 @@ impl PluginCommands {
                 "the cache cannot be written; set MORTISE_CACHE_DIR to a folder that can, or name a file to pull to"
             ),
         }
-        Ok(Shipment { reference: pulled.pinned.to_string(), sha256: sha256(&pulled.bytes) })
+        Ok(Shipment::new(&pulled.pinned, &pulled.bytes, &inspection))
     }
 
     fn fetch(&self, plugin: &str) -> Result<Cow<'static, [u8]>> {
+        Ok(self.fetch_pinned(plugin)?.1)
+    }
+
+    /// Returns a plugin's `use`, with the digest if it is a reference, and its bytes.
+    fn fetch_pinned(&self, plugin: &str) -> Result<(String, Cow<'static, [u8]>)> {
         let path = Path::new(plugin);
         let built = path.join(PLUGIN_FILE);
         let text = if bundled::bytes(plugin).is_some() && !path.is_file() && !built.exists() {
@@ -144,7 +167,7 @@ impl PluginCommands {
         if let Some(warning) = &fetched.warning {
             (self.warn)(warning);
         }
-        Ok(fetched.bytes)
+        Ok((fetched.pinned().unwrap_or(text), fetched.bytes))
     }
 
     fn examine(

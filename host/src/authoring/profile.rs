@@ -34,6 +34,10 @@ pub struct Profile {
     vetoes: Vec<String>,
     fields: Vec<String>,
     facts: Vec<String>,
+    /// The reasons for which it prepares nodes.
+    prepares: Vec<String>,
+    /// Its entry for a config's `plugins`, pinned and with the least that it needs, as one line of YAML.
+    entry: String,
     settings_schema: Option<Value>,
 }
 
@@ -44,7 +48,7 @@ pub struct Catalogue {
 }
 
 impl Profile {
-    pub(super) fn new(inspection: Inspection, bytes: &[u8]) -> Self {
+    pub(super) fn new(inspection: Inspection, bytes: &[u8], entry: String) -> Self {
         let Inspection { description, imports, interface_version, settings, registration, .. } =
             inspection;
         let refusal = registration.as_ref().err().map(ToString::to_string);
@@ -65,6 +69,8 @@ impl Profile {
             refusal,
             reasons: names(&registered.proposes),
             vetoes: names(&registered.vetoes),
+            prepares: names(&registered.prepares),
+            entry,
             fields: registered.fields.iter().map(ToString::to_string).collect(),
             facts: registered.facts.iter().map(ToString::to_string).collect(),
             settings_schema: description.schema,
@@ -155,9 +161,18 @@ impl Display for Profile {
             line(f, "Hooks", &self.hooks.join(", "))?;
             line(f, "Proposes", &list(&self.reasons))?;
             line(f, "Vetoes", &list(&self.vetoes))?;
+            if !self.prepares.is_empty() {
+                line(f, "Prepares", &list(&self.prepares))?;
+            }
             line(f, "Fields", &list(&self.fields))?;
             line(f, "Facts", &list(&self.facts))?;
         }
+        Page { width: None, ..page }.paragraph(
+            f,
+            0,
+            &format!("{:11}- {}", "Entry", self.entry),
+            Style::new(),
+        )?;
         let mut rows = Vec::new();
         if let Some(schema) = &self.settings_schema {
             list_settings(schema, schema, "", MOST_DEPTH, &mut rows);

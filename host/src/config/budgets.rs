@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::invalid::Invalid;
 use super::pools::NodePools;
 use super::values::{FromText, Scalar};
+use super::{Location, Within};
 
 /// A limit on how many nodes go at once, which holds on top of each NodePool's own budgets.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
@@ -72,7 +73,11 @@ impl Default for BudgetSpec {
 
 impl BudgetSpec {
     /// Checks all but the names of its reasons, which are known only once the plugins are loaded.
-    pub(crate) fn check(&self) -> Result<ConfigBudget, Invalid> {
+    pub(super) fn check(
+        &self,
+        policy: Option<&str>,
+        index: usize,
+    ) -> Result<ConfigBudget, Invalid> {
         let to_reasons =
             |names: &Vec<Scalar>| names.iter().map(|name| Reason::named(&name.value)).collect();
         Ok(ConfigBudget {
@@ -82,6 +87,8 @@ impl BudgetSpec {
                 window: self.window()?,
             },
             pools: self.node_pools.0.clone(),
+            policy: policy.map(Into::into),
+            index,
             scope: match self.scope {
                 ScopeSpec::NodePool => Scope::NodePool,
                 ScopeSpec::Cluster => Scope::Cluster,
@@ -104,6 +111,35 @@ impl BudgetSpec {
             }
             (None, None) => Ok(None),
         }
+    }
+}
+
+/// The budgets of a config or of a plugin's entry.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Budgets {
+    pub(super) all: Vec<ConfigBudget>,
+    /// The reasons that they name, which are checked once the plugins have registered theirs.
+    pub(super) reasons: Vec<(Reason, Location)>,
+}
+
+impl Budgets {
+    /// Adds the `budgets` that are written at `owner`.
+    pub(super) fn add(
+        &mut self,
+        specs: &[BudgetSpec],
+        owner: &Location,
+        policy: Option<&str>,
+    ) -> Result<(), Invalid> {
+        for (index, spec) in specs.iter().enumerate() {
+            self.all.push(spec.check(policy, self.all.len()).within(index).within("budgets")?);
+            for (reason_index, name) in spec.reasons.iter().flatten().enumerate() {
+                self.reasons.push((
+                    Reason::named(&name.value),
+                    owner.at("budgets").at(index).at("reasons").at(reason_index),
+                ));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -68,6 +68,21 @@ pub(crate) struct Location {
 }
 
 impl Location {
+    /// Returns the root of a policy that no file has.
+    pub(crate) fn of_manifest(
+        object: &mortise_engine::cluster::PolicyObject,
+    ) -> Result<Self, ConfigError> {
+        Ok(parse_documents(
+            &object.plugin_name(),
+            &mortise_engine::text::to_json_line(&object.manifest()),
+        )?
+        .remove(0))
+    }
+
+    pub(super) fn line(&self) -> Option<u64> {
+        Some(self.outline()?.position.line)
+    }
+
     /// Decodes the value here.
     pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
         let outline = self.outline().ok_or_else(|| self.error("there is nothing to decode"))?;
@@ -77,10 +92,6 @@ impl Location {
     /// Returns the value here as it was written.
     pub(crate) fn to_json(&self) -> Value {
         self.outline().map_or(Value::Null, Outline::to_json)
-    }
-
-    pub(crate) fn root(&self) -> Self {
-        Self { document: self.document.clone(), path: Vec::new() }
     }
 
     /// Returns the location of that key or item, if the value here has it.
@@ -97,7 +108,7 @@ impl Location {
     }
 
     /// Follows a JSON pointer as far as the document has it.
-    pub(super) fn at_pointer(&self, pointer: &str) -> Self {
+    pub(crate) fn at_pointer(&self, pointer: &str) -> Self {
         let mut nearest = self.clone();
         for step in pointer.split('/').skip(1) {
             let key = step.replace("~1", "/").replace("~0", "~");

@@ -207,6 +207,21 @@ fn matching(text: &Scalar, pattern: &str, expected: &'static str) -> Result<Stri
     Err(Invalid::new(Malformed::new(&text.value, expected)))
 }
 
+/// Checks the `facts` of a config or of a plugin's entry, and adds them to the list.
+pub(super) fn add_facts(
+    facts: &mut Vec<Arc<FactSource>>,
+    specs: &[FactSpec],
+    folder: &Path,
+) -> Result<(), Invalid> {
+    for (index, spec) in specs.iter().enumerate() {
+        let added = spec
+            .check(folder)
+            .and_then(|fact| add_fact(facts, fact).map_err(|cause| Invalid::at("name", cause)));
+        added.within(index).within("facts")?;
+    }
+    Ok(())
+}
+
 /// Adds a fact to the list, unless its name is taken or the list is full.
 pub(crate) fn add_fact(
     facts: &mut Vec<Arc<FactSource>>,

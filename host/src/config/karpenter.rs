@@ -71,7 +71,7 @@ enum KarpenterError {
 }
 
 impl KarpenterSpec {
-    pub(super) fn check(&self) -> Result<Options, Invalid> {
+    pub(crate) fn check(&self) -> Result<Options, Invalid> {
         if self.version.as_ref().is_some_and(|version| *version.written() == 1.1) {
             return Err(Invalid::at("version", KarpenterError::AmbiguousVersion));
         }

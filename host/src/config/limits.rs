@@ -49,6 +49,7 @@ impl LimitsSpec {
             memory: self.memory.value.0,
             fuel: self.fuel.as_ref().map(|fuel| fuel.value.0),
             time: self.time.value,
+            ..Limits::default()
         })
     }
 }

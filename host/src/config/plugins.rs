@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
+use mortise_engine::cluster::PolicyObject;
 use mortise_engine::cluster::{FactSource, Field};
 use mortise_engine::plan::{Mode, OnError};
 use mortise_engine::time::Duration;
@@ -13,10 +14,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Allowed;
+use super::ConfigError;
+use super::budgets::{BudgetSpec, Budgets};
+use super::decode::DecodeError;
 use super::document::Location;
 use super::facts::find_fact;
+use super::facts::{FactSpec, add_facts};
 use super::invalid::{Invalid, Within};
 use super::limits::LimitsSpec;
+use super::loading::LoadedPlugin;
 use super::pools::NodePools;
 use super::source::Source;
 use super::values::{FromText, Malformed, MayBeBlank, Scalar};
@@ -26,8 +32,9 @@ use super::values::{FromText, Malformed, MayBeBlank, Scalar};
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct PluginSpec {
     /// A unique name, which is shown wherever the plugin acts.
-    #[schemars(extend("minLength" = 1))]
-    pub(crate) name: Scalar,
+    #[schemars(required, extend("minLength" = 1))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<Scalar>,
     /// Where the plugin comes from: `builtin:NAME`, a `.wasm` file relative to the config, or
     /// `oci://HOST/REPOSITORY`.
     #[serde(rename = "use")]
@@ -66,6 +73,12 @@ pub(crate) struct PluginSpec {
     /// The memory, fuel and time that it may use.
     #[serde(default)]
     pub(crate) limits: MayBeBlank<LimitsSpec>,
+    /// Budgets that come with it, as at the config's top level. In shadow mode only those for plugins' reasons count.
+    #[serde(default)]
+    pub(crate) budgets: MayBeBlank<Vec<BudgetSpec>>,
+    /// Facts that come with it, as at the config's top level. It may read them.
+    #[serde(default)]
+    pub(crate) facts: MayBeBlank<Vec<FactSpec>>,
 }
 
 fn default_weight() -> Scalar<i32> {
@@ -110,14 +123,25 @@ pub(crate) struct PluginConfig {
     pub(super) max_hold: Option<Duration>,
     pub(super) allow: Vec<Allowed>,
     pub(crate) options: PluginOptions,
+    pub(super) budgets: Budgets,
+    /// The facts that come with it.
+    pub(super) facts: Vec<Arc<FactSource>>,
+    /// The policy whose `spec` it is, if it is not in a config.
+    pub(crate) object: Option<Arc<PolicyObject>>,
+    /// The plugin, once it is loaded and is to stay as it is.
+    pub(crate) loaded: Option<LoadedPlugin>,
+    /// It has been in force. Deleting a policy that proposes a reason must not break one that names the reason.
+    pub(crate) may_name_unknown_reasons: bool,
 }
 
 impl PluginSpec {
     /// Returns an entry that has only the keys `name` and `use`.
     pub(crate) fn new(name: &str, source: &str) -> Self {
         Self {
-            name: name.into(),
+            name: Some(name.into()),
             source: source.into(),
+            budgets: MayBeBlank::default(),
+            facts: MayBeBlank::default(),
             settings: MayBeBlank::default(),
             sha256: None,
             node_pools: NodePools::default(),
@@ -132,37 +156,57 @@ impl PluginSpec {
         }
     }
 
-    /// The path of a file is relative to `folder`, and `facts` are all that can be granted.
-    pub(crate) fn check(
+    /// Checks the entry that is written at `location`. The paths of files are relative to `folder`, and
+    /// `facts` are those of the config's top level.
+    pub(super) fn check(
         &self,
+        location: &Location,
         folder: &Path,
         facts: &[Arc<FactSource>],
-    ) -> Result<PluginConfig, Invalid> {
-        if self.name.value.is_empty() {
-            return Err(Invalid::at("name", NameError::Empty));
-        }
-        let source =
-            Source::parse(&self.source.value, folder).map_err(|cause| Invalid::at("use", cause))?;
-        self.check_with_source(source, facts)
+    ) -> Result<PluginConfig, ConfigError> {
+        let checked = match Source::parse(&self.source.value, folder) {
+            Ok(source) => self.check_with_source(location, folder, source, facts),
+            Err(cause) => Err(Invalid::at("use", cause)),
+        };
+        checked.map_err(|invalid| location.locate(invalid))
     }
 
     /// Checks the optional keys, for a plugin whose source is already known.
     pub(crate) fn check_with_source(
         &self,
+        location: &Location,
+        folder: &Path,
         source: Source,
         facts: &[Arc<FactSource>],
     ) -> Result<PluginConfig, Invalid> {
-        let mut granted_facts = Vec::new();
+        let name =
+            &self.name.as_ref().ok_or_else(|| Invalid::new(DecodeError::MissingKey("name")))?.value;
+        if name.is_empty() {
+            return Err(Invalid::at("name", NameError::Empty));
+        }
+        let mut own_facts = Vec::new();
+        add_facts(&mut own_facts, &self.facts, folder)?;
+        let mut granted_facts = own_facts.clone();
         for (index, name) in self.allow_facts.iter().enumerate() {
+            if own_facts.iter().any(|own| *own.name == name.value) {
+                continue;
+            }
             let fact = find_fact(&name.value, facts).map_err(|cause| Invalid::at(index, cause));
             granted_facts.push(fact.within("allowFacts")?.clone());
         }
+        let mut budgets = Budgets::default();
+        budgets.add(&self.budgets, location, Some(name))?;
         let by_default =
             if source.text.starts_with("builtin:") { &Allowed::ALL[..] } else { &Allowed::DEFAULT };
         Ok(PluginConfig {
             allow: self.allow.clone().unwrap_or(by_default.into()),
-            location: Location::default(),
-            name: self.name.value.clone(),
+            location: location.clone(),
+            name: name.clone(),
+            budgets,
+            facts: own_facts,
+            object: None,
+            loaded: None,
+            may_name_unknown_reasons: false,
             source,
             sha256: self.sha256.as_ref().map(|digest| digest.value.0.clone()),
             mode: match self.mode {
@@ -178,6 +222,7 @@ impl PluginSpec {
             options: PluginOptions {
                 settings: self.settings.0.clone().into(),
                 pools: self.node_pools.0.clone(),
+                team: None,
                 granted: self.allow_fields.iter().map(|field| field.value.clone()).collect(),
                 granted_facts,
                 limits: self.limits.check().within("limits")?,

@@ -32,10 +32,23 @@ enum ReasonError {
 
 /// `plugins` starts with those of the config, in its order. Any others were added in Rust.
 pub(super) fn check_registrations(config: &Config, plugins: &[Plugin]) -> Result<(), ConfigError> {
-    let known = KnownReasons::new(config, plugins);
-    let nowhere = Location::default();
+    // A policy can be deleted at any time, so the config may not depend on one.
+    let is_policy = |plugin_index: usize| {
+        config.plugins.get(plugin_index).is_some_and(|entry| entry.object.is_some())
+    };
+    let of_config =
+        plugins.iter().enumerate().filter(|(plugin_index, _)| !is_policy(*plugin_index));
+    let to_config = KnownReasons::new(config, of_config.map(|(_, plugin)| plugin));
+    let to_policies = KnownReasons::new(config, plugins.iter());
+    let any = KnownReasons { names: Vec::new(), is_incomplete: true };
+    let (nowhere, mut names) = (Location::default(), foldhash::HashSet::default());
     for (plugin_index, plugin) in plugins.iter().enumerate() {
         let entry = config.plugins.get(plugin_index).map_or(&nowhere, |own| &own.location);
+        let known = match config.plugins.get(plugin_index) {
+            Some(own) if own.may_name_unknown_reasons => &any,
+            _ if is_policy(plugin_index) => &to_policies,
+            _ => &to_config,
+        };
         let error = |location: &Location, cause: &dyn Display| {
             location.error(format_args!("plugin {:?}: {cause}", plugin.name))
         };
@@ -44,7 +57,7 @@ pub(super) fn check_registrations(config: &Config, plugins: &[Plugin]) -> Result
             error(entry.find_text(|text| text == name).as_ref().unwrap_or(entry), cause)
         };
 
-        if plugins[..plugin_index].iter().any(|earlier| earlier.name == plugin.name) {
+        if !names.insert(&plugin.name) {
             return Err(error(entry, &"an earlier plugin has the same name"));
         }
         if let Some(cause) = &plugin.registration.fault {
@@ -59,11 +72,11 @@ pub(super) fn check_registrations(config: &Config, plugins: &[Plugin]) -> Result
         for reason in plugin.registration.vetoes.iter().chain(&plugin.registration.prepares) {
             known.check_held(reason).map_err(|cause| error_about(reason.name(), &cause))?;
         }
+        if let Some(own) = config.plugins.get(plugin_index) {
+            known.check_budgets(&own.budgets)?;
+        }
     }
-    for named in &config.budget_reasons {
-        known.check_held(&named.reason).map_err(|cause| named.location.error(cause))?;
-    }
-    Ok(())
+    to_config.check_budgets(&config.budgets)
 }
 
 fn check_proposed(reason: &Reason) -> Result<(), ReasonError> {
@@ -84,15 +97,23 @@ struct KnownReasons {
 }
 
 impl KnownReasons {
-    fn new(config: &Config, plugins: &[Plugin]) -> Self {
-        let proposed = plugins.iter().flat_map(|plugin| &plugin.registration.proposes);
+    fn new<'a>(config: &Config, mut plugins: impl Iterator<Item = &'a Plugin> + Clone) -> Self {
+        let proposed = plugins.clone().flat_map(|plugin| &plugin.registration.proposes);
         let built_in = [&Reason::BUDGETED[..], &[Reason::requested()]].concat();
         let mut names: Vec<String> =
             built_in.iter().chain(proposed).map(|reason| reason.name().into()).collect();
         names.sort_unstable();
         names.dedup();
-        let has_stand_in = plugins.iter().any(|plugin| plugin.load_error.is_some());
+        let has_stand_in =
+            plugins.any(|plugin| plugin.load_error.is_some() && plugin.team.is_none());
         Self { names, is_incomplete: config.has_lost_plugins || has_stand_in }
+    }
+
+    fn check_budgets(&self, budgets: &super::budgets::Budgets) -> Result<(), ConfigError> {
+        for (reason, location) in &budgets.reasons {
+            self.check_held(reason).map_err(|cause| location.error(cause))?;
+        }
+        Ok(())
     }
 
     /// Checks that the reason exists, and can be held back.

@@ -3,26 +3,51 @@
 use std::fmt::Display;
 
 use mortise_engine::cluster::Text;
+use mortise_engine::cluster::withhold_urls;
 use mortise_engine::plan::Mode;
 use mortise_engine::rules::UnknownPlugin;
+use mortise_engine::text::to_json_line;
+use serde_json::Map;
 use serde_json::Value;
 
 use super::source::SourceError;
 use super::{Config, PluginConfig, Source};
 
-/// Returns the config as JSON without the URLs of its facts, which may hold a key.
-pub(super) fn without_urls(mut config: Value) -> Text {
-    for fact in config.get_mut("facts").and_then(Value::as_array_mut).into_iter().flatten() {
-        for pointer in ["/prometheus/url", "/http/url"] {
-            if let Some(url) = fact.pointer_mut(pointer) {
-                *url = "https://withheld.invalid".into();
-            }
+/// Adds a config's top level to those so far. Lists are joined.
+pub(super) fn join(all: &mut Map<String, Value>, config: Value) {
+    let Value::Object(members) = config else { return };
+    for (key, value) in members {
+        match (all.get_mut(&key), value) {
+            (Some(Value::Array(known)), Value::Array(more)) => known.extend(more),
+            (Some(_), Value::Null) => {}
+            (_, value) => drop(all.insert(key, value)),
         }
     }
-    config.to_string().into()
 }
 
 impl Config {
+    /// Returns the config and its policies as others may see them, or `None` if there is neither.
+    pub(crate) fn shareable(&self) -> Option<Text> {
+        let objects =
+            Vec::from_iter(self.plugins.iter().filter_map(|plugin| plugin.object.as_ref()));
+        if self.written.is_empty() && objects.is_empty() {
+            return None;
+        }
+        let mut config = Value::from(self.written.clone());
+        config["version"] = 1.into();
+        withhold_urls(&mut config);
+        for entry in config.get_mut("plugins").and_then(Value::as_array_mut).into_iter().flatten() {
+            withhold_urls(entry);
+        }
+        let documents =
+            [config].into_iter().chain(objects.iter().map(|object| object.shareable_manifest()));
+        Some(
+            Vec::from_iter(documents.map(|document| to_json_line(&document)))
+                .join("\n---\n")
+                .into(),
+        )
+    }
+
     /// Returns the indexes of the plugins that come from a file or a registry.
     pub(crate) fn plugins_from_outside(&self) -> Vec<usize> {
         (0..self.plugins.len())
@@ -45,6 +70,9 @@ impl Config {
         mut bytes_of: impl FnMut(usize) -> Result<Vec<u8>, BytesError>,
         facts: Result<(), impl Display>,
     ) {
+        // The controller has checked the signatures, and the reasons that the config names.
+        self.signers.clear();
+        self.has_lost_plugins = true;
         for (plugin_index, mut plugin) in std::mem::take(&mut self.plugins).into_iter().enumerate()
         {
             if let Err(cause) = &facts
@@ -68,7 +96,6 @@ impl Config {
     }
 
     fn leave_out(&mut self, plugin: PluginConfig, cause: String) {
-        self.has_lost_plugins = true;
         // A plugin in shadow mode changes no verdict, so its absence puts none in doubt.
         if plugin.mode != Mode::Shadow {
             let (name, pools) = (plugin.name.into(), plugin.options.pools);

@@ -30,6 +30,28 @@ pub(crate) struct Fetched {
     pub(crate) bytes: Cow<'static, [u8]>,
     /// Tells the operator that other bytes may come next time.
     pub(crate) warning: Option<String>,
+    /// For a plugin from a registry, its reference with the digest of its manifest.
+    #[cfg(feature = "oci")]
+    pub(super) reference: Option<Reference>,
+}
+
+impl Fetched {
+    fn of(bytes: Cow<'static, [u8]>) -> Self {
+        Self {
+            bytes,
+            warning: None,
+            #[cfg(feature = "oci")]
+            reference: None,
+        }
+    }
+
+    /// Returns the `use` that can never mean anything else, for a plugin from a registry.
+    pub(crate) fn pinned(&self) -> Option<String> {
+        #[cfg(feature = "oci")]
+        return self.reference.as_ref().map(Reference::to_string);
+        #[cfg(not(feature = "oci"))]
+        None
+    }
 }
 
 /// Each message includes its cause, since it ends up in the one sentence of a `ConfigError`.
@@ -90,8 +112,8 @@ impl Source {
     #[cfg_attr(not(feature = "oci"), expect(unused_variables, reason = "only registries use it"))]
     pub(crate) fn fetch(&self, cache: &Cache) -> Result<Fetched, SourceError> {
         match &self.kind {
-            SourceKind::InMemory(bytes) => Ok(Fetched { bytes: bytes.clone(), warning: None }),
-            SourceKind::File(path) => Ok(Fetched { bytes: read_file(path)?.into(), warning: None }),
+            SourceKind::InMemory(bytes) => Ok(Fetched::of(bytes.clone())),
+            SourceKind::File(path) => Ok(Fetched::of(read_file(path)?.into())),
             #[cfg(feature = "oci")]
             SourceKind::Registry(reference) => pull(reference, cache),
         }
@@ -119,7 +141,7 @@ fn pull(reference: &Reference, cache: &Cache) -> Result<Fetched, SourceError> {
         None if reference.is_pinned() => None,
         None => Some(format!("a tag can be moved; pin it with `use: {pinned}`")),
     };
-    Ok(Fetched { bytes: pulled.bytes.into(), warning })
+    Ok(Fetched { bytes: pulled.bytes.into(), warning, reference: Some(pinned) })
 }
 
 fn read_file(path: &Path) -> Result<Vec<u8>, SourceError> {

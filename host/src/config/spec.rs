@@ -47,6 +47,15 @@ pub(crate) struct ConfigSpec {
     /// A file with instance types and prices, as `mortise catalog` makes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) catalog: Option<Scalar>,
+    /// Turns on teams' DisruptionPolicies, and bounds them. Without it they do nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) teams: Option<super::policy::TeamsSpec>,
+    /// What the ClusterDisruptionPolicies in the cluster may do.
+    #[serde(default)]
+    pub(crate) cluster_policies: super::policy::ClusterPoliciesSpec,
+    /// Who may sign plugins. With any, each plugin that is not bundled needs a signature of one of them.
+    #[serde(default)]
+    pub(crate) signatures: MayBeBlank<Vec<super::signers::SignerSpec>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -105,7 +114,7 @@ mod tests {
     #[test]
     fn a_budget_is_decoded_and_checked_by_itself() {
         let budget: BudgetSpec = from_value(json!({"nodes": 5, "schedule": "@daily"})).unwrap();
-        let error = budget.check().unwrap_err();
+        let error = budget.check(None, 0).unwrap_err();
         assert_eq!(error.to_string(), "schedule: \"@daily\" needs a duration beside it");
     }
 
@@ -117,11 +126,12 @@ mod tests {
     }
 
     #[test]
-    fn a_plugin_is_decoded_and_checked_by_itself() {
+    fn a_plugin_is_checked_against_the_facts_of_its_config() {
         let plugin = json!({"name": "a", "use": "builtin:cel", "allowFacts": ["alerts"]});
         let error =
-            from_value::<PluginSpec>(plugin).unwrap().check(Path::new(""), &[]).unwrap_err();
-        assert!(error.to_string().starts_with("allowFacts[0]: there is no fact"), "{error}");
+            Config::parse("c.json", &json!({"version": 1, "plugins": [plugin]}).to_string(), "");
+        let error = error.unwrap_err().to_string();
+        assert!(error.contains("allowFacts[0]: there is no fact"), "{error}");
     }
 
     #[test]

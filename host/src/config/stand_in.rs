@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Config, ConfigError, PluginConfig};
 
-const MESSAGE: &str = "the controller cannot load it; `mortise status` says why";
+pub(crate) const MESSAGE: &str = "the controller cannot load it; `mortise status` says why";
 
 /// The name of the stand-in for a whole config.
 pub(crate) const OF_CONFIG: &str = "the config";
@@ -50,11 +50,15 @@ pub(super) fn for_plugin(config: &PluginConfig, error: &ConfigError) -> Plugin {
 pub(crate) fn for_config(error: &ConfigError) -> (Config, Plugin) {
     let mut config = Config::default();
     // A command that asks the controller for its config gets one that has the same effect.
-    let reasons = Reason::BUDGETED.map(|reason| reason.to_string());
-    let veto = json!({"when": "true", "reasons": reasons, "message": MESSAGE});
-    let plugin =
-        json!({"name": "config-not-loaded", "use": "builtin:cel", "settings": {"vetoes": [veto]}});
+    let mut plugin = as_entry(MESSAGE);
+    plugin["name"] = "config-not-loaded".into();
     config.settings.shareable_config =
         Some(json!({"version": 1, "plugins": [plugin]}).to_string().into());
     (config, stand_in(OF_CONFIG, error))
+}
+
+/// Returns a plugin's entry, without a name, that does what a stand-in does.
+pub(crate) fn as_entry(message: &str) -> serde_json::Value {
+    let reasons = Reason::BUDGETED.map(|reason| reason.to_string());
+    json!({"use": "builtin:cel", "settings": {"vetoes": [{"when": "true", "reasons": reasons, "message": message}]}})
 }

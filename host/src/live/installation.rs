@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::core::DynamicObject;
 use kube::{Client, Resource, ResourceExt};
+use mortise_engine::cluster::PolicyKind;
 use mortise_engine::cluster::{ControllerPod, Gate, Installation, Kind, Text};
 use mortise_engine::time::{Duration, Time};
 
@@ -41,8 +42,19 @@ pub(crate) async fn find_installation(
 /// Whether the Gate's CRD is installed. A 403 on a list does not tell, since the server checks
 /// permissions first, but anyone may ask which resources a group has.
 pub(crate) async fn is_gate_served(client: &Client) -> bool {
-    let resources = client.list_api_group_resources(&format!("{}/v1", Gate::GROUP)).await;
-    !matches!(resources, Err(kube::Error::Api(status)) if status.code == 404)
+    serves(client, "gates").await
+}
+
+pub(crate) async fn is_served(client: &Client, kind: PolicyKind) -> bool {
+    serves(client, kind.plural()).await
+}
+
+/// If that cannot be told, the resource is taken to be served.
+async fn serves(client: &Client, plural: &str) -> bool {
+    match client.list_api_group_resources(&format!("{}/v1", Gate::GROUP)).await {
+        Ok(served) => served.resources.iter().any(|resource| resource.name == plural),
+        Err(error) => !matches!(error, kube::Error::Api(status) if status.code == 404),
+    }
 }
 
 /// With no namespace, no Lease counts. An observer writes no Gate, so its Pods may be in any.

@@ -4,10 +4,12 @@
 //! exceptions are in `read_objects`.
 
 use kube::api::ListParams;
+use mortise_engine::cluster::PolicyKind;
 use mortise_engine::cluster::{Kind, Purpose};
 use mortise_engine::input::{Input, KARPENTER_LABEL, Resource};
 use serde::de::IgnoredAny;
 
+use super::installation::is_served;
 use super::pager::{PAGE_SIZE, Pager};
 use super::{Connection, ListError, LiveError, Server, Step, is_gate_served};
 
@@ -82,7 +84,35 @@ pub(super) async fn read_objects(
             _ => return Err(server.error(step, ListError::Request { error: error.into(), group })),
         }
     }
+    if !connection.only_machines {
+        read_policies(input, server).await?;
+    }
     Ok(forbidden)
+}
+
+/// No plan rests on these objects, so a kind that cannot be listed is no error.
+async fn read_policies(input: &mut Input, server: &Server) -> Result<(), LiveError> {
+    for kind in PolicyKind::ALL {
+        let step = Step::Objects { plural: kind.plural() };
+        let mut pager =
+            Pager::new(&server.client, kind.path(), ListParams::default().limit(PAGE_SIZE));
+        loop {
+            match pager.next_page::<IgnoredAny>().await {
+                Ok(Some(page)) => input
+                    .add_page(&server.url, &page.text)
+                    .map_err(|fault| server.error(step, ListError::Object(fault)))?,
+                Ok(None) => break,
+                Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => {
+                    if status.code == 403 && is_served(&server.client, kind).await {
+                        input.warn(format!("may not list {}, so this answer cannot tell whether it leaves out a policy; grant `list` on them", kind.plural()));
+                    }
+                    break;
+                }
+                Err(error) => return Err(server.error(step, error.into())),
+            }
+        }
+    }
+    Ok(())
 }
 
 fn is_wanted(kind: Kind, connection: &Connection, input: &Input) -> bool {

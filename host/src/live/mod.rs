@@ -22,7 +22,7 @@ pub use connection::Connection;
 use error::{ListError, LiveError, Step};
 pub(crate) use facts::discover;
 pub(crate) use fetch::{FetchError, Fetcher};
-pub(crate) use installation::{find_installation, is_gate_served};
+pub(crate) use installation::{find_installation, is_gate_served, is_served};
 pub(crate) use pager::{PAGE_SIZE, Pager};
 pub(crate) use scrape::scrape_leader;
 pub(crate) use server::Server;

@@ -47,15 +47,30 @@ pub(super) fn wasm_layer(manifest: &[u8]) -> Result<Layer, ArtifactError> {
     let (Some(layer), None) = (layers.next(), layers.next()) else {
         return Err(ArtifactError::NotWasm);
     };
-    // The digest goes into a URL, so the registry must not be able to put a path there.
-    let digits = layer.digest.strip_prefix("sha256:").unwrap_or_default();
-    if digits.len() != 64 || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+    if !is_sha256(&layer.digest) {
         return Err(ArtifactError::MalformedDigest(layer.digest));
     }
     if layer.size > MOST_FILE_BYTES {
         return Err(ArtifactError::TooLarge);
     }
     Ok(layer)
+}
+
+/// A digest goes into a URL, so the registry must not be able to put a path there.
+pub(super) fn is_sha256(digest: &str) -> bool {
+    let digits = digest.strip_prefix("sha256:").unwrap_or_default();
+    digits.len() == 64 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+/// Returns the manifest's layer that is a Sigstore bundle, if it has one of a sane size.
+#[cfg(feature = "signatures")]
+pub(super) fn bundle_layer(manifest: &[u8]) -> Option<Layer> {
+    let layers = serde_json::from_slice::<Manifest>(manifest).ok()?.layers;
+    layers.into_iter().find(|layer| {
+        layer.media_type.starts_with("application/vnd.dev.sigstore.bundle")
+            && is_sha256(&layer.digest)
+            && layer.size <= 1 << 20
+    })
 }
 
 /// The two JSON documents that are pushed with a component.

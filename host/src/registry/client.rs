@@ -58,6 +58,26 @@ impl Client {
         Ok(manifest.into())
     }
 
+    /// Returns the digests of the manifests that refer to this one, as signatures do.
+    #[cfg(feature = "signatures")]
+    pub(super) fn referrers(&self) -> Result<Vec<String>, TransferError> {
+        let index = self.run(async {
+            self.client.auth(&self.reference, &self.credentials, RegistryOperation::Pull).await?;
+            self.client.pull_referrers(&self.reference, None).await
+        })?;
+        Ok(index.manifests.into_iter().map(|entry| entry.digest).collect())
+    }
+
+    /// Returns another manifest of the same repository.
+    #[cfg(feature = "signatures")]
+    pub(super) fn manifest_with(&self, digest: &str) -> Result<Vec<u8>, TransferError> {
+        let reference = self.reference.clone_with_digest(digest.into());
+        Ok(self
+            .run(self.client.pull_manifest_raw(&reference, &self.credentials, &[MANIFEST_TYPE]))?
+            .0
+            .into())
+    }
+
     /// Fetches a blob by its digest alone, since a manifest's `urls` could send the client anywhere.
     pub(super) fn blob(&self, digest: &str, size: u64) -> Result<Vec<u8>, TransferError> {
         self.run(async {
@@ -126,8 +146,17 @@ impl Client {
                 if envelope.errors.iter().any(|error| error.code == OciErrorCode::Toomanyrequests) {
                     return TransferError::Unreachable(Outage::RateLimited);
                 }
+                let is_unknown = |code: &OciErrorCode| {
+                    matches!(
+                        code,
+                        OciErrorCode::ManifestUnknown
+                            | OciErrorCode::NameUnknown
+                            | OciErrorCode::NotFound
+                    )
+                };
+                let is_missing = envelope.errors.iter().any(|error| is_unknown(&error.code));
                 let messages = envelope.errors.iter().map(|error| error.message.clone()).collect();
-                TransferError::Refused { messages }
+                TransferError::Refused { messages, is_missing }
             }
             _ => TransferError::Client(error.into()),
         }

@@ -43,7 +43,16 @@ pub(crate) enum TransferError {
     )]
     CredentialsRefused { registry: String },
     #[error("the registry says: {}", .messages.join("; "))]
-    Refused { messages: Vec<String> },
+    Refused { messages: Vec<String>, is_missing: bool },
+    #[error(
+        "that is the digest of the .wasm, and a reference takes that of its manifest; give this one as the entry's sha256, or pull the tag with `mortise plugin pull` to see the other"
+    )]
+    DigestOfLayer,
+    #[cfg(feature = "cli")]
+    #[error(
+        "the tag already names another plugin ({0}), and whoever uses the tag would get this one; push to a new tag, or add --force"
+    )]
+    TagExists(String),
     #[error("the registry sent {found} in place of {expected}")]
     WrongDigest { found: String, expected: String },
     #[error(transparent)]

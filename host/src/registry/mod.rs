@@ -52,19 +52,60 @@ impl Reference {
             .map_err(|cause| RegistryError::Pull { reference: self.clone().into(), cause })
     }
 
-    /// Returns the pinned reference.
+    #[cfg(feature = "signatures")]
+    pub(crate) fn digits_of_digest(&self) -> &str {
+        self.0.digest().unwrap_or_default().trim_start_matches("sha256:")
+    }
+
+    /// Returns the Sigstore bundles that refer to this pinned artifact.
+    #[cfg(feature = "signatures")]
+    pub(crate) fn bundles(&self) -> Result<Vec<String>, RegistryError> {
+        const MOST_REFERRERS: usize = 100;
+        let fetch = || {
+            let (client, mut bundles) = (Client::new(&self.0)?, Vec::new());
+            for digest in client
+                .referrers()?
+                .iter()
+                .filter(|digest| artifact::is_sha256(digest))
+                .take(MOST_REFERRERS)
+            {
+                if let Some(layer) = artifact::bundle_layer(&client.manifest_with(digest)?) {
+                    bundles.push(
+                        String::from_utf8_lossy(&client.blob(&layer.digest, layer.size)?)
+                            .into_owned(),
+                    );
+                }
+            }
+            Ok(bundles)
+        };
+        fetch().map_err(|cause| RegistryError::Pull { reference: self.clone().into(), cause })
+    }
+
+    /// Returns the pinned reference. Without `may_move_tag`, a tag that names anything else is an error.
     #[cfg(feature = "cli")]
     pub(crate) fn push(
         &self,
         component: &[u8],
         contents: &mortise_sandbox::Inspection,
+        may_move_tag: bool,
     ) -> Result<Self, RegistryError> {
         if self.is_pinned() {
             return Err(RegistryError::PushToDigest(self.clone().into()));
         }
         let artifact::Metadata { config, manifest } = artifact::describe(component, contents);
+        let push = |client: Client| {
+            match client.manifest() {
+                _ if may_move_tag => {}
+                Ok(present) if present != manifest => {
+                    return Err(TransferError::TagExists(digest_of(&present)));
+                }
+                Ok(_) | Err(TransferError::Refused { is_missing: true, .. }) => {}
+                Err(error) => return Err(error),
+            }
+            client.push(&[component, &config], &manifest)
+        };
         Client::new(&self.0)
-            .and_then(|client| client.push(&[component, &config], &manifest))
+            .and_then(push)
             .map_err(|cause| RegistryError::Push { reference: self.clone().into(), cause })?;
         Ok(self.pinned_to(&manifest))
     }
@@ -73,7 +114,23 @@ impl Reference {
         let mut client = LazyClient { reference: &self.0, client: None };
         let mut offline = None;
         let manifest = match self.0.digest() {
-            Some(digest) => by_digest(cache, digest, || client.get()?.manifest())?.bytes,
+            Some(digest) => {
+                let manifest = by_digest(cache, digest, || {
+                    let client = client.get()?;
+                    // Registries answer in many ways when they are asked for a layer as a manifest.
+                    client.manifest().map_err(|error| match error {
+                        TransferError::Unreachable(Outage::NoAnswer { .. }) => error,
+                        _ if client.blob(digest, 4).is_ok_and(|bytes| is_wasm(&bytes)) => {
+                            TransferError::DigestOfLayer
+                        }
+                        _ => error,
+                    })
+                })?;
+                if is_wasm(&manifest.bytes) {
+                    return Err(TransferError::DigestOfLayer);
+                }
+                manifest.bytes
+            }
             None => match client.get()?.manifest() {
                 Err(TransferError::Unreachable(outage)) => {
                     offline = Some(outage.clone());
@@ -101,6 +158,10 @@ impl Reference {
     fn pinned_to(&self, manifest: &[u8]) -> Self {
         Self(self.0.clone_with_digest(digest_of(manifest)))
     }
+}
+
+fn is_wasm(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"\0asm")
 }
 
 fn digest_of(bytes: &[u8]) -> String {

@@ -15,6 +15,8 @@ use crate::functions::{AS_IN_GO, EQUAL, IN_UTC, WHOLE_DURATION, whole_duration};
 use crate::shapes::{
     A_NODE, A_POD, CLUSTER, DURATION, PODS_BY_LABEL, QUANTITY, Shape, TIME, VERSION, hint,
 };
+use crate::shapes::{COMMAND, POOL};
+use crate::variables::Variable;
 use crate::{patterns, trial};
 
 /// The hook that an expression belongs to, which decides the variables that it has.
@@ -31,25 +33,45 @@ pub struct Checker<'a> {
     registration: &'a Registration,
     /// The variables in scope, with the innermost last.
     variables: Vec<(String, Shape)>,
-    /// Whether the expression reads anything that the next call of a hook may see otherwise.
-    pub differs_by_call: bool,
-    /// Whether the expression reads any variable or fact.
-    pub reads_input: bool,
+    hook: Hook,
+    /// The settings' `variables` that are defined so far.
+    defined: &'a [Variable],
+    pub reads: Reads,
+}
+
+/// What an expression reads, itself or through variables.
+#[derive(Clone, Copy, Default)]
+pub struct Reads {
+    /// It reads some variable or fact.
+    pub input: bool,
+    /// It reads something that the next call of a hook may see otherwise.
+    pub call: bool,
+    reason: bool,
+    command: bool,
 }
 
 type Checked = Result<Shape, CompileError>;
 
 impl<'a> Checker<'a> {
-    pub fn new(context: &'a Context<'a, 'a>, registration: &'a Registration, hook: Hook) -> Self {
+    pub fn new(
+        context: &'a Context<'a, 'a>,
+        registration: &'a Registration,
+        hook: Hook,
+        defined: &'a [Variable],
+    ) -> Self {
         let mut variables = vec![
             ("node".into(), A_NODE),
+            ("pool".into(), Shape::Record("a pool", POOL)),
             ("cluster".into(), Shape::Record("the cluster", CLUSTER)),
             ("now".into(), TIME),
         ];
         if hook != Hook::Reasons {
             variables.push(("reason".into(), Shape::Text));
         }
-        Self { context, registration, variables, differs_by_call: false, reads_input: false }
+        if hook == Hook::Veto {
+            variables.push(("command".into(), Shape::Record("a command", COMMAND)));
+        }
+        Self { context, registration, variables, hook, defined, reads: Reads::default() }
     }
 
     pub fn check(&mut self, tree: &mut IdedExpr) -> Checked {
@@ -87,12 +109,17 @@ impl<'a> Checker<'a> {
     }
 
     fn variable(&mut self, name: &str) -> Checked {
-        self.differs_by_call |= ["node", "reason"].contains(&name);
-        self.reads_input |= ["node", "reason", "cluster", "now"].contains(&name);
+        let differs_by_call = ["node", "pool", "reason", "command"].contains(&name);
+        self.reads.call |= differs_by_call;
+        self.reads.input |= differs_by_call || ["cluster", "now"].contains(&name);
+        self.reads.reason |= name == "reason";
+        self.reads.command |= name == "command";
         match self.find(name) {
             Some(shape) => Ok(shape.clone()),
             None if name == "facts" => Err(CompileError::UnnamedFact),
             None if name == "reason" => Err(CompileError::NoReason),
+            None if name == "command" => Err(CompileError::NoCommand),
+            None if name == "variables" => Err(CompileError::UnnamedVariable),
             // A name that has a value without any variables is that of a type, such as `int`.
             None if self.try_out(Expr::Ident(name.into())).is_ok() => Ok(Shape::Unknown),
             None => {
@@ -109,23 +136,47 @@ impl<'a> Checker<'a> {
 
     fn member(&mut self, operand: &mut IdedExpr, key: &str) -> Checked {
         if is_named(operand, "facts") && self.find("facts").is_none() {
-            self.reads_input = true;
+            self.reads.input = true;
             let paths = self
                 .registration
                 .read_fact(key)
                 .map(|pointers| pointers.iter().map(|pointer| steps(pointer)).collect());
             return Ok(paths.map_or(Shape::Unknown, |paths| Shape::Items(key.into(), paths)));
         }
-        // A pod's `movedAt` counts the picks so far, so it changes within a plan.
-        self.differs_by_call |= key == "movedAt";
+        if is_named(operand, "variables") && self.find("variables").is_none() {
+            return self.defined_variable(key);
+        }
+        // These change within a plan, with its picks and the reasons that plugins propose.
+        self.reads.call |= ["movedAt", "picks", "picked", "reasons", "reasonsSince"].contains(&key);
         let shape = self.check(operand)?.member(key)?;
         Ok(if is_optional(operand) && shape.is_scalar() { Shape::Unknown } else { shape })
+    }
+
+    fn defined_variable(&mut self, name: &str) -> Checked {
+        let Some(Variable { shape, reads, .. }) =
+            self.defined.iter().find(|variable| variable.name == name)
+        else {
+            let hint = hint(name, self.defined.iter().map(|variable| &*variable.name));
+            return Err(CompileError::UnknownVariable { name: name.into(), hint });
+        };
+        if reads.reason && self.hook == Hook::Reasons {
+            return Err(CompileError::NoReason);
+        }
+        if reads.command && self.hook != Hook::Veto {
+            return Err(CompileError::NoCommand);
+        }
+        self.reads.input = true;
+        self.reads.call |= reads.call;
+        self.reads.reason |= reads.reason;
+        self.reads.command |= reads.command;
+        Ok(shape.clone())
     }
 
     /// In `math.abs(x)`, `math` is a part of the function's name, unless a variable hides it.
     fn is_namespace(&self, target: &IdedExpr) -> bool {
         let Expr::Ident(name) = &target.expr else { return false };
-        ["optional", "math", "strings", "lists"].contains(&&**name) && self.find(name).is_none()
+        ["optional", "math", "strings", "lists", "sets"].contains(&&**name)
+            && self.find(name).is_none()
     }
 
     fn call(&mut self, tree: &mut IdedExpr) -> Checked {
@@ -134,6 +185,7 @@ impl<'a> Checker<'a> {
             Some(target) if !self.is_namespace(target) => Some(self.check(target)?),
             _ => None,
         };
+
         if call.func_name == "duration"
             && let Some(text) = call.args.first().and_then(as_string)
         {
@@ -153,9 +205,12 @@ impl<'a> Checker<'a> {
             tree.expr = self.extra_field(call, target)?;
             return Ok(Shape::ListOf(&Shape::Unknown));
         }
-        if call.func_name == "matches"
-            && let Some(pattern) = call.args.last().and_then(as_string)
-        {
+        let pattern = match &*call.func_name {
+            "matches" => call.args.last(),
+            "find" | "findAll" => call.args.first(),
+            _ => None,
+        };
+        if let Some(pattern) = pattern.and_then(as_string) {
             patterns::compile(&pattern)?;
         }
         check_containers(call, target.as_ref(), &arguments)?;
@@ -217,7 +272,7 @@ impl<'a> Checker<'a> {
                 list
             }
             ("value", _) => target.unwrap_or(Shape::Unknown),
-            (INDEX | CONDITIONAL | "dyn", _) => Shape::Unknown,
+            (INDEX | CONDITIONAL | "dyn" | "sum" | "min" | "max", _) => Shape::Unknown,
             _ => return tried,
         };
         tried.map(|_| shape)
@@ -371,9 +426,11 @@ fn check_containers(
         {
             Err(CompileError::NeverContained { given: given.clone(), item: within.item() })
         }
-        ("join" | "sort", Some(Shape::ListOf(item @ Shape::Record(..))), _) => {
-            Err(CompileError::AppliedToRecords { function: name.into(), item: (*item).clone() })
-        }
+        (
+            "join" | "sort" | "sum" | "min" | "max" | "isSorted",
+            Some(Shape::ListOf(item @ Shape::Record(..))),
+            _,
+        ) => Err(CompileError::AppliedToRecords { function: name.into(), item: (*item).clone() }),
         _ => Ok(()),
     }
 }
@@ -441,7 +498,7 @@ fn as_member(expr: &mut Expr) -> Option<(&mut IdedExpr, String)> {
 }
 
 /// Whatever is read of an optional value is optional too.
-fn is_optional(tree: &IdedExpr) -> bool {
+pub fn is_optional(tree: &IdedExpr) -> bool {
     match &tree.expr {
         Expr::Select(select) => !select.test && is_optional(&select.operand),
         Expr::Call(call) if call.func_name == operators::INDEX => is_optional(&call.args[0]),

@@ -33,6 +33,12 @@ pub enum CompileError {
     UnnamedFact,
     #[error("only vetoes and scores are asked about a reason")]
     NoReason,
+    #[error("only a veto is asked about a command")]
+    NoCommand,
+    #[error("name the variable that is read, as in variables.zone")]
+    UnnamedVariable,
+    #[error("an earlier one is named {0:?} too")]
+    DuplicateName(String),
     #[error(
         "field takes one string that is written out, as in p.field(\"pod:/spec/containers/*/image\")"
     )]
@@ -71,6 +77,8 @@ pub enum EvaluationError {
     MissingKey { setting: String, key: String },
     #[error("{setting}: {cause}")]
     Execution { setting: String, cause: ExecutionError },
+    #[error("{setting} reads a fact that has failed")]
+    FailedFact { setting: String },
 }
 
 /// The host has no value for a fact, and says why.

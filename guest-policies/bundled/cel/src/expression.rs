@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use interpreter::common::ast::IdedExpr;
+use interpreter::common::types::CelTimestamp;
 use interpreter::common::types::{CelBool, CelDouble, CelInt, CelString, CelUInt};
 use interpreter::common::value::Val;
 use interpreter::parser::PrattParser;
@@ -11,16 +12,50 @@ use interpreter::{Context, DeclarationError, Env, ExecutionError, Value};
 use mortise_sdk::{Evaluation, Node, Registration};
 
 use crate::check::{Checker, Hook};
+use crate::check::{Reads, is_optional};
 use crate::error::{CompileError, EvaluationError};
+use crate::objects::NodeRef;
 use crate::objects::{Object, Shared, World};
 use crate::shapes::Shape;
+use crate::shapes::TIME;
 use crate::values::{text, time};
+use crate::variables::{Variable, Variables};
 use crate::{functions, trial};
 
 pub struct Compiler {
     root: Context<'static, 'static>,
     env: Arc<Env>,
     shared: Shared,
+    variables: Vec<Variable>,
+}
+
+/// One call of a hook.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub world: World<'a>,
+    env: &'a Arc<Env>,
+    node: &'a Node,
+    reason: Option<&'a str>,
+}
+
+impl<'a> Call<'a> {
+    pub fn context(self, variables: Option<Arc<Variables<'a>>>) -> Context<'a, 'a> {
+        let Self { world, env, node, reason } = self;
+        let mut context = Context::with_env(env.clone());
+        context.add_variable_as_val("node", world.lazy(Object::Node(NodeRef::Asked(node))));
+        context.add_variable_as_val("pool", world.lazy(Object::Pool(node)));
+        context.add_variable_as_val("cluster", world.lazy(Object::Cluster));
+        context.add_variable_as_val("facts", world.lazy(Object::Facts));
+        context.add_variable_as_val("now", time(world.now()));
+        if let Some(reason) = reason {
+            context.add_variable_as_val("reason", text(reason));
+            context.add_variable_as_val("command", world.lazy(Object::Command(node, reason)));
+        }
+        if let Some(variables) = variables {
+            context.add_variable_as_val("variables", world.lazy(Object::Variables(variables)));
+        }
+        context
+    }
 }
 
 /// What the expressions of one call see.
@@ -29,21 +64,31 @@ pub struct Activation<'a> {
     world: World<'a>,
 }
 
+impl Activation<'_> {
+    pub fn now(&self) -> i64 {
+        self.world.now()
+    }
+}
+
 /// Where an expression stands in the settings.
 #[derive(Clone, Copy)]
-pub struct Setting {
+pub struct Setting<'a> {
     pub hook: Hook,
     pub rule_index: usize,
+    pub rule_name: Option<&'a str>,
     pub key: &'static str,
 }
 
-impl Setting {
+impl Setting<'_> {
     pub fn pointer(self) -> String {
         format!("/{}/{}/{}", self.list(), self.rule_index, self.key)
     }
 
     fn name(self) -> String {
-        format!("{}[{}].{}", self.list(), self.rule_index, self.key)
+        match self.rule_name {
+            Some(name) => format!("{name}.{}", self.key),
+            None => format!("{}[{}].{}", self.list(), self.rule_index, self.key),
+        }
     }
 
     fn list(self) -> &'static str {
@@ -69,23 +114,27 @@ enum Answer {
     Bool(bool),
     Number(f64),
     Text(String),
+    Time(i64),
     Other(String),
 }
 
 impl Compiler {
     pub fn new() -> Result<Self, DeclarationError> {
         let env = Arc::new(functions::environment()?);
-        Ok(Self { root: Context::with_env(env.clone()), env, shared: Shared::new() })
+        Ok(Self {
+            root: Context::with_env(env.clone()),
+            env,
+            shared: Shared::new(),
+            variables: Vec::new(),
+        })
     }
 
-    /// Parses and checks an expression, which must give a value of the shape `result`.
-    pub fn compile(
+    fn check(
         &self,
-        setting: Setting,
+        hook: Hook,
         text: &str,
-        result: Shape,
         registration: &Registration,
-    ) -> Result<Expression, CompileError> {
+    ) -> Result<(IdedExpr, Shape, Reads), CompileError> {
         // The crate's other parser takes longer to start than a whole pass takes.
         let mut tree =
             PrattParser::new().enable_optional_syntax(true).parse(text).map_err(|errors| {
@@ -97,18 +146,46 @@ impl Compiler {
                 });
                 CompileError::Syntax(first.unwrap_or_default())
             })?;
-        let mut checker = Checker::new(&self.root, registration, setting.hook);
-        let found = checker.check(&mut tree)?;
-        if !checker.reads_input {
+        let mut checker = Checker::new(&self.root, registration, hook, &self.variables);
+        let shape = checker.check(&mut tree)?;
+        if !checker.reads.input {
             trial::evaluate(&tree, &self.root)?;
         }
+        Ok((tree, shape, checker.reads))
+    }
+
+    /// Adds a variable, which the later ones and all rules can read.
+    pub fn define(
+        &mut self,
+        name: String,
+        text: &str,
+        registration: &Registration,
+    ) -> Result<(), CompileError> {
+        if self.variables.iter().any(|earlier| earlier.name == name) {
+            return Err(CompileError::DuplicateName(name));
+        }
+        let (tree, shape, reads) = self.check(Hook::Veto, text, registration)?;
+        let shape = if is_optional(&tree) { Shape::Unknown } else { shape };
+        self.variables.push(Variable { name, tree, shape, reads });
+        Ok(())
+    }
+
+    /// Parses and checks an expression, which must give a value of the shape `result`.
+    pub fn compile(
+        &self,
+        setting: Setting<'_>,
+        text: &str,
+        result: Shape,
+        registration: &Registration,
+    ) -> Result<Expression, CompileError> {
+        let (tree, found, reads) = self.check(setting.hook, text, registration)?;
         if !found.may_be(&result) {
             return Err(CompileError::WrongResult { found, wanted: result });
         }
         Ok(Expression {
             text: text.split_whitespace().collect::<Vec<_>>().join(" "),
             setting: setting.name(),
-            answer: if checker.differs_by_call { None } else { Some(OnceCell::new()) },
+            answer: if reads.call { None } else { Some(OnceCell::new()) },
             tree,
         })
     }
@@ -117,18 +194,11 @@ impl Compiler {
         &'a self,
         evaluation: &'a Evaluation,
         node: &'a Node,
-        reason: Option<&str>,
+        reason: Option<&'a str>,
     ) -> Activation<'a> {
         let world = World { evaluation, shared: &self.shared };
-        let mut context = Context::with_env(self.env.clone());
-        context.add_variable_as_val("node", world.lazy(Object::Node(node)));
-        context.add_variable_as_val("cluster", world.lazy(Object::Cluster));
-        context.add_variable_as_val("facts", world.lazy(Object::Facts));
-        context.add_variable_as_val("now", time(world.now()));
-        if let Some(reason) = reason {
-            context.add_variable_as_val("reason", text(reason));
-        }
-        Activation { context, world }
+        let call = Call { world, env: &self.env, node, reason };
+        Activation { context: call.context(Variables::of(call, &self.variables)), world }
     }
 }
 
@@ -154,11 +224,19 @@ impl Expression {
         }
     }
 
+    pub fn timestamp(&self, activation: &Activation<'_>) -> Result<i64, EvaluationError> {
+        match self.evaluate(activation)? {
+            Answer::Time(time) => Ok(time),
+            other => Err(self.mismatch(&other, TIME)),
+        }
+    }
+
     fn mismatch(&self, answer: &Answer, wanted: Shape) -> EvaluationError {
         let found = match answer {
             Answer::Bool(_) => Shape::Bool.to_string(),
             Answer::Number(_) => Shape::Number.to_string(),
             Answer::Text(_) => Shape::Text.to_string(),
+            Answer::Time(_) => TIME.to_string(),
             Answer::Other(words) => words.clone(),
         };
         EvaluationError::WrongResult { setting: self.setting.clone(), found, wanted }
@@ -168,6 +246,8 @@ impl Expression {
         if let Some(answer) = self.answer.as_ref().and_then(OnceCell::get) {
             return Ok(answer.clone());
         }
+        let facts = &activation.world.shared.facts;
+        let failures = facts.failures();
         let value = Value::resolve_val(&self.tree, &activation.context).map_err(|error| {
             let setting = self.setting.clone();
             match error {
@@ -178,10 +258,11 @@ impl Expression {
             }
         })?;
         let answer = Answer::of(value.as_ref());
-        // The host must see each call that rests on a failed fact, even where CEL swallows the error.
-        if let Some(kept) = &self.answer
-            && !activation.world.shared.facts.has_failed()
-        {
+        // A rule that has read a failed fact has failed, even where CEL swallows the error.
+        if facts.failures() > failures {
+            return Err(EvaluationError::FailedFact { setting: self.setting.clone() });
+        }
+        if let Some(kept) = &self.answer {
             kept.get_or_init(|| answer.clone());
         }
         Ok(answer)
@@ -190,6 +271,9 @@ impl Expression {
 
 impl Answer {
     fn of(value: &dyn Val) -> Self {
+        if let Some(time) = value.downcast_ref::<CelTimestamp>() {
+            return Self::Time(time.inner().timestamp());
+        }
         let number = (value.downcast_ref::<CelInt>().map(|number| *number.inner() as f64))
             .or_else(|| Some(*value.downcast_ref::<CelUInt>()?.inner() as f64))
             .or_else(|| Some(*value.downcast_ref::<CelDouble>()?.inner()));

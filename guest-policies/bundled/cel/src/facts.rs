@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use interpreter::ExecutionError;
@@ -20,7 +20,8 @@ use crate::values::{
 #[derive(Default)]
 pub struct Facts {
     roots: Mutex<BTreeMap<String, Boxed<'static>>>,
-    has_failed: AtomicBool,
+    /// How often a fact that failed has been read.
+    failures: AtomicUsize,
 }
 
 #[derive(Clone)]
@@ -59,7 +60,7 @@ impl Facts {
         if !roots.contains_key(name) {
             let fact = evaluation
                 .fact(name)
-                .inspect_err(|_| self.has_failed.store(true, Ordering::Relaxed))
+                .inspect_err(|_| _ = self.failures.fetch_add(1, Ordering::Relaxed))
                 .map_err(UnavailableFact)?;
             let value = fact.get("").unwrap_or(Value::Nothing);
             roots.insert(
@@ -70,8 +71,8 @@ impl Facts {
         Ok(roots[name].clone_as_boxed())
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.has_failed.load(Ordering::Relaxed)
+    pub fn failures(&self) -> usize {
+        self.failures.load(Ordering::Relaxed)
     }
 }
 
@@ -103,7 +104,7 @@ impl Location {
 }
 
 impl Members for FactMap {
-    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, UnavailableFact>
+    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, ExecutionError>
     where
         Self: 'v,
     {

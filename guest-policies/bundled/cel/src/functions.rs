@@ -92,7 +92,7 @@ macro_rules! ordered {
 ordered!(Quantity, QUANTITY, i128::cmp);
 ordered!(Semver, SEMVER, semver::Version::cmp_precedence);
 
-type Outcome = Result<Boxed<'static>, ExecutionError>;
+pub type Outcome = Result<Boxed<'static>, ExecutionError>;
 
 /// Makes a function for the interpreter from one that takes its arguments as plain references.
 macro_rules! function {
@@ -106,6 +106,7 @@ macro_rules! function {
         call as Function
     }};
 }
+pub(crate) use function;
 
 pub fn environment() -> Result<Env, DeclarationError> {
     let mut env = Env::stdlib();
@@ -113,7 +114,9 @@ pub fn environment() -> Result<Env, DeclarationError> {
     env.add_extension(extensions::lists)?;
     env.add_extension(extensions::math)?;
     let (text, any) = (&STRING_TYPE, &DYN_TYPE);
-    let matching = function!(|text, pattern| matches(text, pattern)?);
+    let matching = function!(|text, pattern| flag(
+        with_pattern(pattern, |pattern| pattern.is_match(text_of(text)))?
+    ));
     let functions: [(&str, &[&Type], Function); 13] = [
         (WHOLE_DURATION, &[text], function!(|own| values::text(whole_duration(text_of(own))?))),
         (
@@ -141,7 +144,9 @@ pub fn environment() -> Result<Env, DeclarationError> {
             function!(|text, loosely| flag(semver(text, is_true(loosely)).is_ok())),
         ),
     ];
-    for (number, (name, types, function)) in functions.into_iter().enumerate() {
+    for (number, (name, types, function)) in
+        functions.into_iter().chain(crate::extensions::functions()).enumerate()
+    {
         env.add_overload(
             name,
             &format!("function_{number}"),
@@ -149,7 +154,9 @@ pub fn environment() -> Result<Env, DeclarationError> {
             function,
         )?;
     }
-    for (number, (name, types, function)) in methods(matching).into_iter().enumerate() {
+    for (number, (name, types, function)) in
+        methods(matching).into_iter().chain(crate::extensions::methods()).enumerate()
+    {
         let mut types = types.into_iter().map(Type::to_owned);
         env.add_member_overload(
             name,
@@ -233,7 +240,7 @@ fn methods(matching: Function) -> Vec<(&'static str, Vec<&'static Type>, Functio
     methods
 }
 
-fn typed<T: StaticVal>(value: &dyn Val) -> Result<&T, ExecutionError> {
+pub fn typed<T: StaticVal>(value: &dyn Val) -> Result<&T, ExecutionError> {
     let mistyped = || ExecutionError::UnexpectedType {
         got: value.get_type().name().into(),
         want: T::cel_type().name().into(),
@@ -241,7 +248,7 @@ fn typed<T: StaticVal>(value: &dyn Val) -> Result<&T, ExecutionError> {
     value.as_any().and_then(<dyn Any>::downcast_ref).ok_or_else(mistyped)
 }
 
-fn text_of(value: &dyn Val) -> &str {
+pub fn text_of(value: &dyn Val) -> &str {
     as_text(value).unwrap_or_default()
 }
 
@@ -291,7 +298,7 @@ fn indexes_of<'a>(list: &'a dyn Val, wanted: &'a dyn Val) -> impl Iterator<Item 
         .map(|(index, _)| index)
 }
 
-fn order(left: &dyn Val, right: &dyn Val) -> Result<Ordering, ExecutionError> {
+pub fn order(left: &dyn Val, right: &dyn Val) -> Result<Ordering, ExecutionError> {
     left.as_comparer().ok_or(ExecutionError::MissingArgumentOrTarget)?.compare(right)
 }
 
@@ -407,7 +414,10 @@ fn semver(text: &dyn Val, loosely: bool) -> Result<Semver, ExecutionError> {
 }
 
 /// Keeps each compiled pattern. The interpreter's own `matches` would compile it for every call.
-fn matches(text: &dyn Val, pattern: &dyn Val) -> Outcome {
+pub fn with_pattern<T>(
+    pattern: &dyn Val,
+    apply: impl FnOnce(&Regex) -> T,
+) -> Result<T, ExecutionError> {
     static COMPILED: Mutex<BTreeMap<String, Regex>> = Mutex::new(BTreeMap::new());
     let (mut compiled, pattern) = (locked(&COMPILED), text_of(pattern));
     if !compiled.contains_key(pattern) {
@@ -417,7 +427,7 @@ fn matches(text: &dyn Val, pattern: &dyn Val) -> Outcome {
                 .map_err(|cause| ExecutionError::function_error("matches", cause))?,
         );
     }
-    Ok(flag(compiled[pattern].is_match(text_of(text))))
+    Ok(apply(&compiled[pattern]))
 }
 
 fn lookup(list: &dyn Val, namespace: &dyn Val, name: &dyn Val) -> Outcome {

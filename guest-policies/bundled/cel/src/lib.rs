@@ -1,91 +1,44 @@
-//! Reasons, vetoes and scores as CEL expressions.
+//! Reasons, vetoes and scores as CEL expressions. A rule that fails does so alone, and the others count.
 
 mod check;
 mod error;
 mod expression;
+mod extensions;
 mod facts;
 mod functions;
+mod hours;
 mod objects;
 mod patterns;
+mod settings;
 mod shapes;
 mod trial;
 mod values;
+mod variables;
 
-use check::Hook;
-use expression::{Activation, Compiler, Expression, Setting};
 use mortise_sdk::{
     Error, Evaluation, Node, Policy, Proposals, Rating, Reasons, Registration, Result, Ruling,
+    Timestamp,
 };
-use schemars::JsonSchema;
-use serde::Deserialize;
-use shapes::Shape;
 
-#[derive(Deserialize, JsonSchema, Default)]
-#[serde(deny_unknown_fields, default)]
-#[schemars(extend("examples" = [{
-    "reasons": [{"reason": "Retired", "when": "'example.com/retired' in node.labels"}],
-    "vetoes": [{"when": "size(cluster.pendingPods) > 0", "message": "pods are pending"}],
-    "scores": [{"value": "-size(node.pods)"}]
-}]))]
-struct Settings {
-    /// Each proposes a reason for the nodes that it holds for.
-    reasons: Vec<ReasonRule>,
-    /// Each holds back the nodes that it holds for.
-    vetoes: Vec<VetoRule>,
-    /// They are added up, and kept from -100 to 100.
-    scores: Vec<ScoreRule>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct ReasonRule {
-    /// Letters and digits from a capital on, such as OldKernel.
-    reason: String,
-    /// An expression that gives true or false.
-    when: Source,
-    /// Shown with the verdict. The default is the expression.
-    message: Option<String>,
-    /// An expression that gives the message.
-    message_expression: Option<Source>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct VetoRule {
-    /// An expression that gives true or false.
-    when: Source,
-    /// Shown with the verdict. The default is the expression.
-    message: Option<String>,
-    /// An expression that gives the message.
-    message_expression: Option<Source>,
-    /// The reasons to hold nodes for. The default is all but Empty.
-    reasons: Option<Reasons>,
-    /// It holds past the plugin's maxHold.
-    #[serde(default)]
-    stop: bool,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct ScoreRule {
-    /// An expression that gives a number.
-    value: Source,
-}
-
-/// YAML reads the expressions `true` and `50` as what they say.
-#[derive(Deserialize, JsonSchema)]
-#[serde(transparent)]
-#[schemars(inline, extend("type" = ["string", "boolean", "number"]))]
-struct Source(serde_json::Value);
+use crate::check::Hook;
+use crate::error::EvaluationError;
+use crate::expression::{Activation, Compiler, Expression, Setting};
+use crate::hours::Hours;
+use crate::settings::{Settings, Source};
+use crate::shapes::{Shape, TIME};
 
 struct Rule {
+    /// The rule's name with a colon, or nothing.
+    prefix: String,
     when: Expression,
-    message: String,
+    hours: Hours,
+    message: Option<String>,
     message_expression: Option<Expression>,
 }
 
 struct Veto {
     rule: Rule,
+    until: Option<Expression>,
     reasons: Reasons,
     is_stop: bool,
 }
@@ -97,50 +50,96 @@ struct Cel {
     scores: Vec<Expression>,
 }
 
+/// Compiles the expressions of one rule.
+struct RuleCompiler<'a> {
+    compiler: &'a Compiler,
+    registration: &'a Registration,
+    hook: Hook,
+    rule_index: usize,
+    rule_name: Option<&'a str>,
+}
+
+impl RuleCompiler<'_> {
+    fn compile(&self, key: &'static str, source: &Source, result: Shape) -> Result<Expression> {
+        let Self { compiler, registration, hook, rule_index, rule_name } = *self;
+        let setting = Setting { hook, rule_index, rule_name, key };
+        compiler
+            .compile(setting, &source.text(), result, registration)
+            .map_err(|cause| Error::setting(setting.pointer(), cause))
+    }
+
+    fn rule(
+        &self,
+        when: &Source,
+        hours: Hours,
+        message: Option<String>,
+        message_expression: Option<Source>,
+    ) -> Result<Rule> {
+        let when = self.compile("when", when, Shape::Bool)?;
+        let message_expression = message_expression
+            .map(|source| self.compile("messageExpression", &source, Shape::Text));
+        let prefix = self.rule_name.map(|name| format!("{name}: ")).unwrap_or_default();
+        Ok(Rule {
+            prefix,
+            when,
+            hours,
+            message,
+            message_expression: message_expression.transpose()?,
+        })
+    }
+}
+
 impl Policy for Cel {
     type Settings = Settings;
 
     fn configure(settings: Settings, registration: &Registration) -> Result<Self> {
-        let compiler = Compiler::new()?;
-        let compile = |setting: Setting, Source(source): &Source, result| {
-            let text = source.as_str().map_or_else(|| source.to_string(), String::from);
-            compiler
-                .compile(setting, &text, result, registration)
-                .map_err(|cause| Error::setting(setting.pointer(), cause))
-        };
-        let compile_rule = |hook: Hook,
-                            rule_index: usize,
-                            when: &Source,
-                            message: Option<String>,
-                            message_expression: Option<Source>|
-         -> Result<Rule> {
-            let setting = |key| Setting { hook, rule_index, key };
-            let when = compile(setting("when"), when, Shape::Bool)?;
-            let message_expression = match message_expression {
-                Some(source) => Some(compile(setting("messageExpression"), &source, Shape::Text)?),
-                None => None,
-            };
-            let message = message.unwrap_or_else(|| when.text.clone());
-            Ok(Rule { when, message, message_expression })
+        let mut compiler = Compiler::new()?;
+        for (index, given) in settings.variables.into_iter().enumerate() {
+            let defined = compiler.define(given.name, &given.expression.text(), registration);
+            defined
+                .map_err(|cause| Error::setting(format!("/variables/{index}/expression"), cause))?;
+        }
+        let base = RuleCompiler {
+            compiler: &compiler,
+            registration,
+            hook: Hook::Reasons,
+            rule_index: 0,
+            rule_name: None,
         };
         let (mut reasons, mut vetoes, mut scores) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, given) in settings.reasons.into_iter().enumerate() {
-            let ReasonRule { reason, when, message, message_expression } = given;
-            registration.propose(&reason);
-            let rule = compile_rule(Hook::Reasons, index, &when, message, message_expression)?;
-            reasons.push((reason, rule));
+        for (rule_index, given) in settings.reasons.into_iter().enumerate() {
+            registration.propose(&given.reason);
+            let own = RuleCompiler { rule_index, rule_name: given.name.as_deref(), ..base };
+            let hours = Hours::new(&format!("/reasons/{rule_index}"), given.during, given.outside)?;
+            reasons.push((
+                given.reason,
+                own.rule(&given.when, hours, given.message, given.message_expression)?,
+            ));
         }
-        for (index, given) in settings.vetoes.into_iter().enumerate() {
-            let VetoRule { when, message, message_expression, reasons, stop } = given;
-            let reasons = reasons.unwrap_or_default();
+        for (rule_index, given) in settings.vetoes.into_iter().enumerate() {
+            let reasons = given.reasons.unwrap_or_default();
             reasons.register(registration);
-            let rule = compile_rule(Hook::Veto, index, &when, message, message_expression)?;
-            vetoes.push(Veto { rule, reasons, is_stop: stop });
+            let own = RuleCompiler {
+                hook: Hook::Veto,
+                rule_index,
+                rule_name: given.name.as_deref(),
+                ..base
+            };
+            let hours = Hours::new(&format!("/vetoes/{rule_index}"), given.during, given.outside)?;
+            let rule = own.rule(&given.when, hours, given.message, given.message_expression)?;
+            let until =
+                given.until.map(|source| own.compile("until", &source, TIME)).transpose()?;
+            vetoes.push(Veto { rule, until, reasons, is_stop: given.stop });
         }
         for (rule_index, given) in settings.scores.iter().enumerate() {
             registration.score();
-            let setting = Setting { hook: Hook::Score, rule_index, key: "value" };
-            scores.push(compile(setting, &given.value, Shape::Number)?);
+            let own = RuleCompiler {
+                hook: Hook::Score,
+                rule_index,
+                rule_name: given.name.as_deref(),
+                ..base
+            };
+            scores.push(own.compile("value", &given.value, Shape::Number)?);
         }
         Ok(Self { compiler, reasons, vetoes, scores })
     }
@@ -148,8 +147,17 @@ impl Policy for Cel {
     fn reasons(&mut self, evaluation: &Evaluation, node: &Node, proposals: &Proposals) -> Result {
         let activation = self.compiler.activation(evaluation, node, None);
         for (reason, rule) in &self.reasons {
-            if let Some(message) = rule.message_if_met(&activation)? {
-                proposals.propose(reason, &message);
+            let hours = rule.hours.at(activation.now());
+            if let Some(time) = hours.changes_at {
+                proposals.ask_again_at(time);
+            }
+            if !hours.counts {
+                continue;
+            }
+            match rule.when.is_true(&activation) {
+                Ok(true) => proposals.propose(reason, &rule.message(&activation)),
+                Ok(false) => {}
+                Err(error) => proposals.fail(&error.to_string()),
             }
         }
         Ok(())
@@ -164,10 +172,8 @@ impl Policy for Cel {
     ) -> Result {
         let activation = self.compiler.activation(evaluation, node, Some(reason));
         for veto in self.vetoes.iter().filter(|veto| veto.reasons.cover(reason)) {
-            match veto.rule.message_if_met(&activation)? {
-                Some(message) if veto.is_stop => ruling.stop(&message),
-                Some(message) => ruling.deny(&message, None),
-                None => {}
+            if let Err(error) = veto.apply(&activation, ruling) {
+                ruling.fail(&error.to_string());
             }
         }
         Ok(())
@@ -183,26 +189,55 @@ impl Policy for Cel {
         let activation = self.compiler.activation(evaluation, node, Some(reason));
         let mut sum: f64 = 0.0;
         for score in &self.scores {
-            sum += score.number(&activation)?;
+            match score.number(&activation) {
+                Ok(number) => sum += number,
+                Err(error) => rating.fail(&error.to_string()),
+            }
         }
         rating.set(sum.clamp(-100.0, 100.0).round() as i32);
         Ok(())
     }
 }
 
+impl Veto {
+    fn apply(
+        &self,
+        activation: &Activation<'_>,
+        ruling: &Ruling,
+    ) -> std::result::Result<(), EvaluationError> {
+        let hours = self.rule.hours.at(activation.now());
+        if let Some(time) = hours.changes_at {
+            ruling.ask_again_at(time);
+        }
+        if !hours.counts || !self.rule.when.is_true(activation)? {
+            return Ok(());
+        }
+        let until = self.until.as_ref().map(|until| until.timestamp(activation)).transpose()?;
+        let until: Option<Timestamp> = until.into_iter().chain(hours.changes_at).min();
+        match until {
+            Some(time) if time <= activation.now() => {}
+            _ if !self.is_stop => ruling.deny(&self.rule.message(activation), until),
+            _ => {
+                ruling.stop(&self.rule.message(activation));
+                if let Some(time) = until {
+                    ruling.ask_again_at(time);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Rule {
     /// A message that cannot be made does not change the answer.
-    fn message_if_met(&self, activation: &Activation<'_>) -> Result<Option<String>> {
-        if !self.when.is_true(activation)? {
-            return Ok(None);
-        }
+    fn message(&self, activation: &Activation<'_>) -> String {
         if let Some(expression) = &self.message_expression {
             match expression.string(activation) {
-                Ok(message) => return Ok(Some(message)),
+                Ok(message) => return format!("{}{message}", self.prefix),
                 Err(error) => mortise_sdk::warn(&error.to_string()),
             }
         }
-        Ok(Some(self.message.clone()))
+        format!("{}{}", self.prefix, self.message.as_ref().unwrap_or(&self.when.text))
     }
 }
 

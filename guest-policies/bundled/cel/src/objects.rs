@@ -1,18 +1,21 @@
 //! The node, its pods and the cluster as CEL values. `shapes` lists their fields.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use interpreter::ExecutionError;
 use interpreter::common::types::CelDouble;
+use mortise_sdk::{Command, Launch, Pool, Taint};
 use mortise_sdk::{Condition, Evaluation, Node, Pod, PodQuery, Selector};
 
-use crate::error::UnavailableFact;
 use crate::facts::{Facts, locked};
 use crate::functions::{Form, ONE, Quantity};
 use crate::shapes::{self, PODS_BY_LABEL};
 use crate::values::{
     Boxed, LazyMap, Members, duration, flag, integer, list, map, of_json, text, time,
 };
+use crate::variables::Variables;
 
 /// What all the calls of one planning pass share.
 pub struct Shared {
@@ -22,6 +25,9 @@ pub struct Shared {
     pods_without: Mutex<BTreeMap<String, PodQuery>>,
     pending_pods: OnceLock<Vec<Arc<Pod>>>,
     now: OnceLock<i64>,
+    nodes: OnceLock<Vec<Arc<Node>>>,
+    /// The picks so far, each with its reason. The list only grows, so each is fetched once.
+    picks: Mutex<Vec<(Option<Arc<Node>>, String)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,12 +40,19 @@ pub struct World<'a> {
 pub enum Object<'a> {
     Cluster,
     Facts,
-    Node(&'a Node),
-    NodeLabels(&'a Node),
-    NodeAnnotations(&'a Node),
-    Conditions(&'a Node),
-    Allocatable(&'a Node),
-    Requested(&'a Node),
+    Node(NodeRef<'a>),
+    NodeLabels(NodeRef<'a>),
+    NodeAnnotations(NodeRef<'a>),
+    Conditions(NodeRef<'a>),
+    Allocatable(NodeRef<'a>),
+    Requested(NodeRef<'a>),
+    /// The pool of this node.
+    Pool(&'a Node),
+    PoolLabels(Arc<Pool>),
+    PoolAnnotations(Arc<Pool>),
+    /// The command for this node and reason.
+    Command(&'a Node, &'a str),
+    Variables(Arc<Variables<'a>>),
     Pod(Arc<Pod>),
     PodLabels(Arc<Pod>),
     PodAnnotations(Arc<Pod>),
@@ -47,6 +60,23 @@ pub enum Object<'a> {
     /// The pods of a node that agree in the one label that is read of them.
     LikePods(Option<String>),
     TheirLabel(Option<String>),
+}
+
+/// The node that a hook is asked about is only borrowed, and any other is owned.
+#[derive(Clone)]
+pub enum NodeRef<'a> {
+    Asked(&'a Node),
+    Other(Arc<Node>),
+}
+
+impl Deref for NodeRef<'_> {
+    type Target = Node;
+    fn deref(&self) -> &Node {
+        match self {
+            Self::Asked(node) => node,
+            Self::Other(node) => node,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -60,6 +90,8 @@ impl Shared {
             pods_without: Mutex::default(),
             pending_pods: OnceLock::new(),
             now: OnceLock::new(),
+            nodes: OnceLock::new(),
+            picks: Mutex::default(),
         }
     }
 }
@@ -73,16 +105,77 @@ impl<'a> World<'a> {
         *self.shared.now.get_or_init(|| self.evaluation.now())
     }
 
-    fn of_node(self, node: &'a Node, key: &str) -> Option<Boxed<'a>> {
+    fn nodes(self, nodes: impl IntoIterator<Item = impl Into<Arc<Node>>>) -> Boxed<'a> {
+        list(nodes.into_iter().map(|node| self.lazy(Object::Node(NodeRef::Other(node.into())))))
+    }
+
+    fn pods(self, pods: impl IntoIterator<Item = impl Into<Arc<Pod>>>) -> Boxed<'a> {
+        list(pods.into_iter().map(|pod| self.lazy(Object::Pod(pod.into()))))
+    }
+
+    fn of_cluster(self, key: &str) -> Option<Boxed<'a>> {
+        let Self { evaluation, shared } = self;
+        Some(match key {
+            "pendingPods" => {
+                let pods = shared
+                    .pending_pods
+                    .get_or_init(|| evaluation.pending_pods().into_iter().map(Arc::new).collect());
+                self.pods(pods.iter().cloned())
+            }
+            "nodes" => {
+                let nodes = shared
+                    .nodes
+                    .get_or_init(|| evaluation.nodes().into_iter().map(Arc::new).collect());
+                self.nodes(nodes.iter().cloned())
+            }
+            "picks" => {
+                let mut picks = locked(&shared.picks);
+                let new = evaluation.picks(picks.len() as u32);
+                picks
+                    .extend(new.iter().map(|pick| {
+                        (pick.node().map(Arc::new), pick.reason().unwrap_or_default())
+                    }));
+                list(picks.iter().filter_map(|(node, reason)| {
+                    let node = self.lazy(Object::Node(NodeRef::Other(node.clone()?)));
+                    Some(map([("node", node), ("reason", text(reason))]))
+                }))
+            }
+            _ => return None,
+        })
+    }
+
+    fn of_pool(self, pool: Pool, key: &str) -> Option<Boxed<'a>> {
+        Some(match key {
+            "name" => text(pool.name()),
+            "labels" => self.lazy(Object::PoolLabels(pool.into())),
+            "annotations" => self.lazy(Object::PoolAnnotations(pool.into())),
+            "nodes" => self.nodes(pool.nodes()),
+            _ => return None,
+        })
+    }
+
+    fn of_command(self, command: &Command, key: &str) -> Option<Boxed<'a>> {
+        Some(match key {
+            "nodes" => self.nodes(command.nodes()),
+            "launches" => list(command.launches().iter().map(of_launch)),
+            "movedPods" => self.pods(command.moved_pods()),
+            "price" => double(command.price()?),
+            "saving" => double(command.saving()?),
+            "leastSaving" => double(command.least_saving()?),
+            _ => return None,
+        })
+    }
+
+    fn of_node(self, node: &NodeRef<'a>, key: &str) -> Option<Boxed<'a>> {
         Some(match key {
             "name" => text(node.name()),
             "pool" => text(node.pool_name().unwrap_or_default()),
-            "labels" => self.lazy(Object::NodeLabels(node)),
-            "annotations" => self.lazy(Object::NodeAnnotations(node)),
-            "conditions" => self.lazy(Object::Conditions(node)),
-            "price" => Box::new(CelDouble::from(node.price()?)),
-            "allocatable" => self.lazy(Object::Allocatable(node)),
-            "requested" => self.lazy(Object::Requested(node)),
+            "labels" => self.lazy(Object::NodeLabels(node.clone())),
+            "annotations" => self.lazy(Object::NodeAnnotations(node.clone())),
+            "conditions" => self.lazy(Object::Conditions(node.clone())),
+            "price" => double(node.price()?),
+            "allocatable" => self.lazy(Object::Allocatable(node.clone())),
+            "requested" => self.lazy(Object::Requested(node.clone())),
             "createdAt" => time(node.created_at()?),
             "expiresAt" => time(node.expires_at()?),
             "age" => duration(self.now() - node.created_at()?),
@@ -92,11 +185,13 @@ impl<'a> World<'a> {
                 .into_iter()
                 .filter_map(|reason| Some((time(node.reason_since(&reason)?), reason)))
                 .map(|(since, reason)| (reason, since))),
-            "pods" => list(
-                node.pods(&self.shared.all_pods)
-                    .into_iter()
-                    .map(|pod| self.lazy(Object::Pod(pod.into()))),
-            ),
+            "pods" => self.pods(node.pods(&self.shared.all_pods)),
+            "taints" => list(node.taints().into_iter().map(|Taint { key, value, effect }| {
+                map([("key", text(key)), ("value", text(value)), ("effect", text(effect))])
+            })),
+            "drainTime" => duration(node.drain_time()?),
+            "leaving" => flag(node.is_leaving()),
+            "picked" => flag(node.is_picked()),
             _ if key.starts_with(PODS_BY_LABEL) => {
                 self.pods_by_label(node, &key[PODS_BY_LABEL.len()..])
             }
@@ -157,6 +252,20 @@ fn fields(values: Vec<String>) -> Boxed<'static> {
     list(values.iter().map(|json| of_json(serde_json::from_str(json).unwrap_or_default())))
 }
 
+fn double(number: f64) -> Boxed<'static> {
+    Box::new(CelDouble::from(number))
+}
+
+fn of_launch(launch: &Launch) -> Boxed<'static> {
+    let members = [
+        ("pool", Some(text(launch.pool_name()))),
+        ("capacityType", launch.capacity_type().map(text)),
+        ("instanceType", launch.instance_type().map(text)),
+        ("price", launch.price().map(double)),
+    ];
+    map(members.into_iter().filter_map(|(key, value)| Some((key, value?))))
+}
+
 fn of_condition(Condition { status, reason, since }: Condition) -> Boxed<'static> {
     map([("status", text(status)), ("reason", text(reason))]
         .into_iter()
@@ -175,20 +284,25 @@ fn amount(resource: &str, amount: i64, allocatable: i64) -> Option<Boxed<'static
 }
 
 impl Members for Located<'_> {
-    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, UnavailableFact>
+    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, ExecutionError>
     where
         Self: 'v,
     {
         let Self(world, object) = self;
         Ok(match object {
-            Object::Facts => Some(world.shared.facts.get(world.evaluation, key)?),
-            Object::Cluster if key == "pendingPods" => {
-                let pods = world.shared.pending_pods.get_or_init(|| {
-                    world.evaluation.pending_pods().into_iter().map(Arc::new).collect()
-                });
-                Some(list(pods.iter().map(|pod| world.lazy(Object::Pod(pod.clone())))))
+            Object::Facts => {
+                let fact = world.shared.facts.get(world.evaluation, key);
+                Some(fact.map_err(|cause| ExecutionError::function_error(key, cause))?)
             }
-            Object::Cluster => None,
+            Object::Variables(variables) => variables.get(key)?,
+            Object::Cluster => world.of_cluster(key),
+            Object::Pool(node) => node.pool().and_then(|pool| world.of_pool(pool, key)),
+            Object::PoolLabels(pool) => pool.label(key).map(text),
+            Object::PoolAnnotations(pool) => pool.annotation(key).map(text),
+            Object::Command(node, reason) => world
+                .evaluation
+                .command(node, reason)
+                .and_then(|command| world.of_command(&command, key)),
             Object::Node(node) => world.of_node(node, key),
             Object::NodeLabels(node) => node.label(key).map(text),
             Object::NodeAnnotations(node) => node.annotation(key).map(text),
@@ -219,6 +333,8 @@ impl Members for Located<'_> {
             Object::Cluster => present(shapes::CLUSTER),
             Object::Node(_) => present(shapes::NODE),
             Object::Pod(_) => present(shapes::POD),
+            Object::Pool(_) => present(shapes::POOL),
+            Object::Command(..) => present(shapes::COMMAND),
             Object::NodeLabels(node) => of_pairs(node.labels()),
             Object::NodeAnnotations(node) => of_pairs(node.annotations()),
             Object::Conditions(node) => node.condition_names(),
@@ -227,7 +343,12 @@ impl Members for Located<'_> {
             Object::Allocatable(_) | Object::Requested(_) | Object::Requests(_) => {
                 vec!["cpu".into(), "memory".into()]
             }
-            Object::Facts | Object::LikePods(_) | Object::TheirLabel(_) => Vec::new(),
+            Object::Facts
+            | Object::Variables(_)
+            | Object::PoolLabels(_)
+            | Object::PoolAnnotations(_)
+            | Object::LikePods(_)
+            | Object::TheirLabel(_) => Vec::new(),
         }
     }
 }

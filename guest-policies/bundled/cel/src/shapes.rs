@@ -42,7 +42,38 @@ const CONDITION: Fields = &[("status", Shape::Text), ("reason", Shape::Text), ("
 pub const A_POD: Shape = Shape::Record("a pod", POD);
 pub const A_NODE: Shape = Shape::Record("a node", NODE);
 
-pub const CLUSTER: Fields = &[("pendingPods", Shape::ListOf(&A_POD))];
+pub const CLUSTER: Fields = &[
+    ("pendingPods", Shape::ListOf(&A_POD)),
+    ("nodes", Shape::ListOf(&A_NODE)),
+    ("picks", Shape::ListOf(&Shape::Record("a pick", PICK))),
+];
+
+const PICK: Fields = &[("node", A_NODE), ("reason", Shape::Text)];
+
+const TAINT: Fields = &[("key", Shape::Text), ("value", Shape::Text), ("effect", Shape::Text)];
+
+pub const POOL: Fields = &[
+    ("name", Shape::Text),
+    ("labels", TEXTS),
+    ("annotations", TEXTS),
+    ("nodes", Shape::ListOf(&A_NODE)),
+];
+
+const LAUNCH: Fields = &[
+    ("pool", Shape::Text),
+    ("capacityType", Shape::Text),
+    ("instanceType", Shape::Text),
+    ("price", Shape::Double),
+];
+
+pub const COMMAND: Fields = &[
+    ("nodes", Shape::ListOf(&A_NODE)),
+    ("launches", Shape::ListOf(&Shape::Record("a launch", LAUNCH))),
+    ("movedPods", Shape::ListOf(&A_POD)),
+    ("price", Shape::Double),
+    ("saving", Shape::Double),
+    ("leastSaving", Shape::Double),
+];
 
 pub const NODE: Fields = &[
     ("name", Shape::Text),
@@ -59,6 +90,10 @@ pub const NODE: Fields = &[
     ("reasons", Shape::ListOf(&Shape::Text)),
     ("reasonsSince", Shape::MapOf(&TIME)),
     ("pods", Shape::ListOf(&A_POD)),
+    ("taints", Shape::ListOf(&Shape::Record("a taint", TAINT))),
+    ("drainTime", DURATION),
+    ("leaving", Shape::Bool),
+    ("picked", Shape::Bool),
 ];
 
 pub const POD: Fields = &[

@@ -11,8 +11,6 @@ use interpreter::common::types::{
 };
 use interpreter::common::value::{CowVal, Val};
 
-use crate::error::UnavailableFact;
-
 pub type Boxed<'a> = Box<dyn Val + 'a>;
 
 pub fn text(text: impl Into<String>) -> Boxed<'static> {
@@ -95,7 +93,7 @@ pub fn equal(left: &dyn Val, right: &dyn Val) -> bool {
 
 /// What a lazy map is made from.
 pub trait Members: Clone + Send + Sync {
-    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, UnavailableFact>
+    fn get<'v>(&self, key: &str) -> Result<Option<Boxed<'v>>, ExecutionError>
     where
         Self: 'v;
 
@@ -126,7 +124,7 @@ impl<M: Members> LazyMap<M> {
                 want: "string".into(),
             });
         };
-        self.members.get(key).map_err(|cause| ExecutionError::function_error(key, cause))
+        self.members.get(key)
     }
 }
 

@@ -258,3 +258,57 @@ settings:
 nodes:
   - {name: long, drifted: 1h, labels: {wait: 1h30m}, expect: {verdict: blocked, message: waits}}
   - {name: short, drifted: 1h, labels: {wait: 59m1.5s}, expect: disrupt}
+---
+name: a variable is read by rules and by later variables, and fails only where it is read
+settings:
+  variables:
+    - {name: team, expression: node.labels.team}
+    - {name: pays, expression: 'variables.team == "pay"'}
+  vetoes: [{name: payments, when: '"team" in node.labels && variables.pays', message: it is busy}]
+nodes:
+  - {name: pay, drifted: true, labels: {team: pay}, expect: {verdict: blocked, message: "payments: it is busy"}}
+  - {name: shop, drifted: true, labels: {team: shop}, expect: disrupt}
+  - {name: plain, drifted: true, expect: disrupt}
+---
+name: a veto ends at its until
+settings:
+  vetoes: [{when: true, until: 'node.createdAt + duration("72h")'}]
+nodes:
+  - {name: young, age: 2d, drifted: true, expect: {verdict: blocked, until: 2027-03-11T12:00:00Z}}
+  - {name: old, age: 3d, drifted: true, expect: disrupt}
+---
+name: a rule counts during one window, or outside another
+settings:
+  vetoes:
+    - {when: 'node.name == "lunch"', during: {schedule: 0 11 * * *, duration: 2h}}
+    - {when: 'node.name == "night"', during: {schedule: 0 22 * * *, duration: 2h}}
+    - {when: 'node.name == "tokyo"', outside: {schedule: 0 9 * * *, duration: 8h, timeZone: Asia/Tokyo}}
+nodes:
+  - {name: lunch, drifted: true, expect: {verdict: blocked, until: 2027-03-10T13:00:00Z}}
+  - {name: night, drifted: true, expect: disrupt}
+  - {name: tokyo, drifted: true, expect: {verdict: blocked, until: 2027-03-11T00:00:00Z}}
+---
+name: the pool, the other nodes and the picks
+settings:
+  vetoes:
+    - when: >-
+        pool.name == "default" && size(pool.nodes) == 3 && size(cluster.nodes) == 3 && cluster.picks.exists(k, k.node.name == "first" && k.reason == "Drifted") && cluster.nodes.filter(n, n.picked).map(n, n.name) == ["first"]
+nodes:
+  - {name: first, drifted: 2h, expect: disrupt}
+  - {name: second, drifted: 1h, expect: blocked}
+  - {name: third, expect: keep}
+---
+name: the drain's time and the command
+settings:
+  vetoes: [{when: 'node.drainTime >= duration("0s") && node.taints == [] && command.nodes.map(n, n.name) == ["m"] && size(command.movedPods) == 1'}]
+nodes:
+  - {name: m, drifted: true, pods: [{name: p}], expect: {verdict: blocked, message: node.drainTime}}
+---
+name: Kubernetes' functions for lists, sets and patterns
+settings:
+  vetoes:
+    - message: all hold
+      when: >-
+        [1, 2, 3].sum() == 6 && [0.5, 1.0].sum() == 1.5 && [duration("1m"), duration("2m")].sum() == duration("3m") && [2, 3, 1].max() == 3 && ["b", "a"].min() == "a" && [1, 1, 2].isSorted() && ![2, 1].isSorted() && sets.contains([1, 2], [2]) && sets.equivalent([1, 1], [1]) && !sets.intersects([1], [2]) && "a12b3".find("[0-9]+") == "12" && "a".find("[0-9]") == "" && "a12b3".findAll("[0-9]+") == ["12", "3"] && "a12b3".findAll("[0-9]+", 1) == ["12"]
+nodes:
+  - {name: m, drifted: true, expect: {verdict: blocked, message: all hold}}

@@ -18,6 +18,7 @@ const PLUGINS: &[(&str, &[u8])] = bundle![
     "pace",
     "cel",
     "canary",
+    "pool-order",
     "start-first",
     "finish-jobs",
     "ask-first",

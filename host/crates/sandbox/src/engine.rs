@@ -34,6 +34,11 @@ impl Runtime {
         Self::start(cache).map_err(RuntimeError)
     }
 
+    /// Frees the native code that no loaded plugin uses.
+    pub fn forget_unused(&mut self) {
+        self.compiled.retain(|_, compiled| Arc::strong_count(compiled) > 1);
+    }
+
     pub(crate) fn compile(&mut self, bytes: &[u8]) -> Result<Arc<Compiled>, FileError> {
         let digest = sha256(bytes);
         if let Some(compiled) = self.compiled.get(&digest) {

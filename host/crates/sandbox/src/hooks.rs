@@ -94,6 +94,7 @@ impl WasmPolicy {
         // The operator's grants were checked against the first registration, so that one stands.
         instance.state().registration = registration.clone();
         instance.state().pools = options.pools.clone();
+        instance.state().team.clone_from(&options.team);
         Ok(())
     }
 
@@ -109,6 +110,7 @@ impl WasmPolicy {
         let missing = || Failure::Crash("it does not export this hook".into());
         let (instance, hooks) = self.running.as_mut().ok_or_else(missing)?;
         let hook = hook(hooks).as_ref().ok_or_else(missing)?;
+        instance.meter.add_fuel(self.loaded.options.limits.fuel_per_call)?;
         instance.state().evaluation = Some(evaluation.clone());
         let result = instance.meter.run(|store| call(hook, store));
         // With this reference gone, the planner can add the next pick without copying the earlier ones.

@@ -27,16 +27,28 @@ pub struct Limits {
     pub memory: u64,
     /// With `None`, the fuel grows with the size of the cluster.
     pub fuel: Option<u64>,
+    /// Each call of a hook adds this much fuel.
+    pub fuel_per_call: u64,
     pub time: Duration,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory: 256 << 20, fuel: None, time: Duration::seconds(60) }
+        Self { memory: 256 << 20, fuel: None, fuel_per_call: 0, time: Duration::seconds(60) }
     }
 }
 
 impl Limits {
+    /// The limits of a team's policy. They grow with the team's own nodes, and not with the cluster.
+    pub fn of_team() -> Self {
+        Self {
+            memory: 32 << 20,
+            fuel: Some(100_000_000),
+            fuel_per_call: 250_000,
+            ..Self::default()
+        }
+    }
+
     /// Describing itself can cost a plugin more than a whole pass, so a tight limit on fuel does
     /// not apply to that.
     pub(crate) fn for_loading(self) -> Self {

@@ -33,6 +33,7 @@ impl Runtime {
         let mut trial = Trial::new(self, bytes, options.limits)?;
         let registration = trial.configure(&options.settings, &options.granted_facts)??;
         check_grants(&registration, options)?;
+        let version = std::mem::take(&mut trial.description.version);
         let loaded = Arc::new(LoadedPlugin {
             compiled: trial.compiled,
             options: options.clone(),
@@ -42,7 +43,7 @@ impl Runtime {
         let plugin = Plugin::of(name, registration, move |evaluation| {
             Box::new(WasmPolicy::new(loaded.clone(), evaluation))
         });
-        Ok(Plugin { pools: options.pools.clone(), ..plugin })
+        Ok(Plugin { pools: options.pools.clone(), team: options.team.clone(), version, ..plugin })
     }
 }
 

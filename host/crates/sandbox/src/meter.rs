@@ -12,7 +12,7 @@ use crate::state::State;
 /// A store, through which every call into the guest goes.
 pub(crate) struct Meter {
     pub(crate) store: Store<State>,
-    /// The fuel that the store began with.
+    /// All the fuel that the store has been given.
     pub(crate) fuel: u64,
 }
 
@@ -38,6 +38,15 @@ impl Meter {
             Ok(UpdateDeadline::Continue(1))
         });
         Ok(Self { store, fuel })
+    }
+
+    pub(crate) fn add_fuel(&mut self, fuel: u64) -> Result<(), Failure> {
+        if fuel == 0 {
+            return Ok(());
+        }
+        self.fuel += fuel;
+        let added = self.store.get_fuel().and_then(|left| self.store.set_fuel(left + fuel));
+        added.map_err(|error| Failure::Crash(error.to_string()))
     }
 
     pub(crate) fn run<T>(

@@ -12,6 +12,8 @@ use crate::limits::Limits;
 pub struct PluginOptions {
     pub settings: Value,
     pub pools: PoolSet,
+    /// The namespace of the team whose policy it is. The plugin sees no pod of any other.
+    pub team: Option<mortise_engine::cluster::Text>,
     pub granted: Vec<Field>,
     pub granted_facts: Vec<Arc<FactSource>>,
     pub limits: Limits,

@@ -19,6 +19,7 @@ pub(crate) struct State {
     pub(crate) description: Description,
     pub(crate) registration: Registration,
     pub(crate) pools: PoolSet,
+    pub(crate) team: Option<mortise_engine::cluster::Text>,
     pub(crate) granted_facts: Vec<Arc<FactSource>>,
     /// The setting that the plugin blames for refusing its settings.
     pub(crate) blamed: Option<String>,
@@ -54,6 +55,7 @@ impl State {
             description: Description::default(),
             registration: Registration::new(),
             pools: PoolSet::All,
+            team: None,
             granted_facts: Vec::new(),
             blamed: None,
             answers: Answers::default(),

@@ -1,4 +1,4 @@
-//! `plugin test`: short YAML scenarios, planned by the real host.
+//! `plugin test` and `test`: short YAML scenarios, planned by the real host.
 
 mod expectation;
 mod objects;
@@ -7,6 +7,7 @@ mod report;
 mod selection;
 mod size;
 mod spec;
+mod whole_config;
 
 use std::cmp::Reverse;
 use std::path::Path;
@@ -15,13 +16,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-pub use record::{Recording, record};
+pub use record::{Recording, Subject, record};
 pub use report::TestReport;
 pub use size::Size;
 pub use spec::scenario_schema;
+pub use whole_config::test_config;
 
 use expectation::Expectation;
-use mortise_engine::cluster::{FactOrigin, FactSource};
+use mortise_engine::cluster::FactSource;
 use mortise_engine::input::files_below;
 use mortise_engine::plan::{LogLine, Plan, PlanError};
 use mortise_engine::time::Time;
@@ -118,13 +120,7 @@ fn fact_sources(spec: &ScenarioSpec) -> Result<Vec<Arc<FactSource>>, Invalid> {
     let failed = spec.failed_facts.iter().map(|(name, _)| ("failedFacts", name));
     for (key, name) in with_values.chain(failed) {
         let refuse = |cause| Invalid::at(name, cause).within(key);
-        let source = FactSource {
-            name: parse_fact_name(name).map_err(refuse)?,
-            origin: FactOrigin::Given,
-            every: FactSource::EVERY,
-            max_age: FactSource::MAX_AGE,
-            timeout: FactSource::TIMEOUT,
-        };
+        let source = FactSource::given(parse_fact_name(name).map_err(refuse)?);
         add_fact(&mut sources, source).map_err(refuse)?;
     }
     Ok(sources)
@@ -149,11 +145,7 @@ impl Scenario {
         plugin_name: &str,
         source: &Source,
     ) -> Result<Self, Invalid> {
-        let objects = objects::expand(&spec)?;
-        let expectations = Expectation::all_of(&spec, root);
-        if expectations.is_empty() && spec.error.is_none() && spec.warning.is_none() {
-            return Err(Invalid::new(ExpectsNothing));
-        }
+        let scenario = Self::without_config(&spec, root)?;
         let facts = fact_sources(&spec)?;
 
         // A scenario has the keys of a plugin's entry and of a config at its top level, under the same
@@ -168,8 +160,8 @@ impl Scenario {
             allow: Some(Allowed::ALL.into()),
             ..PluginSpec::new(plugin_name, &source.text)
         };
-        let mut plugin: PluginConfig = plugin.check_with_source(source.clone(), &facts)?;
-        plugin.location = root.clone();
+        let mut plugin: PluginConfig =
+            plugin.check_with_source(root, Path::new(""), source.clone(), &facts)?;
         plugin.options.granted_facts.clone_from(&facts);
         let config = ConfigSpec {
             budgets: spec.budgets,
@@ -178,15 +170,31 @@ impl Scenario {
             ..ConfigSpec::default()
         };
         Ok(Self {
-            location: root.clone(),
-            name: spec.name.unwrap_or_default().value,
             limits: plugin.options.limits,
-            config: Config::assemble(&config, root, facts, vec![plugin])?,
+            config: Config::of_scenario(&config, root, facts, plugin)?,
+            ..scenario
+        })
+    }
+
+    fn without_config(spec: &ScenarioSpec, root: &Location) -> Result<Self, Invalid> {
+        let objects = objects::expand(spec)?;
+        let expectations = Expectation::all_of(spec, root);
+        if expectations.is_empty() && spec.error.is_none() && spec.warning.is_none() {
+            return Err(Invalid::new(ExpectsNothing));
+        }
+        let text = |key: &Option<crate::config::values::Scalar>| {
+            key.as_ref().map(|text| text.value.clone())
+        };
+        Ok(Self {
+            location: root.clone(),
+            name: text(&spec.name).unwrap_or_default(),
+            limits: Limits::default(),
+            config: Config::default(),
             at: spec.at.value,
             objects,
             expectations,
-            error: spec.error.map(|text| text.value),
-            warning: spec.warning.map(|text| text.value),
+            error: text(&spec.error),
+            warning: text(&spec.warning),
         })
     }
 
@@ -228,8 +236,16 @@ impl Scenario {
         let error = match self.plan(&self.dump(), runtime)? {
             Ok(plan) => {
                 self.compare(&plan, &mut outcome);
-                let failure = plan.plugins.first().and_then(|plugin| plugin.failure.as_ref());
-                failure.map(ToString::to_string)
+                let has_several = plan.plugins.len() > 1;
+                let failures = Vec::from_iter(plan.plugins.iter().filter_map(|plugin| {
+                    let failure = plugin.failure.as_ref()?;
+                    Some(if has_several {
+                        format!("{}: {failure}", plugin.name)
+                    } else {
+                        failure.to_string()
+                    })
+                }));
+                if failures.is_empty() { None } else { Some(failures.join("; ")) }
             }
             Err(no_plan) => {
                 // The expected `error` must not pass a scenario whose other expectations were never compared.
@@ -259,11 +275,11 @@ impl Scenario {
         for expectation in &self.expectations {
             outcome.differences.extend(expectation.difference(plan));
         }
-        let Some(plugin) = plan.plugins.first() else { return };
-        outcome.fuel = plugin.usage.fuel;
-        outcome.memory = plugin.usage.memory;
+        let usages = || plan.plugins.iter().map(|plugin| &plugin.usage);
+        outcome.fuel = usages().map(|usage| usage.fuel).sum();
+        outcome.memory = usages().map(|usage| usage.memory).sum();
         let mut warnings = Vec::new();
-        for line in &plugin.usage.log {
+        for line in usages().flat_map(|usage| &usage.log) {
             match line {
                 LogLine::Debug(text) => outcome.log.push(format!("debug: {text}")),
                 LogLine::Warning(text) => {

@@ -30,19 +30,29 @@ pub struct Recording {
     pub warnings: Vec<String>,
 }
 
+/// What a recording is to test.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// The config's plugin if it has just one, and else the whole config.
+    Default,
+    /// The plugin of this name. The scenario has its settings.
+    Plugin(&'a str),
+    /// The whole config, of which the scenario has nothing.
+    WholeConfig,
+}
+
 /// Records the nodes with the least of the cluster that gives them the same answers.
-///
-/// `plugin_name` may be left out if the config has only one plugin.
 pub fn record(
     config: &Config,
-    plugin_name: Option<&str>,
+    subject: Subject<'_>,
     dump: &Dump,
     nodes: &[String],
     kept_annotations: &[String],
     at: Time,
 ) -> Result<Recording> {
-    let plugin = find_plugin(config, plugin_name)?;
-    let planner = Planner::new(&config.with_only(plugin))?.keep_annotations(kept_annotations);
+    let plugin = find_plugin(config, subject)?;
+    let tested = plugin.map_or_else(|| config.clone(), |plugin| config.with_only(plugin));
+    let planner = Planner::new(&tested)?.keep_annotations(kept_annotations);
     // Dumping again drops the fields and the annotations that only other plugins read.
     let whole = dump.to_string();
     let dump = &planner.dump(planner.input_for_dump().stream("the dump", whole.as_bytes())?, at)?;
@@ -56,15 +66,22 @@ pub fn record(
     // The head is all of the scenario but its objects.
     let name = format!("{} as on {}", nodes.join(", "), format_time(at));
     let mut head = json!({"name": name, "at": format_time(at)});
-    copy_keys(&mut head, &plugin.location.to_json(), &COPIED_FROM_PLUGIN);
-    copy_keys(&mut head, &plugin.location.root().to_json(), &COPIED_FROM_CONFIG);
+    if let Some(plugin) = plugin {
+        let entry = plugin.location.to_json();
+        copy_keys(&mut head, &entry, &COPIED_FROM_PLUGIN);
+        copy_keys(&mut head, &config.written(), &COPIED_FROM_CONFIG);
+        if let Some(own) = entry["budgets"].as_array() {
+            head["budgets"] =
+                head["budgets"].as_array().into_iter().flatten().chain(own).cloned().collect();
+        }
+    }
     if !real.karpenter.is_assumed() {
         head["karpenter"]["version"] = real.karpenter.version.to_string().into();
     }
     let own_reasons =
         planner.loaded.plugins.iter().flat_map(|plugin| &plugin.registration.proposes);
     drop_other_reasons(&mut head, &own_reasons.map(Reason::name).collect::<Vec<_>>());
-    add_facts(&mut head, plugin, &objects, &real)?;
+    add_facts(&mut head, &tested, &objects, &real)?;
 
     let mut smallest = None;
     let mut runtime = None;
@@ -77,13 +94,16 @@ pub fn record(
             break;
         }
         let root = parse_documents("the recording", &text)?.remove(0);
-        let scenario = Scenario::read(&root, &plugin.name, &plugin.source, &config.cache)?;
+        let scenario = match plugin {
+            Some(plugin) => Scenario::read(&root, &plugin.name, &plugin.source, &config.cache)?,
+            None => Scenario::for_config(&root, config)?,
+        };
         let replayed = scenario.plan(&scenario.dump(), &mut runtime)??;
 
         // A recording expects what its own replay gives, so it passes even where the cluster differs.
         let replayed_answers = answers(&replayed, &nodes);
         head["expect"] = replayed_answers.clone().into();
-        if let Some(failure) = replayed.plugins.first().and_then(|plugin| plugin.failure.as_ref()) {
+        if let Some(failure) = replayed.plugins.iter().find_map(|plugin| plugin.failure.as_ref()) {
             head["error"] = failure.message.as_str().into();
         }
         if replayed_answers == real_answers {
@@ -103,19 +123,22 @@ pub fn record(
     })
 }
 
-fn find_plugin<'a>(config: &'a Config, wanted: Option<&str>) -> Result<&'a PluginConfig> {
+/// Returns the one plugin to record for, or `None` for the whole config.
+fn find_plugin<'a>(config: &'a Config, subject: Subject<'_>) -> Result<Option<&'a PluginConfig>> {
     let names: Vec<&str> = config.plugins().iter().map(|plugin| plugin.name.as_str()).collect();
-    match (config.plugins(), wanted) {
-        ([], _) => bail!("the config has no plugin to record"),
-        ([only], None) => Ok(only),
-        (_, None) => {
-            bail!("a scenario tests one plugin, so name it with --plugin: {}", names.join(", "))
-        }
-        (plugins, Some(wanted)) => plugins
+    let plugin = match (subject, config.plugins()) {
+        (Subject::Plugin(wanted), plugins) => plugins
             .iter()
             .find(|plugin| plugin.name == wanted)
-            .with_context(|| unknown("plugin", wanted, &names)),
-    }
+            .with_context(|| unknown("plugin", wanted, &names))?,
+        (Subject::Default, [only]) if only.options.team.is_none() => only,
+        _ => return Ok(None),
+    };
+    anyhow::ensure!(
+        plugin.options.team.is_none(),
+        "a team's policy has its bounds only within its config, so record with --whole-config"
+    );
+    Ok(Some(plugin))
 }
 
 /// Returns the name of the node that has this name, or whose NodeClaim has it.
@@ -160,15 +183,20 @@ fn drop_other_reasons(head: &mut Value, own: &[&str]) {
     });
 }
 
-/// Adds the value of each fact that the plugin is granted, or the cause of its failure in the plan.
+/// Adds the value of each fact that a plugin is granted, or the cause of its failure in the plan.
 fn add_facts(
     head: &mut Value,
-    plugin: &PluginConfig,
+    config: &Config,
     objects: &DumpObjects<'_>,
     plan: &Plan,
 ) -> Result<()> {
     for object in objects.all.iter().filter(|object| object.kind == "Fact") {
-        if !plugin.options.granted_facts.iter().any(|fact| *fact.name == object.name) {
+        if !config
+            .settings
+            .facts
+            .iter()
+            .any(|fact| *fact.name == object.name && config.grants(fact))
+        {
             continue;
         }
         let mut reads = plan.plugins.iter().flat_map(|plugin| &plugin.facts);

@@ -106,7 +106,7 @@ impl<'a> DumpObjects<'a> {
             .collect();
         let is_kept = |object: &&DumpObject<'a>| match &*object.kind {
             _ if object.node.is_some() => is_of_kept_node(object),
-            "Dump" | "Fact" => false,
+            "Dump" | "Fact" | "ClusterDisruptionPolicy" | "DisruptionPolicy" => false,
             "NodePool" => pools.contains(&*object.name) || extent == Extent::Cluster,
             "PodDisruptionBudget" => pods.iter().any(|pod| object.may_select(pod)),
             "Deployment" => pods.iter().any(|pod| {

@@ -30,9 +30,9 @@ pub struct Arguments {
     #[command(flatten)]
     pub live: Live,
 
-    /// The config; without it, no plugin is loaded
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
+    /// A config, manifests of policies, or a folder of them; may repeat. Without it, no plugin is loaded
+    #[arg(long, value_name = "PATH")]
+    pub config: Vec<PathBuf>,
 
     /// Use the config that the live cluster's controller runs with, and its facts and plugins
     #[arg(long, conflicts_with_all = ["config", "files", "example"])]
@@ -104,10 +104,10 @@ impl Arguments {
             )?;
             return self.with_flags(planner.unwrap_or_default());
         }
-        let config = match &self.config {
-            Some(path) => Config::read(path)?,
-            None if self.example => Config::parse("the example's config", example::CONFIG, ".")?,
-            None => Config::default(),
+        let config = if self.example && self.config.is_empty() {
+            Config::parse("the example's config", example::CONFIG, ".")?
+        } else {
+            Config::read_all(&self.config)?
         };
         self.load(config)
     }
@@ -128,12 +128,25 @@ impl Arguments {
 
     /// Returns what a report calls the config, or `None` if there is no config.
     pub fn config_name(&self) -> Option<String> {
-        match &self.config {
-            Some(path) => Some(path.display().to_string()),
-            None if self.example => Some("the example".into()),
-            None if self.controller_config => Some("the controller's config".into()),
-            None => None,
+        match &self.config[..] {
+            [] if self.example => Some("the example".into()),
+            [] if self.controller_config => Some("the controller's config".into()),
+            [] => None,
+            paths => Some(name_of(paths)),
         }
+    }
+
+    /// Loads the config that `--against` names, and returns it with what a report calls it.
+    pub fn other_planner(
+        &self,
+        against: &[PathBuf],
+        own: &Planner,
+    ) -> Result<Option<(String, Planner)>> {
+        Ok(match against {
+            [] => None,
+            [word] if word.as_os_str() == "none" => Some((NO_CONFIG.into(), own.karpenter_alone())),
+            paths => Some((name_of(paths), self.load(Config::read_all(paths)?)?)),
+        })
     }
 
     pub fn is_live(&self) -> bool {
@@ -211,6 +224,12 @@ impl Arguments {
         // Replacing the callback drops it, which clears its line of progress.
         Ok(input.on_progress(|_| ()))
     }
+}
+
+pub const NO_CONFIG: &str = "Karpenter alone";
+
+fn name_of(paths: &[PathBuf]) -> String {
+    Vec::from_iter(paths.iter().map(|path| path.display().to_string())).join(" + ")
 }
 
 /// Lets the config keep compiled and pulled plugins in the user's cache.

@@ -52,7 +52,7 @@ Examples:
         #[command(flatten)]
         options: ReleaseOptions,
     },
-    /// Print the gate's CRD and admission policies, for a cluster that does not get them from the chart
+    /// Print the CRDs and the admission policies, for a cluster that does not get them from the chart
     #[command(after_help = "Examples:\n  mortise manifests | kubectl apply -f -")]
     Manifests,
 }
@@ -108,7 +108,7 @@ impl Command {
                 );
                 log_format.start();
                 let config = ConfigSource {
-                    path: cluster_args.config.clone(),
+                    paths: cluster_args.config.clone(),
                     catalog: cluster_args.catalog.clone(),
                     cache: cache_folder(),
                     karpenter_version: cluster_args.karpenter_version,
@@ -118,7 +118,11 @@ impl Command {
                     return Ok(ExitCode::FAILURE);
                 }
             }
-            Self::Manifests => terminal::print(controller::MANIFESTS)?,
+            Self::Manifests => terminal::print(&format!(
+                "{}---\n{}",
+                controller::MANIFESTS,
+                controller::policy_manifests()
+            ))?,
             Self::Release { live, output, options } => {
                 let mut writes = Vec::new();
                 let made = |write: &Write| {

@@ -14,6 +14,7 @@ mod read_only;
 mod schema;
 mod simulate;
 mod terminal;
+mod test;
 mod tooling;
 
 use std::path::PathBuf;
@@ -51,6 +52,9 @@ enum Command {
     /// Play the cluster forward, to see what a policy would do
     #[command(after_help = simulate::EXAMPLES)]
     Simulate(simulate::Arguments),
+    /// Run scenarios against a whole config, as it will be deployed
+    #[command(after_help = test::EXAMPLES)]
+    Test(test::Arguments),
     /// Make a catalog of instance types and prices from what a cloud's tools print
     #[command(after_help = catalog::EXAMPLES)]
     Catalog(catalog::Arguments),
@@ -87,6 +91,7 @@ fn main() -> ExitCode {
         Command::OnCall(command) => command.run(),
         Command::Controller(command) => command.run(),
         Command::Simulate(arguments) => arguments.run(),
+        Command::Test(arguments) => arguments.run(),
         Command::Catalog(arguments) => arguments.run(),
         Command::Dump(command) => command.run(),
         Command::Kubelet(command) => command.run(),

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use mortise::authoring::Subject;
 use mortise::authoring::{self, Language, PLUGIN_FILE, PluginCommands, Shipment, Size};
 use mortise::{Config, printable};
 use schemars::JsonSchema;
@@ -81,9 +82,12 @@ enum Command {
         /// The names of Nodes or NodeClaims
         #[arg(value_name = "NODE", required = true)]
         nodes: Vec<String>,
-        /// The name of the plugin in the config, if that has several
+        /// Record for this plugin alone, with its settings, for `plugin test` [default: the config's only plugin]
         #[arg(long, value_name = "NAME")]
         plugin: Option<String>,
+        /// Record for the whole config, for `mortise test` [default where it has several plugins]
+        #[arg(long, conflicts_with = "plugin")]
+        whole_config: bool,
         #[command(flatten)]
         arguments: Box<crate::dump::Arguments>,
     },
@@ -115,6 +119,9 @@ enum Command {
         plugin: String,
         /// oci://HOST/REPOSITORY:TAG
         reference: String,
+        /// Move the tag if it already names another plugin
+        #[arg(long)]
+        force: bool,
     },
     /// Download a plugin into the cache, from where it also works offline
     #[command(
@@ -177,16 +184,21 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
                 &format!("Built {}: {}\n", printable(&path), printable(&profile.brief())),
             )?;
         }
-        Command::Record { nodes, plugin, arguments } => {
+        Command::Record { nodes, plugin, whole_config, arguments } => {
             let cluster_args = &arguments.cluster_args;
-            let path = cluster_args
-                .config
-                .as_deref()
-                .context("name the config that has the plugin, with --config")?;
-            let config = with_cache(Config::read(path)?);
+            anyhow::ensure!(
+                !cluster_args.config.is_empty(),
+                "name the config that has the plugin, with --config"
+            );
+            let config = with_cache(Config::read_all(&cluster_args.config)?);
+            let subject = if *whole_config {
+                Subject::WholeConfig
+            } else {
+                plugin.as_deref().map_or(Subject::Default, Subject::Plugin)
+            };
             let (dump, at) = arguments.dump(cluster_args.load(config.clone())?)?;
             let kept = &arguments.keep_annotations;
-            let recording = authoring::record(&config, plugin.as_deref(), &dump, nodes, kept, at)?;
+            let recording = authoring::record(&config, subject, &dump, nodes, kept, at)?;
             terminal::warnings(&recording.warnings);
             output.say(&RecordedScenario { scenario: &recording.text }, &recording.text)?;
         }
@@ -213,11 +225,11 @@ pub fn run(Arguments { command, output }: &Arguments) -> Result<ExitCode> {
         Command::Inspect { plugin, settings } => {
             output.show(&authoring.inspect(plugin, settings.as_deref())?)?
         }
-        Command::Push { plugin, reference } => {
+        Command::Push { plugin, reference, force } => {
             let folder = Path::new(plugin);
             let plugin =
                 if authoring::needs_build(folder) { fresh_build(folder)? } else { plugin.clone() };
-            output.shipped(&authoring.push(&plugin, reference)?)?;
+            output.shipped(&authoring.push(&plugin, reference, *force)?)?;
         }
         Command::Pull { reference, file } => {
             output.shipped(&authoring.pull(reference, file.as_deref())?)?
@@ -243,6 +255,9 @@ impl Format {
 
     /// Prints the reference alone, so that a script can put it in a config.
     fn shipped(self, shipment: &Shipment) -> Result<()> {
+        if self.is_for_people() {
+            terminal::note(&format!("its entry for a config's plugins is: {}", shipment.entry));
+        }
         self.say(shipment, &format!("{}\n", shipment.reference))
     }
 

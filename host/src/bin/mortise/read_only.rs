@@ -18,12 +18,16 @@ pub enum Question {
 Examples:
   mortise plan --example
   mortise plan --context staging --config mortise.yaml
+  mortise plan --controller-config --against policies/
   mortise plan -f dump.json --at 2027-03-10T12:00:00Z -o json
 
 Exit status: 0 for a plan, 1 for a plan made while an enforced plugin failed, 2 for no plan.")]
     Plan {
         #[command(flatten)]
         common: Common,
+        /// Also show the nodes whose verdicts this config would change; may repeat. `none` is Karpenter alone
+        #[arg(long, value_name = "PATH")]
+        against: Vec<PathBuf>,
         /// Also show the plugins' debug logs
         #[arg(short, long)]
         verbose: bool,
@@ -107,11 +111,23 @@ pub struct Common {
 impl Question {
     pub fn answer(&self) -> Result<ExitCode> {
         match self {
-            Self::Plan { common: Common { cluster_args, output }, verbose } => {
+            Self::Plan { common: Common { cluster_args, output }, against, verbose } => {
                 let planner = cluster_args.planner()?;
-                let (cluster, at) = cluster_args.cluster(&planner, Reading::Plan)?;
-                let plan = planner.plan(&cluster, at)?;
-                let status = report_on_the_side(&plan, *verbose);
+                let other = cluster_args.other_planner(against, &planner)?;
+                let planners = Vec::from_iter(
+                    [&planner].into_iter().chain(other.iter().map(|(_, planner)| planner)),
+                );
+                let (cluster, at) = cluster_args.cluster_for(&planners, Reading::Plan)?;
+                let mut plan = planner.plan(&cluster, at)?;
+                let mut status = report_on_the_side(&plan, *verbose);
+                if let Some((name, planner)) = &other {
+                    let other = planner.plan(&cluster, at)?;
+                    report_logs(&other.plugins, false);
+                    if other.is_degraded() {
+                        status = ExitCode::from(FAILED);
+                    }
+                    plan = plan.against(name, other);
+                }
                 let table = plan.table().wide(*output == Format::Wide);
                 output.print(&plan, table).map(|()| status)
             }

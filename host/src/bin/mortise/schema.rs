@@ -19,7 +19,7 @@ use crate::{cache_folder, terminal};
 pub enum Document {
     /// The file of --config, with the settings of the bundled plugins
     Config,
-    /// A test of `mortise plugin test`
+    /// A test of `mortise test` or `mortise plugin test`
     Scenario,
     Plan,
     Explain,
@@ -28,6 +28,7 @@ pub enum Document {
     Timeline,
     Lint,
     Simulate,
+    Test,
     Catalog,
     KubeletShow,
     KubeletRender,
@@ -74,7 +75,7 @@ impl Document {
             Self::PluginList => schema::of::<Versioned<Catalogue>>(),
             Self::PluginNew => schema::of::<Versioned<NewPolicy>>(),
             Self::PluginBuild | Self::PluginInspect => schema::of::<Versioned<Profile>>(),
-            Self::PluginTest => schema::of::<Versioned<TestReport>>(),
+            Self::Test | Self::PluginTest => schema::of::<Versioned<TestReport>>(),
             Self::PluginRecord => schema::of::<Versioned<RecordedScenario<'_>>>(),
             Self::PluginUpgrade => schema::of::<Versioned<UpgradedFiles<'_>>>(),
             Self::PluginPush | Self::PluginPull => schema::of::<Versioned<Shipment>>(),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use mortise::plan::Warning;
 use mortise::simulate::{Incident, Scenario, Simulation};
 use mortise::time::parse_duration;
-use mortise::{Cluster, Config, Duration, Planner, Time};
+use mortise::{Cluster, Duration, Planner, Time};
 
 use crate::cluster_args::{self, Reading};
 use crate::output::{Format, warn_of};
@@ -39,8 +39,8 @@ pub struct Arguments {
     new_nodes: Vec<(String, serde_json::Value)>,
     /// Also play this config, and compare. `none` is the same Karpenter with no plugin and none of the
     /// config's budgets. Both sides get the same prices, so configs with different catalogs are refused
-    #[arg(long, value_name = "FILE")]
-    against: Option<PathBuf>,
+    #[arg(long, value_name = "PATH")]
+    against: Vec<PathBuf>,
     /// Also write an HTML page with a chart. It overwrites only an .html file
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -62,8 +62,6 @@ pub struct Arguments {
     output: Format,
 }
 
-const NO_CONFIG: &str = "Karpenter alone";
-
 /// Parses `FIELD=VALUE`. A number stays text, since `6.10` may be a version.
 fn parse_assignment(text: &str) -> Result<(String, serde_json::Value)> {
     let (field, value) = text.split_once('=').context("write a field, = and its value")?;
@@ -77,20 +75,12 @@ impl Arguments {
             crate::page::check_path(path)?;
         }
         let planner = self.cluster_args.planner()?;
-        let other = match &self.against {
-            Some(word) if word.as_os_str() == "none" => {
-                Some((NO_CONFIG.into(), planner.karpenter_alone()))
-            }
-            Some(path) => {
-                Some((path.display().to_string(), self.cluster_args.load(Config::read(path)?)?))
-            }
-            None => None,
-        };
+        let other = self.cluster_args.other_planner(&self.against, &planner)?;
         let planners: Vec<_> =
             [&planner].into_iter().chain(other.iter().map(|(_, planner)| planner)).collect();
         let (cluster, at) = self.cluster_args.cluster_for(&planners, Reading::Plan)?;
 
-        let name = self.cluster_args.config_name().unwrap_or(NO_CONFIG.into());
+        let name = self.cluster_args.config_name().unwrap_or(cluster_args::NO_CONFIG.into());
         let simulation = self.play(&name, &planner, &cluster, at)?;
         warn_of(&simulation.warnings);
         let against = match &other {
@@ -101,7 +91,8 @@ impl Arguments {
         if let Some((name, played)) = &against {
             // The user has chosen the other config, so it is no mistake if that is none.
             warn_of(played.warnings.iter().filter(|warning| {
-                !simulation.warnings.contains(warning) && **warning != Warning::NoConfig
+                !simulation.warnings.contains(warning)
+                    && !matches!(warning, Warning::NoConfig | Warning::PoliciesLeftOut { .. })
             }));
             report = report.against(name, played);
         }

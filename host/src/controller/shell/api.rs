@@ -183,7 +183,7 @@ impl Api {
         self.submit(method, &path, &write.patch(), write.manager(), mode).await
     }
 
-    async fn submit(
+    pub(super) async fn submit(
         &self,
         method: Method,
         path: &str,

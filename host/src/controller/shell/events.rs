@@ -186,14 +186,7 @@ impl Events {
         let version = if subject.kind == Kind::Node { "v1" } else { "karpenter.sh/v1" };
         // `kubectl describe` looks for the UID too.
         let about = json!({"apiVersion": version, "kind": subject.kind.name(), "name": subject.name, "uid": uid});
-        let now = self.clock.now();
-        // kubectl sorts by the second, and then by the name.
-        let name = format!("mortise-{:x}-", now.timestamp_micros());
-        let event = json!({
-            "apiVersion": "v1", "kind": "Event", "metadata": {"generateName": name}, "involvedObject": about,
-            "type": kind, "reason": reason, "message": clipped(message, 700), "source": {"component": "mortise"},
-            "count": 1, "firstTimestamp": format_time(now), "lastTimestamp": format_time(now),
-        });
+        let event = self::event(&about, kind, reason, message, self.clock.now());
         let is_important = corrects_last || subject.kind == Kind::NodePool;
         let has_room = is_important || MOST_IMPORTANT - self.queue.capacity() < MOST_WAITING;
         let is_queued = has_room && self.queue.try_send(event).is_ok();
@@ -202,4 +195,21 @@ impl Events {
         }
         is_queued
     }
+}
+
+/// Returns an Event about an object. `kind` is `Normal` or `Warning`.
+pub(super) fn event(
+    about: &Value,
+    kind: &str,
+    reason: &str,
+    message: &str,
+    now: mortise_engine::time::Time,
+) -> Value {
+    // kubectl sorts by the second, and then by the name.
+    let name = format!("mortise-{:x}-", now.timestamp_micros());
+    json!({
+        "apiVersion": "v1", "kind": "Event", "metadata": {"generateName": name}, "involvedObject": about,
+        "type": kind, "reason": reason, "message": clipped(message, 700), "source": {"component": "mortise"},
+        "count": 1, "firstTimestamp": format_time(now), "lastTimestamp": format_time(now),
+    })
 }

@@ -135,3 +135,9 @@ fn collection_of(object: &Value) -> String {
     };
     format!("/apis/{}/{plural}", object["apiVersion"].as_str().unwrap_or_default())
 }
+
+/// Returns the CRDs of the two kinds of policy, as one stream of YAML. The controller does without them, so
+/// it never installs them.
+pub fn policy_manifests() -> String {
+    crate::config::policy_crds().map(|crd| mortise_engine::text::to_yaml(&crd)).join("---\n")
+}

@@ -63,9 +63,9 @@ families!(OfPlan of Gauges {
     rollout_halted: "Whether a canary has halted a pool's rollout",
     rollout_start_timestamp_seconds: "When a pool's rollout began",
     steps: "The steps of the nodes that are being prepared or drained, by their kind and state",
-step_deadline_timestamp_seconds: "The soonest deadline of a pool's steps of one kind",
-guarded_pods: "Pods that Karpenter may not evict yet",
-contested: "Whether someone keeps reverting our writes in a pool",
+    step_deadline_timestamp_seconds: "The soonest deadline of a pool's steps of one kind",
+    guarded_pods: "Pods that Karpenter may not evict yet",
+    contested: "Whether someone keeps reverting our writes in a pool",
 });
 
 families!(OfProcess of Gauges {
@@ -74,6 +74,7 @@ families!(OfProcess of Gauges {
     state: "The state that this replica is in",
     cache_fresh: "Whether the watches are complete and current",
     config_valid: "Whether the config as it is now is the one in force",
+    policies_not_loaded: "ClusterDisruptionPolicies whose present spec did not load",
 });
 
 families!(Totals of Counters {
@@ -212,6 +213,10 @@ impl Metrics {
 
     pub(super) fn note_config(&self, is_valid: bool) {
         set(&self.of_process.config_valid, [], is_valid);
+    }
+
+    pub(super) fn note_unloaded_policies(&self, count: usize) {
+        set(&self.of_process.policies_not_loaded, [], count as f64);
     }
 
     pub(super) fn count_write(&self, action: Action, result: &str) {
@@ -402,7 +407,8 @@ impl Metrics {
                 shadow.changes.len() as f64,
             );
         }
-        for plugin in &plan.plugins {
+        // A team's policy has its status, and must neither page the operator nor add series without end.
+        for plugin in plan.plugins.iter().filter(|plugin| plugin.team.is_none()) {
             let passes =
                 || steering.plugins.iter().filter(|pass| pass.name == plugin.name).chain([plugin]);
             let (name, has_failed) = ([("plugin", &*plugin.name)], plugin.failure.is_some());

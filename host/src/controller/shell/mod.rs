@@ -10,6 +10,7 @@ mod http;
 mod install;
 mod metrics;
 mod plan_log;
+mod policies;
 mod reload;
 mod reporter;
 mod run;
@@ -18,7 +19,7 @@ mod watch;
 
 pub use commands::{Outcome, controller_config, pause, release, request, resume};
 pub use flags::{PauseOptions, ReleaseOptions, RequestOptions, ResumeOptions, RunOptions};
-pub use install::MANIFESTS;
+pub use install::{MANIFESTS, policy_manifests};
 pub use reload::ConfigSource;
 pub use run::run;
 

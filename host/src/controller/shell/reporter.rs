@@ -15,6 +15,7 @@ use super::api::Api;
 use super::events::Events;
 use super::metrics::Metrics;
 use super::plan_log::{PlanLog, log_write};
+use super::policies::{Board, Effects};
 
 pub(super) struct Reporter {
     is_enforcing: bool,
@@ -22,6 +23,7 @@ pub(super) struct Reporter {
     metrics: Arc<Metrics>,
     in_force: Arc<InForce>,
     events: Events,
+    board: Arc<Board>,
     plan_log: PlanLog,
 }
 
@@ -30,6 +32,7 @@ impl Reporter {
         api: &Api,
         metrics: Arc<Metrics>,
         in_force: Arc<InForce>,
+        board: Arc<Board>,
         is_enforcing: bool,
     ) -> Self {
         Self {
@@ -38,6 +41,7 @@ impl Reporter {
             events: Events::start(api, &metrics),
             metrics,
             in_force,
+            board,
             plan_log: PlanLog::default(),
         }
     }
@@ -54,6 +58,7 @@ impl Reporter {
         }
         self.metrics.note_state(state);
         self.in_force.note_facts(&[]);
+        self.board.note_effects(None);
         match state {
             State::Released => self.plan_log.warn(
                 "`mortise release` has run, so nothing is enforced until this process is restarted",
@@ -129,6 +134,11 @@ impl Reporter {
             self.plan_log.warn(warning);
         }
         if self.is_enforcing {
+            self.board.note_effects(if self.board.has_policies() {
+                Some(Effects::of(plan))
+            } else {
+                None
+            });
             return self.events.tell_of_gate(cluster);
         }
         self.plan_log.log_would_write(steps.first_writes());

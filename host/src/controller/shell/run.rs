@@ -7,7 +7,9 @@ use anyhow::{Context, Result};
 use foldhash::HashMap;
 use futures_util::future::FusedFuture;
 use futures_util::{FutureExt, StreamExt};
+use mortise_engine::cluster::PolicyKind;
 use mortise_engine::cluster::{FactSource, Field};
+use mortise_engine::loaded_config::LoadedConfig;
 use mortise_engine::threads::on_plugin_threads;
 use mortise_reconciler::failure::Backoff;
 use mortise_reconciler::reconciler::{Input, Observation, Output, Reconciler, SourceIndex, State};
@@ -19,6 +21,8 @@ use super::api::{Api, WriteMode};
 use super::feeds::Feed;
 use super::install::{Parts, install};
 use super::metrics::Metrics;
+use super::policies::{self, Board};
+use super::reload::Reloader;
 use super::reporter::Reporter;
 use super::watch::list_and_watch;
 use super::{ConfigSource, http, identity};
@@ -57,7 +61,8 @@ pub fn run(
     let metrics = Arc::new(Metrics::new(options.enforce));
     let (inputs, received) = mpsc::channel(MOST_WAITING);
     let in_force = Arc::<InForce>::default();
-    let planner = config.follow(inputs.clone(), metrics.clone(), in_force.clone())?;
+    let board = Arc::<Board>::default();
+    let reloader = config.open(inputs.clone(), metrics.clone(), in_force.clone(), board.clone())?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .max_blocking_threads(4)
@@ -75,14 +80,22 @@ pub fn run(
             }
         }
 
-        let reporter = Reporter::new(&api, metrics, in_force, options.enforce);
         let mut tasks = JoinSet::new();
+        for kind in PolicyKind::ALL {
+            tasks.spawn(policies::follow(api.clone(), kind, board.clone()).map(Ok));
+        }
+        tasks.spawn(policies::write_statuses(api.clone(), board.clone()).map(Ok));
+        let config = tokio::select! {
+        config = load_policies(reloader, &board, &metrics) => config?,
+        () = &mut stop => return Ok(true),
+        };
+        let reporter = Reporter::new(&api, metrics, in_force, board, options.enforce);
         let jobs = start_planning_threads(&mut tasks, inputs.clone());
         let reconciler = Reconciler::new(
             options.for_reconciler(),
             &api.namespace,
             identity("run"),
-            planner.loaded,
+            config,
             api.now(),
         );
         let mut shell = Shell {
@@ -100,6 +113,19 @@ pub fn run(
     // A plugin may run for a minute yet, so the exit does not wait for the plan that is being made.
     runtime.shutdown_background();
     outcome
+}
+
+/// Waits until the cluster's policies are listed, and returns the first config, which has them.
+async fn load_policies(
+    reloader: Reloader,
+    board: &Board,
+    metrics: &Metrics,
+) -> Result<LoadedConfig> {
+    while !board.is_listed() {
+        metrics.note_loop(false);
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    tokio::task::spawn_blocking(|| reloader.start()).await?
 }
 
 /// Serves the metrics and the health checks in the background, and logs the start.

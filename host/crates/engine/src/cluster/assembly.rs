@@ -55,6 +55,7 @@ pub struct Objects {
     pub installation: Option<Installation>,
     pub others: usize,
     pub is_paged: bool,
+    pub policies: Vec<super::PolicyObject>,
     pub purpose: Purpose,
     pub is_live: bool,
     /// Whether only Karpenter's own pods were asked for.
@@ -126,6 +127,7 @@ impl Objects {
             unbound,
             stray_pods,
             is_paged: self.is_paged,
+            policies: self.policies,
             purpose: self.purpose,
             is_live: self.is_live,
             knows_pods: !self.lacks_pods && (self.is_live || counts.pods > 0),

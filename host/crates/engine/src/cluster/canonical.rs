@@ -76,7 +76,7 @@ impl Canonical {
         Self(String::from_utf8(bytes).unwrap_or_else(|_| "null".into()))
     }
 
-    pub(crate) fn as_str(&self) -> &str {
+    pub fn as_str(&self) -> &str {
         &self.0
     }
 

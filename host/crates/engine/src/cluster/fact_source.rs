@@ -67,6 +67,17 @@ pub enum Credential {
 }
 
 impl FactSource {
+    /// Returns a source that is never asked, for a fact whose value comes with the input.
+    pub fn given(name: Text) -> Self {
+        Self {
+            name,
+            origin: FactOrigin::Given,
+            every: Self::EVERY,
+            max_age: Self::MAX_AGE,
+            timeout: Self::TIMEOUT,
+        }
+    }
+
     pub const EVERY: Duration = Duration::seconds(30);
     pub const MAX_AGE: Duration = Duration::minutes(2);
     pub const TIMEOUT: Duration = Duration::seconds(5);

@@ -18,7 +18,7 @@ const KINDS: [(&str, Kind); 4] = [
 pub struct Field {
     pub text: Text,
     pub kind: Kind,
-    pub(crate) pointer: Pointer,
+    pub pointer: Pointer,
 }
 
 /// A JSON pointer in which `*` stands for every key or index.
@@ -64,6 +64,14 @@ impl Field {
 }
 
 impl Pointer {
+    /// Whether some value lies at or below both pointers.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.0
+            .iter()
+            .zip(&other.0)
+            .all(|(own, other)| own == other || [own, other].contains(&&Step::Any))
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let steps = text.strip_prefix('/')?.split('/').map(|step| match step {
             "" => None,

@@ -11,6 +11,7 @@ mod deployment;
 mod editing;
 mod event;
 mod evidence;
+mod exception;
 mod fact;
 mod fact_source;
 mod fact_value;
@@ -33,6 +34,7 @@ mod placement;
 mod pod;
 mod pod_group;
 mod pods;
+mod policy_object;
 mod pool;
 #[doc(hidden)]
 pub mod preparation;
@@ -58,6 +60,7 @@ pub(crate) use daemon_set::DaemonSet;
 pub(crate) use deployment::{Deployment, Service, Strategy};
 pub use event::Interruption;
 pub(crate) use event::{Event, Mention, Notice, Report, ShiftChange, Topic};
+pub(crate) use exception::{EXCEPT, Exception};
 pub use fact::{Fact, FactFailure, FactTooBig};
 pub use fact_source::{Authorization, Credential, Endpoint, FactOrigin, FactSource, ObjectQuery};
 pub use fact_value::{FactValue, Part, Shape};
@@ -89,6 +92,7 @@ pub use pod::{DELETION_COST, Owner, Pod};
 pub use pod_group::PodGroupIndex;
 pub(crate) use pod_group::{Guard, TooManyPairs};
 pub use pods::Pods;
+pub use policy_object::{PolicyKind, PolicyObject, withhold_urls};
 pub use pool::{Budget, Limit, NodePool};
 pub(crate) use pool::{ConsolidationPolicy, FaultyBudget, LimitError};
 pub use reason::{Class, Reason};
@@ -189,6 +193,7 @@ struct Snapshot {
     /// Unfinished pods whose node is not in the snapshot.
     stray_pods: usize,
     is_paged: bool,
+    policies: Vec<PolicyObject>,
     purpose: Purpose,
     /// Whether it was listed from an API server, so that nothing that was asked for is missing.
     is_live: bool,
@@ -308,6 +313,11 @@ impl Cluster {
     /// Whether a list that it was made of is one page of several.
     pub(crate) fn is_paged(&self) -> bool {
         self.0.is_paged
+    }
+
+    #[doc(hidden)]
+    pub fn policies(&self) -> &[PolicyObject] {
+        &self.0.policies
     }
 
     pub(crate) fn pdbs(&self) -> &Pdbs {

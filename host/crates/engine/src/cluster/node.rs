@@ -330,6 +330,21 @@ impl Node {
         self.object.as_ref().map_or(&[], |object| &object.taints)
     }
 
+    /// Returns the key, the value and the effect of each taint.
+    #[doc(hidden)]
+    pub fn taint_parts(&self) -> impl Iterator<Item = (&str, &str, &'static str)> {
+        self.taints().iter().map(|taint| (&*taint.key, &*taint.value, taint.effect.name()))
+    }
+
+    /// Returns the indexes of its pods that are in a namespace.
+    #[doc(hidden)]
+    pub fn pods_in(&self, namespace: &str) -> std::ops::Range<usize> {
+        let start = self.pods().partition_point(|pod| pod.namespace() < namespace);
+        let count =
+            self.pods()[start..].iter().take_while(|pod| pod.namespace() == namespace).count();
+        start..start + count
+    }
+
     pub(crate) fn true_claim_condition(&self, name: &str) -> Option<&Condition> {
         self.claim_condition(name).filter(|condition| condition.status == Some(true))
     }

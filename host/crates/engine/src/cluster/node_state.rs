@@ -29,6 +29,7 @@ pub(super) struct NodeState {
     pub(super) is_rebooting: bool,
     pub(super) has_drifted: bool,
     pub(super) is_ignored: bool,
+    pub(super) has_exception: bool,
     pub(super) has_do_not_disrupt: bool,
     pub(super) has_hold: bool,
     pub(super) has_mark: bool,
@@ -68,6 +69,7 @@ impl NodeState {
             is_rebooting: has_condition("Rebooting") || has_taint(REBOOTING_TAINT),
             has_drifted: has_condition("Drifted"),
             is_ignored: node.annotation(IGNORE) == Some("true"),
+            has_exception: node.annotation(super::EXCEPT).is_some(),
             has_do_not_disrupt: node.annotation(DO_NOT_DISRUPT) == Some("true"),
             has_hold: node.annotation(HOLD).is_some()
                 && node.object.as_ref().is_some_and(|object| !object.is_hold_taken_over),

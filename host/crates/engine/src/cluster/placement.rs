@@ -200,6 +200,16 @@ pub(crate) enum Effect {
     NoExecute,
 }
 
+impl Effect {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+            Self::NoExecute => "NoExecute",
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Toleration {
     /// An empty key matches every key.

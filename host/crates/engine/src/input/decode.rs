@@ -25,6 +25,7 @@ use super::piece::{Format, Piece, Role};
 use super::raw::{CatalogFault, Object, Parsed, RawOf, Str};
 use super::variables::quoted_in_brackets;
 use super::{Fault, Outline, fields, shutdown};
+use crate::cluster::PolicyObject;
 use crate::cluster::{Catalog, FactSource, Field, Kind, Purpose, Record, SettingsFile};
 
 /// What a piece, or an item in it, turned out to be.
@@ -34,6 +35,8 @@ pub(super) enum Outcome {
     Settings(Box<SettingsFile>),
     Record(Box<Record>),
     Frozen(Box<FrozenFact>),
+    /// A policy. It has the outcome [`Self::OtherKind`] too.
+    Policy(Box<PolicyObject>),
     Note(Box<DumpNote>),
     /// A catalog, and the line on which it starts.
     Catalog(Box<Catalog>, u64),
@@ -294,6 +297,7 @@ impl Decoder {
     /// known fields.
     fn needs_whole(&self, type_name: &TypeName, kind: Option<Kind>) -> bool {
         self.reads_fields_of(kind)
+            || type_name.policy_kind().is_some()
             || self.purpose == Purpose::Dump
                 && kind.is_some_and(|kind| !matches!(kind, Kind::Fact | Kind::Catalog))
             || self.facts.iter().any(|fact| type_name.query_of(&fact.source).is_some())
@@ -313,6 +317,9 @@ impl Decoder {
                 let object = FactObject::new(fact_index, query, whole, &mut fact.kept_bytes);
                 outcomes.push(Outcome::FactObject(object.into()));
             }
+        }
+        if let Some(kind) = type_name.policy_kind() {
+            outcomes.push(Outcome::Policy(PolicyObject::of(kind, whole).into()));
         }
         if self.purpose == Purpose::Dump
             && let Some(kind) = kind

@@ -142,6 +142,9 @@ impl Input {
         let mut lines = vec![to_json_line(&note)];
         lines.extend(dumped.into_iter().map(|line| line.finish(&mut is_kept)));
         lines.extend(cluster.facts().iter().map(|fact| to_json_line(&FrozenFact::of(fact, at))));
+        lines.extend(
+            cluster.policies().iter().map(|policy| to_json_line(&policy.shareable_manifest())),
+        );
         if let Some(catalog) = cluster.catalog() {
             lines.push(to_json_line(&Document::of(catalog)));
         }

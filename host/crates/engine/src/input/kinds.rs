@@ -1,6 +1,7 @@
 //! The kinds that are read: their names, where an API server lists them, and what a dump keeps of each.
 
 use super::error::DUMP_COMMAND;
+use crate::cluster::PolicyKind;
 use crate::cluster::{FactSource, Gate, Kind, ObjectQuery, Pointer, Purpose};
 
 /// An `apiVersion` and a `kind`.
@@ -38,6 +39,14 @@ pub(super) enum TypeError {
 }
 
 impl TypeName {
+    pub(super) fn policy_kind(&self) -> Option<PolicyKind> {
+        if self.api_version == PolicyKind::API_VERSION {
+            PolicyKind::named(&self.kind)
+        } else {
+            None
+        }
+    }
+
     /// Returns `Pod` for a `PodList`, and nothing for a plain `List`.
     pub(super) fn of_items(&self) -> Option<Self> {
         let kind = self.kind.strip_suffix("List").filter(|kind| !kind.is_empty())?;

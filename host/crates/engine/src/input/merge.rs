@@ -5,6 +5,7 @@ use index_vec::IndexVec;
 use super::kinds::TypeName;
 use super::raw::{Body, Object};
 use super::{Fault, InputError};
+use crate::cluster::PolicyObject;
 use crate::cluster::{Catalog, Objects, Pods, Record, SettingsFile};
 
 /// A piece that could not be read, and the line on which it starts.
@@ -33,6 +34,7 @@ pub(super) struct ObjectSet {
     objects: Vec<Found>,
     pub(super) settings_files: Vec<SettingsFile>,
     pub(super) records: Vec<Record>,
+    pub(super) policies: Vec<PolicyObject>,
     /// Each catalog, with its file and line.
     pub(super) catalogs: Vec<(Catalog, String)>,
     pub(super) skipped: Vec<Skipped>,
@@ -91,8 +93,13 @@ impl ObjectSet {
             later.key() == earlier.key() && (!later.is_workload() || later.body == earlier.body)
         });
 
+        self.policies.sort_by_cached_key(|policy| {
+            (policy.kind, policy.plugin_name(), policy.spec.to_string())
+        });
+        self.policies.dedup();
         let mut objects = Objects {
             others: self.others,
+            policies: self.policies,
             is_paged: self.is_paged,
             settings_files: self.settings_files,
             catalog: super::catalog::newest(self.catalogs)?,

@@ -352,6 +352,7 @@ impl Input {
                     self.object_set.catalogs.push((*catalog, format!("{name}:{line}")));
                 }
                 Outcome::Frozen(fact) => self.facts.frozen.push(*fact),
+                Outcome::Policy(policy) => self.object_set.policies.push(*policy),
                 Outcome::FactObject(object) => self.facts.objects.push(*object),
                 Outcome::Note(note) => self.notes.push(*note),
                 Outcome::Dumped(line) => self.dumped.push(*line),

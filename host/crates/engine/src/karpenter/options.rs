@@ -58,7 +58,7 @@ impl Options {
     }
 
     /// Fills in from `other` what these options do not tell.
-    pub(super) fn or(self, other: Self) -> Self {
+    pub fn or(self, other: Self) -> Self {
         Self {
             version: self.version.or(other.version),
             gates: std::array::from_fn(|gate| self.gates[gate].or(other.gates[gate])),

@@ -26,6 +26,7 @@ codes! {
         "This release's EC2NodeClass lacks a key, so the API server refuses or drops it.";
     UNREADABLE_FILE = "unreadable-file", Error,
         "A file with one of Karpenter's objects cannot be read.";
+    REJECTED_CONFIG = "rejected-config", Error, "mortise cannot load this config or policy.";
     INVALID_SCHEDULE = "invalid-schedule", Error,
         "Karpenter cannot parse a budget, so the pool stops.";
     SCHEDULE_NEVER_FIRES = "schedule-never-fires", Error,

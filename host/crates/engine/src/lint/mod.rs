@@ -96,6 +96,28 @@ pub struct LintFinding {
     pub fix: String,
 }
 
+impl LintFinding {
+    /// Makes the finding on a config or a policy that cannot be loaded.
+    #[doc(hidden)]
+    pub fn on_config(
+        object: String,
+        file: Option<Arc<str>>,
+        line: Option<u64>,
+        message: String,
+    ) -> Self {
+        let Code { name: code, severity, .. } = codes::REJECTED_CONFIG;
+        let fix = "# Correct it. This prints all the keys, with the settings of the bundled plugins:\nmortise schema config".into();
+        Self { code, severity, object, file, line, message, fix }
+    }
+}
+
+impl NotChecked {
+    #[doc(hidden)]
+    pub fn new(what: &'static str, file: Option<Arc<str>>, line: Option<u64>) -> Self {
+        Self { what, file, line }
+    }
+}
+
 /// How much a finding matters. The most severe is the greatest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]

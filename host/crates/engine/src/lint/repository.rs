@@ -17,6 +17,7 @@ const NEED_WHOLE_OBJECTS: [&str; 3] =
 #[doc(hidden)]
 pub fn of_repository<E>(
     repository: &Repository,
+    on_configs: Vec<LintFinding>,
     lint_part: impl Fn(&Part) -> Result<Lint, E>,
 ) -> Result<Lint, E> {
     // This notes which commands rendered the object of each finding.
@@ -66,6 +67,7 @@ pub fn of_repository<E>(
             whole.karpenter = lint.karpenter;
         }
     }
+    whole.findings.splice(..0, on_configs);
     whole.findings.extend(repository.unread.iter().filter_map(unread::finding));
     whole.not_checked.extend(repository.unread.iter().map(unread::not_checked));
     keep_first(&mut whole.findings, identity);

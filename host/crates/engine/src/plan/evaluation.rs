@@ -224,6 +224,11 @@ impl Evaluation {
         self.0.state.situation.reason_since(node, reason)
     }
 
+    /// Returns since when a team's policy has held a node against `Underutilized`, as the controller remembers.
+    pub(super) fn underutilized_since(&self, node: &Node) -> Option<Time> {
+        self.0.state.situation.reason_since(node, &Reason::Underutilized)
+    }
+
     /// The rollout of the pool of this name, while any of its nodes has drifted.
     pub fn rollout(&self, pool: &str) -> Option<&Rollout> {
         let pools = self.cluster().pools();

@@ -1,8 +1,12 @@
 //! What must be remembered of one plan for the next, by the controller and in a simulation.
 
 use super::{NodePlan, Plugin, PluginOutcome};
+use crate::cluster::Node;
 use crate::cluster::{Memory, NodePool, Reason, RememberedRollout, Trouble};
+use crate::rules::Blocker;
 use crate::rules::{Rollout, Situation};
+use crate::time::{Duration, Time};
+use std::collections::{BTreeSet, HashSet};
 
 /// The memory is kept small, because it shares a ConfigMap with the history. One trouble is enough
 /// to halt a rollout.
@@ -34,12 +38,16 @@ pub(crate) fn remember(
         .flat_map(|plugin| &plugin.registration.proposes)
         .collect();
     let mut reasons = Vec::new();
+    let teams = Teams::of(plugins);
     for (node, planned) in situation.cluster.nodes().iter().zip(nodes) {
         let Some(claim) = node.claim_machine().map(|claim| &claim.name) else { continue };
         let since = |reason| situation.reason_since(node, reason);
         let applying = planned.reasons.iter().filter(|reason| **reason != Reason::Drifted);
         reasons
             .extend(applying.map(|reason| (since(reason).unwrap_or(situation.now), reason, claim)));
+        if let Some(since) = teams.hold_on_consolidation(situation, node, planned) {
+            reasons.push((since, &Reason::Underutilized, claim));
+        }
         reasons.extend(in_doubt.iter().filter_map(|reason| Some((since(reason)?, *reason, claim))));
     }
     reasons.sort();
@@ -88,5 +96,46 @@ fn of_rollout(
         began_at: rollout.began_at,
         template: rollout.template.clone(),
         troubles: troubles.into_iter().filter_map(lasting).take(MOST_TROUBLES).collect(),
+    }
+}
+
+/// The teams' policies. No object says since when a node has been underutilized, so that is remembered
+/// for their `maxHold`.
+struct Teams<'a> {
+    names: HashSet<&'a str>,
+    max_holds: BTreeSet<Duration>,
+}
+
+impl<'a> Teams<'a> {
+    /// A hold that has lapsed stays lapsed for this long, so that Karpenter gets to take the node.
+    const STAYS_LAPSED: Duration = Duration::days(1);
+
+    fn of(plugins: &'a [Plugin]) -> Self {
+        let policies = plugins.iter().filter(|plugin| plugin.team.is_some());
+        Self {
+            names: policies.clone().map(|plugin| &*plugin.name).collect(),
+            max_holds: policies.filter_map(|plugin| plugin.max_hold).collect(),
+        }
+    }
+
+    /// Returns since when a team has held the node against `Underutilized`, for as long as that counts.
+    fn hold_on_consolidation(
+        &self,
+        situation: &Situation,
+        node: &Node,
+        planned: &NodePlan,
+    ) -> Option<Time> {
+        let is_of_team =
+            |blocker: &Blocker| blocker.is_policy() && self.names.contains(blocker.by());
+        let is_underutilized = planned.reason == Some(Reason::Underutilized);
+        let is_held = (is_underutilized || planned.reason.is_none())
+            && planned.blockers.iter().any(is_of_team);
+        let Some(since) = situation.reason_since(node, &Reason::Underutilized) else {
+            return if is_held { Some(situation.now) } else { None };
+        };
+        let lasted = situation.now - since;
+        let has_just_lapsed =
+            self.max_holds.range(lasted - Self::STAYS_LAPSED..=lasted).next().is_some();
+        if is_held || is_underutilized || has_just_lapsed { Some(since) } else { None }
     }
 }

@@ -43,8 +43,8 @@ pub use explanation::{
 pub use kubelets::{KubeletGroup, Kubelets, kubelets};
 pub(crate) use memory::remember;
 pub use outcome::{
-    Change, Consumer, FactRead, NodePlan, Note, Plan, PluginFailure, PluginOutcome, PoolPlan,
-    Shadow, Verdict,
+    Change, Comparison, Consumer, FactRead, NodePlan, Note, Plan, PluginFailure, PluginOutcome,
+    PoolPlan, Shadow, Verdict,
 };
 pub use policy::{
     Answers, Failure, Hook, LogLine, Mode, OnError, Plugin, Policy, Proposals, Rating,
@@ -171,6 +171,7 @@ fn plan_following(
         Pass::run(situation, settings, &enforced, detail)?;
     let mut outcomes = finished.into_outcomes();
     notes::add(situation, settings, &mut nodes);
+    notes::add_exceptions(situation, plugins, &mut nodes);
     // During an upgrade two versions of Karpenter run, and either may come to lead.
     for other in situation.karpenter.others(&settings.karpenter, cluster.evidence()) {
         let situation = Arc::new(situation.with(cluster, &other));
@@ -191,6 +192,7 @@ fn plan_following(
         nodes,
         plugins: outcomes,
         shadows,
+        comparison: None,
         warnings: warning::warnings(situation, settings, plugins),
     };
     Ok((plan, trace))

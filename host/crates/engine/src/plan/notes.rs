@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::{NodePlan, Note, Verdict};
 use crate::cluster::{Class, Guard, Kind, Node, Pod, Reason, Report, Topic, listed_values};
+use crate::cluster::{EXCEPT, Exception};
 use crate::karpenter::labels::{CAPACITY_TYPE, INSTANCE_TYPE};
 use crate::karpenter::{Behaviour, FeatureGate, Provider, Version};
 use crate::rules::{Blocker, Cause, Doubt, Settings, Situation, Wait};
@@ -66,6 +67,25 @@ pub(super) fn add(situation: &Situation, settings: &Settings, plans: &mut [NodeP
         }
         if let Some(note) = contradiction(situation, node, plan) {
             plan.notes.insert(0, note);
+        }
+    }
+}
+
+/// Notes each exception that is in force, or cannot be read.
+pub(super) fn add_exceptions(
+    situation: &Situation,
+    plugins: &[super::Plugin],
+    plans: &mut [NodePlan],
+) {
+    for node in situation.staying() {
+        let notes = &mut plans[node.index].notes;
+        if let Some(exception) = node.exception(situation.now) {
+            let policies = Vec::from_iter(exception.policies().map(String::from));
+            let mut unknown = policies.clone();
+            unknown.retain(|name| plugins.iter().all(|plugin| *plugin.name != **name));
+            notes.push(Note::Excepted { policies, unknown, until: exception.until });
+        } else if node.annotation(EXCEPT).is_some_and(|text| Exception::parse(text).is_none()) {
+            notes.push(Note::MalformedException);
         }
     }
 }

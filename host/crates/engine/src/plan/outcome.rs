@@ -37,11 +37,20 @@ pub struct Plan {
     pub plugins: Vec<PluginOutcome>,
     /// What each shadowed plugin would change and, where there are several, all of them together.
     pub shadows: Vec<Shadow>,
+    /// What another config would change, once [`Self::against`] has compared the two.
+    pub comparison: Option<Comparison>,
     /// Why the plan may not be the whole truth.
     pub warnings: Vec<Warning>,
 }
 
 impl Plan {
+    /// Compares this plan with that of another config, which reports call `name`. Both must be of one cluster.
+    #[must_use]
+    pub fn against(self, name: &str, other: Self) -> Self {
+        let changes = super::shadows::changes(&self.nodes, other.nodes);
+        Self { comparison: Some(Comparison { config: name.into(), changes }), ..self }
+    }
+
     /// The plan for the node of this name.
     pub fn node(&self, name: &str) -> Option<&NodePlan> {
         self.nodes.iter().find(|node| &*node.name == name)
@@ -232,6 +241,11 @@ pub enum Note {
     MarkLapsed { reason: Reason },
     /// It has `mortise/ignore`, so no plugin applies.
     Ignored,
+    /// Its `mortise/except` lifts these policies until then. No plugin has the `unknown` ones of those names.
+    #[non_exhaustive]
+    Excepted { policies: Vec<String>, unknown: Vec<String>, until: Time },
+    /// Its `mortise/except` cannot be read, and lifts nothing.
+    MalformedException,
     /// It is picked, and Karpenter may yet pass it over.
     InDoubt(Doubt),
     /// A recent Event of Karpenter's, seen at this time, goes against the verdict.
@@ -272,6 +286,8 @@ impl Note {
             Self::BalancedMayDecline => "balanced-may-decline",
             Self::MarkLapsed { .. } => "mark-lapsed",
             Self::Ignored => "ignored",
+            Self::Excepted { .. } => "excepted",
+            Self::MalformedException => "malformed-exception",
             Self::InDoubt(_) => "in-doubt",
             Self::Contradicted { .. } => "karpenter-disagrees",
             Self::SoftConstraint { .. } => "soft-constraint",
@@ -314,6 +330,8 @@ pub struct PluginOutcome {
     pub name: Arc<str>,
     /// Whether its answers count.
     pub mode: Mode,
+    /// The namespace of the team whose policy it is.
+    pub team: Option<Arc<str>>,
     /// Its crash, or else its first failure.
     pub failure: Option<PluginFailure>,
     /// The soonest time at which it says that an answer may change.
@@ -365,12 +383,22 @@ pub struct Shadow {
     pub changes: Vec<Change>,
 }
 
-/// One node that a shadowed plugin would change.
+/// What would change under another config.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The other config's name.
+    pub config: String,
+    /// Each node whose verdict or reason would differ.
+    pub changes: Vec<Change>,
+}
+
+/// One node that a shadowed plugin, or another config, would change.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Change {
     /// The node as the plan has it.
     pub actual: NodePlan,
-    /// The node as it would be if the plugin were enforced.
+    /// The node as it would be then.
     pub would_be: NodePlan,
 }

@@ -7,11 +7,14 @@ use index_vec::{IndexVec, index_vec};
 use rayon::prelude::*;
 
 use super::explanation::Trace;
+use super::running_plugin::numbered;
 use super::running_plugin::{Halt, Question, QuestionIndex, RunningPlugin};
 use super::{Evaluation, Plugin, PluginOutcome, Policy};
+use crate::cluster::Text;
 use crate::cluster::{Node, Reason};
 use crate::rules::{Blocker, Cause, Task, WantedStep};
 use crate::time::Time;
+use foldhash::HashMap;
 
 /// With this many nodes or questions, it pays to wake another thread.
 pub(super) const MANY_NODES: usize = 200;
@@ -31,6 +34,12 @@ pub(super) struct PluginCalls<'a> {
     pub(super) reads_commands: bool,
     /// The plugin that last held a node. It is the likeliest to hold the next.
     last_to_veto: Option<PluginIndex>,
+    /// The plugins that are not a team's.
+    of_operator: Vec<PluginIndex>,
+    /// The teams' policies, by their namespaces. A question reaches only those that have a pod on its node.
+    of_teams: HashMap<Text, Vec<PluginIndex>>,
+    /// How many of the open questions have been handed to the plugins.
+    dispatched: usize,
 }
 
 /// What the plugins propose for one node.
@@ -62,9 +71,19 @@ impl Finished {
 
 impl<'a> PluginCalls<'a> {
     pub(super) fn new(plugins: &[&'a Plugin]) -> Self {
-        let plugins = plugins.iter().copied().map(RunningPlugin::new).collect();
+        let plugins = IndexVec::from_iter(plugins.iter().copied().map(RunningPlugin::new));
+        let (mut of_operator, mut of_teams) = (Vec::new(), HashMap::<_, Vec<_>>::default());
+        for (plugin_index, running) in plugins.iter_enumerated() {
+            match &running.plugin.team {
+                Some(team) => of_teams.entry(team.clone()).or_default().push(plugin_index),
+                None => of_operator.push(plugin_index),
+            }
+        }
         Self {
             plugins,
+            of_operator,
+            of_teams,
+            dispatched: 0,
             trace: Trace::default(),
             starts_plugins_early: false,
             reads_commands: false,
@@ -74,7 +93,7 @@ impl<'a> PluginCalls<'a> {
 
     /// Gives each plugin that has not crashed a fresh start.
     pub(super) fn restart(&mut self) {
-        self.last_to_veto = None;
+        (self.last_to_veto, self.dispatched) = (None, 0);
         for running in &mut self.plugins {
             running.restart();
         }
@@ -128,8 +147,8 @@ impl<'a> PluginCalls<'a> {
         for (running, answers) in self.plugins.iter().zip(answers) {
             for (question_index, answer) in answers {
                 let proposed = &mut all[question_index];
-                proposed.is_partial |= answer.is_err();
-                for (reason, message) in answer.unwrap_or_default() {
+                proposed.is_partial |= answer.is_partial;
+                for (reason, message) in answer.reasons {
                     if !proposed.has(&reason) {
                         let plugin = running.plugin.name.clone();
                         proposed.reasons.push((reason, Cause::Proposed { plugin, message }));
@@ -162,6 +181,8 @@ impl<'a> PluginCalls<'a> {
         evaluation: &Evaluation,
         questions: &[Question<'_>],
     ) -> Result<Vec<Vec<Blocker>>, Halt> {
+        self.dispatch(questions);
+        self.dispatched = 0;
         let vetoes = self.ask_all(evaluation, questions.len(), |running, evaluation, trace| {
             running.rule_on(evaluation, questions, trace);
             running.take_vetoes()
@@ -178,6 +199,21 @@ impl<'a> PluginCalls<'a> {
         Ok(all.raw)
     }
 
+    /// Hands each question that is new to the plugins whose vetoes it may be for.
+    fn dispatch(&mut self, questions: &[Question<'_>]) {
+        for (question_index, (node, _)) in numbered(questions).skip(self.dispatched) {
+            let pods = if self.of_teams.is_empty() { &[] } else { node.pods() };
+            let namespaces =
+                pods.chunk_by(|a, b| a.namespace == b.namespace).map(|pods| &pods[0].namespace);
+            let of_teams =
+                namespaces.filter_map(|namespace| self.of_teams.get(namespace)).flatten();
+            for &plugin_index in self.of_operator.iter().chain(of_teams) {
+                self.plugins[plugin_index].unasked.push(question_index);
+            }
+        }
+        self.dispatched = questions.len();
+    }
+
     pub(super) fn vetoes_of(
         &mut self,
         evaluation: &Evaluation,
@@ -188,8 +224,10 @@ impl<'a> PluginCalls<'a> {
     }
 
     /// Whether any plugin may want steps for this node.
-    pub(super) fn prepares(&self, node: &Node) -> bool {
-        self.plugins.iter().any(|running| running.plugin.prepares(node))
+    pub(super) fn prepares(&self, node: &Node, now: Time) -> bool {
+        self.of_operator
+            .iter()
+            .any(|&plugin_index| self.plugins[plugin_index].plugin.prepares(node, now))
     }
 
     /// Returns the steps that the plugins want for a node, and the failures that hold it. Of two plugins
@@ -235,6 +273,7 @@ impl<'a> PluginCalls<'a> {
         questions: &[Question<'_>],
     ) -> bool {
         let Some(plugin_index) = self.last_to_veto else { return false };
+        self.dispatch(questions);
         self.plugins[plugin_index].rule_on(evaluation, questions, &self.trace)
     }
 

@@ -235,10 +235,17 @@ impl Registration {
 #[derive(Debug, Default)]
 pub struct Proposals {
     pub(crate) proposed: Vec<(Reason, String)>,
+    pub(crate) failure: Option<String>,
     pub(crate) ask_again: AskAgain,
 }
 
 impl Proposals {
+    /// Reports that a part of the policy, such as one of its rules, has failed for this node.
+    /// What is proposed still counts, and no mark is undone.
+    pub fn fail(&mut self, message: impl Into<String>) {
+        self.failure.get_or_insert_with(|| message.into());
+    }
+
     /// Proposes to replace the node for a reason that the policy registered.
     pub fn propose(&mut self, reason: &str, message: impl Into<String>) {
         let reason = Reason::named(reason);
@@ -258,10 +265,17 @@ impl Proposals {
 pub struct Ruling {
     pub(crate) denial: Option<(String, Option<Time>)>,
     pub(crate) stop: Option<String>,
+    pub(crate) failure: Option<String>,
     pub(crate) ask_again: AskAgain,
 }
 
 impl Ruling {
+    /// Reports that a part of the policy, such as one of its rules, has failed for this node.
+    /// A denial still counts, and so does `onError`.
+    pub fn fail(&mut self, message: impl Into<String>) {
+        self.failure.get_or_insert_with(|| message.into());
+    }
+
     /// Holds the node. Give `until` where the clock alone lifts the hold. Of several denials, the
     /// one that lasts longest counts.
     pub fn deny(&mut self, message: impl Into<String>, until: Option<Time>) {
@@ -286,10 +300,17 @@ impl Ruling {
 #[derive(Debug, Default)]
 pub struct Rating {
     pub(crate) score: i32,
+    pub(crate) failure: Option<String>,
     pub(crate) ask_again: AskAgain,
 }
 
 impl Rating {
+    /// Reports that a part of the policy, such as one of its rules, has failed for this node.
+    /// The score still counts.
+    pub fn fail(&mut self, message: impl Into<String>) {
+        self.failure.get_or_insert_with(|| message.into());
+    }
+
     /// From -100 to 100; a higher score goes sooner. Any other value is a failure for this node.
     pub fn set(&mut self, score: i32) {
         self.score = score;
@@ -448,6 +469,13 @@ pub struct Plugin {
     pub may_stop: bool,
     #[doc(hidden)]
     pub pools: PoolSet,
+    /// The namespace of the team whose policy it is. It is then asked only about the nodes that run that
+    /// team's pods, and not even its failure outlasts `max_hold`.
+    #[doc(hidden)]
+    pub team: Option<Text>,
+    /// The version that the plugin gives for itself.
+    #[doc(hidden)]
+    pub version: String,
     #[doc(hidden)]
     pub registration: Registration,
     /// A warning about where the plugin came from, which every plan repeats.
@@ -487,6 +515,8 @@ impl Plugin {
             may_stop: true,
             pools: PoolSet::All,
             registration,
+            team: None,
+            version: String::new(),
             warning: None,
             digest: None,
             load_error: None,
@@ -523,12 +553,21 @@ impl Plugin {
         }
     }
 
-    pub(crate) fn prepares(&self, node: &Node) -> bool {
-        Hook::Prepare.is_registered(&self.registration) && self.applies_to(node)
+    pub(crate) fn prepares(&self, node: &Node, now: Time) -> bool {
+        Hook::Prepare.is_registered(&self.registration) && self.applies_to(node, now)
     }
 
-    pub(crate) fn applies_to(&self, node: &Node) -> bool {
-        self.pools.contains(node.pool_name()) && !node.is_ignored()
+    pub(crate) fn applies_to(&self, node: &Node, now: Time) -> bool {
+        let is_lifted = node
+            .exception(now)
+            .is_some_and(|exception| exception.policies().any(|name| name == &*self.name));
+        // A DaemonSet's pod does not count, or one would give a team a say in every node.
+        let runs_pods_of =
+            |team: &Text| node.pods()[node.pods_in(team)].iter().any(|pod| pod.is_reschedulable());
+        self.pools.contains(node.pool_name())
+            && !node.is_ignored()
+            && !is_lifted
+            && self.team.as_ref().is_none_or(runs_pods_of)
     }
 }
 

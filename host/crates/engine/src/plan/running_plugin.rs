@@ -29,8 +29,13 @@ index_vec::define_index_type! {
 /// out.
 type Answers<T> = Vec<(QuestionIndex, T)>;
 
-/// The reasons that one plugin proposes for a node, each with its message.
-type Proposal = Result<Vec<(Reason, String)>, HookFailed>;
+/// What one plugin proposes for a node.
+pub(super) struct Proposal {
+    /// Each reason has its message.
+    pub(super) reasons: Vec<(Reason, String)>,
+    /// The plugin, or a part of it, has failed.
+    pub(super) is_partial: bool,
+}
 
 /// A call of a hook gave no answer, and the pass goes on without one.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -46,6 +51,8 @@ struct Answered<T> {
     ask_again: AskAgain,
     /// The answer would let a node go that is not under way yet.
     opens: bool,
+    /// A part of the plugin has failed with this message, and the answer is that of the rest.
+    failure: Option<String>,
 }
 
 /// Why a pass cannot go on.
@@ -74,8 +81,10 @@ pub(super) struct RunningPlugin<'a> {
     lacked_fact: Option<Text>,
     /// A stale fact that it has read. It may keep what it reads, so each later answer may rest on that.
     stale_fact: Option<Fact>,
-    /// How many of the open questions its veto has been asked.
-    ruled_on: usize,
+    /// Why a part of the plugin failed in the latest answer.
+    partial_failure: Option<String>,
+    /// The open questions that are for its veto, and that it has not been asked yet.
+    pub(super) unasked: Vec<QuestionIndex>,
     vetoes: Answers<Blocker>,
     /// Why the plugin cannot go on, with the index of the question at which it stopped.
     pub(super) halt: Option<(QuestionIndex, Halt)>,
@@ -88,6 +97,7 @@ impl<'a> RunningPlugin<'a> {
         let outcome = PluginOutcome {
             name: plugin.name.clone(),
             mode: plugin.mode,
+            team: plugin.team.clone(),
             failure: None,
             ask_again_at: None,
             usage: super::Usage::default(),
@@ -102,7 +112,8 @@ impl<'a> RunningPlugin<'a> {
             counts_picks: false,
             lacked_fact: None,
             stale_fact: None,
-            ruled_on: 0,
+            partial_failure: None,
+            unasked: Vec::new(),
             vetoes: Vec::new(),
             halt: None,
             traced: Vec::new(),
@@ -111,7 +122,7 @@ impl<'a> RunningPlugin<'a> {
 
     /// Prepares for the pass to start again. A crash is remembered, and all else is forgotten.
     pub(super) fn restart(&mut self) {
-        (self.ruled_on, self.vetoes, self.traced) = Default::default();
+        (self.unasked, self.vetoes, self.traced) = Default::default();
         if self.crash().is_none() {
             *self = Self::new(self.plugin);
         }
@@ -136,7 +147,7 @@ impl<'a> RunningPlugin<'a> {
         let Registration { scores, vetoes, .. } = &self.plugin.registration;
         let will_be_asked_about = |node: &&Node| {
             evaluation.reasons(node).iter().any(|reason| *scores || reason.is_bound_by(vetoes))
-                && self.plugin.applies_to(node)
+                && self.plugin.applies_to(node, evaluation.now())
         };
         if self.crash().is_none() && nodes.iter().any(will_be_asked_about) {
             self.started(evaluation);
@@ -155,13 +166,13 @@ impl<'a> RunningPlugin<'a> {
             return answers;
         }
         for (question_index, node) in numbered(nodes) {
-            if !plugin.applies_to(node) {
+            if !plugin.applies_to(node, evaluation.now()) {
                 continue;
             }
             let answer = self.ask(Hook::Reasons, evaluation, question_index, node, |policy| {
                 let mut answer = Proposals::default();
                 policy.reasons(evaluation, node, &mut answer)?;
-                let Proposals { proposed, ask_again } = answer;
+                let Proposals { proposed, ask_again, failure } = answer;
                 if let Some(reason) = proposed.iter().map(|(reason, _)| reason).find(is_foreign) {
                     return Err(Failure::Crash(format!(
                         "it proposed {:?}, which it did not register",
@@ -172,15 +183,17 @@ impl<'a> RunningPlugin<'a> {
                 let is_its_mark =
                     |(reason, _): &(Reason, String)| node.mark().as_ref() == Some(reason);
                 let opens = !proposed.is_empty() && !proposed.iter().any(is_its_mark);
-                Ok(Answered { answer: proposed, ask_again, opens })
+                Ok(Answered { answer: proposed, ask_again, opens, failure })
             });
             let Some(answer) = answer else { break };
             if trace.follows(node) {
                 let said = answer.clone().map(|reasons| Said::Proposes { reasons });
                 self.record(Hook::Reasons, None, said);
             }
-            if !answer.as_ref().is_ok_and(Vec::is_empty) {
-                answers.push((question_index, answer));
+            let is_partial = answer.is_err() || self.partial_failure.is_some();
+            let reasons = answer.unwrap_or_default();
+            if is_partial || !reasons.is_empty() {
+                answers.push((question_index, Proposal { reasons, is_partial }));
             }
         }
         answers
@@ -198,7 +211,7 @@ impl<'a> RunningPlugin<'a> {
             return answers;
         }
         for (question_index, (node, reason)) in numbered(questions) {
-            if !plugin.applies_to(node) {
+            if !plugin.applies_to(node, evaluation.now()) {
                 continue;
             }
             let score = self.ask(Hook::Score, evaluation, question_index, node, |policy| {
@@ -210,7 +223,12 @@ impl<'a> RunningPlugin<'a> {
                         answer.score
                     )));
                 }
-                Ok(Answered { answer: answer.score, ask_again: answer.ask_again, opens: false })
+                Ok(Answered {
+                    answer: answer.score,
+                    ask_again: answer.ask_again,
+                    opens: false,
+                    failure: answer.failure,
+                })
             });
             let Some(score) = score else { break };
             if trace.follows(node) {
@@ -231,20 +249,22 @@ impl<'a> RunningPlugin<'a> {
         trace: &Trace,
     ) -> bool {
         let plugin = self.plugin;
-        let asked_before = std::mem::replace(&mut self.ruled_on, questions.len());
-        for (question_index, (node, reason)) in numbered(questions).skip(asked_before) {
-            if !reason.is_bound_by(&plugin.registration.vetoes) || !plugin.applies_to(node) {
+        for question_index in std::mem::take(&mut self.unasked) {
+            let (node, reason) = &questions[question_index.index()];
+            if !reason.is_bound_by(&plugin.registration.vetoes)
+                || !plugin.applies_to(node, evaluation.now())
+            {
                 continue;
             }
             let (answer, has_read_picks) = evaluation.watching_picks(|| {
                 self.ask(Hook::Veto, evaluation, question_index, node, |policy| {
                     let mut answer = Ruling::default();
                     policy.veto(evaluation, node, reason, &mut answer)?;
-                    let ask_again = answer.ask_again;
+                    let (ask_again, failure) = (answer.ask_again, answer.failure.take());
                     let answer = apply_max_hold(answer, plugin, evaluation, node, reason);
                     let is_under_way = node.has_turn_for(reason) || node.is_leaving();
                     let opens = !matches!(answer, Said::Denies { .. }) && !is_under_way;
-                    Ok(Answered { answer, ask_again, opens })
+                    Ok(Answered { answer, ask_again, opens, failure })
                 })
             });
             self.counts_picks |= has_read_picks;
@@ -252,24 +272,28 @@ impl<'a> RunningPlugin<'a> {
             if trace.follows(node) {
                 self.record(Hook::Veto, Some(reason), answer.clone());
             }
-            let veto = match (answer, plugin.on_error) {
-                (Ok(Said::Denies { message, until }), _) => {
-                    Blocker::PluginVeto { plugin: plugin.name.clone(), message, until }
-                }
-                (Err(HookFailed { message }), OnError::Block) => Blocker::PluginError {
-                    plugin: plugin.name.clone(),
-                    message,
-                    fact: self.lacked_fact.clone(),
-                },
-                (Ok(_), _) | (Err(_), OnError::Ignore) => {
-                    if let Some(until) = self.answer_lasts_until {
-                        let known = self.allows_until.entry(node.index).or_insert(until);
-                        *known = until.min(*known);
-                    }
-                    continue;
-                }
+            let (said, failure) = match answer {
+                Ok(said) => (said, self.partial_failure.take()),
+                Err(HookFailed { message }) => (Said::Allows, Some(message)),
             };
-            self.vetoes.push((question_index, veto));
+            let held_before = self.vetoes.len();
+            if let Said::Denies { message, until } = said {
+                self.vetoes.push((
+                    question_index,
+                    Blocker::PluginVeto { plugin: plugin.name.clone(), message, until },
+                ));
+            }
+            if let Some(error) =
+                failure.and_then(|message| self.error_blocker(message, evaluation, node, reason))
+            {
+                self.vetoes.push((question_index, error));
+            }
+            if self.vetoes.len() == held_before
+                && let Some(until) = self.answer_lasts_until
+            {
+                let known = self.allows_until.entry(node.index).or_insert(until);
+                *known = until.min(*known);
+            }
         }
         self.vetoes.last().is_some_and(|(last, _)| last.index() + 1 == questions.len())
     }
@@ -283,7 +307,7 @@ impl<'a> RunningPlugin<'a> {
         trace: &Trace,
     ) -> Option<Result<Vec<PreparationStep>, Blocker>> {
         let plugin = self.plugin;
-        if !plugin.prepares(node) {
+        if !plugin.prepares(node, evaluation.now()) {
             return Some(Ok(Vec::new()));
         }
         let answer =
@@ -296,6 +320,7 @@ impl<'a> RunningPlugin<'a> {
                     ask_again: checklist.ask_again,
                     answer: checklist.into_steps(plugin, node)?,
                     opens: !is_under_way,
+                    failure: None,
                 })
             })?;
         if trace.follows(node) {
@@ -305,20 +330,40 @@ impl<'a> RunningPlugin<'a> {
                 answer.clone().map(|steps| Said::Prepares { steps }),
             );
         }
-        Some(match (answer, plugin.on_error) {
-            (Ok(steps), _) => Ok(steps),
-            (Err(_), OnError::Ignore) => Ok(Vec::new()),
-            (Err(HookFailed { message }), OnError::Block) => Err(Blocker::PluginError {
-                plugin: plugin.name.clone(),
-                message,
-                fact: self.lacked_fact.clone(),
-            }),
+        Some(answer.or_else(|HookFailed { message }| {
+            self.error_blocker(message, evaluation, node, reason).map_or(Ok(Vec::new()), Err)
+        }))
+    }
+
+    /// Returns what holds a node for which the plugin has failed, if anything does.
+    fn error_blocker(
+        &self,
+        message: String,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &Reason,
+    ) -> Option<Blocker> {
+        let plugin = self.plugin;
+        let until = if plugin.team.is_some() {
+            end_of_max_hold(plugin, evaluation, node, reason)
+        } else {
+            None
+        };
+        if plugin.on_error == OnError::Ignore
+            || until.is_some_and(|until| until <= evaluation.now())
+        {
+            return None;
+        }
+        Some(Blocker::PluginError {
+            plugin: plugin.name.clone(),
+            message,
+            fact: self.lacked_fact.clone(),
+            until,
         })
     }
 
     /// Returns the vetoes on the open questions, and closes those questions.
     pub(super) fn take_vetoes(&mut self) -> Answers<Blocker> {
-        self.ruled_on = 0;
         std::mem::take(&mut self.vetoes)
     }
 
@@ -339,7 +384,7 @@ impl<'a> RunningPlugin<'a> {
         node: &Node,
         call: impl FnOnce(&mut dyn Policy) -> Result<Answered<T>, Failure>,
     ) -> Option<Result<T, HookFailed>> {
-        self.answer_lasts_until = None;
+        (self.answer_lasts_until, self.partial_failure) = (None, None);
         if let Some(crash) = self.crash() {
             return Some(Err(HookFailed { message: crash.message.clone() }));
         }
@@ -352,18 +397,25 @@ impl<'a> RunningPlugin<'a> {
         };
         let answer = call(self.started(evaluation));
         let halt = match self.check_facts_read(evaluation, answer) {
-            Ok(Answered { answer, ask_again, .. }) => {
+            Ok(Answered { answer, ask_again, failure: partial_failure, .. }) => {
+                if let Some(message) = &partial_failure {
+                    self.note_failure(failure(message.clone(), false));
+                }
+                self.partial_failure = partial_failure;
                 self.answer_lasts_until = ask_again.0.filter(|time| *time > evaluation.now());
                 let times = self.outcome.ask_again_at.into_iter().chain(self.answer_lasts_until);
                 self.outcome.ask_again_at = times.min();
                 return Some(Ok(answer));
             }
             Err(Failure::Node(message)) => {
-                match &mut self.outcome.failure {
-                    Some(first) => first.more += 1,
-                    None => self.outcome.failure = Some(failure(message.clone(), false)),
-                }
+                self.note_failure(failure(message.clone(), false));
                 return Some(Err(HookFailed { message }));
+            }
+            // No team may make the pass start again, or leave the cluster with no plan. Its earlier answers stand.
+            Err(fatal) if self.plugin.team.is_some() => {
+                self.outcome.failure = Some(failure(fatal.cause(), true));
+                self.retire();
+                return Some(Err(HookFailed { message: fatal.cause() }));
             }
             Err(Failure::Crash(message)) => {
                 self.outcome.failure = Some(failure(message, true));
@@ -379,7 +431,14 @@ impl<'a> RunningPlugin<'a> {
         None
     }
 
-    /// A hook that read a failed fact has failed, even if it swallowed the error. So has one that
+    fn note_failure(&mut self, failure: PluginFailure) {
+        match &mut self.outcome.failure {
+            Some(first) => first.more += 1,
+            None => self.outcome.failure = Some(failure),
+        }
+    }
+
+    /// A hook that read a failed fact has failed, unless it has reported that as the failure of a part. So has one that
     /// would open something on a stale fact.
     fn check_facts_read<T>(
         &mut self,
@@ -406,6 +465,10 @@ impl<'a> RunningPlugin<'a> {
             }
             if let (Err(cause), None) = (fact.read(), &self.lacked_fact) {
                 self.lacked_fact = Some(name.clone());
+                if let Ok(Answered { failure: Some(message), .. }) = &mut answer {
+                    *message = cause.to_string();
+                    continue;
+                }
                 answer = Err(match answer {
                     Err(Failure::Crash(crash)) => Failure::Crash(format!("{cause}; then {crash}")),
                     Err(late @ Failure::OutOfTime(_)) => late,
@@ -446,7 +509,7 @@ impl<'a> RunningPlugin<'a> {
     }
 }
 
-fn numbered<T>(questions: &[T]) -> impl Iterator<Item = (QuestionIndex, &T)> {
+pub(super) fn numbered<T>(questions: &[T]) -> impl Iterator<Item = (QuestionIndex, &T)> {
     IndexSlice::new(questions).iter_enumerated()
 }
 
@@ -467,11 +530,23 @@ fn apply_max_hold(
     };
     // A time that has passed did not lift the hold, so it says nothing.
     let until = until.filter(|until| *until > evaluation.now());
-    let lapses_at = plugin
-        .max_hold
-        .and_then(|most| evaluation.reason_since(node, reason)?.checked_add_signed(most));
+    let lapses_at = end_of_max_hold(plugin, evaluation, node, reason);
     match lapses_at {
         Some(at) if at <= evaluation.now() => Said::Lapsed { message, at },
         _ => Said::Denies { message, until: until.into_iter().chain(lapses_at).min() },
     }
+}
+
+fn end_of_max_hold(
+    plugin: &Plugin,
+    evaluation: &Evaluation,
+    node: &Node,
+    reason: &Reason,
+) -> Option<Time> {
+    let most = plugin.max_hold?;
+    let since = match reason {
+        Reason::Underutilized if plugin.team.is_some() => evaluation.underutilized_since(node),
+        _ => evaluation.reason_since(node, reason),
+    };
+    since?.checked_add_signed(most)
 }

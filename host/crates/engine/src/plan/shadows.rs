@@ -41,12 +41,7 @@ pub(super) fn try_all(
                 outcomes.push(outcome);
             }
         }
-        let mut changes = Vec::new();
-        for (actual, would_be) in actual.iter().zip(pass.nodes) {
-            if (actual.verdict, &actual.reason) != (would_be.verdict, &would_be.reason) {
-                changes.push(Change { actual: actual.clone(), would_be });
-            }
-        }
+        let changes = changes(actual, pass.nodes);
         let plugins = trial.iter().map(|plugin| plugin.name.clone()).collect();
         shadows.push(Shadow { plugins, failed, changes });
     }
@@ -57,4 +52,15 @@ fn fails_in_the_plan(outcomes: &[PluginOutcome], name: &str) -> bool {
     outcomes.iter().any(|outcome| {
         outcome.mode == Mode::Enforce && &*outcome.name == name && outcome.failure.is_some()
     })
+}
+
+/// Returns the nodes whose verdicts or reasons differ between two plans of one cluster.
+pub(super) fn changes(actual: &[NodePlan], other: Vec<NodePlan>) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (actual, would_be) in actual.iter().zip(other) {
+        if (actual.verdict, &actual.reason) != (would_be.verdict, &would_be.reason) {
+            changes.push(Change { actual: actual.clone(), would_be });
+        }
+    }
+    changes
 }

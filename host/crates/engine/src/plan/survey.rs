@@ -28,7 +28,7 @@ pub fn annotations_read(
         Evaluation::new(situation.clone(), &settings.facts).noting_annotations(read.clone());
     let ask_all = |ask: &dyn Fn(&mut dyn Policy, &Node) -> Result<(), Failure>| {
         let mut policy = (plugin.fresh)(Some(&evaluation));
-        for node in situation.staying().filter(|node| plugin.applies_to(node)) {
+        for node in situation.staying().filter(|node| plugin.applies_to(node, situation.now)) {
             if let Err(Failure::Crash(_) | Failure::OutOfTime(_)) = ask(policy.as_mut(), node) {
                 return;
             }

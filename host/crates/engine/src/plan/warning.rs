@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Plugin;
+use crate::cluster::PolicyKind;
 use crate::cluster::{Budget, Cluster, Node, NodePool, Pause, PoolIndex};
 use crate::karpenter::labels::{INSTANCE_TYPE, NODE_POOL};
 use crate::karpenter::{NEWEST, Version};
@@ -17,13 +18,19 @@ pub enum Warning {
     /// The budget at this index cannot be read, so the pool allows nothing.
     #[non_exhaustive]
     FaultyBudget { pool: Arc<str>, index: usize, cause: String },
-    /// The budget at this index, of a pool or else of the config, has a schedule that never
+    /// The budget at this index, of a pool, a policy or else the config, has a schedule that never
     /// fires, which makes it active at all times.
     #[non_exhaustive]
-    NeverFires { pool: Option<Arc<str>>, index: usize, schedule: String },
-    /// The config's budget at this index has `reasons: []`, or a duration of 0.
+    NeverFires { pool: Option<Arc<str>>, policy: Option<Arc<str>>, index: usize, schedule: String },
+    /// The budget at this index, of a policy or else of the config, has `reasons: []`, or a duration of 0.
     #[non_exhaustive]
-    IdleBudget { index: usize },
+    IdleBudget { policy: Option<Arc<str>>, index: usize },
+    /// The cluster has these policies, and the config lacks them.
+    #[non_exhaustive]
+    PoliciesLeftOut { policies: Vec<String> },
+    /// These teams' policies do nothing, since the config has no `teams`.
+    #[non_exhaustive]
+    TeamsOff { policies: Vec<Arc<str>> },
     /// A field was probably meant for the pool's `spec.disruption`, and is not read as written.
     #[non_exhaustive]
     MisspeltField { pool: Arc<str>, field: String, cause: String },
@@ -85,6 +92,12 @@ pub enum Warning {
 }
 
 impl Warning {
+    #[doc(hidden)]
+    pub fn teams_off(settings: &Settings) -> Option<Self> {
+        let policies = settings.idle_policies.clone();
+        if policies.is_empty() { None } else { Some(Self::TeamsOff { policies }) }
+    }
+
     /// Whether the warning is about the budgets or Karpenter's version. The others are about dumps,
     /// or about the controller itself.
     #[doc(hidden)]
@@ -148,6 +161,7 @@ pub(super) fn on_budgets(
 ) -> Vec<Warning> {
     let (cluster, mut warnings) = (&situation.cluster, on_version(situation, settings));
     warnings.extend(on_controller(situation, settings, plugins));
+    warnings.extend(on_policies(situation, settings, plugins));
     for (pool, pause) in cluster.pools().iter().zip(&situation.pauses) {
         warnings.extend(pool.spelling.misspelt().map(|flaw| Warning::MisspeltField {
             pool: pool.name.clone(),
@@ -163,7 +177,16 @@ pub(super) fn on_budgets(
         warnings
             .extend(unknown.map(|value| Warning::UnknownValue { pool: pool.name.clone(), value }));
         match pool.faulty_budget(&situation.karpenter) {
-            None => warnings.extend(never_firing(Some(&pool.name), pool.budgets.iter().flatten())),
+            None => {
+                for (index, budget) in pool.budgets.iter().flatten().enumerate() {
+                    warnings.extend(never_firing(budget).map(|schedule| Warning::NeverFires {
+                        pool: Some(pool.name.clone()),
+                        policy: None,
+                        index,
+                        schedule,
+                    }));
+                }
+            }
             Some(fault) => warnings.push(Warning::FaultyBudget {
                 pool: pool.name.clone(),
                 index: fault.index,
@@ -171,15 +194,23 @@ pub(super) fn on_budgets(
             }),
         }
     }
-    warnings.extend(never_firing(None, settings.budgets.iter().map(|entry| &entry.budget)));
 
     let is_idle = |budget: &Budget| {
         budget.reasons.as_ref().is_some_and(Vec::is_empty)
             || budget.window.as_ref().is_some_and(|window| window.duration.is_zero())
     };
-    for (index, entry) in settings.budgets.iter().enumerate() {
+    for entry in &settings.budgets {
+        let (policy, index) = (entry.policy.clone(), entry.index);
+        if let Some(schedule) = never_firing(&entry.budget) {
+            warnings.push(Warning::NeverFires {
+                pool: None,
+                policy: policy.clone(),
+                index,
+                schedule,
+            });
+        }
         if is_idle(&entry.budget) {
-            warnings.push(Warning::IdleBudget { index });
+            warnings.push(Warning::IdleBudget { policy, index });
         }
     }
 
@@ -251,17 +282,31 @@ fn on_controller(situation: &Situation, settings: &Settings, plugins: &[Plugin])
     warnings
 }
 
-fn never_firing<'a>(
-    pool: Option<&Arc<str>>,
-    budgets: impl Iterator<Item = &'a Budget>,
-) -> impl Iterator<Item = Warning> {
-    budgets.enumerate().filter_map(move |(index, budget)| {
-        let schedule = &budget.window.as_ref()?.schedule;
-        if !schedule.never_fires() {
-            return None;
+/// Returns a budget's schedule if that never fires.
+fn never_firing(budget: &Budget) -> Option<String> {
+    let schedule = &budget.window.as_ref()?.schedule;
+    if schedule.never_fires() { Some(schedule.text().into()) } else { None }
+}
+
+fn on_policies(situation: &Situation, settings: &Settings, plugins: &[Plugin]) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let known = plugins.iter().map(|plugin| &*plugin.name);
+    let known = BTreeSet::from_iter(
+        known.chain(settings.unknown_plugins.iter().map(|plugin| &*plugin.name)),
+    );
+    let may_have_teams = settings.has_teams || !situation.premises.has_config;
+    let mut policies = Vec::new();
+    for policy in situation.cluster.policies() {
+        let name = policy.plugin_name();
+        if (policy.kind == PolicyKind::Cluster || may_have_teams) && !known.contains(&*name) {
+            policies.push(name);
         }
-        Some(Warning::NeverFires { pool: pool.cloned(), index, schedule: schedule.text().into() })
-    })
+    }
+    if !policies.is_empty() {
+        warnings.push(Warning::PoliciesLeftOut { policies });
+    }
+    warnings.extend(Warning::teams_off(settings));
+    warnings
 }
 
 pub(super) fn signs_of_a_partial_dump(cluster: &Cluster) -> Vec<Warning> {

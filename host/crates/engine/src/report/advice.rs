@@ -143,8 +143,8 @@ fn fix_for_node(explanation: &Explanation, blocker: &Blocker) -> String {
                 if until.is_some() { "Wait, or change" } else { "Change" }
             )
         }
-        Blocker::PluginVeto { .. } => format!(
-            "{} If it protects a Job or a single replica, the plugins finish-jobs and start-first do that and still let the node go. As a last resort, the annotation mortise/ignore=true on the node bypasses every plugin, also those that check a rollout's health.",
+        Blocker::PluginVeto { plugin, .. } => format!(
+            "{} If it protects a Job or a single replica, the plugins finish-jobs and start-first do that and still let the node go. To lift it from this node for a while, annotate the Node with mortise/except='{plugin} until TIME'.",
             fix_for(&explanation.situation.cluster, blocker)
         ),
         Blocker::Budget { allowance, .. } if allowance.state == BudgetState::UsedUp => {

@@ -179,7 +179,19 @@ impl Cost {
             return self.workloads.get(pod).map_or(pod, |workload| workload).into();
         }
         match blocker {
-            Blocker::PluginVeto { .. } | Blocker::PluginError { .. } => format!("plugin {by}"),
+            Blocker::PluginVeto { .. } | Blocker::PluginError { .. } => {
+                let plugin = self.plugins.iter().find(|plugin| &*plugin.name == by);
+                match plugin.and_then(|plugin| plugin.team.as_ref()) {
+                    Some(namespace) => format!("namespace {namespace}"),
+                    None => format!("plugin {by}"),
+                }
+            }
+            Blocker::Budget { allowance, .. }
+                if let Some(policy) =
+                    allowance.tightest.as_ref().and_then(|budget| budget.policy.as_ref()) =>
+            {
+                format!("policy {policy}")
+            }
             Blocker::Paused { pause, .. } => pause.request.by.to_string(),
             Blocker::NoController { .. } => "mortise's controller".into(),
             Blocker::ZonalShift { .. } => format!("zone {by}"),

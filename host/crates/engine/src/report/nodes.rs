@@ -227,6 +227,8 @@ fn is_shown_in_row(note: &Note) -> bool {
             | Note::KeptOut { .. }
             | Note::FitNotChecked { .. }
             | Note::Ignored
+            | Note::Excepted { .. }
+            | Note::MalformedException
     )
 }
 

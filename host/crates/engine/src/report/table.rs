@@ -9,7 +9,7 @@ use super::karpenter::rules_of;
 use super::nodes::NodeRows;
 use super::prices::{money, prices_from};
 use super::words::pool_heading;
-use crate::plan::{Note, Plan, PoolPlan, Shadow, Verdict};
+use crate::plan::{Change, Note, Plan, PoolPlan, Shadow, Verdict};
 use crate::rules::BudgetState;
 use crate::text::{count, some_of};
 use crate::time::format_time;
@@ -165,23 +165,29 @@ impl Table<'_> {
     fn shadow(&self, f: &mut Formatter<'_>, shadow: &Shadow) -> Result {
         let plugins = some_of(shadow.plugins.iter(), usize::MAX);
         let together = if shadow.plugins.len() > 1 { " together" } else { "" };
-        let changes = match shadow.changes.len() {
-            0 => "no verdict".into(),
-            changes => count(changes, "verdict"),
-        };
+
         let failed = match &shadow.failed[..] {
             [] => String::new(),
             failed => format!(", but {} failed in that trial", some_of(failed.iter(), usize::MAX)),
         };
+        self.changes(f, &format!("In shadow mode, {plugins}{together}"), &shadow.changes, &failed)
+    }
+
+    fn changes(
+        &self,
+        f: &mut Formatter<'_>,
+        subject: &str,
+        changes: &[Change],
+        remark: &str,
+    ) -> Result {
+        let verdicts =
+            if changes.is_empty() { "no verdict".into() } else { count(changes.len(), "verdict") };
         writeln!(f)?;
-        self.page.heading(
-            f,
-            &format!("In shadow mode, {plugins}{together} would change {changes}{failed}"),
-        )?;
-        if shadow.changes.is_empty() {
+        self.page.heading(f, &format!("{subject} would change {verdicts}{remark}"))?;
+        if changes.is_empty() {
             return Ok(());
         }
-        self.page.table(f, 2, &NodeRows::CHANGE_TITLES, &self.rows().of_changes(&shadow.changes))
+        self.page.table(f, 2, &NodeRows::CHANGE_TITLES, &self.rows().of_changes(changes))
     }
 
     fn plugins(&self, f: &mut Formatter<'_>) -> Result {
@@ -223,6 +229,9 @@ impl Table<'_> {
         self.nodes(f)?;
         for shadow in &self.plan.shadows {
             self.shadow(f, shadow)?;
+        }
+        if let Some(comparison) = &self.plan.comparison {
+            self.changes(f, &comparison.config, &comparison.changes, "")?;
         }
         self.plugins(f)
     }

@@ -296,7 +296,7 @@ fn no_budget_left(allowance: &Allowance, f: &mut Formatter<'_>) -> Result {
         return write!(f, "{path} allows 0 nodes to go");
     }
     write!(f, "{path} allows {} at a time", count(budget.limit, "node"))?;
-    if let Some((first, why)) = &budget.first_consumer {
+    if let Some((first, why)) = budget.first_consumer.as_deref() {
         let why = match why {
             Consumption::Leaving => "leaving",
             Consumption::NotReady => "not ready",
@@ -314,9 +314,17 @@ fn no_budget_left(allowance: &Allowance, f: &mut Formatter<'_>) -> Result {
     }
 }
 
+fn config_or(policy: Option<&str>) -> String {
+    policy.map_or("config".into(), |policy| format!("policy {policy}"))
+}
+
 /// Says where a budget is written, as in `config budgets[1]`.
 fn budget_path(budget: &BudgetRef) -> String {
-    format!("{}budgets[{}]", if budget.is_in_config() { "config " } else { "" }, budget.index)
+    match &budget.policy {
+        Some(policy) => format!("policy {policy}'s budgets[{}]", budget.index),
+        None if budget.is_in_config() => format!("config budgets[{}]", budget.index),
+        None => format!("budgets[{}]", budget.index),
+    }
 }
 
 impl Display for BudgetRef {
@@ -487,6 +495,14 @@ impl Note {
             Self::TerminatesFirst => f.write_str("its pool is at limits.nodes, so it is deleted before its replacement starts"),
             Self::Preempted => f.write_str("Azure is taking its spot machine back. Karpenter drains such a node first only with the feature gate NodeRepair, and within the limit on repair"),
             Self::Ignored => f.write_str("it has mortise/ignore, so no plugin applies"),
+            Self::Excepted { policies, unknown, until } => {
+                write!(f, "its mortise/except lifts {} until {}", some_of(policies.iter(), 5), format_time(*until))?;
+                if !unknown.is_empty() {
+                    write!(f, ", but no policy is named {}", some_of(unknown.iter(), 5))?;
+                }
+                Ok(())
+            }
+            Self::MalformedException => f.write_str("its mortise/except lifts nothing; write it as `NAME,NAME until 2027-03-10T15:00:00Z`"),
         }
     }
 }
@@ -510,17 +526,19 @@ impl Display for Warning {
                 f,
                 "NodePool {pool}: budgets[{index}] is faulty, so Karpenter allows 0 for every reason: {cause}"
             ),
-            Self::NeverFires { pool, index, schedule } => write!(
+            Self::NeverFires { pool, policy, index, schedule } => write!(
                 f,
                 "{}: budgets[{index}]: the schedule {schedule:?} never fires, which makes the budget active at all times",
-                pool.as_ref().map_or("config".into(), |pool| format!("NodePool {pool}"))
+                pool.as_ref().map_or(config_or(policy.as_deref()), |pool| format!("NodePool {pool}"))
             ),
             Self::MisspeltField { pool, field, cause } => {
                 write!(f, "NodePool {pool}: {field} is ignored: {cause} (`mortise lint` has a fix)")
             }
-            Self::IdleBudget { index } => {
-                write!(f, "config: budgets[{index}] limits nothing, as its list of reasons or its duration is empty")
+            Self::IdleBudget { policy, index } => {
+                write!(f, "{}: budgets[{index}] limits nothing, as its list of reasons or its duration is empty", config_or(policy.as_deref()))
             }
+            Self::PoliciesLeftOut { policies } => write!(f, "this answer leaves out policies that the cluster has: {}; add --controller-config for a live cluster, or name their manifests or the dump with --config", some_of(policies.iter(), 5)),
+            Self::TeamsOff { policies } => write!(f, "teams' policies do nothing until the config has `teams: {{maxHold: 7d}}`: {}", some_of(policies.iter(), 5)),
             Self::Gated { pool } => write!(f, "NodePool {pool} has a budget that an earlier mortise added as a gate, and that the controller removes; this answer leaves it out"),
             Self::Paused { pools, pause } => {
                 let (noun, verb) = if pools.len() == 1 { ("NodePool", "is") } else { ("NodePools", "are") };

@@ -101,9 +101,9 @@ pub enum Blocker {
     #[non_exhaustive]
     PluginVeto { plugin: Arc<str>, message: String, until: Option<Time> },
     /// A plugin's veto failed, and its `onError` is `block`. `fact` is the one that it lacked, if
-    /// any.
+    /// any. Only a team's policy has an `until`, at which its `maxHold` ends.
     #[non_exhaustive]
-    PluginError { plugin: Arc<str>, message: String, fact: Option<Arc<str>> },
+    PluginError { plugin: Arc<str>, message: String, fact: Option<Arc<str>>, until: Option<Time> },
     /// No budget is left, counting the picks before this node.
     #[non_exhaustive]
     Budget { pool: Arc<str>, allowance: Allowance },
@@ -210,6 +210,7 @@ impl Blocker {
             | Self::MinNodeAge { until, .. }
             | Self::MaxPerDay { until, .. }
             | Self::NotPrepared { until, .. }
+            | Self::PluginError { until, .. }
             | Self::PluginVeto { until, .. } => *until,
             Self::ConsolidateAfter { until, .. }
             | Self::HistoryGap { until, .. }

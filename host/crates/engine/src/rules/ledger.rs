@@ -67,11 +67,13 @@ pub struct BudgetRef {
     /// How many more the plan has picked.
     pub picks: u32,
     /// The first node that used the budget before the plan, which messages name.
-    pub(crate) first_consumer: Option<(Arc<str>, Consumption)>,
+    pub(crate) first_consumer: Option<Arc<(Arc<str>, Consumption)>>,
     /// The first node that the plan has picked, which messages name.
     pub(crate) first_pick: Option<Arc<str>>,
     /// The scope of a budget of the config. It is `None` for a NodePool's own.
     pub(crate) config_scope: Option<Scope>,
+    /// The plugin or the policy whose entry has the budget.
+    pub(crate) policy: Option<Arc<str>>,
     pub(crate) budget: Arc<Budget>,
 }
 
@@ -228,16 +230,15 @@ impl<'a> Ledger<'a> {
                 }
             }
         }
-        for (index, ConfigBudget { budget, pools: named, scope }) in
-            config_budgets.iter().enumerate()
-        {
+        for ConfigBudget { budget, pools: named, scope, policy, index } in config_budgets {
             let pool_indexes: Vec<_> = (situation.cluster.pool_indexes())
                 .filter(|&pool_index| named.contains(Some(pools[pool_index].name())))
                 .collect();
             // With cluster scope all the pools share one account. Otherwise each has its own.
             let sharing = if *scope == Scope::Cluster { pool_indexes.len().max(1) } else { 1 };
             for pool_indexes in pool_indexes.chunks(sharing) {
-                ledger.open_account(budget, index, Some(*scope), pool_indexes);
+                let account = ledger.open_account(budget, *index, Some(*scope), pool_indexes);
+                account.count.policy.clone_from(policy);
             }
         }
         for (node, pool, why) in Self::consumers(situation) {
@@ -252,7 +253,7 @@ impl<'a> Ledger<'a> {
                 let is_exempt = *is_for_repair && why == Consumption::NotReady;
                 if !is_exempt && (!count.counts_by_reason() || binds()) {
                     count.consumers += 1;
-                    count.first_consumer.get_or_insert_with(|| (node.name.clone(), why));
+                    count.first_consumer.get_or_insert_with(|| Arc::new((node.name.clone(), why)));
                     users.push(node.name.clone());
                 }
             }
@@ -436,6 +437,7 @@ impl<'a> Ledger<'a> {
                 picks: 0,
                 first_consumer: None,
                 first_pick: None,
+                policy: None,
                 config_scope,
                 budget: Arc::new(budget.clone()),
             },

@@ -17,6 +17,10 @@ pub struct Settings {
     /// The config as others may see it. `None` where there is none.
     pub shareable_config: Option<Text>,
     pub unknown_plugins: Vec<UnknownPlugin>,
+    /// Whether the config turns teams' policies on.
+    pub has_teams: bool,
+    /// The teams' policies that came with the config, and do nothing since it does not turn them on.
+    pub idle_policies: Vec<Text>,
 }
 
 /// A plugin that the controller enforces, and that cannot be run here.
@@ -41,6 +45,10 @@ pub struct ConfigBudget {
     pub budget: Budget,
     pub pools: PoolSet,
     pub scope: Scope,
+    /// The plugin or the policy whose entry has it. `None` for one at the config's top level.
+    pub policy: Option<Text>,
+    /// Its index in the list in which it is written.
+    pub index: usize,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -54,6 +54,8 @@ pub enum Input {
     Screened(Option<Vec<Text>>),
     /// A new config, or why the latest one cannot be loaded.
     Reconfigured(Result<LoadedConfig, ShellError>),
+    /// A new config that differs only in teams' policies.
+    TeamsChanged(LoadedConfig),
     Stop,
 }
 

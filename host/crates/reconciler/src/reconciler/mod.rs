@@ -7,7 +7,8 @@
 //!
 //! The invariant: a write is sent only during a term of the Lease, and an opening only from a plan
 //! that was begun in the present state with the present config. Any change of state voids the last
-//! plan. A change of the config also revokes every permit, before any plan.
+//! plan. A change of the config also revokes every permit, before any plan. A team's policy counts as
+//! a part of the cluster, and not of the config.
 //!
 //! | From | To | When |
 //! |---|---|---|
@@ -279,6 +280,13 @@ impl Reconciler {
                 let permitted =
                     self.store.gate().map(|gate| gate.permits.keys().cloned().collect());
                 self.revoke(at, permitted.unwrap_or_default(), "the config has changed");
+            }
+            // This voids no plan and revokes no permit, or one team could stall all others by editing its
+            // policy. The next plan heeds it, as it would a new pod.
+            Input::TeamsChanged(config) => {
+                self.self_report.note_config(&config, whole.time);
+                self.config = config;
+                self.pacing.want_plan(Urgency::Normal, at);
             }
             Input::Stop if matches!(self.state, State::Stopping(_) | State::Stopped { .. }) => {}
             Input::Stop => {

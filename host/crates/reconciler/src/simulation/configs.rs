@@ -15,7 +15,14 @@ pub(crate) fn with_budgets(nodes: u32, reasons: &[Reason], scope: Scope) -> Load
     for reason in reasons {
         let reasons = Some(vec![reason.clone()]);
         let budget = Budget { limit: Limit::Nodes(nodes), reasons, window: None };
-        settings.budgets.push(ConfigBudget { budget, pools: PoolSet::All, scope });
+        let index = settings.budgets.len();
+        settings.budgets.push(ConfigBudget {
+            budget,
+            pools: PoolSet::All,
+            scope,
+            policy: None,
+            index,
+        });
     }
     // The reconciler tells two configs apart by this text.
     let text = json!({"budgets": format!("{nodes} {reasons:?} {scope:?}")}).to_string();

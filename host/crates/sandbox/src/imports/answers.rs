@@ -17,6 +17,12 @@ const SECONDS_IN_A_LEAP_YEAR: i64 = 366 * 24 * 3600;
 impl answers::Host for State {}
 
 impl answers::HostProposals for State {
+    fn fail(&mut self, _: Resource<answers::Proposals>, message: String) -> Result<()> {
+        let message = self.accept_message(message);
+        self.answers.proposals.fail(message);
+        Ok(())
+    }
+
     fn propose(
         &mut self,
         _: Resource<answers::Proposals>,
@@ -45,6 +51,12 @@ impl answers::HostProposals for State {
 }
 
 impl answers::HostRuling for State {
+    fn fail(&mut self, _: Resource<answers::Ruling>, message: String) -> Result<()> {
+        let message = self.accept_message(message);
+        self.answers.ruling.fail(message);
+        Ok(())
+    }
+
     fn deny(
         &mut self,
         _: Resource<answers::Ruling>,
@@ -80,6 +92,12 @@ impl answers::HostRuling for State {
 }
 
 impl answers::HostRating for State {
+    fn fail(&mut self, _: Resource<answers::Rating>, message: String) -> Result<()> {
+        let message = self.accept_message(message);
+        self.answers.rating.fail(message);
+        Ok(())
+    }
+
     fn set(&mut self, _: Resource<answers::Rating>, score: i32) -> Result<()> {
         self.answers.rating.set(score);
         Ok(())

@@ -50,7 +50,7 @@ impl wit::HostCommand for State {
         let numbers = self.nodes_of(&command)?.flat_map(|node| {
             node.load.reschedulable.iter().map(|(_, pod_index)| node.first_pod + pod_index)
         });
-        Ok(self.handles(numbers))
+        self.pod_handles(numbers)
     }
 
     fn price(&mut self, command: CommandHandle) -> Result<Option<f64>> {

@@ -50,7 +50,7 @@ impl wit::HostEvaluation for State {
     fn pending_pods(&mut self, _: Evaluation) -> Result<Vec<Resource<wit::Pod>>> {
         let cluster = self.evaluation()?.cluster();
         self.host_fuel.charge(cluster.unbound_pods().len());
-        Ok(self.handles(cluster.numbered_pending_pods().map(|(number, _)| number)))
+        self.pod_handles(cluster.numbered_pending_pods().map(|(number, _)| number))
     }
 
     fn fact(&mut self, _: Evaluation, name: String) -> Result<Result<Resource<wit::Fact>, String>> {
@@ -180,9 +180,13 @@ impl wit::HostDisruption for State {
             (self.evaluation()?.cluster(), self.disruption_at(&disruption)?);
         let node = disruption.node.and_then(|node_index| cluster.nodes().get(node_index.index()));
         self.host_fuel.charge(FUEL_PER_WORKLOAD * node.map_or(0, |node| node.pods().len()));
-        Ok(disruption
-            .workloads(cluster)
-            .map(|workloads| workloads.iter().map(|workload| self.copy(workload)).collect()))
+        Ok(disruption.workloads(cluster).map(|workloads| {
+            workloads
+                .iter()
+                .filter(|workload| self.sees_workload(workload))
+                .map(|workload| self.copy(workload))
+                .collect()
+        }))
     }
 
     fn drop(&mut self, _: DisruptionHandle) -> Result<()> {

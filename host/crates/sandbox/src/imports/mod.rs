@@ -13,6 +13,7 @@ mod pod;
 mod query;
 mod rollout;
 mod setup;
+mod sight;
 pub(super) mod time;
 pub(super) mod wasi;
 

@@ -88,16 +88,38 @@ impl wit::HostNode for State {
     }
 
     fn annotation(&mut self, node: Node, key: String) -> Result<Option<String>> {
-        self.copy_annotation(&key, self.node_at(&node)?.annotation(&key))
+        self.copy_annotation(
+            &key,
+            self.node_at(&node)?.annotation(&key).filter(|_| self.sees_annotation_of_node(&key)),
+        )
     }
 
     fn annotations(&mut self, node: Node) -> Result<Vec<(String, String)>> {
         let machine = self.node_at(&node)?.node_machine();
-        machine.map_or(Ok(Vec::new()), |machine| self.copy_annotations(&machine.annotations))
+        let mut all = machine
+            .map_or(Ok(Vec::new()), |machine| self.copy_annotations(&machine.annotations))?;
+        all.retain(|(key, _)| self.sees_annotation_of_node(key));
+        Ok(all)
+    }
+
+    fn taints(&mut self, node: Node) -> Result<Vec<wit::Taint>> {
+        let taints = self.node_at(&node)?.taint_parts();
+        Ok(taints
+            .map(|(key, value, effect)| wit::Taint {
+                key: self.copy(key),
+                value: self.copy(value),
+                effect: self.copy(effect),
+            })
+            .collect())
     }
 
     fn claim_annotation(&mut self, node: Node, key: String) -> Result<Option<String>> {
-        self.copy_annotation(&key, self.node_at(&node)?.claim_annotation(&key))
+        self.copy_annotation(
+            &key,
+            self.node_at(&node)?
+                .claim_annotation(&key)
+                .filter(|_| self.sees_annotation_of_node(&key)),
+        )
     }
 
     fn condition(&mut self, node: Node, name: String) -> Result<Option<wit::Condition>> {
@@ -150,7 +172,7 @@ impl wit::HostNode for State {
         let node = self.node_at(&node)?;
         self.host_fuel.charge(FUEL_PER_ITEM * node.pods().len());
         let pods = (node.first_pod..).zip(&self.evaluation()?.drain(node).pods);
-        Ok(self.handles(pods.filter(|(_, pod)| pod.is_cut_short()).map(|(number, _)| number)))
+        self.pod_handles(pods.filter(|(_, pod)| pod.is_cut_short()).map(|(number, _)| number))
     }
 
     fn price(&mut self, node: Resource<wit::Node>) -> Result<Option<f64>> {

@@ -79,12 +79,13 @@ impl State {
         query: &Resource<PodQuery>,
     ) -> Result<impl Iterator<Item = (usize, &'a Pod)> + use<'a>> {
         let PodQuery(filters) = self.table.get(query)?;
+        let visible = self.visible_pods(node);
         let fuel_per_pod = 1 + filters.iter().map(Filter::fuel).sum::<usize>();
-        self.host_fuel.charge_ahead(fuel_per_pod.saturating_mul(node.pods().len().max(1)))?;
+        self.host_fuel.charge_ahead(fuel_per_pod.saturating_mul(visible.len().max(1)))?;
         let may_match = filters.iter().all(|filter| filter.may_pass_on(node))
             && !self.plainly_has_replicas(node, filters);
-        Ok((node.first_pod..)
-            .zip(if may_match { node.pods() } else { &[] })
+        Ok((node.first_pod + visible.start..)
+            .zip(if may_match { &node.pods()[visible] } else { &[] })
             .filter(move |(_, pod)| filters.iter().all(|filter| filter.passes(self, node, pod))))
     }
 

@@ -56,7 +56,9 @@ impl wit::HostTrouble for State {
     }
 
     fn pod_name(&mut self, trouble: TroubleHandle) -> Result<Option<String>> {
-        Ok(self.copy_some(self.trouble_at(&trouble)?.pod.as_deref()))
+        Ok(self.copy_some(
+            self.trouble_at(&trouble)?.pod.as_deref().filter(|pod| self.sees_workload(pod)),
+        ))
     }
 
     fn since(&mut self, trouble: TroubleHandle) -> Result<i64> {

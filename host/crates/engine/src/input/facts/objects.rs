@@ -51,7 +51,7 @@ impl ObjectQuery {
         Item::of(&item)
     }
 
-    pub(crate) fn selects(&self, object: &Value) -> bool {
+    pub fn selects(&self, object: &Value) -> bool {
         let metadata = &object["metadata"];
         self.namespace
             .as_ref()

@@ -1,6 +1,7 @@
 //! Reads a repository for `lint`. Unlike a dump, it holds templates, files of other tools, and
 //! several versions of one object.
 
+mod configs;
 mod documents;
 mod files;
 mod kinds;
@@ -16,6 +17,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use configs::ConfigFile;
 pub(crate) use documents::Comment;
 use files::{Form, MOST_SEARCHED, Manifest};
 pub(crate) use kinds::KARPENTERS;
@@ -45,6 +47,7 @@ pub struct RepositoryInput {
     /// The `Chart.yaml` of each chart.
     charts: Vec<Manifest>,
     unread: Vec<Unread>,
+    configs: Vec<ConfigFile>,
     comments: Vec<Comment>,
     /// The names of the workloads that an autoscaler scales.
     autoscaled: HashSet<String>,
@@ -59,6 +62,8 @@ pub struct Repository {
     pub(crate) parts: Vec<Part>,
     pub(crate) unread: Vec<Unread>,
     pub(crate) comments: Vec<Comment>,
+    #[doc(hidden)]
+    pub configs: Vec<ConfigFile>,
     pub(crate) files: usize,
     /// An object that is in several parts counts once.
     pub(crate) counts: Counts,
@@ -105,6 +110,7 @@ impl RepositoryInput {
             charts: Vec::new(),
             unread: Vec::new(),
             comments: Vec::new(),
+            configs: Vec::new(),
             autoscaled: HashSet::new(),
             files: 0,
         }
@@ -237,10 +243,23 @@ impl RepositoryInput {
                 cause: "it is not text in UTF-8 or UTF-16".into(),
             });
         }
+        let is_data = from == Source::Named || file.form == Form::Data;
+        let parts = if is_data { configs::parts_of(&file.name, &text) } else { Vec::new() };
+        let has_config = !parts.is_empty();
+        if has_config && self.configs.iter().all(|known| known.name != file.name) {
+            self.configs.push(ConfigFile {
+                name: file.name.clone(),
+                path: file.path.clone(),
+                text: text.to_string(),
+                parts,
+            });
+        }
         let settings_before = self.input.object_set.settings_files.len();
         let others_before = self.input.object_set.others;
         let mut skipped = Vec::new();
-        if from == Source::Named || file.form.may_be_read(&text) {
+        if has_config && !text.contains("metadata") {
+            // It is a config or the chart's values, and so has no object.
+        } else if from == Source::Named || file.form.may_be_read(&text) {
             match self.input.read(&file.name, start.as_slice().chain(stream), from) {
                 Err(fault) if from == Source::Named => return Err(fault),
                 Err(fault) => skipped.push(Skipped::Faulty(1, fault)),
@@ -284,6 +303,7 @@ impl RepositoryInput {
         let objects = || self.manifests.iter().chain(&rendered).flat_map(|file| &file.objects);
         let has_nothing = objects().next().is_none()
             && self.unread.is_empty()
+            && self.configs.is_empty()
             && self.input.object_set.is_empty()
             && self.input.object_set.others == 0;
         if has_nothing {
@@ -319,8 +339,8 @@ impl RepositoryInput {
             let cluster = assemble_within_limits(objects)?;
             parts.push(Part { cluster, is_patch: group.is_patch, rendering: group.rendering });
         }
-        let Self { unread, comments, files, .. } = self;
-        Ok(Repository { parts, unread, comments, files, counts, workloads })
+        let Self { unread, comments, configs, files, .. } = self;
+        Ok(Repository { parts, unread, comments, configs, files, counts, workloads })
     }
 }
 

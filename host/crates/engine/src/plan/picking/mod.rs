@@ -477,6 +477,9 @@ fn without_a_reason(situation: &Situation, node: &Node) -> NodePlan {
             if node.is_ignored() {
                 plan.notes.push(Note::Ignored);
             }
+            if let Some(exception) = node.exception(situation.now) {
+                plan.changes_at(exception.until);
+            }
         }
     }
     plan

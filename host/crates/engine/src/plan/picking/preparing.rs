@@ -18,7 +18,8 @@ impl<'a> Picker<'a, '_> {
             return false;
         }
         let is_only_waiting = !blockers.is_empty() && blockers.iter().all(Blocker::is_a_wait);
-        node.preparation_note().is_some() || !is_only_waiting && self.plugin_calls.prepares(node)
+        node.preparation_note().is_some()
+            || !is_only_waiting && self.plugin_calls.prepares(node, self.situation.now)
     }
 
     /// Returns the steps for a candidate, and changes its blockers by them. `None` if there are none, and
@@ -52,7 +53,9 @@ impl<'a> Picker<'a, '_> {
             let plan = &self.plans[node.index];
             let is_forced = plan.picked_for().is_some_and(|reason| !reason.is_steerable())
                 && plan.preparation.is_none();
-            if !(node.is_leaving() || is_forced) || !self.plugin_calls.prepares(node) {
+            if !(node.is_leaving() || is_forced)
+                || !self.plugin_calls.prepares(node, self.situation.now)
+            {
                 continue;
             }
             let reason = plan.reason.clone().unwrap_or(Reason::named("Deleted"));

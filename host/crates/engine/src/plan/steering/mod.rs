@@ -179,7 +179,7 @@ pub(crate) fn steer(
         Ok(steerer.finish())
     })?;
     steering.plugins = finished.into_outcomes();
-    steering.guarded_pods = guard::guarded_pods(cluster, &enforced, &plan.nodes);
+    steering.guarded_pods = guard::guarded_pods(cluster, &enforced, &plan);
 
     let blockers = (plan.nodes.iter().flat_map(|node| &node.blockers))
         .filter(|blocker| !matches!(blocker, Blocker::ConsolidateAfter { .. }))
@@ -189,6 +189,7 @@ pub(crate) fn steer(
     let changes =
         (steering.changes_at.into_iter().chain(ahead.changes_at).chain(blockers).chain(asked))
             .chain(cluster.nodes().iter().filter_map(Node::expires_at))
+            .chain(cluster.nodes().iter().filter_map(|node| Some(node.exception(plan.at)?.until)))
             .chain(steering.preparations.values().filter_map(|preparation| preparation.changes_at))
             .chain(cluster.pause_records().into_values().filter_map(|record| record.pause.until))
             .chain(ahead::edges_of_windows(cluster, settings, plan.at, options.lead));
@@ -311,6 +312,7 @@ impl Steerer<'_, '_, '_> {
         let (now, lead, planned) = (self.plan.at, self.options.lead, &self.plan.nodes[node.index]);
         let ends = [
             self.picker.plugin_calls.allowed_until(node),
+            node.exception(now).map(|exception| exception.until),
             ahead::next_budget(self.settings, node, reason, now, lead),
         ];
         NodeTurn {

@@ -51,6 +51,9 @@ pub(in crate::report) struct PlanDocument<'a> {
     plugins: Vec<PluginEntry<'a>>,
     /// What the plugins in shadow mode would change.
     shadow: Vec<ShadowEntry<'a>>,
+    /// What the config of `--against` would change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    against: Option<ComparisonEntry<'a>>,
 }
 
 /// The number of objects of each kind that were read.
@@ -228,6 +231,15 @@ struct PluginEntry<'a> {
     error: Option<String>,
 }
 
+/// The plan of another config, where it differs.
+#[derive(Serialize, JsonSchema)]
+struct ComparisonEntry<'a> {
+    /// The other config's name.
+    config: &'a str,
+    /// The nodes that would change, as they would then be.
+    changes: Vec<NodeEntry<'a>>,
+}
+
 /// A trial of what the plan would be if some plugins in shadow mode were enforced.
 #[derive(Serialize, JsonSchema)]
 struct ShadowEntry<'a> {
@@ -348,6 +360,14 @@ impl<'a> PlanDocument<'a> {
             nodes: plan.nodes.iter().map(NodeEntry::new).collect(),
             plugins: plugins.collect(),
             shadow: shadows.collect(),
+            against: plan.comparison.as_ref().map(|comparison| ComparisonEntry {
+                config: &comparison.config,
+                changes: comparison
+                    .changes
+                    .iter()
+                    .map(|change| NodeEntry::new(&change.would_be))
+                    .collect(),
+            }),
         }
     }
 }
