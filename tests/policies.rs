@@ -186,7 +186,7 @@ fn a_team_can_do_nothing_but_hold() {
         ("{use: 'builtin:cel', allowFacts: [alerts]}", "takes only the keys"),
         ("{use: 'builtin:cel', allow: [reasons]}", "takes only the keys"),
         ("{use: 'builtin:cel', budgets: [{nodes: '0'}]}", "takes only the keys"),
-        ("{use: 'builtin:cel', maxHold: 2d}", "at most 1d"),
+        ("{use: 'builtin:cel', maxHold: 2d}", "at most 24h"),
     ] {
         assert_has(&under_team(spec).error(), &[words]);
     }

@@ -111,6 +111,18 @@ fn a_file_loads_only_while_it_is_what_was_signed() {
 }
 
 #[test]
+#[ignore = "needs cosign and docker-registry"]
+fn the_signature_of_one_artifact_is_none_of_another() {
+    let (registry, folder) = (Registry::start(false), workplace());
+    let (_, image) = push(&folder, &format!("oci://{}/hold:v1", registry.host));
+    cosign(
+        &folder,
+        &format!("sign {OFFLINE} --key ours.key --bundle guest.wasm.sigstore.json {image}"),
+    );
+    assert_has(&plan_with(&folder, BY_KEY, "guest.wasm").refused(), &["about another artifact"]);
+}
+
+#[test]
 #[ignore = "needs the samples of sigstore-verify"]
 fn an_identity_is_checked_with_its_issuer_before_anything_is_compiled() {
     let samples = std::path::PathBuf::from(std::env::var_os("SIGSTORE_SAMPLES").unwrap());

@@ -175,7 +175,7 @@ fn the_entry_of_a_pull_is_pinned_and_a_layers_digest_is_told_from_the_manifests(
     assert_has(&folder.run("plan -f cluster.json --config pasted.yaml").ok(), &["held"]);
     assert_has(
         &plan_with(&folder, &format!("{tag}@sha256:{layer}")).refused(),
-        &["layer", "manifest"],
+        &["the digest of the .wasm", "manifest"],
     );
 }
 

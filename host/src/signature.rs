@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 
 use mortise_engine::text::sha256;
 use mortise_sandbox::cache::{Cache, CacheKind};
+use sigstore_verify::crypto::VerificationKey;
 use sigstore_verify::trust_root::{SIGSTORE_PRODUCTION_TRUSTED_ROOT, TrustedRoot};
-use sigstore_verify::types::{Artifact, Bundle, DerPublicKey, Sha256Hash, SignatureContent};
+use sigstore_verify::types::{
+    Artifact, Bundle, DerPublicKey, Sha256Hash, SignatureContent, Statement,
+};
 use sigstore_verify::{PublicKeyVerificationPolicy, VerificationPolicy, Verifier};
 
 use crate::config::read_text;
@@ -103,7 +106,8 @@ struct Trust<'a> {
 }
 
 enum Policy<'a> {
-    Key(PublicKeyVerificationPolicy),
+    LoggedKey(PublicKeyVerificationPolicy),
+    KeyAlone(VerificationKey),
     Identity { pattern: &'a str, issuer: &'a str },
 }
 
@@ -120,8 +124,12 @@ impl<'a> Trust<'a> {
                     Key::Pem(text) => text.clone(),
                     Key::File(path) => read_text(path)?,
                 };
-                let policy = PublicKeyVerificationPolicy::new(DerPublicKey::from_pem(&pem)?);
-                Policy::Key(if *needs_log { policy } else { policy.skip_tlog_unsafe() })
+                let key = DerPublicKey::from_pem(&pem)?;
+                if *needs_log {
+                    Policy::LoggedKey(PublicKeyVerificationPolicy::new(key))
+                } else {
+                    Policy::KeyAlone(VerificationKey::from_spki(&key)?)
+                }
             }
         };
         Ok(Self { verifier, policy })
@@ -138,7 +146,10 @@ impl<'a> Trust<'a> {
         }
         let artifact = Artifact::from_digest(digest);
         match &self.policy {
-            Policy::Key(policy) => Ok(self.verifier.verify(artifact, &bundle, policy).map(drop)?),
+            Policy::KeyAlone(key) => verify_by_key_alone(key, &digest, &bundle.content),
+            Policy::LoggedKey(policy) => {
+                Ok(self.verifier.verify(artifact, &bundle, policy).map(drop)?)
+            }
             Policy::Identity { pattern, issuer } => {
                 let verified = self.verifier.verify(
                     artifact,
@@ -155,5 +166,28 @@ impl<'a> Trust<'a> {
                 }
             }
         }
+    }
+}
+
+/// The verifier refuses a bundle that has neither a log's entry nor a timestamp, as cosign makes it offline.
+fn verify_by_key_alone(
+    key: &VerificationKey,
+    digest: &Sha256Hash,
+    content: &SignatureContent,
+) -> Result<(), AnyError> {
+    match content {
+        SignatureContent::MessageSignature(message) => {
+            Ok(key.verify_prehashed(digest.as_bytes(), &message.signature)?)
+        }
+        SignatureContent::DsseEnvelope(envelope) => {
+            key.verify(envelope.pae(), &envelope.signature.sig)?;
+            let statement: Statement = serde_json::from_slice(envelope.payload.as_bytes())?;
+            if statement.matches_sha256(digest) {
+                Ok(())
+            } else {
+                Err("a bundle is about another artifact".into())
+            }
+        }
+        _ => Err("a bundle has a signature of an unknown kind".into()),
     }
 }
