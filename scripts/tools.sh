@@ -147,10 +147,10 @@ need_cosign() {
   conda_install cosign cosign=3.0.4 && export PATH=$tools/cosign/bin:$PATH
 }
 
-# Sets SIGSTORE_SAMPLES to a folder with a blob that was signed by an identity, which no test can do offline.
+# Sets SIGSTORE_SAMPLES to a folder with blobs that were signed with Sigstore's services, which no test can ask.
 need_sigstore_samples() {
   cargo fetch --locked --quiet || return
-  local copies=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/sigstore-verify-*/test_data/bundles)
+  local copies=("${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/sigstore-verify-*/test_data)
   [[ -d ${copies[-1]} ]] && export SIGSTORE_SAMPLES=${copies[-1]}
 }
 

@@ -215,3 +215,9 @@ fn a_preparation_can_be_undone() {
         ],
     );
 }
+
+#[test]
+fn policies_an_exception_a_signature_and_a_scenario_of_a_whole_config_still_work() {
+    let report = run_in("tests/frozen/policies", "test . -o json").json();
+    assert_eq!((&report["passed"], &report["failed"]), (&json!(1), &json!(0)));
+}

@@ -1,6 +1,6 @@
 //! Signatures that the real cosign makes, on a real registry and beside a file.
 //!
-//! Signing by an identity needs Sigstore's services, so that is checked on a bundle that they have made.
+//! An identity and the transparency log need Sigstore's services, so those are checked on bundles that they made.
 
 use std::process::Command;
 
@@ -122,25 +122,36 @@ fn the_signature_of_one_artifact_is_none_of_another() {
     assert_has(&plan_with(&folder, BY_KEY, "guest.wasm").refused(), &["about another artifact"]);
 }
 
+fn sample(path: &str) -> Vec<u8> {
+std::fs::read(format!("{}/{path}", std::env::var("SIGSTORE_SAMPLES").unwrap())).unwrap()
+}
+
+/// The blob is a text, so the compiler refuses it once its signature has passed.
+fn with_sample(blob: &str, bundle: &str) -> Folder {
+cluster![pool("general")].file("blob.wasm", sample(blob)).file("blob.wasm.sigstore.json", sample(bundle)).folder()
+}
+
+#[test]
+#[ignore = "needs cosign and the samples of sigstore-verify"]
+fn a_signature_by_a_key_is_checked_against_the_transparency_log() {
+let folder = with_sample("managed-key/artifact.txt", "managed-key/bundle.sigstore.json");
+folder.write("ours.pub", sample("managed-key/key.pub"));
+cosign(&folder, "generate-key-pair --output-key-prefix theirs");
+assert_has(&plan_with(&folder, "{key: ours.pub}", "blob.wasm").refused(), &["not a WebAssembly binary"]);
+assert_has(&plan_with(&folder, "{key: theirs.pub}", "blob.wasm").refused(), &["no signer"]);
+}
+
 #[test]
 #[ignore = "needs the samples of sigstore-verify"]
 fn an_identity_is_checked_with_its_issuer_before_anything_is_compiled() {
-    let samples = std::path::PathBuf::from(std::env::var_os("SIGSTORE_SAMPLES").unwrap());
-    let folder = cluster![pool("general")].folder();
-    for (from, to) in [("txt", "wasm"), ("sigstore.json", "wasm.sigstore.json")] {
-        folder.write(
-            &format!("blob.{to}"),
-            std::fs::read(samples.join(format!("cosign-v3-blob.{from}"))).unwrap(),
-        );
-    }
-    let error_of = |identity: &str, issuer: &str| {
+    let folder = with_sample("bundles/cosign-v3-blob.txt", "bundles/cosign-v3-blob.sigstore.json");
+let error_of = |identity: &str, issuer: &str| {
         plan_with(&folder, &format!("{{identity: '{identity}', issuer: '{issuer}'}}"), "blob.wasm")
             .refused()
     };
     let issuer = "https://github.com/login/oauth";
     let refusal = error_of("someone@example.com", issuer);
     let signer = refusal.split("it is signed by ").nth(1).unwrap().split(',').next().unwrap();
-    // The blob is a text, so the compiler refuses it once its signature has passed.
     for identity in [signer, &format!("{}*", &signer[..3])] {
         assert_has(&error_of(identity, issuer), &["not a WebAssembly binary"]);
     }
