@@ -86,6 +86,7 @@ fn a_slip_in_a_manifest_is_an_error_and_no_policy_is_passed_over() {
         ("spec:", "spek:", "needs a spec"),
         ("{use", "{name: other, use", "its name in its metadata"),
         ("ClusterDisruptionPolicy", "DisruptionPolicy", "metadata.namespace"),
+        ("name: pause", "name: pause, namespace: pay", "binds the whole cluster"),
     ] {
         assert_has(
             &three_drifted().config(&sound.replace(from, to)).error(),
@@ -287,4 +288,30 @@ fn lint_checks_policies_a_config_and_a_config_in_the_charts_values() {
     );
     places.sort();
     assert_eq!(places, ["mortise.yaml:2", "policy.yaml:6", "values.yaml:4"], "{report}");
+}
+
+#[test]
+fn lint_finds_a_slip_in_a_kind_a_reason_or_the_only_key_of_the_values() {
+    let rotation =
+        "{use: 'builtin:max-age', settings: {age: 7d}, budgets: [{nodes: '1', reasons: [Maxage]}]}";
+    for text in [
+        of_cluster("a", PAUSE).replace("Policy\n", "Polcy\n"),
+        of_cluster("a", rotation),
+        "config: {version: 1, teams: {maxhold: 7d}}".into(),
+    ] {
+        let folder = Folder::new();
+        folder.write("values.yaml", &text);
+        assert_eq!(
+            folder.run("lint -f . --fail-on never -o json").json()["findings"][0]["code"],
+            "rejected-config",
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_teams_pools_never_reach_the_gate() {
+    let spec = "{use: 'builtin:calendar', nodePools: [general, made-up], settings: {paused: true}}";
+    let writes = under_team(spec).ask("run --config mortise.yaml -o json").ok();
+    assert!(writes.contains("allPools") && !writes.contains("made-up"), "{writes}");
 }

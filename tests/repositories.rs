@@ -83,17 +83,11 @@ fn a_file_in_another_encoding_is_named_as_unread() {
 fn what_seems_to_hold_a_checked_kind_is_a_finding() {
     let pool = pool_with("a", "'5'");
     let indented: String = pool.lines().map(|line| format!("    {line}\n")).collect();
-    let held = ONE_REPLICA
-        .replace("labels", "annotations: {karpenter.sh/do-not-disrupt: {{ .x }}}, labels");
     for (name, text) in [
-        ("helm.yaml", format!("{{{{- if .Values.on }}}}\n{pool}{{{{- end }}}}\n")),
-        ("helm.yaml", pool_with("a", "{{ .Values.nodes | quote }}")),
-        ("helm.yaml", pool_with("a", "\"{{ .Values.nodes }}\"")),
-        ("helm.yaml", pdb_of("{{ .Release.Name }}", "minAvailable: 1")),
-        ("helm.yaml", held),
-        ("pool.yaml.j2", format!("{{% for pool in pools %}}\n{pool}{{% endfor %}}\n")),
-        ("pool.tftpl", pool_with("${name}", "\"${nodes}\"")),
-        ("main.tf", format!("resource \"a\" \"b\" {{\n  body = <<-YAML\n{indented}  YAML\n}}\n")),
+        ("helm.yaml", format!("{{{{- if .Values.on }}}}\n{pool}")),
+        ("helm.yaml", pool.replace("karpenter.sh/v1", "{{ .Values.karpenterApi }}")),
+        ("pool.yaml.j2", format!("{{% for pool in pools %}}\n{pool}")),
+        ("main.tf", format!("resource \"a\" \"b\" {{\n  body = <<-YAML\n{indented}")),
         ("values.yaml", format!("extraObjects:\n  - |\n{indented}")),
         ("broken.yaml", pool.replace("  name", "\tname")),
         (
@@ -124,7 +118,7 @@ fn a_document_is_checked_beside_one_that_is_old_or_broken() {
     let text = [&old, &pool_with("{{ .name }}", "1"), &pool_with("a", "5"), overlay].join("---\n");
     assert_eq!(
         findings(&[("all.yaml", &text)]),
-        ["rejected-nodepool all.yaml:29", "old-api all.yaml:1", "unread-template all.yaml:12"]
+        ["rejected-nodepool all.yaml:19", "rejected-nodepool all.yaml:29", "old-api all.yaml:1"]
     );
 }
 
@@ -445,7 +439,7 @@ fn no_finding_is_silenced_without_a_reason_or_by_another_code() {
 #[test]
 fn a_comment_silences_an_unread_template() {
     let template = format!(
-        "{}---\n# mortise-ignore unread-template: linted once rendered\n",
+        "{{{{ if .open }}}}\n{}---\n# mortise-ignore unread-template: linted once rendered\n",
         closed_pool("{{ .a }}")
     );
     assert_eq!(findings(&[("a.yaml", &template)]), NONE);

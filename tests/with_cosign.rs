@@ -123,29 +123,35 @@ fn the_signature_of_one_artifact_is_none_of_another() {
 }
 
 fn sample(path: &str) -> Vec<u8> {
-std::fs::read(format!("{}/{path}", std::env::var("SIGSTORE_SAMPLES").unwrap())).unwrap()
+    std::fs::read(format!("{}/{path}", std::env::var("SIGSTORE_SAMPLES").unwrap())).unwrap()
 }
 
 /// The blob is a text, so the compiler refuses it once its signature has passed.
 fn with_sample(blob: &str, bundle: &str) -> Folder {
-cluster![pool("general")].file("blob.wasm", sample(blob)).file("blob.wasm.sigstore.json", sample(bundle)).folder()
+    cluster![pool("general")]
+        .file("blob.wasm", sample(blob))
+        .file("blob.wasm.sigstore.json", sample(bundle))
+        .folder()
 }
 
 #[test]
 #[ignore = "needs cosign and the samples of sigstore-verify"]
 fn a_signature_by_a_key_is_checked_against_the_transparency_log() {
-let folder = with_sample("managed-key/artifact.txt", "managed-key/bundle.sigstore.json");
-folder.write("ours.pub", sample("managed-key/key.pub"));
-cosign(&folder, "generate-key-pair --output-key-prefix theirs");
-assert_has(&plan_with(&folder, "{key: ours.pub}", "blob.wasm").refused(), &["not a WebAssembly binary"]);
-assert_has(&plan_with(&folder, "{key: theirs.pub}", "blob.wasm").refused(), &["no signer"]);
+    let folder = with_sample("managed-key/artifact.txt", "managed-key/bundle.sigstore.json");
+    folder.write("ours.pub", sample("managed-key/key.pub"));
+    cosign(&folder, "generate-key-pair --output-key-prefix theirs");
+    assert_has(
+        &plan_with(&folder, "{key: ours.pub}", "blob.wasm").refused(),
+        &["not a WebAssembly binary"],
+    );
+    assert_has(&plan_with(&folder, "{key: theirs.pub}", "blob.wasm").refused(), &["no signer"]);
 }
 
 #[test]
 #[ignore = "needs the samples of sigstore-verify"]
 fn an_identity_is_checked_with_its_issuer_before_anything_is_compiled() {
     let folder = with_sample("bundles/cosign-v3-blob.txt", "bundles/cosign-v3-blob.sigstore.json");
-let error_of = |identity: &str, issuer: &str| {
+    let error_of = |identity: &str, issuer: &str| {
         plan_with(&folder, &format!("{{identity: '{identity}', issuer: '{issuer}'}}"), "blob.wasm")
             .refused()
     };

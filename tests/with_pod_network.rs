@@ -64,4 +64,33 @@ safety: {{minNodeAge: 0s}}",
             eventually("it is refused", || site.on_call("plan --controller-config").status == 2);
         });
     }
+
+    #[test]
+    #[ignore = "needs a test cluster, helm, unshare and ip"]
+    fn history_reads_what_an_observing_controller_keeps_in_memory() {
+        in_own_network(|| {
+            Run::of(Command::new("ip").args(["address", "add", POD, "dev", "lo"])).ok();
+            let server = ApiServer::start();
+            let site = Site::install(&server, json!({}), "");
+            server.load(&[live_pool().0]);
+            assert!(create(&site.api, live_node("n00")));
+            let claim = format!("{}/claim-n00", api::CLAIMS);
+            site.api.patch(&claim, &json!({"metadata": {"finalizers": ["example.com/drain"]}}));
+            let controller = site.start(&[&format!("--listen={POD}:8080")]);
+            site.add_pod(POD);
+            controller.wait_for_log("made the first plan");
+            site.api.call("DELETE", &claim, &json!({})).unwrap();
+            let proxy = "get --raw /api/v1/namespaces/mortise/pods/mortise:8080/proxy/metrics";
+            eventually("it has seen the node leave", || {
+                Run::of(&mut server.kubectl(proxy)).stdout.contains("leaving_oldest_age_seconds{")
+            });
+            site.api.patch(&claim, &json!({"metadata": {"finalizers": null}}));
+            eventually("the history has it", || {
+                site.on_call("history -o json").json()["disruptions"][0]["cause"]
+                    .as_str()
+                    .is_some_and(|cause| cause.contains("someone deleted"))
+            });
+            assert!(site.api.call("GET", site::HISTORY, &Value::Null).is_err());
+        });
+    }
 }

@@ -122,9 +122,9 @@ pub mod plan {
     pub use mortise_engine::plan::{
         Calendar, Change, Checklist, Comparison, Consumer, EndCause, Evaluation, Explanation,
         FactRead, Failure, Finding, Hook, KubeletGroup, Kubelets, LogLine, Mode, NodePlan, Note,
-        OnError, Plan, PlanError, Plugin, PluginAnswer, PluginFailure, PluginOutcome, Policy,
-        PoolCalendar, PoolPlan, Proposals, QueuePosition, Rating, Registration, Ruling, Said,
-        Shadow, Step, Timeline, Turn, Usage, Verdict, Warning,
+        OnError, Plan, PlanError, Plugin, PluginAnswer, PluginFailure, PluginOutcome,
+        PodsExplanation, Policy, PoolCalendar, PoolPlan, Proposals, QueuePosition, Rating,
+        Registration, Ruling, Said, Shadow, Step, Timeline, Turn, Usage, Verdict, Warning,
     };
 }
 

@@ -241,6 +241,24 @@ impl Planner {
         .map_err(PlanError::NoThread)?
     }
 
+    /// Why a pod has ended, or when it will move. `name` is `namespace/pod`, `namespace/workload` or
+    /// `namespace/Kind/workload`.
+    ///
+    /// # Errors
+    /// As for [`Self::plan`], or if nothing knows that name.
+    pub fn explain_pods(
+        &self,
+        cluster: &Cluster,
+        at: Time,
+        name: &str,
+    ) -> Result<plan::PodsExplanation, PlanError> {
+        refuse_lint_input(cluster)?;
+        on_plugin_threads(|| {
+            plan::explain_pods(cluster, &self.loaded.settings, &self.loaded.plugins, at, name)
+        })
+        .map_err(PlanError::NoThread)?
+    }
+
     /// What the cluster costs in an hour, and how much of that Karpenter will save, is kept from
     /// saving, and does not find.
     ///

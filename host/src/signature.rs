@@ -147,7 +147,10 @@ impl<'a> Trust<'a> {
         let artifact = Artifact::from_digest(digest);
         match &self.policy {
             Policy::KeyAlone(key) => verify_by_key_alone(key, &digest, &bundle.content),
-            Policy::LoggedKey(policy) => {
+            Policy::LoggedKey(_) if bundle.verification_material.tlog_entries.is_empty() => {
+Err("a signature is in no transparency log; to take it all the same, set the signer's transparencyLog to false".into())
+}
+Policy::LoggedKey(policy) => {
                 Ok(self.verifier.verify(artifact, &bundle, policy).map(drop)?)
             }
             Policy::Identity { pattern, issuer } => {

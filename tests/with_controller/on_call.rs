@@ -488,3 +488,41 @@ fn a_pause_tells_of_a_node_that_has_begun_to_go() {
     site.api.call("DELETE", &claim, &Value::Null).unwrap();
     assert_has(&site.on_call(PAUSE).ok(), &["Already begun, and going on: n00."]);
 }
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn the_history_says_who_resumed() {
+    let stage = Stage::enforcing(1, "");
+    let controller = stage.site.start(&[]);
+    controller.wait_until_done();
+    let history = || stage.site.on_call("history -o json").json()["poolEvents"].to_string();
+    stage.site.on_call("pause --why test").ok();
+    eventually("the pause is on record", || history().contains("Paused"));
+    stage.site.on_call("resume").ok();
+    eventually("its end is on record", || history().contains("Resumed"));
+    assert_has(&history(), &["mortise:on-call has resumed it"]);
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn status_names_the_holds_and_a_dry_release_says_what_would_then_go() {
+    let stage = Stage::outdated(2, PAUSED);
+    let only = pod("db").set("metadata.namespace", "default").set("spec.nodeName", "n00");
+    stage.server.load(&[only.set("status.conditions.0.lastTransitionTime", now()).0]);
+    let controller = stage.site.start(&[]);
+    eventually("both are held", || stage.site.held().len() == 2);
+    controller.wait_until_done();
+    assert_eq!(
+        stage.site.on_call("status -o json").json()["nodePools"][0]["holds"],
+        json!(["n00", "n01"])
+    );
+    let before = stage.state();
+    let answer = stage.site.on_call("release --dry-run -o json").json();
+    let going = ["goNow", "goLater"].iter().flat_map(|key| answer["then"][key].as_array().unwrap());
+    assert_eq!(
+        (going.count(), &answer["then"]["down"]),
+        (2, &json!(["default/ReplicaSet/db"])),
+        "{answer}"
+    );
+    assert_eq!(stage.state(), before);
+}

@@ -190,3 +190,43 @@ fn a_teams_policy_does_nothing_until_the_operator_turns_teams_on() {
     stage.site.reconfigure(TEAMS);
     stage.wait_for_holds(&["n00"]);
 }
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn a_registry_that_hangs_opens_nothing_and_delays_no_other_policy() {
+    let (stage, silent) =
+        (Stage::with_teams(TEAMS), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (api, _controller) = (&stage.site.api, stage.site.start(&[]));
+    create(
+        api,
+        OF_CLUSTER,
+        json!({"use": format!("oci://{}/freeze:v1", silent.local_addr().unwrap())}),
+    )
+    .unwrap();
+    stage.wait_for_holds(&["n00", "n01"]);
+    create(api, &of_team("pay"), pause()).unwrap();
+    wait_for_load(api, &of_team("pay"), "Loaded");
+    assert_eq!(api.get(&format!("{OF_CLUSTER}/rule"))["status"], Value::Null);
+    drop(silent);
+    assert_has(&wait_for_load(api, OF_CLUSTER, "Closed"), &["cannot pull"]);
+}
+
+#[test]
+#[ignore = "needs a test cluster and helm"]
+fn what_the_last_good_version_held_stays_closed_if_its_file_is_another_after_a_restart() {
+    let stage = Stage::outdated(1, "");
+    let (api, folder) = (&stage.site.api, &stage.site.folder);
+    folder.write(
+        "config/hold.wasm",
+        Guest::vetoing("(call $deny (local.get $answer) «held»)").build(),
+    );
+    let mut controller = stage.site.start(&[]);
+    create(api, OF_CLUSTER, json!({"use": "hold.wasm"})).unwrap();
+    wait_for_load(api, OF_CLUSTER, "Loaded");
+    controller.stop();
+    folder.write("config/hold.wasm", Guest::vetoing("").build());
+    replace(api, OF_CLUSTER, json!({"use": "builtin:nothing", "mode": "shadow"}));
+    let _controller = stage.site.start(&[]);
+    wait_for_load(api, OF_CLUSTER, "Closed");
+    assert_eq!(stage.site.held(), ["n00"]);
+}

@@ -72,6 +72,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A ClusterDisruptionPolicy cannot be loaded. `kubectl describe clusterdisruptionpolicies` says why.
+      - alert: MortiseDrainStuck
+        expr: max by (pool) (mortise_leaving_oldest_age_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A node of the pool {{ $labels.pool }} has been leaving for over an hour. `mortise status` says what it waits for.
       - alert: MortiseHoldIsOld
         expr: max by (pool) (mortise_hold_oldest_age_seconds) > 14 * 86400
         labels: {severity: info}

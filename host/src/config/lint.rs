@@ -64,7 +64,10 @@ impl Linter {
                     ),
                 ),
                 _ => match object_at(&root) {
-                    Ok(object) => (label(&object), alone(&object, &root, folder)),
+                    Ok(object) => {
+                        skip("whether policies fit their config (`mortise test` checks that)");
+                        (label(&object), alone(&object, &root, folder))
+                    }
                     Err(error) => ("policy".into(), Err(error)),
                 },
             };
@@ -107,7 +110,8 @@ fn label(object: &PolicyObject) -> String {
 /// Returns a config with only this policy, and with whatever the policy may expect of the real one.
 fn alone(object: &PolicyObject, root: &Location, folder: &Path) -> Result<Config, ConfigError> {
     let teams = Some(TeamsSpec { max_hold: Duration::days(36_500).into() });
-    let mut config = Config { teams, has_lost_plugins: true, ..Config::default() };
+    let mut config =
+        Config { teams, has_lost_plugins: true, suspects_slips: true, ..Config::default() };
     let is_own = |name: &str| {
         object.spec["facts"].as_array().into_iter().flatten().any(|fact| fact["name"] == name)
     };

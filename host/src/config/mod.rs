@@ -50,7 +50,7 @@ pub(crate) use invalid::{Invalid, Within};
 pub(crate) use karpenter::KarpenterSpec;
 pub(crate) use limits::LimitsSpec;
 pub(crate) use lint::Linter;
-pub(crate) use loading::load_plugins;
+pub(crate) use loading::{LoadedPlugin, load_plugins};
 pub(crate) use plugins::{OnErrorSpec, PluginConfig, PluginSpec};
 pub(crate) use pools::NodePools;
 pub(crate) use reading::{Meant, documents_at};
@@ -87,6 +87,8 @@ pub struct Config {
     signers: Vec<signers::Signer>,
     /// Some plugins were left out, so the config may name reasons that none of the others proposes.
     has_lost_plugins: bool,
+    /// A reason that is nearly a known one is then a slip, although a lost plugin could propose it.
+    suspects_slips: bool,
     /// A plugin that cannot be loaded gets a stand-in, and is no error.
     pub(crate) allows_stand_ins: bool,
     pub(crate) cache: Cache,

@@ -57,6 +57,10 @@ enum PolicyError {
     Missing(&'static str),
     #[error("a policy has its name in its metadata, so remove this key")]
     NameInSpec,
+    #[error(
+        "a ClusterDisruptionPolicy binds the whole cluster, so it has no namespace; a team's is a DisruptionPolicy"
+    )]
+    Namespaced,
     #[error("a team's policy takes only the keys {}", KEYS_OF_TEAM.join(", "))]
     KeyOfTeam,
     #[error("a team's policy can use only a bundled plugin, such as builtin:calendar")]
@@ -98,6 +102,11 @@ pub(super) fn object_at(root: &Location) -> Result<PolicyObject, ConfigError> {
 }
 
 pub(super) fn check_namespace(object: &PolicyObject, root: &Location) -> Result<(), ConfigError> {
+    if object.kind == PolicyKind::Cluster
+        && let Some(namespace) = root.at("metadata").get("namespace")
+    {
+        return Err(namespace.error(PolicyError::Namespaced));
+    }
     if object.kind == PolicyKind::Team && object.namespace.is_empty() {
         return Err(root
             .at("metadata")

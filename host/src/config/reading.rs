@@ -37,11 +37,13 @@ impl Meant {
         else {
             let has = |key| root.get(key).is_some();
             return match () {
-// These are Sigstore's bundles and trusted roots, and a kustomization with no kind.
-() if has("mediaType") || has("resources") && !has("version") => Self::OtherObject,
+                // These are Sigstore's bundles and trusted roots, and a kustomization with no kind.
+                () if has("mediaType") || has("resources") && !has("version") => Self::OtherObject,
                 () if has("apiVersion") || has("kind") || has("spec") => Self::Policy,
                 () if !has("version")
-                    && ["nodes", "expect", "objects", "error", "warning"].into_iter().any(has) =>
+                    && ["name", "nodes", "expect", "objects", "error", "warning"]
+                        .into_iter()
+                        .any(has) =>
                 {
                     Self::Scenario
                 }

@@ -40,7 +40,7 @@ pub(super) fn check_registrations(config: &Config, plugins: &[Plugin]) -> Result
         plugins.iter().enumerate().filter(|(plugin_index, _)| !is_policy(*plugin_index));
     let to_config = KnownReasons::new(config, of_config.map(|(_, plugin)| plugin));
     let to_policies = KnownReasons::new(config, plugins.iter());
-    let any = KnownReasons { names: Vec::new(), is_incomplete: true };
+    let any = KnownReasons { names: Vec::new(), is_incomplete: true, suspects_slips: false };
     let (nowhere, mut names) = (Location::default(), foldhash::HashSet::default());
     for (plugin_index, plugin) in plugins.iter().enumerate() {
         let entry = config.plugins.get(plugin_index).map_or(&nowhere, |own| &own.location);
@@ -94,6 +94,7 @@ struct KnownReasons {
     names: Vec<String>,
     /// Some plugin is missing, and any other name may be one of its reasons.
     is_incomplete: bool,
+    suspects_slips: bool,
 }
 
 impl KnownReasons {
@@ -106,7 +107,16 @@ impl KnownReasons {
         names.dedup();
         let has_stand_in =
             plugins.any(|plugin| plugin.load_error.is_some() && plugin.team.is_none());
-        Self { names, is_incomplete: config.has_lost_plugins || has_stand_in }
+        Self {
+            names,
+            is_incomplete: config.has_lost_plugins || has_stand_in,
+            suspects_slips: config.suspects_slips,
+        }
+    }
+
+    fn is_slip(&self, name: &str) -> bool {
+        let is_cut_short = |known: &String| known.to_lowercase().starts_with(&name.to_lowercase());
+        self.suspects_slips && self.names.iter().any(is_cut_short)
     }
 
     fn check_budgets(&self, budgets: &super::budgets::Budgets) -> Result<(), ConfigError> {
@@ -122,7 +132,9 @@ impl KnownReasons {
             Err(ReasonError::Repair)
         } else if !reason.is_steerable() {
             Err(ReasonError::Forceful(reason.clone()))
-        } else if self.is_incomplete || self.names.iter().any(|name| name == reason.name()) {
+        } else if self.is_incomplete && !self.is_slip(reason.name())
+            || self.names.iter().any(|name| name == reason.name())
+        {
             Ok(())
         } else {
             Err(ReasonError::Unknown { reason: reason.clone(), known: self.names.clone() })

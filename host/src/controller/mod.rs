@@ -11,7 +11,8 @@ mod shell;
 pub use mortise_reconciler::write::Write;
 pub use shell::{
     ConfigSource, MANIFESTS, Outcome, PauseOptions, ReleaseOptions, RequestOptions, ResumeOptions,
-    RunOptions, controller_config, pause, policy_manifests, release, request, resume, run,
+    RunOptions, controller_config, observed_history, pause, policy_manifests, release, request,
+    resume, run,
 };
 
 /// Returns the plan for a dump, the first writes that the controller would make for it, and

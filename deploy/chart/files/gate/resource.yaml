@@ -75,6 +75,15 @@ spec:
                       allPools: {type: boolean, default: false}
                       pools: {type: array, default: [], items: {type: string}}
                       exceptPools: {type: array, default: [], items: {type: string}}
+                resumedBy:
+                  description: For each pool, who last ended a pause of it.
+                  type: object
+                  additionalProperties:
+                    type: object
+                    properties:
+                      by: {type: string}
+                      why: {type: string}
+                      since: {type: string, format: date-time}
                 resumed:
                   description: For each pool, when it was last resumed by its name.
                   type: object

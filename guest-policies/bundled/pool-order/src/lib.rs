@@ -104,8 +104,12 @@ fn wait_for(wave: &[String], soak: Duration, evaluation: &Evaluation) -> Option<
             && disruption.pool_name().is_some_and(|pool| wave.contains(&pool))
     });
     let started_at = last.map(|disruption| disruption.started_at());
-    // A gap in the history may hide the wave's last node.
-    let mut done_at = started_at.max(evaluation.history_gap_end())?;
+    // A gap in the history may hide the wave's last node, and any node from before its start may be a new one.
+    let known_since = evaluation.history_known_since();
+    let unrecorded =
+        pools.iter().flat_map(Pool::nodes).filter(|node| node.created_at() <= Some(known_since));
+    let newest = unrecorded.filter_map(|node| node.initialized_at()).max();
+    let mut done_at = started_at.max(evaluation.history_gap_end()).max(newest)?;
     for node in pools.iter().flat_map(Pool::nodes).filter(|node| !node.is_leaving()) {
         let delay = node.created_at().zip(started_at).map(|(created, started)| created - started);
         if delay.is_some_and(|delay| delay.abs() <= LAUNCHED_WITHIN) {

@@ -39,3 +39,9 @@ nodes:
 name: a pool is in one wave
 settings: {pools: [[dev], [prod, dev]]}
 error: dev is in an earlier wave too
+---
+name: with no history, any young node of an earlier wave soaks
+settings: {pools: [[dev], [prod]], soak: 1h}
+nodes:
+  - {name: new, pool: dev, age: 10m, expect: keep}
+  - {name: old, pool: prod, drifted: true, expect: {verdict: blocked, message: soaking}}

@@ -41,12 +41,7 @@ impl Default for Limits {
 impl Limits {
     /// The limits of a team's policy. They grow with the team's own nodes, and not with the cluster.
     pub fn of_team() -> Self {
-        Self {
-            memory: 32 << 20,
-            fuel: Some(100_000_000),
-            fuel_per_call: 250_000,
-            ..Self::default()
-        }
+        Self { memory: 8 << 20, fuel: Some(100_000_000), fuel_per_call: 250_000, ..Self::default() }
     }
 
     /// Describing itself can cost a plugin more than a whole pass, so a tight limit on fuel does

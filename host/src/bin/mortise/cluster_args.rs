@@ -84,6 +84,7 @@ impl Live {
 pub enum Reading {
     Plan,
     Explanation,
+    Pods,
     Budgets,
     Timeline,
     Kubelets,
@@ -174,7 +175,10 @@ impl Arguments {
         terminal::warnings(cluster.omissions());
         if let Some(made) = cluster.dumped_at()
             && self.at.is_none()
-            && matches!(reading, Reading::Plan | Reading::Explanation | Reading::Timeline)
+            && matches!(
+                reading,
+                Reading::Plan | Reading::Explanation | Reading::Pods | Reading::Timeline
+            )
             && (at - made).abs() > FRESH_DUMP
         {
             let made = made.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
@@ -196,7 +200,11 @@ impl Arguments {
             let mut connection = self.live.connection();
             connection.without_history = !matches!(
                 reading,
-                Reading::Plan | Reading::Explanation | Reading::Dump | Reading::History
+                Reading::Plan
+                    | Reading::Explanation
+                    | Reading::Pods
+                    | Reading::Dump
+                    | Reading::History
             );
             connection.without_facts = connection.without_history;
             connection.without_prices = connection.without_history;
@@ -214,6 +222,17 @@ impl Arguments {
                 .map_err(|error| {
                     anyhow!("{error}\nwithout a cluster, name a dump with -f, or try --example")
                 })?;
+            if matches!(reading, Reading::History | Reading::Pods) {
+                match mortise::controller::observed_history(&connection) {
+                    Ok(Some(history)) => {
+                        input = input.stream("the observing controller's history", &history[..])?
+                    }
+                    Ok(None) => {}
+                    Err(error) => terminal::warning(&format!(
+                        "the history that the observing controller keeps in memory is left out: {error:#}"
+                    )),
+                }
+            }
         }
         for path in &self.files {
             input = match standard_input(path) {

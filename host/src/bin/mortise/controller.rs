@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
+use mortise::controller::on_call::Aftermath;
 use mortise::controller::{self, ConfigSource, ReleaseOptions, RunOptions, Write};
 use mortise::printable;
 use schemars::JsonSchema;
@@ -69,6 +70,9 @@ pub enum LogFormat {
 pub struct Writes<'a> {
     /// The writes, in their order.
     writes: &'a [Write],
+    /// What Karpenter would do next. Only `release --dry-run` has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    then: Option<Aftermath>,
 }
 
 impl Command {
@@ -96,7 +100,7 @@ impl Command {
                 terminal::warnings(&warnings);
                 let lines: String = writes.iter().map(line).collect();
                 output.print(
-                    &Versioned::new(Writes { writes: &writes }),
+                    &Versioned::new(Writes { writes: &writes, then: None }),
                     format_args!("{lines}{}", summary(&writes)),
                 )?;
                 return Ok(status);
@@ -140,7 +144,17 @@ impl Command {
                     ),
                     _ => summary(&writes),
                 };
-                output.print(&Versioned::new(Writes { writes: &writes }), summary.as_str())?;
+                let mut then = None;
+                if options.dry_run && !writes.is_empty() {
+                    match Aftermath::of(&live.connection(), &writes) {
+                        Ok(aftermath) => then = Some(aftermath),
+                        Err(error) => terminal::warning(&format!(
+                            "which nodes would then go cannot be told: {error:#}"
+                        )),
+                    }
+                }
+                let text = summary + &then.as_ref().map(Aftermath::to_string).unwrap_or_default();
+                output.print(&Versioned::new(Writes { writes: &writes, then }), text.as_str())?;
             }
         }
         Ok(ExitCode::SUCCESS)

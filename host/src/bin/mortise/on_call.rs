@@ -46,6 +46,9 @@ pub enum Command {
         /// Only this reason; may repeat
         #[arg(long = "reason", value_name = "NAME", value_delimiter = ',')]
         reasons: Vec<String>,
+        /// Only the nodes that had pods of this workload
+        #[arg(long, value_name = "NAMESPACE/NAME")]
+        workload: Option<String>,
         #[command(flatten)]
         cluster_args: cluster_args::Arguments,
         /// The format of the result
@@ -124,7 +127,7 @@ impl Command {
         match self {
             Self::Status { watch: false, common } => common.show(&common.status()?)?,
             Self::Status { watch: true, common } => common.watch()?,
-            Self::History { node, since, pools, reasons, cluster_args, output } => {
+            Self::History { node, since, pools, reasons, workload, cluster_args, output } => {
                 let cluster = cluster_args.read(History::input(), Reading::History)?.finish()?;
                 let at = cluster_args.time(cluster.read_at())?;
                 terminal::warnings(cluster.omissions());
@@ -132,7 +135,8 @@ impl Command {
                     Since::Ago(length) => at.checked_sub_signed(length),
                     Since::At(time) => Some(time),
                 });
-                let history = History::of(&cluster, at, &Filter { since, pools, reasons, node })?;
+                let history =
+                    History::of(&cluster, at, &Filter { since, pools, reasons, node, workload })?;
                 terminal::warnings(&history.warnings);
                 output.print(&history, &history)?;
             }

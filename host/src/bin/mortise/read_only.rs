@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use mortise::Duration;
 use mortise::plan::EndCause;
+use mortise::plan::PodsExplanation;
 
 use crate::cluster_args::{self, Reading};
 use crate::output::{Format, report_logs, report_on_the_side, warn_of};
@@ -32,10 +33,13 @@ Exit status: 0 for a plan, 1 for a plan made while an enforced plugin failed, 2 
         #[arg(short, long)]
         verbose: bool,
     },
-    /// Show why one node goes or stays, rule by rule, and what would change that
-    #[command(after_help = "Examples:\n  mortise explain ip-10-0-2-31 --example")]
+    /// Show why one node goes or stays, rule by rule, or why a pod has ended and when it will move
+    #[command(
+        after_help = "Examples:\n  mortise explain ip-10-0-2-31 --example\n  mortise explain shop/db-0 --example"
+    )]
     Explain {
-        /// The name of a Node or a NodeClaim, which may be gone already
+        /// A Node or a NodeClaim, or NAMESPACE/POD or NAMESPACE/WORKLOAD. It may be gone already
+        #[arg(value_name = "NAME")]
         node: String,
         #[command(flatten)]
         common: Common,
@@ -130,6 +134,15 @@ impl Question {
                 }
                 let table = plan.table().wide(*output == Format::Wide);
                 output.print(&plan, table).map(|()| status)
+            }
+            Self::Explain { node: name, common: Common { cluster_args, output }, verbose }
+                if PodsExplanation::takes(name) =>
+            {
+                let planner = cluster_args.planner()?;
+                let (cluster, at) = cluster_args.cluster(&planner, Reading::Pods)?;
+                let explanation = planner.explain_pods(&cluster, at, name)?;
+                let status = report_on_the_side(&explanation.plan, *verbose);
+                output.print(&explanation, &explanation).map(|()| status)
             }
             Self::Explain { node, common: Common { cluster_args, output }, verbose } => {
                 let planner = cluster_args.planner()?;

@@ -8,9 +8,12 @@ use mortise_engine::cluster::{Cluster, Details, PoolEvent, PoolEventKind, Record
 use mortise_engine::input::Input;
 use mortise_engine::plan::{self, Plan, PlanError};
 use mortise_engine::report::FormatVersion;
+use mortise_engine::report::circumstances::SHORT_LIFE;
+use mortise_engine::report::circumstances::against_churn;
 use mortise_engine::rules::{Breach, Situation};
 use mortise_engine::spelling::Suggestion;
 use mortise_engine::time::Time;
+use mortise_engine::time::format_duration;
 use mortise_reconciler::reconciler::cause_for_history;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -29,6 +32,8 @@ pub struct Filter {
     pub reasons: Vec<String>,
     /// Keeps only what involves this Node or NodeClaim.
     pub node: Option<String>,
+    /// Keeps only the disruptions that moved pods of this `namespace/name` or `namespace/Kind/name`.
+    pub workload: Option<String>,
 }
 
 /// Which nodes went, when and why, with the pauses and rollouts between.
@@ -46,6 +51,8 @@ pub struct History {
     pub(super) is_damaged: bool,
     /// The disruptions, the oldest first.
     pub(super) disruptions: Vec<DisruptionEntry>,
+    /// For each pool in which several nodes were consolidated within an hour of their launch, a line for people.
+    pub(super) churn: Vec<String>,
     /// How many older disruptions there were, of which only the number is kept.
     pub(super) only_counted: u32,
     /// The pauses, rollouts and steps of preparations. Only a controller that is enforcing notes them.
@@ -70,6 +77,10 @@ pub(super) struct DisruptionEntry {
     pub(super) plugin: Option<Text>,
     /// Why the reason applied, for people.
     pub(super) cause: Option<Text>,
+    /// The workloads that had pods to move, as namespace/Kind/name. They are kept for a week.
+    pub(super) workloads: Option<Vec<Text>>,
+    /// When the node was created.
+    pub(super) created_at: Option<Time>,
     /// When the disruption began.
     pub(super) started_at: Time,
     /// When the node was gone.
@@ -135,6 +146,18 @@ impl Filter {
             && self.has_pool(entry.pool.as_deref())
             && self.has_reason(entry.reason.as_deref())
             && self.has_node(&names)
+            && self.has_workload(entry)
+    }
+
+    fn has_workload(&self, entry: &DisruptionEntry) -> bool {
+        let Some(given) = &self.workload else { return true };
+        let is_meant = |workload: &Text| match Vec::from_iter(workload.splitn(3, '/'))[..] {
+            [namespace, _, name] => {
+                workload.eq_ignore_ascii_case(given) || *given == format!("{namespace}/{name}")
+            }
+            _ => false,
+        };
+        entry.workloads.iter().flatten().any(is_meant)
     }
 
     /// A person may write `node/NAME`, as kubectl prints it, or only the first label of a DNS name.
@@ -150,13 +173,15 @@ impl Filter {
 
     fn keeps_tally(&self, tally: &Tally) -> bool {
         self.node.is_none()
+            && self.workload.is_none()
             && Some(tally.until) >= self.since
             && self.has_pool(tally.pool.as_deref())
             && self.has_reason(tally.reason.as_deref())
     }
 
     fn keeps_event(&self, event: &PoolEvent) -> bool {
-        self.has_node(&[event.node.as_ref()])
+        self.workload.is_none()
+            && self.has_node(&[event.node.as_ref()])
             && self.has_reason(Some(name_of(event.kind)))
             && Some(event.at) >= self.since
             && self.has_pool(Some(&event.pool))
@@ -192,6 +217,12 @@ impl Filter {
                 warnings
                     .push(format!("nothing in the history has the reason {name:?}{suggestion}"));
             }
+        }
+        let by_workload_alone = Self { workload: self.workload.clone(), ..Self::default() };
+        if let Some(name) = &self.workload
+            && !entries.iter().any(|entry| by_workload_alone.keeps(entry))
+        {
+            warnings.push(format!("no disruption is known to have moved {name:?}; write NAMESPACE/NAME, and note that only a controller knows the workloads of nodes that are gone"));
         }
         let by_node_alone = Self { node: self.node.clone(), ..Self::default() };
         if let Some(name) = &self.node
@@ -255,6 +286,7 @@ impl History {
             version: FormatVersion,
             known_since: situation.history_known_since(),
             gap_until: situation.history_gap_end(),
+            churn: churn(cluster, &disruptions),
             only_counted,
             has_record: cluster.record().is_some(),
             is_damaged: record.damage.is_some(),
@@ -274,7 +306,8 @@ fn entries(plan: &Plan, situation: &Situation) -> Vec<DisruptionEntry> {
     let living: HashSet<_> = cluster.nodes().iter().filter_map(|node| node.claim_name()).collect();
     let gone = recorded.iter().filter(|entry| !living.contains(&*entry.claim));
     let gone = gone.map(|entry| {
-        let Details { plugin, cause, ended_at, replacement, .. } = entry.details.clone();
+        let Details { plugin, cause, ended_at, created_at, replacement, .. } =
+            entry.details.clone();
         let (node, pool, reason) = (entry.node.clone(), entry.pool.clone(), entry.reason.clone());
         DisruptionEntry {
             node,
@@ -283,6 +316,8 @@ fn entries(plan: &Plan, situation: &Situation) -> Vec<DisruptionEntry> {
             reason,
             plugin,
             cause,
+            workloads: entry.workloads.as_deref().map(Vec::from),
+            created_at,
             started_at: entry.started_at,
             ended_at,
             under_way: false,
@@ -315,6 +350,8 @@ fn entries(plan: &Plan, situation: &Situation) -> Vec<DisruptionEntry> {
             plugin,
             cause: cause
                 .or_else(|| cause_for_history(situation, node?, &plan.nodes[node?.index]).1),
+            workloads: disruption.workloads(cluster),
+            created_at: node.and_then(|node| node.created_at()),
             started_at: disruption.started_at,
             ended_at: None,
             under_way: node.is_some(),
@@ -324,6 +361,30 @@ fn entries(plan: &Plan, situation: &Situation) -> Vec<DisruptionEntry> {
     let mut entries: Vec<_> = gone.chain(others).collect();
     entries.sort_by_key(|entry| entry.started_at);
     entries
+}
+
+fn churn(cluster: &Cluster, entries: &[DisruptionEntry]) -> Vec<String> {
+    const FEWEST: usize = 3;
+    let is_consolidation = |entry: &&DisruptionEntry| {
+        matches!(entry.reason.as_deref(), Some("Empty" | "Underutilized"))
+    };
+    let mut lines = Vec::new();
+    for pool in cluster.pools() {
+        let own = entries
+            .iter()
+            .filter(|entry| entry.pool.as_ref() == Some(&pool.name))
+            .filter(is_consolidation);
+        let mut lives = Vec::from_iter(
+            own.filter_map(|entry| Some(entry.started_at - entry.created_at?))
+                .filter(|life| *life < SHORT_LIFE),
+        );
+        lives.sort();
+        if lives.len() >= FEWEST {
+            let (median, advice) = (format_duration(lives[lives.len() / 2]), against_churn(pool));
+            lines.push(format!("Churn: {} nodes of {} were consolidated within an hour of their launch, half of them within {median}. {advice}", lives.len(), pool.name));
+        }
+    }
+    lines
 }
 
 /// Lists the breaches, the oldest first.

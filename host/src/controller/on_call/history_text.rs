@@ -5,6 +5,7 @@ use std::fmt::{Display, Formatter, Result};
 use anstyle::Style;
 use mortise_engine::report::columns::{Page, Row};
 use mortise_engine::text::count;
+use mortise_engine::text::some_of;
 use mortise_engine::time::{Time, format_duration, format_time};
 
 use super::history::{DisruptionEntry, DowntimeEntry, History, PoolEventEntry};
@@ -31,6 +32,9 @@ impl Display for History {
         if !lines.is_empty() {
             page.table(f, 0, &TITLES, &Vec::from_iter(lines.into_iter().map(Line::into_row)))?;
             writeln!(f)?;
+        }
+        for line in &self.churn {
+            page.plain(f, 0, line)?;
         }
         page.plain(f, 0, &self.footer())
     }
@@ -101,6 +105,14 @@ impl<'a> Line<'a> {
                 format!("Gone at {}, after {length}.", format_time(end))
             }
         });
+        if let Some(created) = entry.created_at {
+            sentences
+                .push(format!("It had lived for {}.", format_duration(entry.started_at - created)));
+        }
+        if let Some(workloads) = entry.workloads.as_ref().filter(|workloads| !workloads.is_empty())
+        {
+            sentences.push(format!("It had pods of {}.", some_of(workloads.iter(), 3)));
+        }
         if let Some(name) = &entry.replacement {
             sentences.push(format!("Its replacement is {name}."));
         }

@@ -1,5 +1,6 @@
-//! What `status`, `history` and `replace` say of a cluster that has been read.
+//! What `status`, `history`, `replace` and `release --dry-run` say of a cluster that has been read.
 
+mod aftermath;
 mod expected_end;
 mod history;
 mod history_text;
@@ -9,6 +10,7 @@ mod status;
 mod status_json;
 mod status_text;
 
+pub use aftermath::Aftermath;
 pub use history::{Filter, History};
 pub use request::RequestState;
 pub use status_json::Status;

@@ -176,6 +176,7 @@ impl Pool {
             pause,
             gated: gated.collect(),
             permitted: Vec::new(),
+            holds: Vec::new(),
             rollout: None,
             leaving: Vec::new(),
             preparing: Vec::new(),
@@ -187,6 +188,9 @@ impl Pool {
             let permit = gate.and_then(|gate| gate.permit_of(node));
             if permit.is_some_and(|permit| plan.at < permit.until) && !node.is_leaving() {
                 pool.permitted.push(node.name.clone());
+            }
+            if node.hold().is_some() && !node.is_leaving() {
+                pool.holds.push(node.name.clone());
             }
             match (planned.verdict, planned.blockers.first()) {
                 (Verdict::Leaving, _) => {

@@ -121,6 +121,8 @@ pub(super) struct Pool {
     pub(super) gated: Vec<GateReason>,
     /// The nodes that have a permit.
     pub(super) permitted: Vec<Text>,
+    /// The nodes that have a hold of mortise's, whether or not they have a reason to go.
+    pub(super) holds: Vec<Text>,
     /// The replacement of its drifted nodes. Null if it has none.
     pub(super) rollout: Option<Rollout>,
     /// The nodes that are being disrupted.

@@ -185,6 +185,12 @@ impl Pool {
         if !self.permitted.is_empty() {
             lines.push(format!("With a permit: {}.", some_of(self.permitted.iter(), MOST_NAMES)));
         }
+        if !self.holds.is_empty() {
+            lines.push(format!(
+                "With mortise's do-not-disrupt: {}.",
+                some_of(self.holds.iter(), MOST_NAMES)
+            ));
+        }
         for held in &self.held {
             let until =
                 held.until.map(|time| format!(", until {}", format_time(time))).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Hands the config in force, its facts and its plugins to `--controller-config`.
+//! Hands the config in force, its facts and its plugins to `--controller-config`, and the history to `history`.
 //!
 //! Requests come through the API server's pod proxy, but any pod can reach the port too. So each
 //! must show the UID of a Secret, which only those know whom the API server lets read it. Unlike
@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use hyper::StatusCode;
 use mortise_engine::cluster::Fact;
+use mortise_engine::cluster::Packed;
+use mortise_engine::cluster::Record;
 use mortise_engine::input::{CatalogDocument, FrozenFact};
 use mortise_engine::text::sha256;
 use mortise_engine::time::Time;
@@ -23,6 +25,7 @@ pub(super) const HEADER: &str = "x-mortise-access";
 pub(super) const PREFIX: &str = "/access/";
 pub(super) const STATE: &str = "state";
 pub(super) const CATALOG: &str = "catalog";
+pub(super) const HISTORY: &str = "history";
 /// The plugin's index in the config follows this prefix.
 pub(super) const PLUGINS: &str = "plugins/";
 
@@ -51,6 +54,7 @@ struct Shared {
     config: Config,
     planner: Planner,
     facts: Vec<Fact>,
+    record: Option<Arc<Record>>,
 }
 
 /// Why a request that showed the right key gets nothing.
@@ -83,9 +87,23 @@ impl InForce {
         self.lock().facts = facts.into();
     }
 
+    pub(super) fn note_record(&self, record: Arc<Record>) {
+        self.lock().record = Some(record);
+    }
+
     /// Returns the body for a path. This blocks, since a plugin is read from its source again.
     fn read(&self, path: &str, now: Time) -> Result<Vec<u8>, ReadError> {
-        let Shared { config, planner, facts } = self.lock().clone();
+        let Shared { config, planner, facts, record } = self.lock().clone();
+        if path == HISTORY
+            && let Some(record) = record
+        {
+            let metadata = serde_json::json!({"name": Record::CONFIG_MAP});
+            let mut config_map =
+                serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
+            let packed = Packed::default();
+            packed.write(&record, packed.rest_of(&record), &mut config_map);
+            return Ok(serde_json::to_vec(&config_map)?);
+        }
         let loaded = &planner.loaded;
         if path == STATE {
             // After a reload, the facts are those of the old config until the next plan.

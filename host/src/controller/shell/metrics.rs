@@ -40,6 +40,7 @@ families!(OfPlan of Gauges {
     nodes: "Nodes by their verdict",
     holds: "Holds that mortise placed, by what placed them",
     hold_oldest_age_seconds: "The age of the oldest hold that mortise placed",
+    leaving_oldest_age_seconds: "For how long the oldest of a pool's leaving nodes has been leaving",
     marks: "NodeClaims that we made drift",
     gate: "The permits that count for a gated reason in a pool",
     gate_in_force: "Whether the API server refuses a dry run that the gate is against",
@@ -377,6 +378,10 @@ impl Metrics {
                 permit.filter(|permit| plan.at < permit.until && !node.is_leaving())
             {
                 count(&gauges.gate, labels([pool, ("reason", permit.reason.name())]));
+            }
+            if let Some(since) = node.leaving_since() {
+                let oldest = gauges.leaving_oldest_age_seconds.get_or_create(&labels([pool]));
+                oldest.set(oldest.get().max((plan.at - since).as_seconds_f64()));
             }
             if node.is_requested() {
                 count(&gauges.replacements_requested, labels([pool]));

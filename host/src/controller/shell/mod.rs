@@ -17,7 +17,7 @@ mod run;
 mod timing;
 mod watch;
 
-pub use commands::{Outcome, controller_config, pause, release, request, resume};
+pub use commands::{Outcome, controller_config, observed_history, pause, release, request, resume};
 pub use flags::{PauseOptions, ReleaseOptions, RequestOptions, ResumeOptions, RunOptions};
 pub use install::{MANIFESTS, policy_manifests};
 pub use reload::ConfigSource;

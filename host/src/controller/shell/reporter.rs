@@ -53,6 +53,9 @@ impl Reporter {
         if !reconciler.is_hung(std::time::Instant::now()) {
             self.metrics.note_loop(reconciler.is_current());
         }
+        if !self.is_enforcing {
+            self.in_force.note_record(reconciler.history());
+        }
         if before == self.state {
             return;
         }

@@ -10,10 +10,14 @@ use crate::time::{Time, format_time, is_supported};
 #[doc(hidden)]
 pub const LEFT_OUT: &str = "(left out by mortise dump)";
 
+/// The Cluster Autoscaler reads this of a pod, and people expect Karpenter to.
+pub(crate) const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
 /// Whether Karpenter's rules or ours may read the value of an annotation.
 pub(crate) fn is_read_by_rules(key: &str) -> bool {
     let domains = ["karpenter.sh/", "karpenter.k8s.aws/", "karpenter.azure.com/", "mortise/"];
-    domains.iter().any(|domain| key.starts_with(domain)) || key == super::pod::DELETION_COST
+    domains.iter().any(|domain| key.starts_with(domain))
+        || [super::pod::DELETION_COST, SAFE_TO_EVICT].contains(&key)
 }
 
 #[doc(hidden)]

@@ -49,7 +49,7 @@ pub enum Interruption {
     Unspecified,
 }
 
-/// What one of Karpenter's Events says of a Node, a NodeClaim or a NodePool.
+/// What an Event says of a Node, a NodeClaim, a NodePool or a pod.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Report {
     pub(crate) about: Mention,
@@ -57,6 +57,23 @@ pub(crate) struct Report {
     /// The Event's `reason`.
     pub(crate) reason: Text,
     pub(crate) message: Text,
+    pub(crate) first_seen: Option<Time>,
+    /// The program that has reported it, or nothing.
+    pub(crate) source: Text,
+    /// The pod's node, where the Event tells it.
+    pub(crate) node: Option<Text>,
+}
+
+impl Report {
+    pub(crate) fn is_about_nomination(&self) -> bool {
+        self.topic == Topic::Blocked
+            && self.message.to_lowercase().contains("nominated for a pending pod")
+    }
+
+    /// Whether only explanations read it. The controller does not keep these, of which there are many.
+    pub(crate) fn is_only_for_people(&self) -> bool {
+        self.about.kind == Kind::Pod || matches!(self.topic, Topic::Rebalance | Topic::OfOthers)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,12 +92,27 @@ pub(crate) enum Topic {
     Lifecycle,
     /// The Event is one that most nodes get at some time, so it explains nothing.
     Routine,
+    /// The cloud expects to take a spot machine back.
+    Rebalance,
+    /// Another program than Karpenter has cordoned, drained or removed the node, or found it dead.
+    OfOthers,
+    /// The scheduler has bound the pod.
+    Scheduled,
+    /// The scheduler or Karpenter has found no node for the pod.
+    Unschedulable,
+    /// Karpenter expects the pod on a node.
+    Nominated,
+    /// Something has evicted, preempted or deleted the pod.
+    PodEnded,
+    /// The kubelet stops the pod, for whatever cause.
+    PodStopped,
 }
 
 /// The object that an Event names, and when the Event was last seen.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Mention {
     pub(crate) kind: Kind,
+    /// A pod goes by `namespace/name`.
     pub(crate) name: Text,
     pub(crate) uid: Option<Text>,
     pub(crate) last_seen: Option<Time>,

@@ -55,6 +55,9 @@ pub struct Gate {
     pub pauses: BTreeMap<Text, PauseRecord>,
     /// For each pool, when it was last resumed by its name.
     pub resumed: BTreeMap<Text, Time>,
+    /// For each pool, who last ended a pause of it. Only the history reads this.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub resumed_by: BTreeMap<Text, super::Request>,
 }
 
 /// The reasons that a veto or a budget of the config binds. They follow from the config alone, so

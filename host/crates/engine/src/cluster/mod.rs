@@ -77,9 +77,9 @@ use load::Load;
 pub use memory::Trouble;
 pub(crate) use memory::{Memory, RememberedRollout};
 pub use node::{Condition, Node};
-pub(crate) use node::{Machine, NodeClaim, NodeObject};
-pub(crate) use node_class::{ClassRef, NodeClass, SettingsFile};
-pub(crate) use origin::{Flaw, FlawKind, Origin, Spelling, StrayField, Workload};
+pub(crate) use node::{Cordon, Machine, NodeClaim, NodeObject};
+pub(crate) use node_class::{ClassImages, ClassRef, NodeClass, SettingsFile};
+pub(crate) use origin::{Correction, Flaw, FlawKind, Origin, Spelling, StrayField, Workload};
 pub use pauses::{Pause, PauseRecord};
 pub(crate) use pdb::{Pdb, PdbIndex, Pdbs};
 pub use placement::{Constraint, DISRUPTED_TAINT};
@@ -191,7 +191,7 @@ struct Snapshot {
     /// Pods that are not bound to a node.
     unbound: Vec<Pod>,
     /// Unfinished pods whose node is not in the snapshot.
-    stray_pods: usize,
+    stray_pods: Vec<Pod>,
     is_paged: bool,
     policies: Vec<PolicyObject>,
     purpose: Purpose,
@@ -307,7 +307,7 @@ impl Cluster {
     }
 
     pub(crate) fn stray_pods(&self) -> usize {
-        self.0.stray_pods
+        self.0.stray_pods.len()
     }
 
     /// Whether a list that it was made of is one page of several.
@@ -371,7 +371,27 @@ impl Cluster {
         self.0.reports.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// What Karpenter's Events say of a node, its NodeClaim or its pool, the newest first.
+    /// What Events say of the pod with this `namespace/name`.
+    pub(crate) fn reports_on_pod(&self, name: &str) -> impl Iterator<Item = &Report> + use<'_> {
+        self.reports_on(name).iter()
+    }
+
+    /// The names of all the objects that Events tell of.
+    pub(crate) fn reported_names(&self) -> impl Iterator<Item = &str> {
+        self.0.reports.keys().map(|name| &**name)
+    }
+
+    /// The pods of all nodes, and then those that have no node or have lost theirs.
+    #[doc(hidden)]
+    pub fn all_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.nodes()
+            .iter()
+            .flat_map(Node::pods)
+            .chain(self.unbound_pods())
+            .chain(&self.0.stray_pods)
+    }
+
+    /// What Events say of a node, its NodeClaim or its pool, the newest first.
     pub(crate) fn reports_of(&self, node: &Node) -> Vec<&Report> {
         let mut reports = Vec::new();
         if self.0.reports.is_empty() {

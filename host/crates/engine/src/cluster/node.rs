@@ -83,6 +83,15 @@ pub struct NodeObject {
     pub(crate) is_cordoned: bool,
     /// Whether someone has cordoned the Node anew, or applied a cordon, over one of ours.
     pub(crate) is_cordon_taken_over: bool,
+    pub(crate) cordon: Option<Box<Cordon>>,
+}
+
+/// Who has cordoned a Node, by its `managedFields`.
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Cordon {
+    pub(crate) by: Text,
+    /// When that manager last wrote to the Node.
+    pub(crate) at: Option<Time>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -90,6 +99,7 @@ pub struct NodeObject {
 pub struct NodeClaim {
     pub(crate) machine: Machine,
     pub(crate) node_name: Option<Text>,
+    pub(crate) image_id: Option<Text>,
     /// The NodeClaim's `expireAfter`, where `None` stands for `Never`.
     pub(crate) expire_after: Option<Duration>,
     pub(crate) termination_grace_period: Option<Duration>,

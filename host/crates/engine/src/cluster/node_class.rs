@@ -26,7 +26,17 @@ pub struct NodeClass {
     pub(crate) is_stored: bool,
     pub(crate) declaration: Declaration,
     pub(crate) sizing: Arc<ClassSizing>,
+    pub(crate) images: ClassImages,
     pub(crate) origin: Origin,
+}
+
+/// The images that a node class selects.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct ClassImages {
+    /// Each of its `amiSelectorTerms` in words, such as `alias al2023@latest`.
+    pub(crate) selectors: Vec<String>,
+    /// The ids in its status.
+    pub(crate) resolved: Vec<Text>,
 }
 
 impl NodeClass {

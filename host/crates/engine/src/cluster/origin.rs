@@ -55,10 +55,20 @@ pub(crate) struct Spelling {
     pub(crate) strays: Vec<StrayField>,
     /// The paths in `spec.disruption` whose values are variables.
     pub(crate) variables: Vec<String>,
-    /// `spec.disruption` as YAML, with every flaw corrected.
-    pub(crate) corrected: String,
+    /// This is `None` if there is no flaw.
+    pub(crate) corrected: Option<Box<Correction>>,
     /// A flaw outside the pool's budgets that leaves no way to plan the pool.
     pub(crate) unreadable: Option<Flaw>,
+}
+
+/// A NodePool's `spec.disruption` with every flaw corrected.
+#[derive(Debug, Clone)]
+pub(crate) struct Correction {
+    pub(crate) disruption: serde_json::Value,
+    /// Its budgets, if it lists some and they have no variables.
+    pub(crate) budgets: Option<Vec<super::Budget>>,
+    /// What the corrected copy cannot say by itself.
+    pub(crate) remarks: Vec<String>,
 }
 
 impl Spelling {
@@ -70,10 +80,11 @@ impl Spelling {
     /// that field to its base.
     pub(crate) fn take_as_patch(&mut self) {
         let lack = FlawKind::Needs(Behaviour::OptionalConsolidateAfter);
-        if self.flaws.extract_if(.., |flaw| flaw.kind == lack).count() > 0 {
-            let lines = self.corrected.split_inclusive('\n');
-            self.corrected =
-                lines.filter(|line| !line.starts_with("  consolidateAfter:")).collect();
+        if self.flaws.extract_if(.., |flaw| flaw.kind == lack).count() > 0
+            && let Some(members) =
+                self.corrected.as_mut().and_then(|corrected| corrected.disruption.as_object_mut())
+        {
+            members.remove("consolidateAfter");
         }
     }
 }

@@ -48,6 +48,8 @@ pub struct Pod {
     pub(crate) ready: Option<bool>,
     /// This is `None` for a pod that is ready, or that has no times at all.
     pub(crate) unready_since: Option<Time>,
+    /// Why it has no node, or why a container waits. This is a thin pointer, since few pods have it.
+    pub(crate) why_unready: Option<Arc<String>>,
     /// The time of creation in seconds. It serves only to order pods of the same size.
     pub(crate) created_at: u32,
     pub(crate) started_at: Option<Time>,

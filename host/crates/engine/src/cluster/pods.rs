@@ -26,7 +26,7 @@ struct NodePods {
 pub(super) struct Unbound {
     pub(super) pods: Vec<Pod>,
     /// The number of unfinished pods whose node is missing.
-    pub(super) strays: usize,
+    pub(super) strays: Vec<Pod>,
     pub(super) pod_groups: Arc<PodGroups>,
 }
 
@@ -64,7 +64,8 @@ impl Pods {
         }
         let pods = Arc::unwrap_or_clone(self.by_node.remove(&None).unwrap_or_default().pods);
         let strays = self.by_node.values().flat_map(|node_pods| node_pods.pods.iter());
-        let strays = strays.filter(|pod| !pod.is_finished).count();
+        let mut strays = Vec::from_iter(strays.filter(|pod| !pod.is_finished).cloned());
+        strays.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         Unbound { pods, strays, pod_groups: self.pod_groups }
     }
 

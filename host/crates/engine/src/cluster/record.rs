@@ -126,6 +126,9 @@ pub struct Details {
     pub cause: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Time>,
+    /// When the node's NodeClaim was created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub created_at: Option<Time>,
     /// The name of the replacement's Node, or of its NodeClaim while it has no Node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replacement: Option<Text>,

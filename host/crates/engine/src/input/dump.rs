@@ -33,7 +33,12 @@ pub(super) fn line(
         Some(Body::Event(event))
             if event.notice.is_some() || event.report.is_some() || event.shift_change.is_some() =>
         {
-            (pointers!("/reason /message /note /involvedObject /regarding"), None)
+            (
+                pointers!(
+                    "/reason /message /note /involvedObject /regarding /source /deprecatedSource /reportingComponent /reportingController"
+                ),
+                None,
+            )
         }
         Some(Body::Pod(pod)) if pod.replica.is_some() => (
             pointers!("/spec/containers/*/image"),
@@ -42,25 +47,39 @@ pub(super) fn line(
         Some(Body::Pod(pod)) if pod.opted_in.is_some() => {
             (pointers!("/metadata/ownerReferences/*/uid"), None)
         }
-        Some(Body::NodeClass(class)) => {
-            (&[][..], Some(json!({"shutdown": class.declaration, "sizing": class.sizing})))
-        }
+        Some(Body::NodeClass(class)) => (
+            &[][..],
+            Some(
+                json!({"shutdown": class.declaration, "sizing": class.sizing, "images": class.images}),
+            ),
+        ),
         // The template's digest covers annotations whose values the dump may leave out.
         Some(Body::NodePool(pool)) if pool.template_annotations.iter().len() > 0 => {
             (&[][..], Some(json!({"templateDigest": pool.template_digest})))
         }
-        Some(Body::Node(node)) if node.is_hold_taken_over || node.is_cordon_taken_over => {
-            let derived = json!({"isHoldTakenOver": node.is_hold_taken_over, "isCordonTakenOver": node.is_cordon_taken_over});
+        Some(Body::Node(node))
+            if node.is_hold_taken_over || node.is_cordon_taken_over || node.cordon.is_some() =>
+        {
+            let derived = json!({"isHoldTakenOver": node.is_hold_taken_over, "isCordonTakenOver": node.is_cordon_taken_over, "cordon": node.cordon});
             (&[][..], Some(derived))
         }
         _ => (&[][..], None),
+    };
+    let of_unready = match body {
+        Some(Body::Pod(pod)) if pod.why_unready.is_some() => pointers!(
+            "/status/conditions/*/message /status/containerStatuses/*/state/waiting/reason /status/initContainerStatuses/*/state/waiting/reason"
+        ),
+        _ => &[],
     };
     let granted = fields.iter().filter(|field| field.kind == kind).map(|field| &field.pointer);
     let granted = Vec::from_iter(granted);
     let identity = pointers!("/metadata/name /metadata/namespace /metadata/resourceVersion");
     let mut object = cut_down(
         whole,
-        [identity, kept_of(kind), more].into_iter().flatten().chain(granted.iter().copied()),
+        [identity, kept_of(kind), more, of_unready]
+            .into_iter()
+            .flatten()
+            .chain(granted.iter().copied()),
     );
     if let Some(members) = object.as_object_mut() {
         if let Some(derived) = derived {

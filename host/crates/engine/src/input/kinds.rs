@@ -244,7 +244,7 @@ pub(super) fn kept_of(kind: Kind) -> &'static [Pointer] {
             "/metadata/uid /metadata/labels /metadata/annotations /metadata/creationTimestamp /metadata/deletionTimestamp"
             "/spec/providerID /spec/taints /spec/startupTaints /spec/unschedulable /spec/nodeClassRef /spec/expireAfter"
             "/spec/terminationGracePeriod /status/allocatable /status/capacity /status/nodeInfo/kubeletVersion"
-            "/status/providerID /status/nodeName /status/lastPodEventTime /status/conditions/*/type /status/conditions/*/status"
+            "/status/providerID /status/imageID /status/nodeName /status/lastPodEventTime /status/conditions/*/type /status/conditions/*/status"
             "/status/conditions/*/reason /status/conditions/*/message /status/conditions/*/lastTransitionTime"
         ),
         Kind::Pod => pointers!(

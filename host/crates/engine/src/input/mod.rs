@@ -47,7 +47,7 @@ pub use piece::{yaml_fault, yaml_options};
 pub use progress::Progress;
 pub use raw::{KARPENTER_LABEL, parse_quantity};
 pub use reader::{Input, unreadable};
-pub(crate) use repository::{Comment, KARPENTERS, Obstacle, Part, Unread};
+pub(crate) use repository::{Comment, Dialect, KARPENTERS, Obstacle, Part, Unread};
 pub use repository::{ConfigFile, Repository, RepositoryInput};
 pub use source::{as_utf8, files_below};
 pub(crate) use variables::has_variable;

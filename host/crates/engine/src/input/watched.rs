@@ -49,6 +49,9 @@ impl WatchReader {
         if object.resource_version.is_none() {
             return Err(WatchError::NoVersion { kind: self.kind, name: object.name });
         }
+        if let Body::Event(event) = &mut object.body {
+            event.report.take_if(|report| report.is_only_for_people());
+        }
         object.note_origin();
         Ok(Watched(object))
     }

@@ -6,6 +6,8 @@ use foldhash::HashSet;
 
 use super::closing::closing_budgets;
 use crate::cluster::{Budget, Limit, Reason};
+use crate::karpenter::Behaviour;
+use crate::karpenter::Karpenter;
 use crate::rules::{Stretch, each_change, stretches};
 use crate::time::Time;
 
@@ -27,7 +29,40 @@ pub(super) struct Gaps {
     has_window: bool,
 }
 
-impl BudgetList<'_> {
+impl<'a> BudgetList<'a> {
+    pub(super) fn new(
+        karpenter: &Karpenter,
+        mut budgets: Vec<Budget>,
+        possible: &'a [Reason],
+        span: &'a Range<Time>,
+    ) -> Self {
+        let all_bind_repair = karpenter.does(Behaviour::AllBudgetsBindRepair);
+        let names_repair = budgets.iter().any(|budget| budget.names(&Reason::Unhealthy));
+        if names_repair && !all_bind_repair {
+            // Next to a budget that names repair, the others have to say that they leave repair out.
+            for budget in &mut budgets {
+                budget.reasons.get_or_insert_with(|| Reason::BUDGETED.into());
+            }
+        }
+        let binds_repair = names_repair || all_bind_repair && karpenter.repairs_gracefully();
+        Self { budgets, possible, span, binds_repair }
+    }
+
+    /// The list after the fixes of all its findings, so that it has none.
+    pub(super) fn settled(&self) -> Vec<Budget> {
+        let mut list = self.repaired();
+        list.close_gaps(self.possible.iter());
+        list.without(&list.redundant())
+    }
+
+    /// Adds budgets for the times at which these reasons have no limit.
+    fn close_gaps<'b>(&mut self, reasons: impl Iterator<Item = &'b Reason>) {
+        for gaps in gaps(reasons.map(|reason| (reason, self.calendar(reason)))) {
+            let added = self.closing(&gaps).unwrap_or_else(|| vec![constant_limit(&gaps.reasons)]);
+            self.budgets.extend(added);
+        }
+    }
+
     /// The reasons that a budget without `reasons` binds.
     fn bindable_reasons(&self) -> Vec<Reason> {
         let mut reasons = Reason::BUDGETED.to_vec();
@@ -123,12 +158,8 @@ impl BudgetList<'_> {
         let is_freed = |reason: &&Reason| {
             self.budgets.iter().any(|budget| budget.binds(reason) && !list.budgets.contains(budget))
         };
-        for gaps in gaps(
-            self.possible.iter().filter(is_freed).map(|reason| (reason, list.calendar(reason))),
-        ) {
-            let added = list.closing(&gaps).unwrap_or_else(|| vec![constant_limit(&gaps.reasons)]);
-            list.budgets.extend(added);
-        }
+        let freed = Vec::from_iter(self.possible.iter().filter(is_freed));
+        list.close_gaps(freed.into_iter());
         list
     }
 

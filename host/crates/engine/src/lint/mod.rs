@@ -4,6 +4,7 @@ mod annotations;
 mod budget_list;
 mod closing;
 mod codes;
+mod correction;
 mod deadlines;
 mod pdbs;
 mod pool_flaws;

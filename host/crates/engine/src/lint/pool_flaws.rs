@@ -8,10 +8,15 @@ use crate::text::printable;
 
 const REFUSED_OR_DROPPED: &str = "With kubectl apply the API server refuses this key, and with a client that skips validation it drops it without a word";
 
-pub(super) fn findings(karpenter: &Karpenter, pool: &NodePool) -> Vec<LintFinding> {
+/// `corrected` is the YAML that mends the pool's `spec.disruption`.
+pub(super) fn findings(
+    karpenter: &Karpenter,
+    pool: &NodePool,
+    corrected: &str,
+) -> Vec<LintFinding> {
     let mut findings = Vec::new();
     for flaw in &pool.spelling.flaws {
-        findings.extend(on_flaw(karpenter, pool, flaw));
+        findings.extend(on_flaw(karpenter, pool, flaw, corrected));
     }
     for StrayField { path, cause, advice } in &pool.spelling.strays {
         let message = format!("{REFUSED_OR_DROPPED}: {path}: {cause}");
@@ -21,7 +26,12 @@ pub(super) fn findings(karpenter: &Karpenter, pool: &NodePool) -> Vec<LintFindin
     findings
 }
 
-fn on_flaw(karpenter: &Karpenter, pool: &NodePool, flaw: &Flaw) -> Option<LintFinding> {
+fn on_flaw(
+    karpenter: &Karpenter,
+    pool: &NodePool,
+    flaw: &Flaw,
+    corrected: &str,
+) -> Option<LintFinding> {
     let subject = Subject::of_pool(pool);
     let (code, effect) = match flaw.kind {
         // The missing key may be the one that is misspelt, and that finding's fix has it.
@@ -43,8 +53,7 @@ fn on_flaw(karpenter: &Karpenter, pool: &NodePool, flaw: &Flaw) -> Option<LintFi
     };
     let message = format!("{effect}: {}: {}", flaw.path, flaw.cause);
     let fix = format!(
-        "# Replace spec.disruption with this, and check it. Schedules are in UTC.\n{}",
-        pool.spelling.corrected
+        "# Replace spec.disruption with this, and check it. Schedules are in UTC.\n{corrected}"
     );
     Some(subject.finding(code, &flaw.path, message, fix))
 }

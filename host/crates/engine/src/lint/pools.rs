@@ -4,9 +4,11 @@ use super::budget_list::{BudgetList, Gaps, constant_limit, gaps, is_closed, is_z
 use super::codes::{ALWAYS_BLOCKED, REDUNDANT_BUDGET, SCHEDULE_NEVER_FIRES, UNLIMITED_REASON};
 use super::{LintFinding, Subject, pool_flaws};
 use crate::cluster::{Budget, NodePool, Reason};
-use crate::karpenter::{Behaviour, Karpenter};
+use crate::karpenter::Karpenter;
 use crate::rules::{Ledger, Settings, Situation};
+use crate::time::Time;
 use crate::time::{Duration, Window, format_duration, format_minutes, format_time};
+use std::ops::Range;
 
 /// How far ahead budgets are followed. It is long enough for a yearly schedule to show.
 const HORIZON: Duration = Duration::weeks(53);
@@ -22,30 +24,27 @@ pub(super) fn findings(situation: &Situation, settings: &Settings) -> Vec<LintFi
     let mut findings = Vec::new();
     for (pool_index, pool) in situation.cluster.indexed_pools() {
         let subject = Subject::of_pool(pool);
-        findings.extend(pool_flaws::findings(&situation.karpenter, pool));
+        let corrected = pool
+            .spelling
+            .corrected
+            .as_deref()
+            .map(|correction| super::correction::as_yaml(situation, pool, correction));
+        findings.extend(pool_flaws::findings(
+            &situation.karpenter,
+            pool,
+            &corrected.unwrap_or_default(),
+        ));
         if is_misread(&situation.karpenter, pool) {
             continue;
         }
         let Ok(budgets) = &pool.budgets else { continue };
-        let all =
-            budgets.iter().chain(settings.budgets.iter().map(|configured| &configured.budget));
-        let repeats = all.filter_map(|budget| budget.window.as_ref()).all(Window::repeats_weekly);
-        let span = situation.now..situation.now + if repeats { SHORT_HORIZON } else { HORIZON };
+        let span = span_for(
+            situation,
+            budgets.iter().chain(settings.budgets.iter().map(|configured| &configured.budget)),
+        );
         // A reason that never applies needs no limit.
         let possible = pool.possible_reasons();
-        let karpenter = &situation.karpenter;
-        let all_bind_repair = karpenter.does(Behaviour::AllBudgetsBindRepair);
-        let names_repair = pool.names_in_budgets(&Reason::Unhealthy);
-        let mut budgets = budgets.clone();
-        if names_repair && !all_bind_repair {
-            // Next to a budget that names repair, the others have to say that they leave repair
-            // out.
-            for budget in &mut budgets {
-                budget.reasons.get_or_insert_with(|| Reason::BUDGETED.into());
-            }
-        }
-        let binds_repair = names_repair || all_bind_repair && karpenter.repairs_gracefully();
-        let list = BudgetList { binds_repair, budgets, possible: &possible, span: &span };
+        let list = BudgetList::new(&situation.karpenter, budgets.clone(), &possible, &span);
         let calendars: Vec<_> = possible
             .iter()
             .map(|reason| (reason, ledger.stretches(pool_index, reason, &span)))
@@ -60,6 +59,14 @@ pub(super) fn findings(situation: &Situation, settings: &Settings) -> Vec<LintFi
         findings.extend(on_single_budgets(subject, &list, closed));
     }
     findings
+}
+
+pub(super) fn span_for<'a>(
+    situation: &Situation,
+    budgets: impl Iterator<Item = &'a Budget>,
+) -> Range<Time> {
+    let repeats = budgets.filter_map(|budget| budget.window.as_ref()).all(Window::repeats_weekly);
+    situation.now..situation.now + if repeats { SHORT_HORIZON } else { HORIZON }
 }
 
 /// Whether what the pool does is not what was written, so that findings on its budgets would mislead.
@@ -173,7 +180,7 @@ fn replacement(budgets: &[Budget]) -> String {
     )
 }
 
-fn yaml(budgets: &[Budget]) -> String {
+pub(super) fn yaml(budgets: &[Budget]) -> String {
     let mut lines = Vec::new();
     for Budget { limit, reasons, window } in budgets {
         lines.push(format!("- nodes: \"{limit}\""));

@@ -3,11 +3,13 @@
 use super::codes::{Code, OLD_API, UNREAD_TEMPLATE, UNREADABLE_FILE};
 use super::{LintFinding, NotChecked, Subject};
 use crate::cluster::Cluster;
-use crate::input::{Comment, KARPENTERS, Obstacle, Unread};
+use crate::input::{Comment, Dialect, KARPENTERS, Obstacle, Unread};
 
 pub(super) fn not_checked(Unread { file, line, obstacle, .. }: &Unread) -> NotChecked {
     let what = match obstacle {
-        Obstacle::Template => "templates",
+        Obstacle::Template(_) => "templates",
+        Obstacle::OpenBranches => "some branches of templates, and the values that they leave open",
+        Obstacle::Generator => "programs that generate NodePools",
         Obstacle::OpenValues => "the values that templates leave open",
         Obstacle::Broken(_) => "what cannot be read (-f FILE says why)",
         Obstacle::Embedded => "objects within other objects or values",
@@ -54,7 +56,7 @@ pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option
         })
     };
     let holds = format!("seems to hold {}", list(kinds));
-    let render = "Lint what it becomes: add --render for a Helm chart, or pipe the rendered text into `mortise lint -f -`.";
+
     let (message, advice) = match obstacle {
         Obstacle::OldApi { api_version, kind, name } => {
             let successor = match &**kind {
@@ -80,17 +82,21 @@ pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option
             "Run that command in the folder, and fix what it reports.",
         ),
         _ if kinds.is_empty() => return None,
-        Obstacle::Script | Obstacle::Patches | Obstacle::Elsewhere => return None,
-        Obstacle::Template => (format!("This template {holds}, and was not checked"), render),
-        Obstacle::OpenValues => (
+        Obstacle::Script
+        | Obstacle::Patches
+        | Obstacle::Elsewhere
+        | Obstacle::Generator
+        | Obstacle::OpenValues
+        | Obstacle::OpenBranches => return None,
+        Obstacle::Template(dialect) => (
             format!(
-                "This template {holds}, and was checked only as far as it reads without its values"
+                "This template {holds}, which cannot be read without its values, and was not checked"
             ),
-            render,
+            how_to_render(*dialect),
         ),
         Obstacle::Embedded => (
             format!("This file {holds} within another object or value, where it was not checked"),
-            render,
+            "Pipe the object itself into `mortise lint -f -`, or add --render if this is the values.yaml of a chart.",
         ),
         Obstacle::Broken(cause) => (
             format!("This file {holds}, and was not checked, as it cannot be read: {cause}"),
@@ -117,6 +123,19 @@ pub(super) fn finding(Unread { file, line, obstacle, kinds }: &Unread) -> Option
         code.name
     );
     finding(code, format!("File/{}", file.rsplit('/').next()?), message, fix)
+}
+
+fn how_to_render(dialect: Dialect) -> &'static str {
+    match dialect {
+        Dialect::Helm => {
+            "Lint what it becomes: add --render, or run `helm template CHART -f VALUES | mortise lint -f -`."
+        }
+        Dialect::Jinja => "Have Ansible or Jinja fill it in, and lint the result.",
+        Dialect::Terraform => {
+            "Lint what it becomes: the cluster after `terraform apply`, or the manifest from `terraform console` with `mortise lint -f -`."
+        }
+        Dialect::Other => "Pipe what `jsonnet` or `cue export` prints into `mortise lint -f -`.",
+    }
 }
 
 /// Lists kinds as in `a NodePool and an EC2NodeClass`.

@@ -37,6 +37,10 @@ pub enum PlanError {
     )]
     #[non_exhaustive]
     NoSuchNode { name: String, nearest: Option<String> },
+    /// Neither the cluster, its Events nor the history has the pod or the workload that was asked about.
+    #[error("no pod or workload is named {name:?}, and neither Events nor the history know it{}", nearest.as_ref().map(|nearest| format!("; did you mean {nearest:?}?")).unwrap_or_default())]
+    #[non_exhaustive]
+    NoSuchPod { name: String, nearest: Option<String> },
     /// A timeline was asked for a node that only Events or the history still know.
     #[error("{name} no longer exists; `mortise explain` says why and when it went")]
     #[non_exhaustive]

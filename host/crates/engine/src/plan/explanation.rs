@@ -156,6 +156,12 @@ pub fn find<'a>(cluster: &'a Cluster, given: &str) -> Result<&'a Node, PlanError
     let found = nodes()
         .find(|node| node.name() == name)
         .or_else(|| nodes().find(|node| node.claim_name() == Some(name)));
+    // A NodeClaim that has lost its Node still has that Node's name.
+    let was_named_so = |node: &&Node| {
+        node.object.is_none()
+            && node.claim.as_ref().is_some_and(|claim| claim.node_name.as_deref() == Some(name))
+    };
+    let found = found.or_else(|| nodes().find(was_named_so));
     found.ok_or_else(|| {
         let names = || nodes().flat_map(|node| [Some(node.name()), node.claim_name()]).flatten();
         // People often leave out the domain, as in `ip-10-0-1-14` for `ip-10-0-1-14.ec2.internal`.

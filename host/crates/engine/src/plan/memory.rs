@@ -2,6 +2,7 @@
 
 use super::{NodePlan, Plugin, PluginOutcome};
 use crate::cluster::Node;
+use crate::cluster::Text;
 use crate::cluster::{Memory, NodePool, Reason, RememberedRollout, Trouble};
 use crate::rules::Blocker;
 use crate::rules::{Rollout, Situation};
@@ -13,11 +14,13 @@ use std::collections::{BTreeSet, HashSet};
 const MOST_TROUBLES: usize = 5;
 const MOST_REASONS: usize = 6000;
 
+/// `holder_of` names the plugin for which the controller holds a node, which its plan need not show.
 pub(crate) fn remember(
     situation: &Situation,
     plugins: &[Plugin],
     nodes: &[NodePlan],
     outcomes: &[PluginOutcome],
+    holder_of: impl Fn(&Node) -> Option<Text>,
 ) -> Memory {
     let mut memory = Memory { zonal_shifts: situation.zonal_shifts.clone(), ..Memory::default() };
     for (pool, rollout) in situation.cluster.pools().iter().zip(situation.rollouts()) {
@@ -45,12 +48,14 @@ pub(crate) fn remember(
         let applying = planned.reasons.iter().filter(|reason| **reason != Reason::Drifted);
         reasons
             .extend(applying.map(|reason| (since(reason).unwrap_or(situation.now), reason, claim)));
-        if let Some(since) = teams.hold_on_consolidation(situation, node, planned) {
+        if let Some(since) = teams.hold_on_consolidation(situation, node, planned, holder_of(node))
+        {
             reasons.push((since, &Reason::Underutilized, claim));
         }
         reasons.extend(in_doubt.iter().filter_map(|reason| Some((since(reason)?, *reason, claim))));
     }
-    reasons.sort();
+    // The bound on a team's holds rests on its entries, so those are cut last.
+    reasons.sort_by_key(|entry| (*entry.1 != Reason::Underutilized, *entry));
     reasons.dedup();
     for (since, reason, claim) in reasons.into_iter().take(MOST_REASONS) {
         memory.reasons_since.entry(reason.name().into()).or_default().insert(claim.clone(), since);
@@ -124,12 +129,14 @@ impl<'a> Teams<'a> {
         situation: &Situation,
         node: &Node,
         planned: &NodePlan,
+        holder: Option<Text>,
     ) -> Option<Time> {
         let is_of_team =
             |blocker: &Blocker| blocker.is_policy() && self.names.contains(blocker.by());
         let is_underutilized = planned.reason == Some(Reason::Underutilized);
         let is_held = (is_underutilized || planned.reason.is_none())
-            && planned.blockers.iter().any(is_of_team);
+            && planned.blockers.iter().any(is_of_team)
+            || holder.is_some_and(|name| self.names.contains(&*name));
         let Some(since) = situation.reason_since(node, &Reason::Underutilized) else {
             return if is_held { Some(situation.now) } else { None };
         };

@@ -22,6 +22,7 @@ mod outcome;
 mod pass;
 mod picking;
 mod plugin_calls;
+mod pods;
 mod policy;
 mod running_plugin;
 mod shadows;
@@ -46,6 +47,7 @@ pub use outcome::{
     Change, Comparison, Consumer, FactRead, NodePlan, Note, Plan, PluginFailure, PluginOutcome,
     PoolPlan, Shadow, Verdict,
 };
+pub use pods::{PodsExplanation, explain_pods};
 pub use policy::{
     Answers, Failure, Hook, LogLine, Mode, OnError, Plugin, Policy, Proposals, Rating,
     Registration, Ruling, Said, Usage,

@@ -411,7 +411,7 @@ impl<'a> RunningPlugin<'a> {
                 self.note_failure(failure(message.clone(), false));
                 return Some(Err(HookFailed { message }));
             }
-            // No team may make the pass start again, or leave the cluster with no plan. Its earlier answers stand.
+            // No team's crash may make the pass start again, or leave the cluster with no plan. Its earlier answers stand.
             Err(fatal) if self.plugin.team.is_some() => {
                 self.outcome.failure = Some(failure(fatal.cause(), true));
                 self.retire();

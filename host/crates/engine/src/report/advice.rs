@@ -1,6 +1,9 @@
 //! What an operator could do about a node, what Karpenter's Events mean, and what stays unknown.
 
+use super::circumstances::length_of_nomination;
+use super::circumstances::pool_of_orphan;
 use super::replacement::quantity;
+use crate::cluster::Report;
 use crate::cluster::annotations::DO_NOT_DISRUPT;
 use crate::cluster::{Class, Cluster, Reason};
 use crate::karpenter::Behaviour;
@@ -9,6 +12,7 @@ use crate::rules::{
     Absence, Allowance, Blocker, BudgetState, Consumption, Obstacle, Startup, Undone, Wait,
 };
 use crate::text::some_of;
+use crate::time::format_duration;
 use crate::time::format_time;
 
 /// Returns a step against each blocker, and then what can be done about the verdict itself.
@@ -55,6 +59,9 @@ pub(super) fn advice(explanation: &Explanation) -> Vec<String> {
             "No PDB or pod will keep it from starting, because its NodeClaim has a terminationGracePeriod. A budget or a veto could. To keep it: {hold}"
         )),
         (Verdict::Disrupt, ..) => Some(format!("To keep it: {hold}")),
+(Verdict::Unmanaged, ..) => explanation.subject().and_then(pool_of_orphan).map(|_| {
+format!("Drain it, end its machine in the cloud if that still exists, and then: kubectl delete node {}", node.name)
+}),
 (Verdict::Preparing, ..) => Some(format!("Wait. To keep it, which undoes the steps: {hold}")),
         (Verdict::Leaving, ..) => Some(match wait {
             Some(Wait::Volumes { .. }) => "Get the CSI driver to detach the volume. Once the cloud shows it as detached, delete its VolumeAttachment.".into(),
@@ -232,11 +239,17 @@ fn release(explanation: &Explanation, key: &str) -> String {
 
 /// Says what one of Karpenter's Events means now. An Event has its cause only in its message, so
 /// this has to read Karpenter's words.
-pub(super) fn meaning_of_event(explanation: &Explanation, message: &str) -> Option<String> {
-    if message.to_lowercase().contains("nominated for a pending pod") {
-        return Some(
-            "Karpenter spares a node for some seconds after it has planned a pod onto it.".into(),
-        );
+pub(super) fn meaning_of_event(explanation: &Explanation, event: &Report) -> Option<String> {
+    let message = &event.message;
+    if event.is_about_nomination() {
+        return Some(match length_of_nomination(event) {
+            Some(length) => format!(
+                "A nomination lasts some seconds, but Karpenter has renewed this one for {}.",
+                format_duration(length)
+            ),
+            None => "Karpenter spares a node for some seconds after it has planned a pod onto it."
+                .into(),
+        });
     }
     if !message.contains("due to blocking budget") {
         return None;

@@ -1,11 +1,12 @@
 //! Names the things behind an explanation's findings, wherever the input holds them.
 
+use super::drift::{differences, stale_expiry};
 use super::nodes::is_used_up;
-use crate::cluster::{Kind, Node, NodePool, Reason, Report, Topic, on_key};
+use crate::cluster::{Kind, Node, Reason, Report, Topic};
 use crate::plan::{Explanation, Finding, Step, Verdict};
 use crate::rules::{Absence, Cause, Situation};
 use crate::text::some_of;
-use crate::time::{Duration, format_duration, format_time};
+use crate::time::format_time;
 
 const MOST_NAMES: usize = 10;
 
@@ -30,7 +31,7 @@ pub(super) fn of_step(
                 None => Vec::new(),
             }
         }
-        (Reason::Drifted, Finding::Applies(_)) => drift(situation, node),
+        (Reason::Drifted, Finding::Applies(_)) => differences(situation, node),
         (Reason::Expired, _) => stale_expiry(situation, node).into_iter().collect(),
         _ => Vec::new(),
     }
@@ -158,21 +159,17 @@ fn why_it_leaves(situation: &Situation, node: &Node, reason: Option<&Reason>) ->
     let more = match reason {
         Some(Reason::Interrupted | Reason::Unhealthy) => Vec::new(),
         Some(Reason::Expired) => Vec::from_iter(stale_expiry(situation, node)),
-        Some(Reason::Drifted) => drift(situation, node),
+        Some(Reason::Drifted) => differences(situation, node),
         Some(_) if cause.is_some() => Vec::new(),
         Some(reason) if reason.is_plugins() => {
             return vec![format!("mortise made it drift, for {reason}.")];
         }
         Some(reason) => return vec![format!("Karpenter consolidates it as {reason}.")],
-        None if node.deleted_at().is_none() => {
-            return vec!["Karpenter has tainted it, and does not say why.".into()];
-        }
         None => {
-            let is_static = situation.cluster.pool_of(node).is_some_and(NodePool::is_static);
-            let scaling = if is_static { "its static pool was scaled down, or " } else { "" };
-            return vec![format!(
-                "No condition or Event gives a reason, so most likely {scaling}someone deleted its Node or NodeClaim."
-            )];
+            return vec![match situation.deletion_by_hand(node) {
+                Some(guess) => format!("Why: {guess}."),
+                None => "Karpenter has tainted it, and does not say why.".into(),
+            }];
         }
     };
     let why: Vec<_> = cause.iter().map(ToString::to_string).chain(more).collect();
@@ -196,81 +193,7 @@ fn slot(Explanation { plan, node, .. }: &Explanation) -> Option<String> {
     Some(format!("It holds a slot in the budgets of the NodePool {}. {others}", pool.name))
 }
 
-fn length(time: Option<Duration>, none: &str) -> String {
-    time.map_or(none.into(), format_duration)
-}
-
-/// Says so if the NodePool's `expireAfter` has changed since the NodeClaim was made.
-fn stale_expiry(situation: &Situation, node: &Node) -> Option<String> {
-    let pool = situation.cluster.pool_of(node).filter(|pool| pool.template.is_some())?;
-    let own = node.claim.as_ref()?.expire_after;
-    if own == pool.expire_after {
-        return None;
-    }
-    let (own, pools) = (length(own, "Never"), length(pool.expire_after, "Never"));
-    Some(format!(
-        "its NodeClaim keeps the expireAfter that it was made with, {own}, although its NodePool now has {pools}"
-    ))
-}
-
-/// Says how a NodeClaim differs from its pool's template. The condition `Drifted` names only the
-/// kind of drift.
-fn drift(situation: &Situation, node: &Node) -> Vec<String> {
-    let condition = node.true_claim_condition("Drifted");
-    let mut lines = Vec::new();
-    if let Some(condition) = condition
-        && !condition.message.is_empty()
-        && condition.message != condition.reason
-    {
-        lines.push(condition.message.to_string());
-    }
-    let pool = situation.cluster.pool_of(node);
-    let (Some(pool), Some(template), Some(claim)) =
-        (pool, pool.and_then(|pool| pool.template.as_ref()), &node.claim)
-    else {
-        return lines;
-    };
-    for requirement in &template.requirements {
-        let key = &*requirement.key;
-        let own = claim.machine.labels.get(key).or(node.label(key));
-        // Of several requirements on one label, only the first that fails is named.
-        let is_first = on_key(template.requirements.iter(), key).find(|other| !other.accepts(own))
-            == Some(requirement);
-        if is_first && (own.is_some() || !situation.karpenter.is_well_known(key)) {
-            lines.push(format!(
-                "its NodePool requires {requirement}, and it has {}",
-                own.unwrap_or("no such label")
-            ));
-        }
-    }
-    for taint in template.taints.iter().filter(|taint| !claim.taints.contains(taint)) {
-        lines.push(format!("its NodePool has gained the taint {taint}"));
-    }
-    for taint in claim.taints.iter().filter(|taint| !template.taints.contains(taint)) {
-        lines.push(format!("its NodePool no longer has the taint {taint}"));
-    }
-    if let Some((pools, own)) =
-        template.class.as_ref().zip(claim.class.as_ref()).filter(|(a, b)| a.name != b.name)
-    {
-        lines.push(format!(
-            "its NodePool now names the node class {}, and not {}",
-            pools.name, own.name
-        ));
-    }
-    if condition.is_some_and(|condition| &*condition.reason == "NodePoolDrifted") {
-        lines.extend(stale_expiry(situation, node));
-        if pool.termination_grace_period != claim.termination_grace_period {
-            let [pools, own] = [pool.termination_grace_period, claim.termination_grace_period]
-                .map(|time| length(time, "none"));
-            lines.push(format!(
-                "its NodePool's terminationGracePeriod is now {pools}, and its own is {own}"
-            ));
-        }
-    }
-    lines
-}
-
-/// Returns those of Karpenter's Events that bear on the answer, the newest first and each message once.
+/// Returns the Events that bear on the answer, the newest first and each message once.
 pub(super) fn events(explanation: &Explanation) -> Vec<&Report> {
     let cluster = &explanation.situation.cluster;
     let mut reports = match explanation.subject() {

@@ -31,19 +31,24 @@ impl Display for Explanation {
         }
         let title = if self.steps.is_empty() { "Where it stands" } else { "Also" };
         write_section(f, title, &self.state_lines())?;
+        write_section(f, "Circumstances", &super::circumstances::of(self))?;
         let steps =
             self.node.preparation.as_ref().map(|preparation| preparation.lines(10, format_time));
         write_section(f, "Before it goes", &steps.unwrap_or_default())?;
         write_section(f, "Plugins", &self.plugin_lines())?;
         write_section(f, "Next change by the clock", self.next_change_in_words().as_slice())?;
         write_section(f, "What you can do", &advice(self))?;
-        write_section(f, "Karpenter's Events", &self.event_lines())?;
+        write_section(f, "Events", &self.event_lines())?;
         write_section(f, "What a snapshot cannot know", &unknowns(self))
     }
 }
 
 /// Writes nothing, not even the title, if there is no line.
-fn write_section(f: &mut Formatter<'_>, title: &str, lines: &[impl AsRef<str>]) -> Result {
+pub(super) fn write_section(
+    f: &mut Formatter<'_>,
+    title: &str,
+    lines: &[impl AsRef<str>],
+) -> Result {
     if lines.is_empty() {
         return Ok(());
     }
@@ -213,7 +218,7 @@ impl Explanation {
                 line += &format!(": \"{}\"", event.message);
             }
             lines.push(line);
-            if let Some(meaning) = meaning_of_event(self, &event.message) {
+            if let Some(meaning) = meaning_of_event(self, event) {
                 lines.push(format!("-> {meaning}"));
             }
         }

@@ -227,8 +227,6 @@ fn is_shown_in_row(note: &Note) -> bool {
             | Note::KeptOut { .. }
             | Note::FitNotChecked { .. }
             | Note::Ignored
-            | Note::Excepted { .. }
-            | Note::MalformedException
     )
 }
 

@@ -44,6 +44,11 @@ pub fn explanation() -> Schema {
     of::<json::explanation::ExplanationDocument<'_>>()
 }
 
+/// Returns the schema of a [`PodsExplanation`](crate::plan::PodsExplanation).
+pub fn pods_explanation() -> Schema {
+    of::<json::pods::PodsDocument<'_>>()
+}
+
 /// Returns the schema of a [`Calendar`](crate::plan::Calendar).
 pub fn calendar() -> Schema {
     of::<json::calendar::CalendarDocument<'_>>()

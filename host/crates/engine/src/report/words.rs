@@ -488,7 +488,7 @@ impl Note {
             Self::MayGoFirst(command) => write!(f, "Karpenter takes the NodePools in a random order, and if this one comes first, its move is: {command}"),
             Self::OnlyReplica { pods, .. } => {
                 write!(f, "it takes down a workload that has no ready pod elsewhere: {}", some_of(pods.iter(), 3))?;
-                f.write_str("; the plugin start-first prevents that for a Deployment whose pods have the label mortise/start-first=true")
+                f.write_str("; the plugin start-first prevents that for a Deployment that may surge and whose pods have the label mortise/start-first=true")
             }
             Self::Waiting(wait) => wait.fmt(f),
             Self::RebootsFirst => f.write_str("Karpenter reboots it, and replaces it only if that fails or is the third time in a day"),

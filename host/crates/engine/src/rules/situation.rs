@@ -475,6 +475,32 @@ impl Situation {
         }
     }
 
+    /// Says who has most likely deleted a node that leaves for no stated reason.
+    pub fn deletion_by_hand(&self, node: &Node) -> Option<String> {
+        node.deleted_at()?;
+        let [of_node, of_claim] =
+            [node.node_machine(), node.claim_machine()].map(|machine| machine?.deleted_at);
+        // Karpenter deletes the other of the two in turn.
+        let object = match (of_node, of_claim) {
+            (Some(_), None) => "Node",
+            (None, Some(_)) => "NodeClaim",
+            (Some(of_node), Some(of_claim)) if of_node < of_claim => "Node",
+            _ => "Node or NodeClaim",
+        };
+        let is_static = self.cluster.pool_of(node).is_some_and(|pool| pool.is_static());
+        let other_cause = match () {
+            // Karpenter and the cloud's controller both clear away a node whose machine is gone.
+            () if node.object.is_some() && !node.is_ready() => {
+                "its machine was ended outside Karpenter, or "
+            }
+            () if is_static => "its static pool was scaled down, or ",
+            () => "",
+        };
+        Some(format!(
+            "no condition or Event gives a reason, so most likely {other_cause}someone deleted its {object}"
+        ))
+    }
+
     fn unmarkable(&self, node: &Node, reason: &Reason) -> Option<Blocker> {
         let needs_mark = reason.is_plugins() && node.mark().is_none() && node.is_initialized();
         if !needs_mark || !self.premises.needs_hashes {

@@ -100,7 +100,7 @@ pub fn simulate(
         let plan = || plan::verdicts(&situation, settings, &enforced);
         let Pass { nodes, commands, plugins: finished, .. } = rayon::join(plan, || drop(spent)).0?;
         let by_clock = next_change(&situation, &nodes, &finished.outcomes);
-        let memory = plan::remember(&situation, &enforced, &nodes, &finished.outcomes);
+        let memory = plan::remember(&situation, &enforced, &nodes, &finished.outcomes, |_| None);
         let provisioned = provision_forceful(&situation, &nodes);
         journal.note_cost(&situation);
         // The world changes in place only once nothing else holds it.

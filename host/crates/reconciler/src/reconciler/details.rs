@@ -38,6 +38,7 @@ pub(super) fn note(
             _ => {}
         }
         details.under_way = node.is_some();
+        details.created_at = node.and_then(|node| node.created_at()).or(details.created_at);
         // A replacement goes by its NodeClaim's name until it has a Node.
         if let Some(node) = details.replacement.as_deref().and_then(|claim| by_claim.get(claim)) {
             details.replacement = Some(node.name.clone());
@@ -48,7 +49,9 @@ pub(super) fn note(
 
 /// Returns the plugin that proposed the node's disruption, if one did, and the cause in words.
 pub fn cause(situation: &Situation, node: &Node, plan: &NodePlan) -> (Option<Text>, Option<Text>) {
-    let Some(reason) = &plan.reason else { return (None, None) };
+    let Some(reason) = &plan.reason else {
+        return (None, situation.deletion_by_hand(node).map(Text::from));
+    };
     let cause = if node.is_leaving() {
         situation.cause_of_leaving(node, reason)
     } else if reason.is_plugins() {

@@ -193,6 +193,11 @@ impl Reconciler {
         }
     }
 
+    /// Returns the history as it is in memory.
+    pub fn history(&self) -> std::sync::Arc<mortise_engine::cluster::Record> {
+        self.history.record.clone()
+    }
+
     pub fn state(&self) -> State {
         self.state
     }

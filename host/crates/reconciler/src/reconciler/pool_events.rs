@@ -5,6 +5,7 @@
 //! rollout it was about.
 
 use foldhash::HashSet;
+use mortise_engine::cluster::Request;
 use mortise_engine::cluster::{NodePool, Pause, PoolEvent, PoolEventKind as Kind};
 use mortise_engine::plan::{Progress, Steering};
 use mortise_engine::rules::Situation;
@@ -116,6 +117,17 @@ impl PoolLog<'_> {
                     self.add(Kind::Paused, since.map_or(now, |since| since.min(now)), words);
                 }
             }
+            (None, Some(paused)) if let Some(request) = self.resumption_since(paused.at) => {
+                let at = request.since.map_or(now, |since| since.min(now));
+                self.add(
+                    Kind::Resumed,
+                    at,
+                    format!(
+                        "The pool is no longer paused: {} has resumed it.",
+                        clipped(&request.by, 250)
+                    ),
+                );
+            }
             (None, Some(_)) if is_back => {
                 let words = "The pause ended before this, while no controller was enforcing.";
                 self.add(Kind::Resumed, now, words.into());
@@ -123,6 +135,11 @@ impl PoolLog<'_> {
             (None, Some(_)) => self.add(Kind::Resumed, now, "The pool is no longer paused.".into()),
             _ => {}
         }
+    }
+
+    fn resumption_since(&self, time: Time) -> Option<Request> {
+        let request = self.situation.cluster.gate()?.resumed_by.get(&self.pool.name)?;
+        if request.since >= Some(time) { Some(request.clone()) } else { None }
     }
 
     fn note_rollout(&mut self, progress: Option<&Progress>) {

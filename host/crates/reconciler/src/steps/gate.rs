@@ -30,7 +30,9 @@ impl Context<'_> {
         gate.pauses.retain(|id, _| !id.starts_with(PauseRecord::OF_ANNOTATION));
         gate.pauses.extend(self.cluster.annotated_pauses());
         gate.pauses.retain(|_, record| !record.pause.is_over(self.now));
-        gate.resumed.retain(|name, _| self.cluster.pools().iter().any(|pool| pool.name == *name));
+        let exists = |name: &_| self.cluster.pools().iter().any(|pool| pool.name == *name);
+        gate.resumed.retain(|name, _| exists(name));
+        gate.resumed_by.retain(|name, _| exists(name));
         gate
     }
 

@@ -59,6 +59,26 @@ pub fn controller_config(
     Ok(Some(planner))
 }
 
+/// Returns the history that an observing controller keeps in memory, as the JSON of a ConfigMap. It is
+/// `None` unless a controller observes and none enforces.
+///
+/// # Errors
+/// If that controller cannot be asked.
+pub fn observed_history(connection: &Connection) -> Result<Option<Vec<u8>>> {
+    let work = async |session: &mut Session| {
+        let Some(found) = session
+            .find_controller()
+            .await?
+            .filter(|found| found.leader.is_none() && !found.pods.is_empty())
+        else {
+            return Ok(None);
+        };
+        let (route, _) = Route::open(&session.api, found.pods.first()).await?;
+        Ok(Some(route.get(access::HISTORY, STATE_TIMEOUT).await?))
+    };
+    Ok(Session::run(connection, &|_| (), work)?.0)
+}
+
 async fn fetch(api: &Api, found: &Installation) -> Result<(Config, State, Option<Arc<Catalog>>)> {
     if found.namespace.is_none() {
         bail!(

@@ -9,7 +9,7 @@ mod resume;
 mod writing;
 
 use anyhow::{Context, Result, anyhow, ensure};
-pub use controller_config::controller_config;
+pub use controller_config::{controller_config, observed_history};
 use kube::api::ListParams;
 use mortise_engine::cluster::{Cluster, ControllerNote, Installation, Kind, Record, Request, Text};
 use mortise_engine::input::{Resource, WatchReader, Watched};

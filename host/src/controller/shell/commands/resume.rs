@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use mortise_engine::cluster::Request;
 use mortise_engine::cluster::annotations::HeldBy;
 use mortise_engine::cluster::{Cluster, Kind, Node, Pause, PauseRecord, Text};
 use mortise_engine::spelling::unknown;
@@ -31,7 +32,8 @@ pub fn resume(
 ) -> Result<Outcome> {
     let ((), outcome) = Session::run(connection, listener, async |session| {
         let before = list(&session.api, Kind::is_written).await?;
-        let resuming = Resuming::new(options, &before, session.api.now().time)?;
+        let request = session.request("").await;
+        let resuming = Resuming::new(options, &before, request, session.api.now().time)?;
         if options.dry_run {
             let writes = [resuming.of_gate(&before), resuming.of_annotations(&before)];
             return session.dry_run(writes.concat()).await;
@@ -79,11 +81,17 @@ struct Resuming<'a> {
     ending: BTreeMap<Text, PauseRecord>,
     /// The time up to which the named pools' troubles are forgiven.
     forgives_until: Option<Time>,
+    request: Request,
     now: Time,
 }
 
 impl<'a> Resuming<'a> {
-    fn new(options: &'a ResumeOptions, before: &'a Cluster, now: Time) -> Result<Self> {
+    fn new(
+        options: &'a ResumeOptions,
+        before: &'a Cluster,
+        request: Request,
+        now: Time,
+    ) -> Result<Self> {
         let (chosen, mut ending) = (ChosenPools(&options.pools), before.pause_records());
         chosen.check(before)?;
         if let Some(id) = &options.id {
@@ -97,7 +105,7 @@ impl<'a> Resuming<'a> {
         });
         let forgives_until =
             if chosen.is_all() || options.id.is_some() { None } else { Some(round_up(now)) };
-        Ok(Self { chosen, before, ending, forgives_until, now })
+        Ok(Self { chosen, before, ending, forgives_until, request, now })
     }
 
     /// Returns what is left of a pause without the chosen pools.
@@ -143,6 +151,11 @@ impl<'a> Resuming<'a> {
             if self.ending.is_empty() { "a canary's halt is over, if there is one" } else { WHY };
         if gate == known {
             return Vec::new();
+        }
+        for pool in self.before.pools().iter().filter(|pool| self.chosen.has(Some(pool.name()))) {
+            if self.ending.values().any(|record| record.covers(pool.name())) {
+                gate.resumed_by.insert(pool.name.clone(), self.request.clone());
+            }
         }
         Vec::from_iter(GateLever::apply(cluster, gate, Action::Resume, why.into()))
     }

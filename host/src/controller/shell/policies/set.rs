@@ -4,9 +4,12 @@
 //! refused, and no other policy changes. The policy's last good version then stays in force or, with
 //! none, a stand-in holds what it could bind.
 
+use crate::config::LoadedPlugin;
+use mortise_engine::threads::on_plugin_threads;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use mortise_engine::cluster::{PolicyKind, PolicyObject};
@@ -65,6 +68,14 @@ pub(in super::super) struct PolicySet {
     revision: u64,
     /// When a cluster policy last failed, and how long the next try waits.
     retry: Option<(Instant, Duration)>,
+    fetches: BTreeMap<Key, Fetch>,
+}
+
+/// A plugin that is being pulled and compiled, on a thread of its own so that no other policy waits.
+struct Fetch {
+    uid: String,
+    generation: u64,
+    thread: JoinHandle<Result<LoadedPlugin, ConfigError>>,
 }
 
 impl PolicySet {
@@ -77,6 +88,7 @@ impl PolicySet {
             outcomes: BTreeMap::new(),
             revision: 0,
             retry: None,
+            fetches: BTreeMap::new(),
         }
     }
 
@@ -84,6 +96,7 @@ impl PolicySet {
     pub(in super::super) fn rebase(&mut self, mut base: Config) {
         base.allows_stand_ins = false;
         self.base = base;
+        self.fetches.clear();
         let earlier = std::mem::take(&mut self.outcomes);
         let stored = self.stored();
         // The last good versions have been in force together, so they get their names and facts first.
@@ -107,7 +120,9 @@ impl PolicySet {
     }
 
     pub(in super::super) fn is_due(&self) -> bool {
-        self.revision != self.board.lock().revision || self.is_retry_due()
+        self.revision != self.board.lock().revision
+            || self.is_retry_due()
+            || self.fetches.values().any(|fetch| fetch.thread.is_finished())
     }
 
     fn is_retry_due(&self) -> bool {
@@ -129,6 +144,11 @@ impl PolicySet {
                 .map(|(key, _)| key),
         );
         let has_lost_some = !changed.is_empty();
+        self.fetches.retain(|key, fetch| {
+            stored.get(key).is_some_and(|stored| {
+                (&stored.uid, stored.generation) == (&fetch.uid, fetch.generation)
+            })
+        });
         for (key, stored) in &stored {
             let known = self.outcomes.get(key).cloned();
             let is_new = known.as_ref().is_none_or(|known| known.generation != stored.generation);
@@ -136,7 +156,7 @@ impl PolicySet {
             let may_load_now =
                 if key.0 == PolicyKind::Cluster { is_retry_due } else { has_lost_some };
             let has_failed = known.as_ref().is_some_and(|known| known.error.is_some());
-            let is_due = is_new || has_failed && may_load_now;
+            let is_due = is_new || has_failed && may_load_now || self.fetches.contains_key(key);
             if !is_due {
                 continue;
             }
@@ -229,13 +249,22 @@ impl PolicySet {
             last_good,
             in_force: None,
         };
-        let error = match self.load(key, &stored.object, false) {
+        let Some(loaded) = self.load_present_version(key, stored).transpose() else {
+            return self.while_fetching(key, stored, known, outcome);
+        };
+        let error = match loaded {
             Ok(entry) => {
                 let mut spec = stored.object.spec.clone();
                 if let Some(pinned) =
                     entry.loaded.as_ref().and_then(|loaded| loaded.pinned.as_deref())
                 {
                     spec["use"] = pinned.into();
+                } else if entry.source.file().is_some() {
+                    spec["sha256"] = entry
+                        .loaded
+                        .as_ref()
+                        .and_then(|loaded| loaded.plugin.digest.clone())
+                        .into();
                 }
                 return (Outcome { last_good: Some(spec), in_force: Some(entry), ..outcome }, true);
             }
@@ -258,33 +287,106 @@ impl PolicySet {
         }) {
             earlier
         } else {
-            let stand_in = self.stand_in(key, &stored.object, &error);
+            let stand_in = self.stand_in(key, &stored.object, outcome.last_good.as_ref(), &error);
             has_changed = stand_in.is_some() || earlier.is_some();
             stand_in
         };
         (Outcome { error: Some(error), ..outcome }, has_changed)
     }
 
-    fn load_last_good(&mut self, key: &Key, stored: &Stored, spec: &Value) -> Option<PluginConfig> {
-        self.load(key, &PolicyObject { spec: spec.clone(), ..stored.object.clone() }, true).ok()
-    }
-
-    /// Loads one policy beside those that it could clash with. One that `was_good` may name reasons whose
-    /// plugins are gone by now.
-    fn load(
+    /// Returns what is in force until a version's plugin has been fetched: what was before, or else a stand-in.
+    fn while_fetching(
         &mut self,
         key: &Key,
+        stored: &Stored,
+        known: Option<&Outcome>,
+        outcome: Outcome,
+    ) -> (Outcome, bool) {
+        let generation = known.map_or(0, |known| known.generation);
+        let outcome =
+            Outcome { generation, error: known.and_then(|known| known.error.clone()), ..outcome };
+        if let Some(entry) = known.and_then(|known| known.in_force.clone()) {
+            return (Outcome { in_force: Some(entry), ..outcome }, false);
+        }
+        let in_force = self.stand_in(
+            key,
+            &stored.object,
+            outcome.last_good.as_ref(),
+            "it is still being loaded",
+        );
+        let has_changed = in_force.is_some();
+        (Outcome { in_force, ..outcome }, has_changed)
+    }
+
+    /// Returns `None` while the version's plugin is being fetched.
+    fn load_present_version(
+        &mut self,
+        key: &Key,
+        stored: &Stored,
+    ) -> Result<Option<PluginConfig>, ConfigError> {
+        let fetch = self.fetches.remove(key);
+        let (config, mut entry) = self.check(key, &stored.object)?;
+        match fetch {
+            _ if entry.source.is_in_memory() => {}
+            Some(fetch) if fetch.thread.is_finished() => {
+                entry.loaded = Some(
+                    fetch.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+                );
+            }
+            Some(fetch) => {
+                self.fetches.insert(key.clone(), fetch);
+                return Ok(None);
+            }
+            None => {
+                let work = move || {
+                    on_plugin_threads(|| config.load_entry(&entry, &mut None))
+                        .map_err(ConfigError::nowhere)?
+                };
+                let thread =
+                    std::thread::Builder::new().spawn(work).map_err(ConfigError::nowhere)?;
+                self.fetches.insert(
+                    key.clone(),
+                    Fetch { uid: stored.uid.clone(), generation: stored.generation, thread },
+                );
+                return Ok(None);
+            }
+        }
+        self.load_checked(config, entry, false).map(Some)
+    }
+
+    fn load_last_good(&mut self, key: &Key, stored: &Stored, spec: &Value) -> Option<PluginConfig> {
+        self.load(key, &PolicyObject { spec: spec.clone(), ..stored.object.clone() }).ok()
+    }
+
+    /// Loads a version that has been good, or a stand-in.
+    fn load(&mut self, key: &Key, object: &PolicyObject) -> Result<PluginConfig, ConfigError> {
+        let (config, entry) = self.check(key, object)?;
+        self.load_checked(config, entry, true)
+    }
+
+    /// Returns a policy's entry, and the config with those policies that it could clash with.
+    fn check(
+        &self,
+        key: &Key,
         object: &PolicyObject,
-        was_good: bool,
-    ) -> Result<PluginConfig, ConfigError> {
+    ) -> Result<(Config, PluginConfig), ConfigError> {
         let own_team = format!("{}/", object.namespace);
-        let mut config = self.config_with(|other| {
+        let config = self.config_with(|other| {
             other != key && (other.0 == PolicyKind::Cluster || other.1.starts_with(&own_team))
         })?;
-        let mut entry =
-            config.check_policy(object, &Location::of_manifest(object)?, &self.folder)?;
+        let entry = config.check_policy(object, &Location::of_manifest(object)?, &self.folder)?;
         config.check_fact_urls(&entry)?;
         config.clone().add(entry.clone())?;
+        Ok((config, entry))
+    }
+
+    /// One that `was_good` may name reasons whose plugins are gone by now.
+    fn load_checked(
+        &mut self,
+        mut config: Config,
+        mut entry: PluginConfig,
+        was_good: bool,
+    ) -> Result<PluginConfig, ConfigError> {
         entry.loaded = Some(config.load_entry(&entry, &mut self.runtime)?);
         entry.may_name_unknown_reasons = was_good;
         config.add(entry.clone())?;
@@ -294,8 +396,16 @@ impl PolicySet {
     }
 
     /// Returns what holds the nodes that a policy could bind. There is none where no version could hold any.
-    fn stand_in(&mut self, key: &Key, object: &PolicyObject, error: &str) -> Option<PluginConfig> {
-        if object.kind == PolicyKind::Cluster && object.spec["mode"] == "shadow" {
+    fn stand_in(
+        &mut self,
+        key: &Key,
+        object: &PolicyObject,
+        last_good: Option<&Value>,
+        error: &str,
+    ) -> Option<PluginConfig> {
+        // The last good version may have failed to load too, and what it held must not open.
+        let versions = || last_good.into_iter().chain([&object.spec]);
+        if object.kind == PolicyKind::Cluster && versions().all(|spec| spec["mode"] == "shadow") {
             return None;
         }
         let mut spec = stand_in::as_entry(if object.kind == PolicyKind::Team {
@@ -305,8 +415,8 @@ impl PolicySet {
         });
         let mut specs = vec![spec.clone()];
         // A budget may name other pools than its policy does.
-        if let Some(pools) =
-            object.spec.get("nodePools").filter(|_| object.spec.get("budgets").is_none())
+        if let Some(pools) = object.spec.get("nodePools")
+            && versions().all(|spec| spec["nodePools"] == *pools && spec.get("budgets").is_none())
         {
             spec["nodePools"] = json!(pools);
             specs.insert(0, spec);
@@ -316,7 +426,7 @@ impl PolicySet {
             for spec in &specs {
                 let object =
                     PolicyObject { name: name.clone(), spec: spec.clone(), ..object.clone() };
-                if let Ok(mut entry) = self.load(key, &object, true) {
+                if let Ok(mut entry) = self.load(key, &object) {
                     entry.loaded.as_mut()?.plugin.load_error = Some(error.into());
                     return Some(entry);
                 }

@@ -14,11 +14,11 @@ use super::corrections::{
     nearest_schedule,
 };
 use super::layout::{self, BUDGET, DISRUPTION};
+use crate::cluster::Correction;
 use crate::cluster::{Budget, Flaw, FlawKind, Reason, Spelling, StrayField};
 use crate::input::variables::has_variable;
 use crate::karpenter::Behaviour;
 use crate::spelling::{Suggestion, unknown};
-use crate::text::{printable, to_yaml};
 use crate::time::{Schedule, parse_go_duration};
 
 pub(super) const REASONS: [&str; 4] = ["Empty", "Drifted", "Underutilized", "Unhealthy"];
@@ -38,7 +38,6 @@ pattern!(WAIT = r"^(([0-9]+[smh])+|Never)$");
 pattern!(
     SCHEDULE = r"^@(annually|yearly|monthly|weekly|daily|midnight|hourly)|(.+[\t\n\f\r ]){4}.+$"
 );
-pattern!(BARE_VARIABLE = r#"(?m)^([ -]*(?:nodes|schedule): )([^"'\n]*\$[^"'\n]*)$"#);
 
 /// Returns the flaws of a NodePool, and as YAML its `disruption` with all of them corrected.
 pub(super) fn inspect(pool: &Value, is_stored: bool) -> Spelling {
@@ -50,12 +49,13 @@ pub(super) fn inspect(pool: &Value, is_stored: bool) -> Spelling {
     }
     let Inspector { flaws, strays, mut variables, remarks, .. } = inspector;
     variables.dedup();
-    let mut corrected = String::new();
+    let mut corrected = None;
     if !flaws.is_empty() {
-        corrected.extend(remarks.iter().map(|remark| format!("# {}\n", printable(remark))));
-        // Whatever replaces the variable has to stay a string.
-        let yaml = to_yaml(&serde_json::json!({"disruption": disruption}));
-        corrected += &BARE_VARIABLE.replace_all(&yaml, r#"$1"$2""#);
+        let budgets = disruption["budgets"].as_array().filter(|_| variables.is_empty());
+        let budgets = budgets.and_then(|budgets| {
+            budgets.iter().map(|entry| super::pool::budget(entry).ok()).collect()
+        });
+        corrected = Some(Box::new(Correction { disruption, budgets, remarks }));
     }
     Spelling { flaws, strays, variables, corrected, unreadable: None }
 }
@@ -63,6 +63,11 @@ pub(super) fn inspect(pool: &Value, is_stored: bool) -> Spelling {
 /// Whether it is neither a policy that we know nor a slip for one.
 pub(super) fn may_be_a_later_policy(policy: &str) -> bool {
     Suggestion::near(policy, POLICIES).or("").is_empty()
+}
+
+/// Whether a variable stands for some of a map's keys, so that none is known to be missing.
+fn is_open(members: &Map<String, Value>) -> bool {
+    members.keys().any(|key| has_variable(key))
 }
 
 fn duration_fault(text: &str) -> Option<String> {
@@ -159,7 +164,7 @@ impl Inspector {
     fn disruption(&mut self, value: &mut Value) {
         let path = "spec.disruption";
         let Some(members) = self.map(value, path, DISRUPTION) else { return };
-        if !members.contains_key("consolidateAfter") {
+        if !members.contains_key("consolidateAfter") && !is_open(members) {
             self.needs(
                 Behaviour::OptionalConsolidateAfter,
                 path,
@@ -307,7 +312,7 @@ impl Inspector {
         for (given, missing, filler) in
             [("schedule", "duration", "1h"), ("duration", "schedule", "@daily")]
         {
-            if members.contains_key(given) && !members.contains_key(missing) {
+            if members.contains_key(given) && !members.contains_key(missing) && !is_open(members) {
                 self.reject(
                     &format!("{path}.{given}"),
                     format!("a {given} needs a {missing} beside it"),
@@ -370,6 +375,9 @@ impl Inspector {
         }
         let members = value.as_object_mut()?;
         members.retain(|_, member| !member.is_null());
+        if is_open(members) {
+            self.variables.push(path.into());
+        }
         let is_unknown = |key: &&String| !keys.contains(&key.as_str()) && !has_variable(key);
         for key in members.keys().filter(is_unknown).cloned().collect::<Vec<_>>() {
             let meant = Suggestion::near(&key, keys).or("");

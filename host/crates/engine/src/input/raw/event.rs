@@ -25,6 +25,17 @@ pub(in crate::input) struct RawEvent<'a> {
     last_timestamp: Option<Timestamp>,
     event_time: Option<Timestamp>,
     series: Option<Series>,
+    #[serde(alias = "deprecatedSource")]
+    source: Option<EventSource<'a>>,
+    #[serde(alias = "reportingController")]
+    reporting_component: Option<Str<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct EventSource<'a> {
+    component: Option<Str<'a>>,
+    host: Option<Str<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -32,6 +43,7 @@ pub(in crate::input) struct RawEvent<'a> {
 struct Reference<'a> {
     kind: Option<Str<'a>>,
     name: Option<Str<'a>>,
+    namespace: Option<Str<'a>>,
     uid: Option<Str<'a>>,
 }
 
@@ -59,15 +71,29 @@ impl RawEvent<'_> {
             let about = about(&[Kind::Node, Kind::NodeClaim])?;
             Some(Notice { about, reason, interruption, first_seen: first_seen.or(last_seen) })
         });
-        let report = topic(reason, message).and_then(|topic| {
-            let about = about(&[Kind::Node, Kind::NodeClaim, Kind::NodePool])?;
-            Some((about, topic))
+        let of_machine = topic(reason, message).and_then(|topic| {
+            Some((about(&[Kind::Node, Kind::NodeClaim, Kind::NodePool])?, topic))
         });
-        let report = report.map(|(about, topic)| Report {
-            about,
-            topic,
-            reason: interner.text(reason),
-            message: interner.text(message),
+        let report = of_machine
+            .or_else(|| pod_topic(reason).and_then(|topic| Some((about(&[Kind::Pod])?, topic))));
+        let component = self.source.as_ref().and_then(|source| non_empty(&source.component));
+        let host = self.source.as_ref().and_then(|source| non_empty(&source.host));
+        let report = report.map(|(about, topic)| {
+            let node = match topic {
+                Topic::Scheduled => message.rsplit_once(" to ").map(|(_, node)| node),
+                Topic::PodStopped | Topic::PodEnded => host,
+                _ => None,
+            };
+            Report {
+                about,
+                topic,
+                reason: interner.text(reason),
+                message: interner.text(message),
+                first_seen,
+                source: interner
+                    .text(component.or(non_empty(&self.reporting_component)).unwrap_or_default()),
+                node: node.map(|node| interner.text(node)),
+            }
         });
         let shift_change = last_seen.and_then(|at| shift_change(reason, message, at));
         Event { time: last_seen, notice, report, shift_change }
@@ -83,7 +109,14 @@ impl RawEvent<'_> {
         let object = self.involved_object.as_ref()?;
         let kind =
             *kinds.iter().find(|kind| object.kind.as_deref() == Some(&format!("{kind:?}")))?;
-        let name = interner.text(non_empty(&object.name)?);
+        let name = match (kind, non_empty(&object.name)?) {
+            (Kind::Pod, name) => {
+                let namespace = non_empty(&object.namespace)
+                    .map_or_else(|| self.metadata.namespace(interner), Text::from);
+                format!("{namespace}/{name}").into()
+            }
+            (_, name) => interner.text(name),
+        };
         let uid = non_empty(&object.uid).map(Text::from);
         Some(Mention { kind, name, uid, last_seen })
     }
@@ -119,7 +152,25 @@ fn reason_in(message: &str) -> Option<Reason> {
     known.find(|reason| said.starts_with(&reason.name().to_lowercase()))
 }
 
-/// Returns `None` for an Event that is not Karpenter's.
+/// Returns `None` for an Event that says nothing of where a pod runs, or of how it ends.
+fn pod_topic(reason: &str) -> Option<Topic> {
+    Some(match reason {
+        "Scheduled" => Topic::Scheduled,
+        "FailedScheduling" => Topic::Unschedulable,
+        "Nominated" => Topic::Nominated,
+        "Evicted"
+        | "Disrupted"
+        | "Preempted"
+        | "Preempting"
+        | "TaintManagerEviction"
+        | "ScaleDown"
+        | "EvictedByVPA" => Topic::PodEnded,
+        "Killing" => Topic::PodStopped,
+        _ => return None,
+    })
+}
+
+/// Returns `None` for an Event that says nothing of how a node starts, stays or ends.
 fn topic(reason: &str, message: &str) -> Option<Topic> {
     let topic = match reason {
         "DisruptionBlocked" => Topic::Blocked,
@@ -129,11 +180,15 @@ fn topic(reason: &str, message: &str) -> Option<Topic> {
         "DisruptionLaunching" | "DisruptionWaitingReadiness" => Topic::Replacement,
         "AwaitingVolumeDetachment" => Topic::Volumes,
         "FailedDraining" => Topic::Routine,
+        "SpotRebalanceRecommendation" | "RebalanceRecommendation" => Topic::Rebalance,
+        "NodeNotSchedulable" | "NodeNotReady" | "Rebooted" | "Shutdown" | "DeletingNode"
+        | "RemovingNode" | "ScaleDown" | "Cordon" | "CordonAndDrain" => Topic::OfOthers,
         "DisruptionTerminating"
         | "TerminationGracePeriodExpiring"
         | "InsufficientCapacityError"
         | "NodeClassNotReady"
-        | "FailedConsistencyCheck" => Topic::Lifecycle,
+        | "FailedConsistencyCheck"
+        | "UnregisteredTaintMissing" => Topic::Lifecycle,
         _ => interruption(reason).map(|_| Topic::Lifecycle)?,
     };
     // Karpenter gives these the same reasons as real blockers, so only the message tells them apart.

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::LAST_APPLIED;
+use crate::cluster::Cordon;
 use crate::cluster::annotations::{BudgetsOwner, DO_NOT_DISRUPT, HOLD, MANAGER, MANAGER_FOR};
 use crate::cluster::preparation::CORDON;
 
@@ -36,9 +37,20 @@ pub(super) fn is_hold_taken_over(metadata: &Value) -> bool {
 pub(super) fn is_cordon_taken_over(metadata: &Value) -> bool {
     let mut entries = metadata["managedFields"].as_array().into_iter().flatten();
     !metadata["annotations"][CORDON].is_null()
-        && entries.any(|entry| {
-            manager(entry) != MANAGER && !entry["fieldsV1"]["f:spec"]["f:unschedulable"].is_null()
-        })
+        && entries.any(|entry| manager(entry) != MANAGER && owns_cordon(entry))
+}
+
+pub(super) fn cordon(metadata: &Value) -> Option<Cordon> {
+    let mut entries = metadata["managedFields"].as_array()?.iter();
+    let entry = entries.find(|entry| owns_cordon(entry))?;
+    Some(Cordon {
+        by: manager(entry).into(),
+        at: entry["time"].as_str().and_then(|time| time.parse().ok()),
+    })
+}
+
+fn owns_cordon(entry: &Value) -> bool {
+    !entry["fieldsV1"]["f:spec"]["f:unschedulable"].is_null()
 }
 
 /// Finds who applies the budgets, and what `managedFields` would be had mortise never written them.

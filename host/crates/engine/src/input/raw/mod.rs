@@ -137,7 +137,7 @@ impl<'de> Visitor<'de> for RawOf {
 
 impl Parsed<'_> {
     /// Whether converting the object needs its JSON tree too. That is so for a NodePool, a Node that
-    /// mortise holds or has cordoned, and what may be Karpenter's own Pod, of which there are few.
+    /// mortise holds or that is cordoned, and what may be Karpenter's own Pod, of which there are few.
     pub(super) fn needs_whole(&self) -> bool {
         matches!(self, Self::Object(Raw::NodePool(_)))
             || matches!(self, Self::Object(Raw::Node(node)) if node.is_held_or_cordoned())

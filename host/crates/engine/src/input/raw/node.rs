@@ -7,6 +7,7 @@ use super::metadata::Metadata;
 use super::placement::RawEffect;
 use super::quantity::{ResourceMap, resources};
 use super::scalars::{DurationOrNever, Status, Str, Timestamp, elements, non_empty, time};
+use crate::cluster::Cordon;
 use crate::cluster::annotations::HOLD;
 use crate::cluster::preparation::CORDON;
 use crate::cluster::{
@@ -81,7 +82,7 @@ struct NodeInfo<'a> {
     kubelet_version: Option<Str<'a>>,
 }
 
-/// The status of either kind. The last three fields are a NodeClaim's.
+/// The status of either kind. The last four fields are a NodeClaim's.
 #[derive(Deserialize, Default)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"), expecting = "a map")]
 struct MachineStatus<'a> {
@@ -92,6 +93,8 @@ struct MachineStatus<'a> {
     #[serde(rename = "providerID")]
     provider_id: Option<Str<'a>>,
     node_name: Option<Str<'a>>,
+    #[serde(rename = "imageID")]
+    image_id: Option<Str<'a>>,
     last_pod_event_time: Option<Timestamp>,
 }
 
@@ -108,6 +111,7 @@ struct RawCondition<'a> {
 impl RawNode<'_> {
     pub(super) fn is_held_or_cordoned(&self) -> bool {
         self.metadata.annotation(HOLD).or(self.metadata.annotation(CORDON)).is_some()
+            || self.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
     }
 
     pub(super) fn convert(
@@ -143,7 +147,14 @@ impl RawNode<'_> {
             || whole[super::DERIVED]["isHoldTakenOver"] == true;
         let is_cordon_taken_over = managed_fields::is_cordon_taken_over(&whole["metadata"])
             || whole[super::DERIVED]["isCordonTakenOver"] == true;
+        let in_dump = || Cordon::deserialize(&whole[super::DERIVED]["cordon"]).ok();
+        let cordon = if is_cordoned {
+            managed_fields::cordon(&whole["metadata"]).or_else(in_dump)
+        } else {
+            None
+        };
         NodeObject {
+            cordon: cordon.map(Box::new),
             machine,
             taints,
             kubelet_version,
@@ -172,6 +183,7 @@ impl RawNodeClaim<'_> {
         NodeClaim {
             machine: machine(&self.metadata, &status, name, fields, interner),
             node_name: non_empty(&status.node_name).map(Text::from),
+            image_id: non_empty(&status.image_id).map(|id| interner.text(id)),
             expire_after: spec.expire_after.map_or(Some(expire_after), |given| given.0),
             termination_grace_period: spec
                 .termination_grace_period

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::metadata::Metadata;
 use super::scalars::text;
 use super::template::{amounts, items};
+use crate::cluster::ClassImages;
 use crate::cluster::catalog::aws::{ClassSizing, Eviction, Family};
 use crate::cluster::{NodeClass, Origin, Text};
 use crate::input::interner::Interner;
@@ -32,6 +33,8 @@ struct Derived {
     shutdown: Declaration,
     #[serde(default)]
     sizing: ClassSizing,
+    #[serde(default)]
+    images: ClassImages,
 }
 
 impl RawNodeClass<'_> {
@@ -40,6 +43,10 @@ impl RawNodeClass<'_> {
         let sizing = match &self.derived {
             Some(derived) => derived.sizing.clone(),
             None => sizing(&self.spec, &self.status),
+        };
+        let images = match &self.derived {
+            Some(derived) => derived.images.clone(),
+            None => images(&self.spec, &self.status),
         };
         let declaration = match self.derived {
             Some(derived) => derived.shutdown,
@@ -56,8 +63,23 @@ impl RawNodeClass<'_> {
             is_stored,
             declaration,
             sizing: sizing.into(),
+            images,
             origin: Origin::default(),
         }
+    }
+}
+
+fn images(spec: &Value, status: &Value) -> ClassImages {
+    let in_words = |term: &Value| {
+        let keys = term.as_object().into_iter().flatten();
+        Vec::from_iter(keys.map(|(key, value)| {
+            format!("{key} {}", text(value).unwrap_or_else(|| value.to_string()))
+        }))
+        .join(" and ")
+    };
+    ClassImages {
+        selectors: items(&spec["amiSelectorTerms"]).map(in_words).collect(),
+        resolved: distinct(items(&status["amis"]).map(|image| &image["id"])),
     }
 }
 

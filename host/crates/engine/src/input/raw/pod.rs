@@ -14,6 +14,7 @@ use crate::cluster::{
     Preference, Resources, Text,
 };
 use crate::input::interner::Interner;
+use std::sync::Arc;
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
@@ -53,6 +54,19 @@ struct Container<'a> {
     resources: Option<Requirements<'a>>,
     restart_policy: Option<Str<'a>>,
     ports: Option<Vec<Port<'a>>>,
+    state: Option<ContainerState<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct ContainerState<'a> {
+    waiting: Option<Waiting<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), expecting = "a map")]
+struct Waiting<'a> {
+    reason: Option<Str<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -104,6 +118,22 @@ struct PodCondition<'a> {
     /// The time stays text, since it is parsed for few pods.
     #[serde(rename = "lastTransitionTime")]
     since: Option<Str<'a>>,
+    message: Option<Str<'a>>,
+}
+
+impl PodStatus<'_> {
+    fn why_unready(&self) -> Option<&str> {
+        let scheduled =
+            elements(&self.conditions).find(|condition| &*condition.r#type == "PodScheduled");
+        let mut containers =
+            elements(&self.init_container_statuses).chain(elements(&self.container_statuses));
+        let waiting = || {
+            containers.find_map(|container| {
+                non_empty(&container.state.as_ref()?.waiting.as_ref()?.reason)
+            })
+        };
+        scheduled.and_then(|condition| non_empty(&condition.message)).or_else(waiting)
+    }
 }
 
 impl RawPod<'_> {
@@ -175,6 +205,11 @@ impl RawPod<'_> {
             is_gated: elements(&spec.scheduling_gates).len() > 0,
             ready,
             unready_since: if ready == Some(true) { None } else { since() },
+            why_unready: if ready == Some(true) {
+                None
+            } else {
+                status.why_unready().map(|why| Arc::new(why.into()))
+            },
             created_at: time(metadata.creation_timestamp)
                 .map_or(0, |created| created.timestamp().try_into().unwrap_or(0)),
             started_at: time(status.start_time),

@@ -190,7 +190,7 @@ fn digest(template: &Value) -> String {
 
 /// Why Karpenter cannot use a budget.
 #[derive(Debug, thiserror::Error)]
-enum BudgetError {
+pub(super) enum BudgetError {
     #[error("{0} is not a budget")]
     NotAMap(Value),
     #[error(transparent)]
@@ -211,7 +211,7 @@ enum BudgetError {
     Limit(#[from] LimitError),
 }
 
-fn budget(budget: &Value) -> Result<Budget, BudgetError> {
+pub(super) fn budget(budget: &Value) -> Result<Budget, BudgetError> {
     if !budget.is_object() {
         return Err(BudgetError::NotAMap(budget.clone()));
     }

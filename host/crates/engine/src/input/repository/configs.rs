@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::cluster::Gate;
 use crate::cluster::{PolicyKind, Text};
 use crate::input::{Outline, yaml_options};
 
 /// A file has one of these words if it has a config or a policy.
-const SIGNS: [&str; 6] = ["DisruptionPolicy", "plugins", "budgets", "teams", "facts", "safety"];
+const SIGNS: [&str; 6] = ["DisruptionPolicy", "plugin", "budgets", "teams", "facts", "safety"];
 
 #[derive(Debug)]
 #[doc(hidden)]
@@ -26,6 +27,7 @@ pub(super) fn parts_of(name: &str, text: &str) -> Vec<(usize, String)> {
     let is_named_as_ours = ["mortise.yaml", "mortise.yml", "mortise.json"].contains(&file_name);
     // Parsing every manifest a second time would double the time of a lint.
     let may_have_one = text.contains("DisruptionPolicy")
+        || text.contains(Gate::GROUP)
         || text.contains("use") && text.contains("plugins")
         || !text.contains("apiVersion") && SIGNS.iter().any(|sign| text.contains(sign));
     if !may_have_one && !is_named_as_ours {
@@ -59,15 +61,22 @@ fn is_config(value: &Value) -> bool {
     };
     any_has("plugins", "use")
         || any_has("budgets", "nodes")
-        || value["teams"].get("maxHold").is_some()
+        || any_has("plugin", "use")
+        || value["teams"]
+            .as_object()
+            .is_some_and(|teams| teams.keys().any(|key| key.eq_ignore_ascii_case("maxHold")))
 }
 
 /// The chart's values have the config under `config`, and may themselves be within a HelmRelease or an
 /// umbrella chart's values.
 fn find_below(value: &Value, pointer: &str, found: &mut Vec<String>) {
-    if value["kind"].as_str().and_then(PolicyKind::named).is_some()
-        && value.get("metadata").is_some()
-    {
+    let is_of_our_group =
+        value["apiVersion"].as_str().is_some_and(|version| version.starts_with(Gate::GROUP));
+    let is_policy = |kind: &str| {
+        PolicyKind::named(kind).is_some()
+            || is_of_our_group && kind != "Gate" && !kind.ends_with("List")
+    };
+    if value["kind"].as_str().is_some_and(is_policy) && value.get("metadata").is_some() {
         let is_ours =
             value["apiVersion"].as_str().is_some_and(|version| version.contains("mortise"));
         if is_ours {

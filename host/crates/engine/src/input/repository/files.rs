@@ -20,7 +20,10 @@ pub(super) const KUSTOMIZATIONS: [&str; 3] =
     ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const TEMPLATES: [&str; 10] =
     ["in", "tpl", "tftpl", "tmpl", "gotmpl", "template", "envsubst", "j2", "jinja", "jinja2"];
-const PROGRAMS: [&str; 6] = ["tf", "tofu", "hcl", "jsonnet", "libsonnet", "cue"];
+const TERRAFORM: [&str; 3] = ["tf", "tofu", "hcl"];
+const PROGRAMS: [&str; 3] = ["jsonnet", "libsonnet", "cue"];
+const GENERATORS: [&str; 12] =
+    ["go", "py", "ts", "js", "mjs", "java", "kt", "cs", "rb", "nix", "pkl", "k"];
 
 /// Each folder in one of these is applied apart from the others.
 const COLLECTIONS: [&str; 9] = [
@@ -45,8 +48,11 @@ pub(super) enum Form {
     Chart,
     /// A file that is YAML once another program has filled it in.
     Template,
-    /// Terraform and the like.
+    Terraform,
+    /// Jsonnet and the like.
     Program,
+    /// Source code, such as that of CDK or Pulumi.
+    Generator,
     Script,
 }
 
@@ -60,7 +66,9 @@ impl Form {
             _ if extension == "toml" => Self::Toml,
             _ if is_manifest(path) => Self::Data,
             _ if TEMPLATES.contains(&extension) => Self::Template,
+            _ if TERRAFORM.contains(&extension) => Self::Terraform,
             _ if PROGRAMS.contains(&extension) => Self::Program,
+            _ if GENERATORS.contains(&extension) => Self::Generator,
             _ if extension == "sh" => Self::Script,
             _ => return None,
         })
@@ -69,7 +77,12 @@ impl Form {
     /// Most files of a repository need no parser to be told from a manifest.
     pub(super) fn may_be_read(self, text: &str) -> bool {
         match self {
-            Self::Program | Self::Script | Self::Kustomization | Self::Chart => false,
+            Self::Terraform
+            | Self::Program
+            | Self::Generator
+            | Self::Script
+            | Self::Kustomization
+            | Self::Chart => false,
             Self::Toml => true,
             Self::Data | Self::Template => {
                 ["kind", "apiVersion", "kubeletconfig"].iter().any(|key| text.contains(key))

@@ -9,6 +9,7 @@ mod kustomize;
 mod locate;
 mod parts;
 mod render;
+mod templates;
 mod unread;
 
 use std::collections::HashSet;
@@ -23,11 +24,13 @@ use files::{Form, MOST_SEARCHED, Manifest};
 pub(crate) use kinds::KARPENTERS;
 use kustomize::Kustomizations;
 use locate::Rendering;
+pub(crate) use templates::Dialect;
 pub(crate) use unread::{Obstacle, Unread};
 
 use super::merge::{ObjectSet, Skipped};
 use super::raw::{Body, Object};
 use super::reader::{Source, assemble_within_limits};
+use super::variables::has_template_tags;
 use super::{Fault, Input, InputError, as_utf8};
 use crate::cluster::{Cluster, Counts, Objects, Purpose};
 
@@ -51,6 +54,8 @@ pub struct RepositoryInput {
     comments: Vec<Comment>,
     /// The names of the workloads that an autoscaler scales.
     autoscaled: HashSet<String>,
+    /// The Terraform modules that have manifests, by their folders.
+    modules: std::collections::HashMap<PathBuf, templates::Module>,
     files: usize,
 }
 
@@ -112,6 +117,7 @@ impl RepositoryInput {
             comments: Vec::new(),
             configs: Vec::new(),
             autoscaled: HashSet::new(),
+            modules: Default::default(),
             files: 0,
         }
     }
@@ -211,6 +217,10 @@ impl RepositoryInput {
         match manifest.form {
             Form::Kustomization => self.kustomizations.read(&manifest)?,
             Form::Chart => self.charts.push(manifest.clone()),
+            Form::Generator => {
+                self.unread.extend(unread::of_generator(&manifest));
+                return Ok(());
+            }
             _ => {}
         }
         let file = File::open(&manifest.path)?;
@@ -257,11 +267,18 @@ impl RepositoryInput {
         let settings_before = self.input.object_set.settings_files.len();
         let others_before = self.input.object_set.others;
         let mut skipped = Vec::new();
+        let is_whole = (start.len() as u64) < MOST_SEARCHED;
+        let is_named_template = is_whole
+            && !file.path.as_os_str().is_empty()
+            && !text.contains("resourceVersion")
+            && has_template_tags(&text);
         if has_config && !text.contains("metadata") {
             // It is a config or the chart's values, and so has no object.
-        } else if from == Source::Named || file.form.may_be_read(&text) {
+        } else if file.form.may_be_read(&text)
+            || from == Source::Named && file.form != Form::Terraform
+        {
             match self.input.read(&file.name, start.as_slice().chain(stream), from) {
-                Err(fault) if from == Source::Named => return Err(fault),
+                Err(fault) if from == Source::Named && !is_named_template => return Err(fault),
                 Err(fault) => skipped.push(Skipped::Faulty(1, fault)),
                 Ok(()) => skipped.append(&mut self.input.object_set.skipped),
             }
@@ -275,7 +292,20 @@ impl RepositoryInput {
             && self.input.object_set.others == others_before;
         if !is_user_data {
             let settings_lines = settings.iter().map(|settings| settings.origin.line);
-            self.unread.extend(unread::of_file(file, &text, skipped, settings_lines));
+            let mut unread = unread::of_file(file, &text, skipped, settings_lines);
+            let is_template = |unread: &Unread| {
+                matches!(unread.obstacle, Obstacle::Template(_) | Obstacle::OpenValues)
+            };
+            if is_whole
+                && unread.iter().any(|unread| is_template(unread) && !unread.kinds.is_empty())
+            {
+                self.input.object_set.settings_files.truncate(settings_before);
+                unread.retain(|unread| {
+                    !is_template(unread) && !matches!(unread.obstacle, Obstacle::OldApi { .. })
+                });
+                unread.extend(self.read_template(file, &text));
+            }
+            self.unread.extend(unread);
         }
         self.autoscaled.extend(kinds::autoscaled(&text).map(String::from));
         self.comments.extend(documents::comments(&file.name, &text));
@@ -348,7 +378,11 @@ impl RepositoryInput {
 fn count_objects<'a>(objects: impl Iterator<Item = &'a Object>) -> (Counts, usize) {
     let mut counts = Counts::default();
     let mut workloads = 0;
-    for object in objects {
+    // The branches of a template are versions of one object.
+    let mut seen = HashSet::new();
+    for object in objects.filter(|object| {
+        object.is_stored() || seen.insert((&object.origin.file, object.origin.line, object.key()))
+    }) {
         let count = match object.body {
             Body::NodePool(_) => &mut counts.node_pools,
             Body::NodeClaim(_) => &mut counts.node_claims,

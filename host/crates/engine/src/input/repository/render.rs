@@ -97,14 +97,17 @@ impl RepositoryInput {
                 .extend(kinds_in(&document).into_iter().map(|(_, kind)| (source.clone(), kind)));
             templates.insert(source);
         }
-        self.manifests.retain(|file| !templates.contains(&file.path));
+        let is_helper = |path: &Path| {
+            path.starts_with(folder)
+                && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
+        };
+        self.manifests.retain(|file| !templates.contains(&file.path) && !is_helper(&file.path));
         self.unread.retain_mut(|unread| {
             let Some(path) = resolved(&unread.file).filter(|path| path.starts_with(folder)) else {
                 return true;
             };
-            let is_helper =
-                path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
-            if templates.contains(&path) || is_helper || path == folder.join("values.yaml") {
+            let is_replaced = templates.contains(&path) || is_helper(&path);
+            if is_replaced || path == folder.join("values.yaml") {
                 // A helper or a value may end up in any template.
                 let is_its = |source: &PathBuf| *source == path || !templates.contains(&path);
                 let source = text_of(&path);
@@ -118,8 +121,10 @@ impl RepositoryInput {
                     return false;
                 }
             }
-            if unread.obstacle == Obstacle::Template && path.iter().any(|name| name == "templates")
-            {
+            let is_unchecked = matches!(unread.obstacle, Obstacle::Template(_))
+                || is_replaced
+                    && matches!(unread.obstacle, Obstacle::OpenValues | Obstacle::OpenBranches);
+            if is_unchecked && path.iter().any(|name| name == "templates") {
                 unread.obstacle = Obstacle::NotRendered;
             }
             true

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Dialect;
 use super::documents::{Document, documents};
 use super::files::{Form, Manifest};
 use super::kinds::{KARPENTERS, could_have_a_finding, karpenters_api, kinds_in, patches_a_pool};
@@ -22,9 +23,14 @@ pub(crate) struct Unread {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Obstacle {
-    Template,
-    /// A template that is valid YAML as it stands.
+    /// A template, or an object in it, that cannot be read without its values.
+    Template(Dialect),
+    /// A template that was read, with its expressions as variables.
     OpenValues,
+    /// The same, but some of its branches could not be read.
+    OpenBranches,
+    /// A program in a general language makes NodePools.
+    Generator,
     Broken(String),
     /// The object is a part of another, or of a values file.
     Embedded,
@@ -62,6 +68,31 @@ enum Decoded {
     Fault(usize),
 }
 
+pub(super) fn of_old_api(file: &Manifest, piece: Skipped) -> Option<Unread> {
+    let Skipped::OldApi { line, type_name, name } = piece else { return None };
+    let obstacle =
+        Obstacle::OldApi { api_version: type_name.api_version, kind: type_name.kind, name };
+    Some(Unread::at(file.name.clone(), line, obstacle))
+}
+
+/// Finds where a program names a NodePool as a kind, or makes one with a library's type.
+pub(super) fn of_generator(file: &Manifest) -> Option<Unread> {
+    let text = super::files::text_of(&file.path);
+    if !text.contains("NodePool") || !text.contains("karpenter") && !text.contains("Karpenter") {
+        return None;
+    }
+    let makes_one = |line: &str| {
+        ["\"NodePool\"", "'NodePool'", "kind: NodePool", "NodePool(", "NodePool{", "NodePool {"]
+            .iter()
+            .any(|sign| line.contains(sign))
+    };
+    Some(Unread::at(
+        file.name.clone(),
+        text.lines().position(makes_one)? as u64 + 1,
+        Obstacle::Generator,
+    ))
+}
+
 /// Returns an entry for each object of an old API, and one for each other obstacle in the file.
 /// `settings` are the lines of the kubelet settings that were read of it.
 pub(super) fn of_file(
@@ -82,14 +113,9 @@ pub(super) fn of_file(
                 pieces.insert(line, Decoded::Fault(faults.len()));
                 faults.push(fault);
             }
-            Skipped::OldApi { line, type_name, name } => {
-                let (api_version, kind) = (type_name.api_version, type_name.kind);
+            Skipped::OldApi { line, .. } => {
                 pieces.entry(line).or_insert(Decoded::OldApi);
-                old.push(Unread::at(
-                    file.name.clone(),
-                    line,
-                    Obstacle::OldApi { api_version, kind, name },
-                ));
+                old.extend(of_old_api(file, piece));
             }
         }
     }
@@ -143,7 +169,9 @@ fn of_document(
         Decoded::Object if !is_template => return None,
         Decoded::Object | Decoded::PoolManifest if is_open() => Obstacle::OpenValues,
         Decoded::Object | Decoded::PoolManifest => return None,
-        Decoded::Fault(_) if is_template || is_open() => Obstacle::Template,
+        Decoded::Fault(_) if is_template || is_open() => {
+            Obstacle::Template(Dialect::of(file, text))
+        }
         Decoded::Fault(fault_index) => {
             position = faults[fault_index].position;
             let is_for_kubernetes =
@@ -154,8 +182,14 @@ fn of_document(
             Obstacle::Broken(faults[fault_index].cause.lines().next()?.into())
         }
         Decoded::Nothing if file.form == Form::Script => Obstacle::Script,
+        // This is a scenario, as `plugin record` prints one.
+        Decoded::Nothing if text.contains("\nobjects:") && text.contains("\nexpect:") => {
+            return None;
+        }
         Decoded::Nothing if patches_a_pool(text) => Obstacle::Patches,
-        Decoded::Nothing if file.form == Form::Program || is_open() => Obstacle::Template,
+        Decoded::Nothing if matches!(file.form, Form::Terraform | Form::Program) || is_open() => {
+            Obstacle::Template(Dialect::of(file, text))
+        }
         Decoded::Nothing if text.lines().any(|line| line.trim_end() == "kind: NodePool") => {
             karpenters_api(document)?;
             Obstacle::Broken("a NodePool has the apiVersion karpenter.sh/v1".into())

@@ -11,14 +11,18 @@ use crate::rules::{PoolSet, Scope, Settings, Situation};
 pub(crate) fn bound_by(settings: &Settings, plugins: &[Plugin]) -> Bound {
     let every_reason = Reason::BUDGETED;
     let enforced = in_mode(plugins, Mode::Enforce).into_iter();
-    let of_plugins = enforced.flat_map(|Plugin { pools, registration, .. }| {
+    // What a team writes must neither grow the Gate nor keep changing it, since no permit is given while it is behind.
+    let (all, of_teams) = (PoolSet::All, [Reason::Drifted, Reason::Underutilized]);
+    let for_teams = settings.has_teams.then_some((&all, &of_teams[..]));
+    let of_plugins = enforced.flat_map(|Plugin { pools, registration, team, .. }| {
+        let pools = if team.is_some() { &all } else { pools };
         [(pools, &registration.vetoes[..]), (pools, &registration.prepares[..])]
     });
 
     let of_budgets = (settings.budgets.iter())
         .map(|entry| (&entry.pools, entry.budget.reasons.as_deref().unwrap_or(&every_reason)));
     let mut bound = Bound::default();
-    for (pools, reasons) in of_plugins.chain(of_budgets) {
+    for (pools, reasons) in of_plugins.chain(of_budgets).chain(for_teams) {
         for reason in reasons.iter().filter_map(GateReason::of) {
             if let PoolSet::All = pools {
                 bound.all_pools.insert(reason);

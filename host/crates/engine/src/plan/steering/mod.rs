@@ -35,6 +35,7 @@ use super::picking::{Detail, Picker};
 use super::{
     Mode, NodePlan, Plan, PlanError, Plugin, PluginOutcome, Verdict, in_mode, plan_following,
 };
+use crate::cluster::annotations::HeldBy;
 use crate::cluster::{Cluster, Memory, Node, NodeIndex, PerNode, PerPool, PoolIndex, Reason, Text};
 use crate::rules::{Blocker, Command, NodePhase, Premises, Preparation, Settings, Situation};
 use crate::time::{Duration, Time};
@@ -195,7 +196,11 @@ pub(crate) fn steer(
             .chain(ahead::edges_of_windows(cluster, settings, plan.at, options.lead));
     steering.changes_at = changes.filter(|time| *time > plan.at).min();
     steering.plugins.extend(ahead.plugins);
-    steering.memory = super::remember(&situation, plugins, &plan.nodes, &plan.plugins);
+    let holder_of = |node: &Node| match &steering.intents[node.index] {
+        Intent::Held(HoldCause { by: HeldBy::Plugin(name), .. }) => Some(name.clone()),
+        _ => None,
+    };
+    steering.memory = super::remember(&situation, plugins, &plan.nodes, &plan.plugins, holder_of);
     steering.rollouts = progress(&situation, settings, plugins)?;
     Ok((plan, steering))
 }

@@ -35,6 +35,8 @@ pub(in crate::report) struct ExplanationDocument<'a> {
     /// Why the node has not initialized. For a leaving node: why it leaves, what it waits for, and
     /// which nodes wait for its slot. For people.
     details: Vec<String>,
+    /// What other objects and their times add: what led to the node's state, and what follows from it. For people.
+    circumstances: Vec<String>,
     /// The hold, the gate and the request that the node has now, whatever config was given. For people.
     in_force: Vec<String>,
     /// Null unless the node is leaving.
@@ -52,7 +54,7 @@ pub(in crate::report) struct ExplanationDocument<'a> {
     next_change: Option<Timestamp>,
     /// What you can do about each blocker, for people.
     advice: Vec<String>,
-    /// Karpenter's Events on the node and its pool, without the routine ones.
+    /// The Events on the node and its pool, without the routine ones.
     events: Vec<EventEntry<'a>>,
     /// What a snapshot cannot know, and may make Karpenter act otherwise. For people.
     unknown: Vec<&'static str>,
@@ -169,7 +171,7 @@ impl<'a> ExplanationDocument<'a> {
             reason: &event.reason,
             at: event.about.last_seen.map(Timestamp),
             message: &event.message,
-            meaning: meaning_of_event(explanation, &event.message),
+            meaning: meaning_of_event(explanation, event),
         });
         Self {
             version: FormatVersion,
@@ -178,6 +180,7 @@ impl<'a> ExplanationDocument<'a> {
             catalog: plan.catalog.as_ref().map(CatalogEntry::new),
             node: NodeEntry::new(&explanation.node),
             details: causes::of_state(explanation),
+            circumstances: crate::report::circumstances::of(explanation),
             in_force: causes::in_force(explanation),
             waits_for: explanation.waits_for().as_ref().map(WaitEntry::new),
             reasons: reasons.collect(),

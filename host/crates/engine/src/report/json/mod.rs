@@ -9,6 +9,7 @@ pub(super) mod explanation;
 pub(super) mod kubelets;
 pub(super) mod lint;
 pub(super) mod plan;
+pub(super) mod pods;
 pub(super) mod simulation;
 mod sources;
 pub(super) mod timeline;
