@@ -143,7 +143,7 @@ fn a_replacement_that_is_consolidated_again_names_the_setting() {
     ];
     assert_has(
         &explain(&scenario, "n"),
-        &["age of 7m", "as before went", "consolidateAfter", "minAge"],
+        &["age of 7m", "have replaced before", "consolidateAfter", "minAge"],
     );
 }
 
@@ -235,7 +235,7 @@ fn a_pod_that_its_owner_deleted_is_not_blamed_on_karpenter() {
         on_pod("Killing", "web-old", 5, "Stopping container main").set("source.host", "n");
     assert_has(
         &explain(&cluster![pool("general"), node("n"), stopped], "shop/web-old"),
-        &["nothing disrupted its node"],
+        &["Karpenter was not disrupting its node"],
     );
 }
 
@@ -302,4 +302,25 @@ fn a_pod_that_is_left_terminating_on_a_lost_node_says_so() {
         &explain(&cluster![pool("general"), node("n"), left], "shop/db"),
         &["terminating, on lost", "no longer exists"],
     );
+}
+
+#[test]
+fn a_statefulsets_pod_tells_who_ended_the_one_before() {
+    let again = pod("db").set("metadata.creationTimestamp", ago(20));
+    let scenario = cluster![
+        pool("general"),
+        node("n").pods([again]),
+        on_pod("Evicted", "db-n", 21, "Evicted pod: Underutilized")
+    ];
+    assert_has(
+        &explain(&scenario, "shop/db-n"),
+        &["had this name before", "Evicted pod: Underutilized"],
+    );
+    assert_has(&scenario.ask("explain db-n").refused(), &["did you mean \"shop/db-n\""]);
+}
+
+#[test]
+fn a_young_node_that_stays_is_no_churn() {
+    let held = node("n").aged(7).empty().annotate("karpenter.sh/do-not-disrupt", "true");
+    assert!(!explain(&cluster![pool("general"), held], "n").contains("consolidated at the age"));
 }

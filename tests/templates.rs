@@ -52,6 +52,7 @@ fn a_sound_template_has_no_finding() {
         "    consolidateAfter: 1m\n    budgets:\n      - nodes: '0'\n      {{- include \"more\" . | nindent 6 }}",
         "    consolidateAfter: 1m\n    budgets:\n      {{- range .Values.budgets }}\n      - nodes: \"{{ .nodes }}\"\n        reasons: [{{ join \",\" .reasons }}]\n        {{- with .schedule }}\n        schedule: {{ . }}\n        {{- end }}\n        {{- with .duration }}\n        duration: {{ . }}\n        {{- end }}\n      {{- end }}",
         "    {{- if eq .Values.stage \"prod\" }}\n    consolidateAfter: 1h\n    {{- end }}\n    {{- if ne .Values.stage \"prod\" }}\n    consolidateAfter: 1m\n    {{- end }}",
+        "    consolidateAfter: 1m\n    budgets:\n    - nodes: 10%\n    - nodes: '0'\n      schedule: '@daily'\n      {{- if .d }}\n      duration: 1h\n      {{- else }}{{ fail \"set d\" }}\n      {{- end }}\n    {{- if .e }}{{ fail \"e\" }}{{ end }}",
         "    {{- /* a }} comment\n    of two lines */}}\n    {{- $wait := \"}}\" }}\n    consolidateAfter: {{ if .Values.slow }}1h{{ else }}1m{{ end }}",
     ] {
         assert_eq!(in_chart(&helm(disruption)), [""; 0], "{disruption}");
@@ -231,4 +232,22 @@ fn a_workload_and_a_node_class_are_checked_through_their_expressions() {
     assert_eq!(in_chart(deployment), ["ignored-annotation:1"]);
     let class = "apiVersion: karpenter.k8s.aws/v1\nkind: EC2NodeClass\nmetadata:\n  name: a\nspec:\n  tags:\n    {{- toYaml .Values.tags | nindent 4 }}\n  userData: |\n{{ .Values.userData | indent 4 }}";
     assert_eq!(in_chart(class), [""; 0]);
+}
+
+#[test]
+fn a_default_has_its_variables_type_and_one_of_null_may_leave_its_key_out() {
+    let main = r#"
+variable "nodes" {
+  type    = string
+  default = 5
+}
+variable "schedule" { default = null }
+locals {
+  pool = yamlencode({
+    apiVersion = "karpenter.sh/v1", kind = "NodePool", metadata = { name = "a" }
+    spec = { disruption = { consolidateAfter = "1m", budgets = [{ nodes = var.nodes, schedule = var.schedule }] } }
+  })
+}
+"#;
+    assert_eq!(findings(&[("main.tf", main)]), [""; 0]);
 }

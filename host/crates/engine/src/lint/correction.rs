@@ -29,6 +29,9 @@ pub(super) fn as_yaml(situation: &Situation, pool: &NodePool, correction: &Corre
             disruption["budgets"] = settled;
         }
     }
+    if disruption.to_string().contains("${") {
+        remarks.push("Keep your own expression where this has ${…}.".into());
+    }
     let remarks =
         String::from_iter(remarks.iter().map(|remark| format!("# {}\n", printable(remark))));
     // Whatever replaces a variable has to stay a string.

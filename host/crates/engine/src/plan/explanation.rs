@@ -169,6 +169,9 @@ pub fn find<'a>(cluster: &'a Cluster, given: &str) -> Result<&'a Node, PlanError
             names().find(|full| full.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')));
         let nearest = match with_domain {
             Some(full) => Some(full.into()),
+            None if let Some(pod) = cluster.all_pods().find(|pod| pod.name() == name) => {
+                Some(pod.full_name())
+            }
             None => Suggestion::near(name, names()).into_word(),
         };
         PlanError::NoSuchNode { name: name.into(), nearest }

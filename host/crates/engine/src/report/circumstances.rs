@@ -61,7 +61,9 @@ pub(super) fn of(explanation: &Explanation) -> Vec<String> {
     );
     lines.extend(early_drift(node));
     lines.extend(lasting_nomination(situation, node));
-    lines.extend(short_life(situation, node, plan.reason.as_ref()));
+    if plan.verdict.is_picked() || plan.verdict == Verdict::Leaving {
+        lines.extend(short_life(situation, node, plan.reason.as_ref()));
+    }
     lines.extend(going_together(&situation.cluster, &explanation.plan, node));
     lines
 }
@@ -97,7 +99,7 @@ fn notices<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Option<String> 
 }
 
 /// Names whoever has closed the node, unless that was Karpenter or mortise.
-fn cordon(node: &Node) -> Option<String> {
+pub(super) fn cordon(node: &Node) -> Option<String> {
     let object = node.object.as_ref()?;
     let is_drainers = |key: &&str| TAINTS_OF_DRAINERS.iter().any(|start| key.starts_with(start));
     let taint = node.taints().iter().map(|taint| &*taint.key).find(is_drainers);
@@ -124,8 +126,12 @@ fn cordon(node: &Node) -> Option<String> {
 /// When the scheduler gave the pod its node, or else when the kubelet took it a moment later.
 fn bound_at(cluster: &Cluster, pod: &Pod) -> Option<Time> {
     let scheduled =
-        cluster.reports_on_pod(&pod.full_name()).find(|report| report.topic == Topic::Scheduled);
-    scheduled.and_then(|report| report.about.last_seen).or(pod.started_at)
+        cluster.reports_on_pod(&pod.full_name()).filter(|report| report.topic == Topic::Scheduled);
+    // An earlier pod may have had the same name.
+    let times = scheduled
+        .filter_map(|report| report.about.last_seen)
+        .filter(|time| time.timestamp() >= pod.created_at.into());
+    times.max().or(pod.started_at)
 }
 
 /// Says so if a protected pod came too late to keep Karpenter from choosing its node.
@@ -138,15 +144,15 @@ pub(super) fn late_arrival(cluster: &Cluster, node: &Node, pod: &Pod) -> Option<
     };
     let hint = if pod.tolerates_disruption() {
         "It tolerates the taint karpenter.sh/disrupted, so that can happen at any time."
-    } else {
+    } else if bound - since <= LAST_LOOK {
         "The scheduler had not seen the node's taint yet."
+    } else {
+        ""
     };
     Some(format!(
         "{} was bound to it at {}, {when} the disruption began at {}. So its protection came too late for the decision, and only holds the drain. {hint}",
         pod.full_name(),
-        format_time(bound),
-        format_time(since)
-    ))
+        format_time(bound), format_time(since)).trim_end().into())
 }
 
 /// Names an annotation by which a pod asks another autoscaler, or an old Karpenter, to spare it.
@@ -232,7 +238,7 @@ fn lasting_nomination(situation: &Situation, node: &Node) -> Option<String> {
         .filter_map(length_of_nomination)
         .max()?;
     let start = format!(
-        "Karpenter has kept nominating it for {}, and disrupts no nominated node.",
+        "Karpenter has kept nominating it for {}, and disrupts no nominated node, whatever its verdict here.",
         format_duration(length)
     );
     let targets = [
@@ -294,11 +300,12 @@ fn short_life(situation: &Situation, node: &Node, reason: Option<&Reason>) -> Op
         earlier.node != Some(node.index)
             && (created - earlier.started_at).abs() <= Duration::seconds(30)
     };
-    let replaced = situation
-        .history()
-        .iter()
-        .find(is_replaced)
-        .map(|earlier| format!(", and was itself launched as {} went", earlier.node_name()));
+    let replaced = situation.history().iter().find(is_replaced).map(|earlier| {
+        format!(
+            ", and may itself have replaced {}, which went as it was launched",
+            earlier.node_name()
+        )
+    });
     let pool = situation.cluster.pool_of(node)?;
     Some(format!(
         "It is consolidated at the age of {}{}. {}",

@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::circumstances::{late_arrival, unreadiness, unready_pods_of, vain_protection};
+use super::circumstances::{cordon, late_arrival, unreadiness, unready_pods_of, vain_protection};
 use super::columns::Page;
 use super::drain::{how_cut_short, protection};
 use super::explanation::write_section;
@@ -10,6 +10,7 @@ use crate::cluster::{Node, Pod, Report, Topic};
 use crate::plan::{NodePlan, PodsExplanation, Verdict};
 use crate::rules::{Blocker, Disruption, Fate, of_gone};
 use crate::text::count;
+use crate::time::Time;
 use crate::time::{format_time, round_up};
 
 const MOST_PODS: usize = 12;
@@ -94,8 +95,15 @@ impl PodsExplanation {
         if pod.is_active() && !pod.is_ready() {
             lines.push(format!("It {}.", unreadiness(situation, pod)));
         }
+        // A StatefulSet gives a pod's successor the same name.
+        let created = Time::from_timestamp(pod.created_at.into(), 0);
+        let earlier =
+            self.ends_of(name, |report| report.about.last_seen <= created && pod.is_active());
+        lines.extend(
+            earlier.into_iter().map(|end| format!("Of the pod that had this name before, {end}")),
+        );
         if !pod.is_active() {
-            lines.extend(self.end_of(name));
+            lines.extend(self.ends_of(name, |report| report.about.last_seen >= created));
         }
         match node {
             Some(node) if !pod.is_finished => lines.extend(self.future_of(pod, node)),
@@ -104,7 +112,9 @@ impl PodsExplanation {
         }
         lines.extend(vain_protection(pod));
         if lines.is_empty() {
-            lines.push("It has ended by itself, and no Event tells of a disruption.".into());
+            lines.push(
+                "No Event tells that anything has ended it. Events last about an hour.".into(),
+            );
         }
         Account {
             name,
@@ -190,12 +200,12 @@ impl PodsExplanation {
     }
 
     /// Quotes the Events that tell who has ended a pod.
-    fn end_of(&self, name: &str) -> Vec<String> {
+    fn ends_of(&self, name: &str, is_wanted: impl Fn(&Report) -> bool) -> Vec<String> {
         let mut ends = Vec::from_iter(
             self.situation
                 .cluster
                 .reports_on_pod(name)
-                .filter(|report| report.topic == Topic::PodEnded),
+                .filter(|report| report.topic == Topic::PodEnded && is_wanted(report)),
         );
         ends.sort_by_key(|report| report.about.last_seen);
         let in_words = |report: &Report| {
@@ -204,7 +214,7 @@ impl PodsExplanation {
                 .last_seen
                 .map(|time| format!(" at {}", format_time(time)))
                 .unwrap_or_default();
-            let who = if report.source.is_empty() { "An Event" } else { &report.source };
+            let who = if report.source.is_empty() { "an unnamed program" } else { &report.source };
             format!("{who} reported {}{at}: \"{}\"", report.reason, report.message.trim())
         };
         ends.into_iter().map(in_words).collect()
@@ -212,7 +222,7 @@ impl PodsExplanation {
 
     fn of_gone<'a>(&'a self, name: &'a str) -> Account<'a> {
         let cluster = &self.situation.cluster;
-        let mut lines = self.end_of(name);
+        let mut lines = self.ends_of(name, |_| true);
         let node = cluster
             .reports_on_pod(name)
             .filter(|report| report.node.is_some())
@@ -234,14 +244,17 @@ impl PodsExplanation {
             .filter_map(|report| report.about.last_seen)
             .max();
         match (disruption, living) {
-            (Some(disruption), _)
+            (Some(disruption), _) if stopped_at.is_none() && lines.is_empty() => {
+lines.push(format!("No Event tells that it was stopped, so it may have finished before this: {}", self.move_in_words(&disruption)));
+}
+(Some(disruption), _)
                 if stopped_at.is_none_or(|time| time >= disruption.started_at) =>
             {
                 lines.push(format!("Its node was disrupted: {}", self.move_in_words(&disruption)));
             }
             _ if !lines.is_empty() => {}
             (_, Some(_)) if stopped_at.is_some() => lines.push(
-                "It stopped while nothing disrupted its node, so its owner or a person deleted it."
+                "It stopped while Karpenter was not disrupting its node, so its owner, a person or another program deleted or evicted it."
                     .into(),
             ),
             _ => lines.push(
@@ -249,6 +262,7 @@ impl PodsExplanation {
                     .into(),
             ),
         }
+        lines.extend(living.and_then(cordon));
         Account {
             name,
             state: "gone",

@@ -152,9 +152,11 @@ impl PolicySet {
         for (key, stored) in &stored {
             let known = self.outcomes.get(key).cloned();
             let is_new = known.as_ref().is_none_or(|known| known.generation != stored.generation);
-            // A team's policy fails alike each time, unless another has made room for it.
+            // A team's policy fails alike each time, unless another has made room for it or brought its reason.
+            let has_new_chance =
+                has_lost_some || changed.iter().any(|(kind, _)| *kind == PolicyKind::Cluster);
             let may_load_now =
-                if key.0 == PolicyKind::Cluster { is_retry_due } else { has_lost_some };
+                if key.0 == PolicyKind::Cluster { is_retry_due } else { has_new_chance };
             let has_failed = known.as_ref().is_some_and(|known| known.error.is_some());
             let is_due = is_new || has_failed && may_load_now || self.fetches.contains_key(key);
             if !is_due {
@@ -249,8 +251,13 @@ impl PolicySet {
             last_good,
             in_force: None,
         };
+        let was_fetching = self.fetches.contains_key(key);
         let Some(loaded) = self.load_present_version(key, stored).transpose() else {
-            return self.while_fetching(key, stored, known, outcome);
+            // The stand-in for an earlier version may cover fewer pools.
+            let is_current = |known: &&Outcome| {
+                was_fetching || known.has_good_version() || known.generation == stored.generation
+            };
+            return self.while_fetching(key, stored, known.filter(is_current), outcome);
         };
         let error = match loaded {
             Ok(entry) => {
@@ -371,8 +378,14 @@ impl PolicySet {
         object: &PolicyObject,
     ) -> Result<(Config, PluginConfig), ConfigError> {
         let own_team = format!("{}/", object.namespace);
+        // Beside a stand-in any reason may be named, and a slip would pass for good.
+        let is_awaited = |other: &Key| {
+            self.fetches.contains_key(other) && !self.outcomes[other].has_good_version()
+        };
         let config = self.config_with(|other| {
-            other != key && (other.0 == PolicyKind::Cluster || other.1.starts_with(&own_team))
+            other != key
+                && !is_awaited(other)
+                && (other.0 == PolicyKind::Cluster || other.1.starts_with(&own_team))
         })?;
         let entry = config.check_policy(object, &Location::of_manifest(object)?, &self.folder)?;
         config.check_fact_urls(&entry)?;

@@ -74,8 +74,9 @@ impl RawEvent<'_> {
         let of_machine = topic(reason, message).and_then(|topic| {
             Some((about(&[Kind::Node, Kind::NodeClaim, Kind::NodePool])?, topic))
         });
-        let report = of_machine
-            .or_else(|| pod_topic(reason).and_then(|topic| Some((about(&[Kind::Pod])?, topic))));
+        let report = of_machine.or_else(|| {
+            pod_topic(reason, message).and_then(|topic| Some((about(&[Kind::Pod])?, topic)))
+        });
         let component = self.source.as_ref().and_then(|source| non_empty(&source.component));
         let host = self.source.as_ref().and_then(|source| non_empty(&source.host));
         let report = report.map(|(about, topic)| {
@@ -153,7 +154,7 @@ fn reason_in(message: &str) -> Option<Reason> {
 }
 
 /// Returns `None` for an Event that says nothing of where a pod runs, or of how it ends.
-fn pod_topic(reason: &str) -> Option<Topic> {
+fn pod_topic(reason: &str, message: &str) -> Option<Topic> {
     Some(match reason {
         "Scheduled" => Topic::Scheduled,
         "FailedScheduling" => Topic::Unschedulable,
@@ -165,7 +166,7 @@ fn pod_topic(reason: &str) -> Option<Topic> {
         | "TaintManagerEviction"
         | "ScaleDown"
         | "EvictedByVPA" => Topic::PodEnded,
-        "Killing" => Topic::PodStopped,
+        "Killing" if !message.contains("will be restarted") => Topic::PodStopped,
         _ => return None,
     })
 }

@@ -43,7 +43,7 @@ impl Condition {
         Self { subject: part("a", "c").into(), literal: Some(part("b", "d").into()), is_negated }
     }
 
-    fn negated(&self) -> Self {
+    pub(super) fn negated(&self) -> Self {
         Self { is_negated: !self.is_negated, ..self.clone() }
     }
 

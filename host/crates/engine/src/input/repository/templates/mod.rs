@@ -82,7 +82,8 @@ fn variable(expression: &str) -> String {
     let subject = expression.split('|').next().unwrap_or_default();
     let words = subject.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
     let words = words.filter(|word| !["", "index", "toYaml", "include", "quote"].contains(word));
-    format!("${{{:.60}}}", Vec::from_iter(words).join("."))
+    let name = Vec::from_iter(words).join(".");
+    format!("${{{:.60}}}", if name.is_empty() { "value" } else { &name })
 }
 
 /// Many charts choose a PDB's API by the cluster's version, and every cluster of today has `policy/v1`.

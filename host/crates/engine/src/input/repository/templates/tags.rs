@@ -13,6 +13,8 @@ pub(super) enum Part<'a> {
     Expression(&'a str),
     /// A named template begins or ends, which is a document of its own.
     Boundary,
+    /// The template refuses its values.
+    Fail,
     Choice {
         condition: Condition,
         then: Vec<Placed<'a>>,
@@ -82,7 +84,16 @@ fn choice<'a>(condition: &str, tags: &mut Tags<'a>, depth: usize) -> Option<Part
         },
         _ => Vec::new(),
     };
-    Some(Part::Choice { condition: Condition::parse(condition), then, otherwise })
+    // A branch that fails prints nothing, so it is not read.
+    let fails = |parts: &[Placed<'_>]| parts.iter().any(|(_, part)| matches!(part, Part::Fail));
+    let condition = Condition::parse(condition);
+    Some(match (fails(&then), fails(&otherwise)) {
+        (true, _) => {
+            Part::Choice { condition: condition.negated(), then: otherwise, otherwise: Vec::new() }
+        }
+        (_, true) => Part::Choice { condition, then, otherwise: Vec::new() },
+        _ => Part::Choice { condition, then, otherwise },
+    })
 }
 
 fn split(text: &str, dialect: Dialect) -> Option<Vec<(usize, Tag<'_>)>> {
@@ -154,9 +165,11 @@ fn classify<'a>(inner: &'a str, open: &str, dialect: Dialect) -> Tag<'a> {
             _ => Tag::Else,
         },
         "define" | "block" | "macro" => Tag::Define,
-        "end" | "endif" | "endfor" | "endwith" | "endblock" | "endmacro" => Tag::End,
+        "set" if dialect == Dialect::Jinja && !rest.contains('=') => Tag::Define,
+        "end" | "endif" | "endfor" | "endwith" | "endblock" | "endmacro" | "endset" => Tag::End,
         "include" if dialect == Dialect::Jinja => Tag::Part(Part::Expression(inner)),
-        "fail" | "break" | "continue" => Tag::Silent,
+        "fail" => Tag::Part(Part::Fail),
+        "break" | "continue" => Tag::Silent,
         _ if dialect != Dialect::Helm || is_assignment(inner) => Tag::Silent,
         _ => Tag::Part(Part::Expression(inner)),
     }

@@ -30,12 +30,20 @@ impl Module {
             path.extension().is_some_and(|end| end == "tf" || end == "tofu") && path.is_file()
         });
         let bodies = Vec::from_iter(files.filter_map(|path| text_of(&path).parse::<Body>().ok()));
-        let mut named = Vec::new();
+        let (mut named, mut of_strings) = (Vec::new(), Vec::new());
         for block in bodies.iter().flat_map(Body::blocks) {
             match (block.ident.as_str(), block.labels.first(), block.body.get_attribute("default"))
             {
                 ("variable", Some(name), Some(default)) => {
-                    named.push((format!("var.{}", name.as_str()), &default.value))
+                    let name = format!("var.{}", name.as_str());
+                    if block
+                        .body
+                        .get_attribute("type")
+                        .is_some_and(|declared| declared.value.to_string().contains("string"))
+                    {
+                        of_strings.push(name.clone());
+                    }
+                    named.push((name, &default.value));
                 }
                 ("locals", ..) => named.extend(
                     block
@@ -48,11 +56,14 @@ impl Module {
         }
         let mut module = Self::default();
         for _ in 0..MOST_LOOKUPS {
-            let found = Vec::from_iter(
-                named
-                    .iter()
-                    .filter_map(|(name, value)| Some((name.clone(), module.literal(value)?))),
-            );
+            let found = Vec::from_iter(named.iter().filter_map(|(name, value)| {
+                // Terraform converts a default to the variable's type.
+                let value = module.literal(value)?;
+                Some((
+                    name.clone(),
+                    if of_strings.contains(name) { with_numbers_as_strings(value) } else { value },
+                ))
+            }));
             // A local may repeat another many times over.
             module
                 .0
@@ -117,6 +128,18 @@ impl Module {
             },
         };
         if printed.contains('\n') { None } else { Some(printed) }
+    }
+}
+
+fn with_numbers_as_strings(value: Value) -> Value {
+    match value {
+        Value::Number(number) => number.to_string().into(),
+        Value::Array(items) => items.into_iter().map(with_numbers_as_strings).collect(),
+        Value::Object(members) => members
+            .into_iter()
+            .map(|(key, member)| (key, with_numbers_as_strings(member)))
+            .collect(),
+        other => other,
     }
 }
 
@@ -267,8 +290,9 @@ impl Writer<'_> {
                 self.write_map(expression, json, choices)
             }
             _ => {
-                let known =
-                    self.finder.module.literal(expression).map(|value| self.converted(value));
+                let known = self.finder.module.literal(expression).map(|value| {
+                    if self.quotes_numbers { with_numbers_as_strings(value) } else { value }
+                });
                 json.text += &known.unwrap_or_else(|| self.unknown(expression).into()).to_string();
             }
         }
@@ -309,6 +333,13 @@ impl Writer<'_> {
         match expression {
             Expression::Object(own) => {
                 for (key, value) in own.iter() {
+                    // A value of null leaves its key out, and this one is null unless the module's user sets it.
+                    if self.finder.module.0.get(self.finder.source_of(value.expr()))
+                        == Some(&Value::Null)
+                    {
+                        add((self.unknown(value.expr()), 0, None));
+                        continue;
+                    }
                     add((
                         name_of(key).unwrap_or_else(|| variable("key")),
                         self.finder.line_of(key.span()),
@@ -346,16 +377,5 @@ impl Writer<'_> {
 
     fn unknown(&self, expression: &Expression) -> String {
         variable(self.finder.source_of(expression))
-    }
-
-    fn converted(&self, value: Value) -> Value {
-        match value {
-            Value::Number(number) if self.quotes_numbers => number.to_string().into(),
-            Value::Array(items) => items.into_iter().map(|item| self.converted(item)).collect(),
-            Value::Object(members) => {
-                members.into_iter().map(|(key, member)| (key, self.converted(member))).collect()
-            }
-            other => other,
-        }
     }
 }

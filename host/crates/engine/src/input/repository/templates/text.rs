@@ -10,6 +10,7 @@ use regex::Regex;
 use super::choices::Choices;
 use super::tags::{self, Part, Placed};
 use super::{Dialect, Lines, Readings, variable};
+use crate::input::variables::quoted_in_brackets;
 
 /// The values of these keys are read as maps, so a variable there must be one too.
 pub(super) const MAPS: [&str; 8] = [
@@ -65,7 +66,7 @@ impl Page<'_> {
                 Part::Boundary if self.lines[index].trim().is_empty() => {
                     self.lines[index] = "---".into()
                 }
-                Part::Boundary => {}
+                Part::Boundary | Part::Fail => {}
                 Part::Choice { condition, then, otherwise } => {
                     choices.branch(*offset, condition, !otherwise.is_empty(), |choices, holds| {
                         self.write(if holds { then } else { otherwise }, choices)
@@ -112,6 +113,10 @@ impl Page<'_> {
             self.lines[index] = self.with_block(index, column, &name);
         }
         for line in &mut self.lines {
+            // The YAML within user data is parsed only as it stands.
+            if line.contains("${") && !line.contains(['"', '\'']) {
+                *line = quoted_in_brackets(line);
+            }
             if let Some((key, value)) = line.split_once(": ")
                 && MAPS.contains(&key.trim_start_matches([' ', '-']))
                 && value.trim_start().starts_with("${")
