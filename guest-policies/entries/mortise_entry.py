@@ -118,10 +118,14 @@ class Plugin(policy.Plugin):
         super().configure(settings, cast(Registration, CheckedRegistration(registration)))
 
 
-Reasons = policy.Reasons if implements("reasons") else StandIn
-Veto = policy.Veto if implements("veto") else StandIn
-Score = policy.Score if implements("score") else StandIn
-Prepare = policy.Prepare if implements("prepare") else StandIn
+def class_of(hook: str) -> object:
+    return getattr(policy, hook.capitalize()) if implements(hook) else StandIn
+
+
+Reasons = class_of("reasons")
+Veto = class_of("veto")
+Score = class_of("score")
+Prepare = class_of("prepare")
 
 
 for codec in CODECS:

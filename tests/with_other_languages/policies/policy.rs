@@ -72,7 +72,13 @@ impl Policy for Conformance {
         Ok(())
     }
 
-    fn prepare(&mut self, evaluation: &Evaluation, node: &Node, reason: &str, checklist: &Checklist) -> Result {
+    fn prepare(
+        &mut self,
+        evaluation: &Evaluation,
+        node: &Node,
+        reason: &str,
+        checklist: &Checklist,
+    ) -> Result {
         if node.name() == "prepared" {
             let pod = node.pods(&PodQuery::new()).remove(0);
             checklist.cordon();

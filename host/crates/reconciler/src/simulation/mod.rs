@@ -216,6 +216,11 @@ fn the_controller_is_safe_and_makes_progress_whatever_goes_wrong() {
 }
 
 #[test]
+fn a_question_that_has_failed_is_not_asked_again_while_its_node_refuses_writes() {
+    World::new(13622, false).run().unwrap();
+}
+
+#[test]
 fn a_plan_that_never_ends_fails_the_health_check() {
     let mut world = World::new(0, false);
     let (start, config) = (world.now(), world.policies.config());

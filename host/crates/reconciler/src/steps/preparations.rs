@@ -5,6 +5,7 @@
 //! a drain lapses within a minute unless a plan renews it, so no drain waits for a dead controller.
 
 use foldhash::HashMap;
+use mortise_engine::cluster::Kind;
 use mortise_engine::cluster::preparation::Question;
 use mortise_engine::cluster::{EvictionGuard, Node, Pod};
 use mortise_engine::plan::{Intent, Steering};
@@ -98,13 +99,16 @@ impl<'a> Preparations<'a> {
         }
         let has_begun = node.preparation_note().is_some();
         let is_stalled = self.steering.situation.stall_on(node).is_some();
+        // A failure could not be put on such a Node, so the step would begin again as soon as it is undone.
+        let is_refusing =
+            outcomes.refused.contains(&Target { kind: Kind::Node, name: node.name.clone() });
         if has_begun || !is_stalled {
             self.writes.extend(Preparing::apply(node, preparation, now));
         }
         self.follow_pods(
             node,
             Some(preparation),
-            if has_begun && !is_stalled { Course::Ahead } else { Course::NotYet },
+            if has_begun && !is_stalled && !is_refusing { Course::Ahead } else { Course::NotYet },
         );
     }
 
