@@ -82,7 +82,7 @@ safety: {{minNodeAge: 0s}}",
             site.api.call("DELETE", &claim, &json!({})).unwrap();
             let proxy = "get --raw /api/v1/namespaces/mortise/pods/mortise:8080/proxy/metrics";
             eventually("it has seen the node leave", || {
-                Run::of(&mut server.kubectl(proxy)).stdout.contains("leaving_oldest_age_seconds{")
+                Run::of(&mut server.kubectl(proxy)).stdout.contains("verdict=\"leaving\"")
             });
             site.api.patch(&claim, &json!({"metadata": {"finalizers": null}}));
             eventually("the history has it", || {

@@ -474,8 +474,8 @@ fn a_controller_that_has_just_crashed_is_not_left_to_resume_or_to_undo_a_mark() 
         seconds_since(annotation(&site.api.get(LEASE), "mortise/watched-until").unwrap()) > 10
     });
     let _controller = site.start(&[]);
-    eventually("the history says that it did not see the end", || {
-        site.on_call("history --reason Resumed").ok().contains("The pause ended before this")
+    eventually("the history says who ended the pause meanwhile", || {
+        site.on_call("history --reason Resumed -o json").ok().contains("on-call has resumed it")
     });
 }
 

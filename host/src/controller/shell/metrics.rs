@@ -379,10 +379,9 @@ impl Metrics {
             {
                 count(&gauges.gate, labels([pool, ("reason", permit.reason.name())]));
             }
-            if let Some(since) = node.leaving_since() {
-                let oldest = gauges.leaving_oldest_age_seconds.get_or_create(&labels([pool]));
-                oldest.set(oldest.get().max((plan.at - since).as_seconds_f64()));
-            }
+            let age = node.leaving_since().map_or(0.0, |since| (plan.at - since).as_seconds_f64());
+            let oldest = gauges.leaving_oldest_age_seconds.get_or_create_owned(&labels([pool]));
+            oldest.set(oldest.get().max(age));
             if node.is_requested() {
                 count(&gauges.replacements_requested, labels([pool]));
             }

@@ -1,6 +1,7 @@
 //! What goes wrong, and what the cluster's people do.
 
 use mortise_engine::cluster::annotations::{DO_NOT_DISRUPT, HASH, HOLD, MARKED_FOR, TURN};
+use mortise_engine::cluster::preparation::PREPARING;
 use mortise_engine::cluster::{Gate, Kind};
 use serde_json::{Value, json};
 
@@ -164,7 +165,12 @@ impl World {
                 .server
                 .get(Kind::NodeClaim, &name)
                 .is_some_and(|claim| claim.turn_reason().is_some());
+            let is_prepared = world
+                .server
+                .get(Kind::Node, &name)
+                .is_some_and(|node| node.annotation(PREPARING).is_some());
             if !has_turn
+                && !is_prepared
                 && world.guarded_pods_on(&name).next().is_none()
                 && !world.karpenter.taken.contains_key(&name)
                 && world.server.all(Kind::NodeClaim).filter(is_ahead).count() > 3
