@@ -64,7 +64,6 @@ fn a_chart_is_checked_with_its_default_values_and_says_what_they_leave_out() {
         [
             "rejected-nodepool chart/values.yaml:2",
             "always-blocked chart/templates/b.yaml:9",
-            "unread-template chart/templates/c.yaml:3",
             "unread-template chart/templates/d.yaml:13",
         ]
     );

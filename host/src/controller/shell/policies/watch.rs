@@ -40,7 +40,12 @@ pub(in super::super) async fn follow(api: Api, kind: PolicyKind, board: Arc<Boar
         if is_forbidden {
             board.note_forbidden(kind);
         }
-        tracing::warn!(resource = kind.path(), %error, "cannot follow the cluster; this resource will be listed again");
+        // A server answers the first request for a kind with 429, while it fills its cache.
+        if matches!(error.code, Some(410 | 429)) {
+            tracing::info!(resource = kind.path(), %error, "this resource is listed again");
+        } else {
+            tracing::warn!(resource = kind.path(), %error, "cannot follow the cluster; this resource will be listed again");
+        }
         tokio::time::sleep(backoff.after(&error)).await;
     }
 }

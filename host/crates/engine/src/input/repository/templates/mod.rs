@@ -163,14 +163,16 @@ impl RepositoryInput {
         }
 
         let (mut open, mut closed) = (Vec::new(), Vec::new());
-        for document in documents(source) {
+        let is_template = |text| file.form != Form::Data || has_template_tags(text);
+        for document in documents(source).into_iter().filter(|document| is_template(document.text))
+        {
             let wanted = kinds_in(&document)
                 .into_iter()
                 .filter(|(_, kind)| could_have_a_finding(kind, document.text));
             for (line, kind) in wanted {
                 if read.contains(&line) {
                     open.push((line, kind));
-                } else if file.form != Form::Data || has_template_tags(document.text) {
+                } else {
                     closed.push((line, kind));
                 }
             }
