@@ -158,6 +158,8 @@ func flat(value any) (scalars []string) {
 		return flat([]any{value.Status, value.Reason, value.Since})
 	case mortise.Owner:
 		return []string{value.APIVersion, value.Kind, value.Name}
+	case mortise.Taint:
+		return []string{value.Key, value.Value, value.Effect}
 	case mortise.Items:
 		return flat([]any{"items", int(value)})
 	case mortise.Members:

@@ -5,7 +5,7 @@ mod calls;
 use mortise_sdk::{
     Checklist, Command, Condition, Disruption, Error, Evaluation, Fact, Launch, Node, Owner, Pod,
     PodQuery, Policy, Pool, Proposals, Rating, Registration, Result, Rollout, Ruling, Selector,
-    Trouble, Value, Window,
+    Taint, Trouble, Value, Window,
 };
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -155,6 +155,7 @@ flat! {
     Rollout, Trouble, Command, Launch, Disruption, Fact, Window => |_| "handle".flat();
     Condition => |each| ((each.status, each.reason), each.since).flat();
     Owner => |each| ((each.api_version, each.kind), each.name).flat();
+    Taint => |each| ((each.key, each.value), each.effect).flat();
     Value => |value| match value {
         Value::Nothing => Vec::new(),
         Value::Boolean(each) => each.flat(),
