@@ -124,6 +124,22 @@ fn lint_says_where_the_label_does_nothing() {
 }
 
 #[test]
+fn lint_says_where_the_label_is_not_read() {
+    let findings = |metadata: Value| {
+        let deployment = deployment("web").set("spec.template.metadata", metadata);
+        cluster![pool("general").limit("1"), deployment].ask("lint -o json").stdout
+    };
+    for key in ["mortise/start-first", "mortise/ask-first"] {
+        let as_annotation = findings(json!({"annotations": {key: "true"}}));
+        assert_has(&as_annotation, &["ignored-label", key, "only a label is read"]);
+        assert_has(&findings(json!({"labels": {key: "True"}})), &["ignored-label", "True"]);
+        for value in ["true", "false"] {
+            assert!(!findings(json!({"labels": {key: value}})).contains("ignored-label"));
+        }
+    }
+}
+
+#[test]
 fn a_detached_pod_is_retired_once_its_successor_has_been_ready_for_the_overlap() {
     let state = |successor: Object| {
         let old = begun(node("a").drifted().pods([detached("web", 2)]), 2);

@@ -252,7 +252,9 @@ impl Metrics {
                     .steps
                     .get_or_create(&labels([pool, kind, ("state", step.state.kind())]))
                     .inc();
-                if let Some(until) = step.until.filter(|_| step.is_open()) {
+                if step.is_open()
+                    && let Some(until) = step.until
+                {
                     let (soonest, until) = (
                         gauges.step_deadline_timestamp_seconds.get_or_create(&labels([pool, kind])),
                         until.timestamp() as f64,

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::annotations::Stamp;
-use super::{Labels, Node, Pod, Text};
+use super::{Cluster, Labels, Node, Pod, Text};
 use crate::time::{Time, is_supported};
 
 /// With this label, a pod lets mortise start its successor before it ends.
@@ -133,6 +133,14 @@ impl Node {
     #[doc(hidden)]
     pub fn opted_in_pods(&self) -> impl Iterator<Item = (usize, &Pod)> {
         self.load.opted_in.iter().map(|&pod_index| (pod_index, &self.pods[pod_index]))
+    }
+}
+
+impl Cluster {
+    /// Returns the active pods that mortise may write to, each with its node.
+    #[doc(hidden)]
+    pub fn opted_in_pods(&self) -> impl Iterator<Item = (&Node, &Pod)> {
+        self.nodes().iter().flat_map(|node| node.opted_in_pods().map(move |(_, pod)| (node, pod)))
     }
 }
 

@@ -57,6 +57,8 @@ codes! {
         "A protected pod can hold a drain for ever.";
     GRACE_PERIOD_MISMATCH = "grace-period-mismatch", Warning,
         "A NodeClaim lacks its pool's terminationGracePeriod.";
+    IGNORED_LABEL = "ignored-label", Warning,
+        "mortise/start-first or mortise/ask-first is written in a way that mortise does not read.";
     CANNOT_START_FIRST = "cannot-start-first", Warning, "A pod has the label mortise/start-first, and its successor cannot start first.";
     DRIFT_OVERRIDES_PROTECTION = "drift-overrides-protection", Note,
         "Drift will start although a pod is protected.";

@@ -56,9 +56,9 @@ pub(super) fn of(explanation: &Explanation) -> Vec<String> {
         _ => None,
     }));
     lines.extend(pdbs.into_iter().take(3).filter_map(|pdb| unready_pods_of(situation, pdb)));
-    lines.extend(
-        node.reschedulable_pods().find_map(vain_protection).filter(|_| plan.reason.is_some()),
-    );
+    if plan.reason.is_some() {
+        lines.extend(node.reschedulable_pods().find_map(vain_protection));
+    }
     lines.extend(early_drift(node));
     lines.extend(lasting_nomination(situation, node));
     if plan.verdict.is_picked() || plan.verdict == Verdict::Leaving {
@@ -168,8 +168,8 @@ pub(super) fn vain_protection(pod: &Pod) -> Option<String> {
 }
 
 fn early_drift(node: &Node) -> Option<String> {
-    let age = node.drifted_since().filter(|_| node.mark().is_none())? - node.created_at()?;
-    if age > AT_LAUNCH {
+    let age = node.drifted_since()? - node.created_at()?;
+    if node.mark().is_some() || age > AT_LAUNCH {
         return None;
     }
     Some(format!(
@@ -263,7 +263,9 @@ fn lasting_nomination(situation: &Situation, node: &Node) -> Option<String> {
     );
     for leaving in cluster.nodes().iter().filter(|other| other.is_leaving()) {
         for (pod, drained) in leaving.pods().iter().zip(&situation.drain(leaving).pods) {
-            if let Some(blocker) = drained.protection.as_ref().filter(|_| pod.is_reschedulable()) {
+            if pod.is_reschedulable()
+                && let Some(blocker) = &drained.protection
+            {
                 stuck.push((
                     pod,
                     format!(

@@ -267,12 +267,10 @@ pub(super) fn node_lists(run: &Simulation) -> Vec<NodeList> {
             Some(until) => format!("{blocker} (until {})", short(until)),
             None => blocker.to_string(),
         });
-        let step = node
-            .plan
-            .preparation
-            .as_ref()
-            .filter(|_| node.plan.blockers.is_empty())
-            .and_then(|preparation| preparation.waits_for());
+        let step = match &node.plan.preparation {
+            Some(preparation) if node.plan.blockers.is_empty() => preparation.waits_for(),
+            _ => None,
+        };
         let blockers = blockers.chain(step.map(ToString::to_string)).collect::<Vec<_>>().join("; ");
         let reason = node.plan.reason.as_ref().map_or("", Reason::name);
         NodeLine {

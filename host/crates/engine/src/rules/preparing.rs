@@ -116,11 +116,10 @@ impl Situation {
     /// Keeps a preparation that has begun through blockers that pass by themselves. Undoing an hour's
     /// wait because another node has a slot for a minute would get nowhere.
     fn outlast(&self, node: &Node, preparation: &mut Preparation, blockers: &mut Vec<Blocker>) {
-        let wait = self
-            .cluster
-            .pool_of(node)
-            .and_then(|pool| pool.consolidate_after)
-            .filter(|_| preparation.reason.is_consolidation());
+        let wait = match self.cluster.pool_of(node) {
+            Some(pool) if preparation.reason.is_consolidation() => pool.consolidate_after,
+            _ => None,
+        };
         let timeout = STAYS_PREPARED + wait.unwrap_or_default().min(LONGEST_PREPARATION);
         let until = preparation.until.min(preparation.since + LONGEST_PREPARATION) + timeout;
         let passes = |blocker: &mut Blocker| match blocker {

@@ -176,10 +176,11 @@ fn ready_by_deployment(cluster: &Cluster) -> ReadyByDeployment {
             all.entry(pod.namespace.clone()).or_default().entry(name.into()).or_default();
         }
     }
-    for pod in cluster.nodes().iter().flat_map(Node::pods) {
+    let pods = cluster.nodes().iter().flat_map(Node::pods);
+    for pod in pods.filter(|pod| pod.is_active() && pod.is_ready()) {
         let ready =
             all.get_mut(pod.namespace()).and_then(|own| own.get_mut(pod.deployment_name()?));
-        let Some(ready) = ready.filter(|_| pod.is_active() && pod.is_ready()) else { continue };
+        let Some(ready) = ready else { continue };
         if pod.is_detached() || pod.annotation(MOVE).is_some() {
             ready.moving += 1;
         } else {

@@ -144,10 +144,7 @@ impl<'a> PodMove<'a> {
 
 impl<'a> Lever<'a> for PodMove<'a> {
     fn observe(cluster: &'a Cluster) -> impl Iterator<Item = Self> {
-        cluster
-            .nodes()
-            .iter()
-            .flat_map(|node| node.opted_in_pods().filter_map(move |(_, pod)| Self::on(node, pod)))
+        cluster.opted_in_pods().filter_map(|(node, pod)| Self::on(node, pod))
     }
 
     fn undo(&self, why: &str) -> Option<Write> {

@@ -30,10 +30,7 @@ impl<'a> Asked<'a> {
 
 impl<'a> Lever<'a> for Asked<'a> {
     fn observe(cluster: &'a Cluster) -> impl Iterator<Item = Self> {
-        cluster
-            .nodes()
-            .iter()
-            .flat_map(|node| node.opted_in_pods().filter_map(move |(_, pod)| Self::on(node, pod)))
+        cluster.opted_in_pods().filter_map(|(node, pod)| Self::on(node, pod))
     }
 
     fn undo(&self, why: &str) -> Option<Write> {

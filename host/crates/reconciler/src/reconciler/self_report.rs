@@ -25,7 +25,10 @@ pub(super) fn gate_is_open(cause: &Unproven) -> String {
 
 fn not_loaded(plugin: &Plugin) -> Option<String> {
     // A team's mistakes are for that team, whose policy's status has them.
-    let error = plugin.load_error.as_ref().filter(|_| plugin.team.is_none())?;
+    if plugin.team.is_some() {
+        return None;
+    }
+    let error = plugin.load_error.as_ref()?;
     let effect = match plugin.mode {
         Mode::Shadow => "It is in shadow mode, so it holds nothing",
         _ => "No node that it could hold goes meanwhile",

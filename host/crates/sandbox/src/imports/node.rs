@@ -20,6 +20,10 @@ impl State {
         })
     }
 
+    fn copy_annotation_of_node(&self, key: &str, value: Option<&str>) -> Result<Option<String>> {
+        self.copy_annotation(key, if self.sees_annotation_of_node(key) { value } else { None })
+    }
+
     /// Returns the distinct values that the node's matching pods have, in order.
     fn values_over_pods<'a>(
         &'a self,
@@ -88,10 +92,7 @@ impl wit::HostNode for State {
     }
 
     fn annotation(&mut self, node: Node, key: String) -> Result<Option<String>> {
-        self.copy_annotation(
-            &key,
-            self.node_at(&node)?.annotation(&key).filter(|_| self.sees_annotation_of_node(&key)),
-        )
+        self.copy_annotation_of_node(&key, self.node_at(&node)?.annotation(&key))
     }
 
     fn annotations(&mut self, node: Node) -> Result<Vec<(String, String)>> {
@@ -114,12 +115,7 @@ impl wit::HostNode for State {
     }
 
     fn claim_annotation(&mut self, node: Node, key: String) -> Result<Option<String>> {
-        self.copy_annotation(
-            &key,
-            self.node_at(&node)?
-                .claim_annotation(&key)
-                .filter(|_| self.sees_annotation_of_node(&key)),
-        )
+        self.copy_annotation_of_node(&key, self.node_at(&node)?.claim_annotation(&key))
     }
 
     fn condition(&mut self, node: Node, name: String) -> Result<Option<wit::Condition>> {

@@ -60,7 +60,8 @@ impl Effects {
 
     fn count(&mut self, node: &NodePlan, is_counted: impl Fn(&str) -> bool) {
         if let Some(Cause::Proposed { plugin, .. }) = &node.cause
-            && let Some(effect) = self.0.get_mut(plugin).filter(|_| is_counted(plugin))
+            && is_counted(plugin)
+            && let Some(effect) = self.0.get_mut(plugin)
         {
             effect.proposes += 1;
         }
@@ -71,9 +72,10 @@ impl Effects {
             else {
                 continue;
             };
-            let Some(effect) = self.0.get_mut(plugin).filter(|_| is_counted(plugin)) else {
+            if !is_counted(plugin) {
                 continue;
-            };
+            }
+            let Some(effect) = self.0.get_mut(plugin) else { continue };
             effect.holds += 1;
             if effect.held.len() < MOST_LISTED {
                 let reason = node.reason.as_ref().map_or("Underutilized", |reason| reason.name());
