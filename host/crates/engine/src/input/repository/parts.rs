@@ -1,7 +1,7 @@
 //! Sorts the objects of a repository into groups that may be applied to one cluster. To relate too
 //! few costs a finding, and to relate too many makes a false one.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -35,7 +35,12 @@ pub(super) fn split(
 
     let (mut groups, mut used) = (Vec::new(), BTreeSet::new());
     let by_path: HashMap<&Path, &Manifest> = files.iter().map(|file| (&*file.path, file)).collect();
+    let mut seen = HashSet::new();
     for build in kustomizations.groups() {
+        // Overlays that only patch a base all come to the same group.
+        if !seen.insert((build.resources.clone(), build.sets_replicas())) {
+            continue;
+        }
         let members = build.resources.iter().filter_map(|path| by_path.get(path));
         let mut members: Vec<Manifest> = members.map(|file| (*file).clone()).collect();
         used.extend(build.resources.iter().copied());
